@@ -1,0 +1,45 @@
+"""Exact best-subset selection, all possible regressions and ridge regression."""
+
+from importlib import import_module
+from typing import Any
+
+from gpusel.errors import InputError, Interrupted, TimeLimitWarning
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that a job loads only the libraries that it needs.
+_HOMES = {
+    "Average": "results.average",
+    "Batch": "batch",
+    "CrossValidation": "resampling",
+    "Factor": "reduction.factor",
+    "Fit": "results.fit",
+    "RidgeFit": "results.ridge_fit",
+    "Selection": "results.selection",
+    "Stability": "resampling",
+    "all_subsets": "api.all_subsets",
+    "best_model": "api.search",
+    "best_subsets": "api.search",
+    "cross_validate": "resampling",
+    "crosscheck": "r.crosscheck",
+    "example": "inputs.examples",
+    "read_table": "inputs.files",
+    "ridge": "api.ridge",
+    "stability": "resampling",
+}
+_SUBMODULES = ("batch", "estimators", "r")
+
+__all__ = ["InputError", "Interrupted", "TimeLimitWarning", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"gpusel.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpusel' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"gpusel.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES]

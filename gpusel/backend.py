@@ -1,0 +1,112 @@
+"""The array back end: NumPy or CuPy, as a value that is passed."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpusel.errors import InputError
+
+Array: TypeAlias = Any
+"""An array of the back end in use. Code that only runs on the host says `np.ndarray`."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    """NumPy. Array code uses `xp`, and only what NumPy and CuPy have in common."""
+
+    name = "numpy"
+
+    @property
+    def xp(self) -> Any:
+        return np
+
+    def asarray(self, values: Any) -> Array:
+        """The values as float64 on this back end, copied only if they are not that already."""
+        return np.asarray(values.get() if on_device(values) else values, dtype=np.float64)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def solve_triangular(self, upper: Array, right: Array, trans: str = "N") -> Array:
+        from scipy.linalg import solve_triangular
+
+        return solve_triangular(upper, right, trans=trans, check_finite=False)
+
+    def block_cells(self) -> int:
+        """How many numbers one block of work should hold: here, what stays in the cache."""
+        return 1 << 16
+
+
+@dataclass(frozen=True)
+class CupyBackend(Backend):
+    """CuPy, on the current device."""
+
+    name = "cupy"
+
+    @property
+    def xp(self) -> Any:
+        import cupy
+
+        return cupy
+
+    def asarray(self, values: Any) -> Array:
+        return self.xp.asarray(values, dtype=np.float64)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return self.xp.asnumpy(array)
+
+    def solve_triangular(self, upper: Array, right: Array, trans: str = "N") -> Array:
+        from cupyx.scipy.linalg import solve_triangular
+
+        return solve_triangular(upper, right, trans=trans, check_finite=False)
+
+    def block_cells(self) -> int:
+        """A 16th of the free memory, which leaves room for the temporaries of array code."""
+        free = self.xp.cuda.Device().mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
+        return int(free) // (16 * 8)
+
+
+NUMPY = Backend()
+
+
+def on_device(values: Any) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(values, cupy.ndarray)
+
+
+def choose_backend(name: str | Backend | None, *inputs: Any) -> Backend:
+    """The back end asked for, or else the one where the inputs live."""
+    if isinstance(name, Backend):
+        return name
+    if name is None:
+        name = "cupy" if any(on_device(values) for values in inputs) else "numpy"
+    if name == "numpy":
+        return NUMPY
+    if name != "cupy":
+        raise InputError(f"backend must be 'numpy' or 'cupy', not {name!r}.")
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+    except ImportError as error:
+        raise InputError(
+            "backend='cupy' needs CuPy. Install gpusel's extra 'cuda12' or 'cuda13', "
+            "or use backend='numpy'."
+        ) from error
+    except RuntimeError as error:
+        raise InputError(
+            f"backend='cupy' needs a CUDA device, and CuPy found none ({error}). "
+            "Use backend='numpy'."
+        ) from error
+    return CupyBackend()
+
+
+def lengths(xp: Any, matrix: Array) -> Array:
+    """The length of each column, without overflow or underflow in the squares."""
+    if matrix.shape[-2] == 0:
+        return matrix.sum(axis=-2)
+    largest = xp.abs(matrix).max(axis=-2)
+    scaled = matrix / xp.where(largest > 0, largest, 1.0)[..., None, :]
+    return largest * xp.sqrt((scaled * scaled).sum(axis=-2))

@@ -1,0 +1,108 @@
+"""The selection criteria. Each is defined here and nowhere else.
+
+Everything broadcasts, so the same code scores one model, a table or a batch.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpusel.errors import InputError, listed, real_number
+
+Criterion: TypeAlias = str | float
+"""A name, or a number c for n ln RSS + c q."""
+
+NAMES = ("rms", "cp", "aic", "aicc", "bic", "bicc", "ebic", "adj_r2")
+STATISTICS = ("rms", "r2", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic")
+"""The columns of a table, in order."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What the criteria need to know besides a model's size and RSS."""
+
+    n: Any
+    intercept: bool
+    tss: Any
+    """The RSS of the model of no terms."""
+    sum_log_weights: Any
+    sigma2: Any
+    """The variance in Cp; NaN if there is none."""
+    p: Any
+    """The number of candidate columns."""
+
+    def df(self, size: Any) -> Any:
+        """Residual degrees of freedom; NaN where there are none."""
+        df = self.n - size - self.intercept
+        return np.where(df > 0, df, np.nan)
+
+
+def check_criterion(criterion: Any) -> Criterion:
+    if isinstance(criterion, Real):
+        return real_number("criterion", criterion, zero=True)
+    if isinstance(criterion, str) and criterion.lower() in NAMES:
+        return criterion.lower()
+    raise InputError(
+        f"Unknown criterion {criterion!r}. Use one of {listed(NAMES)}, "
+        "or a number c for n ln RSS + c q."
+    )
+
+
+def statistic(criterion: Criterion, rss: Any, size: Any, sample: Sample) -> Any:
+    """A criterion, or `r2`, for models with this RSS and size."""
+    n = sample.n
+    if criterion == "rms":
+        return rss / sample.df(size)
+    if criterion == "r2":
+        return 1 - rss / sample.tss
+    if criterion == "adj_r2":
+        return 1 - (rss / sample.tss) * (sample.df(0) / sample.df(size))
+    if criterion == "cp":
+        return rss / sample.sigma2 - (n - 2 * (size + sample.intercept))
+    cost = penalty(criterion, size, sample)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        fit = n * np.log(rss)
+        if isinstance(criterion, str):  # minus twice the log-likelihood, as R has it
+            fit = fit + n * (np.log(2 * np.pi / n) + 1) - sample.sum_log_weights
+        return np.where(np.isinf(cost), np.inf, fit + cost)
+
+
+def penalty(criterion: Criterion, size: Any, sample: Sample) -> Any:
+    """What an information criterion adds to n ln RSS for a model's size."""
+    n, q = sample.n, np.asarray(size) + sample.intercept
+    if not isinstance(criterion, str):
+        return criterion * q
+    parameters = q + 1  # the variance counts too
+    cost = parameters * (2.0 if criterion in ("aic", "aicc") else np.log(n))
+    if criterion in ("aicc", "bicc"):
+        spare = n - parameters - 1
+        return np.where(spare > 0, cost * n / np.maximum(spare, 1), np.inf)
+    if criterion == "ebic":
+        return cost + 2 * _log_choose(sample.p, size)
+    return cost
+
+
+def _log_choose(total: Any, chosen: Any) -> Any:
+    log_factorial = np.cumsum(np.log(np.maximum(np.arange(np.max(total) + 1), 1)))
+    at: Callable[[Any], Any] = log_factorial.__getitem__
+    return at(total) - at(chosen) - at(np.maximum(total - chosen, 0))
+
+
+def as_line(criterion: Criterion, size: Any, sample: Sample) -> tuple[Any, Any]:
+    """Return (slope, shift) such that slope * rss / tss + shift orders models as the criterion.
+
+    Smaller is better, for `adj_r2` too. The slope is NaN where the criterion is undefined or
+    infinite. This is all that the search knows of a criterion.
+    """
+    zero = np.zeros(np.broadcast(size, sample.n, sample.tss).shape)
+    if criterion in ("rms", "adj_r2"):
+        return zero + sample.n / sample.df(size), zero
+    if criterion == "cp":
+        shift = zero + 2 * size * (sample.sigma2 / sample.tss)
+        return np.where(np.isnan(shift), np.nan, 1.0), shift
+    cost = zero + penalty(criterion, size, sample) / sample.n
+    # Beyond e^300 only an exact fit could win, so the cap decides nothing.
+    return np.where(np.isinf(cost), np.nan, np.exp(np.minimum(cost, 300))), zero

@@ -1,0 +1,59 @@
+"""The exceptions and warnings that users meet, and the checks that every layer shares."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+
+class InputError(ValueError):
+    """Bad input. The message names the column, row or argument, and what to do about it."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a search. `selection` holds the best models found until then."""
+
+    def __init__(self, selection: Any) -> None:
+        super().__init__("the search was interrupted; `selection` holds the best models found")
+        self.selection = selection
+
+
+class TimeLimitWarning(UserWarning):
+    """A search reached its time limit, so its models are not proved to be the best."""
+
+
+def listed(names: Iterable[Any], most: int = 8) -> str:
+    """Quote some names for a message."""
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """Check a count. 3.0 passes, since that is how R writes 3."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def real_number(name: str, value: Any, *, zero: bool = False) -> float:
+    """Check a finite number that is positive, or with `zero`, not negative."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else -1.0
+    if not 0 <= number < float("inf") or (number == 0 and not zero):
+        kind = "a number of at least 0" if zero else "a positive number"
+        raise InputError(f"{name} must be {kind}, not {value!r}.")
+    return number
+
+
+def optional(module: str, extra: str) -> ModuleType:
+    """Import a library that only an extra installs."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {module}. Install gpusel's extra '{extra}': in a checkout, "
+            f'pip install ".[{extra}]"',
+            name=error.name,
+        ) from error

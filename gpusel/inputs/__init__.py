@@ -1,0 +1,1 @@
+"""Files, frames, arrays and formulas, turned into a Design."""

@@ -1,0 +1,54 @@
+"""Terms: what enters or leaves a model whole."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Term(NamedTuple):
+    """A numeric column, a factor, a spline, an interaction or a group."""
+
+    names: tuple[str, ...]
+    """What results show for it: one name, or those of an unnamed group's members."""
+    columns: tuple[int, ...]
+    parents: tuple[int, ...] = ()
+    """The terms without which it may not enter. They form no cycle."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The candidates, in the order that breaks ties."""
+
+    items: tuple[Term, ...]
+    column_names: tuple[str, ...]
+    include: tuple[int, ...] = ()
+    """The terms that every model holds, along with their ancestors."""
+    constant: int | None = None
+    """Without an intercept, the nameless term of ones that is a parent of every factor.
+
+    A model holds it exactly when it holds one of its children.
+    """
+
+    @classmethod
+    def singles(cls, names: Sequence[str]) -> "Terms":
+        """One term for each column."""
+        return cls(tuple(Term((name,), (j,)) for j, name in enumerate(names)), tuple(names))
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def names(self, terms: Iterable[int]) -> tuple[str, ...]:
+        return tuple([name for term in terms for name in self.items[term].names])
+
+    def columns(self, terms: Iterable[int]) -> list[int]:
+        return [column for term in terms for column in self.items[term].columns]
+
+    def ancestors(self, term: int) -> list[int]:
+        found: set[int] = set()
+        waiting = list(self.items[term].parents)
+        while waiting:
+            parent = waiting.pop()
+            if parent not in found:
+                found.add(parent)
+                waiting.extend(self.items[parent].parents)
+        return sorted(found)

@@ -1,0 +1,1 @@
+"""R inside Python, through rpy2."""

@@ -1,0 +1,121 @@
+"""The Factor: all that least squares needs to know of the rows."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+from gpusel.backend import NUMPY, Array, Backend, lengths
+from gpusel.rounding import CONSTANT_SPREAD
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A root of the weighted, centred cross-product of p columns and k responses.
+
+    For any coefficients b, the weighted RSS of a response is |qty - root b|² + residual.
+    Every array may have batch axes in front. Without an intercept nothing is centred, and the
+    means are zero.
+    """
+
+    root: Array
+    """(r, p) with r <= min(n, p), in the data's units. Not always triangular."""
+    qty: Array
+    """(r, k)"""
+    residual: Array
+    """(k,): the sum of squares that lies outside the root's rows."""
+    n: Array
+    """The number of rows with a positive weight."""
+    sum_weights: Array
+    sum_log_weights: Array
+    origin: Array
+    """(p + k,): a point near the means of the columns, then of the responses."""
+    centre: Array
+    """(p + k,): the means less the origin. Apart, the two keep the digits that merging needs."""
+    intercept: bool
+    backend: Backend = NUMPY
+
+    @property
+    def p(self) -> int:
+        return int(self.root.shape[-1])
+
+    @property
+    def x_mean(self) -> Array:
+        return (self.origin + self.centre)[..., : self.p]
+
+    @property
+    def y_mean(self) -> Array:
+        return (self.origin + self.centre)[..., self.p :]
+
+    @cached_property
+    def x_length(self) -> Array:
+        """The weighted length of each centred column; 0 for a constant one."""
+        return self._unless_constant(lengths(self.backend.xp, self.root), self.x_mean)
+
+    @cached_property
+    def y_length(self) -> Array:
+        """The root of each response's total sum of squares; 0 for a constant one."""
+        xp = self.backend.xp
+        length = xp.hypot(lengths(xp, self.qty), xp.sqrt(self.residual))
+        return self._unless_constant(length, self.y_mean)
+
+    def _unless_constant(self, length: Array, mean: Array) -> Array:
+        xp = self.backend.xp
+        noise = CONSTANT_SPREAD * xp.abs(mean) * xp.sqrt(self.sum_weights)[..., None]
+        return xp.where(length > noise, length, 0.0)
+
+    def standard_root(self) -> Array:
+        """The root with columns of length 1, and of 0 for the constant ones."""
+        xp = self.backend.xp
+        return self.root / xp.where(self.x_length > 0, self.x_length, xp.inf)[..., None, :]
+
+    def merge(self, other: "Factor") -> "Factor":
+        """The Factor of both sets of rows."""
+        xp, p = self.backend.xp, self.p
+        total = self.sum_weights + other.sum_weights
+        share = other.sum_weights / xp.where(total > 0, total, 1.0)
+        origin = xp.where((self.sum_weights > 0)[..., None], self.origin, other.origin)
+        gap = (other.origin - origin) + (other.centre - self.centre)
+        # The spread between the two means is one more row.
+        between = (xp.sqrt(self.sum_weights * share)[..., None] * gap)[..., None, :]
+        between = between[..., : int(self.intercept), :]
+        root, qty, residual = compress(
+            xp,
+            xp.concatenate([self.root, other.root, between[..., :p]], axis=-2),
+            xp.concatenate([self.qty, other.qty, between[..., p:]], axis=-2),
+        )
+        return replace(
+            self,
+            root=root,
+            qty=qty,
+            residual=residual + self.residual + other.residual,
+            n=self.n + other.n,
+            sum_weights=total,
+            sum_log_weights=self.sum_log_weights + other.sum_log_weights,
+            origin=origin,
+            centre=self.centre + share[..., None] * gap,
+        )
+
+    def to_host(self) -> "Factor":
+        if self.backend is NUMPY:
+            return self
+        arrays: dict[str, Any] = {
+            field.name: self.backend.to_host(getattr(self, field.name))
+            for field in fields(self)
+            if field.name not in ("intercept", "backend")
+        }
+        return Factor(**arrays, intercept=self.intercept)
+
+
+def compress(xp: Any, x: Array, y: Array) -> tuple[Array, Array, Array]:
+    """Householder QR down to at most p rows: the root, Q'y and the sum of squares left."""
+    rows, p = x.shape[-2:]
+    if rows <= p:
+        return x, y, xp.zeros(y.shape[:-2] + y.shape[-1:])
+    if y.shape[-1] <= max(p, 1):
+        triangle = xp.linalg.qr(xp.concatenate([x, y], axis=-1), mode="r")
+        root, qty, left = triangle[..., :p, :p], triangle[..., :p, p:], triangle[..., p:, p:]
+    else:  # a triangle of many responses would cost far more than Q does
+        q, root = xp.linalg.qr(x)
+        qty = q.swapaxes(-1, -2) @ y
+        left = y - q @ qty
+    return root, qty, (left * left).sum(axis=-2)

@@ -1,0 +1,39 @@
+"""Sets of models, and the outcome of a search."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+Status = Literal["optimal", "tolerance", "time_limit", "interrupted", "heuristic"]
+
+
+class Models(NamedTuple):
+    """One entry per model, on the host."""
+
+    members: np.ndarray
+    """(models, terms), boolean."""
+    size: np.ndarray
+    rss: np.ndarray
+    """As a share of the total sum of squares; exactly 0 for an exact fit."""
+
+    def take(self, which: Any) -> "Models":
+        return Models(self.members[which], self.size[which], self.rss[which])
+
+    @staticmethod
+    def join(parts: Sequence["Models"]) -> "Models":
+        return Models(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The winners: by size and then rank or, under a criterion, best first."""
+
+    models: Models
+    rank: np.ndarray
+    """From 1, within the size or, under a criterion, overall."""
+    lower_bound: np.ndarray
+    """No model of this size that was not searched has a smaller RSS. Its own RSS if proved."""
+    status: Status = "optimal"
+    nodes: int = 0

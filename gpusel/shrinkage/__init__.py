@@ -1,0 +1,1 @@
+"""Ridge regression: the spectrum, the path and the rules for k."""

@@ -1,0 +1,157 @@
+"""A strict stand-in for CuPy that runs on the host.
+
+Its arrays never turn into NumPy's by accident and never mix with them, and it has only the
+functions, methods and keywords that the real CuPy has (where that is installed).
+"""
+
+import inspect
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusel.backend import NUMPY, CupyBackend
+
+try:
+    import cupy
+except ImportError:
+    cupy = None
+
+_UFUNC_KEYWORDS = {"out", "dtype", "casting"}
+
+
+def _unwrap(value, host_ok=False):
+    if isinstance(value, DeviceArray):
+        return value._data
+    if isinstance(value, np.ndarray) and not host_ok:
+        raise TypeError("a host array was mixed with device arrays")
+    if type(value) in (tuple, list):
+        return type(value)(_unwrap(item, host_ok) for item in value)
+    return value
+
+
+def _wrap(value):
+    if isinstance(value, np.ndarray | np.generic):
+        return DeviceArray(np.asarray(value))
+    if isinstance(value, tuple | list):
+        return tuple(_wrap(item) for item in value)
+    return value
+
+
+def _check_call(real, args, keywords):
+    if isinstance(real, cupy.ufunc):
+        assert set(keywords) <= _UFUNC_KEYWORDS, f"CuPy's ufuncs lack some of {set(keywords)}"
+        return
+    try:
+        signature = inspect.signature(real)
+    except (TypeError, ValueError):
+        return
+    signature.bind_partial(*args, **keywords)
+
+
+def _on_device(function, real, host_ok=False):
+    def call(*args, **keywords):
+        if real is not None:
+            _check_call(real, args, keywords)
+        keywords = {key: _unwrap(value, host_ok) for key, value in keywords.items()}
+        with np.errstate(all="ignore"):
+            return _wrap(function(*_unwrap(args, host_ok), **keywords))
+
+    return call
+
+
+class DeviceArray:
+    __array_ufunc__ = None
+    __hash__ = None
+
+    def __init__(self, data):
+        self._data = data
+
+    def __array__(self, *args, **keywords):
+        raise TypeError("implicit copy of a device array to the host")
+
+    def __getattr__(self, name):
+        if name.startswith("_") or name in ("flat", "tolist"):
+            raise AttributeError(name)
+        if cupy is not None:
+            getattr(cupy.ndarray, name)
+        found = getattr(self._data, name)
+        if name == "item" or name in ("shape", "strides"):
+            return found
+        return _on_device(found, None) if callable(found) else _wrap(found)
+
+    # CuPy takes host arrays as indices, but not as values.
+    def __getitem__(self, index):
+        return _wrap(self._data[_unwrap(index, host_ok=True)])
+
+    def __setitem__(self, index, value):
+        self._data[_unwrap(index, host_ok=True)] = _unwrap(value)
+
+    def __len__(self):
+        return len(self._data)
+
+    def __iter__(self):
+        return map(_wrap, self._data)
+
+    def __bool__(self):
+        return bool(self._data)
+
+    def __int__(self):
+        return int(self._data)
+
+    def __float__(self):
+        return float(self._data)
+
+    def __repr__(self):
+        return f"DeviceArray({self._data!r})"
+
+
+def _add_operators():
+    binary = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+    for name in binary.split():
+        forward = getattr(operator, f"__{name}__")
+        setattr(DeviceArray, f"__{name}__", _on_device(forward, None))
+        setattr(DeviceArray, f"__r{name}__", _on_device(lambda a, b, f=forward: f(b, a), None))
+        setattr(DeviceArray, f"__i{name}__", _on_device(getattr(operator, f"__i{name}__"), None))
+    for name in ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"]:
+        setattr(DeviceArray, f"__{name}__", _on_device(getattr(operator, name), None))
+
+
+_add_operators()
+
+
+class _Namespace:
+    def __init__(self, host, real):
+        self._host, self._real = host, real
+
+    def __getattr__(self, name):
+        found = getattr(self._host, name)
+        real = None if self._real is None else getattr(self._real, name)
+        if inspect.ismodule(found):
+            return _Namespace(found, real)
+        if not callable(found) or isinstance(found, type):
+            return found
+        return _on_device(found, real, host_ok=name in ("asarray", "array"))
+
+
+_XP = _Namespace(np, cupy)
+
+
+@dataclass(frozen=True)
+class StandIn(CupyBackend):
+    """Pass an instance wherever a back end goes. Small blocks make the block loops run."""
+
+    cells: int = 1 << 12
+
+    @property
+    def xp(self):
+        return _XP
+
+    def to_host(self, array):
+        return np.array(_unwrap(array, host_ok=True))
+
+    def solve_triangular(self, upper, right, trans="N"):
+        return _on_device(NUMPY.solve_triangular, None)(upper, right, trans)
+
+    def block_cells(self):
+        return self.cells
