@@ -1,0 +1,45 @@
+"""Compile a `cupyx.jit` kernel through the real CuPy and NVRTC, without a device."""
+
+import re
+from unittest import mock
+
+import numpy as np
+
+ARCHITECTURES = ("80", "90")
+
+
+def cuda_source(kernel, *arguments):
+    """The CUDA source of a kernel for arguments like these NumPy arrays and numbers."""
+    import cupy
+    from cupyx.jit import _compile, _cuda_typerules, _cuda_types
+
+    kinds = [
+        _cuda_types.CArray(value.dtype, value.ndim, value.flags.c_contiguous, True)
+        if isinstance(value, np.ndarray)
+        else _cuda_typerules.get_ctype_from_scalar(kernel._mode, value)
+        for value in arguments
+    ]
+    with (
+        mock.patch.object(cupy._core, "_full_mask", lambda: 0xFFFFFFFF),
+        mock.patch.object(cupy._core, "_get_warpsize", lambda: 32),
+    ):
+        attributes = ['extern "C"', "__global__"]
+        return _compile.transpile(kernel._func, attributes, kernel._mode, kinds, _cuda_types.void)
+
+
+def declares_float32(source):
+    """Whether a kernel's own code, below the helpers that CuPy adds, names the type float."""
+    own = re.findall(r"^(?:__device__|extern) [^\n]*\{\n  .*?^\}", source.code, re.S | re.M)
+    assert own
+    return any(re.search(r"\bfloat\b", function) for function in own)
+
+
+def compile_for(source, architecture):
+    """Machine code for one architecture."""
+    from cupy._core import core
+    from cupy.cuda import compiler
+
+    options = core.assemble_cupy_compiler_options(source.options)
+    headers = "".join(f"#include <{header}>\n" for header in core._cupy_header_list)
+    program = compiler._NVRTCProgram(headers + source.code, "kernel.cu", method="cubin")
+    return program.compile((*options, f"-arch=sm_{architecture}"))[0]
