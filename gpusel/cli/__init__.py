@@ -1,1 +1,56 @@
-"""The gpusel command."""
+"""The gpusel command. Its modules import no numerical library until a command runs."""
+
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from gpusel import __version__
+from gpusel.cli.command import register
+
+# module:function, in the order of --help
+COMMANDS = (
+    "search:subsets",
+    "search:best",
+)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"gpusel {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _gpusel(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Exact best-subset selection, all possible regressions and ridge regression.
+
+    \b
+    Examples:
+      gpusel best example:hald
+      gpusel subsets cars.csv --response mpg
+    """
+
+
+for _command in COMMANDS:
+    _module, _function = _command.split(":")
+    register(app, getattr(import_module(f"gpusel.cli.{_module}"), _function))
+
+
+def main() -> None:
+    app(prog_name="gpusel")

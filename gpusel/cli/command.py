@@ -1,0 +1,96 @@
+"""How a plain function becomes a command.
+
+A parameter whose type is an `Options` dataclass stands for all of that class's options. The
+docstring is the help, and its paragraph "Examples:" keeps its lines. A trailing underscore is
+left off the function's name.
+"""
+
+import inspect
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import typer
+
+from gpusel.cli.options import Options
+from gpusel.errors import InputError
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+
+# Quoted text comes first, so that nothing inside a user's names is rewritten.
+_KEYWORD = re.compile(
+    r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
+    r"""|\b(?P<name>[a-z_0-9]+)=(?P<value>\[[^\]]*\]|'[^']*'|"[^"]*"|True|False|)"""
+)
+
+
+def register(app: typer.Typer, function: Callable[..., None]) -> None:
+    own = inspect.signature(function).parameters
+    groups = {name: p.annotation for name, p in own.items() if _is_group(p.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    flat = {
+        option.name: option.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in own.items()
+        for option in (members[name].values() if name in groups else [parameter])
+    }
+
+    def run(**values: Any) -> None:
+        with _plain_messages(flat), ExitStack() as stack:
+            arguments = {name: values[name] for name in own if name not in groups}
+            for name, group in groups.items():
+                options = group(**{member: values[member] for member in members[name]})
+                options.check(values)
+                arguments[name] = stack.enter_context(closing(options))
+            function(**arguments)
+
+    run.__signature__ = inspect.Signature(list(flat.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: option.annotation for name, option in flat.items()}
+    text = re.sub(r"(?m)^Examples?:", "\b\n\\g<0>", inspect.getdoc(function) or "")
+    app.command(function.__name__.rstrip("_"), help=text)(run)
+
+
+def _is_group(annotation: Any) -> bool:
+    return inspect.isclass(annotation) and Options in annotation.__mro__
+
+
+@contextmanager
+def _plain_messages(options: Collection[str]) -> Iterator[None]:
+    """Show warnings and foreseen errors as one line each, and set the exit status."""
+
+    def say(kind: str, message: object) -> None:
+        typer.echo(f"{kind}: {_in_option_words(str(message), options)}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(
+            "Warning", " ".join(str(message).split())
+        )
+        try:
+            yield
+        except BrokenPipeError:  # Typer ends quietly
+            raise
+        except KeyboardInterrupt:
+            typer.echo("Interrupted.", err=True)
+            raise typer.Exit(INTERRUPTED) from None
+        except (InputError, ModuleNotFoundError, OSError, MemoryError) as error:
+            say("Error", str(error) or "There is not enough memory.")
+            raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
+
+
+def _in_option_words(message: str, options: Collection[str]) -> str:
+    """The library advises `max_size=3` or `exclude=['id']`. Say `--max-size 3` instead."""
+
+    def respell(match: re.Match[str]) -> str:
+        name, value = match["name"], match["value"]
+        if name not in options:
+            return match[0]
+        flag = name.replace("_", "-")
+        if value in ("True", "False"):
+            return f"--{flag}" if value == "True" else f"--no-{flag}"
+        if value.startswith("["):
+            value = value[1:-1].replace("', '", "','")
+        has_value = value or re.match(r"\w|[-.]\d", message[match.end() :])
+        return f"--{flag} {value}" if has_value else f"--{flag}"
+
+    return _KEYWORD.sub(respell, message)

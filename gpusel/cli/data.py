@@ -1,0 +1,126 @@
+"""The options that say which table to read, and which model to fit to it."""
+
+import re
+import sys
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+from typer import Argument, Option
+
+from gpusel.cli.options import Options, option
+from gpusel.errors import InputError, listed
+
+Result = TypeVar("Result")
+
+_EXAMPLE = "example:"
+_READING = ("sep", "decimal", "encoding", "skip", "sheet")
+
+
+@dataclass
+class Data(Options):
+    file: Annotated[
+        str,
+        Argument(
+            metavar="FILE",
+            help="A CSV, TSV, Parquet or Excel file; - for standard input; or example:hald, "
+            "example:longley, example:mtcars or example:swiss.",
+        ),
+    ]
+    response: Annotated[
+        str | None,
+        option("NAME", "The column to explain by all the others.", "--response", "-y"),
+    ] = None
+    formula: Annotated[
+        str | None, option("FORMULA", "Or a formula in R's spelling: 'y ~ log(a) + b*c'.")
+    ] = None
+    exclude: Annotated[list[str] | None, option("A,B", "Terms to leave out.")] = None
+    weights: Annotated[str | None, option("NAME", "The column of weights.")] = None
+    offset: Annotated[str | None, option("NAME", "A column whose coefficient is 1.")] = None
+    intercept: Annotated[bool, Option(help="Every model has an intercept.")] = True
+    missing: Annotated[str, option("drop|raise", "What to do with incomplete rows.")] = "drop"
+    sep: Annotated[
+        str | None, option("CHAR", "The separator, or tab or space; by default the header's.")
+    ] = None
+    decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
+    encoding: Annotated[str | None, option("NAME", "If not UTF-8: cp1252, utf-16, ...")] = None
+    skip: Annotated[int | None, option("N", "How many lines lie above the header.")] = None
+    sheet: Annotated[str | None, option("NAME", "The worksheet, by name or number.")] = None
+
+    def check(self, values: Mapping[str, Any]) -> None:
+        if self.response is not None and self.formula is not None:
+            raise InputError("Give --response or --formula, not both.")
+
+    def apply(
+        self, function: Callable[..., Result], *groups: Options, whole: bool = False, **more: Any
+    ) -> Result:
+        """Call a public function on this data, with the groups' keywords and `more`.
+
+        A large file is streamed, unless the function needs a `whole` frame.
+        """
+        table = self._table(whole)
+        columns = list(table.columns)
+        keywords = {
+            name: value for group in (self, *groups) for name, value in group.keywords().items()
+        }
+        for name in ("file", "response", "formula", *_READING):
+            keywords.pop(name, None)
+        for name in keywords.keys() & {"include", "exclude"}:
+            keywords[name] = [term for text in keywords[name] for term in _names(text, columns)]
+        if "groups" in keywords:
+            keywords["groups"] = _groups(keywords["groups"], columns)
+        if self.formula is not None:
+            return function(self.formula, table, **keywords, **more)
+        return function(table, self._response(columns), **keywords, **more)
+
+    def _table(self, whole: bool) -> Any:
+        if self.file.startswith(_EXAMPLE):
+            from gpusel.inputs.examples import example
+
+            return example(self.file.removeprefix(_EXAMPLE))
+        from gpusel.inputs.files import read_table
+
+        reading = {name: value for name, value in self.keywords().items() if name in _READING}
+        if self.file != "-":
+            return read_table(self.file, **reading)
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("FILE is -, but nothing is piped to standard input.")
+        return read_table(sys.stdin.buffer, **reading)
+
+    def _response(self, columns: list[str]) -> str | list[str]:
+        if self.response is not None:
+            names = _names(self.response, columns)
+            return names[0] if len(names) == 1 else names
+        if self.file.startswith(_EXAMPLE):
+            from gpusel.inputs.examples import RESPONSES
+
+            return RESPONSES[self.file.removeprefix(_EXAMPLE).lower()]
+        raise InputError(
+            "Say what to explain, with --response NAME or --formula 'y ~ a + b'. "
+            f"The columns are {listed(columns)}."
+        )
+
+
+def _names(text: str, columns: Collection[str]) -> list[str]:
+    """Split at commas, except in a column's name, in backticks, or in a call like `ns(x, 3)`."""
+    if text in columns:
+        return [text]
+    names, depth = [""], 0
+    for piece in re.findall(r"`[^`]*`|.", text, re.DOTALL):
+        depth += (piece == "(") - (piece == ")")
+        if piece == "," and depth == 0:
+            names.append("")
+        else:
+            names[-1] += piece
+    return [name.strip() for name in names if name.strip()]
+
+
+def _groups(texts: list[str], columns: Collection[str]) -> list[list[str]] | dict[str, list[str]]:
+    matches = [re.fullmatch(r"(?:([^=,(`]+)=)?(.*)", text, re.DOTALL) for text in texts]
+    groups = [(match[1], _names(match[2], columns)) for match in matches if match]
+    if not any(name for name, _ in groups):
+        return [members for _, members in groups]
+    named = {name or "+".join(members): members for name, members in groups}
+    if len(named) < len(groups):
+        raise InputError("Two of the --groups have the same name. Give each its own.")
+    return named

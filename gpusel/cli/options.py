@@ -1,0 +1,110 @@
+"""The options that commands share. Each field is named after the library's keyword."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Annotated, Any
+
+from typer import Option
+
+from gpusel.errors import InputError, optional
+
+
+def option(metavar: str, help: str, *flags: str) -> Any:
+    """An option that takes a value, for use in `Annotated`."""
+    return Option(*flags, metavar=metavar, help=help)
+
+
+def number_or_name(text: str) -> float | str:
+    """A criterion or a ridge parameter may be either."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+Criterion = Annotated[
+    str,
+    option("NAME", "rms, cp, aic, aicc, bic, bicc, ebic, adj_r2, or c for n ln RSS + c q."),
+]
+Nbest = Annotated[int, option("N", "How many models to keep of each size.")]
+Sigma2 = Annotated[float | None, option("X", "The variance in Cp; by default the full model's.")]
+Penalty = Annotated[float, option("X", "Rank subsets by ridge-penalised RSS with this k.", "--k")]
+
+
+@dataclass
+class Options:
+    """A group of options. A command takes it as one parameter."""
+
+    def keywords(self) -> dict[str, Any]:
+        """What to pass to the library: the options that differ from their defaults."""
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        return {field.name: value for field, value in values if value != field.default}
+
+    def check(self, values: Mapping[str, Any]) -> None:
+        """Refuse what cannot work, before any time is spent. `values` has all the options."""
+
+    def close(self) -> None:
+        """Release what the command opened."""
+
+
+@dataclass
+class Candidates(Options):
+    """Which subsets count as models."""
+
+    include: Annotated[list[str] | None, option("A,B", "Terms that every model holds.")] = None
+    groups: Annotated[
+        list[str] | None,
+        option("[NAME=]A,B", "Terms that enter together. Repeat it for each group."),
+    ] = None
+    hierarchy: Annotated[
+        bool, Option(help="An interaction or power enters only with the terms that divide it.")
+    ] = True
+    min_size: Annotated[int, option("N", "The fewest coefficients, besides the intercept.")] = 0
+    max_size: Annotated[int | None, option("N", "The most coefficients, likewise.")] = None
+
+
+@dataclass
+class Limits(Options):
+    """When a search may stop."""
+
+    time_limit: Annotated[
+        float | None, option("SECONDS", "Stop then, and give the best models found.")
+    ] = None
+    tolerance: Annotated[
+        float, option("GAP", "Stop once each result is proved within this relative gap.")
+    ] = 0.0
+    progress: Annotated[
+        bool | None, Option(help="Show progress; by default on a terminal.", show_default=False)
+    ] = None
+
+
+@dataclass
+class Machine(Options):
+    """Where the work runs."""
+
+    backend: Annotated[str | None, option("numpy|cupy", "cupy runs on the GPU.")] = None
+    threads: Annotated[int | None, option("N", "By default, all the allowed cores.")] = None
+    scheduler: Annotated[
+        str | None, option("ADDRESS", "Work on the Dask cluster that has this scheduler.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        keywords = super().keywords()
+        if keywords.pop("scheduler", None) is not None:
+            keywords["client"] = self.client
+        return keywords
+
+    @cached_property
+    def client(self) -> Any:
+        try:
+            return optional("distributed", "dask").Client(self.scheduler, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {self.scheduler!r} ({error}). Give --scheduler "
+                "the address that `dask scheduler` printed."
+            ) from error
+
+    def close(self) -> None:
+        if "client" in vars(self):
+            self.client.close()

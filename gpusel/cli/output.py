@@ -1,0 +1,139 @@
+"""Results as a table for people, or as CSV or JSON for programs."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from gpusel.cli.options import Options, option
+from gpusel.errors import InputError, listed
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+@dataclass
+class Output(Options):
+    format: Annotated[
+        Format | None,
+        typer.Option(case_sensitive=False, help="By default a table, or as --output's name ends."),
+    ] = None
+    output: Annotated[
+        Path | None, option("FILE", "Write here, not to standard output.", "--output", "-o")
+    ] = None
+
+    def check(self, values: Mapping[str, Any]) -> None:
+        _check_target("--output", self.output, values.get("file"))
+
+    def write(
+        self, *, text: Callable[[], object], table: Callable[[], Any], record: Callable[[], Any]
+    ) -> None:
+        """Write the printout, the DataFrame as CSV, or the record as JSON.
+
+        They are functions, so that only the one asked for is computed.
+        """
+        match self.format or (self.output and self.output.suffix.lower().lstrip(".")):
+            case Format.csv:
+                content = to_csv(table())
+            case Format.json:
+                content = json.dumps(plain(record()), indent=2, ensure_ascii=False, allow_nan=False)
+            case _:
+                content = str(text())
+        data = (content.removesuffix("\n") + "\n").encode("utf-8", "backslashreplace")
+        if self.output is None:
+            typer.echo(data, nl=False)
+        else:
+            self.output.write_bytes(data)
+
+
+@dataclass
+class Plot(Options):
+    plot: Annotated[Path | None, option("FILE", "Also draw a plot: .png, .svg or .pdf.")] = None
+    plot_kind: Annotated[str | None, option("KIND", "Which of the result's plots to draw.")] = None
+
+    def check(self, values: Mapping[str, Any]) -> None:
+        if self.plot is None:
+            if self.plot_kind is not None:
+                raise InputError("--plot-kind needs --plot FILE.")
+            return
+        from matplotlib.backend_bases import FigureCanvasBase
+
+        _check_target("--plot", self.plot, values.get("file"))
+        endings = [f".{ending}" for ending in FigureCanvasBase.get_supported_filetypes()]
+        if self.plot.suffix.lower() not in endings:
+            raise InputError(f"The name given to --plot must end in one of {listed(endings, 20)}.")
+
+    def draw(self, result: Any) -> None:
+        """Save `result.plot()`, if a plot was asked for."""
+        if self.plot is None:
+            return
+        from matplotlib import pyplot
+
+        pyplot.switch_backend("agg")
+        figure = (result.plot(self.plot_kind) if self.plot_kind else result.plot()).figure
+        figure.savefig(self.plot, dpi=150, bbox_inches="tight")
+        pyplot.close(figure)
+
+
+def _check_target(flag: str, path: Path | None, source: str | None) -> None:
+    if path is None:
+        return
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{flag} needs a file in a folder that exists, not {str(path)!r}.")
+    if source and path.is_file() and Path(source).is_file() and path.samefile(source):
+        raise InputError(f"{flag} would overwrite the data in {source!r}. Give another name.")
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's types. A frame is a list of rows, and what is not finite is null."""
+    import numpy as np
+    import pandas as pd
+
+    if isinstance(value, pd.DataFrame):
+        value = _with_labels(value).to_dict("records")
+    elif isinstance(value, np.ndarray | np.generic | pd.Index):
+        value = value.tolist()
+    if isinstance(value, Mapping | pd.Series):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if pd.isna(value):
+        return None
+    return value if isinstance(value, str | int) else str(value)
+
+
+def to_csv(table: Any) -> str:
+    """CSV with all the digits, in which no cell can start a spreadsheet formula."""
+    table = _with_labels(table).rename(columns=_cell)
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind not in "biuf":
+            table.isetitem(position, table.iloc[:, position].astype(object).map(_cell))
+    return table.to_csv(index=False, lineterminator="\n")
+
+
+def _with_labels(table: Any) -> Any:
+    """Make a column of an index that says something."""
+    counts_rows = table.index.name is None and table.index.dtype.kind == "i"
+    return table if counts_rows else table.reset_index(allow_duplicates=True)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        value = " + ".join(map(str, value))
+    if isinstance(value, str) and (
+        value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS)
+    ):
+        return "'" + value
+    return value
