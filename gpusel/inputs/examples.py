@@ -1,0 +1,20 @@
+"""Four classic data sets, exported from R. `data/README.md` credits them."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+from gpusel.errors import InputError, listed
+
+RESPONSES = {"hald": "y", "longley": "Employed", "mtcars": "mpg", "swiss": "Fertility"}
+"""Each example's usual response, which is its last column."""
+
+_WITH_ROW_NAMES = ("mtcars", "swiss")
+
+
+def example(name: str) -> pd.DataFrame:
+    """A fresh copy of "hald", "longley", "mtcars" or "swiss", with the response last."""
+    if name not in RESPONSES:
+        raise InputError(f"There is no example {name!r}. Choose one of {listed(RESPONSES)}.")
+    with (files("gpusel.inputs") / "data" / f"{name}.csv").open("rb") as file:
+        return pd.read_csv(file, index_col=0 if name in _WITH_ROW_NAMES else None)
