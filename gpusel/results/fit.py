@@ -1,0 +1,304 @@
+"""The Fit: one model of a search, with all that `lm` would tell of it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import lengths
+from gpusel.criteria import Criterion
+from gpusel.errors import InputError
+from gpusel.results import intervals, row_statistics, wording
+from gpusel.results.least_squares import Solution, solve_model
+from gpusel.results.printing import Printable, Report, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from gpusel.results.selection import Selection
+    from gpusel.search.models import Status
+
+INTERCEPT = "Intercept"
+BASELINE = "(baseline)"
+"""Without an intercept, the coefficient of the factors' reference levels."""
+
+
+def _statistic(name: str, doc: str) -> Any:
+    def value(fit: Fit) -> float:
+        if name != "rss" and fit.k > 0:
+            return np.nan
+        return float(fit.selection._statistic(name, fit.row))
+
+    return property(value, doc=doc)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Printable):
+    """A linear model, fitted to exactly the rows of the search that it came from.
+
+    Series and frames are new at each call, and the caller's to change. After a search with
+    k > 0, whatever only least squares defines is NaN, or left out of tables.
+    """
+
+    selection: Selection
+    row: int
+    """Its position in the selection's table."""
+    criterion: Criterion | None = None
+    """What chose it, unless it was asked for by size."""
+
+    rss = _statistic("rss", "The weighted residual sum of squares, with the penalty if k > 0.")
+    rms = _statistic("rms", "The residual mean square.")
+    r2 = _statistic("r2", "R².")
+    adj_r2 = _statistic("adj_r2", "The adjusted R².")
+    cp = _statistic("cp", "Mallows' Cp.")
+    aic = _statistic("aic", "AIC, as R has it.")
+    aicc = _statistic("aicc", "AIC with the correction for small samples.")
+    bic = _statistic("bic", "BIC, as R has it.")
+    bicc = _statistic("bicc", "BIC with the correction for small samples.")
+    ebic = _statistic("ebic", "The extended BIC.")
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.selection.design.terms.names(self._members)
+
+    @property
+    def formula(self) -> str:
+        """A formula in R's spelling that fits this model again."""
+        return self.selection.design.coding.formula(self._members)
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients that are estimated, without the intercept."""
+        return int(self.selection.outcome.models.size[self.row])
+
+    @property
+    def q(self) -> int:
+        return self.size + self.selection.design.intercept
+
+    @property
+    def n(self) -> int:
+        return self.selection.n
+
+    @property
+    def n_dropped(self) -> int:
+        return self.selection.n_dropped
+
+    @property
+    def df_residual(self) -> int:
+        return self.n - self.q
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard error."""
+        return float(np.sqrt(self.rms))
+
+    @property
+    def k(self) -> float:
+        """The ridge parameter of the search."""
+        return self.selection.problem.k
+
+    @property
+    def status(self) -> Status:
+        return self.selection.status
+
+    @property
+    def at_max_size(self) -> bool:
+        """Whether the search's `max_size` kept out every larger model."""
+        return self.size == self.selection.goal.max_size and self.size < self.selection.problem.rank
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients in the data's units; NaN for a column aliased within the model."""
+        return pd.Series(self._estimates, index=self._labels(), name="estimate", copy=True)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each coefficient's `estimate`, `std_error`, `t`, `p` and `vif`."""
+        columns = {"estimate": self._estimates}
+        if self.k == 0:
+            error, inverse = self._errors(), self._solution.inverse
+            with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
+                t = self._estimates / error
+            columns |= {
+                "std_error": error,
+                "t": t,
+                "p": intervals.two_sided_p(t, self.df_residual),
+                "vif": self._by_coefficient(np.nan, (inverse * inverse).sum(axis=1)),
+            }
+        return pd.DataFrame(columns, index=self._labels(), copy=True)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
+        root = self.sigma * self._covariance_root()
+        return pd.DataFrame(root @ root.T, index=self._labels(), columns=self._labels())
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """The `lower` and `upper` confidence limit of each coefficient."""
+        self.selection._check_unpenalised("confint")
+        half = intervals.half_width(self._errors(), self.df_residual, level)
+        return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
+
+    @property
+    def fitted(self) -> pd.Series:
+        """The fitted values, offset included, under the caller's row labels."""
+        return self._rows["fitted"].copy()
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response less the fitted values, not weighted."""
+        return self._rows["residual"].copy()
+
+    @property
+    def leverage(self) -> pd.Series:
+        """The diagonal of the hat matrix."""
+        return self._rows["leverage"].copy()
+
+    @property
+    def standardized_residuals(self) -> pd.Series:
+        """Each residual over its own standard error; NaN at weight 0 or leverage 1."""
+        rows = self._rows
+        spread = self.sigma * np.sqrt((1 - rows.leverage).where(rows.leverage < 1))
+        scaled = np.sqrt(rows.weight.where(rows.weight > 0)) * rows.residual
+        return (scaled / spread if self.sigma > 0 else scaled * np.nan).rename("standardized")
+
+    @property
+    def cooks_distance(self) -> pd.Series:
+        leverage = self._rows.leverage
+        distance = self.standardized_residuals**2 * leverage / ((1 - leverage) * self.q)
+        return distance.rename("cooks_distance")
+
+    @cached_property
+    def press(self) -> float:
+        """The weighted sum of squared leave-one-out errors; infinite if a leverage is 1."""
+        self.selection.design.rows.check_replay("PRESS")
+        return row_statistics.press(self.selection.design, self._columns, self._solution)
+
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+    ) -> pd.Series | pd.DataFrame:
+        """Predict new rows, which need only this model's columns, or else the fitted rows.
+
+        With `interval` ("confidence" or "prediction"), a frame of `fit`, `lower` and `upper`.
+        `weights` sets a prediction interval's error variance to σ²/weight; new rows have weight
+        1 by default. `offset` gives its values where they did not come from a named column.
+        """
+        intervals.check_interval(interval)
+        if interval is not None:
+            self.selection._check_unpenalised("interval")
+        if new is not None:
+            fit, variance = self._predict_new(new, offset)
+        elif offset is not None:
+            raise InputError("offset belongs to new rows: give those too, or leave it out.")
+        else:
+            fit, variance = self.fitted.rename("fit"), self._rows["variance"].to_numpy()
+            weights = self._rows["weight"] if weights is None else weights
+        if interval is None:
+            return fit
+        if interval == "prediction":
+            with np.errstate(divide="ignore"):
+                given = 1.0 if weights is None else weights
+                variance = variance + 1 / intervals.new_weights(given, new, len(fit))
+        half = intervals.half_width(self.sigma * np.sqrt(variance), self.df_residual, level)
+        return pd.DataFrame({"fit": fit, "lower": fit - half, "upper": fit + half})
+
+    def summary(self) -> Report:
+        """The coefficient table and the statistics of the fit, as text."""
+        return Report.of(wording.fit_summary(self))
+
+    def plot(self, kind: str = "residuals", ax: Axes | None = None) -> Axes:
+        """Draw a diagnostic: "residuals", "qq", "scale_location", "leverage" or "observed"."""
+        from gpusel.results.fit_plots import plot_fit
+
+        return plot_fit(self, kind, ax)
+
+    def _parts(self) -> Iterator[str | Table]:
+        return wording.fit_outline(self)
+
+    @cached_property
+    def _members(self) -> list[int]:
+        """The terms, with the hidden constant first, so that it is never the aliased column."""
+        members = np.flatnonzero(self.selection.outcome.models.members[self.row]).tolist()
+        return sorted(members, key=lambda term: term != self.selection.design.terms.constant)
+
+    @property
+    def _has_baseline(self) -> bool:
+        return self.selection.design.terms.constant in self._members
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return np.array(self.selection.design.terms.columns(self._members), dtype=np.intp)
+
+    @cached_property
+    def _solution(self) -> Solution:
+        return solve_model(self.selection.factor.to_host(), self._columns, self.size, self.k)
+
+    def _labels(self) -> pd.Index:
+        design = self.selection.design
+        names = [design.terms.column_names[column] for column in self._columns]
+        if self._has_baseline:
+            names[0] = BASELINE
+        if design.intercept:
+            names.insert(0, f"({INTERCEPT})" if INTERCEPT in names else INTERCEPT)
+        return pd.Index(names)
+
+    def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
+        """Lay values out as `coef` is."""
+        values = np.full((1 + len(self._columns), *of_kept.shape[1:]), np.nan)
+        values[0], values[1 + self._solution.kept] = of_intercept, of_kept
+        return values if self.selection.design.intercept else values[1:]
+
+    @cached_property
+    def _estimates(self) -> np.ndarray:
+        solution = self._solution
+        intercept = solution.y_origin + solution.explained(solution.zero)[0]
+        return self._by_coefficient(intercept, solution.beta / solution.length[solution.kept])
+
+    def _covariance_root(self) -> np.ndarray:
+        """C with vcov = σ² C C'. Its squares might overflow where the errors themselves do not."""
+        solution = self._solution
+        inverse = np.pad(solution.inverse, ((0, 0), (1, 0)))
+        of_intercept = solution.zero[0, solution.kept] @ inverse
+        of_intercept[0] = np.sqrt(solution.mean_variance)
+        return self._by_coefficient(of_intercept, inverse / solution.length[solution.kept, None])
+
+    def _errors(self) -> np.ndarray:
+        return self.sigma * lengths(np, self._covariance_root().T)
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        design = self.selection.design
+        design.rows.check_replay("residuals and fitted values")
+        values = row_statistics.row_statistics(design, self._columns, self._solution)
+        return pd.DataFrame(values.T, index=design.rows.labels(), columns=row_statistics.COLUMNS)
+
+    def _predict_new(self, new: Any, offset: Any) -> tuple[pd.Series, np.ndarray]:
+        design = self.selection.design
+        backend, encoded = design.backend, design.coding.encode(new, self._members, offset)
+        solution = self._solution.on(backend)
+        z = solution.standardise(backend.asarray(encoded.x))
+        fit = solution.explained(z) + solution.y_origin
+        if encoded.offset is not None:
+            fit = fit + backend.asarray(encoded.offset)
+        unknown = backend.to_host(solution.inestimable(z))
+        if unknown.any():
+            warnings.warn(
+                f"{unknown.sum()} new row(s) are predicted as NaN: they lie where the model has "
+                "no data to estimate from, such as an empty cell of an interaction.",
+                stacklevel=3,
+            )
+        values = np.where(unknown, np.nan, backend.to_host(fit))
+        variance = backend.to_host(solution.variance(z))
+        return pd.Series(values, index=encoded.labels, name="fit"), variance

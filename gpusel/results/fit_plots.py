@@ -1,0 +1,120 @@
+"""Residual diagnostics of a Fit."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from gpusel.errors import InputError, listed
+from gpusel.results import plotting
+from gpusel.results.fit import Fit
+from gpusel.results.plotting import MAIN, MARK, MUTED, plain
+
+_NAMED_POINTS = 3
+_GUIDE = {"color": MUTED, "linestyle": "--", "linewidth": 0.8, "zorder": 0}
+
+
+def plot_fit(fit: Fit, kind: str, ax: Axes | None) -> Axes:
+    if kind not in _PLOTS:
+        raise InputError(f"Unknown plot {kind!r}. Use one of {listed(_PLOTS)}.")
+    rows = fit._rows.assign(
+        standardized=fit.standardized_residuals.to_numpy(), cook=fit.cooks_distance.to_numpy()
+    )
+    rows = rows[rows.weight > 0]
+    if kind not in ("residuals", "observed"):
+        fit.selection._check_unpenalised(kind)
+        rows = rows[rows.standardized.notna()]
+        if rows.empty:
+            raise InputError(f"The plot {kind!r} needs residuals, and this model fits exactly.")
+    ax = plotting.get_axes(ax)
+    _PLOTS[kind](ax, fit, rows)
+    return ax
+
+
+def _residuals(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+    residual = np.sqrt(rows.weight) * rows.residual
+    ax.axhline(0, **_GUIDE)
+    _scatter(ax, rows.fitted, residual, residual.abs())
+    _trend(ax, rows.fitted, residual)
+    weighted = (rows.weight != 1).any()
+    ax.set(xlabel=_fitted_label(fit), ylabel="Weighted residual" if weighted else "Residual")
+
+
+def _qq(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+    from scipy.special import ndtri
+
+    ordered = rows.standardized.sort_values()
+    quantiles = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
+    ax.axline((0, 0), slope=1, **_GUIDE)
+    _scatter(ax, pd.Series(quantiles, ordered.index), ordered, ordered.abs())
+    ax.set(xlabel="Normal quantile", ylabel="Standardised residual")
+
+
+def _scale_location(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+    spread = np.sqrt(rows.standardized.abs())
+    _scatter(ax, rows.fitted, spread, spread)
+    _trend(ax, rows.fitted, spread)
+    ax.set(xlabel=_fitted_label(fit), ylabel="√|Standardised residual|", ylim=(0, None))
+
+
+def _leverage(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+    ax.axhline(0, **_GUIDE)
+    _scatter(ax, rows.leverage, rows.standardized, rows.cook)
+    ax.set(xlabel="Leverage", ylabel="Standardised residual", xlim=(0, None), ylim=ax.get_ylim())
+    leverage = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
+    contour = np.sqrt(0.5 * fit.q * (1 - leverage) / leverage)
+    if 0 < contour[-2] < np.abs(ax.get_ylim()).max():
+        style = {"color": MARK, "linestyle": ":", "linewidth": 1, "scalex": False}
+        ax.plot(leverage, contour, **style, label="Cook's distance 0.5")
+        ax.plot(leverage, -contour, **style)
+        ax.legend(frameon=False, fontsize="small", loc="lower left")
+
+
+def _observed(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+    middle = rows.fitted.mean()
+    ax.axline((middle, middle), slope=1, **_GUIDE)
+    _scatter(ax, rows.fitted, rows.fitted + rows.residual, rows.residual.abs())
+    ax.set(xlabel=_fitted_label(fit), ylabel=f"Observed {plain(fit.selection.design.responses[0])}")
+
+
+def _fitted_label(fit: Fit) -> str:
+    return f"Fitted {plain(fit.selection.design.responses[0])}"
+
+
+def _scatter(ax: Axes, x: pd.Series, y: pd.Series, extremity: pd.Series) -> None:
+    """The rows as points, the most extreme with their labels."""
+    many = len(x) > plotting.MOST_VECTOR_POINTS
+    dot, alpha = (2, 0.3) if many else (4.5, 0.75)
+    points = x.to_numpy(), y.to_numpy()
+    ax.plot(*points, "o", color=MAIN, ms=dot, mew=0, alpha=alpha, rasterized=many)
+    middle = (x.min() + x.max()) / 2
+    for row in np.argsort(-extremity.to_numpy(), kind="stable")[:_NAMED_POINTS]:
+        inward = -1 if x.iloc[row] > middle else 1
+        ax.annotate(
+            plain(x.index[row], most=24),
+            (x.iloc[row], y.iloc[row]),
+            xytext=(5 * inward, 0),
+            textcoords="offset points",
+            ha="left" if inward > 0 else "right",
+            va="center",
+            fontsize="x-small",
+        )
+
+
+def _trend(ax: Axes, x: pd.Series, y: pd.Series) -> None:
+    """Means over overlapping thirds of the points, which show curvature or a changing spread."""
+    if len(x) < 20:
+        return
+    points = np.column_stack([x, y])[np.argsort(x.to_numpy(), kind="stable")]
+    window = np.hanning(len(x) // 3 + 2)[1:-1]
+    starts = np.linspace(0, len(x) - len(window), 15).astype(int)
+    means = [window @ points[start : start + len(window)] / window.sum() for start in starts]
+    ax.plot(*np.transpose(means), color=MARK, linewidth=1.2)
+
+
+_PLOTS = {
+    "residuals": _residuals,
+    "qq": _qq,
+    "scale_location": _scale_location,
+    "leverage": _leverage,
+    "observed": _observed,
+}

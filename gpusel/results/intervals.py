@@ -1,0 +1,50 @@
+"""Student's t: p-values and intervals."""
+
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import NUMPY
+from gpusel.errors import InputError, real_number
+
+KINDS = ("confidence", "prediction")
+
+
+def two_sided_p(t: np.ndarray, df: int) -> np.ndarray:
+    from scipy.special import stdtr
+
+    return 2 * stdtr(df or np.nan, -np.abs(t))
+
+
+def half_width(error: np.ndarray, df: int, level: float) -> np.ndarray:
+    """Half the width of the intervals that have these standard errors."""
+    from scipy.special import stdtrit
+
+    if real_number("level", level) >= 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return -stdtrit(df or np.nan, (1 - level) / 2) * error
+
+
+def check_interval(interval: Any) -> None:
+    if interval is not None and not (isinstance(interval, str) and interval in KINDS):
+        raise InputError(f"interval must be 'confidence', 'prediction' or None, not {interval!r}.")
+
+
+def new_weights(weights: Any, new: Any, count: int) -> np.ndarray:
+    """The weights of new rows, from one number, one for each row, or a column's name."""
+    if isinstance(weights, str):
+        try:
+            weights = new[weights]
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise InputError(f"weights: the new data has no column {weights!r}.") from error
+    try:
+        values = np.broadcast_to(NUMPY.asarray(weights), count)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"weights must be one number, or one for each of the {count} new row(s)."
+        ) from error
+    if len(bad := np.flatnonzero((values < 0) | np.isinf(values))):
+        raise InputError(
+            f"weights must be finite and not negative, but position {bad[0]} has {values[bad[0]]}."
+        )
+    return values

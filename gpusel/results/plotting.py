@@ -1,0 +1,80 @@
+"""What all plots share. Each plot takes an Axes, or makes one, and returns it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from gpusel.results.printing import visible
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers and in grey.
+MAIN = "#0072B2"
+MARK = "#D55E00"
+MUTED = "#999999"
+
+FIGURE_SIZE = (6.0, 4.0)
+MOST_LABELS = 80
+"""Beyond this many terms, a plot with a line for each shows only the leading ones."""
+MOST_VECTOR_POINTS = 5000
+"""More points than this are rasterised, which keeps a PDF small."""
+
+_INCHES_PER_LABEL = 0.17
+_INCHES_PER_LETTER = 0.07
+
+
+def get_axes(ax: Axes | None, size: tuple[float, float] = FIGURE_SIZE) -> Axes:
+    """The caller's Axes, in the caller's style, or else that of a new figure of this size."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def plain(text: Any, most: int = 40) -> str:
+    """A user's name as a label: never mathematics, and without its middle if it is long."""
+    text = visible(str(text))
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
+    return text.replace("$", r"\$")
+
+
+def whole_ticks(axis: Any) -> None:
+    axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+
+
+def labelled_rows(ax: Axes | None, names: Iterable[Any], width: float = 4.5) -> Axes:
+    """An Axes with a line for each name, from the top. A new figure grows to hold them."""
+    names = list(names)
+    labels = [plain(name) for name in names]
+    if len(set(labels)) < len(set(names)):  # they differ only in what was cut out
+        labels = [plain(name, most=120) for name in names]
+    margin = _INCHES_PER_LETTER * max(map(len, labels), default=0)
+    ax = get_axes(ax, (width + margin + 0.5, max(2.4, 1.2 + _INCHES_PER_LABEL * len(labels))))
+    points_each = ax.bbox.height / ax.figure.dpi * 72 / max(len(labels), 1)
+    ax.set_yticks(np.arange(len(labels)), labels, fontsize=min(9.0, 0.85 * points_each))
+    ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
+    return ax
+
+
+def share_bars(
+    shares: pd.Series, label: str, ax: Axes | None = None, *, threshold: float | None = 0.5
+) -> Axes:
+    """Bars for each term's share from 0 to 1, largest first, with a line at `threshold`."""
+    shown = shares.sort_values(ascending=False, kind="stable").iloc[:MOST_LABELS]
+    ax = labelled_rows(ax, shown.index)
+    bars = ax.barh(np.arange(len(shown)), shown.to_numpy(), height=0.7, color=MAIN)
+    size = ax.get_yticklabels()[0].get_fontsize() if len(shown) else None
+    ax.bar_label(bars, fmt="%.2f", padding=3, fontsize=size)
+    if threshold is not None:
+        ax.axvline(threshold, color=MUTED, linestyle="--", linewidth=0.8, zorder=0)
+    if len(shown) < len(shares):
+        label += f" (the highest {len(shown)} of {len(shares):,} terms)"
+    ax.set(xlim=(0, 1.1), xticks=np.linspace(0, 1, 6), xlabel=label)
+    return ax

@@ -1,0 +1,182 @@
+"""How results look in a terminal and in a notebook.
+
+A result subclasses `Printable` and describes itself once, as lines of text and tables.
+"""
+
+import shutil
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+MOST_ROWS = 60
+_GAP = "  "
+_NARROWEST_TEXT = 28
+
+
+class Table(NamedTuple):
+    """Formatted cells, column by column."""
+
+    headers: list[str]
+    cells: list[list[str]]
+    is_text: list[bool]
+
+
+class Report(str):
+    """Text that shows as itself at a prompt, and as HTML in a notebook."""
+
+    html: str
+
+    @classmethod
+    def of(cls, parts: Iterable[str | Table]) -> "Report":
+        """Each part is a paragraph or a table."""
+        parts = [part for part in parts if part]
+        width = shutil.get_terminal_size((100, 24)).columns
+        text = "\n".join(
+            f"\n{_text_table(part, width)}\n" if isinstance(part, Table) else _wrap(part, width)
+            for part in parts
+        )
+        report = cls(text.replace("\n\n\n", "\n\n").strip("\n"))
+        body = "".join(
+            _html_table(part) if isinstance(part, Table) else f"<p>{escape(visible(part))}</p>"
+            for part in parts
+        )
+        # The classes keep MathJax from reading a name with $ as mathematics.
+        report.html = f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+        return report
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+class Printable:
+    """Gives a result both of its looks. A dataclass needs `repr=False` to keep them."""
+
+    def _parts(self) -> Iterable[str | Table]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return str(Report.of(self._parts()))
+
+    def _repr_html_(self) -> str:
+        return Report.of(self._parts()).html
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rows_used(n: int, n_dropped: int) -> str:
+    dropped = f" ({n_dropped:,} more dropped as incomplete)" if n_dropped else ""
+    return counted(n, "row") + dropped
+
+
+def visible(text: str) -> str:
+    """Spell out the control characters in a name, which would otherwise drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def shown_rows(count: int, most: int = MOST_ROWS) -> np.ndarray:
+    """The positions of the rows to print: all of them, or both ends of a long table."""
+    end = most // 4
+    return np.arange(count) if count <= most else np.r_[:end, count - end : count]
+
+
+def table_of(columns: Mapping[str, Any], digits: int = 6, cut: bool = False) -> Table:
+    """Format columns of equal length. `cut` marks where `shown_rows` left some out."""
+    arrays = [np.asarray(values) for values in columns.values()]
+    cells = [_format(values, digits) for values in arrays]
+    if cut:
+        for column in cells:
+            column.insert(len(column) // 2, "...")
+    headers = [visible(str(name)) for name in columns]
+    return Table(headers, cells, [values.dtype.kind not in "iuf" for values in arrays])
+
+
+def frame_table(
+    frame: pd.DataFrame, *, index: bool = True, digits: int = 6, most: int = MOST_ROWS
+) -> Table:
+    """Format a data frame, without the middle of one that has more than `most` rows."""
+    shown = frame.iloc[shown_rows(len(frame), most)]
+    labels = {shown.index.name or "": shown.index.map(str)} if index else {}
+    return table_of({**labels, **dict(shown.items())}, digits, cut=len(shown) < len(frame))
+
+
+def _format(values: np.ndarray, digits: int) -> list[str]:
+    if values.dtype.kind == "f":
+        return _format_numbers(values, digits)
+    if values.dtype.kind == "b":
+        return ["yes" if value else "no" for value in values]
+    return [visible(_format_text(value)) for value in values]
+
+
+def _format_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(str, value)) or "(none)"
+    return "" if pd.isna(value) else str(value)
+
+
+def _format_numbers(values: np.ndarray, digits: int) -> list[str]:
+    """Line up the decimal points, unless that would leave some number too few digits."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    low, high = np.floor(np.log10([sizes.min(), sizes.max()])) if len(sizes) else (0, 0)
+    style = f".{digits}g"
+    if low >= -4 and high < 9 and high - low <= digits:
+        style = f".{int(max(digits - 1 - high, digits // 2 - 1 - low, 0))}f"
+    return [format(value, style).replace("nan", "NaN") for value in values]
+
+
+def _wrap(paragraph: str, width: int) -> str:
+    return textwrap.fill(visible(paragraph), width, break_long_words=False, break_on_hyphens=False)
+
+
+def _cells_wide(text: str) -> int:
+    """East Asian letters take two cells of a terminal, and combining marks none."""
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
+    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
+
+
+def _pad(column: Sequence[str], is_text: bool) -> list[str]:
+    widths = [_cells_wide(cell) for cell in column]
+    most = max(widths)
+    fills = [" " * (most - width) for width in widths]
+    return [c + fill if is_text else fill + c for c, fill in zip(column, fills, strict=True)]
+
+
+def _text_table(table: Table, width: int) -> str:
+    """A last column of text is wrapped to what the others leave of the width."""
+    columns = [[header, *cells] for header, cells in zip(table.headers, table.cells, strict=True)]
+    last = columns.pop() if len(columns) > 1 and table.is_text[-1] else None
+    lines = [_GAP.join(row) for row in zip(*map(_pad, columns, table.is_text), strict=True)]
+    if last is not None:
+        indent = " " * _cells_wide(lines[0] + _GAP)
+        room = max(width - len(indent), _NARROWEST_TEXT)
+        lines = [
+            line + _GAP + _wrap(text, room).replace("\n", "\n" + indent)
+            for line, text in zip(lines, last, strict=True)
+        ]
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _html_table(table: Table) -> str:
+    def row(tag: str, cells: Iterable[str]) -> str:
+        tagged = (
+            f'<{tag} style="text-align:{"left" if is_text else "right"}">{escape(cell)}</{tag}>'
+            for cell, is_text in zip(cells, table.is_text, strict=True)
+        )
+        return f"<tr>{''.join(tagged)}</tr>"
+
+    body = "".join(row("td", cells) for cells in zip(*table.cells, strict=True))
+    head = row("th", table.headers)
+    return f'<table class="dataframe"><thead>{head}</thead><tbody>{body}</tbody></table>'

@@ -1,0 +1,204 @@
+"""The Selection: the models that a search kept."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.criteria import STATISTICS, Criterion, check_criterion, statistic
+from gpusel.errors import InputError, listed, whole_number
+from gpusel.inputs.design import Design
+from gpusel.reduction.factor import Factor
+from gpusel.results import wording
+from gpusel.results.fit import Fit
+from gpusel.results.printing import Printable, Table, shown_rows, table_of
+from gpusel.results.tables import make_frame, term_names
+from gpusel.rounding import tie_width
+from gpusel.search.goal import Goal
+from gpusel.search.models import Outcome, Status
+from gpusel.search.problem import Problem
+from gpusel.search.ranking import keys_of, rank_models
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+DEFAULT_CRITERION = "bicc"
+# The adjusted R² falls as the residual mean square rises, so they have the same winners.
+_SAME_ORDER = {"rms", "adj_r2"}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Selection(Printable):
+    """The best models of each size or, after a search by one criterion, the best overall."""
+
+    design: Design
+    factor: Factor
+    problem: Problem
+    goal: Goal
+    outcome: Outcome
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row per model. Each call gives a new frame, which is the caller's to change."""
+        return make_frame(self._all_columns)
+
+    @property
+    def status(self) -> Status:
+        """Only "optimal" says that every model is proved to hold its place."""
+        return self.outcome.status
+
+    @property
+    def n(self) -> int:
+        """The number of rows used, without those of weight 0."""
+        return int(self.problem.sample.n)
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out because they were incomplete."""
+        return self.design.n_dropped
+
+    @property
+    def aliased(self) -> tuple[str, ...]:
+        """The terms that are constant, or add nothing to those before them."""
+        return self.problem.terms.names(self.problem.aliased)
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        """The terms that were offered."""
+        return self.problem.terms.names(range(len(self.problem.terms)))
+
+    def model(self, size: int, rank: int = 1) -> Fit:
+        """The best model of a size or, with `rank`, a runner-up."""
+        size, rank = whole_number("size", size, 0), whole_number("rank", rank, 1)
+        sizes = self.outcome.models.size
+        rows = np.flatnonzero(sizes == size)
+        if not len(rows):
+            raise InputError(
+                f"This search kept no model of size {size}. Its sizes are "
+                f"{listed(np.unique(sizes).tolist(), most=30) or 'none'}; a size counts the "
+                "coefficients without the intercept."
+            )
+        if rank > len(rows):
+            raise InputError(
+                f"rank={rank} is too large: this search kept {len(rows)} model(s) of size {size}. "
+                "If there are more, a larger nbest keeps them."
+            )
+        return Fit(self, int(rows[rank - 1]))
+
+    def best(self, criterion: Criterion | None = None) -> Fit:
+        """The winner by a criterion: by default that of the search, or else `bicc`."""
+        criterion = self._criterion(criterion)
+        return Fit(self, int(self._best_rows(criterion, 1)[0]), criterion)
+
+    def plot(
+        self, kind: Criterion | None = None, ax: "Axes | None" = None, **options: Any
+    ) -> "Axes":
+        """Draw a criterion, `"rss"` or `"r2"` against size, or the map of `"terms"`."""
+        from gpusel.results.selection_plots import plot_selection
+
+        return plot_selection(self, kind, ax, **options)
+
+    def _criterion(self, criterion: Criterion | None) -> Criterion:
+        if criterion is not None:
+            return check_criterion(criterion)
+        return DEFAULT_CRITERION if self.goal.criterion is None else self.goal.criterion
+
+    def _best_rows(self, criterion: Criterion, count: int) -> np.ndarray:
+        """The rows of the table that a criterion puts first. At least one, or an error."""
+        models, searched = self.outcome.models, self.goal.criterion
+        if searched is None:
+            self._check_unpenalised(criterion)
+            keys = keys_of(models, criterion, self.problem.sample)
+            # Only the leaders need sorting, and there may be a million models.
+            reach = np.nan_to_num(keys.value + keys.width, nan=np.inf)
+            place = min(count, len(reach)) - 1
+            rows = np.flatnonzero(keys.value <= np.partition(reach, place)[place:][:1])
+            keys = keys._make(part[rows] for part in keys)
+            rows = rows[rank_models(models.take(rows), keys, np.zeros(len(rows)), count)[0]]
+        elif criterion == searched or {criterion, searched} == _SAME_ORDER:
+            rows = np.arange(min(count, len(models.size)))
+        else:
+            raise InputError(
+                f"This search was by {searched!r}, so it does not know the winner by "
+                f"{criterion!r}. Search again with criterion={criterion!r}, or use best_subsets, "
+                "which serves every criterion."
+            )
+        if not len(rows):
+            raise InputError(wording.why_no_winner(self, criterion))
+        return rows
+
+    def _check_unpenalised(self, name: Criterion) -> None:
+        if self.problem.k > 0:
+            raise InputError(
+                f"{name!r} is not defined for a search with k > 0, whose RSS is penalised. "
+                "Choose a size with model(size), or search with k=0."
+            )
+
+    def _statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:
+        """The RSS, `r2` or a criterion of some rows."""
+        models, sample = self.outcome.models, self.problem.sample
+        rss = models.rss[rows] * sample.tss
+        if name == "rss":
+            return rss
+        self._check_unpenalised(name)
+        return statistic(name, rss, models.size[rows], sample)
+
+    def _gap(self, rows: Any) -> np.ndarray:
+        """By what share of its RSS a model of the same size might still beat each one."""
+        rss, bound = self.outcome.models.rss[rows], self.outcome.lower_bound[rows]
+        excess = np.where(rss <= bound + tie_width(bound), 0.0, rss - bound)
+        return excess / np.where(rss > 0, rss, 1.0)
+
+    def _columns(self, rows: Any) -> dict[str, np.ndarray]:
+        """Some rows of the table, by slice or positions. A subclass adds its columns here."""
+        models, sample = self.outcome.models.take(rows), self.problem.sample
+        size, rss = models.size.astype(np.int64), models.rss * sample.tss
+        columns = {
+            "size": size,
+            "rank": self.outcome.rank[rows].astype(np.int64),
+            "terms": term_names(self.problem.terms, models.members),
+            "q": size + sample.intercept,
+            "rss": rss,
+        }
+        if self.problem.k == 0:
+            columns |= {name: statistic(name, rss, size, sample) for name in STATISTICS}
+            if isinstance(self.goal.criterion, float):
+                columns["criterion"] = statistic(self.goal.criterion, rss, size, sample)
+        columns["rss_lower_bound"] = self.outcome.lower_bound[rows] * sample.tss
+        if self.status != "optimal":
+            gap = self._gap(rows)
+            columns |= {"gap": gap, "proved": gap == 0}
+        return columns
+
+    @cached_property
+    def _all_columns(self) -> dict[str, np.ndarray]:
+        return self._columns(slice(None))
+
+    def _title(self) -> str:
+        return wording.selection_title(self)
+
+    def _parts(self) -> Iterator[str | Table]:
+        yield self._title()
+        count = len(self.outcome.rank)
+        rows = shown_rows(count)
+        columns = self._columns(rows)
+        criterion = self._criterion(None)
+        criterion_column = criterion if isinstance(criterion, str) else "criterion"
+        ranks = ["rank"] if (columns["rank"] > 1).any() else []
+        shown = ["size", *ranks, "rss", "adj_r2", "cp", criterion_column, "gap", "proved", "terms"]
+        if np.isnan(self.problem.sample.sigma2):
+            shown.remove("cp")
+        yield table_of({n: columns[n] for n in shown if n in columns}, 5, cut=len(rows) < count)
+        if len(rows) < count:
+            yield f"`table` has all {count:,} models."
+        yield from wording.selection_notes(self)
+
+
+def make_selection(
+    design: Design, factor: Factor, problem: Problem, goal: Goal, outcome: Outcome
+) -> Selection:
+    """Nothing is computed until it is asked for."""
+    return Selection(design, factor, problem, goal, outcome)
