@@ -1,0 +1,193 @@
+"""CSV and its relatives."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from gpusel.errors import InputError
+from gpusel.inputs.files.cells import decimal_mark
+from gpusel.inputs.files.grid import as_frames, as_tables, first_rows
+from gpusel.inputs.files.header import Record, find_header
+from gpusel.inputs.files.source import Source
+
+# On a tie the earlier wins: commas also come in numbers and in names.
+_SEPARATORS = ("\t", ";", "|", ",")
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
+_BLOCK_BYTES = 1 << 20
+
+
+class Delimited:
+    """Python's reader finds the layout. Arrow's, far faster, reads the rows that are regular."""
+
+    def __init__(
+        self,
+        source: Source,
+        sep: str | None,
+        decimal: str | None,
+        encoding: str | None,
+        skip: int | None,
+    ) -> None:
+        self.source, self.encoding = source, source.encoding or encoding or "utf-8"
+        with self._lines(skip or 0) as lines:
+            head = _first_lines(lines)
+        self.sep = _given_separator(sep) if sep is not None else _separator(head)
+        records = list(_records(head, self.sep, skip or 0))
+        sample = first_rows(records)
+        self.header = find_header(sample, skip, source.name)
+        body = [row for row in sample if row.line > self.header.line]
+        self.decimal = decimal or decimal_mark([row.cells for row in body], self.sep, source.name)
+        heading = next(row for row in records if row.line == self.header.line)
+        self.above = heading.line + len(re.findall(r"\r\n?|\n", " ".join(heading.cells)))
+        """How many lines lie above the rows."""
+        self.width = len(body[0].cells) if body else 0
+        # Arrow takes neither runs of spaces as one separator, nor a quote after a space as one.
+        padded = self.sep == " " or any(self.sep + ' "' in line for line in head)
+        self.regular = not padded and self.width >= len(self.header.names)
+
+    def frames(self, cells: int | None) -> Iterator[pd.DataFrame]:
+        """Frames of about this many cells, or else one of all the rows."""
+        return as_frames(
+            _gathered(self._tables(), cells), self.header, self.decimal, self.source.name
+        )
+
+    def _tables(self) -> Iterator[pa.Table]:
+        done = 0
+        if self.regular:
+            with self.source.open() as stream:
+                try:
+                    for table in self._arrow_tables(stream):
+                        yield table.select(range(len(self.header.names)))
+                        done += table.num_rows
+                    # Arrow lets a quote that is never closed swallow the rest of the file.
+                    if done and not re.search("[\r\n]", table.columns[-1][-1].as_py()):
+                        return
+                except (pa.ArrowInvalid, UnicodeError):
+                    pass  # Python's reader passes over a harmless line, and names any other
+        with self._lines(self.above) as lines:
+            records = _records(lines, self.sep, self.above, self.source.name)
+            rest = islice(records, done, None)
+            yield from as_tables(rest, self.header, self.source.name)
+
+    def _arrow_tables(self, stream: object) -> Iterator[pa.Table]:
+        names = [str(j) for j in range(self.width)]
+        with pyarrow.csv.open_csv(
+            stream,
+            pyarrow.csv.ReadOptions(
+                skip_rows=self.above,
+                column_names=names,
+                encoding=self.encoding,
+                block_size=_BLOCK_BYTES,
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ) as reader:
+            for batch in reader:
+                for beyond in batch.columns[len(self.header.names) :]:
+                    if beyond.unique().to_pylist() not in ([], [""]):
+                        raise pa.ArrowInvalid("a cell lies beyond the header")
+                if batch.num_rows:
+                    yield pa.table(batch)
+
+    @contextmanager
+    def _lines(self, skip: int) -> Iterator[Iterator[str]]:
+        with self.source.open() as stream:
+            try:
+                text = io.TextIOWrapper(stream, self.encoding, newline="")
+            except LookupError as error:
+                raise InputError(
+                    f"There is no encoding {self.encoding!r}. Try 'utf-8', 'cp1252' or 'utf-16'."
+                ) from error
+            try:
+                yield islice(text, skip, None)
+            except UnicodeError as error:
+                raise InputError(
+                    f"Cannot read {self.source.name} as {self.encoding} text. Give its encoding: "
+                    "Excel on Windows saves CSV with encoding='cp1252' in western languages, "
+                    "and Unicode text with encoding='utf-16'."
+                ) from error
+
+
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    head: list[str] = []
+    size = 0
+    for line in lines:
+        if "\0" in line:
+            raise UnicodeError("text has no null characters")
+        head.append(line if head else line.removeprefix("\ufeff"))
+        size += len(line)
+        if len(head) > 20 and size > 1 << 16 and not line.isspace():
+            break
+    return head
+
+
+def _records(
+    lines: Iterable[str], sep: str, above: int, strict_for: str | None = None
+) -> Iterator[Record]:
+    """The rows that are not empty lines. `strict_for` names a file whose quotes must pair."""
+    ended = False
+
+    def feed() -> Iterator[str]:
+        nonlocal ended
+        for text in lines:
+            yield text.replace("\t", " ").strip() + "\n" if sep == " " else text
+        ended = True
+
+    reader, line = csv.reader(feed(), delimiter=sep, skipinitialspace=True), above + 1
+    try:
+        for cells in reader:
+            if ended:  # only an open quote makes the reader look past the last line
+                raise csv.Error
+            if cells:
+                yield Record(line, cells)
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        if strict_for is not None:
+            raise InputError(
+                f"A quote on line {line} of {strict_for} is never closed. Close or delete it."
+            ) from error
+
+
+def _given_separator(sep: str) -> str:
+    mark = _NAMED_SEPARATORS.get(sep, sep)
+    if not isinstance(mark, str) or len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
+        raise InputError(
+            f"sep must be one character such as ';', or 'tab' or 'space', not {sep!r}."
+        )
+    return mark
+
+
+def _separator(head: list[str]) -> str:
+    """The one that cuts the most lines into the same number of cells."""
+
+    def agreeing(sep: str) -> int:
+        widths = [len(row.cells) for row in _records(lines, sep, 0)]
+        return max(Counter(width for width in widths if width > 1).values(), default=0)
+
+    lines = [line for line in head if not line.isspace()][:100]
+    scores = {sep: agreeing(sep) for sep in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] < 2 and 2 * agreeing(" ") > len(lines):
+        return " "
+    return best if scores[best] else ","
+
+
+def _gathered(tables: Iterable[pa.Table], cells: int | None) -> Iterator[pa.Table]:
+    """Join tables until they have this many cells."""
+    waiting: list[pa.Table] = []
+    count = 0
+    for table in tables:
+        waiting.append(table)
+        count += table.num_rows * table.num_columns
+        if cells is not None and count >= cells:
+            yield pa.concat_tables(waiting)
+            waiting, count = [], 0
+    if waiting:
+        yield pa.concat_tables(waiting)

@@ -1,0 +1,64 @@
+"""Excel and OpenDocument workbooks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from gpusel.errors import InputError, listed
+from gpusel.inputs.files.grid import as_frames, as_tables, first_rows
+from gpusel.inputs.files.header import Record, find_header
+from gpusel.inputs.files.source import Source
+
+
+def workbook_frames(
+    source: Source, decimal: str | None, skip: int | None, sheet: str | int | None
+) -> Iterator[pd.DataFrame]:
+    """One frame. The cells go through text, so that a sheet reads as its CSV export would."""
+    with source.open() as stream, source.reading(CalamineError):
+        book = CalamineWorkbook.from_filelike(stream)
+        page = _only_table(book, source.name) if sheet is None else _named(book, sheet, source.name)
+        rows = page.to_python(skip_empty_area=False)
+    name = f"sheet {page.name!r} of {source.name}"
+    records = [
+        Record(line, [_text(cell, decimal or ".") for cell in row])
+        for line, row in enumerate(rows, 1)
+    ]
+    header = find_header(first_rows(records[skip or 0 :]), skip, name)
+    tables = list(as_tables(records[header.line :], header, name))
+    return as_frames([pa.concat_tables(tables)] if tables else [], header, decimal, name)
+
+
+def _text(cell: Any, decimal: str) -> str:
+    if isinstance(cell, float):  # repr loses nothing
+        return repr(cell).removesuffix(".0").replace(".", decimal)
+    return str(cell)
+
+
+def _named(book: Any, sheet: str | int, name: str) -> Any:
+    numbered = {str(number): title for number, title in enumerate(book.sheet_names, 1)}
+    title = sheet if sheet in book.sheet_names else numbered.get(str(sheet))
+    if title is None:
+        raise InputError(
+            f"There is no sheet {sheet!r} in {name}. Give sheet= one of "
+            f"{listed(book.sheet_names)}, or its number, counted from 1."
+        )
+    return book.get_sheet_by_name(title)
+
+
+def _only_table(book: Any, name: str) -> Any:
+    shown = [
+        book.get_sheet_by_name(sheet.name)
+        for sheet in book.sheets_metadata
+        if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
+    ]
+    tables = [page for page in shown if page.height > 2 and page.width > 1]
+    if len(tables) > 1:
+        titles = [page.name for page in tables]
+        raise InputError(
+            f"There are tables on the sheets {listed(titles)} of {name}. Choose one, as in "
+            f"sheet={titles[0]!r}."
+        )
+    return next(iter(tables or shown), None) or book.get_sheet_by_index(0)
