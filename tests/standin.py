@@ -18,6 +18,7 @@ except ImportError:
     cupy = None
 
 _UFUNC_KEYWORDS = {"out", "dtype", "casting"}
+_SCATTERING_UFUNCS = {"add", "minimum", "maximum"}  # CuPy's `at` takes float64 for these
 
 
 def _unwrap(value, host_ok=False):
@@ -131,7 +132,10 @@ class _Namespace:
             return _Namespace(found, real)
         if not callable(found) or isinstance(found, type):
             return found
-        return _on_device(found, real, host_ok=name in ("asarray", "array"))
+        function = _on_device(found, real, host_ok=name in ("asarray", "array"))
+        if name in _SCATTERING_UFUNCS:
+            function.at = _on_device(found.at, None)
+        return function
 
 
 _XP = _Namespace(np, cupy)

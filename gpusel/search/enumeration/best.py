@@ -1,0 +1,108 @@
+"""The best models of each size, kept as the blocks go by."""
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Array, Backend
+from gpusel.rounding import tie_width
+from gpusel.search.enumeration.heads import Walk
+from gpusel.search.enumeration.plan import Plan, make_plan
+from gpusel.search.enumeration.tails import Tails, complete
+from gpusel.search.goal import Goal
+from gpusel.search.models import Models
+from gpusel.search.problem import Problem
+from gpusel.search.ranking import term_order
+
+# So many candidates are cheaper to keep than to sift.
+_FEW_CANDIDATES = 2048
+
+
+def enumerate_best(problem: Problem, goal: Goal, backend: Backend = NUMPY) -> Models:
+    """Valid models, among which is every possible winner of the goal."""
+    walk = Walk.of(make_plan(problem, goal, backend))
+    best = Best(walk.plan, goal.nbest)
+    for tails in complete(walk, walk.roots()):
+        best.add(tails)
+    return best.found()[1]
+
+
+class Best:
+    """The models that may yet win a contest, which is one size of one problem."""
+
+    def __init__(self, plan: Plan, nbest: int, problems: int = 1) -> None:
+        self.plan, self.nbest = plan, nbest
+        cutoffs = np.full((problems, plan.sizes), -1.0)
+        cutoffs[:, plan.min_size : plan.max_size + 1] = np.inf
+        self.cutoffs = plan.backend.asarray(cutoffs.ravel())
+        """A model with a greater RSS cannot win."""
+        self.parts: list[tuple[np.ndarray, Models]] = []
+        self.count, self.room = 0, _FEW_CANDIDATES
+
+    def add(self, tails: Tails) -> None:
+        which, rss = self.sift(tails.contests().ravel(), tails.rss.ravel())
+        if len(which):
+            self.keep(*tails.models(which, rss))
+
+    def sift(self, contest: Array, rss: Array) -> tuple[Array, Array]:
+        """Lower the cutoffs by some models, and return the index and RSS of those that pass."""
+        xp, nbest = self.plan.backend.xp, self.nbest
+        (which,) = (rss <= self.cutoffs[contest]).nonzero()
+        contest, rss = contest[which], rss[which]
+        if len(which) <= nbest:
+            return which, rss
+        # Dealt into nbest hands, the worst of the hands' bests is no better than the nbest-th.
+        lows = xp.full(len(self.cutoffs) * nbest, np.inf)
+        hand = contest if nbest == 1 else contest * nbest + xp.arange(len(rss)) % nbest
+        xp.minimum.at(lows, hand, rss)
+        self._lower(lows if nbest == 1 else lows.reshape(-1, nbest).max(axis=1))
+        passed = rss <= self.cutoffs[contest]
+        return which[passed], rss[passed]
+
+    def keep(self, owner: np.ndarray, models: Models) -> None:
+        self.parts.append((owner, models))
+        self.count += len(owner)
+        if self.count > self.room:
+            self._trim()
+
+    def found(self) -> tuple[np.ndarray, Models]:
+        """Each candidate's problem, and the candidates."""
+        if len(self.parts) == 1:
+            return self.parts[0]
+        if not self.parts:
+            none = np.zeros(0, dtype=np.int64)
+            members = np.zeros((0, len(self.plan.problem.terms)), dtype=bool)
+            return none, Models(members, none, np.zeros(0))
+        owners, models = zip(*self.parts, strict=True)
+        return np.concatenate(owners), Models.join(models)
+
+    def _lower(self, rss: Array) -> None:
+        # Twice the width, since under a criterion a tie is measured from another size's RSS.
+        self.cutoffs = self.plan.backend.xp.minimum(self.cutoffs, rss + 2 * tie_width(rss))
+
+    def _trim(self) -> None:
+        owner, models = self.found()
+        contest = owner * self.plan.sizes + models.size
+        order = np.lexsort((models.rss, contest))
+        place = np.arange(len(order)) - np.searchsorted(contest[order], contest[order])
+        last = order[place == self.nbest - 1]
+        bounds = np.full(len(self.cutoffs), np.inf)
+        bounds[contest[last]] = models.rss[last]
+        self._lower(self.plan.backend.asarray(bounds))
+        kept = np.flatnonzero(models.rss <= (bounds + 2 * tie_width(bounds))[contest])
+        if len(kept) > 2 * self.nbest * len(last) > 0:  # many ties
+            kept = kept[_unbeaten(models.take(kept), contest[kept], self.nbest)]
+        self.parts, self.count = [(owner[kept], models.take(kept))], len(kept)
+        self.room = 2 * len(kept) + _FEW_CANDIDATES
+
+
+def _unbeaten(models: Models, contest: np.ndarray, nbest: int) -> np.ndarray:
+    """Drop models that come after nbest others by their terms, and are no better in RSS."""
+    order = term_order(models)
+    order = order[np.argsort(contest[order], kind="stable")]
+    # Each contest's keys lie below the last one's, so one running minimum serves them all.
+    key = np.unique(models.rss, return_inverse=True)[1] - contest * len(contest)
+    kept = []
+    while len(order) and len(kept) < nbest:
+        record = np.diff(np.minimum.accumulate(key[order]), prepend=len(contest)) < 0
+        kept.append(order[record])
+        order = order[~record]
+    return np.concatenate(kept)

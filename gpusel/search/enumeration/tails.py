@@ -1,0 +1,182 @@
+"""The models that complete a block of heads, in array code."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import Array
+from gpusel.kernels.tails import NEGLIGIBLE
+from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.search.enumeration.heads import Heads, Walk
+from gpusel.search.enumeration.scoring import project_first
+from gpusel.search.models import Models
+
+# Up to this many models, the number of calls matters more than the arithmetic.
+_FEW_MODELS = 2048
+
+
+class Tails:
+    """Every pairing of some heads with some tails. Model i has tail i // heads."""
+
+    rss: Array
+    """(tails, heads); NaN where a term adds nothing or a rule is broken."""
+
+    def __init__(self, walk: Walk, heads: Heads, picks: np.ndarray) -> None:
+        self.walk, self.heads, self.backend = walk, heads, walk.plan.backend
+        self.picks = picks
+        """(tails, any): the open columns that each tail holds, padded with -1."""
+        self.lengths = (picks >= 0).sum(axis=1)
+        self.terms = walk.plan.order[heads.level :]
+
+    def contests(self) -> Array:
+        """Each model's size or, in a stack, its place in a table by problem and size."""
+        xp, heads = self.backend.xp, self.heads
+        first = heads.owner * self.walk.plan.sizes + heads.size
+        return xp.asarray(self.lengths)[:, None] + xp.asarray(first)
+
+    def members(self, tail: np.ndarray, head: np.ndarray) -> np.ndarray:
+        count = self.heads.members.shape[1]
+        terms = np.array([*self.terms, count])  # the padding goes to a spare column
+        repeats = len(tail) > len(self.picks)
+        picks = self.picks if repeats else self.picks[tail]
+        held = np.zeros((len(picks), count + 1), dtype=bool)
+        held[np.arange(len(picks))[:, None], terms[picks]] = True
+        held = held[:, :count].take(tail, axis=0) if repeats else held[:, :count]
+        return held | self.heads.members.take(head, axis=0)
+
+    def models(self, which: Array, rss: Array) -> tuple[np.ndarray, Models]:
+        """The owners of the models with these flat indices, and the models, on the host."""
+        tail, head = np.divmod(self.backend.to_host(which), len(self.heads.size))
+        size, rss = self.heads.size[head] + self.lengths[tail], self.backend.to_host(rss)
+        rss = np.where(rss > EXACT_RSS, rss, 0.0)
+        return self.heads.owner[head], Models(self.members(tail, head), size, rss)
+
+    def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
+        """For each open column and head: the sums of weight, and of weight times coefficient."""
+        raise NotImplementedError
+
+
+class Scan(Tails):
+    """Each head as it is, and with each single open column."""
+
+    def __init__(self, walk: Walk, heads: Heads) -> None:
+        super().__init__(walk, heads, np.arange(-1, heads.columns.shape[1] - 1)[:, None])
+        xp, problem = self.backend.xp, walk.plan.problem
+        x, y = heads.columns[:, :-1, : walk.rows], heads.columns[:, -1:, : walk.rows]
+        squares = (x * x).sum(axis=2)
+        adds = squares > RANK_TOLERANCE**2
+        slopes = (x @ y.swapaxes(1, 2))[:, :, 0] / xp.where(adds, squares, np.inf)
+        left = y - slopes[:, :, None] * x
+        added = xp.where(adds, (left * left).sum(axis=2), np.nan)
+        self.slopes = slopes.T
+        self.rss = xp.concatenate([(y * y).sum(axis=2).T, added.T])
+        if len(problem.lineage) or problem.terms.include or problem.terms.constant is not None:
+            pairs = np.divmod(np.arange(self.rss.size), len(heads.size))
+            obeys = problem.obeys_rules(self.members(*pairs)).reshape(self.rss.shape)
+            self.rss = xp.where(xp.asarray(obeys), self.rss, np.nan)
+
+    def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
+        return weights[1:], weights[1:] * self.slopes
+
+
+class Grid(Tails):
+    """Each head with each subset of the plan's tail. Bit j of a tail's index is column j."""
+
+    def __init__(self, walk: Walk, heads: Heads, weighted: bool = False) -> None:
+        plan = walk.plan
+        super().__init__(walk, heads, subsets(plan.tail))
+        xp, count = self.backend.xp, len(heads.size)
+        self.first_rows: list[Array] = []
+        if count << plan.tail <= _FEW_MODELS and not weighted:
+            self.rss = _by_projection(xp, heads.columns, plan.dependent).reshape(-1, count)
+            return
+        block = triangles(walk, heads)
+        while len(block) > 1:
+            self.first_rows.append(block[0])
+            block = _split(xp, block, plan.dependent)
+        self.rss = (block * block).reshape(-1, count)
+
+    def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
+        """Back substitution is linear, so it is done on the sums, once for each subtree."""
+        xp = self.backend.xp
+        total = weights.reshape(-1)
+        held = sums = xp.empty((0, len(total)))
+        for row in reversed(self.first_rows):
+            half = row.shape[1]
+            inside = total[half:]
+            pivot = xp.where(inside > 0, row[0], 1.0)
+            own = (inside * row[-1] - (row[1:-1] * sums[:, half:]).sum(axis=0)) / pivot
+            sums = xp.concatenate([own[None], sums[:, :half] + sums[:, half:]])
+            held = xp.concatenate([inside[None], held[:, :half] + held[:, half:]])
+            total = total[:half] + inside
+        return held, sums
+
+
+def complete(walk: Walk, heads: Heads, weighted: bool = False) -> Iterator[Tails]:
+    """All the models below some heads, in bounded blocks."""
+    plan = walk.plan
+    for block in walk.descend(heads):
+        if plan.tail:
+            for part in block.chunks(max(plan.backend.block_cells() >> plan.tail, 1)):
+                yield Grid(walk, part, weighted)
+        else:
+            yield Scan(walk, block)
+
+
+@cache
+def subsets(count: int) -> np.ndarray:
+    """Row i lists the bits of i, with -1 for those that are not set."""
+    bits = np.arange(count)
+    return np.where(np.arange(1 << count)[:, None] >> bits & 1, bits, -1)
+
+
+def triangles(walk: Walk, heads: Heads) -> Array:
+    """(rows, columns, heads): the R of each head's open columns and response."""
+    xp, columns = walk.plan.backend.xp, heads.columns[:, :, : walk.rows]
+    count, width = columns.shape[:2]
+    block = xp.zeros((width, width, count))
+    for row in range(width):
+        columns, products = project_first(xp, columns, walk.rows, NEGLIGIBLE)
+        length = xp.sqrt(products[:, 0])
+        block[row, row:] = products.T / xp.where(length > NEGLIGIBLE, length, np.inf)
+    return block
+
+
+def _split(xp: Any, block: Array, dependent: bool) -> Array:
+    """Decide the first column: the triangles without it, and then those with it projected out.
+
+    Including it strips a row. Excluding it leaves a row too many, which Givens rotations sweep
+    into the corner. Nothing below a diagonal is used.
+    """
+    width, count = len(block) - 1, block.shape[2]
+    both = xp.empty((width, width, 2 * count))
+    without, within = both[:, :, :count], both[:, :, count:]
+    within[...] = block[1:, 1:]
+    if dependent:
+        within[-1, -1] = xp.where(xp.abs(block[0, 0]) > RANK_TOLERANCE, block[-1, -1], np.nan)
+    spare = block[0, 1:]
+    for row in range(width - 1):
+        below = block[row + 1, row + 1 :]
+        a, b = spare[0], below[0]
+        without[row, row] = length = xp.sqrt(a * a + b * b)
+        if dependent:  # two zeros need no rotation
+            idle = length <= NEGLIGIBLE
+            a, length = a + idle, length + idle
+        cos, sin = a / length, b / length
+        xp.add(cos * spare[1:], sin * below[1:], out=without[row, row + 1 :])
+        spare = cos * below[1:] - sin * spare[1:]
+    xp.sqrt(spare[0] * spare[0] + block[-1, -1] * block[-1, -1], out=without[-1, -1])
+    return both
+
+
+def _by_projection(xp: Any, columns: Array, dependent: bool) -> Array:
+    """The same RSS with far fewer calls, and more arithmetic: the rows never shrink."""
+    while columns.shape[1] > 1:
+        floor = RANK_TOLERANCE if dependent else 0.0
+        within, products = project_first(xp, columns, columns.shape[2], floor)
+        if dependent:
+            within = xp.where(products[:, :1, None] > floor * floor, within, np.nan)
+        columns = xp.concatenate([columns[:, 1:], within])
+    return (columns * columns).sum(axis=(1, 2))
