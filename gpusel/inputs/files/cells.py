@@ -1,6 +1,7 @@
 """Columns of text cells, as the numbers, truth values or levels that they spell."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -13,7 +14,8 @@ from gpusel.errors import InputError
 _MISSING = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "#N/A", "<NA>")
 _MISSING_NUMBER = sorted({marker.lower() for marker in _MISSING})
 
-_NUMBER = re.compile(r"[-+−]?[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?")
+_PADDING = " \t\r\n\0\ufeff\u200b"
+_NUMBER = re.compile(r"[-+−]?[\d., ]*\d[.,]?(?:[eE][-+]?\d+)?")
 _WITH_POINT = r"[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{3})+)\.\d+(?:[eE][-+]?\d+)?"
 _EITHER_WAY = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 
@@ -27,10 +29,8 @@ def is_word(cell: str) -> bool:
     return cell.lower() not in _MISSING_NUMBER and not is_number(cell)
 
 
-def decimal_mark(rows: Sequence[Sequence[str]], sep: str, name: str) -> str | None:
+def decimal_mark(rows: Sequence[Sequence[str]], sep: str | None, name: str) -> str | None:
     """The mark that the first rows prove, if any. One column settles it for the others."""
-    if sep == ",":
-        return None
     text = "\n".join(["\n".join(row) for row in rows])
     swapped = text.translate(str.maketrans(".,", ",."))
 
@@ -56,7 +56,7 @@ def typed(cells: pa.Array, decimal: str | None, column: str) -> pa.Array:
     numbers = _numbers(_blanked(cells, ("", "NA"))) if decimal != "," else None
     if numbers is not None:
         return numbers
-    cells = _blanked(pc.utf8_trim_whitespace(cells), _MISSING)
+    cells = _blanked(_tidied(cells), _MISSING)
     lower = _blanked(pc.utf8_lower(cells), _MISSING_NUMBER)
     numbers = _numbers(_with_points(lower, decimal))
     if numbers is not None:
@@ -66,6 +66,19 @@ def typed(cells: pa.Array, decimal: str | None, column: str) -> pa.Array:
     if pc.all(pc.is_in(lower.drop_null(), pa.array(["true", "false"]))).as_py():
         return pc.equal(lower, "true")
     return cells
+
+
+def _tidied(cells: pa.Array) -> pa.Array:
+    """Without the differences that cannot be seen, and would split a level in two."""
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        distinct = pc.unique(cells)
+        plain = pa.array(map(tidy, distinct.to_pylist()), pa.string())
+        return plain.take(pc.index_in(cells, distinct))
+    return pc.utf8_trim(cells, _PADDING)
+
+
+def tidy(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip().strip(_PADDING)
 
 
 def _blanked(cells: pa.Array, markers: Sequence[str]) -> pa.Array:

@@ -119,8 +119,8 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
     head: list[str] = []
     size = 0
     for line in lines:
-        if "\0" in line:
-            raise UnicodeError("text has no null characters")
+        if not head and "\0" in line:
+            raise UnicodeError("a header has no null characters")
         head.append(line if head else line.removeprefix("\ufeff"))
         size += len(line)
         if len(head) > 20 and size > 1 << 16 and not line.isspace():

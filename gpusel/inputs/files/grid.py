@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusel.errors import InputError
-from gpusel.inputs.files.cells import typed
+from gpusel.inputs.files.cells import tidy, typed
 from gpusel.inputs.files.header import Header, Record
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 20_000
@@ -22,7 +22,7 @@ def first_rows(records: Iterable[Record]) -> list[Record]:
     sample: list[Record] = []
     cells = 0
     for line, raw in records:
-        row = Record(line, [cell.strip() for cell in raw])
+        row = Record(line, [tidy(cell) for cell in raw])
         if row.filled:
             sample.append(row)
             cells += len(raw)

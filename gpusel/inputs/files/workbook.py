@@ -8,6 +8,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gpusel.errors import InputError, listed
+from gpusel.inputs.files.cells import decimal_mark
 from gpusel.inputs.files.grid import as_frames, as_tables, first_rows
 from gpusel.inputs.files.header import Record, find_header
 from gpusel.inputs.files.source import Source
@@ -22,6 +23,8 @@ def workbook_frames(
         page = _only_table(book, source.name) if sheet is None else _named(book, sheet, source.name)
         rows = page.to_python(skip_empty_area=False)
     name = f"sheet {page.name!r} of {source.name}"
+    typed_in = [[cell for cell in row if isinstance(cell, str)] for row in rows[:200]]
+    decimal = decimal or decimal_mark(typed_in, None, name)
     records = [
         Record(line, [_text(cell, decimal or ".") for cell in row])
         for line, row in enumerate(rows, 1)
@@ -37,6 +40,10 @@ def _text(cell: Any, decimal: str) -> str:
     return str(cell)
 
 
+def _sheet(book: Any, title: str) -> Any:
+    return book.get_sheet_by_name(title, load_merged_cells=False)
+
+
 def _named(book: Any, sheet: str | int, name: str) -> Any:
     numbered = {str(number): title for number, title in enumerate(book.sheet_names, 1)}
     title = sheet if sheet in book.sheet_names else numbered.get(str(sheet))
@@ -45,12 +52,12 @@ def _named(book: Any, sheet: str | int, name: str) -> Any:
             f"There is no sheet {sheet!r} in {name}. Give sheet= one of "
             f"{listed(book.sheet_names)}, or its number, counted from 1."
         )
-    return book.get_sheet_by_name(title)
+    return _sheet(book, title)
 
 
 def _only_table(book: Any, name: str) -> Any:
     shown = [
-        book.get_sheet_by_name(sheet.name)
+        _sheet(book, sheet.name)
         for sheet in book.sheets_metadata
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     ]
@@ -61,4 +68,4 @@ def _only_table(book: Any, name: str) -> Any:
             f"There are tables on the sheets {listed(titles)} of {name}. Choose one, as in "
             f"sheet={titles[0]!r}."
         )
-    return next(iter(tables or shown), None) or book.get_sheet_by_index(0)
+    return next(iter(tables or shown), None) or _sheet(book, book.sheet_names[0])
