@@ -23,6 +23,7 @@ _HOMES = {
     "cross_validate": "resampling",
     "crosscheck": "r.crosscheck",
     "example": "inputs.examples",
+    "read_chunks": "inputs.files",
     "read_table": "inputs.files",
     "ridge": "api.ridge",
     "stability": "resampling",
