@@ -94,7 +94,7 @@ class Data(Options):
         if self.file.startswith(_EXAMPLE):
             from gpusel.inputs.examples import RESPONSES
 
-            return RESPONSES[self.file.removeprefix(_EXAMPLE).lower()]
+            return RESPONSES[self.file.removeprefix(_EXAMPLE)]
         raise InputError(
             "Say what to explain, with --response NAME or --formula 'y ~ a + b'. "
             f"The columns are {listed(columns)}."

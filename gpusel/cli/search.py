@@ -57,7 +57,6 @@ def best(
     plot: Plot,
     criterion: Criterion = "bicc",
     sigma2: Sigma2 = None,
-    k: Penalty = 0.0,
 ) -> None:
     """Find the one best model by a criterion, and fit it.
 
@@ -65,14 +64,13 @@ def best(
       gpusel best example:hald
       gpusel best cars.xlsx --response mpg --exclude model --criterion aic --format json
     """
-    chosen = number_or_name(criterion)
-    settings: dict[str, Any] = {"criterion": chosen, "sigma2": sigma2, "k": k}
+    settings: dict[str, Any] = {"criterion": number_or_name(criterion), "sigma2": sigma2}
     try:
         fit = data.apply(gpusel.best_model, candidates, limits, machine, **settings)
     except gpusel.Interrupted as stop:
-        _write_fit(stop.selection.best(chosen), chosen, output)
+        _write_fit(stop.selection.best(), output)
         raise
-    _write_fit(fit, chosen, output)
+    _write_fit(fit, output)
     plot.draw(fit.selection)
 
 
@@ -84,7 +82,7 @@ def write_selection(found: Any, output: Output) -> None:
     )
 
 
-def _write_fit(fit: Any, criterion: float | str, output: Output) -> None:
+def _write_fit(fit: Any, output: Output) -> None:
     def record() -> dict[str, Any]:
         from gpusel.criteria import STATISTICS
 
@@ -92,9 +90,9 @@ def _write_fit(fit: Any, criterion: float | str, output: Output) -> None:
             "terms": fit.terms,
             "coef": fit.coef,
             "formula": fit.formula,
-            "criterion": criterion,
+            "criterion": fit.criterion,
             **_about(fit.selection),
-            **{name: getattr(fit, name, None) for name in ("size", "rss", *STATISTICS)},
+            **{name: getattr(fit, name) for name in ("size", "rss", *STATISTICS)},
             "table": table(),
         }
 

@@ -1,0 +1,214 @@
+"""The command line, from arguments to output and exit status."""
+
+import csv
+import io
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import gpusel
+from gpusel.cli import COMMANDS, app
+
+GPUSEL = [sys.executable, "-m", "gpusel"]
+
+
+def run(line, input=None):
+    return CliRunner().invoke(app, shlex.split(line), input, catch_exceptions=False)
+
+
+def record(line, input=None):
+    result = run(f"{line} --format json", input)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout, parse_constant=lambda name: pytest.fail(f"{name} in JSON"))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gpusel.example("swiss").to_csv("swiss.csv")
+    return tmp_path
+
+
+def test_best_of_an_example_needs_no_options():
+    assert run("best example:hald").stdout.startswith("y ~ x1 + x2\n")
+    found = record("best example:hald")
+    assert (found["terms"], found["n"], found["status"]) == (["x1", "x2"], 13, "optimal")
+    # Draper and Smith's values
+    assert found["rss"] == pytest.approx(57.9045, abs=5e-5)
+    assert found["coef"] == pytest.approx({"Intercept": 52.577, "x1": 1.468, "x2": 0.662}, abs=5e-4)
+
+
+def test_subsets_as_csv_has_every_digit():
+    table = pd.read_csv(io.StringIO(run("subsets swiss.csv -y Fertility --format csv").stdout))
+    expected = [4015.235656, 3054.168681, 2422.245257, 2158.069487, 2105.042930]
+    np.testing.assert_allclose(table.rss[1:], expected, rtol=1e-9)
+    assert table.terms[2] == "Education + Catholic"
+
+
+@pytest.mark.parametrize(
+    ("options", "keywords"),
+    [
+        ("--nbest 2 --min-size 2 --max-size 3", {"nbest": 2, "min_size": 2, "max_size": 3}),
+        ("--include cyl,disp --exclude wt", {"include": ["cyl", "disp"], "exclude": ["wt"]}),
+        ("--exclude wt --exclude am", {"exclude": ["wt", "am"]}),
+        ("--groups wt,hp --groups vs,am", {"groups": [["wt", "hp"], ["vs", "am"]]}),
+        ("--groups engine=cyl,disp", {"groups": {"engine": ["cyl", "disp"]}}),
+        ("--weights carb --offset wt", {"weights": "carb", "offset": "wt"}),
+        ("--no-intercept --sigma2 4", {"intercept": False, "sigma2": 4}),
+        ("--k 0.1 --threads 1 --backend numpy", {"k": 0.1}),
+        ("--method forward", {"method": "forward"}),
+        ("--time-limit 100 --tolerance 1e-12 --no-progress", {}),
+    ],
+)
+def test_options_mirror_the_keywords(options, keywords):
+    expected = gpusel.best_subsets(gpusel.example("mtcars"), "mpg", **keywords).table
+    models = pd.DataFrame(record(f"subsets example:mtcars {options}")["models"])
+    assert models.terms.map(tuple).tolist() == expected.terms.tolist()
+    for name in {"rss", "cp"} & set(expected):
+        np.testing.assert_allclose(models[name], expected[name], rtol=1e-12)
+
+
+def test_formulas_and_terms_with_commas():
+    found = record(
+        "best example:mtcars --formula 'mpg ~ poly(hp, 2) + wt + drat' --criterion 1000 "
+        "--include 'poly(hp, 2),drat'"
+    )
+    assert (found["terms"], found["criterion"]) == (["poly(hp, 2)", "drat"], 1000)
+
+
+def test_file_options_and_standard_input(folder):
+    hald = gpusel.example("hald").rename(columns={"y": "Wärme, cal"})
+    content = ("a;b;c;d;e\n" + hald.to_csv(sep=";", decimal=",", index=False)).encode("cp1252")
+    options = "-y 'Wärme, cal' --sep ';' --decimal , --encoding cp1252 --skip 1"
+    (folder / "hald.txt").write_bytes(content)
+    with pd.ExcelWriter("hald.xlsx") as book:
+        hald[:6].to_excel(book, sheet_name="first", index=False)
+        hald.to_excel(book, sheet_name="all", index=False)
+    expected = pytest.approx(record("best example:hald")["coef"], rel=1e-12)
+    assert record(f"best hald.txt {options}")["coef"] == expected
+    assert record(f"best - {options}", content)["coef"] == expected
+    assert record("best hald.xlsx -y 'Wärme, cal' --sheet all")["coef"] == expected
+
+
+def test_json_has_null_for_what_is_not_finite():
+    gpusel.example("mtcars")[:8].to_csv("few.csv")
+    last = record("subsets few.csv -y mpg --max-size 5")["models"][-1]
+    assert (last["cp"], last["bicc"]) == (None, None)
+
+
+@pytest.mark.parametrize("command", ["best --criterion 0", "subsets"])
+def test_csv_cannot_start_a_spreadsheet_formula(command):
+    names = {"x1": "=1+1", "x2": "@a", "x3": "+b", "x4": "-c"}
+    gpusel.example("hald").rename(columns=names).to_csv("signs.csv", index=False)
+    rows = csv.reader(io.StringIO(run(f"{command} signs.csv -y y --format csv").stdout))
+    cells = [cell for row in rows for cell in row]
+    assert any(cell.startswith("'=1+1") for cell in cells)
+    assert all(re.fullmatch(r"-[\d.e-]+", c) for c in cells if c.startswith(("=", "+", "-", "@")))
+
+
+def test_output_and_plot_go_to_files(folder):
+    result = run("subsets example:hald --output out.JSON --plot out.png --plot-kind cp")
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert len(json.loads((folder / "out.JSON").read_text())["models"]) == 5
+    assert (folder / "out.png").read_bytes().startswith(b"\x89PNG")
+    assert run("best example:hald --plot best.svg").exit_code == 0
+    assert "<svg" in (folder / "best.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("best swiss.csv", "--response NAME.*'Agriculture'"),
+        ("best swiss.csv -y fertility", "'Fertility'"),
+        ("best swiss.csv -y Fertility --formula 'a ~ b'", "not both"),
+        ("best swiss.csv --formula 'Fertility ~ ('", "formula"),
+        ("best swiss.csv -y Fertility --skip 99", "empty below line 99"),
+        ("best swiss.csv -y Fertility --sheet 2", "--sheet is for workbooks"),
+        ("best swiss.csv -y Fertility -o ./swiss.csv", "overwrite the data"),
+        ("best absent.csv -y y", "no file 'absent.csv'"),
+        ("best example:iris", "'hald'"),
+        ("best example:hald --criterion best", "'bicc'"),
+        ("best example:hald --threads 0", "threads"),
+        ("best example:hald -o nowhere/a.csv", "folder that exists"),
+        ("best example:hald --plot a.doc", "'.png'"),
+        ("subsets example:hald --groups a=x1,x2 --groups a=x3,x4", "same name"),
+    ],
+)
+def test_bad_input_gives_one_message_and_status_2(line, message):
+    result = run(line)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert re.fullmatch(f"Error: .*{message}.*\n", result.stderr)
+
+
+def test_advice_is_spelt_as_options(monkeypatch):
+    def refuse(*_, **__):
+        raise gpusel.InputError(
+            "The column's name is 'k=1'. Try exclude=['a', 'b'], max_size=3 or hierarchy=False."
+        )
+
+    monkeypatch.setattr(gpusel, "best_subsets", refuse)
+    assert run("subsets example:hald").stderr == (
+        "Error: The column's name is 'k=1'. Try --exclude 'a','b', --max-size 3 or "
+        "--no-hierarchy.\n"
+    )
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_warning_is_one_line_on_standard_error(monkeypatch):
+    def warn(*arguments, search=gpusel.best_model, **keywords):
+        warnings.warn("Out of\ntime.", gpusel.TimeLimitWarning, stacklevel=1)
+        return search(*arguments, **keywords)
+
+    monkeypatch.setattr(gpusel, "best_model", warn)
+    result = run("best example:hald --format json")
+    assert (result.exit_code, result.stderr) == (0, "Warning: Out of time.\n")
+    assert json.loads(result.stdout)["terms"] == ["x1", "x2"]
+
+
+@pytest.mark.parametrize("command", ["best", "subsets"])
+def test_ctrl_c_prints_the_best_found(monkeypatch, command):
+    from dataclasses import replace
+
+    from gpusel.api import search
+
+    solve = search.solve
+    monkeypatch.setattr(search, "solve", lambda *a: replace(solve(*a), status="interrupted"))
+    result = run(f"{command} example:hald --format json")
+    assert (result.exit_code, result.stderr) == (130, "Interrupted.\n")
+    assert json.loads(result.stdout)["status"] == "interrupted"
+    assert "57.904" in result.stdout
+
+
+@pytest.mark.parametrize("command", [entry.split(":")[1].rstrip("_") for entry in COMMANDS])
+def test_each_help_has_an_example(command):
+    assert re.search(rf"Examples?:\n +gpusel {command}", run(f"{command} --help").stdout)
+
+
+def test_version():
+    assert run("--version").stdout == f"gpusel {gpusel.__version__}\n"
+
+
+def test_a_small_job_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "gpusel", "best", "example:hald"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
+    assert "pandas" in imported
+    heavy = "cupy dask formulaic matplotlib numba rich rpy2 scipy.optimize scipy.stats sklearn"
+    assert not imported & set(heavy.split())
+
+
+def test_a_closed_pipe_is_quiet():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([*GPUSEL, "best", "example:hald"], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (1, b"")
