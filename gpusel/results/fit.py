@@ -14,7 +14,7 @@ import pandas as pd
 from gpusel.backend import lengths
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError
-from gpusel.results import intervals, row_statistics, wording
+from gpusel.results import intervals, refinement, row_statistics, wording
 from gpusel.results.least_squares import Solution, solve_model
 from gpusel.results.printing import Printable, Report, Table
 
@@ -262,9 +262,12 @@ class Fit(Printable):
 
     @cached_property
     def _estimates(self) -> np.ndarray:
-        solution = self._solution
-        intercept = solution.y_origin + solution.explained(solution.zero)[0]
-        return self._by_coefficient(intercept, solution.beta / solution.length[solution.kept])
+        if self.k > 0:
+            return self._by_coefficient(*self._solution.coefficients())
+        refined = refinement.coefficients(
+            self.selection.design, self._columns, self._solution, self.n
+        )
+        return self._by_coefficient(*refined)
 
     def _covariance_root(self) -> np.ndarray:
         """C with vcov = σ² C C'. Its squares might overflow where the errors themselves do not."""

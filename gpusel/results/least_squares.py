@@ -63,6 +63,10 @@ class Solution:
         size = abs(z) @ abs(self.dependencies) + self.mean_variance**0.5
         return (abs(z @ self.dependencies) > _ESTIMABLE * size).any(axis=1)
 
+    def coefficients(self) -> tuple[float, np.ndarray]:
+        """The intercept, and the kept columns' coefficients in the data's units."""
+        return self.y_origin + self.explained(self.zero)[0], self.beta / self.length[self.kept]
+
     @property
     def zero(self) -> np.ndarray:
         """The point x = 0 on the standard scale: the prediction there is the intercept."""

@@ -131,7 +131,7 @@ def _format_numbers(values: np.ndarray, digits: int) -> list[str]:
     low, high = np.floor(np.log10([sizes.min(), sizes.max()])) if len(sizes) else (0, 0)
     style = f".{digits}g"
     if low >= -4 and high < 9 and high - low <= digits:
-        style = f".{int(max(digits - 1 - high, digits // 2 - 1 - low, 0))}f"
+        style = f".{int(max(digits - 1 - high, digits - 3 - low, 0))}f"
     return [format(value, style).replace("nan", "NaN") for value in values]
 
 

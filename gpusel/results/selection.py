@@ -140,11 +140,16 @@ class Selection(Printable):
     def _statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:
         """The RSS, `r2` or a criterion of some rows."""
         models, sample = self.outcome.models, self.problem.sample
-        rss = models.rss[rows] * sample.tss
+        rss = self._in_units(models.rss, rows)
         if name == "rss":
             return rss
         self._check_unpenalised(name)
         return statistic(name, rss, models.size[rows], sample)
+
+    def _in_units(self, shares: np.ndarray, rows: Any) -> np.ndarray:
+        """Shares of the total sum of squares. That of the model of no terms is exactly 1."""
+        empty = self.outcome.models.size[rows] == 0
+        return np.where(empty, 1.0, shares[rows]) * self.problem.sample.tss
 
     def _gap(self, rows: Any) -> np.ndarray:
         """By what share of its RSS a model of the same size might still beat each one."""
@@ -155,7 +160,7 @@ class Selection(Printable):
     def _columns(self, rows: Any) -> dict[str, np.ndarray]:
         """Some rows of the table, by slice or positions. A subclass adds its columns here."""
         models, sample = self.outcome.models.take(rows), self.problem.sample
-        size, rss = models.size.astype(np.int64), models.rss * sample.tss
+        size, rss = models.size.astype(np.int64), self._in_units(self.outcome.models.rss, rows)
         columns = {
             "size": size,
             "rank": self.outcome.rank[rows].astype(np.int64),
@@ -167,7 +172,7 @@ class Selection(Printable):
             columns |= {name: statistic(name, rss, size, sample) for name in STATISTICS}
             if isinstance(self.goal.criterion, float):
                 columns["criterion"] = statistic(self.goal.criterion, rss, size, sample)
-        columns["rss_lower_bound"] = self.outcome.lower_bound[rows] * sample.tss
+        columns["rss_lower_bound"] = self._in_units(self.outcome.lower_bound, rows)
         if self.status != "optimal":
             gap = self._gap(rows)
             columns |= {"gap": gap, "proved": gap == 0}

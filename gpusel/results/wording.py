@@ -118,7 +118,7 @@ def fit_outline(fit: Fit) -> Iterator[str | Table]:
 def fit_summary(fit: Fit) -> Iterator[str | Table]:
     yield fit.formula
     table = fit.table
-    cells = frame_table(table, digits=5, most=len(table))
+    cells = frame_table(table, most=len(table))
     if fit.k == 0:
         cells.cells[-3:] = [
             [f"{t:.3f}" if abs(t) < 1e6 else f"{t:.3g}" for t in table["t"]],
