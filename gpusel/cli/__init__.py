@@ -12,6 +12,7 @@ from gpusel.cli.command import register
 COMMANDS = (
     "search:subsets",
     "search:best",
+    "ridge:ridge",
 )
 
 app = typer.Typer(

@@ -1,0 +1,117 @@
+"""`gpusel ridge`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
+import gpusel
+from gpusel.cli.data import Data
+from gpusel.cli.options import Machine, Options, number_or_name, option
+from gpusel.cli.output import Output, Plot
+from gpusel.errors import InputError
+
+_STATISTICS = ("n", "n_dropped", "rank", "df", "rss", "r2", "gcv", "sigma2", "variance", "bias2")
+
+
+class Show(StrEnum):
+    fit = "fit"
+    rules = "rules"
+    path = "path"
+    iterates = "iterates"
+    canonical = "canonical"
+
+
+@dataclass
+class Shrinkage(Options):
+    """The penalty, and the parameters of its rules."""
+
+    k: Annotated[
+        str,
+        option(
+            "X|RULE",
+            "A number, or auto, hoerl_kennard, hoerl_kennard_improved, hkb, lawless_wang, "
+            "double_h, mcdonald_galarneau, vif, trace, gcv, loocv, reml or kfold.",
+            "--k",
+        ),
+    ] = "auto"
+    scale: Annotated[bool, Option(help="Penalise the columns scaled to unit length.")] = True
+    grid: Annotated[str | None, option("K1,K2", "The values of k in the path and plots.")] = None
+    vif_limit: Annotated[float, option("X", "The largest VIF that the rule vif allows.")] = 10.0
+    A: Annotated[str | None, option("A1,A2", "The diagonal of A in double_h.", "--A")] = None
+    h1: Annotated[float | None, option("X", "h1 in double_h; by default the rank.")] = None
+    h2: Annotated[float, option("X", "h2 in double_h.")] = 1.0
+    folds: Annotated[int, option("N", "The number of folds in kfold.")] = 10
+    seed: Annotated[int, option("N", "The seed that deals the rows into folds.")] = 0
+
+    def keywords(self) -> dict[str, Any]:
+        keywords = {**super().keywords(), "k": number_or_name(self.k)}
+        for name in keywords.keys() & {"grid", "A"}:
+            keywords[name] = [number_or_name(text) for text in keywords[name].split(",")]
+        return keywords
+
+
+def ridge(
+    data: Data,
+    shrinkage: Shrinkage,
+    machine: Machine,
+    output: Output,
+    plot: Plot,
+    show: Annotated[Show, Option(help="The fit, or one of its tables.")] = Show.fit,
+) -> None:
+    """Fit a ridge regression, with every rule's k side by side.
+
+    --plot-kind is trace, vif, gcv, loocv or mse.
+
+    Examples:
+      gpusel ridge example:longley --k hoerl_kennard_improved --plot trace.png
+      gpusel ridge spectra.csv --response octane --show path --format csv
+    """
+    fit = data.apply(gpusel.ridge, shrinkage, machine)
+    if not isinstance(fit, gpusel.RidgeFit):
+        if show != Show.fit or plot.plot is not None:
+            raise InputError("--show and --plot are for one response. Give --response one name.")
+        _write_several(fit, output)
+    elif show == Show.fit:
+        output.write(
+            text=fit.summary, table=lambda: _coefficients(fit), record=lambda: _record(fit)
+        )
+    else:
+        _write_table(getattr(fit, show), output)
+    plot.draw(fit)
+
+
+def _coefficients(fit: Any) -> Any:
+    return fit.table.rename_axis("term")
+
+
+def _about(fit: Any) -> dict[str, Any]:
+    names = ("response", "k", "rule", "at_boundary", "coef", *_STATISTICS, "mse", "equivalents")
+    return {name: getattr(fit, name) for name in names}
+
+
+def _record(fit: Any) -> dict[str, Any]:
+    return {**_about(fit), "table": _coefficients(fit), "rules": fit.rules}
+
+
+def _write_table(table: Any, output: Output) -> None:
+    from gpusel.results.printing import Report, table_of
+
+    columns = table.reset_index()
+    output.write(
+        text=lambda: Report.of([table_of(dict(columns.items()))]),
+        table=lambda: table,
+        record=lambda: table,
+    )
+
+
+def _write_several(fits: Any, output: Output) -> None:
+    def table() -> Any:
+        import pandas as pd
+
+        return pd.concat([fits.table, fits.coef.T], axis=1)
+
+    output.write(
+        text=fits.summary, table=table, record=lambda: [_about(fit) for fit in fits.values()]
+    )

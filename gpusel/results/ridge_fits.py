@@ -1,0 +1,115 @@
+"""RidgeFits: several responses on the same rows, each with its own k."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.errors import InputError, listed
+from gpusel.inputs.design import Design
+from gpusel.results import ridge_rows, ridge_tables
+from gpusel.results.printing import Printable, Report, Table, counted, frame_table, rows_used
+from gpusel.results.ridge_fit import RidgeFit
+from gpusel.shrinkage.choice import Choice, Settings
+from gpusel.shrinkage.path import Path
+from gpusel.shrinkage.spectrum import Spectrum
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RidgeFits(Printable, Mapping[str, RidgeFit]):
+    """A mapping from each response's name, or position, to its RidgeFit."""
+
+    design: Design
+    spectrum: Spectrum
+    choice: Choice
+    settings: Settings
+    grid: np.ndarray | None = None
+
+    @property
+    def k(self) -> pd.Series:
+        return pd.Series(self.choice.k, index=self._responses(), name="k", copy=True)
+
+    @property
+    def rule(self) -> str:
+        return str(self.choice.rule[0])
+
+    @property
+    def n(self) -> int:
+        return int(self.spectrum.factor.n)
+
+    @property
+    def n_dropped(self) -> int:
+        return self.design.n_dropped
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """The coefficients in the data's units, with a column for each response."""
+        values, names = ridge_tables.coefficients(self._point)[0].T, self._responses()
+        return pd.DataFrame(values, index=ridge_tables.labels(self.design), columns=names)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each response's `k`, `df`, `rss`, `r2` and `gcv`."""
+        names = ("df", "rss", "r2", "gcv")
+        columns = {name: ridge_tables.statistic(self._point, name)[0] for name in names}
+        return pd.DataFrame({"k": self.choice.k, **columns}, index=self._responses())
+
+    @property
+    def fitted(self) -> pd.DataFrame:
+        return self.predict()
+
+    @property
+    def residuals(self) -> pd.DataFrame:
+        return ridge_rows.residuals(self.design, ridge_rows.Plane.of(self._point))
+
+    def predict(self, new: Any = None, *, offset: Any = None) -> pd.DataFrame:
+        """Predict every response for new rows, or else for the fitted rows."""
+        return ridge_rows.predictions(self.design, ridge_rows.Plane.of(self._point), new, offset)
+
+    def summary(self) -> Report:
+        """Each response's k and coefficients, as text."""
+        return Report.of([*self._parts(), frame_table(self.coef.T)])
+
+    def plot(self, kind: str = "trace", ax: Any = None) -> Any:
+        raise InputError(
+            f"A plot shows one response, and there are {len(self)}: {listed(self)}. Choose one."
+        )
+
+    def __getitem__(self, response: str | int) -> RidgeFit:
+        if isinstance(response, Integral) and -len(self) <= int(response) < len(self):
+            index = int(response) % len(self)
+        else:
+            index = self._positions[response]
+        spectrum, k = self.spectrum.response(index), float(self.choice.k[index])
+        return RidgeFit(self.design, spectrum, k, self.rule, self.settings, self.grid)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.design.responses)
+
+    def __len__(self) -> int:
+        return len(self.design.responses)
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def _parts(self) -> Iterator[str | Table]:
+        yield (
+            f"Ridge regressions of {counted(len(self), 'response')} on "
+            f"{counted(self.spectrum.factor.p, 'column')}, {rows_used(self.n, self.n_dropped)}; "
+            f"k: {self.rule}"
+        )
+        yield frame_table(self.table)
+
+    def _responses(self) -> pd.Index:
+        return pd.Index(self.design.responses, name="response")
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {name: index for index, name in enumerate(self)}
+
+    @cached_property
+    def _point(self) -> Path:
+        return Path.at(self.spectrum, self.choice.k[None, :])

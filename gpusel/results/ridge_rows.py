@@ -1,0 +1,81 @@
+"""Ridge predictions, for new rows and for the fitted ones."""
+
+import operator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import Array, Backend
+from gpusel.errors import InputError
+from gpusel.inputs.design import Design
+from gpusel.inputs.rows import Block
+from gpusel.shrinkage.path import Path
+
+
+class Plane(NamedTuple):
+    """The fits of m responses, about a point near the means: a large mean costs no digits."""
+
+    x_origin: Array
+    coef: Array
+    """(p, m)"""
+    y_origin: Array
+    level: Array
+    """(m,): the fit at `x_origin`, less `y_origin`."""
+    responses: slice
+    backend: Backend
+
+    @classmethod
+    def of(cls, path: Path) -> "Plane":
+        """That of a path with one k for each response."""
+        factor, mine, coef = path.spectrum.factor, path.spectrum.responses, path.coef[0].T
+        p, origin, centre = factor.p, factor.origin, factor.centre
+        level = centre[p:][mine] - centre[:p] @ coef
+        return cls(origin[:p], coef, origin[p:][mine], level, mine, factor.backend)
+
+    def rise(self, x: Array) -> Array:
+        """The fit less `y_origin`, a few rows at a time, so that X is never copied whole."""
+        height = max(256, self.backend.block_cells() // x.shape[1])
+        parts = (x[start : start + height] for start in range(0, max(len(x), 1), height))
+        products = [(part - self.x_origin) @ self.coef for part in parts]
+        return self.backend.xp.concatenate(products) + self.level
+
+    def predict(self, x: Array, offset: Array | None) -> np.ndarray:
+        fit = self.rise(x) + self.y_origin
+        return self.backend.to_host(fit if offset is None else fit + offset[:, None])
+
+
+def predictions(design: Design, plane: Plane, new: Any, offset: Any) -> pd.DataFrame:
+    """One column for each response, for new rows or else the fitted ones."""
+    if new is None:
+        if offset is not None:
+            raise InputError("offset belongs to new rows: give those too, or leave it out.")
+        return _over_rows(design, plane, _fitted)
+    backend, terms = design.backend, range(len(design.terms))
+    encoded = design.coding.encode(new, terms, offset)
+    order = np.array(design.terms.columns(terms))  # a group's columns need not be adjacent
+    plane = plane._replace(x_origin=plane.x_origin[order], coef=plane.coef[order])
+    shift = None if encoded.offset is None else backend.asarray(encoded.offset)
+    values = plane.predict(backend.asarray(encoded.x), shift)
+    return pd.DataFrame(values, index=encoded.labels, columns=design.responses[plane.responses])
+
+
+def residuals(design: Design, plane: Plane) -> pd.DataFrame:
+    return _over_rows(design, plane, _residuals)
+
+
+def _over_rows(design: Design, plane: Plane, function: Any) -> pd.DataFrame:
+    design.rows.check_replay("residuals and fitted values")
+    values = np.concatenate(design.rows.map_reduce(partial(function, plane), operator.add))
+    names = design.responses[plane.responses]
+    return pd.DataFrame(values, index=design.rows.labels(), columns=names)
+
+
+def _fitted(plane: Plane, block: Block) -> list[np.ndarray]:
+    return [plane.predict(block.x, block.offset)]
+
+
+def _residuals(plane: Plane, block: Block) -> list[np.ndarray]:
+    target = block._replace(y=block.y[:, plane.responses]).target
+    return [plane.backend.to_host((target - plane.y_origin) - plane.rise(block.x))]

@@ -1,0 +1,189 @@
+"""Choosing k by name, for one problem, many responses or a stack of problems."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Array
+from gpusel.errors import InputError, real_number, whole_number
+from gpusel.inputs.rows import Block, Rows
+from gpusel.shrinkage import rules
+from gpusel.shrinkage.folds import kfold
+from gpusel.shrinkage.leave_one_out import LeaveOneOut
+from gpusel.shrinkage.spectrum import MOST_LENGTH_RATIO, Spectrum
+
+FEWEST_DF_FOR_GCV = 10
+"""With fewer residual degrees of freedom GCV is erratic, so "auto" turns to REML."""
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """The rules' parameters."""
+
+    vif_limit: float = 10.0
+    A: np.ndarray | None = None
+    h1: float | None = None
+    h2: float = 1.0
+    folds: int = 10
+    seed: int = 0
+
+    def checked(self, p: int) -> "Settings":
+        """The same as plain numbers, or an InputError."""
+        return replace(
+            self,
+            vif_limit=real_number("vif_limit", self.vif_limit),
+            A=None if self.A is None else _checked_matrix(self.A, p),
+            h1=None if self.h1 is None else real_number("h1", self.h1),
+            h2=real_number("h2", self.h2, zero=True),
+            folds=whole_number("folds", self.folds, 2),
+            seed=whole_number("seed", self.seed, 0),
+        )
+
+
+def _checked_matrix(given: Any, p: int) -> np.ndarray:
+    wanted = f"A must be a symmetric, positive semi-definite {p} x {p} matrix, or its diagonal"
+    try:
+        matrix = NUMPY.asarray(given).copy()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{wanted}: {error}.") from error
+    if matrix.shape not in ((p,), (p, p)):
+        raise InputError(f"{wanted}, with a row for each coefficient. Its shape is {matrix.shape}.")
+    noise = 1e-10 * np.abs(matrix).max()
+    if not np.isfinite(noise) or np.abs(matrix - matrix.T).max() > noise:
+        raise InputError(f"{wanted}, but it is not finite and symmetric.")
+    if (matrix if matrix.ndim == 1 else np.linalg.eigvalsh(matrix)).min() < -noise:
+        raise InputError(f"{wanted}, but it has a negative eigenvalue.")
+    return matrix
+
+
+class Rule(NamedTuple):
+    find: Callable[[Spectrum, Settings, Any], Array]
+    needs_sigma2: bool = False
+    needs_rows: bool = False
+
+
+def _plain(find: Callable[[Spectrum], Array], needs_sigma2: bool = False) -> Rule:
+    return Rule(lambda spectrum, _, __: find(spectrum), needs_sigma2)
+
+
+def _double_h(spectrum: Spectrum, settings: Settings, _: Any) -> Array:
+    A = None if settings.A is None else spectrum.factor.backend.asarray(settings.A)
+    return rules.double_h(spectrum, A, settings.h1, settings.h2)
+
+
+RULES = {
+    "hoerl_kennard": _plain(rules.hoerl_kennard, needs_sigma2=True),
+    "hoerl_kennard_improved": _plain(rules.hoerl_kennard_improved, needs_sigma2=True),
+    "hkb": _plain(rules.hkb, needs_sigma2=True),
+    "lawless_wang": _plain(rules.lawless_wang, needs_sigma2=True),
+    "double_h": Rule(_double_h, needs_sigma2=True),
+    "mcdonald_galarneau": _plain(rules.mcdonald_galarneau, needs_sigma2=True),
+    "vif": Rule(lambda spectrum, settings, _: rules.vif(spectrum, settings.vif_limit)),
+    "trace": _plain(rules.trace),
+    "gcv": _plain(rules.gcv),
+    "loocv": Rule(lambda spectrum, _, rows: LeaveOneOut(spectrum, rows).best(), needs_rows=True),
+    "reml": _plain(rules.reml),
+    "kfold": Rule(
+        lambda spectrum, settings, rows: kfold(spectrum, rows, settings.folds, settings.seed),
+        needs_rows=True,
+    ),
+}
+GIVEN = "given"
+"""The rule of a k that the caller gave as a number."""
+
+_WITHOUT_SIGMA2 = ", ".join(repr(name) for name, rule in RULES.items() if not rule.needs_sigma2)
+_REASONS = np.array(
+    [
+        "",
+        "it needs the residual variance of least squares, which has no degrees of "
+        f"freedom here. Give k as a number, or use one of 'auto', {_WITHOUT_SIGMA2}",
+        "the columns' lengths are too extreme or too far apart to penalise as they are. Use "
+        "scale=True, or change their units",
+        "every predictor is constant over the rows used. Give one that varies",
+        "the response is constant over the rows used. Give one that varies",
+    ],
+    dtype=object,
+)
+
+
+class Choice(NamedTuple):
+    """Host arrays, with the batch axes and then one for the responses."""
+
+    k: np.ndarray
+    """In the caller's units. 0 or infinite for a minimum at an end; NaN if there is none."""
+    rule: np.ndarray
+    """The name of the rule used, which for "auto" depends on the problem."""
+    reason: np.ndarray
+    """Why there is no k; "" where there is one."""
+
+
+def checked_k(k: Any) -> str | float:
+    """A rule's name, or a number from 0 to infinity."""
+    if isinstance(k, str) and (k in RULES or k == "auto"):
+        return k
+    if isinstance(k, Real) and not isinstance(k, bool) and float(k) >= 0:
+        return float(k)
+    names = ", ".join(map(repr, ["auto", *RULES]))
+    several = " For several values, give grid= and read the path." if np.ndim(k) else ""
+    raise InputError(f"k must be a number of at least 0 or one of {names}, not {k!r}.{several}")
+
+
+def checked_grid(values: Any, name: str = "grid") -> np.ndarray:
+    wanted = f"{name} must be one or more numbers of at least 0"
+    try:
+        grid = np.array(NUMPY.asarray(values), ndmin=1)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{wanted}: {error}.") from error
+    if grid.ndim > 1 or not len(grid) or not (grid >= 0).all():
+        raise InputError(f"{wanted}, not {np.array2string(grid, threshold=8)}.")
+    return grid
+
+
+def insist(choice: Choice, k: str | float) -> Choice:
+    """The choice, if every response has its k."""
+    if reason := next(filter(None, choice.reason.flat), None):
+        what = f"The rule {k!r} cannot be used" if reason == _REASONS[1] else "There is no fit"
+        raise InputError(f"{what}: {reason}.")
+    return choice
+
+
+def choose(
+    spectrum: Spectrum, k: str | float, settings: Settings, rows: Rows | Block | None = None
+) -> Choice:
+    """Apply a checked `k` to every problem and response. One that fails spoils no other.
+
+    "loocv" and "kfold" need the rows: those of a design, or the Block that a stack came from,
+    in which rows of weight 0 pad the shorter problems.
+    """
+    xp, to_host, shape = spectrum.xp, spectrum.factor.backend.to_host, spectrum.rss.shape
+    names: Any = k if isinstance(k, str) else GIVEN
+    with np.errstate(all="ignore"):  # an undefined problem computes NaN, and is masked below
+        if k == "auto":
+            enough = to_host(spectrum.free >= FEWEST_DF_FOR_GCV)[..., None]
+            names = np.where(enough, "gcv", "reml")
+            by_gcv = to_host(rules.gcv(spectrum)) if enough.any() else np.nan
+            by_reml = np.nan if enough.all() else to_host(rules.reml(spectrum))
+            found = np.where(enough, by_gcv, by_reml) * to_host(spectrum.unit)[..., None]
+        elif isinstance(k, str):
+            found = to_host(RULES[k].find(spectrum, settings, rows) * spectrum.unit[..., None])
+        else:
+            found = np.full(shape, k)
+
+    fault = xp.zeros(shape, dtype=np.int64)
+    if k in RULES and RULES[str(k)].needs_sigma2:
+        fault = xp.where(spectrum.free[..., None] > 0, fault, 1)
+    if not spectrum.scale:
+        fault = xp.where(_within_range(spectrum)[..., None], fault, 2)
+    fault = xp.where(spectrum.rank[..., None] > 0, fault, 3)
+    fault = to_host(xp.where(spectrum.factor.y_length[..., spectrum.responses] > 0, fault, 4))
+    return Choice(np.where(fault, np.nan, found), np.broadcast_to(names, shape), _REASONS[fault])
+
+
+def _within_range(spectrum: Spectrum) -> Array:
+    length = spectrum.factor.x_length
+    longest = length.max(axis=-1)
+    shortest = spectrum.xp.where(length > 0, length, spectrum.xp.inf).min(axis=-1)
+    return (longest / MOST_LENGTH_RATIO <= shortest) & (longest < 1e154) & (shortest > 1e-153)

@@ -1,0 +1,25 @@
+"""A value of k, as other programs would have it."""
+
+import math
+
+from gpusel.shrinkage.spectrum import Spectrum
+
+
+def equivalents(spectrum: Spectrum, k: float) -> dict[str, float]:
+    """The penalty that gives the same fit elsewhere; NaN where none does.
+
+    With scaling, scikit-learn's alpha is for columns of mean square 1. Without, it is for the
+    columns as given, and so is glmnet's lambda, with `standardize = FALSE`.
+    """
+    factor = spectrum.factor
+    total = float(factor.sum_weights)
+    unweighted = total == int(factor.n) and float(factor.sum_log_weights) == 0
+    alpha = k * total if spectrum.scale else k
+    # glmnet divides the response by its root mean square, and the RSS by the total weight.
+    glmnet = alpha / total * float(spectrum.y_scale[0]) / math.sqrt(total)
+    return {
+        "MASS": alpha if spectrum.scale and unweighted else math.nan,
+        "sklearn": alpha,
+        # Even without an intercept, it scales the columns about their means.
+        "glmnet": glmnet if factor.intercept or not spectrum.scale else math.nan,
+    }

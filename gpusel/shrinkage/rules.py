@@ -1,0 +1,149 @@
+"""The rules for k that need only the Spectrum.
+
+Each gives (m,) values after the batch axes, on the Spectrum's scale. `choice` decides where a
+rule is defined; elsewhere its value here means nothing.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from gpusel.backend import Array
+from gpusel.shrinkage.minimum import Grid, first_minimum, global_minimum
+from gpusel.shrinkage.path import Path, standard_vectors, weigh
+from gpusel.shrinkage.spectrum import Spectrum
+
+_SETTLED = 1e-12
+# Only where H' all but touches zero does the improved rule take more than some hundred steps.
+_MOST_STEPS = 100_000
+
+
+def hoerl_kennard(spectrum: Spectrum) -> Array:
+    return spectrum.sigma2 / spectrum.squares.max(axis=-1)
+
+
+def hoerl_kennard_iterates(spectrum: Spectrum) -> Iterator[Array]:
+    """From the Hoerl-Kennard value up to the first stationary point of the estimated MSE.
+
+    -H'(k)/2 is Σ w e, and the divisor bounds how fast that can fall from here on, so no step
+    passes a zero.
+    """
+    xp, values, squares = spectrum.xp, spectrum.values[..., None, :], spectrum.squares
+    live_values, sigma2 = values * spectrum.live[..., None, :], spectrum.sigma2[..., None]
+
+    def step(k: Array) -> Array:
+        inverse = 1.0 / (values + k[..., None])
+        weight = live_values * inverse * inverse * inverse
+        excess = sigma2 - k[..., None] * squares
+        bound = squares + 3 * xp.maximum(excess, 0.0) * inverse
+        return (weight * excess).sum(axis=-1) / (weight * bound).sum(axis=-1)
+
+    return _climb(xp, hoerl_kennard(spectrum), step)
+
+
+def hoerl_kennard_improved(spectrum: Spectrum) -> Array:
+    return _last(hoerl_kennard_iterates(spectrum))
+
+
+def hkb(spectrum: Spectrum) -> Array:
+    return spectrum.rank[..., None] * spectrum.sigma2 / spectrum.squares.sum(axis=-1)
+
+
+def lawless_wang(spectrum: Spectrum) -> Array:
+    return spectrum.rank[..., None] * spectrum.sigma2 / spectrum.explained.sum(axis=-1)
+
+
+def double_h(spectrum: Spectrum, A: Array | None, h1: float | None, h2: float) -> Array:
+    """h1 s² / (β'Aβ + h2 s²). A is a matrix, a diagonal, or None for the identity."""
+    if A is None:
+        form = spectrum.squares.sum(axis=-1)
+    else:
+        least_squares = Path(spectrum, spectrum.xp.zeros_like(spectrum.unit)[..., None, None])
+        beta = least_squares.scaled_coef[..., 0, :, :]
+        form = spectrum.xp.maximum(((beta * A if A.ndim == 1 else beta @ A) * beta).sum(axis=-1), 0)
+    sigma2 = spectrum.sigma2
+    top = spectrum.rank[..., None] if h1 is None else h1
+    k = top * sigma2 / (form + h2 * sigma2 * spectrum.unit[..., None])
+    return spectrum.xp.where(sigma2 > 0, k, 0.0)
+
+
+def mcdonald_galarneau(spectrum: Spectrum) -> Array:
+    """Shorten the coefficients' squared length by as much as noise is expected to add to it."""
+    xp, values, squares = spectrum.xp, spectrum.values[..., None, :], spectrum.squares
+    surplus = spectrum.sigma2 * (spectrum.live / spectrum.values).sum(axis=-1)[..., None]
+    surplus = xp.where(surplus < squares.sum(axis=-1), surplus, 0.0)
+
+    def step(k: Array) -> Array:  # Newton's, on a concave function
+        inverse = 1.0 / (values + k[..., None])
+        kept = values * inverse
+        removed = k * (squares * inverse * (1.0 + kept)).sum(axis=-1)
+        return (surplus - removed) / (2 * (squares * kept * kept * inverse).sum(axis=-1))
+
+    return _last(_climb(xp, xp.zeros_like(surplus), step))
+
+
+def vif(spectrum: Spectrum, limit: float) -> Array:
+    """The smallest k at which no VIF exceeds the limit."""
+    xp, values = spectrum.xp, spectrum.values[..., None]
+    loadings = standard_vectors(spectrum) ** 2
+
+    def step(k: Array) -> Array:  # Newton's, on 1/√VIF, which is concave and nearly straight
+        inverse = 1.0 / (values + k[..., None])
+        spread = values * inverse * inverse
+        inflation, fall = loadings @ spread, loadings @ (spread * inverse)
+        steps = inflation * (xp.sqrt(inflation / limit) - 1.0) / fall
+        return xp.where(inflation > limit, steps, 0.0).max(axis=-2)
+
+    k = _last(_climb(xp, xp.zeros_like(spectrum.values[..., :1]), step))
+    return k + xp.zeros_like(spectrum.rss)
+
+
+def trace(spectrum: Spectrum) -> Array:
+    """The first local minimum of Vinod's index, which is p² Σ w² / (Σ w)² - p."""
+    grid, values = Grid.over(spectrum), spectrum.values
+    path = Path(spectrum, grid.k)
+    share = path.spread / path.total(path.spread)[..., None]
+    rate = grid.rates(values, values[..., -1]) / path.lost(values[..., -1])
+    slope = path.total(share * (share - path.total(share * share)[..., None]) * rate)
+    orthogonal = values[..., -1:] > (1 - 1e-9) * values[..., :1]  # the index is 0 for every k
+    k = spectrum.xp.where(orthogonal, 0.0, first_minimum(grid, slope))
+    return k + spectrum.xp.zeros_like(spectrum.rss)
+
+
+def gcv(spectrum: Spectrum) -> Array:
+    grid = Grid.over(spectrum)
+    path = Path(spectrum, grid.k)
+    lost, rate = path.lost(path.shift), grid.rates(spectrum.values, path.shift)
+    free = spectrum.free[..., None, None] + path.total(lost)
+    slope = free * weigh(spectrum.explained, lost * rate)
+    slope -= path.residual_sum(lost * lost) * path.total(rate)
+    return global_minimum(grid, slope, lambda k: Path(spectrum, k).gcv)
+
+
+def reml(spectrum: Spectrum) -> Array:
+    grid = Grid.over(spectrum)
+    path = Path(spectrum, grid.k)
+    lost = path.lost(path.shift)
+    # The rates of ln(lost), times a factor that keeps them finite and not zero at both ends.
+    rate = (path.values - path.shift[..., None, None, None]) * path.lost(spectrum.values[..., 0])
+    count = (spectrum.free + spectrum.rank)[..., None, None]
+    slope = count * weigh(spectrum.explained, lost * rate)
+    slope -= path.residual_sum(lost) * path.total(rate)
+    return global_minimum(grid, slope, lambda k: Path(spectrum, k).reml)
+
+
+def _climb(xp: Any, k: Array, step: Callable[[Array], Array]) -> Iterator[Array]:
+    """Iterates that rise to a limit. Each stops on its own, whatever the others do."""
+    for _ in range(_MOST_STEPS):
+        yield k
+        rise = step(k)
+        rising = rise > _SETTLED * k
+        if not bool(rising.any()):
+            return
+        k = xp.where(rising, k + rise, k)
+
+
+def _last(iterates: Iterator[Array]) -> Array:
+    k = next(iterates)
+    for later in iterates:
+        k = later
+    return k

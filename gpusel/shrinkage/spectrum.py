@@ -1,0 +1,202 @@
+"""The Spectrum: the one decomposition that serves every k, rule and response."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+from gpusel.backend import Array
+from gpusel.reduction.factor import Factor
+from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+
+# A Gram matrix loses eps times the ratio of its extreme eigenvalues.
+_MOST_GRAM_RATIO = 1e5
+# Below this many cells an SVD takes no time worth saving.
+_FEWEST_CELLS = 1024
+
+MOST_LENGTH_RATIO = 1e30
+"""How far the lengths of unscaled columns may differ before powers of eigenvalues overflow."""
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The canonical form of p columns and m responses, in r components.
+
+    It has the Factor's batch axes in front. Every response has length 1 and so has the longest
+    column, so nothing overflows; `unit` and `y_scale` lead back to the data's units.
+    """
+
+    factor: Factor
+    scale: bool
+    x_scale: Array
+    """(p,): what each column is divided by; infinite for a constant one."""
+    unit: Array
+    """The caller's k, for a k of 1 here."""
+    left: Array
+    """(r, r): the left singular vectors of the scaled root."""
+    right: Array | None
+    """(p, r): the right ones, or None where they follow safely from the left."""
+    live: Array
+    """(r,): 1.0 for the components that count in the rank, which come first, and else 0.0."""
+    values: Array
+    """(r,): the eigenvalues, falling. Past the rank the last live one is repeated."""
+    scores: Array
+    """(m, r): each response's coordinates on the left vectors; 0 past the rank."""
+    rss: Array
+    """(m,): of least squares; exactly 0 for an exact fit."""
+    condition: Array
+    """The condition number of the live part of the standardised columns."""
+    responses: slice
+    """Which of the Factor's responses these are."""
+
+    @property
+    def xp(self) -> Any:
+        return self.factor.backend.xp
+
+    @cached_property
+    def rank(self) -> Array:
+        return self.live.sum(axis=-1)
+
+    @cached_property
+    def free(self) -> Array:
+        """The residual degrees of freedom of least squares."""
+        return self.factor.n - int(self.factor.intercept) - self.rank
+
+    @cached_property
+    def y_scale(self) -> Array:
+        """(m,)"""
+        return _y_scale(self.factor)[..., self.responses]
+
+    @cached_property
+    def explained(self) -> Array:
+        """(m, r): the sum of squares that each component explains."""
+        return self.scores * self.scores
+
+    @cached_property
+    def squares(self) -> Array:
+        """(m, r): the squared least-squares coefficients on the eigenvectors."""
+        return self.explained / self.values[..., None, :]
+
+    @cached_property
+    def sigma2(self) -> Array:
+        """(m,): the residual variance of least squares; NaN without residual df."""
+        return self.rss / self.xp.where(self.free > 0, self.free, self.xp.nan)[..., None]
+
+    @cached_property
+    def vectors(self) -> Array:
+        """(p, r): the eigenvectors; 0 past the rank."""
+        if self.right is not None:
+            return self.right
+        return self._through_root(self.left / self.xp.sqrt(self.values)[..., None, :])
+
+    def rotate(self, canonical: Array) -> Array:
+        """From rows of r coefficients on the eigenvectors to rows of p on the scaled columns."""
+        if self.right is not None or canonical.shape[-2] >= canonical.shape[-1]:
+            return canonical @ self.vectors.swapaxes(-1, -2)
+        dual = (canonical / self.xp.sqrt(self.values)[..., None, :]).swapaxes(-1, -2)
+        return self._through_root(self.left @ dual).swapaxes(-1, -2)
+
+    def _through_root(self, dual: Array) -> Array:
+        return (self.factor.root.swapaxes(-1, -2) @ dual) / self.x_scale[..., None]
+
+    def response(self, index: int) -> "Spectrum":
+        """That of one response, with m = 1."""
+        one, start = slice(index, index + 1), self.responses.start + index
+        return replace(
+            self,
+            scores=self.scores[..., one, :],
+            rss=self.rss[..., one],
+            responses=slice(start, start + 1),
+        )
+
+    def problem(self, index: int) -> "Spectrum":
+        """That of one problem in a stack."""
+
+        def pick(whole: Any) -> Any:
+            parts = {field.name: getattr(whole, field.name) for field in fields(whole)}
+            arrays = {name: part[index] for name, part in parts.items() if hasattr(part, "shape")}
+            return replace(whole, **arrays)
+
+        return replace(pick(self), factor=pick(self.factor))
+
+
+def decompose(factor: Factor, scale: bool = True) -> Spectrum:
+    """The Spectrum of a Factor, or of each one in a stack."""
+    xp, length = factor.backend.xp, factor.x_length
+    root, qty = factor.standard_root(), factor.qty / _y_scale(factor)[..., None, :]
+    if root.shape[-2] == 0:  # a single row leaves nothing, but the arrays need one component
+        root = xp.zeros((*root.shape[:-2], 1, factor.p))
+        qty = xp.zeros((*qty.shape[:-2], 1, qty.shape[-1]))
+
+    longest = xp.ones(length.shape[:-1]) if scale else length.max(axis=-1)
+    longest = xp.where(longest > 0, longest, 1.0)
+    x_scale = xp.where(length > 0, length if scale else longest[..., None], xp.inf)
+    relative = None if scale else length / x_scale
+    left, singular, right, live, condition = _singular_form(xp, root, relative, factor)
+
+    scores = qty.swapaxes(-1, -2) @ left
+    outside = (xp.sqrt(factor.residual) / _y_scale(factor)) ** 2
+    rss = outside + ((scores * scores) @ (1.0 - live)[..., None])[..., 0]
+    has_residual = live.sum(axis=-1) < factor.n - int(factor.intercept)
+    return Spectrum(
+        factor=factor,
+        scale=scale,
+        x_scale=x_scale,
+        unit=longest * longest,
+        left=left,
+        right=None if right is None else right * live[..., None, :],
+        live=live,
+        values=_padded(xp, singular * singular, live),
+        scores=scores * live[..., None, :],
+        rss=xp.where((rss > EXACT_RSS) & has_residual[..., None], rss, 0.0),
+        condition=condition,
+        responses=slice(0, qty.shape[-1]),
+    )
+
+
+def _y_scale(factor: Factor) -> Array:
+    return factor.backend.xp.where(factor.y_length > 0, factor.y_length, 1.0)
+
+
+def _padded(xp: Any, values: Array, live: Array) -> Array:
+    """Positive stand-ins past the rank, so that no formula divides by zero."""
+    values = xp.where((live > 0) & (values > 0), values, xp.inf)
+    least = values.min(axis=-1, keepdims=True)
+    return xp.where(values < xp.inf, values, xp.where(least < xp.inf, least, 1.0))
+
+
+def _singular_form(
+    xp: Any, root: Array, relative: Array | None, factor: Factor
+) -> tuple[Array, Array, Array | None, Array, Array]:
+    """The SVD of `root * relative`, the live components and the condition number of `root`."""
+    if root.size > _FEWEST_CELLS:
+        matrix = root if relative is None else root * relative[..., None, :]
+        values, left = xp.linalg.eigh(matrix @ matrix.swapaxes(-1, -2))
+        if bool((values[..., 0] * _MOST_GRAM_RATIO > values[..., -1]).all()):
+            singular = xp.sqrt(values[..., ::-1])
+            left = xp.ascontiguousarray(left[..., ::-1])
+            return (
+                left,
+                singular,
+                None,
+                xp.ones_like(singular),
+                singular[..., 0] / singular[..., -1],
+            )
+
+    right, singular, left = xp.linalg.svd(root.swapaxes(-1, -2), full_matrices=False)
+    left = left.swapaxes(-1, -2)
+    most = (factor.n - int(factor.intercept))[..., None]
+    live = 1.0 * ((singular > RANK_TOLERANCE) & (xp.arange(singular.shape[-1]) < most))
+    condition = singular[..., 0] / _padded(xp, singular, live)[..., -1]
+    if relative is not None:  # the rank is decided first, so that it does not depend on units
+        graded = right * (singular * live)[..., None, :] * relative[..., None]
+        right, singular, turn = _graded_svd(xp, graded, relative)
+        left = left @ turn.swapaxes(-1, -2)
+    return left, singular, right, live, condition
+
+
+def _graded_svd(xp: Any, matrix: Array, sizes: Array) -> tuple[Array, Array, Array]:
+    """With the largest rows first, Householder steps keep the small singular values' digits."""
+    order = xp.argsort(-sizes, axis=-1)[..., None]
+    q, triangle = xp.linalg.qr(xp.take_along_axis(matrix, order, axis=-2))
+    vectors, singular, turn = xp.linalg.svd(triangle)
+    return xp.take_along_axis(q @ vectors, xp.argsort(order, axis=-2), axis=-2), singular, turn
