@@ -94,3 +94,9 @@ KINDS = (
 
 def terms_of(models):
     return [tuple(np.flatnonzero(row).tolist()) for row in models.members]
+
+
+def assert_same(models, expected):
+    assert terms_of(models) == [model.terms for model in expected]
+    assert models.size.tolist() == [model.size for model in expected]
+    np.testing.assert_allclose(models.rss, [model.share for model in expected], rtol=1e-8)

@@ -7,10 +7,13 @@ functions, methods and keywords that the real CuPy has (where that is installed)
 import inspect
 import operator
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
 
 from gpusel.backend import NUMPY, CupyBackend
+from gpusel.kernels.steps import rebind
+from gpusel.search.enumeration import fused
 
 try:
     import cupy
@@ -159,3 +162,23 @@ class StandIn(CupyBackend):
 
     def block_cells(self):
         return self.cells
+
+
+# What a GPU thread makes of the lanes' primitives: one number at a time.
+_ONE_LANE = {
+    "load": lambda array, i, k: array[i, k],
+    "store": lambda array, i, k, value: array.__setitem__((i, k), value),
+    "if_less": lambda a, b, then, otherwise: np.float64(then if a < b else otherwise),
+    "spread": np.float64,
+    "root": np.sqrt,
+}
+
+
+@fused.launch.register
+def _launch(backend: StandIn, name, cells, *arguments):
+    """The kernel's own source, as three threads that start with rubbish in their scratch."""
+    source = getattr(import_module(f"gpusel.kernels.tails.{name}"), name)
+    kernel, work = rebind(source, _ONE_LANE, lambda step: step), np.full((cells, 3), np.nan)
+    with np.errstate(all="ignore"):
+        for thread in range(3):
+            kernel(thread, 3, work, *_unwrap(arguments))

@@ -11,7 +11,7 @@ from gpusel.search.enumeration.plan import make_plan
 from gpusel.search.goal import Goal
 from gpusel.search.ranking import keys_of, rank_models
 from tests import naive
-from tests.enumeration_cases import KINDS, build, make_case, terms_of
+from tests.enumeration_cases import KINDS, assert_same, build, make_case, terms_of
 from tests.standin import StandIn
 
 GOALS = [Goal(), Goal(3, max_size=3), Goal(2, min_size=4), Goal(max_size=0), Goal(5, 1, 2)]
@@ -21,12 +21,6 @@ def winners(problem, models, goal):
     contest = models.size if goal.criterion is None else np.zeros_like(models.size)
     keys = keys_of(models, goal.criterion, problem.sample)
     return models.take(rank_models(models, keys, contest, goal.nbest)[0])
-
-
-def assert_same(models, expected):
-    assert terms_of(models) == [model.terms for model in expected]
-    assert models.size.tolist() == [model.size for model in expected]
-    np.testing.assert_allclose(models.rss, [model.share for model in expected], rtol=1e-8)
 
 
 def assert_same_set(models, expected):

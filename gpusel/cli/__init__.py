@@ -12,7 +12,9 @@ from gpusel.cli.command import register
 COMMANDS = (
     "search:subsets",
     "search:best",
+    "all:all_",
     "ridge:ridge",
+    "doctor:doctor",
 )
 
 app = typer.Typer(

@@ -8,5 +8,6 @@ of heads at once, and `fused` does the same in a kernel.
 from gpusel.search.enumeration.best import enumerate_best
 from gpusel.search.enumeration.plan import count_models
 from gpusel.search.enumeration.scoring import score_models
+from gpusel.search.enumeration.stack import enumerate_stack
 
-__all__ = ["count_models", "enumerate_best", "score_models"]
+__all__ = ["count_models", "enumerate_best", "enumerate_stack", "score_models"]

@@ -25,14 +25,19 @@ def enumerate_best(problem: Problem, goal: Goal, backend: Backend = NUMPY) -> Mo
     return best.found()[1]
 
 
+def open_contests(plan: Plan, largest: np.ndarray | None = None) -> np.ndarray:
+    """The cutoffs before any model is seen. `largest` limits each problem of a stack."""
+    sizes = np.arange(plan.sizes)
+    most = plan.max_size if largest is None else np.minimum(largest, plan.max_size)[:, None]
+    return np.where((sizes >= plan.min_size) & (sizes <= most), np.inf, -1.0).ravel()
+
+
 class Best:
     """The models that may yet win a contest, which is one size of one problem."""
 
-    def __init__(self, plan: Plan, nbest: int, problems: int = 1) -> None:
+    def __init__(self, plan: Plan, nbest: int, cutoffs: Array | None = None) -> None:
         self.plan, self.nbest = plan, nbest
-        cutoffs = np.full((problems, plan.sizes), -1.0)
-        cutoffs[:, plan.min_size : plan.max_size + 1] = np.inf
-        self.cutoffs = plan.backend.asarray(cutoffs.ravel())
+        self.cutoffs = plan.backend.asarray(open_contests(plan) if cutoffs is None else cutoffs)
         """A model with a greater RSS cannot win."""
         self.parts: list[tuple[np.ndarray, Models]] = []
         self.count, self.room = 0, _FEW_CANDIDATES
@@ -63,6 +68,13 @@ class Best:
         if self.count > self.room:
             self._trim()
 
+    def merge(self, parts: list[tuple[np.ndarray, Models]]) -> None:
+        """Take in another's candidates and, while that is cheap, tighten the cutoffs at once."""
+        for part in parts:
+            self.keep(*part)
+        if parts and self.count <= _FEW_CANDIDATES:
+            self._trim()
+
     def found(self) -> tuple[np.ndarray, Models]:
         """Each candidate's problem, and the candidates."""
         if len(self.parts) == 1:
@@ -79,6 +91,7 @@ class Best:
         self.cutoffs = self.plan.backend.xp.minimum(self.cutoffs, rss + 2 * tie_width(rss))
 
     def _trim(self) -> None:
+        """Set the cutoffs by the candidates, and drop those that can no longer win."""
         owner, models = self.found()
         contest = owner * self.plan.sizes + models.size
         order = np.lexsort((models.rss, contest))

@@ -3,7 +3,7 @@
 The numbers stay on the back end, and who holds which term stays on the host.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -58,19 +58,27 @@ class Walk:
     def roots(self, track: bool = False) -> Heads:
         """The models of no terms.
 
-        With `track`, each column has further rows that say which mix of the plan's columns it is.
+        With `track`, each column has further rows that say how much of each included column has
+        been added to it, the last one included first.
         """
-        xp, count = self.plan.backend.xp, len(self.stack)
-        columns = self.stack.swapaxes(1, 2)[:, self.plan.columns]
+        plan, count = self.plan, len(self.stack)
+        columns = self.stack.swapaxes(1, 2)[:, plan.columns]
         if track:
-            width = columns.shape[1]
-            mixes = xp.broadcast_to(xp.eye(width, width - 1), (count, width, width - 1))
+            xp, width = plan.backend.xp, columns.shape[1]
+            overlaps = plan.dependent and plan.problem.widths.max(initial=0) > 1
+            most = width - 1 - plan.tail
+            mixes = xp.zeros((count, width, max(most if overlaps else min(most, plan.max_size), 1)))
             columns = xp.concatenate([columns, mixes], axis=2)
         members = np.zeros((count, len(self.plan.problem.terms)), dtype=bool)
         return Heads(0, columns, members, np.zeros(count, dtype=np.int64), np.arange(count))
 
-    def descend(self, start: Heads) -> Iterator[Heads]:
-        """Blocks of heads that are complete, or that have room for one more column at most."""
+    def descend(
+        self, start: Heads, early: Callable[[Heads], np.ndarray] | None = None
+    ) -> Iterator[Heads]:
+        """Blocks of heads that are complete, or that have room for one more column at most.
+
+        The heads that `early` picks are given as they are, to be taken up again later.
+        """
         plan, waiting = self.plan, [start]
         cells = plan.backend.block_cells()
         while waiting:
@@ -78,6 +86,9 @@ class Walk:
             if heads.level == plan.head:
                 yield heads
                 continue
+            if early is not None and (picked := early(heads)).any():
+                yield heads.take(picked)
+                heads = heads.take(~picked)
             for room in range(0 if plan.tail else 1 + (heads.level >= self._singles_from)):
                 full = heads.size == plan.max_size - room
                 if full.any():
@@ -123,6 +134,8 @@ class Walk:
         columns, added = heads.columns, np.full(len(heads.size), width)
         for _ in range(width):
             floor = RANK_TOLERANCE if plan.dependent else 0.0
+            if columns.shape[2] > self.rows:
+                columns = self._track_first(columns)
             columns, products = project_first(backend.xp, columns, self.rows, floor)
             if plan.dependent:
                 added -= backend.to_host(products[:, 0] <= floor * floor)
@@ -139,6 +152,13 @@ class Walk:
             matrix = backend.to_host(self.stack[owner])
             valid[which] = each_term_adds(matrix, plan.problem.widths, members[which], size[which])
         return grown.take(valid)
+
+    def _track_first(self, columns: Array) -> Array:
+        """Put a row for the first column in front of the tracking rows. The last was unused."""
+        xp, rows = self.plan.backend.xp, self.rows
+        unit = xp.zeros((*columns.shape[:2], 1))
+        unit[:, 0] = 1.0
+        return xp.concatenate([columns[:, :, :rows], unit, columns[:, :, rows:-1]], axis=2)
 
     def _join(self, first: Heads, second: Heads) -> Heads:
         columns = self.plan.backend.xp.concatenate([first.columns, second.columns])

@@ -30,6 +30,8 @@ class Plan:
     max_size: int
     dependent: bool
     """Whether a column may fail to add to the rank."""
+    fused: bool = False
+    """Whether a kernel runs the tails."""
 
     @property
     def head(self) -> int:

@@ -1,5 +1,6 @@
 """The models that complete a block of heads, in array code."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -17,7 +18,7 @@ from gpusel.search.models import Models
 _FEW_MODELS = 2048
 
 
-class Tails:
+class Tails(ABC):
     """Every pairing of some heads with some tails. Model i has tail i // heads."""
 
     rss: Array
@@ -31,10 +32,7 @@ class Tails:
         self.terms = walk.plan.order[heads.level :]
 
     def contests(self) -> Array:
-        """Each model's size or, in a stack, its place in a table by problem and size."""
-        xp, heads = self.backend.xp, self.heads
-        first = heads.owner * self.walk.plan.sizes + heads.size
-        return xp.asarray(self.lengths)[:, None] + xp.asarray(first)
+        return contests(self.walk, self.heads, self.lengths)
 
     def members(self, tail: np.ndarray, head: np.ndarray) -> np.ndarray:
         count = self.heads.members.shape[1]
@@ -53,9 +51,9 @@ class Tails:
         rss = np.where(rss > EXACT_RSS, rss, 0.0)
         return self.heads.owner[head], Models(self.members(tail, head), size, rss)
 
+    @abstractmethod
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
         """For each open column and head: the sums of weight, and of weight times coefficient."""
-        raise NotImplementedError
 
 
 class Scan(Tails):
@@ -123,6 +121,12 @@ def complete(walk: Walk, heads: Heads, weighted: bool = False) -> Iterator[Tails
                 yield Grid(walk, part, weighted)
         else:
             yield Scan(walk, block)
+
+
+def contests(walk: Walk, heads: Heads, lengths: np.ndarray) -> Array:
+    """(lengths, heads): the size with such a tail, or its place in a table by problem and size."""
+    xp = walk.plan.backend.xp
+    return xp.asarray(lengths)[:, None] + xp.asarray(heads.owner * walk.plan.sizes + heads.size)
 
 
 @cache

@@ -1,0 +1,176 @@
+"""What gpusel finds on this machine, and whether it gets right answers there."""
+
+import platform
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from importlib import metadata
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+import gpusel
+from gpusel.backend import NUMPY, Backend, choose_backend
+from gpusel.errors import InputError
+from gpusel.parallel import thread_count
+from gpusel.search.enumeration.averaging import make_weighting, weighted_sums
+from gpusel.search.enumeration.plan import make_plan
+from gpusel.search.enumeration.survey import survey
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.solve import solve
+
+_LIBRARIES = ("numpy", "scipy", "pandas", "numba", "formulaic", "pyarrow", "matplotlib")
+_EXTRAS = {
+    "Dask": ("distributed", "dask"),
+    "rpy2": ("rpy2", "r"),
+    "scikit-learn": ("scikit-learn", "sklearn"),
+}
+_R_REPORT = (
+    "for (p in c('base', 'leaps', 'MASS', 'reticulate')) cat(sub('base', 'R', p), "
+    "if (nzchar(system.file(package = p))) format(packageVersion(p)) else 'missing', '\\n')"
+)
+
+
+class Check(NamedTuple):
+    name: str
+    backend: str
+    failure: str | None
+
+
+def environment() -> dict[str, str]:
+    """A line on each thing that gpusel can use."""
+    lines = {
+        "gpusel": gpusel.__version__,
+        "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "Libraries": ", ".join(f"{name} {_version(name) or 'missing'}" for name in _LIBRARIES),
+        "Back end numpy": f"{thread_count(None)} thread(s)",
+        "Back end cupy": _describe_gpu(),
+        "R": _describe_r(),
+    }
+    for title, (package, extra) in _EXTRAS.items():
+        lines[title] = _version(package) or f"not installed; it comes with the extra '{extra}'"
+    return lines
+
+
+def backends() -> list[Backend]:
+    try:
+        return [NUMPY, choose_backend("cupy")]
+    except InputError:
+        return [NUMPY]
+
+
+def self_check(backend: Backend, kernels: bool) -> Iterator[Check]:
+    """Solve a small problem in each way, and compare that with a separate fit of every model."""
+    checks: dict[str, Callable[[Backend], None]] = {
+        "best subsets": _check_search,
+        "all subsets and their average": _check_average,
+        "ridge": _check_ridge,
+    }
+    if kernels:
+        checks |= {"enumeration kernels": _check_tails, "branch and bound": _check_branching}
+    for name, check in checks.items():
+        try:
+            check(backend)
+        except Exception as error:  # a broken installation can fail in any way
+            yield Check(name, backend.name, f"{type(error).__name__}: {error}")
+        else:
+            yield Check(name, backend.name, None)
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _describe_gpu() -> str:
+    try:
+        cupy = choose_backend("cupy").xp
+    except InputError as error:
+        return f"not available: {error}"
+    device = cupy.cuda.Device()
+    name = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
+    free, total = (count / 2**30 for count in device.mem_info)
+    return (
+        f"CuPy {cupy.__version__} on {name} (sm_{device.compute_capability}), "
+        f"{free:.1f} of {total:.1f} GiB free"
+    )
+
+
+def _describe_r() -> str:
+    """R runs in a process of its own, so that a broken one cannot end this."""
+    if (rscript := shutil.which("Rscript")) is None:
+        return "Rscript is not on the PATH; only crosscheck and the R package need it"
+    try:
+        done = subprocess.run(
+            [rscript, "-e", _R_REPORT], capture_output=True, text=True, timeout=60, check=True
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        return f"{rscript} does not run ({type(error).__name__})"
+    return ", ".join(line.strip() for line in done.stdout.splitlines())
+
+
+class _Truth(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    best_rss: np.ndarray
+    inclusion: np.ndarray
+    """By AIC."""
+
+
+@cache
+def _truth(n: int = 40, p: int = 8) -> _Truth:
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((n, p)) + rng.standard_normal((n, 1))
+    x, y = x - x.mean(axis=0), x[:, :3].sum(axis=1) + 2 * rng.standard_normal(n)
+    y -= y.mean()
+    members = np.array(list(product([False, True], repeat=p)))
+    fits = (x[:, held] @ np.linalg.lstsq(x[:, held], y)[0] for held in members)
+    rss, size = np.array([((y - fit) ** 2).sum() for fit in fits]), members.sum(axis=1)
+    weights = (rss / rss.min()) ** (-n / 2) * np.exp(-size)
+    best = np.array([rss[size == s].min() for s in range(p + 1)])
+    return _Truth(x, y, best, weights @ members / weights.sum())
+
+
+def _compare(what: str, found: np.ndarray, expected: np.ndarray) -> None:
+    error = np.abs(np.asarray(found) / expected - 1).max()
+    if not error < 1e-9:
+        raise ArithmeticError(f"{what} differs from a direct computation by {error:.2g}")
+
+
+def _check_search(backend: Backend) -> None:
+    x, y, best_rss, _ = _truth()
+    _compare("the RSS", gpusel.best_subsets(x, y, backend=backend).table["rss"], best_rss)
+
+
+def _check_average(backend: Backend) -> None:
+    x, y, _, inclusion = _truth()
+    average = gpusel.all_subsets(x, y, backend=backend).average("aic")
+    _compare("an inclusion probability", average.inclusion, inclusion)
+
+
+def _check_ridge(backend: Backend) -> None:
+    x, y, *_ = _truth()
+    gram = x.T @ x
+    expected = np.linalg.solve(gram + 0.1 * np.diag(gram.diagonal()), x.T @ y)
+    _compare("a coefficient", gpusel.ridge(x, y, k=0.1, backend=backend).coef.iloc[1:], expected)
+
+
+def _check_tails(backend: Backend) -> None:
+    x, y, best_rss, inclusion = _truth()
+    plan = replace(make_plan(gpusel.all_subsets(x, y).problem, Goal(), backend, 5), fused=True)
+    leaders = survey(plan, 1, Effort())[0].models
+    _compare("the RSS", leaders.rss, best_rss / best_rss[0])
+    sums = weighted_sums(plan, make_weighting(plan, "aic", leaders), Effort())
+    _compare("an inclusion probability", sums.inclusion / sums.weight, inclusion)
+
+
+def _check_branching(backend: Backend) -> None:
+    x, y, best_rss, _ = _truth()
+    effort = Effort(engine="branch_and_bound")
+    outcome = solve(gpusel.all_subsets(x, y).problem, Goal(), effort, backend)
+    _compare("the RSS", outcome.models.rss, best_rss / best_rss[0])

@@ -1,0 +1,30 @@
+"""The last levels of the enumeration, fused with their reductions.
+
+Each lane takes one head's triangle and visits all the subsets of its columns. Every lane takes
+the same path, so a warp never diverges, and every array has the lanes on its last axis, so all
+accesses coalesce. No model's RSS is ever written to memory.
+
+This module holds what the host needs to know, and imports no compiler.
+"""
+
+NEGLIGIBLE = 1e-100
+"""A length that counts as 0. The square of a greater one does not underflow."""
+
+# What `tally` records for each head and number of tail columns. The product of the RSS is
+# PRODUCT / RESCALE ** RESCALINGS, which spares a logarithm for each model.
+LOW, PATH, SECOND, HIGH, COUNT, SUM, PRODUCT, RESCALINGS = range(8)
+RECORDS = 8
+RESCALE = 1e150
+
+HEAD_MULTIPLE = 32
+"""The arrays are padded to a multiple of this many heads, so that every pack is whole."""
+
+
+def triangle_cells(width: int) -> int:
+    """The cells of one packed triangle of each width up to this."""
+    return width * (width + 1) * (width + 2) // 6
+
+
+def work_cells(columns: int) -> int:
+    """The scratch that one lane of either kernel needs."""
+    return triangle_cells(columns + 1) + (columns + 1) * max(RECORDS, columns + 1)

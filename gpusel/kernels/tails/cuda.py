@@ -1,0 +1,41 @@
+"""The tail kernels on the GPU, where each thread is a lane."""
+
+from functools import cache
+from typing import Any
+
+import cupy
+from cupyx import jit
+
+from gpusel.kernels.cuda import device_kernel
+from gpusel.kernels.tails.tally import tally
+from gpusel.kernels.tails.weigh import weigh
+
+BLOCK = 128
+# Enough to hide the latency of memory, and few enough for the hot scratch to stay in the cache.
+_BLOCKS_PER_MULTIPROCESSOR = 4
+
+
+def _tally(
+    work: Any, triangles: Any, out: Any, columns: int, floor: float, with_spread: bool
+) -> None:
+    slot = cupy.int64(jit.grid(1))
+    tally(slot, cupy.int64(jit.gridsize(1)), work, triangles, out, columns, floor, with_spread)
+
+
+def _weigh(
+    work: Any, triangles: Any, out: Any, columns: int, floor: float, par: Any, n: int, least: float
+) -> None:
+    slot = cupy.int64(jit.grid(1))
+    weigh(slot, cupy.int64(jit.gridsize(1)), work, triangles, out, columns, floor, par, n, least)
+
+
+@cache
+def kernel(name: str) -> Any:
+    return device_kernel({"tally": _tally, "weigh": _weigh}[name])
+
+
+def launch(name: str, cells: int, triangles: Any, *arguments: Any) -> None:
+    resident = cupy.cuda.Device().attributes["MultiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR
+    blocks = min(resident, -(-triangles.shape[1] // BLOCK))
+    work = cupy.empty((cells, blocks * BLOCK))
+    kernel(name)((blocks,), (BLOCK,), (work, triangles, *arguments))

@@ -1,0 +1,104 @@
+"""The kernel that sums the models' weights, and their weighted coefficients, by head.
+
+Back substitution is linear, so it is done on the sums of a whole subtree at once. Each buffer
+has its sums: the total weight and then, for each column from the last, the weight of the models
+that hold it and their weighted coefficient.
+"""
+
+from typing import Any
+
+from gpusel.kernels.lanes import if_less, load, root, spread, store
+from gpusel.kernels.tails import triangle_cells
+from gpusel.kernels.tails.triangles import exclude, last_four, last_rows, latest, suffix, take_root
+from gpusel.rounding import EXACT_RSS
+
+
+def weigh(
+    slot: int,
+    stride: int,
+    work: Any,
+    triangles: Any,
+    out: Any,
+    columns: int,
+    floor: float,
+    par: Any,
+    n: int,
+    least: float,
+) -> None:
+    """Fill `out`, of shape (2 * columns + 1, heads), with the root's sums.
+
+    A model that holds h columns weighs (par[h, head] / RSS) ** (n / 2), or nothing if that ratio
+    is below `least`.
+    """
+    first, width = 1 << (columns - 2), columns + 1
+    for head in range(slot, triangles.shape[1], stride):
+        take_root(work, slot, triangles, head, width)
+        held = columns - 2
+        for path in range(first, 2 * first):
+            buffer = latest(path)
+            if path > first:
+                source = latest(path & (path - 1))
+                _gather(work, slot, width, buffer, source)
+                _substitute(work, slot, _sums(width, source), source, buffer - 1)
+                exclude(work, slot, source, buffer, floor)
+                held += buffer - 4  # one column leaves, and all after it come back
+            neither, earlier, later, both = last_four(work, slot, buffer, floor)
+            neither = _weight(load(par, held, head), neither, n, least)
+            earlier = _weight(load(par, held + 1, head), earlier, n, least)
+            later = _weight(load(par, held + 1, head), later, n, least)
+            both = _weight(load(par, held + 2, head), both, n, least)
+            _start(work, slot, _sums(width, buffer), buffer, neither, earlier, later, both)
+        _gather(work, slot, width, width, width)
+        for cell in range(2 * columns + 1):
+            store(out, cell, head, load(work, _sums(width, width) + cell, slot))
+
+
+def _sums(width: int, buffer: int) -> int:
+    """Where a buffer's sums start, if the root has this width."""
+    return triangle_cells(width) + (buffer - 1) * (buffer - 1)
+
+
+def _weight(par: Any, rss: Any, n: int, least: float) -> Any:
+    ratio = par / if_less(rss, EXACT_RSS, EXACT_RSS, rss)
+    base, weight = root(if_less(least, ratio, ratio, 0.0)), spread(1.0)
+    while n:
+        if n & 1:
+            weight = weight * base
+        base = base * base
+        n >>= 1
+    return weight
+
+
+def _start(
+    work: Any, slot: int, at: int, buffer: int, neither: Any, earlier: Any, later: Any, both: Any
+) -> None:
+    """A buffer's first sums: those of the four models that these weights belong to."""
+    a, b, u, c, v = last_rows(work, slot, buffer)
+    beside = if_less(0.0, both, both * v / c, 0.0)
+    alone = if_less(0.0, later, later * (b * u + c * v) / (b * b + c * c), 0.0)
+    inside = earlier + both
+    store(work, at, slot, neither + later + inside)
+    store(work, at + 1, slot, later + both)
+    store(work, at + 2, slot, alone + beside)
+    store(work, at + 3, slot, inside)
+    store(work, at + 4, slot, if_less(0.0, inside, (inside * u - b * beside) / a, 0.0))
+
+
+def _gather(work: Any, slot: int, width: int, below: int, into: int) -> None:
+    """The buffers narrower than `below` are finished: add each one's sums to its source's."""
+    for buffer in range(3, below):
+        own = _sums(width, buffer)
+        source = _sums(width, buffer + 1 if buffer + 1 < below else into)
+        for cell in range(2 * buffer - 1):
+            total = load(work, source + cell, slot) + load(work, own + cell, slot)
+            store(work, source + cell, slot, total)
+
+
+def _substitute(work: Any, slot: int, at: int, buffer: int, later: int) -> None:
+    """Extend a buffer's sums to the column before its last `later`, which all its models hold."""
+    row, inside = suffix(buffer, later + 2), load(work, at, slot)
+    total = inside * load(work, row + later + 1, slot)
+    for j in range(later):
+        total = total - load(work, row + later - j, slot) * load(work, at + 2 * j + 2, slot)
+    store(work, at + 2 * later + 1, slot, inside)
+    store(work, at + 2 * later + 2, slot, if_less(0.0, inside, total / load(work, row, slot), 0.0))

@@ -1,0 +1,140 @@
+"""The Selection that comes of fitting every model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import NUMPY
+from gpusel.criteria import Criterion, statistic
+from gpusel.errors import InputError, listed
+from gpusel.results import wording
+from gpusel.results.printing import Table, counted, rows_used, shown_rows, table_of
+from gpusel.results.selection import DEFAULT_CRITERION, Selection
+from gpusel.search.enumeration.survey import Spread
+from gpusel.search.goal import make_effort
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from gpusel.results.average import Average
+
+_LIKELIHOODS = ("aic", "aicc", "bic", "bicc", "ebic")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AllSubsets(Selection):
+    """Every valid model or, if there are too many, the best few of each size.
+
+    `spread` and `average` cover all the models either way.
+    """
+
+    tallied: Spread | None = None
+    """The spread of the RSS, if the table does not hold every model."""
+    press: np.ndarray | None = None
+    threads: int | None = None
+
+    @property
+    def n_models(self) -> int:
+        """How many models were fitted."""
+        return len(self.outcome.rank) if self.tallied is None else int(self.tallied.models.sum())
+
+    def spread(self, criterion: Criterion | None = None) -> pd.DataFrame:
+        """By size: how many `models` there are, and their `min`, `mean` and `max` criterion.
+
+        It takes `"rss"` and `"r2"` too.
+        """
+        name = criterion if criterion in ("rss", "r2") else self._criterion(criterion)
+        size = np.flatnonzero(self._spread.models)
+        count, low, high, total, total_log = (part[size] for part in self._spread)
+        # A criterion is linear in the RSS or in its logarithm, so a mean of the RSS gives its own.
+        mean = np.exp(total_log / count) if _is_likelihood(name) else total / count
+        sample = self.problem.sample
+        rss = np.array([low, np.clip(mean, low, high), high]) * sample.tss
+        values = np.sort(rss if name == "rss" else statistic(name, rss, size, sample), axis=0)
+        columns = dict(zip(("min", "mean", "max"), values, strict=True))
+        return pd.DataFrame({"size": size, "models": count.astype(np.int64), **columns})
+
+    def average(
+        self,
+        criterion: Criterion = DEFAULT_CRITERION,
+        *,
+        threads: int | None = None,
+        client: Any = None,
+        progress: bool | None = None,
+    ) -> "Average":
+        """Average all the models, each weighted by exp(-criterion / 2).
+
+        This is a second pass over the models, though not over the rows. A result keeps no Dask
+        `client`, so give that again.
+        """
+        from gpusel.results.average import make_average
+
+        criterion = self._criterion(criterion)
+        if not _is_likelihood(criterion):
+            raise InputError(
+                f"{criterion!r} gives models no weights. Average by one of "
+                f"{listed(_LIKELIHOODS)}, or a number c for n ln RSS + c q."
+            )
+        if self.status != "optimal":
+            raise InputError(
+                "all_subsets was stopped before it had fitted every model, so there is no "
+                "average. Let it finish, or give it fewer candidates."
+            )
+        self.best(criterion)  # which says why, if no model has a finite value
+        threads = self.threads if threads is None else threads
+        return make_average(self, criterion, make_effort(threads, client, None, progress))
+
+    def plot(
+        self, kind: Criterion | None = None, ax: "Axes | None" = None, **options: Any
+    ) -> "Axes":
+        """Any plot of a Selection; or `"spread"` or `"inclusion"`, which take a `criterion`."""
+        if kind == "inclusion":
+            return self.average(**options).plot(ax=ax)
+        if kind == "spread":
+            from gpusel.results.spread_plot import plot_spread
+
+            return plot_spread(self, ax, **options)
+        return super().plot(kind, ax, **options)
+
+    @cached_property
+    def _spread(self) -> Spread:
+        if self.tallied is not None:
+            return self.tallied
+        spread, models = Spread.empty(NUMPY, self.problem.rank + 1), self.outcome.models
+        spread.add_models(NUMPY, models.size, models.rss)
+        return spread
+
+    def _columns(self, rows: Any) -> dict[str, np.ndarray]:
+        columns = super()._columns(rows)
+        return columns if self.press is None else {**columns, "press": self.press[rows]}
+
+    def _title(self) -> str:
+        return (
+            f"{'All' if self.status == 'optimal' else 'The first'} "
+            f"{counted(self.n_models, 'regression')} for {self.design.responses[0]}: "
+            f"{counted(len(self.candidates), 'candidate term')}, "
+            f"{rows_used(self.n, self.n_dropped)}"
+        )
+
+    def _parts(self) -> Iterator[str | Table]:
+        yield self._title()
+        leaders = np.flatnonzero(self.outcome.rank == 1)
+        rows = leaders[shown_rows(len(leaders))]
+        columns = self._columns(rows)
+        columns["models"] = self._spread.models[columns["size"]].astype(np.int64)
+        shown = ["size", "models", "rss", "adj_r2", "cp", DEFAULT_CRITERION, "press", "terms"]
+        if np.isnan(self.problem.sample.sigma2):
+            shown.remove("cp")
+        yield table_of({n: columns[n] for n in shown if n in columns}, 5, len(rows) < len(leaders))
+        whole = len(self.outcome.rank) == self.n_models
+        kept = "them all" if whole else f"the best {self.goal.nbest:,} of each size"
+        yield f"This shows the best of each size. The table has {kept}."
+        yield from wording.selection_notes(self)
+
+
+def _is_likelihood(criterion: Criterion) -> bool:
+    return criterion in _LIKELIHOODS or not isinstance(criterion, str)

@@ -1,0 +1,144 @@
+"""Model averaging: every model at once, each by its weight."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.criteria import Criterion
+from gpusel.errors import InputError
+from gpusel.results.coordinates import make_coordinates
+from gpusel.results.fit import Fit
+from gpusel.results.least_squares import Solution
+from gpusel.results.printing import Printable, Table, counted, frame_table, joined, rows_used
+from gpusel.results.wording import criterion_name
+from gpusel.search.enumeration.averaging import Sums, Weighting, make_weighting, weighted_sums
+from gpusel.search.enumeration.survey import checked_plan
+from gpusel.search.goal import Effort
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from gpusel.results.all_subsets import AllSubsets
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Average(Printable):
+    """The average of all the valid models, with weights in proportion to exp(-criterion / 2)."""
+
+    selection: AllSubsets
+    criterion: Criterion
+    weighting: Weighting
+    sums: Sums
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """Each term's inclusion probability: the weight of the models that hold it."""
+        items = self.selection.problem.terms.items
+        values = np.repeat(self._inclusion, [len(term.names) for term in items])
+        return pd.Series(values, pd.Index(self.selection.candidates, name="term"), name="inclusion")
+
+    @property
+    def coef(self) -> pd.Series:
+        """The averaged coefficients, in which a model without a column counts as 0."""
+        fit = self._fit
+        values = fit._by_coefficient(*fit._solution.coefficients())
+        return pd.Series(values, fit._labels(), name="estimate")
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each coefficient's `estimate`, and its term's `inclusion` probability."""
+        fit, items = self._fit, self.selection.problem.terms.items
+        widths = [len(items[term].columns) for term in fit._members]
+        inclusion = fit._by_coefficient(1.0, np.repeat(self._inclusion[fit._members], widths))
+        return self.coef.to_frame().assign(inclusion=inclusion)
+
+    @property
+    def models(self) -> pd.DataFrame:
+        """The selection's table with each model's `weight`, heaviest first."""
+        models = self.selection.outcome.models
+        weight = self.weighting.of(models.size, models.rss) / self.sums.weight
+        table = self.selection.table.assign(weight=weight)
+        order = np.argsort(self.selection._statistic(self.criterion), kind="stable")
+        return table.iloc[order[np.argsort(-weight[order], kind="stable")]].reset_index(drop=True)
+
+    @property
+    def fitted(self) -> pd.Series:
+        return self._fit.fitted
+
+    @property
+    def residuals(self) -> pd.Series:
+        return self._fit.residuals
+
+    def predict(self, new: Any = None, *, offset: Any = None) -> pd.Series:
+        """The weighted mean of the models' predictions for new rows, or else the fitted rows."""
+        return self._fit.predict(new, offset=offset)
+
+    def plot(self, kind: str = "inclusion", ax: Axes | None = None) -> Axes:
+        """Draw the inclusion probabilities."""
+        from gpusel.results.plotting import share_bars
+
+        if kind != "inclusion":
+            raise InputError(f"Unknown plot {kind!r}. An average has only 'inclusion'.")
+        label = f"Inclusion probability, by {criterion_name(self.criterion)}"
+        return share_bars(self.inclusion, label, ax)
+
+    def _parts(self) -> Iterator[str | Table]:
+        every = self.selection
+        yield (
+            f"Average of {counted(every.n_models, 'model')} for {every.design.responses[0]}, "
+            f"weighted by {criterion_name(self.criterion)}; {rows_used(every.n, every.n_dropped)}"
+        )
+        yield frame_table(self.table, digits=5)
+        best = every.best(self.criterion)
+        yield (
+            f"The best model has {1 / self.sums.weight:.1%} of the weight: {joined(best.terms)}."
+        )
+
+    @property
+    def _inclusion(self) -> np.ndarray:
+        shares = np.minimum(self.sums.inclusion / self.sums.weight, 1.0)
+        return np.where(self.selection.problem.forced, 1.0, shares)
+
+    @cached_property
+    def _fit(self) -> _MeanFit:
+        return _MeanFit(self.selection, 0, None, self.sums.coefficients / self.sums.weight)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _MeanFit(Fit):
+    """All the terms with the averaged coefficients, for what a Fit knows of rows and labels."""
+
+    coefficients: Any = None
+    """For the search's columns, on the standard scale."""
+
+    @cached_property
+    def _members(self) -> list[int]:
+        terms = self.selection.design.terms
+        return sorted(range(len(terms)), key=lambda term: term != terms.constant)
+
+    @cached_property
+    def _solution(self) -> Solution:
+        factor, index = self.selection.factor.to_host(), self._columns
+        blank, mixes = make_coordinates(factor, self.selection.problem)
+        return replace(
+            blank,
+            origin=blank.origin[index],
+            centre=blank.centre[index],
+            length=blank.length[index],
+            kept=np.arange(len(index)),
+            beta=(mixes @ self.coefficients)[index] * factor.y_length[0],
+            inverse=np.zeros((len(index), 0)),
+            dependencies=blank.dependencies[index],
+        )
+
+
+def make_average(every: AllSubsets, criterion: Criterion, effort: Effort) -> Average:
+    plan = checked_plan(every.problem, every.goal, effort, every.design.backend)
+    weighting = make_weighting(plan, criterion, every.outcome.models)
+    return Average(every, criterion, weighting, weighted_sums(plan, weighting, effort))

@@ -1,0 +1,52 @@
+"""The best subsets of many problems that have the same terms."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Array, Backend
+from gpusel.search.enumeration.best import Best, open_contests
+from gpusel.search.enumeration.fused import Tally, choose_plan
+from gpusel.search.enumeration.heads import Walk
+from gpusel.search.enumeration.tails import complete
+from gpusel.search.goal import Goal
+from gpusel.search.models import Models
+from gpusel.search.problem import Problem
+from gpusel.search.ranking import keys_of, rank_models
+
+
+def enumerate_stack(
+    layout: Problem,
+    stack: Array,
+    goal: Goal,
+    backend: Backend = NUMPY,
+    largest: np.ndarray | None = None,
+) -> tuple[np.ndarray, Models, np.ndarray]:
+    """The `nbest` models of each problem and size: their problems, the models, and their ranks.
+
+    `stack` is (problems, rows, columns + 1) on the back end, each laid out as `Problem.matrix`.
+    Of `layout`, only `terms` and `starts` matter. Any column may be aliased, or 0, in any problem;
+    one with a NaN in its response gets no model. `largest` limits each problem's sizes, say to its
+    degrees of freedom. The goal's criterion is left to the caller.
+    """
+    count, rows, width = stack.shape
+    largest = np.full(count, rows) if largest is None else largest
+    plan = choose_plan(replace(layout, rank=width - 1), goal, backend, count, dependent=True)
+    plan = replace(plan, max_size=min(plan.max_size, rows))
+    step = max(backend.block_cells() // (rows * width), 1)
+    found = Best(plan, goal.nbest)
+    for start in range(0, count, step):
+        walk = Walk(plan, stack[start : start + step])
+        best = Best(plan, goal.nbest, open_contests(plan, largest[start : start + step]))
+        if plan.fused:
+            for heads in walk.descend(walk.roots()):
+                Tally(walk, heads, with_spread=False).offer(best)
+        else:
+            for tails in complete(walk, walk.roots()):
+                best.add(tails)
+        owner, models = best.found()
+        found.parts.append((owner + start, models))
+    owner, models = found.found()
+    keys = keys_of(models, None, layout.sample)
+    order, rank = rank_models(models, keys, owner * plan.sizes + models.size, goal.nbest)
+    return owner[order], models.take(order), rank

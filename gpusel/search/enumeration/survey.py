@@ -1,0 +1,144 @@
+"""One pass over every model: the whole table, or the best few, and the spread of the RSS."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.backend import Array, Backend
+from gpusel.errors import InputError
+from gpusel.rounding import EXACT_RSS
+from gpusel.search.enumeration.best import Best, open_contests
+from gpusel.search.enumeration.fused import Tally, choose_plan
+from gpusel.search.enumeration.heads import Heads, Walk
+from gpusel.search.enumeration.plan import COUNTLESS, Plan, count_models
+from gpusel.search.enumeration.tails import Tails, complete
+from gpusel.search.enumeration.tasks import OutOfTime, run_tasks
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.models import Models, Outcome, Status
+from gpusel.search.problem import Problem
+from gpusel.search.ranking import keys_of, rank_models
+
+MOST_TABLE_ROWS = 1 << 20
+# A table says of every model whether it holds each term, in one byte.
+_MOST_TABLE_CELLS = 1 << 28
+# The limits, as powers of 2: on one machine's CPU, on a GPU or a cluster, and without a long tail.
+_MOST_BITS, _MOST_BITS_ELSEWHERE, _MOST_BITS_UNFUSED = 36, 40, 30
+_LONG_TAIL = 8
+
+
+class Spread(NamedTuple):
+    """The RSS of all models by size, as a share of the total sum of squares.
+
+    Where there are no `models`, the other entries mean nothing.
+    """
+
+    models: Array
+    low: Array
+    high: Array
+    total: Array
+    total_log: Array
+
+    @staticmethod
+    def empty(backend: Backend, sizes: int) -> "Spread":
+        return Spread(*(backend.xp.full(sizes, start) for start in (0.0, np.inf, 0.0, 0.0, 0.0)))
+
+    def add(self, backend: Backend, size: Array, other: "Spread") -> None:
+        """Merge in entries that belong to these sizes."""
+        xp = backend.xp
+        merges = (xp.add, xp.minimum, xp.maximum, xp.add, xp.add)
+        for merge, own, entries in zip(merges, self, other, strict=True):
+            merge.at(own, size.ravel(), entries.ravel())
+
+    def add_models(self, backend: Backend, size: Array, rss: Array) -> None:
+        xp = backend.xp
+        with np.errstate(divide="ignore"):
+            self.add(backend, size, Spread(xp.ones_like(rss), rss, rss, rss, xp.log(rss)))
+
+
+def fits_table(problem: Problem, goal: Goal) -> bool:
+    count = count_models(problem, goal)
+    return count <= MOST_TABLE_ROWS and count * len(problem.terms) <= _MOST_TABLE_CELLS
+
+
+def checked_plan(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Plan:
+    """The plan, unless there are more models than anyone would wait for."""
+    plan, count = choose_plan(problem, goal, backend), count_models(problem, goal)
+    bits = _MOST_BITS if backend.name == "numpy" and effort.client is None else _MOST_BITS_ELSEWHERE
+    bits = bits if plan.tail >= _LONG_TAIL else _MOST_BITS_UNFUSED
+    if count > 1 << bits:
+        number = f"{'over' if count == COUNTLESS else 'about'} {count:.2g}"
+        raise InputError(
+            f"There are {number} models, and all_subsets takes at most 2^{bits} "
+            f"({2.0**bits:.2g}) for such a problem. best_subsets finds the best of each size "
+            "without fitting them all. Or give a smaller max_size, or fewer candidates."
+        )
+    return plan
+
+
+def survey(plan: Plan, nbest: int | None, effort: Effort) -> tuple[Outcome, Spread | None]:
+    """The `nbest` models of each size, or all; and with `nbest`, the spread of all."""
+    walk = Walk.of(plan)
+    status: Status = "optimal"
+    best, spread = Best(plan, nbest or MOST_TABLE_ROWS), Spread.empty(plan.backend, plan.sizes)
+    if nbest is None:
+        tasks = run_tasks(_list_models, walk, walk.roots(), lambda: None, effort)
+    else:
+        tasks = run_tasks(_reduce, walk, walk.roots(), lambda: (nbest, best.cutoffs), effort)
+    try:
+        with closing(tasks):
+            for parts, part_spread in tasks:
+                if part_spread is None:
+                    best.parts += parts
+                else:
+                    spread.add(plan.backend, plan.backend.xp.arange(plan.sizes), part_spread)
+                    best.merge(parts)
+    except KeyboardInterrupt:
+        status = "interrupted"
+    except OutOfTime:
+        status = "time_limit"
+    outcome = _ranked(plan.problem, best.found()[1], nbest, status)
+    return outcome, None if nbest is None else Spread(*map(plan.backend.to_host, spread))
+
+
+Part = tuple[list[tuple[np.ndarray, Models]], Spread | None]
+
+
+def _list_models(walk: Walk, heads: Heads, setting: None) -> Part:
+    limits = walk.plan.backend.asarray(open_contests(walk.plan))
+    parts = []
+    for tails in complete(walk, heads):
+        which, _, rss = _admitted(tails, limits)
+        parts.append(tails.models(which, rss))
+    return parts, None
+
+
+def _reduce(walk: Walk, heads: Heads, setting: tuple[int, Array]) -> Part:
+    plan, backend = walk.plan, walk.plan.backend
+    best, spread = Best(plan, *setting), Spread.empty(backend, plan.sizes)
+    limits = backend.asarray(open_contests(plan))
+    if plan.fused:
+        for block in walk.descend(heads):
+            tally = Tally(walk, block, with_spread=True)
+            spread.add(backend, tally.contests, Spread(*tally.spread()))
+            tally.offer(best)
+        spread.models[limits < 0] = 0.0  # the kernel knows no limits on size
+    else:
+        for tails in complete(walk, heads):
+            _, size, rss = _admitted(tails, limits)
+            spread.add_models(backend, size, backend.xp.where(rss > EXACT_RSS, rss, 0.0))
+            best.add(tails)
+    return best.parts, spread
+
+
+def _admitted(tails: Tails, limits: Array) -> tuple[Array, Array, Array]:
+    """The flat index, size and RSS of the valid models within the limits on size."""
+    size, rss = tails.contests().ravel(), tails.rss.ravel()
+    (which,) = (rss <= limits[size]).nonzero()
+    return (which, size, rss) if len(which) == len(rss) else (which, size[which], rss[which])
+
+
+def _ranked(problem: Problem, models: Models, nbest: int | None, status: Status) -> Outcome:
+    order, rank = rank_models(models, keys_of(models, None, problem.sample), models.size, nbest)
+    kept = Models(models.members.take(order, axis=0), models.size[order], models.rss[order])
+    return Outcome(kept, rank, kept.rss if status == "optimal" else np.zeros(len(rank)), status)
