@@ -44,9 +44,10 @@ def all_(
     """
     if average is not None and spread is not None:
         raise InputError("Give --average or --spread, not both.")
-    settings = {"nbest": nbest, "press": press, "sigma2": sigma2, "time_limit": time_limit}
+    settings: dict[str, Any] = {"nbest": nbest, "press": press, "sigma2": sigma2}
+    settings |= {"time_limit": time_limit, "progress": progress}
     try:
-        every = data.apply(gpusel.all_subsets, candidates, machine, progress=progress, **settings)
+        every = data.apply(gpusel.all_subsets, candidates, machine, **settings)
     except gpusel.Interrupted as stop:
         write_selection(stop.selection, output)
         raise

@@ -12,7 +12,9 @@ def plot_spread(every: AllSubsets, ax: Axes | None, criterion: Criterion | None 
     spread = every.spread(criterion)
     ax = plotting.get_axes(ax)
     size = spread["size"] + (every.design.intercept if criterion == "cp" else 0)
-    band = {"color": plotting.MAIN, "alpha": 0.12, "lw": 0}
-    ax.fill_between(size, spread["min"], spread["max"], **band, label="Range of all models")
+    low, high = spread["min"], spread["max"]
+    ax.fill_between(
+        size, low, high, color=plotting.MAIN, alpha=0.12, lw=0, label="Range of all models"
+    )
     ax.plot(size, spread["mean"], ":", color=plotting.MAIN, label="Mean of all models")
     return every.plot(criterion, ax)

@@ -1,5 +1,6 @@
 """The pass that sums every model's weight, terms and coefficients."""
 
+import operator
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -70,7 +71,7 @@ def _no_sums(plan: Plan) -> Sums:
 
 
 def _added(first: Sums, second: Sums) -> Sums:
-    return Sums(*map(np.add, first, second))
+    return Sums._make(map(operator.add, first, second))
 
 
 def _sums(walk: Walk, heads: Heads, weighting: Weighting) -> Sums:

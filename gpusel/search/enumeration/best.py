@@ -113,7 +113,7 @@ def _unbeaten(models: Models, contest: np.ndarray, nbest: int) -> np.ndarray:
     order = order[np.argsort(contest[order], kind="stable")]
     # Each contest's keys lie below the last one's, so one running minimum serves them all.
     key = np.unique(models.rss, return_inverse=True)[1] - contest * len(contest)
-    kept = []
+    kept: list[np.ndarray] = []
     while len(order) and len(kept) < nbest:
         record = np.diff(np.minimum.accumulate(key[order]), prepend=len(contest)) < 0
         kept.append(order[record])

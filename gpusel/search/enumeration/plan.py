@@ -12,8 +12,8 @@ from gpusel.search.problem import Problem
 
 # Counts stop here: nobody enumerates this many.
 COUNTLESS = 2**62
-# Beyond this many sets of parents, a count ignores the hierarchy.
-_MOST_PARENT_SETS = 4096
+# A count lists the sets of parents up to this many sets times terms, and ignores the rest's rules.
+_MOST_PARENT_CELLS = 1 << 21
 # A tail tries all its subsets, whatever their size. It is worth this much waste.
 _MOST_WASTE = 16
 
@@ -95,37 +95,44 @@ def _count(problem: Problem, least: int, most: int) -> int:
             most += overlap
         else:
             costs, least = np.minimum(costs, 1), 0
+    if not len(problem.lineage):
+        used, widths = int(costs @ problem.forced), Counter(costs[~problem.forced].tolist())
+        return min(_count_free(widths, least - used, most - used), COUNTLESS)
+    held, open_ = _parent_sets(problem, costs, most)
+    kinds = np.unique(costs).tolist()
+    shapes = [held @ costs, *(open_[:, costs == width].sum(axis=1) for width in kinds)]
     total = 0
-    for held, open_ in _parent_sets(problem):
-        used = int(costs[held].sum())
-        widths = Counter(costs[open_ & (costs > 0)].tolist())
-        total += _count_free(widths, least - used, most - used)
+    for (used, *counts), times in Counter(zip(*(s.tolist() for s in shapes), strict=True)).items():
+        widths = Counter(dict(zip(kinds, counts, strict=True)))
+        total += times * _count_free(widths, least - used, most - used)
     return min(total, COUNTLESS)
 
 
-def _parent_sets(problem: Problem) -> list[tuple[np.ndarray, np.ndarray]]:
+def _parent_sets(problem: Problem, costs: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Each choice of the terms that have children, and the terms that it leaves open."""
-    held = problem.forced[None, :]
-    if not len(problem.lineage):
-        return [(held[0], ~held[0])]
     child, ancestor = problem.lineage.T
-    parents = sorted(set(ancestor.tolist()), key=lambda t: int((child == t).sum()))
-    undecided = ~problem.forced
-    for parent in filter(undecided.__getitem__, parents):
-        grown = held[held[:, ancestor[child == parent]].all(axis=1)]
-        if len(held) + len(grown) > _MOST_PARENT_SETS:
-            break
-        grown[:, parent], undecided[parent] = True, False
-        held = np.concatenate([held, grown])
-    open_ = np.tile(undecided, (len(held), 1))
+    depth = np.bincount(child, minlength=len(costs))
+    parents = sorted(set(ancestor.tolist()), key=depth.__getitem__)
+    held, open_ = problem.forced[None, :], ~problem.forced[None, :]
+    used = held @ costs
     for parent in parents:
-        if not undecided[parent]:
-            open_[:, child[ancestor == parent]] &= held[:, [parent]]
-    return list(zip(held, open_, strict=True))
+        if problem.forced[parent]:
+            continue
+        allowed = open_[:, parent] & (used + costs[parent] <= most)
+        if held.size + allowed.sum() * len(costs) > _MOST_PARENT_CELLS:
+            break
+        open_[:, parent] = False
+        grown, still_open = held[allowed], open_[allowed]
+        grown[:, parent] = True
+        open_[:, child[ancestor == parent]] = False
+        held, open_ = np.concatenate([held, grown]), np.concatenate([open_, still_open])
+        used = np.concatenate([used, used[allowed] + costs[parent]])
+    return held, open_
 
 
 def _count_free(widths: Counter[int], least: int, most: int) -> int:
     """The subsets of so many terms of each width, whose total width is within the limits."""
+    del widths[0]
     if least <= 0 and most >= sum(width * count for width, count in widths.items()):
         return 2 ** widths.total()
     singles = widths.pop(1, 0)

@@ -6,7 +6,7 @@ nor the workers can change a sum.
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import cache
@@ -42,7 +42,7 @@ def run_tasks(
     roots: Heads,
     setting: Callable[[], Any],
     effort: Effort,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """`function(walk, heads, setting())` for heads that share out all the models. Close it."""
     plan = walk.plan
     goal = Goal(min_size=plan.min_size, max_size=plan.max_size)
