@@ -53,3 +53,18 @@ def backend(request):
     if request.param == "numpy":
         return NUMPY
     return choose_backend("cupy") if os.environ.get("GPUSEL_DEVICE") else StandIn()
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A Dask cluster of two worker processes on loopback. It is not the default scheduler."""
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    # The scheduler serves HTTP even without a dashboard, by default on a fixed port.
+    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with (
+        LocalCluster(n_workers=2, scheduler_kwargs=scheduler, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
