@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogFormatterSciNotation, NullLocator
+from matplotlib.ticker import NullLocator
 
 from gpusel.errors import InputError, listed
 from gpusel.results import plotting, ridge_tables
@@ -31,7 +31,10 @@ def plot_ridge(fit: RidgeFit, kind: str, ax: Axes | None) -> Axes:
     k = k[(k > 0) & (k < np.inf)]
     if len(k) < 2:
         raise InputError("A plot needs a grid with at least two positive values of k.")
-    ax = plotting.get_axes(ax, (7.0, 4.2) if kind in ("trace", "vif") else plotting.FIGURE_SIZE)
+    width, height = plotting.FIGURE_SIZE
+    if kind in ("trace", "vif"):  # room for the names
+        width += 0.5 + 0.04 * min(max(map(len, fit.design.terms.column_names)), 60)
+    ax = plotting.get_axes(ax, (width, height))
     ax.set(xscale="log", xlim=(k[0], k[-1]), xlabel="Ridge parameter k")
     _PLOTS[kind](ax, fit, k)
     _mark_choice(ax, fit)
@@ -42,16 +45,17 @@ def _trace(ax: Axes, fit: RidgeFit, k: np.ndarray) -> None:
     coef = fit._host(fit._along(k).standard_coef)[:, 0]
     ax.axhline(0, color=MUTED, linewidth=0.6, zorder=0)
     ax.set_ylabel("Coefficient of the column at unit length")
-    _named_curves(ax, fit, k, coef, np.abs(coef[np.searchsorted(k[:-1], fit.k)]))
+    at_choice = coef[np.searchsorted(k[:-1], fit.k)]
+    _named_curves(ax, fit, k, coef, np.abs(at_choice))
 
 
 def _vif(ax: Axes, fit: RidgeFit, k: np.ndarray) -> None:
     vif, limit = fit._host(fit._along(k).vif)[:, 0], fit.settings.vif_limit
-    ax.axhline(limit, color=MUTED, linestyle=":", linewidth=1.0, zorder=0)
-    beside = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
-    ax.annotate(f"limit {limit:g}", (1, limit), (-2, 2), ha="right", color="0.4", **beside)  # type: ignore[arg-type]
     ax.set(yscale="log", ylabel="Variance inflation factor")
     ax.set_ylim(min(vif[0].max(), limit) / 300, max(vif.max(), limit) * 2)
+    ax.axhline(limit, color=MUTED, linestyle=":", linewidth=1.0, zorder=0)
+    beside = ax.get_yaxis_transform()
+    ax.text(0.99, limit * 1.1, f"limit {limit:g}", transform=beside, ha="right", color="0.4")
     _named_curves(ax, fit, k, np.where(vif > 0, vif, np.nan), vif[0])
 
 
@@ -70,7 +74,7 @@ def _error_curve(ax: Axes, fit: RidgeFit, k: np.ndarray, error: np.ndarray, labe
     ax.set_ylabel(label)
     least, rises = error.min(), error[[0, -1]] - error.min()
     height = max(4 * rises.min(), 0.05 * least, 2 * (error[k == fit.k] - least).sum())
-    if 0 < height < error.max() - least:
+    if rises.min() > 0 and height < error.max() - least:
         ax.set_ylim(least - 0.05 * height, least + height)
 
 
@@ -86,9 +90,8 @@ def _mse(ax: Axes, fit: RidgeFit, k: np.ndarray) -> None:
     ax.plot(steps.k, steps.mse, "o", color=MARK, markersize=3, zorder=4, label="improved HK steps")
     ax.set_ylabel("Squared error of the coefficients")
     if mse.min() > 0:
-        ax.set(yscale="log", ylim=(mse.min() / 10, mse.max() * 1.5))
-        ax.yaxis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(0, 0)))
-    ax.legend(frameon=False, fontsize=9)
+        ax.set_ylim(0, 1.05 * min(mse.max(), 3 * max(mse.min(), steps.mse.max())))
+    ax.legend(fontsize=9, edgecolor="none")
 
 
 def _named_curves(
@@ -102,7 +105,7 @@ def _named_curves(
         shown = others[np.linspace(0, len(others) - 1, min(len(others), _MOST_CURVES)).astype(int)]
         many = len(shown) * len(k) > plotting.MOST_VECTOR_POINTS
         ax.plot(k, curves[:, shown], color="0.8", linewidth=0.5, zorder=1, rasterized=many)
-        ax.set_xlabel(f"{ax.get_xlabel()} (the largest {len(named)} of {len(order):,} are named)")
+        ax.set_xlabel(f"{ax.get_xlabel()} ({len(named)} of {len(order):,} curves are named)")
     names = [fit.design.terms.column_names[column] for column in named]
     for column, name, colour in zip(named, names, _COLOURS, strict=False):
         ax.plot(k, curves[:, column], color=colour, linewidth=1.3, label=plain(name))

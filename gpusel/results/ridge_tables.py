@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 PATH_STATISTICS = ("df", "rss", "gcv", "variance", "bias2", "mse", "max_vif")
 _GRID_POINTS = 100
-_ENDS = {0.0: "at the lower end: least squares", np.inf: "at the upper end: no slopes"}
+_ENDS = {0.0: "at the lower end", np.inf: "at the upper end"}
 
 
 def statistic(path: Path, name: str) -> np.ndarray:

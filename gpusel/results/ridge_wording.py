@@ -53,7 +53,8 @@ def _heading(fit: RidgeFit) -> Iterator[str]:
         f"{rows_used(fit.n, fit.n_dropped)}"
     )
     how = "as given" if fit.rule == GIVEN else f"chosen by {fit.rule}"
-    yield f"k = {fit.k:.6g}, {how}, on {'columns of unit length' if fit.scale else 'unscaled columns'}"
+    columns = "columns of unit length" if fit.scale else "unscaled columns"
+    yield f"k = {fit.k:.6g}, {how}, on {columns}"
 
 
 def _notes(fit: RidgeFit) -> Iterator[str]:

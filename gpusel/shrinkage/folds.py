@@ -70,9 +70,9 @@ def _split(
     xp, block = backend.xp, block._replace(y=block.y[..., responses])
     weights = xp.ones(block.x.shape[:-1]) if block.weights is None else block.weights
     counted = backend.to_host(weights > 0)
-    fold_of, counts = np.full(counted.shape, -1), counted.sum(axis=-1)
+    fold_of, counts = np.full(counted.shape, -1), counted.sum(axis=-1, keepdims=True)
     for count in np.unique(counts).tolist():
-        same = counted & (counts == count)[..., None]
+        same = counted & (counts == count)
         fold_of[same] = np.resize(deal(count, folds, seed), int(same.sum()))
 
     def part(member: np.ndarray) -> Factor:

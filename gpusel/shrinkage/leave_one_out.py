@@ -8,7 +8,6 @@ from typing import NamedTuple
 from gpusel.backend import Array
 from gpusel.inputs.rows import Block, Rows
 from gpusel.reduction.reduce import reduce_block
-from gpusel.rounding import EPS
 from gpusel.shrinkage.minimum import Grid, global_minimum
 from gpusel.shrinkage.path import Path, combine
 from gpusel.shrinkage.spectrum import Spectrum
@@ -16,6 +15,8 @@ from gpusel.shrinkage.spectrum import Spectrum
 _PANEL_WIDTH = 3.0
 # Until a pass shows otherwise, no row is taken to have a leverage above a half.
 _USUAL_SLACK = 0.5
+# A matrix product takes several values of k at once, until it has this many columns.
+_COLUMNS = 32
 
 
 class _Slab(NamedTuple):
@@ -118,7 +119,7 @@ def _slabs(spectrum: Spectrum, block: Block) -> Iterator[_Slab]:
     rotation = spectrum.vectors / xp.sqrt(spectrum.values)[..., None, :]
     rotation = (rotation / spectrum.x_scale[..., None]).swapaxes(-1, -2)
     centre = rotation @ factor.centre[..., :p, None]
-    height = max(256, factor.backend.block_cells() // max(p, spectrum.rss.shape[-1]))
+    height = max(256, factor.backend.block_cells() // max(p, spectrum.rss.shape[-1], _COLUMNS))
     for start in range(0, rows, height):
         part = slice(start, start + height)
         vectors = (None if whole is None else whole[..., part] for whole in block[2:])
@@ -159,7 +160,7 @@ def _slab(spectrum: Spectrum, block: Block, basis: Array) -> _Slab:
     slack = 1.0 - squares.sum(axis=-2)
     if factor.intercept:
         slack -= weights / factor.sum_weights[..., None]
-    noise = 1e-10 + 100 * EPS * spectrum.condition[..., None]
+    noise = 200 * spectrum.rounding[..., None]
     loose = ((slack > noise) & (spectrum.free > 0)[..., None]) | (weights == 0)
     has_residual = loose[..., None, :] & (spectrum.rss > 0)[..., None]
     residual = (y - spectrum.scores @ basis) * has_residual
@@ -184,7 +185,7 @@ def _sum_slab(k: Array, rates: list[Array] | None, spectrum: Spectrum, slab: _Sl
 def _sum_rows(spectrum: Spectrum, slab: _Slab, lost: Array, rate: Array | None) -> Array:
     xp, scores = spectrum.xp, spectrum.scores[..., None, :, :]
     cells = spectrum.factor.backend.block_cells()
-    at_once = max(1, cells // slab.residual.size, 32 // scores.shape[-2])
+    at_once = max(1, cells // slab.residual.size, _COLUMNS // scores.shape[-2])
     sums = []
     for start in range(0, lost.shape[-3], at_once):
         some = (..., slice(start, start + at_once), slice(None), slice(None))

@@ -33,7 +33,7 @@ class Path:
     """
 
     def __init__(self, spectrum: Spectrum, k: Array) -> None:
-        self.spectrum, self.xp = spectrum, spectrum.xp
+        self.spectrum = spectrum
         self.k = k[..., None]
         self.values = spectrum.values[..., None, None, :]
 
@@ -44,6 +44,10 @@ class Path:
             return cls(
                 spectrum, spectrum.factor.backend.asarray(k) / spectrum.unit[..., None, None]
             )
+
+    @property
+    def xp(self) -> Any:
+        return self.spectrum.xp
 
     def total(self, terms: Array) -> Array:
         """The sum over the live components."""

@@ -49,7 +49,9 @@ def hkb(spectrum: Spectrum) -> Array:
 
 
 def lawless_wang(spectrum: Spectrum) -> Array:
-    return spectrum.rank[..., None] * spectrum.sigma2 / spectrum.explained.sum(axis=-1)
+    """The formula gives a pure number, whatever the units of unscaled columns are."""
+    k = spectrum.rank[..., None] * spectrum.sigma2 / spectrum.explained.sum(axis=-1)
+    return k / spectrum.unit[..., None]
 
 
 def double_h(spectrum: Spectrum, A: Array | None, h1: float | None, h2: float) -> Array:

@@ -4,14 +4,20 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
-from gpusel.backend import Array
+import numpy as np
+
+from gpusel.backend import Array, Backend
 from gpusel.reduction.factor import Factor
-from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.rounding import EPS, EXACT_RSS, RANK_TOLERANCE
 
 # A Gram matrix loses eps times the ratio of its extreme eigenvalues.
 _MOST_GRAM_RATIO = 1e5
 # Below this many cells an SVD takes no time worth saving.
 _FEWEST_CELLS = 1024
+# NumPy's SVD divides and conquers above this order, which loses the digits of an unscaled column
+# that is shorter than _STEEP times the longest.
+_MOST_BY_QR_ITERATION = 25
+_STEEP = 1e-3
 
 MOST_LENGTH_RATIO = 1e30
 """How far the lengths of unscaled columns may differ before powers of eigenvalues overflow."""
@@ -60,6 +66,11 @@ class Spectrum:
     def free(self) -> Array:
         """The residual degrees of freedom of least squares."""
         return self.factor.n - int(self.factor.intercept) - self.rank
+
+    @cached_property
+    def rounding(self) -> Array:
+        """About the error of a leverage. The Factor too may have come from a Gram matrix."""
+        return EPS * (self.condition + self.xp.minimum(self.condition**2, _MOST_GRAM_RATIO))
 
     @cached_property
     def y_scale(self) -> Array:
@@ -189,14 +200,24 @@ def _singular_form(
     condition = singular[..., 0] / _padded(xp, singular, live)[..., -1]
     if relative is not None:  # the rank is decided first, so that it does not depend on units
         graded = right * (singular * live)[..., None, :] * relative[..., None]
-        right, singular, turn = _graded_svd(xp, graded, relative)
+        right, singular, turn = _graded_svd(factor.backend, graded, relative)
         left = left @ turn.swapaxes(-1, -2)
     return left, singular, right, live, condition
 
 
-def _graded_svd(xp: Any, matrix: Array, sizes: Array) -> tuple[Array, Array, Array]:
-    """With the largest rows first, Householder steps keep the small singular values' digits."""
-    order = xp.argsort(-sizes, axis=-1)[..., None]
+def _graded_svd(backend: Backend, matrix: Array, sizes: Array) -> tuple[Array, Array, Array]:
+    """The SVD of a matrix whose rows have these sizes, with the digits of the small ones.
+
+    With the largest rows first, Householder steps and QR iteration keep those digits.
+    """
+    xp, order = backend.xp, backend.xp.argsort(-sizes, axis=-1)[..., None]
     q, triangle = xp.linalg.qr(xp.take_along_axis(matrix, order, axis=-2))
     vectors, singular, turn = xp.linalg.svd(triangle)
+    if triangle.shape[-1] > _MOST_BY_QR_ITERATION:
+        from scipy.linalg import svd
+
+        steep = backend.to_host(((sizes > 0) & (sizes < _STEEP)).any(axis=-1))
+        for index in map(tuple, np.argwhere(steep).tolist()):
+            parts = svd(backend.to_host(triangle[index]), lapack_driver="gesvd")
+            vectors[index], singular[index], turn[index] = map(backend.asarray, parts)
     return xp.take_along_axis(q @ vectors, xp.argsort(order, axis=-2), axis=-2), singular, turn
