@@ -40,6 +40,9 @@ def compile_for(source, architecture):
     from cupy.cuda import compiler
 
     options = core.assemble_cupy_compiler_options(source.options)
+    options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(options))
     headers = "".join(f"#include <{header}>\n" for header in core._cupy_header_list)
     program = compiler._NVRTCProgram(headers + source.code, "kernel.cu", method="cubin")
-    return program.compile((*options, f"-arch=sm_{architecture}"))[0]
+    return program.compile(
+        (*options, "--device-as-default-execution-space", f"-arch=sm_{architecture}")
+    )[0]

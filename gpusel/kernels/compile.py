@@ -48,7 +48,7 @@ def compiled(function: Any) -> Callable[..., Any]:
 
     # numba's cache notices a change in the kernel's own file only; so the others go in its name.
     package = Path(__file__).parents[1]
-    sources = [*sorted((package / "kernels").glob("*.py")), package / "rounding.py"]
+    sources = [*sorted((package / "kernels").rglob("*.py")), package / "rounding.py"]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     named = type(function)(function.__code__, function.__globals__)
     named.__qualname__ = f"{function.__name__}_{digest[:12]}"

@@ -192,8 +192,3 @@ def lane_max(typing: Any, pack: Any) -> Any:
         return _fold(builder, pack, lambda a, b: _select_less(builder, a, b, b, a))
 
     return types.float64(pack), _on_packs(emit)
-
-
-def padded(count: int) -> int:
-    """A row length with room for a pack to start at any of `count` places."""
-    return (count // LANES + 2) * LANES

@@ -1,9 +1,14 @@
 """What a search is asked for, and how it may spend its time."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gpusel.criteria import Criterion
+from gpusel.errors import InputError, real_number, whole_number
+from gpusel.parallel import thread_count
+
+MOST_NBEST = 100_000
 
 
 @dataclass(frozen=True)
@@ -27,3 +32,29 @@ class Effort:
     node_limit: int | None = None
     """Stops a search at a repeatable point, as a time limit cannot."""
     engine: Literal["enumeration", "branch_and_bound"] | None = None
+    started: float = field(default_factory=time.monotonic)
+    """The time limit counts from here."""
+
+
+def make_goal(
+    nbest: Any, min_size: Any, max_size: Any, criterion: Criterion | None, tolerance: Any = 0.0
+) -> Goal:
+    """A Goal of a caller's arguments, checked."""
+    min_size = whole_number("min_size", min_size, 0)
+    max_size = None if max_size is None else whole_number("max_size", max_size, 0)
+    if max_size is not None and max_size < min_size:
+        raise InputError(f"min_size={min_size} is more than max_size={max_size}.")
+    tolerance = real_number("tolerance", tolerance, zero=True)
+    if tolerance >= 1:
+        raise InputError(f"tolerance is a share of the RSS, so it must be below 1: {tolerance:g}.")
+    nbest = whole_number("nbest", nbest, 1)
+    if nbest > MOST_NBEST:
+        raise InputError(f"nbest can be at most {MOST_NBEST:,}. all_subsets gives every model.")
+    return Goal(nbest, min_size, max_size, criterion, tolerance)
+
+
+def make_effort(threads: Any, client: Any, time_limit: Any, progress: bool | None) -> Effort:
+    """An Effort of a caller's arguments, checked. Its clock starts now."""
+    unlimited = time_limit is None or time_limit == float("inf")
+    time_limit = None if unlimited else real_number("time_limit", time_limit)
+    return Effort(thread_count(threads), client, time_limit, progress)

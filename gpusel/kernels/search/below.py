@@ -1,0 +1,143 @@
+"""Steps on the Gram matrix: what adding columns gains."""
+
+from gpusel.kernels.lanes import (
+    LANES,
+    THREADS,
+    at,
+    if_less,
+    lane,
+    lane_max,
+    load,
+    position,
+    root,
+    spread,
+    store,
+    sync,
+)
+from gpusel.kernels.search.incumbents import term_at
+from gpusel.kernels.search.layout import *
+
+
+def include(gram: Data, parent: Data, child: Data, last: int) -> None:
+    """The child's vectors, with the parent's last column in. Its matrices wait until needed."""
+    scale = 1.0 / root(parent[GRAM_DIAGONAL, last])
+    gain = parent[CROSS, last] * scale
+    for k in range(lane(), last, LANES):
+        entered = load(gram, last, k) * scale
+        store(child, ENTERED, k, entered)
+        store(child, CROSS, k, load(parent, CROSS, k) - entered * gain)
+        store(child, GRAM_DIAGONAL, k, load(parent, GRAM_DIAGONAL, k) - entered * entered)
+        store(child, LEFT, k, 0.0)
+        store(child, TERM, k, load(parent, TERM, k))
+        for row in range(BETA, COLUMN_ROWS):  # from above, including is a mere deletion
+            store(child, row, k, load(parent, row, k))
+    child[SUMS, RSS_FIXED] = parent[SUMS, RSS_FIXED] - gain * gain
+    child[SUMS, RSS_ALL] = parent[SUMS, RSS_ALL]
+    sync()
+
+
+def inherit(nodes: Data, frames: Data, needs: Data, depth: int) -> None:
+    """Hand the live sizes and the rules down to the child at this depth."""
+    parent, child = nodes[depth - 1], nodes[depth]
+    above, frame = frames[depth - 1], frames[depth]
+    last = above[COUNT] - 1
+    for size in range(above[LOW] + lane(), above[HIGH] + 1, THREADS):
+        child[BOUND, size] = parent[BOUND, size]
+    frame[COUNT] = last
+    frame[LOW] = above[LOW]
+    frame[HIGH] = above[HIGH]
+    frame[OWED] = 0
+    frame[RULED] = 0
+    if above[RULED]:
+        term = term_at(parent, last)
+        for j in range(lane(), last, THREADS):
+            child[UNMET, j] -= needs[term_at(child, j), term]
+        sync()
+        owed = int(parent[UNMET, last])
+        frame[OWED] = owed
+        frame[RULED] = largest(child, UNMET, last) + owed > 0
+    sync()
+
+
+def largest(values: Data, row: int, m: int) -> float:
+    """The largest of m values that are not negative."""
+    most = spread(0.0)
+    for k in range(lane(), m, LANES):
+        value = if_less(position(k), m, load(values, row, k), 0.0)
+        most = if_less(most, value, value, most)
+    return lane_max(most)
+
+
+def eliminate(source: Data, target: Data, node: Data, row: int, m: int) -> None:
+    """A Schur complement: the source less the outer product of one of the node's rows."""
+    for k in range(lane(), m, LANES):
+        pivot = load(node, row, k)
+        for i in range(m):
+            store(target, i, k, load(source, i, k) - pivot * at(node, row, i))
+    sync()
+
+
+def scan_pairs(gram: Data, node: Data, scratch: Data, m: int, need: float, cursor: int) -> Data:
+    """The next pair, from the cursor on, that may lower the RSS by more than `need`.
+
+    Returns k * m + i for the columns k < i, or -1, and the gain. `gram` is the parent's.
+    A pair gains more than `need` exactly if its block of G - cc'/need is not positive definite,
+    which takes no division to test.
+    """
+    scale = 1.0 / root(max(need, 1e-100))
+    for k in range(lane(), m, LANES):
+        cross = load(node, CROSS, k) * scale
+        diagonal = load(node, GRAM_DIAGONAL, k) - cross * cross
+        diagonal = if_less(diagonal, 0.0, 0.0, diagonal)
+        store(scratch, WEIGHT, k, cross)
+        # A column that needs two others is in no valid pair.
+        store(scratch, SHARE, k, if_less(1.0, load(node, UNMET, k), 1e100, diagonal))
+    sync()
+    first = 0 if cursor == 0 else cursor // m // LANES * LANES
+    for block in range(first, m - 1, LANES):
+        if screen(gram, node, scratch, m, block):
+            for k in range(block, min(block + LANES, m)):
+                for i in range(max(k + 1, cursor - k * m), m):
+                    gain = pair_gain(gram, node, i, k)
+                    if gain > need:
+                        return k * m + i, gain
+    return -1, 0.0
+
+
+def screen(gram: Data, node: Data, scratch: Data, m: int, block: int) -> bool:
+    """Whether any pair with a column in this block may gain enough.
+
+    The matrix holds NaN on its diagonal, so a column paired with itself never counts.
+    """
+    k = block + lane()
+    entered, cross = load(node, ENTERED, k), load(scratch, WEIGHT, k)
+    diagonal = load(scratch, SHARE, k)
+    worst = spread(-1.0)
+    for i in range(block + 1, m):
+        off = load(gram, i, k) - entered * at(node, ENTERED, i) - cross * at(scratch, WEIGHT, i)
+        excess = off * off - diagonal * at(scratch, SHARE, i)
+        worst = if_less(worst, excess, excess, worst)
+    return lane_max(if_less(position(k), m, worst, -1.0)) >= 0.0
+
+
+def pair_gain(gram: Data, node: Data, i: int, k: int) -> float:
+    off = at(gram, i, k) - at(node, ENTERED, i) * at(node, ENTERED, k)
+    gi, gk = at(node, GRAM_DIAGONAL, i), at(node, GRAM_DIAGONAL, k)
+    ci, ck = at(node, CROSS, i), at(node, CROSS, k)
+    determinant = gi * gk - off * off
+    if determinant <= 0.0 or gi <= 0.0:  # only a QR can tell
+        return 2.0
+    return (ci * (ci * gk - 2.0 * ck * off) + ck * ck * gi) / determinant
+
+
+def pair_obeys_rules(nodes: Data, frames: Data, needs: Data, depth: int, i: int, k: int) -> bool:
+    if not frames[depth, RULED]:
+        return True
+    node = nodes[depth]
+    one, other = term_at(node, i), term_at(node, k)
+    if node[UNMET, i] != needs[one, other] or node[UNMET, k] != needs[other, one]:
+        return False
+    if frames[depth, OWED] == 0:
+        return True
+    partial = term_at(nodes[depth - 1], frames[depth - 1, COUNT] - 1)
+    return frames[depth, OWED] == int(one == partial) + int(other == partial)

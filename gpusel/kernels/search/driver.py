@@ -1,0 +1,115 @@
+"""The entry point on the CPU: run open subproblems within a budget."""
+
+from gpusel.kernels.search.descent import descend
+from gpusel.kernels.search.householder import score
+from gpusel.kernels.search.incumbents import term_at, tighten
+from gpusel.kernels.search.layout import *
+from gpusel.kernels.search.splitter import open_slot, split
+
+
+def advance(
+    columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda, budget: float, release: int
+) -> None:
+    """Work until nothing is open, the budget is spent or an array is full.
+
+    Then up to `release` branches of a descent, the largest first, become open subproblems.
+    On return, every model in `found` is valid and has been scored by a QR.
+    """
+    control = stack.control
+    started = False
+    while control[DEPTH] > 0 or control[OPEN] > 0:
+        # A new leaf takes its first step at once, or it could be released again undone.
+        settled = control[DEPTH] == 0 or (control[CURSOR] == 0 and not is_new_leaf(control))
+        if started and settled and budget <= 0.0:
+            break
+        if control[OPEN] + len(stack.nodes) + 2 > len(agenda.states):
+            break
+        if control[FOUND] + 2 * agenda.work.shape[1] > len(best.found):
+            sift(columns, stack, best, agenda)
+            if control[FOUND] + 3 * agenda.work.shape[1] > len(best.found):
+                break
+        started = True
+        if control[DEPTH] == 0:
+            budget -= split(columns, stack, best, agenda)
+            continue
+        gram, inverse, nodes, frames, scratch, leaf, _ = stack
+        limits, tops, found, members, _ = best
+        budget = descend(
+            gram, inverse, nodes, frames, scratch, leaf, control, columns.needs,
+            limits, tops, found, members, budget,
+        )  # fmt: skip
+        if control[PHASE] == PROPOSED:
+            confirm(columns, stack, best, agenda)
+            budget -= 4.0
+        elif control[PHASE] == STUCK:
+            reopen(stack, agenda, control[DEPTH], False)
+            control[DEPTH], control[PHASE] = control[DEPTH] - 1, EXCLUDE
+    if control[CURSOR] == 0 and control[OPEN] + len(stack.nodes) <= len(agenda.states):
+        release_branches(stack, best, agenda, release)
+    sift(columns, stack, best, agenda)
+
+
+def is_new_leaf(control: Data) -> bool:
+    return control[DEPTH] == 1 and control[PHASE] == SCAN
+
+
+def confirm(columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda) -> None:
+    """Score what a descent from below proposed: it knows only a lower bound."""
+    control = stack.control
+    control[PHASE], last = SCAN, control[FOUND] - 1
+    if scores_well(columns, best, agenda, last):
+        tighten(best.limits, best.tops, int(best.found[last, SIZE]), best.found[last, RSS])
+    else:
+        control[FOUND] = last
+
+
+def scores_well(columns: Columns, best: Incumbents, agenda: Agenda, entry: int) -> bool:
+    """Whether a model that was found can still win, by a QR if it comes to that."""
+    found, keep = best.found[entry], best.limits[KEEP]
+    if not found[SCORED] and found[RSS] <= keep[int(found[SIZE])]:
+        size, found[RSS] = score(columns, best.members[entry], agenda)
+        if not 0 <= size < len(keep):
+            return False
+        found[SIZE], found[SCORED] = size, 1.0
+    return found[RSS] <= keep[int(found[SIZE])]
+
+
+def sift(columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda) -> None:
+    """Keep only the models that can still win."""
+    kept = 0
+    for entry in range(stack.control[FOUND]):
+        if scores_well(columns, best, agenda, entry):
+            for field in range(best.found.shape[1]):
+                best.found[kept, field] = best.found[entry, field]
+            for term in range(best.members.shape[1]):
+                best.members[kept, term] = best.members[entry, term]
+            kept += 1
+    stack.control[FOUND] = kept
+
+
+def release_branches(stack: Stack, best: Incumbents, agenda: Agenda, most: int) -> None:
+    """Each level of a descent has yet to exclude its last column: open that as a subproblem."""
+    control = stack.control
+    for level in range(1, control[DEPTH] + 1):
+        frame = stack.frames[level]
+        whole = level == control[DEPTH] and control[PHASE] == SCAN
+        if most > 0 and frame[LOW] <= frame[HIGH] and (whole or frame[OWED] == 0):
+            reopen(stack, agenda, level, not whole)
+            frame[HIGH] = frame[LOW] - 1
+            most -= 1
+    if most > 0:
+        control[DEPTH] = 0
+
+
+def reopen(stack: Stack, agenda: Agenda, level: int, without_last: bool) -> None:
+    """The node at a level as an open subproblem."""
+    state = agenda.states[open_slot(stack, agenda, level)]
+    nodes, frames = stack.nodes, stack.frames
+    for term in range(len(state)):
+        state[term] = state[term] == IN
+    for j in range(frames[level, COUNT]):
+        state[term_at(nodes[level], j)] = FREE
+    if without_last:
+        state[term_at(nodes[level], frames[level, COUNT] - 1)] = OUT
+    for above in range(1, level):
+        state[term_at(nodes[above], frames[above, COUNT] - 1)] = IN

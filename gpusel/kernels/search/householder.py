@@ -1,0 +1,150 @@
+"""A fresh QR of one subproblem, on the CPU.
+
+The work array holds the response in column 0, then the free columns, then the fixed ones, with
+the terms in reverse. Reflections go from right to left, so they meet the root's columns in
+order, and are short where it is triangular.
+"""
+
+import numpy as np
+
+from gpusel.kernels.lanes import LANES, at, load, root, spread, store
+from gpusel.kernels.search.layout import FREE, IN, OUT, Agenda, Columns, Data
+from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+
+# An exactly dependent column is nudged by this much, so that the inverse exists.
+_LEAST_PIVOT = 1e-15
+
+
+def gather(columns: Columns, state: Data, work: Data, place: int, wanted: int) -> int:
+    """Copy the terms in the wanted state to the work array. Returns the next place."""
+    matrix, starts = columns.matrix, columns.starts
+    for term in range(len(state) - 1, -1, -1):
+        if state[term] == wanted:
+            for column in range(starts[term + 1] - 1, starts[term] - 1, -1):
+                for row in range(len(matrix)):
+                    work[row, place] = at(matrix, row, column)
+                place += 1
+    return place
+
+
+def squared_length(work: Data, first_row: int, column: int) -> float:
+    total = 0.0
+    for row in range(first_row, len(work)):
+        total += at(work, row, column) * at(work, row, column)
+    return total
+
+
+def reflect(work: Data, mirror: Data, row: int, column: int, length: float) -> None:
+    """Gather a column of this length in one row, and reflect the columns to its left alike."""
+    stop = len(work)
+    while stop > row + 1 and at(work, stop - 1, column) == 0.0:
+        stop -= 1
+    for i in range(row, stop):
+        mirror[0, i] = at(work, i, column)
+    pivot = -length if mirror[0, row] > 0.0 else length
+    mirror[0, row] -= pivot
+    scale = 1.0 / (pivot * mirror[0, row])
+    for k in range(0, column, LANES):
+        product = spread(0.0)
+        for i in range(row, stop):
+            product = product + load(work, i, k) * at(mirror, 0, i)
+        product = product * scale
+        for i in range(row, stop):
+            store(work, i, k, load(work, i, k) + product * at(mirror, 0, i))
+    for i in range(row + 1, stop):
+        work[i, column] = 0.0
+    work[row, column] = pivot
+
+
+def project(columns: Columns, state: Data, agenda: Agenda) -> tuple[int, int, int]:
+    """Project the fixed set out of the rest, which is then in the rows from its rank on.
+
+    Returns that rank, the number of fixed columns, and the number of free ones.
+    """
+    work, matrix = agenda.work, columns.matrix
+    for row in range(len(matrix)):
+        work[row, 0] = matrix[row, -1]
+    first_fixed = gather(columns, state, work, 1, FREE)
+    end = gather(columns, state, work, first_fixed, IN)
+    rank = 0
+    for column in range(end - 1, first_fixed - 1, -1):
+        length = root(squared_length(work, rank, column))
+        if length > RANK_TOLERANCE:
+            reflect(work, agenda.dual, rank, column, length)
+            rank += 1
+    return rank, end - first_fixed, first_fixed - 1
+
+
+def score(columns: Columns, state: Data, agenda: Agenda) -> tuple[int, float]:
+    """The size and RSS of a state's fixed set. The size is -1 if one of its terms adds no rank."""
+    trial = agenda.trial
+    for term in range(len(state)):
+        trial[term] = state[term] == IN
+    rank, count, _ = project(columns, trial, agenda)
+    rss = squared_length(agenda.work, rank, 0)
+    if rank < count:
+        if not columns.overlapping:
+            return -1, rss
+        for term in range(len(state)):
+            if trial[term] == IN:
+                trial[term] = OUT
+                if project(columns, trial, agenda)[0] >= rank:
+                    return -1, rss
+                trial[term] = IN
+    return rank, rss if rss > EXACT_RSS else 0.0
+
+
+def triangulate(agenda: Agenda, first_row: int, m: int) -> float:
+    """Reduce the free columns to a triangle T, and put its inverse's transpose in `dual`.
+
+    Free column j, at work[:, j + 1], ends in the row first_row + m - 1 - j. `dual` is laid out
+    like `work`, from its row 1. Returns the RSS with all of them in.
+    """
+    work, dual = agenda.work, agenda.dual
+    for step in range(m):
+        row, column = first_row + step, m - step
+        length = root(squared_length(work, row, column))
+        if length < _LEAST_PIVOT:
+            work[row, column] = _LEAST_PIVOT
+            length = root(squared_length(work, row, column))
+        reflect(work, dual, row, column, length)
+    for step in range(m):
+        column = m - step
+        pivot = 1.0 / work[first_row + step, column]
+        for k in range(0, m + 1, LANES):
+            total = spread(0.0)
+            for earlier in range(step if k + LANES > column else 0):
+                total = total - load(dual, earlier + 1, k) * at(work, first_row + earlier, column)
+            store(dual, step + 1, k, total * pivot)
+        dual[step + 1, column] = pivot
+    for step in range(m):
+        dual[step + 1, 0] = work[first_row + step, 0]
+    return squared_length(work, first_row + m, 0)
+
+
+def column_products(
+    rows: Data, first: int, stop: int, m: int, node: Data, cross: int, diagonal: int
+) -> None:
+    """Each free column's product with column 0, and with itself, into two of the node's rows."""
+    for k in range(0, m, LANES):
+        with_first, with_itself = spread(0.0), spread(0.0)
+        for i in range(first, stop):
+            values = load(rows, i, k + 1)
+            with_first = with_first + values * at(rows, i, 0)
+            with_itself = with_itself + values * values
+        store(node, cross, k, with_first)
+        store(node, diagonal, k, with_itself)
+
+
+def cross_products(rows: Data, first: int, stop: int, m: int, out: Data) -> None:
+    """The free columns' Gram matrix, with NaN on its diagonal."""
+    for j in range(m):
+        for k in range(0, j, LANES):
+            total = spread(0.0)
+            for i in range(first, stop):
+                total = total + load(rows, i, k + 1) * at(rows, i, j + 1)
+            store(out, j, k, total)
+    for j in range(m):
+        for k in range(j):
+            out[k, j] = at(out, j, k)
+        out[j, j] = np.nan

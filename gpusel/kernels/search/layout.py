@@ -1,0 +1,120 @@
+"""The arrays of the search, and names for their rows.
+
+A node has a fixed set of columns, which are in, and m free ones. It sees the free columns from
+below, by their Gram matrix with the fixed set projected out, and from above, by its inverse.
+The node at depth d has d - 1 more fixed columns than its leaf; level 0 holds the leaf's matrices.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Data: TypeAlias = Any
+"""An array, as numba and cupyx.jit see it."""
+
+INF = float("inf")
+
+# What a subproblem has decided about a term.
+OUT, IN, FREE = range(3)
+
+# Rows of nodes[depth], with an entry per free column. A column's entries move together.
+TERM = 0
+CROSS = 1  # its product with the residual
+GRAM_DIAGONAL = 2
+BETA = 3  # its coefficient with all free columns in
+INVERSE_DIAGONAL = 4
+UNMET = 5  # how many other free columns must enter with it
+WIDTH = 6  # of its term
+COLUMN_ROWS = 7
+# Rows that are computed afresh.
+ENTERED = 7  # the Gram matrix is the parent's, less this row's outer product
+LEFT = 8  # likewise for the inverse and the column that was last excluded
+BOUND = 9  # by size: no model here has a smaller RSS; infinite once the size is settled
+SUMS = 10
+NODE_ROWS = 11
+RSS_FIXED, RSS_ALL, MARGIN = range(3)  # in the row SUMS
+
+# Entries of frames[depth].
+COUNT = 0  # m
+LOW, HIGH = 1, 2  # no size outside these is live
+OWED = 3  # columns still to enter of a term that is partly in
+RULED = 4  # whether any free column depends on another
+FRAME = 5
+
+# Rows of the scratch array.
+COST, WEIGHT, SHARE, RANK, SORTED, SCALE = range(6)
+SCRATCH_ROWS = 6
+
+# Rows of limits, by size.
+KEEP = 0  # a model above this cannot win
+LIMIT = 1  # nothing above this is looked for: KEEP less the tolerance
+SLOPE, SHIFT = 2, 3  # the criterion's line
+SHRINK = 4  # 1 - tolerance
+RIVAL = 5  # from this RSS on, a model wins only if it comes before the rival
+LIMIT_ROWS = 6
+
+# Entries of found[i].
+SIZE, RSS, SCORED = range(3)
+
+# Entries of control.
+DEPTH = 0  # 0 when no descent is under way
+PHASE = 1
+CURSOR = 2  # where a pair scan goes on
+BASE = 3  # the size of the leaf's fixed set
+TWO_SIDED = 4
+FOUND = 5
+OPEN = 6
+NODES = 7
+CONTROL = 8
+
+# Phases of the node at DEPTH.
+SCAN = 0  # just entered
+EXCLUDE = 1  # back from the branch that included its last column
+PROPOSED = 2  # in mid-scan, with a model that the driver must score
+STUCK = 3  # just entered, and too nearly singular for anything but a fresh QR
+
+
+class Columns(NamedTuple):
+    """The problem, which is only read."""
+
+    matrix: np.ndarray
+    starts: np.ndarray
+    lineage: np.ndarray
+    needs: np.ndarray
+    """needs[t, u] is 1 if term t cannot enter without term u; a dummy if no rules apply."""
+    overlapping: bool
+    """Whether a term may add to the rank by fewer columns than it has."""
+
+
+class Stack(NamedTuple):
+    """One descent."""
+
+    gram: np.ndarray
+    inverse: np.ndarray
+    nodes: np.ndarray
+    frames: np.ndarray
+    scratch: np.ndarray
+    leaf: np.ndarray
+    """The state of each term at the leaf."""
+    control: np.ndarray
+
+
+class Incumbents(NamedTuple):
+    limits: np.ndarray
+    tops: np.ndarray
+    """The nbest smallest keys found: a row per size or, under a criterion, a single row."""
+    found: np.ndarray
+    members: np.ndarray
+    rivals: np.ndarray
+    """By size, the members of the model that a tie must come before."""
+
+
+class Agenda(NamedTuple):
+    """The open subproblems, last in first out, and room to refit one."""
+
+    states: np.ndarray
+    bounds: np.ndarray
+    work: np.ndarray
+    dual: np.ndarray
+    trial: np.ndarray
+    unmet: np.ndarray

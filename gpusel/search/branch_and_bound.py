@@ -1,0 +1,92 @@
+"""One exact search under the scheduler, with the heuristics that make an early stop worthwhile."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+import numpy as np
+
+from gpusel.backend import Backend
+from gpusel.kernels.search.layout import KEEP
+from gpusel.parallel import serial_blas
+from gpusel.search import heuristics
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.host import HostExecutor, columns_of
+from gpusel.search.models import Outcome
+from gpusel.search.problem import Problem
+from gpusel.search.progress import ProgressBar
+from gpusel.search.remote import RemoteExecutor
+from gpusel.search.scheduler import Scheduler
+from gpusel.search.standings import Standings
+from gpusel.search.subproblems import Executor, whole_search
+
+
+def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
+    standings, columns = Standings(problem, goal), columns_of(problem)
+    sizes = standings.cutoffs.limits.shape[1]
+    scheduler = Scheduler(standings, whole_search(problem, sizes, goal.nbest), effort)
+    scheduler.open_with(HostExecutor(columns, sizes, goal))
+    if scheduler.finished and not scheduler.stopped:
+        return scheduler.outcome()
+    if not scheduler.executors:  # Ctrl-C, perhaps while compiling: there is nothing to show
+        raise KeyboardInterrupt
+
+    others: list[Executor]
+    if effort.client is None:
+        others = [HostExecutor(columns, sizes, goal) for _ in range(effort.threads - 1)]
+    else:
+        scheduler.dismiss_all()
+        others = [
+            RemoteExecutor(effort.client, columns, goal, lambda: scheduler.stopped is not None)
+            for _ in range(max(sum(effort.client.nthreads().values()), 1))
+        ]
+    improver = _Improver(problem, scheduler, HostExecutor(columns, sizes, goal))
+    with serial_blas(), closing(ProgressBar(problem, goal, effort)) as bar:
+
+        def meanwhile() -> None:
+            improver.work_for(0.02)
+            if bar.is_due(scheduler.elapsed):
+                bar.show(scheduler.elapsed, scheduler.outcome())
+
+        scheduler.run(others, meanwhile)
+        if not scheduler.finished:
+            improver.offer_forward_path()
+    return scheduler.outcome()
+
+
+class _Improver:
+    """Forward selection, and then swaps on each winner, a little at a time.
+
+    Good incumbents hardly shorten a proof, so a search that ends soon never pays for them.
+    """
+
+    def __init__(self, problem: Problem, scheduler: Scheduler, scorer: HostExecutor) -> None:
+        self.problem, self.scheduler, self.scorer = problem, scheduler, scorer
+        self.path: list[np.ndarray] | None = None
+        self.steps = self._swaps()
+
+    def offer_forward_path(self) -> None:
+        if self.path is None:
+            wanted = self.scheduler.standings.cutoffs.limits[KEEP] >= 0
+            path = list(heuristics.forward(self.problem, np.flatnonzero(wanted).max(initial=0)))
+            self._offer(np.array(path))
+            self.path = path
+
+    def work_for(self, seconds: float) -> None:
+        if self.scheduler.elapsed > 0.25:
+            self.offer_forward_path()
+            end = time.monotonic() + seconds
+            while time.monotonic() < end and next(self.steps, False):
+                pass
+
+    def _offer(self, members: np.ndarray) -> None:
+        self.scheduler.offer(self.scorer.score(members, self.scheduler.standings.cutoffs))
+
+    def _swaps(self) -> Iterator[bool]:
+        standings = self.scheduler.standings
+        for start in standings.winners.members[standings.rank == 1]:
+            members = start
+            while (members := heuristics.best_swap(self.problem, members)) is not None:
+                self._offer(members[None])
+                yield True
+            yield True

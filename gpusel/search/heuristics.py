@@ -1,0 +1,137 @@
+"""Forward selection, backward elimination and swaps: quick, and without any guarantee."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpusel.errors import InputError
+from gpusel.rounding import RANK_TOLERANCE
+from gpusel.search.problem import Problem, orthogonalise
+
+
+def _columns(problem: Problem, members: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.repeat(members, problem.widths))
+
+
+def _basis(columns: np.ndarray) -> np.ndarray:
+    left, adds = orthogonalise(columns)
+    return left[:, adds] / np.linalg.norm(left[:, adds], axis=0)
+
+
+def _with_constant(problem: Problem, members: np.ndarray) -> np.ndarray:
+    """The same terms, with the hidden constant exactly if one of them needs it."""
+    if (constant := problem.terms.constant) is not None:
+        child, ancestor = problem.lineage.T
+        members[constant] = members[child[ancestor == constant]].any()
+    return members
+
+
+def _may_enter(problem: Problem, members: np.ndarray) -> np.ndarray:
+    child, ancestor = problem.lineage.T
+    free = ~members & (problem.widths > 0)
+    free[child[~members[ancestor] & (ancestor != problem.terms.constant)]] = False
+    if problem.terms.constant is not None:
+        free[problem.terms.constant] = False
+    return free
+
+
+def _may_leave(problem: Problem, members: np.ndarray) -> np.ndarray:
+    child, ancestor = problem.lineage.T
+    free = members & ~problem.forced
+    free[ancestor[members[child]]] = False
+    return free
+
+
+def _toggled(problem: Problem, members: np.ndarray, *terms: int) -> np.ndarray:
+    changed = members.copy()
+    changed[list(terms)] ^= True
+    return _with_constant(problem, changed)
+
+
+def forward(problem: Problem, largest: int, nbest: int = 1) -> Iterator[np.ndarray]:
+    """The members of the models on the forward path, each followed by its runners-up."""
+    members, left = np.zeros(len(problem.terms), dtype=bool), problem.matrix.copy()
+    chosen, size = problem.forced, 0
+    yield chosen
+    while True:
+        basis = _basis(left[:, _columns(problem, chosen & ~members)])
+        left -= basis @ (basis.T @ left)
+        members, size = chosen, size + basis.shape[1]
+        gains = _gains_per_column(problem, members, left)
+        order = np.argsort(-gains, kind="stable")[: min(nbest, int((gains >= 0).sum()))]
+        if size >= largest or not len(order):
+            return
+        yield from (_toggled(problem, members, term) for term in order)
+        chosen = _toggled(problem, members, order[0])
+
+
+def _gains_per_column(problem: Problem, members: np.ndarray, left: np.ndarray) -> np.ndarray:
+    """By term; -1 for one that cannot enter."""
+    gains, residual = np.full(len(members), -1.0), left[:, -1]
+    free = _may_enter(problem, members)
+    single = np.flatnonzero(free & (problem.widths == 1))
+    squares = np.einsum("ij,ij->j", left, left)[problem.starts[single]]
+    cross = (residual @ left)[problem.starts[single]]
+    adds = squares > RANK_TOLERANCE**2
+    gains[single[adds]] = cross[adds] ** 2 / squares[adds]
+    for term in np.flatnonzero(free & (problem.widths > 1)):
+        basis = _basis(left[:, problem.starts[term] : problem.starts[term + 1]])
+        if basis.size:
+            gains[term] = ((residual @ basis) ** 2).mean()
+    return gains
+
+
+def _fit(problem: Problem, members: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Q and the inverse of R for a model's columns, or None if they are dependent."""
+    q, r = np.linalg.qr(problem.matrix[:, _columns(problem, members)])
+    if r.shape[0] < r.shape[1] or not (np.abs(r.diagonal()) > RANK_TOLERANCE).all():
+        return None
+    return q, np.linalg.inv(r)
+
+
+def backward(problem: Problem, nbest: int = 1) -> Iterator[np.ndarray]:
+    """The members of the models on the backward path, each followed by its runners-up."""
+    members = np.ones(len(problem.terms), dtype=bool)
+    members[list(problem.aliased)] = False
+    child, ancestor = problem.lineage.T
+    members[child[~members[ancestor]]] = False
+    yield _with_constant(problem, members)
+    while len(terms := np.flatnonzero(_may_leave(problem, members))):
+        if (fitted := _fit(problem, members)) is None:
+            raise InputError(
+                "Backward elimination starts from all the terms, and their columns are linearly "
+                "dependent. Use method='forward' or the exact search."
+            )
+        q, inverse = fitted
+        projection, owner = (
+            problem.matrix[:, -1] @ q,
+            np.repeat(np.flatnonzero(members), problem.widths[members]),
+        )
+        # The rows of the inverse span what only their columns explain.
+        costs = [((projection @ np.linalg.qr(inverse[owner == t].T)[0]) ** 2).mean() for t in terms]
+        order = terms[np.argsort(costs, kind="stable")[:nbest]]
+        yield from (_toggled(problem, members, term) for term in order)
+        members = _toggled(problem, members, order[0])
+
+
+def best_swap(problem: Problem, members: np.ndarray) -> np.ndarray | None:
+    """The model after the best exchange of two one-column terms, if that lowers the RSS."""
+    single = problem.widths == 1
+    leaving = np.flatnonzero(_may_leave(problem, members) & single)
+    entering = np.flatnonzero(_may_enter(problem, members) & single)
+    if not len(leaving) or not len(entering) or (fitted := _fit(problem, members)) is None:
+        return None
+    q, inverse = fitted
+    others = problem.matrix[:, [*problem.starts[entering], -1]]
+    along = q.T @ others
+    left = others - q @ along
+    # Each leaving column frees one direction, which the entering column then shares.
+    freed = inverse[np.searchsorted(_columns(problem, members), problem.starts[leaving])]
+    shares = freed @ along / np.linalg.norm(freed, axis=1, keepdims=True)
+    cross = left[:, -1] @ left[:, :-1] + shares[:, -1:] * shares[:, :-1]
+    squares = (left[:, :-1] ** 2).sum(axis=0) + shares[:, :-1] ** 2
+    gain = cross**2 / np.maximum(squares, RANK_TOLERANCE) - shares[:, -1:] ** 2
+    out, into = np.unravel_index(np.argmax(gain), gain.shape)
+    swapped = _toggled(problem, members, leaving[out], entering[into])
+    improves = gain[out, into] > 1e-9 * (left[:, -1] @ left[:, -1]) + RANK_TOLERANCE
+    return swapped if improves and problem.obeys_rules(swapped[None])[0] else None

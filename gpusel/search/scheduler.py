@@ -1,0 +1,158 @@
+"""The one scheduler. It owns the cutoffs, the open subproblems, the time limit and Ctrl-C.
+
+Each executor gets a thread that only runs slices. The calling thread only waits, so Ctrl-C can
+never strike between a slice and the booking of its results.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gpusel.search.goal import Effort
+from gpusel.search.host import NODES_PER_SECOND
+from gpusel.search.models import Models, Outcome, Status
+from gpusel.search.standings import Standings
+from gpusel.search.subproblems import Executor, Report, Share, Subproblems
+
+# A slice is this share of the time so far, within limits: short searches must balance their work
+# early, and long ones should not keep coming back to Python.
+_SLICE_SHARE, _SHORTEST_SLICE, _LONGEST_SLICE = 0.05, 0.001, 0.02
+_WAKE_EVERY = 0.05
+
+
+class Scheduler:
+    def __init__(self, standings: Standings, work: Subproblems, effort: Effort) -> None:
+        self.standings, self.open, self.effort = standings, work, effort
+        self.executors: list[Executor] = []
+        self.busy: set[Executor] = set()
+        self.flooded: set[Executor] = set()
+        self.nodes = 0
+        self.stopped: Status | None = None
+        self.failure: BaseException | None = None
+        self.changed = threading.Condition()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.effort.started
+
+    @property
+    def finished(self) -> bool:
+        return not self.busy and not len(self.open.states)
+
+    def open_with(self, executor: Executor) -> None:
+        """Run a first slice on the calling thread. Most searches need no more."""
+        self.executors.append(executor)
+        whole = self.open
+        try:
+            self._run_slice(executor, 2 * _SHORTEST_SLICE)
+        except KeyboardInterrupt:  # what the slice did is unknown, so none of it counts
+            self.open, self.executors, self.stopped = whole, [], "interrupted"
+
+    def dismiss_all(self) -> None:
+        """Take back all work from the executors so far, and use them no more."""
+        for executor in self.executors:
+            while executor in self.busy:
+                nothing = self.open.take(slice(0))
+                self._book(executor, executor.run(nothing, self.standings.cutoffs, 0.0, "all"))
+        self.executors = []
+
+    def run(self, others: Sequence[Executor], meanwhile: Callable[[], None]) -> None:
+        """Search on until it is done or stopped, and call `meanwhile` now and then."""
+        self.executors += others
+        threads = [
+            threading.Thread(target=self._serve, args=(executor,), name="gpusel-search")
+            for executor in self.executors
+        ]
+        try:
+            for thread in threads:
+                thread.start()
+            while not self._wait_until_over():
+                meanwhile()
+        except KeyboardInterrupt:
+            self.stop("interrupted")
+        finally:
+            self.stop(None if self.finished else "interrupted")
+            for thread in threads:
+                if thread.ident is not None:
+                    thread.join()
+        if self.failure is not None:
+            raise self.failure
+
+    def stop(self, status: Status | None) -> None:
+        with self.changed:
+            self.stopped = self.stopped or status
+            self.changed.notify_all()
+
+    def offer(self, models: Models) -> None:
+        """Take in models from outside the tree."""
+        with self.changed:
+            self.standings.add(models)
+
+    def outcome(self) -> Outcome:
+        """The state of the search. While it runs, this is good enough for display only."""
+        with self.changed:
+            held = [executor.lowest() for executor in self.executors if executor in self.busy]
+            lowest = np.min([self.open.lowest(), *held], axis=0)
+            status = "optimal" if self.finished or not self.stopped else self.stopped
+            return self.standings.outcome(lowest, status, self.nodes)
+
+    def _is_over(self) -> bool:
+        effort = self.effort
+        late = effort.time_limit is not None and self.elapsed >= effort.time_limit
+        if late or (effort.node_limit is not None and self.nodes >= effort.node_limit):
+            self.stopped = self.stopped or "time_limit"
+        return self.finished or self.stopped is not None
+
+    def _wait_until_over(self) -> bool:
+        with self.changed:
+            return self.changed.wait_for(self._is_over, _WAKE_EVERY)
+
+    def _serve(self, executor: Executor) -> None:
+        try:
+            while True:
+                seconds = min(max(_SLICE_SHARE * self.elapsed, _SHORTEST_SLICE), _LONGEST_SLICE)
+                if not self._run_slice(executor, seconds):
+                    break
+        except BaseException as failure:
+            self.failure = failure
+            self.stop("interrupted")
+
+    def _run_slice(self, executor: Executor, seconds: float) -> bool:
+        """Returns False, having run nothing, once the search is over."""
+        with self.changed:
+            while not self._is_over() and executor not in self.busy and not len(self.open.states):
+                self.changed.wait()
+            if self._is_over() and self.nodes:
+                self.changed.notify_all()
+                return False
+            count = len(self.open.states)
+            left = count - min(executor.appetite(), -(-count // len(self.executors)))
+            self.open, work = self.open.take(slice(left)), self.open.take(slice(left, None))
+            self.busy.add(executor)
+            cutoffs, share = self.standings.cutoffs, self._share(executor)
+            if self.effort.node_limit is not None:
+                seconds = min(seconds, (self.effort.node_limit - self.nodes) / NODES_PER_SECOND)
+        self._book(executor, executor.run(work, cutoffs, seconds, share))
+        return True
+
+    def _share(self, executor: Executor) -> Share:
+        if executor in self.flooded:  # only the splitter prunes ties, so it must see all again
+            return "all"
+        # Work is kept in stock, so that whoever runs dry need not wait for a slice to end.
+        others = max(len(self.executors), self.effort.threads) - 1
+        return "some" if len(self.open.states) < others else "nothing"
+
+    def _book(self, executor: Executor, report: Report) -> None:
+        with self.changed:
+            self.nodes += report.nodes
+            if self.standings.add(report.found):
+                self.flooded.add(executor)
+            if not report.busy:
+                self.busy.discard(executor)
+                self.flooded.discard(executor)
+            if len(report.returned.states):
+                self.open = Subproblems.join([self.open, report.returned])
+            if len(report.returned.states) or self.finished:
+                self.changed.notify_all()

@@ -1,0 +1,124 @@
+"""From a Problem and a Goal to an Outcome: check that it can be done, and choose the engine."""
+
+from dataclasses import replace
+from math import comb
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Backend
+from gpusel.errors import InputError, listed
+from gpusel.search import heuristics
+from gpusel.search.branch_and_bound import branch_and_bound
+from gpusel.search.enumeration import count_models, enumerate_best, score_models
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.host import kernel_is_loaded
+from gpusel.search.models import Models, Outcome
+from gpusel.search.problem import Problem
+from gpusel.search.ranking import keys_of, rank_models
+
+# Enumeration takes up to this many models. It needs no kernel, but once that is loaded the
+# branch and bound is faster on all but the smallest problems.
+_MOST_ENUMERATED, _MOST_ENUMERATED_WHEN_LOADED = 1 << 20, 1 << 11
+# After this many models in all, a loop over small problems has paid for loading the kernel.
+_MODELS_WORTH_LOADING = 1 << 24
+_SCANNED_IN_SECONDS = 5e9
+_enumerated = 0
+
+
+def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY) -> Outcome:
+    """The proved winners or, if the search is stopped, the best found."""
+    global _enumerated
+    check_goal(problem, goal)
+    count = count_models(problem, goal)
+    small, engine = count <= _MOST_ENUMERATED, effort.engine
+    if engine is None and small:
+        loaded = kernel_is_loaded() or _enumerated > _MODELS_WORTH_LOADING
+        if not loaded or count <= _MOST_ENUMERATED_WHEN_LOADED:
+            engine = "enumeration"
+        goal = replace(goal, tolerance=0.0)
+        effort = replace(effort, time_limit=None, client=None)
+    if engine == "enumeration":
+        _enumerated += count * (count > _MOST_ENUMERATED_WHEN_LOADED)
+        outcome = _ranked(problem, goal, enumerate_best(problem, goal, backend))
+    else:
+        outcome = branch_and_bound(problem, goal, effort, backend)
+    if small and count > _MOST_ENUMERATED_WHEN_LOADED and outcome.status == "optimal":
+        # Either engine may have run, and the last digit must not tell which.
+        models = score_models(problem, outcome.models.members)[0]
+        outcome = replace(outcome, models=models, lower_bound=models.rss)
+    return _not_empty(problem, goal, outcome)
+
+
+def stepwise(problem: Problem, goal: Goal, method: str) -> Outcome:
+    """The path of forward selection or backward elimination."""
+    largest = problem.rank if goal.max_size is None else goal.max_size
+    _check_forced(problem, goal)
+    if method == "forward":
+        path = heuristics.forward(problem, largest, goal.nbest)
+    else:
+        path = heuristics.backward(problem, goal.nbest)
+    models, valid = score_models(problem, np.array(list(path)))
+    wanted = valid & (models.size >= goal.min_size) & (models.size <= largest)
+    outcome = _ranked(problem, goal, models.take(wanted))
+    outcome = replace(outcome, lower_bound=np.zeros(len(outcome.rank)), status="heuristic")
+    return _not_empty(problem, goal, outcome)
+
+
+def check_goal(problem: Problem, goal: Goal) -> None:
+    """Refuse at once what has no answer, or none in any time that a user would wait."""
+    _check_forced(problem, goal)
+    sample = problem.sample
+    if goal.criterion == "cp" and np.isnan(sample.sigma2):
+        raise InputError(
+            "Cp needs the error variance, and the model of all candidates leaves nothing to "
+            "estimate it from. Give sigma2, or use another criterion."
+        )
+    p, most = sample.p, sample.n - sample.intercept
+    wide = p > max(most, 64) if problem.k > 0 else p > problem.rank == most
+    if wide and goal.max_size is None:
+        sizes = range(1, max(min(most - 1, p // 2, 64), 1) + 1)
+        feasible = max(size for size in sizes if comb(p, size) <= _SCANNED_IN_SECONDS)
+        raise InputError(
+            f"There are {p:,} candidate columns and only {sample.n:,} rows, so large models fit "
+            f"any response. Give a max_size: max_size={feasible} takes a few seconds at most."
+        )
+
+
+def _check_forced(problem: Problem, goal: Goal) -> None:
+    if not problem.terms.include:
+        return
+    models, valid = score_models(problem, problem.forced[None])
+    names = listed(problem.terms.names(np.flatnonzero(problem.forced)))
+    if not valid[0]:
+        raise InputError(
+            f"No valid model holds all of {names}: one of them is constant, or adds nothing to "
+            "the others. Take it out of include."
+        )
+    if goal.max_size is not None and models.size[0] > goal.max_size:
+        raise InputError(
+            f"The included terms ({names}) have size {models.size[0]}, which is more than "
+            f"max_size={goal.max_size}. Sizes count included columns too, so raise max_size."
+        )
+
+
+def _ranked(problem: Problem, goal: Goal, models: Models) -> Outcome:
+    keys = keys_of(models, goal.criterion, problem.sample)
+    contest = models.size if goal.criterion is None else np.zeros_like(models.size)
+    order, rank = rank_models(models, keys, contest, goal.nbest)
+    winners = models.take(order)
+    return Outcome(winners, rank, winners.rss)
+
+
+def _not_empty(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:
+    if len(outcome.rank):
+        return outcome
+    largest = problem.rank if goal.max_size is None else goal.max_size
+    if goal.criterion is not None and goal.min_size <= problem.rank:
+        raise InputError(
+            f"No valid model of size {goal.min_size} to {largest} has a finite {goal.criterion!r} "
+            f"with {problem.sample.n} rows. Allow other sizes, or use another criterion."
+        )
+    raise InputError(
+        f"No valid model has a size from min_size={goal.min_size} to {largest}. All candidates "
+        f"together have size {problem.rank}, and a term enters with all its columns."
+    )

@@ -1,0 +1,129 @@
+"""The best models so far, and the cutoffs that follow from them."""
+
+import numpy as np
+
+from gpusel.criteria import as_line
+from gpusel.kernels.search.layout import KEEP, LIMIT, LIMIT_ROWS, RIVAL, SHIFT, SHRINK, SLOPE
+from gpusel.rounding import EPS, tie_width
+from gpusel.search.goal import Goal
+from gpusel.search.models import Models, Outcome, Status
+from gpusel.search.problem import Problem
+from gpusel.search.ranking import keys_of, rank_models, term_order
+from gpusel.search.subproblems import Cutoffs
+
+# Past this many models that tie with a winner and lose, the search starts to prune ties.
+_MOST_TIES = 200
+
+
+def first_limits(problem: Problem, goal: Goal) -> np.ndarray:
+    """The limits before any model is known: infinite, or negative for a size not wanted."""
+    largest = problem.rank if goal.max_size is None else min(goal.max_size, problem.rank)
+    sizes = np.arange(max(largest, 1) + 1)
+    limits = np.empty((LIMIT_ROWS, len(sizes)))
+    limits[SLOPE], limits[SHIFT] = (
+        (1.0, 0.0) if goal.criterion is None else as_line(goal.criterion, sizes, problem.sample)
+    )
+    wanted = (sizes >= goal.min_size) & (sizes <= largest) & ~np.isnan(limits[SLOPE])
+    limits[KEEP] = limits[LIMIT] = np.where(wanted, np.inf, -1.0)
+    limits[SHRINK], limits[RIVAL] = 1 - goal.tolerance, np.inf
+    return limits
+
+
+class Standings:
+    """Holds every model that may still win, and no other."""
+
+    def __init__(self, problem: Problem, goal: Goal) -> None:
+        self.problem, self.goal = problem, goal
+        self.cutoffs = Cutoffs(first_limits(problem, goal), None)
+        none = np.zeros((0, len(problem.terms)), dtype=bool)
+        self.models = self.winners = Models(none, np.zeros(0, dtype=np.int64), np.zeros(0))
+        self.rank = self.models.size
+
+    def add(self, found: Models) -> bool:
+        """Take in scored models, known ones too. Returns whether they flooded it with ties."""
+        limits = self.cutoffs.limits.copy()  # executors may be reading the old ones
+        found = found.take(found.size < limits.shape[1])
+        found = found.take(found.rss <= limits[KEEP, found.size])
+        if not len(found.size):
+            return False
+        models = _distinct(Models.join([self.models, found]))
+        keys = keys_of(models, self.goal.criterion, self.problem.sample)
+        by_size, nbest = self.goal.criterion is None, self.goal.nbest
+        contest = models.size if by_size else np.zeros_like(models.size)
+        won, self.rank = rank_models(models, keys, contest, nbest)
+        self.winners = models.take(won)
+
+        # The cutoffs come from the smallest values, whichever models the tie rule prefers.
+        order = np.lexsort((keys.value, contest))
+        place = np.arange(len(order)) - np.searchsorted(contest[order], contest[order]) + 1
+        last = order[place == nbest]
+        if len(last):
+            sizes = models.size[last] if by_size else slice(None)
+            cutoff = self._rss_at(sizes, keys.value[last] * (1 + 4 * EPS))
+            cutoff = np.where(cutoff >= 0, cutoff + tie_width(np.abs(cutoff)), -1.0)
+            limits[KEEP, sizes] = np.minimum(limits[KEEP, sizes], cutoff)
+            if not by_size and keys.value[won].max() == 0:  # stop at the smallest exact fit
+                limits[KEEP, self.winners.size.max() + 1 :] = -1.0
+            limits[LIMIT] = limits[KEEP] * limits[SHRINK]
+
+        kept = models.rss <= limits[KEEP, models.size]
+        flooded = kept.sum() > len(won) + _MOST_TIES
+        if flooded:
+            kept[:] = False
+            kept[order[place <= nbest]] = True
+        kept[won] = True
+        self.models = models.take(kept)
+        pruning_ties = flooded or self.cutoffs.rivals is not None
+        self.cutoffs = Cutoffs(limits, self._rivals(limits) if pruning_ties else None)
+        return bool(flooded)
+
+    def _rss_at(self, sizes: np.ndarray | slice, key: np.ndarray) -> np.ndarray:
+        """The RSS with which models of these sizes would have this key."""
+        limits = self.cutoffs.limits
+        return (key - limits[SHIFT, sizes]) / limits[SLOPE, sizes]
+
+    def _rivals(self, limits: np.ndarray) -> np.ndarray:
+        """A model loses if it comes after all the winners and is no better than the worst."""
+        rivals = np.ones((limits.shape[1], len(self.problem.terms)), dtype=np.uint8)
+        winners, rss = self.winners, np.full(limits.shape[1], np.inf)
+        in_order = winners.take(term_order(winners))
+        if self.goal.criterion is None:
+            for size in winners.size[self.rank == self.goal.nbest]:
+                same = in_order.take(in_order.size == size)
+                rivals[size], rss[size] = same.members[-1], same.rss.max()
+        elif len(winners.size) == self.goal.nbest:
+            size = in_order.size[-1]
+            worst = keys_of(winners, self.goal.criterion, self.problem.sample).value.max()
+            rivals[size], rss[size:] = in_order.members[-1], self._rss_at(slice(size, None), worst)
+        known = np.isfinite(rss)
+        limits[RIVAL] = np.inf
+        limits[RIVAL, known] = rss[known] - tie_width(np.abs(rss[known])) / 2
+        return rivals
+
+    def lower_bounds(self, lowest: np.ndarray) -> np.ndarray:
+        """For each winner, given the lowest RSS by size of all that is still open."""
+        limits, winners = self.cutoffs.limits, self.winners
+        lowest = np.where(lowest < limits[KEEP], lowest, np.inf)
+        if self.goal.tolerance:  # what was pruned lay above the limit, but maybe not by more
+            lowest = np.minimum(lowest, np.where(limits[KEEP] >= 0, limits[LIMIT], np.inf))
+            lowest[0] = np.inf if len(winners.size) else 0.0
+        if self.goal.criterion is None:
+            bound = lowest[winners.size]
+        else:  # any size may hold a better model; say what RSS that would amount to here
+            keys = (limits[SLOPE] * lowest + limits[SHIFT])[np.isfinite(lowest)]
+            bound = self._rss_at(winners.size, keys.min(initial=np.inf))
+        return np.clip(bound, 0.0, winners.rss)
+
+    def outcome(self, lowest: np.ndarray, status: Status, nodes: int) -> Outcome:
+        bounds = self.lower_bounds(lowest)
+        if status == "optimal" and (bounds < self.winners.rss).any():
+            status = "tolerance"
+        return Outcome(self.winners, self.rank, bounds, status, nodes)
+
+
+def _distinct(models: Models) -> Models:
+    packed = np.packbits(models.members, axis=1)
+    if not packed.shape[1]:
+        return models.take(slice(1))
+    rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
+    return models.take(np.unique(rows, return_index=True)[1])

@@ -1,0 +1,100 @@
+"""What passes between the scheduler and its executors."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from gpusel.kernels.search.layout import FREE, IN, OUT
+from gpusel.search.models import Models
+from gpusel.search.problem import Problem
+
+Share = Literal["nothing", "some", "all"]
+
+
+class Subproblems(NamedTuple):
+    """Disjoint parts of the search that are still open."""
+
+    states: np.ndarray
+    """(count, terms): OUT, IN or FREE."""
+    bounds: np.ndarray
+    """(count, sizes): a lower bound on the RSS; infinite for a size that is settled there."""
+
+    def take(self, which: Any) -> "Subproblems":
+        return Subproblems(self.states[which], self.bounds[which])
+
+    @staticmethod
+    def join(parts: Sequence["Subproblems"]) -> "Subproblems":
+        return Subproblems(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def lowest(self) -> np.ndarray:
+        return self.bounds.min(axis=0, initial=np.inf)
+
+
+class Cutoffs(NamedTuple):
+    """What a model must beat, by size. The rows are those of `layout.Incumbents`."""
+
+    limits: np.ndarray
+    rivals: np.ndarray | None
+    """Given once ties have become too many to keep."""
+
+
+class Report(NamedTuple):
+    found: Models
+    """Scored by QR."""
+    returned: Subproblems
+    nodes: int
+    busy: bool
+    """Whether the executor still holds open work."""
+
+
+class Executor(Protocol):
+    """Runs subproblems a slice at a time, and decides nothing."""
+
+    def appetite(self) -> int:
+        """How many subproblems it would take now."""
+        ...
+
+    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> Report:
+        """Take on `work`, search for about this long, and give back a share of what is open.
+
+        The time is turned into a budget of nodes, so a slice is repeatable.
+        """
+        ...
+
+    def lowest(self) -> np.ndarray:
+        """A lower bound, by size, on all that it holds."""
+        ...
+
+
+def whole_search(problem: Problem, sizes: int, nbest: int) -> Subproblems:
+    """Subproblems that hold every model that could win."""
+    state = np.where(problem.forced, IN, np.where(problem.widths > 0, FREE, OUT)).astype(np.uint8)
+    if nbest == 1 and problem.dependent:
+        state[_later_copies(problem)] = OUT
+    states = [state]
+    if (constant := problem.terms.constant) is not None and not problem.forced[constant]:
+        # The constant is in exactly when a child is. So split on which child is the first.
+        child, ancestor = problem.lineage.T
+        states = []
+        for term in child[ancestor == constant]:
+            if state[term] == FREE:
+                states.append(np.where(np.arange(len(state)) == term, IN, state))
+                state[term] = OUT
+        state[constant] = OUT
+        states.append(state)
+    return Subproblems(np.array(states, dtype=np.uint8), np.zeros((len(states), sizes)))
+
+
+def _later_copies(problem: Problem) -> np.ndarray:
+    """The plain terms that are multiples of an earlier one. They lose every tie with it."""
+    plain = (problem.widths == 1) & ~problem.forced
+    plain[problem.lineage.ravel()] = False
+    terms = np.flatnonzero(plain)
+    columns = problem.matrix[:, problem.starts[terms]]
+    shadow = np.cos(np.arange(len(columns))) @ columns  # copies have the same, but for its sign
+    order = np.argsort(np.abs(shadow))
+    columns = (columns * np.where(shadow < 0, -1.0, 1.0))[:, order]
+    same = np.linalg.norm(np.diff(columns, axis=1), axis=0) < 1e-14
+    families = np.split(terms[order], np.flatnonzero(~same) + 1)
+    return np.concatenate([np.sort(family)[1:] for family in families])
