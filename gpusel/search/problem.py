@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusel.criteria import Sample
 from gpusel.errors import InputError
 from gpusel.inputs.terms import Terms
-from gpusel.reduction.factor import Factor
+from gpusel.reduction.factor import Factor, compress
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 
 MOST_PENALISED_COLUMNS = 5000
@@ -70,97 +71,157 @@ class Problem:
         return obeys
 
 
+class StandardForm(NamedTuple):
+    """A Factor's problems, with its batch axes in front, and then one for its responses."""
+
+    matrices: np.ndarray
+    """As `Problem.matrix`. A column is left out only if no problem has a use for it."""
+    starts: np.ndarray
+    sample: Sample
+    """Its arrays broadcast against the problems."""
+    adds: np.ndarray
+    """Which columns add to the rank of those before them. It has no axis for the responses."""
+
+
 def make_problem(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> Problem:
     """The Problem of a Factor with one response and no batch axes."""
-    factor = factor.to_host()
-    length = factor.y_length[0]
-    columns, response = factor.standard_root(), factor.qty[:, 0] / length
-    outside = np.sqrt(factor.residual[0]) / length
-    if k > 0:
-        columns, response, outside = _penalised(columns, response, outside, k)
-    columns, widths = _term_by_term(columns, terms)
-    matrix = np.zeros((len(columns) + 1, columns.shape[1] + 1))
-    matrix[:-1, :-1], matrix[:-1, -1], matrix[-1, -1] = columns, response, outside
+    matrices, starts, sample, adds = standard_form(factor, terms, k, sigma2)
+    return assemble(matrices[0], starts, terms, sample_at(sample, 0), adds, k)
 
-    n, starts = int(factor.n), np.concatenate([[0], np.cumsum(widths)])
-    most = columns.shape[1] if k > 0 else n - factor.intercept
-    adds, full_rss = _sequential_rank(matrix, most)
-    rank, added = int(adds.sum()), np.diff(np.concatenate([[0], np.cumsum(adds)])[starts])
+
+def sample_at(sample: Sample, i: int) -> Sample:
+    """One problem's Sample, in plain numbers."""
+    n, tss, logs = sample.n.item(i), sample.tss.item(i), sample.sum_log_weights.item(i)
+    return Sample(n, sample.intercept, tss, logs, sample.sigma2.item(i), sample.p.item(i))
+
+
+def assemble(
+    matrix: np.ndarray, starts: np.ndarray, terms: Terms, sample: Sample, adds: np.ndarray, k: float
+) -> Problem:
+    """A Problem, given which of its columns add to the rank."""
+    before = np.concatenate([[0], np.cumsum(adds)])
+    rank = int(before[-1])
     # On wide data everything past the n-th column is aliased, which says nothing.
-    aliased = np.flatnonzero((widths if rank == most else added) == 0)
-
-    df, tss = n - factor.intercept - rank, length * length
-    if sigma2 is None:
-        sigma2 = full_rss * tss / df if df > 0 and full_rss > EXACT_RSS and k == 0 else np.nan
-    sample = Sample(
-        n, factor.intercept, tss, float(factor.sum_log_weights), sigma2, int(starts[-1])
-    )
+    ends = starts if rank == _most_rank(sample.n, sample.intercept, sample.p, k) else before[starts]
+    aliased = np.flatnonzero(ends[1:] == ends[:-1])
     return Problem(matrix, starts, terms, sample, rank, tuple(aliased.tolist()), k)
 
 
+def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> StandardForm:
+    """The work on the columns is done once, however many responses share them."""
+    factor = factor.to_host()
+    length = factor.y_length
+    columns, responses = factor.standard_root(), factor.qty / length[..., None, :]
+    outside = np.sqrt(factor.residual) / length
+    if k > 0:
+        columns, responses, outside = _penalised(columns, responses, outside, k)
+    columns, starts = _term_by_term(columns, terms)
+    matrices = np.zeros((*length.shape, columns.shape[-2] + 1, columns.shape[-1] + 1))
+    matrices[..., :-1, :-1] = columns[..., None, :, :]
+    matrices[..., :-1, -1], matrices[..., -1, -1] = responses.swapaxes(-1, -2), outside
+
+    n, p = np.asarray(factor.n), columns.any(axis=-2).sum(axis=-1)
+    adds, left = _sequential_rank(columns, responses, _most_rank(n, factor.intercept, p, k))
+    tss = length * length
+    if sigma2 is None:
+        df, full_rss = (n - factor.intercept - adds.sum(axis=-1))[..., None], left + outside**2
+        known = (df > 0) & (full_rss > EXACT_RSS) & (k == 0)
+        variance = full_rss * tss / np.where(known, df, np.nan)
+    else:
+        variance = np.full(tss.shape, sigma2)
+    logs = np.asarray(factor.sum_log_weights)[..., None]
+    sample = Sample(n[..., None], factor.intercept, tss, logs, variance, p[..., None])
+    return StandardForm(matrices, starts, sample, adds)
+
+
+def _most_rank(n: Any, intercept: bool, p: Any, k: float) -> Any:
+    return p if k > 0 else n - intercept
+
+
 def _penalised(
-    columns: np.ndarray, response: np.ndarray, outside: float, k: float
-) -> tuple[np.ndarray, np.ndarray, float]:
+    columns: np.ndarray, responses: np.ndarray, outside: np.ndarray, k: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Ridge is least squares with the rows √k I added."""
-    p = columns.shape[1]
+    p = columns.shape[-1]
     if p > MOST_PENALISED_COLUMNS:
         raise InputError(
             f"A search with k > 0 takes at most {MOST_PENALISED_COLUMNS:,} columns, and this one "
             f"has {p:,}. Offer fewer candidates, or use k=0."
         )
-    prior = np.diag(np.sqrt(k) * columns.any(axis=0))  # a constant column stays useless
-    stacked = np.block(
-        [[columns, response[:, None]], [prior, np.zeros((p, 1))], [np.zeros(p), outside]]
+    # A constant column stays useless.
+    prior = np.sqrt(k) * np.eye(p) * columns.any(axis=-2, keepdims=True)
+    zeros = np.zeros((*prior.shape[:-1], responses.shape[-1]))
+    root, qty, left = compress(
+        np, np.concatenate([columns, prior], axis=-2), np.concatenate([responses, zeros], axis=-2)
     )
-    triangle = np.linalg.qr(stacked, mode="r")
-    return triangle[:p, :p] / np.sqrt(1 + k), triangle[:p, p], abs(triangle[p, p])
+    return root / np.sqrt(1 + k), qty, np.sqrt(outside**2 + left)
 
 
 def _term_by_term(columns: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
-    items = terms.items
-    if all(len(term.columns) == 1 and not term.parents for term in items):
-        ordered = columns[:, terms.columns(range(len(items)))]
-        useful = ordered.any(axis=0)
-        return ordered[:, useful], useful.astype(np.int64)
-    blocks = []
-    for t, term in enumerate(items):
-        inherited = terms.columns(terms.ancestors(t))
-        left, adds = orthogonalise(columns[:, [*inherited, *term.columns]])
-        blocks.append(left[:, len(inherited) :][:, adds[len(inherited) :]])
-    return np.hstack(blocks), np.array([block.shape[1] for block in blocks], dtype=np.int64)
+    """The columns in the terms' order, as `Problem.matrix` has them, and each term's start."""
+    ends = np.cumsum([0, *[len(term.columns) for term in terms.items]])
+    ordered = columns[..., terms.columns(range(len(terms)))]
+    for t, term in enumerate(terms.items):
+        if term.parents or len(term.columns) > 1:
+            inherited = terms.columns(terms.ancestors(t))
+            left = orthogonalise(columns[..., [*inherited, *term.columns]])[0]
+            ordered[..., ends[t] : ends[t + 1]] = left[..., len(inherited) :]
+    return without_zeros(ordered, ends)
 
 
-def orthogonalise(columns: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+def without_zeros(columns: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Drop the columns that are 0 in every problem, and move the terms' starts to match."""
+    useful = columns.any(axis=tuple(range(columns.ndim - 1)))
+    if useful.all():
+        return columns, starts
+    return columns[..., useful], np.concatenate([[0], np.cumsum(useful)])[starts]
+
+
+def orthogonalise(columns: np.ndarray, most: Any = None) -> tuple[np.ndarray, np.ndarray]:
     """What is left of each standard column after those before it, and whether that adds rank.
 
-    The columns are not rescaled, so that the rank tolerance still applies to them.
+    The columns are not rescaled, so that the rank tolerance still applies to them. They may have
+    batch axes, and `most`, the largest rank, likewise.
     """
-    rows, count = columns.shape
-    most = min(rows, count, rows if most is None else most)
-    left, adds = np.zeros((rows, count)), np.zeros(count, dtype=bool)
-    basis, rank = np.empty((most, rows)), 0
+    *batch, rows, count = columns.shape
+    room = np.minimum(np.full(batch, rows), rows if most is None else most)[..., None, None]
+    left, basis, used = np.zeros((*batch, count, rows)), np.empty((*batch, count, rows)), 0
     for j in range(count):
-        if rank == most:
-            break
-        column = columns[:, j]
+        column, known = columns[..., None, :, j], basis[..., :used, :]
         for _ in range(2):  # the second pass removes what rounding left behind
-            column = column - (basis[:rank] @ column) @ basis[:rank]
-        length = np.sqrt(column @ column)
-        if length > RANK_TOLERANCE:
-            left[:, j], adds[j], basis[rank] = column, True, column / length
-            rank += 1
-    return left, adds
+            column = column - (column @ known.swapaxes(-1, -2)) @ known
+        length = np.sqrt(column @ column.swapaxes(-1, -2))
+        adds = (length > RANK_TOLERANCE) & (room > 0)
+        if adds.any():
+            left[..., j : j + 1, :] = column * adds
+            basis[..., used : used + 1, :] = column / np.where(adds, length, np.inf)
+            room, used = room - adds, used + 1
+            if not room.any():
+                break
+    return left.swapaxes(-1, -2), left.any(axis=-1)
 
 
-def _sequential_rank(matrix: np.ndarray, most: int) -> tuple[np.ndarray, float]:
-    """Which columns add to the rank of those before them, and the RSS of them all."""
-    p = matrix.shape[1] - 1
-    if p <= min(most, len(matrix) - 1):
-        pivots = np.abs(np.linalg.qr(matrix, mode="r").diagonal())
-        if (pivots[:p] > RANK_TOLERANCE).all():
-            return np.ones(p, dtype=bool), float(pivots[p] ** 2)
-    adds = orthogonalise(matrix[:, :p], most)[1]
-    corner = np.linalg.qr(matrix[:, [*np.flatnonzero(adds), p]], mode="r")[-1, -1]
-    return adds, float(corner**2)
+def _sequential_rank(
+    columns: np.ndarray, responses: np.ndarray, most: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which columns add to the rank of those before them, and what all leave of each response."""
+    *batch, rows, p = columns.shape
+    adds, rss = np.ones((*batch, p), dtype=bool), np.zeros((*batch, responses.shape[-1]))
+    doubtful = np.ones(batch, dtype=bool)
+    if p <= rows:
+        root, _, rss = compress(np, columns, responses)
+        if p == rows and np.tril(root, -1).any():
+            root = np.linalg.qr(root, mode="r")
+        clear = np.abs(root.diagonal(axis1=-2, axis2=-1)) > RANK_TOLERANCE
+        doubtful = ~clear.all(axis=-1) | (most < p)
+    if doubtful.any():
+        left, adds[doubtful] = orthogonalise(columns[doubtful], np.asarray(most)[doubtful])
+        left = left[..., adds[doubtful].any(axis=0)]
+        lengths = np.sqrt((left * left).sum(axis=-2, keepdims=True))
+        basis, rest = left / np.where(lengths > 0, lengths, 1.0), responses[doubtful]
+        for _ in range(2):
+            rest = rest - basis @ (basis.swapaxes(-1, -2) @ rest)
+        rss[doubtful] = (rest * rest).sum(axis=-2)
+    return adds, rss

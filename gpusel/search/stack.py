@@ -1,0 +1,102 @@
+"""Many problems with the same terms, and the outcome of searching them all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpusel.criteria import Sample
+from gpusel.inputs.terms import Terms
+from gpusel.reduction.factor import Factor
+from gpusel.search.models import Models, Outcome
+from gpusel.search.problem import Problem, assemble, sample_at, standard_form, without_zeros
+
+
+@dataclass(frozen=True)
+class ProblemStack:
+    """Problems whose columns are laid out alike, on the host."""
+
+    layout: Problem
+    """Only its terms, starts and k hold for every problem."""
+    matrices: np.ndarray
+    """(count, rows, columns + 1), each as `Problem.matrix`.
+
+    In any one problem a column may be all zeros, or aliased.
+    """
+    sample: Sample
+    """With arrays of shape (count,)."""
+    rank: np.ndarray
+    """(count,): the size of the model of all terms."""
+    adds: np.ndarray
+    """(count, columns): which columns add to the rank of those before them."""
+
+    def __len__(self) -> int:
+        return len(self.rank)
+
+    def take(self, which: Any) -> "ProblemStack":
+        """Some of the problems, by slice, mask or positions."""
+        sample = map_sample(lambda values: values[which], self.sample)
+        return ProblemStack(
+            self.layout, self.matrices[which], sample, self.rank[which], self.adds[which]
+        )
+
+    def problem(self, i: int) -> Problem:
+        """One problem on its own, without the columns that are zero in it."""
+        layout, adds = self.layout, self.adds[i][self.matrices[i, :, :-1].any(axis=0)]
+        matrix, starts = without_zeros(self.matrices[i], layout.starts)
+        sample = sample_at(self.sample, i)
+        return assemble(matrix.copy(), starts, layout.terms, sample, adds, layout.k)
+
+
+def make_stack(
+    factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
+) -> ProblemStack:
+    """A problem for each response of each Factor in a stack. No response may be constant."""
+    matrices, starts, sample, adds = standard_form(factor, terms, k, sigma2)
+    shape, count = sample.tss.shape, sample.tss.size
+    matrices = matrices.reshape(count, *matrices.shape[-2:])
+    sample = map_sample(lambda values: np.broadcast_to(values, shape).flatten(), sample)
+    adds = np.broadcast_to(adds[..., None, :], (*shape, starts[-1])).reshape(count, starts[-1])
+    rank = adds.sum(axis=1)
+    layout = Problem(matrices[0], starts, terms, sample_at(sample, 0), int(rank.max()), (), k)
+    return ProblemStack(layout, matrices, sample, rank, adds)
+
+
+def map_sample(function: Callable[..., np.ndarray], *samples: Sample) -> Sample:
+    """Apply a function to each of the arrays of one or more Samples."""
+    names = ("n", "tss", "sum_log_weights", "sigma2", "p")
+    arrays: dict[str, Any] = {
+        name: function(*(getattr(sample, name) for sample in samples)) for name in names
+    }
+    return replace(samples[0], **arrays)
+
+
+@dataclass(frozen=True)
+class StackOutcome:
+    """The winners of every problem, each problem's in the order of an Outcome."""
+
+    owner: np.ndarray
+    """The problem of each model, ascending. A problem without a valid model has none."""
+    models: Models
+    rank: np.ndarray
+    lower_bound: np.ndarray
+    status: np.ndarray
+    """A str for each problem."""
+
+    def outcome(self, i: int) -> Outcome:
+        rows = slice(*np.searchsorted(self.owner, [i, i + 1]))
+        status: Any = str(self.status[i])
+        return Outcome(self.models.take(rows), self.rank[rows], self.lower_bound[rows], status)
+
+    @staticmethod
+    def join(parts: Sequence["StackOutcome"]) -> "StackOutcome":
+        """The outcome of several stacks, one after another."""
+        firsts = np.cumsum([0, *[len(part.status) for part in parts[:-1]]])
+        return StackOutcome(
+            np.concatenate([part.owner + first for part, first in zip(parts, firsts, strict=True)]),
+            Models.join([part.models for part in parts]),
+            np.concatenate([part.rank for part in parts]),
+            np.concatenate([part.lower_bound for part in parts]),
+            np.concatenate([part.status for part in parts]),
+        )
