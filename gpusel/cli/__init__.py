@@ -1,5 +1,7 @@
 """The gpusel command. Its modules import no numerical library until a command runs."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Annotated
 
@@ -56,4 +58,6 @@ for _command in COMMANDS:
 
 
 def main() -> None:
+    # Python's last collection would otherwise walk through all of pandas, for nothing.
+    atexit.register(gc.freeze)
     app(prog_name="gpusel")

@@ -45,7 +45,9 @@ def register(app: typer.Typer, function: Callable[..., None]) -> None:
                 arguments[name] = stack.enter_context(closing(options))
             function(**arguments)
 
-    run.__signature__ = inspect.Signature(list(flat.values()))  # type: ignore[attr-defined]
+    # The help starts with what to explain, and with what is particular to this command.
+    names = sorted(flat, key=lambda name: (name not in ("response", "formula"), name not in own))
+    run.__signature__ = inspect.Signature([flat[name] for name in names])  # type: ignore[attr-defined]
     run.__annotations__ = {name: option.annotation for name, option in flat.items()}
     text = re.sub(r"(?m)^Examples?:", "\b\n\\g<0>", inspect.getdoc(function) or "")
     app.command(function.__name__.rstrip("_"), help=text)(run)

@@ -34,8 +34,11 @@ def subsets(
 ) -> None:
     """Find the best models of every size.
 
+    --plot-kind is a criterion (bicc by default), rss, r2, or terms for the map of the models.
+
     Examples:
       gpusel subsets example:mtcars --nbest 2 --max-size 4
+      gpusel subsets example:swiss --plot cp.png --plot-kind cp
       gpusel subsets sales.csv --formula 'log(sales) ~ . - id' --format csv
     """
     settings: dict[str, Any] = {"nbest": nbest, "method": method, "sigma2": sigma2, "k": k}
@@ -60,6 +63,8 @@ def best(
 ) -> None:
     """Find the one best model by a criterion, and fit it.
 
+    --plot-kind is residuals, qq, scale_location, leverage or observed.
+
     Examples:
       gpusel best example:hald
       gpusel best cars.xlsx --response mpg --exclude model --criterion aic --format json
@@ -71,7 +76,7 @@ def best(
         _write_fit(stop.selection.best(), output)
         raise
     _write_fit(fit, output)
-    plot.draw(fit.selection)
+    plot.draw(fit)
 
 
 def write_selection(found: Any, output: Output) -> None:
