@@ -9,11 +9,12 @@ import pandas as pd
 
 from gpusel.backend import Array, Backend, on_device
 from gpusel.errors import InputError
+from gpusel.inputs.frames import Frame, is_frame
 
 
 def as_array(name: str, values: Any, backend: Backend) -> Array:
     """An array of one or two axes. It stays on the device if it is there, and keeps its type."""
-    if type(values) is not np.ndarray and not _on_backend(values, backend):
+    if not is_array(values, backend):
         values = _on_host(name, values)
     if values.dtype.kind == "c":
         raise InputError(f"{name} holds complex numbers. Give their real and imaginary parts.")
@@ -26,7 +27,10 @@ def is_numeric(values: Array) -> bool:
     return values.dtype.kind in "biuf"
 
 
-def _on_backend(values: Any, backend: Backend) -> bool:
+def is_array(values: Any, backend: Backend) -> bool:
+    """Whether this is a plain array, on the host or on the back end's device."""
+    if type(values) is np.ndarray:
+        return values.dtype.names is None
     return backend.name != "numpy" and isinstance(values, type(backend.xp.empty(0)))
 
 
@@ -49,10 +53,39 @@ def numbered(stem: str, count: int) -> tuple[str, ...]:
     return tuple(f"{stem}{j}" for j in range(1, count + 1))
 
 
+def as_columns(
+    name: str, values: Any, rows: int, backend: Backend, index: pd.Index | None = None
+) -> Array:
+    """An argument with numbers for each of the predictors' rows, as (rows, columns)."""
+    if not is_array(values, backend) and is_frame(values):
+        frame = Frame(values)
+        array = np.empty((len(frame), len(frame.names)), order="F")
+        for j, column in enumerate(frame.names):
+            array[:, j] = frame.numbers(column)
+    else:
+        array = as_array(name, values, backend)
+        array = array[:, None] if array.ndim == 1 else array
+    check_length(name, array, rows)
+    check_aligned(name, values, index)
+    if is_numeric(array):
+        return array
+    return np.column_stack([Frame({name: column}).numbers(name) for column in array.T])
+
+
+def as_vector(
+    name: str, values: Any, rows: int, backend: Backend, index: pd.Index | None = None
+) -> Array:
+    array = as_columns(name, values, rows, backend, index)
+    if array.shape[1] != 1:
+        raise InputError(f"{name} must be one column, not {array.shape[1]}.")
+    return array[:, 0]
+
+
 def check_length(name: str, values: Any, rows: int) -> None:
     if len(values) != rows:
         raise InputError(
-            f"{name} has {len(values)} rows, but the predictors have {rows}. Give one for each."
+            f"{name} has the length {len(values)}, but the predictors have {rows} rows. Give one "
+            "value for each."
         )
 
 

@@ -99,11 +99,11 @@ def as_names(given: Any) -> list[str]:
     return [str(name) for name in given] if several else [str(given)]
 
 
-def suggest(name: str, names: Sequence[str]) -> str:
+def suggest(name: str, names: Sequence[str], most: int = 8) -> str:
     """What to say of a name that is not among `names`."""
     close = [other for other in names if other.casefold().strip() == name.casefold().strip()]
     close = close or get_close_matches(name, names, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(names)}."
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(names, most)}."
 
 
 def _titled(groups: Any) -> list[tuple[str | None, Any]]:

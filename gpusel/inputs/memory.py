@@ -1,6 +1,6 @@
 """Rows in memory: a copy of small inputs, and blocks read in place from large ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -11,7 +11,7 @@ import pandas as pd
 from gpusel.errors import InputError
 from gpusel.inputs.rows import Block
 from gpusel.inputs.screening import Screen, Screened
-from gpusel.inputs.table import Labels, Table, describe
+from gpusel.inputs.table import Key, Labels, Table, describe
 from gpusel.parallel import serial_blas, thread_count, thread_map
 
 Result = TypeVar("Result")
@@ -107,6 +107,12 @@ class Scan:
         self._verdict: bool | None = None
         if self.kept is not None and len(self.kept) == 0:
             raise InputError(f"There are no rows without a missing value. {self._emptiest()}")
+
+    def complete(self, keys: Iterable[Key]) -> Table:
+        """The complete rows of some columns."""
+        whole = self.table
+        table = Table({key: whole.columns[key] for key in keys}, whole.positions, whole.index)
+        return table if self.kept is None else table.take(self.kept)
 
     def rows(self, code: Callable[[Table], Block], width: int) -> MemoryRows:
         """The Rows whose blocks, of `width` columns, `code` makes from complete rows."""

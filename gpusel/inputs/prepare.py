@@ -1,91 +1,130 @@
 """`make_design`: every entry point's input, as a Design."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from gpusel.backend import Backend, choose_backend
-from gpusel.inputs.arrays import as_array, check_length, numbered
-from gpusel.inputs.choices import read_choices
-from gpusel.inputs.design import Design, Encoded
+from gpusel.errors import InputError
+from gpusel.inputs.arrays import as_array, is_array, is_numeric, numbered
+from gpusel.inputs.choices import as_names
+from gpusel.inputs.coding import FrameCoding
+from gpusel.inputs.design import Design
+from gpusel.inputs.frames import Frame, as_frame, is_frame
+from gpusel.inputs.matrix import design_from_matrix, read_arguments
 from gpusel.inputs.memory import Scan
-from gpusel.inputs.rows import Block
-from gpusel.inputs.screening import Screen
-from gpusel.inputs.table import OFFSET, WEIGHTS, Argument, Table
-from gpusel.inputs.terms import Terms
-
-
-@dataclass(frozen=True)
-class _Coding:
-    terms: Terms
-    names: tuple
-    response: str
-    backend: Backend
-
-    def encode(self, new, terms, offset=None):
-        chosen = [self.terms.column_names[j] for j in self.terms.columns(terms)]
-        if not isinstance(new, pd.DataFrame):
-            new = pd.DataFrame(new, columns=self.names)
-        return Encoded(self.backend.asarray(new[chosen]), offset, new.index)
-
-    def formula(self, terms):
-        return f"{self.response} ~ {' + '.join(self.terms.names(terms)) or 1}"
-
-
-def _code(backend, table):
-    x, y, *_ = table.columns.values()
-    rest = [table.columns.get(key) for key in (WEIGHTS, OFFSET)]
-    return Block(*[None if a is None else backend.asarray(a) for a in (x, y, *rest)])
+from gpusel.inputs.options import Options
+from gpusel.inputs.plan import make_plan
+from gpusel.inputs.survey import Survey
+from gpusel.inputs.table import Argument, Table
 
 
 def make_design(
     x: Any,
     y: Any = None,
     *,
-    data=None,
-    weights=None,
-    offset=None,
-    intercept=True,
-    missing="drop",
-    include=None,
-    exclude=None,
-    groups=None,
-    hierarchy=True,
-    all_levels=False,
-    many=False,
-    backend=None,
-    threads=None,
-    client=None,
+    data: Any = None,
+    backend: Any = None,
+    client: Any = None,
+    **keywords: Any,
 ) -> Design:
-    """Arrays and numeric frames."""
+    """The Design of `(X, y)`, `(frame, the response's name)` or `(formula, data)`.
+
+    The keywords are the fields of `Options`. Data in memory gives rows that are `MemoryRows`.
+    """
     if isinstance(x, Design):
         return x
-    backend = choose_backend(backend, x, y)
-    if isinstance(x, str):
-        frame = y if data is None else data
-        y, right = (side.strip() for side in x.split("~"))
-        x = frame if right == "." else frame[[*(name.strip() for name in right.split("+")), y]]
-    response = y if isinstance(y, str) else "y"
-    if isinstance(y, str):
-        x, y = x.drop(columns=y), x[y]
-    names, index = (tuple(x.columns), x.index) if isinstance(x, pd.DataFrame) else (None, None)
-    x, y = (as_array(n, a, backend) for n, a in (("x", x), ("y", y)))
-    x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
-    check_length("y", y, len(x))
-    names = names or numbered("x", x.shape[1])
-    responses = (response,) if y.shape[1] == 1 else numbered("y", y.shape[1])
-    choices = read_choices(names, include, exclude, groups)
-    used = [j for j, name in enumerate(names) if name not in choices.exclude]
-    terms = choices.arrange(Terms.singles([names[j] for j in used]))
-    columns = {Argument("x", terms.column_names): x[:, np.array(used)], Argument("y", responses): y}
-    for key, values in ((WEIGHTS, weights), (OFFSET, offset)):
-        if values is not None:
-            columns[key] = as_array(key.name, values, backend)
-    screen = Screen(missing, None if weights is None else WEIGHTS, (), backend)
-    scan = Scan(Table(columns, range(len(x)), index), screen, threads)
-    rows = scan.rows(partial(_code, backend), len(used) + len(responses))
-    coding = _Coding(terms, names, response, backend)
-    return Design(terms, rows, coding, responses, intercept, backend)
+    formula, source, y = read_call(x, y, data)
+    chosen = choose_backend(backend, source, y)
+    if is_stream(source, chosen):
+        from gpusel.inputs.streams import stream_design
+
+        arguments = (source, y) if formula is None else (formula, source)
+        return stream_design(*arguments, backend=backend, client=client, **keywords)
+
+    options = Options(backend=chosen, **keywords)
+    if formula is None and y is None:
+        raise InputError("Say what to explain: give y, or a formula such as 'y ~ .' and its data.")
+    if not is_array(source, chosen) and is_frame(source):
+        return _of_frame(formula, as_frame(source), y, options)
+    if formula is not None or _is_names(y):
+        raise InputError(
+            f"{formula or y!r} names columns, so the data must be a data frame or a file's path, "
+            f"not {type(source).__name__}. With arrays, give (X, y)."
+        )
+    matrix = as_array("X", source, chosen)
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if is_numeric(matrix):
+        return design_from_matrix(matrix, y, None, options)
+    names = list(numbered("x", matrix.shape[1]))
+    return _of_frame(None, Frame(pd.DataFrame(matrix, columns=names)), y, options)
+
+
+class Given(NamedTuple):
+    """A call's first arguments, by their roles."""
+
+    formula: str | None
+    source: Any
+    """The predictors, or the formula's data. A small file is read, and a large one is a stream."""
+    y: Any
+    """Values, or names of columns. None with a formula."""
+
+
+def read_call(x: Any, y: Any = None, data: Any = None) -> Given:
+    formula, source = None, x
+    if isinstance(x, str) and (data is not None or ("~" in x[1:] and not os.path.exists(x))):
+        if (y is None) == (data is None):
+            raise InputError(f"Give the formula {x!r} its data once, as in (formula, data).")
+        formula, source, y = x, y if data is None else data, None
+    elif data is not None:
+        raise InputError("data= goes with a formula. Give (formula, data), or (X, y).")
+    elif isinstance(x, str) and is_frame(y):
+        formula, source, y = x, y, None
+    elif isinstance(y, str) and "~" in y and is_frame(x) and y not in as_frame(x):
+        formula, y = y, None  # as from frame.pipe(gpusel.best_subsets, "y ~ .")
+    if isinstance(source, str | os.PathLike):
+        from gpusel.inputs.files import open_table
+
+        source = open_table(source)
+    elif isinstance(source, pd.Series):
+        source = source.to_frame("x1" if source.name is None else source.name)
+    return Given(formula, source, y)
+
+
+def is_stream(source: Any, backend: Backend) -> bool:
+    """Whether the data comes in chunks: from Dask, a large file, or an iterable of tables."""
+    if is_array(source, backend) or isinstance(source, pd.DataFrame):
+        return False
+    if isinstance(source, list | tuple):
+        first = source[0] if source else None
+        first = first[0] if isinstance(first, tuple) and first else first
+        return is_frame(first) or len(getattr(first, "shape", ())) == 2
+    if hasattr(source, "__dask_graph__"):
+        return True
+    whole = hasattr(source, "shape") or hasattr(source, "__array__") or isinstance(source, range)
+    return isinstance(source, Iterable) and not whole and not is_frame(source)
+
+
+def _is_names(y: Any) -> bool:
+    names = y if isinstance(y, list | tuple) else [y]
+    return len(names) > 0 and all(isinstance(name, str) for name in names)
+
+
+def _of_frame(formula: str | None, frame: Frame, y: Any, options: Options) -> Design:
+    by_name = formula is not None or _is_names(y)
+    response, given = read_arguments(None if by_name else y, frame.rows, options)
+    left: str | Sequence[str] | Argument = formula or response or as_names(y)
+    plan = make_plan(left, frame, options)
+    read = frame.table(plan.columns, plan.categorical)
+    scan = Scan(
+        Table(read.columns | given, read.positions, read.index), plan.screen, options.threads
+    )
+
+    survey = Survey.of(plan, scan.complete(plan.surveyed))
+    aside = {*as_names(y if by_name else None), *options.named_columns()}
+    inputs = [] if formula else [name for name in frame.names if name not in aside]
+    coding = FrameCoding(plan, survey, inputs)
+    width = len(coding.terms.column_names) + len(coding.responses)
+    return coding.design(scan.rows(coding.block, width))

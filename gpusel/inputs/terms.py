@@ -4,6 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+CONSTANT = "(Constant)"
+"""The name of the column of `Terms.constant`."""
+
 
 class Term(NamedTuple):
     """A numeric column, a factor, a spline, an interaction or a group."""

@@ -1,0 +1,94 @@
+"""Inputs that hold many problems, or that split their rows.
+
+* Many responses: `make_design(..., many=True, keep_missing_responses=True)`. A row then goes only
+  if a predictor is missing, and `design.rows.gather().y` has NaN where a response is.
+* Groups and folds: `labelled_design`.
+* A stack of matrices: `stacked_design`.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import NUMPY, on_device
+from gpusel.errors import InputError
+from gpusel.inputs.arrays import check_aligned, check_length
+from gpusel.inputs.design import Design
+from gpusel.inputs.frames import as_frame, is_frame
+from gpusel.inputs.memory import MemoryRows
+from gpusel.inputs.prepare import is_stream, make_design, read_call
+
+
+def labelled_design(
+    x: Any, y: Any, role: str, labels: Any, *, data: Any = None, **keywords: Any
+) -> tuple[Design, pd.Index]:
+    """A Design in memory, and a label for each of its rows, in the order of `rows.gather()`.
+
+    `labels` is a value for each of the caller's rows, or the names of columns, which the dot then
+    leaves out. Several names give a MultiIndex. Labels keep their types, and may be missing.
+    `role` is the keyword's name, for messages. Levels and knots are learned from all the rows.
+    """
+    formula, source, y = read_call(x, y, data)
+    names = [labels] if isinstance(labels, str) else []
+    if is_stream(source, NUMPY):
+        raise InputError(
+            f"With {role}=, the data must be in memory. Give one frame or array, such as "
+            "gpusel.read_table(path)."
+        )
+    if is_frame(source):
+        source = as_frame(source)
+        several = isinstance(labels, list | tuple) and 0 < len(labels) < len(source)
+        if several and all(isinstance(label, str) for label in labels):
+            names = list(labels)
+        values = [source.cells(name) for name in names]
+    elif names:
+        raise InputError(f"An array has no column {labels!r}. Give {role} a value for each row.")
+
+    arguments = (source, y) if formula is None else (formula, source)
+    design = make_design(*arguments, reserve=names, **keywords)
+    rows = design.rows
+    assert isinstance(rows, MemoryRows)
+    if len(names) > 1:
+        index: pd.Index = pd.MultiIndex.from_arrays(values, names=names)
+    elif names:
+        index = pd.Index(values[0], name=names[0])
+    else:
+        index = _as_index(role, labels, len(rows.positions()) + rows.n_dropped)
+        check_aligned(role, labels, source.rows.index if is_frame(source) else None)
+    return design, index[rows.positions()]
+
+
+def _as_index(role: str, labels: Any, rows: int) -> pd.Index:
+    labels = labels.get() if on_device(labels) else labels
+    if np.ndim(labels) != 1:
+        raise InputError(f"{role} must be a column's name, or one label for each row.")
+    check_length(role, labels, rows)
+    plain = isinstance(labels, pd.Series | pd.Index | pd.Categorical | list | tuple)
+    return pd.Index(labels if plain else np.asarray(labels))
+
+
+def stacked_design(x: Any, y: Any, **keywords: Any) -> Design:
+    """The Design of x (problems, rows, columns) and y (problems, rows), one problem after another.
+
+    `weights` and `offset` are shaped like y, or have one value for each row of a problem. Row i of
+    the Design is in problem `rows.positions()[i] // x.shape[1]`. If `n_dropped` is 0, each part of
+    `rows.gather()` can be reshaped into the stack.
+    """
+    x = x if hasattr(x, "reshape") else np.asarray(x)
+    shape = x.shape[:2]
+
+    def flat(name: str, values: Any) -> Any:
+        values = values if hasattr(values, "reshape") else np.asarray(values)
+        if values.shape not in (shape, shape[1:]):
+            raise InputError(
+                f"X is a stack of {shape[0]} problems of {shape[1]} rows, so {name} must have "
+                f"the shape {shape}, not {values.shape}."
+            )
+        repeated = values if values.ndim == 2 else values[None].repeat(shape[0], axis=0)
+        return repeated.reshape(-1)
+
+    for name in ("weights", "offset"):
+        if keywords.get(name) is not None:
+            keywords[name] = flat(name, keywords[name])
+    return make_design(x.reshape(shape[0] * shape[1], x.shape[2]), flat("y", y), **keywords)

@@ -1,0 +1,158 @@
+"""A formula's variables, computed on the rows of a Table."""
+
+from collections import Counter
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpusel.errors import InputError
+from gpusel.inputs.choices import suggest
+from gpusel.inputs.formula.functions import (
+    BASES,
+    DECLARATIONS,
+    FUNCTIONS,
+    LEARNERS,
+    TESTS,
+    as_numbers,
+    is_column,
+)
+from gpusel.inputs.formula.syntax import DOT, Call, Literal, Node, bare, columns_of, spell, walk
+from gpusel.inputs.table import Argument, Labels, Table, label_of
+
+Learned = dict[Call, Any]
+"""For each call of a learner, what it made of the rows."""
+
+
+class Evaluator:
+    """It fills `learned` with what is not there yet. The table has no missing cells."""
+
+    def __init__(self, table: Table, learned: Learned) -> None:
+        self.table, self.learned = table, learned
+
+    def numbers(self, node: Node | Argument) -> np.ndarray:
+        """A variable's finite values: a column, or several."""
+        if isinstance(node, Argument):
+            return self.table.columns[node]  # type: ignore[return-value]
+        value = self.value(node)
+        if isinstance(node, str) and isinstance(value, np.ndarray):
+            return value
+        with _blaming(node):
+            value = as_numbers(value)
+            if not is_column(value):
+                raise InputError("it is a constant, but needs a value for each row.")
+        self.check_finite(value, spell(node), columns_of(node))
+        return value
+
+    def check_finite(self, values: np.ndarray, name: str, columns: list[str]) -> None:
+        finite = np.isfinite(values)
+        if finite.all():
+            return
+        row = int(finite.reshape(len(values), -1).all(axis=1).argmin())
+        cells = {column: self.table.columns[column] for column in columns}
+        inputs = [f"{c} is {v[row]:g}" for c, v in cells.items() if isinstance(v, np.ndarray)]
+        raise InputError(
+            f"{name} is infinite or undefined in {self.table.row_name(row)}, where "
+            f"{' and '.join(inputs) or 'it has no value'}. Change the formula, or remove the row."
+        )
+
+    def value(self, node: Node) -> Any:
+        if isinstance(node, str):
+            column = self.table.columns[node]
+            return column if isinstance(column, Labels) else np.asarray(column, np.float64)
+        if isinstance(node, Literal):
+            return node.value
+        if node.function not in LEARNERS:
+            return self._call(node, FUNCTIONS[node.function], self.value)
+        function = self.learn(node)
+        values = filter(is_column, [self.value(child) for child in node.children])
+        with _blaming(node):
+            return function(*map(as_numbers, values))
+
+    def learn(self, node: Call) -> Any:
+        if node not in self.learned:
+            self.learned[node] = self._call(node, LEARNERS[node.function], self._checked)
+        return self.learned[node]
+
+    def _checked(self, node: Node) -> Any:
+        value = self.value(node)
+        return self.numbers(node) if is_column(value) else value
+
+    def _call(self, node: Call, function: Callable[..., Any], read: Callable[[Node], Any]) -> Any:
+        args = [read(arg) for arg in node.args]
+        keywords = {key.lower().replace(".", "_"): read(value) for key, value in node.keywords}
+        with _blaming(node):
+            return function(*args, **keywords)
+
+
+@contextmanager
+def _blaming(node: Node) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):  # what is not finite is refused afterwards, with its row
+            yield
+    except InputError as error:
+        raise InputError(f"In {spell(node)}: {error}") from None
+    except (TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{spell(node)} has arguments that {node.function if isinstance(node, Call) else 'it'}"
+            " does not take. Check their number, names and kinds."
+        ) from error
+
+
+def check_calls(variable: Node, *, basis: bool = True) -> None:
+    """Refuse a variable that calls what a formula may not."""
+    for node in walk(variable):
+        if not isinstance(node, Call):
+            continue
+        if node == DOT:
+            raise InputError(f"{spell(variable)} has a dot in a call. Name the columns instead.")
+        if node.function in BASES and (node is not variable or not basis):
+            raise InputError(f"{spell(node)} gives several columns, so it can only be a term.")
+        if node.function not in FUNCTIONS and node.function not in LEARNERS:
+            names = sorted(name for name in (*FUNCTIONS, *LEARNERS) if name[0].isalpha())
+            raise InputError(
+                f"A formula cannot call {node.function!r}. "
+                f"{suggest(node.function.removeprefix('np.'), names, most=len(names))} "
+                "Or else add the values to the data as a column."
+            )
+    if not columns_of(variable):
+        raise InputError(f"{spell(variable)} uses no column, so it cannot be a variable.")
+
+
+def learns(variable: Node) -> bool:
+    """Whether its value in one row depends on the other rows."""
+    return any(isinstance(node, Call) and node.function in LEARNERS for node in walk(variable))
+
+
+def is_factor(variable: Node, categorical: Container[str]) -> bool:
+    """`categorical` holds the columns that are read as Labels."""
+    node = bare(variable)
+    if isinstance(node, Call):
+        return node.function in DECLARATIONS or node.function in TESTS
+    return node in categorical
+
+
+def declared_columns(variables: list[Node]) -> set[str]:
+    """The columns that are only ever used as categories, whatever their cells look like."""
+    nodes = [node for variable in variables for node in walk(variable)]
+    calls = [node for node in nodes if isinstance(node, Call)]
+    calls = [call for call in calls if call.function in DECLARATIONS or _compares_text(call)]
+    declared = Counter(child for call in calls for child in call.children)
+    uses = Counter(node for node in nodes if isinstance(node, str))
+    return {name for name, count in uses.items() if declared[name] == count}
+
+
+def _compares_text(node: Call) -> bool:
+    return node.function in ("==", "!=", "%in%") and any(
+        isinstance(part, Literal) and isinstance(part.value, str) for part in walk(node)
+    )
+
+
+def reference_level(variable: Node) -> str | None:
+    """The level that `relevel` puts first."""
+    node = bare(variable)
+    if isinstance(node, Call) and node.function == "relevel":
+        ref = node.children[-1]
+        return label_of(ref.value) if isinstance(ref, Literal) else spell(ref)
+    return None

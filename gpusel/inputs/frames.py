@@ -1,0 +1,147 @@
+"""Data frames of any library, read one column at a time."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.errors import InputError
+from gpusel.inputs.choices import suggest
+from gpusel.inputs.table import Labels, Table
+from gpusel.inputs.text import looks_numeric, read_numbers
+
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
+_OTHER_KINDS = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "period", "complex")
+# Up to here, converting a whole frame is cheaper than asking pandas for each column.
+_MOST_CELLS_AT_ONCE = 1 << 20
+
+
+def is_frame(data: Any) -> bool:
+    """Whether this is a table with named columns: pandas, Polars, Arrow, a dict or records."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    if isinstance(data, pd.DataFrame | Mapping | Frame):
+        return True
+    if data is None or isinstance(data, pd.Series | list | tuple | str):
+        return False
+    import narwhals as nw
+
+    return isinstance(nw.from_native(data, pass_through=True), nw.DataFrame)
+
+
+def as_frame(data: Any, start: int = 0) -> "Frame":
+    return data if isinstance(data, Frame) else Frame(data, start)
+
+
+class Frame:
+    """Named columns, each converted when it is first asked for.
+
+    `start` is the position of its first row, if it is a chunk of something longer.
+    """
+
+    def __init__(self, data: Any, start: int = 0) -> None:
+        if isinstance(data, Mapping | np.ndarray):
+            data = _to_pandas(data)
+        self._cache: dict[str, np.ndarray | Labels] = {}
+        is_pandas = isinstance(data, pd.DataFrame)
+        if not is_pandas:
+            import narwhals as nw
+
+            data = nw.from_native(data, eager_only=True)
+        self._data = data
+        self.names = [str(name) for name in (data.columns.tolist() if is_pandas else data.columns)]
+        self._place = {name: j for j, name in enumerate(self.names)}
+        self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
+        self.rows = Table({}, range(start, start + len(data)), data.index if is_pandas else None)
+        if is_pandas and data.size <= _MOST_CELLS_AT_ONCE and _all_plain_numbers(data):
+            self._cache.update(zip(self.names, data.to_numpy(np.float64).T, strict=True))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._place
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def check_name(self, name: str) -> None:
+        if name not in self._place:
+            raise InputError(f"The data has no column {name!r}. {suggest(name, self.names)}")
+        if name in self._repeated:
+            raise InputError(f"The column name {name!r} is a duplicate. Give each its own name.")
+
+    def holds_categories(self, name: str) -> bool:
+        column = self._column(name)
+        return isinstance(column, Labels) and (column.declared or not looks_numeric(column))
+
+    def numbers(self, name: str) -> np.ndarray:
+        column = self._column(name)
+        if isinstance(column, Labels):
+            return read_numbers(column, name, self.rows.row_name)
+        return column
+
+    def cells(self, name: str) -> pd.Series:
+        """A column as the caller gave it."""
+        self.check_name(name)
+        if isinstance(self._data, pd.DataFrame):
+            return self._data.iloc[:, self._place[name]]
+        return self._data.get_column(name).to_pandas()
+
+    def table(self, names: Iterable[str], categorical: Container[str] = ()) -> Table:
+        """Some columns: Labels for those in `categorical`, and numbers for the others."""
+        columns: dict[Any, Any] = {
+            name: Labels.of(self._column(name)) if name in categorical else self.numbers(name)
+            for name in names
+        }
+        return Table(columns, self.rows.positions, self.rows.index)
+
+    def _column(self, name: str) -> np.ndarray | Labels:
+        self.check_name(name)
+        if name not in self._cache:
+            if isinstance(self._data, pd.DataFrame):
+                label = self._data.columns[self._place[name]]
+                self._cache[name] = _from_pandas(name, self._data[label])
+            else:
+                self._cache[name] = _from_narwhals(name, self._data.get_column(name))
+        return self._cache[name]
+
+
+def _to_pandas(columns: Any) -> pd.DataFrame:
+    try:
+        return pd.DataFrame(columns, copy=False)
+    except ValueError as error:
+        raise InputError(f"The data's columns must be lists of one length ({error}).") from error
+
+
+def _all_plain_numbers(data: pd.DataFrame) -> bool:
+    return all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(data.dtypes.tolist()))
+
+
+def _from_narwhals(name: str, series: Any) -> np.ndarray | Labels:
+    import narwhals as nw
+
+    if series.dtype.is_numeric():
+        return (series.cast(nw.Float64) if series.dtype == nw.Decimal else series).to_numpy()
+    return _from_pandas(name, series.to_pandas())
+
+
+def _from_pandas(name: str, series: pd.Series) -> np.ndarray | Labels:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+        return series.to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True)
+    kind = pd.api.types.infer_dtype(series, skipna=True)
+    if dtype.kind in "iuf" or kind in _NUMBER_KINDS:
+        return series.to_numpy(np.float64, na_value=np.nan)
+    if dtype.kind in "mMc" or kind in _OTHER_KINDS:
+        raise InputError(
+            f"Column {name!r} holds {kind} values, which are neither real numbers nor categories. "
+            "Convert it to one of those, or leave it out."
+        )
+    try:
+        return Labels.of(series)
+    except (TypeError, NotImplementedError) as error:
+        raise InputError(
+            f"Column {name!r} holds lists or other containers. Give each value its own column."
+        ) from error

@@ -1,0 +1,59 @@
+"""The keywords that say how data becomes a Design."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Backend
+from gpusel.errors import InputError
+from gpusel.inputs.choices import as_names
+from gpusel.inputs.screening import Screen
+from gpusel.inputs.table import Key
+
+
+@dataclass
+class Options:
+    """`best_subsets` describes those that users give."""
+
+    weights: Any = None
+    offset: Any = None
+    intercept: bool = True
+    missing: str = "drop"
+    include: Any = None
+    exclude: Any = None
+    groups: Any = None
+    hierarchy: bool = True
+    all_levels: bool = False
+    """A column for every level of a factor, so that a penalty treats the levels alike."""
+    many: bool = False
+    """Whether there may be several responses: y's columns, a list of names, or cbind(a, b)."""
+    backend: Backend = NUMPY
+    threads: int | None = None
+    reserve: Any = None
+    """Names of columns that are no candidates under the dot, such as those of `by` or `folds`."""
+    keep_missing_responses: bool = False
+    """Whether a row stays when only responses are missing. They are then NaN in `Block.y`."""
+
+    def __post_init__(self) -> None:
+        for name in ("intercept", "hierarchy"):
+            value = getattr(self, name)
+            if not isinstance(value, int | np.bool_) or value not in (0, 1):
+                raise InputError(f"{name} must be True or False, not {value!r}.")
+            setattr(self, name, bool(value))
+
+    def named_columns(self) -> list[str]:
+        """The columns that have a role other than that of a candidate or a response."""
+        names = [given for given in (self.weights, self.offset) if isinstance(given, str)]
+        return names + as_names(self.reserve)
+
+    def check_responses(self, count: int) -> None:
+        if count == 0 or (count > 1 and not self.many):
+            raise InputError(
+                f"There are {count} responses. Give one, or use gpusel.batch for several."
+            )
+
+    def screen(self, weights: Key | None, responses: Collection[Key]) -> Screen:
+        optional = responses if self.keep_missing_responses else ()
+        return Screen(self.missing, weights, optional, self.backend)

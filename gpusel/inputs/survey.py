@@ -1,0 +1,137 @@
+"""What has to be known of all the rows before any can be coded: levels, and columns for knots."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusel.errors import InputError, listed
+from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, too_many_columns
+from gpusel.inputs.formula.evaluation import Evaluator, Learned, reference_level
+from gpusel.inputs.formula.functions import BASES
+from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
+from gpusel.inputs.plan import Plan
+from gpusel.inputs.table import Labels, Table
+
+# With no more levels than this, a column is an identifier only if every row has its own.
+_FEW_LEVELS = 10
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A factor's levels, and whether each occurs."""
+
+    occurs: dict[str, bool]
+    declared: bool
+
+    @classmethod
+    def of(cls, labels: Labels) -> "Levels":
+        return cls(dict(zip(labels.levels, labels.counts() > 0, strict=True)), labels.declared)
+
+    def merge(self, other: "Levels") -> "Levels":
+        later = {
+            level: seen or self.occurs.get(level, False) for level, seen in other.occurs.items()
+        }
+        return Levels(self.occurs | later, self.declared and other.declared)
+
+    def ordered(self, factor: Node) -> tuple[str, ...]:
+        """Those that occur, with the reference level first."""
+        levels = [level for level, seen in self.occurs.items() if seen]
+        if not self.declared:
+            levels.sort()
+            if all(_is_number(level) for level in levels):
+                levels.sort(key=float)
+        if (reference := reference_level(factor)) is not None:
+            if reference not in levels:
+                raise InputError(f"In {spell(factor)}: ref must be one of {listed(levels)}.")
+            levels.sort(key=reference.__ne__)
+        return tuple(levels)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """It grows with the rows only by the columns under `Plan.learners`: quantiles need them all."""
+
+    rows: int
+    levels: dict[Node, Levels]
+    samples: tuple[Table, ...]
+    unnamed: frozenset[str]
+
+    @classmethod
+    def of(cls, plan: Plan, table: Table) -> "Survey":
+        """The survey of some complete rows."""
+        evaluator = Evaluator(table, {})
+        factors = plan.factors.difference(plan.learners)
+        levels = {v: Levels.of(evaluator.value(v)) for v in plan.variables if v in factors}
+        names = [name for node in plan.learners for name in columns_of(node)]
+        sample = Table({name: table.columns[name] for name in names}, table.positions, table.index)
+        return cls(len(table), levels, (sample,) if names else (), plan.unnamed)
+
+    def merge(self, other: "Survey") -> "Survey":
+        """The survey of these rows and the later ones."""
+        levels = {v: found.merge(other.levels[v]) for v, found in self.levels.items()}
+        samples = tuple(map(_owned, self.samples + other.samples))
+        merged = Survey(self.rows + other.rows, levels, samples, self.unnamed)
+        for factor, found in levels.items():
+            if len(found.occurs) > MOST_MADE_COLUMNS:
+                merged._check_count(factor, sum(found.occurs.values()))
+        return merged
+
+    def conclude(self, plan: Plan) -> tuple[dict[Node, tuple[str, ...]], Learned]:
+        """Each factor's levels in order, and what the learners made of the rows."""
+        if self.rows == 0 and plan.learns:
+            raise InputError("There are no rows without a missing value.")
+        found: dict[Node, Levels] = dict(self.levels)
+        learned: Learned = {}
+        if plan.learners:
+            evaluator = Evaluator(_joined(self.samples), learned)
+            for node in plan.learners:
+                if isinstance(node, Call) and node.function in BASES:
+                    evaluator.learn(node)
+                elif isinstance(value := evaluator.value(node), Labels):
+                    found[node] = Levels.of(value)
+        for factor, levels in found.items():
+            self._check_count(factor, sum(levels.occurs.values()))
+        return {factor: levels.ordered(factor) for factor, levels in found.items()}, learned
+
+    def _check_count(self, factor: Node, count: int) -> None:
+        if factor in self.unnamed and (
+            count > max(self.rows / 2, _FEW_LEVELS) or count == self.rows > 2
+        ):
+            raise InputError(
+                f"Column {factor!r} has {count:,} different values in {self.rows:,} rows, so it "
+                "looks like a name or an identifier, which would fit any response. Leave it out "
+                f"with exclude=[{factor!r}], or with (. - {spell(factor)}) in a formula. To offer "
+                "it as a factor all the same, name it in the formula."
+            )
+        if count > MOST_MADE_COLUMNS:
+            raise too_many_columns(f"{spell(factor)} has {count:,} levels")
+
+
+def _is_number(level: str) -> bool:
+    try:
+        float(level)
+    except ValueError:
+        return False
+    return True
+
+
+def _owned(table: Table) -> Table:
+    """A view of one column would keep its whole chunk in memory."""
+    if all(getattr(column, "base", None) is None for column in table.columns.values()):
+        return table
+    columns = {k: c if isinstance(c, Labels) else c.copy() for k, c in table.columns.items()}
+    return Table(columns, table.positions)
+
+
+def _joined(tables: tuple[Table, ...]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    columns = {}
+    for key, first in tables[0].columns.items():
+        parts: list = [table.columns[key] for table in tables]
+        if isinstance(first, Labels):
+            levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
+            columns[key] = Labels(np.concatenate([p.codes_among(levels) for p in parts]), levels)
+        else:
+            columns[key] = np.concatenate(parts)
+    return Table(columns, np.concatenate([np.asarray(table.positions) for table in tables]))
