@@ -47,7 +47,7 @@ class Choices:
         _check_no_cycle(items)
         include = tuple(sorted({moved[place[name]] for name in self.include}))
         constant = None if terms.constant is None else moved[terms.constant]
-        return Terms(items, terms.column_names, include, constant)
+        return Terms(items, terms.column_names, include, constant, terms.first_levels)
 
 
 def read_choices(

@@ -52,13 +52,16 @@ class FrameCoding:
 
         items, names = [Term((), (0,))] * hidden, [CONSTANT] * hidden
         parents = find_parents(products, plan.factors, plan.hierarchy)
+        firsts = []
         for t, (name, recipe) in enumerate(zip(plan.terms, self.recipes[hidden:], strict=True)):
             columns = tuple(range(len(names), len(names) + recipe.width))
             above = (0,) * (hidden and pure[t]) + tuple(p + hidden for p in parents[t])
             items.append(Term((name,), columns, above))
             names += self._column_names(name, recipe)
+            if hidden and recipe.skips == (True,):
+                firsts.append((name + self.levels[recipe.variables[0]][0], columns))
         self.owners = [t for t, term in enumerate(items) for _ in term.columns]
-        terms = Terms(tuple(items), tuple(names), constant=0 if hidden else None)
+        terms = Terms(tuple(items), tuple(names), (), 0 if hidden else None, tuple(firsts))
         self.terms = plan.choices.arrange(terms)
 
     @property

@@ -31,6 +31,8 @@ class Terms:
 
     A model holds it exactly when it holds one of its children.
     """
+    first_levels: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    """For each factor that is coded against `constant`: its first level's name, and its columns."""
 
     @classmethod
     def singles(cls, names: Sequence[str]) -> "Terms":
