@@ -78,11 +78,11 @@ class Data(Options):
             from gpusel.inputs.examples import example
 
             return example(self.file.removeprefix(_EXAMPLE))
-        from gpusel.inputs.files import read_table
+        from gpusel.inputs.files import open_table, read_table
 
         reading = {name: value for name, value in self.keywords().items() if name in _READING}
         if self.file != "-":
-            return read_table(self.file, **reading)
+            return (read_table if whole else open_table)(self.file, **reading)
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("FILE is -, but nothing is piped to standard input.")
         return read_table(sys.stdin.buffer, **reading)

@@ -91,6 +91,12 @@ def read_choices(
     return Choices(tuple(included), excluded, tuple(group for group in left if group[1]))
 
 
+def is_names(y: Any) -> bool:
+    """Whether an argument names columns, and does not hold their values."""
+    names = y if isinstance(y, list | tuple) else [y]
+    return len(names) > 0 and all(isinstance(name, str) for name in names)
+
+
 def as_names(given: Any) -> list[str]:
     """None, one name or several."""
     if given is None:

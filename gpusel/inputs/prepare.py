@@ -9,7 +9,7 @@ import pandas as pd
 from gpusel.backend import Backend, choose_backend
 from gpusel.errors import InputError
 from gpusel.inputs.arrays import as_array, is_array, is_numeric, numbered
-from gpusel.inputs.choices import as_names
+from gpusel.inputs.choices import as_names, is_names
 from gpusel.inputs.coding import FrameCoding
 from gpusel.inputs.design import Design
 from gpusel.inputs.frames import Frame, as_frame, is_frame
@@ -38,18 +38,16 @@ def make_design(
         return x
     formula, source, y = read_call(x, y, data)
     chosen = choose_backend(backend, source, y)
+    options = Options(backend=chosen, **keywords)
     if is_stream(source, chosen):
         from gpusel.inputs.streams import stream_design
 
-        arguments = (source, y) if formula is None else (formula, source)
-        return stream_design(*arguments, backend=backend, client=client, **keywords)
-
-    options = Options(backend=chosen, **keywords)
+        return stream_design(formula, source, y, options, client)
     if formula is None and y is None:
         raise InputError("Say what to explain: give y, or a formula such as 'y ~ .' and its data.")
     if not is_array(source, chosen) and is_frame(source):
         return _of_frame(formula, as_frame(source), y, options)
-    if formula is not None or _is_names(y):
+    if formula is not None or is_names(y):
         raise InputError(
             f"{formula or y!r} names columns, so the data must be a data frame or a file's path, "
             f"not {type(source).__name__}. With arrays, give (X, y)."
@@ -107,13 +105,8 @@ def is_stream(source: Any, backend: Backend) -> bool:
     return isinstance(source, Iterable) and not whole and not is_frame(source)
 
 
-def _is_names(y: Any) -> bool:
-    names = y if isinstance(y, list | tuple) else [y]
-    return len(names) > 0 and all(isinstance(name, str) for name in names)
-
-
 def _of_frame(formula: str | None, frame: Frame, y: Any, options: Options) -> Design:
-    by_name = formula is not None or _is_names(y)
+    by_name = formula is not None or is_names(y)
     response, given = read_arguments(None if by_name else y, frame.rows, options)
     left: str | Sequence[str] | Argument = formula or response or as_names(y)
     plan = make_plan(left, frame, options)

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusel.errors import InputError
+from gpusel.inputs.text import MISSING_MARKS
 
 # "None" is a level, and so are "Na" and "Nan", unless they stand among numbers.
 _MISSING = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "#N/A", "<NA>")
-_MISSING_NUMBER = sorted({marker.lower() for marker in _MISSING})
+_MISSING_NUMBER = sorted(MISSING_MARKS)
 
 _PADDING = " \t\r\n\0\ufeff\u200b"
 _NUMBER = re.compile(r"[-+−]?[\d., ]*\d[.,]?(?:[eE][-+]?\d+)?")
@@ -51,13 +52,32 @@ def decimal_mark(rows: Sequence[Sequence[str]], sep: str | None, name: str) -> s
     return "," if commas else None
 
 
+class Column:
+    """One column, chunk after chunk. A level must be spelt alike in all of them."""
+
+    def __init__(self, name: str, decimal: str | None) -> None:
+        self.name, self.decimal = name, decimal
+        self.began_as_text: bool | None = None
+
+    def read(self, cells: pa.Array) -> pa.Array:
+        values = _as_text(cells) if self.began_as_text else typed(cells, self.decimal, self.name)
+        is_text = pa.types.is_string(values.type)
+        if self.began_as_text is None and values.null_count < len(values):
+            self.began_as_text = is_text
+        if is_text and not self.began_as_text:  # 007 and 7.0 have been 7 until now
+            return pc.replace_substring_regex(values, r"^0*(\d+?)(\.0)?$", r"\1")
+        return values
+
+
 def typed(cells: pa.Array, decimal: str | None, column: str) -> pa.Array:
     """Numbers if every cell is one, else truth values, else the text without its padding."""
     numbers = _numbers(_blanked(cells, ("", "NA"))) if decimal != "," else None
     if numbers is not None:
         return numbers
-    cells = _blanked(_tidied(cells), _MISSING)
+    cells = _as_text(cells)
     lower = _blanked(pc.utf8_lower(cells), _MISSING_NUMBER)
+    if cells.null_count < lower.null_count == len(cells):  # among no numbers, "-" may be a level
+        return cells
     numbers = _numbers(_with_points(lower, decimal))
     if numbers is not None:
         if decimal == ",":
@@ -66,6 +86,10 @@ def typed(cells: pa.Array, decimal: str | None, column: str) -> pa.Array:
     if pc.all(pc.is_in(lower.drop_null(), pa.array(["true", "false"]))).as_py():
         return pc.equal(lower, "true")
     return cells
+
+
+def _as_text(cells: pa.Array) -> pa.Array:
+    return _blanked(_tidied(cells), _MISSING)
 
 
 def _tidied(cells: pa.Array) -> pa.Array:
@@ -102,6 +126,7 @@ def _numbers(cells: pa.Array) -> pa.Array | None:
 
 def _with_points(cells: pa.Array, decimal: str | None) -> pa.Array:
     """Under a known decimal mark, the other one separates thousands."""
+    cells = pc.replace_substring(cells, "−", "-")
     if decimal is None:
         return cells
     other = "," if decimal == "." else "."

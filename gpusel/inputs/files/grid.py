@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusel.errors import InputError
-from gpusel.inputs.files.cells import tidy, typed
+from gpusel.inputs.files.cells import Column, tidy, typed
 from gpusel.inputs.files.header import Header, Record
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 20_000
@@ -57,11 +57,12 @@ def as_frames(
     tables: Iterable[pa.Table], header: Header, decimal: str | None, name: str
 ) -> Iterator[pd.DataFrame]:
     """At least one frame. Blank rows are left out, and the others are counted from 0."""
+    columns = [Column(column, decimal) for column in header.names]
     start, last = 0, None
     for table in tables:
         table = _without_blank_rows(table)
         if table.num_rows:
-            yield _frame(table, header, decimal, start, name)
+            yield _frame(table, header, columns, start, name)
             start, last = start + table.num_rows, table.slice(table.num_rows - 1)
     if last is None:
         yield pd.DataFrame(columns=[column for column in header.names if column], dtype=float)
@@ -83,20 +84,20 @@ def _without_blank_rows(table: pa.Table) -> pa.Table:
 
 
 def _frame(
-    table: pa.Table, header: Header, decimal: str | None, start: int, name: str
+    table: pa.Table, header: Header, columns: list[Column], start: int, name: str
 ) -> pd.DataFrame:
-    columns, index = {}, pd.RangeIndex(start, start + table.num_rows)
-    for j, (column, cells) in enumerate(zip(header.names, table.itercolumns(), strict=True)):
-        if column:
-            columns[column] = typed(cells, decimal, column)
+    values, index = {}, pd.RangeIndex(start, start + table.num_rows)
+    for j, (column, cells) in enumerate(zip(columns, table.itercolumns(), strict=True)):
+        if column.name:
+            values[column.name] = column.read(cells)
         elif j == header.labels:
-            index = pd.Index(typed(cells, None, column).to_pandas()).rename(None)
+            index = pd.Index(typed(cells, None, "").to_pandas()).rename(None)
         elif len(strays := cells.filter(pc.invert(_is_blank(cells)))):
             raise InputError(
                 f"Column {j + 1} of {name} holds {strays[0].as_py()!r}, but has no name on line "
                 f"{header.line}. Name or delete it, or give skip= if that line is not the header."
             )
-    frame = pa.table(columns).to_pandas()
+    frame = pa.table(values).to_pandas()
     frame.index = index
     return frame
 

@@ -1,0 +1,53 @@
+"""Data that need not fit in memory: files, iterables of chunks, and Dask frames and arrays."""
+
+from dataclasses import replace
+from typing import Any
+
+from gpusel.errors import InputError
+from gpusel.inputs.choices import as_names, is_names
+from gpusel.inputs.coding import FrameCoding
+from gpusel.inputs.design import Design
+from gpusel.inputs.files import TableFile
+from gpusel.inputs.options import Options
+from gpusel.inputs.plan import make_plan
+from gpusel.inputs.streams.chunks import Chunks
+from gpusel.inputs.streams.local import FileChunks, IterableChunks
+from gpusel.inputs.streams.rows import Passes, StreamRows
+from gpusel.parallel import thread_count
+
+
+def stream_design(
+    formula: str | None, source: Any, y: Any, options: Options, client: Any
+) -> Design:
+    """`make_design` for a stream. The rows are read now only if levels or knots need it."""
+    roles = {"y": y, "weights": options.weights, "offset": options.offset}
+    values = {role: v for role, v in roles.items() if v is not None and not is_names(v)}
+    chunks = _chunks(source, values, thread_count(options.threads), client)
+    if chunks.roles.get("y") and "y" not in values and (formula or y) is not None:
+        raise InputError("The chunks are pairs (X, y), so give neither a formula nor another y.")
+    roles |= chunks.roles
+    sample = chunks.sample()
+    if formula is None and roles["y"] is None:
+        raise InputError("Say what to explain: give a formula, or the response's name as y.")
+
+    options = replace(options, weights=roles["weights"], offset=roles["offset"])
+    plan = make_plan(formula or as_names(roles["y"]), sample, options)
+    aside = {*as_names(roles["y"]), *options.named_columns()}
+    inputs = [] if formula else [name for name in map(str, sample) if name not in aside]
+    passes = Passes(chunks, plan)
+    coding = FrameCoding(plan, passes.survey(), inputs)
+    return coding.design(StreamRows(passes, coding))
+
+
+def _chunks(source: Any, values: dict[str, Any], threads: int, client: Any) -> Chunks:
+    if hasattr(source, "__dask_graph__"):
+        from gpusel.inputs.streams.partitions import DaskChunks
+
+        return DaskChunks(source, values, client)
+    if values:
+        raise InputError(
+            f"When the data comes in chunks, {next(iter(values))} must be the name of a column."
+        )
+    if isinstance(source, TableFile):
+        return FileChunks(source, threads)
+    return IterableChunks(source, threads)

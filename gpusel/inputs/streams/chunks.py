@@ -1,0 +1,113 @@
+"""What every source of chunks has in common."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, Protocol, TypeVar
+
+import pandas as pd
+import pyarrow as pa
+
+from gpusel.backend import NUMPY
+from gpusel.errors import InputError
+from gpusel.inputs.arrays import as_array, as_columns, numbered
+from gpusel.inputs.frames import is_frame
+
+Result = TypeVar("Result")
+
+CHUNK_CELLS = 1 << 21
+PEEK_CELLS = 1 << 22
+"""How much of a stream is looked at before the first pass."""
+
+
+class Chunks(Protocol):
+    """A table as a series of pandas frames."""
+
+    roles: dict[str, Any]
+    """The columns that `y`, `weights` and `offset` became, where they came as values."""
+    vouched: bool
+    """Whether `obstacle` notices every change. If not, passes are compared by checksums."""
+
+    def sample(self) -> pd.DataFrame:
+        """Enough to tell the columns' names and kinds."""
+        ...
+
+    def map_reduce(
+        self,
+        function: Callable[[pd.DataFrame, int], Result],
+        merge: Callable[[Result, Result], Result],
+        columns: Sequence[str],
+    ) -> Result:
+        """One pass over at least these columns. `function` also gets its first row's position."""
+        ...
+
+    def obstacle(self) -> str | None:
+        """Why a second pass is impossible, and what to do about it."""
+        ...
+
+
+def sample_of(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Each column from the first chunk in which it has a value, and so shows its kind."""
+    frames = iter(frames)
+    sample = next(frames, None)
+    if sample is None:
+        raise InputError("The data has no rows: it gave no chunk, or was used up before.")
+    cells = sample.size
+    while cells < PEEK_CELLS and sample.columns.is_unique:
+        blank = sample.columns[sample.isna().all()]
+        if blank.empty or (later := next(frames, None)) is None:
+            break
+        cells += later.size
+        found = {
+            name: (later if name in blank and name in later else sample)[name] for name in sample
+        }
+        sample = pd.DataFrame({name: found[name].reset_index(drop=True) for name in found})
+    return sample
+
+
+def to_pandas(chunk: Any, start: int) -> pd.DataFrame:
+    """A frame of any library, or a matrix. Rows without labels are numbered from `start`."""
+    if isinstance(chunk, pd.DataFrame):
+        return chunk
+    if isinstance(chunk, pa.RecordBatch | pa.Table):
+        frame = chunk.to_pandas(split_blocks=True)
+    elif not is_frame(chunk):
+        matrix = as_array("A chunk", chunk, NUMPY)
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        frame = pd.DataFrame(matrix, columns=list(numbered("x", matrix.shape[1])), copy=False)
+    elif hasattr(chunk, "to_pandas"):
+        frame = chunk.to_pandas()
+    else:
+        frame = pd.DataFrame(chunk)
+    if isinstance(frame.index, pd.RangeIndex):
+        frame.index = pd.RangeIndex(start, start + len(frame))
+    return frame
+
+
+def name_values(values: dict[str, Any], taken: Container[Any]) -> dict[str, Any]:
+    """Names for the columns that `y` (a list of them), `weights` and `offset` will become."""
+    roles: dict[str, Any] = {}
+    for role, value in values.items():
+        count = value.shape[1] if len(getattr(value, "shape", ())) == 2 else 1
+        if role != "y" and count > 1:
+            raise InputError(f"{role} must be one column, but has {count}.")
+        plain = _response_names(value, count) if role == "y" else [role]
+        names = [f"({name})" if name in taken else name for name in plain]
+        roles[role] = names if role == "y" else names[0]
+    return roles
+
+
+def _response_names(y: Any, count: int) -> Sequence[str]:
+    if hasattr(y, "index") and hasattr(y, "columns"):
+        return list(map(str, y.columns))
+    # Only a series has a name that means something: a Dask array's is a hash.
+    name = getattr(y, "name", None) if hasattr(y, "index") else None
+    return numbered("y", count) if count > 1 else [name if isinstance(name, str) else "y"]
+
+
+def with_values(frame: pd.DataFrame, values: dict[str, Any], roles: dict[str, Any]) -> pd.DataFrame:
+    """The frame with these values as further columns, paired by position."""
+    columns = {}
+    for role, value in values.items():
+        array = as_columns(f"A chunk of {role}", value, len(frame), NUMPY, frame.index)
+        names = roles[role] if role == "y" else [roles[role]]
+        columns.update(zip(names, array.T, strict=True))
+    return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1) if columns else frame

@@ -1,0 +1,152 @@
+"""Chunks that this process reads one after another, and reduces on threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+
+from gpusel.errors import InputError, listed
+from gpusel.inputs.files import TableFile
+from gpusel.inputs.streams.chunks import (
+    CHUNK_CELLS,
+    PEEK_CELLS,
+    Result,
+    name_values,
+    sample_of,
+    to_pandas,
+    with_values,
+)
+from gpusel.parallel import serial_blas
+
+# One reader cannot feed more threads than this, and each holds a chunk.
+_MOST_THREADS = 6
+
+
+class _LocalChunks:
+    threads: int
+
+    def frames(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        raise NotImplementedError
+
+    def map_reduce(
+        self,
+        function: Callable[[pd.DataFrame, int], Result],
+        merge: Callable[[Result, Result], Result],
+        columns: Sequence[str],
+    ) -> Result:
+        threads = min(self.threads, _MOST_THREADS)
+        with serial_blas(), ThreadPoolExecutor(threads) as pool:
+            return reduce(merge, _in_order(pool, threads, function, self.frames(columns)))
+
+
+def _in_order(
+    pool: ThreadPoolExecutor,
+    threads: int,
+    function: Callable[[pd.DataFrame, int], Result],
+    frames: Iterable[pd.DataFrame],
+) -> Iterator[Result]:
+    """The pool's own `map` would read all the chunks at once."""
+    running: deque[Future[Result]] = deque()
+    start = 0
+    for frame in frames:
+        running.append(pool.submit(function, frame, start))
+        start += len(frame)
+        if len(running) > threads or threads == 1:
+            yield running.popleft().result()
+    yield from (future.result() for future in running)
+
+
+class FileChunks(_LocalChunks):
+    vouched = True
+
+    def __init__(self, file: TableFile, threads: int) -> None:
+        self.file, self.threads, self.stamp = file, threads, file.source.stamp()
+        self.roles: dict[str, Any] = {}
+
+    def sample(self) -> pd.DataFrame:
+        return sample_of(self.file)
+
+    def frames(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        yield from self.file.chunks(columns)
+        if reason := self.obstacle():
+            raise InputError(f"The rows cannot be trusted: {reason}")
+
+    def obstacle(self) -> str | None:
+        if self.file.source.stamp() == self.stamp:
+            return None
+        return f"the file {self.file.source.name} has changed or gone. Fit again."
+
+
+class IterableChunks(_LocalChunks):
+    """Frames, or pairs (X, y). A short series is kept, so that even an iterator can be replayed."""
+
+    def __init__(self, chunks: Iterable[Any], threads: int) -> None:
+        self.threads = threads
+        self.roles: dict[str, Any] = {}
+        self._names: pd.Index | None = None
+        iterator = iter(chunks)
+        rest = self._pieces(iterator)
+        self._peeked, cells = [], 0
+        while cells < PEEK_CELLS and (piece := next(rest, None)) is not None:
+            self._peeked.append(piece)
+            cells += piece.size
+        self.vouched = cells < PEEK_CELLS
+        self._rest = None if self.vouched else rest
+        self._again = None if self.vouched or iterator is chunks else chunks
+
+    def sample(self) -> pd.DataFrame:
+        return sample_of(self._peeked)
+
+    def frames(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        if self.vouched:
+            return iter(self._peeked)
+        if self._rest is not None:
+            frames, self._peeked, self._rest = chain(self._peeked, self._rest), [], None
+            return frames
+        if self._again is None:
+            raise InputError(f"The rows cannot be read again: {self.obstacle()}")
+        return self._pieces(iter(self._again))
+
+    def obstacle(self) -> str | None:
+        if self.vouched or self._again is not None:
+            return None
+        return (
+            "an iterator gives its chunks only once, and a pickled result keeps none. Fit to a "
+            "file's path, a list of chunks, or an object whose __iter__ starts anew."
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rest": None, "_again": None}
+
+    def _pieces(self, chunks: Iterator[Any]) -> Iterator[pd.DataFrame]:
+        """Copies of bounded size: the caller may fill one buffer again and again."""
+        start, frame = 0, None
+        for chunk in chunks:
+            frame = self._frame(chunk, start)
+            height = max(CHUNK_CELLS // max(frame.shape[1], 1), 1)
+            for row in range(0, max(len(frame), 1), height):
+                yield frame.iloc[row : row + height].copy()
+            start += len(frame)
+        if frame is None and self._names is not None:
+            yield pd.DataFrame(columns=self._names, dtype=float)
+
+    def _frame(self, chunk: Any, start: int) -> pd.DataFrame:
+        x, values = chunk, {}
+        if isinstance(chunk, tuple) and len(chunk) == 2:
+            x, values = chunk[0], {"y": chunk[1]}
+        frame = to_pandas(x, start)
+        if self._names is None:
+            self.roles = name_values(values, frame.columns)
+        frame = with_values(frame, values, name_values(values, frame.columns))
+        if self._names is None:
+            self._names = frame.columns
+        if odd := set(frame.columns).symmetric_difference(self._names):
+            raise InputError(
+                f"The chunk that starts at row {start + 1} differs from the first in the "
+                f"column(s) {listed(sorted(map(str, odd)))}. Give every chunk the same columns."
+            )
+        return frame

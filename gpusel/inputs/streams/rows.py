@@ -1,0 +1,129 @@
+"""Passes over chunks, and the Rows that they make."""
+
+import operator
+import zlib
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpusel.errors import InputError
+from gpusel.inputs.coding import FrameCoding
+from gpusel.inputs.plan import Plan
+from gpusel.inputs.rows import Block
+from gpusel.inputs.streams.chunks import CHUNK_CELLS, Chunks, Result
+from gpusel.inputs.survey import Survey
+from gpusel.inputs.table import Labels, Table
+
+
+class _Tally(NamedTuple):
+    """What two passes over the same rows have in common."""
+
+    dropped: int
+    kept: int
+    checksum: int
+
+
+class _Part(NamedTuple):
+    tally: _Tally
+    result: Any
+    """None while no row is complete."""
+
+
+class Passes:
+    """Reductions over the complete rows of each chunk. Each must meet the rows of the first."""
+
+    def __init__(self, chunks: Chunks, plan: Plan) -> None:
+        self.chunks, self.plan = chunks, plan
+        self.tally: _Tally | None = None
+
+    def run(
+        self, function: Callable[[Table], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        on_chunk = partial(_on_chunk, self.plan, function, not self.chunks.vouched)
+        whole = self.chunks.map_reduce(on_chunk, partial(_merge, merge), self.plan.columns)
+        if self.tally not in (None, whole.tally):
+            raise InputError(
+                "The data gave other rows on a second pass than on the first. Give chunks that "
+                "stay the same: a file's path, a list, or a Dask collection after persist()."
+            )
+        self.tally = whole.tally
+        if not whole.tally.kept:
+            raise InputError(
+                "There are no rows without a missing value. Leave out the emptiest columns."
+                if whole.tally.dropped
+                else "The data has no rows."
+            )
+        return whole.result
+
+    def survey(self) -> Survey:
+        if not self.plan.learns:
+            return Survey(0, {}, (), self.plan.unnamed)
+        if reason := self.chunks.obstacle():
+            raise InputError(f"Factors, splines and the like need two passes, but {reason}")
+        return self.run(partial(Survey.of, self.plan), Survey.merge)
+
+
+def _on_chunk(
+    plan: Plan, function: Callable[[Table], Any], summed: bool, chunk: pd.DataFrame, start: int
+) -> _Part:
+    table = plan.complete_rows(chunk, start)
+    tally = _Tally(len(chunk) - len(table), len(table), _checksum(table, start) if summed else 0)
+    return _Part(tally, function(table) if len(table) else None)
+
+
+def _checksum(table: Table, start: int) -> int:
+    checksum = start % (1 << 32)
+    for column in table.columns.values():
+        if isinstance(column, Labels):
+            checksum = zlib.crc32(ascii(column.levels).encode(), checksum)
+            column = column.codes
+        checksum = zlib.crc32(np.ascontiguousarray(column).data, checksum)
+    return checksum
+
+
+def _merge(merge: Callable[[Any, Any], Any], left: _Part, right: _Part) -> _Part:
+    results = [part.result for part in (left, right) if part.tally.kept]
+    tally = _Tally(*map(operator.add, left.tally, right.tally))
+    return _Part(tally, reduce(merge, results) if results else None)
+
+
+class StreamRows:
+    def __init__(self, passes: Passes, coding: FrameCoding) -> None:
+        self._passes, self._coding = passes, coding
+
+    @property
+    def n_dropped(self) -> int:
+        return 0 if self._passes.tally is None else self._passes.tally.dropped
+
+    def map_reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return self._passes.run(partial(_on_table, self._coding, function, merge), merge)
+
+    def check_replay(self, purpose: str) -> None:
+        if reason := self._passes.chunks.obstacle():
+            raise InputError(f"The rows are needed again for {purpose}, but {reason}")
+
+    def labels(self) -> pd.Index:
+        first, *others = self._passes.run(_labels, operator.add)
+        return first.append(others)
+
+
+def _on_table(
+    coding: FrameCoding,
+    function: Callable[[Block], Result],
+    merge: Callable[[Result, Result], Result],
+    table: Table,
+) -> Result:
+    """A partition may be long, and coding may widen it, so it is coded a block at a time."""
+    width = len(coding.terms.column_names) + 1
+    height = max(CHUNK_CELLS // width, 4 * width)
+    spans = (slice(start, start + height) for start in range(0, len(table), height))
+    return reduce(merge, (function(coding.block(table.take(span))) for span in spans))
+
+
+def _labels(table: Table) -> list[pd.Index]:
+    return [table.labels()]
