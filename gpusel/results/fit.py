@@ -16,6 +16,7 @@ from gpusel.criteria import Criterion
 from gpusel.errors import InputError
 from gpusel.results import intervals, refinement, row_statistics, wording
 from gpusel.results.least_squares import Solution, solve_model
+from gpusel.results.no_intercept import Levels, first_factor, place_constant
 from gpusel.results.printing import Printable, Report, Table
 
 if TYPE_CHECKING:
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from gpusel.search.models import Status
 
 INTERCEPT = "Intercept"
-BASELINE = "(baseline)"
-"""Without an intercept, the coefficient of the factors' reference levels."""
 
 
 def _statistic(name: str, doc: str) -> Any:
@@ -122,14 +121,14 @@ class Fit(Printable):
         """Each coefficient's `estimate`, `std_error`, `t`, `p` and `vif`."""
         columns = {"estimate": self._estimates}
         if self.k == 0:
-            error, inverse = self._errors(), self._solution.inverse
+            error = self._errors()
             with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
                 t = self._estimates / error
             columns |= {
                 "std_error": error,
                 "t": t,
                 "p": intervals.two_sided_p(t, self.df_residual),
-                "vif": self._by_coefficient(np.nan, (inverse * inverse).sum(axis=1)),
+                "vif": self._inflation(),
             }
         return pd.DataFrame(columns, index=self._labels(), copy=True)
 
@@ -229,13 +228,14 @@ class Fit(Printable):
 
     @cached_property
     def _members(self) -> list[int]:
-        """The terms, with the hidden constant first, so that it is never the aliased column."""
         members = np.flatnonzero(self.selection.outcome.models.members[self.row]).tolist()
-        return sorted(members, key=lambda term: term != self.selection.design.terms.constant)
+        return place_constant(
+            self.selection.design.terms, members, self.selection.factor, self.size
+        )
 
-    @property
-    def _has_baseline(self) -> bool:
-        return self.selection.design.terms.constant in self._members
+    @cached_property
+    def _levels(self) -> Levels | None:
+        return first_factor(self.selection.design.terms, self._columns, self.selection.factor)
 
     @cached_property
     def _columns(self) -> np.ndarray:
@@ -248,8 +248,10 @@ class Fit(Printable):
     def _labels(self) -> pd.Index:
         design = self.selection.design
         names = [design.terms.column_names[column] for column in self._columns]
-        if self._has_baseline:
-            names[0] = BASELINE
+        if self._levels is not None:
+            names[self._levels.first] = self._levels.name
+        elif design.terms.constant in self._members:
+            names[0] = wording.BASELINE
         if design.intercept:
             names.insert(0, f"({INTERCEPT})" if INTERCEPT in names else INTERCEPT)
         return pd.Index(names)
@@ -258,7 +260,9 @@ class Fit(Printable):
         """Lay values out as `coef` is."""
         values = np.full((1 + len(self._columns), *of_kept.shape[1:]), np.nan)
         values[0], values[1 + self._solution.kept] = of_intercept, of_kept
-        return values if self.selection.design.intercept else values[1:]
+        if self.selection.design.intercept:
+            return values
+        return values[1:] if self._levels is None else self._levels.recode(values[1:])
 
     @cached_property
     def _estimates(self) -> np.ndarray:
@@ -276,6 +280,13 @@ class Fit(Printable):
         of_intercept = solution.zero[0, solution.kept] @ inverse
         of_intercept[0] = np.sqrt(solution.mean_variance)
         return self._by_coefficient(of_intercept, inverse / solution.length[solution.kept, None])
+
+    def _inflation(self) -> np.ndarray:
+        """Each variance, over what it would be if the column were orthogonal to the others."""
+        length = self._solution.length if self._levels is None else self._levels.length
+        if self.selection.design.intercept:
+            length = np.r_[np.nan, length]
+        return (lengths(np, self._covariance_root().T) * length) ** 2
 
     def _errors(self) -> np.ndarray:
         return self.sigma * lengths(np, self._covariance_root().T)

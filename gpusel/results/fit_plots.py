@@ -1,5 +1,7 @@
 """Residual diagnostics of a Fit."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,7 +12,8 @@ from gpusel.results.fit import Fit
 from gpusel.results.plotting import MAIN, MARK, MUTED, plain
 
 _NAMED_POINTS = 3
-_GUIDE = {"color": MUTED, "linestyle": "--", "linewidth": 0.8, "zorder": 0}
+_MOST_SMOOTHED = 20_000
+_GUIDE: dict[str, Any] = {"color": MUTED, "linestyle": "--", "linewidth": 0.8, "zorder": 0}
 
 
 def plot_fit(fit: Fit, kind: str, ax: Axes | None) -> Axes:
@@ -63,10 +66,10 @@ def _leverage(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
     leverage = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
     contour = np.sqrt(0.5 * fit.q * (1 - leverage) / leverage)
     if 0 < contour[-2] < np.abs(ax.get_ylim()).max():
-        style = {"color": MARK, "linestyle": ":", "linewidth": 1, "scalex": False}
+        style: dict[str, Any] = {"color": MARK, "linestyle": ":", "linewidth": 1, "scalex": False}
         ax.plot(leverage, contour, **style, label="Cook's distance 0.5")
         ax.plot(leverage, -contour, **style)
-        ax.legend(frameon=False, fontsize="small", loc="lower left")
+        plotting.legend_above(ax)
 
 
 def _observed(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
@@ -101,14 +104,22 @@ def _scatter(ax: Axes, x: pd.Series, y: pd.Series, extremity: pd.Series) -> None
 
 
 def _trend(ax: Axes, x: pd.Series, y: pd.Series) -> None:
-    """Means over overlapping thirds of the points, which show curvature or a changing spread."""
-    if len(x) < 20:
+    """A local linear smooth, which shows curvature or a changing spread."""
+    span = x.max() - x.min()
+    if len(x) < 20 or span == 0:
         return
-    points = np.column_stack([x, y])[np.argsort(x.to_numpy(), kind="stable")]
-    window = np.hanning(len(x) // 3 + 2)[1:-1]
-    starts = np.linspace(0, len(x) - len(window), 15).astype(int)
-    means = [window @ points[start : start + len(window)] / window.sum() for start in starts]
-    ax.plot(*np.transpose(means), color=MARK, linewidth=1.2)
+    step = len(x) // _MOST_SMOOTHED + 1
+    place, values = ((x - x.min()) / span).to_numpy()[::step], y.to_numpy()[::step]
+    grid = np.linspace(0, 1, 40)
+    away = place - grid[:, None]
+    reach = np.quantile(abs(away), 2 / 3, axis=1, keepdims=True) + 1e-9
+    weights = np.maximum(1 - abs(away / reach) ** 3, 0) ** 3 + 1e-12
+    weights /= weights.sum(axis=1, keepdims=True)
+    centre = (weights * away).sum(axis=1)
+    away -= centre[:, None]
+    slope = (weights * away) @ values / ((weights * away**2).sum(axis=1) + 1e-6)
+    smooth = weights @ values - slope * centre
+    ax.plot(x.min() + span * grid, smooth, color=MARK, linewidth=1.2)
 
 
 _PLOTS = {

@@ -48,6 +48,12 @@ def whole_ticks(axis: Any) -> None:
     axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
+def legend_above(ax: Axes) -> None:
+    """A legend where it hides no data."""
+    place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
+    ax.legend(frameon=False, fontsize="small", **place)
+
+
 def labelled_rows(ax: Axes | None, names: Iterable[Any], width: float = 4.5) -> Axes:
     """An Axes with a line for each name, from the top. A new figure grows to hold them."""
     names = list(names)

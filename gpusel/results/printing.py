@@ -6,7 +6,7 @@ A result subclasses `Printable` and describes itself once, as lines of text and 
 import shutil
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
@@ -14,8 +14,10 @@ import numpy as np
 import pandas as pd
 
 MOST_ROWS = 60
+_MOST_LETTERS = 240
 _GAP = "  "
-_NARROWEST_TEXT = 28
+_CUT = "..."
+_NARROWEST_TEXT = 20
 
 
 class Table(NamedTuple):
@@ -78,6 +80,14 @@ def rows_used(n: int, n_dropped: int) -> str:
     return counted(n, "row") + dropped
 
 
+def joined(names: Sequence[Any]) -> str:
+    """A model's terms, or as many of them as fill a few lines."""
+    letters = np.cumsum([len(str(name)) + 2 for name in names])
+    count = max(int((letters <= _MOST_LETTERS).sum()), 1)
+    rest = f" and {len(names) - count:,} more" if len(names) > count else ""
+    return ", ".join(map(str, names[:count])) + rest or "(none)"
+
+
 def visible(text: str) -> str:
     """Spell out the control characters in a name, which would otherwise drive the terminal."""
     if text.isprintable():
@@ -97,7 +107,7 @@ def table_of(columns: Mapping[str, Any], digits: int = 6, cut: bool = False) -> 
     cells = [_format(values, digits) for values in arrays]
     if cut:
         for column in cells:
-            column.insert(len(column) // 2, "...")
+            column.insert(len(column) // 2, _CUT)
     headers = [visible(str(name)) for name in columns]
     return Table(headers, cells, [values.dtype.kind not in "iuf" for values in arrays])
 
@@ -111,6 +121,20 @@ def frame_table(
     return table_of({**labels, **dict(shown.items())}, digits, cut=len(shown) < len(frame))
 
 
+def restyled(table: Table, values: Any, **styles: Callable[[float], str]) -> Table:
+    """Write the named columns again from their `values`, each number on its own."""
+    cells = list(table.cells)
+    for place, name in enumerate(table.headers):
+        if name in styles:
+            written = map(styles[name], values[name])
+            cells[place] = [cell if cell == _CUT else next(written) for cell in cells[place]]
+    return table._replace(cells=cells)
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
+
+
 def _format(values: np.ndarray, digits: int) -> list[str]:
     if values.dtype.kind == "f":
         return _format_numbers(values, digits)
@@ -121,7 +145,7 @@ def _format(values: np.ndarray, digits: int) -> list[str]:
 
 def _format_text(value: Any) -> str:
     if isinstance(value, tuple):
-        return ", ".join(map(str, value)) or "(none)"
+        return joined(value)
     return "" if pd.isna(value) else str(value)
 
 

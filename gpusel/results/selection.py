@@ -14,13 +14,13 @@ from gpusel.inputs.design import Design
 from gpusel.reduction.factor import Factor
 from gpusel.results import wording
 from gpusel.results.fit import Fit
-from gpusel.results.printing import Printable, Table, shown_rows, table_of
+from gpusel.results.printing import Printable, Table, percent, restyled, shown_rows, table_of
 from gpusel.results.tables import make_frame, term_names
 from gpusel.rounding import tie_width
 from gpusel.search.goal import Goal
 from gpusel.search.models import Outcome, Status
 from gpusel.search.problem import Problem
-from gpusel.search.ranking import keys_of, rank_models
+from gpusel.search.ranking import Keys, keys_of, rank_models
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,7 +116,7 @@ class Selection(Printable):
             reach = np.nan_to_num(keys.value + keys.width, nan=np.inf)
             place = min(count, len(reach)) - 1
             rows = np.flatnonzero(keys.value <= np.partition(reach, place)[place:][:1])
-            keys = keys._make(part[rows] for part in keys)
+            keys = Keys(keys.value[rows], keys.width[rows])
             rows = rows[rank_models(models.take(rows), keys, np.zeros(len(rows)), count)[0]]
         elif criterion == searched or {criterion, searched} == _SAME_ORDER:
             rows = np.arange(min(count, len(models.size)))
@@ -140,27 +140,34 @@ class Selection(Printable):
     def _statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:
         """The RSS, `r2` or a criterion of some rows."""
         models, sample = self.outcome.models, self.problem.sample
-        rss = self._in_units(models.rss, rows)
+        rss = self._shares[rows] * sample.tss
         if name == "rss":
             return rss
         self._check_unpenalised(name)
         return statistic(name, rss, models.size[rows], sample)
 
-    def _in_units(self, shares: np.ndarray, rows: Any) -> np.ndarray:
-        """Shares of the total sum of squares. That of the model of no terms is exactly 1."""
-        empty = self.outcome.models.size[rows] == 0
-        return np.where(empty, 1.0, shares[rows]) * self.problem.sample.tss
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """Each RSS over the total sum of squares. That of the model of no terms is exactly 1."""
+        return np.where(self.outcome.models.size == 0, 1.0, self.outcome.models.rss)
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        """Their lower bounds. The model of no terms has rivals only under a criterion."""
+        models, bounds = self.outcome.models, self.outcome.lower_bound
+        alone = (models.size == 0) & (self.goal.criterion is None)
+        return np.where(alone | (bounds >= models.rss), self._shares, bounds)
 
     def _gap(self, rows: Any) -> np.ndarray:
-        """By what share of its RSS a model of the same size might still beat each one."""
-        rss, bound = self.outcome.models.rss[rows], self.outcome.lower_bound[rows]
+        """By what share of its RSS a rival might still beat each model."""
+        rss, bound = self._shares[rows], self._bounds[rows]
         excess = np.where(rss <= bound + tie_width(bound), 0.0, rss - bound)
         return excess / np.where(rss > 0, rss, 1.0)
 
     def _columns(self, rows: Any) -> dict[str, np.ndarray]:
         """Some rows of the table, by slice or positions. A subclass adds its columns here."""
         models, sample = self.outcome.models.take(rows), self.problem.sample
-        size, rss = models.size.astype(np.int64), self._in_units(self.outcome.models.rss, rows)
+        size, rss = models.size.astype(np.int64), self._shares[rows] * sample.tss
         columns = {
             "size": size,
             "rank": self.outcome.rank[rows].astype(np.int64),
@@ -172,7 +179,7 @@ class Selection(Printable):
             columns |= {name: statistic(name, rss, size, sample) for name in STATISTICS}
             if isinstance(self.goal.criterion, float):
                 columns["criterion"] = statistic(self.goal.criterion, rss, size, sample)
-        columns["rss_lower_bound"] = self._in_units(self.outcome.lower_bound, rows)
+        columns["rss_lower_bound"] = self._bounds[rows] * sample.tss
         if self.status != "optimal":
             gap = self._gap(rows)
             columns |= {"gap": gap, "proved": gap == 0}
@@ -193,10 +200,13 @@ class Selection(Printable):
         criterion = self._criterion(None)
         criterion_column = criterion if isinstance(criterion, str) else "criterion"
         ranks = ["rank"] if (columns["rank"] > 1).any() else []
-        shown = ["size", *ranks, "rss", "adj_r2", "cp", criterion_column, "gap", "proved", "terms"]
-        if np.isnan(self.problem.sample.sigma2):
-            shown.remove("cp")
-        yield table_of({n: columns[n] for n in shown if n in columns}, 5, cut=len(rows) < count)
+        if self.status in ("optimal", "heuristic"):
+            middle = ["adj_r2"] if np.isnan(self.problem.sample.sigma2) else ["adj_r2", "cp"]
+        else:
+            middle = ["rss_lower_bound", "gap", "proved"]
+        shown = dict.fromkeys(["size", *ranks, "rss", *middle, criterion_column, "terms"])
+        table = table_of({n: columns[n] for n in shown if n in columns}, 5, cut=len(rows) < count)
+        yield restyled(table, columns, gap=percent)
         if len(rows) < count:
             yield f"`table` has all {count:,} models."
         yield from wording.selection_notes(self)

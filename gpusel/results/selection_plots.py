@@ -7,12 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogFormatter, NullFormatter
 
-from gpusel.criteria import NAMES, Criterion
+from gpusel.criteria import NAMES, Criterion, statistic
 from gpusel.errors import InputError, listed, whole_number
 from gpusel.results import plotting
 from gpusel.results.plotting import MAIN, MARK, MUTED
 from gpusel.results.selection import Selection
 from gpusel.results.wording import criterion_name, why_no_winner
+from gpusel.rounding import EXACT_RSS
 
 KINDS = (*NAMES, "rss", "r2", "terms")
 _LABELS = {
@@ -59,20 +60,24 @@ def plot_curve(selection: Selection, name: Criterion, ax: Axes | None) -> Axes:
     label = "Best of each size" if selection.status == "optimal" else "Best found (not proved)"
     dot = 4 if len(leaders) <= 30 else 2.5
     ax.plot(x[leaders], values[leaders], "o-", color=MAIN, ms=dot, lw=1.2, label=label)
+    if name in ("rss", "rms"):
+        _spread_low_values(ax, values)
+    if selection.status not in ("optimal", "heuristic") and selection.goal.criterion is None:
+        _draw_bounds(ax, selection, name, x, leaders)
     if name == "cp":
-        q = np.linspace(max(x.min(), 1), x.max(), 200)
-        ax.plot(q, q, "--", color="black", lw=0.8, label="Cp = q")
+        _draw_cp_line(ax, x, values)
     if (row := _winner(selection, name)) is not None:
         end = "Maximum" if name == "adj_r2" else "Minimum"
         where = f"q = {x[row]}" if name == "cp" else f"size {x[row]}"
-        ring = {"color": MARK, "mfc": "none", "ms": 10, "mew": 1.6}
+        ring: dict[str, Any] = {"color": MARK, "mfc": "none", "ms": 10, "mew": 1.6}
         ax.plot(x[row], values[row], "o", **ring, label=f"{end} at {where}")
-    if name in ("rss", "rms", "cp"):
-        _spread_low_values(ax, np.r_[values, x] if name == "cp" else values)
     ax.set_xlabel("Coefficients, q" if name == "cp" else "Size")
     ax.set_ylabel("Penalised RSS" if selection.problem.k > 0 else _label(name))
     plotting.whole_ticks(ax.xaxis)
-    _legend(ax, crowded=len(values) > plotting.MOST_VECTOR_POINTS)
+    if name == "cp" or len(values) > plotting.MOST_VECTOR_POINTS:  # no corner is sure to be free
+        plotting.legend_above(ax)
+    else:
+        ax.legend(frameon=False, fontsize="small")
     return ax
 
 
@@ -98,14 +103,11 @@ def plot_terms(
     edges = [np.arange(count + 1) - 0.5 for count in cells.shape[::-1]]
     colours = ListedColormap(["#F0F0F0", MAIN, MARK])
     ax.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolors="white", lw=0.6)
-    labels = models.size[rows] if by_size else np.arange(1, len(rows) + 1)
-    ticks = np.unique(labels, return_index=True)[1]
-    ticks = ticks[:: -(-len(ticks) // int(3.5 * width))]
-    ax.set_xticks(ticks, labels[ticks])
+    _group_columns(ax, models.size[rows] if by_size else np.arange(1, len(rows) + 1), width)
     ax.set_xlabel("Size" if by_size else f"Place by {_label(criterion)}, among the models kept")
     if winner in rows:
         ax.plot([], [], "s", color=MARK, label=f"Chosen by {_label(criterion)}")
-        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0)
+        plotting.legend_above(ax)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     return ax
@@ -133,11 +135,41 @@ def _mapped_terms(selection: Selection, members: np.ndarray) -> np.ndarray:
     return order if len(order) <= plotting.MOST_LABELS else order[uses[order] > 0]
 
 
+def _group_columns(ax: Axes, labels: np.ndarray, width: float) -> None:
+    """One tick for each run of equal labels, with a gap between runs of several."""
+    values, starts, counts = np.unique(labels, return_index=True, return_counts=True)
+    every = slice(None, None, -(-len(values) // int(3.5 * width)))
+    ax.set_xticks((starts + (counts - 1) / 2)[every], values[every])
+    if counts.max() > 1:
+        for start in starts[1:]:
+            ax.axvline(start - 0.5, color="white", linewidth=5)
+
+
 def _draw_others(ax: Axes, x: np.ndarray, values: np.ndarray) -> None:
     if len(x):
         many = len(x) > plotting.MOST_VECTOR_POINTS
         dot = 1.5 if many else 4
         ax.plot(x, values, ".", color=MUTED, ms=dot, rasterized=many, label="Other models")
+
+
+def _draw_bounds(
+    ax: Axes, selection: Selection, name: Criterion, x: np.ndarray, rows: np.ndarray
+) -> None:
+    """The band in which each size's optimum lies. It leaves the axes to the models found."""
+    sample, size = selection.problem.sample, selection.outcome.models.size[rows]
+    rss = np.array([selection._shares[rows], selection._bounds[rows]]).clip(EXACT_RSS) * sample.tss
+    found, bound = rss if name == "rss" else statistic(name, rss, size, sample)
+    ax.set_ylim(ax.get_ylim())
+    ax.fill_between(x[rows], found, bound, color=MAIN, alpha=0.15, lw=0, label="Not yet ruled out")
+
+
+def _draw_cp_line(ax: Axes, q: np.ndarray, cp: np.ndarray) -> None:
+    """The line of unbiased models. Models far above it run off the top, so that it can be read."""
+    ends = [q.min(), q.max()]
+    ax.plot(ends, ends, "--", color="black", lw=0.8, label="Cp = q")
+    low, high = min(cp.min(), q.min(), 0), 2 * max(q.max(), cp.min()) + 5
+    if cp.max() > high:
+        ax.set_ylim(low - 0.05 * (high - low), high)
 
 
 def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
@@ -148,15 +180,3 @@ def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
         few_decades = high < 300 * low
         minor = LogFormatter(minor_thresholds=(3, 0)) if few_decades else NullFormatter()
         ax.yaxis.set_minor_formatter(minor)
-    elif low <= 0 and high > _WIDE_RANGE * max(-low, 10):  # Cp can be negative
-        ax.set_yscale("symlog", linthresh=10)
-        ax.yaxis.set_major_formatter("{x:g}")
-
-
-def _legend(ax: Axes, crowded: bool) -> None:
-    """Looking for a free corner takes long among many points, and would find none."""
-    if crowded:
-        place: Any = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
-    else:
-        place = {"loc": "best"}
-    ax.legend(frameon=False, fontsize="small", **place)

@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError, listed
-from gpusel.results.printing import Table, counted, frame_table, rows_used, table_of
+from gpusel.results.printing import (
+    Table,
+    counted,
+    frame_table,
+    joined,
+    percent,
+    restyled,
+    rows_used,
+    table_of,
+)
 
 if TYPE_CHECKING:
     from gpusel.results.fit import Fit
     from gpusel.results.selection import Selection
+
+BASELINE = "(baseline)"
+"""Without an intercept, the coefficient of a first level whose name is not known."""
 
 _UNPROVED = {
     "time_limit": "the search reached its time limit",
@@ -30,7 +43,7 @@ def guarantee(selection: Selection) -> str:
     if selection.status == "optimal":
         return "proved optimal"
     if selection.status == "tolerance":
-        return f"proved only to within a relative gap of {selection.goal.tolerance:g} in RSS"
+        return f"proved only to within the tolerance, {percent(selection.goal.tolerance)} of RSS"
     return f"not proved to be the best, as {_UNPROVED[selection.status]}"
 
 
@@ -47,6 +60,8 @@ def selection_title(selection: Selection) -> str:
 
 def selection_notes(selection: Selection) -> Iterator[str]:
     yield f"Status: {guarantee(selection)}."
+    if selection.status not in ("optimal", "heuristic") and selection.goal.criterion is None:
+        yield _proved_sizes(selection)
     if selection.aliased:
         yield f"Aliased (constant, or dependent on earlier terms): {listed(selection.aliased)}."
     if selection.problem.k > 0:
@@ -60,9 +75,16 @@ def selection_notes(selection: Selection) -> Iterator[str]:
     assert best.criterion is not None
     yield (
         f"Of these, {criterion_name(best.criterion)} chooses size {best.size}: "
-        f"{', '.join(best.terms) or 'no terms'}."
+        f"{joined(best.terms)}."
     )
     yield size_limit_note(best)
+
+
+def _proved_sizes(selection: Selection) -> str:
+    sizes = selection.outcome.models.size
+    unproved = np.unique(sizes[selection._gap(slice(None)) > 0])
+    total = len(np.unique(sizes))
+    return f"Sizes that are proved already: {total - len(unproved)} of {total}."
 
 
 def penalty_note(selection: Selection) -> str:
@@ -84,13 +106,15 @@ def how_chosen(fit: Fit) -> str:
         place = f"Chosen by {criterion_name(fit.criterion)}"
     else:
         rank = int((selection.outcome.models.size[: fit.row + 1] == fit.size).sum())
-        place = f"Rank {rank} of size {fit.size} by RSS,"
-    # One size can be proved before a search ends; a winner over all sizes cannot.
-    proved = fit.criterion is None and selection._gap(fit.row) == 0
-    return (
-        f"{place} from {counted(len(selection.candidates), 'candidate term')}; "
-        f"{'proved optimal' if proved else guarantee(selection)}."
-    )
+        place = f"Rank {rank} of size {fit.size} by {'penalised ' * (fit.k > 0)}RSS,"
+    place += f" from {counted(len(selection.candidates), 'candidate term')}"
+    # Where sizes were searched apart, a row's bound says nothing of a winner over all of them.
+    bounded = fit.criterion is None or selection.goal.criterion is not None
+    if not bounded or selection.status == "heuristic":
+        return f"{place}; {guarantee(selection)}."
+    if (gap := float(selection._gap(fit.row))) == 0:
+        return f"{place}; proved optimal."
+    return f"{place}; {guarantee(selection)}. The gap to its lower bound is {percent(gap)} of RSS."
 
 
 def why_no_winner(selection: Selection, criterion: Criterion) -> str:
@@ -118,17 +142,13 @@ def fit_outline(fit: Fit) -> Iterator[str | Table]:
 def fit_summary(fit: Fit) -> Iterator[str | Table]:
     yield fit.formula
     table = fit.table
-    cells = frame_table(table, most=len(table))
-    if fit.k == 0:
-        cells.cells[-3:] = [
-            [f"{t:.3f}" if abs(t) < 1e6 else f"{t:.3g}" for t in table["t"]],
-            [f"{p:.3g}" for p in table["p"]],
-            [
-                "" if np.isnan(vif) else f"{vif:.2f}" if vif < 1e6 else f"{vif:.3g}"
-                for vif in table["vif"]
-            ],
-        ]
-    yield cells
+    yield restyled(
+        frame_table(table, most=len(table)),
+        table,
+        t=partial(_brief, ".3f"),
+        p=partial(_brief, ".3g"),
+        vif=partial(_brief, ".2f"),
+    )
     if fit.k == 0:
         names = ("sigma", "r2", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic")
         yield table_of({name: [getattr(fit, name)] for name in names}, digits=5)
@@ -140,8 +160,12 @@ def fit_summary(fit: Fit) -> Iterator[str | Table]:
         )
 
 
+def _brief(style: str, value: float) -> str:
+    return "" if np.isnan(value) else format(value, style if abs(value) < 1e6 else ".3g")
+
+
 def _fit_notes(fit: Fit) -> Iterator[str]:
-    values = f"RSS {fit.rss:.6g}"
+    values = f"{'penalised ' * (fit.k > 0)}RSS {fit.rss:.6g}"
     if fit.k == 0:
         values += f" on {fit.df_residual:,} degrees of freedom"
         if (criterion := fit.criterion) is not None:
@@ -154,7 +178,7 @@ def _fit_notes(fit: Fit) -> Iterator[str]:
         yield penalty_note(fit.selection)
     if len(aliased := (coef := fit.coef).index[coef.isna()]):
         yield f"Not estimable, being aliased with other columns: {listed(aliased)}."
-    if fit._has_baseline:
+    if BASELINE in coef.index:
         yield (
             "There is no intercept, but a factor's levels span a constant: (baseline) is that "
             "constant, and the levels' coefficients are differences from it."

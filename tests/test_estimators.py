@@ -1,0 +1,98 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import gpusel
+from gpusel.estimators import BestSubsetRegressor, BestSubsetSelector, RidgeRegressor
+
+
+@pytest.fixture(scope="module")
+def cars():
+    frame = gpusel.example("mtcars")
+    return frame.drop(columns="mpg"), frame.mpg
+
+
+@pytest.mark.filterwarnings("ignore:No features were selected", "ignore:Skipping check")
+@pytest.mark.parametrize("kind", [BestSubsetRegressor, BestSubsetSelector, RidgeRegressor])
+def test_scikit_learns_checks(kind):
+    check_estimator(kind())
+    check_dataframe_column_names_consistency(kind.__name__, kind())
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_regressor_is_least_squares_on_the_best_subset(cars, intercept):
+    X, y = cars
+    weights = np.linspace(0.5, 2, len(X))
+    model = BestSubsetRegressor("aic", fit_intercept=intercept).fit(X, y, weights)
+    chosen = list(
+        gpusel.best_model(X, y, criterion="aic", weights=weights, intercept=intercept).terms
+    )
+    plain = LinearRegression(fit_intercept=intercept).fit(X[chosen], y, weights)
+    assert list(X.columns[model.support_]) == chosen
+    assert_allclose(model.coef_[model.support_], plain.coef_)
+    assert_allclose(model.predict(X), plain.predict(X[chosen]))
+
+
+def test_features_are_named_or_numbered(cars):
+    X, y = cars
+    by_name = BestSubsetSelector(size=3, include=["cyl", "disp"]).fit(X, y)
+    by_place = BestSubsetSelector(size=3, include=[0, 1], exclude=9).fit(X.to_numpy(), y)
+    assert list(by_name.get_feature_names_out()) == ["cyl", "disp", "wt"]
+    assert tuple(by_place.get_feature_names_out()) == by_place.result_.terms == ("x0", "x1", "x4")
+    with pytest.raises(gpusel.InputError, match="position 10"):
+        BestSubsetSelector(include=[10]).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "model", [BestSubsetRegressor(), *map(RidgeRegressor, ["gcv", "loocv", "hkb"])], ids=repr
+)
+def test_whole_weights_are_repeated_rows(cars, model):
+    X, y = cars
+    counts = np.random.default_rng(0).choice([0, 1, 4, 5], len(X))
+    expected = model.fit(X.loc[X.index.repeat(counts)], y.repeat(counts)).coef_
+    assert_allclose(model.fit(X, y, counts).coef_, expected, rtol=1e-5)
+    assert model.result_.n == counts.sum()
+    residuals = model.result_.residuals
+    assert_allclose(residuals, (y - model.predict(X)).to_numpy()[residuals.index], atol=1e-9)
+
+
+def test_huge_counts_take_no_memory_and_can_be_read_as_precisions(cars):
+    counts = np.arange(1, 33) * 10**10
+    assert BestSubsetRegressor().fit(*cars, counts).result_.n == counts.sum()
+    assert BestSubsetRegressor(frequency_weights=False).fit(*cars, counts).result_.n == 32
+
+
+def test_unscaled_ridge_is_scikit_learns(cars):
+    X, y = cars
+    both, weights = np.column_stack([y, np.log(y)]), np.linspace(0.5, 2, len(X))
+    ours = RidgeRegressor(3.0, scale=False).fit(X, both, weights)
+    assert_allclose(ours.predict(X), Ridge(3.0).fit(X, both, weights).predict(X))
+
+
+def test_a_grid_search_over_a_pipeline_finds_the_true_features():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(120, 6)), columns=list("abcdef"))
+    y, weights = 2 * X.b - X.e + 0.1 * rng.normal(size=120), rng.uniform(1, 2, 120)
+    steps = make_pipeline(StandardScaler(), BestSubsetSelector(), RidgeRegressor())
+    grid = {"bestsubsetselector__size": [1, 2], "ridgeregressor__k": [1.0, "gcv"]}
+    search = GridSearchCV(steps.set_output(transform="pandas"), grid, cv=KFold(3))
+    search.fit(
+        X, y, bestsubsetselector__sample_weight=weights, ridgeregressor__sample_weight=weights
+    )
+    assert search.best_params_ == {"bestsubsetselector__size": 2, "ridgeregressor__k": "gcv"}
+    assert list(search.best_estimator_[-1].feature_names_in_) == ["b", "e"]
+
+
+def test_a_missing_scikit_learn_names_the_extra():
+    code = "import sys; sys.modules['sklearn'] = None; import gpusel.estimators"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "extra 'sklearn'" in run.stderr
