@@ -6,7 +6,9 @@ functions, methods and keywords that the real CuPy has (where that is installed)
 
 import inspect
 import operator
+import re
 from dataclasses import dataclass
+from functools import cache, partial
 from importlib import import_module
 
 import numpy as np
@@ -21,7 +23,8 @@ except ImportError:
     cupy = None
 
 _UFUNC_KEYWORDS = {"out", "dtype", "casting"}
-_SCATTERING_UFUNCS = {"add", "minimum", "maximum"}  # CuPy's `at` takes float64 for these
+# The kinds of number that `at` is right for. CuPy's atomic minimum and maximum round to float32.
+_SCATTERING_UFUNCS = {"add": "if", "minimum": "i", "maximum": "i"}
 
 
 def _unwrap(value, host_ok=False):
@@ -42,15 +45,28 @@ def _wrap(value):
     return value
 
 
-def _check_call(real, args, keywords):
+@cache
+def keywords_of(real):
+    """Those of one of CuPy's functions or methods; None if it takes any."""
     if isinstance(real, cupy.ufunc):
-        assert set(keywords) <= _UFUNC_KEYWORDS, f"CuPy's ufuncs lack some of {set(keywords)}"
-        return
+        return _UFUNC_KEYWORDS
     try:
-        signature = inspect.signature(real)
-    except (TypeError, ValueError):
-        return
-    signature.bind_partial(*args, **keywords)
+        parameters = inspect.signature(real).parameters.values()
+    except ValueError:  # Cython puts the signature in the docstring
+        return set(re.findall(r"(\w+)(?==|, |\))", real.__doc__.splitlines()[0]))
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return None
+    return {parameter.name for parameter in parameters}
+
+
+def _check_call(real, args, keywords):
+    known = keywords_of(real)
+    if known is not None and (unknown := set(keywords) - known):
+        raise TypeError(f"CuPy's {real.__name__} has no keyword {min(unknown)}")
+    if isinstance(real, cupy.ufunc) and any(isinstance(arg, list | tuple) for arg in args):
+        raise TypeError("CuPy's ufuncs take no lists")
+    if real is cupy.where and not isinstance(args[0], DeviceArray):
+        raise TypeError("CuPy's where takes only an array as its condition")
 
 
 def _on_device(function, real, host_ok=False):
@@ -77,12 +93,11 @@ class DeviceArray:
     def __getattr__(self, name):
         if name.startswith("_") or name in ("flat", "tolist"):
             raise AttributeError(name)
-        if cupy is not None:
-            getattr(cupy.ndarray, name)
+        real = None if cupy is None else getattr(cupy.ndarray, name)
         found = getattr(self._data, name)
         if name == "item" or name in ("shape", "strides"):
             return found
-        return _on_device(found, None) if callable(found) else _wrap(found)
+        return _on_device(found, real) if callable(found) else _wrap(found)
 
     # CuPy takes host arrays as indices, but not as values.
     def __getitem__(self, index):
@@ -124,6 +139,12 @@ def _add_operators():
 _add_operators()
 
 
+def _scatter(ufunc, into, index, values):
+    if into.dtype.kind not in _SCATTERING_UFUNCS[ufunc.__name__]:
+        raise TypeError(f"CuPy's {ufunc.__name__}.at is wrong for {into.dtype}")
+    ufunc.at(into, index, values)
+
+
 class _Namespace:
     def __init__(self, host, real):
         self._host, self._real = host, real
@@ -137,7 +158,7 @@ class _Namespace:
             return found
         function = _on_device(found, real, host_ok=name in ("asarray", "array"))
         if name in _SCATTERING_UFUNCS:
-            function.at = _on_device(found.at, None)
+            function.at = _on_device(partial(_scatter, found), None)
         return function
 
 

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import gpusel
 from gpusel.cli import app
 from gpusel.criteria import STATISTICS
-from gpusel.search.enumeration import survey, tasks
+from gpusel.search.enumeration import plan, survey, tasks
 from tests import naive
 
 FORMULA = "y ~ a * g + b + I(b^2) + c + d"
@@ -40,6 +40,8 @@ def frame():
 
 @pytest.fixture
 def many_tasks(monkeypatch):
+    monkeypatch.setattr(plan, "_FEW_TERMS", 0)
+    monkeypatch.setattr(plan, "USUAL_TAIL", 3)
     monkeypatch.setattr(tasks, "_TASK_MODELS", dict.fromkeys(tasks._TASK_MODELS, 16))
 
 

@@ -79,7 +79,7 @@ def test_the_product_of_tiny_rss_does_not_underflow(backend):
 @pytest.mark.parametrize("kind", ["plain", "hierarchy"])
 def test_a_stack_of_problems(kind, kernel, backend, monkeypatch):
     monkeypatch.setattr(fused, "_FEWEST_MODELS", 0 if kernel else np.inf)
-    monkeypatch.setattr(fused, "_USUAL_TAIL", 4)
+    monkeypatch.setattr(fused, "USUAL_TAIL", 4)
     cases, goal = [make_case(kind, seed) for seed in range(4)], Goal(2, min_size=1)
     stack = np.array([case.problem().matrix for case in cases])
     stack[1, :, -2], cases[1].x[:, -1] = stack[1, :, -3], cases[1].x[:, -2]  # aliased in one only

@@ -109,6 +109,17 @@ def test_rows_in_several_blocks_give_the_same_rules(outlier, monkeypatch, backen
         _ = changed.press
 
 
+@pytest.mark.parametrize(("n", "p"), [(80, 4), (20, 30)])
+def test_chunks_give_the_same_rules(n, p):
+    x, y = naive.problem(1, n, p)
+    data = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    whole = gpusel.ridge("y ~ .", data, k="loocv", folds=n)
+    chunks = [data[start : start + 7] for start in range(0, n, 7)]
+    streamed = gpusel.ridge("y ~ .", chunks, k="loocv", folds=n)
+    np.testing.assert_allclose(streamed.rules["k"], whole.rules["k"], rtol=1e-7)
+    np.testing.assert_allclose(streamed.residuals, whole.residuals, atol=1e-9)
+
+
 def test_folds_stay_even_across_blocks(monkeypatch, backend):
     x, y = naive.problem(1, 200, 2, noise=2.0)
     monkeypatch.setattr(memory, "MOST_COPIED_CELLS", 10)

@@ -32,6 +32,14 @@ def open_contests(plan: Plan, largest: np.ndarray | None = None) -> np.ndarray:
     return np.where((sizes >= plan.min_size) & (sizes <= most), np.inf, -1.0).ravel()
 
 
+def ordinals(values: Array) -> Array:
+    """A view as integers, which have the same order if no value is negative or NaN.
+
+    On floats, CuPy's `minimum.at` and `maximum.at` round to float32.
+    """
+    return values.view(np.int64)
+
+
 class Best:
     """The models that may yet win a contest, which is one size of one problem."""
 
@@ -57,7 +65,7 @@ class Best:
         # Dealt into nbest hands, the worst of the hands' bests is no better than the nbest-th.
         lows = xp.full(len(self.cutoffs) * nbest, np.inf)
         hand = contest if nbest == 1 else contest * nbest + xp.arange(len(rss)) % nbest
-        xp.minimum.at(lows, hand, rss)
+        xp.minimum.at(ordinals(lows), hand, ordinals(rss))
         self._lower(lows if nbest == 1 else lows.reshape(-1, nbest).max(axis=1))
         passed = rss <= self.cutoffs[contest]
         return which[passed], rss[passed]

@@ -11,7 +11,7 @@ from gpusel.kernels import tails as layout
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.search.enumeration.best import Best
 from gpusel.search.enumeration.heads import Heads, Walk
-from gpusel.search.enumeration.plan import Plan, count_models, make_plan
+from gpusel.search.enumeration.plan import USUAL_TAIL, Plan, count_models, make_plan
 from gpusel.search.enumeration.tails import complete, contests, triangles
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
@@ -19,7 +19,7 @@ from gpusel.search.problem import Problem
 
 # Array code finishes fewer models than this before a kernel would be loaded.
 _FEWEST_MODELS = 1 << 22
-_SHORTEST_TAIL, _USUAL_TAIL, _LONGEST_TAIL = 3, 8, 14
+_SHORTEST_TAIL, _LONGEST_TAIL = 3, 14
 # A longer tail spares array code, but there must be 2 to this power heads to share out.
 _HEAD_BITS = {"numpy": 12, "cupy": 17}
 
@@ -31,7 +31,7 @@ def choose_plan(
     models = count_models(problem, goal) * problems
     if models >= _FEWEST_MODELS:
         spare = models.bit_length() - 1 - _HEAD_BITS[backend.name]
-        tail = min(max(spare, _USUAL_TAIL), _LONGEST_TAIL)
+        tail = min(max(spare, USUAL_TAIL), _LONGEST_TAIL)
         plan = make_plan(problem, goal, backend, tail, dependent)
         if plan.tail >= _SHORTEST_TAIL:
             return replace(plan, fused=True)

@@ -14,6 +14,9 @@ from gpusel.search.problem import Problem
 COUNTLESS = 2**62
 # A count lists the sets of parents up to this many sets times terms, and ignores the rest's rules.
 _MOST_PARENT_CELLS = 1 << 21
+USUAL_TAIL = 8
+# So few terms go in one tail, with no thought for the sizes.
+_FEW_TERMS = 10
 # A tail tries all its subsets, whatever their size. It is worth this much waste.
 _MOST_WASTE = 16
 
@@ -68,9 +71,9 @@ def make_plan(
     bound.sort(key=lambda t: (not forced[t], widths[t] == 1, t == problem.terms.constant))
     least, most = goal.min_size, _largest_size(problem, goal)
     if tail is None:
-        tail = len(free) if len(free) <= 10 else 8
+        tail = len(free) if len(free) <= _FEW_TERMS else USUAL_TAIL
     tail = min(tail, len(free))
-    if len(widths) > 10 and (least > 0 or most < problem.sample.p):
+    if len(widths) > _FEW_TERMS and (least > 0 or most < problem.sample.p):
         in_range = count_models(problem, goal)
         if in_range == COUNTLESS or in_range * _MOST_WASTE < _count(problem, 0, sum(widths)):
             tail = 0

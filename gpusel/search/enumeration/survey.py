@@ -8,10 +8,10 @@ import numpy as np
 from gpusel.backend import Array, Backend
 from gpusel.errors import InputError
 from gpusel.rounding import EXACT_RSS
-from gpusel.search.enumeration.best import Best, open_contests
+from gpusel.search.enumeration.best import Best, open_contests, ordinals
 from gpusel.search.enumeration.fused import Tally, choose_plan
 from gpusel.search.enumeration.heads import Heads, Walk
-from gpusel.search.enumeration.plan import COUNTLESS, Plan, count_models
+from gpusel.search.enumeration.plan import COUNTLESS, USUAL_TAIL, Plan, count_models
 from gpusel.search.enumeration.tails import Tails, complete
 from gpusel.search.enumeration.tasks import OutOfTime, run_tasks
 from gpusel.search.goal import Effort, Goal
@@ -24,7 +24,6 @@ MOST_TABLE_ROWS = 1 << 20
 _MOST_TABLE_CELLS = 1 << 28
 # The limits, as powers of 2: on one machine's CPU, on a GPU or a cluster, and without a long tail.
 _MOST_BITS, _MOST_BITS_ELSEWHERE, _MOST_BITS_UNFUSED = 36, 40, 30
-_LONG_TAIL = 8
 
 
 class Spread(NamedTuple):
@@ -45,10 +44,12 @@ class Spread(NamedTuple):
 
     def add(self, backend: Backend, size: Array, other: "Spread") -> None:
         """Merge in entries that belong to these sizes."""
-        xp = backend.xp
-        merges = (xp.add, xp.minimum, xp.maximum, xp.add, xp.add)
-        for merge, own, entries in zip(merges, self, other, strict=True):
-            merge.at(own, size.ravel(), entries.ravel())
+        xp, size = backend.xp, size.ravel()
+        xp.add.at(self.models, size, other.models.ravel())
+        xp.minimum.at(ordinals(self.low), size, ordinals(other.low.ravel()))
+        xp.maximum.at(ordinals(self.high), size, ordinals(other.high.ravel()))
+        xp.add.at(self.total, size, other.total.ravel())
+        xp.add.at(self.total_log, size, other.total_log.ravel())
 
     def add_models(self, backend: Backend, size: Array, rss: Array) -> None:
         xp = backend.xp
@@ -65,7 +66,7 @@ def checked_plan(problem: Problem, goal: Goal, effort: Effort, backend: Backend)
     """The plan, unless there are more models than anyone would wait for."""
     plan, count = choose_plan(problem, goal, backend), count_models(problem, goal)
     bits = _MOST_BITS if backend.name == "numpy" and effort.client is None else _MOST_BITS_ELSEWHERE
-    bits = bits if plan.tail >= _LONG_TAIL else _MOST_BITS_UNFUSED
+    bits = bits if plan.tail >= USUAL_TAIL else _MOST_BITS_UNFUSED
     if count > 1 << bits:
         number = f"{'over' if count == COUNTLESS else 'about'} {count:.2g}"
         raise InputError(

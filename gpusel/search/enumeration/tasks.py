@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 _TASK_MODELS = {
     ("numpy", False): 1 << 18,
     ("numpy", True): 1 << 23,
-    ("cupy", False): 1 << 26,
+    ("cupy", False): 1 << 24,
     ("cupy", True): 1 << 32,
 }
 

@@ -1,0 +1,67 @@
+"""The array code asks of CuPy only what CuPy has, and the stand-in notices if it does not."""
+
+import ast
+import re
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpusel
+from tests.standin import StandIn, keywords_of
+
+
+def _uses_of_xp():
+    """Each `xp.name` in the package, reached by a test or not, and the keywords that it gets."""
+    for path in Path(gpusel.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            used = node.func if isinstance(node, ast.Call) else node
+            if not isinstance(used, ast.Attribute):
+                continue
+            if found := re.fullmatch(r"(?:[\w.]+\.)?xp\.([\w.]+)", ast.unparse(used)):
+                keywords = {keyword.arg for keyword in getattr(node, "keywords", ())} - {None}
+                yield f"{path.name}:{node.lineno}", found[1], keywords
+
+
+def test_every_array_function_and_keyword_exists_in_cupy(cupy):
+    uses = list(_uses_of_xp())
+    assert ("linalg.svd", {"full_matrices"}) in [use[1:] for use in uses]
+    for where, name, keywords in uses:
+        real = attrgetter(name)(cupy)
+        if keywords and (known := keywords_of(real)) is not None:
+            assert keywords <= known, f"{where}: {name}"
+
+
+def test_what_the_back_end_asks_of_the_device_exists(cupy):
+    # This module is read, since importing it takes cuBLAS.
+    path = Path(cupy.__file__).parents[1] / "cupyx/scipy/linalg/_solve_triangular.py"
+    module = ast.parse(path.read_text(encoding="utf-8"))
+    (solve,) = (node for node in module.body if getattr(node, "name", "") == "solve_triangular")
+    assert {"trans", "check_finite"} <= {argument.arg for argument in solve.args.args}
+    assert {"attributes", "compute_capability", "id", "mem_info"} <= set(dir(cupy.cuda.Device))
+    assert "free_bytes" in dir(cupy.get_default_memory_pool())
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        "np.asarray(a)",
+        "np.sqrt(a)",
+        "a + np.ones(3)",
+        "a.__setitem__(slice(None), np.ones(3))",
+        "[0, 1, 2][a.argmax()]",
+        "a.tolist()",
+        "a.max(initial=0)",
+        "xp.sum(a, where=a > 0)",
+        "xp.add(a, a, where=a > 0)",
+        "xp.add(a, [1, 2, 3])",
+        "xp.where(True, a, a)",
+        "xp.minimum.at(a, xp.arange(3), a)",
+        "xp.nested_iters",
+    ],
+)
+def test_the_stand_in_refuses_what_cupy_would_not_do(wrong, cupy):
+    eval(wrong, {"np": np, "xp": np, "a": np.arange(3.0)})
+    with pytest.raises((TypeError, AttributeError)):
+        eval(wrong, {"np": np, "xp": StandIn().xp, "a": StandIn().asarray(np.arange(3.0))})
