@@ -16,6 +16,7 @@ COMMANDS = (
     "search:best",
     "all:all_",
     "ridge:ridge",
+    "crosscheck:crosscheck",
     "doctor:doctor",
 )
 

@@ -1,0 +1,51 @@
+"""`gpusel crosscheck`."""
+
+from typing import Annotated, Any
+
+import typer
+
+import gpusel
+from gpusel.cli.command import FAILED
+from gpusel.cli.data import Data
+from gpusel.cli.options import Candidates, Machine, Nbest, option
+from gpusel.cli.output import Output
+from gpusel.errors import InputError
+
+
+def crosscheck(
+    data: Data,
+    candidates: Candidates,
+    machine: Machine,
+    output: Output,
+    nbest: Nbest = 1,
+    k: Annotated[
+        list[float] | None,
+        option("X", "A ridge parameter to compare at. Repeat it for more.", "--k"),
+    ] = None,
+    really_big: Annotated[
+        bool, typer.Option("--really-big", help="Run leaps even where it may take hours.")
+    ] = False,
+) -> None:
+    """Have R's leaps and MASS confirm the answers.
+
+    The exit status is 0 if R finds no fault in them, 1 if it does, and 2 if it cannot be asked.
+
+    Examples:
+      gpusel crosscheck example:mtcars
+      gpusel crosscheck sales.csv --response sales --nbest 3 --k 0.05
+    """
+    if candidates.min_size:
+        raise InputError("leaps always starts from the smallest size, so leave out --min-size.")
+    settings: dict[str, Any] = {"nbest": nbest, "really_big": really_big} | ({"k": k} if k else {})
+    try:
+        check = data.apply(gpusel.crosscheck, candidates, machine, whole=True, **settings)
+    except ModuleNotFoundError as error:  # its usual status would read as a failed check
+        raise InputError(str(error)) from error
+    names = ("passed", "subsets", "whole_terms", "ridge", "notes")
+    output.write(
+        text=lambda: check,
+        table=lambda: check.table.drop(columns=["gpusel_coef", "r_coef"], errors="ignore"),
+        record=lambda: {name: getattr(check, name) for name in names},
+    )
+    if not check.passed:
+        raise typer.Exit(FAILED)

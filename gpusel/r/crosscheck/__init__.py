@@ -1,0 +1,158 @@
+"""`crosscheck`: let R confirm gpusel's answers on the user's own data."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import gpusel
+from gpusel.errors import whole_number
+from gpusel.inputs.design import Design
+from gpusel.inputs.prepare import make_design
+from gpusel.inputs.terms import Terms
+from gpusel.r.crosscheck import ridge, subsets
+from gpusel.r.crosscheck.peers import Peers, require_peers
+from gpusel.r.crosscheck.report import CrossCheck
+from gpusel.shrinkage.choice import checked_grid
+
+__all__ = ["CrossCheck", "crosscheck"]
+
+
+def crosscheck(
+    X: Any,
+    y: Any = None,
+    *,
+    nbest: int = 1,
+    max_size: int | None = None,
+    k: Any = (0.0, 0.001, 0.01, 0.1, 1.0),
+    really_big: bool = False,
+    threads: int | None = None,
+    **inputs: Any,
+) -> CrossCheck:
+    """Run gpusel, `leaps::regsubsets` and `MASS::lm.ridge` on the same rows, and compare them.
+
+    Give `(X, y)` as arrays or frames, or `(formula, data)`. Where the answers differ, R's `lm`
+    says who is right, and `passed` is False only if that is not gpusel. It needs R and rpy2.
+
+    Parameters
+    ----------
+    nbest, max_size
+        Which models to compare. By default, the best of each size that leaps can reach.
+    k
+        The ridge parameters to compare at. MASS's lambda is n times k.
+    really_big
+        Run leaps up to `max_size` even where that may take hours. It cannot be interrupted.
+
+    The other arguments describe the data and the candidates, as in `best_subsets`.
+    """
+    grid = checked_grid(np.atleast_1d(k), "k")
+    nbest = whole_number("nbest", nbest, 1)
+    max_size = None if max_size is None else whole_number("max_size", max_size, 1)
+    require_peers()
+    design = make_design(X, y, threads=threads, **inputs)
+    peers, singles = Peers.of(design), replace(design, terms=_single_columns(design.terms))
+    notes = list(_conversions(design, peers))
+
+    forced = len(singles.terms.include)
+    reach = forced + subsets.within_reach(len(singles.terms) - forced)
+    largest = min(max_size or max(reach, forced + 1), len(singles.terms), _most_sizes(peers))
+    search = {"nbest": nbest, "max_size": largest, "threads": threads}
+    if reach < min(max_size or len(singles.terms), _most_sizes(peers)) and not really_big:
+        notes.append(
+            f"With {len(singles.terms):,} columns, sizes above {reach} are beyond leaps in "
+            "reasonable time. To have it try all the same, give max_size= and really_big=True."
+        )
+    by_size = _by_size(
+        singles, peers, search, largest if really_big else min(reach, largest), notes
+    )
+    whole = _whole_terms(design, peers, search) if _has_structure(design.terms) else pd.DataFrame()
+    by_k = _by_k(singles, peers, grid, threads, notes)
+    return CrossCheck(by_size, whole, by_k, tuple(dict.fromkeys(notes)))
+
+
+def _has_structure(terms: Terms) -> bool:
+    return any(len(term.columns) != 1 or term.parents for term in terms.items)
+
+
+def _single_columns(terms: Terms) -> Terms:
+    """The problem that leaps solves."""
+    forced = {t for term in terms.include for t in (term, *terms.ancestors(term))}
+    return replace(Terms.singles(terms.column_names), include=tuple(sorted(terms.columns(forced))))
+
+
+def _most_sizes(peers: Peers) -> int:
+    """Larger models leave no residual, so that all of them tie."""
+    return max(len(peers.y) - peers.intercept - 1, 1)
+
+
+def _conversions(design: Design, peers: Peers) -> Iterator[str]:
+    """Where the problem had to be put in other words for R."""
+    if _has_structure(design.terms):
+        yield (
+            "leaps lacks whole factors, groups and the hierarchy, so both sides chose among single "
+            "columns. lm confirms the RSS of gpusel's whole-term models, but not that they are best."
+        )
+    if design.rows.map_reduce(_has_offset, max):
+        yield "leaps ignores an offset, so R got the response less the offset."
+    if len(peers.y) < len(design.rows.labels()):
+        yield "leaps counts rows of weight 0, so R did not get them."
+    if (peers.weights != 1).any():
+        yield "lm.ridge ignores weights, so it got the rows already centred and weighted."
+    if peers.x.shape[1] + peers.intercept > len(peers.y):
+        yield "More columns than rows are beyond leaps, which may miss the best models."
+
+
+def _has_offset(block: Any) -> bool:
+    return block.offset is not None
+
+
+def _timed(function: Callable[..., Any], design: Design, **keywords: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return function(design, **keywords), time.perf_counter() - start
+
+
+def _by_size(
+    singles: Design, peers: Peers, search: dict[str, Any], reach: int, notes: list[str]
+) -> pd.DataFrame:
+    names, forced = singles.terms.column_names, singles.terms.include
+    # leaps has no row for the forced columns alone.
+    least = min(len(forced) + 1, search["max_size"])
+    try:
+        found, seconds = _timed(gpusel.best_subsets, singles, min_size=least, **search)
+    except gpusel.InputError:  # no other column adds to them, or else it is raised again
+        found, seconds = _timed(gpusel.best_subsets, singles, **search)
+    answer: dict[str, Any] = {}
+    if reach > len(forced):
+        answer = peers.call("subsets", np.isin(range(len(names)), forced), search["nbest"], reach)
+    if "error" in answer:
+        notes.append(f"This problem is beyond leaps, which stopped with: {answer['error']}")
+    leaps = subsets.theirs(answer, peers, reach) if "members" in answer else {}
+    table = subsets.compare(subsets.ours(found, peers), leaps, names)
+    return table.assign(gpusel_seconds=seconds, r_seconds=answer.get("seconds", np.nan))
+
+
+def _whole_terms(design: Design, peers: Peers, search: dict[str, Any]) -> pd.DataFrame:
+    found, seconds = _timed(gpusel.best_subsets, design, **search)
+    table = subsets.compare(subsets.ours(found, peers), {}, design.terms.column_names)
+    return table.dropna(axis=1, how="all").assign(gpusel_seconds=seconds)
+
+
+def _by_k(
+    singles: Design, peers: Peers, grid: np.ndarray, threads: int | None, notes: list[str]
+) -> pd.DataFrame:
+    rows = []
+    for k in grid.tolist():
+        fit, seconds = _timed(gpusel.ridge, singles, k=k, threads=threads)
+        if k == 0 and fit.rank < len(singles.terms):
+            notes.append(
+                "The columns are dependent, so there is no one answer to compare at k = 0."
+            )
+            continue
+        row, error = ridge.compare(fit, k, peers)
+        rows.append({**row, "gpusel_seconds": seconds})
+        if error:
+            notes.append(f"This problem is beyond lm.ridge, which stopped with: {error}")
+    return pd.DataFrame(rows)

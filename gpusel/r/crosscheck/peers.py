@@ -1,0 +1,60 @@
+"""The rows that both sides get, and the calls into `peers.R`."""
+
+import operator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import Backend
+from gpusel.inputs.design import Design
+from gpusel.inputs.rows import Block
+from gpusel.r.embedded import from_r, r_script, to_r
+
+_SCRIPT = "crosscheck/peers.R"
+
+
+def require_peers() -> None:
+    if not from_r(r_script(_SCRIPT)["has_peers"]()):
+        raise ModuleNotFoundError(
+            "The cross-check needs R's packages leaps and MASS. In R, run "
+            'install.packages(c("leaps", "MASS")).'
+        )
+
+
+@dataclass(frozen=True)
+class Peers:
+    """R, with a design's rows of positive weight, and the offset taken off the response."""
+
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    intercept: bool
+
+    @classmethod
+    def of(cls, design: Design) -> "Peers":
+        blocks = design.rows.map_reduce(partial(_on_host, design.backend), operator.add)
+        x, y, weights = map(np.concatenate, zip(*blocks, strict=True))
+        return cls(x, y, weights, design.intercept)
+
+    def call(self, function: str, *arguments: Any) -> Any:
+        answer = r_script(_SCRIPT)[function](self._rows, *map(to_r, arguments))
+        return _owned(from_r(answer))
+
+    @cached_property
+    def _rows(self) -> Any:
+        return to_r({name: getattr(self, name) for name in ("x", "y", "weights", "intercept")})
+
+
+def _on_host(backend: Backend, block: Block) -> list[tuple[np.ndarray, ...]]:
+    weights = np.ones(len(block.x)) if block.weights is None else backend.to_host(block.weights)
+    parts = backend.to_host(block.x), backend.to_host(block.target)[:, 0], weights
+    return [tuple(part[weights > 0] for part in parts)]
+
+
+def _owned(value: Any) -> Any:
+    """R may free its memory once the answer is dropped."""
+    if isinstance(value, dict):
+        return {name: _owned(item) for name, item in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) else value

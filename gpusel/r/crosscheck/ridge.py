@@ -1,0 +1,67 @@
+"""Ridge regression beside `MASS::lm.ridge`, with `lm` as the judge."""
+
+from typing import Any
+
+import numpy as np
+
+from gpusel.r.crosscheck.peers import Peers
+from gpusel.r.crosscheck.report import GPUSEL_WRONG, LM_ONLY, SAME
+from gpusel.results.ridge_fit import RidgeFit
+from gpusel.rounding import EPS
+
+
+def compare(fit: RidgeFit, k: float, peers: Peers) -> tuple[dict[str, Any], str]:
+    """The table's row for one k, and MASS's error message, if it gave one."""
+    own = fit.coef.to_numpy()
+    own = own if peers.intercept else np.r_[0.0, own]
+    answer = peers.call("ridge", k)
+    theirs = answer.get("coef", np.full(len(own), np.nan))
+    difference, slack = _distance(fit, own, theirs), _slack(fit)
+
+    verdict = SAME
+    if not (difference <= slack and _same_rss(fit, answer["rss"], slack)):
+        judge = peers.call("ridge_by_lm", k)
+        if not (
+            _distance(fit, own, judge["coef"]) <= slack and _same_rss(fit, judge["rss"], slack)
+        ):
+            verdict = GPUSEL_WRONG
+        else:
+            verdict = LM_ONLY if "error" in answer else "MASS wrong"
+    shown = slice(0 if peers.intercept else 1, None)
+    row = {
+        "k": k,
+        "lambda": fit.n * k,
+        "gpusel_rss": fit.rss,
+        "gpusel_coef": tuple(own[shown].tolist()),
+        "r_rss": answer.get("rss", np.nan),
+        "r_coef": tuple(theirs[shown].tolist()),
+        "difference": difference,
+        "verdict": verdict,
+        "r_seconds": answer.get("seconds", np.nan),
+    }
+    return row, answer.get("error", "")
+
+
+def _distance(fit: RidgeFit, own: np.ndarray, other: np.ndarray) -> float:
+    """The largest difference of a standardised slope, or of the intercept, as a share."""
+    factor = fit.spectrum.factor.to_host()
+    scale = max(np.abs(own[1:] * factor.x_length).max(), 1e-6 * factor.y_length[0])
+    slopes = np.abs((own - other)[1:] * factor.x_length).max() / scale
+    # The intercept is the response's mean less the slopes times the columns' means.
+    varies = factor.x_length > 0
+    reach = (
+        abs(factor.y_mean[0])
+        + scale * np.abs(factor.x_mean[varies] / factor.x_length[varies]).sum()
+    )
+    return float(np.max([slopes, abs(own[0] - other[0]) / reach if reach else 0.0]))
+
+
+def _slack(fit: RidgeFit) -> float:
+    """Rounding grows with the condition number of the penalised cross-product."""
+    values = fit.eigenvalues
+    least = values[-1] if fit.rank == fit.spectrum.factor.p else 0.0
+    return float(np.clip(100 * EPS * (values[0] + fit.k) / (least + fit.k), 1e-9, 1e-4))
+
+
+def _same_rss(fit: RidgeFit, rss: float, slack: float) -> bool:
+    return abs(fit.rss**0.5 - rss**0.5) <= slack * float(fit.spectrum.y_scale[0])

@@ -1,0 +1,93 @@
+"""The Design of what R's `model.matrix` made. `for_python` in the R package writes the request."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import choose_backend
+from gpusel.errors import InputError
+from gpusel.inputs.design import Coding, Design, Encoded
+from gpusel.inputs.hierarchy import find_parents_by_label
+from gpusel.inputs.matrix import design_from_matrix
+from gpusel.inputs.options import Options
+from gpusel.inputs.terms import Term, Terms
+
+
+@dataclass(frozen=True)
+class RCoding:
+    """R codes new rows itself, and says which of its columns they hold."""
+
+    terms: Terms
+    skipped: int
+    """How many of R's columns come before the design's: 1 for the intercept's."""
+    of_matrix: Coding
+
+    def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
+        wanted = np.array(self.terms.columns(terms), dtype=np.intp) + self.skipped + 1
+        x = new["x"][:, np.searchsorted(new["columns"], wanted)]
+        return Encoded(x, new["offset"], pd.RangeIndex(len(x)))
+
+    def formula(self, terms: Sequence[int]) -> str:
+        return self.of_matrix.formula(terms)
+
+
+def read_design(given: dict[str, Any]) -> Design:
+    """R's matrix is read in place."""
+    terms, skipped = _terms(given)
+    keywords = ("weights", "offset", "intercept", "hierarchy", "threads", "groups")
+    options = Options(
+        **{name: given[name] for name in keywords},
+        include=given["include"] or None,
+        many=True,
+        backend=choose_backend(given["backend"]),
+    )
+    x = given["x"][:, skipped:]
+    try:
+        design = design_from_matrix(x, given["y"], terms, options, given["responses"])
+    except InputError as error:
+        raise InputError(_in_r_rows(str(error), given["rows"])) from None
+    design.rows.n_dropped += given["n_dropped"]  # type: ignore[misc]
+    return replace(design, coding=RCoding(design.terms, skipped, design.coding))
+
+
+def _terms(given: dict[str, Any]) -> tuple[Terms, int]:
+    """The terms, and whether a first column of ones is left out."""
+    labels, variables = given["labels"], given["variables"]
+    columns: list[list[int]] = [[] for _ in range(len(labels) + 1)]
+    for column, term in enumerate(given["assign"].tolist()):
+        columns[term].append(column)
+    parents: list[tuple[int, ...]] = [()] * len(labels)
+    needing_constant = []
+    if variables is not None:
+        products, factors = variables["of_term"], set(variables["factors"])
+        parents = find_parents_by_label(products, factors, bool(given["hierarchy"]))
+        if not given["intercept"] and not given["all_levels"]:
+            needing_constant = [
+                t for t, (v, *more) in enumerate(products) if not more and v in factors
+            ]
+
+    constant = len(labels) if needing_constant else None
+    for t in needing_constant:
+        parents[t] += (len(labels),)
+    skipped = 0 if needing_constant else len(columns[0])
+    items = [
+        Term((label,), tuple([column - skipped for column in own]), above)
+        for label, own, above in zip(labels, columns[1:], parents, strict=True)
+    ]
+    first_levels = tuple(
+        (level, items[t].columns) for t in needing_constant if (level := variables["first"][t])
+    )
+    if needing_constant:
+        items.append(Term((), (0,)))
+    return Terms(tuple(items), tuple(given["names"][skipped:]), (), constant, first_levels), skipped
+
+
+def _in_r_rows(message: str, rows: np.ndarray | None) -> str:
+    """Count a message's row in the user's data, from which R may have taken some away."""
+    if rows is None:
+        return message
+    return re.sub(r"(?<=row )\d+(?= \(counting)", lambda row: str(rows[int(row[0]) - 1]), message)

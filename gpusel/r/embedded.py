@@ -1,0 +1,100 @@
+"""R inside Python. Values cross as reticulate would carry them, so one R package serves both."""
+
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+_HERE = Path(__file__).parent
+_HOW_TO_GET_R = (
+    "This needs R and rpy2 ({reason}). Get both with `conda install -c conda-forge r-base r-leaps "
+    "r-mass rpy2`, or install R from r-project.org and then, in a checkout of gpusel, "
+    '`pip install ".[r]"`.'
+)
+
+
+def expose() -> None:
+    """Attach gpusel's R functions to the R that rpy2 runs, as `library(gpusel)` would.
+
+    They call this Python, so neither the R package nor reticulate has to be installed.
+    """
+    # A wheel carries a copy of the R package; a checkout has the original.
+    wheel, checkout = _HERE / "r_bridge", _HERE.parents[1] / "r_bridge"
+    r_script("expose.R")["expose"](str(wheel if wheel.is_dir() else checkout), _transport())
+
+
+@cache
+def start_r() -> ModuleType:
+    """rpy2's low-level interface, with R running."""
+    try:
+        from rpy2 import rinterface
+
+        rinterface.initr()
+    except Exception as error:  # without an R, rpy2 fails in several ways
+        raise ModuleNotFoundError(_HOW_TO_GET_R.format(reason=error), name="rpy2") from error
+    return rinterface
+
+
+@cache
+def r_script(name: str) -> Any:
+    """The environment of the functions that one of this folder's R files defines."""
+    base = start_r().baseenv
+    functions = base["new.env"](parent=start_r().baseenv)
+    base["sys.source"](str(_HERE / name), functions)
+    return functions
+
+
+@cache  # R holds only a pointer to it
+def _transport() -> Any:
+    from gpusel.r.entry import call
+
+    def transport(action: Any, request: Any) -> Any:
+        return to_r(call(from_r(action), from_r(request)))
+
+    return start_r().rternalize(transport)
+
+
+def from_r(value: Any) -> Any:
+    """A list, an array or a scalar. An array is a view of R's memory, so R must keep it alive."""
+    r = start_r()
+    if value.typeof == r.RTYPES.NILSXP:
+        return None
+    attributes = value.list_attrs()
+    if value.typeof == r.RTYPES.VECSXP:
+        items = [from_r(item) for item in value]
+        return dict(zip(value.names, items, strict=True)) if "names" in attributes else items
+    if value.typeof == r.RTYPES.RAWSXP:
+        return value.memoryview()
+    if "dim" not in attributes:
+        return value[0]
+    array = np.asarray(value.memoryview()) if len(value) else np.empty(tuple(value.do_slot("dim")))
+    array.flags.writeable = False
+    return array != 0 if value.typeof == r.RTYPES.LGLSXP else array
+
+
+def to_r(value: Any) -> Any:
+    r = start_r()
+    if value is None:
+        return r.NULL
+    if isinstance(value, dict):
+        items = r.ListSexpVector([to_r(item) for item in value.values()])
+        items.names = r.StrSexpVector(list(value))
+        return items
+    if isinstance(value, str):
+        return r.StrSexpVector([value])
+    if isinstance(value, bytearray):
+        return r.ByteSexpVector.from_memoryview(memoryview(value))
+    if isinstance(value, list):
+        if value and all(isinstance(item, str) for item in value):
+            return r.StrSexpVector(value)
+        return r.ListSexpVector([to_r(item) for item in value])
+    array = np.asarray(value)
+    kind, dtype = {"b": (r.BoolSexpVector, "i"), "i": (r.IntSexpVector, "i")}.get(
+        array.dtype.kind, (r.FloatSexpVector, "d")
+    )
+    vector = kind.from_memoryview(memoryview(array.astype(dtype, copy=False).ravel("F")))
+    if array.ndim > 1:
+        vector.do_slot_assign("dim", r.IntSexpVector(array.shape))
+    return vector

@@ -1,0 +1,89 @@
+"""The one function that the R package calls, through reticulate or through rpy2."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import gpusel
+from gpusel.errors import InputError, Interrupted, TimeLimitWarning
+from gpusel.inputs.design import Design
+from gpusel.r import stored, views
+from gpusel.r.designs import read_design
+from gpusel.r.values import plain
+
+
+def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
+    """Act on a request from R, and return what happened. Nothing is raised: rpy2 would lose it."""
+    reply: dict[str, Any] = {"value": None, "error": None, "interrupted": False}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        # R's NA is a signalling NaN, so NumPy complains of any arithmetic on it.
+        warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning)
+        try:
+            design = read_design(request.pop("design"))
+            try:
+                result = ACTIONS[action](design, **request)
+            except Interrupted as stop:
+                result, reply["interrupted"] = stop.selection, True
+            reply["value"] = plain(_presented(result, design))
+        except KeyboardInterrupt:
+            reply["interrupted"] = True
+        except Exception as error:
+            reply["error"] = _condition(error)
+    return {**reply, "warnings": [_condition(warning.message) for warning in caught]}
+
+
+def _compute(design: Design, function: str, options: Any) -> Any:
+    """Call one of the public functions."""
+    return getattr(gpusel, function)(design, **dict(options))
+
+
+def _ask(design: Design, state: dict[str, Any], question: str, options: Any) -> Any:
+    """Ask an earlier result for an attribute, a method's answer, or one of `views.QUESTIONS`."""
+    result = stored.restore(state, design)
+    if question in views.QUESTIONS:
+        return views.QUESTIONS[question](result, **dict(options))
+    answer = getattr(result, question)
+    return answer(**dict(options)) if callable(answer) else answer
+
+
+def _lm_ridge(design: Design, lambdas: np.ndarray) -> dict[str, Any]:
+    from gpusel.api.ridge import lm_ridge
+
+    return lm_ridge(design, lambdas=lambdas)
+
+
+def _regsubsets(design: Design, options: Any) -> dict[str, Any]:
+    found = gpusel.best_subsets(design, **options)
+    return {**views.leaps_search(found), **_for_later(found, design)}
+
+
+ACTIONS: dict[str, Callable[..., Any]] = {
+    "compute": _compute,
+    "ask": _ask,
+    "lm_ridge": _lm_ridge,
+    "regsubsets": _regsubsets,
+}
+
+
+def _presented(result: Any, design: Design) -> Any:
+    """A result comes with all that R needs to print it, and to ask more of it later."""
+    view = views.VIEWS.get(type(result).__name__)
+    return result if view is None else {**_for_later(result, design), **view(result)}
+
+
+def _for_later(result: Any, design: Design) -> dict[str, Any]:
+    rows: Any = design.rows
+    kept = rows.positions() + 1 if design.n_dropped else None
+    return {"kept": kept, "state": stored.store(result, design)}
+
+
+def _condition(raised: Any) -> dict[str, Any]:
+    """R's class for it, and its message."""
+    if isinstance(raised, InputError):
+        return {"class": "gpusel_input_error", "message": str(raised)}
+    if isinstance(raised, TimeLimitWarning):
+        return {"class": "gpusel_time_limit", "message": str(raised)}
+    return {"class": None, "message": str(raised) or type(raised).__name__}

@@ -1,0 +1,59 @@
+"""A result as bytes that R keeps, so that any later Python can answer further questions on it.
+
+The rows are not among them: R has those already, and sends them again.
+"""
+
+import io
+import pickle
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from gpusel import __version__
+from gpusel.errors import InputError
+from gpusel.inputs.design import Design
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.reduce import reduce_design
+
+
+def store(result: Any, design: Design) -> dict[str, Any]:
+    def reduce_factor(factor: Factor) -> Any:
+        # The Factor of wide data is as large as the rows, and as quickly made again as copied.
+        if factor.root.ndim == 2 and factor.p >= len(design.rows.labels()) == factor.n:
+            return _the_factor, ()
+        return factor.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+
+    content = bytearray()
+    pickler = pickle.Pickler(SimpleNamespace(write=content.extend), pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {
+        Design: lambda other: (_the_design, ()) if other is design else other.__reduce_ex__(2),
+        Factor: reduce_factor,
+    }
+    pickler.dump(result)
+    return {"version": __version__, "content": content}
+
+
+def restore(stored: dict[str, Any], design: Design) -> Any:
+    if stored["version"] != __version__:
+        raise InputError(
+            f"This result was made by gpusel {stored['version']}, and this is {__version__}. Its "
+            "components can still be read; for more, compute it again."
+        )
+    parts: dict[str, Callable[[], Any]] = {
+        _the_design.__name__: lambda: design,
+        _the_factor.__name__: lambda: reduce_design(design),
+    }
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            return parts[name] if module == __name__ else super().find_class(module, name)
+
+    return Unpickler(io.BytesIO(stored["content"])).load()
+
+
+def _the_design() -> None:
+    """The name under which a pickle refers to its Design."""
+
+
+def _the_factor() -> None:
+    """Likewise for that Design's Factor."""

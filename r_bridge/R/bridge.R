@@ -1,0 +1,101 @@
+# The way to Python. A request and its reply hold only lists, strings, numbers and arrays.
+
+session <- new.env(parent = emptyenv())
+
+# Runs one action of gpusel.r.entry, and raises what Python raised. `present` makes the R object.
+python <- function(action, ..., present = identity) {
+  request <- outbound(list(...))
+  reply <- transport()(action, request)
+  for (raised in reply$warnings) {
+    warning(warningCondition(raised$message, class = c(raised$class, "gpusel_warning")))
+  }
+  if (!is.null(reply$error)) {
+    stop(errorCondition(reply$error$message, class = unique(c(reply$error$class, "gpusel_error"))))
+  }
+  if (reply$interrupted) {
+    interrupt(if (!is.null(reply$value)) present(inbound(reply$value)))
+  }
+  present(inbound(reply$value))
+}
+
+# gpusel.r.expose() sets the option when R runs inside Python.
+transport <- function() {
+  getOption("gpusel.transport") %||% session$transport %||% start_python()
+}
+
+start_python <- function() {
+  # By this name reticulate finds the environment r-gpusel, which install_gpusel() makes.
+  entry <- tryCatch(reticulate::import("gpusel.r.entry"), error = function(error) {
+    stop(errorCondition(paste0(
+      "The Python half of gpusel could not be loaded. Install it with ",
+      "install_gpusel(\"<folder of the checkout>\") and restart R, or set RETICULATE_PYTHON to a ",
+      "Python that has it. It is not on PyPI.\nreticulate said: ", conditionMessage(error)
+    ), class = "gpusel_error"))
+  })
+  session$transport <- entry$call
+}
+
+# Both transports turn an array into an ndarray without a copy, and a lone value into a scalar.
+outbound <- function(value, name = "a value") {
+  if (inherits(value, "strings")) {
+    return(as.list(enc2utf8(unclass(value))))
+  }
+  if (is.list(value)) {
+    return(Map(outbound, unclass(value), names(value) %||% rep(name, length(value))))
+  }
+  if (is.null(value) || is.array(value) || is.raw(value)) {
+    return(value)
+  }
+  if (!is.atomic(value) || anyNA(value)) {
+    refuse(name, " must be a number, a string, TRUE or FALSE, and not NA.")
+  }
+  value <- as.vector(value)
+  if (is.character(value)) value <- enc2utf8(value)
+  if (length(value) == 1) value else as.list(value)
+}
+
+# Strings that are a list in Python, even if there is only one.
+strings <- function(values) structure(as.character(values), class = "strings")
+
+inbound <- function(value) {
+  if (!is.list(value)) {
+    return(if (length(dim(value)) == 1) as.vector(value) else value)
+  }
+  value <- lapply(value, inbound)
+  switch(value[["pandas"]] %||% "none",
+    none = value,
+    series = stats::setNames(value$values, value$index),
+    matrix = structure(value$values, dimnames = list(value$index, as.character(value$columns))),
+    frame = data_frame(stats::setNames(value$values, value$columns), value$index)
+  )
+}
+
+# Much faster than data.frame(), and it keeps list columns and names as they are.
+data_frame <- function(columns, row_names = NULL) {
+  structure(columns,
+    class = "data.frame", row.names = row_names %||% .set_row_names(length(columns[[1]]))
+  )
+}
+
+# Python cannot see that RStudio's console is interactive. An R inside Python always claims to be.
+show_progress <- function(progress) {
+  progress %||% if (interactive() && is.null(getOption("gpusel.transport"))) TRUE
+}
+
+# Does what Ctrl-C does in R, so try() does not catch it, and keeps the models found so far.
+interrupt <- function(selection) {
+  session$interrupted <- selection
+  text <- if (is.null(selection)) {
+    "Interrupted."
+  } else {
+    "The search was interrupted; last_interrupted() gives the best models found."
+  }
+  signalCondition(structure(
+    list(message = text, call = NULL, selection = selection),
+    class = c("gpusel_interrupt", "interrupt", "condition")
+  ))
+  message(text)
+  invokeRestart("abort")
+}
+
+last_interrupted <- function() session$interrupted

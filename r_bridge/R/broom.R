@@ -1,0 +1,34 @@
+# Methods for broom's generics, which are registered once that is loaded. They use its names.
+
+as_tidy <- function(table, renamed = character()) {
+  renamed <- c(
+    renamed,
+    std_error = "std.error", t = "statistic", p = "p.value", r2 = "r.squared",
+    adj_r2 = "adj.r.squared", aic = "AIC", bic = "BIC", df_residual = "df.residual", n = "nobs"
+  )
+  known <- names(table) %in% names(renamed)
+  names(table)[known] <- renamed[names(table)[known]]
+  table <- data_frame(as.list(table))
+  if (requireNamespace("tibble", quietly = TRUE)) tibble::as_tibble(table) else table
+}
+
+tidy_result <- function(x, ...) as_tidy(as.data.frame(x))
+
+tidy.gpusel_fit <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
+  table <- as.data.frame(x)
+  if (conf.int) table[c("conf.low", "conf.high")] <- unname(stats::confint(x, level = conf.level))
+  as_tidy(table)
+}
+
+glance.gpusel_fit <- function(x, ...) {
+  as_tidy(unclass(x)[c(
+    "r2", "adj_r2", "sigma", "size", "rss", "cp", "aic", "aicc", "bic", "bicc", "ebic",
+    "df_residual", "n", "status"
+  )])
+}
+
+glance.gpusel_selection <- function(x, ...) glance.gpusel_fit(get_model(x, ...))
+
+glance.gpusel_ridge <- function(x, ...) {
+  as_tidy(unclass(x)[c("k", "rule", "df", "rss", "r2", "gcv", "n")])
+}

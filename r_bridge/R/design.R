@@ -1,0 +1,290 @@
+# From a formula and data, or from x and y, to a design: the columns and terms that Python sees.
+#
+# A design is a list. `x` is the matrix, `labels` names the terms, and `assign` gives each
+# column's term (0 for a column of ones). A design from a formula also has its `terms` and `frame`.
+
+# Reads the arguments that all the public functions share, from the one that calls it.
+design_of_call <- function(..., own = parent.frame(), caller = parent.frame(2)) {
+  given <- function(name) get0(name, own, inherits = FALSE)
+  roles <- input_roles(own)
+  x <- own[[roles[1]]]
+  data <- if (!is.na(roles[2])) own[[roles[2]]]
+  y <- if (!is.na(roles[3])) own[[roles[3]]]
+  columns <- if (inherits(x, "formula")) data else if (is.data.frame(x)) x
+  per_row <- lapply(stats::setNames(nm = c("subset", "weights", "offset", "by")), function(name) {
+    row_argument(name, columns, own, caller)
+  })
+  design <- make_design(
+    x, y, data, per_row, given("na.action"), given("intercept") %||% TRUE, given("exclude"), ...
+  )
+  design <- with_choices(
+    design, given("include"), given("groups"), given("hierarchy"), given("exclude")
+  )
+  c(design, list(
+    backend = given("backend"), threads = given("threads"),
+    data_name = if (!is.na(roles[2]) && is.language(written(roles[2], own))) written(roles[2], own)
+  ))
+}
+
+# Which arguments hold the formula or the predictors, the data, and the response.
+input_roles <- function(own) {
+  holds <- function(name) !identical(written(name, own), quote(expr = )) && !is.null(own[[name]])
+  present <- Filter(holds, intersect(c("formula", "x", "y", "data"), names(own)))
+  formula <- Find(function(name) inherits(own[[name]], "formula"), present)
+  if (!is.null(formula) && length(present) <= 2) {
+    return(c(formula, setdiff(present, formula)[1], NA))
+  }
+  if (!setequal(present, c("x", "y")) || is.character(own$x) && !is.matrix(own$x)) {
+    refuse("Give a formula, without quotes, and its data; or the predictors x and the response y.")
+  }
+  c("x", NA, "y")
+}
+
+written <- function(name, own) eval(call("substitute", as.name(name)), own)
+
+# As in lm(), `weights = n` and `subset = age > 18` may use the data's columns.
+row_argument <- function(name, columns, own, caller) {
+  if (!name %in% names(own) || identical(written(name, own), quote(expr = ))) {
+    return(NULL)
+  }
+  expression <- written(name, own)
+  if (is.list(columns) && any(all.vars(expression) %in% names(columns))) {
+    value <- eval(expression, columns, caller)
+    if (name == "by" && is.name(expression)) as.character(expression) else value
+  } else {
+    own[[name]]
+  }
+}
+
+# `as_written` keeps R's own reading of a formula, which the drop-ins need. Otherwise the columns
+# are coded so that every subset of terms means the same whatever the reference levels are.
+make_design <- function(x, y, data, per_row, na.action, intercept, exclude, as_written = FALSE,
+                        all_levels = FALSE, contrasts = NULL, many = FALSE) {
+  if (!isTRUE(intercept) && !isFALSE(intercept)) refuse("intercept must be TRUE or FALSE.")
+  if (is.matrix(data)) data <- as.data.frame(data)
+  formula <- if (inherits(x, "formula")) x
+  if (is.null(formula) && is.data.frame(x)) data <- x
+  named <- named_columns(c(per_row[-1], y = list(y)), data)
+  values <- c(per_row, y = list(y))
+  values[names(named)] <- lapply(named, function(name) data[[name]])
+  na.action <- match.fun(na.action %||% getOption("na.action", "na.omit"))
+
+  if (is.null(formula)) {
+    response <- response_matrix(values$y, named$y %||% "y", many)
+    if (is.data.frame(x)) x <- x[setdiff(names(check_names(x)), unlist(named))]
+    if (!is.data.frame(x) || all(vapply(x, is_plain_number, NA))) {
+      return(matrix_design(x, response, values, na.action, intercept, exclude))
+    }
+    check_rows("y", response, nrow(x))
+    name <- make.unique(c(names(x), named$y %||% "y"))[ncol(x) + 1]
+    data <- x
+    data[[name]] <- drop(response)
+    formula <- stats::reformulate(".", as.name(name), env = baseenv())
+  }
+  terms <- candidate_terms(formula, data, unlist(named), exclude, as_written)
+  frame <- stats::model.frame(terms, data, na.action = stats::na.pass)
+  frame_design(choose_rows(frame, values, na.action), intercept, as_written, all_levels, contrasts,
+    many = many, inputs = names(data), named = all.vars(formula)
+  )
+}
+
+# The arguments that are a column's name.
+named_columns <- function(values, data) {
+  named <- Filter(function(value) is.character(value) && length(value) == 1, values)
+  for (argument in names(named)) {
+    if (!named[[argument]] %in% names(data)) {
+      refuse(argument, " names ", quoted(named[[argument]]), ", which is not a column of the data.")
+    }
+  }
+  named
+}
+
+matrix_design <- function(x, y, values, na.action, intercept, exclude) {
+  x <- numeric_matrix(x, "x")
+  labels <- column_names(x)
+  check_rows("y", y, nrow(x))
+  if (length(exclude)) {
+    kept <- -find_terms(exclude, labels, "exclude")
+    x <- x[, kept, drop = FALSE]
+  }
+  frame <- structure(list(y = y, x = x), class = "data.frame", row.names = .set_row_names(nrow(x)))
+  # Python finds incomplete rows in a pass that it makes anyway.
+  omits <- identical(na.action, stats::na.omit)
+  frame <- choose_rows(frame, values, if (!omits) na.action)
+  kept <- if (length(exclude)) seq_along(labels)[kept] else seq_along(labels)
+  c(row_parts(frame), list(
+    x = frame$x, y = frame$y, names = labels[kept], labels = labels[kept],
+    assign = seq_along(kept), intercept = intercept, inputs = labels,
+    row_names = rownames(frame$x)
+  ))
+}
+
+frame_design <- function(frame, intercept, as_written, all_levels, contrasts, many, inputs,
+                         named) {
+  terms <- attr(frame, "terms")
+  y <- response_matrix(frame[[1]], names(frame)[1], many)
+  intercept <- intercept && attr(terms, "intercept") == 1
+  if (!as_written) check_categories(frame, named)
+  frame <- with_factors(frame)
+  if (!as_written) terms <- recoded(terms, all_levels)
+  x <- stats::model.matrix(terms, frame, contrasts.arg = contrasts)
+  labels <- attr(terms, "term.labels")
+  c(row_parts(frame), list(
+    x = x, y = y, names = unquoted(colnames(x), as_written), labels = unquoted(labels, as_written),
+    assign = attr(x, "assign"), intercept = intercept, inputs = inputs,
+    row_names = attr(frame, "row.names"), terms = terms, frame = frame,
+    contrasts = attr(x, "contrasts"), all_levels = all_levels,
+    variables = if (!as_written) term_variables(terms, frame, attr(x, "contrasts"))
+  ))
+}
+
+# Adds the per-row arguments to a model frame, and applies `subset` and `na.action`.
+choose_rows <- function(frame, values, na.action) {
+  count <- nrow(frame)
+  for (name in c("weights", "offset", "by")) {
+    if (is.null(values[[name]])) next
+    check_rows(name, values[[name]], count)
+    frame[[paste0("(", name, ")")]] <- if (name == "by") values$by else per_row_numbers(values, name)
+  }
+  rows <- seq_len(count)
+  if (!is.null(values$subset)) {
+    rows <- subset_rows(values$subset, frame)
+    frame <- frame[rows, , drop = FALSE]
+  }
+  missing <- NULL
+  if (!is.null(na.action) && anyNA(frame)) {
+    missing <- vapply(frame, function(column) sum(!stats::complete.cases(column)), 0L)
+    frame <- structure(na.action(frame), terms = attr(frame, "terms"))
+    if (length(attr(frame, "na.action"))) rows <- rows[-attr(frame, "na.action")]
+  }
+  if (!nrow(frame)) {
+    refuse("There are no rows to fit: none is complete, and within the subset. ", missing_note(missing))
+  }
+  structure(frame, rows = if (!identical(rows, seq_len(count))) rows, missing = missing)
+}
+
+# Which variables cost rows, so that the user can weigh leaving them out.
+missing_note <- function(missing) {
+  worst <- utils::head(sort(missing[missing > 0], decreasing = TRUE), 8)
+  if (length(worst)) {
+    more <- if (sum(missing > 0) > 8) ", and others"
+    paste0("Missing cells: ", toString(paste(worst, "in", names(worst))), more, ".")
+  }
+}
+
+subset_rows <- function(subset, frame) {
+  if (is.logical(subset)) {
+    check_rows("subset", subset, nrow(frame))
+    return(which(subset))
+  }
+  rows <- if (is.character(subset)) match(subset, row.names(frame)) else seq_len(nrow(frame))[subset]
+  if (anyNA(rows)) refuse("subset asks for rows that the data does not have.")
+  rows
+}
+
+row_parts <- function(frame) {
+  list(
+    weights = frame[["(weights)"]], offset = stats::model.offset(frame), by = frame[["(by)"]],
+    na.action = attr(frame, "na.action"), rows = attr(frame, "rows"), missing = attr(frame, "missing")
+  )
+}
+
+per_row_numbers <- function(values, name) {
+  value <- numeric_matrix(values[[name]], name)
+  if (ncol(value) != 1) refuse(name, " must have one value for each row.")
+  as.vector(value)
+}
+
+response_matrix <- function(y, name, many) {
+  y <- numeric_matrix(y, paste0("The response ", quoted(name)))
+  if (ncol(y) > 1 && !many) {
+    refuse("There are ", ncol(y), " responses. Give one, or use batch_best_model() and its like.")
+  }
+  colnames(y) <- if (ncol(y) == 1) name else column_names(y, "y")
+  y
+}
+
+# A matrix of doubles, in which NA is a NaN. One that is that already is not copied.
+numeric_matrix <- function(values, name) {
+  if (is.data.frame(values)) values <- as.matrix(values)
+  if (!is.numeric(values) && !is.logical(values) || length(dim(values)) > 2) {
+    kind <- if (is.matrix(values)) typeof(values) else class(values)[1]
+    refuse(name, " must be a vector or matrix of numbers, not ", kind, ".")
+  }
+  if (is.object(values) || !is.matrix(values) || !is.double(values)) {
+    names <- if (is.matrix(values)) dimnames(values)
+    values <- matrix(as.double(values), NROW(values), dimnames = names)
+  }
+  values
+}
+
+is_plain_number <- function(column) is.numeric(column) && is.null(dim(column))
+
+column_names <- function(x, stem = "x") {
+  names <- colnames(x) %||% character(ncol(x))
+  blank <- which(is.na(names) | !nzchar(names))
+  names[blank] <- paste0(stem, blank)
+  names(check_names(stats::setNames(nm = names)))
+}
+
+check_names <- function(x) {
+  if (twice <- anyDuplicated(names(x))) {
+    refuse("Two columns are named ", quoted(names(x)[twice]), ". Give each its own name.")
+  }
+  x
+}
+
+check_rows <- function(name, values, count) {
+  if (NROW(values) != count) {
+    refuse(name, " has ", NROW(values), " rows, but the data has ", count, ". Give one for each.")
+  }
+}
+
+# Adds which subsets count as models.
+with_choices <- function(design, include, groups, hierarchy, exclude) {
+  spelt <- function(names, argument) {
+    design$labels[find_terms(names, design$labels, argument)]
+  }
+  if (!is.null(groups) && !is.list(groups)) {
+    refuse("groups must be a list of vectors of names, such as list(size = c(\"a\", \"b\")).")
+  }
+  titles <- names(groups)[nzchar(names(groups))]
+  if (length(titles) && length(titles) < length(groups)) refuse("Name all the groups, or none.")
+  design$choices <- list(
+    include = strings(c(intersect(include, titles), spelt(setdiff(include, titles), "include"))),
+    groups = if (length(groups)) {
+      lapply(groups, function(members) strings(spelt(setdiff(members, exclude), "groups")))
+    },
+    hierarchy = hierarchy
+  )
+  design
+}
+
+# What gpusel.r.designs reads.
+for_python <- function(design) {
+  list(
+    x = design$x, y = design$y, weights = as_array(design$weights),
+    offset = as_array(design$offset), names = strings(design$names),
+    labels = strings(design$labels), responses = strings(colnames(design$y)),
+    assign = as_array(design$assign), variables = design$variables,
+    intercept = design$intercept, all_levels = isTRUE(design$all_levels),
+    rows = as_array(design$rows), n_dropped = length(design$na.action),
+    include = design$choices$include, groups = design$choices$groups,
+    hierarchy = design$choices$hierarchy %||% TRUE,
+    backend = design$backend, threads = design$threads
+  )
+}
+
+as_array <- function(values) if (!is.null(values)) as.array(values)
+
+# The names of the rows that were fitted.
+row_names <- function(design) {
+  names <- as.character(design$row_names %||% design$rows %||% seq_len(nrow(design$x)))
+  if (is.null(design$kept)) names else names[design$kept]
+}
+
+# Names a value or matrix with one row for each fitted row, and pads it as na.exclude asks.
+by_row <- function(values, design) {
+  if (is.matrix(values)) rownames(values) <- row_names(design) else names(values) <- row_names(design)
+  stats::naresid(design$na.action, values)
+}

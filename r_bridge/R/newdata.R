@@ -1,0 +1,111 @@
+# New rows in a design's coding, and a chosen model as a formula or an lm.
+
+# The columns of these terms, and the offset. The new data needs only those terms' variables.
+encode <- function(design, chosen, newdata, offset = NULL) {
+  if (is.null(design$terms)) {
+    x <- new_columns(design, design$labels[chosen], newdata)
+  } else {
+    frame <- new_frame(design, chosen, newdata)
+    contrasts <- design$contrasts[intersect(names(design$contrasts), names(frame))]
+    x <- stats::model.matrix(attr(frame, "terms"), frame, if (length(contrasts)) contrasts)
+  }
+  if (!is.null(offset)) check_rows("offset", offset, nrow(x))
+  of_argument <- if (is.null(design$terms)) design$offset else design$frame[["(offset)"]]
+  if (!is.null(of_argument) && is.null(offset)) {
+    refuse("The model has an offset, so give its values for the new rows, with offset =.")
+  }
+  if (!is.null(design$terms) && !is.null(stats::model.offset(frame))) {
+    offset <- stats::model.offset(frame) + (offset %||% 0)
+  }
+  columns <- which(design$assign %in% c(0, chosen))
+  list(x = x, columns = as_array(columns), offset = if (length(offset)) as.array(as.double(offset)))
+}
+
+new_columns <- function(design, names, newdata) {
+  if (is.null(dim(newdata)) && !is.list(newdata)) {
+    newdata <- if (length(design$inputs) == 1) cbind(newdata, deparse.level = 0) else t(newdata)
+  }
+  if (is.list(newdata)) newdata <- as.data.frame(newdata, optional = TRUE)
+  if (is.null(colnames(newdata)) && ncol(newdata) != length(design$inputs)) {
+    refuse(
+      "newdata has no column names, so it needs all ", length(design$inputs), " columns, and it has ",
+      ncol(newdata), "."
+    )
+  }
+  present <- if (is.null(colnames(newdata))) design$inputs else column_names(newdata)
+  check_present(names, present)
+  numeric_matrix(newdata[, match(names, present), drop = FALSE], "newdata")
+}
+
+new_frame <- function(design, chosen, newdata) {
+  if (is.matrix(newdata)) newdata <- as.data.frame(newdata)
+  terms <- some_terms(design$terms, chosen, response = FALSE)
+  # Or model.frame() would take a variable of the same name from the workspace.
+  check_present(intersect(all.vars(attr(terms, "variables")), design$inputs), names(newdata))
+  frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass)
+  for (name in names(frame)) {
+    frame[[name]] <- like_fitted(frame[[name]], design$frame[[name]], name)
+  }
+  frame
+}
+
+like_fitted <- function(new, fitted, name) {
+  if (!is.null(attr(fitted, "only_level"))) {
+    return(as.double(like_fitted(new, factor(attr(fitted, "only_level")), name)))
+  }
+  if (is.factor(fitted)) {
+    unseen <- setdiff(as.character(new[!is.na(new)]), levels(fitted))
+    if (length(unseen)) {
+      refuse("Column ", quoted(name), " has the level ", quoted(unseen), ", which the fit never saw.")
+    }
+    return(factor(as.character(new), levels(fitted), exclude = NULL))
+  }
+  if (is.logical(new) && all(is.na(new))) mode(new) <- mode(fitted)
+  if (stats::.MFclass(new) != stats::.MFclass(fitted)) {
+    refuse(
+      "Column ", quoted(name), " was ", stats::.MFclass(fitted), " in the fit, but is ",
+      stats::.MFclass(new), " in newdata."
+    )
+  }
+  new
+}
+
+check_present <- function(needed, present) {
+  if (length(lacking <- setdiff(needed, present))) {
+    refuse("newdata lacks ", quoted(lacking), ", which the model uses.")
+  }
+}
+
+# The model frame of some terms, on exactly the rows of the search.
+chosen_frame <- function(design, chosen) {
+  if (is.null(design$terms)) {
+    return(matrix_frame(design, chosen))
+  }
+  terms <- some_terms(design$terms, chosen, intercept = design$intercept)
+  variables <- function(terms) as.character(as.list(attr(terms, "variables"))[-1])
+  extras <- which(names(design$frame) %in% c("(weights)", "(offset)"))
+  frame <- design$frame[c(match(variables(terms), variables(design$terms)), extras)]
+  structure(frame, terms = terms, na.action = design$na.action)
+}
+
+matrix_frame <- function(design, chosen) {
+  data <- data.frame(design$y, design$x[, chosen, drop = FALSE], row.names = NULL)
+  formula <- chosen_formula(design, chosen)
+  names(data) <- all.vars(formula)
+  frame <- stats::model.frame(formula, data, na.action = stats::na.pass)
+  frame[["(weights)"]] <- design$weights
+  frame[["(offset)"]] <- design$offset
+  if (!is.null(design$kept)) frame <- frame[design$kept, , drop = FALSE]
+  structure(frame, row.names = make.unique(row_names(design)), na.action = design$na.action)
+}
+
+chosen_formula <- function(design, chosen) {
+  if (!is.null(design$terms)) {
+    terms <- some_terms(design$terms, chosen, intercept = design$intercept)
+    return(stats::formula(terms))
+  }
+  names <- lapply(make.unique(c(design$labels, colnames(design$y))), as.name)
+  parts <- c(names[chosen], if (!design$intercept) 0 else if (!length(chosen)) 1)
+  right <- Reduce(function(left, part) call("+", left, part), parts)
+  stats::as.formula(call("~", names[[length(names)]], right), env = baseenv())
+}

@@ -1,0 +1,191 @@
+# Plots, in base graphics.
+
+colours <- c(main = "#1F5FA6", mark = "#D1491F", muted = "grey65", empty = "grey94")
+
+statistic_labels <- c(
+  rss = "Residual sum of squares", rms = "Residual mean square", r2 = "R-squared",
+  adj_r2 = "Adjusted R-squared", cp = "Mallows' Cp", aic = "AIC", aicc = "AICc", bic = "BIC",
+  bicc = "BICc", ebic = "Extended BIC", press = "PRESS", criterion = "Criterion"
+)
+
+# Opens a plot. The caller's graphical parameters win over the `defaults`.
+canvas <- function(x, y, defaults, ...) {
+  settings <- utils::modifyList(c(defaults, type = "n", las = 1, bty = "l"), list(...))
+  do.call(graphics::plot, c(list(range(x, finite = TRUE), range(y, finite = TRUE)), settings))
+}
+
+whole_axis <- function(values) graphics::axis(1, unique(round(pretty(values))))
+
+check_kind <- function(kind, kinds) {
+  if (!is.character(kind) || length(kind) != 1 || !tolower(kind) %in% kinds) {
+    refuse("Unknown plot ", quoted(kind), ". Use one of ", quoted(kinds, 20), ".")
+  }
+  tolower(kind)
+}
+
+# The margin, in lines, that these labels need.
+label_lines <- function(labels) {
+  inches <- min(max(graphics::strwidth(labels, "inches")), 0.4 * min(graphics::par("fin")))
+  inches / graphics::par("csi") / graphics::par("mex") + 1.6
+}
+
+# `cells` holds positions in `col`, or NA. Its rows run along the x axis.
+draw_cells <- function(cells, col, xlab = "", ylab = "", ...) {
+  graphics::image(0:nrow(cells) + 0.5, 0:ncol(cells) + 0.5, cells,
+    zlim = c(0.5, length(col) + 0.5), col = col, xaxt = "n", yaxt = "n", xlab = xlab, ylab = ylab, ...
+  )
+}
+
+plot.gpusel_selection <- function(x, kind = NULL, criterion = NULL, ...) {
+  statistics <- intersect(names(statistic_labels), names(x$table))
+  searched <- if (is.numeric(x$criterion)) "criterion" else x$criterion
+  kind <- kind %||% searched %||% if (x$k > 0) "rss" else "bicc"
+  switch(kind <- check_kind(kind, c(statistics, "terms", if (!is.null(x$n_models)) "inclusion")),
+    terms = plot_terms(x, criterion, ...),
+    inclusion = plot(average(x, criterion %||% "bicc"), ...),
+    plot_statistic(x, kind, ...)
+  )
+  invisible(x)
+}
+
+# The row of the table that a criterion chooses, or NULL if this search does not know.
+winner <- function(x, criterion) {
+  if (identical(criterion, "criterion") || is.null(criterion)) criterion <- x$criterion %||% "bicc"
+  unlist(ask(x, "winners", criteria = list(criterion)))
+}
+
+plot_statistic <- function(x, name, ...) {
+  table <- x$table
+  values <- table[[name]]
+  if (!any(is.finite(values))) refuse("None of these models has a finite ", name, ".")
+  across <- if (name == "cp") table$q else table$size
+  shown <- c(values, if (name == "cp") pmax(across, 1))
+  wide <- name %in% c("rss", "rms", "cp") && isTRUE(max(shown) > 20 * min(shown) && min(shown) > 0)
+  canvas(across, shown, list(
+    xlab = if (name == "cp") "Coefficients, q" else "Size", ylab = statistic_labels[[name]],
+    log = if (wide) "y" else "", xaxt = "n"
+  ), ...)
+  whole_axis(across)
+  leaders <- which(!duplicated(table$size))
+  leaders <- leaders[order(across[leaders])]
+  dot <- if (nrow(table) > 2000) "." else 20
+  graphics::points(across[-leaders], values[-leaders], pch = dot, col = colours["muted"])
+  graphics::lines(across[leaders], values[leaders], type = "o", pch = 19, col = colours["main"])
+  if (name == "cp") graphics::abline(0, 1, lty = 2, untf = TRUE)
+  best <- winner(x, name)
+  graphics::points(across[best], values[best], cex = 2.2, lwd = 2, col = colours["mark"])
+  if (x$status != "optimal") graphics::mtext("Not proved to be the best", adj = 1, cex = 0.8)
+}
+
+plot_terms <- function(x, criterion, ...) {
+  table <- x$table
+  best <- winner(x, criterion)
+  rows <- if (nrow(table) > 80) which(!duplicated(table$size)) else seq_len(nrow(table))
+  which <- which_terms(x, rows)
+  uses <- colSums(which)
+  shown <- order(uses, seq_along(uses) * -1)
+  if (length(shown) > 50) shown <- shown[uses[shown] > 0]
+  old <- graphics::par(mar = c(4.1, label_lines(x$candidates[shown]), 2.5, 1))
+  on.exit(graphics::par(old))
+  cells <- 1 + which[, shown, drop = FALSE] * (1 + rows %in% best)
+  draw_cells(cells, colours[c("empty", "main", "mark")], xlab = "Size", bty = "n", ...)
+  graphics::abline(v = 0:length(rows) + 0.5, h = 0:length(shown) + 0.5, col = "white")
+  first <- which(!duplicated(table$size[rows]))
+  graphics::axis(1, first, table$size[rows][first], tick = FALSE)
+  graphics::axis(2, seq_along(shown), x$candidates[shown], las = 1, tick = FALSE, line = -0.6)
+  if (length(best)) {
+    graphics::mtext(paste("Chosen by", names(best)), adj = 1, line = 0.3, cex = 0.8, col = colours["mark"])
+  }
+}
+
+plot.gpusel_average <- function(x, ...) {
+  plot_shares(x$inclusion, "Inclusion probability", ...)
+  invisible(x)
+}
+
+plot_shares <- function(shares, label, xlab = label, col = colours["main"], ...) {
+  shares <- rev(utils::head(sort(shares, decreasing = TRUE), 50))
+  old <- graphics::par(mar = c(4.1, label_lines(names(shares)), 2.5, 1.5))
+  on.exit(graphics::par(old))
+  graphics::barplot(shares, horiz = TRUE, las = 1, xlim = 0:1, xlab = xlab, col = col, border = NA, ...)
+  graphics::abline(v = 0.5, lty = 3)
+}
+
+plot.gpusel_fit <- function(x, kind = "residuals", ...) {
+  kind <- check_kind(kind, c("residuals", "qq", "scale_location", "leverage", "observed"))
+  rows <- ask(x, "diagnostics")
+  standard <- rows$standardized_residuals
+  if (!kind %in% c("residuals", "observed") && !any(is.finite(standard))) {
+    refuse("This fit has no standardised residuals. Use the plot 'residuals' or 'observed'.")
+  }
+  quantiles <- function() stats::qqnorm(standard, plot.it = FALSE)$x
+  axes <- switch(kind,
+    residuals = list(Fitted = rows$fitted, Residual = rows$residuals),
+    qq = list("Normal quantile" = quantiles(), "Standardised residual" = standard),
+    scale_location = list(Fitted = rows$fitted, "Root of |standardised residual|" = sqrt(abs(standard))),
+    leverage = list(Leverage = rows$leverage, "Standardised residual" = standard),
+    observed = list(Fitted = rows$fitted, Observed = rows$fitted + rows$residuals)
+  )
+  canvas(axes[[1]], axes[[2]], list(xlab = names(axes)[1], ylab = names(axes)[2]), ...)
+  if (kind %in% c("residuals", "leverage")) graphics::abline(h = 0, lty = 3)
+  if (kind %in% c("qq", "observed")) graphics::abline(0, 1, lty = 3)
+  graphics::points(axes[[1]], axes[[2]], pch = if (x$n > 5000) "." else 20, col = colours["main"])
+  oddness <- if (kind == "leverage") rows$cooks_distance else abs(rows$residuals)
+  odd <- utils::head(order(-oddness, na.last = NA), 3)
+  side <- ifelse(axes[[1]][odd] > mean(graphics::par("usr")[1:2]), 2, 4)
+  graphics::text(axes[[1]][odd], axes[[2]][odd], row_names(x$design)[odd], pos = side, cex = 0.75)
+  invisible(x)
+}
+
+plot.gpusel_ridge <- function(x, kind = "trace", ...) {
+  labels <- c(
+    trace = "Coefficient at unit length", vif = "Variance inflation factor", gcv = "GCV",
+    loocv = "Mean squared leave-one-out error", mse = "Squared error of the coefficients"
+  )
+  kind <- check_kind(kind, names(labels))
+  curves <- ask(x, "curves", kind = kind)
+  k <- curves$k
+  values <- curves$values
+  if (length(k) < 2) refuse("A plot needs a grid with at least two positive values of k.")
+  if (all(is.na(values))) refuse("Least squares has no residual df here, so there is no MSE.")
+  limits <- switch(kind,
+    trace = values,
+    vif = c(min(max(values[1, ]), curves$vif_limit) / 300, max(values, curves$vif_limit)),
+    mse = range(values[, 1]) / c(10, 1),
+    around_minimum(values)
+  )
+  canvas(k, limits, list(
+    xlab = "Ridge parameter k", ylab = labels[[kind]], las = 0,
+    log = if (kind %in% c("vif", "mse") && min(limits) > 0) "xy" else "x"
+  ), ...)
+  names <- switch(kind,
+    trace = ,
+    vif = utils::tail(names(x$coefficients), ncol(values)),
+    mse = c("MSE", "variance", "squared bias")
+  )
+  named_curves(k, values, names)
+  graphics::abline(h = switch(kind, trace = 0, vif = curves$vif_limit), lty = 3)
+  place <- min(max(x$k, k[1]), max(k))
+  graphics::abline(v = place, lty = 2, col = colours["mark"])
+  text <- paste0("k = ", signif(x$k, 3), if (x$rule != "given") paste0(" (", x$rule, ")"))
+  graphics::mtext(text, at = place, cex = 0.8, col = colours["mark"])
+  invisible(x)
+}
+
+# Limits that cut off the top, where the curve's rise would flatten its dip.
+around_minimum <- function(error) {
+  least <- min(error)
+  height <- max(4 * (min(error[1], error[length(error)]) - least), 0.05 * least)
+  c(least, min(max(error), least + height))
+}
+
+# The eight curves that reach furthest get a colour and a name.
+named_curves <- function(k, values, names) {
+  named <- sort(utils::head(order(-apply(abs(values), 2, max)), 8))
+  palette <- c(colours[["main"]], grDevices::palette.colors(9)[c(2, 4, 8, 3, 7, 1, 9)])[seq_along(named)]
+  if (ncol(values) > 8) graphics::matlines(k, values[, -named], lty = 1, col = "grey85")
+  graphics::matlines(k, values[, named], lty = 1, lwd = 1.6, col = palette)
+  if (length(names)) {
+    graphics::legend("topright", names[named], col = palette, lwd = 1.6, cex = 0.75, bty = "n")
+  }
+}

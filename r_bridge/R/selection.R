@@ -1,0 +1,126 @@
+# A selection: the models that a search kept.
+
+new_selection <- function(value) {
+  value$candidates <- as.character(value$candidates)
+  value$aliased <- as.character(value$aliased)
+  for (name in intersect(c("table", "leaders"), names(Filter(length, value)))) {
+    value[[name]] <- models_table(value[[name]], value$candidates)
+  }
+  value
+}
+
+# Python gives the terms as a matrix of models by candidates.
+models_table <- function(columns, candidates) {
+  cells <- which(t(columns$terms)) - 1L
+  model <- structure(
+    cells %/% length(candidates) + 1L,
+    levels = as.character(seq_along(columns$size)), class = "factor"
+  )
+  columns$terms <- unname(split(candidates[cells %% length(candidates) + 1L], model))
+  data_frame(columns)
+}
+
+# Up to a million rows, which an expression such as x$table$bic[x$table$size == 3] reads twice.
+whole_table <- function(x) {
+  if (!identical(session$tabled$state, x$state)) {
+    table <- models_table(ask(x, "selection_table"), x$candidates)
+    session$tabled <- list(state = x$state, table = table)
+  }
+  session$tabled$table
+}
+
+get_model.gpusel_selection <- function(x, size = NULL, rank = 1, criterion = NULL, ...) {
+  check_unused(...)
+  if (is.character(size) && is.null(criterion)) {
+    return(get_model(x, rank = rank, criterion = size))
+  }
+  if (!is.null(size) && is.null(criterion)) {
+    return(ask(x, "model", size = size, rank = rank))
+  }
+  if (!is.null(size) || !missing(rank) && !identical(as.double(rank), 1)) {
+    refuse("Choose a model by size and rank, or else by criterion.")
+  }
+  ask(x, "best", criterion = criterion)
+}
+
+coef.gpusel_selection <- function(object, ...) stats::coef(get_model(object, ...))
+
+vcov.gpusel_selection <- function(object, ...) stats::vcov(get_model(object, ...))
+
+fitted.gpusel_selection <- function(object, ...) stats::fitted(get_model(object, ...))
+
+residuals.gpusel_selection <- function(object, ...) stats::residuals(get_model(object, ...))
+
+formula.gpusel_selection <- function(x, ...) stats::formula(get_model(x, ...))
+
+as_lm.gpusel_selection <- function(x, ...) as_lm(get_model(x, ...))
+
+predict.gpusel_selection <- function(object, newdata = NULL, size = NULL, rank = 1,
+                                     criterion = NULL, ...) {
+  stats::predict(get_model(object, size, rank, criterion), newdata, ...)
+}
+
+as.data.frame.gpusel_selection <- function(x, ...) flat(x$table)
+
+print.gpusel_selection <- function(x, digits = 5, ...) {
+  table <- x$leaders %||% x$table
+  count <- nrow(table)
+  if (count > 60) table <- table[!duplicated(table$size), ]
+  criterion <- if (is.numeric(x$criterion)) "criterion" else x$criterion %||% "bicc"
+  ranks <- if (any(table$rank > 1)) "rank"
+  cp <- if (!anyNA(table$cp)) "cp"
+  shown <- c("size", ranks, "rss", "adj_r2", cp, criterion, "press", "gap", "proved", "terms")
+  say(x$title)
+  print_models(table[intersect(shown, names(table))], digits)
+  if (nrow(table) < count || !is.null(x$leaders)) say("The best of each size; $table has the rest.")
+  say(x$notes)
+  invisible(x)
+}
+
+summary.gpusel_selection <- function(object, ...) {
+  table <- object$table
+  criteria <- intersect(c("rms", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic"), names(table))
+  rows <- unlist(ask(object, "winners", criteria = strings(criteria)))
+  chosen <- data_frame(c(
+    list(criterion = names(rows)), table[rows, c("size", "rss")],
+    list(value = as.double(Map(function(name, row) table[[name]][row], names(rows), rows))),
+    list(terms = table$terms[rows])
+  ))
+  structure(
+    list(table = table, which = which_terms(object), chosen = chosen, selection = object),
+    class = "summary.gpusel_selection"
+  )
+}
+
+print.summary.gpusel_selection <- function(x, digits = 5, ...) {
+  print(x$selection, digits = digits)
+  if (NROW(x$chosen)) {
+    cat("\nWhat each criterion chooses:\n")
+    print_models(x$chosen, digits)
+  }
+  invisible(x)
+}
+
+# A logical matrix of some of the table's models by the candidates.
+which_terms <- function(x, rows = TRUE) {
+  terms <- x$table$terms[rows]
+  which <- matrix(FALSE, length(terms), length(x$candidates), dimnames = list(NULL, x$candidates))
+  which[cbind(rep(seq_along(terms), lengths(terms)), match(unlist(terms), x$candidates))] <- TRUE
+  which
+}
+
+average <- function(x, criterion = "bicc", progress = NULL) {
+  if (!inherits(x, "gpusel_selection") || is.null(x$n_models)) {
+    refuse("average() takes a result of all_subsets().")
+  }
+  ask(x, "average", criterion = criterion, progress = show_progress(progress))
+}
+
+print.gpusel_average <- function(x, digits = 5, ...) {
+  say(x$title)
+  cat("\n")
+  print(x$table, digits = digits)
+  cat("\n")
+  say(x$notes)
+  invisible(x)
+}

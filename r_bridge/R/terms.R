@@ -1,0 +1,158 @@
+# Work on R's terms objects: which terms are candidates, how they are coded, and parts of them.
+
+# `reserved` names the columns that serve as weights or the like, and so are not part of `.`.
+candidate_terms <- function(formula, data, reserved, exclude, as_written) {
+  if (length(formula) != 3) refuse("The formula needs a response, as in y ~ a + b.")
+  if (length(reserved) && is.list(data)) data <- data[setdiff(names(data), reserved)]
+  terms <- stats::terms(formula, data = data)
+  if (as_written) {
+    return(terms)
+  }
+  # Even with nothing excluded: model.frame() would drop the rows that lack z in y ~ . - z.
+  labels <- attr(terms, "term.labels")
+  some_terms(terms, setdiff(seq_along(labels), find_terms(exclude, unquoted(labels), "exclude")))
+}
+
+# These terms alone, in the same coding, and with what poly() and the like learnt from the data.
+# stats::drop.terms() would code them afresh, and lose the offsets.
+some_terms <- function(terms, chosen, response = TRUE, intercept = attr(terms, "intercept")) {
+  parts <- attributes(terms)
+  factors <- if (length(chosen)) parts$factors[, chosen, drop = FALSE]
+  used <- if (length(chosen)) rowSums(factors) > 0 else logical(length(parts$variables) - 1)
+  used[parts$offset] <- TRUE
+  used[1] <- response
+  if (all(used) && length(chosen) == length(parts$term.labels) && intercept == parts$intercept) {
+    return(terms)
+  }
+  offsets <- vapply(as.list(parts$variables)[1 + parts$offset], deparse1, "")
+  labels <- parts$term.labels[chosen]
+  formula <- stats::reformulate(
+    c(labels, offsets, if (!length(labels) && intercept) "1", if (!intercept) "0"),
+    if (response) terms[[2]],
+    env = environment(terms)
+  )
+  structure(formula,
+    variables = parts$variables[c(TRUE, used)], predvars = parts$predvars[c(TRUE, used)],
+    factors = factors[used, , drop = FALSE] %||% integer(), term.labels = labels,
+    order = parts$order[chosen], offset = if (length(offsets)) match(parts$offset, which(used)),
+    intercept = as.integer(intercept), response = as.integer(response),
+    dataClasses = parts$dataClasses[which(used)], class = c("terms", "formula")
+  )
+}
+
+# A factor within a term gets contrasts only if the term without it is a candidate, and so is in
+# every model with it. R also counts on terms that a subset may lack, as in y ~ a:x + b:x. The
+# column of ones is always made, since without an intercept the factors' levels still span it.
+recoded <- function(terms, all_levels) {
+  attr(terms, "intercept") <- 1L
+  factors <- attr(terms, "factors")
+  if (!all_levels && all(attr(terms, "order") == 1) || !length(factors)) {
+    return(terms)
+  }
+  members <- apply(factors > 0, 2, which, simplify = FALSE)
+  keys <- c("", vapply(members, toString, ""))
+  for (term in seq_along(members)) {
+    inside <- members[[term]]
+    margins <- vapply(inside, function(variable) toString(setdiff(inside, variable)), "")
+    factors[inside, term] <- ifelse(margins %in% keys & !all_levels, 1L, 2L)
+  }
+  structure(terms, factors = factors)
+}
+
+# For each term, the variables that are multiplied in it, and the `first` level if it is a factor
+# whose columns are differences from that; and which variables are factors.
+term_variables <- function(terms, frame, contrasts) {
+  factors <- attr(terms, "factors")
+  categories <- vapply(frame, function(column) is.factor(column) || is.logical(column), NA)
+  names <- rownames(factors)
+  if (all(attr(terms, "order") == 1) && !any(categories) && !any(grepl("(", names, fixed = TRUE))) {
+    return(NULL)
+  }
+  first_level <- function(label) {
+    name <- names(frame)[match(label, names)]
+    if (is.na(name) || !identical(contrasts[[name]], "contr.treatment")) {
+      return("")
+    }
+    paste0(unquoted(label), c(levels(frame[[name]]), FALSE)[1])
+  }
+  list(
+    first = strings(vapply(colnames(factors), first_level, "")),
+    of_term = lapply(seq_along(attr(terms, "order")), function(t) strings(names[factors[, t] > 0])),
+    factors = strings(names[categories[seq_along(names)]])
+  )
+}
+
+# Text becomes a factor, unused levels go, and a factor of one level is a constant column.
+with_factors <- function(frame) {
+  for (j in category_columns(frame)) {
+    column <- if (is.factor(frame[[j]])) frame[[j]] else factor(frame[[j]])
+    if (any(tabulate(column, nlevels(column)) == 0)) {
+      if (!is.null(attr(column, "contrasts"))) {
+        warning("The contrasts of ", quoted(names(frame)[j]), " are dropped, as levels are unused.")
+      }
+      column <- droplevels(column)
+    }
+    if (nlevels(column) == 1) column <- structure(as.double(column), only_level = levels(column))
+    frame[[j]] <- column
+  }
+  frame
+}
+
+category_columns <- function(frame) {
+  variables <- length(attr(attr(frame, "terms"), "variables")) - 1
+  which(vapply(frame, function(column) is.factor(column) || is.character(column), NA)[1:variables])
+}
+
+# Such columns would give a level to most rows, and so fit any response. Whoever has `named` one
+# in the formula is taken to mean it.
+check_categories <- function(frame, named) {
+  variables <- attr(attr(frame, "terms"), "variables")
+  for (j in category_columns(frame)) {
+    values <- as.character(unique(frame[[j]]))
+    name <- names(frame)[j]
+    is_number <- !is.na(suppressWarnings(as.numeric(chartr(",", ".", values))))
+    if (is.character(frame[[j]]) && sum(is_number) > 10 && mean(is_number) > 0.8) {
+      cell <- c(values[is.na(suppressWarnings(as.numeric(values)))], values)[1]
+      refuse(
+        "Column ", quoted(name), " holds numbers as text, such as ", quoted(cell), " in row ",
+        row.names(frame)[match(cell, frame[[j]])], ". Convert it with as.numeric() or factor()."
+      )
+    }
+    many <- length(values) > max(nrow(frame) / 2, 10) || length(values) == max(nrow(frame), 3)
+    if (many && is.name(variables[[j + 1]]) && !name %in% named) {
+      refuse(
+        "Column ", quoted(name), " has ", length(values), " different values in ", nrow(frame),
+        " rows, so it looks like a name or an identifier, which would fit any response. Leave it ",
+        "out with exclude = ", deparse(name), ", or name it in the formula to offer it all the same."
+      )
+    }
+  }
+}
+
+# Results show `my column` without its backticks.
+unquoted <- function(labels, as_written = FALSE) {
+  if (as_written) labels else gsub("`", "", labels, fixed = TRUE)
+}
+
+# The positions of terms, given by name in any spelling (b:a for a:b), or by position.
+find_terms <- function(names, labels, argument) {
+  if (!length(names)) {
+    return(integer())
+  }
+  found <- if (is.numeric(names)) match(names, seq_along(labels)) else match(names, labels)
+  if (anyNA(found) && is.character(names)) {
+    found[is.na(found)] <- match(canonical(names[is.na(found)]), canonical(labels))
+  }
+  if (anyNA(found)) {
+    refuse(
+      argument, " names ", quoted(names[is.na(found)]), ", which is not a candidate. Choose from ",
+      quoted(labels), "."
+    )
+  }
+  found
+}
+
+canonical <- function(labels) {
+  parts <- strsplit(gsub("[` ]", "", labels), ":", fixed = TRUE)
+  vapply(parts, function(variables) toString(sort(variables)), "")
+}

@@ -1,0 +1,22 @@
+`%||%` <- function(value, otherwise) if (is.null(value)) otherwise else value
+
+# Bad input, as a condition of the same class as Python's InputError gets.
+refuse <- function(...) {
+  stop(errorCondition(paste0(...), class = c("gpusel_input_error", "gpusel_error")))
+}
+
+quoted <- function(names, most = 8) {
+  rest <- if (length(names) > most) paste(" and", length(names) - most, "more")
+  paste0(paste0("'", utils::head(names, most), "'", collapse = ", "), rest)
+}
+
+# A method's `...` would otherwise swallow a misspelt argument, and answer another question.
+check_unused <- function(...) {
+  if (...length()) {
+    refuse("Unused argument: ", quoted(...names() %||% "an unnamed one"), ".")
+  }
+}
+
+say <- function(...) writeLines(strwrap(paste0(...), exdent = 2))
+
+joined <- function(terms) vapply(terms, paste, "", collapse = " + ")

@@ -1,0 +1,74 @@
+\name{best_subsets}
+\alias{best_subsets}
+\alias{best_model}
+\alias{all_subsets}
+\title{Exact Subset Selection}
+\description{
+\code{best_subsets} finds the models of each size with the smallest residual sum of squares (RSS).
+\code{best_model} finds only the winner by one criterion, which takes far less search.
+\code{all_subsets} fits every model.
+}
+\usage{
+best_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
+  offset = NULL, na.action = NULL, nbest = 1, min_size = 0, max_size = NULL,
+  include = NULL, exclude = NULL, groups = NULL, hierarchy = TRUE,
+  intercept = TRUE, contrasts = NULL, sigma2 = NULL, k = 0,
+  method = "exact", tolerance = 0, time_limit = NULL, progress = NULL,
+  backend = NULL, threads = NULL, formula = NULL)
+
+best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
+  offset = NULL, na.action = NULL, criterion = "bicc", nbest = 1,
+  min_size = 0, max_size = NULL, include = NULL, exclude = NULL,
+  groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
+  sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
+  backend = NULL, threads = NULL, formula = NULL)
+
+all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
+  offset = NULL, na.action = NULL, nbest = NULL, min_size = 0,
+  max_size = NULL, press = FALSE, include = NULL, exclude = NULL,
+  groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
+  sigma2 = NULL, time_limit = NULL, progress = NULL, backend = NULL,
+  threads = NULL, formula = NULL)
+}
+\arguments{
+\item{x, y}{a formula and its data; or a matrix or data frame of predictors, and the response or
+  the name of its column.}
+\item{formula, data}{the same, for those who name them.}
+\item{subset, weights, offset, na.action, contrasts}{as in \code{\link{lm}}. \code{weights} and
+  \code{offset} also take a column's name in quotes, which leaves that column out of \code{.}.
+  A row of weight 0 does not count.}
+\item{nbest}{how many models to keep of each size or, in \code{best_model}, overall.
+  \code{all_subsets} keeps them all up to \eqn{2^{20}}, and beyond that 5 of each size.}
+\item{min_size, max_size}{the range of sizes. With more columns than rows, \code{max_size} is needed.}
+\item{include, exclude}{names of terms that every model holds, and of terms that are not offered.}
+\item{groups}{a list of vectors of terms that enter together. Its names stand for the groups.}
+\item{hierarchy}{whether an interaction or power enters only with the candidates that divide it.
+  \code{FALSE} frees only terms without a factor.}
+\item{intercept}{whether the models have one.}
+\item{criterion}{\code{"rms"}, \code{"cp"}, \code{"aic"}, \code{"aicc"}, \code{"bic"}, \code{"bicc"},
+  \code{"ebic"}, \code{"adj_r2"}, or a number \eqn{c} for \eqn{n \ln RSS + c q}{n ln RSS + c q}.
+  \code{"bicc"} is BIC with a correction for small samples.}
+\item{sigma2}{the error variance in Cp; by default that of the model of all terms.}
+\item{k}{a ridge penalty on the standardised coefficients. Models then compete by penalised RSS.}
+\item{method}{\code{"exact"}, or the heuristics \code{"forward"} and \code{"backward"}.}
+\item{press}{whether to add each model's sum of squared leave-one-out errors.}
+\item{tolerance}{stop once no model can be better by more than this share of the RSS.}
+\item{time_limit}{seconds after which to warn, and return the best found with lower bounds.}
+\item{progress}{whether a long search shows a progress bar; by default in an interactive session
+  and on a terminal.}
+\item{backend}{\code{"numpy"}, or \code{"cupy"} for a GPU.}
+\item{threads}{how many cores to use; by default all that are allowed.}
+}
+\details{
+A term (a column, a factor, a spline, an interaction) enters or leaves whole, so no choice depends on
+the contrasts. A model's size counts its coefficients without the intercept, and \eqn{q} counts them
+with it. A row that is incomplete in any candidate is left out of every model.
+}
+\value{
+\code{best_model} gives a \link[=gpusel_fit]{fit}, and the others a \link[=gpusel_selection]{selection}.
+}
+\examples{
+best_subsets(mpg ~ factor(cyl) + wt * hp + qsec, mtcars)
+best_model(as.matrix(swiss[-1]), swiss$Fertility, criterion = "bic")
+all_subsets(Fertility ~ ., swiss, press = TRUE)
+}

@@ -1,0 +1,48 @@
+\name{gpusel_fit}
+\alias{gpusel_fit}
+\alias{as_lm}
+\alias{predict.gpusel_fit}
+\alias{plot.gpusel_fit}
+\title{One Model of a Search}
+\description{
+A fit uses exactly the rows of its search. It answers to \code{summary}, \code{coef}, \code{vcov},
+\code{confint}, \code{fitted}, \code{residuals}, \code{sigma}, \code{deviance}, \code{nobs},
+\code{formula}, \code{AIC}, \code{BIC}, and \pkg{broom}'s \code{tidy} and \code{glance} as an
+\code{\link{lm}} does. \code{as_lm} gives a real one, for everything else.
+}
+\usage{
+as_lm(x, ...)
+
+\method{predict}{gpusel_fit}(object, newdata = NULL,
+  interval = c("none", "confidence", "prediction"), level = 0.95,
+  weights = NULL, offset = NULL, ...)
+
+\method{plot}{gpusel_fit}(x, kind = "residuals", ...)
+}
+\arguments{
+\item{x, object}{a result of \code{\link{best_model}} or \code{\link{get_model}}. \code{as_lm} also
+  takes a selection.}
+\item{newdata}{new rows, which need only the model's own variables.}
+\item{interval, level}{the kind of interval, and its coverage.}
+\item{weights}{the new rows' weights, for a prediction interval.}
+\item{offset}{the new rows' offset, if the fit's was an argument and not a term of its formula.}
+\item{kind}{\code{"residuals"}, \code{"qq"}, \code{"scale_location"}, \code{"leverage"} or
+  \code{"observed"}.}
+\item{...}{arguments of \code{get_model} in \code{as_lm}, and graphical parameters in \code{plot}.}
+}
+\value{
+A fit is a list of \code{terms}, \code{coefficients}, \code{table} (estimate, standard error, t, p and
+VIF), \code{size}, \code{rss}, each criterion and \code{status}. \code{$press} and \code{$selection}
+are computed when they are read.
+}
+\note{
+Standard errors, p-values and intervals treat the model as fixed in advance. After selection they are
+optimistic.
+}
+\examples{
+fit <- best_model(mpg ~ ., mtcars)
+summary(fit)
+predict(fit, mtcars[1:3, ], interval = "prediction")
+anova(as_lm(fit))
+plot(fit, "qq")
+}

@@ -1,0 +1,50 @@
+\name{ridge}
+\alias{ridge}
+\alias{plot.gpusel_ridge}
+\title{Ridge Regression}
+\description{
+Ridge regression, with its parameter \code{k} given or chosen by a rule.
+}
+\usage{
+ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
+  offset = NULL, na.action = NULL, k = "auto", scale = TRUE, grid = NULL,
+  exclude = NULL, intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL,
+  h2 = 1, folds = 10, seed = 0, backend = NULL, threads = NULL,
+  formula = NULL)
+
+\method{plot}{gpusel_ridge}(x, kind = "trace", ...)
+}
+\arguments{
+\item{x, y, formula, data, subset, weights, offset, na.action, exclude, intercept, backend, threads}{
+  as in \code{\link{best_subsets}}. Several responses each get their own \code{k}.}
+\item{k}{a number, or one of \code{"hoerl_kennard"}, \code{"hoerl_kennard_improved"}, \code{"hkb"},
+  \code{"lawless_wang"}, \code{"double_h"}, \code{"mcdonald_galarneau"}, \code{"vif"}, \code{"trace"},
+  \code{"gcv"}, \code{"loocv"}, \code{"reml"} and \code{"kfold"}. \code{"auto"} is \code{"gcv"} with at
+  least 10 residual degrees of freedom, and \code{"reml"} with fewer.}
+\item{scale}{whether to penalise the columns scaled to unit length, or as they are.}
+\item{grid}{the values of \code{k} in \code{$path} and the plots.}
+\item{vif_limit}{the largest variance inflation factor that the rule \code{"vif"} allows.}
+\item{A, h1, h2}{\code{"double_h"} is \eqn{h_1 s^2 / (b'Ab + h_2 s^2)}{h1 s^2 / (b'Ab + h2 s^2)}. By
+  default \code{A} is the identity, and \code{h1} the rank.}
+\item{folds, seed}{for \code{"kfold"}.}
+\item{kind}{\code{"trace"}, \code{"vif"}, \code{"gcv"}, \code{"loocv"} or \code{"mse"}.}
+\item{...}{graphical parameters.}
+}
+\details{
+\code{k} is added to the diagonal of the correlation matrix, so \code{\link{lm.ridge}}'s
+\code{lambda} is \eqn{n k}. A factor gets a column for each level, so that its reference level changes
+nothing.
+}
+\value{
+A list of \code{k}, \code{rule}, \code{coefficients}, \code{df}, \code{rss}, \code{r2} and \code{gcv}.
+\code{$rules} (every rule's \code{k}), \code{$path}, \code{$table}, \code{$vif}, \code{$press} and
+\code{$equivalents} (the same penalty in other packages) are computed when they are read. It answers
+to \code{summary}, \code{predict}, \code{fitted}, \code{residuals}, \code{vcov}, and \pkg{broom}'s
+\code{tidy} and \code{glance}. Of several responses, \code{get_model(x, "name")} gives one.
+}
+\examples{
+shrunk <- ridge(Employed ~ ., longley, k = "hoerl_kennard_improved")
+summary(shrunk)
+predict(shrunk, longley[1:3, ])
+plot(shrunk)
+}

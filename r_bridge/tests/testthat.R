@@ -1,0 +1,4 @@
+library(testthat)
+library(gpusel)
+
+test_check("gpusel")

@@ -1,0 +1,88 @@
+expect_as_leaps <- function(...) {
+  ours <- regsubsets(...)
+  theirs <- do.call(leaps::regsubsets, list(...))
+  parts <- c("which", "rsq", "rss", "adjr2", "cp", "bic", "outmat")
+  for (options in list(list(), list(all.best = FALSE, matrix.logical = TRUE), list(df = 30))) {
+    expect_equal(do.call(summary, c(list(ours), options))[parts], do.call(summary, c(list(theirs), options))[parts])
+  }
+  expect_equal(coef(ours, 1:2), coef(theirs, 1:2))
+  expect_equal(coef(ours, 2, vcov = TRUE), coef(theirs, 2, vcov = TRUE))
+  expect_equal(vcov(ours, 2), vcov(theirs, 2))
+  expect_equal(ours[c("np", "nvmax", "xnames", "force.in", "nullrss")], theirs[c("np", "nvmax", "xnames", "force.in", "nullrss")])
+}
+
+test_that("regsubsets gives leaps' answers", {
+  skip_if_not_installed("leaps")
+  expect_as_leaps(mpg ~ ., mtcars)
+  expect_as_leaps(mpg ~ ., data = cars, nbest = 3, nvmax = 5, really.big = TRUE)
+  expect_as_leaps(mpg ~ cyl * wt + hp, cars)
+  expect_as_leaps(Ozone ~ ., airquality)
+  expect_as_leaps(Fertility ~ ., swiss, weights = 1:47)
+  expect_as_leaps(Fertility ~ ., swiss, force.in = c(4, 2), nbest = 2)
+  expect_as_leaps(Fertility ~ ., swiss, force.in = "Catholic")
+  expect_as_leaps(Sepal.Length ~ ., iris, intercept = FALSE)
+  expect_as_leaps(unname(as.matrix(swiss[-1])), swiss$Fertility, intercept = FALSE)
+  expect_as_leaps(swiss[-1], swiss$Fertility, rep(2, 47), 2)
+  expect_as_leaps(mpg ~ ., cars, method = "forward", nvmax = 12)
+  expect_as_leaps(mpg ~ ., cars, method = "backward", nvmax = 12)
+  expect_as_leaps(mpg ~ ., mtcars, method = "forward", force.in = 2)
+})
+
+test_that("force.out leaves a column out of the models, and of Cp's variance", {
+  skip_if_not_installed("leaps")
+  ours <- regsubsets(Fertility ~ ., swiss, force.out = 4)
+  theirs <- leaps::regsubsets(Fertility ~ ., swiss, force.out = 4)
+  expect_equal(summary(ours)[c("which", "rss", "bic")], summary(theirs)[c("which", "rss", "bic")])
+  expect_equal(coef(ours, 4), coef(theirs, 4))
+  expect_equal(summary(ours)$cp[1], 23.062028, tolerance = 1e-7)
+})
+
+test_that("regsubsets is right where leaps is wrong", {
+  expect_warning(copied <- regsubsets(Fertility ~ ., cbind(copy = 2 * swiss$Agriculture, swiss)), "'Agriculture'")
+  expect_equal(coef(copied, 2), coef(lm(Fertility ~ Education + Catholic, swiss)))
+  expect_equal(summary(regsubsets(Fertility ~ . - 1, swiss))$rss[1:2], c(7077.53582, 5265.053156))
+  offset <- regsubsets(Fertility ~ Agriculture + Catholic + offset(Education), swiss)
+  expect_equal(summary(offset)$rss[2], 13131.26246)
+  zeroed <- regsubsets(Fertility ~ ., swiss, weights = rep(0:1, c(10, 37)))
+  expect_equal(summary(zeroed)$cp[1], 12.715086, tolerance = 1e-7)
+  wide <- summary(regsubsets(mpg ~ ., mtcars[1:8, ], nvmax = 3))
+  expect_equal(wide$rss, c(12.87263161, 8.056040952, 4.181573919))
+  expect_equal(coef(regsubsets(mpg ~ wt, mtcars), 1), coef(lm(mpg ~ wt, mtcars)))
+})
+
+test_that("heuristics are labelled, and what is not offered is refused by name", {
+  expect_output(print(regsubsets(mpg ~ ., mtcars, method = "forward")), "heuristic")
+  expect_refused(regsubsets(mpg ~ ., mtcars, method = "seqrep"), "seqrep")
+  expect_refused(regsubsets(mpg ~ ., mtcars, force.in = 1, force.out = 1), "'cyl' is in both")
+  expect_refused(coef(regsubsets(mpg ~ ., mtcars), 9), "from 1 to 8")
+})
+
+test_that("lm.ridge gives MASS's answers", {
+  skip_if_not_installed("MASS")
+  for (arguments in alist(
+    list(Employed ~ ., longley),
+    list(Employed ~ ., longley, lambda = seq(0, 0.1, 0.01)),
+    list(Employed ~ . - 1, longley, lambda = 1:2),
+    list(mpg ~ cyl * wt + gear, cars, lambda = c(5, 1), contrasts = list(cyl = "contr.sum")),
+    list(mpg ~ cyl + wt - 1, cars, lambda = 2),
+    list(Ozone ~ Wind + Temp + Solar.R + offset(Day), airquality, Month > 5, lambda = 3)
+  )) {
+    ours <- eval(replace(arguments, 1, list(lm.ridge)))
+    theirs <- eval(replace(arguments, 1, list(quote(MASS::lm.ridge))))
+    expect_equal(c(ours), c(theirs))
+    expect_equal(coef(ours), coef(theirs))
+    expect_equal(capture.output(ours, select(ours)), capture.output(theirs, MASS::select(theirs)))
+  }
+})
+
+test_that("lm.ridge takes weights, and one predictor", {
+  weighted <- lm.ridge(Fertility ~ ., swiss, weights = 1:47)
+  expect_equal(unname(coef(weighted)), unname(coef(lm(Fertility ~ ., swiss, weights = 1:47))))
+  expect_equal(unname(coef(lm.ridge(mpg ~ wt, mtcars))), unname(coef(lm(mpg ~ wt, mtcars))))
+})
+
+test_that("the drop-ins' plots draw", {
+  fit <- regsubsets(mpg ~ ., mtcars, nbest = 2)
+  for (scale in c("bic", "Cp", "adjr2", "r2")) expect_draws(plot(fit, scale = scale, main = scale))
+  expect_draws(plot(lm.ridge(Employed ~ ., longley, lambda = seq(0, 0.1, 0.01))))
+})
