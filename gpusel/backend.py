@@ -1,6 +1,7 @@
 """The array back end: NumPy or CuPy, as a value that is passed."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -38,6 +39,10 @@ class Backend:
         """How many numbers one block of work should hold: here, what stays in the cache."""
         return 1 << 16
 
+    def device(self) -> AbstractContextManager[Any]:
+        """This thread's device, for another thread to enter: each starts on device 0."""
+        return nullcontext()
+
 
 @dataclass(frozen=True)
 class CupyBackend(Backend):
@@ -66,6 +71,9 @@ class CupyBackend(Backend):
         """A 16th of the free memory, which leaves room for the temporaries of array code."""
         free = self.xp.cuda.Device().mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
         return int(free) // (16 * 8)
+
+    def device(self) -> AbstractContextManager[Any]:
+        return self.xp.cuda.Device()
 
 
 NUMPY = Backend()

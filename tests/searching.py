@@ -1,6 +1,7 @@
 """Running the search on raw rows and Terms, below the public functions."""
 
 import numpy as np
+from scipy.linalg import hadamard
 
 from gpusel.backend import NUMPY
 from gpusel.inputs.rows import Block
@@ -99,3 +100,22 @@ def random_goal(seed, problem):
     limited = rng.random() < 0.3 or problem.sample.p > problem.rank
     max_size = int(rng.integers(2, 10)) if limited else None
     return Goal(int(rng.choice([1, 1, 2, 5])), int(rng.choice([0, 0, 0, 2])), max_size, criterion)
+
+
+def ruled_case(seed):
+    """(x, y, terms): six numbers, two factors and two interactions, all well conditioned."""
+    rng = np.random.default_rng(seed)
+    blocks = list(rng.normal(size=(6, 50, 1)) + rng.normal(size=(50, 1)))
+    blocks += [np.eye(levels)[rng.permutation(50) % levels, 1:] for levels in (3, 4)]
+    blocks += [blocks[0] * blocks[1], blocks[2] * blocks[6]]
+    parents, x = [()] * 8 + [(0, 1), (2, 6)], np.hstack(blocks)
+    starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
+    items = [Term((f"t{t}",), tuple(range(*starts[t : t + 2])), parents[t]) for t in range(10)]
+    y = x @ rng.normal(size=x.shape[1]) + 4 * rng.normal(size=50)
+    return x, y, Terms(tuple(items), tuple(f"c{j}" for j in range(x.shape[1])))
+
+
+def hadamard_problem(n, p):
+    """A two-level design with three effects, in which nearly all models tie."""
+    design = hadamard(n).astype(float)
+    return problem_of(design[:, 1 : p + 1], design[:, [4, 9, 17, -1]] @ [3.0, 2.0, 1.0, 0.5])

@@ -7,6 +7,7 @@ functions, methods and keywords that the real CuPy has (where that is installed)
 import inspect
 import operator
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
@@ -15,7 +16,9 @@ import numpy as np
 
 from gpusel.backend import NUMPY, CupyBackend
 from gpusel.kernels.steps import rebind
+from gpusel.search import warps
 from gpusel.search.enumeration import fused
+from tests import lanes
 
 try:
     import cupy
@@ -184,22 +187,20 @@ class StandIn(CupyBackend):
     def block_cells(self):
         return self.cells
 
-
-# What a GPU thread makes of the lanes' primitives: one number at a time.
-_ONE_LANE = {
-    "load": lambda array, i, k: array[i, k],
-    "store": lambda array, i, k, value: array.__setitem__((i, k), value),
-    "if_less": lambda a, b, then, otherwise: np.float64(then if a < b else otherwise),
-    "spread": np.float64,
-    "root": np.sqrt,
-}
+    def device(self):
+        return nullcontext()
 
 
 @fused.launch.register
 def _launch(backend: StandIn, name, cells, *arguments):
     """The kernel's own source, as three threads that start with rubbish in their scratch."""
     source = getattr(import_module(f"gpusel.kernels.tails.{name}"), name)
-    kernel, work = rebind(source, _ONE_LANE, lambda step: step), np.full((cells, 3), np.nan)
+    kernel, work = rebind(source, lanes.ONE_NUMBER, lambda step: step), np.full((cells, 3), np.nan)
     with np.errstate(all="ignore"):
         for thread in range(3):
             kernel(thread, 3, work, *_unwrap(arguments))
+
+
+@warps.launch.register
+def _launch_descents(backend: StandIn, count, *arguments):
+    lanes.run_descents(count, *_unwrap(arguments))

@@ -16,6 +16,10 @@ def _lane() -> Any:
     return cupy.int64(jit.threadIdx.x) % WARP
 
 
+def _warp() -> Any:
+    return cupy.int64(jit.grid(1)) // WARP
+
+
 def _sync() -> None:
     jit.syncwarp()
 
@@ -59,6 +63,7 @@ def device_kernel(function: Any, **names: Any) -> Any:
         kernel = jit.rawkernel(mode="numpy")
     primitives = {
         "lane": _lane,
+        "warp": _warp,
         "sync": _sync,
         "load": _load,
         "at": _load,

@@ -110,6 +110,11 @@ def lane(typing: Any) -> Any:
     return types.int64(), lambda context, *_: context.get_constant(types.int64, 0)
 
 
+def warp() -> int:
+    """Which group of lanes this is. Only kernels for the GPU ask."""
+    return 0
+
+
 @intrinsic
 def sync(typing: Any) -> Any:
     """Wait for the other threads' reads and writes."""

@@ -96,7 +96,7 @@ class Factor:
         )
 
     def to_host(self) -> "Factor":
-        if self.backend is NUMPY:
+        if self.backend == NUMPY:
             return self
         arrays: dict[str, Any] = {
             field.name: self.backend.to_host(getattr(self, field.name))

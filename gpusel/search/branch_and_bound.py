@@ -6,12 +6,14 @@ from contextlib import closing
 
 import numpy as np
 
-from gpusel.backend import Backend
+from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import KEEP
 from gpusel.parallel import serial_blas
 from gpusel.search import heuristics
+from gpusel.search.arrays import columns_of
+from gpusel.search.device import DeviceExecutor
 from gpusel.search.goal import Effort, Goal
-from gpusel.search.host import HostExecutor, columns_of
+from gpusel.search.host import HostExecutor
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
 from gpusel.search.progress import ProgressBar
@@ -22,7 +24,7 @@ from gpusel.search.subproblems import Executor, whole_search
 
 
 def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
-    standings, columns = Standings(problem, goal), columns_of(problem)
+    standings, columns = Standings(problem, goal), columns_of(problem, problem.dependent)
     sizes = standings.cutoffs.limits.shape[1]
     scheduler = Scheduler(standings, whole_search(problem, sizes, goal.nbest), effort)
     scheduler.open_with(HostExecutor(columns, sizes, goal))
@@ -34,10 +36,12 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
     others: list[Executor]
     if effort.client is None:
         others = [HostExecutor(columns, sizes, goal) for _ in range(effort.threads - 1)]
+        if backend != NUMPY:
+            others.append(DeviceExecutor(columns, sizes, goal, backend))
     else:
         scheduler.dismiss_all()
         others = [
-            RemoteExecutor(effort.client, columns, goal, lambda: scheduler.stopped is not None)
+            RemoteExecutor(effort.client, columns, goal, backend, lambda: bool(scheduler.stopped))
             for _ in range(max(sum(effort.client.nthreads().values()), 1))
         ]
     improver = _Improver(problem, scheduler, HostExecutor(columns, sizes, goal))
@@ -45,8 +49,8 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
 
         def meanwhile() -> None:
             improver.work_for(0.02)
-            if bar.is_due(scheduler.elapsed):
-                bar.show(scheduler.elapsed, scheduler.outcome())
+            if bar.is_due(effort.elapsed):
+                bar.show(effort.elapsed, scheduler.outcome())
 
         scheduler.run(others, meanwhile)
         if not scheduler.finished:
@@ -73,7 +77,7 @@ class _Improver:
             self.path = path
 
     def work_for(self, seconds: float) -> None:
-        if self.scheduler.elapsed > 0.25:
+        if self.scheduler.effort.elapsed > 0.25:
             self.offer_forward_path()
             end = time.monotonic() + seconds
             while time.monotonic() < end and next(self.steps, False):

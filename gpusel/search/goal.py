@@ -35,6 +35,14 @@ class Effort:
     started: float = field(default_factory=time.monotonic)
     """The time limit counts from here."""
 
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def is_late(self) -> bool:
+        return self.time_limit is not None and self.elapsed >= self.time_limit
+
 
 def make_goal(
     nbest: Any, min_size: Any, max_size: Any, criterion: Criterion | None, tolerance: Any = 0.0

@@ -22,6 +22,10 @@ class Models(NamedTuple):
         return Models(self.members[which], self.size[which], self.rss[which])
 
     @staticmethod
+    def none(terms: int) -> "Models":
+        return Models(np.zeros((0, terms), dtype=bool), np.zeros(0, dtype=np.int64), np.zeros(0))
+
+    @staticmethod
     def join(parts: Sequence["Models"]) -> "Models":
         return Models(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -37,3 +41,5 @@ class Outcome:
     """No model of this size that was not searched has a smaller RSS. Its own RSS if proved."""
     status: Status = "optimal"
     nodes: int = 0
+    device_nodes: int = 0
+    """How many of the nodes a GPU visited."""

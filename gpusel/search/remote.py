@@ -1,58 +1,73 @@
 """The executor for one thread of a Dask worker."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import Columns
+from gpusel.search.device import DeviceExecutor
 from gpusel.search.goal import Goal
 from gpusel.search.host import HostExecutor
 from gpusel.search.models import Models
-from gpusel.search.subproblems import Cutoffs, Report, Share, Subproblems
+from gpusel.search.subproblems import Cutoffs, Executor, Report, Share, Subproblems
 
-# A round trip takes some 10 ms, so a slice is this much longer than a thread's.
-_LONGER = 25
+# A round trip takes some 10 ms, so a task runs this many of a thread's slices.
+_SLICES = 25
+_MOST_SUBPROBLEMS = 4096
 
 
-def run_slice(
-    columns: Columns, goal: Goal, work: Subproblems, cutoffs: Cutoffs, seconds: float
+def run_slices(
+    columns: Columns,
+    goal: Goal,
+    backend: Backend,
+    work: Subproblems,
+    cutoffs: Cutoffs,
+    seconds: float,
 ) -> Report:
     """A pure task: it hands back all that it leaves open, so Dask may lose it and run it again."""
-    executor = HostExecutor(columns, work.bounds.shape[1], goal)
-    reports = [executor.run(work, cutoffs, seconds, "all")]
+    sizes, end = work.bounds.shape[1], time.monotonic() + _SLICES * seconds
+    executor: Executor = HostExecutor(columns, sizes, goal)
+    if backend != NUMPY:
+        executor = DeviceExecutor(columns, sizes, goal, backend)
+    reports: list[Report] = []
+    while not reports or (time.monotonic() < end and (reports[-1].busy or len(work.states))):
+        left = max(len(work.states) - executor.appetite(), 0)
+        reports.append(executor.run(work.take(slice(left, None)), cutoffs, seconds, "nothing"))
+        work = work.take(slice(left))
     while reports[-1].busy:
         reports.append(executor.run(work.take(slice(0)), cutoffs, 0.0, "all"))
-    return Report(
-        Models.join([report.found for report in reports]),
-        Subproblems.join([report.returned for report in reports]),
-        sum(report.nodes for report in reports),
-        busy=False,
-    )
+    report = Report.join(reports)
+    return report._replace(returned=Subproblems.join([work, report.returned]))
 
 
 class RemoteExecutor:
     def __init__(
-        self, client: Any, columns: Columns, goal: Goal, stopped: Callable[[], bool]
+        self,
+        client: Any,
+        columns: Columns,
+        goal: Goal,
+        backend: Backend,
+        stopped: Callable[[], bool],
     ) -> None:
-        self.client, self.columns, self.goal, self.stopped = client, columns, goal, stopped
+        self.client, self.task, self.stopped = client, (columns, goal, backend), stopped
         self.sent = np.zeros(1)
 
     def appetite(self) -> int:
-        return 64
+        return _MOST_SUBPROBLEMS
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> Report:
         self.sent = work.lowest()
-        task = (self.columns, self.goal, work, cutoffs, seconds * _LONGER)
-        future = self.client.submit(run_slice, *task, pure=False)
+        future = self.client.submit(run_slices, *self.task, work, cutoffs, seconds, pure=False)
         while not self.stopped():
             try:
                 return future.result(timeout=0.05)
             except TimeoutError:
                 continue
         future.cancel()
-        nothing = Models(work.states[:0].astype(bool), np.zeros(0, dtype=np.int64), np.zeros(0))
-        return Report(nothing, work, 0, busy=False)
+        return Report(Models.none(work.states.shape[1]), work, 0, busy=False)
 
     def lowest(self) -> np.ndarray:
         return self.sent

@@ -5,8 +5,8 @@ never strike between a slice and the booking of its results.
 """
 
 import threading
-import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -28,14 +28,10 @@ class Scheduler:
         self.executors: list[Executor] = []
         self.busy: set[Executor] = set()
         self.flooded: set[Executor] = set()
-        self.nodes = 0
+        self.nodes = self.device_nodes = 0
         self.stopped: Status | None = None
         self.failure: BaseException | None = None
         self.changed = threading.Condition()
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self.effort.started
 
     @property
     def finished(self) -> bool:
@@ -96,12 +92,12 @@ class Scheduler:
             held = [executor.lowest() for executor in self.executors if executor in self.busy]
             lowest = np.min([self.open.lowest(), *held], axis=0)
             status = "optimal" if self.finished or not self.stopped else self.stopped
-            return self.standings.outcome(lowest, status, self.nodes)
+            outcome = self.standings.outcome(lowest, status)
+            return replace(outcome, nodes=self.nodes, device_nodes=self.device_nodes)
 
     def _is_over(self) -> bool:
         effort = self.effort
-        late = effort.time_limit is not None and self.elapsed >= effort.time_limit
-        if late or (effort.node_limit is not None and self.nodes >= effort.node_limit):
+        if effort.is_late or (effort.node_limit is not None and self.nodes >= effort.node_limit):
             self.stopped = self.stopped or "time_limit"
         return self.finished or self.stopped is not None
 
@@ -112,7 +108,9 @@ class Scheduler:
     def _serve(self, executor: Executor) -> None:
         try:
             while True:
-                seconds = min(max(_SLICE_SHARE * self.elapsed, _SHORTEST_SLICE), _LONGEST_SLICE)
+                seconds = min(
+                    max(_SLICE_SHARE * self.effort.elapsed, _SHORTEST_SLICE), _LONGEST_SLICE
+                )
                 if not self._run_slice(executor, seconds):
                     break
         except BaseException as failure:
@@ -124,7 +122,7 @@ class Scheduler:
         with self.changed:
             while not self._is_over() and executor not in self.busy and not len(self.open.states):
                 self.changed.wait()
-            if self._is_over() and self.nodes:
+            if self._is_over() and (self.nodes or self.finished):
                 self.changed.notify_all()
                 return False
             count = len(self.open.states)
@@ -147,6 +145,7 @@ class Scheduler:
     def _book(self, executor: Executor, report: Report) -> None:
         with self.changed:
             self.nodes += report.nodes
+            self.device_nodes += report.device_nodes
             if self.standings.add(report.found):
                 self.flooded.add(executor)
             if not report.busy:

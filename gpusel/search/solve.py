@@ -27,18 +27,15 @@ _enumerated = 0
 
 def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY) -> Outcome:
     """The proved winners or, if the search is stopped, the best found."""
-    global _enumerated
     check_goal(problem, goal)
     count = count_models(problem, goal)
     small, engine = count <= _MOST_ENUMERATED, effort.engine
     if engine is None and small:
-        loaded = kernel_is_loaded() or _enumerated > _MODELS_WORTH_LOADING
-        if not loaded or count <= _MOST_ENUMERATED_WHEN_LOADED:
-            engine = "enumeration"
+        engine = "enumeration" if worth_enumerating(count) else None
+        backend = NUMPY  # it would be done before a GPU had started
         goal = replace(goal, tolerance=0.0)
         effort = replace(effort, time_limit=None, client=None)
     if engine == "enumeration":
-        _enumerated += count * (count > _MOST_ENUMERATED_WHEN_LOADED)
         outcome = _ranked(problem, goal, enumerate_best(problem, goal, backend))
     else:
         outcome = branch_and_bound(problem, goal, effort, backend)
@@ -47,6 +44,19 @@ def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY
         models = score_models(problem, outcome.models.members)[0]
         outcome = replace(outcome, models=models, lower_bound=models.rss)
     return _not_empty(problem, goal, outcome)
+
+
+def worth_enumerating(count: int) -> bool:
+    """Whether array code should take this many models, so that no kernel need be loaded."""
+    global _enumerated
+    if count <= _MOST_ENUMERATED_WHEN_LOADED:
+        return True
+    _enumerated += count
+    return (
+        count <= _MOST_ENUMERATED
+        and _enumerated <= _MODELS_WORTH_LOADING
+        and not kernel_is_loaded()
+    )
 
 
 def stepwise(problem: Problem, goal: Goal, method: str) -> Outcome:

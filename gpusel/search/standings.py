@@ -1,8 +1,10 @@
 """The best models so far, and the cutoffs that follow from them."""
 
+from typing import Any
+
 import numpy as np
 
-from gpusel.criteria import as_line
+from gpusel.criteria import Sample, as_line
 from gpusel.kernels.search.layout import KEEP, LIMIT, LIMIT_ROWS, RIVAL, SHIFT, SHRINK, SLOPE
 from gpusel.rounding import EPS, tie_width
 from gpusel.search.goal import Goal
@@ -15,18 +17,21 @@ from gpusel.search.subproblems import Cutoffs
 _MOST_TIES = 200
 
 
-def first_limits(problem: Problem, goal: Goal) -> np.ndarray:
-    """The limits before any model is known: infinite, or negative for a size not wanted."""
-    largest = problem.rank if goal.max_size is None else min(goal.max_size, problem.rank)
-    sizes = np.arange(max(largest, 1) + 1)
-    limits = np.empty((LIMIT_ROWS, len(sizes)))
+def first_limits(rank: Any, sample: Sample, goal: Goal) -> np.ndarray:
+    """The limits before any model is known: infinite, or negative for a size not wanted.
+
+    For a stack of problems, the rank and the sample's arrays have the shape (count, 1).
+    """
+    largest = rank if goal.max_size is None else np.minimum(goal.max_size, rank)
+    sizes = np.arange(max(np.max(largest), 1) + 1)
+    limits = np.empty((LIMIT_ROWS, *np.broadcast(largest, sizes).shape))
     limits[SLOPE], limits[SHIFT] = (
-        (1.0, 0.0) if goal.criterion is None else as_line(goal.criterion, sizes, problem.sample)
+        (1.0, 0.0) if goal.criterion is None else as_line(goal.criterion, sizes, sample)
     )
     wanted = (sizes >= goal.min_size) & (sizes <= largest) & ~np.isnan(limits[SLOPE])
     limits[KEEP] = limits[LIMIT] = np.where(wanted, np.inf, -1.0)
     limits[SHRINK], limits[RIVAL] = 1 - goal.tolerance, np.inf
-    return limits
+    return np.ascontiguousarray(limits.swapaxes(0, -2))
 
 
 class Standings:
@@ -34,9 +39,8 @@ class Standings:
 
     def __init__(self, problem: Problem, goal: Goal) -> None:
         self.problem, self.goal = problem, goal
-        self.cutoffs = Cutoffs(first_limits(problem, goal), None)
-        none = np.zeros((0, len(problem.terms)), dtype=bool)
-        self.models = self.winners = Models(none, np.zeros(0, dtype=np.int64), np.zeros(0))
+        self.cutoffs = Cutoffs(first_limits(problem.rank, problem.sample, goal), None)
+        self.models = self.winners = Models.none(len(problem.terms))
         self.rank = self.models.size
 
     def add(self, found: Models) -> bool:
@@ -46,7 +50,8 @@ class Standings:
         found = found.take(found.rss <= limits[KEEP, found.size])
         if not len(found.size):
             return False
-        models = _distinct(Models.join([self.models, found]))
+        models = Models.join([self.models, found])
+        models = models.take(_distinct(models.members))
         keys = keys_of(models, self.goal.criterion, self.problem.sample)
         by_size, nbest = self.goal.criterion is None, self.goal.nbest
         contest = models.size if by_size else np.zeros_like(models.size)
@@ -114,16 +119,16 @@ class Standings:
             bound = self._rss_at(winners.size, keys.min(initial=np.inf))
         return np.clip(bound, 0.0, winners.rss)
 
-    def outcome(self, lowest: np.ndarray, status: Status, nodes: int) -> Outcome:
+    def outcome(self, lowest: np.ndarray, status: Status) -> Outcome:
         bounds = self.lower_bounds(lowest)
         if status == "optimal" and (bounds < self.winners.rss).any():
             status = "tolerance"
-        return Outcome(self.winners, self.rank, bounds, status, nodes)
+        return Outcome(self.winners, self.rank, bounds, status)
 
 
-def _distinct(models: Models) -> Models:
-    packed = np.packbits(models.members, axis=1)
+def _distinct(members: np.ndarray) -> np.ndarray:
+    packed = np.packbits(members, axis=1)
     if not packed.shape[1]:
-        return models.take(slice(1))
+        return np.arange(1)
     rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
-    return models.take(np.unique(rows, return_index=True)[1])
+    return np.unique(rows, return_index=True)[1]

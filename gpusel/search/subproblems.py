@@ -46,6 +46,18 @@ class Report(NamedTuple):
     nodes: int
     busy: bool
     """Whether the executor still holds open work."""
+    device_nodes: int = 0
+
+    @staticmethod
+    def join(parts: Sequence["Report"]) -> "Report":
+        """One executor's slices, in order, as one."""
+        return Report(
+            Models.join([part.found for part in parts]),
+            Subproblems.join([part.returned for part in parts]),
+            sum(part.nodes for part in parts),
+            parts[-1].busy,
+            sum(part.device_nodes for part in parts),
+        )
 
 
 class Executor(Protocol):
@@ -69,9 +81,15 @@ class Executor(Protocol):
 
 def whole_search(problem: Problem, sizes: int, nbest: int) -> Subproblems:
     """Subproblems that hold every model that could win."""
+    losers = _later_copies(problem) if nbest == 1 and problem.dependent else []
+    states = first_states(problem, losers)
+    return Subproblems(states, np.zeros((len(states), sizes)))
+
+
+def first_states(problem: Problem, losers: Any) -> np.ndarray:
+    """Disjoint states that hold every valid model without these terms."""
     state = np.where(problem.forced, IN, np.where(problem.widths > 0, FREE, OUT)).astype(np.uint8)
-    if nbest == 1 and problem.dependent:
-        state[_later_copies(problem)] = OUT
+    state[losers] = OUT
     states = [state]
     if (constant := problem.terms.constant) is not None and not problem.forced[constant]:
         # The constant is in exactly when a child is. So split on which child is the first.
@@ -83,7 +101,7 @@ def whole_search(problem: Problem, sizes: int, nbest: int) -> Subproblems:
                 state[term] = OUT
         state[constant] = OUT
         states.append(state)
-    return Subproblems(np.array(states, dtype=np.uint8), np.zeros((len(states), sizes)))
+    return np.array(states, dtype=np.uint8)
 
 
 def _later_copies(problem: Problem) -> np.ndarray:

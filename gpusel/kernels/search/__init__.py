@@ -1,8 +1,10 @@
 """The branch and bound, from the top down.
 
 driver        runs subproblems within a budget
+handover      takes problems from a queue, and gives leaves to a GPU
 splitter      refits a subproblem by QR, and either branches or starts a descent
 householder   the QR
+warp          runs a descent on each warp of a GPU
 descent       the fast depth-first search of one leaf; this and the three below also run on a GPU
 below         its steps on the Gram matrix: include, scan pairs
 above         its steps on the inverse: exclude, bound

@@ -35,7 +35,7 @@ def exclude(inverse: Data, node: Data, last: int) -> None:
 
 def trim(node: Data, frame: Data, limits: Data, floor: float) -> bool:
     """Raise every bound to the floor, and narrow the range of live sizes. Is any left?"""
-    low, high = frame[HIGH] + 1, frame[LOW] - 1
+    low, high = NO_SIZE, -1
     for size in range(frame[LOW], frame[HIGH] + 1):
         bound = max(node[BOUND, size], floor)
         node[BOUND, size] = bound

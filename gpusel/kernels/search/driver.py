@@ -1,23 +1,53 @@
 """The entry point on the CPU: run open subproblems within a budget."""
 
 from gpusel.kernels.search.descent import descend
+from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
 from gpusel.kernels.search.householder import score
 from gpusel.kernels.search.incumbents import term_at, tighten
 from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.splitter import open_slot, split
 
 
-def advance(
-    columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda, budget: float, release: int
+def work(
+    columns: Columns,
+    stack: Stack,
+    best: Incumbents,
+    agenda: Agenda,
+    leaves: Leaves,
+    queue: Queue,
+    budget: float,
+    release: int,
 ) -> None:
-    """Work until nothing is open, the budget is spent or an array is full.
+    """Advance the open subproblems, and then each of the queue's.
+
+    An entry that fills the arrays, as a flood of ties does, is left undone.
+    """
+    while True:
+        budget = advance(columns, stack, best, agenda, leaves, budget, release)
+        if len(queue.owners) == 0 or budget <= 0.0 or is_full(leaves, stack.control):
+            return
+        file_models(stack, best, queue)
+        if not start_entry(columns, stack, best, agenda, queue):
+            return
+
+
+def advance(
+    columns: Columns,
+    stack: Stack,
+    best: Incumbents,
+    agenda: Agenda,
+    leaves: Leaves,
+    budget: float,
+    release: int,
+) -> float:
+    """Work until nothing is open, the budget is spent or an array is full. Returns the budget.
 
     Then up to `release` branches of a descent, the largest first, become open subproblems.
     On return, every model in `found` is valid and has been scored by a QR.
     """
     control = stack.control
-    started = False
-    while control[DEPTH] > 0 or control[OPEN] > 0:
+    started, allowed = False, budget >= 0.0  # a budget of 0 still buys one step
+    while allowed and (control[DEPTH] > 0 or control[OPEN] > 0) and not is_full(leaves, control):
         # A new leaf takes its first step at once, or it could be released again undone.
         settled = control[DEPTH] == 0 or (control[CURSOR] == 0 and not is_new_leaf(control))
         if started and settled and budget <= 0.0:
@@ -31,6 +61,8 @@ def advance(
         started = True
         if control[DEPTH] == 0:
             budget -= split(columns, stack, best, agenda)
+            if control[DEPTH] > 0 and control[TWO_SIDED] and len(leaves.leaf) > 0:
+                give_leaf(stack, leaves)
             continue
         gram, inverse, nodes, frames, scratch, leaf, _ = stack
         limits, tops, found, members, _ = best
@@ -47,6 +79,7 @@ def advance(
     if control[CURSOR] == 0 and control[OPEN] + len(stack.nodes) <= len(agenda.states):
         release_branches(stack, best, agenda, release)
     sift(columns, stack, best, agenda)
+    return budget
 
 
 def is_new_leaf(control: Data) -> bool:

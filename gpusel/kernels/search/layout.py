@@ -13,6 +13,7 @@ Data: TypeAlias = Any
 """An array, as numba and cupyx.jit see it."""
 
 INF = float("inf")
+NO_SIZE = 1 << 30
 
 # What a subproblem has decided about a term.
 OUT, IN, FREE = range(3)
@@ -65,7 +66,10 @@ TWO_SIDED = 4
 FOUND = 5
 OPEN = 6
 NODES = 7
-CONTROL = 8
+LEAVES = 8
+ENTRY = 9  # how many of the queue's entries have been started
+FILED = 10
+CONTROL = 11
 
 # Phases of the node at DEPTH.
 SCAN = 0  # just entered
@@ -118,3 +122,32 @@ class Agenda(NamedTuple):
     dual: np.ndarray
     trial: np.ndarray
     unmet: np.ndarray
+
+
+class Leaves(NamedTuple):
+    """Two-sided descents that are ready to start on a GPU. With no room here, the CPU descends."""
+
+    gram: np.ndarray
+    inverse: np.ndarray
+    nodes: np.ndarray
+    """Levels 0 and 1."""
+    frames: np.ndarray
+    """Level 1."""
+    leaf: np.ndarray
+    control: np.ndarray
+
+
+class Queue(NamedTuple):
+    """Subproblems of many problems, to be searched one after another. Empty in a single search."""
+
+    matrices: np.ndarray
+    limits: np.ndarray
+    owners: np.ndarray
+    """The problem of each entry."""
+    states: np.ndarray
+    done: np.ndarray
+    """Whether each entry was searched to its end."""
+    finders: np.ndarray
+    """The problem of each model that was filed in `found` and `members`."""
+    found: np.ndarray
+    members: np.ndarray

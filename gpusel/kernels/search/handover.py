@@ -1,0 +1,65 @@
+"""Steps that take subproblems from a queue, file their models, and give leaves to a GPU."""
+
+from gpusel.kernels.search.layout import *
+
+
+def copy_row(source: Data, target: Data) -> None:
+    for k in range(min(len(source), len(target))):
+        target[k] = source[k]
+
+
+def copy_rows(source: Data, target: Data, rows: int) -> None:
+    for row in range(rows):
+        copy_row(source[row], target[row])
+
+
+def start_entry(
+    columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda, queue: Queue
+) -> bool:
+    """Open the queue's next entry, if there is one and room for all that it may find."""
+    control, entry = stack.control, stack.control[ENTRY]
+    if entry == len(queue.owners) or control[FILED] + len(best.found) > len(queue.found):
+        return False
+    owner = queue.owners[entry]
+    copy_rows(queue.matrices[owner], columns.matrix, len(columns.matrix))
+    copy_rows(queue.limits[owner], best.limits, LIMIT_ROWS)
+    copy_row(queue.states[entry], agenda.states[0])
+    for size in range(agenda.bounds.shape[1]):
+        agenda.bounds[0, size] = 0.0
+    for contest in range(len(best.tops)):
+        for place in range(best.tops.shape[1]):
+            best.tops[contest, place] = INF
+    queue.done[entry] = True
+    control[ENTRY], control[OPEN] = entry + 1, 1
+    return True
+
+
+def file_models(stack: Stack, best: Incumbents, queue: Queue) -> None:
+    """End the current entry, finished or not."""
+    control, entry = stack.control, stack.control[ENTRY] - 1
+    if control[DEPTH] > 0 or control[OPEN] > 0:
+        queue.done[entry] = False
+    for model in range(control[FOUND]):
+        place = control[FILED] + model
+        queue.finders[place] = queue.owners[entry]
+        copy_row(best.found[model], queue.found[place])
+        copy_row(best.members[model], queue.members[place])
+    control[FILED] += control[FOUND]
+    control[FOUND], control[DEPTH], control[OPEN], control[CURSOR] = 0, 0, 0, 0
+
+
+def is_full(leaves: Leaves, control: Data) -> bool:
+    return control[LEAVES] > 0 and control[LEAVES] == len(leaves.leaf)
+
+
+def give_leaf(stack: Stack, leaves: Leaves) -> None:
+    """Leave the descent that was just started to a GPU."""
+    control, place, m = stack.control, stack.control[LEAVES], stack.frames[1, COUNT]
+    copy_rows(stack.gram[0], leaves.gram[place], m)
+    copy_rows(stack.inverse[0], leaves.inverse[place], m)
+    for level in range(2):
+        copy_rows(stack.nodes[level], leaves.nodes[place, level], NODE_ROWS)
+    copy_row(stack.frames[1], leaves.frames[place])
+    copy_row(stack.leaf, leaves.leaf[place])
+    copy_row(control, leaves.control[place])
+    control[LEAVES], control[DEPTH] = place + 1, 0

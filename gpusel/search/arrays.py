@@ -1,0 +1,100 @@
+"""The arrays of the compiled search, allocated once so that the kernel allocates nothing."""
+
+import math
+
+import numpy as np
+
+from gpusel.kernels.search import layout
+from gpusel.kernels.search.layout import Agenda, Columns, Incumbents, Leaves, Queue, Stack
+from gpusel.search.goal import Goal
+from gpusel.search.problem import Problem
+
+OPEN = 128
+"""How many open subproblems a thread holds before it gives some back."""
+
+_STACK_BYTES = 1 << 30  # per stack of matrices; only the levels that a search reaches are touched
+_MOST_FREE_COLUMNS = 5000  # of a leaf; the splitter branches until there are no more
+_LEAVES_BYTES = 1 << 26
+
+
+def columns_of(problem: Problem, dependent: bool) -> Columns:
+    count, wide = len(problem.terms), bool((problem.widths > 1).any())
+    ruled = wide or len(problem.lineage) > 0
+    needs = np.zeros((count, count) if ruled else (1, 1), dtype=np.uint8)
+    needs[tuple(problem.lineage.T)] = 1
+    np.fill_diagonal(needs, 1)
+    matrix, starts = np.array(problem.matrix, order="C"), problem.starts.astype(np.int64)
+    return Columns(matrix, starts, problem.lineage, needs, bool(wide and dependent))
+
+
+def _padded(count: int) -> int:
+    """A row length with room for a pack to start at any of `count` places."""
+    return count // 8 * 8 + 16
+
+
+def _zeros(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no pack straddles two."""
+    cells = math.prod(shape)
+    raw = np.zeros(cells + 8)
+    return raw[-raw.ctypes.data % 64 // 8 :][:cells].reshape(shape)
+
+
+def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Stack, Incumbents, Agenda]:
+    """All that one thread needs."""
+    rows, width = columns.matrix.shape
+    terms, free = len(columns.starts) - 1, min(width, _MOST_FREE_COLUMNS + 1)
+    levels = max(2, min(sizes - 2, _STACK_BYTES // (8 * free * _padded(free))))
+    regular, along = min(free, rows), _padded(max(width, sizes))
+    stack = Stack(
+        gram=_zeros(levels, free, _padded(free)),
+        inverse=_zeros(min(levels, regular), regular, _padded(regular)),
+        nodes=_zeros(levels + 2, layout.NODE_ROWS, along),
+        frames=np.zeros((levels + 2, layout.FRAME), dtype=np.int64),
+        scratch=_zeros(layout.SCRATCH_ROWS, along),
+        leaf=np.zeros(terms, dtype=np.uint8),
+        control=np.zeros(layout.CONTROL, dtype=np.int64),
+    )
+    room = 3 * _padded(width) + 512 + min(2 * goal.nbest * sizes, 1 << 14)
+    best = Incumbents(
+        limits=np.full((layout.LIMIT_ROWS, sizes), np.inf),
+        tops=np.full((sizes if goal.criterion is None else 1, goal.nbest), np.inf),
+        found=np.zeros((room, 3)),
+        members=np.zeros((room, terms), dtype=np.uint8),
+        rivals=np.zeros((0, terms), dtype=np.uint8),
+    )
+    agenda = Agenda(
+        states=np.zeros((OPEN + levels + 4, terms), dtype=np.uint8),
+        bounds=np.zeros((OPEN + levels + 4, sizes)),
+        work=_zeros(rows, _padded(width)),
+        dual=_zeros(regular + 1, _padded(rows)),
+        trial=np.zeros(terms, dtype=np.uint8),
+        unmet=np.zeros(terms, dtype=np.int64),
+    )
+    return stack, best, agenda
+
+
+def make_leaves(stack: Stack, most: int) -> Leaves:
+    """Room for up to this many leaves of a stack's descents."""
+    matrix = stack.inverse[0]
+    count = min(most, max(_LEAVES_BYTES // (2 * matrix.nbytes), 1))
+    parts = (matrix, matrix, stack.nodes[:2], stack.frames[1], stack.leaf, stack.control)
+    return Leaves(*(np.zeros((count, *part.shape), part.dtype) for part in parts))
+
+
+def make_queue(
+    matrices: np.ndarray, limits: np.ndarray, owners: np.ndarray, states: np.ndarray, room: int
+) -> Queue:
+    """A queue of these entries, with room to file this many models."""
+    done, finders = np.zeros(len(owners), dtype=bool), np.empty(room, dtype=np.int64)
+    found, members = np.empty((room, 3)), np.empty((room, states.shape[1]), dtype=np.uint8)
+    return Queue(matrices, limits, owners, states, done, finders, found, members)
+
+
+def _empty(dimensions: int, dtype: type = float) -> np.ndarray:
+    return np.zeros((0,) * dimensions, dtype)
+
+
+NO_LEAVES = Leaves(
+    _empty(3), _empty(3), _empty(4), _empty(2, np.int64), _empty(2, np.uint8), _empty(2, np.int64)
+)
+NO_QUEUE = make_queue(_empty(3), _empty(3), _empty(1, np.int64), _empty(2, np.uint8), 0)

@@ -1,0 +1,87 @@
+"""One thread's share of a stack: the compiled search takes its problems one after another."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Backend
+from gpusel.kernels.search.layout import DEPTH, ENTRY, FILED, FOUND, OPEN, Queue
+from gpusel.search.arrays import columns_of, make_queue
+from gpusel.search.goal import Goal
+from gpusel.search.host import NODES_PER_SECOND, HostExecutor, models_of
+from gpusel.search.models import Models
+from gpusel.search.stack import ProblemStack
+from gpusel.search.subproblems import first_states
+from gpusel.search.warps import Warps
+
+_SLICE = 0.02
+_FILED_MODELS = 1 << 14
+
+
+class Findings(NamedTuple):
+    owner: np.ndarray
+    models: Models
+    """Scored by QR. Every possible winner of a solved problem is among them."""
+    solved: np.ndarray
+    """The problems that were searched to the end."""
+
+
+class QueueRunner:
+    def __init__(
+        self, stack: ProblemStack, limits: np.ndarray, goal: Goal, stopped: Callable[[], bool]
+    ) -> None:
+        self.matrices, self.limits = np.ascontiguousarray(stack.matrices), limits
+        self.roots, self.stopped = first_states(stack.layout, []), stopped
+        columns = columns_of(stack.layout, bool(stack.rank.min() < stack.layout.starts[-1]))
+        self.host, self.scorer = (HostExecutor(columns, limits.shape[-1], goal) for _ in range(2))
+        self.filed: list[tuple[np.ndarray, Models]] = []
+
+    def search(self, problems: np.ndarray, backend: Backend = NUMPY, users: int = 1) -> Findings:
+        """Search these problems, but for any that floods the arrays with ties."""
+        owners = np.repeat(problems, len(self.roots))
+        queue = self._queue(self.host, owners, np.tile(self.roots, (len(problems), 1)))
+        failed = problems[:0]
+        if backend == NUMPY:
+            while self._slice(self.host, queue) and not self.stopped():
+                pass
+        else:
+            failed = self._on_device(queue, Warps(self.host, self.limits, backend, users))
+        if self.host.busy or self.host.control[FOUND]:  # stopped: the best so far are worth having
+            entry, found = self.host.control[ENTRY] - 1, self.host.take_found()
+            self.filed.append((np.full(len(found.size), owners[entry]), found))
+            queue.done[entry], self.host.control[[DEPTH, OPEN]] = False, 0
+        (finders, models), self.filed = zip(*self.filed, strict=True), []
+        solved = np.setdiff1d(problems, np.concatenate([owners[~queue.done], failed]))
+        return Findings(np.concatenate(finders), Models.join(models), solved)
+
+    def _queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
+        host.control[ENTRY], room = 0, len(host.best.found) + _FILED_MODELS
+        return make_queue(self.matrices, self.limits, owners, states, room)
+
+    def _slice(self, host: HostExecutor, queue: Queue) -> bool:
+        """Returns whether the queue has more to do."""
+        host.call(_SLICE * NODES_PER_SECOND, queue=queue)
+        count, host.control[FILED] = host.control[FILED], 0
+        models = models_of(queue.found[:count], queue.members[:count])
+        self.filed.append((queue.finders[:count].copy(), models))
+        return bool(host.busy or host.control[FOUND] or host.control[ENTRY] < len(queue.owners))
+
+    def _on_device(self, queue: Queue, warps: Warps) -> np.ndarray:
+        """The host splits and scores, and the warps descend. Returns the problems given up."""
+        proposed, more = np.zeros(len(self.limits), dtype=np.int64), True
+        most = 16 * len(self.host.best.found)
+        while more or len(warps.busy):
+            if more and warps.ask_for_leaves():
+                more = self._slice(self.host, queue)
+                warps.load(queue.owners)
+            owners, members, _ = warps.run(_SLICE)
+            np.add.at(proposed, owners, 1)
+            warps.control[proposed[warps.owners] > most, DEPTH] = 0
+            sound = proposed[owners] <= most
+            finalists = self._queue(self.scorer, owners[sound], members[sound])
+            while self._slice(self.scorer, finalists):
+                pass
+            if self.stopped():
+                break
+        return np.concatenate([np.flatnonzero(proposed > most), warps.owners[warps.busy]])

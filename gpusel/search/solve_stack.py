@@ -1,0 +1,137 @@
+"""From a ProblemStack and a Goal to a StackOutcome: choose the engine, and share out the work."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Backend
+from gpusel.search.branch_and_bound import branch_and_bound
+from gpusel.search.enumeration import count_models, enumerate_stack
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.models import Models, Status
+from gpusel.search.queued import Findings, QueueRunner
+from gpusel.search.ranking import keys_of, rank_models
+from gpusel.search.solve import worth_enumerating
+from gpusel.search.stack import ProblemStack, StackOutcome, map_sample
+from gpusel.search.standings import first_limits
+
+_CHUNKS_PER_THREAD = 4
+_FIRST_PROBLEMS = 32
+
+
+def solve_stack(
+    stack: ProblemStack, goal: Goal, effort: Effort, backend: Backend = NUMPY
+) -> StackOutcome:
+    """The winners of every problem. One that a stop keeps from starting has no models."""
+    count = count_models(stack.layout, goal) * len(stack)
+    if effort.engine == "enumeration" or (effort.engine is None and worth_enumerating(count)):
+        where = backend if effort.engine else NUMPY
+        matrices = where.asarray(stack.matrices)
+        owner, models, _ = enumerate_stack(stack.layout, matrices, goal, where, stack.rank)
+        return _ranked(stack, goal, owner, models, np.ones(len(stack)), "optimal")
+
+    run = _Run(stack, goal, effort)
+    try:
+        run.in_queues(backend)
+        run.one_by_one(backend)
+    except KeyboardInterrupt:
+        run.stop = "interrupted"
+    return _ranked(stack, goal, *run.models(), run.proved, run.stop)
+
+
+class _Run:
+    def __init__(self, stack: ProblemStack, goal: Goal, effort: Effort) -> None:
+        self.stack, self.goal, self.effort = stack, goal, effort
+        sample = map_sample(lambda values: values[:, None], stack.sample)
+        self.limits = first_limits(stack.rank[:, None], sample, goal)
+        self.found = [(stack.rank[:0], Models.none(len(stack.layout.terms)))]
+        self.last_try = np.zeros(len(stack), dtype=np.int64)
+        self.proved = np.zeros(len(stack))
+        """The share of its RSS that is a lower bound for each of a problem's winners."""
+        self.stop: Status = "optimal"
+        self.booking = threading.Lock()
+
+    def is_stopped(self) -> bool:
+        if self.stop == "optimal" and self.effort.is_late:
+            self.stop = "time_limit"
+        return self.stop != "optimal"
+
+    def in_queues(self, backend: Backend) -> None:
+        """A first slice on this thread, which small work does not outlast; then all threads."""
+        first = QueueRunner(self.stack, self.limits, self.goal, lambda: True)
+        self._book(first.search(np.arange(min(len(self.stack), _FIRST_PROBLEMS))))
+        left, threads = np.flatnonzero(self.proved == 0), self.effort.threads
+        if len(left) < (2 * threads if backend == NUMPY else 2):  # each is shared out instead
+            return
+        per_thread = _CHUNKS_PER_THREAD if backend == NUMPY else 1
+        chunks = iter(np.array_split(left, min(len(left), threads * per_thread)))
+        with ThreadPoolExecutor(threads, "gpusel-search") as pool:
+            try:
+                device = backend.device
+                tasks = [
+                    pool.submit(self._serve, chunks, backend, device()) for _ in range(threads)
+                ]
+                while wait(tasks, timeout=0.05).not_done:
+                    pass
+            except KeyboardInterrupt:
+                self.stop = "interrupted"
+                return
+        for task in tasks:
+            task.result()
+
+    def _serve(self, chunks: Iterator[np.ndarray], backend: Backend, device: Any) -> None:
+        runner = QueueRunner(self.stack, self.limits, self.goal, self.is_stopped)
+        with device:
+            for problems in chunks:
+                if not self.is_stopped():
+                    self._book(runner.search(problems, backend, self.effort.threads))
+
+    def _book(self, findings: Findings) -> None:
+        with self.booking:
+            self._replace(findings.owner, findings.models)
+            self.proved[findings.solved] = 1 - self.goal.tolerance
+
+    def _replace(self, owner: np.ndarray, models: Models) -> None:
+        """A problem that is begun again finds its models again, so only its last try counts."""
+        self.last_try[owner] = len(self.found)
+        self.found.append((owner, models))
+
+    def models(self) -> tuple[np.ndarray, Models]:
+        owners, models = zip(*self.found, strict=True)
+        owner, tries = np.concatenate(owners), np.repeat(range(len(owners)), list(map(len, owners)))
+        last = tries == self.last_try[owner]
+        return owner[last], Models.join(models).take(last)
+
+    def one_by_one(self, backend: Backend) -> None:
+        """The problems that need the scheduler: it prunes ties, and shares one among threads."""
+        effort = replace(self.effort, client=None, progress=False)
+        for i in np.flatnonzero(self.proved == 0):
+            if self.is_stopped():
+                return
+            outcome = branch_and_bound(self.stack.problem(i), self.goal, effort, backend)
+            self._replace(np.full(len(outcome.rank), i), outcome.models)
+            if outcome.status in ("optimal", "tolerance"):
+                self.proved[i] = 1 - self.goal.tolerance
+            else:
+                self.stop = outcome.status
+
+
+def _ranked(
+    stack: ProblemStack,
+    goal: Goal,
+    owner: np.ndarray,
+    models: Models,
+    proved: np.ndarray,
+    stop: Status,
+) -> StackOutcome:
+    keys = keys_of(models, goal.criterion, map_sample(lambda values: values[owner], stack.sample))
+    sizes = models.size.max(initial=0) + 1
+    contest = owner * sizes + (models.size if goal.criterion is None else 0)
+    order, rank = rank_models(models, keys, contest, goal.nbest)
+    owner, models = owner[order], models.take(order)
+    status = np.where(proved == 1, "optimal", np.where(proved > 0, "tolerance", stop))
+    return StackOutcome(owner, models, rank, models.rss * proved[owner], status.astype(object))

@@ -1,0 +1,79 @@
+"""Stacks of problems against a search of each."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.linalg import hadamard
+
+from gpusel.backend import NUMPY
+from gpusel.inputs.rows import Block
+from gpusel.inputs.terms import Terms
+from gpusel.reduction.reduce import reduce_block
+from gpusel.search import solve_stack as module
+from gpusel.search import warps
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.solve_stack import solve_stack
+from gpusel.search.stack import make_stack
+from tests.searching import chosen, ruled_case, search
+from tests.standin import StandIn
+
+
+@pytest.fixture(autouse=True)
+def small_shares(monkeypatch):
+    monkeypatch.setattr(warps, "MOST_WARPS", 4)
+    monkeypatch.setattr(module, "_FIRST_PROBLEMS", 1)
+
+
+def stack_of(x, y, terms=None):
+    terms = terms or Terms.singles([f"x{j}" for j in range(x.shape[-1])])
+    return make_stack(reduce_block(Block(x, y), True, NUMPY), terms)
+
+
+def assert_each_agrees(stack, goal, backend, **effort):
+    backend = replace(backend, cells=1 << 22) if isinstance(backend, StandIn) else backend
+    outcome = solve_stack(stack, goal, Effort(**effort), backend)
+    assert set(outcome.status) == {"optimal"}
+    for i in range(len(stack)):
+        alone = search(stack.problem(i), goal)
+        assert chosen(outcome.outcome(i)) == chosen(alone)
+        np.testing.assert_allclose(outcome.outcome(i).models.rss, alone.models.rss, 1e-9, 1e-20)
+
+
+@pytest.mark.parametrize("goal", [Goal(), Goal(3, 2, 6), Goal(2, criterion="bicc")])
+@pytest.mark.parametrize("engine", ["enumeration", "branch_and_bound"])
+def test_designs_of_their_own_with_rules_and_dependencies(goal, engine, backend):
+    cases = [ruled_case(seed) for seed in range(7)]
+    x, y = np.stack([case[0] for case in cases]), np.stack([case[1] for case in cases])
+    x[1, :, 3], x[2, :, 4], x[3, :, 9] = 1.0, x[2, :, 5], 0.0
+    y[4] = x[4, :, 0] - x[4, :, 5]
+    assert_each_agrees(
+        stack_of(x, y[..., None], cases[0][2]), goal, backend, engine=engine, threads=2
+    )
+
+
+def test_a_problem_that_floods_with_ties_spoils_no_other(backend):
+    design, rng = hadamard(32).astype(float), np.random.default_rng(0)
+    y = rng.normal(size=(32, 6))
+    y[:, 3] = design[:, [4, 9, -1]].sum(axis=1)
+    assert_each_agrees(stack_of(design[:, 1:17], y), Goal(), backend, engine="branch_and_bound")
+
+
+def test_more_models_than_one_slice_can_file():
+    rng = np.random.default_rng(1)
+    stack = stack_of(rng.normal(size=(40, 9)), rng.normal(size=(40, 3000)))
+    one, other = (
+        solve_stack(stack, Goal(nbest=2), Effort(engine=engine))
+        for engine in ("enumeration", "branch_and_bound")
+    )
+    np.testing.assert_array_equal(one.owner, other.owner)
+    np.testing.assert_array_equal(one.models.members, other.models.members)
+
+
+def test_a_time_limit_proves_nothing_that_it_cut_short():
+    rng = np.random.default_rng(2)
+    stack = stack_of(rng.normal(size=(200, 120)), rng.normal(size=(200, 6)))
+    outcome = solve_stack(stack, Goal(), Effort(threads=2, time_limit=0.2))
+    assert set(outcome.status) == {"time_limit"}
+    assert len(outcome.owner) > 0
+    assert not outcome.lower_bound.any()
