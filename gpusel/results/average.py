@@ -55,7 +55,8 @@ class Average(Printable):
         """Each coefficient's `estimate`, and its term's `inclusion` probability."""
         fit, items = self._fit, self.selection.problem.terms.items
         widths = [len(items[term].columns) for term in fit._members]
-        inclusion = fit._by_coefficient(1.0, np.repeat(self._inclusion[fit._members], widths))
+        inclusion = np.repeat(self._inclusion[fit._members], widths)
+        inclusion = np.r_[[1.0] * self.selection.design.intercept, inclusion]
         return self.coef.to_frame().assign(inclusion=inclusion)
 
     @property

@@ -257,10 +257,13 @@ class Fit(Printable):
         return pd.Index(names)
 
     def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
-        """Lay values out as `coef` is."""
+        """Coefficients of the search's columns, as `coef` has them: for the caller's."""
         values = np.full((1 + len(self._columns), *of_kept.shape[1:]), np.nan)
         values[0], values[1 + self._solution.kept] = of_intercept, of_kept
-        if self.selection.design.intercept:
+        design = self.selection.design
+        if design.shift is not None:
+            values = design.shift.restore(self._columns.tolist(), values)
+        if design.intercept:
             return values
         return values[1:] if self._levels is None else self._levels.recode(values[1:])
 
@@ -284,7 +287,11 @@ class Fit(Printable):
     def _inflation(self) -> np.ndarray:
         """Each variance, over what it would be if the column were orthogonal to the others."""
         length = self._solution.length if self._levels is None else self._levels.length
-        if self.selection.design.intercept:
+        design = self.selection.design
+        if design.shift is not None:
+            root = self.selection.factor.to_host().root[:, self._columns]
+            length = lengths(np, design.shift.raw_root(self._columns.tolist(), root))
+        if design.intercept:
             length = np.r_[np.nan, length]
         return (lengths(np, self._covariance_root().T) * length) ** 2
 

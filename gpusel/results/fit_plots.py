@@ -76,7 +76,8 @@ def _observed(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
     middle = rows.fitted.mean()
     ax.axline((middle, middle), slope=1, **_GUIDE)
     _scatter(ax, rows.fitted, rows.fitted + rows.residual, rows.residual.abs())
-    ax.set(xlabel=_fitted_label(fit), ylabel=f"Observed {plain(fit.selection.design.responses[0])}")
+    response = plain(fit.selection.design.responses[0], most=30)
+    ax.set(xlabel=_fitted_label(fit), ylabel=f"Observed {response}")
 
 
 def _fitted_label(fit: Fit) -> str:

@@ -15,8 +15,8 @@ import pandas as pd
 
 MOST_ROWS = 60
 _MOST_LETTERS = 240
+_ONE_LINE = 60
 _GAP = "  "
-_CUT = "..."
 _NARROWEST_TEXT = 20
 
 
@@ -88,6 +88,20 @@ def joined(names: Sequence[Any]) -> str:
     return ", ".join(map(str, names[:count])) + rest or "(none)"
 
 
+def as_changes(models: Iterable[tuple[str, ...]]) -> list[str]:
+    """Each model's terms or, if they are many, how they differ from those of the one before."""
+    cells: list[str] = []
+    before: dict[str, None] = {}
+    for model in models:
+        held, whole = dict.fromkeys(model), joined(model)
+        changes = [f" + {name}" for name in held if name not in before]
+        changes += [f" - {name}" for name in before if name not in held]
+        brief = "as above" + "".join(changes)
+        cells.append(brief if len(whole) > max(_ONE_LINE, 1.5 * len(brief)) else whole)
+        before = held
+    return cells
+
+
 def visible(text: str) -> str:
     """Spell out the control characters in a name, which would otherwise drive the terminal."""
     if text.isprintable():
@@ -107,7 +121,7 @@ def table_of(columns: Mapping[str, Any], digits: int = 6, cut: bool = False) -> 
     cells = [_format(values, digits) for values in arrays]
     if cut:
         for column in cells:
-            column.insert(len(column) // 2, _CUT)
+            column.insert(len(column) // 2, "...")
     headers = [visible(str(name)) for name in columns]
     return Table(headers, cells, [values.dtype.kind not in "iuf" for values in arrays])
 
@@ -126,8 +140,7 @@ def restyled(table: Table, values: Any, **styles: Callable[[float], str]) -> Tab
     cells = list(table.cells)
     for place, name in enumerate(table.headers):
         if name in styles:
-            written = map(styles[name], values[name])
-            cells[place] = [cell if cell == _CUT else next(written) for cell in cells[place]]
+            cells[place] = list(map(styles[name], values[name]))
     return table._replace(cells=cells)
 
 

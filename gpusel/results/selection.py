@@ -14,7 +14,15 @@ from gpusel.inputs.design import Design
 from gpusel.reduction.factor import Factor
 from gpusel.results import wording
 from gpusel.results.fit import Fit
-from gpusel.results.printing import Printable, Table, percent, restyled, shown_rows, table_of
+from gpusel.results.printing import (
+    MOST_ROWS,
+    Printable,
+    Table,
+    as_changes,
+    percent,
+    restyled,
+    table_of,
+)
 from gpusel.results.tables import make_frame, term_names
 from gpusel.rounding import tie_width
 from gpusel.search.goal import Goal
@@ -195,8 +203,10 @@ class Selection(Printable):
     def _parts(self) -> Iterator[str | Table]:
         yield self._title()
         count = len(self.outcome.rank)
-        rows = shown_rows(count)
+        crowded = count > MOST_ROWS and self.goal.criterion is None
+        rows = (np.flatnonzero(self.outcome.rank == 1) if crowded else np.arange(count))[:MOST_ROWS]
         columns = self._columns(rows)
+        columns["terms"] = np.array(as_changes(columns["terms"]), dtype=object)
         criterion = self._criterion(None)
         criterion_column = criterion if isinstance(criterion, str) else "criterion"
         ranks = ["rank"] if (columns["rank"] > 1).any() else []
@@ -205,7 +215,7 @@ class Selection(Printable):
         else:
             middle = ["rss_lower_bound", "gap", "proved"]
         shown = dict.fromkeys(["size", *ranks, "rss", *middle, criterion_column, "terms"])
-        table = table_of({n: columns[n] for n in shown if n in columns}, 5, cut=len(rows) < count)
+        table = table_of({n: columns[n] for n in shown if n in columns}, digits=5)
         yield restyled(table, columns, gap=percent)
         if len(rows) < count:
             yield f"`table` has all {count:,} models."

@@ -30,7 +30,7 @@ _LABELS = {
 }
 _MOST_MAPPED_MODELS = 80
 # Where the smallest models are this many times worse, a linear axis would hide the minimum.
-_WIDE_RANGE = 20
+_WIDE_RANGE = 10
 
 
 def plot_selection(
@@ -57,12 +57,22 @@ def plot_curve(selection: Selection, name: Criterion, ax: Axes | None) -> Axes:
     leaders = np.unique(size, return_index=True)[1]  # each size's best comes first
     ax = plotting.get_axes(ax)
     _draw_others(ax, np.delete(x, leaders), np.delete(values, leaders))
-    label = "Best of each size" if selection.status == "optimal" else "Best found (not proved)"
+    by_size = selection.goal.criterion is None  # if not, a size's best may not have been kept
+    label = "Best of each size" if by_size else "Leading models"
+    label = label if selection.status == "optimal" else "Best found (not proved)"
     dot = 4 if len(leaders) <= 30 else 2.5
-    ax.plot(x[leaders], values[leaders], "o-", color=MAIN, ms=dot, lw=1.2, label=label)
+    ax.plot(
+        x[leaders],
+        values[leaders],
+        "o-" if by_size else "o",
+        color=MAIN,
+        ms=dot,
+        lw=1.2,
+        label=label,
+    )
     if name in ("rss", "rms"):
         _spread_low_values(ax, values)
-    if selection.status not in ("optimal", "heuristic") and selection.goal.criterion is None:
+    if selection.status not in ("optimal", "heuristic") and by_size:
         _draw_bounds(ax, selection, name, x, leaders)
     if name == "cp":
         _draw_cp_line(ax, x, values)

@@ -84,7 +84,7 @@ def _proved_sizes(selection: Selection) -> str:
     sizes = selection.outcome.models.size
     unproved = np.unique(sizes[selection._gap(slice(None)) > 0])
     total = len(np.unique(sizes))
-    return f"Sizes that are proved already: {total - len(unproved)} of {total}."
+    return f"Proved sizes: {total - len(unproved)} of {total}."
 
 
 def penalty_note(selection: Selection) -> str:
