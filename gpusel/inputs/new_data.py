@@ -1,5 +1,6 @@
 """What every Coding shares: reading the new data of a prediction, and writing a formula."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,11 @@ from gpusel.inputs.frames import Frame, is_frame
 
 def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
     """New rows by name. An array has the columns `inputs`, if the fit had such an order."""
-    if isinstance(new, pd.Series) and len(inputs) != 1:
+    if isinstance(new, str | os.PathLike):
+        from gpusel.inputs.files import read_table
+
+        new = read_table(new)
+    elif isinstance(new, pd.Series) and len(inputs) != 1:
         new = pd.DataFrame([new.to_dict()], index=None if new.name is None else [new.name])
     elif isinstance(new, dict) and all(np.ndim(value) == 0 for value in new.values()):
         new = pd.DataFrame([new])
