@@ -22,6 +22,7 @@ from gpusel.inputs.new_data import new_frame, new_offset, write_formula
 from gpusel.inputs.plan import Plan, name_of, spell_term
 from gpusel.inputs.rows import Block, Rows
 from gpusel.inputs.screening import Screen
+from gpusel.inputs.shift import Shift
 from gpusel.inputs.survey import Survey
 from gpusel.inputs.table import OFFSET, Argument, Table
 from gpusel.inputs.terms import CONSTANT, Term, Terms
@@ -49,6 +50,7 @@ class FrameCoding:
         margins = {frozenset(), *map(frozenset, products)} if plan.factors else set()
         self.recipes = [_Recipe((), (), 1)] * hidden + [self._recipe(t, margins) for t in products]
         self._check_width()
+        self.shift = Shift.of(plan.origins, self.recipes, plan.factors) if plan.origins else None
 
         items, names = [Term((), (0,))] * hidden, [CONSTANT] * hidden
         parents = find_parents(products, plan.factors, plan.hierarchy)
@@ -70,7 +72,9 @@ class FrameCoding:
         return responses.columns if isinstance(responses, Argument) else tuple(responses)
 
     def design(self, rows: Rows) -> Design:
-        return Design(self.terms, rows, self, self.responses, self.plan.intercept, self.backend)
+        return Design(
+            self.terms, rows, self, self.responses, self.plan.intercept, self.backend, self.shift
+        )
 
     def block(self, table: Table) -> Block:
         """Code complete rows."""
@@ -178,10 +182,15 @@ class FrameCoding:
         rows = len(evaluator.table)
         matrix = np.empty((rows, sum(recipe.width for recipe in recipes)), order="F")
         values: dict[Node, np.ndarray] = {}
-        start = 0
+        columns, start = evaluator.table.columns, 0
+        if self.shift is not None:
+            shifted = Evaluator(self.shift.apply(evaluator.table), {})
+            used = self.shift.variables.intersection(v for r in recipes for v in r.variables)
+            values = {variable: shifted.numbers(variable)[:, None] for variable in used}
+            columns = shifted.table.columns
         for recipe in recipes if rows else ():
             if self._is_plain(recipe):
-                matrix[:, start] = evaluator.table.columns[recipe.variables[0]]  # type: ignore[index]
+                matrix[:, start] = columns[recipe.variables[0]]  # type: ignore[index]
             else:
                 matrix[:, start : start + recipe.width] = self._product(evaluator, recipe, values)
             start += recipe.width

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from gpusel.backend import Array, Backend
 from gpusel.inputs.rows import Rows
+from gpusel.inputs.shift import Shift
 from gpusel.inputs.terms import Terms
 
 
@@ -41,6 +42,8 @@ class Design:
     responses: tuple[str, ...]
     intercept: bool
     backend: Backend
+    shift: Shift | None = None
+    """If there is one, all columns, those of new data too, are made about other origins."""
 
     @property
     def n_dropped(self) -> int:

@@ -55,8 +55,10 @@ class Frame:
         self._place = {name: j for j, name in enumerate(self.names)}
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self.rows = Table({}, range(start, start + len(data)), data.index if is_pandas else None)
-        if is_pandas and data.size <= _MOST_CELLS_AT_ONCE and _all_plain_numbers(data):
-            self._cache.update(zip(self.names, data.to_numpy(np.float64).T, strict=True))
+        self.matrix = _as_matrix(data) if is_pandas and not self._repeated else None
+        """All the columns, if they are numbers and that takes no large copy."""
+        if self.matrix is not None:
+            self._cache.update(zip(self.names, self.matrix.T, strict=True))
 
     def __contains__(self, name: object) -> bool:
         return name in self._place
@@ -113,8 +115,14 @@ def _to_pandas(columns: Any) -> pd.DataFrame:
         raise InputError(f"The data's columns must be lists of one length ({error}).") from error
 
 
-def _all_plain_numbers(data: pd.DataFrame) -> bool:
-    return all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(data.dtypes.tolist()))
+def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
+    kinds = set(data.dtypes.tolist())
+    if not kinds or not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds):
+        return None
+    if data.size <= _MOST_CELLS_AT_ONCE:
+        return data.to_numpy(np.float64)
+    is_view = np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:, 0].to_numpy())
+    return data.to_numpy() if is_view else None
 
 
 def _from_narwhals(name: str, series: Any) -> np.ndarray | Labels:

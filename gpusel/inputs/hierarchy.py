@@ -22,7 +22,7 @@ def find_parents(
     monomials = []
     root = _Branch()
     for t, term in enumerate(terms):
-        powers: Counter[Node] = sum(map(_powers, term), Counter())
+        powers: Counter[Node] = sum(map(powers_of, term), Counter())
         monomial = sorted((numbers.setdefault(v, len(numbers)), k) for v, k in powers.items())
         monomials.append(monomial)
         root.reach(monomial).terms.append(t)
@@ -50,17 +50,17 @@ def _tree(label: str) -> Node:
         return label
 
 
-def _powers(variable: Node) -> Counter[Node]:
+def powers_of(variable: Node) -> Counter[Node]:
     """A variable as a product of whole powers: I(a * b^2) holds a once and b twice."""
     match node := bare(variable):
         case Call("*", (left, right)):
-            return _powers(left) + _powers(right)
+            return powers_of(left) + powers_of(right)
         case Call("/", (left, Literal())):
-            return _powers(left)
+            return powers_of(left)
         case Call("^", (base, exponent)):
             k = getattr(bare(exponent), "value", None)
             if isinstance(k, float) and k.is_integer() and k >= 1:
-                return Counter({inner: power * int(k) for inner, power in _powers(base).items()})
+                return Counter({inner: power * int(k) for inner, power in powers_of(base).items()})
         case Literal():
             return Counter()
     return Counter([node])

@@ -1,6 +1,6 @@
 """The Design of a numeric matrix, whose columns need no coding."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
@@ -30,13 +30,15 @@ def design_from_matrix(
     terms: Terms | None,
     options: Options,
     responses: Sequence[str] | None = None,
+    frame: Frame | None = None,
 ) -> Design:
     """The Design of a model matrix without its intercept, such as R makes.
 
     `terms` describes all of x's columns; by default they are x1, x2 and so on. Factors are coded
-    already, so a caller who offers interactions with them excludes terms before coding.
+    already, so a caller who offers interactions with them excludes terms before coding. `frame`
+    is the one whose columns x holds, if any.
     """
-    rows, p = x.shape
+    rows, p = Table({}, range(len(x))) if frame is None else frame.rows, x.shape[1]
     offered = _numbered_terms(p) if terms is None else terms
     if len(offered.column_names) != p:
         raise InputError(f"x has {p} columns, but {len(offered.column_names)} names.")
@@ -50,10 +52,10 @@ def design_from_matrix(
     parts = tuple(columns)
     for name in options.named_columns():
         raise InputError(f"An array has no column {name!r}. Give values in place of the name.")
-    response, given = read_arguments(y, Table({}, range(rows)), options, responses)
+    response, given = read_arguments(y, rows, options, () if frame is None else frame, responses)
     assert response is not None
     screen = options.screen(None if options.weights is None else WEIGHTS, [response])
-    scan = Scan(Table(columns | given, range(rows)), screen, options.threads)
+    scan = Scan(Table(columns | given, rows.positions, rows.index), screen, options.threads)
     coding = MatrixCoding(
         choices.arrange(kept),
         offered,
@@ -63,6 +65,7 @@ def design_from_matrix(
         OFFSET in given,
         options.intercept,
         options.backend,
+        frame is not None,
     )
     width = len(sources) + len(response.columns)
     return Design(
@@ -76,7 +79,7 @@ def design_from_matrix(
 
 
 def read_arguments(
-    y: Any, rows: Table, options: Options, names: Sequence[str] | None = None
+    y: Any, rows: Table, options: Options, taken: Container[str], names: Sequence[str] | None = None
 ) -> tuple[Argument | None, dict[Key, Array]]:
     """The response's key, and those of the response, weights and offset that came as values."""
     count, backend = len(rows), options.backend
@@ -89,15 +92,18 @@ def read_arguments(
         return None, given
     values = as_columns("y", y, count, backend, rows.index)
     options.check_responses(values.shape[1])
-    response = Argument("y", tuple(names or response_names(y, values.shape[1])))
+    response = Argument("y", tuple(names or response_names(y, values.shape[1], taken)))
     return response, {response: values, **given}
 
 
-def response_names(y: Any, count: int) -> tuple[str, ...]:
+def response_names(y: Any, count: int, taken: Container[str]) -> list[str]:
+    """Their own names, or else made-up ones that no predictor has."""
     if hasattr(y, "columns") and is_frame(y):
-        return tuple(Frame(y).names)
-    name = getattr(y, "name", None)
-    return numbered("y", count) if count > 1 else (name if isinstance(name, str) and name else "y",)
+        return Frame(y).names
+    if isinstance(name := getattr(y, "name", None), str) and name:
+        return [name]
+    made = numbered("y", count) if count > 1 else ("y",)
+    return [f"({name})" if name in taken else name for name in made]
 
 
 @lru_cache(maxsize=8)
@@ -145,6 +151,8 @@ class MatrixCoding:
     has_offset: bool
     intercept: bool
     backend: Backend
+    from_frame: bool
+    """Whether the names are those of a frame's columns, rather than made up or R's labels."""
 
     def block(self, table: Table) -> Block:
         found, convert = table.columns, self.backend.asarray
@@ -166,7 +174,8 @@ class MatrixCoding:
         else:
             frame = new_frame(new, inputs)
             # A frame with other names altogether is read by position, as the fit's array was.
-            if len(frame.names) == len(inputs) and not any(name in frame for name in inputs):
+            unrelated = len(frame.names) == len(inputs) and not any(n in frame for n in inputs)
+            if unrelated and not self.from_frame:
                 names = tuple(frame.names[column] for column in chosen)
             rows = frame.rows
             x = np.array([frame.numbers(name) for name in names]).reshape(len(names), len(rows)).T
@@ -180,6 +189,9 @@ class MatrixCoding:
     def formula(self, terms: Sequence[int]) -> str:
         chosen = {self.sources[column] for column in self.terms.columns(terms)}
         right = [
-            name for term in self.offered.items if chosen & set(term.columns) for name in term.names
+            spell(name) if self.from_frame else name
+            for term in self.offered.items
+            if chosen & set(term.columns)
+            for name in term.names
         ]
         return write_formula([spell(name) for name in self.response.columns], right, self.intercept)

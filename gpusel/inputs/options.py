@@ -33,6 +33,8 @@ class Options:
     threads: int | None = None
     reserve: Any = None
     """Names of columns that are no candidates under the dot, such as those of `by` or `folds`."""
+    shift: bool = False
+    """Whether the caller turns coefficients back through `Design.shift`, and so allows one."""
     keep_missing_responses: bool = False
     """Whether a row stays when only responses are missing. They are then NaN in `Block.y`."""
 

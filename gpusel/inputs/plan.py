@@ -25,6 +25,7 @@ from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spe
 from gpusel.inputs.frames import Frame, as_frame
 from gpusel.inputs.options import Options
 from gpusel.inputs.screening import Screen
+from gpusel.inputs.shift import find_origins
 from gpusel.inputs.table import WEIGHTS, Argument, Key, Table
 
 
@@ -47,6 +48,8 @@ class Plan:
     hierarchy: bool
     all_levels: bool
     offset_as_values: bool
+    origins: dict[str, float]
+    """Where a Shift should put the zero of columns that lie far from it."""
 
     @cached_property
     def variables(self) -> list[Node]:
@@ -118,6 +121,8 @@ def _plan(formula: str | Sequence[str] | Argument, frame: Frame, options: Option
     if weights is None and options.weights is not None:
         weights = WEIGHTS
     optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
+    intercept = options.intercept and expansion.intercept
+    shift = options.shift and intercept and options.hierarchy and not options.all_levels
     return Plan(
         terms,
         responses,
@@ -127,10 +132,11 @@ def _plan(formula: str | Sequence[str] | Argument, frame: Frame, options: Option
         frozenset(categorical.difference(declared, expansion.written)),
         choices,
         options.screen(weights, {key for key in optional if key not in inputs}),
-        options.intercept and expansion.intercept,
+        intercept,
         options.hierarchy,
         options.all_levels,
         options.offset is not None and not isinstance(options.offset, str),
+        find_origins(list(terms.values()), frame, categorical) if shift else {},
     )
 
 
@@ -178,8 +184,12 @@ def spell_term(term: Product) -> str:
 
 def _named(terms: list[Product]) -> dict[str, Product]:
     """A column that is called a:b keeps its backticks if the interaction a:b is there too."""
-    made = {name_of(term) for term in terms if term != (name_of(term),)}
-    return {spell_term(term) if name_of(term) in made else name_of(term): term for term in terms}
+    names = list(map(name_of, terms))
+    made = {name for name, term in zip(names, terms, strict=True) if term != (name,)}
+    return {
+        spell_term(term) if term == (name,) and name in made else name: term
+        for name, term in zip(names, terms, strict=True)
+    }
 
 
 def _respelled(name: str, terms: dict[str, Product], frame: Frame) -> str | None:

@@ -13,12 +13,13 @@ from gpusel.inputs.choices import as_names, is_names
 from gpusel.inputs.coding import FrameCoding
 from gpusel.inputs.design import Design
 from gpusel.inputs.frames import Frame, as_frame, is_frame
-from gpusel.inputs.matrix import design_from_matrix, read_arguments
+from gpusel.inputs.matrix import design_from_matrix, read_arguments, response_names
 from gpusel.inputs.memory import Scan
 from gpusel.inputs.options import Options
 from gpusel.inputs.plan import make_plan
 from gpusel.inputs.survey import Survey
 from gpusel.inputs.table import Argument, Table
+from gpusel.inputs.terms import Terms
 
 
 def make_design(
@@ -105,9 +106,23 @@ def is_stream(source: Any, backend: Backend) -> bool:
     return isinstance(source, Iterable) and not whole and not is_frame(source)
 
 
+def _check_apart(frame: Frame, y: Any, options: Options) -> None:
+    for name in response_names(y, 1, frame):
+        if name in frame and name not in as_names(options.exclude):
+            raise InputError(
+                f"The response {name!r} is also a column of X, where it would explain itself. "
+                "Drop it from X, or give its name in place of y."
+            )
+
+
 def _of_frame(formula: str | None, frame: Frame, y: Any, options: Options) -> Design:
     by_name = formula is not None or is_names(y)
-    response, given = read_arguments(None if by_name else y, frame.rows, options)
+    if not by_name:
+        _check_apart(frame, y, options)
+        if frame.matrix is not None and not options.named_columns():
+            terms = Terms.singles(frame.names)
+            return design_from_matrix(frame.matrix, y, terms, options, frame=frame)
+    response, given = read_arguments(None if by_name else y, frame.rows, options, frame)
     left: str | Sequence[str] | Argument = formula or response or as_names(y)
     plan = make_plan(left, frame, options)
     read = frame.table(plan.columns, plan.categorical)

@@ -58,8 +58,9 @@ def read_numbers(labels: Labels, name: str, row_name: Callable[[int], str]) -> n
         raise InputError(
             f"Column {name!r} should hold numbers, but {row_name(row)} has "
             f"{labels.levels[labels.codes[row]]!r}, {problem}. Correct the cell, or make it "
-            f"empty. If the column holds categories, write factor({spell(name)}) in a formula, or "
-            "give it a categorical type."
+            f"empty. If the column holds categories, give it a categorical type, or write "
+            f"factor({spell(name)}) in a formula; after a dot, . - {spell(name)} + "
+            f"factor({spell(name)})."
         )
     plain = str.maketrans({**dict.fromkeys("., \xa0\u202f"), point: "."})
     numbers = [

@@ -24,6 +24,8 @@ from gpusel.inputs.table import Argument, Labels, Table, label_of
 Learned = dict[Call, Any]
 """For each call of a learner, what it made of the rows."""
 
+_OTHER_SPELLINGS = {"C": "factor", "ordered": "factor", "cr": "ns", "s": "ns", "ln": "log"}
+
 
 class Evaluator:
     """It fills `learned` with what is not there yet. The table has no missing cells."""
@@ -111,9 +113,9 @@ def check_calls(variable: Node, *, basis: bool = True) -> None:
             raise InputError(f"{spell(node)} gives several columns, so it can only be a term.")
         if node.function not in FUNCTIONS and node.function not in LEARNERS:
             names = sorted(name for name in (*FUNCTIONS, *LEARNERS) if name[0].isalpha())
+            meant = _OTHER_SPELLINGS.get(node.function, node.function.removeprefix("np."))
             raise InputError(
-                f"A formula cannot call {node.function!r}. "
-                f"{suggest(node.function.removeprefix('np.'), names, most=len(names))} "
+                f"A formula cannot call {node.function!r}. {suggest(meant, names, len(names))} "
                 "Or else add the values to the data as a column."
             )
     if not columns_of(variable):

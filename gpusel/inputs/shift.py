@@ -1,0 +1,142 @@
+"""Powers and products of columns that lie far from zero, such as map coordinates or years.
+
+Near 4,000,000, rounding x³ to float64 already loses what it adds to x and x². Under the hierarchy
+every model spans the same with x - x₀ for x, so the columns are made of that, and only the
+coefficients are turned back.
+"""
+
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import comb, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.inputs.formula.algebra import Product
+from gpusel.inputs.formula.syntax import Call, Literal, Node, bare, walk
+from gpusel.inputs.frames import Frame
+from gpusel.inputs.hierarchy import powers_of
+from gpusel.inputs.table import Table
+
+# Up to this magnification of rounding errors, columns stay as they are.
+_MOST_LOSS = 1e3
+_SAMPLE_ROWS = 256
+
+
+def _powers(variable: Node, categorical: Container[Node]) -> dict[str, int]:
+    """The powers in a variable that is nothing but a product of numeric columns."""
+    calls = [node for node in walk(variable) if isinstance(node, Call)]
+    for call in calls:
+        scaled = call.function == "*" and any(isinstance(bare(a), Literal) for a in call.args)
+        if scaled or call.function not in ("I", "(", "*", "^"):
+            return {}
+    found = powers_of(variable)
+    plain = {c: k for c, k in found.items() if isinstance(c, str) and c not in categorical}
+    return plain if len(plain) == len(found) else {}
+
+
+def find_origins(
+    terms: Sequence[Product], frame: Frame, categorical: Container[Node]
+) -> dict[str, float]:
+    """A typical value of each column whose products would lose digits."""
+    degrees: dict[str, int] = {}
+    for term in terms:
+        if len(term) > 1 or not isinstance(term[0], str):
+            parts = [_powers(variable, categorical) for variable in term]
+            degree = sum(k for part in parts for k in part.values())
+            degrees |= {c: max(degree, degrees.get(c, 0)) for part in parts for c in part}
+    origins = {}
+    for name, degree in degrees.items():
+        values = np.sort(frame.numbers(name)[:: 1 + len(frame) // _SAMPLE_ROWS].astype(np.float64))
+        values = values[np.isfinite(values)]
+        if len(values) and values[0] < values[-1]:
+            middle = values[len(values) // 2]
+            distances = np.sort(abs(values[values != middle] - middle))
+            if abs(middle) > distances[len(distances) // 2] * _MOST_LOSS ** (1 / degree):
+                origins[name] = float(middle)
+    return origins
+
+
+class _Monomial(NamedTuple):
+    """A term's columns: a product of powers, times the columns of the other variables."""
+
+    powers: tuple[tuple[str, int], ...]
+    rest: tuple[tuple[Node, bool], ...]
+
+    def with_powers(self, changes: Mapping[str, int]) -> "_Monomial":
+        powers = {**dict(self.powers), **changes}
+        return _Monomial(tuple((c, k) for c, k in sorted(powers.items()) if k), self.rest)
+
+
+_ONE = _Monomial((), ())
+
+
+@dataclass(frozen=True)
+class Shift:
+    origins: dict[str, float]
+    variables: frozenset[Node]
+    """Those that are computed from the shifted columns."""
+    places: tuple[tuple[_Monomial, int], ...]
+    """For each of the design's columns: its term, and its position in that."""
+
+    @classmethod
+    def of(
+        cls,
+        origins: dict[str, float],
+        recipes: Sequence[tuple[Product, tuple[bool, ...], int]],
+        factors: Container[Node],
+    ) -> "Shift | None":
+        """It moves each column for which every power's term comes with that of the next lower."""
+        powers = {v: _powers(v, factors) for term, _, _ in recipes for v in term}
+        places = []
+        for term, skips, width in recipes:
+            rest = tuple((v, skip) for v, skip in zip(term, skips, strict=True) if not powers[v])
+            total = {c: sum(powers[u].get(c, 0) for u in term) for v in term for c in powers[v]}
+            places += [(_Monomial((), rest).with_powers(total), j) for j in range(width)]
+        offered = {_ONE, *(term for term, _ in places)}
+        gaps = {c for t in offered for c, k in t.powers if t.with_powers({c: k - 1}) not in offered}
+        origins = {name: origin for name, origin in origins.items() if name not in gaps}
+        variables = frozenset(v for v in powers if not origins.keys().isdisjoint(powers[v]))
+        return cls(origins, variables, tuple(places)) if origins else None
+
+    def apply(self, table: Table) -> Table:
+        moved = {
+            name: np.subtract(column, self.origins[name], dtype=np.float64)
+            for name, column in table.columns.items()
+            if name in self.origins and isinstance(column, np.ndarray)
+        }
+        return Table(table.columns | moved, table.positions, table.index)
+
+    def restore(self, columns: Sequence[int], coefficients: np.ndarray) -> np.ndarray:
+        """A model's coefficients (along the first axis, intercept first) in the caller's units.
+
+        NaN marks an aliased column.
+        """
+        aliased = np.isnan(coefficients)
+        restored = self._expansion(columns, -1.0) @ np.where(aliased, 0.0, coefficients)
+        return np.where(aliased & (restored == 0), np.nan, restored)
+
+    def raw_root(self, columns: Sequence[int], root: np.ndarray) -> np.ndarray:
+        """A model's centred columns, or a root of them, as they would be without the shift."""
+        return root @ self._expansion(columns, 1.0)[1:, 1:]
+
+    def _expansion(self, columns: Sequence[int], sign: float) -> np.ndarray:
+        """Each column of the model at x + sign · origin, as a sum of its columns at x."""
+        places = [(_ONE, 0), *(self.places[column] for column in columns)]
+        number = {place: i for i, place in enumerate(places)}
+        matrix = np.zeros((len(places), len(places)))
+        for i, (term, j) in enumerate(places):
+            for lower, weight in self._binomial(term, sign):
+                matrix[i if lower == term else number[lower, j], i] += weight
+        return matrix
+
+    def _binomial(self, term: _Monomial, sign: float) -> Iterator[tuple[_Monomial, float]]:
+        moved = {name: k for name, k in term.powers if name in self.origins}
+        for exponents in product(*(range(k + 1) for k in moved.values())):
+            lower = dict(zip(moved, exponents, strict=True))
+            weight = prod(
+                comb(k, lower[name]) * np.float64(sign * self.origins[name]) ** (k - lower[name])
+                for name, k in moved.items()
+            )
+            yield term.with_powers(lower), weight
