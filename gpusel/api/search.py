@@ -82,7 +82,7 @@ def best_subsets(
     design = make_design(
         X, y, data=data, include=include, exclude=exclude, groups=groups, hierarchy=hierarchy,
         weights=weights, offset=offset, intercept=intercept, missing=missing, all_levels=k > 0,
-        backend=backend, threads=threads, client=client,
+        shift=True, backend=backend, threads=threads, client=client,
     )  # fmt: skip
     return _search(design, goal, effort, sigma2, k, method)
 
@@ -117,7 +117,7 @@ def best_model(
             "No criterion is defined for a penalised RSS, so best_model needs k=0. "
             "best_subsets takes k, and gives the best model of each size."
         )
-    design = make_design(X, y, threads=threads, client=client, **inputs)
+    design = make_design(X, y, shift=True, threads=threads, client=client, **inputs)
     return _search(design, goal, effort, sigma2, 0.0, "exact").best()
 
 
