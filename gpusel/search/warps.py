@@ -9,6 +9,7 @@ from gpusel.backend import Array, Backend
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import CURSOR, DEPTH, FOUND, HIGH, KEEP, LIMIT, LOW, PHASE, Stack
 from gpusel.search.arrays import make_leaves
+from gpusel.search.enumeration.best import ordinals
 from gpusel.search.host import HostExecutor, live_bounds
 
 MOST_WARPS = 8192
@@ -146,9 +147,9 @@ class Warps:
         return self.owners[to_host(warp)], to_host(self.members[warp, entry]), nodes
 
     def lower(self, owners: Array, keep: Array) -> None:
-        """Merge cutoffs into those of their problems."""
+        """Merge cutoffs into those of their problems. All negative ones mean the same."""
         merged = self.limits[:, KEEP].copy()
-        self.xp.minimum.at(merged, owners, keep)
+        self.xp.minimum.at(ordinals(merged), owners, ordinals(keep.copy()))
         self.limits[:, KEEP], self.limits[:, LIMIT] = merged, merged * self.limits[:, layout.SHRINK]
 
     def lowest(self) -> np.ndarray:
