@@ -23,12 +23,14 @@ from gpusel.inputs.prepare import is_stream, make_design, read_call
 def labelled_design(
     x: Any, y: Any, role: str, labels: Any, *, data: Any = None, **keywords: Any
 ) -> tuple[Design, pd.Index]:
-    """A Design in memory, and a label for each of its rows, in the order of `rows.gather()`.
+    """A Design in memory, and a label for each of the caller's rows, dropped ones too.
 
     `labels` is a value for each of the caller's rows, or the names of columns, which the dot then
     leaves out. Several names give a MultiIndex. Labels keep their types, and may be missing.
     `role` is the keyword's name, for messages. Levels and knots are learned from all the rows.
     """
+    if isinstance(x, Design) and isinstance(x.rows, MemoryRows):
+        return x, _as_index(role, labels, len(x.rows.positions()) + x.rows.n_dropped)
     formula, source, y = read_call(x, y, data)
     names = [labels] if isinstance(labels, str) else []
     if is_stream(source, NUMPY):
@@ -56,7 +58,7 @@ def labelled_design(
     else:
         index = _as_index(role, labels, len(rows.positions()) + rows.n_dropped)
         check_aligned(role, labels, source.rows.index if is_frame(source) else None)
-    return design, index[rows.positions()]
+    return design, index
 
 
 def _as_index(role: str, labels: Any, rows: int) -> pd.Index:
@@ -64,7 +66,9 @@ def _as_index(role: str, labels: Any, rows: int) -> pd.Index:
     if np.ndim(labels) != 1:
         raise InputError(f"{role} must be a column's name, or one label for each row.")
     check_length(role, labels, rows)
-    plain = isinstance(labels, pd.Series | pd.Index | pd.Categorical | list | tuple)
+    if isinstance(labels, pd.Index):
+        return labels
+    plain = isinstance(labels, pd.Series | pd.Categorical | list | tuple)
     return pd.Index(labels if plain else np.asarray(labels))
 
 

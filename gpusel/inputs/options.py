@@ -37,6 +37,8 @@ class Options:
     """Whether the caller turns coefficients back through `Design.shift`, and so allows one."""
     keep_missing_responses: bool = False
     """Whether a row stays when only responses are missing. They are then NaN in `Block.y`."""
+    keep_infinite: bool = False
+    """Whether infinite cells pass, as in a batch, where they fail only their own problem."""
 
     def __post_init__(self) -> None:
         for name in ("intercept", "hierarchy"):
@@ -58,4 +60,4 @@ class Options:
 
     def screen(self, weights: Key | None, responses: Collection[Key]) -> Screen:
         optional = responses if self.keep_missing_responses else ()
-        return Screen(self.missing, weights, optional, self.backend)
+        return Screen(self.missing, weights, optional, self.backend, self.keep_infinite)

@@ -27,6 +27,7 @@ class Screen:
     optional: Collection[Key] = ()
     """The columns whose missing cells leave a row in."""
     backend: Backend = NUMPY
+    keep_infinite: bool = False
 
     def __post_init__(self) -> None:
         if self.missing not in ("drop", "raise"):
@@ -70,7 +71,7 @@ class Screen:
         if np.isfinite(total).all():
             return total, None
         values = values.reshape(len(table), -1)
-        if bool((infinite := xp.isinf(values)).any()):
+        if not self.keep_infinite and bool((infinite := xp.isinf(values)).any()):
             advice = "Correct it, or make it NaN to drop the row"
             raise _bad_cell(table, key, home.to_host(infinite), "an infinite value", advice)
         gaps = xp.isnan(values)

@@ -19,6 +19,15 @@ _MOST_INFLATION_TWICE = 1e12
 # Below this many cells a Householder QR takes no time worth saving.
 _FEWEST_CELLS = 20_000
 
+OUT_OF_RANGE = (
+    "The response's sum of squares does not fit in float64. Change its units, so that its values "
+    "lie between 1e-150 and 1e150."
+)
+
+
+def out_of_range(y_length: np.ndarray) -> np.ndarray:
+    return ~(y_length < 1e154) | ((y_length > 0) & (y_length < 1e-153))
+
 
 def reduce_design(design: Design) -> Factor:
     """The Factor of all the rows, checked for what no model can be fitted to."""
@@ -27,11 +36,8 @@ def reduce_design(design: Design) -> Factor:
     if int(factor.n) == 0:
         raise InputError("There are no rows to fit: none is complete with a positive weight.")
     length = design.backend.to_host(factor.y_length)
-    if not (length < 1e154).all() or ((length > 0) & (length < 1e-153)).any():
-        raise InputError(
-            "The response's sum of squares does not fit in float64. Change its units, so that "
-            "its values lie between 1e-150 and 1e150."
-        )
+    if out_of_range(length).any():
+        raise InputError(OUT_OF_RANGE)
     if not length.all():
         names = listed(
             name for name, spread in zip(design.responses, length, strict=True) if not spread

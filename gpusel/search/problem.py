@@ -112,7 +112,7 @@ def assemble(
 def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> StandardForm:
     """The work on the columns is done once, however many responses share them."""
     factor = factor.to_host()
-    length = factor.y_length
+    length = np.where(factor.y_length > 0, factor.y_length, np.inf)
     columns, responses = factor.standard_root(), factor.qty / length[..., None, :]
     outside = np.sqrt(factor.residual) / length
     if k > 0:
@@ -124,7 +124,7 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
 
     n, p = np.asarray(factor.n), columns.any(axis=-2).sum(axis=-1)
     adds, left = _sequential_rank(columns, responses, _most_rank(n, factor.intercept, p, k))
-    tss = length * length
+    tss = factor.y_length**2
     if sigma2 is None:
         df, full_rss = (n - factor.intercept - adds.sum(axis=-1))[..., None], left + outside**2
         known = (df > 0) & (full_rss > EXACT_RSS) & (k == 0)

@@ -52,7 +52,7 @@ class ProblemStack:
 def make_stack(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> ProblemStack:
-    """A problem for each response of each Factor in a stack. No response may be constant."""
+    """A problem for each response of each Factor in a stack."""
     matrices, starts, sample, adds = standard_form(factor, terms, k, sigma2)
     shape, count = sample.tss.shape, sample.tss.size
     matrices = matrices.reshape(count, *matrices.shape[-2:])
