@@ -99,6 +99,16 @@ def test_file_options_and_standard_input(folder):
     assert record("best hald.xlsx -y 'Wärme, cal' --sheet all")["coef"] == expected
 
 
+@pytest.mark.parametrize("slip", ["NORTH", "North.", "Ｎｏｒｔｈ"])
+def test_a_level_typed_in_two_ways_is_named(slip):
+    sites, genes = ["North", "South"] * 5 + [slip] * 2, ["AA", "Aa", "aa"] * 4
+    rows = pd.DataFrame({"site": sites, "gene": genes, "y": np.sqrt(np.arange(12))})
+    content = rows.to_csv(index=False).encode()
+    assert re.search(f"'site' has both .*'{slip}'", run("best - -y y", content).stderr)
+    meant = record("best - --formula 'y ~ factor(site) + gene' --criterion 0", content)
+    assert meant["size"] == 4
+
+
 def test_json_has_null_for_what_is_not_finite():
     gpusel.example("mtcars")[:8].to_csv("few.csv")
     last = record("subsets few.csv -y mpg --max-size 5")["models"][-1]

@@ -59,6 +59,7 @@ for _command in COMMANDS:
 
 
 def main() -> None:
-    # Python's last collection would otherwise walk through all of pandas, for nothing.
+    # The collector would walk through all of pandas for nothing, while it loads and at the end.
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     app(prog_name="gpusel")

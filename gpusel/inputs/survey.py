@@ -1,5 +1,6 @@
 """What has to be known of all the rows before any can be coded: levels, and columns for knots."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -91,6 +92,8 @@ class Survey:
                     found[node] = Levels.of(value)
         for factor, levels in found.items():
             self._check_count(factor, sum(levels.occurs.values()))
+            if isinstance(factor, str) and not levels.declared:
+                _check_spellings(factor, levels.ordered(factor))
         return {factor: levels.ordered(factor) for factor, levels in found.items()}, learned
 
     def _check_count(self, factor: Node, count: int) -> None:
@@ -105,6 +108,21 @@ class Survey:
             )
         if count > MOST_MADE_COLUMNS:
             raise too_many_columns(f"{spell(factor)} has {count:,} levels")
+
+
+def _check_spellings(name: str, levels: tuple[str, ...]) -> None:
+    """Refuse what seems to be one category typed in two ways, which would be fitted as two."""
+    first: dict[str, str] = {}
+    for level in levels:
+        plain = unicodedata.normalize("NFKC", level).strip().removesuffix(".")
+        # In short codes, such as the genotypes AA and Aa, letter case has a meaning.
+        key = plain.casefold() if len(plain) > 2 or plain.casefold() == "no" else plain
+        if first.setdefault(key, level) != level:
+            raise InputError(
+                f"Column {name!r} has both {first[key]!r} and {level!r}. If they are one "
+                f"category, spell them alike. If not, write factor({spell(name)}) in a formula, "
+                "or give the column a categorical type."
+            )
 
 
 def _is_number(level: str) -> bool:

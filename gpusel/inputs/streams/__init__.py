@@ -34,7 +34,7 @@ def stream_design(
     plan = make_plan(formula or as_names(roles["y"]), sample, options)
     aside = {*as_names(roles["y"]), *options.named_columns()}
     inputs = [] if formula else [name for name in map(str, sample) if name not in aside]
-    passes = Passes(chunks, plan)
+    passes = Passes(chunks, plan, sample)
     coding = FrameCoding(plan, passes.survey(), inputs)
     return coding.design(StreamRows(passes, coding))
 

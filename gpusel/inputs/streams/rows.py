@@ -35,8 +35,10 @@ class _Part(NamedTuple):
 class Passes:
     """Reductions over the complete rows of each chunk. Each must meet the rows of the first."""
 
-    def __init__(self, chunks: Chunks, plan: Plan) -> None:
+    def __init__(self, chunks: Chunks, plan: Plan, sample: pd.DataFrame) -> None:
         self.chunks, self.plan = chunks, plan
+        gaps = sample.isna().sum().rename(str).to_dict()
+        self._emptiest = max(plan.columns, key=gaps.__getitem__)
         self.tally: _Tally | None = None
 
     def run(
@@ -52,7 +54,8 @@ class Passes:
         self.tally = whole.tally
         if not whole.tally.kept:
             raise InputError(
-                "There are no rows without a missing value. Leave out the emptiest columns."
+                f"There are no rows without a missing value. Column {self._emptiest!r} lacks the "
+                "most in the first rows: fill them in, or leave it out."
                 if whole.tally.dropped
                 else "The data has no rows."
             )
