@@ -1,0 +1,229 @@
+"""The problems of a batch: each response, in each group of rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Array, Backend
+from gpusel.batch.single import OneResponse, OwnRows
+from gpusel.errors import InputError
+from gpusel.inputs.design import Design
+from gpusel.inputs.memory import MemoryRows
+from gpusel.inputs.rows import Block
+from gpusel.parallel import thread_map
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.reduce import reduce_block
+
+# A sum of larger values may be infinite, which would spread to the problems beside them.
+_LARGEST = 1e300
+# Groups with up to this many rows are padded to one height.
+_FEWEST_ROWS = 32
+# However small a problem is, its fit needs about this many numbers of scratch.
+_FEWEST_CELLS = 128
+
+
+class Part(NamedTuple):
+    """Problems that make one stack. Each layer is a group, with responses that share rows."""
+
+    groups: np.ndarray
+    """(layers,)"""
+    responses: np.ndarray
+    """(layers, responses)"""
+
+
+def part_cells(backend: Backend) -> int:
+    """How many numbers a stack's rows should hold: enough to hide the cost of Python's calls."""
+    return backend.block_cells() * (8 if backend == NUMPY else 1)
+
+
+class Problems:
+    """The rows, sorted by group. Problem g * responses + j is response j in group g.
+
+    A row that a problem lacks has the weight 0 there.
+    """
+
+    def __init__(self, design: Design, groups: np.ndarray | None = None, count: int = 1) -> None:
+        """`groups` says in which of `count` groups each of the caller's rows is, with -1 for none.
+
+        Without it, the groups are equal runs of rows.
+        """
+        rows, self.backend = design.rows, design.backend
+        assert isinstance(rows, MemoryRows)
+        block, self._labels = rows.gather(), rows.labels()
+        self._is_stack = groups is None and count > 1
+        total = len(block.x) + rows.n_dropped
+        if groups is None:
+            self.offered = np.full(count, total // count)
+            self.bounds = np.arange(count + 1) * (total // count)
+            if rows.n_dropped:
+                self.bounds = np.searchsorted(rows.positions(), self.bounds)
+        else:
+            self.offered = np.bincount(groups + 1, minlength=count + 1)[1:]
+            codes = groups[rows.positions()]
+            if codes[0] < 0 or (codes[1:] < codes[:-1]).any():
+                order = np.argsort(codes, kind="stable")[(codes < 0).sum() :]
+                block = Block(*[None if part is None else part[order] for part in block])  # type: ignore[arg-type]
+                codes, self._labels = codes[order], self._labels[order]
+            self.bounds = np.searchsorted(codes, np.arange(count + 1))
+        if not len(block.x):
+            raise InputError("No complete row has a group. Fill in the missing labels.")
+        self.n_unlabelled = total - int(self.offered.sum())
+        self.n_responses = len(design.responses)
+        self.reasons = np.full((count, self.n_responses), "", dtype=object)
+        """Why each problem cannot be fitted, as far as the cells show it; or else ""."""
+        # Without its own rows, so that a result pickles them once. `single` gives whole designs.
+        self.design = replace(design, rows=None)  # type: ignore[arg-type]
+        self._hold(block)
+
+    def __len__(self) -> int:
+        return self.reasons.size
+
+    def numbers(self, part: Part) -> np.ndarray:
+        """The problems of a part, layer by layer."""
+        return (part.groups[:, None] * self.n_responses + part.responses).ravel()
+
+    def n_dropped(self) -> np.ndarray:
+        """How many of each problem's rows were incomplete."""
+        dropped = np.repeat(self.offered - np.diff(self.bounds), self.n_responses)
+        if self._absent is not None:
+            filled = np.flatnonzero(np.diff(self.bounds))
+            lacking = np.add.reduceat(self._absent, self.bounds[filled], axis=0, dtype=np.int64)
+            dropped.reshape(self.reasons.shape)[filled] += lacking
+        return dropped
+
+    def parts(self) -> list[Part]:
+        """Every problem once. The groups of a part differ in height by less than a factor of 2."""
+        heights, width = np.diff(self.bounds), self._block.x.shape[1] + 1
+        bands = np.ceil(np.log2(np.maximum(heights, _FEWEST_ROWS)))
+        parts = []
+        for classes in self._classes():
+            k = classes.shape[1]
+            for band in np.unique(bands):
+                groups = np.flatnonzero(bands == band)
+                cells = max(int(heights[groups].max()) * (width + k), _FEWEST_CELLS * k)
+                layers = np.arange(len(groups) * len(classes))
+                count = min(len(layers), -(-len(layers) * cells // part_cells(self.backend)))
+                for some in np.array_split(layers, count):
+                    parts.append(Part(groups[some // len(classes)], classes[some % len(classes)]))
+        return parts
+
+    def block(self, part: Part) -> Block:
+        """A part's rows, with a batch axis. Where they lie in order, they are not copied."""
+        xp, (x, y, weights, offset) = self.backend.xp, self._block
+        groups = part.groups[:1] if part.groups[0] == part.groups[-1] else part.groups
+        starts, ends = self.bounds[groups], self.bounds[groups + 1]
+        height, layers = max(int((ends - starts).max()), 1), len(part.groups)
+        even = bool((ends - starts == height).all())
+        in_order = even and bool((starts[1:] == ends[:-1]).all())
+        everyone = part.responses.shape[1] == self.n_responses
+        if not (in_order and everyone and self._absent is None):
+            index = starts[:, None] + np.arange(height)
+            present, index = index < ends[:, None], np.minimum(index, ends[:, None] - 1)
+
+        def rows_of(values: Array) -> Array:
+            if in_order:
+                found = values[starts[0] : ends[-1]].reshape(len(groups), height, *values.shape[1:])
+            else:
+                found = values[index]
+            return xp.broadcast_to(found, (layers, *found.shape[1:]))
+
+        weights = None if weights is None else rows_of(weights)
+        if self._absent is not None:
+            present = present & ~self._absent[index, part.responses[:, :1]]
+        if self._absent is not None or not even:
+            weights = self.backend.asarray(present) * (1.0 if weights is None else weights)
+        y = rows_of(y) if everyone else y[index[..., None], part.responses[:, None, :]]
+        return Block(rows_of(x), y, weights, None if offset is None else rows_of(offset))
+
+    def reduce(self, parts: list[Part], threads: int) -> list[Factor]:
+        def reduce(part: Part) -> Factor:
+            with np.errstate(over="ignore", invalid="ignore"):  # `faults` finds what overflows
+                return reduce_block(self.block(part), self.design.intercept, self.backend)
+
+        return list(thread_map(reduce, parts, threads if self.backend == NUMPY else 1))
+
+    def single(self, problem: int) -> Design:
+        """One problem's Design, with a copy of its rows."""
+        group, response = divmod(problem, self.n_responses)
+        rows = np.arange(self.bounds[group], self.bounds[group + 1])
+        if self._absent is not None:
+            rows = rows[~self._absent[rows, response]]
+        labels, (x, y, *rest) = self._labels[rows], self._block
+        if self._is_stack:
+            labels = labels - group * self.offered[0]
+        x, others = x[rows], [None if part is None else part[rows] for part in rest]
+        with np.errstate(all="ignore"):
+            slip = abs(self._marks_of(x) - self._marks[rows])
+            intact = bool((slip <= 1e-12 * self._marks_of(abs(x))).all())
+        block = Block(x, y[rows, response][:, None], *others)
+        own = OwnRows(block, labels, int(self.offered[group]) - len(rows), intact)
+        name, coding = self.design.responses[response], self.design.coding
+        coding = coding if self.n_responses == 1 else OneResponse(coding, name)
+        return replace(self.design, rows=own, coding=coding, responses=(name,))
+
+    def _marks_of(self, x: Array) -> Array:
+        """A number for each row, which changes if the caller edits it, since x is not copied."""
+        return x @ self.backend.asarray(np.sqrt(np.arange(1.0, x.shape[1] + 1)))
+
+    def _hold(self, block: Block) -> None:
+        """Keep the rows, with zeros in place of what is missing or infinite."""
+        xp, to_host = self.backend.xp, self.backend.to_host
+        x, y, *rest = block
+        with np.errstate(all="ignore"):
+            self._marks = self._marks_of(x)
+            extent = sum((abs(part) for part in rest if part is not None), abs(self._marks))
+        if bool((wild := ~(extent < _LARGEST)).any()):
+            self._blame_rows(block, np.flatnonzero(to_host(wild)))
+            x = xp.where(wild[:, None], 0.0, x)
+            rest = [None if part is None else xp.where(wild, 0.0, part) for part in rest]
+        usable = abs(y) < _LARGEST
+        self._absent: np.ndarray | None = None
+        if not bool(usable.all()):
+            self._absent = ~to_host(usable)
+            self._blame_responses(*np.nonzero(to_host(abs(y) >= _LARGEST)))
+        rest = [None if part is None else part.copy() for part in rest]
+        self._block = Block(x, xp.where(usable, y, 0.0), *rest)
+
+    def _blame_rows(self, block: Block, rows: np.ndarray) -> None:
+        names = [f"Column {name!r}" for name in self.design.terms.column_names]
+        extras = {"The weight": block.weights, "The offset": block.offset}
+        extras = {name: values for name, values in extras.items() if values is not None}
+        groups, firsts = np.unique(self._group_of(rows), return_index=True)
+        rows = rows[firsts]
+        cells = [self.backend.to_host(part[rows]) for part in (block.x, *extras.values())]
+        columns = abs(np.column_stack(cells)).argmax(axis=1)
+        for group, row, column in zip(groups, rows, columns, strict=True):
+            self.reasons[group] = self._infinite([*names, *extras][column], group, row)
+        if len(self.offered) == 1:
+            raise InputError(self.reasons[0, 0])
+
+    def _blame_responses(self, rows: np.ndarray, responses: np.ndarray) -> None:
+        problems = self._group_of(rows) * self.n_responses + responses
+        for problem, first in zip(*np.unique(problems, return_index=True), strict=True):
+            group, response = divmod(problem, self.n_responses)
+            self.reasons[group, response] = self._infinite("The response", group, rows[first])
+
+    def _group_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.bounds, rows, side="right") - 1
+
+    def _infinite(self, what: str, group: int, row: int) -> str:
+        label = self._labels[row] - group * self.offered[0] if self._is_stack else self._labels[row]
+        return (
+            f"{what} has an infinite value in the row labelled {str(label)!r}. Correct it, or "
+            "make it NaN to drop the row."
+        )
+
+    def _classes(self) -> Iterator[np.ndarray]:
+        """Responses that lack the same rows, as an array (classes, responses) for each size."""
+        if self._absent is None:
+            yield np.arange(self.n_responses)[None]
+            return
+        patterns = np.ascontiguousarray(np.packbits(self._absent, axis=0).T)
+        _, pattern, sizes = np.unique(
+            patterns.view(f"V{patterns.shape[1]}")[:, 0], return_inverse=True, return_counts=True
+        )
+        order = np.argsort(pattern, kind="stable")
+        for size in np.unique(sizes):
+            yield order[sizes[pattern[order]] == size].reshape(-1, size)

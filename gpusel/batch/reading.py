@@ -1,0 +1,113 @@
+"""From a caller's arguments to Problems, and the key of each."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import NUMPY
+from gpusel.batch.problems import Problems
+from gpusel.errors import InputError
+from gpusel.inputs.batches import labelled_design, stacked_design
+from gpusel.inputs.design import Design
+from gpusel.inputs.prepare import is_stream, make_design, read_call
+
+
+def design_in_memory(
+    x: Any, y: Any, role: str, labels: Any, data: Any = None, **keywords: Any
+) -> tuple[Design, pd.Index | None]:
+    """A Design whose rows can be picked at will, and the label of each of the caller's rows."""
+    if not isinstance(x, Design):
+        formula, source, y = read_call(x, y, data)
+        if is_stream(source, NUMPY):
+            source = _read_whole(source)
+        x, y = (source, y) if formula is None else (formula, source)
+    if labels is None:
+        return make_design(x, y, **keywords), None
+    return labelled_design(x, y, role, labels, **keywords)
+
+
+def _read_whole(source: Any) -> pd.DataFrame:
+    from gpusel.inputs.files.table import TableFile
+
+    if not isinstance(source, TableFile):
+        raise InputError(
+            "Batches and resampling need their rows in memory, but this data comes in chunks. "
+            "Give one frame or array: join the chunks, or call .compute() on a Dask collection."
+        )
+    return source.read()
+
+
+def levels_of(labels: pd.Index) -> list[pd.Index]:
+    return [labels.get_level_values(level) for level in range(labels.nlevels)]
+
+
+def number_labels(labels: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """The distinct labels in order, and each row's place among them: -1 if it lacks a label."""
+    lacking = np.any([level.isna() for level in levels_of(labels)], axis=0)
+    codes = np.full(len(labels), -1)
+    codes[~lacking], distinct = labels[~lacking].factorize(sort=True)
+    return codes, distinct.set_names(labels.names)
+
+
+def read_problems(
+    x: Any, y: Any, by: Any, data: Any = None, **keywords: Any
+) -> tuple[Problems, pd.Index]:
+    keywords["keep_infinite"] = True
+    formula, source, y = (None, x, y) if isinstance(x, Design) else read_call(x, y, data)
+    listed = isinstance(source, list | tuple) and len(source) > 0 and np.ndim(source[0]) == 2
+    if listed or len(getattr(source, "shape", ())) == 3:
+        if by is not None or len(source) == 0 or (y is None and not (listed and formula)):
+            raise InputError("A stack needs one or more designs, a response for each, and no by=.")
+        if listed:
+            problems = _of_list(formula, source, y, keywords)
+        else:
+            problems = Problems(stacked_design(source, y, **keywords), count=len(source))
+        return problems, pd.RangeIndex(len(source), name="problem")
+
+    x, y = (source, y) if formula is None else (formula, source)
+    missing = keywords.get("missing", "drop")
+    keywords |= {"many": True, "keep_missing_responses": missing != "raise"}
+    design, labels = design_in_memory(x, y, "by", by, **keywords)
+    responses = pd.Index(design.responses, name="response")
+    if responses.has_duplicates:
+        twice = responses[responses.duplicated()][0]
+        raise InputError(f"The response {twice!r} is given twice. Give each its own name.")
+    if labels is None:
+        return Problems(design), responses
+    codes, keys = number_labels(labels)
+    if missing == "raise" and (codes < 0).any():
+        raise InputError(
+            f"by has a missing value in row {codes.argmin() + 1} (counting from 1). Fill it in, "
+            "or use missing='drop'."
+        )
+    keys = keys.rename("group") if keys.names == [None] else keys
+    if len(responses) > 1:
+        tiled = responses[np.tile(np.arange(len(responses)), len(keys))]
+        keys = pd.MultiIndex.from_arrays([*levels_of(keys.repeat(len(responses))), tiled])
+    return Problems(design, codes, len(keys) // len(responses)), keys
+
+
+def _of_list(formula: str | None, designs: Any, y: Any, keywords: dict[str, Any]) -> Problems:
+    """Designs with the same columns and any number of rows, as the groups of one table."""
+    heights = [len(design) for design in designs]
+
+    def joined(name: str, parts: Any) -> Any:
+        if not hasattr(parts, "__len__") or [np.shape(a) for a in parts] != [(n,) for n in heights]:
+            raise InputError(
+                f"X is a list of {len(heights)} designs, so {name} must be a list as long, with "
+                "a value for each row of each design."
+            )
+        return np.concatenate(parts)
+
+    columns = {tuple(getattr(x, "columns", range(np.shape(x)[-1]))) for x in designs}
+    if len(columns) > 1:
+        raise InputError("The designs of a batch must have the same columns, and these differ.")
+    frames = all(isinstance(design, pd.DataFrame) for design in designs)
+    x = pd.concat(designs) if frames else np.concatenate(designs)
+    for name in ("weights", "offset"):
+        if not isinstance(keywords.get(name), str | None):
+            keywords[name] = joined(name, keywords[name])
+    y = y if isinstance(y, str | None) else joined("y", y)
+    design = make_design(*((x, y) if formula is None else (formula, x)), **keywords)
+    return Problems(design, np.repeat(np.arange(len(heights)), heights), len(heights))

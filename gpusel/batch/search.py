@@ -1,0 +1,185 @@
+"""Searching stacks of Factors, in pieces of bounded memory, here or on a cluster."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gpusel.batch import factors
+from gpusel.batch.cluster import piece_size, run_tasks
+from gpusel.criteria import Sample
+from gpusel.errors import InputError, TimeLimitWarning
+from gpusel.inputs.terms import Terms
+from gpusel.reduction.factor import Factor
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.models import Models, Status
+from gpusel.search.problem import Problem
+from gpusel.search.solve import check_goal
+from gpusel.search.solve_stack import solve_stack
+from gpusel.search.stack import ProblemStack, StackOutcome, make_stack, map_sample
+
+FAILED = "failed"
+PIECE_CELLS = 1 << 23
+"""How many numbers the matrices of one search may hold."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is asked of every problem."""
+
+    terms: Terms
+    goal: Goal
+    sigma2: float | None = None
+    k: float = 0.0
+
+
+@dataclass(frozen=True)
+class Found:
+    """The outcome of some problems, whether they could be searched or not."""
+
+    outcome: StackOutcome
+    sample: Sample
+    reasons: np.ndarray
+    """Why a problem has no model; "" if it has one."""
+
+    @staticmethod
+    def join(parts: Sequence["Found"]) -> "Found":
+        return Found(
+            StackOutcome.join([part.outcome for part in parts]),
+            map_sample(lambda *arrays: np.concatenate(arrays), *[part.sample for part in parts]),
+            np.concatenate([part.reasons for part in parts]),
+        )
+
+    @property
+    def status(self) -> Status:
+        """The least that can be said of all the problems that were searched."""
+        stops: tuple[Status, ...] = ("interrupted", "time_limit", "tolerance")
+        return next((stop for stop in stops if (self.outcome.status == stop).any()), "optimal")
+
+
+def search(
+    stacks: Sequence[Factor], request: Request, effort: Effort, reasons: np.ndarray | None = None
+) -> Found:
+    """Search each response of each Factor of each stack, but those with a reason not to.
+
+    After Ctrl-C, the problems that are left have the status "interrupted".
+    """
+    count = sum(stack.residual.size for stack in stacks)
+    pieces = [piece for stack in stacks for piece in _pieces(stack, request, count, effort)]
+    reasons = np.full(count, "", dtype=object) if reasons is None else reasons
+    known = np.split(reasons, np.cumsum([piece.residual.size for piece in pieces[:-1]], dtype=int))
+    done: dict[int, Found] = {}
+    try:
+        for number, found in _run(pieces, known, request, effort):
+            done[number] = found
+            if found.status == "interrupted":
+                break
+    except KeyboardInterrupt:
+        pass
+    return Found.join([done.get(i) or _unsearched(p, request) for i, p in enumerate(pieces)])
+
+
+def warn_if_late(status: Status, effort: Effort, stacklevel: int) -> None:
+    if status == "time_limit":
+        warnings.warn(
+            f"The searches reached their time limit of {effort.time_limit:g} s, so some models "
+            "are only the best found. `status` says so.",
+            TimeLimitWarning,
+            stacklevel=stacklevel + 1,
+        )
+
+
+def _pieces(stack: Factor, request: Request, count: int, effort: Effort) -> Iterator[Factor]:
+    layers, rows, p = stack.root.shape
+    cells = ((p if request.k > 0 else rows) + 1) * (p + 1)
+    most = piece_size(count, PIECE_CELLS // cells, effort.client)
+    for which, responses in factors.cuts(layers, stack.residual.shape[1], most):
+        yield factors.take(stack, which, responses)
+
+
+def _run(
+    pieces: list[Factor], known: list[np.ndarray], request: Request, effort: Effort
+) -> Iterator[tuple[int, Found]]:
+    pairs = zip(pieces, known, strict=True)
+    if effort.client is None:
+        return enumerate(_search_piece(piece, reasons, request, effort) for piece, reasons in pairs)
+
+    def task(piece: Factor, reasons: np.ndarray) -> Callable[[], Found]:
+        spent = time.monotonic() - effort.started
+        return partial(_on_worker, piece, reasons, request, effort.time_limit, spent)
+
+    return run_tasks((task(*pair) for pair in pairs), effort.client)
+
+
+def _on_worker(
+    piece: Factor, reasons: np.ndarray, request: Request, time_limit: float | None, spent: float
+) -> Found:
+    """Another machine has another clock, so it is told how much time has gone."""
+    effort = Effort(time_limit=time_limit, progress=False, started=time.monotonic() - spent)
+    return _search_piece(piece, reasons, request, effort)
+
+
+def _search_piece(factor: Factor, reasons: np.ndarray, request: Request, effort: Effort) -> Found:
+    goal = request.goal
+    with np.errstate(all="ignore"):  # a problem with a fault computes rubbish, and is left out
+        reasons = np.where(reasons == "", factors.faults(factor), reasons)
+        stack = make_stack(factor, request.terms, k=request.k, sigma2=request.sigma2)
+    for i in np.flatnonzero(_doubtful(stack, goal) & (reasons == "")).tolist():
+        reasons[i] = _objection(stack.problem(i), goal)
+
+    sound = np.flatnonzero(reasons == "")
+    outcome = _no_models(request.terms, len(stack), FAILED)
+    if len(sound):
+        searched = stack if len(sound) == len(stack) else stack.take(sound)
+        solved = solve_stack(searched, goal, effort, factor.backend)
+        outcome.status[sound] = solved.status
+        outcome = replace(solved, owner=sound[solved.owner], status=outcome.status)
+    empty = np.bincount(outcome.owner, minlength=len(stack)) == 0
+    for i in np.flatnonzero(empty & (reasons == "")).tolist():
+        if outcome.status[i] in ("interrupted", "time_limit"):
+            reasons[i] = "The search was stopped before it found a model."
+        else:
+            outcome.status[i], reasons[i] = FAILED, _why_no_model(stack.problem(i), goal)
+    return Found(outcome, stack.sample, reasons)
+
+
+def _doubtful(stack: ProblemStack, goal: Goal) -> np.ndarray:
+    """Which problems may have to be refused before they are searched."""
+    sample = stack.sample
+    wide = (sample.p > sample.n - sample.intercept) & (goal.max_size is None)
+    return wide | (np.isnan(sample.sigma2) & (goal.criterion == "cp"))
+
+
+def _objection(problem: Problem, goal: Goal) -> str:
+    try:
+        check_goal(problem, goal)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+def _why_no_model(problem: Problem, goal: Goal) -> str:
+    finite = "" if goal.criterion is None else f" and a finite {goal.criterion!r}"
+    return _objection(problem, goal) or (
+        f"No valid model has an allowed size{finite}. There are {problem.sample.n:,} rows, and "
+        f"all candidates together have size {problem.rank}."
+    )
+
+
+def _no_models(terms: Terms, count: int, status: str) -> StackOutcome:
+    whole, real = np.zeros(0, dtype=np.int64), np.zeros(0)
+    models = Models(np.zeros((0, len(terms)), dtype=bool), whole, real)
+    return StackOutcome(whole, models, whole, real, np.full(count, status, dtype=object))
+
+
+def _unsearched(factor: Factor, request: Request) -> Found:
+    count, responses = factor.residual.size, factor.residual.shape[1]
+    n, unknown = np.repeat(factor.backend.to_host(factor.n), responses), np.full(count, np.nan)
+    return Found(
+        _no_models(request.terms, count, "interrupted"),
+        Sample(n, factor.intercept, unknown, unknown, unknown, np.zeros_like(n)),
+        np.full(count, "The batch was interrupted before this problem was searched.", dtype=object),
+    )

@@ -1,0 +1,172 @@
+"""The result of a batch of searches."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.batch import factors
+from gpusel.batch.result import Batch
+from gpusel.batch.search import PIECE_CELLS, Found, Request
+from gpusel.criteria import STATISTICS, Criterion, statistic
+from gpusel.inputs.design import Design
+from gpusel.inputs.terms import CONSTANT, Terms
+from gpusel.reduction.factor import Factor
+from gpusel.results import ridge_tables, wording
+from gpusel.results.printing import counted
+from gpusel.results.selection import make_selection
+from gpusel.results.tables import make_frame, term_names
+from gpusel.search.models import Status
+from gpusel.search.problem import make_problem
+from gpusel.search.ranking import keys_of, rank_models
+from gpusel.search.stack import map_sample
+
+
+def chosen_columns(terms: Terms, members: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """The design's columns in the order of the terms, and which of them each model holds."""
+    widths = [len(term.columns) for term in terms.items]
+    return terms.columns(range(len(terms))), np.repeat(members, widths, axis=1)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SearchBatch(Batch):
+    """`batch[key]` is a Fit after `best_model`, and a Selection after `best_subsets`."""
+
+    request: Request
+    found: Found
+    criterion: Criterion
+    """What chooses each problem's model in `table` and `coef`."""
+
+    @property
+    def status(self) -> Status:
+        """Only "optimal" says that every problem that has a fit is proved."""
+        return self.found.status
+
+    @property
+    def models(self) -> pd.DataFrame:
+        """Every model that was kept, under its problem's key."""
+        problem = np.argsort(self.places)[self.found.outcome.owner]
+        rows = np.argsort(problem, kind="stable")
+        columns = self._of_models(rows)
+        rank = self.found.outcome.rank[rows].astype(np.int64)
+        table = make_frame({"size": columns.pop("size"), "rank": rank, **columns})
+        table.index = self.index[problem[rows]]
+        return table
+
+    @cached_property
+    def _reasons(self) -> np.ndarray:
+        return self.found.reasons[self.places]
+
+    @cached_property
+    def _winners(self) -> np.ndarray:
+        """For each place, its winner among the models, or -1."""
+        outcome, winners = self.found.outcome, np.full(len(self), -1)
+        rows = np.flatnonzero(outcome.rank == 1)
+        if self.request.k > 0:  # no criterion is defined, so the largest model stands for all
+            rows = rows[np.diff(outcome.owner[rows], append=-1) != 0]
+        elif self.request.goal.criterion is None and len(rows):
+            models, owner = outcome.models.take(rows), outcome.owner[rows]
+            sample = map_sample(lambda values: values[owner], self.found.sample)
+            rows = rows[rank_models(models, keys_of(models, self.criterion, sample), owner, 1)[0]]
+        winners[outcome.owner[rows]] = rows
+        return winners
+
+    def _of_models(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        outcome = self.found.outcome
+        models = outcome.models.take(rows)
+        sample = map_sample(lambda values: values[outcome.owner[rows]], self.found.sample)
+        size = models.size.astype(np.int64)
+        rss, bound = np.where(size == 0, 1.0, [models.rss, outcome.lower_bound[rows]]) * sample.tss
+        columns = {
+            "size": size,
+            "terms": term_names(self.request.terms, models.members),
+            "rss": rss,
+        }
+        criteria: dict[str, Criterion] = {name: name for name in STATISTICS}
+        if not isinstance(self.criterion, str):
+            criteria["criterion"] = self.criterion
+        if self.request.k == 0:
+            for name, criterion in criteria.items():
+                columns[name] = statistic(criterion, rss, size, sample) if len(rss) else rss
+        return {**columns, "rss_lower_bound": bound}
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        winners = self._winners[self.places]
+        held = winners >= 0
+        columns = self._of_models(winners[held])
+        for name, values in () if held.all() else columns.items():
+            columns[name] = np.full(len(self), None if name == "terms" else np.nan)
+            columns[name][held] = values
+        status = self.found.outcome.status[self.places].astype(object)
+        return {**columns, "status": status, "n": self.found.sample.n[self.places]}
+
+    def _result(self, place: int, design: Design, factor: Factor) -> Any:
+        request, outcome = self.request, self.found.outcome.outcome(place)
+        problem = make_problem(factor, request.terms, k=request.k, sigma2=request.sigma2)
+        selection = make_selection(design, factor, problem, request.goal, outcome)
+        return selection if request.goal.criterion is None else selection.best()
+
+    def _coefficients(self) -> np.ndarray:
+        """0 for a column that a model lacks, and NaN for one that is aliased within it."""
+        coef = np.full((len(self), len(self._labels())), np.nan)
+        for stack, first in zip(self.stacks, self._firsts, strict=False):
+            stack = stack.to_host()
+            places = np.flatnonzero(self._winners[first : first + stack.residual.size] >= 0)
+            step = max(PIECE_CELLS // 8 // (stack.p + 1) // (stack.root.shape[1] + 1), 1)
+            columns = stack.standard_root()
+            for start in range(0, len(places), step):
+                some = places[start : start + step]
+                coef[first + some] = self._fit(stack, columns, some, self._winners[first + some])
+        return coef[self.places]
+
+    def _fit(
+        self, stack: Factor, columns: np.ndarray, places: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
+        layer, response = np.divmod(places, stack.residual.shape[1])
+        order, chosen = chosen_columns(self.request.terms, self.found.outcome.models.members[rows])
+        used, owner = np.unique(layer, return_inverse=True)
+        columns, scale = columns[used][..., order], stack.y_length[layer, response, None]
+        responses = stack.qty[layer, :, response] / scale
+        if self.request.k > 0:
+            prior = np.sqrt(self.request.k) * np.eye(stack.p) * columns.any(axis=1, keepdims=True)
+            columns = np.concatenate([columns, prior], axis=1)
+            responses = np.pad(responses, ((0, 0), (0, stack.p)))
+        slopes = np.zeros((len(rows), stack.p))
+        slopes[:, order] = factors.fit_columns(columns, owner, responses, chosen) * scale
+        slopes /= np.where(stack.x_length > 0, stack.x_length, 1.0)[layer]
+        at_means = np.nansum(slopes * stack.x_mean[layer], axis=1)
+        intercept = stack.y_mean[layer, response] - at_means
+        coef = np.column_stack([intercept, slopes])
+        if (shift := self.problems.design.shift) is not None:
+            models, model = np.unique(chosen, axis=0, return_inverse=True)
+            same = np.split(np.argsort(model.ravel()), np.cumsum(np.bincount(model.ravel()))[:-1])
+            for held, problems in zip(models, same, strict=True):
+                own = np.array(order, dtype=np.intp)[held]
+                cells = np.ix_(problems, np.r_[0, own + 1])
+                coef[cells] = shift.restore(own.tolist(), coef[cells].T).T
+        return coef if stack.intercept else slopes
+
+    def _labels(self) -> pd.Index:
+        labels = ridge_tables.labels(self.problems.design)
+        if self.request.terms.constant is None:
+            return labels
+        return labels.where(labels != CONSTANT, wording.BASELINE)
+
+    def _title(self) -> str:
+        by = f"by {wording.criterion_name(self.criterion)}"
+        if self.request.goal.criterion is not None:
+            return f"The best model {by} in each of {counted(len(self), 'problem')}"
+        shown = "largest" if self.request.k > 0 else f"winner {by}"
+        return f"Best subsets of {counted(len(self), 'problem')}, with each one's {shown}"
+
+    def _shown(self) -> list[str]:
+        value = self.criterion if isinstance(self.criterion, str) else "criterion"
+        criteria = [] if self.request.k > 0 else ["adj_r2", value]
+        return ["n", "size", "rss", *criteria, "status", "terms"]
+
+    def _notes(self) -> list[str]:
+        count = np.count_nonzero((self._winners < 0) & (self.found.reasons == ""))
+        name = wording.criterion_name(self.criterion)
+        return [f"No model has a finite {name} in {counted(count, 'problem')}."] if count else []

@@ -1,0 +1,134 @@
+"""A batch of ridge regressions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import NUMPY
+from gpusel.batch import factors
+from gpusel.batch.cluster import piece_size, run_tasks
+from gpusel.batch.problems import Part, Problems, part_cells
+from gpusel.batch.result import Batch
+from gpusel.inputs.design import Design
+from gpusel.inputs.rows import Block
+from gpusel.parallel import thread_map
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.reduce import reduce_block
+from gpusel.results import ridge_tables
+from gpusel.results.printing import counted
+from gpusel.results.ridge_fit import RidgeFit
+from gpusel.shrinkage.choice import Settings, choose
+from gpusel.shrinkage.path import Path
+from gpusel.shrinkage.spectrum import decompose
+
+_STATISTICS = ("df", "rss", "r2", "gcv")
+# Responses share a decomposition, so a piece takes many even where they need much memory.
+_FEWEST_RESPONSES = 1 << 14
+
+
+class Penalty(NamedTuple):
+    """What is asked of every problem."""
+
+    k: str | float
+    scale: bool
+    settings: Settings
+    grid: np.ndarray | None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RidgeBatch(Batch):
+    """`batch[key]` is a RidgeFit."""
+
+    penalty: Penalty
+    values: dict[str, np.ndarray]
+    """What `_shrink` gives, for each place."""
+
+    @cached_property
+    def _reasons(self) -> np.ndarray:
+        known = self.problems.reasons.ravel()
+        return np.where(known == "", self.values["reason"][self.places], known)
+
+    def _where_fitted(self, name: str) -> np.ndarray:
+        values = self.values[name][self.places]
+        values[self._reasons != ""] = np.nan
+        return values
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        design, fitted = self.problems.design, self._reasons == ""
+        terms = np.full(len(self), None)
+        terms.fill(design.terms.names(range(len(design.terms))))
+        return {
+            "k": self._where_fitted("k"),
+            "rule": self.values["rule"][self.places].astype(object),
+            **{name: self._where_fitted(name) for name in _STATISTICS},
+            "terms": np.where(fitted, terms, np.full(len(self), None)),
+            "status": np.array(["failed", "ok"], dtype=object)[fitted.astype(int)],
+            "n": self.values["n"][self.places],
+        }
+
+    def _result(self, place: int, design: Design, factor: Factor) -> RidgeFit:
+        k, rule = float(self.values["k"][place]), str(self.values["rule"][place])
+        _, scale, settings, grid = self.penalty
+        return RidgeFit(design, decompose(factor, scale), k, rule, settings, grid)
+
+    def _coefficients(self) -> np.ndarray:
+        return self._where_fitted("coef")
+
+    def _labels(self) -> pd.Index:
+        return ridge_tables.labels(self.problems.design)
+
+    def _title(self) -> str:
+        columns = counted(self.stacks[0].p, "column")
+        return f"Ridge regressions of {counted(len(self), 'problem')} on {columns}"
+
+    def _shown(self) -> list[str]:
+        return ["n", "k", "rule", *_STATISTICS, "status"]
+
+
+def fit_ridge(
+    problems: Problems, index: pd.Index, penalty: Penalty, threads: int, client: Any
+) -> RidgeBatch:
+    backend = problems.backend
+    most = piece_size(len(problems), max(_FEWEST_RESPONSES, part_cells(backend) // 128), client)
+    parts = list(_pieces(problems.parts(), most))
+    shrink = partial(_shrink, penalty, problems.design.intercept, backend)
+    if client is None:
+        threads = threads if backend == NUMPY else 1
+        results = list(thread_map(lambda part: shrink(problems.block(part)), parts, threads))
+    else:
+        done = dict(run_tasks((partial(shrink, problems.block(part)) for part in parts), client))
+        results = [done[number] for number in range(len(parts))]
+    stacks, found = zip(*results, strict=True)
+    values = {name: np.concatenate([some[name] for some in found]) for name in found[0]}
+    places = np.argsort(np.concatenate([problems.numbers(part) for part in parts]))
+    return RidgeBatch(problems, index, list(stacks), places, penalty, values)
+
+
+def _pieces(parts: list[Part], most: int) -> Iterator[Part]:
+    for groups, responses in parts:
+        for layers, some in factors.cuts(len(groups), responses.shape[1], most):
+            yield Part(groups[layers], responses[layers, some])
+
+
+def _shrink(
+    penalty: Penalty, intercept: bool, backend: Any, block: Block
+) -> tuple[Factor, dict[str, np.ndarray]]:
+    """A stack's Factor, and on the host the fit of each of its responses."""
+    with np.errstate(all="ignore"):  # a problem with a fault computes rubbish, and is masked
+        factor = reduce_block(block, intercept, backend)
+        spectrum = decompose(factor, penalty.scale)
+        k, rule, reason = choose(spectrum, penalty.k, penalty.settings, block)
+        point = Path.at(spectrum, k[:, None, :])
+        values = {name: ridge_tables.statistic(point, name).ravel() for name in _STATISTICS}
+        coef = ridge_tables.coefficients(point).reshape(k.size, -1)
+        reasons = factors.faults(factor)
+    unfit = (reasons == "") & (reason.ravel() != "")
+    what = f"The rule {penalty.k!r}" if isinstance(penalty.k, str) else "Ridge regression"
+    reasons[unfit] = f"{what} cannot be used: " + reason.ravel()[unfit] + "."
+    n = np.repeat(backend.to_host(factor.n), k.shape[1])
+    values |= {"k": k.ravel(), "rule": rule.ravel(), "coef": coef, "n": n, "reason": reasons}
+    return factor, values

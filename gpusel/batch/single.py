@@ -1,0 +1,55 @@
+"""The rows and coding of one problem of a batch, for its Fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from gpusel.errors import InputError
+from gpusel.inputs.design import Coding, Encoded
+from gpusel.inputs.formula.syntax import spell
+from gpusel.inputs.rows import Block
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class OwnRows:
+    block: Block
+    index: pd.Index
+    n_dropped: int
+    intact: bool
+    """Whether these are still the rows that were fitted."""
+
+    def map_reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return function(self.block)
+
+    def check_replay(self, purpose: str) -> None:
+        if not self.intact:
+            raise InputError(
+                f"The data has changed since the fit, so {purpose} cannot be computed. Large "
+                "inputs are not copied: fit again, or pass a copy."
+            )
+
+    def labels(self) -> pd.Index:
+        return self.index
+
+
+@dataclass(frozen=True)
+class OneResponse:
+    """A coding of many responses, whose formulas name only one."""
+
+    coding: Coding
+    response: str
+
+    def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
+        return self.coding.encode(new, terms, offset)
+
+    def formula(self, terms: Sequence[int]) -> str:
+        left = self.coding.formula([]).rpartition(" ~ ")[0]
+        # A column's name may need backticks, but a call such as log(y) is spelled already.
+        name = spell(self.response) if spell(self.response) in left else self.response
+        return name + self.coding.formula(terms).removeprefix(left)

@@ -1,0 +1,108 @@
+"""`gpusel batch`."""
+
+import warnings
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
+import gpusel
+from gpusel.cli.data import Data
+from gpusel.cli.options import (
+    Candidates,
+    Criterion,
+    Limits,
+    Machine,
+    Nbest,
+    Sigma2,
+    number_or_name,
+    option,
+)
+from gpusel.cli.output import Output
+from gpusel.cli.ridge import Shrinkage
+from gpusel.errors import InputError
+
+
+class Kind(StrEnum):
+    best = "best"
+    subsets = "subsets"
+    ridge = "ridge"
+
+
+def batch(
+    data: Data,
+    candidates: Candidates,
+    limits: Limits,
+    shrinkage: Shrinkage,
+    machine: Machine,
+    output: Output,
+    by: Annotated[
+        list[str] | None,
+        option("NAME", "A problem for each value of this column. Repeat it for several columns."),
+    ] = None,
+    fit: Annotated[Kind, Option(help="What to do for each problem.")] = Kind.best,
+    criterion: Criterion = "bicc",
+    nbest: Nbest = 1,
+    sigma2: Sigma2 = None,
+) -> None:
+    """Solve a problem for each response, or for each group of rows.
+
+    Give --response several names, or --by a column, or both.
+
+    Examples:
+      gpusel batch example:mtcars --formula 'mpg ~ wt + hp + qsec' --by am
+      gpusel batch assays.csv --response zinc,lead,copper --fit ridge --format csv
+    """
+    of_search = {"criterion": number_or_name(criterion), "nbest": nbest, "sigma2": sigma2}
+    of_ridge = {name: value for name, value in shrinkage.keywords().items() if value != "auto"}
+    labels = by[0] if by and len(by) == 1 else by or None
+    if fit == Kind.ridge:
+        usual = {"criterion": "bicc", "nbest": 1, "sigma2": None}
+        changed = [name for name, value in of_search.items() if value != usual[name]]
+        _refuse([*changed, *candidates.keywords(), *limits.keywords()], fit)
+        found = data.apply(gpusel.batch.ridge, shrinkage, machine, whole=True, by=labels)
+    else:
+        _refuse([name for name in of_ridge if name != "k" or fit == Kind.best], fit)
+        function = gpusel.batch.best_model if fit == Kind.best else gpusel.batch.best_subsets
+        settings: dict[str, Any] = {"by": labels, **of_search, **of_ridge}
+        try:
+            found = data.apply(function, candidates, limits, machine, whole=True, **settings)
+        except gpusel.Interrupted as stop:
+            _write(stop.selection, fit == Kind.subsets or nbest > 1, output)
+            raise
+    _write(found, fit == Kind.subsets or nbest > 1, output)
+    if len(found.failed) == len(found):
+        raise InputError(f"No problem has a fit. {found.failed.iloc[0]}")
+    if len(found.failed):
+        warnings.warn(f"{len(found.failed)} of {len(found)} problems have no fit.", stacklevel=1)
+
+
+def _refuse(names: list[str], fit: Kind) -> None:
+    if names:
+        raise InputError(f"--{names[0].replace('_', '-')} does not go with --fit {fit}.")
+
+
+def _write(found: Any, every_model: bool, output: Output) -> None:
+    import pandas as pd
+
+    def table() -> Any:
+        about = found.table
+        if not every_model:
+            return pd.concat([about, found.coef.add_prefix("coef(").add_suffix(")")], axis=1)
+        return about[["status", "n", "n_dropped", "reason"]].join(found.models, how="left")
+
+    def record() -> list[dict[str, Any]]:
+        rows, coefs = found.table.to_dict("records"), found.coef.to_dict("records")
+        records = {
+            key: {"problem": key, **row, "coef": coef}
+            for key, row, coef in zip(found, rows, coefs, strict=True)
+        }
+        if every_model:
+            models = found.models
+            for entry in records.values():
+                entry["models"] = []
+            for key, model in zip(models.index, models.to_dict("records"), strict=True):
+                records[key]["models"].append(model)
+        return list(records.values())
+
+    output.write(text=lambda: found, table=table, record=record)

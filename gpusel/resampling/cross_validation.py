@@ -1,0 +1,283 @@
+"""Cross-validation of the search itself: every fold chooses its own subsets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.batch import factors
+from gpusel.batch.problems import Problems
+from gpusel.batch.reading import design_in_memory, number_labels
+from gpusel.batch.search import Found, Request, search, warn_if_late
+from gpusel.errors import InputError, whole_number
+from gpusel.inputs.design import Design
+from gpusel.reduction.reduce import reduce_design
+from gpusel.resampling.held_out import complements, held_out_errors
+from gpusel.results.fit import Fit
+from gpusel.results.printing import Printable, Table, counted, rows_used, table_of
+from gpusel.results.selection import Selection, make_selection
+from gpusel.results.tables import term_names
+from gpusel.rounding import tie_width
+from gpusel.search.goal import make_effort, make_goal
+from gpusel.search.models import Status
+from gpusel.search.problem import make_problem
+from gpusel.search.solve import check_goal
+from gpusel.shrinkage.folds import deal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_CELLS = 1 << 27
+"""How many numbers the Factors of all the folds may hold."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation(Printable):
+    """The prediction error of the search, by size. Frames are new at each call."""
+
+    selection: Selection
+    """The search of all the rows."""
+    sizes: np.ndarray
+    squares: np.ndarray
+    """(folds, sizes): the weighted sum of squared errors on the rows held out."""
+    weights: np.ndarray
+    """(folds,): the weight of those rows."""
+    names: pd.Index
+    """The folds' labels."""
+    fold_of: np.ndarray
+    """The fold of each row used."""
+    n_unseen: int
+    """How many held-out rows had a level that their training rows lacked."""
+    status: Status
+    """Only "optimal" says that every fold's models are proved to be its best."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each `size`, its mean squared error `mse`, and the standard error `se` of that."""
+        return pd.DataFrame({"size": self.sizes, "mse": self._mse, "se": self._se})
+
+    @property
+    def size_min(self) -> int:
+        """The size with the least error."""
+        return self._first_below(self._mse.min())
+
+    @property
+    def size_1se(self) -> int:
+        """The smallest size whose error is within one standard error of the least."""
+        best = np.searchsorted(self.sizes, self.size_min)
+        return self._first_below(self._mse[best] + self._se[best])
+
+    @property
+    def errors(self) -> pd.DataFrame:
+        """The mean squared error in each fold, with a column for each size."""
+        sizes = pd.Index(self.sizes, name="size")
+        return pd.DataFrame(self.squares / self.weights[:, None], self.names, sizes)
+
+    @property
+    def folds(self) -> pd.Series:
+        """The fold of each row that was used. A row of weight 0 has none."""
+        rows = self.selection.design.rows.labels()[self.fold_of >= 0]
+        return pd.Series(self.names[self.fold_of[self.fold_of >= 0]], rows, name="fold")
+
+    @property
+    def n(self) -> int:
+        return self.selection.n
+
+    @property
+    def n_dropped(self) -> int:
+        return self.selection.n_dropped
+
+    def model(self, size: int | None = None) -> Fit:
+        """The best model on all the rows of at most this size; by default `size_1se`."""
+        size = self.size_1se if size is None else whole_number("size", size, int(self.sizes[0]))
+        largest = int(self.selection.outcome.models.size.max())
+        return Fit(self.selection, int(self._rows_at_most(np.array([min(size, largest)]))[0]))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the error against size, with both choices marked."""
+        from gpusel.resampling.plots import plot_errors
+
+        return plot_errors(self, ax)
+
+    @property
+    def _mse(self) -> np.ndarray:
+        return self.squares.sum(axis=0) / self.weights.sum()
+
+    @property
+    def _se(self) -> np.ndarray:
+        """Each fold counts by its weight. The errors are scaled, since squares may overflow."""
+        scale, shares = np.where(self._mse > 0, self._mse, 1.0), self.weights / self.weights.sum()
+        spread = (self.squares / self.weights[:, None] - self._mse) / scale
+        return scale * np.sqrt(shares @ spread**2 / (len(shares) - 1))
+
+    def _first_below(self, level: float) -> int:
+        """Errors that differ only by rounding tie."""
+        variance = self.selection.problem.sample.tss / self.weights.sum()
+        reach = level + variance * tie_width(level / variance)
+        return int(self.sizes[np.argmax(self._mse <= reach)])
+
+    def _rows_at_most(self, sizes: np.ndarray) -> np.ndarray:
+        models = self.selection.outcome.models
+        return _best_at_most(np.zeros_like(models.size), models.size, models.rss, sizes)[0]
+
+    def _parts(self) -> Iterator[str | Table]:
+        design, models = self.selection.design, self.selection.outcome.models
+        yield (
+            f"Cross-validation of best subsets for {design.responses[0]}: "
+            f"{counted(len(self.names), 'fold')}, {rows_used(self.n, self.n_dropped)}"
+        )
+        choices = {"min": self.size_min, "1 se": self.size_1se}
+        marks = [", ".join(n for n, at in choices.items() if at == size) for size in self.sizes]
+        terms = term_names(design.terms, models.members[self._rows_at_most(self.sizes)])
+        yield table_of({**dict(self.table.items()), "choice": marks, "terms on all rows": terms}, 5)
+        yield (
+            f"The error is least at size {self.size_min}. The smallest size within one standard "
+            f"error of that is {self.size_1se}, which model() fits."
+        )
+        if self.n_unseen:
+            yield (
+                f"{counted(self.n_unseen, 'held-out row')} had a level that the training rows "
+                "lacked, and got the training average's effect."
+            )
+        if self.status != "optimal":
+            yield f"Some searches stopped early ({self.status}), so their models are not proved."
+
+
+def cross_validate(
+    X: Any,
+    y: Any = None,
+    *,
+    folds: Any = 10,
+    seed: int | None = 0,
+    min_size: int = 0,
+    max_size: int | None = None,
+    tolerance: float = 0.0,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+    threads: int | None = None,
+    client: Any = None,
+    **inputs: Any,
+) -> CrossValidation:
+    """The prediction error of best-subset selection at each size.
+
+    The whole search is repeated without each fold, and the best model of at most each size
+    predicts that fold.
+
+    Parameters
+    ----------
+    folds
+        How many folds to deal the rows into; or a label for each row, or a column's name, to keep
+        rows together that belong together.
+    seed
+        Decides the deal. With None it differs each time.
+    time_limit
+        Seconds for all the searches together.
+
+    The other arguments are those of `best_subsets`.
+    """
+    effort = make_effort(threads, client, time_limit, progress)
+    goal = make_goal(1, min_size, max_size, None, tolerance)
+    count = whole_number("folds", folds, 2) if isinstance(folds, Real | None) else 0
+    design, labels = design_in_memory(
+        X, y, "folds", None if count else folds, shift=True, threads=threads, **inputs
+    )
+    factor = reduce_design(design)
+    problem = make_problem(factor, design.terms)
+    check_goal(problem, goal)
+    groups, names = _assign(design, labels, count, checked_seed(seed))
+    if len(names) * factor.root.size > MOST_CELLS:
+        raise InputError(
+            f"{len(names):,} folds of {factor.p:,} columns would take too much memory. Use at "
+            f"most folds={max(MOST_CELLS // factor.root.size, 2)}."
+        )
+
+    problems = Problems(design, groups, len(names))
+    parts = problems.parts()
+    order = np.concatenate([part.groups for part in parts])
+    held = factors.take(factors.join(problems.reduce(parts, effort.threads)), np.argsort(order))
+    training = complements(held)
+    stack = factors.join([training, factors.take(factor, None)])
+    found = search([stack], Request(design.terms, goal), effort)
+    _insist(found, names)
+    warn_if_late(found.status, effort, stacklevel=2)
+    selection = make_selection(design, factor, problem, goal, found.outcome.outcome(len(names)))
+
+    models, sizes = found.outcome.models, selection.outcome.models.size.astype(np.int64)
+    winners = _best_at_most(found.outcome.owner, models.size, models.rss, sizes)[:-1]
+    everywhere = (winners >= 0).all(axis=0)
+    if not everywhere.any():
+        raise InputError("No allowed size has a model in every fold. Lower min_size.")
+    squares, n_unseen = np.zeros((len(names), everywhere.sum())), 0
+    for part in parts:
+        members = models.members[winners[part.groups][:, everywhere]]
+        fitted = factors.take(training, part.groups).to_host()
+        squares[part.groups], unseen = held_out_errors(
+            fitted, design.terms, members, problems.block(part), design.backend
+        )
+        n_unseen += unseen
+    weights = design.backend.to_host(held.sum_weights)
+    fold_of = groups[design.rows.positions()]  # type: ignore[attr-defined]
+    return CrossValidation(
+        selection, sizes[everywhere], squares, weights, names, fold_of, n_unseen, found.status
+    )
+
+
+def checked_seed(seed: Any) -> int:
+    """A seed for None too, so that a result can repeat its draws."""
+    if seed is None:
+        return int(np.random.default_rng().integers(1 << 62))
+    return whole_number("seed", seed, 0)
+
+
+def _assign(
+    design: Design, labels: pd.Index | None, count: int, seed: int
+) -> tuple[np.ndarray, pd.Index]:
+    """The fold of each of the caller's rows, or -1 if the row does not count; and their labels."""
+    rows: Any = design.rows
+    used = rows.positions()
+    groups = np.full(len(used) + design.n_dropped, -1)
+    weights = rows.map_reduce(lambda block: [block.weights], list.__add__)
+    if weights[0] is not None:
+        used = used[design.backend.to_host(design.backend.xp.concatenate(weights)) > 0]
+    if labels is None:
+        if count > len(used):
+            raise InputError(
+                f"folds={count} is more than the {len(used)} rows. folds={len(used)} leaves out "
+                "one row at a time."
+            )
+        groups[used] = deal(len(used), count, seed)
+        return groups, pd.RangeIndex(count, name="fold")
+    groups[used], names = number_labels(labels[used])
+    if (lacking := groups[used] < 0).any():
+        row = used[lacking.argmax()] + 1
+        raise InputError(f"folds has no label for row {row} (counting from 1). Give each row one.")
+    if len(names) < 2:
+        raise InputError("folds has only one label among the rows used. Give at least two.")
+    return groups, names.rename("fold") if names.names == [None] else names
+
+
+def _insist(found: Found, names: pd.Index) -> None:
+    """The error is a mean over all the folds, so none may fail. The whole data comes last."""
+    if found.status == "interrupted":
+        raise KeyboardInterrupt
+    if found.reasons[-1]:
+        raise InputError(found.reasons[-1])
+    for fold in np.flatnonzero(found.reasons != ""):
+        name = str(names[fold])
+        raise InputError(f"The rows without fold {name!r} have no fit. {found.reasons[fold]}")
+
+
+def _best_at_most(
+    owner: np.ndarray, size: np.ndarray, rss: np.ndarray, limits: np.ndarray
+) -> np.ndarray:
+    """(problems, limits): the best model of at most each size, or -1. The smaller wins a tie."""
+    shape = (owner[-1] + 1, max(size.max(), limits.max()) + 1)
+    best, least = np.full(shape, -1), np.full(shape, np.inf)
+    best[owner, size], least[owner, size] = np.arange(len(size)), rss
+    for s in range(1, shape[1]):
+        smaller = least[:, s - 1] <= least[:, s] + tie_width(least[:, s])
+        best[smaller, s], least[smaller, s] = best[smaller, s - 1], least[smaller, s - 1]
+    return best[:, limits]

@@ -1,0 +1,245 @@
+"""Stability: how often the search chooses each term when the rows change."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpusel.batch import factors
+from gpusel.batch.problems import part_cells
+from gpusel.batch.reading import design_in_memory
+from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
+from gpusel.criteria import Criterion, check_criterion
+from gpusel.errors import InputError, real_number, whole_number
+from gpusel.inputs.design import Design
+from gpusel.inputs.rows import Block
+from gpusel.inputs.terms import Terms
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.reduce import reduce_block, reduce_design
+from gpusel.resampling.cross_validation import checked_seed
+from gpusel.results.printing import Printable, Table, counted, frame_table, rows_used
+from gpusel.results.selection import DEFAULT_CRITERION
+from gpusel.results.tables import term_names
+from gpusel.results.wording import criterion_name
+from gpusel.search.goal import make_effort, make_goal
+from gpusel.search.models import Models, Status
+from gpusel.search.problem import make_problem
+from gpusel.search.solve import check_goal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FRACTION = 0.63
+"""About the share of the rows that a bootstrap sample holds: 1 - 1/e."""
+MOST_RESAMPLES = 1_000_000
+_MODELS_SHOWN = 5
+
+
+class Scheme(NamedTuple):
+    """How the rows are drawn."""
+
+    resamples: int
+    n: int
+    drawn: int
+    bootstrap: bool
+    seed: int
+
+    def draws(self, step: int) -> Iterator[np.ndarray]:
+        """The rows of `step` resamples at a time. The step changes no draw."""
+        rng = np.random.default_rng(self.seed)
+        for first in range(0, self.resamples, step):
+            count = min(step, self.resamples - first)
+            if self.bootstrap:
+                rows = (rng.random((count, self.drawn)) * self.n).astype(np.intp)
+            else:
+                rows = rng.permuted(np.broadcast_to(np.arange(self.n), (count, self.n)), axis=1)
+            yield np.sort(rows[:, : self.drawn], axis=1)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Stability(Printable):
+    """What a criterion chose in each resample. Series and frames are new at each call."""
+
+    terms: Terms
+    response: str
+    criterion: Criterion
+    scheme: Scheme
+    winners: Models
+    """One for each resample that had a fit."""
+    positions: np.ndarray
+    """Where the rows that could be drawn are in the caller's data."""
+    n_dropped: int
+    reason: str
+    """Why the first resample without a fit had none."""
+    status: Status
+    """Only "optimal" says that every resample's model is proved to be its best."""
+
+    @property
+    def inclusion(self) -> pd.Series:
+        """The share of the resamples whose best model holds each term."""
+        widths = [len(term.names) for term in self.terms.items]
+        names = pd.Index(self.terms.names(range(len(self.terms))), name="term")
+        return pd.Series(self.winners.members.mean(axis=0).repeat(widths), names, name="inclusion")
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """`inclusion` from the highest down, with the standard error `se` that the draws leave."""
+        shares = self.inclusion.sort_values(ascending=False, kind="stable")
+        error = np.sqrt(shares * (1 - shares) / len(self.winners.size))
+        return pd.DataFrame({"inclusion": shares, "se": error})
+
+    @property
+    def models(self) -> pd.DataFrame:
+        """Each model that won, with its `frequency`, from the highest down."""
+        members, counts = np.unique(self.winners.members, axis=0, return_counts=True)
+        order = np.argsort(-counts[::-1], kind="stable")  # among equals, earlier terms come first
+        frequency = counts[::-1][order] / counts.sum()
+        terms = term_names(self.terms, members[::-1][order])
+        return pd.DataFrame({"frequency": frequency, "terms": terms})
+
+    @property
+    def n(self) -> int:
+        return self.scheme.n
+
+    @property
+    def resamples(self) -> int:
+        return self.scheme.resamples
+
+    @property
+    def n_failed(self) -> int:
+        """How many resamples had no fit. The shares are of the others."""
+        return self.resamples - len(self.winners.size)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """(resamples, rows drawn): the positions in the data of each resample's rows."""
+        return self.positions[next(self.scheme.draws(self.resamples))]
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw a bar for each term's inclusion frequency."""
+        from gpusel.results.plotting import share_bars
+
+        label = f"Inclusion frequency in {counted(len(self.winners.size), self._kind)}"
+        return share_bars(self.inclusion, label, ax)
+
+    @property
+    def _kind(self) -> str:
+        return "bootstrap sample" if self.scheme.bootstrap else "subsample"
+
+    def _parts(self) -> Iterator[str | Table]:
+        yield (
+            f"Stability of the best model for {self.response} by {criterion_name(self.criterion)}: "
+            f"{counted(self.resamples, self._kind)} of {self.scheme.drawn:,} from "
+            f"{rows_used(self.n, self.n_dropped)}"
+        )
+        yield frame_table(self.table.round(3), digits=3)
+        models = self.models
+        yield f"{counted(len(models), 'model')} won at least once. The most frequent:"
+        yield frame_table(models.head(_MODELS_SHOWN), index=False, digits=3)
+        if self.scheme.bootstrap:
+            yield "Repeated rows make noise look like signal, so these frequencies are inflated."
+        if self.n_failed:
+            yield f"Left out: {counted(self.n_failed, self._kind)} without a fit. {self.reason}"
+        if self.status != "optimal":
+            yield f"Some searches stopped early ({self.status}), so their models are not proved."
+
+
+def stability(
+    X: Any,
+    y: Any = None,
+    *,
+    resamples: int = 500,
+    seed: int | None = 0,
+    fraction: float | None = None,
+    bootstrap: bool = False,
+    criterion: Criterion = DEFAULT_CRITERION,
+    min_size: int = 0,
+    max_size: int | None = None,
+    sigma2: float | None = None,
+    tolerance: float = 0.0,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+    threads: int | None = None,
+    client: Any = None,
+    **inputs: Any,
+) -> Stability:
+    """How often each term is in the best model, when the search is repeated on resampled rows.
+
+    Parameters
+    ----------
+    resamples, seed
+        How many to draw, and what decides the draws. With a seed of None they differ each time.
+    fraction
+        The share of the rows in each: by default 63%, or with `bootstrap` as many as there are.
+    bootstrap
+        Draw with replacement. That inflates the frequencies of terms that are only noise.
+    time_limit
+        Seconds for all the searches together.
+
+    The other arguments are those of `best_model`.
+    """
+    effort = make_effort(threads, client, time_limit, progress)
+    criterion = check_criterion(criterion)
+    goal = make_goal(1, min_size, max_size, criterion, tolerance)
+    sigma2 = None if sigma2 is None else real_number("sigma2", sigma2)
+    design, _ = design_in_memory(X, y, "", None, shift=True, threads=threads, **inputs)
+    factor = reduce_design(design)
+    check_goal(make_problem(factor, design.terms, sigma2=sigma2), goal)
+    scheme = _scheme(resamples, int(factor.n), fraction, bootstrap, seed)
+
+    rows: Any = design.rows
+    block, counted_rows = rows.gather(), np.arange(scheme.n)
+    if block.weights is not None:
+        counted_rows = np.flatnonzero(design.backend.to_host(block.weights > 0))
+    request, parts = Request(design.terms, goal, sigma2), []
+    for stack in _stacks(design, block, counted_rows, scheme):
+        parts.append(search([stack], request, effort))
+        if parts[-1].status == "interrupted":
+            raise KeyboardInterrupt
+    found = Found.join(parts)
+    reason = next(filter(None, found.reasons), "")
+    # A few may lack a rare level. If many fail, those that are left are no fair sample.
+    if 2 * len(found.outcome.owner) < scheme.resamples:
+        raise InputError(f"Most resamples of {scheme.drawn:,} rows have no fit. {reason}")
+    warn_if_late(found.status, effort, stacklevel=2)
+    return Stability(
+        design.terms,
+        design.responses[0],
+        criterion,
+        scheme,
+        found.outcome.models,
+        rows.positions()[counted_rows],
+        design.n_dropped,
+        reason,
+        found.status,
+    )
+
+
+def _scheme(resamples: Any, n: int, fraction: Any, bootstrap: Any, seed: Any) -> Scheme:
+    resamples = whole_number("resamples", resamples, 1)
+    if resamples > MOST_RESAMPLES:
+        raise InputError(f"resamples can be at most {MOST_RESAMPLES:,}. A few hundred will do.")
+    if bootstrap not in (True, False):
+        raise InputError(f"bootstrap must be True or False, not {bootstrap!r}.")
+    usual = 1.0 if bootstrap else FRACTION
+    share = usual if fraction is None else real_number("fraction", fraction)
+    if share > 1:
+        raise InputError(f"fraction is a share of the rows, so it is at most 1, not {share:g}.")
+    return Scheme(resamples, n, max(round(share * n), 1), bool(bootstrap), checked_seed(seed))
+
+
+def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> Iterator[Factor]:
+    """The resamples' Factors, in stacks of bounded memory."""
+    cells = scheme.n * (block.x.shape[1] + 2)
+    waiting: list[Factor] = []
+    for draws in scheme.draws(max(part_cells(design.backend) // cells, 1)):
+        index = design.backend.xp.asarray(rows[draws])
+        drawn = Block(*[None if part is None else part[index] for part in block])  # type: ignore[arg-type]
+        waiting.append(reduce_block(drawn, design.intercept, design.backend))
+        if len(waiting) * waiting[0].root.size >= PIECE_CELLS // 2:
+            yield factors.join(waiting)
+            waiting = []
+    if waiting:
+        yield factors.join(waiting)
