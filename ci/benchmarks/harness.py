@@ -60,7 +60,7 @@ def r_call(code: str, **arrays: Any) -> Callable[[], np.ndarray]:
 
     function = robjects.r(f"function({', '.join(arrays)}) {{ {code} }}")
     with (robjects.default_converter + numpy2ri.converter).context() as converter:
-        values = {name: converter.py2rpy(np.asarray(array)) for name, array in arrays.items()}
+        values = {name: converter.py2rpy(np.atleast_1d(array)) for name, array in arrays.items()}
     for name, array in arrays.items():
         if np.ndim(array) < 2:
             values[name] = robjects.r["as.vector"](values[name])
