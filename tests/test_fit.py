@@ -202,6 +202,32 @@ def test_a_mean_of_1e9_costs_no_digits(data):
     assert_allclose(ours.leverage, plain.leverage, rtol=1e-11)
 
 
+def test_a_surface_in_map_coordinates_agrees_with_80_digits():
+    import mpmath
+
+    rng = np.random.default_rng(0)
+    u, v = rng.uniform(-1, 1, (2, 40))
+    points = pd.DataFrame({"e": 512_000 + 50 * u, "n": 4e6 + 50 * v, "w": rng.uniform(1, 30, 40)})
+    points["h"] = 45 + u - v + u * v + v**3 + 0.01 * rng.normal(size=40)
+    fit = full_model("h ~ e + n + I(n^2) + I(n^3) + e:n", points, weights="w")
+    with mpmath.workdps(80):
+        rows = [[mpmath.mpf(value) for value in row] for row in points.to_numpy().tolist()]
+        x = mpmath.matrix([[1, e, n, n**2, n**3, e * n] for e, n, _, _ in rows])
+        w, h = mpmath.diag(points.w.tolist()), mpmath.matrix(points.h.tolist())
+        inverse = (x.T * w * x) ** -1
+        coef = inverse * x.T * w * h
+        residuals = np.array((h - x * coef).tolist(), float)[:, 0]
+    variances = np.array(inverse.tolist(), float).diagonal()
+    rss = points.w @ residuals**2
+    columns = np.array(x.tolist(), float)[:, 1:]
+    spread = points.w @ (columns - np.average(columns, axis=0, weights=points.w)) ** 2
+    assert_allclose(fit.rss, rss, rtol=1e-9)
+    assert_allclose(fit.coef, np.array(coef.tolist(), float)[:, 0], rtol=1e-9)
+    assert_allclose(fit.table.std_error, np.sqrt(variances * rss / 34), rtol=1e-9)
+    assert_allclose(fit.table.vif[1:], variances[1:] * spread, rtol=1e-8)
+    assert_allclose(points.h - fit.predict(points), residuals, atol=1e-11)
+
+
 def test_a_penalised_fit_has_the_ridge_coefficients(data):
     x, y, k = data[["a", "b", "o"]], data.y, 0.3
     fit = gpusel.best_subsets(x, y, k=k).model(2)
@@ -226,6 +252,20 @@ def test_the_device_gives_the_hosts_results(backend):
     for name in ("table", "residuals", "leverage", "press"):
         assert_allclose(getattr(ours, name), getattr(host, name), rtol=1e-8)
     assert_allclose(ours.predict(x, "confidence", offset=x[:, 1]), host.predict(None, "confidence"))
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_small_data_may_change_after_the_search(as_frame):
+    values = np.random.default_rng(0).uniform(1, 2, size=(50, 5))
+
+    def search(v):
+        x = pd.DataFrame(v[:, :2], copy=False) if as_frame else v[:, :2]
+        return full_model(x, v[:, 2], weights=v[:, 3], offset=v[:, 4])
+
+    fit, untouched = search(values), search(values.copy())
+    values[:] = 7.0
+    assert fit.residuals.equals(untouched.residuals)
+    assert fit.press == untouched.press
 
 
 def test_rows_that_have_changed_are_refused():
@@ -259,6 +299,12 @@ def test_predict_needs_only_the_models_columns_and_keeps_labels(data):
     predicted = fit.predict(new)
     assert predicted["first"] == pytest.approx(fit.coef["Intercept"])
     assert np.isnan(predicted["second"])
+
+
+def test_predict_reads_a_file(data, tmp_path):
+    fit = full_model("y ~ a + f", data)
+    data[["f", "a"]].to_csv(tmp_path / "new.csv")
+    assert_allclose(fit.predict(tmp_path / "new.csv"), fit.fitted)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -34,6 +36,15 @@ def labels(ax):
 def test_a_curve_joins_the_best_of_each_size(found, ax, kind):
     assert found.plot(kind, ax) is ax
     assert_allclose(lines(ax)["Best of each size"], found.table.query("rank == 1")[["size", kind]])
+
+
+def test_an_unfinished_search_shades_what_is_not_ruled_out(found, ax):
+    outcome = replace(found.outcome, status="time_limit", lower_bound=found.outcome.models.rss / 2)
+    replace(found, outcome=outcome).plot("rss", ax)
+    rss = found.table.query("rank == 1").rss.to_numpy()
+    edge = np.unique(ax.collections[0].get_paths()[0].vertices[:, 1])
+    assert_allclose(edge, np.sort(np.r_[rss, rss[1:] / 2]))
+    assert "Best of each size" not in lines(ax)
 
 
 def test_the_winner_is_marked_and_cp_is_against_q(found, ax):

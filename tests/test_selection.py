@@ -9,9 +9,15 @@ import pytest
 import gpusel
 from gpusel import InputError
 from gpusel.criteria import NAMES
+from gpusel.inputs.prepare import make_design
 from gpusel.inputs.terms import Term, Terms
+from gpusel.reduction.reduce import reduce_design
 from gpusel.results import tables
-from gpusel.results.printing import Report, frame_table, table_of
+from gpusel.results.printing import Report, as_changes, frame_table, table_of
+from gpusel.results.selection import make_selection
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.problem import make_problem
+from gpusel.search.solve import solve
 
 COLUMNS = "size rank terms q rss rms r2 adj_r2 cp aic aicc bic bicc ebic rss_lower_bound"
 
@@ -133,6 +139,44 @@ def test_an_unfinished_search_shows_its_gaps_and_claims_nothing(swiss, status):
         assert "optimal" not in words(result)
     assert ("proved optimal" in words(found.model(2))) == (status != "heuristic")
     assert ("heuristic" in words(found)) == (status == "heuristic")
+
+
+def search_until(nodes, criterion=None):
+    """A real search of pure noise, stopped at a repeatable point."""
+    rng = np.random.default_rng(3)
+    design = make_design(rng.normal(size=(100, 40)), rng.normal(size=100))
+    goal, factor = Goal(criterion=criterion), reduce_design(design)
+    problem = make_problem(factor, design.terms)
+    outcome = solve(problem, goal, Effort(node_limit=nodes))
+    return make_selection(design, factor, problem, goal, outcome)
+
+
+def test_a_stopped_search_marks_as_proved_only_what_is_optimal():
+    found, best = search_until(300), search_until(None).table
+    table = found.table
+    assert found.status == "time_limit"
+    assert 1 < table.proved.sum() < len(table)
+    assert (table.rss_lower_bound <= best.rss * (1 + 1e-12)).all()
+    assert table.terms[table.proved].equals(best.terms[table.proved])
+    assert f"Proved sizes: {table.proved.sum()} of 41" in words(found)
+    worst = table.loc[table.gap.idxmax()]
+    assert f"{100 * worst.gap:.3g}% no" in words(found)
+    assert f"lower bound is {100 * worst.gap:.3g}%" in words(found.model(worst["size"]))
+
+
+def test_the_empty_model_is_no_proved_winner_of_a_stopped_search():
+    found = search_until(1, "bic")
+    assert (found.status, found.best().terms) == ("time_limit", ())
+    assert not found.table.proved[0]
+    assert found.table.rss_lower_bound[0] < found.table.rss[0]
+    assert "optimal" not in words(found.best())
+
+
+def test_long_lists_of_terms_print_as_changes():
+    long = [f"quite a long name {j}" for j in range(6)]
+    models = [("a",), ("a", "b"), tuple(long[:5]), tuple(long[1:])]
+    change = f"as above + {long[5]} - {long[0]}"
+    assert as_changes(models) == ["a", "a, b", ", ".join(long[:5]), change]
 
 
 def test_a_penalised_search_shows_no_criteria():

@@ -124,6 +124,10 @@ class _MeanFit(Fit):
         return sorted(range(len(terms)), key=lambda term: term != terms.constant)
 
     @cached_property
+    def _levels(self) -> None:
+        """No factor is first in every model, so all stay differences from a baseline."""
+
+    @cached_property
     def _solution(self) -> Solution:
         factor, index = self.selection.factor.to_host(), self._columns
         blank, mixes = make_coordinates(factor, self.selection.problem)
