@@ -56,6 +56,7 @@ def device_kernel(function: Any, **names: Any) -> Any:
     """A function and its steps as a `cupyx.jit` kernel, in which they also see `names`.
 
     The mode must be "numpy": in the default one, `total = 0.0` declares a float32.
+    `and` and `or` evaluate both sides here, so neither side may write or wait at a barrier.
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # "experimental": our version bound's job

@@ -77,8 +77,8 @@ def descend(
                     if pair_obeys_rules(nodes, frames, needs, depth, i, k):
                         model, rss = members[control[FOUND]], node[SUMS, RSS_FIXED] - gain
                         start_model(model, leaf, nodes, frames, depth)
-                        model[term_at(node, i)] = IN
-                        model[term_at(node, k)] = IN
+                        model[term_at(node, i)] = True
+                        model[term_at(node, k)] = True
                         record(found, control, size + 2, rss - margin)
                         if two_sided:
                             tighten(limits, tops, size + 2, rss + margin)
@@ -94,8 +94,8 @@ def descend(
         budget -= node_cost(m)
 
         floor = node[SUMS, RSS_ALL] - margin
-        alive = alive and narrow(frame, size)
         if alive:
+            narrow(frame, size)
             alive = trim(node, frame, limits, floor)
         if alive and two_sided:
             drop_costs(node, scratch, frame[COUNT])
@@ -144,14 +144,13 @@ def descend(
     return budget
 
 
-def narrow(frame: Data, size: int) -> bool:
+def narrow(frame: Data, size: int) -> None:
     """Keep the sizes that branching must still decide: three or more columns on, and in reach."""
     low, high = max(frame[LOW], size + 3), min(frame[HIGH], size + frame[COUNT])
     sync()
     frame[LOW] = low
     frame[HIGH] = high
     sync()
-    return low <= high
 
 
 def exclude_last(
@@ -205,7 +204,7 @@ def settle_top(
             model = members[control[FOUND]]
             start_model(model, leaf, nodes, frames, depth)
             for j in range(lane(), m, THREADS):
-                model[term_at(node, j)] = OUT if j == dropped else IN
+                model[term_at(node, j)] = j != dropped
             record(found, control, size, rss - margin)
             tighten(limits, tops, size, rss + margin)
     sync()

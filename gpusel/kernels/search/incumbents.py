@@ -17,7 +17,7 @@ def start_model(model: Data, leaf: Data, nodes: Data, frames: Data, depth: int) 
         model[term] = leaf[term] == IN
     sync()
     for level in range(1, depth):
-        model[term_at(nodes[level], frames[level, COUNT] - 1)] = IN
+        model[term_at(nodes[level], frames[level, COUNT] - 1)] = True
     sync()
 
 

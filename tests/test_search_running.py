@@ -1,0 +1,192 @@
+"""A search as a running job: stopped, interrupted, shared, and started for the first time."""
+
+import io
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpusel
+from ci.benchmarks.problems import make
+from gpusel.search import progress, remote
+from gpusel.search.goal import Goal
+from gpusel.search.scheduler import Scheduler
+from tests.searching import chosen, problem_of, ruled_case, search
+
+ENDLESS = make("ar", 150)
+
+
+def forward_rss(x, y):
+    """Forward selection by a least-squares fit of each candidate's residual."""
+    x, y, path = x - x.mean(axis=0), y - y.mean(), []
+    while x.shape[1]:
+        best = np.argmax((y @ x) ** 2 / (x * x).sum(axis=0))
+        unit = x[:, best] / np.linalg.norm(x[:, best])
+        x, y = np.delete(x - np.outer(unit, unit @ x), best, axis=1), y - unit * (unit @ y)
+        path.append(y @ y)
+    return np.array(path)
+
+
+def test_a_time_limit_gives_every_size_and_beats_forward_selection():
+    gpusel.best_subsets(*make("ar", 25))  # so that compiling does not take the time
+    with pytest.warns(gpusel.TimeLimitWarning):
+        found = gpusel.best_subsets(*ENDLESS, time_limit=1)
+    table, forward = found.table[1:], forward_rss(*ENDLESS)
+    assert found.status == "time_limit"
+    assert (table.rss <= forward * (1 + 1e-10)).all()
+    assert (table.rss < forward * (1 - 1e-6)).any()
+    assert (table.rss_lower_bound <= table.rss).all()
+    assert 0 < (table.rss_lower_bound == table.rss).sum() < len(table)
+
+
+def test_forward_selection_as_a_method():
+    x, y = make("factor", 25)
+    found = gpusel.best_subsets(x, y, method="forward")
+    assert found.status == "heuristic"
+    np.testing.assert_allclose(found.table.rss[1:], forward_rss(x, y), rtol=1e-10)
+
+
+def after_booking(monkeypatch, count, action):
+    """Do something once the scheduler has booked this many slices."""
+    booked, book = [], Scheduler._book
+
+    def counting(*arguments):
+        book(*arguments)
+        booked.append(None)
+        if len(booked) == count:
+            action()
+
+    monkeypatch.setattr(Scheduler, "_book", counting)
+
+
+def test_ctrl_c_keeps_the_best_found_and_leaves_no_thread(monkeypatch):
+    main = threading.main_thread().ident
+    after_booking(monkeypatch, 10, lambda: signal.pthread_kill(main, signal.SIGINT))
+    with pytest.raises(gpusel.Interrupted) as caught:
+        gpusel.best_subsets(*ENDLESS, threads=2)
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpusel")]
+    found = caught.value.selection
+    assert found.status == "interrupted"
+    assert found.table["size"].tolist() == list(range(151))
+    assert gpusel.best_subsets(*make("ar", 30)).status == "optimal"
+
+
+def best_rss(seed):
+    return gpusel.best_subsets(*make("ar", 42, seed), threads=2).table.rss.tolist()
+
+
+def test_concurrent_calls_do_not_meet():
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(best_rss, range(8))) == list(map(best_rss, range(8)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_calls_after_a_fork():
+    before = list(map(best_rss, range(2)))
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map_async(best_rss, range(2)).get(120) == before
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.filterwarnings("ignore::gpusel.TimeLimitWarning")
+@pytest.mark.parametrize(("stream", "shown"), [(Terminal, True), (io.StringIO, False)])
+def test_progress_shows_on_a_terminal_only(stream, shown, monkeypatch):
+    gpusel.best_subsets(*make("ar", 25))
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setattr(sys, "stderr", stream())
+    monkeypatch.setattr(progress, "_SILENT_SECONDS", 60)
+    gpusel.best_subsets(*make("ar", 40))
+    assert sys.stderr.getvalue() == ""
+    monkeypatch.setattr(progress, "_SILENT_SECONDS", 0)
+    gpusel.best_model(*ENDLESS, criterion="aic", time_limit=1)
+    text = sys.stderr.getvalue()
+    assert ("best aic" in text and "gap" in text) if shown else text == ""
+
+
+@pytest.mark.parametrize("goal", [Goal(), Goal(nbest=3), Goal(criterion="aic")])
+def test_a_cluster_finds_the_same(client, goal):
+    problem = problem_of(*make("factor", 52, seed=1))
+    assert chosen(search(problem, goal, client=client)) == chosen(search(problem, goal))
+
+
+def test_a_task_hands_back_all_that_it_leaves_open(client, monkeypatch):
+    monkeypatch.setattr("gpusel.search.scheduler._SHORTEST_SLICE", 1e-7)
+    monkeypatch.setattr("gpusel.search.scheduler._LONGEST_SLICE", 1e-7)
+    problem, goal = problem_of(*ruled_case(3)), Goal(nbest=3)
+    assert chosen(search(problem, goal, client=client)) == chosen(search(problem, goal))
+
+
+def die_once(flag, run, *arguments):
+    """The first task to get here does its work, and then takes its process down with it."""
+    report = run(*arguments)
+    try:
+        Path(flag).touch(exist_ok=False)
+    except FileExistsError:
+        return report
+    os._exit(1)
+
+
+def test_a_worker_that_dies_loses_no_work(client, monkeypatch, tmp_path):
+    submit, tasks = client.submit, []
+
+    def submit_to_a_doomed_worker(function, *arguments, **options):
+        tasks.append(function)
+        doomed = (die_once, tmp_path / "died") if len(tasks) == 3 else ()
+        return submit(*doomed, function, *arguments, **options)
+
+    monkeypatch.setattr(client, "submit", submit_to_a_doomed_worker)
+    problem = problem_of(*make("factor", 56, seed=1))
+    outcome = search(problem, client=client)
+    assert (tmp_path / "died").exists()
+    assert set(tasks) == {remote.run_slices}
+    assert (outcome.status, chosen(outcome)) == ("optimal", chosen(search(problem)))
+    client.wait_for_workers(2)
+
+
+def run_python(code, **options):
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True, **options
+    )
+
+
+def test_a_small_search_loads_no_compiler():
+    code = "import gpusel, sys; gpusel.best_model('y ~ .', gpusel.example('hald')); print(*sys.modules)"
+    loaded = set(run_python(code).stdout.split())
+    assert not loaded & {"numba", "matplotlib", "cupy", "dask", "rpy2", "sklearn"}
+
+
+SMALL_KERNEL = """
+import numpy as np
+from gpusel.kernels.compile import compiled
+from gpusel.kernels.search.below import largest
+print(compiled(largest)(np.arange(16.0).reshape(1, 16), 0, 5))
+"""
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_compiling_is_announced_and_cached_where_it_can_be(writable, tmp_path):
+    package, home = tmp_path / "gpusel", tmp_path / "home"
+    shutil.copytree(
+        Path(gpusel.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    if not writable:  # files in the way stop root too, as permissions would not
+        (package / "kernels" / "search" / "__pycache__").touch()
+        home.touch()
+    environment = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    environment.pop("NUMBA_CACHE_DIR", None)
+    runs = [run_python(SMALL_KERNEL, cwd=tmp_path, env=environment) for _ in range(2)]
+    assert [run.stdout for run in runs] == ["4.0\n"] * 2
+    assert ["compiling" in run.stderr for run in runs] == [True, not writable]
