@@ -88,9 +88,10 @@ def test_a_fit_that_is_exact_but_for_noise_of_1e_8(seed):
     assert_as_good_as_precise(x, x[:, [1, 4, 9]].sum(axis=1) + 1e-8 * rng.normal(size=30), 1e-6)
 
 
-@pytest.mark.parametrize("gap", [1e-5, 1e-8])
-def test_the_engines_agree_on_a_larger_collinear_problem(gap):
-    x, y = make("factor", 20, seed=4, n=60)
+@pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-8, 1e-10])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_engines_agree_on_a_larger_collinear_problem(gap, seed):
+    x, y = make("factor", 20, seed, n=60)
     x[:, 14:] = x[:, :6] - x[:, 6:12] + gap * x[:, 14:]
     problem = problem_of(x, y)
     one, other = (search(problem, engine=engine).models.rss for engine in ENGINES)

@@ -163,8 +163,8 @@ def run_python(code, **options):
 
 
 def test_a_small_search_loads_no_compiler():
-    code = "import gpusel, sys; gpusel.best_model('y ~ .', gpusel.example('hald')); print(*sys.modules)"
-    loaded = set(run_python(code).stdout.split())
+    code = "import gpusel, sys; gpusel.best_model('y ~ .', gpusel.example('hald'))"
+    loaded = set(run_python(f"{code}; print(*sys.modules)").stdout.split())
     assert not loaded & {"numba", "matplotlib", "cupy", "dask", "rpy2", "sklearn"}
 
 

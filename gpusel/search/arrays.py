@@ -58,7 +58,7 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Stack, Incumbent
     best = Incumbents(
         limits=np.full((layout.LIMIT_ROWS, sizes), np.inf),
         tops=np.full((sizes if goal.criterion is None else 1, goal.nbest), np.inf),
-        found=np.zeros((room, 3)),
+        found=np.zeros((room, layout.RECORD)),
         members=np.zeros((room, terms), dtype=np.uint8),
         rivals=np.zeros((0, terms), dtype=np.uint8),
     )
@@ -86,7 +86,7 @@ def make_queue(
 ) -> Queue:
     """A queue of these entries, with room to file this many models."""
     done, finders = np.zeros(len(owners), dtype=bool), np.empty(room, dtype=np.int64)
-    found, members = np.empty((room, 3)), np.empty((room, states.shape[1]), dtype=np.uint8)
+    found, members = np.empty((room, layout.RECORD)), np.empty((room, states.shape[1]), dtype=np.uint8)
     return Queue(matrices, limits, owners, states, done, finders, found, members)
 
 

@@ -81,10 +81,12 @@ class HostExecutor:
         """
         self._adopt(cutoffs)
         parts, room = [self.take_found()], len(self.best.found)
+        unscored = np.zeros(layout.RECORD)  # of the size that lets most through, until it is known
+        unscored[[layout.SIZE, layout.COUNTED]] = np.argmax(cutoffs.limits[layout.KEEP]), np.inf
         for start in range(0, len(members), room):
             part = members[start : start + room]
             self.control[layout.FOUND], self.best.members[: len(part)] = len(part), part
-            self.best.found[: len(part)] = (np.argmax(cutoffs.limits[layout.KEEP]), 0.0, 0.0)
+            self.best.found[: len(part)] = unscored
             self.call(0.0)
             parts.append(self.take_found())
         return Models.join(parts)

@@ -1,5 +1,6 @@
 """The executor for one thread of a Dask worker."""
 
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -61,11 +62,12 @@ class RemoteExecutor:
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> Report:
         self.sent = work.lowest()
         future = self.client.submit(run_slices, *self.task, work, cutoffs, seconds, pure=False)
+        # A timeout on `result` would also cut off the transfer of a result that is ready.
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
         while not self.stopped():
-            try:
-                return future.result(timeout=0.05)
-            except TimeoutError:
-                continue
+            if done.wait(0.05):
+                return future.result()
         future.cancel()
         return Report(Models.none(work.states.shape[1]), work, 0, busy=False)
 

@@ -79,9 +79,10 @@ def descend(
                         start_model(model, leaf, nodes, frames, depth)
                         model[term_at(node, i)] = True
                         model[term_at(node, k)] = True
-                        record(found, control, size + 2, rss - margin)
+                        most = rss + margin if two_sided else INF
+                        record(found, control, size + 2, rss - margin, most)
                         if two_sided:
-                            tighten(limits, tops, size + 2, rss + margin)
+                            tighten(limits, tops, size + 2, most)
                         else:
                             phase = PROPOSED
                     sync()
@@ -205,7 +206,7 @@ def settle_top(
             start_model(model, leaf, nodes, frames, depth)
             for j in range(lane(), m, THREADS):
                 model[term_at(node, j)] = j != dropped
-            record(found, control, size, rss - margin)
+            record(found, control, size, rss - margin, rss + margin)
             tighten(limits, tops, size, rss + margin)
     sync()
     frame[HIGH] = top - 2

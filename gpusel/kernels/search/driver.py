@@ -104,7 +104,8 @@ def scores_well(columns: Columns, best: Incumbents, agenda: Agenda, entry: int) 
         if not 0 <= size < len(keep):
             return False
         found[SIZE], found[SCORED] = size, 1.0
-    return found[RSS] <= keep[int(found[SIZE])]
+    # Two QRs of an ill-conditioned model differ, and it must not fall to the limit that it set.
+    return min(found[RSS], found[COUNTED]) <= keep[int(found[SIZE])]
 
 
 def sift(columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda) -> None:

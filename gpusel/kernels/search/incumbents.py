@@ -21,13 +21,14 @@ def start_model(model: Data, leaf: Data, nodes: Data, frames: Data, depth: int) 
     sync()
 
 
-def record(found: Data, control: Data, size: int, least_rss: float) -> None:
+def record(found: Data, control: Data, size: int, least_rss: float, most_rss: float) -> None:
     """Keep the model that was last written down, for a QR to score."""
     if lane() == 0:
         entry = found[control[FOUND]]
         entry[SIZE] = size
         entry[RSS] = least_rss
         entry[SCORED] = 0.0
+        entry[COUNTED] = most_rss
         control[FOUND] += 1
 
 

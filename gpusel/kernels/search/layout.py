@@ -55,7 +55,11 @@ RIVAL = 5  # from this RSS on, a model wins only if it comes before the rival
 LIMIT_ROWS = 6
 
 # Entries of found[i].
-SIZE, RSS, SCORED = range(3)
+SIZE = 0
+RSS = 1  # a lower bound, until a QR has scored it
+SCORED = 2
+COUNTED = 3  # the RSS with which it lowered the limits
+RECORD = 4
 
 # Entries of control.
 DEPTH = 0  # 0 when no descent is under way

@@ -194,7 +194,7 @@ def propose(stack: Stack, best: Incumbents, size: int, rss: float, term: int) ->
         model = best.members[stack.control[FOUND]]
         for other in range(len(model)):
             model[other] = stack.leaf[other] == IN or other == term
-        record(best.found, stack.control, size, rss - error)
+        record(best.found, stack.control, size, rss - error, rss + error)
         tighten(best.limits, best.tops, size, rss + error)
 
 
