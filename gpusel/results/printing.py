@@ -93,11 +93,11 @@ def as_changes(models: Iterable[tuple[str, ...]]) -> list[str]:
     cells: list[str] = []
     before: dict[str, None] = {}
     for model in models:
-        held, whole = dict.fromkeys(model), joined(model)
+        held, letters = dict.fromkeys(model), len(", ".join(model))
         changes = [f" + {name}" for name in held if name not in before]
         changes += [f" - {name}" for name in before if name not in held]
         brief = "as above" + "".join(changes)
-        cells.append(brief if len(whole) > max(_ONE_LINE, 1.5 * len(brief)) else whole)
+        cells.append(brief if letters > max(_ONE_LINE, 1.5 * len(brief)) else joined(model))
         before = held
     return cells
 
