@@ -4,6 +4,7 @@ A result subclasses `Printable` and describes itself once, as lines of text and 
 """
 
 import shutil
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-MOST_ROWS = 60
 _MOST_LETTERS = 240
 _ONE_LINE = 60
 _GAP = "  "
@@ -109,9 +109,15 @@ def visible(text: str) -> str:
     return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
 
 
-def shown_rows(count: int, most: int = MOST_ROWS) -> np.ndarray:
+def most_rows() -> int:
+    """A result prints as many rows as a data frame does."""
+    return pd.get_option("display.max_rows") or sys.maxsize
+
+
+def shown_rows(count: int, most: int | None = None) -> np.ndarray:
     """The positions of the rows to print: all of them, or both ends of a long table."""
-    end = most // 4
+    most = most or most_rows()
+    end = max(most // 4, 1)
     return np.arange(count) if count <= most else np.r_[:end, count - end : count]
 
 
@@ -127,7 +133,7 @@ def table_of(columns: Mapping[str, Any], digits: int = 6, cut: bool = False) -> 
 
 
 def frame_table(
-    frame: pd.DataFrame, *, index: bool = True, digits: int = 6, most: int = MOST_ROWS
+    frame: pd.DataFrame, *, index: bool = True, digits: int = 6, most: int | None = None
 ) -> Table:
     """Format a data frame, without the middle of one that has more than `most` rows."""
     shown = frame.iloc[shown_rows(len(frame), most)]

@@ -15,10 +15,10 @@ from gpusel.reduction.factor import Factor
 from gpusel.results import wording
 from gpusel.results.fit import Fit
 from gpusel.results.printing import (
-    MOST_ROWS,
     Printable,
     Table,
     as_changes,
+    most_rows,
     percent,
     restyled,
     table_of,
@@ -202,9 +202,9 @@ class Selection(Printable):
 
     def _parts(self) -> Iterator[str | Table]:
         yield self._title()
-        count = len(self.outcome.rank)
-        crowded = count > MOST_ROWS and self.goal.criterion is None
-        rows = (np.flatnonzero(self.outcome.rank == 1) if crowded else np.arange(count))[:MOST_ROWS]
+        count, most = len(self.outcome.rank), most_rows()
+        crowded = count > most and self.goal.criterion is None
+        rows = (np.flatnonzero(self.outcome.rank == 1) if crowded else np.arange(count))[:most]
         columns = self._columns(rows)
         columns["terms"] = np.array(as_changes(columns["terms"]), dtype=object)
         criterion = self._criterion(None)
