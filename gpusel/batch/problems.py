@@ -64,7 +64,7 @@ class Problems:
             codes = groups[rows.positions()]
             if codes[0] < 0 or (codes[1:] < codes[:-1]).any():
                 order = np.argsort(codes, kind="stable")[(codes < 0).sum() :]
-                block = Block(*[None if part is None else part[order] for part in block])  # type: ignore[arg-type]
+                block = Block(*[None if part is None else part[order] for part in block])
                 codes, self._labels = codes[order], self._labels[order]
             self.bounds = np.searchsorted(codes, np.arange(count + 1))
         if not len(block.x):
@@ -170,7 +170,7 @@ class Problems:
     def _hold(self, block: Block) -> None:
         """Keep the rows, with zeros in place of what is missing or infinite."""
         xp, to_host = self.backend.xp, self.backend.to_host
-        x, y, *rest = block
+        x, y, rest = block.x, block.y, list(block[2:])
         with np.errstate(all="ignore"):
             self._marks = self._marks_of(x)
             extent = sum((abs(part) for part in rest if part is not None), abs(self._marks))
@@ -192,7 +192,8 @@ class Problems:
         extras = {name: values for name, values in extras.items() if values is not None}
         groups, firsts = np.unique(self._group_of(rows), return_index=True)
         rows = rows[firsts]
-        cells = [self.backend.to_host(part[rows]) for part in (block.x, *extras.values())]
+        parts: list[Array] = [block.x, *extras.values()]
+        cells = [self.backend.to_host(part[rows]) for part in parts]
         columns = abs(np.column_stack(cells)).argmax(axis=1)
         for group, row, column in zip(groups, rows, columns, strict=True):
             self.reasons[group] = self._infinite([*names, *extras][column], group, row)

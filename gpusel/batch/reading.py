@@ -17,11 +17,10 @@ def design_in_memory(
     x: Any, y: Any, role: str, labels: Any, data: Any = None, **keywords: Any
 ) -> tuple[Design, pd.Index | None]:
     """A Design whose rows can be picked at will, and the label of each of the caller's rows."""
-    if not isinstance(x, Design):
-        formula, source, y = read_call(x, y, data)
-        if is_stream(source, NUMPY):
-            source = _read_whole(source)
-        x, y = (source, y) if formula is None else (formula, source)
+    formula, source, y = read_call(x, y, data)
+    if is_stream(source, NUMPY):
+        source = _read_whole(source)
+    x, y = (source, y) if formula is None else (formula, source)
     if labels is None:
         return make_design(x, y, **keywords), None
     return labelled_design(x, y, role, labels, **keywords)
@@ -54,7 +53,7 @@ def read_problems(
     x: Any, y: Any, by: Any, data: Any = None, **keywords: Any
 ) -> tuple[Problems, pd.Index]:
     keywords["keep_infinite"] = True
-    formula, source, y = (None, x, y) if isinstance(x, Design) else read_call(x, y, data)
+    formula, source, y = read_call(x, y, data)
     listed = isinstance(source, list | tuple) and len(source) > 0 and np.ndim(source[0]) == 2
     if listed or len(getattr(source, "shape", ())) == 3:
         if by is not None or len(source) == 0 or (y is None and not (listed and formula)):

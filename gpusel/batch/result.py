@@ -111,7 +111,7 @@ class Batch(Printable, Mapping[Any, Any]):
         yield from self._notes()
         if count := self.problems.n_unlabelled:
             yield f"Left out: {counted(count, 'row')} without a group."
-        if count := np.count_nonzero(columns["n_dropped"]):
+        if count := int(np.count_nonzero(columns["n_dropped"])):
             yield f"Incomplete rows were dropped in {counted(count, 'problem')}: see `n_dropped`."
         failed = self.failed
         reasons = failed.unique()

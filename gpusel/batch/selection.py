@@ -167,6 +167,6 @@ class SearchBatch(Batch):
         return ["n", "size", "rss", *criteria, "status", "terms"]
 
     def _notes(self) -> list[str]:
-        count = np.count_nonzero((self._winners < 0) & (self.found.reasons == ""))
+        count = int(((self._winners < 0) & (self.found.reasons == "")).sum())
         name = wording.criterion_name(self.criterion)
         return [f"No model has a finite {name} in {counted(count, 'problem')}."] if count else []

@@ -44,16 +44,16 @@ class RidgeBatch(Batch):
     """`batch[key]` is a RidgeFit."""
 
     penalty: Penalty
-    values: dict[str, np.ndarray]
+    fitted: dict[str, np.ndarray]
     """What `_shrink` gives, for each place."""
 
     @cached_property
     def _reasons(self) -> np.ndarray:
         known = self.problems.reasons.ravel()
-        return np.where(known == "", self.values["reason"][self.places], known)
+        return np.where(known == "", self.fitted["reason"][self.places], known)
 
     def _where_fitted(self, name: str) -> np.ndarray:
-        values = self.values[name][self.places]
+        values = self.fitted[name][self.places]
         values[self._reasons != ""] = np.nan
         return values
 
@@ -63,15 +63,15 @@ class RidgeBatch(Batch):
         terms.fill(design.terms.names(range(len(design.terms))))
         return {
             "k": self._where_fitted("k"),
-            "rule": self.values["rule"][self.places].astype(object),
+            "rule": self.fitted["rule"][self.places].astype(object),
             **{name: self._where_fitted(name) for name in _STATISTICS},
             "terms": np.where(fitted, terms, np.full(len(self), None)),
             "status": np.array(["failed", "ok"], dtype=object)[fitted.astype(int)],
-            "n": self.values["n"][self.places],
+            "n": self.fitted["n"][self.places],
         }
 
     def _result(self, place: int, design: Design, factor: Factor) -> RidgeFit:
-        k, rule = float(self.values["k"][place]), str(self.values["rule"][place])
+        k, rule = float(self.fitted["k"][place]), str(self.fitted["rule"][place])
         _, scale, settings, grid = self.penalty
         return RidgeFit(design, decompose(factor, scale), k, rule, settings, grid)
 

@@ -16,6 +16,9 @@ COMMANDS = (
     "search:best",
     "all:all_",
     "ridge:ridge",
+    "batch:batch",
+    "resampling:cross_validate",
+    "resampling:stability",
     "crosscheck:crosscheck",
     "doctor:doctor",
 )

@@ -1,7 +1,7 @@
 """Cross-validation of the search itself: every fold chooses its own subsets."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from gpusel.batch.reading import design_in_memory, number_labels
 from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.errors import InputError, whole_number
 from gpusel.inputs.design import Design
+from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
 from gpusel.resampling.held_out import complements, held_out_errors
 from gpusel.results.fit import Fit
@@ -21,7 +22,7 @@ from gpusel.results.printing import Printable, Table, counted, rows_used, table_
 from gpusel.results.selection import Selection, make_selection
 from gpusel.results.tables import term_names
 from gpusel.rounding import tie_width
-from gpusel.search.goal import make_effort, make_goal
+from gpusel.search.goal import Effort, make_effort, make_goal
 from gpusel.search.models import Status
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
@@ -200,7 +201,7 @@ def cross_validate(
     held = factors.take(factors.join(problems.reduce(parts, effort.threads)), np.argsort(order))
     training = complements(held)
     stack = factors.join([training, factors.take(factor, None)])
-    found = search([stack], Request(design.terms, goal), effort)
+    found = _search_folds(stack, Request(design.terms, goal), effort)
     _insist(found, names)
     warn_if_late(found.status, effort, stacklevel=2)
     selection = make_selection(design, factor, problem, goal, found.outcome.outcome(len(names)))
@@ -257,6 +258,19 @@ def _assign(
     if len(names) < 2:
         raise InputError("folds has only one label among the rows used. Give at least two.")
     return groups, names.rename("fold") if names.names == [None] else names
+
+
+def _search_folds(stack: Factor, request: Request, effort: Effort) -> Found:
+    """Every fold needs its models, so under a time limit each has its share of the time."""
+    if effort.time_limit is None or effort.client is not None:
+        return search([stack], request, effort)
+    parts, count = [], len(stack.n)
+    for fold in range(count):
+        share = replace(effort, time_limit=effort.time_limit * (fold + 1) / count)
+        parts.append(search([factors.take(stack, slice(fold, fold + 1))], request, share))
+        if parts[-1].status == "interrupted":
+            break
+    return Found.join(parts)
 
 
 def _insist(found: Found, names: pd.Index) -> None:

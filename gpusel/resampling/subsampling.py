@@ -10,7 +10,7 @@ import pandas as pd
 from gpusel.batch import factors
 from gpusel.batch.problems import part_cells
 from gpusel.batch.reading import design_in_memory
-from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
+from gpusel.batch.search import FAILED, PIECE_CELLS, Found, Request, search, warn_if_late
 from gpusel.criteria import Criterion, check_criterion
 from gpusel.errors import InputError, real_number, whole_number
 from gpusel.inputs.design import Design
@@ -201,7 +201,7 @@ def stability(
     found = Found.join(parts)
     reason = next(filter(None, found.reasons), "")
     # A few may lack a rare level. If many fail, those that are left are no fair sample.
-    if 2 * len(found.outcome.owner) < scheme.resamples:
+    if (found.outcome.status == FAILED).mean() > 0.5 or not len(found.outcome.owner):
         raise InputError(f"Most resamples of {scheme.drawn:,} rows have no fit. {reason}")
     warn_if_late(found.status, effort, stacklevel=2)
     return Stability(
@@ -236,7 +236,7 @@ def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> I
     waiting: list[Factor] = []
     for draws in scheme.draws(max(part_cells(design.backend) // cells, 1)):
         index = design.backend.xp.asarray(rows[draws])
-        drawn = Block(*[None if part is None else part[index] for part in block])  # type: ignore[arg-type]
+        drawn = Block(*[None if part is None else part[index] for part in block])
         waiting.append(reduce_block(drawn, design.intercept, design.backend))
         if len(waiting) * waiting[0].root.size >= PIECE_CELLS // 2:
             yield factors.join(waiting)
