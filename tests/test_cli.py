@@ -16,7 +16,7 @@ import pytest
 from typer.testing import CliRunner
 
 import gpusel
-from gpusel.cli import COMMANDS, app
+from gpusel.cli import app
 
 GPUSEL = [sys.executable, "-m", "gpusel"]
 
@@ -131,7 +131,30 @@ def test_output_and_plot_go_to_files(folder):
     assert len(json.loads((folder / "out.JSON").read_text())["models"]) == 5
     assert (folder / "out.png").read_bytes().startswith(b"\x89PNG")
     assert run("best example:hald --plot best.svg").exit_code == 0
-    assert "<svg" in (folder / "best.svg").read_text()
+    assert "Fitted" in (folder / "best.svg").read_text()
+
+
+def test_a_long_table_is_printed_whole():
+    printed = run("subsets example:mtcars --nbest 20").stdout
+    assert len(re.findall(r"(?m)^ +\d+ +\d+ ", printed)) == 2 + 2 * 10 + 7 * 20
+
+
+def test_cross_validation_with_its_plot(folder):
+    cars = gpusel.example("mtcars")
+    for option, folds in [("4", 4), ("gear", "gear")]:
+        found = record(f"cross-validate example:mtcars --folds {option} --seed 3 --plot a.svg")
+        expected = gpusel.cross_validate(cars, "mpg", folds=folds, seed=3)
+        assert [row["mse"] for row in found["table"]] == pytest.approx(list(expected.table.mse))
+        assert found["size_1se"] == expected.size_1se
+    assert "Cross-validated" in (folder / "a.svg").read_text()
+
+
+def test_stability_with_its_plot(folder):
+    options = "--resamples 20 --bootstrap --fraction 0.8 --criterion aic --seed 2 --plot a.svg"
+    keywords = {"resamples": 20, "bootstrap": True, "fraction": 0.8, "criterion": "aic", "seed": 2}
+    expected = gpusel.stability(gpusel.example("swiss"), "Fertility", **keywords)
+    assert record(f"stability example:swiss {options}")["inclusion"] == dict(expected.inclusion)
+    assert "Inclusion" in (folder / "a.svg").read_text()
 
 
 @pytest.mark.parametrize(
@@ -198,7 +221,7 @@ def test_ctrl_c_prints_the_best_found(monkeypatch, command):
     assert "57.904" in result.stdout
 
 
-@pytest.mark.parametrize("command", [entry.split(":")[1].rstrip("_") for entry in COMMANDS])
+@pytest.mark.parametrize("command", [command.name for command in app.registered_commands])
 def test_each_help_has_an_example(command):
     assert re.search(rf"Examples?:\n +gpusel {command}", run(f"{command} --help").stdout)
 

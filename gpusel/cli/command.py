@@ -1,8 +1,8 @@
 """How a plain function becomes a command.
 
 A parameter whose type is an `Options` dataclass stands for all of that class's options. The
-docstring is the help, and its paragraph "Examples:" keeps its lines. A trailing underscore is
-left off the function's name.
+docstring is the help, and its paragraph "Examples:" keeps its lines. The function's name loses
+a trailing underscore, and has hyphens for the others.
 """
 
 import inspect
@@ -50,7 +50,7 @@ def register(app: typer.Typer, function: Callable[..., None]) -> None:
     run.__signature__ = inspect.Signature([flat[name] for name in names])  # type: ignore[attr-defined]
     run.__annotations__ = {name: option.annotation for name, option in flat.items()}
     text = re.sub(r"(?m)^Examples?:", "\b\n\\g<0>", inspect.getdoc(function) or "")
-    app.command(function.__name__.rstrip("_"), help=text)(run)
+    app.command(function.__name__.rstrip("_").replace("_", "-"), help=text)(run)
 
 
 def _is_group(annotation: Any) -> bool:

@@ -14,6 +14,8 @@ from gpusel.cli.options import Options, option
 from gpusel.errors import InputError, listed
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+# A printout is all that the user gets, and a pager or a file can hold a long one.
+_MOST_ROWS = 10_000
 
 
 class Format(StrEnum):
@@ -42,13 +44,16 @@ class Output(Options):
 
         They are functions, so that only the one asked for is computed.
         """
+        import pandas as pd
+
         match self.format or (self.output and self.output.suffix.lower().lstrip(".")):
             case Format.csv:
                 content = to_csv(table())
             case Format.json:
                 content = json.dumps(plain(record()), indent=2, ensure_ascii=False, allow_nan=False)
             case _:
-                content = str(text())
+                with pd.option_context("display.max_rows", _MOST_ROWS):
+                    content = str(text())
         data = (content.removesuffix("\n") + "\n").encode("utf-8", "backslashreplace")
         if self.output is None:
             typer.echo(data, nl=False)
@@ -57,14 +62,13 @@ class Output(Options):
 
 
 @dataclass
-class Plot(Options):
+class OnePlot(Options):
+    """For a result that has only one plot."""
+
     plot: Annotated[Path | None, option("FILE", "Also draw a plot: .png, .svg or .pdf.")] = None
-    plot_kind: Annotated[str | None, option("KIND", "Which of the result's plots to draw.")] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
         if self.plot is None:
-            if self.plot_kind is not None:
-                raise InputError("--plot-kind needs --plot FILE.")
             return
         from matplotlib.backend_bases import FigureCanvasBase
 
@@ -80,9 +84,25 @@ class Plot(Options):
         from matplotlib import pyplot
 
         pyplot.switch_backend("agg")
-        figure = (result.plot(self.plot_kind) if self.plot_kind else result.plot()).figure
+        figure = self._axes(result).figure
         figure.savefig(self.plot, dpi=150, bbox_inches="tight")
         pyplot.close(figure)
+
+    def _axes(self, result: Any) -> Any:
+        return result.plot()
+
+
+@dataclass
+class Plot(OnePlot):
+    plot_kind: Annotated[str | None, option("KIND", "Which of the result's plots to draw.")] = None
+
+    def check(self, values: Mapping[str, Any]) -> None:
+        if self.plot is None and self.plot_kind is not None:
+            raise InputError("--plot-kind needs --plot FILE.")
+        super().check(values)
+
+    def _axes(self, result: Any) -> Any:
+        return result.plot(self.plot_kind) if self.plot_kind else result.plot()
 
 
 def _check_target(flag: str, path: Path | None, source: str | None) -> None:

@@ -1,0 +1,83 @@
+"""`gpusel cross-validate` and `gpusel stability`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+import gpusel
+from gpusel.cli.data import Data
+from gpusel.cli.options import (
+    Candidates,
+    Criterion,
+    Limits,
+    Machine,
+    Sigma2,
+    number_or_name,
+    option,
+)
+from gpusel.cli.output import OnePlot, Output
+
+Seed = Annotated[int, option("N", "The seed that draws the rows.")]
+
+
+def cross_validate(
+    data: Data,
+    candidates: Candidates,
+    limits: Limits,
+    machine: Machine,
+    output: Output,
+    plot: OnePlot,
+    folds: Annotated[
+        str, option("N|NAME", "How many folds, or the column that names them.")
+    ] = "10",
+    seed: Seed = 0,
+) -> None:
+    """Estimate the prediction error of the search at each size.
+
+    Examples:
+      gpusel cross-validate example:mtcars --plot error.png
+      gpusel cross-validate trials.csv --response yield --folds site
+    """
+    settings: dict[str, Any] = {"folds": int(folds) if folds.isdecimal() else folds, "seed": seed}
+    found = data.apply(gpusel.cross_validate, candidates, limits, machine, whole=True, **settings)
+    _write(found, ("size_min", "size_1se", "table"), output)
+    plot.draw(found)
+
+
+def stability(
+    data: Data,
+    candidates: Candidates,
+    limits: Limits,
+    machine: Machine,
+    output: Output,
+    plot: OnePlot,
+    criterion: Criterion = "bicc",
+    resamples: Annotated[int, option("N", "How many times to draw rows and search them.")] = 500,
+    fraction: Annotated[
+        float | None, option("X", "The share of the rows drawn: 0.63, or 1 with --bootstrap.")
+    ] = None,
+    bootstrap: Annotated[bool, Option("--bootstrap", help="Draw with replacement.")] = False,
+    seed: Seed = 0,
+    sigma2: Sigma2 = None,
+) -> None:
+    """Count how often each term is chosen when the rows change.
+
+    Examples:
+      gpusel stability example:swiss --plot inclusion.png
+      gpusel stability sales.csv --response sales --criterion aic --resamples 200
+    """
+    settings: dict[str, Any] = {"criterion": number_or_name(criterion), "sigma2": sigma2}
+    settings |= {"resamples": resamples, "fraction": fraction, "bootstrap": bootstrap, "seed": seed}
+    found = data.apply(gpusel.stability, candidates, limits, machine, whole=True, **settings)
+    _write(found, ("criterion", "resamples", "n_failed", "inclusion", "models"), output)
+    plot.draw(found)
+
+
+def _write(found: Any, names: tuple[str, ...], output: Output) -> None:
+    output.write(
+        text=lambda: found,
+        table=lambda: found.table,
+        record=lambda: {
+            name: getattr(found, name) for name in ("status", "n", "n_dropped", *names)
+        },
+    )
