@@ -1,5 +1,6 @@
 """Data frames of any library, read one column at a time."""
 
+import sys
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
@@ -22,13 +23,23 @@ def is_frame(data: Any) -> bool:
     """Whether this is a table with named columns: pandas, Polars, Arrow, a dict or records."""
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
-    if isinstance(data, pd.DataFrame | Mapping | Frame):
+    if isinstance(data, pd.DataFrame | Mapping | Frame) or _is_record_batch(data):
         return True
-    if data is None or isinstance(data, pd.Series | list | tuple | str):
+    if isinstance(data, list):
+        return bool(data) and is_row(data[0])
+    if data is None or isinstance(data, pd.Series | tuple | str):
         return False
     import narwhals as nw
 
     return isinstance(nw.from_native(data, pass_through=True), nw.DataFrame)
+
+
+def is_row(data: Any) -> bool:
+    return isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values())
+
+
+def _is_record_batch(data: Any) -> bool:
+    return isinstance(data, getattr(sys.modules.get("pyarrow"), "RecordBatch", ()))
 
 
 def as_frame(data: Any, start: int = 0) -> "Frame":
@@ -42,8 +53,10 @@ class Frame:
     """
 
     def __init__(self, data: Any, start: int = 0) -> None:
-        if isinstance(data, Mapping | np.ndarray):
+        if isinstance(data, Mapping | np.ndarray | list):
             data = _to_pandas(data)
+        elif _is_record_batch(data):
+            data = data.to_pandas(split_blocks=True)
         self._cache: dict[str, np.ndarray | Labels] = {}
         is_pandas = isinstance(data, pd.DataFrame)
         if not is_pandas:
@@ -87,7 +100,7 @@ class Frame:
         self.check_name(name)
         if isinstance(self._data, pd.DataFrame):
             return self._data.iloc[:, self._place[name]]
-        return self._data.get_column(name).to_pandas()
+        return _cells(self._data.get_column(name))
 
     def table(self, names: Iterable[str], categorical: Container[str] = ()) -> Table:
         """Some columns: Labels for those in `categorical`, and numbers for the others."""
@@ -130,7 +143,16 @@ def _from_narwhals(name: str, series: Any) -> np.ndarray | Labels:
 
     if series.dtype.is_numeric():
         return (series.cast(nw.Float64) if series.dtype == nw.Decimal else series).to_numpy()
-    return _from_pandas(name, series.to_pandas())
+    cells = _cells(series)
+    if series.dtype == nw.Categorical and series.implementation.is_polars():
+        # Unlike an Enum's, this order is an accident of which value came first.
+        cells = cells.cat.reorder_categories(sorted(cells.cat.categories))
+    return _from_pandas(name, cells)
+
+
+def _cells(series: Any) -> pd.Series:
+    """A series' own `to_pandas` turns the nulls of an Arrow dictionary into a level."""
+    return series.to_frame().to_pandas().iloc[:, 0]
 
 
 def _from_pandas(name: str, series: pd.Series) -> np.ndarray | Labels:

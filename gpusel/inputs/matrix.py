@@ -43,7 +43,10 @@ def design_from_matrix(
     if len(offered.column_names) != p:
         raise InputError(f"x has {p} columns, but {len(offered.column_names)} names.")
     names = offered.column_names if terms is None else offered.names(range(len(offered)))
-    choices = read_choices(names, options.include, options.exclude, options.groups)
+    keywords = options.include, options.exclude, options.groups
+    choices = read_choices(
+        names, *keywords, lambda name: dict(zip(map(spell, names), names, strict=True)).get(name)
+    )
     kept, sources = _without(offered, choices.exclude)
 
     columns: dict[Key, Array] = {
@@ -98,8 +101,8 @@ def read_arguments(
 
 def response_names(y: Any, count: int, taken: Container[str]) -> list[str]:
     """Their own names, or else made-up ones that no predictor has."""
-    if hasattr(y, "columns") and is_frame(y):
-        return Frame(y).names
+    if hasattr(y, "columns") and is_frame(y) and (names := Frame(y).names) != ["0"]:
+        return names
     if isinstance(name := getattr(y, "name", None), str) and name:
         return [name]
     made = numbered("y", count) if count > 1 else ("y",)

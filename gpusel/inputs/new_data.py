@@ -10,7 +10,7 @@ import pandas as pd
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.errors import InputError, listed
 from gpusel.inputs.arrays import as_array, as_vector
-from gpusel.inputs.frames import Frame, is_frame
+from gpusel.inputs.frames import Frame, is_frame, is_row
 
 
 def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
@@ -21,10 +21,8 @@ def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
         new = read_table(new)
     elif isinstance(new, pd.Series) and len(inputs) != 1:
         new = pd.DataFrame([new.to_dict()], index=None if new.name is None else [new.name])
-    elif isinstance(new, dict) and all(np.ndim(value) == 0 for value in new.values()):
-        new = pd.DataFrame([new])
-    elif isinstance(new, list) and new and isinstance(new[0], dict):
-        new = pd.DataFrame(new)
+    elif is_row(new):
+        new = [new]
     if is_frame(new):
         return Frame(new)
     if not inputs:

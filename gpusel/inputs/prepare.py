@@ -12,7 +12,7 @@ from gpusel.inputs.arrays import as_array, is_array, is_numeric, numbered
 from gpusel.inputs.choices import as_names, is_names
 from gpusel.inputs.coding import FrameCoding
 from gpusel.inputs.design import Design
-from gpusel.inputs.frames import Frame, as_frame, is_frame
+from gpusel.inputs.frames import Frame, as_frame, is_frame, is_row
 from gpusel.inputs.matrix import design_from_matrix, read_arguments, response_names
 from gpusel.inputs.memory import Scan
 from gpusel.inputs.options import Options
@@ -99,7 +99,7 @@ def is_stream(source: Any, backend: Backend) -> bool:
     if isinstance(source, list | tuple):
         first = source[0] if source else None
         first = first[0] if isinstance(first, tuple) and first else first
-        return is_frame(first) or len(getattr(first, "shape", ())) == 2
+        return (is_frame(first) and not is_row(first)) or len(getattr(first, "shape", ())) == 2
     if hasattr(source, "__dask_graph__"):
         return True
     whole = hasattr(source, "shape") or hasattr(source, "__array__") or isinstance(source, range)
@@ -108,7 +108,8 @@ def is_stream(source: Any, backend: Backend) -> bool:
 
 def _check_apart(frame: Frame, y: Any, options: Options) -> None:
     for name in response_names(y, 1, frame):
-        if name in frame and name not in as_names(options.exclude):
+        # pandas numbers the columns of any frame that has no names.
+        if name in frame and not name.isdigit() and name not in as_names(options.exclude):
             raise InputError(
                 f"The response {name!r} is also a column of X, where it would explain itself. "
                 "Drop it from X, or give its name in place of y."

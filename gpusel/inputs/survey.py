@@ -12,9 +12,7 @@ from gpusel.inputs.formula.functions import BASES
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
 from gpusel.inputs.plan import Plan
 from gpusel.inputs.table import Labels, Table
-
-# With no more levels than this, a column is an identifier only if every row has its own.
-_FEW_LEVELS = 10
+from gpusel.inputs.text import FEW_LEVELS
 
 
 @dataclass(frozen=True)
@@ -98,7 +96,7 @@ class Survey:
 
     def _check_count(self, factor: Node, count: int) -> None:
         if factor in self.unnamed and (
-            count > max(self.rows / 2, _FEW_LEVELS) or count == self.rows > 2
+            count > max(self.rows / 2, FEW_LEVELS) or count == self.rows > 2
         ):
             raise InputError(
                 f"Column {factor!r} has {count:,} different values in {self.rows:,} rows, so it "

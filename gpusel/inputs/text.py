@@ -1,6 +1,7 @@
 """Numbers that arrive as text. They are read as numbers or refused, but never become a factor."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -22,6 +23,10 @@ def _pattern(point: str, thousands: str) -> re.Pattern[str]:
 
 _NOTATIONS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _NUMBER_LIKE = re.compile(r"[<>(]?\s*[+-]?[$€£¥]?\s*[.,]?[0-9][0-9.,'\s]*(e[+-]?[0-9]+)?[%$€£¥)]?")
+_WITH_UNIT = re.compile(r"[+-]?[.,]?[0-9][0-9.,]*\s*([^\s0-9.,]+)")
+
+FEW_LEVELS = 10
+"""So many values are plausible as categories, whatever they look like: "10 mg", "20 mg", ..."""
 
 
 def _tidied(labels: Labels) -> list[str]:
@@ -29,11 +34,16 @@ def _tidied(labels: Labels) -> list[str]:
 
 
 def looks_numeric(labels: Labels) -> bool:
-    """Whether numbers make up half of a text column's filled cells, or of its distinct ones."""
+    """Whether numbers make up half of a text column's filled cells, or of its distinct ones.
+
+    Many different numbers with one unit count too.
+    """
     cells, counts = _tidied(labels), labels.counts()
     filled = np.array([cell not in MISSING_MARKS for cell in cells], dtype=bool)
     numeric = np.array([bool(_NUMBER_LIKE.fullmatch(cell)) for cell in cells], dtype=bool)
-    return bool(
+    units = Counter(found[1] for found in map(_WITH_UNIT.fullmatch, cells) if found)
+    measured = max(units.values(), default=0)
+    return measured > max(FEW_LEVELS, filled.sum() / 2) or bool(
         2 * numeric.sum() >= filled.sum() or 2 * counts[numeric].sum() >= counts[filled].sum()
     )
 
@@ -48,7 +58,7 @@ def read_numbers(labels: Labels, name: str, row_name: Callable[[int], str]) -> n
         for point, pattern in _NOTATIONS.items()
     }
     point = min(unread, key=lambda point: sum(unread[point]))
-    faults, problem = unread[point], "which is not a number like the others"
+    faults, problem = unread[point], "which is not a plain number"
     if not any(unread["."]) and not any(unread[","]):
         faults = ["," in cell for cell in cells]
         problem = "where the comma may mark decimals or thousands"
