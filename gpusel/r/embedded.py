@@ -48,10 +48,13 @@ def r_script(name: str) -> Any:
 
 @cache  # R holds only a pointer to it
 def _transport() -> Any:
-    from gpusel.r.entry import call
+    from gpusel.r.entry import call, failure
 
     def transport(action: Any, request: Any) -> Any:
-        return to_r(call(from_r(action), from_r(request)))
+        try:
+            return to_r(call(from_r(action), from_r(request)))
+        except Exception as error:  # rpy2 would turn it into NULL
+            return to_r(failure(error))
 
     return start_r().rternalize(transport)
 
@@ -66,7 +69,7 @@ def from_r(value: Any) -> Any:
         items = [from_r(item) for item in value]
         return dict(zip(value.names, items, strict=True)) if "names" in attributes else items
     if value.typeof == r.RTYPES.RAWSXP:
-        return value.memoryview()
+        return np.asarray(value)  # of all vectors, only these have no memoryview()
     if "dim" not in attributes:
         return value[0]
     array = np.asarray(value.memoryview()) if len(value) else np.empty(tuple(value.do_slot("dim")))

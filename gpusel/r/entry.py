@@ -31,8 +31,12 @@ def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
         except KeyboardInterrupt:
             reply["interrupted"] = True
         except Exception as error:
-            reply["error"] = _condition(error)
+            reply = failure(error)
     return {**reply, "warnings": [_condition(warning.message) for warning in caught]}
+
+
+def failure(error: Exception) -> dict[str, Any]:
+    return {"error": _condition(error)}
 
 
 def _compute(design: Design, function: str, options: Any) -> Any:

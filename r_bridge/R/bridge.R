@@ -5,7 +5,8 @@ session <- new.env(parent = emptyenv())
 # Runs one action of gpusel.r.entry, and raises what Python raised. `present` makes the R object.
 python <- function(action, ..., present = identity) {
   request <- outbound(list(...))
-  reply <- transport()(action, request)
+  # rpy2 gives NULL for a Ctrl-C that came while values were crossing over.
+  reply <- transport()(action, request) %||% list(interrupted = TRUE)
   for (raised in reply$warnings) {
     warning(warningCondition(raised$message, class = c(raised$class, "gpusel_warning")))
   }

@@ -21,7 +21,7 @@ design_of_call <- function(..., own = parent.frame(), caller = parent.frame(2)) 
     design, given("include"), given("groups"), given("hierarchy"), given("exclude")
   )
   c(design, list(
-    backend = given("backend"), threads = given("threads"),
+    backend = given("backend"), threads = given("threads"), roles = roles,
     data_name = if (!is.na(roles[2]) && is.language(written(roles[2], own))) written(roles[2], own)
   ))
 }
@@ -125,7 +125,7 @@ frame_design <- function(frame, intercept, as_written, all_levels, contrasts, ma
   y <- response_matrix(frame[[1]], names(frame)[1], many)
   intercept <- intercept && attr(terms, "intercept") == 1
   if (!as_written) check_categories(frame, named)
-  frame <- with_factors(frame)
+  frame <- with_factors(frame, drop = !as_written)
   if (!as_written) terms <- recoded(terms, all_levels)
   x <- stats::model.matrix(terms, frame, contrasts.arg = contrasts)
   labels <- attr(terms, "term.labels")

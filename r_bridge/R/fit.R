@@ -53,8 +53,10 @@ print.summary.gpusel_fit <- function(x, digits = 4, ...) {
 
 predict.gpusel_fit <- function(object, newdata = NULL,
                                interval = c("none", "confidence", "prediction"), level = 0.95,
-                               weights = NULL, offset = NULL, ...) {
-  check_unused(...)
+                               weights = NULL, offset = NULL, type = "response", ...) {
+  if (...length() || !identical(type, "response")) {
+    refuse("Unused argument: ", quoted(...names() %||% "type"), ". as_lm() gives a model that takes all of lm's.")
+  }
   interval <- match.arg(interval)
   values <- predictions(object, object$chosen, newdata, offset,
     interval = if (interval != "none") interval, level = level,
@@ -71,6 +73,16 @@ confint.gpusel_fit <- function(object, parm = TRUE, level = 0.95, ...) {
 }
 
 formula.gpusel_fit <- function(x, ...) x$formula
+
+terms.gpusel_fit <- function(x, ...) stats::terms(stats::model.frame(x))
+
+model.frame.gpusel_fit <- function(formula, ...) chosen_frame(formula$design, formula$chosen)
+
+model.matrix.gpusel_fit <- function(object, ...) stats::model.matrix(as_lm(object), ...)
+
+anova.gpusel_fit <- function(object, ...) {
+  do.call(stats::anova, lapply(list(object, ...), function(x) if (inherits(x, "gpusel_fit")) as_lm(x) else x))
+}
 
 sigma.gpusel_fit <- function(object, ...) object$sigma
 

@@ -43,20 +43,25 @@ new_frame <- function(design, chosen, newdata) {
   # Or model.frame() would take a variable of the same name from the workspace.
   check_present(intersect(all.vars(attr(terms, "variables")), design$inputs), names(newdata))
   frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass)
+  complete <- if (length(frame)) stats::complete.cases(frame)
   for (name in names(frame)) {
-    frame[[name]] <- like_fitted(frame[[name]], design$frame[[name]], name)
+    frame[[name]] <- like_fitted(frame[[name]], design$frame[[name]], name, complete)
   }
   frame
 }
 
-like_fitted <- function(new, fitted, name) {
+# A row that is not `complete` is predicted as NA anyway, so it may hold any level.
+like_fitted <- function(new, fitted, name, complete) {
   if (!is.null(attr(fitted, "only_level"))) {
-    return(as.double(like_fitted(new, factor(attr(fitted, "only_level")), name)))
+    return(as.double(like_fitted(new, factor(attr(fitted, "only_level")), name, complete)))
   }
   if (is.factor(fitted)) {
-    unseen <- setdiff(as.character(new[!is.na(new)]), levels(fitted))
+    unseen <- setdiff(as.character(new[complete]), levels(fitted))
     if (length(unseen)) {
-      refuse("Column ", quoted(name), " has the level ", quoted(unseen), ", which the fit never saw.")
+      refuse(
+        "Column ", quoted(name), " has the level ", quoted(unseen), ", which none of the fitted ",
+        "rows has. Leave those rows out of newdata, or fit with some of them."
+      )
     }
     return(factor(as.character(new), levels(fitted), exclude = NULL))
   }

@@ -10,8 +10,11 @@ statistic_labels <- c(
 
 # Opens a plot. The caller's graphical parameters win over the `defaults`.
 canvas <- function(x, y, defaults, ...) {
-  settings <- utils::modifyList(c(defaults, type = "n", las = 1, bty = "l"), list(...))
-  do.call(graphics::plot, c(list(range(x, finite = TRUE), range(y, finite = TRUE)), settings))
+  y <- range(y, finite = TRUE)
+  # Long numbers would run into the axis's title if they were level.
+  level <- max(nchar(format(pretty(y)))) <= 3 && !grepl("y", defaults$log %||% "")
+  settings <- utils::modifyList(c(defaults, type = "n", las = as.integer(level), bty = "l"), list(...))
+  do.call(graphics::plot, c(list(range(x, finite = TRUE), y), settings))
 }
 
 whole_axis <- function(values) graphics::axis(1, unique(round(pretty(values))))
@@ -23,10 +26,29 @@ check_kind <- function(kind, kinds) {
   tolower(kind)
 }
 
-# The margin, in lines, that these labels need.
-label_lines <- function(labels) {
-  inches <- min(max(graphics::strwidth(labels, "inches")), 0.4 * min(graphics::par("fin")))
-  inches / graphics::par("csi") / graphics::par("mex") + 1.6
+# Labels no wider than `inches`. Long names tend to differ at their ends, so the middle goes.
+shortened <- function(labels, inches, cex) {
+  vapply(labels, USE.NAMES = FALSE, FUN.VALUE = "", function(label) {
+    half <- rev(seq_len(min(nchar(label) %/% 2, 40)))
+    forms <- c(label, paste0(substring(label, 1, half), "...", substring(label, nchar(label) - half + 1)))
+    c(forms[graphics::strwidth(forms, "inches", cex) <= inches], "...")[1]
+  })
+}
+
+# Sets the margins so that every name fits along one side (1 or 2), until the caller returns.
+# Gives the function that draws the names.
+name_axis <- function(names, side, margins, caller = parent.frame()) {
+  line <- graphics::par("csi") * graphics::par("mex")
+  figure <- graphics::par("fin")
+  along <- figure[side] - line * sum(margins[if (side == 1) c(2, 4) else c(1, 3)])
+  cex <- max(min(1.2 * along / length(names) / graphics::par("csi"), 1), 0.3)
+  names <- shortened(names, 0.35 * figure[3 - side], cex)
+  margins[side] <- max(graphics::strwidth(names, "inches", cex)) / line + 1
+  old <- graphics::par(mar = margins)
+  do.call(on.exit, list(as.call(list(graphics::par, old)), add = TRUE), envir = caller)
+  function(at = seq_along(names)) {
+    graphics::mtext(names, side, line = 0.4, at = at, las = 2, cex = cex * graphics::par("cex"))
+  }
 }
 
 # `cells` holds positions in `col`, or NA. Its rows run along the x axis.
@@ -84,15 +106,17 @@ plot_terms <- function(x, criterion, ...) {
   which <- which_terms(x, rows)
   uses <- colSums(which)
   shown <- order(uses, seq_along(uses) * -1)
-  if (length(shown) > 50) shown <- shown[uses[shown] > 0]
-  old <- graphics::par(mar = c(4.1, label_lines(x$candidates[shown]), 2.5, 1))
-  on.exit(graphics::par(old))
+  if (!length(shown)) refuse("There are no candidate terms to draw.")
+  if (length(shown) > 50) shown <- utils::tail(shown, min(max(sum(uses > 0), 1), 80))
+  draw_names <- name_axis(x$candidates[shown], 2, c(4.1, NA, 2.5, 1))
   cells <- 1 + which[, shown, drop = FALSE] * (1 + rows %in% best)
   draw_cells(cells, colours[c("empty", "main", "mark")], xlab = "Size", bty = "n", ...)
   graphics::abline(v = 0:length(rows) + 0.5, h = 0:length(shown) + 0.5, col = "white")
-  first <- which(!duplicated(table$size[rows]))
-  graphics::axis(1, first, table$size[rows][first], tick = FALSE)
-  graphics::axis(2, seq_along(shown), x$candidates[shown], las = 1, tick = FALSE, line = -0.6)
+  sizes <- rle(table$size[rows])
+  ends <- cumsum(sizes$lengths) + 0.5
+  if (any(sizes$lengths > 1)) graphics::abline(v = ends, col = "white", lwd = 5)
+  graphics::axis(1, ends - sizes$lengths / 2, sizes$values, tick = FALSE, line = -0.6)
+  draw_names()
   if (length(best)) {
     graphics::mtext(paste("Chosen by", names(best)), adj = 1, line = 0.3, cex = 0.8, col = colours["mark"])
   }
@@ -104,11 +128,15 @@ plot.gpusel_average <- function(x, ...) {
 }
 
 plot_shares <- function(shares, label, xlab = label, col = colours["main"], ...) {
-  shares <- rev(utils::head(sort(shares, decreasing = TRUE), 50))
-  old <- graphics::par(mar = c(4.1, label_lines(names(shares)), 2.5, 1.5))
-  on.exit(graphics::par(old))
-  graphics::barplot(shares, horiz = TRUE, las = 1, xlim = 0:1, xlab = xlab, col = col, border = NA, ...)
+  shown <- rev(utils::head(sort(shares, decreasing = TRUE), 30))
+  draw_names <- name_axis(names(shown), 2, c(4.1, NA, 2.5, 1.5))
+  draw_names(graphics::barplot(unname(shown),
+    horiz = TRUE, xlim = 0:1, xlab = xlab, col = col, border = NA, yaxs = "i", ...
+  ))
   graphics::abline(v = 0.5, lty = 3)
+  if (length(shown) < length(shares)) {
+    graphics::mtext(paste("The 30 largest of", length(shares)), adj = 1, line = 0.3, cex = 0.8)
+  }
 }
 
 plot.gpusel_fit <- function(x, kind = "residuals", ...) {
@@ -132,9 +160,21 @@ plot.gpusel_fit <- function(x, kind = "residuals", ...) {
   graphics::points(axes[[1]], axes[[2]], pch = if (x$n > 5000) "." else 20, col = colours["main"])
   oddness <- if (kind == "leverage") rows$cooks_distance else abs(rows$residuals)
   odd <- utils::head(order(-oddness, na.last = NA), 3)
-  side <- ifelse(axes[[1]][odd] > mean(graphics::par("usr")[1:2]), 2, 4)
-  graphics::text(axes[[1]][odd], axes[[2]][odd], row_names(x$design)[odd], pos = side, cex = 0.75)
+  name_points(axes[[1]][odd], axes[[2]][odd], row_names(x$design)[odd])
   invisible(x)
+}
+
+# Each name points inwards, and one that would meet a higher one moves down.
+name_points <- function(x, y, names) {
+  names <- shortened(names, 0.3 * graphics::par("pin")[1], 0.75)
+  reach <- 2 * max(graphics::strwidth(names, cex = 0.75), 0)
+  height <- 1.4 * graphics::strheight("M", cex = 0.75)
+  for (i in order(-y)) {
+    above <- seq_along(y) != i & y > y[i] - height / 2 & abs(x - x[i]) < reach & y < y[i] + height
+    if (any(above & y >= y[i])) y[i] <- min(y[above]) - height
+  }
+  side <- ifelse(x > mean(graphics::par("usr")[1:2]), 2, 4)
+  graphics::text(x, y, names, pos = side, cex = 0.75, xpd = TRUE)
 }
 
 plot.gpusel_ridge <- function(x, kind = "trace", ...) {
@@ -154,8 +194,11 @@ plot.gpusel_ridge <- function(x, kind = "trace", ...) {
     mse = range(values[, 1]) / c(10, 1),
     around_minimum(values)
   )
-  canvas(k, limits, list(
-    xlab = "Ridge parameter k", ylab = labels[[kind]], las = 0,
+  # Beyond these, every curve has left the plot.
+  inside <- which(rowSums(values >= min(limits) & values <= max(limits), na.rm = TRUE) > 0)
+  k_limits <- k[pmin(pmax(range(inside) + c(-2, 2), 1), length(k))]
+  canvas(c(k_limits, if (x$k > k[1] && x$k < max(k)) x$k), limits, list(
+    xlab = "Ridge parameter k", ylab = labels[[kind]],
     log = if (kind %in% c("vif", "mse") && min(limits) > 0) "xy" else "x"
   ), ...)
   names <- switch(kind,
@@ -163,9 +206,10 @@ plot.gpusel_ridge <- function(x, kind = "trace", ...) {
     vif = utils::tail(names(x$coefficients), ncol(values)),
     mse = c("MSE", "variance", "squared bias")
   )
-  named_curves(k, values, names)
+  named_curves(k, values, names, switch(kind, vif = "bottomleft", mse = "topleft", "topright"))
   graphics::abline(h = switch(kind, trace = 0, vif = curves$vif_limit), lty = 3)
-  place <- min(max(x$k, k[1]), max(k))
+  ends <- 10^graphics::par("usr")[1:2]
+  place <- min(max(x$k, ends[1]), ends[2])
   graphics::abline(v = place, lty = 2, col = colours["mark"])
   text <- paste0("k = ", signif(x$k, 3), if (x$rule != "given") paste0(" (", x$rule, ")"))
   graphics::mtext(text, at = place, cex = 0.8, col = colours["mark"])
@@ -180,12 +224,13 @@ around_minimum <- function(error) {
 }
 
 # The eight curves that reach furthest get a colour and a name.
-named_curves <- function(k, values, names) {
+named_curves <- function(k, values, names, corner) {
   named <- sort(utils::head(order(-apply(abs(values), 2, max)), 8))
   palette <- c(colours[["main"]], grDevices::palette.colors(9)[c(2, 4, 8, 3, 7, 1, 9)])[seq_along(named)]
   if (ncol(values) > 8) graphics::matlines(k, values[, -named], lty = 1, col = "grey85")
   graphics::matlines(k, values[, named], lty = 1, lwd = 1.6, col = palette)
   if (length(names)) {
-    graphics::legend("topright", names[named], col = palette, lwd = 1.6, cex = 0.75, bty = "n")
+    names <- shortened(names[named], 0.3 * graphics::par("pin")[1], 0.75)
+    graphics::legend(corner, names, col = palette, lwd = 1.6, cex = 0.75, seg.len = 1, bty = "n")
   }
 }

@@ -190,10 +190,10 @@ plot.gpusel_regsubsets <- function(x, labels = x$xnames, main = NULL,
   # Shades go by rank, since one poor model would otherwise leave all the others black.
   shade <- ceiling(rank(badness, ties.method = "min") / length(badness) * length(col))
   cells <- ifelse(x$which, shade, NA)[rows, , drop = FALSE]
-  old <- graphics::par(mar = c(label_lines(labels), 5, 3, 1))
-  on.exit(graphics::par(old))
-  draw_cells(t(cells), col, main = main, ylab = scale, ...)
-  graphics::axis(1, seq_along(labels), labels, las = 2)
-  graphics::axis(2, seq_along(rows), signif(values[rows], 2), las = 1)
+  draw_names <- name_axis(as.character(labels), 1, c(NA, 5, 3, 1))
+  draw_cells(t(cells), col, main = main, ...)
+  draw_names()
+  graphics::axis(2, seq_along(rows), signif(values[rows], 3), las = 1)
+  graphics::title(ylab = scale, line = 3.8)
   invisible()
 }

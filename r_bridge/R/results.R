@@ -4,6 +4,9 @@
 # Calls a public Python function on a design. Options that are NULL take Python's defaults.
 compute <- function(name, design, call, ...) {
   options <- Filter(Negate(is.null), list(..., threads = design$threads))
+  # As lm() names them, for update().
+  at <- match(design$roles[1:2], names(call))
+  if (!is.na(at[1]) && is.na(design$roles[3])) names(call)[stats::na.omit(at)] <- c("formula", "data")[!is.na(at)]
   python("compute",
     design = for_python(design), "function" = name, options = options,
     present = function(value) as_result(value, design, call)
@@ -84,6 +87,20 @@ on_demand <- function(class) {
 get_model <- function(x, ...) UseMethod("get_model")
 
 as_lm <- function(x, ...) UseMethod("as_lm")
+
+# The dot of a new formula stands for all the candidates, not only for the chosen ones.
+update_result <- function(object, formula., ...) {
+  old <- list(call = object$call)
+  if (!missing(formula.)) {
+    if (is.null(old$call$formula)) refuse("This result was not made from a formula.")
+    old$formula <- stats::formula(object$design$terms)
+    old$call$exclude <- NULL # those terms are gone from the formula
+  }
+  call <- match.call()
+  call[[1]] <- quote(stats::update)
+  call$object <- old
+  eval(call, parent.frame())
+}
 
 nobs_of_result <- function(object, ...) object$n
 

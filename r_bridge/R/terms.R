@@ -82,11 +82,11 @@ term_variables <- function(terms, frame, contrasts) {
   )
 }
 
-# Text becomes a factor, unused levels go, and a factor of one level is a constant column.
-with_factors <- function(frame) {
+# Text becomes a factor, and a factor of one level is a constant column. `drop` is for unused levels.
+with_factors <- function(frame, drop) {
   for (j in category_columns(frame)) {
     column <- if (is.factor(frame[[j]])) frame[[j]] else factor(frame[[j]])
-    if (any(tabulate(column, nlevels(column)) == 0)) {
+    if (drop && any(tabulate(column, nlevels(column)) == 0)) {
       if (!is.null(attr(column, "contrasts"))) {
         warning("The contrasts of ", quoted(names(frame)[j]), " are dropped, as levels are unused.")
       }
@@ -107,6 +107,7 @@ category_columns <- function(frame) {
 # in the formula is taken to mean it.
 check_categories <- function(frame, named) {
   variables <- attr(attr(frame, "terms"), "variables")
+  counts <- integer()
   for (j in category_columns(frame)) {
     values <- as.character(unique(frame[[j]]))
     name <- names(frame)[j]
@@ -119,13 +120,14 @@ check_categories <- function(frame, named) {
       )
     }
     many <- length(values) > max(nrow(frame) / 2, 10) || length(values) == max(nrow(frame), 3)
-    if (many && is.name(variables[[j + 1]]) && !name %in% named) {
-      refuse(
-        "Column ", quoted(name), " has ", length(values), " different values in ", nrow(frame),
-        " rows, so it looks like a name or an identifier, which would fit any response. Leave it ",
-        "out with exclude = ", deparse(name), ", or name it in the formula to offer it all the same."
-      )
-    }
+    if (many && is.name(variables[[j + 1]]) && !name %in% named) counts[name] <- length(values)
+  }
+  if (length(counts)) {
+    refuse(
+      "In ", nrow(frame), " rows, ", toString(paste0("'", names(counts), "' has ", counts)),
+      " different values. Such a name or identifier would fit any response. Use exclude = ",
+      deparse1(names(counts)), ", or name a column in the formula to offer it all the same."
+    )
   }
 }
 

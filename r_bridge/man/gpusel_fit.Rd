@@ -7,15 +7,17 @@
 \description{
 A fit uses exactly the rows of its search. It answers to \code{summary}, \code{coef}, \code{vcov},
 \code{confint}, \code{fitted}, \code{residuals}, \code{sigma}, \code{deviance}, \code{nobs},
-\code{formula}, \code{AIC}, \code{BIC}, and \pkg{broom}'s \code{tidy} and \code{glance} as an
-\code{\link{lm}} does. \code{as_lm} gives a real one, for everything else.
+\code{formula}, \code{terms}, \code{model.frame}, \code{model.matrix}, \code{anova},
+\code{AIC}, \code{BIC}, and \pkg{broom}'s \code{tidy} and \code{glance} as an
+\code{\link{lm}} does. \code{as_lm} gives a real one, for everything else. \code{update} runs the search
+again; in its formula, \code{.} stands for all the candidates.
 }
 \usage{
 as_lm(x, ...)
 
 \method{predict}{gpusel_fit}(object, newdata = NULL,
   interval = c("none", "confidence", "prediction"), level = 0.95,
-  weights = NULL, offset = NULL, ...)
+  weights = NULL, offset = NULL, type = "response", ...)
 
 \method{plot}{gpusel_fit}(x, kind = "residuals", ...)
 }
@@ -26,6 +28,7 @@ as_lm(x, ...)
 \item{interval, level}{the kind of interval, and its coverage.}
 \item{weights}{the new rows' weights, for a prediction interval.}
 \item{offset}{the new rows' offset, if the fit's was an argument and not a term of its formula.}
+\item{type}{only \code{"response"}.}
 \item{kind}{\code{"residuals"}, \code{"qq"}, \code{"scale_location"}, \code{"leverage"} or
   \code{"observed"}.}
 \item{...}{arguments of \code{get_model} in \code{as_lm}, and graphical parameters in \code{plot}.}
@@ -43,6 +46,6 @@ optimistic.
 fit <- best_model(mpg ~ ., mtcars)
 summary(fit)
 predict(fit, mtcars[1:3, ], interval = "prediction")
-anova(as_lm(fit))
+drop1(as_lm(fit))
 plot(fit, "qq")
 }

@@ -86,6 +86,18 @@ test_that("every model uses the search's rows, and na.action is obeyed", {
   expect_equal(best_subsets(Ozone ~ . - Solar.R, airquality)$n, 116)
 })
 
+test_that("a table with factors and missing cells goes from search to prediction", {
+  skip_if_not_installed("MASS")
+  data <- MASS::Cars93[c("Price", "Type", "AirBags", "Model", "Make", "Weight", "Luggage.room")]
+  expect_refused(best_model(Price ~ ., data), 'exclude = c\\("Model", "Make"\\)')
+  fit <- best_model(Price ~ . - Model - Make, data, max_size = 1)
+  expect_output(print(fit), "Missing cells: 11 in Luggage.room")
+  expect_equal(coef(update(as_lm(fit))), coef(lm(Price ~ Weight, na.omit(data))))
+  # No van is complete, so the fit has no such level.
+  shrunk <- ridge(Price ~ . - Model - Make, data, na.action = na.exclude)
+  expect_equal(predict(shrunk, data), fitted(shrunk))
+})
+
 test_that("ordered factors, one-column matrices and tibbles cross over intact", {
   data <- transform(cars, mpg = scale(mpg), wt = scale(wt))
   expected <- lm(mpg ~ gear + wt, data)

@@ -50,6 +50,12 @@ test_that("regsubsets is right where leaps is wrong", {
   expect_equal(coef(regsubsets(mpg ~ wt, mtcars), 1), coef(lm(mpg ~ wt, mtcars)))
 })
 
+test_that("a level without rows keeps its column, as in leaps", {
+  expect_warning(fit <- regsubsets(mpg ~ cyl + wt, cars[cars$cyl != "6", ]), "'cyl6'")
+  expect_equal(fit$xnames, c("(Intercept)", "cyl6", "cyl8", "wt"))
+  expect_equal(coef(fit, 2), coef(lm(mpg ~ cyl + wt, cars[cars$cyl != "6", ])))
+})
+
 test_that("heuristics are labelled, and what is not offered is refused by name", {
   expect_output(print(regsubsets(mpg ~ ., mtcars, method = "forward")), "heuristic")
   expect_refused(regsubsets(mpg ~ ., mtcars, method = "seqrep"), "seqrep")

@@ -12,7 +12,17 @@ test_that("a fit answers as the lm of its terms does", {
   expect_equal(coef(summary(fit)), coef(summary(model)))
   expect_equal(fit$residuals, residuals(model))
   expect_equal(fit$press, sum(rstandard(model, type = "predictive")^2))
-  expect_equal(anova(as_lm(fit)), anova(model))
+  expect_equal(anova(fit), anova(model))
+  expect_equal(anova(get_model(found, 1), fit), anova(lm(mpg ~ log(wt), cars), model))
+  expect_equal(model.matrix(fit), model.matrix(model))
+  expect_equal(labels(terms(fit)), labels(terms(model)))
+})
+
+test_that("update() searches again, among all the candidates", {
+  first <- best_model(mpg ~ wt + hp + drat + vs, mtcars, exclude = "vs")
+  expect_equal(update(first, min_size = 3)$terms, c("wt", "hp", "drat"))
+  expect_equal(update(first, . ~ . + am)$selection$candidates, c("wt", "hp", "drat", "am"))
+  expect_equal(update(first, data = mtcars[1:20, ])$n, 20)
 })
 
 test_that("new rows need only the model's own variables", {
