@@ -51,7 +51,7 @@ _BRUTE_FORCE = """function(data, offered, models, weighted, extra) {
     if (!weighted) data$w <- 1
     data <- data[complete.cases(data[c(all.vars(reformulate(c(offered, extra), "y")), "w")]), ]
     fit <- function(terms) lm(as.formula(paste("y ~", terms, extra)), data, weights = w)
-    sapply(models, function(terms) with(list(m = fit(terms)), c(m$rank, deviance(m), nobs(m), BIC(m))))
+    sapply(lapply(models, fit), function(m) c(m$rank, deviance(m), nobs(m), BIC(m)))
 }"""
 
 
@@ -297,6 +297,15 @@ def test_the_origin_of_a_surface_changes_nothing(formula, half_width):
     assert chunks.model(size).rss == pytest.approx(here.rss, rel=1e-9)
 
 
+def test_a_far_surface_with_an_empty_cell(r):
+    near = field(4, 1)[0]
+    data = near.assign(x=near.x + 5000, g=np.where((near.f == "r") | (near.y > 0), "u", "v"))
+    fit = gpusel.best_subsets("z ~ f * g * x", data).model(9)
+    coef = r("function(data) coef(lm(z ~ f * g * x, data, tol = 1e-10))")(r_frame(data))
+    assert fit.coef.isna().sum() == 2
+    np.testing.assert_allclose(fit.coef, coef, rtol=1e-7)
+
+
 def test_a_far_surface_has_the_coefficients_of_its_own_coordinates():
     far = field(2, 50)[1]
     fit = gpusel.best_subsets(SURFACE, far, weights="w").model(9)
@@ -331,9 +340,7 @@ def test_the_origin_stays_where_it_matters(r, formula, options):
     near = field(3, 1)[0]
     data = near.assign(x=near.x + 40, y=near.y + 30)
     found = gpusel.best_subsets(formula, data, nbest=4, **options)
-    lm = r(
-        "function(text, data) with(lm(as.formula(text), data, tol = 1e-12), c(residuals, coefficients))"
-    )
+    lm = r("function(f, d) with(lm(as.formula(f), d, tol = 1e-12), c(residuals, coefficients))")
     for row in found.table[1:].itertuples():
         fit = found.model(row.size, row.rank)
         theirs = np.array(lm(fit.formula, r_frame(data)))

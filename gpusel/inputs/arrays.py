@@ -38,7 +38,7 @@ def _on_host(name: str, values: Any) -> np.ndarray:
     if on_device(values):
         return values.get()
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(np.float64).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64), np.nan)
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
         raise InputError(f"{name} is a sparse matrix. Pass {name}.toarray().")
     try:

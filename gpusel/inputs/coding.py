@@ -182,7 +182,8 @@ class FrameCoding:
         rows = len(evaluator.table)
         matrix = np.empty((rows, sum(recipe.width for recipe in recipes)), order="F")
         values: dict[Node, np.ndarray] = {}
-        columns, start = evaluator.table.columns, 0
+        columns: dict[Any, Any] = evaluator.table.columns
+        start = 0
         if self.shift is not None:
             shifted = Evaluator(self.shift.apply(evaluator.table), {})
             used = self.shift.variables.intersection(v for r in recipes for v in r.variables)
@@ -190,7 +191,7 @@ class FrameCoding:
             columns = shifted.table.columns
         for recipe in recipes if rows else ():
             if self._is_plain(recipe):
-                matrix[:, start] = columns[recipe.variables[0]]  # type: ignore[index]
+                matrix[:, start] = columns[recipe.variables[0]]
             else:
                 matrix[:, start : start + recipe.width] = self._product(evaluator, recipe, values)
             start += recipe.width

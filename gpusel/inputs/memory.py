@@ -119,7 +119,7 @@ class Scan:
         if max(self.cells, len(self.table) * width) > MOST_COPIED_CELLS:
             return BorrowedRows(self, code, width)
         block = code(self.table if self.kept is None else self.table.take(self.kept))
-        copy = Block(*[None if part is None else part.copy() for part in block])  # type: ignore[arg-type]
+        copy = Block(*[None if part is None else part.copy() for part in block])
         return CopiedRows(self.table, self.kept, copy)
 
     def changed(self) -> bool:

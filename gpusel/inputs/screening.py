@@ -42,6 +42,7 @@ class Screen:
         """A column's sum is finite if all its cells are, so few columns need a closer look."""
         probe = _probe(len(table))
         incomplete: Any = False
+        gaps: np.ndarray | None
         sums = []
         with np.errstate(all="ignore"):
             for key, column in table.columns.items():

@@ -11,7 +11,7 @@ from gpusel.inputs.formula.evaluation import Evaluator, Learned, reference_level
 from gpusel.inputs.formula.functions import BASES
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
 from gpusel.inputs.plan import Plan
-from gpusel.inputs.table import Labels, Table
+from gpusel.inputs.table import Key, Labels, Table
 from gpusel.inputs.text import FEW_LEVELS
 
 
@@ -142,7 +142,7 @@ def _owned(table: Table) -> Table:
 def _joined(tables: tuple[Table, ...]) -> Table:
     if len(tables) == 1:
         return tables[0]
-    columns = {}
+    columns: dict[Key, np.ndarray | Labels] = {}
     for key, first in tables[0].columns.items():
         parts: list = [table.columns[key] for table in tables]
         if isinstance(first, Labels):

@@ -17,7 +17,7 @@ def label_of(cell: Any) -> str:
     """A cell as a level's name, in which 6 and 6.0 are the same."""
     if isinstance(cell, bool | np.bool_):
         return LOGICAL[bool(cell)]
-    if isinstance(cell, Real) and abs(cell) < 1e16 and float(cell).is_integer():
+    if isinstance(cell, Real) and abs(float(cell)) < 1e16 and float(cell).is_integer():
         return str(int(cell))  # type: ignore[call-overload]
     return str(cell)
 

@@ -159,19 +159,15 @@ TESTS: dict[str, Callable[..., Labels]] = {
     "%in%": _among,
 }
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: _numeric(function) for name, function in _ARITHMETIC.items()},
-    **DECLARATIONS,
-    **TESTS,
-    "(": lambda x: x,
-    "I": lambda x: x,
-    "c": _concatenate,
-}
+FUNCTIONS = {name: _numeric(function) for name, function in _ARITHMETIC.items()}
+FUNCTIONS |= DECLARATIONS | TESTS
+FUNCTIONS.update({"(": lambda x: x, "I": lambda x: x})
+FUNCTIONS["c"] = _concatenate
 
 BASES: dict[str, Callable[..., Any]] = {"poly": Polynomial, "bs": BSpline, "ns": NaturalSpline}
 """They give several columns."""
 
-LEARNERS: dict[str, Callable[..., Any]] = {
+LEARNERS: dict[str, Any] = {
     **BASES,
     "scale": _Scale,
     "mean": _summary(np.mean),
