@@ -64,7 +64,8 @@ class Frame:
 
             data = nw.from_native(data, eager_only=True)
         self._data = data
-        self.names = [str(name) for name in (data.columns.tolist() if is_pandas else data.columns)]
+        self._labels = data.columns.tolist() if is_pandas else data.columns
+        self.names = list(map(str, self._labels))
         self._place = {name: j for j, name in enumerate(self.names)}
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self.rows = Table({}, range(start, start + len(data)), data.index if is_pandas else None)
@@ -114,7 +115,7 @@ class Frame:
         self.check_name(name)
         if name not in self._cache:
             if isinstance(self._data, pd.DataFrame):
-                label = self._data.columns[self._place[name]]
+                label = self._labels[self._place[name]]
                 self._cache[name] = _from_pandas(name, self._data[label])
             else:
                 self._cache[name] = _from_narwhals(name, self._data.get_column(name))
@@ -170,7 +171,7 @@ def _from_pandas(name: str, series: pd.Series) -> np.ndarray | Labels:
             "Convert it to one of those, or leave it out."
         )
     try:
-        return Labels.of(series)
+        return Labels.of(series.array)
     except (TypeError, NotImplementedError) as error:
         raise InputError(
             f"Column {name!r} holds lists or other containers. Give each value its own column."

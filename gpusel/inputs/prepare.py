@@ -1,5 +1,6 @@
 """`make_design`: every entry point's input, as a Design."""
 
+import io
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -83,7 +84,7 @@ def read_call(x: Any, y: Any = None, data: Any = None) -> Given:
         formula, source, y = x, y, None
     elif isinstance(y, str) and "~" in y and is_frame(x) and y not in as_frame(x):
         formula, y = y, None  # as from frame.pipe(gpusel.best_subsets, "y ~ .")
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike | io.IOBase):
         from gpusel.inputs.files import open_table
 
         source = open_table(source)
