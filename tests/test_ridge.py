@@ -120,6 +120,63 @@ def test_chunks_give_the_same_rules(n, p):
     np.testing.assert_allclose(streamed.residuals, whole.residuals, atol=1e-9)
 
 
+@pytest.mark.parametrize("source", ["file", "polars", "dask"])
+def test_each_source_gives_the_fit_of_a_frame(source, tmp_path, backend):
+    cars = gpusel.example("mtcars").reset_index(drop=True)
+    cars["g"], cars.loc[3, "hp"] = cars["cyl"].map({4: "four", 6: "six", 8: "eight"}), np.nan
+    cars.to_csv(data := tmp_path / "cars.csv", index=False)
+    if source == "polars":
+        data = pytest.importorskip("polars").read_csv(data)
+    elif source == "dask":
+        data = pytest.importorskip("dask.dataframe").from_pandas(cars, npartitions=3)
+    formula, options = "mpg ~ wt * g + log(hp) + offset(drat)", {"weights": "carb", "folds": 31}
+    fit = gpusel.ridge(formula, data, backend=backend, **options)
+    expected = gpusel.ridge(formula, cars, **options)
+    assert (fit.n, fit.n_dropped) == (31, 1)
+    pd.testing.assert_frame_equal(fit.rules, expected.rules, rtol=1e-7)
+    pd.testing.assert_frame_equal(fit.table, expected.table, rtol=1e-7)
+    np.testing.assert_allclose(fit.predict(cars.drop(index=3)), expected.fitted)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_factor_has_a_column_for_each_level(intercept):
+    cars = gpusel.example("mtcars")
+    levels = pd.get_dummies(cars["cyl"], dtype=float).to_numpy()
+    x = np.column_stack([cars["wt"], levels, levels * cars[["wt"]].to_numpy()])
+    level, slopes = naive.solve(x, cars["mpg"].to_numpy(), 0.1, intercept=intercept)
+    fit = gpusel.ridge("mpg ~ wt * factor(cyl)", cars, k=0.1, intercept=intercept)
+    np.testing.assert_allclose(fit.coef, [level, *slopes] if intercept else slopes, rtol=1e-9)
+
+
+def test_zero_is_a_weighted_lm(r):
+    model = "lm(Fertility ~ Agriculture + Catholic + offset(Education), swiss, weights = 1:47)"
+    formula, swiss = (
+        "Fertility ~ Agriculture + Catholic + offset(Education)",
+        gpusel.example("swiss"),
+    )
+    table = gpusel.ridge(formula, swiss, k=0, weights=np.arange(1, 48)).table
+    expected = np.array(r(f"coef(summary({model}))[, 1:2]"))
+    np.testing.assert_allclose(table[["estimate", "std_error"]], expected, rtol=1e-10)
+
+
+def test_only_what_is_asked_for_is_computed(monkeypatch):
+    def refuse(*_):
+        raise AssertionError("not asked for")
+
+    for name in RULES:
+        if name != "gcv":
+            monkeypatch.setitem(RULES, name, RULES[name]._replace(find=refuse))
+    passes, one_pass = [], memory.MemoryRows.map_reduce
+    monkeypatch.setattr(
+        memory.MemoryRows, "map_reduce", lambda *a: passes.append(1) or one_pass(*a)
+    )
+    fit = gpusel.ridge(*naive.problem(0), k="GCV")
+    assert "chosen by gcv" in str(fit)
+    assert (len(fit.table), len(fit.path) > 100, len(passes)) == (6, True, 1)
+    with pytest.raises(AssertionError, match="not asked for"):
+        _ = fit.rules
+
+
 def test_folds_stay_even_across_blocks(monkeypatch, backend):
     x, y = naive.problem(1, 200, 2, noise=2.0)
     monkeypatch.setattr(memory, "MOST_COPIED_CELLS", 10)

@@ -55,6 +55,27 @@ def test_a_minimum_is_global(rule, n, p):
     assert several >= 3
 
 
+@pytest.mark.parametrize("rule", ["loocv", "kfold"])
+@pytest.mark.parametrize(("n", "p", "intercept"), [(12, 6, True), (8, 11, False)])
+def test_a_weighted_minimum_is_global_by_refits(rule, n, p, intercept):
+    several, weights = 0, np.random.default_rng(0).uniform(0.2, 3, n)
+    for seed in range(10):
+        x, y = naive.spread_out(seed, n, p)
+        k = gpusel.ridge(x, y, k=rule, folds=3, weights=weights, intercept=intercept).k
+        groups, lengths = deal(n, 3, 0), None
+        if rule == "loocv":
+            groups, lengths = np.arange(n), naive.scales(x, weights, intercept)
+        curve = np.array(
+            [
+                naive.held_out_error(x, y, at, groups, weights, intercept, lengths=lengths)
+                for at in [*DENSE[100:700:15], np.clip(k, 1e-15, 1e12)]
+            ]
+        )
+        assert curve[-1] <= curve.min() * (1 + 1e-7), seed
+        several += len(naive.local_minima(curve[:-1])) > 1
+    assert several >= 2
+
+
 def test_trace_is_the_first_local_minimum():
     several = 0
     for seed in range(40):
@@ -227,6 +248,7 @@ def test_a_stack_equals_its_problems_and_a_failure_spoils_no_other(rule, scale, 
     block = Block(*map(backend.asarray, (x, y, weights)))
     spectrum = decompose(reduce_block(block, True, backend), scale)
     choice = choose(spectrum, rule, Settings(folds=4), block)
+    coef = backend.to_host(Path.at(spectrum, choice.k[:, None, :]).coef)
     for (i, j), k in np.ndenumerate(choice.k):
         rows, reason = slice(sizes[i]), choice.reason[i, j]
         if reason:
@@ -236,5 +258,4 @@ def test_a_stack_equals_its_problems_and_a_failure_spoils_no_other(rule, scale, 
             continue
         alone = gpusel.ridge(x[i, rows], y[i, rows, j], k=rule, scale=scale, folds=4)
         assert (k, choice.rule[i, j]) == (pytest.approx(alone.k, rel=1e-7), alone.rule), (i, j)
-        coef = Path.at(spectrum.problem(i).response(j), [[k]]).coef
-        np.testing.assert_allclose(backend.to_host(coef)[0, 0], alone.coef[1:], rtol=1e-6)
+        np.testing.assert_allclose(coef[i, 0, j], alone.coef[1:], rtol=1e-6)

@@ -5,6 +5,7 @@ from typing import Any
 from gpusel.backend import Backend
 from gpusel.errors import InputError
 from gpusel.inputs.design import Design
+from gpusel.inputs.memory import MemoryRows
 from gpusel.inputs.prepare import make_design
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.ridge_fit import RidgeFit
@@ -15,7 +16,7 @@ from gpusel.shrinkage.spectrum import Spectrum, decompose
 
 
 def ridge(
-    x: Any,
+    X: Any,
     y: Any = None,
     *,
     data: Any = None,
@@ -41,7 +42,7 @@ def ridge(
 
     Parameters
     ----------
-    x, y : arrays or data frames, or a formula and its data
+    X, y : arrays or data frames, or a formula and its data
         Several responses share one decomposition, and each gets its own k.
     k : number or name
         The penalty, or its rule: "hoerl_kennard", "hoerl_kennard_improved", "hkb",
@@ -68,7 +69,7 @@ def ridge(
     if scale not in (True, False):
         raise InputError(f"scale must be True or False, not {scale!r}.")
     design = make_design(
-        x,
+        X,
         y,
         data=data,
         weights=weights,
@@ -84,7 +85,8 @@ def ridge(
     )
     settings = Settings(vif_limit, A, h1, h2, folds, seed).checked(len(design.terms.column_names))
     spectrum = _spectrum(design, bool(scale))
-    if isinstance(k, str) and k in RULES and RULES[k].needs_rows:
+    # Rows in memory cannot have changed yet, and to check that would take a pass.
+    if k in RULES and RULES[str(k)].needs_rows and not isinstance(design.rows, MemoryRows):
         design.rows.check_replay(f"the rule {k!r}")
     choice = insist(choose(spectrum, k, settings, design.rows), k)
     if len(design.responses) > 1:
@@ -92,14 +94,14 @@ def ridge(
     return RidgeFit(design, spectrum, float(choice.k[0]), str(choice.rule[0]), settings, grid)
 
 
-def lm_ridge(x: Any, y: Any = None, lambdas: Any = 0.0, **keywords: Any) -> dict[str, Any]:
+def lm_ridge(X: Any, y: Any = None, lambdas: Any = 0.0, **keywords: Any) -> dict[str, Any]:
     """What `MASS::lm.ridge` returns at these lambdas, with factors in R's contrasts.
 
     `coef` is (columns, lambdas), on MASS's scale. `slopes` and `intercepts` are the same in the
     data's units, as its `coef()` method gives them. The keywords are `make_design`'s.
     """
     lambdas = checked_grid(lambdas, "lambda")
-    spectrum = _spectrum(make_design(x, y, **keywords), scale=True)
+    spectrum = _spectrum(make_design(X, y, **keywords), scale=True)
     insist(choose(spectrum, 0.0, Settings()), 0.0)
     return mass_components(spectrum, lambdas)
 

@@ -33,7 +33,7 @@ def plot_ridge(fit: RidgeFit, kind: str, ax: Axes | None) -> Axes:
         raise InputError("A plot needs a grid with at least two positive values of k.")
     width, height = plotting.FIGURE_SIZE
     if kind in ("trace", "vif"):  # room for the names
-        width += 0.5 + 0.04 * min(max(map(len, fit.design.terms.column_names)), 60)
+        width += 0.5 + 0.055 * min(max(map(len, fit.design.terms.column_names)), 40)
     ax = plotting.get_axes(ax, (width, height))
     ax.set(xscale="log", xlim=(k[0], k[-1]), xlabel="Ridge parameter k")
     _PLOTS[kind](ax, fit, k)
@@ -123,9 +123,9 @@ def _label_starts(ax: Axes, names: list[str], starts: np.ndarray) -> None:
     points = np.column_stack([np.full(len(starts), ax.get_xlim()[0]), starts])
     heights = np.clip((ax.transData - ax.transAxes).transform(points)[:, 1], 0.0, 1.0)
     line = 1.3 * _LABEL_POINTS / 72 * ax.figure.dpi / ax.bbox.height
-    labels = [plain(name, most=24) for name in names]
+    labels = [plain(name) for name in names]
     if len(set(labels)) < len(labels):  # they differ only in what was cut out
-        labels = [plain(name, most=60) for name in names]
+        labels = [plain(name, most=80) for name in names]
     for label, height, place, colour in zip(
         labels, heights, _spread(heights, line), _COLOURS, strict=False
     ):

@@ -122,8 +122,8 @@ class Choice(NamedTuple):
 
 def checked_k(k: Any) -> str | float:
     """A rule's name, or a number from 0 to infinity."""
-    if isinstance(k, str) and (k in RULES or k == "auto"):
-        return k
+    if isinstance(k, str) and k.lower() in ("auto", *RULES):
+        return k.lower()
     if isinstance(k, Real) and not isinstance(k, bool) and float(k) >= 0:
         return float(k)
     names = ", ".join(map(repr, ["auto", *RULES]))

@@ -69,7 +69,9 @@ def _split(
     """The Factor of each fold. Rows of weight 0 take no place in the deal."""
     xp, block = backend.xp, block._replace(y=block.y[..., responses])
     weights = xp.ones(block.x.shape[:-1]) if block.weights is None else block.weights
-    counted = backend.to_host(weights > 0)
+    counted = (
+        np.full(weights.shape, True) if block.weights is None else backend.to_host(weights > 0)
+    )
     fold_of, counts = np.full(counted.shape, -1), counted.sum(axis=-1, keepdims=True)
     for count in np.unique(counts).tolist():
         same = counted & (counts == count)
@@ -78,8 +80,8 @@ def _split(
     def part(member: np.ndarray) -> Factor:
         """Members first, so that the problems of a stack can share a shape."""
         order = np.argsort(~member, axis=-1, kind="stable")[..., : member.sum(axis=-1).max()]
-        rows = (*(axis[..., None] for axis in np.indices(order.shape[:-1])), order)
-        rows = tuple(xp.asarray(index) for index in rows)
+        problems = np.indices(order.shape, sparse=True)[:-1]
+        rows = tuple(xp.asarray(index) for index in (*problems, order))
         share = weights[rows] * backend.asarray(member)[rows]
         offset = None if block.offset is None else block.offset[rows]
         return reduce_block(Block(block.x[rows], block.y[rows], share, offset), intercept, backend)

@@ -1,6 +1,6 @@
 """The Spectrum: the one decomposition that serves every k, rule and response."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -118,16 +118,6 @@ class Spectrum:
             rss=self.rss[..., one],
             responses=slice(start, start + 1),
         )
-
-    def problem(self, index: int) -> "Spectrum":
-        """That of one problem in a stack."""
-
-        def pick(whole: Any) -> Any:
-            parts = {field.name: getattr(whole, field.name) for field in fields(whole)}
-            arrays = {name: part[index] for name, part in parts.items() if hasattr(part, "shape")}
-            return replace(whole, **arrays)
-
-        return replace(pick(self), factor=pick(self.factor))
 
 
 def decompose(factor: Factor, scale: bool = True) -> Spectrum:
