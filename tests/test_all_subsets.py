@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import gpusel
 from gpusel.cli import app
 from gpusel.criteria import STATISTICS
-from gpusel.search.enumeration import plan, survey, tasks
+from gpusel.search.enumeration import fused, plan, survey, tasks
 from tests import naive
 
 FORMULA = "y ~ a * g + b + I(b^2) + c + d"
@@ -47,6 +47,10 @@ def many_tasks(monkeypatch):
 
 def fits_of(every):
     return [every.model(row.size, row.rank) for row in every.table.itertuples()]
+
+
+def outputs(every, **where):
+    return every.table, every.spread(), every.average(**where).table
 
 
 def test_the_table_has_every_model_in_order(numbers, backend):
@@ -94,7 +98,12 @@ def test_the_average_of_factors_and_interactions(frame, options, backend):
     weights = np.exp(-(every.table["aic"] - every.table["aic"].min()).to_numpy() / 2)
     weights /= weights.sum()
     coef = weights @ pd.DataFrame([fit.coef for fit in fits]).fillna(0.0)
-    np.testing.assert_allclose(average.coef, coef[average.coef.index], rtol=1e-8)
+    if "gp" in coef:  # without an intercept, a Fit has a coefficient for each level
+        coef[["gq", "gr"]] -= coef["gp"]
+        coef = coef.rename({"gp": "(baseline)"})
+    assert set(coef.index) <= set(average.coef.index)
+    coef = coef.reindex(average.coef.index, fill_value=0.0)  # a term that no model holds
+    np.testing.assert_allclose(average.coef, coef, rtol=1e-8)
     holds = [[term in fit.terms for term in every.candidates] for fit in fits]
     np.testing.assert_allclose(average.inclusion, weights @ holds, rtol=1e-9)
     fitted = weights @ np.array([fit.fitted for fit in fits])
@@ -125,6 +134,22 @@ def test_the_average_is_free_of_units(numbers, scale):
     np.testing.assert_allclose(scaled.coef[1:], plain.coef[1:], rtol=1e-8)
 
 
+def test_the_origin_of_a_surface_changes_no_model_and_no_weight():
+    rng, formula = np.random.default_rng(0), "h ~ u * v + I(u^2) + I(v^2) + I(u^3)"
+    near = pd.DataFrame(rng.integers(0, 6400, (60, 2)) / 64, columns=["u", "v"])
+    near["h"] = (near.u / 40 - 1) ** 3 + near.v / 50 + rng.standard_normal(60) / 3
+    far = near + np.array([4e6, 5e5, 0])
+    plain, every = (gpusel.all_subsets(formula, data, press=True) for data in (near, far))
+    pd.testing.assert_frame_equal(every.table, plain.table, rtol=1e-9)
+    average = every.average("aic")
+    np.testing.assert_allclose(average.inclusion, plain.average("aic").inclusion, rtol=1e-8)
+    np.testing.assert_allclose(average.predict(far), plain.average("aic").fitted, atol=1e-9)
+    models = average.models
+    coef = pd.DataFrame([every.model(row.size, row.rank).coef for row in models.itertuples()])
+    expected = models["weight"].to_numpy() @ coef.fillna(0.0)
+    np.testing.assert_allclose(average.coef, expected[average.coef.index], rtol=1e-8)
+
+
 @pytest.mark.parametrize("name", ["rss", *STATISTICS])
 def test_the_spread_is_the_same_without_the_table(frame, name, monkeypatch):
     whole = gpusel.all_subsets(FORMULA, frame)
@@ -135,6 +160,32 @@ def test_the_spread_is_the_same_without_the_table(frame, name, monkeypatch):
     for every in (whole, reduced):
         np.testing.assert_allclose(every.spread(name), expected, rtol=1e-10, atol=1e-12)
     assert reduced.table["terms"].tolist() == whole.table.query("rank <= 5")["terms"].tolist()
+
+
+@pytest.mark.parametrize("options", [{}, {"intercept": False, "weights": "w", "max_size": 5}])
+def test_the_kernels_serve_a_formula_with_aliased_terms(frame, options, backend, monkeypatch):
+    formula, frame = "y ~ a * g + b + c + d + twice", frame.assign(twice=2 * frame.c)
+    whole = gpusel.all_subsets(formula, frame, **options)
+    expected = whole.spread(), whole.average().table
+    launches, launch = [], fused.launch
+    monkeypatch.setattr(fused, "_FEWEST_MODELS", 0)
+    monkeypatch.setattr(fused, "launch", lambda *a: launches.append(a[1]) or launch(*a))
+    every = gpusel.all_subsets(formula, frame, nbest=3, backend=backend, **options)
+    assert every.table["terms"].tolist() == whole.table.query("rank <= 3")["terms"].tolist()
+    for found, wanted in zip((every.spread(), every.average().table), expected, strict=True):
+        pd.testing.assert_frame_equal(found, wanted, rtol=1e-9)
+    assert set(launches) == {"tally", "weigh"}
+
+
+@pytest.mark.parametrize("source", ["file", "chunks"])
+def test_a_file_or_chunks_give_the_results_of_a_frame(frame, source, tmp_path):
+    frame.loc[5, "b"] = np.nan
+    frame.to_csv(path := tmp_path / "frame.csv", index=False)
+    data = path if source == "file" else [frame[start : start + 8] for start in range(0, 45, 8)]
+    every, whole = (gpusel.all_subsets(FORMULA, d, weights="w", press=True) for d in (data, frame))
+    assert (every.n, every.n_dropped) == (43, 1)
+    for found, expected in zip(outputs(every), outputs(whole), strict=True):
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-9)
 
 
 def test_press_leaves_each_row_out(numbers, backend):
@@ -154,10 +205,6 @@ def test_press_with_weights_and_overlapping_factors(frame, intercept):
     every = gpusel.all_subsets("y ~ a * g + h + alone + offset(z)", frame, **options)
     np.testing.assert_allclose(every.table["press"], [fit.press for fit in fits_of(every)], 1e-8)
     assert np.isinf(every.table["press"]).any()
-
-
-def outputs(every, **where):
-    return every.table, every.spread(), every.average(**where).table
 
 
 @pytest.mark.usefixtures("many_tasks")
@@ -223,7 +270,6 @@ def test_progress_goes_to_standard_error(numbers, many_tasks, monkeypatch, capsy
         (3000, {}, "over 4.6e"),
         (200, {"max_size": 5}, r"2\^30"),
         (3, {"min_size": 4}, "No valid model"),
-        (3, {"k": 1}, "drop k="),
         (3, {"nbest": 0}, "nbest"),
     ],
 )

@@ -20,16 +20,25 @@ def all_subsets(
     X: Any,
     y: Any = None,
     *,
+    data: Any = None,
     nbest: int | None = None,
     min_size: int = 0,
     max_size: int | None = None,
     press: bool = False,
+    include: Any = None,
+    exclude: Any = None,
+    groups: Any = None,
+    hierarchy: bool = True,
+    weights: Any = None,
+    offset: Any = None,
+    intercept: bool = True,
+    missing: str = "drop",
     sigma2: float | None = None,
     time_limit: float | None = None,
     progress: bool | None = None,
+    backend: Any = None,
     threads: int | None = None,
     client: Any = None,
-    **inputs: Any,
 ) -> AllSubsets:
     """Fit every valid model, for its table, the spread of the criteria, or model averaging.
 
@@ -49,9 +58,23 @@ def all_subsets(
     effort = make_effort(threads, client, time_limit, progress)
     goal = make_goal(BEST_FEW if nbest is None else nbest, min_size, max_size, None)
     sigma2 = None if sigma2 is None else real_number("sigma2", sigma2)
-    if unknown := inputs.keys() & {"k", "method", "tolerance", "all_levels", "many"}:
-        raise InputError(f"all_subsets fits every model by least squares: drop {min(unknown)}=.")
-    design = make_design(X, y, threads=threads, client=client, **inputs)
+    design = make_design(
+        X,
+        y,
+        data=data,
+        include=include,
+        exclude=exclude,
+        groups=groups,
+        hierarchy=hierarchy,
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+        missing=missing,
+        shift=True,
+        backend=backend,
+        threads=threads,
+        client=client,
+    )
     factor = reduce_design(design)
     problem = make_problem(factor, design.terms, sigma2=sigma2)
     check_goal(problem, replace(goal, max_size=problem.rank) if max_size is None else goal)
