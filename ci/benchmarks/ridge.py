@@ -21,7 +21,7 @@ def run(quick: bool) -> None:
         *_responses(*((100, 10, 20) if quick else (1000, 50, 1000))), {"loocv": 2, "gcv": 30}
     )
     wide = _standardised(*((30, 300) if quick else (500, 10_000)))
-    _beside_ridge_cv(*wide, {"loocv": 2, "gcv": 2, "auto": 2})
+    _beside_ridge_cv(*wide, {"loocv": 2, "gcv": 2, "reml": 2})
     _beside_ridge_cv(*_standardised(100, 10), {"loocv": 1, "gcv": 1})
     if harness.has_r_package("MASS"):
         _beside_mass(*tall)
@@ -58,7 +58,7 @@ def _beside_ridge_cv(X: np.ndarray, y: np.ndarray, targets: dict[str, int]) -> N
             return fit, fit.coef
 
         ours, (fit, _) = harness.timed(fit_with_coefficients)
-        agree = _as_good(X, y, fit, peer) if rule == "loocv" else None
+        agree = (_as_good if rule == "loocv" else _best_on_the_grid)(X, y, fit, peer)
         harness.report(f"{_name(X, y)}, {rule} (target {target} x)", ours, "RidgeCV", theirs, agree)
 
 
@@ -71,6 +71,29 @@ def _as_good(X: np.ndarray, y: np.ndarray, fit, peer) -> bool:
         and fits[j].press <= errors[j] * (1 + 1e-6)
         for j in range(0, len(alphas), 10)
     )
+
+
+def _best_on_the_grid(X: np.ndarray, y: np.ndarray, fit, _) -> bool:
+    """RidgeCV has no GCV or REML. So no k of the grid may beat ours by a direct computation, and
+    at our k scikit-learn's Ridge must give our coefficients."""
+    from sklearn.linear_model import Ridge
+
+    n, columns, fits = len(X), y.reshape(len(y), -1), [fit] if y.ndim == 1 else fit
+    left, singular, _ = np.linalg.svd(X / np.sqrt(n), full_matrices=False)
+    left, values = left[:, : n - 1], singular[: n - 1] ** 2
+    for j in range(0, columns.shape[1], 50):
+        one, response = fits[j], columns[:, j] - columns[:, j].mean()
+        k = np.append(GRID, np.clip(one.k, 1e-10, 1e12))[:, None]
+        lost, scores = k / (values + k), response @ left
+        rss, free = ((response - left @ scores) ** 2).sum(), n - 1 - len(values)
+        if one.rule == "gcv":
+            curve = (rss + lost**2 @ scores**2) / (free + lost.sum(axis=1)) ** 2
+        else:
+            curve = (rss + lost @ scores**2) * np.exp(-np.log(lost).sum(axis=1) / (n - 1))
+        slopes = Ridge(n * k[-1, 0]).fit(X, response).coef_
+        if curve[-1] > curve.min() * (1 + 1e-8) or not np.allclose(one.coef[1:], slopes, atol=1e-7):
+            return False
+    return True
 
 
 def _beside_mass(X: np.ndarray, y: np.ndarray) -> None:
