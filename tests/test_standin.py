@@ -54,7 +54,7 @@ def test_what_the_back_end_asks_of_the_device_exists(cupy):
         "a.tolist()",
         "a.max(initial=0)",
         "xp.sum(a, where=a > 0)",
-        "xp.add(a, a, where=a > 0)",
+        "xp.add(a, a, out=a, where=a > 0)",
         "xp.add(a, [1, 2, 3])",
         "xp.where(True, a, a)",
         "xp.minimum.at(a, xp.arange(3), a)",
