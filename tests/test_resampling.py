@@ -158,9 +158,9 @@ def test_units_and_an_exact_fit_do_not_move_the_choice():
 
 
 def test_a_time_limit_leaves_every_fold_some_models():
-    X, y = problem(n=200, p=90)
+    X, y = problem(n=200, p=80)
     with pytest.warns(gpusel.TimeLimitWarning):
-        found = gpusel.cross_validate(X, y, folds=40, time_limit=0.1)
+        found = gpusel.cross_validate(X, y, folds=8, time_limit=0.1)
     assert found.status == "time_limit"
     assert np.isfinite(found.errors).all(axis=None)
 

@@ -9,10 +9,12 @@ import numpy as np
 from gpusel.backend import Array
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import OUT_OF_RANGE, out_of_range
+from gpusel.rounding import RANK_TOLERANCE
 from gpusel.search.problem import orthogonalise
 
 ARRAYS = ("root", "qty", "residual", "n", "sum_weights", "sum_log_weights", "origin", "centre")
 
+_FIT_CELLS = 1 << 18
 _FAULTS = np.array(
     [
         "",
@@ -90,12 +92,27 @@ def fit_columns(
     The columns are standard. A coefficient is 0 if its column is not chosen, and NaN if that is
     aliased within the model.
     """
-    width = int(chosen.sum(axis=1).max(initial=0))
-    index = np.argsort(~chosen, axis=1, kind="stable")[:, :width]
-    held = np.take_along_axis(chosen, index, axis=1)
-    own = columns[owner[:, None], :, index] * held[..., None]
-    _, adds, mixes = mixing(np.concatenate([own, responses[:, None]], axis=1).swapaxes(1, 2))
-    beta = np.zeros(chosen.shape)
-    found = np.where(adds[:, :-1], -mixes[:, :-1, -1], np.where(held, np.nan, 0.0))
-    np.put_along_axis(beta, index, found, axis=1)
+    beta, widths = np.zeros(chosen.shape), chosen.sum(axis=1)
+    order, cells = np.argsort(widths), (columns.shape[1] + 1) * (widths.max(initial=0) + 1)
+    for some in np.array_split(order, len(order) * cells // _FIT_CELLS + 1):
+        if len(some) and (width := widths[some].max()):
+            index = np.argsort(~chosen[some], axis=1, kind="stable")[:, :width]
+            held = np.arange(width) < widths[some, None]
+            own = columns[owner[some, None], :, index] * held[..., None]
+            matrices = np.concatenate([own, responses[some, None]], axis=1).swapaxes(1, 2)
+            beta[some[:, None], index] = _least_squares(matrices, held)
+    return beta
+
+
+def _least_squares(matrices: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """Of each matrix's last column on those `held`. They come first, and the others are 0."""
+    width = held.shape[1]
+    triangle = np.zeros((len(matrices), width, width + 1))
+    triangle[:, : matrices.shape[1]] = np.linalg.qr(matrices, mode="r")[:, :width]
+    small = abs(triangle.diagonal(axis1=1, axis2=2)) <= RANK_TOLERANCE
+    square = triangle[..., :-1] + np.eye(width) * small[:, None]
+    beta = np.linalg.solve(square, triangle[..., -1:] * held[..., None])[..., 0]
+    if (aliased := (small & held).any(axis=1)).any():
+        _, adds, mixes = mixing(matrices[aliased])
+        beta[aliased] = np.where(held[aliased] & ~adds[:, :-1], np.nan, -mixes[:, :-1, -1])
     return beta

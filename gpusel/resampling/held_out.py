@@ -39,11 +39,12 @@ def held_out_errors(
     xp, put, p = backend.xp, backend.asarray, training.p
     columns, rows, unseen = _own_parts(training, terms, block.x, backend)
     scale = training.y_length
-    responses, folds = training.qty[..., 0] / scale, np.arange(len(scale))
-    beta = np.zeros((len(folds), p, members.shape[1]))
-    for model in range(members.shape[1]):
-        order, chosen = chosen_columns(terms, members[:, model])
-        beta[:, order, model] = factors.fit_columns(columns[..., order], folds, responses, chosen)
+    folds, models = members.shape[:2]
+    order, chosen = chosen_columns(terms, members.reshape(folds * models, len(terms)))
+    owner, beta = np.arange(folds).repeat(models), np.zeros((folds * models, p))
+    responses = (training.qty[..., 0] / scale)[owner]
+    beta[:, order] = factors.fit_columns(columns[..., order], owner, responses, chosen)
+    beta = beta.reshape(folds, models, p).swapaxes(1, 2)
     target = (block.target - put(training.origin[:, None, p:])) - put(training.centre[:, None, p:])
     errors = target - rows @ put(np.nan_to_num(beta) * scale[..., None])
     weights = xp.ones(unseen.shape) if block.weights is None else block.weights
