@@ -98,6 +98,15 @@ def test_the_engines_agree_on_a_larger_collinear_problem(gap, seed):
     np.testing.assert_allclose(one, other, rtol=3e-14 / gap)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_the_engines_agree_on_a_nearly_exact_fit_by_nearly_four_dimensions(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(19, 4)) @ rng.normal(size=(4, 16)) + 1e-5 * rng.normal(size=(19, 16))
+    problem = problem_of(x, x[:, :3].sum(axis=1) + 10.0 ** -(3 + seed % 6) * rng.normal(size=19))
+    one, other = (search(problem, Goal(3), engine=engine).models.rss for engine in ENGINES)
+    np.testing.assert_allclose(one, other, rtol=1e-5)
+
+
 @pytest.mark.parametrize(("of_x", "of_y"), [(1e150, 1), (1e-150, 1e150), (1, 1e-150)])
 def test_units_change_no_subset(of_x, of_y):
     x, y = make("ar", 30, seed=1, n=100)

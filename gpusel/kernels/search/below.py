@@ -124,10 +124,11 @@ def pair_gain(gram: Data, node: Data, i: int, k: int) -> float:
     off = at(gram, i, k) - at(node, ENTERED, i) * at(node, ENTERED, k)
     gi, gk = at(node, GRAM_DIAGONAL, i), at(node, GRAM_DIAGONAL, k)
     ci, ck = at(node, CROSS, i), at(node, CROSS, k)
-    determinant = gi * gk - off * off
-    if determinant <= 0.0 or gi <= 0.0:  # only a QR can tell
+    # By elimination: on a nearly parallel pair, Cramer's rule would round past the margin.
+    gk, ck = gk - off * off / gi, ck - off * ci / gi
+    if gk <= 0.0 or gi <= 0.0:  # only a QR can tell
         return 2.0
-    return (ci * (ci * gk - 2.0 * ck * off) + ck * ck * gi) / determinant
+    return ci * ci / gi + ck * ck / gk
 
 
 def pair_obeys_rules(nodes: Data, frames: Data, needs: Data, depth: int, i: int, k: int) -> bool:
