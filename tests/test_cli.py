@@ -172,6 +172,8 @@ def test_stability_with_its_plot(folder):
         ("best example:hald --criterion best", "'bicc'"),
         ("best example:hald --threads 0", "threads"),
         ("best example:hald -o nowhere/a.csv", "folder that exists"),
+        ("best example:hald -o a.xlsx", "writes text"),
+        ("best example:hald --scheduler 127.0.0.1:port", "No Dask scheduler"),
         ("best example:hald --plot a.doc", "'.png'"),
         ("subsets example:hald --groups a=x1,x2 --groups a=x3,x4", "same name"),
     ],

@@ -54,7 +54,7 @@ def assert_same(found, expected, rows=True):
     assert found.table.terms.tolist() == expected.table.terms.tolist()
     assert_allclose(found.table.rss, expected.table.rss, rtol=1e-10)
     ours, theirs = (selection.best(0) for selection in (found, expected))
-    pd.testing.assert_series_equal(ours.coef, theirs.coef, rtol=1e-9, atol=0)
+    pd.testing.assert_series_equal(ours.coef, theirs.coef, rtol=1e-10, atol=0)
     if rows:
         pd.testing.assert_series_equal(ours.residuals, theirs.residuals, rtol=0, atol=1e-6)
         assert ours.press == pytest.approx(theirs.press, rel=1e-10)
@@ -97,11 +97,12 @@ def test_chunks_equal_an_independent_least_squares(data):
     assert_allclose(fit.coef[1:], coef[1:], rtol=1e-10)
 
 
-def test_ridge_and_each_back_end(data, backend):
+@pytest.mark.parametrize("rule", ["gcv", "loocv"])
+def test_ridge_and_each_back_end(data, backend, rule):
     found, expected = (
-        gpusel.ridge("y ~ . - w", rows, k="gcv", backend=backend) for rows in (pieces(data), data)
+        gpusel.ridge("y ~ . - w", rows, k=rule, backend=backend) for rows in (pieces(data), data)
     )
-    assert_allclose(found.coef, expected.coef, rtol=1e-6)
+    assert_allclose(found.coef, expected.coef, rtol=1e-10)
 
 
 def test_threads_change_no_digit(data):
@@ -113,8 +114,10 @@ def test_a_small_file_is_read_whole(data, tmp_path):
     path = as_csv(data, tmp_path)
     by_formula = gpusel.best_subsets("y ~ .", data=str(path))
     by_name = gpusel.best_subsets(str(path), "y")
+    with path.open("rb") as file:
+        when_open = gpusel.best_subsets("y ~ .", file)
     path.unlink()
-    for found in (by_formula, by_name):
+    for found in (by_formula, by_name, when_open):
         assert_same(found, gpusel.best_subsets(data, "y"))
 
 

@@ -46,7 +46,8 @@ def register(app: typer.Typer, function: Callable[..., None]) -> None:
             function(**arguments)
 
     # The help starts with what to explain, and with what is particular to this command.
-    names = sorted(flat, key=lambda name: (name not in ("response", "formula"), name not in own))
+    plain = own.keys() - groups.keys()
+    names = sorted(flat, key=lambda name: (name not in ("response", "formula"), name not in plain))
     run.__signature__ = inspect.Signature([flat[name] for name in names])  # type: ignore[attr-defined]
     run.__annotations__ = {name: option.annotation for name, option in flat.items()}
     text = re.sub(r"(?m)^Examples?:", "\b\n\\g<0>", inspect.getdoc(function) or "")

@@ -40,7 +40,7 @@ class Data(Options):
     intercept: Annotated[bool, Option(help="Every model has an intercept.")] = True
     missing: Annotated[str, option("drop|raise", "What to do with incomplete rows.")] = "drop"
     sep: Annotated[
-        str | None, option("CHAR", "The separator, or tab or space; by default the header's.")
+        str | None, option("CHAR", "The separator, or tab or space; by default as found.")
     ] = None
     decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
     encoding: Annotated[str | None, option("NAME", "If not UTF-8: cp1252, utf-16, ...")] = None

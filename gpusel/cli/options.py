@@ -9,6 +9,8 @@ from typer import Option
 
 from gpusel.errors import InputError, optional
 
+_PATIENCE = "10s"
+
 
 def option(metavar: str, help: str, *flags: str) -> Any:
     """An option that takes a value, for use in `Annotated`."""
@@ -97,8 +99,11 @@ class Machine(Options):
 
     @cached_property
     def client(self) -> Any:
+        distributed = optional("distributed", "dask")
         try:
-            return optional("distributed", "dask").Client(self.scheduler, set_as_default=False)
+            # A client with a malformed address would hold up the exit for a minute.
+            distributed.comm.get_address_host_port(self.scheduler)
+            return distributed.Client(self.scheduler, set_as_default=False, timeout=_PATIENCE)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"No Dask scheduler answers at {self.scheduler!r} ({error}). Give --scheduler "

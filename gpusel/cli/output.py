@@ -14,6 +14,8 @@ from gpusel.cli.options import Options, option
 from gpusel.errors import InputError, listed
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NOT_TEXT = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".pdf", ".png")
+_IMAGES = (".png", ".svg", ".pdf", ".eps", ".tif", ".tiff", ".jpg", ".jpeg")
 # A printout is all that the user gets, and a pager or a file can hold a long one.
 _MOST_ROWS = 10_000
 
@@ -36,6 +38,8 @@ class Output(Options):
 
     def check(self, values: Mapping[str, Any]) -> None:
         _check_target("--output", self.output, values.get("file"))
+        if self.output is not None and self.output.suffix.lower() in _NOT_TEXT:
+            raise InputError("--output writes text. End its name in .csv, .json or .txt.")
 
     def write(
         self, *, text: Callable[[], object], table: Callable[[], Any], record: Callable[[], Any]
@@ -68,14 +72,9 @@ class OnePlot(Options):
     plot: Annotated[Path | None, option("FILE", "Also draw a plot: .png, .svg or .pdf.")] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
-        if self.plot is None:
-            return
-        from matplotlib.backend_bases import FigureCanvasBase
-
         _check_target("--plot", self.plot, values.get("file"))
-        endings = [f".{ending}" for ending in FigureCanvasBase.get_supported_filetypes()]
-        if self.plot.suffix.lower() not in endings:
-            raise InputError(f"The name given to --plot must end in one of {listed(endings, 20)}.")
+        if self.plot is not None and self.plot.suffix.lower() not in _IMAGES:
+            raise InputError(f"The name given to --plot must end in one of {listed(_IMAGES)}.")
 
     def draw(self, result: Any) -> None:
         """Save `result.plot()`, if a plot was asked for."""

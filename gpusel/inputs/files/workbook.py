@@ -46,7 +46,7 @@ def _sheet(book: Any, title: str) -> Any:
 
 def _named(book: Any, sheet: str | int, name: str) -> Any:
     numbered = {str(number): title for number, title in enumerate(book.sheet_names, 1)}
-    title = sheet if sheet in book.sheet_names else numbered.get(str(sheet))
+    title = str(sheet) if sheet in book.sheet_names else numbered.get(str(sheet))
     if title is None:
         raise InputError(
             f"There is no sheet {sheet!r} in {name}. Give sheet= one of "

@@ -105,7 +105,7 @@ def _response_names(y: Any, count: int) -> Sequence[str]:
 
 def with_values(frame: pd.DataFrame, values: dict[str, Any], roles: dict[str, Any]) -> pd.DataFrame:
     """The frame with these values as further columns, paired by position."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for role, value in values.items():
         array = as_columns(f"A chunk of {role}", value, len(frame), NUMPY, frame.index)
         names = roles[role] if role == "y" else [roles[role]]

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -71,7 +72,9 @@ class FileChunks(_LocalChunks):
         return sample_of(self.file)
 
     def frames(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        yield from self.file.chunks(columns)
+        # With few rows to a column, merging a chunk's triangle would cost more than making it.
+        cells = max(self.file.chunk_cells, min(4 * len(columns) ** 2, 8 * CHUNK_CELLS))
+        yield from replace(self.file, chunk_cells=cells).chunks(columns)
         if reason := self.obstacle():
             raise InputError(f"The rows cannot be trusted: {reason}")
 
