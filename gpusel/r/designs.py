@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,19 @@ from gpusel.inputs.terms import Term, Terms
 
 
 @dataclass(frozen=True)
+class RDesign(Design):
+    skipped: int = 0
+    """How many of R's columns come before the design's: 1 for the intercept's."""
+    labels: pd.Index | None = None
+    """Each row's group in a batch, or its fold."""
+
+
+@dataclass(frozen=True)
 class RCoding:
     """R codes new rows itself, and says which of its columns they hold."""
 
     terms: Terms
     skipped: int
-    """How many of R's columns come before the design's: 1 for the intercept's."""
     of_matrix: Coding
 
     def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
@@ -35,7 +42,7 @@ class RCoding:
         return self.of_matrix.formula(terms)
 
 
-def read_design(given: dict[str, Any]) -> Design:
+def read_design(given: dict[str, Any]) -> RDesign:
     """R's matrix is read in place."""
     terms, skipped = _terms(given)
     keywords = ("weights", "offset", "intercept", "hierarchy", "threads", "groups")
@@ -43,6 +50,8 @@ def read_design(given: dict[str, Any]) -> Design:
         **{name: given[name] for name in keywords},
         include=given["include"] or None,
         many=True,
+        keep_missing_responses=given["batch"],
+        keep_infinite=given["batch"],
         backend=choose_backend(given["backend"]),
     )
     x = given["x"][:, skipped:]
@@ -51,12 +60,23 @@ def read_design(given: dict[str, Any]) -> Design:
     except InputError as error:
         raise InputError(_in_r_rows(str(error), given["rows"])) from None
     design.rows.n_dropped += given["n_dropped"]  # type: ignore[misc]
-    return replace(design, coding=RCoding(design.terms, skipped, design.coding))
+    parts: dict[str, Any] = vars(design) | {"coding": RCoding(design.terms, skipped, design.coding)}
+    return RDesign(**parts, skipped=skipped, labels=_labels(given["by"], given["n_dropped"]))
+
+
+def _labels(by: dict[str, Any] | None, n_dropped: int) -> pd.Index | None:
+    """R's codes count from 1, with 0 for none. The rows that R dropped count as the last ones."""
+    if by is None:
+        return None
+    codes = np.pad(by["codes"], (0, n_dropped)) - 1
+    return pd.CategoricalIndex(pd.Categorical.from_codes(codes, by["names"]))
 
 
 def _terms(given: dict[str, Any]) -> tuple[Terms, int]:
     """The terms, and whether a first column of ones is left out."""
     labels, variables = given["labels"], given["variables"]
+    if labels is None:  # each column is a term, under its own name
+        return Terms.singles(given["names"]), 0
     columns: list[list[int]] = [[] for _ in range(len(labels) + 1)]
     for column, term in enumerate(given["assign"].tolist()):
         columns[term].append(column)

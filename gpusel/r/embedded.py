@@ -71,7 +71,7 @@ def from_r(value: Any) -> Any:
     if value.typeof == r.RTYPES.RAWSXP:
         return np.asarray(value)  # of all vectors, only these have no memoryview()
     if "dim" not in attributes:
-        return value[0]
+        return value[0] if len(value) == 1 else list(value)
     array = np.asarray(value.memoryview()) if len(value) else np.empty(tuple(value.do_slot("dim")))
     array.flags.writeable = False
     return array != 0 if value.typeof == r.RTYPES.LGLSXP else array

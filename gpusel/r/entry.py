@@ -2,15 +2,16 @@
 
 import warnings
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 import gpusel
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
-from gpusel.inputs.design import Design
 from gpusel.r import stored, views
-from gpusel.r.designs import read_design
+from gpusel.r.designs import RDesign, read_design
+from gpusel.r.stepwise import with_leading_columns
 from gpusel.r.values import plain
 
 
@@ -39,12 +40,15 @@ def failure(error: Exception) -> dict[str, Any]:
     return {"error": _condition(error)}
 
 
-def _compute(design: Design, function: str, options: Any) -> Any:
+def _compute(design: RDesign, function: str, options: Any) -> Any:
     """Call one of the public functions."""
-    return getattr(gpusel, function)(design, **dict(options))
+    options = dict(options)
+    if design.labels is not None:
+        options["folds" if function == "cross_validate" else "by"] = design.labels
+    return attrgetter(function)(gpusel)(design, **options)
 
 
-def _ask(design: Design, state: dict[str, Any], question: str, options: Any) -> Any:
+def _ask(design: RDesign, state: dict[str, Any], question: str, options: Any) -> Any:
     """Ask an earlier result for an attribute, a method's answer, or one of `views.QUESTIONS`."""
     result = stored.restore(state, design)
     if question in views.QUESTIONS:
@@ -53,34 +57,43 @@ def _ask(design: Design, state: dict[str, Any], question: str, options: Any) -> 
     return answer(**dict(options)) if callable(answer) else answer
 
 
-def _lm_ridge(design: Design, lambdas: np.ndarray) -> dict[str, Any]:
+def _problem(design: RDesign, state: dict[str, Any], position: int) -> Any:
+    """One result of a batch. From now on R sends the rows of that problem alone."""
+    batch = stored.restore(state, design)
+    result = batch[batch.index[position]]
+    return _presented(result, getattr(result, "selection", result).design)
+
+
+def _lm_ridge(design: RDesign, lambdas: np.ndarray) -> dict[str, Any]:
     from gpusel.api.ridge import lm_ridge
 
     return lm_ridge(design, lambdas=lambdas)
 
 
-def _regsubsets(design: Design, options: Any) -> dict[str, Any]:
+def _regsubsets(design: RDesign, options: Any, nested: bool) -> dict[str, Any]:
     found = gpusel.best_subsets(design, **options)
+    if found.status == "heuristic" and not nested:
+        found = with_leading_columns(found, options["method"])
     return {**views.leaps_search(found), **_for_later(found, design)}
 
 
 ACTIONS: dict[str, Callable[..., Any]] = {
     "compute": _compute,
     "ask": _ask,
+    "problem": _problem,
     "lm_ridge": _lm_ridge,
     "regsubsets": _regsubsets,
 }
 
 
-def _presented(result: Any, design: Design) -> Any:
+def _presented(result: Any, design: RDesign) -> Any:
     """A result comes with all that R needs to print it, and to ask more of it later."""
     view = views.VIEWS.get(type(result).__name__)
     return result if view is None else {**_for_later(result, design), **view(result)}
 
 
-def _for_later(result: Any, design: Design) -> dict[str, Any]:
-    rows: Any = design.rows
-    kept = rows.positions() + 1 if design.n_dropped else None
+def _for_later(result: Any, design: RDesign) -> dict[str, Any]:
+    kept = design.rows.labels().to_numpy() + 1 if design.n_dropped else None
     return {"kept": kept, "state": stored.store(result, design)}
 
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from gpusel import __version__
 from gpusel.errors import InputError
-from gpusel.inputs.design import Design
+from gpusel.r.designs import RDesign
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
 
 
-def store(result: Any, design: Design) -> dict[str, Any]:
+def store(result: Any, design: RDesign) -> dict[str, Any]:
     def reduce_factor(factor: Factor) -> Any:
         # The Factor of wide data is as large as the rows, and as quickly made again as copied.
         if factor.root.ndim == 2 and factor.p >= len(design.rows.labels()) == factor.n:
@@ -25,23 +25,33 @@ def store(result: Any, design: Design) -> dict[str, Any]:
 
     content = bytearray()
     pickler = pickle.Pickler(SimpleNamespace(write=content.extend), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = {
-        Design: lambda other: (_the_design, ()) if other is design else other.__reduce_ex__(2),
+    reducers: dict[type, Callable[[Any], Any]] = {
+        RDesign: lambda other: (_the_design, ()) if other is design else other.__reduce_ex__(2),
         Factor: reduce_factor,
     }
+    if hasattr(result, "problems"):  # a batch, which holds the rows in its own order
+        reducers[type(result.problems)] = lambda _: (_the_problems, ())
+    pickler.dispatch_table = reducers
     pickler.dump(result)
     return {"version": __version__, "content": content}
 
 
-def restore(stored: dict[str, Any], design: Design) -> Any:
+def restore(stored: dict[str, Any], design: RDesign) -> Any:
     if stored["version"] != __version__:
         raise InputError(
             f"This result was made by gpusel {stored['version']}, and this is {__version__}. Its "
             "components can still be read; for more, compute it again."
         )
+
+    def problems() -> Any:
+        from gpusel.batch.reading import read_problems
+
+        return read_problems(design, None, design.labels)[0]
+
     parts: dict[str, Callable[[], Any]] = {
         _the_design.__name__: lambda: design,
         _the_factor.__name__: lambda: reduce_design(design),
+        _the_problems.__name__: problems,
     }
 
     class Unpickler(pickle.Unpickler):
@@ -57,3 +67,7 @@ def _the_design() -> None:
 
 def _the_factor() -> None:
     """Likewise for that Design's Factor."""
+
+
+def _the_problems() -> None:
+    """And for a batch's Problems."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 
 def plain(value: Any) -> Any:
-    """Dicts, lists, strings, numbers, arrays and bytes. The R package's `inbound` reads `pandas`."""
+    """Dicts, lists, strings, numbers, arrays and bytes. R's `inbound` reads the key `pandas`."""
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "iu":
             fits = not value.size or np.abs(value).max() < 2**31
@@ -26,7 +26,7 @@ def plain(value: Any) -> Any:
             "pandas": "matrix" if numbers else "frame",
             "values": value.to_numpy()
             if numbers
-            else [plain(c.to_numpy()) for _, c in value.items()],
+            else [_column(c.to_numpy()) for _, c in value.items()],
             "columns": [str(name) for name in value.columns],
             "index": _labels(value.index),
         }
@@ -37,6 +37,14 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     return float(value) if isinstance(value, int) and abs(value) >= 2**31 else value
+
+
+def _column(values: np.ndarray) -> Any:
+    """Text and tuples of terms repeat, and each string costs much more to carry than a number."""
+    if values.dtype.kind != "O":
+        return plain(values)
+    codes, distinct = pd.factorize(values)
+    return {"pandas": "coded", "codes": plain(codes + 1), "values": plain(distinct)}
 
 
 def _labels(index: pd.Index) -> Any:

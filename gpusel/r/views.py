@@ -62,8 +62,8 @@ def _fit(fit: Fit) -> dict[str, Any]:
 
 def _columns(fit: Fit) -> np.ndarray:
     """Where the model's columns are in R's matrix, counting from 1."""
-    coding: Any = fit.selection.design.coding
-    return fit._columns + coding.skipped + 1
+    design: Any = fit.selection.design
+    return fit._columns + design.skipped + 1
 
 
 def _average(mean: Any) -> dict[str, Any]:
@@ -88,6 +88,37 @@ def _ridges(fits: Any) -> dict[str, Any]:
     return {"kind": "ridges", "coefficients": fits.coef, **parts, "title": next(fits._parts())}
 
 
+def _batch(batch: Any) -> dict[str, Any]:
+    title, *notes = _sentences(batch)
+    return {
+        "kind": "batch",
+        "table": batch.table.reset_index(drop=True),
+        "shown": batch._shown(),
+        "title": title,
+        "notes": [note for note in notes if not note.startswith("`")],  # Python's attributes
+    }
+
+
+def _cross_validation(found: Any) -> dict[str, Any]:
+    title, *notes = _sentences(found)
+    terms = [found.model(size).terms for size in found.sizes.tolist()]
+    errors = found.errors
+    return {
+        "kind": "cv",
+        "table": found.table.assign(terms=terms),
+        "errors": errors if errors.index.dtype.kind != "i" else errors.reset_index(drop=True),
+        **_attributes(found, "size_min", "size_1se", "n", "n_dropped", "status"),
+        "title": title,
+        "notes": notes,
+    }
+
+
+def _stability(found: Any) -> dict[str, Any]:
+    title, *notes = _sentences(found)
+    parts = _attributes(found, "inclusion", "table", "models", "n", "n_dropped", "status")
+    return {"kind": "stability", **parts, "title": title, "notes": notes}
+
+
 VIEWS: dict[str, Callable[[Any], dict[str, Any]]] = {
     "Selection": _selection,
     "AllSubsets": _selection,
@@ -95,6 +126,10 @@ VIEWS: dict[str, Callable[[Any], dict[str, Any]]] = {
     "Average": _average,
     "RidgeFit": _ridge,
     "RidgeFits": _ridges,
+    "SearchBatch": _batch,
+    "RidgeBatch": _batch,
+    "CrossValidation": _cross_validation,
+    "Stability": _stability,
 }
 
 
@@ -127,6 +162,14 @@ def _curves(fit: Any, kind: str) -> dict[str, Any]:
         names = ("mse", "variance", "bias2") if kind == "mse" else ("gcv",)
         values = np.hstack([ridge_tables.statistic(path, name) for name in names])
     return {"k": k, "values": values, "vif_limit": fit.settings.vif_limit}
+
+
+def _batch_models(batch: Any) -> dict[str, Any]:
+    if not hasattr(batch, "models"):
+        raise InputError("Only a batch of searches has models. Use its table, or coef().")
+    models = batch.models
+    problem = batch.index.get_indexer(models.index) + 1
+    return {"problem": problem, "table": models.reset_index(drop=True)}
 
 
 def _leaps_models(found: Selection, rows: np.ndarray, vcov: bool) -> list[dict[str, Any]]:
@@ -177,6 +220,8 @@ QUESTIONS: dict[str, Callable[..., Any]] = {
     "diagnostics": _diagnostics,
     "curves": _curves,
     "item": lambda results, key: results[key],
+    "batch_models": _batch_models,
+    "batch_coef": lambda batch: batch.coef.reset_index(drop=True),
     "leaps_models": _leaps_models,
     "leaps_statistics": _leaps_statistics,
 }

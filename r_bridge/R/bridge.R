@@ -39,7 +39,8 @@ start_python <- function() {
 # Both transports turn an array into an ndarray without a copy, and a lone value into a scalar.
 outbound <- function(value, name = "a value") {
   if (inherits(value, "strings")) {
-    return(as.list(enc2utf8(unclass(value))))
+    value <- enc2utf8(unclass(value))
+    return(if (length(value) > 1) value else as.list(value))
   }
   if (is.list(value)) {
     return(Map(outbound, unclass(value), names(value) %||% rep(name, length(value))))
@@ -65,11 +66,15 @@ inbound <- function(value) {
   value <- lapply(value, inbound)
   switch(value[["pandas"]] %||% "none",
     none = value,
+    coded = decoded(value$values)[replace(value$codes, value$codes == 0, NA)],
     series = stats::setNames(value$values, value$index),
     matrix = structure(value$values, dimnames = list(value$index, as.character(value$columns))),
     frame = data_frame(stats::setNames(value$values, value$columns), value$index)
   )
 }
+
+# Strings, or a list of vectors of them, of which an empty one arrives as a list.
+decoded <- function(values) if (is.list(values)) lapply(values, as.character) else values
 
 # Much faster than data.frame(), and it keeps list columns and names as they are.
 data_frame <- function(columns, row_names = NULL) {

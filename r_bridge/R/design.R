@@ -4,24 +4,29 @@
 # column's term (0 for a column of ones). A design from a formula also has its `terms` and `frame`.
 
 # Reads the arguments that all the public functions share, from the one that calls it.
-design_of_call <- function(..., own = parent.frame(), caller = parent.frame(2)) {
+# `labelled_by` is the one that puts rows into groups. In a `batch`, each problem drops its own rows.
+design_of_call <- function(..., labelled_by = "by", batch = FALSE, own = parent.frame(),
+                           caller = parent.frame(2)) {
   given <- function(name) get0(name, own, inherits = FALSE)
   roles <- input_roles(own)
   x <- own[[roles[1]]]
   data <- if (!is.na(roles[2])) own[[roles[2]]]
   y <- if (!is.na(roles[3])) own[[roles[3]]]
   columns <- if (inherits(x, "formula")) data else if (is.data.frame(x)) x
-  per_row <- lapply(stats::setNames(nm = c("subset", "weights", "offset", "by")), function(name) {
+  per_row <- lapply(stats::setNames(nm = c("subset", "weights", "offset")), function(name) {
     row_argument(name, columns, own, caller)
   })
+  by <- label_columns(row_argument(labelled_by, columns, own, caller, TRUE), labelled_by, columns)
+  na.action <- if (batch) stats::na.pass else given("na.action")
   design <- make_design(
-    x, y, data, per_row, given("na.action"), given("intercept") %||% TRUE, given("exclude"), ...
+    x, y, data, per_row, by, na.action, given("intercept") %||% TRUE, given("exclude"), ...
   )
+  design$by <- if (!is.null(by)) numbered_labels(by[design$rows %||% TRUE, , drop = FALSE])
   design <- with_choices(
     design, given("include"), given("groups"), given("hierarchy"), given("exclude")
   )
   c(design, list(
-    backend = given("backend"), threads = given("threads"), roles = roles,
+    backend = given("backend"), threads = given("threads"), roles = roles, batch = batch,
     data_name = if (!is.na(roles[2]) && is.language(written(roles[2], own))) written(roles[2], own)
   ))
 }
@@ -43,22 +48,54 @@ input_roles <- function(own) {
 written <- function(name, own) eval(call("substitute", as.name(name)), own)
 
 # As in lm(), `weights = n` and `subset = age > 18` may use the data's columns.
-row_argument <- function(name, columns, own, caller) {
+row_argument <- function(name, columns, own, caller, keep_name = FALSE) {
   if (!name %in% names(own) || identical(written(name, own), quote(expr = ))) {
     return(NULL)
   }
   expression <- written(name, own)
   if (is.list(columns) && any(all.vars(expression) %in% names(columns))) {
     value <- eval(expression, columns, caller)
-    if (name == "by" && is.name(expression)) as.character(expression) else value
+    if (keep_name && is.name(expression)) as.character(expression) else value
   } else {
     own[[name]]
   }
 }
 
+# The labels as a data frame, or NULL for none. `reserved` names the data's columns among them.
+label_columns <- function(labels, argument, data) {
+  if (is.null(labels) || argument == "folds" && is.numeric(labels) && length(labels) == 1) {
+    return(NULL)
+  }
+  if (is.matrix(data)) data <- as.data.frame(data)
+  reserved <- NULL
+  if (is.character(labels) && (length(labels) == 1 || all(labels %in% names(data)) && !anyDuplicated(labels))) {
+    for (name in labels) named_columns(stats::setNames(list(name), argument), data)
+    reserved <- labels
+    labels <- as.list(data)[labels]
+  }
+  if (!is.list(labels)) labels <- list(group = labels)
+  if (!length(labels) || !all(vapply(labels, is.atomic, NA)) || any(lengths(labels) != length(labels[[1]]))) {
+    refuse(argument, " must be names of columns, a label for each row, or a list of such labels.")
+  }
+  names(labels) <- column_names(matrix(0, 0, length(labels), dimnames = list(NULL, names(labels))), "group")
+  structure(data_frame(as.list(labels)), reserved = reserved, argument = argument)
+}
+
+# Each row's group, in sorted order or NA; and each group's labels and name.
+numbered_labels <- function(labels) {
+  codes <- 1
+  for (column in labels) {
+    levels <- sort(unique(column))
+    codes <- (codes - 1) * length(levels) + match(column, levels)
+    codes <- match(codes, sort(unique(codes)))
+  }
+  keys <- lapply(labels, `[`, match(seq_len(max(codes, 0, na.rm = TRUE)), codes))
+  list(codes = codes, keys = keys, names = make.unique(do.call(paste, c(unname(keys), sep = "."))))
+}
+
 # `as_written` keeps R's own reading of a formula, which the drop-ins need. Otherwise the columns
 # are coded so that every subset of terms means the same whatever the reference levels are.
-make_design <- function(x, y, data, per_row, na.action, intercept, exclude, as_written = FALSE,
+make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, as_written = FALSE,
                         all_levels = FALSE, contrasts = NULL, many = FALSE) {
   if (!isTRUE(intercept) && !isFALSE(intercept)) refuse("intercept must be TRUE or FALSE.")
   if (is.matrix(data)) data <- as.data.frame(data)
@@ -67,11 +104,13 @@ make_design <- function(x, y, data, per_row, na.action, intercept, exclude, as_w
   named <- named_columns(c(per_row[-1], y = list(y)), data)
   values <- c(per_row, y = list(y))
   values[names(named)] <- lapply(named, function(name) data[[name]])
+  values$by <- by
+  reserved <- c(unlist(named), attr(by, "reserved"))
   na.action <- match.fun(na.action %||% getOption("na.action", "na.omit"))
 
   if (is.null(formula)) {
     response <- response_matrix(values$y, named$y %||% "y", many)
-    if (is.data.frame(x)) x <- x[setdiff(names(check_names(x)), unlist(named))]
+    if (is.data.frame(x)) x <- x[setdiff(names(check_names(x)), reserved)]
     if (!is.data.frame(x) || all(vapply(x, is_plain_number, NA))) {
       return(matrix_design(x, response, values, na.action, intercept, exclude))
     }
@@ -81,7 +120,7 @@ make_design <- function(x, y, data, per_row, na.action, intercept, exclude, as_w
     data[[name]] <- drop(response)
     formula <- stats::reformulate(".", as.name(name), env = baseenv())
   }
-  terms <- candidate_terms(formula, data, unlist(named), exclude, as_written)
+  terms <- candidate_terms(formula, data, reserved, exclude, as_written)
   frame <- stats::model.frame(terms, data, na.action = stats::na.pass)
   frame_design(choose_rows(frame, values, na.action), intercept, as_written, all_levels, contrasts,
     many = many, inputs = names(data), named = all.vars(formula)
@@ -141,10 +180,11 @@ frame_design <- function(frame, intercept, as_written, all_levels, contrasts, ma
 # Adds the per-row arguments to a model frame, and applies `subset` and `na.action`.
 choose_rows <- function(frame, values, na.action) {
   count <- nrow(frame)
-  for (name in c("weights", "offset", "by")) {
+  if (!is.null(values$by)) check_rows(attr(values$by, "argument"), values$by, count)
+  for (name in c("weights", "offset")) {
     if (is.null(values[[name]])) next
     check_rows(name, values[[name]], count)
-    frame[[paste0("(", name, ")")]] <- if (name == "by") values$by else per_row_numbers(values, name)
+    frame[[paste0("(", name, ")")]] <- per_row_numbers(values, name)
   }
   rows <- seq_len(count)
   if (!is.null(values$subset)) {
@@ -152,7 +192,7 @@ choose_rows <- function(frame, values, na.action) {
     frame <- frame[rows, , drop = FALSE]
   }
   missing <- NULL
-  if (!is.null(na.action) && anyNA(frame)) {
+  if (!is.null(na.action) && !identical(na.action, stats::na.pass) && anyNA(frame)) {
     missing <- vapply(frame, function(column) sum(!stats::complete.cases(column)), 0L)
     frame <- structure(na.action(frame), terms = attr(frame, "terms"))
     if (length(attr(frame, "na.action"))) rows <- rows[-attr(frame, "na.action")]
@@ -184,7 +224,7 @@ subset_rows <- function(subset, frame) {
 
 row_parts <- function(frame) {
   list(
-    weights = frame[["(weights)"]], offset = stats::model.offset(frame), by = frame[["(by)"]],
+    weights = frame[["(weights)"]], offset = stats::model.offset(frame),
     na.action = attr(frame, "na.action"), rows = attr(frame, "rows"), missing = attr(frame, "missing")
   )
 }
@@ -199,6 +239,10 @@ response_matrix <- function(y, name, many) {
   y <- numeric_matrix(y, paste0("The response ", quoted(name)))
   if (ncol(y) > 1 && !many) {
     refuse("There are ", ncol(y), " responses. Give one, or use batch_best_model() and its like.")
+  }
+  # A copy of a large matrix only for the sake of its names would cost more than many a fit.
+  if (ncol(y) > 1 && identical(colnames(y), column_names(y, "y"))) {
+    return(y)
   }
   colnames(y) <- if (ncol(y) == 1) name else column_names(y, "y")
   y
@@ -262,10 +306,14 @@ with_choices <- function(design, include, groups, hierarchy, exclude) {
 
 # What gpusel.r.designs reads.
 for_python <- function(design) {
+  singles <- is.null(design$variables) && identical(design$labels, design$names)
+  by <- design[["by"]]
   list(
+    batch = design$batch,
+    by = if (length(by)) list(codes = as.array(replace(by$codes, is.na(by$codes), 0L)), names = strings(by$names)),
     x = design$x, y = design$y, weights = as_array(design$weights),
     offset = as_array(design$offset), names = strings(design$names),
-    labels = strings(design$labels), responses = strings(colnames(design$y)),
+    labels = if (!singles) strings(design$labels), responses = strings(colnames(design$y)),
     assign = as_array(design$assign), variables = design$variables,
     intercept = design$intercept, all_levels = isTRUE(design$all_levels),
     rows = as_array(design$rows), n_dropped = length(design$na.action),

@@ -117,7 +117,9 @@ lm_call <- function(fit) {
     if (is.character(given)) as.name(given) else given
   })
   subset <- fit$call[["subset"]]
-  if (length(design$na.action)) {
+  if (length(design$in_batch) || length(design$kept)) {
+    subset <- (design$rows %||% seq_len(nrow(design$x)))[design$kept %||% TRUE]
+  } else if (length(design$na.action)) {
     variables <- as.list(attr(design$terms, "variables"))[-1]
     lacking <- variables[which(design$missing[seq_along(variables)] > 0)]
     by_name <- is.null(subset) && length(lacking)

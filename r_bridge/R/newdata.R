@@ -90,6 +90,7 @@ chosen_frame <- function(design, chosen) {
   variables <- function(terms) as.character(as.list(attr(terms, "variables"))[-1])
   extras <- which(names(design$frame) %in% c("(weights)", "(offset)"))
   frame <- design$frame[c(match(variables(terms), variables(design$terms)), extras)]
+  if (!is.null(design$kept)) frame <- frame[design$kept, , drop = FALSE]
   structure(frame, terms = terms, na.action = design$na.action)
 }
 

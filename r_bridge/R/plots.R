@@ -127,6 +127,32 @@ plot.gpusel_average <- function(x, ...) {
   invisible(x)
 }
 
+plot.gpusel_stability <- function(x, ...) {
+  plot_shares(x$inclusion, "Inclusion frequency", ...)
+  invisible(x)
+}
+
+plot.gpusel_cv <- function(x, ...) {
+  size <- x$table$size
+  mse <- x$table$mse
+  wide <- min(mse) > 0 && max(mse) > 20 * min(mse)
+  low <- pmax(mse - x$table$se, if (wide) min(mse) / 3 else 0)
+  high <- mse + x$table$se
+  canvas(size, c(low, high), list(
+    xlab = "Size", ylab = "Cross-validated mean squared error", log = if (wide) "y" else "", xaxt = "n"
+  ), ...)
+  whole_axis(size)
+  marked <- match(c(x$size_min, x$size_1se), size)
+  graphics::abline(h = high[marked[1]], lty = 2, col = colours["muted"])
+  graphics::segments(size, low, size, high, col = colours["muted"])
+  graphics::lines(size, mse, type = "o", pch = 19, cex = 0.8, col = colours["main"])
+  graphics::points(size[marked], mse[marked], pch = c(1, 0), cex = 2.2, lwd = 2, col = colours["mark"])
+  graphics::legend("topright", paste(c("Least error: size", "Within one standard error: size"), size[marked]),
+    pch = c(1, 0), col = colours["mark"], cex = 0.8, bty = "n"
+  )
+  invisible(x)
+}
+
 plot_shares <- function(shares, label, xlab = label, col = colours["main"], ...) {
   shown <- rev(utils::head(sort(shares, decreasing = TRUE), 30))
   draw_names <- name_axis(names(shown), 2, c(4.1, NA, 2.5, 1.5))

@@ -5,10 +5,10 @@ regsubsets <- function(x, ...) UseMethod("regsubsets")
 regsubsets.formula <- function(x, data = NULL, weights = NULL, nbest = 1, nvmax = 8,
                                force.in = NULL, force.out = NULL, intercept = TRUE,
                                method = c("exhaustive", "backward", "forward", "seqrep"),
-                               really.big = FALSE, nested = TRUE, ..., subset = NULL,
+                               really.big = FALSE, nested = nbest == 1, ..., subset = NULL,
                                na.action = NULL) {
   design <- design_of_call(as_written = TRUE)
-  fit <- leaps_search(design, nbest, nvmax, force.in, force.out, match.arg(method), ...)
+  fit <- leaps_search(design, nbest, nvmax, force.in, force.out, match.arg(method), nested, ...)
   # Scripts take the formula from call[[2]].
   call <- match.call()
   call[[1]] <- quote(regsubsets)
@@ -21,17 +21,17 @@ regsubsets.formula <- function(x, data = NULL, weights = NULL, nbest = 1, nvmax 
 regsubsets.default <- function(x, y, weights = NULL, nbest = 1, nvmax = 8, force.in = NULL,
                                force.out = NULL, intercept = TRUE,
                                method = c("exhaustive", "backward", "forward", "seqrep"),
-                               really.big = FALSE, nested = TRUE, ...) {
+                               really.big = FALSE, nested = nbest == 1, ...) {
   if (inherits(x, "biglm")) refuse("regsubsets() does not take a biglm. Give it the data.")
   design <- design_of_call(as_written = TRUE)
   if (is.null(colnames(x))) {
     count <- ncol(design$x)
     design$names <- if (count <= 26) letters[seq_len(count)] else as.character(seq_len(count))
   }
-  leaps_search(design, nbest, nvmax, force.in, force.out, match.arg(method), ...)
+  leaps_search(design, nbest, nvmax, force.in, force.out, match.arg(method), nested, ...)
 }
 
-leaps_search <- function(design, nbest, nvmax, force.in, force.out, method, ...,
+leaps_search <- function(design, nbest, nvmax, force.in, force.out, method, nested, ...,
                          time_limit = NULL, progress = NULL, threads = NULL, backend = NULL) {
   if (method == "seqrep") {
     refuse("method = \"seqrep\" is not offered. \"exhaustive\" is exact, and usually fast enough.")
@@ -56,9 +56,10 @@ leaps_search <- function(design, nbest, nvmax, force.in, force.out, method, ...,
     method = if (method == "exhaustive") "exact" else method, time_limit = time_limit,
     progress = show_progress(progress), threads = threads
   )
-  found <- python("regsubsets", design = for_python(design), options = options, present = function(value) {
-    if (is.null(value[["kind"]])) value else as_result(value, design, NULL)
-  })
+  found <- python("regsubsets",
+    design = for_python(design), options = options, nested = nested && nbest == 1,
+    present = function(value) as_result(value, design, NULL)
+  )
   if (length(found$aliased)) {
     warning("Constant, or dependent on earlier columns: ", quoted(found$aliased), ".", call. = FALSE)
   }

@@ -34,6 +34,7 @@ as_result <- function(value, design, call) {
   value <- switch(kind,
     selection = new_selection(value),
     fit = new_fit(value, design),
+    batch = new_batch(value, design),
     average = with_coefficients(value, design),
     ridge = ,
     ridges = new_ridge(value, design),
@@ -76,6 +77,8 @@ on_demand <- function(class) {
   )
   switch(class,
     gpusel_selection = list(table = whole_table),
+    gpusel_batch = list(coef = stats::coef, models = batch_models),
+    gpusel_cv = list(folds = fold_of_rows, selection = asking("selection")),
     gpusel_fit = c(shared, selection = asking("selection")),
     gpusel_ridge = c(shared,
       table = ridge_table, rules = ridge_rules, path = ridge_path, vif = asking("vif"),
@@ -140,19 +143,25 @@ coefficient_frame <- function(x, ...) {
   data_frame(c(list(term = rownames(table)), table))
 }
 
-# A list column of terms as text, which write.csv() takes.
-flat <- function(table) {
-  if (is.list(table$terms)) table$terms <- joined(table$terms)
+# The table, with its list column of terms as text, which write.csv() takes.
+flat_table <- function(x, ...) {
+  table <- x$table
+  table$terms <- joined(table$terms)
   table
 }
 
 # Numbers to the right, and the terms last and to the left.
 print_models <- function(table, digits) {
+  if (is.null(table$terms)) {
+    return(writeLines(c("", utils::capture.output(print(table, digits = digits, row.names = FALSE)), "")))
+  }
   terms <- vapply(table$terms, paste, "", collapse = ", ")
+  terms[lengths(table$terms) == 0] <- "(none)"
+  terms[vapply(table$terms, is.null, NA)] <- ""
   numbers <- format(table[names(table) != "terms"], digits = digits)
   cells <- Map(function(name, cells) format(c(name, cells), justify = "right"), names(numbers), numbers)
   left <- do.call(paste, c(unname(cells), sep = "  "))
-  right <- encodeString(c("terms", replace(terms, !nzchar(terms), "(none)")))
+  right <- encodeString(c("terms", terms))
   indent <- strrep(" ", nchar(left[1], "width") + 2)
   room <- max(getOption("width") - nchar(indent), 30)
   wrapped <- vapply(strwrap(right, room, simplify = FALSE), paste, "", collapse = paste0("\n", indent))

@@ -78,7 +78,7 @@ as.data.frame.gpusel_ridges <- function(x, ...) {
 find_key <- function(key, keys) {
   position <- if (length(key) == 1) match(key, if (is.numeric(key)) seq_along(keys) else keys)
   if (is.null(position) || is.na(position)) {
-    refuse("key must be one of ", quoted(keys), ", or its position.")
+    refuse("key must be one of ", quoted(keys), ".")
   }
   position
 }

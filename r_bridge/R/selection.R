@@ -60,8 +60,6 @@ predict.gpusel_selection <- function(object, newdata = NULL, size = NULL, rank =
   stats::predict(get_model(object, size, rank, criterion), newdata, ...)
 }
 
-as.data.frame.gpusel_selection <- function(x, ...) flat(x$table)
-
 print.gpusel_selection <- function(x, digits = 5, ...) {
   table <- x$leaders %||% x$table
   count <- nrow(table)

@@ -17,12 +17,12 @@ regsubsets(x, ...)
 \method{regsubsets}{formula}(x, data = NULL, weights = NULL, nbest = 1, nvmax = 8,
   force.in = NULL, force.out = NULL, intercept = TRUE,
   method = c("exhaustive", "backward", "forward", "seqrep"),
-  really.big = FALSE, nested = TRUE, ..., subset = NULL, na.action = NULL)
+  really.big = FALSE, nested = nbest == 1, ..., subset = NULL, na.action = NULL)
 
 \method{regsubsets}{default}(x, y, weights = NULL, nbest = 1, nvmax = 8,
   force.in = NULL, force.out = NULL, intercept = TRUE,
   method = c("exhaustive", "backward", "forward", "seqrep"),
-  really.big = FALSE, nested = TRUE, ...)
+  really.big = FALSE, nested = nbest == 1, ...)
 
 \method{summary}{gpusel_regsubsets}(object, all.best = TRUE, matrix = TRUE,
   matrix.logical = FALSE, df = NULL, ...)
@@ -45,7 +45,9 @@ regsubsets(x, ...)
 \item{intercept}{whether the models have one.}
 \item{method}{\code{"forward"} and \code{"backward"} are heuristics, and are printed as such.
   \code{"seqrep"} is refused.}
-\item{really.big, nested}{accepted, and without effect.}
+\item{really.big}{accepted, and without effect.}
+\item{nested}{if \code{FALSE}, as it always is with \code{nbest > 1}, the heuristics also try the
+  models of the first 1, 2, \dots{} columns.}
 \item{object}{a result.}
 \item{all.best}{whether to show the runners-up.}
 \item{matrix, matrix.logical}{whether to make \code{outmat}, and of logical values rather than stars.}
@@ -65,8 +67,7 @@ which differs from \code{\link{BIC}} by a constant.
 \section{Where the numbers differ from those of leaps}{
 An offset and \code{- 1} in a formula are obeyed. Rows of weight 0 do not count. Columns in
 \code{force.out} are no part of Cp's variance. Copied, constant and nearly dependent columns, a single
-column, and more columns than rows all give the models that \code{lm} confirms. The heuristics never
-add the models of the first columns, as \code{nested = FALSE} does there.
+column, and more columns than rows all give the models that \code{lm} confirms.
 }
 \examples{
 fit <- regsubsets(Fertility ~ ., swiss, nbest = 2)

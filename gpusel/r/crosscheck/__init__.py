@@ -92,8 +92,8 @@ def _conversions(design: Design, peers: Peers) -> Iterator[str]:
     """Where the problem had to be put in other words for R."""
     if _has_structure(design.terms):
         yield (
-            "leaps lacks whole factors, groups and the hierarchy, so both sides chose among single "
-            "columns. lm confirms the RSS of gpusel's whole-term models, but not that they are best."
+            "leaps lacks whole factors, groups and the hierarchy, so both chose among single "
+            "columns. lm confirms the RSS of the whole-term models, but not that they are best."
         )
     if design.rows.map_reduce(_has_offset, max):
         yield "leaps ignores an offset, so R got the response less the offset."

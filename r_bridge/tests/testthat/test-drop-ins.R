@@ -26,6 +26,8 @@ test_that("regsubsets gives leaps' answers", {
   expect_as_leaps(mpg ~ ., cars, method = "forward", nvmax = 12)
   expect_as_leaps(mpg ~ ., cars, method = "backward", nvmax = 12)
   expect_as_leaps(mpg ~ ., mtcars, method = "forward", force.in = 2)
+  expect_as_leaps(Fertility ~ ., swiss, method = "forward", nbest = 3)
+  expect_as_leaps(mpg ~ ., mtcars, method = "backward", nbest = 3, force.in = 4)
 })
 
 test_that("force.out leaves a column out of the models, and of Cp's variance", {

@@ -1,0 +1,36 @@
+"""The models that leaps reports of a stepwise search, as seen in its output."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpusel.results.selection import Selection
+from gpusel.search import heuristics
+from gpusel.search.enumeration.scoring import score_models
+from gpusel.search.models import Outcome
+from gpusel.search.ranking import keys_of, rank_models
+
+
+def with_leading_columns(found: Selection, method: str) -> Selection:
+    """With `nested = FALSE`, the models of the first 1, 2, ... columns compete too.
+
+    Backward, those of each model on the path do, and they are the only runners-up.
+    """
+    problem, goal = found.problem, found.goal
+    if method == "backward":
+        path = wholes = np.array(list(heuristics.backward(problem)))
+    else:
+        path, wholes = found.outcome.models.members, np.ones((1, len(problem.terms)), dtype=bool)
+    leading = np.tri(len(problem.terms), dtype=bool) | problem.forced
+    starts = [whole & leading[whole & ~problem.forced][: goal.max_size] for whole in wholes]
+    members = np.unique(np.vstack([path, *starts]), axis=0)
+    sizes = members.sum(axis=1)
+    wanted = (sizes >= goal.min_size) & (sizes <= goal.max_size)
+    models, valid = score_models(problem, members[wanted])
+    models = models.take(valid)
+    order, rank = rank_models(
+        models, keys_of(models, None, problem.sample), models.size, goal.nbest
+    )
+    return replace(
+        found, outcome=Outcome(models.take(order), rank, np.zeros(len(rank)), "heuristic")
+    )
