@@ -38,12 +38,12 @@ def find_parents_by_label(
     terms: Sequence[Sequence[str]], factors: Container[str], hierarchy: bool = True
 ) -> list[tuple[int, ...]]:
     """`find_parents` for variables in R's spelling, as in the "factors" of R's `terms()`."""
-    trees = {label: _tree(label) for term in terms for label in term}
+    trees = {label: read_label(label) for term in terms for label in term}
     factor_trees = {tree for label, tree in trees.items() if label in factors}
     return find_parents([[trees[v] for v in term] for term in terms], factor_trees, hierarchy)
 
 
-def _tree(label: str) -> Node:
+def read_label(label: str) -> Node:
     try:
         return parse(label, columns=("T", "F", "pi", "True", "False"))
     except InputError:  # R allows more, such as x[, 1]; that is then a variable like any other
