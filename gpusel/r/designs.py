@@ -14,7 +14,9 @@ from gpusel.inputs.design import Coding, Design, Encoded
 from gpusel.inputs.hierarchy import find_parents_by_label
 from gpusel.inputs.matrix import design_from_matrix
 from gpusel.inputs.options import Options
+from gpusel.inputs.shift import Shift
 from gpusel.inputs.terms import Term, Terms
+from gpusel.r.shifted import find_shift, shifted
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,14 @@ class RCoding:
     terms: Terms
     skipped: int
     of_matrix: Coding
+    shift: Shift | None
 
     def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
-        wanted = np.array(self.terms.columns(terms), dtype=np.intp) + self.skipped + 1
+        columns = self.terms.columns(terms)
+        wanted = np.array(columns, dtype=np.intp) + self.skipped + 1
         x = new["x"][:, np.searchsorted(new["columns"], wanted)]
+        if self.shift is not None:
+            x = shifted(self.shift, x, columns)
         return Encoded(x, new["offset"], pd.RangeIndex(len(x)))
 
     def formula(self, terms: Sequence[int]) -> str:
@@ -55,12 +61,18 @@ def read_design(given: dict[str, Any]) -> RDesign:
         backend=choose_backend(given["backend"]),
     )
     x = given["x"][:, skipped:]
+    shift = None
+    if given["variables"] and options.hierarchy and options.intercept and not given["all_levels"]:
+        shift = find_shift(x, terms, given["variables"])
+    if shift is not None:
+        x = shifted(shift, x, list(range(x.shape[1])))
     try:
         design = design_from_matrix(x, given["y"], terms, options, given["responses"])
     except InputError as error:
         raise InputError(_in_r_rows(str(error), given["rows"])) from None
     design.rows.n_dropped += given["n_dropped"]  # type: ignore[misc]
-    parts: dict[str, Any] = vars(design) | {"coding": RCoding(design.terms, skipped, design.coding)}
+    coding = RCoding(design.terms, skipped, design.coding, shift)
+    parts: dict[str, Any] = vars(design) | {"coding": coding, "shift": shift}
     return RDesign(**parts, skipped=skipped, labels=_labels(given["by"], given["n_dropped"]))
 
 

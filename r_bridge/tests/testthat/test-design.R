@@ -30,6 +30,21 @@ test_that("no result depends on the contrasts or the reference level", {
   expect_equal(fitted(ridge(mpg ~ cyl + wt, cars, k = 1)), fitted(ridge(mpg ~ cyl + wt, releveled, k = 1)))
 })
 
+test_that("shifting the origin of a polynomial surface changes no subset and no prediction", {
+  set.seed(1)
+  near <- data.frame(e = sample(200, 80), n = sample(200, 80), f = gl(2, 40), w = runif(80))
+  near$z <- with(near, (e / 100)^3 - e * n / 1e4 + n * (f == 2) / 100 + rnorm(80, sd = 0.1))
+  formula <- z ~ e * n + I(e^2) + I(e^3) + I(e^2):n + f * n + I(e * w) + log(w)
+  expected <- best_subsets(formula, near, exclude = "I(e * w)")
+  far <- transform(near, e = e + 4e6, n = n + 5e5)
+  found <- best_subsets(formula, far, exclude = "I(e * w)")
+  expect_equal(found$table[c("terms", "rss")], expected$table[c("terms", "rss")])
+  expect_equal(predict(found, far, interval = "prediction"), predict(expected, near, interval = "prediction"))
+  middling <- transform(near, e = e + 1000, n = n + 3000)
+  full <- best_model(formula, middling, min_size = 10)
+  expect_equal(coef(summary(full)), coef(summary(lm(formula, middling))), tolerance = 1e-6)
+})
+
 test_that("subset, weights and offset are lm's", {
   data <- transform(swiss, w = 1:47)
   fit <- best_model(Fertility ~ Catholic + offset(Examination), data,
