@@ -1,5 +1,6 @@
 """The R package, in real R processes, over both ways in."""
 
+import json
 import os
 import re
 import select
@@ -103,6 +104,18 @@ def test_a_lab_prints_the_same_under_either_library(lab, rscript, data_dir):
     assert count == 1
     ours = rscript(changed + 'stopifnot(!c("leaps", "MASS") %in% loadedNamespaces())')
     assert ours.stdout == rscript(original).stdout
+
+
+def test_whole_factors_give_the_reference_models(rscript, data_dir):
+    reference = json.loads((data_dir / "reference" / "best_subsets.json").read_text())
+    case = reference["whole_factors"]["cars93_complete_cases"]
+    shutil.copy(data_dir / case["file"], rscript.folder / "cars.csv")
+    done = rscript(f"""
+        table <- gpusel::all_subsets({case["formula"]}, na.omit(read.csv("cars.csv")))$table
+        cat(format(tapply(table$rss, lengths(table$terms), min), digits = 15))
+    """)
+    expected = [case["null_rss"], *(model["rss"] for model in case["best"])]
+    assert list(map(float, done.stdout.split())) == pytest.approx(expected, rel=1e-11)
 
 
 def test_saved_results_work_in_a_new_process_over_the_other_way(rscript, embedded):

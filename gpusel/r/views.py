@@ -73,13 +73,14 @@ def _average(mean: Any) -> dict[str, Any]:
 
 
 def _ridge(fit: Any) -> dict[str, Any]:
-    title, *notes = _sentences(fit)
+    from gpusel.results import ridge_wording
+
     return {
         "kind": "ridge",
         "coefficients": fit.coef,
         **_attributes(fit, "k", "rule", "df", "rss", "r2", "gcv", "n", "n_dropped", "rank"),
-        "title": title,
-        "notes": notes,
+        "title": list(ridge_wording._heading(fit)),
+        "notes": list(ridge_wording._notes(fit)),
     }
 
 

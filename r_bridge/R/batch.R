@@ -57,7 +57,8 @@ problem_keys <- function(design) {
     keys <- c(keys, list(response = rep(responses, max(length(design$by$names), 1))))
   }
   # A column named `size` or `n` must not hide the table's own.
-  taken <- c("size", "rank", "terms", "n", "k", "df", "rule", "status", "reason", names(statistic_labels))
+  taken <- c("size", "rank", "terms", "n", "k", "df", "gcv", "rule", "status", "reason")
+  taken <- c(taken, names(statistic_labels))
   names(keys) <- utils::tail(make.unique(c(taken, names(keys))), length(keys))
   keys
 }
@@ -104,8 +105,8 @@ problem_design <- function(design, position) {
   own <- list(
     x = design$x[rows, , drop = FALSE], y = design$y[rows, response, drop = FALSE],
     weights = design$weights[rows], offset = design$offset[rows], row_names = design$row_names[rows],
-    rows = if (is.null(design$rows)) rows else design$rows[rows], frame = design$frame[rows, , drop = FALSE],
-    in_batch = rows, by = NULL, kept = NULL, batch = FALSE
+    rows = if (is.null(design$rows)) rows else design$rows[rows],
+    frame = design$frame[rows, , drop = FALSE], in_batch = rows, by = NULL, kept = NULL, batch = FALSE
   )
   design[names(own)] <- own
   if (count > 1 && !is.null(design$terms)) with_one_response(design, response, count) else design
@@ -113,9 +114,7 @@ problem_design <- function(design, position) {
 
 with_one_response <- function(design, response, count) {
   terms <- design$terms
-  left <- terms[[2]]
-  listed <- is.call(left) && identical(left[[1]], quote(cbind)) && length(left) == count + 1
-  left <- if (listed) left[[response + 1]] else bquote(.(left)[, .(response)])
+  left <- responses_as_written(terms, count)[[response]] %||% bquote(.(terms[[2]])[, .(response)])
   terms[[2]] <- attr(terms, "variables")[[2]] <- attr(terms, "predvars")[[2]] <- left
   name <- names(design$frame)[1] <- deparse1(left)
   attr(terms, "dataClasses")[1] <- "numeric"

@@ -3,96 +3,6 @@
 # A design is a list. `x` is the matrix, `labels` names the terms, and `assign` gives each
 # column's term (0 for a column of ones). A design from a formula also has its `terms` and `frame`.
 
-# Reads the arguments that all the public functions share, from the one that calls it.
-# `labelled_by` is the one that puts rows into groups. In a `batch`, each problem drops its own rows.
-design_of_call <- function(..., labelled_by = "by", batch = FALSE, own = parent.frame(),
-                           caller = parent.frame(2)) {
-  given <- function(name) get0(name, own, inherits = FALSE)
-  roles <- input_roles(own)
-  x <- own[[roles[1]]]
-  data <- if (!is.na(roles[2])) own[[roles[2]]]
-  y <- if (!is.na(roles[3])) own[[roles[3]]]
-  columns <- if (inherits(x, "formula")) data else if (is.data.frame(x)) x
-  per_row <- lapply(stats::setNames(nm = c("subset", "weights", "offset")), function(name) {
-    row_argument(name, columns, own, caller)
-  })
-  by <- label_columns(row_argument(labelled_by, columns, own, caller, TRUE), labelled_by, columns)
-  na.action <- if (batch) stats::na.pass else given("na.action")
-  design <- make_design(
-    x, y, data, per_row, by, na.action, given("intercept") %||% TRUE, given("exclude"), ...
-  )
-  design$by <- if (!is.null(by)) numbered_labels(by[design$rows %||% TRUE, , drop = FALSE])
-  design <- with_choices(
-    design, given("include"), given("groups"), given("hierarchy"), given("exclude")
-  )
-  c(design, list(
-    backend = given("backend"), threads = given("threads"), roles = roles, batch = batch,
-    data_name = if (!is.na(roles[2]) && is.language(written(roles[2], own))) written(roles[2], own)
-  ))
-}
-
-# Which arguments hold the formula or the predictors, the data, and the response.
-input_roles <- function(own) {
-  holds <- function(name) !identical(written(name, own), quote(expr = )) && !is.null(own[[name]])
-  present <- Filter(holds, intersect(c("formula", "x", "y", "data"), names(own)))
-  formula <- Find(function(name) inherits(own[[name]], "formula"), present)
-  if (!is.null(formula) && length(present) <= 2) {
-    return(c(formula, setdiff(present, formula)[1], NA))
-  }
-  if (!setequal(present, c("x", "y")) || is.character(own$x) && !is.matrix(own$x)) {
-    refuse("Give a formula, without quotes, and its data; or the predictors x and the response y.")
-  }
-  c("x", NA, "y")
-}
-
-written <- function(name, own) eval(call("substitute", as.name(name)), own)
-
-# As in lm(), `weights = n` and `subset = age > 18` may use the data's columns.
-row_argument <- function(name, columns, own, caller, keep_name = FALSE) {
-  if (!name %in% names(own) || identical(written(name, own), quote(expr = ))) {
-    return(NULL)
-  }
-  expression <- written(name, own)
-  if (is.list(columns) && any(all.vars(expression) %in% names(columns))) {
-    value <- eval(expression, columns, caller)
-    if (keep_name && is.name(expression)) as.character(expression) else value
-  } else {
-    own[[name]]
-  }
-}
-
-# The labels as a data frame, or NULL for none. `reserved` names the data's columns among them.
-label_columns <- function(labels, argument, data) {
-  if (is.null(labels) || argument == "folds" && is.numeric(labels) && length(labels) == 1) {
-    return(NULL)
-  }
-  if (is.matrix(data)) data <- as.data.frame(data)
-  reserved <- NULL
-  if (is.character(labels) && (length(labels) == 1 || all(labels %in% names(data)) && !anyDuplicated(labels))) {
-    for (name in labels) named_columns(stats::setNames(list(name), argument), data)
-    reserved <- labels
-    labels <- as.list(data)[labels]
-  }
-  if (!is.list(labels)) labels <- list(group = labels)
-  if (!length(labels) || !all(vapply(labels, is.atomic, NA)) || any(lengths(labels) != length(labels[[1]]))) {
-    refuse(argument, " must be names of columns, a label for each row, or a list of such labels.")
-  }
-  names(labels) <- column_names(matrix(0, 0, length(labels), dimnames = list(NULL, names(labels))), "group")
-  structure(data_frame(as.list(labels)), reserved = reserved, argument = argument)
-}
-
-# Each row's group, in sorted order or NA; and each group's labels and name.
-numbered_labels <- function(labels) {
-  codes <- 1
-  for (column in labels) {
-    levels <- sort(unique(column))
-    codes <- (codes - 1) * length(levels) + match(column, levels)
-    codes <- match(codes, sort(unique(codes)))
-  }
-  keys <- lapply(labels, `[`, match(seq_len(max(codes, 0, na.rm = TRUE)), codes))
-  list(codes = codes, keys = keys, names = make.unique(do.call(paste, c(unname(keys), sep = "."))))
-}
-
 # `as_written` keeps R's own reading of a formula, which the drop-ins need. Otherwise the columns
 # are coded so that every subset of terms means the same whatever the reference levels are.
 make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, as_written = FALSE,
@@ -161,7 +71,12 @@ matrix_design <- function(x, y, values, na.action, intercept, exclude) {
 frame_design <- function(frame, intercept, as_written, all_levels, contrasts, many, inputs,
                          named) {
   terms <- attr(frame, "terms")
-  y <- response_matrix(frame[[1]], names(frame)[1], many)
+  y <- frame[[1]]
+  if (length(parts <- responses_as_written(terms, NCOL(y)))) {
+    blank <- !nzchar(colnames(y) %||% character(ncol(y)))
+    colnames(y)[blank] <- vapply(parts[blank], deparse1, "")
+  }
+  y <- response_matrix(y, names(frame)[1], many)
   intercept <- intercept && attr(terms, "intercept") == 1
   if (!as_written) check_categories(frame, named)
   frame <- with_factors(frame, drop = !as_written)
@@ -175,6 +90,12 @@ frame_design <- function(frame, intercept, as_written, all_levels, contrasts, ma
     contrasts = attr(x, "contrasts"), all_levels = all_levels,
     variables = if (!as_written) term_variables(terms, frame, attr(x, "contrasts"))
   ))
+}
+
+# The arguments of cbind(a, log(b)) on the left, if each is one of the responses.
+responses_as_written <- function(terms, count) {
+  left <- terms[[2]]
+  if (is.call(left) && identical(left[[1]], quote(cbind)) && length(left) == count + 1) as.list(left)[-1]
 }
 
 # Adds the per-row arguments to a model frame, and applies `subset` and `na.action`.
@@ -310,7 +231,9 @@ for_python <- function(design) {
   by <- design[["by"]]
   list(
     batch = design$batch,
-    by = if (length(by)) list(codes = as.array(replace(by$codes, is.na(by$codes), 0L)), names = strings(by$names)),
+    by = if (length(by)) {
+      list(codes = as.array(replace(by$codes, is.na(by$codes), 0L)), names = strings(by$names))
+    },
     x = design$x, y = design$y, weights = as_array(design$weights),
     offset = as_array(design$offset), names = strings(design$names),
     labels = if (!singles) strings(design$labels), responses = strings(colnames(design$y)),

@@ -55,7 +55,8 @@ predict.gpusel_fit <- function(object, newdata = NULL,
                                interval = c("none", "confidence", "prediction"), level = 0.95,
                                weights = NULL, offset = NULL, type = "response", ...) {
   if (...length() || !identical(type, "response")) {
-    refuse("Unused argument: ", quoted(...names() %||% "type"), ". as_lm() gives a model that takes all of lm's.")
+    unused <- quoted(...names() %||% "type")
+    refuse("Unused argument: ", unused, ". as_lm() gives a model that takes all of lm's.")
   }
   interval <- match.arg(interval)
   values <- predictions(object, object$chosen, newdata, offset,
@@ -81,7 +82,8 @@ model.frame.gpusel_fit <- function(formula, ...) chosen_frame(formula$design, fo
 model.matrix.gpusel_fit <- function(object, ...) stats::model.matrix(as_lm(object), ...)
 
 anova.gpusel_fit <- function(object, ...) {
-  do.call(stats::anova, lapply(list(object, ...), function(x) if (inherits(x, "gpusel_fit")) as_lm(x) else x))
+  models <- lapply(list(object, ...), function(x) if (inherits(x, "gpusel_fit")) as_lm(x) else x)
+  do.call(stats::anova, models)
 }
 
 sigma.gpusel_fit <- function(object, ...) object$sigma

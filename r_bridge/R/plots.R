@@ -29,8 +29,9 @@ check_kind <- function(kind, kinds) {
 # Labels no wider than `inches`. Long names tend to differ at their ends, so the middle goes.
 shortened <- function(labels, inches, cex) {
   vapply(labels, USE.NAMES = FALSE, FUN.VALUE = "", function(label) {
-    half <- rev(seq_len(min(nchar(label) %/% 2, 40)))
-    forms <- c(label, paste0(substring(label, 1, half), "...", substring(label, nchar(label) - half + 1)))
+    half <- min(nchar(label) %/% 2, 40):0
+    ends <- substring(label, nchar(label) - half + 1)
+    forms <- c(label, paste0(substring(label, 1, half), "...", ends))
     c(forms[graphics::strwidth(forms, "inches", cex) <= inches], "...")[1]
   })
 }
@@ -118,7 +119,8 @@ plot_terms <- function(x, criterion, ...) {
   graphics::axis(1, ends - sizes$lengths / 2, sizes$values, tick = FALSE, line = -0.6)
   draw_names()
   if (length(best)) {
-    graphics::mtext(paste("Chosen by", names(best)), adj = 1, line = 0.3, cex = 0.8, col = colours["mark"])
+    text <- paste("Chosen by", names(best))
+    graphics::mtext(text, adj = 1, line = 0.3, cex = 0.8, col = colours["mark"])
   }
 }
 
@@ -147,9 +149,8 @@ plot.gpusel_cv <- function(x, ...) {
   graphics::segments(size, low, size, high, col = colours["muted"])
   graphics::lines(size, mse, type = "o", pch = 19, cex = 0.8, col = colours["main"])
   graphics::points(size[marked], mse[marked], pch = c(1, 0), cex = 2.2, lwd = 2, col = colours["mark"])
-  graphics::legend("topright", paste(c("Least error: size", "Within one standard error: size"), size[marked]),
-    pch = c(1, 0), col = colours["mark"], cex = 0.8, bty = "n"
-  )
+  text <- paste(c("Least error: size", "Within one standard error: size"), size[marked])
+  graphics::legend("topright", text, pch = c(1, 0), col = colours["mark"], cex = 0.8, bty = "n")
   invisible(x)
 }
 

@@ -44,6 +44,8 @@ predict.gpusel_cv <- function(object, newdata = NULL, size = NULL, ...) {
   stats::predict(get_model(object, size), newdata, ...)
 }
 
+summary.gpusel_cv <- function(object, ...) summary(get_model(object, ...))
+
 # A row of weight 0 has none.
 fold_of_rows <- function(x) {
   fold <- ask(x, "fold_of") + 1L

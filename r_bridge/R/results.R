@@ -6,7 +6,9 @@ compute <- function(name, design, call, ...) {
   options <- Filter(Negate(is.null), list(..., threads = design$threads))
   # As lm() names them, for update().
   at <- match(design$roles[1:2], names(call))
-  if (!is.na(at[1]) && is.na(design$roles[3])) names(call)[stats::na.omit(at)] <- c("formula", "data")[!is.na(at)]
+  if (!is.na(at[1]) && is.na(design$roles[3])) {
+    names(call)[stats::na.omit(at)] <- c("formula", "data")[!is.na(at)]
+  }
   python("compute",
     design = for_python(design), "function" = name, options = options,
     present = function(value) as_result(value, design, call)
@@ -153,7 +155,8 @@ flat_table <- function(x, ...) {
 # Numbers to the right, and the terms last and to the left.
 print_models <- function(table, digits) {
   if (is.null(table$terms)) {
-    return(writeLines(c("", utils::capture.output(print(table, digits = digits, row.names = FALSE)), "")))
+    lines <- utils::capture.output(print(table, digits = digits, row.names = FALSE))
+    return(writeLines(c("", lines, "")))
   }
   terms <- vapply(table$terms, paste, "", collapse = ", ")
   terms[lengths(table$terms) == 0] <- "(none)"

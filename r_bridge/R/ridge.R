@@ -28,12 +28,16 @@ ridge_path <- function(x) {
   as.data.frame(path)
 }
 
+ridge_notes <- function(x) {
+  c(sprintf("Effective df %.4g; RSS %.6g; R-squared %.4f.", x$df, x$rss, x$r2), x$notes)
+}
+
 print.gpusel_ridge <- function(x, digits = 5, ...) {
-  say(c(x$title, x$notes[1]))
+  say(x$title)
   cat("\nCoefficients:\n")
   print(x$coefficients, digits = digits, max = 200)
   cat("\n")
-  say(x$notes[-1])
+  say(ridge_notes(x))
   invisible(x)
 }
 
@@ -45,7 +49,7 @@ summary.gpusel_ridge <- function(object, ...) {
 }
 
 print.summary.gpusel_ridge <- function(x, digits = 4, ...) {
-  say(c(x$fit$title, x$fit$notes[1]))
+  say(x$fit$title)
   cat("\nCoefficients (the standard errors treat k as fixed, and leave out the bias):\n")
   print(x$coefficients, digits = digits, na.print = "")
   cat("\nRules for k:\n")
@@ -55,7 +59,7 @@ print.summary.gpusel_ridge <- function(x, digits = 4, ...) {
   for (note in unique(x$rules$note[!exists])) {
     say("No k by ", toString(rownames(x$rules)[x$rules$note == note]), ": ", note)
   }
-  say(x$fit$notes[-1])
+  say(ridge_notes(x$fit))
   invisible(x)
 }
 

@@ -33,6 +33,11 @@ test_that("each response drops its own rows, in each group", {
   expect_equal(subset(batch$models, windy & Month == "May" & response == "Solar.R")$rss, alone$table$rss)
 })
 
+test_that("responses are named as they are written", {
+  expect_equal(batch_ridge(cbind(log(mpg), qsec) ~ wt, cars)$keys, c("log(mpg)", "qsec"))
+  expect_equal(batch_ridge(cbind(log(mpg), 1 / qsec) ~ wt, cars)$keys, c("log(mpg)", "1/qsec"))
+})
+
 test_that("a matrix of responses is a batch", {
   x <- as.matrix(mtcars[3:6])
   y <- unname(as.matrix(mtcars[c("mpg", "qsec")]))
