@@ -136,6 +136,13 @@ def test_ties_are_no_disagreement():
     assert "tie" in verdicts(check.subsets) <= {"same", "tie"}
 
 
+def test_exact_fits_do_not_differ():
+    X = np.random.default_rng(0).standard_normal((40, 5))
+    check = gpusel.crosscheck(X, X[:, 0] - X[:, 1])
+    assert check.passed
+    assert (check.subsets.difference.abs() < 1e-12).all()
+
+
 def test_copies_and_constants_pass(swiss):
     check = gpusel.crosscheck(swiss.assign(copy=2 * swiss.Agriculture, one=1.0), "Fertility")
     assert check.passed

@@ -94,10 +94,11 @@ def compare(mine: Ranking, leaps: Ranking, names: tuple[str, ...]) -> pd.DataFra
         }
         for place in sorted(mine.keys() | leaps.keys())
     )
-    difference = (table.gpusel_rss - table.r_rss) / table[["gpusel_rss", "r_rss"]].max(axis=1)
-    table.insert(
-        len(table.columns) - 1, "difference", difference.where(table.gpusel_rss != table.r_rss, 0.0)
-    )
+    larger = table[["gpusel_rss", "r_rss"]].max(axis=1, skipna=False)
+    # Two exact fits differ only by rounding, however large a share of their RSS that is.
+    exact = larger <= max((model.slack for model in mine.values() if model.rss == 0), default=0)
+    difference = ((table.gpusel_rss - table.r_rss) / larger).mask(exact, 0.0)
+    table.insert(len(table.columns) - 1, "difference", difference)
     return table
 
 
