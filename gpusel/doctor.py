@@ -171,6 +171,6 @@ def _check_tails(backend: Backend) -> None:
 
 def _check_branching(backend: Backend) -> None:
     x, y, best_rss, _ = _truth()
-    effort = Effort(engine="branch_and_bound")
+    effort = Effort(engine="branch_and_bound" if backend == NUMPY else "device")
     outcome = solve(gpusel.all_subsets(x, y).problem, Goal(), effort, backend)
     _compare("the RSS", outcome.models.rss, best_rss / best_rss[0])

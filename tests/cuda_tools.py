@@ -20,8 +20,8 @@ def cuda_source(kernel, *arguments):
         for value in arguments
     ]
     with (
-        mock.patch.object(cupy._core, "_full_mask", lambda: 0xFFFFFFFF),
-        mock.patch.object(cupy._core, "_get_warpsize", lambda: 32),
+        mock.patch.object(cupy._core, "_full_mask", return_value=0xFFFFFFFF),
+        mock.patch.object(cupy._core, "_get_warpsize", return_value=32),
     ):
         attributes = ['extern "C"', "__global__"]
         return _compile.transpile(kernel._func, attributes, kernel._mode, kinds, _cuda_types.void)

@@ -1,18 +1,19 @@
 """The branch and bound on a GPU: compiled by the real CuPy, and run on emulated warps."""
 
+import os
+
 import numpy as np
+import pandas as pd
 import pytest
 
+import gpusel
 from ci.benchmarks.problems import make
-from gpusel.backend import NUMPY
-from gpusel.search import scheduler, warps
+from gpusel.backend import choose_backend
+from gpusel.search import scheduler, solve, solve_stack, warps
 from gpusel.search.arrays import columns_of
-from gpusel.search.device import DeviceExecutor
+from gpusel.search.branch_and_bound import branch_and_bound
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.host import HostExecutor
-from gpusel.search.scheduler import Scheduler
-from gpusel.search.standings import Standings
-from gpusel.search.subproblems import whole_search
 from tests import cuda_tools, lanes, naive
 from tests.searching import (
     assert_same,
@@ -35,20 +36,15 @@ def few_warps(monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 5)
 
 
-@pytest.fixture
-def device(backend):
-    if backend == NUMPY:
-        pytest.skip("for the device only")
-    return DEVICE if isinstance(backend, StandIn) else backend
+@pytest.fixture(params=["device"])
+def backend():
+    """Real under `ci/gpu`."""
+    return choose_backend("cupy") if os.environ.get("GPUSEL_DEVICE") else DEVICE
 
 
 def on_warps(problem, goal, backend=DEVICE, **effort):
     """A search in which the device's executor is the only one."""
-    standings, columns = Standings(problem, goal), columns_of(problem, problem.dependent)
-    sizes = standings.cutoffs.limits.shape[1]
-    running = Scheduler(standings, whole_search(problem, sizes, goal.nbest), Effort(**effort))
-    running.run([DeviceExecutor(columns, sizes, goal, backend)], lambda: None)
-    return running.outcome()
+    return branch_and_bound(problem, goal, Effort(engine="device", **effort), backend)
 
 
 def launches_of(monkeypatch, nodes):
@@ -71,60 +67,60 @@ def test_the_kernel_compiles_in_float64(cupy):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_random_problems(seed, device, monkeypatch):
+def test_random_problems(seed, backend, monkeypatch):
     launches_of(monkeypatch, [0, 3, 1000][seed % 3])
     monkeypatch.setattr(lanes, "LANES", 3)
     x, y, terms, keywords = random_case(seed)
     problem = problem_of(x, y, terms, **keywords)
     goal = random_goal(seed, problem)
     winners = expected(naive.all_models(x, y, terms, **keywords), problem, goal)
-    assert_same(on_warps(problem, goal, device), winners)
+    assert_same(on_warps(problem, goal, backend), winners)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_terms_and_runners_up_on_several_lanes(seed, device, monkeypatch):
+def test_terms_and_runners_up_on_several_lanes(seed, backend, monkeypatch):
     launches_of(monkeypatch, [0, 2, 7, 1000][seed % 4])
     monkeypatch.setattr(lanes, "LANES", 3 + seed % 2)
     monkeypatch.setattr(lanes, "BACKWARDS", seed >= 4)
     x, y, terms = ruled_case(seed)
     problem, goal = problem_of(x, y, terms), Goal(nbest=1 + seed % 3)
-    outcome = on_warps(problem, goal, device)
+    outcome = on_warps(problem, goal, backend)
     assert_same(outcome, expected(naive.all_models(x, y, terms), problem, goal))
     assert outcome.device_nodes > outcome.nodes / 2
 
 
 @pytest.mark.parametrize("kind", ["noise", "ar", "factor"])
-def test_idle_warps_take_work_from_busy_ones(kind, device, monkeypatch):
+def test_idle_warps_take_work_from_busy_ones(kind, backend, monkeypatch):
     launches_of(monkeypatch, 10)
     most, run = [], warps.Warps.run
     monkeypatch.setattr(warps.Warps, "run", lambda w, s: (run(w, s), most.append(len(w.busy)))[0])
     problem = problem_of(*make(kind, 22, seed=1, n=60))
-    assert chosen(on_warps(problem, Goal(), device)) == chosen(search(problem))
+    assert chosen(on_warps(problem, Goal(), backend)) == chosen(search(problem))
     assert max(most) >= 4
 
 
 @pytest.mark.parametrize("limit", [1, 10, 100])
-def test_a_stopped_search_brackets_the_optimum(limit, device):
+def test_a_stopped_search_brackets_the_optimum(limit, backend):
     problem = problem_of(*make("ar", 26, seed=2, n=60))
     optimum = search(problem).models.rss
-    outcome = on_warps(problem, Goal(), device, node_limit=limit)
+    outcome = on_warps(problem, Goal(), backend, node_limit=limit)
     assert outcome.status == "time_limit"
     assert (outcome.lower_bound <= optimum[outcome.models.size] + 1e-13).all()
     assert (optimum[outcome.models.size] <= outcome.models.rss + 1e-13).all()
 
 
-def test_a_flood_of_ties_goes_back_to_the_host(device):
+def test_a_flood_of_ties_goes_back_to_the_host(backend):
     problem = hadamard_problem(32, 20)
-    outcome = on_warps(problem, Goal(), device)
+    outcome = on_warps(problem, Goal(), backend)
     assert chosen(outcome) == chosen(search(problem))
     assert 0 < outcome.device_nodes < outcome.nodes
 
 
-def test_the_device_works_beside_the_threads(device, monkeypatch):
+def test_the_device_works_beside_the_threads(backend, monkeypatch):
     monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
     problem = problem_of(*make("ar", 30, seed=0, n=80))
-    outcome = search(problem, backend=device)
+    outcome = search(problem, backend=backend)
     assert chosen(outcome) == chosen(search(problem))
     assert outcome.device_nodes > 0
 
@@ -140,3 +136,20 @@ def test_without_a_barrier_the_search_goes_wrong(step, monkeypatch):
         np.testing.assert_equal(chosen(on_warps(problem, goal, node_limit=5000)), chosen(winners))
     monkeypatch.setattr(lanes, "WITHOUT", None)
     assert chosen(on_warps(problem, goal, node_limit=5000)) == chosen(winners)
+
+
+def test_the_public_functions_say_where_they_ran(backend, monkeypatch):
+    monkeypatch.setattr(solve, "_MOST_ENUMERATED", 0)
+    monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
+    x, y = make("ar", 12, n=60)
+    small = gpusel.best_subsets(x, y, backend=backend)
+    assert (small.ran_on, "ran on: cpu." in str(small)) == ("cpu", True)
+    jobs = {
+        "batch": lambda **on: gpusel.batch.best_model(x, y[:, None] + x[:, :4], **on),
+        "folds": lambda **on: gpusel.cross_validate(x, y, folds=3, seed=1, **on),
+        "stability": lambda **on: gpusel.stability(x, y, resamples=4, seed=1, **on),
+    }
+    for job in jobs.values():
+        there, here = job(backend=backend), job()
+        assert (there.ran_on, here.ran_on) == ("cpu and gpu", "cpu")
+        pd.testing.assert_frame_equal(there.table, here.table)

@@ -55,12 +55,22 @@ def measure(device: Any, quick: bool) -> None:
         lambda backend: gpusel.all_subsets(X, y, nbest=1, backend=backend).average("bic").coef,
     )
 
-    rng, count = np.random.default_rng(0), 10 if quick else 10_000
+    real = harness.data_set("diabetes64")
+    X, y = problems.make("ar", 30 if quick else 80)
+    if real is not None and not quick:
+        X, y = real.iloc[:, :-1], real.iloc[:, -1]
+    compare(
+        f"every size, p = {X.shape[1]}, beside one thread",
+        lambda backend: gpusel.best_subsets(X, y, backend=backend, threads=1).table["terms"],
+    )
+
+    rng, count = np.random.default_rng(0), 10 if quick else 100_000
     X, Y = rng.standard_normal((200, 8 if quick else 15)), rng.standard_normal((200, count))
     compare(
         f"best model of {count:,} responses, 200 x {X.shape[1]}",
         lambda backend: gpusel.batch.best_model(X, Y, backend=backend).table["terms"],
     )
+    count = min(count, 10_000)
     X = rng.standard_normal((count, 200, 20))
     y = X.sum(axis=2) + 3 * rng.standard_normal((count, 200))
     compare(

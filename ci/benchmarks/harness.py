@@ -31,10 +31,8 @@ def report(case: str, ours: float, peer: str, theirs: float, agree: bool | None)
     if agree is not None and not agree:
         disagreements.append(case)
     answers = "-" if agree is None else "same" if agree else "DIFFERENT"
-    print(
-        f"{case:<46}{ours:>10.4g} s  {peer:<20}{theirs:>10.4g} s{theirs / ours:>10.2f} x  {answers}",
-        flush=True,
-    )
+    times = f"{ours:>10.4g} s  {peer:<20}{theirs:>10.4g} s{theirs / ours:>10.2f} x"
+    print(f"{case:<46}{times}  {answers}", flush=True)
     return theirs / ours
 
 

@@ -108,8 +108,7 @@ def _run(
         return enumerate(_search_piece(piece, reasons, request, effort) for piece, reasons in pairs)
 
     def task(piece: Factor, reasons: np.ndarray) -> Callable[[], Found]:
-        spent = time.monotonic() - effort.started
-        return partial(_on_worker, piece, reasons, request, effort.time_limit, spent)
+        return partial(_on_worker, piece, reasons, request, effort.time_limit, effort.elapsed)
 
     return run_tasks((task(*pair) for pair in pairs), effort.client)
 
@@ -171,8 +170,8 @@ def _why_no_model(problem: Problem, goal: Goal) -> str:
 
 def _no_models(terms: Terms, count: int, status: str) -> StackOutcome:
     whole, real = np.zeros(0, dtype=np.int64), np.zeros(0)
-    models = Models(np.zeros((0, len(terms)), dtype=bool), whole, real)
-    return StackOutcome(whole, models, whole, real, np.full(count, status, dtype=object))
+    statuses = np.full(count, status, dtype=object)
+    return StackOutcome(whole, Models.none(len(terms)), whole, real, statuses)
 
 
 def _unsearched(factor: Factor, request: Request) -> Found:

@@ -18,7 +18,7 @@ from gpusel.results import ridge_tables, wording
 from gpusel.results.printing import counted
 from gpusel.results.selection import make_selection
 from gpusel.results.tables import make_frame, term_names
-from gpusel.search.models import Status
+from gpusel.search.models import Status, ran_on
 from gpusel.search.problem import make_problem
 from gpusel.search.ranking import keys_of, rank_models
 from gpusel.search.stack import map_sample
@@ -43,6 +43,11 @@ class SearchBatch(Batch):
     def status(self) -> Status:
         """Only "optimal" says that every problem that has a fit is proved."""
         return self.found.status
+
+    @property
+    def ran_on(self) -> str:
+        """Where the search ran: "cpu", or "cpu and gpu"."""
+        return ran_on(self.found.outcome.device_nodes)
 
     @property
     def models(self) -> pd.DataFrame:

@@ -125,8 +125,9 @@ def sync(typing: Any) -> Any:
 def load(typing: Any, a: Any, i: Any, k: Any) -> Any:
     """The pack that starts at a[i, k]."""
 
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call, _VECTOR), align=8, typ=_VECTOR)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, _VECTOR)
+        return builder.load(address, align=8, typ=_VECTOR)
 
     return _PACK(a, i, k), generate
 
@@ -135,8 +136,8 @@ def load(typing: Any, a: Any, i: Any, k: Any) -> Any:
 def at(typing: Any, a: Any, i: Any, k: Any) -> Any:
     """The number a[i, k], for inner loops: neither index may be negative."""
 
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call, _DOUBLE), typ=_DOUBLE)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, _DOUBLE), typ=_DOUBLE)
 
     return types.float64(a, i, k), generate
 

@@ -56,6 +56,11 @@ class CrossValidation(Printable):
     """Only "optimal" says that every fold's models are proved to be its best."""
 
     @property
+    def ran_on(self) -> str:
+        """Where the search ran: "cpu", or "cpu and gpu"."""
+        return self.selection.ran_on
+
+    @property
     def table(self) -> pd.DataFrame:
         """Each `size`, its mean squared error `mse`, and the standard error `se` of that."""
         return pd.DataFrame({"size": self.sizes, "mse": self._mse, "se": self._se})

@@ -24,7 +24,7 @@ from gpusel.results.selection import DEFAULT_CRITERION
 from gpusel.results.tables import term_names
 from gpusel.results.wording import criterion_name
 from gpusel.search.goal import make_effort, make_goal
-from gpusel.search.models import Models, Status
+from gpusel.search.models import Models, Status, ran_on
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
 
@@ -75,6 +75,8 @@ class Stability(Printable):
     """Why the first resample without a fit had none."""
     status: Status
     """Only "optimal" says that every resample's model is proved to be its best."""
+    ran_on: str
+    """Where the searches ran: "cpu", or "cpu and gpu"."""
 
     @property
     def inclusion(self) -> pd.Series:
@@ -214,6 +216,7 @@ def stability(
         design.n_dropped,
         reason,
         found.status,
+        ran_on(found.outcome.device_nodes),
     )
 
 

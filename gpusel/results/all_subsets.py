@@ -16,6 +16,7 @@ from gpusel.results.printing import Table, counted, rows_used, shown_rows, table
 from gpusel.results.selection import DEFAULT_CRITERION, Selection
 from gpusel.search.enumeration.survey import Spread
 from gpusel.search.goal import make_effort
+from gpusel.search.models import ran_on
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +37,11 @@ class AllSubsets(Selection):
     """The spread of the RSS, if the table does not hold every model."""
     press: np.ndarray | None = None
     threads: int | None = None
+
+    @property
+    def ran_on(self) -> str:
+        """Every model is fitted on the back end."""
+        return ran_on(self.n_models if self.design.backend.name == "cupy" else 0)
 
     @property
     def n_models(self) -> int:

@@ -26,7 +26,7 @@ from gpusel.results.printing import (
 from gpusel.results.tables import make_frame, term_names
 from gpusel.rounding import tie_width
 from gpusel.search.goal import Goal
-from gpusel.search.models import Outcome, Status
+from gpusel.search.models import Outcome, Status, ran_on
 from gpusel.search.problem import Problem
 from gpusel.search.ranking import Keys, keys_of, rank_models
 
@@ -57,6 +57,11 @@ class Selection(Printable):
     def status(self) -> Status:
         """Only "optimal" says that every model is proved to hold its place."""
         return self.outcome.status
+
+    @property
+    def ran_on(self) -> str:
+        """Where the search ran: "cpu", or "cpu and gpu"."""
+        return ran_on(self.outcome.device_nodes)
 
     @property
     def n(self) -> int:

@@ -62,6 +62,8 @@ def selection_notes(selection: Selection) -> Iterator[str]:
     yield f"Status: {guarantee(selection)}."
     if selection.status not in ("optimal", "heuristic") and selection.goal.criterion is None:
         yield _proved_sizes(selection)
+    if selection.design.backend.name == "cupy":
+        yield f"The search ran on: {selection.ran_on}."
     if selection.aliased:
         yield f"Aliased (constant, or dependent on earlier terms): {listed(selection.aliased)}."
     if selection.problem.k > 0:

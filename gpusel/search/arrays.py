@@ -86,7 +86,10 @@ def make_queue(
 ) -> Queue:
     """A queue of these entries, with room to file this many models."""
     done, finders = np.zeros(len(owners), dtype=bool), np.empty(room, dtype=np.int64)
-    found, members = np.empty((room, layout.RECORD)), np.empty((room, states.shape[1]), dtype=np.uint8)
+    found, members = (
+        np.empty((room, layout.RECORD)),
+        np.empty((room, states.shape[1]), dtype=np.uint8),
+    )
     return Queue(matrices, limits, owners, states, done, finders, found, members)
 
 

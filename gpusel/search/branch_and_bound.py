@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
-from gpusel.kernels.search.layout import KEEP
+from gpusel.kernels.search.layout import KEEP, Columns
 from gpusel.parallel import serial_blas
 from gpusel.search import heuristics
 from gpusel.search.arrays import columns_of
@@ -16,7 +16,7 @@ from gpusel.search.goal import Effort, Goal
 from gpusel.search.host import HostExecutor
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
-from gpusel.search.progress import ProgressBar
+from gpusel.search.progress import ProgressBar, standing
 from gpusel.search.remote import RemoteExecutor
 from gpusel.search.scheduler import Scheduler
 from gpusel.search.standings import Standings
@@ -27,35 +27,40 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
     standings, columns = Standings(problem, goal), columns_of(problem, problem.dependent)
     sizes = standings.cutoffs.limits.shape[1]
     scheduler = Scheduler(standings, whole_search(problem, sizes, goal.nbest), effort)
-    scheduler.open_with(HostExecutor(columns, sizes, goal))
-    if scheduler.finished and not scheduler.stopped:
-        return scheduler.outcome()
-    if not scheduler.executors:  # Ctrl-C, perhaps while compiling: there is nothing to show
-        raise KeyboardInterrupt
+    if effort.engine != "device":
+        scheduler.open_with(HostExecutor(columns, sizes, goal))
+        if scheduler.finished and not scheduler.stopped and not goal.tolerance:
+            return scheduler.outcome()
+        if not scheduler.executors:  # Ctrl-C, perhaps while compiling: there is nothing to show
+            raise KeyboardInterrupt
 
-    others: list[Executor]
-    if effort.client is None:
-        others = [HostExecutor(columns, sizes, goal) for _ in range(effort.threads - 1)]
-        if backend != NUMPY:
-            others.append(DeviceExecutor(columns, sizes, goal, backend))
-    else:
-        scheduler.dismiss_all()
-        others = [
-            RemoteExecutor(effort.client, columns, goal, backend, lambda: bool(scheduler.stopped))
-            for _ in range(max(sum(effort.client.nthreads().values()), 1))
-        ]
     improver = _Improver(problem, scheduler, HostExecutor(columns, sizes, goal))
-    with serial_blas(), closing(ProgressBar(problem, goal, effort)) as bar:
+    with serial_blas(), closing(ProgressBar(effort)) as bar:
 
         def meanwhile() -> None:
             improver.work_for(0.02)
-            if bar.is_due(effort.elapsed):
-                bar.show(effort.elapsed, scheduler.outcome())
+            if bar.is_due():
+                bar.show(standing(problem, goal, scheduler.outcome()))
 
-        scheduler.run(others, meanwhile)
-        if not scheduler.finished:
+        scheduler.run(_executors(scheduler, columns, goal, backend), meanwhile)
+        if not scheduler.finished or goal.tolerance:
             improver.offer_forward_path()
     return scheduler.outcome()
+
+
+def _executors(
+    scheduler: Scheduler, columns: Columns, goal: Goal, backend: Backend
+) -> list[Executor]:
+    """Those that join the first thread or, on a cluster, replace it."""
+    effort, sizes = scheduler.effort, scheduler.open.bounds.shape[1]
+    if effort.client is not None:
+        scheduler.dismiss_all()
+        return [
+            RemoteExecutor(effort.client, columns, goal, backend, lambda: bool(scheduler.stopped))
+            for _ in range(max(sum(effort.client.nthreads().values()), 1))
+        ]
+    others: list[Executor] = [HostExecutor(columns, sizes, goal) for _ in range(effort.threads - 1)]
+    return others if backend == NUMPY else [*others, DeviceExecutor(columns, sizes, goal, backend)]
 
 
 class _Improver:
@@ -72,7 +77,8 @@ class _Improver:
     def offer_forward_path(self) -> None:
         if self.path is None:
             wanted = self.scheduler.standings.cutoffs.limits[KEEP] >= 0
-            path = list(heuristics.forward(self.problem, np.flatnonzero(wanted).max(initial=0)))
+            largest = int(np.flatnonzero(wanted).max(initial=0))
+            path = list(heuristics.forward(self.problem, largest))
             self._offer(np.array(path))
             self.path = path
 

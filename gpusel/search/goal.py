@@ -31,7 +31,8 @@ class Effort:
     progress: bool | None = None
     node_limit: int | None = None
     """Stops a search at a repeatable point, as a time limit cannot."""
-    engine: Literal["enumeration", "branch_and_bound"] | None = None
+    engine: Literal["enumeration", "branch_and_bound", "device"] | None = None
+    """For checks. "device" starts the branch and bound on the GPU, however small the work."""
     started: float = field(default_factory=time.monotonic)
     """The time limit counts from here."""
 

@@ -43,3 +43,7 @@ class Outcome:
     nodes: int = 0
     device_nodes: int = 0
     """How many of the nodes a GPU visited."""
+
+
+def ran_on(device_nodes: int) -> str:
+    return "cpu and gpu" if device_nodes else "cpu"

@@ -1,4 +1,4 @@
-"""The progress bar of a long search."""
+"""The progress bar of long work."""
 
 import sys
 from typing import Any
@@ -14,37 +14,23 @@ _SILENT_SECONDS = 1.0
 
 
 class ProgressBar:
-    """Appears once a search has run for a second, and is gone when it ends."""
+    """Appears once work has run for a second, and is gone when it is closed."""
 
-    def __init__(self, problem: Problem, goal: Goal, effort: Effort) -> None:
-        self.problem, self.goal, self.effort = problem, goal, effort
-        self.wanted = effort.progress
+    def __init__(self, effort: Effort) -> None:
+        self.effort, self.wanted = effort, effort.progress
         if self.wanted is None:
             self.wanted = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         self.bar: Any = None
         self.due = _SILENT_SECONDS
 
-    def is_due(self, elapsed: float) -> bool:
-        return bool(self.wanted) and elapsed >= self.due
+    def is_due(self) -> bool:
+        return bool(self.wanted) and self.effort.elapsed >= self.due
 
-    def show(self, elapsed: float, outcome: Outcome) -> None:
-        self.due, models = elapsed + 0.25, outcome.models
-        if not len(models.size):
-            return
-        gaps = 1 - outcome.lower_bound / np.where(models.rss > 0, models.rss, np.nan)
-        gap, sample = np.nan_to_num(gaps).max(), self.problem.sample
-        criterion = self.goal.criterion if self.goal.criterion is not None else "bicc"
-        if self.problem.k > 0:
-            best = f"{(gaps <= 0).sum()} of {len(gaps)} proved"
-        else:
-            values = statistic(criterion, models.rss * sample.tss, models.size, sample)
-            value = values[0] if self.goal.criterion is not None else values.min()
-            best = f"best {criterion if isinstance(criterion, str) else 'value'} {value:.6g}"
-        limit = self.effort.time_limit
-        done = elapsed / limit if limit else None
-        self._draw(f"{elapsed:.0f} s   {best}   gap {gap:.2%}", done)
-
-    def _draw(self, text: str, done: float | None) -> None:
+    def show(self, text: str, done: float | None = None) -> None:
+        """`done` is the share of the work that is done; by default, of the time limit."""
+        elapsed, limit = self.effort.elapsed, self.effort.time_limit
+        self.due, text = elapsed + 0.25, f"{elapsed:.0f} s   {text}"
+        done = elapsed / limit if done is None and limit else done
         if self.bar is None:
             from rich.console import Console
             from rich.progress import BarColumn, Progress
@@ -67,3 +53,18 @@ class ProgressBar:
     def close(self) -> None:
         if self.bar is not None:
             self.bar.stop()
+
+
+def standing(problem: Problem, goal: Goal, outcome: Outcome) -> str:
+    """The best value so far, and the widest gap."""
+    models, sample = outcome.models, problem.sample
+    if not len(models.size):
+        return "no model yet"
+    gaps = np.nan_to_num(1 - outcome.lower_bound / np.where(models.rss > 0, models.rss, np.nan))
+    if problem.k > 0:
+        return f"least RSS {models.rss.min() * sample.tss:.6g}   gap {gaps.max():.2%}"
+    criterion = "bicc" if goal.criterion is None else goal.criterion
+    values = statistic(criterion, models.rss * sample.tss, models.size, sample)
+    value = values.min() if goal.criterion is None else values[0]
+    name = criterion if isinstance(criterion, str) else "value"
+    return f"best {name} {value:.6g}   gap {gaps.max():.2%}"

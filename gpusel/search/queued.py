@@ -25,6 +25,7 @@ class Findings(NamedTuple):
     """Scored by QR. Every possible winner of a solved problem is among them."""
     solved: np.ndarray
     """The problems that were searched to the end."""
+    device_nodes: int
 
 
 class QueueRunner:
@@ -36,12 +37,13 @@ class QueueRunner:
         columns = columns_of(stack.layout, bool(stack.rank.min() < stack.layout.starts[-1]))
         self.host, self.scorer = (HostExecutor(columns, limits.shape[-1], goal) for _ in range(2))
         self.filed: list[tuple[np.ndarray, Models]] = []
+        self.device_nodes = 0
 
     def search(self, problems: np.ndarray, backend: Backend = NUMPY, users: int = 1) -> Findings:
         """Search these problems, but for any that floods the arrays with ties."""
         owners = np.repeat(problems, len(self.roots))
         queue = self._queue(self.host, owners, np.tile(self.roots, (len(problems), 1)))
-        failed = problems[:0]
+        failed, self.device_nodes = problems[:0], 0
         if backend == NUMPY:
             while self._slice(self.host, queue) and not self.stopped():
                 pass
@@ -53,7 +55,7 @@ class QueueRunner:
             queue.done[entry], self.host.control[[DEPTH, OPEN]] = False, 0
         (finders, models), self.filed = zip(*self.filed, strict=True), []
         solved = np.setdiff1d(problems, np.concatenate([owners[~queue.done], failed]))
-        return Findings(np.concatenate(finders), Models.join(models), solved)
+        return Findings(np.concatenate(finders), Models.join(models), solved, self.device_nodes)
 
     def _queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
         host.control[ENTRY], room = 0, len(host.best.found) + _FILED_MODELS
@@ -75,7 +77,8 @@ class QueueRunner:
             if more and warps.ask_for_leaves():
                 more = self._slice(self.host, queue)
                 warps.load(queue.owners)
-            owners, members, _ = warps.run(_SLICE)
+            owners, members, nodes = warps.run(_SLICE)
+            self.device_nodes += nodes
             np.add.at(proposed, owners, 1)
             warps.control[proposed[warps.owners] > most, DEPTH] = 0
             sound = proposed[owners] <= most

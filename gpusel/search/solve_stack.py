@@ -13,13 +13,14 @@ from gpusel.search.branch_and_bound import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_stack
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Models, Status
+from gpusel.search.progress import ProgressBar
 from gpusel.search.queued import Findings, QueueRunner
 from gpusel.search.ranking import keys_of, rank_models
 from gpusel.search.solve import worth_enumerating
 from gpusel.search.stack import ProblemStack, StackOutcome, map_sample
 from gpusel.search.standings import first_limits
 
-_CHUNKS_PER_THREAD = 4
+_CHUNKS_PER_THREAD = 8
 _FIRST_PROBLEMS = 32
 
 
@@ -40,7 +41,10 @@ def solve_stack(
         run.one_by_one(backend)
     except KeyboardInterrupt:
         run.stop = "interrupted"
-    return _ranked(stack, goal, *run.models(), run.proved, run.stop)
+    finally:
+        run.bar.close()
+    outcome = _ranked(stack, goal, *run.models(), run.proved, run.stop)
+    return replace(outcome, device_nodes=run.device_nodes)
 
 
 class _Run:
@@ -53,6 +57,7 @@ class _Run:
         self.proved = np.zeros(len(stack))
         """The share of its RSS that is a lower bound for each of a problem's winners."""
         self.stop: Status = "optimal"
+        self.device_nodes, self.bar = 0, ProgressBar(effort)
         self.booking = threading.Lock()
 
     def is_stopped(self) -> bool:
@@ -76,7 +81,7 @@ class _Run:
                     pool.submit(self._serve, chunks, backend, device()) for _ in range(threads)
                 ]
                 while wait(tasks, timeout=0.05).not_done:
-                    pass
+                    self._show_progress()
             except KeyboardInterrupt:
                 self.stop = "interrupted"
                 return
@@ -90,9 +95,15 @@ class _Run:
                 if not self.is_stopped():
                     self._book(runner.search(problems, backend, self.effort.threads))
 
+    def _show_progress(self) -> None:
+        if self.bar.is_due():
+            done = np.count_nonzero(self.proved)
+            self.bar.show(f"{done:,} of {len(self.stack):,} problems", done / len(self.stack))
+
     def _book(self, findings: Findings) -> None:
         with self.booking:
             self._replace(findings.owner, findings.models)
+            self.device_nodes += findings.device_nodes
             self.proved[findings.solved] = 1 - self.goal.tolerance
 
     def _replace(self, owner: np.ndarray, models: Models) -> None:
@@ -108,12 +119,14 @@ class _Run:
 
     def one_by_one(self, backend: Backend) -> None:
         """The problems that need the scheduler: it prunes ties, and shares one among threads."""
-        effort = replace(self.effort, client=None, progress=False)
-        for i in np.flatnonzero(self.proved == 0):
+        self.bar.close()  # each search has its own
+        effort = replace(self.effort, client=None)
+        for i in np.flatnonzero(self.proved == 0).tolist():
             if self.is_stopped():
                 return
             outcome = branch_and_bound(self.stack.problem(i), self.goal, effort, backend)
             self._replace(np.full(len(outcome.rank), i), outcome.models)
+            self.device_nodes += outcome.device_nodes
             if outcome.status in ("optimal", "tolerance"):
                 self.proved[i] = 1 - self.goal.tolerance
             else:

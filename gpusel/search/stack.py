@@ -83,11 +83,13 @@ class StackOutcome:
     lower_bound: np.ndarray
     status: np.ndarray
     """A str for each problem."""
+    device_nodes: int = 0
 
     def outcome(self, i: int) -> Outcome:
         rows = slice(*np.searchsorted(self.owner, [i, i + 1]))
         status: Any = str(self.status[i])
-        return Outcome(self.models.take(rows), self.rank[rows], self.lower_bound[rows], status)
+        models, bounds = self.models.take(rows), self.lower_bound[rows]
+        return Outcome(models, self.rank[rows], bounds, status, device_nodes=self.device_nodes)
 
     @staticmethod
     def join(parts: Sequence["StackOutcome"]) -> "StackOutcome":
@@ -99,4 +101,5 @@ class StackOutcome:
             np.concatenate([part.rank for part in parts]),
             np.concatenate([part.lower_bound for part in parts]),
             np.concatenate([part.status for part in parts]),
+            sum(part.device_nodes for part in parts),
         )

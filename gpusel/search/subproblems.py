@@ -81,7 +81,7 @@ class Executor(Protocol):
 
 def whole_search(problem: Problem, sizes: int, nbest: int) -> Subproblems:
     """Subproblems that hold every model that could win."""
-    losers = _later_copies(problem) if nbest == 1 and problem.dependent else []
+    losers: Any = _later_copies(problem) if nbest == 1 and problem.dependent else []
     states = first_states(problem, losers)
     return Subproblems(states, np.zeros((len(states), sizes)))
 

@@ -4,7 +4,6 @@ The cuts depend on the problem alone and the results come back in order, so neit
 nor the workers can change a sum.
 """
 
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -51,16 +50,16 @@ def run_tasks(
         yield function(walk, roots, setting())
         return
     calls = ((models, heads, setting()) for models, heads in _tasks(walk, roots, budget))
-    with closing(_Bar(plan.problem, goal, effort)) as bar, ExitStack() as stack:
+    with closing(ProgressBar(effort)) as bar, ExitStack() as stack:
         done = 0.0
         for models, result in _execute(function, walk, calls, effort, stack):
-            elapsed = time.monotonic() - effort.started
-            if done and effort.time_limit is not None and elapsed > effort.time_limit:
+            if done and effort.is_late:
                 raise OutOfTime
             yield result
             done += models
-            if bar.is_due(elapsed):
-                bar.advance(elapsed, min(done / total, 1.0))
+            if bar.is_due():
+                share = min(done / total, 1.0)
+                bar.show(f"{share:.0%} of the models", share)
 
 
 def _execute(
@@ -122,9 +121,3 @@ def _models_below(walk: Walk, heads: Heads) -> np.ndarray:
 def _subsets(terms: int, least: int, most: int) -> float:
     total = sum(comb(terms, taken) for taken in range(max(least, 0), min(most, terms) + 1))
     return float(min(max(total, 1), COUNTLESS))
-
-
-class _Bar(ProgressBar):
-    def advance(self, elapsed: float, share: float) -> None:
-        self.due = elapsed + 0.25
-        self._draw(f"{elapsed:.0f} s   {share:.0%} of the models", share)
