@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,17 @@ from gpusel.inputs.design import Coding, Design, Encoded
 from gpusel.inputs.hierarchy import find_parents_by_label
 from gpusel.inputs.matrix import design_from_matrix
 from gpusel.inputs.options import Options
+from gpusel.inputs.shift import Shift
 from gpusel.inputs.terms import Term, Terms
+from gpusel.r.shifted import find_shift, shifted
+
+
+@dataclass(frozen=True)
+class RDesign(Design):
+    skipped: int = 0
+    """How many of R's columns come before the design's: 1 for the intercept's."""
+    labels: pd.Index | None = None
+    """Each row's group in a batch, or its fold."""
 
 
 @dataclass(frozen=True)
@@ -23,19 +33,22 @@ class RCoding:
 
     terms: Terms
     skipped: int
-    """How many of R's columns come before the design's: 1 for the intercept's."""
     of_matrix: Coding
+    shift: Shift | None
 
     def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
-        wanted = np.array(self.terms.columns(terms), dtype=np.intp) + self.skipped + 1
+        columns = self.terms.columns(terms)
+        wanted = np.array(columns, dtype=np.intp) + self.skipped + 1
         x = new["x"][:, np.searchsorted(new["columns"], wanted)]
+        if self.shift is not None:
+            x = shifted(self.shift, x, columns)
         return Encoded(x, new["offset"], pd.RangeIndex(len(x)))
 
     def formula(self, terms: Sequence[int]) -> str:
         return self.of_matrix.formula(terms)
 
 
-def read_design(given: dict[str, Any]) -> Design:
+def read_design(given: dict[str, Any]) -> RDesign:
     """R's matrix is read in place."""
     terms, skipped = _terms(given)
     keywords = ("weights", "offset", "intercept", "hierarchy", "threads", "groups")
@@ -43,20 +56,39 @@ def read_design(given: dict[str, Any]) -> Design:
         **{name: given[name] for name in keywords},
         include=given["include"] or None,
         many=True,
+        keep_missing_responses=given["batch"],
+        keep_infinite=given["batch"],
         backend=choose_backend(given["backend"]),
     )
     x = given["x"][:, skipped:]
+    shift = None
+    if given["variables"] and options.hierarchy and options.intercept and not given["all_levels"]:
+        shift = find_shift(x, terms, given["variables"])
+    if shift is not None:
+        x = shifted(shift, x, list(range(x.shape[1])))
     try:
         design = design_from_matrix(x, given["y"], terms, options, given["responses"])
     except InputError as error:
         raise InputError(_in_r_rows(str(error), given["rows"])) from None
     design.rows.n_dropped += given["n_dropped"]  # type: ignore[misc]
-    return replace(design, coding=RCoding(design.terms, skipped, design.coding))
+    coding = RCoding(design.terms, skipped, design.coding, shift)
+    parts: dict[str, Any] = vars(design) | {"coding": coding, "shift": shift}
+    return RDesign(**parts, skipped=skipped, labels=_labels(given["by"], given["n_dropped"]))
+
+
+def _labels(by: dict[str, Any] | None, n_dropped: int) -> pd.Index | None:
+    """R's codes count from 1, with 0 for none. The rows that R dropped count as the last ones."""
+    if by is None:
+        return None
+    codes = np.pad(by["codes"], (0, n_dropped)) - 1
+    return pd.CategoricalIndex(pd.Categorical.from_codes(codes, by["names"]))
 
 
 def _terms(given: dict[str, Any]) -> tuple[Terms, int]:
     """The terms, and whether a first column of ones is left out."""
     labels, variables = given["labels"], given["variables"]
+    if labels is None:  # each column is a term, under its own name
+        return Terms.singles(given["names"]), 0
     columns: list[list[int]] = [[] for _ in range(len(labels) + 1)]
     for column, term in enumerate(given["assign"].tolist()):
         columns[term].append(column)
