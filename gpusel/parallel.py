@@ -50,8 +50,11 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
+def serial_blas(wanted: bool = True) -> Iterator[None]:
     """Keep BLAS to one thread: its idle threads spin, and would take cores from ours."""
+    if not wanted:
+        yield
+        return
     with _shared.lock:
         if _shared.users == 0:
             _shared.limit = _blas().limit(limits=1)

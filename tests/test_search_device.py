@@ -125,7 +125,7 @@ def test_the_device_works_beside_the_threads(backend, monkeypatch):
     assert outcome.device_nodes > 0
 
 
-@pytest.mark.parametrize("step", ["sort_down", "swap_rows"])
+@pytest.mark.parametrize("step", ["count_ranks", "swap_rows"])
 def test_without_a_barrier_the_search_goes_wrong(step, monkeypatch):
     monkeypatch.setattr(lanes, "LANES", 3)
     monkeypatch.setattr(lanes, "WITHOUT", step)

@@ -171,7 +171,7 @@ def test_a_small_search_loads_no_compiler():
 SMALL_KERNEL = """
 import numpy as np
 from gpusel.kernels.compile import compiled
-from gpusel.kernels.search.below import largest
+from gpusel.kernels.search.order import largest
 print(compiled(largest)(np.arange(16.0).reshape(1, 16), 0, 5))
 """
 

@@ -7,12 +7,16 @@ from gpusel.criteria import Criterion, check_criterion
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning, real_number
 from gpusel.inputs.design import Design
 from gpusel.inputs.prepare import make_design
+from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.fit import Fit
 from gpusel.results.selection import DEFAULT_CRITERION, Selection, make_selection
 from gpusel.search.goal import Effort, Goal, make_effort, make_goal
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import solve, stepwise
+
+# On these, BLAS's threads gain less than they take from the search by spinning afterwards.
+_FEW_COLUMNS = 1000
 
 
 def best_subsets(
@@ -125,8 +129,9 @@ def _search(
     design: Design, goal: Goal, effort: Effort, sigma2: float | None, k: float, method: str
 ) -> Selection:
     sigma2 = None if sigma2 is None else real_number("sigma2", sigma2)
-    factor = reduce_design(design)
-    problem = make_problem(factor, design.terms, k=k, sigma2=sigma2)
+    with serial_blas(len(design.terms.column_names) <= _FEW_COLUMNS):
+        factor = reduce_design(design)
+        problem = make_problem(factor, design.terms, k=k, sigma2=sigma2)
     if method == "exact":
         outcome = solve(problem, goal, effort, design.backend)
     else:

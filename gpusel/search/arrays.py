@@ -28,8 +28,11 @@ def columns_of(problem: Problem, dependent: bool) -> Columns:
 
 
 def _padded(count: int) -> int:
-    """A row length with room for a pack to start at any of `count` places."""
-    return count // 8 * 8 + 16
+    """A row length with room for a pack to start at any of `count` places.
+
+    It is an odd number of cache lines, so that a column of a matrix spreads over the whole cache.
+    """
+    return (count // 8 + 2 | 1) * 8
 
 
 def _zeros(*shape: int) -> np.ndarray:

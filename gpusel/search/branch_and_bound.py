@@ -22,6 +22,8 @@ from gpusel.search.scheduler import Scheduler
 from gpusel.search.standings import Standings
 from gpusel.search.subproblems import Executor, whole_search
 
+_IMPROVING_AFTER = 2.0  # seconds
+
 
 def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
     standings, columns = Standings(problem, goal), columns_of(problem, problem.dependent)
@@ -83,7 +85,8 @@ class _Improver:
             self.path = path
 
     def work_for(self, seconds: float) -> None:
-        if self.scheduler.effort.elapsed > 0.25:
+        effort = self.scheduler.effort
+        if effort.elapsed > min(_IMPROVING_AFTER, (effort.time_limit or np.inf) / 8):
             self.offer_forward_path()
             end = time.monotonic() + seconds
             while time.monotonic() < end and next(self.steps, False):

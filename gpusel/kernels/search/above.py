@@ -2,7 +2,6 @@
 
 from gpusel.kernels.lanes import (
     LANES,
-    THREADS,
     at,
     if_less,
     lane,
@@ -14,8 +13,8 @@ from gpusel.kernels.lanes import (
     store,
     sync,
 )
-from gpusel.kernels.search.below import largest
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.search.order import largest, sort_down
 
 
 def exclude(inverse: Data, node: Data, last: int) -> None:
@@ -48,64 +47,77 @@ def trim(node: Data, frame: Data, limits: Data, floor: float) -> bool:
     return low <= high
 
 
-def drop_costs(node: Data, scratch: Data, m: int) -> None:
-    """What dropping each column alone adds to the RSS."""
+def drop_costs(node: Data, scratch: Data, m: int) -> float:
+    """What dropping each column alone adds to the RSS. Returns the mean of the roots, squared."""
+    total = spread(0.0)
     for k in range(lane(), m, LANES):
-        beta = load(node, BETA, k)
-        store(scratch, COST, k, beta * beta / load(node, INVERSE_DIAGONAL, k))
+        unit = 1.0 / root(load(node, INVERSE_DIAGONAL, k))
+        signed = load(node, BETA, k) * unit
+        store(scratch, COST, k, signed * signed)
+        store(scratch, UNIT, k, if_less(signed, 0.0, 0.0 - unit, unit))
+        total = total + if_less(position(k), m, if_less(signed, 0.0, 0.0 - signed, signed), 0.0)
     sync()
+    mean = lane_sum(total) / m
+    return mean * mean
 
 
-def prune(
+def order_bound(node: Data, frame: Data, scratch: Data, size: int, floor: float) -> float:
+    """Dropping q columns costs at least the q-th smallest single cost.
+
+    Returns a cost that is a little below those of the columns that the smallest live size keeps.
+    """
+    m, row = frame[COUNT], COST
+    if has_wide_terms(node, frame):
+        pool_terms(node, scratch, COST, m, True)
+        row = SHARE
+    sort_down(scratch, row, m, min(frame[HIGH] - size + 3, m))
+    for kept in range(frame[LOW] - size, min(frame[HIGH] - size + 1, m)):
+        node[BOUND, size + kept] = max(node[BOUND, size + kept], floor + scratch[SORTED, kept])
+    cap = scratch[SORTED, min(frame[LOW] - size + min((m + size - frame[LOW]) // 8, 2), m - 1)]
+    sync()
+    return cap
+
+
+def dominance_bound(
     source: Data,
     inverse: Data,
     node: Data,
     frame: Data,
     scratch: Data,
-    limits: Data,
     size: int,
     floor: float,
-) -> bool:
-    """Raise the bounds of a node with `size` fixed columns. Is any size still live?
+    cap: float,
+) -> None:
+    """Dropping a set costs at least the sum of its columns' shares.
 
-    If so, `inverse` is now the node's own, made from `source`.
+    `inverse` becomes the node's own, made from `source`.
     """
     m = frame[COUNT]
-    wide = False
-    if frame[RULED]:
-        wide = largest(node, WIDTH, m) > 1.0
-
-    # Order bound: dropping q columns costs at least the q-th smallest single cost.
-    if wide:
-        pool_terms(node, scratch, COST, m, True)
-    sort_down(scratch, SHARE if wide else COST, m, min(frame[HIGH] - size + 1, m))
-    for kept in range(frame[LOW] - size, min(frame[HIGH] - size + 1, m)):
-        node[BOUND, size + kept] = max(node[BOUND, size + kept], floor + scratch[SORTED, kept])
-    if not trim(node, frame, limits, floor):
-        return False
-
-    # Dominance bound: dropping a set costs at least the sum of its columns' shares.
-    cap = scratch[SORTED, min(frame[LOW] - size, m - 1)]
     total = weigh(source, inverse, node, scratch, m, cap)
-    if wide:
+    if has_wide_terms(node, frame):
         pool_terms(node, scratch, SHARE, m, False)
     sort_down(scratch, SHARE, m, frame[HIGH] - size)
     for kept in range(1, frame[HIGH] - size + 1):
         total -= scratch[SORTED, kept - 1]
         node[BOUND, size + kept] = max(node[BOUND, size + kept], floor + total)
-    return trim(node, frame, limits, floor)
+
+
+def has_wide_terms(node: Data, frame: Data) -> bool:
+    if not frame[RULED]:
+        return False
+    return largest(node, WIDTH, frame[COUNT]) > 1.0
 
 
 def weigh(source: Data, inverse: Data, node: Data, scratch: Data, m: int, cap: float) -> float:
     """Each column's share in the dominance bound, and their sum. The same pass makes the inverse.
 
-    Dropping the set D costs at least 2t'β - t'Ht over D, for any t. With t along the weights s,
-    that is at least the sum over D of (β_j s_j)² / Σ_k max(H_jk s_j s_k, 0).
+    Dropping the set D costs at least 2t'β - t'Ht over D, for any t. With t along any weights s,
+    that is at least the sum over D of (β_j s_j)² / Σ_k max(H_jk s_j s_k, 0). The best weights that
+    we found go by each column's cost, up to a cap, so that those that stay in do not count.
     """
     for k in range(lane(), m, LANES):
         cost = load(scratch, COST, k)
-        weight = root(if_less(cost, cap, cost, cap) / load(node, INVERSE_DIAGONAL, k))
-        store(scratch, WEIGHT, k, if_less(load(node, BETA, k), 0.0, 0.0 - weight, weight))
+        store(scratch, WEIGHT, k, if_less(cost, cap, cost, cap) * load(scratch, UNIT, k))
     sync()
     total = spread(0.0)
     for k in range(lane(), m, LANES):
@@ -140,22 +152,4 @@ def pool_terms(node: Data, scratch: Data, row: int, m: int, by_largest: bool) ->
     sync()
     for k in range(lane(), m, LANES):
         store(scratch, SHARE, k, load(scratch, RANK, k))
-    sync()
-
-
-def sort_down(scratch: Data, row: int, m: int, wanted: int) -> None:
-    """The `wanted` largest of a row, in SORTED. Counting ranks takes no branches."""
-    for k in range(lane(), m, LANES):
-        value, rank = load(scratch, row, k), spread(0.0)
-        for i in range(m):
-            rank = rank + if_less(value, at(scratch, row, i), 1.0, 0.0)
-        store(scratch, RANK, k, rank)
-        store(scratch, SORTED, k, -1.0)
-    sync()
-    for j in range(lane(), m, THREADS):
-        scratch[SORTED, int(at(scratch, RANK, j))] = at(scratch, row, j)
-    sync()
-    for j in range(1, wanted):  # tied values share a rank, and leave gaps after it
-        if at(scratch, SORTED, j) < 0.0:
-            scratch[SORTED, j] = at(scratch, SORTED, j - 1)
     sync()

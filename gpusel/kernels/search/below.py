@@ -16,6 +16,7 @@ from gpusel.kernels.lanes import (
 )
 from gpusel.kernels.search.incumbents import term_at
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.search.order import largest
 
 
 def include(gram: Data, parent: Data, child: Data, last: int) -> None:
@@ -57,15 +58,6 @@ def inherit(nodes: Data, frames: Data, needs: Data, depth: int) -> None:
         frame[OWED] = owed
         frame[RULED] = largest(child, UNMET, last) + owed > 0
     sync()
-
-
-def largest(values: Data, row: int, m: int) -> float:
-    """The largest of m values that are not negative."""
-    most = spread(0.0)
-    for k in range(lane(), m, LANES):
-        value = if_less(position(k), m, load(values, row, k), 0.0)
-        most = if_less(most, value, value, most)
-    return lane_max(most)
 
 
 def eliminate(source: Data, target: Data, node: Data, row: int, m: int) -> None:

@@ -17,7 +17,7 @@ from gpusel.kernels.lanes import (
     store,
     sync,
 )
-from gpusel.kernels.search.above import drop_costs, exclude, prune, trim
+from gpusel.kernels.search.above import dominance_bound, drop_costs, exclude, order_bound, trim
 from gpusel.kernels.search.below import (
     eliminate,
     include,
@@ -99,7 +99,7 @@ def descend(
             narrow(frame, size)
             alive = trim(node, frame, limits, floor)
         if alive and two_sided:
-            drop_costs(node, scratch, frame[COUNT])
+            typical = drop_costs(node, scratch, frame[COUNT])
             if frame[HIGH] >= size + frame[COUNT] - 1:
                 settle_top(
                     nodes,
@@ -117,7 +117,12 @@ def descend(
                 alive = frame[LOW] <= frame[HIGH]
             if alive:
                 source = inverse[depth - 1 if phase == SCAN else depth]
-                alive = prune(source, inverse[depth], node, frame, scratch, limits, size, floor)
+                # When few columns are to be added to many, the order bound never prunes.
+                cap = 2.2 * typical
+                if frame[LOW] > size + 3 or frame[COUNT] < 12:
+                    cap = order_bound(node, frame, scratch, size, floor)
+                dominance_bound(source, inverse[depth], node, frame, scratch, size, floor, cap)
+                alive = trim(node, frame, limits, floor)
         if not alive:
             depth, phase = depth - 1, EXCLUDE
             continue

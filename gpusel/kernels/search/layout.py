@@ -43,8 +43,8 @@ RULED = 4  # whether any free column depends on another
 FRAME = 5
 
 # Rows of the scratch array.
-COST, WEIGHT, SHARE, RANK, SORTED, SCALE = range(6)
-SCRATCH_ROWS = 6
+COST, UNIT, WEIGHT, SHARE, RANK, SORTED, SCALE = range(7)
+SCRATCH_ROWS = 7
 
 # Rows of limits, by size.
 KEEP = 0  # a model above this cannot win

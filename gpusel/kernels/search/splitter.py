@@ -4,8 +4,7 @@ It is far slower per node than a descent, so it hands over every subproblem that
 """
 
 from gpusel.kernels.lanes import LANES, load, root, store
-from gpusel.kernels.search.above import drop_costs, prune, trim
-from gpusel.kernels.search.below import largest
+from gpusel.kernels.search.above import dominance_bound, drop_costs, order_bound, trim
 from gpusel.kernels.search.descent import importance
 from gpusel.kernels.search.householder import (
     column_products,
@@ -17,6 +16,7 @@ from gpusel.kernels.search.householder import (
 )
 from gpusel.kernels.search.incumbents import record, term_at, tighten
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.search.order import largest
 from gpusel.rounding import EPS, EXACT_RSS, RANK_TOLERANCE, tie_width
 
 _ROUNDING = 16 * EPS
@@ -292,7 +292,8 @@ def refit(
         inverse = stack.inverse[0]
         cross_products(agenda.dual, 1, m + 1, m, inverse)
         floor = rss_all - steady - sensitive * condition
-        prune(inverse, inverse, node, frame, scratch, best.limits, size, floor)
+        cap = order_bound(node, frame, scratch, size, floor)
+        dominance_bound(inverse, inverse, node, frame, scratch, size, floor, cap)
     return independent and margin <= allowed, pick
 
 
