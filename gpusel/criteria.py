@@ -3,8 +3,9 @@
 Everything broadcasts, so the same code scores one model, a table or a batch.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -62,12 +63,24 @@ def statistic(criterion: Criterion, rss: Any, size: Any, sample: Sample) -> Any:
         return 1 - (rss / sample.tss) * (sample.df(0) / sample.df(size))
     if criterion == "cp":
         return rss / sample.sigma2 - (n - 2 * (size + sample.intercept))
-    cost = penalty(criterion, size, sample)
+    return _information([criterion], rss, size, sample)[0]
+
+
+def statistics(rss: Any, size: Any, sample: Sample) -> dict[str, Any]:
+    """All of STATISTICS."""
+    plain = [statistic(name, rss, size, sample) for name in STATISTICS[:4]]
+    values = plain + _information(STATISTICS[4:], rss, size, sample)
+    return dict(zip(STATISTICS, values, strict=True))
+
+
+def _information(criteria: Sequence[Criterion], rss: Any, size: Any, sample: Sample) -> list[Any]:
+    """Information criteria: all with names, or one that is a number."""
+    n, costs = sample.n, [penalty(criterion, size, sample) for criterion in criteria]
     with np.errstate(divide="ignore", invalid="ignore"):
         fit = n * np.log(rss)
-        if isinstance(criterion, str):  # minus twice the log-likelihood, as R has it
-            fit = fit + n * (np.log(2 * np.pi / n) + 1) - sample.sum_log_weights
-        return np.where(np.isinf(cost), np.inf, fit + cost)
+        if isinstance(criteria[0], str):  # minus twice the log-likelihood, as R has it
+            fit = fit + (n * (np.log(2 * np.pi / n) + 1) - sample.sum_log_weights)
+        return [np.where(np.isinf(cost), np.inf, fit + cost) for cost in costs]
 
 
 def penalty(criterion: Criterion, size: Any, sample: Sample) -> Any:
@@ -86,9 +99,13 @@ def penalty(criterion: Criterion, size: Any, sample: Sample) -> Any:
 
 
 def _log_choose(total: Any, chosen: Any) -> Any:
-    log_factorial = np.cumsum(np.log(np.maximum(np.arange(np.max(total) + 1), 1)))
-    at: Callable[[Any], Any] = log_factorial.__getitem__
-    return at(total) - at(chosen) - at(np.maximum(total - chosen, 0))
+    table = _log_factorials(int(np.asarray(total).max()))
+    return table[total] - table[chosen] - table[np.maximum(total - chosen, 0)]
+
+
+@lru_cache(maxsize=16)
+def _log_factorials(most: int) -> np.ndarray:
+    return np.cumsum(np.log(np.maximum(np.arange(most + 1), 1)))
 
 
 def as_line(criterion: Criterion, size: Any, sample: Sample) -> tuple[Any, Any]:

@@ -63,5 +63,9 @@ def run(quick: bool) -> None:
 
     numeric = 4 if quick else 10
     data = _frame(1000, numeric).eval("y = y + x0 * x1")
-    case = f"{numeric} columns, all pairs, BIC (target 0.83 x)"
-    _beside_columns(case, partial(gpusel.best_model, criterion="bic"), "y ~ .^2", data)
+    by_bic = partial(gpusel.best_model, "y ~ .^2", criterion="bic")
+    easy = data.copy()
+    data["y"] += 0.1 * data.drop(columns="y").sum(axis=1) * (1 + data.x2 - data.x5)
+    for name, frame in {"4 effects": easy, "many weak effects": data}.items():
+        ours, theirs = (timed(partial(by_bic, frame, hierarchy=h), 50)[0] for h in (True, False))
+        report(f"all pairs of {numeric}, {name} (0.83 x)", ours, "no hierarchy", theirs, None)

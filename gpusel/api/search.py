@@ -15,8 +15,8 @@ from gpusel.search.goal import Effort, Goal, make_effort, make_goal
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import solve, stepwise
 
-# On these, BLAS's threads gain less than they take from the search by spinning afterwards.
-_FEW_COLUMNS = 1000
+# With so many columns, BLAS's threads gain less than they take from the search's by spinning.
+_SERIAL_COLUMNS = range(20, 1000)
 
 
 def best_subsets(
@@ -129,7 +129,7 @@ def _search(
     design: Design, goal: Goal, effort: Effort, sigma2: float | None, k: float, method: str
 ) -> Selection:
     sigma2 = None if sigma2 is None else real_number("sigma2", sigma2)
-    with serial_blas(len(design.terms.column_names) <= _FEW_COLUMNS):
+    with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
         factor = reduce_design(design)
         problem = make_problem(factor, design.terms, k=k, sigma2=sigma2)
     if method == "exact":

@@ -22,7 +22,11 @@ def find_parents(
     monomials = []
     root = _Branch()
     for t, term in enumerate(terms):
-        powers: Counter[Node] = sum(map(powers_of, term), Counter())
+        powers: dict[Node, int] = {}
+        for variable in term:
+            own = {variable: 1} if isinstance(variable, str) else powers_of(variable)
+            for base, k in own.items():
+                powers[base] = powers.get(base, 0) + k
         monomial = sorted((numbers.setdefault(v, len(numbers)), k) for v, k in powers.items())
         monomials.append(monomial)
         root.reach(monomial).terms.append(t)

@@ -26,6 +26,8 @@ _SAMPLE_ROWS = 256
 
 def _powers(variable: Node, categorical: Container[Node]) -> dict[str, int]:
     """The powers in a variable that is nothing but a product of numeric columns."""
+    if isinstance(variable, str):
+        return {} if variable in categorical else {variable: 1}
     calls = [node for node in walk(variable) if isinstance(node, Call)]
     for call in calls:
         scaled = call.function == "*" and any(isinstance(bare(a), Literal) for a in call.args)

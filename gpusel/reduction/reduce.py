@@ -68,7 +68,7 @@ def reduce_block(block: Block, intercept: bool, backend: Backend) -> Factor:
         reduced = _by_gram(xp, slabs)
     root, qty, residual = reduced or _by_householder(xp, slabs)
 
-    centre = xp.zeros_like(origin)
+    centre = xp.zeros(origin.shape)
     if intercept and rows:  # the constant came first, so its row holds the means
         pivot = root[..., 0, :1]
         centre = xp.concatenate([root[..., 0, 1:], qty[..., 0, :]], axis=-1)
@@ -93,7 +93,8 @@ def _origin(xp: Any, values: Array, weights: Array | None, intercept: bool) -> A
     if not intercept or values.shape[-2] == 0:
         return xp.zeros(values.shape[:-2] + values.shape[-1:])
     if weights is None:
-        return values[..., :: max(1, values.shape[-2] // 256), :].mean(axis=-2)
+        sample = values[..., :: max(1, values.shape[-2] // 256), :]
+        return sample.sum(axis=-2) / sample.shape[-2]
     total = weights.sum(axis=-1, keepdims=True)
     return ((weights / xp.where(total > 0, total, 1.0))[..., None, :] @ values)[..., 0, :]
 

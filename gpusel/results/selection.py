@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gpusel.criteria import STATISTICS, Criterion, check_criterion, statistic
+from gpusel.criteria import Criterion, check_criterion, statistic, statistics
 from gpusel.errors import InputError, listed, whole_number
 from gpusel.inputs.design import Design
 from gpusel.reduction.factor import Factor
@@ -189,7 +189,7 @@ class Selection(Printable):
             "rss": rss,
         }
         if self.problem.k == 0:
-            columns |= {name: statistic(name, rss, size, sample) for name in STATISTICS}
+            columns |= statistics(rss, size, sample)
             if isinstance(self.goal.criterion, float):
                 columns["criterion"] = statistic(self.goal.criterion, rss, size, sample)
         columns["rss_lower_bound"] = self._bounds[rows] * sample.tss

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,8 @@ _MANY_MODELS = 2000
 def term_names(terms: Terms, members: np.ndarray) -> np.ndarray:
     """The tuple of names for each row of a boolean (models, terms) array."""
     if len(members) < _MANY_MODELS:
-        return _objects(terms.names(row.nonzero()[0].tolist()) for row in members)
+        each = [term.names for term in terms.items]
+        return _objects(tuple(chain.from_iterable(compress(each, row))) for row in members.tolist())
     names = _objects([()]).repeat(len(members))
     for byte, codes in enumerate(np.packbits(members, axis=1, bitorder="little").T):
         patterns = _objects([()])
@@ -45,7 +47,7 @@ def make_frame(columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
         places.setdefault(array.dtype, []).append(place)
     blocks = [(np.array([arrays[j] for j in same]), np.array(same)) for same in places.values()]
     return create_dataframe_from_blocks(
-        blocks, pd.RangeIndex(len(arrays[0])), _header(tuple(columns)).copy(deep=True)
+        blocks, pd.RangeIndex(len(arrays[0])), _header(tuple(columns)).view()
     )
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from gpusel.criteria import Sample
 from gpusel.errors import InputError
 from gpusel.inputs.terms import Terms
-from gpusel.reduction.factor import Factor, compress
+from gpusel.reduction.factor import Factor, below_diagonal, compress
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 
 MOST_PENALISED_COLUMNS = 5000
+_BLOCK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Problem:
 
     @cached_property
     def widths(self) -> np.ndarray:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @cached_property
     def lineage(self) -> np.ndarray:
@@ -101,11 +103,11 @@ def assemble(
     matrix: np.ndarray, starts: np.ndarray, terms: Terms, sample: Sample, adds: np.ndarray, k: float
 ) -> Problem:
     """A Problem, given which of its columns add to the rank."""
-    before = np.concatenate([[0], np.cumsum(adds)])
+    before = np.array([0, *accumulate(adds.tolist())], dtype=np.int64)
     rank = int(before[-1])
     # On wide data everything past the n-th column is aliased, which says nothing.
     ends = starts if rank == _most_rank(sample.n, sample.intercept, sample.p, k) else before[starts]
-    aliased = np.flatnonzero(ends[1:] == ends[:-1])
+    (aliased,) = (ends[1:] == ends[:-1]).nonzero()
     return Problem(matrix, starts, terms, sample, rank, tuple(aliased.tolist()), k)
 
 
@@ -161,13 +163,20 @@ def _penalised(
 
 def _term_by_term(columns: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
     """The columns in the terms' order, as `Problem.matrix` has them, and each term's start."""
-    ends = np.cumsum([0, *[len(term.columns) for term in terms.items]])
-    ordered = columns[..., terms.columns(range(len(terms)))]
+    ends = np.array([0, *accumulate(len(term.columns) for term in terms.items)])
+    ordered = columns.take(np.array(terms.columns(range(len(terms))), dtype=np.intp), axis=-1)
+    alike: dict[tuple[int, int], list[list[int]]] = {}  # terms of one shape are done together
     for t, term in enumerate(terms.items):
         if term.parents or len(term.columns) > 1:
             inherited = terms.columns(terms.ancestors(t))
-            left = orthogonalise(columns[..., [*inherited, *term.columns]])[0]
-            ordered[..., ends[t] : ends[t + 1]] = left[..., len(inherited) :]
+            entry = [ends[t], *inherited, *term.columns]
+            alike.setdefault((len(inherited), len(term.columns)), []).append(entry)
+    for (before, width), entries in alike.items():
+        step = max(_BLOCK_CELLS // max(columns[..., 0].size * (before + width), 1), 1)
+        for start in range(0, len(entries), step):
+            some = np.array(entries[start : start + step])
+            left = orthogonalise(columns[..., some[:, 1:]].swapaxes(-3, -2))[0].swapaxes(-3, -2)
+            ordered[..., some[:, :1] + np.arange(width)] = left[..., before:]
     return without_zeros(ordered, ends)
 
 
@@ -212,7 +221,7 @@ def _sequential_rank(
     doubtful = np.ones(batch, dtype=bool)
     if p <= rows:
         root, _, rss = compress(np, columns, responses)
-        if p == rows and np.tril(root, -1).any():
+        if p == rows and (root * below_diagonal(np, p)).any():
             root = np.linalg.qr(root, mode="r")
         clear = np.abs(root.diagonal(axis1=-2, axis2=-1)) > RANK_TOLERANCE
         doubtful = ~clear.all(axis=-1) | (most < p)

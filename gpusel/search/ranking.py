@@ -40,8 +40,8 @@ def rank_models(
     order = order[~np.isnan(keys.value[order])]
     value, group = keys.value[order], contest[order]
     reach = value + keys.width[order]
-    tied = np.flatnonzero((value[1:] <= reach[:-1]) & (group[1:] == group[:-1]))
-    rank = np.arange(len(order)) - np.searchsorted(group, group) + 1
+    (tied,) = ((value[1:] <= reach[:-1]) & (group[1:] == group[:-1])).nonzero()
+    rank = np.arange(1, len(order) + 1) - group.searchsorted(group)
     if len(tied):
         for run in np.split(tied, np.flatnonzero(np.diff(tied) > 1) + 1):
             start, stop = run[0], run[-1] + 2

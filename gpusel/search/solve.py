@@ -10,6 +10,7 @@ from gpusel.errors import InputError, listed
 from gpusel.search import heuristics
 from gpusel.search.branch_and_bound import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_best, score_models
+from gpusel.search.enumeration.plan import COUNTLESS
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.host import kernel_is_loaded
 from gpusel.search.models import Models, Outcome
@@ -28,7 +29,9 @@ _enumerated = 0
 def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY) -> Outcome:
     """The proved winners or, if the search is stopped, the best found."""
     check_goal(problem, goal)
-    count = count_models(problem, goal)
+    if effort.engine is None and 2 ** len(problem.terms) <= _MOST_ENUMERATED_WHEN_LOADED:
+        return _not_empty(problem, goal, _ranked(problem, goal, enumerate_best(problem, goal)))
+    count = COUNTLESS if _is_plainly_large(problem, goal) else count_models(problem, goal)
     small, engine = count <= _MOST_ENUMERATED, effort.engine
     if engine is None and small:
         engine = "enumeration" if worth_enumerating(count) else None
@@ -44,6 +47,15 @@ def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY
         models = score_models(problem, outcome.models.members)[0]
         outcome = replace(outcome, models=models, lower_bound=models.rss)
     return _not_empty(problem, goal, outcome)
+
+
+def _is_plainly_large(problem: Problem, goal: Goal) -> bool:
+    """Counting under a hierarchy takes time. Terms that are no one's parent combine freely."""
+    if not len(problem.lineage) or goal.min_size or goal.max_size is not None:
+        return False
+    free = (problem.widths > 0) & ~problem.forced
+    free[problem.lineage[:, 1]] = False
+    return 2 ** int(free.sum()) > _MOST_ENUMERATED
 
 
 def worth_enumerating(count: int) -> bool:

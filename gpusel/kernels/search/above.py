@@ -52,10 +52,10 @@ def drop_costs(node: Data, scratch: Data, m: int) -> float:
     total = spread(0.0)
     for k in range(lane(), m, LANES):
         unit = 1.0 / root(load(node, INVERSE_DIAGONAL, k))
-        signed = load(node, BETA, k) * unit
-        store(scratch, COST, k, signed * signed)
-        store(scratch, UNIT, k, if_less(signed, 0.0, 0.0 - unit, unit))
-        total = total + if_less(position(k), m, if_less(signed, 0.0, 0.0 - signed, signed), 0.0)
+        loss = load(node, BETA, k) * unit
+        store(scratch, COST, k, loss * loss)
+        store(scratch, UNIT, k, if_less(loss, 0.0, 0.0 - unit, unit))
+        total = total + if_less(position(k), m, if_less(loss, 0.0, 0.0 - loss, loss), 0.0)
     sync()
     mean = lane_sum(total) / m
     return mean * mean
