@@ -43,6 +43,10 @@ class Backend:
         """This thread's device, for another thread to enter: each starts on device 0."""
         return nullcontext()
 
+    def multiprocessors(self) -> int:
+        """Of the GPU."""
+        return 0
+
 
 @dataclass(frozen=True)
 class CupyBackend(Backend):
@@ -74,6 +78,9 @@ class CupyBackend(Backend):
 
     def device(self) -> AbstractContextManager[Any]:
         return self.xp.cuda.Device()
+
+    def multiprocessors(self) -> int:
+        return int(self.xp.cuda.Device().attributes["MultiProcessorCount"])
 
 
 NUMPY = Backend()

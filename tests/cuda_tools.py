@@ -3,28 +3,18 @@
 import re
 from unittest import mock
 
-import numpy as np
-
 ARCHITECTURES = ("80", "90")
 
 
 def cuda_source(kernel, *arguments):
     """The CUDA source of a kernel for arguments like these NumPy arrays and numbers."""
     import cupy
-    from cupyx.jit import _compile, _cuda_typerules, _cuda_types
 
-    kinds = [
-        _cuda_types.CArray(value.dtype, value.ndim, value.flags.c_contiguous, True)
-        if isinstance(value, np.ndarray)
-        else _cuda_typerules.get_ctype_from_scalar(kernel._mode, value)
-        for value in arguments
-    ]
     with (
         mock.patch.object(cupy._core, "_full_mask", return_value=0xFFFFFFFF),
         mock.patch.object(cupy._core, "_get_warpsize", return_value=32),
     ):
-        attributes = ['extern "C"', "__global__"]
-        return _compile.transpile(kernel._func, attributes, kernel._mode, kinds, _cuda_types.void)
+        return kernel.source(*arguments)
 
 
 def declares_float32(source):

@@ -108,13 +108,13 @@ def _lane_max(value):
 
 
 @cache
-def _kernel(lanes):
+def _kernel(function, lanes):
     names = {"LANES": lanes, "THREADS": lanes, "lane": lambda: _own.lane, "sync": _sync}
     names |= {"warp": lambda: _own.index, "lane_sum": _lane_sum, "lane_max": _lane_max}
-    return rebind(descend_each, ONE_NUMBER | names, lambda step: step)
+    return rebind(function, ONE_NUMBER | names, lambda step: step)
 
 
-def run_descents(count, *arguments):
-    control = arguments[6]
-    for index in np.flatnonzero(control[:count, DEPTH]):
-        Warp(LANES).run(index, _kernel(LANES), arguments)
+def run_warps(function, count, *arguments):
+    busy = arguments[6][:, DEPTH] if function is descend_each else np.ones(count)
+    for index in np.flatnonzero(busy):
+        Warp(LANES).run(index, _kernel(function, LANES), arguments)

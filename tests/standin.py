@@ -190,6 +190,9 @@ class StandIn(CupyBackend):
     def device(self):
         return nullcontext()
 
+    def multiprocessors(self):
+        return 1
+
 
 @fused.launch.register
 def _launch(backend: StandIn, name, cells, *arguments):
@@ -202,5 +205,5 @@ def _launch(backend: StandIn, name, cells, *arguments):
 
 
 @warps.launch.register
-def _launch_descents(backend: StandIn, count, *arguments):
-    lanes.run_descents(count, *_unwrap(arguments))
+def _launch_warps(backend: StandIn, function, count, *arguments):
+    lanes.run_warps(function, count, *_unwrap(arguments))

@@ -9,9 +9,11 @@ import pytest
 import gpusel
 from ci.benchmarks.problems import make
 from gpusel.backend import choose_backend
+from gpusel.kernels.search.warp import descend_each, steal_each
 from gpusel.search import scheduler, solve, solve_stack, warps
 from gpusel.search.arrays import columns_of
 from gpusel.search.branch_and_bound import branch_and_bound
+from gpusel.search.device import DeviceExecutor
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.host import HostExecutor
 from tests import cuda_tools, lanes, naive
@@ -54,13 +56,16 @@ def launches_of(monkeypatch, nodes):
     monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", nodes * 1e3)
 
 
-def test_the_kernel_compiles_in_float64(cupy):
+@pytest.mark.parametrize("function", [descend_each, steal_each])
+def test_the_kernels_compile_in_float64(function, cupy):
     problem = problem_of(*make("ar", 12))
     host = HostExecutor(columns_of(problem, False), 13, Goal())
     per_warp = [array[None] for array in (*host.stack, *host.best[:4])]
     arguments = (*per_warp[:7], host.columns.needs, *per_warp[7:], 1.0)
-    source = cuda_tools.cuda_source(warps.device_descents(), *arguments)
-    assert "__syncwarp" in source.code
+    if function is steal_each:
+        arguments = (*per_warp[:4], per_warp[5], per_warp[8], np.zeros((1, 3), dtype=np.int64))
+    source = cuda_tools.cuda_source(warps.device_kernel(function), *arguments)
+    assert ("__syncwarp" in source.code) == (function is descend_each)
     assert not cuda_tools.declares_float32(source)
     for architecture in cuda_tools.ARCHITECTURES:
         assert cuda_tools.compile_for(source, architecture).startswith(b"\x7fELF")
@@ -119,6 +124,7 @@ def test_a_flood_of_ties_goes_back_to_the_host(backend):
 def test_the_device_works_beside_the_threads(backend, monkeypatch):
     monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
+    monkeypatch.setattr(DeviceExecutor, "delay", 0.0)
     problem = problem_of(*make("ar", 30, seed=0, n=80))
     outcome = search(problem, backend=backend)
     assert chosen(outcome) == chosen(search(problem))
@@ -149,6 +155,8 @@ def test_the_public_functions_say_where_they_ran(backend, monkeypatch):
         "folds": lambda **on: gpusel.cross_validate(x, y, folds=3, seed=1, **on),
         "stability": lambda **on: gpusel.stability(x, y, resamples=4, seed=1, **on),
     }
+    assert {job(backend=backend).ran_on for job in jobs.values()} == {"cpu"}  # too small to gain
+    monkeypatch.setattr(solve_stack, "_START_NODES", -np.inf)
     for job in jobs.values():
         there, here = job(backend=backend), job()
         assert (there.ran_on, here.ran_on) == ("cpu and gpu", "cpu")

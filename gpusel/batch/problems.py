@@ -178,13 +178,15 @@ class Problems:
             self._blame_rows(block, np.flatnonzero(to_host(wild)))
             x = xp.where(wild[:, None], 0.0, x)
             rest = [None if part is None else xp.where(wild, 0.0, part) for part in rest]
-        usable = abs(y) < _LARGEST
         self._absent: np.ndarray | None = None
-        if not bool(usable.all()):
+        if bool(y.min() > -_LARGEST) and bool(y.max() < _LARGEST):  # a NaN fails both
+            y = y.copy()
+        else:
+            usable = abs(y) < _LARGEST
             self._absent = ~to_host(usable)
             self._blame_responses(*np.nonzero(to_host(abs(y) >= _LARGEST)))
-        rest = [None if part is None else part.copy() for part in rest]
-        self._block = Block(x, xp.where(usable, y, 0.0), *rest)
+            y = xp.where(usable, y, 0.0)
+        self._block = Block(x, y, *[None if part is None else part.copy() for part in rest])
 
     def _blame_rows(self, block: Block, rows: np.ndarray) -> None:
         names = [f"Column {name!r}" for name in self.design.terms.column_names]

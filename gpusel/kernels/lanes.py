@@ -25,6 +25,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 8
 THREADS = 1
 
+rows = range
+"""For a hot loop over a matrix's rows. A GPU unrolls these alone, to have many loads under way."""
+
 _DOUBLE = ir.DoubleType()
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
 _INDEX = ir.IntType(32)

@@ -14,11 +14,14 @@ _ONLY_PROBLEM = np.zeros(1, dtype=np.int64)
 
 
 class DeviceExecutor:
+    delay = 0.02
+    """A search that ends sooner would not repay the device's start."""
+
     def __init__(self, columns: Columns, sizes: int, goal: Goal, backend: Backend) -> None:
         self.splitter, self.scorer = (HostExecutor(columns, sizes, goal) for _ in range(2))
         self.backend, self.device = backend, backend.device()
         self.warps: Warps | None = None
-        self.bounds = np.zeros(sizes)
+        self.cutoffs: Cutoffs | None = None
 
     @property
     def busy(self) -> bool:
@@ -34,14 +37,16 @@ class DeviceExecutor:
                 self.splitter, cutoffs.limits[None], self.backend
             )
             reports = []
-            if warps.ask_for_leaves():
+            if warps.ask_for_leaves() and (len(work.states) or self.splitter.busy):
                 if cutoffs.rivals is not None:  # only the splitter prunes ties
                     self.splitter.leaves = NO_LEAVES
                 reports.append(self.splitter.run(work, cutoffs, seconds, share))
                 warps.load(_ONLY_PROBLEM)
 
             xp, nothing = self.backend.xp, work.take(slice(0))
-            warps.lower(xp.asarray(_ONLY_PROBLEM), xp.asarray(cutoffs.limits[None, KEEP]))
+            if cutoffs is not self.cutoffs:
+                self.cutoffs = cutoffs
+                warps.lower(xp.asarray(_ONLY_PROBLEM), xp.asarray(cutoffs.limits[None, KEEP]))
             _, members, nodes = warps.run(seconds)
             reports.append(Report(self.scorer.score(members, cutoffs), nothing, nodes, True, nodes))
             if share == "all" and not self.splitter.busy:
@@ -49,8 +54,10 @@ class DeviceExecutor:
                 for warp in warps.busy[warps.control[warps.busy, CURSOR] == 0]:
                     warps.evict(warp)
                     reports.append(self.splitter.run(nothing, cutoffs, -1.0, "all"))
-            self.bounds = np.minimum(warps.lowest(), self.splitter.lowest())
         return Report.join(reports)._replace(busy=self.busy)
 
     def lowest(self) -> np.ndarray:
-        return self.bounds
+        if self.warps is None:
+            return self.splitter.lowest()
+        with self.device:
+            return np.minimum(self.warps.lowest(), self.splitter.lowest())

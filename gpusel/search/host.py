@@ -30,6 +30,8 @@ def kernel_is_loaded() -> bool:
 
 
 class HostExecutor:
+    delay = 0.0
+
     def __init__(self, columns: Columns, sizes: int, goal: Goal) -> None:
         self.columns = columns
         self.stack, self.best, self.agenda = allocate(columns, sizes, goal)

@@ -39,7 +39,7 @@ class QueueRunner:
         self.filed: list[tuple[np.ndarray, Models]] = []
         self.device_nodes = 0
 
-    def search(self, problems: np.ndarray, backend: Backend = NUMPY, users: int = 1) -> Findings:
+    def search(self, problems: np.ndarray, backend: Backend = NUMPY) -> Findings:
         """Search these problems, but for any that floods the arrays with ties."""
         owners = np.repeat(problems, len(self.roots))
         queue = self._queue(self.host, owners, np.tile(self.roots, (len(problems), 1)))
@@ -48,13 +48,15 @@ class QueueRunner:
             while self._slice(self.host, queue) and not self.stopped():
                 pass
         else:
-            failed = self._on_device(queue, Warps(self.host, self.limits, backend, users))
+            limits = np.broadcast_to(self.limits, (len(self.matrices), *self.limits.shape[1:]))
+            failed = self._on_device(queue, Warps(self.host, limits, backend))
         if self.host.busy or self.host.control[FOUND]:  # stopped: the best so far are worth having
             entry, found = self.host.control[ENTRY] - 1, self.host.take_found()
             self.filed.append((np.full(len(found.size), owners[entry]), found))
             queue.done[entry], self.host.control[[DEPTH, OPEN]] = False, 0
         (finders, models), self.filed = zip(*self.filed, strict=True), []
-        solved = np.setdiff1d(problems, np.concatenate([owners[~queue.done], failed]))
+        solved = problems[queue.done.reshape(len(problems), -1).all(axis=1)]
+        solved = solved[~np.isin(solved, failed)]
         return Findings(np.concatenate(finders), Models.join(models), solved, self.device_nodes)
 
     def _queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
@@ -71,7 +73,7 @@ class QueueRunner:
 
     def _on_device(self, queue: Queue, warps: Warps) -> np.ndarray:
         """The host splits and scores, and the warps descend. Returns the problems given up."""
-        proposed, more = np.zeros(len(self.limits), dtype=np.int64), True
+        proposed, more = np.zeros(len(self.matrices), dtype=np.int64), True
         most = 16 * len(self.host.best.found)
         while more or len(warps.busy):
             if more and warps.ask_for_leaves():

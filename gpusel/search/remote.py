@@ -45,6 +45,8 @@ def run_slices(
 
 
 class RemoteExecutor:
+    delay = 0.0
+
     def __init__(
         self,
         client: Any,

@@ -107,6 +107,8 @@ class Scheduler:
 
     def _serve(self, executor: Executor) -> None:
         try:
+            with self.changed:
+                self.changed.wait_for(self._is_over, executor.delay if self.nodes else 0.0)
             while True:
                 seconds = min(
                     max(_SLICE_SHARE * self.effort.elapsed, _SHORTEST_SLICE), _LONGEST_SLICE

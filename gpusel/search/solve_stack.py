@@ -4,11 +4,13 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
+from gpusel.kernels.search.layout import NODES
 from gpusel.search.branch_and_bound import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_stack
 from gpusel.search.goal import Effort, Goal
@@ -22,6 +24,9 @@ from gpusel.search.standings import first_limits
 
 _CHUNKS_PER_THREAD = 8
 _FIRST_PROBLEMS = 32
+_CHUNK_NODES = 10_000  # fewer do not repay a chunk's Python
+# In the time of so many nodes, the host starts a GPU; prepares a problem for it; scores a model.
+_START_NODES, _PROBLEM_NODES, _MODEL_NODES = 200_000, 150, 30
 
 
 def solve_stack(
@@ -47,11 +52,22 @@ def solve_stack(
     return replace(outcome, device_nodes=run.device_nodes)
 
 
+def worth_a_device(trial: Findings, nodes: int, problems: int, threads: int) -> bool:
+    """Whether one thread would serve a GPU faster than all would search, going by a trial."""
+    if not len(trial.solved):
+        return True
+    serving = _PROBLEM_NODES + _MODEL_NODES * len(trial.owner) / len(trial.solved)
+    return problems * (nodes / len(trial.solved) / threads - serving) > _START_NODES
+
+
 class _Run:
     def __init__(self, stack: ProblemStack, goal: Goal, effort: Effort) -> None:
         self.stack, self.goal, self.effort = stack, goal, effort
-        sample = map_sample(lambda values: values[:, None], stack.sample)
-        self.limits = first_limits(stack.rank[:, None], sample, goal)
+        shapes = (stack.rank, stack.sample.n, stack.sample.p)
+        alike = goal.criterion != "cp" and not any(np.ptp(values) for values in shapes)
+        own = slice(1 if alike else None)
+        sample = map_sample(lambda values: values[own, None], stack.sample)
+        self.limits = first_limits(stack.rank[own, None], sample, goal)
         self.found = [(stack.rank[:0], Models.none(len(stack.layout.terms)))]
         self.last_try = np.zeros(len(stack), dtype=np.int64)
         self.proved = np.zeros(len(stack))
@@ -68,18 +84,22 @@ class _Run:
     def in_queues(self, backend: Backend) -> None:
         """A first slice on this thread, which small work does not outlast; then all threads."""
         first = QueueRunner(self.stack, self.limits, self.goal, lambda: True)
-        self._book(first.search(np.arange(min(len(self.stack), _FIRST_PROBLEMS))))
+        trial = first.search(np.arange(min(len(self.stack), _FIRST_PROBLEMS)))
+        self._book(trial)
         left, threads = np.flatnonzero(self.proved == 0), self.effort.threads
-        if len(left) < (2 * threads if backend == NUMPY else 2):  # each is shared out instead
+        nodes = int(first.host.control[NODES])
+        if backend != NUMPY and worth_a_device(trial, nodes, len(left), threads):
+            threads, pieces = 1, 1
+        else:
+            useful = nodes * len(left) // max(len(trial.solved) * _CHUNK_NODES, 1)
+            backend, pieces = NUMPY, max(min(len(left), threads * _CHUNKS_PER_THREAD, useful), 1)
+        if len(left) < 2 * threads:  # each is shared out instead
             return
-        per_thread = _CHUNKS_PER_THREAD if backend == NUMPY else 1
-        chunks = iter(np.array_split(left, min(len(left), threads * per_thread)))
+        chunks = iter(np.array_split(left, pieces))
         with ThreadPoolExecutor(threads, "gpusel-search") as pool:
             try:
-                device = backend.device
-                tasks = [
-                    pool.submit(self._serve, chunks, backend, device()) for _ in range(threads)
-                ]
+                serve = partial(self._serve, chunks, backend, backend.device())
+                tasks = [pool.submit(serve) for _ in range(min(threads, pieces))]
                 while wait(tasks, timeout=0.05).not_done:
                     self._show_progress()
             except KeyboardInterrupt:
@@ -93,7 +113,7 @@ class _Run:
         with device:
             for problems in chunks:
                 if not self.is_stopped():
-                    self._book(runner.search(problems, backend, self.effort.threads))
+                    self._book(runner.search(problems, backend))
 
     def _show_progress(self) -> None:
         if self.bar.is_due():

@@ -63,6 +63,9 @@ class Report(NamedTuple):
 class Executor(Protocol):
     """Runs subproblems a slice at a time, and decides nothing."""
 
+    delay: float
+    """How many seconds into a search it joins."""
+
     def appetite(self) -> int:
         """How many subproblems it would take now."""
         ...

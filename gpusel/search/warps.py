@@ -1,5 +1,6 @@
 """Many descents on a GPU, one for each warp, and what happens to them between launches."""
 
+from collections.abc import Callable
 from functools import cache, singledispatch
 from typing import Any
 
@@ -7,61 +8,55 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.kernels.search import layout
-from gpusel.kernels.search.layout import CURSOR, DEPTH, FOUND, HIGH, KEEP, LIMIT, LOW, PHASE, Stack
+from gpusel.kernels.search.layout import CURSOR, DEPTH, FOUND, KEEP, LIMIT, PHASE, SPARE, Stack
 from gpusel.search.arrays import make_leaves
 from gpusel.search.enumeration.best import ordinals
 from gpusel.search.host import HostExecutor, live_bounds
 
 MOST_WARPS = 8192
-"""About twice as many as the largest devices run at once."""
-
-# Turns a launch's time into its budget. A guess from the latency of device memory.
-_NODES_PER_WARP_SECOND = 1e5
-_WARP, _WARPS_PER_BLOCK = 32, 4
+# More than this would push each other's matrices out of the cache.
+_WARPS_PER_MULTIPROCESSOR = 16
+_NODES_PER_WARP_SECOND = 6e4  # turns a launch's time into its budget
+_WARP = 32
 
 
 @cache
-def device_descents() -> Any:
-    from gpusel.kernels.cuda import device_kernel
-    from gpusel.kernels.search.warp import descend_each
+def device_kernel(function: Callable[..., None]) -> Any:
+    from gpusel.kernels.cuda import Kernel, Unrolled
 
-    return device_kernel(descend_each)
+    registers = (1 << 16) // (_WARP * _WARPS_PER_MULTIPROCESSOR)
+    return Kernel(function, registers, range=Unrolled(1), rows=Unrolled(8))
 
 
 @singledispatch
-def launch(backend: Backend, warps: int, *arguments: Any) -> None:
-    """Run `descend_each` on this many warps."""
-    blocks = -(-warps // _WARPS_PER_BLOCK)
-    device_descents()((blocks,), (_WARP * _WARPS_PER_BLOCK,), arguments)
+def launch(backend: Backend, function: Callable[..., None], warps: int, *arguments: Any) -> None:
+    """Run one of the entry points in `kernels.search.warp` on this many warps."""
+    device_kernel(function).launch(warps, _WARP, *arguments)
 
 
 class Warps:
     """Runs the leaves that a host executor's splitter prepares, for one problem or many."""
 
-    def __init__(
-        self, host: HostExecutor, limits: np.ndarray, backend: Backend, users: int = 1
-    ) -> None:
-        """`limits` has a first axis over the problems. `users` share the device's memory."""
+    def __init__(self, host: HostExecutor, limits: np.ndarray, backend: Backend) -> None:
+        """`limits` has a first axis over the problems."""
         self.host, self.backend, self.xp = host, backend, backend.xp
         stack, best = host.stack, host.best
         levels = len(stack.inverse) + 2
         rows = (stack.inverse, stack.inverse, stack.nodes[:levels], stack.scratch)
         shapes = [((*a.shape[:-1], -(-a.shape[-1] // _WARP) * _WARP), a.dtype) for a in rows]
-        others = (stack.frames[:levels], stack.leaf, stack.control, *best[1:4])
+        others = (stack.frames[:levels], stack.leaf, *best[1:4])
         shapes += [(a.shape, a.dtype) for a in others]
         cells = sum(np.prod(shape) * dtype.itemsize for shape, dtype in shapes) // 8
-        # A quarter of the free memory, since stealing makes copies.
-        count = int(np.clip(4 * backend.block_cells() // (cells * users), 1, MOST_WARPS))
-        arrays = [self.xp.zeros((count, *shape), dtype) for shape, dtype in shapes]
-        gram, inverse, nodes, scratch, frames, leaf, control = arrays[:7]
-        self.stack = Stack(gram, inverse, nodes, frames, scratch, leaf, control)
-        self.tops, self.found, self.members = arrays[7:]
-        self.needs, self.limits = (
-            self.xp.asarray(host.columns.needs),
-            self.xp.asarray(limits.copy()),
-        )
+        wanted = min(backend.multiprocessors() * _WARPS_PER_MULTIPROCESSOR, MOST_WARPS)
+        count = int(np.clip(8 * backend.block_cells() // cells, 1, wanted))  # half of what is free
+        arrays = [self.xp.empty((count, *shape), dtype) for shape, dtype in shapes]
+        gram, inverse, nodes, scratch, frames, leaf = arrays[:6]
+        self.stack = Stack(gram, inverse, nodes, frames, scratch, leaf, stack.control)
+        self.tops, self.found, self.members = arrays[6:]
+        self.needs = self.xp.asarray(host.columns.needs)
+        self.limits = self.xp.asarray(limits.copy())
         self.leaves = make_leaves(stack, count)
-        # Between launches, these two on the host are the ones that count.
+        # These two live on the host, and go to the device for each launch.
         self.control = np.zeros((count, layout.CONTROL), dtype=np.int64)
         self.owners = np.zeros(count, dtype=np.int64)
 
@@ -94,57 +89,54 @@ class Warps:
         self.owners[warps] = owners[self.control[warps, layout.ENTRY] - 1]
 
     def balance(self) -> None:
-        """Each level of a descent has yet to exclude its last column: give that to an idle warp."""
-        idle, busy, stack = self.idle, self.busy, self.stack
-        if not len(idle) or not len(busy):
+        """Give each idle warp a branch of a busy one, the largest first."""
+        from gpusel.kernels.search.warp import steal_each
+
+        control, idle = self.control, self.idle
+        victims = np.flatnonzero((control[:, DEPTH] > 0) & (control[:, SPARE] > 0))
+        victims = victims[np.argsort(control[victims, SPARE], kind="stable")[: len(idle)]]
+        if not len(victims):
             return
-        depth = self.control[busy, DEPTH]
-        frames = self.backend.to_host(stack.frames[busy, : depth.max()])
-        level = np.arange(frames.shape[1])
-        spare = (frames[..., LOW] <= frames[..., HIGH]) & (frames[..., layout.OWED] == 0)
-        spare &= (level > 0) & (level < depth[:, None])
-        levels, victims = (index[: len(idle)] for index in spare.T.nonzero())  # the largest first
-        if not len(levels):
-            return
-        victims, thieves, upper = busy[victims], idle[: len(levels)], levels.max() + 1
-        for matrices in (stack.gram, stack.inverse):
-            matrices[thieves, levels] = matrices[victims, levels]
-        stack.nodes[thieves, :upper] = stack.nodes[victims, :upper]
-        stack.leaf[thieves], self.tops[thieves] = stack.leaf[victims], np.inf
-        stack.frames[thieves] = stack.frames[victims]
-        stack.frames[thieves, :, HIGH] = -1
-        stack.frames[thieves, levels] = stack.frames[victims, levels]
-        stack.frames[victims, levels, HIGH] = -1
-        self.control[thieves], self.owners[thieves] = self.control[victims], self.owners[victims]
-        self.control[thieves, DEPTH], self.control[thieves, PHASE] = levels, layout.EXCLUDE
-        self.control[thieves, CURSOR] = 0
+        thieves, levels = idle[: len(victims)], control[victims, SPARE]
+        thefts = self.xp.asarray(np.column_stack([thieves, victims, levels]))
+        arrays = (*self.stack[:4], self.stack.leaf, self.tops)
+        launch(self.backend, steal_each, len(victims), *arrays, thefts)
+        control[thieves], self.owners[thieves] = control[victims], self.owners[victims]
+        control[thieves, DEPTH], control[thieves, PHASE] = levels, layout.EXCLUDE
+        control[thieves, CURSOR] = 0
 
     def run(self, seconds: float) -> tuple[np.ndarray, np.ndarray, int]:
         """One launch. Returns the problem and members of each model that may win, and the nodes."""
-        self.balance()
-        xp, to_host, busy = self.xp, self.backend.to_host, self.busy
-        if not len(busy):
-            return self.owners[:0], self.host.best.members[:0], 0
-        count, owners = int(busy[-1]) + 1, xp.asarray(self.owners[: busy[-1] + 1])
-        self.control[:, [FOUND, layout.NODES]] = 0
-        self.stack.control[:count] = xp.asarray(self.control[:count])
-        limits = self.limits[owners]
-        # While most warps are idle, launches are short, so that work spreads quickly.
-        budget = seconds * _NODES_PER_WARP_SECOND * max(len(busy) / len(self.control), 1 / 16)
-        stack, best = (a[:count] for a in self.stack), (self.tops, self.found, self.members)
-        launch(self.backend, count, *stack, self.needs, limits, *best, float(budget))
-        self.control[:count] = to_host(self.stack.control[:count])
+        from gpusel.kernels.search.warp import descend_each
 
-        self.lower(owners, limits[:, KEEP])
-        most = int(self.control[:, FOUND].max())
-        new = xp.arange(most) < self.stack.control[:count, FOUND, None]
-        warp, entry = new.nonzero()
-        found = self.found[warp, entry]
-        keep = self.limits[:, KEEP][owners[warp], found[:, layout.SIZE].astype(np.int64)]
-        wins = found[:, layout.RSS] <= keep
-        warp, entry = warp[wins], entry[wins]
-        nodes = int(self.control[:, layout.NODES].sum())
-        return self.owners[to_host(warp)], to_host(self.members[warp, entry]), nodes
+        self.balance()
+        control, busy = self.control, len(self.busy)
+        control[:, [FOUND, layout.NODES]] = 0
+        if busy:
+            stack = self.stack._replace(control=self.xp.asarray(control))
+            limits = self.limits.take(self.xp.asarray(self.owners), axis=0)
+            # While most warps are idle, launches are short, so that work spreads quickly.
+            budget = seconds * _NODES_PER_WARP_SECOND * max(busy / len(control), 1 / 16)
+            best = (limits, self.tops, self.found, self.members)
+            launch(self.backend, descend_each, len(control), *stack, self.needs, *best, budget)
+            control[:] = self.backend.to_host(stack.control)
+        nodes = int(control[:, layout.NODES].sum())
+        if not control[:, FOUND].any():
+            return self.owners[:0], self.host.best.members[:0], nodes
+        return *self._collect(limits), nodes
+
+    def _collect(self, limits: Array) -> tuple[np.ndarray, np.ndarray]:
+        """Merge the limits of the warps that found models, and fetch those that can still win."""
+        xp, to_host, counts = self.xp, self.backend.to_host, self.control[:, FOUND]
+        finders = np.flatnonzero(counts)
+        self.lower(xp.asarray(self.owners[finders]), limits[:, KEEP][xp.asarray(finders)])
+        warp, entry = np.nonzero(np.arange(counts.max()) < counts[:, None])
+        place, owner = xp.asarray(np.array([warp * self.found.shape[1] + entry, self.owners[warp]]))
+        found = self.found.reshape(-1, layout.RECORD).take(place, axis=0)
+        keep = self.limits[:, KEEP][owner, found[:, layout.SIZE].astype(np.int64)]
+        wins = np.flatnonzero(to_host(found[:, layout.RSS] <= keep))
+        members = self.members.reshape(-1, self.members.shape[-1]).take(place[wins], axis=0)
+        return self.owners[warp[wins]], to_host(members)
 
     def lower(self, owners: Array, keep: Array) -> None:
         """Merge cutoffs into those of their problems. All negative ones mean the same."""
@@ -154,7 +146,7 @@ class Warps:
 
     def lowest(self) -> np.ndarray:
         """A lower bound, by size, on all that the warps hold."""
-        depth, sizes = self.control[:, DEPTH], self.limits.shape[-1]
+        depth, sizes = self.control[:, DEPTH].copy(), self.limits.shape[-1]
         levels = np.arange(depth.max() + 1)
         held = ((levels > 0) & (levels <= depth[:, None])).nonzero()
         if not len(held[0]):

@@ -4,7 +4,7 @@ driver        runs subproblems within a budget
 handover      takes problems from a queue, and gives leaves to a GPU
 splitter      refits a subproblem by QR, and either branches or starts a descent
 householder   the QR
-warp          runs a descent on each warp of a GPU
+warp          runs a descent on each warp of a GPU, and moves branches between warps
 descent       the fast depth-first search of one leaf; this and the four below also run on a GPU
 below         its steps on the Gram matrix: include, scan pairs
 above         its steps on the inverse: exclude, bound

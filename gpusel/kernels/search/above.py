@@ -9,6 +9,7 @@ from gpusel.kernels.lanes import (
     load,
     position,
     root,
+    rows,
     spread,
     store,
     sync,
@@ -79,21 +80,14 @@ def order_bound(node: Data, frame: Data, scratch: Data, size: int, floor: float)
 
 
 def dominance_bound(
-    source: Data,
-    inverse: Data,
-    node: Data,
-    frame: Data,
-    scratch: Data,
-    size: int,
-    floor: float,
-    cap: float,
+    source: Data, node: Data, frame: Data, scratch: Data, size: int, floor: float, cap: float
 ) -> None:
     """Dropping a set costs at least the sum of its columns' shares.
 
-    `inverse` becomes the node's own, made from `source`.
+    The node's inverse is `source`, less the outer product of its row LEFT.
     """
     m = frame[COUNT]
-    total = weigh(source, inverse, node, scratch, m, cap)
+    total = weigh(source, node, scratch, m, cap)
     if has_wide_terms(node, frame):
         pool_terms(node, scratch, SHARE, m, False)
     sort_down(scratch, SHARE, m, frame[HIGH] - size)
@@ -108,8 +102,8 @@ def has_wide_terms(node: Data, frame: Data) -> bool:
     return largest(node, WIDTH, frame[COUNT]) > 1.0
 
 
-def weigh(source: Data, inverse: Data, node: Data, scratch: Data, m: int, cap: float) -> float:
-    """Each column's share in the dominance bound, and their sum. The same pass makes the inverse.
+def weigh(source: Data, node: Data, scratch: Data, m: int, cap: float) -> float:
+    """Each column's share in the dominance bound, and their sum.
 
     Dropping the set D costs at least 2t'β - t'Ht over D, for any t. With t along any weights s,
     that is at least the sum over D of (β_j s_j)² / Σ_k max(H_jk s_j s_k, 0). The best weights that
@@ -124,9 +118,8 @@ def weigh(source: Data, inverse: Data, node: Data, scratch: Data, m: int, cap: f
         left, weight = load(node, LEFT, k), load(scratch, WEIGHT, k)
         # The diagonal, which is NaN in the matrix, comes from its own row.
         coupling = load(node, INVERSE_DIAGONAL, k) * weight * weight + 1e-300
-        for i in range(m):
+        for i in rows(m):
             entry = load(source, i, k) - left * at(node, LEFT, i)
-            store(inverse, i, k, entry)
             term = entry * at(scratch, WEIGHT, i) * weight
             coupling = coupling + if_less(0.0, term, term, 0.0)
         linear = load(node, BETA, k) * weight

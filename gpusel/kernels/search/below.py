@@ -10,6 +10,7 @@ from gpusel.kernels.lanes import (
     load,
     position,
     root,
+    rows,
     spread,
     store,
     sync,
@@ -64,7 +65,7 @@ def eliminate(source: Data, target: Data, node: Data, row: int, m: int) -> None:
     """A Schur complement: the source less the outer product of one of the node's rows."""
     for k in range(lane(), m, LANES):
         pivot = load(node, row, k)
-        for i in range(m):
+        for i in rows(m):
             store(target, i, k, load(source, i, k) - pivot * at(node, row, i))
     sync()
 
@@ -105,7 +106,7 @@ def screen(gram: Data, node: Data, scratch: Data, m: int, block: int) -> bool:
     entered, cross = load(node, ENTERED, k), load(scratch, WEIGHT, k)
     diagonal = load(scratch, SHARE, k)
     worst = spread(-1.0)
-    for i in range(block + 1, m):
+    for i in rows(block + 1, m):
         off = load(gram, i, k) - entered * at(node, ENTERED, i) - cross * at(scratch, WEIGHT, i)
         excess = off * off - diagonal * at(scratch, SHARE, i)
         worst = if_less(worst, excess, excess, worst)

@@ -94,7 +94,7 @@ def descend(
         visited += 1
         budget -= node_cost(m)
 
-        floor = node[SUMS, RSS_ALL] - margin
+        floor, source = node[SUMS, RSS_ALL] - margin, depth - 1 if phase == SCAN else depth
         if alive:
             narrow(frame, size)
             alive = trim(node, frame, limits, floor)
@@ -116,18 +116,19 @@ def descend(
                 )
                 alive = frame[LOW] <= frame[HIGH]
             if alive:
-                source = inverse[depth - 1 if phase == SCAN else depth]
                 # When few columns are to be added to many, the order bound never prunes.
                 cap = 2.2 * typical
                 if frame[LOW] > size + 3 or frame[COUNT] < 12:
                     cap = order_bound(node, frame, scratch, size, floor)
-                dominance_bound(source, inverse[depth], node, frame, scratch, size, floor, cap)
+                dominance_bound(inverse[source], node, frame, scratch, size, floor, cap)
                 alive = trim(node, frame, limits, floor)
         if not alive:
             depth, phase = depth - 1, EXCLUDE
             continue
 
         m = frame[COUNT]
+        if two_sided:
+            eliminate(inverse[source], inverse[depth], node, LEFT, m)
         if phase == SCAN:
             eliminate(gram[depth - 1], gram[depth], node, ENTERED, m)
         pick = choose_branch(nodes, frames, scratch, needs, depth, two_sided)
@@ -163,7 +164,7 @@ def exclude_last(
     gram: Data, inverse: Data, node: Data, frame: Data, needs: Data, depth: int, two_sided: bool
 ) -> bool:
     """Exclude the last column and all that need it. False if that leaves no valid model."""
-    if frame[OWED] > 0:
+    if frame[OWED] > 0 or frame[LOW] > frame[HIGH]:  # the latter if another took this branch
         return False
     m = frame[COUNT] - 1
     term = term_at(node, m)

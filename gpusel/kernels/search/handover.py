@@ -22,7 +22,7 @@ def start_entry(
         return False
     owner = queue.owners[entry]
     copy_rows(queue.matrices[owner], columns.matrix, len(columns.matrix))
-    copy_rows(queue.limits[owner], best.limits, LIMIT_ROWS)
+    copy_rows(queue.limits[owner % len(queue.limits)], best.limits, LIMIT_ROWS)
     copy_row(queue.states[entry], agenda.states[0])
     for size in range(agenda.bounds.shape[1]):
         agenda.bounds[0, size] = 0.0

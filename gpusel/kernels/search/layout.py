@@ -73,7 +73,8 @@ NODES = 7
 LEAVES = 8
 ENTRY = 9  # how many of the queue's entries have been started
 FILED = 10
-CONTROL = 11
+SPARE = 11  # the first level with a branch that another warp could take, or 0
+CONTROL = 12
 
 # Phases of the node at DEPTH.
 SCAN = 0  # just entered
@@ -146,6 +147,7 @@ class Queue(NamedTuple):
 
     matrices: np.ndarray
     limits: np.ndarray
+    """Of each problem, or one for all."""
     owners: np.ndarray
     """The problem of each entry."""
     states: np.ndarray

@@ -1,8 +1,8 @@
-"""The entry point on the GPU: each warp goes on with its own descent."""
+"""The entry points on the GPU: each warp goes on with its descent, or takes over a branch."""
 
-from gpusel.kernels.lanes import warp
+from gpusel.kernels.lanes import LANES, THREADS, lane, load, rows, store, warp
 from gpusel.kernels.search.descent import descend
-from gpusel.kernels.search.layout import Data
+from gpusel.kernels.search.layout import *
 
 
 def descend_each(
@@ -22,8 +22,49 @@ def descend_each(
 ) -> None:
     """The arrays are those of `descend`, with a first axis over the warps on all but `needs`."""
     w = warp()
-    if w < len(control):
-        descend(
-            gram[w], inverse[w], nodes[w], frames[w], scratch[w], leaf[w], control[w], needs,
-            limits[w], tops[w], found[w], members[w], budget,
-        )  # fmt: skip
+    descend(
+        gram[w], inverse[w], nodes[w], frames[w], scratch[w], leaf[w], control[w], needs,
+        limits[w], tops[w], found[w], members[w], budget,
+    )  # fmt: skip
+    control[w, SPARE] = first_spare(frames[w], control[w, DEPTH])
+
+
+def first_spare(frames: Data, depth: int) -> int:
+    """Each level above the node has yet to exclude its last column. The first has most to do."""
+    for level in range(1, depth):
+        if frames[level, LOW] <= frames[level, HIGH] and frames[level, OWED] == 0:
+            return level
+    return 0
+
+
+def steal_each(
+    gram: Data, inverse: Data, nodes: Data, frames: Data, leaf: Data, tops: Data, thefts: Data
+) -> None:
+    """A row of `thefts` names an idle warp, a busy one, and the level that moves between them."""
+    thief, victim, level = thefts[warp(), 0], thefts[warp(), 1], thefts[warp(), 2]
+    m = frames[victim, level, COUNT]
+    copy_block(gram[victim, level], gram[thief, level], 0, m, m)
+    copy_block(inverse[victim, level], inverse[thief, level], 0, m, m)
+    copy_block(nodes[victim, level], nodes[thief, level], 0, NODE_ROWS, len(nodes[0, 0, 0]))
+    copy_block(nodes[victim, 0], nodes[thief, 0], SUMS, SUMS + 1, MARGIN + 1)
+    # The levels above only say which terms are in.
+    for above in range(1 + lane(), level, THREADS):
+        count = frames[victim, above, COUNT]
+        nodes[thief, above, TERM, count - 1] = nodes[victim, above, TERM, count - 1]
+        frames[thief, above, COUNT] = count
+        frames[thief, above, LOW] = NO_SIZE
+    for term in range(lane(), len(leaf[thief]), THREADS):
+        leaf[thief, term] = leaf[victim, term]
+    for contest in range(lane(), len(tops[thief]), THREADS):
+        for place in range(len(tops[thief, 0])):
+            tops[thief, contest, place] = INF
+    if lane() == 0:
+        for entry in range(FRAME):
+            frames[thief, level, entry] = frames[victim, level, entry]
+        frames[victim, level, LOW] = NO_SIZE
+
+
+def copy_block(source: Data, target: Data, first: int, stop: int, width: int) -> None:
+    for k in range(lane(), width, LANES):
+        for i in rows(first, stop):
+            store(target, i, k, load(source, i, k))

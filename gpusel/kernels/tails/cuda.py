@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 from cupyx import jit
 
-from gpusel.kernels.cuda import device_kernel
+from gpusel.kernels.cuda import Kernel
 from gpusel.kernels.tails.tally import tally
 from gpusel.kernels.tails.weigh import weigh
 
@@ -30,12 +30,12 @@ def _weigh(
 
 
 @cache
-def kernel(name: str) -> Any:
-    return device_kernel({"tally": _tally, "weigh": _weigh}[name])
+def kernel(name: str) -> Kernel:
+    return Kernel({"tally": _tally, "weigh": _weigh}[name])
 
 
 def launch(name: str, cells: int, triangles: Any, *arguments: Any) -> None:
     resident = cupy.cuda.Device().attributes["MultiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR
     blocks = min(resident, -(-triangles.shape[1] // BLOCK))
     work = cupy.empty((cells, blocks * BLOCK))
-    kernel(name)((blocks,), (BLOCK,), (work, triangles, *arguments))
+    kernel(name).launch(blocks, BLOCK, work, triangles, *arguments)
