@@ -148,12 +148,19 @@ def _scatter(ufunc, into, index, values):
     ufunc.at(into, index, values)
 
 
+def _rubbish(*args, **keywords):
+    """A GPU's memory pool hands out what earlier arrays left there."""
+    array = np.empty(*args, **keywords)
+    array[...] = np.random.default_rng(0).integers(-(1 << 40), 1 << 40, array.shape)
+    return array
+
+
 class _Namespace:
     def __init__(self, host, real):
         self._host, self._real = host, real
 
     def __getattr__(self, name):
-        found = getattr(self._host, name)
+        found = _rubbish if name == "empty" else getattr(self._host, name)
         real = None if self._real is None else getattr(self._real, name)
         if inspect.ismodule(found):
             return _Namespace(found, real)

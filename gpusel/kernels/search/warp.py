@@ -52,7 +52,7 @@ def steal_each(
         count = frames[victim, above, COUNT]
         nodes[thief, above, TERM, count - 1] = nodes[victim, above, TERM, count - 1]
         frames[thief, above, COUNT] = count
-        frames[thief, above, LOW] = NO_SIZE
+        frames[thief, above, LOW], frames[thief, above, HIGH] = 0, -1
     for term in range(lane(), len(leaf[thief]), THREADS):
         leaf[thief, term] = leaf[victim, term]
     for contest in range(lane(), len(tops[thief]), THREADS):
@@ -61,7 +61,7 @@ def steal_each(
     if lane() == 0:
         for entry in range(FRAME):
             frames[thief, level, entry] = frames[victim, level, entry]
-        frames[victim, level, LOW] = NO_SIZE
+        frames[victim, level, HIGH] = -1
 
 
 def copy_block(source: Data, target: Data, first: int, stop: int, width: int) -> None:
