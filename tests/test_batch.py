@@ -329,7 +329,7 @@ def test_ctrl_c_keeps_the_problems_that_are_done(monkeypatch):
             raise KeyboardInterrupt
         return solve_stack(*arguments)
 
-    monkeypatch.setattr(search, "PIECE_CELLS", 6 * 6 * 3)
+    monkeypatch.setattr(search, "PIECE_CELLS", 6 * 4 * 3)
     monkeypatch.setattr(search, "solve_stack", interrupted)
     X, Y = responses()
     with pytest.raises(gpusel.Interrupted) as stop:

@@ -14,7 +14,7 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M)
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
 @pytest.mark.filterwarnings("ignore::gpusel.TimeLimitWarning")
 def test_the_examples_run(page, request, tmp_path, monkeypatch):
     import matplotlib.pyplot as plt

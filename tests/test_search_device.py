@@ -64,7 +64,7 @@ def test_the_kernels_compile_in_float64(function, cupy):
     arguments = (*per_warp[:7], host.columns.needs, *per_warp[7:], 1.0)
     if function is steal_each:
         arguments = (*per_warp[:4], per_warp[5], per_warp[8], np.zeros((1, 3), dtype=np.int64))
-    source = cuda_tools.cuda_source(warps.device_kernel(function), *arguments)
+    source = cuda_tools.cuda_source(warps.device_kernel(function, 128), *arguments)
     assert ("__syncwarp" in source.code) == (function is descend_each)
     assert not cuda_tools.declares_float32(source)
     for architecture in cuda_tools.ARCHITECTURES:

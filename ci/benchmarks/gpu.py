@@ -64,6 +64,15 @@ def measure(device: Any, quick: bool) -> None:
         lambda backend: gpusel.best_subsets(X, y, backend=backend, threads=1).table["terms"],
     )
 
+    X, y = problems.make("ar", 12 if quick else 50)
+    Y = y[:, None] + y.std() * np.random.default_rng(0).standard_normal(
+        (len(y), 4 if quick else 200)
+    )
+    compare(
+        f"{Y.shape[1]} searches, p = {X.shape[1]}, beside two threads",
+        lambda backend: gpusel.batch.best_subsets(X, Y, backend=backend, threads=2).table["terms"],
+    )
+
     rng, count = np.random.default_rng(0), 10 if quick else 100_000
     X, Y = rng.standard_normal((200, 8 if quick else 15)), rng.standard_normal((200, count))
     compare(

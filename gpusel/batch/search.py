@@ -23,7 +23,7 @@ from gpusel.search.stack import ProblemStack, StackOutcome, make_stack, map_samp
 
 FAILED = "failed"
 PIECE_CELLS = 1 << 23
-"""How many numbers the matrices of one search may hold."""
+"""How many numbers the problems of one search may hold."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,8 @@ def warn_if_late(status: Status, effort: Effort, stacklevel: int) -> None:
 
 def _pieces(stack: Factor, request: Request, count: int, effort: Effort) -> Iterator[Factor]:
     layers, rows, p = stack.root.shape
-    cells = ((p if request.k > 0 else rows) + 1) * (p + 1)
+    # Responses share their design, but each has its own models and limits.
+    cells = (p + 1) * (((p if request.k > 0 else rows) + 1) // stack.residual.shape[1] + 4)
     most = piece_size(count, PIECE_CELLS // cells, effort.client)
     for which, responses in factors.cuts(layers, stack.residual.shape[1], most):
         yield factors.take(stack, which, responses)

@@ -16,6 +16,7 @@ from gpusel.kernels.steps import rebind
 
 WARP = 32
 _ALL_LANES = 0xFFFFFFFF
+ROW = 0  # each kernel sees its own
 _MODE = "numpy"  # in the default mode, `total = 0.0` declares a float32
 
 
@@ -38,6 +39,14 @@ def _load(a: Any, i: Any, k: Any) -> Any:
 
 def _store(a: Any, i: Any, k: Any, value: Any) -> None:
     a[i][k] = value
+
+
+def _load_padded(a: Any, i: Any, k: Any) -> Any:
+    return a[0][i * ROW + k]
+
+
+def _store_padded(a: Any, i: Any, k: Any, value: Any) -> None:
+    a[0][i * ROW + k] = value
 
 
 def _as_number(value: Any) -> Any:
@@ -92,14 +101,18 @@ class Kernel:
     """A function and its steps on the GPU, where they also see `names`.
 
     `and` and `or` evaluate both sides here, so neither side may write or wait at a barrier, and
-    no variable may be named like a keyword of C++.
+    no variable may be named like a keyword of C++. Where all that is loaded or stored has rows of
+    one length, giving that as `row` saves most of the work on addresses.
     """
 
-    def __init__(self, function: Any, registers: int = 255, **names: Any) -> None:
+    def __init__(self, function: Any, registers: int = 255, row: int = 0, **names: Any) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # "experimental"
             device = jit.rawkernel(mode=_MODE, device=True)
         bound = {name: device(primitive) for name, primitive in _PRIMITIVES.items()}
+        if row:
+            load, store = (rebind(f, {"ROW": row}, device) for f in (_load_padded, _store_padded))
+            bound |= {"load": device(load), "at": device(load), "store": device(store)}
         bound |= {"LANES": WARP, "THREADS": WARP, "root": cupy.sqrt, **names}
         self.function = rebind(function, bound, device)
         # Without NDEBUG, every view of an array asserts its strides.

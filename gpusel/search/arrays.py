@@ -85,15 +85,21 @@ def make_leaves(stack: Stack, most: int) -> Leaves:
 
 
 def make_queue(
-    matrices: np.ndarray, limits: np.ndarray, owners: np.ndarray, states: np.ndarray, room: int
+    problems: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    owners: np.ndarray,
+    states: np.ndarray,
+    room: int,
 ) -> Queue:
-    """A queue of these entries, with room to file this many models."""
+    """A queue of these entries, with room to file this many models.
+
+    `problems` are its first four fields.
+    """
     done, finders = np.zeros(len(owners), dtype=bool), np.empty(room, dtype=np.int64)
     found, members = (
         np.empty((room, layout.RECORD)),
         np.empty((room, states.shape[1]), dtype=np.uint8),
     )
-    return Queue(matrices, limits, owners, states, done, finders, found, members)
+    return Queue(*problems, owners, states, done, finders, found, members)
 
 
 def _empty(dimensions: int, dtype: type = float) -> np.ndarray:
@@ -103,4 +109,5 @@ def _empty(dimensions: int, dtype: type = float) -> np.ndarray:
 NO_LEAVES = Leaves(
     _empty(3), _empty(3), _empty(4), _empty(2, np.int64), _empty(2, np.uint8), _empty(2, np.int64)
 )
-NO_QUEUE = make_queue(_empty(3), _empty(3), _empty(1, np.int64), _empty(2, np.uint8), 0)
+_NO_PROBLEMS = (_empty(3), _empty(1, np.int64), _empty(2), _empty(3))
+NO_QUEUE = make_queue(_NO_PROBLEMS, _empty(1, np.int64), _empty(2, np.uint8), 0)

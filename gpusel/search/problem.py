@@ -76,8 +76,10 @@ class Problem:
 class StandardForm(NamedTuple):
     """A Factor's problems, with its batch axes in front, and then one for its responses."""
 
-    matrices: np.ndarray
-    """As `Problem.matrix`. A column is left out only if no problem has a use for it."""
+    columns: np.ndarray
+    """No axis for the responses. A column is left out only if no problem has a use for it."""
+    responses: np.ndarray
+    """Each has one more row than the columns, for what lies outside them."""
     starts: np.ndarray
     sample: Sample
     """Its arrays broadcast against the problems."""
@@ -89,8 +91,15 @@ def make_problem(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> Problem:
     """The Problem of a Factor with one response and no batch axes."""
-    matrices, starts, sample, adds = standard_form(factor, terms, k, sigma2)
-    return assemble(matrices[0], starts, terms, sample_at(sample, 0), adds, k)
+    columns, responses, starts, sample, adds = standard_form(factor, terms, k, sigma2)
+    return assemble(as_matrix(columns, responses[0]), starts, terms, sample_at(sample, 0), adds, k)
+
+
+def as_matrix(columns: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """`Problem.matrix`, with any batch axes."""
+    matrix = np.zeros((*response.shape, columns.shape[-1] + 1))
+    matrix[..., :-1, :-1], matrix[..., -1] = columns, response
+    return matrix
 
 
 def sample_at(sample: Sample, i: int) -> Sample:
@@ -120,9 +129,7 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     if k > 0:
         columns, responses, outside = _penalised(columns, responses, outside, k)
     columns, starts = _term_by_term(columns, terms)
-    matrices = np.zeros((*length.shape, columns.shape[-2] + 1, columns.shape[-1] + 1))
-    matrices[..., :-1, :-1] = columns[..., None, :, :]
-    matrices[..., :-1, -1], matrices[..., -1, -1] = responses.swapaxes(-1, -2), outside
+    whole = np.concatenate([responses.swapaxes(-1, -2), outside[..., None]], axis=-1)
 
     n, p = np.asarray(factor.n), columns.any(axis=-2).sum(axis=-1)
     adds, left = _sequential_rank(columns, responses, _most_rank(n, factor.intercept, p, k))
@@ -135,7 +142,7 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
         variance = np.full(tss.shape, sigma2)
     logs = np.asarray(factor.sum_log_weights)[..., None]
     sample = Sample(n[..., None], factor.intercept, tss, logs, variance, p[..., None])
-    return StandardForm(matrices, starts, sample, adds)
+    return StandardForm(columns, whole, starts, sample, adds)
 
 
 def _most_rank(n: Any, intercept: bool, p: Any, k: float) -> Any:

@@ -32,7 +32,7 @@ class QueueRunner:
     def __init__(
         self, stack: ProblemStack, limits: np.ndarray, goal: Goal, stopped: Callable[[], bool]
     ) -> None:
-        self.matrices, self.limits = np.ascontiguousarray(stack.matrices), limits
+        self.stack, self.limits = stack, limits
         self.roots, self.stopped = first_states(stack.layout, []), stopped
         columns = columns_of(stack.layout, bool(stack.rank.min() < stack.layout.starts[-1]))
         self.host, self.scorer = (HostExecutor(columns, limits.shape[-1], goal) for _ in range(2))
@@ -48,7 +48,7 @@ class QueueRunner:
             while self._slice(self.host, queue) and not self.stopped():
                 pass
         else:
-            limits = np.broadcast_to(self.limits, (len(self.matrices), *self.limits.shape[1:]))
+            limits = np.broadcast_to(self.limits, (len(self.stack), *self.limits.shape[1:]))
             failed = self._on_device(queue, Warps(self.host, limits, backend))
         if self.host.busy or self.host.control[FOUND]:  # stopped: the best so far are worth having
             entry, found = self.host.control[ENTRY] - 1, self.host.take_found()
@@ -61,7 +61,8 @@ class QueueRunner:
 
     def _queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
         host.control[ENTRY], room = 0, len(host.best.found) + _FILED_MODELS
-        return make_queue(self.matrices, self.limits, owners, states, room)
+        problems = (self.stack.designs, self.stack.design, self.stack.responses, self.limits)
+        return make_queue(problems, owners, states, room)
 
     def _slice(self, host: HostExecutor, queue: Queue) -> bool:
         """Returns whether the queue has more to do."""
@@ -73,7 +74,7 @@ class QueueRunner:
 
     def _on_device(self, queue: Queue, warps: Warps) -> np.ndarray:
         """The host splits and scores, and the warps descend. Returns the problems given up."""
-        proposed, more = np.zeros(len(self.matrices), dtype=np.int64), True
+        proposed, more = np.zeros(len(self.stack), dtype=np.int64), True
         most = 16 * len(self.host.best.found)
         while more or len(warps.busy):
             if more and warps.ask_for_leaves():

@@ -36,7 +36,7 @@ def solve_stack(
     count = count_models(stack.layout, goal) * len(stack)
     if effort.engine == "enumeration" or (effort.engine is None and worth_enumerating(count)):
         where = backend if effort.engine else NUMPY
-        matrices = where.asarray(stack.matrices)
+        matrices = where.asarray(stack.matrices())
         owner, models, _ = enumerate_stack(stack.layout, matrices, goal, where, stack.rank)
         return _ranked(stack, goal, owner, models, np.ones(len(stack)), "optimal")
 

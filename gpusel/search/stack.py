@@ -10,7 +10,14 @@ from gpusel.criteria import Sample
 from gpusel.inputs.terms import Terms
 from gpusel.reduction.factor import Factor
 from gpusel.search.models import Models, Outcome
-from gpusel.search.problem import Problem, assemble, sample_at, standard_form, without_zeros
+from gpusel.search.problem import (
+    Problem,
+    as_matrix,
+    assemble,
+    sample_at,
+    standard_form,
+    without_zeros,
+)
 
 
 @dataclass(frozen=True)
@@ -19,17 +26,18 @@ class ProblemStack:
 
     layout: Problem
     """Only its terms, starts and k hold for every problem."""
-    matrices: np.ndarray
-    """(count, rows, columns + 1), each as `Problem.matrix`.
-
-    In any one problem a column may be all zeros, or aliased.
-    """
+    designs: np.ndarray
+    """(designs, rows - 1, columns). In any one, a column may be all zeros, or aliased."""
+    design: np.ndarray
+    """(count,): which of them each problem has."""
+    responses: np.ndarray
+    """(count, rows)"""
     sample: Sample
     """With arrays of shape (count,)."""
     rank: np.ndarray
     """(count,): the size of the model of all terms."""
     adds: np.ndarray
-    """(count, columns): which columns add to the rank of those before them."""
+    """(designs, columns): which columns add to the rank of those before them."""
 
     def __len__(self) -> int:
         return len(self.rank)
@@ -37,14 +45,18 @@ class ProblemStack:
     def take(self, which: Any) -> "ProblemStack":
         """Some of the problems, by slice, mask or positions."""
         sample = map_sample(lambda values: values[which], self.sample)
-        return ProblemStack(
-            self.layout, self.matrices[which], sample, self.rank[which], self.adds[which]
-        )
+        own = {name: getattr(self, name)[which] for name in ("design", "responses", "rank")}
+        return replace(self, sample=sample, **own)
+
+    def matrices(self, which: Any = slice(None)) -> np.ndarray:
+        """Each as `Problem.matrix`."""
+        return as_matrix(self.designs[self.design[which]], self.responses[which])
 
     def problem(self, i: int) -> Problem:
         """One problem on its own, without the columns that are zero in it."""
-        layout, adds = self.layout, self.adds[i][self.matrices[i, :, :-1].any(axis=0)]
-        matrix, starts = without_zeros(self.matrices[i], layout.starts)
+        layout, design = self.layout, self.design[i]
+        adds = self.adds[design][self.designs[design].any(axis=0)]
+        matrix, starts = without_zeros(self.matrices(i), layout.starts)
         sample = sample_at(self.sample, i)
         return assemble(matrix.copy(), starts, layout.terms, sample, adds, layout.k)
 
@@ -53,14 +65,16 @@ def make_stack(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> ProblemStack:
     """A problem for each response of each Factor in a stack."""
-    matrices, starts, sample, adds = standard_form(factor, terms, k, sigma2)
+    columns, responses, starts, sample, adds = standard_form(factor, terms, k, sigma2)
     shape, count = sample.tss.shape, sample.tss.size
-    matrices = matrices.reshape(count, *matrices.shape[-2:])
+    design = np.arange(count) // shape[-1]
+    designs = np.ascontiguousarray(columns.reshape(design[-1] + 1, *columns.shape[-2:]))
+    responses = np.ascontiguousarray(responses.reshape(count, -1))
     sample = map_sample(lambda values: np.broadcast_to(values, shape).flatten(), sample)
-    adds = np.broadcast_to(adds[..., None, :], (*shape, starts[-1])).reshape(count, starts[-1])
-    rank = adds.sum(axis=1)
-    layout = Problem(matrices[0], starts, terms, sample_at(sample, 0), int(rank.max()), (), k)
-    return ProblemStack(layout, matrices, sample, rank, adds)
+    adds = adds.reshape(len(designs), starts[-1])
+    rank, first = adds.sum(axis=1)[design], as_matrix(designs[0], responses[0])
+    layout = Problem(first, starts, terms, sample_at(sample, 0), int(rank.max()), (), k)
+    return ProblemStack(layout, designs, design, responses, sample, rank, adds)
 
 
 def map_sample(function: Callable[..., np.ndarray], *samples: Sample) -> Sample:

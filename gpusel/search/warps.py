@@ -18,20 +18,21 @@ MOST_WARPS = 8192
 _WARPS_PER_MULTIPROCESSOR = 16
 _NODES_PER_WARP_SECOND = 6e4  # turns a launch's time into its budget
 _WARP = 32
+_SHORTEST_ROW = 128  # each length is compiled anew, and only what is touched takes up cache
 
 
 @cache
-def device_kernel(function: Callable[..., None]) -> Any:
+def device_kernel(function: Callable[..., None], row: int) -> Any:
     from gpusel.kernels.cuda import Kernel, Unrolled
 
     registers = (1 << 16) // (_WARP * _WARPS_PER_MULTIPROCESSOR)
-    return Kernel(function, registers, range=Unrolled(1), rows=Unrolled(8))
+    return Kernel(function, registers, row, range=Unrolled(1), rows=Unrolled(8))
 
 
 @singledispatch
 def launch(backend: Backend, function: Callable[..., None], warps: int, *arguments: Any) -> None:
     """Run one of the entry points in `kernels.search.warp` on this many warps."""
-    device_kernel(function).launch(warps, _WARP, *arguments)
+    device_kernel(function, arguments[0].shape[-1]).launch(warps, _WARP, *arguments)
 
 
 class Warps:
@@ -43,7 +44,11 @@ class Warps:
         stack, best = host.stack, host.best
         levels = len(stack.inverse) + 2
         rows = (stack.inverse, stack.inverse, stack.nodes[:levels], stack.scratch)
-        shapes = [((*a.shape[:-1], -(-a.shape[-1] // _WARP) * _WARP), a.dtype) for a in rows]
+        row = max(stack.inverse.shape[-1], limits.shape[-1], _SHORTEST_ROW)
+        row = 1 << (row - 1).bit_length()
+        self.along = min(row, stack.nodes.shape[-1])
+        """How much of a node's rows moves between host and device."""
+        shapes = [((*a.shape[:-1], row), a.dtype) for a in rows]
         others = (stack.frames[:levels], stack.leaf, *best[1:4])
         shapes += [(a.shape, a.dtype) for a in others]
         cells = sum(np.prod(shape) * dtype.itemsize for shape, dtype in shapes) // 8
@@ -83,7 +88,7 @@ class Warps:
         gram, inverse, nodes, frames, leaf = (self.xp.asarray(a[:count]) for a in self.leaves[:5])
         stack.gram[warps, 0, :, : gram.shape[-1]] = gram
         stack.inverse[warps, 0, :, : gram.shape[-1]] = inverse
-        stack.nodes[warps, :2, :, : nodes.shape[-1]] = nodes
+        stack.nodes[warps, :2, :, : self.along] = nodes[..., : self.along]
         stack.frames[warps, 1], stack.leaf[warps], self.tops[warps] = frames, leaf, np.inf
         self.control[warps] = self.leaves.control[:count]
         self.owners[warps] = owners[self.control[warps, layout.ENTRY] - 1]
@@ -159,8 +164,8 @@ class Warps:
     def evict(self, warp: int) -> None:
         """Move a warp's nodes, though not its matrices, to the host's stack."""
         stack, levels = self.host.stack, slice(self.control[warp, DEPTH] + 1)
-        nodes = self.stack.nodes[warp, levels, :, : stack.nodes.shape[-1]]
-        stack.nodes[levels] = self.backend.to_host(nodes)
+        nodes = self.stack.nodes[warp, levels, :, : self.along]
+        stack.nodes[levels, :, : self.along] = self.backend.to_host(nodes)
         stack.frames[levels] = self.backend.to_host(self.stack.frames[warp, levels])
         stack.leaf[:] = self.backend.to_host(self.stack.leaf[warp])
         stack.control[[DEPTH, PHASE, CURSOR]] = self.control[warp, [DEPTH, PHASE, CURSOR]]

@@ -2,6 +2,7 @@
 
 from gpusel.kernels.lanes import (
     LANES,
+    THREADS,
     at,
     if_less,
     lane,
@@ -80,14 +81,22 @@ def order_bound(node: Data, frame: Data, scratch: Data, size: int, floor: float)
 
 
 def dominance_bound(
-    source: Data, node: Data, frame: Data, scratch: Data, size: int, floor: float, cap: float
+    source: Data,
+    inverse: Data,
+    node: Data,
+    frame: Data,
+    scratch: Data,
+    size: int,
+    floor: float,
+    cap: float,
 ) -> None:
     """Dropping a set costs at least the sum of its columns' shares.
 
-    The node's inverse is `source`, less the outer product of its row LEFT.
+    The node's inverse is `source`, less the outer product of its row LEFT. A CPU stores that in
+    `inverse` in passing. A GPU, short of bandwidth, leaves it until the node has survived.
     """
     m = frame[COUNT]
-    total = weigh(source, node, scratch, m, cap)
+    total = weigh(source, inverse, node, scratch, m, cap)
     if has_wide_terms(node, frame):
         pool_terms(node, scratch, SHARE, m, False)
     sort_down(scratch, SHARE, m, frame[HIGH] - size)
@@ -102,7 +111,7 @@ def has_wide_terms(node: Data, frame: Data) -> bool:
     return largest(node, WIDTH, frame[COUNT]) > 1.0
 
 
-def weigh(source: Data, node: Data, scratch: Data, m: int, cap: float) -> float:
+def weigh(source: Data, inverse: Data, node: Data, scratch: Data, m: int, cap: float) -> float:
     """Each column's share in the dominance bound, and their sum.
 
     Dropping the set D costs at least 2t'β - t'Ht over D, for any t. With t along any weights s,
@@ -120,6 +129,8 @@ def weigh(source: Data, node: Data, scratch: Data, m: int, cap: float) -> float:
         coupling = load(node, INVERSE_DIAGONAL, k) * weight * weight + 1e-300
         for i in rows(m):
             entry = load(source, i, k) - left * at(node, LEFT, i)
+            if THREADS == 1:
+                store(inverse, i, k, entry)
             term = entry * at(scratch, WEIGHT, i) * weight
             coupling = coupling + if_less(0.0, term, term, 0.0)
         linear = load(node, BETA, k) * weight

@@ -65,7 +65,17 @@ def eliminate(source: Data, target: Data, node: Data, row: int, m: int) -> None:
     """A Schur complement: the source less the outer product of one of the node's rows."""
     for k in range(lane(), m, LANES):
         pivot = load(node, row, k)
-        for i in rows(m):
+        # The target may be the source, so no compiler would load a row before storing the last.
+        for i in range(0, m - 3, 4):
+            a = load(source, i, k) - pivot * at(node, row, i)
+            b = load(source, i + 1, k) - pivot * at(node, row, i + 1)
+            c = load(source, i + 2, k) - pivot * at(node, row, i + 2)
+            d = load(source, i + 3, k) - pivot * at(node, row, i + 3)
+            store(target, i, k, a)
+            store(target, i + 1, k, b)
+            store(target, i + 2, k, c)
+            store(target, i + 3, k, d)
+        for i in range(m - m % 4, m):
             store(target, i, k, load(source, i, k) - pivot * at(node, row, i))
     sync()
 

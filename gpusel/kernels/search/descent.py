@@ -120,14 +120,16 @@ def descend(
                 cap = 2.2 * typical
                 if frame[LOW] > size + 3 or frame[COUNT] < 12:
                     cap = order_bound(node, frame, scratch, size, floor)
-                dominance_bound(inverse[source], node, frame, scratch, size, floor, cap)
+                dominance_bound(
+                    inverse[source], inverse[depth], node, frame, scratch, size, floor, cap
+                )
                 alive = trim(node, frame, limits, floor)
         if not alive:
             depth, phase = depth - 1, EXCLUDE
             continue
 
         m = frame[COUNT]
-        if two_sided:
+        if two_sided and THREADS > 1:
             eliminate(inverse[source], inverse[depth], node, LEFT, m)
         if phase == SCAN:
             eliminate(gram[depth - 1], gram[depth], node, ENTERED, m)

@@ -21,7 +21,9 @@ def start_entry(
     if entry == len(queue.owners) or control[FILED] + len(best.found) > len(queue.found):
         return False
     owner = queue.owners[entry]
-    copy_rows(queue.matrices[owner], columns.matrix, len(columns.matrix))
+    copy_rows(queue.designs[queue.design[owner]], columns.matrix, len(columns.matrix) - 1)
+    for row in range(len(columns.matrix)):
+        columns.matrix[row, -1] = queue.responses[owner, row]
     copy_rows(queue.limits[owner % len(queue.limits)], best.limits, LIMIT_ROWS)
     copy_row(queue.states[entry], agenda.states[0])
     for size in range(agenda.bounds.shape[1]):

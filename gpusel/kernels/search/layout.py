@@ -145,7 +145,10 @@ class Leaves(NamedTuple):
 class Queue(NamedTuple):
     """Subproblems of many problems, to be searched one after another. Empty in a single search."""
 
-    matrices: np.ndarray
+    designs: np.ndarray
+    design: np.ndarray
+    """Which of them each problem has."""
+    responses: np.ndarray
     limits: np.ndarray
     """Of each problem, or one for all."""
     owners: np.ndarray

@@ -293,7 +293,7 @@ def refit(
         cross_products(agenda.dual, 1, m + 1, m, inverse)
         floor = rss_all - steady - sensitive * condition
         cap = order_bound(node, frame, scratch, size, floor)
-        dominance_bound(inverse, node, frame, scratch, size, floor, cap)
+        dominance_bound(inverse, inverse, node, frame, scratch, size, floor, cap)
     return independent and margin <= allowed, pick
 
 
