@@ -30,7 +30,8 @@ def compile_for(source, architecture):
     from cupy.cuda import compiler
 
     options = core.assemble_cupy_compiler_options(source.options)
-    options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(options))
+    if hasattr(core, "add_cupy_include_dirs"):  # before CuPy 14.3, that was part of assembling
+        options = core.add_cupy_include_dirs(core.add_runtime_include_dirs(options))
     headers = "".join(f"#include <{header}>\n" for header in core._cupy_header_list)
     program = compiler._NVRTCProgram(headers + source.code, "kernel.cu", method="cubin")
     return program.compile(

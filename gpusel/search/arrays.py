@@ -1,9 +1,8 @@
 """The arrays of the compiled search, allocated once so that the kernel allocates nothing."""
 
-import math
-
 import numpy as np
 
+from gpusel.kernels import aligned
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import Agenda, Columns, Incumbents, Leaves, Queue, Stack
 from gpusel.search.goal import Goal
@@ -35,13 +34,6 @@ def _padded(count: int) -> int:
     return (count // 8 + 2 | 1) * 8
 
 
-def _zeros(*shape: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no pack straddles two."""
-    cells = math.prod(shape)
-    raw = np.zeros(cells + 8)
-    return raw[-raw.ctypes.data % 64 // 8 :][:cells].reshape(shape)
-
-
 def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Stack, Incumbents, Agenda]:
     """All that one thread needs."""
     rows, width = columns.matrix.shape
@@ -49,11 +41,11 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Stack, Incumbent
     levels = max(2, min(sizes - 2, _STACK_BYTES // (8 * free * _padded(free))))
     regular, along = min(free, rows), _padded(max(width, sizes))
     stack = Stack(
-        gram=_zeros(levels, free, _padded(free)),
-        inverse=_zeros(min(levels, regular), regular, _padded(regular)),
-        nodes=_zeros(levels + 2, layout.NODE_ROWS, along),
+        gram=aligned(levels, free, _padded(free)),
+        inverse=aligned(min(levels, regular), regular, _padded(regular)),
+        nodes=aligned(levels + 2, layout.NODE_ROWS, along),
         frames=np.zeros((levels + 2, layout.FRAME), dtype=np.int64),
-        scratch=_zeros(layout.SCRATCH_ROWS, along),
+        scratch=aligned(layout.SCRATCH_ROWS, along),
         leaf=np.zeros(terms, dtype=np.uint8),
         control=np.zeros(layout.CONTROL, dtype=np.int64),
     )
@@ -68,8 +60,8 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Stack, Incumbent
     agenda = Agenda(
         states=np.zeros((OPEN + levels + 4, terms), dtype=np.uint8),
         bounds=np.zeros((OPEN + levels + 4, sizes)),
-        work=_zeros(rows, _padded(width)),
-        dual=_zeros(regular + 1, _padded(rows)),
+        work=aligned(rows, _padded(width)),
+        dual=aligned(regular + 1, _padded(rows)),
         trial=np.zeros(terms, dtype=np.uint8),
         unmet=np.zeros(terms, dtype=np.int64),
     )

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
+from gpusel.kernels import aligned
 from gpusel.kernels.compile import compiled
 from gpusel.kernels.lanes import LANES
 from gpusel.kernels.tails.tally import tally
@@ -13,4 +12,4 @@ _KERNELS = {"tally": compiled(tally), "weigh": compiled(weigh)}
 
 
 def launch(name: str, cells: int, *arguments: Any) -> None:
-    _KERNELS[name](0, LANES, np.empty((cells, LANES)), *arguments)
+    _KERNELS[name](0, LANES, aligned(cells, LANES), *arguments)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusel.backend import Array
+from gpusel.backend import NUMPY, Array
 from gpusel.rounding import RANK_TOLERANCE
 from gpusel.search.enumeration.plan import Plan
 from gpusel.search.enumeration.scoring import each_term_adds, project_first
@@ -80,7 +80,8 @@ class Walk:
         The heads that `early` picks are given as they are, to be taken up again later.
         """
         plan, waiting = self.plan, [start]
-        cells = plan.backend.block_cells()
+        # Between kernels, few large calls keep the threads from queueing for the GIL.
+        cells = plan.backend.block_cells() * (8 if plan.fused and plan.backend == NUMPY else 1)
         while waiting:
             heads = waiting.pop()
             if heads.level == plan.head:

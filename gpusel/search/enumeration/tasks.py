@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 # Models in a task, by back end and by whether a kernel runs them: soon done, for Ctrl-C's sake.
 _TASK_MODELS = {
     ("numpy", False): 1 << 18,
-    ("numpy", True): 1 << 23,
+    ("numpy", True): 1 << 24,
     ("cupy", False): 1 << 24,
     ("cupy", True): 1 << 32,
 }
