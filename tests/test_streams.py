@@ -281,3 +281,10 @@ def test_dask_series_as_response_and_offset(data):
 def test_the_command_connects_to_a_scheduler(client):
     line = ["best", "example:hald", "--scheduler", client.scheduler.address]
     assert CliRunner().invoke(app, line, catch_exceptions=False).stdout.startswith("y ~ x1 + x2")
+
+
+def test_predict_says_that_it_takes_no_chunks():
+    cars = gpusel.example("mtcars")
+    fit = gpusel.best_model("mpg ~ wt + hp", cars)
+    with pytest.raises(gpusel.InputError, match="Call it on each chunk"):
+        fit.predict(iter([cars[:9], cars[9:]]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ci.benchmarks import harness
 
-SUPPORT = {"__init__", "__main__", "harness", "peers", "problems"}
+SUPPORT = {"__init__", "__main__", "features", "harness", "peers", "problems"}
 TOPICS = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - SUPPORT)
 
 parser = argparse.ArgumentParser(description=__doc__)

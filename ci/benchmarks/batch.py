@@ -10,13 +10,13 @@ from ci.benchmarks import harness, problems
 
 GRID = np.geomspace(1e-6, 1e3, 100)
 
-_EACH_RESPONSE = """
+EACH_RESPONSE = """
     sapply(seq_len(ncol(Y)), function(j) {
       found <- summary(leaps::regsubsets(X, Y[, j], nvmax = ncol(X)))
       found$rss[which.min(found$bic)]
     })
 """
-_EACH_FOLD = """
+EACH_FOLD = """
     colnames(X) <- paste0("x", seq_len(ncol(X)))
     A <- cbind("(Intercept)" = 1, X)
     rowSums(sapply(unique(fold), function(f) {
@@ -25,7 +25,8 @@ _EACH_FOLD = """
       sapply(coef(found, seq_len(ncol(X))), function(b) sum((y[out] - A[out, names(b)] %*% b)^2))
     })) / length(y)
 """
-_EACH_SUBSAMPLE = """
+DRAWN = "rows <- t(replicate(100, sample(length(y), 0.63 * length(y)))) - 1"
+EACH_SUBSAMPLE = """
     rowMeans(apply(rows + 1, 1, function(i) {
       found <- summary(leaps::regsubsets(X[i, ], y[i], nvmax = ncol(X)))
       found$which[which.min(found$bic), -1]
@@ -81,7 +82,7 @@ def _ridge_by_site(formula: str, data: pd.DataFrame) -> gpusel.Batch:
 
 def _responses_beside_leaps(count: int) -> None:
     X, Y = _responses(count)
-    theirs, rss = harness.timed(harness.r_call(_EACH_RESPONSE, X=X, Y=Y))
+    theirs, rss = harness.timed(harness.r_call(EACH_RESPONSE, X=X, Y=Y))
     for function in (gpusel.batch.best_subsets, gpusel.batch.best_model):
 
         def search(function: Callable[..., gpusel.Batch] = function) -> pd.DataFrame:
@@ -113,7 +114,7 @@ def _ridge_beside_ridge_cv(count: int, n: int, p: int) -> None:
 
 def _cross_validation_beside_leaps(p: int) -> None:
     (X, y), fold = problems.make("ar", p), np.arange(problems.ROWS["ar"]) % 10
-    theirs, mse = harness.timed(harness.r_call(_EACH_FOLD, X=X, y=y, fold=fold))
+    theirs, mse = harness.timed(harness.r_call(EACH_FOLD, X=X, y=y, fold=fold))
     ours, table = harness.timed(lambda: gpusel.cross_validate(X, y, folds=fold).table)
     case = f"cross_validate, 10 folds, {len(X)} x {p}"
     harness.report(case, ours, "loop of leaps", theirs, np.allclose(table.mse[1:], mse))
@@ -124,7 +125,7 @@ def _stability_beside_leaps(resamples: int) -> None:
     ours, found = harness.timed(
         lambda: gpusel.stability(X, y, resamples=resamples, criterion="bic", min_size=1)
     )
-    theirs, shares = harness.timed(harness.r_call(_EACH_SUBSAMPLE, X=X, y=y, rows=found.rows))
+    theirs, shares = harness.timed(harness.r_call(EACH_SUBSAMPLE, X=X, y=y, rows=found.rows))
     case = f"stability, {resamples} subsamples, 200 x 15"
     harness.report(case, ours, "loop of leaps", theirs, np.allclose(found.inclusion, shares))
 

@@ -9,6 +9,7 @@ import gpusel
 from ci.benchmarks.harness import has_r_package, r_call, report, timed
 
 LEAPS = "summary(leaps::regsubsets(x, y, nvmax = {size}, really.big = TRUE))$rss[seq_len({size})]"
+QUIET_LEAPS = f"capture.output(rss <- suppressWarnings({LEAPS})); rss"  # on wide data it chatters
 LMSUBSETS = "library(lmSubsets); deviance(lmSubsets(x, y), size = 1 + seq_len(ncol(x)))"
 
 
@@ -18,11 +19,8 @@ def best_rss(x: Any, y: Any, **options: Any) -> np.ndarray:
 
 
 def beside_leaps(case: str, x: np.ndarray, y: np.ndarray, size: int | None = None) -> float | None:
-    code = f"capture.output(rss <- suppressWarnings({LEAPS.format(size=size or x.shape[1])})); rss"
-    plain = LEAPS.format(size=size or x.shape[1])
-    return _beside(
-        case, "leaps", code if len(x) <= x.shape[1] else plain, x, y, 1e-8, max_size=size
-    )
+    code = (QUIET_LEAPS if len(x) <= x.shape[1] else LEAPS).format(size=size or x.shape[1])
+    return _beside(case, "leaps", code, x, y, 1e-8, max_size=size)
 
 
 def beside_lmsubsets(case: str, x: np.ndarray, y: np.ndarray, rtol: float = 1e-8) -> float | None:

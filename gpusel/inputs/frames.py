@@ -27,11 +27,15 @@ def is_frame(data: Any) -> bool:
         return True
     if isinstance(data, list):
         return bool(data) and is_row(data[0])
-    if data is None or isinstance(data, pd.Series | tuple | str):
+    if data is None or isinstance(data, pd.Series | tuple | str) or is_dask(data):
         return False
     import narwhals as nw
 
     return isinstance(nw.from_native(data, pass_through=True), nw.DataFrame)
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
 
 
 def is_row(data: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError
 from gpusel.inputs.rows import Block
 from gpusel.inputs.screening import Screen, Screened
@@ -65,7 +66,7 @@ class BorrowedRows(MemoryRows):
     def __init__(self, scan: "Scan", code: Callable[[Table], Block], width: int) -> None:
         super().__init__(scan.table, scan.kept)
         self._scan, self._code = scan, code
-        self._spans = _spans(len(self._used), width, scan.screen)
+        self._spans = _spans(len(self._used), width, scan.screen.backend)
 
     def gather(self) -> Block:
         return self._block(slice(0, len(self._used)))
@@ -76,7 +77,8 @@ class BorrowedRows(MemoryRows):
         def apply(span: slice) -> Result:
             return function(self._block(span))
 
-        return reduce(merge, thread_map(apply, self._spans, self._scan.threads))
+        threads = self._scan.threads if self._scan.screen.backend == NUMPY else 1
+        return reduce(merge, thread_map(apply, self._spans, threads))
 
     def check_replay(self, purpose: str) -> None:
         if self._scan.changed():
@@ -101,7 +103,7 @@ class Scan:
         if len(table) == 0:
             raise InputError("The data has no rows.")
         self.table, self.screen = table, screen
-        self.threads = thread_count(threads) if screen.backend.name == "numpy" else 1
+        self.threads = thread_count(threads)
         self.cells = sum(getattr(column, "size", len(table)) for column in table.columns.values())
         self.kept, self._fingerprint = self._run()
         self._verdict: bool | None = None
@@ -137,9 +139,11 @@ class Scan:
     def _run(self) -> Screened:
         if self.cells <= MOST_COPIED_CELLS:
             return self.screen.scan(self.table)
-        spans = _spans(len(self.table), self.cells // len(self.table), self.screen, per_column=0)
+        on_host = all(isinstance(c, np.ndarray | Labels) for c in self.table.columns.values())
+        home, threads = (NUMPY, self.threads) if on_host else (self.screen.backend, 1)
+        spans = _spans(len(self.table), self.cells // len(self.table), home, per_column=0)
         with serial_blas():  # so that the sums round alike in every pass
-            parts = list(thread_map(self._scan_span, spans, self.threads))
+            parts = list(thread_map(self._scan_span, spans, threads))
         fingerprint = b"".join(part.fingerprint for part in parts)
         if all(part.kept is None for part in parts):
             return Screened(None, fingerprint)
@@ -164,9 +168,9 @@ class Scan:
 
 
 def _spans(
-    rows: int, width: int, screen: Screen, per_column: int = _ROWS_PER_COLUMN
+    rows: int, width: int, backend: Backend, per_column: int = _ROWS_PER_COLUMN
 ) -> list[slice]:
     """Equal blocks. They depend on the data's shape alone, so threads cannot change a result."""
-    cells = max(BLOCK_CELLS, screen.backend.block_cells())
+    cells = max(BLOCK_CELLS, backend.block_cells())
     count = max(1, rows // max(cells // max(width, 1), per_column * width, 1))
     return [slice(*ends) for ends in pairwise(rows * i // count for i in range(count + 1))]

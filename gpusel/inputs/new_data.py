@@ -1,7 +1,7 @@
 """What every Coding shares: reading the new data of a prediction, and writing a formula."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.errors import InputError, listed
 from gpusel.inputs.arrays import as_array, as_vector
-from gpusel.inputs.frames import Frame, is_frame, is_row
+from gpusel.inputs.frames import Frame, is_dask, is_frame, is_row
 
 
 def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
@@ -25,6 +25,11 @@ def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
         new = [new]
     if is_frame(new):
         return Frame(new)
+    if is_dask(new) or (isinstance(new, Iterable) and not hasattr(new, "__len__")):
+        raise InputError(
+            "predict takes rows that are in memory, but this data comes in chunks. Call it on each "
+            "chunk, or through map_partitions on a Dask frame."
+        )
     if not inputs:
         raise InputError("The model came from a formula, so new data must be a data frame.")
     index = new.index if isinstance(new, pd.Series) else None

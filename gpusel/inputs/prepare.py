@@ -13,7 +13,7 @@ from gpusel.inputs.arrays import as_array, is_array, is_numeric, numbered
 from gpusel.inputs.choices import as_names, is_names
 from gpusel.inputs.coding import FrameCoding
 from gpusel.inputs.design import Design
-from gpusel.inputs.frames import Frame, as_frame, is_frame, is_row
+from gpusel.inputs.frames import Frame, as_frame, is_dask, is_frame, is_row
 from gpusel.inputs.matrix import design_from_matrix, read_arguments, response_names
 from gpusel.inputs.memory import Scan
 from gpusel.inputs.options import Options
@@ -101,7 +101,7 @@ def is_stream(source: Any, backend: Backend) -> bool:
         first = source[0] if source else None
         first = first[0] if isinstance(first, tuple) and first else first
         return (is_frame(first) and not is_row(first)) or len(getattr(first, "shape", ())) == 2
-    if hasattr(source, "__dask_graph__"):
+    if is_dask(source):
         return True
     whole = hasattr(source, "shape") or hasattr(source, "__array__") or isinstance(source, range)
     return isinstance(source, Iterable) and not whole and not is_frame(source)

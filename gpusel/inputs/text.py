@@ -68,7 +68,7 @@ def read_numbers(labels: Labels, name: str, row_name: Callable[[int], str]) -> n
         raise InputError(
             f"Column {name!r} should hold numbers, but {row_name(row)} has "
             f"{labels.levels[labels.codes[row]]!r}, {problem}. Correct the cell, or make it "
-            f"empty. If the column holds categories, give it a categorical type, or write "
+            f"empty. If it is a predictor with categories, give it a categorical type, or write "
             f"factor({spell(name)}) in a formula; after a dot, . - {spell(name)} + "
             f"factor({spell(name)})."
         )

@@ -18,6 +18,7 @@ from gpusel.results import intervals, refinement, row_statistics, wording
 from gpusel.results.least_squares import Solution, solve_model
 from gpusel.results.no_intercept import Levels, first_factor, place_constant
 from gpusel.results.printing import Printable, Report, Table
+from gpusel.results.tables import name_index
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -254,7 +255,7 @@ class Fit(Printable):
             names[0] = wording.BASELINE
         if design.intercept:
             names.insert(0, f"({INTERCEPT})" if INTERCEPT in names else INTERCEPT)
-        return pd.Index(names)
+        return name_index(tuple(names))
 
     def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
         """Coefficients of the search's columns, as `coef` has them: for the caller's."""

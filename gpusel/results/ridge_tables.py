@@ -9,6 +9,7 @@ import pandas as pd
 
 from gpusel.errors import InputError
 from gpusel.inputs.design import Design
+from gpusel.results.tables import name_index
 from gpusel.shrinkage.choice import RULES, choose, insist
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.rules import hoerl_kennard_iterates
@@ -49,7 +50,7 @@ def coefficients(path: Path) -> np.ndarray:
 def labels(design: Design) -> pd.Index:
     names = design.terms.column_names
     intercept = "(Intercept)" if "Intercept" in names else "Intercept"
-    return pd.Index((intercept, *names) if design.intercept else names)
+    return name_index((intercept, *names) if design.intercept else names)
 
 
 def automatic_grid(fit: RidgeFit) -> np.ndarray:

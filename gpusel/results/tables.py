@@ -1,7 +1,7 @@
 """Tables of models, cheap to build whether they have nine rows or a million."""
 
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import lru_cache
 from itertools import chain, compress
 
 import numpy as np
@@ -47,10 +47,15 @@ def make_frame(columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
         places.setdefault(array.dtype, []).append(place)
     blocks = [(np.array([arrays[j] for j in same]), np.array(same)) for same in places.values()]
     return create_dataframe_from_blocks(
-        blocks, pd.RangeIndex(len(arrays[0])), _header(tuple(columns)).view()
+        blocks, pd.RangeIndex(len(arrays[0])), name_index(tuple(columns))
     )
 
 
-@cache
-def _header(names: tuple[str, ...]) -> pd.Index:
+def name_index(names: tuple[str, ...]) -> pd.Index:
+    """An Index of its own, since its name can be set. pandas is slow to make one of strings."""
+    return _index(names).view()
+
+
+@lru_cache(maxsize=64)
+def _index(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)

@@ -22,6 +22,10 @@ _SLICE_SHARE, _SHORTEST_SLICE, _LONGEST_SLICE = 0.05, 0.001, 0.02
 _WAKE_EVERY = 0.05
 
 
+def slice_seconds(elapsed: float) -> float:
+    return min(max(_SLICE_SHARE * elapsed, _SHORTEST_SLICE), _LONGEST_SLICE)
+
+
 class Scheduler:
     def __init__(self, standings: Standings, work: Subproblems, effort: Effort) -> None:
         self.standings, self.open, self.effort = standings, work, effort
@@ -109,12 +113,8 @@ class Scheduler:
         try:
             with self.changed:
                 self.changed.wait_for(self._is_over, executor.delay if self.nodes else 0.0)
-            while True:
-                seconds = min(
-                    max(_SLICE_SHARE * self.effort.elapsed, _SHORTEST_SLICE), _LONGEST_SLICE
-                )
-                if not self._run_slice(executor, seconds):
-                    break
+            while self._run_slice(executor, slice_seconds(self.effort.elapsed)):
+                pass
         except BaseException as failure:
             self.failure = failure
             self.stop("interrupted")

@@ -96,7 +96,7 @@ def _locate(grid: Grid, slope: Array, turn: Array) -> Array:
     panel = xp.take_along_axis(slope.swapaxes(-1, -2), around, axis=-1)
     series = (grid.backend.asarray(_taylor())[within] @ panel[..., None])[..., 0]
     # A minimum at an end needs no search: give it the root of a line.
-    line = grid.backend.asarray(np.pad([-1.0, 2.0], (0, _TAYLOR_TERMS - 2)))
+    line = grid.backend.asarray([-1.0, 2.0] + [0.0] * (_TAYLOR_TERMS - 2))
     share = _rising_root(xp, xp.where(inside[..., None], series, line))
     start = grid.places[cell]
     k = grid.k_at((start + share * (grid.places[cell + 1] - start))[..., None, :])

@@ -8,6 +8,7 @@ from gpusel.inputs.choices import as_names, is_names
 from gpusel.inputs.coding import FrameCoding
 from gpusel.inputs.design import Design
 from gpusel.inputs.files import TableFile
+from gpusel.inputs.frames import is_dask
 from gpusel.inputs.options import Options
 from gpusel.inputs.plan import make_plan
 from gpusel.inputs.streams.chunks import Chunks
@@ -40,7 +41,7 @@ def stream_design(
 
 
 def _chunks(source: Any, values: dict[str, Any], threads: int, client: Any) -> Chunks:
-    if hasattr(source, "__dask_graph__"):
+    if is_dask(source):
         from gpusel.inputs.streams.partitions import DaskChunks
 
         return DaskChunks(source, values, client)
