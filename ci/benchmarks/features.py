@@ -114,6 +114,10 @@ _RIDGE_PEERS: dict[str, InR | InPython] = {
     "glmnet": InR("glmnet", "glmnet::glmnet(X, y, alpha = 0)$lambda", False),
     "RidgeCV": InPython("sklearn", _ridge_cv),
 }
+_SAME_JOB: dict[str, dict[str, InR | InPython]] = {
+    "loocv": {"RidgeCV": _RIDGE_PEERS["RidgeCV"]},
+    "kfold": {"cv.glmnet": InR("glmnet", "glmnet::cv.glmnet(X, y, alpha = 0)$cvm", False)},
+}
 _PREDICT = "predict(lm(formula, data), data, interval = 'prediction')[, 'upr']"
 
 FEATURES = [
@@ -211,7 +215,14 @@ FEATURES = [
         column="inclusion",
     ),
     *(
-        Feature(f"ridge {rule}", "ridge", {"k": rule}, [_SMALL, _TALL], _RIDGE_PEERS, **_FIT)
+        Feature(
+            f"ridge {rule}",
+            "ridge",
+            {"k": rule},
+            [_SMALL, _TALL],
+            _SAME_JOB.get(rule, _RIDGE_PEERS),
+            **_FIT,
+        )
         for rule in RULES
     ),
     Feature(

@@ -121,7 +121,10 @@ choose_rows <- function(frame, values, na.action) {
   if (!nrow(frame)) {
     refuse("There are no rows to fit: none is complete, and within the subset. ", missing_note(missing))
   }
-  structure(frame, rows = if (!identical(rows, seq_len(count))) rows, missing = missing)
+  # Each of structure() and identical() would spell out the row numbers.
+  attr(frame, "rows") <- if (!is.null(values$subset) || length(rows) < count) rows
+  attr(frame, "missing") <- missing
+  frame
 }
 
 # Which variables cost rows, so that the user can weigh leaving them out.
@@ -178,7 +181,9 @@ numeric_matrix <- function(values, name) {
   }
   if (is.object(values) || !is.matrix(values) || !is.double(values)) {
     names <- if (is.matrix(values)) dimnames(values)
-    values <- matrix(as.double(values), NROW(values), dimnames = names)
+    shape <- c(NROW(values), NCOL(values))
+    values <- as.double(values)
+    attributes(values) <- list(dim = shape, dimnames = names)
   }
   values
 }
