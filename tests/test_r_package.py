@@ -192,3 +192,9 @@ def test_select_still_reaches_the_one_that_it_masks(rscript):
         cat(select(women, height))
     """)
     assert done.stdout == "height weight"
+
+
+def test_the_manual_runs(rscript):
+    page = (ROOT / "docs" / "r.md").read_text()
+    printed = rscript("".join(re.findall(r"^```r\n(.*?)^```", page, re.S | re.M))).stdout
+    assert "smallest value of GCV" in printed  # by the last example

@@ -16,6 +16,9 @@ from gpusel.search.subproblems import Cutoffs, Report, Share, Subproblems
 NODES_PER_SECOND = 4e6
 """Turns a slice's time into its budget. It need only be right to a factor of a few."""
 
+# The branches given away at a time: many die at once, and would leave their taker idle again.
+_SPARED = 8
+
 
 @cache
 def kernel() -> Any:
@@ -59,7 +62,7 @@ class HostExecutor:
             control[layout.OPEN] += count
         self._adopt(cutoffs)
         spare = share == "some" and not control[layout.OPEN] > 1
-        release = len(self.stack.nodes) if share == "all" else int(spare)
+        release = len(self.stack.nodes) if share == "all" else _SPARED * spare
         self.call(seconds * NODES_PER_SECOND, release)
 
         held = int(control[layout.OPEN])
@@ -67,7 +70,8 @@ class HostExecutor:
             give = held
         else:  # the oldest are the largest
             give = max(held - OPEN // 2, 0) if held >= OPEN else 0
-            give = max(give, share == "some" and held + bool(control[layout.DEPTH]) > 1)
+            if share == "some":  # but it keeps something to do
+                give = max(give, min(held - (not control[layout.DEPTH]), _SPARED))
         returned = Subproblems(agenda.states[:give].copy(), agenda.bounds[:give].copy())
         if give:
             control[layout.OPEN] = held - give

@@ -1,5 +1,6 @@
 """The entry point on the CPU: run open subproblems within a budget."""
 
+from gpusel.kernels.search.above import trim
 from gpusel.kernels.search.descent import descend
 from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
 from gpusel.kernels.search.householder import score
@@ -127,12 +128,25 @@ def release_branches(stack: Stack, best: Incumbents, agenda: Agenda, most: int) 
     for level in range(1, control[DEPTH] + 1):
         frame = stack.frames[level]
         whole = level == control[DEPTH] and control[PHASE] == SCAN
-        if most > 0 and frame[LOW] <= frame[HIGH] and (whole or frame[OWED] == 0):
+        if most > 0 and (frame[LOW] <= frame[HIGH] if whole else may_exclude(stack, best, level)):
             reopen(stack, agenda, level, not whole)
             frame[HIGH] = frame[LOW] - 1
             most -= 1
     if most > 0:
         control[DEPTH] = 0
+
+
+def may_exclude(stack: Stack, best: Incumbents, level: int) -> bool:
+    """Whether a level's other branch is alive. One that is dead at a glance is not worth a QR."""
+    node, frame = stack.nodes[level], stack.frames[level]
+    if frame[OWED] > 0 or frame[LOW] > frame[HIGH]:
+        return False
+    if not stack.control[TWO_SIDED]:
+        return True
+    last = frame[COUNT] - 1
+    cost = node[BETA, last] * node[BETA, last] / node[INVERSE_DIAGONAL, last]
+    floor = node[SUMS, RSS_ALL] + cost - stack.nodes[0, SUMS, MARGIN]
+    return trim(node, frame, best.limits, floor)
 
 
 def reopen(stack: Stack, agenda: Agenda, level: int, without_last: bool) -> None:
