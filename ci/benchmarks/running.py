@@ -57,7 +57,7 @@ def stopping() -> None:
         start = time.perf_counter()
         try:
             gpusel.best_subsets(*endless)
-        except gpusel.Interrupted:
+        except KeyboardInterrupt:
             delays.append(time.perf_counter() - start - wait)
     print(f"Ctrl-C was answered within {max(delays):.3f} s.")
 

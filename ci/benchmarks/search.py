@@ -30,7 +30,7 @@ def run(quick: bool) -> None:
 
 
 def hard(quick: bool) -> None:
-    """lmSubsets needs up to a few minutes for each."""
+    """lmSubsets needs up to eight minutes for each."""
     p = 30 if quick else 60
     problems = {
         f"{kind} {p}": make(kind, p, 1) for kind in ("sparse", "noise", "ar", "factor", "dense")
@@ -66,4 +66,5 @@ def collinear(quick: bool) -> None:
         ]:
             ours, theirs = (timed(partial(best_rss, *xy))[0] for xy in (problem, plain))
             report(f"{case} (target 0.1 x)", ours, "well conditioned", theirs, None)
-            beside_lmsubsets(case, *problem, rtol=1e-5)
+            if seed == 1:  # lmSubsets needs minutes for the others
+                beside_lmsubsets(case, *problem, rtol=1e-5)

@@ -142,20 +142,25 @@ def _by_householder(xp: Any, slabs: _Slabs) -> tuple[Array, Array, Array]:
     for slab in slabs:
         stacked = slab if kept is None else xp.concatenate([kept, slab], axis=-2)
         root, qty, left = compress(xp, stacked[..., :split], stacked[..., split:])
-        kept, residual = xp.concatenate([root, qty], axis=-1), residual + left
+        untouched = kept is None and slab.shape[-2] <= split  # then it is the only slab
+        kept = slab if untouched else xp.concatenate([root, qty], axis=-1)
+        residual = residual + left
     assert kept is not None
     if slabs.lead and 0 < slabs.x.shape[-2] <= split:  # wide rows were left as they came
-        _reflect_constant(xp, kept)
+        _reflect_constant(slabs.backend, kept)
     return kept[..., :split], kept[..., split:], residual
 
 
-def _reflect_constant(xp: Any, rows: Array) -> None:
+def _reflect_constant(backend: Backend, rows: Array) -> None:
     """Gather the first column, which is not negative, in the first row."""
-    mirror = rows[..., :1].copy()
+    xp, mirror = backend.xp, rows[..., :1].copy()
     length = xp.sqrt((mirror * mirror).sum(axis=-2, keepdims=True))
     mirror[..., :1, :] += length
     scale = length * mirror[..., :1, :]
-    rows -= mirror * ((mirror.swapaxes(-1, -2) @ rows) / xp.where(scale > 0, scale, 1.0))
+    along = (mirror.swapaxes(-1, -2) @ rows) / xp.where(scale > 0, scale, 1.0)
+    step = max(backend.block_cells() // along.size, 1)
+    for start in range(0, rows.shape[-2], step):
+        rows[..., start : start + step, :] -= mirror[..., start : start + step, :] * along
 
 
 def _by_gram(xp: Any, slabs: _Slabs) -> tuple[Array, Array, Array] | None:
