@@ -120,9 +120,9 @@ def choose_backend(name: str | Backend | None, *inputs: Any) -> Backend:
 
 def lengths(xp: Any, matrix: Array) -> Array:
     """The length of each column, without overflow or underflow in the squares."""
-    if matrix.size == 0:
+    if matrix.shape[-2] == 0:
         return matrix.sum(axis=-2)
-    if xp is np:  # one pass will mostly do; a GPU would have to wait for the test
+    if xp is np and matrix.size > 1 << 16:  # one pass mostly does; a GPU would wait for the test
         squares = np.einsum("...ij,...ij->...j", matrix, matrix)
         if squares.min() > 1e-250 and squares.max() < np.inf:
             return np.sqrt(squares)

@@ -4,6 +4,7 @@ import itertools
 import numpy as np
 import pytest
 
+from gpusel.backend import lengths
 from gpusel.inputs.rows import Block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block
@@ -79,3 +80,11 @@ def test_a_constant_column_has_no_length(backend):
     x = np.column_stack([np.full(7, 0.1), np.arange(7) * 1e-150, np.arange(7) * 1e150])
     length = backend.to_host(reduced(backend, x, x[:, 1:2]).x_length)
     np.testing.assert_allclose(length, np.sqrt(28) * np.array([0, 1e-150, 1e150]))
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e-200, 1e200, 0.0])
+def test_the_lengths_of_a_wide_matrix_neither_overflow_nor_underflow(unit):
+    matrix = np.random.default_rng(0).normal(size=(40, 2000))
+    units = np.where(np.arange(2000) == 7, unit, 1.0)
+    expected = np.linalg.norm(matrix, axis=0) * units
+    np.testing.assert_allclose(lengths(np, matrix * units), expected, rtol=1e-14)
