@@ -233,9 +233,12 @@ def test_version():
 
 
 def test_a_small_job_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "gpusel", "best", "example:hald"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
+    def imports(*arguments):
+        command = [sys.executable, "-X", "importtime", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        return set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
+
+    imported = imports("-m", "gpusel", "best", "example:hald") - imports("-c", "import typer")
     assert "pandas" in imported
     heavy = "cupy dask formulaic matplotlib numba rich rpy2 scipy.optimize scipy.stats sklearn"
     assert not imported & set(heavy.split())

@@ -85,14 +85,16 @@ def best_rss(seed):
 
 def test_concurrent_calls_do_not_meet():
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(best_rss, range(8))) == list(map(best_rss, range(8)))
+        together = list(pool.map(best_rss, range(8)))
+    # A running search holds BLAS to one thread, which can move another call's last digit.
+    np.testing.assert_allclose(together, list(map(best_rss, range(8))), rtol=1e-12)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_calls_after_a_fork():
     before = list(map(best_rss, range(2)))
     with multiprocessing.get_context("fork").Pool(2) as pool:
-        assert pool.map_async(best_rss, range(2)).get(120) == before
+        np.testing.assert_allclose(pool.map_async(best_rss, range(2)).get(120), before, rtol=1e-12)
 
 
 class Terminal(io.StringIO):

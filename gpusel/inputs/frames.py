@@ -175,7 +175,7 @@ def _from_pandas(name: str, series: pd.Series) -> np.ndarray | Labels:
             "Convert it to one of those, or leave it out."
         )
     try:
-        return Labels.of(series.array)
+        return Labels.of(series)
     except (TypeError, NotImplementedError) as error:
         raise InputError(
             f"Column {name!r} holds lists or other containers. Give each value its own column."
