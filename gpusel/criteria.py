@@ -99,7 +99,7 @@ def penalty(criterion: Criterion, size: Any, sample: Sample) -> Any:
 
 
 def _log_choose(total: Any, chosen: Any) -> Any:
-    table = _log_factorials(int(np.asarray(total).max()))
+    table = _log_factorials(int(np.max(total, initial=1)))  # a search always has a size 1
     return table[total] - table[chosen] - table[np.maximum(total - chosen, 0)]
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import gpusel
 from ci.benchmarks.problems import make
+from gpusel.inputs.terms import Term, Terms
 from gpusel.search import scheduler
 from gpusel.search.goal import Goal
 from tests import naive
@@ -92,3 +93,15 @@ def test_a_tolerance_holds_and_saves_work(seed):
     assert (loose.lower_bound <= exact.models.rss + 1e-13).all()
     assert (loose.lower_bound >= 0.95 * loose.models.rss - 1e-13).all()
     assert loose.nodes < exact.nodes / 2
+
+
+def test_a_constant_column_is_no_copy_of_the_hidden_constant():
+    y = np.arange(7.0)
+    terms = Terms((Term((), (0,)), Term(("level",), (1,))), ("one", "level"), (), 0)
+    problem = problem_of(np.ones((7, 1)) * [1.0, 0.1], y, terms, intercept=False)
+    assert chosen(search(problem)) == [(), (1,)]
+
+
+def test_ebic_where_no_column_varies():
+    problem = problem_of(np.ones((7, 2)), np.arange(7.0))
+    assert chosen(search(problem, Goal(criterion="ebic"))) == [()]

@@ -113,6 +113,8 @@ def _later_copies(problem: Problem) -> np.ndarray:
     """The plain terms that are multiples of an earlier one. They lose every tie with it."""
     plain = (problem.widths == 1) & ~problem.forced
     plain[problem.lineage.ravel()] = False
+    if problem.terms.constant is not None:  # it never enters alone
+        plain[problem.terms.constant] = False
     terms = np.flatnonzero(plain)
     columns = problem.matrix[:, problem.starts[terms]]
     shadow = np.cos(np.arange(len(columns))) @ columns  # copies have the same, but for its sign
