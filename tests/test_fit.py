@@ -332,3 +332,10 @@ def test_the_summary_says_how_the_model_was_chosen():
     free = gpusel.best_model("Fertility ~ .", swiss, criterion=0, max_size=5)
     assert free.size == 5
     assert "max_size" not in words(free)
+
+
+def test_the_weights_of_new_rows_may_be_a_column_of_their_file(tmp_path):
+    cars = gpusel.example("mtcars")
+    cars.to_csv(path := tmp_path / "new.csv")
+    fit, options = gpusel.best_model("mpg ~ wt", cars), {"interval": "prediction", "weights": "cyl"}
+    np.testing.assert_allclose(fit.predict(path, **options), fit.predict(cars, **options))

@@ -16,7 +16,8 @@ import pytest
 
 import gpusel
 from ci.benchmarks.problems import make
-from gpusel.search import progress, remote
+from gpusel.search import heuristics, progress, remote
+from gpusel.search.enumeration import score_models
 from gpusel.search.goal import Goal
 from gpusel.search.scheduler import Scheduler
 from tests.searching import chosen, problem_of, ruled_case, search
@@ -192,3 +193,11 @@ def test_compiling_is_announced_and_cached_where_it_can_be(writable, tmp_path):
     runs = [run_python(SMALL_KERNEL, cwd=tmp_path, env=environment) for _ in range(2)]
     assert [run.stdout for run in runs] == ["4.0\n"] * 2
     assert ["compiling" in run.stderr for run in runs] == [True, not writable]
+
+
+def test_an_addition_is_the_best_of_all_single_ones():
+    x, y = make("ar", 12, n=40)
+    problem, members = problem_of(x, y), np.arange(12) % 4 == 0
+    rivals = score_models(problem, (members | np.eye(12, dtype=bool))[~members])[0]
+    expected = rivals.members[rivals.rss.argmin()]
+    assert heuristics.best_addition(problem, members).tolist() == expected.tolist()

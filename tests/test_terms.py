@@ -346,3 +346,28 @@ def test_the_origin_stays_where_it_matters(r, formula, options):
         theirs = np.array(lm(fit.formula, r_frame(data)))
         np.testing.assert_allclose(fit.residuals, theirs[:60], atol=1e-8)
         np.testing.assert_allclose(np.sort(fit.coef), np.sort(theirs[60:]), rtol=1e-5)
+
+
+def far_field():
+    u, v = np.random.default_rng(1).uniform(-10, 10, (2, 100))
+    return pd.DataFrame({"N": 4e6 + u, "E": 5e5 + v, "z": u**3 / 400 + np.sin(v)})
+
+
+@pytest.mark.parametrize(
+    ("formula", "keywords"),
+    [
+        ("z ~ N + I(N^2) + I(N^3)", {"hierarchy": False}),
+        ("z ~ N + I(N^2) + I(N^3) + I(N^4) - 1", {}),
+        ("z ~ N + I(N^2) + I(N^3) + N:E", {}),
+        ("z ~ poly(N, 3, raw = TRUE)", {}),
+    ],
+)
+def test_a_power_that_rounding_would_wipe_out_is_refused(formula, keywords):
+    with pytest.raises(gpusel.InputError, match=r"'N' lies so far from zero.*Subtract about 4"):
+        gpusel.best_subsets(formula, far_field().assign(N=lambda d: d.N + 10), **keywords)
+
+
+@pytest.mark.parametrize("formula", ["z ~ I(N^3) + E", "z ~ N + I(N^2)", "z ~ poly(N, 3)"])
+def test_powers_that_keep_their_digits_are_not(formula):
+    found = gpusel.best_subsets(formula, far_field(), hierarchy=False)
+    assert (found.status, found.aliased) == ("optimal", ())

@@ -66,5 +66,5 @@ def collinear(quick: bool) -> None:
         ]:
             ours, theirs = (timed(partial(best_rss, *xy))[0] for xy in (problem, plain))
             report(f"{case} (target 0.1 x)", ours, "well conditioned", theirs, None)
-            if seed == 1:  # lmSubsets needs minutes for the others
+            if seed == 1 or problem is not powers:  # lmSubsets needs minutes for the others
                 beside_lmsubsets(case, *problem, rtol=1e-5)

@@ -50,7 +50,10 @@ class FrameCoding:
         margins = {frozenset(), *map(frozenset, products)} if plan.factors else set()
         self.recipes = [_Recipe((), (), 1)] * hidden + [self._recipe(t, margins) for t in products]
         self._check_width()
-        self.shift = Shift.of(plan.origins, self.recipes, plan.factors) if plan.origins else None
+        self.shift = None
+        if plan.origins:
+            rules = (plan.factors, plan.intercept, plan.hierarchy)
+            self.shift = Shift.of(plan.origins, self.recipes, *rules)
 
         items, names = [Term((), (0,))] * hidden, [CONSTANT] * hidden
         parents = find_parents(products, plan.factors, plan.hierarchy)

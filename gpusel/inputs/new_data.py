@@ -13,13 +13,18 @@ from gpusel.inputs.arrays import as_array, as_vector
 from gpusel.inputs.frames import Frame, is_dask, is_frame, is_row
 
 
+def read_if_path(new: Any) -> Any:
+    if not isinstance(new, str | os.PathLike):
+        return new
+    from gpusel.inputs.files import read_table
+
+    return read_table(new)
+
+
 def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
     """New rows by name. An array has the columns `inputs`, if the fit had such an order."""
-    if isinstance(new, str | os.PathLike):
-        from gpusel.inputs.files import read_table
-
-        new = read_table(new)
-    elif isinstance(new, pd.Series) and len(inputs) != 1:
+    new = read_if_path(new)
+    if isinstance(new, pd.Series) and len(inputs) != 1:
         new = pd.DataFrame([new.to_dict()], index=None if new.name is None else [new.name])
     elif is_row(new):
         new = [new]

@@ -25,7 +25,7 @@ from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spe
 from gpusel.inputs.frames import Frame, as_frame
 from gpusel.inputs.options import Options
 from gpusel.inputs.screening import Screen
-from gpusel.inputs.shift import find_origins
+from gpusel.inputs.shift import Origin, find_origins
 from gpusel.inputs.table import WEIGHTS, Argument, Key, Table
 
 
@@ -48,7 +48,7 @@ class Plan:
     hierarchy: bool
     all_levels: bool
     offset_as_values: bool
-    origins: dict[str, float]
+    origins: dict[str, Origin]
     """Where a Shift should put the zero of columns that lie far from it."""
 
     @cached_property
@@ -122,7 +122,7 @@ def _plan(formula: str | Sequence[str] | Argument, frame: Frame, options: Option
         weights = WEIGHTS
     optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
     intercept = options.intercept and expansion.intercept
-    shift = options.shift and intercept and options.hierarchy and not options.all_levels
+    shift = options.shift and not options.all_levels
     return Plan(
         terms,
         responses,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from gpusel.backend import Backend, choose_backend
-from gpusel.errors import InputError
+from gpusel.errors import InputError, listed
 from gpusel.inputs.arrays import as_array, is_array, is_numeric, numbered
 from gpusel.inputs.choices import as_names, is_names
 from gpusel.inputs.coding import FrameCoding
@@ -38,6 +38,8 @@ def make_design(
     """
     if isinstance(x, Design):
         return x
+    if unknown := keywords.keys() - Options.__dataclass_fields__:
+        raise TypeError(f"This function takes no keyword {listed(sorted(unknown))}.")
     formula, source, y = read_call(x, y, data)
     chosen = choose_backend(backend, source, y)
     options = Options(backend=chosen, **keywords)

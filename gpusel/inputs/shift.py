@@ -8,20 +8,29 @@ coefficients are turned back.
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from math import comb, prod
+from math import comb, log10, prod
 from typing import NamedTuple
 
 import numpy as np
 
+from gpusel.errors import InputError
 from gpusel.inputs.formula.algebra import Product
-from gpusel.inputs.formula.syntax import Call, Literal, Node, bare, walk
+from gpusel.inputs.formula.syntax import Call, Literal, Node, bare, spell, walk
 from gpusel.inputs.frames import Frame
 from gpusel.inputs.hierarchy import powers_of
 from gpusel.inputs.table import Table
 
 # Up to this magnification of rounding errors, columns stay as they are.
 _MOST_LOSS = 1e3
+# Past this, a column that cannot be moved has hardly three digits of its own.
+_FATAL_LOSS = 1e13
 _SAMPLE_ROWS = 256
+
+
+class Origin(NamedTuple):
+    value: float
+    distance: float
+    """From zero, in units of the column's spread."""
 
 
 def _powers(variable: Node, categorical: Container[Node]) -> dict[str, int]:
@@ -38,16 +47,29 @@ def _powers(variable: Node, categorical: Container[Node]) -> dict[str, int]:
     return plain if len(plain) == len(found) else {}
 
 
+def _raw_degrees(variable: Node) -> dict[str, int]:
+    """The degree of each column in poly(..., raw = TRUE)."""
+    if not (isinstance(variable, Call) and variable.function == "poly"):
+        return {}
+    named = dict(variable.keywords)
+    raw, degree = named.get("raw"), named.get("degree", variable.args[-1] if variable.args else "")
+    if not (isinstance(raw, Literal) and raw.value and isinstance(degree, Literal)):
+        return {}
+    whole = int(degree.value) if isinstance(degree.value, int | float) else 0
+    return {name: whole for name in variable.args if isinstance(name, str) and 1 < whole <= 50}
+
+
 def find_origins(
     terms: Sequence[Product], frame: Frame, categorical: Container[Node]
-) -> dict[str, float]:
+) -> dict[str, Origin]:
     """A typical value of each column whose products would lose digits."""
     degrees: dict[str, int] = {}
     for term in terms:
         if len(term) > 1 or not isinstance(term[0], str):
-            parts = [_powers(variable, categorical) for variable in term]
+            parts = [_powers(v, categorical) or _raw_degrees(v) for v in term]
             degree = sum(k for part in parts for k in part.values())
             degrees |= {c: max(degree, degrees.get(c, 0)) for part in parts for c in part}
+    degrees = {name: degree for name, degree in degrees.items() if name not in categorical}
     origins = {}
     for name, degree in degrees.items():
         values = np.sort(frame.numbers(name)[:: 1 + len(frame) // _SAMPLE_ROWS].astype(np.float64))
@@ -55,8 +77,9 @@ def find_origins(
         if len(values) and values[0] < values[-1]:
             middle = values[len(values) // 2]
             distances = np.sort(abs(values[values != middle] - middle))
-            if abs(middle) > distances[len(distances) // 2] * _MOST_LOSS ** (1 / degree):
-                origins[name] = float(middle)
+            distance = float(abs(middle) / distances[len(distances) // 2])
+            if distance > _MOST_LOSS ** (1 / degree):
+                origins[name] = Origin(float(middle), distance)
     return origins
 
 
@@ -74,6 +97,20 @@ class _Monomial(NamedTuple):
 _ONE = _Monomial((), ())
 
 
+def _check_digits(term: Product, steps: list[dict[str, int]], far: dict[str, Origin]) -> None:
+    """`steps` has the term's own lower powers, and then the degrees of its raw polynomials."""
+    own, *raw = ({c: k * log10(far[c].distance) for c, k in s.items() if c in far} for s in steps)
+    for lost, digits in [(own, sum(own.values())), *((r, max(r.values(), default=0)) for r in raw)]:
+        if digits > log10(_FATAL_LOSS):
+            name = max(lost, key=lost.__getitem__)
+            raise InputError(
+                f"Column {name!r} lies so far from zero that rounding would wipe out what "
+                f"{':'.join(map(spell, term))} adds to its lower powers. Subtract about "
+                f"{far[name].value:.7g} from it. Or offer every lower power and product, with an "
+                "intercept and the hierarchy, or use poly() without raw."
+            )
+
+
 @dataclass(frozen=True)
 class Shift:
     origins: dict[str, float]
@@ -85,22 +122,36 @@ class Shift:
     @classmethod
     def of(
         cls,
-        origins: dict[str, float],
+        far: dict[str, Origin],
         recipes: Sequence[tuple[Product, tuple[bool, ...], int]],
         factors: Container[Node],
+        intercept: bool,
+        hierarchy: bool,
     ) -> "Shift | None":
-        """It moves each column for which every power's term comes with that of the next lower."""
+        """It moves each column for which every power's term comes with that of the next lower.
+
+        A term that is lost to rounding without a move, and cannot have one, is refused.
+        """
         powers = {v: _powers(v, factors) for term, _, _ in recipes for v in term}
-        places = []
+        places, monomials = [], {}
         for term, skips, width in recipes:
             rest = tuple((v, skip) for v, skip in zip(term, skips, strict=True) if not powers[v])
             total = {c: sum(powers[u].get(c, 0) for u in term) for v in term for c in powers[v]}
-            places += [(_Monomial((), rest).with_powers(total), j) for j in range(width)]
-        offered = {_ONE, *(term for term, _ in places)}
+            monomials[term] = _Monomial((), rest).with_powers(total)
+            places += [(monomials[term], j) for j in range(width)]
+        offered = {*[_ONE] * intercept, *monomials.values()}
         gaps = {c for t in offered for c, k in t.powers if t.with_powers({c: k - 1}) not in offered}
-        origins = {name: origin for name, origin in origins.items() if name not in gaps}
+        origins = {c: far[c].value for c in far if intercept and hierarchy and c not in gaps}
+        for term, monomial in monomials.items():
+            # Each lower power beside it takes away all but 1 / distance of what a term holds.
+            lower = {
+                c: sum(monomial.with_powers({c: j}) in offered for j in range(min(k, 50)))
+                for c, k in monomial.powers
+                if c not in origins
+            }
+            _check_digits(term, [lower, *map(_raw_degrees, term)], far)
         variables = frozenset(v for v in powers if not origins.keys().isdisjoint(powers[v]))
-        return cls(origins, variables, tuple(places)) if origins else None
+        return cls(origins, variables, tuple(places)) if variables else None
 
     def apply(self, table: Table) -> Table:
         moved = {

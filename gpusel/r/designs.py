@@ -62,8 +62,8 @@ def read_design(given: dict[str, Any]) -> RDesign:
     )
     x = given["x"][:, skipped:]
     shift = None
-    if given["variables"] and options.hierarchy and options.intercept and not given["all_levels"]:
-        shift = find_shift(x, terms, given["variables"])
+    if given["variables"] and not given["all_levels"]:
+        shift = find_shift(x, terms, given["variables"], options)
     if shift is not None:
         x = shifted(shift, x, list(range(x.shape[1])))
     try:

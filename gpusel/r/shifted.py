@@ -8,19 +8,23 @@ import pandas as pd
 from gpusel.inputs.formula.syntax import walk
 from gpusel.inputs.frames import Frame
 from gpusel.inputs.hierarchy import read_label
+from gpusel.inputs.options import Options
 from gpusel.inputs.shift import Shift, find_origins
 from gpusel.inputs.terms import Terms
 
 
-def find_shift(x: np.ndarray, terms: Terms, variables: dict[str, Any]) -> Shift | None:
+def find_shift(
+    x: np.ndarray, terms: Terms, variables: dict[str, Any], options: Options
+) -> Shift | None:
     """Only a variable that is a numeric term by itself can move, since R sends no others."""
-    if not any(term.parents for term in terms.items):
+    items = terms.items[: len(variables["of_term"])]  # without the hidden constant
+    if options.hierarchy and not any(term.parents for term in items):
         return None
     products = [tuple(map(read_label, term)) for term in variables["of_term"]]
     factors = set(map(read_label, variables["factors"]))
     movable = {
         name: x[:, term.columns[0]]
-        for (name, *others), term in zip(products, terms.items, strict=True)
+        for (name, *others), term in zip(products, items, strict=True)
         if isinstance(name, str) and not others and name not in factors and len(term.columns) == 1
     }
     nodes = {node for product in products for variable in product for node in walk(variable)}
@@ -36,9 +40,9 @@ def find_shift(x: np.ndarray, terms: Terms, variables: dict[str, Any]) -> Shift 
             tuple(v in factors and frozenset(product) - {v} in offered for v in product),
             len(term.columns),
         )
-        for product, term in zip(products, terms.items, strict=True)
+        for product, term in zip(products, items, strict=True)
     ]
-    return Shift.of(origins, recipes, fixed)
+    return Shift.of(origins, recipes, fixed, options.intercept, options.hierarchy)
 
 
 def shifted(shift: Shift, x: np.ndarray, columns: list[int]) -> np.ndarray:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 FRACTION = 0.63
 """About the share of the rows that a bootstrap sample holds: 1 - 1/e."""
 MOST_RESAMPLES = 1_000_000
+_MOST_UNUSED_SHOWN = 10
 _MODELS_SHOWN = 5
 
 
@@ -136,7 +137,13 @@ class Stability(Printable):
             f"{counted(self.resamples, self._kind)} of {self.scheme.drawn:,} from "
             f"{rows_used(self.n, self.n_dropped)}"
         )
-        yield frame_table(self.table.round(3), digits=3)
+        table = self.table
+        unused = int((table.inclusion == 0).sum())
+        if unused <= _MOST_UNUSED_SHOWN:
+            yield frame_table(table.round(3), digits=3)
+        else:
+            yield frame_table(table.iloc[: max(len(table) - unused, 1)].round(3), digits=3)
+            yield f"{counted(unused, 'term')} never won a place."
         models = self.models
         yield f"{counted(len(models), 'model')} won at least once. The most frequent:"
         yield frame_table(models.head(_MODELS_SHOWN), index=False, digits=3)

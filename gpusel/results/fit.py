@@ -14,6 +14,7 @@ import pandas as pd
 from gpusel.backend import lengths
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError
+from gpusel.inputs.new_data import read_if_path
 from gpusel.results import intervals, refinement, row_statistics, wording
 from gpusel.results.least_squares import Solution, solve_model
 from gpusel.results.no_intercept import Levels, first_factor, place_constant
@@ -199,6 +200,7 @@ class Fit(Printable):
         if interval is not None:
             self.selection._check_unpenalised("interval")
         if new is not None:
+            new = read_if_path(new)
             fit, variance = self._predict_new(new, offset)
         elif offset is not None:
             raise InputError("offset belongs to new rows: give those too, or leave it out.")

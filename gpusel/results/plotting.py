@@ -73,7 +73,9 @@ def share_bars(
     shares: pd.Series, label: str, ax: Axes | None = None, *, threshold: float | None = 0.5
 ) -> Axes:
     """Bars for each term's share from 0 to 1, largest first, with a line at `threshold`."""
-    shown = shares.sort_values(ascending=False, kind="stable").iloc[:MOST_LABELS]
+    shown = shares.sort_values(ascending=False, kind="stable")
+    if len(shown) > MOST_LABELS:
+        shown = shown.iloc[: np.clip((shown > 0).sum(), 1, MOST_LABELS)]
     ax = labelled_rows(ax, shown.index)
     bars = ax.barh(np.arange(len(shown)), shown.to_numpy(), height=0.7, color=MAIN)
     size = ax.get_yticklabels()[0].get_fontsize() if len(shown) else None

@@ -147,7 +147,8 @@ class Selection(Printable):
         if self.problem.k > 0:
             raise InputError(
                 f"{name!r} is not defined for a search with k > 0, whose RSS is penalised. "
-                "Choose a size with model(size), or search with k=0."
+                "Each model(size) has only coefficients, predictions and residuals. For more, "
+                "search with k=0."
             )
 
     def _statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from matplotlib.ticker import LogFormatter, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from gpusel.criteria import NAMES, Criterion, statistic
 from gpusel.errors import InputError, listed, whole_number
@@ -109,11 +109,14 @@ def plot_terms(
     cells = models.members[rows][:, shown].T * np.where(rows == winner, 2, 1)
 
     width = float(np.clip(0.22 * len(rows), 3.5, 9.0))
+    own = ax is None
     ax = plotting.labelled_rows(ax, [", ".join(terms.names([t])) for t in shown], width)
+    # In a caller's Axes, the labels of the terms may yet take half the width.
+    room = width if own else max(0.5 * ax.bbox.width / ax.figure.dpi, 1.0)
     edges = [np.arange(count + 1) - 0.5 for count in cells.shape[::-1]]
     colours = ListedColormap(["#F0F0F0", MAIN, MARK])
     ax.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolors="white", lw=0.6)
-    _group_columns(ax, models.size[rows] if by_size else np.arange(1, len(rows) + 1), width)
+    _group_columns(ax, models.size[rows] if by_size else np.arange(1, len(rows) + 1), room)
     ax.set_xlabel("Size" if by_size else f"Place by {_label(criterion)}, among the models kept")
     if winner in rows:
         ax.plot([], [], "s", color=MARK, label=f"Chosen by {_label(criterion)}")
@@ -188,5 +191,5 @@ def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:g}")
         few_decades = high < 300 * low
-        minor = LogFormatter(minor_thresholds=(3, 0)) if few_decades else NullFormatter()
-        ax.yaxis.set_minor_formatter(minor)
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
+        ax.yaxis.set_minor_formatter(NullFormatter())

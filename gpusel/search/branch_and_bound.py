@@ -66,7 +66,7 @@ def _executors(
 
 
 class _Improver:
-    """Forward selection, and then swaps on each winner, a little at a time.
+    """Forward selection, and then swaps and additions on each winner, a little at a time.
 
     Good incumbents hardly shorten a proof, so a search that ends soon never pays for them.
     """
@@ -97,9 +97,14 @@ class _Improver:
 
     def _swaps(self) -> Iterator[bool]:
         standings = self.scheduler.standings
+        grown = None
         for start in standings.winners.members[standings.rank == 1]:
-            members = start
-            while (members := heuristics.best_swap(self.problem, members)) is not None:
-                self._offer(members[None])
-                yield True
-            yield True
+            for members in (start, grown):  # the second grew from the size before
+                while members is not None:
+                    self._offer(members[None])
+                    members = heuristics.best_swap(self.problem, members)
+                    yield True
+            winners = standings.winners
+            size = start @ self.problem.widths
+            best = winners.members[np.argmin(np.abs(winners.size - size))]
+            grown = heuristics.best_addition(self.problem, best)

@@ -108,10 +108,22 @@ def backward(problem: Problem, nbest: int = 1) -> Iterator[np.ndarray]:
             np.repeat(np.flatnonzero(members), problem.widths[members]),
         )
         # The rows of the inverse span what only their columns explain.
-        costs = [((projection @ np.linalg.qr(inverse[owner == t].T)[0]) ** 2).mean() for t in terms]
+        rows = inverse[np.searchsorted(owner, terms)]
+        costs = (rows @ projection) ** 2 / (rows * rows).sum(axis=1)
+        for place in np.flatnonzero(problem.widths[terms] > 1):
+            basis = np.linalg.qr(inverse[owner == terms[place]].T)[0]
+            costs[place] = ((projection @ basis) ** 2).mean()
         order = terms[np.argsort(costs, kind="stable")[:nbest]]
         yield from (_toggled(problem, members, term) for term in order)
         members = _toggled(problem, members, order[0])
+
+
+def best_addition(problem: Problem, members: np.ndarray) -> np.ndarray | None:
+    """The model with the one further term that gains most for its columns."""
+    basis = _basis(problem.matrix[:, _columns(problem, members)])
+    left = problem.matrix - basis @ (basis.T @ problem.matrix)
+    gains = _gains_per_column(problem, members, left)
+    return _toggled(problem, members, int(gains.argmax())) if gains.max(initial=-1) >= 0 else None
 
 
 def best_swap(problem: Problem, members: np.ndarray) -> np.ndarray | None:

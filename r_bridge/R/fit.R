@@ -107,6 +107,12 @@ as_lm.gpusel_fit <- function(x, ...) {
   refit <- function(...) stats::lm(frame, contrasts = if (length(contrasts)) contrasts, ...)
   model <- refit()
   if (model$rank < x$q) model <- refit(tol = 1e-12) # gpusel's tolerance; lm's is 1e-7
+  if (model$rank < x$q) {
+    refuse(
+      "lm() loses some of this model's columns to rounding, so it would be another model. ",
+      "Centre the variables that lie far from zero, and search again."
+    )
+  }
   model$call <- lm_call(x)
   model
 }

@@ -28,12 +28,21 @@ check_kind <- function(kind, kinds) {
 
 # Labels no wider than `inches`. Long names tend to differ at their ends, so the middle goes.
 shortened <- function(labels, inches, cex) {
-  vapply(labels, USE.NAMES = FALSE, FUN.VALUE = "", function(label) {
+  short <- vapply(labels, USE.NAMES = FALSE, FUN.VALUE = "", function(label) {
     half <- min(nchar(label) %/% 2, 40):0
     ends <- substring(label, nchar(label) - half + 1)
     forms <- c(label, paste0(substring(label, 1, half), "...", ends))
     c(forms[graphics::strwidth(forms, "inches", cex) <= inches], "...")[1]
   })
+  # Names that differ only in the middle lose the start that they share instead.
+  for (twice in unique(short[duplicated(short)])) {
+    alike <- labels[short == twice]
+    shared <- sum(vapply(seq_len(min(nchar(alike))), function(i) all(startsWith(alike, substr(alike[1], 1, i))), NA))
+    if (length(unique(alike)) > 1 && shared > 6) {
+      short[short == twice] <- shortened(paste0("...", substring(alike, shared - 2)), inches, cex)
+    }
+  }
+  short
 }
 
 # Sets the margins so that every name fits along one side (1 or 2), until the caller returns.

@@ -164,3 +164,12 @@ test_that("every plot draws", {
   expect_draws(plot(ridge(wide[, 1:4], 1:100)))
   expect_refused(plot(found, "pie"), "'terms'")
 })
+
+test_that("powers far from zero are never passed off as another model", {
+  set.seed(1)
+  field <- data.frame(N = 4e6 + runif(100, -10, 10))
+  field$z <- (field$N - 4e6)^3 + rnorm(100)
+  cubic <- z ~ N + I(N^2) + I(N^3)
+  expect_error(as_lm(best_model(cubic, field)), "loses some of this model's columns")
+  expect_error(best_model(cubic, field, hierarchy = FALSE), "so far from zero")
+})
