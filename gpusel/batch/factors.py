@@ -108,7 +108,7 @@ def _least_squares(matrices: np.ndarray, held: np.ndarray) -> np.ndarray:
     """Of each matrix's last column on those `held`. They come first, and the others are 0."""
     width = held.shape[1]
     triangle = np.zeros((len(matrices), width, width + 1))
-    triangle[:, : matrices.shape[1]] = np.linalg.qr(matrices, mode="r")[:, :width]
+    triangle[:, : matrices.shape[1]] = np.asarray(np.linalg.qr(matrices, mode="r"))[:, :width]
     small = abs(triangle.diagonal(axis1=1, axis2=2)) <= RANK_TOLERANCE
     square = triangle[..., :-1] + np.eye(width) * small[:, None]
     beta = np.linalg.solve(square, triangle[..., -1:] * held[..., None])[..., 0]

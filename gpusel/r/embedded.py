@@ -97,7 +97,7 @@ def to_r(value: Any) -> Any:
     kind, dtype = {"b": (r.BoolSexpVector, "i"), "i": (r.IntSexpVector, "i")}.get(
         array.dtype.kind, (r.FloatSexpVector, "d")
     )
-    vector = kind.from_memoryview(memoryview(array.astype(dtype, copy=False).ravel("F")))
+    vector = kind.from_memoryview(array.astype(dtype, copy=False).ravel("F").data)
     if array.ndim > 1:
         vector.do_slot_assign("dim", r.IntSexpVector(array.shape))
     return vector

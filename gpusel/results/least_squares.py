@@ -85,7 +85,7 @@ def solve_model(factor: Factor, index: np.ndarray, size: int, k: float) -> Solut
     kept, aliased, rank = np.flatnonzero(adds), np.flatnonzero(~adds), int(adds.sum())
 
     stacked = np.column_stack([standard[:, kept], response, standard[:, aliased]])
-    triangle = np.linalg.qr(stacked, mode="r")[:rank]
+    triangle = np.asarray(np.linalg.qr(stacked, mode="r"))[:rank]
     solved = np.linalg.solve(triangle[:, :rank], np.hstack([triangle[:, rank:], np.eye(rank)]))
     dependencies = np.zeros((len(index), len(aliased)))
     if k == 0:  # a penalty settles every coefficient

@@ -216,7 +216,7 @@ def orthogonalise(columns: np.ndarray, most: Any = None) -> tuple[np.ndarray, np
             room, used = room - adds, used + 1
             if not room.any():
                 break
-    return left.swapaxes(-1, -2), left.any(axis=-1)
+    return left.swapaxes(-1, -2), np.asarray(left.any(axis=-1))
 
 
 def _sequential_rank(

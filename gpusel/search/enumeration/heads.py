@@ -125,7 +125,7 @@ class Walk:
             decided = self._position[ancestor] < heads.level
             needed = heads.members[:, child[ancestor == term]].any(axis=1)
             may_lack &= ~needed
-            may_hold = heads.members[:, ancestor[(child == term) & decided]].all(axis=1)
+            may_hold &= heads.members[:, ancestor[(child == term) & decided]].all(axis=1)
             if term == problem.terms.constant and not problem.forced[term]:
                 may_hold &= needed  # it comes after its children
         return may_lack, may_hold
