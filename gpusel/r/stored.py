@@ -9,11 +9,13 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from gpusel import __version__
 from gpusel.errors import InputError
 from gpusel.r.designs import RDesign
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
+
+FORMAT = 1
+"""Raise it, and migrate in `restore`, when a change to the results' fields would break a pickle."""
 
 
 def store(result: Any, design: RDesign) -> dict[str, Any]:
@@ -33,14 +35,14 @@ def store(result: Any, design: RDesign) -> dict[str, Any]:
         reducers[type(result.problems)] = lambda _: (_the_problems, ())
     pickler.dispatch_table = reducers
     pickler.dump(result)
-    return {"version": __version__, "content": content}
+    return {"format": FORMAT, "content": content}
 
 
 def restore(stored: dict[str, Any], design: RDesign) -> Any:
-    if stored["version"] != __version__:
+    if stored["format"] > FORMAT:
         raise InputError(
-            f"This result was made by gpusel {stored['version']}, and this is {__version__}. Its "
-            "components can still be read; for more, compute it again."
+            "This result was made by a later gpusel. Its components can still be read; for more, "
+            "upgrade gpusel."
         )
 
     def problems() -> Any:

@@ -25,7 +25,7 @@ search had reached, or \code{NULL}.
 }
 \section{Results}{
 Results are plain lists that hold their rows, so \code{\link{saveRDS}} keeps all of them. Printing
-one needs no Python. To ask more of a saved result needs the version of gpusel that made it.
+one needs no Python.
 }
 \section{Conditions}{
 Python's errors and warnings are R conditions with the same message, of class \code{gpusel_error}
