@@ -211,7 +211,8 @@ def test_a_seed_decides_the_result_wherever_it_runs(function, client):
     assert found.table.equals(function(X, y, seed=1, threads=1).table)
     assert found.table.equals(pickle.loads(pickle.dumps(found)).table)
     assert not found.table.equals(function(X, y, seed=2).table)
-    assert not function(X, y, seed=None).table.equals(function(X, y, seed=None).table)
+    draws = "rows" if function is gpusel.stability else "folds"  # tables can agree by chance
+    assert not np.array_equal(*(getattr(function(X, y, seed=None), draws) for _ in range(2)))
 
 
 @pytest.mark.parametrize(
