@@ -95,7 +95,7 @@ def test_concurrent_calls_do_not_meet():
 def test_calls_after_a_fork():
     before = list(map(best_rss, range(2)))
     with multiprocessing.get_context("fork").Pool(2) as pool:
-        np.testing.assert_allclose(pool.map_async(best_rss, range(2)).get(120), before, rtol=1e-12)
+        assert pool.map_async(best_rss, range(2)).get(120) == before
 
 
 class Terminal(io.StringIO):

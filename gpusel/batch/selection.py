@@ -10,7 +10,7 @@ import pandas as pd
 from gpusel.batch import factors
 from gpusel.batch.result import Batch
 from gpusel.batch.search import PIECE_CELLS, Found, Request
-from gpusel.criteria import STATISTICS, Criterion, statistic
+from gpusel.criteria import Criterion, statistic, statistics
 from gpusel.inputs.design import Design
 from gpusel.inputs.terms import CONSTANT, Terms
 from gpusel.reduction.factor import Factor
@@ -89,12 +89,10 @@ class SearchBatch(Batch):
             "terms": term_names(self.request.terms, models.members),
             "rss": rss,
         }
-        criteria: dict[str, Criterion] = {name: name for name in STATISTICS}
-        if not isinstance(self.criterion, str):
-            criteria["criterion"] = self.criterion
         if self.request.k == 0:
-            for name, criterion in criteria.items():
-                columns[name] = statistic(criterion, rss, size, sample) if len(rss) else rss
+            columns |= statistics(rss, size, sample)
+            if not isinstance(self.criterion, str):
+                columns["criterion"] = statistic(self.criterion, rss, size, sample)
         return {**columns, "rss_lower_bound": bound}
 
     def _columns(self) -> dict[str, np.ndarray]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.inputs.formula.algebra import Product
+from gpusel.inputs.formula.bases import MOST_DEGREE
 from gpusel.inputs.formula.syntax import Call, Literal, Node, bare, spell, walk
 from gpusel.inputs.frames import Frame
 from gpusel.inputs.hierarchy import powers_of
@@ -56,7 +57,8 @@ def _raw_degrees(variable: Node) -> dict[str, int]:
     if not (isinstance(raw, Literal) and raw.value and isinstance(degree, Literal)):
         return {}
     whole = int(degree.value) if isinstance(degree.value, int | float) else 0
-    return {name: whole for name in variable.args if isinstance(name, str) and 1 < whole <= 50}
+    names = [name for name in variable.args if isinstance(name, str)]
+    return dict.fromkeys(names, whole) if 1 < whole <= MOST_DEGREE else {}
 
 
 def find_origins(
@@ -97,18 +99,25 @@ class _Monomial(NamedTuple):
 _ONE = _Monomial((), ())
 
 
-def _check_digits(term: Product, steps: list[dict[str, int]], far: dict[str, Origin]) -> None:
-    """`steps` has the term's own lower powers, and then the degrees of its raw polynomials."""
-    own, *raw = ({c: k * log10(far[c].distance) for c, k in s.items() if c in far} for s in steps)
-    for lost, digits in [(own, sum(own.values())), *((r, max(r.values(), default=0)) for r in raw)]:
-        if digits > log10(_FATAL_LOSS):
-            name = max(lost, key=lost.__getitem__)
-            raise InputError(
-                f"Column {name!r} lies so far from zero that rounding would wipe out what "
-                f"{':'.join(map(spell, term))} adds to its lower powers. Subtract about "
-                f"{far[name].value:.7g} from it. Or offer every lower power and product, with an "
-                "intercept and the hierarchy, or use poly() without raw."
-            )
+def _lower_powers(term: _Monomial, offered: Container[_Monomial]) -> dict[str, int]:
+    """For each of a term's columns, how many terms differ from it only by a lower power of that."""
+    return {
+        name: sum(term.with_powers({name: j}) in offered for j in range(min(k, MOST_DEGREE)))
+        for name, k in term.powers
+    }
+
+
+def _check_digits(term: Product, lower: dict[str, int], far: dict[str, Origin]) -> None:
+    """Each lower power beside a term takes away all but 1 / distance of what that holds."""
+    lost = {name: k * log10(far[name].distance) for name, k in lower.items() if name in far}
+    if sum(lost.values()) > log10(_FATAL_LOSS):
+        name = max(lost, key=lost.__getitem__)
+        raise InputError(
+            f"Column {name!r} lies so far from zero that rounding would wipe out what "
+            f"{':'.join(map(spell, term))} adds to its lower powers. Subtract about "
+            f"{far[name].value:.7g} from it. Or offer every lower power and product, with an "
+            "intercept and the hierarchy, or use poly() without raw."
+        )
 
 
 @dataclass(frozen=True)
@@ -142,14 +151,12 @@ class Shift:
         offered = {*[_ONE] * intercept, *monomials.values()}
         gaps = {c for t in offered for c, k in t.powers if t.with_powers({c: k - 1}) not in offered}
         origins = {c: far[c].value for c in far if intercept and hierarchy and c not in gaps}
+        unmoved = {c: far[c] for c in far if c not in origins}
         for term, monomial in monomials.items():
-            # Each lower power beside it takes away all but 1 / distance of what a term holds.
-            lower = {
-                c: sum(monomial.with_powers({c: j}) in offered for j in range(min(k, 50)))
-                for c, k in monomial.powers
-                if c not in origins
-            }
-            _check_digits(term, [lower, *map(_raw_degrees, term)], far)
+            _check_digits(term, _lower_powers(monomial, offered), unmoved)
+            for variable in term:
+                for name, degree in _raw_degrees(variable).items():
+                    _check_digits(term, {name: degree}, far)
         variables = frozenset(v for v in powers if not origins.keys().isdisjoint(powers[v]))
         return cls(origins, variables, tuple(places)) if variables else None
 

@@ -106,11 +106,6 @@ class Factor:
         return Factor(**arrays, intercept=self.intercept)
 
 
-def below_diagonal(xp: Any, p: int) -> Array:
-    index = xp.arange(p)
-    return index[:, None] > index
-
-
 def compress(xp: Any, x: Array, y: Array) -> tuple[Array, Array, Array]:
     """Householder QR down to at most p rows: the root, Q'y and the sum of squares left."""
     rows, p = x.shape[-2:]

@@ -10,7 +10,7 @@ import numpy as np
 from gpusel.criteria import Sample
 from gpusel.errors import InputError
 from gpusel.inputs.terms import Terms
-from gpusel.reduction.factor import Factor, below_diagonal, compress
+from gpusel.reduction.factor import Factor, compress
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 
 MOST_PENALISED_COLUMNS = 5000
@@ -228,7 +228,7 @@ def _sequential_rank(
     doubtful = np.ones(batch, dtype=bool)
     if p <= rows:
         root, _, rss = compress(np, columns, responses)
-        if p == rows and (root * below_diagonal(np, p)).any():
+        if p == rows and np.tril(root, -1).any():
             root = np.linalg.qr(root, mode="r")
         clear = np.abs(root.diagonal(axis1=-2, axis2=-1)) > RANK_TOLERANCE
         doubtful = ~clear.all(axis=-1) | (most < p)

@@ -58,7 +58,7 @@ class ProblemStack:
         adds = self.adds[design][self.designs[design].any(axis=0)]
         matrix, starts = without_zeros(self.matrices(i), layout.starts)
         sample = sample_at(self.sample, i)
-        return assemble(matrix.copy(), starts, layout.terms, sample, adds, layout.k)
+        return assemble(matrix, starts, layout.terms, sample, adds, layout.k)
 
 
 def make_stack(

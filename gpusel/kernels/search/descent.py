@@ -162,11 +162,16 @@ def narrow(frame: Data, size: int) -> None:
     sync()
 
 
+def has_other_branch(frame: Data) -> bool:
+    """Whether a node may yet exclude its last column: no term owes it, and no one took that."""
+    return frame[OWED] == 0 and frame[LOW] <= frame[HIGH]
+
+
 def exclude_last(
     gram: Data, inverse: Data, node: Data, frame: Data, needs: Data, depth: int, two_sided: bool
 ) -> bool:
     """Exclude the last column and all that need it. False if that leaves no valid model."""
-    if frame[OWED] > 0 or frame[LOW] > frame[HIGH]:  # the latter if another took this branch
+    if not has_other_branch(frame):
         return False
     m = frame[COUNT] - 1
     term = term_at(node, m)

@@ -1,7 +1,7 @@
 """The entry point on the CPU: run open subproblems within a budget."""
 
 from gpusel.kernels.search.above import trim
-from gpusel.kernels.search.descent import descend
+from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
 from gpusel.kernels.search.householder import score
 from gpusel.kernels.search.incumbents import term_at, tighten
@@ -139,7 +139,7 @@ def release_branches(stack: Stack, best: Incumbents, agenda: Agenda, most: int) 
 def may_exclude(stack: Stack, best: Incumbents, level: int) -> bool:
     """Whether a level's other branch is alive. One that is dead at a glance is not worth a QR."""
     node, frame = stack.nodes[level], stack.frames[level]
-    if frame[OWED] > 0 or frame[LOW] > frame[HIGH]:
+    if not has_other_branch(frame):
         return False
     if not stack.control[TWO_SIDED]:
         return True

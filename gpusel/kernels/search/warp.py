@@ -1,7 +1,7 @@
 """The entry points on the GPU: each warp goes on with its descent, or takes over a branch."""
 
 from gpusel.kernels.lanes import LANES, THREADS, lane, load, rows, store, warp
-from gpusel.kernels.search.descent import descend
+from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.layout import *
 
 
@@ -32,7 +32,7 @@ def descend_each(
 def first_spare(frames: Data, depth: int) -> int:
     """Each level above the node has yet to exclude its last column. The first has most to do."""
     for level in range(1, depth):
-        if frames[level, LOW] <= frames[level, HIGH] and frames[level, OWED] == 0:
+        if has_other_branch(frames[level]):
             return level
     return 0
 

@@ -6,6 +6,7 @@ from typing import Any
 import cupy
 from cupyx import jit
 
+from gpusel.backend import CupyBackend
 from gpusel.kernels.cuda import Kernel
 from gpusel.kernels.tails.tally import tally
 from gpusel.kernels.tails.weigh import weigh
@@ -35,7 +36,7 @@ def kernel(name: str) -> Kernel:
 
 
 def launch(name: str, cells: int, triangles: Any, *arguments: Any) -> None:
-    resident = cupy.cuda.Device().attributes["MultiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR
+    resident = CupyBackend().multiprocessors() * _BLOCKS_PER_MULTIPROCESSOR
     blocks = min(resident, -(-triangles.shape[1] // BLOCK))
     work = cupy.empty((cells, blocks * BLOCK))
     kernel(name).launch(blocks, BLOCK, work, triangles, *arguments)

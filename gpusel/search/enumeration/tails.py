@@ -177,12 +177,10 @@ def _split(xp: Any, block: Array, dependent: bool) -> Array:
 
 def _by_projection(xp: Any, columns: Array, dependent: bool) -> Array:
     """The same RSS with far fewer calls, and more arithmetic: the rows never shrink."""
-    block = columns.transpose(1, 2, 0)  # the models last, where the loops are long
-    while len(block) > 1:
-        first, rest = block[0], block[1:]
-        products = xp.einsum("crm,rm->cm", block, first)
-        square = products[0]
+    while columns.shape[1] > 1:
+        floor = RANK_TOLERANCE if dependent else 0.0
+        within, products = project_first(xp, columns, columns.shape[2], floor)
         if dependent:
-            square = xp.where(square > RANK_TOLERANCE**2, square, np.nan)
-        block = xp.concatenate([rest, rest - (products[1:] / square)[:, None] * first], axis=2)
-    return xp.einsum("crm,crm->m", block, block)
+            within = xp.where(products[:, :1, None] > floor * floor, within, np.nan)
+        columns = xp.concatenate([columns[:, 1:], within])
+    return (columns * columns).sum(axis=(1, 2))
