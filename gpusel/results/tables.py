@@ -52,8 +52,8 @@ def make_frame(columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
 
 
 def name_index(names: tuple[str, ...]) -> pd.Index:
-    """An Index of its own, since its name can be set. pandas is slow to make one of strings."""
-    return _index(names).view()
+    """An Index that is the caller's to change. pandas copies one far faster than it makes one."""
+    return _index(names).copy(deep=True)
 
 
 @lru_cache(maxsize=64)
