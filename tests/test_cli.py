@@ -250,3 +250,43 @@ def test_a_closed_pipe_is_quiet():
     done = subprocess.run([*GPUSEL, "best", "example:hald"], stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (done.returncode, done.stderr) == (1, b"")
+
+
+def with_small_files(line, **more):
+    """Run the command as on a disk that fills up after 1,000 bytes of any file."""
+    code = (
+        "import resource, matplotlib.font_manager, gpusel.cli;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); gpusel.cli.main()"
+    )
+    command = [sys.executable, "-B", "-c", code, *shlex.split(line)]
+    return subprocess.run(command, stderr=subprocess.PIPE, text=True, **more)
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_short_write_to_standard_output_fails(unbuffered):
+    with open("out.json", "wb") as out:
+        env = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+        done = with_small_files("best example:hald --format json", stdout=out, env=env)
+    assert done.returncode == 1
+    assert re.fullmatch(r"Error: .*too large\n", done.stderr)
+
+
+@pytest.mark.parametrize("option", ["--output old.json", "--plot old.svg"])
+def test_a_failed_write_keeps_the_earlier_file(folder, option):
+    old = folder / option.split()[1]
+    old.write_text("earlier")
+    done = with_small_files(f"best example:hald {option}", stdout=subprocess.PIPE)
+    assert done.returncode == 1
+    assert old.name in done.stderr
+    assert old.read_text() == "earlier"
+    assert set(os.listdir()) == {old.name, "swiss.csv"}
+
+
+def test_output_keeps_links_and_permissions(folder):
+    (folder / "private.txt").touch(0o600)
+    (folder / "link.txt").symlink_to("private.txt")
+    assert run("best example:hald --output link.txt").exit_code == 0
+    assert (folder / "private.txt").read_text().startswith("y ~ x1 + x2")
+    assert (folder / "private.txt").stat().st_mode & 0o777 == 0o600
+    assert run(f"best example:hald --output {os.devnull}").exit_code == 0
+    assert not os.path.isfile(os.devnull)

@@ -9,6 +9,7 @@ import typer
 
 from gpusel import __version__
 from gpusel.cli.command import register
+from gpusel.cli.output import write_text
 
 # module:function, in the order of --help
 COMMANDS = (
@@ -34,7 +35,7 @@ app = typer.Typer(
 
 def _print_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"gpusel {__version__}")
+        write_text(f"gpusel {__version__}\n")
         raise typer.Exit
 
 

@@ -6,6 +6,7 @@ import typer
 
 from gpusel.cli.command import FAILED
 from gpusel.cli.options import option
+from gpusel.cli.output import write_text
 
 
 def doctor(
@@ -26,13 +27,13 @@ def doctor(
     from gpusel.doctor import backends, environment, self_check
 
     for title, line in environment().items():
-        typer.echo(f"{title:<16}{line}")
-    typer.echo()
+        write_text(f"{title:<16}{line}\n")
+    write_text("\n")
     passed = True
     for chosen in backends() if backend is None else [choose_backend(backend)]:
         for check in self_check(chosen, kernels):
             verdict = "ok" if check.failure is None else f"FAILED. {check.failure}"
-            typer.echo(f"Check {check.name} on {check.backend}: {verdict}")
+            write_text(f"Check {check.name} on {check.backend}: {verdict}\n")
             passed &= check.failure is None
     if not passed:
         raise typer.Exit(FAILED)

@@ -2,7 +2,9 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gpusel.atomic import replacing
 from gpusel.cli.options import Options, option
 from gpusel.errors import InputError, listed
 
@@ -58,11 +61,29 @@ class Output(Options):
             case _:
                 with pd.option_context("display.max_rows", _MOST_ROWS):
                     content = str(text())
-        data = (content.removesuffix("\n") + "\n").encode("utf-8", "backslashreplace")
-        if self.output is None:
-            typer.echo(data, nl=False)
-        else:
-            self.output.write_bytes(data)
+        with self.stream() as write:
+            write(content.removesuffix("\n") + "\n")
+
+    @contextmanager
+    def stream(self) -> Iterator[Callable[[str], None]]:
+        """A function that writes text. An earlier file stays until all has been written."""
+        with nullcontext() if self.output is None else replacing(self.output) as file:
+            yield lambda text: write_text(text, file)
+
+
+def write_text(text: str, file: Any = None) -> None:
+    """Write all of it or raise an OSError, by default to standard output."""
+    if file is None:
+        if sys.stdout is None:
+            raise OSError("Standard output is closed.")
+        # Bytes left in its buffer would fail a second time when Python exits.
+        file = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
+    rest = memoryview(text.encode("utf-8", "backslashreplace"))
+    while rest:
+        written = file.write(rest)  # a full disk or a closing pipe takes only a part
+        if not written:
+            raise OSError("Standard output takes no more data.")
+        rest = rest[written:]
 
 
 @dataclass
@@ -84,7 +105,8 @@ class OnePlot(Options):
 
         pyplot.switch_backend("agg")
         figure = self._axes(result).figure
-        figure.savefig(self.plot, dpi=150, bbox_inches="tight")
+        with replacing(self.plot) as file:
+            figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150, bbox_inches="tight")
         pyplot.close(figure)
 
     def _axes(self, result: Any) -> Any:
