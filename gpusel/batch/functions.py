@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpusel.batch import factors
 from gpusel.batch.reading import read_problems
 from gpusel.batch.search import Request, search, warn_if_late
 from gpusel.batch.selection import SearchBatch
 from gpusel.criteria import Criterion, check_criterion
 from gpusel.errors import InputError, Interrupted, real_number
 from gpusel.parallel import thread_count
+from gpusel.reduction import factors
 from gpusel.results.selection import DEFAULT_CRITERION
 from gpusel.search.goal import Effort, Goal, make_effort, make_goal
 

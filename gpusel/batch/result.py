@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpusel.batch import factors
 from gpusel.batch.problems import Problems
 from gpusel.batch.reading import levels_of
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design import Design
+from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.results.printing import Printable, Table, counted, shown_rows, table_of
 from gpusel.results.tables import make_frame

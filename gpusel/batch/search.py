@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from gpusel.batch import factors
 from gpusel.batch.cluster import piece_size, run_tasks
 from gpusel.criteria import Sample
 from gpusel.errors import InputError, TimeLimitWarning
 from gpusel.inputs.terms import Terms
+from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Models, Status

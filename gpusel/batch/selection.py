@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpusel.batch import factors
 from gpusel.batch.result import Batch
 from gpusel.batch.search import PIECE_CELLS, Found, Request
 from gpusel.criteria import Criterion, statistic, statistics
 from gpusel.inputs.design import Design
 from gpusel.inputs.terms import CONSTANT, Terms
 from gpusel.reduction.factor import Factor
+from gpusel.reduction.least_squares import solve_models
 from gpusel.results import ridge_tables, wording
 from gpusel.results.printing import counted
 from gpusel.results.selection import make_selection
@@ -132,12 +132,8 @@ class SearchBatch(Batch):
         used, owner = np.unique(layer, return_inverse=True)
         columns, scale = columns[used][..., order], stack.y_length[layer, response, None]
         responses = stack.qty[layer, :, response] / scale
-        if self.request.k > 0:
-            prior = np.sqrt(self.request.k) * np.eye(stack.p) * columns.any(axis=1, keepdims=True)
-            columns = np.concatenate([columns, prior], axis=1)
-            responses = np.pad(responses, ((0, 0), (0, stack.p)))
         slopes = np.zeros((len(rows), stack.p))
-        slopes[:, order] = factors.fit_columns(columns, owner, responses, chosen) * scale
+        slopes[:, order] = solve_models(columns, owner, responses, chosen, self.request.k) * scale
         slopes /= np.where(stack.x_length > 0, stack.x_length, 1.0)[layer]
         at_means = np.nansum(slopes * stack.x_mean[layer], axis=1)
         intercept = stack.y_mean[layer, response] - at_means

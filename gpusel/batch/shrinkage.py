@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import NUMPY
-from gpusel.batch import factors
 from gpusel.batch.cluster import piece_size, run_tasks
 from gpusel.batch.problems import Part, Problems, part_cells
 from gpusel.batch.result import Batch
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
 from gpusel.parallel import thread_map
+from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block
 from gpusel.results import ridge_tables

@@ -52,6 +52,14 @@ class Factor:
         return self._unless_constant(lengths(self.backend.xp, self.root), self.x_mean)
 
     @cached_property
+    def x_scale(self) -> Array:
+        """`x_length`, except that a constant column is measured against its own value."""
+        xp = self.backend.xp
+        value = xp.where(self.x_mean != 0, abs(self.x_mean), 1.0)
+        own = xp.sqrt(self.sum_weights)[..., None] * value
+        return xp.where(self.x_length > 0, self.x_length, own)
+
+    @cached_property
     def y_length(self) -> Array:
         """The root of each response's total sum of squares; 0 for a constant one."""
         xp = self.backend.xp

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gpusel.batch import factors
 from gpusel.batch.problems import Problems
 from gpusel.batch.reading import design_in_memory, number_labels
 from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.errors import InputError, whole_number
 from gpusel.inputs.design import Design
+from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
-from gpusel.resampling.held_out import complements, held_out_errors
+from gpusel.resampling.held_out import held_out_errors
 from gpusel.results.fit import Fit
 from gpusel.results.printing import Printable, Table, counted, rows_used, table_of
 from gpusel.results.selection import Selection, make_selection
@@ -204,7 +204,7 @@ def cross_validate(
     parts = problems.parts()
     order = np.concatenate([part.groups for part in parts])
     held = factors.take(factors.join(problems.reduce(parts, effort.threads)), np.argsort(order))
-    training = complements(held)
+    training = factors.complements(held)
     stack = factors.join([training, factors.take(factor, None)])
     found = _search_folds(stack, Request(design.terms, goal), effort)
     _insist(found, names)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpusel.batch import factors
 from gpusel.batch.problems import part_cells
 from gpusel.batch.reading import design_in_memory
 from gpusel.batch.search import FAILED, PIECE_CELLS, Found, Request, search, warn_if_late
@@ -16,6 +15,7 @@ from gpusel.errors import InputError, real_number, whole_number
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
 from gpusel.inputs.terms import Terms
+from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block, reduce_design
 from gpusel.resampling.cross_validation import checked_seed

@@ -12,9 +12,9 @@ import pandas as pd
 
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError
+from gpusel.reduction.least_squares import Solution
 from gpusel.results.coordinates import make_coordinates
 from gpusel.results.fit import Fit
-from gpusel.results.least_squares import Solution
 from gpusel.results.printing import Printable, Table, counted, frame_table, joined, rows_used
 from gpusel.results.wording import criterion_name
 from gpusel.search.enumeration.averaging import Sums, Weighting, make_weighting, weighted_sums

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from gpusel.reduction.factor import Factor
-from gpusel.results.least_squares import Solution, solve_model
-from gpusel.search.problem import Problem, orthogonalise
+from gpusel.reduction.least_squares import Solution, orthogonalise, solve_model
+from gpusel.search.problem import Problem
 
 
 class Coordinates(NamedTuple):
@@ -37,7 +37,7 @@ def make_coordinates(factor: Factor, problem: Problem) -> Coordinates:
         solve_model(factor, np.arange(0), 0, 0.0),
         origin=factor.origin[: factor.p],
         centre=factor.centre[: factor.p],
-        length=np.where(factor.x_length > 0, factor.x_length, np.maximum(abs(factor.x_mean), 1)),
+        length=factor.x_scale,
         dependencies=np.hstack(dependencies),
     )
     return Coordinates(blank, mixes.tocsr())

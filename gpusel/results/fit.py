@@ -15,8 +15,8 @@ from gpusel.backend import lengths
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError
 from gpusel.inputs.new_data import read_if_path
+from gpusel.reduction.least_squares import Solution, solve_model
 from gpusel.results import intervals, refinement, row_statistics, wording
-from gpusel.results.least_squares import Solution, solve_model
 from gpusel.results.no_intercept import Levels, first_factor, place_constant
 from gpusel.results.printing import Printable, Report, Table
 from gpusel.results.tables import name_index

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusel.inputs.terms import Terms
 from gpusel.reduction.factor import Factor
-from gpusel.search.problem import orthogonalise
+from gpusel.reduction.least_squares import orthogonalise
 
 # A level with less than this share of the weight holds no row; the rest is rounding.
 _EMPTY_LEVEL = 1e-13

@@ -14,7 +14,7 @@ from gpusel.backend import Backend
 from gpusel.errors import InputError
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
-from gpusel.results.least_squares import Solution
+from gpusel.reduction.least_squares import Solution
 
 # Below this magnification of rounding errors, the QR is already right to 13 digits.
 _LEAST_LOSS = 1e3

@@ -9,7 +9,7 @@ import numpy as np
 from gpusel.backend import Backend
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
-from gpusel.results.least_squares import Solution
+from gpusel.reduction.least_squares import Solution
 
 COLUMNS = ("fitted", "residual", "leverage", "weight", "variance")
 """`variance` is that of the fitted value, over σ²."""

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpusel.errors import InputError
+from gpusel.reduction.least_squares import orthogonalise
 from gpusel.rounding import RANK_TOLERANCE
-from gpusel.search.problem import Problem, orthogonalise
+from gpusel.search.problem import Problem
 
 
 def _columns(problem: Problem, members: np.ndarray) -> np.ndarray:

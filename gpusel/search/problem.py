@@ -11,6 +11,7 @@ from gpusel.criteria import Sample
 from gpusel.errors import InputError
 from gpusel.inputs.terms import Terms
 from gpusel.reduction.factor import Factor, compress
+from gpusel.reduction.least_squares import orthogonalise, with_penalty
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 
 MOST_PENALISED_COLUMNS = 5000
@@ -159,12 +160,7 @@ def _penalised(
             f"A search with k > 0 takes at most {MOST_PENALISED_COLUMNS:,} columns, and this one "
             f"has {p:,}. Offer fewer candidates, or use k=0."
         )
-    # A constant column stays useless.
-    prior = np.sqrt(k) * np.eye(p) * columns.any(axis=-2, keepdims=True)
-    zeros = np.zeros((*prior.shape[:-1], responses.shape[-1]))
-    root, qty, left = compress(
-        np, np.concatenate([columns, prior], axis=-2), np.concatenate([responses, zeros], axis=-2)
-    )
+    root, qty, left = compress(np, *with_penalty(columns, responses, k))
     return root / np.sqrt(1 + k), qty, np.sqrt(outside**2 + left)
 
 
@@ -193,30 +189,6 @@ def without_zeros(columns: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, 
     if useful.all():
         return columns, starts
     return columns[..., useful], np.concatenate([[0], np.cumsum(useful)])[starts]
-
-
-def orthogonalise(columns: np.ndarray, most: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    """What is left of each standard column after those before it, and whether that adds rank.
-
-    The columns are not rescaled, so that the rank tolerance still applies to them. They may have
-    batch axes, and `most`, the largest rank, likewise.
-    """
-    *batch, rows, count = columns.shape
-    room = np.minimum(np.full(batch, rows), rows if most is None else most)[..., None, None]
-    left, basis, used = np.zeros((*batch, count, rows)), np.empty((*batch, count, rows)), 0
-    for j in range(count):
-        column, known = columns[..., None, :, j], basis[..., :used, :]
-        for _ in range(2):  # the second pass removes what rounding left behind
-            column = column - (column @ known.swapaxes(-1, -2)) @ known
-        length = np.sqrt(column @ column.swapaxes(-1, -2))
-        adds = (length > RANK_TOLERANCE) & (room > 0)
-        if adds.any():
-            left[..., j : j + 1, :] = column * adds
-            basis[..., used : used + 1, :] = column / np.where(adds, length, np.inf)
-            room, used = room - adds, used + 1
-            if not room.any():
-                break
-    return left.swapaxes(-1, -2), np.asarray(left.any(axis=-1))
 
 
 def _sequential_rank(

@@ -1,4 +1,4 @@
-"""Stacks of Factors, which have one batch axis: cutting them, joining them, and fitting models."""
+"""Stacks of Factors, which have one batch axis: cutting, joining and merging them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,12 +9,9 @@ import numpy as np
 from gpusel.backend import Array
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import OUT_OF_RANGE, out_of_range
-from gpusel.rounding import RANK_TOLERANCE
-from gpusel.search.problem import orthogonalise
 
 ARRAYS = ("root", "qty", "residual", "n", "sum_weights", "sum_log_weights", "origin", "centre")
 
-_FIT_CELLS = 1 << 18
 _FAULTS = np.array(
     [
         "",
@@ -73,46 +70,14 @@ def faults(factor: Factor) -> np.ndarray:
     return _FAULTS[np.select(tests, [1, 2, 3]).ravel()]
 
 
-def mixing(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What `orthogonalise` gives for a stack, and the unit triangles M with left = columns M.
-
-    Where a column adds nothing, its column of M is a dependency among the columns.
-    """
-    left, adds = orthogonalise(columns)
-    squares = np.where(adds, (left * left).sum(axis=1), np.inf)[..., None]
-    shares = np.triu(left.swapaxes(1, 2) @ columns / squares, 1)
-    return left, adds, np.linalg.inv(shares + np.eye(columns.shape[2]))
-
-
-def fit_columns(
-    columns: np.ndarray, owner: np.ndarray, responses: np.ndarray, chosen: np.ndarray
-) -> np.ndarray:
-    """Least squares of each of the `responses` on its `chosen` of `columns[owner]`.
-
-    The columns are standard. A coefficient is 0 if its column is not chosen, and NaN if that is
-    aliased within the model.
-    """
-    beta, widths = np.zeros(chosen.shape), chosen.sum(axis=1)
-    order, cells = np.argsort(widths), (columns.shape[1] + 1) * (widths.max(initial=0) + 1)
-    for some in np.array_split(order, len(order) * cells // _FIT_CELLS + 1):
-        if len(some) and (width := widths[some].max()):
-            index = np.argsort(~chosen[some], axis=1, kind="stable")[:, :width]
-            held = np.arange(width) < widths[some, None]
-            own = columns[owner[some, None], :, index] * held[..., None]
-            matrices = np.concatenate([own, responses[some, None]], axis=1).swapaxes(1, 2)
-            beta[some[:, None], index] = _least_squares(matrices, held)
-    return beta
-
-
-def _least_squares(matrices: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """Of each matrix's last column on those `held`. They come first, and the others are 0."""
-    width = held.shape[1]
-    triangle = np.zeros((len(matrices), width, width + 1))
-    triangle[:, : matrices.shape[1]] = np.asarray(np.linalg.qr(matrices, mode="r"))[:, :width]
-    small = abs(triangle.diagonal(axis1=1, axis2=2)) <= RANK_TOLERANCE
-    square = triangle[..., :-1] + np.eye(width) * small[:, None]
-    beta = np.linalg.solve(square, triangle[..., -1:] * held[..., None])[..., 0]
-    if (aliased := (small & held).any(axis=1)).any():
-        _, adds, mixes = mixing(matrices[aliased])
-        beta[aliased] = np.where(held[aliased] & ~adds[:, :-1], np.nan, -mixes[:, :-1, -1])
-    return beta
+def complements(folds: Factor) -> Factor:
+    """For each Factor of a stack, the merger of all the others. The rows are not read again."""
+    count, first = len(folds.n), take(folds, slice(1))
+    zeros = {name: folds.backend.xp.zeros_like(getattr(first, name)) for name in ARRAYS}
+    if count == 1:
+        return replace(first, **zeros)
+    if count % 2:
+        folds = join([folds, replace(first, **zeros)])
+    pairs = take(folds, slice(0, None, 2)).merge(take(folds, slice(1, None, 2)))
+    each = np.arange(count)
+    return take(complements(pairs), each // 2).merge(take(folds, each ^ 1))

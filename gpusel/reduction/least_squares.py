@@ -1,0 +1,194 @@
+"""Least squares from the Factor alone, for one model or for a stack of them.
+
+Columns here are standard: centred, and of length 1, or 0 if they are constant.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Array, Backend
+from gpusel.reduction.factor import Factor
+from gpusel.rounding import RANK_TOLERANCE
+
+# A new row that breaks a dependency of the columns by more than this share has no estimate.
+ESTIMABLE = 1e-6
+_FIT_CELLS = 1 << 18
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A fitted model on the standard scale, where no square can overflow.
+
+    Its methods take rows that hold the model's columns, on its back end.
+    """
+
+    origin: Array
+    centre: Array
+    """The columns' means less the origin; apart, the two keep their digits."""
+    length: Array
+    kept: np.ndarray
+    """The positions of the columns that add to the rank. The others are aliased."""
+    beta: Array
+    """The coefficients of the kept columns at length 1."""
+    inverse: Array
+    """The inverse of the kept columns' triangle."""
+    dependencies: Array
+    """(columns, aliased): combinations of standard columns that are 0 in all the fitted rows."""
+    y_origin: float
+    y_centre: float
+    mean_variance: float
+    """The variance of the response's mean over σ², or 0 without an intercept."""
+    backend: Backend = NUMPY
+
+    def on(self, backend: Backend) -> "Solution":
+        moved: dict[str, Any] = {
+            field.name: backend.asarray(value)
+            for field in fields(self)
+            if isinstance(value := getattr(self, field.name), np.ndarray) and field.name != "kept"
+        }
+        return replace(self, **moved, backend=backend)
+
+    def standardise(self, x: Array) -> Array:
+        return ((x - self.origin) - self.centre) / self.length
+
+    def explained(self, z: Array) -> Array:
+        """The prediction for standard rows, less the response's origin."""
+        return z[:, self.kept] @ self.beta + self.y_centre
+
+    def variance(self, z: Array) -> Array:
+        """The variance of that prediction, over σ²."""
+        whitened = z[:, self.kept] @ self.inverse
+        return (whitened * whitened).sum(axis=1) + self.mean_variance
+
+    def inestimable(self, z: Array) -> Array:
+        """Which rows' predictions would depend on the choice of the aliased columns."""
+        size = abs(z) @ abs(self.dependencies) + self.mean_variance**0.5
+        return (abs(z @ self.dependencies) > ESTIMABLE * size).any(axis=1)
+
+    def coefficients(self) -> tuple[float, np.ndarray]:
+        """The intercept, and the kept columns' coefficients in the data's units."""
+        return self.y_origin + self.explained(self.zero)[0], self.beta / self.length[self.kept]
+
+    @property
+    def zero(self) -> np.ndarray:
+        """The point x = 0 on the standard scale: the prediction there is the intercept."""
+        return self.standardise(np.zeros((1, len(self.length))))
+
+
+def solve_model(factor: Factor, index: np.ndarray, size: int, k: float) -> Solution:
+    """Fit some columns of a Factor on the host, with the ridge penalty k, to the given rank."""
+    length = factor.x_length[index]
+    standard = factor.root[:, index] / np.where(length > 0, length, np.inf)
+    standard, response = with_penalty(standard, factor.qty[:, :1], k)
+    adds = np.ones(size, dtype=bool) if size == len(index) else orthogonalise(standard, size)[1]
+    kept, aliased = np.flatnonzero(adds), np.flatnonzero(~adds)
+    stacked = np.column_stack([standard[:, kept], response, standard[:, aliased]])
+    triangle, effects = _triangle(stacked, len(kept))
+    solved = np.linalg.solve(triangle, np.hstack([effects, np.eye(len(kept))]))
+    dependencies = np.zeros((len(index), len(aliased)))
+    if k == 0:  # a penalty settles every coefficient
+        dependencies[kept] = -solved[:, 1 : 1 + len(aliased)]
+        dependencies[aliased] = np.eye(len(aliased))
+    return Solution(
+        origin=factor.origin[index],
+        centre=factor.centre[index],
+        length=factor.x_scale[index],
+        kept=kept,
+        beta=solved[:, 0],
+        inverse=solved[:, 1 + len(aliased) :],
+        dependencies=dependencies,
+        y_origin=float(factor.origin[factor.p]),
+        y_centre=float(factor.centre[factor.p]),
+        mean_variance=factor.intercept / float(factor.sum_weights),
+    )
+
+
+def solve_models(
+    columns: np.ndarray,
+    owner: np.ndarray,
+    responses: np.ndarray,
+    chosen: np.ndarray,
+    k: float = 0.0,
+) -> np.ndarray:
+    """The coefficients of each of the `responses` on its `chosen` of `columns[owner]`.
+
+    A coefficient is 0 if its column is not chosen, and NaN if that is aliased within the model.
+    """
+    beta, widths = np.zeros(chosen.shape), chosen.sum(axis=1)
+    most = widths.max(initial=0)
+    order, cells = np.argsort(widths), (columns.shape[1] + 1 + most * (k > 0)) * (most + 1)
+    for some in np.array_split(order, len(order) * cells // _FIT_CELLS + 1):
+        if not len(some) or not (width := widths[some].max()):
+            continue
+        # Each model's columns come first, and columns of zeros fill up the narrower models.
+        index = np.argsort(~chosen[some], axis=1, kind="stable")[:, :width]
+        held = np.arange(width) < widths[some, None]
+        own = (columns[owner[some, None], :, index] * held[..., None]).swapaxes(1, 2)
+        own, response = with_penalty(own, responses[some, :, None], k)
+        triangle, effects = _triangle(np.concatenate([own, response], axis=2), width)
+        small = abs(triangle.diagonal(axis1=1, axis2=2)) <= RANK_TOLERANCE
+        triangle = triangle + np.eye(width) * small[:, None]
+        solved = np.linalg.solve(triangle, effects * held[..., None])[..., 0]
+        if (again := (small & held).any(axis=1)).any():
+            own, adds = own[again], orthogonalise(own[again])[1]
+            # At the very tolerance the two may disagree. Then the QR decides, so that this ends.
+            adds &= ~(small[again] & (adds == held[again]).all(axis=1, keepdims=True))
+            refit = solve_models(own, np.arange(len(own)), response[again, :, 0], adds)
+            solved[again] = np.where(held[again] & ~adds, np.nan, refit)
+        beta[some[:, None], index] = solved
+    return beta
+
+
+def _triangle(matrices: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """R of the QR of each matrix's first `width` columns, and Q' times its other columns."""
+    top = np.zeros((*matrices.shape[:-2], width, matrices.shape[-1]))
+    top[..., : matrices.shape[-2], :] = np.asarray(np.linalg.qr(matrices, mode="r"))[..., :width, :]
+    return top[..., :width], top[..., width:]
+
+
+def with_penalty(
+    columns: np.ndarray, responses: np.ndarray, k: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Ridge is least squares with the rows √k I added. A constant column stays 0."""
+    if k == 0:
+        return columns, responses
+    prior = np.sqrt(k) * np.eye(columns.shape[-1]) * columns.any(axis=-2, keepdims=True)
+    zeros = np.zeros((*prior.shape[:-1], responses.shape[-1]))
+    return np.concatenate([columns, prior], axis=-2), np.concatenate([responses, zeros], axis=-2)
+
+
+def orthogonalise(columns: np.ndarray, most: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    """What is left of each standard column after those before it, and whether that adds rank.
+
+    The columns are not rescaled, so that the rank tolerance still applies to them. They may have
+    batch axes, and `most`, the largest rank, likewise.
+    """
+    *batch, rows, count = columns.shape
+    room = np.minimum(np.full(batch, rows), rows if most is None else most)[..., None, None]
+    left, basis, used = np.zeros((*batch, count, rows)), np.empty((*batch, count, rows)), 0
+    for j in range(count):
+        column, known = columns[..., None, :, j], basis[..., :used, :]
+        for _ in range(2):  # the second pass removes what rounding left behind
+            column = column - (column @ known.swapaxes(-1, -2)) @ known
+        length = np.sqrt(column @ column.swapaxes(-1, -2))
+        adds = (length > RANK_TOLERANCE) & (room > 0)
+        if adds.any():
+            left[..., j : j + 1, :] = column * adds
+            basis[..., used : used + 1, :] = column / np.where(adds, length, np.inf)
+            room, used = room - adds, used + 1
+            if not room.any():
+                break
+    return left.swapaxes(-1, -2), np.asarray(left.any(axis=-1))
+
+
+def mixing(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What `orthogonalise` gives for a stack, and the unit triangles M with left = columns M.
+
+    Where a column adds nothing, its column of M is a dependency among the columns.
+    """
+    left, adds = orthogonalise(columns)
+    squares = np.where(adds, (left * left).sum(axis=1), np.inf)[..., None]
+    shares = np.triu(left.swapaxes(1, 2) @ columns / squares, 1)
+    return left, adds, np.linalg.inv(shares + np.eye(columns.shape[2]))
