@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpusel
+from ci.benchmarks import ridge_rules
 from gpusel.backend import NUMPY
 from gpusel.inputs.rows import Block
 from gpusel.reduction.reduce import reduce_block
@@ -129,6 +130,85 @@ def test_auto_names_its_rule(n, p, rule):
     x, y = naive.problem(2, n, p)
     fit = gpusel.ridge(x, y)
     assert (fit.rule, fit.k) == (rule, gpusel.ridge(x, y, k=rule).k)
+
+
+@pytest.mark.parametrize("name", ridge_rules.SCENARIOS)
+def test_auto_is_near_the_best_k_in_every_scenario(name):
+    errors = ridge_rules.simulate(ridge_rules.SCENARIOS[name], 80, seed=2027, rules=["auto"])
+    assert errors.prediction["auto"].mean() < 1.6
+
+
+def _copied(n, p, copies):
+    x, y, *_ = ridge_rules.Regression(n, p, 0.5, 0.7, copies=copies)(
+        1, np.random.default_rng(3)
+    ).block
+    return x[0], y[0, :, 0]
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "copies", "rule"),
+    [(20, 22, 1, "reml"), (20, 22, 80, "reml"), (20, 18, 12, "reml"), (40, 25, 5, "gcv")],
+)
+def test_auto_takes_copies_for_weights(n, p, copies, rule, backend):
+    x, y = _copied(n, p, copies)
+    counts = np.bincount(np.arange(n + copies) % n)
+    expected = gpusel.ridge(x[:n], y[:n], weights=counts, k=rule).k
+    chunks = ((x[start : start + 7], y[start : start + 7]) for start in range(0, len(x), 7))
+    for fit in (gpusel.ridge(x, y, backend=backend), gpusel.ridge(chunks)):
+        assert (fit.k, fit.rule) == (pytest.approx(expected, rel=1e-7), f"{rule} on distinct rows")
+    assert expected > 0
+    unused = np.arange(len(y)) < n
+    assert gpusel.ridge(x, y, weights=unused, backend=backend).rule == rule
+
+
+def test_copies_belong_to_one_response_and_one_problem():
+    x, y = _copied(20, 22, 2)
+    ys = np.column_stack([y, y + (np.arange(22) == 0), y + np.arange(22) / 9])
+    alone = [gpusel.ridge(x, one) for one in ys.T]
+    assert [fit.rule for fit in alone] == ["reml on distinct rows"] * 2 + ["reml"]
+    stack = gpusel.batch.ridge(np.stack([x] * 3), ys.T)
+    for many in (gpusel.ridge(x, ys), gpusel.batch.ridge(x, ys), stack):
+        for key, fit in zip(many, alone, strict=True):
+            assert (many[key].k, many[key].rule) == (pytest.approx(fit.k, rel=1e-7), fit.rule)
+
+
+def test_copies_in_wide_rows_that_cannot_be_read_again(monkeypatch):
+    monkeypatch.setattr("gpusel.inputs.streams.local.PEEK_CELLS", 1)
+    x, y = _copied(20, 22, 2)
+    fit = gpusel.ridge(iter([(x[:9], y[:9]), (x[9:], y[9:])]))
+    assert fit.k == pytest.approx(gpusel.ridge(x, y).k, rel=1e-7)
+    assert np.isnan(fit.rules["k"]["loocv"])
+
+
+def test_auto_keeps_a_fit_that_is_truly_exact():
+    groups = np.eye(12)[np.arange(36) % 12]
+    x = np.column_stack([groups, naive.problem(0, 36, 9)[0]])
+    for columns in (groups, x):
+        assert gpusel.ridge(columns, columns @ np.arange(columns.shape[1])).k == 0
+
+
+def test_auto_restores_an_ill_posed_image():
+    (A, y, *_), x, *_ = ridge_rules.shaw(100, np.random.default_rng(11))
+    fits = gpusel.ridge(A[0], y[..., 0].T, intercept=False, scale=False)
+    assert fits.rule == "reml_smooth"
+    assert np.linalg.norm(fits.coef.T - x, axis=1).max() < 0.1 * np.linalg.norm(x)
+
+
+@pytest.mark.parametrize("along_weakest", [False, True])
+def test_reml_smooth_follows_its_definition(along_weakest):
+    rng = np.random.default_rng(5)
+    u, d = np.linalg.qr(rng.standard_normal((30, 8)))[0], np.geomspace(1, 1e-3, 8)
+    y = u @ (np.eye(8)[-1] * 9 if along_weakest else 90 * d**2) + 0.1 * rng.standard_normal(30)
+    grid = np.geomspace(1e-12, 10, 3000)
+
+    def deviance(power):
+        covariance = np.eye(30) + (u * (d**2 / grid[:, None, None]) ** power) @ u.T
+        squares = y @ np.linalg.solve(covariance, y[:, None])[..., 0].T
+        return 30 * np.log(np.abs(squares)) + np.linalg.slogdet(covariance)[1]
+
+    grid = grid[grid > (0 if along_weakest else 1e-6)]  # beyond this the oracle loses its digits
+    k = gpusel.ridge(u * d, y, k="reml_smooth", intercept=False, scale=False).k
+    assert k == pytest.approx(grid[deviance(1 if along_weakest else 1.75).argmin()], rel=0.02)
 
 
 def _spectrum(values, squares, sigma2):

@@ -1,6 +1,6 @@
 """A seeded simulation of when each rule for k helps. It prints the tables of docs/ridge.md."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,21 @@ from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import decompose
 
 LEAST_SQUARES = "k = 0"
-ORACLE_GRID = np.append(0, np.geomspace(1e-6, 1e4, 150))
+ORACLE_GRID = np.append(0, np.geomspace(1e-12, 1e4, 240))
 
 
-class Scenario(NamedTuple):
+class Sample(NamedTuple):
+    """Data sets, stacked, and the truth behind them."""
+
+    block: Block
+    beta: np.ndarray
+    covariance: np.ndarray
+    """Of a new row."""
+    regression: bool = True
+    """Whether there is an intercept, and the columns are scaled."""
+
+
+class Regression(NamedTuple):
     """Columns j and l have the correlation rho^|j - l|."""
 
     n: int
@@ -25,16 +36,44 @@ class Scenario(NamedTuple):
     r2: float
     hidden: bool = False
     """Whether the coefficients lie along the weakest component, or are Gaussian."""
+    copies: int = 0
+    """How many of the n rows come twice."""
+
+    def __call__(self, repetitions: int, rng: np.random.Generator) -> Sample:
+        n, p, rho, r2, hidden, copies = self
+        covariance = rho ** np.abs(np.subtract.outer(np.arange(p), np.arange(p)))
+        X = rng.standard_normal((repetitions, n, p)) @ np.linalg.cholesky(covariance).T
+        beta = rng.standard_normal((repetitions, 1, p))
+        if hidden:
+            beta[:] = np.linalg.eigh(covariance)[1][:, 0]
+        beta *= np.sqrt(r2 / (1 - r2) / (beta @ covariance * beta).sum(axis=-1, keepdims=True))
+        y = X @ beta.swapaxes(1, 2) + rng.standard_normal((repetitions, n, 1))
+        rows = np.arange(n + copies) % n
+        return Sample(Block(X[:, rows], y[:, rows]), beta, covariance)
 
 
-SCENARIOS = {
-    "easy": Scenario(100, 10, 0.3, 0.9),
-    "collinear": Scenario(50, 10, 0.98, 0.9),
-    "noisy": Scenario(50, 10, 0.8, 0.3),
-    "hidden": Scenario(50, 10, 0.98, 0.8, hidden=True),
-    "p near n": Scenario(30, 28, 0.5, 0.8),
-    "p above n": Scenario(30, 60, 0.5, 0.8),
+def shaw(repetitions: int, rng: np.random.Generator, n: int = 64) -> Sample:
+    """Shaw's (1972) image restoration. What counts is the error of the solution itself."""
+    s = np.pi * ((np.arange(n) + 0.5) / n - 0.5)
+    kernel = np.add.outer(np.cos(s), np.cos(s)) * np.sinc(np.add.outer(np.sin(s), np.sin(s)))
+    A, x = np.pi / n * kernel**2, 2 * np.exp(-6 * (s - 0.8) ** 2) + np.exp(-2 * (s + 0.5) ** 2)
+    y = A @ x + 1e-3 * rng.standard_normal((repetitions, n))
+    return Sample(Block(np.tile(A, (repetitions, 1, 1)), y[..., None]), x, np.eye(n), False)
+
+
+Scenario = Callable[[int, np.random.Generator], Sample]
+SCENARIOS: dict[str, Scenario] = {
+    "easy": Regression(100, 10, 0.3, 0.9),
+    "collinear": Regression(50, 10, 0.98, 0.9),
+    "noisy": Regression(50, 10, 0.8, 0.3),
+    "hidden": Regression(50, 10, 0.98, 0.8, hidden=True),
+    "p near n": Regression(30, 28, 0.5, 0.8),
+    "p above n": Regression(30, 60, 0.5, 0.8),
+    "one copy": Regression(30, 32, 0.5, 0.8, copies=1),
+    "all twice": Regression(30, 28, 0.5, 0.8, copies=30),
+    "ill-posed": shaw,
 }
+WITH_LEAST_SQUARES = ("easy", "collinear", "noisy", "hidden", "p near n")
 
 
 class Errors(NamedTuple):
@@ -46,19 +85,14 @@ class Errors(NamedTuple):
     """Squared, over that of least squares."""
 
 
-def simulate(scenario: Scenario, repetitions: int, seed: int = 0) -> Errors:
-    (n, p, rho, r2, hidden), rng = scenario, np.random.default_rng(seed)
-    covariance = rho ** np.abs(np.subtract.outer(np.arange(p), np.arange(p)))
-    X = rng.standard_normal((repetitions, n, p)) @ np.linalg.cholesky(covariance).T
-    beta = rng.standard_normal((repetitions, 1, p))
-    if hidden:
-        beta[:] = np.linalg.eigh(covariance)[1][:, 0]
-    beta *= np.sqrt(r2 / (1 - r2) / (beta @ covariance * beta).sum(axis=-1, keepdims=True))
-    block = Block(X, X @ beta.swapaxes(1, 2) + rng.standard_normal((repetitions, n, 1)))
-    spectrum = decompose(reduce_block(block, True, NUMPY))
+def simulate(
+    scenario: Scenario, repetitions: int, seed: int = 0, rules: Iterable[str] = (*RULES, "auto")
+) -> Errors:
+    block, beta, covariance, regression = scenario(repetitions, np.random.default_rng(seed))
+    spectrum = decompose(reduce_block(block, regression, NUMPY), scale=regression)
 
     k = {LEAST_SQUARES: np.zeros((repetitions, 1))}
-    k |= {rule: choose(spectrum, rule, Settings(), block).k for rule in (*RULES, "auto")}
+    k |= {rule: choose(spectrum, rule, Settings(), block).k for rule in rules}
     grid = np.concatenate([*k.values(), np.tile(ORACLE_GRID, (repetitions, 1))], axis=1)
     path = Path.at(spectrum, grid[..., None])
     miss = path.coef[:, :, 0] - beta
@@ -89,7 +123,7 @@ def _table(title: str, columns: Iterable[str], rows: dict[str, list[str]]) -> No
 
 def run(quick: bool) -> None:
     results = {name: simulate(case, 20 if quick else 500) for name, case in SCENARIOS.items()}
-    tall = {name: results[name] for name, case in SCENARIOS.items() if case.n > case.p + 1}
+    tall = {name: results[name] for name in WITH_LEAST_SQUARES}
     labels = {rule: f"`{rule}`" for rule in (*RULES, "auto")}
     _table(
         "Prediction error over that of the best k (mean / worst)",

@@ -32,7 +32,7 @@ class Shrinkage(Options):
         option(
             "X|RULE",
             "A number, or auto, hoerl_kennard, hoerl_kennard_improved, hkb, lawless_wang, "
-            "double_h, mcdonald_galarneau, vif, trace, gcv, loocv, reml or kfold.",
+            "double_h, mcdonald_galarneau, vif, trace, gcv, loocv, reml, reml_smooth or kfold.",
             "--k",
         ),
     ] = "auto"

@@ -35,7 +35,7 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
 
     @property
     def rule(self) -> str:
-        return str(self.choice.rule[0])
+        return ", ".join(dict.fromkeys(self.choice.rule.tolist()))
 
     @property
     def n(self) -> int:
@@ -85,7 +85,8 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
         else:
             index = self._positions[response]
         spectrum, k = self.spectrum.response(index), float(self.choice.k[index])
-        return RidgeFit(self.design, spectrum, k, self.rule, self.settings, self.grid)
+        rule = str(self.choice.rule[index])
+        return RidgeFit(self.design, spectrum, k, rule, self.settings, self.grid)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.design.responses)

@@ -11,12 +11,17 @@ from gpusel.backend import NUMPY, Array
 from gpusel.errors import InputError, real_number, whole_number
 from gpusel.inputs.rows import Block, Rows
 from gpusel.shrinkage import rules
+from gpusel.shrinkage.copies import count_copies
 from gpusel.shrinkage.folds import kfold
 from gpusel.shrinkage.leave_one_out import LeaveOneOut
 from gpusel.shrinkage.spectrum import MOST_LENGTH_RATIO, Spectrum
 
-FEWEST_DF_FOR_GCV = 10
-"""With fewer residual degrees of freedom GCV is erratic, so "auto" turns to REML."""
+# With fewer residual degrees of freedom, GCV is erratic.
+_FEWEST_DF_FOR_GCV = 10
+# A problem is ill-posed if over a quarter of its eigenvalues are below this share of the largest,
+_WEAK_EIGENVALUE = 1e-5
+# and if that is not only for the units of unscaled columns.
+_ILL_CONDITIONED = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +91,7 @@ RULES = {
     "gcv": _plain(rules.gcv),
     "loocv": Rule(lambda spectrum, _, rows: LeaveOneOut(spectrum, rows).best(), needs_rows=True),
     "reml": _plain(rules.reml),
+    "reml_smooth": _plain(rules.reml_smooth),
     "kfold": Rule(
         lambda spectrum, settings, rows: kfold(spectrum, rows, settings.folds, settings.seed),
         needs_rows=True,
@@ -155,18 +161,14 @@ def choose(
 ) -> Choice:
     """Apply a checked `k` to every problem and response. One that fails spoils no other.
 
-    "loocv" and "kfold" need the rows: those of a design, or the Block that a stack came from,
-    in which rows of weight 0 pad the shorter problems.
+    "loocv", "kfold" and "auto" read the rows: those of a design, or the Block that a stack came
+    from, in which rows of weight 0 pad the shorter problems.
     """
     xp, to_host, shape = spectrum.xp, spectrum.factor.backend.to_host, spectrum.rss.shape
     names: Any = k if isinstance(k, str) else GIVEN
     with np.errstate(all="ignore"):  # an undefined problem computes NaN, and is masked below
         if k == "auto":
-            enough = to_host(spectrum.free >= FEWEST_DF_FOR_GCV)[..., None]
-            names = np.where(enough, "gcv", "reml")
-            by_gcv = to_host(rules.gcv(spectrum)) if enough.any() else np.nan
-            by_reml = np.nan if enough.all() else to_host(rules.reml(spectrum))
-            found = np.where(enough, by_gcv, by_reml) * to_host(spectrum.unit)[..., None]
+            found, names = _auto(spectrum, rows)
         elif isinstance(k, str):
             found = to_host(RULES[k].find(spectrum, settings, rows) * spectrum.unit[..., None])
         else:
@@ -180,6 +182,32 @@ def choose(
     fault = xp.where(spectrum.rank[..., None] > 0, fault, 3)
     fault = to_host(xp.where(spectrum.factor.y_length[..., spectrum.responses] > 0, fault, 4))
     return Choice(np.where(fault, np.nan, found), np.broadcast_to(names, shape), _REASONS[fault])
+
+
+def _auto(spectrum: Spectrum, rows: Rows | Block | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each response's k, and the name of the rule that is safe for it."""
+    backend, values = spectrum.factor.backend, spectrum.values
+    weak = (spectrum.live * (values < _WEAK_EIGENVALUE * values[..., :1])).sum(axis=-1)
+    ill_posed = (weak > spectrum.rank / 4) & (spectrum.condition > _ILL_CONDITIONED)
+    copies = count_copies(spectrum, rows)
+    free = backend.to_host(spectrum.free)[..., None] - copies
+    names = np.where(free < _FEWEST_DF_FOR_GCV, "reml", "gcv")
+    names = np.where(backend.to_host(ill_posed)[..., None], "reml_smooth", names)
+
+    k, waiting = np.empty(copies.shape), np.full(copies.shape, True)
+    while waiting.any():  # once, unless a problem's responses differ in their copies
+        most = (copies * waiting).max(axis=-1)
+        turn, distinct = waiting & (copies == most[..., None]), spectrum
+        if most.any():
+            rss = spectrum.rss * backend.asarray(free > 0)
+            distinct = replace(spectrum, copies=backend.asarray(most), rss=rss)
+        for name in ("gcv", "reml", "reml_smooth"):
+            if (mine := turn & (names == name)).any():
+                k[mine] = backend.to_host(getattr(rules, name)(distinct))[mine]
+        waiting &= ~turn
+    if copies.any():
+        names = np.char.add(names, np.where(copies > 0, " on distinct rows", ""))
+    return k * backend.to_host(spectrum.unit)[..., None], names
 
 
 def _within_range(spectrum: Spectrum) -> Array:

@@ -5,6 +5,7 @@ rule is defined; elsewhere its value here means nothing.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from gpusel.backend import Array
@@ -15,6 +16,10 @@ from gpusel.shrinkage.spectrum import Spectrum
 _SETTLED = 1e-12
 # Only where H' all but touches zero does the improved rule take more than some hundred steps.
 _MOST_STEPS = 100_000
+# Of the powers from 1.5 to 3, this did best over the usual test problems of regularisation.
+_SMOOTHNESS = 1.75
+# On the scale of -2 ln(likelihood), a lead of 10 is very strong evidence.
+_DECISIVE = 10
 
 
 def hoerl_kennard(spectrum: Spectrum) -> Array:
@@ -131,6 +136,18 @@ def reml(spectrum: Spectrum) -> Array:
     slope = count * weigh(spectrum.explained, lost * rate)
     slope -= path.residual_sum(lost) * path.total(rate)
     return global_minimum(grid, slope, lambda k: Path(spectrum, k).reml)
+
+
+def reml_smooth(spectrum: Spectrum) -> Array:
+    """REML for coefficients that fall with the eigenvalues, as an ill-posed problem's do.
+
+    REML takes a component's signal to have a variance of l / k times the noise's. Here that
+    ratio is raised to a power, unless the data clearly prefer it plain.
+    """
+    steep = replace(spectrum, values=spectrum.values**_SMOOTHNESS)
+    plain_k, steep_k = reml(spectrum), reml(steep)
+    lead = Path(steep, steep_k[..., None, :]).reml - Path(spectrum, plain_k[..., None, :]).reml
+    return spectrum.xp.where(lead[..., 0, :] > _DECISIVE, plain_k, steep_k ** (1 / _SMOOTHNESS))
 
 
 def _climb(xp: Any, k: Array, step: Callable[[Array], Array]) -> Iterator[Array]:

@@ -53,6 +53,8 @@ class Spectrum:
     """The condition number of the live part of the standardised columns."""
     responses: slice
     """Which of the Factor's responses these are."""
+    copies: Array = 0
+    """How many rows are left out of `free`, as copies of others."""
 
     @property
     def xp(self) -> Any:
@@ -65,7 +67,7 @@ class Spectrum:
     @cached_property
     def free(self) -> Array:
         """The residual degrees of freedom of least squares."""
-        return self.factor.n - int(self.factor.intercept) - self.rank
+        return self.factor.n - int(self.factor.intercept) - self.rank - self.copies
 
     @cached_property
     def rounding(self) -> Array:
