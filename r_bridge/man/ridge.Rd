@@ -19,8 +19,9 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   as in \code{\link{best_subsets}}. Several responses each get their own \code{k}.}
 \item{k}{a number, or one of \code{"hoerl_kennard"}, \code{"hoerl_kennard_improved"}, \code{"hkb"},
   \code{"lawless_wang"}, \code{"double_h"}, \code{"mcdonald_galarneau"}, \code{"vif"}, \code{"trace"},
-  \code{"gcv"}, \code{"loocv"}, \code{"reml"} and \code{"kfold"}. \code{"auto"} is \code{"gcv"} with at
-  least 10 residual degrees of freedom, and \code{"reml"} with fewer.}
+  \code{"gcv"}, \code{"loocv"}, \code{"reml"}, \code{"reml_smooth"} and \code{"kfold"}.
+  \code{"auto"} is \code{"reml_smooth"} for an ill-posed problem, \code{"reml"} with fewer than 10
+  residual degrees of freedom, and else \code{"gcv"}. It counts no degree of freedom for a copy of a row.}
 \item{scale}{whether to penalise the columns scaled to unit length, or as they are.}
 \item{grid}{the values of \code{k} in \code{$path} and the plots.}
 \item{vif_limit}{the largest variance inflation factor that the rule \code{"vif"} allows.}
