@@ -38,11 +38,10 @@ def span(columns):
     return u[:, values > RANK_TOLERANCE]
 
 
-def obeys_rules(chosen, terms):
-    if not set(terms.include) <= set(chosen):
-        return False
-    parents = {parent for t in chosen for parent in terms.items[t].parents}
-    return parents <= set(chosen) and (terms.constant in chosen) == (terms.constant in parents)
+def with_ancestors(chosen, terms):
+    """The terms, the included ones, and all their ancestors."""
+    held = {*chosen, *terms.include}
+    return tuple(sorted(held.union(*map(terms.ancestors, held))))
 
 
 def all_models(x, y, terms=None, *, weights=None, intercept=True, k=0.0, min_size=0, max_size=None):
@@ -63,16 +62,22 @@ def all_models(x, y, terms=None, *, weights=None, intercept=True, k=0.0, min_siz
     def basis(chosen):
         return span(np.hstack([x[:, :0], *(own[t] for t in chosen)]))
 
+    def without(chosen, out):
+        return with_ancestors({*chosen} - {out, terms.constant}, terms)
+
     max_size = p if max_size is None else max_size
     models = []
     for count in range(min(len(terms), max_size) + 1):
-        for chosen in combinations(range(len(terms)), count):
-            if not obeys_rules(chosen, terms):
+        for free in combinations(sorted({*range(len(terms))} - {terms.constant}), count):
+            # A model is named by the terms that no rule brings in. Each must add to its rank.
+            chosen = with_ancestors(free, terms)
+            smaller = [with_ancestors({*free} - {out}, terms) for out in free]
+            if chosen in smaller:
                 continue
             q = basis(chosen)
             size = q.shape[1]
             if size < len(terms.columns(chosen)) and any(
-                basis([t for t in chosen if t != out]).shape[1] == size for out in chosen
+                basis(without(chosen, out)).shape[1] == size for out in free
             ):
                 continue
             share = float(np.sum((y - q @ (q.T @ y)) ** 2))

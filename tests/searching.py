@@ -91,6 +91,43 @@ def random_case(seed):
     return x, signal + noise * rng.normal(size=n), terms, keywords
 
 
+def nested_case(seed):
+    """(x, y, terms, keywords), in which other terms often span a parent or an included term."""
+    rng = np.random.default_rng([seed, 2])
+    n, intercept = int(rng.choice([8, 24, 48, 48])), rng.random() < 0.8
+    unit, factors = rng.permutation(n) % 6, rng.random() < 0.6
+    a, b, c, d = rng.normal(size=(4, n, 1))
+
+    def coded(levels):
+        return (levels[:, None] == np.arange(1, max(levels.max(), 1) + 1)).astype(float)
+
+    offered = [a, b, c, d, a + b, 2 * a, b - c + d, a * b + c, np.full((n, 1), 2.0)]
+    offered = [(block, False) for block in offered]
+    if factors:
+        offered = offered[::2] + [(rng.normal(size=(6, 1))[unit], False) for _ in range(2)]
+        offered += [
+            (coded(f), True) for f in (unit, unit, unit // 2, unit // 3, unit % 2, 0 * unit)
+        ]
+    mains = [offered[i] for i in rng.permutation(len(offered))[: rng.integers(3, 7)]]
+    hidden = int(not intercept and any(is_factor for _, is_factor in mains))
+    blocks = [np.ones((n, 1))] * hidden + [block for block, _ in mains]
+    parents = [()] * hidden + [(0,) * (hidden and is_factor) for _, is_factor in mains]
+    for _ in range(rng.integers(1, 5)):
+        above = sorted(rng.choice(np.arange(hidden, len(blocks)), 2, replace=False).tolist())
+        blocks.append(blocks[above[0]][:, :2] * blocks[above[1]][:, :1])
+        parents.append(tuple(above[: 1 + (rng.random() < 0.8)]))
+    x = np.hstack(blocks)
+    starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
+    items = [
+        Term((f"t{t}",), tuple(range(*starts[t : t + 2])), above) for t, above in enumerate(parents)
+    ]
+    include = rng.permutation(np.arange(hidden, len(items)))[: rng.choice([0, 0, 0, 1, 2])]
+    names = tuple(f"c{j}" for j in range(x.shape[1]))
+    terms = Terms(tuple(items), names, tuple(sorted(include.tolist())), 0 if hidden else None)
+    y = x @ rng.normal(size=x.shape[1]) + rng.choice([0.0, 1.0, 1.0, 3.0]) * rng.normal(size=n)
+    return x, y, terms, {"intercept": bool(intercept), "k": 0.05 * (rng.random() < 0.1)}
+
+
 def random_goal(seed, problem):
     rng = np.random.default_rng([seed, 1])
     criteria = [None] * 8 + ["rms", "cp", "aic", "aicc", "bic", "bicc", "ebic", "adj_r2", 3.0, 0.0]

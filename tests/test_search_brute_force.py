@@ -13,6 +13,7 @@ from tests.searching import (
     assert_same,
     chosen,
     expected,
+    nested_case,
     problem_of,
     random_case,
     random_goal,
@@ -27,10 +28,13 @@ def tiny_slices(monkeypatch):
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
 
 
-@pytest.mark.parametrize("seed", range(250))
+@pytest.mark.parametrize(
+    ("case", "seed"),
+    [(random_case, seed) for seed in range(250)] + [(nested_case, seed) for seed in range(100)],
+)
 @pytest.mark.usefixtures("tiny_slices")
-def test_random_problems(seed):
-    x, y, terms, keywords = random_case(seed)
+def test_random_problems(case, seed):
+    x, y, terms, keywords = case(seed)
     problem = problem_of(x, y, terms, **keywords)
     models = naive.all_models(x, y, terms, **keywords)
     for goal in (random_goal(seed, problem), random_goal(seed + 10_000, problem)):

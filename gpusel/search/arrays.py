@@ -23,7 +23,9 @@ def columns_of(problem: Problem, dependent: bool) -> Columns:
     needs[tuple(problem.lineage.T)] = 1
     np.fill_diagonal(needs, 1)
     matrix, starts = np.array(problem.matrix, order="C"), problem.starts.astype(np.int64)
-    return Columns(matrix, starts, problem.lineage, needs, bool(wide and dependent))
+    overlapping = bool(dependent and (ruled or problem.terms.include))
+    constant = -1 if problem.terms.constant is None else problem.terms.constant
+    return Columns(matrix, starts, problem.lineage, needs, overlapping, problem.forced, constant)
 
 
 def _padded(count: int) -> int:

@@ -1,12 +1,14 @@
 """Forward selection, backward elimination and swaps: quick, and without any guarantee."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.reduction.least_squares import orthogonalise
 from gpusel.rounding import RANK_TOLERANCE
+from gpusel.search.enumeration.scoring import last_redundant, rank_and_rss
 from gpusel.search.problem import Problem
 
 
@@ -19,18 +21,23 @@ def _basis(columns: np.ndarray) -> np.ndarray:
     return left[:, adds] / np.linalg.norm(left[:, adds], axis=0)
 
 
-def _with_constant(problem: Problem, members: np.ndarray) -> np.ndarray:
-    """The same terms, with the hidden constant exactly if one of them needs it."""
-    if (constant := problem.terms.constant) is not None:
-        child, ancestor = problem.lineage.T
-        members[constant] = members[child[ancestor == constant]].any()
+def _without_redundant(problem: Problem, members: np.ndarray) -> np.ndarray:
+    """The valid model with the same span, from which the last redundant terms have gone."""
+    if not (problem.dependent or problem.spanning):
+        return members
+    size = rank_and_rss(problem.matrix, problem.widths, members[None])[0]
+    while size[0] < members @ problem.widths or not problem.widths[members].all():
+        if (term := last_redundant(problem, problem.matrix, members[None], size)[0]) < 0:
+            break
+        members = _toggled(problem, members, term)
     return members
 
 
-def _may_enter(problem: Problem, members: np.ndarray) -> np.ndarray:
+def _may_enter(problem: Problem, members: np.ndarray, spanned: Any = False) -> np.ndarray:
+    """The terms whose ancestors are all held or spanned. The hidden constant enters with them."""
     child, ancestor = problem.lineage.T
-    free = ~members & (problem.widths > 0)
-    free[child[~members[ancestor] & (ancestor != problem.terms.constant)]] = False
+    free, met = ~members & (problem.widths > 0), members | spanned
+    free[child[~met[ancestor] & (ancestor != problem.terms.constant)]] = False
     if problem.terms.constant is not None:
         free[problem.terms.constant] = False
     return free
@@ -46,7 +53,14 @@ def _may_leave(problem: Problem, members: np.ndarray) -> np.ndarray:
 def _toggled(problem: Problem, members: np.ndarray, *terms: int) -> np.ndarray:
     changed = members.copy()
     changed[list(terms)] ^= True
-    return _with_constant(problem, changed)
+    return problem.completed(changed[None])[0]
+
+
+def _changed(problem: Problem, members: np.ndarray, term: int) -> np.ndarray:
+    """The valid model that results from adding or removing a term."""
+    changed = _toggled(problem, members, term)
+    one_column = (changed != members).sum() == 1 and problem.widths.max() == 1
+    return changed if one_column and not problem.spanning else _without_redundant(problem, changed)
 
 
 def forward(problem: Problem, largest: int, nbest: int = 1) -> Iterator[np.ndarray]:
@@ -62,16 +76,23 @@ def forward(problem: Problem, largest: int, nbest: int = 1) -> Iterator[np.ndarr
         order = np.argsort(-gains, kind="stable")[: min(nbest, int((gains >= 0).sum()))]
         if size >= largest or not len(order):
             return
-        yield from (_toggled(problem, members, term) for term in order)
-        chosen = _toggled(problem, members, order[0])
+        grown = [_changed(problem, members, term) for term in order]
+        yield from grown
+        chosen = grown[0]
 
 
 def _gains_per_column(problem: Problem, members: np.ndarray, left: np.ndarray) -> np.ndarray:
     """By term; -1 for one that cannot enter."""
     gains, residual = np.full(len(members), -1.0), left[:, -1]
-    free = _may_enter(problem, members)
+    lengths = np.einsum("ij,ij->j", left, left)
+    unspanned = np.r_[0, np.cumsum(lengths > RANK_TOLERANCE**2)][problem.starts]
+    spanned = np.diff(unspanned) == 0
+    free = _may_enter(problem, members, spanned)
+    if (constant := problem.terms.constant) is not None and not spanned[constant]:
+        child, ancestor = problem.lineage.T
+        gains[np.intersect1d(child[ancestor == constant], np.flatnonzero(spanned))] = 0.0
     single = np.flatnonzero(free & (problem.widths == 1))
-    squares = np.einsum("ij,ij->j", left, left)[problem.starts[single]]
+    squares = lengths[problem.starts[single]]
     cross = (residual @ left)[problem.starts[single]]
     adds = squares > RANK_TOLERANCE**2
     gains[single[adds]] = cross[adds] ** 2 / squares[adds]
@@ -92,31 +113,39 @@ def _fit(problem: Problem, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 def backward(problem: Problem, nbest: int = 1) -> Iterator[np.ndarray]:
     """The members of the models on the backward path, each followed by its runners-up."""
-    members = np.ones(len(problem.terms), dtype=bool)
-    members[list(problem.aliased)] = False
-    child, ancestor = problem.lineage.T
-    members[child[~members[ancestor]]] = False
-    yield _with_constant(problem, members)
-    while len(terms := np.flatnonzero(_may_leave(problem, members))):
-        if (fitted := _fit(problem, members)) is None:
-            raise InputError(
-                "Backward elimination starts from all the terms, and their columns are linearly "
-                "dependent. Use method='forward' or the exact search."
-            )
-        q, inverse = fitted
-        projection, owner = (
-            problem.matrix[:, -1] @ q,
-            np.repeat(np.flatnonzero(members), problem.widths[members]),
+    sample = problem.sample
+    if not problem.k and sample.p > problem.rank == sample.n - sample.intercept:
+        raise InputError(
+            "Backward elimination starts from all the terms, and their columns are linearly "
+            "dependent. Use method='forward' or the exact search."
         )
-        # The rows of the inverse span what only their columns explain.
-        rows = inverse[np.searchsorted(owner, terms)]
-        costs = (rows @ projection) ** 2 / (rows * rows).sum(axis=1)
-        for place in np.flatnonzero(problem.widths[terms] > 1):
-            basis = np.linalg.qr(inverse[owner == terms[place]].T)[0]
-            costs[place] = ((projection @ basis) ** 2).mean()
-        order = terms[np.argsort(costs, kind="stable")[:nbest]]
-        yield from (_toggled(problem, members, term) for term in order)
-        members = _toggled(problem, members, order[0])
+    members = np.ones(len(problem.terms), dtype=bool)
+    members[list(problem.aliased)] = problem.may_be_spanned[list(problem.aliased)]
+    members = _without_redundant(problem, problem.completed(members[None])[0])
+    yield members
+    while len(terms := np.flatnonzero(_may_leave(problem, members))):
+        order = terms[np.argsort(_costs_per_column(problem, members, terms), kind="stable")[:nbest]]
+        shrunk = [_changed(problem, members, term) for term in order]
+        yield from shrunk
+        members = shrunk[0]
+
+
+def _costs_per_column(problem: Problem, members: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """By how much the RSS rises without each of these terms, over the rank that is lost."""
+    if (fitted := _fit(problem, members)) is None or not problem.widths[terms].all():
+        models = np.array([members, *(_toggled(problem, members, term) for term in terms)])
+        rank, rss = rank_and_rss(problem.matrix, problem.widths, models)
+        return (rss[1:] - rss[0]) / np.maximum(rank[0] - rank[1:], 1)
+    q, inverse = fitted
+    projection = problem.matrix[:, -1] @ q
+    owner = np.repeat(np.flatnonzero(members), problem.widths[members])
+    # The rows of the inverse span what only their columns explain.
+    rows = inverse[np.searchsorted(owner, terms)]
+    costs = (rows @ projection) ** 2 / (rows * rows).sum(axis=1)
+    for place in np.flatnonzero(problem.widths[terms] > 1):
+        basis = np.linalg.qr(inverse[owner == terms[place]].T)[0]
+        costs[place] = ((projection @ basis) ** 2).mean()
+    return costs
 
 
 def best_addition(problem: Problem, members: np.ndarray) -> np.ndarray | None:
@@ -124,7 +153,7 @@ def best_addition(problem: Problem, members: np.ndarray) -> np.ndarray | None:
     basis = _basis(problem.matrix[:, _columns(problem, members)])
     left = problem.matrix - basis @ (basis.T @ problem.matrix)
     gains = _gains_per_column(problem, members, left)
-    return _toggled(problem, members, int(gains.argmax())) if gains.max(initial=-1) >= 0 else None
+    return _changed(problem, members, int(gains.argmax())) if gains.max(initial=-1) >= 0 else None
 
 
 def best_swap(problem: Problem, members: np.ndarray) -> np.ndarray | None:

@@ -20,7 +20,11 @@ _BLOCK_CELLS = 1 << 18
 
 @dataclass(frozen=True)
 class Problem:
-    """One response and its candidates, on the host."""
+    """One response and its candidates, on the host.
+
+    A valid model holds the included terms and the ancestors of all its terms. Those need only be
+    spanned, so they may be aliased within the model. Every other term must add to its rank.
+    """
 
     matrix: np.ndarray
     """(rows, columns + 1): the terms' columns and then the response, which has length 1.
@@ -64,6 +68,35 @@ class Problem:
         """Whether some model's rank is less than its number of columns."""
         return self.rank < self.starts[-1]
 
+    @cached_property
+    def may_be_spanned(self) -> np.ndarray:
+        """The terms that a valid model may hold though its other terms span them.
+
+        A child of the hidden constant is one: if it is the only child, it brings the constant.
+        """
+        spared = self.forced.copy()
+        child, ancestor = self.lineage.T
+        spared[ancestor] = spared[child[ancestor == self.terms.constant]] = True
+        return spared
+
+    @cached_property
+    def spanning(self) -> bool:
+        """Whether a valid model may hold a term that its other terms span."""
+        return spans_a_term(self, self.matrix[None][: int(self.dependent)])
+
+    def required(self, members: np.ndarray) -> np.ndarray:
+        """For each of these sets of terms, the forced terms and the ancestors of its own."""
+        required = np.tile(self.forced, (len(members), 1))
+        child, ancestor = self.lineage.T
+        model, pair = members[:, child].nonzero()
+        required[model, ancestor[pair]] = True
+        return required
+
+    def completed(self, members: np.ndarray) -> np.ndarray:
+        """These sets with all that they require, and the hidden constant only if they do."""
+        optional = np.arange(len(self.terms)) != self.terms.constant
+        return members & optional | self.required(members)
+
     def obeys_rules(self, members: np.ndarray) -> np.ndarray:
         """Which of these sets of terms hold the forced terms and obey the hierarchy."""
         child, ancestor = self.lineage.T
@@ -72,6 +105,21 @@ class Problem:
         if (constant := self.terms.constant) is not None:
             obeys &= members[:, constant] == members[:, child[ancestor == constant]].any(axis=1)
         return obeys
+
+
+def spans_a_term(layout: Problem, matrices: np.ndarray) -> bool:
+    """`Problem.spanning` for a stack of matrices. Those of full rank may be left out.
+
+    A dependency makes each of its one-column terms redundant. So a valid model holds one only
+    among terms that may be spanned or have several columns.
+    """
+    spared, widths = layout.may_be_spanned, layout.widths
+    if not spared.any():
+        return False
+    columns = matrices[..., :-1][..., np.repeat(spared | (widths > 1), widths)]
+    if not widths[spared].all() or (len(columns) and columns.shape[2] > columns.shape[1]):
+        return True
+    return len(columns) > 0 and not orthogonalise(columns)[1].all()
 
 
 class StandardForm(NamedTuple):

@@ -109,13 +109,8 @@ def check_goal(problem: Problem, goal: Goal) -> None:
 def _check_forced(problem: Problem, goal: Goal) -> None:
     if not problem.terms.include:
         return
-    models, valid = score_models(problem, problem.forced[None])
+    models = score_models(problem, problem.forced[None])[0]
     names = listed(problem.terms.names(np.flatnonzero(problem.forced)))
-    if not valid[0]:
-        raise InputError(
-            f"No valid model holds all of {names}: one of them is constant, or adds nothing to "
-            "the others. Take it out of include."
-        )
     if goal.max_size is not None and models.size[0] > goal.max_size:
         raise InputError(
             f"The included terms ({names}) have size {models.size[0]}, which is more than "

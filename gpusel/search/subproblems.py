@@ -91,10 +91,9 @@ def whole_search(problem: Problem, sizes: int, nbest: int) -> Subproblems:
 
 def first_states(problem: Problem, losers: Any) -> np.ndarray:
     """Disjoint states that hold every valid model without these terms."""
-    state = np.where(problem.forced, IN, np.where(problem.widths > 0, FREE, OUT)).astype(np.uint8)
+    useful = (problem.widths > 0) | problem.may_be_spanned
+    state = np.where(problem.forced, IN, np.where(useful, FREE, OUT)).astype(np.uint8)
     state[losers] = OUT
-    if not problem.widths[problem.forced].all():  # an included term adds nothing
-        return state[None][:0]
     states = [state]
     if (constant := problem.terms.constant) is not None and not problem.forced[constant]:
         # The constant is in exactly when a child is. So split on which child is the first.

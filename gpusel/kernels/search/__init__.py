@@ -3,6 +3,7 @@
 driver        runs subproblems within a budget
 handover      takes problems from a queue, and gives leaves to a GPU
 splitter      refits a subproblem by QR, and either branches or starts a descent
+rules         which sets of terms are valid models
 householder   the QR
 warp          runs a descent on each warp of a GPU, and moves branches between warps
 descent       the fast depth-first search of one leaf; this and the four below also run on a GPU

@@ -3,9 +3,9 @@
 from gpusel.kernels.search.above import trim
 from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
-from gpusel.kernels.search.householder import score
 from gpusel.kernels.search.incumbents import term_at, tighten
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.search.rules import score
 from gpusel.kernels.search.splitter import open_slot, split
 
 

@@ -8,8 +8,8 @@ order, and are short where it is triangular.
 import numpy as np
 
 from gpusel.kernels.lanes import LANES, at, load, root, spread, store
-from gpusel.kernels.search.layout import FREE, IN, OUT, Agenda, Columns, Data
-from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.kernels.search.layout import FREE, IN, Agenda, Columns, Data
+from gpusel.rounding import RANK_TOLERANCE
 
 # An exactly dependent column is nudged by this much, so that the inverse exists.
 _LEAST_PIVOT = 1e-15
@@ -73,25 +73,6 @@ def project(columns: Columns, state: Data, agenda: Agenda) -> tuple[int, int, in
             reflect(work, agenda.dual, rank, column, length)
             rank += 1
     return rank, end - first_fixed, first_fixed - 1
-
-
-def score(columns: Columns, state: Data, agenda: Agenda) -> tuple[int, float]:
-    """The size and RSS of a state's fixed set. The size is -1 if one of its terms adds no rank."""
-    trial = agenda.trial
-    for term in range(len(state)):
-        trial[term] = state[term] == IN
-    rank, count, _ = project(columns, trial, agenda)
-    rss = squared_length(agenda.work, rank, 0)
-    if rank < count:
-        if not columns.overlapping:
-            return -1, rss
-        for term in range(len(state)):
-            if trial[term] == IN:
-                trial[term] = OUT
-                if project(columns, trial, agenda)[0] >= rank:
-                    return -1, rss
-                trial[term] = IN
-    return rank, rss if rss > EXACT_RSS else 0.0
 
 
 def triangulate(agenda: Agenda, first_row: int, m: int) -> float:

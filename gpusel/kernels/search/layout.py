@@ -92,7 +92,10 @@ class Columns(NamedTuple):
     needs: np.ndarray
     """needs[t, u] is 1 if term t cannot enter without term u; a dummy if no rules apply."""
     overlapping: bool
-    """Whether a term may add to the rank by fewer columns than it has."""
+    """Whether a valid model may have a smaller rank than it has columns."""
+    forced: np.ndarray
+    constant: int
+    """`Terms.constant`, or -1."""
 
 
 class Stack(NamedTuple):

@@ -10,13 +10,22 @@ from gpusel.kernels.search.householder import (
     column_products,
     cross_products,
     project,
-    score,
     squared_length,
     triangulate,
 )
 from gpusel.kernels.search.incumbents import record, term_at, tighten
 from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.order import largest
+from gpusel.kernels.search.rules import (
+    VALID,
+    dependent_parent,
+    descendant,
+    free_parents,
+    is_regular,
+    judge,
+    obey_rules,
+    settle_empty,
+)
 from gpusel.rounding import EPS, EXACT_RSS, RANK_TOLERANCE, tie_width
 
 _ROUNDING = 16 * EPS
@@ -37,19 +46,26 @@ def split(columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda) -> f
     pop(stack, agenda)
     if not (obey_rules(columns.lineage, state) and trim(node, frame, limits, 0.0)):
         return 1.0
+    pick = settle_empty(columns, state)
+    if pick >= 0:
+        branch(stack, agenda, pick)
+        return 1.0
     size, fixed, m = project(columns, state, agenda)
     rows = len(agenda.work) - size
     cost = 4.0 + (m + fixed) * len(agenda.work) * (fixed + 16) / 2048
-    if size > frame[HIGH]:
+    if size > frame[HIGH] or (size < fixed and not columns.overlapping):
         return cost
-    if size < fixed:  # no superset of an invalid set is valid
-        if score(columns, state, agenda)[0] < 0:
+    if not is_regular(columns, state, size):
+        pick = judge(columns, state, agenda, size)
+        if pick >= 0:
+            branch(stack, agenda, pick)
+        if pick != VALID:
             return cost
         project(columns, state, agenda)
 
     rss = node[SUMS, RSS_FIXED] = squared_length(agenda.work, size, 0)
     spent = describe_free(columns, stack, agenda, size, m)
-    if spent >= 0 and rule_out(stack, m):
+    if spent >= 0 and rule_out(columns, stack, m):
         open_slot(stack, agenda, 1)
         return cost
     if size >= frame[LOW] and node[BOUND, size] < limits[LIMIT, size]:
@@ -57,8 +73,13 @@ def split(columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda) -> f
     frame[LOW], frame[HIGH] = max(frame[LOW], size + 1), min(frame[HIGH], size + m)
     wide = largest(node, WIDTH, m) > 1.0
     # Unless terms overlap, a model's size is its number of columns, as the bounds assume.
-    additive = not (wide and columns.overlapping)
-    ties = drop_ties(stack, best, size) >= 0
+    parents = free_parents(columns, stack, agenda, m) if columns.overlapping else 0
+    spanned = -1
+    if parents > 0 and not wide:
+        spanned = dependent_parent(stack, agenda, size, parents, frame[HIGH] - size)
+    additive = not (wide and columns.overlapping) and spanned < 0
+    spare = 0 if additive else parents
+    ties = drop_ties(stack, best, size, spare) >= 0
     if additive:
         sweep(stack, best, size, m)
     if not trim(node, frame, limits, 0.0):
@@ -68,7 +89,7 @@ def split(columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda) -> f
         branch(stack, agenda, term_at(node, m - 1))
         return cost
     room = frame[HIGH] - size
-    scannable = not wide and m < stack.gram.shape[1] and room <= len(stack.gram) + 1
+    scannable = additive and not wide and m < stack.gram.shape[1] and room <= len(stack.gram) + 1
     scan_now = room <= 2 or few_models(m, room, m - rows + 1)
     if scannable and scan_now and not (ties and m < rows):
         return cost + start_descent(stack, agenda, size, m, rows, False)
@@ -76,12 +97,12 @@ def split(columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda) -> f
         pick = spent if spent >= 0 else strongest(stack, m, node[WIDTH], 2.0 if wide else 1.0)
         if scannable and room <= 3:
             return cost + start_descent(stack, agenda, size, m, rows, False)
-        branch(stack, agenda, pick)
+        branch(stack, agenda, spanned if spanned >= 0 else pick)
         return cost
 
     cost += m * m * rows / 2048
     regular, pick = refit(stack, best, agenda, size, m, additive)
-    tied = drop_ties(stack, best, size) > 0
+    tied = drop_ties(stack, best, size, spare) > 0
     if not trim(node, frame, limits, 0.0):
         return cost
     if tied or rss - node[SUMS, RSS_ALL] <= tie_width(rss):
@@ -126,19 +147,6 @@ def branch(stack: Stack, agenda: Agenda, term: int) -> None:
     agenda.states[open_slot(stack, agenda, 1), term] = IN
 
 
-def obey_rules(lineage: Data, state: Data) -> bool:
-    """Bring in the ancestors of what is in, and leave out the descendants of what is out."""
-    for pair in range(len(lineage)):
-        term, ancestor = lineage[pair, 0], lineage[pair, 1]
-        if state[term] == IN:
-            if state[ancestor] == OUT:
-                return False
-            state[ancestor] = IN
-        elif state[ancestor] == OUT:
-            state[term] = OUT
-    return True
-
-
 def describe_free(columns: Columns, stack: Stack, agenda: Agenda, size: int, m: int) -> int:
     """Fill the node's rows, with the free columns scaled to length 1 again.
 
@@ -174,14 +182,14 @@ def describe_free(columns: Columns, stack: Stack, agenda: Agenda, size: int, m: 
     return spent
 
 
-def rule_out(stack: Stack, m: int) -> bool:
-    """Leave out the terms that the fixed set has wholly used up. Were there any?"""
+def rule_out(columns: Columns, stack: Stack, m: int) -> bool:
+    """Leave out the terms that the fixed set spans and no free term needs. Were there any?"""
     node, any_out, j = stack.nodes[1], False, 0
     while j < m:
         width, left = int(node[WIDTH, j]), 0.0
         for k in range(j, j + width):
             left += stack.scratch[SCALE, k]
-        if left == 0.0:
+        if left == 0.0 and descendant(columns, stack.leaf, term_at(node, j), FREE) < 0:
             stack.leaf[term_at(node, j)], any_out = OUT, True
         j += width
     return any_out
@@ -212,17 +220,18 @@ def sweep(stack: Stack, best: Incumbents, size: int, m: int) -> None:
     frame[LOW] = max(frame[LOW], size + 2)
 
 
-def drop_ties(stack: Stack, best: Incumbents, size: int) -> int:
+def drop_ties(stack: Stack, best: Incumbents, size: int, spare: int) -> int:
     """Settle the sizes at which this subproblem can only tie, and would lose the tie.
 
-    Returns how many could still win one, or -1 if no size has a rival.
+    Up to `spare` terms may enter without adding to the size. Returns how many sizes could still
+    win a tie, or -1 if none has a rival.
     """
     node, frame, open_ties = stack.nodes[1], stack.frames[1], -1
     for target in range(frame[LOW], frame[HIGH] + 1):
         if best.limits[RIVAL, target] < INF:
             open_ties = max(open_ties, 0)
             if best.limits[RIVAL, target] <= node[BOUND, target] < best.limits[LIMIT, target]:
-                if may_precede(stack.leaf, target - size, best.rivals[target]):
+                if may_precede(stack.leaf, target - size + spare, best.rivals[target]):
                     open_ties += 1
                 else:
                     node[BOUND, target] = INF

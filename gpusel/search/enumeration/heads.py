@@ -13,7 +13,7 @@ import numpy as np
 from gpusel.backend import NUMPY, Array
 from gpusel.rounding import RANK_TOLERANCE
 from gpusel.search.enumeration.plan import Plan
-from gpusel.search.enumeration.scoring import each_term_adds, project_first
+from gpusel.search.enumeration.scoring import last_redundant, project_first
 
 
 class Heads(NamedTuple):
@@ -65,7 +65,7 @@ class Walk:
         columns = self.stack.swapaxes(1, 2)[:, plan.columns]
         if track:
             xp, width = plan.backend.xp, columns.shape[1]
-            overlaps = plan.dependent and plan.problem.widths.max(initial=0) > 1
+            overlaps = plan.dependent and (plan.spanning or plan.problem.widths.max(initial=0) > 1)
             most = width - 1 - plan.tail
             mixes = xp.zeros((count, width, max(most if overlaps else min(most, plan.max_size), 1)))
             columns = xp.concatenate([columns, mixes], axis=2)
@@ -90,7 +90,8 @@ class Walk:
             if early is not None and (picked := early(heads)).any():
                 yield heads.take(picked)
                 heads = heads.take(~picked)
-            for room in range(0 if plan.tail else 1 + (heads.level >= self._singles_from)):
+            may_close = not plan.tail and heads.level >= self._judged_at
+            for room in range(1 + (heads.level >= self._singles_from) if may_close else 0):
                 full = heads.size == plan.max_size - room
                 if full.any():
                     yield (heads if room else _closed(heads, plan.head)).take(full)
@@ -106,13 +107,16 @@ class Walk:
         width = int(plan.problem.widths[plan.order[level]])
         may_lack, may_hold = self._choices(heads)
         may_lack &= heads.size + (heads.columns.shape[1] - 1 - width) >= plan.min_size
-        may_hold &= heads.size + (1 if plan.dependent else width) <= plan.max_size
+        least = 0 if self._spared[plan.order[level]] else max(1, 0 if plan.dependent else width)
+        may_hold &= heads.size + least <= plan.max_size
         parts = []
         if may_lack.any():
             lacking = Heads(level + 1, heads.columns[:, width:], *heads[2:])
             parts.append(lacking.take(may_lack))
-        if width and may_hold.any():
+        if width >= least and may_hold.any():
             parts.append(self._include(heads.take(may_hold), width))
+        if level + 1 == self._judged_at:
+            parts = [self._without_redundant(part, self._is_irregular(part)) for part in parts]
         return [part for part in parts if len(part.size)]
 
     def _choices(self, heads: Heads) -> tuple[np.ndarray, np.ndarray]:
@@ -144,15 +148,30 @@ class Walk:
         members[:, plan.order[heads.level]] = True
         grown = Heads(heads.level + 1, columns, members, size, heads.owner)
         if not plan.dependent:
-            return grown
-        valid = (added > 0) & (size <= plan.max_size)
+            return grown.take(size <= plan.max_size) if plan.spanning else grown
+        valid = (size <= plan.max_size) & ((added > 0) | self._spared[plan.order[heads.level]])
         # Only a term that overlaps those before it can leave one of them with nothing to add.
-        overlaps = valid & (added < width)
-        for owner in np.unique(heads.owner[overlaps]).tolist():
-            which = overlaps & (heads.owner == owner)
-            matrix = backend.to_host(self.stack[owner])
-            valid[which] = each_term_adds(matrix, plan.problem.widths, members[which], size[which])
-        return grown.take(valid)
+        spared = None if heads.level >= self._judged_at > 0 else self._spared
+        return self._without_redundant(grown.take(valid), (added < width)[valid], spared)
+
+    def _is_irregular(self, heads: Heads) -> np.ndarray:
+        widths = self.plan.problem.widths
+        return (heads.size < heads.members @ widths) | heads.members[:, widths == 0].any(axis=1)
+
+    def _without_redundant(
+        self, heads: Heads, doubtful: np.ndarray, spared: np.ndarray | None = None
+    ) -> Heads:
+        """Drop those of the doubtful heads that have a redundant term."""
+        plan, valid = self.plan, np.ones(len(doubtful), dtype=bool)
+        for owner in np.unique(heads.owner[doubtful]).tolist():
+            which = doubtful & (heads.owner == owner)
+            models = (
+                plan.backend.to_host(self.stack[owner]),
+                heads.members[which],
+                heads.size[which],
+            )
+            valid[which] = last_redundant(plan.problem, *models, spared) < 0
+        return heads.take(valid)
 
     def _track_first(self, columns: Array) -> Array:
         """Put a row for the first column in front of the tracking rows. The last was unused."""
@@ -165,6 +184,19 @@ class Walk:
         columns = self.plan.backend.xp.concatenate([first.columns, second.columns])
         rest = map(np.concatenate, zip(first[2:], second[2:], strict=True))
         return Heads(first.level, columns, *rest)
+
+    @cached_property
+    def _spared(self) -> np.ndarray:
+        """The terms that may add nothing to a head: only the later ones tell if that is valid."""
+        return self.plan.problem.may_be_spanned & self.plan.spanning
+
+    @cached_property
+    def _judged_at(self) -> int:
+        """The level at which the spared terms and their descendants are decided, or 0."""
+        if not self.plan.spanning:
+            return 0
+        ruled = [*np.flatnonzero(self._spared), *self.plan.problem.lineage[:, 0]]
+        return int(self._position[ruled].max()) + 1
 
     @cached_property
     def _position(self) -> np.ndarray:

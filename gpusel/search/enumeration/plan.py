@@ -33,6 +33,8 @@ class Plan:
     max_size: int
     dependent: bool
     """Whether a column may fail to add to the rank."""
+    spanning: bool
+    """Whether a valid model may hold a term that adds nothing to it."""
     fused: bool = False
     """Whether a kernel runs the tails."""
 
@@ -77,7 +79,8 @@ def make_plan(
         in_range = count_models(problem, goal)
         if in_range == COUNTLESS or in_range * _MOST_WASTE < _count(problem, 0, sum(widths)):
             tail = 0
-    return Plan(problem, backend, bound + free, tail, least, most, dependent or problem.dependent)
+    dependent = dependent or problem.dependent
+    return Plan(problem, backend, bound + free, tail, least, most, dependent, problem.spanning)
 
 
 def count_models(problem: Problem, goal: Goal) -> int:
@@ -91,13 +94,22 @@ def _largest_size(problem: Problem, goal: Goal) -> int:
 
 def _count(problem: Problem, least: int, most: int) -> int:
     costs = problem.widths
-    if problem.dependent and costs.max(initial=0) > 1:
+    overlap = int(costs.sum()) - problem.rank
+    if overlap and problem.spanning:
+        # A model is set by its terms that no other needs, and each of those adds to its rank.
+        by_terms = _count_free(Counter({1: int((~problem.forced).sum())}), 0, most)
+        return min(by_terms, _count_by_cost(problem, costs, least, most + overlap))
+    if overlap and costs.max(initial=0) > 1:
         # Terms may overlap: by no more than all of them do, and never entirely.
-        overlap = int(costs.sum()) - problem.rank
         if overlap < most:
             most += overlap
         else:
             costs, least = np.minimum(costs, 1), 0
+    return _count_by_cost(problem, costs, least, most)
+
+
+def _count_by_cost(problem: Problem, costs: np.ndarray, least: int, most: int) -> int:
+    """The sets of terms that obey the hierarchy, and whose total cost is within the limits."""
     if not len(problem.lineage):
         used, widths = int(costs @ problem.forced), Counter(costs[~problem.forced].tolist())
         return min(_count_free(widths, least - used, most - used), COUNTLESS)

@@ -16,30 +16,42 @@ def score_models(problem: Problem, members: np.ndarray) -> tuple[Models, np.ndar
     """The models with these terms, and which are valid. A goal's sizes are not checked."""
     widths = problem.widths
     size, rss = members @ widths, np.empty(len(members))
-    valid = problem.obeys_rules(members) & ~members[:, widths == 0].any(axis=1)
+    valid = problem.obeys_rules(members)
     step = max(_BLOCK_CELLS // ((len(problem.matrix) + 1) * (size.max(initial=0) + 1)), 1)
     for start in range(0, len(members), step):
         part = slice(start, start + step)
         rss[part], regular = _by_householder(problem, members[part], size[part])
+        regular &= ~members[part][:, widths == 0].any(axis=1)
         if not regular.all():
             odd = start + np.flatnonzero(~regular)
-            size[odd], rss[odd] = _rank_and_rss(problem.matrix, widths, members[odd])
-            valid[odd] &= each_term_adds(problem.matrix, widths, members[odd], size[odd])
+            size[odd], rss[odd] = rank_and_rss(problem.matrix, widths, members[odd])
+            valid[odd] &= last_redundant(problem, problem.matrix, members[odd], size[odd]) < 0
     rss[rss <= EXACT_RSS] = 0.0
     return Models(members, size, rss), valid & (size <= problem.rank)
 
 
-def each_term_adds(
-    matrix: np.ndarray, widths: np.ndarray, members: np.ndarray, size: np.ndarray
+def last_redundant(
+    problem: Problem,
+    matrix: np.ndarray,
+    members: np.ndarray,
+    size: np.ndarray,
+    spared: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Whether each model, of rank `size`, loses rank without any one of its terms."""
-    valid = np.ones(len(members), dtype=bool)
-    for term in np.flatnonzero(members.any(axis=0)):
-        holders = np.flatnonzero(members[:, term] & valid)
+    """Each model's last term without which it keeps its rank `size`, or -1.
+
+    The `spared` terms are not tried. By default they are those that the rules make the model hold.
+    """
+    tried = members & ~(problem.required(members) if spared is None else spared)
+    redundant = np.full(len(members), -1)
+    for term in np.flatnonzero(tried.any(axis=0))[::-1]:
+        holders = np.flatnonzero(tried[:, term] & (redundant < 0))
         others = members[holders]
         others[:, term] = False
-        valid[holders] = _rank_and_rss(matrix, widths, others)[0] < size[holders]
-    return valid
+        if spared is None:
+            others = problem.completed(others)
+        rank = rank_and_rss(matrix, problem.widths, others)[0]
+        redundant[holders[rank >= size[holders]]] = term
+    return redundant
 
 
 def project_first(xp: Any, columns: Array, rows: int, floor: float) -> tuple[Array, Array]:
@@ -76,7 +88,7 @@ def _by_householder(
     return pivots[np.arange(len(width)), width] ** 2, adds.all(axis=1)
 
 
-def _rank_and_rss(
+def rank_and_rss(
     matrix: np.ndarray, widths: np.ndarray, members: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     rows = len(matrix)

@@ -11,7 +11,7 @@ from gpusel.search.enumeration.heads import Walk
 from gpusel.search.enumeration.tails import complete
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
-from gpusel.search.problem import Problem
+from gpusel.search.problem import Problem, spans_a_term
 from gpusel.search.ranking import keys_of, rank_models
 
 
@@ -26,13 +26,17 @@ def enumerate_stack(
 
     `stack` is (problems, rows, columns + 1) on the back end, each laid out as `Problem.matrix`.
     Of `layout`, only `terms` and `starts` matter. Any column may be aliased, or 0, in any problem;
-    one with a NaN in its response gets no model. `largest` limits each problem's sizes, say to its
-    degrees of freedom. The goal's criterion is left to the caller.
+    one with a NaN in its response gets no model. `largest` limits each problem's sizes, and is at
+    most its rank. The goal's criterion is left to the caller.
     """
     count, rows, width = stack.shape
+    deficient = np.arange(count) if largest is None else np.flatnonzero(largest < width - 1)
+    spanning = bool(layout.may_be_spanned.any()) and spans_a_term(
+        layout, backend.to_host(stack[backend.xp.asarray(deficient)])
+    )
     largest = np.full(count, rows) if largest is None else largest
     plan = choose_plan(replace(layout, rank=width - 1), goal, backend, count, dependent=True)
-    plan = replace(plan, max_size=min(plan.max_size, rows))
+    plan = replace(plan, max_size=min(plan.max_size, rows), spanning=spanning)
     step = max(backend.block_cells() // (rows * width), 1)
     found = Best(plan, goal.nbest)
     for start in range(0, count, step):
