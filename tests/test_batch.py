@@ -130,10 +130,7 @@ def test_groups_agree_with_a_loop(keywords, backend):
     found = batch.best_model(FORMULA, data, by="site", backend=backend, **keywords)
     assert (list(found), found.table.index.name) == (list("pqrs"), "site")
     for site, rows in data.groupby("site"):
-        if keywords and site == "r":
-            assert "No valid model holds all of 'c'" in found.failed["r"]
-        else:
-            assert_same_fit(found, site, gpusel.best_model(FORMULA, rows, **keywords))
+        assert_same_fit(found, site, gpusel.best_model(FORMULA, rows, **keywords))
 
 
 @pytest.mark.parametrize("k", ["auto", 0.3, *RULES])
