@@ -47,6 +47,13 @@ def real_number(name: str, value: Any, *, zero: bool = False) -> float:
     return number
 
 
+def true_or_false(name: str, value: Any) -> bool:
+    """Check a switch. NumPy's booleans pass, and so do 0 and 1."""
+    if getattr(value, "ndim", 0) or value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def optional(module: str, extra: str) -> ModuleType:
     """Import a library that only an extra installs."""
     try:

@@ -10,6 +10,7 @@ import pandas as pd
 from gpusel.api.ridge import ridge
 from gpusel.api.search import best_model, best_subsets
 from gpusel.criteria import Criterion
+from gpusel.docstrings import documented
 from gpusel.errors import InputError, optional, whole_number
 from gpusel.inputs.design import Design
 from gpusel.inputs.prepare import make_design
@@ -26,7 +27,16 @@ __all__ = ["BestSubsetRegressor", "BestSubsetSelector", "RidgeRegressor"]
 
 
 class _LinearEstimator(BaseEstimator):
-    """From scikit-learn's input to a Design, and from a result to `coef_` and `intercept_`."""
+    """From scikit-learn's input to a Design, and from a result to `coef_` and `intercept_`.
+
+    Parameters
+    ----------
+    fit_intercept
+        Whether the model has an intercept.
+    frequency_weights
+        Whether sample weights that are all whole numbers count as repeated rows, as scikit-learn
+        defines them. Any other weights are precisions, as in R's `lm`.
+    """
 
     fit_intercept: bool
     frequency_weights: bool
@@ -69,14 +79,45 @@ def _are_counts(weights: np.ndarray) -> bool:
     return bool((weights % 1 == 0).all() and weights.sum() < 2**53)
 
 
+@documented
 class _Predictor(RegressorMixin):
     def predict(self, X: Any) -> np.ndarray:
-        """X @ coef_ + intercept_."""
+        """X @ coef_ + intercept_.
+
+        Parameters
+        ----------
+        X
+            New rows of the features.
+
+        >>> predicted = gpusel.estimators.RidgeRegressor().fit(X, y).predict(X.head())
+        """
         check_is_fitted(self)
         return validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
 
 
+@documented
 class _BestSubset(_LinearEstimator):
+    """What the regressor and the selector share.
+
+    Parameters
+    ----------
+    size
+        Choose exactly this many features, by RSS; the criterion and size limits are then unused.
+    include
+        The names or positions of features that are always chosen.
+    exclude
+        Those of features that are never chosen.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        A feature that was not chosen has the coefficient 0.
+    support_
+        For each feature, whether it was chosen.
+    result_
+        The Fit.
+    """
+
     def __init__(
         self,
         criterion: Criterion = DEFAULT_CRITERION,
@@ -105,7 +146,10 @@ class _BestSubset(_LinearEstimator):
         self.threads = threads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Search for the best subset of the features, and fit it."""
+        """Search for the best subset of the features, and fit it.
+
+        >>> estimator = gpusel.estimators.BestSubsetRegressor().fit(X, y)
+        """
         X, y = self._validate(X, y)
         choices = {name: self._named(name) for name in ("include", "exclude")}
         design = self._design(X, y, sample_weight, **choices)
@@ -136,34 +180,22 @@ class _BestSubset(_LinearEstimator):
         return [names[int(j)] if isinstance(j, Integral) else j for j in features]
 
 
+@documented
 class BestSubsetRegressor(_Predictor, _BestSubset):
     """Least squares on the subset of features that is proved best.
 
-    Parameters
-    ----------
-    criterion, min_size, max_size, sigma2, time_limit, threads
-        As in `gpusel.best_model`.
-    size : int, optional
-        Choose exactly this many features, by RSS; the criterion and size limits are then unused.
-    include, exclude : names or positions, optional
-        The features that are always chosen, and never chosen.
-    fit_intercept : bool
-    frequency_weights : bool
-        Whether sample weights that are all whole numbers count as repeated rows, as scikit-learn
-        defines them. Any other weights are precisions, as in `gpusel.best_model`.
-
-    Attributes
-    ----------
-    coef_, intercept_
-        A feature that was not chosen has the coefficient 0.
-    support_ : boolean array
-        Which features were chosen.
-    result_ : gpusel.Fit
+    >>> int(gpusel.estimators.BestSubsetRegressor("aic").fit(X, y).support_.sum())
+    3
     """
 
 
+@documented
 class BestSubsetSelector(SelectorMixin, _BestSubset):
-    """Keeps the features of the best linear model. See `BestSubsetRegressor` for the parameters."""
+    """Keeps the features of the best linear model.
+
+    >>> gpusel.estimators.BestSubsetSelector(size=2).fit_transform(X, y).shape
+    (32, 2)
+    """
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -176,21 +208,19 @@ class BestSubsetSelector(SelectorMixin, _BestSubset):
         return tags
 
 
+@documented
 class RidgeRegressor(MultiOutputMixin, _Predictor, _LinearEstimator):
     """Ridge regression, with k given or chosen by a rule, for each target separately.
-
-    Parameters
-    ----------
-    k, scale, threads
-        As in `gpusel.ridge`.
-    fit_intercept, frequency_weights
-        As in `BestSubsetRegressor`.
 
     Attributes
     ----------
     coef_, intercept_, k_
         With one more axis, in front, if y has two.
-    result_ : gpusel.RidgeFit, or a mapping of them for several targets
+    result_
+        The RidgeFit, or a mapping of them for several targets.
+
+    >>> gpusel.estimators.RidgeRegressor("loocv").fit(X, y).coef_.shape
+    (10,)
     """
 
     def __init__(
@@ -209,7 +239,10 @@ class RidgeRegressor(MultiOutputMixin, _Predictor, _LinearEstimator):
         self.threads = threads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Choose k, and fit."""
+        """Choose k, and fit.
+
+        >>> estimator = gpusel.estimators.RidgeRegressor().fit(X, y)
+        """
         X, y = self._validate(X, y, many=True)
         design = self._design(X, y, sample_weight, many=True)
         self.result_ = ridge(design, k=self.k, scale=self.scale, threads=self.threads)

@@ -1,90 +1,44 @@
 """`ridge`, and its counterpart with the conventions of `MASS::lm.ridge`."""
 
-from typing import Any
+from dataclasses import fields
+from typing import Any, Unpack
 
-from gpusel.backend import Backend
-from gpusel.errors import InputError
+import numpy as np
+
+from gpusel.docstrings import documented
+from gpusel.errors import InputError, true_or_false
 from gpusel.inputs.design import Design
 from gpusel.inputs.memory import MemoryRows
 from gpusel.inputs.prepare import make_design
+from gpusel.keywords import RidgeKeywords, for_design, with_defaults
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.ridge_fit import RidgeFit
 from gpusel.results.ridge_fits import RidgeFits
 from gpusel.shrinkage.choice import RULES, Settings, checked_grid, checked_k, choose, insist
 from gpusel.shrinkage.mass import mass_components
-from gpusel.shrinkage.spectrum import Spectrum, decompose
+from gpusel.shrinkage.spectrum import decompose
 
 
-def ridge(
-    X: Any,
-    y: Any = None,
-    *,
-    data: Any = None,
-    k: float | str = "auto",
-    scale: bool = True,
-    grid: Any = None,
-    vif_limit: float = Settings.vif_limit,
-    A: Any = None,
-    h1: float | None = None,
-    h2: float = Settings.h2,
-    folds: int = Settings.folds,
-    seed: int = Settings.seed,
-    weights: Any = None,
-    offset: Any = None,
-    intercept: bool = True,
-    missing: str = "drop",
-    exclude: Any = None,
-    backend: str | Backend | None = None,
-    threads: int | None = None,
-    client: Any = None,
-) -> Any:
+@documented
+def ridge(X: Any, y: Any = None, **keywords: Unpack[RidgeKeywords]) -> Any:
     """Ridge regression, with k given or chosen by a rule.
 
-    Parameters
-    ----------
-    X, y : arrays or data frames, or a formula and its data
-        Several responses share one decomposition, and each gets its own k.
-    k : number or name
-        The penalty, or its rule: "hoerl_kennard", "hoerl_kennard_improved", "hkb",
-        "lawless_wang", "double_h", "mcdonald_galarneau", "vif", "trace", "gcv", "loocv", "reml"
-        or "kfold". "auto" is "gcv" with at least 10 residual degrees of freedom, else "reml".
-    scale : bool
-        Penalise the columns scaled to unit length, or with False, as they are.
-    grid : numbers, optional
-        The values of k in the result's `path`.
-    vif_limit : float
-        The largest VIF that the rule "vif" allows.
-    A, h1, h2 : optional
-        "double_h" is h1 s² / (β'Aβ + h2 s²). By default A is the identity and h1 the rank.
-    folds, seed : int
-        For "kfold".
-    weights, offset, intercept, missing, exclude, backend, threads, client
-        As in `best_subsets`.
+    Several responses share one decomposition, and each gets its own k.
 
     Returns
     -------
-    RidgeFit, or for several responses RidgeFits, which maps each one to its RidgeFit.
+    RidgeFit
+        It has `k`, `coef`, `path`, `rules` and `predict`. Several responses give RidgeFits, which
+        maps each to its RidgeFit.
+
+    >>> round(gpusel.ridge("Employed ~ .", gpusel.example("longley"), k="hkb").k, 6)
+    0.000401
     """
-    k, grid = checked_k(k), None if grid is None else checked_grid(grid)
-    if scale not in (True, False):
-        raise InputError(f"scale must be True or False, not {scale!r}.")
-    design = make_design(
-        X,
-        y,
-        data=data,
-        weights=weights,
-        offset=offset,
-        intercept=intercept,
-        missing=missing,
-        exclude=exclude,
-        all_levels=True,
-        many=True,
-        backend=backend,
-        threads=threads,
-        client=client,
-    )
-    settings = Settings(vif_limit, A, h1, h2, folds, seed).checked(len(design.terms.column_names))
-    spectrum = _spectrum(design, bool(scale))
+    given = with_defaults(ridge, keywords)
+    k, scale, grid = read_penalty(given)
+    design = make_design(X, y, all_levels=True, many=True, **for_design(given))
+    settings = read_settings(given, design)
+    spectrum = decompose(reduce_design(design), scale)
     # Rows in memory cannot have changed yet, and to check that would take a pass.
     if k in RULES and RULES[str(k)].needs_rows and not isinstance(design.rows, MemoryRows):
         design.rows.check_replay(f"the rule {k!r}")
@@ -101,12 +55,21 @@ def lm_ridge(X: Any, y: Any = None, lambdas: Any = 0.0, **keywords: Any) -> dict
     data's units, as its `coef()` method gives them. The keywords are `make_design`'s.
     """
     lambdas = checked_grid(lambdas, "lambda")
-    spectrum = _spectrum(make_design(X, y, **keywords), scale=True)
-    insist(choose(spectrum, 0.0, Settings()), 0.0)
+    design = make_design(X, y, **keywords)
+    settings = read_settings(vars(Settings()), design)
+    spectrum = decompose(reduce_design(design))
+    insist(choose(spectrum, 0.0, settings), 0.0)
     return mass_components(spectrum, lambdas)
 
 
-def _spectrum(design: Design, scale: bool) -> Spectrum:
-    if not design.terms.column_names:
+def read_penalty(given: dict[str, Any]) -> tuple[str | float, bool, np.ndarray | None]:
+    """A call's k, scale and grid, which can be checked before any row is read."""
+    k, scale, grid = given["k"], given["scale"], given["grid"]
+    return checked_k(k), true_or_false("scale", scale), None if grid is None else checked_grid(grid)
+
+
+def read_settings(given: dict[str, Any], design: Design) -> Settings:
+    """A call's parameters for the rules."""
+    if not (p := len(design.terms.column_names)):
         raise InputError("Ridge regression needs at least one predictor, and there is none.")
-    return decompose(reduce_design(design), scale)
+    return Settings(**{field.name: given[field.name] for field in fields(Settings)}).checked(p)

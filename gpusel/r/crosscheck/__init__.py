@@ -3,16 +3,18 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 import gpusel
+from gpusel.docstrings import documented
 from gpusel.errors import whole_number
 from gpusel.inputs.design import Design
 from gpusel.inputs.prepare import make_design
 from gpusel.inputs.terms import Terms
+from gpusel.keywords import TermKeywords, with_defaults
 from gpusel.r.crosscheck import ridge, subsets
 from gpusel.r.crosscheck.peers import Peers, require_peers
 from gpusel.r.crosscheck.report import CrossCheck
@@ -21,6 +23,7 @@ from gpusel.shrinkage.choice import checked_grid
 __all__ = ["CrossCheck", "crosscheck"]
 
 
+@documented
 def crosscheck(
     X: Any,
     y: Any = None,
@@ -29,30 +32,35 @@ def crosscheck(
     max_size: int | None = None,
     k: Any = (0.0, 0.001, 0.01, 0.1, 1.0),
     really_big: bool = False,
-    threads: int | None = None,
-    **inputs: Any,
+    **keywords: Unpack[TermKeywords],
 ) -> CrossCheck:
     """Run gpusel, `leaps::regsubsets` and `MASS::lm.ridge` on the same rows, and compare them.
 
-    Give `(X, y)` as arrays or frames, or `(formula, data)`. Where the answers differ, R's `lm`
-    says who is right, and `passed` is False only if that is not gpusel. It needs R and rpy2.
+    It needs R and rpy2. Where the answers differ, R's `lm` says who is right.
 
     Parameters
     ----------
-    nbest, max_size
-        Which models to compare. By default, the best of each size that leaps can reach.
+    max_size
+        The largest size to compare; by default the largest that leaps can reach.
     k
         The ridge parameters to compare at. MASS's lambda is n times k.
     really_big
         Run leaps up to `max_size` even where that may take hours. It cannot be interrupted.
 
-    The other arguments describe the data and the candidates, as in `best_subsets`.
+    Returns
+    -------
+    CrossCheck
+        Its tables set the answers side by side. `passed` is False only if gpusel is wrong.
+
+    >>> gpusel.crosscheck("mpg ~ .", cars).passed
+    True
     """
+    given = with_defaults(crosscheck, keywords)
     grid = checked_grid(np.atleast_1d(k), "k")
     nbest = whole_number("nbest", nbest, 1)
     max_size = None if max_size is None else whole_number("max_size", max_size, 1)
     require_peers()
-    design = make_design(X, y, threads=threads, **inputs)
+    design, threads = make_design(X, y, **given), given["threads"]
     peers, singles = Peers.of(design), replace(design, terms=_single_columns(design.terms))
     notes = list(_conversions(design, peers))
 

@@ -1,0 +1,23 @@
+"""From the keywords of a call to checked values, for one problem or for many."""
+
+from typing import Any
+
+from gpusel.criteria import Criterion
+from gpusel.errors import InputError, real_number
+from gpusel.search.goal import Effort, Goal, make_effort, make_goal
+
+
+def read_search(
+    given: dict[str, Any], nbest: Any = 1, criterion: Criterion | None = None, k: Any = 0.0
+) -> tuple[Goal, Effort, float | None, float]:
+    """The goal, the effort, sigma2 and k. The time limit counts from here."""
+    effort = make_effort(given["threads"], given["client"], given["time_limit"], given["progress"])
+    sizes, sigma2 = (given["min_size"], given["max_size"]), given.get("sigma2")
+    goal = make_goal(nbest, *sizes, criterion, given.get("tolerance", 0.0))
+    k = real_number("k", k, zero=True)
+    if k and criterion is not None:
+        raise InputError(
+            "No criterion is defined for a penalised RSS, so best_model needs k=0. "
+            "best_subsets takes k, and gives the best model of each size."
+        )
+    return goal, effort, None if sigma2 is None else real_number("sigma2", sigma2), k

@@ -1,0 +1,130 @@
+"""What `help()` shows: every keyword, and the sections Parameters, Returns and Examples.
+
+In the source, a docstring has its text, any sections that are its own, and then an example's
+`>>>` lines. `documented` adds what docstrings share.
+"""
+
+import inspect
+import re
+from typing import Any, TypeVar, get_args
+
+from gpusel.keywords import RidgeKeywords, SearchKeywords
+
+Public = TypeVar("Public")
+
+_PARAMETERS = {
+    name: hint.__metadata__[1]
+    for group in (RidgeKeywords, SearchKeywords)
+    for name, hint in group.__annotations__.items()
+} | {
+    "X": 'The predictors, as an array, a frame, a file\'s path or chunks; or a formula, "y ~ .".',
+    "y": "The response, as values or a column's name; or the formula's data.",
+    "criterion": '"rms", "cp", "aic", "aicc", "bic", "bicc", "ebic", "adj_r2", or a number c for '
+    "n ln RSS + c q, with q coefficients.",
+    "nbest": "How many models to keep: of each size or, for a criterion's winner, overall.",
+    "by": "A column's name, several names, or a label for each row. Each group is a problem.",
+    "new": "New rows, in the form of the fitted ones; by default those themselves.",
+    "level": "The share of cases that an interval is to cover.",
+    "ax": "The matplotlib axes to draw on; by default new ones.",
+}
+# Beside each of these keywords, some others have another meaning.
+_BESIDE = {
+    "new": {"offset": "The new rows' offset, where it did not come from a named column."},
+    "sample_weight": {
+        "X": "The features, as an array or a frame of numbers.",
+        "y": "The target.",
+        "sample_weight": "A weight for each row; see the estimator's `frequency_weights`.",
+    },
+    "by": {
+        "X": "One design; a stack (problems, rows, columns) or a list of designs; or a formula, "
+        "with `cbind(a, b)` on the left for several responses.",
+        "y": "A column for each problem; a stack (problems, rows) or a list; or a formula's data.",
+    },
+}
+_BATCH = (
+    "Its `table` and `coef` have a row for each problem. Each problem drops its own incomplete "
+    'rows. One that cannot be fitted has the status "failed" and a reason, and spoils no other.'
+)
+_RESULTS = {
+    "Axes": "The matplotlib axes that were drawn on.",
+    "Fit": "One model, with `terms`, `coef`, `table`, `predict` and `summary`.",
+    "Report": "Text, which shows itself when printed.",
+    "RidgeBatch": _BATCH,
+    "SearchBatch": _BATCH,
+    "Selection": "Its `table` has the models, and `best()` or `model(size)` gives one as a Fit.",
+    "Self": "The estimator, fitted.",
+}
+# An example may use these names. Each may use those below it.
+_EXAMPLE_NAMES = {
+    "found": 'gpusel.best_subsets("mpg ~ .", cars, nbest=2)',
+    "every": 'gpusel.all_subsets("mpg ~ wt + hp + qsec + am", cars)',
+    "fit": 'gpusel.best_model("mpg ~ .", cars)',
+    "shrunk": 'gpusel.ridge("mpg ~ .", cars)',
+    "X, y": 'cars.drop(columns="mpg"), cars["mpg"]',
+    "cars": 'gpusel.example("mtcars")',
+}
+
+
+def documented(public: Public) -> Public:
+    """Complete the help of a function, or of a class and its public methods. No call is wrapped."""
+    if not isinstance(public, type):
+        _complete(public, _expanded(public), [])
+        return public
+    for name, member in vars(public).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            documented(member)
+    if ">>>" in (public.__doc__ or ""):
+        bases = [base for base in public.__mro__[:0:-1] if base.__module__ == public.__module__]
+        _complete(public, inspect.signature(public), bases)
+    return public
+
+
+def _expanded(function: Any) -> inspect.Signature:
+    """Give a function the signature in which its group of keywords is written out."""
+    signature = inspect.signature(function)
+    parameters = dict(signature.parameters)
+    if (rest := parameters.pop("keywords", None)) and get_args(rest.annotation):
+        hints = get_args(rest.annotation)[0].__annotations__
+        function.keyword_defaults = {name: hint.__metadata__[0] for name, hint in hints.items()}
+        shared = [
+            rest.replace(name=name, kind=rest.KEYWORD_ONLY, default=default, annotation=kind)
+            for name, (kind, default, _) in zip(hints, map(get_args, hints.values()), strict=True)
+        ]
+        signature = signature.replace(parameters=[*parameters.values(), *shared])
+        function.__signature__ = signature
+    return signature
+
+
+def _complete(public: Any, signature: inspect.Signature, bases: list[type]) -> None:
+    described = dict(_PARAMETERS)
+    for name in _BESIDE.keys() & signature.parameters:
+        described |= _BESIDE[name]
+    sections: dict[str, str] = {}
+    for source in (*bases, public):
+        head, prompt, example = inspect.cleandoc(source.__doc__ or "").partition(">>>")
+        text, *parts = map(str.strip, re.split(r"^(\w+)\n-{3,}$", head, flags=re.MULTILINE))
+        sections |= dict(zip(parts[::2], parts[1::2], strict=True))
+        described |= re.findall(r"(?m)^(\w+)((?:\n    .*)+)", sections.pop("Parameters", ""))
+    names = [name for name in signature.parameters if name in described]
+    if not isinstance(public, type) and "Returns" not in sections:
+        kind = re.sub(r"[\w.]+\.|'", "", inspect.formatannotation(signature.return_annotation))
+        sections["Returns"] = _entry(kind, _RESULTS.get(kind, text.partition("\n\n")[0]))
+    sections = {
+        "Parameters": "\n".join(_entry(name, described[name]) for name in names),
+        **sections,
+        "Examples": prompt and _with_setup(prompt + example),
+    }
+    titled = (f"{title}\n{'-' * len(title)}\n{body}" for title, body in sections.items() if body)
+    public.__doc__ = "\n\n".join([text, *titled])
+
+
+def _entry(name: str, description: str) -> str:
+    lines = re.findall(r"\S.{0,90}(?= |$)", " ".join(description.split()))
+    return "\n    ".join([name, *lines])
+
+
+def _with_setup(example: str) -> str:
+    for name, value in _EXAMPLE_NAMES.items():
+        if re.search(rf"(?<![\w.]){name}\b(?! =)", example):
+            example = f">>> {name} = {value}\n{example}"
+    return f">>> import gpusel\n{example}"

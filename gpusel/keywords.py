@@ -1,0 +1,102 @@
+"""The keywords that public functions share, each as `Annotated[type, default, description]`.
+
+A function takes a group as `**keywords: Unpack[Group]`, which editors and type checkers expand.
+`docstrings.documented` shows the group in `help()`, and `with_defaults` reads it in a call. So a
+new keyword is one entry here, and the code that uses it.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypedDict
+
+from gpusel.errors import listed
+
+
+class DataKeywords(TypedDict, total=False):
+    """These go to `make_design`."""
+
+    data: Annotated[Any, None, "A formula's data, if it is not given in place of y."]
+    weights: Annotated[Any, None, "As in R's `lm`: a value for each row, or a column's name."]
+    offset: Annotated[Any, None, "A known part of the response, given as `weights` are."]
+    intercept: Annotated[bool, True, "Whether every model has an intercept."]
+    missing: Annotated[
+        str,
+        "drop",
+        '"drop" leaves out each row that is incomplete in any candidate; "raise" refuses them.',
+    ]
+    exclude: Annotated[Any, None, "The names of terms that are not offered."]
+    backend: Annotated[Any, None, '"numpy" or "cupy"; by default, where the arrays live.']
+    threads: Annotated[int | None, None, "How many cores to use; by default all that are allowed."]
+    client: Annotated[Any, None, "A Dask client, whose workers share the work."]
+
+
+class TermKeywords(DataKeywords, total=False):
+    """These go to `make_design` too."""
+
+    include: Annotated[Any, None, "The names of terms that every model holds."]
+    groups: Annotated[Any, None, "Lists of terms that enter together, or a dict that names them."]
+    hierarchy: Annotated[bool, True, "Whether an interaction or power needs the terms within it."]
+
+
+class LimitKeywords(TermKeywords, total=False):
+    """Of every function that chooses subsets."""
+
+    min_size: Annotated[int, 0, "The fewest coefficients in a model, without the intercept."]
+    max_size: Annotated[int | None, None, "The most. Data with more columns than rows needs it."]
+    time_limit: Annotated[
+        float | None, None, "Seconds for the whole call, after which it warns and returns its best."
+    ]
+    progress: Annotated[
+        bool | None, None, "Whether to show a bar; by default on a terminal and in a notebook."
+    ]
+
+
+class EnumerationKeywords(LimitKeywords, total=False):
+    sigma2: Annotated[
+        float | None, None, "The error variance in Cp; by default that of the model of all terms."
+    ]
+
+
+class ToleranceKeywords(LimitKeywords, total=False):
+    tolerance: Annotated[float, 0.0, "Stop once no model can be better by this share of the RSS."]
+
+
+class SearchKeywords(ToleranceKeywords, EnumerationKeywords, total=False):
+    pass
+
+
+class RidgeKeywords(DataKeywords, total=False):
+    k: Annotated[
+        float | str,
+        "auto",
+        'The penalty, or its rule: "hoerl_kennard", "hoerl_kennard_improved", "hkb", '
+        '"lawless_wang", "double_h", "mcdonald_galarneau", "vif", "trace", "gcv", "loocv", "reml", '
+        '"reml_smooth" or "kfold". "auto" takes whichever of "gcv", "reml" and "reml_smooth" is '
+        "safe for the data.",
+    ]
+    scale: Annotated[bool, True, "Penalise the columns at unit length, or if False, as they are."]
+    grid: Annotated[Any, None, "The values of k in a fit's `path`."]
+    vif_limit: Annotated[float, 10.0, 'The largest VIF that the rule "vif" allows.']
+    A: Annotated[
+        Any, None, 'The rule "double_h" is h1 s² / (β\'Aβ + h2 s²). A is the identity by default.'
+    ]
+    h1: Annotated[float | None, None, 'In "double_h"; by default the rank.']
+    h2: Annotated[float, 1.0, 'In "double_h".']
+    folds: Annotated[int, 10, 'The number of folds in the rule "kfold".']
+    seed: Annotated[int, 0, "Decides the random draws."]
+
+
+def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Every keyword of a documented function's group, as given or else at its default."""
+    defaults = function.keyword_defaults
+    if unknown := sorted(keywords.keys() - defaults):
+        from difflib import get_close_matches
+
+        close = get_close_matches(unknown[0], function.__signature__.parameters, 1)
+        advice = f"Did you mean {close[0]!r}?" if close else "help() lists those that it takes."
+        raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")
+    return {**defaults, **keywords}
+
+
+def for_design(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a call's keywords that `make_design` takes."""
+    return {name: given[name] for name in TermKeywords.__annotations__ if name in given}

@@ -1,0 +1,65 @@
+"""`help()` on anything public shows its keywords, what it returns, and an example that runs."""
+
+import doctest
+import inspect
+import re
+from dataclasses import fields
+
+import matplotlib.pyplot as plt
+import pytest
+
+import gpusel
+from gpusel.inputs.options import Options
+from gpusel.keywords import RidgeKeywords, TermKeywords
+from gpusel.shrinkage.choice import RULES, Settings
+
+BATCH = {f"batch.{name}": getattr(gpusel.batch, name) for name in gpusel.batch.__all__}
+ESTIMATORS = {name: getattr(gpusel.estimators, name) for name in gpusel.estimators.__all__}
+EXPORTED = {name: getattr(gpusel, name) for name in gpusel.__all__} | BATCH | ESTIMATORS
+FUNCTIONS = {name: public for name, public in EXPORTED.items() if inspect.isfunction(public)}
+GROUPED = {name: public for name, public in FUNCTIONS.items() if hasattr(public, "__signature__")}
+PUBLIC = GROUPED | ESTIMATORS
+NEEDS_R = ("crosscheck", "r.expose")
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_help_is_complete(name):
+    """To pass, use `docstrings.documented`, and end the docstring with `>>>` lines."""
+    public = PUBLIC[name]
+    parts = re.split(r"(?m)^(\w+)\n-{3,}\n", inspect.getdoc(public))
+    sections = dict(zip(parts[1::2], parts[2::2], strict=True))
+    parameters = [p for p in inspect.signature(public).parameters.values() if p.name != "self"]
+    assert [p for p in parameters if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)] == []
+    described = re.findall(r"(?m)^(\w+)\n    \S", sections.get("Parameters", ""))
+    assert described == [p.name for p in parameters]
+    assert sections["Attributes" if inspect.isclass(public) else "Returns"].strip()
+    assert ">>>" in sections["Examples"]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_example_runs(name, request, tmp_path, monkeypatch):
+    if name in NEEDS_R:
+        request.getfixturevalue("r")
+    monkeypatch.chdir(tmp_path)
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(PUBLIC[name]), {}, name, None, 0)
+    failed, tried = doctest.DocTestRunner(verbose=False).run(example)
+    plt.close("all")
+    assert (failed, tried > 1) == (0, True)
+
+
+@pytest.mark.parametrize("name", GROUPED)
+def test_a_keyword_that_help_does_not_show_is_refused(name):
+    cars, own = gpusel.example("mtcars"), name.removeprefix("batch.")
+    if "weights" in inspect.signature(GROUPED[name]).parameters:
+        with pytest.raises(TypeError, match=f"{own} takes no keyword 'wieghts'.*mean 'weights'"):
+            GROUPED[name]("mpg ~ .", cars, wieghts="wt")
+    with pytest.raises(TypeError, match="'all_levels'"):
+        GROUPED[name](cars, all_levels=True)
+
+
+def test_the_defaults_in_help_are_those_of_the_layers_below():
+    hints = TermKeywords.__annotations__ | RidgeKeywords.__annotations__
+    for field in (*fields(Options), *fields(Settings)):
+        if field.name in hints and field.name != "backend":
+            assert hints[field.name].__metadata__[0] == field.default, field.name
+    assert all(f'"{rule}"' in gpusel.ridge.__doc__ for rule in RULES)
