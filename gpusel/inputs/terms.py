@@ -15,7 +15,7 @@ class Term(NamedTuple):
     """What results show for it: one name, or those of an unnamed group's members."""
     columns: tuple[int, ...]
     parents: tuple[int, ...] = ()
-    """The terms without which it may not enter. They form no cycle."""
+    """The terms that enter with it, even if the model already spans them. They form no cycle."""
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,8 @@ class Solution:
 
     def inestimable(self, z: Array) -> Array:
         """Which rows' predictions would depend on the choice of the aliased columns."""
-        size = abs(z) @ abs(self.dependencies) + self.mean_variance**0.5
+        # A column that has no part in a dependency still has a weight there, from rounding.
+        size = abs(z) @ (abs(self.dependencies) + ESTIMABLE) + self.mean_variance**0.5
         return (abs(z @ self.dependencies) > ESTIMABLE * size).any(axis=1)
 
     def coefficients(self) -> tuple[float, np.ndarray]:
