@@ -1,11 +1,15 @@
 """Exact best-subset selection, all possible regressions and ridge regression."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
+from gpusel.store.format1 import OldPaths as _OldPaths
 
 __version__ = "0.1.0"
+
+sys.meta_path.insert(0, _OldPaths())
 
 # Each name is imported on first use, so that a job loads only the libraries that it needs.
 _HOMES = {
@@ -23,6 +27,7 @@ _HOMES = {
     "cross_validate": "resampling",
     "crosscheck": "r.crosscheck",
     "example": "inputs.examples",
+    "load": "store.archive",
     "read_chunks": "inputs.files",
     "read_table": "inputs.files",
     "ridge": "api.ridge",

@@ -1,36 +1,80 @@
-"""Results that earlier releases pickled still work. Add a file for each new format; change none."""
+"""Results that earlier versions stored still open. Add a sample for each new format; change none.
 
-import gzip
-import pickle
+`tests/stored/cases.py` and `cases.R` say what the samples hold.
+"""
+
+import json
+import tarfile
+from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import pytest
+from packaging.version import Version
 
-import gpusel
+from tests.stored import cases
+from tests.test_r_package import installed, rscript  # noqa: F401
 
-FILES = sorted((Path(__file__).parent / "stored").glob("format*.pickle.gz"))
-CARS = gpusel.example("mtcars")
-FORMULA = "mpg ~ wt * factor(am) + poly(hp, 2) + log(disp)"
-
-# How each result is made, and what is asked of it afterwards.
-RESULTS = {
-    "selection": (gpusel.best_subsets, lambda found: found.best("aic").predict(CARS)),
-    "fit": (gpusel.best_model, lambda fit: [fit.press, *fit.table["std_error"]]),
-    "all subsets": (gpusel.all_subsets, lambda every: every.average("bic").predict(CARS)),
-    "ridge": (gpusel.ridge, lambda fit: [fit.press, *fit.predict(CARS)]),
-    "batch": (lambda *a: gpusel.batch.best_model(*a, by="vs"), lambda batch: batch[1].fitted),
-    "ridge batch": (lambda *a: gpusel.batch.ridge(*a, by="vs"), lambda batch: batch[0].fitted),
-    "cross-validation": (gpusel.cross_validate, lambda checked: checked.model().fitted),
-    "stability": (lambda *a: gpusel.stability(*a, resamples=9, seed=1), lambda s: s.inclusion),
-}
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests" / "stored"
+# Pickles also hold these libraries' own objects, which their earlier versions cannot read.
+PICKLED_WITH = {"pandas": "3.0", "scipy": "1.17"}
+CAN_UNPICKLE = all(Version(version(name)) >= Version(v) for name, v in PICKLED_WITH.items())
 
 
-@pytest.mark.parametrize("name", RESULTS)
-def test_a_stored_result_answers_like_a_new_one(name):
-    make, ask = RESULTS[name]
-    assert FILES
-    for path in FILES:
-        stored = pickle.loads(gzip.decompress(path.read_bytes()))[name]
-        np.testing.assert_allclose(ask(stored), ask(make(FORMULA, CARS)), rtol=1e-6)
-        assert str(stored)
+def _samples():
+    """By sample and case: each file's name, content and answers."""
+    found = {}
+    for path in sorted(STORED.glob("format*.tar.xz")):
+        with tarfile.open(path) as archive:
+            files = {member.name: archive.extractfile(member).read() for member in archive}
+        for name in (name[:-5] for name in files if name.endswith(".json")):
+            said = json.loads(files[f"{name}.json"])
+            usable = [file for file in said if CAN_UNPICKLE or file.endswith(".gpusel")]
+            found[f"{path.name[:-7]}: {name}"] = [(f, files[f], said[f]) for f in usable]
+    return found
+
+
+SAMPLES = _samples()
+
+
+def check_sample(sample):
+    name = sample.partition(": ")[2]
+    new = cases.EVERY_CASE.get(name, (None, cases.X if "arrays" in name else cases.CARS))[1]
+    for file, content, before in SAMPLES[sample]:
+        result = cases.opened(file, content)
+        cases.assert_same(cases.answers(result, new), before, file)
+        assert str(result)
+        assert getattr(result, "summary", result.__repr__)()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_stored_result_answers_as_it_did(sample):
+    if not SAMPLES[sample]:
+        pytest.skip(f"needs {PICKLED_WITH}")
+    check_sample(sample)
+
+
+@pytest.mark.parametrize("sample", sorted(STORED.glob("format*.rds")), ids=lambda path: path.stem)
+def test_a_result_that_r_saved_answers_as_it_did(sample, rscript):  # noqa: F811
+    rscript(f"""
+        library(gpusel)
+        source({json.dumps(str(STORED / "cases.R"))})
+        saved <- readRDS({json.dumps(str(sample))})
+        faults <- character()
+        for (name in names(saved$results)) {{
+          capture.output(print(saved$results[[name]]))
+          now <- answers(saved$results[[name]], name)
+          for (question in names(saved$answers[[name]])) {{
+            before <- saved$answers[[name]][[question]]
+            if (question == "rules" && length(now$rules)) {{ # later versions have more
+              now$rules <- now$rules[vapply(before, function(k) {{
+                which.min(replace(abs(now$rules - k), now$rules %in% k, -1))
+              }}, 1L)]
+            }}
+            same <- all.equal(before, now[[question]], tolerance = 1e-6)
+            if (!isTRUE(same)) faults <- c(faults, paste(name, question, same[1]))
+          }}
+        }}
+        if (length(faults)) stop(paste(faults, collapse = "\\n"))
+    """)

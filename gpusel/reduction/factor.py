@@ -6,10 +6,11 @@ from typing import Any
 
 from gpusel.backend import NUMPY, Array, Backend, lengths
 from gpusel.rounding import CONSTANT_SPREAD
+from gpusel.store import Storable
 
 
 @dataclass(frozen=True)
-class Factor:
+class Factor(Storable):
     """A root of the weighted, centred cross-product of p columns and k responses.
 
     For any coefficients b, the weighted RSS of a response is |qty - root b|² + residual.

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpusel.store import Storable
+
 _MOST_LETTERS = 240
 _ONE_LINE = 60
 _GAP = "  "
@@ -58,7 +60,7 @@ class Report(str):
         return self.html
 
 
-class Printable:
+class Printable(Storable):
     """Gives a result both of its looks. A dataclass needs `repr=False` to keep them."""
 
     def _parts(self) -> Iterable[str | Table]:

@@ -1,0 +1,213 @@
+"""A record as a file: a zip of `record.json` and one .npy file for each array."""
+
+import datetime
+import json
+import os
+from contextlib import nullcontext
+from typing import Any, BinaryIO
+from zipfile import ZipFile, ZipInfo
+
+import numpy as np
+import pandas as pd
+
+from gpusel.atomic import replacing
+from gpusel.backend import NUMPY, Backend
+from gpusel.errors import InputError
+from gpusel.store import Storable
+from gpusel.store.kind import Fields, Kind
+from gpusel.store.record import Reader, Writer
+from gpusel.store.sharing import with_rows, without_rows
+
+_RECORD = "record.json"
+# `save` does not compress. These leave room for a file that someone has zipped again.
+_MOST_GROWTH, _ALWAYS_UNPACKED = 20, 1 << 26
+
+
+def save(result: Storable, path: Any, rows: bool) -> None:
+    if not isinstance(rows, bool | np.bool_):
+        raise InputError(f"rows must be True or False, not {rows!r}.")
+    target, _ = _located(path, "write")
+    record, arrays = _FileWriter(bool(rows)).record(result)
+    opened = nullcontext(target) if hasattr(target, "write") else replacing(target)
+    with opened as file, ZipFile(file, "w") as archive:
+        archive.writestr(ZipInfo(_RECORD), json.dumps(record, allow_nan=False))
+        for name, array in arrays.items():
+            with archive.open(ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
+    """Read a result that `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path
+        A file's name, or an open binary file.
+
+    Returns
+    -------
+    The result, on the CPU. It has its rows only if it was saved with `rows=True`.
+
+    Examples
+    --------
+    >>> import gpusel
+    >>> cars = gpusel.example("mtcars")
+    >>> gpusel.best_model("mpg ~ .", cars).save("mpg.gpusel")
+    >>> len(gpusel.load("mpg.gpusel").predict(cars))
+    32
+    """
+    source, name = _located(path, "read")
+    try:
+        with nullcontext(source) if hasattr(source, "read") else open(source, "rb") as file:
+            record, arrays = _unpack(file, name)
+        result = _FileReader(arrays).result(record)
+        if not isinstance(result, Storable):
+            raise ValueError("it holds no result")
+    except InputError:
+        raise
+    except Exception as error:  # zipfile, json and NumPy each raise several kinds
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+        raise InputError(
+            f"Cannot load {name}: it is damaged or cut short, or was not written by save "
+            f"({type(error).__name__}: {error}). A pickle opens with pickle.load, and R's results "
+            "with readRDS."
+        ) from error
+    return result
+
+
+def _located(path: Any, method: str) -> tuple[Any, str]:
+    """An open file or a path, and its name for messages."""
+    if hasattr(path, method):
+        return path, "the file"
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Give a file's path or an open file, not {type(path).__name__}.")
+    return os.path.expanduser(path), repr(os.fsdecode(path))
+
+
+def _unpack(file: BinaryIO, name: str) -> tuple[Any, dict[str, np.ndarray]]:
+    with ZipFile(file) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > max(_ALWAYS_UNPACKED, _MOST_GROWTH * file.seek(0, os.SEEK_END)):
+            raise InputError(
+                f"Cannot load {name}: it would unpack to {unpacked / 1e6:,.0f} MB, over "
+                f"{_MOST_GROWTH} times its size. If you trust it, zip it without compression."
+            )
+        record, arrays = json.loads(archive.read(_RECORD)), {}
+        for member in archive.namelist():
+            if member.endswith(".npy"):
+                with archive.open(member) as stream:
+                    arrays[member[:-4]] = np.lib.format.read_array(stream, allow_pickle=False)
+                    if stream.read(1):  # the checksum is tested only at the end
+                        raise ValueError(f"{member} is longer than its header says")
+    return record, arrays
+
+
+class _FileWriter(Writer):
+    """It spells out what a pickle leaves to pandas, and moves a device's arrays to the host."""
+
+    def __init__(self, rows: bool) -> None:
+        super().__init__()
+        self._rows, self._backend = rows, NUMPY
+
+    def is_own(self, value: Any) -> bool:
+        return isinstance(value, Backend) or super().is_own(value)
+
+    def parts(self, value: Any) -> tuple[str, Fields]:
+        if isinstance(value, Backend):
+            return "numpy", {}
+        kind, fields = super().parts(value)
+        if fields.get("backend", NUMPY) != NUMPY:
+            self._backend = fields["backend"]
+        return (with_rows if self._rows else without_rows)(value, kind, fields)
+
+    def foreign(self, value: Any) -> Any:
+        if isinstance(value, pd.DataFrame):
+            columns = [pd.Index(column, tupleize_cols=False) for _, column in value.items()]
+            return {"frame": self.write((value.index, value.columns, *columns))}
+        if isinstance(value, pd.Index):
+            return {"index": self.write((tuple(value.names), *_index_parts(value)))}
+        if isinstance(value, datetime.date):
+            return {"time" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
+        if not hasattr(value, "shape"):
+            raise TypeError(f"A file cannot hold a value of {type(value)}.")
+        array = value if isinstance(value, np.ndarray) else self._backend.to_host(value)
+        if array.dtype.kind == "O":
+            return {"objects": self.write((array.shape, _labels(array.ravel())))}
+        return super().foreign(array)
+
+
+class _FileReader(Reader):
+    def kind(self, name: str, fields: Fields) -> Kind:
+        if (kind := super().kind(name, fields)).local:
+            raise ValueError(f"a file cannot hold a {name}")
+        return kind
+
+    def tagged(self, tag: str, content: Any) -> Any:
+        match tag:
+            case "frame":
+                index, names, *columns = self.read(content)
+                cells = {j: pd.Series(values, index, name=j) for j, values in enumerate(columns)}
+                return pd.DataFrame(cells, index).set_axis(names, axis=1)
+            case "index":
+                names, *parts = self.read(content)
+                return _index(*parts).set_names(list(names))
+            case "date":
+                return datetime.date.fromisoformat(content)
+            case "time":
+                return pd.Timestamp(content)
+            case "objects":
+                shape, values = self.read(content)
+                return np.fromiter(values, object).reshape(shape)
+        return super().tagged(tag, content)
+
+
+def _index_parts(index: Any) -> tuple[Any, ...]:
+    """The arguments of `_index`."""
+    if isinstance(index, pd.RangeIndex):
+        return "range", index.start, index.stop, index.step
+    if isinstance(index, pd.MultiIndex):
+        return "levels", tuple(index.levels), tuple(map(np.asarray, index.codes))
+    if isinstance(index, pd.CategoricalIndex):
+        return "categories", index.codes, index.categories, bool(index.ordered)
+    if isinstance(index, pd.IntervalIndex):
+        return "intervals", index.left, index.right, index.closed
+    if isinstance(index.dtype, pd.DatetimeTZDtype):
+        return "times", index.tz_convert(None), str(index.tz)
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind != "O":
+        return "array", index.to_numpy()
+    return "values", _labels(index.to_numpy(object)), str(index.dtype)
+
+
+def _index(form: str, *parts: Any) -> pd.Index:
+    match form:
+        case "range":
+            return pd.RangeIndex(*parts)
+        case "levels":
+            return pd.MultiIndex(*parts)
+        case "categories":
+            return pd.CategoricalIndex(pd.Categorical.from_codes(*parts))
+        case "intervals":
+            return pd.IntervalIndex.from_arrays(*parts)
+        case "times":
+            return parts[0].tz_localize("UTC").tz_convert(parts[1])
+        case "array":
+            return pd.Index(*parts)
+    values, dtype = parts
+    # Before pandas 3, the type "str" would turn a missing label into text.
+    return pd.Index(list(values), None if dtype == "str" else dtype, tupleize_cols=False)
+
+
+def _labels(values: Any) -> tuple[Any, ...]:
+    """A label of a type that the format lacks is stored as its text."""
+
+    def label(value: Any) -> Any:
+        if type(value) in (str, int, float, bool) or isinstance(value, np.number):
+            return value
+        if isinstance(value, tuple):
+            return _labels(value)
+        if value is None or value is pd.NA or value is pd.NaT:
+            return None
+        return value if isinstance(value, datetime.date) else str(value)
+
+    return tuple(map(label, values))

@@ -1,0 +1,212 @@
+"""The vocabulary of the stored format: each kind of object, its fields, and its class today.
+
+The keys and the stored names of the fields are in users' files, so they never change.
+
+- If a class is moved or renamed, correct its home.
+- If an attribute is renamed, write "stored=attribute".
+- For a new attribute, give it a default in its class, and add its name. If it holds a value for
+  each row, also take it out in `sharing.py`.
+- For a new class, add an entry.
+- If what is stored has to be converted, do that in `finish`.
+"""
+
+import math
+from operator import attrgetter, methodcaller
+
+from gpusel.store.kind import Fields, Kind
+
+
+def _with_problem(values: Fields) -> None:
+    """The search's own view of the Factor is made again, and so is free to change."""
+    from gpusel.search.problem import make_problem
+
+    k, sigma2 = values.pop("k"), values.pop("sigma2")
+    sigma2 = None if math.isnan(sigma2) else sigma2
+    values["problem"] = make_problem(values["factor"], values["design"].terms, k=k, sigma2=sigma2)
+
+
+def _with_code(values: Fields) -> None:
+    values["_code"] = values.pop("coding").block
+
+
+def _with_verdict(values: Fields) -> None:
+    """A copy owns its arrays, and another machine would round their fingerprint differently."""
+    values["_verdict"] = values.pop("changed")
+
+
+def _with_spline(values: Fields) -> None:
+    from scipy.interpolate import BSpline
+
+    values["spline"] = BSpline(values.pop("knots"), values.pop("coefficients"), 3)
+
+
+def _search(home: str, more: str = "") -> Kind:
+    return Kind(
+        home,
+        f"design factor goal outcome {more}",
+        derived={"k": attrgetter("problem.k"), "sigma2": attrgetter("problem.sample.sigma2")},
+        unstored="problem",
+        finish=_with_problem,
+    )
+
+
+_BATCH = "problems index stacks places"
+_PROBLEMS = (
+    "design backend reasons offered n_unlabelled n_responses bounds is_stack=_is_stack "
+    "block=_block labels=_labels marks=_marks absent=_absent"
+)
+
+KINDS = {
+    # Results
+    "selection": _search("gpusel.results.selection:Selection"),
+    "all subsets": _search("gpusel.results.all_subsets:AllSubsets", "tallied press threads"),
+    "fit": Kind(
+        "gpusel.results.fit:Fit",
+        "selection row criterion",
+        cached="estimates=_estimates press rows=_rows",
+    ),
+    "average": Kind("gpusel.results.average:Average", "selection criterion weighting sums"),
+    "ridge": Kind(
+        "gpusel.results.ridge_fit:RidgeFit",
+        "design spectrum k rule settings grid",
+        cached="press rules=_rules",
+    ),
+    "ridges": Kind("gpusel.results.ridge_fits:RidgeFits", "design spectrum choice settings grid"),
+    "search batch": Kind("gpusel.batch.selection:SearchBatch", f"{_BATCH} request found criterion"),
+    "ridge batch": Kind("gpusel.batch.shrinkage:RidgeBatch", f"{_BATCH} penalty fitted"),
+    "cross-validation": Kind(
+        "gpusel.resampling.cross_validation:CrossValidation",
+        "selection sizes squares weights names fold_of n_unseen status",
+    ),
+    "stability": Kind(
+        "gpusel.resampling.subsampling:Stability",
+        "terms response criterion scheme winners positions n_dropped reason status ran_on",
+    ),
+    "cross-check": Kind("gpusel.r.crosscheck.report:CrossCheck", "subsets whole_terms ridge notes"),
+    "factor": Kind(
+        "gpusel.reduction.factor:Factor",
+        "root qty residual n sum_weights sum_log_weights origin centre intercept backend",
+    ),
+    # What a search found
+    "goal": Kind("gpusel.search.goal:Goal", "nbest min_size max_size criterion tolerance"),
+    "models": Kind("gpusel.search.models:Models", "members size rss"),
+    "outcome": Kind(
+        "gpusel.search.models:Outcome", "models rank lower_bound status nodes device_nodes"
+    ),
+    "outcomes": Kind(
+        "gpusel.search.stack:StackOutcome", "owner models rank lower_bound status device_nodes"
+    ),
+    "sample": Kind("gpusel.criteria:Sample", "n intercept tss sum_log_weights sigma2 p"),
+    "spread": Kind("gpusel.search.enumeration.survey:Spread", "models low high total total_log"),
+    "weighting": Kind("gpusel.search.enumeration.averaging:Weighting", "par n"),
+    "sums": Kind("gpusel.search.enumeration.averaging:Sums", "weight inclusion coefficients"),
+    "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),
+    "found": Kind("gpusel.batch.search:Found", "outcome sample reasons"),
+    "scheme": Kind("gpusel.resampling.subsampling:Scheme", "resamples n drawn bootstrap seed"),
+    # Ridge
+    "spectrum": Kind(
+        "gpusel.shrinkage.spectrum:Spectrum",
+        "factor scale x_scale unit left right live values scores rss condition responses",
+        unstored="copies",
+    ),
+    "settings": Kind("gpusel.shrinkage.choice:Settings", "vif_limit A h1 h2 folds seed"),
+    "choice": Kind("gpusel.shrinkage.choice:Choice", "k rule reason"),
+    "penalty": Kind("gpusel.batch.shrinkage:Penalty", "k scale settings grid"),
+    # How data becomes columns
+    "design": Kind(
+        "gpusel.inputs.design:Design", "terms rows coding responses intercept backend shift"
+    ),
+    "terms": Kind("gpusel.inputs.terms:Terms", "items column_names include constant first_levels"),
+    "term": Kind("gpusel.inputs.terms:Term", "names columns parents"),
+    "matrix coding": Kind(
+        "gpusel.inputs.matrix:MatrixCoding",
+        "terms offered sources parts response has_offset intercept backend from_frame",
+    ),
+    "frame coding": Kind(
+        "gpusel.inputs.coding:FrameCoding",
+        "plan inputs backend levels learned recipes shift owners terms",
+    ),
+    "one response": Kind("gpusel.batch.single:OneResponse", "coding response"),
+    "plan": Kind(
+        "gpusel.inputs.plan:Plan",
+        "terms responses offsets columns categorical unnamed choices screen intercept hierarchy "
+        "all_levels offset_as_values origins",
+    ),
+    "choices": Kind("gpusel.inputs.choices:Choices", "include exclude groups"),
+    "screen": Kind(
+        "gpusel.inputs.screening:Screen", "missing weights optional backend keep_infinite"
+    ),
+    "argument": Kind("gpusel.inputs.table:Argument", "name columns"),
+    "recipe": Kind("gpusel.inputs.coding:_Recipe", "variables skips width"),
+    "call": Kind("gpusel.inputs.formula.syntax:Call", "function args keywords"),
+    "literal": Kind("gpusel.inputs.formula.syntax:Literal", "value text"),
+    "origin": Kind("gpusel.inputs.shift:Origin", "value distance"),
+    "shift": Kind("gpusel.inputs.shift:Shift", "origins variables places"),
+    "monomial": Kind("gpusel.inputs.shift:_Monomial", "powers rest"),
+    "polynomial": Kind("gpusel.inputs.formula.bases:Polynomial", "degree powers suffixes families"),
+    "orthogonal": Kind("gpusel.inputs.formula.bases:_Orthogonal", "centre unit degree state"),
+    "b-spline": Kind("gpusel.inputs.formula.bases:BSpline", "degree intercept knots ends suffixes"),
+    "natural spline": Kind(
+        "gpusel.inputs.formula.bases:NaturalSpline",
+        "low width suffixes",
+        derived={"knots": attrgetter("spline.t"), "coefficients": attrgetter("spline.c")},
+        unstored="spline",
+        finish=_with_spline,
+    ),
+    "statistic": Kind("gpusel.inputs.formula.functions:_Summary", "value"),
+    "scale": Kind("gpusel.inputs.formula.functions:_Scale", "centre unit"),
+    "numpy": Kind("gpusel.backend:Backend"),
+    "cupy": Kind("gpusel.backend:CupyBackend", local=True),
+    # Rows
+    "absent rows": Kind("gpusel.store.sharing:AbsentRows", "n_dropped"),
+    "block": Kind("gpusel.inputs.rows:Block", "x y weights offset"),
+    "table": Kind("gpusel.inputs.table:Table", "columns positions index"),
+    "labels": Kind("gpusel.inputs.table:Labels", "codes levels declared"),
+    "copied rows": Kind("gpusel.inputs.memory:CopiedRows", "used=_used n_dropped block=_block"),
+    "borrowed rows": Kind(
+        "gpusel.inputs.memory:BorrowedRows",
+        "used=_used n_dropped scan=_scan spans=_spans",
+        derived={"coding": attrgetter("_code.__self__")},
+        unstored="_code",
+        finish=_with_code,
+    ),
+    "scan": Kind(
+        "gpusel.inputs.memory:Scan",
+        "table screen threads cells kept",
+        derived={"changed": methodcaller("changed")},
+        unstored="_fingerprint _verdict",
+        finish=_with_verdict,
+    ),
+    "repeated rows": Kind("gpusel.inputs.repeated:RepeatedRows", "rows counts"),
+    "own rows": Kind("gpusel.batch.single:OwnRows", "block index n_dropped intact"),
+    "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS),
+    "problems without rows": Kind(
+        "gpusel.store.sharing:ProblemsWithoutRows", f"{_PROBLEMS} dropped"
+    ),
+    # Streams
+    "streamed rows": Kind(
+        "gpusel.inputs.streams.rows:StreamRows", "passes=_passes coding=_coding", local=True
+    ),
+    "passes": Kind("gpusel.inputs.streams.rows:Passes", "chunks plan emptiest=_emptiest tally"),
+    "tally": Kind("gpusel.inputs.streams.rows:_Tally", "dropped kept checksum"),
+    "file chunks": Kind("gpusel.inputs.streams.local:FileChunks", "file threads stamp roles"),
+    "listed chunks": Kind(
+        "gpusel.inputs.streams.local:IterableChunks",
+        "threads roles names=_names peeked=_peeked vouched",
+        unstored="_rest _again",
+    ),
+    "dask chunks": Kind(
+        "gpusel.inputs.streams.partitions:DaskChunks", "roles", unstored="client _data"
+    ),
+    "file": Kind(
+        "gpusel.inputs.files.table:TableFile", "source sep decimal encoding skip sheet chunk_cells"
+    ),
+    "source": Kind("gpusel.inputs.files.source:Source", "name path content encoding", local=True),
+}
+
+_NAMES = {kind.home: name for name, kind in KINDS.items()}
+
+
+def name_of(value: object) -> str | None:
+    """The name of an object's kind, if it has one."""
+    return _NAMES.get(f"{type(value).__module__}:{type(value).__qualname__}")

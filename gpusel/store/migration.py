@@ -1,0 +1,88 @@
+"""From the state in a pickle of format 1 to today's objects, by way of format 2's fields.
+
+pickle fills whichever class it finds under an old name, a stand-in or today's, with the old
+attributes. When it reaches a result, all that the result holds is converted. A field of format 2
+has the old attribute's name, without an underscore in front.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from gpusel.store import Storable
+from gpusel.store.format1 import OLD_CLASSES, StandIn
+from gpusel.store.kind import Fields
+from gpusel.store.kinds import KINDS
+
+
+class Ready(NamedTuple):
+    """One of today's objects among the old ones."""
+
+    value: Any
+
+
+def _of_search(old: Fields) -> Fields:
+    problem = vars(old["problem"])
+    return {"k": problem["k"], "sigma2": vars(problem["sample"])["sigma2"]}
+
+
+# The fields that are not simply old attributes.
+_NEW_FIELDS: dict[str, Callable[[Fields], Fields]] = {
+    "selection": _of_search,
+    "all subsets": _of_search,
+    "borrowed rows": lambda old: {"coding": old["code"].__self__},
+    "scan": lambda old: {"changed": old["verdict"]},
+    "natural spline": lambda old: {"knots": old["spline"].t, "coefficients": old["spline"].c},
+}
+
+
+def convert_in_place(target: Any, state: Fields) -> None:
+    """pickle keeps the object that it made, so a result has to turn into today's."""
+    kind = (_entry(type(target)) or "").partition(":")[0]
+    if kind and issubclass(KINDS[kind].cls, Storable):
+        made = _Converter().build(kind, state)
+        object.__setattr__(target, "__class__", type(made))
+        state = vars(made)
+    vars(target).update(state)
+
+
+class _Converter:
+    def __init__(self) -> None:
+        self._done: dict[int, Any] = {}
+
+    def build(self, kind: str, state: Fields) -> Any:
+        old = {name.lstrip("_"): value for name, value in state.items()}
+        old |= _NEW_FIELDS[kind](old) if kind in _NEW_FIELDS else {}
+        wanted = old.keys() & KINDS[kind].attributes.keys()
+        return KINDS[kind].build({name: self.convert(old[name]) for name in wanted})
+
+    def convert(self, value: Any) -> Any:
+        if type(value) in (tuple, list, set, frozenset):
+            return type(value)(map(self.convert, value))
+        if type(value) is dict:
+            return {self.convert(key): self.convert(item) for key, item in value.items()}
+        if isinstance(value, Ready):
+            return value.value
+        if isinstance(value, Storable) or not (entry := _entry(type(value))):
+            return value
+        if id(value) not in self._done:
+            kind, _, names = entry.partition(":")
+            if names:
+                items = value.items if isinstance(value, StandIn) else value
+                state = dict(zip(names.split(), items, strict=False))  # today's may have more
+            self._done[id(value)] = self.build(kind, state if names else vars(value))
+        return self._done[id(value)]
+
+
+@cache
+def _entry(cls: Any) -> str | None:
+    """What `OLD_CLASSES` says of the name under which pickle found this class."""
+    if issubclass(cls, StandIn):
+        return cls.old_entry
+    for module, classes in OLD_CLASSES.items():
+        names = getattr(sys.modules.get(f"gpusel.{module}"), "__dict__", {})
+        for name, entry in classes.items():
+            if names.get(name) is cls:
+                return entry
+    return None

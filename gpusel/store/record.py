@@ -1,0 +1,177 @@
+"""The record of a result: a tree of JSON's types, and named arrays. docs/saving.md has the format.
+
+This is what a pickle holds. `archive` extends it for files, which cannot hold Python's objects.
+"""
+
+import math
+from collections.abc import Callable
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from gpusel import __version__
+from gpusel.errors import InputError
+from gpusel.store import Storable
+from gpusel.store.kind import Fields, Kind
+from gpusel.store.kinds import KINDS, name_of
+
+FORMAT = 2
+
+_PLAIN = {str, int, bool, type(None)}
+_SEQUENCES: dict[str, Any] = {"list": list, "set": set, "frozenset": frozenset}
+_SPANS: dict[str, Any] = {"range": range, "slice": slice}
+
+
+def later_version(what: str) -> InputError:
+    return InputError(
+        f"This result was saved by a later gpusel: it has {what}, which gpusel {__version__} does "
+        "not know. Upgrade gpusel to open it."
+    )
+
+
+class Writer:
+    """Makes one record.
+
+    Without `nested`, a result inside another is left to pickle, which then stores it only once
+    however many share it. `outside` gives the name of an object that the reader will supply.
+    """
+
+    def __init__(self, nested: bool = True, outside: Callable[[Any], str | None] | None = None):
+        self._nested, self._outside = nested, outside
+        self._objects: list[dict[str, Any]] = []
+        self._arrays: dict[str, Any] = {}
+        self._seen: dict[int, tuple[Any, Any]] = {}  # it holds each object, so no id is used again
+        self._field = ""
+
+    def record(self, result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The tree, whose last object is the result, and the arrays."""
+        self._object(result)
+        return {"format": FORMAT, "gpusel": __version__, "objects": self._objects}, self._arrays
+
+    def write(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _PLAIN:
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else {"float": str(value)}
+        if kind is tuple:
+            return self._tuple(value)
+        if kind is dict:
+            return {"dict": [self._tuple(tuple(value)), self._tuple(tuple(value.values()))]}
+        if kind in _SEQUENCES.values():
+            return {kind.__name__: self._tuple(tuple(value))}
+        if kind in _SPANS.values():
+            return {kind.__name__: self._tuple((value.start, value.stop, value.step))}
+        if isinstance(value, np.number | np.bool_ | np.str_):
+            return {"scalar": [value.dtype.str, self.write(value.item())]}
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, self._shared(value)
+        return self._seen[id(value)][1]
+
+    def foreign(self, value: Any) -> Any:
+        """An array, or a value of another library, which pickle stores."""
+        name = f"{len(self._arrays)}-{self._field}"
+        self._arrays[name] = value
+        return {"array": name}
+
+    def parts(self, value: Any) -> tuple[str, Fields]:
+        """An object's kind and fields."""
+        if (name := name_of(value)) is None:
+            raise TypeError(f"gpusel/store/kinds.py has no entry for {type(value)}.")
+        return name, KINDS[name].fields_of(value)
+
+    def is_own(self, value: Any) -> bool:
+        if isinstance(value, Storable):
+            return self._nested
+        return type(value).__module__.startswith("gpusel.")
+
+    def _shared(self, value: Any) -> Any:
+        if self._outside is not None and (name := self._outside(value)):
+            return {"outside": name}
+        return self._object(value) if self.is_own(value) else self.foreign(value)
+
+    def _object(self, value: Any) -> Any:
+        kind, fields = self.parts(value)
+        written = {}
+        for name, item in fields.items():
+            self._field = name
+            written[name] = self.write(item)
+        self._objects.append({"kind": kind, "fields": written})
+        return {"object": len(self._objects) - 1}
+
+    def _tuple(self, values: tuple[Any, ...]) -> Any:
+        """There may be 100,000 terms, so their names and numbers are not visited one by one."""
+        kinds = set(map(type, values))
+        if kinds <= _PLAIN:
+            return values
+        if kinds == {tuple} and set(map(type, chain.from_iterable(values))) <= _PLAIN:
+            return values
+        if len(kinds) == 1 and hasattr(values[0], "_fields") and self.is_own(values[0]):
+            kind, fields = self.parts(values[0])
+            getters = {name: attrgetter(KINDS[kind].attributes[name]) for name in fields}
+            columns = {name: self._tuple(tuple(map(get, values))) for name, get in getters.items()}
+            return {"table": [kind, columns]}
+        return list(map(self.write, values))
+
+
+class Reader:
+    """Reads one record. `outside` makes each object that the writer left out."""
+
+    def __init__(
+        self, arrays: dict[str, Any], outside: dict[str, Callable[[], Any]] | None = None
+    ) -> None:
+        self.arrays, self._outside = arrays, outside or {}
+        self._objects: list[Any] = []
+
+    def result(self, record: dict[str, Any]) -> Any:
+        if record["format"] > FORMAT:
+            raise later_version(f"format {record['format']}")
+        for entry in record["objects"]:
+            kind = self.kind(entry["kind"], entry["fields"])
+            fields = {name: self.read(item) for name, item in entry["fields"].items()}
+            self._objects.append(kind.build(fields))
+        return self._objects[-1]
+
+    def kind(self, name: str, fields: Fields) -> Kind:
+        """To pass over an unknown field might give wrong answers."""
+        if name not in KINDS:
+            raise later_version(f"an object of the kind {name!r}")
+        if unknown := fields.keys() - KINDS[name].attributes.keys():
+            raise later_version(f"the field {min(unknown)!r} in its {name}")
+        return KINDS[name]
+
+    def read(self, value: Any) -> Any:
+        if type(value) is list:
+            return tuple(map(self.read, value))
+        if type(value) is not dict:
+            return value
+        ((tag, content),) = value.items()
+        return self.tagged(tag, content)
+
+    def tagged(self, tag: str, content: Any) -> Any:
+        match tag:
+            case "array":
+                return self.arrays[content]
+            case "object":
+                return self._objects[content]
+            case "outside":
+                return self._outside[content]()
+            case "float":
+                return float(content)
+            case "scalar":
+                return np.dtype(content[0]).type(self.read(content[1]))
+            case "dict":
+                return dict(zip(*map(self.read, content), strict=True))
+            case "table":
+                kind, columns = self.kind(*content), map(self.read, content[1].values())
+                rows = zip(*columns, strict=True)
+                if tuple(kind.attributes[name] for name in content[1]) == kind.cls._fields:
+                    return tuple(map(kind.cls._make, rows))
+                return tuple(kind.build(dict(zip(content[1], row, strict=True))) for row in rows)
+        if tag in _SPANS:
+            return _SPANS[tag](*self.read(content))
+        if tag in _SEQUENCES:
+            return _SEQUENCES[tag](self.read(content))
+        raise later_version(f"a value of the type {tag!r}")

@@ -1,0 +1,68 @@
+# The R results that the stored samples hold, and what is asked of them.
+# write_sample("FILE.rds") writes a sample with the gpusel that is attached.
+
+cars <- transform(mtcars,
+  am = factor(am), year = 1990 + (0:31 * 7) %% 23, north = 4e6 + 10 * (0:31 * 11) %% 29,
+  w = (0:31 %% 9) / 4, kind = rep(c("coupe", "van", "saloon", "van"), 8)
+)
+gaps <- transform(cars, wt = ifelse(hp == 110, NA, wt))
+x <- as.matrix(mtcars[c("wt", "hp", "disp", "qsec")])
+wide <- matrix(sin((1:120)^2), 8, dimnames = list(NULL, paste0("v", 1:15)))
+factors <- mpg ~ wt * am + kind + poly(hp, 2) + log(disp)
+splines <- mpg ~ splines::bs(hp, df = 4) + splines::ns(wt, 3)
+far <- mpg ~ north + I(north^2) + I(north^3) + year * wt + year * am
+small <- mpg ~ wt + hp + am
+
+results <- function() {
+  list(
+    selection = best_subsets(factors, gaps, nbest = 2),
+    selection_x = best_subsets(x, mtcars$mpg, k = 0.1),
+    selection_wide = best_subsets(wide, mtcars$mpg[1:8], max_size = 3),
+    selection_far = best_subsets(far, cars),
+    fit = best_model(mpg ~ wt + kind + offset(log(drat)), gaps, weights = w),
+    fit_splines = best_model(splines, cars, criterion = 0),
+    fit_far = best_model(far, cars, criterion = 0),
+    fit_origin = best_model(mpg ~ 0 + kind + wt, cars, criterion = 0),
+    every = all_subsets(small, cars),
+    average = average(all_subsets(factors, gaps), "bic"),
+    average_far = average(all_subsets(far, cars), "bic"),
+    ridge = ridge(factors, gaps),
+    ridge_far = ridge(mpg ~ year * wt + I(year^2), cars, k = 0.01),
+    ridge_wide = ridge(wide, mtcars$mpg[1:8], k = 0.5),
+    ridges = ridge(cbind(mpg, qsec) ~ wt + am, cars),
+    batch = batch_best_model(small, gaps, by = kind),
+    batch_far = batch_best_model(mpg ~ year * wt + I(year^2), cars, by = vs, criterion = 0),
+    batch_subsets = batch_best_subsets(cbind(mpg, qsec) ~ wt + hp, gaps),
+    batch_ridge = batch_ridge(small, cars, by = vs),
+    from_batch = get_model(batch_best_model(small, cars, by = vs), 1),
+    cv = cross_validate(small, gaps, folds = 4),
+    stability = stability(small, cars, resamples = 9),
+    leaps = regsubsets(factors, cars),
+    leaps_forward = regsubsets(x, mtcars$mpg, method = "forward"),
+    mass = lm.ridge(small, cars, lambda = c(0, 1))
+  )
+}
+
+# Only the questions that a result answers are kept.
+answers <- function(result, name) {
+  new <- if (grepl("wide", name)) wide else if (grepl("_x", name)) x else cars[1:4, ]
+  questions <- alist(
+    coef = coef(result), sized = coef(result, 2), vcov = vcov(result),
+    predict = predict(result, new), interval = predict(result, new, interval = "prediction"),
+    sized_predict = predict(result, new, size = 2), residuals = residuals(result),
+    lm = coef(as_lm(result)), press = result$press, rules = result$rules$k,
+    inclusion = result$inclusion, average = average(result, "bic")$inclusion,
+    first = coef(get_model(result, 1)), first_predict = predict(get_model(result, 1), new),
+    folds = result$folds, rss = result$table$rss
+  )
+  here <- environment()
+  asked <- lapply(questions, function(question) {
+    tryCatch(eval(question, here), error = function(e) NULL, warning = function(w) NULL)
+  })
+  Filter(length, asked)
+}
+
+write_sample <- function(file) {
+  saved <- results()
+  saveRDS(list(results = saved, answers = Map(answers, saved, names(saved))), file, compress = "xz")
+}

@@ -1,0 +1,249 @@
+"""The results that the stored samples hold, and what is asked of them.
+
+`python -m tests.stored.cases FILE.tar.xz` writes a sample with the gpusel that it imports.
+"""
+
+import io
+import json
+import pickle
+import sys
+import tarfile
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from math import isclose, isnan
+
+import numpy as np
+import pandas as pd
+
+import gpusel
+
+CARS = gpusel.example("mtcars").assign(
+    year=1990.0 + np.arange(32) * 7 % 23,
+    north=4_000_000 + 10.0 * (np.arange(32) * 11 % 29),
+    w=np.arange(32) % 9 / 4,
+    kind=["coupe", "van", "saloon", "van"] * 8,
+    day=pd.date_range("2020-01-01", periods=2, tz="UTC").repeat(16),
+)
+CARS.index = [f"car {i}" for i in range(32)]
+GAPS = CARS.assign(wt=CARS.wt.mask(CARS.hp == 110), qsec=CARS.qsec.mask(CARS.hp == 175))
+NUMBERS = CARS[["wt", "hp", "disp", "qsec", "drat"]]
+X, Y, TWO = NUMBERS.to_numpy(), CARS.mpg.to_numpy(), CARS[["mpg", "carb"]].to_numpy()
+WIDE = np.sin(np.arange(1.0, 121.0) ** 2).reshape(8, 15)
+HARD = np.sin(np.arange(1.0, 1261.0) ** 2).reshape(42, 30)
+
+FACTORS = "mpg ~ wt * factor(am) + kind + poly(hp, 2) + log(disp)"
+SPLINES = "mpg ~ bs(hp, df = 4) + ns(wt, 3) + scale(qsec) + I(disp > median(disp))"
+FAR = "mpg ~ north + I(north^2) + I(north^3) + year * wt + year * factor(am)"
+BOTH = "cbind(mpg, qsec) ~ wt + factor(am) + hp"
+SMALL = "mpg ~ wt + hp + factor(am)"
+FULL = {"criterion": 0}
+
+subsets, best, every, ridge = (
+    gpusel.best_subsets,
+    gpusel.best_model,
+    gpusel.all_subsets,
+    gpusel.ridge,
+)
+
+
+def _chunks():
+    return [GAPS[:20], GAPS[20:]]
+
+
+def _estimator(name, y=Y, weights=None):
+    return getattr(gpusel.estimators, name)().fit(NUMBERS, y, sample_weight=weights)
+
+
+# How each result is made, and new rows for it.
+CASES = {
+    "selection of arrays": (partial(subsets, X, Y, nbest=2), X),
+    "selection of a frame": (partial(subsets, NUMBERS, CARS.mpg, exclude="hp"), CARS),
+    "selection with factors": (partial(subsets, FACTORS, GAPS), CARS),
+    "selection with groups": (
+        partial(subsets, NUMBERS, Y, groups={"engine": ["hp", "disp"]}, include="drat", sigma2=6),
+        CARS,
+    ),
+    "selection with k": (partial(subsets, FACTORS, CARS, k=0.1), CARS),
+    "selection of wide data": (partial(subsets, WIDE, Y[:8], max_size=3), WIDE),
+    "selection forward": (partial(subsets, FACTORS, CARS, method="forward"), CARS),
+    "selection backward": (partial(subsets, X, Y, method="backward"), X),
+    "selection out of time": (partial(subsets, HARD[:, 1:], HARD[:, 0], time_limit=1e-9), None),
+    "selection within tolerance": (partial(subsets, HARD[:, 1:], HARD[:, 0], tolerance=0.5), None),
+    "fit of arrays": (partial(best, X, Y, weights=CARS.w.to_numpy()), X),
+    "fit by size": (lambda: subsets(X, Y, offset=X[:, 0]).model(2), None),
+    "fit with factors": (partial(best, FACTORS, GAPS, **FULL), CARS),
+    "fit with splines": (partial(best, SPLINES, CARS, **FULL), CARS),
+    "fit with polynomials": (
+        partial(best, "mpg ~ poly(wt, hp, degree = 2) + poly(drat, 2, raw = TRUE)", CARS, **FULL),
+        CARS,
+    ),
+    "fit far from zero": (partial(best, FAR, CARS, **FULL), CARS),
+    "fit with weights and offset": (
+        partial(best, "log(mpg) ~ wt + kind + offset(log(drat))", GAPS, weights="w"),
+        CARS,
+    ),
+    "fit without intercept": (partial(best, "mpg ~ 0 + kind + wt", CARS, **FULL), CARS),
+    "fit of a text stream": (
+        lambda: best(SMALL, gpusel.read_chunks(io.StringIO(GAPS.to_csv()))),
+        CARS,
+    ),
+    "fit of chunks": (lambda: best(SPLINES, _chunks(), **FULL), CARS),
+    "fit of pairs": (lambda: best(iter([(X[:9], Y[:9]), (X[9:], Y[9:])])), X),
+    "all subsets": (partial(every, SMALL, CARS, press=True), CARS),
+    "all subsets cut short": (partial(every, X, Y, nbest=2), X),
+    "average of arrays": (lambda: every(X, Y).average("aic"), X),
+    "average with factors": (lambda: every(FACTORS, GAPS).average(), CARS),
+    "average far from zero": (lambda: every(FAR, CARS).average(), CARS),
+    "average of wide data": (lambda: every(WIDE, Y[:8], max_size=2).average("bic"), WIDE),
+    "ridge of arrays": (partial(ridge, X, Y, k=0.2, scale=False, grid=[0, 0.1, 1]), X),
+    "ridge with factors": (partial(ridge, FACTORS, GAPS, weights="w"), CARS),
+    "ridge with splines": (partial(ridge, SPLINES, CARS, k="loocv"), CARS),
+    "ridge far from zero": (partial(ridge, "mpg ~ year * wt + I(year^2)", CARS, k=0.01), CARS),
+    "ridge of wide data": (partial(ridge, WIDE, Y[:8], k=0.5), WIDE),
+    "ridge of chunks": (lambda: ridge(SMALL, _chunks()), CARS),
+    "ridge of many responses": (partial(ridge, BOTH, CARS), CARS),
+    "ridge of one among many": (lambda: ridge(X, TWO)[1], X),
+    "batch by group": (partial(gpusel.batch.best_model, SMALL, GAPS, by="kind"), CARS),
+    "batch by two keys": (
+        partial(gpusel.batch.best_model, "mpg ~ wt + hp", CARS, by=["day", "carb"]),
+        CARS,
+    ),
+    "batch of responses": (partial(gpusel.batch.best_subsets, BOTH, GAPS), CARS),
+    "batch far from zero": (partial(gpusel.batch.best_model, FAR, CARS, by="day", **FULL), CARS),
+    "batch of a stack": (
+        partial(gpusel.batch.best_subsets, X.reshape(2, 16, 5), Y.reshape(2, 16), k=0.1),
+        X,
+    ),
+    "batch of ridges": (partial(gpusel.batch.ridge, SMALL, GAPS, by="vs"), CARS),
+    "batch of ridge responses": (partial(gpusel.batch.ridge, X, TWO, k="gcv"), X),
+    "fit from a batch": (lambda: gpusel.batch.best_model(BOTH, GAPS)["qsec"], CARS),
+    "ridge from a batch": (lambda: gpusel.batch.ridge(SMALL, CARS, by="vs")[1], CARS),
+    "factor": (lambda: subsets(X, Y).factor, None),
+    "cross-validation of arrays": (partial(gpusel.cross_validate, X, Y, folds=4), X),
+    "cross-validation by label": (partial(gpusel.cross_validate, SMALL, GAPS, folds="kind"), CARS),
+    "stability of arrays": (partial(gpusel.stability, X, Y, resamples=9, bootstrap=True), None),
+    "stability with factors": (partial(gpusel.stability, SMALL, GAPS, resamples=9), None),
+}
+ESTIMATORS = {
+    "regressor": partial(_estimator, "BestSubsetRegressor"),
+    "regressor with counts": partial(_estimator, "BestSubsetRegressor", weights=CARS.carb),
+    "selector": partial(_estimator, "BestSubsetSelector"),
+    "ridge regressor": partial(_estimator, "RidgeRegressor", TWO),
+}
+
+_ATTRIBUTES = """
+    n n_dropped status ran_on aliased candidates terms formula size k rule criterion table coef vcov
+    press fitted residuals leverage n_models inclusion models rules eigenvalues equivalents failed
+    size_min size_1se errors folds rows n_failed x_mean y_mean x_length y_length coef_ intercept_
+    result_
+""".split()  # noqa: SIM905
+
+
+def answers(result, new=None):
+    """What a result says, in JSON's types. A refusal is an answer too."""
+    questions = {name: partial(getattr, result, name) for name in _ATTRIBUTES}
+    questions |= {
+        "spread": lambda: result.spread(),
+        "average": lambda: result.average("bic").coef,
+        "path": lambda: result.path_over([0.05]),
+        "model": lambda: result.model(2).coef,
+        "best": lambda: result.best("aic"),
+    }
+    if new is not None:
+        questions["predict"] = lambda: result.predict(new[:4])
+    if new is not None and isinstance(result, gpusel.Fit):
+        questions["interval"] = lambda: result.predict(new[:4], "prediction")
+    if isinstance(result, Mapping):
+        questions["first"] = lambda: result[next(iter(result))]
+    found = {}
+    for name, ask in questions.items():
+        try:
+            value = ask()
+        except gpusel.InputError:
+            found[name] = "refused"
+        except AttributeError:  # of another type of result; a comparison misses a lost one
+            continue
+        else:
+            nested = name in ("best", "first", "result_")
+            found[name] = answers(value, new) if nested else _plain(value)
+    return found
+
+
+def _plain(value):
+    if isinstance(value, pd.DataFrame):
+        columns = {str(name): _plain(column.tolist()) for name, column in value.items()}
+        return {"labels": list(map(str, value.index)), **columns}
+    if isinstance(value, pd.Series):
+        return _plain(value.to_frame("values"))
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float):
+        return float(f"{value:.10g}")
+    return value if isinstance(value, int | None) else str(value)
+
+
+def assert_same(now, before, where=""):
+    """Later versions may answer more, and give tables more rows and columns."""
+    if isinstance(before, dict):
+        assert isinstance(now, dict), f"{where}: {now}"
+        if "labels" in before and len(now["labels"]) > len(before["labels"]):
+            rows = [now["labels"].index(label) for label in before["labels"]]
+            now = {name: [column[row] for row in rows] for name, column in now.items()}
+        for name in before.keys() - {"note"}:
+            assert name in now, f"{where} has no {name}"
+            assert_same(now[name], before[name], f"{where}, {name}")
+    elif isinstance(before, list):
+        assert len(now) == len(before), where
+        for one, other in zip(now, before, strict=True):
+            assert_same(one, other, where)
+    elif isinstance(before, float):
+        same = isclose(now, before, rel_tol=1e-6, abs_tol=1e-11) or (isnan(now) and isnan(before))
+        assert same, f"{where}: {now} was {before}"
+    else:
+        assert now == before, f"{where}: {now} was {before}"
+
+
+def sample(name, make, new):
+    """The files of one case: pickles of the result fresh and used, and the answers of each."""
+    with warnings.catch_warnings(action="ignore"):
+        result = make()
+        files = {f"{name}.fresh.pickle": pickle.dumps(result)}
+        if hasattr(result, "save"):
+            for rows in (False, True):
+                result.save(file := io.BytesIO(), rows=rows)
+                files[f"{name}.{'rows' if rows else 'bare'}.gpusel"] = file.getvalue()
+        str(result), answers(result, new), getattr(result, "summary", str)()
+        files[f"{name}.used.pickle"] = pickle.dumps(result)
+        if name in ESTIMATORS:
+            import joblib
+
+            joblib.dump(result, file := io.BytesIO())
+            files[f"{name}.used.joblib"] = file.getvalue()
+        said = {file: answers(opened(file, content), new) for file, content in files.items()}
+    return files | {f"{name}.json": json.dumps(said).encode()}
+
+
+def opened(name, content):
+    if name.endswith(".joblib"):
+        import joblib
+
+        return joblib.load(io.BytesIO(content))
+    return pickle.loads(content) if name.endswith(".pickle") else gpusel.load(io.BytesIO(content))
+
+
+def write(path, cases):
+    with tarfile.open(path, "w:xz") as archive:
+        for name, (make, new) in cases.items():
+            for file, content in sample(name, make, new).items():
+                member = tarfile.TarInfo(file)
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
+
+
+EVERY_CASE = CASES | {name: (make, NUMBERS) for name, make in ESTIMATORS.items()}
+
+if __name__ == "__main__":
+    write(sys.argv[1], EVERY_CASE)
