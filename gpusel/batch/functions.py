@@ -107,7 +107,7 @@ def _search(
     k: float,
 ) -> SearchBatch:
     sigma2 = None if sigma2 is None else real_number("sigma2", sigma2)
-    problems, index = read_problems(x, y, by, shift=True, threads=effort.threads, **inputs)
+    problems, index = read_problems(x, y, by, threads=effort.threads, **inputs)
     parts = problems.parts()
     # Parts are small, to stay in the cache, but threads share a long stack out best.
     alike = groupby(problems.reduce(parts, effort.threads), lambda stack: stack.qty.shape[1:])

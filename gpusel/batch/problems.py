@@ -1,19 +1,25 @@
 """The problems of a batch: each response, in each group of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import pairwise, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.batch.single import OneResponse, OwnRows
 from gpusel.errors import InputError
+from gpusel.inputs.coding import FrameCoding
 from gpusel.inputs.design import Design
-from gpusel.inputs.memory import MemoryRows
-from gpusel.inputs.rows import Block
+from gpusel.inputs.memory import BorrowedRows, MemoryRows
+from gpusel.inputs.rows import Block, Rows
+from gpusel.inputs.shift import Shift, origins_of, ranges_of
+from gpusel.inputs.table import Table
 from gpusel.parallel import thread_map
 from gpusel.reduction.factor import Factor
+from gpusel.reduction.lost_terms import lost_terms
 from gpusel.reduction.reduce import reduce_block
 
 # A sum of larger values may be infinite, which would spread to the problems beside them.
@@ -44,16 +50,29 @@ class Problems:
     A row that a problem lacks has the weight 0 there.
     """
 
-    def __init__(self, design: Design, groups: np.ndarray | None = None, count: int = 1) -> None:
+    codings: list[FrameCoding] | None = None
+    """Each group's own coding, if the formula learns from the rows."""
+    shift: Shift | None = None
+    """If some problem's powers lie far from zero: an origin for each problem."""
+    _separate = False
+
+    def __init__(
+        self,
+        design: Design,
+        groups: np.ndarray | None = None,
+        count: int = 1,
+        separate: bool = False,
+    ) -> None:
         """`groups` says in which of `count` groups each of the caller's rows is, with -1 for none.
 
-        Without it, the groups are equal runs of rows.
+        Without it, the groups are equal runs of rows. `separate` problems are coded as each would
+        be alone. Others, such as folds, share their columns, so that their Factors can be merged.
         """
         rows, self.backend = design.rows, design.backend
         assert isinstance(rows, MemoryRows)
         block, self._labels = rows.gather(), rows.labels()
         self._is_stack = groups is None and count > 1
-        total = len(block.x) + rows.n_dropped
+        total, order = len(block.x) + rows.n_dropped, None
         if groups is None:
             self.offered = np.full(count, total // count)
             self.bounds = np.arange(count + 1) * (total // count)
@@ -73,9 +92,16 @@ class Problems:
         self.n_responses = len(design.responses)
         self.reasons = np.full((count, self.n_responses), "", dtype=object)
         """Why each problem cannot be fitted, as far as the cells show it; or else ""."""
+        coding, self._separate = design.coding, separate
+        if separate and isinstance(coding, FrameCoding) and coding.plan.learns_numbers:
+            assert isinstance(rows, BorrowedRows)
+            table = rows.table() if order is None else rows.table().take(order)
+            block = self._relearn(coding, table, block)
         # Without its own rows, so that a result pickles them once. `single` gives whole designs.
         self.design = replace(design, rows=None)  # type: ignore[arg-type]
         self._hold(block)
+        if separate and design.shift is None:
+            self.shift = self._find_shift()
 
     def __len__(self) -> int:
         return self.reasons.size
@@ -135,17 +161,50 @@ class Problems:
         if self._absent is not None or not even:
             weights = self.backend.asarray(present) * (1.0 if weights is None else weights)
         y = rows_of(y) if everyone else y[index[..., None], part.responses[:, None, :]]
-        return Block(rows_of(x), y, weights, None if offset is None else rows_of(offset))
+        x = rows_of(x)
+        if self.shift is not None:
+            x = self._shifted(x, part.groups * self.n_responses + part.responses[:, 0])
+        return Block(x, y, weights, None if offset is None else rows_of(offset))
 
     def reduce(self, parts: list[Part], threads: int) -> list[Factor]:
         def reduce(part: Part) -> Factor:
             with np.errstate(over="ignore", invalid="ignore"):  # `faults` finds what overflows
                 return reduce_block(self.block(part), self.design.intercept, self.backend)
 
-        return list(thread_map(reduce, parts, threads if self.backend == NUMPY else 1))
+        stacks = list(thread_map(reduce, parts, threads if self.backend == NUMPY else 1))
+        self.check_powers(parts, stacks)
+        return stacks
+
+    def check_powers(self, parts: list[Part], stacks: Sequence[Factor]) -> None:
+        """Give a reason to each problem that has lost a term to rounding."""
+        if not self._separate or (powers := self.design.powers) is None:
+            return
+        for part, stack in zip(parts, stacks, strict=True):
+            found = lost_terms(powers, stack, lambda f, _, p=part: f(self.block(p)), reduce_block)
+            cells = part.groups[:, None], part.responses
+            known = self.reasons[cells]
+            self.reasons[cells] = np.where(known == "", found[:, None], known)
+
+    def shift_of(self, problems: Any) -> Shift | None:
+        """That of one problem, or of an array of them."""
+        if self.shift is None:
+            return self.design.shift
+        origins = {base: each[problems] for base, each in self.shift.origins.items()}
+        return Shift(origins, self.shift.places)
 
     def single(self, problem: int) -> Design:
         """One problem's Design, with a copy of its rows."""
+        names, shift = self.design.responses, self.shift_of(problem)
+        name, coding = names[problem % len(names)], self.design.coding
+        if self.codings is not None:
+            coding = self.codings[problem // self.n_responses]
+        if self.shift is not None:
+            vars(coding := copy(coding))["shift"] = shift
+        coding = coding if len(names) == 1 else OneResponse(coding, name)
+        rows = self.rows_of(problem)
+        return replace(self.design, rows=rows, coding=coding, responses=(name,), shift=shift)
+
+    def rows_of(self, problem: int) -> Rows:
         group, response = divmod(problem, self.n_responses)
         rows = np.arange(self.bounds[group], self.bounds[group + 1])
         if self._absent is not None:
@@ -157,11 +216,54 @@ class Problems:
         with np.errstate(all="ignore"):
             slip = abs(self._marks_of(x) - self._marks[rows])
             intact = bool((slip <= 1e-12 * self._marks_of(abs(x))).all())
+        x = x if self.shift is None else self._shifted(x, problem)
         block = Block(x, y[rows, response][:, None], *others)
-        own = OwnRows(block, labels, int(self.offered[group]) - len(rows), intact)
-        name, coding = self.design.responses[response], self.design.coding
-        coding = coding if self.n_responses == 1 else OneResponse(coding, name)
-        return replace(self.design, rows=own, coding=coding, responses=(name,))
+        return OwnRows(block, labels, int(self.offered[group]) - len(rows), intact)
+
+    def _shifted(self, x: Array, problems: Any) -> Array:
+        shift: Any = self.shift_of(problems)
+        return self.backend.asarray(shift.apply(self.backend.to_host(x), range(x.shape[-1])))
+
+    def _find_shift(self) -> Shift | None:
+        if (powers := self.design.powers) is None or not powers.movable:
+            return None
+        origins = np.zeros((*self.reasons.shape, len(powers.movable)))
+        for part in self.parts():
+            ranges = ranges_of(powers, self.backend, self.block(part))
+            origins[part.groups[:, None], part.responses] = origins_of(powers, ranges)[:, None]
+        by_base = zip(powers.movable, origins.reshape(len(self), -1).T, strict=True)
+        moved = {base: each for base, each in by_base if each.any()}
+        return Shift(moved, powers.places) if moved else None
+
+    def _relearn(self, coding: FrameCoding, table: Table, shared: Block) -> Block:
+        """Code each group by what the formula learns from its rows alone.
+
+        If responses lack different rows, each problem becomes a group of its own.
+        """
+        present = ~np.isnan(self.backend.to_host(shared.y))
+        sets = [slice(None)]
+        if (present != present[:, :1]).any():
+            sets = [slice(j, j + 1) for j in range(self.n_responses)]
+            self.offered, self.n_responses = self.offered.repeat(len(sets)), 1
+            self.reasons = self.reasons.reshape(-1, 1)
+        self.codings, blocks, kept = [], [], []
+        for group, (span, some) in enumerate(product(pairwise(self.bounds), sets)):
+            rows = span[0] + np.flatnonzero(present[slice(*span), some][:, 0])
+            own, block = coding, Block(*[None if part is None else part[rows] for part in shared])
+            try:
+                if len(rows) and (block.weights is None or block.weights.any()):
+                    own = coding.relearned(own_rows := table.take(rows))
+                    block = own.block(own_rows)
+            except InputError as error:
+                self.reasons[group] = str(error)
+            self.codings.append(own)
+            blocks.append(block._replace(y=block.y[:, some]))
+            kept.append(rows)
+        self.bounds = np.cumsum([0, *map(len, kept)])
+        if not self.bounds[-1]:
+            raise InputError("There are no rows without a missing value.")
+        self._labels, join = self._labels[np.concatenate(kept)], self.backend.xp.concatenate
+        return Block(*[None if p[0] is None else join(p) for p in zip(*blocks, strict=True)])
 
     def _marks_of(self, x: Array) -> Array:
         """A number for each row, which changes if the caller edits it, since x is not copied."""

@@ -1,5 +1,6 @@
 """From a caller's arguments to Problems, and the key of each."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,15 +54,16 @@ def read_problems(
     x: Any, y: Any, by: Any, data: Any = None, **keywords: Any
 ) -> tuple[Problems, pd.Index]:
     keywords["keep_infinite"] = True
+    make = partial(Problems, separate=True)
     formula, source, y = read_call(x, y, data)
     listed = isinstance(source, list | tuple) and len(source) > 0 and np.ndim(source[0]) == 2
     if listed or len(getattr(source, "shape", ())) == 3:
         if by is not None or len(source) == 0 or (y is None and not (listed and formula)):
             raise InputError("A stack needs one or more designs, a response for each, and no by=.")
         if listed:
-            problems = _of_list(formula, source, y, keywords)
+            problems = make(*_of_list(formula, source, y, keywords), len(source))
         else:
-            problems = Problems(stacked_design(source, y, **keywords), count=len(source))
+            problems = make(stacked_design(source, y, **keywords), count=len(source))
         return problems, pd.RangeIndex(len(source), name="problem")
 
     x, y = (source, y) if formula is None else (formula, source)
@@ -73,7 +75,7 @@ def read_problems(
         twice = responses[responses.duplicated()][0]
         raise InputError(f"The response {twice!r} is given twice. Give each its own name.")
     if labels is None:
-        return Problems(design), responses
+        return make(design), responses
     codes, keys = number_labels(labels)
     if missing == "raise" and (codes < 0).any():
         raise InputError(
@@ -84,10 +86,12 @@ def read_problems(
     if len(responses) > 1:
         tiled = responses[np.tile(np.arange(len(responses)), len(keys))]
         keys = pd.MultiIndex.from_arrays([*levels_of(keys.repeat(len(responses))), tiled])
-    return Problems(design, codes, len(keys) // len(responses)), keys
+    return make(design, codes, len(keys) // len(responses)), keys
 
 
-def _of_list(formula: str | None, designs: Any, y: Any, keywords: dict[str, Any]) -> Problems:
+def _of_list(
+    formula: str | None, designs: Any, y: Any, keywords: dict[str, Any]
+) -> tuple[Design, np.ndarray]:
     """Designs with the same columns and any number of rows, as the groups of one table."""
     heights = [len(design) for design in designs]
 
@@ -109,4 +113,4 @@ def _of_list(formula: str | None, designs: Any, y: Any, keywords: dict[str, Any]
             keywords[name] = joined(name, keywords[name])
     y = y if isinstance(y, str | None) else joined("y", y)
     design = make_design(*((x, y) if formula is None else (formula, x)), **keywords)
-    return Problems(design, np.repeat(np.arange(len(heights)), heights), len(heights))
+    return design, np.repeat(np.arange(len(heights)), heights)

@@ -121,12 +121,13 @@ class SearchBatch(Batch):
             columns = stack.standard_root()
             for start in range(0, len(places), step):
                 some = places[start : start + step]
-                coef[first + some] = self._fit(stack, columns, some, self._winners[first + some])
+                coef[first + some] = self._fit(stack, columns, some, first + some)
         return coef[self.places]
 
     def _fit(
-        self, stack: Factor, columns: np.ndarray, places: np.ndarray, rows: np.ndarray
+        self, stack: Factor, columns: np.ndarray, places: np.ndarray, overall: np.ndarray
     ) -> np.ndarray:
+        rows = self._winners[overall]
         layer, response = np.divmod(places, stack.residual.shape[1])
         order, chosen = chosen_columns(self.request.terms, self.found.outcome.models.members[rows])
         used, owner = np.unique(layer, return_inverse=True)
@@ -138,12 +139,14 @@ class SearchBatch(Batch):
         at_means = np.nansum(slopes * stack.x_mean[layer], axis=1)
         intercept = stack.y_mean[layer, response] - at_means
         coef = np.column_stack([intercept, slopes])
-        if (shift := self.problems.design.shift) is not None:
+        if self.problems.shift_of(0) is not None:
+            numbers = np.argsort(self.places)[overall]
             models, model = np.unique(chosen, axis=0, return_inverse=True)
             same = np.split(np.argsort(model.ravel()), np.cumsum(np.bincount(model.ravel()))[:-1])
             for held, problems in zip(models, same, strict=True):
                 own = np.array(order, dtype=np.intp)[held]
                 cells = np.ix_(problems, np.r_[0, own + 1])
+                shift: Any = self.problems.shift_of(numbers[problems])
                 coef[cells] = shift.restore(own.tolist(), coef[cells].T).T
         return coef if stack.intercept else slopes
 

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from gpusel.errors import InputError
 from gpusel.inputs.design import Coding, Encoded
 from gpusel.inputs.formula.syntax import spell
+from gpusel.inputs.memory import data_changed
 from gpusel.inputs.rows import Block
 
 Result = TypeVar("Result")
@@ -29,10 +29,7 @@ class OwnRows:
 
     def check_replay(self, purpose: str) -> None:
         if not self.intact:
-            raise InputError(
-                f"The data has changed since the fit, so {purpose} cannot be computed. Large "
-                "inputs are not copied: fit again, or pass a copy."
-            )
+            raise data_changed(purpose)
 
     def labels(self) -> pd.Index:
         return self.index

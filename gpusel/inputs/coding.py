@@ -6,6 +6,7 @@ No model's span can then depend on a reference level.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -20,9 +21,10 @@ from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
 from gpusel.inputs.hierarchy import find_parents
 from gpusel.inputs.new_data import new_frame, new_offset, write_formula
 from gpusel.inputs.plan import Plan, name_of, spell_term
+from gpusel.inputs.powers import CodedTerm, read_powers
 from gpusel.inputs.rows import Block, Rows
 from gpusel.inputs.screening import Screen
-from gpusel.inputs.shift import Shift
+from gpusel.inputs.shift import Shift, find_shift
 from gpusel.inputs.survey import Survey
 from gpusel.inputs.table import OFFSET, Argument, Table
 from gpusel.inputs.terms import CONSTANT, Term, Terms
@@ -50,10 +52,7 @@ class FrameCoding:
         margins = {frozenset(), *map(frozenset, products)} if plan.factors else set()
         self.recipes = [_Recipe((), (), 1)] * hidden + [self._recipe(t, margins) for t in products]
         self._check_width()
-        self.shift = None
-        if plan.origins:
-            rules = (plan.factors, plan.intercept, plan.hierarchy)
-            self.shift = Shift.of(plan.origins, self.recipes, *rules)
+        self.shift: Shift | None = None
 
         items, names = [Term((), (0,))] * hidden, [CONSTANT] * hidden
         parents = find_parents(products, plan.factors, plan.hierarchy)
@@ -74,10 +73,29 @@ class FrameCoding:
         responses = self.plan.responses
         return responses.columns if isinstance(responses, Argument) else tuple(responses)
 
-    def design(self, rows: Rows) -> Design:
+    def design(self, rows: Rows, sample: Table | None = None) -> Design:
+        """It settles the origin of powers, for which a sample of the rows may save a pass."""
+        plan, names, terms, start = self.plan, self.terms.column_names, [], 0
+        for variables, skips, width in self.recipes:
+            terms.append(CodedTerm(variables, skips, range(start, start := start + width)))
+        free_origin = plan.intercept and plan.hierarchy and not plan.all_levels
+        powers = read_powers(terms, names, plan.factors, free_origin)
+        if plan.shift and powers and powers.movable:
+            block = self.block(sample) if sample else None
+            self.shift = find_shift(powers, rows, self.backend, block)
         return Design(
-            self.terms, rows, self, self.responses, self.plan.intercept, self.backend, self.shift
+            self.terms, rows, self, self.responses, plan.intercept, self.backend, self.shift, powers
         )
+
+    def relearned(self, table: Table) -> "FrameCoding":
+        """The same columns, with the knots, centres and such of these complete rows."""
+        other = copy(self)
+        other.learned = {}
+        weights: Any = self.plan.screen.weights and table.columns[self.plan.screen.weights]
+        used = table if weights is None else table.take(np.flatnonzero(weights > 0))
+        for node in self.plan.learners:
+            Evaluator(used, other.learned).value(node)
+        return other
 
     def block(self, table: Table) -> Block:
         """Code complete rows."""
@@ -89,8 +107,9 @@ class FrameCoding:
         weights = plan.screen.weights and table.columns[plan.screen.weights]
         offsets = [*plan.offsets, *[OFFSET] * plan.offset_as_values]
         offset = sum(self.backend.asarray(evaluator.numbers(node)) for node in offsets)
+        x = self._matrix(evaluator, self.recipes)
         return Block(
-            self.backend.asarray(self._matrix(evaluator, self.recipes)),
+            self.backend.asarray(self.shift.apply(x, range(x.shape[1])) if self.shift else x),
             self.backend.asarray(y),
             None if weights is None else self.backend.asarray(weights),
             offset if offsets else None,
@@ -110,6 +129,8 @@ class FrameCoding:
 
         x = np.full((len(table), sum(recipe.width for recipe in recipes)), np.nan)
         x[kept] = self._matrix(evaluator, recipes)
+        if self.shift:
+            x = self.shift.apply(x, self.terms.columns(terms))
         if offsets:
             total = np.full(len(table), np.nan)
             total[kept] = sum(evaluator.numbers(node) for node in offsets)
@@ -187,11 +208,6 @@ class FrameCoding:
         values: dict[Node, np.ndarray] = {}
         columns: dict[Any, Any] = evaluator.table.columns
         start = 0
-        if self.shift is not None:
-            shifted = Evaluator(self.shift.apply(evaluator.table), {})
-            used = self.shift.variables.intersection(v for r in recipes for v in r.variables)
-            values = {variable: shifted.numbers(variable)[:, None] for variable in used}
-            columns = shifted.table.columns
         for recipe in recipes if rows else ():
             if self._is_plain(recipe):
                 matrix[:, start] = columns[recipe.variables[0]]
@@ -239,8 +255,7 @@ class FrameCoding:
             return evaluator.numbers(node)
         own = Table({name: table.columns[name] for name in columns_of(node)}, table.positions)
         kept = Screen().scan(own).kept
-        if kept is None:
-            return evaluator.numbers(node)
+        rows = slice(None) if kept is None else kept
         y = np.full(len(table), np.nan)
-        y[kept] = Evaluator(table.take(kept), self.learned).numbers(node)
+        y[rows] = Evaluator(table.take(rows), {}).numbers(node)
         return y

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from gpusel.backend import Array, Backend
+from gpusel.inputs.powers import Powers
 from gpusel.inputs.rows import Rows
 from gpusel.inputs.shift import Shift
 from gpusel.inputs.terms import Terms
@@ -44,6 +45,8 @@ class Design:
     backend: Backend
     shift: Shift | None = None
     """If there is one, all columns, those of new data too, are made about other origins."""
+    powers: Powers | None = None
+    """Which columns are powers or products, if any are. Only fitting needs it."""
 
     @property
     def n_dropped(self) -> int:

@@ -23,6 +23,13 @@ BLOCK_CELLS = 1 << 21
 _ROWS_PER_COLUMN = 20
 
 
+def data_changed(purpose: str) -> InputError:
+    return InputError(
+        f"The data has changed since the fit, so {purpose} cannot be computed. Large inputs are "
+        "not copied: fit again, or pass a copy."
+    )
+
+
 class MemoryRows:
     """The complete rows of a Table, which can also be had all at once."""
 
@@ -69,31 +76,29 @@ class BorrowedRows(MemoryRows):
         self._spans = _spans(len(self._used), width, scan.screen.backend)
 
     def gather(self) -> Block:
-        return self._block(slice(0, len(self._used)))
+        return self._code(self.table())
+
+    def table(self, span: slice = slice(None)) -> Table:
+        """Some of the complete rows, before they are coded."""
+        rows: Any = span
+        if self._scan.kept is not None:
+            rows = self._scan.kept[span]
+            if rows[-1] - rows[0] == len(rows) - 1:
+                rows = slice(rows[0], rows[-1] + 1)
+        return self._scan.table.take(rows)
 
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
         def apply(span: slice) -> Result:
-            return function(self._block(span))
+            return function(self._code(self.table(span)))
 
         threads = self._scan.threads if self._scan.screen.backend == NUMPY else 1
         return reduce(merge, thread_map(apply, self._spans, threads))
 
     def check_replay(self, purpose: str) -> None:
         if self._scan.changed():
-            raise InputError(
-                f"The data has changed since the fit, so {purpose} cannot be computed. Large "
-                "inputs are not copied: fit again, or pass a copy."
-            )
-
-    def _block(self, span: slice) -> Block:
-        rows: Any = span
-        if self._scan.kept is not None:
-            rows = self._scan.kept[span]
-            if rows[-1] - rows[0] == len(rows) - 1:
-                rows = slice(rows[0], rows[-1] + 1)
-        return self._code(self._scan.table.take(rows))
+            raise data_changed(purpose)
 
 
 class Scan:
@@ -116,9 +121,9 @@ class Scan:
         table = Table({key: whole.columns[key] for key in keys}, whole.positions, whole.index)
         return table if self.kept is None else table.take(self.kept)
 
-    def rows(self, code: Callable[[Table], Block], width: int) -> MemoryRows:
+    def rows(self, code: Callable[[Table], Block], width: int, copy: bool = True) -> MemoryRows:
         """The Rows whose blocks, of `width` columns, `code` makes from complete rows."""
-        if max(self.cells, len(self.table) * width) > MOST_COPIED_CELLS:
+        if not copy or max(self.cells, len(self.table) * width) > MOST_COPIED_CELLS:
             return BorrowedRows(self, code, width)
         block = code(self.table if self.kept is None else self.table.take(self.kept))
         copy = Block(*[None if part is None else part.copy() for part in block])

@@ -25,7 +25,6 @@ from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spe
 from gpusel.inputs.frames import Frame, as_frame
 from gpusel.inputs.options import Options
 from gpusel.inputs.screening import Screen
-from gpusel.inputs.shift import Origin, find_origins
 from gpusel.inputs.table import WEIGHTS, Argument, Key, Table
 
 
@@ -48,8 +47,8 @@ class Plan:
     hierarchy: bool
     all_levels: bool
     offset_as_values: bool
-    origins: dict[str, Origin]
-    """Where a Shift should put the zero of columns that lie far from it."""
+    shift: bool = False
+    """Whether powers may be made about other origins."""
 
     @cached_property
     def variables(self) -> list[Node]:
@@ -61,10 +60,22 @@ class Plan:
 
     @cached_property
     def learners(self) -> list[Node]:
-        """The variables whose coding depends on a whole numeric column, such as splines."""
-        responses = () if isinstance(self.responses, Argument) else self.responses.values()
+        """The variables whose coding depends on a whole numeric column, such as splines.
+
+        Responses that may be missing are not among them, since each learns from its own rows.
+        """
+        responses = () if self.screen.optional else self._response_nodes
         nodes = (*self.variables, *responses, *self.offsets)
         return [node for node in nodes if isinstance(node, Call) and learns(node)]
+
+    @property
+    def learns_numbers(self) -> bool:
+        """Whether some number in a coded row depends on the other rows."""
+        return bool(self.learners) or any(map(learns, self._response_nodes))
+
+    @property
+    def _response_nodes(self) -> list[Node]:
+        return [] if isinstance(self.responses, Argument) else list(self.responses.values())
 
     @property
     def surveyed(self) -> list[str]:
@@ -122,7 +133,6 @@ def _plan(formula: str | Sequence[str] | Argument, frame: Frame, options: Option
         weights = WEIGHTS
     optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
     intercept = options.intercept and expansion.intercept
-    shift = options.shift and not options.all_levels
     return Plan(
         terms,
         responses,
@@ -136,7 +146,7 @@ def _plan(formula: str | Sequence[str] | Argument, frame: Frame, options: Option
         options.hierarchy,
         options.all_levels,
         options.offset is not None and not isinstance(options.offset, str),
-        find_origins(list(terms.values()), frame, categorical) if shift else {},
+        options.shift,
     )
 
 

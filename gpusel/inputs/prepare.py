@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -15,12 +16,14 @@ from gpusel.inputs.coding import FrameCoding
 from gpusel.inputs.design import Design
 from gpusel.inputs.frames import Frame, as_frame, is_dask, is_frame, is_row
 from gpusel.inputs.matrix import design_from_matrix, read_arguments, response_names
-from gpusel.inputs.memory import Scan
+from gpusel.inputs.memory import BorrowedRows, Scan
 from gpusel.inputs.options import Options
 from gpusel.inputs.plan import make_plan
 from gpusel.inputs.survey import Survey
 from gpusel.inputs.table import Argument, Table
 from gpusel.inputs.terms import Terms
+
+_SAMPLE_ROWS = 1000
 
 
 def make_design(
@@ -139,4 +142,9 @@ def _of_frame(formula: str | None, frame: Frame, y: Any, options: Options) -> De
     inputs = [] if formula else [name for name in frame.names if name not in aside]
     coding = FrameCoding(plan, survey, inputs)
     width = len(coding.terms.column_names) + len(coding.responses)
-    return coding.design(scan.rows(coding.block, width))
+    # The problems of a batch learn from the uncoded rows, which a copy does not keep.
+    rows = scan.rows(coding.block, width, copy=not (options.keep_infinite and plan.learns_numbers))
+    if isinstance(rows, BorrowedRows):
+        return coding.design(rows, rows.table(slice(0, _SAMPLE_ROWS)))
+    design = coding.design(rows)
+    return design if design.shift is None else replace(design, rows=scan.rows(coding.block, width))

@@ -11,12 +11,12 @@ import pandas as pd
 from gpusel.backend import choose_backend
 from gpusel.errors import InputError
 from gpusel.inputs.design import Coding, Design, Encoded
-from gpusel.inputs.hierarchy import find_parents_by_label
+from gpusel.inputs.hierarchy import find_parents_by_label, read_label
 from gpusel.inputs.matrix import design_from_matrix
 from gpusel.inputs.options import Options
-from gpusel.inputs.shift import Shift
+from gpusel.inputs.powers import CodedTerm, Powers, read_powers
+from gpusel.inputs.shift import Shift, find_shift
 from gpusel.inputs.terms import Term, Terms
-from gpusel.r.shifted import find_shift, shifted
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class RCoding:
         wanted = np.array(columns, dtype=np.intp) + self.skipped + 1
         x = new["x"][:, np.searchsorted(new["columns"], wanted)]
         if self.shift is not None:
-            x = shifted(self.shift, x, columns)
+            x = self.shift.apply(x, columns)
         return Encoded(x, new["offset"], pd.RangeIndex(len(x)))
 
     def formula(self, terms: Sequence[int]) -> str:
@@ -60,20 +60,40 @@ def read_design(given: dict[str, Any]) -> RDesign:
         keep_infinite=given["batch"],
         backend=choose_backend(given["backend"]),
     )
+
+    def design_of(x: np.ndarray) -> Design:
+        try:
+            return design_from_matrix(x, given["y"], terms, options, given["responses"])
+        except InputError as error:
+            raise InputError(_in_r_rows(str(error), given["rows"])) from None
+
     x = given["x"][:, skipped:]
-    shift = None
-    if given["variables"] and not given["all_levels"]:
-        shift = find_shift(x, terms, given["variables"], options)
+    design, powers, shift = design_of(x), _powers(given, terms), None
+    if powers and powers.movable and not given["batch"]:  # there, each problem has its own
+        shift = find_shift(powers, design.rows, design.backend)
     if shift is not None:
-        x = shifted(shift, x, list(range(x.shape[1])))
-    try:
-        design = design_from_matrix(x, given["y"], terms, options, given["responses"])
-    except InputError as error:
-        raise InputError(_in_r_rows(str(error), given["rows"])) from None
+        design = design_of(shift.apply(x, range(x.shape[1])))
     design.rows.n_dropped += given["n_dropped"]  # type: ignore[misc]
     coding = RCoding(design.terms, skipped, design.coding, shift)
-    parts: dict[str, Any] = vars(design) | {"coding": coding, "shift": shift}
+    parts: dict[str, Any] = vars(design) | {"coding": coding, "shift": shift, "powers": powers}
     return RDesign(**parts, skipped=skipped, labels=_labels(given["by"], given["n_dropped"]))
+
+
+def _powers(given: dict[str, Any], terms: Terms) -> Powers | None:
+    if not (variables := given["variables"]):
+        return None
+    nodes = {label: read_label(label) for term in variables["of_term"] for label in term}
+    products = [tuple(map(nodes.__getitem__, term)) for term in variables["of_term"]]
+    factors = frozenset(nodes[label] for label in variables["factors"] if label in nodes)
+    # As in R's `recoded`, a factor has contrasts where the term without it is a candidate.
+    margins = set() if given["all_levels"] else {frozenset(), *map(frozenset, products)}
+    coded = [
+        CodedTerm(p, tuple(v in factors and frozenset(p) - {v} in margins for v in p), term.columns)
+        for p, term in zip([*products, ()], terms.items, strict=False)  # and the hidden constant
+    ]
+    free_origin = given["intercept"] and given["hierarchy"] and not given["all_levels"]
+    labels = {node: label for label, node in nodes.items()}
+    return read_powers(coded, terms.column_names, factors, free_origin, labels.__getitem__)
 
 
 def _labels(by: dict[str, Any] | None, n_dropped: int) -> pd.Index | None:

@@ -11,6 +11,7 @@ from gpusel.errors import InputError, listed
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
 from gpusel.reduction.factor import Factor, compress
+from gpusel.reduction.lost_terms import lost_terms
 
 # A Gram matrix loses eps times this variance inflation, which must stay near the width of a tie.
 _MOST_INFLATION = 1e4
@@ -46,6 +47,14 @@ def reduce_design(design: Design) -> Factor:
             f"The response {names} is constant over the {int(factor.n)} row(s) used, so there "
             "is nothing to explain. Choose another response, or give more rows."
         )
+    if design.powers is not None:
+
+        def again(*functions: Any) -> Any:
+            design.rows.check_replay("a power or product that looks aliased")
+            return design.rows.map_reduce(*functions)
+
+        if message := lost_terms(design.powers, factor, again, reduce_block).item():
+            raise InputError(message)
     return factor
 
 

@@ -48,14 +48,24 @@ class _Orthogonal:
             )
         # On a range of 4 the monic polynomials neither overflow nor vanish.
         self.centre, self.unit, self.degree = x.mean(), np.ptp(x) / 4, degree
-        self.state: dict[str, Any] = {}
+        self.state: dict[str, dict[int, float]] = {"alpha": {}, "norms2": {}}
         self(x)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        from formulaic.transforms import poly
+        """p[k + 1] = (x - alpha[k]) p[k] - norms2[k] / norms2[k - 1] p[k - 1], with p[0] = 1.
 
-        columns = poly((x - self.centre) / self.unit, self.degree, _state=self.state)
-        return np.column_stack([np.ones(len(x)), np.asarray(columns)])
+        The first call learns alpha and norms2, which make the columns orthogonal on its rows.
+        """
+        alpha, norms2 = self.state["alpha"], self.state["norms2"]
+        x, p = (x - self.centre) / self.unit, np.ones((self.degree + 1, len(x)))
+        for k in range(self.degree + 1):
+            if k not in norms2:
+                norms2[k] = float(p[k] @ p[k])
+                alpha[k] = float((x * p[k]) @ p[k]) / norms2[k]
+            if k < self.degree:
+                p[k + 1] = (x - alpha[k]) * p[k] - (k and norms2[k] / norms2[k - 1] * p[k - 1])
+        p[1:] /= np.sqrt([[norms2[k]] for k in range(1, self.degree + 1)])
+        return p.T
 
 
 def _powers(variables: int, most: int) -> Iterator[tuple[int, ...]]:
@@ -86,19 +96,12 @@ class BSpline:
         self.suffixes = [str(j + 1) for j in range(len(self.knots) + fewest)]
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        from formulaic.transforms import basis_spline
+        from scipy import interpolate
 
-        columns = basis_spline(
-            x,
-            knots=self.knots,
-            degree=self.degree,
-            include_intercept=self.intercept,
-            lower_bound=self.ends[0],
-            upper_bound=self.ends[1],
-            extrapolation="extend",
-            _state={},
-        )
-        return np.column_stack(list(columns.values()))
+        low, high = np.repeat(self.ends, self.degree + 1).reshape(2, -1)
+        knots = np.concatenate([low, self.knots, high])
+        basis = interpolate.BSpline.design_matrix(x, knots, self.degree, extrapolate=True)
+        return basis.toarray()[:, 0 if self.intercept else 1 :]
 
 
 class NaturalSpline:
