@@ -359,7 +359,7 @@ def far_field():
         ("z ~ N + I(N^2) + I(N^3)", {"hierarchy": False}),
         ("z ~ N + I(N^2) + I(N^3) + I(N^4) - 1", {}),
         ("z ~ N + I(N^2) + I(N^3) + N:E", {}),
-        ("z ~ poly(N, 3, raw = TRUE)", {}),
+        ("z ~ poly(N, 3, raw = TRUE)", {"hierarchy": False}),
     ],
 )
 def test_a_power_that_rounding_would_wipe_out_is_refused(formula, keywords):
