@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import Array, lengths
+from gpusel.errors import InputError, listed
 from gpusel.inputs.design import Design
 from gpusel.results import ridge_rows, ridge_tables, ridge_wording
 from gpusel.results.printing import Printable, Report, Table
@@ -22,6 +23,8 @@ from gpusel.shrinkage.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_CURVES = ("trace", "vif", "gcv", "loocv")
 
 
 def _statistic(name: str, doc: str) -> Any:
@@ -195,6 +198,42 @@ class RidgeFit(Printable):
         table = ridge_rows.predictions(self.design, ridge_rows.Plane.of(self._point), new, offset)
         return table.iloc[:, 0].rename("fit")
 
+    @property
+    def title(self) -> list[str]:
+        """The first lines of the printout."""
+        return list(ridge_wording._heading(self))
+
+    @property
+    def notes(self) -> list[str]:
+        """What the printout remarks on."""
+        return list(ridge_wording._notes(self))
+
+    def curves(self, kind: str = "trace") -> pd.DataFrame:
+        """What `plot` draws: a column for each curve, over the positive, finite k of `path`."""
+        k = np.unique(ridge_tables.automatic_grid(self) if self.grid is None else self.grid)
+        k = k[(k > 0) & (k < np.inf)]
+        if len(k) < 2:
+            raise InputError("A plot needs a grid with at least two positive values of k.")
+        path, names = self._along(k), [kind]
+        if kind in ("trace", "vif"):
+            values = self._host(path.standard_coef if kind == "trace" else path.vif)[:, 0]
+            names = list(self.design.terms.column_names)
+        elif kind == "loocv":
+            values = self._press(k) / self.n
+        elif kind == "gcv":
+            values = ridge_tables.statistic(path, kind)
+        elif kind != "mse":
+            raise InputError(f"Unknown plot {kind!r}. Use one of {listed([*_CURVES, 'mse'])}.")
+        elif np.isnan(self.sigma2):
+            raise InputError(
+                "The plot 'mse' needs the residual variance of least squares, which has no "
+                f"residual degrees of freedom here. Use one of {listed(_CURVES)}."
+            )
+        else:
+            names = ["mse", "variance", "bias2"]
+            values = np.hstack([ridge_tables.statistic(path, name) for name in names])
+        return pd.DataFrame(values, index=pd.Index(k, name="k"), columns=names)
+
     def summary(self) -> Report:
         """The coefficient table, the statistics of the fit and every rule's k, as text."""
         return Report.of(ridge_wording.summary(self))
@@ -203,7 +242,9 @@ class RidgeFit(Printable):
         """Draw a curve over k: "trace", "vif", "gcv", "loocv" or "mse"."""
         from gpusel.results.ridge_plots import plot_ridge
 
-        return plot_ridge(self, kind, ax)
+        curves, steps = self.curves(kind), self.iterates if kind == "mse" else None
+        rule = "" if self.rule == GIVEN else self.rule
+        return plot_ridge(kind, curves, self.k, rule, self.settings.vif_limit, steps, ax)
 
     def _parts(self) -> Iterator[str | Table]:
         return ridge_wording.outline(self)

@@ -96,13 +96,17 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def _parts(self) -> Iterator[str | Table]:
-        yield (
+    @property
+    def title(self) -> str:
+        """The first line of the printout."""
+        return (
             f"Ridge regressions of {counted(len(self), 'response')} on "
             f"{counted(self.spectrum.factor.p, 'column')}, {rows_used(self.n, self.n_dropped)}; "
             f"k: {self.rule}"
         )
-        yield frame_table(self.table)
+
+    def _parts(self) -> list[str | Table]:
+        return [self.title, frame_table(self.table)]
 
     def _responses(self) -> pd.Index:
         return pd.Index(self.design.responses, name="response")

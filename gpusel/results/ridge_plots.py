@@ -1,16 +1,21 @@
 """A ridge fit's curves over k."""
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from gpusel.errors import InputError, listed
-from gpusel.results import plotting, ridge_tables
+from gpusel.results import plotting
 from gpusel.results.plotting import MAIN, MARK, MUTED, plain
-from gpusel.results.ridge_fit import RidgeFit
-from gpusel.shrinkage.choice import GIVEN
 
+_Y_LABELS = {
+    "trace": "Coefficient of the column at unit length",
+    "vif": "Variance inflation factor",
+    "gcv": "GCV",
+    "loocv": "Mean squared leave-one-out error",
+    "mse": "Squared error of the coefficients",
+}
 _MOST_NAMED = 10
 _MOST_CURVES = 1000
 _LABEL_POINTS = 8.0
@@ -18,86 +23,67 @@ _LABEL_POINTS = 8.0
 _COLOURS = [*colormaps["tab10"](np.array([0, 1, 2, 3, 4, 5, 6, 8, 9])), "black"]
 
 
-def plot_ridge(fit: RidgeFit, kind: str, ax: Axes | None) -> Axes:
-    if kind not in _PLOTS:
-        raise InputError(f"Unknown plot {kind!r}. Use one of {listed(_PLOTS)}.")
-    if kind == "mse" and np.isnan(fit.sigma2):
-        others = listed(name for name in _PLOTS if name != kind)
-        raise InputError(
-            "The plot 'mse' needs the residual variance of least squares, which has no residual "
-            f"degrees of freedom here. Use one of {others}."
-        )
-    k = np.unique(ridge_tables.automatic_grid(fit) if fit.grid is None else fit.grid)
-    k = k[(k > 0) & (k < np.inf)]
-    if len(k) < 2:
-        raise InputError("A plot needs a grid with at least two positive values of k.")
+def plot_ridge(
+    kind: str,
+    curves: pd.DataFrame,
+    k: float,
+    rule: str,
+    vif_limit: float,
+    steps: pd.DataFrame | None,
+    ax: Axes | None,
+) -> Axes:
+    """`curves` is indexed by k, and `steps` has the `k` and `mse` of an iteration."""
     width, height = plotting.FIGURE_SIZE
     if kind in ("trace", "vif"):  # room for the names
-        width += 0.5 + 0.055 * min(max(map(len, fit.design.terms.column_names)), 40)
+        width += 0.5 + 0.055 * min(max(map(len, curves.columns)), 40)
     ax = plotting.get_axes(ax, (width, height))
-    ax.set(xscale="log", xlim=(k[0], k[-1]), xlabel="Ridge parameter k")
-    _PLOTS[kind](ax, fit, k)
-    _mark_choice(ax, fit)
+    ax.set(xscale="log", xlim=curves.index[[0, -1]], xlabel="Ridge parameter k")
+    ax.set_ylabel(_Y_LABELS[kind])
+    if kind == "trace":
+        ax.axhline(0, color=MUTED, linewidth=0.6, zorder=0)
+        _named_curves(ax, curves, abs(curves.to_numpy()[curves.index[:-1].searchsorted(k)]))
+    elif kind == "vif":
+        _vif(ax, curves, vif_limit)
+    elif kind == "mse":
+        _mse(ax, curves, steps)
+    else:
+        _error_curve(ax, curves.index.to_numpy(), curves[kind].to_numpy(), k)
+    _mark_choice(ax, k, rule)
     return ax
 
 
-def _trace(ax: Axes, fit: RidgeFit, k: np.ndarray) -> None:
-    coef = fit._host(fit._along(k).standard_coef)[:, 0]
-    ax.axhline(0, color=MUTED, linewidth=0.6, zorder=0)
-    ax.set_ylabel("Coefficient of the column at unit length")
-    at_choice = coef[np.searchsorted(k[:-1], fit.k)]
-    _named_curves(ax, fit, k, coef, np.abs(at_choice))
-
-
-def _vif(ax: Axes, fit: RidgeFit, k: np.ndarray) -> None:
-    vif, limit = fit._host(fit._along(k).vif)[:, 0], fit.settings.vif_limit
-    ax.set(yscale="log", ylabel="Variance inflation factor")
-    ax.set_ylim(min(vif[0].max(), limit) / 300, max(vif.max(), limit) * 2)
+def _vif(ax: Axes, curves: pd.DataFrame, limit: float) -> None:
+    vif = curves.to_numpy()
+    ax.set(yscale="log", ylim=(min(vif[0].max(), limit) / 300, max(vif.max(), limit) * 2))
     ax.axhline(limit, color=MUTED, linestyle=":", linewidth=1.0, zorder=0)
     beside = ax.get_yaxis_transform()
     ax.text(0.99, limit * 1.1, f"limit {limit:g}", transform=beside, ha="right", color="0.4")
-    _named_curves(ax, fit, k, np.where(vif > 0, vif, np.nan), vif[0])
+    _named_curves(ax, curves.where(vif > 0), vif[0])
 
 
-def _gcv(ax: Axes, fit: RidgeFit, k: np.ndarray) -> None:
-    _error_curve(ax, fit, k, ridge_tables.statistic(fit._along(k), "gcv")[:, 0], "GCV")
-
-
-def _loocv(ax: Axes, fit: RidgeFit, k: np.ndarray) -> None:
-    _error_curve(ax, fit, k, fit._press(k) / fit.n, "Mean squared leave-one-out error")
-
-
-def _error_curve(ax: Axes, fit: RidgeFit, k: np.ndarray, error: np.ndarray, label: str) -> None:
+def _error_curve(ax: Axes, k: np.ndarray, error: np.ndarray, chosen: float) -> None:
     """The top is cut off, where the curve's rise would flatten its dip."""
     ax.plot(k, error, color=MAIN)
-    ax.plot(k[k == fit.k], error[k == fit.k], "o", color=MARK, markersize=4)
-    ax.set_ylabel(label)
+    ax.plot(k[k == chosen], error[k == chosen], "o", color=MARK, markersize=4)
     least, rises = error.min(), error[[0, -1]] - error.min()
-    height = max(4 * rises.min(), 0.05 * least, 2 * (error[k == fit.k] - least).sum())
+    height = max(4 * rises.min(), 0.05 * least, 2 * (error[k == chosen] - least).sum())
     if rises.min() > 0 and height < error.max() - least:
         ax.set_ylim(least - 0.05 * height, least + height)
 
 
-def _mse(ax: Axes, fit: RidgeFit, k: np.ndarray) -> None:
-    path = fit._along(k)
-    variance, bias2, mse = (
-        ridge_tables.statistic(path, name)[:, 0] for name in ("variance", "bias2", "mse")
-    )
-    ax.plot(k, mse, color=MAIN, label="estimated MSE", zorder=3)
-    ax.plot(k, variance, color="0.35", linewidth=1.0, linestyle="-.", label="variance")
-    ax.plot(k, bias2, color="0.35", linewidth=1.0, linestyle=":", label="squared bias")
-    steps = fit.iterates
+def _mse(ax: Axes, curves: pd.DataFrame, steps: pd.DataFrame) -> None:
+    ax.plot(mse := curves.mse, color=MAIN, label="estimated MSE", zorder=3)
+    ax.plot(curves.variance, color="0.35", linewidth=1.0, linestyle="-.", label="variance")
+    ax.plot(curves.bias2, color="0.35", linewidth=1.0, linestyle=":", label="squared bias")
     ax.plot(steps.k, steps.mse, "o", color=MARK, markersize=3, zorder=4, label="improved HK steps")
-    ax.set_ylabel("Squared error of the coefficients")
     if mse.min() > 0:
         ax.set_ylim(0, 1.05 * min(mse.max(), 3 * max(mse.min(), steps.mse.max())))
     ax.legend(fontsize=9, edgecolor="none")
 
 
-def _named_curves(
-    ax: Axes, fit: RidgeFit, k: np.ndarray, curves: np.ndarray, importance: np.ndarray
-) -> None:
+def _named_curves(ax: Axes, table: pd.DataFrame, importance: np.ndarray) -> None:
     """A curve for each column. The most important are named at the left, where they are apart."""
+    k, curves = table.index.to_numpy(), table.to_numpy()
     order = np.argsort(-importance, kind="stable")
     named, others = order[:_MOST_NAMED], order[_MOST_NAMED:]
     named = np.sort(named[np.isfinite(curves[0, named])])
@@ -106,7 +92,7 @@ def _named_curves(
         many = len(shown) * len(k) > plotting.MOST_VECTOR_POINTS
         ax.plot(k, curves[:, shown], color="0.8", linewidth=0.5, zorder=1, rasterized=many)
         ax.set_xlabel(f"{ax.get_xlabel()} ({len(named)} of {len(order):,} curves are named)")
-    names = [fit.design.terms.column_names[column] for column in named]
+    names = list(table.columns[named])
     for column, name, colour in zip(named, names, _COLOURS, strict=False):
         ax.plot(k, curves[:, column], color=colour, linewidth=1.3, label=plain(name))
 
@@ -154,12 +140,12 @@ def _spread(heights: np.ndarray, gap: float) -> np.ndarray:
     return places
 
 
-def _mark_choice(ax: Axes, fit: RidgeFit) -> None:
+def _mark_choice(ax: Axes, k: float, rule: str) -> None:
     """A k that the axis cannot show is marked at its nearer end."""
     low, high = ax.get_xlim()
-    place = min(max(fit.k, low), high)
-    text = f"k = {fit.k:.3g}".replace("inf", "∞") + ("" if fit.rule == GIVEN else f" ({fit.rule})")
-    text = f"← {text}" if fit.k < low else f"{text} →" if fit.k > high else text
+    place = min(max(k, low), high)
+    text = f"k = {k:.3g}".replace("inf", "∞") + (rule and f" ({rule})")
+    text = f"← {text}" if k < low else f"{text} →" if k > high else text
     share = (np.log(place) - np.log(low)) / (np.log(high) - np.log(low))
     ax.axvline(place, color=MARK, linestyle="--", linewidth=0.9, clip_on=False)
     ax.annotate(
@@ -172,6 +158,3 @@ def _mark_choice(ax: Axes, fit: RidgeFit) -> None:
         color=MARK,
         fontsize=9,
     )
-
-
-_PLOTS = {"trace": _trace, "vif": _vif, "gcv": _gcv, "loocv": _loocv, "mse": _mse}
