@@ -146,7 +146,7 @@ def test_a_worker_that_dies_loses_no_work(client, monkeypatch, tmp_path):
     submit, tasks = client.submit, []
 
     def submit_to_a_doomed_worker(function, *arguments, **options):
-        tasks.append(function)
+        tasks.append(arguments[0])
         doomed = (die_once, tmp_path / "died") if len(tasks) == 3 else ()
         return submit(*doomed, function, *arguments, **options)
 

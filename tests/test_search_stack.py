@@ -12,10 +12,11 @@ from gpusel.inputs.terms import Terms
 from gpusel.reduction.reduce import reduce_block
 from gpusel.search import solve_stack as module
 from gpusel.search import warps
+from gpusel.search.enumeration import score_models
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.solve_stack import solve_stack
 from gpusel.search.stack import make_stack
-from tests.searching import chosen, ruled_case, search
+from tests.searching import chosen, random_case, ruled_case, search
 from tests.standin import StandIn
 
 
@@ -77,5 +78,36 @@ def test_a_time_limit_proves_nothing_that_it_cut_short():
     stack = stack_of(rng.normal(size=(200, 120)), rng.normal(size=(200, 6)))
     outcome = solve_stack(stack, Goal(), Effort(threads=2, time_limit=0.2))
     assert set(outcome.status) == {"time_limit"}
-    assert len(outcome.owner) > 0
+    assert outcome.models.size.tolist() == list(range(121)) * 6
     assert not outcome.lower_bound.any()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_without_time_every_problem_has_a_valid_path(seed):
+    x, y, terms, keywords = random_case(seed)
+    ys = np.column_stack([y, y[::-1]])
+    factor = reduce_block(Block(x, ys, keywords["weights"]), keywords["intercept"], NUMPY)
+    stack = make_stack(factor, terms, k=keywords["k"])
+    outcome = solve_stack(stack, Goal(), Effort(time_limit=0.0, engine="branch_and_bound"))
+    assert set(outcome.status) == {"time_limit"}
+    for i in range(2):
+        problem, models = stack.problem(i), outcome.outcome(i).models
+        scored, valid = score_models(problem, models.members)
+        assert valid.all()
+        assert models.size.tolist() == scored.size.tolist()
+        np.testing.assert_allclose(models.rss, scored.rss, 1e-6, 1e-20)
+        if not problem.dependent and problem.widths.all():
+            assert models.size.max() == problem.rank
+
+
+def test_a_hard_problem_does_not_keep_easy_ones_from_their_proofs():
+    rng = np.random.default_rng(3)
+    x, y = rng.normal(size=(200, 120)), rng.normal(size=(200, 4))
+    y[:, 1:] = 0.01 * y[:, 1:] + x[:, :3]
+    y[:, 0] = x.sum(axis=1) + 2 * y[:, 0]
+    stack, goal = stack_of(x, y), Goal(criterion=12.0)
+    search = module._StackSearch(stack, goal, Effort(), NUMPY)
+    runner = module.QueueRunner(stack, search.limits, goal, lambda: False)
+    found = runner.search(np.arange(4), patience=0.2)
+    assert found.solved.tolist() == [1, 2, 3]
+    assert set(found.owner) == {0, 1, 2, 3}

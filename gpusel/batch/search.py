@@ -1,17 +1,16 @@
 """Searching stacks of Factors, in pieces of bounded memory, here or on a cluster."""
 
-import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from gpusel.batch.cluster import piece_size, run_tasks
 from gpusel.criteria import Sample
 from gpusel.errors import InputError, TimeLimitWarning
 from gpusel.inputs.terms import Terms
+from gpusel.parallel import Disconnected, OutOfTime, Pool, piece_size
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.search.goal import Effort, Goal
@@ -24,6 +23,7 @@ from gpusel.search.stack import ProblemStack, StackOutcome, make_stack, map_samp
 FAILED = "failed"
 PIECE_CELLS = 1 << 23
 """How many numbers the problems of one search may hold."""
+_GRACE = 2.0  # seconds past the time limit in which Dask workers may still answer
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,13 @@ class Found:
     @property
     def status(self) -> Status:
         """The least that can be said of all the problems that were searched."""
-        stops: tuple[Status, ...] = ("interrupted", "time_limit", "tolerance")
+        stops: tuple[Status, ...] = ("interrupted", "disconnected", "time_limit", "tolerance")
         return next((stop for stop in stops if (self.outcome.status == stop).any()), "optimal")
+
+    @property
+    def proved(self) -> np.ndarray:
+        """Which problems were searched to the end."""
+        return (self.outcome.status == "optimal") | (self.outcome.status == "tolerance")
 
 
 def search(
@@ -70,15 +75,20 @@ def search(
     count = sum(stack.residual.size for stack in stacks)
     pieces = [piece for stack in stacks for piece in _pieces(stack, request, count, effort)]
     reasons = np.full(count, "", dtype=object) if reasons is None else reasons
-    known = np.split(reasons, np.cumsum([piece.residual.size for piece in pieces[:-1]], dtype=int))
+    sizes = np.array([piece.residual.size for piece in pieces])
+    jobs = list(zip(pieces, np.split(reasons, sizes.cumsum()[:-1]), strict=True))
+    parts = sizes / sizes[::-1].cumsum()[::-1]  # each piece's part of the work that is left
     done: dict[int, Found] = {}
-    try:
-        for number, found in _run(pieces, known, request, effort):
-            done[number] = found
-            if found.status == "interrupted":
+    with suppress(KeyboardInterrupt):
+        stop = None if effort.client is None else _on_cluster(jobs, parts, request, effort, done)
+        if stop:  # no time goes into what the cluster left, but each problem gets its models
+            effort = replace(effort, time_limit=0.0)
+        for i in (i for i in range(len(jobs)) if i not in done):
+            done[i] = _search_piece(*jobs[i], request, effort.share(parts[i]))
+            if stop:
+                done[i].outcome.status[done[i].outcome.status == "time_limit"] = stop
+            if done[i].status == "interrupted":
                 break
-    except KeyboardInterrupt:
-        pass
     return Found.join([done.get(i) or _unsearched(p, request) for i, p in enumerate(pieces)])
 
 
@@ -101,25 +111,41 @@ def _pieces(stack: Factor, request: Request, count: int, effort: Effort) -> Iter
         yield factors.take(stack, which, responses)
 
 
-def _run(
-    pieces: list[Factor], known: list[np.ndarray], request: Request, effort: Effort
-) -> Iterator[tuple[int, Found]]:
-    pairs = zip(pieces, known, strict=True)
-    if effort.client is None:
-        return enumerate(_search_piece(piece, reasons, request, effort) for piece, reasons in pairs)
+def _on_cluster(
+    jobs: list[tuple[Factor, np.ndarray]],
+    parts: np.ndarray,
+    request: Request,
+    effort: Effort,
+    done: dict[int, Found],
+) -> Status | None:
+    """Fill `done` from the workers. Returns why some pieces are missing, if any are."""
 
-    def task(piece: Factor, reasons: np.ndarray) -> Callable[[], Found]:
-        return partial(_on_worker, piece, reasons, request, effort.time_limit, effort.elapsed)
+    def watch() -> None:
+        if effort.seconds_left < (-_GRACE if pool.workers else 0.0):
+            raise OutOfTime
 
-    return run_tasks((task(*pair) for pair in pairs), effort.client)
+    try:
+        with Pool(1, effort.client, watch) as pool:
+            # No task is queued, since its time would run on while it waited.
+            calls = (
+                (i, *job, request, effort.share(parts[i] * max(pool.workers, 1)).seconds_left)
+                for i, job in enumerate(jobs)
+            )
+            done.update(pool.map(_on_worker, calls, queued=0, in_order=False))
+    except OutOfTime:
+        return "time_limit"
+    except Disconnected as error:
+        error.warn()
+        return "disconnected"
+    return None
 
 
 def _on_worker(
-    piece: Factor, reasons: np.ndarray, request: Request, time_limit: float | None, spent: float
-) -> Found:
-    """Another machine has another clock, so it is told how much time has gone."""
-    effort = Effort(time_limit=time_limit, progress=False, started=time.monotonic() - spent)
-    return _search_piece(piece, reasons, request, effort)
+    number: int, piece: Factor, reasons: np.ndarray, request: Request, seconds: float
+) -> tuple[int, Found]:
+    """Another machine has another clock, so it is told how much time it has."""
+    effort = Effort(time_limit=None if seconds == np.inf else seconds, progress=False)
+    return number, _search_piece(piece, reasons, request, effort)
 
 
 def _search_piece(factor: Factor, reasons: np.ndarray, request: Request, effort: Effort) -> Found:

@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import NUMPY
-from gpusel.batch.cluster import piece_size, run_tasks
 from gpusel.batch.problems import Part, Problems, part_cells
 from gpusel.batch.result import Batch
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
-from gpusel.parallel import thread_map
+from gpusel.parallel import Pool, piece_size, thread_map
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block
@@ -100,8 +99,8 @@ def fit_ridge(
         threads = threads if backend == NUMPY else 1
         results = list(thread_map(lambda part: shrink(problems.block(part)), parts, threads))
     else:
-        done = dict(run_tasks((partial(shrink, problems.block(part)) for part in parts), client))
-        results = [done[number] for number in range(len(parts))]
+        with Pool(1, client) as pool:
+            results = list(pool.map(shrink, zip(map(problems.block, parts)), queued=0))
     stacks, found = zip(*results, strict=True)
     values = {name: np.concatenate([some[name] for some in found]) for name in found[0]}
     places = np.argsort(np.concatenate([problems.numbers(part) for part in parts]))

@@ -1,7 +1,7 @@
 """Cross-validation of the search itself: every fold chooses its own subsets."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +14,15 @@ from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.errors import InputError, whole_number
 from gpusel.inputs.design import Design
 from gpusel.reduction import factors
-from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
 from gpusel.resampling.held_out import held_out_errors
 from gpusel.results.fit import Fit
 from gpusel.results.printing import Printable, Table, counted, rows_used, table_of
 from gpusel.results.selection import Selection, make_selection
 from gpusel.results.tables import term_names
+from gpusel.results.wording import guarantee
 from gpusel.rounding import tie_width
-from gpusel.search.goal import Effort, make_effort, make_goal
+from gpusel.search.goal import make_effort, make_goal
 from gpusel.search.models import Status
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
@@ -54,6 +54,8 @@ class CrossValidation(Printable):
     """How many held-out rows had a level that their training rows lacked."""
     status: Status
     """Only "optimal" says that every fold's models are proved to be its best."""
+    n_proved: int = 0
+    """How many folds were searched to the end. The others predict with the best models found."""
 
     @property
     def ran_on(self) -> str:
@@ -149,7 +151,9 @@ class CrossValidation(Printable):
                 "lacked, and got the training average's effect."
             )
         if self.status != "optimal":
-            yield f"Some searches stopped early ({self.status}), so their models are not proved."
+            yield unproved(self.status, self.n_proved, len(self.names), "fold", "errors")
+            if self.selection.status != "optimal":
+                yield f"The models on all rows are {guarantee(self.selection)}."
 
 
 def cross_validate(
@@ -180,7 +184,7 @@ def cross_validate(
     seed
         Decides the deal. With None it differs each time.
     time_limit
-        Seconds for all the searches together.
+        Seconds for all the searches together. Every fold gets its models, proved or not.
 
     The other arguments are those of `best_subsets`.
     """
@@ -206,7 +210,7 @@ def cross_validate(
     held = factors.take(factors.join(problems.reduce(parts, effort.threads)), np.argsort(order))
     training = factors.complements(held)
     stack = factors.join([training, factors.take(factor, None)])
-    found = _search_folds(stack, Request(design.terms, goal), effort)
+    found = search([stack], Request(design.terms, goal), effort)
     _insist(found, names)
     warn_if_late(found.status, effort, stacklevel=2)
     selection = make_selection(design, factor, problem, goal, found.outcome.outcome(len(names)))
@@ -227,8 +231,27 @@ def cross_validate(
     weights = design.backend.to_host(held.sum_weights)
     fold_of = groups[design.rows.positions()]  # type: ignore[attr-defined]
     return CrossValidation(
-        selection, sizes[everywhere], squares, weights, names, fold_of, n_unseen, found.status
+        selection,
+        sizes[everywhere],
+        squares,
+        weights,
+        names,
+        fold_of,
+        n_unseen,
+        found.status,
+        int(found.proved[:-1].sum()),
     )
+
+
+def unproved(status: Status, proved: int, count: int, noun: str, figures: str) -> str:
+    """What a result says if some of its searches are not proved."""
+    if status == "tolerance":
+        return "The models are proved only to within the tolerance."
+    cause = "The Dask scheduler was lost" if status == "disconnected" else "The time limit passed"
+    text = f"{cause}, with {proved:,} of {counted(count, noun)} proved."
+    if proved == count:
+        return text
+    return f"{text} The others use the best models found, so more time may change the {figures}."
 
 
 def checked_seed(seed: Any) -> int:
@@ -263,19 +286,6 @@ def _assign(
     if len(names) < 2:
         raise InputError("folds has only one label among the rows used. Give at least two.")
     return groups, names.rename("fold") if names.names == [None] else names
-
-
-def _search_folds(stack: Factor, request: Request, effort: Effort) -> Found:
-    """Every fold needs its models, so under a time limit each has its share of the time."""
-    if effort.time_limit is None or effort.client is not None:
-        return search([stack], request, effort)
-    parts, count = [], len(stack.n)
-    for fold in range(count):
-        share = replace(effort, time_limit=effort.time_limit * (fold + 1) / count)
-        parts.append(search([factors.take(stack, slice(fold, fold + 1))], request, share))
-        if parts[-1].status == "interrupted":
-            break
-    return Found.join(parts)
 
 
 def _insist(found: Found, names: pd.Index) -> None:

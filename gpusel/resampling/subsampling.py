@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpusel.batch.problems import part_cells
 from gpusel.batch.reading import design_in_memory
-from gpusel.batch.search import FAILED, PIECE_CELLS, Found, Request, search, warn_if_late
+from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
 from gpusel.criteria import Criterion, check_criterion
 from gpusel.errors import InputError, real_number, whole_number
 from gpusel.inputs.design import Design
@@ -18,7 +18,7 @@ from gpusel.inputs.terms import Terms
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block, reduce_design
-from gpusel.resampling.cross_validation import checked_seed
+from gpusel.resampling.cross_validation import checked_seed, unproved
 from gpusel.results.printing import Printable, Table, counted, frame_table, rows_used
 from gpusel.results.selection import DEFAULT_CRITERION
 from gpusel.results.tables import term_names
@@ -78,6 +78,8 @@ class Stability(Printable):
     """Only "optimal" says that every resample's model is proved to be its best."""
     ran_on: str
     """Where the searches ran: "cpu", or "cpu and gpu"."""
+    n_proved: int = 0
+    """How many resamples were searched to the end. The others count with the best model found."""
 
     @property
     def inclusion(self) -> pd.Series:
@@ -152,7 +154,7 @@ class Stability(Printable):
         if self.n_failed:
             yield f"Left out: {counted(self.n_failed, self._kind)} without a fit. {self.reason}"
         if self.status != "optimal":
-            yield f"Some searches stopped early ({self.status}), so their models are not proved."
+            yield unproved(self.status, self.n_proved, len(self.winners.size), self._kind, "shares")
 
 
 def stability(
@@ -185,7 +187,7 @@ def stability(
     bootstrap
         Draw with replacement. That inflates the frequencies of terms that are only noise.
     time_limit
-        Seconds for all the searches together.
+        Seconds for all the searches together. Every resample gets a model, proved or not.
 
     The other arguments are those of `best_model`.
     """
@@ -203,14 +205,16 @@ def stability(
     if block.weights is not None:
         counted_rows = np.flatnonzero(design.backend.to_host(block.weights > 0))
     request, parts = Request(design.terms, goal, sigma2), []
+    left = scheme.resamples
     for stack in _stacks(design, block, counted_rows, scheme):
-        parts.append(search([stack], request, effort))
+        parts.append(search([stack], request, effort.share(len(stack.n) / left)))
+        left -= len(stack.n)
         if parts[-1].status == "interrupted":
             raise KeyboardInterrupt
     found = Found.join(parts)
     reason = next(filter(None, found.reasons), "")
     # A few may lack a rare level. If many fail, those that are left are no fair sample.
-    if (found.outcome.status == FAILED).mean() > 0.5 or not len(found.outcome.owner):
+    if (found.reasons != "").mean() > 0.5:
         raise InputError(f"Most resamples of {scheme.drawn:,} rows have no fit. {reason}")
     warn_if_late(found.status, effort, stacklevel=2)
     return Stability(
@@ -224,6 +228,7 @@ def stability(
         reason,
         found.status,
         ran_on(found.outcome.device_nodes),
+        int(found.proved.sum()),
     )
 
 

@@ -31,6 +31,7 @@ BASELINE = "(baseline)"
 _UNPROVED = {
     "time_limit": "the search reached its time limit",
     "interrupted": "the search was interrupted",
+    "disconnected": "the Dask scheduler was lost",
     "heuristic": "a heuristic (stepwise) search tries only some models",
 }
 

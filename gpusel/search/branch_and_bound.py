@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
-from gpusel.kernels.search.layout import KEEP, Columns
-from gpusel.parallel import serial_blas
+from gpusel.kernels.search.layout import KEEP
+from gpusel.parallel import Disconnected, Pool
 from gpusel.search import heuristics
 from gpusel.search.arrays import columns_of
 from gpusel.search.device import DeviceExecutor
@@ -20,7 +20,7 @@ from gpusel.search.progress import ProgressBar, standing
 from gpusel.search.remote import RemoteExecutor
 from gpusel.search.scheduler import Scheduler
 from gpusel.search.standings import Standings
-from gpusel.search.subproblems import Executor, whole_search
+from gpusel.search.subproblems import whole_search
 
 _IMPROVING_AFTER = 2.0  # seconds
 
@@ -37,32 +37,34 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
             raise KeyboardInterrupt
 
     improver = _Improver(problem, scheduler, HostExecutor(columns, sizes, goal))
-    with serial_blas(), closing(ProgressBar(effort)) as bar:
+    with Pool(effort.threads, effort.client) as pool, closing(ProgressBar(effort)) as bar:
+
+        def add_remote_executors() -> None:
+            """One for each thread of the cluster, which may grow; one at least, to wait for it."""
+            count = max(pool.workers, 1) - len(scheduler.executors)
+            task = (effort.client, columns, goal, backend, lambda: bool(scheduler.stopped))
+            scheduler.executors += [RemoteExecutor(*task) for _ in range(count)]
 
         def meanwhile() -> None:
+            if effort.client is not None:
+                add_remote_executors()
             improver.work_for(0.02)
             if bar.is_due():
                 bar.show(standing(problem, goal, scheduler.outcome()))
 
-        scheduler.run(_executors(scheduler, columns, goal, backend), meanwhile)
+        if effort.client is None:
+            others = range(effort.threads - 1)
+            scheduler.executors += [HostExecutor(columns, sizes, goal) for _ in others]
+            if backend != NUMPY:
+                scheduler.executors.append(DeviceExecutor(columns, sizes, goal, backend))
+        else:
+            scheduler.dismiss_all()
+            with suppress(Disconnected):  # the scheduler will meet it again
+                add_remote_executors()
+        scheduler.run(meanwhile)
         if not scheduler.finished or goal.tolerance:
             improver.offer_forward_path()
     return scheduler.outcome()
-
-
-def _executors(
-    scheduler: Scheduler, columns: Columns, goal: Goal, backend: Backend
-) -> list[Executor]:
-    """Those that join the first thread or, on a cluster, replace it."""
-    effort, sizes = scheduler.effort, scheduler.open.bounds.shape[1]
-    if effort.client is not None:
-        scheduler.dismiss_all()
-        return [
-            RemoteExecutor(effort.client, columns, goal, backend, lambda: bool(scheduler.stopped))
-            for _ in range(max(sum(effort.client.nthreads().values()), 1))
-        ]
-    others: list[Executor] = [HostExecutor(columns, sizes, goal) for _ in range(effort.threads - 1)]
-    return others if backend == NUMPY else [*others, DeviceExecutor(columns, sizes, goal, backend)]
 
 
 class _Improver:

@@ -1,7 +1,7 @@
 """What a search is asked for, and how it may spend its time."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from gpusel.criteria import Criterion
@@ -9,6 +9,8 @@ from gpusel.errors import InputError, real_number, whole_number
 from gpusel.parallel import thread_count
 
 MOST_NBEST = 100_000
+PATIENCE = 2.0
+"""One of several problems may take this many times its even share of the time that is left."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,19 @@ class Effort:
         return time.monotonic() - self.started
 
     @property
+    def seconds_left(self) -> float:
+        return float("inf") if self.time_limit is None else self.time_limit - self.elapsed
+
+    @property
     def is_late(self) -> bool:
-        return self.time_limit is not None and self.elapsed >= self.time_limit
+        return self.seconds_left <= 0
+
+    def share(self, part: float) -> "Effort":
+        """The Effort for this part of the work that is left, which leaves time for the rest."""
+        if self.time_limit is None:
+            return self
+        kept = max(self.seconds_left, 0.0) * max(1 - PATIENCE * part, 0.0)
+        return replace(self, time_limit=self.time_limit - kept)
 
 
 def make_goal(

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-Status = Literal["optimal", "tolerance", "time_limit", "interrupted", "heuristic"]
+Status = Literal["optimal", "tolerance", "time_limit", "interrupted", "disconnected", "heuristic"]
 
 
 class Models(NamedTuple):

@@ -1,12 +1,13 @@
 """One thread's share of a stack: the compiled search takes its problems one after another."""
 
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
-from gpusel.kernels.search.layout import DEPTH, ENTRY, FILED, FOUND, OPEN, Queue
+from gpusel.kernels.search.layout import CURSOR, DEPTH, ENTRY, FILED, FOUND, OPEN, Queue
 from gpusel.search.arrays import columns_of, make_queue
 from gpusel.search.goal import Goal
 from gpusel.search.host import NODES_PER_SECOND, HostExecutor, models_of
@@ -15,7 +16,7 @@ from gpusel.search.stack import ProblemStack
 from gpusel.search.subproblems import first_states
 from gpusel.search.warps import Warps
 
-_SLICE = 0.02
+_SLICE, _SHORTEST_SLICE = 0.02, 0.0002
 _FILED_MODELS = 1 << 14
 
 
@@ -39,34 +40,51 @@ class QueueRunner:
         self.filed: list[tuple[np.ndarray, Models]] = []
         self.device_nodes = 0
 
-    def search(self, problems: np.ndarray, backend: Backend = NUMPY) -> Findings:
-        """Search these problems, but for any that floods the arrays with ties."""
+    def search(
+        self, problems: np.ndarray, backend: Backend = NUMPY, patience: float = np.inf
+    ) -> Findings:
+        """Search these problems, but for any that floods the arrays with ties.
+
+        On the host, a problem is given up once it has taken `patience` seconds.
+        """
         owners = np.repeat(problems, len(self.roots))
         queue = self._queue(self.host, owners, np.tile(self.roots, (len(problems), 1)))
         failed, self.device_nodes = problems[:0], 0
         if backend == NUMPY:
-            while self._slice(self.host, queue) and not self.stopped():
-                pass
+            self._on_host(queue, patience)
         else:
             limits = np.broadcast_to(self.limits, (len(self.stack), *self.limits.shape[1:]))
             failed = self._on_device(queue, Warps(self.host, limits, backend))
-        if self.host.busy or self.host.control[FOUND]:  # stopped: the best so far are worth having
-            entry, found = self.host.control[ENTRY] - 1, self.host.take_found()
-            self.filed.append((np.full(len(found.size), owners[entry]), found))
-            queue.done[entry], self.host.control[[DEPTH, OPEN]] = False, 0
+        self._give_up(queue)
         (finders, models), self.filed = zip(*self.filed, strict=True), []
         solved = problems[queue.done.reshape(len(problems), -1).all(axis=1)]
         solved = solved[~np.isin(solved, failed)]
         return Findings(np.concatenate(finders), Models.join(models), solved, self.device_nodes)
+
+    def _on_host(self, queue: Queue, patience: float) -> None:
+        seconds = min(max(patience / 2, _SHORTEST_SLICE), _SLICE)
+        entry, began = 0, time.monotonic()
+        while self._slice(self.host, queue, seconds) and not self.stopped():
+            if self.host.control[ENTRY] != entry:
+                entry, began = self.host.control[ENTRY], time.monotonic()
+            elif time.monotonic() - began + seconds >= patience:
+                self._give_up(queue)
+
+    def _give_up(self, queue: Queue) -> None:
+        """Leave the current entry undone, and keep the best models that it has found."""
+        if self.host.busy or self.host.control[FOUND]:
+            entry, found = self.host.control[ENTRY] - 1, self.host.take_found()
+            self.filed.append((np.full(len(found.size), queue.owners[entry]), found))
+            queue.done[entry], self.host.control[[DEPTH, OPEN, CURSOR]] = False, 0
 
     def _queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
         host.control[ENTRY], room = 0, len(host.best.found) + _FILED_MODELS
         problems = (self.stack.designs, self.stack.design, self.stack.responses, self.limits)
         return make_queue(problems, owners, states, room)
 
-    def _slice(self, host: HostExecutor, queue: Queue) -> bool:
+    def _slice(self, host: HostExecutor, queue: Queue, seconds: float = _SLICE) -> bool:
         """Returns whether the queue has more to do."""
-        host.call(_SLICE * NODES_PER_SECOND, queue=queue)
+        host.call(seconds * NODES_PER_SECOND, queue=queue)
         count, host.control[FILED] = host.control[FILED], 0
         models = models_of(queue.found[:count], queue.members[:count])
         self.filed.append((queue.finders[:count].copy(), models))

@@ -1,13 +1,13 @@
 """The order of models, with the tie rule."""
 
 import heapq
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusel.criteria import Criterion, Sample, as_line
 from gpusel.rounding import tie_width
-from gpusel.search.models import Models
+from gpusel.search.models import Models, Outcome, Status
 
 
 class Keys(NamedTuple):
@@ -27,14 +27,43 @@ def keys_of(models: Models, criterion: Criterion | None, sample: Sample) -> Keys
     return Keys(slope * models.rss + shift, width)
 
 
+def contests_of(models: Models, criterion: Criterion | None, owner: Any = 0) -> np.ndarray:
+    """A number for each set of models that compete: one size or, under a criterion, all sizes.
+
+    `owner` is each model's problem, if there are several.
+    """
+    own = models.size if criterion is None else np.zeros_like(models.size)
+    return owner * (own.max(initial=0) + 1) + own
+
+
+def winners(
+    models: Models, sample: Sample, nbest: int | None, criterion: Criterion | None, owner: Any = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the `nbest` models of each contest, or of all, in order; and their ranks."""
+    keys = keys_of(models, criterion, sample)
+    return rank_models(models, keys, contests_of(models, criterion, owner), nbest)
+
+
+def ranked(
+    models: Models,
+    sample: Sample,
+    nbest: int | None,
+    criterion: Criterion | None = None,
+    status: Status = "optimal",
+) -> Outcome:
+    """The winners of one problem. Only the status "optimal" gives them lower bounds above 0."""
+    order, rank = winners(models, sample, nbest, criterion)
+    kept = Models(models.members.take(order, axis=0), models.size[order], models.rss[order])
+    return Outcome(kept, rank, kept.rss if status == "optimal" else np.zeros(len(rank)), status)
+
+
 def rank_models(
     models: Models, keys: Keys, contest: np.ndarray, nbest: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The indices of each contest's best models, in order, and their ranks from 1.
 
-    A contest is a set of models that compete: a size, a whole search, or either of these in one
-    problem of a batch. Each place goes to the best model that is left or, if others tie with it,
-    to the smallest of those and then to the one whose terms come first.
+    Each place goes to the best model that is left or, if others tie with it, to the smallest of
+    those and then to the one whose terms come first.
     """
     order = np.lexsort((keys.value, contest))
     order = order[~np.isnan(keys.value[order])]
@@ -52,6 +81,41 @@ def rank_models(
                 ]
     kept = slice(None) if nbest is None else rank <= nbest
     return order[kept], rank[kept]
+
+
+def nth_best(value: np.ndarray, contest: np.ndarray, n: int) -> np.ndarray:
+    """The index of the n-th smallest value in each contest that has so many."""
+    order = np.lexsort((value, contest))
+    return order[np.arange(len(order)) - contest[order].searchsorted(contest[order]) == n - 1]
+
+
+def undominated(models: Models, value: np.ndarray, contest: np.ndarray, nbest: int) -> np.ndarray:
+    """The indices of the models that can win, whatever models are found later.
+
+    A model cannot if `nbest` others of its contest come before it in `term_order` and have no
+    greater value. This is what keeps millions of ties from filling the memory.
+    """
+    order = term_order(models)
+    order = order[np.argsort(contest[order], kind="stable")]
+    # Each contest's keys lie below the last one's, so one running minimum serves them all.
+    key = np.unique(value, return_inverse=True)[1] - contest * len(contest)
+    kept: list[np.ndarray] = []
+    while len(order) and len(kept) < nbest:
+        record = np.diff(np.minimum.accumulate(key[order]), prepend=len(contest)) < 0
+        kept.append(order[record])
+        order = order[~record]
+    return np.concatenate(kept)
+
+
+def distinct(members: np.ndarray, owner: np.ndarray | None = None) -> np.ndarray:
+    """The index of one copy of each model, or of each problem's models."""
+    packed = np.packbits(members, axis=1)
+    if owner is not None:
+        packed = np.hstack([packed, owner[:, None].view(np.uint8)])
+    if not packed.shape[1]:
+        return np.arange(1)
+    rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
+    return np.unique(rows, return_index=True)[1]
 
 
 def term_order(models: Models) -> np.ndarray:

@@ -1,14 +1,15 @@
 """The executor for one thread of a Dask worker."""
 
-import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import Columns
+from gpusel.parallel import OutOfTime, Pool
 from gpusel.search.device import DeviceExecutor
 from gpusel.search.goal import Goal
 from gpusel.search.host import HostExecutor
@@ -63,15 +64,13 @@ class RemoteExecutor:
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> Report:
         self.sent = work.lowest()
-        future = self.client.submit(run_slices, *self.task, work, cutoffs, seconds, pure=False)
-        # A timeout on `result` would also cut off the transfer of a result that is ready.
-        done = threading.Event()
-        future.add_done_callback(lambda _: done.set())
-        while not self.stopped():
-            if done.wait(0.05):
-                return future.result()
-        future.cancel()
+        with suppress(OutOfTime), Pool(1, self.client, self._watch) as pool:
+            return pool.result(pool.submit(run_slices, *self.task, work, cutoffs, seconds))
         return Report(Models.none(work.states.shape[1]), work, 0, busy=False)
+
+    def _watch(self) -> None:
+        if self.stopped():
+            raise OutOfTime
 
     def lowest(self) -> np.ndarray:
         return self.sent

@@ -5,11 +5,13 @@ never strike between a slice and the booking of its results.
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from gpusel.parallel import WATCH_EVERY, Disconnected, Pool
 from gpusel.search.goal import Effort
 from gpusel.search.host import NODES_PER_SECOND
 from gpusel.search.models import Models, Outcome, Status
@@ -19,7 +21,7 @@ from gpusel.search.subproblems import Executor, Report, Share, Subproblems
 # A slice is this share of the time so far, within limits: short searches must balance their work
 # early, and long ones should not keep coming back to Python.
 _SLICE_SHARE, _SHORTEST_SLICE, _LONGEST_SLICE = 0.05, 0.001, 0.02
-_WAKE_EVERY = 0.05
+_MOST_EXECUTORS = 1 << 16  # a thread is started only for each that there is
 
 
 def slice_seconds(elapsed: float) -> float:
@@ -34,7 +36,6 @@ class Scheduler:
         self.flooded: set[Executor] = set()
         self.nodes = self.device_nodes = 0
         self.stopped: Status | None = None
-        self.failure: BaseException | None = None
         self.changed = threading.Condition()
 
     @property
@@ -58,27 +59,27 @@ class Scheduler:
                 self._book(executor, executor.run(nothing, self.standings.cutoffs, 0.0, "all"))
         self.executors = []
 
-    def run(self, others: Sequence[Executor], meanwhile: Callable[[], None]) -> None:
-        """Search on until it is done or stopped, and call `meanwhile` now and then."""
-        self.executors += others
-        threads = [
-            threading.Thread(target=self._serve, args=(executor,), name="gpusel-search")
-            for executor in self.executors
-        ]
-        try:
-            for thread in threads:
-                thread.start()
-            while not self._wait_until_over():
-                meanwhile()
-        except KeyboardInterrupt:
-            self.stop("interrupted")
-        finally:
-            self.stop(None if self.finished else "interrupted")
-            for thread in threads:
-                if thread.ident is not None:
-                    thread.join()
-        if self.failure is not None:
-            raise self.failure
+    def run(self, meanwhile: Callable[[], None]) -> None:
+        """Search on until it is done or stopped. `meanwhile` may add to `executors`."""
+        tasks: list[Any] = []
+        with Pool(_MOST_EXECUTORS) as pool:
+            try:
+                while True:
+                    tasks += [pool.submit(self._serve, new) for new in self.executors[len(tasks) :]]
+                    if self._wait_until_over():
+                        break
+                    meanwhile()
+            except KeyboardInterrupt:
+                self.stop("interrupted")
+            except Disconnected:
+                self.stop("disconnected")
+            finally:
+                self.stop(None if self.finished else "interrupted")
+        for task in tasks:
+            if not task.cancelled():
+                task.result()
+        if self.stopped == "disconnected":
+            Disconnected().warn()
 
     def stop(self, status: Status | None) -> None:
         with self.changed:
@@ -107,7 +108,7 @@ class Scheduler:
 
     def _wait_until_over(self) -> bool:
         with self.changed:
-            return self.changed.wait_for(self._is_over, _WAKE_EVERY)
+            return self.changed.wait_for(self._is_over, WATCH_EVERY)
 
     def _serve(self, executor: Executor) -> None:
         try:
@@ -115,9 +116,11 @@ class Scheduler:
                 self.changed.wait_for(self._is_over, executor.delay if self.nodes else 0.0)
             while self._run_slice(executor, slice_seconds(self.effort.elapsed)):
                 pass
-        except BaseException as failure:
-            self.failure = failure
+        except Disconnected:  # the executor stays busy, so its work still bounds the result
+            self.stop("disconnected")
+        except BaseException:
             self.stop("interrupted")
+            raise
 
     def _run_slice(self, executor: Executor, seconds: float) -> bool:
         """Returns False, having run nothing, once the search is over."""

@@ -1,29 +1,30 @@
 """From a ProblemStack and a Goal to a StackOutcome: choose the engine, and share out the work."""
 
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import NODES
+from gpusel.parallel import Pool
 from gpusel.search.branch_and_bound import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_stack
-from gpusel.search.goal import Effort, Goal
+from gpusel.search.forward_stack import forward_paths
+from gpusel.search.goal import PATIENCE, Effort, Goal
 from gpusel.search.models import Models, Status
 from gpusel.search.progress import ProgressBar
 from gpusel.search.queued import Findings, QueueRunner
-from gpusel.search.ranking import keys_of, rank_models
+from gpusel.search.ranking import distinct, winners
 from gpusel.search.solve import worth_enumerating
 from gpusel.search.stack import ProblemStack, StackOutcome, map_sample
 from gpusel.search.standings import first_limits
 
 _CHUNKS_PER_THREAD = 8
 _FIRST_PROBLEMS = 32
+_FIRST_PASS = 1 / 8  # the share of a time limit that is spread evenly over the problems
 _CHUNK_NODES = 10_000  # fewer do not repay a chunk's Python
 # In the time of so many nodes, the host starts a GPU; prepares a problem for it; scores a model.
 _START_NODES, _PROBLEM_NODES, _MODEL_NODES = 200_000, 150, 30
@@ -32,24 +33,21 @@ _START_NODES, _PROBLEM_NODES, _MODEL_NODES = 200_000, 150, 30
 def solve_stack(
     stack: ProblemStack, goal: Goal, effort: Effort, backend: Backend = NUMPY
 ) -> StackOutcome:
-    """The winners of every problem. One that a stop keeps from starting has no models."""
+    """The winners of every problem. Only Ctrl-C can leave one without any model found."""
     count = count_models(stack.layout, goal) * len(stack)
     if effort.engine == "enumeration" or (effort.engine is None and worth_enumerating(count)):
         where = backend if effort.engine else NUMPY
         matrices = where.asarray(stack.matrices())
         owner, models, _ = enumerate_stack(stack.layout, matrices, goal, where, stack.rank)
-        return _ranked(stack, goal, owner, models, np.ones(len(stack)), "optimal")
+        return _outcome(stack, goal, owner, models, np.ones(len(stack)), "optimal")
 
-    run = _Run(stack, goal, effort)
+    search = _StackSearch(stack, goal, effort, backend)
     try:
-        run.in_queues(backend)
-        run.one_by_one(backend)
+        search.run()
     except KeyboardInterrupt:
-        run.stop = "interrupted"
-    finally:
-        run.bar.close()
-    outcome = _ranked(stack, goal, *run.models(), run.proved, run.stop)
-    return replace(outcome, device_nodes=run.device_nodes)
+        search.stop = "interrupted"
+    outcome = _outcome(stack, goal, *search.models(), search.proved, search.stop)
+    return replace(outcome, device_nodes=search.device_nodes)
 
 
 def worth_a_device(trial: Findings, nodes: int, problems: int, threads: int) -> bool:
@@ -60,100 +58,114 @@ def worth_a_device(trial: Findings, nodes: int, problems: int, threads: int) -> 
     return problems * (nodes / len(trial.solved) / threads - serving) > _START_NODES
 
 
-class _Run:
-    def __init__(self, stack: ProblemStack, goal: Goal, effort: Effort) -> None:
-        self.stack, self.goal, self.effort = stack, goal, effort
+class _StackSearch:
+    def __init__(self, stack: ProblemStack, goal: Goal, effort: Effort, backend: Backend) -> None:
+        self.stack, self.goal, self.effort, self.backend = stack, goal, effort, backend
         shapes = (stack.rank, stack.sample.n, stack.sample.p)
         alike = goal.criterion != "cp" and not any(np.ptp(values) for values in shapes)
         own = slice(1 if alike else None)
         sample = map_sample(lambda values: values[own, None], stack.sample)
         self.limits = first_limits(stack.rank[own, None], sample, goal)
         self.found = [(stack.rank[:0], Models.none(len(stack.layout.terms)))]
-        self.last_try = np.zeros(len(stack), dtype=np.int64)
-        self.proved = np.zeros(len(stack))
+        self.proof = np.full(len(stack), -1)
+        """For each problem, which entry of `found` has its proved winners, or -1."""
+        self.stop: Status = "time_limit"
+        """The status of the problems that are not proved."""
+        self.device_nodes, self.booking = 0, threading.Lock()
+
+    @property
+    def proved(self) -> np.ndarray:
         """The share of its RSS that is a lower bound for each of a problem's winners."""
-        self.stop: Status = "optimal"
-        self.device_nodes, self.bar = 0, ProgressBar(effort)
-        self.booking = threading.Lock()
+        return np.where(self.proof < 0, 0.0, 1 - self.goal.tolerance)
 
-    def is_stopped(self) -> bool:
-        if self.stop == "optimal" and self.effort.is_late:
-            self.stop = "time_limit"
-        return self.stop != "optimal"
+    @property
+    def left(self) -> np.ndarray:
+        return np.flatnonzero(self.proof < 0)
 
-    def in_queues(self, backend: Backend) -> None:
-        """A first slice on this thread, which small work does not outlast; then all threads."""
+    def run(self) -> None:
+        """Under a time limit, every problem has models of every size before any takes long."""
+        backend, pieces = (NUMPY, 0) if self.effort.is_late else self._trial()
+        limited = self.effort.time_limit is not None
+        if limited and backend == NUMPY:
+            self._in_queues(backend, pieces, _FIRST_PASS)
+            self._add(*forward_paths(self.stack, self.left, self.goal))
+        self._in_queues(backend, pieces, PATIENCE)
+        if limited and backend != NUMPY:  # a GPU searches its problems side by side
+            self._add(*forward_paths(self.stack, self.left, self.goal))
+        self._one_by_one(sharing=True)
+        self._one_by_one(sharing=False)
+
+    def _trial(self) -> tuple[Backend, int]:
+        """A first slice, which small work does not outlast. Returns how the rest should run."""
         first = QueueRunner(self.stack, self.limits, self.goal, lambda: True)
         trial = first.search(np.arange(min(len(self.stack), _FIRST_PROBLEMS)))
-        self._book(trial)
-        left, threads = np.flatnonzero(self.proved == 0), self.effort.threads
-        nodes = int(first.host.control[NODES])
-        if backend != NUMPY and worth_a_device(trial, nodes, len(left), threads):
-            threads, pieces = 1, 1
-        else:
-            useful = nodes * len(left) // max(len(trial.solved) * _CHUNK_NODES, 1)
-            backend, pieces = NUMPY, max(min(len(left), threads * _CHUNKS_PER_THREAD, useful), 1)
-        if len(left) < 2 * threads:  # each is shared out instead
+        self._add(*trial)
+        left, threads, nodes = len(self.left), self.effort.threads, int(first.host.control[NODES])
+        if self.backend != NUMPY and worth_a_device(trial, nodes, left, threads):
+            return self.backend, 1
+        useful = nodes * left // max(len(trial.solved) * _CHUNK_NODES, 1)
+        return NUMPY, max(min(left, threads * _CHUNKS_PER_THREAD, useful), 1)
+
+    def _in_queues(self, backend: Backend, pieces: int, shares: float) -> None:
+        """Each thread takes whole problems, and gives one up after so many even shares of time."""
+        left, effort = self.left, self.effort
+        threads = effort.threads if backend == NUMPY else 1
+        if effort.is_late or len(left) < 2 * threads:  # so few are better shared among threads
             return
-        chunks = iter(np.array_split(left, pieces))
-        with ThreadPoolExecutor(threads, "gpusel-search") as pool:
-            try:
-                serve = partial(self._serve, chunks, backend, backend.device())
-                tasks = [pool.submit(serve) for _ in range(min(threads, pieces))]
-                while wait(tasks, timeout=0.05).not_done:
-                    self._show_progress()
-            except KeyboardInterrupt:
-                self.stop = "interrupted"
+        threads, bar = min(threads, pieces), ProgressBar(effort)
+        patience = shares * effort.seconds_left * threads / len(left)
+        chunks, device = iter(np.array_split(left, min(pieces, len(left)))), backend.device()
+
+        def stopped() -> bool:
+            return pool.closed or effort.is_late
+
+        def serve() -> None:
+            runner = QueueRunner(self.stack, self.limits, self.goal, stopped)
+            with device:
+                for problems in chunks:
+                    if not stopped():
+                        self._add(*runner.search(problems, backend, patience))
+
+        def show_progress() -> None:
+            if bar.is_due():
+                done, count = np.count_nonzero(self.proof >= 0), len(self.stack)
+                bar.show(f"{done:,} of {count:,} problems", done / count)
+
+        with closing(bar), Pool(threads, watch=show_progress) as pool:
+            list(pool.map(serve, [()] * threads))
+
+    def _one_by_one(self, sharing: bool) -> None:
+        """The problems that need the scheduler: it prunes ties, and shares one among threads."""
+        effort, left = replace(self.effort, client=None), self.left.tolist()
+        for done, i in enumerate(left):
+            if effort.is_late:
                 return
-        for task in tasks:
-            task.result()
+            own = effort.share(1 / (len(left) - done)) if sharing else effort
+            outcome = branch_and_bound(self.stack.problem(i), self.goal, own, self.backend)
+            solved = [i] if outcome.status in ("optimal", "tolerance") else []
+            self._add(np.full(len(outcome.rank), i), outcome.models, solved, outcome.device_nodes)
+            if outcome.status == "interrupted":
+                raise KeyboardInterrupt
 
-    def _serve(self, chunks: Iterator[np.ndarray], backend: Backend, device: Any) -> None:
-        runner = QueueRunner(self.stack, self.limits, self.goal, self.is_stopped)
-        with device:
-            for problems in chunks:
-                if not self.is_stopped():
-                    self._book(runner.search(problems, backend))
-
-    def _show_progress(self) -> None:
-        if self.bar.is_due():
-            done = np.count_nonzero(self.proved)
-            self.bar.show(f"{done:,} of {len(self.stack):,} problems", done / len(self.stack))
-
-    def _book(self, findings: Findings) -> None:
+    def _add(
+        self, owner: np.ndarray, models: Models, solved: Any = slice(0), device_nodes: int = 0
+    ) -> None:
         with self.booking:
-            self._replace(findings.owner, findings.models)
-            self.device_nodes += findings.device_nodes
-            self.proved[findings.solved] = 1 - self.goal.tolerance
-
-    def _replace(self, owner: np.ndarray, models: Models) -> None:
-        """A problem that is begun again finds its models again, so only its last try counts."""
-        self.last_try[owner] = len(self.found)
-        self.found.append((owner, models))
+            self.found.append((owner, models))
+            self.proof[solved] = len(self.found) - 1
+            self.device_nodes += device_nodes
 
     def models(self) -> tuple[np.ndarray, Models]:
-        owners, models = zip(*self.found, strict=True)
-        owner, tries = np.concatenate(owners), np.repeat(range(len(owners)), list(map(len, owners)))
-        last = tries == self.last_try[owner]
-        return owner[last], Models.join(models).take(last)
-
-    def one_by_one(self, backend: Backend) -> None:
-        """The problems that need the scheduler: it prunes ties, and shares one among threads."""
-        self.bar.close()  # each search has its own
-        effort = replace(self.effort, client=None)
-        for i in np.flatnonzero(self.proved == 0).tolist():
-            if self.is_stopped():
-                return
-            outcome = branch_and_bound(self.stack.problem(i), self.goal, effort, backend)
-            self._replace(np.full(len(outcome.rank), i), outcome.models)
-            self.device_nodes += outcome.device_nodes
-            if outcome.status in ("optimal", "tolerance"):
-                self.proved[i] = 1 - self.goal.tolerance
-            else:
-                self.stop = outcome.status
+        """The models of each problem's proof or, without one, of all its tries."""
+        owners, parts = zip(*self.found, strict=True)
+        owner, models = np.concatenate(owners), Models.join(parts)
+        kept = np.repeat(range(len(owners)), list(map(len, owners))) == self.proof[owner]
+        if len(tried := np.flatnonzero(self.proof[owner] < 0)):
+            kept[tried[distinct(models.members[tried], owner[tried])]] = True
+        return owner[kept], models.take(kept)
 
 
-def _ranked(
+def _outcome(
     stack: ProblemStack,
     goal: Goal,
     owner: np.ndarray,
@@ -161,10 +173,8 @@ def _ranked(
     proved: np.ndarray,
     stop: Status,
 ) -> StackOutcome:
-    keys = keys_of(models, goal.criterion, map_sample(lambda values: values[owner], stack.sample))
-    sizes = models.size.max(initial=0) + 1
-    contest = owner * sizes + (models.size if goal.criterion is None else 0)
-    order, rank = rank_models(models, keys, contest, goal.nbest)
+    sample = map_sample(lambda values: values[owner], stack.sample)
+    order, rank = winners(models, sample, goal.nbest, goal.criterion, owner)
     owner, models = owner[order], models.take(order)
     status = np.where(proved == 1, "optimal", np.where(proved > 0, "tolerance", stop))
     return StackOutcome(owner, models, rank, models.rss * proved[owner], status.astype(object))

@@ -10,7 +10,15 @@ from gpusel.rounding import EPS, tie_width
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models, Outcome, Status
 from gpusel.search.problem import Problem
-from gpusel.search.ranking import keys_of, rank_models, term_order
+from gpusel.search.ranking import (
+    contests_of,
+    distinct,
+    keys_of,
+    nth_best,
+    rank_models,
+    term_order,
+    undominated,
+)
 from gpusel.search.subproblems import Cutoffs
 
 # Past this many models that tie with a winner and lose, the search starts to prune ties.
@@ -51,17 +59,15 @@ class Standings:
         if not len(found.size):
             return False
         models = Models.join([self.models, found])
-        models = models.take(_distinct(models.members))
+        models = models.take(distinct(models.members))
         keys = keys_of(models, self.goal.criterion, self.problem.sample)
         by_size, nbest = self.goal.criterion is None, self.goal.nbest
-        contest = models.size if by_size else np.zeros_like(models.size)
+        contest = contests_of(models, self.goal.criterion)
         won, self.rank = rank_models(models, keys, contest, nbest)
         self.winners = models.take(won)
 
         # The cutoffs come from the smallest values, whichever models the tie rule prefers.
-        order = np.lexsort((keys.value, contest))
-        place = np.arange(len(order)) - np.searchsorted(contest[order], contest[order]) + 1
-        last = order[place == nbest]
+        last = nth_best(keys.value, contest, nbest)
         if len(last):
             sizes = models.size[last] if by_size else slice(None)
             cutoff = self._rss_at(sizes, keys.value[last] * (1 + 4 * EPS))
@@ -74,8 +80,10 @@ class Standings:
         kept = models.rss <= limits[KEEP, models.size]
         flooded = kept.sum() > len(won) + _MOST_TIES
         if flooded:
-            kept[:] = False
-            kept[order[place <= nbest]] = True
+            tied, kept = np.flatnonzero(kept), np.zeros_like(kept)
+            kept[tied[undominated(models.take(tied), keys.value[tied], contest[tied], nbest)]] = (
+                True
+            )
         kept[won] = True
         self.models = models.take(kept)
         pruning_ties = flooded or self.cutoffs.rivals is not None
@@ -124,11 +132,3 @@ class Standings:
         if status == "optimal" and (bounds < self.winners.rss).any():
             status = "tolerance"
         return Outcome(self.winners, self.rank, bounds, status)
-
-
-def _distinct(members: np.ndarray) -> np.ndarray:
-    packed = np.packbits(members, axis=1)
-    if not packed.shape[1]:
-        return np.arange(1)
-    rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
-    return np.unique(rows, return_index=True)[1]

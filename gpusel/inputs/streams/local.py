@@ -1,8 +1,6 @@
 """Chunks that this process reads one after another, and reduces on threads."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import reduce
 from itertools import chain
@@ -21,7 +19,7 @@ from gpusel.inputs.streams.chunks import (
     to_pandas,
     with_values,
 )
-from gpusel.parallel import serial_blas
+from gpusel.parallel import Pool
 
 # One reader cannot feed more threads than this, and each holds a chunk.
 _MOST_THREADS = 6
@@ -39,26 +37,16 @@ class _LocalChunks:
         merge: Callable[[Result, Result], Result],
         columns: Sequence[str],
     ) -> Result:
-        threads = min(self.threads, _MOST_THREADS)
-        with serial_blas(), ThreadPoolExecutor(threads) as pool:
-            return reduce(merge, _in_order(pool, threads, function, self.frames(columns)))
+        with Pool(min(self.threads, _MOST_THREADS)) as pool:
+            return reduce(merge, pool.map(function, _with_starts(self.frames(columns)), queued=1))
 
 
-def _in_order(
-    pool: ThreadPoolExecutor,
-    threads: int,
-    function: Callable[[pd.DataFrame, int], Result],
-    frames: Iterable[pd.DataFrame],
-) -> Iterator[Result]:
-    """The pool's own `map` would read all the chunks at once."""
-    running: deque[Future[Result]] = deque()
+def _with_starts(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, int]]:
+    """Each frame, and the number of its first row."""
     start = 0
     for frame in frames:
-        running.append(pool.submit(function, frame, start))
+        yield frame, start
         start += len(frame)
-        if len(running) > threads or threads == 1:
-            yield running.popleft().result()
-    yield from (future.result() for future in running)
 
 
 class FileChunks(_LocalChunks):

@@ -10,7 +10,7 @@ from gpusel.search.enumeration.tails import Tails, complete
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
-from gpusel.search.ranking import term_order
+from gpusel.search.ranking import nth_best, undominated
 
 # So many candidates are cheaper to keep than to sift.
 _FEW_CANDIDATES = 2048
@@ -62,10 +62,11 @@ class Best:
         contest, rss = contest[which], rss[which]
         if len(which) <= nbest:
             return which, rss
-        # Dealt into nbest hands, the worst of the hands' bests is no better than the nbest-th.
+        # Split a contest into nbest groups. Each group's least RSS is another model's, so the
+        # greatest of these minima is at least the nbest-th least RSS. That needs no sorting.
         lows = xp.full(len(self.cutoffs) * nbest, np.inf)
-        hand = contest if nbest == 1 else contest * nbest + xp.arange(len(rss)) % nbest
-        xp.minimum.at(ordinals(lows), hand, ordinals(rss))
+        group = contest if nbest == 1 else contest * nbest + xp.arange(len(rss)) % nbest
+        xp.minimum.at(ordinals(lows), group, ordinals(rss))
         self._lower(lows if nbest == 1 else lows.reshape(-1, nbest).max(axis=1))
         passed = rss <= self.cutoffs[contest]
         return which[passed], rss[passed]
@@ -88,9 +89,7 @@ class Best:
         if len(self.parts) == 1:
             return self.parts[0]
         if not self.parts:
-            none = np.zeros(0, dtype=np.int64)
-            members = np.zeros((0, len(self.plan.problem.terms)), dtype=bool)
-            return none, Models(members, none, np.zeros(0))
+            return np.zeros(0, dtype=np.int64), Models.none(len(self.plan.problem.terms))
         owners, models = zip(*self.parts, strict=True)
         return np.concatenate(owners), Models.join(models)
 
@@ -102,28 +101,12 @@ class Best:
         """Set the cutoffs by the candidates, and drop those that can no longer win."""
         owner, models = self.found()
         contest = owner * self.plan.sizes + models.size
-        order = np.lexsort((models.rss, contest))
-        place = np.arange(len(order)) - np.searchsorted(contest[order], contest[order])
-        last = order[place == self.nbest - 1]
+        last = nth_best(models.rss, contest, self.nbest)
         bounds = np.full(len(self.cutoffs), np.inf)
         bounds[contest[last]] = models.rss[last]
         self._lower(self.plan.backend.asarray(bounds))
         kept = np.flatnonzero(models.rss <= (bounds + 2 * tie_width(bounds))[contest])
         if len(kept) > 2 * self.nbest * len(last) > 0:  # many ties
-            kept = kept[_unbeaten(models.take(kept), contest[kept], self.nbest)]
+            kept = kept[undominated(models.take(kept), models.rss[kept], contest[kept], self.nbest)]
         self.parts, self.count = [(owner[kept], models.take(kept))], len(kept)
         self.room = 2 * len(kept) + _FEW_CANDIDATES
-
-
-def _unbeaten(models: Models, contest: np.ndarray, nbest: int) -> np.ndarray:
-    """Drop models that come after nbest others by their terms, and are no better in RSS."""
-    order = term_order(models)
-    order = order[np.argsort(contest[order], kind="stable")]
-    # Each contest's keys lie below the last one's, so one running minimum serves them all.
-    key = np.unique(models.rss, return_inverse=True)[1] - contest * len(contest)
-    kept: list[np.ndarray] = []
-    while len(order) and len(kept) < nbest:
-        record = np.diff(np.minimum.accumulate(key[order]), prepend=len(contest)) < 0
-        kept.append(order[record])
-        order = order[~record]
-    return np.concatenate(kept)

@@ -7,17 +7,18 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.errors import InputError
+from gpusel.parallel import Disconnected, OutOfTime
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.enumeration.best import Best, open_contests, ordinals
 from gpusel.search.enumeration.fused import Tally, choose_plan
 from gpusel.search.enumeration.heads import Heads, Walk
 from gpusel.search.enumeration.plan import COUNTLESS, USUAL_TAIL, Plan, count_models
 from gpusel.search.enumeration.tails import Tails, complete
-from gpusel.search.enumeration.tasks import OutOfTime, run_tasks
+from gpusel.search.enumeration.tasks import run_tasks
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Models, Outcome, Status
 from gpusel.search.problem import Problem
-from gpusel.search.ranking import keys_of, rank_models
+from gpusel.search.ranking import ranked
 
 MOST_TABLE_ROWS = 1 << 20
 # A table says of every model whether it holds each term, in one byte.
@@ -98,7 +99,10 @@ def survey(plan: Plan, nbest: int | None, effort: Effort) -> tuple[Outcome, Spre
         status = "interrupted"
     except OutOfTime:
         status = "time_limit"
-    outcome = _ranked(plan.problem, best.found()[1], nbest, status)
+    except Disconnected as error:
+        status = "disconnected"
+        error.warn()
+    outcome = ranked(best.found()[1], plan.problem.sample, nbest, status=status)
     return outcome, None if nbest is None else Spread(*map(plan.backend.to_host, spread))
 
 
@@ -137,9 +141,3 @@ def _admitted(tails: Tails, limits: Array) -> tuple[Array, Array, Array]:
     size, rss = tails.contests().ravel(), tails.rss.ravel()
     (which,) = (rss <= limits[size]).nonzero()
     return (which, size, rss) if len(which) == len(rss) else (which, size[which], rss[which])
-
-
-def _ranked(problem: Problem, models: Models, nbest: int | None, status: Status) -> Outcome:
-    order, rank = rank_models(models, keys_of(models, None, problem.sample), models.size, nbest)
-    kept = Models(models.members.take(order, axis=0), models.size[order], models.rss[order])
-    return Outcome(kept, rank, kept.rss if status == "optimal" else np.zeros(len(rank)), status)

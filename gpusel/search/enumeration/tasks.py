@@ -5,16 +5,16 @@ nor the workers can change a sum.
 """
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from functools import cache
 from math import comb
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gpusel.parallel import serial_blas
+from gpusel.backend import NUMPY
+from gpusel.parallel import Disconnected, OutOfTime, Pool
 from gpusel.search.enumeration.heads import Heads, Walk
 from gpusel.search.enumeration.plan import COUNTLESS, count_models
 from gpusel.search.goal import Effort, Goal
@@ -31,10 +31,6 @@ _TASK_MODELS = {
 }
 
 
-class OutOfTime(Exception):
-    """The time limit passed with tasks still to do."""
-
-
 def run_tasks(
     function: Callable[[Walk, Heads, Any], Result],
     walk: Walk,
@@ -49,52 +45,34 @@ def run_tasks(
     if total <= budget and effort.client is None:
         yield function(walk, roots, setting())
         return
-    calls = ((models, heads, setting()) for models, heads in _tasks(walk, roots, budget))
-    with closing(ProgressBar(effort)) as bar, ExitStack() as stack:
-        done = 0.0
-        for models, result in _execute(function, walk, calls, effort, stack):
-            if done and effort.is_late:
-                raise OutOfTime
-            yield result
-            done += models
-            if bar.is_due():
-                share = min(done / total, 1.0)
-                bar.show(f"{share:.0%} of the models", share)
+    sizes: deque[float] = deque()
 
+    def calls(shared: Any) -> Iterator[tuple[Any, Heads, Any]]:
+        for models, heads in _tasks(walk, roots, budget):
+            sizes.append(models)
+            yield shared, heads, setting()
 
-def _execute(
-    function: Callable[[Walk, Heads, Any], Result],
-    walk: Walk,
-    calls: Iterable[tuple[float, Heads, Any]],
-    effort: Effort,
-    stack: ExitStack,
-) -> Iterator[tuple[float, Result]]:
-    """Only a few tasks exist at a time. Leaving `stack` cancels them."""
-    client, shared = effort.client, walk
-    stack.enter_context(serial_blas())
-    if client is not None:
-        pool, options = client, {"pure": False}
-        shared = client.submit(Walk, walk.plan, walk.stack, pure=False)  # sent once
-        workers = max(sum(client.nthreads().values()), 1)
-    elif effort.threads > 1 and walk.plan.backend.name == "numpy":
-        workers, options = effort.threads, {}
-        pool = stack.enter_context(ThreadPoolExecutor(workers))
-    else:  # the current device belongs to this thread
-        yield from ((models, function(walk, *arguments)) for models, *arguments in calls)
-        return
-    pending: deque[tuple[float, Any]] = deque()
-    stack.callback(lambda: [future.cancel() for _, future in pending])
+    def watch() -> None:
+        if effort.is_late:
+            raise OutOfTime
 
-    def oldest() -> tuple[float, Result]:
-        result = pending[0][1].result()
-        return pending.popleft()[0], result
-
-    for models, *arguments in calls:
-        pending.append((models, pool.submit(function, shared, *arguments, **options)))
-        if len(pending) > 2 * workers:
-            yield oldest()
-    while pending:
-        yield oldest()
+    # The current GPU belongs to the calling thread, which is where a pool of one runs its tasks.
+    threads, client, done = effort.threads if plan.backend == NUMPY else 1, effort.client, 0.0
+    with closing(ProgressBar(effort)) as bar, Pool(threads, client, client and watch) as pool:
+        try:
+            shared = walk if client is None else pool.submit(Walk, plan, walk.stack)  # sent once
+            for result in pool.map(function, calls(shared)):
+                if done:
+                    watch()
+                yield result
+                done += sizes.popleft()
+                if bar.is_due():
+                    share = min(done / total, 1.0)
+                    bar.show(f"{share:.0%} of the models", share)
+        except (OutOfTime, Disconnected):
+            if not done:  # no worker has answered, and a result needs some models
+                yield function(walk, next(_tasks(walk, roots, budget))[1], setting())
+            raise
 
 
 def _tasks(walk: Walk, roots: Heads, budget: int) -> Iterator[tuple[float, Heads]]:
