@@ -4,6 +4,8 @@ import doctest
 import inspect
 import re
 from dataclasses import fields
+from importlib import import_module
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
@@ -55,6 +57,13 @@ def test_a_keyword_that_help_does_not_show_is_refused(name):
             GROUPED[name]("mpg ~ .", cars, wieghts="wt")
     with pytest.raises(TypeError, match="'all_levels'"):
         GROUPED[name](cars, all_levels=True)
+
+
+def test_editors_see_the_names_that_the_package_has():
+    stub = Path(gpusel.__file__).with_suffix(".pyi").read_text()
+    homes = {name: home for home, name in re.findall(r"from (\S+) import (\w+)", stub)}
+    assert sorted(homes) == dir(gpusel)
+    assert all(getattr(import_module(homes[name]), name) is getattr(gpusel, name) for name in homes)
 
 
 def test_the_defaults_in_help_are_those_of_the_layers_below():
