@@ -102,6 +102,7 @@ def fit_ridge(
         with Pool(1, client) as pool:
             results = list(pool.map(shrink, zip(map(problems.block, parts)), queued=0))
     stacks, found = zip(*results, strict=True)
+    problems.check_powers(parts, stacks)
     values = {name: np.concatenate([some[name] for some in found]) for name in found[0]}
     places = np.argsort(np.concatenate([problems.numbers(part) for part in parts]))
     return RidgeBatch(problems, index, list(stacks), places, penalty, values)
