@@ -4,6 +4,7 @@ from importlib.resources import files
 
 import pandas as pd
 
+from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 
 RESPONSES = {"hald": "y", "longley": "Employed", "mtcars": "mpg", "swiss": "Fertility"}
@@ -12,8 +13,18 @@ RESPONSES = {"hald": "y", "longley": "Employed", "mtcars": "mpg", "swiss": "Fert
 _WITH_ROW_NAMES = ("mtcars", "swiss")
 
 
+@documented
 def example(name: str) -> pd.DataFrame:
-    """A fresh copy of "hald", "longley", "mtcars" or "swiss", with the response last."""
+    """A fresh copy of a classic data set, with the response last.
+
+    Parameters
+    ----------
+    name
+        "hald", "longley", "mtcars" or "swiss".
+
+    >>> gpusel.example("hald").shape
+    (13, 5)
+    """
     if name not in RESPONSES:
         raise InputError(f"There is no example {name!r}. Choose one of {listed(RESPONSES)}.")
     with (files("gpusel.inputs") / "data" / f"{name}.csv").open("rb") as file:

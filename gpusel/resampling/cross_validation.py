@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from gpusel.api.arguments import read_search
 from gpusel.batch.problems import Problems
 from gpusel.batch.reading import design_in_memory, number_labels
 from gpusel.batch.search import Found, Request, search, warn_if_late
+from gpusel.docstrings import documented
 from gpusel.errors import InputError, whole_number
 from gpusel.inputs.design import Design
+from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
 from gpusel.reduction import factors
 from gpusel.reduction.reduce import reduce_design
 from gpusel.resampling.held_out import held_out_errors
@@ -22,7 +25,6 @@ from gpusel.results.selection import Selection, make_selection
 from gpusel.results.tables import term_names
 from gpusel.results.wording import guarantee
 from gpusel.rounding import tie_width
-from gpusel.search.goal import make_effort, make_goal
 from gpusel.search.models import Status
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
@@ -35,6 +37,7 @@ MOST_CELLS = 1 << 27
 """How many numbers the Factors of all the folds may hold."""
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class CrossValidation(Printable):
     """The prediction error of the search, by size. Frames are new at each call."""
@@ -99,13 +102,24 @@ class CrossValidation(Printable):
         return self.selection.n_dropped
 
     def model(self, size: int | None = None) -> Fit:
-        """The best model on all the rows of at most this size; by default `size_1se`."""
+        """The best model on all the rows of at most this size.
+
+        Parameters
+        ----------
+        size
+            By default `size_1se`.
+
+        >>> chosen = gpusel.cross_validate("mpg ~ .", cars).model()
+        """
         size = self.size_1se if size is None else whole_number("size", size, int(self.sizes[0]))
         largest = int(self.selection.outcome.models.size.max())
         return Fit(self.selection, int(self._rows_at_most(np.array([min(size, largest)]))[0]))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the error against size, with both choices marked."""
+        """Draw the error against size, with both choices marked.
+
+        >>> ax = gpusel.cross_validate("mpg ~ .", cars).plot()
+        """
         from gpusel.resampling.plots import plot_errors
 
         return plot_errors(self, ax)
@@ -156,20 +170,14 @@ class CrossValidation(Printable):
                 yield f"The models on all rows are {guarantee(self.selection)}."
 
 
+@documented
 def cross_validate(
     X: Any,
     y: Any = None,
     *,
     folds: Any = 10,
     seed: int | None = 0,
-    min_size: int = 0,
-    max_size: int | None = None,
-    tolerance: float = 0.0,
-    time_limit: float | None = None,
-    progress: bool | None = None,
-    threads: int | None = None,
-    client: Any = None,
-    **inputs: Any,
+    **keywords: Unpack[ToleranceKeywords],
 ) -> CrossValidation:
     """The prediction error of best-subset selection at each size.
 
@@ -186,13 +194,18 @@ def cross_validate(
     time_limit
         Seconds for all the searches together. Every fold gets its models, proved or not.
 
-    The other arguments are those of `best_subsets`.
+    Returns
+    -------
+    CrossValidation
+        Its `table` has the error of each size, and `model()` gives the Fit of the size it advises.
+
+    >>> checked = gpusel.cross_validate("mpg ~ .", cars, folds=4, max_size=3)
     """
-    effort = make_effort(threads, client, time_limit, progress)
-    goal = make_goal(1, min_size, max_size, None, tolerance)
+    given = with_defaults(cross_validate, keywords)
+    goal, effort, *_ = read_search(given)
     count = whole_number("folds", folds, 2) if isinstance(folds, Real | None) else 0
     design, labels = design_in_memory(
-        X, y, "folds", None if count else folds, shift=True, threads=threads, **inputs
+        X, y, "folds", None if count else folds, shift=True, **for_design(given)
     )
     factor = reduce_design(design)
     problem = make_problem(factor, design.terms)

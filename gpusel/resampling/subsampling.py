@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
+from gpusel.api.arguments import read_search
 from gpusel.batch.problems import part_cells
 from gpusel.batch.reading import design_in_memory
 from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
 from gpusel.criteria import Criterion, check_criterion
-from gpusel.errors import InputError, real_number, whole_number
+from gpusel.docstrings import documented
+from gpusel.errors import InputError, real_number, true_or_false, whole_number
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
 from gpusel.inputs.terms import Terms
+from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block, reduce_design
@@ -23,7 +26,6 @@ from gpusel.results.printing import Printable, Table, counted, frame_table, rows
 from gpusel.results.selection import DEFAULT_CRITERION
 from gpusel.results.tables import term_names
 from gpusel.results.wording import criterion_name
-from gpusel.search.goal import make_effort, make_goal
 from gpusel.search.models import Models, Status, ran_on
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
@@ -59,6 +61,7 @@ class Scheme(NamedTuple):
             yield np.sort(rows[:, : self.drawn], axis=1)
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class Stability(Printable):
     """What a criterion chose in each resample. Series and frames are new at each call."""
@@ -123,7 +126,10 @@ class Stability(Printable):
         return self.positions[next(self.scheme.draws(self.resamples))]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw a bar for each term's inclusion frequency."""
+        """Draw a bar for each term's inclusion frequency.
+
+        >>> ax = gpusel.stability("mpg ~ .", cars, resamples=100).plot()
+        """
         from gpusel.results.plotting import share_bars
 
         label = f"Inclusion frequency in {counted(len(self.winners.size), self._kind)}"
@@ -157,6 +163,7 @@ class Stability(Printable):
             yield unproved(self.status, self.n_proved, len(self.winners.size), self._kind, "shares")
 
 
+@documented
 def stability(
     X: Any,
     y: Any = None,
@@ -166,22 +173,16 @@ def stability(
     fraction: float | None = None,
     bootstrap: bool = False,
     criterion: Criterion = DEFAULT_CRITERION,
-    min_size: int = 0,
-    max_size: int | None = None,
-    sigma2: float | None = None,
-    tolerance: float = 0.0,
-    time_limit: float | None = None,
-    progress: bool | None = None,
-    threads: int | None = None,
-    client: Any = None,
-    **inputs: Any,
+    **keywords: Unpack[SearchKeywords],
 ) -> Stability:
     """How often each term is in the best model, when the search is repeated on resampled rows.
 
     Parameters
     ----------
-    resamples, seed
-        How many to draw, and what decides the draws. With a seed of None they differ each time.
+    resamples
+        How many to draw.
+    seed
+        Decides the draws. With None they differ each time.
     fraction
         The share of the rows in each: by default 63%, or with `bootstrap` as many as there are.
     bootstrap
@@ -189,13 +190,16 @@ def stability(
     time_limit
         Seconds for all the searches together. Every resample gets a model, proved or not.
 
-    The other arguments are those of `best_model`.
+    Returns
+    -------
+    Stability
+        Its `inclusion` has each term's share of the resamples.
+
+    >>> shares = gpusel.stability("mpg ~ .", cars, resamples=100).inclusion
     """
-    effort = make_effort(threads, client, time_limit, progress)
-    criterion = check_criterion(criterion)
-    goal = make_goal(1, min_size, max_size, criterion, tolerance)
-    sigma2 = None if sigma2 is None else real_number("sigma2", sigma2)
-    design, _ = design_in_memory(X, y, "", None, shift=True, threads=threads, **inputs)
+    given, criterion = with_defaults(stability, keywords), check_criterion(criterion)
+    goal, effort, sigma2, _ = read_search(given, criterion=criterion)
+    design = design_in_memory(X, y, "", None, shift=True, **for_design(given))[0]
     factor = reduce_design(design)
     check_goal(make_problem(factor, design.terms, sigma2=sigma2), goal)
     scheme = _scheme(resamples, int(factor.n), fraction, bootstrap, seed)
@@ -236,9 +240,7 @@ def _scheme(resamples: Any, n: int, fraction: Any, bootstrap: Any, seed: Any) ->
     resamples = whole_number("resamples", resamples, 1)
     if resamples > MOST_RESAMPLES:
         raise InputError(f"resamples can be at most {MOST_RESAMPLES:,}. A few hundred will do.")
-    if bootstrap not in (True, False):
-        raise InputError(f"bootstrap must be True or False, not {bootstrap!r}.")
-    usual = 1.0 if bootstrap else FRACTION
+    usual = 1.0 if true_or_false("bootstrap", bootstrap) else FRACTION
     share = usual if fraction is None else real_number("fraction", fraction)
     if share > 1:
         raise InputError(f"fraction is a share of the rows, so it is at most 1, not {share:g}.")
