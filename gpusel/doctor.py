@@ -22,7 +22,7 @@ from gpusel.search.enumeration.survey import survey
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.solve import solve
 
-_LIBRARIES = ("numpy", "scipy", "pandas", "numba", "formulaic", "pyarrow", "matplotlib")
+_LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pyarrow", "matplotlib")
 _EXTRAS = {
     "Dask": ("distributed", "dask"),
     "rpy2": ("rpy2", "r"),

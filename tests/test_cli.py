@@ -240,7 +240,7 @@ def test_a_small_job_imports_nothing_heavy():
 
     imported = imports("-m", "gpusel", "best", "example:hald") - imports("-c", "import typer")
     assert "pandas" in imported
-    heavy = "cupy dask formulaic matplotlib numba rich rpy2 scipy.optimize scipy.stats sklearn"
+    heavy = "cupy dask matplotlib numba rich rpy2 scipy.optimize scipy.stats sklearn"
     assert not imported & set(heavy.split())
 
 

@@ -1,7 +1,7 @@
 """Formulas as trees, read and written in R's spelling.
 
-formulaic's parser is not used: it hands calls to Python's `eval`, where names and operators mean
-other things than in R. In these trees a column's name is only ever a key to look up.
+No part of a formula is run as Python, where names and operators mean other things than in R.
+In these trees a column's name is only ever a key to look up.
 """
 
 import re
