@@ -11,6 +11,7 @@ from gpusel.search.enumeration.averaging import make_weighting, weighted_sums
 from gpusel.search.enumeration.plan import make_plan
 from gpusel.search.enumeration.survey import survey
 from gpusel.search.goal import Effort, Goal
+from gpusel.search.ranking import winners
 from tests import cuda_tools, naive
 from tests.enumeration_cases import KINDS, assert_same, make_case
 
@@ -86,7 +87,9 @@ def test_a_stack_of_problems(kind, kernel, backend, monkeypatch):
     stack[2, 0, -1] = np.nan
     largest = np.array([99, 99, 99, 3])
     layout = cases[0].problem()
-    owner, models, rank = enumerate_stack(layout, backend.asarray(stack), goal, backend, largest)
+    owner, models = enumerate_stack(layout, backend.asarray(stack), goal, backend, largest)
+    order, rank = winners(models, layout.sample, goal.nbest, None, owner)
+    owner, models = owner[order], models.take(order)
     assert 2 not in owner
     assert set(rank) == {1, 2}
     for i in (0, 1, 3):

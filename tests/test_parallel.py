@@ -15,10 +15,7 @@ from gpusel.parallel import Pool, serial_blas
 from gpusel.search.enumeration import tasks
 
 ENDLESS = make("ar", 150)
-MANY = (
-    ENDLESS[0],
-    ENDLESS[1][:, None] + np.random.default_rng(0).normal(size=(len(ENDLESS[1]), 3)),
-)
+MANY = (ENDLESS[0], ENDLESS[1][:, None] + ENDLESS[0][:, :3])
 
 
 def test_results_come_in_order_and_calls_are_drawn_as_needed():
@@ -100,19 +97,17 @@ def test_a_limit_of_each_thread_holds_in_workers_and_is_restored(monkeypatch):
 
 @contextmanager
 def cluster_of(workers):
+    import dask
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options |= {"n_workers": workers, "processes": False, "protocol": "tcp://"}
     scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with (
-        LocalCluster(
-            n_workers=workers,
-            processes=False,
-            protocol="tcp://",
-            scheduler_kwargs=scheduler,
-            **options,
-        ) as cluster,
-        Client(cluster.scheduler_address, set_as_default=False, timeout=2) as client,
+        # A cluster that has lost its scheduler takes this long to close.
+        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+        LocalCluster(scheduler_kwargs=scheduler, **options) as cluster,
+        Client(cluster.scheduler_address, set_as_default=False, timeout=30) as client,
     ):
         yield cluster, client
 

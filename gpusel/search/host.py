@@ -1,6 +1,6 @@
 """The executor for one CPU thread: the calls into the compiled search."""
 
-from functools import cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,16 +20,26 @@ NODES_PER_SECOND = 4e6
 _SPARED = 8
 
 
-@cache
-def kernel() -> Any:
-    from gpusel.kernels.compile import compiled
-    from gpusel.kernels.search.driver import work
+class _LazyKernel:
+    """The compiled search, which a process loads when it first needs it."""
 
-    return compiled(work)
+    _SECONDS_TO_LOAD = 0.5
+    _seconds_lost = 0.0
+
+    @cached_property
+    def work(self) -> Any:
+        from gpusel.kernels.compile import compiled
+        from gpusel.kernels.search.driver import work
+
+        return compiled(work)
+
+    def is_worth_loading(self, seconds: float) -> bool:
+        """For a job that would take this long without it. A loop over small jobs adds up."""
+        self._seconds_lost += seconds
+        return "work" in vars(self) or self._seconds_lost > self._SECONDS_TO_LOAD
 
 
-def kernel_is_loaded() -> bool:
-    return kernel.cache_info().currsize > 0
+KERNEL = _LazyKernel()
 
 
 class HostExecutor:
@@ -45,7 +55,7 @@ class HostExecutor:
 
     def call(self, budget: float, release: int = 0, queue: Queue = NO_QUEUE) -> None:
         arrays = (self.columns, self.stack, self.best, self.agenda, self.leaves, queue)
-        kernel()(*arrays, float(budget), release)
+        KERNEL.work(*arrays, float(budget), release)
 
     @property
     def busy(self) -> bool:

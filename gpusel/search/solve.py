@@ -12,25 +12,23 @@ from gpusel.search.branch_and_bound import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_best, score_models
 from gpusel.search.enumeration.plan import COUNTLESS
 from gpusel.search.goal import Effort, Goal
-from gpusel.search.host import kernel_is_loaded
-from gpusel.search.models import Models, Outcome
+from gpusel.search.host import KERNEL
+from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
-from gpusel.search.ranking import keys_of, rank_models
+from gpusel.search.ranking import ranked
 
 # Enumeration takes up to this many models. It needs no kernel, but once that is loaded the
 # branch and bound is faster on all but the smallest problems.
 _MOST_ENUMERATED, _MOST_ENUMERATED_WHEN_LOADED = 1 << 20, 1 << 11
-# After this many models in all, a loop over small problems has paid for loading the kernel.
-_MODELS_WORTH_LOADING = 1 << 24
+_ENUMERATED_PER_SECOND = 1 << 25
 _SCANNED_IN_SECONDS = 5e9
-_enumerated = 0
 
 
 def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY) -> Outcome:
     """The proved winners or, if the search is stopped, the best found."""
     check_goal(problem, goal)
     if effort.engine is None and 2 ** len(problem.terms) <= _MOST_ENUMERATED_WHEN_LOADED:
-        return _not_empty(problem, goal, _ranked(problem, goal, enumerate_best(problem, goal)))
+        return _not_empty(problem, goal, _by_enumeration(problem, goal, NUMPY))
     count = COUNTLESS if _is_plainly_large(problem, goal) else count_models(problem, goal)
     small, engine = count <= _MOST_ENUMERATED, effort.engine
     if engine is None and small:
@@ -39,7 +37,7 @@ def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY
         goal = replace(goal, tolerance=0.0)
         effort = replace(effort, time_limit=None, client=None)
     if engine == "enumeration":
-        outcome = _ranked(problem, goal, enumerate_best(problem, goal, backend))
+        outcome = _by_enumeration(problem, goal, backend)
     else:
         outcome = branch_and_bound(problem, goal, effort, backend)
     if small and count > _MOST_ENUMERATED_WHEN_LOADED and outcome.status == "optimal":
@@ -60,15 +58,9 @@ def _is_plainly_large(problem: Problem, goal: Goal) -> bool:
 
 def worth_enumerating(count: int) -> bool:
     """Whether array code should take this many models, so that no kernel need be loaded."""
-    global _enumerated
     if count <= _MOST_ENUMERATED_WHEN_LOADED:
         return True
-    _enumerated += count
-    return (
-        count <= _MOST_ENUMERATED
-        and _enumerated <= _MODELS_WORTH_LOADING
-        and not kernel_is_loaded()
-    )
+    return count <= _MOST_ENUMERATED and not KERNEL.is_worth_loading(count / _ENUMERATED_PER_SECOND)
 
 
 def stepwise(problem: Problem, goal: Goal, method: str) -> Outcome:
@@ -81,8 +73,7 @@ def stepwise(problem: Problem, goal: Goal, method: str) -> Outcome:
         path = heuristics.backward(problem, goal.nbest)
     models, valid = score_models(problem, np.array(list(path)))
     wanted = valid & (models.size >= goal.min_size) & (models.size <= largest)
-    outcome = _ranked(problem, goal, models.take(wanted))
-    outcome = replace(outcome, lower_bound=np.zeros(len(outcome.rank)), status="heuristic")
+    outcome = ranked(models.take(wanted), problem.sample, goal.nbest, goal.criterion, "heuristic")
     return _not_empty(problem, goal, outcome)
 
 
@@ -118,12 +109,10 @@ def _check_forced(problem: Problem, goal: Goal) -> None:
         )
 
 
-def _ranked(problem: Problem, goal: Goal, models: Models) -> Outcome:
-    keys = keys_of(models, goal.criterion, problem.sample)
-    contest = models.size if goal.criterion is None else np.zeros_like(models.size)
-    order, rank = rank_models(models, keys, contest, goal.nbest)
-    winners = models.take(order)
-    return Outcome(winners, rank, winners.rss)
+def _by_enumeration(problem: Problem, goal: Goal, backend: Backend) -> Outcome:
+    return ranked(
+        enumerate_best(problem, goal, backend), problem.sample, goal.nbest, goal.criterion
+    )
 
 
 def _not_empty(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:

@@ -38,7 +38,7 @@ def solve_stack(
     if effort.engine == "enumeration" or (effort.engine is None and worth_enumerating(count)):
         where = backend if effort.engine else NUMPY
         matrices = where.asarray(stack.matrices())
-        owner, models, _ = enumerate_stack(stack.layout, matrices, goal, where, stack.rank)
+        owner, models = enumerate_stack(stack.layout, matrices, goal, where, stack.rank)
         return _outcome(stack, goal, owner, models, np.ones(len(stack)), "optimal")
 
     search = _StackSearch(stack, goal, effort, backend)

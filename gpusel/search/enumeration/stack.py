@@ -12,7 +12,6 @@ from gpusel.search.enumeration.tails import complete
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem, spans_a_term
-from gpusel.search.ranking import keys_of, rank_models
 
 
 def enumerate_stack(
@@ -21,13 +20,13 @@ def enumerate_stack(
     goal: Goal,
     backend: Backend = NUMPY,
     largest: np.ndarray | None = None,
-) -> tuple[np.ndarray, Models, np.ndarray]:
-    """The `nbest` models of each problem and size: their problems, the models, and their ranks.
+) -> tuple[np.ndarray, Models]:
+    """Each model's problem, and valid models among which is every possible winner.
 
     `stack` is (problems, rows, columns + 1) on the back end, each laid out as `Problem.matrix`.
     Of `layout`, only `terms` and `starts` matter. Any column may be aliased, or 0, in any problem;
     one with a NaN in its response gets no model. `largest` limits each problem's sizes, and is at
-    most its rank. The goal's criterion is left to the caller.
+    most its rank.
     """
     count, rows, width = stack.shape
     deficient = np.arange(count) if largest is None else np.flatnonzero(largest < width - 1)
@@ -50,7 +49,4 @@ def enumerate_stack(
                 best.add(tails)
         owner, models = best.found()
         found.parts.append((owner + start, models))
-    owner, models = found.found()
-    keys = keys_of(models, None, layout.sample)
-    order, rank = rank_models(models, keys, owner * plan.sizes + models.size, goal.nbest)
-    return owner[order], models.take(order), rank
+    return found.found()
