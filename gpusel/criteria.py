@@ -16,9 +16,12 @@ from gpusel.errors import InputError, listed, real_number
 Criterion: TypeAlias = str | float
 """A name, or a number c for n ln RSS + c q."""
 
-NAMES = ("rms", "cp", "aic", "aicc", "bic", "bicc", "ebic", "adj_r2")
+DEFAULT_CRITERION = "auto"
+"""`bicc` or, with p ≥ n - 1, `ebicc`. Each problem of a batch decides for itself."""
+LIKELIHOODS = ("aic", "aicc", "bic", "bicc", "ebic", "ebicc")
+NAMES = ("rms", "cp", *LIKELIHOODS, "adj_r2")
 STATISTICS = ("rms", "r2", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic")
-"""The columns of a table, in order."""
+"""The columns that every table has, in order."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ class Sample:
     p: Any
     """The number of candidate columns."""
 
+    @property
+    def wide(self) -> Any:
+        """Whether there are so many candidates that some of them fit any response well."""
+        return self.p >= self.n - 1
+
     def df(self, size: Any) -> Any:
         """Residual degrees of freedom; NaN where there are none."""
         df = self.n - size - self.intercept
@@ -42,14 +50,30 @@ class Sample:
 
 
 def check_criterion(criterion: Any) -> Criterion:
+    if criterion is None:
+        return DEFAULT_CRITERION
     if isinstance(criterion, Real):
         return real_number("criterion", criterion, zero=True)
-    if isinstance(criterion, str) and criterion.lower() in NAMES:
+    if isinstance(criterion, str) and criterion.lower() in (*NAMES, DEFAULT_CRITERION):
         return criterion.lower()
     raise InputError(
-        f"Unknown criterion {criterion!r}. Use one of {listed(NAMES)}, "
+        f"Unknown criterion {criterion!r}. Use one of {listed(NAMES, len(NAMES))}, "
         "or a number c for n ln RSS + c q."
     )
+
+
+def resolve(criterion: Criterion, sample: Sample) -> Criterion:
+    """What the default stands for. It stays "auto" only for problems that differ in that."""
+    if criterion != DEFAULT_CRITERION:
+        return criterion
+    wide = np.asarray(sample.wide)
+    return "bicc" if not wide.any() else "ebicc" if wide.all() else criterion
+
+
+def criterion_name(criterion: Criterion) -> str:
+    if criterion == DEFAULT_CRITERION:
+        return "bicc (ebicc where p >= n - 1)"
+    return criterion if isinstance(criterion, str) else f"n ln RSS + {criterion:g} q"
 
 
 def statistic(criterion: Criterion, rss: Any, size: Any, sample: Sample) -> Any:
@@ -90,11 +114,13 @@ def penalty(criterion: Criterion, size: Any, sample: Sample) -> Any:
         return criterion * q
     parameters = q + 1  # the variance counts too
     cost = parameters * (2.0 if criterion in ("aic", "aicc") else np.log(n))
-    if criterion in ("aicc", "bicc"):
+    if criterion in ("aicc", "bicc", "ebicc", DEFAULT_CRITERION):
         spare = n - parameters - 1
-        return np.where(spare > 0, cost * n / np.maximum(spare, 1), np.inf)
-    if criterion == "ebic":
+        cost = np.where(spare > 0, cost * n / np.maximum(spare, 1), np.inf)
+    if criterion in ("ebic", "ebicc"):
         return cost + 2 * _log_choose(sample.p, size)
+    if criterion == DEFAULT_CRITERION and np.any(sample.wide):
+        return cost + 2 * _log_choose(sample.p, size) * sample.wide
     return cost
 
 

@@ -19,8 +19,9 @@ _PARAMETERS = {
 } | {
     "X": 'The predictors, as an array, a frame, a file\'s path or chunks; or a formula, "y ~ .".',
     "y": "The response, as values or a column's name; or the formula's data.",
-    "criterion": '"rms", "cp", "aic", "aicc", "bic", "bicc", "ebic", "adj_r2", or a number c for '
-    "n ln RSS + c q, with q coefficients.",
+    "criterion": '"rms", "cp", "aic", "aicc", "bic", "bicc", "ebic", "ebicc", "adj_r2", or a '
+    'number c for n ln RSS + c q, with q coefficients. "auto" is "bicc" or, with p >= n - 1 '
+    'candidate columns, "ebicc".',
     "nbest": "How many models to keep: of each size or, for a criterion's winner, overall.",
     "by": "A column's name, several names, or a label for each row. Each group is a problem.",
     "new": "New rows, in the form of the fitted ones; by default those themselves.",

@@ -9,13 +9,12 @@ import pandas as pd
 
 from gpusel.api.ridge import ridge
 from gpusel.api.search import best_model, best_subsets
-from gpusel.criteria import Criterion
+from gpusel.criteria import DEFAULT_CRITERION, Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, optional, whole_number
 from gpusel.inputs.design import Design
 from gpusel.inputs.prepare import make_design
 from gpusel.inputs.repeated import RepeatedRows
-from gpusel.results.selection import DEFAULT_CRITERION
 
 optional("sklearn", "sklearn")
 

@@ -1,10 +1,11 @@
 """`best_subsets` and `best_model`."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Unpack
 
 from gpusel.api.arguments import read_search
-from gpusel.criteria import Criterion, check_criterion
+from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion, resolve
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.inputs.prepare import make_design
@@ -12,7 +13,7 @@ from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.fit import Fit
-from gpusel.results.selection import DEFAULT_CRITERION, Selection, make_selection
+from gpusel.results.selection import Selection, make_selection
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import solve, stepwise
 
@@ -81,6 +82,8 @@ def _search(
     with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
         factor = reduce_design(design)
         problem = make_problem(factor, design.terms, k=k, sigma2=sigma2)
+    if criterion is not None:
+        goal = replace(goal, criterion=resolve(criterion, problem.sample))
     if method == "exact":
         outcome = solve(problem, goal, effort, design.backend)
     else:

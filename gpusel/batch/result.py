@@ -15,7 +15,8 @@ from gpusel.errors import InputError, listed
 from gpusel.inputs.design import Design
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
-from gpusel.results.printing import Printable, Table, counted, shown_rows, table_of
+from gpusel.reduction.reduce import labelled
+from gpusel.results.printing import Pointer, Printable, Table, counted, shown_rows, table_of
 from gpusel.results.tables import make_frame
 
 _MOST_REASONS = 5
@@ -38,7 +39,10 @@ class Batch(Printable, Mapping[Any, Any]):
     @property
     def table(self) -> pd.DataFrame:
         """One row per problem. One that has no fit says why, in `reason`."""
-        table = make_frame(self._all_columns)
+        # Text stays a column of shared objects, where pandas would copy each string.
+        columns = self._all_columns
+        text = {n: pd.Series(v, dtype=object) for n, v in columns.items() if v.dtype == object}
+        table = make_frame(columns | text)
         table.index = self.index
         return table
 
@@ -53,16 +57,25 @@ class Batch(Printable, Mapping[Any, Any]):
         reasons = pd.Series(self._reasons, index=self.index, name="reason")
         return reasons[self._reasons != ""]
 
+    @property
+    def shown(self) -> list[str]:
+        """The columns of `table` that are printed."""
+        return self._shown()
+
     def __getitem__(self, key: Any) -> Any:
         problem = self._position(key)
         if reason := self._reasons[problem]:
             raise InputError(f"The problem {key!r} has no fit. {reason}")
+        return self._at(problem)
+
+    def _at(self, problem: int) -> Any:
         place = int(self.places[problem])
         number = int(np.searchsorted(self._firsts, place, side="right")) - 1
         stack = self.stacks[number]
         layer, response = divmod(place - int(self._firsts[number]), stack.residual.shape[1])
         factor = factors.take(stack, layer, slice(response, response + 1))
-        return self._result(place, self.problems.single(problem), factor)
+        design = self.problems.single(problem)
+        return self._result(place, design, labelled(factor, design))
 
     def __contains__(self, key: Any) -> bool:
         return key in self._positions
@@ -107,7 +120,7 @@ class Batch(Printable, Mapping[Any, Any]):
             shown["size"] = [f"{size:.0f}".replace("nan", "").rjust(4) for size in shown["size"]]
         yield table_of(shown, 5, cut=len(rows) < len(self))
         if len(rows) < len(self):
-            yield f"`table` has all {len(self):,} problems."
+            yield Pointer(f"`table` has all {len(self):,} problems.")
         yield from self._notes()
         if count := self.problems.n_unlabelled:
             yield f"Left out: {counted(count, 'row')} without a group."
@@ -118,7 +131,9 @@ class Batch(Printable, Mapping[Any, Any]):
         for reason in reasons[:_MOST_REASONS]:
             yield f"No fit for {listed(failed.index[failed == reason], 3)}: {reason}"
         if len(reasons) > _MOST_REASONS:
-            yield f"`failed` has the reasons of all {len(failed):,} problems without a fit."
+            yield Pointer(
+                f"`failed` has the reasons of all {len(failed):,} problems without a fit."
+            )
 
     # What a kind of batch supplies. Its arrays are in the order of the keys.
 

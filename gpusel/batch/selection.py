@@ -9,15 +9,23 @@ import pandas as pd
 
 from gpusel.batch.result import Batch
 from gpusel.batch.search import PIECE_CELLS, Found, Request
-from gpusel.criteria import Criterion, statistic, statistics
+from gpusel.criteria import Criterion, criterion_name, resolve
 from gpusel.inputs.design import Design
-from gpusel.inputs.terms import CONSTANT, Terms
+from gpusel.inputs.terms import Terms
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import solve_models
-from gpusel.results import ridge_tables, wording
+from gpusel.results.fit import Fit
 from gpusel.results.printing import counted
 from gpusel.results.selection import make_selection
-from gpusel.results.tables import make_frame, term_names
+from gpusel.results.tables import (
+    coefficient_labels,
+    column_of,
+    distinct_rows,
+    lower_bounds,
+    make_frame,
+    model_columns,
+)
+from gpusel.results.text import wording
 from gpusel.search.models import Status, ran_on
 from gpusel.search.problem import make_problem
 from gpusel.search.ranking import keys_of, rank_models
@@ -54,11 +62,49 @@ class SearchBatch(Batch):
         """Every model that was kept, under its problem's key."""
         problem = np.argsort(self.places)[self.found.outcome.owner]
         rows = np.argsort(problem, kind="stable")
-        columns = self._of_models(rows)
-        rank = self.found.outcome.rank[rows].astype(np.int64)
-        table = make_frame({"size": columns.pop("size"), "rank": rank, **columns})
+        table = make_frame(self._of_models(rows))
         table.index = self.index[problem[rows]]
         return table
+
+    @property
+    def coef(self) -> pd.DataFrame:
+        """Each problem's coefficients as its Fit has them, and 0 for the columns that it lacks."""
+        terms = self.request.terms
+        if terms.constant is None:
+            return super().coef
+        coef, (constant,) = self._coefficients(), terms.items[terms.constant].columns
+        owners = {column: t for t, term in enumerate(terms.items) for column in term.columns}
+        winners, members = self._winners[self.places], self.found.outcome.models.members
+        waiting = np.flatnonzero(winners >= 0)
+        waiting = waiting[members[winners[waiting], terms.constant]]
+        # Without an intercept, each level of a model's first factor has its own coefficient.
+        names = [name for name, _ in terms.first_levels]
+        firsts = np.outer(np.where(winners >= 0, 0.0, np.nan), np.ones(len(names)))
+        for j, (_, own) in enumerate(terms.first_levels):
+            plain = members[winners[waiting], owners[own[0]]] & ~np.isnan(coef[waiting]).any(axis=1)
+            rows, waiting = waiting[plain], waiting[~plain]
+            firsts[rows, j], coef[rows, constant] = coef[rows, constant], 0.0
+            coef[np.ix_(rows, own)] += firsts[rows, j, None]
+        for row in waiting.tolist():  # empty levels and aliased cells are left to the Fit
+            fit, coef[row] = self._winning_fit(row), 0.0
+            for column, (name, value) in zip(fit.design_columns, fit.coef.items(), strict=True):
+                if column == constant and name != wording.BASELINE:
+                    firsts[row, names.index(name)] = value
+                else:
+                    coef[row, column] = value
+        labels, places = np.array(terms.column_names, object), [c[0] for _, c in terms.first_levels]
+        labels[constant] = wording.BASELINE
+        labels = np.insert(labels, places, names).tolist()
+        table = pd.DataFrame(np.insert(coef, places, firsts, axis=1), self.index, labels)
+        used = np.nan_to_num(coef[:, constant]).any()
+        return table if used else table.drop(columns=wording.BASELINE)
+
+    def _winning_fit(self, problem: int) -> Fit:
+        result, place = self._at(problem), self.places[problem]
+        if isinstance(result, Fit):
+            return result
+        first = np.searchsorted(self.found.outcome.owner, place)
+        return Fit(result, int(self._winners[place] - first))
 
     @cached_property
     def _reasons(self) -> np.ndarray:
@@ -78,27 +124,31 @@ class SearchBatch(Batch):
         winners[outcome.owner[rows]] = rows
         return winners
 
+    @cached_property
+    def _criterion(self) -> Criterion:
+        """The criterion by name, unless the default stands for different ones."""
+        solved = self.found.reasons == ""
+        return resolve(self.criterion, map_sample(lambda values: values[solved], self.found.sample))
+
     def _of_models(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        outcome = self.found.outcome
-        models = outcome.models.take(rows)
-        sample = map_sample(lambda values: values[outcome.owner[rows]], self.found.sample)
-        size = models.size.astype(np.int64)
-        rss, bound = np.where(size == 0, 1.0, [models.rss, outcome.lower_bound[rows]]) * sample.tss
-        columns = {
-            "size": size,
-            "terms": term_names(self.request.terms, models.members),
-            "rss": rss,
-        }
-        if self.request.k == 0:
-            columns |= statistics(rss, size, sample)
-            if not isinstance(self.criterion, str):
-                columns["criterion"] = statistic(self.criterion, rss, size, sample)
-        return {**columns, "rss_lower_bound": bound}
+        outcome, request = self.found.outcome, self.request
+        models, owner = outcome.models.take(rows), outcome.owner[rows]
+        columns = model_columns(
+            request.terms,
+            models,
+            outcome.rank[rows],
+            lower_bounds(models, outcome.lower_bound[rows], request.goal.criterion is None),
+            map_sample(lambda values: values[owner], self.found.sample),
+            self._criterion if request.k == 0 else None,
+        )
+        del columns["q"]
+        return columns
 
     def _columns(self) -> dict[str, np.ndarray]:
         winners = self._winners[self.places]
         held = winners >= 0
         columns = self._of_models(winners[held])
+        del columns["rank"]
         for name, values in () if held.all() else columns.items():
             columns[name] = np.full(len(self), None if name == "terms" else np.nan)
             columns[name][held] = values
@@ -141,8 +191,8 @@ class SearchBatch(Batch):
         coef = np.column_stack([intercept, slopes])
         if self.problems.shift_of(0) is not None:
             numbers = np.argsort(self.places)[overall]
-            models, model = np.unique(chosen, axis=0, return_inverse=True)
-            same = np.split(np.argsort(model.ravel()), np.cumsum(np.bincount(model.ravel()))[:-1])
+            models, model = distinct_rows(chosen)
+            same = np.split(np.argsort(model), np.cumsum(np.bincount(model))[:-1])
             for held, problems in zip(models, same, strict=True):
                 own = np.array(order, dtype=np.intp)[held]
                 cells = np.ix_(problems, np.r_[0, own + 1])
@@ -151,24 +201,21 @@ class SearchBatch(Batch):
         return coef if stack.intercept else slopes
 
     def _labels(self) -> pd.Index:
-        labels = ridge_tables.labels(self.problems.design)
-        if self.request.terms.constant is None:
-            return labels
-        return labels.where(labels != CONSTANT, wording.BASELINE)
+        return coefficient_labels(self.request.terms.column_names, self.problems.design.intercept)
 
     def _title(self) -> str:
-        by = f"by {wording.criterion_name(self.criterion)}"
+        by = f"by {criterion_name(self._criterion)}"
         if self.request.goal.criterion is not None:
             return f"The best model {by} in each of {counted(len(self), 'problem')}"
         shown = "largest" if self.request.k > 0 else f"winner {by}"
         return f"Best subsets of {counted(len(self), 'problem')}, with each one's {shown}"
 
     def _shown(self) -> list[str]:
-        value = self.criterion if isinstance(self.criterion, str) else "criterion"
+        value = column_of(self._criterion)
         criteria = [] if self.request.k > 0 else ["adj_r2", value]
         return ["n", "size", "rss", *criteria, "status", "terms"]
 
     def _notes(self) -> list[str]:
         count = int(((self._winners < 0) & (self.found.reasons == "")).sum())
-        name = wording.criterion_name(self.criterion)
+        name = criterion_name(self._criterion)
         return [f"No model has a finite {name} in {counted(count, 'problem')}."] if count else []

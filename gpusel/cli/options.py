@@ -27,7 +27,11 @@ def number_or_name(text: str) -> float | str:
 
 Criterion = Annotated[
     str,
-    option("NAME", "rms, cp, aic, aicc, bic, bicc, ebic, adj_r2, or c for n ln RSS + c q."),
+    option(
+        "NAME",
+        "rms, cp, aic, aicc, bic, bicc, ebic, ebicc, adj_r2, or c for n ln RSS + c q. "
+        "auto is bicc or, with p >= n - 1, ebicc.",
+    ),
 ]
 Nbest = Annotated[int, option("N", "How many models to keep of each size.")]
 Sigma2 = Annotated[float | None, option("X", "The variance in Cp; by default the full model's.")]

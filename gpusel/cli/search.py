@@ -34,7 +34,7 @@ def subsets(
 ) -> None:
     """Find the best models of every size.
 
-    --plot-kind is a criterion (bicc by default), rss, r2, or terms for the map of the models.
+    --plot-kind is a criterion (auto by default), rss, r2, or terms for the map of the models.
 
     Examples:
       gpusel subsets example:mtcars --nbest 2 --max-size 4
@@ -58,7 +58,7 @@ def best(
     machine: Machine,
     output: Output,
     plot: Plot,
-    criterion: Criterion = "bicc",
+    criterion: Criterion = "auto",
     sigma2: Sigma2 = None,
 ) -> None:
     """Find the one best model by a criterion, and fit it.
@@ -97,7 +97,7 @@ def _write_fit(fit: Any, output: Output) -> None:
             "formula": fit.formula,
             "criterion": fit.criterion,
             **_about(fit.selection),
-            **{name: getattr(fit, name) for name in ("size", "rss", *STATISTICS)},
+            **{name: getattr(fit, name) for name in ("size", "rss", *STATISTICS, "ebicc", "exact")},
             "table": table(),
         }
 

@@ -1,12 +1,15 @@
 """The Factor: all that least squares needs to know of the rows."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from gpusel.backend import NUMPY, Array, Backend, lengths
+from gpusel.errors import InputError, listed
 from gpusel.rounding import CONSTANT_SPREAD
 from gpusel.store import Storable
+
+ARRAYS = ("root", "qty", "residual", "n", "sum_weights", "sum_log_weights", "origin", "centre")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Factor(Storable):
     """(p + k,): the means less the origin. Apart, the two keep the digits that merging needs."""
     intercept: bool
     backend: Backend = NUMPY
+    columns: tuple[str, ...] | None = None
+    """The columns' names and then a text for their coding, which `merge` compares."""
 
     @property
     def p(self) -> int:
@@ -78,7 +83,8 @@ class Factor(Storable):
         return self.root / xp.where(self.x_length > 0, self.x_length, xp.inf)[..., None, :]
 
     def merge(self, other: "Factor") -> "Factor":
-        """The Factor of both sets of rows."""
+        """The Factor of both sets of rows, which must have the same columns, coded alike."""
+        self._check_alike(other)
         xp, p = self.backend.xp, self.p
         total = self.sum_weights + other.sum_weights
         share = other.sum_weights / xp.where(total > 0, total, 1.0)
@@ -102,17 +108,31 @@ class Factor(Storable):
             sum_log_weights=self.sum_log_weights + other.sum_log_weights,
             origin=origin,
             centre=self.centre + share[..., None] * gap,
+            columns=self.columns or other.columns,
         )
+
+    def _check_alike(self, other: "Factor") -> None:
+        mine, theirs = ((f.p, f.qty.shape[-1], f.intercept) for f in (self, other))
+        if self.columns and other.columns and self.columns[:-1] != other.columns[:-1]:
+            names = " against ".join(listed(f[:-1]) for f in (self.columns, other.columns))
+            raise InputError(
+                f"These Factors have different columns: {names}. Only the same columns, in the "
+                "same order, can be merged."
+            )
+        if mine != theirs or (self.columns and other.columns and self.columns != other.columns):
+            raise InputError(
+                "These Factors differ in their response, offset or intercept, or in what they "
+                "learned from their own rows: levels, knots, polynomials or the origins of "
+                "powers. Give one search all the chunks instead."
+            )
 
     def to_host(self) -> "Factor":
         if self.backend == NUMPY:
             return self
         arrays: dict[str, Any] = {
-            field.name: self.backend.to_host(getattr(self, field.name))
-            for field in fields(self)
-            if field.name not in ("intercept", "backend")
+            name: self.backend.to_host(getattr(self, name)) for name in ARRAYS
         }
-        return Factor(**arrays, intercept=self.intercept)
+        return replace(self, **arrays, backend=NUMPY)
 
 
 def compress(xp: Any, x: Array, y: Array) -> tuple[Array, Array, Array]:

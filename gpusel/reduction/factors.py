@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpusel.backend import Array
-from gpusel.reduction.factor import Factor
+from gpusel.reduction.factor import ARRAYS, Factor
 from gpusel.reduction.reduce import OUT_OF_RANGE, out_of_range
-
-ARRAYS = ("root", "qty", "residual", "n", "sum_weights", "sum_log_weights", "origin", "centre")
 
 _FAULTS = np.array(
     [

@@ -1,6 +1,7 @@
 """Rows to a Factor, by the cheapest method that is accurate on them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -33,7 +34,7 @@ def out_of_range(y_length: np.ndarray) -> np.ndarray:
 def reduce_design(design: Design) -> Factor:
     """The Factor of all the rows, checked for what no model can be fitted to."""
     reduce = partial(reduce_block, intercept=design.intercept, backend=design.backend)
-    factor = design.rows.map_reduce(reduce, Factor.merge)
+    factor = labelled(design.rows.map_reduce(reduce, Factor.merge), design)
     if int(factor.n) == 0:
         raise InputError("There are no rows to fit: none is complete with a positive weight.")
     length = design.backend.to_host(factor.y_length)
@@ -56,6 +57,28 @@ def reduce_design(design: Design) -> Factor:
         if message := lost_terms(design.powers, factor, again, reduce_block).item():
             raise InputError(message)
     return factor
+
+
+def labelled(factor: Factor, design: Design) -> Factor:
+    """The Factor with what tells its columns from those of another search."""
+    coding = design.coding
+    learned = [getattr(coding, name, None) for name in ("levels", "learned")]
+    origins = None if design.shift is None else design.shift.origins
+    text = f"{coding.formula([])} {_plain([*learned, origins])}"
+    return replace(factor, columns=(*design.terms.column_names, text))
+
+
+def _plain(value: Any) -> Any:
+    """Nested objects as lists of plain values, whose text has every digit."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, dict):
+        return [_plain(each) for each in value.values()]
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if hasattr(value, "tck"):  # a spline of SciPy's
+        return _plain(value.tck)
+    return _plain(vars(value)) if hasattr(value, "__dict__") else value
 
 
 def reduce_block(block: Block, intercept: bool, backend: Backend) -> Factor:

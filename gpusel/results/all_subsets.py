@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import NUMPY
-from gpusel.criteria import Criterion, statistic
+from gpusel.criteria import LIKELIHOODS, Criterion, statistic
+from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
-from gpusel.results import wording
-from gpusel.results.printing import Table, counted, rows_used, shown_rows, table_of
-from gpusel.results.selection import DEFAULT_CRITERION, Selection
+from gpusel.results.printing import Table, counted, shown_rows, table_of
+from gpusel.results.selection import Selection
 from gpusel.search.enumeration.survey import Spread
 from gpusel.search.goal import make_effort
 from gpusel.search.models import ran_on
@@ -23,9 +23,8 @@ if TYPE_CHECKING:
 
     from gpusel.results.average import Average
 
-_LIKELIHOODS = ("aic", "aicc", "bic", "bicc", "ebic")
 
-
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class AllSubsets(Selection):
     """Every valid model or, if there are too many, the best few of each size.
@@ -51,7 +50,12 @@ class AllSubsets(Selection):
     def spread(self, criterion: Criterion | None = None) -> pd.DataFrame:
         """By size: how many `models` there are, and their `min`, `mean` and `max` criterion.
 
-        It takes `"rss"` and `"r2"` too.
+        Parameters
+        ----------
+        criterion
+            A criterion, `"rss"` or `"r2"`. By default, this selection's `criterion`.
+
+        >>> table = every.spread("cp")
         """
         name = criterion if criterion in ("rss", "r2") else self._criterion(criterion)
         size = np.flatnonzero(self._spread.models)
@@ -66,7 +70,7 @@ class AllSubsets(Selection):
 
     def average(
         self,
-        criterion: Criterion = DEFAULT_CRITERION,
+        criterion: Criterion | None = None,
         *,
         threads: int | None = None,
         client: Any = None,
@@ -74,8 +78,16 @@ class AllSubsets(Selection):
     ) -> "Average":
         """Average all the models, each weighted by exp(-criterion / 2).
 
-        This is a second pass over the models, though not over the rows. A result keeps no Dask
-        `client`, so give that again.
+        This is a second pass over the models, though not over the rows.
+
+        Parameters
+        ----------
+        criterion
+            An information criterion or a number. By default, this selection's `criterion`.
+        client
+            A Dask client. A result keeps none, so give it again.
+
+        >>> mean = every.average("aicc")
         """
         from gpusel.results.average import make_average
 
@@ -83,7 +95,7 @@ class AllSubsets(Selection):
         if not _is_likelihood(criterion):
             raise InputError(
                 f"{criterion!r} gives models no weights. Average by one of "
-                f"{listed(_LIKELIHOODS)}, or a number c for n ln RSS + c q."
+                f"{listed(LIKELIHOODS)}, or a number c for n ln RSS + c q."
             )
         if self.status != "optimal":
             raise InputError(
@@ -95,16 +107,29 @@ class AllSubsets(Selection):
         return make_average(self, criterion, make_effort(threads, client, None, progress))
 
     def plot(
-        self, kind: Criterion | None = None, ax: "Axes | None" = None, **options: Any
+        self,
+        kind: Criterion | None = None,
+        ax: "Axes | None" = None,
+        *,
+        criterion: Criterion | None = None,
+        top: int | None = None,
+        **averaging: Any,
     ) -> "Axes":
-        """Any plot of a Selection; or `"spread"` or `"inclusion"`, which take a `criterion`."""
-        if kind == "inclusion":
-            return self.average(**options).plot(ax=ax)
-        if kind == "spread":
-            from gpusel.results.spread_plot import plot_spread
+        """Any plot of a Selection; or `"spread"` or `"inclusion"`, which take a `criterion`.
 
-            return plot_spread(self, ax, **options)
-        return super().plot(kind, ax, **options)
+        `"inclusion"` also takes the other keywords of `average`.
+        """
+        if kind == "inclusion":
+            return self.average(criterion, **averaging).plot(ax=ax)
+        if averaging:
+            raise InputError(f"The plot {kind!r} does not take {listed(averaging)}.")
+        if kind != "spread":
+            return super().plot(kind, ax, criterion=criterion, top=top)
+        from gpusel.results.selection_plots import draw_spread
+
+        spread = self.spread(criterion)
+        x = spread["size"] + (self.design.intercept and criterion == "cp")
+        return super().plot(criterion, draw_spread(ax, x, spread), top=top)
 
     @cached_property
     def _spread(self) -> Spread:
@@ -114,33 +139,35 @@ class AllSubsets(Selection):
         spread.add_models(NUMPY, models.size, models.rss)
         return spread
 
-    def _columns(self, rows: Any) -> dict[str, np.ndarray]:
-        columns = super()._columns(rows)
+    def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
+        columns = super().table_rows(rows)
         return columns if self.press is None else {**columns, "press": self.press[rows]}
 
-    def _title(self) -> str:
+    _columns = table_rows
+
+    @property
+    def title(self) -> str:
         return (
             f"{'All' if self.status == 'optimal' else 'The first'} "
             f"{counted(self.n_models, 'regression')} for {self.design.responses[0]}: "
-            f"{counted(len(self.candidates), 'candidate term')}, "
-            f"{rows_used(self.n, self.n_dropped)}"
+            f"{self._extent()}"
         )
 
     def _parts(self) -> Iterator[str | Table]:
-        yield self._title()
+        yield self.title
         leaders = np.flatnonzero(self.outcome.rank == 1)
         rows = leaders[shown_rows(len(leaders))]
-        columns = self._columns(rows)
+        columns = self.table_rows(rows)
         columns["models"] = self._spread.models[columns["size"]].astype(np.int64)
-        shown = ["size", "models", "rss", "adj_r2", "cp", DEFAULT_CRITERION, "press", "terms"]
+        shown = ["size", "models", "rss", "adj_r2", "cp", str(self.criterion), "press", "terms"]
         if np.isnan(self.problem.sample.sigma2):
             shown.remove("cp")
         yield table_of({n: columns[n] for n in shown if n in columns}, 5, len(rows) < len(leaders))
         whole = len(self.outcome.rank) == self.n_models
         kept = "them all" if whole else f"the best {self.goal.nbest:,} of each size"
         yield f"This shows the best of each size. The table has {kept}."
-        yield from wording.selection_notes(self)
+        yield from self.notes
 
 
 def _is_likelihood(criterion: Criterion) -> bool:
-    return criterion in _LIKELIHOODS or not isinstance(criterion, str)
+    return criterion in LIKELIHOODS or not isinstance(criterion, str)

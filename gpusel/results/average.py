@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gpusel.criteria import Criterion
+from gpusel.criteria import Criterion, criterion_name
+from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.reduction.least_squares import Solution
 from gpusel.results.coordinates import make_coordinates
 from gpusel.results.fit import Fit
 from gpusel.results.printing import Printable, Table, counted, frame_table, joined, rows_used
-from gpusel.results.wording import criterion_name
 from gpusel.search.enumeration.averaging import Sums, Weighting, make_weighting, weighted_sums
 from gpusel.search.enumeration.survey import checked_plan
 from gpusel.search.goal import Effort
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from gpusel.results.all_subsets import AllSubsets
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class Average(Printable):
     """The average of all the valid models, with weights in proportion to exp(-criterion / 2)."""
@@ -65,7 +66,7 @@ class Average(Printable):
         models = self.selection.outcome.models
         weight = self.weighting.of(models.size, models.rss) / self.sums.weight
         table = self.selection.table.assign(weight=weight)
-        order = np.argsort(self.selection._statistic(self.criterion), kind="stable")
+        order = np.argsort(self.selection.statistic(self.criterion), kind="stable")
         return table.iloc[order[np.argsort(-weight[order], kind="stable")]].reset_index(drop=True)
 
     @property
@@ -129,7 +130,7 @@ class _MeanFit(Fit):
 
     @cached_property
     def _solution(self) -> Solution:
-        factor, index = self.selection.factor.to_host(), self._columns
+        factor, index = self.selection.factor.to_host(), self.design_columns
         blank, mixes = make_coordinates(factor, self.selection.problem)
         return replace(
             blank,

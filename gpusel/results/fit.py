@@ -12,14 +12,26 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import lengths
-from gpusel.criteria import Criterion
-from gpusel.errors import InputError
+from gpusel.criteria import STATISTICS, Criterion, criterion_name
+from gpusel.docstrings import documented
+from gpusel.errors import InputError, listed
 from gpusel.inputs.new_data import read_if_path
 from gpusel.reduction.least_squares import Solution, solve_model
-from gpusel.results import intervals, refinement, row_statistics, wording
+from gpusel.results import intervals, refinement, row_statistics
 from gpusel.results.no_intercept import Levels, first_factor, place_constant
-from gpusel.results.printing import Printable, Report, Table
-from gpusel.results.tables import name_index
+from gpusel.results.printing import (
+    Printable,
+    Report,
+    Table,
+    counted,
+    frame_table,
+    percent,
+    rows_used,
+    table_of,
+)
+from gpusel.results.tables import coefficient_labels
+from gpusel.results.text import wording
+from gpusel.rounding import EPS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,18 +39,20 @@ if TYPE_CHECKING:
     from gpusel.results.selection import Selection
     from gpusel.search.models import Status
 
-INTERCEPT = "Intercept"
+# A fit that leaves more than this share of the total sum of squares is never exact.
+_NEARLY_EXACT = 1e-6
 
 
 def _statistic(name: str, doc: str) -> Any:
     def value(fit: Fit) -> float:
         if name != "rss" and fit.k > 0:
             return np.nan
-        return float(fit.selection._statistic(name, fit.row))
+        return float(fit.selection.statistic(name, fit.row))
 
     return property(value, doc=doc)
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Printable):
     """A linear model, fitted to exactly the rows of the search that it came from.
@@ -63,6 +77,7 @@ class Fit(Printable):
     bic = _statistic("bic", "BIC, as R has it.")
     bicc = _statistic("bicc", "BIC with the correction for small samples.")
     ebic = _statistic("ebic", "The extended BIC.")
+    ebicc = _statistic("ebicc", "The extended BIC with the correction for small samples.")
 
     @property
     def terms(self) -> tuple[str, ...]:
@@ -113,6 +128,23 @@ class Fit(Printable):
         """Whether the search's `max_size` kept out every larger model."""
         return self.size == self.selection.goal.max_size and self.size < self.selection.problem.rank
 
+    @cached_property
+    def exact(self) -> bool:
+        """Whether the residuals are nothing but rounding. Then there are no t or p-values."""
+        share = self.selection.outcome.models.rss[self.row]
+        if self.k > 0 or not 0 < share < _NEARLY_EXACT:
+            return bool(self.k == 0 and share == 0)
+        # Far from zero, the data's own last digits are a larger share of its spread.
+        factor, solution = self.selection.factor.to_host(), self._solution
+        means = factor.x_mean[self.design_columns[solution.kept]]
+        size = abs(factor.y_mean[0]) + abs(means) @ abs(solution.coefficients()[1])
+        return bool(np.sqrt(self.rss / factor.sum_weights) <= EPS * size)
+
+    @cached_property
+    def design_columns(self) -> np.ndarray:
+        """Where the coefficients after the intercept are among the search's columns."""
+        return np.array(self.selection.design.terms.columns(self._members), dtype=np.intp)
+
     @property
     def coef(self) -> pd.Series:
         """The coefficients in the data's units; NaN for a column aliased within the model."""
@@ -124,8 +156,7 @@ class Fit(Printable):
         columns = {"estimate": self._estimates}
         if self.k == 0:
             error = self._errors()
-            with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit
-                t = self._estimates / error
+            t = self._estimates / (error * np.nan if self.exact else error)
             columns |= {
                 "std_error": error,
                 "t": t,
@@ -141,8 +172,16 @@ class Fit(Printable):
         return pd.DataFrame(root @ root.T, index=self._labels(), columns=self._labels())
 
     def confint(self, level: float = 0.95) -> pd.DataFrame:
-        """The `lower` and `upper` confidence limit of each coefficient."""
-        self.selection._check_unpenalised("confint")
+        """Confidence limits of the coefficients, as if the model had been fixed in advance.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper`, by coefficient.
+
+        >>> limits = fit.confint(0.9)
+        """
+        wording.check_unpenalised("confint", self.k)
         half = intervals.half_width(self._errors(), self.df_residual, level)
         return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
 
@@ -163,11 +202,11 @@ class Fit(Printable):
 
     @property
     def standardized_residuals(self) -> pd.Series:
-        """Each residual over its own standard error; NaN at weight 0 or leverage 1."""
+        """Each residual over its standard error; NaN at weight 0, leverage 1 or an exact fit."""
         rows = self._rows
         spread = self.sigma * np.sqrt((1 - rows.leverage).where(rows.leverage < 1))
         scaled = np.sqrt(rows.weight.where(rows.weight > 0)) * rows.residual
-        return (scaled / spread if self.sigma > 0 else scaled * np.nan).rename("standardized")
+        return (scaled * np.nan if self.exact else scaled / spread).rename("standardized")
 
     @property
     def cooks_distance(self) -> pd.Series:
@@ -179,7 +218,7 @@ class Fit(Printable):
     def press(self) -> float:
         """The weighted sum of squared leave-one-out errors; infinite if a leverage is 1."""
         self.selection.design.rows.check_replay("PRESS")
-        return row_statistics.press(self.selection.design, self._columns, self._solution)
+        return row_statistics.press(self.selection.design, self.design_columns, self._solution)
 
     def predict(
         self,
@@ -190,15 +229,27 @@ class Fit(Printable):
         weights: Any = None,
         offset: Any = None,
     ) -> pd.Series | pd.DataFrame:
-        """Predict new rows, which need only this model's columns, or else the fitted rows.
+        """Predict new rows, or else the fitted rows.
 
-        With `interval` ("confidence" or "prediction"), a frame of `fit`, `lower` and `upper`.
-        `weights` sets a prediction interval's error variance to σ²/weight; new rows have weight
-        1 by default. `offset` gives its values where they did not come from a named column.
+        Parameters
+        ----------
+        new
+            A frame, a file's path, a dict or an array. It needs only this model's columns.
+        interval
+            "confidence" or "prediction" adds an interval.
+        weights
+            A prediction interval's error variance is σ²/weight. New rows have weight 1 by default.
+
+        Returns
+        -------
+        Series or DataFrame
+            The predictions or, with `interval`, a frame of `fit`, `lower` and `upper`.
+
+        >>> table = fit.predict(cars.head(), "prediction")
         """
         intervals.check_interval(interval)
         if interval is not None:
-            self.selection._check_unpenalised("interval")
+            wording.check_unpenalised("interval", self.k)
         if new is not None:
             new = read_if_path(new)
             fit, variance = self._predict_new(new, offset)
@@ -218,16 +269,79 @@ class Fit(Printable):
 
     def summary(self) -> Report:
         """The coefficient table and the statistics of the fit, as text."""
-        return Report.of(wording.fit_summary(self))
+        parts: list[str | Table] = [self.formula, wording.coefficient_table(self.table)]
+        if self.k > 0:
+            return Report.of([*parts, *self.notes])
+        names = ("sigma", *STATISTICS[1:], *["ebicc"] * (self.criterion == "ebicc"))
+        parts.append(table_of({name: [getattr(self, name)] for name in names}, digits=5))
+        return Report.of([*parts, *self.notes, "" if self.exact else wording.AFTER_SELECTION])
 
     def plot(self, kind: str = "residuals", ax: Axes | None = None) -> Axes:
-        """Draw a diagnostic: "residuals", "qq", "scale_location", "leverage" or "observed"."""
-        from gpusel.results.fit_plots import plot_fit
+        """Draw a diagnostic of the residuals.
 
-        return plot_fit(self, kind, ax)
+        Parameters
+        ----------
+        kind
+            "residuals", "qq", "scale_location", "leverage" or "observed".
+
+        >>> ax = fit.plot("qq")
+        """
+        from gpusel.results.fit_plots import PLOTS, STANDARDISED, plot_fit
+
+        if kind not in PLOTS:
+            raise InputError(f"Unknown plot {kind!r}. Use one of {listed(PLOTS)}.")
+        if kind in STANDARDISED:
+            wording.check_unpenalised(kind, self.k)
+        rows = self._rows.assign(
+            standardized=self.standardized_residuals.to_numpy(), cook=self.cooks_distance.to_numpy()
+        )
+        return plot_fit(ax, kind, rows, self.selection.design.responses[0], self.q)
+
+    @property
+    def notes(self) -> list[str]:
+        values = f"{'penalised ' * (self.k > 0)}RSS {self.rss:.6g}"
+        if self.k == 0:
+            values += f" on {self.df_residual:,} degrees of freedom"
+            if (criterion := self.criterion) is not None:
+                value = self.selection.statistic(criterion, self.row)
+                values += f"; {criterion_name(criterion)} {value:.6g}"
+        coef = self.coef
+        aliased = listed(coef.index[coef.isna()])
+        notes = [
+            f"Size {self.size}; {rows_used(self.n, self.n_dropped)}; {values}.",
+            self._how_chosen(),
+            self.criterion is not None and self.at_max_size and wording.size_limit_note(self.size),
+            self.k > 0 and wording.penalty_note(self.k),
+            self.exact and wording.EXACT_FIT,
+            aliased and f"Not estimable, being aliased with other columns: {aliased}.",
+            wording.BASELINE in coef.index and wording.ABOUT_BASELINE,
+        ]
+        return [note for note in notes if note]
+
+    _columns = property(lambda fit: fit.design_columns)
+
+    def _how_chosen(self) -> str:
+        selection = self.selection
+        by_size, rank = selection.goal.criterion is None, selection.outcome.rank[self.row]
+        if self.criterion is not None:
+            place = f"Chosen by {criterion_name(self.criterion)}"
+        elif by_size:
+            place = f"Rank {rank} of size {self.size} by {'penalised ' * (self.k > 0)}RSS,"
+        else:
+            place = f"Rank {rank} of all sizes by {criterion_name(selection.criterion)},"
+        place += f" from {counted(len(selection.candidates), 'candidate term')}"
+        guarantee = wording.guarantee(self.status, selection.goal.tolerance)
+        # Where sizes were searched apart, a row's bound says nothing of a winner over all of them.
+        if (by_size and self.criterion is not None) or self.status == "heuristic":
+            return f"{place}; {guarantee}."
+        if (gap := float(selection.gap(self.row))) == 0:
+            return f"{place}; proved optimal."
+        return f"{place}; {guarantee}. The gap to its lower bound is {percent(gap)} of RSS."
 
     def _parts(self) -> Iterator[str | Table]:
-        return wording.fit_outline(self)
+        yield self.formula
+        yield frame_table(self.coef.to_frame())
+        yield from self.notes
 
     @cached_property
     def _members(self) -> list[int]:
@@ -238,34 +352,28 @@ class Fit(Printable):
 
     @cached_property
     def _levels(self) -> Levels | None:
-        return first_factor(self.selection.design.terms, self._columns, self.selection.factor)
-
-    @cached_property
-    def _columns(self) -> np.ndarray:
-        return np.array(self.selection.design.terms.columns(self._members), dtype=np.intp)
+        return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
 
     @cached_property
     def _solution(self) -> Solution:
-        return solve_model(self.selection.factor.to_host(), self._columns, self.size, self.k)
+        return solve_model(self.selection.factor.to_host(), self.design_columns, self.size, self.k)
 
     def _labels(self) -> pd.Index:
         design = self.selection.design
-        names = [design.terms.column_names[column] for column in self._columns]
+        names = [design.terms.column_names[column] for column in self.design_columns]
         if self._levels is not None:
             names[self._levels.first] = self._levels.name
         elif design.terms.constant in self._members:
             names[0] = wording.BASELINE
-        if design.intercept:
-            names.insert(0, f"({INTERCEPT})" if INTERCEPT in names else INTERCEPT)
-        return name_index(tuple(names))
+        return coefficient_labels(names, design.intercept)
 
     def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
         """Coefficients of the search's columns, as `coef` has them: for the caller's."""
-        values = np.full((1 + len(self._columns), *of_kept.shape[1:]), np.nan)
+        values = np.full((1 + len(self.design_columns), *of_kept.shape[1:]), np.nan)
         values[0], values[1 + self._solution.kept] = of_intercept, of_kept
         design = self.selection.design
         if design.shift is not None:
-            values = design.shift.restore(self._columns.tolist(), values)
+            values = design.shift.restore(self.design_columns.tolist(), values)
         if design.intercept:
             return values
         return values[1:] if self._levels is None else self._levels.recode(values[1:])
@@ -275,7 +383,7 @@ class Fit(Printable):
         if self.k > 0:
             return self._by_coefficient(*self._solution.coefficients())
         refined = refinement.coefficients(
-            self.selection.design, self._columns, self._solution, self.n
+            self.selection.design, self.design_columns, self._solution, self.n
         )
         return self._by_coefficient(*refined)
 
@@ -292,8 +400,8 @@ class Fit(Printable):
         length = self._solution.length if self._levels is None else self._levels.length
         design = self.selection.design
         if design.shift is not None:
-            root = self.selection.factor.to_host().root[:, self._columns]
-            length = lengths(np, design.shift.raw_root(self._columns.tolist(), root))
+            root = self.selection.factor.to_host().root[:, self.design_columns]
+            length = lengths(np, design.shift.raw_root(self.design_columns.tolist(), root))
         if design.intercept:
             length = np.r_[np.nan, length]
         return (lengths(np, self._covariance_root().T) * length) ** 2
@@ -305,7 +413,7 @@ class Fit(Printable):
     def _rows(self) -> pd.DataFrame:
         design = self.selection.design
         design.rows.check_replay("residuals and fitted values")
-        values = row_statistics.row_statistics(design, self._columns, self._solution)
+        values = row_statistics.row_statistics(design, self.design_columns, self._solution)
         return pd.DataFrame(values.T, index=design.rows.labels(), columns=row_statistics.COLUMNS)
 
     def _predict_new(self, new: Any, offset: Any) -> tuple[pd.Series, np.ndarray]:

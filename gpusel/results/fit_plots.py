@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gpusel.errors import InputError, listed
+from gpusel.errors import InputError
 from gpusel.results import plotting
-from gpusel.results.fit import Fit
 from gpusel.results.plotting import MAIN, MARK, MUTED, plain
 
 _NAMED_POINTS = 3
@@ -16,33 +15,34 @@ _MOST_SMOOTHED = 20_000
 _GUIDE: dict[str, Any] = {"color": MUTED, "linestyle": "--", "linewidth": 0.8, "zorder": 0}
 
 
-def plot_fit(fit: Fit, kind: str, ax: Axes | None) -> Axes:
-    if kind not in _PLOTS:
-        raise InputError(f"Unknown plot {kind!r}. Use one of {listed(_PLOTS)}.")
-    rows = fit._rows.assign(
-        standardized=fit.standardized_residuals.to_numpy(), cook=fit.cooks_distance.to_numpy()
-    )
+def plot_fit(ax: Axes | None, kind: str, rows: pd.DataFrame, response: str, q: int) -> Axes:
+    """`rows` has `fitted`, `residual`, `leverage`, `weight`, `standardized` and `cook`."""
     rows = rows[rows.weight > 0]
-    if kind not in ("residuals", "observed"):
-        fit.selection._check_unpenalised(kind)
+    if kind in STANDARDISED:
         rows = rows[rows.standardized.notna()]
         if rows.empty:
             raise InputError(f"The plot {kind!r} needs residuals, and this model fits exactly.")
     ax = plotting.get_axes(ax)
-    _PLOTS[kind](ax, fit, rows)
+    PLOTS[kind](ax, rows)
+    if kind == "leverage":
+        _cook_contour(ax, q)
+    elif kind != "qq":
+        ax.set_xlabel(f"Fitted {plain(response)}")
+    if kind == "observed":
+        ax.set_ylabel(f"Observed {plain(response, most=30)}")
     return ax
 
 
-def _residuals(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+def _residuals(ax: Axes, rows: pd.DataFrame) -> None:
     residual = np.sqrt(rows.weight) * rows.residual
     ax.axhline(0, **_GUIDE)
     _scatter(ax, rows.fitted, residual, residual.abs())
     _trend(ax, rows.fitted, residual)
     weighted = (rows.weight != 1).any()
-    ax.set(xlabel=_fitted_label(fit), ylabel="Weighted residual" if weighted else "Residual")
+    ax.set(ylabel="Weighted residual" if weighted else "Residual")
 
 
-def _qq(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+def _qq(ax: Axes, rows: pd.DataFrame) -> None:
     from scipy.special import ndtri
 
     ordered = rows.standardized.sort_values()
@@ -52,19 +52,22 @@ def _qq(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
     ax.set(xlabel="Normal quantile", ylabel="Standardised residual")
 
 
-def _scale_location(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+def _scale_location(ax: Axes, rows: pd.DataFrame) -> None:
     spread = np.sqrt(rows.standardized.abs())
     _scatter(ax, rows.fitted, spread, spread)
     _trend(ax, rows.fitted, spread)
-    ax.set(xlabel=_fitted_label(fit), ylabel="√|Standardised residual|", ylim=(0, None))
+    ax.set(ylabel="√|Standardised residual|", ylim=(0, None))
 
 
-def _leverage(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+def _leverage(ax: Axes, rows: pd.DataFrame) -> None:
     ax.axhline(0, **_GUIDE)
     _scatter(ax, rows.leverage, rows.standardized, rows.cook)
     ax.set(xlabel="Leverage", ylabel="Standardised residual", xlim=(0, None), ylim=ax.get_ylim())
+
+
+def _cook_contour(ax: Axes, q: int) -> None:
     leverage = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
-    contour = np.sqrt(0.5 * fit.q * (1 - leverage) / leverage)
+    contour = np.sqrt(0.5 * q * (1 - leverage) / leverage)
     if 0 < contour[-2] < np.abs(ax.get_ylim()).max():
         style: dict[str, Any] = {"color": MARK, "linestyle": ":", "linewidth": 1, "scalex": False}
         ax.plot(leverage, contour, **style, label="Cook's distance 0.5")
@@ -72,16 +75,10 @@ def _leverage(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
         plotting.legend_above(ax)
 
 
-def _observed(ax: Axes, fit: Fit, rows: pd.DataFrame) -> None:
+def _observed(ax: Axes, rows: pd.DataFrame) -> None:
     middle = rows.fitted.mean()
     ax.axline((middle, middle), slope=1, **_GUIDE)
     _scatter(ax, rows.fitted, rows.fitted + rows.residual, rows.residual.abs())
-    response = plain(fit.selection.design.responses[0], most=30)
-    ax.set(xlabel=_fitted_label(fit), ylabel=f"Observed {response}")
-
-
-def _fitted_label(fit: Fit) -> str:
-    return f"Fitted {plain(fit.selection.design.responses[0])}"
 
 
 def _scatter(ax: Axes, x: pd.Series, y: pd.Series, extremity: pd.Series) -> None:
@@ -123,7 +120,8 @@ def _trend(ax: Axes, x: pd.Series, y: pd.Series) -> None:
     ax.plot(x.min() + span * grid, smooth, color=MARK, linewidth=1.2)
 
 
-_PLOTS = {
+STANDARDISED = ("qq", "scale_location", "leverage")
+PLOTS = {
     "residuals": _residuals,
     "qq": _qq,
     "scale_location": _scale_location,

@@ -60,11 +60,26 @@ class Report(str):
         return self.html
 
 
+class Pointer(str):
+    """A sentence that names a Python attribute, and so is not among a result's `notes`."""
+
+
 class Printable(Storable):
     """Gives a result both of its looks. A dataclass needs `repr=False` to keep them."""
 
     def _parts(self) -> Iterable[str | Table]:
         raise NotImplementedError
+
+    @property
+    def title(self) -> str:
+        """The first line of the printout."""
+        return str(next(iter(self._parts())))
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """The sentences that are printed after the title."""
+        sentences = [part for part in self._parts() if isinstance(part, str)]
+        return [each for each in sentences[1:] if each and not isinstance(each, Pointer)]
 
     def __repr__(self) -> str:
         return str(Report.of(self._parts()))

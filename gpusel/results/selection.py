@@ -8,23 +8,42 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gpusel.criteria import Criterion, check_criterion, statistic, statistics
+from gpusel.criteria import (
+    DEFAULT_CRITERION,
+    Criterion,
+    check_criterion,
+    criterion_name,
+    resolve,
+    statistic,
+)
+from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed, whole_number
 from gpusel.inputs.design import Design
 from gpusel.reduction.factor import Factor
-from gpusel.results import wording
 from gpusel.results.fit import Fit
 from gpusel.results.printing import (
+    Pointer,
     Printable,
     Table,
     as_changes,
+    counted,
+    joined,
     most_rows,
     percent,
     restyled,
+    rows_used,
     table_of,
 )
-from gpusel.results.tables import make_frame, term_names
-from gpusel.rounding import tie_width
+from gpusel.results.tables import (
+    column_of,
+    gaps,
+    lower_bounds,
+    make_frame,
+    model_columns,
+    rss_shares,
+)
+from gpusel.results.text import wording
+from gpusel.rounding import EXACT_RSS
 from gpusel.search.goal import Goal
 from gpusel.search.models import Outcome, Status, ran_on
 from gpusel.search.problem import Problem
@@ -33,11 +52,11 @@ from gpusel.search.ranking import Keys, keys_of, rank_models
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-DEFAULT_CRITERION = "bicc"
 # The adjusted R² falls as the residual mean square rises, so they have the same winners.
 _SAME_ORDER = {"rms", "adj_r2"}
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection(Printable):
     """The best models of each size or, after a search by one criterion, the best overall."""
@@ -83,10 +102,61 @@ class Selection(Printable):
         """The terms that were offered."""
         return self.problem.terms.names(range(len(self.problem.terms)))
 
-    def model(self, size: int, rank: int = 1) -> Fit:
-        """The best model of a size or, with `rank`, a runner-up."""
-        size, rank = whole_number("size", size, 0), whole_number("rank", rank, 1)
-        sizes = self.outcome.models.size
+    @property
+    def criterion(self) -> Criterion:
+        """What `best()` chooses by: the search's criterion, or else the default for this data."""
+        searched = self.goal.criterion
+        return resolve(DEFAULT_CRITERION if searched is None else searched, self.problem.sample)
+
+    @property
+    def k(self) -> float:
+        """The ridge parameter of the search."""
+        return self.problem.k
+
+    @property
+    def title(self) -> str:
+        what = "Best subsets" if self.status == "optimal" else "Subsets found"
+        by = "" if self.goal.criterion is None else f" by {criterion_name(self.criterion)}"
+        return f"{what} for {self.design.responses[0]}{by}: {self._extent()}"
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"Status: {wording.guarantee(self.status, self.goal.tolerance)}."]
+        if self._has_open_sizes:
+            sizes = self.outcome.models.size
+            total, unproved = len(np.unique(sizes)), len(np.unique(sizes[self.gap() > 0]))
+            notes.append(f"Proved sizes: {total - unproved} of {total}.")
+        if self.design.backend.name == "cupy":
+            notes.append(f"The search ran on: {self.ran_on}.")
+        if self.aliased:
+            names = listed(self.aliased)
+            notes.append(f"Aliased (constant, or dependent on earlier terms): {names}.")
+        if self.k > 0:
+            return [*notes, wording.penalty_note(self.k)]
+        try:
+            best = self.best()
+        except InputError as error:
+            return [*notes, str(error)]
+        name = criterion_name(self.criterion)
+        notes.append(f"Of these, {name} chooses size {best.size}: {joined(best.terms)}.")
+        notes += ["This model fits exactly."] * best.exact
+        return notes + [wording.size_limit_note(best.size)] * bool(best.at_max_size)
+
+    def model(self, size: int, rank: int | None = None) -> Fit:
+        """One of the table's models, with all that `lm` would tell of it.
+
+        Parameters
+        ----------
+        size
+            Its number of coefficients, without the intercept.
+        rank
+            Its `rank` in the table. By default, the best model of this size that was kept.
+
+        >>> found.model(2, rank=2).terms
+        ('hp', 'wt')
+        """
+        size, sizes = whole_number("size", size, 0), self.outcome.models.size
+        rank = None if rank is None else whole_number("rank", rank, 1)
         rows = np.flatnonzero(sizes == size)
         if not len(rows):
             raise InputError(
@@ -94,36 +164,112 @@ class Selection(Printable):
                 f"{listed(np.unique(sizes).tolist(), most=30) or 'none'}; a size counts the "
                 "coefficients without the intercept."
             )
-        if rank > len(rows):
+        ranks = self.outcome.rank[rows]
+        if rank is not None and not len(rows := rows[ranks == rank]):
+            kept = f"this search kept {len(ranks)} model(s) of size {size}"
             raise InputError(
-                f"rank={rank} is too large: this search kept {len(rows)} model(s) of size {size}. "
-                "If there are more, a larger nbest keeps them."
+                f"rank={rank} is too large: {kept}. If there are more, a larger nbest keeps them."
+                if self.goal.criterion is None
+                else f"No model of size {size} has rank={rank}. A search by one criterion ranks "
+                f"all sizes together, and this size has the ranks {listed(ranks.tolist())}."
             )
-        return Fit(self, int(rows[rank - 1]))
+        return Fit(self, int(rows[0]))
 
     def best(self, criterion: Criterion | None = None) -> Fit:
-        """The winner by a criterion: by default that of the search, or else `bicc`."""
+        """The winner by a criterion.
+
+        Parameters
+        ----------
+        criterion
+            A name or a number, as for `best_model`. By default, this selection's `criterion`.
+
+        >>> found.best("aic").terms
+        ('wt', 'qsec', 'am')
+        """
         criterion = self._criterion(criterion)
         return Fit(self, int(self._best_rows(criterion, 1)[0]), criterion)
 
     def plot(
-        self, kind: Criterion | None = None, ax: "Axes | None" = None, **options: Any
+        self,
+        kind: Criterion | None = None,
+        ax: "Axes | None" = None,
+        *,
+        criterion: Criterion | None = None,
+        top: int | None = None,
     ) -> "Axes":
-        """Draw a criterion, `"rss"` or `"r2"` against size, or the map of `"terms"`."""
-        from gpusel.results.selection_plots import plot_selection
+        """Draw a statistic against size, or the map of which terms are in which model.
 
-        return plot_selection(self, kind, ax, **options)
+        Parameters
+        ----------
+        kind
+            A criterion, `"rss"`, `"r2"` or `"terms"`. By default, this selection's `criterion`.
+        criterion
+            For `"terms"`: show this criterion's leading models in order.
+        top
+            How many of those to show; 20 by default.
+
+        >>> ax = found.plot("cp")
+        """
+        from gpusel.results.selection_plots import KINDS
+
+        kind = "rss" if kind is None and self.k > 0 else kind
+        if isinstance(kind, str) and (kind := kind.lower()) not in (*KINDS, DEFAULT_CRITERION):
+            raise InputError(f"Unknown plot {kind!r}. Use one of {listed(KINDS, len(KINDS))}.")
+        if not len(self.outcome.rank):
+            raise self._no_winner("bicc")
+        if kind == "terms":
+            return self._plot_terms(ax, criterion, 20 if top is None else top)
+        if criterion is not None or top is not None:
+            raise InputError("criterion and top belong to the plot 'terms'.")
+        return self._plot_curve(ax, kind if kind in ("rss", "r2") else self._criterion(kind))
+
+    def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
+        """Some rows of `table`, by slice or positions, as a dict of its columns."""
+        outcome, problem = self.outcome, self.problem
+        columns = model_columns(
+            problem.terms,
+            outcome.models.take(rows),
+            outcome.rank[rows],
+            self._bounds[rows],
+            problem.sample,
+            self.criterion if self.k == 0 else None,
+        )
+        if self.status != "optimal":
+            gap = self.gap(rows)
+            columns |= {"gap": gap, "proved": gap == 0}
+        return columns
+
+    def statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:
+        """The RSS, `r2` or a criterion of some rows of `table`, by default of all."""
+        return self._statistic_at(name, rss_shares(self.outcome.models.take(rows)), rows)
+
+    def gap(self, rows: Any = slice(None)) -> np.ndarray:
+        """By what share of its RSS a rival might still beat each of these rows of `table`."""
+        return gaps(rss_shares(self.outcome.models.take(rows)), self._bounds[rows])
+
+    _gap, _statistic, _columns = gap, statistic, table_rows
+
+    def _title(self) -> str:
+        return self.title
+
+    def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: Any) -> np.ndarray:
+        rss = shares * self.problem.sample.tss
+        if name == "rss":
+            return rss
+        wording.check_unpenalised(name, self.k)
+        name = name if name == "r2" else check_criterion(name)
+        return statistic(name, rss, self.outcome.models.size[rows], self.problem.sample)
 
     def _criterion(self, criterion: Criterion | None) -> Criterion:
-        if criterion is not None:
-            return check_criterion(criterion)
-        return DEFAULT_CRITERION if self.goal.criterion is None else self.goal.criterion
+        if criterion is None:
+            return self.criterion
+        return resolve(check_criterion(criterion), self.problem.sample)
 
     def _best_rows(self, criterion: Criterion, count: int) -> np.ndarray:
         """The rows of the table that a criterion puts first. At least one, or an error."""
-        models, searched = self.outcome.models, self.goal.criterion
-        if searched is None:
-            self._check_unpenalised(criterion)
+        models, searched = self.outcome.models, self.criterion
+        if self.goal.criterion is None:
+            wording.check_unpenalised(criterion, self.k)
             keys = keys_of(models, criterion, self.problem.sample)
             # Only the leaders need sorting, and there may be a million models.
             reach = np.nan_to_num(keys.value + keys.width, nan=np.inf)
@@ -140,92 +286,86 @@ class Selection(Printable):
                 "which serves every criterion."
             )
         if not len(rows):
-            raise InputError(wording.why_no_winner(self, criterion))
+            raise self._no_winner(criterion)
         return rows
 
-    def _check_unpenalised(self, name: Criterion) -> None:
-        if self.problem.k > 0:
-            raise InputError(
-                f"{name!r} is not defined for a search with k > 0, whose RSS is penalised. "
-                "Each model(size) has only coefficients, predictions and residuals. For more, "
-                "search with k=0."
-            )
+    def _no_winner(self, criterion: Criterion) -> InputError:
+        kept = len(self.outcome.rank)
+        return InputError(wording.why_no_winner(criterion, self.problem.sample, kept))
 
-    def _statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:
-        """The RSS, `r2` or a criterion of some rows."""
-        models, sample = self.outcome.models, self.problem.sample
-        rss = self._shares[rows] * sample.tss
-        if name == "rss":
-            return rss
-        self._check_unpenalised(name)
-        return statistic(name, rss, models.size[rows], sample)
+    def _winner(self, name: Criterion) -> int | None:
+        """The row that a criterion chooses, if it is one and this search knows."""
+        try:
+            return None if name in ("rss", "r2") else int(self._best_rows(name, 1)[0])
+        except InputError:
+            return None
 
-    @cached_property
-    def _shares(self) -> np.ndarray:
-        """Each RSS over the total sum of squares. That of the model of no terms is exactly 1."""
-        return np.where(self.outcome.models.size == 0, 1.0, self.outcome.models.rss)
+    @property
+    def _has_open_sizes(self) -> bool:
+        return self.status not in ("optimal", "heuristic") and self.goal.criterion is None
 
     @cached_property
     def _bounds(self) -> np.ndarray:
-        """Their lower bounds. The model of no terms has rivals only under a criterion."""
-        models, bounds = self.outcome.models, self.outcome.lower_bound
-        alone = (models.size == 0) & (self.goal.criterion is None)
-        return np.where(alone | (bounds >= models.rss), self._shares, bounds)
-
-    def _gap(self, rows: Any) -> np.ndarray:
-        """By what share of its RSS a rival might still beat each model."""
-        rss, bound = self._shares[rows], self._bounds[rows]
-        excess = np.where(rss <= bound + tie_width(bound), 0.0, rss - bound)
-        return excess / np.where(rss > 0, rss, 1.0)
-
-    def _columns(self, rows: Any) -> dict[str, np.ndarray]:
-        """Some rows of the table, by slice or positions. A subclass adds its columns here."""
-        models, sample = self.outcome.models.take(rows), self.problem.sample
-        size, rss = models.size.astype(np.int64), self._shares[rows] * sample.tss
-        columns = {
-            "size": size,
-            "rank": self.outcome.rank[rows].astype(np.int64),
-            "terms": term_names(self.problem.terms, models.members),
-            "q": size + sample.intercept,
-            "rss": rss,
-        }
-        if self.problem.k == 0:
-            columns |= statistics(rss, size, sample)
-            if isinstance(self.goal.criterion, float):
-                columns["criterion"] = statistic(self.goal.criterion, rss, size, sample)
-        columns["rss_lower_bound"] = self._bounds[rows] * sample.tss
-        if self.status != "optimal":
-            gap = self._gap(rows)
-            columns |= {"gap": gap, "proved": gap == 0}
-        return columns
+        outcome = self.outcome
+        return lower_bounds(outcome.models, outcome.lower_bound, self.goal.criterion is None)
 
     @cached_property
     def _all_columns(self) -> dict[str, np.ndarray]:
-        return self._columns(slice(None))
+        return self.table_rows()
 
-    def _title(self) -> str:
-        return wording.selection_title(self)
+    def _plot_curve(self, ax: "Axes | None", name: Criterion) -> "Axes":
+        from gpusel.results.selection_plots import plot_curve
+
+        models, values = self.outcome.models, self.statistic(name)
+        if name not in ("rss", "r2") and not (values < np.inf).any():
+            raise self._no_winner(name)
+        table = {"x": models.size + (self.design.intercept and name == "cp"), "value": values}
+        if self._has_open_sizes:
+            for end, shares in (("found", rss_shares(models)), ("bound", self._bounds)):
+                table[end] = self._statistic_at(name, shares.clip(EXACT_RSS), slice(None))
+        by_size, proved = self.goal.criterion is None, self.status == "optimal"
+        ax = plot_curve(ax, table, name, self._winner(name), by_size, proved)
+        if self.k > 0:
+            ax.set_ylabel("Penalised RSS")
+        return ax
+
+    def _plot_terms(self, ax: "Axes | None", criterion: Criterion | None, top: int) -> "Axes":
+        from gpusel.results.selection_plots import MOST_MAPPED_MODELS, plot_terms
+
+        models, terms = self.outcome.models, self.problem.terms
+        by_size = criterion is None and self.goal.criterion is None
+        criterion, rows = self._criterion(criterion), np.arange(len(models.size))
+        if not by_size:
+            rows = self._best_rows(criterion, whole_number("top", top, 1))
+        elif len(rows) > MOST_MAPPED_MODELS:
+            rows = np.flatnonzero(self.outcome.rank == 1)
+        named = [t for t in range(len(terms)) if t != terms.constant]
+        names = [", ".join(terms.names([t])) for t in named]
+        sizes, chosen = models.size[rows] if by_size else None, rows == self._winner(criterion)
+        return plot_terms(ax, models.members[rows][:, named], names, sizes, criterion, chosen)
+
+    def _extent(self) -> str:
+        candidates = counted(len(self.candidates), "candidate term")
+        return f"{candidates}, {rows_used(self.n, self.n_dropped)}"
 
     def _parts(self) -> Iterator[str | Table]:
-        yield self._title()
+        yield self.title
         count, most = len(self.outcome.rank), most_rows()
         crowded = count > most and self.goal.criterion is None
         rows = (np.flatnonzero(self.outcome.rank == 1) if crowded else np.arange(count))[:most]
-        columns = self._columns(rows)
+        columns = self.table_rows(rows)
         columns["terms"] = np.array(as_changes(columns["terms"]), dtype=object)
-        criterion = self._criterion(None)
-        criterion_column = criterion if isinstance(criterion, str) else "criterion"
         ranks = ["rank"] if (columns["rank"] > 1).any() else []
         if self.status in ("optimal", "heuristic"):
             middle = ["adj_r2"] if np.isnan(self.problem.sample.sigma2) else ["adj_r2", "cp"]
         else:
             middle = ["rss_lower_bound", "gap", "proved"]
-        shown = dict.fromkeys(["size", *ranks, "rss", *middle, criterion_column, "terms"])
+        shown = dict.fromkeys(["size", *ranks, "rss", *middle, column_of(self.criterion), "terms"])
         table = table_of({n: columns[n] for n in shown if n in columns}, digits=5)
         yield restyled(table, columns, gap=percent)
         if len(rows) < count:
-            yield f"`table` has all {count:,} models."
-        yield from wording.selection_notes(self)
+            yield Pointer(f"`table` has all {count:,} models.")
+        yield from self.notes
 
 
 def make_selection(

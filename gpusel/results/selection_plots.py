@@ -1,5 +1,6 @@
-"""Plots of a Selection."""
+"""Plots of the models that a search kept."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from gpusel.criteria import NAMES, Criterion, statistic
-from gpusel.errors import InputError, listed, whole_number
+from gpusel.criteria import NAMES, Criterion, criterion_name
 from gpusel.results import plotting
 from gpusel.results.plotting import MAIN, MARK, MUTED
-from gpusel.results.selection import Selection
-from gpusel.results.wording import criterion_name, why_no_winner
-from gpusel.rounding import EXACT_RSS
 
 KINDS = (*NAMES, "rss", "r2", "terms")
 _LABELS = {
@@ -27,39 +24,31 @@ _LABELS = {
     "bic": "BIC",
     "bicc": "BICc",
     "ebic": "Extended BIC",
+    "ebicc": "Extended BICc",
 }
-_MOST_MAPPED_MODELS = 80
+MOST_MAPPED_MODELS = 80
 # Where the smallest models are this many times worse, a linear axis would hide the minimum.
 _WIDE_RANGE = 10
 
 
-def plot_selection(
-    selection: Selection, kind: Criterion | None, ax: Axes | None, **options: Any
+def plot_curve(
+    ax: Axes | None,
+    table: Mapping[str, np.ndarray],
+    name: Criterion,
+    winner: int | None,
+    by_size: bool,
+    proved: bool,
 ) -> Axes:
-    if kind is None and selection.problem.k > 0:
-        kind = "rss"
-    if isinstance(kind, str) and (kind := kind.lower()) not in KINDS:
-        raise InputError(f"Unknown plot {kind!r}. Use one of {listed(KINDS, len(KINDS))}.")
-    if not len(selection.outcome.rank):
-        raise InputError(why_no_winner(selection, "bicc"))
-    if kind == "terms":
-        return plot_terms(selection, ax, **options)
-    name = kind if kind in ("rss", "r2") else selection._criterion(kind)
-    return plot_curve(selection, name, ax, **options)
+    """A statistic's `value` against `x`, which is the size or for Cp q, with the winner marked.
 
-
-def plot_curve(selection: Selection, name: Criterion, ax: Axes | None) -> Axes:
-    """A statistic against size, or Cp against q, with the winner marked."""
-    values, size = selection._statistic(name), selection.outcome.models.size
-    if name not in ("rss", "r2") and not (values < np.inf).any():
-        raise InputError(why_no_winner(selection, name))
-    x = size + selection.design.intercept if name == "cp" else size
-    leaders = np.unique(size, return_index=True)[1]  # each size's best comes first
+    If the table has `found` and `bound`, each size's optimum lies between them.
+    """
+    x, values = table["x"], table["value"]
+    leaders = np.unique(x, return_index=True)[1]  # each size's best comes first
     ax = plotting.get_axes(ax)
     _draw_others(ax, np.delete(x, leaders), np.delete(values, leaders))
-    by_size = selection.goal.criterion is None  # if not, a size's best may not have been kept
     label = "Best of each size" if by_size else "Leading models"
-    label = label if selection.status == "optimal" else "Best found (not proved)"
+    label = label if proved else "Best found (not proved)"
     dot = 4 if len(leaders) <= 30 else 2.5
     ax.plot(
         x[leaders],
@@ -72,17 +61,19 @@ def plot_curve(selection: Selection, name: Criterion, ax: Axes | None) -> Axes:
     )
     if name in ("rss", "rms"):
         _spread_low_values(ax, values)
-    if selection.status not in ("optimal", "heuristic") and by_size:
-        _draw_bounds(ax, selection, name, x, leaders)
+    if "bound" in table:
+        ax.set_ylim(ax.get_ylim())  # the band leaves the axes to the models found
+        band = x[leaders], table["found"][leaders], table["bound"][leaders]
+        ax.fill_between(*band, color=MAIN, alpha=0.15, lw=0, label="Not yet ruled out")
     if name == "cp":
         _draw_cp_line(ax, x, values)
-    if (row := _winner(selection, name)) is not None:
+    if winner is not None:
         end = "Maximum" if name == "adj_r2" else "Minimum"
-        where = f"q = {x[row]}" if name == "cp" else f"size {x[row]}"
+        where = f"q = {x[winner]}" if name == "cp" else f"size {x[winner]}"
         ring: dict[str, Any] = {"color": MARK, "mfc": "none", "ms": 10, "mew": 1.6}
-        ax.plot(x[row], values[row], "o", **ring, label=f"{end} at {where}")
+        ax.plot(x[winner], values[winner], "o", **ring, label=f"{end} at {where}")
     ax.set_xlabel("Coefficients, q" if name == "cp" else "Size")
-    ax.set_ylabel("Penalised RSS" if selection.problem.k > 0 else _label(name))
+    ax.set_ylabel(_label(name))
     plotting.whole_ticks(ax.xaxis)
     if name == "cp" or len(values) > plotting.MOST_VECTOR_POINTS:  # no corner is sure to be free
         plotting.legend_above(ax)
@@ -92,33 +83,32 @@ def plot_curve(selection: Selection, name: Criterion, ax: Axes | None) -> Axes:
 
 
 def plot_terms(
-    selection: Selection, ax: Axes | None, criterion: Criterion | None = None, top: int = 20
+    ax: Axes | None,
+    members: np.ndarray,
+    names: Sequence[str],
+    sizes: np.ndarray | None,
+    criterion: Criterion,
+    chosen: np.ndarray,
 ) -> Axes:
-    """Which terms are in which model: by size or, with a criterion, its `top` models in order."""
-    models, terms = selection.outcome.models, selection.problem.terms
-    by_size = criterion is None and selection.goal.criterion is None
-    criterion = selection._criterion(criterion)
-    if by_size:
-        rows = np.arange(len(models.size))
-        if len(rows) > _MOST_MAPPED_MODELS:
-            rows = np.flatnonzero(selection.outcome.rank == 1)
-    else:
-        rows = selection._best_rows(criterion, whole_number("top", top, 1))
-    shown = _mapped_terms(selection, models.members[rows])
-    winner = _winner(selection, criterion)
-    cells = models.members[rows][:, shown].T * np.where(rows == winner, 2, 1)
+    """Which terms are in which model: by `sizes` or, without them, by place under the criterion."""
+    uses = members.sum(axis=0)
+    shown = np.argsort(-uses, kind="stable")
+    if len(shown) > plotting.MOST_LABELS:
+        shown = shown[uses[shown] > 0]
+    cells = members[:, shown].T * np.where(chosen, 2, 1)
 
-    width = float(np.clip(0.22 * len(rows), 3.5, 9.0))
+    width = float(np.clip(0.22 * len(members), 3.5, 9.0))
     own = ax is None
-    ax = plotting.labelled_rows(ax, [", ".join(terms.names([t])) for t in shown], width)
+    ax = plotting.labelled_rows(ax, [names[t] for t in shown], width)
     # In a caller's Axes, the labels of the terms may yet take half the width.
     room = width if own else max(0.5 * ax.bbox.width / ax.figure.dpi, 1.0)
     edges = [np.arange(count + 1) - 0.5 for count in cells.shape[::-1]]
     colours = ListedColormap(["#F0F0F0", MAIN, MARK])
     ax.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolors="white", lw=0.6)
-    _group_columns(ax, models.size[rows] if by_size else np.arange(1, len(rows) + 1), room)
-    ax.set_xlabel("Size" if by_size else f"Place by {_label(criterion)}, among the models kept")
-    if winner in rows:
+    _group_columns(ax, np.arange(1, len(members) + 1) if sizes is None else sizes, room)
+    places = f"Place by {_label(criterion)}, among the models kept"
+    ax.set_xlabel(places if sizes is None else "Size")
+    if chosen.any():
         ax.plot([], [], "s", color=MARK, label=f"Chosen by {_label(criterion)}")
         plotting.legend_above(ax)
     ax.spines[:].set_visible(False)
@@ -128,24 +118,6 @@ def plot_terms(
 
 def _label(name: Criterion) -> str:
     return _LABELS[name] if isinstance(name, str) else criterion_name(name)
-
-
-def _winner(selection: Selection, name: Criterion) -> int | None:
-    """The row that a criterion chooses, if it is one and this search knows."""
-    if name in ("rss", "r2"):
-        return None
-    try:
-        return int(selection._best_rows(name, 1)[0])
-    except InputError:
-        return None
-
-
-def _mapped_terms(selection: Selection, members: np.ndarray) -> np.ndarray:
-    """The terms to show, most used first. Of many candidates, the unused are left out."""
-    uses = members.sum(axis=0)
-    order = np.argsort(-uses, kind="stable")
-    order = order[order != selection.problem.terms.constant]
-    return order if len(order) <= plotting.MOST_LABELS else order[uses[order] > 0]
 
 
 def _group_columns(ax: Axes, labels: np.ndarray, width: float) -> None:
@@ -165,17 +137,6 @@ def _draw_others(ax: Axes, x: np.ndarray, values: np.ndarray) -> None:
         ax.plot(x, values, ".", color=MUTED, ms=dot, rasterized=many, label="Other models")
 
 
-def _draw_bounds(
-    ax: Axes, selection: Selection, name: Criterion, x: np.ndarray, rows: np.ndarray
-) -> None:
-    """The band in which each size's optimum lies. It leaves the axes to the models found."""
-    sample, size = selection.problem.sample, selection.outcome.models.size[rows]
-    rss = np.array([selection._shares[rows], selection._bounds[rows]]).clip(EXACT_RSS) * sample.tss
-    found, bound = rss if name == "rss" else statistic(name, rss, size, sample)
-    ax.set_ylim(ax.get_ylim())
-    ax.fill_between(x[rows], found, bound, color=MAIN, alpha=0.15, lw=0, label="Not yet ruled out")
-
-
 def _draw_cp_line(ax: Axes, q: np.ndarray, cp: np.ndarray) -> None:
     """The line of unbiased models. Models far above it run off the top, so that it can be read."""
     ends = [q.min(), q.max()]
@@ -193,3 +154,11 @@ def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
         few_decades = high < 300 * low
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
         ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def draw_spread(ax: Axes | None, x: Any, spread: Any) -> Axes:
+    """The `mean`, and the range from `min` to `max`, over all the models of each size."""
+    ax, label = plotting.get_axes(ax), "Range of all models"
+    ax.fill_between(x, spread["min"], spread["max"], color=MAIN, alpha=0.12, lw=0, label=label)
+    ax.plot(x, spread["mean"], ":", color=MAIN, label="Mean of all models")
+    return ax

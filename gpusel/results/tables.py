@@ -3,19 +3,78 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import chain, compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpusel.criteria import NAMES, STATISTICS, Criterion, Sample, statistic, statistics
 from gpusel.inputs.terms import Terms
-
-try:  # pandas 3; several times quicker than the constructor, which would dominate a small search
-    from pandas.api.internals import create_dataframe_from_blocks
-except ImportError:
-    create_dataframe_from_blocks = None
+from gpusel.rounding import tie_width
+from gpusel.search.models import Models
 
 # From here on it pays to name each pattern of 8 terms once, and to join the names in bulk.
 _MANY_MODELS = 2000
+
+
+def model_columns(
+    terms: Terms,
+    models: Models,
+    rank: np.ndarray,
+    bound: np.ndarray,
+    sample: Sample,
+    criterion: Criterion | None,
+) -> dict[str, np.ndarray]:
+    """The table of some models. `sample` is their problem's, or has an entry for each model.
+
+    `bound` is from `lower_bounds`. `criterion` is None where the RSS is penalised and has none.
+    """
+    size, rss = models.size.astype(np.int64), rss_shares(models) * sample.tss
+    if isinstance(sample.n, np.ndarray):  # problems that choose one model share its tuple
+        distinct, which = distinct_rows(models.members)
+        names = term_names(terms, distinct)[which]
+    else:
+        names = term_names(terms, models.members)
+    columns = {"size": size, "rank": rank.astype(np.int64), "terms": names}
+    columns |= {"q": size + sample.intercept, "rss": rss}
+    if criterion is not None:
+        columns |= statistics(rss, size, sample)
+        if criterion not in STATISTICS:
+            columns[column_of(criterion)] = statistic(criterion, rss, size, sample)
+    return {**columns, "rss_lower_bound": bound * sample.tss}
+
+
+def column_of(criterion: Criterion) -> str:
+    """The column that holds a criterion's values."""
+    return str(criterion) if criterion in NAMES else "criterion"
+
+
+def rss_shares(models: Models) -> np.ndarray:
+    """Each RSS over the total sum of squares. That of the model of no terms is exactly 1."""
+    return np.where(models.size == 0, 1.0, models.rss)
+
+
+def lower_bounds(models: Models, bounds: np.ndarray, by_size: bool) -> np.ndarray:
+    """The search's bounds on those shares. Within its size, the model of no terms has no rival."""
+    proved = (bounds >= models.rss) | ((models.size == 0) & by_size)
+    return np.where(proved, rss_shares(models), bounds)
+
+
+def gaps(shares: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """By what share of its RSS a rival might still beat each model."""
+    excess = np.where(shares <= bounds + tie_width(bounds), 0.0, shares - bounds)
+    return excess / np.where(shares > 0, shares, 1.0)
+
+
+def distinct_rows(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different rows of a boolean array, and which of them each row is."""
+    packed = np.packbits(members, axis=1)
+    width = max(packed.shape[1], 8)
+    keys = np.zeros((len(packed), width), dtype=np.uint8)
+    keys[:, : packed.shape[1]] = packed
+    keys = keys.view(np.uint64 if width == 8 else f"V{width}")[:, 0]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return members[first], which
 
 
 def term_names(terms: Terms, members: np.ndarray) -> np.ndarray:
@@ -37,18 +96,17 @@ def _objects(tuples: Iterable[tuple[str, ...]]) -> np.ndarray:
     return np.fromiter(tuples, dtype=object)
 
 
-def make_frame(columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
+def make_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
     """A data frame that shares no memory with these columns."""
-    if create_dataframe_from_blocks is None:
-        return pd.DataFrame(columns, copy=True)
-    arrays = list(columns.values())
-    places: dict[np.dtype, list[int]] = {}
-    for place, array in enumerate(arrays):
-        places.setdefault(array.dtype, []).append(place)
-    blocks = [(np.array([arrays[j] for j in same]), np.array(same)) for same in places.values()]
-    return create_dataframe_from_blocks(
-        blocks, pd.RangeIndex(len(arrays[0])), name_index(tuple(columns))
-    )
+    frame = pd.DataFrame(dict(enumerate(each.copy() for each in columns.values())), copy=False)
+    frame.columns = name_index(tuple(columns))
+    return frame
+
+
+def coefficient_labels(names: Iterable[str], intercept: bool) -> pd.Index:
+    names = tuple(names)
+    first = "(Intercept)" if "Intercept" in names else "Intercept"
+    return name_index((first, *names) if intercept else names)
 
 
 def name_index(names: tuple[str, ...]) -> pd.Index:

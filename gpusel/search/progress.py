@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.criteria import statistic
+from gpusel.criteria import DEFAULT_CRITERION, resolve, statistic
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
@@ -63,8 +63,8 @@ def standing(problem: Problem, goal: Goal, outcome: Outcome) -> str:
     gaps = np.nan_to_num(1 - outcome.lower_bound / np.where(models.rss > 0, models.rss, np.nan))
     if problem.k > 0:
         return f"least RSS {models.rss.min() * sample.tss:.6g}   gap {gaps.max():.2%}"
-    criterion = "bicc" if goal.criterion is None else goal.criterion
+    criterion = DEFAULT_CRITERION if goal.criterion is None else goal.criterion
     values = statistic(criterion, models.rss * sample.tss, models.size, sample)
     value = values.min() if goal.criterion is None else values[0]
-    name = criterion if isinstance(criterion, str) else "value"
+    name = resolve(criterion, sample) if isinstance(criterion, str) else "value"
     return f"best {name} {value:.6g}   gap {gaps.max():.2%}"

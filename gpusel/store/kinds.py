@@ -76,16 +76,16 @@ KINDS = {
     "ridge batch": Kind("gpusel.batch.shrinkage:RidgeBatch", f"{_BATCH} penalty fitted"),
     "cross-validation": Kind(
         "gpusel.resampling.cross_validation:CrossValidation",
-        "selection sizes squares weights names fold_of n_unseen status",
+        "selection sizes squares weights names fold_of n_unseen status n_proved",
     ),
     "stability": Kind(
         "gpusel.resampling.subsampling:Stability",
-        "terms response criterion scheme winners positions n_dropped reason status ran_on",
+        "terms response criterion scheme winners positions n_dropped reason status ran_on n_proved",
     ),
     "cross-check": Kind("gpusel.r.crosscheck.report:CrossCheck", "subsets whole_terms ridge notes"),
     "factor": Kind(
         "gpusel.reduction.factor:Factor",
-        "root qty residual n sum_weights sum_log_weights origin centre intercept backend",
+        "root qty residual n sum_weights sum_log_weights origin centre intercept backend columns",
     ),
     # What a search found
     "goal": Kind("gpusel.search.goal:Goal", "nbest min_size max_size criterion tolerance"),

@@ -23,7 +23,7 @@ class CrossCheck(Printable):
     """The search with factors, groups and the hierarchy, if there are any, refitted by `lm`."""
     ridge: pd.DataFrame
     """One row for each k."""
-    notes: tuple[str, ...]
+    notes: tuple[str, ...] = ()
     """What could not be compared, or only in another form."""
 
     @property

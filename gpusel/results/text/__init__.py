@@ -1,0 +1,1 @@
+"""How results read: sentences and formatted tables, made of plain values."""

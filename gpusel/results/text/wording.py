@@ -1,0 +1,85 @@
+"""What a search's results say about themselves. Only what is proved is called optimal."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from gpusel.criteria import Criterion, Sample
+from gpusel.errors import InputError
+from gpusel.results.printing import Table, counted, frame_table, percent, restyled
+
+BASELINE = "(baseline)"
+"""Without an intercept, the coefficient of a first level whose name is not known."""
+ABOUT_BASELINE = (
+    "There is no intercept, but a factor's levels span a constant: (baseline) is that "
+    "constant, and the levels' coefficients are differences from it."
+)
+AFTER_SELECTION = (
+    "Standard errors, p-values and intervals treat this model as fixed in advance. "
+    "After selection they are optimistic."
+)
+EXACT_FIT = (
+    "The fit is exact: the response is a linear function of these terms, to within rounding. "
+    "There is no error variance to estimate, so there are no t or p-values."
+)
+
+_UNPROVED = {
+    "time_limit": "the search reached its time limit",
+    "interrupted": "the search was interrupted",
+    "disconnected": "the Dask scheduler was lost",
+    "heuristic": "a heuristic (stepwise) search tries only some models",
+}
+
+
+def guarantee(status: str, tolerance: float) -> str:
+    if status == "optimal":
+        return "proved optimal"
+    if status == "tolerance":
+        return f"proved only to within the tolerance, {percent(tolerance)} of RSS"
+    return f"not proved to be the best, as {_UNPROVED[status]}"
+
+
+def penalty_note(k: float) -> str:
+    return (
+        f"Ridge penalty k = {k:g} on columns of unit length; rss includes the "
+        "penalty. The criteria and standard errors of least squares do not apply."
+    )
+
+
+def check_unpenalised(name: Criterion, k: float) -> None:
+    if k > 0:
+        raise InputError(
+            f"{name!r} is not defined for a search with k > 0, whose RSS is penalised. "
+            "Each model(size) has only coefficients, predictions and residuals. For more, "
+            "search with k=0."
+        )
+
+
+def size_limit_note(size: int) -> str:
+    return f"This model sits at max_size = {size}, so a larger one may be better."
+
+
+def why_no_winner(criterion: Criterion, sample: Sample, kept: int) -> str:
+    if criterion == "cp" and np.isnan(sample.sigma2):
+        return (
+            "Cp needs an estimate of the error variance, and the model of all terms gives none: "
+            "it fits exactly. Give sigma2=, or use another criterion."
+        )
+    if not kept:
+        return "This search kept no model. Give it more time, or a wider range of sizes."
+    return (
+        f"{criterion!r} is not finite for any of these models: {counted(int(sample.n), 'row')} "
+        "leave too few degrees of freedom. Allow smaller models, or use another criterion, "
+        "such as 'bic'."
+    )
+
+
+def coefficient_table(table: pd.DataFrame) -> Table:
+    styles = {"t": ".3f", "p": ".3g", "vif": ".2f"}
+    brief = {name: partial(_brief, style) for name, style in styles.items()}
+    return restyled(frame_table(table, most=len(table)), table, **brief)
+
+
+def _brief(style: str, value: float) -> str:
+    return "" if np.isnan(value) else format(value, style if abs(value) < 1e6 else ".3g")
