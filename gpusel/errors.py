@@ -23,6 +23,13 @@ class TimeLimitWarning(UserWarning):
     """A search reached its time limit, so its models are not proved to be the best."""
 
 
+def rows_not_saved(purpose: str) -> InputError:
+    return InputError(
+        f"The rows are needed for {purpose}, but this result was saved without them. "
+        "Save it with rows=True."
+    )
+
+
 def listed(names: Iterable[Any], most: int = 8) -> str:
     """Quote some names for a message."""
     quoted = [repr(name) for name in names]

@@ -143,6 +143,8 @@ def test_large_inputs_and_streams_keep_their_rows_when_asked(tmp_path, monkeypat
         gpusel.best_model,
         gpusel.ridge,
         gpusel.cross_validate,
+        lambda *given: gpusel.cross_validate(*given, folds=211),
+        lambda *given: gpusel.stability(*given, resamples=5),
         lambda *given: gpusel.all_subsets(*given, press=True).average(),
         lambda *given: gpusel.batch.best_model(*given, by="g"),
         lambda *given: gpusel.batch.ridge(*given, by="g"),
@@ -181,13 +183,18 @@ def test_a_file_of_wide_data_is_the_same_for_other_rows_with_the_same_sums(call,
 
 def test_what_needs_the_rows_says_so():
     fit, shrunk = loaded(small_file()), loaded(saved(gpusel.ridge(SMALL, CARS)))
-    checked = loaded(saved(gpusel.cross_validate(SMALL, CARS)))
+    one_by_one = gpusel.cross_validate(SMALL, CARS, folds=32)
+    checked = loaded(saved(one_by_one))
+    pd.testing.assert_frame_equal(checked.table, one_by_one.table)
+    stable = loaded(saved(gpusel.stability(SMALL, CARS, resamples=3)))
     batch = loaded(saved(gpusel.batch.best_model(SMALL, CARS, by="vs")))
     for ask in (
         *(fit.predict, fit.plot, shrunk.predict, batch[0].predict),
         lambda: fit.press,
         lambda: shrunk.residuals,
         lambda: checked.folds,
+        lambda: checked.errors,
+        lambda: stable.rows,
         lambda: saved(fit, rows=True),
         lambda: saved(batch, rows=True),
     ):

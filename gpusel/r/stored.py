@@ -6,6 +6,7 @@ The rows are not among them: R has those already, and sends them again.
 import io
 import pickle
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -18,15 +19,11 @@ from gpusel.store.record import FORMAT, Reader, Writer, later_version
 
 
 def store(result: Any, design: RDesign) -> dict[str, Any]:
-    def outside(value: Any) -> str | None:
-        if value is design:
-            return "design"
-        if isinstance(value, Factor):  # that of wide data is as large as the rows
-            wide = value.root.ndim == 2 and value.p >= len(design.rows.labels()) == value.n
-            return "factor" if wide else None
-        return "problems" if name_of(value) == "problems" else None
+    def is_wide(factor: Factor) -> bool:
+        """Such a Factor is as large as the rows, and as quickly made again as copied."""
+        return factor.p >= len(design.rows.labels()) == factor.n
 
-    content = pickle.dumps(Writer(outside=outside).record(result), protocol=5)
+    content = pickle.dumps(_record(result, design, is_wide), protocol=5)
     return {"format": FORMAT, "content": bytearray(content)}
 
 
@@ -42,16 +39,27 @@ def restore(stored: dict[str, Any], design: RDesign) -> Any:
     outside: dict[str, Callable[[], Any]] = {
         "design": lambda: design,
         "factor": cache(lambda: reduce_design(design)),
-        "problems": problems,
+        "problems": cache(problems),
     }
     content = io.BytesIO(stored["content"])
     if stored["format"] == 1:
-        return _of_format1(content, outside)
+        return _of_format1(content, design, outside)
     record, arrays = pickle.load(content)
     return Reader(arrays, outside).result(record)
 
 
-def _of_format1(content: io.BytesIO, outside: dict[str, Callable[[], Any]]) -> Any:
+def _record(result: Any, design: RDesign, made_again: Callable[[Factor], bool]) -> Any:
+    def outside(value: Any) -> str | None:
+        if value is design:
+            return "design"
+        if isinstance(value, Factor):
+            return "factor" if value.root.ndim == 2 and made_again(value) else None
+        return "problems" if name_of(value) == "problems" else None
+
+    return Writer(outside=outside).record(result)
+
+
+def _of_format1(content: io.BytesIO, design: RDesign, outside: dict[str, Any]) -> Any:
     """That pickle calls `_the_design`, `_the_factor` or `_the_problems` for what it left out."""
 
     class Unpickler(pickle.Unpickler):
@@ -60,4 +68,12 @@ def _of_format1(content: io.BytesIO, outside: dict[str, Callable[[], Any]]) -> A
                 return lambda: Ready(outside[name.removeprefix("_the_")]())
             return super().find_class(module, name)
 
-    return Unpickler(content).load()
+    result = Unpickler(content).load()
+    if design.powers is None or not design.powers.movable:
+        return result
+    # Its powers were made about other origins than this design's, so the rows are reduced again.
+    if hasattr(result, "stacks"):
+        return replace(result, stacks=result.problems.reduce(result.problems.parts(), 1))
+    record, arrays = _record(result, design, lambda _: True)
+    result = Reader(arrays, outside).result(record)
+    return result.selection.average(result.criterion) if name_of(result) == "average" else result

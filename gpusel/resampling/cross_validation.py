@@ -13,7 +13,7 @@ from gpusel.batch.problems import Problems
 from gpusel.batch.reading import design_in_memory, number_labels
 from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, whole_number
+from gpusel.errors import InputError, rows_not_saved, whole_number
 from gpusel.inputs.design import Design
 from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
 from gpusel.reduction import factors
@@ -84,6 +84,8 @@ class CrossValidation(Printable):
     @property
     def errors(self) -> pd.DataFrame:
         """The mean squared error in each fold, with a column for each size."""
+        if len(self.weights) != len(self.names):
+            raise rows_not_saved("the errors of folds this small")
         sizes = pd.Index(self.sizes, name="size")
         return pd.DataFrame(self.squares / self.weights[:, None], self.names, sizes)
 

@@ -13,7 +13,7 @@ from gpusel.batch.reading import design_in_memory
 from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
 from gpusel.criteria import Criterion, check_criterion
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, real_number, true_or_false, whole_number
+from gpusel.errors import InputError, real_number, rows_not_saved, true_or_false, whole_number
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
 from gpusel.inputs.terms import Terms
@@ -72,7 +72,7 @@ class Stability(Printable):
     scheme: Scheme
     winners: Models
     """One for each resample that had a fit."""
-    positions: np.ndarray
+    positions: np.ndarray | None
     """Where the rows that could be drawn are in the caller's data."""
     n_dropped: int
     reason: str
@@ -123,6 +123,8 @@ class Stability(Printable):
     @property
     def rows(self) -> np.ndarray:
         """(resamples, rows drawn): the positions in the data of each resample's rows."""
+        if self.positions is None:
+            raise rows_not_saved("their positions")
         return self.positions[next(self.scheme.draws(self.resamples))]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 # Under `gpusel`, each class's kind in format 2, and after a colon a named tuple's fields. Those
-# without a kind are caches. This table records the past, so renaming never changes it.
+# without a kind are not needed. This table records the past, so renaming never changes it.
 OLD_CLASSES = {
     "backend": {"Backend": "numpy", "CupyBackend": "cupy"},
     "batch.problems": {"Problems": "problems"},
@@ -41,7 +41,7 @@ OLD_CLASSES = {
     "inputs.rows": {"Block": "block:x y weights offset"},
     "inputs.screening": {"Screen": "screen"},
     "inputs.shift": {
-        "Origin": "origin:value distance",
+        "Origin": "",
         "Shift": "shift",
         "_Monomial": "monomial:powers rest",
     },

@@ -29,7 +29,10 @@ class Kind:
 
     @cached_property
     def cls(self) -> Any:
-        return resolve_name(self.home)
+        found = resolve_name(self.home)
+        if f"{found.__module__}:{found.__qualname__}" != self.home:
+            raise TypeError(f"gpusel/store/kinds.py has {self.home}, but that class has moved.")
+        return found
 
     @cached_property
     def attributes(self) -> dict[str, str]:
@@ -38,7 +41,7 @@ class Kind:
 
     def fields_of(self, value: Any) -> Fields:
         """What is stored. An optional field that is None is not, so earlier versions open it."""
-        held = value._asdict() if isinstance(value, tuple) else vars(value)
+        held = value._asdict() if hasattr(value, "_fields") else vars(value)
         if unknown := held.keys() - self._known:
             raise TypeError(f"gpusel/store/kinds.py does not list {self.home}.{min(unknown)}.")
         found = {

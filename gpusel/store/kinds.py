@@ -53,7 +53,7 @@ def _search(home: str, more: str = "") -> Kind:
 _BATCH = "problems index stacks places"
 _PROBLEMS = (
     "design backend reasons offered n_unlabelled n_responses bounds is_stack=_is_stack "
-    "block=_block labels=_labels marks=_marks absent=_absent"
+    "block=_block labels=_labels marks=_marks absent=_absent codings shift"
 )
 
 KINDS = {
@@ -114,7 +114,9 @@ KINDS = {
     "penalty": Kind("gpusel.batch.shrinkage:Penalty", "k scale settings grid"),
     # How data becomes columns
     "design": Kind(
-        "gpusel.inputs.design:Design", "terms rows coding responses intercept backend shift"
+        "gpusel.inputs.design:Design",
+        "terms rows coding responses intercept backend shift",
+        unstored="powers",
     ),
     "terms": Kind("gpusel.inputs.terms:Terms", "items column_names include constant first_levels"),
     "term": Kind("gpusel.inputs.terms:Term", "names columns parents"),
@@ -130,7 +132,7 @@ KINDS = {
     "plan": Kind(
         "gpusel.inputs.plan:Plan",
         "terms responses offsets columns categorical unnamed choices screen intercept hierarchy "
-        "all_levels offset_as_values origins",
+        "all_levels offset_as_values shift",
     ),
     "choices": Kind("gpusel.inputs.choices:Choices", "include exclude groups"),
     "screen": Kind(
@@ -140,9 +142,8 @@ KINDS = {
     "recipe": Kind("gpusel.inputs.coding:_Recipe", "variables skips width"),
     "call": Kind("gpusel.inputs.formula.syntax:Call", "function args keywords"),
     "literal": Kind("gpusel.inputs.formula.syntax:Literal", "value text"),
-    "origin": Kind("gpusel.inputs.shift:Origin", "value distance"),
-    "shift": Kind("gpusel.inputs.shift:Shift", "origins variables places"),
-    "monomial": Kind("gpusel.inputs.shift:_Monomial", "powers rest"),
+    "shift": Kind("gpusel.inputs.shift:Shift", "origins places"),
+    "monomial": Kind("gpusel.inputs.powers:Monomial", "powers rest"),
     "polynomial": Kind("gpusel.inputs.formula.bases:Polynomial", "degree powers suffixes families"),
     "orthogonal": Kind("gpusel.inputs.formula.bases:_Orthogonal", "centre unit degree state"),
     "b-spline": Kind("gpusel.inputs.formula.bases:BSpline", "degree intercept knots ends suffixes"),
@@ -179,9 +180,9 @@ KINDS = {
     ),
     "repeated rows": Kind("gpusel.inputs.repeated:RepeatedRows", "rows counts"),
     "own rows": Kind("gpusel.batch.single:OwnRows", "block index n_dropped intact"),
-    "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS),
+    "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS, unstored="_separate"),
     "problems without rows": Kind(
-        "gpusel.store.sharing:ProblemsWithoutRows", f"{_PROBLEMS} dropped"
+        "gpusel.store.sharing:ProblemsWithoutRows", f"{_PROBLEMS} dropped", unstored="_separate"
     ),
     # Streams
     "streamed rows": Kind(

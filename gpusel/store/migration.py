@@ -27,10 +27,16 @@ def _of_search(old: Fields) -> Fields:
     return {"k": problem["k"], "sigma2": vars(problem["sample"])["sigma2"]}
 
 
+def _proved(old: Fields, searches: int) -> Fields:
+    return {"n_proved": searches if old["status"] in ("optimal", "tolerance") else 0}
+
+
 # The fields that are not simply old attributes.
 _NEW_FIELDS: dict[str, Callable[[Fields], Fields]] = {
     "selection": _of_search,
     "all subsets": _of_search,
+    "cross-validation": lambda old: _proved(old, len(old["names"])),
+    "stability": lambda old: _proved(old, len(_items(old["winners"])[0])),
     "borrowed rows": lambda old: {"coding": old["code"].__self__},
     "scan": lambda old: {"changed": old["verdict"]},
     "natural spline": lambda old: {"knots": old["spline"].t, "coefficients": old["spline"].c},
@@ -39,7 +45,7 @@ _NEW_FIELDS: dict[str, Callable[[Fields], Fields]] = {
 
 def convert_in_place(target: Any, state: Fields) -> None:
     """pickle keeps the object that it made, so a result has to turn into today's."""
-    kind = (_entry(type(target)) or "").partition(":")[0]
+    kind = (_entry(target.__class__) or "").partition(":")[0]
     if kind and issubclass(KINDS[kind].cls, Storable):
         made = _Converter().build(kind, state)
         object.__setattr__(target, "__class__", type(made))
@@ -64,15 +70,18 @@ class _Converter:
             return {self.convert(key): self.convert(item) for key, item in value.items()}
         if isinstance(value, Ready):
             return value.value
-        if isinstance(value, Storable) or not (entry := _entry(type(value))):
+        if isinstance(value, Storable) or not (entry := _entry(value.__class__)):
             return value
         if id(value) not in self._done:
             kind, _, names = entry.partition(":")
             if names:
-                items = value.items if isinstance(value, StandIn) else value
-                state = dict(zip(names.split(), items, strict=False))  # today's may have more
+                state = dict(zip(names.split(), _items(value), strict=False))  # today's has more
             self._done[id(value)] = self.build(kind, state if names else vars(value))
         return self._done[id(value)]
+
+
+def _items(named_tuple: Any) -> tuple[Any, ...]:
+    return named_tuple.items if isinstance(named_tuple, StandIn) else named_tuple
 
 
 @cache

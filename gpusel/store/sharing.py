@@ -5,15 +5,14 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from gpusel.batch.problems import Problems
-from gpusel.errors import InputError
-from gpusel.inputs.design import Design
+from gpusel.errors import InputError, rows_not_saved
 from gpusel.inputs.rows import Block
 from gpusel.reduction.factor import Factor
 from gpusel.store.kind import Fields
@@ -32,10 +31,7 @@ class AbsentRows:
         self.check_replay("this")
 
     def check_replay(self, purpose: str) -> NoReturn:
-        raise InputError(
-            f"The rows are needed for {purpose}, but this result was saved without them. "
-            "Save it with rows=True."
-        )
+        raise rows_not_saved(purpose)
 
     def labels(self) -> NoReturn:
         self.check_replay("their labels")
@@ -49,8 +45,8 @@ class ProblemsWithoutRows(Problems):
     def n_dropped(self) -> np.ndarray:
         return self.dropped
 
-    def single(self, problem: int) -> Design:
-        return replace(super().single(problem), rows=AbsentRows(int(self.dropped[problem])))
+    def rows_of(self, problem: int) -> AbsentRows:
+        return AbsentRows(int(self.dropped[problem]))
 
 
 def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
@@ -58,7 +54,7 @@ def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
     if kind == "design" and value.rows is not None:
         value.rows.check_replay("a file that holds them")
     if kind == "problems without rows":
-        AbsentRows(0).check_replay("a file that holds them")
+        raise rows_not_saved("a file that holds them")
     if kind != "streamed rows":
         return kind, fields
     cells = 0
@@ -99,12 +95,26 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             fields = KINDS[kind].fields_of(value)
             fields.pop("rows", None)
         case "cross-validation":
-            fields["fold_of"] = fields["fold_of"][:0]
+            fields["fold_of"] = value.fold_of[:0]
+            if len(value.fold_of) and np.bincount(value.fold_of[value.fold_of >= 0]).min() < 3:
+                fields |= _pooled_folds(value)
+        case "stability":
+            fields["positions"] = None
         case "factor":
             fields |= _only_sums(value.to_host())
         case "spectrum" if (rotation := _rotation(value.factor.to_host())) is not None:
             fields["left"] = rotation @ value.factor.backend.to_host(value.left)
     return kind, fields
+
+
+def _pooled_folds(checked: Any) -> Fields:
+    """Folds of a row or two would give their errors away. Two at mse ± se give the same table."""
+    table, half = checked.table, checked.weights.sum() / 2
+    return {
+        "squares": np.array([table.mse - table.se, table.mse + table.se]) * half,
+        "weights": np.full(2, half),
+        "names": pd.RangeIndex(len(checked.names)),
+    }
 
 
 def _only_sums(factor: Factor) -> Fields:
