@@ -11,9 +11,20 @@ if (file.access(.libPaths()[1], 2) != 0) {
   dir.create(personal, recursive = TRUE, showWarnings = FALSE)
   .libPaths(c(personal, .libPaths()))
 }
-if (!nzchar(system.file(package = "reticulate")) || packageVersion("reticulate") < "1.41") {
-  repos <- getOption("repos")
-  install.packages("reticulate", repos = replace(repos, repos == "@CRAN@", "https://cloud.r-project.org"))
+
+# install.packages() only warns when it fails, so a step may also have a test of its success.
+step <- function(what, code, worked = TRUE) {
+  fail <- function(why) stop("Installing ", what, " failed: ", why, call. = FALSE)
+  tryCatch(code, error = function(error) fail(conditionMessage(error)))
+  if (!worked) fail("the messages above say why.")
 }
-install.packages(package, repos = NULL, type = "source")
-gpusel::install_gpusel(dirname(package))
+
+has_reticulate <- function() nzchar(system.file(package = "reticulate")) && packageVersion("reticulate") >= "1.41"
+if (!has_reticulate()) {
+  repos <- getOption("repos")
+  repos <- replace(repos, repos == "@CRAN@", "https://cloud.r-project.org")
+  step("reticulate", install.packages("reticulate", repos = repos), has_reticulate())
+}
+arguments <- c("CMD", "INSTALL", "-l", shQuote(.libPaths()[1]), shQuote(package))
+step("the R package gpusel", status <- system2(file.path(R.home("bin"), "R"), arguments), status == 0)
+step("the Python package gpusel", gpusel::install_gpusel(dirname(package)))

@@ -185,13 +185,26 @@ def test_without_the_python_half_the_error_says_how_to_get_it(rscript):
     assert "install_gpusel(" in done.stderr
 
 
-def test_select_still_reaches_the_one_that_it_masks(rscript):
-    done = rscript("""
-        attach(list(select = function(.data, ...) names(.data)), name = "package:verbs")
-        library(gpusel)
-        cat(select(women, height))
+@pytest.mark.parametrize("order", [("dplyr", "gpusel"), ("gpusel", "dplyr")])
+def test_select_serves_dplyr_and_lm_ridge_in_either_order(order, rscript):
+    done = rscript(f"""
+        for (name in c{order}) library(name, character.only = TRUE)
+        renamed <- function(column) select(women, o = all_of(column), ob = 1)
+        cat(names(renamed("weight")), names(select(height, .data = women)), "\\n")
+        select(lm.ridge(Employed ~ ., longley, lambda = 0:1))
     """)
-    assert done.stdout == "height weight"
+    assert done.stdout.startswith("o ob height \nmodified HKB")
+
+
+def test_the_installer_stops_at_its_first_failure(r, tmp_path):
+    shutil.copy(PACKAGE / "install.R", tmp_path)  # where there is no package to install
+    (library := tmp_path / "library").mkdir()
+    environment = {**os.environ, "R_LIBS": str(library)}
+    command = ["Rscript", tmp_path / "install.R"]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == 1
+    assert "Installing the R package gpusel failed" in done.stderr
+    assert "Python package" not in done.stderr
 
 
 def test_the_manual_runs(rscript):

@@ -54,7 +54,7 @@ def lm_ridge(X: Any, y: Any = None, lambdas: Any = 0.0, **keywords: Any) -> dict
     `coef` is (columns, lambdas), on MASS's scale. `slopes` and `intercepts` are the same in the
     data's units, as its `coef()` method gives them. The keywords are `make_design`'s.
     """
-    lambdas = checked_grid(lambdas, "lambda")
+    lambdas = np.copysign(checked_grid(np.abs(lambdas), "lambda"), lambdas)  # MASS allows any sign
     design = make_design(X, y, **keywords)
     settings = read_settings(vars(Settings()), design)
     spectrum = decompose(reduce_design(design))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 import gpusel
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
+from gpusel.inputs.table import Labels
+from gpusel.inputs.text import looks_numeric, read_numbers
 from gpusel.r import stored, views
 from gpusel.r.designs import RDesign, read_design
 from gpusel.r.stepwise import with_leading_columns
@@ -23,12 +26,13 @@ def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
         # R's NA is a signalling NaN, so NumPy complains of any arithmetic on it.
         warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning)
         try:
-            design = read_design(request.pop("design"))
+            if "design" in request:
+                request["design"] = read_design(request["design"])
             try:
-                result = ACTIONS[action](design, **request)
+                result = ACTIONS[action](**request)
             except Interrupted as stop:
                 result, reply["interrupted"] = stop.selection, True
-            reply["value"] = plain(_presented(result, design))
+            reply["value"] = plain(_presented(result, request.get("design")))
         except KeyboardInterrupt:
             reply["interrupted"] = True
         except Exception as error:
@@ -77,16 +81,27 @@ def _regsubsets(design: RDesign, options: Any, nested: bool) -> dict[str, Any]:
     return {**views.leaps_search(found), **_for_later(found, design)}
 
 
+def _numbers(columns: list[dict[str, Any]], always: bool) -> list[np.ndarray | None]:
+    """Each column of text as numbers, or None if it holds categories."""
+    numbers = []
+    for column in columns:
+        labels = Labels.of_codes(column["codes"] - 1, column["cells"])
+        read = partial(read_numbers, labels, column["name"], lambda row: f"row {row + 1}")
+        numbers.append(read() if always or looks_numeric(labels) else None)
+    return numbers
+
+
 ACTIONS: dict[str, Callable[..., Any]] = {
     "compute": _compute,
     "ask": _ask,
     "problem": _problem,
     "lm_ridge": _lm_ridge,
     "regsubsets": _regsubsets,
+    "numbers": _numbers,
 }
 
 
-def _presented(result: Any, design: RDesign) -> Any:
+def _presented(result: Any, design: Any) -> Any:
     """A result comes with all that R needs to print it, and to ask more of it later."""
     view = views.VIEWS.get(type(result).__name__)
     return result if view is None else {**_for_later(result, design), **view(result)}

@@ -14,6 +14,7 @@ expose <- function(folder, transport) {
   for (row in seq_len(nrow(namespace$S3methods))) {
     register(namespace$S3methods[row, ], code)
   }
+  code$.onLoad()
   # Under this name, a script's library(gpusel) finds that there is nothing left to do.
   attached <- attach(mget(namespace$exports, code), name = "package:gpusel", warn.conflicts = FALSE)
   attr(attached, "path") <- folder

@@ -34,3 +34,18 @@ def with_leading_columns(found: Selection, method: str) -> Selection:
     return replace(
         found, outcome=Outcome(models.take(order), rank, np.zeros(len(rank)), "heuristic")
     )
+
+
+def whole_path(found: Selection, method: str) -> dict[str, np.ndarray]:
+    """All the columns in the method's `order`, from 1, and the `rss` of the first 1, 2, ...
+
+    The forced columns come first, and those that the path never holds last.
+    """
+    problem = found.problem
+    count = len(problem.terms)
+    steps = (
+        heuristics.forward(problem, count) if method == "forward" else heuristics.backward(problem)
+    )
+    order = np.argsort(-np.sum(list(steps), axis=0), kind="stable")
+    leading = np.tri(count, dtype=bool)[:, np.argsort(order)]
+    return {"order": order + 1, "rss": score_models(problem, leading)[0].rss * problem.sample.tss}

@@ -1,14 +1,16 @@
 """What the R package is told of each kind of result. Nothing here computes a new statistic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpusel.criteria import STATISTICS, statistic
 from gpusel.errors import InputError, whole_number
+from gpusel.r.stepwise import whole_path
 from gpusel.results import wording
 from gpusel.results.fit import Fit
 from gpusel.results.selection import Selection
@@ -101,7 +103,7 @@ def _batch(batch: Any) -> dict[str, Any]:
 
 
 def _cross_validation(found: Any) -> dict[str, Any]:
-    title, *notes = _sentences(found)
+    title, _, *notes = _sentences(found)  # R says in its own words which size is chosen
     terms = [found.model(size).terms for size in found.sizes.tolist()]
     errors = found.errors
     return {
@@ -173,6 +175,48 @@ def _batch_models(batch: Any) -> dict[str, Any]:
     return {"problem": problem, "table": models.reset_index(drop=True)}
 
 
+def _batch_fits(batch: Any) -> Iterator[tuple[int, Any]]:
+    """The position and the model of each problem that has one: that in the batch's table."""
+    for position, key in enumerate(batch):
+        with suppress(InputError):
+            result = batch[key]
+            if isinstance(result, Selection) and result.problem.k > 0:
+                result = result.model(result.outcome.models.size.max())
+            yield (
+                position,
+                result.best(batch.criterion) if isinstance(result, Selection) else result,
+            )
+
+
+def _batch_fitted(batch: Any, shape: list[int]) -> np.ndarray:
+    values = np.full(shape, np.nan)
+    for position, fit in _batch_fits(batch):
+        fitted = fit.fitted
+        values[fitted.index, position % shape[1]] = fitted
+    return values
+
+
+def _batch_predict(batch: Any, new: Any, groups: np.ndarray, responses: int) -> np.ndarray:
+    """`groups` has each new row's group, counting from 1."""
+    values = np.full((len(groups), responses), np.nan)
+    rows_of = pd.Series(groups).groupby(groups).indices
+    for position, fit in _batch_fits(batch):
+        group, response = divmod(position, responses)
+        if (rows := rows_of.get(group + 1)) is not None:
+            own = {name: new[name][rows] for name in ("x", "offset") if new.get(name) is not None}
+            values[rows, response] = fit.predict({"offset": None, **new, **own})
+    return values
+
+
+def _at_k(fit: Any, k: float | str) -> Any:
+    """The same ridge regression, or those of several responses, at another k."""
+    from gpusel.api.ridge import ridge
+
+    options = {"scale": fit.spectrum.scale, "grid": fit.grid, **vars(fit.settings)}
+    other = ridge(fit.design, k=k, **options)
+    return other if type(other) is type(fit) else other[fit.response]
+
+
 def _leaps_models(found: Selection, rows: np.ndarray, vcov: bool) -> list[dict[str, Any]]:
     fits = [Fit(found, row - 1) for row in rows.tolist()]
     return [
@@ -223,6 +267,10 @@ QUESTIONS: dict[str, Callable[..., Any]] = {
     "item": lambda results, key: results[key],
     "batch_models": _batch_models,
     "batch_coef": lambda batch: batch.coef.reset_index(drop=True),
+    "batch_fitted": _batch_fitted,
+    "batch_predict": _batch_predict,
+    "at_k": _at_k,
+    "leaps_path": whole_path,
     "leaps_models": _leaps_models,
     "leaps_statistics": _leaps_statistics,
 }

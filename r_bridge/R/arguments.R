@@ -1,59 +1,120 @@
 # The arguments that describe the data, as the user wrote them.
 
+# design_of_call() reads these. Every other argument of a public function goes to Python as it is.
+design_arguments <- c(
+  "x", "y", "formula", "data", "by", "subset", "weights", "offset", "na.action", "include",
+  "exclude", "groups", "hierarchy", "intercept", "contrasts", "backend"
+)
+
 # Reads the arguments that all the public functions share, from the one that calls it.
 # `labelled_by` is the one that puts rows into groups. In a `batch`, each problem drops its own rows.
-design_of_call <- function(..., labelled_by = "by", batch = FALSE, own = parent.frame(),
-                           caller = parent.frame(2)) {
+design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
+  own <- parent.frame()
+  caller <- parent.frame(2)
   given <- function(name) get0(name, own, inherits = FALSE)
+  passed_on <- passed_on_arguments(sys.function(sys.parent()), sys.call(sys.parent()), caller)
   roles <- input_roles(own)
-  x <- own[[roles[1]]]
   data <- if (!is.na(roles[2])) own[[roles[2]]]
   y <- if (!is.na(roles[3])) own[[roles[3]]]
-  columns <- if (inherits(x, "formula")) data else if (is.data.frame(x)) x
-  per_row <- lapply(stats::setNames(nm = c("subset", "weights", "offset")), function(name) {
-    row_argument(name, columns, own, caller)
-  })
-  by <- label_columns(row_argument(labelled_by, columns, own, caller, TRUE), labelled_by, columns)
-  na.action <- if (batch) stats::na.pass else given("na.action")
-  design <- make_design(
-    x, y, data, per_row, by, na.action, given("intercept") %||% TRUE, given("exclude"), ...
+  x <- as_model(own[[roles[1]]], data, if (roles[1] %in% passed_on) globalenv() else caller)
+  table <- if (inherits(x, "formula")) data else if (is.data.frame(x)) x
+  columns <- plain_columns(table)
+
+  read <- function(name, ...) row_argument(name, columns, own, if (!name %in% passed_on) caller, ...)
+  per_row <- lapply(stats::setNames(nm = c("subset", "weights", "offset")), read)
+  labels <- read(labelled_by, keep_name = TRUE)
+  by <- label_columns(labels %||% if (batch) group_names(table), labelled_by, columns)
+  design <- make_design(x, y, data, per_row, by,
+    na.action = if (batch) stats::na.pass else given("na.action"),
+    intercept = given("intercept") %||% TRUE, exclude = given("exclude"),
+    contrasts = given("contrasts"), batch = batch, ...
   )
   design$by <- if (!is.null(by)) numbered_labels(by[design$rows %||% TRUE, , drop = FALSE])
   design <- with_choices(
     design, given("include"), given("groups"), given("hierarchy"), given("exclude")
   )
+
+  # For the call of as_lm(), in which lm() looks for these in the data and beside the formula.
+  hidden <- Filter(function(name) {
+    !is.null(per_row[[name]]) && (name %in% passed_on || !identical(caller, environment(x)) &&
+      !all(all.vars(written(name, own)) %in% names(columns)))
+  }, names(per_row))
+  data_name <- if (!is.null(data)) written(roles[2], own)
+  if (!is.null(data) && (!is.language(data_name) || roles[2] %in% passed_on)) {
+    data_name <- held("data", data)
+  }
   c(design, list(
     backend = given("backend"), threads = given("threads"), roles = roles, batch = batch,
-    data_name = if (!is.na(roles[2]) && is.language(written(roles[2], own))) written(roles[2], own)
+    data_name = data_name, hidden = per_row[hidden]
   ))
 }
 
 # Which arguments hold the formula or the predictors, the data, and the response.
 input_roles <- function(own) {
-  holds <- function(name) !identical(written(name, own), quote(expr = )) && !is.null(own[[name]])
-  present <- Filter(holds, intersect(c("formula", "x", "y", "data"), names(own)))
-  formula <- Find(function(name) inherits(own[[name]], "formula"), present)
-  if (!is.null(formula) && length(present) <= 2) {
-    return(c(formula, setdiff(present, formula)[1], NA))
+  holds <- function(name) is_given(name, own) && !is.null(own[[name]])
+  present <- Filter(holds, c("formula", "x", "y", "data"))
+  # A string beside a data frame names its response, whatever it looks like.
+  is_model <- function(name) inherits(own[[name]], c("formula", "lm")) || name != "y" && is_formula_text(own[[name]])
+  model <- Find(is_model, present)
+  if (!is.null(model) && length(present) <= 2) {
+    return(c(model, setdiff(present, model)[1], NA))
   }
   if (!setequal(present, c("x", "y")) || is.character(own$x) && !is.matrix(own$x)) {
-    refuse("Give a formula, without quotes, and its data; or the predictors x and the response y.")
+    refuse("Give a formula and its data, an lm, or the predictors x and the response y.")
   }
   c("x", NA, "y")
 }
 
+is_formula_text <- function(x) is.character(x) && length(x) == 1 && grepl("~", x, fixed = TRUE)
+
+# A formula, an lm that brings its own rows, or the predictors.
+as_model <- function(x, data, caller) {
+  if (is_formula_text(x)) {
+    return(stats::as.formula(x, caller))
+  }
+  if (inherits(x, "lm") && !class(x)[1] %in% c("lm", "mlm", "aov")) {
+    refuse("gpusel fits by least squares, so it takes an lm and not a ", class(x)[1], ".")
+  }
+  if (inherits(x, "lm") && !is.null(data)) stats::formula(x) else x
+}
+
 written <- function(name, own) eval(call("substitute", as.name(name)), own)
 
-# As in lm(), `weights = n` and `subset = age > 18` may use the data's columns.
-row_argument <- function(name, columns, own, caller, keep_name = FALSE) {
-  if (!name %in% names(own) || identical(written(name, own), quote(expr = ))) {
+is_given <- function(name, own) name %in% names(own) && !identical(written(name, own), quote(expr = ))
+
+# match.call() writes ..1, ..2 and so on for what came through the caller's dots.
+is_passed_on <- function(argument) is.name(argument) && grepl("^[.][.][0-9]+$", argument)
+
+passed_on_arguments <- function(definition, call, caller) {
+  if (any(vapply(as.list(call), function(part) is.name(part) && startsWith(as.character(part), ".."), NA))) {
+    names(Filter(is_passed_on, as.list(match.call(definition, call, envir = caller))))
+  }
+}
+
+# As in lm(), `weights = n` and `subset = age > 18` may use the data's columns. Other names are
+# looked up where the argument was written: in `home`, which is NULL if it was passed on.
+row_argument <- function(name, columns, own, home, keep_name = FALSE) {
+  if (!is_given(name, own)) {
     return(NULL)
   }
   expression <- written(name, own)
-  if (is.list(columns) && any(all.vars(expression) %in% names(columns))) {
-    value <- eval(expression, columns, caller)
-    if (keep_name && is.name(expression)) as.character(expression) else value
-  } else {
-    own[[name]]
+  uses_columns <- function() is.list(columns) && any(all.vars(expression) %in% names(columns))
+  if (is.null(home) && (uses_columns() || is_passed_on(expression))) {
+    # Base R cannot tell the environment of a promise.
+    if (!requireNamespace("rlang", quietly = TRUE)) {
+      refuse(name, " came through another function's dots. Install rlang, or give its values.")
+    }
+    promise <- eval(as.call(list(rlang::enquo0, as.name(name))), own)
+    expression <- rlang::quo_get_expr(promise)
+    home <- rlang::quo_get_env(promise)
   }
+  if (!uses_columns()) {
+    return(own[[name]])
+  }
+  if (keep_name && is.name(expression)) as.character(expression) else eval(expression, columns, home)
+}
+
+# An expression that gives this value wherever it is evaluated, and prints on one line.
+held <- function(name, value) {
+  call("$", list2env(stats::setNames(list(value), name), parent = emptyenv()), as.name(name))
 }

@@ -12,23 +12,31 @@ as_tidy <- function(table, renamed = character()) {
   if (requireNamespace("tibble", quietly = TRUE)) tibble::as_tibble(table) else table
 }
 
-tidy_result <- function(x, ...) as_tidy(as.data.frame(x))
+tidy.gpusel_result <- accessor(function(x) as_tidy(flat_table(x)))
 
 tidy.gpusel_fit <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
-  table <- as.data.frame(x)
+  check_unused(...)
+  table <- flat_table(x)
   if (conf.int) table[c("conf.low", "conf.high")] <- unname(stats::confint(x, level = conf.level))
   as_tidy(table)
 }
 
-glance.gpusel_fit <- function(x, ...) {
+glance.gpusel_fit <- accessor(function(x) {
   as_tidy(unclass(x)[c(
     "r2", "adj_r2", "sigma", "size", "rss", "cp", "aic", "aicc", "bic", "bicc", "ebic",
     "df_residual", "n", "status"
   )])
-}
+})
 
-glance.gpusel_selection <- function(x, ...) glance.gpusel_fit(get_model(x, ...))
-
-glance.gpusel_ridge <- function(x, ...) {
+glance.gpusel_ridge <- accessor(function(x) {
   as_tidy(unclass(x)[c("k", "rule", "df", "rss", "r2", "gcv", "n")])
+})
+
+glance.gpusel_ridges <- tidy.gpusel_result
+
+glance.gpusel_batch <- tidy.gpusel_result
+
+augment.gpusel_fit <- function(x, ...) {
+  if (!requireNamespace("broom", quietly = TRUE)) refuse("augment() needs the package broom.")
+  of_lm("augment", x, ...)
 }

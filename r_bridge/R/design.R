@@ -5,8 +5,8 @@
 
 # `as_written` keeps R's own reading of a formula, which the drop-ins need. Otherwise the columns
 # are coded so that every subset of terms means the same whatever the reference levels are.
-make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, as_written = FALSE,
-                        all_levels = FALSE, contrasts = NULL, many = FALSE) {
+make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, contrasts, batch,
+                        as_written = FALSE, all_levels = FALSE, many = batch, level_numbers = FALSE) {
   if (!isTRUE(intercept) && !isFALSE(intercept)) refuse("intercept must be TRUE or FALSE.")
   if (is.matrix(data)) data <- as.data.frame(data)
   formula <- if (inherits(x, "formula")) x
@@ -18,9 +18,10 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
   reserved <- c(unlist(named), attr(by, "reserved"))
   na.action <- match.fun(na.action %||% getOption("na.action", "na.omit"))
 
-  if (is.null(formula)) {
+  if (is.null(formula) && !inherits(x, "lm")) {
+    if (level_numbers && is.factor(values$y)) values$y <- as.integer(values$y)
     response <- response_matrix(values$y, named$y %||% "y", many)
-    if (is.data.frame(x)) x <- x[setdiff(names(check_names(x)), reserved)]
+    if (is.data.frame(x)) x <- data_frame(unclass(check_names(x))[setdiff(names(x), reserved)], .row_names_info(x, 0))
     if (!is.data.frame(x) || all(vapply(x, is_plain_number, NA))) {
       return(matrix_design(x, response, values, na.action, intercept, exclude))
     }
@@ -30,10 +31,57 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
     data[[name]] <- drop(response)
     formula <- stats::reformulate(".", as.name(name), env = baseenv())
   }
+  read <- if (is.null(formula)) {
+    read_lm(x, exclude, as_written)
+  } else {
+    read_formula(formula, data, reserved, exclude, as_written, values$subset, if (batch) by)
+  }
+  if (level_numbers && is.factor(read$frame[[1]])) read$frame[[1]] <- as.integer(read$frame[[1]])
+  frame <- choose_rows(read$frame, values, na.action)
+  design <- frame_design(frame, intercept, as_written, all_levels, contrasts %||% read$contrasts,
+    many = many, named = all.vars(formula %||% stats::formula(x))
+  )
+  c(design, read[setdiff(names(read), c("frame", "contrasts"))])
+}
+
+# The model frame of all the rows, and what is needed to read new rows in the same way.
+read_formula <- function(formula, data, reserved, exclude, as_written, subset, by) {
   terms <- candidate_terms(formula, data, reserved, exclude, as_written)
+  inputs <- names(data)
+  special <- special_variables(terms, data)
+  changed <- converted_variables(special, terms)
+  data <- with_variables(data, changed)
   frame <- stats::model.frame(terms, data, na.action = stats::na.pass)
-  frame_design(choose_rows(frame, values, na.action), intercept, as_written, all_levels, contrasts,
-    many = many, inputs = names(data), named = all.vars(formula)
+  learnt <- NULL
+  if (!as_written) {
+    attr(attr(frame, "terms"), "predvars") <- fixed_summaries(attr(frame, "terms"), data)
+    numbers <- text_as_numbers(frame, if (!is.null(subset)) subset_rows(subset, frame))
+    for (name in names(numbers)) {
+      frame[[name]] <- changed[[name]] <- numbers[[name]]
+      attr(attr(frame, "terms"), "dataClasses")[name] <- "numeric"
+    }
+    if (!is.null(by)) {
+      check_rows("by", by, nrow(frame))
+      learnt <- learn_by_group(frame, data, numbered_labels(by))
+      frame <- learnt$frame %||% frame
+    }
+  }
+  list(
+    frame = frame, inputs = inputs, changed = changed, learnt = learnt$groups,
+    measures = lapply(Filter(is_measure, special), `[`, 0),
+    from_text = if (!as_written) names(numbers)
+  )
+}
+
+# An lm's own model frame, so that the search has its rows even if the data has changed since.
+read_lm <- function(model, exclude, as_written) {
+  whole <- stats::model.frame(model)
+  terms <- candidate_terms(stats::terms(model), NULL, NULL, exclude, as_written)
+  frame <- structure(frame_of_terms(whole, terms), terms = terms, na.action = model$na.action)
+  data <- tryCatch(eval(model$call$data, environment(terms)), error = function(error) NULL)
+  list(
+    frame = frame, contrasts = contrasts_in(model$contrasts, frame), lm_call = model$call,
+    inputs = names(data) %||% names(whole)
   )
 }
 
@@ -68,8 +116,7 @@ matrix_design <- function(x, y, values, na.action, intercept, exclude) {
   ))
 }
 
-frame_design <- function(frame, intercept, as_written, all_levels, contrasts, many, inputs,
-                         named) {
+frame_design <- function(frame, intercept, as_written, all_levels, contrasts, many, named) {
   terms <- attr(frame, "terms")
   y <- frame[[1]]
   if (length(parts <- responses_as_written(terms, NCOL(y)))) {
@@ -85,7 +132,7 @@ frame_design <- function(frame, intercept, as_written, all_levels, contrasts, ma
   labels <- attr(terms, "term.labels")
   c(row_parts(frame), list(
     x = x, y = y, names = unquoted(colnames(x), as_written), labels = unquoted(labels, as_written),
-    assign = attr(x, "assign"), intercept = intercept, inputs = inputs,
+    assign = attr(x, "assign"), intercept = intercept,
     row_names = attr(frame, "row.names"), terms = terms, frame = frame,
     contrasts = attr(x, "contrasts"), all_levels = all_levels,
     variables = if (!as_written) term_variables(terms, frame, attr(x, "contrasts"))
@@ -110,12 +157,12 @@ choose_rows <- function(frame, values, na.action) {
   rows <- seq_len(count)
   if (!is.null(values$subset)) {
     rows <- subset_rows(values$subset, frame)
-    frame <- frame[rows, , drop = FALSE]
+    frame <- structure(frame[rows, , drop = FALSE], na.action = NULL)
   }
   missing <- NULL
   if (!is.null(na.action) && !identical(na.action, stats::na.pass) && anyNA(frame)) {
     missing <- vapply(frame, function(column) sum(!stats::complete.cases(column)), 0L)
-    frame <- structure(na.action(frame), terms = attr(frame, "terms"))
+    frame <- structure(na.action(structure(frame, na.action = NULL)), terms = attr(frame, "terms"))
     if (length(attr(frame, "na.action"))) rows <- rows[-attr(frame, "na.action")]
   }
   if (!nrow(frame)) {
@@ -137,6 +184,7 @@ missing_note <- function(missing) {
 }
 
 subset_rows <- function(subset, frame) {
+  subset <- plain_column(subset)
   if (is.logical(subset)) {
     check_rows("subset", subset, nrow(frame))
     return(which(subset))
@@ -174,7 +222,12 @@ response_matrix <- function(y, name, many) {
 
 # A matrix of doubles, in which NA is a NaN. One that is that already is not copied.
 numeric_matrix <- function(values, name) {
-  if (is.data.frame(values)) values <- as.matrix(values)
+  if (is.data.frame(values)) {
+    special <- vapply(values, is.object, NA)
+    if (any(special)) values[special] <- lapply(unclass(values)[special], as_numbers)
+    values <- as.matrix(values)
+  }
+  values <- as_numbers(values)
   if (!is.numeric(values) && !is.logical(values) || length(dim(values)) > 2) {
     kind <- if (is.matrix(values)) typeof(values) else class(values)[1]
     refuse(name, " must be a vector or matrix of numbers, not ", kind, ".")

@@ -9,6 +9,7 @@ new_fit <- function(value, design) {
 }
 
 print.gpusel_fit <- function(x, digits = 5, ...) {
+  check_printing(...)
   print(x$formula, showEnv = FALSE)
   cat("\nCoefficients:\n")
   print(x$coefficients, digits = digits)
@@ -18,6 +19,7 @@ print.gpusel_fit <- function(x, digits = 5, ...) {
 }
 
 summary.gpusel_fit <- function(object, ...) {
+  check_unused(...)
   headers <- c(estimate = "Estimate", std_error = "Std. Error", t = "t value", p = "Pr(>|t|)")
   headers <- headers[names(headers) %in% names(object$table)]
   coefficients <- as.matrix(object$table[names(headers)])
@@ -31,14 +33,15 @@ summary.gpusel_fit <- function(object, ...) {
   )
 }
 
-print.summary.gpusel_fit <- function(x, digits = 4, ...) {
+print.summary.gpusel_fit <- function(x, digits = 4, signif.stars = getOption("show.signif.stars"), ...) {
+  check_printing(...)
   fit <- x$fit
   print(fit$formula, showEnv = FALSE)
   cat("\nCoefficients:\n")
   if (fit$k > 0) {
     print(x$coefficients, digits = digits)
   } else {
-    stats::printCoefmat(x$coefficients, digits = digits, ...)
+    stats::printCoefmat(x$coefficients, digits = digits, signif.stars = signif.stars)
     cat("\n")
     shown <- c("sigma", "r2", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic")
     print(data_frame(unclass(fit)[shown]), digits = digits, row.names = FALSE)
@@ -53,86 +56,129 @@ print.summary.gpusel_fit <- function(x, digits = 4, ...) {
 
 predict.gpusel_fit <- function(object, newdata = NULL,
                                interval = c("none", "confidence", "prediction"), level = 0.95,
-                               weights = NULL, offset = NULL, type = "response", ...) {
-  if (...length() || !identical(type, "response")) {
-    unused <- quoted(...names() %||% "type")
-    refuse("Unused argument: ", unused, ". as_lm() gives a model that takes all of lm's.")
-  }
+                               weights = NULL, offset = NULL, type = "response", se.fit = FALSE,
+                               ...) {
+  check_unused(...)
+  if (!identical(type, "response")) refuse("type must be \"response\". as_lm() gives a model that takes lm's others.")
   interval <- match.arg(interval)
-  values <- predictions(object, object$chosen, newdata, offset,
-    interval = if (interval != "none") interval, level = level,
-    weights = if (length(weights) > 1) as.array(as.double(weights)) else weights
-  )
+  predicted <- function(interval, level) {
+    predictions(object, object$chosen, newdata, offset,
+      interval = if (interval != "none") interval, level = level,
+      weights = if (length(weights) > 1) as.array(as.double(as_numbers(weights))) else weights
+    )
+  }
+  values <- predicted(interval, level)
   if (is.matrix(values)) colnames(values) <- c("fit", "lwr", "upr")
-  values
+  if (!se.fit) {
+    return(values)
+  }
+  limits <- predicted("confidence", 0.95)
+  errors <- (limits[, 3] - limits[, 2]) / (2 * stats::qt(0.975, object$df_residual))
+  names(errors) <- rownames(limits)
+  list(fit = values, se.fit = errors, df = object$df_residual, residual.scale = object$sigma)
 }
 
 confint.gpusel_fit <- function(object, parm = TRUE, level = 0.95, ...) {
+  check_unused(...)
   limits <- r_names(ask(object, "confint", level = level), object$design)
   colnames(limits) <- paste(format(50 * (1 + c(-level, level)), trim = TRUE, digits = 3), "%")
   limits[parm, , drop = FALSE]
 }
 
-formula.gpusel_fit <- function(x, ...) x$formula
+coef.gpusel_fit <- function(object, ...) coef_of_result(object, ...)
 
-terms.gpusel_fit <- function(x, ...) stats::terms(stats::model.frame(x))
+vcov.gpusel_fit <- function(object, ...) vcov_of_result(object, ...)
 
-model.frame.gpusel_fit <- function(formula, ...) chosen_frame(formula$design, formula$chosen)
+fitted.gpusel_fit <- function(object, ...) fitted_of_result(object, ...)
 
-model.matrix.gpusel_fit <- function(object, ...) stats::model.matrix(as_lm(object), ...)
+residuals.gpusel_fit <- function(object, type = "response", ...) {
+  if (identical(type, "response")) residuals_of_result(object, ...) else of_lm("residuals", object, type, ...)
+}
+
+# as.formula() passes `env`.
+formula.gpusel_fit <- function(x, env = NULL, ...) {
+  check_unused(...)
+  x$formula
+}
+
+terms.gpusel_fit <- accessor(function(x) stats::terms(stats::model.frame(x)))
+
+model.frame.gpusel_fit <- accessor(function(x) chosen_frame(x$design, x$chosen))
 
 anova.gpusel_fit <- function(object, ...) {
   models <- lapply(list(object, ...), function(x) if (inherits(x, "gpusel_fit")) as_lm(x) else x)
+  do.call(check_unused, c(Filter(Negate(is.list), models), list(.but = if (length(Filter(is.list, models)) > 1) c("scale", "test"))))
   do.call(stats::anova, models)
 }
 
-sigma.gpusel_fit <- function(object, ...) object$sigma
+sigma.gpusel_fit <- accessor(function(x) x$sigma)
 
-deviance.gpusel_fit <- function(object, ...) object$rss
+deviance.gpusel_fit <- accessor(function(x) x$rss)
 
-df.residual.gpusel_fit <- function(object, ...) object$df_residual
+df.residual.gpusel_fit <- accessor(function(x) x$df_residual)
 
 # So that AIC() and BIC() work. They give back `aic` and `bic`.
-logLik.gpusel_fit <- function(object, ...) {
-  parameters <- object$q + 1
-  structure(parameters - object$aic / 2, df = parameters, nobs = object$n, class = "logLik")
-}
+logLik.gpusel_fit <- accessor(function(x) {
+  parameters <- x$q + 1
+  structure(parameters - x$aic / 2, df = parameters, nobs = x$n, class = "logLik")
+})
 
 as_lm.gpusel_fit <- function(x, ...) {
   check_unused(...)
   if (x$k > 0) refuse("A model with k > 0 is not a least-squares fit, so it is no lm.")
-  design <- x$design
-  frame <- chosen_frame(design, x$chosen)
-  contrasts <- design$contrasts[intersect(names(design$contrasts), names(frame))]
-  refit <- function(...) stats::lm(frame, contrasts = if (length(contrasts)) contrasts, ...)
-  model <- refit()
-  if (model$rank < x$q) model <- refit(tol = 1e-12) # gpusel's tolerance; lm's is 1e-7
+  frame <- chosen_frame(x$design, x$chosen)
+  contrasts <- contrasts_in(x$design$contrasts, frame)
+  model <- stats::lm(frame, contrasts = contrasts)
+  tolerance <- if (model$rank < x$q) 1e-12 # gpusel's; lm's is 1e-7
+  if (!is.null(tolerance)) model <- stats::lm(frame, contrasts = contrasts, tol = tolerance)
   if (model$rank < x$q) {
     refuse(
       "lm() loses some of this model's columns to rounding, so it would be another model. ",
       "Centre the variables that lie far from zero, and search again."
     )
   }
-  model$call <- lm_call(x)
+  is_usual <- function(name) {
+    identical(contrasts[[name]], if (is.ordered(frame[[name]])) "contr.poly" else "contr.treatment")
+  }
+  unusual <- contrasts[Filter(Negate(is_usual), names(contrasts))]
+  arguments <- c(formula = x$formula, lm_rows(x), list(contrasts = unusual, tol = tolerance))
+  model$call <- as.call(c(quote(lm), Filter(length, arguments)))
   model
 }
 
-# A call with which update() and step() fit the same rows.
-lm_call <- function(fit) {
+# The arguments of lm() with which update() and step() fit the same rows.
+lm_rows <- function(fit) {
   design <- fit$design
-  per_row <- lapply(c(weights = "weights", offset = "offset"), function(name) {
-    given <- fit$call[[name]]
-    if (is.character(given)) as.name(given) else given
+  call <- design$lm_call %||% fit$call
+  arguments <- lapply(c(subset = "subset", weights = "weights", offset = "offset"), function(name) {
+    given <- design$hidden[[name]] %||% call[[name]]
+    if (name != "subset" && is.character(given)) {
+      as.name(given)
+    } else if (name %in% names(design$hidden)) {
+      held(name, given)
+    } else {
+      given
+    }
   })
-  subset <- fit$call[["subset"]]
-  if (length(design$in_batch) || length(design$kept)) {
-    subset <- (design$rows %||% seq_len(nrow(design$x)))[design$kept %||% TRUE]
+  data <- if (is.null(design$lm_call)) design$data_name else call$data
+  if (length(design$changed)) {
+    columns <- held("columns", design$changed)
+    data <- if (is.null(data)) columns else call("replace", data, names(design$changed), columns)
+  }
+  rows <- (design$rows %||% seq_len(nrow(design$x)))[design$kept %||% TRUE]
+  if (!is.null(design$lm_call)) {
+    if (length(design$na.action) || length(design$rows)) arguments$subset <- held("rows", row_names(design))
+  } else if (length(design$group_rows)) {
+    # The formula must learn from this group's rows alone.
+    data <- bquote(.(data)[.(held("rows", design$group_rows)), ])
+    arguments$subset <- match(rows, design$group_rows)
+  } else if (length(design$in_batch) || length(design$kept)) {
+    arguments$subset <- rows
   } else if (length(design$na.action)) {
     variables <- as.list(attr(design$terms, "variables"))[-1]
     lacking <- variables[which(design$missing[seq_along(variables)] > 0)]
-    by_name <- is.null(subset) && length(lacking)
-    subset <- if (by_name) as.call(c(quote(complete.cases), lacking)) else design$rows
+    by_name <- is.null(arguments$subset) && length(lacking)
+    arguments$subset <- if (by_name) as.call(c(quote(complete.cases), lacking)) else rows
   }
-  arguments <- c(list(formula = fit$formula, data = design$data_name, subset = subset), per_row)
-  as.call(c(quote(lm), Filter(Negate(is.null), arguments)))
+  c(list(data = data), arguments)
 }

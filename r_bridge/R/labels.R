@@ -13,12 +13,19 @@ label_columns <- function(labels, argument, data) {
     reserved <- labels
     labels <- as.list(data)[labels]
   }
-  if (!is.list(labels)) labels <- list(group = labels)
+  if (inherits(labels, "grouped_df")) labels <- as.list(labels)[reserved <- group_names(labels)]
+  if (!is.list(labels) || inherits(labels, "POSIXlt")) labels <- list(group = labels)
+  labels <- lapply(labels, function(column) as_codes(plain_column(column)))
   if (!all(vapply(labels, is.atomic, NA)) || length(unique(lengths(labels))) != 1) {
     refuse(argument, " must be names of columns, a label for each row, or a list of such labels.")
   }
   names(labels) <- column_names(rbind(lengths(labels)), "group")
   structure(data_frame(as.list(labels)), reserved = reserved, argument = argument)
+}
+
+# The columns by which dplyr's group_by() has grouped a table, if it has.
+group_names <- function(data) {
+  if (inherits(data, "grouped_df")) setdiff(names(attr(data, "groups")), ".rows")
 }
 
 # Each row's group, in sorted order or NA; and each group's labels and name.

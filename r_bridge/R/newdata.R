@@ -6,10 +6,9 @@ encode <- function(design, chosen, newdata, offset = NULL) {
     x <- new_columns(design, design$labels[chosen], newdata)
   } else {
     frame <- new_frame(design, chosen, newdata)
-    contrasts <- design$contrasts[intersect(names(design$contrasts), names(frame))]
-    x <- stats::model.matrix(attr(frame, "terms"), frame, if (length(contrasts)) contrasts)
+    x <- stats::model.matrix(attr(frame, "terms"), frame, contrasts_in(design$contrasts, frame))
   }
-  if (!is.null(offset)) check_rows("offset", offset, nrow(x))
+  if (!is.null(offset)) check_rows("offset", offset <- as_numbers(offset), nrow(x))
   of_argument <- if (is.null(design$terms)) design$offset else design$frame[["(offset)"]]
   if (!is.null(of_argument) && is.null(offset)) {
     refuse("The model has an offset, so give its values for the new rows, with offset =.")
@@ -34,7 +33,9 @@ new_columns <- function(design, names, newdata) {
   }
   present <- if (is.null(colnames(newdata))) design$inputs else column_names(newdata)
   check_present(names, present)
-  numeric_matrix(newdata[, match(names, present), drop = FALSE], "newdata")
+  x <- numeric_matrix(newdata[, match(names, present), drop = FALSE], "newdata")
+  if (is.data.frame(newdata)) rownames(x) <- row.names(newdata)
+  x
 }
 
 new_frame <- function(design, chosen, newdata) {
@@ -42,7 +43,14 @@ new_frame <- function(design, chosen, newdata) {
   terms <- some_terms(design$terms, chosen, response = FALSE)
   # Or model.frame() would take a variable of the same name from the workspace.
   check_present(intersect(all.vars(attr(terms, "variables")), design$inputs), names(newdata))
+  for (name in intersect(all.vars(attr(terms, "variables")), names(newdata))) {
+    fitted <- design$measures[[name]] %||% design$frame[[name]]
+    if (!is.null(fitted) && !is.factor(fitted)) newdata[[name]] <- in_units_of(newdata[[name]], fitted, name)
+  }
+  newdata <- with_variables(newdata, converted_variables(special_variables(terms, newdata), terms))
   frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass)
+  numbers <- text_as_numbers(frame, names = intersect(design$from_text, names(frame)), always = TRUE)
+  for (name in names(numbers)) frame[[name]] <- numbers[[name]]
   complete <- if (length(frame)) stats::complete.cases(frame)
   for (name in names(frame)) {
     frame[[name]] <- like_fitted(frame[[name]], design$frame[[name]], name, complete)
@@ -56,6 +64,7 @@ like_fitted <- function(new, fitted, name, complete) {
     return(as.double(like_fitted(new, factor(attr(fitted, "only_level")), name, complete)))
   }
   if (is.factor(fitted)) {
+    new <- as_codes(new)
     unseen <- setdiff(as.character(new[complete]), levels(fitted))
     if (length(unseen)) {
       refuse(
@@ -87,9 +96,7 @@ chosen_frame <- function(design, chosen) {
     return(matrix_frame(design, chosen))
   }
   terms <- some_terms(design$terms, chosen, intercept = design$intercept)
-  variables <- function(terms) as.character(as.list(attr(terms, "variables"))[-1])
-  extras <- which(names(design$frame) %in% c("(weights)", "(offset)"))
-  frame <- design$frame[c(match(variables(terms), variables(design$terms)), extras)]
+  frame <- frame_of_terms(design$frame, terms, design$terms)
   if (!is.null(design$kept)) frame <- frame[design$kept, , drop = FALSE]
   structure(frame, terms = terms, na.action = design$na.action)
 }

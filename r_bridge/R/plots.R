@@ -5,7 +5,8 @@ colours <- c(main = "#1F5FA6", mark = "#D1491F", muted = "grey65", empty = "grey
 statistic_labels <- c(
   rss = "Residual sum of squares", rms = "Residual mean square", r2 = "R-squared",
   adj_r2 = "Adjusted R-squared", cp = "Mallows' Cp", aic = "AIC", aicc = "AICc", bic = "BIC",
-  bicc = "BICc", ebic = "Extended BIC", press = "PRESS", criterion = "Criterion"
+  bicc = "BICc", ebic = "Extended BIC", ebicc = "Extended BICc", press = "PRESS",
+  criterion = "Criterion"
 )
 
 # Opens a plot. The caller's graphical parameters win over the `defaults`.
@@ -70,11 +71,10 @@ draw_cells <- function(cells, col, xlab = "", ylab = "", ...) {
 
 plot.gpusel_selection <- function(x, kind = NULL, criterion = NULL, ...) {
   statistics <- intersect(names(statistic_labels), names(x$table))
-  searched <- if (is.numeric(x$criterion)) "criterion" else x$criterion
-  kind <- kind %||% searched %||% if (x$k > 0) "rss" else "bicc"
+  kind <- kind %||% if (x$k > 0) "rss" else criterion_column(x)
   switch(kind <- check_kind(kind, c(statistics, "terms", if (!is.null(x$n_models)) "inclusion")),
     terms = plot_terms(x, criterion, ...),
-    inclusion = plot(average(x, criterion %||% "bicc"), ...),
+    inclusion = plot(average(x, criterion), ...),
     plot_statistic(x, kind, ...)
   )
   invisible(x)
@@ -82,7 +82,7 @@ plot.gpusel_selection <- function(x, kind = NULL, criterion = NULL, ...) {
 
 # The row of the table that a criterion chooses, or NULL if this search does not know.
 winner <- function(x, criterion) {
-  if (identical(criterion, "criterion") || is.null(criterion)) criterion <- x$criterion %||% "bicc"
+  if (identical(criterion, "criterion") || is.null(criterion)) criterion <- own_criterion(x)
   unlist(ask(x, "winners", criteria = list(criterion)))
 }
 
@@ -175,7 +175,11 @@ plot_shares <- function(shares, label, xlab = label, col = colours["main"], ...)
   }
 }
 
-plot.gpusel_fit <- function(x, kind = "residuals", ...) {
+plot.gpusel_fit <- function(x, kind = "residuals", which = NULL, ...) {
+  if (is.numeric(kind) || !is.null(which)) {
+    graphics::plot(as_lm(x), which = which %||% kind, ...)
+    return(invisible(x))
+  }
   kind <- check_kind(kind, c("residuals", "qq", "scale_location", "leverage", "observed"))
   rows <- ask(x, "diagnostics")
   standard <- rows$standardized_residuals

@@ -7,7 +7,7 @@ regsubsets.formula <- function(x, data = NULL, weights = NULL, nbest = 1, nvmax 
                                method = c("exhaustive", "backward", "forward", "seqrep"),
                                really.big = FALSE, nested = nbest == 1, ..., subset = NULL,
                                na.action = NULL) {
-  design <- design_of_call(as_written = TRUE)
+  design <- design_of_call(as_written = TRUE, level_numbers = TRUE)
   fit <- leaps_search(design, nbest, nvmax, force.in, force.out, match.arg(method), nested, ...)
   # Scripts take the formula from call[[2]].
   call <- match.call()
@@ -23,8 +23,8 @@ regsubsets.default <- function(x, y, weights = NULL, nbest = 1, nvmax = 8, force
                                method = c("exhaustive", "backward", "forward", "seqrep"),
                                really.big = FALSE, nested = nbest == 1, ...) {
   if (inherits(x, "biglm")) refuse("regsubsets() does not take a biglm. Give it the data.")
-  design <- design_of_call(as_written = TRUE)
-  if (is.null(colnames(x))) {
+  design <- design_of_call(as_written = TRUE, level_numbers = TRUE)
+  if (design$roles[3] %in% "y" && is.null(colnames(x))) {
     count <- ncol(design$x)
     design$names <- if (count <= 26) letters[seq_len(count)] else as.character(seq_len(count))
   }
@@ -36,7 +36,8 @@ leaps_search <- function(design, nbest, nvmax, force.in, force.out, method, nest
   if (method == "seqrep") {
     refuse("method = \"seqrep\" is not offered. \"exhaustive\" is exact, and usually fast enough.")
   }
-  if (...length()) warning("Ignored, as by leaps: ", quoted(...names()), ".", call. = FALSE)
+  warn_ignored(...)
+  nvmax <- nvmax %||% Inf
   if (!is.numeric(nvmax) || !isTRUE(nvmax >= 1)) refuse("nvmax must be a number of at least 1.")
   names <- design$names[design$assign > 0]
   force.in <- forced(force.in, names, "force.in")
@@ -83,6 +84,37 @@ leaps_search <- function(design, nbest, nvmax, force.in, force.out, method, nest
   )
 }
 
+# `$` and `[[`. Of leaps' work arrays, those that scripts read are computed, and the others refused.
+leaps_component <- function(x, name, ...) {
+  lacking <- c("nrbar", "d", "rbar", "thetab", "first", "last", "tol", "bound", "ir", "lopt", "il", "ier", "lindep")
+  if (!is.character(name) || !name[1] %in% c(lacking, "rss", "vorder", "ress")) {
+    return(.subset2(x, name, ...))
+  }
+  if (name == "ress") {
+    return(rss_by_size(x))
+  }
+  if (name %in% lacking || x$method == "exhaustive") {
+    refuse(
+      "$", name, " is a work array of leaps' own search, which this one does not have. summary(x) ",
+      "has each model's columns in $which, and its $rss."
+    )
+  }
+  path <- ask(x, "leaps_path", method = x$method)
+  order <- c(if (x$intercept) 1L, x$place[path$order] + x$intercept)
+  switch(name,
+    vorder = union(order, seq_len(x$np)),
+    rss = c(if (x$intercept) x$nullrss, path$rss)[seq_len(x$np)]
+  )
+}
+
+# A row for each number of coefficients, and a column for each rank. leaps writes 1e35 for no model.
+rss_by_size <- function(x) {
+  rss <- matrix(1e35, x$nvmax, x$nbest)
+  if (x$intercept) rss[1, 1] <- x$nullrss
+  rss[cbind(rowSums(x$which), x$rank)] <- x$statistics$rss
+  rss
+}
+
 # Columns given by name, by position or by a logical vector, as a logical vector.
 forced <- function(given, names, argument) {
   if (is.logical(given)) {
@@ -107,6 +139,7 @@ single_columns <- function(design, offered) {
 }
 
 print.gpusel_regsubsets <- function(x, ...) {
+  warn_ignored(...)
   cat("Subset selection object\n")
   if (!is.null(x$call)) {
     cat("Call: ")
@@ -128,6 +161,7 @@ print.gpusel_regsubsets <- function(x, ...) {
 
 summary.gpusel_regsubsets <- function(object, all.best = TRUE, matrix = TRUE,
                                       matrix.logical = FALSE, df = NULL, ...) {
+  warn_ignored(...)
   statistics <- if (is.null(df)) object$statistics else ask(object, "leaps_statistics", df = df)
   rows <- all.best | object$rank == 1
   which <- object$which[rows, , drop = FALSE]
@@ -145,12 +179,14 @@ summary.gpusel_regsubsets <- function(object, all.best = TRUE, matrix = TRUE,
 }
 
 print.summary.gpusel_regsubsets <- function(x, ...) {
+  warn_ignored(...)
   print(x$obj)
   print(x$outmat)
   invisible(x)
 }
 
 coef.gpusel_regsubsets <- function(object, id, vcov = FALSE, ...) {
+  warn_ignored(...)
   models <- lapply(leaps_models(object, id, vcov), function(model) {
     structure(model$coef, vcov = model$vcov)
   })
@@ -158,6 +194,7 @@ coef.gpusel_regsubsets <- function(object, id, vcov = FALSE, ...) {
 }
 
 vcov.gpusel_regsubsets <- function(object, id, ...) {
+  warn_ignored(...)
   models <- lapply(leaps_models(object, id, vcov = TRUE), `[[`, "vcov")
   if (length(models) == 1) models[[1]] else models
 }

@@ -6,30 +6,21 @@ cross_validate <- function(x, y = NULL, data = NULL, subset = NULL, weights = NU
                            hierarchy = TRUE, intercept = TRUE, contrasts = NULL, tolerance = 0,
                            time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
                            formula = NULL) {
-  design <- design_of_call(contrasts = contrasts, labelled_by = "folds")
+  design <- design_of_call(labelled_by = "folds")
   if (anyNA(design$by$codes)) refuse("folds has a missing label. Give each row one.")
   dealt <- is.null(design$by)
-  compute("cross_validate", design, match.call(),
-    folds = if (dealt) folds, seed = if (dealt) seed %||% drawn_seed(), min_size = min_size,
-    max_size = max_size, tolerance = tolerance, time_limit = time_limit,
-    progress = show_progress(progress)
-  )
+  compute("cross_validate", design, match.call(), folds = if (dealt) folds, seed = if (dealt) seed %||% drawn_seed())
 }
 
 stability <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offset = NULL,
                       na.action = NULL, resamples = 500, seed = NULL, fraction = NULL,
-                      bootstrap = FALSE, criterion = "bicc", min_size = 0, max_size = NULL,
+                      bootstrap = FALSE, criterion = NULL, min_size = 0, max_size = NULL,
                       include = NULL, exclude = NULL, groups = NULL, hierarchy = TRUE,
                       intercept = TRUE, contrasts = NULL, sigma2 = NULL, tolerance = 0,
                       time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
                       formula = NULL) {
-  design <- design_of_call(contrasts = contrasts)
-  compute("stability", design, match.call(),
-    resamples = resamples, seed = seed %||% drawn_seed(), fraction = fraction,
-    bootstrap = bootstrap, criterion = criterion, min_size = min_size, max_size = max_size,
-    sigma2 = sigma2, tolerance = tolerance, time_limit = time_limit,
-    progress = show_progress(progress)
-  )
+  design <- design_of_call()
+  compute("stability", design, match.call(), seed = seed %||% drawn_seed())
 }
 
 # So that set.seed() decides the draws.
@@ -54,17 +45,19 @@ fold_of_rows <- function(x) {
 }
 
 print.gpusel_cv <- function(x, digits = 5, ...) {
+  check_printing(...)
   say(x$title)
   print_models(x$table, digits)
-  say(sub("model()", "get_model()", x$notes, fixed = TRUE))
+  say(
+    "The error is least at size ", x$size_min, ". The smallest size within one standard error of ",
+    "that is ", x$size_1se, ", which get_model() fits."
+  )
+  say(x$notes)
   invisible(x)
 }
 
-as.data.frame.gpusel_stability <- function(x, ...) {
-  data_frame(c(list(term = rownames(x$table)), as.data.frame(x$table)))
-}
-
 print.gpusel_stability <- function(x, digits = 3, ...) {
+  check_printing(...)
   say(x$title)
   cat("\n")
   print(round(x$table, digits), max = 120)

@@ -1,12 +1,16 @@
 # What all results share. A result is a list of what Python said, with its `design`, and the
 # `state` from which any Python can answer further questions.
 
-# Calls a public Python function on a design. Options that are NULL take Python's defaults.
+# Calls a public Python function on a design, with the calling function's other arguments as its
+# options, or those in the dots. An option that is NULL takes Python's default.
 compute <- function(name, design, call, ...) {
-  options <- Filter(Negate(is.null), list(..., threads = design$threads))
+  names <- setdiff(names(formals(sys.function(sys.parent()))), c(design_arguments, ...names()))
+  options <- c(mget(names, parent.frame()), list(...))
+  if ("progress" %in% names(options)) options$progress <- show_progress(options$progress)
+  options <- Filter(Negate(is.null), options)
   # As lm() names them, for update().
   at <- match(design$roles[1:2], names(call))
-  if (!is.na(at[1]) && is.na(design$roles[3])) {
+  if (!is.na(at[1]) && is.na(design$roles[3]) && is.null(design$lm_call)) {
     names(call)[stats::na.omit(at)] <- c("formula", "data")[!is.na(at)]
   }
   python("compute",
@@ -32,7 +36,7 @@ as_result <- function(value, design, call) {
   design <- with_kept_rows(design, value$kept)
   kind <- value$kind
   value[c("kind", "kept")] <- NULL
-  value$notes <- c(unlist(value$notes), if (!is.null(design$terms)) missing_note(design$missing))
+  value$notes <- c(unlist(value$notes), design_notes(design))
   value <- switch(kind,
     selection = new_selection(value),
     fit = new_fit(value, design),
@@ -40,9 +44,20 @@ as_result <- function(value, design, call) {
     average = with_coefficients(value, design),
     ridge = ,
     ridges = new_ridge(value, design),
+    cv = replace(value, "table", list(terms_table(value$table))),
+    stability = replace(value, "models", list(terms_table(value$models))),
     value
   )
   structure(c(value, list(call = call, design = design)), class = paste0("gpusel_", kind))
+}
+
+design_notes <- function(design) {
+  c(
+    if (!is.null(design$terms)) missing_note(design$missing),
+    if (length(design$from_text)) {
+      paste0("Text read as numbers: ", quoted(design$from_text), ". factor() makes categories.")
+    }
+  )
 }
 
 # Python leaves out incomplete rows too: those of a matrix, and those that na.pass let through.
@@ -64,50 +79,40 @@ r_names <- function(values, design) {
   replace(values, is.nan(values), NA)
 }
 
-# Components that take a pass over the rows, or much memory, are computed when they are read.
+# `$` and `[[`. Components that take a pass over the rows, or much memory, are computed when read.
 component <- function(x, name) {
   stored <- .subset2(x, name)
-  getter <- if (is.null(stored)) on_demand(class(x)[1])[[name]]
-  if (is.null(getter)) stored else getter(x)
+  if (!is.null(stored)) {
+    return(stored)
+  }
+  getters <- on_demand(class(x)[1])
+  if (name %in% names(getters)) {
+    return(getters[[name]](x))
+  }
+  if (!name %in% c(names(x), "notes")) {
+    known <- setdiff(union(names(x), names(getters)), c("state", "design"))
+    refuse("This result has no component ", quoted(name), ". It has ", quoted(known, 50), ".")
+  }
+  NULL
 }
 
 on_demand <- function(class) {
-  asking <- function(question) function(object) ask(object, question)
-  shared <- list(
-    coef = stats::coef, fitted = stats::fitted, fitted.values = stats::fitted,
-    residuals = stats::residuals, press = asking("press")
+  asking <- function(...) lapply(stats::setNames(nm = c(...)), function(name) function(x) ask(x, name))
+  model <- list(
+    coef = stats::coef, coefficients = stats::coef, fitted = stats::fitted,
+    fitted.values = stats::fitted, residuals = stats::residuals
   )
-  switch(class,
+  own <- switch(class,
     gpusel_selection = list(table = whole_table),
-    gpusel_batch = list(coef = stats::coef, models = batch_models),
-    gpusel_cv = list(folds = fold_of_rows, selection = asking("selection")),
-    gpusel_fit = c(shared, selection = asking("selection")),
-    gpusel_ridge = c(shared,
-      table = ridge_table, rules = ridge_rules, path = ridge_path, vif = asking("vif"),
-      equivalents = asking("equivalents")
-    )
+    gpusel_batch = c(model, models = batch_models),
+    gpusel_cv = c(asking("selection"), folds = fold_of_rows),
+    gpusel_fit = c(model, asking("press", "selection"), df.residual = stats::df.residual),
+    gpusel_ridge = c(model, asking("press", "rules", "vif", "equivalents"), table = ridge_table, path = ridge_path),
+    gpusel_average = ,
+    gpusel_ridges = model
   )
+  c(own, weights = stats::weights, na.action = stats::na.action)
 }
-
-get_model <- function(x, ...) UseMethod("get_model")
-
-as_lm <- function(x, ...) UseMethod("as_lm")
-
-# The dot of a new formula stands for all the candidates, not only for the chosen ones.
-update_result <- function(object, formula., ...) {
-  old <- list(call = object$call)
-  if (!missing(formula.)) {
-    if (is.null(old$call$formula)) refuse("This result was not made from a formula.")
-    old$formula <- stats::formula(object$design$terms)
-    old$call$exclude <- NULL # those terms are gone from the formula
-  }
-  call <- match.call()
-  call[[1]] <- quote(stats::update)
-  call$object <- old
-  eval(call, parent.frame())
-}
-
-nobs_of_result <- function(object, ...) object$n
 
 # The fitted values of a result, or its predictions for new rows from the `chosen` terms.
 predictions <- function(object, chosen, newdata, offset, ...) {
@@ -121,35 +126,65 @@ predictions <- function(object, chosen, newdata, offset, ...) {
   replace(values, is.nan(values), NA)
 }
 
-predict_from_all_terms <- function(object, newdata = NULL, offset = NULL, ...) {
+predict_from_all_terms <- function(object, newdata = NULL, offset = NULL, type = "response", ...) {
   check_unused(...)
+  check_type(type)
   predictions(object, seq_along(object$design$labels), newdata, offset)
 }
 
-fitted_of_result <- function(object, ...) by_row(ask(object, "fitted"), object$design)
+check_type <- function(type) {
+  if (!identical(type, "response")) refuse("type must be \"response\" for this result.")
+}
 
-residuals_of_result <- function(object, ...) {
+coef_of_result <- function(object, complete = TRUE, ...) {
   check_unused(...)
+  values <- object$coefficients
+  if (complete || is.matrix(values)) values else values[!is.na(values)]
+}
+
+fitted_of_result <- function(object, ...) {
+  check_unused(...)
+  by_row(ask(object, "fitted"), object$design)
+}
+
+residuals_of_result <- function(object, type = "response", ...) {
+  check_unused(...)
+  check_type(type)
   by_row(ask(object, "residuals"), object$design)
 }
 
-vcov_of_result <- function(object, ...) {
+vcov_of_result <- function(object, complete = TRUE, ...) {
+  check_unused(...)
   values <- r_names(ask(object, "vcov"), object$design)
   colnames(values) <- rownames(values)
-  values
+  shown <- complete | !is.na(object$coefficients)
+  values[shown, shown, drop = FALSE]
 }
 
-# A table of coefficients, with their names as its first column.
-coefficient_frame <- function(x, ...) {
+# A result's table as a plain data frame: its row names become a column, and its terms text.
+flat_table <- function(x) {
   table <- x$table
-  data_frame(c(list(term = rownames(table)), table))
+  first <- switch(class(x)[1],
+    gpusel_selection = ,
+    gpusel_batch = ,
+    gpusel_cv = NULL,
+    gpusel_ridges = list(response = names(x$k)),
+    list(term = rownames(table))
+  )
+  columns <- c(first, as.list.data.frame(as.data.frame(table)))
+  if (is.list(columns[["terms"]])) columns$terms <- joined(columns$terms)
+  data_frame(columns, if (is.null(first)) .row_names_info(table, 0))
 }
 
-# The table, with its list column of terms as text, which write.csv() takes.
-flat_table <- function(x, ...) {
-  table <- x$table
-  table$terms <- joined(table$terms)
-  table
+# A data frame whose column `terms` is a list.
+terms_table <- function(table) structure(table, class = c("gpusel_table", "data.frame"))
+
+# write.csv() reads a table through this, and cannot write a list. It converts the columns that
+# have a class here, hence I().
+as.list.gpusel_table <- function(x, ...) {
+  columns <- as.list.data.frame(x)
+  if (is.list(columns[["terms"]])) columns$terms <- I(joined(columns$terms))
+  columns
 }
 
 # Numbers to the right, and the terms last and to the left.

@@ -5,10 +5,7 @@ ridge <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offse
                   intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
                   seed = 0, backend = NULL, threads = NULL, formula = NULL) {
   design <- design_of_call(all_levels = TRUE, many = TRUE)
-  compute("ridge", design, match.call(),
-    k = k, scale = scale, grid = as_array(grid), vif_limit = vif_limit, A = as_array(A), h1 = h1,
-    h2 = h2, folds = folds, seed = seed
-  )
+  compute("ridge", design, match.call(), grid = as_array(grid), A = as_array(A))
 }
 
 new_ridge <- function(value, design) {
@@ -19,7 +16,50 @@ new_ridge <- function(value, design) {
 
 ridge_table <- function(x) as.data.frame(r_names(ask(x, "table"), x$design))
 
-ridge_rules <- function(x) ask(x, "rules")
+# The same regression at another k, which is a number or a rule.
+get_model.gpusel_ridge <- function(x, k = NULL, ...) {
+  check_unused(...)
+  if (is.null(k)) {
+    return(x)
+  }
+  other <- ask(x, "at_k", k = k)
+  other$call$k <- k
+  other
+}
+
+coef.gpusel_ridge <- function(object, k = NULL, ...) coef_of_result(get_model.gpusel_ridge(object, k), ...)
+
+vcov.gpusel_ridge <- function(object, k = NULL, ...) vcov_of_result(get_model(object, k), ...)
+
+fitted.gpusel_ridge <- function(object, k = NULL, ...) fitted_of_result(get_model.gpusel_ridge(object, k), ...)
+
+residuals.gpusel_ridge <- function(object, k = NULL, ...) {
+  residuals_of_result(get_model.gpusel_ridge(object, k), ...)
+}
+
+predict.gpusel_ridge <- function(object, newdata = NULL, offset = NULL, k = NULL, ...) {
+  predict_from_all_terms(get_model.gpusel_ridge(object, k), newdata, offset, ...)
+}
+
+coef.gpusel_ridges <- coef.gpusel_ridge
+
+fitted.gpusel_ridges <- fitted.gpusel_ridge
+
+residuals.gpusel_ridges <- residuals.gpusel_ridge
+
+predict.gpusel_ridges <- predict.gpusel_ridge
+
+deviance.gpusel_ridge <- accessor(function(x) x$rss)
+
+# With the effective degrees of freedom in place of the number of slopes.
+df.residual.gpusel_ridge <- accessor(function(x) x$n - x$design$intercept - x$df)
+
+sigma.gpusel_ridge <- accessor(function(x) sqrt(x$rss / stats::df.residual(x)))
+
+formula.gpusel_ridge <- function(x, env = NULL, ...) {
+  check_unused(...)
+  chosen_formula(x$design, seq_along(x$design$labels))
+}
 
 ridge_path <- function(x) {
   path <- ask(x, "path_table")
@@ -33,6 +73,7 @@ ridge_notes <- function(x) {
 }
 
 print.gpusel_ridge <- function(x, digits = 5, ...) {
+  check_printing(...)
   say(x$title)
   cat("\nCoefficients:\n")
   print(x$coefficients, digits = digits, max = 200)
@@ -41,7 +82,8 @@ print.gpusel_ridge <- function(x, digits = 5, ...) {
   invisible(x)
 }
 
-summary.gpusel_ridge <- function(object, ...) {
+summary.gpusel_ridge <- function(object, k = NULL, ...) {
+  object <- get_model(object, k, ...)
   structure(
     list(coefficients = as.matrix(object$table), rules = object$rules, fit = object),
     class = "summary.gpusel_ridge"
@@ -49,6 +91,7 @@ summary.gpusel_ridge <- function(object, ...) {
 }
 
 print.summary.gpusel_ridge <- function(x, digits = 4, ...) {
+  check_printing(...)
   say(x$fit$title)
   cat("\nCoefficients (the standard errors treat k as fixed, and leave out the bias):\n")
   print(x$coefficients, digits = digits, na.print = "")
@@ -64,19 +107,16 @@ print.summary.gpusel_ridge <- function(x, digits = 4, ...) {
 }
 
 print.gpusel_ridges <- function(x, digits = 5, ...) {
+  check_printing(...)
   say(x$title)
   cat("\n")
   print(x$table, digits = digits, max = 300)
   invisible(x)
 }
 
-get_model.gpusel_ridges <- function(x, key, ...) {
+get_model.gpusel_ridges <- function(x, key = NULL, ...) {
   check_unused(...)
   ask(x, "item", key = names(x$k)[find_key(key, names(x$k))])
-}
-
-as.data.frame.gpusel_ridges <- function(x, ...) {
-  data_frame(c(list(response = names(x$k)), x$table))
 }
 
 find_key <- function(key, keys) {

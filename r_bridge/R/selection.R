@@ -17,7 +17,7 @@ models_table <- function(columns, candidates) {
     levels = as.character(seq_along(columns$size)), class = "factor"
   )
   columns$terms <- unname(split(candidates[cells %% length(candidates) + 1L], model))
-  data_frame(columns)
+  terms_table(data_frame(columns))
 }
 
 # Up to a million rows, which an expression such as x$table$bic[x$table$size == 3] reads twice.
@@ -29,7 +29,7 @@ whole_table <- function(x) {
   session$tabled$table
 }
 
-get_model.gpusel_selection <- function(x, size = NULL, rank = 1, criterion = NULL, ...) {
+get_model.gpusel_selection <- function(x, size = NULL, rank = NULL, criterion = NULL, ...) {
   check_unused(...)
   if (is.character(size) && is.null(criterion)) {
     return(get_model(x, rank = rank, criterion = size))
@@ -37,37 +37,30 @@ get_model.gpusel_selection <- function(x, size = NULL, rank = 1, criterion = NUL
   if (!is.null(size) && is.null(criterion)) {
     return(ask(x, "model", size = size, rank = rank))
   }
-  if (!is.null(size) || !missing(rank) && !identical(as.double(rank), 1)) {
+  if (!is.null(size) || !identical(as.double(rank %||% 1), 1)) {
     refuse("Choose a model by size and rank, or else by criterion.")
   }
   ask(x, "best", criterion = criterion)
 }
 
-coef.gpusel_selection <- function(object, ...) stats::coef(get_model(object, ...))
-
-vcov.gpusel_selection <- function(object, ...) stats::vcov(get_model(object, ...))
-
-fitted.gpusel_selection <- function(object, ...) stats::fitted(get_model(object, ...))
-
-residuals.gpusel_selection <- function(object, ...) stats::residuals(get_model(object, ...))
-
-formula.gpusel_selection <- function(x, ...) stats::formula(get_model(x, ...))
-
-as_lm.gpusel_selection <- function(x, ...) as_lm(get_model(x, ...))
-
-predict.gpusel_selection <- function(object, newdata = NULL, size = NULL, rank = 1,
+predict.gpusel_selection <- function(object, newdata = NULL, size = NULL, rank = NULL,
                                      criterion = NULL, ...) {
   stats::predict(get_model(object, size, rank, criterion), newdata, ...)
 }
 
+# The criterion of the search or, if it had none, the one that get_model() uses.
+own_criterion <- function(x) x$criterion %||% .subset2(x, "default_criterion") %||% "bicc"
+
+criterion_column <- function(x) if (is.numeric(x$criterion)) "criterion" else own_criterion(x)
+
 print.gpusel_selection <- function(x, digits = 5, ...) {
+  check_printing(...)
   table <- x$leaders %||% x$table
   count <- nrow(table)
   if (count > 60) table <- table[!duplicated(table$size), ]
-  criterion <- if (is.numeric(x$criterion)) "criterion" else x$criterion %||% "bicc"
   ranks <- if (any(table$rank > 1)) "rank"
   cp <- if (!anyNA(table$cp)) "cp"
-  shown <- c("size", ranks, "rss", "adj_r2", cp, criterion, "press", "gap", "proved", "terms")
+  shown <- c("size", ranks, "rss", "adj_r2", cp, criterion_column(x), "press", "gap", "proved", "terms")
   say(x$title)
   print_models(table[intersect(shown, names(table))], digits)
   if (nrow(table) < count || !is.null(x$leaders)) say("The best of each size; $table has the rest.")
@@ -76,8 +69,9 @@ print.gpusel_selection <- function(x, digits = 5, ...) {
 }
 
 summary.gpusel_selection <- function(object, ...) {
+  check_unused(...)
   table <- object$table
-  criteria <- intersect(c("rms", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic"), names(table))
+  criteria <- setdiff(intersect(names(statistic_labels), names(table)), c("rss", "r2", "press", "criterion"))
   rows <- unlist(ask(object, "winners", criteria = strings(criteria)))
   chosen <- data_frame(c(
     list(criterion = names(rows)), table[rows, c("size", "rss")],
@@ -91,6 +85,7 @@ summary.gpusel_selection <- function(object, ...) {
 }
 
 print.summary.gpusel_selection <- function(x, digits = 5, ...) {
+  check_printing(...)
   print(x$selection, digits = digits)
   if (NROW(x$chosen)) {
     cat("\nWhat each criterion chooses:\n")
@@ -107,14 +102,23 @@ which_terms <- function(x, rows = TRUE) {
   which
 }
 
-average <- function(x, criterion = "bicc", progress = NULL) {
+average <- function(x, criterion = NULL, progress = NULL) {
   if (!inherits(x, "gpusel_selection") || is.null(x$n_models)) {
     refuse("average() takes a result of all_subsets().")
   }
   ask(x, "average", criterion = criterion, progress = show_progress(progress))
 }
 
+coef.gpusel_average <- coef_of_result
+
+fitted.gpusel_average <- fitted_of_result
+
+residuals.gpusel_average <- residuals_of_result
+
+predict.gpusel_average <- predict_from_all_terms
+
 print.gpusel_average <- function(x, digits = 5, ...) {
+  check_printing(...)
   say(x$title)
   cat("\n")
   print(x$table, digits = digits)

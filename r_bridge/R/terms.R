@@ -40,6 +40,19 @@ some_terms <- function(terms, chosen, response = TRUE, intercept = attr(terms, "
   )
 }
 
+# The columns of a model frame that some of its terms use, with the weights and the offset.
+frame_of_terms <- function(frame, terms, all_terms = attr(frame, "terms")) {
+  variables <- function(terms) as.character(as.list(attr(terms, "variables"))[-1])
+  extras <- which(names(frame) %in% c("(weights)", "(offset)"))
+  frame[c(match(variables(terms), variables(all_terms)), extras)]
+}
+
+# model.matrix() warns of contrasts for a variable that is absent.
+contrasts_in <- function(contrasts, frame) {
+  contrasts <- contrasts[intersect(names(contrasts), names(frame))]
+  if (length(contrasts)) contrasts
+}
+
 # A factor within a term gets contrasts only if the term without it is a candidate, and so is in
 # every model with it. R also counts on terms that a subset may lack, as in y ~ a:x + b:x. The
 # column of ones is always made, since without an intercept the factors' levels still span it.
@@ -111,14 +124,6 @@ check_categories <- function(frame, named) {
   for (j in category_columns(frame)) {
     values <- as.character(unique(frame[[j]]))
     name <- names(frame)[j]
-    is_number <- !is.na(suppressWarnings(as.numeric(chartr(",", ".", values))))
-    if (is.character(frame[[j]]) && sum(is_number) > 10 && mean(is_number) > 0.8) {
-      cell <- c(values[is.na(suppressWarnings(as.numeric(values)))], values)[1]
-      refuse(
-        "Column ", quoted(name), " holds numbers as text, such as ", quoted(cell), " in row ",
-        row.names(frame)[match(cell, frame[[j]])], ". Convert it with as.numeric() or factor()."
-      )
-    }
     many <- length(values) > max(nrow(frame) / 2, 10) || length(values) == max(nrow(frame), 3)
     if (many && is.name(variables[[j + 1]]) && !name %in% named) counts[name] <- length(values)
   }

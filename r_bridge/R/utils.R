@@ -10,13 +10,6 @@ quoted <- function(names, most = 8) {
   paste0(paste0("'", utils::head(names, most), "'", collapse = ", "), rest)
 }
 
-# A method's `...` would otherwise swallow a misspelt argument, and answer another question.
-check_unused <- function(...) {
-  if (...length()) {
-    refuse("Unused argument: ", quoted(...names() %||% "an unnamed one"), ".")
-  }
-}
-
 say <- function(...) writeLines(strwrap(paste0(...), exdent = 2))
 
 joined <- function(terms) vapply(terms, paste, "", collapse = " + ")

@@ -5,11 +5,12 @@
 Averages all the models, each weighted in proportion to \eqn{\exp(-criterion / 2)}{exp(-criterion / 2)}.
 }
 \usage{
-average(x, criterion = "bicc", progress = NULL)
+average(x, criterion = NULL, progress = NULL)
 }
 \arguments{
 \item{x}{a result of \code{\link{all_subsets}}.}
-\item{criterion}{\code{"aic"}, \code{"aicc"}, \code{"bic"}, \code{"bicc"}, \code{"ebic"} or a number.}
+\item{criterion}{\code{"aic"}, \code{"aicc"}, \code{"bic"}, \code{"bicc"}, \code{"ebic"} or a number;
+  by default that of \code{\link{best_model}}.}
 \item{progress}{whether long work shows a progress bar.}
 }
 \value{

@@ -3,21 +3,23 @@
 \alias{batch_best_subsets}
 \alias{batch_ridge}
 \alias{get_model.gpusel_batch}
+\alias{predict.gpusel_batch}
 \title{Many Regressions at Once}
 \description{
 One problem for each response, in each group of rows. Each drops its own incomplete rows, and one that
-cannot be fitted spoils no other. Levels and knots are learnt from all the rows.
+cannot be fitted spoils no other. What a formula learns, such as a median or a spline's knots, each
+group learns from its own rows.
 }
 \usage{
 batch_best_model(x, y = NULL, data = NULL, by = NULL, subset = NULL,
-  weights = NULL, offset = NULL, criterion = "bicc", nbest = 1,
+  weights = NULL, offset = NULL, criterion = NULL, nbest = 1,
   min_size = 0, max_size = NULL, include = NULL, exclude = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL)
 
 batch_best_subsets(x, y = NULL, data = NULL, by = NULL, subset = NULL,
-  weights = NULL, offset = NULL, criterion = "bicc", nbest = 1,
+  weights = NULL, offset = NULL, criterion = NULL, nbest = 1,
   min_size = 0, max_size = NULL, include = NULL, exclude = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, k = 0, tolerance = 0, time_limit = NULL, progress = NULL,
@@ -29,12 +31,17 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   h2 = 1, folds = 10, seed = 0, backend = NULL, threads = NULL,
   formula = NULL)
 
-\method{get_model}{gpusel_batch}(x, key, ...)
+\method{get_model}{gpusel_batch}(x, key = NULL, ...)
+
+\method{predict}{gpusel_batch}(object, newdata = NULL, by = NULL, offset = NULL, ...)
 }
 \arguments{
 \item{x, y, formula, data}{as in \code{\link{best_subsets}}. Several responses are the columns of
   \code{y}, or \code{cbind(a, b)} in the formula. In \code{get_model}, \code{x} is a batch.}
-\item{by}{a column, the names of several, a label for each row, or a list of such labels.}
+\item{by}{a column, the names of several, a label for each row, or a list of such labels.
+  By default, the groups of a tibble from \pkg{dplyr}'s \code{group_by}. In \code{predict}, the new
+  rows' groups, if \code{newdata} lacks their columns.}
+\item{object, newdata}{a batch, and new rows with all its candidates' variables.}
 \item{criterion}{what chooses each problem's model in the table.}
 \item{time_limit}{seconds for the whole batch.}
 \item{subset, weights, offset, nbest, min_size, max_size, include, exclude, groups, hierarchy,
@@ -47,7 +54,10 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
 \value{
 A list whose \code{table} has a row for each problem, with its \code{status} and, if it failed, the
 \code{reason}. \code{coef()} gives a matrix with the same rows, \code{$models} every model that the
-searches kept, and \code{get_model} one problem's whole result.
+searches kept, and \code{get_model} one problem's whole result. \code{fitted}, \code{residuals} and
+\code{predict} answer for each row from its own group's model, with a column for each response if
+there are several. \code{summary} adds the coefficients and how often each term is chosen, and
+\pkg{broom}'s \code{glance} gives the table.
 }
 \examples{
 by_month <- batch_best_model(Ozone ~ ., airquality, by = Month)

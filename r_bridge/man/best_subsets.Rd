@@ -17,7 +17,7 @@ best_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   backend = NULL, threads = NULL, formula = NULL)
 
 best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
-  offset = NULL, na.action = NULL, criterion = "bicc", nbest = 1,
+  offset = NULL, na.action = NULL, criterion = NULL, nbest = 1,
   min_size = 0, max_size = NULL, include = NULL, exclude = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
@@ -32,7 +32,8 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 }
 \arguments{
 \item{x, y}{a formula and its data; or a matrix or data frame of predictors, and the response or
-  the name of its column.}
+  the name of its column. The formula may be a string. An \code{\link{lm}} brings its own terms,
+  rows, weights and contrasts.}
 \item{formula, data}{the same, for those who name them.}
 \item{subset, weights, offset, na.action, contrasts}{as in \code{\link{lm}}. \code{weights} and
   \code{offset} also take a column's name in quotes, which leaves that column out of \code{.}.
@@ -47,7 +48,8 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{intercept}{whether the models have one.}
 \item{criterion}{\code{"rms"}, \code{"cp"}, \code{"aic"}, \code{"aicc"}, \code{"bic"}, \code{"bicc"},
   \code{"ebic"}, \code{"adj_r2"}, or a number \eqn{c} for \eqn{n \ln RSS + c q}{n ln RSS + c q}.
-  \code{"bicc"} is BIC with a correction for small samples.}
+  \code{"bicc"} is BIC with a correction for small samples, and the default. With \eqn{p \ge n - 1}
+  columns the default is \code{"ebicc"}, which also allows for the number of models of each size.}
 \item{sigma2}{the error variance in Cp; by default that of the model of all terms.}
 \item{k}{a ridge penalty on the standardised coefficients. Models then compete by penalised RSS.}
 \item{method}{\code{"exact"}, or the heuristics \code{"forward"} and \code{"backward"}.}
@@ -63,6 +65,10 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 A term (a column, a factor, a spline, an interaction) enters or leaves whole, so no choice depends on
 the contrasts. A model's size counts its coefficients without the intercept, and \eqn{q} counts them
 with it. A row that is incomplete in any candidate is left out of every model.
+
+SPSS's missing codes are missing cells, and an \code{integer64} is its value. Text is a factor unless
+most of it is numbers: then it is read as numbers, or refused if a word stands among them.
+\code{factor()} makes categories of any column.
 }
 \value{
 \code{best_model} gives a \link[=gpusel_fit]{fit}, and the others a \link[=gpusel_selection]{selection}.

@@ -17,7 +17,7 @@ cross_validate(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 
 stability(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, resamples = 500, seed = NULL,
-  fraction = NULL, bootstrap = FALSE, criterion = "bicc", min_size = 0,
+  fraction = NULL, bootstrap = FALSE, criterion = NULL, min_size = 0,
   max_size = NULL, include = NULL, exclude = NULL, groups = NULL,
   hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
   tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,

@@ -13,7 +13,7 @@ Python starts at the first call that needs it; \code{\link{install_gpusel}} inst
 \code{\link{ridge}} \tab ridge regression, with a rule for its parameter \cr
 \code{\link{cross_validate}}, \code{\link{stability}} \tab the search, repeated on resampled rows \cr
 \code{\link{batch_best_model}} \tab one problem for each response or group \cr
-\code{\link{regsubsets}}, \code{\link{lm.ridge}} \tab replacements for those of \pkg{leaps} and \pkg{MASS}
+\code{\link{regsubsets}}, \code{\link{leaps}}, \code{\link{lm.ridge}} \tab replacements for those of \pkg{leaps} and \pkg{MASS}
 }
 }
 \usage{
@@ -25,7 +25,8 @@ search had reached, or \code{NULL}.
 }
 \section{Results}{
 Results are plain lists that hold their rows, so \code{\link{saveRDS}} keeps all of them. Printing
-one needs no Python.
+one needs no Python. \code{head} and \code{as.data.frame} give a result's table. An argument, a
+component or a method that a result does not have is an error.
 }
 \section{Conditions}{
 Python's errors and warnings are R conditions with the same message, of class \code{gpusel_error}

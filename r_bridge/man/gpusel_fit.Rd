@@ -8,7 +8,9 @@
 A fit uses exactly the rows of its search. It answers to \code{summary}, \code{coef}, \code{vcov},
 \code{confint}, \code{fitted}, \code{residuals}, \code{sigma}, \code{deviance}, \code{nobs},
 \code{formula}, \code{terms}, \code{model.frame}, \code{model.matrix}, \code{anova},
-\code{AIC}, \code{BIC}, and \pkg{broom}'s \code{tidy} and \code{glance} as an
+\code{weights}, \code{df.residual}, \code{hatvalues}, \code{cooks.distance}, \code{rstandard},
+\code{rstudent}, \code{dfbetas}, \code{influence}, \code{drop1},
+\code{AIC}, \code{BIC}, and \pkg{broom}'s \code{tidy}, \code{augment} and \code{glance} as an
 \code{\link{lm}} does. \code{as_lm} gives a real one, for everything else. \code{update} runs the search
 again; in its formula, \code{.} stands for all the candidates.
 }
@@ -17,9 +19,9 @@ as_lm(x, ...)
 
 \method{predict}{gpusel_fit}(object, newdata = NULL,
   interval = c("none", "confidence", "prediction"), level = 0.95,
-  weights = NULL, offset = NULL, type = "response", ...)
+  weights = NULL, offset = NULL, type = "response", se.fit = FALSE, ...)
 
-\method{plot}{gpusel_fit}(x, kind = "residuals", ...)
+\method{plot}{gpusel_fit}(x, kind = "residuals", which = NULL, ...)
 }
 \arguments{
 \item{x, object}{a result of \code{\link{best_model}} or \code{\link{get_model}}. \code{as_lm} also
@@ -29,6 +31,8 @@ as_lm(x, ...)
 \item{weights}{the new rows' weights, for a prediction interval.}
 \item{offset}{the new rows' offset, if the fit's was an argument and not a term of its formula.}
 \item{type}{only \code{"response"}.}
+\item{se.fit}{whether to return a list with the standard errors, as \code{\link{predict.lm}} does.}
+\item{which}{numbers of the plots of \code{\link{plot.lm}}, to draw those instead.}
 \item{kind}{\code{"residuals"}, \code{"qq"}, \code{"scale_location"}, \code{"leverage"} or
   \code{"observed"}.}
 \item{...}{arguments of \code{get_model} in \code{as_lm}, and graphical parameters in \code{plot}.}

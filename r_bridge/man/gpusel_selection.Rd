@@ -8,25 +8,26 @@
 \description{
 A selection has a table of models, and \code{get_model} takes one out as a
 \link[=gpusel_fit]{fit}. \code{coef}, \code{vcov}, \code{fitted}, \code{residuals}, \code{formula},
-\code{\link{as_lm}} and \pkg{broom}'s \code{glance} take the same arguments, and answer for that model.
+\code{\link{as_lm}} and the other methods of a fit take the same arguments, and answer for that model.
 \code{summary} shows what each criterion chooses. \code{as.data.frame} and \pkg{broom}'s \code{tidy}
 give the table with its terms as text.
 }
 \usage{
 get_model(x, ...)
 
-\method{get_model}{gpusel_selection}(x, size = NULL, rank = 1, criterion = NULL, ...)
+\method{get_model}{gpusel_selection}(x, size = NULL, rank = NULL, criterion = NULL, ...)
 
-\method{predict}{gpusel_selection}(object, newdata = NULL, size = NULL, rank = 1,
+\method{predict}{gpusel_selection}(object, newdata = NULL, size = NULL, rank = NULL,
   criterion = NULL, ...)
 
 \method{plot}{gpusel_selection}(x, kind = NULL, criterion = NULL, ...)
 }
 \arguments{
 \item{x, object}{a result of \code{\link{best_subsets}} or \code{\link{all_subsets}}.}
-\item{size, rank}{the model's size, and its place among those of that size. A criterion's name may
+\item{size, rank}{the model's size, and its rank as the table shows it; by default the best of that size. A criterion's name may
   stand in place of \code{size}.}
-\item{criterion}{what chooses the model; by default that of the search, or else \code{"bicc"}.}
+\item{criterion}{what chooses the model; by default that of the search, or else that of
+  \code{\link{best_model}}.}
 \item{newdata}{new rows.}
 \item{kind}{a criterion, \code{"rss"} or \code{"r2"} to draw against size (\code{"cp"} against
   \eqn{q}); \code{"terms"} for the map of which model holds which; or, after \code{all_subsets},

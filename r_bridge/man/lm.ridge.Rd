@@ -10,15 +10,16 @@ Takes the arguments of \code{MASS::lm.ridge} and gives its numbers. Unlike that,
 lm.ridge(formula, data = NULL, subset = NULL, na.action = NULL, lambda = 0,
   model = FALSE, x = FALSE, y = FALSE, contrasts = NULL, ..., weights = NULL)
 
-select(obj, ...)
+select(...)
 }
 \arguments{
-\item{formula, data, subset, na.action, contrasts, weights}{as in \code{\link{lm}}.}
-\item{lambda}{one or more penalties, on columns scaled to a mean square of 1.}
+\item{formula, data, subset, na.action, contrasts, weights}{as in \code{\link{lm}}. \code{formula} may
+  also be an \code{lm}, or a data frame whose first column is the response.}
+\item{lambda}{one or more penalties, on columns scaled to a mean square of 1. They may be negative.}
 \item{model, x, y}{accepted, and without effect.}
-\item{obj}{a result of \code{lm.ridge}. Anything else goes on to the \code{select} that this one
-  masks, such as \pkg{dplyr}'s.}
-\item{...}{ignored by \code{lm.ridge}, with a warning.}
+\item{...}{ignored by \code{lm.ridge}, with a warning. In \code{select}, a result of
+  \code{lm.ridge}; anything else goes on to the \code{select} that this one masks, such as
+  \pkg{dplyr}'s.}
 }
 \value{
 A list of \code{coef} (on the scaled columns), \code{scales}, \code{Inter}, \code{lambda}, \code{ym},

@@ -39,7 +39,7 @@ regsubsets(x, ...)
 \item{x, y, data}{a formula and its data, or a matrix and the response. In \code{plot}, \code{x} is a
   result.}
 \item{weights, subset, na.action}{as in \code{\link{lm}}.}
-\item{nbest, nvmax}{how many models to keep of each size, and the largest size.}
+\item{nbest, nvmax}{how many models to keep of each size, and the largest size, or \code{NULL} for all.}
 \item{force.in, force.out}{columns that every model holds, and that none does: names, positions or a
   logical vector.}
 \item{intercept}{whether the models have one.}
@@ -63,6 +63,10 @@ regsubsets(x, ...)
 An object whose \code{summary} has \code{which}, \code{rsq}, \code{rss}, \code{adjr2}, \code{cp},
 \code{bic}, \code{outmat} and \code{obj}. This \code{bic} is \eqn{n \ln(RSS/TSS) + q \ln n}{n ln(RSS/TSS) + q ln n},
 which differs from \code{\link{BIC}} by a constant.
+
+After a forward or backward search, \code{$vorder} has the columns in the order of the path, and
+\code{$rss} the RSS of the first 1, 2, \dots{} of them. \code{$ress} has the RSS by size and rank.
+Reading another of leaps' work arrays is an error.
 }
 \section{Where the numbers differ from those of leaps}{
 An offset and \code{- 1} in a formula are obeyed. Rows of weight 0 do not count. Columns in

@@ -94,3 +94,40 @@ test_that("stability counts how often each term wins", {
   expect_output(print(found), "50 subsamples")
   expect_draws(plot(found))
 })
+
+test_that("a batch has fitted values, residuals and predictions for each row", {
+  formula <- cbind(Ozone, Solar.R) ~ Wind + Temp + offset(Day)
+  for (pair in list(c(batch_best_model, best_model), c(batch_best_subsets, best_model), c(batch_ridge, ridge))) {
+    batch <- pair[[1]](formula, air, by = c("windy", "Month"))
+    rows <- which(!air$windy & air$Month == "Aug")
+    alone <- pair[[2]](Ozone ~ Wind + Temp + offset(Day), air[rows, ], na.action = na.exclude)
+    expect_equal(fitted(batch)[rows, "Ozone"], fitted(alone), tolerance = 1e-6)
+    expect_equal(residuals(batch)[rows, "Ozone"], residuals(alone), tolerance = 1e-6)
+    expect_equal(predict(batch, air)[rows, "Ozone"], predict(alone, air[rows, ]), tolerance = 1e-6)
+  }
+  batch <- batch_best_model(Ozone ~ Wind + Temp, air, by = air$Month)
+  expect_equal(predict(batch, air[1:3, ], by = c("May", NA, "May")), replace(fitted(batch)[1:3], 2, NA))
+  expect_refused(predict(batch, air), "by =")
+  expect_refused(predict(batch, air[1:2, ], by = c("May", "Oct")), "Row 2")
+  expect_output(print(summary(batch)), "Share of the problems")
+  skip_if_not_installed("broom")
+  expect_equal(broom::glance(batch)$r.squared, batch$table$r2)
+})
+
+test_that("each group's formula learns from that group alone", {
+  formula <- Ozone ~ I(Temp > median(Temp)) + scale(Wind) + splines::ns(Day, 2)
+  batch <- batch_best_model(formula, air, by = Month, min_size = 4, subset = Day > 2)
+  for (month in c("May", "Aug")) {
+    rows <- which(air$Month == month)
+    alone <- best_model(formula, air[rows, ], min_size = 4, subset = Day > 2)
+    fit <- get_model(batch, month)
+    expect_equal(coef(batch)[month, ], coef(alone))
+    expect_equal(predict(fit, air), predict(alone, air))
+    expect_equal(predict(batch, air)[rows], predict(alone, air[rows, ]))
+    expect_equal(coef(update(as_lm(fit))), coef(alone))
+  }
+  thirds <- batch_best_model(Ozone ~ cut(Temp, 3), air, by = Month, min_size = 2)
+  expect_equal(thirds$table["Aug", "rss"], deviance(lm(Ozone ~ cut(Temp, 3), air[air$Month == "Aug", ])))
+  expect_warning(small <- batch_best_model(mpg ~ poly(wt, 2), mtcars, by = carb == 8), "group 'TRUE'")
+  expect_equal(small$table$status, c("optimal", "failed"))
+})

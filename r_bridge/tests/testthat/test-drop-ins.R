@@ -94,3 +94,58 @@ test_that("the drop-ins' plots draw", {
   for (scale in c("bic", "Cp", "adjr2", "r2")) expect_draws(plot(fit, scale = scale, main = scale))
   expect_draws(plot(lm.ridge(Employed ~ ., longley, lambda = seq(0, 0.1, 0.01))))
 })
+
+test_that("a stepwise search has leaps' $rss and $vorder, and what we lack is refused", {
+  skip_if_not_installed("leaps")
+  for (method in c("forward", "backward")) {
+    for (options in list(list(nvmax = 3), list(nbest = 2), list(intercept = FALSE), list(force.in = c(7, 4)))) {
+      arguments <- c(list(mpg ~ ., mtcars, method = method), options)
+      ours <- do.call(regsubsets, arguments)
+      theirs <- suppressWarnings(do.call(leaps::regsubsets, arguments))
+      expect_equal(ours$vorder, theirs$vorder)
+      expect_equal(ours[["rss"]], theirs$rss)
+    }
+  }
+  exact <- regsubsets(mpg ~ ., mtcars, nbest = 2)
+  expect_equal(exact$ress, leaps::regsubsets(mpg ~ ., mtcars, nbest = 2)$ress)
+  expect_refused(exact$rss, "summary")
+  expect_refused(exact$thetab, "work array")
+})
+
+test_that("regsubsets takes nvmax = NULL and a factor as the response", {
+  skip_if_not_installed("leaps")
+  expect_as_leaps(mpg ~ ., mtcars, nvmax = NULL)
+  expect_as_leaps(Species ~ ., iris)
+  expect_as_leaps(iris[1:4], iris$Species)
+})
+
+test_that("leaps() gives leaps' answers", {
+  skip_if_not_installed("leaps")
+  for (options in list(
+    list(), list(method = "adjr2", nbest = 2, int = FALSE, names = names(mtcars)[-1]),
+    list(method = "r2", wt = 1:32, strictly.compatible = FALSE)
+  )) {
+    arguments <- c(list(mtcars[-1], mtcars$mpg), options)
+    expect_equal(do.call(leaps, arguments), do.call(leaps::leaps, arguments))
+  }
+})
+
+test_that("lm.ridge takes an lm or a data frame", {
+  skip_if_not_installed("MASS")
+  model <- lm(mpg ~ wt + cyl, cars, subset = 1:20)
+  expect_equal(c(lm.ridge(model, lambda = 1)), c(MASS::lm.ridge(model, lambda = 1)))
+  expect_equal(c(lm.ridge(swiss, lambda = 1:2)), c(MASS::lm.ridge(swiss, lambda = 1:2)))
+})
+
+test_that("lm.ridge follows MASS for a negative lambda, and for dependent columns", {
+  skip_if_not_installed("MASS")
+  expect_equal(c(lm.ridge(swiss, lambda = c(-20, -1, 1))), c(MASS::lm.ridge(swiss, lambda = c(-20, -1, 1))))
+  copied <- transform(swiss, copy = 2 * Catholic)
+  ours <- lm.ridge(copied, lambda = 1)
+  theirs <- MASS::lm.ridge(copied, lambda = 1)
+  expect_equal(ours[c("coef", "GCV")], theirs[c("coef", "GCV")])
+  # MASS's two rules are rounding noise here. Ours are those of the space that the columns span.
+  expect_equal(ours$kLW, MASS::lm.ridge(swiss)$kLW)
+  halves <- coef(lm(swiss))[-1] * MASS::lm.ridge(swiss)$scales * c(1, 1, 1, sqrt(0.5), 1)
+  expect_equal(ours$kHKB, 3 * sigma(lm(swiss))^2 / sum(halves^2))
+})

@@ -1,0 +1,24 @@
+# No method ignores an argument in silence. R reads this file first, as others call accessor().
+
+# A method that takes no arguments besides the result.
+accessor <- function(answer) {
+  function(...) {
+    arguments <- list(...)
+    do.call(check_unused, arguments[-1])
+    answer(arguments[[1]])
+  }
+}
+
+# A method's `...` would otherwise swallow a misspelt argument, and answer another question.
+check_unused <- function(..., .but = NULL) {
+  unused <- setdiff(...names() %||% character(...length()), .but)
+  if (length(unused)) refuse("Unused argument: ", quoted(sub("^$", "an unnamed one", unused)), ".")
+}
+
+# leaps and MASS ignore such arguments, and scripts written for them must still run.
+warn_ignored <- function(...) {
+  if (...length()) warning("Ignored: ", quoted(...names() %||% "an unnamed argument"), ".", call. = FALSE)
+}
+
+# R hands the arguments of print() for a list to each of its elements.
+check_printing <- function(...) check_unused(..., .but = names(formals(print.default)))

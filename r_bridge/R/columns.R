@@ -1,0 +1,161 @@
+# Columns whose stored numbers are not what they mean, and text that holds numbers.
+
+# Past this, as.character() gives neighbouring whole numbers the same name, and factor() one level.
+longest_code <- 1e15
+
+# With SPSS's missing codes as NA, and 64-bit integers as doubles unless that would change them.
+plain_column <- function(column) {
+  if (inherits(column, "haven_labelled_spss")) {
+    values <- unclass(column)
+    range <- attr(column, "na_range")
+    coded <- as.vector(values) %in% attr(column, "na_values")
+    if (length(range)) coded <- coded | values >= range[1] & values <= range[2]
+    values[which(coded)] <- NA
+    return(structure(values, class = class(column)))
+  }
+  if (inherits(column, "integer64")) {
+    if (!requireNamespace("bit64", quietly = TRUE)) refuse("Reading an integer64 needs the package bit64.")
+    numbers <- integer64_as_double(column)
+    if (!is_long(numbers)) column <- numbers
+  }
+  if (inherits(column, "POSIXlt")) as.POSIXct(column) else column
+}
+
+plain_columns <- function(data) {
+  if (is.matrix(data) || !is.list(data)) {
+    return(data)
+  }
+  data <- unclass(data)
+  special <- vapply(data, is.object, NA)
+  data[special] <- lapply(data[special], plain_column)
+  data
+}
+
+integer64_as_double <- function(column) {
+  structure(suppressWarnings(as.double(column)), dim = dim(column), dimnames = dimnames(column))
+}
+
+is_long <- function(numbers) any(abs(numbers) >= longest_code & is.finite(numbers))
+
+# A column as quantities.
+as_numbers <- function(column) {
+  column <- plain_column(column)
+  if (inherits(column, "integer64")) integer64_as_double(column) else column
+}
+
+# A column as labels: a factor if it has long codes, which keep all their digits.
+as_codes <- function(column) {
+  if (!is.numeric(column) || !is_long(numbers <- as.double(as_numbers(column)))) {
+    return(column)
+  }
+  exact <- if (inherits(column, "integer64")) as.character(column) else sprintf("%.0f", numbers)
+  labels <- ifelse(abs(numbers) >= longest_code, exact, as.character(numbers))
+  first <- which(!duplicated(labels) & !is.na(labels))
+  factor(labels, labels[first][order(numbers[first], labels[first])])
+}
+
+# A formula's variables that may need converting, from the data or from beside the formula.
+special_variables <- function(terms, data) {
+  names <- all.vars(attr(terms, "variables"))
+  outside <- setdiff(names, names(data))
+  home <- if (is.environment(data)) data else environment(terms) %||% baseenv()
+  values <- c(
+    if (is.list(data)) unclass(data)[intersect(names, names(data))],
+    lapply(stats::setNames(nm = if (is.environment(data)) names else outside), get0, home)
+  )
+  values[vapply(values, is.object, NA) | names(values) %in% coded_names(terms)]
+}
+
+# Those of them that change, as model.frame() should see them.
+converted_variables <- function(values, terms) {
+  coded <- coded_names(terms)
+  converted <- Map(function(value, name) {
+    if (is.data.frame(value)) { # as in d$y ~ d$x
+      special <- vapply(value, inherits, NA, c("haven_labelled_spss", "integer64"))
+      if (any(special)) value[special] <- lapply(unclass(value)[special], as_numbers)
+      value
+    } else if (name %in% coded) {
+      as_codes(plain_column(value))
+    } else {
+      as_numbers(value)
+    }
+  }, values, names(values))
+  converted[!as.logical(Map(identical, converted, values))]
+}
+
+# The variables that a formula uses only as categories, as in factor(id).
+coded_names <- function(terms) {
+  variables <- attr(terms, "variables")
+  makers <- c("factor", "as.factor", "ordered", "as.ordered", "as.character")
+  if (!any(makers %in% all.names(variables))) {
+    return(character())
+  }
+  other_uses <- function(part) {
+    if (!is.call(part)) {
+      return(all.vars(part))
+    }
+    arguments <- as.list(part)[-1]
+    coded <- deparse1(part[[1]]) %in% makers && length(arguments) && is.name(arguments[[1]])
+    unlist(lapply(if (coded) arguments[-1] else arguments, other_uses))
+  }
+  setdiff(all.vars(variables), other_uses(variables))
+}
+
+with_variables <- function(data, values) {
+  if (!length(values)) {
+    return(data)
+  }
+  if (is.environment(data)) {
+    return(list2env(values, parent = data))
+  }
+  # model.frame() takes its row names from a data frame, and a list has room for anything.
+  columns <- as.list(unclass(data))
+  columns[names(values)] <- values
+  if (is.data.frame(data)) data_frame(columns, .row_names_info(data, 0)) else columns
+}
+
+# The text columns of a model frame that hold numbers by Python's rule, as numbers. Python refuses
+# one with a word among them. Only `rows` count. With `always`, the columns must hold numbers.
+text_as_numbers <- function(frame, rows = NULL, names = NULL, always = FALSE) {
+  text <- which(vapply(frame, function(column) is.character(column) && is.null(dim(column)), NA))
+  text <- text[vapply(as.list(attr(attr(frame, "terms"), "variables"))[text + 1], is.name, NA)]
+  if (always) text <- text[intersect(names, names(text))]
+  if (!length(text)) {
+    return(list())
+  }
+  columns <- lapply(stats::setNames(text, NULL), function(j) {
+    cells <- as.character(unclass(frame[[j]]))
+    if (!is.null(rows)) cells[-rows] <- NA
+    distinct <- unique(cells[!is.na(cells)])
+    list(name = names(frame)[j], cells = strings(distinct), codes = as.array(match(cells, distinct, 0L)))
+  })
+  Filter(Negate(is.null), stats::setNames(python("numbers", columns = columns, always = always), names(text)))
+}
+
+# Dates, times and the like, whose numbers count days, seconds or some other unit.
+is_measure <- function(column) inherits(column, c("Date", "POSIXt", "difftime", "units"))
+
+# A new column in the unit of the one that was fitted.
+in_units_of <- function(new, fitted, name) {
+  if (!is_measure(new) && !is_measure(fitted) || is.logical(new) && all(is.na(new))) {
+    return(new)
+  }
+  if (inherits(fitted, "Date") && inherits(new, "POSIXt")) {
+    clock <- as.POSIXlt(new)
+    return(as.Date(clock) + (clock$hour + clock$min / 60 + clock$sec / 3600) / 24)
+  }
+  if (inherits(fitted, "POSIXt") && inherits(new, "Date")) {
+    return(as.POSIXct(format(new), tz = c(attr(fitted, "tzone"), "")[1], format = "%Y-%m-%d"))
+  }
+  if (inherits(fitted, "difftime") && inherits(new, "difftime")) {
+    return(as.difftime(as.double(new, units = units(fitted)), units = units(fitted)))
+  }
+  kind <- function(column) inherits(column, c("Date", "POSIXt", "difftime", "units"), which = TRUE) > 0
+  if (any(kind(new) != kind(fitted)) || !identical(attr(new, "units"), attr(fitted, "units"))) {
+    refuse(
+      "Column ", quoted(name), " was ", class(fitted)[1], " in the fit, but is ", class(new)[1],
+      " in newdata. Give it the same class and unit."
+    )
+  }
+  new
+}

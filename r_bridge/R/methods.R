@@ -1,0 +1,162 @@
+# Which function answers each generic for each kind of result.
+#
+# To add a method, define `generic.gpusel_kind`, and list the generic here if it is new. Every pair
+# is registered, because R's default methods would answer NULL, or ignore their arguments.
+
+result_kinds <- c("selection", "fit", "average", "ridge", "ridges", "batch", "cv", "stability")
+
+# A fit answers these as its lm does.
+lm_generics <- c(
+  "case.names", "cooks.distance", "dfbeta", "dfbetas", "drop1", "hatvalues", "influence",
+  "model.matrix", "rstandard", "rstudent", "variable.names"
+)
+
+# Questions about one model. A selection or a cross-validation passes them to the one it chooses.
+model_generics <- c(
+  lm_generics, "anova", "as_lm", "augment", "coef", "confint", "deviance", "df.residual", "fitted",
+  "formula", "glance", "logLik", "model.frame", "predict", "residuals", "sigma", "terms", "vcov"
+)
+
+other_generics <- c(
+  "$", "[[", "as.data.frame", "get_model", "head", "na.action", "nobs", "plot", "print", "summary",
+  "tail", "tidy", "update", "weights"
+)
+
+broom_generics <- c("augment", "glance", "tidy")
+
+.onLoad <- function(libname, pkgname) {
+  code <- environment(register_methods)
+  register_methods(setdiff(c(model_generics, other_generics), broom_generics), code)
+  for (class in paste0("summary.gpusel_", c("selection", "fit", "ridge", "batch"))) {
+    registerS3method("print", class, code[[paste0("print.", class)]], baseenv())
+  }
+  for_broom <- function(...) register_methods(broom_generics, code)
+  setHook(packageEvent("generics", "onLoad"), for_broom)
+  if (isNamespaceLoaded("generics")) for_broom()
+}
+
+register_methods <- function(generics, code) {
+  for (generic in generics) {
+    home <- list2env(stats::setNames(list(generic_function(generic)), generic), parent = baseenv())
+    for (kind in result_kinds) {
+      registerS3method(generic, paste0("gpusel_", kind), method_for(generic, kind, code), home)
+    }
+  }
+}
+
+generic_function <- function(generic) {
+  package <- if (generic %in% broom_generics) "generics" else "stats"
+  get0(generic, environment(generic_function), inherits = FALSE) %||% get(generic, asNamespace(package))
+}
+
+method_for <- function(generic, kind, code) {
+  force(generic)
+  force(kind)
+  defined <- function(kind) code[[paste0(generic, ".gpusel_", kind)]]
+  if (!is.null(defined(kind))) {
+    defined(kind)
+  } else if (kind %in% c("selection", "cv") && generic %in% model_generics) {
+    function(...) of_chosen_model(generic_function(generic), ...)
+  } else if (kind == "fit" && generic %in% lm_generics) {
+    function(...) of_lm(generic, ...)
+  } else {
+    defined("result") %||% function(...) refuse_generic(generic, kind)
+  }
+}
+
+# `size`, `rank` and `criterion` choose the model, and so does a first argument without a name.
+of_chosen_model <- function(.generic, ...) {
+  arguments <- list(...)
+  names <- names(arguments) %||% character(length(arguments))
+  choosing <- names %in% c("", "size", "rank", "criterion")
+  choosing[1] <- FALSE
+  model <- do.call(get_model, c(unname(arguments[1]), arguments[choosing]))
+  do.call(.generic, c(list(model), arguments[-1][!choosing[-1]]))
+}
+
+of_lm <- function(.generic, ...) {
+  arguments <- list(...)
+  method <- utils::getS3method(.generic, "lm", envir = environment(generic_function(.generic)))
+  do.call(check_unused, c(arguments[-1][nzchar(names(arguments[-1]))], list(.but = names(formals(method)))))
+  model <- as_lm(arguments[[1]])
+  do.call(method, c(list(quote(model)), arguments[-1]))
+}
+
+refuse_generic <- function(generic, kind) {
+  advice <- switch(kind,
+    batch = ,
+    ridges = "get_model(x, key) gives the result of one problem.",
+    "names(x) lists what it holds."
+  )
+  refuse(generic, "() is not defined for a result of the class gpusel_", kind, ". ", advice)
+}
+
+get_model <- function(x, ...) UseMethod("get_model")
+
+as_lm <- function(x, ...) UseMethod("as_lm")
+
+# What every kind of result answers alike, unless it has a method of its own.
+
+`$.gpusel_result` <- function(x, name) {
+  # anova(lm, fit) reads these as an lm's, while our `terms` holds only their names.
+  for_stats <- name %in% c("terms", "residuals") && identical(topenv(parent.frame()), asNamespace("stats"))
+  if (for_stats) as_lm(x)[[name]] else component(x, name)
+}
+
+`[[.gpusel_result` <- function(x, i, ...) {
+  if (is.character(i) && length(i) == 1) component(x, i) else .subset2(x, i, ...)
+}
+
+as.data.frame.gpusel_result <- function(x, row.names = NULL, optional = FALSE, ...) {
+  check_unused(..., .but = c("stringsAsFactors", "check.names", "fix.empty.names")) # from data.frame()
+  table <- flat_table(x)
+  if (!is.null(row.names)) row.names(table) <- row.names
+  table
+}
+
+head.gpusel_result <- function(x, n = 6, ...) {
+  check_unused(...)
+  utils::head(flat_table(x), n)
+}
+
+tail.gpusel_result <- function(x, n = 6, ...) {
+  check_unused(...)
+  utils::tail(flat_table(x), n)
+}
+
+nobs.gpusel_result <- function(object, use.fallback = FALSE, ...) {
+  check_unused(...)
+  if (inherits(object, "gpusel_batch")) {
+    return(stats::setNames(object$table$n, object$keys))
+  }
+  .subset2(object, "n") %||% length(row_names(object$design))
+}
+
+# As for an lm, NULL means that the rows have no weights.
+weights.gpusel_result <- accessor(function(x) {
+  design <- if (inherits(x, "gpusel_batch")) all_rows(x$design) else x$design
+  if (!is.null(design$weights)) stats::naresid(design$na.action, design$weights[design$kept %||% TRUE])
+})
+
+na.action.gpusel_result <- accessor(function(x) {
+  design <- x$design
+  if (is.null(design$kept)) design$na.action else structure(seq_len(nrow(design$x))[-design$kept], class = "omit")
+})
+
+# The dot of a new formula stands for all the candidates, not only for the chosen ones.
+update.gpusel_result <- function(object, formula., ...) {
+  old <- list(call = object$call)
+  if (!missing(formula.)) {
+    if (is.null(old$call$formula)) refuse("This result was not made from a formula.")
+    old$formula <- stats::formula(object$design$terms)
+    old$call$exclude <- NULL # those terms are gone from the formula
+  }
+  lost <- setdiff(names(Filter(is_passed_on, as.list(old$call))), ...names())
+  if (length(lost)) {
+    refuse(quoted(lost), " came through another function's dots, so update() needs it again.")
+  }
+  call <- match.call()
+  call[[1]] <- quote(stats::update)
+  call$object <- old
+  eval(call, parent.frame())
+}
