@@ -119,9 +119,11 @@ def criterion_value(criterion, rss, size, *, n, p, intercept=True, sigma2=nan):
     if not isinstance(criterion, str):
         return fit + criterion * q
     penalty = (q + 1) * (2 if criterion in ("aic", "aicc") else log(n))
-    if criterion in ("aicc", "bicc"):
-        return fit + penalty * n / (n - q - 2) if n > q + 2 else inf
-    return fit + penalty + (2 * log(comb(p, size)) if criterion == "ebic" else 0)
+    if criterion in ("aicc", "bicc", "ebicc"):
+        if n <= q + 2:
+            return inf
+        penalty *= n / (n - q - 2)
+    return fit + penalty + (2 * log(comb(p, size)) if criterion in ("ebic", "ebicc") else 0)
 
 
 def best_by_criterion(models, criterion, nbest=1, *, n, p, intercept=True, sigma2=nan):

@@ -35,7 +35,8 @@ def labels(ax):
 @pytest.mark.parametrize("kind", [k for k in KINDS if k not in ("terms", "cp")])
 def test_a_curve_joins_the_best_of_each_size(found, ax, kind):
     assert found.plot(kind, ax) is ax
-    assert_allclose(lines(ax)["Best of each size"], found.table.query("rank == 1")[["size", kind]])
+    table = found.table.assign(ebicc=found.statistic("ebicc"))
+    assert_allclose(lines(ax)["Best of each size"], table.query("rank == 1")[["size", kind]])
 
 
 def test_an_unfinished_search_shades_what_is_not_ruled_out(found, ax):

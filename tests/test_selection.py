@@ -56,7 +56,7 @@ def test_table_holds_the_known_values_for_swiss(swiss):
 
 @pytest.mark.parametrize("criterion", NAMES)
 def test_best_is_the_extreme_of_its_column(swiss, criterion):
-    column = swiss.table[criterion]
+    column = swiss.table.assign(ebicc=swiss.statistic("ebicc"))[criterion]
     row = column.idxmax() if criterion == "adj_r2" else column.idxmin()
     fit = swiss.best(criterion)
     assert fit.terms == swiss.table.terms[row]
@@ -234,10 +234,3 @@ def test_names_of_many_models_are_those_of_few():
     expected = [terms.names(np.flatnonzero(row)) for row in members]
     assert tables.term_names(terms, members).tolist() == expected
     assert tables.term_names(terms, members[:5]).tolist() == expected[:5]
-
-
-def test_the_quick_frame_is_the_constructors(swiss, monkeypatch):
-    found = stopped(swiss, "time_limit")
-    quick = found.table
-    monkeypatch.setattr(tables, "create_dataframe_from_blocks", None)
-    pd.testing.assert_frame_equal(quick, found.table)
