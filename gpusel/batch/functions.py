@@ -9,13 +9,12 @@ from gpusel.api.arguments import read_search
 from gpusel.batch.reading import read_problems
 from gpusel.batch.search import Request, search, warn_if_late
 from gpusel.batch.selection import SearchBatch
-from gpusel.criteria import Criterion, check_criterion
+from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import Interrupted
 from gpusel.keywords import RidgeKeywords, SearchKeywords, for_design, with_defaults
 from gpusel.parallel import thread_count
 from gpusel.reduction import factors
-from gpusel.results.selection import DEFAULT_CRITERION
 from gpusel.search.goal import Effort, Goal
 
 if TYPE_CHECKING:
@@ -93,6 +92,7 @@ def _search(
     numbers = np.concatenate([problems.numbers(part) for part in parts])
     request = Request(problems.design.terms, goal, sigma2, k)
     found = search(stacks, request, effort, problems.reasons.ravel()[numbers])
+    criterion = found.resolve(criterion)
     batch = SearchBatch(problems, index, stacks, np.argsort(numbers), request, found, criterion)
     if found.status == "interrupted":
         raise Interrupted(batch)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpusel.criteria import Sample
+from gpusel.criteria import Criterion, Sample, resolve
 from gpusel.errors import InputError, TimeLimitWarning
 from gpusel.inputs.terms import Terms
 from gpusel.parallel import Disconnected, OutOfTime, Pool, piece_size
@@ -52,6 +52,10 @@ class Found:
             map_sample(lambda *arrays: np.concatenate(arrays), *[part.sample for part in parts]),
             np.concatenate([part.reasons for part in parts]),
         )
+
+    def resolve(self, criterion: Criterion) -> Criterion:
+        """What the default criterion stands for in the problems that have a model."""
+        return resolve(criterion, map_sample(lambda each: each[self.reasons == ""], self.sample))
 
     @property
     def status(self) -> Status:
@@ -188,7 +192,8 @@ def _objection(problem: Problem, goal: Goal) -> str:
 
 
 def _why_no_model(problem: Problem, goal: Goal) -> str:
-    finite = "" if goal.criterion is None else f" and a finite {goal.criterion!r}"
+    criterion = None if goal.criterion is None else resolve(goal.criterion, problem.sample)
+    finite = "" if criterion is None else f" and a finite {criterion!r}"
     return _objection(problem, goal) or (
         f"No valid model has an allowed size{finite}. There are {problem.sample.n:,} rows, and "
         f"all candidates together have size {problem.rank}."

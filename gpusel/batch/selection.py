@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpusel.batch.result import Batch
 from gpusel.batch.search import PIECE_CELLS, Found, Request
-from gpusel.criteria import Criterion, criterion_name, resolve
+from gpusel.criteria import Criterion, criterion_name
 from gpusel.inputs.design import Design
 from gpusel.inputs.terms import Terms
 from gpusel.reduction.factor import Factor
@@ -26,9 +26,9 @@ from gpusel.results.tables import (
     model_columns,
 )
 from gpusel.results.text import wording
+from gpusel.search import ranking
 from gpusel.search.models import Status, ran_on
 from gpusel.search.problem import make_problem
-from gpusel.search.ranking import keys_of, rank_models
 from gpusel.search.stack import map_sample
 
 
@@ -120,15 +120,9 @@ class SearchBatch(Batch):
         elif self.request.goal.criterion is None and len(rows):
             models, owner = outcome.models.take(rows), outcome.owner[rows]
             sample = map_sample(lambda values: values[owner], self.found.sample)
-            rows = rows[rank_models(models, keys_of(models, self.criterion, sample), owner, 1)[0]]
+            rows = rows[ranking.winners(models, sample, 1, self.criterion, owner)[0]]
         winners[outcome.owner[rows]] = rows
         return winners
-
-    @cached_property
-    def _criterion(self) -> Criterion:
-        """The criterion by name, unless the default stands for different ones."""
-        solved = self.found.reasons == ""
-        return resolve(self.criterion, map_sample(lambda values: values[solved], self.found.sample))
 
     def _of_models(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         outcome, request = self.found.outcome, self.request
@@ -139,7 +133,7 @@ class SearchBatch(Batch):
             outcome.rank[rows],
             lower_bounds(models, outcome.lower_bound[rows], request.goal.criterion is None),
             map_sample(lambda values: values[owner], self.found.sample),
-            self._criterion if request.k == 0 else None,
+            self.criterion if request.k == 0 else None,
         )
         del columns["q"]
         return columns
@@ -204,18 +198,18 @@ class SearchBatch(Batch):
         return coefficient_labels(self.request.terms.column_names, self.problems.design.intercept)
 
     def _title(self) -> str:
-        by = f"by {criterion_name(self._criterion)}"
+        by = f"by {criterion_name(self.criterion)}"
         if self.request.goal.criterion is not None:
             return f"The best model {by} in each of {counted(len(self), 'problem')}"
         shown = "largest" if self.request.k > 0 else f"winner {by}"
         return f"Best subsets of {counted(len(self), 'problem')}, with each one's {shown}"
 
     def _shown(self) -> list[str]:
-        value = column_of(self._criterion)
+        value = column_of(self.criterion)
         criteria = [] if self.request.k > 0 else ["adj_r2", value]
         return ["n", "size", "rss", *criteria, "status", "terms"]
 
     def _notes(self) -> list[str]:
         count = int(((self._winners < 0) & (self.found.reasons == "")).sum())
-        name = criterion_name(self._criterion)
+        name = criterion_name(self.criterion)
         return [f"No model has a finite {name} in {counted(count, 'problem')}."] if count else []
