@@ -11,7 +11,7 @@ from gpusel.api.arguments import read_search
 from gpusel.batch.problems import part_cells
 from gpusel.batch.reading import design_in_memory
 from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
-from gpusel.criteria import Criterion, check_criterion
+from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion, criterion_name
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, real_number, rows_not_saved, true_or_false, whole_number
 from gpusel.inputs.design import Design
@@ -23,9 +23,7 @@ from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block, reduce_design
 from gpusel.resampling.cross_validation import checked_seed, unproved
 from gpusel.results.printing import Printable, Table, counted, frame_table, rows_used
-from gpusel.results.selection import DEFAULT_CRITERION
 from gpusel.results.tables import term_names
-from gpusel.results.wording import criterion_name
 from gpusel.search.models import Models, Status, ran_on
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
@@ -226,7 +224,7 @@ def stability(
     return Stability(
         design.terms,
         design.responses[0],
-        criterion,
+        found.resolve(criterion),
         scheme,
         found.outcome.models,
         rows.positions()[counted_rows],
