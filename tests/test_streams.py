@@ -148,7 +148,7 @@ def test_a_level_is_spelt_alike_in_every_chunk_of_a_file(tmp_path, first):
     codes = [first] * 200_000 + [other, first, "007"] * 9 + ["007"] * 200_000
     lines = [f"{code},{i % 5}\n" for i, code in enumerate(codes)]
     (tmp_path / "codes.csv").write_text("code,y\n" + "".join(lines))
-    chunks = gpusel.read_chunks(tmp_path / "codes.csv", chunk_cells=1000)
+    chunks = replace(gpusel.read_chunks(tmp_path / "codes.csv"), chunk_cells=1000)
     assert gpusel.best_subsets("y ~ factor(code)", chunks).table["size"].tolist() == [0, 1]
 
 

@@ -27,7 +27,7 @@ def design_in_memory(
     return labelled_design(x, y, role, labels, **keywords)
 
 
-def _read_whole(source: Any) -> pd.DataFrame:
+def _read_whole(source: Any) -> Any:
     from gpusel.inputs.files.table import TableFile
 
     if not isinstance(source, TableFile):
@@ -35,7 +35,7 @@ def _read_whole(source: Any) -> pd.DataFrame:
             "Batches and resampling need their rows in memory, but this data comes in chunks. "
             "Give one frame or array: join the chunks, or call .compute() on a Dask collection."
         )
-    return source.read()
+    return source.whole()
 
 
 def levels_of(labels: pd.Index) -> list[pd.Index]:

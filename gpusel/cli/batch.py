@@ -60,13 +60,13 @@ def batch(
         usual = {"criterion": "bicc", "nbest": 1, "sigma2": None}
         changed = [name for name, value in of_search.items() if value != usual[name]]
         _refuse([*changed, *candidates.keywords(), *limits.keywords()], fit)
-        found = data.apply(gpusel.batch.ridge, shrinkage, machine, whole=True, by=labels)
+        found = data.apply(gpusel.batch.ridge, shrinkage, machine, by=labels)
     else:
         _refuse([name for name in of_ridge if name != "k" or fit == Kind.best], fit)
         function = gpusel.batch.best_model if fit == Kind.best else gpusel.batch.best_subsets
         settings: dict[str, Any] = {"by": labels, **of_search, **of_ridge}
         try:
-            found = data.apply(function, candidates, limits, machine, whole=True, **settings)
+            found = data.apply(function, candidates, limits, machine, **settings)
         except gpusel.Interrupted as stop:
             _write(stop.selection, fit == Kind.subsets or nbest > 1, output)
             raise

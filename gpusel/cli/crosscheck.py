@@ -38,7 +38,7 @@ def crosscheck(
         raise InputError("leaps always starts from the smallest size, so leave out --min-size.")
     settings: dict[str, Any] = {"nbest": nbest, "really_big": really_big} | ({"k": k} if k else {})
     try:
-        check = data.apply(gpusel.crosscheck, candidates, machine, whole=True, **settings)
+        check = data.apply(gpusel.crosscheck, candidates, machine, **settings)
     except ModuleNotFoundError as error:  # its usual status would read as a failed check
         raise InputError(str(error)) from error
     names = ("passed", "subsets", "whole_terms", "ridge", "notes")

@@ -51,15 +51,10 @@ class Data(Options):
         if self.response is not None and self.formula is not None:
             raise InputError("Give --response or --formula, not both.")
 
-    def apply(
-        self, function: Callable[..., Result], *groups: Options, whole: bool = False, **more: Any
-    ) -> Result:
-        """Call a public function on this data, with the groups' keywords and `more`.
-
-        A large file is streamed, unless the function needs a `whole` frame.
-        """
-        table = self._table(whole)
-        columns = list(table.columns)
+    def apply(self, function: Callable[..., Result], *groups: Options, **more: Any) -> Result:
+        """Call a public function on this data, with the groups' keywords and `more`."""
+        table = self._table()
+        columns = table.names
         keywords = {
             name: value for group in (self, *groups) for name, value in group.keywords().items()
         }
@@ -73,19 +68,18 @@ class Data(Options):
             return function(self.formula, table, **keywords, **more)
         return function(table, self._response(columns), **keywords, **more)
 
-    def _table(self, whole: bool) -> Any:
+    def _table(self) -> Any:
         if self.file.startswith(_EXAMPLE):
             from gpusel.inputs.examples import example
+            from gpusel.inputs.frames import Frame
 
-            return example(self.file.removeprefix(_EXAMPLE))
-        from gpusel.inputs.files import open_table, read_table
+            return Frame(example(self.file.removeprefix(_EXAMPLE)))
+        from gpusel.inputs.files import open_table
 
-        reading = {name: value for name, value in self.keywords().items() if name in _READING}
-        if self.file != "-":
-            return (read_table if whole else open_table)(self.file, **reading)
-        if sys.stdin is None or sys.stdin.isatty():
+        if self.file == "-" and (sys.stdin is None or sys.stdin.isatty()):
             raise InputError("FILE is -, but nothing is piped to standard input.")
-        return read_table(sys.stdin.buffer, **reading)
+        reading = {name: value for name, value in self.keywords().items() if name in _READING}
+        return open_table(sys.stdin.buffer if self.file == "-" else self.file, **reading)
 
     def _response(self, columns: list[str]) -> str | list[str]:
         if self.response is not None:

@@ -39,7 +39,7 @@ def cross_validate(
       gpusel cross-validate trials.csv --response yield --folds site
     """
     settings: dict[str, Any] = {"folds": int(folds) if folds.isdecimal() else folds, "seed": seed}
-    found = data.apply(gpusel.cross_validate, candidates, limits, machine, whole=True, **settings)
+    found = data.apply(gpusel.cross_validate, candidates, limits, machine, **settings)
     _write(found, ("size_min", "size_1se", "table"), output)
     plot.draw(found)
 
@@ -68,7 +68,7 @@ def stability(
     """
     settings: dict[str, Any] = {"criterion": number_or_name(criterion), "sigma2": sigma2}
     settings |= {"resamples": resamples, "fraction": fraction, "bootstrap": bootstrap, "seed": seed}
-    found = data.apply(gpusel.stability, candidates, limits, machine, whole=True, **settings)
+    found = data.apply(gpusel.stability, candidates, limits, machine, **settings)
     _write(found, ("criterion", "resamples", "n_failed", "inclusion", "models"), output)
     plot.draw(found)
 

@@ -18,6 +18,7 @@ from gpusel.inputs.design import Design
 from gpusel.inputs.frames import as_frame, is_frame
 from gpusel.inputs.memory import MemoryRows
 from gpusel.inputs.prepare import is_stream, make_design, read_call
+from gpusel.inputs.table import EXACT_INTEGERS, check_code
 
 
 def labelled_design(
@@ -58,6 +59,9 @@ def labelled_design(
     else:
         index = _as_index(role, labels, len(rows.positions()) + rows.n_dropped)
         check_aligned(role, labels, source.rows.index if is_frame(source) else None)
+    for level in map(index.get_level_values, range(index.nlevels)):
+        for code in level[abs(level) >= EXACT_INTEGERS].unique() if level.dtype == float else ():
+            check_code(code)
     return design, index
 
 

@@ -42,10 +42,13 @@ class _Recipe(NamedTuple):
 class FrameCoding:
     """A Plan and what was learned from the rows."""
 
+    spelled: frozenset[Node] = frozenset()
+
     def __init__(self, plan: Plan, survey: Survey, inputs: Sequence[str] = ()) -> None:
         """`inputs` names the columns of new data that comes as an array."""
         self.plan, self.inputs, self.backend = plan, inputs, plan.screen.backend
         self.levels, self.learned = survey.conclude(plan)
+        self.spelled = survey.spelled
         products = list(plan.terms.values())
         pure = [plan.factors.issuperset(term) for term in products]
         hidden = not plan.intercept and not plan.all_levels and any(pure)
@@ -238,7 +241,7 @@ class FrameCoding:
         if variable not in self.levels:
             return evaluator.numbers(variable).reshape(len(evaluator.table), -1)
         labels, levels = evaluator.value(variable), self.levels[variable]
-        codes = labels.codes_among(levels)
+        codes = labels.match(levels, by_value=variable not in self.spelled)
         if (codes < 0).any():
             row = int(codes.argmin())
             raise InputError(

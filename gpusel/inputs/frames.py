@@ -1,16 +1,16 @@
 """Data frames of any library, read one column at a time."""
 
-import sys
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from gpusel.errors import InputError
 from gpusel.inputs.choices import suggest
-from gpusel.inputs.table import Labels, Table
+from gpusel.inputs.table import EXACT_INTEGERS, Labels, Table
 from gpusel.inputs.text import looks_numeric, read_numbers
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
@@ -23,7 +23,7 @@ def is_frame(data: Any) -> bool:
     """Whether this is a table with named columns: pandas, Polars, Arrow, a dict or records."""
     if isinstance(data, np.ndarray):
         return data.dtype.names is not None
-    if isinstance(data, pd.DataFrame | Mapping | Frame) or _is_record_batch(data):
+    if isinstance(data, pd.DataFrame | Mapping | Frame | pa.RecordBatch):
         return True
     if isinstance(data, list):
         return bool(data) and is_row(data[0])
@@ -42,10 +42,6 @@ def is_row(data: Any) -> bool:
     return isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values())
 
 
-def _is_record_batch(data: Any) -> bool:
-    return isinstance(data, getattr(sys.modules.get("pyarrow"), "RecordBatch", ()))
-
-
 def as_frame(data: Any, start: int = 0) -> "Frame":
     return data if isinstance(data, Frame) else Frame(data, start)
 
@@ -57,10 +53,8 @@ class Frame:
     """
 
     def __init__(self, data: Any, start: int = 0) -> None:
-        if isinstance(data, Mapping | np.ndarray | list):
-            data = _to_pandas(data)
-        elif _is_record_batch(data):
-            data = data.to_pandas(split_blocks=True)
+        if isinstance(data, Mapping | np.ndarray | list | pa.RecordBatch):
+            data = to_pandas(data)
         self._cache: dict[str, np.ndarray | Labels] = {}
         is_pandas = isinstance(data, pd.DataFrame)
         if not is_pandas:
@@ -104,33 +98,90 @@ class Frame:
         """A column as the caller gave it."""
         self.check_name(name)
         if isinstance(self._data, pd.DataFrame):
-            return self._data.iloc[:, self._place[name]]
-        return _cells(self._data.get_column(name))
+            return self._data[self._labels[self._place[name]]]
+        return to_pandas(self._data.get_column(name).to_frame().to_native()).iloc[:, 0]
 
     def table(self, names: Iterable[str], categorical: Container[str] = ()) -> Table:
         """Some columns: Labels for those in `categorical`, and numbers for the others."""
         columns: dict[Any, Any] = {
-            name: Labels.of(self._column(name)) if name in categorical else self.numbers(name)
+            name: self._categories(name) if name in categorical else self.numbers(name)
             for name in names
         }
         return Table(columns, self.rows.positions, self.rows.index)
 
+    def _categories(self, name: str) -> Labels:
+        column = self._column(name)
+        if isinstance(column, Labels):
+            return column
+        try:  # from the caller's own cells, since float64 may have rounded them
+            codes, distinct = pd.factorize(Frame.cells(self, name))
+            return Labels.of_codes(codes, distinct.to_numpy())
+        except InputError as error:
+            raise InputError(f"In column {name!r}: {error}") from None
+
     def _column(self, name: str) -> np.ndarray | Labels:
         self.check_name(name)
         if name not in self._cache:
-            if isinstance(self._data, pd.DataFrame):
-                label = self._labels[self._place[name]]
-                self._cache[name] = _from_pandas(name, self._data[label])
+            foreign = None if isinstance(self._data, pd.DataFrame) else self._data.get_column(name)
+            if foreign is not None and (foreign.dtype.is_float() or foreign.dtype.is_integer()):
+                self._cache[name] = foreign.to_numpy()
             else:
-                self._cache[name] = _from_narwhals(name, self._data.get_column(name))
+                self._cache[name] = _from_pandas(name, Frame.cells(self, name))
         return self._cache[name]
 
 
-def _to_pandas(columns: Any) -> pd.DataFrame:
+def to_pandas(data: Any) -> pd.DataFrame:
+    """A table of another library, or a dict or records. Long integers keep their digits."""
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return from_arrow(pa.table(data), split_blocks=True)
+    if isinstance(data, Mapping | np.ndarray | list):
+        return _from_lists(data)
+    import narwhals as nw
+
+    table = nw.from_native(data, eager_only=True)
+    frame = table.to_pandas()
+    for name, dtype in table.schema.items():
+        if dtype == nw.Categorical and table.implementation.is_polars():
+            # Unlike an Enum's, this order is an accident of which value came first.
+            frame[name] = _sorted_categories(frame[name])
+        elif dtype.is_integer() and _is_rounded(frame[name]):
+            frame[name] = from_arrow(table.get_column(name).to_frame().to_arrow())[name]
+    return frame
+
+
+def from_arrow(table: pa.Table, **options: Any) -> pd.DataFrame:
+    """Arrow's `to_pandas`, except that no level is lost, or ordered by how the rows were cut."""
+    frame = table.to_pandas(**options)
+    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    for j, (name, kind) in enumerate(zip(table.schema.names, table.schema.types, strict=True)):
+        if pa.types.is_integer(kind) and table.column(j).null_count:
+            if name in frame and _is_rounded(frame[name]):
+                frame[name] = table.column(j).to_pandas(types_mapper=exact.get).array
+        elif pa.types.is_dictionary(kind) and name in frame:
+            orders = [chunk.dictionary for chunk in table.column(j).chunks if len(chunk)]
+            if not all(order.equals(orders[0]) for order in orders):
+                frame[name] = _sorted_categories(frame[name])
+    return frame
+
+
+def _from_lists(columns: Any) -> pd.DataFrame:
     try:
-        return pd.DataFrame(columns, copy=False)
+        frame = pd.DataFrame(columns, copy=False)
     except ValueError as error:
         raise InputError(f"The data's columns must be lists of one length ({error}).") from error
+    if not isinstance(columns, np.ndarray):  # beside None, pandas makes floats of integers
+        listed = [n for n in frame if isinstance(columns, list) or isinstance(columns[n], list)]
+        if rounded := [name for name in listed if _is_rounded(frame[name])]:
+            frame[rounded] = pd.DataFrame(columns, dtype=object)[rounded]
+    return frame
+
+
+def _is_rounded(cells: pd.Series) -> bool:
+    return cells.dtype == np.float64 and bool((np.abs(cells.to_numpy()) >= EXACT_INTEGERS).any())
+
+
+def _sorted_categories(cells: pd.Series) -> pd.Series:
+    return cells.cat.reorder_categories(sorted(cells.cat.categories))
 
 
 def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
@@ -141,23 +192,6 @@ def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
         return data.to_numpy(np.float64)
     is_view = np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:, 0].to_numpy())
     return data.to_numpy() if is_view else None
-
-
-def _from_narwhals(name: str, series: Any) -> np.ndarray | Labels:
-    import narwhals as nw
-
-    if series.dtype.is_numeric():
-        return (series.cast(nw.Float64) if series.dtype == nw.Decimal else series).to_numpy()
-    cells = _cells(series)
-    if series.dtype == nw.Categorical and series.implementation.is_polars():
-        # Unlike an Enum's, this order is an accident of which value came first.
-        cells = cells.cat.reorder_categories(sorted(cells.cat.categories))
-    return _from_pandas(name, cells)
-
-
-def _cells(series: Any) -> pd.Series:
-    """A series' own `to_pandas` turns the nulls of an Arrow dictionary into a level."""
-    return series.to_frame().to_pandas().iloc[:, 0]
 
 
 def _from_pandas(name: str, series: pd.Series) -> np.ndarray | Labels:

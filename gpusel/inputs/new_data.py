@@ -10,15 +10,15 @@ import pandas as pd
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.errors import InputError, listed
 from gpusel.inputs.arrays import as_array, as_vector
-from gpusel.inputs.frames import Frame, is_dask, is_frame, is_row
+from gpusel.inputs.frames import Frame, as_frame, is_dask, is_frame, is_row
 
 
 def read_if_path(new: Any) -> Any:
     if not isinstance(new, str | os.PathLike):
         return new
-    from gpusel.inputs.files import read_table
+    from gpusel.inputs.files import read_chunks
 
-    return read_table(new)
+    return read_chunks(new).whole()
 
 
 def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
@@ -29,7 +29,7 @@ def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
     elif is_row(new):
         new = [new]
     if is_frame(new):
-        return Frame(new)
+        return as_frame(new)
     if is_dask(new) or (isinstance(new, Iterable) and not hasattr(new, "__len__")):
         raise InputError(
             "predict takes rows that are in memory, but this data comes in chunks. Call it on each "

@@ -11,7 +11,7 @@ from gpusel.inputs.formula.evaluation import Evaluator, Learned, reference_level
 from gpusel.inputs.formula.functions import BASES
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
 from gpusel.inputs.plan import Plan
-from gpusel.inputs.table import Key, Labels, Table
+from gpusel.inputs.table import Key, Labels, Table, level_value
 from gpusel.inputs.text import FEW_LEVELS
 
 
@@ -21,28 +21,31 @@ class Levels:
 
     occurs: dict[str, bool]
     declared: bool
+    numeric: bool
 
     @classmethod
     def of(cls, labels: Labels) -> "Levels":
-        return cls(dict(zip(labels.levels, labels.counts() > 0, strict=True)), labels.declared)
+        occurs = dict(zip(labels.levels, labels.counts() > 0, strict=True))
+        return cls(occurs, labels.declared, labels.numeric)
 
     def merge(self, other: "Levels") -> "Levels":
-        later = {
-            level: seen or self.occurs.get(level, False) for level, seen in other.occurs.items()
-        }
-        return Levels(self.occurs | later, self.declared and other.declared)
+        """Chunks that declare different categories have no common order, so theirs are sorted."""
+        numeric = self.numeric and other.numeric
+        levels = list(self.occurs | other.occurs)
+        if self.declared and list(self.occurs) != list(other.occurs):
+            levels = _by_value(levels) if numeric else sorted(levels)
+        occurs = {x: self.occurs.get(x, False) or other.occurs.get(x, False) for x in levels}
+        return Levels(occurs, self.declared and other.declared, numeric)
 
     def ordered(self, factor: Node) -> tuple[str, ...]:
         """Those that occur, with the reference level first."""
         levels = [level for level, seen in self.occurs.items() if seen]
-        if not self.declared:
-            levels.sort()
-            if all(_is_number(level) for level in levels):
-                levels.sort(key=float)
+        levels = levels if self.declared else _by_value(levels)
         if (reference := reference_level(factor)) is not None:
-            if reference not in levels:
+            (code,) = reference.match(levels, self.numeric)
+            if code < 0:
                 raise InputError(f"In {spell(factor)}: ref must be one of {listed(levels)}.")
-            levels.sort(key=reference.__ne__)
+            levels.insert(0, levels.pop(code))
         return tuple(levels)
 
 
@@ -74,6 +77,11 @@ class Survey:
             if len(found.occurs) > MOST_MADE_COLUMNS:
                 merged._check_count(factor, sum(found.occurs.values()))
         return merged
+
+    @property
+    def spelled(self) -> frozenset[Node]:
+        """The factors whose levels came as text, in which 1.10 is not 1.1."""
+        return frozenset(factor for factor, levels in self.levels.items() if not levels.numeric)
 
     def conclude(self, plan: Plan) -> tuple[dict[Node, tuple[str, ...]], Learned]:
         """Each factor's levels in order, and what the learners made of the rows."""
@@ -123,12 +131,10 @@ def _check_spellings(name: str, levels: tuple[str, ...]) -> None:
             )
 
 
-def _is_number(level: str) -> bool:
-    try:
-        float(level)
-    except ValueError:
-        return False
-    return True
+def _by_value(levels: list[str]) -> list[str]:
+    """Sorted as numbers if they all are, and else as text."""
+    values = {level: level_value(level) for level in sorted(levels)}
+    return list(values) if None in values.values() else sorted(values, key=lambda x: values[x] or 0)
 
 
 def _owned(table: Table) -> Table:

@@ -2,24 +2,49 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from decimal import Decimal, InvalidOperation
+from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from gpusel.backend import Array
+from gpusel.errors import InputError, listed
 
 LOGICAL = ("FALSE", "TRUE")
+EXACT_INTEGERS = 2**53
+"""From here on, float64 rounds whole numbers."""
 
 
 def label_of(cell: Any) -> str:
     """A cell as a level's name, in which 6 and 6.0 are the same."""
     if isinstance(cell, bool | np.bool_):
         return LOGICAL[bool(cell)]
-    if isinstance(cell, Real) and abs(float(cell)) < 1e16 and float(cell).is_integer():
-        return str(int(cell))  # type: ignore[call-overload]
-    return str(cell)
+    if isinstance(cell, Integral) or not isinstance(cell, Real | Decimal):
+        return str(cell)
+    if isinstance(cell, Decimal):
+        return f"{cell.normalize():f}"
+    check_code(number := float(cell))
+    return str(int(number)) if number.is_integer() and abs(number) < 1e16 else str(cell)
+
+
+def check_code(number: float) -> None:
+    """Refuse a long code that a float has rounded, so that it may stand for several."""
+    if abs(number) >= EXACT_INTEGERS and float(f"{number:.15g}") != number:
+        raise InputError(
+            f"The code {number!r} has lost its last digits as a floating-point number. Give such "
+            "codes as text or as integers (pandas' Int64 allows gaps), and quote them in a formula."
+        )
+
+
+def level_value(level: str) -> Decimal | None:
+    """The exact number that a level's name spells, if any."""
+    try:
+        number = Decimal(level)
+    except InvalidOperation:
+        return None
+    return None if number.is_nan() else number
 
 
 @dataclass(frozen=True)
@@ -31,6 +56,8 @@ class Labels:
     levels: tuple[str, ...]
     declared: bool = False
     """Whether the caller made it a factor, and so chose the order of the levels."""
+    numeric: bool = False
+    """Whether the cells were numbers, which have no spelling of their own."""
 
     @classmethod
     def of(cls, cells: Any) -> "Labels":
@@ -40,9 +67,17 @@ class Labels:
     @classmethod
     def of_codes(cls, codes: np.ndarray, cells: Iterable[Any], declared: bool = False) -> "Labels":
         """Cells with the same name become one level, and blank ones become missing."""
+        cells = list(cells)
         named = cls(codes, tuple(map(label_of, cells)))
         levels = tuple(dict.fromkeys(level for level in named.levels if level.strip()))
-        return cls(named.codes_among(levels), levels, declared)
+        numeric = all(isinstance(c, Real | Decimal) and not isinstance(c, bool) for c in cells)
+        return cls(named.codes_among(levels), levels, declared, numeric)
+
+    @classmethod
+    def of_constants(cls, values: Any) -> "Labels":
+        """One value in a formula, or a tuple of them."""
+        values = values if isinstance(values, tuple) else (values,)
+        return cls.of_codes(np.arange(len(values)), values)
 
     @classmethod
     def of_truths(cls, truths: np.ndarray) -> "Labels":
@@ -61,8 +96,32 @@ class Labels:
         moved = [*(place.get(level, -1) for level in self.levels), -1]
         return np.array(moved, np.min_scalar_type(-len(levels) - 2))[self.codes]
 
+    def match(self, levels: Sequence[str], by_value: bool = False) -> np.ndarray:
+        """Like `codes_among`, but 6 is 6.0, and if either side was numbers, 1.1 is 1.10.
+
+        `by_value` says that the `levels` were numbers.
+        """
+
+        def key(level: str) -> Decimal | str:
+            number = level_value(level) if self.numeric or by_value else None
+            return level.removesuffix(".0") if number is None else number
+
+        spellings: dict[Decimal | str, list[str]] = {}
+        for level in levels:
+            spellings.setdefault(key(level), []).append(level)
+        names = []
+        for level in self.levels:
+            found = spellings.get(key(level), [level])
+            if len(found) > 1 and (self.numeric or level not in found):
+                raise InputError(
+                    f"The number {level} may be any of the levels {listed(found)}. Give the codes "
+                    "as text, or give the path of their file."
+                )
+            names.append(level if level in found else found[0])
+        return Labels(self.codes, tuple(names)).codes_among(levels)
+
     def __getitem__(self, rows: Any) -> "Labels":
-        return Labels(self.codes[rows], self.levels, self.declared)
+        return Labels(self.codes[rows], self.levels, self.declared, self.numeric)
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError, real_number
+from gpusel.inputs.frames import Frame
 
 KINDS = ("confidence", "prediction")
 
@@ -34,7 +35,7 @@ def new_weights(weights: Any, new: Any, count: int) -> np.ndarray:
     """The weights of new rows, from one number, one for each row, or a column's name."""
     if isinstance(weights, str):
         try:
-            weights = new[weights]
+            weights = new.numbers(weights) if isinstance(new, Frame) else new[weights]
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise InputError(f"weights: the new data has no column {weights!r}.") from error
     try:

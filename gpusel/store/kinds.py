@@ -126,7 +126,7 @@ KINDS = {
     ),
     "frame coding": Kind(
         "gpusel.inputs.coding:FrameCoding",
-        "plan inputs backend levels learned recipes shift owners terms",
+        "plan inputs backend levels spelled learned recipes shift owners terms",
     ),
     "one response": Kind("gpusel.batch.single:OneResponse", "coding response"),
     "plan": Kind(
@@ -162,7 +162,7 @@ KINDS = {
     "absent rows": Kind("gpusel.store.sharing:AbsentRows", "n_dropped"),
     "block": Kind("gpusel.inputs.rows:Block", "x y weights offset"),
     "table": Kind("gpusel.inputs.table:Table", "columns positions index"),
-    "labels": Kind("gpusel.inputs.table:Labels", "codes levels declared"),
+    "labels": Kind("gpusel.inputs.table:Labels", "codes levels declared numeric"),
     "copied rows": Kind("gpusel.inputs.memory:CopiedRows", "used=_used n_dropped block=_block"),
     "borrowed rows": Kind(
         "gpusel.inputs.memory:BorrowedRows",

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
 from gpusel.errors import InputError
 from gpusel.inputs.files.cells import decimal_mark
-from gpusel.inputs.files.grid import as_frames, as_tables, first_rows
 from gpusel.inputs.files.header import Record, find_header
+from gpusel.inputs.files.records import TextRows, as_tables, first_rows
 from gpusel.inputs.files.source import Source
 
 # On a tie the earlier wins: commas also come in numbers and in names.
@@ -52,11 +51,8 @@ class Delimited:
         padded = self.sep == " " or any(self.sep + ' "' in line for line in head)
         self.regular = not padded and self.width >= len(self.header.names)
 
-    def frames(self, cells: int | None) -> Iterator[pd.DataFrame]:
-        """Frames of about this many cells, or else one of all the rows."""
-        return as_frames(
-            _gathered(self._tables(), cells), self.header, self.decimal, self.source.name
-        )
+    def rows(self) -> TextRows:
+        return TextRows(self._tables(), self.header, self.decimal, self.source.name)
 
     def _tables(self) -> Iterator[pa.Table]:
         done = 0
@@ -177,17 +173,3 @@ def _separator(head: list[str]) -> str:
     if scores[best] < 2 and 2 * agreeing(" ") > len(lines):
         return " "
     return best if scores[best] else ","
-
-
-def _gathered(tables: Iterable[pa.Table], cells: int | None) -> Iterator[pa.Table]:
-    """Join tables until they have this many cells."""
-    waiting: list[pa.Table] = []
-    count = 0
-    for table in tables:
-        waiting.append(table)
-        count += table.num_rows * table.num_columns
-        if cells is not None and count >= cells:
-            yield pa.concat_tables(waiting)
-            waiting, count = [], 0
-    if waiting:
-        yield pa.concat_tables(waiting)

@@ -8,7 +8,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from gpusel.errors import InputError, listed
-from gpusel.inputs.files.cells import is_number, is_word
+from gpusel.inputs.text import MISSING_MARKS, is_number
 
 
 class Record(NamedTuple):
@@ -56,6 +56,10 @@ def find_header(sample: Sequence[Record], skip: int | None, name: str) -> Header
     return Header(header.line, tuple(names), _label_column(names, body))
 
 
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in MISSING_MARKS and not is_number(cell)
+
+
 def _label_column(names: Sequence[str], body: Sequence[Record]) -> int | None:
     """R and pandas write row names in an unnamed first column. Fractions there are data."""
     before = next(j for j, cell in enumerate(names) if cell) - 1
@@ -85,7 +89,7 @@ def _reads_as_header(row: Record, body: Sequence[Record]) -> bool:
     if not body or any(map(is_number, row.cells)):
         return False
     over = [cell for cell, under in zip(row.cells, body[0].cells, strict=False) if is_number(under)]
-    return len(over) > 1 and 2 * sum(map(is_word, over)) > len(over)
+    return len(over) > 1 and 2 * sum(map(_is_word, over)) > len(over)
 
 
 def _check_guess(header: Record, body: Sequence[Record], titled: bool, name: str) -> None:
@@ -116,4 +120,4 @@ def _lacks_a_cell_for_row_names(names: Sequence[str], body: Sequence[Record]) ->
     firsts = [row.cells[0] for row in body]
     if all(map(str.isdecimal, firsts)):
         return all(int(above) < int(below) for above, below in pairwise(firsts))
-    return len(set(firsts)) == len(firsts) and any(map(is_word, firsts))
+    return len(set(firsts)) == len(firsts) and any(map(_is_word, firsts))

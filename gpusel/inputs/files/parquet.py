@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import pandas as pd
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.parquet
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.files.source import Source
+from gpusel.inputs.frames import from_arrow
 
 
 def parquet_frames(
@@ -45,6 +47,9 @@ def _open(source: Source) -> pyarrow.parquet.ParquetFile:
 def _frame(table: pa.Table, consolidate: bool) -> pd.DataFrame:
     for j, kind in enumerate(table.schema.types):
         if pa.types.is_decimal(kind):  # through text, which rounds to the nearest double
-            numbers = table.column(j).cast(pa.string()).cast(pa.float64())
+            text = table.column(j).cast(pa.string())
+            numbers = text.cast(pa.float64())
+            with suppress(pa.ArrowInvalid):  # databases keep long codes as decimals
+                numbers = text.cast(pa.int64()) if kind.scale == 0 else numbers
             table = table.set_column(j, table.field(j).name, numbers)
-    return table.to_pandas(split_blocks=not consolidate, use_threads=consolidate)
+    return from_arrow(table, split_blocks=not consolidate, use_threads=consolidate)

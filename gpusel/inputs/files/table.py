@@ -1,8 +1,7 @@
 """A table in a file, read whole or a chunk at a time."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -10,6 +9,8 @@ import pandas as pd
 from gpusel.errors import InputError, whole_number
 from gpusel.inputs.files.delimited import Delimited
 from gpusel.inputs.files.source import Source
+from gpusel.inputs.frames import Frame
+from gpusel.inputs.table import Table
 
 # A file of more cells is streamed. A cell of text takes some 8 bytes, or 2 when compressed.
 _MOST_CELLS_WHOLE = 1 << 24
@@ -37,21 +38,44 @@ class TableFile:
             raise InputError(f"sheet= is for workbooks, and {self.source.name} is not one.")
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
-        return self.chunks()
+        return self.frames(self.chunk_cells)
 
-    def chunks(self, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
-        """Frames with at least these columns. Parquet can leave the others unread."""
-        return self._frames(self.chunk_cells, columns)
+    def frames(
+        self,
+        cells: int | None = None,
+        columns: Sequence[str] | None = None,
+        codes: Collection[str] | None = None,
+    ) -> Iterator[pd.DataFrame]:
+        """Frames of about this many `cells`, or else one of all the rows.
 
-    def read(self) -> pd.DataFrame:
-        (frame,) = self._frames(None)
+        The columns in `codes` keep their numbers as they are written. By default, those do in
+        which different codes would become one number. Looking for them takes time.
+        """
+        if self.source.kind == "parquet":
+            from gpusel.inputs.files.parquet import parquet_frames
+
+            return parquet_frames(self.source, cells, columns)
+        if self.source.kind == "workbook":
+            from gpusel.inputs.files.workbook import workbook_rows
+
+            rows = workbook_rows(self.source, self.decimal, self.skip, self.sheet)
+        else:
+            rows = Delimited(self.source, self.sep, self.decimal, self.encoding, self.skip).rows()
+        return rows.frames(cells, columns, codes)
+
+    def read(
+        self, columns: Sequence[str] | None = None, codes: Collection[str] | None = None
+    ) -> pd.DataFrame:
+        (frame,) = self.frames(None, columns, codes)
         return frame
 
-    @cached_property
-    def columns(self) -> list[str]:
-        if self.source.kind in ("parquet", "workbook"):
-            return list(next(iter(replace(self, chunk_cells=1))).columns)
-        return [name for name in self._text.header.names if name]
+    def whole(self) -> Frame:
+        """All the rows, for a fit or a prediction."""
+        return Frame(self.read()) if self.source.kind == "parquet" else _TextFrame(self)
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(str, next(self.frames(1, codes=())).columns))
 
     def is_large(self) -> bool:
         if self.source.path is None or self.source.kind == "workbook":
@@ -63,22 +87,26 @@ class TableFile:
         cell_bytes = 8 if self.source.kind == "text" else 2
         return self.source.path.stat().st_size > cell_bytes * _MOST_CELLS_WHOLE
 
-    @property
-    def _text(self) -> Delimited:
-        return Delimited(self.source, self.sep, self.decimal, self.encoding, self.skip)
 
-    def _frames(
-        self, cells: int | None, columns: Sequence[str] | None = None
-    ) -> Iterator[pd.DataFrame]:
-        if self.source.kind == "parquet":
-            from gpusel.inputs.files.parquet import parquet_frames
+class _TextFrame(Frame):
+    """A text file's rows. Numbers that turn out to be codes are read again, as they are written."""
 
-            return parquet_frames(self.source, cells, columns)
-        if self.source.kind == "workbook":
-            from gpusel.inputs.files.workbook import workbook_frames
+    def __init__(self, file: TableFile) -> None:
+        super().__init__(file.read(codes=()))
+        self._file = file
 
-            return workbook_frames(self.source, self.decimal, self.skip, self.sheet)
-        return self._text.frames(cells)
+    def cells(self, name: str) -> pd.Series:
+        cells = super().cells(name)
+        return self._file.read([name])[name] if cells.dtype.kind in "if" else cells
+
+    def table(self, names: Iterable[str], categorical: Container[str] = ()) -> Table:
+        names = list(names)
+        factors = [name for name in names if name in categorical]
+        codes = [name for name in factors if Frame.cells(self, name).dtype.kind in "if"]
+        table = super().table(names, set(factors).difference(codes))
+        if codes:
+            table.columns.update(Frame(self._file.read(codes, codes)).table(codes, codes).columns)
+        return table
 
 
 def read_table(
@@ -102,18 +130,51 @@ def read_table(
     skip : how many lines lie above the header. By default a title is passed over.
     sheet : a worksheet's name, or its number from 1. Needed if several hold a table.
 
-    An unnamed first column gives the rows' labels. What could be read in two ways raises an
-    InputError that names the option to give.
+    Returns
+    -------
+    A pandas DataFrame. An unnamed first column gives the rows' labels. Codes that would become one
+    number, such as 1.1 and 1.10, stay text. What could be read in two ways raises an InputError
+    that names the option to give.
+
+    Examples
+    --------
+    >>> import io
+    >>> gpusel.read_table(io.StringIO("dose;yield\\n0,5;3,1\\n1,0;4,2\\n"))["dose"].tolist()
+    [0.5, 1.0]
     """
     return TableFile(Source.of(source), sep, decimal, encoding, skip, sheet).read()
 
 
-def read_chunks(source: Any, **options: Any) -> TableFile:
-    """A file as data that is read a chunk at a time, with the options of `read_table`."""
-    return TableFile(Source.of(source), **options)
+def read_chunks(
+    source: Any,
+    *,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    skip: int | None = None,
+    sheet: str | int | None = None,
+) -> TableFile:
+    """A file as data that is read a chunk at a time, whatever its size.
+
+    Parameters
+    ----------
+    source, sep, decimal, encoding, skip, sheet : as in `read_table`.
+
+    Returns
+    -------
+    Data for any search or for `ridge`. Iterating over it gives pandas DataFrames.
+
+    Examples
+    --------
+    >>> import io
+    >>> chunks = gpusel.read_chunks(io.StringIO(gpusel.example("hald").to_csv()))
+    >>> gpusel.best_model("y ~ .", chunks).terms
+    ('x1', 'x2')
+    """
+    return TableFile(Source.of(source), sep, decimal, encoding, skip, sheet)
 
 
-def open_table(source: Any, **options: Any) -> pd.DataFrame | TableFile:
-    """A small file's frame, or a large file's chunks."""
-    table = read_chunks(source, **options)
-    return table if table.is_large() else table.read()
+def open_table(source: Any, **options: Any) -> Frame | TableFile:
+    """A small file's rows, or a large file's chunks."""
+    file = read_chunks(source, **options)
+    return file if file.is_large() else file.whole()

@@ -1,23 +1,20 @@
 """Excel and OpenDocument workbooks."""
 
-from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.files.cells import decimal_mark
-from gpusel.inputs.files.grid import as_frames, as_tables, first_rows
 from gpusel.inputs.files.header import Record, find_header
+from gpusel.inputs.files.records import TextRows, as_tables, first_rows
 from gpusel.inputs.files.source import Source
 
 
-def workbook_frames(
+def workbook_rows(
     source: Source, decimal: str | None, skip: int | None, sheet: str | int | None
-) -> Iterator[pd.DataFrame]:
-    """One frame. The cells go through text, so that a sheet reads as its CSV export would."""
+) -> TextRows:
+    """The cells go through text, so that a sheet reads as its CSV export would."""
     with source.open() as stream, source.reading(CalamineError):
         book = CalamineWorkbook.from_filelike(stream)
         page = _only_table(book, source.name) if sheet is None else _named(book, sheet, source.name)
@@ -30,8 +27,7 @@ def workbook_frames(
         for line, row in enumerate(rows, 1)
     ]
     header = find_header(first_rows(records[skip or 0 :]), skip, name)
-    tables = list(as_tables(records[header.line :], header, name))
-    return as_frames([pa.concat_tables(tables)] if tables else [], header, decimal, name)
+    return TextRows(as_tables(records[header.line :], header, name), header, decimal, name)
 
 
 def _text(cell: Any, decimal: str) -> str:

@@ -19,7 +19,7 @@ from gpusel.inputs.formula.functions import (
     is_column,
 )
 from gpusel.inputs.formula.syntax import DOT, Call, Literal, Node, bare, columns_of, spell, walk
-from gpusel.inputs.table import Argument, Labels, Table, label_of
+from gpusel.inputs.table import Argument, Labels, Table
 
 Learned = dict[Call, Any]
 """For each call of a learner, what it made of the rows."""
@@ -151,10 +151,10 @@ def _compares_text(node: Call) -> bool:
     )
 
 
-def reference_level(variable: Node) -> str | None:
+def reference_level(variable: Node) -> Labels | None:
     """The level that `relevel` puts first."""
     node = bare(variable)
     if isinstance(node, Call) and node.function == "relevel":
         ref = node.children[-1]
-        return label_of(ref.value) if isinstance(ref, Literal) else spell(ref)
+        return Labels.of_constants(ref.value if isinstance(ref, Literal) else spell(ref))
     return None

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.formula.bases import MOST_KNOTS, BSpline, NaturalSpline, Polynomial
-from gpusel.inputs.table import Labels, label_of
+from gpusel.inputs.table import Labels, check_code
 
 
 def as_numbers(value: Any) -> Any:
@@ -54,9 +54,8 @@ def _logical(test: Callable[..., Any]) -> Callable[..., Labels]:
 
 
 def _among(x: Any, values: Any) -> Labels:
-    values = values if isinstance(values, tuple) else (values,)
-    labels, wanted = Labels.of(x), set(map(label_of, values))
-    return Labels.of_truths(np.array([v in wanted for v in labels.levels], bool)[labels.codes])
+    wanted = Labels.of_constants(values)
+    return Labels.of_truths(Labels.of(x).match(wanted.levels, wanted.numeric) >= 0)
 
 
 def _equal(left: Any, right: Any) -> Labels:
@@ -66,6 +65,8 @@ def _equal(left: Any, right: Any) -> Labels:
             return _among(left, right)
         sides = (np.array(side.levels, object)[side.codes] for side in (left, right))
         return Labels.of_truths(np.equal(*sides))
+    if isinstance(right, float):
+        check_code(right)
     return _logical(np.equal)(left, right)
 
 
@@ -73,11 +74,13 @@ def _factor(x: Any, levels: Any = None) -> Labels:
     labels = Labels.of(x)
     if levels is None:
         return labels
-    levels = tuple(dict.fromkeys(map(label_of, levels if isinstance(levels, tuple) else [levels])))
-    codes = labels.codes_among(levels)
+    wanted = Labels.of_constants(levels)
+    codes = labels.match(wanted.levels, wanted.numeric)
     if (codes < 0).any():
         raise InputError(f"the levels lack {labels.levels[labels.codes[codes.argmin()]]!r}.")
-    return Labels(codes, levels, declared=True)
+    if len(np.unique(codes)) < np.count_nonzero(labels.counts()):
+        raise InputError('as numbers, the levels cannot tell all codes apart. Quote them: "1.10".')
+    return Labels(codes, wanted.levels, declared=True, numeric=wanted.numeric)
 
 
 def _sequence(first: float, last: float) -> tuple[float, ...]:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import pandas as pd
-import pyarrow as pa
 
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError
 from gpusel.inputs.arrays import as_array, as_columns, numbered
-from gpusel.inputs.frames import is_frame
+from gpusel.inputs.frames import is_frame, to_pandas
+from gpusel.inputs.plan import Plan
 
 Result = TypeVar("Result")
 
@@ -34,9 +34,9 @@ class Chunks(Protocol):
         self,
         function: Callable[[pd.DataFrame, int], Result],
         merge: Callable[[Result, Result], Result],
-        columns: Sequence[str],
+        plan: Plan,
     ) -> Result:
-        """One pass over at least these columns. `function` also gets its first row's position."""
+        """One pass over the plan's columns. `function` also gets its first row's position."""
         ...
 
     def obstacle(self) -> str | None:
@@ -63,20 +63,16 @@ def sample_of(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     return sample
 
 
-def to_pandas(chunk: Any, start: int) -> pd.DataFrame:
+def chunk_frame(chunk: Any, start: int) -> pd.DataFrame:
     """A frame of any library, or a matrix. Rows without labels are numbered from `start`."""
     if isinstance(chunk, pd.DataFrame):
         return chunk
-    if isinstance(chunk, pa.RecordBatch | pa.Table):
-        frame = chunk.to_pandas(split_blocks=True)
-    elif not is_frame(chunk):
+    if is_frame(chunk):
+        frame = to_pandas(chunk)
+    else:
         matrix = as_array("A chunk", chunk, NUMPY)
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
         frame = pd.DataFrame(matrix, columns=list(numbered("x", matrix.shape[1])), copy=False)
-    elif hasattr(chunk, "to_pandas"):
-        frame = chunk.to_pandas()
-    else:
-        frame = pd.DataFrame(chunk)
     if isinstance(frame.index, pd.RangeIndex):
         frame.index = pd.RangeIndex(start, start + len(frame))
     return frame

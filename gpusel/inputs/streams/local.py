@@ -1,7 +1,6 @@
 """Chunks that this process reads one after another, and reduces on threads."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -10,13 +9,14 @@ import pandas as pd
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.files import TableFile
+from gpusel.inputs.plan import Plan
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
     PEEK_CELLS,
     Result,
+    chunk_frame,
     name_values,
     sample_of,
-    to_pandas,
     with_values,
 )
 from gpusel.parallel import Pool
@@ -28,17 +28,17 @@ _MOST_THREADS = 6
 class _LocalChunks:
     threads: int
 
-    def frames(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+    def frames(self, plan: Plan) -> Iterator[pd.DataFrame]:
         raise NotImplementedError
 
     def map_reduce(
         self,
         function: Callable[[pd.DataFrame, int], Result],
         merge: Callable[[Result, Result], Result],
-        columns: Sequence[str],
+        plan: Plan,
     ) -> Result:
         with Pool(min(self.threads, _MOST_THREADS)) as pool:
-            return reduce(merge, pool.map(function, _with_starts(self.frames(columns)), queued=1))
+            return reduce(merge, pool.map(function, _with_starts(self.frames(plan)), queued=1))
 
 
 def _with_starts(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, int]]:
@@ -57,12 +57,12 @@ class FileChunks(_LocalChunks):
         self.roles: dict[str, Any] = {}
 
     def sample(self) -> pd.DataFrame:
-        return sample_of(self.file)
+        return sample_of(self.file.frames(self.file.chunk_cells, codes=()))
 
-    def frames(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+    def frames(self, plan: Plan) -> Iterator[pd.DataFrame]:
         # With few rows to a column, merging a chunk's triangle would cost more than making it.
-        cells = max(self.file.chunk_cells, min(4 * len(columns) ** 2, 8 * CHUNK_CELLS))
-        yield from replace(self.file, chunk_cells=cells).chunks(columns)
+        cells = max(self.file.chunk_cells, min(4 * len(plan.columns) ** 2, 8 * CHUNK_CELLS))
+        yield from self.file.frames(cells, plan.columns, plan.categorical)
         if reason := self.obstacle():
             raise InputError(f"The rows cannot be trusted: {reason}")
 
@@ -92,7 +92,7 @@ class IterableChunks(_LocalChunks):
     def sample(self) -> pd.DataFrame:
         return sample_of(self._peeked)
 
-    def frames(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+    def frames(self, plan: Plan) -> Iterator[pd.DataFrame]:
         if self.vouched:
             return iter(self._peeked)
         if self._rest is not None:
@@ -129,7 +129,7 @@ class IterableChunks(_LocalChunks):
         x, values = chunk, {}
         if isinstance(chunk, tuple) and len(chunk) == 2:
             x, values = chunk[0], {"y": chunk[1]}
-        frame = to_pandas(x, start)
+        frame = chunk_frame(x, start)
         if self._names is None:
             self.roles = name_values(values, frame.columns)
         frame = with_values(frame, values, name_values(values, frame.columns))

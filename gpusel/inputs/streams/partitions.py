@@ -11,12 +11,13 @@ import pandas as pd
 
 from gpusel.errors import InputError
 from gpusel.inputs.arrays import numbered
+from gpusel.inputs.plan import Plan
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
     Result,
+    chunk_frame,
     name_values,
     sample_of,
-    to_pandas,
     with_values,
 )
 from gpusel.parallel import serial_blas
@@ -48,12 +49,12 @@ class DaskChunks:
         self,
         function: Callable[[pd.DataFrame, int], Result],
         merge: Callable[[Result, Result], Result],
-        columns: Sequence[str],
+        plan: Plan,
     ) -> Result:
         # Inside a partial, the functions are safe from Dask's search for tasks in arguments.
         leaf = dask.delayed(partial(_on_partition, function))
         node = dask.delayed(partial(_merged, merge))
-        level = [leaf(part, number) for number, part in enumerate(self._parts(columns))]
+        level = [leaf(part, number) for number, part in enumerate(self._parts(plan.columns))]
         while len(level) > 1:
             level = [node(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         return self._compute(level[0])
@@ -140,4 +141,4 @@ def _paired(x: Any, values: dict[str, Any], roles: dict[str, Any]) -> list[Any]:
 
 
 def _frame(roles: dict[str, Any], x: Any, start: int, values: dict[str, Any]) -> pd.DataFrame:
-    return with_values(to_pandas(x, start), values, roles)
+    return with_values(chunk_frame(x, start), values, roles)

@@ -45,7 +45,7 @@ class Passes:
         self, function: Callable[[Table], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
         on_chunk = partial(_on_chunk, self.plan, function, not self.chunks.vouched)
-        whole = self.chunks.map_reduce(on_chunk, partial(_merge, merge), self.plan.columns)
+        whole = self.chunks.map_reduce(on_chunk, partial(_merge, merge), self.plan)
         if self.tally not in (None, whole.tally):
             raise InputError(
                 "The data gave other rows on a second pass than on the first. Give chunks that "
