@@ -88,6 +88,21 @@ def test_a_parent_that_is_spanned_in_one_problem_of_a_batch(panel):
         np.testing.assert_allclose(found.coef.iloc[i], alone.coef, rtol=1e-8)
 
 
+@pytest.mark.parametrize(
+    "right", ["unit + treat * time", "treat * time + unit + z", "a * time + b * z + s * z"]
+)
+@pytest.mark.parametrize("max_size", [None, 9])
+def test_an_average_counts_an_aliased_coefficient_as_zero(panel, right, max_size, backend):
+    a, b, z, noise = np.random.default_rng(1).normal(size=(4, 160))
+    panel = panel.assign(a=a, b=b, s=a + b, z=z, y=panel.y + 20 * noise)
+    every = gpusel.all_subsets(f"y ~ {right}", panel, max_size=max_size, backend=backend)
+    average = every.average(0.5)
+    models = average.models
+    coef = pd.DataFrame([every.model(row.size, row.rank).coef for row in models.itertuples()])
+    mean = (models["weight"].to_numpy() @ coef.fillna(0.0)).reindex(average.coef.index)
+    np.testing.assert_allclose(average.coef, mean.fillna(0.0), atol=1e-9)
+
+
 def test_cross_validation(panel):
     columns, folds, errors = panel_columns(panel), np.arange(160) % 4, []
     for held in folds == np.arange(4)[:, None]:

@@ -14,7 +14,7 @@ from gpusel.criteria import Criterion, criterion_name
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.reduction.least_squares import Solution
-from gpusel.results.coordinates import make_coordinates
+from gpusel.results.coordinates import Aliasing, make_coordinates
 from gpusel.results.fit import Fit
 from gpusel.results.printing import Printable, Table, counted, frame_table, joined, rows_used
 from gpusel.search.enumeration.averaging import Sums, Weighting, make_weighting, weighted_sums
@@ -147,4 +147,5 @@ class _MeanFit(Fit):
 def make_average(every: AllSubsets, criterion: Criterion, effort: Effort) -> Average:
     plan = checked_plan(every.problem, every.goal, effort, every.design.backend)
     weighting = make_weighting(plan, criterion, every.outcome.models)
-    return Average(every, criterion, weighting, weighted_sums(plan, weighting, effort))
+    aliasing = Aliasing(every.factor.to_host(), every.problem) if plan.dependent else None
+    return Average(every, criterion, weighting, weighted_sums(plan, weighting, effort, aliasing))

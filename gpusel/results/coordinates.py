@@ -1,13 +1,14 @@
 """Between the design's columns and the search's, which are made orthogonal term by term."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import Solution, orthogonalise, solve_model
+from gpusel.reduction.least_squares import Solution, mixing, orthogonalise, solve_model
 from gpusel.search.problem import Problem
 
 
@@ -41,3 +42,54 @@ def make_coordinates(factor: Factor, problem: Problem) -> Coordinates:
         dependencies=np.hstack(dependencies),
     )
     return Coordinates(blank, mixes.tocsr())
+
+
+@dataclass(frozen=True)
+class Aliasing:
+    """Gives a model's aliased columns the coefficient 0, where a Fit has NaN.
+
+    The search aliases other columns than a Fit does, so their coefficients differ by a dependency.
+    """
+
+    factor: Factor
+    problem: Problem
+    _known: dict[bytes, tuple[np.ndarray, Any]] = field(default_factory=dict)
+
+    def __call__(self, members: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """What to add to the sum of these models' coefficients for the search's columns."""
+        change = np.zeros(coefficients.shape[1])
+        patterns, pattern = np.unique(members & self._dependent, axis=0, return_inverse=True)
+        sums = np.zeros((len(patterns), len(change)))
+        np.add.at(sums, pattern.ravel(), coefficients)
+        for held, total in zip(self.problem.completed(patterns), sums, strict=True):
+            if (key := held.tobytes()) not in self._known:
+                self._known[key] = self._moves(held)
+            moves, aliased = self._known[key]
+            change -= moves @ (aliased @ total)
+        return change
+
+    def _moves(self, held: np.ndarray) -> tuple[np.ndarray, Any]:
+        """The dependency that adds 1 to each aliased coefficient, and their rows of the mixes."""
+        problem, terms = self.problem, self.problem.terms
+        own = np.repeat(held, problem.widths)
+        _, adds, triangle = mixing(problem.matrix[None, :, :-1][..., own])
+        dependencies = np.zeros((len(own), int((~adds).sum())))
+        dependencies[own] = triangle[0][:, ~adds[0]]
+        order = sorted(np.flatnonzero(held).tolist(), key=lambda term: term != terms.constant)
+        index = np.array(terms.columns(order), dtype=np.intp)
+        kept = orthogonalise(self.factor.standard_root()[:, index], int(adds.sum()))[1]
+        aliased = self._mixes[index[~kept]]
+        return dependencies @ np.linalg.pinv(aliased @ dependencies, 1e-9), aliased
+
+    @cached_property
+    def _mixes(self) -> Any:
+        return make_coordinates(self.factor, self.problem).mixes
+
+    @cached_property
+    def _dependent(self) -> np.ndarray:
+        """The terms that take part in some dependency. The others do not affect the aliasing."""
+        problem = self.problem
+        row_space = np.linalg.svd(problem.matrix[:, :-1], full_matrices=False)[2][: problem.rank]
+        owner = np.repeat(np.arange(len(problem.terms)), problem.widths)
+        in_null_space = (row_space**2).sum(axis=0) < 1 - 1e-12
+        return np.isin(np.arange(len(problem.terms)), owner[in_null_space])

@@ -1,6 +1,7 @@
 """The pass that sums every model's weight, terms and coefficients."""
 
 import operator
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -19,6 +20,9 @@ from gpusel.search.models import Models
 
 # A weight below e to this power, beside the winner's 1, counts as 0: 2^40 of them change no sum.
 _LEAST_LOG_WEIGHT = -80.0
+
+Recode = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From the members and coefficients of models with dependent columns, a change to their sum."""
 
 
 class Weighting(NamedTuple):
@@ -55,11 +59,13 @@ def make_weighting(plan: Plan, criterion: Criterion, leaders: Models) -> Weighti
     return Weighting(winner / slope, int(sample.n))
 
 
-def weighted_sums(plan: Plan, weighting: Weighting, effort: Effort) -> Sums:
+def weighted_sums(
+    plan: Plan, weighting: Weighting, effort: Effort, recode: Recode | None = None
+) -> Sums:
     walk = Walk.of(plan)
     total = _no_sums(plan)
     with closing(
-        run_tasks(_sums, walk, walk.roots(track=True), lambda: weighting, effort)
+        run_tasks(_sums, walk, walk.roots(track=True), lambda: (weighting, recode), effort)
     ) as parts:
         for part in parts:
             total = _added(total, part)
@@ -74,22 +80,24 @@ def _added(first: Sums, second: Sums) -> Sums:
     return Sums._make(map(operator.add, first, second))
 
 
-def _sums(walk: Walk, heads: Heads, weighting: Weighting) -> Sums:
-    plan, total = walk.plan, _no_sums(walk.plan)
+def _sums(walk: Walk, heads: Heads, setting: tuple[Weighting, Recode | None]) -> Sums:
+    plan, total, (weighting, recode) = walk.plan, _no_sums(walk.plan), setting
     weighting = weighting._replace(par=plan.backend.asarray(weighting.par))
     if plan.fused:
         for block in walk.descend(heads):
             sums = fused.weighted_sums(walk, block, *weighting, weighting.least)
-            total = _added(total, _of_block(walk, block, *sums))
+            total = _added(total, _of_block(walk, block, recode, *sums))
     else:
         for tails in complete(walk, heads, weighted=True):
             weights = weighting.of(tails.contests(), tails.rss, plan.backend.xp)
             sums = (weights.sum(axis=0), *tails.weighted_sums(weights))
-            total = _added(total, _of_block(walk, tails.heads, *sums))
+            total = _added(total, _of_block(walk, tails.heads, recode, *sums))
     return total
 
 
-def _of_block(walk: Walk, heads: Heads, weight: Array, held: Array, slopes: Array) -> Sums:
+def _of_block(
+    walk: Walk, heads: Heads, recode: Recode | None, weight: Array, held: Array, slopes: Array
+) -> Sums:
     """From the sums for each head's open columns to those for all columns.
 
     A model's residual is the response's column less the open columns times their coefficients, and
@@ -110,4 +118,11 @@ def _of_block(walk: Walk, heads: Heads, weight: Array, held: Array, slopes: Arra
     if opened:
         sums.inclusion[plan.order[-opened:]] += backend.to_host(held.sum(axis=1))
         sums.coefficients[columns[-opened:]] += backend.to_host(slopes.sum(axis=1))
+    deficient = heads.size < heads.members @ plan.problem.widths
+    if recode is not None and deficient.any():
+        (which,) = (deficient & (backend.to_host(weight) > 0)).nonzero()
+        each = np.zeros((len(which), len(sums.coefficients)))
+        each[:, columns] = backend.to_host(spread_out)[which]
+        each[:, columns[len(columns) - opened :]] += backend.to_host(slopes).T[which]
+        sums.coefficients[:] += recode(heads.members[which], each)
     return sums
