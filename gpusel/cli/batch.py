@@ -41,7 +41,7 @@ def batch(
         option("NAME", "A problem for each value of this column. Repeat it for several columns."),
     ] = None,
     fit: Annotated[Kind, Option(help="What to do for each problem.")] = Kind.best,
-    criterion: Criterion = "bicc",
+    criterion: Criterion = "auto",
     nbest: Nbest = 1,
     sigma2: Sigma2 = None,
 ) -> None:
@@ -57,7 +57,7 @@ def batch(
     of_ridge = {name: value for name, value in shrinkage.keywords().items() if value != "auto"}
     labels = by[0] if by and len(by) == 1 else by or None
     if fit == Kind.ridge:
-        usual = {"criterion": "bicc", "nbest": 1, "sigma2": None}
+        usual = {"criterion": "auto", "nbest": 1, "sigma2": None}
         changed = [name for name, value in of_search.items() if value != usual[name]]
         _refuse([*changed, *candidates.keywords(), *limits.keywords()], fit)
         found = data.apply(gpusel.batch.ridge, shrinkage, machine, by=labels)

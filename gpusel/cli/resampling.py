@@ -51,7 +51,7 @@ def stability(
     machine: Machine,
     output: Output,
     plot: OnePlot,
-    criterion: Criterion = "bicc",
+    criterion: Criterion = "auto",
     resamples: Annotated[int, option("N", "How many times to draw rows and search them.")] = 500,
     fraction: Annotated[
         float | None, option("X", "The share of the rows drawn: 0.63, or 1 with --bootstrap.")
