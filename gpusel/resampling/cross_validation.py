@@ -23,7 +23,7 @@ from gpusel.results.fit import Fit
 from gpusel.results.printing import Printable, Table, counted, rows_used, table_of
 from gpusel.results.selection import Selection, make_selection
 from gpusel.results.tables import term_names
-from gpusel.results.wording import guarantee
+from gpusel.results.text.wording import guarantee
 from gpusel.rounding import tie_width
 from gpusel.search.models import Status
 from gpusel.search.problem import make_problem
@@ -169,7 +169,8 @@ class CrossValidation(Printable):
         if self.status != "optimal":
             yield unproved(self.status, self.n_proved, len(self.names), "fold", "errors")
             if self.selection.status != "optimal":
-                yield f"The models on all rows are {guarantee(self.selection)}."
+                proof = guarantee(self.selection.status, self.selection.goal.tolerance)
+                yield f"The models on all rows are {proof}."
 
 
 @documented
