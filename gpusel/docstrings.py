@@ -8,13 +8,13 @@ import inspect
 import re
 from typing import Any, TypeVar, get_args
 
-from gpusel.keywords import RidgeKeywords, SearchKeywords
+from gpusel.keywords import FileKeywords, RidgeKeywords, SearchKeywords
 
 Public = TypeVar("Public")
 
 _PARAMETERS = {
     name: hint.__metadata__[1]
-    for group in (RidgeKeywords, SearchKeywords)
+    for group in (FileKeywords, RidgeKeywords, SearchKeywords)
     for name, hint in group.__annotations__.items()
 } | {
     "X": 'The predictors, as an array, a frame, a file\'s path or chunks; or a formula, "y ~ .".',
@@ -25,6 +25,8 @@ _PARAMETERS = {
     "nbest": "How many models to keep: of each size or, for a criterion's winner, overall.",
     "by": "A column's name, several names, or a label for each row. Each group is a problem.",
     "new": "New rows, in the form of the fitted ones; by default those themselves.",
+    "source": "The path of a local file, or an open file.",
+    "rows": "Which rows of `table`, as a slice or as positions; by default all.",
     "level": "The share of cases that an interval is to cover.",
     "ax": "The matplotlib axes to draw on; by default new ones.",
 }
@@ -49,6 +51,7 @@ _BATCH = (
 _RESULTS = {
     "Axes": "The matplotlib axes that were drawn on.",
     "Fit": "One model, with `terms`, `coef`, `table`, `predict` and `summary`.",
+    "None": "Nothing.",
     "Report": "Text, which shows itself when printed.",
     "RidgeBatch": _BATCH,
     "SearchBatch": _BATCH,
@@ -72,7 +75,7 @@ def documented(public: Public) -> Public:
         _complete(public, _expanded(public), [])
         return public
     for name, member in vars(public).items():
-        if inspect.isfunction(member) and not name.startswith("_"):
+        if inspect.isfunction(member) and member.__doc__ and not name.startswith("_"):
             documented(member)
     if ">>>" in (public.__doc__ or ""):
         bases = [base for base in public.__mro__[:0:-1] if base.__module__ == public.__module__]
@@ -125,6 +128,8 @@ def _entry(name: str, description: str) -> str:
 
 
 def _with_setup(example: str) -> str:
+    if "import gpusel" in example:
+        return example
     for name, value in _EXAMPLE_NAMES.items():
         if re.search(rf"(?<![\w.]){name}\b(?! =)", example):
             example = f">>> {name} = {value}\n{example}"

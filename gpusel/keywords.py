@@ -85,6 +85,20 @@ class RidgeKeywords(DataKeywords, total=False):
     seed: Annotated[int, 0, "Decides the random draws."]
 
 
+class FileKeywords(TypedDict, total=False):
+    """These go to `TableFile`."""
+
+    sep: Annotated[str | None, None, 'One character, "tab" or "space"; by default it is detected.']
+    decimal: Annotated[
+        str | None, None, '"." or ","; by default it is detected. The other separates thousands.'
+    ]
+    encoding: Annotated[str | None, None, "That of text that is not UTF-8."]
+    skip: Annotated[int | None, None, "The lines above the header; by default, any title."]
+    sheet: Annotated[
+        str | int | None, None, "A worksheet's name, or its number from 1, if several hold a table."
+    ]
+
+
 def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Every keyword of a documented function's group, as given or else at its default."""
     defaults = function.keyword_defaults

@@ -4,10 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gpusel.backend import NUMPY, Backend
-from gpusel.errors import InputError
+from gpusel.errors import InputError, true_or_false
 from gpusel.inputs.choices import as_names
 from gpusel.inputs.screening import Screen
 from gpusel.inputs.table import Key
@@ -15,7 +13,7 @@ from gpusel.inputs.table import Key
 
 @dataclass
 class Options:
-    """`best_subsets` describes those that users give."""
+    """`keywords` describes those that users give."""
 
     weights: Any = None
     offset: Any = None
@@ -41,11 +39,8 @@ class Options:
     """Whether infinite cells pass, as in a batch, where they fail only their own problem."""
 
     def __post_init__(self) -> None:
-        for name in ("intercept", "hierarchy"):
-            value = getattr(self, name)
-            if not isinstance(value, int | np.bool_) or value not in (0, 1):
-                raise InputError(f"{name} must be True or False, not {value!r}.")
-            setattr(self, name, bool(value))
+        self.intercept = true_or_false("intercept", self.intercept)
+        self.hierarchy = true_or_false("hierarchy", self.hierarchy)
 
     def named_columns(self) -> list[str]:
         """The columns that have a role other than that of a candidate or a response."""

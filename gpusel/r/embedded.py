@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gpusel.docstrings import documented
+
 _HERE = Path(__file__).parent
 _HOW_TO_GET_R = (
     "This needs R and rpy2 ({reason}). Get both with `conda install -c conda-forge r-base r-leaps "
@@ -15,10 +17,13 @@ _HOW_TO_GET_R = (
 )
 
 
+@documented
 def expose() -> None:
     """Attach gpusel's R functions to the R that rpy2 runs, as `library(gpusel)` would.
 
     They call this Python, so neither the R package nor reticulate has to be installed.
+
+    >>> gpusel.r.expose()
     """
     # A wheel carries a copy of the R package; a checkout has the original.
     wheel, checkout = _HERE / "r_bridge", _HERE.parents[1] / "r_bridge"

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from gpusel.backend import NUMPY, Array, Backend, lengths
+from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.rounding import CONSTANT_SPREAD
 from gpusel.store import Storable
@@ -82,8 +83,19 @@ class Factor(Storable):
         xp = self.backend.xp
         return self.root / xp.where(self.x_length > 0, self.x_length, xp.inf)[..., None, :]
 
+    @documented
     def merge(self, other: "Factor") -> "Factor":
-        """The Factor of both sets of rows, which must have the same columns, coded alike."""
+        """The Factor of both sets of rows, which must have the same columns, coded alike.
+
+        Parameters
+        ----------
+        other
+            The Factor of the other rows.
+
+        >>> one, other = (gpusel.best_subsets(a, "mpg").factor for a in (cars[:16], cars[16:]))
+        >>> int(one.merge(other).n)
+        32
+        """
         self._check_alike(other)
         xp, p = self.backend.xp, self.p
         total = self.sum_weights + other.sum_weights

@@ -113,16 +113,27 @@ class AllSubsets(Selection):
         *,
         criterion: Criterion | None = None,
         top: int | None = None,
-        **averaging: Any,
+        threads: int | None = None,
+        client: Any = None,
+        progress: bool | None = None,
     ) -> "Axes":
-        """Any plot of a Selection; or `"spread"` or `"inclusion"`, which take a `criterion`.
+        """Draw any plot of a Selection, or one of all the models.
 
-        `"inclusion"` also takes the other keywords of `average`.
+        Parameters
+        ----------
+        kind
+            A Selection's, "spread" or "inclusion". Only the last makes a pass over the models, and
+            so uses `threads`, `client` and `progress`.
+        criterion
+            That of "spread", "inclusion" or "terms".
+        top
+            How many models "terms" shows; 20 by default.
+
+        >>> ax = every.plot("spread", criterion="bic")
         """
         if kind == "inclusion":
-            return self.average(criterion, **averaging).plot(ax=ax)
-        if averaging:
-            raise InputError(f"The plot {kind!r} does not take {listed(averaging)}.")
+            mean = self.average(criterion, threads=threads, client=client, progress=progress)
+            return mean.plot(ax=ax)
         if kind != "spread":
             return super().plot(kind, ax, criterion=criterion, top=top)
         from gpusel.results.selection_plots import draw_spread

@@ -78,11 +78,22 @@ class Average(Printable):
         return self._fit.residuals
 
     def predict(self, new: Any = None, *, offset: Any = None) -> pd.Series:
-        """The weighted mean of the models' predictions for new rows, or else the fitted rows."""
+        """The weighted mean of the models' predictions for new rows, or else the fitted rows.
+
+        >>> predicted = every.average().predict(cars.head())
+        """
         return self._fit.predict(new, offset=offset)
 
     def plot(self, kind: str = "inclusion", ax: Axes | None = None) -> Axes:
-        """Draw the inclusion probabilities."""
+        """Draw the inclusion probabilities.
+
+        Parameters
+        ----------
+        kind
+            Only "inclusion".
+
+        >>> ax = every.average().plot()
+        """
         from gpusel.results.plotting import share_bars
 
         if kind != "inclusion":

@@ -268,7 +268,10 @@ class Fit(Printable):
         return pd.DataFrame({"fit": fit, "lower": fit - half, "upper": fit + half})
 
     def summary(self) -> Report:
-        """The coefficient table and the statistics of the fit, as text."""
+        """The coefficient table and the statistics of the fit, as text.
+
+        >>> text = fit.summary()
+        """
         parts: list[str | Table] = [self.formula, wording.coefficient_table(self.table)]
         if self.k > 0:
             return Report.of([*parts, *self.notes])

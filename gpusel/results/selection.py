@@ -224,7 +224,10 @@ class Selection(Printable):
         return self._plot_curve(ax, kind if kind in ("rss", "r2") else self._criterion(kind))
 
     def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
-        """Some rows of `table`, by slice or positions, as a dict of its columns."""
+        """Some rows of `table`, by slice or positions, as a dict of its columns.
+
+        >>> columns = found.table_rows(slice(5))
+        """
         outcome, problem = self.outcome, self.problem
         columns = model_columns(
             problem.terms,
@@ -240,11 +243,22 @@ class Selection(Printable):
         return columns
 
     def statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:
-        """The RSS, `r2` or a criterion of some rows of `table`, by default of all."""
+        """The RSS, `r2` or a criterion of some rows of `table`, by default of all.
+
+        Parameters
+        ----------
+        name
+            "rss", "r2" or a criterion.
+
+        >>> aic = found.statistic("aic")
+        """
         return self._statistic_at(name, rss_shares(self.outcome.models.take(rows)), rows)
 
     def gap(self, rows: Any = slice(None)) -> np.ndarray:
-        """By what share of its RSS a rival might still beat each of these rows of `table`."""
+        """By what share of its RSS a rival might still beat each of these rows of `table`.
+
+        >>> gaps = found.gap()
+        """
         return gaps(rss_shares(self.outcome.models.take(rows)), self._bounds[rows])
 
     _gap, _statistic, _columns = gap, statistic, table_rows

@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
+from gpusel.docstrings import documented
 from gpusel.errors import InputError, whole_number
 from gpusel.inputs.files.delimited import Delimited
 from gpusel.inputs.files.source import Source
 from gpusel.inputs.frames import Frame
 from gpusel.inputs.table import Table
+from gpusel.keywords import FileKeywords, with_defaults
 
 # A file of more cells is streamed. A cell of text takes some 8 bytes, or 2 when compressed.
 _MOST_CELLS_WHOLE = 1 << 24
@@ -109,69 +111,41 @@ class _TextFrame(Frame):
         return table
 
 
-def read_table(
-    source: Any,
-    *,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    skip: int | None = None,
-    sheet: str | int | None = None,
-) -> pd.DataFrame:
+@documented
+def read_table(source: Any, **keywords: Unpack[FileKeywords]) -> pd.DataFrame:
     """Read a CSV, TSV, Parquet or Excel file. Text may be compressed.
-
-    Parameters
-    ----------
-    source : the path of a local file, or an open file.
-    sep : one character, "tab" or "space". By default, the one that the first lines show.
-    decimal : "." or ","; the other mark then separates thousands. By default, the one that the
-        first lines show.
-    encoding : of text that is not UTF-8.
-    skip : how many lines lie above the header. By default a title is passed over.
-    sheet : a worksheet's name, or its number from 1. Needed if several hold a table.
 
     Returns
     -------
-    A pandas DataFrame. An unnamed first column gives the rows' labels. Codes that would become one
-    number, such as 1.1 and 1.10, stay text. What could be read in two ways raises an InputError
-    that names the option to give.
+    DataFrame
+        An unnamed first column gives the rows' labels. Codes that would become one number, such as
+        1.1 and 1.10, stay text. What could be read in two ways raises an InputError that names the
+        option to give.
 
-    Examples
-    --------
     >>> import io
     >>> gpusel.read_table(io.StringIO("dose;yield\\n0,5;3,1\\n1,0;4,2\\n"))["dose"].tolist()
     [0.5, 1.0]
     """
-    return TableFile(Source.of(source), sep, decimal, encoding, skip, sheet).read()
+    given = with_defaults(read_table, keywords)
+    return TableFile(Source.of(source), **given).read()
 
 
-def read_chunks(
-    source: Any,
-    *,
-    sep: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    skip: int | None = None,
-    sheet: str | int | None = None,
-) -> TableFile:
+@documented
+def read_chunks(source: Any, **keywords: Unpack[FileKeywords]) -> TableFile:
     """A file as data that is read a chunk at a time, whatever its size.
-
-    Parameters
-    ----------
-    source, sep, decimal, encoding, skip, sheet : as in `read_table`.
 
     Returns
     -------
-    Data for any search or for `ridge`. Iterating over it gives pandas DataFrames.
+    TableFile
+        Data for any search or for `ridge`. Iterating over it gives pandas DataFrames.
 
-    Examples
-    --------
     >>> import io
     >>> chunks = gpusel.read_chunks(io.StringIO(gpusel.example("hald").to_csv()))
     >>> gpusel.best_model("y ~ .", chunks).terms
     ('x1', 'x2')
     """
-    return TableFile(Source.of(source), sep, decimal, encoding, skip, sheet)
+    given = with_defaults(read_chunks, keywords)
+    return TableFile(Source.of(source), **given)
 
 
 def open_table(source: Any, **options: Any) -> Frame | TableFile:
