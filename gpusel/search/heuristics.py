@@ -59,8 +59,8 @@ def _toggled(problem: Problem, members: np.ndarray, *terms: int) -> np.ndarray:
 def _changed(problem: Problem, members: np.ndarray, term: int) -> np.ndarray:
     """The valid model that results from adding or removing a term."""
     changed = _toggled(problem, members, term)
-    one_column = (changed != members).sum() == 1 and problem.widths.max() == 1
-    return changed if one_column and not problem.spanning else _without_redundant(problem, changed)
+    plain = not problem.dependent or (problem.widths.max() == 1 == (changed != members).sum())
+    return changed if plain and not problem.spanning else _without_redundant(problem, changed)
 
 
 def forward(problem: Problem, largest: int, nbest: int = 1) -> Iterator[np.ndarray]:
@@ -85,10 +85,14 @@ def _gains_per_column(problem: Problem, members: np.ndarray, left: np.ndarray) -
     """By term; -1 for one that cannot enter."""
     gains, residual = np.full(len(members), -1.0), left[:, -1]
     lengths = np.einsum("ij,ij->j", left, left)
-    unspanned = np.r_[0, np.cumsum(lengths > RANK_TOLERANCE**2)][problem.starts]
-    spanned = np.diff(unspanned) == 0
+    spanned = problem.widths == 0
+    if problem.dependent:
+        unspanned = np.concatenate([[0], np.cumsum(lengths > RANK_TOLERANCE**2)])[problem.starts]
+        spanned = unspanned[1:] == unspanned[:-1]
     free = _may_enter(problem, members, spanned)
-    if (constant := problem.terms.constant) is not None and not spanned[constant]:
+    constant = problem.terms.constant
+    if constant is not None and not members[constant] and not spanned[constant]:
+        # A child that has nothing of its own to add still brings the constant.
         child, ancestor = problem.lineage.T
         gains[np.intersect1d(child[ancestor == constant], np.flatnonzero(spanned))] = 0.0
     single = np.flatnonzero(free & (problem.widths == 1))

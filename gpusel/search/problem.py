@@ -76,17 +76,21 @@ class Problem:
         """
         spared = self.forced.copy()
         child, ancestor = self.lineage.T
-        spared[ancestor] = spared[child[ancestor == self.terms.constant]] = True
+        spared[ancestor] = True
+        if self.terms.constant is not None:
+            spared[child[ancestor == self.terms.constant]] = True
         return spared
 
     @cached_property
     def spanning(self) -> bool:
         """Whether a valid model may hold a term that its other terms span."""
-        return spans_a_term(self, self.matrix[None][: int(self.dependent)])
+        if not self.dependent and self.widths.all():
+            return False
+        return spans_a_term(self, self.matrix[None])
 
     def required(self, members: np.ndarray) -> np.ndarray:
         """For each of these sets of terms, the forced terms and the ancestors of its own."""
-        required = np.tile(self.forced, (len(members), 1))
+        required = self.forced[None].repeat(len(members), axis=0)
         child, ancestor = self.lineage.T
         model, pair = members[:, child].nonzero()
         required[model, ancestor[pair]] = True
@@ -94,8 +98,11 @@ class Problem:
 
     def completed(self, members: np.ndarray) -> np.ndarray:
         """These sets with all that they require, and the hidden constant only if they do."""
-        optional = np.arange(len(self.terms)) != self.terms.constant
-        return members & optional | self.required(members)
+        required = self.required(members)
+        completed = members | required
+        if (constant := self.terms.constant) is not None:
+            completed[:, constant] = required[:, constant]
+        return completed
 
     def obeys_rules(self, members: np.ndarray) -> np.ndarray:
         """Which of these sets of terms hold the forced terms and obey the hierarchy."""

@@ -188,7 +188,8 @@ class Walk:
     @cached_property
     def _spared(self) -> np.ndarray:
         """The terms that may add nothing to a head: only the later ones tell if that is valid."""
-        return self.plan.problem.may_be_spanned & self.plan.spanning
+        problem = self.plan.problem
+        return problem.may_be_spanned if self.plan.spanning else np.zeros_like(problem.forced)
 
     @cached_property
     def _judged_at(self) -> int:
