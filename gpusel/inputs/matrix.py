@@ -31,14 +31,16 @@ def design_from_matrix(
     options: Options,
     responses: Sequence[str] | None = None,
     frame: Frame | None = None,
+    positions: np.ndarray | None = None,
 ) -> Design:
     """The Design of a model matrix without its intercept, such as R makes.
 
     `terms` describes all of x's columns; by default they are x1, x2 and so on. Factors are coded
     already, so a caller who offers interactions with them excludes terms before coding. `frame`
-    is the one whose columns x holds, if any.
+    is the one whose columns x holds, if any. `positions` says where x's rows are in the data.
     """
-    rows, p = Table({}, range(len(x))) if frame is None else frame.rows, x.shape[1]
+    numbered_rows = Table({}, range(len(x)) if positions is None else positions)
+    rows, p = numbered_rows if frame is None else frame.rows, x.shape[1]
     offered = _numbered_terms(p) if terms is None else terms
     if len(offered.column_names) != p:
         raise InputError(f"x has {p} columns, but {len(offered.column_names)} names.")

@@ -1,6 +1,5 @@
 """The Design of what R's `model.matrix` made. `for_python` in the R package writes the request."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -62,10 +61,13 @@ def read_design(given: dict[str, Any]) -> RDesign:
     )
 
     def design_of(x: np.ndarray) -> Design:
+        arguments = x, given["y"], terms, options, given["responses"]
         try:
-            return design_from_matrix(x, given["y"], terms, options, given["responses"])
-        except InputError as error:
-            raise InputError(_in_r_rows(str(error), given["rows"])) from None
+            return design_from_matrix(*arguments)
+        except InputError:
+            if given["rows"] is not None:  # fail again, with the row's number in the user's data
+                design_from_matrix(*arguments, positions=given["rows"] - 1)
+            raise
 
     x = given["x"][:, skipped:]
     design, powers, shift = design_of(x), _powers(given, terms), None
@@ -82,7 +84,7 @@ def read_design(given: dict[str, Any]) -> RDesign:
 def _powers(given: dict[str, Any], terms: Terms) -> Powers | None:
     if not (variables := given["variables"]):
         return None
-    nodes = {label: read_label(label) for term in variables["of_term"] for label in term}
+    nodes = {label: read_label(meaning) for label, meaning in _meanings(variables).items()}
     products = [tuple(map(nodes.__getitem__, term)) for term in variables["of_term"]]
     factors = frozenset(nodes[label] for label in variables["factors"] if label in nodes)
     # As in R's `recoded`, a factor has contrasts where the term without it is a candidate.
@@ -94,6 +96,12 @@ def _powers(given: dict[str, Any], terms: Terms) -> Powers | None:
     free_origin = given["intercept"] and given["hierarchy"] and not given["all_levels"]
     labels = {node: label for label, node in nodes.items()}
     return read_powers(coded, terms.column_names, factors, free_origin, labels.__getitem__)
+
+
+def _meanings(variables: dict[str, Any]) -> dict[str, str]:
+    """Each variable in a spelling that shows its powers, such as I(x^3) for I(x^degree)."""
+    respelt = dict(variables.get("respelt") or ())
+    return {label: respelt.get(label, label) for term in variables["of_term"] for label in term}
 
 
 def _labels(by: dict[str, Any] | None, n_dropped: int) -> pd.Index | None:
@@ -116,7 +124,12 @@ def _terms(given: dict[str, Any]) -> tuple[Terms, int]:
     needing_constant = []
     if variables is not None:
         products, factors = variables["of_term"], set(variables["factors"])
-        parents = find_parents_by_label(products, factors, bool(given["hierarchy"]))
+        meanings = _meanings(variables)
+        parents = find_parents_by_label(
+            [[meanings[v] for v in term] for term in products],
+            {meanings[v] for v in factors if v in meanings},
+            bool(given["hierarchy"]),
+        )
         if not given["intercept"] and not given["all_levels"]:
             needing_constant = [
                 t for t, (v, *more) in enumerate(products) if not more and v in factors
@@ -136,10 +149,3 @@ def _terms(given: dict[str, Any]) -> tuple[Terms, int]:
     if needing_constant:
         items.append(Term((), (0,)))
     return Terms(tuple(items), tuple(given["names"][skipped:]), (), constant, first_levels), skipped
-
-
-def _in_r_rows(message: str, rows: np.ndarray | None) -> str:
-    """Count a message's row in the user's data, from which R may have taken some away."""
-    if rows is None:
-        return message
-    return re.sub(r"(?<=row )\d+(?= \(counting)", lambda row: str(rows[int(row[0]) - 1]), message)

@@ -12,9 +12,9 @@ import gpusel
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.inputs.table import Labels
 from gpusel.inputs.text import looks_numeric, read_numbers
-from gpusel.r import stored, views
+from gpusel.r import drop_ins, stored, views
 from gpusel.r.designs import RDesign, read_design
-from gpusel.r.stepwise import with_leading_columns
+from gpusel.r.questions import QUESTIONS
 from gpusel.r.values import plain
 
 
@@ -53,10 +53,10 @@ def _compute(design: RDesign, function: str, options: Any) -> Any:
 
 
 def _ask(design: RDesign, state: dict[str, Any], question: str, options: Any) -> Any:
-    """Ask an earlier result for an attribute, a method's answer, or one of `views.QUESTIONS`."""
+    """Ask an earlier result for an attribute, a method's answer, or one of `QUESTIONS`."""
     result = stored.restore(state, design)
-    if question in views.QUESTIONS:
-        return views.QUESTIONS[question](result, **dict(options))
+    if question in QUESTIONS:
+        return QUESTIONS[question](result, **dict(options))
     answer = getattr(result, question)
     return answer(**dict(options)) if callable(answer) else answer
 
@@ -77,8 +77,8 @@ def _lm_ridge(design: RDesign, lambdas: np.ndarray) -> dict[str, Any]:
 def _regsubsets(design: RDesign, options: Any, nested: bool) -> dict[str, Any]:
     found = gpusel.best_subsets(design, **options)
     if found.status == "heuristic" and not nested:
-        found = with_leading_columns(found, options["method"])
-    return {**views.leaps_search(found), **_for_later(found, design)}
+        found = drop_ins.with_leading_columns(found, options["method"])
+    return {**drop_ins.leaps_search(found), **_for_later(found, design)}
 
 
 def _numbers(columns: list[dict[str, Any]], always: bool) -> list[np.ndarray | None]:
@@ -103,8 +103,8 @@ ACTIONS: dict[str, Callable[..., Any]] = {
 
 def _presented(result: Any, design: Any) -> Any:
     """A result comes with all that R needs to print it, and to ask more of it later."""
-    view = views.VIEWS.get(type(result).__name__)
-    return result if view is None else {**_for_later(result, design), **view(result)}
+    view = views.view(result)
+    return result if view is None else {**_for_later(result, design), **view}
 
 
 def _for_later(result: Any, design: RDesign) -> dict[str, Any]:

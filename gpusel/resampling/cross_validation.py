@@ -20,7 +20,7 @@ from gpusel.reduction import factors
 from gpusel.reduction.reduce import reduce_design
 from gpusel.resampling.held_out import held_out_errors
 from gpusel.results.fit import Fit
-from gpusel.results.printing import Printable, Table, counted, rows_used, table_of
+from gpusel.results.printing import Pointer, Printable, Table, counted, rows_used, table_of
 from gpusel.results.selection import Selection, make_selection
 from gpusel.results.tables import term_names
 from gpusel.results.text.wording import guarantee
@@ -157,7 +157,7 @@ class CrossValidation(Printable):
         marks = [", ".join(n for n, at in choices.items() if at == size) for size in self.sizes]
         terms = term_names(design.terms, models.members[self._rows_at_most(self.sizes)])
         yield table_of({**dict(self.table.items()), "choice": marks, "terms on all rows": terms}, 5)
-        yield (
+        yield Pointer(
             f"The error is least at size {self.size_min}. The smallest size within one standard "
             f"error of that is {self.size_1se}, which model() fits."
         )

@@ -39,7 +39,7 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
   if (level_numbers && is.factor(read$frame[[1]])) read$frame[[1]] <- as.integer(read$frame[[1]])
   frame <- choose_rows(read$frame, values, na.action)
   design <- frame_design(frame, intercept, as_written, all_levels, contrasts %||% read$contrasts,
-    many = many, named = all.vars(formula %||% stats::formula(x))
+    many = many, inputs = read$inputs, named = all.vars(formula %||% stats::formula(x))
   )
   c(design, read[setdiff(names(read), c("frame", "contrasts"))])
 }
@@ -116,7 +116,8 @@ matrix_design <- function(x, y, values, na.action, intercept, exclude) {
   ))
 }
 
-frame_design <- function(frame, intercept, as_written, all_levels, contrasts, many, named) {
+frame_design <- function(frame, intercept, as_written, all_levels, contrasts, many, inputs,
+                         named) {
   terms <- attr(frame, "terms")
   y <- frame[[1]]
   if (length(parts <- responses_as_written(terms, NCOL(y)))) {
@@ -135,7 +136,7 @@ frame_design <- function(frame, intercept, as_written, all_levels, contrasts, ma
     assign = attr(x, "assign"), intercept = intercept,
     row_names = attr(frame, "row.names"), terms = terms, frame = frame,
     contrasts = attr(x, "contrasts"), all_levels = all_levels,
-    variables = if (!as_written) term_variables(terms, frame, attr(x, "contrasts"))
+    variables = if (!as_written) term_variables(terms, frame, attr(x, "contrasts"), inputs)
   ))
 }
 

@@ -226,8 +226,6 @@ plot.gpusel_ridge <- function(x, kind = "trace", ...) {
   curves <- ask(x, "curves", kind = kind)
   k <- curves$k
   values <- curves$values
-  if (length(k) < 2) refuse("A plot needs a grid with at least two positive values of k.")
-  if (all(is.na(values))) refuse("Least squares has no residual df here, so there is no MSE.")
   limits <- switch(kind,
     trace = values,
     vif = c(min(max(values[1, ]), curves$vif_limit) / 300, max(values, curves$vif_limit)),

@@ -74,7 +74,7 @@ recoded <- function(terms, all_levels) {
 
 # For each term, the variables that are multiplied in it, and the `first` level if it is a factor
 # whose columns are differences from that; and which variables are factors.
-term_variables <- function(terms, frame, contrasts) {
+term_variables <- function(terms, frame, contrasts, inputs) {
   factors <- attr(terms, "factors")
   categories <- vapply(frame, function(column) is.factor(column) || is.logical(column), NA)
   names <- rownames(factors)
@@ -91,8 +91,28 @@ term_variables <- function(terms, frame, contrasts) {
   list(
     first = strings(vapply(colnames(factors), first_level, "")),
     of_term = lapply(seq_along(attr(terms, "order")), function(t) strings(names[factors[, t] > 0])),
-    factors = strings(names[categories[seq_along(names)]])
+    factors = strings(names[categories[seq_along(names)]]),
+    respelt = respelt(stats::setNames(as.list(attr(terms, "variables"))[-1], names), inputs, environment(terms))
   )
+}
+
+# Python finds the powers from the variables' spelling. So a constant from the workspace is written
+# as its value, and a column such as d$x as a name.
+respelt <- function(variables, inputs, home) {
+  plain <- function(part) {
+    if (is.name(part) && nzchar(part) && !as.character(part) %in% inputs) {
+      value <- get0(as.character(part), home %||% baseenv())
+      if (length(value) == 1 && (is.numeric(value) || is.logical(value))) part <- unname(value)
+      if (is.integer(part)) part <- as.double(part)
+    } else if (is.call(part) && function_name(part) %in% c("$", "[", "[[")) {
+      part <- as.name(deparse1(part))
+    } else if (is.call(part) && function_name(part) != "function") {
+      part <- as.call(c(part[[1]], lapply(as.list(part)[-1], plain)))
+    }
+    part
+  }
+  texts <- lapply(Filter(is.call, variables), function(variable) deparse1(plain(variable), backtick = TRUE))
+  texts[as.character(texts) != names(texts)]
 }
 
 # Text becomes a factor, and a factor of one level is a constant column. `drop` is for unused levels.

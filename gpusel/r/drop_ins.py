@@ -1,14 +1,60 @@
-"""The models that leaps reports of a stepwise search, as seen in its output."""
+"""A search in leaps' conventions, as seen in its output."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from gpusel.criteria import statistic
+from gpusel.errors import whole_number
+from gpusel.r.views import attributes, r_columns
+from gpusel.results.fit import Fit
 from gpusel.results.selection import Selection
 from gpusel.search import heuristics
 from gpusel.search.enumeration.scoring import score_models
 from gpusel.search.models import Outcome
 from gpusel.search.ranking import keys_of, rank_models
+
+
+def leaps_models(found: Selection, rows: np.ndarray, vcov: bool) -> list[dict[str, Any]]:
+    fits = [Fit(found, row - 1) for row in rows.tolist()]
+    return [
+        {
+            "coef": fit.coef.to_numpy(),
+            "columns": r_columns(fit),
+            "vcov": fit.vcov.to_numpy() if vcov else None,
+        }
+        for fit in fits
+    ]
+
+
+def leaps_search(found: Selection) -> dict[str, Any]:
+    outcome = found.outcome
+    return {
+        "members": outcome.models.members,
+        "size": outcome.models.size,
+        "rank": outcome.rank,
+        "statistics": leaps_statistics(found),
+        **attributes(found, "status n aliased"),
+    }
+
+
+def leaps_statistics(found: Selection, df: Any = None) -> dict[str, Any]:
+    """The statistics of leaps' summary. With `df`, as if there were that many to begin with."""
+    sample, models, rank = found.problem.sample, found.outcome.models, found.problem.rank
+    rss, full_rss = models.rss * sample.tss, sample.sigma2 * sample.df(rank)
+    if df is not None:
+        sample = replace(sample, n=whole_number("df", df, 1) + sample.intercept)
+        sample = replace(sample, sigma2=full_rss / sample.df(rank))
+    return {
+        "rsq": statistic("r2", rss, models.size, sample),
+        "rss": rss,
+        "adjr2": statistic("adj_r2", rss, models.size, sample),
+        "cp": statistic("cp", rss, models.size, sample),
+        "bic": statistic(np.log(sample.n), models.rss, models.size, sample),
+        "nullrss": sample.tss,
+        "sserr": float(full_rss),
+    }
 
 
 def with_leading_columns(found: Selection, method: str) -> Selection:
