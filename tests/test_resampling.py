@@ -196,7 +196,7 @@ def test_the_bootstrap_inflates_the_frequencies_of_noise():
 
 def test_resamples_without_a_fit_are_counted():
     X, y = problem()
-    X[:, 4] = np.arange(47) < 2
+    y = 1.0 * (np.arange(47) < 2)  # constant in the subsamples without the first two rows
     found = gpusel.stability(X, y, include=["x5"], resamples=60)
     assert found.n_failed == (found.rows[:, 0] >= 2).sum() > 0
     assert found.inclusion["x5"] == 1
