@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import gpusel
 from gpusel import InputError
 from gpusel.cli import app
-from gpusel.inputs.files import delimited, table
+from gpusel.inputs.files import delimited, records, table
 
 FORMULA = "y ~ factor(id)"
 GROUP = np.repeat([2, 1, 0], 20)
@@ -55,11 +55,8 @@ def path(request, tmp_path, monkeypatch):
     if request.param == "streamed":  # in chunks so short that most hold one code
         monkeypatch.setattr(table, "_MOST_CELLS_WHOLE", 1)
         monkeypatch.setattr(delimited, "_BLOCK_BYTES", 200)
-        monkeypatch.setattr(
-            table,
-            "read_chunks",
-            lambda source: table.TableFile(table.Source.of(source), chunk_cells=1),
-        )
+        gathered = records._gathered
+        monkeypatch.setattr(records, "_gathered", lambda parts, cells: gathered(parts, cells and 1))
     return tmp_path / "codes.csv"
 
 

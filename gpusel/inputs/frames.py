@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -114,8 +115,8 @@ class Frame:
         if isinstance(column, Labels):
             return column
         try:  # from the caller's own cells, since float64 may have rounded them
-            codes, distinct = pd.factorize(Frame.cells(self, name))
-            return Labels.of_codes(codes, distinct.to_numpy())
+            cells = Frame.cells(self, name)
+            return Labels.of(cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array)
         except InputError as error:
             raise InputError(f"In column {name!r}: {error}") from None
 
@@ -169,10 +170,13 @@ def _from_lists(columns: Any) -> pd.DataFrame:
         frame = pd.DataFrame(columns, copy=False)
     except ValueError as error:
         raise InputError(f"The data's columns must be lists of one length ({error}).") from error
-    if not isinstance(columns, np.ndarray):  # beside None, pandas makes floats of integers
-        listed = [n for n in frame if isinstance(columns, list) or isinstance(columns[n], list)]
-        if rounded := [name for name in listed if _is_rounded(frame[name])]:
-            frame[rounded] = pd.DataFrame(columns, dtype=object)[rounded]
+    # Beside None, pandas makes floats of integers.
+    gapped = list(frame) if isinstance(columns, list) else []
+    if isinstance(columns, Mapping):
+        lists = {name: cells for name, cells in columns.items() if isinstance(cells, list)}
+        gapped = [name for name, cells in lists.items() if NoneType in map(type, cells)]
+    if rounded := [name for name in gapped if _is_rounded(frame[name])]:
+        frame[rounded] = pd.DataFrame(columns, dtype=object)[rounded]
     return frame
 
 

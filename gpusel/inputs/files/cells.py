@@ -45,8 +45,10 @@ def decimal_mark(rows: Sequence[Sequence[str]], sep: str | None, name: str) -> s
 
 def as_values(cells: pa.Array, decimal: str | None, column: str) -> pa.Array:
     """Numbers if every cell is one, else truth values, else text."""
-    numbers = _numbers(blanked(cells, ("", "NA"))) if decimal != "," else None
-    if numbers is not None:
+    plain = blanked(cells, ("", "NA"))  # most columns need no more than this
+    if decimal == ",":
+        plain = pc.replace_substring(pc.replace_substring(plain, ".", "?"), ",", ".")
+    if (numbers := _numbers(plain)) is not None:
         return numbers
     cells = as_text(cells)
     lower = blanked(pc.utf8_lower(cells))
@@ -92,10 +94,11 @@ def loses_codes(cells: pa.Array, values: pa.Array, decimal: str | None) -> bool:
     distinct = 1 + int(np.count_nonzero(numbers[1:] != numbers[:-1]))
     if not len(numbers) or distinct > max(len(numbers) // 2, 1000):  # codes repeat
         return False
-    codes = pc.unique(as_codes(pc.unique(cells), decimal)).drop_null()
-    if values.type == pa.float64() and numbers[-1] >= EXACT_INTEGERS:
-        return len(codes) > distinct or bool(pc.all(pc.ascii_is_decimal(codes)).as_py())
-    return len(codes) > distinct
+    spellings = pc.unique(cells.filter(values.is_valid()) if values.null_count else cells)
+    rounded = values.type == pa.float64() and numbers[-1] >= EXACT_INTEGERS
+    if rounded and pc.all(pc.ascii_is_decimal(spellings)).as_py():
+        return True
+    return len(spellings) > distinct and len(pc.unique(as_codes(spellings, decimal))) > distinct
 
 
 def tidy(cell: str) -> str:

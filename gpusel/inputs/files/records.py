@@ -57,7 +57,7 @@ def _fitted(record: Record, header: Header, name: str) -> list[str]:
 
 @dataclass(frozen=True)
 class TextRows:
-    """The rows below a header, as tables of text that can be read once."""
+    """The rows below a header, as tables of text."""
 
     tables: Iterable[pa.Table]
     header: Header
@@ -65,7 +65,10 @@ class TextRows:
     name: str
 
     def frames(
-        self, cells: int | None, columns: Collection[str] | None, codes: Collection[str] | None
+        self,
+        cells: int | None = None,
+        columns: Collection[str] | None = None,
+        codes: Collection[str] | None = None,
     ) -> Iterator[pd.DataFrame]:
         """At least one frame, without blank rows. `TableFile.frames` describes the arguments."""
         names = [n for n in self.header.names if n]

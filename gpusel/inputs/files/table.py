@@ -1,7 +1,7 @@
 """A table in a file, read whole or a chunk at a time."""
 
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, whole_number
 from gpusel.inputs.files.delimited import Delimited
+from gpusel.inputs.files.records import TextRows
 from gpusel.inputs.files.source import Source
 from gpusel.inputs.frames import Frame
 from gpusel.inputs.table import Table
@@ -57,23 +58,15 @@ class TableFile:
             from gpusel.inputs.files.parquet import parquet_frames
 
             return parquet_frames(self.source, cells, columns)
-        if self.source.kind == "workbook":
-            from gpusel.inputs.files.workbook import workbook_rows
+        return self._rows().frames(cells, columns, codes)
 
-            rows = workbook_rows(self.source, self.decimal, self.skip, self.sheet)
-        else:
-            rows = Delimited(self.source, self.sep, self.decimal, self.encoding, self.skip).rows()
-        return rows.frames(cells, columns, codes)
-
-    def read(
-        self, columns: Sequence[str] | None = None, codes: Collection[str] | None = None
-    ) -> pd.DataFrame:
-        (frame,) = self.frames(None, columns, codes)
+    def read(self) -> pd.DataFrame:
+        (frame,) = self.frames()
         return frame
 
     def whole(self) -> Frame:
         """All the rows, for a fit or a prediction."""
-        return Frame(self.read()) if self.source.kind == "parquet" else _TextFrame(self)
+        return Frame(self.read()) if self.source.kind == "parquet" else _TextFrame(self._rows())
 
     @property
     def names(self) -> list[str]:
@@ -89,17 +82,25 @@ class TableFile:
         cell_bytes = 8 if self.source.kind == "text" else 2
         return self.source.path.stat().st_size > cell_bytes * _MOST_CELLS_WHOLE
 
+    def _rows(self) -> TextRows:
+        if self.source.kind == "workbook":
+            from gpusel.inputs.files.workbook import workbook_rows
+
+            return workbook_rows(self.source, self.decimal, self.skip, self.sheet)
+        return Delimited(self.source, self.sep, self.decimal, self.encoding, self.skip).rows()
+
 
 class _TextFrame(Frame):
-    """A text file's rows. Numbers that turn out to be codes are read again, as they are written."""
+    """A text file's rows. It keeps the text, since numbers may turn out to be codes."""
 
-    def __init__(self, file: TableFile) -> None:
-        super().__init__(file.read(codes=()))
-        self._file = file
+    def __init__(self, rows: TextRows) -> None:
+        self._text = replace(rows, tables=list(rows.tables))
+        (frame,) = self._text.frames(codes=())
+        super().__init__(frame)
 
     def cells(self, name: str) -> pd.Series:
         cells = super().cells(name)
-        return self._file.read([name])[name] if cells.dtype.kind in "if" else cells
+        return next(self._text.frames(columns=[name]))[name] if cells.dtype.kind in "if" else cells
 
     def table(self, names: Iterable[str], categorical: Container[str] = ()) -> Table:
         names = list(names)
@@ -107,7 +108,8 @@ class _TextFrame(Frame):
         codes = [name for name in factors if Frame.cells(self, name).dtype.kind in "if"]
         table = super().table(names, set(factors).difference(codes))
         if codes:
-            table.columns.update(Frame(self._file.read(codes, codes)).table(codes, codes).columns)
+            written = Frame(next(self._text.frames(columns=codes, codes=codes)))
+            table.columns.update(written.table(codes, codes).columns)
         return table
 
 
