@@ -16,9 +16,9 @@ import gpusel
 from gpusel.backend import NUMPY, Backend, choose_backend
 from gpusel.errors import InputError
 from gpusel.parallel import thread_count
+from gpusel.search.enumeration.all_models import enumerate_all
 from gpusel.search.enumeration.averaging import make_weighting, weighted_sums
 from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.enumeration.survey import survey
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.solve import solve
 
@@ -70,7 +70,7 @@ def self_check(backend: Backend, kernels: bool) -> Iterator[Check]:
         "ridge": _check_ridge,
     }
     if kernels:
-        checks |= {"enumeration kernels": _check_tails, "branch and bound": _check_branching}
+        checks |= {"enumeration kernels": _check_suffixes, "branch and bound": _check_branching}
     for name, check in checks.items():
         try:
             check(backend)
@@ -160,10 +160,10 @@ def _check_ridge(backend: Backend) -> None:
     _compare("a coefficient", gpusel.ridge(x, y, k=0.1, backend=backend).coef.iloc[1:], expected)
 
 
-def _check_tails(backend: Backend) -> None:
+def _check_suffixes(backend: Backend) -> None:
     x, y, best_rss, inclusion = _truth()
     plan = replace(make_plan(gpusel.all_subsets(x, y).problem, Goal(), backend, 5), fused=True)
-    leaders = survey(plan, 1, Effort())[0].models
+    leaders = enumerate_all(plan, 1, Effort())[0].models
     _compare("the RSS", leaders.rss, best_rss / best_rss[0])
     sums = weighted_sums(plan, make_weighting(plan, "aic", leaders), Effort())
     _compare("an inclusion probability", sums.inclusion / sums.weight, inclusion)

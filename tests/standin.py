@@ -16,7 +16,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY, CupyBackend
 from gpusel.kernels.steps import rebind
-from gpusel.search import warps
+from gpusel.search.branch_and_bound import warps
 from gpusel.search.enumeration import fused
 from tests import lanes
 
@@ -204,7 +204,7 @@ class StandIn(CupyBackend):
 @fused.launch.register
 def _launch(backend: StandIn, name, cells, *arguments):
     """The kernel's own source, as three threads that start with rubbish in their scratch."""
-    source = getattr(import_module(f"gpusel.kernels.tails.{name}"), name)
+    source = getattr(import_module(f"gpusel.kernels.suffixes.{name}"), name)
     kernel, work = rebind(source, lanes.ONE_NUMBER, lambda step: step), np.full((cells, 3), np.nan)
     with np.errstate(all="ignore"):
         for thread in range(3):

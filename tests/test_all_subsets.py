@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import gpusel
 from gpusel.cli import app
 from gpusel.criteria import STATISTICS
-from gpusel.search.enumeration import fused, plan, survey, tasks
+from gpusel.search.enumeration import all_models, fused, plan, tasks
 from tests import naive
 
 FORMULA = "y ~ a * g + b + I(b^2) + c + d"
@@ -41,7 +41,7 @@ def frame():
 @pytest.fixture
 def many_tasks(monkeypatch):
     monkeypatch.setattr(plan, "_FEW_TERMS", 0)
-    monkeypatch.setattr(plan, "USUAL_TAIL", 3)
+    monkeypatch.setattr(plan, "USUAL_SUFFIX", 3)
     monkeypatch.setattr(tasks, "_TASK_MODELS", dict.fromkeys(tasks._TASK_MODELS, 16))
 
 
@@ -153,7 +153,7 @@ def test_the_origin_of_a_surface_changes_no_model_and_no_weight():
 @pytest.mark.parametrize("name", ["rss", *STATISTICS])
 def test_the_spread_is_the_same_without_the_table(frame, name, monkeypatch):
     whole = gpusel.all_subsets(FORMULA, frame)
-    monkeypatch.setattr(survey, "MOST_TABLE_ROWS", 10)
+    monkeypatch.setattr(all_models, "MOST_TABLE_ROWS", 10)
     reduced = gpusel.all_subsets(FORMULA, frame)
     assert reduced.n_models == whole.n_models == len(whole.table) == 60
     expected = whole.table.groupby("size")[name].agg(["count", "min", "mean", "max"]).reset_index()
@@ -174,7 +174,7 @@ def test_the_kernels_serve_a_formula_with_aliased_terms(frame, options, backend,
     assert every.table["terms"].tolist() == whole.table.query("rank <= 3")["terms"].tolist()
     for found, wanted in zip((every.spread(), every.average().table), expected, strict=True):
         pd.testing.assert_frame_equal(found, wanted, rtol=1e-9)
-    assert set(launches) == {"tally", "weigh"}
+    assert set(launches) == {"summarise", "weigh"}
 
 
 @pytest.mark.parametrize("source", ["file", "chunks"])
@@ -229,7 +229,7 @@ def test_dask_workers_do_the_work(numbers, nbest, client, monkeypatch):
 
 @pytest.mark.usefixtures("many_tasks")
 def test_ctrl_c_keeps_what_was_found_and_leaves_no_thread(numbers, monkeypatch):
-    merge, calls = survey.Best.merge, []
+    merge, calls = all_models.Contenders.merge, []
 
     def interrupt(*arguments):
         merge(*arguments)
@@ -237,7 +237,7 @@ def test_ctrl_c_keeps_what_was_found_and_leaves_no_thread(numbers, monkeypatch):
         if len(calls) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(survey.Best, "merge", interrupt)
+    monkeypatch.setattr(all_models.Contenders, "merge", interrupt)
     before = set(threading.enumerate())
     with pytest.raises(gpusel.Interrupted) as stop:
         gpusel.all_subsets(*numbers, nbest=1, threads=2)

@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 
 from gpusel import doctor
 from gpusel.cli import app
-from gpusel.search.enumeration import tails
+from gpusel.search.enumeration import suffixes
 
 
 def test_the_report_and_the_checks(monkeypatch):
@@ -22,8 +22,8 @@ def test_it_finds_r_and_its_packages(r):
 
 
 def test_wrong_arithmetic_fails_the_check(monkeypatch):
-    split = tails._split
-    monkeypatch.setattr(tails, "_split", lambda *arguments: split(*arguments) ** 3)
+    split = suffixes._split
+    monkeypatch.setattr(suffixes, "_split", lambda *arguments: split(*arguments) ** 3)
     monkeypatch.setenv("PATH", "")
     result = CliRunner().invoke(app, ["doctor", "--backend", "numpy"])
     assert result.exit_code == 1
@@ -32,7 +32,7 @@ def test_wrong_arithmetic_fails_the_check(monkeypatch):
 
 def test_the_checks_pass_on_each_back_end(backend):
     assert [check.failure for check in doctor.self_check(backend, kernels=False)] == [None] * 3
-    doctor._check_tails(backend)
+    doctor._check_suffixes(backend)
 
 
 def test_asking_for_a_missing_gpu_is_an_error(cupy, monkeypatch):

@@ -5,11 +5,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gpusel.search.enumeration import best, count_models, enumerate_best, score_models, tails
-from gpusel.search.enumeration.heads import Walk
+from gpusel.search.enumeration import best, count_models, enumerate_best, suffixes
 from gpusel.search.enumeration.plan import make_plan
+from gpusel.search.enumeration.prefixes import Walk
 from gpusel.search.goal import Goal
 from gpusel.search.ranking import keys_of, rank_models
+from gpusel.search.scoring import score_models
 from tests import naive
 from tests.enumeration_cases import KINDS, assert_same, build, make_case, terms_of
 from tests.standin import StandIn
@@ -42,16 +43,16 @@ def test_the_best_of_each_size(kind, backend, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_model_is_met_once_wherever_the_tail_starts(kind, monkeypatch):
-    monkeypatch.setattr(tails, "_FEW_MODELS", 0)
+def test_every_model_is_met_once_wherever_the_suffix_starts(kind, monkeypatch):
+    monkeypatch.setattr(suffixes, "_FEW_MODELS", 0)
     case = make_case(kind, seed=1)
     problem = case.problem()
     for goal in GOALS[:3]:
         expected = case.models(goal)
-        for tail in (0, 1, 4):
-            walk = Walk.of(make_plan(problem, goal, StandIn(cells=600), tail))
-            kept = best.Best(walk.plan, nbest=10_000)
-            for block in tails.complete(walk, walk.roots()):
+        for suffix in (0, 1, 4):
+            walk = Walk.of(make_plan(problem, goal, StandIn(cells=600), suffix))
+            kept = best.Contenders(walk.plan, nbest=10_000)
+            for block in suffixes.complete(walk, walk.roots()):
                 kept.add(block)
             assert_same_set(kept.found()[1], expected)
 

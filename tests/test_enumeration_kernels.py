@@ -1,25 +1,25 @@
-"""The fused tails against brute force: compiled by numba, and as a GPU's threads would run them."""
+"""The suffix kernels against brute force: compiled by numba, and as a GPU would run them."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from gpusel.kernels.tails import work_cells
+from gpusel.kernels.suffixes import work_cells
 from gpusel.search.enumeration import enumerate_stack, fused, tasks
+from gpusel.search.enumeration.all_models import enumerate_all
 from gpusel.search.enumeration.averaging import make_weighting, weighted_sums
 from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.enumeration.survey import survey
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.ranking import winners
 from tests import cuda_tools, naive
 from tests.enumeration_cases import KINDS, assert_same, make_case
 
 
-def plan_of(problem, goal, backend, tail):
-    """With a kernel wherever there is a tail for one; `None` is array code."""
-    plan = make_plan(problem, goal, backend, tail)
-    return replace(plan, fused=tail is not None and plan.tail >= 2)
+def plan_of(problem, goal, backend, suffix):
+    """With a kernel wherever there is a suffix for one; `None` is array code."""
+    plan = make_plan(problem, goal, backend, suffix)
+    return replace(plan, fused=suffix is not None and plan.suffix >= 2)
 
 
 @pytest.fixture(autouse=True)
@@ -30,11 +30,11 @@ def _small_tasks(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_best_few_and_the_spread(kind, backend):
     case = make_case(kind)
-    for goal, tail in [(Goal(), 6), (Goal(3, 2, 6), 3), (Goal(2, max_size=3), 0), (Goal(), None)]:
+    for goal, suffix in [(Goal(), 6), (Goal(3, 2, 6), 3), (Goal(2, max_size=3), 0), (Goal(), None)]:
         every = case.models(goal)
-        plan = plan_of(case.problem(), goal, backend, tail)
-        assert plan.fused == bool(tail)
-        outcome, spread = survey(plan, goal.nbest, Effort(threads=2))
+        plan = plan_of(case.problem(), goal, backend, suffix)
+        assert plan.fused == bool(suffix)
+        outcome, spread = enumerate_all(plan, goal.nbest, Effort(threads=2))
         assert_same(outcome.models, naive.best_by_size(every, goal.nbest))
         assert spread.models.sum() == len(every)
         for size in {model.size for model in every}:
@@ -49,7 +49,7 @@ def test_weighted_sums(kind, backend):
     case = make_case(kind)
     problem, n = case.problem(), len(case.y)
     x, y = problem.matrix[:, :-1], problem.matrix[:, -1]
-    for goal, tail in [(Goal(), 6), (Goal(1, 2, 6), 2), (Goal(max_size=3), 0), (Goal(), None)]:
+    for goal, suffix in [(Goal(), 6), (Goal(1, 2, 6), 2), (Goal(max_size=3), 0), (Goal(), None)]:
         every = case.models(goal)
         value = np.array([n * np.log(max(m.share, 1e-24)) + 2 * m.size for m in every])
         weights = np.exp(-(value - value.min()) / 2)
@@ -59,8 +59,8 @@ def test_weighted_sums(kind, backend):
             held = x[:, np.isin(np.repeat(range(len(case.terms)), problem.widths), model.terms)]
             fitted += weight * held @ np.linalg.lstsq(held, y, rcond=1e-12)[0]
 
-        plan = plan_of(problem, goal, backend, tail)
-        leaders = survey(make_plan(problem, goal), 1, Effort())[0].models
+        plan = plan_of(problem, goal, backend, suffix)
+        leaders = enumerate_all(make_plan(problem, goal), 1, Effort())[0].models
         sums = weighted_sums(plan, make_weighting(plan, "aic", leaders), Effort(threads=2))
         assert sums.weight == pytest.approx(weights.sum(), rel=1e-8)
         np.testing.assert_allclose(sums.inclusion, inclusion, 1e-8, 1e-12)
@@ -70,7 +70,7 @@ def test_weighted_sums(kind, backend):
 def test_the_product_of_tiny_rss_does_not_underflow(backend):
     case = make_case("exact")
     case = case._replace(y=case.y + 1e-9 * np.cos(np.arange(32.0)))
-    spread = survey(plan_of(case.problem(), Goal(), backend, 8), 1, Effort())[1]
+    spread = enumerate_all(plan_of(case.problem(), Goal(), backend, 8), 1, Effort())[1]
     expected = sum(np.log(model.share) for model in case.models(Goal()) if model.size == 5)
     assert expected < -800
     assert spread.total_log[5] == pytest.approx(expected, rel=1e-6)
@@ -80,7 +80,7 @@ def test_the_product_of_tiny_rss_does_not_underflow(backend):
 @pytest.mark.parametrize("kind", ["plain", "hierarchy"])
 def test_a_stack_of_problems(kind, kernel, backend, monkeypatch):
     monkeypatch.setattr(fused, "_FEWEST_MODELS", 0 if kernel else np.inf)
-    monkeypatch.setattr(fused, "USUAL_TAIL", 4)
+    monkeypatch.setattr(fused, "USUAL_SUFFIX", 4)
     cases, goal = [make_case(kind, seed) for seed in range(4)], Goal(2, min_size=1)
     stack = np.array([case.problem().matrix for case in cases])
     stack[1, :, -2], cases[1].x[:, -1] = stack[1, :, -3], cases[1].x[:, -2]  # aliased in one only
@@ -97,12 +97,12 @@ def test_a_stack_of_problems(kind, kernel, backend, monkeypatch):
         assert_same(models.take(owner == i), naive.best_by_size(every, 2))
 
 
-@pytest.mark.parametrize("name", ["tally", "weigh"])
+@pytest.mark.parametrize("name", ["summarise", "weigh"])
 def test_the_kernels_compile_for_the_gpu(name, cupy):
-    from gpusel.kernels.tails import cuda
+    from gpusel.kernels.suffixes import cuda
 
     work, array = np.empty((work_cells(8), 32)), np.empty((81, 32))
-    own = {"tally": (True,), "weigh": (array, 100, 0.5)}[name]
+    own = {"summarise": (True,), "weigh": (array, 100, 0.5)}[name]
     source = cuda_tools.cuda_source(cuda.kernel(name), work, array, array, 8, 0.0, *own)
     assert not cuda_tools.declares_float32(source)
     for architecture in cuda_tools.ARCHITECTURES:

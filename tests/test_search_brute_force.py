@@ -6,7 +6,7 @@ import pytest
 import gpusel
 from ci.benchmarks.problems import make
 from gpusel.inputs.terms import Term, Terms
-from gpusel.search import scheduler
+from gpusel.search.branch_and_bound import scheduler
 from gpusel.search.goal import Goal
 from tests import naive
 from tests.searching import (

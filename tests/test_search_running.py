@@ -16,10 +16,12 @@ import pytest
 
 import gpusel
 from ci.benchmarks.problems import make
-from gpusel.search import heuristics, progress, remote
-from gpusel.search.enumeration import score_models
+from gpusel.search import progress
+from gpusel.search.branch_and_bound import remote
+from gpusel.search.branch_and_bound.scheduler import Scheduler
 from gpusel.search.goal import Goal
-from gpusel.search.scheduler import Scheduler
+from gpusel.search.local import heuristics
+from gpusel.search.scoring import score_models
 from tests.searching import chosen, problem_of, ruled_case, search
 
 ENDLESS = make("ar", 150)
@@ -57,7 +59,7 @@ def test_forward_selection_as_a_method():
 
 def after_booking(monkeypatch, count, action):
     """Do something once the scheduler has booked this many slices."""
-    booked, book = [], Scheduler._book
+    booked, book = [], Scheduler._record
 
     def counting(*arguments):
         book(*arguments)
@@ -65,7 +67,7 @@ def after_booking(monkeypatch, count, action):
         if len(booked) == count:
             action()
 
-    monkeypatch.setattr(Scheduler, "_book", counting)
+    monkeypatch.setattr(Scheduler, "_record", counting)
 
 
 def test_ctrl_c_keeps_the_best_found_and_leaves_no_thread(monkeypatch):
@@ -126,8 +128,8 @@ def test_a_cluster_finds_the_same(client, goal):
 
 
 def test_a_task_hands_back_all_that_it_leaves_open(client, monkeypatch):
-    monkeypatch.setattr("gpusel.search.scheduler._SHORTEST_SLICE", 1e-7)
-    monkeypatch.setattr("gpusel.search.scheduler._LONGEST_SLICE", 1e-7)
+    monkeypatch.setattr("gpusel.search.branch_and_bound.scheduler._SHORTEST_SLICE", 1e-7)
+    monkeypatch.setattr("gpusel.search.branch_and_bound.scheduler._LONGEST_SLICE", 1e-7)
     problem, goal = problem_of(*ruled_case(3)), Goal(nbest=3)
     assert chosen(search(problem, goal, client=client)) == chosen(search(problem, goal))
 

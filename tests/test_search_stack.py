@@ -11,9 +11,9 @@ from gpusel.inputs.rows import Block
 from gpusel.inputs.terms import Terms
 from gpusel.reduction.reduce import reduce_block
 from gpusel.search import solve_stack as module
-from gpusel.search import warps
-from gpusel.search.enumeration import score_models
+from gpusel.search.branch_and_bound import warps
 from gpusel.search.goal import Effort, Goal
+from gpusel.search.scoring import score_models
 from gpusel.search.solve_stack import solve_stack
 from gpusel.search.stack import make_stack
 from tests.searching import chosen, random_case, ruled_case, search

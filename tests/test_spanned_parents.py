@@ -12,10 +12,10 @@ from gpusel.backend import NUMPY
 from gpusel.inputs.rows import Block
 from gpusel.inputs.terms import Term, Terms
 from gpusel.reduction.reduce import reduce_block
-from gpusel.search import standings, warps
+from gpusel.search.branch_and_bound import incumbents, warps
 from gpusel.search.enumeration import count_models, fused
+from gpusel.search.enumeration.all_models import checked_plan, enumerate_all
 from gpusel.search.enumeration.averaging import make_weighting, weighted_sums
-from gpusel.search.enumeration.survey import checked_plan, survey
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.solve import stepwise
 from gpusel.search.solve_stack import solve_stack
@@ -142,7 +142,7 @@ def test_all_subsets_and_stepwise_paths(seed, backend):
     problem, models = problem_of(x, y, terms, **keywords), naive.all_models(x, y, terms, **keywords)
     goal = Goal(max_size=max(problem.rank - seed % 3, 0))
     allowed = {model.terms for model in models if model.size <= goal.max_size}
-    every = chosen(survey(checked_plan(problem, goal, Effort(), backend), None, Effort())[0])
+    every = chosen(enumerate_all(checked_plan(problem, goal, Effort(), backend), None, Effort())[0])
     assert sorted(every) == sorted(allowed)
     assert count_models(problem, goal) >= len(allowed)
     for method in ("forward", "backward")[: 1 + (len(y) > x.shape[1])]:
@@ -161,7 +161,7 @@ def test_the_average_is_that_of_every_models_fitted_values(seed, monkeypatch):
     monkeypatch.setattr(fused, "_FEWEST_MODELS", 1 if seed % 2 else np.inf)
     problem = problem_of(x, y, terms, intercept=terms.constant is None)
     plan = checked_plan(problem, Goal(max_size=min(problem.rank, len(x) - 3)), Effort(), NUMPY)
-    models = survey(plan, None, Effort())[0].models
+    models = enumerate_all(plan, None, Effort())[0].models
     weighting = make_weighting(plan, "aic", models)
     sums, weights = weighted_sums(plan, weighting, Effort()), weighting.of(models.size, models.rss)
     columns, response = problem.matrix[:, :-1], problem.matrix[:, -1]
@@ -212,7 +212,7 @@ def test_dependent_parents_among_many_columns(seed):
 
 @pytest.mark.parametrize("nbest", [1, 3])
 def test_ties_in_a_fractional_design(nbest, monkeypatch):
-    monkeypatch.setattr(standings, "_MOST_TIES", 0)
+    monkeypatch.setattr(incumbents, "_MOST_TIES", 0)
     a, b, c, d, e = np.array(list(product([-1.0, 1.0], repeat=5))).T
     mains = np.column_stack([a, a, b, a * b, c, a * c, d, e, d * e])
     x, terms = with_products(mains, [(0, 2), (1, 6), (0, 7), (3, 4), (2, 5), (6, 8), (3, 7)])

@@ -19,10 +19,10 @@ from ci.benchmarks.peers import LEAPS, LMSUBSETS, best_rss
 from ci.benchmarks.problems import make
 from gpusel.backend import NUMPY
 from gpusel.search.arrays import columns_of
-from gpusel.search.remote import run_slices
-from gpusel.search.scheduler import slice_seconds
-from gpusel.search.standings import Standings
-from gpusel.search.subproblems import Subproblems, whole_search
+from gpusel.search.branch_and_bound.incumbents import IncumbentPool
+from gpusel.search.branch_and_bound.remote import run_slices
+from gpusel.search.branch_and_bound.scheduler import slice_seconds
+from gpusel.search.branch_and_bound.subproblems import Subproblems, whole_search
 
 SEED = 11
 # What a task costs on loopback: the wait for its worker, and the client's own time.
@@ -93,22 +93,22 @@ def workers(x: np.ndarray, y: np.ndarray) -> None:
     problem, goal = found.problem, found.goal
     task = partial(run_slices, columns_of(problem, problem.dependent), goal, NUMPY)
     for size in (8, 64):
-        standings = Standings(problem, goal)
-        work = whole_search(problem, standings.cutoffs.limits.shape[1], goal.nbest)
+        incumbents = IncumbentPool(problem, goal)
+        work = whole_search(problem, incumbents.cutoffs.limits.shape[1], goal.nbest)
         clock, running, order = 0.0, [], count()
         while running or len(work.states):
             while len(work.states) and len(running) < size:
                 left = len(work.states) * (size - 1) // size
                 given, work = work.take(slice(left, None)), work.take(slice(left))
                 spent, report = timed(
-                    partial(task, given, standings.cutoffs, slice_seconds(clock)), 1
+                    partial(task, given, incumbents.cutoffs, slice_seconds(clock)), 1
                 )
                 clock += BOOKING
                 heapq.heappush(running, (clock + spent + ROUND_TRIP, next(order), report))
             end, _, report = heapq.heappop(running)
             clock, work = max(clock, end), Subproblems.join([work, report.returned])
-            standings.add(report.found)
-        if not np.allclose(standings.winners.rss, found.outcome.models.rss):
+            incumbents.add(report.found)
+        if not np.allclose(incumbents.winners.rss, found.outcome.models.rss):
             disagreements.append(f"{size} simulated workers")
         print(
             f"Estimate for {size} workers: {clock:.2f} s, {alone / clock:.1f} x one ({alone:.1f} s)"

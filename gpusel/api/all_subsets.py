@@ -11,7 +11,7 @@ from gpusel.inputs.prepare import make_design
 from gpusel.keywords import EnumerationKeywords, for_design, with_defaults
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.all_subsets import AllSubsets
-from gpusel.search.enumeration.survey import checked_plan, fits_table, survey
+from gpusel.search.enumeration.all_models import checked_plan, enumerate_all, fits_table
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
 
@@ -56,7 +56,7 @@ def all_subsets(
     check_goal(problem, replace(goal, max_size=problem.rank) if goal.max_size is None else goal)
     plan = checked_plan(problem, goal, effort, design.backend)
     whole = nbest is None and fits_table(problem, goal)
-    outcome, spread = survey(plan, None if whole else goal.nbest, effort)
+    outcome, spread = enumerate_all(plan, None if whole else goal.nbest, effort)
     every = AllSubsets(design, factor, problem, goal, outcome, spread, threads=given["threads"])
     if outcome.status == "interrupted":
         raise Interrupted(every)

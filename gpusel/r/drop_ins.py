@@ -10,10 +10,10 @@ from gpusel.errors import whole_number
 from gpusel.r.views import attributes, r_columns
 from gpusel.results.fit import Fit
 from gpusel.results.selection import Selection
-from gpusel.search import heuristics
-from gpusel.search.enumeration.scoring import score_models
+from gpusel.search.local import heuristics
 from gpusel.search.models import Outcome
 from gpusel.search.ranking import keys_of, rank_models
+from gpusel.search.scoring import score_models
 
 
 def leaps_models(found: Selection, rows: np.ndarray, vcov: bool) -> list[dict[str, Any]]:

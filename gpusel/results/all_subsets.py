@@ -14,7 +14,7 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.results.printing import Table, counted, shown_rows, table_of
 from gpusel.results.selection import Selection
-from gpusel.search.enumeration.survey import Spread
+from gpusel.search.enumeration.all_models import Spread
 from gpusel.search.goal import make_effort
 from gpusel.search.models import ran_on
 

@@ -17,8 +17,8 @@ from gpusel.reduction.least_squares import Solution
 from gpusel.results.coordinates import Aliasing, make_coordinates
 from gpusel.results.fit import Fit
 from gpusel.results.printing import Printable, Table, counted, frame_table, joined, rows_used
+from gpusel.search.enumeration.all_models import checked_plan
 from gpusel.search.enumeration.averaging import Sums, Weighting, make_weighting, weighted_sums
-from gpusel.search.enumeration.survey import checked_plan
 from gpusel.search.goal import Effort
 
 if TYPE_CHECKING:

@@ -13,18 +13,15 @@ from gpusel.inputs.terms import Terms
 from gpusel.reduction.factor import Factor, compress
 from gpusel.reduction.least_squares import orthogonalise, with_penalty
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.search.rules import Rules
 
 MOST_PENALISED_COLUMNS = 5000
 _BLOCK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
-class Problem:
-    """One response and its candidates, on the host.
-
-    A valid model holds the included terms and the ancestors of all its terms. Those need only be
-    spanned, so they may be aliased within the model. Every other term must add to its rank.
-    """
+class Problem(Rules):
+    """One response and its candidates, on the host."""
 
     matrix: np.ndarray
     """(rows, columns + 1): the terms' columns and then the response, which has length 1.
@@ -46,40 +43,10 @@ class Problem:
     def widths(self) -> np.ndarray:
         return self.starts[1:] - self.starts[:-1]
 
-    @cached_property
-    def lineage(self) -> np.ndarray:
-        """Every pair (term, ancestor)."""
-        items = self.terms.items
-        pairs = [
-            (t, a) for t in range(len(items)) if items[t].parents for a in self.terms.ancestors(t)
-        ]
-        return np.array(pairs, dtype=np.int64).reshape(-1, 2)
-
-    @cached_property
-    def forced(self) -> np.ndarray:
-        """Which terms every model holds."""
-        forced = np.zeros(len(self.terms), dtype=bool)
-        for term in self.terms.include:
-            forced[[term, *self.terms.ancestors(term)]] = True
-        return forced
-
     @property
     def dependent(self) -> bool:
         """Whether some model's rank is less than its number of columns."""
         return self.rank < self.starts[-1]
-
-    @cached_property
-    def may_be_spanned(self) -> np.ndarray:
-        """The terms that a valid model may hold though its other terms span them.
-
-        A child of the hidden constant is one: if it is the only child, it brings the constant.
-        """
-        spared = self.forced.copy()
-        child, ancestor = self.lineage.T
-        spared[ancestor] = True
-        if self.terms.constant is not None:
-            spared[child[ancestor == self.terms.constant]] = True
-        return spared
 
     @cached_property
     def spanning(self) -> bool:
@@ -87,31 +54,6 @@ class Problem:
         if not self.dependent and self.widths.all():
             return False
         return spans_a_term(self, self.matrix[None])
-
-    def required(self, members: np.ndarray) -> np.ndarray:
-        """For each of these sets of terms, the forced terms and the ancestors of its own."""
-        required = self.forced[None].repeat(len(members), axis=0)
-        child, ancestor = self.lineage.T
-        model, pair = members[:, child].nonzero()
-        required[model, ancestor[pair]] = True
-        return required
-
-    def completed(self, members: np.ndarray) -> np.ndarray:
-        """These sets with all that they require, and the hidden constant only if they do."""
-        required = self.required(members)
-        completed = members | required
-        if (constant := self.terms.constant) is not None:
-            completed[:, constant] = required[:, constant]
-        return completed
-
-    def obeys_rules(self, members: np.ndarray) -> np.ndarray:
-        """Which of these sets of terms hold the forced terms and obey the hierarchy."""
-        child, ancestor = self.lineage.T
-        obeys = members[:, self.forced].all(axis=1)
-        obeys &= (members[:, ancestor] | ~members[:, child]).all(axis=1)
-        if (constant := self.terms.constant) is not None:
-            obeys &= members[:, constant] == members[:, child[ancestor == constant]].any(axis=1)
-        return obeys
 
 
 def spans_a_term(layout: Problem, matrices: np.ndarray) -> bool:

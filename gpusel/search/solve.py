@@ -7,15 +7,16 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError, listed
-from gpusel.search import heuristics
-from gpusel.search.branch_and_bound import branch_and_bound
-from gpusel.search.enumeration import count_models, enumerate_best, score_models
+from gpusel.search.branch_and_bound.host import KERNEL
+from gpusel.search.branch_and_bound.search import branch_and_bound
+from gpusel.search.enumeration import count_models, enumerate_best
 from gpusel.search.enumeration.plan import COUNTLESS
 from gpusel.search.goal import Effort, Goal
-from gpusel.search.host import KERNEL
+from gpusel.search.local import heuristics
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
 from gpusel.search.ranking import ranked
+from gpusel.search.scoring import score_models
 
 # Enumeration takes up to this many models. It needs no kernel, but once that is loaded the
 # branch and bound is faster on all but the smallest problems.
@@ -41,7 +42,7 @@ def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY
     else:
         outcome = branch_and_bound(problem, goal, effort, backend)
     if small and count > _MOST_ENUMERATED_WHEN_LOADED and outcome.status == "optimal":
-        # Either engine may have run, and the last digit must not tell which.
+        # The engines round differently. Refitting the winners makes the result the same from both.
         models = score_models(problem, outcome.models.members)[0]
         outcome = replace(outcome, models=models, lower_bound=models.rss)
     return _not_empty(problem, goal, outcome)

@@ -10,23 +10,23 @@ import numpy as np
 from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import NODES
 from gpusel.parallel import Pool
-from gpusel.search.branch_and_bound import branch_and_bound
+from gpusel.search.branch_and_bound.incumbents import first_limits
+from gpusel.search.branch_and_bound.queued import Findings, QueueRunner
+from gpusel.search.branch_and_bound.search import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_stack
-from gpusel.search.forward_stack import forward_paths
 from gpusel.search.goal import PATIENCE, Effort, Goal
+from gpusel.search.local.forward_stack import forward_paths
 from gpusel.search.models import Models, Status
 from gpusel.search.progress import ProgressBar
-from gpusel.search.queued import Findings, QueueRunner
 from gpusel.search.ranking import distinct, winners
 from gpusel.search.solve import worth_enumerating
 from gpusel.search.stack import ProblemStack, StackOutcome, map_sample
-from gpusel.search.standings import first_limits
 
 _CHUNKS_PER_THREAD = 8
 _FIRST_PROBLEMS = 32
 _FIRST_PASS = 1 / 8  # the share of a time limit that is spread evenly over the problems
-_CHUNK_NODES = 10_000  # fewer do not repay a chunk's Python
-# In the time of so many nodes, the host starts a GPU; prepares a problem for it; scores a model.
+_CHUNK_NODES = 10_000  # with fewer in a chunk, Python's overhead would dominate
+# The host's cost, in nodes, to start a GPU, to prepare a problem and to score a model.
 _START_NODES, _PROBLEM_NODES, _MODEL_NODES = 200_000, 150, 30
 
 
@@ -51,7 +51,7 @@ def solve_stack(
 
 
 def worth_a_device(trial: Findings, nodes: int, problems: int, threads: int) -> bool:
-    """Whether one thread would serve a GPU faster than all would search, going by a trial."""
+    """Whether feeding a GPU takes less time than searching on all threads, going by a trial."""
     if not len(trial.solved):
         return True
     serving = _PROBLEM_NODES + _MODEL_NODES * len(trial.owner) / len(trial.solved)
@@ -71,7 +71,7 @@ class _StackSearch:
         """For each problem, which entry of `found` has its proved winners, or -1."""
         self.stop: Status = "time_limit"
         """The status of the problems that are not proved."""
-        self.device_nodes, self.booking = 0, threading.Lock()
+        self.device_nodes, self.lock = 0, threading.Lock()
 
     @property
     def proved(self) -> np.ndarray:
@@ -96,7 +96,7 @@ class _StackSearch:
         self._one_by_one(sharing=False)
 
     def _trial(self) -> tuple[Backend, int]:
-        """A first slice, which small work does not outlast. Returns how the rest should run."""
+        """Search for one slice, which ends a small job. Returns how to run the rest."""
         first = QueueRunner(self.stack, self.limits, self.goal, lambda: True)
         trial = first.search(np.arange(min(len(self.stack), _FIRST_PROBLEMS)))
         self._add(*trial)
@@ -150,7 +150,7 @@ class _StackSearch:
     def _add(
         self, owner: np.ndarray, models: Models, solved: Any = slice(0), device_nodes: int = 0
     ) -> None:
-        with self.booking:
+        with self.lock:
             self.found.append((owner, models))
             self.proof[solved] = len(self.found) - 1
             self.device_nodes += device_nodes

@@ -97,7 +97,9 @@ KINDS = {
         "gpusel.search.stack:StackOutcome", "owner models rank lower_bound status device_nodes"
     ),
     "sample": Kind("gpusel.criteria:Sample", "n intercept tss sum_log_weights sigma2 p"),
-    "spread": Kind("gpusel.search.enumeration.survey:Spread", "models low high total total_log"),
+    "spread": Kind(
+        "gpusel.search.enumeration.all_models:Spread", "models low high total total_log"
+    ),
     "weighting": Kind("gpusel.search.enumeration.averaging:Weighting", "par n"),
     "sums": Kind("gpusel.search.enumeration.averaging:Sums", "weight inclusion coefficients"),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),

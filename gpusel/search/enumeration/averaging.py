@@ -11,9 +11,9 @@ from gpusel.backend import Array
 from gpusel.criteria import Criterion, as_line
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.enumeration import fused
-from gpusel.search.enumeration.heads import Heads, Walk
-from gpusel.search.enumeration.plan import Plan
-from gpusel.search.enumeration.tails import complete
+from gpusel.search.enumeration.plan import EnumerationPlan
+from gpusel.search.enumeration.prefixes import Prefixes, Walk
+from gpusel.search.enumeration.suffixes import complete
 from gpusel.search.enumeration.tasks import run_tasks
 from gpusel.search.goal import Effort
 from gpusel.search.models import Models
@@ -26,7 +26,7 @@ Recode = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Weighting(NamedTuple):
-    """A model weighs (par[size] / RSS) ** (n / 2): exp(-difference in the criterion / 2)."""
+    """A model's weight is exp(-(criterion - its minimum) / 2) = (par[size] / RSS) ** (n / 2)."""
 
     par: Array
     """The RSS at which a model of each size would equal the winner; 0 for a size left out."""
@@ -50,7 +50,7 @@ class Sums(NamedTuple):
     """For the columns of `Problem.matrix`."""
 
 
-def make_weighting(plan: Plan, criterion: Criterion, leaders: Models) -> Weighting:
+def make_weighting(plan: EnumerationPlan, criterion: Criterion, leaders: Models) -> Weighting:
     """`leaders` holds the best model of each size, of which one has a finite criterion."""
     sample, sizes = plan.problem.sample, np.arange(plan.min_size, plan.max_size + 1)
     slope = np.full(plan.sizes, np.inf)
@@ -60,7 +60,7 @@ def make_weighting(plan: Plan, criterion: Criterion, leaders: Models) -> Weighti
 
 
 def weighted_sums(
-    plan: Plan, weighting: Weighting, effort: Effort, recode: Recode | None = None
+    plan: EnumerationPlan, weighting: Weighting, effort: Effort, recode: Recode | None = None
 ) -> Sums:
     walk = Walk.of(plan)
     total = _no_sums(plan)
@@ -72,7 +72,7 @@ def weighted_sums(
     return total
 
 
-def _no_sums(plan: Plan) -> Sums:
+def _no_sums(plan: EnumerationPlan) -> Sums:
     return Sums(0.0, np.zeros(len(plan.problem.terms)), np.zeros(plan.problem.starts[-1]))
 
 
@@ -80,34 +80,34 @@ def _added(first: Sums, second: Sums) -> Sums:
     return Sums._make(map(operator.add, first, second))
 
 
-def _sums(walk: Walk, heads: Heads, setting: tuple[Weighting, Recode | None]) -> Sums:
+def _sums(walk: Walk, prefixes: Prefixes, setting: tuple[Weighting, Recode | None]) -> Sums:
     plan, total, (weighting, recode) = walk.plan, _no_sums(walk.plan), setting
     weighting = weighting._replace(par=plan.backend.asarray(weighting.par))
     if plan.fused:
-        for block in walk.descend(heads):
+        for block in walk.descend(prefixes):
             sums = fused.weighted_sums(walk, block, *weighting, weighting.least)
             total = _added(total, _of_block(walk, block, recode, *sums))
     else:
-        for tails in complete(walk, heads, weighted=True):
-            weights = weighting.of(tails.contests(), tails.rss, plan.backend.xp)
-            sums = (weights.sum(axis=0), *tails.weighted_sums(weights))
-            total = _added(total, _of_block(walk, tails.heads, recode, *sums))
+        for suffixes in complete(walk, prefixes, weighted=True):
+            weights = weighting.of(suffixes.contests(), suffixes.rss, plan.backend.xp)
+            sums = (weights.sum(axis=0), *suffixes.weighted_sums(weights))
+            total = _added(total, _of_block(walk, suffixes.prefixes, recode, *sums))
     return total
 
 
 def _of_block(
-    walk: Walk, heads: Heads, recode: Recode | None, weight: Array, held: Array, slopes: Array
+    walk: Walk, prefixes: Prefixes, recode: Recode | None, weight: Array, held: Array, slopes: Array
 ) -> Sums:
-    """From the sums for each head's open columns to those for all columns.
+    """From the sums for each prefix's open columns to those for all columns.
 
     A model's residual is the response's column less the open columns times their coefficients, and
-    the tracking rows say how much of each of the head's own columns that takes.
+    the tracking rows say how much of each of the prefix's own columns that takes.
     """
     plan, backend = walk.plan, walk.plan.backend
     xp, columns, opened = backend.xp, plan.columns[:-1], len(held)
-    mixes = heads.columns[:, :, walk.rows :]
+    mixes = prefixes.columns[:, :, walk.rows :]
     own = (slopes.T[:, None, :] @ mixes[:, :-1])[:, 0] - weight[:, None] * mixes[:, -1]
-    members = xp.asarray(heads.members)
+    members = xp.asarray(prefixes.members)
     holds = members[:, np.repeat(plan.order, plan.problem.widths[plan.order]).astype(np.intp)]
     later = holds.sum(axis=1, keepdims=True) - holds.cumsum(axis=1)
     spread_out = xp.take_along_axis(own, xp.minimum(later, own.shape[1] - 1), axis=1) * holds
@@ -118,11 +118,11 @@ def _of_block(
     if opened:
         sums.inclusion[plan.order[-opened:]] += backend.to_host(held.sum(axis=1))
         sums.coefficients[columns[-opened:]] += backend.to_host(slopes.sum(axis=1))
-    deficient = heads.size < heads.members @ plan.problem.widths
+    deficient = prefixes.size < prefixes.members @ plan.problem.widths
     if recode is not None and deficient.any():
         (which,) = (deficient & (backend.to_host(weight) > 0)).nonzero()
         each = np.zeros((len(which), len(sums.coefficients)))
         each[:, columns] = backend.to_host(spread_out)[which]
         each[:, columns[len(columns) - opened :]] += backend.to_host(slopes).T[which]
-        sums.coefficients[:] += recode(heads.members[which], each)
+        sums.coefficients[:] += recode(prefixes.members[which], each)
     return sums

@@ -4,28 +4,28 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.rounding import tie_width
-from gpusel.search.enumeration.heads import Walk
-from gpusel.search.enumeration.plan import Plan, make_plan
-from gpusel.search.enumeration.tails import Tails, complete
+from gpusel.search.enumeration.plan import EnumerationPlan, make_plan
+from gpusel.search.enumeration.prefixes import Walk
+from gpusel.search.enumeration.suffixes import Suffixes, complete
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 from gpusel.search.ranking import nth_best, undominated
 
-# So many candidates are cheaper to keep than to sift.
+# Up to this many contenders, keeping them costs less than dropping those that cannot win.
 _FEW_CANDIDATES = 2048
 
 
 def enumerate_best(problem: Problem, goal: Goal, backend: Backend = NUMPY) -> Models:
     """Valid models, among which is every possible winner of the goal."""
     walk = Walk.of(make_plan(problem, goal, backend))
-    best = Best(walk.plan, goal.nbest)
-    for tails in complete(walk, walk.roots()):
-        best.add(tails)
+    best = Contenders(walk.plan, goal.nbest)
+    for suffixes in complete(walk, walk.roots()):
+        best.add(suffixes)
     return best.found()[1]
 
 
-def open_contests(plan: Plan, largest: np.ndarray | None = None) -> np.ndarray:
+def open_contests(plan: EnumerationPlan, largest: np.ndarray | None = None) -> np.ndarray:
     """The cutoffs before any model is seen. `largest` limits each problem of a stack."""
     sizes = np.arange(plan.sizes)
     most = plan.max_size if largest is None else np.minimum(largest, plan.max_size)[:, None]
@@ -40,20 +40,20 @@ def ordinals(values: Array) -> Array:
     return values.view(np.int64)
 
 
-class Best:
+class Contenders:
     """The models that may yet win a contest, which is one size of one problem."""
 
-    def __init__(self, plan: Plan, nbest: int, cutoffs: Array | None = None) -> None:
+    def __init__(self, plan: EnumerationPlan, nbest: int, cutoffs: Array | None = None) -> None:
         self.plan, self.nbest = plan, nbest
         self.cutoffs = plan.backend.asarray(open_contests(plan) if cutoffs is None else cutoffs)
         """A model with a greater RSS cannot win."""
         self.parts: list[tuple[np.ndarray, Models]] = []
         self.count, self.room = 0, _FEW_CANDIDATES
 
-    def add(self, tails: Tails) -> None:
-        which, rss = self.sift(tails.contests().ravel(), tails.rss.ravel())
+    def add(self, suffixes: Suffixes) -> None:
+        which, rss = self.sift(suffixes.contests().ravel(), suffixes.rss.ravel())
         if len(which):
-            self.keep(*tails.models(which, rss))
+            self.keep(*suffixes.models(which, rss))
 
     def sift(self, contest: Array, rss: Array) -> tuple[Array, Array]:
         """Lower the cutoffs by some models, and return the index and RSS of those that pass."""
@@ -78,14 +78,14 @@ class Best:
             self._trim()
 
     def merge(self, parts: list[tuple[np.ndarray, Models]]) -> None:
-        """Take in another's candidates and, while that is cheap, tighten the cutoffs at once."""
+        """Take in another's contenders and, while that is cheap, tighten the cutoffs at once."""
         for part in parts:
             self.keep(*part)
         if parts and self.count <= _FEW_CANDIDATES:
             self._trim()
 
     def found(self) -> tuple[np.ndarray, Models]:
-        """Each candidate's problem, and the candidates."""
+        """Each contender's problem, and the contenders."""
         if len(self.parts) == 1:
             return self.parts[0]
         if not self.parts:
@@ -98,7 +98,7 @@ class Best:
         self.cutoffs = self.plan.backend.xp.minimum(self.cutoffs, rss + 2 * tie_width(rss))
 
     def _trim(self) -> None:
-        """Set the cutoffs by the candidates, and drop those that can no longer win."""
+        """Set the cutoffs by the contenders, and drop those that can no longer win."""
         owner, models = self.found()
         contest = owner * self.plan.sizes + models.size
         last = nth_best(models.rss, contest, self.nbest)

@@ -1,4 +1,4 @@
-"""The tails through the kernels: which jobs get them, and what their records mean."""
+"""The suffixes through the kernels: which jobs get them, and what their records mean."""
 
 from dataclasses import replace
 from functools import singledispatch
@@ -7,61 +7,61 @@ from typing import Any
 import numpy as np
 
 from gpusel.backend import Array, Backend, CupyBackend
-from gpusel.kernels import tails as layout
+from gpusel.kernels import suffixes as layout
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
-from gpusel.search.enumeration.best import Best
-from gpusel.search.enumeration.heads import Heads, Walk
-from gpusel.search.enumeration.plan import USUAL_TAIL, Plan, count_models, make_plan
-from gpusel.search.enumeration.tails import complete, contests, triangles
+from gpusel.search.enumeration.best import Contenders
+from gpusel.search.enumeration.plan import USUAL_SUFFIX, EnumerationPlan, count_models, make_plan
+from gpusel.search.enumeration.prefixes import Prefixes, Walk
+from gpusel.search.enumeration.suffixes import complete, contests, triangles
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 
 # Array code finishes fewer models than this before a kernel would be loaded.
 _FEWEST_MODELS = 1 << 22
-_SHORTEST_TAIL, _LONGEST_TAIL = 3, 14
-# A longer tail spares array code, but there must be 2 to this power heads to share out.
-_HEAD_BITS = {"numpy": 12, "cupy": 17}
+_SHORTEST_SUFFIX, _LONGEST_SUFFIX = 3, 14
+# A longer suffix leaves less to array code, but the lanes need 2 ** bits prefixes to stay busy.
+_PREFIX_BITS = {"numpy": 12, "cupy": 17}
 
 
 def choose_plan(
     problem: Problem, goal: Goal, backend: Backend, problems: int = 1, dependent: bool = False
-) -> Plan:
-    """A plan with a kernel, if the job is worth one and has the terms for a tail."""
+) -> EnumerationPlan:
+    """A plan with a kernel, if the job is worth one and has the terms for a suffix."""
     models = count_models(problem, goal) * problems
     if models >= _FEWEST_MODELS:
-        spare = models.bit_length() - 1 - _HEAD_BITS[backend.name]
-        tail = min(max(spare, USUAL_TAIL), _LONGEST_TAIL)
-        plan = make_plan(problem, goal, backend, tail, dependent)
-        if plan.tail >= _SHORTEST_TAIL:
+        spare = models.bit_length() - 1 - _PREFIX_BITS[backend.name]
+        suffix = min(max(spare, USUAL_SUFFIX), _LONGEST_SUFFIX)
+        plan = make_plan(problem, goal, backend, suffix, dependent)
+        if plan.suffix >= _SHORTEST_SUFFIX:
             return replace(plan, fused=True)
     return make_plan(problem, goal, backend, dependent=dependent)
 
 
 @singledispatch
 def launch(backend: Backend, name: str, cells: int, *arguments: Any) -> None:
-    """Run a kernel of `kernels.tails`, with this much scratch for each lane."""
-    from gpusel.kernels.tails import cpu
+    """Run a kernel of `kernels.suffixes`, with this much scratch for each lane."""
+    from gpusel.kernels.suffixes import cpu
 
     cpu.launch(name, cells, *arguments)
 
 
 @launch.register
 def _(backend: CupyBackend, name: str, cells: int, *arguments: Any) -> None:
-    from gpusel.kernels.tails import cuda
+    from gpusel.kernels.suffixes import cuda
 
     cuda.launch(name, cells, *arguments)
 
 
-class Tally:
-    """What the kernel recorded of a block, as arrays of shape (tail + 1, heads)."""
+class KernelSummary:
+    """What the kernel recorded of a block, as arrays of shape (suffix + 1, prefixes)."""
 
-    def __init__(self, walk: Walk, heads: Heads, with_spread: bool) -> None:
-        self.walk, self.heads = walk, heads
-        lengths = walk.plan.tail + 1
-        out = _run(walk, heads, "tally", lengths * layout.RECORDS, with_spread)
+    def __init__(self, walk: Walk, prefixes: Prefixes, with_spread: bool) -> None:
+        self.walk, self.prefixes = walk, prefixes
+        lengths = walk.plan.suffix + 1
+        out = _run(walk, prefixes, "summarise", lengths * layout.RECORDS, with_spread)
         self.records = out.reshape(lengths, layout.RECORDS, -1).swapaxes(0, 1)
-        self.contests = contests(walk, heads, np.arange(lengths))
+        self.contests = contests(walk, prefixes, np.arange(lengths))
 
     def spread(self) -> tuple[Array, ...]:
         """The count, the least and greatest RSS, and the sums of the RSS and of its logarithm."""
@@ -72,7 +72,7 @@ class Tally:
         low = xp.where(records[layout.LOW] > EXACT_RSS, records[layout.LOW], 0.0)
         return records[layout.COUNT], low, records[layout.HIGH], records[layout.SUM], logs
 
-    def offer(self, best: Best) -> None:
+    def offer(self, best: Contenders) -> None:
         """Give `best` the models that may win."""
         backend = self.walk.plan.backend
         xp, low, contest = backend.xp, self.records[layout.LOW].ravel(), self.contests.ravel()
@@ -82,55 +82,55 @@ class Tally:
         second = self.records[layout.SECOND].ravel()[which]
         rivalled = backend.to_host((second <= best.cutoffs[contest[which]]) & (second < np.inf))
         path = backend.to_host(self.records[layout.PATH].ravel()[which]).astype(np.int64)
-        head = backend.to_host(which) % len(self.heads.size)
-        # The kernel names one model of each head and size. Where more may win, look again.
-        crowded = np.unique(head[rivalled])
-        alone = ~np.isin(head, crowded)
-        best.keep(*self._models(head[alone], path[alone], backend.to_host(rss)[alone]))
+        prefix = backend.to_host(which) % len(self.prefixes.size)
+        # The kernel names one model of each prefix and size. Where more may win, look again.
+        crowded = np.unique(prefix[rivalled])
+        alone = ~np.isin(prefix, crowded)
+        best.keep(*self._models(prefix[alone], path[alone], backend.to_host(rss)[alone]))
         if len(crowded):
-            self._look_again(self.heads.take(crowded), best)
+            self._look_again(self.prefixes.take(crowded), best)
 
     def _models(
-        self, head: np.ndarray, path: np.ndarray, rss: np.ndarray
+        self, prefix: np.ndarray, path: np.ndarray, rss: np.ndarray
     ) -> tuple[np.ndarray, Models]:
-        plan, heads = self.walk.plan, self.heads
-        held = path[:, None] >> np.arange(plan.tail)[::-1] & 1 == 0
-        members = heads.members[head]
-        members[:, plan.order[plan.head :]] = held
-        size = heads.size[head] + held.sum(axis=1)
-        return heads.owner[head], Models(members, size, np.where(rss > EXACT_RSS, rss, 0.0))
+        plan, prefixes = self.walk.plan, self.prefixes
+        held = path[:, None] >> np.arange(plan.suffix)[::-1] & 1 == 0
+        members = prefixes.members[prefix]
+        members[:, plan.order[plan.prefix :]] = held
+        size = prefixes.size[prefix] + held.sum(axis=1)
+        return prefixes.owner[prefix], Models(members, size, np.where(rss > EXACT_RSS, rss, 0.0))
 
-    def _look_again(self, heads: Heads, best: Best) -> None:
+    def _look_again(self, prefixes: Prefixes, best: Contenders) -> None:
         """Array code rounds differently, so its models are not held to the kernel's cutoffs."""
         xp = self.walk.plan.backend.xp
-        again = Best(best.plan, best.nbest, xp.where(best.cutoffs < 0, -1.0, np.inf))
-        for tails in complete(self.walk, heads):
-            again.add(tails)
+        again = Contenders(best.plan, best.nbest, xp.where(best.cutoffs < 0, -1.0, np.inf))
+        for suffixes in complete(self.walk, prefixes):
+            again.add(suffixes)
         best.keep(*again.found())
 
 
 def weighted_sums(
-    walk: Walk, heads: Heads, par: Array, n: int, least: float
+    walk: Walk, prefixes: Prefixes, par: Array, n: int, least: float
 ) -> tuple[Array, Array, Array]:
-    """Each head's total weight, and then what `Tails.weighted_sums` gives."""
+    """Each prefix's total weight, and then what `Suffixes.weighted_sums` gives."""
     plan = walk.plan
-    by_length = _padded(plan, par[contests(walk, heads, np.arange(plan.tail + 1))])
-    out = _run(walk, heads, "weigh", 2 * plan.tail + 1, by_length, n, least)
+    by_length = _padded(plan, par[contests(walk, prefixes, np.arange(plan.suffix + 1))])
+    out = _run(walk, prefixes, "weigh", 2 * plan.suffix + 1, by_length, n, least)
     return out[0], out[1::2][::-1], out[2::2][::-1]
 
 
-def _run(walk: Walk, heads: Heads, name: str, rows: int, *arguments: Any) -> Array:
-    plan, count = walk.plan, len(heads.size)
-    block = _padded(plan, triangles(walk, heads).reshape(-1, count))
+def _run(walk: Walk, prefixes: Prefixes, name: str, rows: int, *arguments: Any) -> Array:
+    plan, count = walk.plan, len(prefixes.size)
+    block = _padded(plan, triangles(walk, prefixes).reshape(-1, count))
     out = plan.backend.xp.empty((rows, block.shape[1]))
     floor = RANK_TOLERANCE**2 if plan.dependent else 0.0
-    cells = layout.work_cells(plan.tail)
-    launch(plan.backend, name, cells, block, out, plan.tail, floor, *arguments)
+    cells = layout.work_cells(plan.suffix)
+    launch(plan.backend, name, cells, block, out, plan.suffix, floor, *arguments)
     return out[:, :count]
 
 
-def _padded(plan: Plan, array: Array) -> Array:
+def _padded(plan: EnumerationPlan, array: Array) -> Array:
     rows, count = array.shape
-    padded = plan.backend.xp.zeros((rows, count + -count % layout.HEAD_MULTIPLE))
+    padded = plan.backend.xp.zeros((rows, count + -count % layout.PREFIX_MULTIPLE))
     padded[:, :count] = array
     return padded

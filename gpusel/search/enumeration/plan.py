@@ -12,23 +12,23 @@ from gpusel.search.problem import Problem
 
 # Counts stop here: nobody enumerates this many.
 COUNTLESS = 2**62
-# A count lists the sets of parents up to this many sets times terms, and ignores the rest's rules.
+# Counting lists the valid sets of parents. Past this many cells it ignores the remaining rules.
 _MOST_PARENT_CELLS = 1 << 21
-USUAL_TAIL = 8
-# So few terms go in one tail, with no thought for the sizes.
+USUAL_SUFFIX = 8
+# Up to this many free terms all go into the suffix, whatever sizes are wanted.
 _FEW_TERMS = 10
-# A tail tries all its subsets, whatever their size. It is worth this much waste.
+# A suffix tries subsets of unwanted sizes too. It is not used if that multiplies the work by more.
 _MOST_WASTE = 16
 
 
 @dataclass(frozen=True)
-class Plan:
+class EnumerationPlan:
     problem: Problem
     backend: Backend
     order: list[int]
     """The terms that take part: forced, then of several columns, then with rules, then free."""
-    tail: int
-    """How many of the last terms form the tail. They have one column and no rules."""
+    suffix: int
+    """How many of the last terms form the suffix. They have one column and no rules."""
     min_size: int
     max_size: int
     dependent: bool
@@ -36,16 +36,17 @@ class Plan:
     spanning: bool
     """Whether a valid model may hold a term that adds nothing to it."""
     fused: bool = False
-    """Whether a kernel runs the tails."""
+    """Whether a kernel runs the suffixes."""
 
     @property
-    def head(self) -> int:
-        return len(self.order) - self.tail
+    def prefix(self) -> int:
+        """How many terms come before the suffix."""
+        return len(self.order) - self.suffix
 
     @property
     def sizes(self) -> int:
-        """The length of a table by size, with room for a tail that overshoots."""
-        return self.max_size + self.tail + 1
+        """The length of a table by size, with room for a suffix that overshoots."""
+        return self.max_size + self.suffix + 1
 
     @property
     def columns(self) -> list[int]:
@@ -58,10 +59,10 @@ def make_plan(
     problem: Problem,
     goal: Goal,
     backend: Backend = NUMPY,
-    tail: int | None = None,
+    suffix: int | None = None,
     dependent: bool = False,
-) -> Plan:
-    """`tail` is the longest tail wanted; the default suits array code."""
+) -> EnumerationPlan:
+    """`suffix` is the longest suffix wanted; the default suits array code."""
     widths, forced = problem.widths.tolist(), problem.forced.tolist()
     ruled = set(problem.lineage.ravel().tolist())
     bound, free = [], []
@@ -72,15 +73,17 @@ def make_plan(
             free.append(t)
     bound.sort(key=lambda t: (not forced[t], widths[t] == 1, t == problem.terms.constant))
     least, most = goal.min_size, _largest_size(problem, goal)
-    if tail is None:
-        tail = len(free) if len(free) <= _FEW_TERMS else USUAL_TAIL
-    tail = min(tail, len(free))
+    if suffix is None:
+        suffix = len(free) if len(free) <= _FEW_TERMS else USUAL_SUFFIX
+    suffix = min(suffix, len(free))
     if len(widths) > _FEW_TERMS and (least > 0 or most < problem.sample.p):
         in_range = count_models(problem, goal)
         if in_range == COUNTLESS or in_range * _MOST_WASTE < _count(problem, 0, sum(widths)):
-            tail = 0
+            suffix = 0
     dependent = dependent or problem.dependent
-    return Plan(problem, backend, bound + free, tail, least, most, dependent, problem.spanning)
+    return EnumerationPlan(
+        problem, backend, bound + free, suffix, least, most, dependent, problem.spanning
+    )
 
 
 def count_models(problem: Problem, goal: Goal) -> int:

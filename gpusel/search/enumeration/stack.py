@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
-from gpusel.search.enumeration.best import Best, open_contests
-from gpusel.search.enumeration.fused import Tally, choose_plan
-from gpusel.search.enumeration.heads import Walk
-from gpusel.search.enumeration.tails import complete
+from gpusel.search.enumeration.best import Contenders, open_contests
+from gpusel.search.enumeration.fused import KernelSummary, choose_plan
+from gpusel.search.enumeration.prefixes import Walk
+from gpusel.search.enumeration.suffixes import complete
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem, spans_a_term
@@ -37,16 +37,16 @@ def enumerate_stack(
     plan = choose_plan(replace(layout, rank=width - 1), goal, backend, count, dependent=True)
     plan = replace(plan, max_size=min(plan.max_size, rows), spanning=spanning)
     step = max(backend.block_cells() // (rows * width), 1)
-    found = Best(plan, goal.nbest)
+    found = Contenders(plan, goal.nbest)
     for start in range(0, count, step):
         walk = Walk(plan, stack[start : start + step])
-        best = Best(plan, goal.nbest, open_contests(plan, largest[start : start + step]))
+        best = Contenders(plan, goal.nbest, open_contests(plan, largest[start : start + step]))
         if plan.fused:
-            for heads in walk.descend(walk.roots()):
-                Tally(walk, heads, with_spread=False).offer(best)
+            for prefixes in walk.descend(walk.roots()):
+                KernelSummary(walk, prefixes, with_spread=False).offer(best)
         else:
-            for tails in complete(walk, walk.roots()):
-                best.add(tails)
+            for suffixes in complete(walk, walk.roots()):
+                best.add(suffixes)
         owner, models = best.found()
         found.parts.append((owner + start, models))
     return found.found()

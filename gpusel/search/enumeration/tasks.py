@@ -15,8 +15,8 @@ import numpy as np
 
 from gpusel.backend import NUMPY
 from gpusel.parallel import Disconnected, OutOfTime, Pool
-from gpusel.search.enumeration.heads import Heads, Walk
 from gpusel.search.enumeration.plan import COUNTLESS, count_models
+from gpusel.search.enumeration.prefixes import Prefixes, Walk
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.progress import ProgressBar
 
@@ -32,13 +32,13 @@ _TASK_MODELS = {
 
 
 def run_tasks(
-    function: Callable[[Walk, Heads, Any], Result],
+    function: Callable[[Walk, Prefixes, Any], Result],
     walk: Walk,
-    roots: Heads,
+    roots: Prefixes,
     setting: Callable[[], Any],
     effort: Effort,
 ) -> Generator[Result, None, None]:
-    """`function(walk, heads, setting())` for heads that share out all the models. Close it."""
+    """Yields `function(walk, prefixes, setting())` for each task. The caller must close it."""
     plan = walk.plan
     goal = Goal(min_size=plan.min_size, max_size=plan.max_size)
     total, budget = count_models(plan.problem, goal), _TASK_MODELS[plan.backend.name, plan.fused]
@@ -47,10 +47,10 @@ def run_tasks(
         return
     sizes: deque[float] = deque()
 
-    def calls(shared: Any) -> Iterator[tuple[Any, Heads, Any]]:
-        for models, heads in _tasks(walk, roots, budget):
+    def calls(shared: Any) -> Iterator[tuple[Any, Prefixes, Any]]:
+        for models, prefixes in _tasks(walk, roots, budget):
             sizes.append(models)
-            yield shared, heads, setting()
+            yield shared, prefixes, setting()
 
     def watch() -> None:
         if effort.is_late:
@@ -60,7 +60,7 @@ def run_tasks(
     threads, client, done = effort.threads if plan.backend == NUMPY else 1, effort.client, 0.0
     with closing(ProgressBar(effort)) as bar, Pool(threads, client, client and watch) as pool:
         try:
-            shared = walk if client is None else pool.submit(Walk, plan, walk.stack)  # sent once
+            shared = walk if client is None else pool.submit(Walk, plan, walk.matrices)  # sent once
             for result in pool.map(function, calls(shared)):
                 if done:
                     watch()
@@ -75,23 +75,23 @@ def run_tasks(
             raise
 
 
-def _tasks(walk: Walk, roots: Heads, budget: int) -> Iterator[tuple[float, Heads]]:
-    """Heads with about `budget` models below them, and that number."""
-    for heads in walk.descend(roots, lambda heads: _models_below(walk, heads) <= budget):
-        models = _models_below(walk, heads)
+def _tasks(walk: Walk, roots: Prefixes, budget: int) -> Iterator[tuple[float, Prefixes]]:
+    """Prefixes with about `budget` models below them, and that number."""
+    for prefixes in walk.descend(roots, lambda prefixes: _models_below(walk, prefixes) <= budget):
+        models = _models_below(walk, prefixes)
         task = (np.cumsum(models) - models) // budget
         for part in np.split(np.arange(len(task)), np.flatnonzero(np.diff(task)) + 1):
-            yield float(models[part].sum()), heads.take(part)
+            yield float(models[part].sum()), prefixes.take(part)
 
 
-def _models_below(walk: Walk, heads: Heads) -> np.ndarray:
-    """For each head, as if no rule held."""
+def _models_below(walk: Walk, prefixes: Prefixes) -> np.ndarray:
+    """For each prefix, as if no rule held."""
     plan = walk.plan
-    terms, columns = len(plan.order) - heads.level, heads.columns.shape[1] - 1
-    sizes, place = np.unique(heads.size, return_inverse=True)
+    terms, columns = len(plan.order) - prefixes.level, prefixes.columns.shape[1] - 1
+    sizes, place = np.unique(prefixes.size, return_inverse=True)
     limits = [(terms - columns + plan.min_size - s, plan.max_size - s) for s in sizes.tolist()]
-    if plan.tail:  # which tries all its subsets
-        limits = [(least - plan.tail, most + plan.tail) for least, most in limits]
+    if plan.suffix:  # which tries all its subsets
+        limits = [(least - plan.suffix, most + plan.suffix) for least, most in limits]
     return np.array([_subsets(terms, *limit) for limit in limits])[place]
 
 

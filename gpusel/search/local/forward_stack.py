@@ -3,9 +3,9 @@
 import numpy as np
 
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
-from gpusel.search.enumeration import score_models
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
+from gpusel.search.scoring import score_models
 from gpusel.search.stack import ProblemStack
 
 _BLOCK_CELLS = 1 << 19

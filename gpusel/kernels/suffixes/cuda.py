@@ -1,4 +1,4 @@
-"""The tail kernels on the GPU, where each thread is a lane."""
+"""The suffix kernels on the GPU, where each thread is a lane."""
 
 from functools import cache
 from typing import Any
@@ -8,19 +8,19 @@ from cupyx import jit
 
 from gpusel.backend import CupyBackend
 from gpusel.kernels.cuda import Kernel
-from gpusel.kernels.tails.tally import tally
-from gpusel.kernels.tails.weigh import weigh
+from gpusel.kernels.suffixes.summarise import summarise
+from gpusel.kernels.suffixes.weigh import weigh
 
 BLOCK = 128
 # Enough to hide the latency of memory, and few enough for the hot scratch to stay in the cache.
 _BLOCKS_PER_MULTIPROCESSOR = 4
 
 
-def _tally(
+def _summarise(
     work: Any, triangles: Any, out: Any, columns: int, floor: float, with_spread: bool
 ) -> None:
     slot = cupy.int64(jit.grid(1))
-    tally(slot, cupy.int64(jit.gridsize(1)), work, triangles, out, columns, floor, with_spread)
+    summarise(slot, cupy.int64(jit.gridsize(1)), work, triangles, out, columns, floor, with_spread)
 
 
 def _weigh(
@@ -32,7 +32,7 @@ def _weigh(
 
 @cache
 def kernel(name: str) -> Kernel:
-    return Kernel({"tally": _tally, "weigh": _weigh}[name])
+    return Kernel({"summarise": _summarise, "weigh": _weigh}[name])
 
 
 def launch(name: str, cells: int, triangles: Any, *arguments: Any) -> None:

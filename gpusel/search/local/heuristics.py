@@ -8,8 +8,8 @@ import numpy as np
 from gpusel.errors import InputError
 from gpusel.reduction.least_squares import orthogonalise
 from gpusel.rounding import RANK_TOLERANCE
-from gpusel.search.enumeration.scoring import last_redundant, rank_and_rss
 from gpusel.search.problem import Problem
+from gpusel.search.scoring import last_redundant, rank_and_rss
 
 
 def _columns(problem: Problem, members: np.ndarray) -> np.ndarray:

@@ -9,12 +9,12 @@ import numpy as np
 from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import CURSOR, DEPTH, ENTRY, FILED, FOUND, OPEN, Queue
 from gpusel.search.arrays import columns_of, make_queue
+from gpusel.search.branch_and_bound.host import NODES_PER_SECOND, HostExecutor, models_of
+from gpusel.search.branch_and_bound.subproblems import first_states
+from gpusel.search.branch_and_bound.warps import Warps
 from gpusel.search.goal import Goal
-from gpusel.search.host import NODES_PER_SECOND, HostExecutor, models_of
 from gpusel.search.models import Models
 from gpusel.search.stack import ProblemStack
-from gpusel.search.subproblems import first_states
-from gpusel.search.warps import Warps
 
 _SLICE, _SHORTEST_SLICE = 0.02, 0.0002
 _FILED_MODELS = 1 << 14
@@ -43,7 +43,7 @@ class QueueRunner:
     def search(
         self, problems: np.ndarray, backend: Backend = NUMPY, patience: float = np.inf
     ) -> Findings:
-        """Search these problems, but for any that floods the arrays with ties.
+        """Search these problems, and give up any whose ties fill the kernel's arrays.
 
         On the host, a problem is given up once it has taken `patience` seconds.
         """

@@ -5,10 +5,10 @@ import numpy as np
 from gpusel.backend import Backend
 from gpusel.kernels.search.layout import CURSOR, KEEP, Columns
 from gpusel.search.arrays import NO_LEAVES, OPEN
+from gpusel.search.branch_and_bound.host import HostExecutor
+from gpusel.search.branch_and_bound.subproblems import Cutoffs, Share, SliceResult, Subproblems
+from gpusel.search.branch_and_bound.warps import Warps
 from gpusel.search.goal import Goal
-from gpusel.search.host import HostExecutor
-from gpusel.search.subproblems import Cutoffs, Report, Share, Subproblems
-from gpusel.search.warps import Warps
 
 _ONLY_PROBLEM = np.zeros(1, dtype=np.int64)
 
@@ -27,11 +27,11 @@ class DeviceExecutor:
     def busy(self) -> bool:
         return self.splitter.busy or (self.warps is not None and len(self.warps.busy) > 0)
 
-    def appetite(self) -> int:
+    def capacity(self) -> int:
         wanted = OPEN // 2 if self.warps is None else len(self.warps.idle)
         return 0 if self.splitter.busy else min(wanted, OPEN // 2)
 
-    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> Report:
+    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         with self.device:
             warps = self.warps = self.warps or Warps(
                 self.splitter, cutoffs.limits[None], self.backend
@@ -48,13 +48,15 @@ class DeviceExecutor:
                 self.cutoffs = cutoffs
                 warps.lower(xp.asarray(_ONLY_PROBLEM), xp.asarray(cutoffs.limits[None, KEEP]))
             _, members, nodes = warps.run(seconds)
-            reports.append(Report(self.scorer.score(members, cutoffs), nothing, nodes, True, nodes))
+            reports.append(
+                SliceResult(self.scorer.score(members, cutoffs), nothing, nodes, True, nodes)
+            )
             if share == "all" and not self.splitter.busy:
                 # A pair scan that is under way must end first, or it might never.
                 for warp in warps.busy[warps.control[warps.busy, CURSOR] == 0]:
                     warps.evict(warp)
                     reports.append(self.splitter.run(nothing, cutoffs, -1.0, "all"))
-        return Report.join(reports)._replace(busy=self.busy)
+        return SliceResult.join(reports)._replace(busy=self.busy)
 
     def lowest(self) -> np.ndarray:
         if self.warps is None:

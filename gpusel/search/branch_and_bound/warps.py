@@ -10,8 +10,8 @@ from gpusel.backend import Array, Backend
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import CURSOR, DEPTH, FOUND, KEEP, LIMIT, PHASE, SPARE, Stack
 from gpusel.search.arrays import make_leaves
+from gpusel.search.branch_and_bound.host import HostExecutor, live_bounds
 from gpusel.search.enumeration.best import ordinals
-from gpusel.search.host import HostExecutor, live_bounds
 
 MOST_WARPS = 8192
 # More than this would push each other's matrices out of the cache.
@@ -144,7 +144,7 @@ class Warps:
         return self.owners[warp[wins]], to_host(members)
 
     def lower(self, owners: Array, keep: Array) -> None:
-        """Merge cutoffs into those of their problems. All negative ones mean the same."""
+        """Lower each problem's cutoffs to these. Any negative one means that a size is closed."""
         merged = self.limits[:, KEEP].copy()
         self.xp.minimum.at(ordinals(merged), owners, ordinals(keep.copy()))
         self.limits[:, KEEP], self.limits[:, LIMIT] = merged, merged * self.limits[:, layout.SHRINK]

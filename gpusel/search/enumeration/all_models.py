@@ -9,11 +9,11 @@ from gpusel.backend import Array, Backend
 from gpusel.errors import InputError
 from gpusel.parallel import Disconnected, OutOfTime
 from gpusel.rounding import EXACT_RSS
-from gpusel.search.enumeration.best import Best, open_contests, ordinals
-from gpusel.search.enumeration.fused import Tally, choose_plan
-from gpusel.search.enumeration.heads import Heads, Walk
-from gpusel.search.enumeration.plan import COUNTLESS, USUAL_TAIL, Plan, count_models
-from gpusel.search.enumeration.tails import Tails, complete
+from gpusel.search.enumeration.best import Contenders, open_contests, ordinals
+from gpusel.search.enumeration.fused import KernelSummary, choose_plan
+from gpusel.search.enumeration.plan import COUNTLESS, USUAL_SUFFIX, EnumerationPlan, count_models
+from gpusel.search.enumeration.prefixes import Prefixes, Walk
+from gpusel.search.enumeration.suffixes import Suffixes, complete
 from gpusel.search.enumeration.tasks import run_tasks
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Models, Outcome, Status
@@ -23,7 +23,7 @@ from gpusel.search.ranking import ranked
 MOST_TABLE_ROWS = 1 << 20
 # A table says of every model whether it holds each term, in one byte.
 _MOST_TABLE_CELLS = 1 << 28
-# The limits, as powers of 2: on one machine's CPU, on a GPU or a cluster, and without a long tail.
+# The most models, as powers of 2: on one CPU, on a GPU or a cluster, and with a short suffix.
 _MOST_BITS, _MOST_BITS_ELSEWHERE, _MOST_BITS_UNFUSED = 36, 40, 30
 
 
@@ -63,11 +63,11 @@ def fits_table(problem: Problem, goal: Goal) -> bool:
     return count <= MOST_TABLE_ROWS and count * len(problem.terms) <= _MOST_TABLE_CELLS
 
 
-def checked_plan(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Plan:
+def checked_plan(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> EnumerationPlan:
     """The plan, unless there are more models than anyone would wait for."""
     plan, count = choose_plan(problem, goal, backend), count_models(problem, goal)
     bits = _MOST_BITS if backend.name == "numpy" and effort.client is None else _MOST_BITS_ELSEWHERE
-    bits = bits if plan.tail >= USUAL_TAIL else _MOST_BITS_UNFUSED
+    bits = bits if plan.suffix >= USUAL_SUFFIX else _MOST_BITS_UNFUSED
     if count > 1 << bits:
         number = f"{'over' if count == COUNTLESS else 'about'} {count:.2g}"
         raise InputError(
@@ -78,11 +78,16 @@ def checked_plan(problem: Problem, goal: Goal, effort: Effort, backend: Backend)
     return plan
 
 
-def survey(plan: Plan, nbest: int | None, effort: Effort) -> tuple[Outcome, Spread | None]:
+def enumerate_all(
+    plan: EnumerationPlan, nbest: int | None, effort: Effort
+) -> tuple[Outcome, Spread | None]:
     """The `nbest` models of each size, or all; and with `nbest`, the spread of all."""
     walk = Walk.of(plan)
     status: Status = "optimal"
-    best, spread = Best(plan, nbest or MOST_TABLE_ROWS), Spread.empty(plan.backend, plan.sizes)
+    best, spread = (
+        Contenders(plan, nbest or MOST_TABLE_ROWS),
+        Spread.empty(plan.backend, plan.sizes),
+    )
     if nbest is None:
         tasks = run_tasks(_list_models, walk, walk.roots(), lambda: None, effort)
     else:
@@ -106,38 +111,38 @@ def survey(plan: Plan, nbest: int | None, effort: Effort) -> tuple[Outcome, Spre
     return outcome, None if nbest is None else Spread(*map(plan.backend.to_host, spread))
 
 
-Part = tuple[list[tuple[np.ndarray, Models]], Spread | None]
+_TaskResult = tuple[list[tuple[np.ndarray, Models]], Spread | None]
 
 
-def _list_models(walk: Walk, heads: Heads, setting: None) -> Part:
+def _list_models(walk: Walk, prefixes: Prefixes, setting: None) -> _TaskResult:
     limits = walk.plan.backend.asarray(open_contests(walk.plan))
     parts = []
-    for tails in complete(walk, heads):
-        which, _, rss = _admitted(tails, limits)
-        parts.append(tails.models(which, rss))
+    for suffixes in complete(walk, prefixes):
+        which, _, rss = _admitted(suffixes, limits)
+        parts.append(suffixes.models(which, rss))
     return parts, None
 
 
-def _reduce(walk: Walk, heads: Heads, setting: tuple[int, Array]) -> Part:
+def _reduce(walk: Walk, prefixes: Prefixes, setting: tuple[int, Array]) -> _TaskResult:
     plan, backend = walk.plan, walk.plan.backend
-    best, spread = Best(plan, *setting), Spread.empty(backend, plan.sizes)
+    best, spread = Contenders(plan, *setting), Spread.empty(backend, plan.sizes)
     limits = backend.asarray(open_contests(plan))
     if plan.fused:
-        for block in walk.descend(heads):
-            tally = Tally(walk, block, with_spread=True)
-            spread.add(backend, tally.contests, Spread(*tally.spread()))
-            tally.offer(best)
+        for block in walk.descend(prefixes):
+            summary = KernelSummary(walk, block, with_spread=True)
+            spread.add(backend, summary.contests, Spread(*summary.spread()))
+            summary.offer(best)
         spread.models[limits < 0] = 0.0  # the kernel knows no limits on size
     else:
-        for tails in complete(walk, heads):
-            _, size, rss = _admitted(tails, limits)
+        for suffixes in complete(walk, prefixes):
+            _, size, rss = _admitted(suffixes, limits)
             spread.add_models(backend, size, backend.xp.where(rss > EXACT_RSS, rss, 0.0))
-            best.add(tails)
+            best.add(suffixes)
     return best.parts, spread
 
 
-def _admitted(tails: Tails, limits: Array) -> tuple[Array, Array, Array]:
+def _admitted(suffixes: Suffixes, limits: Array) -> tuple[Array, Array, Array]:
     """The flat index, size and RSS of the valid models within the limits on size."""
-    size, rss = tails.contests().ravel(), tails.rss.ravel()
+    size, rss = suffixes.contests().ravel(), suffixes.rss.ravel()
     (which,) = (rss <= limits[size]).nonzero()
     return (which, size, rss) if len(which) == len(rss) else (which, size[which], rss[which])

@@ -1,7 +1,7 @@
-"""A lane's stack of packed triangles, and its path through the subsets.
+"""A lane's packed triangles, and its path through the subsets.
 
 There is one buffer for each width. Including a column strips a triangle's first row, and what is
-left is a suffix of the same buffer; so only an exclusion writes anything. A triangle's corner is
+left is the end of the same buffer; so only an exclusion writes anything. A triangle's corner is
 kept squared: it is the RSS with all its columns, or infinite for an invalid model.
 
 The last two columns are decided in registers. Bit b of `path` is set if the column b + 3 from
@@ -12,7 +12,7 @@ from math import inf
 from typing import Any
 
 from gpusel.kernels.lanes import if_less, load, root, store
-from gpusel.kernels.tails import NEGLIGIBLE, triangle_cells
+from gpusel.kernels.suffixes import NEGLIGIBLE, triangle_cells
 
 
 def latest(path: int) -> int:
@@ -24,38 +24,38 @@ def latest(path: int) -> int:
     return width
 
 
-def suffix(buffer: int, width: int) -> int:
+def rows_at(buffer: int, width: int) -> int:
     """Where the last `width` rows of a buffer start."""
     return triangle_cells(buffer) - width * (width + 1) // 2
 
 
-def take_root(work: Any, slot: int, triangles: Any, head: int, width: int) -> None:
-    at = suffix(width, width)
+def take_root(work: Any, slot: int, triangles: Any, prefix: int, width: int) -> None:
+    at = rows_at(width, width)
     for row in range(width):
         for column in range(row, width):
-            store(work, at, slot, load(triangles, row * width + column, head))
+            store(work, at, slot, load(triangles, row * width + column, prefix))
             at += 1
     corner = load(work, at - 1, slot)
     store(work, at - 1, slot, corner * corner)
 
 
 def corner_of(work: Any, slot: int, buffer: int, width: int, floor: float) -> Any:
-    """The corner of a suffix; infinite if a column that was stripped added nothing."""
+    """The corner of a buffer's last rows; infinite if a column that was stripped added nothing."""
     corner = load(work, triangle_cells(buffer) - 1, slot)
     for stripped in range(width + 1, buffer + 1):
-        pivot = load(work, suffix(buffer, stripped), slot)
+        pivot = load(work, rows_at(buffer, stripped), slot)
         corner = if_less(floor, pivot * pivot, corner, inf)
     return corner
 
 
 def exclude(work: Any, slot: int, buffer: int, width: int, floor: float) -> None:
-    """Fill the buffer of this width from a suffix one wider, without that one's first column.
+    """Fill the buffer of this width from a triangle one wider, without that one's first column.
 
     Givens rotations sweep the spare row down. It waits in the next row to be written.
     """
-    spare = suffix(buffer, width + 1) + 1
+    spare = rows_at(buffer, width + 1) + 1
     below = spare + width
-    target = suffix(width, width)
+    target = rows_at(width, width)
     for count in range(width, 1, -1):
         a, b = load(work, spare, slot), load(work, below, slot)
         length = root(a * a + b * b)
@@ -75,7 +75,7 @@ def exclude(work: Any, slot: int, buffer: int, width: int, floor: float) -> None
 
 def last_rows(work: Any, slot: int, buffer: int) -> Any:
     """The rows (a, b, u) and (c, v) of the last two columns and the response."""
-    at = suffix(buffer, 3)
+    at = rows_at(buffer, 3)
     a, b, u = load(work, at, slot), load(work, at + 1, slot), load(work, at + 2, slot)
     return a, b, u, load(work, at + 3, slot), load(work, at + 4, slot)
 

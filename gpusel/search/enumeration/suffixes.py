@@ -1,4 +1,4 @@
-"""The models that complete a block of heads, in array code."""
+"""The models that complete a block of prefixes, in array code."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -8,61 +8,61 @@ from typing import Any
 import numpy as np
 
 from gpusel.backend import Array
-from gpusel.kernels.tails import NEGLIGIBLE
+from gpusel.kernels.suffixes import NEGLIGIBLE
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
-from gpusel.search.enumeration.heads import Heads, Walk
-from gpusel.search.enumeration.scoring import project_first
+from gpusel.search.enumeration.prefixes import Prefixes, Walk
 from gpusel.search.models import Models
+from gpusel.search.scoring import project_first
 
 # Up to this many models, the number of calls matters more than the arithmetic.
 _FEW_MODELS = 2048
 
 
-class Tails(ABC):
-    """Every pairing of some heads with some tails. Model i has tail i // heads."""
+class Suffixes(ABC):
+    """Every pairing of some prefixes with some suffixes. Model i has suffix i // prefixes."""
 
     rss: Array
-    """(tails, heads); NaN where a term adds nothing or a rule is broken."""
+    """(suffixes, prefixes); NaN where a term adds nothing or a rule is broken."""
 
-    def __init__(self, walk: Walk, heads: Heads, picks: np.ndarray) -> None:
-        self.walk, self.heads, self.backend = walk, heads, walk.plan.backend
+    def __init__(self, walk: Walk, prefixes: Prefixes, picks: np.ndarray) -> None:
+        self.walk, self.prefixes, self.backend = walk, prefixes, walk.plan.backend
         self.picks = picks
-        """(tails, any): the open columns that each tail holds, padded with -1."""
+        """(suffixes, any): the open columns that each suffix holds, padded with -1."""
         self.lengths = (picks >= 0).sum(axis=1)
-        self.terms = walk.plan.order[heads.level :]
+        self.terms = walk.plan.order[prefixes.level :]
 
     def contests(self) -> Array:
-        return contests(self.walk, self.heads, self.lengths)
+        return contests(self.walk, self.prefixes, self.lengths)
 
-    def members(self, tail: np.ndarray, head: np.ndarray) -> np.ndarray:
-        count = self.heads.members.shape[1]
+    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+        count = self.prefixes.members.shape[1]
         terms = np.array([*self.terms, count])  # the padding goes to a spare column
-        repeats = len(tail) > len(self.picks)
-        picks = self.picks if repeats else self.picks[tail]
+        repeats = len(suffix) > len(self.picks)
+        picks = self.picks if repeats else self.picks[suffix]
         held = np.zeros((len(picks), count + 1), dtype=bool)
         held[np.arange(len(picks))[:, None], terms[picks]] = True
-        held = held[:, :count].take(tail, axis=0) if repeats else held[:, :count]
-        return held | self.heads.members.take(head, axis=0)
+        held = held[:, :count].take(suffix, axis=0) if repeats else held[:, :count]
+        return held | self.prefixes.members.take(prefix, axis=0)
 
     def models(self, which: Array, rss: Array) -> tuple[np.ndarray, Models]:
         """The owners of the models with these flat indices, and the models, on the host."""
-        tail, head = np.divmod(self.backend.to_host(which), len(self.heads.size))
-        size, rss = self.heads.size[head] + self.lengths[tail], self.backend.to_host(rss)
+        suffix, prefix = np.divmod(self.backend.to_host(which), len(self.prefixes.size))
+        size, rss = self.prefixes.size[prefix] + self.lengths[suffix], self.backend.to_host(rss)
         rss = np.where(rss > EXACT_RSS, rss, 0.0)
-        return self.heads.owner[head], Models(self.members(tail, head), size, rss)
+        return self.prefixes.owner[prefix], Models(self.members(suffix, prefix), size, rss)
 
     @abstractmethod
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
-        """For each open column and head: the sums of weight, and of weight times coefficient."""
+        """For each open column and prefix: the sums of weight, and of weight times coefficient."""
 
 
-class Scan(Tails):
-    """Each head as it is, and with each single open column."""
+class SingleColumns(Suffixes):
+    """Each prefix as it is, and with each single open column."""
 
-    def __init__(self, walk: Walk, heads: Heads) -> None:
-        super().__init__(walk, heads, np.arange(-1, heads.columns.shape[1] - 1)[:, None])
+    def __init__(self, walk: Walk, prefixes: Prefixes) -> None:
+        super().__init__(walk, prefixes, np.arange(-1, prefixes.columns.shape[1] - 1)[:, None])
         xp, problem = self.backend.xp, walk.plan.problem
-        x, y = heads.columns[:, :-1, : walk.rows], heads.columns[:, -1:, : walk.rows]
+        x, y = prefixes.columns[:, :-1, : walk.rows], prefixes.columns[:, -1:, : walk.rows]
         squares = (x * x).sum(axis=2)
         adds = squares > RANK_TOLERANCE**2
         slopes = (x @ y.swapaxes(1, 2))[:, :, 0] / xp.where(adds, squares, np.inf)
@@ -71,7 +71,7 @@ class Scan(Tails):
         self.slopes = slopes.T
         self.rss = xp.concatenate([(y * y).sum(axis=2).T, added.T])
         if len(problem.lineage) or problem.terms.include or problem.terms.constant is not None:
-            pairs = np.divmod(np.arange(self.rss.size), len(heads.size))
+            pairs = np.divmod(np.arange(self.rss.size), len(prefixes.size))
             obeys = problem.obeys_rules(self.members(*pairs)).reshape(self.rss.shape)
             self.rss = xp.where(xp.asarray(obeys), self.rss, np.nan)
 
@@ -79,18 +79,18 @@ class Scan(Tails):
         return weights[1:], weights[1:] * self.slopes
 
 
-class Grid(Tails):
-    """Each head with each subset of the plan's tail. Bit j of a tail's index is column j."""
+class AllSuffixes(Suffixes):
+    """Each prefix with each subset of the plan's suffix. Bit j of a suffix's index is column j."""
 
-    def __init__(self, walk: Walk, heads: Heads, weighted: bool = False) -> None:
+    def __init__(self, walk: Walk, prefixes: Prefixes, weighted: bool = False) -> None:
         plan = walk.plan
-        super().__init__(walk, heads, subsets(plan.tail))
-        xp, count = self.backend.xp, len(heads.size)
+        super().__init__(walk, prefixes, subsets(plan.suffix))
+        xp, count = self.backend.xp, len(prefixes.size)
         self.first_rows: list[Array] = []
-        if count << plan.tail <= _FEW_MODELS and not weighted:
-            self.rss = _by_projection(xp, heads.columns, plan.dependent).reshape(-1, count)
+        if count << plan.suffix <= _FEW_MODELS and not weighted:
+            self.rss = _by_projection(xp, prefixes.columns, plan.dependent).reshape(-1, count)
             return
-        block = triangles(walk, heads)
+        block = triangles(walk, prefixes)
         while len(block) > 1:
             self.first_rows.append(block[0])
             block = _split(xp, block, plan.dependent)
@@ -112,21 +112,23 @@ class Grid(Tails):
         return held, sums
 
 
-def complete(walk: Walk, heads: Heads, weighted: bool = False) -> Iterator[Tails]:
-    """All the models below some heads, in bounded blocks."""
+def complete(walk: Walk, prefixes: Prefixes, weighted: bool = False) -> Iterator[Suffixes]:
+    """All the models below some prefixes, in bounded blocks."""
     plan = walk.plan
-    for block in walk.descend(heads):
-        if plan.tail:
-            for part in block.chunks(max(plan.backend.block_cells() >> plan.tail, 1)):
-                yield Grid(walk, part, weighted)
+    for block in walk.descend(prefixes):
+        if plan.suffix:
+            for part in block.chunks(max(plan.backend.block_cells() >> plan.suffix, 1)):
+                yield AllSuffixes(walk, part, weighted)
         else:
-            yield Scan(walk, block)
+            yield SingleColumns(walk, block)
 
 
-def contests(walk: Walk, heads: Heads, lengths: np.ndarray) -> Array:
-    """(lengths, heads): the size with such a tail, or its place in a table by problem and size."""
+def contests(walk: Walk, prefixes: Prefixes, lengths: np.ndarray) -> Array:
+    """(lengths, prefixes): each model's index in a flat table by problem and size."""
     xp = walk.plan.backend.xp
-    return xp.asarray(lengths)[:, None] + xp.asarray(heads.owner * walk.plan.sizes + heads.size)
+    return xp.asarray(lengths)[:, None] + xp.asarray(
+        prefixes.owner * walk.plan.sizes + prefixes.size
+    )
 
 
 @cache
@@ -136,9 +138,9 @@ def subsets(count: int) -> np.ndarray:
     return np.where(np.arange(1 << count)[:, None] >> bits & 1, bits, -1)
 
 
-def triangles(walk: Walk, heads: Heads) -> Array:
-    """(rows, columns, heads): the R of each head's open columns and response."""
-    xp, columns = walk.plan.backend.xp, heads.columns[:, :, : walk.rows]
+def triangles(walk: Walk, prefixes: Prefixes) -> Array:
+    """(rows, columns, prefixes): the R of each prefix's open columns and response."""
+    xp, columns = walk.plan.backend.xp, prefixes.columns[:, :, : walk.rows]
     count, width = columns.shape[:2]
     block = xp.zeros((width, width, count))
     for row in range(width):

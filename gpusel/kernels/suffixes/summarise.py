@@ -1,10 +1,10 @@
-"""The kernel that finds the best RSS, and the spread of the RSS, by head and size."""
+"""The kernel that finds the best RSS, and the spread of the RSS, by prefix and size."""
 
 from math import inf
 from typing import Any
 
 from gpusel.kernels.lanes import if_less, load, store
-from gpusel.kernels.tails import (
+from gpusel.kernels.suffixes import (
     COUNT,
     HIGH,
     LOW,
@@ -17,11 +17,11 @@ from gpusel.kernels.tails import (
     SUM,
     triangle_cells,
 )
-from gpusel.kernels.tails.triangles import exclude, last_four, latest, take_root
+from gpusel.kernels.suffixes.triangles import exclude, last_four, latest, take_root
 from gpusel.rounding import EXACT_RSS
 
 
-def tally(
+def summarise(
     slot: int,
     stride: int,
     work: Any,
@@ -31,13 +31,13 @@ def tally(
     floor: float,
     with_spread: bool,
 ) -> None:
-    """Fill `out`, of shape ((columns + 1) * RECORDS, heads). A squared pivot must pass `floor`.
+    """Fill `out`, of shape ((columns + 1) * RECORDS, prefixes). A squared pivot must pass `floor`.
 
     Bit j of a PATH is set if the column j + 1 from the end is excluded.
     """
     first, records = 1 << (columns - 2), triangle_cells(columns + 1)
-    for head in range(slot, triangles.shape[1], stride):
-        take_root(work, slot, triangles, head, columns + 1)
+    for prefix in range(slot, triangles.shape[1], stride):
+        take_root(work, slot, triangles, prefix, columns + 1)
         _clear(work, slot, records, columns + 1)
         held = columns - 2
         for path in range(first, 2 * first):
@@ -52,7 +52,7 @@ def tally(
             _record(work, slot, at + RECORDS, later, 4.0 * path + 2, with_spread)
             _record(work, slot, at + 2 * RECORDS, both, 4.0 * path, with_spread)
         for cell in range((columns + 1) * RECORDS):
-            store(out, cell, head, load(work, records + cell, slot))
+            store(out, cell, prefix, load(work, records + cell, slot))
 
 
 def _clear(work: Any, slot: int, start: int, count: int) -> None:

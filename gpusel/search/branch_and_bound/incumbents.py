@@ -1,4 +1,4 @@
-"""The best models so far, and the cutoffs that follow from them."""
+"""The incumbents, which are the best models so far, and the cutoffs that follow from them."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from gpusel.criteria import Sample, as_line
 from gpusel.kernels.search.layout import KEEP, LIMIT, LIMIT_ROWS, RIVAL, SHIFT, SHRINK, SLOPE
 from gpusel.rounding import EPS, tie_width
+from gpusel.search.branch_and_bound.subproblems import Cutoffs
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models, Outcome, Status
 from gpusel.search.problem import Problem
@@ -19,7 +20,6 @@ from gpusel.search.ranking import (
     term_order,
     undominated,
 )
-from gpusel.search.subproblems import Cutoffs
 
 # Past this many models that tie with a winner and lose, the search starts to prune ties.
 _MOST_TIES = 200
@@ -42,7 +42,7 @@ def first_limits(rank: Any, sample: Sample, goal: Goal) -> np.ndarray:
     return np.ascontiguousarray(limits.swapaxes(0, -2))
 
 
-class Standings:
+class IncumbentPool:
     """Holds every model that may still win, and no other."""
 
     def __init__(self, problem: Problem, goal: Goal) -> None:
@@ -52,7 +52,7 @@ class Standings:
         self.rank = self.models.size
 
     def add(self, found: Models) -> bool:
-        """Take in scored models, known ones too. Returns whether they flooded it with ties."""
+        """Take in scored models, known ones too. Returns whether too many of them tie."""
         limits = self.cutoffs.limits.copy()  # executors may be reading the old ones
         found = found.take(found.size < limits.shape[1])
         found = found.take(found.rss <= limits[KEEP, found.size])
@@ -96,7 +96,10 @@ class Standings:
         return (key - limits[SHIFT, sizes]) / limits[SLOPE, sizes]
 
     def _rivals(self, limits: np.ndarray) -> np.ndarray:
-        """A model loses if it comes after all the winners and is no better than the worst."""
+        """For each size, the winner that comes last in `term_order`. Also sets `limits[RIVAL]`.
+
+        A model that comes after it, and has an RSS of at least that limit, loses every tie.
+        """
         rivals = np.ones((limits.shape[1], len(self.problem.terms)), dtype=np.uint8)
         winners, rss = self.winners, np.full(limits.shape[1], np.inf)
         in_order = winners.take(term_order(winners))
@@ -114,10 +117,10 @@ class Standings:
         return rivals
 
     def lower_bounds(self, lowest: np.ndarray) -> np.ndarray:
-        """For each winner, given the lowest RSS by size of all that is still open."""
+        """A bound for each winner's RSS. `lowest` bounds the open subproblems, by size."""
         limits, winners = self.cutoffs.limits, self.winners
         lowest = np.where(lowest < limits[KEEP], lowest, np.inf)
-        if self.goal.tolerance:  # what was pruned lay above the limit, but maybe not by more
+        if self.goal.tolerance:  # of what was pruned, only RSS > limit is known
             lowest = np.minimum(lowest, np.where(limits[KEEP] >= 0, limits[LIMIT], np.inf))
             lowest[0] = np.inf if len(winners.size) else 0.0
         if self.goal.criterion is None:

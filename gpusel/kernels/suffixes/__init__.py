@@ -1,6 +1,6 @@
 """The last levels of the enumeration, fused with their reductions.
 
-Each lane takes one head's triangle and visits all the subsets of its columns. Every lane takes
+Each lane takes one prefix's triangle and visits all the subsets of its columns. Every lane takes
 the same path, so a warp never diverges, and every array has the lanes on its last axis, so all
 accesses coalesce. No model's RSS is ever written to memory.
 
@@ -10,14 +10,14 @@ This module holds what the host needs to know, and imports no compiler.
 NEGLIGIBLE = 1e-100
 """A length that counts as 0. The square of a greater one does not underflow."""
 
-# What `tally` records for each head and number of tail columns. The product of the RSS is
+# What `summarise` records for each prefix and number of suffix columns. The product of the RSS is
 # PRODUCT / RESCALE ** RESCALINGS, which spares a logarithm for each model.
 LOW, PATH, SECOND, HIGH, COUNT, SUM, PRODUCT, RESCALINGS = range(8)
 RECORDS = 8
 RESCALE = 1e150
 
-HEAD_MULTIPLE = 32
-"""The arrays are padded to a multiple of this many heads, so that every pack is whole."""
+PREFIX_MULTIPLE = 32
+"""The arrays are padded to a multiple of this many prefixes, so that every pack is whole."""
 
 
 def triangle_cells(width: int) -> int:

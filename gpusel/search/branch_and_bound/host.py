@@ -9,14 +9,14 @@ from gpusel.backend import Array
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import Columns, Queue
 from gpusel.search.arrays import NO_LEAVES, NO_QUEUE, OPEN, allocate
+from gpusel.search.branch_and_bound.subproblems import Cutoffs, Share, SliceResult, Subproblems
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
-from gpusel.search.subproblems import Cutoffs, Report, Share, Subproblems
 
 NODES_PER_SECOND = 4e6
 """Turns a slice's time into its budget. It need only be right to a factor of a few."""
 
-# The branches given away at a time: many die at once, and would leave their taker idle again.
+# How many branches are given away at a time. Most are pruned at once, so one would not be enough.
 _SPARED = 8
 
 
@@ -61,10 +61,10 @@ class HostExecutor:
     def busy(self) -> bool:
         return bool(self.control[layout.DEPTH] or self.control[layout.OPEN])
 
-    def appetite(self) -> int:
+    def capacity(self) -> int:
         return 0 if self.busy else 1
 
-    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> Report:
+    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         control, agenda = self.control, self.agenda
         if count := len(work.states):
             slots = slice(control[layout.OPEN], control[layout.OPEN] + count)
@@ -78,9 +78,9 @@ class HostExecutor:
         held = int(control[layout.OPEN])
         if share == "all":
             give = held
-        else:  # the oldest are the largest
+        else:  # the oldest subproblems are the largest, so they are given first
             give = max(held - OPEN // 2, 0) if held >= OPEN else 0
-            if share == "some":  # but it keeps something to do
+            if share == "some":  # keep one, unless a descent is under way
                 give = max(give, min(held - (not control[layout.DEPTH]), _SPARED))
         returned = Subproblems(agenda.states[:give].copy(), agenda.bounds[:give].copy())
         if give:
@@ -88,7 +88,7 @@ class HostExecutor:
             agenda.states[: held - give] = agenda.states[give:held]
             agenda.bounds[: held - give] = agenda.bounds[give:held]
         nodes, control[layout.NODES] = int(control[layout.NODES]), 0
-        return Report(self.take_found(), returned, nodes, self.busy)
+        return SliceResult(self.take_found(), returned, nodes, self.busy)
 
     def score(self, members: np.ndarray, cutoffs: Cutoffs) -> Models:
         """Those of these sets of terms that are valid and can still win, scored by QR.
@@ -97,7 +97,7 @@ class HostExecutor:
         """
         self._adopt(cutoffs)
         parts, room = [self.take_found()], len(self.best.found)
-        unscored = np.zeros(layout.RECORD)  # of the size that lets most through, until it is known
+        unscored = np.zeros(layout.RECORD)  # its size is not known: take the loosest cutoff's
         unscored[[layout.SIZE, layout.COUNTED]] = np.argmax(cutoffs.limits[layout.KEEP]), np.inf
         for start in range(0, len(members), room):
             part = members[start : start + room]

@@ -10,11 +10,17 @@ import numpy as np
 from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import Columns
 from gpusel.parallel import OutOfTime, Pool
-from gpusel.search.device import DeviceExecutor
+from gpusel.search.branch_and_bound.device import DeviceExecutor
+from gpusel.search.branch_and_bound.host import HostExecutor
+from gpusel.search.branch_and_bound.subproblems import (
+    Cutoffs,
+    Executor,
+    Share,
+    SliceResult,
+    Subproblems,
+)
 from gpusel.search.goal import Goal
-from gpusel.search.host import HostExecutor
 from gpusel.search.models import Models
-from gpusel.search.subproblems import Cutoffs, Executor, Report, Share, Subproblems
 
 # A round trip takes some 10 ms, so a task runs this many of a thread's slices.
 _SLICES = 25
@@ -28,20 +34,20 @@ def run_slices(
     work: Subproblems,
     cutoffs: Cutoffs,
     seconds: float,
-) -> Report:
+) -> SliceResult:
     """A pure task: it hands back all that it leaves open, so Dask may lose it and run it again."""
     sizes, end = work.bounds.shape[1], time.monotonic() + _SLICES * seconds
     executor: Executor = HostExecutor(columns, sizes, goal)
     if backend != NUMPY:
         executor = DeviceExecutor(columns, sizes, goal, backend)
-    reports: list[Report] = []
+    reports: list[SliceResult] = []
     while not reports or (time.monotonic() < end and (reports[-1].busy or len(work.states))):
-        left = max(len(work.states) - executor.appetite(), 0)
+        left = max(len(work.states) - executor.capacity(), 0)
         reports.append(executor.run(work.take(slice(left, None)), cutoffs, seconds, "nothing"))
         work = work.take(slice(left))
     while reports[-1].busy:
         reports.append(executor.run(work.take(slice(0)), cutoffs, 0.0, "all"))
-    report = Report.join(reports)
+    report = SliceResult.join(reports)
     return report._replace(returned=Subproblems.join([work, report.returned]))
 
 
@@ -59,14 +65,14 @@ class RemoteExecutor:
         self.client, self.task, self.stopped = client, (columns, goal, backend), stopped
         self.sent = np.zeros(1)
 
-    def appetite(self) -> int:
+    def capacity(self) -> int:
         return _MOST_SUBPROBLEMS
 
-    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> Report:
+    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         self.sent = work.lowest()
         with suppress(OutOfTime), Pool(1, self.client, self._watch) as pool:
             return pool.result(pool.submit(run_slices, *self.task, work, cutoffs, seconds))
-        return Report(Models.none(work.states.shape[1]), work, 0, busy=False)
+        return SliceResult(Models.none(work.states.shape[1]), work, 0, busy=False)
 
     def _watch(self) -> None:
         if self.stopped():

@@ -39,7 +39,9 @@ class Cutoffs(NamedTuple):
     """Given once ties have become too many to keep."""
 
 
-class Report(NamedTuple):
+class SliceResult(NamedTuple):
+    """What an executor did in one slice of time."""
+
     found: Models
     """Scored by QR."""
     returned: Subproblems
@@ -49,9 +51,9 @@ class Report(NamedTuple):
     device_nodes: int = 0
 
     @staticmethod
-    def join(parts: Sequence["Report"]) -> "Report":
+    def join(parts: Sequence["SliceResult"]) -> "SliceResult":
         """One executor's slices, in order, as one."""
-        return Report(
+        return SliceResult(
             Models.join([part.found for part in parts]),
             Subproblems.join([part.returned for part in parts]),
             sum(part.nodes for part in parts),
@@ -61,16 +63,16 @@ class Report(NamedTuple):
 
 
 class Executor(Protocol):
-    """Runs subproblems a slice at a time, and decides nothing."""
+    """Searches subproblems for a slice of time, and reports to the scheduler."""
 
     delay: float
     """How many seconds into a search it joins."""
 
-    def appetite(self) -> int:
+    def capacity(self) -> int:
         """How many subproblems it would take now."""
         ...
 
-    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> Report:
+    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         """Take on `work`, search for about this long, and give back a share of what is open.
 
         The time is turned into a budget of nodes, so a slice is repeatable.
@@ -116,9 +118,9 @@ def _later_copies(problem: Problem) -> np.ndarray:
         plain[problem.terms.constant] = False
     terms = np.flatnonzero(plain)
     columns = problem.matrix[:, problem.starts[terms]]
-    shadow = np.cos(np.arange(len(columns))) @ columns  # copies have the same, but for its sign
-    order = np.argsort(np.abs(shadow))
-    columns = (columns * np.where(shadow < 0, -1.0, 1.0))[:, order]
+    projection = np.cos(np.arange(len(columns))) @ columns  # equal for copies, up to sign
+    order = np.argsort(np.abs(projection))
+    columns = (columns * np.where(projection < 0, -1.0, 1.0))[:, order]
     same = np.linalg.norm(np.diff(columns, axis=1), axis=0) < 1e-14
     families = np.split(terms[order], np.flatnonzero(~same) + 1)
     return np.concatenate([np.sort(family)[1:] for family in families])

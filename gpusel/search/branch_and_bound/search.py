@@ -9,26 +9,26 @@ import numpy as np
 from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import KEEP
 from gpusel.parallel import Disconnected, Pool
-from gpusel.search import heuristics
 from gpusel.search.arrays import columns_of
-from gpusel.search.device import DeviceExecutor
+from gpusel.search.branch_and_bound.device import DeviceExecutor
+from gpusel.search.branch_and_bound.host import HostExecutor
+from gpusel.search.branch_and_bound.incumbents import IncumbentPool
+from gpusel.search.branch_and_bound.remote import RemoteExecutor
+from gpusel.search.branch_and_bound.scheduler import Scheduler
+from gpusel.search.branch_and_bound.subproblems import whole_search
 from gpusel.search.goal import Effort, Goal
-from gpusel.search.host import HostExecutor
+from gpusel.search.local import heuristics
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
 from gpusel.search.progress import ProgressBar, standing
-from gpusel.search.remote import RemoteExecutor
-from gpusel.search.scheduler import Scheduler
-from gpusel.search.standings import Standings
-from gpusel.search.subproblems import whole_search
 
 _IMPROVING_AFTER = 2.0  # seconds
 
 
 def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
-    standings, columns = Standings(problem, goal), columns_of(problem, problem.dependent)
-    sizes = standings.cutoffs.limits.shape[1]
-    scheduler = Scheduler(standings, whole_search(problem, sizes, goal.nbest), effort)
+    incumbents, columns = IncumbentPool(problem, goal), columns_of(problem, problem.dependent)
+    sizes = incumbents.cutoffs.limits.shape[1]
+    scheduler = Scheduler(incumbents, whole_search(problem, sizes, goal.nbest), effort)
     if effort.engine != "device":
         scheduler.open_with(HostExecutor(columns, sizes, goal))
         if scheduler.finished and not scheduler.stopped and not goal.tolerance:
@@ -80,7 +80,7 @@ class _Improver:
 
     def offer_forward_path(self) -> None:
         if self.path is None:
-            wanted = self.scheduler.standings.cutoffs.limits[KEEP] >= 0
+            wanted = self.scheduler.incumbents.cutoffs.limits[KEEP] >= 0
             largest = int(np.flatnonzero(wanted).max(initial=0))
             path = list(heuristics.forward(self.problem, largest))
             self._offer(np.array(path))
@@ -95,18 +95,18 @@ class _Improver:
                 pass
 
     def _offer(self, members: np.ndarray) -> None:
-        self.scheduler.offer(self.scorer.score(members, self.scheduler.standings.cutoffs))
+        self.scheduler.offer(self.scorer.score(members, self.scheduler.incumbents.cutoffs))
 
     def _swaps(self) -> Iterator[bool]:
-        standings = self.scheduler.standings
+        incumbents = self.scheduler.incumbents
         grown = None
-        for start in standings.winners.members[standings.rank == 1]:
+        for start in incumbents.winners.members[incumbents.rank == 1]:
             for members in (start, grown):  # the second grew from the size before
                 while members is not None:
                     self._offer(members[None])
                     members = heuristics.best_swap(self.problem, members)
                     yield True
-            winners = standings.winners
+            winners = incumbents.winners
             size = start @ self.problem.widths
             best = winners.members[np.argmin(np.abs(winners.size - size))]
             grown = heuristics.best_addition(self.problem, best)

@@ -1,7 +1,7 @@
 """The one scheduler. It owns the cutoffs, the open subproblems, the time limit and Ctrl-C.
 
 Each executor gets a thread that only runs slices. The calling thread only waits, so Ctrl-C can
-never strike between a slice and the booking of its results.
+never come between the end of a slice and the recording of its results.
 """
 
 import threading
@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from gpusel.parallel import WATCH_EVERY, Disconnected, Pool
+from gpusel.search.branch_and_bound.host import NODES_PER_SECOND
+from gpusel.search.branch_and_bound.incumbents import IncumbentPool
+from gpusel.search.branch_and_bound.subproblems import Executor, Share, SliceResult, Subproblems
 from gpusel.search.goal import Effort
-from gpusel.search.host import NODES_PER_SECOND
 from gpusel.search.models import Models, Outcome, Status
-from gpusel.search.standings import Standings
-from gpusel.search.subproblems import Executor, Report, Share, Subproblems
 
 # A slice is this share of the time so far, within limits: short searches must balance their work
 # early, and long ones should not keep coming back to Python.
@@ -29,8 +29,8 @@ def slice_seconds(elapsed: float) -> float:
 
 
 class Scheduler:
-    def __init__(self, standings: Standings, work: Subproblems, effort: Effort) -> None:
-        self.standings, self.open, self.effort = standings, work, effort
+    def __init__(self, incumbents: IncumbentPool, work: Subproblems, effort: Effort) -> None:
+        self.incumbents, self.open, self.effort = incumbents, work, effort
         self.executors: list[Executor] = []
         self.busy: set[Executor] = set()
         self.flooded: set[Executor] = set()
@@ -56,7 +56,7 @@ class Scheduler:
         for executor in self.executors:
             while executor in self.busy:
                 nothing = self.open.take(slice(0))
-                self._book(executor, executor.run(nothing, self.standings.cutoffs, 0.0, "all"))
+                self._record(executor, executor.run(nothing, self.incumbents.cutoffs, 0.0, "all"))
         self.executors = []
 
     def run(self, meanwhile: Callable[[], None]) -> None:
@@ -89,7 +89,7 @@ class Scheduler:
     def offer(self, models: Models) -> None:
         """Take in models from outside the tree."""
         with self.changed:
-            self.standings.add(models)
+            self.incumbents.add(models)
 
     def outcome(self) -> Outcome:
         """The state of the search. While it runs, this is good enough for display only."""
@@ -97,7 +97,7 @@ class Scheduler:
             held = [executor.lowest() for executor in self.executors if executor in self.busy]
             lowest = np.min([self.open.lowest(), *held], axis=0)
             status = "optimal" if self.finished or not self.stopped else self.stopped
-            outcome = self.standings.outcome(lowest, status)
+            outcome = self.incumbents.outcome(lowest, status)
             return replace(outcome, nodes=self.nodes, device_nodes=self.device_nodes)
 
     def _is_over(self) -> bool:
@@ -131,27 +131,27 @@ class Scheduler:
                 self.changed.notify_all()
                 return False
             count = len(self.open.states)
-            left = count - min(executor.appetite(), -(-count // len(self.executors)))
+            left = count - min(executor.capacity(), -(-count // len(self.executors)))
             self.open, work = self.open.take(slice(left)), self.open.take(slice(left, None))
             self.busy.add(executor)
-            cutoffs, share = self.standings.cutoffs, self._share(executor)
+            cutoffs, share = self.incumbents.cutoffs, self._share(executor)
             if self.effort.node_limit is not None:
                 seconds = min(seconds, (self.effort.node_limit - self.nodes) / NODES_PER_SECOND)
-        self._book(executor, executor.run(work, cutoffs, seconds, share))
+        self._record(executor, executor.run(work, cutoffs, seconds, share))
         return True
 
     def _share(self, executor: Executor) -> Share:
-        if executor in self.flooded:  # only the splitter prunes ties, so it must see all again
+        if executor in self.flooded:  # too many ties: only the splitter can prune them
             return "all"
-        # Work is kept in stock, so that whoever runs dry need not wait for a slice to end.
+        # Some subproblems are kept open, so that an idle executor need not wait for a slice to end.
         others = max(len(self.executors), self.effort.threads) - 1
         return "some" if len(self.open.states) < others else "nothing"
 
-    def _book(self, executor: Executor, report: Report) -> None:
+    def _record(self, executor: Executor, report: SliceResult) -> None:
         with self.changed:
             self.nodes += report.nodes
             self.device_nodes += report.device_nodes
-            if self.standings.add(report.found):
+            if self.incumbents.add(report.found):
                 self.flooded.add(executor)
             if not report.busy:
                 self.busy.discard(executor)

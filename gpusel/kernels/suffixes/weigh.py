@@ -1,4 +1,4 @@
-"""The kernel that sums the models' weights, and their weighted coefficients, by head.
+"""The kernel that sums the models' weights, and their weighted coefficients, by prefix.
 
 Back substitution is linear, so it is done on the sums of a whole subtree at once. Each buffer
 has its sums: the total weight and then, for each column from the last, the weight of the models
@@ -8,8 +8,15 @@ that hold it and their weighted coefficient.
 from typing import Any
 
 from gpusel.kernels.lanes import if_less, load, root, spread, store
-from gpusel.kernels.tails import triangle_cells
-from gpusel.kernels.tails.triangles import exclude, last_four, last_rows, latest, suffix, take_root
+from gpusel.kernels.suffixes import triangle_cells
+from gpusel.kernels.suffixes.triangles import (
+    exclude,
+    last_four,
+    last_rows,
+    latest,
+    rows_at,
+    take_root,
+)
 from gpusel.rounding import EXACT_RSS
 
 
@@ -25,14 +32,14 @@ def weigh(
     n: int,
     least: float,
 ) -> None:
-    """Fill `out`, of shape (2 * columns + 1, heads), with the root's sums.
+    """Fill `out`, of shape (2 * columns + 1, prefixes), with the root's sums.
 
-    A model that holds h columns weighs (par[h, head] / RSS) ** (n / 2), or nothing if that ratio
+    A model that holds h columns weighs (par[h, prefix] / RSS) ** (n / 2), or nothing if that ratio
     is below `least`.
     """
     first, width = 1 << (columns - 2), columns + 1
-    for head in range(slot, triangles.shape[1], stride):
-        take_root(work, slot, triangles, head, width)
+    for prefix in range(slot, triangles.shape[1], stride):
+        take_root(work, slot, triangles, prefix, width)
         held = columns - 2
         for path in range(first, 2 * first):
             buffer = latest(path)
@@ -43,14 +50,14 @@ def weigh(
                 exclude(work, slot, source, buffer, floor)
                 held += buffer - 4  # one column leaves, and all after it come back
             neither, earlier, later, both = last_four(work, slot, buffer, floor)
-            neither = _weight(load(par, held, head), neither, n, least)
-            earlier = _weight(load(par, held + 1, head), earlier, n, least)
-            later = _weight(load(par, held + 1, head), later, n, least)
-            both = _weight(load(par, held + 2, head), both, n, least)
+            neither = _weight(load(par, held, prefix), neither, n, least)
+            earlier = _weight(load(par, held + 1, prefix), earlier, n, least)
+            later = _weight(load(par, held + 1, prefix), later, n, least)
+            both = _weight(load(par, held + 2, prefix), both, n, least)
             _start(work, slot, _sums(width, buffer), buffer, neither, earlier, later, both)
         _gather(work, slot, width, width, width)
         for cell in range(2 * columns + 1):
-            store(out, cell, head, load(work, _sums(width, width) + cell, slot))
+            store(out, cell, prefix, load(work, _sums(width, width) + cell, slot))
 
 
 def _sums(width: int, buffer: int) -> int:
@@ -96,7 +103,7 @@ def _gather(work: Any, slot: int, width: int, below: int, into: int) -> None:
 
 def _substitute(work: Any, slot: int, at: int, buffer: int, later: int) -> None:
     """Extend a buffer's sums to the column before its last `later`, which all its models hold."""
-    row, inside = suffix(buffer, later + 2), load(work, at, slot)
+    row, inside = rows_at(buffer, later + 2), load(work, at, slot)
     total = inside * load(work, row + later + 1, slot)
     for j in range(later):
         total = total - load(work, row + later - j, slot) * load(work, at + 2 * j + 2, slot)

@@ -1,14 +1,14 @@
-"""The tail kernels on the CPU, where the lanes are those of a SIMD register."""
+"""The suffix kernels on the CPU, where the lanes are those of a SIMD register."""
 
 from typing import Any
 
 from gpusel.kernels import aligned
 from gpusel.kernels.compile import compiled
 from gpusel.kernels.lanes import LANES
-from gpusel.kernels.tails.tally import tally
-from gpusel.kernels.tails.weigh import weigh
+from gpusel.kernels.suffixes.summarise import summarise
+from gpusel.kernels.suffixes.weigh import weigh
 
-_KERNELS = {"tally": compiled(tally), "weigh": compiled(weigh)}
+_KERNELS = {"summarise": compiled(summarise), "weigh": compiled(weigh)}
 
 
 def launch(name: str, cells: int, *arguments: Any) -> None:

@@ -1,0 +1,72 @@
+"""Which sets of terms a search may try: the included terms and the hierarchy."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpusel.inputs.terms import Terms
+
+
+class Rules:
+    """The part of a Problem that depends on its terms alone.
+
+    A valid model holds the included terms and the ancestors of all its terms. Those need only be
+    spanned, so they may be aliased within the model. Every other term must add to its rank.
+    """
+
+    terms: Terms
+
+    @cached_property
+    def lineage(self) -> np.ndarray:
+        """Every pair (term, ancestor)."""
+        items = self.terms.items
+        pairs = [
+            (t, a) for t in range(len(items)) if items[t].parents for a in self.terms.ancestors(t)
+        ]
+        return np.array(pairs, dtype=np.int64).reshape(-1, 2)
+
+    @cached_property
+    def forced(self) -> np.ndarray:
+        """Which terms every model holds."""
+        forced = np.zeros(len(self.terms), dtype=bool)
+        for term in self.terms.include:
+            forced[[term, *self.terms.ancestors(term)]] = True
+        return forced
+
+    @cached_property
+    def may_be_spanned(self) -> np.ndarray:
+        """The terms that a valid model may hold though its other terms span them.
+
+        A child of the hidden constant is one: if it is the only child, it brings the constant.
+        """
+        spared = self.forced.copy()
+        child, ancestor = self.lineage.T
+        spared[ancestor] = True
+        if self.terms.constant is not None:
+            spared[child[ancestor == self.terms.constant]] = True
+        return spared
+
+    def required(self, members: np.ndarray) -> np.ndarray:
+        """For each of these sets of terms, the forced terms and the ancestors of its own."""
+        required = self.forced[None].repeat(len(members), axis=0)
+        child, ancestor = self.lineage.T
+        model, pair = members[:, child].nonzero()
+        required[model, ancestor[pair]] = True
+        return required
+
+    def completed(self, members: np.ndarray) -> np.ndarray:
+        """These sets with all that they require, and the hidden constant only if they do."""
+        required = self.required(members)
+        completed = members | required
+        if (constant := self.terms.constant) is not None:
+            completed[:, constant] = required[:, constant]
+        return completed
+
+    def obeys_rules(self, members: np.ndarray) -> np.ndarray:
+        """Which of these sets of terms hold the forced terms and obey the hierarchy."""
+        child, ancestor = self.lineage.T
+        obeys = members[:, self.forced].all(axis=1)
+        obeys &= (members[:, ancestor] | ~members[:, child]).all(axis=1)
+        if (constant := self.terms.constant) is not None:
+            obeys &= members[:, constant] == members[:, child[ancestor == constant]].any(axis=1)
+        return obeys
