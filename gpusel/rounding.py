@@ -16,6 +16,21 @@ EXACT_RSS = RANK_TOLERANCE**2
 CONSTANT_SPREAD = 4 * EPS
 """A column is constant if its standard deviation is at most this share of its mean."""
 
+LEVERAGE_ERROR = 200 * EPS
+"""A leverage counts as 1 within this, times the amplification by the columns' condition."""
+
+MATRIX_NOISE = 1e-10
+"""A user's matrix may be asymmetric, or indefinite, by this share of its largest cell."""
+
+EIGENVALUE_TIE = 1e-9
+"""Eigenvalues are equal if they differ by less than this share."""
+
+CONVERGED = 1e-12
+"""An iteration ends at a step below this share of its value."""
+
+NEWTON_CONVERGED = 1e-7
+"""The same for Newton's method at a simple root, whose last step doubles the digits."""
+
 
 def tie_width(rss: Any) -> Any:
     """How far above `rss` another RSS may lie and still tie with it.

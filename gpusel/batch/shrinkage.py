@@ -20,11 +20,11 @@ from gpusel.reduction.reduce import reduce_block
 from gpusel.results import ridge_tables
 from gpusel.results.printing import counted
 from gpusel.results.ridge_fit import RidgeFit
+from gpusel.results.ridge_tables import FIT_STATISTICS
 from gpusel.shrinkage.choice import Settings, choose
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import decompose
 
-_STATISTICS = ("df", "rss", "r2", "gcv")
 # Responses share a decomposition, so a piece takes many even where they need much memory.
 _FEWEST_RESPONSES = 1 << 14
 
@@ -63,7 +63,7 @@ class RidgeBatch(Batch):
         return {
             "k": self._where_fitted("k"),
             "rule": self.fitted["rule"][self.places].astype(object),
-            **{name: self._where_fitted(name) for name in _STATISTICS},
+            **{name: self._where_fitted(name) for name in FIT_STATISTICS},
             "terms": np.where(fitted, terms, np.full(len(self), None)),
             "status": np.array(["failed", "ok"], dtype=object)[fitted.astype(int)],
             "n": self.fitted["n"][self.places],
@@ -85,7 +85,7 @@ class RidgeBatch(Batch):
         return f"Ridge regressions of {counted(len(self), 'problem')} on {columns}"
 
     def _shown(self) -> list[str]:
-        return ["n", "k", "rule", *_STATISTICS, "status"]
+        return ["n", "k", "rule", *FIT_STATISTICS, "status"]
 
 
 def fit_ridge(
@@ -123,7 +123,7 @@ def _shrink(
         spectrum = decompose(factor, penalty.scale)
         k, rule, reason = choose(spectrum, penalty.k, penalty.settings, block)
         point = Path.at(spectrum, k[:, None, :])
-        values = {name: ridge_tables.statistic(point, name).ravel() for name in _STATISTICS}
+        values = ridge_tables.statistics(point, FIT_STATISTICS)
         coef = ridge_tables.coefficients(point).reshape(k.size, -1)
         reasons = factors.faults(factor)
     unfit = (reasons == "") & (reason.ravel() != "")

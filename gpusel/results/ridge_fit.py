@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,26 +10,24 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import Array, lengths
-from gpusel.errors import InputError, listed
+from gpusel.docstrings import documented
 from gpusel.inputs.design import Design
 from gpusel.results import ridge_rows, ridge_tables, ridge_wording
-from gpusel.results.printing import Printable, Report, Table
+from gpusel.results.printing import Printable, Report, Table, counted, frame_table, rows_used
 from gpusel.shrinkage.choice import GIVEN, Settings, checked_grid
 from gpusel.shrinkage.equivalents import equivalents
-from gpusel.shrinkage.leave_one_out import LeaveOneOut
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_CURVES = ("trace", "vif", "gcv", "loocv")
-
 
 def _statistic(name: str, doc: str) -> Any:
     return property(lambda fit: float(ridge_tables.statistic(fit._point, name)[0, 0]), doc=doc)
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class RidgeFit(Printable):
     """A ridge regression. Whatever is not asked for is not computed.
@@ -112,13 +109,13 @@ class RidgeFit(Printable):
     @property
     def std_error(self) -> pd.Series:
         """The standard errors at a fixed k. They leave out the bias."""
-        errors = self._host(lengths(self.spectrum.xp, self._covariance_root().T))
+        errors = self._host(lengths(self.spectrum.xp, self._point.covariance_root().T))
         return pd.Series(errors, index=ridge_tables.labels(self.design), name="std_error")
 
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients at a fixed k."""
-        root, names = self._covariance_root(), ridge_tables.labels(self.design)
+        root, names = self._point.covariance_root(), ridge_tables.labels(self.design)
         return pd.DataFrame(self._host(root @ root.T), index=names, columns=names)
 
     @property
@@ -158,11 +155,14 @@ class RidgeFit(Printable):
     @property
     def path(self) -> pd.DataFrame:
         """The statistics and coefficients over k, from least squares to nearly nothing."""
-        return self.path_over(ridge_tables.automatic_grid(self) if self.grid is None else self.grid)
+        return self.path_over(self._path_grid())
 
     def path_over(self, grid: Any) -> pd.DataFrame:
-        """`path` at these values of k."""
-        return ridge_tables.path_table(self, checked_grid(grid))
+        """`path` at the values of k in `grid`.
+
+        >>> path = shrunk.path_over([0, 0.1, 1])
+        """
+        return ridge_tables.path_table(self.design, self.spectrum, checked_grid(grid))
 
     @property
     def rules(self) -> pd.DataFrame:
@@ -172,12 +172,12 @@ class RidgeFit(Printable):
     @property
     def iterates(self) -> pd.DataFrame:
         """Each `k` of the improved Hoerl-Kennard rule, with the estimated `mse` there."""
-        return ridge_tables.iterates(self)
+        return ridge_tables.iterates(self.spectrum)
 
     @cached_property
     def press(self) -> float:
         """The weighted sum of squared leave-one-out errors."""
-        return float(self._press(np.array([self.k]))[0])
+        return float(ridge_tables.press(self._point, self.design.rows)[0, 0])
 
     @property
     def fitted(self) -> pd.Series:
@@ -187,67 +187,77 @@ class RidgeFit(Printable):
     @property
     def residuals(self) -> pd.Series:
         """The response less the fitted values, not weighted."""
-        table = ridge_rows.residuals(self.design, ridge_rows.Plane.of(self._point))
+        table = ridge_rows.residuals(self.design, self._point)
         return table.iloc[:, 0].rename("residual")
-
-    def predict(self, new: Any = None, *, offset: Any = None) -> pd.Series:
-        """Predict new rows, or else the fitted rows.
-
-        `offset` gives its values where they did not come from a named column.
-        """
-        table = ridge_rows.predictions(self.design, ridge_rows.Plane.of(self._point), new, offset)
-        return table.iloc[:, 0].rename("fit")
 
     @property
     def title(self) -> list[str]:
         """The first lines of the printout."""
-        return list(ridge_wording._heading(self))
+        p, rows = self.spectrum.factor.p, rows_used(self.n, self.n_dropped)
+        rank = f" of rank {self.rank:,}" if self.rank < p else ""
+        how = "as given" if self.rule == GIVEN else f"chosen by {self.rule}"
+        columns = "columns of unit length" if self.scale else "unscaled columns"
+        return [
+            f"Ridge regression of {self.response} on {counted(p, 'column')}{rank}, {rows}",
+            f"k = {self.k:.6g}, {how}, on {columns}",
+        ]
 
     @property
     def notes(self) -> list[str]:
         """What the printout remarks on."""
-        return list(ridge_wording._notes(self))
+        varies = self._host(self.spectrum.factor.x_length) > 0
+        constant = [self.design.terms.column_names[column] for column in np.flatnonzero(~varies)]
+        return [*ridge_wording.notes(self.k, self.at_boundary, constant, self.rank < varies.sum())]
 
-    def curves(self, kind: str = "trace") -> pd.DataFrame:
-        """What `plot` draws: a column for each curve, over the positive, finite k of `path`."""
-        k = np.unique(ridge_tables.automatic_grid(self) if self.grid is None else self.grid)
-        k = k[(k > 0) & (k < np.inf)]
-        if len(k) < 2:
-            raise InputError("A plot needs a grid with at least two positive values of k.")
-        path, names = self._along(k), [kind]
-        if kind in ("trace", "vif"):
-            values = self._host(path.standard_coef if kind == "trace" else path.vif)[:, 0]
-            names = list(self.design.terms.column_names)
-        elif kind == "loocv":
-            values = self._press(k) / self.n
-        elif kind == "gcv":
-            values = ridge_tables.statistic(path, kind)
-        elif kind != "mse":
-            raise InputError(f"Unknown plot {kind!r}. Use one of {listed([*_CURVES, 'mse'])}.")
-        elif np.isnan(self.sigma2):
-            raise InputError(
-                "The plot 'mse' needs the residual variance of least squares, which has no "
-                f"residual degrees of freedom here. Use one of {listed(_CURVES)}."
-            )
-        else:
-            names = ["mse", "variance", "bias2"]
-            values = np.hstack([ridge_tables.statistic(path, name) for name in names])
-        return pd.DataFrame(values, index=pd.Index(k, name="k"), columns=names)
+    def predict(self, new: Any = None, *, offset: Any = None) -> pd.Series:
+        """The prediction for each row.
+
+        >>> predicted = shrunk.predict(cars.head())
+        """
+        table = ridge_rows.predictions(self.design, self._point, new, offset)
+        return table.iloc[:, 0].rename("fit")
 
     def summary(self) -> Report:
-        """The coefficient table, the statistics of the fit and every rule's k, as text."""
-        return Report.of(ridge_wording.summary(self))
+        """The coefficient table, the statistics of the fit and every rule's k, as text.
+
+        >>> text = shrunk.summary()
+        """
+        names = ("df", "rss", "r2", "gcv", "sigma2", "variance", "bias2", "mse", "condition_number")
+        tables = ridge_wording.summary(self.table, {n: getattr(self, n) for n in names}, self.rules)
+        more = ridge_wording.summary_notes(self.k, self.sigma2, self.equivalents)
+        return Report.of([*self.title, *tables, *self.notes, *more])
+
+    def curves(self, kind: str = "trace") -> pd.DataFrame:
+        """What `plot` draws: a column for each curve, over the positive, finite k of `path`.
+
+        Parameters
+        ----------
+        kind
+            As in `plot`.
+
+        >>> error = shrunk.curves("loocv")
+        """
+        return ridge_tables.curves(self.design, self.spectrum, self._path_grid(), kind)
 
     def plot(self, kind: str = "trace", ax: Axes | None = None) -> Axes:
-        """Draw a curve over k: "trace", "vif", "gcv", "loocv" or "mse"."""
+        """Draw curves over k, with the chosen k marked.
+
+        Parameters
+        ----------
+        kind
+            "trace" (the coefficients), "vif", "gcv", "loocv" or "mse".
+
+        >>> ax = shrunk.plot("vif")
+        """
         from gpusel.results.ridge_plots import plot_ridge
 
         curves, steps = self.curves(kind), self.iterates if kind == "mse" else None
         rule = "" if self.rule == GIVEN else self.rule
         return plot_ridge(kind, curves, self.k, rule, self.settings.vif_limit, steps, ax)
 
-    def _parts(self) -> Iterator[str | Table]:
-        return ridge_wording.outline(self)
+    def _parts(self) -> list[str | Table]:
+        statistics = f"Effective df {self.df:.4g}; RSS {self.rss:.6g}; R² {self.r2:.4f}."
+        return [*self.title, frame_table(self.coef.to_frame()), statistics, *self.notes]
 
     def _host(self, array: Array) -> np.ndarray:
         return self.design.backend.to_host(array)
@@ -256,31 +266,15 @@ class RidgeFit(Printable):
         names = self.design.terms.column_names
         return pd.Series(self._host(values), index=names, name=name, copy=True)
 
-    def _along(self, k: np.ndarray) -> Path:
-        return Path.at(self.spectrum, k[:, None])
+    def _path_grid(self) -> np.ndarray:
+        given = self.grid
+        return ridge_tables.automatic_grid(self.eigenvalues, self.k) if given is None else given
 
     @cached_property
     def _point(self) -> Path:
-        return self._along(np.array([self.k]))
+        return Path.at(self.spectrum, np.array([[self.k]]))
 
     @cached_property
     def _rules(self) -> pd.DataFrame:
-        return ridge_tables.rules_table(self)
-
-    def _press(self, k: np.ndarray) -> np.ndarray:
-        self.design.rows.check_replay("the leave-one-out error")
-        press = LeaveOneOut(self.spectrum, self.design.rows).press(self._along(k).k[..., 0])
-        return self._host(press * self.spectrum.y_scale**2)[:, 0]
-
-    def _covariance_root(self) -> Array:
-        """C with vcov = C C'. Its squares might overflow where the errors themselves do not."""
-        spectrum, xp, factor = self.spectrum, self.spectrum.xp, self.spectrum.factor
-        sigma = xp.sqrt(spectrum.sigma2) * spectrum.y_scale
-        spread = sigma * xp.sqrt(self._point.spread[0, 0])
-        root = spectrum.vectors * spread / spectrum.x_scale[:, None]
-        if not factor.intercept:
-            return root
-        whole = xp.zeros((factor.p + 1, root.shape[1] + 1))
-        whole[0, :1], whole[0, 1:] = sigma / xp.sqrt(factor.sum_weights), -factor.x_mean @ root
-        whole[1:, 1:] = root
-        return whole
+        known = {self.rule: self.k}
+        return ridge_tables.rules_table(self.spectrum, self.settings, self.design.rows, known)

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
+from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design import Design
 from gpusel.results import ridge_rows, ridge_tables
@@ -19,6 +20,7 @@ from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import Spectrum
 
 
+@documented
 @dataclass(frozen=True, repr=False, eq=False)
 class RidgeFits(Printable, Mapping[str, RidgeFit]):
     """A mapping from each response's name, or position, to its RidgeFit."""
@@ -54,8 +56,7 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
     @property
     def table(self) -> pd.DataFrame:
         """Each response's `k`, `df`, `rss`, `r2` and `gcv`."""
-        names = ("df", "rss", "r2", "gcv")
-        columns = {name: ridge_tables.statistic(self._point, name)[0] for name in names}
+        columns = ridge_tables.statistics(self._point, ridge_tables.FIT_STATISTICS)
         return pd.DataFrame({"k": self.choice.k, **columns}, index=self._responses())
 
     @property
@@ -64,17 +65,24 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
 
     @property
     def residuals(self) -> pd.DataFrame:
-        return ridge_rows.residuals(self.design, ridge_rows.Plane.of(self._point))
+        return ridge_rows.residuals(self.design, self._point)
 
     def predict(self, new: Any = None, *, offset: Any = None) -> pd.DataFrame:
-        """Predict every response for new rows, or else for the fitted rows."""
-        return ridge_rows.predictions(self.design, ridge_rows.Plane.of(self._point), new, offset)
+        """The prediction of each response, for each row.
+
+        >>> predicted = gpusel.ridge("cbind(mpg, qsec) ~ .", cars).predict(cars.head())
+        """
+        return ridge_rows.predictions(self.design, self._point, new, offset)
 
     def summary(self) -> Report:
-        """Each response's k and coefficients, as text."""
+        """Each response's k and coefficients, as text.
+
+        >>> text = gpusel.ridge("cbind(mpg, qsec) ~ .", cars).summary()
+        """
         return Report.of([*self._parts(), frame_table(self.coef.T)])
 
-    def plot(self, kind: str = "trace", ax: Any = None) -> Any:
+    def plot(self, kind: str = "trace", ax: Any = None) -> NoReturn:
+        """Always an error, which says to plot one response's RidgeFit."""
         raise InputError(
             f"A plot shows one response, and there are {len(self)}: {listed(self)}. Choose one."
         )

@@ -46,8 +46,9 @@ class Plane(NamedTuple):
         return self.backend.to_host(fit if offset is None else fit + offset[:, None])
 
 
-def predictions(design: Design, plane: Plane, new: Any, offset: Any) -> pd.DataFrame:
+def predictions(design: Design, point: Path, new: Any, offset: Any) -> pd.DataFrame:
     """One column for each response, for new rows or else the fitted ones."""
+    plane = Plane.of(point)
     if new is None:
         if offset is not None:
             raise InputError("offset belongs to new rows: give those too, or leave it out.")
@@ -61,8 +62,8 @@ def predictions(design: Design, plane: Plane, new: Any, offset: Any) -> pd.DataF
     return pd.DataFrame(values, index=encoded.labels, columns=design.responses[plane.responses])
 
 
-def residuals(design: Design, plane: Plane) -> pd.DataFrame:
-    return _over_rows(design, plane, _residuals)
+def residuals(design: Design, point: Path) -> pd.DataFrame:
+    return _over_rows(design, Plane.of(point), _residuals)
 
 
 def _over_rows(design: Design, plane: Plane, function: Any) -> pd.DataFrame:

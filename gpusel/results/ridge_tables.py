@@ -1,23 +1,23 @@
 """A ridge fit's tables, on the host and in the data's units."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from gpusel.errors import InputError
+from gpusel.errors import InputError, listed
 from gpusel.inputs.design import Design
+from gpusel.inputs.rows import Rows
 from gpusel.results.tables import name_index
-from gpusel.shrinkage.choice import RULES, choose, insist
+from gpusel.shrinkage.choice import RULES, Settings, choose, insist
+from gpusel.shrinkage.leave_one_out import LeaveOneOut
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.rules import hoerl_kennard_iterates
+from gpusel.shrinkage.spectrum import Spectrum
 
-if TYPE_CHECKING:
-    from gpusel.results.ridge_fit import RidgeFit
-
-PATH_STATISTICS = ("df", "rss", "gcv", "variance", "bias2", "mse", "max_vif")
+FIT_STATISTICS = ("df", "rss", "r2", "gcv")
+_CURVES = ("trace", "vif", "gcv", "loocv", "mse")
+_PATH_STATISTICS = ("df", "rss", "gcv", "variance", "bias2", "mse", "max_vif")
 _GRID_POINTS = 100
 _ENDS = {0.0: "at the lower end", np.inf: "at the upper end"}
 
@@ -40,6 +40,11 @@ def statistic(path: Path, name: str) -> np.ndarray:
     return spectrum.factor.backend.to_host(values)
 
 
+def statistics(path: Path, names: Iterable[str]) -> dict[str, np.ndarray]:
+    """Several statistics, as the columns of a table."""
+    return {name: statistic(path, name).ravel() for name in names}
+
+
 def coefficients(path: Path) -> np.ndarray:
     """(K, m, coefficients), laid out as `labels` is."""
     factor = path.spectrum.factor
@@ -53,59 +58,85 @@ def labels(design: Design) -> pd.Index:
     return name_index((intercept, *names) if design.intercept else names)
 
 
-def automatic_grid(fit: RidgeFit) -> np.ndarray:
+def automatic_grid(eigenvalues: np.ndarray, k: float) -> np.ndarray:
     """0, the chosen k, and even steps in ln k over the range in which the fit changes."""
-    values = fit.eigenvalues
-    low, high = values[-1] / 100, values[0] * 100
-    if 0 < fit.k < np.inf:
-        low, high = min(low, fit.k / 10), max(high, fit.k * 10)
+    low, high = eigenvalues[-1] / 100, eigenvalues[0] * 100
+    if 0 < k < np.inf:
+        low, high = min(low, k / 10), max(high, k * 10)
     limits = np.finfo(float)
     grid = np.geomspace(max(low, limits.tiny), min(high, limits.max / 2), _GRID_POINTS)
-    return np.union1d(grid, [0.0, fit.k if fit.k < np.inf else 0.0])
+    return np.union1d(grid, [0.0, k if k < np.inf else 0.0])
 
 
-def path_table(fit: RidgeFit, k: np.ndarray) -> pd.DataFrame:
-    path, taken = fit._along(k), ("k", *PATH_STATISTICS)
-    statistics = np.concatenate([statistic(path, name) for name in PATH_STATISTICS], axis=1)
-    names = [f"coef({name})" if name in taken else name for name in labels(fit.design)]
-    return pd.DataFrame(
-        np.concatenate([statistics, coefficients(path)[:, 0]], axis=1),
-        index=pd.Index(k, name="k"),
-        columns=[*PATH_STATISTICS, *names],
+def path_table(design: Design, spectrum: Spectrum, k: np.ndarray) -> pd.DataFrame:
+    path, taken = Path.at(spectrum, k[:, None]), ("k", *_PATH_STATISTICS)
+    values = np.column_stack(
+        [*statistics(path, _PATH_STATISTICS).values(), coefficients(path)[:, 0]]
     )
+    names = [f"coef({name})" if name in taken else name for name in labels(design)]
+    return pd.DataFrame(values, index=pd.Index(k, name="k"), columns=[*_PATH_STATISTICS, *names])
 
 
-def rules_table(fit: RidgeFit) -> pd.DataFrame:
+def press(path: Path, rows: Rows) -> np.ndarray:
+    """(K, m): the weighted sums of squared leave-one-out errors."""
+    rows.check_replay("the leave-one-out error")
+    sums = LeaveOneOut(path.spectrum, rows).press(path.k[..., 0])
+    return path.spectrum.factor.backend.to_host(sums * path.spectrum.y_scale**2)
+
+
+def curves(design: Design, spectrum: Spectrum, grid: np.ndarray, kind: str) -> pd.DataFrame:
+    if kind not in _CURVES:
+        raise InputError(f"Unknown plot {kind!r}. Use one of {listed(_CURVES)}.")
+    if kind == "mse" and not spectrum.residual_df > 0:
+        raise InputError(
+            "The plot 'mse' needs the residual variance of least squares, which has no residual "
+            f"degrees of freedom here. Use one of {listed(_CURVES[:-1])}."
+        )
+    k = np.unique(grid[(grid > 0) & (grid < np.inf)])
+    if len(k) < 2:
+        raise InputError("A plot needs a grid with at least two positive values of k.")
+    path, index = Path.at(spectrum, k[:, None]), pd.Index(k, name="k")
+    if kind in ("trace", "vif"):
+        values = design.backend.to_host(path.standard_coef if kind == "trace" else path.vif)
+        return pd.DataFrame(values[:, 0], index, design.terms.column_names)
+    if kind == "loocv":
+        return pd.DataFrame(press(path, design.rows) / int(spectrum.factor.n), index, [kind])
+    names = ("mse", "variance", "bias2") if kind == "mse" else [kind]
+    return pd.DataFrame(statistics(path, names), index)
+
+
+def rules_table(
+    spectrum: Spectrum, settings: Settings, rows: Rows, known: dict[str, float]
+) -> pd.DataFrame:
+    """`known` has the k of any rule that was applied before."""
     lost_rows = ""
     try:
-        fit.design.rows.check_replay("this rule")
+        rows.check_replay("this rule")
     except InputError as error:
         lost_rows = str(error)
 
     def apply(name: str) -> tuple[float, str]:
-        if name == fit.rule:
-            return fit.k, ""
+        if name in known:
+            return known[name], ""
         if RULES[name].needs_rows and lost_rows:
             return np.nan, lost_rows
-        choice = choose(fit.spectrum, name, fit.settings, fit.design.rows)
+        choice = choose(spectrum, name, settings, rows)
         return float(choice.k[0]), choice.reason[0].partition(". ")[0]
 
     k, reasons = zip(*map(apply, RULES), strict=True)
-    path = fit._along(np.array(k))
-    columns = {name: statistic(path, name)[:, 0] for name in ("df", "rss", "gcv", "mse", "max_vif")}
+    path = Path.at(spectrum, np.array(k)[:, None])
+    columns = statistics(path, ("df", "rss", "gcv", "mse", "max_vif"))
     notes = [reason or _ENDS.get(value, "") for value, reason in zip(k, reasons, strict=True)]
     return pd.DataFrame({"k": k, **columns, "note": notes}, index=pd.Index(RULES, name="rule"))
 
 
-def iterates(fit: RidgeFit) -> pd.DataFrame:
-    spectrum = fit.spectrum
-    insist(choose(spectrum, "hoerl_kennard", fit.settings), "hoerl_kennard_improved")
+def iterates(spectrum: Spectrum) -> pd.DataFrame:
+    insist(choose(spectrum, "hoerl_kennard", Settings()), "hoerl_kennard_improved")
     with np.errstate(all="ignore"):
         k = spectrum.xp.stack(list(hoerl_kennard_iterates(spectrum)))
-    path = Path(spectrum, k)
-    columns = {name: statistic(path, name)[:, 0] for name in ("variance", "bias2", "mse")}
-    table = pd.DataFrame({"k": fit._host(k * spectrum.unit)[:, 0], **columns})
-    return table.rename_axis("step")
+    columns = statistics(Path(spectrum, k), ("variance", "bias2", "mse"))
+    k = spectrum.factor.backend.to_host(k * spectrum.unit)[:, 0]
+    return pd.DataFrame({"k": k, **columns}).rename_axis("step")
 
 
 def canonical(point: Path, rank: int) -> pd.DataFrame:

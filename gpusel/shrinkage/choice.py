@@ -10,6 +10,7 @@ import numpy as np
 from gpusel.backend import NUMPY, Array
 from gpusel.errors import InputError, real_number, whole_number
 from gpusel.inputs.rows import Block, Rows
+from gpusel.rounding import MATRIX_NOISE
 from gpusel.shrinkage import rules
 from gpusel.shrinkage.copies import count_copies
 from gpusel.shrinkage.folds import kfold
@@ -37,8 +38,7 @@ class Settings:
 
     def checked(self, p: int) -> "Settings":
         """The same as plain numbers, or an InputError."""
-        return replace(
-            self,
+        return Settings(
             vif_limit=real_number("vif_limit", self.vif_limit),
             A=None if self.A is None else _checked_matrix(self.A, p),
             h1=None if self.h1 is None else real_number("h1", self.h1),
@@ -56,7 +56,7 @@ def _checked_matrix(given: Any, p: int) -> np.ndarray:
         raise InputError(f"{wanted}: {error}.") from error
     if matrix.shape not in ((p,), (p, p)):
         raise InputError(f"{wanted}, with a row for each coefficient. Its shape is {matrix.shape}.")
-    noise = 1e-10 * np.abs(matrix).max()
+    noise = MATRIX_NOISE * np.abs(matrix).max()
     if not np.isfinite(noise) or np.abs(matrix - matrix.T).max() > noise:
         raise InputError(f"{wanted}, but it is not finite and symmetric.")
     if (matrix if matrix.ndim == 1 else np.linalg.eigvalsh(matrix)).min() < -noise:
@@ -176,7 +176,7 @@ def choose(
 
     fault = xp.zeros(shape, dtype=np.int64)
     if k in RULES and RULES[str(k)].needs_sigma2:
-        fault = xp.where(spectrum.free[..., None] > 0, fault, 1)
+        fault = xp.where(spectrum.residual_df[..., None] > 0, fault, 1)
     if not spectrum.scale:
         fault = xp.where(_within_range(spectrum)[..., None], fault, 2)
     fault = xp.where(spectrum.rank[..., None] > 0, fault, 3)
@@ -190,7 +190,7 @@ def _auto(spectrum: Spectrum, rows: Rows | Block | None) -> tuple[np.ndarray, np
     weak = (spectrum.live * (values < _WEAK_EIGENVALUE * values[..., :1])).sum(axis=-1)
     ill_posed = (weak > spectrum.rank / 4) & (spectrum.condition > _ILL_CONDITIONED)
     copies = count_copies(spectrum, rows)
-    free = backend.to_host(spectrum.free)[..., None] - copies
+    free = backend.to_host(spectrum.residual_df)[..., None] - copies
     names = np.where(free < _FEWEST_DF_FOR_GCV, "reml", "gcv")
     names = np.where(backend.to_host(ill_posed)[..., None], "reml_smooth", names)
 
@@ -211,6 +211,7 @@ def _auto(spectrum: Spectrum, rows: Rows | Block | None) -> tuple[np.ndarray, np
 
 
 def _within_range(spectrum: Spectrum) -> Array:
+    """Whether the squares of unscaled columns' lengths, and their ratios, fit in a float."""
     length = spectrum.factor.x_length
     longest = length.max(axis=-1)
     shortest = spectrum.xp.where(length > 0, length, spectrum.xp.inf).min(axis=-1)

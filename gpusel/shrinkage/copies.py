@@ -28,7 +28,8 @@ def count_copies(spectrum: Spectrum, rows: Rows | Block | None) -> np.ndarray:
     """(m,), on the host: how many residual df each response owes to copies, where that matters."""
     factor, to_host = spectrum.factor, spectrum.factor.backend.to_host
     free, rank, condition = (
-        to_host(part)[..., None] for part in (spectrum.free, spectrum.rank, spectrum.condition)
+        to_host(part)[..., None]
+        for part in (spectrum.residual_df, spectrum.rank, spectrum.condition)
     )
     exact = to_host(spectrum.rss == 0)
     matter = (free > 0) & (free <= rank * np.where(exact, _MOST_DF_IF_EXACT, _MOST_DF))

@@ -10,8 +10,8 @@ from gpusel.backend import Array, Backend
 from gpusel.inputs.rows import Block, Rows
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block
-from gpusel.shrinkage.minimum import Grid, global_minimum
-from gpusel.shrinkage.path import combine
+from gpusel.shrinkage.minimum import Panels, global_minimum
+from gpusel.shrinkage.path import LARGEST_K, combine
 from gpusel.shrinkage.spectrum import Spectrum, decompose
 
 
@@ -46,39 +46,35 @@ def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int, seed: int) -> Arra
 
     low = reduce(xp.minimum, [fold.values[..., -1] for fold in tests])
     high = reduce(xp.maximum, [fold.values[..., 0] for fold in tests])
-    grid = Grid(factor.backend, low / 2, high, 2.0)
+    panels = Panels(factor.backend, low / 2, high, 2.0)
 
     def errors(fold: _Fold, k: Array) -> Array:
-        k = xp.minimum(k, 1e100)[..., None]
-        return fold.residual[..., None, :, :] + fold.moved(
-            k / (fold.values[..., None, None, :] + k)
-        )
+        k, values = xp.minimum(k, LARGEST_K)[..., None], fold.values[..., None, None, :]
+        return fold.residual[..., None, :, :] + fold.moved(k / (values + k))
 
     slope = sum(
-        (errors(fold, grid.k) * fold.moved(grid.rates(fold.values, 0.0 * low))).sum(axis=-1)
+        (errors(fold, panels.k) * fold.moved(panels.rates(fold.values, 0.0 * low))).sum(axis=-1)
         for fold in tests
     )
     return global_minimum(
-        grid, slope, lambda k: sum((errors(fold, k) ** 2).sum(axis=-1) for fold in tests)
+        panels, slope, lambda k: sum((errors(fold, k) ** 2).sum(axis=-1) for fold in tests)
     )
 
 
 def _split(
     folds: int, seed: int, responses: slice, intercept: bool, backend: Backend, block: Block
 ) -> list[Factor]:
-    """The Factor of each fold. Rows of weight 0 take no place in the deal."""
-    xp, block = backend.xp, block._replace(y=block.y[..., responses])
+    """The Factor of each fold. Rows of weight 0 are in none."""
+    xp, to_host, block = backend.xp, backend.to_host, block._replace(y=block.y[..., responses])
     weights = xp.ones(block.x.shape[:-1]) if block.weights is None else block.weights
-    counted = (
-        np.full(weights.shape, True) if block.weights is None else backend.to_host(weights > 0)
-    )
+    counted = np.full(weights.shape, True) if block.weights is None else to_host(weights > 0)
     fold_of, counts = np.full(counted.shape, -1), counted.sum(axis=-1, keepdims=True)
     for count in np.unique(counts).tolist():
         same = counted & (counts == count)
         fold_of[same] = np.resize(deal(count, folds, seed), int(same.sum()))
 
     def part(member: np.ndarray) -> Factor:
-        """Members first, so that the problems of a stack can share a shape."""
+        """A problem with fewer members is padded with other rows, at weight 0."""
         order = np.argsort(~member, axis=-1, kind="stable")[..., : member.sum(axis=-1).max()]
         problems = np.indices(order.shape, sparse=True)[:-1]
         rows = tuple(xp.asarray(index) for index in (*problems, order))
@@ -90,7 +86,7 @@ def _split(
 
 
 def _join(earlier: list[Factor], later: list[Factor]) -> list[Factor]:
-    """The deal goes on where the earlier rows left off, so the folds stay even."""
+    """The later folds are rotated by the count of earlier rows, so that the sizes stay even."""
     dealt = sum(int(part.n) for part in earlier)
     return [part.merge(later[(fold - dealt) % len(later)]) for fold, part in enumerate(earlier)]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpusel.backend import Array
 from gpusel.inputs.rows import Block, Rows
 from gpusel.reduction.reduce import reduce_block
-from gpusel.shrinkage.minimum import Grid, global_minimum
+from gpusel.shrinkage.minimum import Panels, global_minimum
 from gpusel.shrinkage.path import Path, combine
 from gpusel.shrinkage.spectrum import Spectrum
 
@@ -44,10 +44,11 @@ class LeaveOneOut:
     def __init__(self, spectrum: Spectrum, rows: Rows | Block) -> None:
         self.spectrum, self.rows = spectrum, rows
         self.held: list[_Slab] | None = None
-        factor = spectrum.factor
+        """Small or wide data is put in canonical form once."""
+        n, p, m = int(spectrum.factor.n.max()), spectrum.factor.p, spectrum.rss.shape[-1]
         if isinstance(rows, Block):
             self.held = _hold(spectrum, rows)
-        elif _worth_holding(int(factor.n), factor.p, spectrum.rss.shape[-1]):
+        elif n <= 2 * p or n * (p + m) <= 1 << 16:  # tall, large data is never copied
             self.held = rows.map_reduce(partial(_hold, spectrum), operator.add)
 
     def press(self, k: Array) -> Array:
@@ -60,18 +61,20 @@ class LeaveOneOut:
         slack = xp.full(self.spectrum.unit.shape, _USUAL_SLACK)
         for slab in self.held or ():
             slack = xp.minimum(slack, _least_slack(self.spectrum, slab))
-        grid, slope, found = self._slopes(slack)
+        panels, slope, found = self._slopes(slack)
         if bool((found < slack).any()):
-            grid, slope, _ = self._slopes(found)
-        return global_minimum(grid, slope, self.press)
+            panels, slope, _ = self._slopes(found)
+        return global_minimum(panels, slope, self.press)
 
-    def _slopes(self, slack: Array) -> tuple[Grid, Array, Array]:
+    def _slopes(self, slack: Array) -> tuple[Panels, Array, Array]:
         """Leaving a row out can shrink the least eigenvalue by a factor of its slack."""
         spectrum, values = self.spectrum, self.spectrum.values
-        grid = Grid(spectrum.factor.backend, values[..., -1] * slack, values[..., 0], _PANEL_WIDTH)
+        panels = Panels(
+            spectrum.factor.backend, values[..., -1] * slack, values[..., 0], _PANEL_WIDTH
+        )
         shifts = (0.0 * slack, values[..., -1])
-        rates = [grid.rates(values, shift) for shift in shifts]
-        return grid, *self._pass(partial(_sum_slab, grid.k, rates, spectrum))
+        rates = [panels.rates(values, shift) for shift in shifts]
+        return panels, *self._pass(partial(_sum_slab, panels.k, rates, spectrum))
 
     def _pass(self, function: _Sum) -> tuple[Array, Array]:
         """The total of a function over the slabs, and the least slack that is not 0."""
@@ -79,11 +82,6 @@ class LeaveOneOut:
             return _total(self.spectrum, function, iter(self.held))
         assert not isinstance(self.rows, Block)
         return self.rows.map_reduce(partial(_total_of_block, self.spectrum, function), _merge)
-
-
-def _worth_holding(n: int, p: int, m: int) -> bool:
-    """Small or wide data is put in canonical form once. Tall data is never copied."""
-    return n <= 2 * p or n * (p + m) <= 1 << 16
 
 
 def _hold(spectrum: Spectrum, block: Block) -> list[_Slab]:
@@ -132,18 +130,14 @@ def _slabs(spectrum: Spectrum, block: Block) -> Iterator[_Slab]:
 
 
 def _wide_basis(spectrum: Spectrum, block: Block) -> Array:
-    """The root of one wide block is a fixed mixture of its rows, so no column need be read.
-
-    Reducing the identity matrix shows that mixture.
-    """
+    """One wide block's root is M X, where reducing I gives M. So no column of X need be read."""
     xp, factor, rows = spectrum.xp, spectrum.factor, block.x.shape[-2]
     identity = xp.broadcast_to(xp.eye(rows), (*block.x.shape[:-1], rows))
     probe = Block(identity, block.y[..., :1], block.weights)
     mixture = reduce_block(probe, factor.intercept, factor.backend).root
     if block.weights is not None:
-        mixture = (
-            mixture / xp.sqrt(xp.where(block.weights > 0, block.weights, xp.inf))[..., None, :]
-        )
+        roots = xp.sqrt(xp.where(block.weights > 0, block.weights, xp.inf))
+        mixture = mixture / roots[..., None, :]
     return (spectrum.left * spectrum.live[..., None, :]).swapaxes(-1, -2) @ mixture
 
 
@@ -160,15 +154,15 @@ def _slab(spectrum: Spectrum, block: Block, basis: Array) -> _Slab:
     slack = 1.0 - squares.sum(axis=-2)
     if factor.intercept:
         slack -= weights / factor.sum_weights[..., None]
-    noise = 200 * spectrum.rounding[..., None]
-    loose = ((slack > noise) & (spectrum.free > 0)[..., None]) | (weights == 0)
+    noise = spectrum.leverage_error[..., None]
+    loose = ((slack > noise) & (spectrum.residual_df > 0)[..., None]) | (weights == 0)
     has_residual = loose[..., None, :] & (spectrum.rss > 0)[..., None]
     residual = (y - spectrum.scores @ basis) * has_residual
     return _Slab(basis, squares, residual, xp.where(loose, slack, 0.0))
 
 
 def _sum_slab(k: Array, rates: list[Array] | None, spectrum: Spectrum, slab: _Slab) -> Array:
-    """The squared errors of a slab or, given the rates of `Grid`, their slopes.
+    """The squared errors of a slab or, given the rates of `Panels`, their slopes.
 
     Rows without slack are 0/0 at k = 0, so they are summed apart, with the shift of `Path`.
     """

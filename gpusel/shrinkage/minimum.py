@@ -15,6 +15,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from gpusel.backend import Array, Backend
+from gpusel.rounding import NEWTON_CONVERGED
 from gpusel.shrinkage.spectrum import Spectrum
 
 _DEGREE = 16
@@ -23,21 +24,21 @@ _TAYLOR_TERMS = 12
 _MOST_NEWTON_STEPS = 60
 
 
-class Grid:
-    """Values of k from 0 to as good as infinity, in panels at most `width` wide in s."""
+class Panels:
+    """The Chebyshev nodes, from k = 0 to nearly infinity, of panels at most `width` wide in s."""
 
     def __init__(self, backend: Backend, low: Array, high: Array, width: float) -> None:
         self.backend, self.xp = backend, backend.xp
         self.low, self.high = low[..., None, None], high[..., None, None]
         self.span = self.xp.log(self.high / self.low)
-        self.panels = math.ceil(float(self.span.max()) / width)
-        starts = (np.arange(self.panels)[:, None] + _NODES[:-1]).ravel()
-        self.places = backend.asarray(np.append(starts, self.panels) / self.panels)
+        count = math.ceil(float(self.span.max()) / width)
+        starts = (np.arange(count)[:, None] + _NODES[:-1]).ravel()
+        self.places = backend.asarray(np.append(starts, count) / count)
         self.k = self.k_at(self.places[:, None])
         """(K, 1)"""
 
     @classmethod
-    def over(cls, spectrum: Spectrum) -> "Grid":
+    def over(cls, spectrum: Spectrum) -> "Panels":
         """For a curve that is cheap, and has its poles at the eigenvalues."""
         values = spectrum.values
         return cls(spectrum.factor.backend, values[..., -1] / 2, values[..., 0], 1.5)
@@ -55,26 +56,26 @@ class Grid:
         return stretch * (values - shift[..., None, None, None]) / (values + k) ** 2
 
 
-def first_minimum(grid: Grid, slope: Array) -> Array:
+def first_minimum(panels: Panels, slope: Array) -> Array:
     """(m,): the smallest k at which a curve has a local minimum, given its (K, m) slopes."""
-    return _locate(grid, slope, _turns(grid.xp, slope).argmax(axis=-2))[..., 0, :]
+    return _locate(panels, slope, _turns(panels.xp, slope).argmax(axis=-2))[..., 0, :]
 
 
-def global_minimum(grid: Grid, slope: Array, value: Callable[[Array], Array]) -> Array:
+def global_minimum(panels: Panels, slope: Array, value: Callable[[Array], Array]) -> Array:
     """(m,): the k at which a curve is lowest.
 
     `slope` may carry any smooth positive factor. `value` takes (C, m) values of k, and is called
     only if some curve has several local minima.
     """
-    xp, turns = grid.xp, _turns(grid.xp, slope)
+    xp, turns = panels.xp, _turns(panels.xp, slope)
     first, count = turns.argmax(axis=-2), turns.sum(axis=-2)
-    minima, most = [_locate(grid, slope, first)], int(count.max())
+    minima, most = [_locate(panels, slope, first)], int(count.max())
     if most == 1:
         return minima[0][..., 0, :]
     seen = xp.cumsum(turns, axis=-2)
     for earlier in range(1, most):
         turn = xp.where(count > earlier, (seen > earlier).argmax(axis=-2), first)
-        minima.append(_locate(grid, slope, turn))
+        minima.append(_locate(panels, slope, turn))
     k = xp.concatenate(minima, axis=-2)
     return xp.take_along_axis(k, value(k).argmin(axis=-2)[..., None, :], axis=-2)[..., 0, :]
 
@@ -86,20 +87,20 @@ def _turns(xp: Any, slope: Array) -> Array:
     return falling[..., :-1, :] & ~falling[..., 1:, :]
 
 
-def _locate(grid: Grid, slope: Array, turn: Array) -> Array:
-    """(1, m): the k of one turn of each curve."""
-    xp, nodes = grid.xp, slope.shape[-2]
+def _locate(panels: Panels, slope: Array, turn: Array) -> Array:
+    """(1, m): the k of each curve's minimum just before the node `turn`."""
+    xp, nodes = panels.xp, slope.shape[-2]
     inside = (turn > 0) & (turn < nodes)
     cell = xp.clip(turn - 1, 0, nodes - 2)
     within = cell % _DEGREE
     around = (cell - within)[..., None] + xp.arange(_DEGREE + 1)
     panel = xp.take_along_axis(slope.swapaxes(-1, -2), around, axis=-1)
-    series = (grid.backend.asarray(_taylor())[within] @ panel[..., None])[..., 0]
+    series = (panels.backend.asarray(_taylor())[within] @ panel[..., None])[..., 0]
     # A minimum at an end needs no search: give it the root of a line.
-    line = grid.backend.asarray([-1.0, 2.0] + [0.0] * (_TAYLOR_TERMS - 2))
+    line = panels.backend.asarray([-1.0, 2.0] + [0.0] * (_TAYLOR_TERMS - 2))
     share = _rising_root(xp, xp.where(inside[..., None], series, line))
-    start = grid.places[cell]
-    k = grid.k_at((start + share * (grid.places[cell + 1] - start))[..., None, :])
+    start = panels.places[cell]
+    k = panels.k_at((start + share * (panels.places[cell + 1] - start))[..., None, :])
     return xp.where(inside[..., None, :], k, xp.where(turn == 0, 0.0, xp.inf)[..., None, :])
 
 
@@ -128,7 +129,7 @@ def _rising_root(xp: Any, series: Array) -> Array:
             terms = root[..., None] ** powers
             value = (series * terms).sum(axis=-1)
             step = value / (derivative * terms[..., :-1]).sum(axis=-1)
-            if bool((xp.abs(step) <= 1e-7 * root).all()):  # this last step doubles the digits
+            if bool((xp.abs(step) <= NEWTON_CONVERGED * root).all()):
                 return root - step
             low, high = xp.where(value < 0, root, low), xp.where(value < 0, high, root)
             root = root - step

@@ -8,6 +8,9 @@ import numpy as np
 from gpusel.backend import Array
 from gpusel.shrinkage.spectrum import Spectrum
 
+LARGEST_K = 1e100
+"""It stands in for infinity, where k / (l + k) would be NaN."""
+
 
 def weigh(weights: Array, terms: Array) -> Array:
     """Sums over the components: (m, r) weights and (K, m or 1, r) terms give (K, m)."""
@@ -26,7 +29,7 @@ def _as_rows(terms: Array) -> Array:
 
 
 class Path:
-    """K values of k, on the Spectrum's scale, as are the answers that do not say otherwise.
+    """The fits at K values of k. All is on the Spectrum's scale, unless it says otherwise.
 
     `k` is (K, 1) where the responses share them and else (K, m), after the batch axes. It may
     hold 0 and infinity.
@@ -60,14 +63,17 @@ class Path:
 
     def lost(self, shift: Array | None = None) -> Array:
         """(k + shift) / (l + k): with no shift, the share that is shrunk away."""
-        k = self.xp.minimum(self.k, 1e100)
+        k = self.xp.minimum(self.k, LARGEST_K)
         return (k if shift is None else k + shift[..., None, None, None]) / (self.values + k)
 
     @cached_property
     def shift(self) -> Array:
-        """Where least squares interpolates, a criterion is 0/0 at k = 0, and is unchanged by a
-        common factor in `lost`. This shift is such a factor, and removes the 0/0."""
-        return self.xp.where(self.spectrum.free > 0, 0.0, self.spectrum.values[..., -1])
+        """The least eigenvalue if least squares has no residual df, and else 0.
+
+        GCV and REML are then 0/0 at k = 0. Putting k + shift for k in `lost` multiplies all its
+        terms alike, which changes neither criterion but removes the 0/0.
+        """
+        return self.xp.where(self.spectrum.residual_df > 0, 0.0, self.spectrum.values[..., -1])
 
     @property
     def canonical(self) -> Array:
@@ -122,7 +128,7 @@ class Path:
     @property
     def vif(self) -> Array:
         """(K, m or 1, p)"""
-        return combine(self.spread, (standard_vectors(self.spectrum) ** 2).swapaxes(-1, -2))
+        return combine(self.spread, (self.spectrum.standard_vectors**2).swapaxes(-1, -2))
 
     @property
     def variance(self) -> Array:
@@ -132,7 +138,7 @@ class Path:
     def bias2(self) -> Array:
         """It takes least squares for the truth, which needs residual df."""
         bias2 = weigh(self.spectrum.squares, self.lost() ** 2)
-        return self.xp.where(self.spectrum.free[..., None, None] > 0, bias2, self.xp.nan)
+        return self.xp.where(self.spectrum.residual_df[..., None, None] > 0, bias2, self.xp.nan)
 
     @property
     def mse(self) -> Array:
@@ -142,20 +148,25 @@ class Path:
     @property
     def gcv(self) -> Array:
         spectrum, lost = self.spectrum, self.lost(self.shift)
-        free = spectrum.free[..., None, None] + self.total(lost)
-        return spectrum.factor.n[..., None, None] * self.residual_sum(lost * lost) / (free * free)
+        left = spectrum.residual_df[..., None, None] + self.total(lost)
+        return spectrum.factor.n[..., None, None] * self.residual_sum(lost * lost) / (left * left)
 
     @property
     def reml(self) -> Array:
         """-2 times the restricted log-likelihood, up to a constant."""
         xp, spectrum = self.xp, self.spectrum
         lost = xp.maximum(self.lost(self.shift), 1e-200)  # finite at k = 0, so it compares
-        count = (spectrum.free + spectrum.rank)[..., None, None]
+        count = (spectrum.residual_df + spectrum.rank)[..., None, None]
         return count * xp.log(self.residual_sum(lost)) - self.total(xp.log(lost))
 
-
-def standard_vectors(spectrum: Spectrum) -> Array:
-    """The eigenvectors' loadings on columns of length 1, which is what a VIF refers to."""
-    if spectrum.scale:
-        return spectrum.vectors
-    return spectrum.vectors * (spectrum.factor.x_length / spectrum.x_scale)[..., None]
+    def covariance_root(self) -> Array:
+        """C with vcov = C C', for one k and response. C C' may overflow where C does not."""
+        spectrum, xp, factor = self.spectrum, self.xp, self.spectrum.factor
+        sigma = xp.sqrt(spectrum.sigma2) * spectrum.y_scale
+        root = spectrum.vectors * (sigma * xp.sqrt(self.spread[0, 0])) / spectrum.x_scale[:, None]
+        if not factor.intercept:
+            return root
+        whole = xp.zeros((factor.p + 1, root.shape[1] + 1))
+        whole[0, :1], whole[0, 1:] = sigma / xp.sqrt(factor.sum_weights), -factor.x_mean @ root
+        whole[1:, 1:] = root
+        return whole

@@ -4,16 +4,17 @@ Each gives (m,) values after the batch axes, on the Spectrum's scale. `choice` d
 rule is defined; elsewhere its value here means nothing.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from gpusel.backend import Array
-from gpusel.shrinkage.minimum import Grid, first_minimum, global_minimum
-from gpusel.shrinkage.path import Path, standard_vectors, weigh
+from gpusel.rounding import CONVERGED, EIGENVALUE_TIE
+from gpusel.shrinkage.minimum import Panels, first_minimum, global_minimum
+from gpusel.shrinkage.path import Path, weigh
 from gpusel.shrinkage.spectrum import Spectrum
 
-_SETTLED = 1e-12
 # Only where H' all but touches zero does the improved rule take more than some hundred steps.
 _MOST_STEPS = 100_000
 # Of the powers from 1.5 to 3, this did best over the usual test problems of regularisation.
@@ -29,8 +30,8 @@ def hoerl_kennard(spectrum: Spectrum) -> Array:
 def hoerl_kennard_iterates(spectrum: Spectrum) -> Iterator[Array]:
     """From the Hoerl-Kennard value up to the first stationary point of the estimated MSE.
 
-    -H'(k)/2 is Σ w e, and the divisor bounds how fast that can fall from here on, so no step
-    passes a zero.
+    With w = l / (l + k)³ and e = s² - k a, -H'(k)/2 is Σ w e. A step divides that by a bound on
+    how fast it can fall at larger k, so no step passes a zero of H'.
     """
     xp, values, squares = spectrum.xp, spectrum.values[..., None, :], spectrum.squares
     live_values, sigma2 = values * spectrum.live[..., None, :], spectrum.sigma2[..., None]
@@ -91,7 +92,7 @@ def mcdonald_galarneau(spectrum: Spectrum) -> Array:
 def vif(spectrum: Spectrum, limit: float) -> Array:
     """The smallest k at which no VIF exceeds the limit."""
     xp, values = spectrum.xp, spectrum.values[..., None]
-    loadings = standard_vectors(spectrum) ** 2
+    loadings = spectrum.standard_vectors**2
 
     def step(k: Array) -> Array:  # Newton's, on 1/√VIF, which is concave and nearly straight
         inverse = 1.0 / (values + k[..., None])
@@ -106,36 +107,36 @@ def vif(spectrum: Spectrum, limit: float) -> Array:
 
 def trace(spectrum: Spectrum) -> Array:
     """The first local minimum of Vinod's index, which is p² Σ w² / (Σ w)² - p."""
-    grid, values = Grid.over(spectrum), spectrum.values
-    path = Path(spectrum, grid.k)
+    panels, values = Panels.over(spectrum), spectrum.values
+    path = Path(spectrum, panels.k)
     share = path.spread / path.total(path.spread)[..., None]
-    rate = grid.rates(values, values[..., -1]) / path.lost(values[..., -1])
+    rate = panels.rates(values, values[..., -1]) / path.lost(values[..., -1])
     slope = path.total(share * (share - path.total(share * share)[..., None]) * rate)
-    orthogonal = values[..., -1:] > (1 - 1e-9) * values[..., :1]  # the index is 0 for every k
-    k = spectrum.xp.where(orthogonal, 0.0, first_minimum(grid, slope))
+    orthogonal = values[..., -1:] > (1 - EIGENVALUE_TIE) * values[..., :1]  # the index is always 0
+    k = spectrum.xp.where(orthogonal, 0.0, first_minimum(panels, slope))
     return k + spectrum.xp.zeros_like(spectrum.rss)
 
 
 def gcv(spectrum: Spectrum) -> Array:
-    grid = Grid.over(spectrum)
-    path = Path(spectrum, grid.k)
-    lost, rate = path.lost(path.shift), grid.rates(spectrum.values, path.shift)
-    free = spectrum.free[..., None, None] + path.total(lost)
-    slope = free * weigh(spectrum.explained, lost * rate)
+    panels = Panels.over(spectrum)
+    path = Path(spectrum, panels.k)
+    lost, rate = path.lost(path.shift), panels.rates(spectrum.values, path.shift)
+    left = spectrum.residual_df[..., None, None] + path.total(lost)
+    slope = left * weigh(spectrum.explained, lost * rate)
     slope -= path.residual_sum(lost * lost) * path.total(rate)
-    return global_minimum(grid, slope, lambda k: Path(spectrum, k).gcv)
+    return global_minimum(panels, slope, lambda k: Path(spectrum, k).gcv)
 
 
 def reml(spectrum: Spectrum) -> Array:
-    grid = Grid.over(spectrum)
-    path = Path(spectrum, grid.k)
+    panels = Panels.over(spectrum)
+    path = Path(spectrum, panels.k)
     lost = path.lost(path.shift)
     # The rates of ln(lost), times a factor that keeps them finite and not zero at both ends.
     rate = (path.values - path.shift[..., None, None, None]) * path.lost(spectrum.values[..., 0])
-    count = (spectrum.free + spectrum.rank)[..., None, None]
+    count = (spectrum.residual_df + spectrum.rank)[..., None, None]
     slope = count * weigh(spectrum.explained, lost * rate)
     slope -= path.residual_sum(lost) * path.total(rate)
-    return global_minimum(grid, slope, lambda k: Path(spectrum, k).reml)
+    return global_minimum(panels, slope, lambda k: Path(spectrum, k).reml)
 
 
 def reml_smooth(spectrum: Spectrum) -> Array:
@@ -155,14 +156,11 @@ def _climb(xp: Any, k: Array, step: Callable[[Array], Array]) -> Iterator[Array]
     for _ in range(_MOST_STEPS):
         yield k
         rise = step(k)
-        rising = rise > _SETTLED * k
+        rising = rise > CONVERGED * k
         if not bool(rising.any()):
             return
         k = xp.where(rising, k + rise, k)
 
 
 def _last(iterates: Iterator[Array]) -> Array:
-    k = next(iterates)
-    for later in iterates:
-        k = later
-    return k
+    return deque(iterates, maxlen=1)[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.reduction.factor import Factor
-from gpusel.rounding import EPS, EXACT_RSS, RANK_TOLERANCE
+from gpusel.rounding import EXACT_RSS, LEVERAGE_ERROR, RANK_TOLERANCE
 
 # A Gram matrix loses eps times the ratio of its extreme eigenvalues.
 _MOST_GRAM_RATIO = 1e5
@@ -54,7 +54,7 @@ class Spectrum:
     responses: slice
     """Which of the Factor's responses these are."""
     copies: Array = 0
-    """How many rows are left out of `free`, as copies of others."""
+    """How many rows are left out of `residual_df`, as copies of others."""
 
     @property
     def xp(self) -> Any:
@@ -65,14 +65,16 @@ class Spectrum:
         return self.live.sum(axis=-1)
 
     @cached_property
-    def free(self) -> Array:
-        """The residual degrees of freedom of least squares."""
+    def residual_df(self) -> Array:
+        """Of least squares."""
         return self.factor.n - int(self.factor.intercept) - self.rank - self.copies
 
     @cached_property
-    def rounding(self) -> Array:
-        """About the error of a leverage. The Factor too may have come from a Gram matrix."""
-        return EPS * (self.condition + self.xp.minimum(self.condition**2, _MOST_GRAM_RATIO))
+    def leverage_error(self) -> Array:
+        """A bound on rounding. The Factor too may have come from a Gram matrix."""
+        return LEVERAGE_ERROR * (
+            self.condition + self.xp.minimum(self.condition**2, _MOST_GRAM_RATIO)
+        )
 
     @cached_property
     def y_scale(self) -> Array:
@@ -92,7 +94,7 @@ class Spectrum:
     @cached_property
     def sigma2(self) -> Array:
         """(m,): the residual variance of least squares; NaN without residual df."""
-        return self.rss / self.xp.where(self.free > 0, self.free, self.xp.nan)[..., None]
+        return self.rss / self.xp.where(self.residual_df > 0, self.residual_df, np.nan)[..., None]
 
     @cached_property
     def vectors(self) -> Array:
@@ -100,6 +102,13 @@ class Spectrum:
         if self.right is not None:
             return self.right
         return self._through_root(self.left / self.xp.sqrt(self.values)[..., None, :])
+
+    @property
+    def standard_vectors(self) -> Array:
+        """Their loadings on columns of length 1, which is what a VIF refers to."""
+        if self.scale:
+            return self.vectors
+        return self.vectors * (self.factor.x_length / self.x_scale)[..., None]
 
     def rotate(self, canonical: Array) -> Array:
         """From rows of r coefficients on the eigenvectors to rows of p on the scaled columns."""
@@ -175,15 +184,9 @@ def _singular_form(
         matrix = root if relative is None else root * relative[..., None, :]
         values, left = xp.linalg.eigh(matrix @ matrix.swapaxes(-1, -2))
         if bool((values[..., 0] * _MOST_GRAM_RATIO > values[..., -1]).all()):
-            singular = xp.sqrt(values[..., ::-1])
-            left = xp.ascontiguousarray(left[..., ::-1])
-            return (
-                left,
-                singular,
-                None,
-                xp.ones_like(singular),
-                singular[..., 0] / singular[..., -1],
-            )
+            singular, left = xp.sqrt(values[..., ::-1]), xp.ascontiguousarray(left[..., ::-1])
+            condition = singular[..., 0] / singular[..., -1]
+            return left, singular, None, xp.ones_like(singular), condition
 
     right, singular, left = xp.linalg.svd(root.swapaxes(-1, -2), full_matrices=False)
     left = left.swapaxes(-1, -2)
