@@ -11,8 +11,13 @@ import matplotlib.pyplot as plt
 import pytest
 
 import gpusel
+from gpusel.batch.selection import SearchBatch
+from gpusel.batch.shrinkage import RidgeBatch
 from gpusel.inputs.options import Options
 from gpusel.keywords import RidgeKeywords, TermKeywords
+from gpusel.r.crosscheck import CrossCheck
+from gpusel.results.all_subsets import AllSubsets
+from gpusel.results.ridge_fits import RidgeFits
 from gpusel.shrinkage.choice import RULES, Settings
 
 BATCH = {f"batch.{name}": getattr(gpusel.batch, name) for name in gpusel.batch.__all__}
@@ -20,7 +25,17 @@ ESTIMATORS = {name: getattr(gpusel.estimators, name) for name in gpusel.estimato
 EXPORTED = {name: getattr(gpusel, name) for name in gpusel.__all__} | BATCH | ESTIMATORS
 FUNCTIONS = {name: public for name, public in EXPORTED.items() if inspect.isfunction(public)}
 GROUPED = {name: public for name, public in FUNCTIONS.items() if hasattr(public, "__signature__")}
-PUBLIC = GROUPED | ESTIMATORS
+CLASSES = [public for public in EXPORTED.values() if inspect.isclass(public)]
+CLASSES += [AllSubsets, CrossCheck, RidgeBatch, RidgeFits, SearchBatch]
+NOT_FOR_USERS = ("Factor.standard_root", "Factor.to_host", "RidgeFits.plot")
+METHODS = {
+    method.__qualname__: method
+    for owner in CLASSES
+    for name, method in inspect.getmembers(owner, inspect.isfunction)
+    if name[0] != "_" and method.__module__.startswith("gpusel")
+    if method.__qualname__ not in NOT_FOR_USERS
+}
+PUBLIC = FUNCTIONS | ESTIMATORS | METHODS | {"r.expose": gpusel.r.expose}
 NEEDS_R = ("crosscheck", "r.expose")
 
 
@@ -34,7 +49,8 @@ def test_help_is_complete(name):
     assert [p for p in parameters if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)] == []
     described = re.findall(r"(?m)^(\w+)\n    \S", sections.get("Parameters", ""))
     assert described == [p.name for p in parameters]
-    assert sections["Attributes" if inspect.isclass(public) else "Returns"].strip()
+    if inspect.signature(public).return_annotation is not None or inspect.isclass(public):
+        assert sections["Attributes" if inspect.isclass(public) else "Returns"].strip()
     assert ">>>" in sections["Examples"]
 
 

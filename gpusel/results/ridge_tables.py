@@ -8,7 +8,7 @@ import pandas as pd
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Rows
-from gpusel.results.tables import name_index
+from gpusel.results.tables import coefficient_labels
 from gpusel.shrinkage.choice import RULES, Settings, choose, insist
 from gpusel.shrinkage.leave_one_out import LeaveOneOut
 from gpusel.shrinkage.path import Path
@@ -53,9 +53,7 @@ def coefficients(path: Path) -> np.ndarray:
 
 
 def labels(design: Design) -> pd.Index:
-    names = design.terms.column_names
-    intercept = "(Intercept)" if "Intercept" in names else "Intercept"
-    return name_index((intercept, *names) if design.intercept else names)
+    return coefficient_labels(design.terms.column_names, design.intercept)
 
 
 def automatic_grid(eigenvalues: np.ndarray, k: float) -> np.ndarray:
