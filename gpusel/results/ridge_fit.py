@@ -191,23 +191,17 @@ class RidgeFit(Printable):
         return table.iloc[:, 0].rename("residual")
 
     @property
-    def title(self) -> list[str]:
-        """The first lines of the printout."""
-        p, rows = self.spectrum.factor.p, rows_used(self.n, self.n_dropped)
-        rank = f" of rank {self.rank:,}" if self.rank < p else ""
-        how = "as given" if self.rule == GIVEN else f"chosen by {self.rule}"
-        columns = "columns of unit length" if self.scale else "unscaled columns"
-        return [
-            f"Ridge regression of {self.response} on {counted(p, 'column')}{rank}, {rows}",
-            f"k = {self.k:.6g}, {how}, on {columns}",
-        ]
+    def title(self) -> str:
+        """The first two lines of the printout."""
+        return "\n".join(self._heading())
 
     @property
     def notes(self) -> list[str]:
         """What the printout remarks on."""
         varies = self._host(self.spectrum.factor.x_length) > 0
         constant = [self.design.terms.column_names[column] for column in np.flatnonzero(~varies)]
-        return [*ridge_wording.notes(self.k, self.at_boundary, constant, self.rank < varies.sum())]
+        dependent = self.rank < int(varies.sum())
+        return list(ridge_wording.notes(self.k, self.at_boundary, constant, dependent))
 
     def predict(self, new: Any = None, *, offset: Any = None) -> pd.Series:
         """The prediction for each row.
@@ -225,7 +219,7 @@ class RidgeFit(Printable):
         names = ("df", "rss", "r2", "gcv", "sigma2", "variance", "bias2", "mse", "condition_number")
         tables = ridge_wording.summary(self.table, {n: getattr(self, n) for n in names}, self.rules)
         more = ridge_wording.summary_notes(self.k, self.sigma2, self.equivalents)
-        return Report.of([*self.title, *tables, *self.notes, *more])
+        return Report.of([*self._heading(), *tables, *self.notes, *more])
 
     def curves(self, kind: str = "trace") -> pd.DataFrame:
         """What `plot` draws: a column for each curve, over the positive, finite k of `path`.
@@ -257,7 +251,17 @@ class RidgeFit(Printable):
 
     def _parts(self) -> list[str | Table]:
         statistics = f"Effective df {self.df:.4g}; RSS {self.rss:.6g}; R² {self.r2:.4f}."
-        return [*self.title, frame_table(self.coef.to_frame()), statistics, *self.notes]
+        return [*self._heading(), frame_table(self.coef.to_frame()), statistics, *self.notes]
+
+    def _heading(self) -> list[str]:
+        p, rows = self.spectrum.factor.p, rows_used(self.n, self.n_dropped)
+        rank = f" of rank {self.rank:,}" if self.rank < p else ""
+        how = "as given" if self.rule == GIVEN else f"chosen by {self.rule}"
+        columns = "columns of unit length" if self.scale else "unscaled columns"
+        return [
+            f"Ridge regression of {self.response} on {counted(p, 'column')}{rank}, {rows}",
+            f"k = {self.k:.6g}, {how}, on {columns}",
+        ]
 
     def _host(self, array: Array) -> np.ndarray:
         return self.design.backend.to_host(array)

@@ -104,17 +104,13 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    @property
-    def title(self) -> str:
-        """The first line of the printout."""
-        return (
+    def _parts(self) -> Iterator[str | Table]:
+        yield (
             f"Ridge regressions of {counted(len(self), 'response')} on "
             f"{counted(self.spectrum.factor.p, 'column')}, {rows_used(self.n, self.n_dropped)}; "
             f"k: {self.rule}"
         )
-
-    def _parts(self) -> list[str | Table]:
-        return [self.title, frame_table(self.table)]
+        yield frame_table(self.table)
 
     def _responses(self) -> pd.Index:
         return pd.Index(self.design.responses, name="response")

@@ -17,6 +17,7 @@ from gpusel.shrinkage.folds import kfold
 from gpusel.shrinkage.leave_one_out import LeaveOneOut
 from gpusel.shrinkage.spectrum import MOST_LENGTH_RATIO, Spectrum
 
+_SAFE_RULES = np.array(["gcv", "reml", "reml_smooth"])
 # With fewer residual degrees of freedom, GCV is erratic.
 _FEWEST_DF_FOR_GCV = 10
 # A problem is ill-posed if over a quarter of its eigenvalues are below this share of the largest,
@@ -169,6 +170,7 @@ def choose(
     with np.errstate(all="ignore"):  # an undefined problem computes NaN, and is masked below
         if k == "auto":
             found, names = _auto(spectrum, rows)
+            found = found * to_host(spectrum.unit)[..., None]
         elif isinstance(k, str):
             found = to_host(RULES[k].find(spectrum, settings, rows) * spectrum.unit[..., None])
         else:
@@ -184,30 +186,34 @@ def choose(
     return Choice(np.where(fault, np.nan, found), np.broadcast_to(names, shape), _REASONS[fault])
 
 
-def _auto(spectrum: Spectrum, rows: Rows | Block | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each response's k, and the name of the rule that is safe for it."""
-    backend, values = spectrum.factor.backend, spectrum.values
-    weak = (spectrum.live * (values < _WEAK_EIGENVALUE * values[..., :1])).sum(axis=-1)
-    ill_posed = (weak > spectrum.rank / 4) & (spectrum.condition > _ILL_CONDITIONED)
-    copies = count_copies(spectrum, rows)
-    free = backend.to_host(spectrum.residual_df)[..., None] - copies
-    names = np.where(free < _FEWEST_DF_FOR_GCV, "reml", "gcv")
-    names = np.where(backend.to_host(ill_posed)[..., None], "reml_smooth", names)
+def _safe_rule(spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
+    """Each response's k on the Spectrum's scale, by the rule that is safe for it, and its name."""
+    to_host, values = spectrum.factor.backend.to_host, spectrum.values
+    which = to_host(spectrum.residual_df < _FEWEST_DF_FOR_GCV).astype(int)
+    if (ill := spectrum.condition > _ILL_CONDITIONED).any():
+        weak = (spectrum.live * (values < _WEAK_EIGENVALUE * values[..., :1])).sum(axis=-1)
+        which = np.where(to_host(ill & (weak > spectrum.rank / 4)), 2, which)
+    first, *others = set(which.ravel().tolist())
+    k = to_host(getattr(rules, _SAFE_RULES[first])(spectrum))
+    for other in others:
+        found = to_host(getattr(rules, _SAFE_RULES[other])(spectrum))
+        k = np.where(which[..., None] == other, found, k)
+    return k, _SAFE_RULES[which[..., None]]
 
-    k, waiting = np.empty(copies.shape), np.full(copies.shape, True)
+
+def _auto(spectrum: Spectrum, rows: Rows | Block | None) -> tuple[np.ndarray, np.ndarray]:
+    """The same, with no degree of freedom for a copy of a row."""
+    copies, put = count_copies(spectrum, rows), spectrum.factor.backend.asarray
+    if copies is None:
+        return _safe_rule(spectrum)
+    k, names, waiting = np.empty(copies.shape), np.array(""), np.full(copies.shape, True)
+    rss = spectrum.rss * (spectrum.residual_df[..., None] > put(copies))
     while waiting.any():  # once, unless a problem's responses differ in their copies
         most = (copies * waiting).max(axis=-1)
-        turn, distinct = waiting & (copies == most[..., None]), spectrum
-        if most.any():
-            rss = spectrum.rss * backend.asarray(free > 0)
-            distinct = replace(spectrum, copies=backend.asarray(most), rss=rss)
-        for name in ("gcv", "reml", "reml_smooth"):
-            if (mine := turn & (names == name)).any():
-                k[mine] = backend.to_host(getattr(rules, name)(distinct))[mine]
-        waiting &= ~turn
-    if copies.any():
-        names = np.char.add(names, np.where(copies > 0, " on distinct rows", ""))
-    return k * backend.to_host(spectrum.unit)[..., None], names
+        turn = waiting & (copies == most[..., None])
+        found, name = _safe_rule(replace(spectrum, copies=put(most), rss=rss))
+        k, names, waiting = np.where(turn, found, k), np.where(turn, name, names), waiting & ~turn
+    return k, np.char.add(names, np.where(copies > 0, " on distinct rows", ""))
 
 
 def _within_range(spectrum: Spectrum) -> Array:
