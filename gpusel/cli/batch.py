@@ -60,7 +60,7 @@ def batch(
         usual = {"criterion": "auto", "nbest": 1, "sigma2": None}
         changed = [name for name, value in of_search.items() if value != usual[name]]
         _refuse([*changed, *candidates.keywords(), *limits.keywords()], fit)
-        found = data.apply(gpusel.batch.ridge, shrinkage, machine, by=labels)
+        found: Any = data.apply(gpusel.batch.ridge, shrinkage, machine, by=labels)
     else:
         _refuse([name for name in of_ridge if name != "k" or fit == Kind.best], fit)
         function = gpusel.batch.best_model if fit == Kind.best else gpusel.batch.best_subsets

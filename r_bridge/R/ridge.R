@@ -74,7 +74,7 @@ ridge_notes <- function(x) {
 
 print.gpusel_ridge <- function(x, digits = 5, ...) {
   check_printing(...)
-  say(x$title)
+  say(strsplit(x$title, "\n")[[1]])
   cat("\nCoefficients:\n")
   print(x$coefficients, digits = digits, max = 200)
   cat("\n")
@@ -92,7 +92,7 @@ summary.gpusel_ridge <- function(object, k = NULL, ...) {
 
 print.summary.gpusel_ridge <- function(x, digits = 4, ...) {
   check_printing(...)
-  say(x$fit$title)
+  say(strsplit(x$fit$title, "\n")[[1]])
   cat("\nCoefficients (the standard errors treat k as fixed, and leave out the bias):\n")
   print(x$coefficients, digits = digits, na.print = "")
   cat("\nRules for k:\n")

@@ -106,6 +106,16 @@ test_that("ridge solves the penalised normal equations", {
   expect_equal(vcov(ridge(Fertility ~ ., swiss, k = 0)), vcov(lm(Fertility ~ ., swiss)))
 })
 
+test_that("ridge's default gives a copied row weight, but no degree of freedom", {
+  set.seed(1)
+  x <- matrix(rnorm(20 * 22), 20)
+  y <- drop(x %*% rnorm(22)) + 4 * rnorm(20)
+  shrunk <- ridge(x[c(1:20, 1), ], y[c(1:20, 1)])
+  expect_gt(shrunk$k, 0)
+  expect_equal(shrunk$k, ridge(x, y, weights = c(2, rep(1, 19)), k = "reml")$k, tolerance = 1e-6)
+  expect_output(print(shrunk), "rows\nk = .*chosen by reml on distinct rows")
+})
+
 test_that("ridge takes several responses, and more columns than rows", {
   both <- ridge(cbind(mpg, hp) ~ wt + cyl, cars)
   expect_equal(coef(both)[, "hp"], coef(ridge(hp ~ wt + cyl, cars)))
