@@ -153,6 +153,12 @@ def test_a_whole_number_with_a_point_and_a_mark_for_a_gap(path):
     assert list(gpusel.batch.best_model("y ~ 1", path, by="id")) == [4, 6, 8]
 
 
+def test_a_sign_makes_no_new_code():
+    content = "id,y\n0.0,1\n-0.0,2\n+1,3\n1,4\n-nan,5\n"
+    assert gpusel.read_table(io.StringIO(content))["id"][:4].tolist() == [0, 0, 1, 1]
+    assert gpusel.best_subsets(FORMULA, io.StringIO(content)).table["size"].tolist() == [0, 1]
+
+
 def test_numbers_match_codes_by_value_unless_that_is_ambiguous(tmp_path):
     path = saved(tmp_path / "a.csv", ["01", "02", "03"])
     assert_allclose(gpusel.best_model(FORMULA, path).predict({"id": [1, 2, 3]}), MEANS)

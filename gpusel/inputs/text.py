@@ -15,7 +15,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.formula.syntax import spell
 from gpusel.inputs.table import Labels
 
-MISSING_MARKS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", ".", "-", "?")
+MISSING_MARKS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", ".", "-", "?")
 """Among numbers these mean a missing cell, in any case. Among categories they are levels."""
 
 FEW_LEVELS = 10

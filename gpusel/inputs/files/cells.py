@@ -76,11 +76,12 @@ def as_text(cells: pa.Array) -> pa.Array:
 def as_codes(cells: pa.Array, decimal: str | None) -> pa.Array:
     """Numbers as text with all their digits, so that 01 is not 1, and 1.10 is not 1.1.
 
-    Only 4.0 becomes 4: it is how pandas writes a whole number in a column with gaps.
+    But 4.0 is 4, as pandas writes it in a column with gaps; +4 is 4, and a rounded -0 is 0.
     """
     distinct = pc.unique(cells)
     text = as_text(distinct)
-    plain = pc.replace_substring_regex(plain_notation(text, decimal or "."), r"^\+|\.0$", "")
+    plain = pc.replace_substring_regex(plain_notation(text, decimal or "."), r"(\d)\.0$", r"\1")
+    plain = pc.replace_substring_regex(plain, r"^\+|^-([0.]+)$", r"\1")
     codes = pc.if_else(are_numbers(text, decimal or "."), plain, text)
     missing = pc.is_in(pc.utf8_lower(text), pa.array(MISSING_MARKS))
     return pc.if_else(missing, None, codes).take(pc.index_in(cells, distinct))
