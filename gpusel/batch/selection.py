@@ -191,7 +191,13 @@ class SearchBatch(Batch):
                 own = np.array(order, dtype=np.intp)[held]
                 cells = np.ix_(problems, np.r_[0, own + 1])
                 shift: Any = self.problems.shift_of(numbers[problems])
+                aliased = np.isnan(coef[cells])
                 coef[cells] = shift.restore(own.tolist(), coef[cells].T).T
+                # Only a Fit knows which columns stand in for an aliased parent.
+                for i in problems[(aliased > np.isnan(coef[cells])).any(axis=1) & stack.intercept]:
+                    found = self._at(numbers[i])
+                    fit = getattr(found, "selection", found).best(self.criterion)
+                    coef[i, np.r_[0, fit.design_columns + 1]] = fit.coef
         return coef if stack.intercept else slopes
 
     def _labels(self) -> pd.Index:

@@ -16,7 +16,7 @@ from gpusel.criteria import STATISTICS, Criterion, criterion_name
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.inputs.new_data import read_if_path
-from gpusel.reduction.least_squares import Solution, solve_model
+from gpusel.reduction.least_squares import ESTIMABLE, Solution, solve_model
 from gpusel.results import intervals, refinement, row_statistics
 from gpusel.results.no_intercept import Levels, first_factor, place_constant
 from gpusel.results.printing import (
@@ -36,6 +36,7 @@ from gpusel.rounding import EPS
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from gpusel.inputs.shift import Shift
     from gpusel.results.selection import Selection
     from gpusel.search.models import Status
 
@@ -376,10 +377,25 @@ class Fit(Printable):
         values[0], values[1 + self._solution.kept] = of_intercept, of_kept
         design = self.selection.design
         if design.shift is not None:
-            values = design.shift.restore(self.design_columns.tolist(), values)
+            values = self._unshifted(design.shift, values)
         if design.intercept:
             return values
         return values[1:] if self._levels is None else self._levels.recode(values[1:])
+
+    def _unshifted(self, shift: Shift, values: np.ndarray) -> np.ndarray:
+        """Undoing the shift adds to a parent's coefficient. An aliased parent passes that on."""
+        columns, solution = self.design_columns.tolist(), self._solution
+        aliased = 1 + np.setdiff1d(np.arange(len(columns)), solution.kept)
+        values = shift.restore(columns, values)
+        if np.isnan(values[aliased]).all():
+            return values
+        # The shift would magnify the rounding in columns that have no part in a dependency.
+        weights = np.where(abs(solution.dependencies) > ESTIMABLE**2, solution.dependencies, 0.0)
+        weights = np.vstack([solution.zero @ weights, weights / solution.length[:, None]])
+        raw = shift.restore(columns, weights)
+        values = values - raw @ np.linalg.solve(raw[aliased], np.nan_to_num(values[aliased]))
+        values[aliased] = np.nan
+        return values
 
     @cached_property
     def _estimates(self) -> np.ndarray:
