@@ -50,6 +50,7 @@ _BRUTE_FORCE = """function(data, offered, models, weighted, extra) {
     library(splines)
     if (!weighted) data$w <- 1
     data <- data[complete.cases(data[c(all.vars(reformulate(c(offered, extra), "y")), "w")]), ]
+    data <- data[data$w > 0, ] # lm would place knots by these rows too
     fit <- function(terms) lm(as.formula(paste("y ~", terms, extra)), data, weights = w)
     sapply(lapply(models, fit), function(m) c(m$rank, deviance(m), nobs(m), BIC(m)))
 }"""

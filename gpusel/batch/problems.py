@@ -21,9 +21,10 @@ from gpusel.parallel import thread_map
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.lost_terms import lost_terms
 from gpusel.reduction.reduce import reduce_block
+from gpusel.rounding import RANK_TOLERANCE
 
-# A sum of larger values may be infinite, which would spread to the problems beside them.
-_LARGEST = 1e300
+LARGEST_VALUE = 1e300
+
 # Groups with up to this many rows are padded to one height.
 _FEWEST_ROWS = 32
 # However small a problem is, its fit needs about this many numbers of scratch.
@@ -215,7 +216,7 @@ class Problems:
         x, others = x[rows], [None if part is None else part[rows] for part in rest]
         with np.errstate(all="ignore"):
             slip = abs(self._marks_of(x) - self._marks[rows])
-            intact = bool((slip <= 1e-12 * self._marks_of(abs(x))).all())
+            intact = bool((slip <= RANK_TOLERANCE * self._marks_of(abs(x))).all())
         x = x if self.shift is None else self._shifted(x, problem)
         block = Block(x, y[rows, response][:, None], *others)
         return OwnRows(block, labels, int(self.offered[group]) - len(rows), intact)
@@ -276,17 +277,17 @@ class Problems:
         with np.errstate(all="ignore"):
             self._marks = self._marks_of(x)
             extent = sum((abs(part) for part in rest if part is not None), abs(self._marks))
-        if bool((wild := ~(extent < _LARGEST)).any()):
+        if bool((wild := ~(extent < LARGEST_VALUE)).any()):
             self._blame_rows(block, np.flatnonzero(to_host(wild)))
             x = xp.where(wild[:, None], 0.0, x)
             rest = [None if part is None else xp.where(wild, 0.0, part) for part in rest]
         self._absent: np.ndarray | None = None
-        if bool(y.min() > -_LARGEST) and bool(y.max() < _LARGEST):  # a NaN fails both
+        if bool(y.min() > -LARGEST_VALUE) and bool(y.max() < LARGEST_VALUE):  # a NaN fails both
             y = y.copy()
         else:
-            usable = abs(y) < _LARGEST
+            usable = abs(y) < LARGEST_VALUE
             self._absent = ~to_host(usable)
-            self._blame_responses(*np.nonzero(to_host(abs(y) >= _LARGEST)))
+            self._blame_responses(*np.nonzero(to_host(abs(y) >= LARGEST_VALUE)))
             y = xp.where(usable, y, 0.0)
         self._block = Block(x, y, *[None if part is None else part.copy() for part in rest])
 

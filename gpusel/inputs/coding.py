@@ -5,7 +5,8 @@ only if the term without that factor is a parent, and so is in every model that 
 No model's span can then depend on a reference level.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from itertools import product
 from math import prod
@@ -25,7 +26,7 @@ from gpusel.inputs.powers import CodedTerm, read_powers
 from gpusel.inputs.rows import Block, Rows
 from gpusel.inputs.screening import Screen
 from gpusel.inputs.shift import Shift, find_shift
-from gpusel.inputs.survey import Survey
+from gpusel.inputs.survey import Survey, learn
 from gpusel.inputs.table import OFFSET, Argument, Table
 from gpusel.inputs.terms import CONSTANT, Term, Terms
 
@@ -76,15 +77,17 @@ class FrameCoding:
         responses = self.plan.responses
         return responses.columns if isinstance(responses, Argument) else tuple(responses)
 
-    def design(self, rows: Rows, sample: Table | None = None) -> Design:
-        """It settles the origin of powers, for which a sample of the rows may save a pass."""
+    def design(self, rows: Rows, sample: Callable[[], Table] | None = None) -> Design:
+        """It settles the origin of powers, where a sample of complete rows may save a pass."""
         plan, names, terms, start = self.plan, self.terms.column_names, [], 0
         for variables, skips, width in self.recipes:
             terms.append(CodedTerm(variables, skips, range(start, start := start + width)))
         free_origin = plan.intercept and plan.hierarchy and not plan.all_levels
-        powers = read_powers(terms, names, plan.factors, free_origin)
+        powers = read_powers(tuple(terms), names, plan.factors, free_origin)
         if plan.shift and powers and powers.movable:
-            block = self.block(sample) if sample else None
+            block = None
+            with suppress(InputError):  # the pass itself reports a bad cell, with its row
+                block = self.block(table) if sample and (table := sample()) else None
             self.shift = find_shift(powers, rows, self.backend, block)
         return Design(
             self.terms, rows, self, self.responses, plan.intercept, self.backend, self.shift, powers
@@ -93,11 +96,7 @@ class FrameCoding:
     def relearned(self, table: Table) -> "FrameCoding":
         """The same columns, with the knots, centres and such of these complete rows."""
         other = copy(self)
-        other.learned = {}
-        weights: Any = self.plan.screen.weights and table.columns[self.plan.screen.weights]
-        used = table if weights is None else table.take(np.flatnonzero(weights > 0))
-        for node in self.plan.learners:
-            Evaluator(used, other.learned).value(node)
+        other.learned = learn(self.plan, table)
         return other
 
     def block(self, table: Table) -> Block:

@@ -126,8 +126,8 @@ class Scan:
         if not copy or max(self.cells, len(self.table) * width) > MOST_COPIED_CELLS:
             return BorrowedRows(self, code, width)
         block = code(self.table if self.kept is None else self.table.take(self.kept))
-        copy = Block(*[None if part is None else part.copy() for part in block])
-        return CopiedRows(self.table, self.kept, copy)
+        own = Block(*[None if part is None else part.copy() for part in block])
+        return CopiedRows(self.table, self.kept, own)
 
     def changed(self) -> bool:
         if self._verdict is not None:

@@ -78,9 +78,15 @@ class Plan:
         return [] if isinstance(self.responses, Argument) else list(self.responses.values())
 
     @property
-    def surveyed(self) -> list[str]:
+    def learned_from(self) -> list[Key]:
+        """The columns that the learners read, and the weights, which say what rows count."""
+        weights = [self.screen.weights] if self.screen.weights and self.learners else []
+        return [*_read_by(self.learners), *weights]
+
+    @property
+    def surveyed(self) -> list[Key]:
         """The columns that a Survey reads."""
-        return list(_read_by([*self.factors, *self.learners]))
+        return [*_read_by(list(self.factors)), *self.learned_from]
 
     @property
     def learns(self) -> bool:

@@ -4,8 +4,9 @@ It all works on the coded columns, so it serves a formula and R's model matrix a
 """
 
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -58,9 +59,10 @@ class Powers:
     """The bases whose origin changes no model's span, and the degree of their highest term."""
 
 
+@lru_cache(maxsize=8)
 def read_powers(
-    terms: Sequence[CodedTerm],
-    names: Sequence[str],
+    terms: tuple[CodedTerm, ...],
+    names: tuple[str, ...],
     factors: frozenset[Node],
     free_origin: bool,
     label: Callable[[Node], str] = spell,
@@ -88,7 +90,7 @@ def read_powers(
     offered = {ONE, *(monomial for monomial, _ in places)}
     fixed |= {b for m in offered for b, k in m.powers if m.with_powers({b: k - 1}) not in offered}
     movable = {b: k for b, k in degrees.items() if b not in fixed and not is_orthogonal(b)}
-    return Powers(tuple(terms), tuple(places), factors, movable if free_origin else {})
+    return Powers(terms, tuple(places), factors, movable if free_origin else {})
 
 
 def _is_power(variables: Product) -> bool:
@@ -154,13 +156,23 @@ def _of_poly(call: Node, suffix: re.Pattern[str], name: str) -> Iterable[tuple[N
 
 
 def base_values(
-    x: np.ndarray, places: Sequence[Place], bases: Iterable[Node], factors: Container[Node] = ()
+    x: np.ndarray, places: Sequence[Place], bases: Collection[Node], factors: Container[Node] = ()
 ) -> dict[Node, np.ndarray]:
     """Each base's value in each row of x, whose columns have these places. NaN if none shows it.
 
     Mostly a base is a column. Otherwise it is the ratio of two terms, as x is of x:z and z.
     Where only its square or a higher power shows, the sign is lost.
     """
+    alone = {m.powers[0]: j for j, (m, _) in enumerate(places) if len(m.powers) == 1 and not m.rest}
+    values = {base: x[..., alone[base, 1]] for base in bases if (base, 1) in alone}
+    if others := [base for base in bases if base not in values]:
+        values |= _as_ratios(x, places, others, factors)
+    return {base: values[base] for base in bases}
+
+
+def _as_ratios(
+    x: np.ndarray, places: Sequence[Place], bases: list[Node], factors: Container[Node]
+) -> dict[Node, np.ndarray]:
     columns: dict[Monomial, dict[int, int]] = {}
     for column, (monomial, position) in enumerate(places):
         columns.setdefault(monomial, {})[position] = column
@@ -220,6 +232,10 @@ class Ranges(NamedTuple):
 
     def merge(self, other: "Ranges") -> "Ranges":
         return Ranges(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
+
+    @property
+    def largest(self) -> np.ndarray:
+        return np.maximum(abs(self.low), abs(self.high))
 
     @property
     def middle(self) -> np.ndarray:

@@ -19,11 +19,10 @@ from gpusel.inputs.matrix import design_from_matrix, read_arguments, response_na
 from gpusel.inputs.memory import BorrowedRows, Scan
 from gpusel.inputs.options import Options
 from gpusel.inputs.plan import make_plan
+from gpusel.inputs.shift import sample_span
 from gpusel.inputs.survey import Survey
 from gpusel.inputs.table import Argument, Table
 from gpusel.inputs.terms import Terms
-
-_SAMPLE_ROWS = 1000
 
 
 def make_design(
@@ -145,6 +144,6 @@ def _of_frame(formula: str | None, frame: Frame, y: Any, options: Options) -> De
     # The problems of a batch learn from the uncoded rows, which a copy does not keep.
     rows = scan.rows(coding.block, width, copy=not (options.keep_infinite and plan.learns_numbers))
     if isinstance(rows, BorrowedRows):
-        return coding.design(rows, rows.table(slice(0, _SAMPLE_ROWS)))
+        return coding.design(rows, lambda: rows.table(sample_span(len(scan.table))))
     design = coding.design(rows)
     return design if design.shift is None else replace(design, rows=scan.rows(coding.block, width))

@@ -21,8 +21,7 @@ from gpusel.inputs.formula.syntax import Node
 from gpusel.inputs.powers import ONE, Place, Powers, Ranges, base_values
 from gpusel.inputs.rows import Block, Rows
 
-# Up to this magnification of rounding errors, columns stay as they are.
-_MOST_LOSS = 1e3
+MOST_MAGNIFICATION = 1e3
 
 
 @dataclass(frozen=True)
@@ -99,12 +98,17 @@ def ranges_of(powers: Powers, backend: Backend, block: Block) -> Ranges:
 
 def _far_enough(powers: Powers) -> np.ndarray:
     """A term of degree d magnifies rounding errors by about the d-th power of the distance."""
-    return _MOST_LOSS ** (1 / np.array(list(powers.movable.values())))
+    return MOST_MAGNIFICATION ** (1 / np.array(list(powers.movable.values())))
 
 
 def origins_of(powers: Powers, ranges: Ranges) -> np.ndarray:
     """(..., bases), with 0 for a base that is near enough to zero."""
     return np.where(ranges.distance > _far_enough(powers), ranges.middle, 0.0)
+
+
+def sample_span(rows: int) -> slice:
+    """Enough of so many rows for `find_shift`'s sample."""
+    return slice(None, None, 1 + rows // 1000)
 
 
 def find_shift(

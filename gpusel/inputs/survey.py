@@ -2,14 +2,16 @@
 
 import unicodedata
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from gpusel.backend import on_device
 from gpusel.errors import InputError, listed
 from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, too_many_columns
 from gpusel.inputs.formula.evaluation import Evaluator, Learned, reference_level
-from gpusel.inputs.formula.functions import BASES
-from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
+from gpusel.inputs.formula.functions import LEARNERS
+from gpusel.inputs.formula.syntax import Call, Node, spell, walk
 from gpusel.inputs.plan import Plan
 from gpusel.inputs.table import Key, Labels, Table, level_value
 from gpusel.inputs.text import FEW_LEVELS
@@ -64,8 +66,9 @@ class Survey:
         evaluator = Evaluator(table, {})
         factors = plan.factors.difference(plan.learners)
         levels = {v: Levels.of(evaluator.value(v)) for v in plan.variables if v in factors}
-        names = [name for node in plan.learners for name in columns_of(node)]
-        sample = Table({name: table.columns[name] for name in names}, table.positions, table.index)
+        names = plan.learned_from
+        columns = {name: table.columns[name] for name in names}
+        sample = Table(columns, table.positions, table.index)
         return cls(len(table), levels, (sample,) if names else (), plan.unnamed)
 
     def merge(self, other: "Survey") -> "Survey":
@@ -90,12 +93,9 @@ class Survey:
         found: dict[Node, Levels] = dict(self.levels)
         learned: Learned = {}
         if plan.learners:
-            evaluator = Evaluator(_joined(self.samples), learned)
-            for node in plan.learners:
-                if isinstance(node, Call) and node.function in BASES:
-                    evaluator.learn(node)
-                elif isinstance(value := evaluator.value(node), Labels):
-                    found[node] = Levels.of(value)
+            learned = learn(plan, table := _joined(self.samples))
+            for node in filter(plan.factors.__contains__, plan.learners):
+                found[node] = Levels.of(Evaluator(table, learned).value(node))
         for factor, levels in found.items():
             self._check_count(factor, sum(levels.occurs.values()))
             if isinstance(factor, str) and not levels.declared:
@@ -114,6 +114,18 @@ class Survey:
             )
         if count > MOST_MADE_COLUMNS:
             raise too_many_columns(f"{spell(factor)} has {count:,} levels")
+
+
+def learn(plan: Plan, table: Table) -> Learned:
+    """Knots, centres and the like, from those of these complete rows whose weight is not 0."""
+    weights: Any = plan.screen.weights and table.columns[plan.screen.weights]
+    if weights is not None and weights.any() and not weights.all():
+        table = table.take(np.flatnonzero(weights.get() if on_device(weights) else weights))
+    evaluator = Evaluator(table, {})
+    for node in (inner for variable in plan.learners for inner in walk(variable)):
+        if isinstance(node, Call) and node.function in LEARNERS:
+            evaluator.learn(node)
+    return evaluator.learned
 
 
 def _check_spellings(name: str, levels: tuple[str, ...]) -> None:

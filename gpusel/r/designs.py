@@ -95,7 +95,7 @@ def _powers(given: dict[str, Any], terms: Terms) -> Powers | None:
     ]
     free_origin = given["intercept"] and given["hierarchy"] and not given["all_levels"]
     labels = {node: label for label, node in nodes.items()}
-    return read_powers(coded, terms.column_names, factors, free_origin, labels.__getitem__)
+    return read_powers(tuple(coded), terms.column_names, factors, free_origin, labels.__getitem__)
 
 
 def _meanings(variables: dict[str, Any]) -> dict[str, str]:

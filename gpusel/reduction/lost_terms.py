@@ -21,13 +21,12 @@ from gpusel.inputs.rows import Block
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import RANK_TOLERANCE
 
-# A column has digits of its own if this much of its length about zero is left: about three.
-_LEAST_SHARE = 1e-13
-_LEAST_VALUE = 1e-300
+EQUAL_BITS, LEAST_SHARE, LEAST_VALUE = 44, 1e-13, 1e-300
+
 # A column's distance from the span of others overstates the least singular value by less than this.
 _MARGIN = 1e3
-# Values that agree in this many bits are equal but for rounding; and in this many, they are close.
-_EQUAL_BITS, _CLOSE_BITS = 44, 7
+# Values that agree in this many bits are close: a power of theirs can be lost.
+_CLOSE_BITS = 7
 
 
 class _Family(NamedTuple):
@@ -65,18 +64,19 @@ def lost_terms(
     place = {column: j for j, column in enumerate(used)}
     moved = [_Family(t, *([place[c] for c in part] for part in parts)) for t, *parts in families]
     fine, coarse = (_added_ranks(_in_units_of_noise(each), moved) for each in factors)
-    largest = np.maximum(abs(ranges.low), abs(ranges.high))
     for i, family in reversed(list(enumerate(families))):
-        exponents = dict(powers.places[family.own[-1]][0].powers)
-        own = [bases.index(base) for base in exponents]
+        exponents = [dict(powers.places[column][0].powers) for column in family.own]
+        own = [b for b, base in enumerate(bases) if any(base in each for each in exponents)]
+        table = np.array([[each.get(bases[b], 0) for each in exponents] for b in own])
         with np.errstate(all="ignore"):
-            digits = np.log10(largest[..., own]) @ list(exponents.values())
-        underflows = np.isfinite(digits) & (digits < np.log10(_LEAST_VALUE * 1e10))
-        # Several bases can obey an equation, as in a = 1 / b. That needs no close values.
-        lost = (added[i] < fine[i]) & ((len(own) == 1) | (coarse[i] < fine[i]))
+            digits = np.log10(ranges.largest[..., own]) @ table
+        underflows = (np.isfinite(digits) & (digits < np.log10(LEAST_VALUE) + 10)).any(axis=-1)
+        # Several bases can obey an equation, as in a = 1 / b, even where their values are apart.
+        lost = (added[i] < fine[i]) & ((len(own) == 1) | (coarse[i] <= added[i]))
         for at in map(tuple, np.argwhere(underflows | lost).tolist()):
             some = Ranges(ranges.low[at][own], ranges.high[at][own])
-            messages[at] = _message(powers, family.term, list(exponents), some, underflows[at])
+            named = [bases[b] for b in own]
+            messages[at] = _message(powers, family.term, named, some, underflows[at])
     return messages
 
 
@@ -84,7 +84,7 @@ def _in_units_of_noise(factor: Factor) -> np.ndarray:
     """The centred columns, scaled so that what is shorter than 1 cannot be trusted."""
     with np.errstate(all="ignore"):
         size = np.sqrt(factor.sum_weights)[..., None]
-        noise = np.maximum(_LEAST_SHARE * abs(factor.x_mean), _LEAST_VALUE) * size
+        noise = np.maximum(LEAST_SHARE * abs(factor.x_mean), LEAST_VALUE) * size
         noise = np.maximum(noise, 10 * RANK_TOLERANCE * factor.x_length)
         columns = factor.root / noise[..., None, :]
     return np.where(np.isfinite(columns), columns, 0.0)
@@ -142,7 +142,7 @@ def _scrambled(
     x = backend.to_host(block.x)
     weights = None if block.weights is None else backend.to_host(block.weights)
     values, factors = base_values(x, powers.places, bases, powers.factors), []
-    for bits in (_EQUAL_BITS, _CLOSE_BITS):
+    for bits in (EQUAL_BITS, _CLOSE_BITS):
         columns = x[..., used]
         with np.errstate(all="ignore"):
             ratios = {
@@ -158,7 +158,7 @@ def _scrambled(
 
 def _scramble(values: np.ndarray, bits: int) -> np.ndarray:
     fraction, exponent = np.frexp(rounded(abs(values), bits))
-    return np.cos(1e6 * np.cos(fraction * 2.0**_EQUAL_BITS + exponent))
+    return np.cos(1e6 * np.cos(fraction * 2.0**EQUAL_BITS + exponent))
 
 
 def _merged(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -167,7 +167,7 @@ def _merged(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _message(powers: Powers, term: int, bases: list[Node], ranges: Ranges, underflows: bool) -> str:
     variables = powers.terms[term].variables
-    name, largest = ":".join(map(spell, variables)), np.maximum(abs(ranges.low), abs(ranges.high))
+    name, largest = ":".join(map(spell, variables)), ranges.largest
     distance = np.nan_to_num(ranges.distance)
     worst = int(largest.argmin() if underflows else distance.argmax())
     base = bases[worst]

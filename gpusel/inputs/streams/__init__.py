@@ -11,6 +11,7 @@ from gpusel.inputs.files import TableFile
 from gpusel.inputs.frames import is_dask
 from gpusel.inputs.options import Options
 from gpusel.inputs.plan import make_plan
+from gpusel.inputs.shift import sample_span
 from gpusel.inputs.streams.chunks import Chunks
 from gpusel.inputs.streams.local import FileChunks, IterableChunks
 from gpusel.inputs.streams.rows import Passes, StreamRows
@@ -20,7 +21,7 @@ from gpusel.parallel import thread_count
 def stream_design(
     formula: str | None, source: Any, y: Any, options: Options, client: Any
 ) -> Design:
-    """`make_design` for a stream. The rows are read now only if levels or knots need it."""
+    """`make_design` for a stream. The rows are read now only for levels, knots or origins."""
     roles = {"y": y, "weights": options.weights, "offset": options.offset}
     values = {role: v for role, v in roles.items() if v is not None and not is_names(v)}
     chunks = _chunks(source, values, thread_count(options.threads), client)
@@ -37,7 +38,10 @@ def stream_design(
     inputs = [] if formula else [name for name in map(str, sample) if name not in aside]
     passes = Passes(chunks, plan, sample)
     coding = FrameCoding(plan, passes.survey(), inputs)
-    return coding.design(StreamRows(passes, coding))
+    rows = StreamRows(passes, coding)
+    if set(plan.columns).intersection(sample.attrs.get("late", ())) and not chunks.obstacle():
+        return coding.design(rows)
+    return coding.design(rows, lambda: plan.complete_rows(sample.iloc[sample_span(len(sample))]))
 
 
 def _chunks(source: Any, values: dict[str, Any], threads: int, client: Any) -> Chunks:

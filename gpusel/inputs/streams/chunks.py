@@ -45,21 +45,26 @@ class Chunks(Protocol):
 
 
 def sample_of(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Each column from the first chunk in which it has a value, and so shows its kind."""
+    """Each column from the first chunk in which it has a value, and so shows its kind.
+
+    `attrs["late"]` has the columns that are not from the first chunk, whose rows do not match.
+    """
     frames = iter(frames)
     sample = next(frames, None)
     if sample is None:
         raise InputError("The data has no rows: it gave no chunk, or was used up before.")
-    cells = sample.size
+    cells, late = sample.size, set()
     while cells < PEEK_CELLS and sample.columns.is_unique:
         blank = sample.columns[sample.isna().all()]
         if blank.empty or (later := next(frames, None)) is None:
             break
         cells += later.size
+        late.update(map(str, blank))
         found = {
             name: (later if name in blank and name in later else sample)[name] for name in sample
         }
         sample = pd.DataFrame({name: found[name].reset_index(drop=True) for name in found})
+        sample.attrs["late"] = late
     return sample
 
 
