@@ -31,6 +31,21 @@ CONVERGED = 1e-12
 NEWTON_CONVERGED = 1e-7
 """The same for Newton's method at a simple root, whose last step doubles the digits."""
 
+LEAST_SHARE = 1e-13
+"""A power has about three digits of its own if this share of its length about zero is left."""
+
+LEAST_VALUE = 1e-300
+"""In the data's units: values below this are about to underflow."""
+
+LARGEST_VALUE = 1e300
+"""In the data's units: a sum of larger values may be infinite."""
+
+EQUAL_BITS = 44
+"""Two cells that agree in this many significant bits differ only by rounding."""
+
+MOST_MAGNIFICATION = 1e3
+"""Powers are computed about another origin if they would magnify rounding errors by more."""
+
 
 def tie_width(rss: Any) -> Any:
     """How far above `rss` another RSS may lie and still tie with it.

@@ -21,9 +21,7 @@ from gpusel.parallel import thread_map
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.lost_terms import lost_terms
 from gpusel.reduction.reduce import reduce_block
-from gpusel.rounding import RANK_TOLERANCE
-
-LARGEST_VALUE = 1e300
+from gpusel.rounding import LARGEST_VALUE, RANK_TOLERANCE
 
 # Groups with up to this many rows are padded to one height.
 _FEWEST_ROWS = 32

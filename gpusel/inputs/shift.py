@@ -20,8 +20,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.formula.syntax import Node
 from gpusel.inputs.powers import ONE, Place, Powers, Ranges, base_values
 from gpusel.inputs.rows import Block, Rows
-
-MOST_MAGNIFICATION = 1e3
+from gpusel.rounding import MOST_MAGNIFICATION
 
 
 @dataclass(frozen=True)

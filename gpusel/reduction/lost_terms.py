@@ -19,9 +19,7 @@ from gpusel.inputs.hierarchy import find_parents
 from gpusel.inputs.powers import Powers, Ranges, base_values, is_orthogonal, rounded
 from gpusel.inputs.rows import Block
 from gpusel.reduction.factor import Factor
-from gpusel.rounding import RANK_TOLERANCE
-
-EQUAL_BITS, LEAST_SHARE, LEAST_VALUE = 44, 1e-13, 1e-300
+from gpusel.rounding import EQUAL_BITS, LEAST_SHARE, LEAST_VALUE, RANK_TOLERANCE
 
 # A column's distance from the span of others overstates the least singular value by less than this.
 _MARGIN = 1e3
