@@ -3,7 +3,6 @@
 Everything broadcasts, so the same code scores one model, a table or a batch.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
@@ -87,24 +86,33 @@ def statistic(criterion: Criterion, rss: Any, size: Any, sample: Sample) -> Any:
         return 1 - (rss / sample.tss) * (sample.df(0) / sample.df(size))
     if criterion == "cp":
         return rss / sample.sigma2 - (n - 2 * (size + sample.intercept))
-    return _information([criterion], rss, size, sample)[0]
+    return _information(rss, penalty(criterion, size, sample), sample, isinstance(criterion, str))
 
 
 def statistics(rss: Any, size: Any, sample: Sample) -> dict[str, Any]:
     """All of STATISTICS."""
     plain = [statistic(name, rss, size, sample) for name in STATISTICS[:4]]
-    values = plain + _information(STATISTICS[4:], rss, size, sample)
-    return dict(zip(STATISTICS, values, strict=True))
+    if isinstance(sample.n, np.ndarray):
+        costs = np.array([penalty(name, size, sample) for name in STATISTICS[4:]])
+    else:  # in a small search, this look-up saves a tenth of the time
+        costs = _penalties(sample.n, sample.intercept, sample.p, size.max(initial=0))[:, size]
+    return dict(zip(STATISTICS, [*plain, *_information(rss, costs, sample, True)], strict=True))
 
 
-def _information(criteria: Sequence[Criterion], rss: Any, size: Any, sample: Sample) -> list[Any]:
-    """Information criteria: all with names, or one that is a number."""
-    n, costs = sample.n, [penalty(criterion, size, sample) for criterion in criteria]
+@lru_cache(maxsize=16)
+def _penalties(n: int, intercept: bool, p: int, largest: int) -> np.ndarray:
+    sample, size = Sample(n, intercept, None, None, None, p), np.arange(largest + 1)
+    return np.array([penalty(name, size, sample) for name in STATISTICS[4:]])
+
+
+def _information(rss: Any, cost: Any, sample: Sample, likelihood: bool) -> Any:
+    """n ln RSS + cost or, with `likelihood`, minus twice the log-likelihood as in R + cost."""
+    n = sample.n
     with np.errstate(divide="ignore", invalid="ignore"):
         fit = n * np.log(rss)
-        if isinstance(criteria[0], str):  # minus twice the log-likelihood, as R has it
+        if likelihood:
             fit = fit + (n * (np.log(2 * np.pi / n) + 1) - sample.sum_log_weights)
-        return [np.where(np.isinf(cost), np.inf, fit + cost) for cost in costs]
+        return np.where(np.isinf(cost), np.inf, fit + cost)
 
 
 def penalty(criterion: Criterion, size: Any, sample: Sample) -> Any:

@@ -98,7 +98,9 @@ def _objects(tuples: Iterable[tuple[str, ...]]) -> np.ndarray:
 
 def make_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
     """A data frame that shares no memory with these columns."""
-    frame = pd.DataFrame(dict(enumerate(each.copy() for each in columns.values())), copy=False)
+    # Numbered columns and a given index spare pandas most of its inference.
+    copies = [each.copy() for each in columns.values()]
+    frame = pd.DataFrame(dict(enumerate(copies)), pd.RangeIndex(len(copies[0])), copy=False)
     frame.columns = name_index(tuple(columns))
     return frame
 
