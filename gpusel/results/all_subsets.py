@@ -154,8 +154,6 @@ class AllSubsets(Selection):
         columns = super().table_rows(rows)
         return columns if self.press is None else {**columns, "press": self.press[rows]}
 
-    _columns = table_rows
-
     @property
     def title(self) -> str:
         return (

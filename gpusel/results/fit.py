@@ -322,8 +322,6 @@ class Fit(Printable):
         ]
         return [note for note in notes if note]
 
-    _columns = property(lambda fit: fit.design_columns)
-
     def _how_chosen(self) -> str:
         selection = self.selection
         by_size, rank = selection.goal.criterion is None, selection.outcome.rank[self.row]

@@ -261,11 +261,6 @@ class Selection(Printable):
         """
         return gaps(rss_shares(self.outcome.models.take(rows)), self._bounds[rows])
 
-    _gap, _statistic, _columns = gap, statistic, table_rows
-
-    def _title(self) -> str:
-        return self.title
-
     def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: Any) -> np.ndarray:
         rss = shares * self.problem.sample.tss
         if name == "rss":
