@@ -1,9 +1,12 @@
 """What a time limit leaves of a batch, of cross-validation and of stability."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import gpusel
+from gpusel.batch import search
 from gpusel.search.goal import Effort
 
 RNG = np.random.default_rng(0)
@@ -45,7 +48,7 @@ def test_every_fold_predicts_at_every_size():
 
 
 def test_every_problem_of_a_batch_has_every_size(monkeypatch):
-    monkeypatch.setattr("gpusel.batch.search.PIECE_CELLS", 800)
+    monkeypatch.setattr(search, "PIECE_CELLS", 800)
     responses = Y[:, None] + X[:, :7]
     found = stopped(gpusel.batch.best_subsets, X, responses)
     expected = [forward(X, y).table.rss for y in responses.T]
@@ -59,3 +62,21 @@ def test_a_share_of_the_time_leaves_some_for_the_rest(monkeypatch):
     assert limits == [4.0, 10.0, 10.0]
     assert Effort(time_limit=1.0).share(1 / 8).is_late
     assert Effort().share(1 / 8).time_limit is None
+
+
+def test_time_that_later_pieces_leave_goes_to_the_earlier(monkeypatch):
+    """The first piece needs 6 of the 10 seconds, and the others need none."""
+    now, solve, given = [0.0], search.solve_stack, []
+
+    def first_is_slow(stack, goal, effort, backend):
+        given.append(effort.seconds_left)
+        if len(given) == 1:
+            now[0] = effort.time_limit
+        return solve(stack, goal, replace(effort, engine="branch_and_bound"), backend)
+
+    monkeypatch.setattr(Effort, "elapsed", property(lambda _: now[0]))
+    monkeypatch.setattr(search, "PIECE_CELLS", 1)
+    monkeypatch.setattr(search, "solve_stack", first_is_slow)
+    found = gpusel.batch.best_subsets(X[:, :8], Y[:, None] + X[:, :5], time_limit=10)
+    assert found.status == "optimal"
+    assert given == pytest.approx([4, 3, 4, 6, 6, 6])

@@ -24,6 +24,7 @@ FAILED = "failed"
 PIECE_CELLS = 1 << 23
 """How many numbers the problems of one search may hold."""
 _GRACE = 2.0  # seconds past the time limit in which Dask workers may still answer
+_Job = tuple[Factor, np.ndarray]  # a piece of a stack, and the reasons not to search its problems
 
 
 @dataclass(frozen=True)
@@ -79,20 +80,16 @@ def search(
     count = sum(stack.residual.size for stack in stacks)
     pieces = [piece for stack in stacks for piece in _pieces(stack, request, count, effort)]
     reasons = np.full(count, "", dtype=object) if reasons is None else reasons
-    sizes = np.array([piece.residual.size for piece in pieces])
-    jobs = list(zip(pieces, np.split(reasons, sizes.cumsum()[:-1]), strict=True))
-    parts = sizes / sizes[::-1].cumsum()[::-1]  # each piece's part of the work that is left
+    ends = np.cumsum([piece.residual.size for piece in pieces])
+    jobs = list(zip(pieces, np.split(reasons, ends[:-1]), strict=True))
     done: dict[int, Found] = {}
     with suppress(KeyboardInterrupt):
-        stop = None if effort.client is None else _on_cluster(jobs, parts, request, effort, done)
-        if stop:  # no time goes into what the cluster left, but each problem gets its models
-            effort = replace(effort, time_limit=0.0)
-        for i in (i for i in range(len(jobs)) if i not in done):
-            done[i] = _search_piece(*jobs[i], request, effort.share(parts[i]))
-            if stop:
+        if effort.client is None:
+            _here(jobs, request, effort, done)
+        elif stop := _on_cluster(jobs, request, effort, done):
+            for i in set(range(len(jobs))) - set(done):  # these get forward selection alone
+                done[i] = _search_piece(*jobs[i], request, Effort(time_limit=0.0))
                 done[i].outcome.status[done[i].outcome.status == "time_limit"] = stop
-            if done[i].status == "interrupted":
-                break
     return Found.join([done.get(i) or _unsearched(p, request) for i, p in enumerate(pieces)])
 
 
@@ -115,12 +112,28 @@ def _pieces(stack: Factor, request: Request, count: int, effort: Effort) -> Iter
         yield factors.take(stack, which, responses)
 
 
+def _fractions(jobs: list[_Job]) -> np.ndarray:
+    """Each job's part of the problems that are left when its turn comes."""
+    sizes = np.array([len(reasons) for _, reasons in jobs])
+    return sizes / sizes[::-1].cumsum()[::-1]
+
+
+def _here(jobs: list[_Job], request: Request, effort: Effort, done: dict[int, Found]) -> None:
+    """Fill `done`. A job that ran out of time is begun again if it can now have more."""
+    had = np.full(len(jobs), -np.inf)
+    for _ in range(2):
+        left = [i for i in range(len(jobs)) if i not in done or done[i].status == "time_limit"]
+        for i, fraction in zip(left, _fractions([jobs[i] for i in left]), strict=True):
+            own = effort.share(fraction)
+            if own.seconds_left > had[i]:
+                had[i] = max(own.seconds_left, 0.0)
+                done[i] = _search_piece(*jobs[i], request, own)
+                if done[i].status == "interrupted":
+                    return
+
+
 def _on_cluster(
-    jobs: list[tuple[Factor, np.ndarray]],
-    parts: np.ndarray,
-    request: Request,
-    effort: Effort,
-    done: dict[int, Found],
+    jobs: list[_Job], request: Request, effort: Effort, done: dict[int, Found]
 ) -> Status | None:
     """Fill `done` from the workers. Returns why some pieces are missing, if any are."""
 
@@ -132,8 +145,8 @@ def _on_cluster(
         with Pool(1, effort.client, watch) as pool:
             # No task is queued, since its time would run on while it waited.
             calls = (
-                (i, *job, request, effort.share(parts[i] * max(pool.workers, 1)).seconds_left)
-                for i, job in enumerate(jobs)
+                (i, *job, request, effort.share(fraction * max(pool.workers, 1)).seconds_left)
+                for i, (job, fraction) in enumerate(zip(jobs, _fractions(jobs), strict=True))
             )
             done.update(pool.map(_on_worker, calls, queued=0, in_order=False))
     except OutOfTime:
