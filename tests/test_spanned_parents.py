@@ -70,10 +70,16 @@ def test_a_treatment_that_is_constant_within_units(panel, formula, include):
         np.testing.assert_allclose(fit.predict(panel), fitted, atol=1e-9)
 
 
-def test_the_fit_is_that_of_lm(panel, r):
-    fit = gpusel.best_model(PANEL, panel)
-    refit = r("function(formula, data) coef(lm(as.formula(formula), data))")
-    np.testing.assert_allclose(fit.coef, refit(fit.formula, r_frame(panel)), rtol=1e-9)
+@pytest.mark.parametrize("origin", [0, 1e5])
+@pytest.mark.parametrize("formula", [PANEL, "y ~ treat * time + unit"])
+def test_the_fit_is_that_of_lm(panel, formula, origin, r):
+    panel["time"] += origin
+    fit = gpusel.best_model(formula, panel)
+    refit = r("function(formula, data) lm(as.formula(formula), data)")(fit.formula, r_frame(panel))
+    np.testing.assert_allclose(fit.coef, r["coef"](refit), rtol=1e-7)
+    np.testing.assert_allclose(fit.vcov, np.array(r["vcov"](refit)), rtol=1e-6, atol=1e-5)
+    batch = gpusel.batch.best_subsets(formula, [panel, panel[::2]])
+    np.testing.assert_allclose(batch.coef.iloc[0], fit.coef, rtol=1e-7)
     with pytest.warns(UserWarning, match="no data to estimate from"):
         assert fit.predict(panel[:1].assign(treat="yes")).isna().all()
 
