@@ -20,6 +20,7 @@ COMMANDS = (
     "batch:batch",
     "resampling:cross_validate",
     "resampling:stability",
+    "predict:predict",
     "crosscheck:crosscheck",
     "doctor:doctor",
 )

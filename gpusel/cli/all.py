@@ -1,5 +1,6 @@
 """`gpusel all`."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from typer import Option
@@ -46,14 +47,16 @@ def all_(
         raise InputError("Give --average or --spread, not both.")
     settings: dict[str, Any] = {"nbest": nbest, "press": press, "sigma2": sigma2}
     settings |= {"time_limit": time_limit, "progress": progress}
+    source = data if average is None else replace(data, save=None)  # the average is saved below
     try:
-        every = data.apply(gpusel.all_subsets, candidates, machine, **settings)
+        every = source.apply(gpusel.all_subsets, candidates, machine, **settings)
     except gpusel.Interrupted as stop:
         write_selection(stop.selection, output)
         raise
     if average is not None:
         client = machine.keywords().get("client")
         mean = every.average(number_or_name(average), client=client, progress=progress)
+        data.store(mean)
         _write_average(mean, output)
         plot.draw(mean)
         return

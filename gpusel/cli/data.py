@@ -4,12 +4,14 @@ import re
 import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from gpusel.cli.options import Options, option
-from gpusel.errors import InputError, listed
+from gpusel.cli.output import check_target
+from gpusel.errors import InputError, Interrupted, listed
 
 Result = TypeVar("Result")
 
@@ -17,8 +19,10 @@ _EXAMPLE = "example:"
 _READING = ("sep", "decimal", "encoding", "skip", "sheet")
 
 
-@dataclass
-class Data(Options):
+@dataclass(kw_only=True)
+class Input(Options):
+    """A table, and how to read it."""
+
     file: Annotated[
         str,
         Argument(
@@ -27,6 +31,33 @@ class Data(Options):
             "example:longley, example:mtcars or example:swiss.",
         ),
     ]
+    sep: Annotated[
+        str | None, option("CHAR", "The separator, or tab or space; by default as found.")
+    ] = None
+    decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
+    encoding: Annotated[str | None, option("NAME", "If not UTF-8: cp1252, utf-16, ...")] = None
+    skip: Annotated[int | None, option("N", "How many lines lie above the header.")] = None
+    sheet: Annotated[str | None, option("NAME", "The worksheet, by name or number.")] = None
+
+    def open(self) -> Any:
+        """An example's Frame, or a TableFile."""
+        if self.file.startswith(_EXAMPLE):
+            from gpusel.inputs.examples import example
+            from gpusel.inputs.frames import Frame
+
+            return Frame(example(self.file.removeprefix(_EXAMPLE)))
+        from gpusel.inputs.files import read_chunks
+
+        if self.file == "-" and (sys.stdin is None or sys.stdin.isatty()):
+            raise InputError("FILE is -, but nothing is piped to standard input.")
+        reading = {name: value for name, value in self.keywords().items() if name in _READING}
+        return read_chunks(sys.stdin.buffer if self.file == "-" else self.file, **reading)
+
+
+@dataclass
+class Data(Input):
+    """The table, what to fit to it, and where to save the result."""
+
     response: Annotated[
         str | None,
         option("NAME", "The column to explain by all the others.", "--response", "-y"),
@@ -39,51 +70,55 @@ class Data(Options):
     offset: Annotated[str | None, option("NAME", "A column whose coefficient is 1.")] = None
     intercept: Annotated[bool, Option(help="Every model has an intercept.")] = True
     missing: Annotated[str, option("drop|raise", "What to do with incomplete rows.")] = "drop"
-    sep: Annotated[
-        str | None, option("CHAR", "The separator, or tab or space; by default as found.")
-    ] = None
-    decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
-    encoding: Annotated[str | None, option("NAME", "If not UTF-8: cp1252, utf-16, ...")] = None
-    skip: Annotated[int | None, option("N", "How many lines lie above the header.")] = None
-    sheet: Annotated[str | None, option("NAME", "The worksheet, by name or number.")] = None
+    save: Annotated[Path | None, option("FILE", "Save the result, for gpusel predict.")] = None
+    save_rows: Annotated[bool, Option("--save-rows", help="Put the data in that file too.")] = False
 
     def check(self, values: Mapping[str, Any]) -> None:
         if self.response is not None and self.formula is not None:
             raise InputError("Give --response or --formula, not both.")
+        check_target("--save", self.save, self.file)
+        if self.save_rows and self.save is None:
+            raise InputError("--save-rows needs --save FILE.")
+        others = [path.resolve() for path in map(values.get, ("output", "plot")) if path]
+        if self.save is not None and self.save.resolve() in others:
+            raise InputError("--save names the same file as --output or --plot. Give it its own.")
 
     def apply(self, function: Callable[..., Result], *groups: Options, **more: Any) -> Result:
-        """Call a public function on this data, with the groups' keywords and `more`."""
-        table = self._table()
+        """Call a public function on this data, with the groups' keywords and `more`.
+
+        The result is saved before it is printed, so that a closed pipe cannot lose it.
+        """
+        table = self.open()
+        if not self.file.startswith(_EXAMPLE) and not table.is_large():
+            table = table.whole()
         columns = table.names
         keywords = {
             name: value for group in (self, *groups) for name, value in group.keywords().items()
         }
-        for name in ("file", "response", "formula", *_READING):
+        for name in ("file", "response", "formula", "save", "save_rows", *_READING):
             keywords.pop(name, None)
         for name in keywords.keys() & {"include", "exclude"}:
-            keywords[name] = [term for text in keywords[name] for term in _names(text, columns)]
+            keywords[name] = [
+                term for text in keywords[name] for term in split_names(text, columns)
+            ]
         if "groups" in keywords:
             keywords["groups"] = _groups(keywords["groups"], columns)
-        if self.formula is not None:
-            return function(self.formula, table, **keywords, **more)
-        return function(table, self._response(columns), **keywords, **more)
+        given = (table, self._response(columns)) if self.formula is None else (self.formula, table)
+        try:
+            result = function(*given, **keywords, **more)
+        except Interrupted as stop:
+            self.store(stop.selection)
+            raise
+        self.store(result)
+        return result
 
-    def _table(self) -> Any:
-        if self.file.startswith(_EXAMPLE):
-            from gpusel.inputs.examples import example
-            from gpusel.inputs.frames import Frame
-
-            return Frame(example(self.file.removeprefix(_EXAMPLE)))
-        from gpusel.inputs.files import open_table
-
-        if self.file == "-" and (sys.stdin is None or sys.stdin.isatty()):
-            raise InputError("FILE is -, but nothing is piped to standard input.")
-        reading = {name: value for name, value in self.keywords().items() if name in _READING}
-        return open_table(sys.stdin.buffer if self.file == "-" else self.file, **reading)
+    def store(self, result: Any) -> None:
+        if self.save is not None:
+            result.save(self.save, self.save_rows)
 
     def _response(self, columns: list[str]) -> str | list[str]:
         if self.response is not None:
-            names = _names(self.response, columns)
+            names = split_names(self.response, columns)
             return names[0] if len(names) == 1 else names
         if self.file.startswith(_EXAMPLE):
             from gpusel.inputs.examples import RESPONSES
@@ -95,7 +130,7 @@ class Data(Options):
         )
 
 
-def _names(text: str, columns: Collection[str]) -> list[str]:
+def split_names(text: str, columns: Collection[str]) -> list[str]:
     """Split at commas, except in a column's name, in backticks, or in a call like `ns(x, 3)`."""
     if text in columns:
         return [text]
@@ -111,7 +146,7 @@ def _names(text: str, columns: Collection[str]) -> list[str]:
 
 def _groups(texts: list[str], columns: Collection[str]) -> list[list[str]] | dict[str, list[str]]:
     matches = [re.fullmatch(r"(?:([^=,(`]+)=)?(.*)", text, re.DOTALL) for text in texts]
-    groups = [(match[1], _names(match[2], columns)) for match in matches if match]
+    groups = [(match[1], split_names(match[2], columns)) for match in matches if match]
     if not any(name for name, _ in groups):
         return [members for _, members in groups]
     named = {name or "+".join(members): members for name, members in groups}

@@ -40,9 +40,12 @@ class Output(Options):
     ] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
-        _check_target("--output", self.output, values.get("file"))
+        check_target("--output", self.output, values.get("file"))
         if self.output is not None and self.output.suffix.lower() in _NOT_TEXT:
             raise InputError("--output writes text. End its name in .csv, .json or .txt.")
+
+    def chosen_format(self) -> str | None:
+        return self.format or (self.output.suffix.lower().lstrip(".") if self.output else None)
 
     def write(
         self, *, text: Callable[[], object], table: Callable[[], Any], record: Callable[[], Any]
@@ -53,7 +56,7 @@ class Output(Options):
         """
         import pandas as pd
 
-        match self.format or (self.output and self.output.suffix.lower().lstrip(".")):
+        match self.chosen_format():
             case Format.csv:
                 content = to_csv(table())
             case Format.json:
@@ -93,7 +96,7 @@ class OnePlot(Options):
     plot: Annotated[Path | None, option("FILE", "Also draw a plot: .png, .svg or .pdf.")] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
-        _check_target("--plot", self.plot, values.get("file"))
+        check_target("--plot", self.plot, values.get("file"))
         if self.plot is not None and self.plot.suffix.lower() not in _IMAGES:
             raise InputError(f"The name given to --plot must end in one of {listed(_IMAGES)}.")
 
@@ -126,7 +129,7 @@ class Plot(OnePlot):
         return result.plot(self.plot_kind) if self.plot_kind else result.plot()
 
 
-def _check_target(flag: str, path: Path | None, source: str | None) -> None:
+def check_target(flag: str, path: Path | None, source: str | None) -> None:
     if path is None:
         return
     if path.is_dir() or not path.parent.is_dir():
@@ -155,13 +158,13 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, str | int) else str(value)
 
 
-def to_csv(table: Any) -> str:
+def to_csv(table: Any, header: bool = True) -> str:
     """CSV with all the digits, in which no cell can start a spreadsheet formula."""
     table = _with_labels(table).rename(columns=_cell)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind not in "biuf":
             table.isetitem(position, table.iloc[:, position].astype(object).map(_cell))
-    return table.to_csv(index=False, lineterminator="\n")
+    return table.to_csv(header=header, index=False, lineterminator="\n")
 
 
 def _with_labels(table: Any) -> Any:

@@ -1,0 +1,157 @@
+"""`gpusel predict`."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import gpusel
+from gpusel.cli.data import Input, split_names
+from gpusel.cli.options import Options, number_or_name, option
+from gpusel.cli.output import Output, check_target, plain, to_csv
+from gpusel.errors import InputError, listed
+
+# The coded columns of the rows that are predicted at once.
+_MOST_CELLS = 1 << 22
+
+
+class RowFormat(StrEnum):
+    csv = "csv"
+    json = "json"
+
+
+@dataclass
+class RowOutput(Output):
+    format: Annotated[
+        RowFormat | None,
+        Option(case_sensitive=False, help="By default CSV, or JSON if --output ends in .json."),
+    ] = None  # type: ignore[assignment]
+
+    def write_all(self, tables: Iterator[Any]) -> None:
+        """Write each table as it comes."""
+        with self.stream() as write:
+            if self.chosen_format() != RowFormat.json:
+                for number, table in enumerate(tables):
+                    write(to_csv(table, header=number == 0))
+                return
+            start = "[\n"
+            for rows in filter(None, map(plain, tables)):
+                write(start + ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows))
+                start = ",\n"
+            write("[]\n" if start == "[\n" else "\n]\n")
+
+
+@dataclass
+class Choice(Options):
+    """Which of a result's models predicts."""
+
+    size: Annotated[
+        int | None, option("N", "After subsets, all or cross-validate: the model of this size.")
+    ] = None
+    criterion: Annotated[
+        str | None, option("NAME", "After subsets or all: this criterion's winner.")
+    ] = None
+    problem: Annotated[
+        list[str] | None,
+        option("KEY", "After batch: the problem. Repeat it for each part of a key."),
+    ] = None
+
+    def model_of(self, result: Any) -> Any:
+        unused = self.keywords()
+        if hasattr(result, "failed"):
+            result = _problem(result, unused.pop("problem", []))
+        if hasattr(result, "model") and "size" in unused:
+            result = result.model(unused.pop("size"))
+        elif hasattr(result, "best"):
+            criterion = unused.pop("criterion", None)
+            result = result.best(criterion and number_or_name(criterion))
+        elif hasattr(result, "model"):
+            result = result.model()
+        if not hasattr(result, "predict"):
+            raise InputError(f"MODEL holds a {type(result).__name__}, which predicts nothing.")
+        if unused:
+            raise InputError(f"--{min(unused)} has no use here: the model is settled without it.")
+        return result
+
+
+def predict(
+    model: Annotated[str, Argument(metavar="MODEL", help="A file that --save wrote.")],
+    data: Input,
+    choice: Choice,
+    output: RowOutput,
+    interval: Annotated[
+        str | None, option("confidence|prediction", "Add the lower and upper limits.")
+    ] = None,
+    level: Annotated[float | None, option("X", "The interval's level; by default 0.95.")] = None,
+    keep: Annotated[list[str] | None, option("A,B", "Columns to copy, such as an id.")] = None,
+    weights: Annotated[
+        str | None, option("NAME", "The column of weights, for a prediction interval.")
+    ] = None,
+    offset: Annotated[
+        str | None, option("NAME", "The offset's column, if the fit did not name one.")
+    ] = None,
+) -> None:
+    """Predict each row of a file from a saved result. A large file is streamed.
+
+    Examples:
+      gpusel best train.csv --response price --save price.gpusel
+      gpusel predict price.gpusel test.csv --interval prediction --keep id -o prices.csv
+    """
+    check_target("--output", output.output, model)
+    if level is not None and interval is None:
+        raise InputError("--level needs --interval.")
+    if weights is not None and interval != "prediction":
+        raise InputError("--weights needs --interval prediction.")
+    fit = choice.model_of(gpusel.load(model))
+    if interval is not None and not isinstance(fit, gpusel.Fit):
+        raise InputError("--interval is for least-squares models, not for ridge or an average.")
+    given = {"interval": interval, "level": level, "weights": weights, "offset": offset}
+    keywords = {name: value for name, value in given.items() if value is not None}
+    table = data.open()
+    kept = [name for text in keep or () for name in split_names(text, table.names)]
+    pieces = _pieces(table, getattr(fit, "selection", fit).design, kept)
+    output.write_all(_predicted(fit.predict, piece, keywords, kept) for piece in pieces)
+
+
+def _problem(batch: Any, parts: list[str]) -> Any:
+    """A key is matched by its text."""
+    from gpusel.inputs.table import label_of
+
+    keys = {tuple(map(label_of, k if isinstance(k, tuple) else [k])): k for k in batch}
+    if tuple(parts) not in keys:
+        known = listed(" ".join(key) for key in keys)
+        raise InputError(f"MODEL holds a batch. Choose by --problem KEY, one of {known}.")
+    return batch[keys[tuple(parts)]]
+
+
+def _pieces(table: Any, design: Any, kept: list[str]) -> Iterator[Any]:
+    """Frames that know their place in the file, so that an error names the right row."""
+    from gpusel.inputs.frames import Frame
+
+    if isinstance(table, Frame):
+        yield table
+        return
+    # A code such as 1.10 must be read as it is written, or it would become the level 1.1.
+    coding = getattr(design.coding, "coding", design.coding)
+    codes = {*kept, *(coding.plan.categorical if hasattr(coding, "plan") else ())}
+    height, start = _MOST_CELLS // (len(design.terms.column_names) + 1) + 1, 0
+    for chunk in table.frames(table.chunk_cells, codes=codes):
+        for row in range(0, max(len(chunk), 1), height):
+            yield Frame(chunk.iloc[row : row + height], start + row)
+        start += len(chunk)
+
+
+def _predicted(
+    predict: Callable[..., Any], rows: Any, keywords: dict[str, Any], kept: list[str]
+) -> Any:
+    import pandas as pd
+
+    table = pd.DataFrame(predict(rows, **keywords))
+    for position, name in enumerate(kept):
+        if name in table:
+            raise InputError(f"--keep would give the output two columns named {name!r}.")
+        table.insert(position, name, rows.cells(name).array)
+    return table
