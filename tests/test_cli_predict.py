@@ -99,7 +99,7 @@ def test_codes_and_labels_stay_as_they_are_written(folder):
     lines = [f"{code},{y + i / 10}" for code, y in (("1.1", 0), ("1.10", 9)) for i in range(5)]
     (folder / "zones.csv").write_text("\n".join(["zone,y", *lines]))
     run("best zones.csv --formula 'y ~ factor(zone)' --save model.gpusel")
-    found = table("- --sep ,", ",zone\n=first,1.10\n")
+    found = table("-", ",zone,y\n=first,1.10,0\n")
     assert found.iloc[0].tolist() == ["'=first", pytest.approx(9.2)]
 
 

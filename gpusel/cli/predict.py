@@ -78,7 +78,9 @@ class Choice(Options):
 
 
 def predict(
-    model: Annotated[str, Argument(metavar="MODEL", help="A file that --save wrote.")],
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A file that another command's --save wrote.")
+    ],
     data: Input,
     choice: Choice,
     output: RowOutput,
@@ -97,7 +99,7 @@ def predict(
     """Predict each row of a file from a saved result. A large file is streamed.
 
     Examples:
-      gpusel best train.csv --response price --save price.gpusel
+      gpusel predict price.gpusel test.csv
       gpusel predict price.gpusel test.csv --interval prediction --keep id -o prices.csv
     """
     check_target("--output", output.output, model)
