@@ -4,6 +4,10 @@
 """
 
 import json
+import os
+import re
+import shutil
+import sys
 import tarfile
 from importlib.metadata import version
 from pathlib import Path
@@ -11,8 +15,10 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
+import gpusel
+from gpusel.store.kinds import KINDS
 from tests.stored import cases
-from tests.test_r_package import installed, rscript  # noqa: F401
+from tests.test_r_package import installed, rscript, run  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests" / "stored"
@@ -55,6 +61,48 @@ def test_a_stored_result_answers_as_it_did(sample):
     check_sample(sample)
 
 
+def _reshaped(folder, move):
+    """A copy of the package in which every internal class that results hold has another name.
+
+    With `move`, so has every package that holds one, public classes and all.
+    """
+    homes = [kind.home.split(":") for kind in KINDS.values()]
+    classes = {name for _, name in homes} - set(gpusel.__all__)
+    packages = {module.split(".")[1] for module, _ in homes if module.count(".") > 1}
+    packages = packages - {"batch", "r", "store"} if move else set()  # the first two are public
+    root = shutil.copytree(ROOT / "gpusel", folder / "gpusel", ignore=lambda *_: ["__pycache__"])
+    for path in set(root.rglob("*.py")) - {root / "store" / "format1.py"}:
+        text = path.read_text()
+        known = re.findall(
+            r"(?m)^class \w+|from gpusel\S* import (?:\([^)]*|.*)|gpusel\S+:\w+", text
+        )
+        for name in classes.intersection(re.findall(r"\w+", " ".join(known))):
+            text = re.sub(rf"(?<![\w.]){name}\b", f"{name}Renamed", text)
+        for package in packages:
+            start = '"' if path == root / "__init__.py" else r"gpusel\."
+            text = re.sub(rf"({start}{package})\b", r"\1_moved", text)
+        path.write_text(text)
+    for package in packages:
+        (root / package).rename(root / f"{package}_moved")
+    return classes
+
+
+@pytest.mark.parametrize("move", [False, True], ids=["renamed", "renamed and moved"])
+def test_no_stored_result_depends_on_the_name_or_place_of_a_class(tmp_path, move):
+    renamed = _reshaped(tmp_path, move)
+    code = f"""if True:
+        import gpusel
+        from tests.test_stored import KINDS, SAMPLES, check_sample
+
+        assert not {renamed} & {{kind.cls.__name__ for kind in KINDS.values()}}
+        assert ("_moved" in gpusel.Fit.__module__) == {move}
+        for sample in SAMPLES:
+            check_sample(sample)
+    """
+    paths = os.pathsep.join(map(str, [tmp_path, ROOT]))
+    run(sys.executable, "-c", code, cwd=tmp_path, env={**os.environ, "PYTHONPATH": paths})
+
+
 @pytest.mark.parametrize("sample", sorted(STORED.glob("format*.rds")), ids=lambda path: path.stem)
 def test_a_result_that_r_saved_answers_as_it_did(sample, rscript):  # noqa: F811
     rscript(f"""
@@ -65,7 +113,7 @@ def test_a_result_that_r_saved_answers_as_it_did(sample, rscript):  # noqa: F811
         for (name in names(saved$results)) {{
           capture.output(print(saved$results[[name]]))
           now <- answers(saved$results[[name]], name)
-          for (question in names(saved$answers[[name]])) {{
+          for (question in intersect(names(saved$answers[[name]]), names(questions(name)))) {{
             before <- saved$answers[[name]][[question]]
             if (question == "rules" && length(now$rules)) {{ # later versions have more
               now$rules <- now$rules[vapply(before, function(k) {{

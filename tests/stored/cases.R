@@ -43,10 +43,8 @@ results <- function() {
   )
 }
 
-# Only the questions that a result answers are kept.
-answers <- function(result, name) {
-  new <- if (grepl("wide", name)) wide else if (grepl("_x", name)) x else cars[1:4, ]
-  questions <- alist(
+questions <- function(name) {
+  asked <- alist(
     coef = coef(result), sized = coef(result, 2), vcov = vcov(result),
     predict = predict(result, new), interval = predict(result, new, interval = "prediction"),
     sized_predict = predict(result, new, size = 2), residuals = residuals(result),
@@ -55,8 +53,22 @@ answers <- function(result, name) {
     first = coef(get_model(result, 1)), first_predict = predict(get_model(result, 1), new),
     folds = result$folds, rss = result$table$rss
   )
+  # Only a search has sizes. On wide data, format 1 was asked when the default criterion was bicc.
+  if (!grepl("^(selection|every|cv|leaps)", name)) asked$sized <- NULL
+  if (name == "selection_wide") {
+    for (question in c("coef", "vcov", "predict", "interval", "residuals")) {
+      asked[[question]]$criterion <- "bicc"
+    }
+    asked$lm <- quote(coef(as_lm(result, criterion = "bicc")))
+  }
+  asked
+}
+
+# Only the questions that a result answers are kept.
+answers <- function(result, name) {
+  new <- if (grepl("wide", name)) wide else if (grepl("_x", name)) x else cars[1:4, ]
   here <- environment()
-  asked <- lapply(questions, function(question) {
+  asked <- lapply(questions(name), function(question) {
     tryCatch(eval(question, here), error = function(e) NULL, warning = function(w) NULL)
   })
   Filter(length, asked)
