@@ -1,4 +1,4 @@
-"""What keeping a result costs, beside pickling the data that it came from."""
+"""What keeping a result costs, beside fitting it again."""
 
 import io
 import pickle
@@ -13,11 +13,11 @@ def run(quick: bool) -> None:
     for n, p, repeats in ((50, 8, 200), (100, 500 if quick else 10_000, 5)):
         X, y = problems.make("half", p, n=n)
         fit = gpusel.ridge(X, y)
-        theirs, _ = timed(partial(_pickled, (X, y)), repeats)
+        theirs, _ = timed(partial(gpusel.ridge, X, y), repeats)
         for name, way in (("pickle", _pickled), ("save and load", _saved)):
             ours, again = timed(partial(way, fit), repeats)
             same = abs(again.predict(X) - fit.predict(X)).max() < 1e-8 * abs(y).max()
-            report(f"{name}, ridge of {n} x {p:,}", ours, "pickle of the data", theirs, same)
+            report(f"{name}, ridge of {n} x {p:,}", ours, "fitting again", theirs, same)
 
 
 def _pickled(value: object) -> object:

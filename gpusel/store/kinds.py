@@ -35,9 +35,9 @@ def _with_verdict(values: Fields) -> None:
 
 
 def _with_spline(values: Fields) -> None:
-    from scipy.interpolate import BSpline
+    from scipy import interpolate
 
-    values["spline"] = BSpline(values.pop("knots"), values.pop("coefficients"), 3)
+    values["spline"] = interpolate.BSpline(values.pop("knots"), values.pop("coefficients"), 3)
 
 
 def _search(home: str, more: str = "") -> Kind:
