@@ -48,6 +48,8 @@ def check_sample(sample):
     new = cases.EVERY_CASE.get(name, (None, cases.X if "arrays" in name else cases.CARS))[1]
     for file, content, before in SAMPLES[sample]:
         result = cases.opened(file, content)
+        if isinstance(result, gpusel.Stability):
+            before.pop("terms", None)  # the text of an internal object
         cases.assert_same(cases.answers(result, new), before, file)
         assert str(result)
         assert getattr(result, "summary", result.__repr__)()

@@ -127,7 +127,8 @@ class FrameCoding:
         names = dict.fromkeys(name for node in nodes for name in columns_of(node))
         table = frame.table(names, self.plan.categorical)
         complete = Screen().complete(table)
-        evaluator, kept = Evaluator(complete, self.learned), np.asarray(complete.positions, int)
+        evaluator = Evaluator(complete, self.learned)
+        kept = np.asarray(complete.positions, int) - (table.positions[0] if len(table) else 0)
 
         x = np.full((len(table), sum(recipe.width for recipe in recipes)), np.nan)
         x[kept] = self._matrix(evaluator, recipes)
