@@ -12,7 +12,7 @@ from gpusel.errors import InputError
 from gpusel.r import drop_ins, views
 from gpusel.results.fit import Fit
 from gpusel.results.selection import Selection
-from gpusel.results.wording import criterion_name
+from gpusel.results.text.wording import criterion_name
 
 
 def _winners(found: Selection, criteria: list[Any]) -> dict[str, int]:
