@@ -134,7 +134,7 @@ def random_goal(seed, problem):
     criterion = criteria[rng.integers(len(criteria))] if problem.k == 0 else None
     if criterion == "cp" and np.isnan(problem.sample.sigma2):
         criterion = None
-    limited = rng.random() < 0.3 or problem.sample.p > problem.rank
+    limited = rng.random() < 0.3 or problem.sample.p > problem.full_size
     max_size = int(rng.integers(2, 10)) if limited else None
     return Goal(int(rng.choice([1, 1, 2, 5])), int(rng.choice([0, 0, 0, 2])), max_size, criterion)
 

@@ -97,7 +97,7 @@ def test_without_time_every_problem_has_a_valid_path(seed):
         assert models.size.tolist() == scored.size.tolist()
         np.testing.assert_allclose(models.rss, scored.rss, 1e-6, 1e-20)
         if not problem.dependent and problem.widths.all() and terms.constant is None:
-            assert models.size.max() == problem.rank
+            assert models.size.max() == problem.full_size
 
 
 def test_a_hard_problem_does_not_keep_easy_ones_from_their_proofs():

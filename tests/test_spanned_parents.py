@@ -146,14 +146,14 @@ def test_the_oracle_reaches_every_set_that_spans_its_parents(seed):
 def test_all_subsets_and_stepwise_paths(seed, backend):
     x, y, terms, keywords = nested_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), naive.all_models(x, y, terms, **keywords)
-    goal = Goal(max_size=max(problem.rank - seed % 3, 0))
+    goal = Goal(max_size=max(problem.full_size - seed % 3, 0))
     allowed = {model.terms for model in models if model.size <= goal.max_size}
     every = chosen(enumerate_all(checked_plan(problem, goal, Effort(), backend), None, Effort())[0])
     assert sorted(every) == sorted(allowed)
     assert count_models(problem, goal) >= len(allowed)
     for method in ("forward", "backward")[: 1 + (len(y) > x.shape[1])]:
         path = stepwise(problem, Goal(), method)
-        assert path.models.size.max() == problem.rank
+        assert path.models.size.max() == problem.full_size
         assert set(chosen(path)) <= {model.terms for model in models}
 
 
@@ -166,7 +166,7 @@ def test_the_average_is_that_of_every_models_fitted_values(seed, monkeypatch):
     terms = replace(terms, items=terms.items + free, column_names=(*terms.column_names, *"uvw"))
     monkeypatch.setattr(fused, "_FEWEST_MODELS", 1 if seed % 2 else np.inf)
     problem = problem_of(x, y, terms, intercept=terms.constant is None)
-    plan = checked_plan(problem, Goal(max_size=min(problem.rank, len(x) - 3)), Effort(), NUMPY)
+    plan = checked_plan(problem, Goal(max_size=min(problem.full_size, len(x) - 3)), Effort(), NUMPY)
     models = enumerate_all(plan, None, Effort())[0].models
     weighting = make_weighting(plan, "aic", models)
     sums, weights = weighted_sums(plan, weighting, Effort()), weighting.of(models.size, models.rss)
@@ -196,7 +196,7 @@ def test_a_device_and_a_cluster(seed, client, monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
     x, y, terms, keywords = nested_case(seed)
     problem = problem_of(x, y, terms, **keywords)
-    goal = Goal(nbest=2, max_size=problem.rank)
+    goal = Goal(nbest=2, max_size=problem.full_size)
     winners = expected(naive.all_models(x, y, terms, **keywords), problem, goal)
     assert_same(search(problem, goal, StandIn(cells=1 << 22), engine="device"), winners)
     assert_same(search(problem, goal, engine="device", client=client), winners)

@@ -53,7 +53,9 @@ def all_subsets(
     design = make_design(X, y, shift=True, **for_design(given))
     factor = reduce_design(design)
     problem = make_problem(factor, design.terms, sigma2=sigma2)
-    check_goal(problem, replace(goal, max_size=problem.rank) if goal.max_size is None else goal)
+    check_goal(
+        problem, replace(goal, max_size=problem.full_size) if goal.max_size is None else goal
+    )
     plan = checked_plan(problem, goal, effort, design.backend)
     whole = nbest is None and fits_table(problem, goal)
     outcome, spread = enumerate_all(plan, None if whole else goal.nbest, effort)
@@ -70,7 +72,8 @@ def all_subsets(
     elif not every.n_models:
         raise InputError(
             f"No valid model has a size from min_size={goal.min_size} to {plan.max_size}. All "
-            f"candidates together have size {problem.rank}, and a term enters with all its columns."
+            f"candidates together have size {problem.full_size}, and a term enters with all "
+            "its columns."
         )
     if press:
         from gpusel.results.press import press_of_models

@@ -209,7 +209,7 @@ def _why_no_model(problem: Problem, goal: Goal) -> str:
     finite = "" if criterion is None else f" and a finite {criterion!r}"
     return _objection(problem, goal) or (
         f"No valid model has an allowed size{finite}. There are {problem.sample.n:,} rows, and "
-        f"all candidates together have size {problem.rank}."
+        f"all candidates together have size {problem.full_size}."
     )
 
 

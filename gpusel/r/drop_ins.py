@@ -41,7 +41,7 @@ def leaps_search(found: Selection) -> dict[str, Any]:
 
 def leaps_statistics(found: Selection, df: Any = None) -> dict[str, Any]:
     """The statistics of leaps' summary. With `df`, as if there were that many to begin with."""
-    sample, models, rank = found.problem.sample, found.outcome.models, found.problem.rank
+    sample, models, rank = found.problem.sample, found.outcome.models, found.problem.full_size
     rss, full_rss = models.rss * sample.tss, sample.sigma2 * sample.df(rank)
     if df is not None:
         sample = replace(sample, n=whole_number("df", df, 1) + sample.intercept)

@@ -146,7 +146,7 @@ class AllSubsets(Selection):
     def _spread(self) -> Spread:
         if self.tallied is not None:
             return self.tallied
-        spread, models = Spread.empty(NUMPY, self.problem.rank + 1), self.outcome.models
+        spread, models = Spread.empty(NUMPY, self.problem.full_size + 1), self.outcome.models
         spread.add_models(NUMPY, models.size, models.rss)
         return spread
 

@@ -89,7 +89,9 @@ class Aliasing:
     def _dependent(self) -> np.ndarray:
         """The terms that take part in some dependency. The others do not affect the aliasing."""
         problem = self.problem
-        row_space = np.linalg.svd(problem.matrix[:, :-1], full_matrices=False)[2][: problem.rank]
+        row_space = np.linalg.svd(problem.matrix[:, :-1], full_matrices=False)[2][
+            : problem.full_size
+        ]
         owner = np.repeat(np.arange(len(problem.terms)), problem.widths)
         in_null_space = (row_space**2).sum(axis=0) < 1 - 1e-12
         return np.isin(np.arange(len(problem.terms)), owner[in_null_space])

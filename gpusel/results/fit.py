@@ -127,7 +127,10 @@ class Fit(Printable):
     @property
     def at_max_size(self) -> bool:
         """Whether the search's `max_size` kept out every larger model."""
-        return self.size == self.selection.goal.max_size and self.size < self.selection.problem.rank
+        return (
+            self.size == self.selection.goal.max_size
+            and self.size < self.selection.problem.full_size
+        )
 
     @cached_property
     def exact(self) -> bool:

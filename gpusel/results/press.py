@@ -54,7 +54,7 @@ def _of_block(
 def _alike(problem: Problem, models: Models) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A few models at a time that have the same width and rank, and their columns."""
     width = models.members @ problem.widths
-    kind = width * (problem.rank + 1) + models.size
+    kind = width * (problem.full_size + 1) + models.size
     order = np.argsort(kind, kind="stable")
     for same in np.split(order, np.flatnonzero(np.diff(kind[order])) + 1):
         count = int(width[same[0]]) if len(same) else 0

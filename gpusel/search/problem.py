@@ -33,8 +33,8 @@ class Problem(Rules):
     """Term t has the columns from starts[t] to starts[t + 1]; none if it can add nothing."""
     terms: Terms
     sample: Sample
-    rank: int
-    """The size of the model of all terms."""
+    full_size: int
+    """The size of the model of all terms, which is the rank of the columns."""
     aliased: tuple[int, ...]
     """The terms that add nothing to those before them. On wide data: to their ancestors."""
     k: float = 0.0
@@ -46,7 +46,7 @@ class Problem(Rules):
     @property
     def dependent(self) -> bool:
         """Whether some model's rank is less than its number of columns."""
-        return self.rank < self.starts[-1]
+        return self.full_size < self.starts[-1]
 
     @cached_property
     def spanning(self) -> bool:

@@ -27,7 +27,7 @@ def score_models(problem: Problem, members: np.ndarray) -> tuple[Models, np.ndar
             size[odd], rss[odd] = rank_and_rss(problem.matrix, widths, members[odd])
             valid[odd] &= last_redundant(problem, problem.matrix, members[odd], size[odd]) < 0
     rss[rss <= EXACT_RSS] = 0.0
-    return Models(members, size, rss), valid & (size <= problem.rank)
+    return Models(members, size, rss), valid & (size <= problem.full_size)
 
 
 def last_redundant(

@@ -66,7 +66,7 @@ def worth_enumerating(count: int) -> bool:
 
 def stepwise(problem: Problem, goal: Goal, method: str) -> Outcome:
     """The path of forward selection or backward elimination."""
-    largest = problem.rank if goal.max_size is None else goal.max_size
+    largest = problem.full_size if goal.max_size is None else goal.max_size
     _check_forced(problem, goal)
     if method == "forward":
         path = heuristics.forward(problem, largest, goal.nbest)
@@ -88,7 +88,7 @@ def check_goal(problem: Problem, goal: Goal) -> None:
             "estimate it from. Give sigma2, or use another criterion."
         )
     p, most = sample.p, sample.n - sample.intercept
-    wide = p > max(most, 64) if problem.k > 0 else p > problem.rank == most
+    wide = p > max(most, 64) if problem.k > 0 else p > problem.full_size == most
     if wide and goal.max_size is None:
         sizes = range(1, max(min(most - 1, p // 2, 64), 1) + 1)
         feasible = max(size for size in sizes if comb(p, size) <= _SCANNED_IN_SECONDS)
@@ -119,13 +119,13 @@ def _by_enumeration(problem: Problem, goal: Goal, backend: Backend) -> Outcome:
 def _not_empty(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:
     if len(outcome.rank):
         return outcome
-    largest = problem.rank if goal.max_size is None else goal.max_size
-    if goal.criterion is not None and goal.min_size <= problem.rank:
+    largest = problem.full_size if goal.max_size is None else goal.max_size
+    if goal.criterion is not None and goal.min_size <= problem.full_size:
         raise InputError(
             f"No valid model of size {goal.min_size} to {largest} has a finite {goal.criterion!r} "
             f"with {problem.sample.n} rows. Allow other sizes, or use another criterion."
         )
     raise InputError(
         f"No valid model has a size from min_size={goal.min_size} to {largest}. All candidates "
-        f"together have size {problem.rank}, and a term enters with all its columns."
+        f"together have size {problem.full_size}, and a term enters with all its columns."
     )

@@ -38,7 +38,7 @@ def solve_stack(
     if effort.engine == "enumeration" or (effort.engine is None and worth_enumerating(count)):
         where = backend if effort.engine else NUMPY
         matrices = where.asarray(stack.matrices())
-        owner, models = enumerate_stack(stack.layout, matrices, goal, where, stack.rank)
+        owner, models = enumerate_stack(stack.layout, matrices, goal, where, stack.full_size)
         return _outcome(stack, goal, owner, models, np.ones(len(stack)), "optimal")
 
     search = _StackSearch(stack, goal, effort, backend)
@@ -61,12 +61,12 @@ def worth_a_device(trial: Findings, nodes: int, problems: int, threads: int) -> 
 class _StackSearch:
     def __init__(self, stack: ProblemStack, goal: Goal, effort: Effort, backend: Backend) -> None:
         self.stack, self.goal, self.effort, self.backend = stack, goal, effort, backend
-        shapes = (stack.rank, stack.sample.n, stack.sample.p)
+        shapes = (stack.full_size, stack.sample.n, stack.sample.p)
         alike = goal.criterion != "cp" and not any(np.ptp(values) for values in shapes)
         own = slice(1 if alike else None)
         sample = map_sample(lambda values: values[own, None], stack.sample)
-        self.limits = first_limits(stack.rank[own, None], sample, goal)
-        self.found = [(stack.rank[:0], Models.none(len(stack.layout.terms)))]
+        self.limits = first_limits(stack.full_size[own, None], sample, goal)
+        self.found = [(stack.full_size[:0], Models.none(len(stack.layout.terms)))]
         self.proof = np.full(len(stack), -1)
         """For each problem, which entry of `found` has its proved winners, or -1."""
         self.stop: Status = "time_limit"

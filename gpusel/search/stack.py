@@ -34,18 +34,18 @@ class ProblemStack:
     """(count, rows)"""
     sample: Sample
     """With arrays of shape (count,)."""
-    rank: np.ndarray
+    full_size: np.ndarray
     """(count,): the size of the model of all terms."""
     adds: np.ndarray
     """(designs, columns): which columns add to the rank of those before them."""
 
     def __len__(self) -> int:
-        return len(self.rank)
+        return len(self.design)
 
     def take(self, which: Any) -> "ProblemStack":
         """Some of the problems, by slice, mask or positions."""
         sample = map_sample(lambda values: values[which], self.sample)
-        own = {name: getattr(self, name)[which] for name in ("design", "responses", "rank")}
+        own = {name: getattr(self, name)[which] for name in ("design", "responses", "full_size")}
         return replace(self, sample=sample, **own)
 
     def matrices(self, which: Any = slice(None)) -> np.ndarray:
@@ -72,9 +72,9 @@ def make_stack(
     responses = np.ascontiguousarray(responses.reshape(count, -1))
     sample = map_sample(lambda values: np.broadcast_to(values, shape).flatten(), sample)
     adds = adds.reshape(len(designs), starts[-1])
-    rank, first = adds.sum(axis=1)[design], as_matrix(designs[0], responses[0])
-    layout = Problem(first, starts, terms, sample_at(sample, 0), int(rank.max()), (), k)
-    return ProblemStack(layout, designs, design, responses, sample, rank, adds)
+    full_size, first = adds.sum(axis=1)[design], as_matrix(designs[0], responses[0])
+    layout = Problem(first, starts, terms, sample_at(sample, 0), int(full_size.max()), (), k)
+    return ProblemStack(layout, designs, design, responses, sample, full_size, adds)
 
 
 def map_sample(function: Callable[..., np.ndarray], *samples: Sample) -> Sample:

@@ -25,12 +25,12 @@ from gpusel.search.ranking import (
 _MOST_TIES = 200
 
 
-def first_limits(rank: Any, sample: Sample, goal: Goal) -> np.ndarray:
+def first_limits(full_size: Any, sample: Sample, goal: Goal) -> np.ndarray:
     """The limits before any model is known: infinite, or negative for a size not wanted.
 
-    For a stack of problems, the rank and the sample's arrays have the shape (count, 1).
+    For a stack of problems, `full_size` and the sample's arrays have the shape (count, 1).
     """
-    largest = rank if goal.max_size is None else np.minimum(goal.max_size, rank)
+    largest = full_size if goal.max_size is None else np.minimum(goal.max_size, full_size)
     sizes = np.arange(max(np.max(largest), 1) + 1)
     limits = np.empty((LIMIT_ROWS, *np.broadcast(largest, sizes).shape))
     limits[SLOPE], limits[SHIFT] = (
@@ -47,7 +47,7 @@ class IncumbentPool:
 
     def __init__(self, problem: Problem, goal: Goal) -> None:
         self.problem, self.goal = problem, goal
-        self.cutoffs = Cutoffs(first_limits(problem.rank, problem.sample, goal), None)
+        self.cutoffs = Cutoffs(first_limits(problem.full_size, problem.sample, goal), None)
         self.models = self.winners = Models.none(len(problem.terms))
         self.rank = self.models.size
 

@@ -35,7 +35,7 @@ class QueueRunner:
     ) -> None:
         self.stack, self.limits = stack, limits
         self.roots, self.stopped = first_states(stack.layout, []), stopped
-        columns = columns_of(stack.layout, bool(stack.rank.min() < stack.layout.starts[-1]))
+        columns = columns_of(stack.layout, bool(stack.full_size.min() < stack.layout.starts[-1]))
         self.host, self.scorer = (HostExecutor(columns, limits.shape[-1], goal) for _ in range(2))
         self.filed: list[tuple[np.ndarray, Models]] = []
         self.device_nodes = 0

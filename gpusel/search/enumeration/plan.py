@@ -92,12 +92,12 @@ def count_models(problem: Problem, goal: Goal) -> int:
 
 
 def _largest_size(problem: Problem, goal: Goal) -> int:
-    return problem.rank if goal.max_size is None else min(goal.max_size, problem.rank)
+    return problem.full_size if goal.max_size is None else min(goal.max_size, problem.full_size)
 
 
 def _count(problem: Problem, least: int, most: int) -> int:
     costs = problem.widths
-    overlap = int(costs.sum()) - problem.rank
+    overlap = int(costs.sum()) - problem.full_size
     if overlap and problem.spanning:
         # A model is set by its terms that no other needs, and each of those adds to its rank.
         by_terms = _count_free(Counter({1: int((~problem.forced).sum())}), 0, most)

@@ -19,7 +19,9 @@ def forward_paths(
     owners, parts = [problems[:0]], [Models.none(len(stack.layout.terms))]
     for start in range(0, len(problems), step):
         some = stack.take(problems[start : start + step])
-        largest = some.rank if goal.max_size is None else np.minimum(some.rank, goal.max_size)
+        largest = (
+            some.full_size if goal.max_size is None else np.minimum(some.full_size, goal.max_size)
+        )
         owner, models, valid = _paths(some, largest)
         valid &= (models.size >= goal.min_size) & (models.size <= largest[owner])
         owners.append(problems[start + owner[valid]])
@@ -87,8 +89,7 @@ def _paths(stack: ProblemStack, largest: np.ndarray) -> tuple[np.ndarray, Models
         term = np.where(ready, by_term(fit.gains()) / np.maximum(widths, 1), -1.0).argmax(axis=1)
         untried[each, term], grown, before = False, members.copy(), fit.size
         grown[each, term] |= active
-        problem, pair = grown[:, child].nonzero()
-        grown[problem, ancestor[pair]] = True
+        grown = layout.completed(grown)
         fit.add((grown & ~members).repeat(layout.widths, axis=1))
         adds = fit.size > before
         members = np.where(adds[:, None], grown, members)

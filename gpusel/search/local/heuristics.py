@@ -118,7 +118,7 @@ def _fit(problem: Problem, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def backward(problem: Problem, nbest: int = 1) -> Iterator[np.ndarray]:
     """The members of the models on the backward path, each followed by its runners-up."""
     sample = problem.sample
-    if not problem.k and sample.p > problem.rank == sample.n - sample.intercept:
+    if not problem.k and sample.p > problem.full_size == sample.n - sample.intercept:
         raise InputError(
             "Backward elimination starts from all the terms, and their columns are linearly "
             "dependent. Use method='forward' or the exact search."
