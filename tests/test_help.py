@@ -13,7 +13,7 @@ import pytest
 import gpusel
 from gpusel.batch.selection import SearchBatch
 from gpusel.batch.shrinkage import RidgeBatch
-from gpusel.inputs.options import Options
+from gpusel.inputs.options import DesignOptions
 from gpusel.keywords import RidgeKeywords, TermKeywords
 from gpusel.r.crosscheck import CrossCheck
 from gpusel.results.all_subsets import AllSubsets
@@ -84,7 +84,7 @@ def test_editors_see_the_names_that_the_package_has():
 
 def test_the_defaults_in_help_are_those_of_the_layers_below():
     hints = TermKeywords.__annotations__ | RidgeKeywords.__annotations__
-    for field in (*fields(Options), *fields(Settings)):
+    for field in (*fields(DesignOptions), *fields(Settings)):
         if field.name in hints and field.name != "backend":
             assert hints[field.name].__metadata__[0] == field.default, field.name
     assert all(f'"{rule}"' in gpusel.ridge.__doc__ for rule in RULES)

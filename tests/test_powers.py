@@ -259,3 +259,10 @@ def test_order_chunks_unusable_rows_and_other_problems_change_no_result(formula,
         ours, theirs = found.best(), expected.best()
         np.testing.assert_allclose(ours.coef, theirs.coef, rtol=1e-6)
         np.testing.assert_allclose(ours.predict(data), theirs.fitted, atol=1e-7)
+
+
+def test_a_comparison_may_hold_in_one_problem_only():
+    x = np.r_[np.ones(30), np.arange(9) > 5]
+    data = pd.DataFrame({"x": x, "y": 3 * x + np.cos(np.arange(39)), "g": np.arange(39) // 30})
+    found = batch.best_model("y ~ I(x > median(x))", data, by="g")
+    assert found[1].rss == pytest.approx(gpusel.best_model("y ~ x", data[30:]).rss)

@@ -92,7 +92,7 @@ class Problems:
         self.reasons = np.full((count, self.n_responses), "", dtype=object)
         """Why each problem cannot be fitted, as far as the cells show it; or else ""."""
         coding, self._separate = design.coding, separate
-        if separate and isinstance(coding, FrameCoding) and coding.plan.learns_numbers:
+        if separate and isinstance(coding, FrameCoding) and coding.spec.learns_numbers:
             assert isinstance(rows, BorrowedRows)
             table = rows.table() if order is None else rows.table().take(order)
             block = self._relearn(coding, table, block)

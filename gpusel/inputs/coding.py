@@ -21,12 +21,12 @@ from gpusel.inputs.formula.evaluation import Evaluator
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
 from gpusel.inputs.hierarchy import find_parents
 from gpusel.inputs.new_data import new_frame, new_offset, write_formula
-from gpusel.inputs.plan import Plan, name_of, spell_term
 from gpusel.inputs.powers import CodedTerm, read_powers
 from gpusel.inputs.rows import Block, Rows
 from gpusel.inputs.screening import Screen
 from gpusel.inputs.shift import Shift, find_shift
-from gpusel.inputs.survey import Survey, learn
+from gpusel.inputs.specification import Specification, name_of, spell_term
+from gpusel.inputs.summary import ColumnSummary, learn
 from gpusel.inputs.table import OFFSET, Argument, Table
 from gpusel.inputs.terms import CONSTANT, Term, Terms
 
@@ -41,27 +41,29 @@ class _Recipe(NamedTuple):
 
 
 class FrameCoding:
-    """A Plan and what was learned from the rows."""
+    """A Specification and what was learned from the rows."""
 
     spelled: frozenset[Node] = frozenset()
 
-    def __init__(self, plan: Plan, survey: Survey, inputs: Sequence[str] = ()) -> None:
+    def __init__(
+        self, spec: Specification, summary: ColumnSummary, inputs: Sequence[str] = ()
+    ) -> None:
         """`inputs` names the columns of new data that comes as an array."""
-        self.plan, self.inputs, self.backend = plan, inputs, plan.screen.backend
-        self.levels, self.learned = survey.conclude(plan)
-        self.spelled = survey.spelled
-        products = list(plan.terms.values())
-        pure = [plan.factors.issuperset(term) for term in products]
-        hidden = not plan.intercept and not plan.all_levels and any(pure)
-        margins = {frozenset(), *map(frozenset, products)} if plan.factors else set()
+        self.spec, self.inputs, self.backend = spec, inputs, spec.screen.backend
+        self.levels, self.learned = summary.conclude(spec)
+        self.spelled = summary.spelled
+        products = list(spec.terms.values())
+        pure = [spec.factors.issuperset(term) for term in products]
+        hidden = not spec.intercept and not spec.all_levels and any(pure)
+        margins = {frozenset(), *map(frozenset, products)} if spec.factors else set()
         self.recipes = [_Recipe((), (), 1)] * hidden + [self._recipe(t, margins) for t in products]
         self._check_width()
         self.shift: Shift | None = None
 
         items, names = [Term((), (0,))] * hidden, [CONSTANT] * hidden
-        parents = find_parents(products, plan.factors, plan.hierarchy)
+        parents = find_parents(products, spec.factors, spec.hierarchy)
         firsts = []
-        for t, (name, recipe) in enumerate(zip(plan.terms, self.recipes[hidden:], strict=True)):
+        for t, (name, recipe) in enumerate(zip(spec.terms, self.recipes[hidden:], strict=True)):
             columns = tuple(range(len(names), len(names) + recipe.width))
             above = (0,) * (hidden and pure[t]) + tuple(p + hidden for p in parents[t])
             items.append(Term((name,), columns, above))
@@ -70,44 +72,44 @@ class FrameCoding:
                 firsts.append((name + self.levels[recipe.variables[0]][0], columns))
         self.owners = [t for t, term in enumerate(items) for _ in term.columns]
         terms = Terms(tuple(items), tuple(names), (), 0 if hidden else None, tuple(firsts))
-        self.terms = plan.choices.arrange(terms)
+        self.terms = spec.choices.arrange(terms)
 
     @property
     def responses(self) -> tuple[str, ...]:
-        responses = self.plan.responses
+        responses = self.spec.responses
         return responses.columns if isinstance(responses, Argument) else tuple(responses)
 
     def design(self, rows: Rows, sample: Callable[[], Table] | None = None) -> Design:
         """It settles the origin of powers, where a sample of complete rows may save a pass."""
-        plan, names, terms, start = self.plan, self.terms.column_names, [], 0
+        spec, names, terms, start = self.spec, self.terms.column_names, [], 0
         for variables, skips, width in self.recipes:
             terms.append(CodedTerm(variables, skips, range(start, start := start + width)))
-        free_origin = plan.intercept and plan.hierarchy and not plan.all_levels
-        powers = read_powers(tuple(terms), names, plan.factors, free_origin)
-        if plan.shift and powers and powers.movable:
+        free_origin = spec.intercept and spec.hierarchy and not spec.all_levels
+        powers = read_powers(tuple(terms), names, spec.factors, free_origin)
+        if spec.shift and powers and powers.movable:
             block = None
             with suppress(InputError):  # the pass itself reports a bad cell, with its row
                 block = self.block(table) if sample and (table := sample()) else None
             self.shift = find_shift(powers, rows, self.backend, block)
         return Design(
-            self.terms, rows, self, self.responses, plan.intercept, self.backend, self.shift, powers
+            self.terms, rows, self, self.responses, spec.intercept, self.backend, self.shift, powers
         )
 
     def relearned(self, table: Table) -> "FrameCoding":
         """The same columns, with the knots, centres and such of these complete rows."""
         other = copy(self)
-        other.learned = learn(self.plan, table)
+        other.learned = learn(self.spec, table)
         return other
 
     def block(self, table: Table) -> Block:
         """Code complete rows."""
-        plan, evaluator = self.plan, Evaluator(table, self.learned)
-        if isinstance(plan.responses, Argument):
-            y = table.columns[plan.responses]
+        spec, evaluator = self.spec, Evaluator(table, self.learned)
+        if isinstance(spec.responses, Argument):
+            y = table.columns[spec.responses]
         else:
-            y = np.column_stack([self._response(evaluator, n) for n in plan.responses.values()])
-        weights = plan.screen.weights and table.columns[plan.screen.weights]
-        offsets = [*plan.offsets, *[OFFSET] * plan.offset_as_values]
+            y = np.column_stack([self._response(evaluator, n) for n in spec.responses.values()])
+        weights = spec.screen.weights and table.columns[spec.screen.weights]
+        offsets = [*spec.offsets, *[OFFSET] * spec.offset_as_values]
         offset = sum(self.backend.asarray(evaluator.numbers(node)) for node in offsets)
         x = self._matrix(evaluator, self.recipes)
         return Block(
@@ -120,12 +122,12 @@ class FrameCoding:
     def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
         recipes = self._chosen(terms)
         frame = new_frame(new, self.inputs)
-        offset = new_offset(offset, len(frame), self.plan.offset_as_values, self.backend, frame)
+        offset = new_offset(offset, len(frame), self.spec.offset_as_values, self.backend, frame)
         # Values replace the offset's columns, unless the fit had both.
-        offsets = self.plan.offsets if offset is None or self.plan.offset_as_values else ()
+        offsets = self.spec.offsets if offset is None or self.spec.offset_as_values else ()
         nodes = [*(v for recipe in recipes for v in recipe.variables), *offsets]
         names = dict.fromkeys(name for node in nodes for name in columns_of(node))
-        table = frame.table(names, self.plan.categorical)
+        table = frame.table(names, self.spec.categorical)
         complete = Screen().complete(table)
         evaluator = Evaluator(complete, self.learned)
         kept = np.asarray(complete.positions, int) - (table.positions[0] if len(table) else 0)
@@ -143,17 +145,17 @@ class FrameCoding:
     def formula(self, terms: Sequence[int]) -> str:
         chosen = sorted((r.variables for r in self._chosen(terms) if r.variables), key=len)
         right = [spell_term(term) for term in self._with_margins(chosen)]
-        right += [f"offset({spell(node)})" for node in self.plan.offsets]
-        responses = self.plan.responses
+        right += [f"offset({spell(node)})" for node in self.spec.offsets]
+        responses = self.spec.responses
         left = responses.columns if isinstance(responses, Argument) else responses.values()
-        return write_formula([spell(node) for node in left], right, self.plan.intercept)
+        return write_formula([spell(node) for node in left], right, self.spec.intercept)
 
     def _with_margins(self, terms: list[Product]) -> list[Product]:
         """Add the margins that R wrongly takes for granted.
 
         In x:z + x:f, R drops a level of f as if x were there. x:f spans x, so adding it is safe.
         """
-        factors, sets = self.plan.factors, [frozenset(term) for term in terms]
+        factors, sets = self.spec.factors, [frozenset(term) for term in terms]
         for t, term in enumerate(terms):
             for factor in filter(factors.__contains__, term):
                 margin = sets[t] - {factor}
@@ -171,7 +173,7 @@ class FrameCoding:
         # A factor of one level keeps its column, which then adds nothing.
         skips = tuple(
             len(self.levels.get(v, ())) > 1
-            and not self.plan.all_levels
+            and not self.spec.all_levels
             and frozenset(term) - {v} in margins
             for v in term
         )
@@ -254,7 +256,7 @@ class FrameCoding:
     def _response(self, evaluator: Evaluator, node: Node) -> np.ndarray:
         """A response's missing cells, if they were kept, stay missing."""
         table = evaluator.table
-        if isinstance(node, str) or not self.plan.screen.optional:
+        if isinstance(node, str) or not self.spec.screen.optional:
             return evaluator.numbers(node)
         own = Table({name: table.columns[name] for name in columns_of(node)}, table.positions)
         kept = Screen().scan(own).kept

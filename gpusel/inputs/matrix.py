@@ -17,7 +17,7 @@ from gpusel.inputs.formula.syntax import spell
 from gpusel.inputs.frames import Frame, is_frame
 from gpusel.inputs.memory import Scan
 from gpusel.inputs.new_data import new_frame, new_matrix, new_offset, write_formula
-from gpusel.inputs.options import Options
+from gpusel.inputs.options import DesignOptions
 from gpusel.inputs.rows import Block
 from gpusel.inputs.screening import Screen
 from gpusel.inputs.table import OFFSET, WEIGHTS, Argument, Key, Table
@@ -28,7 +28,7 @@ def design_from_matrix(
     x: Array,
     y: Any,
     terms: Terms | None,
-    options: Options,
+    options: DesignOptions,
     responses: Sequence[str] | None = None,
     frame: Frame | None = None,
     positions: np.ndarray | None = None,
@@ -84,7 +84,11 @@ def design_from_matrix(
 
 
 def read_arguments(
-    y: Any, rows: Table, options: Options, taken: Container[str], names: Sequence[str] | None = None
+    y: Any,
+    rows: Table,
+    options: DesignOptions,
+    taken: Container[str],
+    names: Sequence[str] | None = None,
 ) -> tuple[Argument | None, dict[Key, Array]]:
     """The response's key, and those of the response, weights and offset that came as values."""
     count, backend = len(rows), options.backend

@@ -12,7 +12,7 @@ from gpusel.inputs.table import Key
 
 
 @dataclass
-class Options:
+class DesignOptions:
     """`keywords` describes those that users give."""
 
     weights: Any = None

@@ -17,10 +17,10 @@ from gpusel.inputs.design import Design
 from gpusel.inputs.frames import Frame, as_frame, is_dask, is_frame, is_row
 from gpusel.inputs.matrix import design_from_matrix, read_arguments, response_names
 from gpusel.inputs.memory import BorrowedRows, Scan
-from gpusel.inputs.options import Options
-from gpusel.inputs.plan import make_plan
+from gpusel.inputs.options import DesignOptions
 from gpusel.inputs.shift import sample_span
-from gpusel.inputs.survey import Survey
+from gpusel.inputs.specification import specify
+from gpusel.inputs.summary import ColumnSummary
 from gpusel.inputs.table import Argument, Table
 from gpusel.inputs.terms import Terms
 
@@ -36,15 +36,15 @@ def make_design(
 ) -> Design:
     """The Design of `(X, y)`, `(frame, the response's name)` or `(formula, data)`.
 
-    The keywords are the fields of `Options`. Data in memory gives rows that are `MemoryRows`.
+    The keywords are the fields of `DesignOptions`. Data in memory gives rows that are `MemoryRows`.
     """
     if isinstance(x, Design):
         return x
-    if unknown := keywords.keys() - Options.__dataclass_fields__:
+    if unknown := keywords.keys() - DesignOptions.__dataclass_fields__:
         raise TypeError(f"This function takes no keyword {listed(sorted(unknown))}.")
     formula, source, y = read_call(x, y, data)
     chosen = choose_backend(backend, source, y)
-    options = Options(backend=chosen, **keywords)
+    options = DesignOptions(backend=chosen, **keywords)
     if is_stream(source, chosen):
         from gpusel.inputs.streams import stream_design
 
@@ -111,7 +111,7 @@ def is_stream(source: Any, backend: Backend) -> bool:
     return isinstance(source, Iterable) and not whole and not is_frame(source)
 
 
-def _check_apart(frame: Frame, y: Any, options: Options) -> None:
+def _check_apart(frame: Frame, y: Any, options: DesignOptions) -> None:
     for name in response_names(y, 1, frame):
         # pandas numbers the columns of any frame that has no names.
         if name in frame and not name.isdigit() and name not in as_names(options.exclude):
@@ -121,7 +121,7 @@ def _check_apart(frame: Frame, y: Any, options: Options) -> None:
             )
 
 
-def _of_frame(formula: str | None, frame: Frame, y: Any, options: Options) -> Design:
+def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions) -> Design:
     by_name = formula is not None or is_names(y)
     if not by_name:
         _check_apart(frame, y, options)
@@ -130,19 +130,19 @@ def _of_frame(formula: str | None, frame: Frame, y: Any, options: Options) -> De
             return design_from_matrix(frame.matrix, y, terms, options, frame=frame)
     response, given = read_arguments(None if by_name else y, frame.rows, options, frame)
     left: str | Sequence[str] | Argument = formula or response or as_names(y)
-    plan = make_plan(left, frame, options)
-    read = frame.table(plan.columns, plan.categorical)
+    spec = specify(left, frame, options)
+    read = frame.table(spec.columns, spec.categorical)
     scan = Scan(
-        Table(read.columns | given, read.positions, read.index), plan.screen, options.threads
+        Table(read.columns | given, read.positions, read.index), spec.screen, options.threads
     )
 
-    survey = Survey.of(plan, scan.complete(plan.surveyed))
+    summary = ColumnSummary.of(spec, scan.complete(spec.summarised))
     aside = {*as_names(y if by_name else None), *options.named_columns()}
     inputs = [] if formula else [name for name in frame.names if name not in aside]
-    coding = FrameCoding(plan, survey, inputs)
+    coding = FrameCoding(spec, summary, inputs)
     width = len(coding.terms.column_names) + len(coding.responses)
     # The problems of a batch learn from the uncoded rows, which a copy does not keep.
-    rows = scan.rows(coding.block, width, copy=not (options.keep_infinite and plan.learns_numbers))
+    rows = scan.rows(coding.block, width, copy=not (options.keep_infinite and spec.learns_numbers))
     if isinstance(rows, BorrowedRows):
         return coding.design(rows, lambda: rows.table(sample_span(len(scan.table))))
     design = coding.design(rows)

@@ -12,7 +12,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.design import Coding, Design, Encoded
 from gpusel.inputs.hierarchy import find_parents_by_label, read_label
 from gpusel.inputs.matrix import design_from_matrix
-from gpusel.inputs.options import Options
+from gpusel.inputs.options import DesignOptions
 from gpusel.inputs.powers import CodedTerm, Powers, read_powers
 from gpusel.inputs.shift import Shift, find_shift
 from gpusel.inputs.terms import Term, Terms
@@ -51,7 +51,7 @@ def read_design(given: dict[str, Any]) -> RDesign:
     """R's matrix is read in place."""
     terms, skipped = _terms(given)
     keywords = ("weights", "offset", "intercept", "hierarchy", "threads", "groups")
-    options = Options(
+    options = DesignOptions(
         **{name: given[name] for name in keywords},
         include=given["include"] or None,
         many=True,

@@ -128,11 +128,11 @@ KINDS = {
     ),
     "frame coding": Kind(
         "gpusel.inputs.coding:FrameCoding",
-        "plan inputs backend levels spelled learned recipes shift owners terms",
+        "plan=spec inputs backend levels spelled learned recipes shift owners terms",
     ),
     "one response": Kind("gpusel.batch.single:OneResponse", "coding response"),
     "plan": Kind(
-        "gpusel.inputs.plan:Plan",
+        "gpusel.inputs.specification:Specification",
         "terms responses offsets columns categorical unnamed choices screen intercept hierarchy "
         "all_levels offset_as_values shift",
     ),
@@ -190,8 +190,10 @@ KINDS = {
     "streamed rows": Kind(
         "gpusel.inputs.streams.rows:StreamRows", "passes=_passes coding=_coding", local=True
     ),
-    "passes": Kind("gpusel.inputs.streams.rows:Passes", "chunks plan emptiest=_emptiest tally"),
-    "tally": Kind("gpusel.inputs.streams.rows:_Tally", "dropped kept checksum"),
+    "passes": Kind(
+        "gpusel.inputs.streams.rows:Passes", "chunks plan=spec emptiest=_emptiest tally=counts"
+    ),
+    "tally": Kind("gpusel.inputs.streams.rows:_RowCounts", "dropped kept checksum"),
     "file chunks": Kind("gpusel.inputs.streams.local:FileChunks", "file threads stamp roles"),
     "listed chunks": Kind(
         "gpusel.inputs.streams.local:IterableChunks",

@@ -9,9 +9,9 @@ from gpusel.inputs.coding import FrameCoding
 from gpusel.inputs.design import Design
 from gpusel.inputs.files import TableFile
 from gpusel.inputs.frames import is_dask
-from gpusel.inputs.options import Options
-from gpusel.inputs.plan import make_plan
+from gpusel.inputs.options import DesignOptions
 from gpusel.inputs.shift import sample_span
+from gpusel.inputs.specification import specify
 from gpusel.inputs.streams.chunks import Chunks
 from gpusel.inputs.streams.local import FileChunks, IterableChunks
 from gpusel.inputs.streams.rows import Passes, StreamRows
@@ -19,7 +19,7 @@ from gpusel.parallel import thread_count
 
 
 def stream_design(
-    formula: str | None, source: Any, y: Any, options: Options, client: Any
+    formula: str | None, source: Any, y: Any, options: DesignOptions, client: Any
 ) -> Design:
     """`make_design` for a stream. The rows are read now only for levels, knots or origins."""
     roles = {"y": y, "weights": options.weights, "offset": options.offset}
@@ -33,15 +33,15 @@ def stream_design(
         raise InputError("Say what to explain: give a formula, or the response's name as y.")
 
     options = replace(options, weights=roles["weights"], offset=roles["offset"])
-    plan = make_plan(formula or as_names(roles["y"]), sample, options)
+    spec = specify(formula or as_names(roles["y"]), sample, options)
     aside = {*as_names(roles["y"]), *options.named_columns()}
     inputs = [] if formula else [name for name in map(str, sample) if name not in aside]
-    passes = Passes(chunks, plan, sample)
-    coding = FrameCoding(plan, passes.survey(), inputs)
+    passes = Passes(chunks, spec, sample)
+    coding = FrameCoding(spec, passes.summary(), inputs)
     rows = StreamRows(passes, coding)
-    if set(plan.columns).intersection(sample.attrs.get("late", ())) and not chunks.obstacle():
+    if set(spec.columns).intersection(sample.attrs.get("late", ())) and not chunks.obstacle():
         return coding.design(rows)
-    return coding.design(rows, lambda: plan.complete_rows(sample.iloc[sample_span(len(sample))]))
+    return coding.design(rows, lambda: spec.complete_rows(sample.iloc[sample_span(len(sample))]))
 
 
 def _chunks(source: Any, values: dict[str, Any], threads: int, client: Any) -> Chunks:

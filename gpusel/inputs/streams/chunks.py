@@ -9,7 +9,7 @@ from gpusel.backend import NUMPY
 from gpusel.errors import InputError
 from gpusel.inputs.arrays import as_array, as_columns, numbered
 from gpusel.inputs.frames import is_frame, to_pandas
-from gpusel.inputs.plan import Plan
+from gpusel.inputs.specification import Specification
 
 Result = TypeVar("Result")
 
@@ -34,9 +34,9 @@ class Chunks(Protocol):
         self,
         function: Callable[[pd.DataFrame, int], Result],
         merge: Callable[[Result, Result], Result],
-        plan: Plan,
+        spec: Specification,
     ) -> Result:
-        """One pass over the plan's columns. `function` also gets its first row's position."""
+        """One pass over the spec's columns. `function` also gets its first row's position."""
         ...
 
     def obstacle(self) -> str | None:

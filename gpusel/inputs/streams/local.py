@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.files import TableFile
-from gpusel.inputs.plan import Plan
+from gpusel.inputs.specification import Specification
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
     PEEK_CELLS,
@@ -28,17 +28,17 @@ _MOST_THREADS = 6
 class _LocalChunks:
     threads: int
 
-    def frames(self, plan: Plan) -> Iterator[pd.DataFrame]:
+    def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
         raise NotImplementedError
 
     def map_reduce(
         self,
         function: Callable[[pd.DataFrame, int], Result],
         merge: Callable[[Result, Result], Result],
-        plan: Plan,
+        spec: Specification,
     ) -> Result:
         with Pool(min(self.threads, _MOST_THREADS)) as pool:
-            return reduce(merge, pool.map(function, _with_starts(self.frames(plan)), queued=1))
+            return reduce(merge, pool.map(function, _with_starts(self.frames(spec)), queued=1))
 
 
 def _with_starts(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, int]]:
@@ -59,10 +59,10 @@ class FileChunks(_LocalChunks):
     def sample(self) -> pd.DataFrame:
         return sample_of(self.file.frames(self.file.chunk_cells, codes=()))
 
-    def frames(self, plan: Plan) -> Iterator[pd.DataFrame]:
+    def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
         # With few rows to a column, merging a chunk's triangle would cost more than making it.
-        cells = max(self.file.chunk_cells, min(4 * len(plan.columns) ** 2, 8 * CHUNK_CELLS))
-        yield from self.file.frames(cells, plan.columns, plan.categorical)
+        cells = max(self.file.chunk_cells, min(4 * len(spec.columns) ** 2, 8 * CHUNK_CELLS))
+        yield from self.file.frames(cells, spec.columns, spec.categorical)
         if reason := self.obstacle():
             raise InputError(f"The rows cannot be trusted: {reason}")
 
@@ -92,7 +92,7 @@ class IterableChunks(_LocalChunks):
     def sample(self) -> pd.DataFrame:
         return sample_of(self._peeked)
 
-    def frames(self, plan: Plan) -> Iterator[pd.DataFrame]:
+    def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
         if self.vouched:
             return iter(self._peeked)
         if self._rest is not None:

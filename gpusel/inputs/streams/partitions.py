@@ -11,7 +11,7 @@ import pandas as pd
 
 from gpusel.errors import InputError
 from gpusel.inputs.arrays import numbered
-from gpusel.inputs.plan import Plan
+from gpusel.inputs.specification import Specification
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
     Result,
@@ -49,12 +49,12 @@ class DaskChunks:
         self,
         function: Callable[[pd.DataFrame, int], Result],
         merge: Callable[[Result, Result], Result],
-        plan: Plan,
+        spec: Specification,
     ) -> Result:
         # Inside a partial, the functions are safe from Dask's search for tasks in arguments.
         leaf = dask.delayed(partial(_on_partition, function))
         node = dask.delayed(partial(_merged, merge))
-        level = [leaf(part, number) for number, part in enumerate(self._parts(plan.columns))]
+        level = [leaf(part, number) for number, part in enumerate(self._parts(spec.columns))]
         while len(level) > 1:
             level = [node(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         return self._compute(level[0])

@@ -11,14 +11,14 @@ import pandas as pd
 
 from gpusel.errors import InputError
 from gpusel.inputs.coding import FrameCoding
-from gpusel.inputs.plan import Plan
 from gpusel.inputs.rows import Block
+from gpusel.inputs.specification import Specification
 from gpusel.inputs.streams.chunks import CHUNK_CELLS, Chunks, Result
-from gpusel.inputs.survey import Survey
+from gpusel.inputs.summary import ColumnSummary
 from gpusel.inputs.table import Labels, Table
 
 
-class _Tally(NamedTuple):
+class _RowCounts(NamedTuple):
     """What two passes over the same rows have in common."""
 
     dropped: int
@@ -26,8 +26,8 @@ class _Tally(NamedTuple):
     checksum: int
 
 
-class _Part(NamedTuple):
-    tally: _Tally
+class _Counted(NamedTuple):
+    counts: _RowCounts
     result: Any
     """None while no row is complete."""
 
@@ -35,46 +35,52 @@ class _Part(NamedTuple):
 class Passes:
     """Reductions over the complete rows of each chunk. Each must meet the rows of the first."""
 
-    def __init__(self, chunks: Chunks, plan: Plan, sample: pd.DataFrame) -> None:
-        self.chunks, self.plan = chunks, plan
+    def __init__(self, chunks: Chunks, spec: Specification, sample: pd.DataFrame) -> None:
+        self.chunks, self.spec = chunks, spec
         gaps = sample.isna().sum().rename(str).to_dict()
-        self._emptiest = max(plan.columns, key=gaps.__getitem__)
-        self.tally: _Tally | None = None
+        self._emptiest = max(spec.columns, key=gaps.__getitem__)
+        self.counts: _RowCounts | None = None
 
     def run(
         self, function: Callable[[Table], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        on_chunk = partial(_on_chunk, self.plan, function, not self.chunks.vouched)
-        whole = self.chunks.map_reduce(on_chunk, partial(_merge, merge), self.plan)
-        if self.tally not in (None, whole.tally):
+        on_chunk = partial(_on_chunk, self.spec, function, not self.chunks.vouched)
+        whole = self.chunks.map_reduce(on_chunk, partial(_merge, merge), self.spec)
+        if self.counts not in (None, whole.counts):
             raise InputError(
                 "The data gave other rows on a second pass than on the first. Give chunks that "
                 "stay the same: a file's path, a list, or a Dask collection after persist()."
             )
-        self.tally = whole.tally
-        if not whole.tally.kept:
+        self.counts = whole.counts
+        if not whole.counts.kept:
             raise InputError(
                 f"There are no rows without a missing value. Column {self._emptiest!r} lacks the "
                 "most in the first rows: fill them in, or leave it out."
-                if whole.tally.dropped
+                if whole.counts.dropped
                 else "The data has no rows."
             )
         return whole.result
 
-    def survey(self) -> Survey:
-        if not self.plan.learns:
-            return Survey(0, {}, (), self.plan.unnamed)
+    def summary(self) -> ColumnSummary:
+        if not self.spec.learns:
+            return ColumnSummary(0, {}, (), self.spec.unnamed)
         if reason := self.chunks.obstacle():
             raise InputError(f"Factors, splines and the like need two passes, but {reason}")
-        return self.run(partial(Survey.of, self.plan), Survey.merge)
+        return self.run(partial(ColumnSummary.of, self.spec), ColumnSummary.merge)
 
 
 def _on_chunk(
-    plan: Plan, function: Callable[[Table], Any], summed: bool, chunk: pd.DataFrame, start: int
-) -> _Part:
-    table = plan.complete_rows(chunk, start)
-    tally = _Tally(len(chunk) - len(table), len(table), _checksum(table, start) if summed else 0)
-    return _Part(tally, function(table) if len(table) else None)
+    spec: Specification,
+    function: Callable[[Table], Any],
+    summed: bool,
+    chunk: pd.DataFrame,
+    start: int,
+) -> _Counted:
+    table = spec.complete_rows(chunk, start)
+    counts = _RowCounts(
+        len(chunk) - len(table), len(table), _checksum(table, start) if summed else 0
+    )
+    return _Counted(counts, function(table) if len(table) else None)
 
 
 def _checksum(table: Table, start: int) -> int:
@@ -87,10 +93,10 @@ def _checksum(table: Table, start: int) -> int:
     return checksum
 
 
-def _merge(merge: Callable[[Any, Any], Any], left: _Part, right: _Part) -> _Part:
-    results = [part.result for part in (left, right) if part.tally.kept]
-    tally = _Tally(*map(operator.add, left.tally, right.tally))
-    return _Part(tally, reduce(merge, results) if results else None)
+def _merge(merge: Callable[[Any, Any], Any], left: _Counted, right: _Counted) -> _Counted:
+    results = [part.result for part in (left, right) if part.counts.kept]
+    counts = _RowCounts(*map(operator.add, left.counts, right.counts))
+    return _Counted(counts, reduce(merge, results) if results else None)
 
 
 class StreamRows:
@@ -99,7 +105,7 @@ class StreamRows:
 
     @property
     def n_dropped(self) -> int:
-        return 0 if self._passes.tally is None else self._passes.tally.dropped
+        return 0 if self._passes.counts is None else self._passes.counts.dropped
 
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]

@@ -2,14 +2,12 @@
 
 The steps work alike on one frame and on the chunks of a stream:
 
-    plan = make_plan(formula, first_chunk, options)
-    table = plan.complete_rows(chunk, start)      # len(chunk) - len(table) rows were dropped
-    survey = Survey.of(plan, table)               # merge these; one will do unless plan.learns
-    coding = FrameCoding(plan, survey)
-    block = coding.block(table)                   # for each chunk, in every pass
+    spec = specify(formula, first_chunk, options)
+    table = spec.complete_rows(chunk, start)
+    summary = ColumnSummary.of(spec, table)     # merged over all chunks, if spec.learns
+    coding = FrameCoding(spec, summary)
     design = coding.design(rows)
-
-A Plan, a Survey and a FrameCoding all pickle.
+    block = coding.block(table)                 # for each chunk, in every pass
 """
 
 from collections.abc import Sequence
@@ -23,13 +21,13 @@ from gpusel.inputs.formula.algebra import Expansion, Product, expand
 from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_factor, learns
 from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
 from gpusel.inputs.frames import Frame, as_frame
-from gpusel.inputs.options import Options
+from gpusel.inputs.options import DesignOptions
 from gpusel.inputs.screening import Screen
 from gpusel.inputs.table import WEIGHTS, Argument, Key, Table
 
 
 @dataclass(frozen=True)
-class Plan:
+class Specification:
     terms: dict[str, Product]
     """The candidates by name, in R's order, without the excluded ones."""
     responses: dict[str, Node] | Argument
@@ -84,13 +82,13 @@ class Plan:
         return [*_read_by(self.learners), *weights]
 
     @property
-    def surveyed(self) -> list[Key]:
-        """The columns that a Survey reads."""
+    def summarised(self) -> list[Key]:
+        """The columns that a ColumnSummary reads."""
         return [*_read_by(list(self.factors)), *self.learned_from]
 
     @property
     def learns(self) -> bool:
-        """Whether all the rows must be surveyed before any can be coded."""
+        """Whether all the rows must be summarised before any can be coded."""
         return bool(self.factors or self.learners)
 
     def complete_rows(self, chunk: Any, start: int = 0) -> Table:
@@ -98,19 +96,23 @@ class Plan:
         return self.screen.complete(as_frame(chunk, start).table(self.columns, self.categorical))
 
 
-def make_plan(formula: str | Sequence[str] | Argument, data: Any, options: Options) -> Plan:
+def specify(
+    formula: str | Sequence[str] | Argument, data: Any, options: DesignOptions
+) -> Specification:
     """`data` is a frame, or a stream's first chunk.
 
     In place of a formula, names of columns or an Argument give the responses, and all other
     columns are the candidates.
     """
     try:
-        return _plan(formula, as_frame(data), options)
+        return _specify(formula, as_frame(data), options)
     except RecursionError:
         raise InputError("The formula is nested too deeply. Simplify it.") from None
 
 
-def _plan(formula: str | Sequence[str] | Argument, frame: Frame, options: Options) -> Plan:
+def _specify(
+    formula: str | Sequence[str] | Argument, frame: Frame, options: DesignOptions
+) -> Specification:
     responses, right = _sides(formula, frame)
     outcomes = [] if isinstance(responses, Argument) else list(responses.values())
     options.check_responses(len(responses.columns if isinstance(responses, Argument) else outcomes))
@@ -139,7 +141,7 @@ def _plan(formula: str | Sequence[str] | Argument, frame: Frame, options: Option
         weights = WEIGHTS
     optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
     intercept = options.intercept and expansion.intercept
-    return Plan(
+    return Specification(
         terms,
         responses,
         tuple(offsets),

@@ -12,13 +12,13 @@ from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, too_many_columns
 from gpusel.inputs.formula.evaluation import Evaluator, Learned, reference_level
 from gpusel.inputs.formula.functions import LEARNERS
 from gpusel.inputs.formula.syntax import Call, Node, spell, walk
-from gpusel.inputs.plan import Plan
+from gpusel.inputs.specification import Specification
 from gpusel.inputs.table import Key, Labels, Table, level_value
 from gpusel.inputs.text import FEW_LEVELS
 
 
 @dataclass(frozen=True)
-class Levels:
+class SeenLevels:
     """A factor's levels, and whether each occurs."""
 
     occurs: dict[str, bool]
@@ -26,18 +26,18 @@ class Levels:
     numeric: bool
 
     @classmethod
-    def of(cls, labels: Labels) -> "Levels":
+    def of(cls, labels: Labels) -> "SeenLevels":
         occurs = dict(zip(labels.levels, labels.counts() > 0, strict=True))
         return cls(occurs, labels.declared, labels.numeric)
 
-    def merge(self, other: "Levels") -> "Levels":
+    def merge(self, other: "SeenLevels") -> "SeenLevels":
         """Chunks that declare different categories have no common order, so theirs are sorted."""
         numeric = self.numeric and other.numeric
         levels = list(self.occurs | other.occurs)
         if self.declared and list(self.occurs) != list(other.occurs):
             levels = _by_value(levels) if numeric else sorted(levels)
         occurs = {x: self.occurs.get(x, False) or other.occurs.get(x, False) for x in levels}
-        return Levels(occurs, self.declared and other.declared, numeric)
+        return SeenLevels(occurs, self.declared and other.declared, numeric)
 
     def ordered(self, factor: Node) -> tuple[str, ...]:
         """Those that occur, with the reference level first."""
@@ -52,30 +52,30 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """It grows with the rows only by the columns under `Plan.learners`: quantiles need them all."""
+class ColumnSummary:
+    """It grows with the rows only by the columns that learners read: quantiles need them all."""
 
     rows: int
-    levels: dict[Node, Levels]
+    levels: dict[Node, SeenLevels]
     samples: tuple[Table, ...]
     unnamed: frozenset[str]
 
     @classmethod
-    def of(cls, plan: Plan, table: Table) -> "Survey":
-        """The survey of some complete rows."""
+    def of(cls, spec: Specification, table: Table) -> "ColumnSummary":
+        """The summary of some complete rows."""
         evaluator = Evaluator(table, {})
-        factors = plan.factors.difference(plan.learners)
-        levels = {v: Levels.of(evaluator.value(v)) for v in plan.variables if v in factors}
-        names = plan.learned_from
+        factors = spec.factors.difference(spec.learners)
+        levels = {v: SeenLevels.of(evaluator.value(v)) for v in spec.variables if v in factors}
+        names = spec.learned_from
         columns = {name: table.columns[name] for name in names}
         sample = Table(columns, table.positions, table.index)
-        return cls(len(table), levels, (sample,) if names else (), plan.unnamed)
+        return cls(len(table), levels, (sample,) if names else (), spec.unnamed)
 
-    def merge(self, other: "Survey") -> "Survey":
-        """The survey of these rows and the later ones."""
+    def merge(self, other: "ColumnSummary") -> "ColumnSummary":
+        """The summary of these rows and the later ones."""
         levels = {v: found.merge(other.levels[v]) for v, found in self.levels.items()}
         samples = tuple(map(_owned, self.samples + other.samples))
-        merged = Survey(self.rows + other.rows, levels, samples, self.unnamed)
+        merged = ColumnSummary(self.rows + other.rows, levels, samples, self.unnamed)
         for factor, found in levels.items():
             if len(found.occurs) > MOST_MADE_COLUMNS:
                 merged._check_count(factor, sum(found.occurs.values()))
@@ -86,16 +86,20 @@ class Survey:
         """The factors whose levels came as text, in which 1.10 is not 1.1."""
         return frozenset(factor for factor, levels in self.levels.items() if not levels.numeric)
 
-    def conclude(self, plan: Plan) -> tuple[dict[Node, tuple[str, ...]], Learned]:
+    def conclude(self, spec: Specification) -> tuple[dict[Node, tuple[str, ...]], Learned]:
         """Each factor's levels in order, and what the learners made of the rows."""
-        if self.rows == 0 and plan.learns:
+        if self.rows == 0 and spec.learns:
             raise InputError("There are no rows without a missing value.")
-        found: dict[Node, Levels] = dict(self.levels)
+        found: dict[Node, SeenLevels] = dict(self.levels)
         learned: Learned = {}
-        if plan.learners:
-            learned = learn(plan, table := _joined(self.samples))
-            for node in filter(plan.factors.__contains__, plan.learners):
-                found[node] = Levels.of(Evaluator(table, learned).value(node))
+        if spec.learners:
+            learned = learn(spec, table := _joined(self.samples))
+            for node in filter(spec.factors.__contains__, spec.learners):
+                labels = Evaluator(table, learned).value(node)
+                # In a batch, a test may hold in one problem though it never does in all the rows.
+                if spec.screen.keep_infinite and labels.is_logical:
+                    labels = Labels.of_truths(np.array([False, True]))
+                found[node] = SeenLevels.of(labels)
         for factor, levels in found.items():
             self._check_count(factor, sum(levels.occurs.values()))
             if isinstance(factor, str) and not levels.declared:
@@ -116,13 +120,13 @@ class Survey:
             raise too_many_columns(f"{spell(factor)} has {count:,} levels")
 
 
-def learn(plan: Plan, table: Table) -> Learned:
+def learn(spec: Specification, table: Table) -> Learned:
     """Knots, centres and the like, from those of these complete rows whose weight is not 0."""
-    weights: Any = plan.screen.weights and table.columns[plan.screen.weights]
+    weights: Any = spec.screen.weights and table.columns[spec.screen.weights]
     if weights is not None and weights.any() and not weights.all():
         table = table.take(np.flatnonzero(weights.get() if on_device(weights) else weights))
     evaluator = Evaluator(table, {})
-    for node in (inner for variable in plan.learners for inner in walk(variable)):
+    for node in (inner for variable in spec.learners for inner in walk(variable)):
         if isinstance(node, Call) and node.function in LEARNERS:
             evaluator.learn(node)
     return evaluator.learned
