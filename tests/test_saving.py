@@ -7,7 +7,8 @@ import json
 import pickle
 import pickletools
 import zipfile
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from importlib import import_module
 
 import numpy as np
@@ -90,7 +91,8 @@ def test_every_result_type_and_every_kind_has_its_class():
         if isinstance(value, type) and issubclass(value, Storable):
             assert classes & {value, *value.__subclasses__()}
     for kind in KINDS.values():
-        assert kind.home == f"{kind.cls.__module__}:{kind.cls.__qualname__}"
+        for word in kind.cached.split():
+            assert isinstance(getattr(kind.cls, word.rpartition("=")[2]), cached_property)
 
 
 def test_an_attribute_that_the_format_lacks_is_not_lost_in_silence():
@@ -98,6 +100,27 @@ def test_an_attribute_that_the_format_lacks_is_not_lost_in_silence():
     vars(fit)["novelty"] = 1
     with pytest.raises(TypeError, match=r"kinds.py does not list .*novelty"):
         pickle.dumps(fit)
+
+
+def test_a_file_opens_after_a_field_is_added_or_retired(monkeypatch):
+    def change(record, _):
+        (goal,) = (entry["fields"] for entry in record["objects"] if entry["kind"] == "goal")
+        goal["keep"] = goal.pop("nbest") + 1
+        del goal["tolerance"]
+
+    def finish(values):
+        values["nbest"] = values["keep"]
+
+    content = edited(small_file(), change)
+    monkeypatch.setitem(KINDS, "goal", replace(KINDS["goal"], retired="keep", finish=finish))
+    goal = loaded(content).selection.goal
+    assert (goal.nbest, goal.tolerance, hasattr(goal, "keep")) == (2, 0.0, False)
+
+
+def test_coefficients_keep_the_digits_that_the_rows_gave_them():
+    data = gpusel.example("longley")
+    fit = gpusel.best_model(data, data.columns[-1], criterion=0)
+    assert loaded(saved(fit)).coef.equals(fit.coef)
 
 
 def test_copies_and_pickles_keep_what_is_shared():
@@ -179,6 +202,12 @@ def test_a_file_of_wide_data_is_the_same_for_other_rows_with_the_same_sums(call,
     for a, b in zip(one, other, strict=True):
         if a.dtype.kind == "f":
             np.testing.assert_allclose(abs(a), abs(b), atol=1e-8)
+
+
+def test_a_constant_column_leaves_no_row_in_the_file():
+    """Householder's QR does not touch the row of a column of zeros."""
+    fit = gpusel.ridge(np.c_[np.zeros(32), X], Y, k=1, intercept=False)
+    assert not any(np.isin(X[0], abs(a)).all() for a in arrays_in(saved(fit)) if a.ndim == 2)
 
 
 def test_what_needs_the_rows_says_so():

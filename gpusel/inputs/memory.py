@@ -137,10 +137,6 @@ class Scan:
         except InputError:
             return True
 
-    def __getstate__(self) -> dict[str, Any]:
-        # A pickle owns its arrays, and another machine would round the fingerprint differently.
-        return {**vars(self), "_verdict": self.changed()}
-
     def _run(self) -> Screened:
         if self.cells <= MOST_COPIED_CELLS:
             return self.screen.scan(self.table)

@@ -22,6 +22,8 @@ class Kind:
     """More stored values, each a function of the object."""
     unstored: str = ""
     """The attributes that are left out. They come back as their default, or else as None."""
+    retired: str = ""
+    """Stored names that only earlier versions wrote. Only `finish` sees them."""
     finish: Callable[[Fields], None] | None = None
     """Turns what was read, by attribute or derived name, into the object's attributes."""
     local: bool = False
@@ -37,7 +39,7 @@ class Kind:
     @cached_property
     def attributes(self) -> dict[str, str]:
         """The attribute of each stored name."""
-        return _pairs(f"{self.fields} {self.cached}") | {name: name for name in self.derived}
+        return _pairs(" ".join([self.fields, self.cached, self.retired, *self.derived]))
 
     def fields_of(self, value: Any) -> Fields:
         """What is stored. An optional field that is None is not, so earlier versions open it."""
@@ -57,6 +59,8 @@ class Kind:
         values |= {self.attributes[name]: value for name, value in fields.items()}
         if self.finish is not None:
             self.finish(values)
+        for name in self.retired.split():
+            values.pop(name, None)
         if issubclass(self.cls, tuple):
             return self.cls(**values)
         made = object.__new__(self.cls)  # its checks were passed when it was first made

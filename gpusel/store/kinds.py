@@ -6,6 +6,7 @@ The keys and the stored names of the fields are in users' files, so they never c
 - If an attribute is renamed, write "stored=attribute".
 - For a new attribute, give it a default in its class, and add its name. If it holds a value for
   each row, also take it out in `sharing.py`.
+- If an attribute goes, move its name to `retired`.
 - For a new class, add an entry.
 - If what is stored has to be converted, do that in `finish`.
 """

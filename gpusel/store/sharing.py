@@ -15,6 +15,7 @@ from gpusel.batch.problems import Problems
 from gpusel.errors import InputError, rows_not_saved
 from gpusel.inputs.rows import Block
 from gpusel.reduction.factor import Factor
+from gpusel.rounding import RANK_TOLERANCE
 from gpusel.store.kind import Fields
 from gpusel.store.kinds import KINDS
 
@@ -129,8 +130,12 @@ def _only_sums(factor: Factor) -> Fields:
 
 
 def _rotation(factor: Factor) -> np.ndarray | None:
-    """With few rows, the root is the centred rows themselves. This turns it to principal axes."""
-    if not factor.root.size or (factor.n > factor.p + 1).all():
-        return None
+    """The turn to the root's principal axes, unless the cross-products already determine it.
+
+    They do if it is a triangle of full rank. With few rows, it may be the centred rows themselves.
+    """
     root = factor.standard_root()
+    pivots = abs(root.diagonal(axis1=-2, axis2=-1))
+    if not root.size or (not np.tril(root, -1).any() and pivots.min() > RANK_TOLERANCE):
+        return None
     return np.linalg.eigh(root @ root.swapaxes(-1, -2))[1].swapaxes(-1, -2)

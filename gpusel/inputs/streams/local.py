@@ -110,9 +110,6 @@ class IterableChunks(_LocalChunks):
             "file's path, a list of chunks, or an object whose __iter__ starts anew."
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_rest": None, "_again": None}
-
     def _pieces(self, chunks: Iterator[Any]) -> Iterator[pd.DataFrame]:
         """Copies of bounded size: the caller may fill one buffer again and again."""
         start, frame = 0, None

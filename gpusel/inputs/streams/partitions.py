@@ -66,9 +66,6 @@ class DaskChunks:
             return "the Dask client is closed. Ask while it is open."
         return None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"client": None, "_data": None}
-
     def _parts(self, columns: Sequence[str] | None) -> list[Any]:
         if isinstance(self._data, list):
             return self._data
