@@ -19,7 +19,9 @@ step <- function(what, code, worked = TRUE) {
   if (!worked) fail("the messages above say why.")
 }
 
-has_reticulate <- function() nzchar(system.file(package = "reticulate")) && packageVersion("reticulate") >= "1.41"
+has_reticulate <- function() {
+  nzchar(system.file(package = "reticulate")) && packageVersion("reticulate") >= "1.41"
+}
 if (!has_reticulate()) {
   repos <- getOption("repos")
   repos <- replace(repos, repos == "@CRAN@", "https://cloud.r-project.org")

@@ -11,7 +11,7 @@ accessor <- function(answer) {
 
 # A method's `...` would otherwise swallow a misspelt argument, and answer another question.
 check_unused <- function(..., .but = NULL) {
-  unused <- setdiff(...names() %||% character(...length()), .but)
+  unused <- without(...names() %||% character(...length()), .but)
   if (length(unused)) refuse("Unused argument: ", quoted(sub("^$", "an unnamed one", unused)), ".")
 }
 

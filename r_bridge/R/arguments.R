@@ -18,7 +18,7 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   y <- if (!is.na(roles[3])) own[[roles[3]]]
   x <- as_model(own[[roles[1]]], data, if (roles[1] %in% passed_on) globalenv() else caller)
   table <- if (inherits(x, "formula")) data else if (is.data.frame(x)) x
-  columns <- plain_columns(table)
+  delayedAssign("columns", plain_columns(table)) # most calls never read it
 
   read <- function(name, ...) row_argument(name, columns, own, if (!name %in% passed_on) caller, ...)
   per_row <- lapply(stats::setNames(nm = c("subset", "weights", "offset")), read)
@@ -35,10 +35,11 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   )
 
   # For the call of as_lm(), in which lm() looks for these in the data and beside the formula.
-  hidden <- Filter(function(name) {
-    !is.null(per_row[[name]]) && (name %in% passed_on || !identical(caller, environment(x)) &&
-      !all(all.vars(written(name, own)) %in% names(columns)))
-  }, names(per_row))
+  is_hidden <- function(name) {
+    outside <- !all(all.vars(written(name, own)) %in% names(columns))
+    name %in% passed_on || outside && !identical(caller, environment(x))
+  }
+  hidden <- Filter(is_hidden, names(per_row)[lengths(per_row) > 0])
   data_name <- if (!is.null(data)) written(roles[2], own)
   if (!is.null(data) && (!is.language(data_name) || roles[2] %in% passed_on)) {
     data_name <- held("data", data)
@@ -51,13 +52,15 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
 
 # Which arguments hold the formula or the predictors, the data, and the response.
 input_roles <- function(own) {
-  holds <- function(name) is_given(name, own) && !is.null(own[[name]])
-  present <- Filter(holds, c("formula", "x", "y", "data"))
-  # A string beside a data frame names its response, whatever it looks like.
-  is_model <- function(name) inherits(own[[name]], c("formula", "lm")) || name != "y" && is_formula_text(own[[name]])
-  model <- Find(is_model, present)
-  if (!is.null(model) && length(present) <= 2) {
-    return(c(model, setdiff(present, model)[1], NA))
+  names <- c("formula", "x", "y", "data")
+  present <- names[vapply(names, function(name) is_given(name, own) && !is.null(own[[name]]), NA)]
+  # A string as y names the response, whatever it looks like.
+  is_model <- function(name) {
+    inherits(own[[name]], c("formula", "lm")) || name != "y" && is_formula_text(own[[name]])
+  }
+  model <- present[vapply(present, is_model, NA)][1]
+  if (!is.na(model) && length(present) <= 2) {
+    return(c(model, without(present, model)[1], NA))
   }
   if (!setequal(present, c("x", "y")) || is.character(own$x) && !is.matrix(own$x)) {
     refuse("Give a formula and its data, an lm, or the predictors x and the response y.")
@@ -80,13 +83,16 @@ as_model <- function(x, data, caller) {
 
 written <- function(name, own) eval(call("substitute", as.name(name)), own)
 
-is_given <- function(name, own) name %in% names(own) && !identical(written(name, own), quote(expr = ))
+is_given <- function(name, own) {
+  exists(name, own, inherits = FALSE) && !identical(written(name, own), quote(expr = ))
+}
 
 # match.call() writes ..1, ..2 and so on for what came through the caller's dots.
 is_passed_on <- function(argument) is.name(argument) && grepl("^[.][.][0-9]+$", argument)
 
 passed_on_arguments <- function(definition, call, caller) {
-  if (any(vapply(as.list(call), function(part) is.name(part) && startsWith(as.character(part), ".."), NA))) {
+  is_dots <- function(part) is.name(part) && startsWith(as.character(part), "..")
+  if (any(vapply(as.list(call), is_dots, NA))) {
     names(Filter(is_passed_on, as.list(match.call(definition, call, envir = caller))))
   }
 }
@@ -94,10 +100,9 @@ passed_on_arguments <- function(definition, call, caller) {
 # As in lm(), `weights = n` and `subset = age > 18` may use the data's columns. Other names are
 # looked up where the argument was written: in `home`, which is NULL if it was passed on.
 row_argument <- function(name, columns, own, home, keep_name = FALSE) {
-  if (!is_given(name, own)) {
+  if (!is_given(name, own) || is.null(expression <- written(name, own))) {
     return(NULL)
   }
-  expression <- written(name, own)
   uses_columns <- function() is.list(columns) && any(all.vars(expression) %in% names(columns))
   if (is.null(home) && (uses_columns() || is_passed_on(expression))) {
     # Base R cannot tell the environment of a promise.

@@ -1,13 +1,13 @@
 # Methods for broom's generics, which are registered once that is loaded. They use its names.
 
-as_tidy <- function(table, renamed = character()) {
-  renamed <- c(
-    renamed,
-    std_error = "std.error", t = "statistic", p = "p.value", r2 = "r.squared",
-    adj_r2 = "adj.r.squared", aic = "AIC", bic = "BIC", df_residual = "df.residual", n = "nobs"
-  )
+broom_names <- c(
+  std_error = "std.error", t = "statistic", p = "p.value", r2 = "r.squared",
+  adj_r2 = "adj.r.squared", aic = "AIC", bic = "BIC", df_residual = "df.residual", n = "nobs"
+)
+
+as_tidy <- function(table, renamed = broom_names) {
   known <- names(table) %in% names(renamed)
-  names(table)[known] <- renamed[names(table)[known]]
+  names(table)[known] <- as.character(renamed[names(table)[known]])
   table <- data_frame(as.list(table))
   if (requireNamespace("tibble", quietly = TRUE)) tibble::as_tibble(table) else table
 }
@@ -39,4 +39,15 @@ glance.gpusel_batch <- tidy.gpusel_result
 augment.gpusel_fit <- function(x, ...) {
   if (!requireNamespace("broom", quietly = TRUE)) refuse("augment() needs the package broom.")
   of_lm("augment", x, ...)
+}
+
+augment.gpusel_ridge <- function(x, data = stats::model.frame(x), newdata = NULL, ...) {
+  check_unused(...)
+  if (!is.null(newdata)) {
+    return(as_tidy(c(newdata, list(.fitted = unname(stats::predict(x, newdata)))), NULL))
+  }
+  values <- list(.fitted = stats::fitted(x), .resid = stats::residuals(x))
+  if (missing(data)) values <- lapply(values, `[`, !is.na(values$.fitted)) # na.exclude pads them
+  check_rows("data", data, length(values$.fitted))
+  as_tidy(c(data, lapply(values, unname)), NULL)
 }

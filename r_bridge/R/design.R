@@ -21,7 +21,9 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
   if (is.null(formula) && !inherits(x, "lm")) {
     if (level_numbers && is.factor(values$y)) values$y <- as.integer(values$y)
     response <- response_matrix(values$y, named$y %||% "y", many)
-    if (is.data.frame(x)) x <- data_frame(unclass(check_names(x))[setdiff(names(x), reserved)], .row_names_info(x, 0))
+    if (is.data.frame(x)) { # a grouped tibble's `[` would keep its groups
+      x <- data_frame(.subset(check_names(x), without(names(x), reserved)), .row_names_info(x, 0))
+    }
     if (!is.data.frame(x) || all(vapply(x, is_plain_number, NA))) {
       return(matrix_design(x, response, values, na.action, intercept, exclude))
     }
@@ -41,48 +43,7 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
   design <- frame_design(frame, intercept, as_written, all_levels, contrasts %||% read$contrasts,
     many = many, inputs = read$inputs, named = all.vars(formula %||% stats::formula(x))
   )
-  c(design, read[setdiff(names(read), c("frame", "contrasts"))])
-}
-
-# The model frame of all the rows, and what is needed to read new rows in the same way.
-read_formula <- function(formula, data, reserved, exclude, as_written, subset, by) {
-  terms <- candidate_terms(formula, data, reserved, exclude, as_written)
-  inputs <- names(data)
-  special <- special_variables(terms, data)
-  changed <- converted_variables(special, terms)
-  data <- with_variables(data, changed)
-  frame <- stats::model.frame(terms, data, na.action = stats::na.pass)
-  learnt <- NULL
-  if (!as_written) {
-    attr(attr(frame, "terms"), "predvars") <- fixed_summaries(attr(frame, "terms"), data)
-    numbers <- text_as_numbers(frame, if (!is.null(subset)) subset_rows(subset, frame))
-    for (name in names(numbers)) {
-      frame[[name]] <- changed[[name]] <- numbers[[name]]
-      attr(attr(frame, "terms"), "dataClasses")[name] <- "numeric"
-    }
-    if (!is.null(by)) {
-      check_rows("by", by, nrow(frame))
-      learnt <- learn_by_group(frame, data, numbered_labels(by))
-      frame <- learnt$frame %||% frame
-    }
-  }
-  list(
-    frame = frame, inputs = inputs, changed = changed, learnt = learnt$groups,
-    measures = lapply(Filter(is_measure, special), `[`, 0),
-    from_text = if (!as_written) names(numbers)
-  )
-}
-
-# An lm's own model frame, so that the search has its rows even if the data has changed since.
-read_lm <- function(model, exclude, as_written) {
-  whole <- stats::model.frame(model)
-  terms <- candidate_terms(stats::terms(model), NULL, NULL, exclude, as_written)
-  frame <- structure(frame_of_terms(whole, terms), terms = terms, na.action = model$na.action)
-  data <- tryCatch(eval(model$call$data, environment(terms)), error = function(error) NULL)
-  list(
-    frame = frame, contrasts = contrasts_in(model$contrasts, frame), lm_call = model$call,
-    inputs = names(data) %||% names(whole)
-  )
+  c(design, read[without(names(read), c("frame", "contrasts"))])
 }
 
 # The arguments that are a column's name.
@@ -144,68 +105,6 @@ frame_design <- function(frame, intercept, as_written, all_levels, contrasts, ma
 responses_as_written <- function(terms, count) {
   left <- terms[[2]]
   if (is.call(left) && identical(left[[1]], quote(cbind)) && length(left) == count + 1) as.list(left)[-1]
-}
-
-# Adds the per-row arguments to a model frame, and applies `subset` and `na.action`.
-choose_rows <- function(frame, values, na.action) {
-  count <- nrow(frame)
-  if (!is.null(values$by)) check_rows(attr(values$by, "argument"), values$by, count)
-  for (name in c("weights", "offset")) {
-    if (is.null(values[[name]])) next
-    check_rows(name, values[[name]], count)
-    frame[[paste0("(", name, ")")]] <- per_row_numbers(values, name)
-  }
-  rows <- seq_len(count)
-  if (!is.null(values$subset)) {
-    rows <- subset_rows(values$subset, frame)
-    frame <- structure(frame[rows, , drop = FALSE], na.action = NULL)
-  }
-  missing <- NULL
-  if (!is.null(na.action) && !identical(na.action, stats::na.pass) && anyNA(frame)) {
-    missing <- vapply(frame, function(column) sum(!stats::complete.cases(column)), 0L)
-    frame <- structure(na.action(structure(frame, na.action = NULL)), terms = attr(frame, "terms"))
-    if (length(attr(frame, "na.action"))) rows <- rows[-attr(frame, "na.action")]
-  }
-  if (!nrow(frame)) {
-    refuse("There are no rows to fit: none is complete, and within the subset. ", missing_note(missing))
-  }
-  # Each of structure() and identical() would spell out the row numbers.
-  attr(frame, "rows") <- if (!is.null(values$subset) || length(rows) < count) rows
-  attr(frame, "missing") <- missing
-  frame
-}
-
-# Which variables cost rows, so that the user can weigh leaving them out.
-missing_note <- function(missing) {
-  worst <- utils::head(sort(missing[missing > 0], decreasing = TRUE), 8)
-  if (length(worst)) {
-    more <- if (sum(missing > 0) > 8) ", and others"
-    paste0("Missing cells: ", toString(paste(worst, "in", names(worst))), more, ".")
-  }
-}
-
-subset_rows <- function(subset, frame) {
-  subset <- plain_column(subset)
-  if (is.logical(subset)) {
-    check_rows("subset", subset, nrow(frame))
-    return(which(subset))
-  }
-  rows <- if (is.character(subset)) match(subset, row.names(frame)) else seq_len(nrow(frame))[subset]
-  if (anyNA(rows)) refuse("subset asks for rows that the data does not have.")
-  rows
-}
-
-row_parts <- function(frame) {
-  list(
-    weights = frame[["(weights)"]], offset = stats::model.offset(frame),
-    na.action = attr(frame, "na.action"), rows = attr(frame, "rows"), missing = attr(frame, "missing")
-  )
-}
-
-per_row_numbers <- function(values, name) {
-  value <- numeric_matrix(values[[name]], name)
-  if (ncol(value) != 1) refuse(name, " must have one value for each row.")
-  as.vector(value)
 }
 
 response_matrix <- function(y, name, many) {
@@ -275,7 +174,9 @@ with_choices <- function(design, include, groups, hierarchy, exclude) {
   titles <- names(groups)[nzchar(names(groups))]
   if (length(titles) && length(titles) < length(groups)) refuse("Name all the groups, or none.")
   design$choices <- list(
-    include = strings(c(intersect(include, titles), spelt(setdiff(include, titles), "include"))),
+    include = strings(if (length(include)) {
+      c(intersect(include, titles), spelt(setdiff(include, titles), "include"))
+    }),
     groups = if (length(groups)) {
       lapply(groups, function(members) strings(spelt(setdiff(members, exclude), "groups")))
     },

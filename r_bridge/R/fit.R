@@ -2,7 +2,7 @@
 
 new_fit <- function(value, design) {
   value$terms <- as.character(value$terms)
-  value$chosen <- setdiff(sort(design$assign[value$columns]), 0)
+  value$chosen <- which(seq_along(design$labels) %in% design$assign[value$columns])
   value$columns <- NULL
   value$formula <- chosen_formula(design, value$chosen)
   with_coefficients(value, design)
@@ -33,7 +33,8 @@ summary.gpusel_fit <- function(object, ...) {
   )
 }
 
-print.summary.gpusel_fit <- function(x, digits = 4, signif.stars = getOption("show.signif.stars"), ...) {
+print.summary.gpusel_fit <- function(x, digits = 4,
+                                     signif.stars = getOption("show.signif.stars"), ...) {
   check_printing(...)
   fit <- x$fit
   print(fit$formula, showEnv = FALSE)
@@ -59,7 +60,9 @@ predict.gpusel_fit <- function(object, newdata = NULL,
                                weights = NULL, offset = NULL, type = "response", se.fit = FALSE,
                                ...) {
   check_unused(...)
-  if (!identical(type, "response")) refuse("type must be \"response\". as_lm() gives a model that takes lm's others.")
+  if (!identical(type, "response")) {
+    refuse("type must be \"response\". as_lm() gives a model that takes lm's other types.")
+  }
   interval <- match.arg(interval)
   predicted <- function(interval, level) {
     predictions(object, object$chosen, newdata, offset,
@@ -106,9 +109,11 @@ terms.gpusel_fit <- accessor(function(x) stats::terms(stats::model.frame(x)))
 model.frame.gpusel_fit <- accessor(function(x) chosen_frame(x$design, x$chosen))
 
 anova.gpusel_fit <- function(object, ...) {
-  models <- lapply(list(object, ...), function(x) if (inherits(x, "gpusel_fit")) as_lm(x) else x)
-  do.call(check_unused, c(Filter(Negate(is.list), models), list(.but = if (length(Filter(is.list, models)) > 1) c("scale", "test"))))
-  do.call(stats::anova, models)
+  ours <- c("gpusel_fit", "gpusel_selection", "gpusel_cv")
+  arguments <- lapply(list(object, ...), function(x) if (inherits(x, ours)) as_lm(x) else x)
+  models <- vapply(arguments, is.list, NA)
+  do.call(check_unused, c(arguments[!models], list(.but = if (sum(models) > 1) c("scale", "test"))))
+  do.call(stats::anova, arguments)
 }
 
 sigma.gpusel_fit <- accessor(function(x) x$sigma)

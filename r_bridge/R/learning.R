@@ -57,12 +57,16 @@ learn_by_group <- function(frame, data, groups) {
   inputs <- Filter(function(value) NROW(value) == nrow(frame), inputs)
   rows <- unname(split(seq_len(nrow(frame)), groups$codes))
   learnt <- Map(function(rows, name) {
-    own <- lapply(inputs, function(value) if (length(dim(value)) == 2) value[rows, , drop = FALSE] else value[rows])
-    # A group that is too small for poly() or the like has no values, and so fails alone.
-    values <- tryCatch(lapply(variables[learning], eval, own, environment(terms)), error = function(error) {
-      warning("The formula cannot be computed for the group ", quoted(name), ": ", conditionMessage(error), call. = FALSE)
-      NULL
+    own <- lapply(inputs, function(value) {
+      if (length(dim(value)) == 2) value[rows, , drop = FALSE] else value[rows]
     })
+    # A group that is too small for poly() or the like has no values, and so fails alone.
+    failed <- function(error) {
+      reason <- conditionMessage(error)
+      warning("The formula cannot be computed for the group ", quoted(name), ": ", reason, call. = FALSE)
+      NULL
+    }
+    values <- tryCatch(lapply(variables[learning], eval, own, environment(terms)), error = failed)
     predvars <- attr(terms, "predvars")
     if (!is.null(values)) {
       predvars[learning + 1] <- Map(stats::makepredictcall, values, variables[learning])
@@ -80,7 +84,8 @@ learn_by_group <- function(frame, data, groups) {
 # One column from the groups' parts. `whole` is what all the rows together give.
 joined_groups <- function(whole, parts, rows, name) {
   made <- !vapply(parts, is.null, NA)
-  if (any(vapply(parts[made], NROW, 0) != lengths(rows[made]) | vapply(parts[made], NCOL, 0) != NCOL(whole))) {
+  fits <- function(part, rows) NROW(part) == length(rows) && NCOL(part) == NCOL(whole)
+  if (!all(as.logical(Map(fits, parts[made], rows[made])))) {
     refuse(quoted(name), " cannot be computed group by group. Make it a column of the data.")
   }
   if (is.factor(whole)) {

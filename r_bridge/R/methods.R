@@ -45,8 +45,9 @@ register_methods <- function(generics, code) {
 }
 
 generic_function <- function(generic) {
-  package <- if (generic %in% broom_generics) "generics" else "stats"
-  get0(generic, environment(generic_function), inherits = FALSE) %||% get(generic, asNamespace(package))
+  package <- if (generic %in% broom_generics) "generics" else if (generic %in% c("head", "tail")) "utils"
+  own <- get0(generic, environment(generic_function), inherits = FALSE)
+  own %||% get(generic, asNamespace(package %||% "stats"))
 }
 
 method_for <- function(generic, kind, code) {
@@ -64,22 +65,26 @@ method_for <- function(generic, kind, code) {
   }
 }
 
-# `size`, `rank` and `criterion` choose the model, and so does a first argument without a name.
+# `size`, `rank` and `criterion` choose the model, and so do single values without a name.
 of_chosen_model <- function(.generic, ...) {
   arguments <- list(...)
+  own <- Position(function(value) inherits(value, c("gpusel_selection", "gpusel_cv")), arguments)
+  result <- arguments[[own]]
+  arguments <- arguments[-own]
   names <- names(arguments) %||% character(length(arguments))
-  choosing <- names %in% c("", "size", "rank", "criterion")
-  choosing[1] <- FALSE
-  model <- do.call(get_model, c(unname(arguments[1]), arguments[choosing]))
-  do.call(.generic, c(list(model), arguments[-1][!choosing[-1]]))
+  single <- vapply(arguments, function(value) is.null(value) || is.atomic(value) && length(value) == 1, NA)
+  choosing <- names %in% c("size", "rank", "criterion") | !nzchar(names) & single
+  model <- do.call(get_model, c(list(result), arguments[choosing]))
+  do.call(.generic, c(list(model), arguments[!choosing]))
 }
 
+# Calls lm's method, with only those arguments that it names.
 of_lm <- function(.generic, ...) {
-  arguments <- list(...)
+  others <- list(...)[-1]
   method <- utils::getS3method(.generic, "lm", envir = environment(generic_function(.generic)))
-  do.call(check_unused, c(arguments[-1][nzchar(names(arguments[-1]))], list(.but = names(formals(method)))))
-  model <- as_lm(arguments[[1]])
-  do.call(method, c(list(quote(model)), arguments[-1]))
+  do.call(check_unused, c(others[nzchar(names(others))], list(.but = names(formals(method)))))
+  model <- as_lm(..1)
+  do.call(method, c(list(quote(model)), others))
 }
 
 refuse_generic <- function(generic, kind) {
@@ -135,13 +140,20 @@ nobs.gpusel_result <- function(object, use.fallback = FALSE, ...) {
 # As for an lm, NULL means that the rows have no weights.
 weights.gpusel_result <- accessor(function(x) {
   design <- if (inherits(x, "gpusel_batch")) all_rows(x$design) else x$design
-  if (!is.null(design$weights)) stats::naresid(design$na.action, design$weights[design$kept %||% TRUE])
+  weights <- design$weights[design$kept %||% TRUE]
+  if (!is.null(weights)) stats::naresid(design$na.action, weights)
 })
 
 na.action.gpusel_result <- accessor(function(x) {
   design <- x$design
-  if (is.null(design$kept)) design$na.action else structure(seq_len(nrow(design$x))[-design$kept], class = "omit")
+  if (is.null(design$kept)) {
+    return(design$na.action)
+  }
+  structure(seq_len(nrow(design$x))[-design$kept], class = "omit")
 })
+
+# The printout of the other kinds is their summary already.
+summary.gpusel_result <- accessor(identity)
 
 # The dot of a new formula stands for all the candidates, not only for the chosen ones.
 update.gpusel_result <- function(object, formula., ...) {

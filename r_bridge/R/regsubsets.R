@@ -86,7 +86,9 @@ leaps_search <- function(design, nbest, nvmax, force.in, force.out, method, nest
 
 # `$` and `[[`. Of leaps' work arrays, those that scripts read are computed, and the others refused.
 leaps_component <- function(x, name, ...) {
-  lacking <- c("nrbar", "d", "rbar", "thetab", "first", "last", "tol", "bound", "ir", "lopt", "il", "ier", "lindep")
+  lacking <- c(
+    "nrbar", "d", "rbar", "thetab", "first", "last", "tol", "bound", "ir", "lopt", "il", "ier", "lindep"
+  )
   if (!is.character(name) || !name[1] %in% c(lacking, "rss", "vorder", "ress")) {
     return(.subset2(x, name, ...))
   }

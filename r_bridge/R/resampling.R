@@ -9,7 +9,9 @@ cross_validate <- function(x, y = NULL, data = NULL, subset = NULL, weights = NU
   design <- design_of_call(labelled_by = "folds")
   if (anyNA(design$by$codes)) refuse("folds has a missing label. Give each row one.")
   dealt <- is.null(design$by)
-  compute("cross_validate", design, match.call(), folds = if (dealt) folds, seed = if (dealt) seed %||% drawn_seed())
+  compute("cross_validate", design, match.call(),
+    folds = if (dealt) folds, seed = if (dealt) seed %||% drawn_seed()
+  )
 }
 
 stability <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offset = NULL,

@@ -4,7 +4,7 @@
 # Calls a public Python function on a design, with the calling function's other arguments as its
 # options, or those in the dots. An option that is NULL takes Python's default.
 compute <- function(name, design, call, ...) {
-  names <- setdiff(names(formals(sys.function(sys.parent()))), c(design_arguments, ...names()))
+  names <- without(names(formals(sys.function(sys.parent()))), c(design_arguments, ...names()))
   options <- c(mget(names, parent.frame()), list(...))
   if ("progress" %in% names(options)) options$progress <- show_progress(options$progress)
   options <- Filter(Negate(is.null), options)
@@ -107,7 +107,9 @@ on_demand <- function(class) {
     gpusel_batch = c(model, models = batch_models),
     gpusel_cv = c(asking("selection"), folds = fold_of_rows),
     gpusel_fit = c(model, asking("press", "selection"), df.residual = stats::df.residual),
-    gpusel_ridge = c(model, asking("press", "rules", "vif", "equivalents"), table = ridge_table, path = ridge_path),
+    gpusel_ridge = c(model, asking("press", "rules", "vif", "equivalents"),
+      table = ridge_table, path = ridge_path
+    ),
     gpusel_average = ,
     gpusel_ridges = model
   )

@@ -16,9 +16,13 @@ new_ridge <- function(value, design) {
 
 ridge_table <- function(x) as.data.frame(r_names(ask(x, "table"), x$design))
 
-# The same regression at another k, which is a number or a rule.
 get_model.gpusel_ridge <- function(x, k = NULL, ...) {
   check_unused(...)
+  ridge_at(x, k)
+}
+
+# The same regression, or those of several responses, at another k: a number or a rule.
+ridge_at <- function(x, k) {
   if (is.null(k)) {
     return(x)
   }
@@ -27,18 +31,18 @@ get_model.gpusel_ridge <- function(x, k = NULL, ...) {
   other
 }
 
-coef.gpusel_ridge <- function(object, k = NULL, ...) coef_of_result(get_model.gpusel_ridge(object, k), ...)
+coef.gpusel_ridge <- function(object, k = NULL, ...) coef_of_result(ridge_at(object, k), ...)
 
-vcov.gpusel_ridge <- function(object, k = NULL, ...) vcov_of_result(get_model(object, k), ...)
+vcov.gpusel_ridge <- function(object, k = NULL, ...) vcov_of_result(ridge_at(object, k), ...)
 
-fitted.gpusel_ridge <- function(object, k = NULL, ...) fitted_of_result(get_model.gpusel_ridge(object, k), ...)
+fitted.gpusel_ridge <- function(object, k = NULL, ...) fitted_of_result(ridge_at(object, k), ...)
 
 residuals.gpusel_ridge <- function(object, k = NULL, ...) {
-  residuals_of_result(get_model.gpusel_ridge(object, k), ...)
+  residuals_of_result(ridge_at(object, k), ...)
 }
 
 predict.gpusel_ridge <- function(object, newdata = NULL, offset = NULL, k = NULL, ...) {
-  predict_from_all_terms(get_model.gpusel_ridge(object, k), newdata, offset, ...)
+  predict_from_all_terms(ridge_at(object, k), newdata, offset, ...)
 }
 
 coef.gpusel_ridges <- coef.gpusel_ridge
@@ -55,6 +59,10 @@ deviance.gpusel_ridge <- accessor(function(x) x$rss)
 df.residual.gpusel_ridge <- accessor(function(x) x$n - x$design$intercept - x$df)
 
 sigma.gpusel_ridge <- accessor(function(x) sqrt(x$rss / stats::df.residual(x)))
+
+model.frame.gpusel_ridge <- accessor(function(x) chosen_frame(x$design, seq_along(x$design$labels)))
+
+terms.gpusel_ridge <- terms.gpusel_fit
 
 formula.gpusel_ridge <- function(x, env = NULL, ...) {
   check_unused(...)

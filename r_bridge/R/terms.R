@@ -10,7 +10,7 @@ candidate_terms <- function(formula, data, reserved, exclude, as_written) {
   }
   # Even with nothing excluded: model.frame() would drop the rows that lack z in y ~ . - z.
   labels <- attr(terms, "term.labels")
-  some_terms(terms, setdiff(seq_along(labels), find_terms(exclude, unquoted(labels), "exclude")))
+  some_terms(terms, without(seq_along(labels), find_terms(exclude, unquoted(labels), "exclude")))
 }
 
 # These terms alone, in the same coding, and with what poly() and the like learnt from the data.
@@ -92,16 +92,17 @@ term_variables <- function(terms, frame, contrasts, inputs) {
     first = strings(vapply(colnames(factors), first_level, "")),
     of_term = lapply(seq_along(attr(terms, "order")), function(t) strings(names[factors[, t] > 0])),
     factors = strings(names[categories[seq_along(names)]]),
-    respelt = respelt(stats::setNames(as.list(attr(terms, "variables"))[-1], names), inputs, environment(terms))
+    respelt = respelt(terms, inputs)
   )
 }
 
 # Python finds the powers from the variables' spelling. So a constant from the workspace is written
 # as its value, and a column such as d$x as a name.
-respelt <- function(variables, inputs, home) {
+respelt <- function(terms, inputs) {
+  variables <- stats::setNames(as.list(attr(terms, "variables"))[-1], rownames(attr(terms, "factors")))
   plain <- function(part) {
     if (is.name(part) && nzchar(part) && !as.character(part) %in% inputs) {
-      value <- get0(as.character(part), home %||% baseenv())
+      value <- get0(as.character(part), environment(terms) %||% baseenv())
       if (length(value) == 1 && (is.numeric(value) || is.logical(value))) part <- unname(value)
       if (is.integer(part)) part <- as.double(part)
     } else if (is.call(part) && function_name(part) %in% c("$", "[", "[[")) {

@@ -1,5 +1,8 @@
 `%||%` <- function(value, otherwise) if (is.null(value)) otherwise else value
 
+# Like setdiff(), which takes ten times as long.
+without <- function(values, others) values[!values %in% others]
+
 # Bad input, as a condition of the same class as Python's InputError gets.
 refuse <- function(...) {
   stop(errorCondition(paste0(...), class = c("gpusel_input_error", "gpusel_error")))

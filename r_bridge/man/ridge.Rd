@@ -41,7 +41,7 @@ A list of \code{k}, \code{rule}, \code{coefficients}, \code{df}, \code{rss}, \co
 \code{$rules} (every rule's \code{k}), \code{$path}, \code{$table}, \code{$vif}, \code{$press} and
 \code{$equivalents} (the same penalty in other packages) are computed when they are read. It answers
 to \code{summary}, \code{predict}, \code{fitted}, \code{residuals}, \code{vcov}, and \pkg{broom}'s
-\code{tidy} and \code{glance}. \code{coef}, \code{predict} and their like take another \code{k}, and
+\code{tidy}, \code{augment} and \code{glance}. \code{coef}, \code{predict} and their like take another \code{k}, and
 \code{get_model(x, k)} gives the whole result there. Of several responses, \code{get_model(x, "name")} gives one.
 }
 \examples{

@@ -39,6 +39,7 @@ test_that("arguments that are passed on are read where they were written", {
 
 test_that("a formula may be a string or an lm, whose rows, weights and contrasts are kept", {
   expect_equal(best_subsets("mpg ~ wt + hp", mtcars)$table, best_subsets(mpg ~ wt + hp, mtcars)$table)
+  expect_equal(coef(regsubsets("mpg ~ wt + hp", data = mtcars), 1), coef(lm(mpg ~ wt, mtcars)))
   air <- transform(airquality, Month = factor(Month))
   model <- lm(Ozone ~ Solar.R + poly(Wind, 2) + Temp + Month, air,
     subset = Day > 3, weights = Day, contrasts = list(Month = "contr.sum")

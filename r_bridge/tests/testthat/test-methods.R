@@ -50,6 +50,8 @@ test_that("a fit has lm's diagnostics", {
   expect_equal(predict(fit, new, se.fit = TRUE), predict(model, new, se.fit = TRUE))
   expect_equal(predict(fit, new[1, ], se.fit = TRUE)$se.fit, predict(model, new, se.fit = TRUE)$se.fit[1])
   expect_equal(hatvalues(fit$selection), hatvalues(model))
+  expect_equal(drop1(fit$selection, ~Wind, size = 2), drop1(model, ~Wind))
+  expect_equal(coef(size = 2, object = fit$selection), coef(model))
   expect_draws(plot(fit, which = 4))
 
   small <- lm(Ozone ~ Wind, airquality, weights = Day)
@@ -58,6 +60,9 @@ test_that("a fit has lm's diagnostics", {
   skip_if_not_installed("broom")
   expect_equal(broom::augment(results$fit), broom::augment(lm(formula(results$fit), cars)), ignore_attr = "terms")
   expect_equal(broom::augment(fit, newdata = new), broom::augment(model, newdata = new))
+  shrunk <- ridge(Ozone ~ Wind + Temp, airquality, weights = Day, na.action = na.exclude, k = 0)
+  expect_equal(broom::augment(shrunk)$.resid, unname(model$residuals))
+  expect_equal(broom::augment(shrunk, newdata = new)$.fitted, unname(predict(model, new)))
 })
 
 test_that("as_lm keeps its contrasts through update()", {

@@ -1,0 +1,115 @@
+# The model frame of a formula or an lm, and which of its rows are used.
+
+# The model frame of all the rows, and what is needed to read new rows in the same way.
+read_formula <- function(formula, data, reserved, exclude, as_written, subset, by) {
+  terms <- candidate_terms(formula, data, reserved, exclude, as_written)
+  inputs <- names(data)
+  if (is_all_numbers(terms, data)) {
+    return(list(frame = stats::model.frame(terms, data, na.action = stats::na.pass), inputs = inputs))
+  }
+  special <- special_variables(terms, data)
+  changed <- converted_variables(special, terms)
+  data <- with_variables(data, changed)
+  frame <- stats::model.frame(terms, data, na.action = stats::na.pass)
+  learnt <- NULL
+  if (!as_written) {
+    attr(attr(frame, "terms"), "predvars") <- fixed_summaries(attr(frame, "terms"), data)
+    numbers <- text_as_numbers(frame, if (!is.null(subset)) subset_rows(subset, frame))
+    for (name in names(numbers)) {
+      frame[[name]] <- changed[[name]] <- numbers[[name]]
+      attr(attr(frame, "terms"), "dataClasses")[name] <- "numeric"
+    }
+    if (!is.null(by)) {
+      check_rows("by", by, nrow(frame))
+      learnt <- learn_by_group(frame, data, numbered_labels(by))
+      frame <- learnt$frame %||% frame
+    }
+  }
+  list(
+    frame = frame, inputs = inputs, changed = changed, learnt = learnt$groups,
+    measures = lapply(Filter(is_measure, special), `[`, 0),
+    from_text = if (!as_written) names(numbers)
+  )
+}
+
+# Whether every variable is a column of plain numbers, so that there is nothing to convert or learn.
+is_all_numbers <- function(terms, data) {
+  variables <- attr(terms, "variables")
+  names <- all.names(variables)[-1]
+  is.list(data) && length(names) == length(variables) - 1 &&
+    all(vapply(.subset(data, names), function(column) is.numeric(column) && !is.object(column), NA))
+}
+
+# An lm's own model frame, so that the search has its rows even if the data has changed since.
+read_lm <- function(model, exclude, as_written) {
+  whole <- stats::model.frame(model)
+  terms <- candidate_terms(stats::terms(model), NULL, NULL, exclude, as_written)
+  frame <- structure(frame_of_terms(whole, terms), terms = terms, na.action = model$na.action)
+  data <- tryCatch(eval(model$call$data, environment(terms)), error = function(error) NULL)
+  list(
+    frame = frame, contrasts = contrasts_in(model$contrasts, frame), lm_call = model$call,
+    inputs = names(data) %||% names(whole)
+  )
+}
+
+# Adds the per-row arguments to a model frame, and applies `subset` and `na.action`.
+choose_rows <- function(frame, values, na.action) {
+  count <- nrow(frame)
+  if (!is.null(values$by)) check_rows(attr(values$by, "argument"), values$by, count)
+  for (name in c("weights", "offset")) {
+    if (is.null(values[[name]])) next
+    check_rows(name, values[[name]], count)
+    frame[[paste0("(", name, ")")]] <- per_row_numbers(values, name)
+  }
+  rows <- seq_len(count)
+  if (!is.null(values$subset)) {
+    rows <- subset_rows(values$subset, frame)
+    frame <- structure(frame[rows, , drop = FALSE], na.action = NULL)
+  }
+  missing <- NULL
+  if (!is.null(na.action) && !identical(na.action, stats::na.pass) && anyNA(frame)) {
+    missing <- vapply(frame, function(column) sum(!stats::complete.cases(column)), 0L)
+    frame <- structure(na.action(structure(frame, na.action = NULL)), terms = attr(frame, "terms"))
+    if (length(attr(frame, "na.action"))) rows <- rows[-attr(frame, "na.action")]
+  }
+  if (!nrow(frame)) {
+    refuse("There are no rows to fit: none is complete, and within the subset. ", missing_note(missing))
+  }
+  # Each of structure() and identical() would spell out the row numbers.
+  attr(frame, "rows") <- if (!is.null(values$subset) || length(rows) < count) rows
+  attr(frame, "missing") <- missing
+  frame
+}
+
+# Which variables cost rows, so that the user can weigh leaving them out.
+missing_note <- function(missing) {
+  if (any(missing > 0)) {
+    worst <- utils::head(sort(missing[missing > 0], decreasing = TRUE), 8)
+    more <- if (sum(missing > 0) > 8) ", and others"
+    paste0("Missing cells: ", toString(paste(worst, "in", names(worst))), more, ".")
+  }
+}
+
+subset_rows <- function(subset, frame) {
+  subset <- plain_column(subset)
+  if (is.logical(subset)) {
+    check_rows("subset", subset, nrow(frame))
+    return(which(subset))
+  }
+  rows <- if (is.character(subset)) match(subset, row.names(frame)) else seq_len(nrow(frame))[subset]
+  if (anyNA(rows)) refuse("subset asks for rows that the data does not have.")
+  rows
+}
+
+row_parts <- function(frame) {
+  list(
+    weights = frame[["(weights)"]], offset = stats::model.offset(frame),
+    na.action = attr(frame, "na.action"), rows = attr(frame, "rows"), missing = attr(frame, "missing")
+  )
+}
+
+per_row_numbers <- function(values, name) {
+  value <- numeric_matrix(values[[name]], name)
+  if (ncol(value) != 1) refuse(name, " must have one value for each row.")
+  as.vector(value)
+}
