@@ -13,7 +13,7 @@ import pytest
 import gpusel
 from gpusel import InputError
 from gpusel.inputs import memory
-from gpusel.inputs.batches import labelled_design, stacked_design
+from gpusel.inputs.batches import design_in_memory, stacked_design
 from gpusel.inputs.prepare import make_design
 from tests.in_r import r_frame
 
@@ -344,16 +344,16 @@ def test_responses_may_keep_their_own_gaps():
 
 
 def test_labels_can_be_matched_with_the_rows_that_are_kept():
-    design, labels = labelled_design("y ~ .", GAPPY, "by", "f")
+    design, labels = design_in_memory("y ~ .", GAPPY, "by", "f")
     assert design.terms.column_names == ("a", "b", "onTRUE", "w")
     kept = GAPPY.dropna(subset=["a", "on"])
     pd.testing.assert_index_equal(labels[design.rows.positions()], pd.Index(kept.f))
-    labels = labelled_design("y ~ a + on", GAPPY, "by", ["b", "w"])[1]
+    labels = design_in_memory("y ~ a + on", GAPPY, "by", ["b", "w"])[1]
     assert labels.equals(pd.MultiIndex.from_frame(GAPPY[["b", "w"]]))
-    design, labels = labelled_design(changed(X, 1, np.nan), Y, "folds", range(40))
+    design, labels = design_in_memory(changed(X, 1, np.nan), Y, "folds", range(40))
     assert list(labels[design.rows.positions()]) == [0, *range(2, 40)]
     with pytest.raises(InputError, match="folds has the length 39"):
-        labelled_design(X, Y, "folds", np.arange(39))
+        design_in_memory(X, Y, "folds", np.arange(39))
 
 
 def test_a_stack_is_one_problem_after_another(backend):

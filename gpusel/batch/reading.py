@@ -6,36 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpusel.backend import NUMPY
 from gpusel.batch.problems import Problems
 from gpusel.errors import InputError
-from gpusel.inputs.batches import labelled_design, stacked_design
+from gpusel.inputs.batches import design_in_memory, stacked_design
 from gpusel.inputs.design import Design
-from gpusel.inputs.prepare import is_stream, make_design, read_call
-
-
-def design_in_memory(
-    x: Any, y: Any, role: str, labels: Any, data: Any = None, **keywords: Any
-) -> tuple[Design, pd.Index | None]:
-    """A Design whose rows can be picked at will, and the label of each of the caller's rows."""
-    formula, source, y = read_call(x, y, data)
-    if is_stream(source, NUMPY):
-        source = _read_whole(source)
-    x, y = (source, y) if formula is None else (formula, source)
-    if labels is None:
-        return make_design(x, y, **keywords), None
-    return labelled_design(x, y, role, labels, **keywords)
-
-
-def _read_whole(source: Any) -> Any:
-    from gpusel.inputs.files.table import TableFile
-
-    if not isinstance(source, TableFile):
-        raise InputError(
-            "Batches and resampling need their rows in memory, but this data comes in chunks. "
-            "Give one frame or array: join the chunks, or call .compute() on a Dask collection."
-        )
-    return source.whole()
+from gpusel.inputs.prepare import make_design, read_call
 
 
 def levels_of(labels: pd.Index) -> list[pd.Index]:

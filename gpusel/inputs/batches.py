@@ -2,7 +2,7 @@
 
 * Many responses: `make_design(..., many=True, keep_missing_responses=True)`. A row then goes only
   if a predictor is missing, and `design.rows.gather().y` has NaN where a response is.
-* Groups and folds: `labelled_design`.
+* Groups and folds: `design_in_memory`.
 * A stack of matrices: `stacked_design`.
 """
 
@@ -21,24 +21,23 @@ from gpusel.inputs.prepare import is_stream, make_design, read_call
 from gpusel.inputs.table import EXACT_INTEGERS, check_code
 
 
-def labelled_design(
-    x: Any, y: Any, role: str, labels: Any, *, data: Any = None, **keywords: Any
-) -> tuple[Design, pd.Index]:
-    """A Design in memory, and a label for each of the caller's rows, dropped ones too.
+def design_in_memory(
+    x: Any, y: Any, role: str = "", labels: Any = None, data: Any = None, **keywords: Any
+) -> tuple[Design, pd.Index | None]:
+    """A Design whose rows can be picked at will, and a label for each of the caller's rows.
 
-    `labels` is a value for each of the caller's rows, or the names of columns, which the dot then
+    `labels` is a value for each row, dropped ones too, or the names of columns, which the dot then
     leaves out. Several names give a MultiIndex. Labels keep their types, and may be missing.
-    `role` is the keyword's name, for messages. Levels and knots are learned from all the rows.
+    `role` is the keyword's name, for messages.
     """
-    if isinstance(x, Design) and isinstance(x.rows, MemoryRows):
-        return x, _as_index(role, labels, len(x.rows.positions()) + x.rows.n_dropped)
     formula, source, y = read_call(x, y, data)
-    names = [labels] if isinstance(labels, str) else []
     if is_stream(source, NUMPY):
-        raise InputError(
-            f"With {role}=, the data must be in memory. Give one frame or array, such as "
-            "gpusel.read_table(path)."
-        )
+        source = _read_whole(source)
+    if labels is None:
+        return make_design(
+            *((source, y) if formula is None else (formula, source)), **keywords
+        ), None
+    names = [labels] if isinstance(labels, str) else []
     if is_frame(source):
         source = as_frame(source)
         several = isinstance(labels, list | tuple) and 0 < len(labels) < len(source)
@@ -63,6 +62,17 @@ def labelled_design(
         for code in level[abs(level) >= EXACT_INTEGERS].unique() if level.dtype == float else ():
             check_code(code)
     return design, index
+
+
+def _read_whole(source: Any) -> Any:
+    from gpusel.inputs.files.table import TableFile
+
+    if not isinstance(source, TableFile):
+        raise InputError(
+            "Batches and resampling need their rows in memory, but this data comes in chunks. "
+            "Give one frame or array: join the chunks, or call .compute() on a Dask collection."
+        )
+    return source.whole()
 
 
 def _as_index(role: str, labels: Any, rows: int) -> pd.Index:

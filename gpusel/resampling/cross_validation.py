@@ -10,10 +10,11 @@ import pandas as pd
 
 from gpusel.api.arguments import read_search
 from gpusel.batch.problems import Problems
-from gpusel.batch.reading import design_in_memory, number_labels
+from gpusel.batch.reading import number_labels
 from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, rows_not_saved, whole_number
+from gpusel.inputs.batches import design_in_memory
 from gpusel.inputs.design import Design
 from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
 from gpusel.reduction import factors

@@ -9,11 +9,11 @@ import pandas as pd
 
 from gpusel.api.arguments import read_search
 from gpusel.batch.problems import part_cells
-from gpusel.batch.reading import design_in_memory
 from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion, criterion_name
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, real_number, rows_not_saved, true_or_false, whole_number
+from gpusel.inputs.batches import design_in_memory
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
 from gpusel.inputs.terms import Terms
@@ -199,7 +199,7 @@ def stability(
     """
     given, criterion = with_defaults(stability, keywords), check_criterion(criterion)
     goal, effort, sigma2, _ = read_search(given, criterion=criterion)
-    design = design_in_memory(X, y, "", None, shift=True, **for_design(given))[0]
+    design = design_in_memory(X, y, shift=True, **for_design(given))[0]
     factor = reduce_design(design)
     check_goal(make_problem(factor, design.terms, sigma2=sigma2), goal)
     scheme = _scheme(resamples, int(factor.n), fraction, bootstrap, seed)

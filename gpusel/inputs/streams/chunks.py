@@ -53,7 +53,7 @@ def sample_of(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     sample = next(frames, None)
     if sample is None:
         raise InputError("The data has no rows: it gave no chunk, or was used up before.")
-    cells, late = sample.size, set()
+    cells, late = sample.size, set[str]()
     while cells < PEEK_CELLS and sample.columns.is_unique:
         blank = sample.columns[sample.isna().all()]
         if blank.empty or (later := next(frames, None)) is None:
