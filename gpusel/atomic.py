@@ -11,7 +11,8 @@ from typing import BinaryIO
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a new file, which takes the place of `path` once all of it is on the disk."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
+    is_open = os.fspath(path).startswith(("/dev/std", "/dev/fd/"))  # the shell may write to it too
+    if is_open or (os.path.exists(path) and not os.path.isfile(path)):  # or a pipe or a device
         with open(path, "wb") as file:
             yield file
         return

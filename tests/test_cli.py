@@ -282,6 +282,12 @@ def test_a_failed_write_keeps_the_earlier_file(folder, option):
     assert set(os.listdir()) == {old.name, "swiss.csv"}
 
 
+def test_output_to_an_open_file_does_not_replace_it(folder):
+    with open("log.txt", "w+") as log:
+        assert run(f"best example:hald --output /dev/fd/{log.fileno()}").exit_code == 0
+        assert log.read().startswith("y ~ x1 + x2")
+
+
 def test_output_keeps_links_and_permissions(folder):
     (folder / "private.txt").touch(0o600)
     (folder / "link.txt").symlink_to("private.txt")

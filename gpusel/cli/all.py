@@ -1,14 +1,15 @@
 """`gpusel all`."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Option
 
 import gpusel
 from gpusel.cli.data import Data
-from gpusel.cli.options import Candidates, Machine, Sigma2, number_or_name, option
-from gpusel.cli.output import Output, Plot
+from gpusel.cli.options import Candidates, Machine, Progress, Sigma2, number_or_name, option
+from gpusel.cli.output import Output, Plot, about, attributes
 from gpusel.cli.search import write_selection
 from gpusel.errors import InputError
 
@@ -33,9 +34,7 @@ def all_(
     time_limit: Annotated[
         float | None, option("SECONDS", "Stop then, and give the models fitted so far.")
     ] = None,
-    progress: Annotated[
-        bool | None, Option(help="Show progress; by default on a terminal.", show_default=False)
-    ] = None,
+    progress: Progress = None,
 ) -> None:
     """Fit all possible regressions, or average them.
 
@@ -48,44 +47,37 @@ def all_(
     settings: dict[str, Any] = {"nbest": nbest, "press": press, "sigma2": sigma2}
     settings |= {"time_limit": time_limit, "progress": progress}
     source = data if average is None else replace(data, save=None)  # the average is saved below
-    try:
-        every = source.apply(gpusel.all_subsets, candidates, machine, **settings)
-    except gpusel.Interrupted as stop:
-        write_selection(stop.selection, output)
-        raise
+    settings["interrupted"] = partial(write_selection, output)
+    every = source.apply(gpusel.all_subsets, candidates, machine, **settings)
     if average is not None:
         client = machine.keywords().get("client")
         mean = every.average(number_or_name(average), client=client, progress=progress)
         data.store(mean)
-        _write_average(mean, output)
+        _write_average(output, mean)
         plot.draw(mean)
         return
     if spread is not None:
-        _write_spread(every, number_or_name(spread), output)
+        _write_spread(output, every, number_or_name(spread))
     else:
-        write_selection(every, output)
+        write_selection(output, every)
     plot.draw(every)
 
 
-def _about(every: Any) -> dict[str, Any]:
-    return {name: getattr(every, name) for name in ("status", "n", "n_dropped", "n_models")}
-
-
-def _write_average(mean: Any, output: Output) -> None:
-    values = {name: getattr(mean, name) for name in ("criterion", "inclusion", "coef")}
+def _write_average(output: Output, mean: Any) -> None:
+    values = attributes(mean, "criterion", "inclusion", "coef")
     output.write(
         text=lambda: mean,
         table=lambda: mean.table.rename_axis("term"),
-        record=lambda: {**values, **_about(mean.selection)},
+        record=lambda: {**values, **about(mean.selection, "n_models")},
     )
 
 
-def _write_spread(every: Any, criterion: float | str, output: Output) -> None:
+def _write_spread(output: Output, every: Any, criterion: float | str) -> None:
     from gpusel.results.printing import Report, frame_table
 
     table = every.spread(criterion)
     output.write(
         text=lambda: Report.of([frame_table(table, index=False, most=len(table))]),
         table=lambda: table,
-        record=lambda: {"criterion": criterion, **_about(every), "spread": table},
+        record=lambda: {"criterion": criterion, **about(every, "n_models"), "spread": table},
     )

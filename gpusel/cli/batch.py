@@ -2,6 +2,7 @@
 
 import warnings
 from enum import StrEnum
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Option
@@ -23,7 +24,7 @@ from gpusel.cli.ridge import Shrinkage
 from gpusel.errors import InputError
 
 
-class Kind(StrEnum):
+class Analysis(StrEnum):
     best = "best"
     subsets = "subsets"
     ridge = "ridge"
@@ -40,7 +41,7 @@ def batch(
         list[str] | None,
         option("NAME", "A problem for each value of this column. Repeat it for several columns."),
     ] = None,
-    fit: Annotated[Kind, Option(help="What to do for each problem.")] = Kind.best,
+    fit: Annotated[Analysis, Option(help="What to do for each problem.")] = Analysis.best,
     criterion: Criterion = "auto",
     nbest: Nbest = 1,
     sigma2: Sigma2 = None,
@@ -56,33 +57,30 @@ def batch(
     of_search = {"criterion": number_or_name(criterion), "nbest": nbest, "sigma2": sigma2}
     of_ridge = {name: value for name, value in shrinkage.keywords().items() if value != "auto"}
     labels = by[0] if by and len(by) == 1 else by or None
-    if fit == Kind.ridge:
+    write = partial(_write, output, fit == Analysis.subsets or nbest > 1)
+    if fit == Analysis.ridge:
         usual = {"criterion": "auto", "nbest": 1, "sigma2": None}
         changed = [name for name, value in of_search.items() if value != usual[name]]
         _refuse([*changed, *candidates.keywords(), *limits.keywords()], fit)
         found: Any = data.apply(gpusel.batch.ridge, shrinkage, machine, by=labels)
     else:
-        _refuse([name for name in of_ridge if name != "k" or fit == Kind.best], fit)
-        function = gpusel.batch.best_model if fit == Kind.best else gpusel.batch.best_subsets
+        _refuse([name for name in of_ridge if name != "k" or fit == Analysis.best], fit)
+        function = gpusel.batch.best_model if fit == Analysis.best else gpusel.batch.best_subsets
         settings: dict[str, Any] = {"by": labels, **of_search, **of_ridge}
-        try:
-            found = data.apply(function, candidates, limits, machine, **settings)
-        except gpusel.Interrupted as stop:
-            _write(stop.selection, fit == Kind.subsets or nbest > 1, output)
-            raise
-    _write(found, fit == Kind.subsets or nbest > 1, output)
+        found = data.apply(function, candidates, limits, machine, interrupted=write, **settings)
+    write(found)
     if len(found.failed) == len(found):
         raise InputError(f"No problem has a fit. {found.failed.iloc[0]}")
     if len(found.failed):
         warnings.warn(f"{len(found.failed)} of {len(found)} problems have no fit.", stacklevel=1)
 
 
-def _refuse(names: list[str], fit: Kind) -> None:
+def _refuse(names: list[str], fit: Analysis) -> None:
     if names:
         raise InputError(f"--{names[0].replace('_', '-')} does not go with --fit {fit}.")
 
 
-def _write(found: Any, every_model: bool, output: Output) -> None:
+def _write(output: Output, every_model: bool, found: Any) -> None:
     import pandas as pd
 
     def table() -> Any:

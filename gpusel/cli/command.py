@@ -1,6 +1,6 @@
 """How a plain function becomes a command.
 
-A parameter whose type is an `Options` dataclass stands for all of that class's options. The
+A parameter whose type is an `OptionGroup` stands for all of that class's options. The
 docstring is the help, and its paragraph "Examples:" keeps its lines. The function's name loses
 a trailing underscore, and has hyphens for the others.
 """
@@ -14,7 +14,7 @@ from typing import Any
 
 import typer
 
-from gpusel.cli.options import Options
+from gpusel.cli.options import OptionGroup
 from gpusel.errors import InputError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
@@ -55,7 +55,7 @@ def register(app: typer.Typer, function: Callable[..., None]) -> None:
 
 
 def _is_group(annotation: Any) -> bool:
-    return inspect.isclass(annotation) and Options in annotation.__mro__
+    return inspect.isclass(annotation) and OptionGroup in annotation.__mro__
 
 
 @contextmanager

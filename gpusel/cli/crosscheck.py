@@ -8,7 +8,7 @@ import gpusel
 from gpusel.cli.command import FAILED
 from gpusel.cli.data import Data
 from gpusel.cli.options import Candidates, Machine, Nbest, option
-from gpusel.cli.output import Output
+from gpusel.cli.output import Output, attributes
 from gpusel.errors import InputError
 
 
@@ -41,11 +41,10 @@ def crosscheck(
         check = data.apply(gpusel.crosscheck, candidates, machine, **settings)
     except ModuleNotFoundError as error:  # its usual status would read as a failed check
         raise InputError(str(error)) from error
-    names = ("passed", "subsets", "whole_terms", "ridge", "notes")
     output.write(
         text=lambda: check,
         table=lambda: check.table.drop(columns=["gpusel_coef", "r_coef"], errors="ignore"),
-        record=lambda: {name: getattr(check, name) for name in names},
+        record=lambda: attributes(check, "passed", "subsets", "whole_terms", "ridge", "notes"),
     )
     if not check.passed:
         raise typer.Exit(FAILED)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
-from gpusel.cli.options import Options, option
+from gpusel.cli.options import OptionGroup, option
 from gpusel.cli.output import check_target
 from gpusel.errors import InputError, Interrupted, listed
 
@@ -20,7 +20,7 @@ _READING = ("sep", "decimal", "encoding", "skip", "sheet")
 
 
 @dataclass(kw_only=True)
-class Input(Options):
+class Input(OptionGroup):
     """A table, and how to read it."""
 
     file: Annotated[
@@ -83,10 +83,17 @@ class Data(Input):
         if self.save is not None and self.save.resolve() in others:
             raise InputError("--save names the same file as --output or --plot. Give it its own.")
 
-    def apply(self, function: Callable[..., Result], *groups: Options, **more: Any) -> Result:
+    def apply(
+        self,
+        function: Callable[..., Result],
+        *groups: OptionGroup,
+        interrupted: Callable[[Any], None] = lambda found: None,
+        **more: Any,
+    ) -> Result:
         """Call a public function on this data, with the groups' keywords and `more`.
 
-        The result is saved before it is printed, so that a closed pipe cannot lose it.
+        The result is saved before it is printed, so that a closed pipe cannot lose it. After
+        Ctrl-C, `interrupted` writes the best models found until then.
         """
         table = self.open()
         if not self.file.startswith(_EXAMPLE) and not table.is_large():
@@ -108,6 +115,7 @@ class Data(Input):
             result = function(*given, **keywords, **more)
         except Interrupted as stop:
             self.store(stop.selection)
+            interrupted(stop.selection)
             raise
         self.store(result)
         return result

@@ -35,11 +35,14 @@ Criterion = Annotated[
 ]
 Nbest = Annotated[int, option("N", "How many models to keep of each size.")]
 Sigma2 = Annotated[float | None, option("X", "The variance in Cp; by default the full model's.")]
+Progress = Annotated[
+    bool | None, Option(help="Show progress; by default on a terminal.", show_default=False)
+]
 Penalty = Annotated[float, option("X", "Rank subsets by ridge-penalised RSS with this k.", "--k")]
 
 
 @dataclass
-class Options:
+class OptionGroup:
     """A group of options. A command takes it as one parameter."""
 
     def keywords(self) -> dict[str, Any]:
@@ -55,7 +58,7 @@ class Options:
 
 
 @dataclass
-class Candidates(Options):
+class Candidates(OptionGroup):
     """Which subsets count as models."""
 
     include: Annotated[list[str] | None, option("A,B", "Terms that every model holds.")] = None
@@ -71,7 +74,7 @@ class Candidates(Options):
 
 
 @dataclass
-class Limits(Options):
+class Limits(OptionGroup):
     """When a search may stop."""
 
     time_limit: Annotated[
@@ -80,13 +83,11 @@ class Limits(Options):
     tolerance: Annotated[
         float, option("GAP", "Stop once each result is proved within this relative gap.")
     ] = 0.0
-    progress: Annotated[
-        bool | None, Option(help="Show progress; by default on a terminal.", show_default=False)
-    ] = None
+    progress: Progress = None
 
 
 @dataclass
-class Machine(Options):
+class Machine(OptionGroup):
     """Where the work runs."""
 
     backend: Annotated[str | None, option("numpy|cupy", "cupy runs on the GPU.")] = None

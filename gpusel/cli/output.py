@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from gpusel.atomic import replacing
-from gpusel.cli.options import Options, option
+from gpusel.cli.options import OptionGroup, option
 from gpusel.errors import InputError, listed
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -30,7 +30,7 @@ class Format(StrEnum):
 
 
 @dataclass
-class Output(Options):
+class Output(OptionGroup):
     format: Annotated[
         Format | None,
         typer.Option(case_sensitive=False, help="By default a table, or as --output's name ends."),
@@ -90,7 +90,7 @@ def write_text(text: str, file: Any = None) -> None:
 
 
 @dataclass
-class OnePlot(Options):
+class OnePlot(OptionGroup):
     """For a result that has only one plot."""
 
     plot: Annotated[Path | None, option("FILE", "Also draw a plot: .png, .svg or .pdf.")] = None
@@ -136,6 +136,15 @@ def check_target(flag: str, path: Path | None, source: str | None) -> None:
         raise InputError(f"{flag} needs a file in a folder that exists, not {str(path)!r}.")
     if source and path.is_file() and Path(source).is_file() and path.samefile(source):
         raise InputError(f"{flag} would overwrite the data in {source!r}. Give another name.")
+
+
+def attributes(result: Any, *names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names}
+
+
+def about(result: Any, *names: str) -> dict[str, Any]:
+    """What the JSON of every search holds, and these further attributes."""
+    return attributes(result, "status", "n", "n_dropped", *names)
 
 
 def plain(value: Any) -> Any:

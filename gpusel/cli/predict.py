@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import gpusel
 from gpusel.cli.data import Input, split_names
-from gpusel.cli.options import Options, number_or_name, option
+from gpusel.cli.options import OptionGroup, number_or_name, option
 from gpusel.cli.output import Output, check_target, plain, to_csv
 from gpusel.errors import InputError, listed
 
@@ -45,7 +45,7 @@ class RowOutput(Output):
 
 
 @dataclass
-class Choice(Options):
+class ModelChoice(OptionGroup):
     """Which of a result's models predicts."""
 
     size: Annotated[
@@ -82,7 +82,7 @@ def predict(
         str, Argument(metavar="MODEL", help="A file that another command's --save wrote.")
     ],
     data: Input,
-    choice: Choice,
+    choice: ModelChoice,
     output: RowOutput,
     interval: Annotated[
         str | None, option("confidence|prediction", "Add the lower and upper limits.")
@@ -131,6 +131,7 @@ def _problem(batch: Any, parts: list[str]) -> Any:
 
 def _pieces(table: Any, design: Any, kept: list[str]) -> Iterator[Any]:
     """Frames that know their place in the file, so that an error names the right row."""
+    from gpusel.inputs.coding import FrameCoding
     from gpusel.inputs.frames import Frame
 
     if isinstance(table, Frame):
@@ -138,7 +139,7 @@ def _pieces(table: Any, design: Any, kept: list[str]) -> Iterator[Any]:
         return
     # A code such as 1.10 must be read as it is written, or it would become the level 1.1.
     coding = getattr(design.coding, "coding", design.coding)
-    codes = {*kept, *(coding.plan.categorical if hasattr(coding, "plan") else ())}
+    codes = {*kept, *(coding.spec.categorical if isinstance(coding, FrameCoding) else ())}
     height, start = _MOST_CELLS // (len(design.terms.column_names) + 1) + 1, 0
     for chunk in table.frames(table.chunk_cells, codes=codes):
         for row in range(0, max(len(chunk), 1), height):

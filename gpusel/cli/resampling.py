@@ -15,7 +15,7 @@ from gpusel.cli.options import (
     number_or_name,
     option,
 )
-from gpusel.cli.output import OnePlot, Output
+from gpusel.cli.output import OnePlot, Output, about
 
 Seed = Annotated[int, option("N", "The seed that draws the rows.")]
 
@@ -40,7 +40,7 @@ def cross_validate(
     """
     settings: dict[str, Any] = {"folds": int(folds) if folds.isdecimal() else folds, "seed": seed}
     found = data.apply(gpusel.cross_validate, candidates, limits, machine, **settings)
-    _write(found, ("size_min", "size_1se", "table"), output)
+    _write(output, found, "size_min", "size_1se", "table")
     plot.draw(found)
 
 
@@ -69,15 +69,9 @@ def stability(
     settings: dict[str, Any] = {"criterion": number_or_name(criterion), "sigma2": sigma2}
     settings |= {"resamples": resamples, "fraction": fraction, "bootstrap": bootstrap, "seed": seed}
     found = data.apply(gpusel.stability, candidates, limits, machine, **settings)
-    _write(found, ("criterion", "resamples", "n_failed", "inclusion", "models"), output)
+    _write(output, found, "criterion", "resamples", "n_failed", "inclusion", "models")
     plot.draw(found)
 
 
-def _write(found: Any, names: tuple[str, ...], output: Output) -> None:
-    output.write(
-        text=lambda: found,
-        table=lambda: found.table,
-        record=lambda: {
-            name: getattr(found, name) for name in ("status", "n", "n_dropped", *names)
-        },
-    )
+def _write(output: Output, found: Any, *names: str) -> None:
+    output.write(text=lambda: found, table=lambda: found.table, record=lambda: about(found, *names))

@@ -8,11 +8,14 @@ from typer import Option
 
 import gpusel
 from gpusel.cli.data import Data
-from gpusel.cli.options import Machine, Options, number_or_name, option
-from gpusel.cli.output import Output, Plot
+from gpusel.cli.options import Machine, OptionGroup, number_or_name, option
+from gpusel.cli.output import Output, Plot, attributes
 from gpusel.errors import InputError
 
-_STATISTICS = ("n", "n_dropped", "rank", "df", "rss", "r2", "gcv", "sigma2", "variance", "bias2")
+_IN_JSON = (
+    *("response", "k", "rule", "at_boundary", "coef", "n", "n_dropped", "rank", "df"),
+    *("rss", "r2", "gcv", "sigma2", "variance", "bias2", "mse", "equivalents"),
+)
 
 
 class Show(StrEnum):
@@ -24,7 +27,7 @@ class Show(StrEnum):
 
 
 @dataclass
-class Shrinkage(Options):
+class Shrinkage(OptionGroup):
     """The penalty, and the parameters of its rules."""
 
     k: Annotated[
@@ -72,46 +75,39 @@ def ridge(
     if not isinstance(fit, gpusel.RidgeFit):
         if show != Show.fit or plot.plot is not None:
             raise InputError("--show and --plot are for one response. Give --response one name.")
-        _write_several(fit, output)
+        _write_several(output, fit)
     elif show == Show.fit:
-        output.write(
-            text=fit.summary, table=lambda: _coefficients(fit), record=lambda: _record(fit)
-        )
+        _write_fit(output, fit)
     else:
-        _write_table(getattr(fit, show), output)
+        _write_table(output, getattr(fit, show))
     plot.draw(fit)
 
 
-def _coefficients(fit: Any) -> Any:
-    return fit.table.rename_axis("term")
+def _write_fit(output: Output, fit: Any) -> None:
+    def table() -> Any:
+        return fit.table.rename_axis("term")
+
+    def record() -> dict[str, Any]:
+        return {**attributes(fit, *_IN_JSON), "table": table(), "rules": fit.rules}
+
+    output.write(text=fit.summary, table=table, record=record)
 
 
-def _about(fit: Any) -> dict[str, Any]:
-    names = ("response", "k", "rule", "at_boundary", "coef", *_STATISTICS, "mse", "equivalents")
-    return {name: getattr(fit, name) for name in names}
-
-
-def _record(fit: Any) -> dict[str, Any]:
-    return {**_about(fit), "table": _coefficients(fit), "rules": fit.rules}
-
-
-def _write_table(table: Any, output: Output) -> None:
+def _write_table(output: Output, table: Any) -> None:
     from gpusel.results.printing import Report, table_of
 
-    columns = table.reset_index()
     output.write(
-        text=lambda: Report.of([table_of(dict(columns.items()))]),
+        text=lambda: Report.of([table_of(dict(table.reset_index().items()))]),
         table=lambda: table,
         record=lambda: table,
     )
 
 
-def _write_several(fits: Any, output: Output) -> None:
-    def table() -> Any:
-        import pandas as pd
-
-        return pd.concat([fits.table, fits.coef.T], axis=1)
+def _write_several(output: Output, fits: Any) -> None:
+    import pandas as pd
 
     output.write(
-        text=fits.summary, table=table, record=lambda: [_about(fit) for fit in fits.values()]
+        text=fits.summary,
+        table=lambda: pd.concat([fits.table, fits.coef.T], axis=1),
+        record=lambda: [attributes(fit, *_IN_JSON) for fit in fits.values()],
     )

@@ -1,5 +1,6 @@
 """`gpusel subsets` and `gpusel best`."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import gpusel
@@ -15,7 +16,7 @@ from gpusel.cli.options import (
     number_or_name,
     option,
 )
-from gpusel.cli.output import Output, Plot
+from gpusel.cli.output import Output, Plot, about, attributes
 
 Method = Annotated[str, option("NAME", "exact, or the heuristics forward and backward.")]
 
@@ -42,12 +43,9 @@ def subsets(
       gpusel subsets sales.csv --formula 'log(sales) ~ . - id' --format csv
     """
     settings: dict[str, Any] = {"nbest": nbest, "method": method, "sigma2": sigma2, "k": k}
-    try:
-        found = data.apply(gpusel.best_subsets, candidates, limits, machine, **settings)
-    except gpusel.Interrupted as stop:
-        write_selection(stop.selection, output)
-        raise
-    write_selection(found, output)
+    settings["interrupted"] = partial(write_selection, output)
+    found = data.apply(gpusel.best_subsets, candidates, limits, machine, **settings)
+    write_selection(output, found)
     plot.draw(found)
 
 
@@ -70,34 +68,28 @@ def best(
       gpusel best cars.xlsx --response mpg --exclude model --criterion aic --format json
     """
     settings: dict[str, Any] = {"criterion": number_or_name(criterion), "sigma2": sigma2}
-    try:
-        fit = data.apply(gpusel.best_model, candidates, limits, machine, **settings)
-    except gpusel.Interrupted as stop:
-        _write_fit(stop.selection.best(), output)
-        raise
-    _write_fit(fit, output)
+    settings["interrupted"] = lambda found: _write_fit(output, found.best())
+    fit = data.apply(gpusel.best_model, candidates, limits, machine, **settings)
+    _write_fit(output, fit)
     plot.draw(fit)
 
 
-def write_selection(found: Any, output: Output) -> None:
+def write_selection(output: Output, found: Any) -> None:
     output.write(
         text=lambda: found,
         table=lambda: found.table,
-        record=lambda: {**_about(found), "models": found.table},
+        record=lambda: {**about(found, "aliased"), "models": found.table},
     )
 
 
-def _write_fit(fit: Any, output: Output) -> None:
+def _write_fit(output: Output, fit: Any) -> None:
     def record() -> dict[str, Any]:
         from gpusel.criteria import STATISTICS
 
         return {
-            "terms": fit.terms,
-            "coef": fit.coef,
-            "formula": fit.formula,
-            "criterion": fit.criterion,
-            **_about(fit.selection),
-            **{name: getattr(fit, name) for name in ("size", "rss", *STATISTICS, "ebicc", "exact")},
+            **attributes(fit, "terms", "coef", "formula", "criterion"),
+            **about(fit.selection, "aliased"),
+            **attributes(fit, "size", "rss", *STATISTICS, "ebicc", "exact"),
             "table": table(),
         }
 
@@ -105,7 +97,3 @@ def _write_fit(fit: Any, output: Output) -> None:
         return fit.table.rename_axis("term")
 
     output.write(text=fit.summary, table=table, record=record)
-
-
-def _about(found: Any) -> dict[str, Any]:
-    return {name: getattr(found, name) for name in ("status", "n", "n_dropped", "aliased")}
