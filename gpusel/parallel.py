@@ -149,14 +149,14 @@ class Pool:
 
     @contextmanager
     def _connection(self) -> Iterator[None]:
-        from distributed.client import ClosedClientError
-
         if self.client.status != "running":
             raise Disconnected
         try:
             yield
-        except (OSError, CancelledError, ClosedClientError) as error:
-            raise Disconnected from error
+        except Exception as error:  # what a closed client raises depends on Dask's version
+            if isinstance(error, OSError | CancelledError) or self.client.status != "running":
+                raise Disconnected from error
+            raise
 
 
 def piece_size(count: int, most: int, client: Any) -> int:
@@ -193,6 +193,11 @@ def _blas(scipy_is_loaded: bool) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _no_libraries() -> Any:
+    return _blas("scipy.linalg" in sys.modules).select(user_api=[])
 
 
 def _is_per_thread(library: Any) -> bool:
@@ -236,7 +241,7 @@ class _BlasLimits:
         if limits:
             # In threadpoolctl 3.8, the first thread to set OpenBLAS's limit shuts out all others
             # until it leaves a `with` block. One that selects no library changes nothing else.
-            with _blas("scipy.linalg" in sys.modules).select(user_api=[]).limit():
+            with _no_libraries().limit():
                 for library, count in limits.items():
                     library.set_num_threads(count)
 

@@ -1,7 +1,7 @@
 """The task runner, BLAS's limits, and clusters that grow, never start or go away."""
 
 import threading
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -88,7 +88,8 @@ class PerThreadBlas(threading.local):
 
 def test_a_limit_of_each_thread_holds_in_workers_and_is_restored(monkeypatch):
     library = PerThreadBlas()
-    blas = SimpleNamespace(lib_controllers=[library], select=lambda **_: blas, limit=nullcontext)
+    blas = SimpleNamespace(lib_controllers=[library])
+    parallel._no_libraries()
     monkeypatch.setattr(parallel, "_blas", lambda _: blas)
     assert overlap(lambda: library.num_threads) == [1, 1, 8, 8]
     assert set(parallel.thread_map(lambda _: library.num_threads, range(9), 3)) == {1}

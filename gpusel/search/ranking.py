@@ -27,17 +27,21 @@ def keys_of(models: Models, criterion: Criterion | None, sample: Sample) -> Keys
     return Keys(slope * models.rss + shift, width)
 
 
-def contests_of(models: Models, criterion: Criterion | None, owner: Any = 0) -> np.ndarray:
+def contests_of(models: Models, criterion: Criterion | None, owner: Any = None) -> np.ndarray:
     """A number for each set of models that compete: one size or, under a criterion, all sizes.
 
     `owner` is each model's problem, if there are several.
     """
     own = models.size if criterion is None else np.zeros_like(models.size)
-    return owner * (own.max(initial=0) + 1) + own
+    return own if owner is None else owner * (own.max(initial=0) + 1) + own
 
 
 def winners(
-    models: Models, sample: Sample, nbest: int | None, criterion: Criterion | None, owner: Any = 0
+    models: Models,
+    sample: Sample,
+    nbest: int | None,
+    criterion: Criterion | None,
+    owner: Any = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the `nbest` models of each contest, or of all, in order; and their ranks."""
     keys = keys_of(models, criterion, sample)
