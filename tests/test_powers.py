@@ -178,6 +178,7 @@ def test_small_groups_of_whole_numbers_are_not_refused():
         "y ~ I(abs(x - mean(x))) + scale(x)",
         "scale(y) ~ poly(x, 3) + offset(x / max(x))",
         "y ~ ns(x, 3)",
+        "y ~ log(x - mean(x) + 70)",
         "y ~ bs(x, 5)",
     ],
 )
@@ -208,7 +209,9 @@ def test_a_problem_learns_what_it_would_learn_alone(formula, backend):
 
 def test_a_group_that_cannot_learn_fails_alone():
     data = FIELDS.assign(x=FIELDS.x.where(FIELDS.f != "b", 1.0))
-    found = batch.best_model("y ~ poly(x, 3)", data, by="f")
+    data = pd.concat([data, FIELD.assign(y=np.nan, f="empty")]).assign(w=1.0)
+    found = batch.best_model("y ~ poly(x, 3)", data, by="f", weights="w")
+    assert "no rows" in found.failed["empty"]
     assert "distinct values" in found.failed["b"]
     np.testing.assert_allclose(found.table.rss[["a", "c"]], FIELD_RSS, rtol=1e-9)
 

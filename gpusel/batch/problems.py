@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
+from gpusel.batch.learning import CodedGroup, code_groups
 from gpusel.batch.single import OneResponse, OwnRows
 from gpusel.errors import InputError
 from gpusel.inputs.coding import FrameCoding
@@ -16,7 +16,6 @@ from gpusel.inputs.design import Design
 from gpusel.inputs.memory import BorrowedRows, MemoryRows
 from gpusel.inputs.rows import Block, Rows
 from gpusel.inputs.shift import Shift, origins_of, ranges_of
-from gpusel.inputs.table import Table
 from gpusel.parallel import thread_map
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.lost_terms import lost_terms
@@ -69,9 +68,9 @@ class Problems:
         """
         rows, self.backend = design.rows, design.backend
         assert isinstance(rows, MemoryRows)
-        block, self._labels = rows.gather(), rows.labels()
+        self._labels = rows.labels()
         self._is_stack = groups is None and count > 1
-        total, order = len(block.x) + rows.n_dropped, None
+        total, order = len(self._labels) + rows.n_dropped, None
         if groups is None:
             self.offered = np.full(count, total // count)
             self.bounds = np.arange(count + 1) * (total // count)
@@ -82,10 +81,9 @@ class Problems:
             codes = groups[rows.positions()]
             if codes[0] < 0 or (codes[1:] < codes[:-1]).any():
                 order = np.argsort(codes, kind="stable")[(codes < 0).sum() :]
-                block = Block(*[None if part is None else part[order] for part in block])
                 codes, self._labels = codes[order], self._labels[order]
             self.bounds = np.searchsorted(codes, np.arange(count + 1))
-        if not len(block.x):
+        if not len(self._labels):
             raise InputError("No complete row has a group. Fill in the missing labels.")
         self.n_unlabelled = total - int(self.offered.sum())
         self.n_responses = len(design.responses)
@@ -95,7 +93,11 @@ class Problems:
         if separate and isinstance(coding, FrameCoding) and coding.spec.learns_numbers:
             assert isinstance(rows, BorrowedRows)
             table = rows.table() if order is None else rows.table().take(order)
-            block = self._relearn(coding, table, block)
+            block = self._join(list(code_groups(coding, table, self.bounds)))
+        else:
+            block = rows.gather()
+            if order is not None:
+                block = Block(*[None if part is None else part[order] for part in block])
         # Without its own rows, so that a result pickles them once. `single` gives whole designs.
         self.design = replace(design, rows=None)  # type: ignore[arg-type]
         self._hold(block)
@@ -234,30 +236,12 @@ class Problems:
         moved = {base: each for base, each in by_base if each.any()}
         return Shift(moved, powers.places) if moved else None
 
-    def _relearn(self, coding: FrameCoding, table: Table, shared: Block) -> Block:
-        """Code each group by what the formula learns from its rows alone.
-
-        If responses lack different rows, each problem becomes a group of its own.
-        """
-        present = ~np.isnan(self.backend.to_host(shared.y))
-        sets = [slice(None)]
-        if (present != present[:, :1]).any():
-            sets = [slice(j, j + 1) for j in range(self.n_responses)]
-            self.offered, self.n_responses = self.offered.repeat(len(sets)), 1
-            self.reasons = self.reasons.reshape(-1, 1)
-        self.codings, blocks, kept = [], [], []
-        for group, (span, some) in enumerate(product(pairwise(self.bounds), sets)):
-            rows = span[0] + np.flatnonzero(present[slice(*span), some][:, 0])
-            own, block = coding, Block(*[None if part is None else part[rows] for part in shared])
-            try:
-                if len(rows) and (block.weights is None or block.weights.any()):
-                    own = coding.relearned(own_rows := table.take(rows))
-                    block = own.block(own_rows)
-            except InputError as error:
-                self.reasons[group] = str(error)
-            self.codings.append(own)
-            blocks.append(block._replace(y=block.y[:, some]))
-            kept.append(rows)
+    def _join(self, groups: list[CodedGroup]) -> Block:
+        """Take these as the groups. There may be one for each response of each former group."""
+        self.codings, kept, blocks, reasons = map(list, zip(*groups, strict=True))
+        self.offered = self.offered.repeat(len(groups) // len(self.offered))
+        self.n_responses = blocks[0].y.shape[1]
+        self.reasons = np.array(reasons, dtype=object)[:, None].repeat(self.n_responses, axis=1)
         self.bounds = np.cumsum([0, *map(len, kept)])
         if not self.bounds[-1]:
             raise InputError("There are no rows without a missing value.")

@@ -7,7 +7,6 @@ No model's span can then depend on a reference level.
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from copy import copy
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -26,7 +25,7 @@ from gpusel.inputs.rows import Block, Rows
 from gpusel.inputs.screening import Screen
 from gpusel.inputs.shift import Shift, find_shift
 from gpusel.inputs.specification import Specification, name_of, spell_term
-from gpusel.inputs.summary import ColumnSummary, learn
+from gpusel.inputs.summary import ColumnSummary
 from gpusel.inputs.table import OFFSET, Argument, Table
 from gpusel.inputs.terms import CONSTANT, Term, Terms
 
@@ -94,12 +93,6 @@ class FrameCoding:
         return Design(
             self.terms, rows, self, self.responses, spec.intercept, self.backend, self.shift, powers
         )
-
-    def relearned(self, table: Table) -> "FrameCoding":
-        """The same columns, with the knots, centres and such of these complete rows."""
-        other = copy(self)
-        other.learned = learn(self.spec, table)
-        return other
 
     def block(self, table: Table) -> Block:
         """Code complete rows."""
