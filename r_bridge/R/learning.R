@@ -9,8 +9,9 @@ summaries <- c(
 # The value of each of these in a row depends on that row alone.
 rowwise <- c(
   "(", "I", "+", "-", "*", "/", "^", "%%", "%/%", "<", "<=", ">", ">=", "==", "!=", "!", "&", "|",
-  "$", "abs", "as.character", "as.factor", "cbind", "cos", "exp", "expm1", "factor", "ifelse",
-  "is.na", "log", "log10", "log1p", "log2", "offset", "pmax", "pmin", "relevel", "round", "sin", "sqrt"
+  "$", "abs", "as.character", "as.factor", "c", "cbind", "cos", "exp", "expm1", "factor", "ifelse",
+  "is.na", "log", "log10", "log1p", "log2", "offset", "ordered", "pmax", "pmin", "relevel", "round",
+  "sin", "sqrt"
 )
 
 function_name <- function(call) sub("^.*::", "", deparse1(call[[1]]))
@@ -90,13 +91,20 @@ joined_groups <- function(whole, parts, rows, name) {
   }
   if (is.factor(whole)) {
     levels <- unique(unlist(lapply(parts, levels)))
-    levels <- if (all(levels %in% levels(whole))) levels(whole) else levels
-    if (!identical(levels, levels(whole))) whole <- factor(whole, levels)
+    if (length(levels) > max(nlevels(whole), 200)) {
+      refuse(
+        quoted(name), " has other levels in each group, ", length(levels), " in all. Give them the ",
+        "same names, as with the argument labels of cut()."
+      )
+    }
+    if (!all(levels %in% levels(whole))) whole <- factor(whole, levels)
     parts <- lapply(parts, as.character)
   }
   whole[] <- NA
-  for (g in which(made)) {
-    if (is.matrix(whole)) whole[rows[[g]], ] <- parts[[g]] else whole[rows[[g]]] <- parts[[g]]
+  rows <- unlist(rows[made])
+  if (length(rows)) {
+    values <- do.call(if (is.matrix(whole)) rbind else c, parts[made])
+    if (is.matrix(whole)) whole[rows, ] <- values else whole[rows] <- values
   }
   whole
 }

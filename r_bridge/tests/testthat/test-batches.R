@@ -128,6 +128,10 @@ test_that("each group's formula learns from that group alone", {
   }
   thirds <- batch_best_model(Ozone ~ cut(Temp, 3), air, by = Month, min_size = 2)
   expect_equal(thirds$table["Aug", "rss"], deviance(lm(Ozone ~ cut(Temp, 3), air[air$Month == "Aug", ])))
+  many <- data.frame(g = 1:100, x = sqrt(1:900), y = cos(1:900))
+  expect_refused(batch_ridge(y ~ cut(x, 3), many, by = g), "other levels in each group")
+  named <- y ~ cut(x, 3, labels = c("low", "middle", "high"))
+  expect_equal(coef(batch_ridge(named, many, by = g, k = 1))["7", ], coef(ridge(named, many[many$g == 7, ], k = 1)))
   expect_warning(small <- batch_best_model(mpg ~ poly(wt, 2), mtcars, by = carb == 8), "group 'TRUE'")
   expect_equal(small$table$status, c("optimal", "failed"))
 })

@@ -83,3 +83,13 @@ test_that("new rows use the summaries of the fitted ones", {
   expect_equal(predict(fit, mtcars[1:3, ]), fitted(fit)[1:3])
   expect_equal(predict(as_lm(fit), mtcars[1:3, ]), fitted(fit)[1:3])
 })
+
+test_that("a formula may index a matrix, or hold a function of its own", {
+  m <- as.matrix(mtcars)
+  formula <- m[, 1] ~ I(m[, 6]^2) + factor(m[, 2]) + ave(m[, 4], m[, 9], FUN = function(v) v - mean(v))
+  expect_equal(coef(best_model(formula, min_size = 4)), coef(lm(formula)))
+  expect_equal(batch_best_model(formula, by = m[, 9], min_size = 4)$table$rss[2], {
+    m <- m[m[, 9] == 1, ]
+    deviance(lm(formula))
+  })
+})
