@@ -19,10 +19,10 @@ from gpusel.resampling import CrossValidation as CrossValidation
 from gpusel.resampling import Stability as Stability
 from gpusel.resampling import cross_validate as cross_validate
 from gpusel.resampling import stability as stability
-from gpusel.results.average import Average as Average
-from gpusel.results.fit import Fit as Fit
-from gpusel.results.ridge_fit import RidgeFit as RidgeFit
-from gpusel.results.selection import Selection as Selection
+from gpusel.results.average.average import Average as Average
+from gpusel.results.fit.fit import Fit as Fit
+from gpusel.results.ridge.fit import RidgeFit as RidgeFit
+from gpusel.results.subsets.selection import Selection as Selection
 from gpusel.store.archive import load as load
 
 __version__: str

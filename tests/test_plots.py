@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import gpusel
-from gpusel.results.plotting import share_bars
-from gpusel.results.selection_plots import KINDS
+from gpusel.results.plots.plotting import share_bars
+from gpusel.results.plots.selection import KINDS
 
 matplotlib.use("agg")
 

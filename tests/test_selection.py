@@ -13,8 +13,8 @@ from gpusel.inputs.prepare import make_design
 from gpusel.inputs.terms import Term, Terms
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results import tables
-from gpusel.results.printing import Report, as_changes, frame_table, table_of
-from gpusel.results.selection import make_selection
+from gpusel.results.subsets.selection import make_selection
+from gpusel.results.text.printing import Report, as_changes, frame_table, table_of
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import solve

@@ -10,7 +10,7 @@ from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.inputs.prepare import make_design
 from gpusel.keywords import EnumerationKeywords, for_design, with_defaults
 from gpusel.reduction.reduce import reduce_design
-from gpusel.results.all_subsets import AllSubsets
+from gpusel.results.subsets.all_subsets import AllSubsets
 from gpusel.search.enumeration.all_models import checked_plan, enumerate_all, fits_table
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
@@ -76,7 +76,7 @@ def all_subsets(
             "its columns."
         )
     if press:
-        from gpusel.results.press import press_of_models
+        from gpusel.results.subsets.press import press_of_models
 
         every = replace(every, press=press_of_models(design, factor, problem, outcome.models))
     return every

@@ -12,8 +12,8 @@ from gpusel.inputs.memory import MemoryRows
 from gpusel.inputs.prepare import make_design
 from gpusel.keywords import RidgeKeywords, for_design, with_defaults
 from gpusel.reduction.reduce import reduce_design
-from gpusel.results.ridge_fit import RidgeFit
-from gpusel.results.ridge_fits import RidgeFits
+from gpusel.results.ridge.fit import RidgeFit
+from gpusel.results.ridge.fits import RidgeFits
 from gpusel.shrinkage.choice import RULES, Settings, checked_grid, checked_k, choose, insist
 from gpusel.shrinkage.mass import mass_components
 from gpusel.shrinkage.spectrum import decompose

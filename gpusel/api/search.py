@@ -12,8 +12,8 @@ from gpusel.inputs.prepare import make_design
 from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
-from gpusel.results.fit import Fit
-from gpusel.results.selection import Selection, make_selection
+from gpusel.results.fit.fit import Fit
+from gpusel.results.subsets.selection import Selection, make_selection
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import solve, stepwise
 

@@ -16,8 +16,8 @@ from gpusel.inputs.design import Design
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import labelled
-from gpusel.results.printing import Pointer, Printable, Table, counted, shown_rows, table_of
 from gpusel.results.tables import make_frame
+from gpusel.results.text.printing import Pointer, Printable, Table, counted, shown_rows, table_of
 
 _MOST_REASONS = 5
 

@@ -14,9 +14,8 @@ from gpusel.inputs.design import Design
 from gpusel.inputs.terms import Terms
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import solve_models
-from gpusel.results.fit import Fit
-from gpusel.results.printing import counted
-from gpusel.results.selection import make_selection
+from gpusel.results.fit.fit import Fit
+from gpusel.results.subsets.selection import make_selection
 from gpusel.results.tables import (
     coefficient_labels,
     column_of,
@@ -26,6 +25,7 @@ from gpusel.results.tables import (
     model_columns,
 )
 from gpusel.results.text import wording
+from gpusel.results.text.printing import counted
 from gpusel.search import ranking
 from gpusel.search.models import Status, ran_on
 from gpusel.search.problem import make_problem

@@ -17,10 +17,10 @@ from gpusel.parallel import Pool, piece_size, thread_map
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block
-from gpusel.results import ridge_tables
-from gpusel.results.printing import counted
-from gpusel.results.ridge_fit import RidgeFit
-from gpusel.results.ridge_tables import FIT_STATISTICS
+from gpusel.results.ridge import ridge_tables
+from gpusel.results.ridge.fit import RidgeFit
+from gpusel.results.ridge.ridge_tables import FIT_STATISTICS
+from gpusel.results.text.printing import counted
 from gpusel.shrinkage.choice import Settings, choose
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import decompose

@@ -73,7 +73,7 @@ def _write_average(output: Output, mean: Any) -> None:
 
 
 def _write_spread(output: Output, every: Any, criterion: float | str) -> None:
-    from gpusel.results.printing import Report, frame_table
+    from gpusel.results.text.printing import Report, frame_table
 
     table = every.spread(criterion)
     output.write(

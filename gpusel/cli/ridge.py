@@ -94,7 +94,7 @@ def _write_fit(output: Output, fit: Any) -> None:
 
 
 def _write_table(output: Output, table: Any) -> None:
-    from gpusel.results.printing import Report, table_of
+    from gpusel.results.text.printing import Report, table_of
 
     output.write(
         text=lambda: Report.of([table_of(dict(table.reset_index().items()))]),

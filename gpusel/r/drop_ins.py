@@ -8,8 +8,8 @@ import numpy as np
 from gpusel.criteria import statistic
 from gpusel.errors import whole_number
 from gpusel.r.views import attributes, r_columns
-from gpusel.results.fit import Fit
-from gpusel.results.selection import Selection
+from gpusel.results.fit.fit import Fit
+from gpusel.results.subsets.selection import Selection
 from gpusel.search.local import heuristics
 from gpusel.search.models import Outcome
 from gpusel.search.ranking import keys_of, rank_models

@@ -11,8 +11,8 @@ import gpusel
 from gpusel.criteria import criterion_name
 from gpusel.errors import InputError
 from gpusel.r import drop_ins, views
-from gpusel.results.fit import Fit
-from gpusel.results.selection import Selection
+from gpusel.results.fit.fit import Fit
+from gpusel.results.subsets.selection import Selection
 
 
 def _winners(found: Selection, criteria: list[Any]) -> dict[str, int]:

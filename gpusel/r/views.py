@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.criteria import STATISTICS
-from gpusel.results.fit import Fit
-from gpusel.results.selection import Selection
+from gpusel.results.fit.fit import Fit
+from gpusel.results.subsets.selection import Selection
 from gpusel.store.kinds import name_of
 
 MOST_MODELS_AT_ONCE = 2048

@@ -20,10 +20,10 @@ from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
 from gpusel.reduction import factors
 from gpusel.reduction.reduce import reduce_design
 from gpusel.resampling.held_out import held_out_errors
-from gpusel.results.fit import Fit
-from gpusel.results.printing import Pointer, Printable, Table, counted, rows_used, table_of
-from gpusel.results.selection import Selection, make_selection
+from gpusel.results.fit.fit import Fit
+from gpusel.results.subsets.selection import Selection, make_selection
 from gpusel.results.tables import term_names
+from gpusel.results.text.printing import Pointer, Printable, Table, counted, rows_used, table_of
 from gpusel.results.text.wording import guarantee
 from gpusel.rounding import tie_width
 from gpusel.search.models import Status

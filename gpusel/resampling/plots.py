@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 
-from gpusel.results.plotting import MAIN, MARK, MUTED, get_axes, legend_above, plain, whole_ticks
+from gpusel.results.plots.plotting import (
+    MAIN,
+    MARK,
+    MUTED,
+    get_axes,
+    legend_above,
+    plain,
+    whole_ticks,
+)
 
 if TYPE_CHECKING:
     from gpusel.resampling.cross_validation import CrossValidation

@@ -22,8 +22,8 @@ from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block, reduce_design
 from gpusel.resampling.cross_validation import checked_seed, unproved
-from gpusel.results.printing import Printable, Table, counted, frame_table, rows_used
 from gpusel.results.tables import term_names
+from gpusel.results.text.printing import Printable, Table, counted, frame_table, rows_used
 from gpusel.search.models import Models, Status, ran_on
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
@@ -130,7 +130,7 @@ class Stability(Printable):
 
         >>> ax = gpusel.stability("mpg ~ .", cars, resamples=100).plot()
         """
-        from gpusel.results.plotting import share_bars
+        from gpusel.results.plots.plotting import share_bars
 
         label = f"Inclusion frequency in {counted(len(self.winners.size), self._kind)}"
         return share_bars(self.inclusion, label, ax)

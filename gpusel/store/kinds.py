@@ -59,20 +59,24 @@ _PROBLEMS = (
 
 KINDS = {
     # Results
-    "selection": _search("gpusel.results.selection:Selection"),
-    "all subsets": _search("gpusel.results.all_subsets:AllSubsets", "tallied press threads"),
+    "selection": _search("gpusel.results.subsets.selection:Selection"),
+    "all subsets": _search(
+        "gpusel.results.subsets.all_subsets:AllSubsets", "tallied press threads"
+    ),
     "fit": Kind(
-        "gpusel.results.fit:Fit",
+        "gpusel.results.fit.fit:Fit",
         "selection row criterion",
         cached="estimates=_estimates press rows=_rows",
     ),
-    "average": Kind("gpusel.results.average:Average", "selection criterion weighting sums"),
+    "average": Kind(
+        "gpusel.results.average.average:Average", "selection criterion weighting sums"
+    ),
     "ridge": Kind(
-        "gpusel.results.ridge_fit:RidgeFit",
+        "gpusel.results.ridge.fit:RidgeFit",
         "design spectrum k rule settings grid",
         cached="press rules=_rules",
     ),
-    "ridges": Kind("gpusel.results.ridge_fits:RidgeFits", "design spectrum choice settings grid"),
+    "ridges": Kind("gpusel.results.ridge.fits:RidgeFits", "design spectrum choice settings grid"),
     "search batch": Kind("gpusel.batch.selection:SearchBatch", f"{_BATCH} request found criterion"),
     "ridge batch": Kind("gpusel.batch.shrinkage:RidgeBatch", f"{_BATCH} penalty fitted"),
     "cross-validation": Kind(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from gpusel.results.printing import Printable, Table, counted, frame_table
+from gpusel.results.text.printing import Printable, Table, counted, frame_table
 
 SAME = "same"
 LM_ONLY = "lm agrees"

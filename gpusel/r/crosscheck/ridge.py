@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusel.r.crosscheck.peers import Peers
 from gpusel.r.crosscheck.report import GPUSEL_WRONG, LM_ONLY, SAME
-from gpusel.results.ridge_fit import RidgeFit
+from gpusel.results.ridge.fit import RidgeFit
 from gpusel.rounding import EPS
 
 

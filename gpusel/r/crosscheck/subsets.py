@@ -10,7 +10,7 @@ import pandas as pd
 
 from gpusel.r.crosscheck.peers import Peers
 from gpusel.r.crosscheck.report import GPUSEL_WRONG, LM_ONLY, SAME
-from gpusel.results.selection import Selection
+from gpusel.results.subsets.selection import Selection
 from gpusel.rounding import EPS
 
 # leaps cannot be interrupted. It searches all sizes of this many columns in a minute or so,

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gpusel.criteria import Criterion, Sample
 from gpusel.errors import InputError
-from gpusel.results.printing import Table, counted, frame_table, percent, restyled
+from gpusel.results.text.printing import Table, counted, frame_table, percent, restyled
 
 BASELINE = "(baseline)"
 """Without an intercept, the coefficient of a first level whose name is not known."""

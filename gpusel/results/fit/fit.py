@@ -17,9 +17,11 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.inputs.new_data import read_if_path
 from gpusel.reduction.least_squares import ESTIMABLE, Solution, solve_model
-from gpusel.results import intervals, refinement, row_statistics
-from gpusel.results.no_intercept import Levels, first_factor, place_constant
-from gpusel.results.printing import (
+from gpusel.results.fit import intervals, refinement, row_statistics
+from gpusel.results.fit.no_intercept import Levels, first_factor, place_constant
+from gpusel.results.tables import coefficient_labels
+from gpusel.results.text import wording
+from gpusel.results.text.printing import (
     Printable,
     Report,
     Table,
@@ -29,15 +31,13 @@ from gpusel.results.printing import (
     rows_used,
     table_of,
 )
-from gpusel.results.tables import coefficient_labels
-from gpusel.results.text import wording
 from gpusel.rounding import EPS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from gpusel.inputs.shift import Shift
-    from gpusel.results.selection import Selection
+    from gpusel.results.subsets.selection import Selection
     from gpusel.search.models import Status
 
 # A fit that leaves more than this share of the total sum of squares is never exact.
@@ -293,7 +293,7 @@ class Fit(Printable):
 
         >>> ax = fit.plot("qq")
         """
-        from gpusel.results.fit_plots import PLOTS, STANDARDISED, plot_fit
+        from gpusel.results.plots.fit import PLOTS, STANDARDISED, plot_fit
 
         if kind not in PLOTS:
             raise InputError(f"Unknown plot {kind!r}. Use one of {listed(PLOTS)}.")

@@ -12,9 +12,9 @@ import pandas as pd
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design import Design
-from gpusel.results import ridge_rows, ridge_tables
-from gpusel.results.printing import Printable, Report, Table, counted, frame_table, rows_used
-from gpusel.results.ridge_fit import RidgeFit
+from gpusel.results.ridge import ridge_rows, ridge_tables
+from gpusel.results.ridge.fit import RidgeFit
+from gpusel.results.text.printing import Printable, Report, Table, counted, frame_table, rows_used
 from gpusel.shrinkage.choice import Choice, Settings
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import Spectrum

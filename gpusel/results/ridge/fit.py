@@ -12,8 +12,9 @@ import pandas as pd
 from gpusel.backend import Array, lengths
 from gpusel.docstrings import documented
 from gpusel.inputs.design import Design
-from gpusel.results import ridge_rows, ridge_tables, ridge_wording
-from gpusel.results.printing import Printable, Report, Table, counted, frame_table, rows_used
+from gpusel.results.ridge import ridge_rows, ridge_tables
+from gpusel.results.text import ridge_wording
+from gpusel.results.text.printing import Printable, Report, Table, counted, frame_table, rows_used
 from gpusel.shrinkage.choice import GIVEN, Settings, checked_grid
 from gpusel.shrinkage.equivalents import equivalents
 from gpusel.shrinkage.path import Path
@@ -243,7 +244,7 @@ class RidgeFit(Printable):
 
         >>> ax = shrunk.plot("vif")
         """
-        from gpusel.results.ridge_plots import plot_ridge
+        from gpusel.results.plots.ridge import plot_ridge
 
         curves, steps = self.curves(kind), self.iterates if kind == "mse" else None
         rule = "" if self.rule == GIVEN else self.rule

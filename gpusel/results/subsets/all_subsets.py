@@ -12,8 +12,8 @@ from gpusel.backend import NUMPY
 from gpusel.criteria import LIKELIHOODS, Criterion, statistic
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
-from gpusel.results.printing import Table, counted, shown_rows, table_of
-from gpusel.results.selection import Selection
+from gpusel.results.subsets.selection import Selection
+from gpusel.results.text.printing import Table, counted, shown_rows, table_of
 from gpusel.search.enumeration.all_models import Spread
 from gpusel.search.goal import make_effort
 from gpusel.search.models import ran_on
@@ -21,7 +21,7 @@ from gpusel.search.models import ran_on
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from gpusel.results.average import Average
+    from gpusel.results.average.average import Average
 
 
 @documented
@@ -89,7 +89,7 @@ class AllSubsets(Selection):
 
         >>> mean = every.average("aicc")
         """
-        from gpusel.results.average import make_average
+        from gpusel.results.average.average import make_average
 
         criterion = self._criterion(criterion)
         if not _is_likelihood(criterion):
@@ -136,7 +136,7 @@ class AllSubsets(Selection):
             return mean.plot(ax=ax)
         if kind != "spread":
             return super().plot(kind, ax, criterion=criterion, top=top)
-        from gpusel.results.selection_plots import draw_spread
+        from gpusel.results.plots.selection import draw_spread
 
         spread = self.spread(criterion)
         x = spread["size"] + (self.design.intercept and criterion == "cp")

@@ -6,8 +6,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from gpusel.results import plotting
-from gpusel.results.plotting import MAIN, MARK, MUTED, plain
+from gpusel.results.plots import plotting
+from gpusel.results.plots.plotting import MAIN, MARK, MUTED, plain
 
 _Y_LABELS = {
     "trace": "Coefficient of the column at unit length",

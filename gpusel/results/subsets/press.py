@@ -10,8 +10,8 @@ from gpusel.backend import Backend
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
 from gpusel.reduction.factor import Factor
-from gpusel.results.coordinates import Coordinates, make_coordinates
-from gpusel.results.row_statistics import _FULL_LEVERAGE
+from gpusel.results.average.coordinates import Coordinates, make_coordinates
+from gpusel.results.fit.row_statistics import _FULL_LEVERAGE
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from gpusel.errors import InputError
-from gpusel.results import plotting
-from gpusel.results.plotting import MAIN, MARK, MUTED, plain
+from gpusel.results.plots import plotting
+from gpusel.results.plots.plotting import MAIN, MARK, MUTED, plain
 
 _NAMED_POINTS = 3
 _MOST_SMOOTHED = 20_000

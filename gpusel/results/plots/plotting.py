@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from gpusel.results.printing import visible
+from gpusel.results.text.printing import visible
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers and in grey.
 MAIN = "#0072B2"

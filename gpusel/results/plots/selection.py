@@ -9,8 +9,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from gpusel.criteria import NAMES, Criterion, criterion_name
-from gpusel.results import plotting
-from gpusel.results.plotting import MAIN, MARK, MUTED
+from gpusel.results.plots import plotting
+from gpusel.results.plots.plotting import MAIN, MARK, MUTED
 
 KINDS = (*NAMES, "rss", "r2", "terms")
 _LABELS = {

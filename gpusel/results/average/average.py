@@ -14,9 +14,9 @@ from gpusel.criteria import Criterion, criterion_name
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.reduction.least_squares import Solution
-from gpusel.results.coordinates import Aliasing, make_coordinates
-from gpusel.results.fit import Fit
-from gpusel.results.printing import Printable, Table, counted, frame_table, joined, rows_used
+from gpusel.results.average.coordinates import Aliasing, make_coordinates
+from gpusel.results.fit.fit import Fit
+from gpusel.results.text.printing import Printable, Table, counted, frame_table, joined, rows_used
 from gpusel.search.enumeration.all_models import checked_plan
 from gpusel.search.enumeration.averaging import Sums, Weighting, make_weighting, weighted_sums
 from gpusel.search.goal import Effort
@@ -24,7 +24,7 @@ from gpusel.search.goal import Effort
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from gpusel.results.all_subsets import AllSubsets
+    from gpusel.results.subsets.all_subsets import AllSubsets
 
 
 @documented
@@ -94,7 +94,7 @@ class Average(Printable):
 
         >>> ax = every.average().plot()
         """
-        from gpusel.results.plotting import share_bars
+        from gpusel.results.plots.plotting import share_bars
 
         if kind != "inclusion":
             raise InputError(f"Unknown plot {kind!r}. An average has only 'inclusion'.")

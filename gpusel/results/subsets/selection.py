@@ -20,8 +20,17 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed, whole_number
 from gpusel.inputs.design import Design
 from gpusel.reduction.factor import Factor
-from gpusel.results.fit import Fit
-from gpusel.results.printing import (
+from gpusel.results.fit.fit import Fit
+from gpusel.results.tables import (
+    column_of,
+    gaps,
+    lower_bounds,
+    make_frame,
+    model_columns,
+    rss_shares,
+)
+from gpusel.results.text import wording
+from gpusel.results.text.printing import (
     Pointer,
     Printable,
     Table,
@@ -34,15 +43,6 @@ from gpusel.results.printing import (
     rows_used,
     table_of,
 )
-from gpusel.results.tables import (
-    column_of,
-    gaps,
-    lower_bounds,
-    make_frame,
-    model_columns,
-    rss_shares,
-)
-from gpusel.results.text import wording
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.goal import Goal
 from gpusel.search.models import Outcome, Status, ran_on
@@ -210,7 +210,7 @@ class Selection(Printable):
 
         >>> ax = found.plot("cp")
         """
-        from gpusel.results.selection_plots import KINDS
+        from gpusel.results.plots.selection import KINDS
 
         kind = "rss" if kind is None and self.k > 0 else kind
         if isinstance(kind, str) and (kind := kind.lower()) not in (*KINDS, DEFAULT_CRITERION):
@@ -323,7 +323,7 @@ class Selection(Printable):
         return self.table_rows()
 
     def _plot_curve(self, ax: "Axes | None", name: Criterion) -> "Axes":
-        from gpusel.results.selection_plots import plot_curve
+        from gpusel.results.plots.selection import plot_curve
 
         models, values = self.outcome.models, self.statistic(name)
         if name not in ("rss", "r2") and not (values < np.inf).any():
@@ -339,7 +339,7 @@ class Selection(Printable):
         return ax
 
     def _plot_terms(self, ax: "Axes | None", criterion: Criterion | None, top: int) -> "Axes":
-        from gpusel.results.selection_plots import MOST_MAPPED_MODELS, plot_terms
+        from gpusel.results.plots.selection import MOST_MAPPED_MODELS, plot_terms
 
         models, terms = self.outcome.models, self.problem.terms
         by_size = criterion is None and self.goal.criterion is None

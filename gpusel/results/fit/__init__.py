@@ -1,0 +1,1 @@
+"""One model, with its coefficients, intervals and diagnostics."""

@@ -1,0 +1,1 @@
+"""The models that a search or an enumeration kept."""
