@@ -13,13 +13,13 @@ sys.meta_path.insert(0, _OldPaths())
 
 # Each name is imported on first use, so that a job loads only the libraries that it needs.
 _HOMES = {
-    "Average": "results.average",
+    "Average": "results.average.average",
     "Batch": "batch",
     "CrossValidation": "resampling",
     "Factor": "reduction.factor",
-    "Fit": "results.fit",
-    "RidgeFit": "results.ridge_fit",
-    "Selection": "results.selection",
+    "Fit": "results.fit.fit",
+    "RidgeFit": "results.ridge.fit",
+    "Selection": "results.subsets.selection",
     "Stability": "resampling",
     "all_subsets": "api.all_subsets",
     "best_model": "api.search",

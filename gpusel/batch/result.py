@@ -17,7 +17,14 @@ from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import labelled
 from gpusel.results.tables import make_frame
-from gpusel.results.text.printing import Pointer, Printable, Table, counted, shown_rows, table_of
+from gpusel.results.text.printing import (
+    Pointer,
+    Printable,
+    TextTable,
+    counted,
+    shown_rows,
+    table_of,
+)
 
 _MOST_REASONS = 5
 
@@ -109,7 +116,7 @@ class Batch(Printable, Mapping[Any, Any]):
     def _all_columns(self) -> dict[str, np.ndarray]:
         return {**self._columns(), "n_dropped": self.problems.n_dropped(), "reason": self._reasons}
 
-    def _parts(self) -> Iterator[str | Table]:
+    def _parts(self) -> Iterator[str | TextTable]:
         yield self._title()
         rows, columns = shown_rows(len(self)), self._all_columns
         # A key is kept apart from a column of the same name by a space.

@@ -23,7 +23,7 @@ from gpusel.resampling.held_out import held_out_errors
 from gpusel.results.fit.fit import Fit
 from gpusel.results.subsets.selection import Selection, make_selection
 from gpusel.results.tables import term_names
-from gpusel.results.text.printing import Pointer, Printable, Table, counted, rows_used, table_of
+from gpusel.results.text.printing import Pointer, Printable, TextTable, counted, rows_used, table_of
 from gpusel.results.text.wording import guarantee
 from gpusel.rounding import tie_width
 from gpusel.search.models import Status
@@ -148,7 +148,7 @@ class CrossValidation(Printable):
         models = self.selection.outcome.models
         return _best_at_most(np.zeros_like(models.size), models.size, models.rss, sizes)[0]
 
-    def _parts(self) -> Iterator[str | Table]:
+    def _parts(self) -> Iterator[str | TextTable]:
         design, models = self.selection.design, self.selection.outcome.models
         yield (
             f"Cross-validation of best subsets for {design.responses[0]}: "

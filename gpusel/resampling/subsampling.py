@@ -23,7 +23,7 @@ from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block, reduce_design
 from gpusel.resampling.cross_validation import checked_seed, unproved
 from gpusel.results.tables import term_names
-from gpusel.results.text.printing import Printable, Table, counted, frame_table, rows_used
+from gpusel.results.text.printing import Printable, TextTable, counted, frame_table, rows_used
 from gpusel.search.models import Models, Status, ran_on
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
@@ -139,7 +139,7 @@ class Stability(Printable):
     def _kind(self) -> str:
         return "bootstrap sample" if self.scheme.bootstrap else "subsample"
 
-    def _parts(self) -> Iterator[str | Table]:
+    def _parts(self) -> Iterator[str | TextTable]:
         yield (
             f"Stability of the best model for {self.response} by {criterion_name(self.criterion)}: "
             f"{counted(self.resamples, self._kind)} of {self.scheme.drawn:,} from "

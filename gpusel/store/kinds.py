@@ -68,9 +68,7 @@ KINDS = {
         "selection row criterion",
         cached="estimates=_estimates press rows=_rows",
     ),
-    "average": Kind(
-        "gpusel.results.average.average:Average", "selection criterion weighting sums"
-    ),
+    "average": Kind("gpusel.results.average.average:Average", "selection criterion weighting sums"),
     "ridge": Kind(
         "gpusel.results.ridge.fit:RidgeFit",
         "design spectrum k rule settings grid",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from gpusel.results.text.printing import Printable, Table, counted, frame_table
+from gpusel.results.text.printing import Printable, TextTable, counted, frame_table
 
 SAME = "same"
 LM_ONLY = "lm agrees"
@@ -42,7 +42,7 @@ class CrossCheck(Printable):
     def __bool__(self) -> bool:
         return self.passed
 
-    def _parts(self) -> Iterator[str | Table]:
+    def _parts(self) -> Iterator[str | TextTable]:
         first = self.subsets.iloc[0]
         peer = "" if pd.isna(first.r_seconds) else f", leaps {first.r_seconds:.3g} s"
         yield f"Best subsets: gpusel {first.gpusel_seconds:.3g} s{peer}"
@@ -68,7 +68,7 @@ class CrossCheck(Printable):
         return f"Passed: {tally}."
 
 
-def _shown(table: pd.DataFrame, columns: list[str], peer: str) -> Table:
+def _shown(table: pd.DataFrame, columns: list[str], peer: str) -> TextTable:
     names = {"gpusel_lm_rss": "lm_rss", "gpusel_columns": "columns"}
     names |= {"r_rss": f"{peer}_rss", "r_seconds": f"{peer}_seconds"}
     brief = table[columns].rename(columns=names)

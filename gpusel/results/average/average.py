@@ -16,7 +16,14 @@ from gpusel.errors import InputError
 from gpusel.reduction.least_squares import Solution
 from gpusel.results.average.coordinates import Aliasing, make_coordinates
 from gpusel.results.fit.fit import Fit
-from gpusel.results.text.printing import Printable, Table, counted, frame_table, joined, rows_used
+from gpusel.results.text.printing import (
+    Printable,
+    TextTable,
+    counted,
+    frame_table,
+    joined,
+    rows_used,
+)
 from gpusel.search.enumeration.all_models import checked_plan
 from gpusel.search.enumeration.averaging import Sums, Weighting, make_weighting, weighted_sums
 from gpusel.search.goal import Effort
@@ -101,7 +108,7 @@ class Average(Printable):
         label = f"Inclusion probability, by {criterion_name(self.criterion)}"
         return share_bars(self.inclusion, label, ax)
 
-    def _parts(self) -> Iterator[str | Table]:
+    def _parts(self) -> Iterator[str | TextTable]:
         every = self.selection
         yield (
             f"Average of {counted(every.n_models, 'model')} for {every.design.responses[0]}, "

@@ -24,7 +24,7 @@ from gpusel.results.text import wording
 from gpusel.results.text.printing import (
     Printable,
     Report,
-    Table,
+    TextTable,
     counted,
     frame_table,
     percent,
@@ -276,7 +276,7 @@ class Fit(Printable):
 
         >>> text = fit.summary()
         """
-        parts: list[str | Table] = [self.formula, wording.coefficient_table(self.table)]
+        parts: list[str | TextTable] = [self.formula, wording.coefficient_table(self.table)]
         if self.k > 0:
             return Report.of([*parts, *self.notes])
         names = ("sigma", *STATISTICS[1:], *["ebicc"] * (self.criterion == "ebicc"))
@@ -343,7 +343,7 @@ class Fit(Printable):
             return f"{place}; proved optimal."
         return f"{place}; {guarantee}. The gap to its lower bound is {percent(gap)} of RSS."
 
-    def _parts(self) -> Iterator[str | Table]:
+    def _parts(self) -> Iterator[str | TextTable]:
         yield self.formula
         yield frame_table(self.coef.to_frame())
         yield from self.notes

@@ -14,7 +14,14 @@ from gpusel.docstrings import documented
 from gpusel.inputs.design import Design
 from gpusel.results.ridge import ridge_rows, ridge_tables
 from gpusel.results.text import ridge_wording
-from gpusel.results.text.printing import Printable, Report, Table, counted, frame_table, rows_used
+from gpusel.results.text.printing import (
+    Printable,
+    Report,
+    TextTable,
+    counted,
+    frame_table,
+    rows_used,
+)
 from gpusel.shrinkage.choice import GIVEN, Settings, checked_grid
 from gpusel.shrinkage.equivalents import equivalents
 from gpusel.shrinkage.path import Path
@@ -250,7 +257,7 @@ class RidgeFit(Printable):
         rule = "" if self.rule == GIVEN else self.rule
         return plot_ridge(kind, curves, self.k, rule, self.settings.vif_limit, steps, ax)
 
-    def _parts(self) -> list[str | Table]:
+    def _parts(self) -> list[str | TextTable]:
         statistics = f"Effective df {self.df:.4g}; RSS {self.rss:.6g}; R² {self.r2:.4f}."
         return [*self._heading(), frame_table(self.coef.to_frame()), statistics, *self.notes]
 

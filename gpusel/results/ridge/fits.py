@@ -14,7 +14,14 @@ from gpusel.errors import InputError, listed
 from gpusel.inputs.design import Design
 from gpusel.results.ridge import ridge_rows, ridge_tables
 from gpusel.results.ridge.fit import RidgeFit
-from gpusel.results.text.printing import Printable, Report, Table, counted, frame_table, rows_used
+from gpusel.results.text.printing import (
+    Printable,
+    Report,
+    TextTable,
+    counted,
+    frame_table,
+    rows_used,
+)
 from gpusel.shrinkage.choice import Choice, Settings
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import Spectrum
@@ -104,7 +111,7 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def _parts(self) -> Iterator[str | Table]:
+    def _parts(self) -> Iterator[str | TextTable]:
         yield (
             f"Ridge regressions of {counted(len(self), 'response')} on "
             f"{counted(self.spectrum.factor.p, 'column')}, {rows_used(self.n, self.n_dropped)}; "

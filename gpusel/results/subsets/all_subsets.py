@@ -13,7 +13,7 @@ from gpusel.criteria import LIKELIHOODS, Criterion, statistic
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.results.subsets.selection import Selection
-from gpusel.results.text.printing import Table, counted, shown_rows, table_of
+from gpusel.results.text.printing import TextTable, counted, shown_rows, table_of
 from gpusel.search.enumeration.all_models import Spread
 from gpusel.search.goal import make_effort
 from gpusel.search.models import ran_on
@@ -162,7 +162,7 @@ class AllSubsets(Selection):
             f"{self._extent()}"
         )
 
-    def _parts(self) -> Iterator[str | Table]:
+    def _parts(self) -> Iterator[str | TextTable]:
         yield self.title
         leaders = np.flatnonzero(self.outcome.rank == 1)
         rows = leaders[shown_rows(len(leaders))]

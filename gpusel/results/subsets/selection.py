@@ -33,7 +33,7 @@ from gpusel.results.text import wording
 from gpusel.results.text.printing import (
     Pointer,
     Printable,
-    Table,
+    TextTable,
     as_changes,
     counted,
     joined,
@@ -357,7 +357,7 @@ class Selection(Printable):
         candidates = counted(len(self.candidates), "candidate term")
         return f"{candidates}, {rows_used(self.n, self.n_dropped)}"
 
-    def _parts(self) -> Iterator[str | Table]:
+    def _parts(self) -> Iterator[str | TextTable]:
         yield self.title
         count, most = len(self.outcome.rank), most_rows()
         crowded = count > most and self.goal.criterion is None

@@ -22,7 +22,7 @@ _GAP = "  "
 _NARROWEST_TEXT = 20
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Formatted cells, column by column."""
 
     headers: list[str]
@@ -36,17 +36,17 @@ class Report(str):
     html: str
 
     @classmethod
-    def of(cls, parts: Iterable[str | Table]) -> "Report":
+    def of(cls, parts: Iterable[str | TextTable]) -> "Report":
         """Each part is a paragraph or a table."""
         parts = [part for part in parts if part]
         width = shutil.get_terminal_size((100, 24)).columns
         text = "\n".join(
-            f"\n{_text_table(part, width)}\n" if isinstance(part, Table) else _wrap(part, width)
+            f"\n{_text_table(part, width)}\n" if isinstance(part, TextTable) else _wrap(part, width)
             for part in parts
         )
         report = cls(text.replace("\n\n\n", "\n\n").strip("\n"))
         body = "".join(
-            _html_table(part) if isinstance(part, Table) else f"<p>{escape(visible(part))}</p>"
+            _html_table(part) if isinstance(part, TextTable) else f"<p>{escape(visible(part))}</p>"
             for part in parts
         )
         # The classes keep MathJax from reading a name with $ as mathematics.
@@ -67,7 +67,7 @@ class Pointer(str):
 class Printable(Storable):
     """Gives a result both of its looks. A dataclass needs `repr=False` to keep them."""
 
-    def _parts(self) -> Iterable[str | Table]:
+    def _parts(self) -> Iterable[str | TextTable]:
         raise NotImplementedError
 
     @property
@@ -138,7 +138,7 @@ def shown_rows(count: int, most: int | None = None) -> np.ndarray:
     return np.arange(count) if count <= most else np.r_[:end, count - end : count]
 
 
-def table_of(columns: Mapping[str, Any], digits: int = 6, cut: bool = False) -> Table:
+def table_of(columns: Mapping[str, Any], digits: int = 6, cut: bool = False) -> TextTable:
     """Format columns of equal length. `cut` marks where `shown_rows` left some out."""
     arrays = [np.asarray(values) for values in columns.values()]
     cells = [_format(values, digits) for values in arrays]
@@ -146,19 +146,19 @@ def table_of(columns: Mapping[str, Any], digits: int = 6, cut: bool = False) -> 
         for column in cells:
             column.insert(len(column) // 2, "...")
     headers = [visible(str(name)) for name in columns]
-    return Table(headers, cells, [values.dtype.kind not in "iuf" for values in arrays])
+    return TextTable(headers, cells, [values.dtype.kind not in "iuf" for values in arrays])
 
 
 def frame_table(
     frame: pd.DataFrame, *, index: bool = True, digits: int = 6, most: int | None = None
-) -> Table:
+) -> TextTable:
     """Format a data frame, without the middle of one that has more than `most` rows."""
     shown = frame.iloc[shown_rows(len(frame), most)]
     labels = {shown.index.name or "": shown.index.map(str)} if index else {}
     return table_of({**labels, **dict(shown.items())}, digits, cut=len(shown) < len(frame))
 
 
-def restyled(table: Table, values: Any, **styles: Callable[[float], str]) -> Table:
+def restyled(table: TextTable, values: Any, **styles: Callable[[float], str]) -> TextTable:
     """Write the named columns again from their `values`, each number on its own."""
     cells = list(table.cells)
     for place, name in enumerate(table.headers):
@@ -214,7 +214,7 @@ def _pad(column: Sequence[str], is_text: bool) -> list[str]:
     return [c + fill if is_text else fill + c for c, fill in zip(column, fills, strict=True)]
 
 
-def _text_table(table: Table, width: int) -> str:
+def _text_table(table: TextTable, width: int) -> str:
     """A last column of text is wrapped to what the others leave of the width."""
     columns = [[header, *cells] for header, cells in zip(table.headers, table.cells, strict=True)]
     last = columns.pop() if len(columns) > 1 and table.is_text[-1] else None
@@ -229,7 +229,7 @@ def _text_table(table: Table, width: int) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def _html_table(table: Table) -> str:
+def _html_table(table: TextTable) -> str:
     def row(tag: str, cells: Iterable[str]) -> str:
         tagged = (
             f'<{tag} style="text-align:{"left" if is_text else "right"}">{escape(cell)}</{tag}>'

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.errors import listed
-from gpusel.results.text.printing import Table, frame_table, table_of
+from gpusel.results.text.printing import TextTable, frame_table, table_of
 
 _PENALTY_NAMES = {"MASS": "MASS lambda", "sklearn": "scikit-learn alpha", "glmnet": "glmnet lambda"}
 
@@ -24,7 +24,7 @@ def notes(k: float, at_boundary: bool, constant: Sequence[str], dependent: bool)
 
 def summary(
     table: pd.DataFrame, statistics: dict[str, float], rules: pd.DataFrame
-) -> Iterator[str | Table]:
+) -> Iterator[str | TextTable]:
     """Rules that do not exist share one line for each reason."""
     yield _without_nan(frame_table(table.dropna(axis=1, how="all"), digits=5, most=len(table)))
     yield table_of({name: [value] for name, value in statistics.items() if not np.isnan(value)}, 5)
@@ -46,7 +46,7 @@ def summary_notes(k: float, sigma2: float, equivalents: pd.Series) -> Iterator[s
         yield f"The same penalty elsewhere: {', '.join(same)}."
 
 
-def _without_nan(table: Table) -> Table:
+def _without_nan(table: TextTable) -> TextTable:
     cells = [
         column if is_text else ["" if cell == "NaN" else cell for cell in column]
         for column, is_text in zip(table.cells, table.is_text, strict=True)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from gpusel.criteria import Criterion, Sample
 from gpusel.errors import InputError
-from gpusel.results.text.printing import Table, counted, frame_table, percent, restyled
+from gpusel.results.text.printing import TextTable, counted, frame_table, percent, restyled
 
 BASELINE = "(baseline)"
 """Without an intercept, the coefficient of a first level whose name is not known."""
@@ -75,7 +75,7 @@ def why_no_winner(criterion: Criterion, sample: Sample, kept: int) -> str:
     )
 
 
-def coefficient_table(table: pd.DataFrame) -> Table:
+def coefficient_table(table: pd.DataFrame) -> TextTable:
     styles = {"t": ".3f", "p": ".3g", "vif": ".2f"}
     brief = {name: partial(_brief, style) for name, style in styles.items()}
     return restyled(frame_table(table, most=len(table)), table, **brief)
