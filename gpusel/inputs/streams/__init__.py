@@ -39,7 +39,8 @@ def stream_design(
     passes = Passes(chunks, spec, sample)
     coding = FrameCoding(spec, passes.summary(), inputs)
     rows = StreamRows(passes, coding)
-    if set(spec.columns).intersection(sample.attrs.get("late", ())) and not chunks.obstacle():
+    mismatched = set(spec.columns).intersection(sample.attrs.get("late", ()))
+    if mismatched and not chunks.replay_obstacle():
         return coding.design(rows)
     return coding.design(rows, lambda: spec.complete_rows(sample.iloc[sample_span(len(sample))]))
 

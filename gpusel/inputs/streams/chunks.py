@@ -1,7 +1,8 @@
 """What every source of chunks has in common."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from functools import reduce
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -10,25 +11,32 @@ from gpusel.errors import InputError
 from gpusel.inputs.arrays import as_array, as_columns, numbered
 from gpusel.inputs.frames import is_frame, to_pandas
 from gpusel.inputs.specification import Specification
+from gpusel.parallel import Pool
 
 Result = TypeVar("Result")
 
 CHUNK_CELLS = 1 << 21
 PEEK_CELLS = 1 << 22
 """How much of a stream is looked at before the first pass."""
+# One reader cannot feed more threads than this, and each holds a chunk.
+_MOST_THREADS = 6
 
 
-class Chunks(Protocol):
-    """A table as a series of pandas frames."""
+class Chunks:
+    """A table as a series of pandas frames, which this process reads and its threads reduce."""
 
+    threads: int
     roles: dict[str, Any]
     """The columns that `y`, `weights` and `offset` became, where they came as values."""
     vouched: bool
-    """Whether `obstacle` notices every change. If not, passes are compared by checksums."""
+    """Whether `replay_obstacle` notices every change. If not, passes are compared by checksums."""
 
     def sample(self) -> pd.DataFrame:
         """Enough to tell the columns' names and kinds."""
-        ...
+        raise NotImplementedError
+
+    def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
+        raise NotImplementedError
 
     def map_reduce(
         self,
@@ -37,11 +45,19 @@ class Chunks(Protocol):
         spec: Specification,
     ) -> Result:
         """One pass over the spec's columns. `function` also gets its first row's position."""
-        ...
+        with Pool(min(self.threads, _MOST_THREADS)) as pool:
+            return reduce(merge, pool.map(function, _with_starts(self.frames(spec)), queued=1))
 
-    def obstacle(self) -> str | None:
+    def replay_obstacle(self) -> str | None:
         """Why a second pass is impossible, and what to do about it."""
-        ...
+        raise NotImplementedError
+
+
+def _with_starts(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, int]]:
+    start = 0
+    for frame in frames:
+        yield frame, start
+        start += len(frame)
 
 
 def sample_of(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:

@@ -1,7 +1,6 @@
-"""Chunks that this process reads one after another, and reduces on threads."""
+"""Chunks of a file, or from an iterable."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -13,43 +12,15 @@ from gpusel.inputs.specification import Specification
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
     PEEK_CELLS,
-    Result,
+    Chunks,
     chunk_frame,
     name_values,
     sample_of,
     with_values,
 )
-from gpusel.parallel import Pool
-
-# One reader cannot feed more threads than this, and each holds a chunk.
-_MOST_THREADS = 6
 
 
-class _LocalChunks:
-    threads: int
-
-    def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
-        raise NotImplementedError
-
-    def map_reduce(
-        self,
-        function: Callable[[pd.DataFrame, int], Result],
-        merge: Callable[[Result, Result], Result],
-        spec: Specification,
-    ) -> Result:
-        with Pool(min(self.threads, _MOST_THREADS)) as pool:
-            return reduce(merge, pool.map(function, _with_starts(self.frames(spec)), queued=1))
-
-
-def _with_starts(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, int]]:
-    """Each frame, and the number of its first row."""
-    start = 0
-    for frame in frames:
-        yield frame, start
-        start += len(frame)
-
-
-class FileChunks(_LocalChunks):
+class FileChunks(Chunks):
     vouched = True
 
     def __init__(self, file: TableFile, threads: int) -> None:
@@ -60,19 +31,19 @@ class FileChunks(_LocalChunks):
         return sample_of(self.file.frames(self.file.chunk_cells, codes=()))
 
     def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
-        # With few rows to a column, merging a chunk's triangle would cost more than making it.
+        # Merging two chunks' Factors costs p³, so a chunk should have at least 4 p rows.
         cells = max(self.file.chunk_cells, min(4 * len(spec.columns) ** 2, 8 * CHUNK_CELLS))
         yield from self.file.frames(cells, spec.columns, spec.categorical)
-        if reason := self.obstacle():
+        if reason := self.replay_obstacle():
             raise InputError(f"The rows cannot be trusted: {reason}")
 
-    def obstacle(self) -> str | None:
+    def replay_obstacle(self) -> str | None:
         if self.file.source.stamp() == self.stamp:
             return None
         return f"the file {self.file.source.name} has changed or gone. Fit again."
 
 
-class IterableChunks(_LocalChunks):
+class IterableChunks(Chunks):
     """Frames, or pairs (X, y). A short series is kept, so that even an iterator can be replayed."""
 
     def __init__(self, chunks: Iterable[Any], threads: int) -> None:
@@ -99,10 +70,10 @@ class IterableChunks(_LocalChunks):
             frames, self._peeked, self._rest = chain(self._peeked, self._rest), [], None
             return frames
         if self._again is None:
-            raise InputError(f"The rows cannot be read again: {self.obstacle()}")
+            raise InputError(f"The rows cannot be read again: {self.replay_obstacle()}")
         return self._pieces(iter(self._again))
 
-    def obstacle(self) -> str | None:
+    def replay_obstacle(self) -> str | None:
         if self.vouched or self._again is not None:
             return None
         return (

@@ -14,6 +14,7 @@ from gpusel.inputs.arrays import numbered
 from gpusel.inputs.specification import Specification
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
+    Chunks,
     Result,
     chunk_frame,
     name_values,
@@ -25,7 +26,7 @@ from gpusel.parallel import serial_blas
 _FAN_IN = 8
 
 
-class DaskChunks:
+class DaskChunks(Chunks):
     """Without a client, Dask's current scheduler does the work."""
 
     vouched = False
@@ -59,7 +60,7 @@ class DaskChunks:
             level = [node(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         return self._compute(level[0])
 
-    def obstacle(self) -> str | None:
+    def replay_obstacle(self) -> str | None:
         if self._data is None:
             return "a pickled result keeps no Dask data. Ask before pickling, or fit again."
         if self.client is not None and self.client.status != "running":

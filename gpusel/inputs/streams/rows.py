@@ -33,7 +33,7 @@ class _Counted(NamedTuple):
 
 
 class Passes:
-    """Reductions over the complete rows of each chunk. Each must meet the rows of the first."""
+    """Reductions over the complete rows of each chunk. Every pass must see the same rows."""
 
     def __init__(self, chunks: Chunks, spec: Specification, sample: pd.DataFrame) -> None:
         self.chunks, self.spec = chunks, spec
@@ -64,7 +64,7 @@ class Passes:
     def summary(self) -> ColumnSummary:
         if not self.spec.learns:
             return ColumnSummary(0, {}, (), self.spec.unnamed)
-        if reason := self.chunks.obstacle():
+        if reason := self.chunks.replay_obstacle():
             raise InputError(f"Factors, splines and the like need two passes, but {reason}")
         return self.run(partial(ColumnSummary.of, self.spec), ColumnSummary.merge)
 
@@ -72,13 +72,13 @@ class Passes:
 def _on_chunk(
     spec: Specification,
     function: Callable[[Table], Any],
-    summed: bool,
+    with_checksum: bool,
     chunk: pd.DataFrame,
     start: int,
 ) -> _Counted:
     table = spec.complete_rows(chunk, start)
     counts = _RowCounts(
-        len(chunk) - len(table), len(table), _checksum(table, start) if summed else 0
+        len(chunk) - len(table), len(table), _checksum(table, start) if with_checksum else 0
     )
     return _Counted(counts, function(table) if len(table) else None)
 
@@ -113,7 +113,7 @@ class StreamRows:
         return self._passes.run(partial(_on_table, self._coding, function, merge), merge)
 
     def check_replay(self, purpose: str) -> None:
-        if reason := self._passes.chunks.obstacle():
+        if reason := self._passes.chunks.replay_obstacle():
             raise InputError(f"The rows are needed again for {purpose}, but {reason}")
 
     def labels(self) -> pd.Index:
