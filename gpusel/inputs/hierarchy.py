@@ -38,15 +38,6 @@ def find_parents(
     ]
 
 
-def find_parents_by_label(
-    terms: Sequence[Sequence[str]], factors: Container[str], hierarchy: bool = True
-) -> list[tuple[int, ...]]:
-    """`find_parents` for variables in R's spelling, as in the "factors" of R's `terms()`."""
-    trees = {label: read_label(label) for term in terms for label in term}
-    factor_trees = {tree for label, tree in trees.items() if label in factors}
-    return find_parents([[trees[v] for v in term] for term in terms], factor_trees, hierarchy)
-
-
 def read_label(label: str) -> Node:
     try:
         return parse(label, columns=("T", "F", "pi", "True", "False"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,8 @@ import pandas as pd
 from gpusel.backend import choose_backend
 from gpusel.errors import InputError
 from gpusel.inputs.design import Coding, Design, Encoded
-from gpusel.inputs.hierarchy import find_parents_by_label, read_label
+from gpusel.inputs.formula.syntax import Node
+from gpusel.inputs.hierarchy import find_parents, read_label
 from gpusel.inputs.matrix import design_from_matrix
 from gpusel.inputs.options import DesignOptions
 from gpusel.inputs.powers import CodedTerm, Powers, read_powers
@@ -49,7 +50,8 @@ class RCoding:
 
 def read_design(given: dict[str, Any]) -> RDesign:
     """R's matrix is read in place."""
-    terms, skipped = _terms(given)
+    variables = _parsed(given["variables"])
+    terms, skipped = _terms(given, variables)
     keywords = ("weights", "offset", "intercept", "hierarchy", "threads", "groups")
     options = DesignOptions(
         **{name: given[name] for name in keywords},
@@ -70,7 +72,7 @@ def read_design(given: dict[str, Any]) -> RDesign:
             raise
 
     x = given["x"][:, skipped:]
-    design, powers, shift = design_of(x), _powers(given, terms), None
+    design, powers, shift = design_of(x), _powers(given, terms, variables), None
     if powers and powers.movable and not given["batch"]:  # there, each problem has its own
         shift = find_shift(powers, design.rows, design.backend)
     if shift is not None:
@@ -81,12 +83,26 @@ def read_design(given: dict[str, Any]) -> RDesign:
     return RDesign(**parts, skipped=skipped, labels=_labels(given["by"], given["n_dropped"]))
 
 
-def _powers(given: dict[str, Any], terms: Terms) -> Powers | None:
-    if not (variables := given["variables"]):
-        return None
-    nodes = {label: read_label(meaning) for label, meaning in _meanings(variables).items()}
+class _Variables(NamedTuple):
+    of_term: list[tuple[Node, ...]]
+    factors: frozenset[Node]
+    labels: dict[Node, str]
+
+
+def _parsed(variables: dict[str, Any] | None) -> _Variables:
+    if not variables:
+        return _Variables([], frozenset(), {})
+    respelt = dict(variables.get("respelt") or ())  # such as I(x^3) for I(x^degree)
+    nodes = {v: read_label(respelt.get(v, v)) for term in variables["of_term"] for v in term}
     products = [tuple(map(nodes.__getitem__, term)) for term in variables["of_term"]]
     factors = frozenset(nodes[label] for label in variables["factors"] if label in nodes)
+    return _Variables(products, factors, {node: label for label, node in nodes.items()})
+
+
+def _powers(given: dict[str, Any], terms: Terms, variables: _Variables) -> Powers | None:
+    products, factors, labels = variables
+    if not products:
+        return None
     # As in R's `recoded`, a factor has contrasts where the term without it is a candidate.
     margins = set() if given["all_levels"] else {frozenset(), *map(frozenset, products)}
     coded = [
@@ -94,14 +110,7 @@ def _powers(given: dict[str, Any], terms: Terms) -> Powers | None:
         for p, term in zip([*products, ()], terms.items, strict=False)  # and the hidden constant
     ]
     free_origin = given["intercept"] and given["hierarchy"] and not given["all_levels"]
-    labels = {node: label for label, node in nodes.items()}
     return read_powers(tuple(coded), terms.column_names, factors, free_origin, labels.__getitem__)
-
-
-def _meanings(variables: dict[str, Any]) -> dict[str, str]:
-    """Each variable in a spelling that shows its powers, such as I(x^3) for I(x^degree)."""
-    respelt = dict(variables.get("respelt") or ())
-    return {label: respelt.get(label, label) for term in variables["of_term"] for label in term}
 
 
 def _labels(by: dict[str, Any] | None, n_dropped: int) -> pd.Index | None:
@@ -112,28 +121,18 @@ def _labels(by: dict[str, Any] | None, n_dropped: int) -> pd.Index | None:
     return pd.CategoricalIndex(pd.Categorical.from_codes(codes, by["names"]))
 
 
-def _terms(given: dict[str, Any]) -> tuple[Terms, int]:
+def _terms(given: dict[str, Any], variables: _Variables) -> tuple[Terms, int]:
     """The terms, and whether a first column of ones is left out."""
-    labels, variables = given["labels"], given["variables"]
+    labels, (products, factors, _) = given["labels"], variables
     if labels is None:  # each column is a term, under its own name
         return Terms.singles(given["names"]), 0
     columns: list[list[int]] = [[] for _ in range(len(labels) + 1)]
     for column, term in enumerate(given["assign"].tolist()):
         columns[term].append(column)
-    parents: list[tuple[int, ...]] = [()] * len(labels)
+    parents = find_parents(products, factors, bool(given["hierarchy"])) or [()] * len(labels)
     needing_constant = []
-    if variables is not None:
-        products, factors = variables["of_term"], set(variables["factors"])
-        meanings = _meanings(variables)
-        parents = find_parents_by_label(
-            [[meanings[v] for v in term] for term in products],
-            {meanings[v] for v in factors if v in meanings},
-            bool(given["hierarchy"]),
-        )
-        if not given["intercept"] and not given["all_levels"]:
-            needing_constant = [
-                t for t, (v, *more) in enumerate(products) if not more and v in factors
-            ]
+    if not given["intercept"] and not given["all_levels"]:
+        needing_constant = [t for t, (v, *more) in enumerate(products) if not more and v in factors]
 
     constant = len(labels) if needing_constant else None
     for t in needing_constant:
@@ -143,9 +142,8 @@ def _terms(given: dict[str, Any]) -> tuple[Terms, int]:
         Term((label,), tuple([column - skipped for column in own]), above)
         for label, own, above in zip(labels, columns[1:], parents, strict=True)
     ]
-    first_levels = tuple(
-        (level, items[t].columns) for t in needing_constant if (level := variables["first"][t])
-    )
+    firsts = [(given["variables"]["first"][t], items[t].columns) for t in needing_constant]
+    first_levels = tuple((level, own) for level, own in firsts if level)
     if needing_constant:
         items.append(Term((), (0,)))
     return Terms(tuple(items), tuple(given["names"][skipped:]), (), constant, first_levels), skipped
