@@ -46,6 +46,18 @@ EQUAL_BITS = 44
 MOST_MAGNIFICATION = 1e3
 """Powers are computed about another origin if they would magnify rounding errors by more."""
 
+NEARLY_EXACT_RSS = 1e-6
+"""Above this, a fit is not exact however few digits its data has."""
+
+ESTIMABLE = 1e-6
+"""A new row that breaks a dependency of the columns by more than this share has no estimate."""
+
+FULL_LEVERAGE = 1 - 1e-10
+"""A leverage above this is 1: the other rows say nothing about this one."""
+
+EMPTY_LEVEL = 1e-13
+"""A level with less than this share of the weight holds no row."""
+
 
 def tie_width(rss: Any) -> Any:
     """How far above `rss` another RSS may lie and still tie with it.

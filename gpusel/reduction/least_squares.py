@@ -10,10 +10,8 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.reduction.factor import Factor
-from gpusel.rounding import RANK_TOLERANCE
+from gpusel.rounding import ESTIMABLE, RANK_TOLERANCE
 
-# A new row that breaks a dependency of the columns by more than this share has no estimate.
-ESTIMABLE = 1e-6
 _FIT_CELLS = 1 << 18
 
 

@@ -7,7 +7,8 @@ from gpusel.batch.selection import chosen_columns
 from gpusel.inputs.rows import Block
 from gpusel.inputs.terms import Terms
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import ESTIMABLE, mixing, solve_models
+from gpusel.reduction.least_squares import mixing, solve_models
+from gpusel.rounding import ESTIMABLE
 
 
 def held_out_errors(

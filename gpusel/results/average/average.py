@@ -54,16 +54,14 @@ class Average(Printable):
     @property
     def coef(self) -> pd.Series:
         """The averaged coefficients, in which a model without a column counts as 0."""
-        fit = self._fit
-        values = fit._by_coefficient(*fit._solution.coefficients())
-        return pd.Series(values, fit._labels(), name="estimate")
+        return self._fit.coef
 
     @property
     def table(self) -> pd.DataFrame:
         """Each coefficient's `estimate`, and its term's `inclusion` probability."""
-        fit, items = self._fit, self.selection.problem.terms.items
-        widths = [len(items[term].columns) for term in fit._members]
-        inclusion = np.repeat(self._inclusion[fit._members], widths)
+        terms = self.selection.problem.terms
+        owner = {column: t for t, term in enumerate(terms.items) for column in term.columns}
+        inclusion = self._inclusion[[owner[column] for column in self._fit.design_columns]]
         inclusion = np.r_[[1.0] * self.selection.design.intercept, inclusion]
         return self.coef.to_frame().assign(inclusion=inclusion)
 
@@ -145,6 +143,11 @@ class _MeanFit(Fit):
     @cached_property
     def _levels(self) -> None:
         """No factor is first in every model, so all stay differences from a baseline."""
+
+    @cached_property
+    def _estimates(self) -> np.ndarray:
+        """These solve no least-squares problem, so they are not refined."""
+        return self._by_coefficient(*self._solution.coefficients())
 
     @cached_property
     def _solution(self) -> Solution:

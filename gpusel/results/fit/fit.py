@@ -16,9 +16,9 @@ from gpusel.criteria import STATISTICS, Criterion, criterion_name
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.inputs.new_data import read_if_path
-from gpusel.reduction.least_squares import ESTIMABLE, Solution, solve_model
+from gpusel.reduction.least_squares import Solution, solve_model
 from gpusel.results.fit import intervals, refinement, row_statistics
-from gpusel.results.fit.no_intercept import Levels, first_factor, place_constant
+from gpusel.results.fit.no_intercept import FirstFactor, first_factor, place_constant
 from gpusel.results.tables import coefficient_labels
 from gpusel.results.text import wording
 from gpusel.results.text.printing import (
@@ -31,7 +31,7 @@ from gpusel.results.text.printing import (
     rows_used,
     table_of,
 )
-from gpusel.rounding import EPS
+from gpusel.rounding import EPS, ESTIMABLE, NEARLY_EXACT_RSS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,9 +39,6 @@ if TYPE_CHECKING:
     from gpusel.inputs.shift import Shift
     from gpusel.results.subsets.selection import Selection
     from gpusel.search.models import Status
-
-# A fit that leaves more than this share of the total sum of squares is never exact.
-_NEARLY_EXACT = 1e-6
 
 
 def _statistic(name: str, doc: str) -> Any:
@@ -136,7 +133,7 @@ class Fit(Printable):
     def exact(self) -> bool:
         """Whether the residuals are nothing but rounding. Then there are no t or p-values."""
         share = self.selection.outcome.models.rss[self.row]
-        if self.k > 0 or not 0 < share < _NEARLY_EXACT:
+        if self.k > 0 or not 0 < share < NEARLY_EXACT_RSS:
             return bool(self.k == 0 and share == 0)
         # Far from zero, the data's own last digits are a larger share of its spread.
         factor, solution = self.selection.factor.to_host(), self._solution
@@ -356,7 +353,7 @@ class Fit(Printable):
         )
 
     @cached_property
-    def _levels(self) -> Levels | None:
+    def _levels(self) -> FirstFactor | None:
         return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
 
     @cached_property

@@ -11,12 +11,10 @@ import numpy as np
 from gpusel.inputs.terms import Terms
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import orthogonalise
-
-# A level with less than this share of the weight holds no row; the rest is rounding.
-_EMPTY_LEVEL = 1e-13
+from gpusel.rounding import EMPTY_LEVEL
 
 
-class Levels(NamedTuple):
+class FirstFactor(NamedTuple):
     """A model's first factor, by position among the model's columns."""
 
     name: str
@@ -48,7 +46,7 @@ def place_constant(terms: Terms, members: list[int], factor: Factor, size: int) 
     return others if orthogonalise(standard)[1].sum() == size else [terms.constant, *others]
 
 
-def first_factor(terms: Terms, columns: np.ndarray, factor: Factor) -> Levels | None:
+def first_factor(terms: Terms, columns: np.ndarray, factor: Factor) -> FirstFactor | None:
     if terms.constant is None:
         return None
     place = {column: j for j, column in enumerate(columns.tolist())}
@@ -59,5 +57,5 @@ def first_factor(terms: Terms, columns: np.ndarray, factor: Factor) -> Levels | 
     first, others = place[terms.items[terms.constant].columns[0]], [place[j] for j in own]
     length = factor.to_host().x_length[columns]
     share = 1 - ((length[others] / length[first]) ** 2).sum()
-    length[first] *= np.sqrt(share) if share > _EMPTY_LEVEL else 0.0
-    return Levels(name, first, np.array(others), length)
+    length[first] *= np.sqrt(share) if share > EMPTY_LEVEL else 0.0
+    return FirstFactor(name, first, np.array(others), length)

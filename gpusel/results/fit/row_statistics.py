@@ -10,11 +10,10 @@ from gpusel.backend import Backend
 from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
 from gpusel.reduction.least_squares import Solution
+from gpusel.rounding import FULL_LEVERAGE
 
 COLUMNS = ("fitted", "residual", "leverage", "weight", "variance")
 """`variance` is that of the fitted value, over σ²."""
-
-_FULL_LEVERAGE = 1 - 1e-10
 
 
 def row_statistics(design: Design, columns: np.ndarray, solution: Solution) -> np.ndarray:
@@ -52,7 +51,7 @@ def _of_slabs(
         residual = (slab.target[:, 0] - solution.y_origin) - explained
         weight = xp.ones_like(fitted) if slab.weights is None else slab.weights
         leverage = weight * variance
-        leverage = xp.where(leverage > _FULL_LEVERAGE, 1.0, leverage)
+        leverage = xp.where(leverage > FULL_LEVERAGE, 1.0, leverage)
         yield backend.to_host(xp.stack([fitted, residual, leverage, weight, variance]))
 
 

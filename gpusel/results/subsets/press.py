@@ -11,7 +11,7 @@ from gpusel.inputs.design import Design
 from gpusel.inputs.rows import Block
 from gpusel.reduction.factor import Factor
 from gpusel.results.average.coordinates import Coordinates, make_coordinates
-from gpusel.results.fit.row_statistics import _FULL_LEVERAGE
+from gpusel.rounding import FULL_LEVERAGE
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 
@@ -45,7 +45,7 @@ def _of_block(
             basis = whiten @ columns[:, rows][held]
             residual = response[rows] - (effects @ basis)[:, 0]
             left = spare[rows] - np.einsum("mcr,mcr->mr", basis, basis)
-            predictable = left >= 1 - _FULL_LEVERAGE
+            predictable = left >= 1 - FULL_LEVERAGE
             errors = np.where(predictable, residual / np.where(predictable, left, 1.0), np.inf)
             press[which] += (errors * errors).sum(axis=1)
     return press
