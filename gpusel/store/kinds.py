@@ -200,7 +200,7 @@ KINDS = {
     "file chunks": Kind("gpusel.inputs.streams.local:FileChunks", "file threads stamp roles"),
     "listed chunks": Kind(
         "gpusel.inputs.streams.local:IterableChunks",
-        "threads roles names=_names peeked=_peeked vouched",
+        "threads roles names=_names peeked=_peeked vouched=notices_changes",
         unstored="_rest _again",
     ),
     "dask chunks": Kind(

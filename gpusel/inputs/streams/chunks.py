@@ -28,7 +28,7 @@ class Chunks:
     threads: int
     roles: dict[str, Any]
     """The columns that `y`, `weights` and `offset` became, where they came as values."""
-    vouched: bool
+    notices_changes: bool
     """Whether `replay_obstacle` notices every change. If not, passes are compared by checksums."""
 
     def sample(self) -> pd.DataFrame:

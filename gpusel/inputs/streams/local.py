@@ -21,7 +21,7 @@ from gpusel.inputs.streams.chunks import (
 
 
 class FileChunks(Chunks):
-    vouched = True
+    notices_changes = True
 
     def __init__(self, file: TableFile, threads: int) -> None:
         self.file, self.threads, self.stamp = file, threads, file.source.stamp()
@@ -56,15 +56,15 @@ class IterableChunks(Chunks):
         while cells < PEEK_CELLS and (piece := next(rest, None)) is not None:
             self._peeked.append(piece)
             cells += piece.size
-        self.vouched = cells < PEEK_CELLS
-        self._rest = None if self.vouched else rest
-        self._again = None if self.vouched or iterator is chunks else chunks
+        self.notices_changes = cells < PEEK_CELLS
+        self._rest = None if self.notices_changes else rest
+        self._again = None if self.notices_changes or iterator is chunks else chunks
 
     def sample(self) -> pd.DataFrame:
         return sample_of(self._peeked)
 
     def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
-        if self.vouched:
+        if self.notices_changes:
             return iter(self._peeked)
         if self._rest is not None:
             frames, self._peeked, self._rest = chain(self._peeked, self._rest), [], None
@@ -74,7 +74,7 @@ class IterableChunks(Chunks):
         return self._pieces(iter(self._again))
 
     def replay_obstacle(self) -> str | None:
-        if self.vouched or self._again is not None:
+        if self.notices_changes or self._again is not None:
             return None
         return (
             "an iterator gives its chunks only once, and a pickled result keeps none. Fit to a "

@@ -29,7 +29,7 @@ _FAN_IN = 8
 class DaskChunks(Chunks):
     """Without a client, Dask's current scheduler does the work."""
 
-    vouched = False
+    notices_changes = False
 
     def __init__(self, x: Any, values: dict[str, Any], client: Any) -> None:
         self.client = client

@@ -44,7 +44,7 @@ class Passes:
     def run(
         self, function: Callable[[Table], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        on_chunk = partial(_on_chunk, self.spec, function, not self.chunks.vouched)
+        on_chunk = partial(_on_chunk, self.spec, function, not self.chunks.notices_changes)
         whole = self.chunks.map_reduce(on_chunk, partial(_merge, merge), self.spec)
         if self.counts not in (None, whole.counts):
             raise InputError(
