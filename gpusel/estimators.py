@@ -12,9 +12,9 @@ from gpusel.api.search import best_model, best_subsets
 from gpusel.criteria import DEFAULT_CRITERION, Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, optional, whole_number
-from gpusel.inputs.design import Design
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.repeated import RepeatedRows
 from gpusel.inputs.prepare import make_design
-from gpusel.inputs.repeated import RepeatedRows
 
 optional("sklearn", "sklearn")
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.backend import NUMPY
-from gpusel.inputs.rows import Block
-from gpusel.inputs.terms import Term, Terms
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.terms import Term, Terms
 from gpusel.reduction.reduce import reduce_block
 from gpusel.search.problem import make_problem
 from tests import naive

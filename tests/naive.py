@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.terms import Terms
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE, tie_width
 
 

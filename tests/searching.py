@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from gpusel.backend import NUMPY
-from gpusel.inputs.rows import Block
-from gpusel.inputs.terms import Term, Terms
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.terms import Term, Terms
 from gpusel.reduction.reduce import reduce_block
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.problem import make_problem

@@ -13,7 +13,7 @@ import pytest
 import gpusel
 from gpusel.batch.selection import SearchBatch
 from gpusel.batch.shrinkage import RidgeBatch
-from gpusel.inputs.options import DesignOptions
+from gpusel.inputs.design.options import DesignOptions
 from gpusel.keywords import RidgeKeywords, TermKeywords
 from gpusel.r.crosscheck import CrossCheck
 from gpusel.results.ridge.fits import RidgeFits

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.backend import NUMPY
-from gpusel.inputs.rows import Block
+from gpusel.inputs.design.rows import Block
 from gpusel.reduction.reduce import reduce_block
 from gpusel.shrinkage.choice import RULES, Settings, choose
 from gpusel.shrinkage.path import Path

@@ -7,8 +7,8 @@ import numpy as np
 
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, true_or_false
-from gpusel.inputs.design import Design
-from gpusel.inputs.memory import MemoryRows
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.memory import MemoryRows
 from gpusel.inputs.prepare import make_design
 from gpusel.keywords import RidgeKeywords, for_design, with_defaults
 from gpusel.reduction.reduce import reduce_design

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.errors import InputError
-from gpusel.inputs.coding import FrameCoding
+from gpusel.inputs.design.coding import FrameCoding
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.summary import learn
 from gpusel.inputs.formula.syntax import Node, columns_of
-from gpusel.inputs.rows import Block
-from gpusel.inputs.screening import Screen
-from gpusel.inputs.summary import learn
-from gpusel.inputs.table import Table
+from gpusel.inputs.frames.screening import Screen
+from gpusel.inputs.frames.table import Table
 
 
 class CodedGroup(NamedTuple):

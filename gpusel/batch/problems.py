@@ -11,11 +11,11 @@ from gpusel.backend import NUMPY, Array, Backend
 from gpusel.batch.learning import CodedGroup, code_groups
 from gpusel.batch.single import OneResponse, OwnRows
 from gpusel.errors import InputError
-from gpusel.inputs.coding import FrameCoding
-from gpusel.inputs.design import Design
-from gpusel.inputs.memory import BorrowedRows, MemoryRows
-from gpusel.inputs.rows import Block, Rows
-from gpusel.inputs.shift import Shift, origins_of, ranges_of
+from gpusel.inputs.design.coding import FrameCoding
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.memory import BorrowedRows, MemoryRows
+from gpusel.inputs.design.rows import Block, Rows
+from gpusel.inputs.design.shift import Shift, origins_of, ranges_of
 from gpusel.parallel import thread_map
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.lost_terms import lost_terms

@@ -9,7 +9,7 @@ import pandas as pd
 from gpusel.batch.problems import Problems
 from gpusel.errors import InputError
 from gpusel.inputs.batches import design_in_memory, stacked_design
-from gpusel.inputs.design import Design
+from gpusel.inputs.design.design import Design
 from gpusel.inputs.prepare import make_design, read_call
 
 

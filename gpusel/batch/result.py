@@ -12,7 +12,7 @@ import pandas as pd
 from gpusel.batch.problems import Problems
 from gpusel.batch.reading import levels_of
 from gpusel.errors import InputError, listed
-from gpusel.inputs.design import Design
+from gpusel.inputs.design.design import Design
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import labelled

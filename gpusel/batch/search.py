@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusel.criteria import Criterion, Sample, resolve
 from gpusel.errors import InputError, TimeLimitWarning
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.terms import Terms
 from gpusel.parallel import Disconnected, OutOfTime, Pool, piece_size
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor

@@ -10,8 +10,8 @@ import pandas as pd
 from gpusel.batch.result import Batch
 from gpusel.batch.search import PIECE_CELLS, Found, Request
 from gpusel.criteria import Criterion, criterion_name
-from gpusel.inputs.design import Design
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import solve_models
 from gpusel.results.fit.fit import Fit

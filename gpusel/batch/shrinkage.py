@@ -11,8 +11,8 @@ import pandas as pd
 from gpusel.backend import NUMPY
 from gpusel.batch.problems import Part, Problems, part_cells
 from gpusel.batch.result import Batch
-from gpusel.inputs.design import Design
-from gpusel.inputs.rows import Block
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
 from gpusel.parallel import Pool, piece_size, thread_map
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from gpusel.inputs.design import Coding, Encoded
+from gpusel.inputs.design.design import Coding, Encoded
+from gpusel.inputs.design.memory import data_changed
+from gpusel.inputs.design.rows import Block
 from gpusel.inputs.formula.syntax import spell
-from gpusel.inputs.memory import data_changed
-from gpusel.inputs.rows import Block
 
 Result = TypeVar("Result")
 

@@ -43,7 +43,7 @@ class Input(OptionGroup):
         """An example's Frame, or a TableFile."""
         if self.file.startswith(_EXAMPLE):
             from gpusel.inputs.examples import example
-            from gpusel.inputs.frames import Frame
+            from gpusel.inputs.frames.frames import Frame
 
             return Frame(example(self.file.removeprefix(_EXAMPLE)))
         from gpusel.inputs.files import read_chunks

@@ -120,7 +120,7 @@ def predict(
 
 def _problem(batch: Any, parts: list[str]) -> Any:
     """A key is matched by its text."""
-    from gpusel.inputs.table import label_of
+    from gpusel.inputs.frames.table import label_of
 
     keys = {tuple(map(label_of, k if isinstance(k, tuple) else [k])): k for k in batch}
     if tuple(parts) not in keys:
@@ -131,8 +131,8 @@ def _problem(batch: Any, parts: list[str]) -> Any:
 
 def _pieces(table: Any, design: Any, kept: list[str]) -> Iterator[Any]:
     """Frames that know their place in the file, so that an error names the right row."""
-    from gpusel.inputs.coding import FrameCoding
-    from gpusel.inputs.frames import Frame
+    from gpusel.inputs.design.coding import FrameCoding
+    from gpusel.inputs.frames.frames import Frame
 
     if isinstance(table, Frame):
         yield table

@@ -13,12 +13,12 @@ import pandas as pd
 
 from gpusel.backend import NUMPY, on_device
 from gpusel.errors import InputError
-from gpusel.inputs.arrays import check_aligned, check_length
-from gpusel.inputs.design import Design
-from gpusel.inputs.frames import as_frame, is_frame
-from gpusel.inputs.memory import MemoryRows
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.memory import MemoryRows
+from gpusel.inputs.frames.arrays import check_aligned, check_length
+from gpusel.inputs.frames.frames import as_frame, is_frame
+from gpusel.inputs.frames.table import EXACT_INTEGERS, check_code
 from gpusel.inputs.prepare import is_stream, make_design, read_call
-from gpusel.inputs.table import EXACT_INTEGERS, check_code
 
 
 def design_in_memory(

@@ -10,19 +10,19 @@ import pandas as pd
 
 from gpusel.backend import Backend, choose_backend
 from gpusel.errors import InputError, listed
-from gpusel.inputs.arrays import as_array, is_array, is_numeric, numbered
-from gpusel.inputs.choices import as_names, is_names
-from gpusel.inputs.coding import FrameCoding
-from gpusel.inputs.design import Design
-from gpusel.inputs.frames import Frame, as_frame, is_dask, is_frame, is_row
-from gpusel.inputs.matrix import design_from_matrix, read_arguments, response_names
-from gpusel.inputs.memory import BorrowedRows, Scan
-from gpusel.inputs.options import DesignOptions
-from gpusel.inputs.shift import sample_span
-from gpusel.inputs.specification import specify
-from gpusel.inputs.summary import ColumnSummary
-from gpusel.inputs.table import Argument, Table
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.choices import as_names, is_names
+from gpusel.inputs.design.coding import FrameCoding
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.matrix import design_from_matrix, read_arguments, response_names
+from gpusel.inputs.design.memory import BorrowedRows, Scan
+from gpusel.inputs.design.options import DesignOptions
+from gpusel.inputs.design.shift import sample_span
+from gpusel.inputs.design.specification import specify
+from gpusel.inputs.design.summary import ColumnSummary
+from gpusel.inputs.design.terms import Terms
+from gpusel.inputs.frames.arrays import as_array, is_array, is_numeric, numbered
+from gpusel.inputs.frames.frames import Frame, as_frame, is_dask, is_frame, is_row
+from gpusel.inputs.frames.table import Argument, Table
 
 
 def make_design(

@@ -9,14 +9,14 @@ import pandas as pd
 
 from gpusel.backend import choose_backend
 from gpusel.errors import InputError
-from gpusel.inputs.design import Coding, Design, Encoded
+from gpusel.inputs.design.design import Coding, Design, Encoded
+from gpusel.inputs.design.matrix import design_from_matrix
+from gpusel.inputs.design.options import DesignOptions
+from gpusel.inputs.design.shift import Shift, find_shift
+from gpusel.inputs.design.terms import Term, Terms
+from gpusel.inputs.formula.hierarchy import find_parents, read_label
+from gpusel.inputs.formula.powers import CodedTerm, Powers, read_powers
 from gpusel.inputs.formula.syntax import Node
-from gpusel.inputs.hierarchy import find_parents, read_label
-from gpusel.inputs.matrix import design_from_matrix
-from gpusel.inputs.options import DesignOptions
-from gpusel.inputs.powers import CodedTerm, Powers, read_powers
-from gpusel.inputs.shift import Shift, find_shift
-from gpusel.inputs.terms import Term, Terms
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import numpy as np
 
 import gpusel
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
-from gpusel.inputs.table import Labels
-from gpusel.inputs.text import looks_numeric, read_numbers
+from gpusel.inputs.frames.table import Labels
+from gpusel.inputs.frames.text import looks_numeric, read_numbers
 from gpusel.r import drop_ins, stored, views
 from gpusel.r.designs import RDesign, read_design
 from gpusel.r.questions import QUESTIONS

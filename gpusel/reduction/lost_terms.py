@@ -14,10 +14,10 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import listed
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.formula.hierarchy import find_parents
+from gpusel.inputs.formula.powers import Powers, Ranges, base_values, is_orthogonal, rounded
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
-from gpusel.inputs.hierarchy import find_parents
-from gpusel.inputs.powers import Powers, Ranges, base_values, is_orthogonal, rounded
-from gpusel.inputs.rows import Block
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import EQUAL_BITS, LEAST_SHARE, LEAST_VALUE, RANK_TOLERANCE
 

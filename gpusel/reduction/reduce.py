@@ -9,8 +9,8 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.errors import InputError, listed
-from gpusel.inputs.design import Design
-from gpusel.inputs.rows import Block
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
 from gpusel.reduction.factor import Factor, compress
 from gpusel.reduction.lost_terms import lost_terms
 

@@ -15,7 +15,7 @@ from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, rows_not_saved, whole_number
 from gpusel.inputs.batches import design_in_memory
-from gpusel.inputs.design import Design
+from gpusel.inputs.design.design import Design
 from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
 from gpusel.reduction import factors
 from gpusel.reduction.reduce import reduce_design

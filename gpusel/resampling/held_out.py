@@ -4,8 +4,8 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.batch.selection import chosen_columns
-from gpusel.inputs.rows import Block
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import mixing, solve_models
 from gpusel.rounding import ESTIMABLE

@@ -14,9 +14,9 @@ from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion, crite
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, real_number, rows_not_saved, true_or_false, whole_number
 from gpusel.inputs.batches import design_in_memory
-from gpusel.inputs.design import Design
-from gpusel.inputs.rows import Block
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.terms import Terms
 from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor

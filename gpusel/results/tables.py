@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.criteria import NAMES, STATISTICS, Criterion, Sample, statistic, statistics
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.terms import Terms
 from gpusel.rounding import tie_width
 from gpusel.search.models import Models
 

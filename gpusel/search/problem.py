@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusel.criteria import Sample
 from gpusel.errors import InputError
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor, compress
 from gpusel.reduction.least_squares import orthogonalise, with_penalty
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE

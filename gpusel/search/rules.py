@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.terms import Terms
 
 
 class Rules:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpusel.criteria import Sample
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
 from gpusel.search.models import Models, Outcome
 from gpusel.search.problem import (

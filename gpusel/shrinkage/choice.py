@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Array
 from gpusel.errors import InputError, real_number, whole_number
-from gpusel.inputs.rows import Block, Rows
+from gpusel.inputs.design.rows import Block, Rows
 from gpusel.rounding import MATRIX_NOISE
 from gpusel.shrinkage import rules
 from gpusel.shrinkage.copies import count_copies

@@ -10,7 +10,7 @@ import numpy as np
 from pandas.util import hash_array
 
 from gpusel.errors import InputError
-from gpusel.inputs.rows import Block, Rows
+from gpusel.inputs.design.rows import Block, Rows
 from gpusel.shrinkage.spectrum import Spectrum
 
 # Copies are sought up to so many residual df for each component. In taller data they do no

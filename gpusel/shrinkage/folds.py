@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.backend import Array, Backend
-from gpusel.inputs.rows import Block, Rows
+from gpusel.inputs.design.rows import Block, Rows
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_block
 from gpusel.shrinkage.minimum import Panels, global_minimum

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gpusel.backend import Array
-from gpusel.inputs.rows import Block, Rows
+from gpusel.inputs.design.rows import Block, Rows
 from gpusel.reduction.reduce import reduce_block
 from gpusel.shrinkage.minimum import Panels, global_minimum
 from gpusel.shrinkage.path import Path, combine

@@ -119,36 +119,38 @@ KINDS = {
     "penalty": Kind("gpusel.batch.shrinkage:Penalty", "k scale settings grid"),
     # How data becomes columns
     "design": Kind(
-        "gpusel.inputs.design:Design",
+        "gpusel.inputs.design.design:Design",
         "terms rows coding responses intercept backend shift",
         unstored="powers",
     ),
-    "terms": Kind("gpusel.inputs.terms:Terms", "items column_names include constant first_levels"),
-    "term": Kind("gpusel.inputs.terms:Term", "names columns parents"),
+    "terms": Kind(
+        "gpusel.inputs.design.terms:Terms", "items column_names include constant first_levels"
+    ),
+    "term": Kind("gpusel.inputs.design.terms:Term", "names columns parents"),
     "matrix coding": Kind(
-        "gpusel.inputs.matrix:MatrixCoding",
+        "gpusel.inputs.design.matrix:MatrixCoding",
         "terms offered sources parts response has_offset intercept backend from_frame",
     ),
     "frame coding": Kind(
-        "gpusel.inputs.coding:FrameCoding",
+        "gpusel.inputs.design.coding:FrameCoding",
         "plan=spec inputs backend levels spelled learned recipes shift owners terms",
     ),
     "one response": Kind("gpusel.batch.single:OneResponse", "coding response"),
     "plan": Kind(
-        "gpusel.inputs.specification:Specification",
+        "gpusel.inputs.design.specification:Specification",
         "terms responses offsets columns categorical unnamed choices screen intercept hierarchy "
         "all_levels offset_as_values shift",
     ),
-    "choices": Kind("gpusel.inputs.choices:Choices", "include exclude groups"),
+    "choices": Kind("gpusel.inputs.design.choices:Choices", "include exclude groups"),
     "screen": Kind(
-        "gpusel.inputs.screening:Screen", "missing weights optional backend keep_infinite"
+        "gpusel.inputs.frames.screening:Screen", "missing weights optional backend keep_infinite"
     ),
-    "argument": Kind("gpusel.inputs.table:Argument", "name columns"),
-    "recipe": Kind("gpusel.inputs.coding:_Recipe", "variables skips width"),
+    "argument": Kind("gpusel.inputs.frames.table:Argument", "name columns"),
+    "recipe": Kind("gpusel.inputs.design.coding:_Recipe", "variables skips width"),
     "call": Kind("gpusel.inputs.formula.syntax:Call", "function args keywords"),
     "literal": Kind("gpusel.inputs.formula.syntax:Literal", "value text"),
-    "shift": Kind("gpusel.inputs.shift:Shift", "origins places"),
-    "monomial": Kind("gpusel.inputs.powers:Monomial", "powers rest"),
+    "shift": Kind("gpusel.inputs.design.shift:Shift", "origins places"),
+    "monomial": Kind("gpusel.inputs.formula.powers:Monomial", "powers rest"),
     "polynomial": Kind("gpusel.inputs.formula.bases:Polynomial", "degree powers suffixes families"),
     "orthogonal": Kind("gpusel.inputs.formula.bases:_Orthogonal", "centre unit degree state"),
     "b-spline": Kind("gpusel.inputs.formula.bases:BSpline", "degree intercept knots ends suffixes"),
@@ -165,25 +167,27 @@ KINDS = {
     "cupy": Kind("gpusel.backend:CupyBackend", local=True),
     # Rows
     "absent rows": Kind("gpusel.store.sharing:AbsentRows", "n_dropped"),
-    "block": Kind("gpusel.inputs.rows:Block", "x y weights offset"),
-    "table": Kind("gpusel.inputs.table:Table", "columns positions index"),
-    "labels": Kind("gpusel.inputs.table:Labels", "codes levels declared numeric"),
-    "copied rows": Kind("gpusel.inputs.memory:CopiedRows", "used=_used n_dropped block=_block"),
+    "block": Kind("gpusel.inputs.design.rows:Block", "x y weights offset"),
+    "table": Kind("gpusel.inputs.frames.table:Table", "columns positions index"),
+    "labels": Kind("gpusel.inputs.frames.table:Labels", "codes levels declared numeric"),
+    "copied rows": Kind(
+        "gpusel.inputs.design.memory:CopiedRows", "used=_used n_dropped block=_block"
+    ),
     "borrowed rows": Kind(
-        "gpusel.inputs.memory:BorrowedRows",
+        "gpusel.inputs.design.memory:BorrowedRows",
         "used=_used n_dropped scan=_scan spans=_spans",
         derived={"coding": attrgetter("_code.__self__")},
         unstored="_code",
         finish=_with_code,
     ),
     "scan": Kind(
-        "gpusel.inputs.memory:Scan",
+        "gpusel.inputs.design.memory:Scan",
         "table screen threads cells kept",
         derived={"changed": methodcaller("changed")},
         unstored="_fingerprint _verdict",
         finish=_with_verdict,
     ),
-    "repeated rows": Kind("gpusel.inputs.repeated:RepeatedRows", "rows counts"),
+    "repeated rows": Kind("gpusel.inputs.design.repeated:RepeatedRows", "rows counts"),
     "own rows": Kind("gpusel.batch.single:OwnRows", "block index n_dropped intact"),
     "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS, unstored="_separate"),
     "problems without rows": Kind(

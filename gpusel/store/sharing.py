@@ -13,7 +13,7 @@ import pandas as pd
 
 from gpusel.batch.problems import Problems
 from gpusel.errors import InputError, rows_not_saved
-from gpusel.inputs.rows import Block
+from gpusel.inputs.design.rows import Block
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import RANK_TOLERANCE
 from gpusel.store.kind import Fields

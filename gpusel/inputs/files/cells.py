@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusel.errors import InputError
-from gpusel.inputs.table import EXACT_INTEGERS
-from gpusel.inputs.text import MISSING_MARKS, are_numbers, blanked, plain_notation
+from gpusel.inputs.frames.table import EXACT_INTEGERS
+from gpusel.inputs.frames.text import MISSING_MARKS, are_numbers, blanked, plain_notation
 
 # "None" is a level, and so are "Na" and "Nan", unless they stand among numbers.
 _MISSING_LEVEL = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "#N/A", "<NA>")

@@ -8,7 +8,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from gpusel.errors import InputError, listed
-from gpusel.inputs.text import MISSING_MARKS, is_number
+from gpusel.inputs.frames.text import MISSING_MARKS, is_number
 
 
 class Record(NamedTuple):

@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.files.source import Source
-from gpusel.inputs.frames import from_arrow
+from gpusel.inputs.frames.frames import from_arrow
 
 
 def parquet_frames(

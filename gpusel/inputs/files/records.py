@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gpusel.errors import InputError
 from gpusel.inputs.files.cells import as_codes, as_text, as_values, loses_codes, tidy
 from gpusel.inputs.files.header import Header, Record
-from gpusel.inputs.frames import from_arrow
+from gpusel.inputs.frames.frames import from_arrow
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 20_000
 _BATCH_CELLS = 1 << 17

@@ -11,8 +11,8 @@ from gpusel.errors import InputError, whole_number
 from gpusel.inputs.files.delimited import Delimited
 from gpusel.inputs.files.records import TextRows
 from gpusel.inputs.files.source import Source
-from gpusel.inputs.frames import Frame
-from gpusel.inputs.table import Table
+from gpusel.inputs.frames.frames import Frame
+from gpusel.inputs.frames.table import Table
 from gpusel.keywords import FileKeywords, with_defaults
 
 # A file of more cells is streamed. A cell of text takes some 8 bytes, or 2 when compressed.

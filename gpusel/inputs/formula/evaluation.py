@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusel.errors import InputError
-from gpusel.inputs.choices import suggest
+from gpusel.inputs.design.choices import suggest
 from gpusel.inputs.formula.functions import (
     BASES,
     DECLARATIONS,
@@ -19,7 +19,7 @@ from gpusel.inputs.formula.functions import (
     is_column,
 )
 from gpusel.inputs.formula.syntax import DOT, Call, Literal, Node, bare, columns_of, spell, walk
-from gpusel.inputs.table import Argument, Labels, Table
+from gpusel.inputs.frames.table import Argument, Labels, Table
 
 Learned = dict[Call, Any]
 """For each call of a learner, what it made of the rows."""

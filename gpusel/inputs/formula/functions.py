@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.formula.bases import MOST_KNOTS, BSpline, NaturalSpline, Polynomial
-from gpusel.inputs.table import Labels, check_code
+from gpusel.inputs.frames.table import Labels, check_code
 
 
 def as_numbers(value: Any) -> Any:

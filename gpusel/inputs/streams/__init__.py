@@ -4,14 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 from gpusel.errors import InputError
-from gpusel.inputs.choices import as_names, is_names
-from gpusel.inputs.coding import FrameCoding
-from gpusel.inputs.design import Design
+from gpusel.inputs.design.choices import as_names, is_names
+from gpusel.inputs.design.coding import FrameCoding
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.options import DesignOptions
+from gpusel.inputs.design.shift import sample_span
+from gpusel.inputs.design.specification import specify
 from gpusel.inputs.files import TableFile
-from gpusel.inputs.frames import is_dask
-from gpusel.inputs.options import DesignOptions
-from gpusel.inputs.shift import sample_span
-from gpusel.inputs.specification import specify
+from gpusel.inputs.frames.frames import is_dask
 from gpusel.inputs.streams.chunks import Chunks
 from gpusel.inputs.streams.local import FileChunks, IterableChunks
 from gpusel.inputs.streams.rows import Passes, StreamRows

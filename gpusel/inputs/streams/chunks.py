@@ -8,9 +8,9 @@ import pandas as pd
 
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError
-from gpusel.inputs.arrays import as_array, as_columns, numbered
-from gpusel.inputs.frames import is_frame, to_pandas
-from gpusel.inputs.specification import Specification
+from gpusel.inputs.design.specification import Specification
+from gpusel.inputs.frames.arrays import as_array, as_columns, numbered
+from gpusel.inputs.frames.frames import is_frame, to_pandas
 from gpusel.parallel import Pool
 
 Result = TypeVar("Result")

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from gpusel.errors import InputError, listed
+from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.files import TableFile
-from gpusel.inputs.specification import Specification
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
     PEEK_CELLS,

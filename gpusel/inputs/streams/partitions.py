@@ -10,8 +10,8 @@ import dask
 import pandas as pd
 
 from gpusel.errors import InputError
-from gpusel.inputs.arrays import numbered
-from gpusel.inputs.specification import Specification
+from gpusel.inputs.design.specification import Specification
+from gpusel.inputs.frames.arrays import numbered
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
     Chunks,

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from gpusel.errors import InputError
-from gpusel.inputs.coding import FrameCoding
-from gpusel.inputs.rows import Block
-from gpusel.inputs.specification import Specification
+from gpusel.inputs.design.coding import FrameCoding
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.specification import Specification
+from gpusel.inputs.design.summary import ColumnSummary
+from gpusel.inputs.frames.table import Labels, Table
 from gpusel.inputs.streams.chunks import CHUNK_CELLS, Chunks, Result
-from gpusel.inputs.summary import ColumnSummary
-from gpusel.inputs.table import Labels, Table
 
 
 class _RowCounts(NamedTuple):

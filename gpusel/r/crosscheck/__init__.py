@@ -11,9 +11,9 @@ import pandas as pd
 import gpusel
 from gpusel.docstrings import documented
 from gpusel.errors import whole_number
-from gpusel.inputs.design import Design
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.prepare import make_design
-from gpusel.inputs.terms import Terms
 from gpusel.keywords import TermKeywords, with_defaults
 from gpusel.r.crosscheck import ridge, subsets
 from gpusel.r.crosscheck.peers import Peers, require_peers

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpusel.backend import Backend
-from gpusel.inputs.design import Design
-from gpusel.inputs.rows import Block
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
 from gpusel.r.embedded import from_r, r_script, to_r
 
 _SCRIPT = "crosscheck/peers.R"

@@ -15,7 +15,7 @@ from gpusel.backend import lengths
 from gpusel.criteria import STATISTICS, Criterion, criterion_name
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
-from gpusel.inputs.new_data import read_if_path
+from gpusel.inputs.design.new_data import read_if_path
 from gpusel.reduction.least_squares import Solution, solve_model
 from gpusel.results.fit import intervals, refinement, row_statistics
 from gpusel.results.fit.no_intercept import FirstFactor, first_factor, place_constant
@@ -36,7 +36,7 @@ from gpusel.rounding import EPS, ESTIMABLE, NEARLY_EXACT_RSS
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from gpusel.inputs.shift import Shift
+    from gpusel.inputs.design.shift import Shift
     from gpusel.results.subsets.selection import Selection
     from gpusel.search.models import Status
 

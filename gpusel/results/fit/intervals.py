@@ -6,7 +6,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError, real_number
-from gpusel.inputs.frames import Frame
+from gpusel.inputs.frames.frames import Frame
 
 KINDS = ("confidence", "prediction")
 

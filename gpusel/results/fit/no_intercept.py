@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.inputs.terms import Terms
+from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import orthogonalise
 from gpusel.rounding import EMPTY_LEVEL

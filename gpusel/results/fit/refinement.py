@@ -12,8 +12,8 @@ import numpy as np
 
 from gpusel.backend import Backend
 from gpusel.errors import InputError
-from gpusel.inputs.design import Design
-from gpusel.inputs.rows import Block
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
 from gpusel.reduction.least_squares import Solution
 
 # Below this magnification of rounding errors, the QR is already right to 13 digits.

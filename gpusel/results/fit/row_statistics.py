@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from gpusel.backend import Backend
-from gpusel.inputs.design import Design
-from gpusel.inputs.rows import Block
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
 from gpusel.reduction.least_squares import Solution
 from gpusel.rounding import FULL_LEVERAGE
 

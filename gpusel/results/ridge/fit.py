@@ -11,7 +11,7 @@ import pandas as pd
 
 from gpusel.backend import Array, lengths
 from gpusel.docstrings import documented
-from gpusel.inputs.design import Design
+from gpusel.inputs.design.design import Design
 from gpusel.results.ridge import ridge_rows, ridge_tables
 from gpusel.results.text import ridge_wording
 from gpusel.results.text.printing import (

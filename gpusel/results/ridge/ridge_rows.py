@@ -9,8 +9,8 @@ import pandas as pd
 
 from gpusel.backend import Array, Backend
 from gpusel.errors import InputError
-from gpusel.inputs.design import Design
-from gpusel.inputs.rows import Block
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
 from gpusel.shrinkage.path import Path
 
 

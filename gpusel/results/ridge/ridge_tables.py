@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gpusel.errors import InputError, listed
-from gpusel.inputs.design import Design
-from gpusel.inputs.rows import Rows
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Rows
 from gpusel.results.tables import coefficient_labels
 from gpusel.shrinkage.choice import RULES, Settings, choose, insist
 from gpusel.shrinkage.leave_one_out import LeaveOneOut

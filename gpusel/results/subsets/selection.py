@@ -18,7 +18,7 @@ from gpusel.criteria import (
 )
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed, whole_number
-from gpusel.inputs.design import Design
+from gpusel.inputs.design.design import Design
 from gpusel.reduction.factor import Factor
 from gpusel.results.fit.fit import Fit
 from gpusel.results.tables import (

@@ -1,0 +1,1 @@
+"""The Design and its parts: the terms, the rows, and the coding of a table into columns."""

@@ -1,0 +1,147 @@
+"""The keywords `include`, `exclude` and `groups`, applied to named terms."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from gpusel.errors import InputError, listed
+from gpusel.inputs.design.terms import Term, Terms
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The caller's choices, in the candidates' own names."""
+
+    include: tuple[str, ...] = ()
+    exclude: frozenset[str] = frozenset()
+    groups: tuple[tuple[str | None, tuple[str, ...]], ...] = ()
+    """Each group's name, if it has one, and its members that are not excluded."""
+
+    def arrange(self, terms: Terms) -> Terms:
+        """Join the groups and mark the forced terms. Excluded terms must already be gone."""
+        if not self.include and not self.groups:
+            return terms
+        place = {name: t for t, term in enumerate(terms.items) for name in term.names}
+        leader = list(range(len(terms)))
+        titles = {}
+        for title, members in self.groups:
+            first = min(place[name] for name in members)
+            titles[first] = title
+            for name in members:
+                leader[place[name]] = first
+        joined: dict[int, list[Term]] = {}
+        for t, term in enumerate(terms.items):
+            joined.setdefault(leader[t], []).append(term)
+        number = {first: t for t, first in enumerate(joined)}
+        moved = [number[first] for first in leader]
+        items = tuple(
+            Term(
+                (title,) if (title := titles.get(first)) else sum((m.names for m in parts), ()),
+                tuple(column for member in parts for column in member.columns),
+                tuple(sorted({moved[p] for m in parts for p in m.parents} - {number[first]})),
+            )
+            for first, parts in joined.items()
+        )
+        _check_no_cycle(items)
+        include = tuple(sorted({moved[place[name]] for name in self.include}))
+        constant = None if terms.constant is None else moved[terms.constant]
+        return Terms(items, terms.column_names, include, constant, terms.first_levels)
+
+
+def read_choices(
+    names: Sequence[str],
+    include: Any,
+    exclude: Any,
+    groups: Any,
+    respell: Callable[[str], str | None] = lambda name: None,
+) -> Choices:
+    """Check the keywords against the candidates' `names`.
+
+    `respell` gives the name of the candidate that another spelling means, such as b:a for a:b.
+    """
+    if include is None and exclude is None and groups is None:
+        return Choices()
+    known = set(names)
+
+    def find(keyword: str, name: str) -> str:
+        found = name if name in known else respell(name)
+        if found is None:
+            raise InputError(
+                f"{keyword} names {name!r}, which is not a candidate. {suggest(name, names)}"
+            )
+        return found
+
+    grouped = [
+        (title, [find("groups", name) for name in as_names(members)])
+        for title, members in _titled(groups)
+    ]
+    _check_groups(grouped, known)
+    titled = {title: members for title, members in grouped if title is not None}
+
+    def find_all(keyword: str, given: Any) -> list[str]:
+        return [m for name in as_names(given) for m in titled.get(name) or [find(keyword, name)]]
+
+    excluded = frozenset(find_all("exclude", exclude))
+    included = find_all("include", include)
+    if both := excluded.intersection(included):
+        raise InputError(f"{listed(sorted(both))} is in both include and exclude. Choose one.")
+    left = [(title, tuple(m for m in members if m not in excluded)) for title, members in grouped]
+    return Choices(tuple(included), excluded, tuple(group for group in left if group[1]))
+
+
+def is_names(y: Any) -> bool:
+    """Whether an argument names columns, and does not hold their values."""
+    names = y if isinstance(y, list | tuple) else [y]
+    return len(names) > 0 and all(isinstance(name, str) for name in names)
+
+
+def as_names(given: Any) -> list[str]:
+    """None, one name or several."""
+    if given is None:
+        return []
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return [str(name) for name in given] if several else [str(given)]
+
+
+def suggest(name: str, names: Sequence[str], most: int = 8) -> str:
+    """What to say of a name that is not among `names`."""
+    close = [other for other in names if other.casefold().strip() == name.casefold().strip()]
+    close = close or get_close_matches(name, names, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(names, most)}."
+
+
+def _titled(groups: Any) -> list[tuple[str | None, Any]]:
+    if groups is None:
+        return []
+    if isinstance(groups, Mapping):
+        return [(str(title), members) for title, members in groups.items()]
+    lists = list(groups) if isinstance(groups, Iterable) else [groups]
+    if not all(isinstance(group, Iterable) and not isinstance(group, str) for group in lists):
+        raise InputError(
+            "groups must be a list of lists of names, such as [['a', 'b']], or a dict, such as "
+            "{'size': ['a', 'b']}."
+        )
+    return [(None, members) for members in lists]
+
+
+def _check_groups(groups: list[tuple[str | None, list[str]]], known: set[str]) -> None:
+    seen: set[str] = set()
+    for title, members in groups:
+        if title in known and title not in members:
+            raise InputError(f"The group {title!r} has the name of another candidate. Rename it.")
+        if twice := seen.intersection(members):
+            raise InputError(f"{listed(sorted(twice))} is in two groups. Join them, or choose one.")
+        seen.update(members)
+
+
+def _check_no_cycle(items: tuple[Term, ...]) -> None:
+    try:
+        TopologicalSorter({t: term.parents for t, term in enumerate(items)}).prepare()
+    except CycleError as error:
+        names = listed(name for t in error.args[1][1:] for name in items[t].names)
+        raise InputError(
+            f"With these groups, each of {names} needs another of them in the hierarchy. "
+            "Put them in one group."
+        ) from None

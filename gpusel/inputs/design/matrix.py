@@ -1,0 +1,206 @@
+"""The Design of a numeric matrix, whose columns need no coding."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import Array, Backend
+from gpusel.errors import InputError
+from gpusel.inputs.design.choices import read_choices
+from gpusel.inputs.design.design import Design, Encoded
+from gpusel.inputs.design.memory import Scan
+from gpusel.inputs.design.new_data import new_frame, new_matrix, new_offset, write_formula
+from gpusel.inputs.design.options import DesignOptions
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.terms import Term, Terms
+from gpusel.inputs.formula.syntax import spell
+from gpusel.inputs.frames.arrays import as_columns, as_vector, is_array, is_numeric, numbered
+from gpusel.inputs.frames.frames import Frame, is_frame
+from gpusel.inputs.frames.screening import Screen
+from gpusel.inputs.frames.table import OFFSET, WEIGHTS, Argument, Key, Table
+
+
+def design_from_matrix(
+    x: Array,
+    y: Any,
+    terms: Terms | None,
+    options: DesignOptions,
+    responses: Sequence[str] | None = None,
+    frame: Frame | None = None,
+    positions: np.ndarray | None = None,
+) -> Design:
+    """The Design of a model matrix without its intercept, such as R makes.
+
+    `terms` describes all of x's columns; by default they are x1, x2 and so on. Factors are coded
+    already, so a caller who offers interactions with them excludes terms before coding. `frame`
+    is the one whose columns x holds, if any. `positions` says where x's rows are in the data.
+    """
+    numbered_rows = Table({}, range(len(x)) if positions is None else positions)
+    rows, p = numbered_rows if frame is None else frame.rows, x.shape[1]
+    offered = _numbered_terms(p) if terms is None else terms
+    if len(offered.column_names) != p:
+        raise InputError(f"x has {p} columns, but {len(offered.column_names)} names.")
+    names = offered.column_names if terms is None else offered.names(range(len(offered)))
+    keywords = options.include, options.exclude, options.groups
+    choices = read_choices(
+        names, *keywords, lambda name: dict(zip(map(spell, names), names, strict=True)).get(name)
+    )
+    kept, sources = _without(offered, choices.exclude)
+
+    columns: dict[Key, Array] = {
+        Argument("X", offered.column_names[run]): x[:, run] for run in _runs(sources)
+    }
+    parts = tuple(columns)
+    for name in options.named_columns():
+        raise InputError(f"An array has no column {name!r}. Give values in place of the name.")
+    response, given = read_arguments(y, rows, options, () if frame is None else frame, responses)
+    assert response is not None
+    screen = options.screen(None if options.weights is None else WEIGHTS, [response])
+    scan = Scan(Table(columns | given, rows.positions, rows.index), screen, options.threads)
+    coding = MatrixCoding(
+        choices.arrange(kept),
+        offered,
+        sources,
+        parts,
+        response,
+        OFFSET in given,
+        options.intercept,
+        options.backend,
+        frame is not None,
+    )
+    width = len(sources) + len(response.columns)
+    return Design(
+        coding.terms,
+        scan.rows(coding.block, width),
+        coding,
+        response.columns,
+        options.intercept,
+        options.backend,
+    )
+
+
+def read_arguments(
+    y: Any,
+    rows: Table,
+    options: DesignOptions,
+    taken: Container[str],
+    names: Sequence[str] | None = None,
+) -> tuple[Argument | None, dict[Key, Array]]:
+    """The response's key, and those of the response, weights and offset that came as values."""
+    count, backend = len(rows), options.backend
+    given: dict[Key, Array] = {
+        key: as_vector(key.name, argument, count, backend, rows.index)
+        for key, argument in ((WEIGHTS, options.weights), (OFFSET, options.offset))
+        if argument is not None and not isinstance(argument, str)
+    }
+    if y is None:
+        return None, given
+    values = as_columns("y", y, count, backend, rows.index)
+    options.check_responses(values.shape[1])
+    response = Argument("y", tuple(names or response_names(y, values.shape[1], taken)))
+    return response, {response: values, **given}
+
+
+def response_names(y: Any, count: int, taken: Container[str]) -> list[str]:
+    """Their own names, or else made-up ones that no predictor has."""
+    if hasattr(y, "columns") and is_frame(y) and (names := Frame(y).names) != ["0"]:
+        return names
+    if isinstance(name := getattr(y, "name", None), str) and name:
+        return [name]
+    made = numbered("y", count) if count > 1 else ("y",)
+    return [f"({name})" if name in taken else name for name in made]
+
+
+@lru_cache(maxsize=8)
+def _numbered_terms(count: int) -> Terms:
+    return Terms.singles(numbered("x", count))
+
+
+def _without(terms: Terms, excluded: frozenset[str]) -> tuple[Terms, Sequence[int]]:
+    """The terms that are left, and the columns that they had."""
+    if not excluded:
+        return terms, range(len(terms.column_names))
+    left = [t for t, term in enumerate(terms.items) if excluded.isdisjoint(term.names)]
+    sources = sorted(terms.columns(left))
+    number, place = ({old: new for new, old in enumerate(kept)} for kept in (left, sources))
+    items = tuple(
+        Term(
+            terms.items[t].names,
+            tuple(place[column] for column in terms.items[t].columns),
+            tuple(number[parent] for parent in terms.items[t].parents if parent in number),
+        )
+        for t in left
+    )
+    names = tuple(terms.column_names[column] for column in sources)
+    constant = None if terms.constant is None else number[terms.constant]
+    return Terms(items, names, tuple(number[t] for t in terms.include), constant), sources
+
+
+def _runs(columns: Sequence[int]) -> list[slice]:
+    """Neighbouring columns as slices, which are views. There is at least one."""
+    if isinstance(columns, range) or not columns:
+        return [slice(0, len(columns))]
+    runs = [list(run) for _, run in groupby(enumerate(columns), lambda pair: pair[1] - pair[0])]
+    return [slice(run[0][1], run[-1][1] + 1) for run in runs]
+
+
+@dataclass(frozen=True)
+class MatrixCoding:
+    terms: Terms
+    offered: Terms
+    """The terms of the caller's matrix, before exclusions and groups."""
+    sources: Sequence[int]
+    """Where each column is in the caller's matrix."""
+    parts: tuple[Key, ...]
+    response: Argument
+    has_offset: bool
+    intercept: bool
+    backend: Backend
+    from_frame: bool
+    """Whether the names are those of a frame's columns, rather than made up or R's labels."""
+
+    def block(self, table: Table) -> Block:
+        found, convert = table.columns, self.backend.asarray
+        parts = [convert(found[key]) for key in self.parts]
+        return Block(
+            parts[0] if len(parts) == 1 else self.backend.xp.concatenate(parts, axis=1),
+            convert(found[self.response]),
+            convert(found[WEIGHTS]) if WEIGHTS in found else None,
+            convert(found[OFFSET]) if OFFSET in found else None,
+        )
+
+    def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
+        inputs, frame = self.offered.column_names, None
+        chosen = [self.sources[column] for column in self.terms.columns(terms)]
+        names = tuple(inputs[column] for column in chosen)
+        if is_array(new, self.backend) and is_numeric(new):
+            x = new_matrix(new, inputs, self.backend)[:, np.array(chosen, dtype=np.intp)]
+            rows = Table({}, range(len(x)))
+        else:
+            frame = new_frame(new, inputs)
+            # A frame with other names altogether is read by position, as the fit's array was.
+            unrelated = len(frame.names) == len(inputs) and not any(n in frame for n in inputs)
+            if unrelated and not self.from_frame:
+                names = tuple(frame.names[column] for column in chosen)
+            rows = frame.rows
+            x = np.array([frame.numbers(name) for name in names]).reshape(len(names), len(rows)).T
+        x = self.backend.asarray(x)
+        Screen(backend=self.backend).scan(
+            Table({Argument("the new data", names): x}, rows.positions, rows.index)
+        )
+        offset = new_offset(offset, len(rows), self.has_offset, self.backend, frame)
+        return Encoded(x, offset, rows.labels())
+
+    def formula(self, terms: Sequence[int]) -> str:
+        chosen = {self.sources[column] for column in self.terms.columns(terms)}
+        right = [
+            spell(name) if self.from_frame else name
+            for term in self.offered.items
+            if chosen & set(term.columns)
+            for name in term.names
+        ]
+        return write_formula([spell(name) for name in self.response.columns], right, self.intercept)

@@ -1,0 +1,177 @@
+"""Rows in memory: a copy of small inputs, and blocks read in place from large ones."""
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import NUMPY, Backend
+from gpusel.errors import InputError
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.frames.screening import Screen, Screened
+from gpusel.inputs.frames.table import Key, Labels, Table, describe
+from gpusel.parallel import serial_blas, thread_count, thread_map
+
+Result = TypeVar("Result")
+
+MOST_COPIED_CELLS = 1 << 20
+BLOCK_CELLS = 1 << 21
+# A block's triangle costs as much to merge as a few times p rows cost to reduce.
+_ROWS_PER_COLUMN = 20
+
+
+def data_changed(purpose: str) -> InputError:
+    return InputError(
+        f"The data has changed since the fit, so {purpose} cannot be computed. Large inputs are "
+        "not copied: fit again, or pass a copy."
+    )
+
+
+class MemoryRows:
+    """The complete rows of a Table, which can also be had all at once."""
+
+    def __init__(self, table: Table, kept: np.ndarray | None) -> None:
+        bare = Table({}, table.positions, table.index)
+        self._used = bare if kept is None else bare.take(kept)
+        self.n_dropped = len(table) - len(self._used)
+
+    def labels(self) -> pd.Index:
+        return self._used.labels()
+
+    def positions(self) -> np.ndarray:
+        """Where each row is in the caller's data."""
+        return np.asarray(self._used.positions)
+
+    def gather(self) -> Block:
+        """All the rows as one block."""
+        raise NotImplementedError
+
+    def map_reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return function(self.gather())
+
+    def check_replay(self, purpose: str) -> None:
+        """Rows that are a copy cannot change."""
+
+
+class CopiedRows(MemoryRows):
+    def __init__(self, table: Table, kept: np.ndarray | None, block: Block) -> None:
+        super().__init__(table, kept)
+        self._block = block
+
+    def gather(self) -> Block:
+        return self._block
+
+
+class BorrowedRows(MemoryRows):
+    """Blocks that are made on demand from the caller's own arrays."""
+
+    def __init__(self, scan: "Scan", code: Callable[[Table], Block], width: int) -> None:
+        super().__init__(scan.table, scan.kept)
+        self._scan, self._code = scan, code
+        self._spans = _spans(len(self._used), width, scan.screen.backend)
+
+    def gather(self) -> Block:
+        return self._code(self.table())
+
+    def table(self, span: slice = slice(None)) -> Table:
+        """Some of the complete rows, before they are coded."""
+        rows: Any = span
+        if self._scan.kept is not None:
+            rows = self._scan.kept[span]
+            if rows[-1] - rows[0] == len(rows) - 1:
+                rows = slice(rows[0], rows[-1] + 1)
+        return self._scan.table.take(rows)
+
+    def map_reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        def apply(span: slice) -> Result:
+            return function(self._code(self.table(span)))
+
+        threads = self._scan.threads if self._scan.screen.backend == NUMPY else 1
+        return reduce(merge, thread_map(apply, self._spans, threads))
+
+    def check_replay(self, purpose: str) -> None:
+        if self._scan.changed():
+            raise data_changed(purpose)
+
+
+class Scan:
+    """A screened Table: which of its rows are complete, and a fingerprint of its numbers."""
+
+    def __init__(self, table: Table, screen: Screen, threads: int | None) -> None:
+        if len(table) == 0:
+            raise InputError("The data has no rows.")
+        self.table, self.screen = table, screen
+        self.threads = thread_count(threads)
+        self.cells = sum(getattr(column, "size", len(table)) for column in table.columns.values())
+        self.kept, self._fingerprint = self._run()
+        self._verdict: bool | None = None
+        if self.kept is not None and len(self.kept) == 0:
+            raise InputError(f"There are no rows without a missing value. {self._emptiest()}")
+
+    def complete(self, keys: Iterable[Key]) -> Table:
+        """The complete rows of some columns."""
+        whole = self.table
+        table = Table({key: whole.columns[key] for key in keys}, whole.positions, whole.index)
+        return table if self.kept is None else table.take(self.kept)
+
+    def rows(self, code: Callable[[Table], Block], width: int, copy: bool = True) -> MemoryRows:
+        """The Rows whose blocks, of `width` columns, `code` makes from complete rows."""
+        if not copy or max(self.cells, len(self.table) * width) > MOST_COPIED_CELLS:
+            return BorrowedRows(self, code, width)
+        block = code(self.table if self.kept is None else self.table.take(self.kept))
+        own = Block(*[None if part is None else part.copy() for part in block])
+        return CopiedRows(self.table, self.kept, own)
+
+    def changed(self) -> bool:
+        if self._verdict is not None:
+            return self._verdict
+        try:
+            return self._run().fingerprint != self._fingerprint
+        except InputError:
+            return True
+
+    def _run(self) -> Screened:
+        if self.cells <= MOST_COPIED_CELLS:
+            return self.screen.scan(self.table)
+        on_host = all(isinstance(c, np.ndarray | Labels) for c in self.table.columns.values())
+        home, threads = (NUMPY, self.threads) if on_host else (self.screen.backend, 1)
+        spans = _spans(len(self.table), self.cells // len(self.table), home, per_column=0)
+        with serial_blas():  # so that the sums round alike in every pass
+            parts = list(thread_map(self._scan_span, spans, threads))
+        fingerprint = b"".join(part.fingerprint for part in parts)
+        if all(part.kept is None for part in parts):
+            return Screened(None, fingerprint)
+        kept = [
+            np.arange(span.start, span.stop) if part.kept is None else part.kept + span.start
+            for span, part in zip(spans, parts, strict=True)
+        ]
+        return Screened(np.concatenate(kept), fingerprint)
+
+    def _scan_span(self, span: slice) -> Screened:
+        return self.screen.scan(self.table.take(span))
+
+    def _emptiest(self) -> str:
+        """Name the column with the most missing cells."""
+        counts = {}
+        for key, column in self.table.columns.items():
+            gaps = column.codes < 0 if isinstance(column, Labels) else column != column
+            each = gaps.reshape(len(self.table), -1).sum(axis=0)
+            counts[describe(key, int(each.argmax()))] = int(each.max())
+        worst = max(counts, key=counts.__getitem__)
+        return f"{worst} lacks {counts[worst]} of {len(self.table)}: fill them in, or leave it out."
+
+
+def _spans(
+    rows: int, width: int, backend: Backend, per_column: int = _ROWS_PER_COLUMN
+) -> list[slice]:
+    """Equal blocks. They depend on the data's shape alone, so threads cannot change a result."""
+    cells = max(BLOCK_CELLS, backend.block_cells())
+    count = max(1, rows // max(cells // max(width, 1), per_column * width, 1))
+    return [slice(*ends) for ends in pairwise(rows * i // count for i in range(count + 1))]

@@ -1,0 +1,131 @@
+"""Powers and products of columns that lie far from zero, such as map coordinates or years.
+
+Near 4,000,000, rounding x³ to float64 already loses what it adds to x and x². Under the hierarchy
+every model spans the same with x - x₀ for x, so the columns are made of that, and only the
+coefficients are turned back. x₀ is the middle of x's range over the rows that count, which depends
+neither on their order nor on how they are cut into chunks.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from math import comb, prod
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import Backend
+from gpusel.errors import InputError
+from gpusel.inputs.design.rows import Block, Rows
+from gpusel.inputs.formula.powers import ONE, Place, Powers, Ranges, base_values
+from gpusel.inputs.formula.syntax import Node
+from gpusel.rounding import MOST_MAGNIFICATION
+
+
+@dataclass(frozen=True)
+class Shift:
+    origins: dict[Node, Any]
+    """A number for each base that moves or, for several problems, an array of them."""
+    places: tuple[Place, ...]
+    """For each of the design's columns."""
+
+    def apply(self, x: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+        """These columns, which hold each one's lower powers, made again about the origins."""
+        places = [self.places[column] for column in columns]
+        position = {place: j for j, place in enumerate(places)}
+        values = base_values(x, places, self.origins)
+        # Where a base does not show, each of its columns is 0.
+        moved = {
+            base: np.nan_to_num(values[base] - np.asarray(origin)[..., None])
+            for base, origin in self.origins.items()
+        }
+        result = x.copy(order="K")
+        for j, (monomial, level) in enumerate(places):
+            if powers := {base: k for base, k in monomial.powers if base in moved}:
+                rest = monomial.with_powers(dict.fromkeys(powers, 0))
+                with np.errstate(over="ignore", invalid="ignore"):
+                    made = prod(moved[base] ** k for base, k in powers.items())
+                    made = made if rest == ONE else made * x[..., position[rest, level]]
+                result[..., j] = np.where(np.isnan(x[..., j]), np.nan, made)
+        return result
+
+    def restore(self, columns: Sequence[int], coefficients: np.ndarray) -> np.ndarray:
+        """A model's coefficients (along the first axis, intercept first) in the caller's units.
+
+        NaN marks an aliased column. Several problems lie along the last axis.
+        """
+        aliased = np.isnan(coefficients)
+        known, restored = np.where(aliased, 0.0, coefficients), np.zeros(coefficients.shape)
+        for i, lower, weight in self._expansion(columns, -1.0):
+            restored[lower] += weight * known[i]
+        return np.where(aliased & (restored == 0), np.nan, restored)
+
+    def raw_root(self, columns: Sequence[int], root: np.ndarray) -> np.ndarray:
+        """A model's centred columns, or a root of them, as they would be without the shift."""
+        raw = np.zeros(root.shape)
+        for i, lower, weight in self._expansion(columns, 1.0):
+            if lower:
+                raw[:, i - 1] += weight * root[:, lower - 1]
+        return raw
+
+    def _expansion(self, columns: Sequence[int], sign: float) -> Iterator[tuple[int, int, Any]]:
+        """By the binomial theorem, column i at x + sign · origin is Σ weight · column `lower`."""
+        places = [(ONE, 0), *(self.places[column] for column in columns)]
+        position = {place: i for i, place in enumerate(places)}
+        for i, (monomial, level) in enumerate(places):
+            moved = {base: k for base, k in monomial.powers if base in self.origins}
+            for exponents in product(*(range(k + 1) for k in moved.values())):
+                lower = dict(zip(moved, exponents, strict=True))
+                weight = prod(
+                    comb(k, lower[base]) * np.power(sign * self.origins[base], k - lower[base])
+                    for base, k in moved.items()
+                )
+                yield (
+                    i,
+                    i if lower == moved else position[monomial.with_powers(lower), level],
+                    weight,
+                )
+
+
+def ranges_of(powers: Powers, backend: Backend, block: Block) -> Ranges:
+    """Of the movable bases."""
+    values = base_values(backend.to_host(block.x), powers.places, powers.movable)
+    weights = None if block.weights is None else backend.to_host(block.weights)
+    return Ranges.of(values.values(), weights)
+
+
+def _far_enough(powers: Powers) -> np.ndarray:
+    """A term of degree d magnifies rounding errors by about the d-th power of the distance."""
+    return MOST_MAGNIFICATION ** (1 / np.array(list(powers.movable.values())))
+
+
+def origins_of(powers: Powers, ranges: Ranges) -> np.ndarray:
+    """(..., bases), with 0 for a base that is near enough to zero."""
+    return np.where(ranges.distance > _far_enough(powers), ranges.middle, 0.0)
+
+
+def sample_span(rows: int) -> slice:
+    """Enough of so many rows for `find_shift`'s sample."""
+    return slice(None, None, 1 + rows // 1000)
+
+
+def find_shift(
+    powers: Powers, rows: Rows, backend: Backend, sample: Block | None = None
+) -> Shift | None:
+    """It takes a pass over the rows, unless a sample of them shows that all are near zero.
+
+    With rows that come only once, the sample has to do. Should it mislead, the term is refused.
+    """
+    measure = partial(ranges_of, powers, backend)
+    ranges = None if sample is None else measure(sample)
+    if ranges is None or not (ranges.distance <= _far_enough(powers)).all():
+        try:
+            rows.check_replay("the origin of powers")
+        except InputError:
+            pass
+        else:
+            ranges = rows.map_reduce(measure, Ranges.merge)
+    found = () if ranges is None else origins_of(powers, ranges).tolist()
+    origins = {base: origin for base, origin in zip(powers.movable, found, strict=False) if origin}
+    return Shift(origins, powers.places) if origins else None

@@ -1,0 +1,218 @@
+"""A formula, resolved against a frame's names and kinds: the first step towards a Design.
+
+The steps work alike on one frame and on the chunks of a stream:
+
+    spec = specify(formula, first_chunk, options)
+    table = spec.complete_rows(chunk, start)
+    summary = ColumnSummary.of(spec, table)     # merged over all chunks, if spec.learns
+    coding = FrameCoding(spec, summary)
+    design = coding.design(rows)
+    block = coding.block(table)                 # for each chunk, in every pass
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gpusel.errors import InputError
+from gpusel.inputs.design.choices import Choices, as_names, read_choices
+from gpusel.inputs.design.options import DesignOptions
+from gpusel.inputs.formula.algebra import Expansion, Product, expand
+from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_factor, learns
+from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
+from gpusel.inputs.frames.frames import Frame, as_frame
+from gpusel.inputs.frames.screening import Screen
+from gpusel.inputs.frames.table import WEIGHTS, Argument, Key, Table
+
+
+@dataclass(frozen=True)
+class Specification:
+    terms: dict[str, Product]
+    """The candidates by name, in R's order, without the excluded ones."""
+    responses: dict[str, Node] | Argument
+    offsets: tuple[Node, ...]
+    """Those in the formula or named by the keyword. Values come under the key OFFSET."""
+    columns: tuple[str, ...]
+    """All that has to be read."""
+    categorical: frozenset[str]
+    """The columns that are read as categories. Every other must hold numbers, in every chunk."""
+    unnamed: frozenset[str]
+    """The categorical columns that only the dot offers, among which may be an identifier."""
+    choices: Choices
+    screen: Screen
+    intercept: bool
+    hierarchy: bool
+    all_levels: bool
+    offset_as_values: bool
+    shift: bool = False
+    """Whether powers may be made about other origins."""
+
+    @cached_property
+    def variables(self) -> list[Node]:
+        return list(dict.fromkeys(variable for term in self.terms.values() for variable in term))
+
+    @cached_property
+    def factors(self) -> frozenset[Node]:
+        return frozenset(v for v in self.variables if is_factor(v, self.categorical))
+
+    @cached_property
+    def learners(self) -> list[Node]:
+        """The variables whose coding depends on a whole numeric column, such as splines.
+
+        Responses that may be missing are not among them, since each learns from its own rows.
+        """
+        responses = () if self.screen.optional else self._response_nodes
+        nodes = (*self.variables, *responses, *self.offsets)
+        return [node for node in nodes if isinstance(node, Call) and learns(node)]
+
+    @property
+    def learns_numbers(self) -> bool:
+        """Whether some number in a coded row depends on the other rows."""
+        return bool(self.learners) or any(map(learns, self._response_nodes))
+
+    @property
+    def _response_nodes(self) -> list[Node]:
+        return [] if isinstance(self.responses, Argument) else list(self.responses.values())
+
+    @property
+    def learned_from(self) -> list[Key]:
+        """The columns that the learners read, and the weights, which say what rows count."""
+        weights = [self.screen.weights] if self.screen.weights and self.learners else []
+        return [*_read_by(self.learners), *weights]
+
+    @property
+    def summarised(self) -> list[Key]:
+        """The columns that a ColumnSummary reads."""
+        return [*_read_by(list(self.factors)), *self.learned_from]
+
+    @property
+    def learns(self) -> bool:
+        """Whether all the rows must be summarised before any can be coded."""
+        return bool(self.factors or self.learners)
+
+    def complete_rows(self, chunk: Any, start: int = 0) -> Table:
+        """The usable rows of a frame, whose first row is number `start` of the data."""
+        return self.screen.complete(as_frame(chunk, start).table(self.columns, self.categorical))
+
+
+def specify(
+    formula: str | Sequence[str] | Argument, data: Any, options: DesignOptions
+) -> Specification:
+    """`data` is a frame, or a stream's first chunk.
+
+    In place of a formula, names of columns or an Argument give the responses, and all other
+    columns are the candidates.
+    """
+    try:
+        return _specify(formula, as_frame(data), options)
+    except RecursionError:
+        raise InputError("The formula is nested too deeply. Simplify it.") from None
+
+
+def _specify(
+    formula: str | Sequence[str] | Argument, frame: Frame, options: DesignOptions
+) -> Specification:
+    responses, right = _sides(formula, frame)
+    outcomes = [] if isinstance(responses, Argument) else list(responses.values())
+    options.check_responses(len(responses.columns if isinstance(responses, Argument) else outcomes))
+    weights: Key | None = options.weights if isinstance(options.weights, str) else None
+    offsets = expand(right, ()).offsets + [options.offset] * isinstance(options.offset, str)
+    aside = _read_by([*outcomes, *offsets, *as_names(weights)])
+    reserved = {*aside, *as_names(options.reserve)}
+    expansion = expand(right, [name for name in frame.names if name not in reserved])
+    _check_variables(frame, expansion, outcomes, offsets)
+
+    terms = _named(expansion.terms)
+    keywords = options.include, options.exclude, options.groups
+    choices = read_choices(list(terms), *keywords, lambda name: _respelled(name, terms, frame))
+    terms = {name: term for name, term in terms.items() if name not in choices.exclude}
+    variables = list(dict.fromkeys(variable for term in terms.values() for variable in term))
+    inputs = _read_by(variables)
+    declared = declared_columns([*variables, *outcomes, *offsets, *as_names(weights)])
+    numeric = {node for node in (*outcomes, *offsets, weights) if isinstance(node, str)}
+    categorical = {
+        name
+        for name in inputs | aside
+        if name in declared or (name not in numeric and frame.holds_categories(name))
+    }
+
+    if weights is None and options.weights is not None:
+        weights = WEIGHTS
+    optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
+    intercept = options.intercept and expansion.intercept
+    return Specification(
+        terms,
+        responses,
+        tuple(offsets),
+        tuple(inputs | aside),
+        frozenset(categorical),
+        frozenset(categorical.difference(declared, expansion.written)),
+        choices,
+        options.screen(weights, {key for key in optional if key not in inputs}),
+        intercept,
+        options.hierarchy,
+        options.all_levels,
+        options.offset is not None and not isinstance(options.offset, str),
+        options.shift,
+    )
+
+
+def _sides(
+    formula: str | Sequence[str] | Argument, frame: Frame
+) -> tuple[dict[str, Node] | Argument, Node]:
+    """The responses by name, and the right-hand side."""
+    if isinstance(formula, Argument):
+        return formula, DOT
+    if not isinstance(formula, str):
+        return {name: name for name in formula}, DOT
+    match parse(formula, frame):
+        case Call("~", (Call("cbind", responses, ()), right)):
+            return {name_of((node,)): node for node in responses}, right
+        case Call("~", (response, right)):
+            return {name_of((response,)): response}, right
+    raise InputError(f"The formula {formula!r} has no response. Write one before ~, as in 'y ~ .'.")
+
+
+def _read_by(nodes: Sequence[Node]) -> dict[str, None]:
+    return dict.fromkeys(name for node in nodes for name in columns_of(node))
+
+
+def _check_variables(
+    frame: Frame, expansion: Expansion, outcomes: list[Node], offsets: list[Node]
+) -> None:
+    for node in (*outcomes, *offsets):
+        check_calls(node, basis=False)
+    for node in expansion.written:
+        check_calls(node)
+    for name in _read_by([*outcomes, *offsets, *expansion.written]):
+        frame.check_name(name)
+    for node in set(outcomes).intersection(term[0] for term in expansion.terms if len(term) == 1):
+        raise InputError(f"The response {spell(node)} is also a term. Remove it from the right.")
+
+
+def name_of(term: Product) -> str:
+    """R's label, except that a column on its own needs no backticks."""
+    return term[0] if len(term) == 1 and isinstance(term[0], str) else spell_term(term)
+
+
+def spell_term(term: Product) -> str:
+    return ":".join(map(spell, term))
+
+
+def _named(terms: list[Product]) -> dict[str, Product]:
+    """A column that is called a:b keeps its backticks if the interaction a:b is there too."""
+    names = list(map(name_of, terms))
+    made = {name for name, term in zip(names, terms, strict=True) if term != (name,)}
+    return {
+        spell_term(term) if term == (name,) and name in made else name: term
+        for name, term in zip(names, terms, strict=True)
+    }
+
+
+def _respelled(name: str, terms: dict[str, Product], frame: Frame) -> str | None:
+    try:
+        (meant,) = expand(parse(name, frame), ()).terms
+    except ValueError:
+        return None
+    return next((other for other, term in terms.items() if set(term) == set(meant)), None)

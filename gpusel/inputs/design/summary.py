@@ -1,0 +1,175 @@
+"""What has to be known of all the rows before any can be coded: levels, and columns for knots."""
+
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import on_device
+from gpusel.errors import InputError, listed
+from gpusel.inputs.design.specification import Specification
+from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, too_many_columns
+from gpusel.inputs.formula.evaluation import Evaluator, Learned, reference_level
+from gpusel.inputs.formula.functions import LEARNERS
+from gpusel.inputs.formula.syntax import Call, Node, spell, walk
+from gpusel.inputs.frames.table import Key, Labels, Table, level_value
+from gpusel.inputs.frames.text import FEW_LEVELS
+
+
+@dataclass(frozen=True)
+class SeenLevels:
+    """A factor's levels, and whether each occurs."""
+
+    occurs: dict[str, bool]
+    declared: bool
+    numeric: bool
+
+    @classmethod
+    def of(cls, labels: Labels) -> "SeenLevels":
+        occurs = dict(zip(labels.levels, labels.counts() > 0, strict=True))
+        return cls(occurs, labels.declared, labels.numeric)
+
+    def merge(self, other: "SeenLevels") -> "SeenLevels":
+        """Chunks that declare different categories have no common order, so theirs are sorted."""
+        numeric = self.numeric and other.numeric
+        levels = list(self.occurs | other.occurs)
+        if self.declared and list(self.occurs) != list(other.occurs):
+            levels = _by_value(levels) if numeric else sorted(levels)
+        occurs = {x: self.occurs.get(x, False) or other.occurs.get(x, False) for x in levels}
+        return SeenLevels(occurs, self.declared and other.declared, numeric)
+
+    def ordered(self, factor: Node) -> tuple[str, ...]:
+        """Those that occur, with the reference level first."""
+        levels = [level for level, seen in self.occurs.items() if seen]
+        levels = levels if self.declared else _by_value(levels)
+        if (reference := reference_level(factor)) is not None:
+            (code,) = reference.match(levels, self.numeric)
+            if code < 0:
+                raise InputError(f"In {spell(factor)}: ref must be one of {listed(levels)}.")
+            levels.insert(0, levels.pop(code))
+        return tuple(levels)
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """It grows with the rows only by the columns that learners read: quantiles need them all."""
+
+    rows: int
+    levels: dict[Node, SeenLevels]
+    samples: tuple[Table, ...]
+    unnamed: frozenset[str]
+
+    @classmethod
+    def of(cls, spec: Specification, table: Table) -> "ColumnSummary":
+        """The summary of some complete rows."""
+        evaluator = Evaluator(table, {})
+        factors = spec.factors.difference(spec.learners)
+        levels = {v: SeenLevels.of(evaluator.value(v)) for v in spec.variables if v in factors}
+        names = spec.learned_from
+        columns = {name: table.columns[name] for name in names}
+        sample = Table(columns, table.positions, table.index)
+        return cls(len(table), levels, (sample,) if names else (), spec.unnamed)
+
+    def merge(self, other: "ColumnSummary") -> "ColumnSummary":
+        """The summary of these rows and the later ones."""
+        levels = {v: found.merge(other.levels[v]) for v, found in self.levels.items()}
+        samples = tuple(map(_owned, self.samples + other.samples))
+        merged = ColumnSummary(self.rows + other.rows, levels, samples, self.unnamed)
+        for factor, found in levels.items():
+            if len(found.occurs) > MOST_MADE_COLUMNS:
+                merged._check_count(factor, sum(found.occurs.values()))
+        return merged
+
+    @property
+    def spelled(self) -> frozenset[Node]:
+        """The factors whose levels came as text, in which 1.10 is not 1.1."""
+        return frozenset(factor for factor, levels in self.levels.items() if not levels.numeric)
+
+    def conclude(self, spec: Specification) -> tuple[dict[Node, tuple[str, ...]], Learned]:
+        """Each factor's levels in order, and what the learners made of the rows."""
+        if self.rows == 0 and spec.learns:
+            raise InputError("There are no rows without a missing value.")
+        found: dict[Node, SeenLevels] = dict(self.levels)
+        learned: Learned = {}
+        if spec.learners:
+            learned = learn(spec, table := _joined(self.samples))
+            for node in filter(spec.factors.__contains__, spec.learners):
+                labels = Evaluator(table, learned).value(node)
+                # In a batch, a test may hold in one problem though it never does in all the rows.
+                if spec.screen.keep_infinite and labels.is_logical:
+                    labels = Labels.of_truths(np.array([False, True]))
+                found[node] = SeenLevels.of(labels)
+        for factor, levels in found.items():
+            self._check_count(factor, sum(levels.occurs.values()))
+            if isinstance(factor, str) and not levels.declared:
+                _check_spellings(factor, levels.ordered(factor))
+        return {factor: levels.ordered(factor) for factor, levels in found.items()}, learned
+
+    def _check_count(self, factor: Node, count: int) -> None:
+        if factor in self.unnamed and (
+            count > max(self.rows / 2, FEW_LEVELS) or count == self.rows > 2
+        ):
+            raise InputError(
+                f"Column {factor!r} has {count:,} different values in {self.rows:,} rows, so it "
+                "looks like a name or an identifier, which would fit any response. Leave it out "
+                f"with exclude=[{factor!r}], or with (. - {spell(factor)}) in a formula. To offer "
+                "it as a factor all the same, name it in the formula."
+            )
+        if count > MOST_MADE_COLUMNS:
+            raise too_many_columns(f"{spell(factor)} has {count:,} levels")
+
+
+def learn(spec: Specification, table: Table) -> Learned:
+    """Knots, centres and the like, from those of these complete rows whose weight is not 0."""
+    weights: Any = spec.screen.weights and table.columns[spec.screen.weights]
+    if weights is not None and weights.any() and not weights.all():
+        table = table.take(np.flatnonzero(weights.get() if on_device(weights) else weights))
+    evaluator = Evaluator(table, {})
+    for node in (inner for variable in spec.learners for inner in walk(variable)):
+        if isinstance(node, Call) and node.function in LEARNERS:
+            evaluator.learn(node)
+    return evaluator.learned
+
+
+def _check_spellings(name: str, levels: tuple[str, ...]) -> None:
+    """Refuse what seems to be one category typed in two ways, which would be fitted as two."""
+    first: dict[str, str] = {}
+    for level in levels:
+        plain = unicodedata.normalize("NFKC", level).strip().removesuffix(".")
+        # In short codes, such as the genotypes AA and Aa, letter case has a meaning.
+        key = plain.casefold() if len(plain) > 2 or plain.casefold() == "no" else plain
+        if first.setdefault(key, level) != level:
+            raise InputError(
+                f"Column {name!r} has both {first[key]!r} and {level!r}. If they are one "
+                f"category, spell them alike. If not, write factor({spell(name)}) in a formula, "
+                "or give the column a categorical type."
+            )
+
+
+def _by_value(levels: list[str]) -> list[str]:
+    """Sorted as numbers if they all are, and else as text."""
+    values = {level: level_value(level) for level in sorted(levels)}
+    return list(values) if None in values.values() else sorted(values, key=lambda x: values[x] or 0)
+
+
+def _owned(table: Table) -> Table:
+    """A view of one column would keep its whole chunk in memory."""
+    if all(getattr(column, "base", None) is None for column in table.columns.values()):
+        return table
+    columns = {k: c if isinstance(c, Labels) else c.copy() for k, c in table.columns.items()}
+    return Table(columns, table.positions)
+
+
+def _joined(tables: tuple[Table, ...]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    columns: dict[Key, np.ndarray | Labels] = {}
+    for key, first in tables[0].columns.items():
+        parts: list = [table.columns[key] for table in tables]
+        if isinstance(first, Labels):
+            levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
+            columns[key] = Labels(np.concatenate([p.codes_among(levels) for p in parts]), levels)
+        else:
+            columns[key] = np.concatenate(parts)
+    return Table(columns, np.concatenate([np.asarray(table.positions) for table in tables]))

@@ -1,0 +1,100 @@
+"""Arguments that are arrays, read without a copy."""
+
+import sys
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import Array, Backend, on_device
+from gpusel.errors import InputError
+from gpusel.inputs.frames.frames import Frame, is_frame
+
+
+def as_array(name: str, values: Any, backend: Backend) -> Array:
+    """An array of one or two axes. It stays on the device if it is there, and keeps its type."""
+    if not is_array(values, backend):
+        values = _on_host(name, values)
+    if values.dtype.kind == "c":
+        raise InputError(f"{name} holds complex numbers. Give their real and imaginary parts.")
+    if values.ndim not in (1, 2):
+        raise InputError(f"{name} must have one or two axes, but has the shape {values.shape}.")
+    return values
+
+
+def is_numeric(values: Array) -> bool:
+    return values.dtype.kind in "biuf"
+
+
+def is_array(values: Any, backend: Backend) -> bool:
+    """Whether this is a plain array, on the host or on the back end's device."""
+    if type(values) is np.ndarray:
+        return values.dtype.names is None
+    return backend.name != "numpy" and isinstance(values, type(backend.xp.empty(0)))
+
+
+def _on_host(name: str, values: Any) -> np.ndarray:
+    if on_device(values):
+        return values.get()
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.filled(values.astype(np.float64), np.nan)
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
+        raise InputError(f"{name} is a sparse matrix. Pass {name}.toarray().")
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The rows of {name} differ in length. Give a rectangle.") from error
+
+
+@lru_cache(maxsize=16)
+def numbered(stem: str, count: int) -> tuple[str, ...]:
+    """x1, x2, ..."""
+    return tuple(f"{stem}{j}" for j in range(1, count + 1))
+
+
+def as_columns(
+    name: str, values: Any, rows: int, backend: Backend, index: pd.Index | None = None
+) -> Array:
+    """An argument with numbers for each of the predictors' rows, as (rows, columns)."""
+    if not is_array(values, backend) and is_frame(values):
+        frame = Frame(values)
+        array = np.empty((len(frame), len(frame.names)), order="F")
+        for j, column in enumerate(frame.names):
+            array[:, j] = frame.numbers(column)
+    else:
+        array = as_array(name, values, backend)
+        array = array[:, None] if array.ndim == 1 else array
+    check_length(name, array, rows)
+    check_aligned(name, values, index)
+    if is_numeric(array):
+        return array
+    return np.column_stack([Frame({name: column}).numbers(name) for column in array.T])
+
+
+def as_vector(
+    name: str, values: Any, rows: int, backend: Backend, index: pd.Index | None = None
+) -> Array:
+    array = as_columns(name, values, rows, backend, index)
+    if array.shape[1] != 1:
+        raise InputError(f"{name} must be one column, not {array.shape[1]}.")
+    return array[:, 0]
+
+
+def check_length(name: str, values: Any, rows: int) -> None:
+    if len(values) != rows:
+        raise InputError(
+            f"{name} has the length {len(values)}, but the predictors have {rows} rows. Give one "
+            "value for each."
+        )
+
+
+def check_aligned(name: str, values: Any, index: pd.Index | None) -> None:
+    """Rows are paired by position, which must not contradict their labels."""
+    if index is None or not isinstance(values, pd.Series | pd.DataFrame):
+        return
+    if not values.index.equals(index) and values.index.isin(index).all():
+        raise InputError(
+            f"{name} has the predictors' row labels in another order. Put it in their order "
+            "with .loc, or pass .to_numpy() to pair the rows by position."
+        )

@@ -1,0 +1,220 @@
+"""Data frames of any library, read one column at a time."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from gpusel.errors import InputError
+from gpusel.inputs.design.choices import suggest
+from gpusel.inputs.frames.table import EXACT_INTEGERS, Labels, Table
+from gpusel.inputs.frames.text import looks_numeric, read_numbers
+
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
+_OTHER_KINDS = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "period", "complex")
+# Up to here, converting a whole frame is cheaper than asking pandas for each column.
+_MOST_CELLS_AT_ONCE = 1 << 20
+
+
+def is_frame(data: Any) -> bool:
+    """Whether this is a table with named columns: pandas, Polars, Arrow, a dict or records."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    if isinstance(data, pd.DataFrame | Mapping | Frame | pa.RecordBatch):
+        return True
+    if isinstance(data, list):
+        return bool(data) and is_row(data[0])
+    if data is None or isinstance(data, pd.Series | tuple | str) or is_dask(data):
+        return False
+    import narwhals as nw
+
+    return isinstance(nw.from_native(data, pass_through=True), nw.DataFrame)
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def is_row(data: Any) -> bool:
+    return isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values())
+
+
+def as_frame(data: Any, start: int = 0) -> "Frame":
+    return data if isinstance(data, Frame) else Frame(data, start)
+
+
+class Frame:
+    """Named columns, each converted when it is first asked for.
+
+    `start` is the position of its first row, if it is a chunk of something longer.
+    """
+
+    def __init__(self, data: Any, start: int = 0) -> None:
+        if isinstance(data, Mapping | np.ndarray | list | pa.RecordBatch):
+            data = to_pandas(data)
+        self._cache: dict[str, np.ndarray | Labels] = {}
+        is_pandas = isinstance(data, pd.DataFrame)
+        if not is_pandas:
+            import narwhals as nw
+
+            data = nw.from_native(data, eager_only=True)
+        self._data = data
+        self._labels = data.columns.tolist() if is_pandas else data.columns
+        self.names = list(map(str, self._labels))
+        self._place = {name: j for j, name in enumerate(self.names)}
+        self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
+        self.rows = Table({}, range(start, start + len(data)), data.index if is_pandas else None)
+        self.matrix = _as_matrix(data) if is_pandas and not self._repeated else None
+        """All the columns, if they are numbers and that takes no large copy."""
+        if self.matrix is not None:
+            self._cache.update(zip(self.names, self.matrix.T, strict=True))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._place
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def check_name(self, name: str) -> None:
+        if name not in self._place:
+            raise InputError(f"The data has no column {name!r}. {suggest(name, self.names)}")
+        if name in self._repeated:
+            raise InputError(f"The column name {name!r} is a duplicate. Give each its own name.")
+
+    def holds_categories(self, name: str) -> bool:
+        column = self._column(name)
+        return isinstance(column, Labels) and (column.declared or not looks_numeric(column))
+
+    def numbers(self, name: str) -> np.ndarray:
+        column = self._column(name)
+        if isinstance(column, Labels):
+            return read_numbers(column, name, self.rows.row_name)
+        return column
+
+    def cells(self, name: str) -> pd.Series:
+        """A column as the caller gave it."""
+        self.check_name(name)
+        if isinstance(self._data, pd.DataFrame):
+            return self._data[self._labels[self._place[name]]]
+        return to_pandas(self._data.get_column(name).to_frame().to_native()).iloc[:, 0]
+
+    def table(self, names: Iterable[str], categorical: Container[str] = ()) -> Table:
+        """Some columns: Labels for those in `categorical`, and numbers for the others."""
+        columns: dict[Any, Any] = {
+            name: self._categories(name) if name in categorical else self.numbers(name)
+            for name in names
+        }
+        return Table(columns, self.rows.positions, self.rows.index)
+
+    def _categories(self, name: str) -> Labels:
+        column = self._column(name)
+        if isinstance(column, Labels):
+            return column
+        try:  # from the caller's own cells, since float64 may have rounded them
+            cells = Frame.cells(self, name)
+            return Labels.of(cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array)
+        except InputError as error:
+            raise InputError(f"In column {name!r}: {error}") from None
+
+    def _column(self, name: str) -> np.ndarray | Labels:
+        self.check_name(name)
+        if name not in self._cache:
+            foreign = None if isinstance(self._data, pd.DataFrame) else self._data.get_column(name)
+            if foreign is not None and (foreign.dtype.is_float() or foreign.dtype.is_integer()):
+                self._cache[name] = foreign.to_numpy()
+            else:
+                self._cache[name] = _from_pandas(name, Frame.cells(self, name))
+        return self._cache[name]
+
+
+def to_pandas(data: Any) -> pd.DataFrame:
+    """A table of another library, or a dict or records. Long integers keep their digits."""
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return from_arrow(pa.table(data), split_blocks=True)
+    if isinstance(data, Mapping | np.ndarray | list):
+        return _from_lists(data)
+    import narwhals as nw
+
+    table = nw.from_native(data, eager_only=True)
+    frame = table.to_pandas()
+    for name, dtype in table.schema.items():
+        if dtype == nw.Categorical and table.implementation.is_polars():
+            # Unlike an Enum's, this order is an accident of which value came first.
+            frame[name] = _sorted_categories(frame[name])
+        elif dtype.is_integer() and _is_rounded(frame[name]):
+            frame[name] = from_arrow(table.get_column(name).to_frame().to_arrow())[name]
+    return frame
+
+
+def from_arrow(table: pa.Table, **options: Any) -> pd.DataFrame:
+    """Arrow's `to_pandas`, except that no level is lost, or ordered by how the rows were cut."""
+    frame = table.to_pandas(**options)
+    exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+    for j, (name, kind) in enumerate(zip(table.schema.names, table.schema.types, strict=True)):
+        if pa.types.is_integer(kind) and table.column(j).null_count:
+            if name in frame and _is_rounded(frame[name]):
+                frame[name] = table.column(j).to_pandas(types_mapper=exact.get).array
+        elif pa.types.is_dictionary(kind) and name in frame:
+            orders = [chunk.dictionary for chunk in table.column(j).chunks if len(chunk)]
+            if not all(order.equals(orders[0]) for order in orders):
+                frame[name] = _sorted_categories(frame[name])
+    return frame
+
+
+def _from_lists(columns: Any) -> pd.DataFrame:
+    try:
+        frame = pd.DataFrame(columns, copy=False)
+    except ValueError as error:
+        raise InputError(f"The data's columns must be lists of one length ({error}).") from error
+    # Beside None, pandas makes floats of integers.
+    gapped = list(frame) if isinstance(columns, list) else []
+    if isinstance(columns, Mapping):
+        lists = {name: cells for name, cells in columns.items() if isinstance(cells, list)}
+        gapped = [name for name, cells in lists.items() if NoneType in map(type, cells)]
+    if rounded := [name for name in gapped if _is_rounded(frame[name])]:
+        frame[rounded] = pd.DataFrame(columns, dtype=object)[rounded]
+    return frame
+
+
+def _is_rounded(cells: pd.Series) -> bool:
+    return cells.dtype == np.float64 and bool((np.abs(cells.to_numpy()) >= EXACT_INTEGERS).any())
+
+
+def _sorted_categories(cells: pd.Series) -> pd.Series:
+    return cells.cat.reorder_categories(sorted(cells.cat.categories))
+
+
+def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
+    kinds = set(data.dtypes.tolist())
+    if not kinds or not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds):
+        return None
+    if data.size <= _MOST_CELLS_AT_ONCE:
+        return data.to_numpy(np.float64)
+    is_view = np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:, 0].to_numpy())
+    return data.to_numpy() if is_view else None
+
+
+def _from_pandas(name: str, series: pd.Series) -> np.ndarray | Labels:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+        return series.to_numpy()
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True)
+    kind = pd.api.types.infer_dtype(series, skipna=True)
+    if dtype.kind in "iuf" or kind in _NUMBER_KINDS:
+        return series.to_numpy(np.float64, na_value=np.nan)
+    if dtype.kind in "mMc" or kind in _OTHER_KINDS:
+        raise InputError(
+            f"Column {name!r} holds {kind} values, which are neither real numbers nor categories. "
+            "Convert it to one of those, or leave it out."
+        )
+    try:
+        return Labels.of(series)
+    except (TypeError, NotImplementedError) as error:
+        raise InputError(
+            f"Column {name!r} holds lists or other containers. Give each value its own column."
+        ) from error

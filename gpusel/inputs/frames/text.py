@@ -1,0 +1,116 @@
+"""The one rule for which text is a number, in files, in data frames and in R.
+
+A column that is mostly numbers is read as numbers or refused. It never becomes a factor unasked.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusel.errors import InputError
+from gpusel.inputs.formula.syntax import spell
+from gpusel.inputs.frames.table import Labels
+
+MISSING_MARKS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", ".", "-", "?")
+"""Among numbers these mean a missing cell, in any case. Among categories they are levels."""
+
+FEW_LEVELS = 10
+"""So many values are plausible as categories, whatever they look like: "10 mg", "20 mg", ..."""
+
+# By decimal mark: what separates thousands, and a finite number in lower case.
+_THOUSANDS = {".": "[, \xa0\u202f]", ",": "[. \xa0\u202f]"}
+_NUMBER = {
+    mark: (
+        f"[-+−]?(([0-9]+|[1-9][0-9]{{0,2}}({thousands}[0-9]{{3}})+)([{mark}][0-9]*)?"
+        f"|[{mark}][0-9]+)(e[-+−]?[0-9]+)?"
+    )
+    for mark, thousands in _THOUSANDS.items()
+}
+_ANY_NUMBER = re.compile("|".join(_NUMBER.values()), re.IGNORECASE)
+# What people mean as a number, though it is none: <2, $5, 12%, and 12 kg.
+_NUMBER_LIKE = re.compile(r"[<>(]?\s*[+-]?[$€£¥]?\s*[.,]?[0-9][0-9.,'\s]*(e[+-]?[0-9]+)?[%$€£¥)]?")
+_WITH_UNIT = re.compile(r"[+-]?[.,]?[0-9][0-9.,]*\s*([^\s0-9.,]+)")
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a finite number under either decimal mark."""
+    return _ANY_NUMBER.fullmatch(cell) is not None
+
+
+def are_numbers(cells: pa.Array, decimal: str) -> pa.Array:
+    """Which cells are numbers under this decimal mark."""
+    pattern = f"^({_NUMBER[decimal]}|[-+−]?inf(inity)?)$"
+    return pc.match_substring_regex(cells, pattern, ignore_case=True)
+
+
+def plain_notation(cells: pa.Array, decimal: str) -> pa.Array:
+    """Numbers as Arrow's parser takes them: -1234.5 for −1.234,5."""
+    if pc.any(pc.match_substring_regex(cells, _THOUSANDS[decimal])).as_py():
+        ungrouped = pc.replace_substring_regex(cells, _THOUSANDS[decimal], "")
+        cells = pc.if_else(are_numbers(cells, decimal), ungrouped, cells)
+    return pc.replace_substring(pc.replace_substring(cells, "−", "-"), decimal, ".")
+
+
+def blanked(cells: pa.Array, marks: tuple[str, ...] = MISSING_MARKS) -> pa.Array:
+    """With nulls in place of the marks."""
+    missing = pc.is_in(cells, pa.array(marks))
+    return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
+
+
+def _lower_case(labels: Labels) -> list[str]:
+    return [level.strip().lower().replace("−", "-") for level in labels.levels]
+
+
+def looks_numeric(labels: Labels) -> bool:
+    """Whether numbers make up half of a text column's filled cells, or of its distinct ones.
+
+    Many different numbers with one unit count too.
+    """
+    cells, counts = _lower_case(labels), labels.counts()
+    filled = np.array([cell not in MISSING_MARKS for cell in cells], dtype=bool)
+    numeric = np.array([bool(_NUMBER_LIKE.fullmatch(cell)) for cell in cells], dtype=bool)
+    units = Counter(found[1] for found in map(_WITH_UNIT.fullmatch, cells) if found)
+    measured = max(units.values(), default=0)
+    return measured > max(FEW_LEVELS, filled.sum() / 2) or bool(
+        2 * numeric.sum() >= filled.sum() or 2 * counts[numeric].sum() >= counts[filled].sum()
+    )
+
+
+def read_numbers(labels: Labels, name: str, row_name: Callable[[int], str]) -> np.ndarray:
+    """A column of text as numbers, with a decimal point or a decimal comma throughout."""
+    if labels.is_logical:
+        return labels.truth_values()
+    cells = blanked(pa.array(_lower_case(labels), pa.string()))
+    words = {mark: _flags(pc.invert(are_numbers(cells, mark))) for mark in _NUMBER}
+    decimal = min(words, key=lambda mark: words[mark].sum())
+    ambiguous = not any(flags.any() for flags in words.values())
+    problems = {
+        "which is not a plain number": words[decimal],
+        "where the comma may mark decimals or thousands": (
+            ambiguous & _flags(pc.match_substring(cells, ","))
+        ),
+        # A file cannot tell text from numbers. But whoever keeps 007 as text means a code.
+        "whose leading zero suggests a code": _flags(
+            pc.match_substring_regex(cells, "^[-+]?0[0-9]")
+        ),
+    }
+    for problem, flags in problems.items():
+        if (faulty := np.append(flags, False)[labels.codes]).any():
+            row = int(faulty.argmax())
+            raise InputError(
+                f"Column {name!r} should hold numbers, but {row_name(row)} has "
+                f"{labels.levels[labels.codes[row]]!r}, {problem}. Correct the cell, or make it "
+                "empty. If it is a predictor with categories, give it a categorical type, or "
+                f"write factor({spell(name)}) in a formula; after a dot, . - {spell(name)} + "
+                f"factor({spell(name)})."
+            )
+    plain = pc.if_else(words[decimal], None, plain_notation(cells, decimal))  # unused levels
+    return np.append(plain.cast(pa.float64()).to_numpy(zero_copy_only=False), np.nan)[labels.codes]
+
+
+def _flags(truths: pa.Array) -> np.ndarray:
+    return truths.fill_null(False).to_numpy(zero_copy_only=False)
