@@ -128,3 +128,12 @@ def test_a_result_that_r_saved_answers_as_it_did(sample, rscript):  # noqa: F811
         }}
         if (length(faults)) stop(paste(faults, collapse = "\\n"))
     """)
+
+
+@pytest.mark.skipif(not CAN_UNPICKLE, reason=f"needs {PICKLED_WITH}")
+@pytest.mark.parametrize("sample", ["format1: fit with factors", "format2: fit with factors"])
+def test_pickle_alone_opens_a_result_in_a_new_process(sample, tmp_path):
+    _, content, before = SAMPLES[sample][0]
+    (path := tmp_path / "fit.pickle").write_bytes(content)
+    code = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')).formula)"
+    assert run(sys.executable, "-c", code, path, cwd=ROOT).stdout.strip() == before["formula"]

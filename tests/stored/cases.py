@@ -10,6 +10,7 @@ import sys
 import tarfile
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from math import isclose, isnan
 
@@ -111,6 +112,10 @@ CASES = {
     ),
     "batch of responses": (partial(gpusel.batch.best_subsets, BOTH, GAPS), CARS),
     "batch far from zero": (partial(gpusel.batch.best_model, FAR, CARS, by="day", **FULL), CARS),
+    "batch with knots by group": (
+        partial(gpusel.batch.best_model, "mpg ~ ns(wt, 2) + scale(hp)", CARS, by="am", **FULL),
+        CARS,
+    ),
     "batch of a stack": (
         partial(gpusel.batch.best_subsets, X.reshape(2, 16, 5), Y.reshape(2, 16), k=0.1),
         X,
@@ -213,8 +218,9 @@ def sample(name, make, new):
         files = {f"{name}.fresh.pickle": pickle.dumps(result)}
         if hasattr(result, "save"):
             for rows in (False, True):
-                result.save(file := io.BytesIO(), rows=rows)
-                files[f"{name}.{'rows' if rows else 'bare'}.gpusel"] = file.getvalue()
+                with suppress(gpusel.InputError):  # the rows may be gone
+                    result.save(file := io.BytesIO(), rows=rows)
+                    files[f"{name}.{'rows' if rows else 'bare'}.gpusel"] = file.getvalue()
         str(result), answers(result, new), getattr(result, "summary", str)()
         files[f"{name}.used.pickle"] = pickle.dumps(result)
         if name in ESTIMATORS:
