@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpusel.errors import InputError
+from gpusel.rounding import LEAST_SQUARE_SUM
 
 Array: TypeAlias = Any
 """An array of the back end in use. Code that only runs on the host says `np.ndarray`."""
@@ -124,7 +125,7 @@ def lengths(xp: Any, matrix: Array) -> Array:
         return matrix.sum(axis=-2)
     if xp is np and matrix.size > 1 << 16:  # one pass mostly does; a GPU would wait for the test
         squares = np.einsum("...ij,...ij->...j", matrix, matrix)
-        if squares.min() > 1e-250 and squares.max() < np.inf:
+        if squares.min() > LEAST_SQUARE_SUM and squares.max() < np.inf:
             return np.sqrt(squares)
     largest = xp.abs(matrix).max(axis=-2)
     scaled = matrix / xp.where(largest > 0, largest, 1.0)[..., None, :]

@@ -1,6 +1,6 @@
 """The exceptions and warnings that users meet, and the checks that every layer shares."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -35,6 +35,15 @@ def listed(names: Iterable[Any], most: int = 8) -> str:
     quoted = [repr(name) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def suggest(name: str, names: Sequence[str], most: int = 8) -> str:
+    """What to say of a name that is not among `names`."""
+    from difflib import get_close_matches
+
+    close = [other for other in names if other.casefold().strip() == name.casefold().strip()]
+    close = close or get_close_matches(name, names, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(names, most)}."
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

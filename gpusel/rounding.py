@@ -58,6 +58,21 @@ FULL_LEVERAGE = 1 - 1e-10
 EMPTY_LEVEL = 1e-13
 """A level with less than this share of the weight holds no row."""
 
+SAME_COLUMN = 1e-14
+"""Two columns are copies if their difference is shorter than this."""
+
+LEAST_GAIN = 1e-9
+"""A heuristic takes a step only if that lowers the RSS by more than this share."""
+
+DEPENDENCY_NOISE = 1e-9
+"""In a combination of columns that is 0, a weight below this share comes from rounding."""
+
+LEAST_LENGTH, LARGEST_LENGTH = 1e-153, 1e154
+"""In the data's units: the square of a length between these fits in a float."""
+
+LEAST_SQUARE_SUM, LARGEST_SQUARE_SUM = 1e-250, 1e250
+"""In the data's units: a sum of squares between these is far from underflow and overflow."""
+
 
 def tie_width(rss: Any) -> Any:
     """How far above `rss` another RSS may lie and still tie with it.

@@ -8,12 +8,12 @@ import numpy as np
 
 from gpusel.backend import Array
 from gpusel.reduction.factor import ARRAYS, Factor
-from gpusel.reduction.reduce import OUT_OF_RANGE, out_of_range
+from gpusel.reduction.reduce import NO_ROWS, OUT_OF_RANGE, out_of_range
 
 _FAULTS = np.array(
     [
         "",
-        "There are no rows to fit: none is complete with a positive weight.",
+        NO_ROWS,
         "The response is constant over the rows used, so there is nothing to explain.",
         OUT_OF_RANGE,
     ],

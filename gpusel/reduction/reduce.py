@@ -13,6 +13,7 @@ from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.reduction.factor import Factor, compress
 from gpusel.reduction.lost_terms import lost_terms
+from gpusel.rounding import LARGEST_LENGTH, LARGEST_SQUARE_SUM, LEAST_LENGTH, LEAST_SQUARE_SUM
 
 # A Gram matrix loses eps times this variance inflation, which must stay near the width of a tie.
 _MOST_INFLATION = 1e4
@@ -21,6 +22,7 @@ _MOST_INFLATION_TWICE = 1e12
 # Below this many cells a Householder QR takes no time worth saving.
 _FEWEST_CELLS = 20_000
 
+NO_ROWS = "There are no rows to fit: none is complete with a positive weight."
 OUT_OF_RANGE = (
     "The response's sum of squares does not fit in float64. Change its units, so that its values "
     "lie between 1e-150 and 1e150."
@@ -28,7 +30,7 @@ OUT_OF_RANGE = (
 
 
 def out_of_range(y_length: np.ndarray) -> np.ndarray:
-    return ~(y_length < 1e154) | ((y_length > 0) & (y_length < 1e-153))
+    return ~(y_length < LARGEST_LENGTH) | ((y_length > 0) & (y_length < LEAST_LENGTH))
 
 
 def reduce_design(design: Design) -> Factor:
@@ -36,7 +38,7 @@ def reduce_design(design: Design) -> Factor:
     reduce = partial(reduce_block, intercept=design.intercept, backend=design.backend)
     factor = labelled(design.rows.map_reduce(reduce, Factor.merge), design)
     if int(factor.n) == 0:
-        raise InputError("There are no rows to fit: none is complete with a positive weight.")
+        raise InputError(NO_ROWS)
     length = design.backend.to_host(factor.y_length)
     if out_of_range(length).any():
         raise InputError(OUT_OF_RANGE)
@@ -234,7 +236,8 @@ def _cholesky(xp: Any, slabs: Any, split: int) -> tuple[Array, Array, Array, flo
             gram, cross = gram + x.swapaxes(-1, -2) @ x, cross + x.swapaxes(-1, -2) @ y
             total = total + xp.einsum("...ij,...ij->...j", y, y)
     squares = xp.diagonal(gram, axis1=-2, axis2=-1)
-    if split == 0 or not bool(((squares > 1e-250) & (squares < 1e250)).all()):
+    in_range = (squares > LEAST_SQUARE_SUM) & (squares < LARGEST_SQUARE_SUM)
+    if split == 0 or not bool(in_range.all()):
         return None
     scale = xp.sqrt(squares)[..., None]
     try:

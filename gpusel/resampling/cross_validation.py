@@ -125,7 +125,8 @@ class CrossValidation(Printable):
         """
         from gpusel.resampling.plots import plot_errors
 
-        return plot_errors(self, ax)
+        response = self.selection.design.responses[0]
+        return plot_errors(self.table, self.size_min, self.size_1se, response, ax)
 
     @property
     def _mse(self) -> np.ndarray:

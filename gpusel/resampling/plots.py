@@ -1,7 +1,6 @@
 """The cross-validation curve."""
 
-from typing import TYPE_CHECKING
-
+import pandas as pd
 from matplotlib.axes import Axes
 
 from gpusel.results.plots.plotting import (
@@ -14,16 +13,16 @@ from gpusel.results.plots.plotting import (
     whole_ticks,
 )
 
-if TYPE_CHECKING:
-    from gpusel.resampling.cross_validation import CrossValidation
-
 # Beyond this ratio of the largest error to the least, a linear axis would flatten the minimum.
 _MOST_LINEAR_RATIO = 20
 
 
-def plot_errors(found: "CrossValidation", ax: Axes | None) -> Axes:
-    ax, table = get_axes(ax), found.table.set_index("size")
-    mse, se, least, simple = table["mse"], table["se"], found.size_min, found.size_1se
+def plot_errors(
+    table: pd.DataFrame, least: int, simple: int, response: str, ax: Axes | None
+) -> Axes:
+    """It marks the size with the `least` error, and the `simple` one within a standard error."""
+    ax, table = get_axes(ax), table.set_index("size")
+    mse, se = table["mse"], table["se"]
     ax.errorbar(
         table.index, mse, se, color=MAIN, ecolor=MUTED, elinewidth=1, capsize=2, marker="o", ms=4
     )
@@ -35,7 +34,6 @@ def plot_errors(found: "CrossValidation", ax: Axes | None) -> Axes:
         ax.set_yscale("log")
         ax.set_ylim(bottom=max((mse - se).min(), mse.min() / 3) / 1.2)
     whole_ticks(ax.xaxis)
-    response = plain(found.selection.design.responses[0])
-    ax.set(xlabel="Size", ylabel=f"Cross-validated MSE of {response}")
+    ax.set(xlabel="Size", ylabel=f"Cross-validated MSE of {plain(response)}")
     legend_above(ax)
     return ax

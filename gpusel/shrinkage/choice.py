@@ -10,7 +10,7 @@ import numpy as np
 from gpusel.backend import NUMPY, Array
 from gpusel.errors import InputError, real_number, whole_number
 from gpusel.inputs.design.rows import Block, Rows
-from gpusel.rounding import MATRIX_NOISE
+from gpusel.rounding import LARGEST_LENGTH, LEAST_LENGTH, MATRIX_NOISE
 from gpusel.shrinkage import rules
 from gpusel.shrinkage.copies import count_copies
 from gpusel.shrinkage.folds import kfold
@@ -221,4 +221,5 @@ def _within_range(spectrum: Spectrum) -> Array:
     length = spectrum.factor.x_length
     longest = length.max(axis=-1)
     shortest = spectrum.xp.where(length > 0, length, spectrum.xp.inf).min(axis=-1)
-    return (longest / MOST_LENGTH_RATIO <= shortest) & (longest < 1e154) & (shortest > 1e-153)
+    fits = (longest < LARGEST_LENGTH) & (shortest > LEAST_LENGTH)
+    return fits & (longest / MOST_LENGTH_RATIO <= shortest)

@@ -11,6 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from gpusel.store import Storable
+
 # Under `gpusel`, each class's kind in format 2, and after a colon a named tuple's fields. Those
 # without a kind are not needed. This table records the past, so renaming never changes it.
 OLD_CLASSES = {
@@ -101,10 +103,7 @@ class StandIn:
             made.items = items
         return made
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        from gpusel.store.migration import convert_in_place
-
-        convert_in_place(self, state)
+    __setstate__ = Storable.__setstate__
 
     def block(self) -> None:
         """Pickles of large inputs look up this method of their coding."""

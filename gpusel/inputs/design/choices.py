@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from gpusel.errors import InputError, listed
+from gpusel.errors import InputError, listed, suggest
 from gpusel.inputs.design.terms import Term, Terms
 
 
@@ -103,13 +102,6 @@ def as_names(given: Any) -> list[str]:
         return []
     several = isinstance(given, Iterable) and not isinstance(given, str)
     return [str(name) for name in given] if several else [str(given)]
-
-
-def suggest(name: str, names: Sequence[str], most: int = 8) -> str:
-    """What to say of a name that is not among `names`."""
-    close = [other for other in names if other.casefold().strip() == name.casefold().strip()]
-    close = close or get_close_matches(name, names, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from {listed(names, most)}."
 
 
 def _titled(groups: Any) -> list[tuple[str | None, Any]]:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.errors import InputError
-from gpusel.inputs.design.choices import suggest
+from gpusel.errors import InputError, suggest
 from gpusel.inputs.formula.functions import (
     BASES,
     DECLARATIONS,

@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpusel.errors import InputError
+from gpusel.inputs.quoting import escaped, spell_name, unescaped
 
 
 @dataclass(frozen=True)
@@ -66,10 +67,6 @@ _TOKEN = re.compile(
       | (?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
       | (?P<sign>%(?:in|/)?%|[<>=!]=|\*\*|\S)""",
     re.VERBOSE | re.DOTALL,
-)
-_PLAIN_NAME = re.compile(r"(?!\.+\d*$)(?:[^\W\d_]|\.(?!\d))[\w.]*")
-_RESERVED = re.compile(
-    r"if|else|repeat|while|function|for|in|next|break|TRUE|FALSE|NULL|Inf|NaN|NA(_[a-z]+_)?"
 )
 
 
@@ -130,9 +127,9 @@ class _Parser:
         if kind == "number":
             return _number(float(word.removesuffix("L")))
         if kind == "text":
-            return Literal(_unescaped(word), _escaped(_unescaped(word), '"'))
+            return Literal(unescaped(word), escaped(unescaped(word), '"'))
         if kind == "quoted":
-            return _unescaped(word)
+            return unescaped(word)
         if self.peek() == "(":
             return self.call(word)
         if word == ".":
@@ -162,21 +159,10 @@ def _number(value: float) -> Literal:
     return Literal(value, min(fixed, np.format_float_scientific(value, trim="-"), key=len))
 
 
-def _unescaped(token: str) -> str:
-    controls = {"n": "\n", "r": "\r", "t": "\t"}
-    return re.sub(r"(?s)\\(.)", lambda found: controls.get(found[1], found[1]), token[1:-1])
-
-
-def _escaped(text: str, mark: str) -> str:
-    escapes = {"\\": "\\\\", mark: "\\" + mark, "\n": "\\n", "\r": "\\r", "\t": "\\t"}
-    return mark + text.translate(str.maketrans(escapes)) + mark
-
-
 def spell(node: Node) -> str:
     """The text that R writes for a tree."""
     if isinstance(node, str):
-        plain = _PLAIN_NAME.fullmatch(node) and not _RESERVED.fullmatch(node)
-        return node if plain else _escaped(node, "`")
+        return spell_name(node)
     if isinstance(node, Literal):
         return node.text
     sign, parts = node.function, [spell(arg) for arg in node.args]

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpusel.errors import InputError
-from gpusel.inputs.design.choices import suggest
+from gpusel.errors import InputError, suggest
 from gpusel.inputs.frames.table import EXACT_INTEGERS, Labels, Table
 from gpusel.inputs.frames.text import looks_numeric, read_numbers
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusel.errors import InputError
-from gpusel.inputs.formula.syntax import spell
 from gpusel.inputs.frames.table import Labels
+from gpusel.inputs.quoting import spell_name
 
 MISSING_MARKS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", ".", "-", "?")
 """Among numbers these mean a missing cell, in any case. Among categories they are levels."""
@@ -100,13 +100,13 @@ def read_numbers(labels: Labels, name: str, row_name: Callable[[int], str]) -> n
     }
     for problem, flags in problems.items():
         if (faulty := np.append(flags, False)[labels.codes]).any():
-            row = int(faulty.argmax())
+            row, spelled = int(faulty.argmax()), spell_name(name)
             raise InputError(
                 f"Column {name!r} should hold numbers, but {row_name(row)} has "
                 f"{labels.levels[labels.codes[row]]!r}, {problem}. Correct the cell, or make it "
                 "empty. If it is a predictor with categories, give it a categorical type, or "
-                f"write factor({spell(name)}) in a formula; after a dot, . - {spell(name)} + "
-                f"factor({spell(name)})."
+                f"write factor({spelled}) in a formula; after a dot, . - {spelled} + "
+                f"factor({spelled})."
             )
     plain = pc.if_else(words[decimal], None, plain_notation(cells, decimal))  # unused levels
     return np.append(plain.cast(pa.float64()).to_numpy(zero_copy_only=False), np.nan)[labels.codes]

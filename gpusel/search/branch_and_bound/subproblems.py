@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from gpusel.kernels.search.layout import FREE, IN, OUT
+from gpusel.rounding import SAME_COLUMN
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 
@@ -121,6 +122,6 @@ def _later_copies(problem: Problem) -> np.ndarray:
     projection = np.cos(np.arange(len(columns))) @ columns  # equal for copies, up to sign
     order = np.argsort(np.abs(projection))
     columns = (columns * np.where(projection < 0, -1.0, 1.0))[:, order]
-    same = np.linalg.norm(np.diff(columns, axis=1), axis=0) < 1e-14
+    same = np.linalg.norm(np.diff(columns, axis=1), axis=0) < SAME_COLUMN
     families = np.split(terms[order], np.flatnonzero(~same) + 1)
     return np.concatenate([np.sort(family)[1:] for family in families])

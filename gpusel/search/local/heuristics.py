@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.reduction.least_squares import orthogonalise
-from gpusel.rounding import RANK_TOLERANCE
+from gpusel.rounding import LEAST_GAIN, RANK_TOLERANCE
 from gpusel.search.problem import Problem
 from gpusel.search.scoring import last_redundant, rank_and_rss
 
@@ -179,5 +179,5 @@ def best_swap(problem: Problem, members: np.ndarray) -> np.ndarray | None:
     gain = cross**2 / np.maximum(squares, RANK_TOLERANCE) - shares[:, -1:] ** 2
     out, into = np.unravel_index(np.argmax(gain), gain.shape)
     swapped = _toggled(problem, members, leaving[out], entering[into])
-    improves = gain[out, into] > 1e-9 * (left[:, -1] @ left[:, -1]) + RANK_TOLERANCE
+    improves = gain[out, into] > LEAST_GAIN * (left[:, -1] @ left[:, -1]) + RANK_TOLERANCE
     return swapped if improves and problem.obeys_rules(swapped[None])[0] else None
