@@ -10,6 +10,9 @@ EPS = 2.0**-52
 RANK_TOLERANCE = 1e-12
 """A column adds to the rank if more than this is left once the others are projected out."""
 
+CLEAR_PIVOT = 1e-4
+"""Up to this, what is left must exceed RANK_TOLERANCE times the projection's coefficients too."""
+
 EXACT_RSS = RANK_TOLERANCE**2
 """A fit is exact if the response would not add to the model's rank."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.reduction.factor import Factor
-from gpusel.rounding import ESTIMABLE, RANK_TOLERANCE
+from gpusel.rounding import CLEAR_PIVOT, ESTIMABLE, RANK_TOLERANCE
 
 _FIT_CELLS = 1 << 18
 
@@ -127,15 +127,18 @@ def solve_models(
         own = (columns[owner[some, None], :, index] * held[..., None]).swapaxes(1, 2)
         own, response = with_penalty(own, responses[some, :, None], k)
         triangle, effects = _triangle(np.concatenate([own, response], axis=2), width)
-        small = abs(triangle.diagonal(axis1=1, axis2=2)) <= RANK_TOLERANCE
+        pivots = abs(triangle.diagonal(axis1=1, axis2=2))
+        small = pivots <= RANK_TOLERANCE
         triangle = triangle + np.eye(width) * small[:, None]
         solved = np.linalg.solve(triangle, effects * held[..., None])[..., 0]
-        if (again := (small & held).any(axis=1)).any():
-            own, adds = own[again], orthogonalise(own[again])[1]
-            # At the very tolerance the two may disagree. Then the QR decides, so that this ends.
-            adds &= ~(small[again] & (adds == held[again]).all(axis=1, keepdims=True))
-            refit = solve_models(own, np.arange(len(own)), response[again, :, 0], adds)
-            solved[again] = np.where(held[again] & ~adds, np.nan, refit)
+        adds = held.copy()
+        if (doubtful := ((pivots <= CLEAR_PIVOT) & held).any(axis=1)).any():
+            adds[doubtful] = orthogonalise(own[doubtful])[1]
+            # At the very tolerance the two may disagree. Then the QR decides.
+            adds &= ~(small & (adds == held).all(axis=1, keepdims=True))
+        if len(again := np.flatnonzero((adds != held).any(axis=1))):
+            refit = solve_models(own, again, response[again, :, 0], adds[again])
+            solved[again] = np.where((held & ~adds)[again], np.nan, refit)
         beta[some[:, None], index] = solved
     return beta
 
@@ -162,32 +165,52 @@ def orthogonalise(columns: np.ndarray, most: Any = None) -> tuple[np.ndarray, np
     """What is left of each standard column after those before it, and whether that adds rank.
 
     The columns are not rescaled, so that the rank tolerance still applies to them. They may have
-    batch axes, and `most`, the largest rank, likewise.
+    batch axes, and `most`, the largest rank, likewise. Rounding leaves eps times the projection's
+    coefficients of a dependent column, so the tolerance grows with those.
     """
+    left = _gram_schmidt(columns, most, careful=False)
+    squares = np.einsum("...ij,...ij->...j", left, left)
+    if (doubtful := ((squares > 0) & (squares <= CLEAR_PIVOT**2)).any(axis=-1)).any():
+        most = None if most is None else np.broadcast_to(most, doubtful.shape)[doubtful]
+        left[doubtful] = _gram_schmidt(columns[doubtful], most, careful=True)
+    return left, np.asarray(left.any(axis=-2))
+
+
+def _gram_schmidt(columns: np.ndarray, most: Any, careful: bool) -> np.ndarray:
     *batch, rows, count = columns.shape
+    height = rows + careful * (slots := min(rows, count))
     room = np.minimum(np.full(batch, rows), rows if most is None else most)[..., None, None]
-    left, basis, used = np.zeros((*batch, count, rows)), np.empty((*batch, count, rows)), 0
+    left, basis, used = np.zeros((*batch, count, rows)), np.empty((*batch, count, height)), 0
     for j in range(count):
         column, known = columns[..., None, :, j], basis[..., :used, :]
+        if careful:  # below the rows, each vector has its coefficients for the columns
+            column = np.concatenate([column, np.arange(slots) == room % slots], axis=-1)
         for _ in range(2):  # the second pass removes what rounding left behind
-            column = column - (column @ known.swapaxes(-1, -2)) @ known
-        length = np.sqrt(column @ column.swapaxes(-1, -2))
+            column = column - (column[..., :rows] @ known[..., :rows].swapaxes(-1, -2)) @ known
+        own = column[..., :rows]
+        length = np.sqrt(own @ own.swapaxes(-1, -2))
         adds = (length > RANK_TOLERANCE) & (room > 0)
+        if careful:
+            largest = abs(column[..., rows:]).max(axis=-1, keepdims=True)
+            adds &= length > np.minimum(RANK_TOLERANCE * largest, CLEAR_PIVOT)
         if adds.any():
-            left[..., j : j + 1, :] = column * adds
+            left[..., j : j + 1, :] = own * adds
             basis[..., used : used + 1, :] = column / np.where(adds, length, np.inf)
             room, used = room - adds, used + 1
             if not room.any():
                 break
-    return left.swapaxes(-1, -2), np.asarray(left.any(axis=-1))
+    return left.swapaxes(-1, -2)
 
 
-def mixing(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def mixing(
+    columns: np.ndarray, left: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What `orthogonalise` gives for a stack, and the unit triangles M with left = columns M.
 
     Where a column adds nothing, its column of M is a dependency among the columns.
     """
-    left, adds = orthogonalise(columns)
+    left = orthogonalise(columns)[0] if left is None else left
+    adds = np.asarray(left.any(axis=1))
     squares = np.where(adds, (left * left).sum(axis=1), np.inf)[..., None]
     shares = np.triu(left.swapaxes(1, 2) @ columns / squares, 1)
     return left, adds, np.linalg.inv(shares + np.eye(columns.shape[2]))

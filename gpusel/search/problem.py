@@ -12,7 +12,8 @@ from gpusel.errors import InputError
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor, compress
 from gpusel.reduction.least_squares import orthogonalise, with_penalty
-from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
+from gpusel.search.balance import balanced
 from gpusel.search.rules import Rules
 
 MOST_PENALISED_COLUMNS = 5000
@@ -27,7 +28,8 @@ class Problem(Rules):
     """(rows, columns + 1): the terms' columns and then the response, which has length 1.
 
     A term's columns are orthogonal to each other and to its ancestors'. That changes no valid
-    model, makes its width its rank, and takes the collinearity out of raw polynomials.
+    model, makes its width its rank, and takes the collinearity out of raw polynomials. Columns
+    may be shorter than 1, for that reason or as `search.balance` has it.
     """
     starts: np.ndarray
     """Term t has the columns from starts[t] to starts[t + 1]; none if it can add nothing."""
@@ -191,7 +193,10 @@ def without_zeros(columns: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, 
 def _sequential_rank(
     columns: np.ndarray, responses: np.ndarray, most: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which columns add to the rank of those before them, and what all leave of each response."""
+    """Which columns add to the rank of those before them, and what all leave of each response.
+
+    Dependent columns are balanced in place.
+    """
     *batch, rows, p = columns.shape
     adds, rss = np.ones((*batch, p), dtype=bool), np.zeros((*batch, responses.shape[-1]))
     doubtful = np.ones(batch, dtype=bool)
@@ -199,10 +204,12 @@ def _sequential_rank(
         root, _, rss = compress(np, columns, responses)
         if p == rows and np.tril(root, -1).any():
             root = np.linalg.qr(root, mode="r")
-        clear = np.abs(root.diagonal(axis1=-2, axis2=-1)) > RANK_TOLERANCE
+        clear = np.abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
         doubtful = ~clear.all(axis=-1) | (most < p)
     if doubtful.any():
-        left, adds[doubtful] = orthogonalise(columns[doubtful], np.asarray(most)[doubtful])
+        some, most = columns[doubtful], np.asarray(most)[doubtful]
+        left, adds[doubtful] = orthogonalise(some, most)
+        columns[doubtful] = balanced(some, left, most)
         left = left[..., adds[doubtful].any(axis=0)]
         lengths = np.sqrt((left * left).sum(axis=-2, keepdims=True))
         basis, rest = left / np.where(lengths > 0, lengths, 1.0), responses[doubtful]

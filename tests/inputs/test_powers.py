@@ -220,7 +220,7 @@ FORMULAS = [
     "y ~ east * north + I(east^2) + I(north^2) + I(east^3) + I(east^2):north",
     "y ~ plot + block * time + I(time^2) + I(time^3)",
     "y ~ block * (east + I(east^2)) + plot + poly(time, 3, raw = TRUE)",
-    "y ~ plot + block:north + ns(time, 3) + I(east > median(east)) + scale(east)",
+    "y ~ plot + block:north + ns(time, 3) + I(east > median(east)) + scale(north)",
 ]
 
 

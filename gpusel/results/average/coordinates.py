@@ -27,7 +27,7 @@ def make_coordinates(factor: Factor, problem: Problem) -> Coordinates:
         own = np.arange(starts[term], starts[term + 1])
         index = np.array(terms.columns([*terms.ancestors(term), term]))
         if len(index) == 1:
-            mixes[index[0], own[0]] = 1.0
+            mixes[index[0], own[0]] = np.linalg.norm(problem.matrix[:, own[0]])
             continue
         family = solve_model(factor, index, int(orthogonalise(standard[:, index])[1].sum()), 0.0)
         kept, wanted = index[family.kept], problem.matrix[:-1, own]
