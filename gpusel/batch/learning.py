@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.summary import learn
+from gpusel.inputs.formula.bases import Polynomial
+from gpusel.inputs.formula.evaluation import Evaluator, learns
+from gpusel.inputs.formula.functions import as_numbers, is_column
 from gpusel.inputs.formula.syntax import Node, columns_of
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import Table
@@ -48,6 +51,37 @@ def code_groups(coding: FrameCoding, table: Table, bounds: np.ndarray) -> Iterat
         except InputError as error:
             reason = str(error)
         yield CodedGroup(own, rows, block or _zeros(own, len(rows)), reason)
+
+
+def code_polynomials(
+    coding: FrameCoding, table: Table, bounds: np.ndarray
+) -> tuple[FrameCoding, Block] | None:
+    """All the runs at once, if only `poly` learns. `coding_of` gives a run's own coding.
+
+    None if some run needs `code_groups`: it lacks a response, has a weight of 0, or would fail.
+    """
+    spec, evaluator, own = coding.spec, Evaluator(table, {}), copy(coding)
+    assert isinstance(spec.responses, dict)
+    weights: Any = spec.screen.weights and table.columns[spec.screen.weights]
+    usual = all(_present(table, y).all() and not learns(y) for y in spec.responses.values())
+    if not (usual and np.diff(bounds).all() and (weights is None or weights.all())):
+        return None
+    if not all(isinstance(learned, Polynomial) for learned in coding.learned.values()):
+        return None
+    try:
+        own.learned = {}
+        for call, learned in coding.learned.items():
+            variables = filter(is_column, map(evaluator.value, call.children))
+            own.learned[call] = learned.for_runs(list(map(as_numbers, variables)), bounds)
+        return coding_of(own, bounds[:-1]), own.block(table)
+    except InputError:
+        return None
+
+
+def coding_of(coding: FrameCoding, runs: Any) -> FrameCoding:
+    own = copy(coding)
+    own.learned = {call: learned.take(runs) for call, learned in coding.learned.items()}
+    return own
 
 
 def _present(table: Table, response: Node) -> np.ndarray:

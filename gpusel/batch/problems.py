@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
-from gpusel.batch.learning import CodedGroup, code_groups
+from gpusel.batch.learning import CodedGroup, code_groups, code_polynomials, coding_of
 from gpusel.batch.single import OneResponse, OwnRows
 from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
@@ -48,8 +48,8 @@ class Problems:
     A row that a problem lacks has the weight 0 there.
     """
 
-    codings: list[FrameCoding] | None = None
-    """Each group's own coding, if the formula learns from the rows."""
+    codings: list[FrameCoding] | FrameCoding | None = None
+    """If the formula learns from the rows: each group's own coding, or one that holds them all."""
     shift: Shift | None = None
     """If some problem's powers lie far from zero: an origin for each problem."""
     _separate = False
@@ -93,7 +93,10 @@ class Problems:
         if separate and isinstance(coding, FrameCoding) and coding.spec.learns_numbers:
             assert isinstance(rows, BorrowedRows)
             table = rows.table() if order is None else rows.table().take(order)
-            block = self._join(list(code_groups(coding, table, self.bounds)))
+            if at_once := code_polynomials(coding, table, self.bounds):
+                self.codings, block = at_once
+            else:
+                block = self._join(list(code_groups(coding, table, self.bounds)))
         else:
             block = rows.gather()
             if order is not None:
@@ -197,8 +200,10 @@ class Problems:
         """One problem's Design, with a copy of its rows."""
         names, shift = self.design.responses, self.shift_of(problem)
         name, coding = names[problem % len(names)], self.design.coding
-        if self.codings is not None:
+        if isinstance(self.codings, list):
             coding = self.codings[problem // self.n_responses]
+        elif self.codings is not None:
+            coding = coding_of(self.codings, problem // self.n_responses)
         if self.shift is not None:
             vars(coding := copy(coding))["shift"] = shift
         coding = coding if len(names) == 1 else OneResponse(coding, name)

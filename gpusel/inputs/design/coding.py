@@ -163,6 +163,8 @@ class FrameCoding:
         return [self.recipes[owner] for owner in owners]
 
     def _recipe(self, term: Product, margins: set[frozenset[Node]]) -> _Recipe:
+        if not self.levels and not self.learned:
+            return _Recipe(term, (False,) * len(term), 1)
         # A factor of one level keeps its column, which then adds nothing.
         skips = tuple(
             len(self.levels.get(v, ())) > 1
@@ -193,6 +195,8 @@ class FrameCoding:
             raise too_many_columns(f"it has {width:,}, of which {name} has {widest.width:,}")
 
     def _column_names(self, name: str, recipe: _Recipe) -> list[str]:
+        if not self.levels and not self.learned:
+            return [name]
         stems = [name] if len(recipe.variables) == 1 else list(map(spell, recipe.variables))
         parts = [
             [stem + suffix for suffix in self._suffixes(variable)[skip:]]
@@ -219,16 +223,16 @@ class FrameCoding:
     ) -> np.ndarray:
         """A term's columns. The first variable changes fastest, as in R."""
         rows = len(evaluator.table)
-        columns = np.ones((rows, 1))
-        for variable, skip in zip(recipe.variables, recipe.skips, strict=True):
+        for variable in recipe.variables:
             if variable not in values:
                 values[variable] = self._variable(evaluator, variable)
+        pairs = zip(recipe.variables, recipe.skips, strict=True)
+        columns, *others = [values[v][:, int(skip) :] for v, skip in pairs] or [np.ones((rows, 1))]
+        if others:
             with np.errstate(all="ignore"):
-                columns = values[variable][:, int(skip) :, None] * columns[:, None, :]
-            columns = columns.reshape(rows, -1)
-        if len(recipe.variables) > 1:
-            inputs = [name for variable in recipe.variables for name in columns_of(variable)]
-            evaluator.check_finite(columns, spell_term(recipe.variables), inputs)
+                for other in others:
+                    columns = (other[:, :, None] * columns[:, None, :]).reshape(rows, -1)
+            evaluator.check_finite(columns, recipe.variables)
         return columns
 
     def _variable(self, evaluator: Evaluator, variable: Node) -> np.ndarray:

@@ -3,7 +3,8 @@
 Each class learns from the rows that it is made with, and then codes any rows in the same way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
 from math import comb
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from gpusel.errors import InputError, whole_number
 from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, too_many_columns
+from gpusel.rounding import RANK_TOLERANCE
 
 MOST_DEGREE = 50
 MOST_KNOTS = 1000
@@ -39,6 +41,18 @@ class Polynomial:
             product = product * columns
         return product
 
+    def for_runs(self, variables: list[np.ndarray], bounds: np.ndarray) -> "Polynomial":
+        """What each run of rows between the bounds would learn, as arrays with a value per row."""
+        own, pairs = copy(self), zip(self.families or (), variables, strict=False)
+        own.families = self.families and [family.for_runs(x, bounds) for family, x in pairs]
+        return own
+
+    def take(self, which: Any) -> "Polynomial":
+        """Index those arrays."""
+        own = copy(self)
+        own.families = self.families and [family.take(which) for family in self.families]
+        return own
+
 
 class _Orthogonal:
     def __init__(self, x: np.ndarray, degree: int) -> None:
@@ -48,10 +62,31 @@ class _Orthogonal:
             )
         # On a range of 4 the monic polynomials neither overflow nor vanish.
         self.centre, self.unit, self.degree = x.mean(), np.ptp(x) / 4, degree
-        self.state: dict[str, dict[int, float]] = {"alpha": {}, "norms2": {}}
+        self.state: dict[str, dict[int, Any]] = {"alpha": {}, "norms2": {}}
         self(x)
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
+    def for_runs(self, x: np.ndarray, bounds: np.ndarray) -> "_Orthogonal":
+        heights, own = np.diff(bounds), copy(self)
+
+        def each(ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
+            return ufunc.reduceat(values, bounds[:-1]).repeat(heights)
+
+        own.centre = each(np.add, x) / heights.repeat(heights)
+        own.unit = (each(np.maximum, x) - each(np.minimum, x)) / 4
+        own.state = {"alpha": {}, "norms2": {}}
+        with np.errstate(all="ignore"):
+            own(x, lambda a, b: each(np.add, a * b))
+        if not all((norms > RANK_TOLERANCE).all() for norms in own.state["norms2"].values()):
+            raise InputError("a run may have too few distinct values.")
+        return own
+
+    def take(self, which: Any) -> "_Orthogonal":
+        own = copy(self)
+        own.centre, own.unit = self.centre[which], self.unit[which]
+        own.state = {name: {k: v[which] for k, v in by.items()} for name, by in self.state.items()}
+        return own
+
+    def __call__(self, x: np.ndarray, dot: Callable[..., Any] = np.dot) -> np.ndarray:
         """p[k + 1] = (x - alpha[k]) p[k] - norms2[k] / norms2[k - 1] p[k - 1], with p[0] = 1.
 
         The first call learns alpha and norms2, which make the columns orthogonal on its rows.
@@ -60,11 +95,12 @@ class _Orthogonal:
         x, p = (x - self.centre) / self.unit, np.ones((self.degree + 1, len(x)))
         for k in range(self.degree + 1):
             if k not in norms2:
-                norms2[k] = float(p[k] @ p[k])
-                alpha[k] = float((x * p[k]) @ p[k]) / norms2[k]
+                norms2[k] = dot(p[k], p[k])
+                alpha[k] = dot(x * p[k], p[k]) / norms2[k]
             if k < self.degree:
                 p[k + 1] = (x - alpha[k]) * p[k] - (k and norms2[k] / norms2[k - 1] * p[k - 1])
-        p[1:] /= np.sqrt([[norms2[k]] for k in range(1, self.degree + 1)])
+        for k in range(1, self.degree + 1):
+            p[k] /= np.sqrt(norms2[k])
         return p.T
 
 

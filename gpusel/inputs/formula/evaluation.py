@@ -1,7 +1,7 @@
 """A formula's variables, computed on the rows of a Table."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -43,15 +43,17 @@ class Evaluator:
             value = as_numbers(value)
             if not is_column(value):
                 raise InputError("it is a constant, but needs a value for each row.")
-        self.check_finite(value, spell(node), columns_of(node))
+        self.check_finite(value, [node])
         return value
 
-    def check_finite(self, values: np.ndarray, name: str, columns: list[str]) -> None:
+    def check_finite(self, values: np.ndarray, variables: Sequence[Node]) -> None:
+        """`values` are the product of the variables."""
         finite = np.isfinite(values)
         if finite.all():
             return
         row = int(finite.reshape(len(values), -1).all(axis=1).argmin())
-        cells = {column: self.table.columns[column] for column in columns}
+        name = ":".join(map(spell, variables))
+        cells = {c: self.table.columns[c] for node in variables for c in columns_of(node)}
         inputs = [f"{c} is {v[row]:g}" for c, v in cells.items() if isinstance(v, np.ndarray)]
         raise InputError(
             f"{name} is infinite or undefined in {self.table.row_name(row)}, where "

@@ -1,5 +1,6 @@
 """One cheap pass over a Table, which finds incomplete rows and refuses impossible values."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -69,7 +70,7 @@ class Screen:
         home = self._home(values)
         xp, probe = home.xp, home.asarray(probe)
         total = home.to_host(probe @ values)
-        if np.isfinite(total).all():
+        if np.isfinite(total).all() if total.ndim else math.isfinite(total):
             return total, None
         values = values.reshape(len(table), -1)
         if not self.keep_infinite and bool((infinite := xp.isinf(values)).any()):
