@@ -123,8 +123,7 @@ def lengths(xp: Any, matrix: Array) -> Array:
     """The length of each column, without overflow or underflow in the squares."""
     if matrix.shape[-2] == 0:
         return matrix.sum(axis=-2)
-    # One pass mostly does, but a GPU would wait for the test.
-    if xp is np and matrix.size > (0 if matrix.ndim == 2 else 1 << 16):
+    if xp is np and matrix.size > 1 << 16:  # one pass mostly does; a GPU would wait for the test
         squares = np.einsum("...ij,...ij->...j", matrix, matrix)
         if squares.min() > LEAST_SQUARE_SUM and squares.max() < np.inf:
             return np.sqrt(squares)
