@@ -123,6 +123,8 @@ def lengths(xp: Any, matrix: Array) -> Array:
     """The length of each column, without overflow or underflow in the squares."""
     if matrix.shape[-2] == 0:
         return matrix.sum(axis=-2)
+    if xp is np and matrix.ndim == 2 and matrix.size <= 512:  # slow arithmetic, but a single call
+        return np.hypot.reduce(matrix, axis=0)
     if xp is np and matrix.size > 1 << 16:  # one pass mostly does; a GPU would wait for the test
         squares = np.einsum("...ij,...ij->...j", matrix, matrix)
         if squares.min() > LEAST_SQUARE_SUM and squares.max() < np.inf:

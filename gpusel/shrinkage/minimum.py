@@ -96,7 +96,7 @@ def _locate(panels: Panels, slope: Array, turn: Array) -> Array:
     around = (cell - within)[..., None] + xp.arange(_DEGREE + 1)
     panel = xp.take_along_axis(slope.swapaxes(-1, -2), around, axis=-1)
     series = (panels.backend.asarray(_taylor())[within] @ panel[..., None])[..., 0]
-    # A minimum at an end needs no search: give it the root of a line.
+    # A minimum at an end needs no search, so 2x - 1 stands in for its slope and converges at once.
     line = panels.backend.asarray([-1.0, 2.0] + [0.0] * (_TAYLOR_TERMS - 2))
     share = _rising_root(xp, xp.where(inside[..., None], series, line))
     start = panels.places[cell]

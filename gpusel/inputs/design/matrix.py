@@ -199,8 +199,8 @@ class MatrixCoding:
         chosen = {self.sources[column] for column in self.terms.columns(terms)}
         right = [
             spell(name) if self.from_frame else name
-            for term in self.offered.items
-            if chosen & set(term.columns)
+            for term in (self.offered.items if chosen else ())
+            if not chosen.isdisjoint(term.columns)
             for name in term.names
         ]
         return write_formula([spell(name) for name in self.response.columns], right, self.intercept)

@@ -130,7 +130,7 @@ def _by_size(
     least = min(len(forced) + 1, search["max_size"])
     try:
         found, seconds = _timed(gpusel.best_subsets, singles, min_size=least, **search)
-    except gpusel.InputError:  # no other column adds to them, or else it is raised again
+    except gpusel.InputError:  # perhaps no other column adds to them; any other error comes again
         found, seconds = _timed(gpusel.best_subsets, singles, **search)
     answer: dict[str, Any] = {}
     if reach > len(forced):

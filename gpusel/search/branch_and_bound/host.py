@@ -97,7 +97,8 @@ class HostExecutor:
         """
         self._adopt(cutoffs)
         parts, room = [self.take_found()], len(self.best.found)
-        unscored = np.zeros(layout.RECORD)  # its size is not known: take the loosest cutoff's
+        # A model's size is not known until it is scored, so assume the one with the loosest cutoff.
+        unscored = np.zeros(layout.RECORD)
         unscored[[layout.SIZE, layout.COUNTED]] = np.argmax(cutoffs.limits[layout.KEEP]), np.inf
         for start in range(0, len(members), room):
             part = members[start : start + room]

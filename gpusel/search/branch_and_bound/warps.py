@@ -18,7 +18,8 @@ MOST_WARPS = 8192
 _WARPS_PER_MULTIPROCESSOR = 16
 _NODES_PER_WARP_SECOND = 6e4  # turns a launch's time into its budget
 _WARP = 32
-_SHORTEST_ROW = 128  # each length is compiled anew, and only what is touched takes up cache
+# Each row length needs its own compiled kernel, so short rows are all padded to this length.
+_SHORTEST_ROW = 128
 
 
 @cache

@@ -99,11 +99,12 @@ def _count(problem: Problem, least: int, most: int) -> int:
     costs = problem.widths
     overlap = int(costs.sum()) - problem.full_size
     if overlap and problem.spanning:
-        # A model is set by its terms that no other needs, and each of those adds to its rank.
+        # A model is determined by those of its terms that are no other's parent. Each of them adds
+        # at least 1 to its size, so there are at most `most` of them.
         by_terms = _count_free(Counter({1: int((~problem.forced).sum())}), 0, most)
         return min(by_terms, _count_by_cost(problem, costs, least, most + overlap))
     if overlap and costs.max(initial=0) > 1:
-        # Terms may overlap: by no more than all of them do, and never entirely.
+        # A model's columns exceed its size by at most `overlap`, and each term adds at least 1.
         if overlap < most:
             most += overlap
         else:
