@@ -1,6 +1,6 @@
 """`ridge`, and its counterpart with the conventions of `MASS::lm.ridge`."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -15,6 +15,7 @@ from gpusel.reduction.reduce import reduce_design
 from gpusel.results.ridge.fit import RidgeFit
 from gpusel.results.ridge.fits import RidgeFits
 from gpusel.shrinkage.choice import RULES, Settings, checked_grid, checked_k, choose, insist
+from gpusel.shrinkage.copies import watched
 from gpusel.shrinkage.mass import mass_components
 from gpusel.shrinkage.spectrum import decompose
 
@@ -38,11 +39,12 @@ def ridge(X: Any, y: Any = None, **keywords: Unpack[RidgeKeywords]) -> Any:
     k, scale, grid = read_penalty(given)
     design = make_design(X, y, all_levels=True, many=True, **for_design(given))
     settings = read_settings(given, design)
-    spectrum = decompose(reduce_design(design), scale)
+    rows = watched(design) if k == "auto" else design.rows
+    spectrum = decompose(reduce_design(replace(design, rows=rows)), scale)
     # Rows in memory cannot have changed yet, and to check that would take a pass.
     if k in RULES and RULES[str(k)].needs_rows and not isinstance(design.rows, MemoryRows):
         design.rows.check_replay(f"the rule {k!r}")
-    choice = insist(choose(spectrum, k, settings, design.rows), k)
+    choice = insist(choose(spectrum, k, settings, rows), k)
     if len(design.responses) > 1:
         return RidgeFits(design, spectrum, choice, settings, grid)
     return RidgeFit(design, spectrum, float(choice.k[0]), str(choice.rule[0]), settings, grid)

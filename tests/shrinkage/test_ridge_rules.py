@@ -172,12 +172,21 @@ def test_copies_belong_to_one_response_and_one_problem():
             assert (many[key].k, many[key].rule) == (pytest.approx(fit.k, rel=1e-7), fit.rule)
 
 
-def test_copies_in_wide_rows_that_cannot_be_read_again(monkeypatch):
+@pytest.mark.parametrize(("n", "p", "copies"), [(20, 22, 2), (20, 22, 80), (40, 25, 5), (90, 2, 1)])
+def test_copies_in_rows_that_cannot_be_read_again(n, p, copies, monkeypatch):
     monkeypatch.setattr("gpusel.inputs.streams.local.PEEK_CELLS", 1)
-    x, y = _copied(20, 22, 2)
+    x, y = _copied(n, p, copies)
     fit = gpusel.ridge(iter([(x[:9], y[:9]), (x[9:], y[9:])]))
     assert fit.k == pytest.approx(gpusel.ridge(x, y).k, rel=1e-7)
     assert np.isnan(fit.rules["k"]["loocv"])
+
+
+@pytest.mark.parametrize("digits", [4, 7, 13])
+def test_a_copy_may_be_rounded_differently(digits, backend):
+    x, y = _copied(20, 22, 2)
+    expected = gpusel.ridge(x, y).k
+    x[20:], y[20:] = x[20:].round(14), y[20:].round(digits)
+    assert gpusel.ridge(x, y, backend=backend).k == pytest.approx(expected, rel=1e-3)
 
 
 def test_auto_keeps_a_fit_that_is_truly_exact():
