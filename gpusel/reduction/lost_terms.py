@@ -45,7 +45,7 @@ def lost_terms(
     `map_reduce` is that of the Factor's rows. It is called only if some power looks aliased.
     """
     messages = np.full(factor.n.shape, "", dtype=object)
-    columns = _in_units_of_noise(factor.to_host())
+    columns = _in_units_of_noise(host := factor.to_host())
     families = _suspects(powers, columns)
     added = _added_ranks(columns, families)
     short = [i for i, family in enumerate(families) if (added[i] < len(family.own)).any()]
@@ -62,6 +62,9 @@ def lost_terms(
     place = {column: j for j, column in enumerate(used)}
     moved = [_Family(t, *([place[c] for c in part] for part in parts)) for t, *parts in families]
     fine, coarse = (_added_ranks(_in_units_of_noise(each), moved) for each in factors)
+    with np.errstate(all="ignore"):
+        sizes = abs(host.x_mean) + host.x_length / np.sqrt(host.sum_weights)[..., None]
+    tiny = (sizes > 0) & (sizes < LEAST_VALUE)
     for i, family in reversed(list(enumerate(families))):
         exponents = [dict(powers.places[column][0].powers) for column in family.own]
         own = [b for b, base in enumerate(bases) if any(base in each for each in exponents)]
@@ -69,6 +72,7 @@ def lost_terms(
         with np.errstate(all="ignore"):
             digits = np.log10(ranges.largest[..., own]) @ table
         underflows = (np.isfinite(digits) & (digits < np.log10(LEAST_VALUE) + 10)).any(axis=-1)
+        underflows |= tiny[..., family.own].any(axis=-1)
         # Several bases can obey an equation, as in a = 1 / b, even where their values are apart.
         lost = (added[i] < fine[i]) & ((len(own) == 1) | (coarse[i] <= added[i]))
         for at in map(tuple, np.argwhere(underflows | lost).tolist()):
@@ -173,10 +177,8 @@ def _message(powers: Powers, term: int, bases: list[Node], ranges: Ranges, under
         base = columns_of(base)[0] if is_orthogonal(base) else base.args[1]
     subject = f"Column {base!r}" if isinstance(base, str) else spell(base)
     if underflows:
-        return (
-            f"{subject} is so small that {name} underflows in float64. Change its units: divide "
-            f"it by about {largest[worst]:.0e}."
-        )
+        advice = f": divide it by about {largest[worst]:.0e}" if largest[worst] > 0 else ""
+        return f"{subject} is so small that {name} underflows in float64. Change its units{advice}."
     loss = f"that rounding would wipe out what {name} adds to its lower powers"
     if distance[worst] > 4:
         advice = f"Subtract about {ranges.middle[worst]:.7g} from it, or use poly() without raw"

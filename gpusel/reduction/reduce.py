@@ -50,15 +50,22 @@ def reduce_design(design: Design) -> Factor:
             f"The response {names} is constant over the {int(factor.n)} row(s) used, so there "
             "is nothing to explain. Choose another response, or give more rows."
         )
-    if design.powers is not None:
 
-        def again(*functions: Any) -> Any:
-            design.rows.check_replay("a power or product that looks aliased")
-            return design.rows.map_reduce(*functions)
+    def again(*functions: Any) -> Any:
+        design.rows.check_replay("a power or product that looks aliased")
+        return design.rows.map_reduce(*functions)
 
-        if message := lost_terms(design.powers, factor, again, reduce_block).item():
-            raise InputError(message)
+    refuse_lost_terms(design, factor, again)
     return factor
+
+
+def refuse_lost_terms(design: Design, factor: Factor, map_reduce: Any, where: str = "") -> None:
+    """Raise if a Factor, or any in a stack, has lost a term to rounding."""
+    if design.powers is not None:
+        for message in filter(
+            None, lost_terms(design.powers, factor, map_reduce, reduce_block).flat
+        ):
+            raise InputError(where + message)
 
 
 def labelled(factor: Factor, design: Design) -> Factor:

@@ -1,6 +1,6 @@
 """Cross-validation of the search itself: every fold chooses its own subsets."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Unpack
@@ -16,9 +16,11 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, rows_not_saved, whole_number
 from gpusel.inputs.batches import design_in_memory
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.formula.powers import Ranges
 from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
 from gpusel.reduction import factors
-from gpusel.reduction.reduce import reduce_design
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
 from gpusel.resampling.held_out import held_out_errors
 from gpusel.results.fit.fit import Fit
 from gpusel.results.subsets.selection import Selection, make_selection
@@ -225,8 +227,19 @@ def cross_validate(
     problems = Problems(design, groups, len(names))
     parts = problems.parts()
     order = np.concatenate([part.groups for part in parts])
-    held = factors.take(factors.join(problems.reduce(parts, effort.threads)), np.argsort(order))
+
+    def by_fold(stacks: Sequence[Factor]) -> Factor:
+        return factors.take(factors.join(stacks), np.argsort(order))
+
+    def over_training_rows(function: Callable[..., Any], _: Any) -> Any:
+        *stacks, ranges = zip(*(function(problems.block(part)) for part in parts), strict=True)
+        low, high = map(np.concatenate, zip(*ranges, strict=True))
+        whole = Ranges(*np.broadcast_arrays(np.fmin.reduce(low), np.fmax.reduce(high), low)[:2])
+        return *(factors.complements(by_fold(each)) for each in stacks), whole
+
+    held = by_fold(problems.reduce(parts, effort.threads))
     training = factors.complements(held)
+    refuse_lost_terms(design, training, over_training_rows, "Without one of the folds: ")
     stack = factors.join([training, factors.take(factor, None)])
     found = search([stack], Request(design.terms, goal), effort)
     _insist(found, names)

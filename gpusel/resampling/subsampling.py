@@ -20,7 +20,7 @@ from gpusel.inputs.design.terms import Terms
 from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.reduce import reduce_block, reduce_design
+from gpusel.reduction.reduce import reduce_block, reduce_design, refuse_lost_terms
 from gpusel.resampling.cross_validation import checked_seed, unproved
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Printable, TextTable, counted, frame_table, rows_used
@@ -254,7 +254,8 @@ def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> I
     for draws in scheme.draws(max(part_cells(design.backend) // cells, 1)):
         index = design.backend.xp.asarray(rows[draws])
         drawn = Block(*[None if part is None else part[index] for part in block])
-        waiting.append(reduce_block(drawn, design.intercept, design.backend))
+        waiting.append(stack := reduce_block(drawn, design.intercept, design.backend))
+        refuse_lost_terms(design, stack, lambda f, _, rows=drawn: f(rows), "In some resamples: ")
         if len(waiting) * waiting[0].root.size >= PIECE_CELLS // 2:
             yield factors.join(waiting)
             waiting = []

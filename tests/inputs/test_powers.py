@@ -101,6 +101,10 @@ def test_a_polynomial_for_each_level_is_refused_until_the_levels_are_centred(for
     [
         (CUBIC, FIELD.assign(x=(FIELD.x - 4e6) * 1e-112), r"I\(x\^3\) underflows.*divide it by"),
         (RAW, FIELD.assign(x=(FIELD.x - 4e6) * 1e-106), "underflows"),
+        *[
+            (f"y ~ {term}", FIELD.assign(x=FIELD.x * 1e-125, z=FIELD.y * 1e-220), "underflows")
+            for term in ("I(x^3)", "I(x * x * x)", "x:z", "I(x * z)")
+        ],
         ("y ~ x + I(x^2) + I(x^3/100)", FIELD, "Subtract about 4000000"),
         ("y ~ I(x^2) + I(x^4) + I(x^6)", FIELD, "Subtract about 4000000"),
         ("y ~ d * (x + I(x^2) + I(x^3))", FIELDS.assign(d=1.0 * (FIELDS.f == "a")), "cluster"),
@@ -269,3 +273,16 @@ def test_a_comparison_may_hold_in_one_problem_only():
     data = pd.DataFrame({"x": x, "y": 3 * x + np.cos(np.arange(39)), "g": np.arange(39) // 30})
     found = batch.best_model("y ~ I(x > median(x))", data, by="g")
     assert found[1].rss == pytest.approx(gpusel.best_model("y ~ x", data[30:]).rss)
+
+
+def test_a_fold_or_resample_that_loses_a_term_is_refused(backend):
+    x = np.r_[3e5, 6e5, 1e6, np.linspace(-1, 1, 57)]
+    data = pd.DataFrame({"x": 4e6 + x, "y": np.cos(np.arange(60))})
+    assert gpusel.best_subsets(CUBIC, data).table["size"].max() == 3
+    with pytest.raises(gpusel.InputError, match=r"In some resamples.*Subtract"):
+        gpusel.stability(CUBIC, data, backend=backend)
+    with pytest.raises(gpusel.InputError, match=r"one of the folds.*Subtract"):
+        gpusel.cross_validate(CUBIC, data, folds=np.arange(60) // 20, backend=backend)
+    aliased = "y ~ three + I(three^2) + I(three^3) + f * up"
+    assert gpusel.cross_validate(aliased, aliased_data(), backend=backend).table["size"].max() == 7
+    assert gpusel.stability(aliased, aliased_data(), backend=backend).inclusion["I(three^3)"] == 0

@@ -23,6 +23,7 @@ from gpusel.inputs.design.summary import ColumnSummary
 from gpusel.inputs.design.terms import CONSTANT, Term, Terms
 from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, Product, too_many_columns
 from gpusel.inputs.formula.evaluation import Evaluator
+from gpusel.inputs.formula.functions import multiply
 from gpusel.inputs.formula.hierarchy import find_parents
 from gpusel.inputs.formula.powers import CodedTerm, read_powers
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
@@ -231,7 +232,7 @@ class FrameCoding:
         if others:
             with np.errstate(all="ignore"):
                 for other in others:
-                    columns = (other[:, :, None] * columns[:, None, :]).reshape(rows, -1)
+                    columns = multiply(other[:, :, None], columns[:, None, :]).reshape(rows, -1)
             evaluator.check_finite(columns, recipe.variables)
         return columns
 

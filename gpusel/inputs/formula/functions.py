@@ -4,6 +4,7 @@ A value is a column of numbers, Labels, a constant, or a tuple of constants.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,22 @@ def _numeric(function: Callable[..., Any]) -> Callable[..., Any]:
         return tuple(result.tolist()) if result.ndim else float(result)
 
     return apply
+
+
+def _never_flushed(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
+    """A result that underflows is kept off 0, so that `reduction.lost_terms` can see it."""
+
+    def apply(left: Any, right: Any) -> Any:
+        with np.errstate(under="raise"), suppress(FloatingPointError):
+            return ufunc(left, right)
+        result = ufunc(left, right)
+        flushed = (result == 0) & (left != 0) & (right != 0)
+        return np.where(flushed, np.copysign(np.finfo(float).tiny, result), result)[()]
+
+    return apply
+
+
+multiply = _never_flushed(np.multiply)
 
 
 def is_column(value: Any) -> bool:
@@ -126,9 +143,9 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **{name: _unary(getattr(np, name)) for name in _ELEMENTWISE},
     "+": lambda *sides: np.add(*sides) if len(sides) == 2 else sides[0],
     "-": lambda *sides: np.subtract(*sides) if len(sides) == 2 else np.negative(*sides),
-    "*": np.multiply,
+    "*": multiply,
     "/": np.divide,
-    "^": np.power,
+    "^": _never_flushed(np.power),
     "%%": np.mod,
     "%/%": np.floor_divide,
     ":": _sequence,
