@@ -3,12 +3,14 @@
 Columns here are standard: centred, and of length 1, or 0 if they are constant.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
+from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import CLEAR_PIVOT, ESTIMABLE, RANK_TOLERANCE
 
@@ -69,6 +71,19 @@ class Solution:
     def coefficients(self) -> tuple[float, np.ndarray]:
         """The intercept, and the kept columns' coefficients in the data's units."""
         return self.y_origin + self.explained(self.zero)[0], self.beta / self.length[self.kept]
+
+    def passing_on(self, shift: Shift, columns: Sequence[int]) -> np.ndarray:
+        """(1 + columns, aliased): what takes 1 off each aliased coefficient, without the shift."""
+        # The shift would magnify the rounding in columns that have no part in a dependency.
+        weights = np.where(abs(self.dependencies) > ESTIMABLE**2, self.dependencies, 0.0)
+        raw = shift.restore(
+            columns, np.vstack([self.zero @ weights, weights / self.length[:, None]])
+        )
+        return -raw @ np.linalg.inv(raw[1 + self.aliased])
+
+    @property
+    def aliased(self) -> np.ndarray:
+        return np.setdiff1d(np.arange(len(self.length)), self.kept)
 
     @property
     def zero(self) -> np.ndarray:

@@ -104,7 +104,9 @@ KINDS = {
         "gpusel.search.enumeration.all_models:Spread", "models low high total total_log"
     ),
     "weighting": Kind("gpusel.search.enumeration.averaging:Weighting", "par n"),
-    "sums": Kind("gpusel.search.enumeration.averaging:Sums", "weight inclusion coefficients"),
+    "sums": Kind(
+        "gpusel.search.enumeration.averaging:Sums", "weight inclusion coefficients passed_on"
+    ),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),
     "found": Kind("gpusel.batch.search:Found", "outcome sample reasons"),
     "scheme": Kind("gpusel.resampling.subsampling:Scheme", "resamples n drawn bootstrap seed"),

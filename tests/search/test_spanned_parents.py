@@ -109,6 +109,28 @@ def test_an_average_counts_an_aliased_coefficient_as_zero(panel, right, max_size
     np.testing.assert_allclose(average.coef, mean.fillna(0.0), atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "right",
+    [
+        "unit + treat * year + z",
+        "unit + treat * (year + I(year^2))",
+        "unit + dose * year + z",
+        "unit / dose * year",
+        "dose * year + unit",
+    ],
+)
+def test_an_average_puts_nothing_on_an_aliased_parent_of_a_far_column(right, backend):
+    rng, unit = np.random.default_rng(2), np.arange(60) // 10
+    data = pd.DataFrame({"unit": unit.astype(str), "treat": (unit % 2).astype(str)})
+    data = data.assign(dose=np.cos(unit), year=2e4 + np.arange(60) % 10, z=rng.normal(size=60))
+    data["y"] = rng.normal(size=60) + unit + (unit % 2) * (data.year - 2e4) / 3
+    every = gpusel.all_subsets(f"y ~ {right}", data, backend=backend)
+    average = every.average(0.5)
+    coef = pd.DataFrame([every.model(m.size, m.rank).coef for m in average.models.itertuples()])
+    mean = (average.models["weight"].to_numpy() @ coef.fillna(0.0)).reindex(average.coef.index)
+    np.testing.assert_allclose(average.coef, mean.fillna(0.0), 1e-7, 1e-13 * mean.abs().max())
+
+
 def test_cross_validation(panel):
     columns, folds, errors = panel_columns(panel), np.arange(160) % 4, []
     for held in folds == np.arange(4)[:, None]:

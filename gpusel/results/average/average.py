@@ -125,7 +125,8 @@ class Average(Printable):
 
     @cached_property
     def _fit(self) -> _MeanFit:
-        return _MeanFit(self.selection, 0, None, self.sums.coefficients / self.sums.weight)
+        weight, _, coefficients, passed_on = self.sums
+        return _MeanFit(self.selection, 0, None, coefficients / weight, passed_on / weight)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -134,6 +135,7 @@ class _MeanFit(Fit):
 
     coefficients: Any = None
     """For the search's columns, on the standard scale."""
+    passed_on: Any = 0.0
 
     @cached_property
     def _members(self) -> list[int]:
@@ -147,7 +149,10 @@ class _MeanFit(Fit):
     @cached_property
     def _estimates(self) -> np.ndarray:
         """These solve no least-squares problem, so they are not refined."""
-        return self._by_coefficient(*self._solution.coefficients())
+        estimates = self._by_coefficient(*self._solution.coefficients())
+        if self.selection.design.shift is not None and np.ndim(self.passed_on):
+            estimates += self.passed_on[np.r_[0, 1 + self.design_columns]]
+        return estimates
 
     @cached_property
     def _solution(self) -> Solution:
@@ -168,5 +173,7 @@ class _MeanFit(Fit):
 def make_average(every: AllSubsets, criterion: Criterion, effort: Effort) -> Average:
     plan = checked_plan(every.problem, every.goal, effort, every.design.backend)
     weighting = make_weighting(plan, criterion, every.outcome.models)
-    aliasing = Aliasing(every.factor.to_host(), every.problem) if plan.dependent else None
+    problem, shift = every.problem, every.design.shift
+    aliased = plan.dependent or (shift is not None and problem.full_size < every.factor.p)
+    aliasing = Aliasing(every.factor.to_host(), problem, shift) if aliased else None
     return Average(every, criterion, weighting, weighted_sums(plan, weighting, effort, aliasing))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import Solution, mixing, orthogonalise, solve_model
 from gpusel.search.problem import Problem
@@ -53,23 +54,31 @@ class Aliasing:
 
     factor: Factor
     problem: Problem
-    _known: dict[bytes, tuple[np.ndarray, Any]] = field(default_factory=dict)
+    shift: Shift | None
+    _known: dict[bytes, tuple[Any, ...]] = field(default_factory=dict)
 
-    def __call__(self, members: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-        """What to add to the sum of these models' coefficients for the search's columns."""
-        change = np.zeros(coefficients.shape[1])
+    def __call__(self, members: np.ndarray, coefficients: np.ndarray) -> tuple[Any, Any]:
+        """What these models add to `Sums.coefficients`, and to `Sums.passed_on`."""
+        change, passed_on = np.zeros(coefficients.shape[1]), np.zeros(1 + self.factor.p)
         patterns, pattern = np.unique(members & self._dependent, axis=0, return_inverse=True)
         sums = np.zeros((len(patterns), len(change)))
         np.add.at(sums, pattern.ravel(), coefficients)
         for held, total in zip(self.problem.completed(patterns), sums, strict=True):
             if (key := held.tobytes()) not in self._known:
                 self._known[key] = self._moves(held)
-            moves, aliased = self._known[key]
-            change -= moves @ (aliased @ total)
-        return change
+            moves, aliased, index, parents, passing = self._known[key]
+            change -= (moved := moves @ (aliased @ total))
+            if self.shift is not None:
+                slopes = self._mixes @ (total - moved) * self.factor.y_length / self.factor.x_scale
+                raw = self.shift.restore(range(self.factor.p), np.r_[0.0, slopes])
+                passed_on[np.r_[0, 1 + index]] += passing @ raw[1 + parents]
+        return change, passed_on
 
-    def _moves(self, held: np.ndarray) -> tuple[np.ndarray, Any]:
-        """The dependency that adds 1 to each aliased coefficient, and their rows of the mixes."""
+    def _moves(self, held: np.ndarray) -> tuple[Any, ...]:
+        """The dependency that adds 1 to each aliased coefficient, and their rows of the mixes.
+
+        Then the model's columns, the aliased ones, and what those pass on if there is a shift.
+        """
         problem, terms = self.problem, self.problem.terms
         own = np.repeat(held, problem.widths)
         _, adds, triangle = mixing(problem.matrix[None, :, :-1][..., own])
@@ -77,9 +86,11 @@ class Aliasing:
         dependencies[own] = triangle[0][:, ~adds[0]]
         order = sorted(np.flatnonzero(held).tolist(), key=lambda term: term != terms.constant)
         index = np.array(terms.columns(order), dtype=np.intp)
-        kept = orthogonalise(self.factor.standard_root()[:, index], int(adds.sum()))[1]
-        aliased = self._mixes[index[~kept]]
-        return dependencies @ np.linalg.pinv(aliased @ dependencies, 1e-9), aliased
+        fit = solve_model(self.factor, index, int(adds.sum()), 0.0)
+        aliased = self._mixes[index[fit.aliased]]
+        moves = dependencies @ np.linalg.pinv(aliased @ dependencies, 1e-9)
+        passing = self.shift and fit.passing_on(self.shift, index.tolist())
+        return moves, aliased, index, index[fit.aliased], passing
 
     @cached_property
     def _mixes(self) -> Any:
@@ -94,4 +105,6 @@ class Aliasing:
         ]
         owner = np.repeat(np.arange(len(problem.terms)), problem.widths)
         in_null_space = (row_space**2).sum(axis=0) < 1 - 1e-12
-        return np.isin(np.arange(len(problem.terms)), owner[in_null_space])
+        short = problem.widths < [len(term.columns) for term in problem.terms.items]
+        short &= self.shift is not None
+        return short | np.isin(np.arange(len(problem.terms)), owner[in_null_space])

@@ -31,7 +31,7 @@ from gpusel.results.text.printing import (
     rows_used,
     table_of,
 )
-from gpusel.rounding import EPS, ESTIMABLE, NEARLY_EXACT_RSS
+from gpusel.rounding import EPS, NEARLY_EXACT_RSS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -383,16 +383,11 @@ class Fit(Printable):
     def _unshifted(self, shift: Shift, values: np.ndarray) -> np.ndarray:
         """Undoing the shift adds to a parent's coefficient. An aliased parent passes that on."""
         columns, solution = self.design_columns.tolist(), self._solution
-        aliased = 1 + np.setdiff1d(np.arange(len(columns)), solution.kept)
+        aliased = 1 + solution.aliased
         values = shift.restore(columns, values)
-        if np.isnan(values[aliased]).all():
-            return values
-        # The shift would magnify the rounding in columns that have no part in a dependency.
-        weights = np.where(abs(solution.dependencies) > ESTIMABLE**2, solution.dependencies, 0.0)
-        weights = np.vstack([solution.zero @ weights, weights / solution.length[:, None]])
-        raw = shift.restore(columns, weights)
-        values = values - raw @ np.linalg.solve(raw[aliased], np.nan_to_num(values[aliased]))
-        values[aliased] = np.nan
+        if not np.isnan(values[aliased]).all():
+            values = values + solution.passing_on(shift, columns) @ np.nan_to_num(values[aliased])
+            values[aliased] = np.nan
         return values
 
     @cached_property

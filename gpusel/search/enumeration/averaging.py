@@ -21,8 +21,8 @@ from gpusel.search.models import Models
 # A weight below e to this power, beside the winner's 1, counts as 0: 2^40 of them change no sum.
 _LEAST_LOG_WEIGHT = -80.0
 
-Recode = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From the members and coefficients of models with dependent columns, a change to their sum."""
+Recode = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, Any]]
+"""From the members and coefficients of models with aliased columns, two changes to their Sums."""
 
 
 class Weighting(NamedTuple):
@@ -48,6 +48,8 @@ class Sums(NamedTuple):
     inclusion: np.ndarray
     coefficients: np.ndarray
     """For the columns of `Problem.matrix`."""
+    passed_on: Any = 0.0
+    """What aliased parents pass on when a shift is undone: to the intercept, then each column."""
 
 
 def make_weighting(plan: EnumerationPlan, criterion: Criterion, leaders: Models) -> Weighting:
@@ -118,11 +120,14 @@ def _of_block(
     if opened:
         sums.inclusion[plan.order[-opened:]] += backend.to_host(held.sum(axis=1))
         sums.coefficients[columns[-opened:]] += backend.to_host(slopes.sum(axis=1))
-    deficient = prefixes.size < prefixes.members @ plan.problem.widths
-    if recode is not None and deficient.any():
+    if recode is None:
+        return sums
+    widths = [len(term.columns) for term in plan.problem.terms.items]
+    if (deficient := prefixes.size < prefixes.members @ widths).any():
         (which,) = (deficient & (backend.to_host(weight) > 0)).nonzero()
         each = np.zeros((len(which), len(sums.coefficients)))
         each[:, columns] = backend.to_host(spread_out)[which]
         each[:, columns[len(columns) - opened :]] += backend.to_host(slopes).T[which]
-        sums.coefficients[:] += recode(prefixes.members[which], each)
+        change, passed_on = recode(prefixes.members[which], each)
+        return sums._replace(coefficients=sums.coefficients + change, passed_on=passed_on)
     return sums
