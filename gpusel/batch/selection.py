@@ -13,7 +13,7 @@ from gpusel.criteria import Criterion, criterion_name
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import solve_models
+from gpusel.reduction.least_squares import rank_lengths, solve_models
 from gpusel.results.fit.fit import Fit
 from gpusel.results.subsets.selection import make_selection
 from gpusel.results.tables import (
@@ -162,14 +162,19 @@ class SearchBatch(Batch):
             stack = stack.to_host()
             places = np.flatnonzero(self._winners[first : first + stack.residual.size] >= 0)
             step = max(PIECE_CELLS // 8 // (stack.p + 1) // (stack.root.shape[1] + 1), 1)
-            columns = stack.standard_root()
+            columns = stack.standard_root() * (lengths := rank_lengths(stack, self.request.k))
             for start in range(0, len(places), step):
                 some = places[start : start + step]
-                coef[first + some] = self._fit(stack, columns, some, first + some)
+                coef[first + some] = self._fit(stack, columns, lengths[:, 0], some, first + some)
         return coef[self.places]
 
     def _fit(
-        self, stack: Factor, columns: np.ndarray, places: np.ndarray, overall: np.ndarray
+        self,
+        stack: Factor,
+        columns: np.ndarray,
+        lengths: np.ndarray,
+        places: np.ndarray,
+        overall: np.ndarray,
     ) -> np.ndarray:
         rows = self._winners[overall]
         layer, response = np.divmod(places, stack.residual.shape[1])
@@ -179,7 +184,7 @@ class SearchBatch(Batch):
         responses = stack.qty[layer, :, response] / scale
         slopes = np.zeros((len(rows), stack.p))
         slopes[:, order] = solve_models(columns, owner, responses, chosen, self.request.k) * scale
-        slopes /= np.where(stack.x_length > 0, stack.x_length, 1.0)[layer]
+        slopes /= np.where(stack.x_length > 0, stack.x_length, 1.0)[layer] / lengths[layer]
         at_means = np.nansum(slopes * stack.x_mean[layer], axis=1)
         intercept = stack.y_mean[layer, response] - at_means
         coef = np.column_stack([intercept, slopes])

@@ -12,7 +12,7 @@ import numpy as np
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.factor import Factor
-from gpusel.rounding import CLEAR_PIVOT, ESTIMABLE, RANK_TOLERANCE
+from gpusel.rounding import CLEAR_PIVOT, CONSTANT_SPREAD, ESTIMABLE, RANK_TOLERANCE
 
 _FIT_CELLS = 1 << 18
 
@@ -91,12 +91,26 @@ class Solution:
         return self.standardise(np.zeros((1, len(self.length))))
 
 
+def rank_lengths(factor: Factor, k: float = 0.0) -> np.ndarray:
+    """(..., 1, p): the columns' lengths for the rank tolerance. Most are 1.
+
+    Far from zero, a column's last digit can be more than that tolerance. It is then shortened,
+    so that the same quantity in other units does not add to the rank by its rounding alone.
+    """
+    noise = CONSTANT_SPREAD * abs(factor.x_mean) * np.sqrt(factor.sum_weights)[..., None]
+    enough = RANK_TOLERANCE * factor.x_length
+    short = (noise > enough) & (enough > 0) & (k == 0)
+    return np.divide(enough, noise, out=np.ones(noise.shape), where=short)[..., None, :]
+
+
 def solve_model(factor: Factor, index: np.ndarray, size: int, k: float) -> Solution:
     """Fit some columns of a Factor on the host, with the ridge penalty k, to the given rank."""
     length = factor.x_length[index]
     standard = factor.root[:, index] / np.where(length > 0, length, np.inf)
     standard, response = with_penalty(standard, factor.qty[:, :1], k)
-    adds = np.ones(size, dtype=bool) if size == len(index) else orthogonalise(standard, size)[1]
+    adds = np.ones(size, dtype=bool)
+    if size < len(index):
+        adds = orthogonalise(standard * rank_lengths(factor, k)[:, index], size)[1]
     kept, aliased = np.flatnonzero(adds), np.flatnonzero(~adds)
     stacked = np.column_stack([standard[:, kept], response, standard[:, aliased]])
     triangle, effects = _triangle(stacked, len(kept))

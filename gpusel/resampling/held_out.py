@@ -7,7 +7,7 @@ from gpusel.batch.selection import chosen_columns
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import mixing, solve_models
+from gpusel.reduction.least_squares import mixing, rank_lengths, solve_models
 from gpusel.rounding import ESTIMABLE
 
 
@@ -49,7 +49,8 @@ def _own_parts(
     z, typical = z / put(training.x_scale[:, None]), put(1 / root_n[..., None])
     unseen = (abs(z) * put(constant[:, None]) > ESTIMABLE * typical).any(axis=2)
 
-    standard = training.standard_root()
+    lengths = rank_lengths(training)
+    standard, z = training.standard_root() * lengths, z * put(lengths)
     columns, rows = standard.copy(), z.copy()
     for t, term in enumerate(terms.items):
         if term.parents or len(term.columns) > 1:

@@ -11,7 +11,7 @@ from gpusel.criteria import Sample
 from gpusel.errors import InputError
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor, compress
-from gpusel.reduction.least_squares import orthogonalise, with_penalty
+from gpusel.reduction.least_squares import orthogonalise, rank_lengths, with_penalty
 from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
 from gpusel.search.balance import balanced
 from gpusel.search.rules import Rules
@@ -29,7 +29,7 @@ class Problem(Rules):
 
     A term's columns are orthogonal to each other and to its ancestors'. That changes no valid
     model, makes its width its rank, and takes the collinearity out of raw polynomials. Columns
-    may be shorter than 1, for that reason or as `search.balance` has it.
+    may be shorter than 1, for that reason or as `rank_lengths` and `search.balance` have it.
     """
     starts: np.ndarray
     """Term t has the columns from starts[t] to starts[t + 1]; none if it can add nothing."""
@@ -125,6 +125,7 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     factor = factor.to_host()
     length = np.where(factor.y_length > 0, factor.y_length, np.inf)
     columns, responses = factor.standard_root(), factor.qty / length[..., None, :]
+    columns *= rank_lengths(factor, k)
     outside = np.sqrt(factor.residual) / length
     if k > 0:
         columns, responses, outside = _penalised(columns, responses, outside, k)

@@ -80,3 +80,23 @@ def test_wide_data(seed):
     data = data[rng.permutation(data.columns)]
     found = gpusel.best_subsets(data, "y", include=["start", "end"], max_size=3, nbest=100)
     assert list(found.table["size"]) == [2] + [3] * 60
+
+
+@pytest.mark.parametrize("names", list(permutations(["metres", "km", "offset"])))
+@pytest.mark.parametrize("spread", [1e-3, 30.0])
+def test_the_same_far_column_in_other_units(names, spread):
+    rng = np.random.default_rng(0)
+    u, z, noise = rng.normal(size=(3, 60))
+    data = pd.DataFrame({"offset": spread * u, "z": z, "y": u + z + noise})
+    data = data.assign(metres=4e6 + data.offset, km=4e3 + data.offset / 1000)
+    formula, alone = f"y ~ {' + '.join(names)} + z", f"y ~ {names[0]} + z"
+    found = gpusel.all_subsets(formula, data)
+    assert (found.n_models, found.aliased) == (8, names[1:])
+    right = gpusel.best_model(alone, data).coef
+    forced = gpusel.best_model(formula, data, include=list(names))
+    stack = batch.best_model(formula, [data], include=list(names))
+    for coef in (forced.coef, stack.coef.iloc[0]):
+        pd.testing.assert_series_equal(coef.dropna(), right, rtol=1e-7, check_names=False)
+    np.testing.assert_allclose(found.average().fitted, forced.fitted, atol=0.01)
+    errors = [gpusel.cross_validate(f, data).table.mse for f in (formula, alone)]
+    np.testing.assert_allclose(*errors, rtol=1e-5)

@@ -9,7 +9,13 @@ from scipy import sparse
 
 from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import Solution, mixing, orthogonalise, solve_model
+from gpusel.reduction.least_squares import (
+    Solution,
+    mixing,
+    orthogonalise,
+    rank_lengths,
+    solve_model,
+)
 from gpusel.search.problem import Problem
 
 
@@ -30,7 +36,8 @@ def make_coordinates(factor: Factor, problem: Problem) -> Coordinates:
         if len(index) == 1:
             mixes[index[0], own[0]] = np.linalg.norm(problem.matrix[:, own[0]])
             continue
-        family = solve_model(factor, index, int(orthogonalise(standard[:, index])[1].sum()), 0.0)
+        rank = orthogonalise(standard[:, index] * rank_lengths(factor)[:, index])[1].sum()
+        family = solve_model(factor, index, int(rank), 0.0)
         kept, wanted = index[family.kept], problem.matrix[:-1, own]
         mixes[np.ix_(kept, own)] = np.linalg.lstsq(standard[:, kept], wanted, rcond=-1)[0]
         dependencies.append(np.zeros((factor.p, family.dependencies.shape[1])))
