@@ -38,13 +38,16 @@ def best_subsets(
     k
         A ridge penalty on the standardised coefficients. Models then compete by penalised RSS.
     method
-        "exact", or the heuristics "forward" and "backward", which prove nothing.
+        "exact", or the heuristics "forward", "backward" and "seqrep", which prove nothing.
+        The last goes on from forward selection by swapping terms.
 
     >>> gpusel.best_subsets("mpg ~ .", cars, max_size=4).model(3).terms
     ('wt', 'qsec', 'am')
     """
-    if method not in ("exact", "forward", "backward"):
-        raise InputError(f"method must be 'exact', 'forward' or 'backward', not {method!r}.")
+    if method not in ("exact", "forward", "backward", "seqrep"):
+        raise InputError(
+            f"method must be 'exact', 'forward', 'backward' or 'seqrep', not {method!r}."
+        )
     return _search(X, y, with_defaults(best_subsets, keywords), nbest, None, k, method)
 
 
@@ -87,7 +90,7 @@ def _search(
     if method == "exact":
         outcome = solve(problem, goal, effort, design.backend)
     else:
-        outcome = stepwise(problem, goal, method)
+        outcome = stepwise(problem, goal, method, effort)
     selection = make_selection(design, factor, problem, goal, outcome)
     if outcome.status == "interrupted":
         raise Interrupted(selection)

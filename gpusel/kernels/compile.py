@@ -4,11 +4,14 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 
 from gpusel.kernels.steps import steps_of
@@ -52,15 +55,33 @@ def compiled(function: Any) -> Callable[..., Any]:
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     named = type(function)(function.__code__, function.__globals__)
     named.__qualname__ = f"{function.__name__}_{digest[:12]}"
-    try:
-        kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)(named)
-    except RuntimeError:  # neither the installation nor the user's cache folder is writable
-        kernel = numba.njit(nogil=True, **_OPTIONS)(named)
+    kernel: Any = None
 
     def call(*arguments: Any) -> Any:
-        if kernel.overloads:
-            return kernel(*arguments)
-        with event.install_listener("numba:compile", _Notice()):
-            return kernel(*arguments)
+        nonlocal kernel
+        if kernel is None:
+            with global_compiler_lock, event.install_listener("numba:compile", _Notice()):
+                kernel = kernel or _load(named, tuple(map(numba.typeof, arguments)))
+        return kernel(*arguments)
 
     return call
+
+
+def _load(function: Any, signature: tuple[Any, ...]) -> Any:
+    """The kernel from numba's cache, or compiled again if that cannot serve."""
+    # A RuntimeError says that no folder for the cache is writable.
+    with suppress(RuntimeError, OSError):
+        kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        for _ in range(2):
+            try:
+                kernel.compile(signature)
+            except NumbaError:
+                raise
+            except Exception:  # a damaged pickle may raise anything
+                if not kernel.overloads:  # otherwise only saving failed
+                    kernel.recompile()  # with nothing compiled yet, this just empties the cache
+                    continue
+            return kernel
+    kernel = numba.njit(nogil=True, **_OPTIONS)(function)
+    kernel.compile(signature)
+    return kernel

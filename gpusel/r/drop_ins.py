@@ -10,8 +10,8 @@ from gpusel.errors import whole_number
 from gpusel.r.views import attributes, r_columns
 from gpusel.results.fit.fit import Fit
 from gpusel.results.subsets.selection import Selection
-from gpusel.search.local import heuristics
-from gpusel.search.models import Outcome
+from gpusel.search.local.stepwise import backward, forward
+from gpusel.search.models import Models, Outcome
 from gpusel.search.ranking import keys_of, rank_models
 from gpusel.search.scoring import score_models
 
@@ -64,7 +64,7 @@ def with_leading_columns(found: Selection, method: str) -> Selection:
     """
     problem, goal = found.problem, found.goal
     if method == "backward":
-        path = wholes = np.array(list(heuristics.backward(problem)))
+        path = wholes = Models.join(list(backward(problem))).members
     else:
         path, wholes = found.outcome.models.members, np.ones((1, len(problem.terms)), dtype=bool)
     leading = np.tri(len(problem.terms), dtype=bool) | problem.forced
@@ -89,9 +89,7 @@ def whole_path(found: Selection, method: str) -> dict[str, np.ndarray]:
     """
     problem = found.problem
     count = len(problem.terms)
-    steps = (
-        heuristics.forward(problem, count) if method == "forward" else heuristics.backward(problem)
-    )
-    order = np.argsort(-np.sum(list(steps), axis=0), kind="stable")
+    steps = forward(problem, count) if method == "forward" else backward(problem)
+    order = np.argsort(-Models.join(list(steps)).members.sum(axis=0), kind="stable")
     leading = np.tri(count, dtype=bool)[:, np.argsort(order)]
     return {"order": order + 1, "rss": score_models(problem, leading)[0].rss * problem.sample.tss}

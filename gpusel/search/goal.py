@@ -37,6 +37,8 @@ class Effort:
     """For checks. "device" starts the branch and bound on the GPU, however small the work."""
     started: float = field(default_factory=time.monotonic)
     """The time limit counts from here."""
+    reminders: list[float] = field(default_factory=list, compare=False)
+    """When a line of progress was due, and is next. All parts of one call share the list."""
 
     @property
     def elapsed(self) -> float:

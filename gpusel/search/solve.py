@@ -12,7 +12,7 @@ from gpusel.search.branch_and_bound.search import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_best
 from gpusel.search.enumeration.plan import COUNTLESS
 from gpusel.search.goal import Effort, Goal
-from gpusel.search.local import heuristics
+from gpusel.search.heuristics import heuristic_search
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
 from gpusel.search.ranking import ranked
@@ -64,17 +64,15 @@ def worth_enumerating(count: int) -> bool:
     return count <= _MOST_ENUMERATED and not KERNEL.is_worth_loading(count / _ENUMERATED_PER_SECOND)
 
 
-def stepwise(problem: Problem, goal: Goal, method: str) -> Outcome:
-    """The path of forward selection or backward elimination."""
-    largest = problem.full_size if goal.max_size is None else goal.max_size
+def stepwise(problem: Problem, goal: Goal, method: str, effort: Effort | None = None) -> Outcome:
+    """The models of "forward", "backward" or "seqrep", which prove nothing."""
     _check_forced(problem, goal)
-    if method == "forward":
-        path = heuristics.forward(problem, largest, goal.nbest)
+    few = method == "seqrep" and not _is_plainly_large(problem, goal)
+    if few and count_models(problem, goal) <= _MOST_ENUMERATED:  # sooner than a kernel is loaded
+        models = enumerate_best(problem, goal, NUMPY)
+        outcome = ranked(models, problem.sample, goal.nbest, goal.criterion, "heuristic")
     else:
-        path = heuristics.backward(problem, goal.nbest)
-    models, valid = score_models(problem, np.array(list(path)))
-    wanted = valid & (models.size >= goal.min_size) & (models.size <= largest)
-    outcome = ranked(models.take(wanted), problem.sample, goal.nbest, goal.criterion, "heuristic")
+        outcome = heuristic_search(problem, goal, effort or Effort(), method)
     return _not_empty(problem, goal, outcome)
 
 

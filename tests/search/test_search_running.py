@@ -1,5 +1,6 @@
 """A search as a running job: stopped, interrupted, shared, and started for the first time."""
 
+import errno
 import io
 import multiprocessing
 import os
@@ -20,8 +21,6 @@ from gpusel.search import progress
 from gpusel.search.branch_and_bound import remote
 from gpusel.search.branch_and_bound.scheduler import Scheduler
 from gpusel.search.goal import Goal
-from gpusel.search.local import heuristics
-from gpusel.search.scoring import score_models
 from tests.searching import chosen, problem_of, ruled_case, search
 
 ENDLESS = make("ar", 150)
@@ -197,9 +196,30 @@ def test_compiling_is_announced_and_cached_where_it_can_be(writable, tmp_path):
     assert ["compiling" in run.stderr for run in runs] == [True, not writable]
 
 
-def test_an_addition_is_the_best_of_all_single_ones():
-    x, y = make("ar", 12, n=40)
-    problem, members = problem_of(x, y), np.arange(12) % 4 == 0
-    rivals = score_models(problem, (members | np.eye(12, dtype=bool))[~members])[0]
-    expected = rivals.members[rivals.rss.argmin()]
-    assert heuristics.best_addition(problem, members).tolist() == expected.tolist()
+@pytest.mark.parametrize("damage", ["index", "data", "folder in the way", "full disk"])
+def test_a_cache_that_cannot_serve_means_compiling_again(damage, tmp_path, monkeypatch, capsys):
+    from numba import config
+
+    from gpusel.kernels.compile import compiled
+    from gpusel.kernels.local.tableau import add_multiple
+
+    def compiles():
+        target = np.ones(2)
+        compiled(add_multiple)(target, 2.0, np.arange(2.0), 2)
+        assert target.tolist() == [1, 3]
+        return "compiling" in capsys.readouterr().err
+
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
+    if damage == "full disk":
+        monkeypatch.setattr(os, "replace", no_space)
+    else:
+        assert [compiles(), compiles()] == [True, False]
+        (file,) = tmp_path.rglob("*.nbc" if damage == "data" else "*.nbi")
+        file.write_bytes(file.read_bytes()[:40])
+    if damage == "folder in the way":
+        file.unlink()
+        file.mkdir()
+    assert [compiles(), compiles()] == [True, damage not in ("index", "data")]

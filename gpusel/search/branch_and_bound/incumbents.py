@@ -50,6 +50,10 @@ class IncumbentPool:
         self.cutoffs = Cutoffs(first_limits(problem.full_size, problem.sample, goal), None)
         self.models = self.winners = Models.none(len(problem.terms))
         self.rank = self.models.size
+        self.floors = np.zeros(self.cutoffs.limits.shape[1])
+        """By size, every model below this RSS is known; infinite once the size is settled."""
+        self.open_cutoffs = self.cutoffs
+        """What executors get: the cutoffs, with the sizes closed that passes have settled."""
 
     def add(self, found: Models) -> bool:
         """Take in scored models, known ones too. Returns whether too many of them tie."""
@@ -88,7 +92,20 @@ class IncumbentPool:
         self.models = models.take(kept)
         pruning_ties = flooded or self.cutoffs.rivals is not None
         self.cutoffs = Cutoffs(limits, self._rivals(limits) if pruning_ties else None)
+        self._close_settled()
         return bool(flooded)
+
+    def raise_floors(self, floors: np.ndarray) -> None:
+        self.floors = np.maximum(self.floors, floors)
+        self._close_settled()
+
+    def _close_settled(self) -> None:
+        cutoffs, limits = self.cutoffs, self.cutoffs.limits
+        if (settled := (self.floors > 0) & (self.floors >= limits[LIMIT])).any():
+            self.floors, limits = np.where(settled, np.inf, self.floors), limits.copy()
+            limits[KEEP, settled] = limits[LIMIT, settled] = -1.0
+            cutoffs = cutoffs._replace(limits=limits)
+        self.open_cutoffs = cutoffs
 
     def _rss_at(self, sizes: np.ndarray | slice, key: np.ndarray) -> np.ndarray:
         """The RSS with which models of these sizes would have this key."""

@@ -1,16 +1,17 @@
 """The one scheduler. It owns the cutoffs, the open subproblems, the time limit and Ctrl-C.
 
-Each executor gets a thread that only runs slices. The calling thread only waits, so Ctrl-C can
-never come between the end of a slice and the recording of its results.
+Each executor gets a thread that runs slices, and errands between them. The calling thread only
+waits, so Ctrl-C can never come between the end of a slice and the recording of its results.
 """
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from gpusel.kernels.search.layout import LIMIT
 from gpusel.parallel import WATCH_EVERY, Disconnected, Pool
 from gpusel.search.branch_and_bound.host import NODES_PER_SECOND
 from gpusel.search.branch_and_bound.incumbents import IncumbentPool
@@ -22,20 +23,38 @@ from gpusel.search.models import Models, Outcome, Status
 # early, and long ones should not keep coming back to Python.
 _SLICE_SHARE, _SHORTEST_SLICE, _LONGEST_SLICE = 0.05, 0.001, 0.02
 _MOST_EXECUTORS = 1 << 16  # a thread is started only for each that there is
+_ERRAND_SLICE = 0.005
+_MOST_CREDIT = 0.1  # seconds
 
 
 def slice_seconds(elapsed: float) -> float:
     return min(max(_SLICE_SHARE * elapsed, _SHORTEST_SLICE), _LONGEST_SLICE)
 
 
+@dataclass(eq=False)
+class Errand:
+    """Work beside the tree, which gets a share of the threads' time."""
+
+    step: Callable[[float], bool]
+    """Works for about this many seconds, and returns whether there is more to do."""
+    share: Callable[[], float]
+    credit: float = 0.01
+    """The seconds that it is owed."""
+    running: bool = False
+
+
 class Scheduler:
     def __init__(self, incumbents: IncumbentPool, work: Subproblems, effort: Effort) -> None:
         self.incumbents, self.open, self.effort = incumbents, work, effort
         self.executors: list[Executor] = []
-        self.busy: set[Executor] = set()
+        self.busy: dict[Executor, np.ndarray] = {}
+        """Those that hold work, with a lower bound on it by size."""
         self.flooded: set[Executor] = set()
         self.nodes = self.device_nodes = 0
         self.stopped: Status | None = None
+        self.stopped_at = np.inf
+        self.errands: list[Errand] = []
+        self._credited = effort.elapsed
         self.changed = threading.Condition()
 
     @property
@@ -49,7 +68,8 @@ class Scheduler:
         try:
             self._run_slice(executor, 2 * _SHORTEST_SLICE)
         except KeyboardInterrupt:  # what the slice did is unknown, so none of it counts
-            self.open, self.executors, self.stopped = whole, [], "interrupted"
+            self.open, self.executors, self.busy = whole, [], {}
+            self.stop("interrupted")
 
     def dismiss_all(self) -> None:
         """Take back all work from the executors so far, and use them no more."""
@@ -62,8 +82,11 @@ class Scheduler:
     def run(self, meanwhile: Callable[[], None]) -> None:
         """Search on until it is done or stopped. `meanwhile` may add to `executors`."""
         tasks: list[Any] = []
+        beside: list[Any] = []
         with Pool(_MOST_EXECUTORS) as pool:
             try:
+                if self.effort.client is not None:  # the cluster does not wait for errands
+                    beside.append(pool.submit(self._serve_errands))
                 while True:
                     tasks += [pool.submit(self._serve, new) for new in self.executors[len(tasks) :]]
                     if self._wait_until_over():
@@ -75,7 +98,7 @@ class Scheduler:
                 self.stop("disconnected")
             finally:
                 self.stop(None if self.finished else "interrupted")
-        for task in tasks:
+        for task in tasks + beside:
             if not task.cancelled():
                 task.result()
         if self.stopped == "disconnected":
@@ -83,27 +106,43 @@ class Scheduler:
 
     def stop(self, status: Status | None) -> None:
         with self.changed:
-            self.stopped = self.stopped or status
+            if status and not self.stopped:
+                self.stopped_at, self.stopped = self.effort.elapsed, status
             self.changed.notify_all()
 
-    def offer(self, models: Models) -> None:
-        """Take in models from outside the tree."""
+    def add_errand(self, errand: Errand) -> None:
+        with self.changed:
+            if not self.errands:
+                self._credited = self.effort.elapsed
+            self.errands.append(errand)
+
+    def offer(self, models: Models, floors: np.ndarray | None = None) -> None:
+        """Take in models from outside the tree; with `floors`, the last of all that are below."""
         with self.changed:
             self.incumbents.add(models)
+            if floors is not None:
+                self.incumbents.raise_floors(floors)
+
+    def lowest(self) -> np.ndarray:
+        """A lower bound, by size, on the models that are not yet known."""
+        with self.changed:
+            lowest = np.min([self.open.lowest(), *self.busy.values()], axis=0)
+            return np.maximum(lowest, self.incumbents.floors)
+
+    def open_sizes(self) -> np.ndarray:
+        return np.flatnonzero(self.lowest() < self.incumbents.cutoffs.limits[LIMIT])
 
     def outcome(self) -> Outcome:
-        """The state of the search. While it runs, this is good enough for display only."""
+        """The state of the search."""
         with self.changed:
-            held = [executor.lowest() for executor in self.executors if executor in self.busy]
-            lowest = np.min([self.open.lowest(), *held], axis=0)
             status = "optimal" if self.finished or not self.stopped else self.stopped
-            outcome = self.incumbents.outcome(lowest, status)
+            outcome = self.incumbents.outcome(self.lowest(), status)
             return replace(outcome, nodes=self.nodes, device_nodes=self.device_nodes)
 
     def _is_over(self) -> bool:
         effort = self.effort
         if effort.is_late or (effort.node_limit is not None and self.nodes >= effort.node_limit):
-            self.stopped = self.stopped or "time_limit"
+            self.stop("time_limit")
         return self.finished or self.stopped is not None
 
     def _wait_until_over(self) -> bool:
@@ -115,26 +154,61 @@ class Scheduler:
             with self.changed:
                 self.changed.wait_for(self._is_over, executor.delay if self.nodes else 0.0)
             while self._run_slice(executor, slice_seconds(self.effort.elapsed)):
-                pass
+                while self._runs_errands(executor) and self._run_errand():
+                    pass
         except Disconnected:  # the executor stays busy, so its work still bounds the result
             self.stop("disconnected")
         except BaseException:
             self.stop("interrupted")
             raise
 
+    def _serve_errands(self) -> None:
+        try:
+            while self._run_errand() or not self._wait_until_over():
+                pass
+        except BaseException:
+            self.stop("interrupted")
+            raise
+
+    def _runs_errands(self, executor: Executor) -> bool:
+        """Not a thread that feeds a cluster, or a GPU, which joins after a delay."""
+        return self.effort.client is None and not executor.delay
+
+    def _run_errand(self) -> bool:
+        """One step of the errand that is owed most. Returns False if none is owed anything."""
+        with self.changed:
+            if not self.errands or self._is_over():
+                return False
+            began = self.effort.elapsed
+            earned, self._credited = (began - self._credited) * self.effort.threads, began
+            for errand in self.errands:
+                errand.credit = min(errand.credit + earned * errand.share(), _MOST_CREDIT)
+            due = [errand for errand in self.errands if errand.credit > 0 and not errand.running]
+            if not due:
+                return False
+            errand = max(due, key=lambda errand: errand.credit)
+            errand.running = True
+        more = errand.step(_ERRAND_SLICE)
+        with self.changed:
+            errand.running, errand.credit = False, errand.credit - (self.effort.elapsed - began)
+            if not more:
+                self.errands.remove(errand)
+        return True
+
     def _run_slice(self, executor: Executor, seconds: float) -> bool:
         """Returns False, having run nothing, once the search is over."""
         with self.changed:
             while not self._is_over() and executor not in self.busy and not len(self.open.states):
-                self.changed.wait()
+                if not self.changed.wait(_LONGEST_SLICE):
+                    return True  # an errand may be due
             if self._is_over() and (self.nodes or self.finished):
                 self.changed.notify_all()
                 return False
             count = len(self.open.states)
             left = count - min(executor.capacity(), -(-count // len(self.executors)))
             self.open, work = self.open.take(slice(left)), self.open.take(slice(left, None))
-            self.busy.add(executor)
-            cutoffs, share = self.incumbents.cutoffs, self._share(executor)
+            self.busy[executor] = np.minimum(self.busy.get(executor, np.inf), work.lowest())
+            cutoffs, share = self.incumbents.open_cutoffs, self._share(executor)
             if self.effort.node_limit is not None:
                 seconds = min(seconds, (self.effort.node_limit - self.nodes) / NODES_PER_SECOND)
         self._record(executor, executor.run(work, cutoffs, seconds, share))
@@ -148,13 +222,16 @@ class Scheduler:
         return "some" if len(self.open.states) < others else "nothing"
 
     def _record(self, executor: Executor, report: SliceResult) -> None:
+        lowest = executor.lowest() if report.busy else None
         with self.changed:
             self.nodes += report.nodes
             self.device_nodes += report.device_nodes
             if self.incumbents.add(report.found):
                 self.flooded.add(executor)
-            if not report.busy:
-                self.busy.discard(executor)
+            if lowest is not None:
+                self.busy[executor] = lowest
+            else:
+                del self.busy[executor]
                 self.flooded.discard(executor)
             if len(report.returned.states):
                 self.open = Subproblems.join([self.open, report.returned])

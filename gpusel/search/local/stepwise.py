@@ -1,0 +1,82 @@
+"""Forward selection and backward elimination.
+
+Each step gives the model on the path and then its runners-up, all valid and scored. Their paths are
+results, so they use orthogonal updates, in array code that needs no compiling.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpusel.errors import InputError
+from gpusel.search.local.spans import Growing, Shrinking, Watch, one_model, unwatched
+from gpusel.search.models import Models
+from gpusel.search.problem import Problem
+from gpusel.search.scoring import score_models
+
+
+def forward(
+    problem: Problem, largest: int, nbest: int = 1, watch: Watch = unwatched
+) -> Iterator[Models]:
+    """Each step adds the term that gains most for its columns, until the size is `largest`."""
+    reach = largest + int(problem.widths.max(initial=0)) + 1 + problem.widths @ problem.forced
+    fit = Growing(problem, min(reach, problem.full_size), watch)
+    members, grown, others = np.zeros_like(problem.forced), problem.forced, []
+    while True:
+        # Only a new dependency can make a term redundant.
+        if not fit.add(grown & ~members) and grown is not problem.forced:
+            grown = Shrinking(problem, grown, watch).members
+        members = grown
+        yield one_model(members, fit.size, fit.residual @ fit.residual)
+        yield from _scored(problem, others, watch)
+        if fit.size >= min(largest, problem.full_size):
+            return
+        terms, gains = _additions(problem, members, fit)
+        if not len(terms):
+            return
+        chosen = terms[np.argsort(-gains, kind="stable")[:nbest] if nbest > 1 else [gains.argmax()]]
+        grown, *others = problem.completed(members | (chosen[:, None] == np.arange(len(members))))
+
+
+def _additions(
+    problem: Problem, members: np.ndarray, fit: Growing
+) -> tuple[np.ndarray, np.ndarray]:
+    """The terms that add to the rank and whose ancestors are held or spanned; and their gains."""
+    met, constant = members | fit.spanned(), problem.terms.constant
+    free, (child, ancestor) = ~met, problem.lineage.T
+    free[child[~met[ancestor] & (ancestor != constant)]] = False
+    gains = np.full(len(members), -1.0)
+    if constant is not None and not met[constant]:
+        # The hidden constant enters with a child, even one that has nothing of its own to add.
+        free[constant], children = False, child[ancestor == constant]
+        gains[children[met[children]]] = 0.0
+    gains[free] = fit.gains(np.flatnonzero(free))
+    return np.flatnonzero(gains >= 0), gains[gains >= 0]
+
+
+def backward(problem: Problem, nbest: int = 1, watch: Watch = unwatched) -> Iterator[Models]:
+    """Each step drops the term that costs least for its columns. Aliased terms go first."""
+    sample = problem.sample
+    if not problem.k and sample.p > problem.full_size == sample.n - sample.intercept:
+        raise InputError(
+            f"Backward elimination starts from all {sample.p:,} columns, and with {sample.n:,} "
+            "rows many sets of them fit exactly. Use method='forward' or the exact search."
+        )
+    members = np.ones(len(problem.terms), dtype=bool)
+    members[list(problem.aliased)] = problem.may_be_spanned[list(problem.aliased)]
+    fit = Shrinking(problem, problem.completed(members[None])[0], watch)
+    yield fit.model()
+    while len(terms := fit.may_leave()):
+        first, *next_best = terms[np.argsort(fit.costs(terms), kind="stable")[:nbest]]
+        others = [fit.without(term) for term in next_best]
+        fit.drop(first)
+        yield fit.model()
+        yield from _scored(problem, others, watch)
+
+
+def _scored(problem: Problem, sets: list[np.ndarray], watch: Watch) -> Iterator[Models]:
+    if sets and problem.matrix.size < 1 << 14 and not (problem.dependent or problem.spanning):
+        models, valid = score_models(problem, np.array(sets))  # small ones are faster together
+        yield models.take(valid)
+    else:
+        yield from (Shrinking(problem, members, watch).model() for members in sets)

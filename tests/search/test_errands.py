@@ -1,0 +1,145 @@
+"""What a search does beside its tree: passes that raise the bounds, walks, and lines of progress."""
+
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+
+import gpusel
+from ci.benchmarks.problems import make
+from gpusel.search import progress
+from gpusel.search.arrays import columns_of
+from gpusel.search.branch_and_bound import errands, scheduler
+from gpusel.search.branch_and_bound.host import HostExecutor
+from gpusel.search.branch_and_bound.incumbents import IncumbentPool
+from gpusel.search.branch_and_bound.passes import Deepening, Pass, Settling
+from gpusel.search.branch_and_bound.scheduler import Scheduler
+from gpusel.search.branch_and_bound.subproblems import whole_search
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.local.stepwise import forward
+from gpusel.search.models import Models
+from tests import naive
+from tests.searching import (
+    assert_same,
+    chosen,
+    expected,
+    hadamard_problem,
+    nested_case,
+    problem_of,
+    random_case,
+    random_goal,
+    search,
+)
+
+
+def stopped_search(problem, goal):
+    """A scheduler that knows the forward path, and ways to start a pass and to make an executor."""
+    pool = IncumbentPool(problem, goal)
+    sizes = len(pool.floors)
+    root = whole_search(problem, sizes, goal.nbest)
+    job = Scheduler(pool, root, Effort())
+    job.offer(Models.join(list(forward(problem, sizes - 1))))
+    job.stopped = "time_limit"
+    executor = partial(HostExecutor, columns_of(problem, problem.dependent), sizes, goal)
+    return job, lambda ceiling: Pass(job, executor(), root, ceiling), executor
+
+
+def assert_bounds_hold(job, models):
+    """Every model that could still win is known, or not below the lower bound of its size."""
+    pool, lowest = job.incumbents, job.lowest()
+    known = {tuple(np.flatnonzero(members).tolist()) for members in pool.models.members}
+    for model in expected(models, pool.problem, pool.goal):
+        assert model.terms in known or model.share >= lowest[model.size] * (1 - 1e-7)
+
+
+@pytest.mark.parametrize("case", [random_case, nested_case])
+@pytest.mark.parametrize("seed", range(60))
+def test_passes_never_bound_too_high_nor_change_the_answer(case, seed):
+    x, y, terms, keywords = case(seed)
+    problem, models = problem_of(x, y, terms, **keywords), naive.all_models(x, y, terms, **keywords)
+    goal = random_goal(seed, problem)
+    job, start, executor = stopped_search(problem, goal)
+    passes = [Deepening(job, start), Settling(job, start, 0), Settling(job, start, -1)]
+    for which in np.random.default_rng(seed).integers(3, size=seed % 20):
+        passes[which].step(1e-6 if seed % 2 else 1.0)
+        assert_bounds_hold(job, models)
+    job.stopped = None
+    job.executors.append(executor())
+    job.run(lambda: None)
+    assert job.outcome().status == "optimal"
+    assert_same(job.outcome(), expected(models, problem, goal))
+
+
+@pytest.mark.parametrize("goal", [Goal(), Goal(criterion="aic"), Goal(nbest=3, tolerance=0.01)])
+def test_deepening_raises_the_lower_bounds_towards_the_optimum(goal):
+    problem = problem_of(*make("factor", 36))
+    right = search(problem, Goal(goal.nbest, criterion=goal.criterion))
+    job, start, _ = stopped_search(problem, goal)
+    job.offer(right.models.take(right.rank == 1 if goal.criterion else right.rank > 1))
+    deepening, gaps = Deepening(job, start), []
+    for _ in range(8):
+        deepening.step(10.0)
+        outcome = job.outcome()
+        first = outcome.lower_bound[outcome.rank == 1]
+        assert (first <= right.models.rss[right.rank == 1] * (1 + 1e-12)).all()
+        gaps.append((1 - outcome.lower_bound / outcome.models.rss).mean())
+    assert gaps == sorted(gaps, reverse=True)
+    assert gaps[-1] < gaps[0] / 4
+
+
+def test_settling_proves_the_small_sizes_of_wide_data():
+    problem = problem_of(*make("ar", 120, n=30))
+    job, start, _ = stopped_search(problem, Goal(max_size=12))
+    settling = Settling(job, start, 0)
+    while job.open_sizes()[0] <= 4:
+        settling.step(1.0)
+    outcome = job.outcome()
+    assert (outcome.lower_bound == outcome.models.rss).tolist() == [True] * 5 + [False] * 8
+    assert chosen(outcome)[:5] == chosen(search(problem, Goal(max_size=4)))
+
+
+@pytest.mark.parametrize("goal", [Goal(), Goal(nbest=3), Goal(criterion="aic", nbest=2)])
+@pytest.mark.parametrize("ties", [False, True])
+def test_errands_change_no_proved_answer(goal, ties, monkeypatch):
+    problem = hadamard_problem(32, 24) if ties else problem_of(*make("factor", 40))
+    right, steps = search(problem, goal, node_limit=10**12), []
+    run, run_errand = Scheduler.run, Scheduler._run_errand
+    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
+    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-5)
+    monkeypatch.setattr(Scheduler, "run", lambda job, first: (first(), run(job, first)))
+    monkeypatch.setattr(
+        Scheduler, "_run_errand", lambda job: steps.append(done := run_errand(job)) or done
+    )
+    monkeypatch.setattr(errands, "is_out_of_reach", lambda *_: True)
+    found = search(problem, goal, threads=2)
+    assert any(steps)
+    assert (found.status, chosen(found)) == ("optimal", chosen(right))
+
+
+@pytest.mark.parametrize("wanted", [None, False])
+def test_a_long_search_says_where_it_stands_without_a_terminal(wanted, monkeypatch, capsys):
+    problem, lines = problem_of(*make("ar", 30)), []
+    outcome, effort = search(problem), Effort(progress=wanted)
+    for second in range(200):
+        monkeypatch.setattr(Effort, "elapsed", second)
+        bar = progress.ProgressBar(effort, progress.ways_to_stop(effort))  # as in a batch
+        if bar.is_due():
+            bar.show(progress.standing(problem, Goal(), outcome))
+        lines += capsys.readouterr().err.splitlines()
+    pattern = r"gpusel has worked for (\d+) s: best bicc [\d.]+, gap 0.00%\. Ctrl-C .* time_limit"
+    assert [re.match(pattern, line)[1] for line in lines] == ["10", "30", "90"] * (wanted is None)
+
+
+def test_the_lines_come_from_a_running_search(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_FIRST_REMINDER", 0)
+    monkeypatch.setattr(progress, "_SILENT_SECONDS", 0)
+
+    def interrupt(bar, line, remind=progress.ProgressBar._remind):
+        remind(bar, line)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(progress.ProgressBar, "_remind", interrupt)
+    with pytest.raises(gpusel.Interrupted):
+        gpusel.best_model(*make("factor", 190), criterion="aic")
+    assert re.search("best aic .*, gap .*Ctrl-C", capsys.readouterr().err)
