@@ -20,6 +20,7 @@ from gpusel.search.enumeration.all_models import enumerate_all
 from gpusel.search.enumeration.averaging import make_weighting, weighted_sums
 from gpusel.search.enumeration.plan import make_plan
 from gpusel.search.goal import Effort, Goal
+from gpusel.search.heuristics import heuristic_search
 from gpusel.search.solve import solve
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pyarrow", "matplotlib")
@@ -172,5 +173,8 @@ def _check_suffixes(backend: Backend) -> None:
 def _check_branching(backend: Backend) -> None:
     x, y, best_rss, _ = _truth()
     effort = Effort(engine="branch_and_bound" if backend == NUMPY else "device")
-    outcome = solve(gpusel.all_subsets(x, y).problem, Goal(), effort, backend)
+    problem = gpusel.all_subsets(x, y).problem
+    outcome = solve(problem, Goal(), effort, backend)
     _compare("the RSS", outcome.models.rss, best_rss / best_rss[0])
+    swapped = heuristic_search(problem, Goal(), Effort(), "seqrep")
+    _compare("the local search's RSS", swapped.models.rss, best_rss / best_rss[0])

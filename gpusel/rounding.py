@@ -65,7 +65,10 @@ SAME_COLUMN = 1e-14
 """Two columns are copies if their difference is shorter than this."""
 
 LEAST_GAIN = 1e-9
-"""A heuristic takes a step only if that lowers the RSS by more than this share."""
+"""The local search counts a fall in the RSS only if it is more than this share."""
+
+GRAM_TOLERANCE = 1e-10
+"""Updated inner products cannot tell a squared length below this from 0."""
 
 DEPENDENCY_NOISE = 1e-9
 """In a combination of columns that is 0, a weight below this share comes from rounding."""

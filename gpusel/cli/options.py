@@ -36,7 +36,11 @@ Criterion = Annotated[
 Nbest = Annotated[int, option("N", "How many models to keep of each size.")]
 Sigma2 = Annotated[float | None, option("X", "The variance in Cp; by default the full model's.")]
 Progress = Annotated[
-    bool | None, Option(help="Show progress; by default on a terminal.", show_default=False)
+    bool | None,
+    Option(
+        help="Show progress; by default a bar on a terminal, and a line after 10 s.",
+        show_default=False,
+    ),
 ]
 Penalty = Annotated[float, option("X", "Rank subsets by ridge-penalised RSS with this k.", "--k")]
 

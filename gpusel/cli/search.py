@@ -18,7 +18,7 @@ from gpusel.cli.options import (
 )
 from gpusel.cli.output import Output, Plot, about, attributes
 
-Method = Annotated[str, option("NAME", "exact, or the heuristics forward and backward.")]
+Method = Annotated[str, option("NAME", "exact, or the heuristics forward, backward and seqrep.")]
 
 
 def subsets(

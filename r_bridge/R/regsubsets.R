@@ -33,9 +33,6 @@ regsubsets.default <- function(x, y, weights = NULL, nbest = 1, nvmax = 8, force
 
 leaps_search <- function(design, nbest, nvmax, force.in, force.out, method, nested, ...,
                          time_limit = NULL, progress = NULL, threads = NULL, backend = NULL) {
-  if (method == "seqrep") {
-    refuse("method = \"seqrep\" is not offered. \"exhaustive\" is exact, and usually fast enough.")
-  }
   warn_ignored(...)
   nvmax <- nvmax %||% Inf
   if (!is.numeric(nvmax) || !isTRUE(nvmax >= 1)) refuse("nvmax must be a number of at least 1.")
@@ -95,7 +92,7 @@ leaps_component <- function(x, name, ...) {
   if (name == "ress") {
     return(rss_by_size(x))
   }
-  if (name %in% lacking || x$method == "exhaustive") {
+  if (name %in% lacking || x$method %in% c("exhaustive", "seqrep")) {
     refuse(
       "$", name, " is a work array of leaps' own search, which this one does not have. summary(x) ",
       "has each model's columns in $which, and its $rss."

@@ -52,12 +52,13 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   columns the default is \code{"ebicc"}, which also allows for the number of models of each size.}
 \item{sigma2}{the error variance in Cp; by default that of the model of all terms.}
 \item{k}{a ridge penalty on the standardised coefficients. Models then compete by penalised RSS.}
-\item{method}{\code{"exact"}, or the heuristics \code{"forward"} and \code{"backward"}.}
+\item{method}{\code{"exact"}, or the heuristics \code{"forward"}, \code{"backward"} and
+  \code{"seqrep"}, which goes on from forward selection by swapping terms.}
 \item{press}{whether to add each model's sum of squared leave-one-out errors.}
 \item{tolerance}{stop once no model can be better by more than this share of the RSS.}
 \item{time_limit}{seconds after which to warn, and return the best found with lower bounds.}
 \item{progress}{whether a long search shows a progress bar; by default in an interactive session
-  and on a terminal.}
+  and on a terminal. \code{FALSE} also silences the lines that it writes from 10 s on.}
 \item{backend}{\code{"numpy"}, or \code{"cupy"} for a GPU.}
 \item{threads}{how many cores to use; by default all that are allowed.}
 }

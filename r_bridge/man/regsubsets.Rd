@@ -43,8 +43,8 @@ regsubsets(x, ...)
 \item{force.in, force.out}{columns that every model holds, and that none does: names, positions or a
   logical vector.}
 \item{intercept}{whether the models have one.}
-\item{method}{\code{"forward"} and \code{"backward"} are heuristics, and are printed as such.
-  \code{"seqrep"} is refused.}
+\item{method}{\code{"forward"}, \code{"backward"} and \code{"seqrep"} are heuristics, and are printed
+  as such. \code{"seqrep"} searches further than that of leaps, so it may find better models.}
 \item{really.big}{accepted, and without effect.}
 \item{nested}{if \code{FALSE}, as it always is with \code{nbest > 1}, the heuristics also try the
   models of the first 1, 2, \dots{} columns.}

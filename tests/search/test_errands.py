@@ -104,13 +104,15 @@ def test_settling_proves_the_small_sizes_of_wide_data():
 def test_errands_change_no_proved_answer(goal, ties, monkeypatch):
     problem = hadamard_problem(32, 24) if ties else problem_of(*make("factor", 40))
     right, steps = search(problem, goal, node_limit=10**12), []
-    run, run_errand = Scheduler.run, Scheduler._run_errand
+
+    def errands_first(job, meanwhile, run=Scheduler.run):
+        meanwhile()
+        steps.extend(job._run_errand() for _ in range(20))
+        run(job, meanwhile)
+
     monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-5)
-    monkeypatch.setattr(Scheduler, "run", lambda job, first: (first(), run(job, first)))
-    monkeypatch.setattr(
-        Scheduler, "_run_errand", lambda job: steps.append(done := run_errand(job)) or done
-    )
+    monkeypatch.setattr(Scheduler, "run", errands_first)
     monkeypatch.setattr(errands, "is_out_of_reach", lambda *_: True)
     found = search(problem, goal, threads=2)
     assert any(steps)

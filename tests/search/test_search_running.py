@@ -38,7 +38,8 @@ def forward_rss(x, y):
 
 
 def test_a_time_limit_gives_every_size_and_beats_forward_selection():
-    gpusel.best_subsets(*make("ar", 25))  # so that compiling does not take the time
+    for method in ("exact", "seqrep"):  # so that compiling does not take the time
+        gpusel.best_subsets(*make("ar", 25), method=method)
     with pytest.warns(gpusel.TimeLimitWarning):
         found = gpusel.best_subsets(*ENDLESS, time_limit=1)
     table, forward = found.table[1:], forward_rss(*ENDLESS)

@@ -3,7 +3,7 @@
 from gpusel.kernels.local.layout import *
 from gpusel.kernels.local.moves import best_addition, best_removal, best_swap, survey, value_of
 from gpusel.kernels.local.tableau import clear, enter, leave
-from gpusel.rounding import GRAM_TOLERANCE
+from gpusel.rounding import GRAM_TOLERANCE, LEAST_GAIN
 
 # Rounding errors add up, so the tableau is built anew after this many updates, and 4 per column.
 _MOST_UPDATES = 200
@@ -52,7 +52,7 @@ def next_change(candidates: Candidates, tableau: Tableau, walk: Walk) -> int:
 def note(tableau: Tableau, walk: Walk) -> None:
     """Note whether the model is the best of this walk, and write it down if it sets a record."""
     size, rss = tableau.counts[SIZE], max(tableau.cross[-1], 0.0)
-    noise = GRAM_TOLERANCE * (rss + 1e-3)
+    noise = LEAST_GAIN * rss + 1e-3 * GRAM_TOLERANCE
     if value_of(walk, size, rss + noise) < walk.best[0]:
         walk.best[0], walk.control[LAST_GAIN] = value_of(walk, size, rss), walk.control[STEP]
     if rss < walk.by_size[RECORD, size]:

@@ -60,7 +60,10 @@ test_that("a level without rows keeps its column, as in leaps", {
 
 test_that("heuristics are labelled, and what is not offered is refused by name", {
   expect_output(print(regsubsets(mpg ~ ., mtcars, method = "forward")), "heuristic")
-  expect_refused(regsubsets(mpg ~ ., mtcars, method = "seqrep"), "seqrep")
+  replaced <- regsubsets(mpg ~ ., mtcars, method = "seqrep", nbest = 2)
+  expect_output(print(replaced), "seqrep (a heuristic", fixed = TRUE)
+  expect_equal(summary(replaced)$rss, summary(regsubsets(mpg ~ ., mtcars, nbest = 2))$rss)
+  expect_refused(replaced$vorder, "work array")
   expect_refused(regsubsets(mpg ~ ., mtcars, force.in = 1, force.out = 1), "'cyl' is in both")
   expect_refused(coef(regsubsets(mpg ~ ., mtcars), 9), "from 1 to 8")
 })
