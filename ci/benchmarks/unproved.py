@@ -1,4 +1,4 @@
-"""Beyond the reach of a proof: the best models found, the gaps, and how soon a limit is answered."""
+"""Beyond the reach of a proof: the best models, the gaps, and how soon a limit is answered."""
 
 import warnings
 from functools import partial

@@ -1,4 +1,4 @@
-"""What a search does beside its tree: passes that raise the bounds, walks, and lines of progress."""
+"""What a search does beside its tree: passes that raise the bounds, walks, and progress."""
 
 import re
 from functools import partial

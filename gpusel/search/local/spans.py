@@ -113,7 +113,7 @@ class Growing:
         gains = self.cross[first] ** 2 / np.maximum(self.squares[first], RANK_TOLERANCE**2)
         for place in np.flatnonzero(self.problem.widths[terms] > 1):
             left = self.span.residual(matrix[:, first[place] : starts[terms[place] + 1]])
-            own = Span(*left.shape, self.span.watch)
+            own = Span(len(left), left.shape[1], self.span.watch)
             own.add(left, np.arange(left.shape[1]))
             gains[place] = ((own.basis @ self.residual) ** 2).sum() / max(len(own.basis), 1)
         return gains

@@ -21,7 +21,8 @@ def forward(
     """Each step adds the term that gains most for its columns, until the size is `largest`."""
     reach = largest + int(problem.widths.max(initial=0)) + 1 + problem.widths @ problem.forced
     fit = Growing(problem, min(reach, problem.full_size), watch)
-    members, grown, others = np.zeros_like(problem.forced), problem.forced, []
+    members, grown = np.zeros_like(problem.forced), problem.forced
+    others: list[np.ndarray] = []
     while True:
         # Only a new dependency can make a term redundant.
         if not fit.add(grown & ~members) and grown is not problem.forced:

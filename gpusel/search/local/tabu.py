@@ -63,8 +63,8 @@ class TabuSearch:
 
     def _start(self, standing: Standing) -> None:
         winners, sizes = standing.winners, standing.open_sizes[standing.open_sizes <= self.room]
-        best = np.unique(winners.size, return_index=True)[1]  # each size's first
-        best = winners.take(best[winners.size[best] <= self.room])
+        first = np.unique(winners.size, return_index=True)[1]
+        best = winners.take(first[winners.size[first] <= self.room])
         new = best.take(best.rss < self.followed[best.size])
         self.followed[new.size] = new.rss
         shifts = (0, 1, -1) if self.goal.criterion is None else (0,)
