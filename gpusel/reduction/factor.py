@@ -73,10 +73,17 @@ class Factor(Storable):
         length = xp.hypot(lengths(xp, self.qty), xp.sqrt(self.residual))
         return self._unless_constant(length, self.y_mean)
 
-    def _unless_constant(self, length: Array, mean: Array) -> Array:
+    @property
+    def x_rounding(self) -> Array:
+        """The share of each column's length that may be the rounding of its values."""
         xp = self.backend.xp
-        noise = CONSTANT_SPREAD * xp.abs(mean) * xp.sqrt(self.sum_weights)[..., None]
-        return xp.where(length > noise, length, 0.0)
+        return self._noise(self.x_mean) / xp.where(self.x_length > 0, self.x_length, xp.inf)
+
+    def _noise(self, mean: Array) -> Array:
+        return CONSTANT_SPREAD * abs(mean) * self.backend.xp.sqrt(self.sum_weights)[..., None]
+
+    def _unless_constant(self, length: Array, mean: Array) -> Array:
+        return self.backend.xp.where(length > self._noise(mean), length, 0.0)
 
     def standard_root(self) -> Array:
         """The root with columns of length 1, and of 0 for the constant ones."""

@@ -12,7 +12,7 @@ import numpy as np
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.factor import Factor
-from gpusel.rounding import CLEAR_PIVOT, CONSTANT_SPREAD, ESTIMABLE, RANK_TOLERANCE
+from gpusel.rounding import CLEAR_PIVOT, ESTIMABLE, RANK_TOLERANCE
 
 _FIT_CELLS = 1 << 18
 
@@ -97,10 +97,7 @@ def rank_lengths(factor: Factor, k: float = 0.0) -> np.ndarray:
     Far from zero, a column's last digit can be more than that tolerance. It is then shortened,
     so that the same quantity in other units does not add to the rank by its rounding alone.
     """
-    noise = CONSTANT_SPREAD * abs(factor.x_mean) * np.sqrt(factor.sum_weights)[..., None]
-    enough = RANK_TOLERANCE * factor.x_length
-    short = (noise > enough) & (enough > 0) & (k == 0)
-    return np.divide(enough, noise, out=np.ones(noise.shape), where=short)[..., None, :]
+    return RANK_TOLERANCE / np.fmax(factor.x_rounding * (k == 0), RANK_TOLERANCE)[..., None, :]
 
 
 def solve_model(factor: Factor, index: np.ndarray, size: int, k: float) -> Solution:

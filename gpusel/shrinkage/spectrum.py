@@ -191,7 +191,11 @@ def _singular_form(
     right, singular, left = xp.linalg.svd(root.swapaxes(-1, -2), full_matrices=False)
     left = left.swapaxes(-1, -2)
     most = (factor.n - int(factor.intercept))[..., None]
-    live = 1.0 * ((singular > RANK_TOLERANCE) & (xp.arange(singular.shape[-1]) < most))
+    # Far from zero, the columns' last digits alone can make a component. The last clear one counts.
+    noise = xp.sqrt(factor.x_rounding[..., None, :] ** 2 @ right**2)[..., 0, :]
+    place = xp.arange(singular.shape[-1])
+    clear = (singular > xp.maximum(noise, RANK_TOLERANCE)) & (place < most)
+    live = 1.0 * (place < (clear * (place + 1)).max(axis=-1, keepdims=True))
     condition = singular[..., 0] / _padded(xp, singular, live)[..., -1]
     if relative is not None:  # the rank is decided first, so that it does not depend on units
         graded = right * (singular * live)[..., None, :] * relative[..., None]

@@ -100,3 +100,14 @@ def test_the_same_far_column_in_other_units(names, spread):
     np.testing.assert_allclose(found.average().fitted, forced.fitted, atol=0.01)
     errors = [gpusel.cross_validate(f, data).table.mse for f in (formula, alone)]
     np.testing.assert_allclose(*errors, rtol=1e-5)
+
+
+@pytest.mark.parametrize("k", ["auto", "hkb", 0])
+def test_ridge_gives_no_component_to_rounding(k, backend):
+    u, z, noise = np.random.default_rng(0).normal(size=(3, 60))
+    near = np.column_stack([30 * u, 0.03 * u, z])
+    ours, right = (
+        gpusel.ridge(x, u + z + noise, k=k, backend=backend)
+        for x in (near + np.array([4e6, 4e3, 0]), near)
+    )
+    assert (ours.k, ours.rss) == pytest.approx((right.k, right.rss), rel=1e-6)
