@@ -20,9 +20,9 @@ from gpusel.shrinkage.spectrum import MOST_LENGTH_RATIO, Spectrum
 _SAFE_RULES = np.array(["gcv", "reml", "reml_smooth"])
 # With fewer residual degrees of freedom, GCV is erratic.
 _FEWEST_DF_FOR_GCV = 10
-# A problem is ill-posed if over a quarter of its eigenvalues are below this share of the largest,
+# A problem is ill-posed if over a quarter of its eigenvalues are below this share of the largest.
 _WEAK_EIGENVALUE = 1e-5
-# and if that is not only for the units of unscaled columns.
+# Its standardised columns must also exceed this condition number, so that units never count.
 _ILL_CONDITIONED = 300
 
 

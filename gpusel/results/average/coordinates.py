@@ -16,6 +16,7 @@ from gpusel.reduction.least_squares import (
     rank_lengths,
     solve_model,
 )
+from gpusel.rounding import DEPENDENCY_NOISE, RANK_TOLERANCE
 from gpusel.search.problem import Problem
 
 
@@ -95,7 +96,7 @@ class Aliasing:
         index = np.array(terms.columns(order), dtype=np.intp)
         fit = solve_model(self.factor, index, int(adds.sum()), 0.0)
         aliased = self._mixes[index[fit.aliased]]
-        moves = dependencies @ np.linalg.pinv(aliased @ dependencies, 1e-9)
+        moves = dependencies @ np.linalg.pinv(aliased @ dependencies, DEPENDENCY_NOISE)
         passing = self.shift and fit.passing_on(self.shift, index.tolist())
         return moves, aliased, index, index[fit.aliased], passing
 
@@ -111,7 +112,7 @@ class Aliasing:
             : problem.full_size
         ]
         owner = np.repeat(np.arange(len(problem.terms)), problem.widths)
-        in_null_space = (row_space**2).sum(axis=0) < 1 - 1e-12
+        in_null_space = (row_space**2).sum(axis=0) < 1 - RANK_TOLERANCE
         short = problem.widths < [len(term.columns) for term in problem.terms.items]
         short &= self.shift is not None
         return short | np.isin(np.arange(len(problem.terms)), owner[in_null_space])
