@@ -25,6 +25,8 @@ _PARAMETERS = {
     "nbest": "How many models to keep: of each size or, for a criterion's winner, overall.",
     "by": "A column's name, several names, or a label for each row. Each group is a problem.",
     "new": "New rows, in the form of the fitted ones; by default those themselves.",
+    "unseen": 'What a level that the fit has not seen gives: "raise" an error, "nan" no '
+    'prediction, or "average" the mean effect of the fitted rows.',
     "source": "The path of a local file, or an open file.",
     "rows": "Which rows of `table`, as a slice or as positions; by default all.",
     "level": "The share of cases that an interval is to cover.",

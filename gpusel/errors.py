@@ -6,9 +6,23 @@ from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
+LIST_OF_NAMES = r"""\[(?:(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:, )?)*\]"""
+"""A pattern for the lists that messages advise, which the command and R spell in their own way."""
+
 
 class InputError(ValueError):
     """Bad input. The message names the column, row or argument, and what to do about it."""
+
+
+class UnusableColumn(InputError):
+    """One column is at fault. `as_factor` says that it could be used as categories."""
+
+    def __init__(self, column: str, reason: str, as_factor: bool = False) -> None:
+        super().__init__(column, reason, as_factor)
+        self.column, self.reason, self.as_factor = column, reason, as_factor
+
+    def __str__(self) -> str:
+        return f"Column {self.column!r} {self.reason}"
 
 
 class Interrupted(KeyboardInterrupt):

@@ -20,9 +20,12 @@ class DataKeywords(TypedDict, total=False):
     intercept: Annotated[bool, True, "Whether every model has an intercept."]
     missing: Annotated[
         str,
-        "drop",
-        '"drop" leaves out each row that is incomplete in any candidate; "raise" refuses them.',
+        "auto",
+        '"drop" leaves out each incomplete row, and so does "auto", unless the candidates\' gaps '
+        'would cost over half of the rows. "fill" puts in the median, or a level "(missing)", in '
+        'new rows too. "raise" refuses any gap.',
     ]
+    factors: Annotated[Any, None, "The names of columns that hold codes, taken as written."]
     exclude: Annotated[Any, None, "The names of terms that are not offered."]
     backend: Annotated[Any, None, '"numpy" or "cupy"; by default, where the arrays live.']
     threads: Annotated[int | None, None, "How many cores to use; by default all that are allowed."]
@@ -94,6 +97,13 @@ class FileKeywords(TypedDict, total=False):
     ]
     encoding: Annotated[str | None, None, "That of text that is not UTF-8."]
     skip: Annotated[int | None, None, "The lines above the header; by default, any title."]
+    header: Annotated[
+        bool | None,
+        None,
+        "False for a file without one, whose columns are then V1, V2, ... True takes the first "
+        "row for names even if it looks like data.",
+    ]
+    names: Annotated[Any, None, "The columns' names; the file has no header, unless header=True."]
     sheet: Annotated[
         str | int | None, None, "A worksheet's name, or its number from 1, if several hold a table."
     ]
@@ -107,6 +117,8 @@ def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
 
         close = get_close_matches(unknown[0], function.__signature__.parameters, 1)
         advice = f"Did you mean {close[0]!r}?" if close else "help() lists those that it takes."
+        if unknown[0] in FileKeywords.__annotations__:
+            advice = "Give that to gpusel.read_table, and pass the frame in place of the path."
         raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")
     return {**defaults, **keywords}
 

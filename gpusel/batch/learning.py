@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
+from gpusel.inputs.design.fills import medians
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.summary import learn
 from gpusel.inputs.formula.bases import Polynomial
@@ -17,7 +18,7 @@ from gpusel.inputs.formula.evaluation import Evaluator, learns
 from gpusel.inputs.formula.functions import as_numbers, is_column
 from gpusel.inputs.formula.syntax import Node, columns_of
 from gpusel.inputs.frames.screening import Screen
-from gpusel.inputs.frames.table import Table
+from gpusel.inputs.frames.table import Argument, Table
 
 
 class CodedGroup(NamedTuple):
@@ -35,7 +36,10 @@ def code_groups(coding: FrameCoding, table: Table, bounds: np.ndarray) -> Iterat
     If the responses lack different rows, each run comes once for each response.
     """
     responses = coding.spec.responses
-    assert isinstance(responses, dict)
+    if isinstance(responses, Argument):
+        y = coding.backend.to_host(coding.backend.asarray(table.columns[responses]))
+        named = dict(zip(responses.columns, y.T, strict=True))
+        table, responses = replace(table, columns=table.columns | named), {n: n for n in named}
     present = [_present(table, node) for node in responses.values()]
     alike = all((each == present[0]).all() for each in present)
     sets = [responses] if alike else [{name: node} for name, node in responses.items()]
@@ -46,7 +50,10 @@ def code_groups(coding: FrameCoding, table: Table, bounds: np.ndarray) -> Iterat
         own.spec, block = spec, None
         try:
             if len(rows):
-                own.learned = learn(spec, own_rows := table.take(rows))
+                own_rows = table.take(rows)
+                if spec.screen.fills:
+                    own.spec = replace(spec, fills=medians(spec, own_rows))
+                own.learned = learn(spec, own.spec.filled(own_rows))
                 block = own.block(own_rows)
         except InputError as error:
             reason = str(error)
@@ -61,7 +68,8 @@ def code_polynomials(
     None if some run needs `code_groups`: it lacks a response, has a weight of 0, or would fail.
     """
     spec, evaluator, own = coding.spec, Evaluator(table, {}), copy(coding)
-    assert isinstance(spec.responses, dict)
+    if spec.screen.fills or isinstance(spec.responses, Argument):
+        return None
     weights: Any = spec.screen.weights and table.columns[spec.screen.weights]
     usual = all(_present(table, y).all() and not learns(y) for y in spec.responses.values())
     if not (usual and np.diff(bounds).all() and (weights is None or weights.all())):

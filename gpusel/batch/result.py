@@ -116,6 +116,11 @@ class Batch(Printable, Mapping[Any, Any]):
     def _all_columns(self) -> dict[str, np.ndarray]:
         return {**self._columns(), "n_dropped": self.problems.n_dropped(), "reason": self._reasons}
 
+    @property
+    def data_notes(self) -> list[str]:
+        """Those of the `notes` that say how the data was read, such as which columns cost rows."""
+        return self.problems.design.notes
+
     def _parts(self) -> Iterator[str | TextTable]:
         yield self._title()
         rows, columns = shown_rows(len(self)), self._all_columns
@@ -133,6 +138,7 @@ class Batch(Printable, Mapping[Any, Any]):
             yield f"Left out: {counted(count, 'row')} without a group."
         if count := int(np.count_nonzero(columns["n_dropped"])):
             yield f"Incomplete rows were dropped in {counted(count, 'problem')}: see `n_dropped`."
+        yield from self.data_notes
         failed = self.failed
         reasons = failed.unique()
         for reason in reasons[:_MOST_REASONS]:

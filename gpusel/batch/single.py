@@ -42,8 +42,10 @@ class OneResponse:
     coding: Coding
     response: str
 
-    def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
-        return self.coding.encode(new, terms, offset)
+    def encode(
+        self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
+    ) -> Encoded:
+        return self.coding.encode(new, terms, offset, unseen)
 
     def formula(self, terms: Sequence[int]) -> str:
         left = self.coding.formula([]).rpartition(" ~ ")[0]

@@ -5,6 +5,7 @@ docstring is the help, and its paragraph "Examples:" keeps its lines. The functi
 a trailing underscore, and has hyphens for the others.
 """
 
+import ast
 import inspect
 import re
 import warnings
@@ -15,14 +16,14 @@ from typing import Any
 import typer
 
 from gpusel.cli.options import OptionGroup
-from gpusel.errors import InputError
+from gpusel.errors import LIST_OF_NAMES, InputError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
 # Quoted text comes first, so that nothing inside a user's names is rewritten.
 _KEYWORD = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
-    r"""|\b(?P<name>[a-z_0-9]+)=(?P<value>\[[^\]]*\]|'[^']*'|"[^"]*"|True|False|)"""
+    rf"""|\b(?P<name>[a-z_0-9]+)=(?P<value>{LIST_OF_NAMES}|'[^']*'|"[^"]*"|True|False|)"""
 )
 
 
@@ -92,7 +93,10 @@ def _in_option_words(message: str, options: Collection[str]) -> str:
         if value in ("True", "False"):
             return f"--{flag}" if value == "True" else f"--no-{flag}"
         if value.startswith("["):
-            value = value[1:-1].replace("', '", "','")
+            names = ast.literal_eval(value)
+            apart = any(re.search("[,()`]", name) for name in names)  # see `split_names`
+            quoted = ("'" + name.replace("'", "'\\''") + "'" for name in names)
+            value = (f" --{flag} " if apart else ",").join(quoted)
         has_value = value or re.match(r"\w|[-.]\d", message[match.end() :])
         return f"--{flag} {value}" if has_value else f"--{flag}"
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 from gpusel.cli.options import OptionGroup, option
-from gpusel.cli.output import check_target
+from gpusel.cli.output import Format, Output, check_target
 from gpusel.errors import InputError, Interrupted, listed
 
 Result = TypeVar("Result")
 
 _EXAMPLE = "example:"
-_READING = ("sep", "decimal", "encoding", "skip", "sheet")
+_READING = ("sep", "decimal", "encoding", "skip", "header", "names", "sheet")
 
 
 @dataclass(kw_only=True)
@@ -37,6 +37,14 @@ class Input(OptionGroup):
     decimal: Annotated[str | None, option("CHAR", "The decimal mark: . or ,")] = None
     encoding: Annotated[str | None, option("NAME", "If not UTF-8: cp1252, utf-16, ...")] = None
     skip: Annotated[int | None, option("N", "How many lines lie above the header.")] = None
+    header: Annotated[
+        bool | None,
+        Option(
+            help="Whether the first row has the names. Without, they are V1, V2, ...",
+            show_default=False,
+        ),
+    ] = None
+    names: Annotated[str | None, option("A,B", "The names, for a file without a header.")] = None
     sheet: Annotated[str | None, option("NAME", "The worksheet, by name or number.")] = None
 
     def open(self) -> Any:
@@ -51,6 +59,8 @@ class Input(OptionGroup):
         if self.file == "-" and (sys.stdin is None or sys.stdin.isatty()):
             raise InputError("FILE is -, but nothing is piped to standard input.")
         reading = {name: value for name, value in self.keywords().items() if name in _READING}
+        if self.names is not None:
+            reading["names"] = [name.strip() for name in self.names.split(",")]
         return read_chunks(sys.stdin.buffer if self.file == "-" else self.file, **reading)
 
 
@@ -69,7 +79,14 @@ class Data(Input):
     weights: Annotated[str | None, option("NAME", "The column of weights.")] = None
     offset: Annotated[str | None, option("NAME", "A column whose coefficient is 1.")] = None
     intercept: Annotated[bool, Option(help="Every model has an intercept.")] = True
-    missing: Annotated[str, option("drop|raise", "What to do with incomplete rows.")] = "drop"
+    factors: Annotated[list[str] | None, option("A,B", "Columns of codes, as written.")] = None
+    missing: Annotated[
+        str,
+        option(
+            "drop|fill|raise",
+            "What to do with incomplete rows. auto drops them, unless that costs over half.",
+        ),
+    ] = "auto"
     save: Annotated[Path | None, option("FILE", "Save the result, for gpusel predict.")] = None
     save_rows: Annotated[bool, Option("--save-rows", help="Put the data in that file too.")] = False
 
@@ -77,6 +94,8 @@ class Data(Input):
         if self.response is not None and self.formula is not None:
             raise InputError("Give --response or --formula, not both.")
         check_target("--save", self.save, self.file)
+        chosen = Output(values.get("format"), values.get("output")).chosen_format()
+        self._notes_apart = chosen in (Format.csv, Format.json)
         if self.save_rows and self.save is None:
             raise InputError("--save-rows needs --save FILE.")
         others = [path.resolve() for path in map(values.get, ("output", "plot")) if path]
@@ -104,7 +123,7 @@ class Data(Input):
         }
         for name in ("file", "response", "formula", "save", "save_rows", *_READING):
             keywords.pop(name, None)
-        for name in keywords.keys() & {"include", "exclude"}:
+        for name in keywords.keys() & {"include", "exclude", "factors"}:
             keywords[name] = [
                 term for text in keywords[name] for term in split_names(text, columns)
             ]
@@ -118,6 +137,8 @@ class Data(Input):
             interrupted(stop.selection)
             raise
         self.store(result)
+        for note in result.data_notes if self._notes_apart else ():
+            echo(f"Note: {note}", err=True)
         return result
 
     def store(self, result: Any) -> None:

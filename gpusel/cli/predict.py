@@ -95,6 +95,9 @@ def predict(
     offset: Annotated[
         str | None, option("NAME", "The offset's column, if the fit did not name one.")
     ] = None,
+    unseen: Annotated[
+        str | None, option("average|nan", "What a new level gets; by default it is an error.")
+    ] = None,
 ) -> None:
     """Predict each row of a file from a saved result. A large file is streamed.
 
@@ -111,6 +114,7 @@ def predict(
     if interval is not None and not isinstance(fit, gpusel.Fit):
         raise InputError("--interval is for least-squares models, not for ridge or an average.")
     given = {"interval": interval, "level": level, "weights": weights, "offset": offset}
+    given["unseen"] = unseen
     keywords = {name: value for name, value in given.items() if value is not None}
     table = data.open()
     kept = [name for text in keep or () for name in split_names(text, table.names)]
@@ -139,7 +143,7 @@ def _pieces(table: Any, design: Any, kept: list[str]) -> Iterator[Any]:
         return
     # A code such as 1.10 must be read as it is written, or it would become the level 1.1.
     coding = getattr(design.coding, "coding", design.coding)
-    codes = {*kept, *(coding.spec.categorical if isinstance(coding, FrameCoding) else ())}
+    codes = {*kept, *(coding.spec.as_written if isinstance(coding, FrameCoding) else ())}
     height, start = _MOST_CELLS // (len(design.terms.column_names) + 1) + 1, 0
     for chunk in table.frames(table.chunk_cells, codes=codes):
         for row in range(0, max(len(chunk), 1), height):

@@ -13,6 +13,7 @@ import pandas as pd
 
 from gpusel.backend import NUMPY, on_device
 from gpusel.errors import InputError
+from gpusel.inputs.design.choices import as_label
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
 from gpusel.inputs.frames.arrays import check_aligned, check_length
@@ -37,6 +38,7 @@ def design_in_memory(
         return make_design(
             *((source, y) if formula is None else (formula, source)), **keywords
         ), None
+    labels = as_label(labels)
     names = [labels] if isinstance(labels, str) else []
     if is_frame(source):
         source = as_frame(source)

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from gpusel.backend import Backend, choose_backend
 from gpusel.errors import InputError, listed
-from gpusel.inputs.design.choices import as_names, is_names
+from gpusel.inputs.design.choices import as_label, as_names, is_names
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.fills import medians
 from gpusel.inputs.design.matrix import design_from_matrix, read_arguments, response_names
 from gpusel.inputs.design.memory import BorrowedRows, Scan
 from gpusel.inputs.design.options import DesignOptions
@@ -20,6 +22,7 @@ from gpusel.inputs.design.shift import sample_span
 from gpusel.inputs.design.specification import specify
 from gpusel.inputs.design.summary import ColumnSummary
 from gpusel.inputs.design.terms import Terms
+from gpusel.inputs.design.unusable import Findings
 from gpusel.inputs.frames.arrays import as_array, is_array, is_numeric, numbered
 from gpusel.inputs.frames.frames import Frame, as_frame, is_dask, is_frame, is_row
 from gpusel.inputs.frames.table import Argument, Table
@@ -60,10 +63,11 @@ def make_design(
         )
     matrix = as_array("X", source, chosen)
     matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-    if is_numeric(matrix):
+    if is_numeric(matrix) and not options.needs_coding:
         return design_from_matrix(matrix, y, None, options)
+    matrix = matrix if isinstance(matrix, np.ndarray) else chosen.to_host(matrix)
     names = list(numbered("x", matrix.shape[1]))
-    return _of_frame(None, Frame(pd.DataFrame(matrix, columns=names)), y, options)
+    return _of_frame(None, Frame(pd.DataFrame(matrix, columns=names, copy=False)), y, options)
 
 
 class Given(NamedTuple):
@@ -94,7 +98,7 @@ def read_call(x: Any, y: Any = None, data: Any = None) -> Given:
         source = open_table(source)
     elif isinstance(source, pd.Series):
         source = source.to_frame("x1" if source.name is None else source.name)
-    return Given(formula, source, y)
+    return Given(formula, source, as_label(y))
 
 
 def is_stream(source: Any, backend: Backend) -> bool:
@@ -125,25 +129,28 @@ def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions)
     by_name = formula is not None or is_names(y)
     if not by_name:
         _check_apart(frame, y, options)
-        if frame.matrix is not None and not options.named_columns():
+        if frame.matrix is not None and not options.named_columns() and not options.needs_coding:
             terms = Terms.singles(frame.names)
             return design_from_matrix(frame.matrix, y, terms, options, frame=frame)
     response, given = read_arguments(None if by_name else y, frame.rows, options, frame)
     left: str | Sequence[str] | Argument = formula or response or as_names(y)
     spec = specify(left, frame, options)
-    read = frame.table(spec.columns, spec.categorical)
-    scan = Scan(
-        Table(read.columns | given, read.positions, read.index), spec.screen, options.threads
-    )
-
-    summary = ColumnSummary.of(spec, scan.complete(spec.summarised))
     aside = {*as_names(y if by_name else None), *options.named_columns()}
     inputs = [] if formula else [name for name in frame.names if name not in aside]
-    coding = FrameCoding(spec, summary, inputs)
+    try:
+        read = spec.read(frame, spec.columns)
+        table = Table(read.columns | given, read.positions, read.index)
+        scan = Scan(table, spec.screen, options.threads)
+        if spec.screen.fills:
+            keys = [*spec.numeric_candidates, *filter(None, [spec.screen.weights])]
+            spec = replace(spec, fills=medians(spec, scan.complete(keys)))
+        coding = FrameCoding(spec, ColumnSummary.of(spec, scan.complete(spec.summarised)), inputs)
+    except InputError as error:
+        raise Findings.of(spec, frame, given=given).explain(spec, error) from None
     width = len(coding.terms.column_names) + len(coding.responses)
     # The problems of a batch learn from the uncoded rows, which a copy does not keep.
     rows = scan.rows(coding.block, width, copy=not (options.keep_infinite and spec.learns_numbers))
     if isinstance(rows, BorrowedRows):
-        return coding.design(rows, lambda: rows.table(sample_span(len(scan.table))))
-    design = coding.design(rows)
+        return coding.design(rows, scan.census, lambda: rows.table(sample_span(len(scan.table))))
+    design = coding.design(rows, scan.census)
     return design if design.shift is None else replace(design, rows=scan.rows(coding.block, width))

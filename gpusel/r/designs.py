@@ -36,13 +36,17 @@ class RCoding:
     of_matrix: Coding
     shift: Shift | None
 
-    def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
+    def encode(
+        self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
+    ) -> Encoded:
         columns = self.terms.columns(terms)
         wanted = np.array(columns, dtype=np.intp) + self.skipped + 1
-        x = new["x"][:, np.searchsorted(new["columns"], wanted)]
+        places = np.searchsorted(new["columns"], wanted)
+        x, marks = new["x"][:, places], new.get("unseen")
         if self.shift is not None:
             x = self.shift.apply(x, columns)
-        return Encoded(x, new["offset"], pd.RangeIndex(len(x)))
+        marks = None if marks is None else marks[:, places] > 0
+        return Encoded(x, new["offset"], pd.RangeIndex(len(x)), marks)
 
     def formula(self, terms: Sequence[int]) -> str:
         return self.of_matrix.formula(terms)
@@ -56,6 +60,7 @@ def read_design(given: dict[str, Any]) -> RDesign:
     options = DesignOptions(
         **{name: given[name] for name in keywords},
         include=given["include"] or None,
+        missing=given.get("missing") or "drop",
         many=True,
         keep_missing_responses=given["batch"],
         keep_infinite=given["batch"],

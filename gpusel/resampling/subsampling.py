@@ -81,6 +81,8 @@ class Stability(Printable):
     """Where the searches ran: "cpu", or "cpu and gpu"."""
     n_proved: int = 0
     """How many resamples were searched to the end. The others count with the best model found."""
+    data_notes: tuple[str, ...] = ()
+    """How the data was read, such as which columns cost rows."""
 
     @property
     def inclusion(self) -> pd.Series:
@@ -161,6 +163,7 @@ class Stability(Printable):
             yield f"Left out: {counted(self.n_failed, self._kind)} without a fit. {self.reason}"
         if self.status != "optimal":
             yield unproved(self.status, self.n_proved, len(self.winners.size), self._kind, "shares")
+        yield from self.data_notes
 
 
 @documented
@@ -233,6 +236,7 @@ def stability(
         found.status,
         ran_on(found.outcome.device_nodes),
         int(found.proved.sum()),
+        tuple(design.notes),
     )
 
 

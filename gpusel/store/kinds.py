@@ -35,6 +35,12 @@ def _with_verdict(values: Fields) -> None:
     values["_verdict"] = values.pop("changed")
 
 
+def _with_census(values: Fields) -> None:
+    from gpusel.inputs.frames.census import Census
+
+    values.setdefault("census", Census())
+
+
 def _with_spline(values: Fields) -> None:
     from scipy import interpolate
 
@@ -83,7 +89,8 @@ KINDS = {
     ),
     "stability": Kind(
         "gpusel.resampling.subsampling:Stability",
-        "terms response criterion scheme winners positions n_dropped reason status ran_on n_proved",
+        "terms response criterion scheme winners positions n_dropped reason status ran_on n_proved "
+        "data_notes",
     ),
     "cross-check": Kind("gpusel.r.crosscheck.report:CrossCheck", "subsets whole_terms ridge notes"),
     "factor": Kind(
@@ -122,9 +129,10 @@ KINDS = {
     # How data becomes columns
     "design": Kind(
         "gpusel.inputs.design.design:Design",
-        "terms rows coding responses intercept backend shift",
+        "terms rows coding responses intercept backend shift census",
         unstored="powers",
     ),
+    "census": Kind("gpusel.inputs.frames.census:Census", "answered lost gaps absent binary"),
     "terms": Kind(
         "gpusel.inputs.design.terms:Terms", "items column_names include constant first_levels"
     ),
@@ -141,11 +149,12 @@ KINDS = {
     "plan": Kind(
         "gpusel.inputs.design.specification:Specification",
         "terms responses offsets columns categorical unnamed choices screen intercept hierarchy "
-        "all_levels offset_as_values shift",
+        "all_levels offset_as_values shift codes twofold dates fills",
     ),
     "choices": Kind("gpusel.inputs.design.choices:Choices", "include exclude groups"),
     "screen": Kind(
-        "gpusel.inputs.frames.screening:Screen", "missing weights optional backend keep_infinite"
+        "gpusel.inputs.frames.screening:Screen",
+        "missing weights optional backend keep_infinite roles responses",
     ),
     "argument": Kind("gpusel.inputs.frames.table:Argument", "name columns"),
     "recipe": Kind("gpusel.inputs.design.coding:_Recipe", "variables skips width"),
@@ -186,7 +195,7 @@ KINDS = {
         "gpusel.inputs.design.memory:Scan",
         "table screen threads cells kept",
         derived={"changed": methodcaller("changed")},
-        unstored="_fingerprint _verdict",
+        unstored="_fingerprint _verdict census",
         finish=_with_verdict,
     ),
     "repeated rows": Kind("gpusel.inputs.design.repeated:RepeatedRows", "rows counts"),
@@ -200,7 +209,10 @@ KINDS = {
         "gpusel.inputs.streams.rows:StreamRows", "passes=_passes coding=_coding", local=True
     ),
     "passes": Kind(
-        "gpusel.inputs.streams.rows:Passes", "chunks plan=spec emptiest=_emptiest tally=counts"
+        "gpusel.inputs.streams.rows:Passes",
+        "chunks plan=spec tally=counts census",
+        retired="emptiest",
+        finish=_with_census,
     ),
     "tally": Kind("gpusel.inputs.streams.rows:_RowCounts", "dropped kept checksum"),
     "file chunks": Kind("gpusel.inputs.streams.local:FileChunks", "file threads stamp roles"),
@@ -213,7 +225,8 @@ KINDS = {
         "gpusel.inputs.streams.partitions:DaskChunks", "roles", unstored="client _data"
     ),
     "file": Kind(
-        "gpusel.inputs.files.table:TableFile", "source sep decimal encoding skip sheet chunk_cells"
+        "gpusel.inputs.files.table:TableFile",
+        "source sep decimal encoding skip sheet chunk_cells header names=given_names",
     ),
     "source": Kind("gpusel.inputs.files.source:Source", "name path content encoding", local=True),
 }

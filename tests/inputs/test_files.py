@@ -158,7 +158,7 @@ REFUSED = {
     "quote on line 3": CSV.replace("Driver", '"Driver'),
     "quote on line 4": CSV.replace("-2.5", '"-2.5'),
     "Lines 1 and 2 .* units": f"{HEADER}\nUSD,lb,,m\n{BODY}",
-    "Line 1 .* holds numbers": "1.5,2\n3,4\n5,6\n",
+    "Line 1 .* looks like data": "1.5,2\n3,4\n5,6\n",
     "starts with 'Total'": "site,y\na,1\nb,2\nTotal,3\n",
     "it is empty": "\n\n",
     "damaged or cut short": gzip.compress(CSV.encode())[:-12],

@@ -108,9 +108,8 @@ def test_cars93_has_a_word_among_its_cylinders(data_dir):
     path = data_dir / "real" / "cars93.csv"
     with pytest.raises(InputError, match=r"'Cylinders'.*row 57.*'rotary'") as error:
         gpusel.best_model("Price ~ .", path)
-    advice = ". - Cylinders + factor(Cylinders)"
-    assert advice in str(error.value)
-    fit = gpusel.best_model(f"Price ~ {advice}", path)
+    assert "factors=['Cylinders']" in str(error.value)
+    fit = gpusel.best_model("Price ~ .", path, factors=["Cylinders"])
     typed = gpusel.best_model(
         "Price ~ .", gpusel.read_table(path).astype({"Cylinders": "category"})
     )

@@ -214,7 +214,7 @@ def test_bad_chunks_are_named(data):
         ([data, data.drop(columns="b")], {}, "row 601.*'b'"),
         (pieces(data), {"weights": np.ones(ROWS)}, "weights must be the name"),
         (pieces(data), {"missing": "raise"}, "'c'.*row 4 "),
-        (pieces(data.assign(b=np.nan)), {}, "no rows without a missing.*'b'"),
+        (pieces(data.assign(b=np.nan)), {}, "cost 600 of the 600 rows.*'b'"),
         ([(data[["a"]], data.y)], {}, "pairs"),
         (iter([]), {}, "no rows"),
     ]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+import numpy as np
+
 from gpusel.errors import InputError, listed, suggest
 from gpusel.inputs.design.terms import Term, Terms
 
@@ -94,6 +96,11 @@ def is_names(y: Any) -> bool:
     """Whether an argument names columns, and does not hold their values."""
     names = y if isinstance(y, list | tuple) else [y]
     return len(names) > 0 and all(isinstance(name, str) for name in names)
+
+
+def as_label(given: Any) -> Any:
+    """A whole number names a column, as in a frame that pandas has read without a header."""
+    return str(given) if isinstance(given, int | np.integer) else given
 
 
 def as_names(given: Any) -> list[str]:

@@ -22,13 +22,14 @@ from gpusel.inputs.design.specification import Specification, name_of, spell_ter
 from gpusel.inputs.design.summary import ColumnSummary
 from gpusel.inputs.design.terms import CONSTANT, Term, Terms
 from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, Product, too_many_columns
-from gpusel.inputs.formula.evaluation import Evaluator
+from gpusel.inputs.formula.evaluation import Evaluator, is_factor
 from gpusel.inputs.formula.functions import multiply
 from gpusel.inputs.formula.hierarchy import find_parents
 from gpusel.inputs.formula.powers import CodedTerm, read_powers
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
+from gpusel.inputs.frames.census import Census
 from gpusel.inputs.frames.screening import Screen
-from gpusel.inputs.frames.table import OFFSET, Argument, Table
+from gpusel.inputs.frames.table import MISSING, OFFSET, Argument, Table
 
 
 class _Recipe(NamedTuple):
@@ -79,7 +80,20 @@ class FrameCoding:
         responses = self.spec.responses
         return responses.columns if isinstance(responses, Argument) else tuple(responses)
 
-    def design(self, rows: Rows, sample: Callable[[], Table] | None = None) -> Design:
+    @property
+    def tests_response(self) -> bool:
+        """Whether the one response is a test such as I(y > 0), and so only 0 and 1."""
+        responses = self.spec.responses
+        return isinstance(responses, dict) and all(is_factor(n, ()) for n in responses.values())
+
+    @property
+    def note(self) -> str:
+        dates = listed(sorted(self.spec.dates))
+        return dates and f"Counted in days, and dates from 1970-01-01: {dates}."
+
+    def design(
+        self, rows: Rows, census: Census, sample: Callable[[], Table] | None = None
+    ) -> Design:
         """It settles the origin of powers, where a sample of complete rows may save a pass."""
         spec, names, terms, start = self.spec, self.terms.column_names, [], 0
         for variables, skips, width in self.recipes:
@@ -91,13 +105,12 @@ class FrameCoding:
             with suppress(InputError):  # the pass itself reports a bad cell, with its row
                 block = self.block(table) if sample and (table := sample()) else None
             self.shift = find_shift(powers, rows, self.backend, block)
-        return Design(
-            self.terms, rows, self, self.responses, spec.intercept, self.backend, self.shift, powers
-        )
+        about = self.responses, spec.intercept, self.backend, self.shift, powers
+        return Design(self.terms, rows, self, *about, census=census)
 
     def block(self, table: Table) -> Block:
         """Code complete rows."""
-        spec, evaluator = self.spec, Evaluator(table, self.learned)
+        spec, evaluator = self.spec, Evaluator(self.spec.filled(table), self.learned)
         if isinstance(spec.responses, Argument):
             y = table.columns[spec.responses]
         else:
@@ -113,7 +126,9 @@ class FrameCoding:
             offset if offsets else None,
         )
 
-    def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
+    def encode(
+        self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
+    ) -> Encoded:
         recipes = self._chosen(terms)
         frame = new_frame(new, self.inputs)
         offset = new_offset(offset, len(frame), self.spec.offset_as_values, self.backend, frame)
@@ -121,24 +136,27 @@ class FrameCoding:
         offsets = self.spec.offsets if offset is None or self.spec.offset_as_values else ()
         nodes = [*(v for recipe in recipes for v in recipe.variables), *offsets]
         names = dict.fromkeys(name for node in nodes for name in columns_of(node))
-        table = frame.table(names, self.spec.categorical)
+        table = self.spec.filled(self.spec.read(frame, names))
+        frame.check_dates(names.keys() - self.spec.categorical, self.spec.dates)
         complete = Screen().complete(table)
         evaluator = Evaluator(complete, self.learned)
         kept = np.asarray(complete.positions, int) - (table.positions[0] if len(table) else 0)
 
         x = np.full((len(table), sum(recipe.width for recipe in recipes)), np.nan)
-        x[kept] = self._matrix(evaluator, recipes)
+        x[kept] = self._matrix(evaluator, recipes, strict=False)
+        marks = self._unseen(evaluator, recipes, unseen, x, kept)
         if self.shift:
             x = self.shift.apply(x, self.terms.columns(terms))
         if offsets:
             total = np.full(len(table), np.nan)
             total[kept] = sum(evaluator.numbers(node) for node in offsets)
             offset = self.backend.asarray(total) + (0.0 if offset is None else offset)
-        return Encoded(self.backend.asarray(x), offset, table.labels())
+        return Encoded(self.backend.asarray(x), offset, table.labels(), marks)
 
     def formula(self, terms: Sequence[int]) -> str:
         chosen = sorted((r.variables for r in self._chosen(terms) if r.variables), key=len)
-        right = [spell_term(term) for term in self._with_margins(chosen)]
+        coded: dict[Node, Node] = {name: Call("factor", (name,)) for name in self.spec.codes}
+        right = [spell_term(tuple(coded.get(v, v) for v in t)) for t in self._with_margins(chosen)]
         right += [f"offset({spell(node)})" for node in self.spec.offsets]
         responses = self.spec.responses
         left = responses.columns if isinstance(responses, Argument) else responses.values()
@@ -205,7 +223,35 @@ class FrameCoding:
         ]
         return [":".join(reversed(names)) for names in product(*reversed(parts))]
 
-    def _matrix(self, evaluator: Evaluator, recipes: list[_Recipe]) -> np.ndarray:
+    def _unseen(
+        self, evaluator: Evaluator, recipes: list[_Recipe], rule: str, x: np.ndarray, kept: Any
+    ) -> np.ndarray | None:
+        """Apply the rule to the `kept` rows of x, and mark the cells that get the average.
+
+        A gap always does, if the fit would have filled it but met none in that factor.
+        """
+        marks, owners = None, np.arange(len(recipes)).repeat([recipe.width for recipe in recipes])
+        for factor in (v for v in self.levels if any(v in recipe.variables for recipe in recipes)):
+            if not len(kept) or not (new := self._codes(evaluator, factor, False) < 0).any():
+                continue
+            labels = evaluator.value(factor)
+            strange = new & ((labels.codes_among([MISSING]) < 0) | (not self.spec.screen.fills))
+            if rule == "raise" and strange.any():
+                raise InputError(
+                    f"{self._not_seen(evaluator, factor, int(strange.argmax()))} For such rows, "
+                    "unseen='nan' gives no prediction. For the average level's effect, give "
+                    "unseen='average'"
+                )
+            if rule == "nan":
+                x[kept[strange]] = np.nan
+            marks = np.zeros(x.shape, dtype=bool) if marks is None else marks
+            holding = np.array([factor in recipe.variables for recipe in recipes])
+            marks[kept[new]] |= holding[owners]
+        return None if marks is None else marks & ~np.isnan(x)
+
+    def _matrix(
+        self, evaluator: Evaluator, recipes: list[_Recipe], strict: bool = True
+    ) -> np.ndarray:
         rows = len(evaluator.table)
         matrix = np.empty((rows, sum(recipe.width for recipe in recipes)), order="F")
         values: dict[Node, np.ndarray] = {}
@@ -215,6 +261,9 @@ class FrameCoding:
             if self._is_plain(recipe):
                 matrix[:, start] = columns[recipe.variables[0]]
             else:
+                for variable in recipe.variables:
+                    if variable not in values:
+                        values[variable] = self._variable(evaluator, variable, strict)
                 matrix[:, start : start + recipe.width] = self._product(evaluator, recipe, values)
             start += recipe.width
         return matrix
@@ -224,9 +273,6 @@ class FrameCoding:
     ) -> np.ndarray:
         """A term's columns. The first variable changes fastest, as in R."""
         rows = len(evaluator.table)
-        for variable in recipe.variables:
-            if variable not in values:
-                values[variable] = self._variable(evaluator, variable)
         pairs = zip(recipe.variables, recipe.skips, strict=True)
         columns, *others = [values[v][:, int(skip) :] for v, skip in pairs] or [np.ones((rows, 1))]
         if others:
@@ -236,20 +282,27 @@ class FrameCoding:
             evaluator.check_finite(columns, recipe.variables)
         return columns
 
-    def _variable(self, evaluator: Evaluator, variable: Node) -> np.ndarray:
+    def _variable(self, evaluator: Evaluator, variable: Node, strict: bool) -> np.ndarray:
         """A variable's columns: for a factor, one for each level."""
         if variable not in self.levels:
             return evaluator.numbers(variable).reshape(len(evaluator.table), -1)
-        labels, levels = evaluator.value(variable), self.levels[variable]
-        codes = labels.match(levels, by_value=variable not in self.spelled)
-        if (codes < 0).any():
-            row = int(codes.argmin())
-            raise InputError(
-                f"{spell(variable)} has the level {labels.levels[labels.codes[row]]!r} in "
-                f"{evaluator.table.row_name(row)}, which the fit has not seen. Its levels are "
-                f"{listed(levels)}."
-            )
-        return codes[:, None] == np.arange(len(levels))
+        codes = self._codes(evaluator, variable, strict)
+        return codes[:, None] == np.arange(len(self.levels[variable]))
+
+    def _codes(self, evaluator: Evaluator, factor: Node, strict: bool) -> np.ndarray:
+        """Each row's place among the fit's levels. Unless `strict`, it is -1 for another level."""
+        codes = evaluator.value(factor).match(self.levels[factor], factor not in self.spelled)
+        if strict and (codes < 0).any():
+            raise InputError(self._not_seen(evaluator, factor, int(codes.argmin())))
+        return codes
+
+    def _not_seen(self, evaluator: Evaluator, factor: Node, row: int) -> str:
+        labels = evaluator.value(factor)
+        return (
+            f"{spell(factor)} has the level {labels.levels[labels.codes[row]]!r} in "
+            f"{evaluator.table.row_name(row)}, which the fit has not seen. Its levels are "
+            f"{listed(self.levels[factor])}."
+        )
 
     def _response(self, evaluator: Evaluator, node: Node) -> np.ndarray:
         """A response's missing cells, if they were kept, stay missing."""

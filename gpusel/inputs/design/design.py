@@ -1,14 +1,22 @@
 """The Design: what every entry point makes of its input."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from gpusel.backend import Array, Backend
+from gpusel.errors import InputError
 from gpusel.inputs.design.rows import Rows
 from gpusel.inputs.design.shift import Shift
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.formula.powers import Powers
+from gpusel.inputs.frames.census import Census
+
+_LINEAR = (
+    "The response is only 0 and 1, but the fit is linear, not logistic: predictions may lie "
+    "outside that range."
+)
 
 
 class Encoded(NamedTuple):
@@ -18,12 +26,16 @@ class Encoded(NamedTuple):
     offset: Array | None
     labels: Any
     """A pandas Index."""
+    unseen: Any = None
+    """Which cells of x, if any, stand for an unseen level that is to get the average's effect."""
 
 
 class Coding(Protocol):
     """How the caller's data became columns. It pickles, and holds none of the rows."""
 
-    def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
+    def encode(
+        self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
+    ) -> Encoded:
         """The columns `Terms.columns(terms)` of new data, which needs only those terms' inputs.
 
         `offset` gives values where the design's offset did not come from a named column.
@@ -47,7 +59,29 @@ class Design:
     """If there is one, all columns, those of new data too, are made about other origins."""
     powers: Powers | None = None
     """Which columns are powers or products, if any are. Only fitting needs it."""
+    census: Census = field(default_factory=Census)
+    """A stream's is filled in by its first pass."""
 
     @property
     def n_dropped(self) -> int:
         return self.rows.n_dropped
+
+    @property
+    def notes(self) -> list[str]:
+        """What a result says of how its data was read."""
+        dropped = (self.rows is None or self.n_dropped) and self.census.dropped
+        binary = self.census.binary or getattr(self.coding, "tests_response", False)
+        notes = [dropped, self.census.filled, getattr(self.coding, "note", ""), binary and _LINEAR]
+        return [note for note in notes if note]
+
+    @contextmanager
+    def naming_gaps(self) -> Iterator[None]:
+        """The rows that were dropped may be the cause of an error, so it names their columns."""
+        try:
+            yield
+        except InputError as error:
+            if not self.census.dropped or "Missing cells" in str(error):
+                raise
+            raise InputError(
+                f"{error} Incomplete rows were dropped. {self.census.dropped}"
+            ) from None

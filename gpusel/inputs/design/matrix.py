@@ -59,8 +59,10 @@ def design_from_matrix(
         raise InputError(f"An array has no column {name!r}. Give values in place of the name.")
     response, given = read_arguments(y, rows, options, () if frame is None else frame, responses)
     assert response is not None
-    screen = options.screen(None if options.weights is None else WEIGHTS, [response])
-    scan = Scan(Table(columns | given, rows.positions, rows.index), screen, options.threads)
+    weights = None if options.weights is None else WEIGHTS
+    screen = options.screen(weights, [response], tuple(given), [response])
+    table = Table(columns | given, rows.positions, rows.index)
+    scan = Scan(table, screen, options.threads, choices.exclude)
     coding = MatrixCoding(
         choices.arrange(kept),
         offered,
@@ -80,6 +82,7 @@ def design_from_matrix(
         response.columns,
         options.intercept,
         options.backend,
+        census=scan.census,
     )
 
 
@@ -173,7 +176,9 @@ class MatrixCoding:
             convert(found[OFFSET]) if OFFSET in found else None,
         )
 
-    def encode(self, new: Any, terms: Sequence[int], offset: Any = None) -> Encoded:
+    def encode(
+        self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
+    ) -> Encoded:
         inputs, frame = self.offered.column_names, None
         chosen = [self.sources[column] for column in self.terms.columns(terms)]
         names = tuple(inputs[column] for column in chosen)
@@ -188,6 +193,7 @@ class MatrixCoding:
                 names = tuple(frame.names[column] for column in chosen)
             rows = frame.rows
             x = np.array([frame.numbers(name) for name in names]).reshape(len(names), len(rows)).T
+            frame.check_dates(names)
         x = self.backend.asarray(x)
         Screen(backend=self.backend).scan(
             Table({Argument("the new data", names): x}, rows.positions, rows.index)

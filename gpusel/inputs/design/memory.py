@@ -11,8 +11,9 @@ import pandas as pd
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError
 from gpusel.inputs.design.rows import Block
+from gpusel.inputs.frames.census import Census, refusal
 from gpusel.inputs.frames.screening import Screen, Screened
-from gpusel.inputs.frames.table import Key, Labels, Table, describe
+from gpusel.inputs.frames.table import Key, Labels, Table
 from gpusel.parallel import serial_blas, thread_count, thread_map
 
 Result = TypeVar("Result")
@@ -104,16 +105,22 @@ class BorrowedRows(MemoryRows):
 class Scan:
     """A screened Table: which of its rows are complete, and a fingerprint of its numbers."""
 
-    def __init__(self, table: Table, screen: Screen, threads: int | None) -> None:
+    def __init__(
+        self, table: Table, screen: Screen, threads: int | None, excluded: Iterable[str] = ()
+    ) -> None:
+        """`excluded` has the call's own `exclude`, for a message that extends it."""
         if len(table) == 0:
             raise InputError("The data has no rows.")
         self.table, self.screen = table, screen
         self.threads = thread_count(threads)
         self.cells = sum(getattr(column, "size", len(table)) for column in table.columns.values())
-        self.kept, self._fingerprint = self._run()
+        self.kept, self._fingerprint, self.census = self._run()
         self._verdict: bool | None = None
-        if self.kept is not None and len(self.kept) == 0:
-            raise InputError(f"There are no rows without a missing value. {self._emptiest()}")
+        if self.kept is not None:
+            if error := refusal((), self.census, screen.missing, excluded):
+                raise error
+            if len(self.kept) == 0:
+                raise self.census.no_rows()
 
     def complete(self, keys: Iterable[Key]) -> Table:
         """The complete rows of some columns."""
@@ -146,26 +153,17 @@ class Scan:
         with serial_blas():  # so that the sums round alike in every pass
             parts = list(thread_map(self._scan_span, spans, threads))
         fingerprint = b"".join(part.fingerprint for part in parts)
+        census = reduce(Census.merge, (part.census for part in parts))
         if all(part.kept is None for part in parts):
-            return Screened(None, fingerprint)
+            return Screened(None, fingerprint, census)
         kept = [
             np.arange(span.start, span.stop) if part.kept is None else part.kept + span.start
             for span, part in zip(spans, parts, strict=True)
         ]
-        return Screened(np.concatenate(kept), fingerprint)
+        return Screened(np.concatenate(kept), fingerprint, census)
 
     def _scan_span(self, span: slice) -> Screened:
         return self.screen.scan(self.table.take(span))
-
-    def _emptiest(self) -> str:
-        """Name the column with the most missing cells."""
-        counts = {}
-        for key, column in self.table.columns.items():
-            gaps = column.codes < 0 if isinstance(column, Labels) else column != column
-            each = gaps.reshape(len(self.table), -1).sum(axis=0)
-            counts[describe(key, int(each.argmax()))] = int(each.max())
-        worst = max(counts, key=counts.__getitem__)
-        return f"{worst} lacks {counts[worst]} of {len(self.table)}: fill them in, or leave it out."
 
 
 def _spans(

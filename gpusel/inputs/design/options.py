@@ -6,7 +6,7 @@ from typing import Any
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError, true_or_false
-from gpusel.inputs.design.choices import as_names
+from gpusel.inputs.design.choices import as_label, as_names
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import Key
 
@@ -18,7 +18,8 @@ class DesignOptions:
     weights: Any = None
     offset: Any = None
     intercept: bool = True
-    missing: str = "drop"
+    missing: str = "auto"
+    factors: Any = None
     include: Any = None
     exclude: Any = None
     groups: Any = None
@@ -41,6 +42,12 @@ class DesignOptions:
     def __post_init__(self) -> None:
         self.intercept = true_or_false("intercept", self.intercept)
         self.hierarchy = true_or_false("hierarchy", self.hierarchy)
+        self.weights, self.offset = as_label(self.weights), as_label(self.offset)
+
+    @property
+    def needs_coding(self) -> bool:
+        """Whether even columns of numbers cannot be taken as they are."""
+        return self.missing == "fill" or self.factors is not None
 
     def named_columns(self) -> list[str]:
         """The columns that have a role other than that of a candidate or a response."""
@@ -53,6 +60,15 @@ class DesignOptions:
                 f"There are {count} responses. Give one, or use gpusel.batch for several."
             )
 
-    def screen(self, weights: Key | None, responses: Collection[Key]) -> Screen:
+    def screen(
+        self,
+        weights: Key | None,
+        responses: Collection[Key],
+        roles: Collection[Key],
+        plain: Collection[Key],
+    ) -> Screen:
+        """`responses` serve as nothing else. `plain` are the responses that are not computed."""
         optional = responses if self.keep_missing_responses else ()
-        return Screen(self.missing, weights, optional, self.backend, self.keep_infinite)
+        return Screen(
+            self.missing, weights, optional, self.backend, self.keep_infinite, roles, plain
+        )

@@ -10,10 +10,12 @@ The steps work alike on one frame and on the chunks of a stream:
     block = coding.block(table)                 # for each chunk, in every pass
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.inputs.design.choices import Choices, as_names, read_choices
@@ -23,7 +25,7 @@ from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_f
 from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
 from gpusel.inputs.frames.frames import Frame, as_frame
 from gpusel.inputs.frames.screening import Screen
-from gpusel.inputs.frames.table import WEIGHTS, Argument, Key, Table
+from gpusel.inputs.frames.table import OFFSET, WEIGHTS, Argument, Key, Labels, Table, codes_key
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,23 @@ class Specification:
     offset_as_values: bool
     shift: bool = False
     """Whether powers may be made about other origins."""
+    codes: frozenset[str] = frozenset()
+    """The categorical columns that the keyword `factors` names."""
+    twofold: frozenset[str] = frozenset()
+    """The columns that are used both as numbers and as categories."""
+    dates: frozenset[str] = frozenset()
+    """The columns whose numbers are days."""
+    fills: dict[str, float] | None = None
+    """With missing="fill", the medians of the `numeric_candidates`, once they are known."""
+
+    @property
+    def as_written(self) -> frozenset[str]:
+        """The columns in which a file's 1.10 is not 1.1."""
+        return self.categorical | self.twofold
+
+    @property
+    def numeric_candidates(self) -> list[str]:
+        return [n for n in self.columns if n not in self.categorical and n not in self.screen.roles]
 
     @cached_property
     def variables(self) -> list[Node]:
@@ -69,7 +88,7 @@ class Specification:
     @property
     def learns_numbers(self) -> bool:
         """Whether some number in a coded row depends on the other rows."""
-        return bool(self.learners) or any(map(learns, self._response_nodes))
+        return self.screen.fills or bool(self.learners) or any(map(learns, self._response_nodes))
 
     @property
     def _response_nodes(self) -> list[Node]:
@@ -84,16 +103,37 @@ class Specification:
     @property
     def summarised(self) -> list[Key]:
         """The columns that a ColumnSummary reads."""
-        return [*_read_by(list(self.factors)), *self.learned_from]
+        names = _read_by(list(self.factors))
+        return [*names, *map(codes_key, self.twofold.intersection(names)), *self.learned_from]
 
     @property
     def learns(self) -> bool:
         """Whether all the rows must be summarised before any can be coded."""
         return bool(self.factors or self.learners)
 
+    def read(self, frame: Frame, names: Collection[str]) -> Table:
+        """Some of the columns, each as what the formula needs."""
+        table = frame.table(names, self.as_written)
+        for name in self.twofold.intersection(names):
+            table.columns[codes_key(name)] = table.columns[name]
+            table.columns[name] = frame.numbers(name, coded=True)
+        return table
+
     def complete_rows(self, chunk: Any, start: int = 0) -> Table:
         """The usable rows of a frame, whose first row is number `start` of the data."""
-        return self.screen.complete(as_frame(chunk, start).table(self.columns, self.categorical))
+        return self.screen.complete(self.read(as_frame(chunk, start), self.columns))
+
+    def filled(self, table: Table) -> Table:
+        """Without gaps among the candidates, if they are to be filled."""
+        if self.fills is None:
+            return table
+        columns: dict[Any, Any] = dict(table.columns)
+        for key, column in columns.items():
+            if isinstance(column, Labels) and key not in self.screen.roles:
+                columns[key] = column.filled()
+            elif key in self.fills and (gaps := np.isnan(column)).any():
+                columns[key] = np.where(gaps, np.float64(self.fills[key]), column)
+        return Table(columns, table.positions, table.index)
 
 
 def specify(
@@ -129,17 +169,26 @@ def _specify(
     terms = {name: term for name, term in terms.items() if name not in choices.exclude}
     variables = list(dict.fromkeys(variable for term in terms.values() for variable in term))
     inputs = _read_by(variables)
-    declared = declared_columns([*variables, *outcomes, *offsets, *as_names(weights)])
+    declared, twofold = declared_columns([*variables, *outcomes, *offsets, *as_names(weights)])
     numeric = {node for node in (*outcomes, *offsets, weights) if isinstance(node, str)}
+    for name in (codes := as_names(options.factors)):
+        frame.check_name(name)
+        if name in numeric:
+            raise InputError(
+                f"factors names {name!r}, but a response, weight or offset is a number."
+            )
+    declared.update(codes)
     categorical = {
         name
         for name in inputs | aside
-        if name in declared or (name not in numeric and frame.holds_categories(name))
+        if name in declared or (frame.holds_categories(name) and name not in numeric)
     }
 
     if weights is None and options.weights is not None:
         weights = WEIGHTS
     optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
+    plain = [responses] if isinstance(responses, Argument) else numeric.intersection(outcomes)
+    roles = tuple(dict.fromkeys([*optional, *aside, WEIGHTS, OFFSET]))
     intercept = options.intercept and expansion.intercept
     return Specification(
         terms,
@@ -149,12 +198,17 @@ def _specify(
         frozenset(categorical),
         frozenset(categorical.difference(declared, expansion.written)),
         choices,
-        options.screen(weights, {key for key in optional if key not in inputs}),
+        options.screen(
+            weights, {key for key in optional if key not in inputs}, roles, tuple(plain)
+        ),
         intercept,
         options.hierarchy,
         options.all_levels,
         options.offset is not None and not isinstance(options.offset, str),
         options.shift,
+        frozenset(categorical.intersection(codes)),
+        frozenset(twofold - categorical),
+        frozenset(frame.dates.intersection(inputs | aside) - categorical),
     )
 
 

@@ -1,20 +1,23 @@
 """What has to be known of all the rows before any can be coded: levels, and columns for knots."""
 
 import unicodedata
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gpusel.backend import on_device
-from gpusel.errors import InputError, listed
+from gpusel.errors import InputError, UnusableColumn, listed
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, too_many_columns
 from gpusel.inputs.formula.evaluation import Evaluator, Learned, reference_level
 from gpusel.inputs.formula.functions import LEARNERS
 from gpusel.inputs.formula.syntax import Call, Node, spell, walk
-from gpusel.inputs.frames.table import Key, Labels, Table, level_value
+from gpusel.inputs.frames.table import MISSING, Key, Labels, Table, level_value
 from gpusel.inputs.frames.text import FEW_LEVELS
+
+_FILLED = {MISSING: True}
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,10 @@ class SeenLevels:
         """Chunks that declare different categories have no common order, so theirs are sorted."""
         numeric = self.numeric and other.numeric
         levels = list(self.occurs | other.occurs)
-        if self.declared and list(self.occurs) != list(other.occurs):
-            levels = _by_value(levels) if numeric else sorted(levels)
+        if self.declared and list(self.occurs | _FILLED) != list(other.occurs | _FILLED):
+            levels = (
+                _by_value(levels) if numeric else sorted(levels, key=lambda x: (x == MISSING, x))
+            )
         occurs = {x: self.occurs.get(x, False) or other.occurs.get(x, False) for x in levels}
         return SeenLevels(occurs, self.declared and other.declared, numeric)
 
@@ -63,7 +68,7 @@ class ColumnSummary:
     @classmethod
     def of(cls, spec: Specification, table: Table) -> "ColumnSummary":
         """The summary of some complete rows."""
-        evaluator = Evaluator(table, {})
+        evaluator = Evaluator(spec.filled(table), {})
         factors = spec.factors.difference(spec.learners)
         levels = {v: SeenLevels.of(evaluator.value(v)) for v in spec.variables if v in factors}
         names = spec.learned_from
@@ -93,7 +98,7 @@ class ColumnSummary:
         found: dict[Node, SeenLevels] = dict(self.levels)
         learned: Learned = {}
         if spec.learners:
-            learned = learn(spec, table := _joined(self.samples))
+            learned = learn(spec, table := spec.filled(_joined(self.samples)))
             for node in filter(spec.factors.__contains__, spec.learners):
                 labels = Evaluator(table, learned).value(node)
                 # In a batch, a test may hold in one problem though it never does in all the rows.
@@ -101,35 +106,47 @@ class ColumnSummary:
                     labels = Labels.of_truths(np.array([False, True]))
                 found[node] = SeenLevels.of(labels)
         for factor, levels in found.items():
-            self._check_count(factor, sum(levels.occurs.values()))
-            if isinstance(factor, str) and not levels.declared:
-                _check_spellings(factor, levels.ordered(factor))
+            self.check(factor, levels, spec.codes)
         return {factor: levels.ordered(factor) for factor, levels in found.items()}, learned
+
+    def check(self, factor: Node, levels: SeenLevels, codes: Container[str]) -> None:
+        """Refuse an identifier, and levels that seem mistyped, unless they are among `codes`."""
+        self._check_count(factor, sum(levels.occurs.values()))
+        if isinstance(factor, str) and not levels.declared and factor not in codes:
+            _check_spellings(factor, levels.ordered(factor))
 
     def _check_count(self, factor: Node, count: int) -> None:
         if factor in self.unnamed and (
             count > max(self.rows / 2, FEW_LEVELS) or count == self.rows > 2
         ):
-            raise InputError(
-                f"Column {factor!r} has {count:,} different values in {self.rows:,} rows, so it "
-                "looks like a name or an identifier, which would fit any response. Leave it out "
-                f"with exclude=[{factor!r}], or with (. - {spell(factor)}) in a formula. To offer "
-                "it as a factor all the same, name it in the formula."
-            )
+            raise identifier(str(factor), count, self.rows)
         if count > MOST_MADE_COLUMNS:
             raise too_many_columns(f"{spell(factor)} has {count:,} levels")
 
 
+def identifier(name: str, count: int, rows: int) -> UnusableColumn:
+    reason = (
+        f"has {count:,} different values in {rows:,} rows, so it looks like a name or an "
+        "identifier, which would fit any response."
+    )
+    return UnusableColumn(name, reason, as_factor=True)
+
+
 def learn(spec: Specification, table: Table) -> Learned:
     """Knots, centres and the like, from those of these complete rows whose weight is not 0."""
-    weights: Any = spec.screen.weights and table.columns[spec.screen.weights]
-    if weights is not None and weights.any() and not weights.all():
-        table = table.take(np.flatnonzero(weights.get() if on_device(weights) else weights))
-    evaluator = Evaluator(table, {})
+    counted = with_weight(spec, table)
+    evaluator = Evaluator(counted if len(counted) else table, {})
     for node in (inner for variable in spec.learners for inner in walk(variable)):
         if isinstance(node, Call) and node.function in LEARNERS:
             evaluator.learn(node)
     return evaluator.learned
+
+
+def with_weight(spec: Specification, table: Table) -> Table:
+    weights: Any = spec.screen.weights and table.columns[spec.screen.weights]
+    if weights is None or weights.all():
+        return table
+    return table.take(np.flatnonzero(weights.get() if on_device(weights) else weights))
 
 
 def _check_spellings(name: str, levels: tuple[str, ...]) -> None:
@@ -140,15 +157,14 @@ def _check_spellings(name: str, levels: tuple[str, ...]) -> None:
         # In short codes, such as the genotypes AA and Aa, letter case has a meaning.
         key = plain.casefold() if len(plain) > 2 or plain.casefold() == "no" else plain
         if first.setdefault(key, level) != level:
-            raise InputError(
-                f"Column {name!r} has both {first[key]!r} and {level!r}. If they are one "
-                f"category, spell them alike. If not, write factor({spell(name)}) in a formula, "
-                "or give the column a categorical type."
-            )
+            reason = f"has both {first[key]!r} and {level!r}. If they are one category, spell them"
+            raise UnusableColumn(name, f"{reason} alike.", as_factor=True)
 
 
 def _by_value(levels: list[str]) -> list[str]:
-    """Sorted as numbers if they all are, and else as text."""
+    """Sorted as numbers if they all are, and else as text. The level of the gaps comes last."""
+    if MISSING in levels:
+        return [*_by_value([level for level in levels if level != MISSING]), MISSING]
     values = {level: level_value(level) for level in sorted(levels)}
     return list(values) if None in values.values() else sorted(values, key=lambda x: values[x] or 0)
 

@@ -6,16 +6,17 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, pairwise
 
 import pyarrow as pa
 import pyarrow.csv
 
 from gpusel.errors import InputError
 from gpusel.inputs.files.cells import decimal_mark
-from gpusel.inputs.files.header import Record, find_header
+from gpusel.inputs.files.header import Heading, Record, find_header
 from gpusel.inputs.files.records import TextRows, as_tables, first_rows
 from gpusel.inputs.files.source import Source
+from gpusel.inputs.frames.text import is_number
 
 # On a tie the earlier wins: commas also come in numbers and in names.
 _SEPARATORS = ("\t", ";", "|", ",")
@@ -32,19 +33,19 @@ class Delimited:
         sep: str | None,
         decimal: str | None,
         encoding: str | None,
-        skip: int | None,
+        given: Heading,
     ) -> None:
         self.source, self.encoding = source, source.encoding or encoding or "utf-8"
-        with self._lines(skip or 0) as lines:
+        with self._lines(given.skip or 0) as lines:
             head = _first_lines(lines)
         self.sep = _given_separator(sep) if sep is not None else _separator(head)
-        records = list(_records(head, self.sep, skip or 0))
+        records = list(_records(head, self.sep, given.skip or 0))
         sample = first_rows(records)
-        self.header = find_header(sample, skip, source.name)
+        self.header = find_header(sample, given, source.name)
         body = [row for row in sample if row.line > self.header.line]
         self.decimal = decimal or decimal_mark([row.cells for row in body], self.sep, source.name)
-        heading = next(row for row in records if row.line == self.header.line)
-        self.above = heading.line + len(re.findall(r"\r\n?|\n", " ".join(heading.cells)))
+        heading = next((row.cells for row in records if row.line == self.header.line), [])
+        self.above = self.header.line + len(re.findall(r"\r\n?|\n", " ".join(heading)))
         """How many lines lie above the rows."""
         self.width = len(body[0].cells) if body else 0
         # Arrow takes neither runs of spaces as one separator, nor a quote after a space as one.
@@ -163,13 +164,27 @@ def _given_separator(sep: str) -> str:
 def _separator(head: list[str]) -> str:
     """The one that cuts the most lines into the same number of cells."""
 
-    def agreeing(sep: str) -> int:
-        widths = [len(row.cells) for row in _records(lines, sep, 0)]
-        return max(Counter(width for width in widths if width > 1).values(), default=0)
+    def agreeing(sep: str) -> list[list[str]]:
+        rows = [row.cells for row in _records(lines, sep, 0) if len(row.cells) > 1]
+        usual = Counter(map(len, rows)).most_common(1)
+        return [row for row in rows if len(row) == usual[0][0]]
 
     lines = [line for line in head if not line.isspace()][:100]
-    scores = {sep: agreeing(sep) for sep in _SEPARATORS}
-    best = max(scores, key=scores.__getitem__)
-    if scores[best] < 2 and 2 * agreeing(" ") > len(lines):
+    cuts = {sep: agreeing(sep) for sep in _SEPARATORS}
+    best = max(cuts, key=lambda sep: len(cuts[sep]))
+    rows, spaced = cuts[best], len(agreeing(" "))
+    rival = 2 * spaced > len(lines) and spaced >= len(rows)
+    if rival and (len(rows) < max(spaced / 2, 2) or (best == "\t" and _mixes_blanks(rows, spaced))):
         return " "
-    return best if scores[best] else ","
+    return best if rows else ","
+
+
+def _mixes_blanks(rows: list[list[str]], spaced: int) -> bool:
+    """Whether tabs alone leave numbers side by side in a cell, or fail to cut the header."""
+
+    def side_by_side(cell: str) -> bool:
+        pairs = pairwise(map(is_number, cell.split()))
+        return not is_number(cell.strip()) and any(map(all, pairs))
+
+    lost_header = spaced > len(rows) and any(map(is_number, " ".join(rows[0]).split()))
+    return lost_header or 2 * sum(any(map(side_by_side, row)) for row in rows) > len(rows)

@@ -52,4 +52,9 @@ def _frame(table: pa.Table, consolidate: bool) -> pd.DataFrame:
             with suppress(pa.ArrowInvalid):  # databases keep long codes as decimals
                 numbers = text.cast(pa.int64()) if kind.scale == 0 else numbers
             table = table.set_column(j, table.field(j).name, numbers)
-    return from_arrow(table, split_blocks=not consolidate, use_threads=consolidate)
+    frame = from_arrow(table, split_blocks=not consolidate, use_threads=consolidate)
+    # Parquet keeps only categories of text. pandas notes which other columns were categorical.
+    for column in (table.schema.pandas_metadata or {}).get("columns", ()):
+        if column.get("pandas_type") == "categorical" and (name := column["name"]) in frame:
+            frame[name] = frame[name].astype("category")
+    return frame

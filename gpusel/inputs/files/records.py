@@ -50,7 +50,7 @@ def _fitted(record: Record, header: Header, name: str) -> list[str]:
         return [""] * width
     raise InputError(
         f"Line {record.line} of {name} has {len(cells)} cell(s), starting with {cells[0][:40]!r}, "
-        f"but the header on line {header.line} has {width}. Mend or delete that line, and quote "
+        f"but the table has {width} columns. Mend or delete that line, and quote "
         "any cell that holds the separator; or give sep= or skip= if the header was misread."
     )
 

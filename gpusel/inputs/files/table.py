@@ -7,8 +7,10 @@ from typing import Any, Unpack
 import pandas as pd
 
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, whole_number
+from gpusel.errors import InputError, true_or_false, whole_number
+from gpusel.inputs.design.choices import as_names
 from gpusel.inputs.files.delimited import Delimited
+from gpusel.inputs.files.header import Heading
 from gpusel.inputs.files.records import TextRows
 from gpusel.inputs.files.source import Source
 from gpusel.inputs.frames.frames import Frame
@@ -31,12 +33,18 @@ class TableFile:
     skip: int | None = None
     sheet: str | int | None = None
     chunk_cells: int = _CHUNK_CELLS
+    header: bool | None = None
+    given_names: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.skip is not None:
             object.__setattr__(self, "skip", whole_number("skip", self.skip, 0))
+        if self.header is not None:
+            object.__setattr__(self, "header", true_or_false("header", self.header))
+        if self.source.kind == "parquet" and (self.header is False or self.given_names):
+            raise InputError(f"{self.source.name} is a Parquet file, which names its own columns.")
         if self.sheet is not None and self.source.kind != "workbook":
             raise InputError(f"sheet= is for workbooks, and {self.source.name} is not one.")
 
@@ -83,11 +91,12 @@ class TableFile:
         return self.source.path.stat().st_size > cell_bytes * _MOST_CELLS_WHOLE
 
     def _rows(self) -> TextRows:
+        heading = Heading(self.skip, self.header, self.given_names)
         if self.source.kind == "workbook":
             from gpusel.inputs.files.workbook import workbook_rows
 
-            return workbook_rows(self.source, self.decimal, self.skip, self.sheet)
-        return Delimited(self.source, self.sep, self.decimal, self.encoding, self.skip).rows()
+            return workbook_rows(self.source, self.decimal, heading, self.sheet)
+        return Delimited(self.source, self.sep, self.decimal, self.encoding, heading).rows()
 
 
 class _TextFrame(Frame):
@@ -128,8 +137,7 @@ def read_table(source: Any, **keywords: Unpack[FileKeywords]) -> pd.DataFrame:
     >>> gpusel.read_table(io.StringIO("dose;yield\\n0,5;3,1\\n1,0;4,2\\n"))["dose"].tolist()
     [0.5, 1.0]
     """
-    given = with_defaults(read_table, keywords)
-    return TableFile(Source.of(source), **given).read()
+    return _file(source, **with_defaults(read_table, keywords)).read()
 
 
 @documented
@@ -146,8 +154,12 @@ def read_chunks(source: Any, **keywords: Unpack[FileKeywords]) -> TableFile:
     >>> gpusel.best_model("y ~ .", chunks).terms
     ('x1', 'x2')
     """
-    given = with_defaults(read_chunks, keywords)
-    return TableFile(Source.of(source), **given)
+    return _file(source, **with_defaults(read_chunks, keywords))
+
+
+def _file(source: Any, names: Any, **options: Any) -> TableFile:
+    given = None if names is None else tuple(as_names(names))
+    return TableFile(Source.of(source), given_names=given, **options)
 
 
 def open_table(source: Any, **options: Any) -> Frame | TableFile:

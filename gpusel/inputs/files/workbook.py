@@ -1,18 +1,19 @@
 """Excel and OpenDocument workbooks."""
 
+from datetime import timedelta
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.files.cells import decimal_mark
-from gpusel.inputs.files.header import Record, find_header
+from gpusel.inputs.files.header import Heading, Record, find_header
 from gpusel.inputs.files.records import TextRows, as_tables, first_rows
 from gpusel.inputs.files.source import Source
 
 
 def workbook_rows(
-    source: Source, decimal: str | None, skip: int | None, sheet: str | int | None
+    source: Source, decimal: str | None, given: Heading, sheet: str | int | None
 ) -> TextRows:
     """The cells go through text, so that a sheet reads as its CSV export would."""
     with source.open() as stream, source.reading(CalamineError):
@@ -26,18 +27,25 @@ def workbook_rows(
         Record(line, [_text(cell, decimal or ".") for cell in row])
         for line, row in enumerate(rows, 1)
     ]
-    header = find_header(first_rows(records[skip or 0 :]), skip, name)
+    header = find_header(first_rows(records[given.skip or 0 :]), given, name)
+    for (top, left), (bottom, _) in page.merged_cell_ranges or ():
+        if header.line <= top < len(records) and left < len(records[top].cells):
+            for record in records[top + 1 : bottom + 1]:  # a merged cell holds for its rows
+                record.cells[left] = records[top].cells[left]
     return TextRows(as_tables(records[header.line :], header, name), header, decimal, name)
 
 
 def _text(cell: Any, decimal: str) -> str:
     if isinstance(cell, float):  # repr loses nothing
         return repr(cell).removesuffix(".0").replace(".", decimal)
+    if isinstance(cell, timedelta):
+        minutes, seconds = divmod(abs(cell.total_seconds()), 60)
+        return f"{'-' * (cell.days < 0)}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
     return str(cell)
 
 
 def _sheet(book: Any, title: str) -> Any:
-    return book.get_sheet_by_name(title, load_merged_cells=False)
+    return book.get_sheet_by_name(title, load_merged_cells=True)
 
 
 def _named(book: Any, sheet: str | int, name: str) -> Any:

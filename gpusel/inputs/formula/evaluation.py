@@ -18,7 +18,7 @@ from gpusel.inputs.formula.functions import (
     is_column,
 )
 from gpusel.inputs.formula.syntax import DOT, Call, Literal, Node, bare, columns_of, spell, walk
-from gpusel.inputs.frames.table import Argument, Labels, Table
+from gpusel.inputs.frames.table import Argument, Labels, Table, codes_key
 
 Learned = dict[Call, Any]
 """For each call of a learner, what it made of the rows."""
@@ -67,7 +67,8 @@ class Evaluator:
         if isinstance(node, Literal):
             return node.value
         if node.function not in LEARNERS:
-            return self._call(node, FUNCTIONS[node.function], self.value)
+            read = self._codes if _takes_codes(node) else self.value
+            return self._call(node, FUNCTIONS[node.function], read)
         function = self.learn(node)
         values = filter(is_column, [self.value(child) for child in node.children])
         with _blaming(node):
@@ -77,6 +78,10 @@ class Evaluator:
         if node not in self.learned:
             self.learned[node] = self._call(node, LEARNERS[node.function], self._checked)
         return self.learned[node]
+
+    def _codes(self, node: Node) -> Any:
+        written = self.table.columns.get(codes_key(node)) if isinstance(node, str) else None
+        return self.value(node) if written is None else written
 
     def _checked(self, node: Node) -> Any:
         value = self.value(node)
@@ -136,14 +141,18 @@ def is_factor(variable: Node, categorical: Container[str]) -> bool:
     return node in categorical
 
 
-def declared_columns(variables: list[Node]) -> set[str]:
-    """The columns that are only ever used as categories, whatever their cells look like."""
+def declared_columns(variables: list[Node]) -> tuple[set[str], set[str]]:
+    """The columns that are only ever used as categories, and those also used in another way."""
     nodes = [node for variable in variables for node in walk(variable)]
-    calls = [node for node in nodes if isinstance(node, Call)]
-    calls = [call for call in calls if call.function in DECLARATIONS or _compares_text(call)]
+    calls = [node for node in nodes if isinstance(node, Call) and _takes_codes(node)]
     declared = Counter(child for call in calls for child in call.children)
-    uses = Counter(node for node in nodes if isinstance(node, str))
-    return {name for name, count in uses.items() if declared[name] == count}
+    uses = Counter(node for node in nodes if isinstance(node, str) and node in declared)
+    only = {name for name, count in uses.items() if declared[name] == count}
+    return only, uses.keys() - only
+
+
+def _takes_codes(node: Call) -> bool:
+    return node.function in DECLARATIONS or _compares_text(node)
 
 
 def _compares_text(node: Call) -> bool:

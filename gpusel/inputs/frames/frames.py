@@ -1,5 +1,6 @@
 """Data frames of any library, read one column at a time."""
 
+import json
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from types import NoneType
@@ -9,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpusel.errors import InputError, suggest
+from gpusel.errors import InputError, UnusableColumn, suggest
+from gpusel.inputs.frames.dates import ISO, iso_days, typed_days
 from gpusel.inputs.frames.table import EXACT_INTEGERS, Labels, Table
-from gpusel.inputs.frames.text import looks_numeric, read_numbers
+from gpusel.inputs.frames.text import looks_like_dates, looks_numeric, read_numbers
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
-_OTHER_KINDS = ("date", "datetime", "datetime64", "timedelta", "timedelta64", "period", "complex")
 # Up to here, converting a whole frame is cheaper than asking pandas for each column.
 _MOST_CELLS_AT_ONCE = 1 << 20
 
@@ -56,6 +57,8 @@ class Frame:
         if isinstance(data, Mapping | np.ndarray | list | pa.RecordBatch):
             data = to_pandas(data)
         self._cache: dict[str, np.ndarray | Labels] = {}
+        self.dates: set[str] = set()
+        """Those of the columns read so far that hold dates or times."""
         is_pandas = isinstance(data, pd.DataFrame)
         if not is_pandas:
             import narwhals as nw
@@ -85,13 +88,19 @@ class Frame:
             raise InputError(f"The column name {name!r} is a duplicate. Give each its own name.")
 
     def holds_categories(self, name: str) -> bool:
-        column = self._column(name)
+        """False also for a column that cannot be read at all, which is refused later."""
+        self.check_name(name)
+        try:
+            column = self._column(name)
+        except InputError:
+            return False
         return isinstance(column, Labels) and (column.declared or not looks_numeric(column))
 
-    def numbers(self, name: str) -> np.ndarray:
+    def numbers(self, name: str, coded: bool = False) -> np.ndarray:
+        """`coded` says that the caller knows the column for a code, and wants its numbers too."""
         column = self._column(name)
         if isinstance(column, Labels):
-            return read_numbers(column, name, self.rows.row_name)
+            return read_numbers(column, name, self.rows.row_name, coded)
         return column
 
     def cells(self, name: str) -> pd.Series:
@@ -109,15 +118,28 @@ class Frame:
         }
         return Table(columns, self.rows.positions, self.rows.index)
 
+    def check_dates(self, names: Iterable[str], dates: Container[str] = ()) -> None:
+        """Of these columns of new numbers, just those that held `dates` in the fit may do so."""
+        for name in names:
+            if (name in self.dates) != (name in dates) and not np.isnan(self.numbers(name)).all():
+                kinds = ["plain numbers", "dates or times"]
+                raise InputError(
+                    f"Column {name!r} held {kinds[name in dates]} in the fit, but holds "
+                    f"{kinds[name in self.dates]} in the new data. Give it in the same way."
+                )
+
     def _categories(self, name: str) -> Labels:
         column = self._column(name)
         if isinstance(column, Labels):
             return column
         try:  # from the caller's own cells, since float64 may have rounded them
             cells = Frame.cells(self, name)
+            if name in self.dates:
+                codes, days = pd.factorize(cells)
+                return Labels.of_codes(codes, [str(day).removesuffix(" 00:00:00") for day in days])
             return Labels.of(cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array)
         except InputError as error:
-            raise InputError(f"In column {name!r}: {error}") from None
+            raise UnusableColumn(name, f"cannot be read as codes. {error}") from None
 
     def _column(self, name: str) -> np.ndarray | Labels:
         self.check_name(name)
@@ -126,7 +148,8 @@ class Frame:
             if foreign is not None and (foreign.dtype.is_float() or foreign.dtype.is_integer()):
                 self._cache[name] = foreign.to_numpy()
             else:
-                self._cache[name] = _from_pandas(name, Frame.cells(self, name))
+                self._cache[name], dated = _from_pandas(name, Frame.cells(self, name))
+                self.dates.update([name] * dated)
         return self._cache[name]
 
 
@@ -151,7 +174,11 @@ def to_pandas(data: Any) -> pd.DataFrame:
 
 def from_arrow(table: pa.Table, **options: Any) -> pd.DataFrame:
     """Arrow's `to_pandas`, except that no level is lost, or ordered by how the rows were cut."""
-    frame = table.to_pandas(**options)
+    if notes := table.schema.pandas_metadata:  # pandas cannot read its own names for nested types
+        odd = {field.name for field in table.schema if _kept_in_arrow(field.type)}
+        notes["columns"] = [c for c in notes["columns"] if c.get("field_name") not in odd]
+        table = table.replace_schema_metadata({"pandas": json.dumps(notes)}) if odd else table
+    frame = table.to_pandas(types_mapper=_kept_in_arrow, **options)
     exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     for j, (name, kind) in enumerate(zip(table.schema.names, table.schema.types, strict=True)):
         if pa.types.is_integer(kind) and table.column(j).null_count:
@@ -162,6 +189,12 @@ def from_arrow(table: pa.Table, **options: Any) -> pd.DataFrame:
             if not all(order.equals(orders[0]) for order in orders):
                 frame[name] = _sorted_categories(frame[name])
     return frame
+
+
+def _kept_in_arrow(kind: pa.DataType) -> pd.ArrowDtype | None:
+    """Python's objects cannot hold every value of these types, and would be slow to make."""
+    odd = pa.types.is_nested(kind) or pa.types.is_date(kind) or pa.types.is_time(kind)
+    return pd.ArrowDtype(kind) if odd else None
 
 
 def _from_lists(columns: Any) -> pd.DataFrame:
@@ -197,23 +230,33 @@ def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
     return data.to_numpy() if is_view else None
 
 
-def _from_pandas(name: str, series: pd.Series) -> np.ndarray | Labels:
+def _from_pandas(name: str, series: pd.Series) -> tuple[np.ndarray | Labels, bool]:
+    """A column, and whether it holds dates or times."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
-        return series.to_numpy()
+        return series.to_numpy(), False
     if isinstance(dtype, pd.CategoricalDtype):
-        return Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True)
+        return Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True), False
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if dtype.kind in "iuf" or kind in _NUMBER_KINDS:
-        return series.to_numpy(np.float64, na_value=np.nan)
-    if dtype.kind in "mMc" or kind in _OTHER_KINDS:
-        raise InputError(
-            f"Column {name!r} holds {kind} values, which are neither real numbers nor categories. "
-            "Convert it to one of those, or leave it out."
-        )
+        return series.to_numpy(np.float64, na_value=np.nan), False
+    if dtype.kind == "c" or kind == "complex":
+        raise UnusableColumn(name, "holds complex numbers. Give each part its own column.")
+    days = typed_days(series)
+    # Times seldom repeat, and so would be slow to read level by level.
+    if (
+        days is None
+        and kind == "string"
+        and len(series) > 1000
+        and ISO.fullmatch(str(series.iat[0]))
+    ):
+        days = iso_days(pa.array(series, from_pandas=True))
+    if days is not None:
+        return days, True
     try:
-        return Labels.of(series)
+        labels = Labels.of(series)
     except (TypeError, NotImplementedError) as error:
-        raise InputError(
-            f"Column {name!r} holds lists or other containers. Give each value its own column."
+        raise UnusableColumn(
+            name, "holds lists or other containers. Give each value its own column."
         ) from error
+    return labels, looks_like_dates(labels)

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
-from gpusel.errors import InputError
+from gpusel.errors import InputError, UnusableColumn
+from gpusel.inputs.frames.census import Census
 from gpusel.inputs.frames.table import Key, Labels, Table, describe
 
 
@@ -17,6 +18,7 @@ class Screened(NamedTuple):
     """The complete rows, or None if all are."""
     fingerprint: bytes
     """A weighted sum of each numeric column, which an edit or a shuffle changes."""
+    census: Census
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,21 @@ class Screen:
     """The columns whose missing cells leave a row in."""
     backend: Backend = NUMPY
     keep_infinite: bool = False
+    roles: Collection[Key] = ()
+    """The responses, weights and offsets. All other columns are the candidates'."""
+    responses: Collection[Key] = ()
+    """Those that are responses as they stand."""
 
     def __post_init__(self) -> None:
-        if self.missing not in ("drop", "raise"):
-            raise InputError(f"missing must be 'drop' or 'raise', not {self.missing!r}.")
+        if self.missing not in ("auto", "drop", "fill", "raise"):
+            raise InputError(
+                f"missing must be 'auto', 'drop', 'fill' or 'raise', not {self.missing!r}."
+            )
+
+    @property
+    def fills(self) -> bool:
+        """Whether rows stay in spite of the candidates' gaps, which the coding then fills."""
+        return self.missing == "fill"
 
     def complete(self, table: Table) -> Table:
         """The table without its incomplete rows."""
@@ -42,7 +55,7 @@ class Screen:
     def scan(self, table: Table) -> Screened:
         """A column's sum is finite if all its cells are, so few columns need a closer look."""
         probe = _probe(len(table))
-        incomplete: Any = False
+        found: dict[Key, np.ndarray] = {}
         gaps: np.ndarray | None
         sums = []
         with np.errstate(all="ignore"):
@@ -52,15 +65,43 @@ class Screen:
                 else:
                     total, gaps = self._scan_numbers(table, key, probe)
                     sums.append(total.tobytes())
-                if gaps is not None and key not in self.optional and gaps.any():
-                    if self.missing == "raise":
+                if gaps is not None and gaps.any():
+                    if self.missing == "raise" and key not in self.optional:
                         advice = "Fill it in, or use missing='drop'"
                         raise _bad_cell(table, key, gaps, "a missing value", advice)
-                    incomplete = incomplete | gaps.any(axis=1)
+                    found[key] = gaps
         if self.weights is not None:
             self._check_weights(table, self.weights)
-        kept = None if incomplete is False else np.flatnonzero(~incomplete)
-        return Screened(kept, b"".join(sums))
+        census = Census(len(table), binary=self._binary(table))
+        return Screened(self._kept(found, census) if found else None, b"".join(sums), census)
+
+    def _kept(self, found: dict[Key, np.ndarray], census: Census) -> np.ndarray | None:
+        """The rows that stay in spite of these missing cells, which it adds to the census."""
+        unfit, gapped = np.zeros((2, census.answered), dtype=bool)
+        blank = np.full(census.answered, bool(self.optional))  # no response at all
+        for key in self.optional:
+            blank &= found[key].all(axis=1) if key in found else False
+        for key in filter(found.__contains__, self.roles):
+            census.absent |= _counts(key, found[key])
+            unfit |= key not in self.optional and found[key].any(axis=1)
+        answered = ~(unfit | blank)
+        for key, gaps in found.items():
+            if key not in self.roles and key not in self.optional:
+                census.gaps |= _counts(key, gaps[answered])
+                gapped |= not self.fills and gaps.any(axis=1)
+        census.answered, census.lost = int(answered.sum()), int((answered & gapped).sum())
+        return np.flatnonzero(~dropped) if (dropped := unfit | gapped).any() else None
+
+    def _binary(self, table: Table) -> frozenset[str]:
+        names: list[str] = []
+        for key in filter(table.columns.__contains__, self.responses):
+            values: Array = table.columns[key]
+            if values.ndim == 1 or values.shape[1] == 1:  # most responses fail at the first cell
+                first = values[:1].item() if len(table) else 0
+                if first in (0, 1) or first != first:
+                    only = ((values == 0) | (values == 1) | (values != values)).all()
+                    names += _names(key) * bool(only)
+        return frozenset(names)
 
     def _scan_numbers(
         self, table: Table, key: Key, probe: np.ndarray
@@ -99,4 +140,16 @@ def _probe(rows: int) -> np.ndarray:
 
 def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str) -> InputError:
     row, column = divmod(int(cells.argmax()), cells.shape[1])
-    return InputError(f"{describe(key, column)} has {what} in {table.row_name(row)}. {advice}.")
+    reason = f"has {what} in {table.row_name(row)}. {advice}."
+    if isinstance(key, str):
+        return UnusableColumn(key, reason)
+    return InputError(f"{describe(key, column)} {reason}")
+
+
+def _names(key: Key) -> tuple[str, ...]:
+    return (key,) if isinstance(key, str) else key.columns or (key.name,)
+
+
+def _counts(key: Key, gaps: np.ndarray) -> dict[str, int]:
+    counts = zip(_names(key), gaps.sum(axis=0).tolist(), strict=True)
+    return {name: count for name, count in counts if count}

@@ -13,6 +13,8 @@ from gpusel.backend import Array
 from gpusel.errors import InputError, listed
 
 LOGICAL = ("FALSE", "TRUE")
+MISSING = "(missing)"
+"""The level that fills a factor's gaps."""
 EXACT_INTEGERS = 2**53
 """From here on, float64 rounds whole numbers."""
 
@@ -123,6 +125,14 @@ class Labels:
     def __getitem__(self, rows: Any) -> "Labels":
         return Labels(self.codes[rows], self.levels, self.declared, self.numeric)
 
+    def filled(self) -> "Labels":
+        """With the level MISSING in place of the missing cells."""
+        if not (gaps := self.codes < 0).any():
+            return self
+        levels = tuple(dict.fromkeys([*self.levels, MISSING]))
+        codes = np.where(gaps, levels.index(MISSING), self.codes_among(levels))
+        return Labels(codes, levels, self.declared, self.numeric)
+
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
@@ -137,6 +147,11 @@ class Argument(NamedTuple):
 WEIGHTS, OFFSET = Argument("weights"), Argument("offset")
 
 Key: TypeAlias = str | Argument
+
+
+def codes_key(name: str) -> Argument:
+    """That of a column's codes, in a table that also holds it as numbers."""
+    return Argument("codes", (name,))
 
 
 def describe(key: Key, column: int = 0) -> str:

@@ -1,9 +1,10 @@
-"""The one rule for which text is a number, in files, in data frames and in R.
+"""The one rule for which text is a number or a date, in files, in data frames and in R.
 
-A column that is mostly numbers is read as numbers or refused. It never becomes a factor unasked.
+A column that is mostly numbers or dates is read as numbers or refused, never as a factor unasked.
 """
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
 
@@ -11,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpusel.errors import InputError
+from gpusel.errors import UnusableColumn
+from gpusel.inputs.frames.dates import DATE_LIKE, ISO, iso_days
 from gpusel.inputs.frames.table import Labels
-from gpusel.inputs.quoting import spell_name
 
 MISSING_MARKS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", ".", "-", "?")
 """Among numbers these mean a missing cell, in any case. Among categories they are levels."""
@@ -61,15 +62,23 @@ def blanked(cells: pa.Array, marks: tuple[str, ...] = MISSING_MARKS) -> pa.Array
     return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
 
 
-def _lower_case(labels: Labels) -> list[str]:
-    return [level.strip().lower().replace("−", "-") for level in labels.levels]
+def _lower_case(labels: Labels, most: int | None = None) -> list[str]:
+    return [level.strip().lower().replace("−", "-") for level in labels.levels[:most]]
+
+
+def looks_like_dates(labels: Labels) -> bool:
+    """Whether dates or times, however spelled, make up half of a text column's distinct cells."""
+    cells = [cell for cell in _lower_case(labels, 100) if cell not in MISSING_MARKS]
+    return 0 < len(cells) <= 2 * sum(bool(DATE_LIKE.fullmatch(cell)) for cell in cells)
 
 
 def looks_numeric(labels: Labels) -> bool:
     """Whether numbers make up half of a text column's filled cells, or of its distinct ones.
 
-    Many different numbers with one unit count too.
+    Many different numbers with one unit count too, and so do dates.
     """
+    if looks_like_dates(labels):
+        return True
     cells, counts = _lower_case(labels), labels.counts()
     filled = np.array([cell not in MISSING_MARKS for cell in cells], dtype=bool)
     numeric = np.array([bool(_NUMBER_LIKE.fullmatch(cell)) for cell in cells], dtype=bool)
@@ -80,11 +89,37 @@ def looks_numeric(labels: Labels) -> bool:
     )
 
 
-def read_numbers(labels: Labels, name: str, row_name: Callable[[int], str]) -> np.ndarray:
-    """A column of text as numbers, with a decimal point or a decimal comma throughout."""
+def read_numbers(
+    labels: Labels, name: str, row_name: Callable[[int], str], coded: bool = False
+) -> np.ndarray:
+    """A column of text as numbers, with a decimal point or a decimal comma throughout, or as days.
+
+    `coded` allows leading zeros.
+    """
+
+    def refuse(flags: np.ndarray, holds: str, problem: str, remedy: str) -> None:
+        if (faulty := np.append(flags, False)[labels.codes]).any():
+            row = int(faulty.argmax())
+            raise UnusableColumn(
+                name,
+                f"should hold {holds}, but {row_name(row)} has "
+                f"{labels.levels[labels.codes[row]]!r}, {problem}. {remedy}",
+                as_factor=True,
+            )
+
     if labels.is_logical:
         return labels.truth_values()
     cells = blanked(pa.array(_lower_case(labels), pa.string()))
+    if looks_like_dates(labels):
+        cells = pc.utf8_upper(pc.if_else(labels.counts() > 0, cells, None))
+        if (days := iso_days(cells)) is not None:
+            return np.append(days, np.nan)[labels.codes]
+        flags = _flags(pc.invert(pc.match_substring_regex(cells, f"^(?:{ISO.pattern})$")))
+        if not flags.any():  # a day that no month has, or times among dates: find the first
+            first = bisect_left(range(len(cells)), True, key=lambda j: _fails(cells[: j + 1]))
+            flags[first] = True
+        remedy = "Write them as 2021-03-31, 2021-03-31 14:30 or 14:30:00."
+        refuse(flags, "dates or times", "which is not read as one", remedy)
     words = {mark: _flags(pc.invert(are_numbers(cells, mark))) for mark in _NUMBER}
     decimal = min(words, key=lambda mark: words[mark].sum())
     ambiguous = not any(flags.any() for flags in words.values())
@@ -94,22 +129,18 @@ def read_numbers(labels: Labels, name: str, row_name: Callable[[int], str]) -> n
             ambiguous & _flags(pc.match_substring(cells, ","))
         ),
         # A file cannot tell text from numbers. But whoever keeps 007 as text means a code.
-        "whose leading zero suggests a code": _flags(
-            pc.match_substring_regex(cells, "^[-+]?0[0-9]")
+        "whose leading zero suggests a code": (
+            (not coded) & _flags(pc.match_substring_regex(cells, "^[-+]?0[0-9]"))
         ),
     }
     for problem, flags in problems.items():
-        if (faulty := np.append(flags, False)[labels.codes]).any():
-            row, spelled = int(faulty.argmax()), spell_name(name)
-            raise InputError(
-                f"Column {name!r} should hold numbers, but {row_name(row)} has "
-                f"{labels.levels[labels.codes[row]]!r}, {problem}. Correct the cell, or make it "
-                "empty. If it is a predictor with categories, give it a categorical type, or "
-                f"write factor({spelled}) in a formula; after a dot, . - {spelled} + "
-                f"factor({spelled})."
-            )
+        refuse(flags, "numbers", problem, "Correct the cell, or make it empty.")
     plain = pc.if_else(words[decimal], None, plain_notation(cells, decimal))  # unused levels
     return np.append(plain.cast(pa.float64()).to_numpy(zero_copy_only=False), np.nan)[labels.codes]
+
+
+def _fails(dates: pa.Array) -> bool:
+    return dates.null_count < len(dates) and iso_days(dates) is None
 
 
 def _flags(truths: pa.Array) -> np.ndarray:

@@ -36,13 +36,16 @@ def stream_design(
     spec = specify(formula or as_names(roles["y"]), sample, options)
     aside = {*as_names(roles["y"]), *options.named_columns()}
     inputs = [] if formula else [name for name in map(str, sample) if name not in aside]
-    passes = Passes(chunks, spec, sample)
-    coding = FrameCoding(spec, passes.summary(), inputs)
+    passes = Passes(chunks, spec)
+    with passes.explaining():
+        summary = passes.summary()
+        coding = FrameCoding(passes.spec, summary, inputs)
     rows = StreamRows(passes, coding)
     mismatched = set(spec.columns).intersection(sample.attrs.get("late", ()))
     if mismatched and not chunks.replay_obstacle():
-        return coding.design(rows)
-    return coding.design(rows, lambda: spec.complete_rows(sample.iloc[sample_span(len(sample))]))
+        return coding.design(rows, passes.census)
+    first = sample.iloc[sample_span(len(sample))]
+    return coding.design(rows, passes.census, lambda: spec.complete_rows(first))
 
 
 def _chunks(source: Any, values: dict[str, Any], threads: int, client: Any) -> Chunks:

@@ -33,7 +33,7 @@ class FileChunks(Chunks):
     def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
         # Merging two chunks' Factors costs p³, so a chunk should have at least 4 p rows.
         cells = max(self.file.chunk_cells, min(4 * len(spec.columns) ** 2, 8 * CHUNK_CELLS))
-        yield from self.file.frames(cells, spec.columns, spec.categorical)
+        yield from self.file.frames(cells, spec.columns, spec.as_written)
         if reason := self.replay_obstacle():
             raise InputError(f"The rows cannot be trusted: {reason}")
 

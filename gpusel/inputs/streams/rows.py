@@ -2,7 +2,9 @@
 
 import operator
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -11,9 +13,13 @@ import pandas as pd
 
 from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
+from gpusel.inputs.design.fills import streamed_medians
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.design.summary import ColumnSummary
+from gpusel.inputs.design.unusable import Findings
+from gpusel.inputs.frames.census import Census, refusal
+from gpusel.inputs.frames.frames import as_frame
 from gpusel.inputs.frames.table import Labels, Table
 from gpusel.inputs.streams.chunks import CHUNK_CELLS, Chunks, Result
 
@@ -28,6 +34,7 @@ class _RowCounts(NamedTuple):
 
 class _Counted(NamedTuple):
     counts: _RowCounts
+    census: Census
     result: Any
     """None while no row is complete."""
 
@@ -35,10 +42,8 @@ class _Counted(NamedTuple):
 class Passes:
     """Reductions over the complete rows of each chunk. Every pass must see the same rows."""
 
-    def __init__(self, chunks: Chunks, spec: Specification, sample: pd.DataFrame) -> None:
-        self.chunks, self.spec = chunks, spec
-        gaps = sample.isna().sum().rename(str).to_dict()
-        self._emptiest = max(spec.columns, key=gaps.__getitem__)
+    def __init__(self, chunks: Chunks, spec: Specification) -> None:
+        self.chunks, self.spec, self.census = chunks, spec, Census()
         self.counts: _RowCounts | None = None
 
     def run(
@@ -52,20 +57,39 @@ class Passes:
                 "stay the same: a file's path, a list, or a Dask collection after persist()."
             )
         self.counts = whole.counts
+        vars(self.census).update(vars(whole.census))  # the Design holds it already
+        if error := refusal((), self.census, self.spec.screen.missing):
+            raise Findings({}, {}, self.census).explain(self.spec, error)
         if not whole.counts.kept:
-            raise InputError(
-                f"There are no rows without a missing value. Column {self._emptiest!r} lacks the "
-                "most in the first rows: fill them in, or leave it out."
+            raise (
+                self.census.no_rows()
                 if whole.counts.dropped
-                else "The data has no rows."
+                else InputError("The data has no rows.")
             )
         return whole.result
 
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """After an error, one more pass finds all the columns that cannot be used."""
+        try:
+            yield
+        except InputError as error:
+            if self.chunks.replay_obstacle():
+                raise
+            found = self.chunks.map_reduce(
+                partial(Findings.of, self.spec), Findings.merge, self.spec
+            )
+            raise found.explain(self.spec, error) from None
+
     def summary(self) -> ColumnSummary:
+        """It also gives the `spec` its fills."""
+        fills = self.spec.screen.fills
+        if (fills or self.spec.learns) and (reason := self.chunks.replay_obstacle()):
+            raise InputError(f"Factors, splines, fills and the like need two passes, but {reason}")
+        if fills:
+            self.spec = replace(self.spec, fills=streamed_medians(self.spec, self.run))
         if not self.spec.learns:
             return ColumnSummary(0, {}, (), self.spec.unnamed)
-        if reason := self.chunks.replay_obstacle():
-            raise InputError(f"Factors, splines and the like need two passes, but {reason}")
         return self.run(partial(ColumnSummary.of, self.spec), ColumnSummary.merge)
 
 
@@ -76,11 +100,13 @@ def _on_chunk(
     chunk: pd.DataFrame,
     start: int,
 ) -> _Counted:
-    table = spec.complete_rows(chunk, start)
+    table = spec.read(as_frame(chunk, start), spec.columns)
+    kept, _, census = spec.screen.scan(table)
+    table = table if kept is None else table.take(kept)
     counts = _RowCounts(
         len(chunk) - len(table), len(table), _checksum(table, start) if with_checksum else 0
     )
-    return _Counted(counts, function(table) if len(table) else None)
+    return _Counted(counts, census, function(table) if len(table) else None)
 
 
 def _checksum(table: Table, start: int) -> int:
@@ -96,7 +122,8 @@ def _checksum(table: Table, start: int) -> int:
 def _merge(merge: Callable[[Any, Any], Any], left: _Counted, right: _Counted) -> _Counted:
     results = [part.result for part in (left, right) if part.counts.kept]
     counts = _RowCounts(*map(operator.add, left.counts, right.counts))
-    return _Counted(counts, reduce(merge, results) if results else None)
+    census = left.census.merge(right.census)
+    return _Counted(counts, census, reduce(merge, results) if results else None)
 
 
 class StreamRows:
@@ -110,7 +137,8 @@ class StreamRows:
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        return self._passes.run(partial(_on_table, self._coding, function, merge), merge)
+        with self._passes.explaining():
+            return self._passes.run(partial(_on_table, self._coding, function, merge), merge)
 
     def check_replay(self, purpose: str) -> None:
         if reason := self._passes.chunks.replay_obstacle():

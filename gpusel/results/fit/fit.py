@@ -18,6 +18,7 @@ from gpusel.errors import InputError, listed
 from gpusel.inputs.design.new_data import read_if_path
 from gpusel.reduction.least_squares import Solution, solve_model
 from gpusel.results.fit import intervals, refinement, row_statistics
+from gpusel.results.fit.new_rows import new_rows
 from gpusel.results.fit.no_intercept import FirstFactor, first_factor, place_constant
 from gpusel.results.tables import coefficient_labels
 from gpusel.results.text import wording
@@ -229,6 +230,7 @@ class Fit(Printable):
         *,
         weights: Any = None,
         offset: Any = None,
+        unseen: str = "raise",
     ) -> pd.Series | pd.DataFrame:
         """Predict new rows, or else the fitted rows.
 
@@ -253,7 +255,7 @@ class Fit(Printable):
             wording.check_unpenalised("interval", self.k)
         if new is not None:
             new = read_if_path(new)
-            fit, variance = self._predict_new(new, offset)
+            fit, variance = self._predict_new(new, offset, unseen)
         elif offset is not None:
             raise InputError("offset belongs to new rows: give those too, or leave it out.")
         else:
@@ -319,6 +321,7 @@ class Fit(Printable):
             self.exact and wording.EXACT_FIT,
             aliased and f"Not estimable, being aliased with other columns: {aliased}.",
             wording.BASELINE in coef.index and wording.ABOUT_BASELINE,
+            *self.data_notes,
         ]
         return [note for note in notes if note]
 
@@ -428,9 +431,10 @@ class Fit(Printable):
         values = row_statistics.row_statistics(design, self.design_columns, self._solution)
         return pd.DataFrame(values.T, index=design.rows.labels(), columns=row_statistics.COLUMNS)
 
-    def _predict_new(self, new: Any, offset: Any) -> tuple[pd.Series, np.ndarray]:
+    def _predict_new(self, new: Any, offset: Any, unseen: str) -> tuple[pd.Series, np.ndarray]:
         design = self.selection.design
-        backend, encoded = design.backend, design.coding.encode(new, self._members, offset)
+        backend = design.backend
+        encoded = new_rows(design, self.selection.factor, new, self._members, offset, unseen)
         solution = self._solution.on(backend)
         z = solution.standardise(backend.asarray(encoded.x))
         fit = solution.explained(z) + solution.y_origin

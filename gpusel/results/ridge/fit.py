@@ -209,14 +209,15 @@ class RidgeFit(Printable):
         varies = self._host(self.spectrum.factor.x_length) > 0
         constant = [self.design.terms.column_names[column] for column in np.flatnonzero(~varies)]
         dependent = self.rank < int(varies.sum())
-        return list(ridge_wording.notes(self.k, self.at_boundary, constant, dependent))
+        notes = ridge_wording.notes(self.k, self.at_boundary, constant, dependent)
+        return [*notes, *self.data_notes]
 
-    def predict(self, new: Any = None, *, offset: Any = None) -> pd.Series:
+    def predict(self, new: Any = None, *, offset: Any = None, unseen: str = "raise") -> pd.Series:
         """The prediction for each row.
 
         >>> predicted = shrunk.predict(cars.head())
         """
-        table = ridge_rows.predictions(self.design, self._point, new, offset)
+        table = ridge_rows.predictions(self.design, self._point, new, offset, unseen)
         return table.iloc[:, 0].rename("fit")
 
     def summary(self) -> Report:

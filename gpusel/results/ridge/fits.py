@@ -74,12 +74,14 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
     def residuals(self) -> pd.DataFrame:
         return ridge_rows.residuals(self.design, self._point)
 
-    def predict(self, new: Any = None, *, offset: Any = None) -> pd.DataFrame:
+    def predict(
+        self, new: Any = None, *, offset: Any = None, unseen: str = "raise"
+    ) -> pd.DataFrame:
         """The prediction of each response, for each row.
 
         >>> predicted = gpusel.ridge("cbind(mpg, qsec) ~ .", cars).predict(cars.head())
         """
-        return ridge_rows.predictions(self.design, self._point, new, offset)
+        return ridge_rows.predictions(self.design, self._point, new, offset, unseen)
 
     def summary(self) -> Report:
         """Each response's k and coefficients, as text.
@@ -118,6 +120,7 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
             f"k: {self.rule}"
         )
         yield frame_table(self.table)
+        yield from self.data_notes
 
     def _responses(self) -> pd.Index:
         return pd.Index(self.design.responses, name="response")

@@ -11,6 +11,7 @@ from gpusel.backend import Array, Backend
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
+from gpusel.results.fit.new_rows import new_rows
 from gpusel.shrinkage.path import Path
 
 
@@ -46,7 +47,9 @@ class Plane(NamedTuple):
         return self.backend.to_host(fit if offset is None else fit + offset[:, None])
 
 
-def predictions(design: Design, point: Path, new: Any, offset: Any) -> pd.DataFrame:
+def predictions(
+    design: Design, point: Path, new: Any, offset: Any, unseen: str = "raise"
+) -> pd.DataFrame:
     """One column for each response, for new rows or else the fitted ones."""
     plane = Plane.of(point)
     if new is None:
@@ -54,7 +57,7 @@ def predictions(design: Design, point: Path, new: Any, offset: Any) -> pd.DataFr
             raise InputError("offset belongs to new rows: give those too, or leave it out.")
         return _over_rows(design, plane, _fitted)
     backend, terms = design.backend, range(len(design.terms))
-    encoded = design.coding.encode(new, terms, offset)
+    encoded = new_rows(design, point.spectrum.factor, new, terms, offset, unseen)
     order = np.array(design.terms.columns(terms))  # a group's columns need not be adjacent
     plane = plane._replace(x_origin=plane.x_origin[order], coef=plane.coef[order])
     shift = None if encoded.offset is None else backend.asarray(encoded.offset)

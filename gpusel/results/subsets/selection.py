@@ -121,7 +121,10 @@ class Selection(Printable):
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"Status: {wording.guarantee(self.status, self.goal.tolerance)}."]
+        notes = [
+            f"Status: {wording.guarantee(self.status, self.goal.tolerance)}.",
+            *self.data_notes,
+        ]
         if self._has_open_sizes:
             sizes = self.outcome.models.size
             total, unproved = len(np.unique(sizes)), len(np.unique(sizes[self.gap() > 0]))

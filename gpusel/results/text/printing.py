@@ -76,6 +76,11 @@ class Printable(Storable):
         return str(next(iter(self._parts())))
 
     @property
+    def data_notes(self) -> Sequence[str]:
+        """Those of the `notes` that say how the data was read, such as which columns cost rows."""
+        return getattr(self, "selection", self).design.notes  # type: ignore[union-attr]
+
+    @property
     def notes(self) -> Sequence[str]:
         """The sentences that are printed after the title."""
         sentences = [part for part in self._parts() if isinstance(part, str)]
