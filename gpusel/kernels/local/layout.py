@@ -13,7 +13,7 @@ UPDATES = 1  # since the tableau was last built from nothing
 NEXT_CACHED = 2
 COUNTS = 3
 
-# Entries of Walk.control.
+# Entries of TabuWalk.control.
 STEP = 0
 LAST_GAIN = 1  # the step at which the walk last reached its best value
 PATIENCE = 2  # it ends this many steps after that
@@ -22,12 +22,12 @@ STAY_IN = 4  # likewise for one that came
 RANDOM = 5
 CONTROL = 6
 
-# Rows of Walk.by_size.
+# Rows of TabuWalk.by_size.
 SLOPE, SHIFT = 0, 1  # the walk minimises SLOPE * RSS + SHIFT
 RECORD = 2  # a model below this RSS is written down
 BY_SIZE = 3
 
-# Rows of Walk.by_term.
+# Rows of TabuWalk.by_term.
 GAIN = 0  # by how much it alone would lower the RSS
 RANK = 1  # how many columns it would add
 WHOLE_GAIN, WHOLE_RANK = 2, 3  # summed with those of the ancestors that it would bring
@@ -35,7 +35,7 @@ NEEDED = 4  # by how many terms of the model
 BY_TERM = 5
 
 
-class Candidates(NamedTuple):
+class Regressors(NamedTuple):
     """The problem, which is only read."""
 
     matrix: np.ndarray
@@ -75,7 +75,7 @@ class Tableau(NamedTuple):
     counts: np.ndarray
 
 
-class Walk(NamedTuple):
+class TabuWalk(NamedTuple):
     members: np.ndarray
     tabu: np.ndarray
     """The step until which each term stays where it is."""

@@ -8,24 +8,24 @@ from gpusel.rounding import GRAM_TOLERANCE
 _CHUNK = 64
 
 
-def is_allowed(candidates: Candidates, walk: Walk, entering: int, leaving: int) -> bool:
+def is_allowed(regressors: Regressors, walk: TabuWalk, entering: int, leaving: int) -> bool:
     """Whether the rules allow a move. Either term may be NONE; ancestors enter with a term.
 
     Every move is put to this function, so a further rule on models belongs here.
     """
-    if leaving != NONE and (candidates.forced[leaving] or walk.by_term[NEEDED, leaving] > 0.0):
+    if leaving != NONE and (regressors.forced[leaving] or walk.by_term[NEEDED, leaving] > 0.0):
         return False
     if entering == NONE:
         return True
-    for pair in range(candidates.pair_starts[entering], candidates.pair_starts[entering + 1]):
-        if candidates.lineage[pair, 1] == leaving:
+    for pair in range(regressors.pair_starts[entering], regressors.pair_starts[entering + 1]):
+        if regressors.lineage[pair, 1] == leaving:
             return False
-    return entering != candidates.constant
+    return entering != regressors.constant
 
 
-def survey(candidates: Candidates, tableau: Tableau, walk: Walk) -> None:
+def survey(regressors: Regressors, tableau: Tableau, walk: TabuWalk) -> None:
     """Fill `walk.by_term` and `walk.may_swap_in`."""
-    by_term, starts, squares = walk.by_term, candidates.starts, tableau.band[0]
+    by_term, starts, squares = walk.by_term, regressors.starts, tableau.band[0]
     for term in range(len(walk.members)):
         first, gain, rank = starts[term], 0.0, 0
         single, held = starts[term + 1] == first + 1, walk.members[term]
@@ -38,8 +38,8 @@ def survey(candidates: Candidates, tableau: Tableau, walk: Walk) -> None:
         by_term[GAIN, term] = by_term[WHOLE_GAIN, term] = gain
         by_term[RANK, term] = by_term[WHOLE_RANK, term] = rank
         by_term[NEEDED, term] = 0.0
-    for pair in range(len(candidates.lineage)):
-        term, ancestor = candidates.lineage[pair, 0], candidates.lineage[pair, 1]
+    for pair in range(len(regressors.lineage)):
+        term, ancestor = regressors.lineage[pair, 0], regressors.lineage[pair, 1]
         by_term[NEEDED, ancestor] += walk.members[term]
         by_term[WHOLE_GAIN, term] += by_term[GAIN, ancestor]
         by_term[WHOLE_RANK, term] += by_term[RANK, ancestor]
@@ -47,53 +47,53 @@ def survey(candidates: Candidates, tableau: Tableau, walk: Walk) -> None:
             walk.may_swap_in[starts[term]] = 0.0
 
 
-def value_of(walk: Walk, size: int, rss: float) -> float:
+def value_of(walk: TabuWalk, size: int, rss: float) -> float:
     return walk.by_size[SLOPE, size] * max(rss, 0.0) + walk.by_size[SHIFT, size]
 
 
 def best_addition(
-    candidates: Candidates, tableau: Tableau, walk: Walk, least: float
+    regressors: Regressors, tableau: Tableau, walk: TabuWalk, least: float
 ) -> tuple[float, int]:
     size, rss, entering = tableau.counts[SIZE], tableau.cross[-1], NONE
     for term in range(len(walk.members)):
         grown = size + int(walk.by_term[WHOLE_RANK, term])
         if size < grown <= len(tableau.basis) and walk.tabu[term] <= walk.control[STEP]:
             value = value_of(walk, grown, rss - walk.by_term[WHOLE_GAIN, term])
-            if value < least and is_allowed(candidates, walk, term, NONE):
+            if value < least and is_allowed(regressors, walk, term, NONE):
                 least, entering = value, term
     return least, entering
 
 
 def best_removal(
-    candidates: Candidates, tableau: Tableau, walk: Walk, least: float
+    regressors: Regressors, tableau: Tableau, walk: TabuWalk, least: float
 ) -> tuple[float, int]:
-    size, rss, starts, leaving = tableau.counts[SIZE], tableau.cross[-1], candidates.starts, NONE
+    size, rss, starts, leaving = tableau.counts[SIZE], tableau.cross[-1], regressors.starts, NONE
     for term in range(len(walk.members)):
         held = walk.members[term]
         if held and walk.tabu[term] <= walk.control[STEP]:
             cost, rank = effect(tableau, walk.block, starts[term], starts[term + 1], held)
             value = value_of(walk, size - rank, rss + cost)
-            if value < least and is_allowed(candidates, walk, NONE, term):
+            if value < least and is_allowed(regressors, walk, NONE, term):
                 least, leaving = value, term
     return least, leaving
 
 
 def best_swap(
-    candidates: Candidates, tableau: Tableau, walk: Walk, least: float
+    regressors: Regressors, tableau: Tableau, walk: TabuWalk, least: float
 ) -> tuple[int, int]:
     """The best exchange of two one-column terms: the one that enters, and the one that leaves.
 
     Without basis[i], whose row of coefficients is b and whose diagonal in the inverse is v, the
     residuals' products rise by b b' / v. That gives each column's gain in its place.
     """
-    size, starts, count = tableau.counts[SIZE], candidates.starts, len(candidates.owner)
+    size, starts, count = tableau.counts[SIZE], regressors.starts, len(regressors.owner)
     to_beat = (least - walk.by_size[SHIFT, size]) / walk.by_size[SLOPE, size]
     entering = leaving = NONE
     for slot in range(size if to_beat > 0.0 else 0):
-        term = candidates.owner[tableau.basis[slot]]
+        term = regressors.owner[tableau.basis[slot]]
         if starts[term + 1] > starts[term] + 1 or walk.tabu[term] > walk.control[STEP]:
             continue
-        if not is_allowed(candidates, walk, NONE, term):
+        if not is_allowed(regressors, walk, NONE, term):
             continue
         weight, beta = 1.0 / tableau.inverse[slot, slot], tableau.coef[slot, count]
         without = tableau.cross[count] + weight * beta * beta
@@ -108,7 +108,7 @@ def best_swap(
                 cross, square = crosses[j] + weight * beta * b[j], squares[j] + weight * b[j] * b[j]
                 gains = cross * cross > (without - to_beat) * square
                 if gains and may_enter[j] > 0.0 and square > GRAM_TOLERANCE:
-                    other = candidates.owner[first + j]
-                    if is_allowed(candidates, walk, other, term):
+                    other = regressors.owner[first + j]
+                    if is_allowed(regressors, walk, other, term):
                         to_beat, entering, leaving = without - cross * cross / square, other, term
     return entering, leaving

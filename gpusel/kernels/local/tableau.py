@@ -18,13 +18,13 @@ def set_multiple(target: np.ndarray, factor: float, source: np.ndarray, count: i
         target[j] = factor * source[j]
 
 
-def gram_row(candidates: Candidates, tableau: Tableau, column: int) -> tuple[int, int]:
+def gram_row(regressors: Regressors, tableau: Tableau, column: int) -> tuple[int, int]:
     """Where in the cache a column's products with all others are, and the work that took."""
     for place in range(len(tableau.cached)):
         if tableau.cached[place] == column:
             return place, 0
     # The first place is the response's for good.
-    place, matrix, scale = tableau.counts[NEXT_CACHED], candidates.matrix, candidates.scale
+    place, matrix, scale = tableau.counts[NEXT_CACHED], regressors.matrix, regressors.scale
     tableau.counts[NEXT_CACHED] = place % (len(tableau.cached) - 1) + 1
     tableau.cached[place], row = column, tableau.cache[place]
     set_multiple(row, 0.0, scale, len(row))
@@ -37,10 +37,10 @@ def gram_row(candidates: Candidates, tableau: Tableau, column: int) -> tuple[int
     return place, matrix.size
 
 
-def clear(candidates: Candidates, tableau: Tableau) -> None:
+def clear(regressors: Regressors, tableau: Tableau) -> None:
     """Empty the basis, which also ends the rounding errors of all updates so far."""
     count = len(tableau.cross)
-    place, _ = gram_row(candidates, tableau, count - 1)
+    place, _ = gram_row(regressors, tableau, count - 1)
     set_multiple(tableau.cross, 1.0, tableau.cache[place], count)
     for j in range(count):
         tableau.slot[j] = NONE
@@ -60,11 +60,11 @@ def update_residuals(tableau: Tableau, factor: float) -> None:
     tableau.counts[UPDATES] += 1
 
 
-def enter(candidates: Candidates, tableau: Tableau, column: int) -> int:
+def enter(regressors: Regressors, tableau: Tableau, column: int) -> int:
     """Bring a column into the basis, unless that proves to span it. Returns the work."""
     coef, inverse, row, pivots = tableau.coef, tableau.inverse, tableau.row, tableau.pivots
     size, count = tableau.counts[SIZE], len(row)
-    place, work = gram_row(candidates, tableau, column)
+    place, work = gram_row(regressors, tableau, column)
     set_multiple(row, 1.0, tableau.cache[place], count)
     for i in range(size):
         add_multiple(row, -tableau.cache[place, tableau.basis[i]], coef[i], count)

@@ -9,7 +9,7 @@ from gpusel.rounding import GRAM_TOLERANCE, LEAST_GAIN
 _MOST_UPDATES = 200
 
 
-def advance(candidates: Candidates, tableau: Tableau, walk: Walk, budget: float) -> bool:
+def advance(regressors: Regressors, tableau: Tableau, walk: TabuWalk, budget: float) -> bool:
     """Walk on until a budget of multiplications is spent. Returns whether the walk goes on.
 
     A move only changes `walk.members`. The tableau then follows, one column at a time, so that
@@ -18,38 +18,38 @@ def advance(candidates: Candidates, tableau: Tableau, walk: Walk, budget: float)
     counts, control = tableau.counts, walk.control
     while budget > 0.0:
         if counts[UPDATES] > _MOST_UPDATES + 4 * counts[SIZE]:
-            clear(candidates, tableau)
-        column = next_change(candidates, tableau, walk)
+            clear(regressors, tableau)
+        column = next_change(regressors, tableau, walk)
         if column == NONE:
             note(tableau, walk)
             if control[STEP] - control[LAST_GAIN] >= control[PATIENCE]:
                 return False
-            if not move(candidates, tableau, walk):
+            if not move(regressors, tableau, walk):
                 return False
             budget -= (2 * counts[SIZE] + 8 * len(tableau.band) + 32) * len(tableau.row)
         elif tableau.slot[column] != NONE:
             budget -= leave(tableau, tableau.slot[column])
         elif counts[SIZE] < len(tableau.basis):
-            budget -= enter(candidates, tableau, column)
+            budget -= enter(regressors, tableau, column)
         else:
             return False
     return True
 
 
-def next_change(candidates: Candidates, tableau: Tableau, walk: Walk) -> int:
+def next_change(regressors: Regressors, tableau: Tableau, walk: TabuWalk) -> int:
     """A column that must leave the basis; or else one of the model's that it does not span."""
     for slot in range(tableau.counts[SIZE]):
-        if not walk.members[candidates.owner[tableau.basis[slot]]]:
+        if not walk.members[regressors.owner[tableau.basis[slot]]]:
             return tableau.basis[slot]
     for term in range(len(walk.members)):
         if walk.members[term]:
-            for column in range(candidates.starts[term], candidates.starts[term + 1]):
+            for column in range(regressors.starts[term], regressors.starts[term + 1]):
                 if tableau.slot[column] == NONE and tableau.band[0, column] > GRAM_TOLERANCE:
                     return column
     return NONE
 
 
-def note(tableau: Tableau, walk: Walk) -> None:
+def note(tableau: Tableau, walk: TabuWalk) -> None:
     """Note whether the model is the best of this walk, and write it down if it sets a record."""
     size, rss = tableau.counts[SIZE], max(tableau.cross[-1], 0.0)
     noise = LEAST_GAIN * rss + 1e-3 * GRAM_TOLERANCE
@@ -64,12 +64,12 @@ def note(tableau: Tableau, walk: Walk) -> None:
             walk.found[size, term] = walk.members[term]
 
 
-def move(candidates: Candidates, tableau: Tableau, walk: Walk) -> bool:
+def move(regressors: Regressors, tableau: Tableau, walk: TabuWalk) -> bool:
     """Make the best move that is allowed and not tabu. Returns whether there was one."""
-    survey(candidates, tableau, walk)
-    least, added = best_addition(candidates, tableau, walk, INF)
-    least, removed = best_removal(candidates, tableau, walk, least)
-    entering, leaving = best_swap(candidates, tableau, walk, least)
+    survey(regressors, tableau, walk)
+    least, added = best_addition(regressors, tableau, walk, INF)
+    least, removed = best_removal(regressors, tableau, walk, least)
+    entering, leaving = best_swap(regressors, tableau, walk, least)
     if entering == NONE:
         entering, leaving = added if removed == NONE else NONE, removed
     walk.control[STEP] += 1
@@ -79,12 +79,12 @@ def move(candidates: Candidates, tableau: Tableau, walk: Walk) -> bool:
     if entering != NONE:
         walk.members[entering] = True
         walk.tabu[entering] = tenure(walk, walk.control[STAY_IN])
-        for pair in range(candidates.pair_starts[entering], candidates.pair_starts[entering + 1]):
-            walk.members[candidates.lineage[pair, 1]] = True
+        for pair in range(regressors.pair_starts[entering], regressors.pair_starts[entering + 1]):
+            walk.members[regressors.lineage[pair, 1]] = True
     return max(entering, leaving) != NONE
 
 
-def tenure(walk: Walk, least: int) -> int:
+def tenure(walk: TabuWalk, least: int) -> int:
     """The step at which a tabu ends. It is random, or the walk would go in circles."""
     walk.control[RANDOM] = walk.control[RANDOM] * 48271 % 2147483647  # Park and Miller's generator
     return walk.control[STEP] + least + walk.control[RANDOM] % (least + 1)

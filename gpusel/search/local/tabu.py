@@ -15,7 +15,8 @@ from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 
 # A walk ends after this many steps without a gain: a short one from a new winner, or a long one.
-_SHORT, _LONG = 8, 150
+_SHORT, _LONG = 8, 300
+_FOUND_AGAIN = 20  # a size whose winner keeps being found again is likely to be done
 _FAR = 1e3  # what each column costs by which a model misses the sizes aimed at
 _SLICE = 0.01  # seconds
 
@@ -45,7 +46,9 @@ class TabuSearch:
         self.followed = np.full(self.room + 1, np.inf)
         """By size, the RSS of the last winner that was followed up."""
         self.waiting: deque[tuple[np.ndarray, int]] = deque()
-        self.long_walks, self.walking = 0, False
+        self.tried = np.zeros(self.room + 1)
+        """By size, the long walks since its winner changed. One that found it again counts more."""
+        self.long_walks, self.walking, self.aim = 0, False, -1
 
     def step(self, standing: Standing) -> Iterator[Models]:
         """Walk for some milliseconds, and give the models that may win."""
@@ -54,6 +57,8 @@ class TabuSearch:
         self.walking = self.walker.advance(_SLICE)
         if self.walking and self.walker.walk.control[layout.STEP] < _SHORT:
             return  # it is still going downhill, so a QR would be wasted
+        if not self.walking and self.aim >= 0:
+            self.tried[self.aim] += _FOUND_AGAIN if abs(self.walker.walk.best[0] - 1) < 1e-6 else 1
         members, size, rss = self.walker.take_found()
         if self.goal.criterion is not None:
             keys = standing.limits[SLOPE, size] * rss + standing.limits[SHIFT, size]
@@ -66,16 +71,17 @@ class TabuSearch:
         first = np.unique(winners.size, return_index=True)[1]
         best = winners.take(first[winners.size[first] <= self.room])
         new = best.take(best.rss < self.followed[best.size])
-        self.followed[new.size] = new.rss
+        self.followed[new.size], self.tried[new.size] = new.rss, 0
         shifts = (0, 1, -1) if self.goal.criterion is None else (0,)
         for members, size in zip(new.members, new.size.tolist(), strict=True):
             self.waiting += [(members, size + by) for by in shifts if size + by in sizes]
 
         if self.waiting:
             (members, aim), patience = self.waiting.popleft(), _SHORT
+            self.aim = -1
         else:
-            aim, patience = int(sizes[self.long_walks % len(sizes)]), _LONG
-            self.long_walks += 1
+            aim, patience = int(sizes[self.tried[sizes].argmin()]), _LONG
+            self.aim, self.long_walks = aim, self.long_walks + 1
             near = np.abs(best.size - aim - self.random.integers(-1, 2))
             members = self._shaken(
                 best.members[near.argmin()] if len(near) else self.problem.forced
@@ -98,7 +104,7 @@ class TabuSearch:
         )
 
     def _by_size(self, standing: Standing, best: Models, aim: int) -> np.ndarray:
-        """`Walk.by_size`. Without a criterion, an RSS counts as a share of its size's best."""
+        """`TabuWalk.by_size`. Without a criterion, an RSS counts as a share of its size's best."""
         sizes, limits = np.arange(self.room + 1), standing.limits[:, : self.room + 1]
         rows = np.zeros((layout.BY_SIZE, len(sizes)))
         rows[layout.SLOPE], rows[layout.RECORD] = 1.0, -1.0

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpusel.kernels.local import layout
-from gpusel.kernels.local.layout import RECORD, Candidates, Tableau, Walk
+from gpusel.kernels.local.layout import RECORD, Regressors, Tableau, TabuWalk
 from gpusel.search.problem import Problem
 
 WORK_PER_SECOND = 3e9
@@ -34,7 +34,7 @@ class Walker:
         count, width = matrix.shape[1], int(np.clip(problem.widths.max(), 1, _WIDEST_BLOCK))
         squares = np.einsum("ij,ij->j", matrix, matrix)
         squares[:-1] += penalty
-        self.candidates = Candidates(
+        self.regressors = Regressors(
             matrix=matrix,
             scale=np.where(squares > 0, squares, 1.0) ** -0.5,
             starts=problem.starts.astype(np.int64),
@@ -58,7 +58,7 @@ class Walker:
             cached=np.full(cached, layout.NONE),
             counts=np.zeros(layout.COUNTS, dtype=np.int64),
         )
-        self.walk = Walk(
+        self.walk = TabuWalk(
             members=np.zeros(len(problem.terms), dtype=bool),
             tabu=np.zeros(len(problem.terms), dtype=np.int64),
             by_size=np.zeros((layout.BY_SIZE, room + 1)),
@@ -76,7 +76,7 @@ class Walker:
     def start(
         self, members: np.ndarray, by_size: np.ndarray, known: np.ndarray, patience: int
     ) -> None:
-        """Begin at this model. `by_size` and `known` are those of `layout.Walk`."""
+        """Begin at this model. `by_size` and `known` are those of `layout.TabuWalk`."""
         walk = self.walk = self.walk._replace(known=known)
         # A new model that shares little with the last is built faster from nothing.
         kept, size = (members & walk.members).sum(), int(members.sum())
@@ -85,12 +85,12 @@ class Walker:
         walk.members[:], walk.by_size[:], walk.tabu[:], walk.best[0] = members, by_size, 0, np.inf
         self.records = by_size[RECORD].copy()
         walk.control[[layout.STEP, layout.LAST_GAIN, layout.PATIENCE]] = 0, 0, patience
-        walk.control[layout.STAY_OUT] = min(max((len(members) - size) // 5, 1), 10)
-        walk.control[layout.STAY_IN] = min(size // 4, 2)
+        walk.control[layout.STAY_OUT] = min(max((len(members) - size) // 5, 1), 7)
+        walk.control[layout.STAY_IN] = size >= 4
 
     def advance(self, seconds: float) -> bool:
         """Walk on for about this long. Returns whether the walk has further to go."""
-        return kernel()(self.candidates, self.tableau, self.walk, seconds * WORK_PER_SECOND)
+        return kernel()(self.regressors, self.tableau, self.walk, seconds * WORK_PER_SECOND)
 
     def take_found(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The members, size and estimated RSS of the models that have set a record."""
