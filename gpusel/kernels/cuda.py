@@ -57,6 +57,14 @@ def _if_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return then if a < b else otherwise
 
 
+def _greater(a: Any, b: Any) -> Any:
+    return b if a < b else a
+
+
+def _lesser(a: Any, b: Any) -> Any:
+    return b if b < a else a
+
+
 def _lane_sum(value: Any) -> Any:
     for level in range(5):
         value += jit.shfl_xor_sync(_ALL_LANES, value, 1 << level)
@@ -79,6 +87,8 @@ _PRIMITIVES = {
     "spread": _as_number,
     "position": _as_number,
     "if_less": _if_less,
+    "greater": _greater,
+    "lesser": _lesser,
     "lane_sum": _lane_sum,
     "lane_max": _lane_max,
 }
@@ -113,7 +123,8 @@ class Kernel:
         if row:
             load, store = (rebind(f, {"ROW": row}, device) for f in (_load_padded, _store_padded))
             bound |= {"load": device(load), "at": device(load), "store": device(store)}
-        bound |= {"LANES": WARP, "THREADS": WARP, "root": cupy.sqrt, **names}
+        bound |= {"LANES": WARP, "THREADS": WARP, "root": cupy.sqrt, "magnitude": cupy.absolute}
+        bound |= names
         self.function = rebind(function, bound, device)
         # Without NDEBUG, every view of an array asserts its strides.
         self.options = ("-DNDEBUG", f"--maxrregcount={registers}")

@@ -99,6 +99,18 @@ def _select_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
+def _built_in(name: str, pack: Any) -> Callable[..., Any]:
+    """Code for one of LLVM's functions of a pack or a number."""
+    kind, suffix = (_VECTOR, f"v{LANES}f64") if pack == _PACK else (_DOUBLE, "f64")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        declared = ir.FunctionType(kind, [kind])
+        function = cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.{suffix}")
+        return builder.call(function, arguments)
+
+    return generate
+
+
 def _fold(builder: Any, pack: Any, combine: Callable[[Any, Any], Any]) -> Any:
     half = LANES // 2
     while half:
@@ -175,16 +187,27 @@ def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def greater(typing: Any, a: Any, b: Any) -> Any:
+    """The greater of the two, lane by lane; `a` where `b` is NaN."""
+    return _PACK(a, b), _on_packs(lambda builder, a, b: _select_less(builder, a, b, b, a))
+
+
+@intrinsic
+def lesser(typing: Any, a: Any, b: Any) -> Any:
+    """The lesser of the two, lane by lane; `a` where `b` is NaN."""
+    return _PACK(a, b), _on_packs(lambda builder, a, b: _select_less(builder, b, a, b, a))
+
+
+@intrinsic
 def root(typing: Any, pack: Any) -> Any:
     """The square root of a pack, or of a number."""
-    kind, suffix = (_VECTOR, f"v{LANES}f64") if pack == _PACK else (_DOUBLE, "f64")
+    return pack(pack), _built_in("sqrt", pack)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        declared = ir.FunctionType(kind, [kind])
-        sqrt = cgutils.get_or_insert_function(builder.module, declared, f"llvm.sqrt.{suffix}")
-        return builder.call(sqrt, arguments)
 
-    return pack(pack), generate
+@intrinsic
+def magnitude(typing: Any, pack: Any) -> Any:
+    """The absolute value of a pack, or of a number."""
+    return pack(pack), _built_in("fabs", pack)
 
 
 @intrinsic
