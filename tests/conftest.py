@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from gpusel.backend import NUMPY, choose_backend
+from gpusel.kernels.search.layout import DOMINANCE_DEBT, RELAXATION_DEBT
+from gpusel.search.branch_and_bound.host import HostExecutor
 from tests.standin import StandIn
 
 
@@ -53,6 +55,24 @@ def backend(request):
     if request.param == "numpy":
         return NUMPY
     return choose_backend("cupy") if os.environ.get("GPUSEL_DEVICE") else StandIn()
+
+
+@pytest.fixture
+def only_relaxation(monkeypatch):
+    """Descents try the relaxation bound at every node, with no other bound before it."""
+    call = HostExecutor.call
+
+    def forced(executor, *arguments, **options):
+        executor.control[[DOMINANCE_DEBT, RELAXATION_DEBT]] = 1 << 40, 0
+        call(executor, *arguments, **options)
+
+    monkeypatch.setattr(HostExecutor, "call", forced)
+
+
+@pytest.fixture(params=["every bound", "only relaxation"])
+def bounds(request):
+    if request.param == "only relaxation":
+        request.getfixturevalue("only_relaxation")
 
 
 @pytest.fixture(scope="session")

@@ -117,6 +117,13 @@ def _kernel(function, lanes):
     return rebind(function, ONE_NUMBER | names, lambda step: step)
 
 
+def on_one_lane(step, *arguments):
+    """What a step returns."""
+    results = []
+    Warp(1).run(0, lambda: results.append(_kernel(step, 1)(*arguments)), ())
+    return results[0]
+
+
 def run_warps(function, count, *arguments):
     busy = arguments[6][:, DEPTH] if function is descend_each else np.ones(count)
     for index in np.flatnonzero(busy):

@@ -19,6 +19,13 @@ def problem_of(x, y, terms=None, *, weights=None, intercept=True, k=0.0):
     return make_problem(factor, terms, k=k)
 
 
+def terms_of(blocks):
+    """A term for each block of columns."""
+    starts = np.cumsum([0, *(block.shape[1] for block in blocks)])
+    items = [Term((f"t{t}",), tuple(range(*starts[t : t + 2]))) for t in range(len(blocks))]
+    return Terms(tuple(items), tuple(f"c{j}" for j in range(starts[-1])))
+
+
 def search(problem, goal=None, backend=NUMPY, **effort):
     effort.setdefault("engine", "branch_and_bound")
     return solve(problem, goal or Goal(), Effort(**effort), backend)

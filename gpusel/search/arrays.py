@@ -4,14 +4,15 @@ import numpy as np
 
 from gpusel.kernels import aligned
 from gpusel.kernels.search import layout
-from gpusel.kernels.search.layout import Agenda, Columns, Incumbents, Leaves, Queue, Stack
+from gpusel.kernels.search.layout import Agenda, Columns, Descent, Incumbents, Leaves, Queue
 from gpusel.search.goal import Goal
 from gpusel.search.problem import Problem
+from gpusel.search.term_axes import along_axes
 
 OPEN = 128
 """How many open subproblems a thread holds before it gives some back."""
 
-_STACK_BYTES = 1 << 30  # per stack of matrices; only the levels that a search reaches are touched
+_LEVELS_BYTES = 1 << 30  # for G, and again for H; only the levels that a search reaches are touched
 _MOST_FREE_COLUMNS = 5000  # of a leaf; the splitter branches until there are no more
 _LEAVES_BYTES = 1 << 26
 
@@ -23,6 +24,7 @@ def columns_of(problem: Problem, dependent: bool) -> Columns:
     needs[tuple(problem.lineage.T)] = 1
     np.fill_diagonal(needs, 1)
     matrix, starts = np.array(problem.matrix, order="C"), problem.starts.astype(np.int64)
+    matrix[:, :-1] = along_axes(matrix[:, :-1], starts)
     overlapping = bool(dependent and (ruled or problem.terms.include))
     constant = -1 if problem.terms.constant is None else problem.terms.constant
     return Columns(matrix, starts, problem.lineage, needs, overlapping, problem.forced, constant)
@@ -36,15 +38,15 @@ def _padded(count: int) -> int:
     return (count // 8 + 2 | 1) * 8
 
 
-def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Stack, Incumbents, Agenda]:
+def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbents, Agenda]:
     """All that one thread needs."""
     rows, width = columns.matrix.shape
     terms, free = len(columns.starts) - 1, min(width, _MOST_FREE_COLUMNS + 1)
-    levels = max(2, min(sizes - 2, _STACK_BYTES // (8 * free * _padded(free))))
+    levels = max(2, min(sizes - 2, _LEVELS_BYTES // (8 * free * _padded(free))))
     regular, along = min(free, rows), _padded(max(width, sizes))
-    stack = Stack(
+    descent = Descent(
         gram=aligned(levels, free, _padded(free)),
-        inverse=aligned(min(levels, regular), regular, _padded(regular)),
+        inverse=aligned(min(levels, regular) + 1, regular, _padded(regular)),  # one is spare
         nodes=aligned(levels + 2, layout.NODE_ROWS, along),
         frames=np.zeros((levels + 2, layout.FRAME), dtype=np.int64),
         scratch=aligned(layout.SCRATCH_ROWS, along),
@@ -66,15 +68,17 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Stack, Incumbent
         dual=aligned(regular + 1, _padded(rows)),
         trial=np.zeros(terms, dtype=np.uint8),
         unmet=np.zeros(terms, dtype=np.int64),
+        widths=np.zeros(terms, dtype=np.int64),
+        stakes=np.zeros(terms),
     )
-    return stack, best, agenda
+    return descent, best, agenda
 
 
-def make_leaves(stack: Stack, most: int) -> Leaves:
-    """Room for up to this many leaves of a stack's descents."""
-    matrix = stack.inverse[0]
+def make_leaves(descent: Descent, most: int) -> Leaves:
+    """Room for up to this many leaves of such descents."""
+    matrix = descent.inverse[0]
     count = min(most, max(_LEAVES_BYTES // (2 * matrix.nbytes), 1))
-    parts = (matrix, matrix, stack.nodes[:2], stack.frames[1], stack.leaf, stack.control)
+    parts = (matrix, matrix, descent.nodes[:2], descent.frames[1], descent.leaf, descent.control)
     return Leaves(*(np.zeros((count, *part.shape), part.dtype) for part in parts))
 
 

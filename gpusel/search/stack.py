@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from gpusel.search.problem import (
     standard_form,
     without_zeros,
 )
+from gpusel.search.term_axes import along_axes, is_worth_turning
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,13 @@ class ProblemStack:
 
     def __len__(self) -> int:
         return len(self.design)
+
+    @cached_property
+    def kernel_designs(self) -> np.ndarray:
+        """The designs as the branch and bound wants them."""
+        if not is_worth_turning(self.designs.shape[1:], self.layout.starts):
+            return self.designs
+        return np.array([along_axes(design, self.layout.starts) for design in self.designs])
 
     def take(self, which: Any) -> "ProblemStack":
         """Some of the problems, by slice, mask or positions."""

@@ -61,7 +61,7 @@ def launches_of(monkeypatch, nodes):
 def test_the_kernels_compile_in_float64(function, cupy):
     problem = problem_of(*make("ar", 12))
     host = HostExecutor(columns_of(problem, False), 13, Goal())
-    per_warp = [array[None] for array in (*host.stack, *host.best[:4])]
+    per_warp = [array[None] for array in (*host.descent, *host.best[:4])]
     arguments = (*per_warp[:7], host.columns.needs, *per_warp[7:], 1.0)
     if function is steal_each:
         arguments = (*per_warp[:4], per_warp[5], per_warp[8], np.zeros((1, 3), dtype=np.int64))
@@ -84,6 +84,7 @@ def test_random_problems(seed, backend, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.usefixtures("bounds")
 def test_terms_and_runners_up_on_several_lanes(seed, backend, monkeypatch):
     launches_of(monkeypatch, [0, 2, 7, 1000][seed % 4])
     monkeypatch.setattr(lanes, "LANES", 3 + seed % 2)
@@ -93,6 +94,21 @@ def test_terms_and_runners_up_on_several_lanes(seed, backend, monkeypatch):
     outcome = on_warps(problem, goal, backend)
     assert_same(outcome, expected(naive.all_models(x, y, terms), problem, goal))
     assert outcome.device_nodes > outcome.nodes / 2
+
+
+@pytest.mark.parametrize("goal", [Goal(), Goal(criterion="aic")])
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.usefixtures("only_relaxation")
+def test_several_lanes_relax_as_well_as_the_cpu(goal, backwards, backend, monkeypatch):
+    """A missing barrier in the relaxation would not change an answer, but it would cost nodes."""
+    launches_of(monkeypatch, 1e6)
+    monkeypatch.setattr(warps, "MOST_WARPS", 1)
+    monkeypatch.setattr(lanes, "LANES", 3)
+    monkeypatch.setattr(lanes, "BACKWARDS", backwards)
+    for problem in (problem_of(*make("ar", 14, seed=1, n=40)), problem_of(*ruled_case(0))):
+        there, here = on_warps(problem, goal, backend), search(problem, goal)
+        assert chosen(there) == chosen(here)
+        assert there.nodes == pytest.approx(here.nodes, rel=0.1)
 
 
 @pytest.mark.parametrize("kind", ["noise", "ar", "factor"])

@@ -33,7 +33,9 @@ def tiny_slices(monkeypatch):
     [(random_case, seed) for seed in range(250)] + [(nested_case, seed) for seed in range(100)],
 )
 @pytest.mark.usefixtures("tiny_slices")
-def test_random_problems(case, seed):
+def test_random_problems(case, seed, request):
+    if seed % 2:
+        request.getfixturevalue("only_relaxation")
     x, y, terms, keywords = case(seed)
     problem = problem_of(x, y, terms, **keywords)
     models = naive.all_models(x, y, terms, **keywords)
@@ -91,7 +93,7 @@ def test_a_search_stopped_anywhere_brackets_the_optimum(seed, goal):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_tolerance_holds_and_saves_work(seed):
-    problem = problem_of(*make("ar", 36, seed, n=100))
+    problem = problem_of(*make("ar", 56, seed, n=150))
     exact, loose = search(problem), search(problem, Goal(tolerance=0.05))
     assert loose.status == "tolerance"
     assert (loose.lower_bound <= exact.models.rss + 1e-13).all()

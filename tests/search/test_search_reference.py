@@ -69,6 +69,7 @@ def assert_as_good_as_precise(x, y, resolution):
 
 @pytest.mark.parametrize("gap", [1e-4, 1e-6, 1e-8, 1e-10])
 @pytest.mark.parametrize("dependencies", [1, 3, 6])
+@pytest.mark.usefixtures("bounds")
 def test_near_dependencies(gap, dependencies):
     rng = np.random.default_rng([dependencies, int(-np.log10(gap))])
     x, hidden = rng.normal(size=(30, 11)), rng.normal(size=(30, dependencies))
@@ -82,6 +83,7 @@ def test_near_dependencies(gap, dependencies):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("bounds")
 def test_a_fit_that_is_exact_but_for_noise_of_1e_8(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(30, 11)) + seed % 2 * rng.normal(size=(30, 1))
@@ -90,6 +92,7 @@ def test_a_fit_that_is_exact_but_for_noise_of_1e_8(seed):
 
 @pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-8, 1e-10])
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.usefixtures("bounds")
 def test_the_engines_agree_on_a_larger_collinear_problem(gap, seed):
     x, y = make("factor", 20, seed, n=60)
     x[:, 14:] = x[:, :6] - x[:, 6:12] + gap * x[:, 14:]
@@ -99,6 +102,7 @@ def test_the_engines_agree_on_a_larger_collinear_problem(gap, seed):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.usefixtures("bounds")
 def test_the_engines_agree_on_a_nearly_exact_fit_by_nearly_four_dimensions(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(19, 4)) @ rng.normal(size=(4, 16)) + 1e-5 * rng.normal(size=(19, 16))

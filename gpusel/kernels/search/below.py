@@ -34,7 +34,8 @@ def include(gram: Data, parent: Data, child: Data, last: int) -> None:
         for row in range(BETA, COLUMN_ROWS):  # from above, including is a mere deletion
             store(child, row, k, load(parent, row, k))
     child[SUMS, RSS_FIXED] = parent[SUMS, RSS_FIXED] - gain * gain
-    child[SUMS, RSS_ALL] = parent[SUMS, RSS_ALL]
+    for entry in range(RSS_ALL, AIM + 1):
+        child[SUMS, entry] = parent[SUMS, entry]
     sync()
 
 

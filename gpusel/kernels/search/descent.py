@@ -6,18 +6,17 @@ bounds, and its Gram matrix is shifted so that it can only underrate an RSS.
 """
 
 from gpusel.kernels.lanes import (
-    LANES,
     THREADS,
-    if_less,
     lane,
-    lane_max,
-    load,
-    position,
-    spread,
-    store,
     sync,
 )
 from gpusel.kernels.search.above import dominance_bound, drop_costs, exclude, order_bound, trim
+from gpusel.kernels.search.backoff import (
+    dominance_debt,
+    relaxation_debt,
+    tries_dominance,
+    tries_relaxation,
+)
 from gpusel.kernels.search.below import (
     eliminate,
     include,
@@ -25,8 +24,10 @@ from gpusel.kernels.search.below import (
     pair_obeys_rules,
     scan_pairs,
 )
+from gpusel.kernels.search.branching import choose_branch, move_last
 from gpusel.kernels.search.incumbents import record, start_model, term_at, tighten
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.search.relaxation import relaxation_bound
 
 # Below this share of its start, a pivot or an RSS from below has lost too many digits.
 _LEAST_PIVOT = 1e-9
@@ -58,7 +59,8 @@ def descend(
     """
     depth, phase, cursor = control[DEPTH], control[PHASE], control[CURSOR]
     two_sided, margin = control[TWO_SIDED] > 0, nodes[0, SUMS, MARGIN]
-    visited = 0
+    dominance, relaxation = control[DOMINANCE_DEBT], control[RELAXATION_DEBT]
+    started, visited = control[CLOCK], 0
     while depth > 0 and phase <= EXCLUDE:
         node, frame = nodes[depth], frames[depth]
         size, m = control[BASE] + depth - 1, frame[COUNT]
@@ -98,42 +100,47 @@ def descend(
         if alive:
             narrow(frame, size)
             alive = trim(node, frame, limits, floor)
-        if alive and two_sided:
-            typical = drop_costs(node, scratch, frame[COUNT])
-            if frame[HIGH] >= size + frame[COUNT] - 1:
+        m, relaxing, inverse_waits = frame[COUNT], False, two_sided
+        last_branch = 0 if phase == SCAN else started + visited - frame[BRANCHED]
+        if alive and two_sided and frame[OWED] == 0:  # a term that is partly in leaves no choice
+            typical = drop_costs(node, scratch, m)
+            if frame[HIGH] >= size + m - 1:
                 settle_top(
-                    nodes,
-                    frames,
-                    scratch,
-                    leaf,
-                    control,
-                    needs,
-                    limits,
-                    tops,
-                    found,
-                    members,
+                    nodes, frames, scratch, leaf, control, needs, limits, tops, found, members,
                     depth,
-                )
+                )  # fmt: skip
                 alive = frame[LOW] <= frame[HIGH]
-            if alive:
+            if alive and tries_relaxation(relaxation, last_branch):
+                relaxing = limits[LIMIT, frame[LOW]] < INF
+            if alive and (not relaxing or tries_dominance(dominance)):
                 # When few columns are to be added to many, the order bound never prunes.
                 cap = 2.2 * typical
-                if frame[LOW] > size + 3 or frame[COUNT] < 12:
+                if frame[LOW] > size + 3 or m < 12:
                     cap = order_bound(node, frame, scratch, size, floor)
                 dominance_bound(
                     inverse[source], inverse[depth], node, frame, scratch, size, floor, cap
                 )
-                alive = trim(node, frame, limits, floor)
+                alive, inverse_waits = trim(node, frame, limits, floor), THREADS > 1
+            if relaxing:
+                dominance = dominance_debt(dominance, not alive)
+        if alive and inverse_waits:
+            eliminate(inverse[source], inverse[depth], node, LEFT, m)
+        if alive and phase == SCAN:
+            eliminate(gram[depth - 1], gram[depth], node, ENTERED, m)
+        if alive and relaxing:
+            cost = relaxation_bound(
+                gram[depth], inverse[depth], inverse[depth + 1], node, frame, scratch, limits,
+                size, floor, len(tops) == 1,
+            )  # fmt: skip
+            alive = frame[LOW] <= frame[HIGH]
+            relaxation = relaxation_debt(relaxation, cost, not alive, m, last_branch)
+            budget -= 0.3 * cost * node_cost(m)  # only part of it grows with m²
         if not alive:
             depth, phase = depth - 1, EXCLUDE
             continue
 
-        m = frame[COUNT]
-        if two_sided and THREADS > 1:
-            eliminate(inverse[source], inverse[depth], node, LEFT, m)
-        if phase == SCAN:
-            eliminate(gram[depth - 1], gram[depth], node, ENTERED, m)
-        pick = choose_branch(nodes, frames, scratch, needs, depth, two_sided)
+        pick = choose_branch(nodes, frames, scratch, needs, depth, two_sided, relaxing)
+        frame[BRANCHED] = started + visited
         move_last(gram[depth], inverse, node, depth, two_sided, pick, m - 1)
         include(gram[depth], node, nodes[depth + 1], m - 1)
         depth, phase = depth + 1, SCAN
@@ -149,6 +156,9 @@ def descend(
         control[PHASE] = phase
         control[CURSOR] = cursor
         control[NODES] += visited
+        control[CLOCK] = started + visited
+        control[DOMINANCE_DEBT] = dominance
+        control[RELAXATION_DEBT] = relaxation
     sync()
     return budget
 
@@ -233,60 +243,3 @@ def may_drop(node: Data, frame: Data, needs: Data, column: int) -> bool:
     for j in range(frame[COUNT]):
         needed_by += needs[term_at(node, j), term_at(node, column)]
     return needed_by == 1 and node[WIDTH, column] == 1.0
-
-
-def importance(cost: Data, cross: Data, diagonal: Data) -> Data:
-    """How much hangs on a column: mostly the cost of dropping it, a little the gain of adding."""
-    return cost + 0.1 * cross * cross / diagonal
-
-
-def choose_branch(
-    nodes: Data, frames: Data, scratch: Data, needs: Data, depth: int, two_sided: bool
-) -> int:
-    """The column to include next, and afterwards exclude."""
-    node, frame = nodes[depth], frames[depth]
-    m = frame[COUNT]
-    if frame[OWED] > 0:
-        partial = term_at(nodes[depth - 1], frames[depth - 1, COUNT] - 1)
-        for j in range(m):
-            if term_at(node, j) == partial:
-                return j
-    best, where = spread(-1.0), spread(0.0)
-    for k in range(lane(), m, LANES):
-        cost = load(scratch, COST, k) if two_sided else spread(0.0)
-        score = importance(cost, load(node, CROSS, k), load(node, GRAM_DIAGONAL, k))
-        score = if_less(position(k), m, score, -1.0)
-        where = if_less(best, score, position(k), where)
-        best = if_less(best, score, score, best)
-    pick = int(lane_max(if_less(best, lane_max(best), 0.0, where)))
-    if node[UNMET, pick] > 0.0:  # start with the ancestor that has none left itself
-        term = term_at(node, pick)
-        for j in range(m):
-            if needs[term, term_at(node, j)] and node[UNMET, j] < node[UNMET, pick]:
-                pick = j
-    return pick
-
-
-def move_last(
-    gram: Data, inverse: Data, node: Data, depth: int, two_sided: bool, pick: int, last: int
-) -> None:
-    """Swap a column with the last, so that every loop over the others is contiguous."""
-    sync()
-    if pick != last:
-        for row in range(lane(), COLUMN_ROWS, THREADS):
-            node[row, pick], node[row, last] = node[row, last], node[row, pick]
-        swap_rows(gram, pick, last)
-        if two_sided:
-            swap_rows(inverse[depth], pick, last)
-
-
-def swap_rows(matrix: Data, pick: int, last: int) -> None:
-    """A symmetric swap, but for the last column, which is never read again."""
-    for k in range(lane(), last + 1, LANES):
-        moved = load(matrix, pick, k)
-        store(matrix, pick, k, load(matrix, last, k))
-        store(matrix, last, k, moved)
-    sync()
-    for i in range(lane(), last + 1, THREADS):
-        matrix[i, pick] = matrix[i, last]
-    sync()

@@ -11,7 +11,7 @@ from gpusel.kernels.search.splitter import open_slot, split
 
 def work(
     columns: Columns,
-    stack: Stack,
+    descent: Descent,
     best: Incumbents,
     agenda: Agenda,
     leaves: Leaves,
@@ -24,17 +24,17 @@ def work(
     An entry that fills the arrays, as a flood of ties does, is left undone.
     """
     while True:
-        budget = advance(columns, stack, best, agenda, leaves, budget, release)
-        if len(queue.owners) == 0 or budget <= 0.0 or is_full(leaves, stack.control):
+        budget = advance(columns, descent, best, agenda, leaves, budget, release)
+        if len(queue.owners) == 0 or budget <= 0.0 or is_full(leaves, descent.control):
             return
-        file_models(stack, best, queue)
-        if not start_entry(columns, stack, best, agenda, queue):
+        file_models(descent, best, queue)
+        if not start_entry(columns, descent, best, agenda, queue):
             return
 
 
 def advance(
     columns: Columns,
-    stack: Stack,
+    descent: Descent,
     best: Incumbents,
     agenda: Agenda,
     leaves: Leaves,
@@ -46,40 +46,40 @@ def advance(
     Then up to `release` branches of a descent, the largest first, become open subproblems.
     On return, every model in `found` is valid and has been scored by a QR.
     """
-    control = stack.control
+    control = descent.control
     started, allowed = False, budget >= 0.0  # a budget of 0 still buys one step
     while allowed and (control[DEPTH] > 0 or control[OPEN] > 0) and not is_full(leaves, control):
         # A new leaf takes its first step at once, or it could be released again undone.
         settled = control[DEPTH] == 0 or (control[CURSOR] == 0 and not is_new_leaf(control))
         if started and settled and budget <= 0.0:
             break
-        if control[OPEN] + len(stack.nodes) + 2 > len(agenda.states):
+        if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states):
             break
         if control[FOUND] + 2 * agenda.work.shape[1] > len(best.found):
-            sift(columns, stack, best, agenda)
+            sift(columns, descent, best, agenda)
             if control[FOUND] + 3 * agenda.work.shape[1] > len(best.found):
                 break
         started = True
         if control[DEPTH] == 0:
-            budget -= split(columns, stack, best, agenda)
+            budget -= split(columns, descent, best, agenda)
             if control[DEPTH] > 0 and control[TWO_SIDED] and len(leaves.leaf) > 0:
-                give_leaf(stack, leaves)
+                give_leaf(descent, leaves)
             continue
-        gram, inverse, nodes, frames, scratch, leaf, _ = stack
+        gram, inverse, nodes, frames, scratch, leaf, _ = descent
         limits, tops, found, members, _ = best
         budget = descend(
             gram, inverse, nodes, frames, scratch, leaf, control, columns.needs,
             limits, tops, found, members, budget,
         )  # fmt: skip
         if control[PHASE] == PROPOSED:
-            confirm(columns, stack, best, agenda)
+            confirm(columns, descent, best, agenda)
             budget -= 4.0
         elif control[PHASE] == STUCK:
-            reopen(stack, agenda, control[DEPTH], False)
+            reopen(descent, agenda, control[DEPTH], False)
             control[DEPTH], control[PHASE] = control[DEPTH] - 1, EXCLUDE
-    if control[CURSOR] == 0 and control[OPEN] + len(stack.nodes) <= len(agenda.states):
-        release_branches(stack, best, agenda, release)
-    sift(columns, stack, best, agenda)
+    if control[CURSOR] == 0 and control[OPEN] + len(descent.nodes) <= len(agenda.states):
+        release_branches(descent, best, agenda, release)
+    sift(columns, descent, best, agenda)
     return budget
 
 
@@ -87,9 +87,9 @@ def is_new_leaf(control: Data) -> bool:
     return control[DEPTH] == 1 and control[PHASE] == SCAN
 
 
-def confirm(columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda) -> None:
+def confirm(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -> None:
     """Score what a descent from below proposed: it knows only a lower bound."""
-    control = stack.control
+    control = descent.control
     control[PHASE], last = SCAN, control[FOUND] - 1
     if scores_well(columns, best, agenda, last):
         tighten(best.limits, best.tops, int(best.found[last, SIZE]), best.found[last, RSS])
@@ -109,50 +109,50 @@ def scores_well(columns: Columns, best: Incumbents, agenda: Agenda, entry: int) 
     return min(found[RSS], found[COUNTED]) <= keep[int(found[SIZE])]
 
 
-def sift(columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda) -> None:
+def sift(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -> None:
     """Keep only the models that can still win."""
     kept = 0
-    for entry in range(stack.control[FOUND]):
+    for entry in range(descent.control[FOUND]):
         if scores_well(columns, best, agenda, entry):
             for field in range(best.found.shape[1]):
                 best.found[kept, field] = best.found[entry, field]
             for term in range(best.members.shape[1]):
                 best.members[kept, term] = best.members[entry, term]
             kept += 1
-    stack.control[FOUND] = kept
+    descent.control[FOUND] = kept
 
 
-def release_branches(stack: Stack, best: Incumbents, agenda: Agenda, most: int) -> None:
+def release_branches(descent: Descent, best: Incumbents, agenda: Agenda, most: int) -> None:
     """Each level of a descent has yet to exclude its last column: open that as a subproblem."""
-    control = stack.control
+    control = descent.control
     for level in range(1, control[DEPTH] + 1):
-        frame = stack.frames[level]
+        frame = descent.frames[level]
         whole = level == control[DEPTH] and control[PHASE] == SCAN
-        if most > 0 and (frame[LOW] <= frame[HIGH] if whole else may_exclude(stack, best, level)):
-            reopen(stack, agenda, level, not whole)
+        if most > 0 and (frame[LOW] <= frame[HIGH] if whole else may_exclude(descent, best, level)):
+            reopen(descent, agenda, level, not whole)
             frame[HIGH] = frame[LOW] - 1
             most -= 1
     if most > 0:
         control[DEPTH] = 0
 
 
-def may_exclude(stack: Stack, best: Incumbents, level: int) -> bool:
+def may_exclude(descent: Descent, best: Incumbents, level: int) -> bool:
     """Whether a level's other branch is alive. One that is dead at a glance is not worth a QR."""
-    node, frame = stack.nodes[level], stack.frames[level]
+    node, frame = descent.nodes[level], descent.frames[level]
     if not has_other_branch(frame):
         return False
-    if not stack.control[TWO_SIDED]:
+    if not descent.control[TWO_SIDED]:
         return True
     last = frame[COUNT] - 1
     cost = node[BETA, last] * node[BETA, last] / node[INVERSE_DIAGONAL, last]
-    floor = node[SUMS, RSS_ALL] + cost - stack.nodes[0, SUMS, MARGIN]
+    floor = node[SUMS, RSS_ALL] + cost - descent.nodes[0, SUMS, MARGIN]
     return trim(node, frame, best.limits, floor)
 
 
-def reopen(stack: Stack, agenda: Agenda, level: int, without_last: bool) -> None:
+def reopen(descent: Descent, agenda: Agenda, level: int, without_last: bool) -> None:
     """The node at a level as an open subproblem."""
-    state = agenda.states[open_slot(stack, agenda, level)]
-    nodes, frames = stack.nodes, stack.frames
+    state = agenda.states[open_slot(descent, agenda, level)]
+    nodes, frames = descent.nodes, descent.frames
     for term in range(len(state)):
         state[term] = state[term] == IN
     for j in range(frames[level, COUNT]):

@@ -14,10 +14,10 @@ def copy_rows(source: Data, target: Data, rows: int) -> None:
 
 
 def start_entry(
-    columns: Columns, stack: Stack, best: Incumbents, agenda: Agenda, queue: Queue
+    columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda, queue: Queue
 ) -> bool:
     """Open the queue's next entry, if there is one and room for all that it may find."""
-    control, entry = stack.control, stack.control[ENTRY]
+    control, entry = descent.control, descent.control[ENTRY]
     if entry == len(queue.owners) or control[FILED] + len(best.found) > len(queue.found):
         return False
     owner = queue.owners[entry]
@@ -36,9 +36,9 @@ def start_entry(
     return True
 
 
-def file_models(stack: Stack, best: Incumbents, queue: Queue) -> None:
+def file_models(descent: Descent, best: Incumbents, queue: Queue) -> None:
     """End the current entry, finished or not."""
-    control, entry = stack.control, stack.control[ENTRY] - 1
+    control, entry = descent.control, descent.control[ENTRY] - 1
     if control[DEPTH] > 0 or control[OPEN] > 0:
         queue.done[entry] = False
     for model in range(control[FOUND]):
@@ -54,14 +54,14 @@ def is_full(leaves: Leaves, control: Data) -> bool:
     return control[LEAVES] > 0 and control[LEAVES] == len(leaves.leaf)
 
 
-def give_leaf(stack: Stack, leaves: Leaves) -> None:
+def give_leaf(descent: Descent, leaves: Leaves) -> None:
     """Leave the descent that was just started to a GPU."""
-    control, place, m = stack.control, stack.control[LEAVES], stack.frames[1, COUNT]
-    copy_rows(stack.gram[0], leaves.gram[place], m)
-    copy_rows(stack.inverse[0], leaves.inverse[place], m)
+    control, place, m = descent.control, descent.control[LEAVES], descent.frames[1, COUNT]
+    copy_rows(descent.gram[0], leaves.gram[place], m)
+    copy_rows(descent.inverse[0], leaves.inverse[place], m)
     for level in range(2):
-        copy_rows(stack.nodes[level], leaves.nodes[place, level], NODE_ROWS)
-    copy_row(stack.frames[1], leaves.frames[place])
-    copy_row(stack.leaf, leaves.leaf[place])
+        copy_rows(descent.nodes[level], leaves.nodes[place, level], NODE_ROWS)
+    copy_row(descent.frames[1], leaves.frames[place])
+    copy_row(descent.leaf, leaves.leaf[place])
     copy_row(control, leaves.control[place])
     control[LEAVES], control[DEPTH] = place + 1, 0

@@ -5,10 +5,8 @@ the terms in reverse. Reflections go from right to left, so they meet the root's
 order, and are short where it is triangular.
 """
 
-import numpy as np
-
 from gpusel.kernels.lanes import LANES, at, load, root, spread, store
-from gpusel.kernels.search.layout import FREE, IN, Agenda, Columns, Data
+from gpusel.kernels.search.layout import FREE, IN, NAN, Agenda, Columns, Data
 from gpusel.rounding import RANK_TOLERANCE
 
 # An exactly dependent column is nudged by this much, so that the inverse exists.
@@ -34,8 +32,8 @@ def squared_length(work: Data, first_row: int, column: int) -> float:
     return total
 
 
-def reflect(work: Data, mirror: Data, row: int, column: int, length: float) -> None:
-    """Gather a column of this length in one row, and reflect the columns to its left alike."""
+def reflect(work: Data, mirror: Data, row: int, column: int, length: float, others: int) -> None:
+    """Gather a column of this length in one row, and reflect the first `others` columns alike."""
     stop = len(work)
     while stop > row + 1 and at(work, stop - 1, column) == 0.0:
         stop -= 1
@@ -44,7 +42,7 @@ def reflect(work: Data, mirror: Data, row: int, column: int, length: float) -> N
     pivot = -length if mirror[0, row] > 0.0 else length
     mirror[0, row] -= pivot
     scale = 1.0 / (pivot * mirror[0, row])
-    for k in range(0, column, LANES):
+    for k in range(0, others, LANES):
         product = spread(0.0)
         for i in range(row, stop):
             product = product + load(work, i, k) * at(mirror, 0, i)
@@ -70,7 +68,7 @@ def project(columns: Columns, state: Data, agenda: Agenda) -> tuple[int, int, in
     for column in range(end - 1, first_fixed - 1, -1):
         length = root(squared_length(work, rank, column))
         if length > RANK_TOLERANCE:
-            reflect(work, agenda.dual, rank, column, length)
+            reflect(work, agenda.dual, rank, column, length, column)
             rank += 1
     return rank, end - first_fixed, first_fixed - 1
 
@@ -88,7 +86,7 @@ def triangulate(agenda: Agenda, first_row: int, m: int) -> float:
         if length < _LEAST_PIVOT:
             work[row, column] = _LEAST_PIVOT
             length = root(squared_length(work, row, column))
-        reflect(work, dual, row, column, length)
+        reflect(work, dual, row, column, length, column)
     for step in range(m):
         column = m - step
         pivot = 1.0 / work[first_row + step, column]
@@ -128,4 +126,4 @@ def cross_products(rows: Data, first: int, stop: int, m: int, out: Data) -> None
     for j in range(m):
         for k in range(j):
             out[k, j] = at(out, j, k)
-        out[j, j] = np.nan
+        out[j, j] = NAN

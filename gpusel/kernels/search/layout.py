@@ -12,7 +12,7 @@ import numpy as np
 Data: TypeAlias = Any
 """An array, as numba and cupyx.jit see it."""
 
-INF = float("inf")
+INF, NAN = float("inf"), float("nan")
 NO_SIZE = 1 << 30
 
 # What a subproblem has decided about a term.
@@ -26,25 +26,42 @@ BETA = 3  # its coefficient with all free columns in
 INVERSE_DIAGONAL = 4
 UNMET = 5  # how many other free columns must enter with it
 WIDTH = 6  # of its term
-COLUMN_ROWS = 7
+RELAXED = 7  # its coefficient in the perspective relaxation
+LEAN = 8  # the less it leans, the more of its pairs it bears in the relaxation bound
+COLUMN_ROWS = 9
 # Rows that are computed afresh.
-ENTERED = 7  # the Gram matrix is the parent's, less this row's outer product
-LEFT = 8  # likewise for the inverse and the column that was last excluded
-BOUND = 9  # by size: no model here has a smaller RSS; infinite once the size is settled
-SUMS = 10
-NODE_ROWS = 11
-RSS_FIXED, RSS_ALL, MARGIN = range(3)  # in the row SUMS
+ENTERED = 9  # the Gram matrix is the parent's, less this row's outer product
+LEFT = 10  # likewise for the inverse and the column that was last excluded
+BOUND = 11  # by size: no model here has a smaller RSS; infinite once the size is settled
+SUMS = 12
+NODE_ROWS = 13
+# Entries of the row SUMS. The relaxation last had the threshold ρ, and aimed at the size AIM.
+RSS_FIXED, RSS_ALL, MARGIN, THRESHOLD, AIM = range(5)
 
 # Entries of frames[depth].
 COUNT = 0  # m
 LOW, HIGH = 1, 2  # no size outside these is live
 OWED = 3  # columns still to enter of a term that is partly in
 RULED = 4  # whether any free column depends on another
-FRAME = 5
+BRANCHED = 5  # the CLOCK when the node last included a column
+FRAME = 6
 
-# Rows of the scratch array.
-COST, UNIT, WEIGHT, SHARE, RANK, SORTED, SCALE = range(7)
-SCRATCH_ROWS = 7
+# Rows of the scratch array: of the order and dominance bounds, and of sorting,
+COST, UNIT, WEIGHT, SHARE, RANK, SORTED = range(6)
+SCALE = 6  # of the splitter: by how much a column has been lengthened
+# of the perspective relaxation,
+REACH = 7  # 1/√Δ
+CURVATURE = 8  # G_jj, and 0 past the last column
+PARTLY_IN, WHOLLY_IN = 9, 10  # how fast g grows with the pull
+PULL, MOVE, FRACTION = 11, 12, 13
+# of the relaxation bound,
+DUAL = 14  # t
+TILT = 15  # fraction + lean
+ALONE = 16  # 2 t_j β_j − x_jj
+AMOUNT, WORST_TWO, THIRD_WORST, ALL_PAIRS = range(17, 21)
+# and of its terms.
+LISTED, START, OWNER = range(21, 24)
+SCRATCH_ROWS = 24
 
 # Rows of limits, by size.
 KEEP = 0  # a model above this cannot win
@@ -74,7 +91,9 @@ LEAVES = 8
 ENTRY = 9  # how many of the queue's entries have been started
 FILED = 10
 SPARE = 11  # the first level with a branch that another warp could take, or 0
-CONTROL = 12
+CLOCK = 12  # the nodes so far; unlike NODES, it is never reset
+DOMINANCE_DEBT, RELAXATION_DEBT = 13, 14  # see `backoff`
+CONTROL = 15
 
 # Phases of the node at DEPTH.
 SCAN = 0  # just entered
@@ -98,7 +117,7 @@ class Columns(NamedTuple):
     """`Terms.constant`, or -1."""
 
 
-class Stack(NamedTuple):
+class Descent(NamedTuple):
     """One descent."""
 
     gram: np.ndarray
@@ -130,6 +149,10 @@ class Agenda(NamedTuple):
     dual: np.ndarray
     trial: np.ndarray
     unmet: np.ndarray
+    widths: np.ndarray
+    """By free term, how many of its columns the fixed set has not used up."""
+    stakes: np.ndarray
+    """By free term, how much hangs on it."""
 
 
 class Leaves(NamedTuple):

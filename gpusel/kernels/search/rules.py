@@ -105,30 +105,30 @@ def score(columns: Columns, members: Data, agenda: Agenda) -> tuple[int, float]:
     return rank, rss if rss > EXACT_RSS else 0.0
 
 
-def free_parents(columns: Columns, stack: Stack, agenda: Agenda, m: int) -> int:
+def free_parents(columns: Columns, descent: Descent, agenda: Agenda, m: int) -> int:
     """List the free columns that other free terms need, in the scratch row SORTED. How many?"""
     needed, count = agenda.trial, 0
     for term in range(len(needed)):
         needed[term] = False
     for pair in range(len(columns.lineage)):
-        if stack.leaf[columns.lineage[pair, 0]] == FREE:
+        if descent.leaf[columns.lineage[pair, 0]] == FREE:
             needed[columns.lineage[pair, 1]] = True
     for j in range(m):
-        if needed[term_at(stack.nodes[1], j)]:
-            stack.scratch[SORTED, count] = j
+        if needed[term_at(descent.nodes[1], j)]:
+            descent.scratch[SORTED, count] = j
             count += 1
     return count
 
 
-def dependent_parent(stack: Stack, agenda: Agenda, size: int, count: int, room: int) -> int:
+def dependent_parent(descent: Descent, agenda: Agenda, size: int, count: int, room: int) -> int:
     """A listed parent that may be in a dependency of at most `room` of them, or -1.
 
     Among terms of one column, a valid model can hold no other dependency. One of d parents has
     the rank d - 1, and comes with a child that adds to it, so a larger one does not fit.
     """
-    gram, scratch, work = stack.gram[0], stack.scratch, agenda.work
+    gram, scratch, work = descent.gram[0], descent.scratch, agenda.work
     if count > len(gram) or (room > 3 and count > len(work) - size):
-        return term_at(stack.nodes[1], int(scratch[SORTED, count - 1]))
+        return term_at(descent.nodes[1], int(scratch[SORTED, count - 1]))
     for a in range(count):
         for k in range(0, a + 1, LANES):
             store(gram, a, k, 0.0)
@@ -142,7 +142,7 @@ def dependent_parent(stack: Stack, agenda: Agenda, size: int, count: int, room: 
         j = int(scratch[SORTED, a])
         gram[a, a] -= _LEAST_EIGENVALUE + (4.0 * RANK_TOLERANCE * scratch[SCALE, j]) ** 2
         if not (extends_cholesky(gram, a) if room > 3 else has_positive_minors(gram, a, room)):
-            return term_at(stack.nodes[1], j)
+            return term_at(descent.nodes[1], j)
     return -1
 
 

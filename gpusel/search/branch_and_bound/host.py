@@ -47,14 +47,14 @@ class HostExecutor:
 
     def __init__(self, columns: Columns, sizes: int, goal: Goal) -> None:
         self.columns = columns
-        self.stack, self.best, self.agenda = allocate(columns, sizes, goal)
-        self.control = self.stack.control
+        self.descent, self.best, self.agenda = allocate(columns, sizes, goal)
+        self.control = self.descent.control
         self.cutoffs: Cutoffs | None = None
         self.leaves = NO_LEAVES
         """Where two-sided descents go, if a GPU is to run them."""
 
     def call(self, budget: float, release: int = 0, queue: Queue = NO_QUEUE) -> None:
-        arrays = (self.columns, self.stack, self.best, self.agenda, self.leaves, queue)
+        arrays = (self.columns, self.descent, self.best, self.agenda, self.leaves, queue)
         KERNEL.work(*arrays, float(budget), release)
 
     @property
@@ -72,7 +72,7 @@ class HostExecutor:
             control[layout.OPEN] += count
         self._adopt(cutoffs)
         spare = share == "some" and not control[layout.OPEN] > 1
-        release = len(self.stack.nodes) if share == "all" else _SPARED * spare
+        release = len(self.descent.nodes) if share == "all" else _SPARED * spare
         self.call(seconds * NODES_PER_SECOND, release)
 
         held = int(control[layout.OPEN])
@@ -110,7 +110,7 @@ class HostExecutor:
 
     def lowest(self) -> np.ndarray:
         levels, sizes = slice(1, self.control[layout.DEPTH] + 1), self.agenda.bounds.shape[1]
-        held = live_bounds(np, self.stack.nodes[levels], self.stack.frames[levels], sizes)
+        held = live_bounds(np, self.descent.nodes[levels], self.descent.frames[levels], sizes)
         waiting = self.agenda.bounds[: self.control[layout.OPEN]]
         return np.vstack([held, waiting]).min(axis=0, initial=np.inf)
 

@@ -79,7 +79,7 @@ class QueueRunner:
 
     def _queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
         host.control[ENTRY], room = 0, len(host.best.found) + _FILED_MODELS
-        problems = (self.stack.designs, self.stack.design, self.stack.responses, self.limits)
+        problems = (self.stack.kernel_designs, self.stack.design, self.stack.responses, self.limits)
         return make_queue(problems, owners, states, room)
 
     def _slice(self, host: HostExecutor, queue: Queue, seconds: float = _SLICE) -> bool:

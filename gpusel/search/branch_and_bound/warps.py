@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.kernels.search import layout
-from gpusel.kernels.search.layout import CURSOR, DEPTH, FOUND, KEEP, LIMIT, PHASE, SPARE, Stack
+from gpusel.kernels.search.layout import CURSOR, DEPTH, FOUND, KEEP, LIMIT, PHASE, SPARE, Descent
 from gpusel.search.arrays import make_leaves
 from gpusel.search.branch_and_bound.host import HostExecutor, live_bounds
 from gpusel.search.enumeration.best import ordinals
@@ -42,26 +42,26 @@ class Warps:
     def __init__(self, host: HostExecutor, limits: np.ndarray, backend: Backend) -> None:
         """`limits` has a first axis over the problems."""
         self.host, self.backend, self.xp = host, backend, backend.xp
-        stack, best = host.stack, host.best
-        levels = len(stack.inverse) + 2
-        rows = (stack.inverse, stack.inverse, stack.nodes[:levels], stack.scratch)
-        row = max(stack.inverse.shape[-1], limits.shape[-1], _SHORTEST_ROW)
+        descent, best = host.descent, host.best
+        levels = len(descent.inverse) + 2
+        rows = (descent.inverse, descent.inverse, descent.nodes[:levels], descent.scratch)
+        row = max(descent.inverse.shape[-1], limits.shape[-1], _SHORTEST_ROW)
         row = 1 << (row - 1).bit_length()
-        self.along = min(row, stack.nodes.shape[-1])
+        self.along = min(row, descent.nodes.shape[-1])
         """How much of a node's rows moves between host and device."""
         shapes = [((*a.shape[:-1], row), a.dtype) for a in rows]
-        others = (stack.frames[:levels], stack.leaf, *best[1:4])
+        others = (descent.frames[:levels], descent.leaf, *best[1:4])
         shapes += [(a.shape, a.dtype) for a in others]
         cells = sum(np.prod(shape) * dtype.itemsize for shape, dtype in shapes) // 8
         wanted = min(backend.multiprocessors() * _WARPS_PER_MULTIPROCESSOR, MOST_WARPS)
         count = int(np.clip(8 * backend.block_cells() // cells, 1, wanted))  # half of what is free
         arrays = [self.xp.empty((count, *shape), dtype) for shape, dtype in shapes]
         gram, inverse, nodes, scratch, frames, leaf = arrays[:6]
-        self.stack = Stack(gram, inverse, nodes, frames, scratch, leaf, stack.control)
+        self.descent = Descent(gram, inverse, nodes, frames, scratch, leaf, descent.control)
         self.tops, self.found, self.members = arrays[6:]
         self.needs = self.xp.asarray(host.columns.needs)
         self.limits = self.xp.asarray(limits.copy())
-        self.leaves = make_leaves(stack, count)
+        self.leaves = make_leaves(descent, count)
         # These two live on the host, and go to the device for each launch.
         self.control = np.zeros((count, layout.CONTROL), dtype=np.int64)
         self.owners = np.zeros(count, dtype=np.int64)
@@ -85,12 +85,12 @@ class Warps:
         count, self.host.control[layout.LEAVES] = int(self.host.control[layout.LEAVES]), 0
         if not count:
             return
-        warps, stack = self.idle[:count], self.stack
+        warps, descent = self.idle[:count], self.descent
         gram, inverse, nodes, frames, leaf = (self.xp.asarray(a[:count]) for a in self.leaves[:5])
-        stack.gram[warps, 0, :, : gram.shape[-1]] = gram
-        stack.inverse[warps, 0, :, : gram.shape[-1]] = inverse
-        stack.nodes[warps, :2, :, : self.along] = nodes[..., : self.along]
-        stack.frames[warps, 1], stack.leaf[warps], self.tops[warps] = frames, leaf, np.inf
+        descent.gram[warps, 0, :, : gram.shape[-1]] = gram
+        descent.inverse[warps, 0, :, : gram.shape[-1]] = inverse
+        descent.nodes[warps, :2, :, : self.along] = nodes[..., : self.along]
+        descent.frames[warps, 1], descent.leaf[warps], self.tops[warps] = frames, leaf, np.inf
         self.control[warps] = self.leaves.control[:count]
         self.owners[warps] = owners[self.control[warps, layout.ENTRY] - 1]
 
@@ -105,7 +105,7 @@ class Warps:
             return
         thieves, levels = idle[: len(victims)], control[victims, SPARE]
         thefts = self.xp.asarray(np.column_stack([thieves, victims, levels]))
-        arrays = (*self.stack[:4], self.stack.leaf, self.tops)
+        arrays = (*self.descent[:4], self.descent.leaf, self.tops)
         launch(self.backend, steal_each, len(victims), *arrays, thefts)
         control[thieves], self.owners[thieves] = control[victims], self.owners[victims]
         control[thieves, DEPTH], control[thieves, PHASE] = levels, layout.EXCLUDE
@@ -119,13 +119,13 @@ class Warps:
         control, busy = self.control, len(self.busy)
         control[:, [FOUND, layout.NODES]] = 0
         if busy:
-            stack = self.stack._replace(control=self.xp.asarray(control))
+            descent = self.descent._replace(control=self.xp.asarray(control))
             limits = self.limits.take(self.xp.asarray(self.owners), axis=0)
             # While most warps are idle, launches are short, so that work spreads quickly.
             budget = seconds * _NODES_PER_WARP_SECOND * max(busy / len(control), 1 / 16)
             best = (limits, self.tops, self.found, self.members)
-            launch(self.backend, descend_each, len(control), *stack, self.needs, *best, budget)
-            control[:] = self.backend.to_host(stack.control)
+            launch(self.backend, descend_each, len(control), *descent, self.needs, *best, budget)
+            control[:] = self.backend.to_host(descent.control)
         nodes = int(control[:, layout.NODES].sum())
         if not control[:, FOUND].any():
             return self.owners[:0], self.host.best.members[:0], nodes
@@ -158,16 +158,19 @@ class Warps:
         if not len(held[0]):
             return np.full(sizes, np.inf)
         bounds = live_bounds(
-            self.xp, self.stack.nodes[:, : len(levels)], self.stack.frames[:, : len(levels)], sizes
+            self.xp,
+            self.descent.nodes[:, : len(levels)],
+            self.descent.frames[:, : len(levels)],
+            sizes,
         )
         return self.backend.to_host(bounds[held].min(axis=0))
 
     def evict(self, warp: int) -> None:
-        """Move a warp's nodes, though not its matrices, to the host's stack."""
-        stack, levels = self.host.stack, slice(self.control[warp, DEPTH] + 1)
-        nodes = self.stack.nodes[warp, levels, :, : self.along]
-        stack.nodes[levels, :, : self.along] = self.backend.to_host(nodes)
-        stack.frames[levels] = self.backend.to_host(self.stack.frames[warp, levels])
-        stack.leaf[:] = self.backend.to_host(self.stack.leaf[warp])
-        stack.control[[DEPTH, PHASE, CURSOR]] = self.control[warp, [DEPTH, PHASE, CURSOR]]
+        """Move a warp's nodes, though not its matrices, to the host's descent."""
+        descent, levels = self.host.descent, slice(self.control[warp, DEPTH] + 1)
+        nodes = self.descent.nodes[warp, levels, :, : self.along]
+        descent.nodes[levels, :, : self.along] = self.backend.to_host(nodes)
+        descent.frames[levels] = self.backend.to_host(self.descent.frames[warp, levels])
+        descent.leaf[:] = self.backend.to_host(self.descent.leaf[warp])
+        descent.control[[DEPTH, PHASE, CURSOR]] = self.control[warp, [DEPTH, PHASE, CURSOR]]
         self.control[warp, DEPTH] = 0

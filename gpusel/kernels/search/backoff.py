@@ -1,0 +1,33 @@
+"""Which bounds a node tries. Each keeps a debt: what it has cost, less what it has saved.
+
+On well-conditioned data the relaxation prunes nearly all that is pruned, and the dominance bound
+adds little. On collinear data it is the other way round, and a relaxation costs ten plain nodes.
+"""
+
+# Past this debt, in nodes, the relaxation is tried only after a branch of more than _LARGE nodes.
+# So backing off by mistake costs little, and what it then saves pays the debt off.
+_RELAXATION_CREDIT, _LARGE = 2000, 200
+# Beside the relaxation, the dominance bound must prune one node in four. In debt, it gets 1 in 32.
+_DOMINANCE_CREDIT, _FAILURE, _SUCCESS = 1000, 32, -96
+
+
+def tries_relaxation(debt: int, last_branch: int) -> bool:
+    """`last_branch` is the number of nodes under the column that was just excluded."""
+    return debt <= _RELAXATION_CREDIT or last_branch > _LARGE
+
+
+def relaxation_debt(debt: int, cost: float, pruned: bool, m: int, last_branch: int) -> int:
+    """Pruning saves about as many nodes as the last branch took, and more where m is large."""
+    saved = last_branch + m * m // 64 if pruned else 0
+    return min(max(debt + int(cost) - saved, 0), 2 * _RELAXATION_CREDIT)
+
+
+def tries_dominance(debt: int) -> bool:
+    return debt <= _DOMINANCE_CREDIT
+
+
+def dominance_debt(debt: int, pruned: bool) -> int:
+    """The debt after a node that was due to be relaxed, whether or not this bound was tried."""
+    if not tries_dominance(debt):
+        return debt - 1
+    return max(debt + (_SUCCESS if pruned else _FAILURE), 0)
