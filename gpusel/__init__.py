@@ -22,6 +22,7 @@ _HOMES = {
     "Selection": "results.subsets.selection",
     "Stability": "resampling",
     "all_subsets": "api.all_subsets",
+    "average": "api.average",
     "best_model": "api.search",
     "best_subsets": "api.search",
     "cross_validate": "resampling",

@@ -3,6 +3,7 @@ from gpusel import batch as batch
 from gpusel import estimators as estimators
 from gpusel import r as r
 from gpusel.api.all_subsets import all_subsets as all_subsets
+from gpusel.api.average import average as average
 from gpusel.api.ridge import ridge as ridge
 from gpusel.api.search import best_model as best_model
 from gpusel.api.search import best_subsets as best_subsets

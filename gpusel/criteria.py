@@ -126,13 +126,13 @@ def penalty(criterion: Criterion, size: Any, sample: Sample) -> Any:
         spare = n - parameters - 1
         cost = np.where(spare > 0, cost * n / np.maximum(spare, 1), np.inf)
     if criterion in ("ebic", "ebicc"):
-        return cost + 2 * _log_choose(sample.p, size)
+        return cost + 2 * log_choose(sample.p, size)
     if criterion == DEFAULT_CRITERION and np.any(sample.wide):
-        return cost + 2 * _log_choose(sample.p, size) * sample.wide
+        return cost + 2 * log_choose(sample.p, size) * sample.wide
     return cost
 
 
-def _log_choose(total: Any, chosen: Any) -> Any:
+def log_choose(total: Any, chosen: Any) -> Any:
     table = _log_factorials(int(np.max(total, initial=1)))  # a search always has a size 1
     return table[total] - table[chosen] - table[np.maximum(total - chosen, 0)]
 

@@ -17,11 +17,12 @@ from gpusel.backend import NUMPY, Backend, choose_backend
 from gpusel.errors import InputError
 from gpusel.parallel import thread_count
 from gpusel.search.enumeration.all_models import enumerate_all
-from gpusel.search.enumeration.averaging import make_weighting, weighted_sums
+from gpusel.search.enumeration.averaging import weighted_sums
 from gpusel.search.enumeration.plan import make_plan
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.heuristics import heuristic_search
 from gpusel.search.solve import solve
+from gpusel.search.weighting import make_weighting
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pyarrow", "matplotlib")
 _EXTRAS = {

@@ -7,12 +7,15 @@ from typing import Any, Unpack
 from gpusel.api.arguments import read_search
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
+from gpusel.inputs.design.design import Design
 from gpusel.inputs.prepare import make_design
 from gpusel.keywords import EnumerationKeywords, for_design, with_defaults
+from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.subsets.all_subsets import AllSubsets
 from gpusel.search.enumeration.all_models import checked_plan, enumerate_all, fits_table
-from gpusel.search.problem import make_problem
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.problem import Problem, make_problem
 from gpusel.search.solve import check_goal
 
 BEST_FEW = 5
@@ -50,16 +53,42 @@ def all_subsets(
     """
     given = with_defaults(all_subsets, keywords)
     goal, effort, sigma2, _ = read_search(given, BEST_FEW if nbest is None else nbest)
+    design, factor, problem = read_problem(X, y, given, goal, sigma2)
+    whole = nbest is None and fits_table(problem, goal)
+    every = fit_all(design, factor, problem, goal, effort, whole, given["threads"])
+    if press:
+        from gpusel.results.subsets.press import press_of_models
+
+        every = replace(every, press=press_of_models(design, factor, problem, every.outcome.models))
+    return every
+
+
+def read_problem(
+    X: Any, y: Any, given: dict[str, Any], goal: Goal, sigma2: float | None = None
+) -> tuple[Design, Factor, Problem]:
+    """The data, reduced and checked. Wide data needs no `max_size` here."""
     design = make_design(X, y, shift=True, **for_design(given))
     factor = reduce_design(design)
     problem = make_problem(factor, design.terms, sigma2=sigma2)
     check_goal(
         problem, replace(goal, max_size=problem.full_size) if goal.max_size is None else goal
     )
+    return design, factor, problem
+
+
+def fit_all(
+    design: Design,
+    factor: Factor,
+    problem: Problem,
+    goal: Goal,
+    effort: Effort,
+    whole: bool,
+    threads: int | None,
+) -> AllSubsets:
+    """The table holds every model if it is to be `whole`, and otherwise the goal's `nbest`."""
     plan = checked_plan(problem, goal, effort, design.backend)
-    whole = nbest is None and fits_table(problem, goal)
     outcome, spread = enumerate_all(plan, None if whole else goal.nbest, effort)
-    every = AllSubsets(design, factor, problem, goal, outcome, spread, threads=given["threads"])
+    every = AllSubsets(design, factor, problem, goal, outcome, spread, threads=threads)
     if outcome.status == "interrupted":
         raise Interrupted(every)
     if outcome.status == "time_limit":
@@ -75,8 +104,4 @@ def all_subsets(
             f"candidates together have size {problem.full_size}, and a term enters with all "
             "its columns."
         )
-    if press:
-        from gpusel.results.subsets.press import press_of_models
-
-        every = replace(every, press=press_of_models(design, factor, problem, outcome.models))
     return every

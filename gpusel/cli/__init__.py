@@ -16,6 +16,7 @@ COMMANDS = (
     "search:subsets",
     "search:best",
     "all:all_",
+    "average:average",
     "ridge:ridge",
     "batch:batch",
     "resampling:cross_validate",

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpusel
+from gpusel.cli.average import write_average
 from gpusel.cli.data import Data
 from gpusel.cli.options import Candidates, Machine, Progress, Sigma2, number_or_name, option
-from gpusel.cli.output import Output, Plot, about, attributes
+from gpusel.cli.output import Output, Plot, about
 from gpusel.cli.search import write_selection
 from gpusel.errors import InputError
 
@@ -53,7 +54,7 @@ def all_(
         client = machine.keywords().get("client")
         mean = every.average(number_or_name(average), client=client, progress=progress)
         data.store(mean)
-        _write_average(output, mean)
+        write_average(output, mean)
         plot.draw(mean)
         return
     if spread is not None:
@@ -61,15 +62,6 @@ def all_(
     else:
         write_selection(output, every)
     plot.draw(every)
-
-
-def _write_average(output: Output, mean: Any) -> None:
-    values = attributes(mean, "criterion", "inclusion", "coef")
-    output.write(
-        text=lambda: mean,
-        table=lambda: mean.table.rename_axis("term"),
-        record=lambda: {**values, **about(mean.selection, "n_models")},
-    )
 
 
 def _write_spread(output: Output, every: Any, criterion: float | str) -> None:

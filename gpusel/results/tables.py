@@ -3,18 +3,38 @@
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import chain, compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gpusel.criteria import NAMES, STATISTICS, Criterion, Sample, statistic, statistics
 from gpusel.inputs.design.terms import Terms
-from gpusel.rounding import tie_width
+from gpusel.rounding import EXACT_RSS, tie_width
 from gpusel.search.models import Models
 
 # From here on it pays to name each pattern of 8 terms once, and to join the names in bulk.
 _MANY_MODELS = 2000
+
+
+class Field(NamedTuple):
+    """Models that compete by an information criterion."""
+
+    least: float
+    """The winner's value."""
+    total: float
+    """The sum of exp(-delta / 2), where delta is a model's value less that."""
+
+    @staticmethod
+    def values(models: Models, sample: Sample, criterion: Criterion) -> np.ndarray:
+        """Finite for exact fits too, which then differ by their penalties."""
+        return statistic(criterion, np.maximum(models.rss, EXACT_RSS), models.size, sample)
+
+    @staticmethod
+    def of(models: Models, sample: Sample, criterion: Criterion) -> "Field":
+        values = Field.values(models, sample, criterion)
+        least = values.min(initial=np.inf)
+        return Field(least, np.exp((least - values[values < np.inf]) / 2).sum())
 
 
 def model_columns(
@@ -24,10 +44,12 @@ def model_columns(
     bound: np.ndarray,
     sample: Sample,
     criterion: Criterion | None,
+    field: Field | None = None,
 ) -> dict[str, np.ndarray]:
     """The table of some models. `sample` is their problem's, or has an entry for each model.
 
     `bound` is from `lower_bounds`. `criterion` is None where the RSS is penalised and has none.
+    A `field` that holds these models adds their `delta` and `weight` in it.
     """
     size, rss = models.size.astype(np.int64), rss_shares(models) * sample.tss
     if isinstance(sample.n, np.ndarray):  # problems that choose one model share its tuple
@@ -41,6 +63,10 @@ def model_columns(
         columns |= statistics(rss, size, sample)
         if criterion not in STATISTICS:
             columns[column_of(criterion)] = statistic(criterion, rss, size, sample)
+        if field is not None:
+            with np.errstate(invalid="ignore"):  # where no model has a finite criterion
+                columns["delta"] = Field.values(models, sample, criterion) - field.least
+            columns["weight"] = np.exp(-columns["delta"] / 2) / field.total
     return {**columns, "rss_lower_bound": bound * sample.tss}
 
 

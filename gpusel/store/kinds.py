@@ -74,7 +74,12 @@ KINDS = {
         "selection row criterion",
         cached="estimates=_estimates press rows=_rows",
     ),
-    "average": Kind("gpusel.results.average.average:Average", "selection criterion weighting sums"),
+    "average": Kind(
+        "gpusel.results.average.average:Average",
+        "selection criterion weighting sums shares chains prior",
+        cached="covariance=_covariance",
+        unstored="effort",
+    ),
     "ridge": Kind(
         "gpusel.results.ridge.fit:RidgeFit",
         "design spectrum k rule settings grid",
@@ -110,7 +115,10 @@ KINDS = {
     "spread": Kind(
         "gpusel.search.enumeration.all_models:Spread", "models low high total total_log"
     ),
-    "weighting": Kind("gpusel.search.enumeration.averaging:Weighting", "par n"),
+    "weighting": Kind("gpusel.search.weighting:Weighting", "par n shift by_term by_count"),
+    "prior": Kind("gpusel.search.weighting:Prior", "g models"),
+    "chains": Kind("gpusel.search.sampling:Chains", "inclusion sweeps converged"),
+    "mean covariance": Kind("gpusel.results.average.mean_fit:Covariance", "first second noise df"),
     "sums": Kind(
         "gpusel.search.enumeration.averaging:Sums", "weight inclusion coefficients passed_on"
     ),

@@ -8,10 +8,11 @@ import pytest
 from gpusel.kernels.suffixes import work_cells
 from gpusel.search.enumeration import enumerate_stack, fused, tasks
 from gpusel.search.enumeration.all_models import enumerate_all
-from gpusel.search.enumeration.averaging import make_weighting, weighted_sums
+from gpusel.search.enumeration.averaging import weighted_sums
 from gpusel.search.enumeration.plan import make_plan
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.ranking import winners
+from gpusel.search.weighting import make_weighting
 from tests import cuda_tools, naive
 from tests.enumeration_cases import KINDS, assert_same, make_case
 
@@ -97,12 +98,13 @@ def test_a_stack_of_problems(kind, kernel, backend, monkeypatch):
         assert_same(models.take(owner == i), naive.best_by_size(every, 2))
 
 
-@pytest.mark.parametrize("name", ["summarise", "weigh"])
+@pytest.mark.parametrize("name", ["summarise", "weigh", "scatter"])
 def test_the_kernels_compile_for_the_gpu(name, cupy):
     from gpusel.kernels.suffixes import cuda
 
     work, array = np.empty((work_cells(8), 32)), np.empty((81, 32))
-    own = {"summarise": (True,), "weigh": (array, 100, 0.5)}[name]
+    weights = (array, array[0], 100, 0.5)
+    own = {"summarise": (True,), "weigh": weights, "scatter": (*weights, array, array[0])}[name]
     source = cuda_tools.cuda_source(cuda.kernel(name), work, array, array, 8, 0.0, *own)
     assert not cuda_tools.declares_float32(source)
     for architecture in cuda_tools.ARCHITECTURES:

@@ -58,7 +58,12 @@ def test_the_table_has_every_model_in_order(numbers, backend):
     expected = naive.best_by_size(naive.all_models(*numbers), nbest=128)
     assert table["terms"].tolist() == [tuple(f"x{j + 1}" for j in m.terms) for m in expected]
     np.testing.assert_allclose(table["rss"], [model.rss for model in expected], rtol=1e-10)
-    assert list(table) == list(gpusel.best_subsets(*numbers).table)
+    assert list(table.drop(columns=["delta", "weight"])) == list(
+        gpusel.best_subsets(*numbers).table
+    )
+    delta = table.bicc - table.bicc.min()
+    np.testing.assert_allclose(table.delta, delta, atol=1e-10)
+    np.testing.assert_allclose(table.weight, np.exp(-delta / 2) / np.exp(-delta / 2).sum())
 
 
 def test_the_table_agrees_with_leaps(r):
@@ -174,7 +179,7 @@ def test_the_kernels_serve_a_formula_with_aliased_terms(frame, options, backend,
     assert every.table["terms"].tolist() == whole.table.query("rank <= 3")["terms"].tolist()
     for found, wanted in zip((every.spread(), every.average().table), expected, strict=True):
         pd.testing.assert_frame_equal(found, wanted, rtol=1e-9)
-    assert set(launches) == {"summarise", "weigh"}
+    assert set(launches) == {"summarise", "weigh", "scatter"}
 
 
 @pytest.mark.parametrize("source", ["file", "chunks"])

@@ -15,11 +15,12 @@ from gpusel.reduction.reduce import reduce_block
 from gpusel.search.branch_and_bound import incumbents, warps
 from gpusel.search.enumeration import count_models, fused
 from gpusel.search.enumeration.all_models import checked_plan, enumerate_all
-from gpusel.search.enumeration.averaging import make_weighting, weighted_sums
+from gpusel.search.enumeration.averaging import weighted_sums
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.solve import stepwise
 from gpusel.search.solve_stack import solve_stack
 from gpusel.search.stack import make_stack
+from gpusel.search.weighting import make_weighting
 from tests import naive
 from tests.in_r import r_frame
 from tests.searching import assert_same, chosen, expected, nested_case, problem_of, search
@@ -191,7 +192,8 @@ def test_the_average_is_that_of_every_models_fitted_values(seed, monkeypatch):
     plan = checked_plan(problem, Goal(max_size=min(problem.full_size, len(x) - 3)), Effort(), NUMPY)
     models = enumerate_all(plan, None, Effort())[0].models
     weighting = make_weighting(plan, "aic", models)
-    sums, weights = weighted_sums(plan, weighting, Effort()), weighting.of(models.size, models.rss)
+    sums = weighted_sums(plan, weighting, Effort())
+    weights = weighting.raised(weighting.ratios(problem, models))
     columns, response = problem.matrix[:, :-1], problem.matrix[:, -1]
     bases = [naive.span(columns[:, np.repeat(held, problem.widths)]) for held in models.members]
     fitted = weights @ np.array([q @ (q.T @ response) for q in bases])

@@ -25,6 +25,8 @@ def triangle_cells(width: int) -> int:
     return width * (width + 1) * (width + 2) // 6
 
 
-def work_cells(columns: int) -> int:
-    """The scratch that one lane of either kernel needs."""
+def work_cells(columns: int, name: str = "weigh") -> int:
+    """The scratch that one lane of a kernel needs."""
+    if name == "scatter":
+        return 2 * triangle_cells(columns + 1) + 2 * (columns + 2)
     return triangle_cells(columns + 1) + (columns + 1) * max(RECORDS, columns + 1)

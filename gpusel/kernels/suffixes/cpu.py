@@ -5,10 +5,11 @@ from typing import Any
 from gpusel.kernels import aligned
 from gpusel.kernels.compile import compiled
 from gpusel.kernels.lanes import LANES
+from gpusel.kernels.suffixes.scatter import scatter
 from gpusel.kernels.suffixes.summarise import summarise
 from gpusel.kernels.suffixes.weigh import weigh
 
-_KERNELS = {"summarise": compiled(summarise), "weigh": compiled(weigh)}
+_KERNELS = {kernel.__name__: compiled(kernel) for kernel in (summarise, weigh, scatter)}
 
 
 def launch(name: str, cells: int, *arguments: Any) -> None:

@@ -8,6 +8,7 @@ from cupyx import jit
 
 from gpusel.backend import CupyBackend
 from gpusel.kernels.cuda import Kernel
+from gpusel.kernels.suffixes.scatter import scatter
 from gpusel.kernels.suffixes.summarise import summarise
 from gpusel.kernels.suffixes.weigh import weigh
 
@@ -24,15 +25,42 @@ def _summarise(
 
 
 def _weigh(
-    work: Any, triangles: Any, out: Any, columns: int, floor: float, par: Any, n: int, least: float
+    work: Any,
+    triangles: Any,
+    out: Any,
+    columns: int,
+    floor: float,
+    par: Any,
+    tilts: Any,
+    n: int,
+    least: float,
 ) -> None:
-    slot = cupy.int64(jit.grid(1))
-    weigh(slot, cupy.int64(jit.gridsize(1)), work, triangles, out, columns, floor, par, n, least)
+    slot, stride = cupy.int64(jit.grid(1)), cupy.int64(jit.gridsize(1))
+    weigh(slot, stride, work, triangles, out, columns, floor, par, tilts, n, least)
+
+
+def _scatter(
+    work: Any,
+    triangles: Any,
+    out: Any,
+    columns: int,
+    floor: float,
+    par: Any,
+    tilts: Any,
+    n: int,
+    least: float,
+    factors: Any,
+    centre: Any,
+) -> None:
+    slot, stride = cupy.int64(jit.grid(1)), cupy.int64(jit.gridsize(1))
+    scatter(
+        slot, stride, work, triangles, out, columns, floor, par, tilts, n, least, factors, centre
+    )
 
 
 @cache
 def kernel(name: str) -> Kernel:
-    return Kernel({"summarise": _summarise, "weigh": _weigh}[name])
+    return Kernel({"summarise": _summarise, "weigh": _weigh, "scatter": _scatter}[name])
 
 
 def launch(name: str, cells: int, triangles: Any, *arguments: Any) -> None:

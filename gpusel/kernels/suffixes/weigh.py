@@ -29,13 +29,14 @@ def weigh(
     columns: int,
     floor: float,
     par: Any,
+    tilts: Any,
     n: int,
     least: float,
 ) -> None:
     """Fill `out`, of shape (2 * columns + 1, prefixes), with the root's sums.
 
-    A model that holds h columns weighs (par[h, prefix] / RSS) ** (n / 2), or nothing if that ratio
-    is below `least`.
+    A model that holds h columns weighs (par[h, prefix] tilts[i] / RSS) ** (n / 2), or nothing if
+    that ratio is below `least`. Bit b of i is set if it lacks the column b + 1 from the end.
     """
     first, width = 1 << (columns - 2), columns + 1
     for prefix in range(slot, triangles.shape[1], stride):
@@ -50,10 +51,11 @@ def weigh(
                 exclude(work, slot, source, buffer, floor)
                 held += buffer - 4  # one column leaves, and all after it come back
             neither, earlier, later, both = last_four(work, slot, buffer, floor)
-            neither = _weight(load(par, held, prefix), neither, n, least)
-            earlier = _weight(load(par, held + 1, prefix), earlier, n, least)
-            later = _weight(load(par, held + 1, prefix), later, n, least)
-            both = _weight(load(par, held + 2, prefix), both, n, least)
+            tilt, one = 4 * (path - first), load(par, held + 1, prefix)
+            neither = weight_of(load(par, held, prefix) * tilts[tilt + 3], neither, n, least)
+            earlier = weight_of(one * tilts[tilt + 1], earlier, n, least)
+            later = weight_of(one * tilts[tilt + 2], later, n, least)
+            both = weight_of(load(par, held + 2, prefix) * tilts[tilt], both, n, least)
             _start(work, slot, _sums(width, buffer), buffer, neither, earlier, later, both)
         _gather(work, slot, width, width, width)
         for cell in range(2 * columns + 1):
@@ -65,7 +67,7 @@ def _sums(width: int, buffer: int) -> int:
     return triangle_cells(width) + (buffer - 1) * (buffer - 1)
 
 
-def _weight(par: Any, rss: Any, n: int, least: float) -> Any:
+def weight_of(par: Any, rss: Any, n: int, least: float) -> Any:
     ratio = par / if_less(rss, EXACT_RSS, EXACT_RSS, rss)
     base, weight = root(if_less(least, ratio, ratio, 0.0)), spread(1.0)
     while n:

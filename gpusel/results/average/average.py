@@ -1,22 +1,24 @@
-"""Model averaging: every model at once, each by its weight."""
+"""Model averaging: many models at once, each by its weight."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from gpusel.criteria import Criterion, criterion_name
+from gpusel.criteria import Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
-from gpusel.reduction.least_squares import Solution
-from gpusel.results.average.coordinates import Aliasing, make_coordinates
-from gpusel.results.fit.fit import Fit
+from gpusel.parallel import serial_blas, thread_count
+from gpusel.results.average.coordinates import Aliasing, make_aliasing, make_coordinates
+from gpusel.results.average.mean_fit import Covariance, MeanFit, UncertainFit
+from gpusel.results.average.priors import weighing_name
 from gpusel.results.text.printing import (
+    Pointer,
     Printable,
     TextTable,
     counted,
@@ -24,32 +26,64 @@ from gpusel.results.text.printing import (
     joined,
     rows_used,
 )
-from gpusel.search.enumeration.all_models import checked_plan
-from gpusel.search.enumeration.averaging import Sums, Weighting, make_weighting, weighted_sums
+from gpusel.search.enumeration.all_models import is_quick
+from gpusel.search.enumeration.averaging import Sums, weighted_moments
+from gpusel.search.enumeration.fused import choose_plan
 from gpusel.search.goal import Effort
+from gpusel.search.moments import Moments, coefficients_of, listed_moments
+from gpusel.search.weighting import NO_PRIOR, Prior, Weighting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from gpusel.results.subsets.all_subsets import AllSubsets
+    from gpusel.results.subsets.selection import Selection
+    from gpusel.search.sampling import Chains
 
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
 class Average(Printable):
-    """The average of all the valid models, with weights in proportion to exp(-criterion / 2)."""
+    """The weighted average of all the valid models, of a sample of them, or of a list.
 
-    selection: AllSubsets
+    Standard errors and intervals count the differences between the models, beside each one's own
+    variance. They are computed when they are first asked for.
+    """
+
+    selection: Selection
     criterion: Criterion
     weighting: Weighting
-    sums: Sums
+    sums: Sums | None = None
+    """Over every valid model, if they were enumerated."""
+    shares: np.ndarray | None = None
+    """Otherwise, the weight of each model of the selection's table. They add up to 1."""
+    chains: Chains | None = None
+    prior: Prior = NO_PRIOR
+    effort: Effort | None = None
+
+    @property
+    def status(self) -> Literal["exact", "sampled"]:
+        return "exact" if self.chains is None else "sampled"
+
+    @property
+    def g(self) -> float | None:
+        """Zellner's g, if that weighs the models."""
+        return self.prior.g
+
+    @property
+    def n_models(self) -> int:
+        """How many different models the coefficients are averaged over."""
+        return int(getattr(self.selection, "n_models", len(self.selection.outcome.rank)))
 
     @property
     def inclusion(self) -> pd.Series:
         """Each term's inclusion probability: the weight of the models that hold it."""
-        items = self.selection.problem.terms.items
-        values = np.repeat(self._inclusion, [len(term.names) for term in items])
-        return pd.Series(values, pd.Index(self.selection.candidates, name="term"), name="inclusion")
+        return self._by_term(self._inclusion, "inclusion")
+
+    @property
+    def mc_error(self) -> pd.Series:
+        """The Monte Carlo standard error of each inclusion probability; 0 unless it is sampled."""
+        errors = np.zeros(len(self._inclusion)) if self.chains is None else self.chains.error
+        return self._by_term(errors, "mc_error")
 
     @property
     def coef(self) -> pd.Series:
@@ -58,21 +92,40 @@ class Average(Printable):
 
     @property
     def table(self) -> pd.DataFrame:
-        """Each coefficient's `estimate`, and its term's `inclusion` probability."""
-        terms = self.selection.problem.terms
-        owner = {column: t for t, term in enumerate(terms.items) for column in term.columns}
-        inclusion = self._inclusion[[owner[column] for column in self._fit.design_columns]]
-        inclusion = np.r_[[1.0] * self.selection.design.intercept, inclusion]
-        return self.coef.to_frame().assign(inclusion=inclusion)
+        """Each coefficient's `estimate`, `std_error`, `inclusion`, `conditional` and `mc_error`.
+
+        `conditional` is the average over the models that hold the term. Only a sampled average has
+        `mc_error`, which is that of `inclusion`.
+        """
+        table = self._first_moments()
+        table.insert(1, "std_error", self._uncertain_fit.std_errors)
+        return table
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients, within the models and between them."""
+        return pd.DataFrame(self._uncertain_fit.covariances(), self.coef.index, self.coef.index)
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """Limits of the coefficients, from their standard errors and Student's t.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper`, by coefficient.
+
+        >>> limits = every.average().confint(0.9)
+        """
+        return self._uncertain_fit.confint(level)
 
     @property
     def models(self) -> pd.DataFrame:
-        """The selection's table with each model's `weight`, heaviest first."""
-        models = self.selection.outcome.models
-        weight = self.weighting.of(models.size, models.rss) / self.sums.weight
-        table = self.selection.table.assign(weight=weight)
-        order = np.argsort(self.selection.statistic(self.criterion), kind="stable")
-        return table.iloc[order[np.argsort(-weight[order], kind="stable")]].reset_index(drop=True)
+        """The selection's table, heaviest first, with this average's `delta` and `weight`."""
+        delta, weight = self._delta, self.shares
+        if weight is None:
+            weight = self._weights / self._sums.weight
+        table = self.selection.table.assign(delta=delta, weight=weight)
+        return table.iloc[np.lexsort((delta, -weight))].reset_index(drop=True)
 
     @property
     def fitted(self) -> pd.Series:
@@ -82,12 +135,34 @@ class Average(Printable):
     def residuals(self) -> pd.Series:
         return self._fit.residuals
 
-    def predict(self, new: Any = None, *, offset: Any = None) -> pd.Series:
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        unseen: str = "raise",
+    ) -> pd.Series | pd.DataFrame:
         """The weighted mean of the models' predictions for new rows, or else the fitted rows.
 
-        >>> predicted = every.average().predict(cars.head())
+        Parameters
+        ----------
+        interval
+            "confidence" or "prediction" adds an interval.
+        weights
+            A prediction interval's error variance is σ²/weight. New rows have weight 1 by default.
+
+        Returns
+        -------
+        Series or DataFrame
+            The predictions or, with `interval`, a frame of `fit`, `lower` and `upper`.
+
+        >>> table = every.average().predict(cars.head(), "prediction")
         """
-        return self._fit.predict(new, offset=offset)
+        fit = self._fit if interval is None else self._uncertain_fit
+        return fit.predict(new, interval, level, weights=weights, offset=offset, unseen=unseen)
 
     def plot(self, kind: str = "inclusion", ax: Axes | None = None) -> Axes:
         """Draw the inclusion probabilities.
@@ -103,77 +178,170 @@ class Average(Printable):
 
         if kind != "inclusion":
             raise InputError(f"Unknown plot {kind!r}. An average has only 'inclusion'.")
-        label = f"Inclusion probability, by {criterion_name(self.criterion)}"
+        label = f"Inclusion probability, by {weighing_name(self.criterion, self.prior)}"
         return share_bars(self.inclusion, label, ax)
 
-    def _parts(self) -> Iterator[str | TextTable]:
-        every = self.selection
-        yield (
-            f"Average of {counted(every.n_models, 'model')} for {every.design.responses[0]}, "
-            f"weighted by {criterion_name(self.criterion)}; {rows_used(every.n, every.n_dropped)}"
-        )
-        yield frame_table(self.table, digits=5)
-        best = every.best(self.criterion)
-        yield (
-            f"The best model has {1 / self.sums.weight:.1%} of the weight: {joined(best.terms)}."
+    @property
+    def title(self) -> str:
+        found = self.selection
+        models = "sampled models" if self.chains else counted(self.n_models, "model")
+        return (
+            f"Average of {models} for {found.design.responses[0]}, weighted by "
+            f"{weighing_name(self.criterion, self.prior)}; {rows_used(found.n, found.n_dropped)}"
         )
 
     @property
+    def notes(self) -> list[str]:
+        found, row, chains = self.selection, self._heaviest, self.chains
+        share = self._weights[row] / self._sums.weight if self.shares is None else self.shares[row]
+        terms = found.problem.terms.names(np.flatnonzero(found.outcome.models.members[row]))
+        # The best models of each size hold the best of all, unless the prior tells terms apart.
+        by_size = isinstance(self.prior.models, str) and (
+            self.prior.models == "uniform" or (found.problem.widths <= 1).all()
+        )
+        known = by_size or self.n_models == len(found.outcome.rank)
+        where = " drawn" if chains else "" if known else " of the table"
+        notes = [f"The best model{where} has {share:.1%} of the weight: {joined(terms)}."]
+        if chains is None:
+            return [*notes, *self.data_notes]
+        sampled = (
+            f"Sampled by {len(chains.inclusion)} independent chains, in {chains.sweeps:,} sweeps. "
+            f"No inclusion probability has a Monte Carlo error above {chains.error.max():.2g}."
+        )
+        notes += [sampled, chains.disagreement(found.problem.terms), *self.data_notes]
+        return [note for note in notes if note]
+
+    @property
+    def shown(self) -> pd.DataFrame:
+        """`table`, but without `std_error` if that would take a long pass over the models."""
+        found, ready = self.selection, self.sums is None or "_covariance" in vars(self)
+        quick = ready or is_quick(found.problem, found.goal, found.design.backend)
+        return self.table if quick else self._first_moments()
+
+    def _parts(self) -> Iterator[str | TextTable]:
+        yield self.title
+        yield frame_table(shown := self.shown, digits=5)
+        yield from self.notes
+        if "std_error" not in shown:
+            yield Pointer("`table` adds standard errors, by one more pass over the models.")
+
+    def _first_moments(self) -> pd.DataFrame:
+        terms, coef = self.selection.problem.terms, self.coef
+        owner = {column: t for t, term in enumerate(terms.items) for column in term.columns}
+        owners = [owner[column] for column in self._fit.design_columns]
+
+        def by_coefficient(values: np.ndarray, of_intercept: float) -> np.ndarray:
+            return np.r_[[of_intercept] * self.selection.design.intercept, values[owners]]
+
+        held = by_coefficient(self._held, 1.0)  # in the models that `coef` is the average of
+        columns = {
+            "estimate": coef.to_numpy(),
+            "inclusion": by_coefficient(self._inclusion, 1.0),
+            "conditional": coef.to_numpy() / np.where(held > 0, held, np.nan),
+        }
+        if self.chains is not None:
+            columns["mc_error"] = by_coefficient(self.chains.error, 0.0)
+        return pd.DataFrame(columns, coef.index)
+
+    def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
+        values = np.repeat(values, [len(term.names) for term in self.selection.problem.terms.items])
+        return pd.Series(values, pd.Index(self.selection.candidates, name="term"), name=name)
+
+    @property
     def _inclusion(self) -> np.ndarray:
-        shares = np.minimum(self.sums.inclusion / self.sums.weight, 1.0)
-        return np.where(self.selection.problem.forced, 1.0, shares)
+        return self._held if self.chains is None else self.chains.inclusion.mean(axis=0)
 
     @cached_property
-    def _fit(self) -> _MeanFit:
-        weight, _, coefficients, passed_on = self.sums
-        return _MeanFit(self.selection, 0, None, coefficients / weight, passed_on / weight)
+    def _held(self) -> np.ndarray:
+        if self.sums is not None:
+            shares = self.sums.inclusion / self.sums.weight
+        else:
+            shares = np.einsum("m,mt->t", self._shares, self.selection.outcome.models.members)
+        return np.where(self.selection.problem.forced, 1.0, np.minimum(shares, 1.0))
 
-
-@dataclass(frozen=True, repr=False, eq=False)
-class _MeanFit(Fit):
-    """All the terms with the averaged coefficients, for what a Fit knows of rows and labels."""
-
-    coefficients: Any = None
-    """For the search's columns, on the standard scale."""
-    passed_on: Any = 0.0
-
-    @cached_property
-    def _members(self) -> list[int]:
-        terms = self.selection.design.terms
-        return sorted(range(len(terms)), key=lambda term: term != terms.constant)
+    @property
+    def _shares(self) -> np.ndarray:
+        assert self.shares is not None
+        return self.shares
 
     @cached_property
-    def _levels(self) -> None:
-        """No factor is first in every model, so all stay differences from a baseline."""
+    def _ratios(self) -> np.ndarray:
+        return self.weighting.ratios(self.selection.problem, self.selection.outcome.models)
+
+    @property
+    def _weights(self) -> np.ndarray:
+        return self.weighting.raised(self._ratios)
+
+    @property
+    def _delta(self) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return self.weighting.n * np.log(self._ratios.max() / self._ratios)
 
     @cached_property
-    def _estimates(self) -> np.ndarray:
-        """These solve no least-squares problem, so they are not refined."""
-        estimates = self._by_coefficient(*self._solution.coefficients())
-        if self.selection.design.shift is not None and np.ndim(self.passed_on):
-            estimates += self.passed_on[np.r_[0, 1 + self.design_columns]]
-        return estimates
+    def _heaviest(self) -> int:
+        return int(self._ratios.argmax())
 
     @cached_property
-    def _solution(self) -> Solution:
-        factor, index = self.selection.factor.to_host(), self.design_columns
-        blank, mixes = make_coordinates(factor, self.selection.problem)
-        return replace(
-            blank,
-            origin=blank.origin[index],
-            centre=blank.centre[index],
-            length=blank.length[index],
-            kept=np.arange(len(index)),
-            beta=(mixes @ self.coefficients)[index] * factor.y_length[0],
-            inverse=np.zeros((len(index), 0)),
-            dependencies=blank.dependencies[index],
+    def _aliasing(self) -> Aliasing | None:
+        found = self.selection
+        return make_aliasing(found.factor, found.problem, found.design.shift)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        found, weighting, aliasing = self.selection, self.weighting, self._aliasing
+        problem, models = found.problem, found.outcome.models
+        centre = coefficients_of(problem, models.take([self._heaviest]), aliasing)
+        if self.shares is not None:
+            with serial_blas():
+                return listed_moments(problem, weighting, models, self.shares, centre, aliasing)
+        effort = self.effort or Effort(thread_count(getattr(found, "threads", None)))
+        client = effort.client if getattr(effort.client, "status", None) == "running" else None
+        plan = choose_plan(problem, found.goal, found.design.backend)
+        effort = Effort(effort.threads, client, progress=effort.progress)
+        return weighted_moments(plan, weighting, effort, centre, aliasing)
+
+    @cached_property
+    def _sums(self) -> Sums:
+        if self.sums is not None:
+            return self.sums
+        moments, columns = self._moments, self.selection.problem.starts[-1]
+        mean, passed_on = np.split(moments.centre + moments.first / moments.weight, [columns])
+        return Sums(1.0, self._held, mean, passed_on if len(passed_on) else 0.0)
+
+    @property
+    def _shrink(self) -> float:
+        return 1.0 if self.g is None else self.g / (1 + self.g)
+
+    @cached_property
+    def _fit(self) -> MeanFit:
+        found, (weight, _, coefficients, passed_on) = self.selection, self._sums
+        coordinates = make_coordinates(found.factor.to_host(), found.problem)
+        scale = self._shrink / weight
+        return MeanFit(
+            found,
+            0,
+            coordinates=coordinates,
+            coefficients=coefficients * scale,
+            passed_on=passed_on * scale,
         )
 
+    @cached_property
+    def _covariance(self) -> Covariance:
+        problem, moments = self.selection.problem, self._moments
+        models, df = self.selection.outcome.models, self.weighting.n
+        if self.g is None:
+            size = self._held @ problem.widths - moments.aliased / moments.weight
+            df = problem.sample.n - problem.sample.intercept - size
+        assert self._fit.coordinates is not None
+        covariance = Covariance.of(moments, self._fit.coordinates.mixes, self._shrink, float(df))
+        sizes = models.size[self._weights > 0]  # a saturated model has no estimate of σ²
+        known = self.weighting.variance_factor(sizes, problem.sample).all()
+        return covariance if known else covariance._replace(noise=np.nan)
 
-def make_average(every: AllSubsets, criterion: Criterion, effort: Effort) -> Average:
-    plan = checked_plan(every.problem, every.goal, effort, every.design.backend)
-    weighting = make_weighting(plan, criterion, every.outcome.models)
-    problem, shift = every.problem, every.design.shift
-    aliased = plan.dependent or (shift is not None and problem.full_size < every.factor.p)
-    aliasing = Aliasing(every.factor.to_host(), problem, shift) if aliased else None
-    return Average(every, criterion, weighting, weighted_sums(plan, weighting, effort, aliasing))
+    @cached_property
+    def _uncertain_fit(self) -> UncertainFit:
+        covariance, fit = self._covariance, self._fit
+        # A posterior's standard deviation is that of its t, and not that t's scale.
+        scale = 1.0 if self.g is None else np.sqrt(max(1 - 2 / covariance.df, 0.0) or np.nan)
+        own = {name: getattr(fit, name) for name in fit.__dataclass_fields__}
+        return UncertainFit(**own, covariance=covariance, t_scale=float(scale))

@@ -72,15 +72,35 @@ class Aliasing:
         sums = np.zeros((len(patterns), len(change)))
         np.add.at(sums, pattern.ravel(), coefficients)
         for held, total in zip(self.problem.completed(patterns), sums, strict=True):
-            if (key := held.tobytes()) not in self._known:
-                self._known[key] = self._moves(held)
-            moves, aliased, index, parents, passing = self._known[key]
-            change -= (moved := moves @ (aliased @ total))
-            if self.shift is not None:
-                slopes = self._mixes @ (total - moved) * self.factor.y_length / self.factor.x_scale
-                raw = self.shift.restore(range(self.factor.p), np.r_[0.0, slopes])
-                passed_on[np.r_[0, 1 + index]] += passing @ raw[1 + parents]
+            moved, passed = self._changes(held, total[:, None])
+            change, passed_on = change - moved[:, 0], passed_on + passed[:, 0]
         return change, passed_on
+
+    @property
+    def extra(self) -> int:
+        return 0 if self.shift is None else 1 + self.factor.p
+
+    def mapped(self, members: np.ndarray, columns: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """One model's vectors for its own columns, changed likewise, above what they pass on."""
+        whole = np.zeros((self.problem.starts[-1], vectors.shape[1]))
+        whole[columns] = vectors
+        moved, passed = self._changes(
+            self.problem.completed(members[None] & self._dependent)[0], whole
+        )
+        return np.vstack([vectors - moved[columns], passed[: self.extra]])
+
+    def _changes(self, held: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What to take from each vector of coefficients, and what it then passes on."""
+        if (key := held.tobytes()) not in self._known:
+            self._known[key] = self._moves(held)
+        moves, aliased, index, parents, passing = self._known[key]
+        moved, passed = moves @ (aliased @ vectors), np.zeros((1 + self.factor.p, vectors.shape[1]))
+        if self.shift is not None and len(parents):
+            units = self.factor.y_length / self.factor.x_scale
+            slopes = np.pad(self._mixes @ (vectors - moved) * units[:, None], ((1, 0), (0, 0)))
+            raw = self.shift.restore(range(self.factor.p), slopes)
+            passed[np.r_[0, 1 + index]] = passing @ raw[1 + parents]
+        return moved, passed
 
     def _moves(self, held: np.ndarray) -> tuple[Any, ...]:
         """The dependency that adds 1 to each aliased coefficient, and their rows of the mixes.
@@ -116,3 +136,9 @@ class Aliasing:
         short = problem.widths < [len(term.columns) for term in problem.terms.items]
         short &= self.shift is not None
         return short | np.isin(np.arange(len(problem.terms)), owner[in_null_space])
+
+
+def make_aliasing(factor: Factor, problem: Problem, shift: Shift | None) -> Aliasing | None:
+    """None if no model needs one."""
+    needed = problem.dependent or (shift is not None and problem.full_size < factor.p)
+    return Aliasing(factor.to_host(), problem, shift) if needed else None

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import NUMPY
-from gpusel.criteria import LIKELIHOODS, Criterion, statistic
+from gpusel.criteria import LIKELIHOODS, Criterion, resolve, statistic
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, listed
+from gpusel.errors import InputError
 from gpusel.results.subsets.selection import Selection
+from gpusel.results.tables import Field
 from gpusel.results.text.printing import TextTable, counted, shown_rows, table_of
 from gpusel.search.enumeration.all_models import Spread
 from gpusel.search.goal import make_effort
@@ -72,39 +73,43 @@ class AllSubsets(Selection):
         self,
         criterion: Criterion | None = None,
         *,
+        g: float | None = None,
+        model_prior: Any = "uniform",
         threads: int | None = None,
         client: Any = None,
         progress: bool | None = None,
     ) -> "Average":
-        """Average all the models, each weighted by exp(-criterion / 2).
+        """Average all the models, each weighted by exp(-criterion / 2) times its prior.
 
         This is a second pass over the models, though not over the rows.
 
         Parameters
         ----------
         criterion
-            An information criterion or a number. By default, this selection's `criterion`.
+            An information criterion, a number or "g". By default, this selection's `criterion`.
+        g
+            Zellner's g, as in `gpusel.average`.
+        model_prior
+            "uniform", "beta-binomial" or the terms' prior probabilities, likewise.
         client
             A Dask client. A result keeps none, so give it again.
 
         >>> mean = every.average("aicc")
         """
-        from gpusel.results.average.average import make_average
+        from gpusel.results.average.making import average_of_all
+        from gpusel.results.average.priors import check_weighing, make_prior
 
-        criterion = self._criterion(criterion)
-        if not _is_likelihood(criterion):
-            raise InputError(
-                f"{criterion!r} gives models no weights. Average by one of "
-                f"{listed(LIKELIHOODS)}, or a number c for n ln RSS + c q."
-            )
+        criterion = resolve(check_weighing(criterion, g), self.problem.sample)
+        prior = make_prior(self.problem, criterion, g, model_prior)
         if self.status != "optimal":
             raise InputError(
                 "all_subsets was stopped before it had fitted every model, so there is no "
                 "average. Let it finish, or give it fewer candidates."
             )
-        self.best(criterion)  # which says why, if no model has a finite value
+        if criterion != "g":
+            self.best(criterion)  # which says why, if no model has a finite value
         threads = self.threads if threads is None else threads
-        return make_average(self, criterion, make_effort(threads, client, None, progress))
+        return average_of_all(self, criterion, prior, make_effort(threads, client, None, progress))
 
     def plot(
         self,
@@ -141,6 +146,10 @@ class AllSubsets(Selection):
         spread = self.spread(criterion)
         x = spread["size"] + (self.design.intercept and criterion == "cp")
         return super().plot(criterion, draw_spread(ax, x, spread), top=top)
+
+    @cached_property
+    def _field(self) -> Field:
+        return Field.of(self.outcome.models, self.problem.sample, self.criterion)
 
     @cached_property
     def _spread(self) -> Spread:

@@ -22,6 +22,7 @@ from gpusel.inputs.design.design import Design
 from gpusel.reduction.factor import Factor
 from gpusel.results.fit.fit import Fit
 from gpusel.results.tables import (
+    Field,
     column_of,
     gaps,
     lower_bounds,
@@ -239,6 +240,7 @@ class Selection(Printable):
             self._bounds[rows],
             problem.sample,
             self.criterion if self.k == 0 else None,
+            self._field,
         )
         if self.status != "optimal":
             gap = self.gap(rows)
@@ -315,6 +317,11 @@ class Selection(Printable):
     @property
     def _has_open_sizes(self) -> bool:
         return self.status not in ("optimal", "heuristic") and self.goal.criterion is None
+
+    @cached_property
+    def _field(self) -> Field | None:
+        """The models among which `table` gives `delta` and `weight`, if it does."""
+        return None
 
     @cached_property
     def _bounds(self) -> np.ndarray:

@@ -25,6 +25,8 @@ MOST_TABLE_ROWS = 1 << 20
 _MOST_TABLE_CELLS = 1 << 28
 # The most models, as powers of 2: on one CPU, on a GPU or a cluster, and with a short suffix.
 _MOST_BITS, _MOST_BITS_ELSEWHERE, _MOST_BITS_UNFUSED = 36, 40, 30
+# An average with its standard errors takes a few seconds for this many models, or prefixes.
+_QUICK_MODELS, _QUICK_PREFIXES, _QUICK_SECONDS = {"numpy": 1 << 27, "cupy": 1 << 32}, 1 << 18, 4.0
 
 
 class Spread(NamedTuple):
@@ -61,6 +63,15 @@ class Spread(NamedTuple):
 def fits_table(problem: Problem, goal: Goal) -> bool:
     count = count_models(problem, goal)
     return count <= MOST_TABLE_ROWS and count * len(problem.terms) <= _MOST_TABLE_CELLS
+
+
+def is_quick(problem: Problem, goal: Goal, backend: Backend, seconds: float | None = None) -> bool:
+    """Whether all the passes of an average take a few seconds at most, or else these."""
+    share = 1.0 if seconds is None else min(seconds / _QUICK_SECONDS, 1.0)
+    models = count_models(problem, goal)
+    if models > share * _QUICK_MODELS[backend.name]:
+        return False
+    return models >> choose_plan(problem, goal, backend).suffix <= share * _QUICK_PREFIXES
 
 
 def checked_plan(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> EnumerationPlan:

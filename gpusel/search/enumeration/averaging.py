@@ -1,44 +1,24 @@
-"""The pass that sums every model's weight, terms and coefficients."""
+"""The passes that sum over every model: its weight, terms and coefficients, or their moments."""
 
 import operator
 from collections.abc import Callable
 from contextlib import closing
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusel.backend import Array
-from gpusel.criteria import Criterion, as_line
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.enumeration import fused
 from gpusel.search.enumeration.plan import EnumerationPlan
 from gpusel.search.enumeration.prefixes import Prefixes, Walk
-from gpusel.search.enumeration.suffixes import complete
+from gpusel.search.enumeration.suffixes import AllSuffixes, Suffixes, complete, contests, subsets
 from gpusel.search.enumeration.tasks import run_tasks
 from gpusel.search.goal import Effort
 from gpusel.search.models import Models
-
-# A weight below e to this power, beside the winner's 1, counts as 0: 2^40 of them change no sum.
-_LEAST_LOG_WEIGHT = -80.0
-
-Recode = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, Any]]
-"""From the members and coefficients of models with aliased columns, two changes to their Sums."""
-
-
-class Weighting(NamedTuple):
-    """A model's weight is exp(-(criterion - its minimum) / 2) = (par[size] / RSS) ** (n / 2)."""
-
-    par: Array
-    """The RSS at which a model of each size would equal the winner; 0 for a size left out."""
-    n: int
-
-    @property
-    def least(self) -> float:
-        return float(np.exp(2 * _LEAST_LOG_WEIGHT / self.n))
-
-    def of(self, size: Array, rss: Array, xp: Any = np) -> Array:
-        ratio = self.par[size] / xp.maximum(rss, EXACT_RSS)
-        return xp.where(ratio > self.least, ratio, 0.0) ** (self.n / 2)
+from gpusel.search.moments import Moments, Recode, family_moments, listed_moments, no_moments
+from gpusel.search.weighting import Weighting, counted_terms
 
 
 class Sums(NamedTuple):
@@ -52,26 +32,32 @@ class Sums(NamedTuple):
     """What aliased parents pass on when a shift is undone: to the intercept, then each column."""
 
 
-def make_weighting(plan: EnumerationPlan, criterion: Criterion, leaders: Models) -> Weighting:
-    """`leaders` holds the best model of each size, of which one has a finite criterion."""
-    sample, sizes = plan.problem.sample, np.arange(plan.min_size, plan.max_size + 1)
-    slope = np.full(plan.sizes, np.inf)
-    slope[sizes] = np.nan_to_num(as_line(criterion, sizes, sample)[0], nan=np.inf)
-    winner = (slope[leaders.size] * np.maximum(leaders.rss, EXACT_RSS)).min()
-    return Weighting(winner / slope, int(sample.n))
-
-
 def weighted_sums(
     plan: EnumerationPlan, weighting: Weighting, effort: Effort, recode: Recode | None = None
 ) -> Sums:
-    walk = Walk.of(plan)
-    total = _no_sums(plan)
-    with closing(
-        run_tasks(_sums, walk, walk.roots(track=True), lambda: (weighting, recode), effort)
-    ) as parts:
-        for part in parts:
-            total = _added(total, part)
-    return total
+    return _total(_sums, _added, plan, effort, (weighting, recode))
+
+
+def weighted_moments(
+    plan: EnumerationPlan,
+    weighting: Weighting,
+    effort: Effort,
+    centre: np.ndarray,
+    recode: Recode | None = None,
+) -> Moments:
+    return _total(_moments, Moments.plus, plan, effort, (weighting, recode, centre))
+
+
+def _total(
+    task: Callable[..., Any], add: Any, plan: EnumerationPlan, effort: Effort, setting: Any
+) -> Any:
+    # Only the response reaches the last row. Making it longer there shifts every RSS alike.
+    matrix = plan.problem.matrix.copy()
+    matrix[-1, -1] = np.hypot(matrix[-1, -1], np.sqrt(setting[0].shift))
+    walk = Walk(plan, plan.backend.asarray(matrix[None]))
+    roots = walk.roots(track=task is _sums)
+    with closing(run_tasks(task, walk, roots, lambda: setting, effort)) as parts:
+        return reduce(add, parts)
 
 
 def _no_sums(plan: EnumerationPlan) -> Sums:
@@ -82,16 +68,47 @@ def _added(first: Sums, second: Sums) -> Sums:
     return Sums._make(map(operator.add, first, second))
 
 
+def _weights(weighting: Weighting, suffixes: Suffixes) -> Array:
+    """(suffixes, prefixes). A model that the walk has found invalid has NaN for its RSS, so 0."""
+    backend, problem = suffixes.backend, suffixes.walk.plan.problem
+    par = backend.asarray(weighting.par)[suffixes.contests()]
+    if weighting.by_term is not None or weighting.by_count is not None:
+        counts = _of_picks(counted_terms(problem)[suffixes.terms], suffixes.picks)
+        prior = weighting.log_prior(problem, suffixes.prefixes.members, counts)
+        if weighting.by_term is not None:
+            prior = prior + _of_picks(weighting.by_term[suffixes.terms], suffixes.picks)
+        par = par * backend.asarray(weighting.tilt(prior))
+    return weighting.raised(par / backend.xp.maximum(suffixes.rss, EXACT_RSS), backend.xp)
+
+
+def _of_picks(values: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    """A column with the sum of the values that each suffix picks."""
+    return np.append(values, 0)[picks].sum(axis=1, keepdims=True)
+
+
+def _for_kernel(walk: Walk, weighting: Weighting, prefixes: Prefixes) -> tuple[Any, ...]:
+    """The same weights, as a kernel's `par`, `tilts`, `n` and `least`."""
+    plan, backend = walk.plan, walk.plan.backend
+    lengths, tilts = np.arange(plan.suffix + 1), backend.xp.ones(1 << plan.suffix)
+    par = backend.asarray(weighting.par)[contests(walk, prefixes, lengths)]
+    if weighting.by_term is not None or weighting.by_count is not None:
+        prior = weighting.log_prior(plan.problem, prefixes.members, lengths[:, None])
+        par = par * backend.asarray(weighting.tilt(prior))
+    if weighting.by_term is not None:
+        odds = weighting.by_term[plan.order[plan.prefix :]][::-1]
+        tilts = backend.asarray(weighting.tilt((subsets(plan.suffix) < 0) @ odds))
+    return par, tilts, weighting.n, weighting.least
+
+
 def _sums(walk: Walk, prefixes: Prefixes, setting: tuple[Weighting, Recode | None]) -> Sums:
     plan, total, (weighting, recode) = walk.plan, _no_sums(walk.plan), setting
-    weighting = weighting._replace(par=plan.backend.asarray(weighting.par))
     if plan.fused:
         for block in walk.descend(prefixes):
-            sums = fused.weighted_sums(walk, block, *weighting, weighting.least)
+            sums = fused.weighted_sums(walk, block, *_for_kernel(walk, weighting, block))
             total = _added(total, _of_block(walk, block, recode, *sums))
     else:
         for suffixes in complete(walk, prefixes, weighted=True):
-            weights = weighting.of(suffixes.contests(), suffixes.rss, plan.backend.xp)
+            weights = _weights(weighting, suffixes)
             sums = (weights.sum(axis=0), *suffixes.weighted_sums(weights))
             total = _added(total, _of_block(walk, suffixes.prefixes, recode, *sums))
     return total
@@ -131,3 +148,38 @@ def _of_block(
         change, passed_on = recode(prefixes.members[which], each)
         return sums._replace(coefficients=sums.coefficients + change, passed_on=passed_on)
     return sums
+
+
+def _moments(
+    walk: Walk, prefixes: Prefixes, setting: tuple[Weighting, Recode | None, np.ndarray]
+) -> Moments:
+    """The suffixes are summed on the back end, and each prefix's own columns on the host."""
+    plan, (weighting, recode, centre) = walk.plan, setting
+    problem, backend, xp = plan.problem, plan.backend, plan.backend.xp
+    total, opened = no_moments(centre), plan.columns[-2::-1][: plan.suffix]
+    factors = backend.asarray(weighting.variance_factor(np.arange(plan.sizes), problem.sample))
+    own_centre = backend.asarray(np.r_[0.0, centre[opened]])
+
+    def of_families(block: Prefixes, products: Array, noise: Array) -> Moments:
+        parents = Models(block.members, block.size, np.zeros(len(block.size)))
+        sums = np.moveaxis(backend.to_host(products), 2, 0), backend.to_host(noise)
+        return family_moments(problem, parents, opened, *sums, centre, recode)
+
+    if plan.fused:
+        for block in walk.descend(prefixes):
+            own = factors[contests(walk, block, np.arange(plan.suffix + 1))]
+            sums = fused.scatter(walk, block, own, own_centre, *_for_kernel(walk, weighting, block))
+            total = total.plus(of_families(block, *sums))
+        return total
+    for suffixes in complete(walk, prefixes, weighted=True):
+        weights = _weights(weighting, suffixes)
+        if isinstance(suffixes, AllSuffixes):
+            noise = xp.where(weights > 0, weights * suffixes.rss * factors[suffixes.contests()], 0)
+            part = of_families(suffixes.prefixes, *suffixes.scatter(weights, noise, own_centre))
+        else:
+            (live,) = weights.ravel().nonzero()
+            models = suffixes.models(live, suffixes.rss.ravel()[live] - weighting.shift)[1]
+            weights = backend.to_host(weights.ravel()[live])
+            part = listed_moments(problem, weighting, models, weights, centre, recode)
+        total = total.plus(part)
+    return total

@@ -110,13 +110,26 @@ class KernelSummary:
 
 
 def weighted_sums(
-    walk: Walk, prefixes: Prefixes, par: Array, n: int, least: float
+    walk: Walk, prefixes: Prefixes, par: Array, *more: Any
 ) -> tuple[Array, Array, Array]:
-    """Each prefix's total weight, and then what `Suffixes.weighted_sums` gives."""
+    """Each prefix's total weight, and then what `Suffixes.weighted_sums` gives.
+
+    `par` and `more` are the kernel's arguments for the weights.
+    """
     plan = walk.plan
-    by_length = _padded(plan, par[contests(walk, prefixes, np.arange(plan.suffix + 1))])
-    out = _run(walk, prefixes, "weigh", 2 * plan.suffix + 1, by_length, n, least)
+    out = _run(walk, prefixes, "weigh", 2 * plan.suffix + 1, _padded(plan, par), *more)
     return out[0], out[1::2][::-1], out[2::2][::-1]
+
+
+def scatter(
+    walk: Walk, prefixes: Prefixes, factors: Array, centre: Array, par: Array, *more: Any
+) -> tuple[Array, Array]:
+    """What `AllSuffixes.scatter` gives."""
+    plan, (i, j) = walk.plan, np.indices((walk.plan.suffix + 1,) * 2)
+    cells = 1 + np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
+    arguments = _padded(plan, par), *more, _padded(plan, factors), centre
+    out = _run(walk, prefixes, "scatter", int(cells.max()) + 1, *arguments)
+    return out[cells], out[0]
 
 
 def _run(walk: Walk, prefixes: Prefixes, name: str, rows: int, *arguments: Any) -> Array:
@@ -124,7 +137,7 @@ def _run(walk: Walk, prefixes: Prefixes, name: str, rows: int, *arguments: Any) 
     block = _padded(plan, triangles(walk, prefixes).reshape(-1, count))
     out = plan.backend.xp.empty((rows, block.shape[1]))
     floor = RANK_TOLERANCE**2 if plan.dependent else 0.0
-    cells = layout.work_cells(plan.suffix)
+    cells = layout.work_cells(plan.suffix, name)
     launch(plan.backend, name, cells, block, out, plan.suffix, floor, *arguments)
     return out[:, :count]
 

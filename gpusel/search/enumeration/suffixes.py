@@ -111,6 +111,25 @@ class AllSuffixes(Suffixes):
             total = total[:half] + inside
         return held, sums
 
+    def scatter(self, weights: Array, noise: Array, centre: Array) -> tuple[Array, Array]:
+        """For each prefix, Σ weight E[u u'] and Σ noise, as `kernels.suffixes.scatter` has them."""
+        xp = self.backend.xp
+        sums, noise = weights.reshape(1, 1, -1), noise.reshape(-1)
+        for column, row in enumerate(reversed(self.first_rows), 1):
+            half, entries = row.shape[1], row[::-1]
+            lacking, holding = sums[:, :, :half], sums[:, :, half:]
+            inverse = 1 / xp.where(holding[0, 0] > 0, row[0], np.inf)
+            rest = entries[0] - centre[1 : column + 1] @ entries[1:]
+            steps = xp.concatenate([rest[None], -entries[1:-1]]) * inverse
+            cross = (steps * holding).sum(axis=1)
+            square = (steps * cross).sum(axis=0) + noise[half:] * inverse * inverse
+            sums = xp.empty((column + 1, column + 1, half))
+            sums[:-1, :-1] = lacking + holding
+            sums[-1, :-1] = sums[:-1, -1] = cross - centre[column] * lacking[0]
+            sums[-1, -1] = square + centre[column] ** 2 * lacking[0, 0]
+            noise = noise[:half] + noise[half:]
+        return sums, noise
+
 
 def complete(walk: Walk, prefixes: Prefixes, weighted: bool = False) -> Iterator[Suffixes]:
     """All the models below some prefixes, in bounded blocks."""

@@ -1,0 +1,106 @@
+"""`average`."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Unpack
+
+from gpusel.api.all_subsets import BEST_FEW, fit_all, read_problem
+from gpusel.api.arguments import read_search
+from gpusel.criteria import Criterion, resolve
+from gpusel.docstrings import documented
+from gpusel.errors import InputError, TimeLimitWarning, listed, real_number, whole_number
+from gpusel.keywords import LimitKeywords, with_defaults
+from gpusel.results.average.average import Average
+from gpusel.results.average.making import average_of_table, tally_draws
+from gpusel.results.average.priors import check_weighing, make_prior
+from gpusel.results.subsets.selection import Selection
+from gpusel.search.enumeration.all_models import fits_table, is_quick
+from gpusel.search.enumeration.plan import make_plan
+from gpusel.search.sampling import USUAL_SECONDS, sample_models
+from gpusel.search.weighting import make_weighting
+
+METHODS = ("auto", "exact", "sample")
+
+
+@documented
+def average(
+    X: Any,
+    y: Any = None,
+    *,
+    criterion: Criterion = "auto",
+    g: float | None = None,
+    model_prior: Any = "uniform",
+    method: str = "auto",
+    tolerance: float = 0.001,
+    seed: int = 0,
+    **keywords: Unpack[LimitKeywords],
+) -> Average:
+    """Average all the valid models, however many candidates there are.
+
+    The models are enumerated if that takes a few seconds. Otherwise independent Markov chains
+    sample them, and the result gives its Monte Carlo error.
+
+    Parameters
+    ----------
+    criterion
+        A model's weight is exp(-criterion / 2), for an information criterion or a number as in
+        `best_model`. With "g" it is the marginal likelihood under Zellner's g-prior.
+    g
+        Zellner's g; by default max(n, p²). Giving it is enough to choose `criterion="g"`.
+    model_prior
+        "uniform" over the models, "beta-binomial" (uniform over their numbers of terms), or prior
+        inclusion probabilities: one for all terms, one for each, or a dict of some by name.
+    method
+        "exact" always enumerates, up to the limits of `all_subsets`, and "sample" never does.
+    tolerance
+        Sample until no inclusion probability has a larger Monte Carlo standard error.
+    seed
+        Decides the draws. The number of threads does not.
+    max_size
+        The most.
+    time_limit
+        Seconds after which sampling stops with a warning; by default 60.
+
+    Returns
+    -------
+    Average
+        It has `inclusion`, `coef`, `table`, `vcov`, `confint` and `predict`. Its `status` is
+        "exact" or "sampled".
+
+    >>> gpusel.average("mpg ~ .", cars, criterion="g", g=32).inclusion.idxmax()
+    'wt'
+    """
+    given = with_defaults(average, keywords)
+    goal, effort, _, _ = read_search(given, BEST_FEW)
+    criterion, tolerance = check_weighing(criterion, g), real_number("tolerance", tolerance)
+    seed = whole_number("seed", seed, 0)
+    if method not in METHODS:
+        raise InputError(f"method must be one of {listed(METHODS)}, not {method!r}.")
+    if method == "exact" and effort.time_limit is not None:
+        raise InputError("method='exact' needs every model, so it takes no time_limit.")
+    design, factor, problem = read_problem(X, y, given, goal)
+    criterion = resolve(criterion, problem.sample)
+    prior = make_prior(problem, criterion, g, model_prior)
+    quick = method == "auto" and is_quick(problem, goal, design.backend, effort.time_limit)
+    if quick or method == "exact" or not problem.full_size:
+        whole, effort = fits_table(problem, goal), replace(effort, time_limit=None)
+        every = fit_all(design, factor, problem, goal, effort, whole, given["threads"])
+        where = {"client": effort.client, "progress": effort.progress}
+        return every.average(criterion, g=g, model_prior=model_prior, **where)
+
+    plan = make_plan(problem, goal)
+    weighting = make_weighting(plan, criterion, None, prior)
+    seconds = USUAL_SECONDS if given["time_limit"] is None else given["time_limit"]
+    chains, draws = sample_models(plan, weighting, effort, seed, tolerance, seconds)
+    outcome, shares = tally_draws(draws)
+    drawn = Selection(design, factor, problem, replace(goal, nbest=len(shares)), outcome)
+    if not chains.converged:
+        warnings.warn(
+            f"Sampling reached its time limit of {seconds:g} s, with a Monte Carlo error of "
+            f"{chains.error.max():.2g}. A larger time_limit brings that nearer to {tolerance:g}.",
+            TimeLimitWarning,
+            stacklevel=2,
+        )
+    if disagreement := chains.disagreement(problem.terms):
+        warnings.warn(disagreement, stacklevel=2)
+    return replace(average_of_table(drawn, criterion, prior), shares=shares, chains=chains)

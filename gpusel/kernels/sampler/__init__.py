@@ -1,0 +1,76 @@
+"""A Markov chain over the valid models, for averages that are too large to enumerate.
+
+`model` keeps the current model's QR, `rules` says which models count, and `moves` goes from one
+to the next. This module holds what the host needs to know, and imports no compiler.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# The entries of `Chain.tally`. A model is regular if WIDTH, which counts each term's columns and
+# at least 1, equals SIZE. COUNT is of the counted terms, and STEPS of updates since the last QR.
+# LAST is the response's column.
+SIZE, WIDTH, COUNT, STEPS, LAST = range(5)
+# The rows of `Chain.sums`: each column's residual times itself, which for the response is the RSS,
+# and times the response's; and scratch for one direction.
+SQUARES, PRODUCTS, DIRECTION = range(3)
+ROW_MULTIPLE = 16
+"""The rows of `work` and `sums` are padded to whole pairs of packs."""
+
+
+class Target(NamedTuple):
+    """The models and their weights.
+
+    ln weight = by_size[size] + by_count[count] + Σ by_term[held] - power ln(RSS + shift).
+    """
+
+    matrix: np.ndarray
+    starts: np.ndarray
+    ancestors: np.ndarray
+    """Those of term t are from `ancestor_starts[t]` up to the next term's."""
+    ancestor_starts: np.ndarray
+    constant: int
+    """The hidden constant, which comes and goes with its children; or -1."""
+    optional: np.ndarray
+    """Which terms a move may choose: all but that one and the forced ones."""
+    single: np.ndarray
+    """Which of those have one column, and never bring the constant."""
+    children: np.ndarray
+    """A list of the optional terms that have ancestors."""
+    counted: np.ndarray
+    by_size: np.ndarray
+    by_count: np.ndarray
+    by_term: np.ndarray
+    power: float
+    shift: float
+    exchanges: float
+    """The share of sweeps that try an exchange of any terms."""
+
+
+class Chain(NamedTuple):
+    """`held` and `random` are the chain's state. All else follows from them, or is scratch."""
+
+    held: np.ndarray
+    random: np.ndarray
+    work: np.ndarray
+    """Q' times the matrix. The basis is a triangle in the first rows, above the residuals."""
+    sums: np.ndarray
+    basis: np.ndarray
+    """The held columns that add to the rank, in the triangle's order."""
+    place: np.ndarray
+    """Each column's position in the basis, or -1."""
+    needed: np.ndarray
+    """How many held descendants each term has."""
+    tally: np.ndarray
+    odds: np.ndarray
+    picks: np.ndarray
+
+
+class Record(NamedTuple):
+    """What a run of sweeps gives: sums of inclusion probabilities, and evenly spaced draws."""
+
+    inclusion: np.ndarray
+    members: np.ndarray
+    size: np.ndarray
+    rss: np.ndarray

@@ -1,0 +1,49 @@
+"""The ways to an Average: over every valid model, over a selection's table, or over draws."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpusel.criteria import Criterion
+from gpusel.results.average.average import Average
+from gpusel.results.average.coordinates import make_aliasing
+from gpusel.results.tables import distinct_rows
+from gpusel.search.enumeration.all_models import checked_plan
+from gpusel.search.enumeration.averaging import weighted_sums
+from gpusel.search.enumeration.plan import make_plan
+from gpusel.search.goal import Effort
+from gpusel.search.models import Models, Outcome
+from gpusel.search.weighting import NO_PRIOR, Prior, make_weighting
+
+if TYPE_CHECKING:
+    from gpusel.results.subsets.selection import Selection
+
+
+def average_of_all(every: Selection, criterion: Criterion, prior: Prior, effort: Effort) -> Average:
+    """`every` has the best model of each size."""
+    plan = checked_plan(every.problem, every.goal, effort, every.design.backend)
+    weighting = make_weighting(plan, criterion, every.outcome.models, prior)
+    aliasing = make_aliasing(every.factor, every.problem, every.design.shift)
+    sums = weighted_sums(plan, weighting, effort, aliasing)
+    return Average(every, criterion, weighting, sums, prior=prior, effort=effort)
+
+
+def average_of_table(found: Selection, criterion: Criterion, prior: Prior = NO_PRIOR) -> Average:
+    """Only the selection's own models count. One of them has a finite criterion."""
+    models = found.outcome.models
+    weighting = make_weighting(make_plan(found.problem, found.goal), criterion, models, prior)
+    weights = weighting.raised(weighting.ratios(found.problem, models))
+    return Average(found, criterion, weighting, shares=weights / weights.sum(), prior=prior)
+
+
+def tally_draws(draws: Models) -> tuple[Outcome, np.ndarray]:
+    """The different models among some draws, by size and RSS, and each one's share of them."""
+    members, which = distinct_rows(draws.members)
+    first = np.unique(which, return_index=True)[1]
+    order = np.lexsort((draws.rss[first], draws.size[first]))
+    models = Models(members, draws.size[first], draws.rss[first]).take(order)
+    rank = 1 + np.arange(len(order)) - np.searchsorted(models.size, models.size)
+    outcome = Outcome(models, rank, np.zeros(len(order)), "heuristic")
+    return outcome, np.bincount(which)[order] / len(which)

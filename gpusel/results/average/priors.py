@@ -1,0 +1,91 @@
+"""From a caller's criterion, g and model prior to checked values, and back to words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.criteria import (
+    DEFAULT_CRITERION,
+    LIKELIHOODS,
+    NAMES,
+    Criterion,
+    check_criterion,
+    criterion_name,
+)
+from gpusel.errors import InputError, listed, real_number
+from gpusel.search.problem import Problem
+from gpusel.search.weighting import Prior
+
+MODEL_PRIORS = ("uniform", "beta-binomial")
+# With odds beyond this, a product over the terms might overflow.
+_LEAST_PROBABILITY = 1e-9
+
+
+def check_weighing(criterion: Any, g: Any) -> Criterion:
+    """A criterion that gives models weights, or "g". Giving g is enough to choose that."""
+    name = criterion.lower() if isinstance(criterion, str) else criterion
+    if name == "g" or (name in (None, DEFAULT_CRITERION) and g is not None):
+        return "g"
+    if g is not None:
+        raise InputError(f"g belongs to criterion='g', and has no use with {criterion!r}.")
+    if isinstance(name, str) and name not in (*LIKELIHOODS, DEFAULT_CRITERION):
+        fault = (
+            f"{name!r} gives models no weights" if name in NAMES else f"Unknown criterion {name!r}"
+        )
+        raise InputError(
+            f"{fault}. Average by one of {listed((*LIKELIHOODS, 'g'))}, or a number c for "
+            "n ln RSS + c q."
+        )
+    return check_criterion(criterion)
+
+
+def make_prior(problem: Problem, criterion: Criterion, g: Any, model_prior: Any) -> Prior:
+    sample = problem.sample
+    if criterion == "g":
+        g = float(max(sample.n, sample.p**2)) if g is None else real_number("g", g)
+    if isinstance(model_prior, str) and model_prior in MODEL_PRIORS:
+        return Prior(g, model_prior)
+    return Prior(g, _probabilities(problem, model_prior))
+
+
+def _probabilities(problem: Problem, given: Any) -> np.ndarray:
+    """One for each term. A term that is not named has 1/2, as under the uniform prior."""
+    items = problem.terms.items
+    owner = {name: t for t, term in enumerate(items) for name in term.names}
+    named = isinstance(given, Mapping | pd.Series)
+    names = list(dict(given)) if named else list(owner)
+    if unknown := [name for name in names if name not in owner]:
+        raise InputError(
+            f"model_prior names {listed(unknown)}, but the candidates are {listed(owner)}."
+        )
+    try:
+        values = np.asarray(list(dict(given).values()) if named else given, dtype=float)
+        values = np.broadcast_to(values, len(names))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"model_prior must be one of {listed(MODEL_PRIORS)}, a probability for all terms, one "
+            f"for each of the {len(owner):,} candidates, or probabilities by name."
+        ) from error
+    if len(bad := np.flatnonzero(~(np.minimum(values, 1 - values) > 0.99 * _LEAST_PROBABILITY))):
+        raise InputError(
+            f"model_prior gives {names[bad[0]]!r} the probability {values[bad[0]]:g}. It must lie "
+            f"between 0 and 1, at least {_LEAST_PROBABILITY:g} from each. For 1 use include, and "
+            "for 0 exclude."
+        )
+    terms, probabilities = [owner[name] for name in names], np.full(len(items), 0.5)
+    probabilities[terms] = values
+    if len(bad := np.flatnonzero(probabilities[terms] != values)):
+        raise InputError(
+            f"model_prior gives different probabilities to {listed(items[terms[bad[0]]].names)}, "
+            "which enter together."
+        )
+    return probabilities
+
+
+def weighing_name(criterion: Criterion, prior: Prior) -> str:
+    name = criterion_name(criterion) if prior.g is None else f"Zellner's g = {prior.g:g}"
+    if not isinstance(prior.models, str):
+        return f"{name} and the terms' prior probabilities"
+    return name if prior.models == "uniform" else f"{name} and the {prior.models} prior"
