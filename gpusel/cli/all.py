@@ -1,6 +1,6 @@
 """`gpusel all`."""
 
-from dataclasses import replace
+from copy import copy
 from functools import partial
 from typing import Annotated, Any
 
@@ -47,7 +47,9 @@ def all_(
         raise InputError("Give --average or --spread, not both.")
     settings: dict[str, Any] = {"nbest": nbest, "press": press, "sigma2": sigma2}
     settings |= {"time_limit": time_limit, "progress": progress}
-    source = data if average is None else replace(data, save=None)  # the average is saved below
+    source = copy(data)
+    if average is not None:
+        source.save = None  # the average is saved below
     settings["interrupted"] = partial(write_selection, output)
     every = source.apply(gpusel.all_subsets, candidates, machine, **settings)
     if average is not None:
