@@ -167,7 +167,7 @@ def _check_suffixes(backend: Backend) -> None:
     plan = replace(make_plan(gpusel.all_subsets(x, y).problem, Goal(), backend, 5), fused=True)
     leaders = enumerate_all(plan, 1, Effort())[0].models
     _compare("the RSS", leaders.rss, best_rss / best_rss[0])
-    sums = weighted_sums(plan, make_weighting(plan, "aic", leaders), Effort())
+    sums = weighted_sums(plan, make_weighting(plan.problem, Goal(), "aic", leaders), Effort())
     _compare("an inclusion probability", sums.inclusion / sums.weight, inclusion)
 
 

@@ -89,7 +89,7 @@ def average(
         return every.average(criterion, g=g, model_prior=model_prior, **where)
 
     plan = make_plan(problem, goal)
-    weighting = make_weighting(plan, criterion, None, prior)
+    weighting = make_weighting(problem, goal, criterion, None, prior)
     seconds = USUAL_SECONDS if given["time_limit"] is None else given["time_limit"]
     chains, draws = sample_models(plan, weighting, effort, seed, tolerance, seconds)
     outcome, shares = tally_draws(draws)

@@ -7,7 +7,7 @@ import numpy as np
 from gpusel.backend import Array
 from gpusel.criteria import Criterion, Sample, as_line, log_choose
 from gpusel.rounding import EXACT_RSS
-from gpusel.search.enumeration.plan import EnumerationPlan
+from gpusel.search.goal import Goal
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 
@@ -78,11 +78,16 @@ def counted_terms(problem: Problem) -> np.ndarray:
 
 
 def make_weighting(
-    plan: EnumerationPlan, criterion: Criterion, leaders: Models | None, prior: Prior = NO_PRIOR
+    problem: Problem,
+    goal: Goal,
+    criterion: Criterion,
+    leaders: Models | None,
+    prior: Prior = NO_PRIOR,
 ) -> Weighting:
     """The heaviest of the `leaders` gets the weight 1. One of them has a finite criterion."""
-    problem, sample = plan.problem, plan.problem.sample
-    sizes, par = np.arange(plan.min_size, plan.max_size + 1), np.zeros(plan.sizes)
+    sample, sizes = problem.sample, np.arange(problem.full_size + 1)
+    sizes = sizes[goal.min_size : None if goal.max_size is None else goal.max_size + 1]
+    par = np.zeros(problem.full_size + len(problem.terms) + 1)  # an enumeration may overshoot
     if prior.g is None:
         par[sizes] = np.nan_to_num(1 / as_line(criterion, sizes, sample)[0])
         weighting = Weighting(par, int(sample.n))

@@ -62,7 +62,7 @@ def test_weighted_sums(kind, backend):
 
         plan = plan_of(problem, goal, backend, suffix)
         leaders = enumerate_all(make_plan(problem, goal), 1, Effort())[0].models
-        sums = weighted_sums(plan, make_weighting(plan, "aic", leaders), Effort(threads=2))
+        sums = weighted_sums(plan, make_weighting(problem, goal, "aic", leaders), Effort(threads=2))
         assert sums.weight == pytest.approx(weights.sum(), rel=1e-8)
         np.testing.assert_allclose(sums.inclusion, inclusion, 1e-8, 1e-12)
         np.testing.assert_allclose(x @ sums.coefficients, fitted, 1e-7, 1e-9)

@@ -38,7 +38,7 @@ def check_chains(problem, goal, models, prior, seed=0):
     weights = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
 
     plan = make_plan(problem, goal)
-    weighting = make_weighting(plan, "g", None, prior)
+    weighting = make_weighting(problem, goal, "g", None, prior)
     chains, draws = sampling.sample_models(plan, weighting, Effort(), seed, 0.01, np.inf)
     miss = abs(chains.inclusion.mean(axis=0) - weights @ members)
     assert (miss <= 5 * chains.error + 5e-4).all()

@@ -191,7 +191,7 @@ def test_the_average_is_that_of_every_models_fitted_values(seed, monkeypatch):
     problem = problem_of(x, y, terms, intercept=terms.constant is None)
     plan = checked_plan(problem, Goal(max_size=min(problem.full_size, len(x) - 3)), Effort(), NUMPY)
     models = enumerate_all(plan, None, Effort())[0].models
-    weighting = make_weighting(plan, "aic", models)
+    weighting = make_weighting(problem, Goal(max_size=plan.max_size), "aic", models)
     sums = weighted_sums(plan, weighting, Effort())
     weights = weighting.raised(weighting.ratios(problem, models))
     columns, response = problem.matrix[:, :-1], problem.matrix[:, -1]

@@ -12,7 +12,6 @@ from gpusel.results.average.coordinates import make_aliasing
 from gpusel.results.tables import distinct_rows
 from gpusel.search.enumeration.all_models import checked_plan
 from gpusel.search.enumeration.averaging import weighted_sums
-from gpusel.search.enumeration.plan import make_plan
 from gpusel.search.goal import Effort
 from gpusel.search.models import Models, Outcome
 from gpusel.search.weighting import NO_PRIOR, Prior, make_weighting
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 def average_of_all(every: Selection, criterion: Criterion, prior: Prior, effort: Effort) -> Average:
     """`every` has the best model of each size."""
     plan = checked_plan(every.problem, every.goal, effort, every.design.backend)
-    weighting = make_weighting(plan, criterion, every.outcome.models, prior)
+    weighting = make_weighting(every.problem, every.goal, criterion, every.outcome.models, prior)
     aliasing = make_aliasing(every.factor, every.problem, every.design.shift)
     sums = weighted_sums(plan, weighting, effort, aliasing)
     return Average(every, criterion, weighting, sums, prior=prior, effort=effort)
@@ -33,7 +32,7 @@ def average_of_all(every: Selection, criterion: Criterion, prior: Prior, effort:
 def average_of_table(found: Selection, criterion: Criterion, prior: Prior = NO_PRIOR) -> Average:
     """Only the selection's own models count. One of them has a finite criterion."""
     models = found.outcome.models
-    weighting = make_weighting(make_plan(found.problem, found.goal), criterion, models, prior)
+    weighting = make_weighting(found.problem, found.goal, criterion, models, prior)
     weights = weighting.raised(weighting.ratios(found.problem, models))
     return Average(found, criterion, weighting, shares=weights / weights.sum(), prior=prior)
 
