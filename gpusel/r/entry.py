@@ -1,5 +1,6 @@
 """The one function that the R package calls, through reticulate or through rpy2."""
 
+import re
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 
 import gpusel
-from gpusel.errors import InputError, Interrupted, TimeLimitWarning
+from gpusel.errors import LIST_OF_NAMES, InputError, Interrupted, TimeLimitWarning, UnusableColumn
+from gpusel.inputs.design.summary import identifier
+from gpusel.inputs.frames.census import Census, refusal
 from gpusel.inputs.frames.table import Labels
 from gpusel.inputs.frames.text import looks_numeric, read_numbers
 from gpusel.r import drop_ins, stored, views
@@ -81,14 +84,30 @@ def _regsubsets(design: RDesign, options: Any, nested: bool) -> dict[str, Any]:
     return {**drop_ins.leaps_search(found), **_for_later(found, design)}
 
 
-def _numbers(columns: list[dict[str, Any]], always: bool) -> list[np.ndarray | None]:
-    """Each column of text as numbers, or None if it holds categories."""
-    numbers = []
+def _numbers(columns: list[dict[str, Any]], always: bool) -> list[Any]:
+    """Each column of text as numbers, None if it holds categories, or why it cannot be read."""
+    numbers: list[Any] = []
     for column in columns:
         labels = Labels.of_codes(column["codes"] - 1, column["cells"])
         read = partial(read_numbers, labels, column["name"], lambda row: f"row {row + 1}")
-        numbers.append(read() if always or looks_numeric(labels) else None)
+        try:
+            numbers.append(read() if always or looks_numeric(labels) else None)
+        except UnusableColumn as fault:
+            if always:
+                raise
+            numbers.append({"reason": fault.reason})
     return numbers
+
+
+def _refuse(
+    faults: Any, levels: Any, rows: int, answered: int, lost: int, gaps: Any, **call: Any
+) -> None:
+    """The one message for all that R's `check_columns` found."""
+    found = [UnusableColumn(name, fault["reason"], True) for name, fault in dict(faults).items()]
+    found += [identifier(name, count, rows) for name, count in dict(levels).items()]
+    census, terms_of = Census(answered, lost, dict(gaps)), call.pop("readers").__getitem__
+    if error := refusal(found, census, terms_of=terms_of, **call):
+        raise error
 
 
 ACTIONS: dict[str, Callable[..., Any]] = {
@@ -98,6 +117,7 @@ ACTIONS: dict[str, Callable[..., Any]] = {
     "lm_ridge": _lm_ridge,
     "regsubsets": _regsubsets,
     "numbers": _numbers,
+    "refuse": _refuse,
 }
 
 
@@ -115,7 +135,8 @@ def _for_later(result: Any, design: RDesign) -> dict[str, Any]:
 def _condition(raised: Any) -> dict[str, Any]:
     """R's class for it, and its message."""
     if isinstance(raised, InputError):
-        return {"class": "gpusel_input_error", "message": str(raised)}
+        message = re.sub(rf"(?<=\w)={LIST_OF_NAMES}", lambda m: f" = c({m[0][2:-1]})", str(raised))
+        return {"class": "gpusel_input_error", "message": message}
     if isinstance(raised, TimeLimitWarning):
         return {"class": "gpusel_time_limit", "message": str(raised)}
     return {"class": None, "message": str(raised) or type(raised).__name__}

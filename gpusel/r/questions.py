@@ -69,7 +69,11 @@ def _batch_predict(batch: Any, new: Any, groups: np.ndarray, responses: int) -> 
     for position, fit in _batch_fits(batch):
         group, response = divmod(position, responses)
         if (rows := rows_of.get(group + 1)) is not None:
-            own = {name: new[name][rows] for name in ("x", "offset") if new.get(name) is not None}
+            own = {
+                name: new[name][rows]
+                for name in ("x", "offset", "unseen")
+                if new.get(name) is not None
+            }
             values[rows, response] = fit.predict({"offset": None, **new, **own})
     return values
 

@@ -3,7 +3,7 @@
 # design_of_call() reads these. Every other argument of a public function goes to Python as it is.
 design_arguments <- c(
   "x", "y", "formula", "data", "by", "subset", "weights", "offset", "na.action", "include",
-  "exclude", "groups", "hierarchy", "intercept", "contrasts", "backend"
+  "exclude", "groups", "hierarchy", "intercept", "contrasts", "backend", "missing", "factors"
 )
 
 # Reads the arguments that all the public functions share, from the one that calls it.
@@ -27,7 +27,8 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   design <- make_design(x, y, data, per_row, by,
     na.action = if (batch) stats::na.pass else given("na.action"),
     intercept = given("intercept") %||% TRUE, exclude = given("exclude"),
-    contrasts = given("contrasts"), batch = batch, ...
+    contrasts = given("contrasts"), batch = batch, factors = given("factors"),
+    rule = missing_rule(given("missing"), given("na.action"), isTRUE(list(...)$as_written)), ...
   )
   design$by <- if (!is.null(by)) numbered_labels(by[design$rows %||% TRUE, , drop = FALSE])
   design <- with_choices(

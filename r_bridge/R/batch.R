@@ -5,7 +5,7 @@ batch_best_model <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL,
                              max_size = NULL, include = NULL, exclude = NULL, groups = NULL,
                              hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                              tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
-                             threads = NULL, formula = NULL) {
+                             threads = NULL, formula = NULL, missing = NULL, factors = NULL) {
   design <- design_of_call(batch = TRUE)
   compute("batch.best_model", design, match.call())
 }
@@ -15,7 +15,8 @@ batch_best_subsets <- function(x, y = NULL, data = NULL, by = NULL, subset = NUL
                                max_size = NULL, include = NULL, exclude = NULL, groups = NULL,
                                hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                                k = 0, tolerance = 0, time_limit = NULL, progress = NULL,
-                               backend = NULL, threads = NULL, formula = NULL) {
+                               backend = NULL, threads = NULL, formula = NULL,
+                               missing = NULL, factors = NULL) {
   design <- design_of_call(all_levels = is.numeric(k) && isTRUE(k > 0), batch = TRUE)
   compute("batch.best_subsets", design, match.call())
 }
@@ -23,7 +24,8 @@ batch_best_subsets <- function(x, y = NULL, data = NULL, by = NULL, subset = NUL
 batch_ridge <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL, weights = NULL,
                         offset = NULL, k = "auto", scale = TRUE, grid = NULL, exclude = NULL,
                         intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
-                        seed = 0, backend = NULL, threads = NULL, formula = NULL) {
+                        seed = 0, backend = NULL, threads = NULL, formula = NULL,
+                        missing = NULL, factors = NULL) {
   design <- design_of_call(all_levels = TRUE, batch = TRUE)
   compute("batch.ridge", design, match.call(), grid = as_array(grid), A = as_array(A))
 }
@@ -95,7 +97,8 @@ problem_design <- function(design, position) {
     x = design$x[rows, , drop = FALSE], y = design$y[rows, response, drop = FALSE],
     weights = design$weights[rows], offset = design$offset[rows], row_names = design$row_names[rows],
     rows = if (is.null(design$rows)) rows else design$rows[rows],
-    frame = design$frame[rows, , drop = FALSE], in_batch = rows, by = NULL, kept = NULL, batch = FALSE
+    frame = design$frame[rows, , drop = FALSE], in_batch = rows, by = NULL, kept = NULL, batch = FALSE,
+    fill_group = group, filled = NULL
   )
   design[names(own)] <- own
   if (count > 1 && !is.null(design$terms)) with_one_response(design, response, count) else design
@@ -135,7 +138,8 @@ residuals.gpusel_batch <- accessor(function(x) {
   fitted
 })
 
-predict.gpusel_batch <- function(object, newdata = NULL, by = NULL, offset = NULL, ...) {
+predict.gpusel_batch <- function(object, newdata = NULL, by = NULL, offset = NULL, unseen = "raise",
+                                 ...) {
   check_unused(...)
   if (is.null(newdata)) {
     if (!is.null(by) || !is.null(offset)) refuse("by and offset belong to new rows: give newdata too.")
@@ -145,7 +149,8 @@ predict.gpusel_batch <- function(object, newdata = NULL, by = NULL, offset = NUL
   chosen <- seq_along(design$labels)
   groups <- new_groups(design, newdata, by)
   if (is.null(design$learnt)) {
-    new <- encode(design, chosen, newdata, offset)
+    design$fill_group <- groups
+    new <- encode(design, chosen, newdata, offset, unseen)
   } else {
     newdata <- as.data.frame(newdata)
     columns <- list(row.names(newdata), NULL)
@@ -154,8 +159,13 @@ predict.gpusel_batch <- function(object, newdata = NULL, by = NULL, offset = NUL
     if (!is.null(design$offset)) new$offset <- array(0, nrow(newdata))
     for (rows in split(seq_along(groups), groups)) {
       own <- as_group_learnt(design, match(groups[rows[1]], design$by$codes))
-      part <- encode(own, chosen, newdata[rows, , drop = FALSE], offset[rows])
+      own$fill_group <- groups[rows]
+      part <- encode(own, chosen, newdata[rows, , drop = FALSE], offset[rows], unseen)
       new$x[rows, ] <- part$x
+      if (!is.null(part$unseen)) {
+        new$unseen <- new$unseen %||% array(0, dim(new$x))
+        new$unseen[rows, ] <- part$unseen
+      }
       if (!is.null(new$offset)) new$offset[rows] <- part$offset
     }
   }

@@ -114,22 +114,26 @@ with_variables <- function(data, values) {
   if (is.data.frame(data)) data_frame(columns, .row_names_info(data, 0)) else columns
 }
 
-# The text columns of a model frame that hold numbers by Python's rule, as numbers. Python refuses
-# one with a word among them. Only `rows` count. With `always`, the columns must hold numbers.
-text_as_numbers <- function(frame, rows = NULL, names = NULL, always = FALSE) {
-  text <- which(vapply(frame, function(column) is.character(column) && is.null(dim(column)), NA))
-  text <- text[vapply(as.list(attr(attr(frame, "terms"), "variables"))[text + 1], is.name, NA)]
-  if (always) text <- text[intersect(names, names(text))]
-  if (!length(text)) {
+# The text columns of a model frame that are variables as they stand, through read_text().
+text_as_numbers <- function(frame, rows = NULL) {
+  named <- vapply(as.list(attr(attr(frame, "terms"), "variables"))[-1], is.name, NA)
+  read_text(unclass(frame)[which(named)], rows)
+}
+
+# The text columns that hold numbers or dates by Python's rule, as numbers; or, for one with a word
+# among them, a list with the `reason`. Only `rows` count. With `always`, any word is an error.
+read_text <- function(columns, rows = NULL, always = FALSE) {
+  columns <- Filter(function(column) is.character(column) && is.null(dim(column)), columns)
+  if (!length(columns)) {
     return(list())
   }
-  columns <- lapply(stats::setNames(text, NULL), function(j) {
-    cells <- as.character(unclass(frame[[j]]))
+  described <- lapply(names(columns), function(name) {
+    cells <- as.character(unclass(columns[[name]]))
     if (!is.null(rows)) cells[-rows] <- NA
     distinct <- unique(cells[!is.na(cells)])
-    list(name = names(frame)[j], cells = strings(distinct), codes = as.array(match(cells, distinct, 0L)))
+    list(name = name, cells = strings(distinct), codes = as.array(match(cells, distinct, 0L)))
   })
-  Filter(Negate(is.null), stats::setNames(python("numbers", columns = columns, always = always), names(text)))
+  Filter(Negate(is.null), stats::setNames(python("numbers", columns = described, always = always), names(columns)))
 }
 
 # Dates, times and the like, whose numbers count days, seconds or some other unit.

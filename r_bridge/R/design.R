@@ -6,7 +6,7 @@
 # `as_written` keeps R's own reading of a formula, which the drop-ins need. Otherwise the columns
 # are coded so that every subset of terms means the same whatever the reference levels are.
 make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, contrasts, batch,
-                        as_written = FALSE, all_levels = FALSE, many = batch, level_numbers = FALSE) {
+                        rule, factors, as_written = FALSE, all_levels = FALSE, many = batch, level_numbers = FALSE) {
   if (!isTRUE(intercept) && !isFALSE(intercept)) refuse("intercept must be TRUE or FALSE.")
   if (is.matrix(data)) data <- as.data.frame(data)
   formula <- if (inherits(x, "formula")) x
@@ -17,6 +17,8 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
   values$by <- by
   reserved <- c(unlist(named), attr(by, "reserved"))
   na.action <- match.fun(na.action %||% getOption("na.action", "na.omit"))
+  recodes <- rule == "fill" || length(factors)
+  if (recodes && inherits(x, "lm")) refuse("An lm has its own rows and factors. Give its data too.")
 
   if (is.null(formula) && !inherits(x, "lm")) {
     if (level_numbers && is.factor(values$y)) values$y <- as.integer(values$y)
@@ -24,9 +26,10 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
     if (is.data.frame(x)) { # a grouped tibble's `[` would keep its groups
       x <- data_frame(.subset(check_names(x), without(names(x), reserved)), .row_names_info(x, 0))
     }
-    if (!is.data.frame(x) || all(vapply(x, is_plain_number, NA))) {
-      return(matrix_design(x, response, values, na.action, intercept, exclude))
+    if (!recodes && (!is.data.frame(x) || all(vapply(x, is_plain_number, NA)))) {
+      return(c(matrix_design(x, response, values, na.action, intercept, exclude), rule = rule))
     }
+    if (!is.data.frame(x)) x <- stats::setNames(as.data.frame(numeric_matrix(x, "x")), column_names(x))
     check_rows("y", response, nrow(x))
     name <- make.unique(c(names(x), named$y %||% "y"))[ncol(x) + 1]
     data <- x
@@ -36,14 +39,18 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
   read <- if (is.null(formula)) {
     read_lm(x, exclude, as_written)
   } else {
-    read_formula(formula, data, reserved, exclude, as_written, values$subset, if (batch) by)
+    read_formula(formula, data, reserved, exclude, as_written, values, if (batch) by, factors, rule == "fill")
   }
   if (level_numbers && is.factor(read$frame[[1]])) read$frame[[1]] <- as.integer(read$frame[[1]])
-  frame <- choose_rows(read$frame, values, na.action)
+  if (!as_written) {
+    named <- all.vars(formula %||% stats::formula(x))
+    check_columns(read$frame, values, read$faults, rule, named, exclude, factors)
+  }
+  frame <- choose_rows(read$frame, values, if (rule == "raise") refuse_gaps else na.action)
   design <- frame_design(frame, intercept, as_written, all_levels, contrasts %||% read$contrasts,
-    many = many, inputs = read$inputs, named = all.vars(formula %||% stats::formula(x))
+    many = many, inputs = read$inputs
   )
-  c(design, read[without(names(read), c("frame", "contrasts"))])
+  c(design, read[without(names(read), c("frame", "contrasts", "faults"))])
 }
 
 # The arguments that are a column's name.
@@ -73,12 +80,11 @@ matrix_design <- function(x, y, values, na.action, intercept, exclude) {
   c(row_parts(frame), list(
     x = frame$x, y = frame$y, names = labels[kept], labels = labels[kept],
     assign = seq_along(kept), intercept = intercept, inputs = labels,
-    row_names = rownames(frame$x)
+    row_names = rownames(frame$x), excluded = labels[-kept]
   ))
 }
 
-frame_design <- function(frame, intercept, as_written, all_levels, contrasts, many, inputs,
-                         named) {
+frame_design <- function(frame, intercept, as_written, all_levels, contrasts, many, inputs) {
   terms <- attr(frame, "terms")
   y <- frame[[1]]
   if (length(parts <- responses_as_written(terms, NCOL(y)))) {
@@ -87,7 +93,6 @@ frame_design <- function(frame, intercept, as_written, all_levels, contrasts, ma
   }
   y <- response_matrix(y, names(frame)[1], many)
   intercept <- intercept && attr(terms, "intercept") == 1
-  if (!as_written) check_categories(frame, named)
   frame <- with_factors(frame, drop = !as_written)
   if (!as_written) terms <- recoded(terms, all_levels)
   x <- stats::model.matrix(terms, frame, contrasts.arg = contrasts)

@@ -58,14 +58,14 @@ print.summary.gpusel_fit <- function(x, digits = 4,
 predict.gpusel_fit <- function(object, newdata = NULL,
                                interval = c("none", "confidence", "prediction"), level = 0.95,
                                weights = NULL, offset = NULL, type = "response", se.fit = FALSE,
-                               ...) {
+                               unseen = "raise", ...) {
   check_unused(...)
   if (!identical(type, "response")) {
     refuse("type must be \"response\". as_lm() gives a model that takes lm's other types.")
   }
   interval <- match.arg(interval)
   predicted <- function(interval, level) {
-    predictions(object, object$chosen, newdata, offset,
+    predictions(object, object$chosen, newdata, offset, unseen,
       interval = if (interval != "none") interval, level = level,
       weights = if (length(weights) > 1) as.array(as.double(as_numbers(weights))) else weights
     )

@@ -1,34 +1,41 @@
 # The model frame of a formula or an lm, and which of its rows are used.
 
 # The model frame of all the rows, and what is needed to read new rows in the same way.
-read_formula <- function(formula, data, reserved, exclude, as_written, subset, by) {
+read_formula <- function(formula, data, reserved, exclude, as_written, values, by, factors, fill) {
   terms <- candidate_terms(formula, data, reserved, exclude, as_written)
   inputs <- names(data)
-  if (is_all_numbers(terms, data)) {
+  if (!fill && !length(factors) && is_all_numbers(terms, data)) {
     return(list(frame = stats::model.frame(terms, data, na.action = stats::na.pass), inputs = inputs))
   }
+  if (!is.null(by)) check_rows("by", by, NROW(eval(terms[[2]], data, environment(terms))))
   special <- special_variables(terms, data)
   changed <- converted_variables(special, terms)
+  changed[factors] <- declared_factors(factors, data)
+  filling <- if (fill) filled_variables(terms, with_variables(data, changed), values, by)
+  changed[names(filling$changed)] <- filling$changed
   data <- with_variables(data, changed)
   frame <- stats::model.frame(terms, data, na.action = stats::na.pass)
-  learnt <- NULL
+  numbers <- faults <- learnt <- NULL
   if (!as_written) {
     attr(attr(frame, "terms"), "predvars") <- fixed_summaries(attr(frame, "terms"), data)
-    numbers <- text_as_numbers(frame, if (!is.null(subset)) subset_rows(subset, frame))
+    numbers <- text_as_numbers(frame, if (!is.null(values$subset)) subset_rows(values$subset, frame))
+    faults <- Filter(is.list, numbers)
+    if (names(frame)[1] %in% names(faults)) refuse("Column ", quoted(names(frame)[1]), " ", faults[[1]]$reason)
+    numbers <- Filter(is.numeric, numbers)
     for (name in names(numbers)) {
       frame[[name]] <- changed[[name]] <- numbers[[name]]
       attr(attr(frame, "terms"), "dataClasses")[name] <- "numeric"
     }
     if (!is.null(by)) {
-      check_rows("by", by, nrow(frame))
       learnt <- learn_by_group(frame, data, numbered_labels(by))
       frame <- learnt$frame %||% frame
     }
   }
   list(
     frame = frame, inputs = inputs, changed = changed, learnt = learnt$groups,
-    measures = lapply(Filter(is_measure, special), `[`, 0),
-    from_text = if (!as_written) names(numbers)
+    measures = lapply(Filter(is_measure, special[without(names(special), factors)]), `[`, 0),
+    from_text = c(filling$from_text, names(numbers)), faults = faults, fills = filling$fills,
+    filled = filling$filled
   )
 }
 
@@ -79,15 +86,6 @@ choose_rows <- function(frame, values, na.action) {
   attr(frame, "rows") <- if (!is.null(values$subset) || length(rows) < count) rows
   attr(frame, "missing") <- missing
   frame
-}
-
-# Which variables cost rows, so that the user can weigh leaving them out.
-missing_note <- function(missing) {
-  if (any(missing > 0)) {
-    worst <- utils::head(sort(missing[missing > 0], decreasing = TRUE), 8)
-    more <- if (sum(missing > 0) > 8) ", and others"
-    paste0("Missing cells: ", toString(paste(worst, "in", names(worst))), more, ".")
-  }
 }
 
 subset_rows <- function(subset, frame) {

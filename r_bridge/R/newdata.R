@@ -1,12 +1,21 @@
 # New rows in a design's coding, and a chosen model as a formula or an lm.
 
 # The columns of these terms, and the offset. The new data needs only those terms' variables.
-encode <- function(design, chosen, newdata, offset = NULL) {
+# `unseen` in the result marks the cells in which Python is to put the average level.
+encode <- function(design, chosen, newdata, offset = NULL, unseen = "raise") {
+  if (length(unseen) != 1 || !unseen %in% c("raise", "average", "nan")) {
+    refuse("unseen must be \"raise\", \"average\" or \"nan\".")
+  }
+  marks <- NULL
   if (is.null(design$terms)) {
     x <- new_columns(design, design$labels[chosen], newdata)
   } else {
-    frame <- new_frame(design, chosen, newdata)
+    frame <- new_frame(design, chosen, newdata, unseen)
     x <- stats::model.matrix(attr(frame, "terms"), frame, contrasts_in(design$contrasts, frame))
+    if (anyNA(x) && any(averaged <- is.na(x) & attr(frame, "predicted"))) {
+      x[averaged] <- 0
+      marks <- averaged + 0
+    }
   }
   if (!is.null(offset)) check_rows("offset", offset <- as_numbers(offset), nrow(x))
   of_argument <- if (is.null(design$terms)) design$offset else design$frame[["(offset)"]]
@@ -17,7 +26,8 @@ encode <- function(design, chosen, newdata, offset = NULL) {
     offset <- stats::model.offset(frame) + (offset %||% 0)
   }
   columns <- which(design$assign %in% c(0, chosen))
-  list(x = x, columns = as_array(columns), offset = if (length(offset)) as.array(as.double(offset)))
+  offset <- if (length(offset)) as.array(as.double(offset))
+  list(x = x, columns = as_array(columns), offset = offset, unseen = marks)
 }
 
 new_columns <- function(design, names, newdata) {
@@ -38,38 +48,56 @@ new_columns <- function(design, names, newdata) {
   x
 }
 
-new_frame <- function(design, chosen, newdata) {
+new_frame <- function(design, chosen, newdata, unseen) {
   if (is.matrix(newdata)) newdata <- as.data.frame(newdata)
   terms <- some_terms(design$terms, chosen, response = FALSE)
   # Or model.frame() would take a variable of the same name from the workspace.
   check_present(intersect(all.vars(attr(terms, "variables")), design$inputs), names(newdata))
   for (name in intersect(all.vars(attr(terms, "variables")), names(newdata))) {
-    fitted <- design$measures[[name]] %||% design$frame[[name]]
-    if (!is.null(fitted) && !is.factor(fitted)) newdata[[name]] <- in_units_of(newdata[[name]], fitted, name)
+    newdata[[name]] <- new_variable(newdata[[name]], design, name)
   }
   newdata <- with_variables(newdata, converted_variables(special_variables(terms, newdata), terms))
   frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass)
-  numbers <- text_as_numbers(frame, names = intersect(design$from_text, names(frame)), always = TRUE)
-  for (name in names(numbers)) frame[[name]] <- numbers[[name]]
-  complete <- if (length(frame)) stats::complete.cases(frame)
+  # The gap of a factor that had none gets the average, if the fit filled its own.
+  is_category <- function(column) is.factor(column) || is.logical(column) || !is.null(attr(column, "only_level"))
+  optional <- !is.null(design[["fills"]]) & vapply(unclass(design$frame)[names(frame)], is_category, NA)
+  complete <- if (any(!optional)) stats::complete.cases(frame[!optional]) else rep(TRUE, nrow(frame))
   for (name in names(frame)) {
-    frame[[name]] <- like_fitted(frame[[name]], design$frame[[name]], name, complete)
+    given <- frame[[name]]
+    frame[[name]] <- like_fitted(given, design$frame[[name]], name, complete & unseen == "raise")
+    if (unseen == "nan" && is.null(dim(given))) complete <- complete & is.na(given) >= is.na(frame[[name]])
   }
-  frame
+  structure(frame, predicted = complete)
 }
 
-# A row that is not `complete` is predicted as NA anyway, so it may hold any level.
-like_fitted <- function(new, fitted, name, complete) {
+# A new column as the fit read its own: text as numbers or days, in the same unit, and filled.
+new_variable <- function(new, design, name) {
+  fitted <- design$measures[[name]] %||% design$frame[[name]]
+  if (name %in% design$from_text && inherits(new, c("Date", "POSIXt"))) {
+    new <- as.double(in_units_of(new, .Date(0), name))
+  } else if (is.character(new) && (name %in% design$from_text || inherits(fitted, "Date"))) {
+    new <- read_text(stats::setNames(list(new), name), always = TRUE)[[1]]
+    if (inherits(fitted, "Date")) new <- .Date(new)
+  } else if (!is.null(fitted) && !is.factor(fitted)) {
+    new <- in_units_of(new, fitted, name)
+  }
+  fill <- design[["fills"]][[name]]
+  if (is.null(fill)) new else with_fill(plain_column(new), fill, design$fill_group)
+}
+
+# A level that the fit lacks is an error in the `strict` rows, and NA in the others.
+like_fitted <- function(new, fitted, name, strict) {
   if (!is.null(attr(fitted, "only_level"))) {
-    return(as.double(like_fitted(new, factor(attr(fitted, "only_level")), name, complete)))
+    return(as.double(like_fitted(new, factor(attr(fitted, "only_level")), name, strict)))
   }
   if (is.factor(fitted)) {
     new <- as_codes(new)
-    unseen <- setdiff(as.character(new[complete]), levels(fitted))
+    unseen <- setdiff(as.character(new[strict & !is.na(new)]), c(levels(fitted), missing_level))
     if (length(unseen)) {
       refuse(
         "Column ", quoted(name), " has the level ", quoted(unseen), ", which none of the fitted ",
-        "rows has. Leave those rows out of newdata, or fit with some of them."
+        "rows has. For such rows, unseen = \"nan\" gives no prediction. For the average level's ",
+        "effect, give unseen = \"average\""
       )
     }
     return(factor(as.character(new), levels(fitted), exclude = NULL))

@@ -13,10 +13,21 @@ compute <- function(name, design, call, ...) {
   if (!is.na(at[1]) && is.na(design$roles[3]) && is.null(design$lm_call)) {
     names(call)[stats::na.omit(at)] <- c("formula", "data")[!is.na(at)]
   }
-  python("compute",
-    design = for_python(design), "function" = name, options = options,
+  # Python drops the incomplete rows of a matrix, and so applies the rule for them.
+  request <- c(for_python(design), list(missing = design[["rule"]]))
+  name_gaps <- function(error) {
+    if (length(design$excluded)) { # Python has not seen those columns, so its advice lacks them
+      earlier <- paste0(encodeString(design$excluded, quote = "'"), ", ", collapse = "")
+      parts <- strsplit(conditionMessage(error), "exclude = c(", fixed = TRUE)[[1]]
+      refuse(paste(parts, collapse = paste0("exclude = c(", earlier)))
+    }
+    note <- if (!is.null(design$terms)) missing_note(design$missing)
+    if (length(note)) refuse(conditionMessage(error), " Incomplete rows were dropped. ", note)
+  }
+  withCallingHandlers(gpusel_input_error = name_gaps, python("compute",
+    design = request, "function" = name, options = options,
     present = function(value) as_result(value, design, call)
-  )
+  ))
 }
 
 # Asks Python for an attribute of a result, or calls one of its methods.
@@ -54,6 +65,7 @@ as_result <- function(value, design, call) {
 design_notes <- function(design) {
   c(
     if (!is.null(design$terms)) missing_note(design$missing),
+    missing_note(design$filled, "Cells filled in: "),
     if (length(design$from_text)) {
       paste0("Text read as numbers: ", quoted(design$from_text), ". factor() makes categories.")
     }
@@ -117,21 +129,22 @@ on_demand <- function(class) {
 }
 
 # The fitted values of a result, or its predictions for new rows from the `chosen` terms.
-predictions <- function(object, chosen, newdata, offset, ...) {
+predictions <- function(object, chosen, newdata, offset, unseen, ...) {
   if (is.null(newdata)) {
     if (!is.null(offset)) refuse("offset belongs to new rows: give newdata too, or leave it out.")
     return(by_row(ask(object, "predict", ...), object$design))
   }
-  new <- encode(object$design, chosen, newdata, offset)
+  new <- encode(object$design, chosen, newdata, offset, unseen)
   values <- ask(object, "predict", new = new, ...)
   if (is.matrix(values)) rownames(values) <- rownames(new$x) else names(values) <- rownames(new$x)
   replace(values, is.nan(values), NA)
 }
 
-predict_from_all_terms <- function(object, newdata = NULL, offset = NULL, type = "response", ...) {
+predict_from_all_terms <- function(object, newdata = NULL, offset = NULL, type = "response",
+                                   unseen = "raise", ...) {
   check_unused(...)
   check_type(type)
-  predictions(object, seq_along(object$design$labels), newdata, offset)
+  predictions(object, seq_along(object$design$labels), newdata, offset, unseen)
 }
 
 check_type <- function(type) {

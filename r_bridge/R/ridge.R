@@ -3,7 +3,8 @@
 ridge <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offset = NULL,
                   na.action = NULL, k = "auto", scale = TRUE, grid = NULL, exclude = NULL,
                   intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
-                  seed = 0, backend = NULL, threads = NULL, formula = NULL) {
+                  seed = 0, backend = NULL, threads = NULL, formula = NULL,
+                  missing = NULL, factors = NULL) {
   design <- design_of_call(all_levels = TRUE, many = TRUE)
   compute("ridge", design, match.call(), grid = as_array(grid), A = as_array(A))
 }

@@ -137,26 +137,6 @@ category_columns <- function(frame) {
   which(vapply(frame, function(column) is.factor(column) || is.character(column), NA)[1:variables])
 }
 
-# Such columns would give a level to most rows, and so fit any response. Whoever has `named` one
-# in the formula is taken to mean it.
-check_categories <- function(frame, named) {
-  variables <- attr(attr(frame, "terms"), "variables")
-  counts <- integer()
-  for (j in category_columns(frame)) {
-    values <- as.character(unique(frame[[j]]))
-    name <- names(frame)[j]
-    many <- length(values) > max(nrow(frame) / 2, 10) || length(values) == max(nrow(frame), 3)
-    if (many && is.name(variables[[j + 1]]) && !name %in% named) counts[name] <- length(values)
-  }
-  if (length(counts)) {
-    refuse(
-      "In ", nrow(frame), " rows, ", toString(paste0("'", names(counts), "' has ", counts)),
-      " different values. Such a name or identifier would fit any response. Use exclude = ",
-      deparse1(names(counts)), ", or name a column in the formula to offer it all the same."
-    )
-  }
-}
-
 # Results show `my column` without its backticks.
 unquoted <- function(labels, as_written = FALSE) {
   if (as_written) labels else gsub("`", "", labels, fixed = TRUE)

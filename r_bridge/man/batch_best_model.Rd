@@ -16,24 +16,28 @@ batch_best_model(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   min_size = 0, max_size = NULL, include = NULL, exclude = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
-  backend = NULL, threads = NULL, formula = NULL)
+  backend = NULL, threads = NULL, formula = NULL,
+  missing = NULL, factors = NULL)
 
 batch_best_subsets(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   weights = NULL, offset = NULL, criterion = NULL, nbest = 1,
   min_size = 0, max_size = NULL, include = NULL, exclude = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, k = 0, tolerance = 0, time_limit = NULL, progress = NULL,
-  backend = NULL, threads = NULL, formula = NULL)
+  backend = NULL, threads = NULL, formula = NULL,
+  missing = NULL, factors = NULL)
 
 batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   weights = NULL, offset = NULL, k = "auto", scale = TRUE, grid = NULL,
   exclude = NULL, intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL,
   h2 = 1, folds = 10, seed = 0, backend = NULL, threads = NULL,
-  formula = NULL)
+  formula = NULL,
+  missing = NULL, factors = NULL)
 
 \method{get_model}{gpusel_batch}(x, key = NULL, ...)
 
-\method{predict}{gpusel_batch}(object, newdata = NULL, by = NULL, offset = NULL, ...)
+\method{predict}{gpusel_batch}(object, newdata = NULL, by = NULL, offset = NULL,
+  unseen = "raise", ...)
 }
 \arguments{
 \item{x, y, formula, data}{as in \code{\link{best_subsets}}. Several responses are the columns of
@@ -42,6 +46,7 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   By default, the groups of a tibble from \pkg{dplyr}'s \code{group_by}. In \code{predict}, the new
   rows' groups, if \code{newdata} lacks their columns.}
 \item{object, newdata}{a batch, and new rows with all its candidates' variables.}
+\item{unseen}{as in \code{\link{predict.gpusel_fit}}.}
 \item{criterion}{what chooses each problem's model in the table.}
 \item{time_limit}{seconds for the whole batch.}
 \item{subset, weights, offset, nbest, min_size, max_size, include, exclude, groups, hierarchy,
@@ -50,6 +55,7 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
 \item{scale, grid, vif_limit, A, h1, h2, folds, seed}{as in \code{\link{ridge}}.}
 \item{key}{a row name of the table. A number is a position, unless the groups are numbers.}
 \item{...}{after \code{batch_best_subsets}, a \code{size} or \code{criterion} that picks one model.}
+\item{missing, factors}{as in \code{\link{best_subsets}}.}
 }
 \value{
 A list whose \code{table} has a row for each problem, with its \code{status} and, if it failed, the

@@ -14,21 +14,24 @@ best_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   include = NULL, exclude = NULL, groups = NULL, hierarchy = TRUE,
   intercept = TRUE, contrasts = NULL, sigma2 = NULL, k = 0,
   method = "exact", tolerance = 0, time_limit = NULL, progress = NULL,
-  backend = NULL, threads = NULL, formula = NULL)
+  backend = NULL, threads = NULL, formula = NULL,
+  missing = NULL, factors = NULL)
 
 best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, criterion = NULL, nbest = 1,
   min_size = 0, max_size = NULL, include = NULL, exclude = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
-  backend = NULL, threads = NULL, formula = NULL)
+  backend = NULL, threads = NULL, formula = NULL,
+  missing = NULL, factors = NULL)
 
 all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, nbest = NULL, min_size = 0,
   max_size = NULL, press = FALSE, include = NULL, exclude = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, time_limit = NULL, progress = NULL, backend = NULL,
-  threads = NULL, formula = NULL)
+  threads = NULL, formula = NULL,
+  missing = NULL, factors = NULL)
 }
 \arguments{
 \item{x, y}{a formula and its data; or a matrix or data frame of predictors, and the response or
@@ -61,6 +64,11 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   and on a terminal. \code{FALSE} also silences the lines that it writes from 10 s on.}
 \item{backend}{\code{"numpy"}, or \code{"cupy"} for a GPU.}
 \item{threads}{how many cores to use; by default all that are allowed.}
+\item{missing}{by default, incomplete rows are dropped, unless the candidates' gaps would cost over
+  half of the rows that have a response. \code{"drop"}, like any \code{na.action}, lifts that limit.
+  \code{"fill"} puts in the median, or a level \code{(missing)}, in new rows too. \code{"raise"}
+  refuses any gap.}
+\item{factors}{names of columns that hold codes, and are to be factors.}
 }
 \details{
 A term (a column, a factor, a spline, an interaction) enters or leaves whole, so no choice depends on
@@ -68,8 +76,8 @@ the contrasts. A model's size counts its coefficients without the intercept, and
 with it. A row that is incomplete in any candidate is left out of every model.
 
 SPSS's missing codes are missing cells, and an \code{integer64} is its value. Text is a factor unless
-most of it is numbers: then it is read as numbers, or refused if a word stands among them.
-\code{factor()} makes categories of any column.
+most of it is numbers: then it is read as numbers, or refused if a word stands among them. ISO dates
+and times in text are days, and other spellings of dates are refused. \code{factors} or \code{factor()} makes categories of any column.
 }
 \value{
 \code{best_model} gives a \link[=gpusel_fit]{fit}, and the others a \link[=gpusel_selection]{selection}.

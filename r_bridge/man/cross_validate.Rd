@@ -13,7 +13,8 @@ cross_validate(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   max_size = NULL, include = NULL, exclude = NULL, groups = NULL,
   hierarchy = TRUE, intercept = TRUE, contrasts = NULL, tolerance = 0,
   time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
-  formula = NULL)
+  formula = NULL,
+  missing = NULL, factors = NULL)
 
 stability(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, resamples = 500, seed = NULL,
@@ -21,7 +22,8 @@ stability(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   max_size = NULL, include = NULL, exclude = NULL, groups = NULL,
   hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
   tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
-  threads = NULL, formula = NULL)
+  threads = NULL, formula = NULL,
+  missing = NULL, factors = NULL)
 }
 \arguments{
 \item{folds}{how many folds to deal the rows into; or a column, or a label for each row.}
@@ -33,6 +35,7 @@ stability(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{x, y, formula, data, subset, weights, offset, na.action, criterion, min_size, max_size, include,
   exclude, groups, hierarchy, intercept, contrasts, sigma2, tolerance, progress, backend, threads}{
   as in \code{\link{best_subsets}}.}
+\item{missing, factors}{as in \code{\link{best_subsets}}.}
 }
 \value{
 \code{cross_validate} gives a list of \code{table} (\code{size}, \code{mse}, \code{se}, and the

@@ -19,7 +19,8 @@ as_lm(x, ...)
 
 \method{predict}{gpusel_fit}(object, newdata = NULL,
   interval = c("none", "confidence", "prediction"), level = 0.95,
-  weights = NULL, offset = NULL, type = "response", se.fit = FALSE, ...)
+  weights = NULL, offset = NULL, type = "response", se.fit = FALSE,
+  unseen = "raise", ...)
 
 \method{plot}{gpusel_fit}(x, kind = "residuals", which = NULL, ...)
 }
@@ -32,6 +33,8 @@ as_lm(x, ...)
 \item{offset}{the new rows' offset, if the fit's was an argument and not a term of its formula.}
 \item{type}{only \code{"response"}.}
 \item{se.fit}{whether to return a list with the standard errors, as \code{\link{predict.lm}} does.}
+\item{unseen}{what a level that the fit has not seen gives: an error, \code{NA} with \code{"nan"}, or the
+  mean effect of the fitted rows with \code{"average"}. Ridge fits and averages take it too.}
 \item{which}{numbers of the plots of \code{\link{plot.lm}}, to draw those instead.}
 \item{kind}{\code{"residuals"}, \code{"qq"}, \code{"scale_location"}, \code{"leverage"} or
   \code{"observed"}.}

@@ -10,7 +10,8 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, k = "auto", scale = TRUE, grid = NULL,
   exclude = NULL, intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL,
   h2 = 1, folds = 10, seed = 0, backend = NULL, threads = NULL,
-  formula = NULL)
+  formula = NULL,
+  missing = NULL, factors = NULL)
 
 \method{plot}{gpusel_ridge}(x, kind = "trace", ...)
 }
@@ -30,6 +31,7 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{folds, seed}{for \code{"kfold"}.}
 \item{kind}{\code{"trace"}, \code{"vif"}, \code{"gcv"}, \code{"loocv"} or \code{"mse"}.}
 \item{...}{graphical parameters.}
+\item{missing, factors}{as in \code{\link{best_subsets}}.}
 }
 \details{
 \code{k} is added to the diagonal of the correlation matrix, so \code{\link{lm.ridge}}'s

@@ -1,0 +1,79 @@
+set.seed(5)
+homes <- data.frame(
+  area = rnorm(60), age = rnorm(60), zone = rep(c(10, 20, 30), 20), kind = rep(c("flat", "hut"), 30)
+)
+homes$price <- with(homes, 3 * area + 2 * age + 4 * (zone == 20) + 3 * (kind == "hut") + rnorm(60))
+gappy <- transform(homes, area = replace(area, 1:35, NA), kind = replace(kind, c(2, 41, 44, 47), NA))
+whole <- function(formula, data, ...) best_model(formula, data, criterion = 1e-9, ...)
+
+test_that("losing most rows is refused, with an exclude that works", {
+  expect_refused(best_model(price ~ ., gappy), "cost 38 of the 60 rows.*35 in 'area', 4 in 'kind'.*c\\('area'\\)$")
+  expect_refused(best_model(price ~ log(area + 9) * age, gappy), "c\\('log\\(area \\+ 9\\)', 'log\\(area \\+ 9\\):age'\\)$")
+  expect_refused(best_model(gappy[1:3], gappy$price, exclude = "zone"), "exclude = c\\('zone', 'area'\\)$")
+  expect_equal(best_model(price ~ ., gappy, exclude = "area")$n, 56)
+  expect_equal(best_model(price ~ ., gappy, missing = "drop")$n, 22)
+  expect_equal(best_model(price ~ ., gappy, na.action = na.omit)$n, 22)
+  expect_match(best_model(gappy[1:3], gappy$price, missing = "drop")$notes, "35 in 'area'", all = FALSE)
+  expect_refused(best_model(price ~ ., gappy, missing = "raise"), "35 in area")
+  expect_refused(best_model(price ~ ., gappy[1:37, ], missing = "drop"), "Missing cells: 35 in area")
+  expect_s3_class(regsubsets(price ~ area + age, gappy), "gpusel_regsubsets")
+})
+
+test_that("one message names every unusable column", {
+  messy <- transform(gappy, who = paste0("p", 1:60), dose = c("<2", 1:59), day = "3/1/2021")
+  expect_refused(best_model(price ~ ., messy), "exclude = c\\('dose', 'day', 'who', 'area'\\)$")
+  expect_equal(best_model(price ~ ., messy, exclude = c("dose", "day", "who", "area"))$n, 56)
+})
+
+test_that("gaps are filled, in new rows too", {
+  middle <- median(gappy$area, na.rm = TRUE)
+  filled <- transform(gappy, area = replace(area, 1:35, middle), kind = addNA(kind), zone = factor(zone))
+  model <- lm(price ~ ., filled)
+  fit <- best_model(price ~ ., gappy, criterion = 1e-9, missing = "fill", factors = "zone")
+  expect_equal(unname(coef(fit)), unname(coef(model)))
+  expect_equal(predict(fit, gappy), fitted(model))
+  expect_equal(deviance(update(as_lm(fit))), deviance(model))
+  expect_match(fit$notes, "filled in: 35 in area, 4 in kind", all = FALSE)
+  # Neither had a gap in the fit.
+  row <- transform(filled[60, ], age = median(age <- gappy$age))
+  each <- predict(model, transform(row[c(1, 1, 1), ], zone = factor(c(10, 20, 30))))
+  expect_equal(predict(fit, transform(gappy[60, ], age = NA, zone = NA))[[1]], mean(each))
+  plain <- whole(as.matrix(gappy[1:2]), gappy$price, missing = "fill")
+  expect_equal(plain$rss, deviance(lm(price ~ area + age, filled)))
+})
+
+test_that("each group of a batch has its own medians", {
+  batch <- batch_best_model(price ~ area + age, gappy, by = zone, missing = "fill", criterion = 1e-9)
+  own <- gappy[gappy$zone == 20, ]
+  alone <- whole(price ~ area + age, own, missing = "fill")
+  expect_equal(coef(get_model(batch, 20)), coef(alone))
+  expect_equal(predict(get_model(batch, 20), own), fitted(alone))
+  expect_equal(predict(batch, gappy)[rownames(own)], fitted(alone))
+})
+
+test_that("an unseen level gets the average, or no prediction", {
+  fit <- whole(price ~ area + zone, homes, factors = "zone")
+  new <- data.frame(area = c(1, 1, NA), zone = c(40, 10, 40))
+  expect_refused(predict(fit, new), "'40'.*unseen = \"average\"$")
+  each <- predict(lm(price ~ area + factor(zone), homes), data.frame(area = 1, zone = c(10, 20, 30)))
+  expect_equal(unname(predict(fit, new, unseen = "average")), c(mean(each), each[[1]], NA))
+  expect_equal(unname(predict(fit, new, unseen = "nan")), c(NA, each[[1]], NA))
+  shrunk <- ridge(price ~ area + zone, homes, factors = "zone", k = 1e-10)
+  expect_equal(predict(shrunk, new, unseen = "average")[[1]], mean(each))
+})
+
+test_that("ISO text is a date", {
+  dated <- transform(homes, day = as.Date("2021-03-01") + rep(1:6, 10))
+  written <- transform(dated, day = format(day))
+  model <- lm(price ~ area + day, dated)
+  for (data in list(dated, written)) {
+    fit <- whole(price ~ area + day, data)
+    expect_equal(coef(fit), coef(model))
+    expect_equal(predict(fit, dated), fitted(model))
+    expect_equal(predict(fit, written), fitted(model))
+  }
+})
+
+test_that("a response of 0 and 1 is remarked on", {
+  expect_match(best_model(am ~ ., mtcars)$notes, "not logistic", all = FALSE)
+})
