@@ -61,6 +61,9 @@ FULL_LEVERAGE = 1 - 1e-10
 EMPTY_LEVEL = 1e-13
 """A level with less than this share of the weight holds no row."""
 
+LEAST_PENALTY = 1e-9
+"""From this ridge penalty on, a Gram matrix is accurate enough to screen models by."""
+
 SAME_COLUMN = 1e-14
 """Two columns are copies if their difference is shorter than this."""
 

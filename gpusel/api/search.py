@@ -14,8 +14,8 @@ from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.fit.fit import Fit
 from gpusel.results.subsets.selection import Selection, make_selection
-from gpusel.search.problem import make_problem
 from gpusel.search.solve import solve, stepwise
+from gpusel.search.wide.problem import choose_problem
 
 # With so many columns, BLAS's threads gain less than they take from the search's by spinning.
 _SERIAL_COLUMNS = range(20, 1000)
@@ -84,7 +84,7 @@ def _search(
     design = make_design(x, y, all_levels=k > 0, shift=True, **for_design(given))
     with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
         factor = reduce_design(design)
-        problem = make_problem(factor, design.terms, k=k, sigma2=sigma2)
+        problem = choose_problem(factor, design.terms, k, sigma2)
     if criterion is not None:
         goal = replace(goal, criterion=resolve(criterion, problem.sample))
     if method == "exact":

@@ -5,6 +5,7 @@ import numpy as np
 from gpusel.kernels import aligned
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import Agenda, Columns, Descent, Incumbents, Leaves, Queue
+from gpusel.memory import check_memory
 from gpusel.search.goal import Goal
 from gpusel.search.problem import Problem
 from gpusel.search.term_axes import along_axes
@@ -20,6 +21,7 @@ _LEAVES_BYTES = 1 << 26
 def columns_of(problem: Problem, dependent: bool) -> Columns:
     count, wide = len(problem.terms), bool((problem.widths > 1).any())
     ruled = wide or len(problem.lineage) > 0
+    check_memory(count * count * ruled, f"A search of {count:,} terms", "Offer fewer candidates.")
     needs = np.zeros((count, count) if ruled else (1, 1), dtype=np.uint8)
     needs[tuple(problem.lineage.T)] = 1
     np.fill_diagonal(needs, 1)
@@ -44,6 +46,10 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbe
     terms, free = len(columns.starts) - 1, min(width, _MOST_FREE_COLUMNS + 1)
     levels = max(2, min(sizes - 2, _LEVELS_BYTES // (8 * free * _padded(free))))
     regular, along = min(free, rows), _padded(max(width, sizes))
+    room = 3 * _padded(width) + 512 + min(2 * goal.nbest * sizes, 1 << 14)
+    cells = levels * (free * free + regular * regular) + rows * (width + regular)
+    advice = "Offer fewer candidates or, on wide data, give a ridge penalty k."
+    check_memory(8 * cells + room * terms, f"A search of {width - 1:,} columns", advice)
     descent = Descent(
         gram=aligned(levels, free, _padded(free)),
         inverse=aligned(min(levels, regular) + 1, regular, _padded(regular)),  # one is spare
@@ -53,7 +59,6 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbe
         leaf=np.zeros(terms, dtype=np.uint8),
         control=np.zeros(layout.CONTROL, dtype=np.int64),
     )
-    room = 3 * _padded(width) + 512 + min(2 * goal.nbest * sizes, 1 << 14)
     best = Incumbents(
         limits=np.full((layout.LIMIT_ROWS, sizes), np.inf),
         tops=np.full((sizes if goal.criterion is None else 1, goal.nbest), np.inf),

@@ -11,7 +11,8 @@ from gpusel.search.branch_and_bound.incumbents import IncumbentPool
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.local.spans import Watch
 from gpusel.search.local.stepwise import backward, forward
-from gpusel.search.local.tabu import Standing, TabuSearch
+from gpusel.search.local.tabu import Standing
+from gpusel.search.local.wide import local_search
 from gpusel.search.models import Models, Outcome, Status
 from gpusel.search.problem import Problem
 from gpusel.search.progress import ProgressBar, standing, ways_to_stop
@@ -67,7 +68,7 @@ def _replacements(problem: Problem, goal: Goal, largest: int, watch: Watch) -> I
     sizes = np.flatnonzero(pool.cutoffs.limits[KEEP] >= 0)
     if not len(sizes):
         return
-    tabu, last_gain = TabuSearch(problem, goal, int(sizes[-1]), watch), 0
+    tabu, last_gain = local_search(problem, goal, int(sizes[-1]), watch), 0
     while tabu.long_walks <= last_gain + _IDLE_ROUNDS * len(sizes):
         watch()
         for model in tabu.step(Standing(pool.winners, pool.cutoffs.limits, sizes)):

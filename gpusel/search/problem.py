@@ -3,20 +3,21 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpusel.criteria import Sample
-from gpusel.errors import InputError
 from gpusel.inputs.design.terms import Terms
+from gpusel.memory import check_memory
 from gpusel.reduction.factor import Factor, compress
 from gpusel.reduction.least_squares import orthogonalise, rank_lengths, with_penalty
 from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
 from gpusel.search.balance import balanced
 from gpusel.search.rules import Rules
 
-MOST_PENALISED_COLUMNS = 5000
+_PENALISED_COPIES = 5
 _BLOCK_CELLS = 1 << 18
 
 
@@ -155,11 +156,10 @@ def _penalised(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Ridge is least squares with the rows √k I added."""
     p = columns.shape[-1]
-    if p > MOST_PENALISED_COLUMNS:
-        raise InputError(
-            f"A search with k > 0 takes at most {MOST_PENALISED_COLUMNS:,} columns, and this one "
-            f"has {p:,}. Offer fewer candidates, or use k=0."
-        )
+    # The rows with the penalty's, and the copies that a QR and the search make of them.
+    need = 8 * _PENALISED_COPIES * (columns.size + prod(columns.shape[:-2]) * p * p)
+    advice = "Offer fewer candidates, or use best_subsets with a max_size, which needs far less."
+    check_memory(need, f"A penalised problem of {p:,} columns", advice)
     root, qty, left = compress(np, *with_penalty(columns, responses, k))
     return root / np.sqrt(1 + k), qty, np.sqrt(outside**2 + left)
 

@@ -8,12 +8,16 @@ from gpusel.backend import Array
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
+from gpusel.search.wide.problem import WideProblem
 
 _BLOCK_CELLS = 1 << 20
+_NARROWED_MODELS = 32
 
 
 def score_models(problem: Problem, members: np.ndarray) -> tuple[Models, np.ndarray]:
     """The models with these terms, and which are valid. A goal's sizes are not checked."""
+    if isinstance(problem, WideProblem):
+        return _score_narrowed(problem, members)
     widths = problem.widths
     size, rss = members @ widths, np.empty(len(members))
     valid = problem.obeys_rules(members)
@@ -28,6 +32,16 @@ def score_models(problem: Problem, members: np.ndarray) -> tuple[Models, np.ndar
             valid[odd] &= last_redundant(problem, problem.matrix, members[odd], size[odd]) < 0
     rss[rss <= EXACT_RSS] = 0.0
     return Models(members, size, rss), valid & (size <= problem.full_size)
+
+
+def _score_narrowed(problem: WideProblem, members: np.ndarray) -> tuple[Models, np.ndarray]:
+    size, rss = np.empty(len(members), dtype=np.int64), np.empty(len(members))
+    valid = np.empty(len(members), dtype=bool)
+    for start in range(0, len(members), _NARROWED_MODELS):
+        part = slice(start, start + _NARROWED_MODELS)
+        narrowed, terms = problem.narrowed(members[part].any(axis=0))
+        (_, size[part], rss[part]), valid[part] = score_models(narrowed, members[part, terms])
+    return Models(members, size, rss), valid
 
 
 def last_redundant(

@@ -17,6 +17,7 @@ from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
 from gpusel.search.ranking import ranked
 from gpusel.search.scoring import score_models
+from gpusel.search.wide.problem import WideProblem
 
 # Enumeration takes up to this many models. It needs no kernel, but once that is loaded the
 # branch and bound is faster on all but the smallest problems.
@@ -28,6 +29,8 @@ _SCANNED_IN_SECONDS = 5e9
 def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY) -> Outcome:
     """The proved winners or, if the search is stopped, the best found."""
     check_goal(problem, goal)
+    if isinstance(problem, WideProblem):
+        return _not_empty(problem, goal, branch_and_bound(problem, goal, effort, backend))
     if effort.engine is None and 2 ** len(problem.terms) <= _MOST_ENUMERATED_WHEN_LOADED:
         return _not_empty(problem, goal, _by_enumeration(problem, goal, NUMPY))
     count = COUNTLESS if _is_plainly_large(problem, goal) else count_models(problem, goal)
@@ -67,7 +70,8 @@ def worth_enumerating(count: int) -> bool:
 def stepwise(problem: Problem, goal: Goal, method: str, effort: Effort | None = None) -> Outcome:
     """The models of "forward", "backward" or "seqrep", which prove nothing."""
     _check_forced(problem, goal)
-    few = method == "seqrep" and not _is_plainly_large(problem, goal)
+    few = method == "seqrep" and not isinstance(problem, WideProblem)
+    few = few and not _is_plainly_large(problem, goal)
     if few and count_models(problem, goal) <= _MOST_ENUMERATED:  # sooner than a kernel is loaded
         models = enumerate_best(problem, goal, NUMPY)
         outcome = ranked(models, problem.sample, goal.nbest, goal.criterion, "heuristic")

@@ -19,11 +19,11 @@ from gpusel.store.kind import Fields, Kind
 
 def _with_problem(values: Fields) -> None:
     """The search's own view of the Factor is made again, and so is free to change."""
-    from gpusel.search.problem import make_problem
+    from gpusel.search.wide.problem import choose_problem
 
     k, sigma2 = values.pop("k"), values.pop("sigma2")
     sigma2 = None if math.isnan(sigma2) else sigma2
-    values["problem"] = make_problem(values["factor"], values["design"].terms, k=k, sigma2=sigma2)
+    values["problem"] = choose_problem(values["factor"], values["design"].terms, k, sigma2)
 
 
 def _with_code(values: Fields) -> None:

@@ -30,6 +30,7 @@ from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
 from gpusel.inputs.frames.census import Census
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import MISSING, OFFSET, Argument, Table
+from gpusel.memory import check_columns
 
 
 class _Recipe(NamedTuple):
@@ -253,7 +254,9 @@ class FrameCoding:
         self, evaluator: Evaluator, recipes: list[_Recipe], strict: bool = True
     ) -> np.ndarray:
         rows = len(evaluator.table)
-        matrix = np.empty((rows, sum(recipe.width for recipe in recipes)), order="F")
+        width = sum(recipe.width for recipe in recipes)
+        check_columns(9 * rows * width, rows, width)  # a factor's cells take one more byte
+        matrix = np.empty((rows, width), order="F")
         values: dict[Node, np.ndarray] = {}
         columns: dict[Any, Any] = evaluator.table.columns
         start = 0

@@ -16,7 +16,8 @@ from gpusel.search.branch_and_bound.passes import (
 from gpusel.search.branch_and_bound.scheduler import Errand, Scheduler
 from gpusel.search.branch_and_bound.subproblems import Executor, Subproblems
 from gpusel.search.local.stepwise import forward
-from gpusel.search.local.tabu import Standing, TabuSearch
+from gpusel.search.local.tabu import Standing
+from gpusel.search.local.wide import local_search
 from gpusel.search.models import Models
 
 # Shares of the time: while the search may well end, and once a proof is out of reach.
@@ -123,7 +124,7 @@ class Errands:
                 return False
             return True
 
-        tabu = TabuSearch(self.problem, self.goal, len(incumbents.floors) - 1, watch)
+        tabu = local_search(self.problem, self.goal, len(incumbents.floors) - 1, watch)
         scheduler.add_errand(Errand(step, partial(self._share, _WALKING), _FIRST_WALKS))
 
     def _share(self, shares: tuple[float, float], times: int = 1) -> float:

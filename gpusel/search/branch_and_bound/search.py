@@ -1,9 +1,11 @@
 """One exact search under the scheduler, with the errands that make an early stop worthwhile."""
 
 from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
 
 from gpusel.backend import NUMPY, Backend
-from gpusel.parallel import Disconnected, Pool
+from gpusel.parallel import Disconnected, Pool, serial_blas
 from gpusel.search.arrays import columns_of
 from gpusel.search.branch_and_bound.device import DeviceExecutor
 from gpusel.search.branch_and_bound.errands import Errands, ForwardPath
@@ -12,25 +14,40 @@ from gpusel.search.branch_and_bound.incumbents import IncumbentPool
 from gpusel.search.branch_and_bound.remote import RemoteExecutor
 from gpusel.search.branch_and_bound.scheduler import Scheduler
 from gpusel.search.branch_and_bound.subproblems import whole_search
+from gpusel.search.branch_and_bound.wide_executor import wide_executors
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
 from gpusel.search.progress import ProgressBar, standing, ways_to_stop
+from gpusel.search.wide.problem import WideProblem
+
+# Seconds of a wide search: for forward selection, and then before the errands, which start slowly.
+_FIRST_MODELS, _WIDE_HEAD_START = 0.1, 0.2
 
 
 def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
-    incumbents, columns = IncumbentPool(problem, goal), columns_of(problem, problem.dependent)
+    incumbents = IncumbentPool(problem, goal)
     sizes = incumbents.cutoffs.limits.shape[1]
     root = whole_search(problem, sizes, goal.nbest)
+    if wide := isinstance(problem, WideProblem):  # it runs on this machine's threads
+        make_executor = wide_executors(problem, sizes, goal)
+        effort, backend = replace(effort, client=None, engine=None), NUMPY
+    else:
+        columns = columns_of(problem, problem.dependent)
+        make_executor = partial(HostExecutor, columns, sizes, goal)
     scheduler = Scheduler(incumbents, root, effort)
+    path = ForwardPath(scheduler)
     if effort.engine != "device":
-        scheduler.open_with(HostExecutor(columns, sizes, goal))
+        with serial_blas(wide):
+            if wide:  # without incumbents nothing can be screened
+                path.step(_FIRST_MODELS)
+            scheduler.open_with(make_executor())
         if scheduler.finished and not scheduler.stopped and not goal.tolerance:
             return scheduler.outcome()
         if not scheduler.executors:  # Ctrl-C, perhaps while compiling: there is nothing to show
             raise KeyboardInterrupt
 
-    path, errands = ForwardPath(scheduler), Errands(scheduler)
+    errands, errands_from = Errands(scheduler), effort.elapsed + _WIDE_HEAD_START if wide else 0.0
     bar = ProgressBar(effort, ways_to_stop(effort))
     with Pool(effort.threads, effort.client) as pool, closing(bar):
 
@@ -44,14 +61,14 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
             if effort.client is not None:
                 add_remote_executors()
             # The first call comes after some tens of milliseconds, so a short search pays nothing.
-            if not errands.started and effort.node_limit is None:
-                errands.start(lambda: HostExecutor(columns, sizes, goal), root, path)
+            if not errands.started and effort.node_limit is None and effort.elapsed >= errands_from:
+                errands.start(make_executor, root, path)
             if bar.is_due():
                 bar.show(standing(problem, goal, scheduler.outcome()))
 
         if effort.client is None:
             others = range(effort.threads - 1)
-            scheduler.executors += [HostExecutor(columns, sizes, goal) for _ in others]
+            scheduler.executors += [make_executor() for _ in others]
             if backend != NUMPY:
                 scheduler.executors.append(DeviceExecutor(columns, sizes, goal, backend))
         else:

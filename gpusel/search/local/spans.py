@@ -83,6 +83,10 @@ class Growing:
     def size(self) -> int:
         return len(self.span.basis)
 
+    @property
+    def rss(self) -> float:
+        return float(self.residual @ self.residual)
+
     def add(self, terms: np.ndarray) -> bool:
         """Take in the terms of this mask. Returns whether each of their columns adds rank."""
         matrix, size = self.problem.matrix, self.size

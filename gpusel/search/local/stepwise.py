@@ -10,17 +10,18 @@ import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.search.local.spans import Growing, Shrinking, Watch, one_model, unwatched
+from gpusel.search.local.wide import WideGrowing, growing
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 from gpusel.search.scoring import score_models
+from gpusel.search.wide.problem import WideProblem
 
 
 def forward(
     problem: Problem, largest: int, nbest: int = 1, watch: Watch = unwatched
 ) -> Iterator[Models]:
     """Each step adds the term that gains most for its columns, until the size is `largest`."""
-    reach = largest + int(problem.widths.max(initial=0)) + 1 + problem.widths @ problem.forced
-    fit = Growing(problem, min(reach, problem.full_size), watch)
+    fit = growing(problem, largest, watch)
     members, grown = np.zeros_like(problem.forced), problem.forced
     others: list[np.ndarray] = []
     while True:
@@ -28,7 +29,7 @@ def forward(
         if not fit.add(grown & ~members) and grown is not problem.forced:
             grown = Shrinking(problem, grown, watch).members
         members = grown
-        yield one_model(members, fit.size, fit.residual @ fit.residual)
+        yield one_model(members, fit.size, fit.rss)
         yield from _scored(problem, others, watch)
         if fit.size >= min(largest, problem.full_size):
             return
@@ -40,7 +41,7 @@ def forward(
 
 
 def _additions(
-    problem: Problem, members: np.ndarray, fit: Growing
+    problem: Problem, members: np.ndarray, fit: Growing | WideGrowing
 ) -> tuple[np.ndarray, np.ndarray]:
     """The terms that add to the rank and whose ancestors are held or spanned; and their gains."""
     met, constant = members | fit.spanned(), problem.terms.constant
@@ -75,8 +76,12 @@ def backward(problem: Problem, nbest: int = 1, watch: Watch = unwatched) -> Iter
         yield from _scored(problem, others, watch)
 
 
+def _is_small_and_regular(problem: Problem) -> bool:
+    return problem.matrix.size < 1 << 14 and not (problem.dependent or problem.spanning)
+
+
 def _scored(problem: Problem, sets: list[np.ndarray], watch: Watch) -> Iterator[Models]:
-    if sets and problem.matrix.size < 1 << 14 and not (problem.dependent or problem.spanning):
+    if sets and (isinstance(problem, WideProblem) or _is_small_and_regular(problem)):
         models, valid = score_models(problem, np.array(sets))  # small ones are faster together
         yield models.take(valid)
     else:

@@ -1,0 +1,43 @@
+"""Refusing what cannot fit in memory, before any of it is allocated."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from gpusel.errors import InputError
+
+_ALWAYS_FITS = 1 << 28  # small calls do not pay for asking
+
+
+def total_memory() -> int:
+    """The machine's bytes or, if less, the container's, or what `ulimit -v` leaves."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError, ValueError):  # the file says "max" if there is no limit
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    with suppress(AttributeError):  # only Linux and FreeBSD have it
+        process = psutil.Process()
+        if (addresses := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
+            limits.append(max(addresses - process.memory_info().vms, 0))
+    return int(min(limits))
+
+
+def check_memory(need: float, what: str, advice: str) -> None:
+    """Raise an InputError if `what` needs more bytes than there are."""
+    if need > _ALWAYS_FITS and need > (total := total_memory()):
+        raise InputError(
+            f"{what} needs about {need / 1e9:,.1f} GB of memory, and there are "
+            f"{total / 1e9:,.1f} GB. {advice}"
+        )
+
+
+def check_columns(need: float, rows: int, columns: int) -> None:
+    """The same for work on a block of rows."""
+    if need > _ALWAYS_FITS:
+        advice = "Offer fewer candidates. A factor has a column for each level, so pool rare ones."
+        check_memory(need, f"A block of {rows:,} rows and {columns:,} columns", advice)
+
+
+def threads_that_fit(threads: int, need: float) -> int:
+    """Fewer threads, but at least one, if each needs this many bytes."""
+    return threads if need <= _ALWAYS_FITS else max(min(threads, int(total_memory() / need)), 1)

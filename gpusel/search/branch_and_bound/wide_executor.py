@@ -1,0 +1,158 @@
+"""The executor for one thread on wide data: a Tree, and the ordinary search for narrow nodes."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from gpusel.kernels.search.layout import LIMIT, OUT
+from gpusel.rounding import EXACT_RSS
+from gpusel.search.arrays import columns_of
+from gpusel.search.branch_and_bound.host import HostExecutor
+from gpusel.search.branch_and_bound.subproblems import (
+    Cutoffs,
+    Executor,
+    Share,
+    SliceResult,
+    Subproblems,
+)
+from gpusel.search.branch_and_bound.wide_tree import Node, Step, Tree
+from gpusel.search.goal import Goal
+from gpusel.search.models import Models
+from gpusel.search.scoring import score_models
+from gpusel.search.wide.bound import load_kernels
+from gpusel.search.wide.gram import GramRows
+from gpusel.search.wide.problem import WideProblem
+
+# Any order visits the same nodes. This share raises the bounds, while few enough nodes are held.
+_WIDEST_GAP_EVERY, _MOST_NODES, _MOST_STATE_BYTES = 3, 2000, 1 << 26
+_KERNEL_NODES = 200  # count as one of a Tree's, so that nodes measure work
+
+
+def wide_executors(problem: WideProblem, sizes: int, goal: Goal) -> Callable[[], Executor]:
+    """A maker of executors, which share their rows of the Gram matrix and their starts."""
+    load_kernels()
+    return partial(WideExecutor, GramRows(problem), {}, sizes, goal)
+
+
+class WideExecutor:
+    delay = 0.0
+
+    def __init__(self, gram: GramRows, roots: dict[int, Node], sizes: int, goal: Goal) -> None:
+        self.problem, self.sizes, self.goal = gram.problem, sizes, goal
+        self.tree, self.roots = Tree(gram, goal.nbest), roots
+        """By size, a node near the root, whose relaxation is a start for a new subproblem's."""
+        self.nodes: list[Node] = []
+        self.most_nodes = min(_MOST_NODES, _MOST_STATE_BYTES // len(self.problem.terms))
+        self.turn = 0
+        self.narrow: _NarrowSearch | None = None
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.nodes) or self.narrow is not None
+
+    def capacity(self) -> int:
+        return 0 if self.busy else 1
+
+    def lowest(self) -> np.ndarray:
+        lowest = np.full(self.sizes, np.inf) if self.narrow is None else self.narrow.host.lowest()
+        for node in self.nodes:
+            lowest[node.size] = min(lowest[node.size], node.bound)
+        return lowest
+
+    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
+        for state, bounds in zip(*work, strict=True):
+            for size in np.flatnonzero(bounds < cutoffs.limits[LIMIT])[::-1].tolist():
+                self.nodes.append(Node(state.copy(), size, bounds[size], opening=True))
+        result = self._search_tree(cutoffs, seconds)
+        if self.narrow is not None:
+            own = "nothing" if share == "some" and self.nodes else share
+            result = SliceResult.join([result, self.narrow.run(cutoffs, seconds, own)])
+            self.narrow = self.narrow if result.busy else None
+        spare = min(len(self.nodes) - (self.narrow is None), 1) if share == "some" else 0
+        count = len(self.nodes) if share == "all" else max(spare, 0)
+        given, self.nodes = self._as_subproblems(self.nodes[:count]), self.nodes[count:]
+        return result._replace(returned=Subproblems.join([result.returned, given]), busy=self.busy)
+
+    def _search_tree(self, cutoffs: Cutoffs, seconds: float) -> SliceResult:
+        """Until the time is up, a node goes to the kernel, or a model changes the cutoffs."""
+        found, before = Models.none(len(self.problem.terms)), self.tree.visited
+        end = time.monotonic() + seconds
+        while self.nodes and self.narrow is None and not len(found.size):
+            _, proposed, narrow = self._visit(self._next(cutoffs), cutoffs)
+            if narrow is not None:
+                self.narrow = _NarrowSearch(self.problem, self._as_subproblems([narrow]), self.goal)
+            if proposed is not None:
+                models, valid = score_models(self.problem, proposed)
+                found = models.take(valid)
+            if time.monotonic() >= end:
+                break
+        return SliceResult(found, self._as_subproblems([]), self.tree.visited - before, self.busy)
+
+    def _next(self, cutoffs: Cutoffs) -> int:
+        """The place of the node to visit: mostly the last, and at times the one of the widest gap.
+
+        Every size gets a bound before any is searched.
+        """
+        nodes, self.turn = self.nodes, (self.turn + 1) % _WIDEST_GAP_EVERY
+        for place, node in enumerate(nodes):
+            if node.opening:
+                return place
+        if self.turn or len(nodes) > self.most_nodes:
+            return len(nodes) - 1
+        # A narrow node stays whole, for the kernel.
+        wide = [i for i, node in enumerate(nodes) if not node.narrow] or [len(nodes) - 1]
+        limits = cutoffs.limits[LIMIT].clip(EXACT_RSS, 1.0).tolist()
+        return min(wide, key=lambda i: nodes[i].bound / limits[nodes[i].size])
+
+    def _visit(self, place: int, cutoffs: Cutoffs) -> Step:
+        """Put a node's children in its place."""
+        node, waits = self.nodes[place], place < len(self.nodes) - 1
+        if not len(node.terms) and (roots := list(self.roots.values())):
+            nearest = min(roots, key=lambda root: abs(root.size - node.size))
+            node = node._replace(terms=nearest.terms, point=nearest.point)
+        step = self.tree.visit(node._replace(since=None) if waits else node, cutoffs)
+        children = step.children
+        if waits:  # so many Gram matrices would fill the memory
+            children = [c._replace(since=None, point=c.point._replace(gram=None)) for c in children]
+        if node.opening and children and (len(children) > 1 or not children[0].rounds):
+            children = [child._replace(opening=False) for child in children]
+            self.roots.setdefault(node.size, children[0])
+        self.nodes[place : place + 1] = children
+        return step
+
+    def _as_subproblems(self, nodes: list[Node]) -> Subproblems:
+        states = np.empty((len(nodes), len(self.problem.terms)), dtype=np.uint8)
+        bounds = np.full((len(nodes), self.sizes), np.inf)
+        for i, node in enumerate(nodes):
+            states[i], bounds[i, node.size] = node.state, node.bound
+        return Subproblems(states, bounds)
+
+
+class _NarrowSearch:
+    """The ordinary search of one subproblem, on the terms that it has not left out."""
+
+    def __init__(self, problem: WideProblem, work: Subproblems, goal: Goal) -> None:
+        narrowed, self.terms = problem.narrowed(work.states[0] != OUT)
+        self.host = HostExecutor(columns_of(narrowed, False), work.bounds.shape[1], goal)
+        self.work, self.count = (
+            Subproblems(work.states[:, self.terms], work.bounds),
+            len(problem.terms),
+        )
+
+    def run(self, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
+        if cutoffs.rivals is not None:  # without its other terms a rival comes later, which is safe
+            cutoffs = cutoffs._replace(rivals=cutoffs.rivals.take(self.terms, axis=1))
+        result = self.host.run(self.work, cutoffs, seconds, share)
+        self.work, found, returned = self.work.take(slice(0)), result.found, result.returned
+        return result._replace(
+            nodes=-(-result.nodes // _KERNEL_NODES),
+            found=found._replace(members=self._widened(found.members)),
+            returned=returned._replace(states=self._widened(returned.states)),
+        )
+
+    def _widened(self, narrow: np.ndarray) -> np.ndarray:
+        wide = np.full((len(narrow), self.count), OUT, dtype=narrow.dtype)
+        wide[:, self.terms] = narrow
+        return wide

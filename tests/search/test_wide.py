@@ -1,0 +1,176 @@
+"""The penalised search without a matrix, against brute force and the ordinary search."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpusel
+from ci.benchmarks.problems import make
+from ci.benchmarks.wide import spaced
+from gpusel.backend import NUMPY
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.terms import Term, Terms
+from gpusel.reduction.reduce import reduce_block
+from gpusel.search.branch_and_bound import scheduler, wide_tree
+from gpusel.search.goal import Goal
+from gpusel.search.solve import stepwise
+from gpusel.search.wide import problem as wide
+from tests import naive
+from tests.searching import (
+    assert_same,
+    chosen,
+    expected,
+    nested_case,
+    problem_of,
+    random_case,
+    ruled_case,
+    search,
+)
+
+
+def wide_problem(x, y, terms=None, *, k, weights=None, intercept=True):
+    terms = terms or Terms.singles([f"x{j + 1}" for j in range(x.shape[1])])
+    factor = reduce_block(Block(x, y[:, None], weights), intercept, NUMPY)
+    return wide.WideProblem(factor, terms, k, None)
+
+
+@pytest.fixture(params=["tree", "kernel"])
+def either_way(request, monkeypatch):
+    """The tree does it all, or hands over after its first branch; in the shortest of slices."""
+
+    def suits(self, node, width):
+        return request.param == "kernel" and not node.opening
+
+    if request.param == "tree":  # nodes that are not narrow are also taken out of turn
+        monkeypatch.setattr(wide_tree, "KERNEL_COLUMNS", 8)
+    monkeypatch.setattr(wide_tree.Tree, "_suits_the_kernel", suits)
+    monkeypatch.setattr(wide_tree, "_FEWEST_PAIRED", 2)
+    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
+    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
+
+
+@pytest.mark.parametrize("case", [random_case, nested_case])
+@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.usefixtures("either_way")
+def test_random_problems(case, seed):
+    x, y, terms, keywords = case(seed)
+    keywords["k"] = [1e-6, 0.01, 0.3, 20.0][seed % 4]
+    problem, goal = wide_problem(x, y, terms, **keywords), Goal([1, 1, 3][seed % 3], seed % 2, 7)
+    if winners := expected(naive.all_models(x, y, terms, **keywords), problem, goal):
+        assert_same(search(problem, goal, threads=1 + seed % 2), winners)
+    else:
+        with pytest.raises(gpusel.InputError):
+            search(problem, goal)
+
+
+@pytest.mark.parametrize("kind", ["sparse", "noise", "ar", "factor"])
+@pytest.mark.parametrize(("k", "nbest"), [(0.02, 1), (0.5, 4)])
+@pytest.mark.usefixtures("either_way")
+def test_it_agrees_with_enumeration_on_wide_data(kind, k, nbest):
+    x, y = make(kind, 36, seed=1, n=20)
+    goal = Goal(nbest, max_size=4)
+    reference = search(problem_of(x, y, k=k), goal, engine="enumeration")
+    outcome = search(wide_problem(x, y, k=k), goal, threads=2)
+    assert chosen(outcome) == chosen(reference)
+    np.testing.assert_allclose(outcome.models.rss, reference.models.rss, rtol=1e-12)
+
+
+@pytest.mark.parametrize("nbest", [1, 3])
+def test_copies_tie_in_the_order_of_terms_and_are_not_all_tried(nbest):
+    x, y = spaced(60, 10)
+    copies = np.hstack([x[:, :4], x * 2, 1 - x])
+    goal = Goal(nbest, max_size=4)
+    reference = search(problem_of(copies, y, k=0.5), goal, engine="enumeration")
+    assert chosen(search(wide_problem(copies, y, k=0.5), goal)) == chosen(reference)
+    many = search(wide_problem(np.tile(x, 200), y, k=0.5), Goal(nbest, 5, 5), node_limit=20_000)
+    assert many.status == "optimal"
+
+
+def test_a_response_that_nothing_explains_gives_the_first_terms():
+    rng = np.random.default_rng(0)
+    x, y = np.tile(rng.normal(size=(8, 1500)), (2, 1)), np.repeat([1.0, -1.0], 8)
+    outcome = search(wide_problem(x, y, k=0.1), Goal(min_size=4, max_size=4), node_limit=20_000)
+    assert (outcome.status, chosen(outcome)) == ("optimal", [(0, 1, 2, 3)])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("either_way")
+def test_a_search_stopped_anywhere_brackets_the_optimum(seed):
+    x, y = make(["ar", "factor", "noise", "sparse"][seed], 50, seed, n=25)
+    goal, shares = Goal(max_size=5), []
+    optimum = search(problem_of(x, y, k=0.3), goal).models.rss
+    for limit in (1, 10, 40, 150):
+        outcome = search(wide_problem(x, y, k=0.3), goal, node_limit=limit, threads=1 + seed % 2)
+        assert (outcome.lower_bound <= optimum + 1e-13).all()
+        assert (optimum <= outcome.models.rss + 1e-13).all()
+        shares += (outcome.lower_bound / optimum)[outcome.lower_bound < outcome.models.rss].tolist()
+    assert max(shares) > 0.5
+
+
+def test_a_tolerance_holds():
+    x, y = make("ar", 60, n=30)
+    exact = search(problem_of(x, y, k=0.3), Goal(max_size=5))
+    loose = search(wide_problem(x, y, k=0.3), Goal(max_size=5, tolerance=0.05))
+    assert loose.status == "tolerance"
+    assert (loose.lower_bound <= exact.models.rss + 1e-13).all()
+    assert (loose.lower_bound >= 0.95 * loose.models.rss - 1e-13).all()
+
+
+@pytest.mark.parametrize("method", ["forward", "backward"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_stepwise_paths_are_the_ordinary_ones(method, seed):
+    x, y, terms = ruled_case(seed)
+    noise = [Term((f"n{j}",), (x.shape[1] + j,)) for j in range(50)]
+    names = (*terms.column_names, *(term.names[0] for term in noise))
+    x, goal = np.hstack([x, make("noise", 50, seed, n=50)[0]]), Goal(nbest=2, max_size=10)
+    case = x, y, Terms((*terms.items, *noise), names)
+    ours, theirs = (stepwise(f(*case, k=0.1), goal, method) for f in (wide_problem, problem_of))
+    assert chosen(ours) == chosen(theirs)
+    np.testing.assert_allclose(ours.models.rss, theirs.models.rss, rtol=1e-12)
+
+
+def test_swaps_on_shortlists_mend_forward_selection():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(80, 1500))
+    y = x[:, 700] + x[:, 1400]
+    x[:, 3] = y + 0.7 * rng.normal(size=80)
+    forward, swapped = (
+        gpusel.best_subsets(x, y, k=0.01, max_size=2, method=method).model(2).terms
+        for method in ("forward", "seqrep")
+    )
+    assert "x4" in forward
+    assert swapped == ("x701", "x1401")
+
+
+def test_a_formula_with_a_factor_and_an_included_term(monkeypatch):
+    x, y = spaced(100, 60)
+    data = pd.DataFrame(x * 1e5 + 3, columns=[f"v{j}" for j in range(60)])
+    data = data.assign(f=list("abcd") * 25, y=y + 3 * (np.arange(100) % 4), same=1.0)[:50]
+    options = {"k": 0.2, "min_size": 5, "max_size": 7, "nbest": 2, "include": ["v7"]}
+    ordinary = gpusel.best_subsets("y ~ . + v0:v6", data, **options)
+    monkeypatch.setattr(wide, "KERNEL_COLUMNS", 10)
+    found = pickle.loads(pickle.dumps(gpusel.best_subsets("y ~ . + v0:v6", data, **options)))
+    assert isinstance(found.problem, wide.WideProblem)
+    assert found.aliased == ordinary.aliased == ("same",)
+    pd.testing.assert_frame_equal(found.table, ordinary.table, rtol=1e-10)
+    pd.testing.assert_series_equal(found.model(7).coef, ordinary.model(7).coef)
+
+
+def test_memory_grows_with_the_data():
+    def peak(p):
+        x, y = spaced(150, p)
+        y = x[:, [0, p // 2]].sum(axis=1) + 0.05 * y
+        tracemalloc.start()
+        try:
+            found = gpusel.best_subsets(x, y, k=0.1, max_size=2, threads=1)
+            assert (found.status, found.model(2).terms) == ("optimal", ("x1", f"x{p // 2 + 1}"))
+            assert len(str(found)) + len(str(found.model(2))) < 3000
+            return tracemalloc.get_traced_memory()[1] / x.nbytes
+        finally:
+            tracemalloc.stop()
+
+    peak(2000)  # imports and compiles
+    assert peak(100_000) < min(1.2 * peak(10_000), 4)
