@@ -35,6 +35,7 @@ _PARAMETERS = {
 # Beside each of these keywords, some others have another meaning.
 _BESIDE = {
     "new": {"offset": "The new rows' offset, where it did not come from a named column."},
+    "vif_limit": {"include": RidgeKeywords.__annotations__["include"].__metadata__[1]},
     "sample_weight": {
         "X": "The features, as an array or a frame of numbers.",
         "y": "The target.",

@@ -17,6 +17,17 @@ class DataKeywords(TypedDict, total=False):
     data: Annotated[Any, None, "A formula's data, if it is not given in place of y."]
     weights: Annotated[Any, None, "As in R's `lm`: a value for each row, or a column's name."]
     offset: Annotated[Any, None, "A known part of the response, given as `weights` are."]
+    covariance: Annotated[
+        Any,
+        None,
+        "The errors' covariance up to a scale, for generalised least squares: a dense or sparse "
+        "matrix, or a file, with a row for each of the data's. Not in batches or resampling.",
+    ]
+    ar1: Annotated[
+        float | str | None,
+        None,
+        'Or the correlation of neighbouring rows\' errors, which is a number or "estimate".',
+    ]
     intercept: Annotated[bool, True, "Whether every model has an intercept."]
     missing: Annotated[
         str,
@@ -72,10 +83,11 @@ class RidgeKeywords(DataKeywords, total=False):
         float | str,
         "auto",
         'The penalty, or its rule: "hoerl_kennard", "hoerl_kennard_improved", "hkb", '
-        '"lawless_wang", "double_h", "mcdonald_galarneau", "vif", "trace", "gcv", "loocv", "reml", '
-        '"reml_smooth" or "kfold". "auto" takes whichever of "gcv", "reml" and "reml_smooth" is '
-        "safe for the data.",
+        '"lawless_wang", "double_h", "mcdonald_galarneau", "vif", "trace", "l_curve", "gcv", '
+        '"loocv", "reml", "reml_smooth" or "kfold". "auto" takes whichever of "gcv", "reml" and '
+        '"reml_smooth" is safe for the data.',
     ]
+    include: Annotated[Any, None, "The names of terms that are not penalised."]
     scale: Annotated[bool, True, "Penalise the columns at unit length, or if False, as they are."]
     grid: Annotated[Any, None, "The values of k in a fit's `path`."]
     vif_limit: Annotated[float, 10.0, 'The largest VIF that the rule "vif" allows.']

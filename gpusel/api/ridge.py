@@ -40,7 +40,7 @@ def ridge(X: Any, y: Any = None, **keywords: Unpack[RidgeKeywords]) -> Any:
     design = make_design(X, y, all_levels=True, many=True, **for_design(given))
     settings = read_settings(given, design)
     rows = watched(design) if k == "auto" else design.rows
-    spectrum = decompose(reduce_design(replace(design, rows=rows)), scale)
+    spectrum = decompose(reduce_design(replace(design, rows=rows)), scale, design.terms.included)
     # Rows in memory cannot have changed yet, and to check that would take a pass.
     if k in RULES and RULES[str(k)].needs_rows and not isinstance(design.rows, MemoryRows):
         design.rows.check_replay(f"the rule {k!r}")

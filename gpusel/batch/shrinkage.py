@@ -72,7 +72,9 @@ class RidgeBatch(Batch):
     def _result(self, place: int, design: Design, factor: Factor) -> RidgeFit:
         k, rule = float(self.fitted["k"][place]), str(self.fitted["rule"][place])
         _, scale, settings, grid = self.penalty
-        return RidgeFit(design, decompose(factor, scale), k, rule, settings, grid)
+        return RidgeFit(
+            design, decompose(factor, scale, design.terms.included), k, rule, settings, grid
+        )
 
     def _coefficients(self) -> np.ndarray:
         return self._where_fitted("coef")
@@ -94,7 +96,9 @@ def fit_ridge(
     backend = problems.backend
     most = piece_size(len(problems), max(_FEWEST_RESPONSES, part_cells(backend) // 128), client)
     parts = list(_pieces(problems.parts(), most))
-    shrink = partial(_shrink, penalty, problems.design.intercept, backend)
+    shrink = partial(
+        _shrink, penalty, problems.design.terms.included, problems.design.intercept, backend
+    )
     if client is None:
         threads = threads if backend == NUMPY else 1
         results = list(thread_map(lambda part: shrink(problems.block(part)), parts, threads))
@@ -115,12 +119,12 @@ def _pieces(parts: list[Part], most: int) -> Iterator[Part]:
 
 
 def _shrink(
-    penalty: Penalty, intercept: bool, backend: Any, block: Block
+    penalty: Penalty, include: list[int], intercept: bool, backend: Any, block: Block
 ) -> tuple[Factor, dict[str, np.ndarray]]:
     """A stack's Factor, and on the host the fit of each of its responses."""
     with np.errstate(all="ignore"):  # a problem with a fault computes rubbish, and is masked
         factor = reduce_block(block, intercept, backend)
-        spectrum = decompose(factor, penalty.scale)
+        spectrum = decompose(factor, penalty.scale, include)
         k, rule, reason = choose(spectrum, penalty.k, penalty.settings, block)
         point = Path.at(spectrum, k[:, None, :])
         values = ridge_tables.statistics(point, FIT_STATISTICS)

@@ -61,8 +61,9 @@ def batch(
     if fit == Analysis.ridge:
         usual = {"criterion": "auto", "nbest": 1, "sigma2": None}
         changed = [name for name, value in of_search.items() if value != usual[name]]
-        _refuse([*changed, *candidates.keywords(), *limits.keywords()], fit)
-        found: Any = data.apply(gpusel.batch.ridge, shrinkage, machine, by=labels)
+        rules = [name for name in candidates.keywords() if name != "include"]
+        _refuse([*changed, *rules, *limits.keywords()], fit)
+        found: Any = data.apply(gpusel.batch.ridge, candidates, shrinkage, machine, by=labels)
     else:
         _refuse([name for name in of_ridge if name != "k" or fit == Analysis.best], fit)
         function = gpusel.batch.best_model if fit == Analysis.best else gpusel.batch.best_subsets

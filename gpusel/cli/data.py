@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option, echo
 
-from gpusel.cli.options import OptionGroup, option
+from gpusel.cli.options import OptionGroup, number_or_name, option
 from gpusel.cli.output import Format, Output, check_target
 from gpusel.errors import InputError, Interrupted, listed
 
@@ -78,6 +78,12 @@ class Data(Input):
     exclude: Annotated[list[str] | None, option("A,B", "Terms to leave out.")] = None
     weights: Annotated[str | None, option("NAME", "The column of weights.")] = None
     offset: Annotated[str | None, option("NAME", "A column whose coefficient is 1.")] = None
+    covariance: Annotated[
+        Path | None, option("FILE", "The errors' covariance matrix, for generalised least squares.")
+    ] = None
+    ar1: Annotated[
+        str | None, option("X|estimate", "Or the correlation of neighbouring rows' errors.")
+    ] = None
     intercept: Annotated[bool, Option(help="Every model has an intercept.")] = True
     factors: Annotated[list[str] | None, option("A,B", "Columns of codes, as written.")] = None
     missing: Annotated[
@@ -107,15 +113,17 @@ class Data(Input):
         function: Callable[..., Result],
         *groups: OptionGroup,
         interrupted: Callable[[Any], None] = lambda found: None,
+        whole: bool = False,
         **more: Any,
     ) -> Result:
         """Call a public function on this data, with the groups' keywords and `more`.
 
         The result is saved before it is printed, so that a closed pipe cannot lose it. After
-        Ctrl-C, `interrupted` writes the best models found until then.
+        Ctrl-C, `interrupted` writes the best models found until then. With `whole`, no file is
+        streamed.
         """
         table = self.open()
-        if not self.file.startswith(_EXAMPLE) and not table.is_large():
+        if not self.file.startswith(_EXAMPLE) and (whole or not table.is_large()):
             table = table.whole()
         columns = table.names
         keywords = {
@@ -127,6 +135,8 @@ class Data(Input):
             keywords[name] = [
                 term for text in keywords[name] for term in split_names(text, columns)
             ]
+        if "ar1" in keywords:
+            keywords["ar1"] = number_or_name(keywords["ar1"])
         if "groups" in keywords:
             keywords["groups"] = _groups(keywords["groups"], columns)
         given = (table, self._response(columns)) if self.formula is None else (self.formula, table)

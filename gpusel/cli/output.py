@@ -67,6 +67,16 @@ class Output(OptionGroup):
         with self.stream() as write:
             write(content.removesuffix("\n") + "\n")
 
+    def write_table(self, table: Any) -> None:
+        """Write a DataFrame that stands for itself in every format."""
+        from gpusel.results.text.printing import Report, table_of
+
+        self.write(
+            text=lambda: Report.of([table_of(dict(table.reset_index().items()))]),
+            table=lambda: table,
+            record=lambda: table,
+        )
+
     @contextmanager
     def stream(self) -> Iterator[Callable[[str], None]]:
         """A function that writes text. An earlier file stays until all has been written."""

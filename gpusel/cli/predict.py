@@ -111,10 +111,8 @@ def predict(
     if weights is not None and interval != "prediction":
         raise InputError("--weights needs --interval prediction.")
     fit = choice.model_of(gpusel.load(model))
-    if interval is not None and not isinstance(fit, gpusel.Fit | gpusel.Average):
-        raise InputError(
-            "--interval is for least-squares models and their averages, not for ridge."
-        )
+    if interval is not None and isinstance(fit, gpusel.RidgeFits):
+        raise InputError("--interval is for one response, and this ridge regression has several.")
     given = {"interval": interval, "level": level, "weights": weights, "offset": offset}
     given["unseen"] = unseen
     keywords = {name: value for name, value in given.items() if value is not None}

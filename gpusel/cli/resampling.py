@@ -31,6 +31,9 @@ def cross_validate(
         str, option("N|NAME", "How many folds, or the column that names them.")
     ] = "10",
     seed: Seed = 0,
+    criteria: Annotated[
+        bool, Option("--criteria", help="Give the error of each criterion, not of each size.")
+    ] = False,
 ) -> None:
     """Estimate the prediction error of the search at each size.
 
@@ -40,7 +43,10 @@ def cross_validate(
     """
     settings: dict[str, Any] = {"folds": int(folds) if folds.isdecimal() else folds, "seed": seed}
     found = data.apply(gpusel.cross_validate, candidates, limits, machine, **settings)
-    _write(output, found, "size_min", "size_1se", "table")
+    if criteria:
+        output.write_table(found.criteria)
+    else:
+        _write(output, found, "size_min", "size_1se", "table", "criteria")
     plot.draw(found)
 
 

@@ -14,7 +14,7 @@ from gpusel.errors import InputError
 
 _IN_JSON = (
     *("response", "k", "rule", "at_boundary", "coef", "n", "n_dropped", "rank", "df"),
-    *("rss", "r2", "gcv", "sigma2", "variance", "bias2", "mse", "equivalents"),
+    *("rss", "r2", "gcv", "sigma2", "variance", "bias2", "mse", "equivalents", "ar1"),
 )
 
 
@@ -35,7 +35,8 @@ class Shrinkage(OptionGroup):
         option(
             "X|RULE",
             "A number, or auto, hoerl_kennard, hoerl_kennard_improved, hkb, lawless_wang, "
-            "double_h, mcdonald_galarneau, vif, trace, gcv, loocv, reml, reml_smooth or kfold.",
+            "double_h, mcdonald_galarneau, vif, trace, l_curve, gcv, loocv, reml, reml_smooth "
+            "or kfold.",
             "--k",
         ),
     ] = "auto"
@@ -55,8 +56,14 @@ class Shrinkage(OptionGroup):
         return keywords
 
 
+@dataclass
+class Unpenalised(OptionGroup):
+    include: Annotated[list[str] | None, option("A,B", "Terms that are not penalised.")] = None
+
+
 def ridge(
     data: Data,
+    unpenalised: Unpenalised,
     shrinkage: Shrinkage,
     machine: Machine,
     output: Output,
@@ -65,13 +72,13 @@ def ridge(
 ) -> None:
     """Fit a ridge regression, with every rule's k side by side.
 
-    --plot-kind is trace, vif, gcv, loocv or mse.
+    --plot-kind is trace, vif, gcv, loocv, l_curve or mse.
 
     Examples:
       gpusel ridge example:longley --k hoerl_kennard_improved --plot trace.png
       gpusel ridge spectra.csv --response octane --show path --format csv
     """
-    fit = data.apply(gpusel.ridge, shrinkage, machine)
+    fit = data.apply(gpusel.ridge, unpenalised, shrinkage, machine)
     if not isinstance(fit, gpusel.RidgeFit):
         if show != Show.fit or plot.plot is not None:
             raise InputError("--show and --plot are for one response. Give --response one name.")
@@ -79,7 +86,7 @@ def ridge(
     elif show == Show.fit:
         _write_fit(output, fit)
     else:
-        _write_table(output, getattr(fit, show))
+        output.write_table(getattr(fit, show))
     plot.draw(fit)
 
 
@@ -91,16 +98,6 @@ def _write_fit(output: Output, fit: Any) -> None:
         return {**attributes(fit, *_IN_JSON), "table": table(), "rules": fit.rules}
 
     output.write(text=fit.summary, table=table, record=record)
-
-
-def _write_table(output: Output, table: Any) -> None:
-    from gpusel.results.text.printing import Report, table_of
-
-    output.write(
-        text=lambda: Report.of([table_of(dict(table.reset_index().items()))]),
-        table=lambda: table,
-        record=lambda: table,
-    )
 
 
 def _write_several(output: Output, fits: Any) -> None:

@@ -58,6 +58,9 @@ def best(
     plot: Plot,
     criterion: Criterion = "auto",
     sigma2: Sigma2 = None,
+    robust: Annotated[str | None, option("HC0..HC3", "Give robust standard errors.")] = None,
+    cluster: Annotated[str | None, option("NAME", "The column of their clusters.")] = None,
+    lags: Annotated[int | None, option("N", "Or Newey and West's, to this lag.")] = None,
 ) -> None:
     """Find the one best model by a criterion, and fit it.
 
@@ -69,7 +72,15 @@ def best(
     """
     settings: dict[str, Any] = {"criterion": number_or_name(criterion), "sigma2": sigma2}
     settings["interrupted"] = lambda found: _write_fit(output, found.best())
-    fit = data.apply(gpusel.best_model, candidates, limits, machine, **settings)
+    if cluster is not None and data.formula is None:
+        data.exclude = [*(data.exclude or ()), cluster]
+
+    def search(*given: Any, **keywords: Any) -> Any:
+        fit = gpusel.best_model(*given, **keywords)
+        usual = (robust, cluster, lags) == (None, None, None)
+        return fit if usual else fit.robust(robust, cluster=cluster, lags=lags)
+
+    fit = data.apply(search, candidates, limits, machine, whole=cluster is not None, **settings)
     _write_fit(output, fit)
     plot.draw(fit)
 
@@ -89,7 +100,9 @@ def _write_fit(output: Output, fit: Any) -> None:
         return {
             **attributes(fit, "terms", "coef", "formula", "criterion"),
             **about(fit.selection, "aliased"),
-            **attributes(fit, "size", "rss", *STATISTICS, "ebicc", "exact"),
+            **attributes(fit, "size", "rss", *STATISTICS, "ebicc", "exact", "ar1"),
+            "durbin_watson": fit.cheap_durbin_watson,
+            "robust": fit.sandwich and fit.sandwich.name,
             "table": table(),
         }
 

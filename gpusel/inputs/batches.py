@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpusel.backend import NUMPY, on_device
+from gpusel.backend import on_device
 from gpusel.errors import InputError
 from gpusel.inputs.design.choices import as_label
 from gpusel.inputs.design.design import Design
@@ -19,7 +19,7 @@ from gpusel.inputs.design.memory import MemoryRows
 from gpusel.inputs.frames.arrays import check_aligned, check_length
 from gpusel.inputs.frames.frames import as_frame, is_frame
 from gpusel.inputs.frames.table import EXACT_INTEGERS, check_code
-from gpusel.inputs.prepare import is_stream, make_design, read_call
+from gpusel.inputs.prepare import in_memory, make_design, read_call
 
 
 def design_in_memory(
@@ -31,9 +31,9 @@ def design_in_memory(
     leaves out. Several names give a MultiIndex. Labels keep their types, and may be missing.
     `role` is the keyword's name, for messages.
     """
+    _refuse_correlation(keywords)
     formula, source, y = read_call(x, y, data)
-    if is_stream(source, NUMPY):
-        source = _read_whole(source)
+    source = in_memory(source, "Batches and resampling")
     if labels is None:
         return make_design(
             *((source, y) if formula is None else (formula, source)), **keywords
@@ -58,7 +58,7 @@ def design_in_memory(
     elif names:
         index = pd.Index(values[0], name=names[0])
     else:
-        index = _as_index(role, labels, len(rows.positions()) + rows.n_dropped)
+        index = as_labels(role, labels, len(rows.positions()) + rows.n_dropped)
         check_aligned(role, labels, source.rows.index if is_frame(source) else None)
     for level in map(index.get_level_values, range(index.nlevels)):
         for code in level[abs(level) >= EXACT_INTEGERS].unique() if level.dtype == float else ():
@@ -66,18 +66,16 @@ def design_in_memory(
     return design, index
 
 
-def _read_whole(source: Any) -> Any:
-    from gpusel.inputs.files.table import TableFile
-
-    if not isinstance(source, TableFile):
+def _refuse_correlation(keywords: dict[str, Any]) -> None:
+    if keywords.get("covariance") is not None or keywords.get("ar1") is not None:
         raise InputError(
-            "Batches and resampling need their rows in memory, but this data comes in chunks. "
-            "Give one frame or array: join the chunks, or call .compute() on a Dask collection."
+            "Batches, folds and subsamples take the rows apart as if their errors were "
+            "independent, so they take neither covariance nor ar1. Fit each problem alone, or "
+            "cross-validate without them, on folds that keep correlated rows together."
         )
-    return source.whole()
 
 
-def _as_index(role: str, labels: Any, rows: int) -> pd.Index:
+def as_labels(role: str, labels: Any, rows: int) -> pd.Index:
     labels = labels.get() if on_device(labels) else labels
     if np.ndim(labels) != 1:
         raise InputError(f"{role} must be a column's name, or one label for each row.")
@@ -95,6 +93,7 @@ def stacked_design(x: Any, y: Any, **keywords: Any) -> Design:
     the Design is in problem `rows.positions()[i] // x.shape[1]`. If `n_dropped` is 0, each part of
     `rows.gather()` can be reshaped into the stack.
     """
+    _refuse_correlation(keywords)
     x = x if hasattr(x, "reshape") else np.asarray(x)
     shape = x.shape[:2]
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpusel.backend import Backend, choose_backend
+from gpusel.backend import NUMPY, Backend, choose_backend
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.choices import as_label, as_names, is_names
 from gpusel.inputs.design.coding import FrameCoding
@@ -35,6 +35,8 @@ def make_design(
     data: Any = None,
     backend: Any = None,
     client: Any = None,
+    covariance: Any = None,
+    ar1: Any = None,
     **keywords: Any,
 ) -> Design:
     """The Design of `(X, y)`, `(frame, the response's name)` or `(formula, data)`.
@@ -46,6 +48,13 @@ def make_design(
     if unknown := keywords.keys() - DesignOptions.__dataclass_fields__:
         raise TypeError(f"This function takes no keyword {listed(sorted(unknown))}.")
     formula, source, y = read_call(x, y, data)
+    if covariance is not None or ar1 is not None:
+        from gpusel.inputs.covariance import with_correlation
+
+        source = in_memory(source, "covariance and ar1")
+        arguments = (source, y) if formula is None else (formula, source)
+        design = make_design(*arguments, backend=backend, **keywords)
+        return with_correlation(design, covariance, ar1)
     chosen = choose_backend(backend, source, y)
     options = DesignOptions(backend=chosen, **keywords)
     if is_stream(source, chosen):
@@ -55,7 +64,8 @@ def make_design(
     if formula is None and y is None:
         raise InputError("Say what to explain: give y, or a formula such as 'y ~ .' and its data.")
     if not is_array(source, chosen) and is_frame(source):
-        return _of_frame(formula, as_frame(source), y, options)
+        frame = as_frame(source)
+        return replace(_of_frame(formula, frame, y, options), source=frame)
     if formula is not None or is_names(y):
         raise InputError(
             f"{formula or y!r} names columns, so the data must be a data frame or a file's path, "
@@ -113,6 +123,20 @@ def is_stream(source: Any, backend: Backend) -> bool:
         return True
     whole = hasattr(source, "shape") or hasattr(source, "__array__") or isinstance(source, range)
     return isinstance(source, Iterable) and not whole and not is_frame(source)
+
+
+def in_memory(source: Any, who: str) -> Any:
+    """A large file is read whole, and other streams are refused."""
+    if not is_stream(source, NUMPY):
+        return source
+    from gpusel.inputs.files.table import TableFile
+
+    if not isinstance(source, TableFile):
+        raise InputError(
+            f"{who} need their rows in memory, but this data comes in chunks. "
+            "Give one frame or array: join the chunks, or call .compute() on a Dask collection."
+        )
+    return source.whole()
 
 
 def _check_apart(frame: Frame, y: Any, options: DesignOptions) -> None:

@@ -40,6 +40,12 @@ class Factor(Storable):
     backend: Backend = NUMPY
     columns: tuple[str, ...] | None = None
     """The columns' names and then a text for their coding, which `merge` compares."""
+    correlation: float | str | None = None
+    """Under GLS: ar1, or "covariance", or "correlation" for one whose diagonal is all 1."""
+
+    @property
+    def ar1(self) -> float | None:
+        return None if isinstance(self.correlation, str) else self.correlation
 
     @property
     def p(self) -> int:
@@ -131,6 +137,11 @@ class Factor(Storable):
         )
 
     def _check_alike(self, other: "Factor") -> None:
+        if self.correlation is not None or other.correlation is not None:
+            raise InputError(
+                "A Factor that was made with covariance or ar1 cannot be merged, since its errors "
+                "may be correlated with the other's. Give one search all the rows instead."
+            )
         mine, theirs = ((f.p, f.qty.shape[-1], f.intercept) for f in (self, other))
         if self.columns and other.columns and self.columns[:-1] != other.columns[:-1]:
             names = " against ".join(listed(f[:-1]) for f in (self.columns, other.columns))

@@ -12,6 +12,7 @@ from gpusel.api.arguments import read_search
 from gpusel.batch.problems import Problems
 from gpusel.batch.reading import number_labels
 from gpusel.batch.search import Found, Request, search, warn_if_late
+from gpusel.criteria import NAMES
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, rows_not_saved, whole_number
 from gpusel.inputs.batches import design_in_memory
@@ -28,9 +29,11 @@ from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Pointer, Printable, TextTable, counted, rows_used, table_of
 from gpusel.results.text.wording import guarantee
 from gpusel.rounding import tie_width
+from gpusel.search import ranking
 from gpusel.search.models import Status
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import check_goal
+from gpusel.search.stack import map_sample
 from gpusel.shrinkage.folds import deal
 
 if TYPE_CHECKING:
@@ -62,6 +65,8 @@ class CrossValidation(Printable):
     """Only "optimal" says that every fold's models are proved to be its best."""
     n_proved: int = 0
     """How many folds were searched to the end. The others predict with the best models found."""
+    by_criterion: dict[str, list[float]] | None = None
+    """The rows of `criteria`."""
 
     @property
     def ran_on(self) -> str:
@@ -72,6 +77,17 @@ class CrossValidation(Printable):
     def table(self) -> pd.DataFrame:
         """Each `size`, its mean squared error `mse`, and the standard error `se` of that."""
         return pd.DataFrame({"size": self.sizes, "mse": self._mse, "se": self._se})
+
+    @property
+    def criteria(self) -> pd.DataFrame:
+        """The `mse` and `se` of letting each criterion choose in every fold, and its `mean_size`.
+
+        They are NaN for a criterion that chooses nothing in some fold.
+        """
+        if self.by_criterion is None:
+            raise InputError("This result was made before criteria existed. Cross-validate again.")
+        table = pd.DataFrame(self.by_criterion, ["mse", "se", "mean_size"])
+        return table.T.rename_axis("criterion")
 
     @property
     def size_min(self) -> int:
@@ -132,14 +148,11 @@ class CrossValidation(Printable):
 
     @property
     def _mse(self) -> np.ndarray:
-        return self.squares.sum(axis=0) / self.weights.sum()
+        return _mse_and_se(self.squares, self.weights)[0]
 
     @property
     def _se(self) -> np.ndarray:
-        """Each fold counts by its weight. The errors are scaled, since squares may overflow."""
-        scale, shares = np.where(self._mse > 0, self._mse, 1.0), self.weights / self.weights.sum()
-        spread = (self.squares / self.weights[:, None] - self._mse) / scale
-        return scale * np.sqrt(shares @ spread**2 / (len(shares) - 1))
+        return _mse_and_se(self.squares, self.weights)[1]
 
     def _first_below(self, level: float) -> int:
         """Errors that differ only by rounding tie."""
@@ -251,9 +264,15 @@ def cross_validate(
     everywhere = (winners >= 0).all(axis=0)
     if not everywhere.any():
         raise InputError("No allowed size has a model in every fold. Lower min_size.")
-    squares, n_unseen = np.zeros((len(names), everywhere.sum())), 0
+    winners, chosen = winners[:, everywhere], _chosen_by_criteria(found)[:-1]
+    # A criterion's choice is nearly always among these models, and is otherwise added to them.
+    lacking = ~(chosen[..., None] == winners[:, None]).any(axis=2) & (chosen >= 0)
+    winners = np.hstack(
+        [winners, np.where(chosen < 0, winners[:, :1], chosen)[:, lacking.any(axis=0)]]
+    )
+    squares, n_unseen = np.zeros(winners.shape), 0
     for part in parts:
-        members = models.members[winners[part.groups][:, everywhere]]
+        members = models.members[winners[part.groups]]
         fitted = factors.take(training, part.groups).to_host()
         squares[part.groups], unseen = held_out_errors(
             fitted, design.terms, members, problems.block(part), design.backend
@@ -261,17 +280,40 @@ def cross_validate(
         n_unseen += unseen
     weights = design.backend.to_host(held.sum_weights)
     fold_of = groups[design.rows.positions()]  # type: ignore[attr-defined]
+    own = np.take_along_axis(squares, (chosen[..., None] == winners[:, None]).argmax(axis=2), 1)
+    by_criterion = np.array([*_mse_and_se(own, weights), models.size[chosen].mean(axis=0)])
+    by_criterion[:, (chosen < 0).any(axis=0)] = np.nan
     return CrossValidation(
         selection,
         sizes[everywhere],
-        squares,
+        squares[:, : everywhere.sum()],
         weights,
         names,
         fold_of,
         n_unseen,
         found.status,
         int(found.proved[:-1].sum()),
+        dict(zip(NAMES, by_criterion.T.tolist(), strict=True)),
     )
+
+
+def _chosen_by_criteria(found: Found) -> np.ndarray:
+    """(problems, criteria): each criterion's winner among the models, or -1."""
+    models, owner = found.outcome.models, found.outcome.owner
+    sample = map_sample(lambda values: values[owner], found.sample)
+    chosen = np.full((len(found.reasons), len(NAMES)), -1)
+    for column, name in enumerate(NAMES):
+        rows = ranking.winners(models, sample, 1, name, owner)[0]
+        chosen[owner[rows], column] = rows
+    return chosen
+
+
+def _mse_and_se(squares: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each fold counts by its weight. The errors are scaled, since squares may overflow."""
+    mse, shares = squares.sum(axis=0) / weights.sum(), weights / weights.sum()
+    scale = np.where(mse > 0, mse, 1.0)
+    spread = (squares / weights[:, None] - mse) / scale
+    return mse, scale * np.sqrt(shares @ spread**2 / (len(shares) - 1))
 
 
 def unproved(status: Status, proved: int, count: int, noun: str, figures: str) -> str:

@@ -89,6 +89,7 @@ RULES = {
     "mcdonald_galarneau": _plain(rules.mcdonald_galarneau, needs_sigma2=True),
     "vif": Rule(lambda spectrum, settings, _: rules.vif(spectrum, settings.vif_limit)),
     "trace": _plain(rules.trace),
+    "l_curve": _plain(rules.l_curve),
     "gcv": _plain(rules.gcv),
     "loocv": Rule(lambda spectrum, _, rows: LeaveOneOut(spectrum, rows).best(), needs_rows=True),
     "reml": _plain(rules.reml),
@@ -111,6 +112,8 @@ _REASONS = np.array(
         "scale=True, or change their units",
         "every predictor is constant over the rows used. Give one that varies",
         "the response is constant over the rows used. Give one that varies",
+        "it holds rows out, which assumes that their errors are independent. Use 'gcv' or 'reml'",
+        "the included terms leave nothing to penalise. Include fewer",
     ],
     dtype=object,
 )
@@ -152,7 +155,7 @@ def checked_grid(values: Any, name: str = "grid") -> np.ndarray:
 def insist(choice: Choice, k: str | float) -> Choice:
     """The choice, if every response has its k."""
     if reason := next(filter(None, choice.reason.flat), None):
-        what = f"The rule {k!r} cannot be used" if reason == _REASONS[1] else "There is no fit"
+        what = f"The rule {k!r} cannot be used" if reason in _REASONS[[1, 5]] else "There is no fit"
         raise InputError(f"{what}: {reason}.")
     return choice
 
@@ -167,21 +170,24 @@ def choose(
     """
     xp, to_host, shape = spectrum.xp, spectrum.factor.backend.to_host, spectrum.rss.shape
     names: Any = k if isinstance(k, str) else GIVEN
+    barred = k in RULES and RULES[str(k)].needs_rows and spectrum.factor.correlation is not None
     with np.errstate(all="ignore"):  # an undefined problem computes NaN, and is masked below
         if k == "auto":
             found, names = _auto(spectrum, rows)
             found = found * to_host(spectrum.unit)[..., None]
+        elif barred:
+            found = np.full(shape, np.nan)
         elif isinstance(k, str):
             found = to_host(RULES[k].find(spectrum, settings, rows) * spectrum.unit[..., None])
         else:
             found = np.full(shape, k)
 
-    fault = xp.zeros(shape, dtype=np.int64)
+    fault = xp.full(shape, 5 * barred, dtype=np.int64)
     if k in RULES and RULES[str(k)].needs_sigma2:
         fault = xp.where(spectrum.residual_df[..., None] > 0, fault, 1)
     if not spectrum.scale:
         fault = xp.where(_within_range(spectrum)[..., None], fault, 2)
-    fault = xp.where(spectrum.rank[..., None] > 0, fault, 3)
+    fault = xp.where(spectrum.rank[..., None] > 0, fault, 3 if spectrum.unpenalised is None else 6)
     fault = to_host(xp.where(spectrum.factor.y_length[..., spectrum.responses] > 0, fault, 4))
     return Choice(np.where(fault, np.nan, found), np.broadcast_to(names, shape), _REASONS[fault])
 

@@ -12,6 +12,8 @@ def equivalents(spectrum: Spectrum, k: float) -> dict[str, float]:
     columns as given, and so is glmnet's lambda, with `standardize = FALSE`.
     """
     factor = spectrum.factor
+    if factor.correlation is not None or spectrum.unpenalised is not None:
+        return dict.fromkeys(("MASS", "sklearn", "glmnet"), math.nan)
     total = float(factor.sum_weights)
     unweighted = total == int(factor.n) and float(factor.sum_log_weights) == 0
     alpha = k * total if spectrum.scale else k

@@ -105,13 +105,15 @@ def _complements(parts: list[Factor], outside: Factor | None) -> Iterator[tuple[
 
 def _fold(whole: Spectrum, train: Factor, test: Factor) -> _Fold:
     xp, p = whole.xp, train.p
-    fitted = decompose(train, whole.scale)
+    fitted = decompose(train, whole.scale, whole.unpenalised.columns if whole.unpenalised else ())
     # The gap between the two sets' means is one more held-out row.
     gap = (test.origin - train.origin) + (test.centre - train.centre)
     gap = (xp.sqrt(test.sum_weights)[..., None] * gap)[..., None, :]
     x = xp.concatenate([test.root, gap[..., :p]], axis=-2) / fitted.x_scale[..., None, :]
     y = xp.concatenate([test.qty, gap[..., p:]], axis=-2).swapaxes(-1, -2)
-    basis = (x @ fitted.vectors / xp.sqrt(fitted.values)[..., None, :]).swapaxes(-1, -2)
+    basis = (x @ fitted.directions / xp.sqrt(fitted.values)[..., None, :]).swapaxes(-1, -2)
     scores = fitted.scores * (fitted.y_scale / whole.y_scale)[..., None]
+    if (free := fitted.unpenalised) is not None:
+        y = y - (free.scores * fitted.y_scale[..., None]) @ (x @ free.vectors).swapaxes(-1, -2)
     values = fitted.values * (fitted.unit / whole.unit)[..., None]
     return _Fold(values, scores, basis, y / whole.y_scale[..., None] - scores @ basis)

@@ -111,10 +111,13 @@ def _least_slack(spectrum: Spectrum, slab: _Slab) -> Array:
 def _slabs(spectrum: Spectrum, block: Block) -> Iterator[_Slab]:
     xp, factor = spectrum.xp, spectrum.factor
     rows, p = block.x.shape[-2:]
-    if rows == factor.root.shape[-2] + int(factor.intercept) and rows < p:
+    free = spectrum.unpenalised
+    if rows == factor.root.shape[-2] + int(factor.intercept) and rows < p and free is None:
         yield _slab(spectrum, block, _wide_basis(spectrum, block))
         return
-    rotation = spectrum.vectors / xp.sqrt(spectrum.values)[..., None, :]
+    rotation = spectrum.directions / xp.sqrt(spectrum.values)[..., None, :]
+    if free is not None:
+        rotation = xp.concatenate([rotation, free.vectors], axis=-1)
     rotation = (rotation / spectrum.x_scale[..., None]).swapaxes(-1, -2)
     centre = rotation @ factor.centre[..., :p, None]
     height = max(256, factor.backend.block_cells() // max(p, spectrum.rss.shape[-1], _COLUMNS))
@@ -142,6 +145,7 @@ def _wide_basis(spectrum: Spectrum, block: Block) -> Array:
 
 
 def _slab(spectrum: Spectrum, block: Block, basis: Array) -> _Slab:
+    """In `basis`, that of any unpenalised columns comes after the components."""
     xp, factor, mine = spectrum.xp, spectrum.factor, spectrum.responses
     weights = xp.ones(block.x.shape[:-1]) if block.weights is None else block.weights
     origin, centre = (
@@ -152,6 +156,10 @@ def _slab(spectrum: Spectrum, block: Block, basis: Array) -> _Slab:
 
     squares = basis * basis
     slack = 1.0 - squares.sum(axis=-2)
+    if (free := spectrum.unpenalised) is not None:
+        r = spectrum.values.shape[-1]
+        y -= free.scores @ basis[..., r:, :]
+        basis, squares = basis[..., :r, :], squares[..., :r, :]
     if factor.intercept:
         slack -= weights / factor.sum_weights[..., None]
     noise = spectrum.leverage_error[..., None]

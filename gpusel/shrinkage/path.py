@@ -81,10 +81,19 @@ class Path:
         return self.spectrum.scores[..., None, :, :] * self.kept / self.xp.sqrt(self.values)
 
     @cached_property
-    def scaled_coef(self) -> Array:
-        """(K, m, p)"""
+    def penalised_coef(self) -> Array:
+        """(K, m, p), with 0 for the unpenalised columns."""
         canonical = self.canonical
         return self.spectrum.rotate(_as_rows(canonical)).reshape((*canonical.shape[:-1], -1))
+
+    @cached_property
+    def scaled_coef(self) -> Array:
+        """(K, m, p)"""
+        coef = self.penalised_coef
+        if (free := self.spectrum.unpenalised) is None:
+            return coef
+        left = free.scores[..., None, :, :] - combine(coef, free.overlap.swapaxes(-1, -2))
+        return coef + combine(left, free.vectors.swapaxes(-1, -2))
 
     @cached_property
     def coef(self) -> Array:
@@ -110,7 +119,8 @@ class Path:
     @property
     def df(self) -> Array:
         """The effective degrees of freedom, without the intercept."""
-        return self.total(self.kept)
+        free = self.spectrum.unpenalised
+        return self.total(self.kept) + (0 if free is None else free.rank[..., None, None])
 
     @property
     def rss(self) -> Array:
@@ -128,7 +138,16 @@ class Path:
     @property
     def vif(self) -> Array:
         """(K, m or 1, p)"""
-        return combine(self.spread, (self.spectrum.standard_vectors**2).swapaxes(-1, -2))
+        spectrum = self.spectrum
+        vif = combine(self.spread, (spectrum.standard(spectrum.directions) ** 2).swapaxes(-1, -2))
+        if (free := spectrum.unpenalised) is None:
+            return vif
+        return vif + (spectrum.standard(free.vectors) ** 2).sum(axis=-1)[..., None, None, :]
+
+    @property
+    def squared_length(self) -> Array:
+        """Of the penalised coefficients."""
+        return weigh(self.spectrum.squares, self.kept * self.kept)
 
     @property
     def variance(self) -> Array:
@@ -163,7 +182,10 @@ class Path:
         """C with vcov = C C', for one k and response. C C' may overflow where C does not."""
         spectrum, xp, factor = self.spectrum, self.xp, self.spectrum.factor
         sigma = xp.sqrt(spectrum.sigma2) * spectrum.y_scale
-        root = spectrum.vectors * (sigma * xp.sqrt(self.spread[0, 0])) / spectrum.x_scale[:, None]
+        root = spectrum.directions * xp.sqrt(self.spread[0, 0])
+        if spectrum.unpenalised is not None:
+            root = xp.concatenate([root, spectrum.unpenalised.vectors], axis=1)
+        root = root * sigma / spectrum.x_scale[:, None]
         if not factor.intercept:
             return root
         whole = xp.zeros((factor.p + 1, root.shape[1] + 1))

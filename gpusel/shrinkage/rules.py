@@ -4,6 +4,7 @@ Each gives (m,) values after the batch axes, on the Spectrum's scale. `choice` d
 rule is defined; elsewhere its value here means nothing.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -21,6 +22,8 @@ _MOST_STEPS = 100_000
 _SMOOTHNESS = 1.75
 # On the scale of -2 ln(likelihood), a lead of 10 is very strong evidence.
 _DECISIVE = 10
+# The L-curve's corner is sought in steps of this in ln k, from so far below the least eigenvalue.
+_CORNER_STEP, _CORNER_REACH = 0.1, 16
 
 
 def hoerl_kennard(spectrum: Spectrum) -> Array:
@@ -66,7 +69,7 @@ def double_h(spectrum: Spectrum, A: Array | None, h1: float | None, h2: float) -
         form = spectrum.squares.sum(axis=-1)
     else:
         least_squares = Path(spectrum, spectrum.xp.zeros_like(spectrum.unit)[..., None, None])
-        beta = least_squares.scaled_coef[..., 0, :, :]
+        beta = least_squares.penalised_coef[..., 0, :, :]
         form = spectrum.xp.maximum(((beta * A if A.ndim == 1 else beta @ A) * beta).sum(axis=-1), 0)
     sigma2 = spectrum.sigma2
     top = spectrum.rank[..., None] if h1 is None else h1
@@ -92,7 +95,7 @@ def mcdonald_galarneau(spectrum: Spectrum) -> Array:
 def vif(spectrum: Spectrum, limit: float) -> Array:
     """The smallest k at which no VIF exceeds the limit."""
     xp, values = spectrum.xp, spectrum.values[..., None]
-    loadings = spectrum.standard_vectors**2
+    loadings = spectrum.standard(spectrum.vectors) ** 2
 
     def step(k: Array) -> Array:  # Newton's, on 1/√VIF, which is concave and nearly straight
         inverse = 1.0 / (values + k[..., None])
@@ -115,6 +118,43 @@ def trace(spectrum: Spectrum) -> Array:
     orthogonal = values[..., -1:] > (1 - EIGENVALUE_TIE) * values[..., :1]  # the index is always 0
     k = spectrum.xp.where(orthogonal, 0.0, first_minimum(panels, slope))
     return k + spectrum.xp.zeros_like(spectrum.rss)
+
+
+def l_curve(spectrum: Spectrum) -> Array:
+    """The corner, or greatest curvature, of ln |coefficients| against ln |residuals|."""
+    xp, low, high = spectrum.xp, spectrum.values[..., -1:, None], spectrum.values[..., :1, None]
+    span = xp.log(high / low) + _CORNER_REACH
+    count = math.ceil(float(span.max()) / _CORNER_STEP)
+    k = high * xp.exp(span * xp.linspace(-1.0, 0.0, count + 1)[:, None])
+    curvature = xp.nan_to_num(_curvature(spectrum, k)[0])
+    best = curvature.argmax(axis=-2)[..., None, :]
+    bent = (best > 0) & (curvature.max(axis=-2, keepdims=True) > 0)
+    # The slope changes sign within a step of the best point. Each round narrows that 16 times.
+    step, offsets = span / count, xp.linspace(-1.0, 1.0, 17)[:, None]
+    k = high * xp.exp(step * (best - count))
+    for _ in range(8):
+        rising = (_curvature(spectrum, k * xp.exp(step * offsets))[1] > 0).sum(axis=-2)
+        k, step = k * xp.exp(step * (rising[..., None, :] - 8.5) / 8), step / 16
+    exact = (spectrum.rss == 0) & (spectrum.residual_df[..., None] > 0)  # there is no noise to fit
+    return xp.where(bent[..., 0, :] & ~exact, k[..., 0, :], 0.0)
+
+
+def _curvature(spectrum: Spectrum, k: Array) -> tuple[Array, Array]:
+    """That of the L-curve, and its derivative in ln k up to a positive factor.
+
+    Against ln k, ln RSS rises at the rate a, and ln |β|² falls at the rate b, which itself has
+    the rate b (1 + b + c). The curve's slope is -u = -b / a.
+    """
+    path = Path(spectrum, k)
+    length, lost = path.squared_length, path.lost()
+    fall = path.kept * path.kept * lost
+    b = 2 * weigh(spectrum.squares, fall) / length
+    c = -6 * weigh(spectrum.squares, fall * lost) / (b * length)
+    u = path.rss / (k * length)
+    a, steep = b / u, 1 / (1 + u**-2)
+    bend = 1 - a - b
+    slope = bend * (bend * (3 * steep - 2) - 1 - b - c) - a * (2 + c - a) - b * (1 + b + c)
+    return 2 * bend * steep / (b * spectrum.xp.hypot(1.0, u)), slope
 
 
 def gcv(spectrum: Spectrum) -> Array:

@@ -1,8 +1,9 @@
 """The Spectrum: the one decomposition that serves every k, rule and response."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,19 @@ _STEEP = 1e-3
 
 MOST_LENGTH_RATIO = 1e30
 """How far the lengths of unscaled columns may differ before powers of eigenvalues overflow."""
+
+
+class Unpenalised(NamedTuple):
+    """The u columns that are left to least squares. The components are of what they leave."""
+
+    columns: tuple[int, ...]
+    vectors: Array
+    """(p, u): the scaled columns times this are an orthonormal basis of them; 0 past their rank."""
+    scores: Array
+    """(m, u): each response's coordinates on that basis."""
+    overlap: Array
+    """(u, p): those of the penalised columns."""
+    rank: Array
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,7 @@ class Spectrum:
     """Which of the Factor's responses these are."""
     copies: Array = 0
     """How many rows are left out of `residual_df`, as copies of others."""
+    unpenalised: Unpenalised | None = None
 
     @property
     def xp(self) -> Any:
@@ -65,9 +80,14 @@ class Spectrum:
         return self.live.sum(axis=-1)
 
     @cached_property
+    def full_rank(self) -> Array:
+        """That of all the columns, penalised or not."""
+        return self.rank if self.unpenalised is None else self.rank + self.unpenalised.rank
+
+    @cached_property
     def residual_df(self) -> Array:
         """Of least squares."""
-        return self.factor.n - int(self.factor.intercept) - self.rank - self.copies
+        return self.factor.n - int(self.factor.intercept) - self.full_rank - self.copies
 
     @cached_property
     def leverage_error(self) -> Array:
@@ -103,12 +123,16 @@ class Spectrum:
             return self.right
         return self._through_root(self.left / self.xp.sqrt(self.values)[..., None, :])
 
-    @property
-    def standard_vectors(self) -> Array:
-        """Their loadings on columns of length 1, which is what a VIF refers to."""
-        if self.scale:
+    @cached_property
+    def directions(self) -> Array:
+        """(p, r): the same, with what the unpenalised coefficients do in answer."""
+        if (free := self.unpenalised) is None:
             return self.vectors
-        return self.vectors * (self.factor.x_length / self.x_scale)[..., None]
+        return self.vectors - free.vectors @ (free.overlap @ self.vectors)
+
+    def standard(self, vectors: Array) -> Array:
+        """Loadings on columns of length 1, which is what a VIF refers to."""
+        return vectors if self.scale else vectors * (self.factor.x_length / self.x_scale)[..., None]
 
     def rotate(self, canonical: Array) -> Array:
         """From rows of r coefficients on the eigenvectors to rows of p on the scaled columns."""
@@ -123,16 +147,18 @@ class Spectrum:
     def response(self, index: int) -> "Spectrum":
         """That of one response, with m = 1."""
         one, start = slice(index, index + 1), self.responses.start + index
+        free = self.unpenalised
         return replace(
             self,
+            unpenalised=free and free._replace(scores=free.scores[..., one, :]),
             scores=self.scores[..., one, :],
             rss=self.rss[..., one],
             responses=slice(start, start + 1),
         )
 
 
-def decompose(factor: Factor, scale: bool = True) -> Spectrum:
-    """The Spectrum of a Factor, or of each one in a stack."""
+def decompose(factor: Factor, scale: bool = True, include: Sequence[int] = ()) -> Spectrum:
+    """The Spectrum of a Factor, or of each in a stack. The columns `include` are not penalised."""
     xp, length = factor.backend.xp, factor.x_length
     root, qty = factor.standard_root(), factor.qty / _y_scale(factor)[..., None, :]
     if root.shape[-2] == 0:  # a single row leaves nothing, but the arrays need one component
@@ -143,12 +169,18 @@ def decompose(factor: Factor, scale: bool = True) -> Spectrum:
     longest = xp.where(longest > 0, longest, 1.0)
     x_scale = xp.where(length > 0, length if scale else longest[..., None], xp.inf)
     relative = None if scale else length / x_scale
-    left, singular, right, live, condition = _singular_form(xp, root, relative, factor)
+    most, free = factor.n - int(factor.intercept), None
+    if include:
+        free, root, qty, weakest = _projected(xp, root, qty, include, length / x_scale)
+        most = most - free.rank
+    left, singular, right, live, condition = _singular_form(xp, root, relative, factor, most)
+    if include:
+        condition = xp.maximum(condition, 1 / weakest)
 
     scores = qty.swapaxes(-1, -2) @ left
     outside = (xp.sqrt(factor.residual) / _y_scale(factor)) ** 2
     rss = outside + ((scores * scores) @ (1.0 - live)[..., None])[..., 0]
-    has_residual = live.sum(axis=-1) < factor.n - int(factor.intercept)
+    has_residual = live.sum(axis=-1) < most
     return Spectrum(
         factor=factor,
         scale=scale,
@@ -162,7 +194,30 @@ def decompose(factor: Factor, scale: bool = True) -> Spectrum:
         rss=xp.where((rss > EXACT_RSS) & has_residual[..., None], rss, 0.0),
         condition=condition,
         responses=slice(0, qty.shape[-1]),
+        unpenalised=free,
     )
+
+
+def _projected(
+    xp: Any, root: Array, qty: Array, include: Sequence[int], relative: Array
+) -> tuple[Unpenalised, Array, Array, Array]:
+    """What the included columns leave of the others and of the responses (Frisch-Waugh); and
+    their least singular value."""
+    index = xp.asarray(include)
+    basis, singular, turn = xp.linalg.svd(root[..., index], full_matrices=False)
+    live = 1.0 * (singular > RANK_TOLERANCE)
+    basis, singular = basis * live[..., None, :], _padded(xp, singular, live)
+    vectors = xp.zeros((*root.shape[:-2], root.shape[-1], live.shape[-1]))
+    vectors[..., index, :] = turn.swapaxes(-1, -2) * (live / singular)[..., None, :]
+    vectors /= xp.where(relative > 0, relative, xp.inf)[..., None]
+    root = root.copy()
+    root[..., index] = 0.0
+    overlap, scores = basis.swapaxes(-1, -2) @ root, qty.swapaxes(-1, -2) @ basis
+    for _ in range(2):  # the second pass removes what rounding left behind
+        root, qty = (z - basis @ (basis.swapaxes(-1, -2) @ z) for z in (root, qty))
+    overlap *= relative[..., None, :]
+    free = Unpenalised(tuple(include), vectors, scores, overlap, live.sum(axis=-1))
+    return free, root, qty, singular[..., -1]
 
 
 def _y_scale(factor: Factor) -> Array:
@@ -177,7 +232,7 @@ def _padded(xp: Any, values: Array, live: Array) -> Array:
 
 
 def _singular_form(
-    xp: Any, root: Array, relative: Array | None, factor: Factor
+    xp: Any, root: Array, relative: Array | None, factor: Factor, most: Array
 ) -> tuple[Array, Array, Array | None, Array, Array]:
     """The SVD of `root * relative`, the live components and the condition number of `root`."""
     if root.size > _FEWEST_CELLS:
@@ -190,11 +245,10 @@ def _singular_form(
 
     right, singular, left = xp.linalg.svd(root.swapaxes(-1, -2), full_matrices=False)
     left = left.swapaxes(-1, -2)
-    most = (factor.n - int(factor.intercept))[..., None]
     # Far from zero, the columns' last digits alone can make a component. The last clear one counts.
     noise = xp.sqrt(factor.x_rounding[..., None, :] ** 2 @ right**2)[..., 0, :]
     place = xp.arange(singular.shape[-1])
-    clear = (singular > xp.maximum(noise, RANK_TOLERANCE)) & (place < most)
+    clear = (singular > xp.maximum(noise, RANK_TOLERANCE)) & (place < most[..., None])
     live = 1.0 * (place < (clear * (place + 1)).max(axis=-1, keepdims=True))
     condition = singular[..., 0] / _padded(xp, singular, live)[..., -1]
     if relative is not None:  # the rank is decided first, so that it does not depend on units

@@ -71,9 +71,10 @@ KINDS = {
     ),
     "fit": Kind(
         "gpusel.results.fit.fit:Fit",
-        "selection row criterion",
-        cached="estimates=_estimates press rows=_rows",
+        "selection row criterion sandwich",
+        cached="estimates=_estimates press rows=_rows durbin_watson",
     ),
+    "sandwich": Kind("gpusel.results.fit.robust:Sandwich", "name root df"),
     "average": Kind(
         "gpusel.results.average.average:Average",
         "selection criterion weighting sums shares chains prior",
@@ -90,7 +91,7 @@ KINDS = {
     "ridge batch": Kind("gpusel.batch.shrinkage:RidgeBatch", f"{_BATCH} penalty fitted"),
     "cross-validation": Kind(
         "gpusel.resampling.cross_validation:CrossValidation",
-        "selection sizes squares weights names fold_of n_unseen status n_proved",
+        "selection sizes squares weights names fold_of n_unseen status n_proved by_criterion",
     ),
     "stability": Kind(
         "gpusel.resampling.subsampling:Stability",
@@ -100,7 +101,8 @@ KINDS = {
     "cross-check": Kind("gpusel.r.crosscheck.report:CrossCheck", "subsets whole_terms ridge notes"),
     "factor": Kind(
         "gpusel.reduction.factor:Factor",
-        "root qty residual n sum_weights sum_log_weights origin centre intercept backend columns",
+        "root qty residual n sum_weights sum_log_weights origin centre intercept backend columns "
+        "correlation",
     ),
     # What a search found
     "goal": Kind("gpusel.search.goal:Goal", "nbest min_size max_size criterion tolerance"),
@@ -128,8 +130,12 @@ KINDS = {
     # Ridge
     "spectrum": Kind(
         "gpusel.shrinkage.spectrum:Spectrum",
-        "factor scale x_scale unit left right live values scores rss condition responses",
+        "factor scale x_scale unit left right live values scores rss condition responses "
+        "unpenalised",
         unstored="copies",
+    ),
+    "unpenalised": Kind(
+        "gpusel.shrinkage.spectrum:Unpenalised", "columns vectors scores overlap rank"
     ),
     "settings": Kind("gpusel.shrinkage.choice:Settings", "vif_limit A h1 h2 folds seed"),
     "choice": Kind("gpusel.shrinkage.choice:Choice", "k rule reason"),
@@ -137,9 +143,11 @@ KINDS = {
     # How data becomes columns
     "design": Kind(
         "gpusel.inputs.design.design:Design",
-        "terms rows coding responses intercept backend shift census",
-        unstored="powers",
+        "terms rows coding responses intercept backend shift census correlation",
+        unstored="powers source",
     ),
+    "autoregression": Kind("gpusel.inputs.design.correlation:Autoregression", "rho positions"),
+    "covariance": Kind("gpusel.inputs.design.correlation:Covariance", "variances correlations"),
     "census": Kind("gpusel.inputs.frames.census:Census", "answered lost gaps absent binary"),
     "terms": Kind(
         "gpusel.inputs.design.terms:Terms", "items column_names include constant first_levels"

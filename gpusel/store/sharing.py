@@ -81,6 +81,7 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
     match kind:
         case "design" if value.rows is not None:
             fields["rows"] = AbsentRows(value.n_dropped)
+            fields.pop("correlation", None)
         case "problems":
             kind = "problems without rows"
             fields |= {
@@ -93,6 +94,7 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             }
         case "fit":
             value.coef  # noqa: B018 (they are refined on the rows, so compute them now)
+            value.cheap_durbin_watson  # noqa: B018
             fields = KINDS[kind].fields_of(value)
             fields.pop("rows", None)
         case "cross-validation":

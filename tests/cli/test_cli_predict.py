@@ -124,7 +124,6 @@ def test_ctrl_c_saves_the_best_found(monkeypatch):
         ("best", "predict model.gpusel cars.csv --weights carb", "needs --interval"),
         ("best", "predict model.gpusel cars.csv --interval wide", "'prediction'"),
         ("best", "predict model.gpusel cars.csv --keep name", "no column 'name'"),
-        ("ridge", "predict model.gpusel cars.csv --interval prediction", "least-squares"),
         ("batch --by vs", "predict model.gpusel cars.csv", "one of '0', '1'"),
         ("stability --resamples 3", "predict model.gpusel cars.csv", "predicts nothing"),
         ("best", "best cars.csv -y mpg --save cars.csv", "would overwrite"),

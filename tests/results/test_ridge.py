@@ -417,7 +417,7 @@ def test_rules_that_need_a_variance_name_those_that_do_not(n):
     x, y = naive.problem(0, n, 5)
     fit = gpusel.ridge(x, y)
     exists = fit.rules["k"].notna()
-    assert " ".join(exists.index[exists]) == "vif trace gcv loocv reml reml_smooth kfold"
+    assert " ".join(exists.index[exists]) == "vif trace l_curve gcv loocv reml reml_smooth kfold"
     assert fit.rules["note"][~exists].str.contains("degrees of freedom").all()
     for rule in exists.index[~exists]:
         with pytest.raises(gpusel.InputError, match=rule) as caught:

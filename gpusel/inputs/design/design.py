@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.errors import InputError
@@ -11,6 +13,9 @@ from gpusel.inputs.design.rows import Rows
 from gpusel.inputs.design.shift import Shift
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.formula.powers import Powers
+
+if TYPE_CHECKING:
+    from gpusel.inputs.design.correlation import Autoregression, Covariance
 from gpusel.inputs.frames.census import Census
 
 _LINEAR = (
@@ -61,10 +66,29 @@ class Design:
     """Which columns are powers or products, if any are. Only fitting needs it."""
     census: Census = field(default_factory=Census)
     """A stream's is filled in by its first pass."""
+    correlation: "Autoregression | Covariance | None" = None
+    """That of the errors, unless they are independent. The rows are then in memory."""
+    source: Any = None
+    """The caller's Frame, if there was one, for labels that are named after the fit."""
 
     @property
     def n_dropped(self) -> int:
         return self.rows.n_dropped
+
+    def positions(self) -> np.ndarray:
+        """Each row's place in the series that the rows and the dropped ones make."""
+        if hasattr(self.rows, "positions"):
+            return self.rows.positions()
+        labels = self.rows.labels()
+        if not self.n_dropped:
+            return np.arange(len(labels))
+        counts = labels.dtype.kind in "iu" and (np.diff(labels) > 0).all()
+        if not counts or labels[-1] - labels[0] >= len(labels) + self.n_dropped:
+            raise InputError(
+                "Lags must count the dropped rows, but the labels of these rows do not say where "
+                "those were. Fit them alone, from one frame."
+            )
+        return labels.to_numpy()
 
     @property
     def notes(self) -> list[str]:

@@ -44,7 +44,10 @@ class MemoryRows:
 
     def positions(self) -> np.ndarray:
         """Where each row is in the caller's data."""
-        return np.asarray(self._used.positions)
+        own = self._used.positions
+        return (
+            np.arange(own.start, own.stop, own.step) if isinstance(own, range) else np.asarray(own)
+        )
 
     def gather(self) -> Block:
         """All the rows as one block."""
@@ -53,7 +56,11 @@ class MemoryRows:
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        return function(self.gather())
+        return reduce(merge, self.map_blocks(lambda block, _: function(block)))
+
+    def map_blocks(self, function: Callable[[Block, slice], Result]) -> Iterable[Result]:
+        """One pass, in order. The function is also told which rows its block has."""
+        return [function(self.gather(), slice(None))]
 
     def check_replay(self, purpose: str) -> None:
         """Rows that are a copy cannot change."""
@@ -88,14 +95,12 @@ class BorrowedRows(MemoryRows):
                 rows = slice(rows[0], rows[-1] + 1)
         return self._scan.table.take(rows)
 
-    def map_reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
+    def map_blocks(self, function: Callable[[Block, slice], Result]) -> Iterable[Result]:
         def apply(span: slice) -> Result:
-            return function(self._code(self.table(span)))
+            return function(self._code(self.table(span)), span)
 
         threads = self._scan.threads if self._scan.screen.backend == NUMPY else 1
-        return reduce(merge, thread_map(apply, self._spans, threads))
+        return thread_map(apply, self._spans, threads)
 
     def check_replay(self, purpose: str) -> None:
         if self._scan.changed():

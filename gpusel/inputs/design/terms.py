@@ -48,6 +48,12 @@ class Terms:
     def columns(self, terms: Iterable[int]) -> list[int]:
         return [column for term in terms for column in self.items[term].columns]
 
+    @property
+    def included(self) -> list[int]:
+        """The columns of `include` and its ancestors."""
+        terms = {each for term in self.include for each in (term, *self.ancestors(term))}
+        return self.columns(sorted(terms))
+
     def ancestors(self, term: int) -> list[int]:
         found: set[int] = set()
         waiting = list(self.items[term].parents)

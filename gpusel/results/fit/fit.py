@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,7 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.new_data import read_if_path
 from gpusel.reduction.least_squares import Solution, solve_model
-from gpusel.results.fit import intervals, refinement, row_statistics
+from gpusel.results.fit import intervals, refinement, row_statistics, whitened
 from gpusel.results.fit.new_rows import new_rows
 from gpusel.results.fit.no_intercept import FirstFactor, first_factor, place_constant
 from gpusel.results.tables import coefficient_labels
@@ -38,8 +38,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from gpusel.inputs.design.shift import Shift
+    from gpusel.results.fit.robust import Sandwich
     from gpusel.results.subsets.selection import Selection
     from gpusel.search.models import Status
+
+# A summary reads so many cells again for the Durbin-Watson statistic, and no more.
+_MOST_CELLS = 1 << 22
 
 
 def _statistic(name: str, doc: str) -> Any:
@@ -65,6 +69,8 @@ class Fit(Printable):
     """Its position in the selection's table."""
     criterion: Criterion | None = None
     """What chose it, unless it was asked for by size."""
+    sandwich: Sandwich | None = field(default=None, kw_only=True)
+    """What `robust` put in place of the usual standard errors."""
 
     rss = _statistic("rss", "The weighted residual sum of squares, with the penalty if k > 0.")
     rms = _statistic("rms", "The residual mean square.")
@@ -109,6 +115,11 @@ class Fit(Printable):
         return self.n - self.q
 
     @property
+    def df_t(self) -> int:
+        """Those of t statistics and intervals: `df_residual`, or one less than the clusters."""
+        return self.df_residual if self.sandwich is None else self.sandwich.df
+
+    @property
     def sigma(self) -> float:
         """The residual standard error."""
         return float(np.sqrt(self.rms))
@@ -117,6 +128,11 @@ class Fit(Printable):
     def k(self) -> float:
         """The ridge parameter of the search."""
         return self.selection.problem.k
+
+    @property
+    def ar1(self) -> float | None:
+        """The errors' autocorrelation, as given or estimated; None without `ar1=`."""
+        return self.selection.factor.ar1
 
     @property
     def status(self) -> Status:
@@ -162,7 +178,7 @@ class Fit(Printable):
             columns |= {
                 "std_error": error,
                 "t": t,
-                "p": intervals.two_sided_p(t, self.df_residual),
+                "p": intervals.two_sided_p(t, self.df_t),
                 "vif": self._inflation(),
             }
         return pd.DataFrame(columns, index=self._labels(), copy=True)
@@ -170,7 +186,7 @@ class Fit(Printable):
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients."""
-        root = self.sigma * self._covariance_root()
+        root = self._error_root()
         return pd.DataFrame(root @ root.T, index=self._labels(), columns=self._labels())
 
     def confint(self, level: float = 0.95) -> pd.DataFrame:
@@ -184,7 +200,7 @@ class Fit(Printable):
         >>> limits = fit.confint(0.9)
         """
         wording.check_unpenalised("confint", self.k)
-        half = intervals.half_width(self._errors(), self.df_residual, level)
+        half = intervals.half_width(self._errors(), self.df_t, level)
         return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
 
     @property
@@ -199,28 +215,103 @@ class Fit(Printable):
 
     @property
     def leverage(self) -> pd.Series:
-        """The diagonal of the hat matrix."""
-        return self._rows["leverage"].copy()
+        """The diagonal of the hat matrix; under GLS, of V⁻¹X(X'V⁻¹X)⁻¹X'V⁻¹ over that of V⁻¹."""
+        return self._deletions["leverage"].copy()
 
     @property
     def standardized_residuals(self) -> pd.Series:
         """Each residual over its standard error; NaN at weight 0, leverage 1 or an exact fit."""
-        rows = self._rows
+        rows = self._deletions
         spread = self.sigma * np.sqrt((1 - rows.leverage).where(rows.leverage < 1))
-        scaled = np.sqrt(rows.weight.where(rows.weight > 0)) * rows.residual
+        scaled = rows.scaled.where(rows.weight > 0)
         return (scaled * np.nan if self.exact else scaled / spread).rename("standardized")
 
     @property
     def cooks_distance(self) -> pd.Series:
-        leverage = self._rows.leverage
+        leverage = self._deletions.leverage
         distance = self.standardized_residuals**2 * leverage / ((1 - leverage) * self.q)
         return distance.rename("cooks_distance")
 
     @cached_property
     def press(self) -> float:
         """The weighted sum of squared leave-one-out errors; infinite if a leverage is 1."""
+        wording.check_independent("PRESS", self.selection.factor.correlation)
         self.selection.design.rows.check_replay("PRESS")
         return row_statistics.press(self.selection.design, self.design_columns, self._solution)
+
+    @cached_property
+    def durbin_watson(self) -> float:
+        """Of the weighted and whitened residuals, in the rows' order. It is near 2 if they are
+        independent, and near 0 if neighbours are alike."""
+        if self.exact:
+            return np.nan
+        return whitened.durbin_watson(self._model("the Durbin-Watson statistic").rows()[0][:, -1])
+
+    @property
+    def cheap_durbin_watson(self) -> float:
+        """`durbin_watson` if it is known or its rows are few and at hand, and else NaN."""
+        cells = self.n * len(self.selection.design.terms.column_names)
+        try:
+            known = "durbin_watson" in vars(self)
+            return self.durbin_watson if known or cells <= _MOST_CELLS else np.nan
+        except InputError:
+            return np.nan
+
+    def robust(
+        self, kind: str | None = None, *, cluster: Any = None, lags: int | None = None
+    ) -> Fit:
+        """This model, with standard errors that allow for unequal or correlated errors.
+
+        Parameters
+        ----------
+        kind
+            "HC0", "HC1", "HC2" or "HC3". By default "HC3", or "HC1" with `cluster`, or "HC0" with
+            `lags`.
+        cluster
+            A column's name, or a label for each row of the data, dropped ones included. Errors
+            may then be correlated within a cluster.
+        lags
+            Newey and West's errors, for a series that may be correlated over so many rows.
+
+        Returns
+        -------
+        Fit
+            Its `table`, `vcov`, `confint` and intervals use the new errors.
+
+        >>> table = fit.robust("HC3").table
+        """
+        from gpusel.results.fit.robust import make_sandwich
+
+        wording.check_unpenalised("robust", self.k)
+        if self.exact or self.df_residual < 1:
+            raise InputError("Robust errors need residuals, and this model fits exactly.")
+        model = self._model("robust errors")
+        sandwich = make_sandwich(model, self.sigma, self.df_residual, kind, cluster, lags)
+        return replace(self, sandwich=sandwich)
+
+    def to_statsmodels(self) -> Any:
+        """The same fit on the same rows, for statsmodels' tests, diagnostics and tables.
+
+        Returns
+        -------
+        RegressionResults
+            Of an OLS, WLS or GLS, with any robust errors. Its response is less the offset, and it
+            lacks the aliased columns and the rows of weight 0.
+
+        >>> round(float(fit.to_statsmodels().rsquared), 4)
+        0.8302
+        """
+        from gpusel.results.fit import export
+
+        wording.check_unpenalised("to_statsmodels", self.k)
+        unit = np.eye(1 + len(self._solution.kept))[:, 1 - self.selection.design.intercept :]
+        recoding = pd.DataFrame(self._by_coefficient(unit[0], unit[1:]), self._labels())
+        known = recoding.notna().all(axis=1).to_numpy()
+        results = export.to_statsmodels(self._model("statsmodels"), recoding[known], self.rss)
+        if self.sandwich is not None:
+            vcov = self.vcov.to_numpy()[np.ix_(known, known)]
+            export.set_covariance(results, self.sandwich.name, vcov, self.df_t)
+        return results
 
     def predict(
         self,
@@ -253,6 +344,7 @@ class Fit(Printable):
         intervals.check_interval(interval)
         if interval is not None:
             wording.check_unpenalised("interval", self.k)
+        design, own = self.selection.design, None
         if new is not None:
             new = read_if_path(new)
             fit, variance = self._predict_new(new, offset, unseen)
@@ -260,15 +352,17 @@ class Fit(Printable):
             raise InputError("offset belongs to new rows: give those too, or leave it out.")
         else:
             fit, variance = self.fitted.rename("fit"), self._rows["variance"].to_numpy()
-            weights = self._rows["weight"] if weights is None else weights
+            own = self._rows["weight"]
+            if self.sandwich is not None and interval is not None:
+                variance = whitened.variances(self._model("intervals"), self.sandwich.root)
         if interval is None:
             return fit
         if interval == "prediction":
-            with np.errstate(divide="ignore"):
-                given = 1.0 if weights is None else weights
-                variance = variance + 1 / intervals.new_weights(given, new, len(fit))
-        half = intervals.half_width(self.sigma * np.sqrt(variance), self.df_residual, level)
-        return pd.DataFrame({"fit": fit, "lower": fit - half, "upper": fit + half})
+            factor = self.selection.factor
+            variance = variance + intervals.error_variances(
+                design, factor, weights, new, len(fit), own
+            )
+        return intervals.around(fit, self.sigma * np.sqrt(variance), self.df_t, level)
 
     def summary(self) -> Report:
         """The coefficient table and the statistics of the fit, as text.
@@ -280,6 +374,8 @@ class Fit(Printable):
             return Report.of([*parts, *self.notes])
         names = ("sigma", *STATISTICS[1:], *["ebicc"] * (self.criterion == "ebicc"))
         parts.append(table_of({name: [getattr(self, name)] for name in names}, digits=5))
+        if not np.isnan(statistic := self.cheap_durbin_watson):
+            parts.append(f"Durbin-Watson statistic: {statistic:.3f}.")
         return Report.of([*parts, *self.notes, "" if self.exact else wording.AFTER_SELECTION])
 
     def plot(self, kind: str = "residuals", ax: Axes | None = None) -> Axes:
@@ -296,11 +392,11 @@ class Fit(Printable):
 
         if kind not in PLOTS:
             raise InputError(f"Unknown plot {kind!r}. Use one of {listed(PLOTS)}.")
+        rows = self._rows
         if kind in STANDARDISED:
             wording.check_unpenalised(kind, self.k)
-        rows = self._rows.assign(
-            standardized=self.standardized_residuals.to_numpy(), cook=self.cooks_distance.to_numpy()
-        )
+            standardized, cook = self.standardized_residuals, self.cooks_distance
+            rows = self._deletions.assign(standardized=standardized.array, cook=cook.array)
         return plot_fit(ax, kind, rows, self.selection.design.responses[0], self.q)
 
     @property
@@ -316,6 +412,8 @@ class Fit(Printable):
         notes = [
             f"Size {self.size}; {rows_used(self.n, self.n_dropped)}; {values}.",
             self._how_chosen(),
+            *wording.correlation_notes(self.selection.factor.correlation),
+            self.sandwich and f"Standard errors are robust: {self.sandwich.name}.",
             self.criterion is not None and self.at_max_size and wording.size_limit_note(self.size),
             self.k > 0 and wording.penalty_note(self.k),
             self.exact and wording.EXACT_FIT,
@@ -395,7 +493,7 @@ class Fit(Printable):
 
     @cached_property
     def _estimates(self) -> np.ndarray:
-        if self.k > 0:
+        if self.k > 0 or self.selection.factor.correlation is not None:  # nothing to refine on
             return self._by_coefficient(*self._solution.coefficients())
         refined = refinement.coefficients(
             self.selection.design, self.design_columns, self._solution, self.n
@@ -421,8 +519,27 @@ class Fit(Printable):
             length = np.r_[np.nan, length]
         return (lengths(np, self._covariance_root().T) * length) ** 2
 
+    def _error_root(self) -> np.ndarray:
+        root = self.sigma * self._covariance_root()
+        return root if self.sandwich is None else root @ self.sandwich.root
+
     def _errors(self) -> np.ndarray:
-        return self.sigma * lengths(np, self._covariance_root().T)
+        return lengths(np, self._error_root().T)
+
+    def _model(self, purpose: str) -> whitened.Model:
+        selection = self.selection
+        selection.design.rows.check_replay(purpose)
+        factor = selection.factor.to_host()
+        return whitened.Model(selection.design, factor, self.design_columns, self._solution)
+
+    @cached_property
+    def _deletions(self) -> pd.DataFrame:
+        """`_rows`, with the `leverage` and the `scaled` residual that leaving a row out shows."""
+        rows = self._rows
+        if self.selection.factor.correlation is None:
+            return rows.assign(scaled=np.sqrt(rows.weight.array) * rows.residual.array)
+        leverage, scaled = whitened.deletions(self._model("leverages"))
+        return rows.assign(leverage=leverage, scaled=scaled)
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
@@ -449,4 +566,6 @@ class Fit(Printable):
             )
         values = np.where(unknown, np.nan, backend.to_host(fit))
         variance = backend.to_host(solution.variance(z))
+        if self.sandwich is not None:
+            variance = whitened.variance(self._solution, self.sandwich.root, backend.to_host(z))
         return pd.Series(values, index=encoded.labels, name="fit"), variance

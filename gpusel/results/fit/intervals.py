@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError, real_number
+from gpusel.inputs.design.design import Design
 from gpusel.inputs.frames.frames import Frame
+from gpusel.reduction.factor import Factor
 
 KINDS = ("confidence", "prediction")
 
@@ -17,13 +20,35 @@ def two_sided_p(t: np.ndarray, df: int) -> np.ndarray:
     return 2 * stdtr(df or np.nan, -np.abs(t))
 
 
-def half_width(error: np.ndarray, df: int, level: float) -> np.ndarray:
+def half_width(error: np.ndarray, df: float, level: float) -> np.ndarray:
     """Half the width of the intervals that have these standard errors."""
     from scipy.special import stdtrit
 
     if real_number("level", level) >= 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return -stdtrit(df or np.nan, (1 - level) / 2) * error
+
+
+def around(fit: pd.Series, error: np.ndarray, df: float, level: float) -> pd.DataFrame:
+    half = half_width(error, df, level)
+    return pd.DataFrame({"fit": fit, "lower": fit - half, "upper": fit + half})
+
+
+def error_variances(
+    design: Design, factor: Factor, weights: Any, new: Any, count: int, own: Any
+) -> np.ndarray:
+    """Those of the rows that are predicted, over σ². `own` has the fitted rows' weights."""
+    if weights is None and new is None:
+        weights = np.array(own)
+        if factor.correlation == "covariance":
+            weights[weights > 0] /= design.correlation.variances  # type: ignore[union-attr]
+    elif weights is None and factor.correlation == "covariance":
+        raise InputError(
+            "A prediction interval needs the new rows' own variances, on the scale of covariance. "
+            "Give their inverses as weights=."
+        )
+    with np.errstate(divide="ignore"):
+        return 1 / new_weights(1.0 if weights is None else weights, new, count)
 
 
 def check_interval(interval: Any) -> None:

@@ -55,7 +55,7 @@ def first_factor(terms: Terms, columns: np.ndarray, factor: Factor) -> FirstFact
         return None
     name, own = held[0]
     first, others = place[terms.items[terms.constant].columns[0]], [place[j] for j in own]
-    length = factor.to_host().x_length[columns]
-    share = 1 - ((length[others] / length[first]) ** 2).sum()
+    length, root = factor.to_host().x_length[columns], factor.to_host().root[:, columns]
+    share = (((root[:, first] - root[:, others].sum(axis=1)) / length[first]) ** 2).sum()
     length[first] *= np.sqrt(share) if share > EMPTY_LEVEL else 0.0
     return FirstFactor(name, first, np.array(others), length)

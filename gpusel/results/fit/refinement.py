@@ -35,7 +35,7 @@ def coefficients(
         design.rows.check_replay("refined coefficients")
     except InputError:
         return solution.coefficients()
-    gather = partial(_on_host, columns[solution.kept], design.backend)
+    gather = partial(on_host, columns[solution.kept], design.backend)
     rows = np.concatenate(design.rows.map_reduce(gather, operator.add))
     rows = rows[rows[:, -1] > 0]
     return _refine(solution, rows[:, :-2], rows[:, -2], rows[:, -1])
@@ -48,7 +48,7 @@ def _gains_digits(solution: Solution) -> bool:
     return bool((inflation > _LEAST_LOSS or cancels) and inflation < _MOST_INFLATION)
 
 
-def _on_host(columns: np.ndarray, backend: Backend, block: Block) -> list[np.ndarray]:
+def on_host(columns: np.ndarray, backend: Backend, block: Block) -> list[np.ndarray]:
     weights = backend.xp.ones(len(block.x)) if block.weights is None else block.weights
     parts = (block.x[:, columns], block.target, weights)
     return [np.column_stack([backend.to_host(part) for part in parts])]

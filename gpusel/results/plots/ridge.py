@@ -33,6 +33,8 @@ def plot_ridge(
     ax: Axes | None,
 ) -> Axes:
     """`curves` is indexed by k, and `steps` has the `k` and `mse` of an iteration."""
+    if kind == "l_curve":
+        return _l_curve(plotting.get_axes(ax), curves, k, rule)
     width, height = plotting.FIGURE_SIZE
     if kind in ("trace", "vif"):  # room for the names
         width += 0.5 + 0.055 * min(max(map(len, curves.columns)), 40)
@@ -50,6 +52,20 @@ def plot_ridge(
         _error_curve(ax, curves.index.to_numpy(), curves[kind].to_numpy(), k)
     _mark_choice(ax, k, rule)
     return ax
+
+
+def _l_curve(ax: Axes, curves: pd.DataFrame, k: float, rule: str) -> Axes:
+    """A k that is not on the curve is marked at the nearest that is."""
+    ax.loglog(curves.residual_norm, curves.coef_norm, color=MAIN)
+    point = curves.iloc[curves.index[:-1].searchsorted(k)]
+    ax.plot(*point, "o", color=MARK, markersize=5, label=_choice(k, rule))
+    ax.set(xlabel="Length of the residuals", ylabel="Length of the penalised coefficients")
+    plotting.legend_above(ax)
+    return ax
+
+
+def _choice(k: float, rule: str) -> str:
+    return f"k = {k:.3g}".replace("inf", "∞") + (rule and f" ({rule})")
 
 
 def _vif(ax: Axes, curves: pd.DataFrame, limit: float) -> None:
@@ -144,7 +160,7 @@ def _mark_choice(ax: Axes, k: float, rule: str) -> None:
     """A k that the axis cannot show is marked at its nearer end."""
     low, high = ax.get_xlim()
     place = min(max(k, low), high)
-    text = f"k = {k:.3g}".replace("inf", "∞") + (rule and f" ({rule})")
+    text = _choice(k, rule)
     text = f"← {text}" if k < low else f"{text} →" if k > high else text
     share = (np.log(place) - np.log(low)) / (np.log(high) - np.log(low))
     ax.axvline(place, color=MARK, linestyle="--", linewidth=0.9, clip_on=False)

@@ -12,8 +12,10 @@ import pandas as pd
 from gpusel.backend import Array, lengths
 from gpusel.docstrings import documented
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.new_data import read_if_path
+from gpusel.results.fit import intervals
 from gpusel.results.ridge import ridge_rows, ridge_tables
-from gpusel.results.text import ridge_wording
+from gpusel.results.text import ridge_wording, wording
 from gpusel.results.text.printing import (
     Printable,
     Report,
@@ -25,6 +27,7 @@ from gpusel.results.text.printing import (
 from gpusel.shrinkage.choice import GIVEN, Settings, checked_grid
 from gpusel.shrinkage.equivalents import equivalents
 from gpusel.shrinkage.path import Path
+from gpusel.shrinkage.posterior import Posterior
 from gpusel.shrinkage.spectrum import Spectrum
 
 if TYPE_CHECKING:
@@ -81,7 +84,12 @@ class RidgeFit(Printable):
 
     @property
     def rank(self) -> int:
-        return int(self.spectrum.rank)
+        return int(self.spectrum.full_rank)
+
+    @property
+    def ar1(self) -> float | None:
+        """The errors' autocorrelation, as given or estimated; None without `ar1=`."""
+        return self.spectrum.factor.ar1
 
     @property
     def scale(self) -> bool:
@@ -136,17 +144,17 @@ class RidgeFit(Printable):
     def canonical(self) -> pd.DataFrame:
         """For each component: its `eigenvalue`, its coefficient by `least_squares` and by
         `ridge`, and the share of it that is `kept`."""
-        return ridge_tables.canonical(self._point, self.rank)
+        return ridge_tables.canonical(self._point, int(self.spectrum.rank))
 
     @property
     def eigenvalues(self) -> np.ndarray:
         """The eigenvalues of Z'Z that are not zero, falling."""
-        return self._host(self.spectrum.values * self.spectrum.unit)[: self.rank]
+        return self._host(self.spectrum.values * self.spectrum.unit)[: int(self.spectrum.rank)]
 
     @property
     def eigenvectors(self) -> pd.DataFrame:
         """The loadings of each component of `canonical`."""
-        vectors = self._host(self.spectrum.vectors)[:, : self.rank]
+        vectors = self._host(self.spectrum.vectors)[:, : int(self.spectrum.rank)]
         names, components = self.design.terms.column_names, self.canonical.index
         return pd.DataFrame(vectors, index=names, columns=components, copy=True)
 
@@ -209,16 +217,57 @@ class RidgeFit(Printable):
         varies = self._host(self.spectrum.factor.x_length) > 0
         constant = [self.design.terms.column_names[column] for column in np.flatnonzero(~varies)]
         dependent = self.rank < int(varies.sum())
-        notes = ridge_wording.notes(self.k, self.at_boundary, constant, dependent)
-        return [*notes, *self.data_notes]
+        included = [self.design.terms.column_names[column] for column in self.design.terms.included]
+        notes = ridge_wording.notes(self.k, self.at_boundary, constant, dependent, included)
+        return [
+            *wording.correlation_notes(self.spectrum.factor.correlation),
+            *notes,
+            *self.data_notes,
+        ]
 
-    def predict(self, new: Any = None, *, offset: Any = None, unseen: str = "raise") -> pd.Series:
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        unseen: str = "raise",
+    ) -> pd.Series | pd.DataFrame:
         """The prediction for each row.
 
-        >>> predicted = shrunk.predict(cars.head())
+        Intervals take k as fixed, and the penalised coefficients as Gaussian with the variance
+        σ²/k. So they allow for the bias on average over such coefficients, not for every one.
+
+        Parameters
+        ----------
+        interval
+            "confidence" or "prediction" adds an interval.
+        weights
+            A prediction interval's error variance is σ²/weight. New rows have weight 1 by default.
+
+        Returns
+        -------
+        Series or DataFrame
+            The predictions or, with `interval`, a frame of `fit`, `lower` and `upper`.
+
+        >>> table = shrunk.predict(cars.head(), "prediction")
         """
+        intervals.check_interval(interval)
+        new = read_if_path(new)
         table = ridge_rows.predictions(self.design, self._point, new, offset, unseen)
-        return table.iloc[:, 0].rename("fit")
+        fit = table.iloc[:, 0].rename("fit")
+        if interval is None:
+            return fit
+        posterior = Posterior.of(self.spectrum, self.k)
+        variance, own = ridge_rows.variances(self.design, posterior, new, offset, unseen)
+        if interval == "prediction":
+            factor = self.spectrum.factor
+            variance = variance + intervals.error_variances(
+                self.design, factor, weights, new, len(fit), own
+            )
+        return intervals.around(fit, posterior.sigma * np.sqrt(variance), posterior.df, level)
 
     def summary(self) -> Report:
         """The coefficient table, the statistics of the fit and every rule's k, as text.
@@ -248,7 +297,7 @@ class RidgeFit(Printable):
         Parameters
         ----------
         kind
-            "trace" (the coefficients), "vif", "gcv", "loocv" or "mse".
+            "trace" (the coefficients), "vif", "gcv", "loocv", "l_curve" or "mse".
 
         >>> ax = shrunk.plot("vif")
         """

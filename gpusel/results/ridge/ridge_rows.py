@@ -12,7 +12,9 @@ from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.results.fit.new_rows import new_rows
+from gpusel.results.fit.row_statistics import slabs
 from gpusel.shrinkage.path import Path
+from gpusel.shrinkage.posterior import Posterior
 
 
 class Plane(NamedTuple):
@@ -63,6 +65,31 @@ def predictions(
     shift = None if encoded.offset is None else backend.asarray(encoded.offset)
     values = plane.predict(backend.asarray(encoded.x), shift)
     return pd.DataFrame(values, index=encoded.labels, columns=design.responses[plane.responses])
+
+
+def variances(
+    design: Design, posterior: Posterior, new: Any, offset: Any, unseen: str
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """That of each row's mean over σ²; and for the fitted rows, their weights."""
+    terms = range(len(design.terms))
+    order = np.array(design.terms.columns(terms))
+    if new is None:
+        function = partial(_variances, posterior, np.sort(order), design.backend)
+        variance, weights = np.concatenate(design.rows.map_reduce(function, operator.add), axis=1)
+        return variance, weights
+    x = new_rows(design, posterior.spectrum.factor, new, terms, offset, unseen).x
+    x = design.backend.asarray(x)
+    return design.backend.to_host(posterior.variance(x[:, np.argsort(order)])), None
+
+
+def _variances(
+    posterior: Posterior, columns: np.ndarray, backend: Backend, block: Block
+) -> list[np.ndarray]:
+    xp = backend.xp
+    return [
+        backend.to_host(xp.stack([posterior.variance(x), xp.ones(len(x)) if w is None else w]))
+        for x, _, w, _ in slabs(block, columns, backend)
+    ]
 
 
 def residuals(design: Design, point: Path) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from gpusel.errors import InputError, listed
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Rows
 from gpusel.results.tables import coefficient_labels
+from gpusel.results.text.wording import check_independent
 from gpusel.shrinkage.choice import RULES, Settings, choose, insist
 from gpusel.shrinkage.leave_one_out import LeaveOneOut
 from gpusel.shrinkage.path import Path
@@ -16,7 +17,7 @@ from gpusel.shrinkage.rules import hoerl_kennard_iterates
 from gpusel.shrinkage.spectrum import Spectrum
 
 FIT_STATISTICS = ("df", "rss", "r2", "gcv")
-_CURVES = ("trace", "vif", "gcv", "loocv", "mse")
+_CURVES = ("trace", "vif", "gcv", "loocv", "l_curve", "mse")
 _PATH_STATISTICS = ("df", "rss", "gcv", "variance", "bias2", "mse", "max_vif")
 _GRID_POINTS = 100
 _ENDS = {0.0: "at the lower end", np.inf: "at the upper end"}
@@ -77,6 +78,7 @@ def path_table(design: Design, spectrum: Spectrum, k: np.ndarray) -> pd.DataFram
 
 def press(path: Path, rows: Rows) -> np.ndarray:
     """(K, m): the weighted sums of squared leave-one-out errors."""
+    check_independent("The leave-one-out error", path.spectrum.factor.correlation)
     rows.check_replay("the leave-one-out error")
     sums = LeaveOneOut(path.spectrum, rows).press(path.k[..., 0])
     return path.spectrum.factor.backend.to_host(sums * path.spectrum.y_scale**2)
@@ -99,6 +101,10 @@ def curves(design: Design, spectrum: Spectrum, grid: np.ndarray, kind: str) -> p
         return pd.DataFrame(values[:, 0], index, design.terms.column_names)
     if kind == "loocv":
         return pd.DataFrame(press(path, design.rows) / int(spectrum.factor.n), index, [kind])
+    if kind == "l_curve":
+        length = design.backend.to_host((path.squared_length / spectrum.unit) ** 0.5)[:, 0]
+        norms = {"residual_norm": np.sqrt(statistic(path, "rss")[:, 0])}
+        return pd.DataFrame({**norms, "coef_norm": length * float(spectrum.y_scale[0])}, index)
     names = ("mse", "variance", "bias2") if kind == "mse" else [kind]
     return pd.DataFrame(statistics(path, names), index)
 

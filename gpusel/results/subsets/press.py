@@ -10,6 +10,7 @@ from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.reduction.factor import Factor
 from gpusel.results.average.coordinates import Coordinates, make_coordinates
+from gpusel.results.text.wording import check_independent
 from gpusel.rounding import FULL_LEVERAGE
 from gpusel.search.models import Models
 from gpusel.search.moments import alike, bases
@@ -20,6 +21,7 @@ _CELLS = 1 << 17
 
 def press_of_models(design: Design, factor: Factor, problem: Problem, models: Models) -> np.ndarray:
     """The weighted sum of squared leave-one-out errors; infinite where a leverage is 1."""
+    check_independent("PRESS", factor.correlation)
     design.rows.check_replay("PRESS")
     coordinates = make_coordinates(factor.to_host(), problem)
     function = partial(_of_block, problem, models, coordinates, design.backend)

@@ -115,6 +115,11 @@ class Selection(Printable):
         return self.problem.k
 
     @property
+    def ar1(self) -> float | None:
+        """The errors' autocorrelation, as given or estimated; None without `ar1=`."""
+        return self.factor.ar1
+
+    @property
     def title(self) -> str:
         what = "Best subsets" if self.status == "optimal" else "Subsets found"
         by = "" if self.goal.criterion is None else f" by {criterion_name(self.criterion)}"
@@ -130,6 +135,7 @@ class Selection(Printable):
             sizes = self.outcome.models.size
             total, unproved = len(np.unique(sizes)), len(np.unique(sizes[self.gap() > 0]))
             notes.append(f"Proved sizes: {total - unproved} of {total}.")
+        notes += wording.correlation_notes(self.factor.correlation)
         if self.design.backend.name == "cupy":
             notes.append(f"The search ran on: {self.ran_on}.")
         if self.aliased:

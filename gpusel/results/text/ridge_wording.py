@@ -11,11 +11,16 @@ from gpusel.results.text.printing import TextTable, frame_table, table_of
 _PENALTY_NAMES = {"MASS": "MASS lambda", "sklearn": "scikit-learn alpha", "glmnet": "glmnet lambda"}
 
 
-def notes(k: float, at_boundary: bool, constant: Sequence[str], dependent: bool) -> Iterator[str]:
+def notes(
+    k: float, at_boundary: bool, constant: Sequence[str], dependent: bool, included: Sequence[str]
+) -> Iterator[str]:
+    if included:
+        yield f"Not penalised: {listed(included)}."
     if at_boundary and k == 0:
         yield "The rule's k lies at the lower end of the range, so this is least squares."
     if at_boundary and k > 0:
-        yield "The rule's k lies at the upper end of the range, so every slope is 0."
+        slope = "penalised slope" if included else "slope"
+        yield f"The rule's k lies at the upper end of the range, so every {slope} is 0."
     if constant:
         yield f"Constant, so left at 0: {listed(constant)}."
     if k == 0 and dependent:
@@ -39,7 +44,7 @@ def summary_notes(k: float, sigma2: float, equivalents: pd.Series) -> Iterator[s
         yield "Least squares has no residual df here, so there are no standard errors and no MSE."
     elif k > 0:
         yield "Standard errors treat k as fixed in advance, and leave out the bias."
-    if 0 < k < np.inf:
+    if 0 < k < np.inf and equivalents.notna().any():
         same = (
             f"{_PENALTY_NAMES[name]} {value:.6g}" for name, value in equivalents.dropna().items()
         )

@@ -56,6 +56,23 @@ def check_unpenalised(name: Criterion, k: float) -> None:
         )
 
 
+def check_independent(what: str, correlation: float | str | None) -> None:
+    if correlation is not None:
+        raise InputError(
+            f"{what} assumes that the rows' errors are independent, so it does not go with "
+            "covariance or ar1. Compare models by a criterion instead."
+        )
+
+
+def correlation_notes(correlation: float | str | None) -> list[str]:
+    if correlation is None:
+        return []
+    if isinstance(correlation, str):
+        return [f"Generalised least squares, with the given {correlation} of the errors."]
+    digits = 4 if abs(correlation) < 0.999 else 8
+    return [f"Generalised least squares, with AR(1) errors: ar1 = {correlation:.{digits}g}."]
+
+
 def size_limit_note(size: int) -> str:
     return f"This model sits at max_size = {size}, so a larger one may be better."
 

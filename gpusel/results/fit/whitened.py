@@ -1,0 +1,98 @@
+"""A model's rows, weighted and whitened so that their errors are independent and equal."""
+
+import operator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusel.backend import Backend
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.least_squares import Solution
+from gpusel.results.fit.row_statistics import slabs
+from gpusel.rounding import FULL_LEVERAGE
+
+
+class Model(NamedTuple):
+    """A least-squares fit, as a pass over its rows needs it."""
+
+    design: Design
+    factor: Factor
+    columns: np.ndarray
+    solution: Solution
+
+    def whitening(self, counted: np.ndarray) -> Any:
+        """That of the rows of positive weight, or None if the errors are independent."""
+        correlation = self.design.correlation
+        if self.factor.ar1 is None:
+            return correlation
+        from gpusel.inputs.design.correlation import Autoregression
+
+        return Autoregression(self.factor.ar1, self.design.positions()[counted])
+
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Orthonormal columns that span the model, then the residuals; and which rows count."""
+        function = partial(of_block, self.columns, self.solution, self.design.backend)
+        parts = self.design.rows.map_reduce(function, operator.add)
+        rows, counted = map(np.concatenate, zip(*parts, strict=True))
+        whitening = self.whitening(counted)
+        return rows if whitening is None else whitening.whiten(rows), counted
+
+
+def basis(solution: Solution, z: np.ndarray) -> np.ndarray:
+    """Standard rows in the coordinates of `Model.rows`. Without an intercept, the first is 0."""
+    constant = np.full(len(z), solution.mean_variance**0.5)
+    return np.column_stack([constant, z[:, solution.kept] @ solution.inverse])
+
+
+def variance(solution: Solution, root: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """That of the predictions for standard rows, over σ², given the root of a sandwich's meat."""
+    return ((basis(solution, z) @ root) ** 2).sum(axis=1)
+
+
+def variances(model: Model, root: np.ndarray) -> np.ndarray:
+    """The same for all the fitted rows."""
+    function = partial(_variances, model.columns, model.solution, root, model.design.backend)
+    return np.concatenate(model.design.rows.map_reduce(function, operator.add))
+
+
+def _variances(
+    columns: np.ndarray, solution: Solution, root: np.ndarray, backend: Backend, block: Block
+) -> list[np.ndarray]:
+    each = (backend.to_host(slab.x) for slab in slabs(block, columns, backend))
+    return [variance(solution, root, solution.standardise(x)) for x in each]
+
+
+def of_block(
+    columns: np.ndarray, solution: Solution, backend: Backend, block: Block
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """`Model.rows` in parts, before any whitening."""
+    parts = []
+    for slab in slabs(block, columns, backend):
+        z = solution.standardise(backend.to_host(slab.x))
+        residual = (backend.to_host(slab.target[:, 0]) - solution.y_origin) - solution.explained(z)
+        weights = np.ones(len(z)) if slab.weights is None else backend.to_host(slab.weights)
+        rows = np.column_stack([basis(solution, z), residual]) * np.sqrt(weights)[:, None]
+        parts.append((rows[weights > 0], weights > 0))
+    return parts
+
+
+def deletions(model: Model) -> np.ndarray:
+    """Each row's leverage and scaled residual under GLS, as leaving it out would show them.
+
+    Row i of V⁻¹z, over the root of V⁻¹'s diagonal, is what all the other rows do not predict of
+    it. For independent rows that is the weighted row, so the usual formulas apply to it.
+    """
+    rows, counted = model.rows()
+    whitening, found = model.whitening(counted), np.zeros((2, len(counted)))
+    rows = whitening.whiten(rows, transposed=True) / np.sqrt(whitening.precisions())[:, None]
+    leverage = (rows[:, :-1] ** 2).sum(axis=1)
+    found[:, counted] = np.where(leverage > FULL_LEVERAGE, 1.0, leverage), rows[:, -1]
+    return found
+
+
+def durbin_watson(residuals: np.ndarray) -> float:
+    scaled = residuals / abs(residuals).max()
+    return float((np.diff(scaled) ** 2).sum() / (scaled @ scaled))

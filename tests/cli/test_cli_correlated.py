@@ -1,0 +1,64 @@
+"""Correlated errors, robust errors and ridge's include, from the command line."""
+
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gpusel
+from gpusel.inputs.files import TableFile
+from tests.cli.test_cli import run
+from tests.results.test_correlated import scattered, series
+
+DATA = series()[["a", "b", "c", "y"]].assign(firm=np.arange(60) % 7)
+FORMULA = "y ~ a + b + c"
+
+
+@pytest.fixture(autouse=True, params=[False, True], ids=["small", "large"])
+def folder(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(TableFile, "is_large", lambda _: request.param)
+    DATA.to_csv("d.csv", index=False)
+    np.savetxt("V.csv", scattered(60), delimiter=",")
+
+
+def table(line):
+    done = run(f"{line} --format csv")
+    assert done.exit_code == 0, done.stderr
+    return pd.read_csv(io.StringIO(done.stdout), index_col=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "keywords", "robust"),
+    [
+        ("--exclude firm --covariance V.csv", {"covariance": scattered(60)}, {}),
+        ("--exclude firm --ar1 -0.5 --robust HC2", {"ar1": -0.5}, {"kind": "HC2"}),
+        ("--exclude firm --ar1 estimate", {"ar1": "estimate"}, {}),
+        ("--exclude firm --lags 0", {}, {"lags": 0}),
+        ("--cluster firm", {}, {"cluster": "firm"}),
+    ],
+)
+def test_best_gives_and_saves_pythons_table(options, keywords, robust):
+    fit = gpusel.best_model(FORMULA, DATA, **keywords)
+    fit = fit.robust(**robust) if robust else fit
+    assert_allclose(table(f"best d.csv -y y {options} --save m.gpusel"), fit.table, 1e-6)
+    assert_allclose(gpusel.load("m.gpusel").table, fit.table, 1e-6)
+    record = json.loads(run(f"best d.csv -y y {options} --format json").stdout)
+    assert record["ar1"] == pytest.approx(fit.ar1)
+    assert record["durbin_watson"] == pytest.approx(fit.durbin_watson)
+
+
+def test_ridge_and_criteria():
+    fit, given = gpusel.ridge(FORMULA, DATA, include="a", k=2), f"d.csv --formula '{FORMULA}'"
+    assert_allclose(table(f"ridge {given} --include a --k 2 --save m.gpusel").estimate, fit.coef)
+    limits = table("predict m.gpusel d.csv --interval prediction").reset_index()
+    assert_allclose(limits, fit.predict(DATA, "prediction"))
+    one = gpusel.ridge(FORMULA, DATA[DATA.firm == 0], include="a", k=2).coef["a"]
+    batch = table(f"batch {given} --by firm --fit ridge --include a --k 2")
+    assert_allclose(batch["coef(a)"][0], one)
+    criteria = gpusel.cross_validate(FORMULA, DATA).criteria
+    assert_allclose(table(f"cross-validate {given} --criteria"), criteria)
+    assert "neither covariance nor ar1" in run(f"cross-validate {given} --ar1 0.5").stderr

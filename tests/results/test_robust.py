@@ -1,0 +1,142 @@
+"""Sandwich errors and the way to statsmodels, against statsmodels and R's sandwich."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import gpusel
+from gpusel import InputError
+from tests.results.test_correlated import KINDS, gapped, oracle, series
+
+FORMULA = "y ~ g + a + c"
+
+
+def panel():
+    data = series(90)
+    return data.assign(firm=np.random.default_rng(3).choice(list("klmnostuvz"), 90))
+
+
+def full(data, formula=FORMULA, **keywords):
+    found = gpusel.best_subsets(formula, data, **keywords)
+    return found.model(found.table["size"].max())
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_errors_equal_statsmodels(weights):
+    data = panel()
+    fit, model = (
+        full(data, weights=weights),
+        smf.wls(FORMULA, data, weights=data.w if weights else 1.0),
+    )
+    cases = [(fit.robust(kind), kind, {}) for kind in ("HC0", "HC1", "HC2", "HC3")] + [
+        (fit.robust(cluster="firm"), "cluster", {"groups": pd.factorize(data.firm)[0]}),
+        (fit.robust(lags=4), "HAC", {"maxlags": 4, "use_correction": False}),
+        (fit.robust("HC1", lags=9), "HAC", {"maxlags": 9, "use_correction": True}),
+    ]
+    for ours, kind, options in cases:
+        theirs = model.fit(cov_type=kind, cov_kwds=options, use_t=True)
+        assert_allclose(ours.vcov, theirs.cov_params(), 1e-9)
+        assert_allclose(ours.table.p, theirs.pvalues, 1e-8)
+        assert_allclose(ours.confint(), theirs.conf_int(), 1e-9)
+        assert_allclose(ours.to_statsmodels().conf_int(), theirs.conf_int(), 1e-9)
+        assert_allclose(ours.table.vif, fit.table.vif)
+        half = theirs.get_prediction(data).se_mean * stats.t.ppf(0.975, ours.df_t)
+        for new in (data, None):
+            assert_allclose(ours.predict(new, "confidence").eval("upper - fit"), half, 1e-9)
+    assert "robust: HC1, in 10 clusters" in cases[4][0].summary()
+    assert "robust" not in fit.summary()
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3"])
+def test_clusters_equal_sandwich(r, kind):
+    data = panel()
+    columns = ", ".join(f"{n} = c({', '.join(map(repr, data[n]))})" for n in [*"acgy", "firm"])
+    r(f"d <- data.frame({columns}); m <- lm({FORMULA}, d)")
+    theirs = r(f"sandwich::vcovCL(m, d$firm, type = '{kind}')")
+    assert_allclose(full(data).robust(kind, cluster=data.firm).vcov, np.array(theirs), 1e-9)
+
+
+def test_labels_are_for_the_callers_rows():
+    data = panel().set_axis(range(200, 20, -2))
+    data.iloc[[2, 50], 0], data.loc[100 + 2, "w"] = np.nan, 0.0
+    data.loc[data.a.isna(), "firm"] = None
+    wanted = full(data.dropna().query("w > 0"), weights="w").robust(cluster="firm").vcov
+    fit = full(data, weights="w")
+    for labels in ("firm", data.firm, list(data.firm), data.firm.sample(frac=1, random_state=0)):
+        assert_allclose(fit.robust(cluster=labels).vcov, wanted, 1e-10)
+    streamed = full([data[:40], data[40:]], weights="w")
+    assert_allclose(streamed.robust(cluster=data.firm).vcov, wanted, 1e-10)
+    assert_allclose(streamed.robust().vcov, fit.robust().vcov, 1e-10)
+    one = gpusel.batch.best_subsets("y ~ a", data, by="g")["q"].model(1)
+    alone = full(data[data.g == "q"], "y ~ a").robust(cluster="firm")
+    assert_allclose(one.robust(cluster=data.firm).vcov, alone.vcov, 1e-10)
+
+
+def test_lags_count_the_dropped_rows():
+    data = panel()
+    data.loc[[10, 11, 40], "a"] = np.nan
+    theirs, at = smf.ols(FORMULA, data).fit(), data.dropna().index.to_numpy()
+    effects = theirs.model.pinv_wexog * theirs.resid.to_numpy()
+    bartlett = (1 - abs(at[:, None] - at) / 4).clip(0)
+    assert_allclose(full(data).robust(lags=3).vcov, effects @ bartlett @ effects.T, 1e-9)
+
+
+def test_bad_requests_are_refused():
+    data = panel()
+    fit = full(data)
+    for arguments, message in (
+        ({"kind": "HC9"}, "'HC0'"),
+        ({"cluster": "frim"}, "firm"),
+        ({"cluster": [1, 2]}, "length 2"),
+        ({"cluster": [1] * 90}, "only one label"),
+        ({"cluster": [None, *range(89)]}, "no label for the row '0'"),
+        ({"cluster": "firm", "lags": 1}, "not both"),
+        ({"lags": 90}, "less than"),
+        ({"lags": -1}, "whole number"),
+    ):
+        with pytest.raises(InputError, match=message):
+            fit.robust(**arguments)
+    with pytest.raises(InputError, match="keeps no frame"):
+        pickle.loads(pickle.dumps(fit)).robust(cluster="firm")
+    with pytest.raises(InputError, match="fits exactly"):
+        full(data.assign(y=data.a), "y ~ a").robust()
+    data["a"] = data.a.to_numpy()[::-1]
+    with pytest.raises(InputError, match="has changed"):
+        fit.robust(cluster="firm")
+
+
+@pytest.mark.parametrize(
+    "formula", [FORMULA, "y ~ a + g - 1", "y ~ year + I(year^2) + offset(b)", "y ~ g * half"]
+)
+def test_statsmodels_gets_the_same_fit(formula):
+    data = panel().assign(year=lambda d: 1000 + 3 * d.a, half=lambda d: (d.b > 3) & (d.g != "q"))
+    data.loc[5, ["a", "year", "g"]], data.loc[9, "w"] = np.nan, 0.0
+    fit = full(data, formula, weights="w")
+    theirs, table = fit.to_statsmodels(), fit.table.dropna(subset="estimate")
+    assert list(theirs.params.index) == list(table.index)
+    assert_allclose([theirs.params, theirs.bse], table[["estimate", "std_error"]].T, 1e-6)
+    pd.testing.assert_series_equal(
+        theirs.resid, fit.residuals.drop(9), check_names=False, atol=1e-6
+    )
+    assert_allclose(theirs.aic + 2, fit.aic, 1e-8)
+
+
+@KINDS
+def test_statsmodels_gets_the_same_gls(kind):
+    data, keywords, used, V = gapped(kind)
+    ours = pickle.loads(pickle.dumps(full(data, "y ~ a + b", **keywords).to_statsmodels()))
+    theirs = oracle(used, V, "ab")
+    for name in ("params", "bse", "llf", "rsquared", "fvalue", "resid"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-9)
+    assert "GLS Regression Results" in str(ours.summary())
+
+
+def test_statsmodels_is_not_given_another_model():
+    data = panel().assign(x=lambda d: 4e6 + d.a)
+    with pytest.raises(InputError, match="loses some"):
+        full(data, "y ~ x + I(x^2) + I(x^3)").to_statsmodels()
