@@ -1,7 +1,7 @@
 """`gpusel predict`."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any
@@ -111,7 +111,7 @@ def predict(
     if weights is not None and interval != "prediction":
         raise InputError("--weights needs --interval prediction.")
     fit = choice.model_of(gpusel.load(model))
-    if interval is not None and isinstance(fit, gpusel.RidgeFits):
+    if interval is not None and isinstance(fit, Mapping):
         raise InputError("--interval is for one response, and this ridge regression has several.")
     given = {"interval": interval, "level": level, "weights": weights, "offset": offset}
     given["unseen"] = unseen
