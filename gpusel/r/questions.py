@@ -24,6 +24,11 @@ def _winners(found: Selection, criteria: list[Any]) -> dict[str, int]:
     return rows
 
 
+def _average_models(mean: Any) -> dict[str, Any]:
+    rows, weights = mean.ranking()
+    return {**views.models_table(mean.selection, rows), **weights}
+
+
 def _diagnostics(fit: Fit) -> dict[str, np.ndarray]:
     names = ("fitted", "residuals", "leverage", "standardized_residuals", "cooks_distance")
     return {name: getattr(fit, name).to_numpy() for name in names}
@@ -87,6 +92,7 @@ def _at_k(fit: Any, k: float | str) -> Any:
 
 QUESTIONS: dict[str, Callable[..., Any]] = {
     "selection_table": views.models_table,
+    "average_models": _average_models,
     "winners": _winners,
     "path_table": lambda fit: fit.path.reset_index(),
     "diagnostics": _diagnostics,

@@ -80,7 +80,7 @@ VIEWS = {
     "selection": _SELECTION,
     "all subsets": _SELECTION,
     "fit": View("fit", " ".join([_FIT, *STATISTICS]), lambda fit: {"columns": r_columns(fit)}),
-    "average": View("average", "table inclusion criterion"),
+    "average": View("average", "estimates inclusion mc_error criterion g status n_models"),
     "ridge": View("ridge", "k rule df rss r2 gcv n n_dropped rank", _coefficients),
     "ridges": View("ridges", "k rule table n n_dropped", _coefficients),
     "search batch": _BATCH,

@@ -24,6 +24,8 @@ transport <- function() {
   getOption("gpusel.transport") %||% session$transport %||% start_python()
 }
 
+has_python <- function() !is.null(getOption("gpusel.transport") %||% session$transport)
+
 start_python <- function() {
   # By this name reticulate finds the environment r-gpusel, which install_gpusel() makes.
   entry <- tryCatch(reticulate::import("gpusel.r.entry"), error = function(error) {

@@ -65,20 +65,28 @@ predict.gpusel_fit <- function(object, newdata = NULL,
   }
   interval <- match.arg(interval)
   predicted <- function(interval, level) {
-    predictions(object, object$chosen, newdata, offset, unseen,
-      interval = if (interval != "none") interval, level = level,
-      weights = if (length(weights) > 1) as.array(as.double(as_numbers(weights))) else weights
-    )
+    with_limits(object, object$chosen, newdata, offset, unseen, interval, level, weights)
   }
   values <- predicted(interval, level)
-  if (is.matrix(values)) colnames(values) <- c("fit", "lwr", "upr")
   if (!se.fit) {
     return(values)
   }
-  limits <- predicted("confidence", 0.95)
-  errors <- (limits[, 3] - limits[, 2]) / (2 * stats::qt(0.975, object$df_residual))
-  names(errors) <- rownames(limits)
+  errors <- errors_of(predicted("confidence", 0.95), object$df_residual)
   list(fit = values, se.fit = errors, df = object$df_residual, residual.scale = object$sigma)
+}
+
+with_limits <- function(object, chosen, newdata, offset, unseen, interval, level, weights) {
+  values <- predictions(object, chosen, newdata, offset, unseen,
+    interval = if (interval != "none") interval, level = level,
+    weights = if (length(weights) > 1) as.array(as.double(as_numbers(weights))) else weights
+  )
+  if (is.matrix(values)) colnames(values) <- c("fit", "lwr", "upr")
+  values
+}
+
+# The standard errors behind 95% confidence limits.
+errors_of <- function(limits, df) {
+  stats::setNames((limits[, 3] - limits[, 2]) / (2 * stats::qt(0.975, df)), rownames(limits))
 }
 
 confint.gpusel_fit <- function(object, parm = TRUE, level = 0.95, ...) {

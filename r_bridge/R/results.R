@@ -52,7 +52,7 @@ as_result <- function(value, design, call) {
     selection = new_selection(value),
     fit = new_fit(value, design),
     batch = new_batch(value, design),
-    average = with_coefficients(value, design),
+    average = new_average(value, design),
     ridge = ,
     ridges = new_ridge(value, design),
     cv = replace(value, "table", list(terms_table(value$table))),
@@ -122,7 +122,7 @@ on_demand <- function(class) {
     gpusel_ridge = c(model, asking("press", "rules", "vif", "equivalents"),
       table = ridge_table, path = ridge_path
     ),
-    gpusel_average = ,
+    gpusel_average = c(model, table = average_table, models = average_models),
     gpusel_ridges = model
   )
   c(own, weights = stats::weights, na.action = stats::na.action)

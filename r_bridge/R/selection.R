@@ -101,28 +101,3 @@ which_terms <- function(x, rows = TRUE) {
   which[cbind(rep(seq_along(terms), lengths(terms)), match(unlist(terms), x$candidates))] <- TRUE
   which
 }
-
-average <- function(x, criterion = NULL, progress = NULL) {
-  if (!inherits(x, "gpusel_selection") || is.null(x$n_models)) {
-    refuse("average() takes a result of all_subsets().")
-  }
-  ask(x, "average", criterion = criterion, progress = show_progress(progress))
-}
-
-coef.gpusel_average <- coef_of_result
-
-fitted.gpusel_average <- fitted_of_result
-
-residuals.gpusel_average <- residuals_of_result
-
-predict.gpusel_average <- predict_from_all_terms
-
-print.gpusel_average <- function(x, digits = 5, ...) {
-  check_printing(...)
-  say(x$title)
-  cat("\n")
-  print(x$table, digits = digits)
-  cat("\n")
-  say(x$notes)
-  invisible(x)
-}

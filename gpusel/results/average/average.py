@@ -17,6 +17,7 @@ from gpusel.parallel import serial_blas, thread_count
 from gpusel.results.average.coordinates import Aliasing, make_aliasing, make_coordinates
 from gpusel.results.average.mean_fit import Covariance, MeanFit, UncertainFit
 from gpusel.results.average.priors import weighing_name
+from gpusel.results.tables import make_frame
 from gpusel.results.text.printing import (
     Pointer,
     Printable,
@@ -97,9 +98,34 @@ class Average(Printable):
         `conditional` is the average over the models that hold the term. Only a sampled average has
         `mc_error`, which is that of `inclusion`.
         """
-        table = self._first_moments()
+        table = self.estimates
         table.insert(1, "std_error", self._uncertain_fit.std_errors)
         return table
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """`table` without `std_error`, and so without a further pass over the models."""
+        terms, coef = self.selection.problem.terms, self.coef
+        owner = {column: t for t, term in enumerate(terms.items) for column in term.columns}
+        owners = [owner[column] for column in self._fit.design_columns]
+
+        def by_coefficient(values: np.ndarray, of_intercept: float) -> np.ndarray:
+            return np.r_[[of_intercept] * self.selection.design.intercept, values[owners]]
+
+        held = by_coefficient(self._held, 1.0)  # in the models that `coef` is the average of
+        columns = {
+            "estimate": coef.to_numpy(),
+            "inclusion": by_coefficient(self._inclusion, 1.0),
+            "conditional": coef.to_numpy() / np.where(held > 0, held, np.nan),
+        }
+        if self.chains is not None:
+            columns["mc_error"] = by_coefficient(self.chains.error, 0.0)
+        return pd.DataFrame(columns, coef.index)
+
+    @property
+    def df(self) -> float:
+        """Those of the intervals' t: the models' mean degrees of freedom, or the posterior's."""
+        return self._covariance.df
 
     @property
     def vcov(self) -> pd.DataFrame:
@@ -121,11 +147,19 @@ class Average(Printable):
     @property
     def models(self) -> pd.DataFrame:
         """The selection's table, heaviest first, with this average's `delta` and `weight`."""
-        delta, weight = self._delta, self.shares
-        if weight is None:
-            weight = self._weights / self._sums.weight
-        table = self.selection.table.assign(delta=delta, weight=weight)
-        return table.iloc[np.lexsort((delta, -weight))].reset_index(drop=True)
+        rows, columns = self.ranking()
+        return make_frame(self.selection.table_rows(rows) | columns)
+
+    def ranking(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The rows of the selection's table in the order of `models`, and those two columns.
+
+        >>> rows, columns = every.average().ranking()
+        """
+        with np.errstate(divide="ignore"):
+            delta = self.weighting.n * np.log(self._ratios.max() / self._ratios)
+        weight = self._weights / self._sums.weight if self.shares is None else self.shares
+        rows = np.lexsort((delta, -weight))
+        return rows, {"delta": delta[rows], "weight": weight[rows]}
 
     @property
     def fitted(self) -> pd.Series:
@@ -216,7 +250,7 @@ class Average(Printable):
         """`table`, but without `std_error` if that would take a long pass over the models."""
         found, ready = self.selection, self.sums is None or "_covariance" in vars(self)
         quick = ready or is_quick(found.problem, found.goal, found.design.backend)
-        return self.table if quick else self._first_moments()
+        return self.table if quick else self.estimates
 
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.title
@@ -224,24 +258,6 @@ class Average(Printable):
         yield from self.notes
         if "std_error" not in shown:
             yield Pointer("`table` adds standard errors, by one more pass over the models.")
-
-    def _first_moments(self) -> pd.DataFrame:
-        terms, coef = self.selection.problem.terms, self.coef
-        owner = {column: t for t, term in enumerate(terms.items) for column in term.columns}
-        owners = [owner[column] for column in self._fit.design_columns]
-
-        def by_coefficient(values: np.ndarray, of_intercept: float) -> np.ndarray:
-            return np.r_[[of_intercept] * self.selection.design.intercept, values[owners]]
-
-        held = by_coefficient(self._held, 1.0)  # in the models that `coef` is the average of
-        columns = {
-            "estimate": coef.to_numpy(),
-            "inclusion": by_coefficient(self._inclusion, 1.0),
-            "conditional": coef.to_numpy() / np.where(held > 0, held, np.nan),
-        }
-        if self.chains is not None:
-            columns["mc_error"] = by_coefficient(self.chains.error, 0.0)
-        return pd.DataFrame(columns, coef.index)
 
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         values = np.repeat(values, [len(term.names) for term in self.selection.problem.terms.items])
@@ -272,11 +288,6 @@ class Average(Printable):
     def _weights(self) -> np.ndarray:
         return self.weighting.raised(self._ratios)
 
-    @property
-    def _delta(self) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return self.weighting.n * np.log(self._ratios.max() / self._ratios)
-
     @cached_property
     def _heaviest(self) -> int:
         return int(self._ratios.argmax())
@@ -287,13 +298,13 @@ class Average(Printable):
         return make_aliasing(found.factor, found.problem, found.design.shift)
 
     @cached_property
+    @serial_blas()
     def _moments(self) -> Moments:
         found, weighting, aliasing = self.selection, self.weighting, self._aliasing
         problem, models = found.problem, found.outcome.models
         centre = coefficients_of(problem, models.take([self._heaviest]), aliasing)
         if self.shares is not None:
-            with serial_blas():
-                return listed_moments(problem, weighting, models, self.shares, centre, aliasing)
+            return listed_moments(problem, weighting, models, self.shares, centre, aliasing)
         effort = self.effort or Effort(thread_count(getattr(found, "threads", None)))
         client = effort.client if getattr(effort.client, "status", None) == "running" else None
         plan = choose_plan(problem, found.goal, found.design.backend)

@@ -1,0 +1,80 @@
+# Model averaging.
+
+average <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offset = NULL,
+                    na.action = NULL, criterion = NULL, g = NULL, model_prior = NULL,
+                    method = NULL, tolerance = NULL, seed = NULL, min_size = 0, max_size = NULL,
+                    include = NULL, exclude = NULL, groups = NULL, hierarchy = TRUE,
+                    intercept = TRUE, contrasts = NULL, time_limit = NULL, progress = NULL,
+                    backend = NULL, threads = NULL, formula = NULL, missing = NULL, factors = NULL) {
+  if (!is.null(names(model_prior))) model_prior <- as.list(model_prior) # Python gets a dict
+  if (!is_given("x", environment()) || !inherits(x, "gpusel_selection")) {
+    design <- design_of_call()
+    return(compute("average", design, match.call(), seed = seed %||% drawn_seed()))
+  }
+  if (is.null(x$n_models)) refuse("average() takes data, or a result of all_subsets().")
+  own <- c("x", "y", "data", "criterion", "g", "model_prior", "progress", "threads")
+  if (length(others <- setdiff(names(match.call())[-1], own))) {
+    refuse("all_subsets() has settled the models, so ", quoted(others), " has no use here.")
+  }
+  ask(x, "average",
+    criterion = criterion %||% y, g = g, model_prior = model_prior, threads = threads,
+    progress = show_progress(progress %||% data)
+  )
+}
+
+# Standard errors take another pass over the models, so `table` is made when it is read.
+new_average <- function(value, design) {
+  value <- with_coefficients(replace(value, "table", list(value$estimates)), design)
+  value$estimates <- value$table
+  value$table <- NULL
+  value
+}
+
+average_table <- function(x, question = "table") {
+  with_coefficients(list(table = ask(x, question)), x$design)$table
+}
+
+average_models <- function(x) models_table(ask(x, "average_models"), names(x$inclusion))
+
+coef.gpusel_average <- function(object, ...) coef_of_result(object, ...)
+
+vcov.gpusel_average <- function(object, ...) vcov_of_result(object, ...)
+
+confint.gpusel_average <- function(object, ...) confint.gpusel_fit(object, ...)
+
+fitted.gpusel_average <- function(object, ...) fitted_of_result(object, ...)
+
+residuals.gpusel_average <- function(object, ...) residuals_of_result(object, ...)
+
+tidy.gpusel_average <- function(x, ...) tidy.gpusel_fit(x, ...)
+
+predict.gpusel_average <- function(object, newdata = NULL, offset = NULL, type = "response",
+                                   unseen = "raise",
+                                   interval = c("none", "confidence", "prediction"), level = 0.95,
+                                   weights = NULL, se.fit = FALSE, ...) {
+  check_unused(...)
+  check_type(type)
+  predicted <- function(interval, level) {
+    with_limits(object, seq_along(object$design$labels), newdata, offset, unseen, interval, level, weights)
+  }
+  values <- predicted(match.arg(interval), level)
+  if (!se.fit) {
+    return(values)
+  }
+  df <- ask(object, "df")
+  scale <- if (is.null(.subset2(object, "g"))) 1 else sqrt(1 - 2 / df)
+  list(fit = values, se.fit = errors_of(predicted("confidence", 0.95), df) / scale, df = df)
+}
+
+# Printing never starts Python, so a result that has just been read may show no standard errors.
+print.gpusel_average <- function(x, digits = 5, ...) {
+  check_printing(...)
+  table <- .subset2(x, "table") %||% if (has_python()) average_table(x, "shown") else x$estimates
+  say(x$title)
+  cat("\n")
+  print(table, digits = digits)
+  cat("\n")
+  say(x$notes)
+  if (is.null(.subset2(x, "table")) && is.null(table$std_error)) say("$table adds standard errors.")
+  invisible(x)
+}
