@@ -9,7 +9,8 @@ Python starts at the first call that needs it; \code{\link{install_gpusel}} inst
 \tabular{ll}{
 \code{\link{best_subsets}} \tab the best models of every size \cr
 \code{\link{best_model}} \tab the one best model by a criterion \cr
-\code{\link{all_subsets}} \tab every model, and their \code{\link{average}} \cr
+\code{\link{all_subsets}} \tab every model \cr
+\code{\link{average}} \tab the weighted average of all models, with standard errors \cr
 \code{\link{ridge}} \tab ridge regression, with a rule for its parameter \cr
 \code{\link{cross_validate}}, \code{\link{stability}} \tab the search, repeated on resampled rows \cr
 \code{\link{batch_best_model}} \tab one problem for each response or group \cr

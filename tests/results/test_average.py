@@ -113,6 +113,7 @@ def assert_agrees(mean, truth, new):
         ("a + b + c + d + e", {}),
         ("a + b + c + d + e", {"intercept": False, "min_size": 2}),
         ("a * g + b + c + d", {"weights": "w", "include": ["b"], "max_size": 6}),
+        ("a + g + c + d", {"ar1": 0.5}),
         ("g + treat * a + c + twice + d", {}),
         ("g + treat * year + a + c + d", {}),
     ],

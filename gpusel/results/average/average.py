@@ -27,6 +27,7 @@ from gpusel.results.text.printing import (
     joined,
     rows_used,
 )
+from gpusel.results.text.wording import correlation_notes
 from gpusel.search.enumeration.all_models import is_quick
 from gpusel.search.enumeration.averaging import Sums, weighted_moments
 from gpusel.search.enumeration.fused import choose_plan
@@ -236,13 +237,14 @@ class Average(Printable):
         known = by_size or self.n_models == len(found.outcome.rank)
         where = " drawn" if chains else "" if known else " of the table"
         notes = [f"The best model{where} has {share:.1%} of the weight: {joined(terms)}."]
-        if chains is None:
-            return [*notes, *self.data_notes]
-        sampled = (
-            f"Sampled by {len(chains.inclusion)} independent chains, in {chains.sweeps:,} sweeps. "
-            f"No inclusion probability has a Monte Carlo error above {chains.error.max():.2g}."
-        )
-        notes += [sampled, chains.disagreement(found.problem.terms), *self.data_notes]
+        if chains is not None:
+            notes += [
+                f"Sampled by {len(chains.inclusion)} independent chains, in {chains.sweeps:,} "
+                "sweeps. No inclusion probability has a Monte Carlo error above "
+                f"{chains.error.max():.2g}.",
+                chains.disagreement(found.problem.terms),
+            ]
+        notes += [*correlation_notes(found.factor.correlation), *self.data_notes]
         return [note for note in notes if note]
 
     @property
