@@ -12,7 +12,7 @@ table[c("(Intercept)", names(data)[-1]), 2]"""
 _SAMPLERS = {
     "BMS": """set.seed(seed)
     found <- BMS::bms(cbind(y, x), burn = draws / 10, iter = draws, g = g, mprior = "uniform",
-        nmodel = 0, user.int = FALSE, randomizeTimer = FALSE)
+        nmodel = 0, user.int = FALSE)
     coef(found, order.by.pip = FALSE)[, "PIP"]""",
     "BAS": """set.seed(seed)
     BAS::bas.lm(y ~ ., data.frame(y, x), prior = "g-prior", alpha = g, modelprior = BAS::uniform(),
