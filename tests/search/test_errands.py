@@ -1,6 +1,8 @@
 """What a search does beside its tree: passes that raise the bounds, walks, and progress."""
 
+import itertools
 import re
+import time
 from functools import partial
 
 import numpy as np
@@ -8,10 +10,11 @@ import pytest
 
 import gpusel
 from ci.benchmarks.problems import make
-from gpusel.search import progress
+from gpusel.kernels.search.layout import NODES
+from gpusel.search import arrays, progress
 from gpusel.search.arrays import columns_of
 from gpusel.search.branch_and_bound import errands, scheduler
-from gpusel.search.branch_and_bound.host import HostExecutor
+from gpusel.search.branch_and_bound.host import KERNEL, HostExecutor
 from gpusel.search.branch_and_bound.incumbents import IncumbentPool
 from gpusel.search.branch_and_bound.passes import Deepening, Pass, Settling
 from gpusel.search.branch_and_bound.scheduler import Scheduler
@@ -29,6 +32,7 @@ from tests.searching import (
     problem_of,
     random_case,
     random_goal,
+    ruled_case,
     search,
 )
 
@@ -145,3 +149,39 @@ def test_the_lines_come_from_a_running_search(monkeypatch, capsys):
     with pytest.raises(gpusel.Interrupted):
         gpusel.best_model(*make("factor", 190), criterion="aic")
     assert re.search("best aic .*, gap .*Ctrl-C", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("slices", [1, 2, 5])
+def test_a_slice_that_outlasts_a_stop_is_halted_and_counts_for_nothing(slices, monkeypatch):
+    problem = problem_of(*make("factor", 50))
+    right, (job, _, executor) = search(problem), stopped_search(problem, Goal())
+    work, calls, nodes = KERNEL.work, itertools.count(1), []
+
+    def outlasting(columns, descent, best, agenda, *rest):
+        if next(calls) == slices:
+            job.stop("time_limit")
+            while not agenda.halt[0]:
+                time.sleep(0.001)
+        work(columns, descent, best, agenda, *rest)
+        nodes.append(descent.control[NODES])
+
+    monkeypatch.setattr(KERNEL, "work", outlasting)
+    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-5)
+    job.stopped, job.executors = None, [executor()]
+    job.run(lambda: None)
+    outcome = job.outcome()
+    assert (outcome.status, len(nodes), nodes[-1]) == ("time_limit", slices, 0)
+    assert (outcome.lower_bound <= right.models.rss * (1 + 1e-12)).all()
+    assert (outcome.lower_bound < outcome.models.rss).any()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_descent_that_runs_out_of_levels_loses_no_model(seed, monkeypatch):
+    x, y, terms = ruled_case(seed) if seed % 2 else (*make("factor", 30, seed), None)
+    problem, goal = (
+        problem_of(x, y, terms),
+        Goal(1 + seed % 3, criterion="aic" if seed > 7 else None),
+    )
+    right = search(problem, goal)
+    monkeypatch.setattr(arrays, "_LEVELS_BYTES", 0 if seed % 4 < 2 else 50_000)
+    assert chosen(search(problem, goal)) == chosen(right)

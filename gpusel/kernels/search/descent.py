@@ -34,8 +34,11 @@ _LEAST_PIVOT = 1e-9
 
 
 def node_cost(m: int) -> float:
-    """What a node takes from the budget: 1 if it is small, so that budgets measure time."""
-    return 1.0 + m * m / 1024.0
+    """What a node takes from the budget: 1 if it is small, so that budgets measure time.
+
+    A large node's matrices do not fit in the processor's cache, so each of its cells costs more.
+    """
+    return 1.0 + m * m / 1024.0 * (1.0 + m / 200.0)
 
 
 def descend(
@@ -149,6 +152,8 @@ def descend(
             rss_left = nodes[depth, SUMS, RSS_FIXED] / nodes[0, SUMS, RSS_FIXED]
             if not (node[GRAM_DIAGONAL, m - 1] > _LEAST_PIVOT and rss_left > _LEAST_PIVOT):
                 phase = STUCK
+        elif depth + 2 > len(inverse) and frames[depth, HIGH] > size + 3:
+            phase = STUCK
 
     sync()
     if lane() == 0:

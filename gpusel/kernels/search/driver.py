@@ -53,7 +53,7 @@ def advance(
         settled = control[DEPTH] == 0 or (control[CURSOR] == 0 and not is_new_leaf(control))
         if started and settled and budget <= 0.0:
             break
-        if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states):
+        if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states) or agenda.halt[0]:
             break
         if control[FOUND] + 2 * agenda.work.shape[1] > len(best.found):
             sift(columns, descent, best, agenda)
@@ -61,7 +61,7 @@ def advance(
                 break
         started = True
         if control[DEPTH] == 0:
-            budget -= split(columns, descent, best, agenda)
+            budget -= split(columns, descent, best, agenda, len(leaves.leaf) == 0)
             if control[DEPTH] > 0 and control[TWO_SIDED] and len(leaves.leaf) > 0:
                 give_leaf(descent, leaves)
             continue
@@ -74,9 +74,15 @@ def advance(
         if control[PHASE] == PROPOSED:
             confirm(columns, descent, best, agenda)
             budget -= 4.0
+        elif control[PHASE] == STUCK and control[TWO_SIDED]:
+            # It is out of levels. The deepest node is opened last, so it goes on first.
+            control[PHASE] = SCAN
+            release_branches(descent, best, agenda, len(descent.nodes))
         elif control[PHASE] == STUCK:
             reopen(descent, agenda, control[DEPTH], False)
             control[DEPTH], control[PHASE] = control[DEPTH] - 1, EXCLUDE
+    if agenda.halt[0]:
+        return 0.0
     if control[CURSOR] == 0 and control[OPEN] + len(descent.nodes) <= len(agenda.states):
         release_branches(descent, best, agenda, release)
     sift(columns, descent, best, agenda)
@@ -113,7 +119,7 @@ def sift(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -
     """Keep only the models that can still win."""
     kept = 0
     for entry in range(descent.control[FOUND]):
-        if scores_well(columns, best, agenda, entry):
+        if not agenda.halt[0] and scores_well(columns, best, agenda, entry):
             for field in range(best.found.shape[1]):
                 best.found[kept, field] = best.found[entry, field]
             for term in range(best.members.shape[1]):

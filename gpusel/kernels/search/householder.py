@@ -66,6 +66,8 @@ def project(columns: Columns, state: Data, agenda: Agenda) -> tuple[int, int, in
     end = gather(columns, state, work, first_fixed, IN)
     rank = 0
     for column in range(end - 1, first_fixed - 1, -1):
+        if agenda.halt[0]:
+            break
         length = root(squared_length(work, rank, column))
         if length > RANK_TOLERANCE:
             reflect(work, agenda.dual, rank, column, length, column)
@@ -81,6 +83,8 @@ def triangulate(agenda: Agenda, first_row: int, m: int) -> float:
     """
     work, dual = agenda.work, agenda.dual
     for step in range(m):
+        if agenda.halt[0]:
+            break
         row, column = first_row + step, m - step
         length = root(squared_length(work, row, column))
         if length < _LEAST_PIVOT:
@@ -88,6 +92,8 @@ def triangulate(agenda: Agenda, first_row: int, m: int) -> float:
             length = root(squared_length(work, row, column))
         reflect(work, dual, row, column, length, column)
     for step in range(m):
+        if agenda.halt[0]:
+            break
         column = m - step
         pivot = 1.0 / work[first_row + step, column]
         for k in range(0, m + 1, LANES):
@@ -115,9 +121,11 @@ def column_products(
         store(node, diagonal, k, with_itself)
 
 
-def cross_products(rows: Data, first: int, stop: int, m: int, out: Data) -> None:
+def cross_products(rows: Data, first: int, stop: int, m: int, out: Data, halt: Data) -> None:
     """The free columns' Gram matrix, with NaN on its diagonal."""
     for j in range(m):
+        if halt[0]:
+            return
         for k in range(0, j, LANES):
             total = spread(0.0)
             for i in range(first, stop):

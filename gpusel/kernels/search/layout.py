@@ -99,7 +99,7 @@ CONTROL = 15
 SCAN = 0  # just entered
 EXCLUDE = 1  # back from the branch that included its last column
 PROPOSED = 2  # in mid-scan, with a model that the driver must score
-STUCK = 3  # just entered, and too nearly singular for anything but a fresh QR
+STUCK = 3  # just entered, and too nearly singular or too deep for anything but a fresh QR
 
 
 class Columns(NamedTuple):
@@ -153,6 +153,8 @@ class Agenda(NamedTuple):
     """By free term, how many of its columns the fixed set has not used up."""
     stakes: np.ndarray
     """By free term, how much hangs on it."""
+    halt: np.ndarray = np.zeros(1, dtype=bool)
+    """Once another thread sets this, long steps end at once, and leave the arrays meaningless."""
 
 
 class Leaves(NamedTuple):

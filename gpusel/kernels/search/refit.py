@@ -84,10 +84,11 @@ def refit(
     floor = rss_all - rounding_margin(node, min(condition, 1.0 / RANK_TOLERANCE), 0.0)
     if trim(node, frame, limits, floor) and (additive or independent) and condition < INF:
         inverse = descent.inverse[0]
-        cross_products(agenda.dual, 1, m + 1, m, inverse)
+        cross_products(agenda.dual, 1, m + 1, m, inverse, agenda.halt)
         floor = rss_all - rounding_margin(node, condition, 0.0)
-        cap = order_bound(node, frame, scratch, size, floor)
-        dominance_bound(inverse, inverse, node, frame, scratch, size, floor, cap)
+        if not agenda.halt[0]:
+            cap = order_bound(node, frame, scratch, size, floor)
+            dominance_bound(inverse, inverse, node, frame, scratch, size, floor, cap)
     return independent and margin <= allowed, not worst <= _SHARED, pick
 
 
@@ -117,8 +118,10 @@ def bound_overlaps(
         return pick
 
     gram, inverse, high = descent.gram[0], descent.inverse[0], frame[HIGH]
-    cross_products(agenda.dual, 1, m + 1, m, inverse)
-    cross_products(agenda.work, row, row + m, m, gram)
+    cross_products(agenda.dual, 1, m + 1, m, inverse, agenda.halt)
+    cross_products(agenda.work, row, row + m, m, gram, agenda.halt)
+    if agenda.halt[0]:
+        return pick
     frame[HIGH] = min(high, size + m)
     for _ in range(3):  # no leans are inherited here, and a QR costs far more than a pass
         relaxation_bound(
@@ -151,7 +154,7 @@ def project_shared(descent: Descent, agenda: Agenda, first_row: int) -> tuple[in
         spanned = descent.leaf[term] == FREE and agenda.widths[term] == 0
         agenda.stakes[term] = EXACT_RSS if spanned else 0.0
     for j in range(m):
-        if not node[INVERSE_DIAGONAL, j] * scale[j] ** 2 <= _SHARED:
+        if not (node[INVERSE_DIAGONAL, j] * scale[j] ** 2 <= _SHARED or agenda.halt[0]):
             agenda.stakes[term_at(node, j)] += node[CROSS, j] ** 2 + EXACT_RSS
             length = root(squared_length(agenda.work, row, j + 1))
             if length > RANK_TOLERANCE * scale[j]:

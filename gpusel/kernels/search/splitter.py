@@ -32,10 +32,13 @@ from gpusel.rounding import EXACT_RSS, tie_width
 _FEW_MODELS = 200.0
 
 
-def split(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -> float:
+def split(
+    columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda, on_host: bool
+) -> float:
     """Take the last open subproblem, and settle it, branch on it, or start a descent.
 
-    Returns the cost, in the units of the budget.
+    Only the host can take a descent that may run out of levels. Returns the cost, in the units
+    of the budget.
     """
     node, frame, state, limits = descent.nodes[1], descent.frames[1], descent.leaf, best.limits
     pop(descent, agenda)
@@ -48,7 +51,7 @@ def split(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) 
     size, fixed, m = project(columns, state, agenda)
     rows = len(agenda.work) - size
     cost = 4.0 + (m + fixed) * len(agenda.work) * (fixed + 16) / 2048
-    if size > frame[HIGH] or (size < fixed and not columns.overlapping):
+    if size > frame[HIGH] or (size < fixed and not columns.overlapping) or agenda.halt[0]:
         return cost
     if not is_regular(columns, state, size):
         pick = judge(columns, state, agenda, size)
@@ -112,7 +115,7 @@ def split(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) 
         return cost
     if tied or rss - node[SUMS, RSS_ALL] <= tie_width(rss):
         branch(descent, agenda, term_at(node, m - 1))
-    elif regular and frame[HIGH] - size <= len(descent.inverse):
+    elif regular and (on_host or frame[HIGH] - size <= len(descent.inverse)):
         if not additive:
             sweep(descent, best, size, m)
         cost += start_descent(descent, agenda, size, m, m, True)
@@ -222,7 +225,7 @@ def start_descent(
 ) -> float:
     """Make the leaf's Gram matrix from this many rows. Returns the cost."""
     node, control = descent.nodes[1], descent.control
-    cross_products(agenda.work, size, size + rows, m, descent.gram[0])
+    cross_products(agenda.work, size, size + rows, m, descent.gram[0], agenda.halt)
     if not two_sided:
         # Rounding in an elimination is a small change to the matrix that it started from.
         # Taking more than that off the diagonal makes every RSS a lower bound.

@@ -8,6 +8,7 @@ import numpy as np
 from gpusel.backend import Array
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import Columns, Queue
+from gpusel.parallel import OutOfTime
 from gpusel.search.arrays import NO_LEAVES, NO_QUEUE, OPEN, allocate
 from gpusel.search.branch_and_bound.subproblems import Cutoffs, Share, SliceResult, Subproblems
 from gpusel.search.goal import Goal
@@ -56,6 +57,8 @@ class HostExecutor:
     def call(self, budget: float, release: int = 0, queue: Queue = NO_QUEUE) -> None:
         arrays = (self.columns, self.descent, self.best, self.agenda, self.leaves, queue)
         KERNEL.work(*arrays, float(budget), release)
+        if self.agenda.halt[0]:
+            raise OutOfTime
 
     @property
     def busy(self) -> bool:
@@ -118,6 +121,8 @@ class HostExecutor:
         if cutoffs is not self.cutoffs:
             self.cutoffs = cutoffs
             self.best.limits[:] = cutoffs.limits
+            if cutoffs.halt is not self.agenda.halt:
+                self.agenda = self.agenda._replace(halt=cutoffs.halt)
             if cutoffs.rivals is not None:
                 self.best = self.best._replace(rivals=cutoffs.rivals)
 

@@ -47,7 +47,8 @@ class IncumbentPool:
 
     def __init__(self, problem: Problem, goal: Goal) -> None:
         self.problem, self.goal = problem, goal
-        self.cutoffs = Cutoffs(first_limits(problem.full_size, problem.sample, goal), None)
+        limits = first_limits(problem.full_size, problem.sample, goal)
+        self.cutoffs = Cutoffs(limits, None, np.zeros(1, dtype=bool))
         self.models = self.winners = Models.none(len(problem.terms))
         self.rank = self.models.size
         self.floors = np.zeros(self.cutoffs.limits.shape[1])
@@ -91,7 +92,8 @@ class IncumbentPool:
         kept[won] = True
         self.models = models.take(kept)
         pruning_ties = flooded or self.cutoffs.rivals is not None
-        self.cutoffs = Cutoffs(limits, self._rivals(limits) if pruning_ties else None)
+        rivals = self._rivals(limits) if pruning_ties else None
+        self.cutoffs = Cutoffs(limits, rivals, self.cutoffs.halt)
         self._close_settled()
         return bool(flooded)
 

@@ -6,13 +6,14 @@ waits, so Ctrl-C can never come between the end of a slice and the recording of 
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gpusel.kernels.search.layout import LIMIT
-from gpusel.parallel import WATCH_EVERY, Disconnected, Pool
+from gpusel.parallel import WATCH_EVERY, Disconnected, OutOfTime, Pool
 from gpusel.search.branch_and_bound.host import NODES_PER_SECOND
 from gpusel.search.branch_and_bound.incumbents import IncumbentPool
 from gpusel.search.branch_and_bound.subproblems import Executor, Share, SliceResult, Subproblems
@@ -24,7 +25,8 @@ from gpusel.search.models import Models, Outcome, Status
 _SLICE_SHARE, _SHORTEST_SLICE, _LONGEST_SLICE = 0.05, 0.001, 0.02
 _MOST_EXECUTORS = 1 << 16  # a thread is started only for each that there is
 _ERRAND_SLICE = 0.005
-_MOST_CREDIT = 0.1  # seconds
+_MOST_CREDIT = 0.1  # seconds that an errand can save up
+_HALT_AFTER = 0.1  # seconds after a stop; a slice that is still running then is lost
 
 
 def slice_seconds(elapsed: float) -> float:
@@ -97,12 +99,19 @@ class Scheduler:
             except Disconnected:
                 self.stop("disconnected")
             finally:
-                self.stop(None if self.finished else "interrupted")
+                self._end(tasks + beside)
         for task in tasks + beside:
             if not task.cancelled():
                 task.result()
         if self.stopped == "disconnected":
             Disconnected().warn()
+
+    def _end(self, tasks: list[Any]) -> None:
+        try:
+            self.stop(None if self.finished else "interrupted")
+            wait(tasks, _HALT_AFTER if self.stopped else 0.0)
+        finally:
+            self.incumbents.cutoffs.halt[0] = True
 
     def stop(self, status: Status | None) -> None:
         with self.changed:
@@ -153,9 +162,12 @@ class Scheduler:
         try:
             with self.changed:
                 self.changed.wait_for(self._is_over, executor.delay if self.nodes else 0.0)
-            while self._run_slice(executor, slice_seconds(self.effort.elapsed)):
-                while self._runs_errands(executor) and self._run_errand():
-                    pass
+            while (self._runs_errands(executor) and self._run_errand()) or self._run_slice(
+                executor, slice_seconds(self.effort.elapsed)
+            ):
+                pass
+        except OutOfTime:  # it was halted, and stays busy with the bounds of its last slice
+            pass
         except Disconnected:  # the executor stays busy, so its work still bounds the result
             self.stop("disconnected")
         except BaseException:
@@ -166,6 +178,8 @@ class Scheduler:
         try:
             while self._run_errand() or not self._wait_until_over():
                 pass
+        except OutOfTime:
+            pass
         except BaseException:
             self.stop("interrupted")
             raise
@@ -182,7 +196,8 @@ class Scheduler:
             began = self.effort.elapsed
             earned, self._credited = (began - self._credited) * self.effort.threads, began
             for errand in self.errands:
-                errand.credit = min(errand.credit + earned * errand.share(), _MOST_CREDIT)
+                room = max(_MOST_CREDIT - errand.credit, 0.0)
+                errand.credit += min(earned * errand.share(), room)
             due = [errand for errand in self.errands if errand.credit > 0 and not errand.running]
             if not due:
                 return False

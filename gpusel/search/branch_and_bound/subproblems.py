@@ -38,6 +38,8 @@ class Cutoffs(NamedTuple):
     limits: np.ndarray
     rivals: np.ndarray | None
     """Given once ties have become too many to keep."""
+    halt: np.ndarray
+    """`Agenda.halt`, which all executors of a search share."""
 
 
 class SliceResult(NamedTuple):
@@ -76,7 +78,8 @@ class Executor(Protocol):
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         """Take on `work`, search for about this long, and give back a share of what is open.
 
-        The time is turned into a budget of nodes, so a slice is repeatable.
+        The time is turned into a budget of nodes, so a slice is repeatable. One that was halted
+        raises `OutOfTime`, and the executor is then of no more use.
         """
         ...
 
