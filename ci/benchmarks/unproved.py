@@ -59,6 +59,7 @@ def beside_abess(n: int, p: int, correlation: float, effects: int = 30) -> None:
     sizes = np.arange(5, effects + 1, 5)
     theirs, expected = timed(lambda: np.array([their_rss(size) for size in sizes.tolist()]), 1)
     ours, rss = timed(partial(best_rss, x, y, max_size=effects, time_limit=1), 1)
+    rss = np.pad(rss, (0, effects - len(rss)), constant_values=np.inf)  # sizes without a model
     ratio = rss[sizes - 1] / expected
     case = f"{n} x {p}, AR {correlation}: RSS x {ratio.min():.2f} to {ratio.max():.2f}"
     report(case, ours, "abess", theirs, bool(ratio.max() <= 1 + 1e-9))

@@ -14,7 +14,9 @@ OPEN = 128
 """How many open subproblems a thread holds before it gives some back."""
 
 _LEVELS_BYTES = 1 << 30  # for G, and again for H; only the levels that a search reaches are touched
-_MOST_FREE_COLUMNS = 5000  # of a leaf; the splitter branches until there are no more
+# A search of many sizes dives through every level, so it gets fewer, and refits when they run out.
+_MANY_SIZES, _DIVING_BYTES, _FEWEST_DIVING_LEVELS = 64, 1 << 25, 6
+MOST_FREE_COLUMNS = 5000  # of a leaf; the splitter branches until there are no more
 _LEAVES_BYTES = 1 << 26
 
 
@@ -43,8 +45,11 @@ def _padded(count: int) -> int:
 def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbents, Agenda]:
     """All that one thread needs."""
     rows, width = columns.matrix.shape
-    terms, free = len(columns.starts) - 1, min(width, _MOST_FREE_COLUMNS + 1)
-    levels = max(2, min(sizes - 2, _LEVELS_BYTES // (8 * free * _padded(free))))
+    terms, free = len(columns.starts) - 1, min(width, MOST_FREE_COLUMNS + 1)
+    level_bytes = 8 * free * _padded(free)
+    levels = max(2, min(sizes - 2, _LEVELS_BYTES // level_bytes))
+    if goal.criterion is None and sizes > _MANY_SIZES:
+        levels = min(levels, max(_DIVING_BYTES // level_bytes, _FEWEST_DIVING_LEVELS))
     regular, along = min(free, rows), _padded(max(width, sizes))
     room = 3 * _padded(width) + 512 + min(2 * goal.nbest * sizes, 1 << 14)
     cells = levels * (free * free + regular * regular) + rows * (width + regular)

@@ -36,15 +36,11 @@ class ForwardPath:
         self.size = -1
 
     def step(self, seconds: float) -> bool:
-        scheduler, path = (
-            self.scheduler,
-            [Models.none(len(self.scheduler.incumbents.problem.terms))],
-        )
+        scheduler, incumbents = self.scheduler, self.scheduler.incumbents
         end, largest = scheduler.effort.elapsed + seconds, scheduler.open_sizes().max(initial=-1)
-        if (
-            scheduler.incumbents.goal.tolerance
-        ):  # a size that is closed may still have a better model
-            largest = len(scheduler.incumbents.floors)
+        if incumbents.goal.tolerance:  # a size that is closed may still have a better model
+            largest = len(incumbents.floors)
+        path = [Models.none(len(incumbents.problem.terms))]
         try:
             while self.size < largest and scheduler.effort.elapsed < end:
                 path.append(next(self.steps))
@@ -60,9 +56,9 @@ class ForwardPath:
             pass
 
     def _watch(self) -> None:
-        scheduler = self.scheduler
-        late = scheduler.stopped and scheduler.effort.elapsed > scheduler.stopped_at + _GRACE
-        if late and len(scheduler.incumbents.rank):
+        scheduler, effort = self.scheduler, self.scheduler.effort
+        overdue = max(effort.elapsed - scheduler.stopped_at, -effort.seconds_left)
+        if overdue > _GRACE and len(scheduler.incumbents.rank):
             raise OutOfTime
 
 
@@ -73,38 +69,41 @@ class Errands:
         self.scheduler, self.problem = scheduler, scheduler.incumbents.problem
         self.goal = scheduler.incumbents.goal
         self.deepening: Deepening | None = None
+        self.bounded = self.problem.k > 0 or not self.problem.sample.wide
+        """Where all columns together fit exactly, a pass takes as long whatever its ceiling."""
         self.started = False
 
     def start(
-        self, make_executor: Callable[[], Executor], root: Subproblems, path: ForwardPath
+        self,
+        make_executor: Callable[[], Executor],
+        root: Subproblems,
+        path: ForwardPath,
+        lead: float = 0.0,
     ) -> None:
-        self.started = True
+        """For the first `lead` seconds, good models come before all else."""
+        self.started, lead = True, max(lead, _FIRST_WALKS)
         # By size, forward selection gives the walks their starts. Under a criterion they need none.
         by_size = self.goal.criterion is None
-        self.scheduler.add_errand(
-            Errand(path.step, lambda: _FORWARD[by_size], _FIRST_WALKS * by_size)
-        )
+        self.scheduler.add_errand(Errand(path.step, lambda: _FORWARD[by_size], 2 * lead * by_size))
         self._add_passes(make_executor, root)
-        self._add_walks()
+        self._add_walks(lead)
 
     def _add_passes(self, make_executor: Callable[[], Executor], root: Subproblems) -> None:
-        scheduler, problem = self.scheduler, self.problem
+        scheduler, problem, bounded = self.scheduler, self.problem, self.bounded
 
         def start(ceiling: np.ndarray) -> Pass:
             return Pass(scheduler, make_executor(), root, ceiling)
 
-        # Where all columns together fit exactly, a pass takes as long whatever its ceiling.
-        bounded = problem.k > 0 or not problem.sample.wide
         if bounded:
             self.deepening = Deepening(scheduler, start)
             scheduler.add_errand(Errand(self.deepening.step, partial(self._share, _DEEPENING)))
         if self.goal.criterion is None:
             to_the_top = bounded and len(scheduler.incumbents.floors) > 0.8 * problem.full_size
-            share = partial(self._share, _SETTLING, 1 if to_the_top else 2 if bounded else 3)
+            share = partial(self._share, _SETTLING, 1 if to_the_top else 2)
             for end in (0, -1) if to_the_top else (0,):
                 scheduler.add_errand(Errand(Settling(scheduler, start, end).step, share))
 
-    def _add_walks(self) -> None:
+    def _add_walks(self, lead: float) -> None:
         """This loads the local search's kernel, which may have to be compiled."""
         scheduler, incumbents = self.scheduler, self.scheduler.incumbents
 
@@ -115,17 +114,17 @@ class Errands:
         def step(_: float) -> bool:
             if not len(sizes := scheduler.open_sizes()):
                 return False
+            standing = Standing(incumbents.winners, incumbents.cutoffs.limits, sizes)
             try:
-                for model in tabu.step(
-                    Standing(incumbents.winners, incumbents.cutoffs.limits, sizes)
-                ):
+                for model in tabu.step(standing):
                     scheduler.offer(model)
             except OutOfTime:
                 return False
             return True
 
         tabu = local_search(self.problem, self.goal, len(incumbents.floors) - 1, watch)
-        scheduler.add_errand(Errand(step, partial(self._share, _WALKING), _FIRST_WALKS))
+        share = partial(self._share, _WALKING, 1 if self.bounded else 2)
+        scheduler.add_errand(Errand(step, share, lead))
 
     def _share(self, shares: tuple[float, float], times: int = 1) -> float:
         if self.deepening is None:

@@ -6,7 +6,7 @@ from functools import partial
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.parallel import Disconnected, Pool, serial_blas
-from gpusel.search.arrays import columns_of
+from gpusel.search.arrays import MOST_FREE_COLUMNS, columns_of
 from gpusel.search.branch_and_bound.device import DeviceExecutor
 from gpusel.search.branch_and_bound.errands import Errands, ForwardPath
 from gpusel.search.branch_and_bound.host import HostExecutor
@@ -23,6 +23,8 @@ from gpusel.search.wide.problem import WideProblem
 
 # Seconds of a wide search: for forward selection, and then before the errands, which start slowly.
 _FIRST_MODELS, _WIDE_HEAD_START = 0.1, 0.2
+# A first slice that takes longer than this runs on a thread, where it can be halted.
+_LONGEST_OPENING, _MULTIPLICATIONS_PER_SECOND = 0.05, 2e9
 
 
 def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
@@ -37,7 +39,13 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
         make_executor = partial(HostExecutor, columns, sizes, goal)
     scheduler = Scheduler(incumbents, root, effort)
     path = ForwardPath(scheduler)
-    if effort.engine != "device":
+    errands, opening = Errands(scheduler), 0.0 if wide else _seconds_to_open(problem)
+    if opening > _LONGEST_OPENING and effort.engine != "device":
+        scheduler.executors.append(first := HostExecutor(columns, sizes, goal))
+        first.call(-1.0)  # on this thread, so that Ctrl-C can stop a compilation
+        if effort.node_limit is None:
+            errands.start(make_executor, root, path, opening / 4)
+    elif effort.engine != "device":
         with serial_blas(wide):
             if wide:  # without incumbents nothing can be screened
                 path.step(_FIRST_MODELS)
@@ -47,7 +55,7 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
         if not scheduler.executors:  # Ctrl-C, perhaps while compiling: there is nothing to show
             raise KeyboardInterrupt
 
-    errands, errands_from = Errands(scheduler), effort.elapsed + _WIDE_HEAD_START if wide else 0.0
+    errands_from = effort.elapsed + _WIDE_HEAD_START if wide else 0.0
     bar = ProgressBar(effort, ways_to_stop(effort))
     with Pool(effort.threads, effort.client) as pool, closing(bar):
 
@@ -79,3 +87,9 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
         if not scheduler.finished or goal.tolerance:
             path.finish()
     return scheduler.outcome()
+
+
+def _seconds_to_open(problem: Problem) -> float:
+    """The first step makes the Gram matrix of the columns, and often its inverse."""
+    rows, columns = problem.matrix.shape
+    return rows * columns * min(columns, MOST_FREE_COLUMNS) / _MULTIPLICATIONS_PER_SECOND
