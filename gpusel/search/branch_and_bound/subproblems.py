@@ -124,7 +124,9 @@ def _later_copies(problem: Problem) -> np.ndarray:
     columns = problem.matrix[:, problem.starts[terms]]
     projection = np.cos(np.arange(len(columns))) @ columns  # equal for copies, up to sign
     order = np.argsort(np.abs(projection))
-    columns = (columns * np.where(projection < 0, -1.0, 1.0))[:, order]
+    near = np.diff(np.abs(projection[order])) < len(columns) * SAME_COLUMN
+    order = order[np.union1d(np.flatnonzero(near), np.flatnonzero(near) + 1)]
+    columns = columns[:, order] * np.where(projection[order] < 0, -1.0, 1.0)
     same = np.linalg.norm(np.diff(columns, axis=1), axis=0) < SAME_COLUMN
     families = np.split(terms[order], np.flatnonzero(~same) + 1)
     return np.concatenate([np.sort(family)[1:] for family in families])
