@@ -7,8 +7,8 @@ result_kinds <- c("selection", "fit", "average", "ridge", "ridges", "batch", "cv
 
 # A fit answers these as its lm does.
 lm_generics <- c(
-  "case.names", "cooks.distance", "dfbeta", "dfbetas", "drop1", "hatvalues", "influence",
-  "model.matrix", "rstandard", "rstudent", "variable.names"
+  "case.names", "cooks.distance", "dfbeta", "dfbetas", "drop1", "extractAIC", "hatvalues",
+  "influence", "model.matrix", "rstandard", "rstudent", "variable.names"
 )
 
 # Questions about one model. A selection or a cross-validation passes them to the one it chooses.
@@ -103,8 +103,9 @@ as_lm <- function(x, ...) UseMethod("as_lm")
 # What every kind of result answers alike, unless it has a method of its own.
 
 `$.gpusel_result` <- function(x, name) {
-  # anova(lm, fit) reads these as an lm's, while our `terms` holds only their names.
-  for_stats <- name %in% c("terms", "residuals") && identical(topenv(parent.frame()), asNamespace("stats"))
+  # anova(lm, fit), dffits() and their like read these as an lm's. Our `terms` holds only names.
+  for_stats <- name %in% c("qr", "rank", "residuals", "terms") &&
+    identical(topenv(parent.frame()), asNamespace("stats"))
   if (for_stats) as_lm(x)[[name]] else component(x, name)
 }
 

@@ -83,32 +83,52 @@ leaps_search <- function(design, nbest, nvmax, force.in, force.out, method, nest
 
 # `$` and `[[`. Of leaps' work arrays, those that scripts read are computed, and the others refused.
 leaps_component <- function(x, name, ...) {
-  lacking <- c(
-    "nrbar", "d", "rbar", "thetab", "first", "last", "tol", "bound", "ir", "lopt", "il", "ier", "lindep"
-  )
-  if (!is.character(name) || !name[1] %in% c(lacking, "rss", "vorder", "ress")) {
+  if (!is.character(name) || length(name) != 1) {
     return(.subset2(x, name, ...))
   }
-  if (name == "ress") {
-    return(rss_by_size(x))
-  }
-  if (name %in% lacking || x$method %in% c("exhaustive", "seqrep")) {
+  lacking <- c("nrbar", "d", "rbar", "thetab", "first", "last", "tol", "bound", "ir", "lopt", "il", "ier")
+  known <- c(names(x), lacking, "lindep", "ress", "rss", "vorder")
+  if (.Generic == "$" && !name %in% c(known, "call")) name <- known[pmatch(name, known)] # as in any list
+  if (name %in% lacking || name %in% "vorder" && !is_stepwise(x)) {
     refuse(
       "$", name, " is a work array of leaps' own search, which this one does not have. summary(x) ",
       "has each model's columns in $which, and its $rss."
     )
   }
+  switch(name,
+    lindep = x$xnames %in% ask(x, "aliased"),
+    ress = rss_by_size(x),
+    rss = if (is_stepwise(x)) leaps_path(x)$rss else best_rss(x),
+    vorder = leaps_path(x)$vorder,
+    .subset2(x, name, ...)
+  )
+}
+
+is_stepwise <- function(x) x$method %in% c("forward", "backward")
+
+leaps_path <- function(x) {
   path <- ask(x, "leaps_path", method = x$method)
   order <- c(if (x$intercept) 1L, x$place[path$order] + x$intercept)
-  switch(name,
+  list(
     vorder = union(order, seq_len(x$np)),
     rss = c(if (x$intercept) x$nullrss, path$rss)[seq_len(x$np)]
   )
 }
 
+# Scripts plot $rss as the best RSS of each size. In leaps it is that of the first 1, 2, ... columns,
+# in whatever order its search left them.
+best_rss <- function(x) {
+  warning(
+    "$rss is the best RSS of each size here. In leaps it is a work array with other values; ",
+    "summary(x)$rss is the same in both.",
+    call. = FALSE
+  )
+  rss_by_size(x, none = NA_real_)[, 1]
+}
+
 # A row for each number of coefficients, and a column for each rank. leaps writes 1e35 for no model.
-rss_by_size <- function(x) {
-  rss <- matrix(1e35, x$nvmax, x$nbest)
+rss_by_size <- function(x, none = 1e35) {
+  rss <- matrix(none, x$nvmax, x$nbest)
   if (x$intercept) rss[1, 1] <- x$nullrss
   rss[cbind(rowSums(x$which), x$rank)] <- x$statistics$rss
   rss

@@ -65,7 +65,9 @@ An object whose \code{summary} has \code{which}, \code{rsq}, \code{rss}, \code{a
 which differs from \code{\link{BIC}} by a constant.
 
 After a forward or backward search, \code{$vorder} has the columns in the order of the path, and
-\code{$rss} the RSS of the first 1, 2, \dots{} of them. \code{$ress} has the RSS by size and rank.
+\code{$rss} the RSS of the first 1, 2, \dots{} of them. After another search, \code{$rss} has the best
+RSS of each size, from the intercept alone to \code{nvmax}. It warns, because leaps leaves other values
+there. \code{$ress} has the RSS by size and rank, and \code{$lindep} marks the dependent columns.
 Reading another of leaps' work arrays is an error.
 }
 \section{Where the numbers differ from those of leaps}{

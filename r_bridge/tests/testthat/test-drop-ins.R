@@ -111,8 +111,36 @@ test_that("a stepwise search has leaps' $rss and $vorder, and what we lack is re
   }
   exact <- regsubsets(mpg ~ ., mtcars, nbest = 2)
   expect_equal(exact$ress, leaps::regsubsets(mpg ~ ., mtcars, nbest = 2)$ress)
-  expect_refused(exact$rss, "summary")
+  expect_refused(exact$vorder, "summary")
   expect_refused(exact$thetab, "work array")
+})
+
+test_that("$rss of an exhaustive search is the best of each size, with a warning", {
+  best <- brute_force(Fertility ~ ., swiss)
+  expect_warning(rss <- regsubsets(Fertility ~ ., swiss, nbest = 2)$rss, "best RSS of each size")
+  expect_equal(rss, best)
+  rss <- function(...) suppressWarnings(regsubsets(Fertility ~ ., swiss, ...)[["rss"]])
+  expect_equal(rss(nvmax = 2, method = "seqrep"), best[1:3])
+  expect_equal(rss(intercept = FALSE), brute_force(Fertility ~ . - 1, swiss)[-1])
+  expect_equal(rss(force.in = "Education"), replace(best, 2, NA))
+})
+
+test_that("$lindep marks dependent columns, and $ completes a name as in any list", {
+  expect_warning(fit <- regsubsets(Fertility ~ ., transform(swiss, sum = Catholic + Education), force.in = 2))
+  expect_equal(fit$xnames[fit$lindep], "sum")
+  expect_equal(fit$xn, fit$xnames)
+  expect_null(fit[["xn"]])
+  expect_null(fit$reorder)
+  expect_refused(fit$theta, "work array")
+})
+
+test_that("a script's own predict.regsubsets is found, and finds the formula", {
+  predict.regsubsets <- function(object, newdata, id, ...) {
+    slopes <- coef(object, id = id)
+    drop(model.matrix(as.formula(object$call[[2]]), newdata)[, names(slopes)] %*% slopes)
+  }
+  fit <- regsubsets(data = swiss, Fertility ~ .)
+  expect_equal(predict(fit, swiss, 2), fitted(lm(Fertility ~ Education + Catholic, swiss)))
 })
 
 test_that("regsubsets takes nvmax = NULL and a factor as the response", {
