@@ -14,6 +14,9 @@ from gpusel.inputs.frames.frames import Frame
 
 def cluster_codes(design: Design, cluster: Any, counted: np.ndarray) -> np.ndarray:
     """A number from 0 for the cluster of each of the `counted` rows."""
+    pair = isinstance(cluster, list | tuple) and len(cluster) == 2 < len(counted)
+    if pair and all(isinstance(name, str) for name in cluster):
+        raise InputError("cluster takes one column: there is no two-way clustering.")
     if isinstance(cluster, str):
         if design.source is None:
             raise InputError(

@@ -93,6 +93,7 @@ def test_bad_requests_are_refused():
         ({"kind": "HC9"}, "'HC0'"),
         ({"cluster": "frim"}, "firm"),
         ({"cluster": [1, 2]}, "length 2"),
+        ({"cluster": ["firm", "g"]}, "two-way"),
         ({"cluster": [1] * 90}, "only one label"),
         ({"cluster": [None, *range(89)]}, "no label for the row '0'"),
         ({"cluster": "firm", "lags": 1}, "not both"),

@@ -22,6 +22,7 @@ from gpusel.results.text.printing import (
     frame_table,
     rows_used,
 )
+from gpusel.results.text.wording import correlation_notes
 from gpusel.shrinkage.choice import Choice, Settings
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import Spectrum
@@ -120,6 +121,7 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
             f"k: {self.rule}"
         )
         yield frame_table(self.table)
+        yield from correlation_notes(self.spectrum.factor.correlation)
         yield from self.data_notes
 
     def _responses(self) -> pd.Index:
