@@ -74,8 +74,11 @@ class CupyBackend(Backend):
 
     def block_cells(self) -> int:
         """A 16th of the free memory, which leaves room for the temporaries of array code."""
-        free = self.xp.cuda.Device().mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
-        return int(free) // (16 * 8)
+        pool = self.xp.get_default_memory_pool()
+        free = self.xp.cuda.Device().mem_info[0] + pool.free_bytes()
+        if limit := pool.get_limit():  # from set_limit or CUPY_GPU_MEMORY_LIMIT
+            free = min(free, limit - pool.used_bytes())
+        return max(int(free) // (16 * 8), 1)
 
     def device(self) -> AbstractContextManager[Any]:
         return self.xp.cuda.Device()
@@ -117,6 +120,11 @@ def choose_backend(name: str | Backend | None, *inputs: Any) -> Backend:
             "Use backend='numpy'."
         ) from error
     return CupyBackend()
+
+
+def home_of(array: Array, backend: Backend) -> Backend:
+    """Where an array is, if it is either on the host or on this back end."""
+    return NUMPY if isinstance(array, np.ndarray) else backend
 
 
 def lengths(xp: Any, matrix: Array) -> Array:

@@ -4,11 +4,13 @@ import ast
 import re
 from operator import attrgetter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import gpusel
+from gpusel.backend import CupyBackend
 from tests.standin import StandIn, keywords_of
 
 
@@ -40,7 +42,20 @@ def test_what_the_back_end_asks_of_the_device_exists(cupy):
     (solve,) = (node for node in module.body if getattr(node, "name", "") == "solve_triangular")
     assert {"trans", "check_finite"} <= {argument.arg for argument in solve.args.args}
     assert {"attributes", "compute_capability", "id", "mem_info"} <= set(dir(cupy.cuda.Device))
-    assert "free_bytes" in dir(cupy.get_default_memory_pool())
+    assert {"free_bytes", "used_bytes", "get_limit"} <= set(dir(cupy.get_default_memory_pool()))
+
+
+@pytest.mark.parametrize(
+    ("limit", "used", "free"), [(0, 100, 80_500), (2000, 400, 1600), (1 << 30, 400, 80_500)]
+)
+def test_blocks_are_sized_within_the_pool_s_limit(limit, used, free, cupy, monkeypatch):
+    megabyte = 1 << 20
+    pool = mock.create_autospec(cupy.cuda.MemoryPool, instance=True)
+    pool.get_limit.return_value, pool.used_bytes.return_value = limit * megabyte, used * megabyte
+    pool.free_bytes.return_value = 500 * megabyte
+    monkeypatch.setattr(cupy, "get_default_memory_pool", lambda: pool)
+    monkeypatch.setattr(cupy.cuda, "Device", lambda: mock.Mock(mem_info=(80_000 * megabyte, 0)))
+    assert CupyBackend().block_cells() * 8 * 16 == free * megabyte
 
 
 @pytest.mark.parametrize(

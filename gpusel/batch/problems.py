@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusel.backend import NUMPY, Array, Backend
+from gpusel.backend import NUMPY, Array, Backend, home_of
 from gpusel.batch.learning import CodedGroup, code_groups, code_polynomials, coding_of
 from gpusel.batch.single import OneResponse, OwnRows
 from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.matrix import MatrixCoding
 from gpusel.inputs.design.memory import BorrowedRows, MemoryRows
 from gpusel.inputs.design.rows import Block, Rows
 from gpusel.inputs.design.shift import Shift, origins_of, ranges_of
@@ -20,12 +21,14 @@ from gpusel.parallel import thread_map
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.lost_terms import lost_terms
 from gpusel.reduction.reduce import reduce_block
+from gpusel.reduction.responses import has_many_responses, reduce_responses
 from gpusel.rounding import LARGEST_VALUE, RANK_TOLERANCE
 
 # Groups with up to this many rows are padded to one height.
 _FEWEST_ROWS = 32
 # However small a problem is, its fit needs about this many numbers of scratch.
 _FEWEST_CELLS = 128
+_COPIED_CELLS = 1 << 20  # by one thread at a time
 
 
 class Part(NamedTuple):
@@ -42,10 +45,39 @@ def part_cells(backend: Backend) -> int:
     return backend.block_cells() * (8 if backend == NUMPY else 1)
 
 
+def _gather(rows: MemoryRows, coding: Any) -> Block:
+    """All the rows. A large matrix that is on the host stays there."""
+    if isinstance(rows, BorrowedRows) and isinstance(coding, MatrixCoding):
+        table = rows.table()
+        on_host = all(isinstance(column, np.ndarray) for column in table.columns.values())
+        return (replace(coding, backend=NUMPY) if on_host else coding).block(table)
+    return rows.gather()
+
+
+def _checked_copy(values: Array, threads: int) -> tuple[Array, bool]:
+    """A copy of a matrix, and whether no cell is missing or too large."""
+
+    def in_range(part: Array) -> bool:  # a NaN fails both tests
+        return bool(part.min() > -LARGEST_VALUE) and bool(part.max() < LARGEST_VALUE)
+
+    if not isinstance(values, np.ndarray):
+        return values.copy(), in_range(values)
+    own = np.empty_like(values)
+    source, target = (values.T, own.T) if own.strides[0] < own.strides[1] else (values, own)
+    step = max(_COPIED_CELLS // source.shape[1], 1)
+
+    def copy_rows(start: int) -> bool:
+        target[start : start + step] = source[start : start + step]
+        return in_range(target[start : start + step])
+
+    return own, all(list(thread_map(copy_rows, range(0, len(source), step), threads)))
+
+
 class Problems:
     """The rows, sorted by group. Problem g * responses + j is response j in group g.
 
-    A row that a problem lacks has the weight 0 there.
+    A row that a problem lacks has the weight 0 there. Large host arrays stay on the host, and go
+    to a GPU a part at a time.
     """
 
     codings: list[FrameCoding] | FrameCoding | None = None
@@ -60,6 +92,7 @@ class Problems:
         groups: np.ndarray | None = None,
         count: int = 1,
         separate: bool = False,
+        threads: int = 1,
     ) -> None:
         """`groups` says in which of `count` groups each of the caller's rows is, with -1 for none.
 
@@ -98,12 +131,12 @@ class Problems:
             else:
                 block = self._join(list(code_groups(coding, table, self.bounds)))
         else:
-            block = rows.gather()
+            block = _gather(rows, coding)
             if order is not None:
                 block = Block(*[None if part is None else part[order] for part in block])
         # Without its own rows, so that a result pickles them once. `single` gives whole designs.
         self.design = replace(design, rows=None)  # type: ignore[arg-type]
-        self._hold(block)
+        self._hold(block, threads)
         if separate and design.shift is None:
             self.shift = self._find_shift()
 
@@ -140,8 +173,15 @@ class Problems:
         return parts
 
     def block(self, part: Part) -> Block:
-        """A part's rows, with a batch axis. Where they lie in order, they are not copied."""
-        xp, (x, y, weights, offset) = self.backend.xp, self._block
+        """A part's rows on the back end, with a batch axis."""
+        return self._moved(self._rows(part))
+
+    def _moved(self, block: Block) -> Block:
+        return Block(*[None if part is None else self.backend.asarray(part) for part in block])
+
+    def _rows(self, part: Part) -> Block:
+        """A part's rows, where they are. If they lie in order, they are not copied."""
+        home, (x, y, weights, offset) = home_of(self._block.x, self.backend), self._block
         groups = part.groups[:1] if part.groups[0] == part.groups[-1] else part.groups
         starts, ends = self.bounds[groups], self.bounds[groups + 1]
         height, layers = max(int((ends - starts).max()), 1), len(part.groups)
@@ -157,13 +197,13 @@ class Problems:
                 found = values[starts[0] : ends[-1]].reshape(len(groups), height, *values.shape[1:])
             else:
                 found = values[index]
-            return xp.broadcast_to(found, (layers, *found.shape[1:]))
+            return home.xp.broadcast_to(found, (layers, *found.shape[1:]))
 
         weights = None if weights is None else rows_of(weights)
         if self._absent is not None:
             present = present & ~self._absent[index, part.responses[:, :1]]
         if self._absent is not None or not even:
-            weights = self.backend.asarray(present) * (1.0 if weights is None else weights)
+            weights = home.asarray(present) * (1.0 if weights is None else weights)
         y = rows_of(y) if everyone else y[index[..., None], part.responses[:, None, :]]
         x = rows_of(x)
         if self.shift is not None:
@@ -173,7 +213,10 @@ class Problems:
     def reduce(self, parts: list[Part], threads: int) -> list[Factor]:
         def reduce(part: Part) -> Factor:
             with np.errstate(over="ignore", invalid="ignore"):  # `faults` finds what overflows
-                return reduce_block(self.block(part), self.design.intercept, self.backend)
+                block, how = self._rows(part), (self.design.intercept, self.backend)
+                if has_many_responses(block, self.backend):
+                    return reduce_responses(block, *how, threads if len(parts) == 1 else 1)
+                return reduce_block(self._moved(block), *how)
 
         stacks = list(thread_map(reduce, parts, threads if self.backend == NUMPY else 1))
         self.check_powers(parts, stacks)
@@ -223,7 +266,7 @@ class Problems:
             slip = abs(self._marks_of(x) - self._marks[rows])
             intact = bool((slip <= RANK_TOLERANCE * self._marks_of(abs(x))).all())
         x = x if self.shift is None else self._shifted(x, problem)
-        block = Block(x, y[rows, response][:, None], *others)
+        block = self._moved(Block(x, y[rows, response][:, None], *others))
         return OwnRows(block, labels, int(self.offered[group]) - len(rows), intact)
 
     def _shifted(self, x: Array, problems: Any) -> Array:
@@ -255,11 +298,12 @@ class Problems:
 
     def _marks_of(self, x: Array) -> Array:
         """A number for each row, which changes if the caller edits it, since x is not copied."""
-        return x @ self.backend.asarray(np.sqrt(np.arange(1.0, x.shape[1] + 1)))
+        return x @ home_of(x, self.backend).asarray(np.sqrt(np.arange(1.0, x.shape[1] + 1)))
 
-    def _hold(self, block: Block) -> None:
+    def _hold(self, block: Block, threads: int) -> None:
         """Keep the rows, with zeros in place of what is missing or infinite."""
-        xp, to_host = self.backend.xp, self.backend.to_host
+        home = home_of(block.x, self.backend)
+        xp, to_host = home.xp, home.to_host
         x, y, rest = block.x, block.y, list(block[2:])
         with np.errstate(all="ignore"):
             self._marks = self._marks_of(x)
@@ -269,13 +313,12 @@ class Problems:
             x = xp.where(wild[:, None], 0.0, x)
             rest = [None if part is None else xp.where(wild, 0.0, part) for part in rest]
         self._absent: np.ndarray | None = None
-        if bool(y.min() > -LARGEST_VALUE) and bool(y.max() < LARGEST_VALUE):  # a NaN fails both
-            y = y.copy()
-        else:
+        y, in_range = _checked_copy(y, threads)
+        if not in_range:
             usable = abs(y) < LARGEST_VALUE
             self._absent = ~to_host(usable)
             self._blame_responses(*np.nonzero(to_host(abs(y) >= LARGEST_VALUE)))
-            y = xp.where(usable, y, 0.0)
+            y[~usable] = 0.0
         self._block = Block(x, y, *[None if part is None else part.copy() for part in rest])
 
     def _blame_rows(self, block: Block, rows: np.ndarray) -> None:
@@ -285,7 +328,7 @@ class Problems:
         groups, firsts = np.unique(self._group_of(rows), return_index=True)
         rows = rows[firsts]
         parts: list[Array] = [block.x, *extras.values()]
-        cells = [self.backend.to_host(part[rows]) for part in parts]
+        cells = [home_of(part, self.backend).to_host(part[rows]) for part in parts]
         columns = abs(np.column_stack(cells)).argmax(axis=1)
         for group, row, column in zip(groups, rows, columns, strict=True):
             self.reasons[group] = self._infinite([*names, *extras][column], group, row)

@@ -11,6 +11,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.batches import design_in_memory, stacked_design
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.prepare import make_design, read_call
+from gpusel.parallel import thread_count
 
 
 def levels_of(labels: pd.Index) -> list[pd.Index]:
@@ -29,7 +30,7 @@ def read_problems(
     x: Any, y: Any, by: Any, data: Any = None, **keywords: Any
 ) -> tuple[Problems, pd.Index]:
     keywords["keep_infinite"] = True
-    make = partial(Problems, separate=True)
+    make = partial(Problems, separate=True, threads=thread_count(keywords.get("threads")))
     formula, source, y = read_call(x, y, data)
     listed = isinstance(source, list | tuple) and len(source) > 0 and np.ndim(source[0]) == 2
     if listed or len(getattr(source, "shape", ())) == 3:

@@ -23,12 +23,6 @@ def reduce_block(block: Block, intercept: bool, backend: Backend) -> Factor:
     xp, weights = backend.xp, block.weights
     x, y = block.x, block.target
     rows, p = x.shape[-2:]
-    if weights is None:
-        n = sum_weights = xp.full(x.shape[:-2], float(rows))
-        sum_log_weights = xp.zeros(x.shape[:-2])
-    else:
-        n, sum_weights = (weights > 0).sum(axis=-1), weights.sum(axis=-1)
-        sum_log_weights = xp.log(xp.where(weights > 0, weights, 1.0)).sum(axis=-1)
     origin = xp.concatenate([near_means(xp, part, weights, intercept) for part in (x, y)], axis=-1)
     slabs = Slabs(backend, x, y, weights, origin, intercept)
 
@@ -36,7 +30,27 @@ def reduce_block(block: Block, intercept: bool, backend: Backend) -> Factor:
     if rows > 2 * (p + 1) and x.size + y.size >= _FEWEST_CELLS:
         reduced = _by_gram(xp, slabs)
     root, qty, residual = reduced or _by_householder(xp, slabs)
+    return as_factor(root, qty, residual, origin, rows, weights, intercept, backend)
 
+
+def as_factor(
+    root: Array,
+    qty: Array,
+    residual: Array,
+    origin: Array,
+    rows: int,
+    weights: Array | None,
+    intercept: bool,
+    backend: Backend,
+) -> Factor:
+    """The Factor, from a QR of the weighted rows [1, x - origin, y - origin]."""
+    xp = backend.xp
+    if weights is None:
+        n = sum_weights = xp.full(root.shape[:-2], float(rows))
+        sum_log_weights = xp.zeros(root.shape[:-2])
+    else:
+        n, sum_weights = (weights > 0).sum(axis=-1), weights.sum(axis=-1)
+        sum_log_weights = xp.log(xp.where(weights > 0, weights, 1.0)).sum(axis=-1)
     centre = xp.zeros(origin.shape)
     if intercept and rows:  # the constant came first, so its row holds the means
         pivot = root[..., 0, :1]

@@ -1,0 +1,62 @@
+"""Many responses on one design: that is factored once, and they pass through in pieces."""
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Backend
+from gpusel.inputs.design.rows import Block
+from gpusel.parallel import thread_map
+from gpusel.reduction.blocks import as_factor, near_means
+from gpusel.reduction.factor import Factor
+
+_MOST_UPLOADED_CELLS = 1 << 23
+# With fewer responses in a piece, the time would go to reading Q.
+_FEWEST_RESPONSES = 64
+_TALLEST_ON_HOST = 1 << 13
+
+
+def has_many_responses(block: Block, backend: Backend) -> bool:
+    """Whether a stack is one design with so many responses that `reduce_responses` gains."""
+    (layers, rows, p), count = block.x.shape, block.y.shape[-1]
+    fits = rows > p + 1 and (backend != NUMPY or rows <= _TALLEST_ON_HOST)
+    return layers == 1 and fits and count > 2 * max(p + 1, _piece(rows, backend))
+
+
+def _piece(rows: int, backend: Backend) -> int:
+    cells = min(backend.block_cells(), _MOST_UPLOADED_CELLS)
+    return max(cells // rows, _FEWEST_RESPONSES if backend == NUMPY else 1)
+
+
+def reduce_responses(block: Block, intercept: bool, backend: Backend, threads: int) -> Factor:
+    """The Factor of a stack of one design, whose rows may be on the host.
+
+    Nothing here waits for a GPU, so the host copies the next piece while the GPU projects this one.
+    """
+    xp, (_, rows, p), count = backend.xp, block.x.shape, block.y.shape[-1]
+    x = backend.asarray(block.x)
+    weights, offset = (None if part is None else backend.asarray(part) for part in block[2:])
+    scale = 1.0 if weights is None else xp.sqrt(weights[0, :, None])
+    origin = xp.empty((1, p + count))
+    origin[:, :p] = near_means(xp, x, weights, intercept)
+    columns = xp.concatenate([xp.ones((rows, int(intercept))), x[0] - origin[:, :p]], axis=1)
+    q, root = xp.linalg.qr(columns * scale)
+    qty, residual = xp.empty((1, len(root), count)), xp.empty((1, count))
+
+    def project(some: slice) -> None:
+        with np.errstate(over="ignore", invalid="ignore"):  # `faults` finds what overflows
+            y = Block(x, backend.asarray(block.y[..., some]), offset=offset).target
+            origin[:, p:][:, some] = near = near_means(xp, y, weights, intercept)
+            left = y[0] - near
+            if weights is not None:
+                left *= scale
+            qty[0, :, some] = along = q.T @ left
+            left -= q @ along
+            left *= left
+            residual[0, some] = left.sum(axis=0)
+
+    step = _piece(rows, backend)
+    pieces = [slice(start, start + step) for start in range(0, count, step)]
+    if backend == NUMPY:
+        list(thread_map(project, pieces, threads))
+    else:  # another thread would have another device and stream
+        list(map(project, pieces))
+    return as_factor(root[None], qty, residual, origin, rows, weights, intercept, backend)
