@@ -14,13 +14,15 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, optional, whole_number
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.repeated import RepeatedRows
+from gpusel.inputs.frames.frames import is_frame, to_pandas
 from gpusel.inputs.prepare import make_design
 
 optional("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin  # noqa: E402
 from sklearn.feature_selection import SelectorMixin  # noqa: E402
-from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+from sklearn.utils import _safe_indexing  # noqa: E402
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
 
 __all__ = ["BestSubsetRegressor", "BestSubsetSelector", "RidgeRegressor"]
 
@@ -35,34 +37,90 @@ class _LinearEstimator(BaseEstimator):
     frequency_weights
         Whether sample weights that are all whole numbers count as repeated rows, as scikit-learn
         defines them. Any other weights are precisions, as in R's `lm`.
+    missing
+        "raise" refuses a missing cell. "fill" puts in the median, or a level "(missing)".
+    factors
+        The names or positions of features that hold codes. Text and categories need not be named.
     """
 
     fit_intercept: bool
     frequency_weights: bool
     threads: int | None
+    missing: str = "raise"
+    factors: Any = None
+    unseen: str = "raise"
+    groups: Any = None
+    _coded = False
+    """Whether the features went through gpusel's coding, and not as an array of numbers."""
 
     def _validate(self, X: Any, y: Any, many: bool = False) -> tuple[pd.DataFrame, np.ndarray]:
+        if self.missing not in ("raise", "fill"):
+            raise InputError(f"missing must be 'raise' or 'fill', not {self.missing!r}.")
+        self._coded = self.missing == "fill" or self.factors is not None or _has_categories(X)
+        if self._coded:
+            y = validate_data(self, y=y, y_numeric=True, multi_output=many)
+            return self._frame(X, reset=True), y.astype(np.float64)
         X, y = validate_data(
             self, X, y, dtype=np.float64, y_numeric=True, multi_output=many, ensure_min_samples=2
         )
         return pd.DataFrame(X, columns=self._names(), copy=False), y.astype(np.float64)
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """The features with their own types, under the names that the Design uses."""
+        if not (is_frame(X) and hasattr(X, "columns")):
+            X = check_array(X, dtype=None, ensure_all_finite=False)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        frame = pd.DataFrame(X) if isinstance(X, np.ndarray | pd.DataFrame) else to_pandas(X)
+        return frame.set_axis(self._names(), axis=1)
 
     def _names(self) -> list[str]:
         numbered = (f"x{j}" for j in range(self.n_features_in_))
         return list(getattr(self, "feature_names_in_", numbered))
 
     def _design(self, X: pd.DataFrame, y: np.ndarray, sample_weight: Any, **options: Any) -> Design:
-        options |= {"intercept": self.fit_intercept, "missing": "raise", "threads": self.threads}
+        options |= {
+            "intercept": self.fit_intercept,
+            "missing": self.missing,
+            "threads": self.threads,
+        }
+        options["factors"] = self._named("factors", self.factors)
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(X))
         if weights is None or not (self.frequency_weights and _are_counts(weights)):
             return make_design(X, y, weights=weights, **options)
         design = make_design(X, y, **options)
         return replace(design, rows=RepeatedRows(design.rows, weights.astype(np.int64)))
 
-    def _coefficients(self, coef: pd.Series) -> tuple[float, np.ndarray]:
-        """The intercept, and a coefficient for every feature: 0 for those left out."""
-        slopes = coef.iloc[int(self.fit_intercept) :].reindex(self._names()).fillna(0.0)
-        return float(coef.iloc[0]) if self.fit_intercept else 0.0, slopes.to_numpy(copy=True)
+    def _coefficients(self, design: Design, coef: pd.Series) -> tuple[float, np.ndarray]:
+        """The intercept, and a coefficient for every feature or level: 0 for those left out."""
+        levels = getattr(design.coding, "levels", {})
+        names = [name + level for name in self._names() for level in levels.get(name, [""])]
+        self.coef_names_ = np.array(names, dtype=object)
+        slopes = coef.iloc[int(self.fit_intercept) :].fillna(0.0).to_dict()
+        intercept = float(coef.iloc[0]) if self.fit_intercept else 0.0
+        return intercept, np.array([slopes.get(name, 0.0) for name in names])
+
+    def _named(self, parameter: str, given: Any) -> list[Any] | None:
+        """Features by name, where the caller may have given positions."""
+        if given is None:
+            return None
+        names, features = self._names(), [given] if np.ndim(given) == 0 else list(given)
+        for feature in features:
+            if isinstance(feature, Integral) and whole_number(parameter, feature, 0) >= len(names):
+                raise InputError(f"{parameter} has the position {feature}, past the last feature.")
+        return [names[int(j)] if isinstance(j, Integral) else j for j in features]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "fill"
+        return tags
+
+
+def _has_categories(X: Any) -> bool:
+    """Whether this is a frame with a column that holds neither numbers nor truth values."""
+    if not (is_frame(X) and hasattr(X, "columns")):
+        return False
+    frame = X if isinstance(X, pd.DataFrame) else to_pandas(X.slice(0, 1))
+    return any(dtype.kind not in "biuf" for dtype in frame.dtypes)
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
@@ -81,7 +139,7 @@ def _are_counts(weights: np.ndarray) -> bool:
 @documented
 class _Predictor(RegressorMixin):
     def predict(self, X: Any) -> np.ndarray:
-        """X @ coef_ + intercept_.
+        """The model's predictions: for numeric features, X @ coef_ + intercept_.
 
         Parameters
         ----------
@@ -91,6 +149,9 @@ class _Predictor(RegressorMixin):
         >>> predicted = gpusel.estimators.RidgeRegressor().fit(X, y).predict(X.head())
         """
         check_is_fitted(self)
+        if self._coded:
+            values = self.result_.predict(self._frame(X, reset=False), unseen=self.unseen)
+            return values.to_numpy(copy=True).reshape(len(values), *self.coef_.shape[:-1])
         return validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
 
 
@@ -101,16 +162,20 @@ class _BestSubset(_LinearEstimator):
     Parameters
     ----------
     size
-        Choose exactly this many features, by RSS; the criterion and size limits are then unused.
+        Choose exactly this many coefficients, by RSS; the criterion and limits are then unused.
     include
         The names or positions of features that are always chosen.
     exclude
         Those of features that are never chosen.
+    groups
+        Lists of the names or positions of features that enter together.
 
     Attributes
     ----------
     coef_, intercept_
-        A feature that was not chosen has the coefficient 0.
+        A feature that was not chosen has the coefficient 0. A factor has one for each level.
+    coef_names_
+        The feature, or the feature and level, of each coefficient.
     support_
         For each feature, whether it was chosen.
     result_
@@ -126,6 +191,10 @@ class _BestSubset(_LinearEstimator):
         max_size: int | None = None,
         include: Any = None,
         exclude: Any = None,
+        groups: Any = None,
+        factors: Any = None,
+        missing: str = "raise",
+        unseen: str = "raise",
         sigma2: float | None = None,
         fit_intercept: bool = True,
         frequency_weights: bool = True,
@@ -138,6 +207,10 @@ class _BestSubset(_LinearEstimator):
         self.max_size = max_size
         self.include = include
         self.exclude = exclude
+        self.groups = groups
+        self.factors = factors
+        self.missing = missing
+        self.unseen = unseen
         self.sigma2 = sigma2
         self.fit_intercept = fit_intercept
         self.frequency_weights = frequency_weights
@@ -150,8 +223,10 @@ class _BestSubset(_LinearEstimator):
         >>> estimator = gpusel.estimators.BestSubsetRegressor().fit(X, y)
         """
         X, y = self._validate(X, y)
-        choices = {name: self._named(name) for name in ("include", "exclude")}
-        design = self._design(X, y, sample_weight, **choices)
+        choices = {name: self._named(name, getattr(self, name)) for name in ("include", "exclude")}
+        lists = self.groups.values() if isinstance(self.groups, dict) else self.groups or ()
+        groups = [self._named("groups", g) if np.ndim(g) else g for g in lists]
+        design = self._design(X, y, sample_weight, groups=groups or None, **choices)
         options: dict[str, Any] = {
             "sigma2": self.sigma2,
             "time_limit": self.time_limit,
@@ -165,18 +240,8 @@ class _BestSubset(_LinearEstimator):
             size = whole_number("size", self.size, 0)
             self.result_ = best_subsets(design, min_size=size, max_size=size, **options).model(size)
         self.support_ = np.isin(self._names(), self.result_.terms)
-        self.intercept_, self.coef_ = self._coefficients(self.result_.coef)
+        self.intercept_, self.coef_ = self._coefficients(design, self.result_.coef)
         return self
-
-    def _named(self, parameter: str) -> list[Any] | None:
-        """Features by name, where the caller may have given positions."""
-        if (given := getattr(self, parameter)) is None:
-            return None
-        names, features = self._names(), [given] if np.ndim(given) == 0 else list(given)
-        for feature in features:
-            if isinstance(feature, Integral) and whole_number(parameter, feature, 0) >= len(names):
-                raise InputError(f"{parameter} has the position {feature}, past the last feature.")
-        return [names[int(j)] if isinstance(j, Integral) else j for j in features]
 
 
 @documented
@@ -195,6 +260,21 @@ class BestSubsetSelector(SelectorMixin, _BestSubset):
     >>> gpusel.estimators.BestSubsetSelector(size=2).fit_transform(X, y).shape
     (32, 2)
     """
+
+    def transform(self, X: Any) -> Any:
+        """The chosen features. A frame with categories stays a frame, and so keeps its types.
+
+        Parameters
+        ----------
+        X
+            Rows of all the features.
+
+        >>> chosen = gpusel.estimators.BestSubsetSelector().fit(X, y).transform(X)
+        """
+        if not (self._coded and is_frame(X)):
+            return super().transform(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return _safe_indexing(X, self.get_support(indices=True), axis=1)
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
@@ -227,12 +307,18 @@ class RidgeRegressor(MultiOutputMixin, _Predictor, _LinearEstimator):
         k: float | str = "auto",
         *,
         scale: bool = True,
+        factors: Any = None,
+        missing: str = "raise",
+        unseen: str = "raise",
         fit_intercept: bool = True,
         frequency_weights: bool = True,
         threads: int | None = None,
     ) -> None:
         self.k = k
         self.scale = scale
+        self.factors = factors
+        self.missing = missing
+        self.unseen = unseen
         self.fit_intercept = fit_intercept
         self.frequency_weights = frequency_weights
         self.threads = threads
@@ -246,7 +332,7 @@ class RidgeRegressor(MultiOutputMixin, _Predictor, _LinearEstimator):
         design = self._design(X, y, sample_weight, many=True)
         self.result_ = ridge(design, k=self.k, scale=self.scale, threads=self.threads)
         fits = self.result_.values() if len(design.responses) > 1 else [self.result_]
-        each = [(fit.k, *self._coefficients(fit.coef)) for fit in fits]
+        each = [(fit.k, *self._coefficients(design, fit.coef)) for fit in fits]
         stacked: Any = each[0] if y.ndim == 1 else map(np.array, zip(*each, strict=True))
         self.k_, self.intercept_, self.coef_ = stacked
         return self

@@ -96,3 +96,50 @@ def test_a_missing_scikit_learn_names_the_extra():
     code = "import sys; sys.modules['sklearn'] = None; import gpusel.estimators"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "extra 'sklearn'" in run.stderr
+
+
+@pytest.fixture(scope="module")
+def typed(cars):
+    X, y = cars
+    shift = np.where(X.am, "manual", "auto")
+    return X[["wt", "gear", "drat"]].assign(cyl=X.cyl.astype("category"), shift=shift), y
+
+
+def test_factors_enter_whole(typed):
+    import polars
+
+    X, y = typed
+    model = BestSubsetRegressor(size=3).fit(X, y)
+    assert X.columns[model.support_].tolist() == ["wt", "cyl"]
+    coded = pd.get_dummies(X[["wt", "cyl"]], drop_first=True)
+    oracle = LinearRegression().fit(coded, y)
+    assert_allclose(model.predict(X), oracle.predict(coded))
+    coef = pd.Series(model.coef_, model.coef_names_)
+    assert_allclose(coef[["wt", "cyl6", "cyl8"]], oracle.coef_)
+    assert not coef.drop(["wt", "cyl6", "cyl8"]).any()
+    plain = X.astype({"cyl": int})
+    for other in (plain, polars.from_pandas(plain), plain.to_numpy()):
+        named = BestSubsetRegressor(size=3, factors=[3]).fit(other, y)
+        assert_allclose(named.predict(other), oracle.predict(coded))
+
+
+def test_categories_gaps_and_new_levels_go_through_a_pipeline(typed):
+    X, y = typed
+    X = X.assign(wt=X.wt.mask(np.arange(32) == 3))
+    steps = BestSubsetSelector(size=3, missing="fill"), RidgeRegressor(missing="fill", unseen="nan")
+    pipeline = make_pipeline(*steps).fit(X, y)
+    assert_allclose(pipeline.predict(X), gpusel.ridge(X[["wt", "cyl"]], y, missing="fill").fitted)
+    assert np.isnan(pipeline.predict(X.assign(cyl=5))).all()
+    both = RidgeRegressor(missing="fill").fit(X, np.column_stack([y, -y]))
+    assert both.predict(X).shape == (32, 2)
+    assert both.coef_.shape == (2, 8)
+    with pytest.raises(ValueError, match="'wt' has a missing value"):
+        RidgeRegressor().fit(X, y)
+
+
+def test_groups_enter_together(cars):
+    X, y = cars
+    assert BestSubsetSelector(size=2).fit(X, y).get_feature_names_out().tolist() == ["cyl", "wt"]
+    for groups in ([["wt", "vs"]], {"engine": [4, 6]}):
+        chosen = BestSubsetSelector(size=2, groups=groups).fit(X, y).get_feature_names_out()
+        assert chosen.tolist() == ["wt", "vs"]

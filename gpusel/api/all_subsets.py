@@ -68,11 +68,12 @@ def read_problem(
 ) -> tuple[Design, Factor, Problem]:
     """The data, reduced and checked. Wide data needs no `max_size` here."""
     design = make_design(X, y, shift=True, **for_design(given))
-    factor = reduce_design(design)
-    problem = make_problem(factor, design.terms, sigma2=sigma2)
-    check_goal(
-        problem, replace(goal, max_size=problem.full_size) if goal.max_size is None else goal
-    )
+    with design.naming_gaps():
+        factor = reduce_design(design)
+        problem = make_problem(factor, design.terms, sigma2=sigma2)
+        check_goal(
+            problem, replace(goal, max_size=problem.full_size) if goal.max_size is None else goal
+        )
     return design, factor, problem
 
 

@@ -1,12 +1,14 @@
 """`ridge`, and its counterpart with the conventions of `MASS::lm.ridge`."""
 
 from dataclasses import fields, replace
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
 
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, true_or_false
+from gpusel.inputs.batches import design_in_memory, number_folds
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
 from gpusel.inputs.prepare import make_design
@@ -37,14 +39,23 @@ def ridge(X: Any, y: Any = None, **keywords: Unpack[RidgeKeywords]) -> Any:
     """
     given = with_defaults(ridge, keywords)
     k, scale, grid = read_penalty(given)
-    design = make_design(X, y, all_levels=True, many=True, **for_design(given))
-    settings = read_settings(given, design)
+    options = {"all_levels": True, "many": True, **for_design(given)}
+    if isinstance(given["folds"], Real | None):
+        design = make_design(X, y, **options)
+        settings = read_settings(given, design)
+    else:
+        design, labels = design_in_memory(X, y, "folds", given["folds"], **options)
+        folds = number_folds(labels, design.rows.positions())[0]  # type: ignore[attr-defined]
+        settings = replace(read_settings(given | {"folds": 2}, design), folds=folds)
     rows = watched(design) if k == "auto" else design.rows
-    spectrum = decompose(reduce_design(replace(design, rows=rows)), scale, design.terms.included)
-    # Rows in memory cannot have changed yet, and to check that would take a pass.
-    if k in RULES and RULES[str(k)].needs_rows and not isinstance(design.rows, MemoryRows):
-        design.rows.check_replay(f"the rule {k!r}")
-    choice = insist(choose(spectrum, k, settings, rows), k)
+    with design.naming_gaps():
+        spectrum = decompose(
+            reduce_design(replace(design, rows=rows)), scale, design.terms.included
+        )
+        # Rows in memory cannot have changed yet, and to check that would take a pass.
+        if k in RULES and RULES[str(k)].needs_rows and not isinstance(design.rows, MemoryRows):
+            design.rows.check_replay(f"the rule {k!r}")
+        choice = insist(choose(spectrum, k, settings, rows), k)
     if len(design.responses) > 1:
         return RidgeFits(design, spectrum, choice, settings, grid)
     return RidgeFit(design, spectrum, float(choice.k[0]), str(choice.rule[0]), settings, grid)

@@ -82,15 +82,16 @@ def _search(
 ) -> Selection:
     goal, effort, sigma2, k = read_search(given, nbest, criterion, k)
     design = make_design(x, y, all_levels=k > 0, shift=True, **for_design(given))
-    with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
-        factor = reduce_design(design)
-        problem = choose_problem(factor, design.terms, k, sigma2)
-    if criterion is not None:
-        goal = replace(goal, criterion=resolve(criterion, problem.sample))
-    if method == "exact":
-        outcome = solve(problem, goal, effort, design.backend)
-    else:
-        outcome = stepwise(problem, goal, method, effort)
+    with design.naming_gaps():
+        with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
+            factor = reduce_design(design)
+            problem = choose_problem(factor, design.terms, k, sigma2)
+        if criterion is not None:
+            goal = replace(goal, criterion=resolve(criterion, problem.sample))
+        if method == "exact":
+            outcome = solve(problem, goal, effort, design.backend)
+        else:
+            outcome = stepwise(problem, goal, method, effort)
     selection = make_selection(design, factor, problem, goal, outcome)
     if outcome.status == "interrupted":
         raise Interrupted(selection)

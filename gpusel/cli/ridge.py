@@ -46,13 +46,17 @@ class Shrinkage(OptionGroup):
     A: Annotated[str | None, option("A1,A2", "The diagonal of A in double_h.", "--A")] = None
     h1: Annotated[float | None, option("X", "h1 in double_h; by default the rank.")] = None
     h2: Annotated[float, option("X", "h2 in double_h.")] = 1.0
-    folds: Annotated[int, option("N", "The number of folds in kfold.")] = 10
+    folds: Annotated[
+        str, option("N|NAME", "How many folds in kfold, or the column that names them.")
+    ] = "10"
     seed: Annotated[int, option("N", "The seed that deals the rows into folds.")] = 0
 
     def keywords(self) -> dict[str, Any]:
         keywords = {**super().keywords(), "k": number_or_name(self.k)}
         for name in keywords.keys() & {"grid", "A"}:
             keywords[name] = [number_or_name(text) for text in keywords[name].split(",")]
+        if "folds" in keywords and self.folds.isdecimal():
+            keywords["folds"] = int(self.folds)
         return keywords
 
 

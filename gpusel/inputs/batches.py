@@ -86,6 +86,29 @@ def as_labels(role: str, labels: Any, rows: int) -> pd.Index:
     return pd.Index(labels if plain else np.asarray(labels))
 
 
+def levels_of(labels: pd.Index) -> list[pd.Index]:
+    return [labels.get_level_values(level) for level in range(labels.nlevels)]
+
+
+def number_labels(labels: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """The distinct labels in order, and each row's place among them: -1 if it lacks a label."""
+    lacking = np.any([level.isna() for level in levels_of(labels)], axis=0)
+    codes = np.full(len(labels), -1)
+    codes[~lacking], distinct = labels[~lacking].factorize(sort=True)
+    return codes, distinct.set_names(labels.names)
+
+
+def number_folds(labels: Any, used: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+    """The fold of each of the `used` rows, and the folds' labels."""
+    codes, names = number_labels(labels[used])
+    if (codes < 0).any():
+        row = used[codes.argmin()] + 1
+        raise InputError(f"folds has no label for row {row} (counting from 1). Give each row one.")
+    if len(names) < 2:
+        raise InputError("folds has only one label among the rows used. Give at least two.")
+    return codes, names
+
+
 def stacked_design(x: Any, y: Any, **keywords: Any) -> Design:
     """The Design of x (problems, rows, columns) and y (problems, rows), one problem after another.
 

@@ -51,7 +51,7 @@ def _compute(design: RDesign, function: str, options: Any) -> Any:
     """Call one of the public functions."""
     options = dict(options)
     if design.labels is not None:
-        options["folds" if function == "cross_validate" else "by"] = design.labels
+        options["folds" if function in ("cross_validate", "ridge") else "by"] = design.labels
     return attrgetter(function)(gpusel)(design, **options)
 
 

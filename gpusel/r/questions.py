@@ -86,6 +86,8 @@ def _batch_predict(batch: Any, new: Any, groups: np.ndarray, responses: int) -> 
 def _at_k(fit: Any, k: float | str) -> Any:
     """The same ridge regression, or those of several responses, at another k."""
     options = {"scale": fit.spectrum.scale, "grid": fit.grid, **vars(fit.settings)}
+    if getattr(fit.design, "labels", None) is not None:
+        options["folds"] = fit.design.labels
     other = gpusel.ridge(fit.design, k=k, **options)
     return other if type(other) is type(fit) else other[fit.response]
 

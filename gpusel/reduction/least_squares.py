@@ -15,6 +15,7 @@ from gpusel.reduction.factor import Factor
 from gpusel.rounding import CLEAR_PIVOT, ESTIMABLE, RANK_TOLERANCE
 
 _FIT_CELLS = 1 << 18
+_PANEL = 48
 
 
 @dataclass(frozen=True)
@@ -207,8 +208,17 @@ def _gram_schmidt(columns: np.ndarray, most: Any, careful: bool) -> np.ndarray:
     height = rows + careful * (slots := min(rows, count))
     room = np.minimum(np.full(batch, rows), rows if most is None else most)[..., None, None]
     left, basis, used = np.zeros((*batch, count, rows)), np.empty((*batch, count, height)), 0
+    panel, first, done, reach = columns.swapaxes(-1, -2), 0, 0, 0
     for j in range(count):
-        column, known = columns[..., None, :, j], basis[..., :used, :]
+        if j and j % _PANEL == 0 and not careful:
+            # The next columns lose their parts along the basis so far at once, by matrix products.
+            # Cancellation within the last panel has tilted its vectors, so those are set right.
+            reach = max(reach, _reach(columns[..., first:j]))  # a triangle has zeros below
+            _remove(basis[..., done:used, :reach], basis[..., :done, :reach])
+            first, done, panel = j, used, columns[..., j : j + _PANEL].swapaxes(-1, -2).copy()
+            for _ in range(2):
+                _remove(panel[..., :reach], basis[..., :done, :reach])
+        column, known = panel[..., j - first, None, :], basis[..., done:used, :]
         if careful:  # below the rows, each vector has its coefficients for the columns
             column = np.concatenate([column, np.arange(slots) == room % slots], axis=-1)
         for _ in range(2):  # the second pass removes what rounding left behind
@@ -226,6 +236,16 @@ def _gram_schmidt(columns: np.ndarray, most: Any, careful: bool) -> np.ndarray:
             if not room.any():
                 break
     return left.swapaxes(-1, -2)
+
+
+def _remove(vectors: np.ndarray, basis: np.ndarray) -> None:
+    vectors -= (vectors @ basis.swapaxes(-1, -2)) @ basis
+
+
+def _reach(columns: np.ndarray) -> int:
+    """The number of rows down to the last that is not all 0."""
+    filled = columns.any(axis=-1).reshape(-1, columns.shape[-2]).any(axis=0)
+    return int(np.flatnonzero(filled).max(initial=-1)) + 1
 
 
 def mixing(

@@ -10,12 +10,11 @@ import pandas as pd
 
 from gpusel.api.arguments import read_search
 from gpusel.batch.problems import Problems
-from gpusel.batch.reading import number_labels
 from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.criteria import NAMES
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, rows_not_saved, whole_number
-from gpusel.inputs.batches import design_in_memory
+from gpusel.inputs.batches import design_in_memory, number_folds
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.formula.powers import Ranges
 from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
@@ -188,6 +187,7 @@ class CrossValidation(Printable):
             if self.selection.status != "optimal":
                 proof = guarantee(self.selection.status, self.selection.goal.tolerance)
                 yield f"The models on all rows are {proof}."
+        yield from self.data_notes
 
 
 @documented
@@ -227,10 +227,11 @@ def cross_validate(
     design, labels = design_in_memory(
         X, y, "folds", None if count else folds, shift=True, **for_design(given)
     )
-    factor = reduce_design(design)
-    problem = make_problem(factor, design.terms)
-    check_goal(problem, goal)
-    groups, names = _assign(design, labels, count, checked_seed(seed))
+    with design.naming_gaps():
+        factor = reduce_design(design)
+        problem = make_problem(factor, design.terms)
+        check_goal(problem, goal)
+        groups, names = _assign(design, labels, count, checked_seed(seed))
     if len(names) * factor.root.size > MOST_CELLS:
         raise InputError(
             f"{len(names):,} folds of {factor.p:,} columns would take too much memory. Use at "
@@ -255,7 +256,8 @@ def cross_validate(
     refuse_lost_terms(design, training, over_training_rows, "Without one of the folds: ")
     stack = factors.join([training, factors.take(factor, None)])
     found = search([stack], Request(design.terms, goal), effort)
-    _insist(found, names)
+    with design.naming_gaps():
+        _insist(found, names)
     warn_if_late(found.status, effort, stacklevel=2)
     selection = make_selection(design, factor, problem, goal, found.outcome.outcome(len(names)))
 
@@ -352,12 +354,7 @@ def _assign(
             )
         groups[used] = deal(len(used), count, seed)
         return groups, pd.RangeIndex(count, name="fold")
-    groups[used], names = number_labels(labels[used])
-    if (lacking := groups[used] < 0).any():
-        row = used[lacking.argmax()] + 1
-        raise InputError(f"folds has no label for row {row} (counting from 1). Give each row one.")
-    if len(names) < 2:
-        raise InputError("folds has only one label among the rows used. Give at least two.")
+    groups[used], names = number_folds(labels, used)
     return groups, names.rename("fold") if names.names == [None] else names
 
 

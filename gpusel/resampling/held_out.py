@@ -26,6 +26,7 @@ def held_out_errors(
     order, chosen = chosen_columns(terms, members.reshape(folds * models, len(terms)))
     owner, beta = np.arange(folds).repeat(models), np.zeros((folds * models, p))
     responses = (training.qty[..., 0] / scale)[owner]
+    chosen &= columns.any(axis=1)[:, order][owner]  # such as the levels that a fold lacks
     beta[:, order] = solve_models(columns[..., order], owner, responses, chosen)
     beta = beta.reshape(folds, models, p).swapaxes(1, 2)
     target = (block.target - put(training.origin[:, None, p:])) - put(training.centre[:, None, p:])

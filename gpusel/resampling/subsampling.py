@@ -203,9 +203,10 @@ def stability(
     given, criterion = with_defaults(stability, keywords), check_criterion(criterion)
     goal, effort, sigma2, _ = read_search(given, criterion=criterion)
     design = design_in_memory(X, y, shift=True, **for_design(given))[0]
-    factor = reduce_design(design)
-    check_goal(make_problem(factor, design.terms, sigma2=sigma2), goal)
-    scheme = _scheme(resamples, int(factor.n), fraction, bootstrap, seed)
+    with design.naming_gaps():
+        factor = reduce_design(design)
+        check_goal(make_problem(factor, design.terms, sigma2=sigma2), goal)
+        scheme = _scheme(resamples, int(factor.n), fraction, bootstrap, seed)
 
     rows: Any = design.rows
     block, counted_rows = rows.gather(), np.arange(scheme.n)

@@ -34,7 +34,8 @@ class Settings:
     A: np.ndarray | None = None
     h1: float | None = None
     h2: float = 1.0
-    folds: int = 10
+    folds: int | np.ndarray = 10
+    """Their number, or the fold of each row, counted from 0."""
     seed: int = 0
 
     def checked(self, p: int) -> "Settings":

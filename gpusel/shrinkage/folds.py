@@ -36,12 +36,21 @@ def deal(rows: int, folds: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(rows) % folds
 
 
-def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int, seed: int) -> Array:
+def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed: int) -> Array:
     """(m,): the k with the least error on held-out rows. It takes one pass."""
     xp, factor = spectrum.xp, spectrum.factor
-    folds = max(2, min(folds, int(factor.n.max())))
-    split = partial(_split, folds, seed, spectrum.responses, factor.intercept, factor.backend)
-    parts = split(rows) if isinstance(rows, Block) else rows.map_reduce(split, _join)
+    most = max(2, int(factor.n.max()))
+    count = int(folds.max()) + 1 if isinstance(folds, np.ndarray) else min(folds, most)
+    split = partial(_split, count, seed, spectrum.responses, factor.intercept, factor.backend)
+    if isinstance(rows, Block):
+        parts = split(rows)
+    elif isinstance(folds, np.ndarray):
+        blocks = rows.map_reduce(lambda block: [block], list.__add__)
+        labels = np.split(folds, np.cumsum([len(block.x) for block in blocks[:-1]], dtype=int))
+        by_fold = zip(*map(split, blocks, labels), strict=True)
+        parts = [reduce(Factor.merge, each) for each in by_fold]
+    else:
+        parts = rows.map_reduce(split, _join)
     tests = [_fold(spectrum, train, test) for train, test in _complements(parts, None)]
 
     low = reduce(xp.minimum, [fold.values[..., -1] for fold in tests])
@@ -62,14 +71,22 @@ def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int, seed: int) -> Arra
 
 
 def _split(
-    folds: int, seed: int, responses: slice, intercept: bool, backend: Backend, block: Block
+    folds: int,
+    seed: int,
+    responses: slice,
+    intercept: bool,
+    backend: Backend,
+    block: Block,
+    labels: np.ndarray | None = None,
 ) -> list[Factor]:
     """The Factor of each fold. Rows of weight 0 are in none."""
     xp, to_host, block = backend.xp, backend.to_host, block._replace(y=block.y[..., responses])
     weights = xp.ones(block.x.shape[:-1]) if block.weights is None else block.weights
     counted = np.full(weights.shape, True) if block.weights is None else to_host(weights > 0)
     fold_of, counts = np.full(counted.shape, -1), counted.sum(axis=-1, keepdims=True)
-    for count in np.unique(counts).tolist():
+    if labels is not None:
+        fold_of[counted] = labels[counted]
+    for count in np.unique(counts).tolist() if labels is None else ():
         same = counted & (counts == count)
         fold_of[same] = np.resize(deal(count, folds, seed), int(same.sum()))
 

@@ -101,6 +101,8 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             fields["fold_of"] = value.fold_of[:0]
             if len(value.fold_of) and np.bincount(value.fold_of[value.fold_of >= 0]).min() < 3:
                 fields |= _pooled_folds(value)
+        case "settings" if isinstance(value.folds, np.ndarray):
+            fields["folds"] = int(value.folds.max()) + 1
         case "stability":
             fields["positions"] = None
         case "factor":

@@ -5,8 +5,10 @@ ridge <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offse
                   intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
                   seed = 0, backend = NULL, threads = NULL, formula = NULL,
                   missing = NULL, factors = NULL) {
-  design <- design_of_call(all_levels = TRUE, many = TRUE)
-  compute("ridge", design, match.call(), grid = as_array(grid), A = as_array(A))
+  design <- design_of_call(all_levels = TRUE, many = TRUE, labelled_by = "folds")
+  compute("ridge", design, match.call(), grid = as_array(grid), A = as_array(A),
+    folds = if (is.null(design$by)) folds
+  )
 }
 
 new_ridge <- function(value, design) {

@@ -28,7 +28,7 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{vif_limit}{the largest variance inflation factor that the rule \code{"vif"} allows.}
 \item{A, h1, h2}{\code{"double_h"} is \eqn{h_1 s^2 / (b'Ab + h_2 s^2)}{h1 s^2 / (b'Ab + h2 s^2)}. By
   default \code{A} is the identity, and \code{h1} the rank.}
-\item{folds, seed}{for \code{"kfold"}.}
+\item{folds, seed}{for \code{"kfold"}. \code{folds} is their number, a column, or a label for each row.}
 \item{kind}{\code{"trace"}, \code{"vif"}, \code{"gcv"}, \code{"loocv"} or \code{"mse"}.}
 \item{...}{graphical parameters.}
 \item{missing, factors}{as in \code{\link{best_subsets}}.}

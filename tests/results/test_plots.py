@@ -104,3 +104,20 @@ def test_an_unknown_plot_lists_the_known(found):
         found.plot("map")
     with pytest.raises(gpusel.InputError, match="'qq'"):
         found.best().plot("map")
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_names_get_a_font_that_has_their_letters(ax):
+    letter = "\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}"  # in matplotlib's STIX, and not its default
+    data = gpusel.example("hald").rename(columns=lambda name: letter + name)
+    for draw in (
+        gpusel.best_subsets(data, letter + "y").plot,
+        gpusel.best_model(data, letter + "y").plot,
+        gpusel.ridge(data, letter + "y").plot,
+    ):
+        ax.clear()
+        draw(*["terms"] * isinstance(draw.__self__, gpusel.Selection), ax=ax)
+        labels = [t for t in ax.findobj(matplotlib.text.Text) if letter in t.get_text()]
+        assert labels
+        assert all(len(label.get_fontfamily()) > 1 for label in labels)
+        ax.figure.draw_without_rendering()

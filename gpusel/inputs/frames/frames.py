@@ -175,9 +175,9 @@ def to_pandas(data: Any) -> pd.DataFrame:
 def from_arrow(table: pa.Table, **options: Any) -> pd.DataFrame:
     """Arrow's `to_pandas`, except that no level is lost, or ordered by how the rows were cut."""
     if notes := table.schema.pandas_metadata:  # pandas cannot read its own names for nested types
-        odd = {field.name for field in table.schema if _kept_in_arrow(field.type)}
-        notes["columns"] = [c for c in notes["columns"] if c.get("field_name") not in odd]
-        table = table.replace_schema_metadata({"pandas": json.dumps(notes)}) if odd else table
+        usual = {field.name for field in table.schema if not _kept_in_arrow(field.type)}
+        notes["columns"] = [c for c in notes["columns"] if c.get("field_name", c["name"]) in usual]
+        table = table.replace_schema_metadata({"pandas": json.dumps(notes)})
     frame = table.to_pandas(types_mapper=_kept_in_arrow, **options)
     exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     for j, (name, kind) in enumerate(zip(table.schema.names, table.schema.types, strict=True)):

@@ -30,7 +30,7 @@ def plot_fit(ax: Axes | None, kind: str, rows: pd.DataFrame, response: str, q: i
         ax.set_xlabel(f"Fitted {plain(response)}")
     if kind == "observed":
         ax.set_ylabel(f"Observed {plain(response, most=30)}")
-    return ax
+    return plotting.with_glyphs(ax)
 
 
 def _residuals(ax: Axes, rows: pd.DataFrame) -> None:

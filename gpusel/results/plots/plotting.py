@@ -1,11 +1,16 @@
 """What all plots share. Each plot takes an Axes, or makes one, and returns it."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from gpusel.results.text.printing import visible
@@ -44,6 +49,34 @@ def plain(text: Any, most: int = 40) -> str:
     return text.replace("$", r"\$")
 
 
+def with_glyphs(ax: Axes) -> Axes:
+    """Let each label fall back on installed fonts, for the letters that its own font lacks."""
+    for label in ax.findobj(Text):
+        if isinstance(label, Text) and not (text := label.get_text()).isascii():
+            own = font_manager.get_font(font_manager.findfont(label.get_fontproperties()))
+            lacking = frozenset(
+                c for c in text if c.isprintable() and not own.get_char_index(ord(c))
+            )
+            if families := _families_with(lacking):
+                label.set_fontfamily([*label.get_fontfamily(), *families])
+    return ax
+
+
+@lru_cache(maxsize=256)
+def _families_with(letters: frozenset[str]) -> tuple[str, ...]:
+    families: list[str] = []
+    fonts = font_manager.fontManager.ttflist
+    # Upright fonts without serifs match the rest best. The last resort draws only boxes.
+    for font in sorted(fonts, key=lambda f: (f.style != "normal", "Sans" not in f.name, f.name)):
+        if letters and not re.search("last ?resort", font.name, re.IGNORECASE):
+            with suppress(OSError, RuntimeError):  # matplotlib's list may be out of date
+                face = font_manager.get_font(font.fname)
+                found = {letter for letter in letters if face.get_char_index(ord(letter))}
+                families += [font.name] * bool(found)
+                letters -= found
+    return tuple(families)
+
+
 def whole_ticks(axis: Any) -> None:
     axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
@@ -66,7 +99,7 @@ def labelled_rows(ax: Axes | None, names: Iterable[Any], width: float = 4.5) -> 
     ax.set_yticks(np.arange(len(labels)), labels, fontsize=min(9.0, 0.85 * points_each))
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
-    return ax
+    return with_glyphs(ax)
 
 
 def share_bars(

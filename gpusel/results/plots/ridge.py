@@ -51,7 +51,7 @@ def plot_ridge(
     else:
         _error_curve(ax, curves.index.to_numpy(), curves[kind].to_numpy(), k)
     _mark_choice(ax, k, rule)
-    return ax
+    return plotting.with_glyphs(ax)
 
 
 def _l_curve(ax: Axes, curves: pd.DataFrame, k: float, rule: str) -> Axes:

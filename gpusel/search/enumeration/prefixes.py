@@ -15,6 +15,8 @@ from gpusel.rounding import RANK_TOLERANCE
 from gpusel.search.enumeration.plan import EnumerationPlan
 from gpusel.search.scoring import last_redundant, project_first
 
+_PANEL = 48
+
 
 class Prefixes(NamedTuple):
     """Models that have decided the first `level` terms of the plan."""
@@ -137,8 +139,12 @@ class Walk:
     def _include(self, prefixes: Prefixes, width: int) -> Prefixes:
         plan, backend = self.plan, self.plan.backend
         columns, added = prefixes.columns, np.full(len(prefixes.size), width)
-        for _ in range(width):
-            floor = RANK_TOLERANCE if plan.dependent else 0.0
+        floor, panels = RANK_TOLERANCE if plan.dependent else 0.0, 0
+        if columns.shape[2] == self.rows:
+            for _ in range(panels := width // _PANEL):
+                columns, squares = _project_panel(backend.xp, columns, floor)
+                added -= backend.to_host((squares <= floor * floor).sum(axis=1)) * plan.dependent
+        for _ in range(width - panels * _PANEL):
             if columns.shape[2] > self.rows:
                 columns = self._track_first(columns)
             columns, products = project_first(backend.xp, columns, self.rows, floor)
@@ -217,3 +223,20 @@ class Walk:
 def _closed(prefixes: Prefixes, level: int) -> Prefixes:
     """The prefixes without any further term."""
     return Prefixes(level, prefixes.columns[:, -1:], *prefixes[2:])
+
+
+def _project_panel(xp: Any, columns: Array, floor: float) -> tuple[Array, Array]:
+    """`project_first` for a panel of a wide term's columns, and their squared lengths.
+
+    With the panel's unit vectors in the rows of Q, and L the strict lower triangle of Q Q', the
+    steps take Q'(I + L)⁻¹Q v from each later column v. So matrix products do them all at once.
+    """
+    panel, later, units, squares = columns[:, :_PANEL], columns[:, _PANEL:], [], []
+    for _ in range(_PANEL):
+        first, (panel, products) = panel[:, :1], project_first(xp, panel, panel.shape[2], floor)
+        squares.append(square := products[:, :1])
+        units.append(first / xp.sqrt(xp.where(square > floor * floor, square, np.inf))[..., None])
+    q = xp.concatenate(units, axis=1)
+    steps = xp.tril(q @ q.swapaxes(1, 2), -1) + xp.eye(_PANEL)
+    shares = later @ xp.linalg.solve(steps, q).swapaxes(1, 2)
+    return later - shares @ q, xp.concatenate(squares, axis=1)

@@ -77,3 +77,11 @@ test_that("ISO text is a date", {
 test_that("a response of 0 and 1 is remarked on", {
   expect_match(best_model(am ~ ., mtcars)$notes, "not logistic", all = FALSE)
 })
+
+test_that("ridge's folds may be a column", {
+  homes$price[1] <- NA
+  by_name <- ridge(price ~ ., homes[-4], k = "kfold", folds = zone)
+  expect_equal(by_name$k, ridge(price ~ area + age, homes, k = "kfold", folds = rep(1:3, 20))$k)
+  expect_equal(get_model(ridge(price ~ ., homes[-4], folds = "zone"), k = "kfold")$k, by_name$k)
+  expect_false(by_name$k == ridge(price ~ area + age, homes, k = "kfold", folds = 3)$k)
+})
