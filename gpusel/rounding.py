@@ -73,6 +73,9 @@ LEAST_GAIN = 1e-9
 GRAM_TOLERANCE = 1e-10
 """Updated inner products cannot tell a squared length below this from 0."""
 
+VIF_TIE = 1e-9
+"""A VIF passes `max_vif` if it is larger by less than this share."""
+
 DEPENDENCY_NOISE = 1e-9
 """In a combination of columns that is 0, a weight below this share comes from rounding."""
 

@@ -60,6 +60,8 @@ def read_design(given: dict[str, Any]) -> RDesign:
     options = DesignOptions(
         **{name: given[name] for name in keywords},
         include=given["include"] or None,
+        conflicts=given.get("conflicts"),
+        max_vif=given.get("max_vif"),
         missing=given.get("missing") or "drop",
         many=True,
         keep_missing_responses=given["batch"],
@@ -115,6 +117,7 @@ def _powers(given: dict[str, Any], terms: Terms, variables: _Variables) -> Power
         for p, term in zip([*products, ()], terms.items, strict=False)  # and the hidden constant
     ]
     free_origin = given["intercept"] and given["hierarchy"] and not given["all_levels"]
+    free_origin &= given.get("max_vif") in (None, np.inf)
     return read_powers(tuple(coded), terms.column_names, factors, free_origin, labels.__getitem__)
 
 

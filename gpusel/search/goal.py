@@ -23,6 +23,8 @@ class Goal:
     criterion: Criterion | None = None
     tolerance: float = 0.0
     """The relative gap in RSS within which a result counts as good enough."""
+    within: float | None = None
+    """With a criterion: in place of `nbest`, every model that is this near to the winner."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from gpusel.reduction.least_squares import orthogonalise, rank_lengths, with_pen
 from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
 from gpusel.search.balance import balanced
 from gpusel.search.rules import Rules
+from gpusel.search.vetoes import Vetoes, make_vetoes
 
 _PENALISED_COPIES = 5
 _BLOCK_CELLS = 1 << 18
@@ -41,6 +42,14 @@ class Problem(Rules):
     aliased: tuple[int, ...]
     """The terms that add nothing to those before them. On wide data: to their ancestors."""
     k: float = 0.0
+    vetoes: Vetoes | None = None
+    """`conflicts` and `max_vif`, which a valid model passes too."""
+
+    def passes(self, members: np.ndarray, design: Any = 0) -> np.ndarray:
+        """Which of these sets of terms pass the vetoes."""
+        if self.vetoes is None:
+            return np.ones(len(members), dtype=bool)
+        return self.vetoes.allow(members, design)
 
     @cached_property
     def widths(self) -> np.ndarray:
@@ -93,7 +102,8 @@ def make_problem(
 ) -> Problem:
     """The Problem of a Factor with one response and no batch axes."""
     columns, responses, starts, sample, adds = standard_form(factor, terms, k, sigma2)
-    return assemble(as_matrix(columns, responses[0]), starts, terms, sample_at(sample, 0), adds, k)
+    matrix, vetoes = as_matrix(columns, responses[0]), make_vetoes(factor, terms)
+    return assemble(matrix, starts, terms, sample_at(sample, 0), adds, k, vetoes)
 
 
 def as_matrix(columns: np.ndarray, response: np.ndarray) -> np.ndarray:
@@ -110,7 +120,13 @@ def sample_at(sample: Sample, i: int) -> Sample:
 
 
 def assemble(
-    matrix: np.ndarray, starts: np.ndarray, terms: Terms, sample: Sample, adds: np.ndarray, k: float
+    matrix: np.ndarray,
+    starts: np.ndarray,
+    terms: Terms,
+    sample: Sample,
+    adds: np.ndarray,
+    k: float,
+    vetoes: Vetoes | None,
 ) -> Problem:
     """A Problem, given which of its columns add to the rank."""
     before = np.array([0, *accumulate(adds.tolist())], dtype=np.int64)
@@ -118,7 +134,7 @@ def assemble(
     # On wide data everything past the n-th column is aliased, which says nothing.
     ends = starts if rank == _most_rank(sample.n, sample.intercept, sample.p, k) else before[starts]
     (aliased,) = (ends[1:] == ends[:-1]).nonzero()
-    return Problem(matrix, starts, terms, sample, rank, tuple(aliased.tolist()), k)
+    return Problem(matrix, starts, terms, sample, rank, tuple(aliased.tolist()), k, vetoes)
 
 
 def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> StandardForm:

@@ -22,6 +22,7 @@ from gpusel.search.enumeration.plan import EnumerationPlan
 from gpusel.search.goal import Effort
 from gpusel.search.models import Models
 from gpusel.search.progress import ProgressBar
+from gpusel.search.vetoes import for_kernel, make_ledger
 from gpusel.search.weighting import Weighting, counted_terms
 
 CHAINS = 32
@@ -191,6 +192,8 @@ class _Runner:
             tally=np.zeros(16, dtype=np.int64),
             odds=np.zeros(terms),
             picks=np.zeros(terms + 1, dtype=np.int64),
+            trial=np.zeros(terms, dtype=bool),
+            ledger=make_ledger(self.target.bases, width),
         )
         members, size = np.zeros((draws, terms), dtype=bool), np.zeros(draws, dtype=np.int64)
         record = Record(np.zeros(terms), members, size, np.zeros(draws))
@@ -213,6 +216,7 @@ def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
     if weighting.by_count is not None:
         by_count[: len(weighting.by_count)] = weighting.by_count
     plain = (single == optional).all() and not len(child)
+    conflicts, bases, _ = for_kernel(problem.vetoes, 0)
     return Target(
         matrix=np.array(problem.matrix, order="C"),
         starts=problem.starts.astype(np.int64),
@@ -229,4 +233,6 @@ def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
         power=weighting.n / 2,
         shift=float(weighting.shift),
         exchanges=1 / 16 if plain else 1.0,
+        conflicts=conflicts,
+        bases=bases,
     )

@@ -20,7 +20,7 @@ def score_models(problem: Problem, members: np.ndarray) -> tuple[Models, np.ndar
         return _score_narrowed(problem, members)
     widths = problem.widths
     size, rss = members @ widths, np.empty(len(members))
-    valid = problem.obeys_rules(members)
+    valid = problem.obeys_rules(members) & problem.passes(members)
     step = max(_BLOCK_CELLS // ((len(problem.matrix) + 1) * (size.max(initial=0) + 1)), 1)
     for start in range(0, len(members), step):
         part = slice(start, start + step)

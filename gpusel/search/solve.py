@@ -10,13 +10,14 @@ from gpusel.errors import InputError, listed
 from gpusel.search.branch_and_bound.host import KERNEL
 from gpusel.search.branch_and_bound.search import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_best
-from gpusel.search.enumeration.plan import COUNTLESS
+from gpusel.search.enumeration.plan import COUNTLESS, work_of
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.heuristics import heuristic_search
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
 from gpusel.search.ranking import ranked
 from gpusel.search.scoring import score_models
+from gpusel.search.vetoes import largest_size
 from gpusel.search.wide.problem import WideProblem
 
 # Enumeration takes up to this many models. It needs no kernel, but once that is loaded the
@@ -29,11 +30,26 @@ _SCANNED_IN_SECONDS = 5e9
 def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY) -> Outcome:
     """The proved winners or, if the search is stopped, the best found."""
     check_goal(problem, goal)
+    outcome = _not_empty(
+        problem, goal, _winners(problem, reachable(problem, goal), effort, backend)
+    )
+    return outcome
+
+
+def reachable(problem: Problem, goal: Goal) -> Goal:
+    """The goal without the sizes that conflicts rule out. No model would give those a cutoff."""
+    if not problem.terms.conflicts:
+        return goal
+    largest = largest_size(problem.terms.conflicts, problem.widths)
+    return replace(goal, max_size=largest if goal.max_size is None else min(goal.max_size, largest))
+
+
+def _winners(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
     if isinstance(problem, WideProblem):
-        return _not_empty(problem, goal, branch_and_bound(problem, goal, effort, backend))
+        return branch_and_bound(problem, goal, effort, backend)
     if effort.engine is None and 2 ** len(problem.terms) <= _MOST_ENUMERATED_WHEN_LOADED:
-        return _not_empty(problem, goal, _by_enumeration(problem, goal, NUMPY))
-    count = COUNTLESS if _is_plainly_large(problem, goal) else count_models(problem, goal)
+        return _by_enumeration(problem, goal, NUMPY)
+    count = _work(problem, goal)
     small, engine = count <= _MOST_ENUMERATED, effort.engine
     if engine is None and small:
         engine = "enumeration" if worth_enumerating(count) else None
@@ -48,7 +64,13 @@ def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY
         # The engines round differently. Refitting the winners makes the result the same from both.
         models = score_models(problem, outcome.models.members)[0]
         outcome = replace(outcome, models=models, lower_bound=models.rss)
-    return _not_empty(problem, goal, outcome)
+    return outcome
+
+
+def _work(problem: Problem, goal: Goal) -> int:
+    """What an enumeration would cost, in models."""
+    large = _is_plainly_large(problem, goal)
+    return COUNTLESS if large else work_of(problem, count_models(problem, goal))
 
 
 def _is_plainly_large(problem: Problem, goal: Goal) -> bool:
@@ -71,8 +93,7 @@ def stepwise(problem: Problem, goal: Goal, method: str, effort: Effort | None = 
     """The models of "forward", "backward" or "seqrep", which prove nothing."""
     _check_forced(problem, goal)
     few = method == "seqrep" and not isinstance(problem, WideProblem)
-    few = few and not _is_plainly_large(problem, goal)
-    if few and count_models(problem, goal) <= _MOST_ENUMERATED:  # sooner than a kernel is loaded
+    if few and _work(problem, goal) <= _MOST_ENUMERATED:  # sooner than a kernel is loaded
         models = enumerate_best(problem, goal, NUMPY)
         outcome = ranked(models, problem.sample, goal.nbest, goal.criterion, "heuristic")
     else:
@@ -103,8 +124,13 @@ def check_goal(problem: Problem, goal: Goal) -> None:
 def _check_forced(problem: Problem, goal: Goal) -> None:
     if not problem.terms.include:
         return
-    models = score_models(problem, problem.forced[None])[0]
+    models, valid = score_models(problem, problem.forced[None])
     names = listed(problem.terms.names(np.flatnonzero(problem.forced)))
+    if problem.terms.max_vif is not None and not valid[0]:
+        raise InputError(
+            f"The included terms ({names}) have a VIF above max_vif={problem.terms.max_vif:g} "
+            "on their own. Include fewer, or raise max_vif."
+        )
     if goal.max_size is not None and models.size[0] > goal.max_size:
         raise InputError(
             f"The included terms ({names}) have size {models.size[0]}, which is more than "
@@ -122,6 +148,11 @@ def _not_empty(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:
     if len(outcome.rank):
         return outcome
     largest = problem.full_size if goal.max_size is None else goal.max_size
+    if problem.vetoes is not None and 0 < goal.min_size <= problem.full_size:
+        raise InputError(
+            f"No model of size {goal.min_size} to {largest} was found that passes conflicts and "
+            "max_vif. Allow smaller sizes, or loosen those rules."
+        )
     if goal.criterion is not None and goal.min_size <= problem.full_size:
         raise InputError(
             f"No valid model of size {goal.min_size} to {largest} has a finite {goal.criterion!r} "

@@ -14,12 +14,13 @@ from gpusel.search.branch_and_bound.incumbents import first_limits
 from gpusel.search.branch_and_bound.queued import Findings, QueueRunner
 from gpusel.search.branch_and_bound.search import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_stack
+from gpusel.search.enumeration.plan import work_of
 from gpusel.search.goal import PATIENCE, Effort, Goal
 from gpusel.search.local.forward_stack import forward_paths
 from gpusel.search.models import Models, Status
 from gpusel.search.progress import ProgressBar
 from gpusel.search.ranking import distinct, winners
-from gpusel.search.solve import worth_enumerating
+from gpusel.search.solve import reachable, worth_enumerating
 from gpusel.search.stack import ProblemStack, StackOutcome, map_sample
 
 _CHUNKS_PER_THREAD = 8
@@ -34,7 +35,8 @@ def solve_stack(
     stack: ProblemStack, goal: Goal, effort: Effort, backend: Backend = NUMPY
 ) -> StackOutcome:
     """The winners of every problem. Only Ctrl-C can leave one without any model found."""
-    count = count_models(stack.layout, goal) * len(stack)
+    goal = reachable(stack.layout, goal)
+    count = work_of(stack.layout, count_models(stack.layout, goal) * len(stack))
     if effort.engine == "enumeration" or (effort.engine is None and worth_enumerating(count)):
         where = backend if effort.engine else NUMPY
         matrices = where.asarray(stack.matrices())

@@ -20,6 +20,7 @@ from gpusel.search.problem import (
     without_zeros,
 )
 from gpusel.search.term_axes import along_axes, is_worth_turning
+from gpusel.search.vetoes import make_vetoes
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class ProblemStack:
     """Problems whose columns are laid out alike, on the host."""
 
     layout: Problem
-    """Only its terms, starts and k hold for every problem."""
+    """Only its terms, starts and k hold for every problem. Its vetoes have every design's."""
     designs: np.ndarray
     """(designs, rows - 1, columns). In any one, a column may be all zeros, or aliased."""
     design: np.ndarray
@@ -67,7 +68,8 @@ class ProblemStack:
         adds = self.adds[design][self.designs[design].any(axis=0)]
         matrix, starts = without_zeros(self.matrices(i), layout.starts)
         sample = sample_at(self.sample, i)
-        return assemble(matrix, starts, layout.terms, sample, adds, layout.k)
+        vetoes = layout.vetoes and layout.vetoes.of_design(design)
+        return assemble(matrix, starts, layout.terms, sample, adds, layout.k, vetoes)
 
 
 def make_stack(
@@ -82,7 +84,10 @@ def make_stack(
     sample = map_sample(lambda values: np.broadcast_to(values, shape).flatten(), sample)
     adds = adds.reshape(len(designs), starts[-1])
     full_size, first = adds.sum(axis=1)[design], as_matrix(designs[0], responses[0])
-    layout = Problem(first, starts, terms, sample_at(sample, 0), int(full_size.max()), (), k)
+    vetoes = make_vetoes(factor, terms)
+    layout = Problem(
+        first, starts, terms, sample_at(sample, 0), int(full_size.max()), (), k, vetoes
+    )
     return ProblemStack(layout, designs, design, responses, sample, full_size, adds)
 
 

@@ -105,7 +105,7 @@ KINDS = {
         "correlation",
     ),
     # What a search found
-    "goal": Kind("gpusel.search.goal:Goal", "nbest min_size max_size criterion tolerance"),
+    "goal": Kind("gpusel.search.goal:Goal", "nbest min_size max_size criterion tolerance within"),
     "models": Kind("gpusel.search.models:Models", "members size rss"),
     "outcome": Kind(
         "gpusel.search.models:Outcome", "models rank lower_bound status nodes device_nodes"
@@ -150,7 +150,8 @@ KINDS = {
     "covariance": Kind("gpusel.inputs.design.correlation:Covariance", "variances correlations"),
     "census": Kind("gpusel.inputs.frames.census:Census", "answered lost gaps absent binary"),
     "terms": Kind(
-        "gpusel.inputs.design.terms:Terms", "items column_names include constant first_levels"
+        "gpusel.inputs.design.terms:Terms",
+        "items column_names include constant first_levels conflicts max_vif",
     ),
     "term": Kind("gpusel.inputs.design.terms:Term", "names columns parents"),
     "matrix coding": Kind(
@@ -167,7 +168,9 @@ KINDS = {
         "terms responses offsets columns categorical unnamed choices screen intercept hierarchy "
         "all_levels offset_as_values shift codes twofold dates fills",
     ),
-    "choices": Kind("gpusel.inputs.design.choices:Choices", "include exclude groups"),
+    "choices": Kind(
+        "gpusel.inputs.design.choices:Choices", "include exclude groups conflicts max_vif"
+    ),
     "screen": Kind(
         "gpusel.inputs.frames.screening:Screen",
         "missing weights optional backend keep_infinite roles responses",

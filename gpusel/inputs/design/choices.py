@@ -1,14 +1,20 @@
-"""The keywords `include`, `exclude` and `groups`, applied to named terms."""
+"""The keywords `include`, `exclude`, `groups`, `conflicts` and `max_vif`, for named terms."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpusel.errors import InputError, listed, suggest
+from gpusel.errors import InputError, listed, real_number, suggest
 from gpusel.inputs.design.terms import Term, Terms
+
+if TYPE_CHECKING:
+    from gpusel.inputs.design.options import DesignOptions
+
+MOST_VIF = 1e6
+"""A VIF comes from inner products, which leave a larger one too few digits."""
 
 
 @dataclass(frozen=True)
@@ -19,10 +25,12 @@ class Choices:
     exclude: frozenset[str] = frozenset()
     groups: tuple[tuple[str | None, tuple[str, ...]], ...] = ()
     """Each group's name, if it has one, and its members that are not excluded."""
+    conflicts: tuple[tuple[str, ...], ...] | None = None
+    max_vif: float | None = None
 
     def arrange(self, terms: Terms) -> Terms:
         """Join the groups and mark the forced terms. Excluded terms must already be gone."""
-        if not self.include and not self.groups:
+        if not (self.include or self.groups or self.conflicts or self.max_vif):
             return terms
         place = {name: t for t, term in enumerate(terms.items) for name in term.names}
         leader = list(range(len(terms)))
@@ -48,22 +56,25 @@ class Choices:
         _check_no_cycle(items)
         include = tuple(sorted({moved[place[name]] for name in self.include}))
         constant = None if terms.constant is None else moved[terms.constant]
-        return Terms(items, terms.column_names, include, constant, terms.first_levels)
+        arranged = Terms(items, terms.column_names, include, constant, terms.first_levels)
+        lists = [{name: moved[place[name]] for name in names} for names in self.conflicts or ()]
+        conflicts = tuple(_checked_conflict(arranged, each) for each in lists)
+        return replace(arranged, conflicts=conflicts or None, max_vif=self.max_vif)
 
 
 def read_choices(
     names: Sequence[str],
-    include: Any,
-    exclude: Any,
-    groups: Any,
+    options: "DesignOptions",
     respell: Callable[[str], str | None] = lambda name: None,
 ) -> Choices:
     """Check the keywords against the candidates' `names`.
 
     `respell` gives the name of the candidate that another spelling means, such as b:a for a:b.
     """
-    if include is None and exclude is None and groups is None:
-        return Choices()
+    include, exclude, groups = options.include, options.exclude, options.groups
+    max_vif = _checked_vif(options.max_vif)
+    if include is None and exclude is None and groups is None and options.conflicts is None:
+        return Choices(max_vif=max_vif)
     known = set(names)
 
     def find(keyword: str, name: str) -> str:
@@ -89,7 +100,15 @@ def read_choices(
     if both := excluded.intersection(included):
         raise InputError(f"{listed(sorted(both))} is in both include and exclude. Choose one.")
     left = [(title, tuple(m for m in members if m not in excluded)) for title, members in grouped]
-    return Choices(tuple(included), excluded, tuple(group for group in left if group[1]))
+    kept = {title: members for title, members in left if title is not None}
+    lists = [  # a group's first member stands for it
+        [m for n in as_names(each) for m in (kept[n][:1] if n in kept else [find("conflicts", n)])]
+        for each in _conflict_lists(options.conflicts)
+    ]
+    rivals = [tuple(m for m in dict.fromkeys(each) if m not in excluded) for each in lists]
+    conflicts = tuple(each for each in rivals if len(each) > 1) or None
+    whole = tuple(group for group in left if group[1])
+    return Choices(tuple(included), excluded, whole, conflicts, max_vif)
 
 
 def is_names(y: Any) -> bool:
@@ -144,3 +163,43 @@ def _check_no_cycle(items: tuple[Term, ...]) -> None:
             f"With these groups, each of {names} needs another of them in the hierarchy. "
             "Put them in one group."
         ) from None
+
+
+def _conflict_lists(conflicts: Any) -> list[list[str]]:
+    """One list of names stands for a list of that list."""
+    if conflicts is None:
+        return []
+    given = conflicts.values() if isinstance(conflicts, Mapping) else conflicts
+    given = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    lists = [as_names(each) for each in ([given] if is_names(given) else given)]
+    if any(len(each) < 2 for each in lists):
+        raise InputError(
+            "conflicts must be lists of two or more names each, such as [['rain', 'log(rain)']]."
+        )
+    return lists
+
+
+def _checked_conflict(terms: Terms, named: dict[str, int]) -> tuple[int, ...]:
+    """The terms of one list, unless another rule brings two of them in together."""
+
+    def within(held: Iterable[int]) -> list[str]:
+        whole = {each for term in held for each in (term, *terms.ancestors(term))}
+        return [name for name, term in named.items() if term in whole]
+
+    if len(both := within(terms.include)) > 1:
+        raise InputError(f"{listed(both)} conflict, but include puts them in every model.")
+    for name, term in named.items():
+        if len(both := within([term])) > 1:
+            raise InputError(
+                f"{listed(both)} conflict, but a group or the hierarchy brings them in together, "
+                f"so {name!r} could never enter. Change the group, or use hierarchy=False."
+            )
+    return tuple(named.values())
+
+
+def _checked_vif(max_vif: Any) -> float | None:
+    if max_vif is None or (isinstance(max_vif, float) and max_vif == np.inf):
+        return None
+    if not 1 <= real_number("max_vif", max_vif) <= MOST_VIF:
+        raise InputError(f"max_vif must lie from 1 to {MOST_VIF:,.0f}, not {max_vif!r}.")
+    return float(max_vif)

@@ -100,6 +100,7 @@ class FrameCoding:
         for variables, skips, width in self.recipes:
             terms.append(CodedTerm(variables, skips, range(start, start := start + width)))
         free_origin = spec.intercept and spec.hierarchy and not spec.all_levels
+        free_origin &= spec.choices.max_vif is None  # another origin would change the VIFs
         powers = read_powers(tuple(terms), names, spec.factors, free_origin)
         if spec.shift and powers and powers.movable:
             block = None

@@ -45,9 +45,8 @@ def design_from_matrix(
     if len(offered.column_names) != p:
         raise InputError(f"x has {p} columns, but {len(offered.column_names)} names.")
     names = offered.column_names if terms is None else offered.names(range(len(offered)))
-    keywords = options.include, options.exclude, options.groups
     choices = read_choices(
-        names, *keywords, lambda name: dict(zip(map(spell, names), names, strict=True)).get(name)
+        names, options, lambda name: dict(zip(map(spell, names), names, strict=True)).get(name)
     )
     kept, sources = _without(offered, choices.exclude)
 

@@ -24,6 +24,8 @@ class DesignOptions:
     exclude: Any = None
     groups: Any = None
     hierarchy: bool = True
+    conflicts: Any = None
+    max_vif: float | None = None
     all_levels: bool = False
     """A column for every level of a factor, so that a penalty treats the levels alike."""
     many: bool = False

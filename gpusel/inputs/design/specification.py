@@ -164,8 +164,7 @@ def _specify(
     _check_variables(frame, expansion, outcomes, offsets)
 
     terms = _named(expansion.terms)
-    keywords = options.include, options.exclude, options.groups
-    choices = read_choices(list(terms), *keywords, lambda name: _respelled(name, terms, frame))
+    choices = read_choices(list(terms), options, lambda name: _respelled(name, terms, frame))
     terms = {name: term for name, term in terms.items() if name not in choices.exclude}
     variables = list(dict.fromkeys(variable for term in terms.values() for variable in term))
     inputs = _read_by(variables)

@@ -33,6 +33,9 @@ class Terms:
     """
     first_levels: tuple[tuple[str, tuple[int, ...]], ...] = ()
     """For each factor that is coded against `constant`: its first level's name, and its columns."""
+    conflicts: tuple[tuple[int, ...], ...] | None = None
+    """Lists of terms, of which a model holds at most one each."""
+    max_vif: float | None = None
 
     @classmethod
     def singles(cls, names: Sequence[str]) -> "Terms":

@@ -50,6 +50,8 @@ class Regressors(NamedTuple):
     """Where each term's pairs start."""
     forced: np.ndarray
     constant: int
+    conflicts: np.ndarray
+    bases: np.ndarray
 
 
 class Tableau(NamedTuple):
@@ -92,3 +94,6 @@ class TabuWalk(NamedTuple):
     best: np.ndarray
     """The least value of this walk, as an array of one."""
     control: np.ndarray
+    trial: np.ndarray
+    ledger: np.ndarray
+    """These two are for `kernels.vetoes`."""

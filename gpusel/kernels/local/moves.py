@@ -2,6 +2,7 @@
 
 from gpusel.kernels.local.layout import *
 from gpusel.kernels.local.tableau import effect
+from gpusel.kernels.vetoes import any_vetoes, passes
 from gpusel.rounding import GRAM_TOLERANCE
 
 # The scan of swaps first asks of this many columns at once whether any is better.
@@ -11,7 +12,7 @@ _CHUNK = 64
 def is_allowed(regressors: Regressors, walk: TabuWalk, entering: int, leaving: int) -> bool:
     """Whether the rules allow a move. Either term may be NONE; ancestors enter with a term.
 
-    Every move is put to this function, so a further rule on models belongs here.
+    Every move is put to this function.
     """
     if leaving != NONE and (regressors.forced[leaving] or walk.by_term[NEEDED, leaving] > 0.0):
         return False
@@ -20,7 +21,19 @@ def is_allowed(regressors: Regressors, walk: TabuWalk, entering: int, leaving: i
     for pair in range(regressors.pair_starts[entering], regressors.pair_starts[entering + 1]):
         if regressors.lineage[pair, 1] == leaving:
             return False
-    return entering != regressors.constant
+    return entering != regressors.constant and may_hold(regressors, walk, entering, leaving)
+
+
+def may_hold(regressors: Regressors, walk: TabuWalk, entering: int, leaving: int) -> bool:
+    """Whether the model passes the vetoes after a move. A start that fails can only shrink."""
+    if not any_vetoes(regressors.conflicts, regressors.bases):
+        return True
+    for term in range(len(walk.members)):
+        walk.trial[term] = (walk.members[term] and term != leaving) or term == entering
+    if entering != NONE:
+        for pair in range(regressors.pair_starts[entering], regressors.pair_starts[entering + 1]):
+            walk.trial[regressors.lineage[pair, 1]] = True
+    return passes(walk.trial, regressors.conflicts, regressors.bases, 0, walk.ledger)
 
 
 def survey(regressors: Regressors, tableau: Tableau, walk: TabuWalk) -> None:

@@ -1,7 +1,14 @@
 """The entry point: take the best move, even if it leads uphill, and do not undo it for a while."""
 
 from gpusel.kernels.local.layout import *
-from gpusel.kernels.local.moves import best_addition, best_removal, best_swap, survey, value_of
+from gpusel.kernels.local.moves import (
+    best_addition,
+    best_removal,
+    best_swap,
+    may_hold,
+    survey,
+    value_of,
+)
 from gpusel.kernels.local.tableau import clear, enter, leave
 from gpusel.rounding import GRAM_TOLERANCE, LEAST_GAIN
 
@@ -21,7 +28,8 @@ def advance(regressors: Regressors, tableau: Tableau, walk: TabuWalk, budget: fl
             clear(regressors, tableau)
         column = next_change(regressors, tableau, walk)
         if column == NONE:
-            note(tableau, walk)
+            if may_hold(regressors, walk, NONE, NONE):
+                note(tableau, walk)
             if control[STEP] - control[LAST_GAIN] >= control[PATIENCE]:
                 return False
             if not move(regressors, tableau, walk):

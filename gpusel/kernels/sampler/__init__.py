@@ -46,6 +46,8 @@ class Target(NamedTuple):
     shift: float
     exchanges: float
     """The share of sweeps that try an exchange of any terms."""
+    conflicts: np.ndarray
+    bases: np.ndarray
 
 
 class Chain(NamedTuple):
@@ -65,6 +67,9 @@ class Chain(NamedTuple):
     tally: np.ndarray
     odds: np.ndarray
     picks: np.ndarray
+    trial: np.ndarray
+    ledger: np.ndarray
+    """These two are for `kernels.vetoes`."""
 
 
 class Record(NamedTuple):

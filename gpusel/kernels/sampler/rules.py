@@ -4,19 +4,31 @@ from math import log
 
 from gpusel.kernels.sampler import COUNT, LAST, SIZE, SQUARES, Chain, Target
 from gpusel.kernels.sampler.model import along, find_direction, flip, is_regular
+from gpusel.kernels.vetoes import any_vetoes, passes
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 
 
 def admits(target: Target, chain: Chain, term: int) -> bool:
     """Whether a term may join the other terms that are marked as held.
 
-    Every move asks this of every term that it brings in, so a rule that vetoes models belongs here.
+    Every move asks this of every term that it brings in.
     """
     for at in range(target.ancestor_starts[term], target.ancestor_starts[term + 1]):
         ancestor = target.ancestors[at]
         if not chain.held[ancestor] and ancestor != target.constant:
             return False
-    return True
+    return not any_vetoes(target.conflicts, target.bases) or _passes_with(target, chain, term)
+
+
+def _passes_with(target: Target, chain: Chain, term: int) -> bool:
+    trial = chain.trial
+    for other in range(len(trial)):
+        trial[other] = chain.held[other] or other == term
+    if target.constant >= 0:
+        trial[target.constant] = chain.needed[target.constant] > 0
+    for at in range(target.ancestor_starts[term], target.ancestor_starts[term + 1]):
+        trial[target.ancestors[at]] = True
+    return passes(trial, target.conflicts, target.bases, 0, chain.ledger)
 
 
 def is_simple(target: Target, chain: Chain, term: int) -> bool:

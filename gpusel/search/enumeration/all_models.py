@@ -11,7 +11,13 @@ from gpusel.parallel import Disconnected, OutOfTime
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.enumeration.best import Contenders, open_contests, ordinals
 from gpusel.search.enumeration.fused import KernelSummary, choose_plan
-from gpusel.search.enumeration.plan import COUNTLESS, USUAL_SUFFIX, EnumerationPlan, count_models
+from gpusel.search.enumeration.plan import (
+    COUNTLESS,
+    USUAL_SUFFIX,
+    EnumerationPlan,
+    cost_of_vetoes,
+    count_models,
+)
 from gpusel.search.enumeration.prefixes import Prefixes, Walk
 from gpusel.search.enumeration.suffixes import Suffixes, complete
 from gpusel.search.enumeration.tasks import run_tasks
@@ -68,7 +74,7 @@ def fits_table(problem: Problem, goal: Goal) -> bool:
 def is_quick(problem: Problem, goal: Goal, backend: Backend, seconds: float | None = None) -> bool:
     """Whether all the passes of an average take a few seconds at most, or else these."""
     share = 1.0 if seconds is None else min(seconds / _QUICK_SECONDS, 1.0)
-    models = count_models(problem, goal)
+    models = count_models(problem, goal) * cost_of_vetoes(problem)
     if models > share * _QUICK_MODELS[backend.name]:
         return False
     return models >> choose_plan(problem, goal, backend).suffix <= share * _QUICK_PREFIXES

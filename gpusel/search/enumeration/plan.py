@@ -64,7 +64,9 @@ def make_plan(
 ) -> EnumerationPlan:
     """`suffix` is the longest suffix wanted; the default suits array code."""
     widths, forced = problem.widths.tolist(), problem.forced.tolist()
-    ruled = set(problem.lineage.ravel().tolist())
+    ruled = set(problem.lineage.ravel().tolist()).union(*problem.terms.conflicts or ())
+    if problem.terms.max_vif is not None:
+        ruled.update(np.flatnonzero(widths).tolist())
     bound, free = [], []
     for t, width in enumerate(widths):
         if forced[t] or width > 1 or t in ruled or t == problem.terms.constant:
@@ -89,6 +91,19 @@ def make_plan(
 def count_models(problem: Problem, goal: Goal) -> int:
     """At least as many as the valid models within the goal's sizes, and seldom more."""
     return _count(problem, goal.min_size, _largest_size(problem, goal))
+
+
+def cost_of_vetoes(problem: Problem) -> int:
+    """How many times longer a prefix takes if its VIFs are needed."""
+    return 1 if problem.terms.max_vif is None else 4
+
+
+def work_of(problem: Problem, count: int) -> int:
+    """So many models as a number of plain ones. A vetoed term cannot be in a suffix."""
+    if problem.vetoes is None:
+        return count
+    free = len(problem.terms) - len(set().union(*problem.vetoes.conflicts))
+    return count * (64 if problem.terms.max_vif else 16 if free < 4 else 1)
 
 
 def _largest_size(problem: Problem, goal: Goal) -> int:

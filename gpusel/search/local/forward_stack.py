@@ -90,6 +90,7 @@ def _paths(stack: ProblemStack, largest: np.ndarray) -> tuple[np.ndarray, Models
         untried[each, term], grown, before = False, members.copy(), fit.size
         grown[each, term] |= active
         grown = layout.completed(grown)
+        grown = np.where(layout.passes(grown, stack.design)[:, None], grown, members)
         fit.add((grown & ~members).repeat(layout.widths, axis=1))
         adds = fit.size > before
         members = np.where(adds[:, None], grown, members)
@@ -99,6 +100,7 @@ def _paths(stack: ProblemStack, largest: np.ndarray) -> tuple[np.ndarray, Models
     # Where terms overlap, one may have become redundant. Those models are checked one by one.
     owner, models = np.concatenate(owners), Models.join(parts)
     valid = (models.members * np.maximum(widths, 1)[owner]).sum(axis=1) == models.size
+    valid[: len(stack)] &= layout.passes(models.members[: len(stack)], stack.design)
     for i in np.unique(owner[~valid]).tolist():
         odd = np.flatnonzero((owner == i) & ~valid)
         scored, valid[odd] = score_models(stack.problem(i), models.members[odd])

@@ -16,6 +16,8 @@ from gpusel.search.problem import Problem
 from gpusel.search.scoring import score_models
 from gpusel.search.wide.problem import WideProblem
 
+_SPARE_TRIES = 15
+
 
 def forward(
     problem: Problem, largest: int, nbest: int = 1, watch: Watch = unwatched
@@ -34,10 +36,23 @@ def forward(
         if fit.size >= min(largest, problem.full_size):
             return
         terms, gains = _additions(problem, members, fit)
-        if not len(terms):
+        if not len(best := _best_additions(problem, members, terms, gains, nbest)):
             return
-        chosen = terms[np.argsort(-gains, kind="stable")[:nbest] if nbest > 1 else [gains.argmax()]]
-        grown, *others = problem.completed(members | (chosen[:, None] == np.arange(len(members))))
+        grown, *others = best
+
+
+def _best_additions(
+    problem: Problem, members: np.ndarray, terms: np.ndarray, gains: np.ndarray, nbest: int
+) -> list[np.ndarray]:
+    """The model with each of the `nbest` terms that gain most, of those that pass the vetoes."""
+    only_one = nbest == 1 and problem.vetoes is None and len(terms)
+    order = terms[[gains.argmax()] if only_one else np.argsort(-gains, kind="stable")]
+    best: list[np.ndarray] = []
+    while len(order) and len(best) < nbest:
+        chosen, order = np.split(order, [nbest + _SPARE_TRIES * (problem.vetoes is not None)])
+        grown = problem.completed(members | (chosen[:, None] == np.arange(len(members))))
+        best.extend(grown[problem.passes(grown)])
+    return best[:nbest]
 
 
 def _additions(
@@ -57,7 +72,10 @@ def _additions(
 
 
 def backward(problem: Problem, nbest: int = 1, watch: Watch = unwatched) -> Iterator[Models]:
-    """Each step drops the term that costs least for its columns. Aliased terms go first."""
+    """Each step drops the term that costs least for its columns. Aliased terms go first.
+
+    Until the model passes the vetoes, only the terms that break them may leave.
+    """
     sample = problem.sample
     if not problem.k and sample.p > problem.full_size == sample.n - sample.intercept:
         raise InputError(
@@ -67,13 +85,28 @@ def backward(problem: Problem, nbest: int = 1, watch: Watch = unwatched) -> Iter
     members = np.ones(len(problem.terms), dtype=bool)
     members[list(problem.aliased)] = problem.may_be_spanned[list(problem.aliased)]
     fit = Shrinking(problem, problem.completed(members[None])[0], watch)
-    yield fit.model()
-    while len(terms := fit.may_leave()):
+    yield from _if_passed(problem, fit)
+    while len(terms := _first_to_leave(problem, fit)):
         first, *next_best = terms[np.argsort(fit.costs(terms), kind="stable")[:nbest]]
         others = [fit.without(term) for term in next_best]
         fit.drop(first)
+        yield from _if_passed(problem, fit)
+        yield from _scored(problem, [each for each in others if problem.passes(each[None])], watch)
+
+
+def _if_passed(problem: Problem, fit: Shrinking) -> Iterator[Models]:
+    if problem.passes(fit.members[None]):
         yield fit.model()
-        yield from _scored(problem, others, watch)
+
+
+def _first_to_leave(problem: Problem, fit: Shrinking) -> np.ndarray:
+    terms = fit.may_leave()
+    if problem.vetoes is None:
+        return terms
+    offenders = problem.vetoes.offenders(fit.members[None])[0] & ~problem.forced
+    child, ancestor = problem.lineage.T
+    offenders[child[offenders[ancestor]]] = True
+    return terms[offenders[terms]] if offenders[terms].any() else terms
 
 
 def _is_small_and_regular(problem: Problem) -> bool:

@@ -63,7 +63,8 @@ class TabuSearch:
         if self.goal.criterion is not None:
             keys = standing.limits[SLOPE, size] * rss + standing.limits[SHIFT, size]
             members = members[np.argsort(keys)[: self.goal.nbest]]
-        for model in self.problem.completed(members):
+        members = self.problem.completed(members)
+        for model in members[self.problem.passes(members)]:
             yield Shrinking(self.problem, model, self.watch).model()
 
     def _start(self, standing: Standing) -> None:

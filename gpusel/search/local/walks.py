@@ -8,6 +8,7 @@ import numpy as np
 from gpusel.kernels.local import layout
 from gpusel.kernels.local.layout import RECORD, Regressors, Tableau, TabuWalk
 from gpusel.search.problem import Problem
+from gpusel.search.vetoes import for_kernel
 
 WORK_PER_SECOND = 3e9
 """Turns a time into a budget of multiplications. It need only be right to a factor of a few."""
@@ -34,6 +35,7 @@ class Walker:
         count, width = matrix.shape[1], int(np.clip(problem.widths.max(), 1, _WIDEST_BLOCK))
         squares = np.einsum("ij,ij->j", matrix, matrix)
         squares[:-1] += penalty
+        conflicts, bases, ledger = for_kernel(problem.vetoes, room)
         self.regressors = Regressors(
             matrix=matrix,
             scale=np.where(squares > 0, squares, 1.0) ** -0.5,
@@ -43,6 +45,8 @@ class Walker:
             pair_starts=problem.lineage[:, 0].searchsorted(terms),
             forced=problem.forced,
             constant=-1 if problem.terms.constant is None else problem.terms.constant,
+            conflicts=conflicts,
+            bases=bases,
         )
         cached = min(count, 16 * room + 64, len(matrix)) + 1
         self.tableau = Tableau(
@@ -69,6 +73,8 @@ class Walker:
             found=np.zeros((room + 1, len(problem.terms)), dtype=bool),
             best=np.zeros(1),
             control=np.ones(layout.CONTROL, dtype=np.int64),
+            trial=np.zeros(len(problem.terms), dtype=bool),
+            ledger=ledger,
         )
         self.records = np.zeros(room + 1)
         self.advance(0.0)  # which loads the kernel
