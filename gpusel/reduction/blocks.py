@@ -1,12 +1,14 @@
 """A block of rows to a Factor, by the cheapest method that is accurate on it."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from gpusel.backend import Array, Backend
+from gpusel.backend import NUMPY, Array, Backend
 from gpusel.inputs.design.rows import Block
+from gpusel.memory import check_columns
 from gpusel.reduction.factor import Factor, compress
 from gpusel.rounding import LARGEST_SQUARE_SUM, LEAST_SQUARE_SUM
 
@@ -28,7 +30,10 @@ def reduce_block(block: Block, intercept: bool, backend: Backend) -> Factor:
 
     reduced = None
     if rows > 2 * (p + 1) and x.size + y.size >= _FEWEST_CELLS:
+        slabs.check_memory(1, 6)
         reduced = _by_gram(xp, slabs)
+    if reduced is None:  # wide rows are left as they came, and a QR copies the others thrice
+        slabs.check_memory(*((1, 0) if rows <= p else (4, 1)))
     root, qty, residual = reduced or _by_householder(xp, slabs)
     return as_factor(root, qty, residual, origin, rows, weights, intercept, backend)
 
@@ -100,6 +105,13 @@ class Slabs:
         """Where the responses start."""
         self.width = self.split + y.shape[-1]
         self.height = max(backend.block_cells() // self.width, 8 * self.split, 256)
+
+    def check_memory(self, slabs: int, squares: int) -> None:
+        """Refuse unless the host has room for the rows, and so many slabs and square matrices."""
+        if self.backend == NUMPY:
+            rows, p = self.x.shape[-2:]
+            cells = (rows + slabs * min(rows, self.height) + squares * self.width) * self.width
+            check_columns(8 * prod(self.x.shape[:-2]) * cells, rows, p)
 
     def __iter__(self) -> Iterator[Array]:
         """Each slab is overwritten by the next."""

@@ -41,12 +41,12 @@ def wide_problem(x, y, terms=None, *, k, weights=None, intercept=True):
 def either_way(request, monkeypatch):
     """The tree does it all, or hands over after its first branch; in the shortest of slices."""
 
-    def suits(self, node, width):
-        return request.param == "kernel" and not node.opening
+    def has_paid(self, node, width):
+        return request.param == "kernel" and node.since < self.seconds
 
     if request.param == "tree":  # nodes that are not narrow are also taken out of turn
         monkeypatch.setattr(wide_tree, "KERNEL_COLUMNS", 8)
-    monkeypatch.setattr(wide_tree.Tree, "_suits_the_kernel", suits)
+    monkeypatch.setattr(wide_tree.Tree, "_has_paid_for_the_kernel", has_paid)
     monkeypatch.setattr(wide_tree, "_FEWEST_PAIRED", 2)
     monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
@@ -152,6 +152,7 @@ def test_a_formula_with_a_factor_and_an_included_term(monkeypatch):
     options = {"k": 0.2, "min_size": 5, "max_size": 7, "nbest": 2, "include": ["v7"]}
     ordinary = gpusel.best_subsets("y ~ . + v0:v6", data, **options)
     monkeypatch.setattr(wide, "KERNEL_COLUMNS", 10)
+    monkeypatch.setattr(wide, "_FEW_COLUMNS", 10)
     found = pickle.loads(pickle.dumps(gpusel.best_subsets("y ~ . + v0:v6", data, **options)))
     assert isinstance(found.problem, wide.WideProblem)
     assert found.aliased == ordinary.aliased == ("same",)

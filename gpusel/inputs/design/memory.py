@@ -14,6 +14,7 @@ from gpusel.inputs.design.rows import Block
 from gpusel.inputs.frames.census import Census, refusal
 from gpusel.inputs.frames.screening import Screen, Screened
 from gpusel.inputs.frames.table import Key, Labels, Table
+from gpusel.memory import threads_that_fit
 from gpusel.parallel import serial_blas, thread_count, thread_map
 
 Result = TypeVar("Result")
@@ -82,6 +83,8 @@ class BorrowedRows(MemoryRows):
         super().__init__(scan.table, scan.kept)
         self._scan, self._code = scan, code
         self._spans = _spans(len(self._used), width, scan.screen.backend)
+        block_bytes = 8 * width * len(self._used) / len(self._spans)
+        scan.threads = threads_that_fit(scan.threads, 3 * block_bytes)  # it is copied to be reduced
 
     def gather(self) -> Block:
         return self._code(self.table())

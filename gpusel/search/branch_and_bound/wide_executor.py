@@ -25,8 +25,9 @@ from gpusel.search.wide.bound import load_kernels
 from gpusel.search.wide.gram import GramRows
 from gpusel.search.wide.problem import WideProblem
 
-# Any order visits the same nodes. This share raises the bounds, while few enough nodes are held.
-_WIDEST_GAP_EVERY, _MOST_NODES, _MOST_STATE_BYTES = 3, 2000, 1 << 26
+# Any order visits the same nodes. This share of the time raises the bounds, while memory lasts.
+_WIDEST_GAP_SHARE, _MOST_NODES, _MOST_STATE_BYTES = 0.4, 5000, 1 << 26
+_FIRST = -1.0
 _KERNEL_NODES = 200  # count as one of a Tree's, so that nodes measure work
 
 
@@ -44,8 +45,11 @@ class WideExecutor:
         self.tree, self.roots = Tree(gram, goal.nbest), roots
         """By size, a node near the root, whose relaxation is a start for a new subproblem's."""
         self.nodes: list[Node] = []
+        self.turns: list[float] = []
+        """For each node, its bound over its cutoff. The smallest may be visited out of turn."""
         self.most_nodes = min(_MOST_NODES, _MOST_STATE_BYTES // len(self.problem.terms))
-        self.turn = 0
+        self.owed = 0.0
+        """Seconds, to the widest gap."""
         self.narrow: _NarrowSearch | None = None
 
     @property
@@ -57,69 +61,78 @@ class WideExecutor:
 
     def lowest(self) -> np.ndarray:
         lowest = np.full(self.sizes, np.inf) if self.narrow is None else self.narrow.host.lowest()
-        for node in self.nodes:
-            lowest[node.size] = min(lowest[node.size], node.bound)
+        sizes = np.array([node.size for node in self.nodes], dtype=np.int64)
+        np.minimum.at(lowest, sizes, [node.bound for node in self.nodes])
         return lowest
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         for state, bounds in zip(*work, strict=True):
             for size in np.flatnonzero(bounds < cutoffs.limits[LIMIT])[::-1].tolist():
                 self.nodes.append(Node(state.copy(), size, bounds[size], opening=True))
+                self.turns.append(_FIRST)
         result = self._search_tree(cutoffs, seconds)
         if self.narrow is not None:
             own = "nothing" if share == "some" and self.nodes else share
-            result = SliceResult.join([result, self.narrow.run(cutoffs, seconds, own)])
-            self.narrow = self.narrow if result.busy else None
+            began, narrow = time.monotonic(), self.narrow.run(cutoffs, seconds, own)
+            self._charge(time.monotonic() - began, False)
+            self.narrow = self.narrow if narrow.busy else None
+            result = SliceResult.join([result, narrow])
         spare = min(len(self.nodes) - (self.narrow is None), 1) if share == "some" else 0
         count = len(self.nodes) if share == "all" else max(spare, 0)
-        given, self.nodes = self._as_subproblems(self.nodes[:count]), self.nodes[count:]
+        given = self._as_subproblems(self.nodes[:count])
+        del self.nodes[:count], self.turns[:count]
         return result._replace(returned=Subproblems.join([result.returned, given]), busy=self.busy)
 
     def _search_tree(self, cutoffs: Cutoffs, seconds: float) -> SliceResult:
-        """Until the time is up, a node goes to the kernel, or a model changes the cutoffs."""
+        """Until the time is up, it is the kernel's turn, or a model changes the cutoffs."""
         found, before = Models.none(len(self.problem.terms)), self.tree.visited
         end = time.monotonic() + seconds
-        while self.nodes and self.narrow is None and not len(found.size):
-            _, proposed, narrow = self._visit(self._next(cutoffs), cutoffs)
+        while self.nodes and not len(found.size):
+            began, place = time.monotonic(), self._out_of_turn()
+            if place is None and self.narrow is not None:
+                break
+            _, proposed, narrow = self._visit(place, cutoffs)
             if narrow is not None:
                 self.narrow = _NarrowSearch(self.problem, self._as_subproblems([narrow]), self.goal)
             if proposed is not None:
                 models, valid = score_models(self.problem, proposed)
                 found = models.take(valid)
-            if time.monotonic() >= end:
+            spent = time.monotonic() - began
+            self._charge(spent, place is not None)
+            if began + spent >= end:
                 break
         return SliceResult(found, self._as_subproblems([]), self.tree.visited - before, self.busy)
 
-    def _next(self, cutoffs: Cutoffs) -> int:
-        """The place of the node to visit: mostly the last, and at times the one of the widest gap.
+    def _charge(self, seconds: float, out_of_turn: bool) -> None:
+        """Neither kind of visit saves up for more than a moment."""
+        self.owed = min(max(self.owed + seconds * (_WIDEST_GAP_SHARE - out_of_turn), -0.1), 0.1)
 
-        Every size gets a bound before any is searched.
-        """
-        nodes, self.turn = self.nodes, (self.turn + 1) % _WIDEST_GAP_EVERY
-        for place, node in enumerate(nodes):
-            if node.opening:
-                return place
-        if self.turn or len(nodes) > self.most_nodes:
-            return len(nodes) - 1
-        # A narrow node stays whole, for the kernel.
-        wide = [i for i, node in enumerate(nodes) if not node.narrow] or [len(nodes) - 1]
-        limits = cutoffs.limits[LIMIT].clip(EXACT_RSS, 1.0).tolist()
-        return min(wide, key=lambda i: nodes[i].bound / limits[nodes[i].size])
+    def _out_of_turn(self) -> int | None:
+        """The place of a node without a bound or, when time is owed, of that of the widest gap."""
+        first = min(self.turns)
+        due = self.owed > 0 and first < np.inf and len(self.nodes) < self.most_nodes
+        return self.turns.index(first) if due or first == _FIRST else None
 
-    def _visit(self, place: int, cutoffs: Cutoffs) -> Step:
-        """Put a node's children in its place."""
-        node, waits = self.nodes[place], place < len(self.nodes) - 1
+    def _visit(self, place: int | None, cutoffs: Cutoffs) -> Step:
+        """Put a node's children in its place. By default that is the last."""
+        waits, place = place is not None, len(self.nodes) - 1 if place is None else place
+        node = self.nodes[place]
         if not len(node.terms) and (roots := list(self.roots.values())):
             nearest = min(roots, key=lambda root: abs(root.size - node.size))
             node = node._replace(terms=nearest.terms, point=nearest.point)
         step = self.tree.visit(node._replace(since=None) if waits else node, cutoffs)
         children = step.children
-        if waits:  # so many Gram matrices would fill the memory
-            children = [c._replace(since=None, point=c.point._replace(gram=None)) for c in children]
         if node.opening and children and (len(children) > 1 or not children[0].rounds):
             children = [child._replace(opening=False) for child in children]
             self.roots.setdefault(node.size, children[0])
+        elif waits and not node.opening:  # so many Gram matrices would fill the memory
+            children = [c._replace(since=None, point=c.point._replace(gram=None)) for c in children]
+        limit = min(max(cutoffs.limits[LIMIT, node.size], EXACT_RSS), 1.0)
         self.nodes[place : place + 1] = children
+        self.turns[place : place + 1] = [
+            _FIRST if child.opening else np.inf if child.narrow else float(child.bound / limit)
+            for child in children
+        ]
         return step
 
     def _as_subproblems(self, nodes: list[Node]) -> Subproblems:

@@ -1,5 +1,6 @@
 """One step of the branch and bound that stands above the kernel's: bound, screen and branch."""
 
+import time
 from math import isqrt
 from typing import NamedTuple
 
@@ -11,11 +12,13 @@ from gpusel.search.branch_and_bound.host import KERNEL
 from gpusel.search.branch_and_bound.subproblems import Cutoffs
 from gpusel.search.wide.bound import Point, Relaxed, bounds_at, has_partner, relax
 from gpusel.search.wide.gram import GramRows, largest
-from gpusel.search.wide.problem import KERNEL_COLUMNS
+from gpusel.search.wide.problem import COLUMNS_PER_ROW, KERNEL_COLUMNS
 
 _ROUNDS = 12  # how often a node's relaxation may take in more terms
 _FEWEST_PAIRED = 32
 _MOST_PROPOSED = 128
+# The kernel is also faster with so little room, or if the bound is below this share of the cutoff.
+_LITTLE_ROOM, _WEAK = 5, 0.5
 
 
 class Node(NamedTuple):
@@ -33,12 +36,12 @@ class Node(NamedTuple):
     """How often its working set has been renewed."""
     opening: bool = False
     """Whether it has come from the scheduler, and its relaxation is still to be solved."""
-    since: int | None = None
-    """The tree's visits when it last gained a term: those after went to its elder siblings."""
+    since: float | None = None
+    """The tree's seconds when it last gained a term: those after went to its elder siblings."""
     tried: int = 0
     """With room for two columns: how many it has tried as the first."""
     narrow: bool = False
-    """Whether the kernel could take it."""
+    """Whether it is to stay whole, for the kernel."""
 
 
 class Step(NamedTuple):
@@ -53,7 +56,7 @@ class Step(NamedTuple):
 class Tree:
     def __init__(self, gram: GramRows, nbest: int) -> None:
         self.gram, self.problem, self.nbest = gram, gram.problem, nbest
-        self.visited = 0
+        self.visited, self.seconds = 0, 0.0
         self.paired = 0
         """How many columns were last tried with every second one."""
         plain = self.problem.widths == 1
@@ -64,8 +67,14 @@ class Tree:
 
     def visit(self, node: Node, cutoffs: Cutoffs) -> Step:
         """It takes at most about one pass over the data. The node's state is changed in place."""
-        self.visited += 1
-        node = node._replace(since=self.visited) if node.since is None else node
+        began = time.thread_time()
+        step = self._step(
+            node._replace(since=self.seconds) if node.since is None else node, cutoffs
+        )
+        self.visited, self.seconds = self.visited + 1, self.seconds + time.thread_time() - began
+        return step
+
+    def _step(self, node: Node, cutoffs: Cutoffs) -> Step:
         problem, state, limit = self.problem, node.state, cutoffs.limits[LIMIT, node.size]
         if node.bound >= limit or (room := self._obey_rules(state, node.size)) < 0:
             return Step([])
@@ -79,7 +88,7 @@ class Tree:
             first, rival = self._with(state, free[None, :room])[0], cutoffs.rivals[node.size]
             if not first[np.argmax(first != rival)] > rival[np.argmax(first != rival)]:
                 return Step([])
-            return self._branch(node, free[0])
+            return self._branch(node, free[0], room, limit)
         fixed = problem.columns_of(np.flatnonzero(state == IN))
         if room == 1:
             return self._sweep(node, fixed, free, limit)
@@ -94,7 +103,7 @@ class Tree:
         node, support = node._replace(point=relaxed.point), relaxed.terms[relaxed.weight > 0]
         strongest = relaxed.terms[largest(relaxed.weight, 1)]
         if node.inherits and len(support) > room > 2 and not _is_short(node.bound, relaxed, limit):
-            return self._branch(node, strongest[0])  # a pass could add little
+            return self._branch(node, strongest[0], room, limit)  # a pass could add little
 
         bound, if_in, if_out, worth = bounds_at(self.gram, fixed, free, room, relaxed.point)
         if bound >= limit:
@@ -112,7 +121,7 @@ class Tree:
             node = self._screen_pairs(node, fixed, free[alive], worth[alive], limit)
         if needed.any() or state[pick] == OUT:
             return Step([node])
-        return self._branch(node, pick)
+        return self._branch(node, pick, room, limit)
 
     def _obey_rules(self, state: np.ndarray, size: int) -> int:
         """Apply the hierarchy, and leave out what does not fit. Returns the room that is left."""
@@ -158,7 +167,6 @@ class Tree:
         single, self.paired = self.problem.widths[free] == 1, count
         if count < min(_FEWEST_PAIRED, self.gram.batch) or not single.any():
             return node._replace(tried=node.tried + 1)
-        self.visited += count // 16
         terms, some = free[single], largest(worth[single], count)
         fit = self.gram.extend(self.gram.no_fit(), fixed)
         alive = has_partner(self.gram, fit, self.problem.starts[terms], some, limit)
@@ -180,14 +188,17 @@ class Tree:
         distance = np.linalg.norm(columns - np.sign(columns @ own)[:, None] * own, axis=1)
         return alike[distance < SAME_COLUMN]
 
-    def _branch(self, node: Node, pick: int) -> Step:
+    def _branch(self, node: Node, pick: int, room: int, limit: float) -> Step:
         """Branch on which of a term's copies is the first to be in, if any is.
 
         A model that passes over `nbest` of them loses its tie with as many others.
         """
         width = int(self.problem.widths[node.state != OUT].sum())
-        node = node._replace(narrow=width <= KERNEL_COLUMNS, rounds=0)
-        if node.narrow and self._suits_the_kernel(node, width):
+        # A node that has only come to have little room may still be split, to raise the bounds.
+        node = node._replace(narrow=self._suits_the_kernel(node, width, node.size, limit), rounds=0)
+        if self._suits_the_kernel(node, width, room, limit) and self._has_paid_for_the_kernel(
+            node, width
+        ):
             return Step([], narrow=node)
         children, copies = [], self._copies(node.state, pick)
         for term in copies[: self.nbest]:
@@ -197,12 +208,16 @@ class Tree:
         node.state[copies] = OUT
         return Step([node._replace(inherits=False), *children[::-1]])
 
-    def _suits_the_kernel(self, node: Node, m: int) -> bool:
+    def _suits_the_kernel(self, node: Node, m: int, room: int, limit: float) -> bool:
+        """Its nodes are far faster, but with many more columns than rows its bounds are weaker."""
+        weak = node.bound < _WEAK * min(limit, 1.0)
+        few = m <= COLUMNS_PER_ROW * self.gram.height
+        return bool(m <= KERNEL_COLUMNS and (few or room <= _LITTLE_ROOM or weak))
+
+    def _has_paid_for_the_kernel(self, node: Node, m: int) -> bool:
         """Whether its siblings have cost as much as the matrices of its m columns would."""
-        rows, p = self.problem.factor.root.shape
-        kernel_seconds, node_seconds = 2e-3 + m * m * (rows + 4 * m) / 1e10, 3e-4 + 3e-8 * p
-        spent = (self.visited - (node.since or 0)) * node_seconds
-        return spent >= kernel_seconds and KERNEL.is_worth_loading(4 * node_seconds)
+        seconds = 2e-3 + m * m * (self.gram.height + 4 * m) / 1e10
+        return self.seconds - (node.since or 0.0) >= seconds and KERNEL.is_worth_loading(seconds)
 
 
 def _is_short(bound: float, relaxed: Relaxed, limit: float) -> bool:

@@ -14,11 +14,16 @@ from gpusel.search.problem import Problem, make_problem
 
 KERNEL_COLUMNS = 1024
 """Up to here the ordinary search's matrices are small, and quickly made."""
+COLUMNS_PER_ROW = 2
+"""Up to here its bounds are the stronger ones."""
+_FEW_COLUMNS = 256
 
 
 def choose_problem(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> Problem:
     """The Problem of a Factor with one response, in the form that suits its shape."""
-    if k >= LEAST_PENALTY and factor.p > max(KERNEL_COLUMNS, len(factor.root)):
+    rows = len(factor.root)
+    most = max(rows, _FEW_COLUMNS, min(COLUMNS_PER_ROW * rows, KERNEL_COLUMNS))
+    if k >= LEAST_PENALTY and factor.p > most:
         return WideProblem(factor.to_host(), terms, k, sigma2)
     return make_problem(factor, terms, k=k, sigma2=sigma2)
 
