@@ -329,7 +329,7 @@ class RidgeRegressor(MultiOutputMixin, _Predictor, _LinearEstimator):
         >>> estimator = gpusel.estimators.RidgeRegressor().fit(X, y)
         """
         X, y = self._validate(X, y, many=True)
-        design = self._design(X, y, sample_weight, many=True)
+        design = self._design(X, y, sample_weight, many=True, all_levels=True)
         self.result_ = ridge(design, k=self.k, scale=self.scale, threads=self.threads)
         fits = self.result_.values() if len(design.responses) > 1 else [self.result_]
         each = [(fit.k, *self._coefficients(design, fit.coef)) for fit in fits]

@@ -96,7 +96,12 @@ class RidgeKeywords(DataKeywords, total=False):
     ]
     h1: Annotated[float | None, None, 'In "double_h"; by default the rank.']
     h2: Annotated[float, 1.0, 'In "double_h".']
-    folds: Annotated[int, 10, 'The number of folds in the rule "kfold".']
+    folds: Annotated[
+        Any,
+        10,
+        'The number of folds in the rule "kfold". Outside a batch, it may also be the name of a '
+        "column or a label for each row, to keep rows together that belong together.",
+    ]
     seed: Annotated[int, 0, "Decides the random draws."]
 
 

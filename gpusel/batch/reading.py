@@ -8,22 +8,10 @@ import pandas as pd
 
 from gpusel.batch.problems import Problems
 from gpusel.errors import InputError
-from gpusel.inputs.batches import design_in_memory, stacked_design
+from gpusel.inputs.batches import design_in_memory, levels_of, number_labels, stacked_design
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.prepare import make_design, read_call
 from gpusel.parallel import thread_count
-
-
-def levels_of(labels: pd.Index) -> list[pd.Index]:
-    return [labels.get_level_values(level) for level in range(labels.nlevels)]
-
-
-def number_labels(labels: pd.Index) -> tuple[np.ndarray, pd.Index]:
-    """The distinct labels in order, and each row's place among them: -1 if it lacks a label."""
-    lacking = np.any([level.isna() for level in levels_of(labels)], axis=0)
-    codes = np.full(len(labels), -1)
-    codes[~lacking], distinct = labels[~lacking].factorize(sort=True)
-    return codes, distinct.set_names(labels.names)
 
 
 def read_problems(

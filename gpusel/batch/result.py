@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gpusel.batch.problems import Problems
-from gpusel.batch.reading import levels_of
 from gpusel.errors import InputError, listed
+from gpusel.inputs.batches import levels_of
 from gpusel.inputs.design.design import Design
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor

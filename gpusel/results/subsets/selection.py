@@ -311,7 +311,8 @@ class Selection(Printable):
 
     def _no_winner(self, criterion: Criterion) -> InputError:
         kept = len(self.outcome.rank)
-        return InputError(wording.why_no_winner(criterion, self.problem.sample, kept))
+        reason = wording.why_no_winner(criterion, self.problem.sample, kept)
+        return InputError(f"{reason} {self.design.census.dropped}".rstrip())
 
     def _winner(self, name: Criterion) -> int | None:
         """The row that a criterion chooses, if it is one and this search knows."""
