@@ -4,7 +4,7 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,21 @@ class _Notice(event.Listener):
 
     def on_end(self, _: event.Event) -> None:
         pass
+
+
+class NotCached(NumbaError):
+    """A kernel would have to be compiled."""
+
+
+class _Refusal(_Notice):
+    def on_start(self, _: event.Event) -> None:
+        if self.thread == threading.get_ident():
+            raise NotCached("The kernel is not in the cache.")
+
+
+def cached_only() -> AbstractContextManager[Any]:
+    """Within this, a kernel that this thread would have to compile raises `NotCached`."""
+    return event.install_listener("numba:compile", _Refusal())
 
 
 def compiled(function: Any) -> Callable[..., Any]:

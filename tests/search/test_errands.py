@@ -3,6 +3,7 @@
 import itertools
 import re
 import time
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from gpusel.search.branch_and_bound.passes import Deepening, Pass, Settling
 from gpusel.search.branch_and_bound.scheduler import Scheduler
 from gpusel.search.branch_and_bound.subproblems import whole_search
 from gpusel.search.goal import Effort, Goal
+from gpusel.search.local import walks
 from gpusel.search.local.stepwise import forward
 from gpusel.search.models import Models
 from tests import naive
@@ -117,6 +119,8 @@ def test_errands_change_no_proved_answer(goal, ties, monkeypatch):
     monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-5)
     monkeypatch.setattr(Scheduler, "run", errands_first)
+    monkeypatch.setattr(errands, "_START_AFTER", 0)
+    monkeypatch.setattr(scheduler, "_ERRAND_SLICE", 1e-6)
     monkeypatch.setattr(errands, "is_out_of_reach", lambda *_: True)
     found = search(problem, goal, threads=2)
     assert any(steps)
@@ -185,3 +189,22 @@ def test_a_descent_that_runs_out_of_levels_loses_no_model(seed, monkeypatch):
     right = search(problem, goal)
     monkeypatch.setattr(arrays, "_LEVELS_BYTES", 0 if seed % 4 < 2 else 50_000)
     assert chosen(search(problem, goal)) == chosen(right)
+
+
+@pytest.mark.parametrize("out_of_reach", [False, True])
+def test_only_a_search_that_will_not_end_compiles_the_walks(out_of_reach, tmp_path, monkeypatch):
+    class Compiling(BaseException):
+        pass
+
+    def announce(*_):
+        raise Compiling
+
+    job, _, executor = stopped_search(problem_of(*make("ar", 20)), Goal())
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(walks, "kernel", walks.kernel.__wrapped__)
+    monkeypatch.setattr("gpusel.kernels.compile._Notice.on_start", announce)
+    monkeypatch.setattr(errands, "is_out_of_reach", lambda *_: out_of_reach)
+    jobs = errands.Errands(job, executor, errands.ForwardPath(job))
+    with pytest.raises(Compiling) if out_of_reach else nullcontext():
+        jobs.start_if_due(lead=1.0)
+    assert (jobs.started, jobs.walking) == (True, False)

@@ -1,7 +1,7 @@
 """Work beside the tree that makes a stop worthwhile: good models, and lower bounds that rise."""
 
+import time
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -14,16 +14,19 @@ from gpusel.search.branch_and_bound.passes import (
     log_seconds_to_scan,
 )
 from gpusel.search.branch_and_bound.scheduler import Errand, Scheduler
-from gpusel.search.branch_and_bound.subproblems import Executor, Subproblems
+from gpusel.search.branch_and_bound.subproblems import Executor
+from gpusel.search.local.loading import load_kernel
 from gpusel.search.local.stepwise import forward
 from gpusel.search.local.tabu import Standing
 from gpusel.search.local.wide import local_search
 from gpusel.search.models import Models
 
 # Shares of the time: while the search may well end, and once a proof is out of reach.
-_WALKING, _SETTLING, _DEEPENING = (0.03, 0.3), (0.015, 0.15), (0.03, 0.25)
-_FORWARD = (0.03, 0.5)  # under a criterion, and by size
-_FIRST_WALKS = 0.03  # seconds for which the walks come first: a good incumbent shortens a proof
+_FORWARD, _WALKING, _SETTLING, _DEEPENING = (0.01, 0.5), (0.02, 0.3), (0.005, 0.15), (0.015, 0.25)
+# The first of each pair grows by this factor once this part of a time limit has passed.
+_PRESSED, _PRESSED_AFTER = 4.0, 0.25
+_START_AFTER = 0.25  # seconds, or an eighth of the time that is left: a short search pays nothing
+_COMPILE_AFTER = 60.0  # seconds, beside which a search that may end hardly notices a compilation
 _GRACE = 0.2  # seconds after a stop, in which forward selection may give the sizes without a model
 
 
@@ -34,6 +37,8 @@ class ForwardPath:
         self.scheduler, incumbents = scheduler, scheduler.incumbents
         self.steps = forward(incumbents.problem, len(incumbents.floors) - 1, watch=self._watch)
         self.size = -1
+        self.overtime = self.looked = 0.0
+        """In the processor's time, so that a busy machine gets as many sizes as an idle one."""
 
     def step(self, seconds: float) -> bool:
         scheduler, incumbents = self.scheduler, self.scheduler.incumbents
@@ -41,10 +46,12 @@ class ForwardPath:
         if incumbents.goal.tolerance:  # a size that is closed may still have a better model
             largest = len(incumbents.floors)
         path = [Models.none(len(incumbents.problem.terms))]
+        self.looked = time.thread_time()
         try:
             while self.size < largest and scheduler.effort.elapsed < end:
                 path.append(next(self.steps))
                 self.size = int(path[-1].size[0])
+                self._watch()
         except (StopIteration, OutOfTime):
             return False
         finally:
@@ -56,55 +63,86 @@ class ForwardPath:
             pass
 
     def _watch(self) -> None:
-        scheduler, effort = self.scheduler, self.scheduler.effort
-        overdue = max(effort.elapsed - scheduler.stopped_at, -effort.seconds_left)
-        if overdue > _GRACE and len(scheduler.incumbents.rank):
+        scheduler, before, self.looked = self.scheduler, self.looked, time.thread_time()
+        if scheduler.stopped or scheduler.effort.is_late:
+            self.overtime += self.looked - before
+        if self.overtime > _GRACE and len(scheduler.incumbents.rank):
             raise OutOfTime
 
 
 class Errands:
-    """Decides what shares of a search's time go to the errands."""
+    """Decides when the errands start, and what shares of a search's time they get."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
-        self.scheduler, self.problem = scheduler, scheduler.incumbents.problem
-        self.goal = scheduler.incumbents.goal
+    def __init__(
+        self, scheduler: Scheduler, make_executor: Callable[[], Executor], path: ForwardPath
+    ) -> None:
+        self.scheduler, self.make_executor, self.path = scheduler, make_executor, path
+        self.problem, self.goal = scheduler.incumbents.problem, scheduler.incumbents.goal
+        self.root, self.began = scheduler.open, np.inf
         self.deepening: Deepening | None = None
         self.bounded = self.problem.k > 0 or not self.problem.sample.wide
         """Where all columns together fit exactly, a pass takes as long whatever its ceiling."""
-        self.started = False
+        self.started = self.walking = self.uncompiled = False
 
-    def start(
+    def start_if_due(self, lead: float = 0.0) -> None:
+        """With a `lead` they start at once, and good models come first for so many seconds.
+
+        Call it on the main thread, so that Ctrl-C can stop a compilation.
+        """
+        effort = self.scheduler.effort
+        self.began = min(self.began, effort.elapsed)
+        age = effort.elapsed - self.began
+        early = not lead and age < min(_START_AFTER, effort.seconds_left / 8)
+        if early or self.walking or effort.node_limit is not None:
+            return
+        if not self.started:
+            self.started = True
+            self._add_passes()
+            # By size, forward selection gives the walks their starts. A criterion's need none.
+            if self.goal.criterion is None:
+                self._add(self.path.step, _FORWARD, 1, 2 * lead)
+            else:
+                self._add(self.path.step, (_FORWARD[0], _WALKING[0]), 1)
+        worth_compiling = age > _COMPILE_AFTER or self._is_out_of_reach()
+        if worth_compiling or not self.uncompiled:
+            self.walking = load_kernel(may_compile=worth_compiling)
+            self.uncompiled = not self.walking
+        if self.walking:
+            self._add_walks(lead)
+
+    def _add(
         self,
-        make_executor: Callable[[], Executor],
-        root: Subproblems,
-        path: ForwardPath,
-        lead: float = 0.0,
+        step: Callable[[float], bool],
+        shares: tuple[float, float],
+        times: int,
+        lead: float = 0,
     ) -> None:
-        """For the first `lead` seconds, good models come before all else."""
-        self.started, lead = True, max(lead, _FIRST_WALKS)
-        # By size, forward selection gives the walks their starts. Under a criterion they need none.
-        by_size = self.goal.criterion is None
-        self.scheduler.add_errand(Errand(path.step, lambda: _FORWARD[by_size], 2 * lead * by_size))
-        self._add_passes(make_executor, root)
-        self._add_walks(lead)
+        effort = self.scheduler.effort
 
-    def _add_passes(self, make_executor: Callable[[], Executor], root: Subproblems) -> None:
-        scheduler, problem, bounded = self.scheduler, self.problem, self.bounded
+        def share() -> float:
+            pressed = effort.elapsed > _PRESSED_AFTER * (effort.time_limit or np.inf)
+            usual = shares[0] * (_PRESSED if pressed else 1)
+            return times * (max(shares[1], usual) if self._is_out_of_reach() else usual)
+
+        owed = min(share() * (effort.elapsed - self.began), _START_AFTER)
+        self.scheduler.add_errand(Errand(step, share, max(lead, owed)))
+
+    def _add_passes(self) -> None:
+        scheduler = self.scheduler
 
         def start(ceiling: np.ndarray) -> Pass:
-            return Pass(scheduler, make_executor(), root, ceiling)
+            return Pass(scheduler, self.make_executor(), self.root, ceiling)
 
-        if bounded:
+        if self.bounded:
             self.deepening = Deepening(scheduler, start)
-            scheduler.add_errand(Errand(self.deepening.step, partial(self._share, _DEEPENING)))
+            self._add(self.deepening.step, _DEEPENING, 1)
         if self.goal.criterion is None:
-            to_the_top = bounded and len(scheduler.incumbents.floors) > 0.8 * problem.full_size
-            share = partial(self._share, _SETTLING, 1 if to_the_top else 2)
-            for end in (0, -1) if to_the_top else (0,):
-                scheduler.add_errand(Errand(Settling(scheduler, start, end).step, share))
+            to_the_top = len(scheduler.incumbents.floors) > 0.8 * self.problem.full_size
+            ends = (0, -1) if self.bounded and to_the_top else (0,)
+            for end in ends:
+                self._add(Settling(scheduler, start, end).step, _SETTLING, 2 // len(ends))
 
     def _add_walks(self, lead: float) -> None:
-        """This loads the local search's kernel, which may have to be compiled."""
         scheduler, incumbents = self.scheduler, self.scheduler.incumbents
 
         def watch() -> None:
@@ -114,23 +152,18 @@ class Errands:
         def step(_: float) -> bool:
             if not len(sizes := scheduler.open_sizes()):
                 return False
-            standing = Standing(incumbents.winners, incumbents.cutoffs.limits, sizes)
-            try:
-                for model in tabu.step(standing):
-                    scheduler.offer(model)
-            except OutOfTime:
-                return False
+            for model in tabu.step(Standing(incumbents.winners, incumbents.cutoffs.limits, sizes)):
+                scheduler.offer(model)
             return True
 
         tabu = local_search(self.problem, self.goal, len(incumbents.floors) - 1, watch)
-        share = partial(self._share, _WALKING, 1 if self.bounded else 2)
-        scheduler.add_errand(Errand(step, share, lead))
+        self._add(step, _WALKING, 1 if self.bounded else 2, lead)
 
-    def _share(self, shares: tuple[float, float], times: int = 1) -> float:
+    def _is_out_of_reach(self) -> bool:
         if self.deepening is None:
             largest = len(self.scheduler.incumbents.floors) - 1
             needed = log_seconds_to_scan(len(self.problem.terms), largest)
         else:
             needed = self.deepening.log_seconds_to_prove
         effort = self.scheduler.effort
-        return times * shares[is_out_of_reach(needed, effort.time_limit, effort.threads)]
+        return is_out_of_reach(needed, effort.time_limit, effort.threads)

@@ -78,7 +78,7 @@ class Deepening:
         self.scheduler, self.start = scheduler, start
         self.current: Pass | None = None
         self.share, self.last_nodes, self.seconds = 0.3, float(_FEW_NODES), 0.0
-        self.log_seconds_to_prove = 0.0
+        self.log_seconds_to_prove = -np.inf
         """If the cost of a pass goes on growing with its ceiling as it has."""
 
     def step(self, seconds: float) -> bool:

@@ -40,7 +40,7 @@ class Errand:
     step: Callable[[float], bool]
     """Works for about this many seconds, and returns whether there is more to do."""
     share: Callable[[], float]
-    credit: float = 0.01
+    credit: float
     """The seconds that it is owed."""
     running: bool = False
 
@@ -54,7 +54,6 @@ class Scheduler:
         self.flooded: set[Executor] = set()
         self.nodes = self.device_nodes = 0
         self.stopped: Status | None = None
-        self.stopped_at = np.inf
         self.errands: list[Errand] = []
         self._credited = effort.elapsed
         self.changed = threading.Condition()
@@ -115,8 +114,7 @@ class Scheduler:
 
     def stop(self, status: Status | None) -> None:
         with self.changed:
-            if status and not self.stopped:
-                self.stopped_at, self.stopped = self.effort.elapsed, status
+            self.stopped = self.stopped or status
             self.changed.notify_all()
 
     def add_errand(self, errand: Errand) -> None:
@@ -189,7 +187,7 @@ class Scheduler:
         return self.effort.client is None and not executor.delay
 
     def _run_errand(self) -> bool:
-        """One step of the errand that is owed most. Returns False if none is owed anything."""
+        """One step of the errand that is owed most. Returns False if none is owed a step."""
         with self.changed:
             if not self.errands or self._is_over():
                 return False
@@ -198,7 +196,11 @@ class Scheduler:
             for errand in self.errands:
                 room = max(_MOST_CREDIT - errand.credit, 0.0)
                 errand.credit += min(earned * errand.share(), room)
-            due = [errand for errand in self.errands if errand.credit > 0 and not errand.running]
+            due = [
+                errand
+                for errand in self.errands
+                if errand.credit >= _ERRAND_SLICE and not errand.running
+            ]
             if not due:
                 return False
             errand = max(due, key=lambda errand: errand.credit)

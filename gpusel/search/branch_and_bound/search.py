@@ -21,8 +21,7 @@ from gpusel.search.problem import Problem
 from gpusel.search.progress import ProgressBar, standing, ways_to_stop
 from gpusel.search.wide.problem import WideProblem
 
-# Seconds of a wide search: for forward selection, and then before the errands, which start slowly.
-_FIRST_MODELS, _WIDE_HEAD_START = 0.1, 0.2
+_FIRST_MODELS = 0.1  # seconds of forward selection before a wide search
 # A first slice that takes longer than this runs on a thread, where it can be halted.
 _LONGEST_OPENING, _MULTIPLICATIONS_PER_SECOND = 0.05, 2e9
 
@@ -30,21 +29,19 @@ _LONGEST_OPENING, _MULTIPLICATIONS_PER_SECOND = 0.05, 2e9
 def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
     incumbents = IncumbentPool(problem, goal)
     sizes = incumbents.cutoffs.limits.shape[1]
-    root = whole_search(problem, sizes, goal.nbest)
     if wide := isinstance(problem, WideProblem):  # it runs on this machine's threads
         make_executor = wide_executors(problem, sizes, goal)
         effort, backend = replace(effort, client=None, engine=None), NUMPY
     else:
         columns = columns_of(problem, problem.dependent)
         make_executor = partial(HostExecutor, columns, sizes, goal)
-    scheduler = Scheduler(incumbents, root, effort)
+    scheduler = Scheduler(incumbents, whole_search(problem, sizes, goal.nbest), effort)
     path = ForwardPath(scheduler)
-    errands, opening = Errands(scheduler), 0.0 if wide else _seconds_to_open(problem)
+    errands, opening = Errands(scheduler, make_executor, path), _seconds_to_open(problem)
     if opening > _LONGEST_OPENING and effort.engine != "device":
         scheduler.executors.append(first := HostExecutor(columns, sizes, goal))
         first.call(-1.0)  # on this thread, so that Ctrl-C can stop a compilation
-        if effort.node_limit is None:
-            errands.start(make_executor, root, path, opening / 4)
+        errands.start_if_due(lead=opening / 4)
     elif effort.engine != "device":
         with serial_blas(wide):
             if wide:  # without incumbents nothing can be screened
@@ -55,7 +52,6 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
         if not scheduler.executors:  # Ctrl-C, perhaps while compiling: there is nothing to show
             raise KeyboardInterrupt
 
-    errands_from = effort.elapsed + _WIDE_HEAD_START if wide else 0.0
     bar = ProgressBar(effort, ways_to_stop(effort))
     with Pool(effort.threads, effort.client) as pool, closing(bar):
 
@@ -68,9 +64,7 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
         def meanwhile() -> None:
             if effort.client is not None:
                 add_remote_executors()
-            # The first call comes after some tens of milliseconds, so a short search pays nothing.
-            if not errands.started and effort.node_limit is None and effort.elapsed >= errands_from:
-                errands.start(make_executor, root, path)
+            errands.start_if_due()
             if bar.is_due():
                 bar.show(standing(problem, goal, scheduler.outcome()))
 
@@ -91,5 +85,7 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
 
 def _seconds_to_open(problem: Problem) -> float:
     """The first step makes the Gram matrix of the columns, and often its inverse."""
+    if isinstance(problem, WideProblem):  # it has no such step
+        return 0.0
     rows, columns = problem.matrix.shape
     return rows * columns * min(columns, MOST_FREE_COLUMNS) / _MULTIPLICATIONS_PER_SECOND
