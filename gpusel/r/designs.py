@@ -25,6 +25,14 @@ class RDesign(Design):
     """How many of R's columns come before the design's: 1 for the intercept's."""
     labels: pd.Index | None = None
     """Each row's group in a batch, or its fold."""
+    omitted: np.ndarray | None = None
+    """Where the rows that R dropped were, counting from 1."""
+
+    def positions(self) -> np.ndarray:
+        own = super().positions()
+        if self.omitted is None:
+            return own
+        return np.delete(np.arange(len(own) + self.n_dropped), self.omitted - 1)[own]
 
 
 @dataclass(frozen=True)
@@ -84,10 +92,21 @@ def read_design(given: dict[str, Any]) -> RDesign:
         shift = find_shift(powers, design.rows, design.backend)
     if shift is not None:
         design = design_of(shift.apply(x, range(x.shape[1])))
+    covariance, ar1 = given.get("covariance"), given.get("ar1")
+    if covariance is not None or ar1 is not None:
+        from scipy import sparse
+
+        from gpusel.inputs.covariance import with_correlation
+
+        if isinstance(covariance, dict):
+            cells = covariance["x"], (covariance["i"], covariance["j"])
+            covariance = sparse.coo_array(cells, shape=(len(x), len(x)))
+        design = with_correlation(design, covariance, ar1)
     design.rows.n_dropped += given["n_dropped"]  # type: ignore[misc]
     coding = RCoding(design.terms, skipped, design.coding, shift)
     parts: dict[str, Any] = vars(design) | {"coding": coding, "shift": shift, "powers": powers}
-    return RDesign(**parts, skipped=skipped, labels=_labels(given["by"], given["n_dropped"]))
+    labels = _labels(given["by"], given["n_dropped"])
+    return RDesign(**parts, skipped=skipped, labels=labels, omitted=given.get("omitted"))
 
 
 class _Variables(NamedTuple):

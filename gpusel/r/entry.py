@@ -110,6 +110,16 @@ def _refuse(
         raise error
 
 
+def _covariance(path: str) -> Any:
+    """A file's matrix or, if it is sparse, its cells, counting from 1."""
+    from gpusel.inputs.covariance import read_matrix
+
+    if isinstance(matrix := read_matrix(path), np.ndarray):
+        return np.atleast_2d(matrix)
+    cells = matrix.tocoo()
+    return {"i": cells.row + 1, "j": cells.col + 1, "x": cells.data, "shape": np.array(cells.shape)}
+
+
 ACTIONS: dict[str, Callable[..., Any]] = {
     "compute": _compute,
     "ask": _ask,
@@ -117,6 +127,7 @@ ACTIONS: dict[str, Callable[..., Any]] = {
     "lm_ridge": _lm_ridge,
     "regsubsets": _regsubsets,
     "numbers": _numbers,
+    "covariance": _covariance,
     "refuse": _refuse,
 }
 

@@ -303,10 +303,13 @@ def _chosen_by_criteria(found: Found) -> np.ndarray:
     """(problems, criteria): each criterion's winner among the models, or -1."""
     models, owner = found.outcome.models, found.outcome.owner
     sample = map_sample(lambda values: values[owner], found.sample)
+    each = (ranking.keys_of(models, name, sample) for name in NAMES)
+    keys = ranking.Keys(*map(np.concatenate, zip(*each, strict=True)))
+    criterion, row = np.divmod(np.arange(len(keys.value)), len(owner))
+    contest = owner[row] * len(NAMES) + criterion  # all are decided in one call
+    first = ranking.rank_models(models.take(row), keys, contest, 1)[0]
     chosen = np.full((len(found.reasons), len(NAMES)), -1)
-    for column, name in enumerate(NAMES):
-        rows = ranking.winners(models, sample, 1, name, owner)[0]
-        chosen[owner[rows], column] = rows
+    chosen.flat[contest[first]] = row[first]
     return chosen
 
 

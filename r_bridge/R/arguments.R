@@ -3,7 +3,8 @@
 # design_of_call() reads these. Every other argument of a public function goes to Python as it is.
 design_arguments <- c(
   "x", "y", "formula", "data", "by", "subset", "weights", "offset", "na.action", "include",
-  "exclude", "groups", "hierarchy", "intercept", "contrasts", "backend", "missing", "factors"
+  "exclude", "groups", "hierarchy", "intercept", "contrasts", "backend", "missing", "factors",
+  "covariance", "ar1"
 )
 
 # Reads the arguments that all the public functions share, from the one that calls it.
@@ -34,6 +35,8 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   design <- with_choices(
     design, given("include"), given("groups"), given("hierarchy"), given("exclude")
   )
+  design$ar1 <- given("ar1")
+  if (!is.null(given("covariance"))) design$covariance <- covariance_of(given("covariance"), design)
 
   # For the call of as_lm(), in which lm() looks for these in the data and beside the formula.
   is_hidden <- function(name) {

@@ -5,7 +5,8 @@ average <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, off
                     method = NULL, tolerance = NULL, seed = NULL, min_size = 0, max_size = NULL,
                     include = NULL, exclude = NULL, groups = NULL, hierarchy = TRUE,
                     intercept = TRUE, contrasts = NULL, time_limit = NULL, progress = NULL,
-                    backend = NULL, threads = NULL, formula = NULL, missing = NULL, factors = NULL) {
+                    backend = NULL, threads = NULL, formula = NULL, missing = NULL, factors = NULL,
+                    covariance = NULL, ar1 = NULL) {
   if (!is.null(names(model_prior))) model_prior <- as.list(model_prior) # Python gets a dict
   if (!is_given("x", environment()) || !inherits(x, "gpusel_selection")) {
     design <- design_of_call()

@@ -207,6 +207,7 @@ for_python <- function(design) {
     rows = as_array(design$rows), n_dropped = length(design$na.action),
     include = design$choices$include, groups = design$choices$groups,
     hierarchy = design$choices$hierarchy %||% TRUE,
+    covariance = design$covariance, ar1 = design$ar1, omitted = as_array(as.vector(design$na.action)),
     backend = design$backend, threads = design$threads
   )
 }

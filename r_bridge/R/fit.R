@@ -48,6 +48,9 @@ print.summary.gpusel_fit <- function(x, digits = 4,
     print(data_frame(unclass(fit)[shown]), digits = digits, row.names = FALSE)
   }
   cat("\n")
+  # It takes the rows, and so Python, which a saved result can be printed without.
+  statistic <- tryCatch(ask(fit, "cheap_durbin_watson"), gpusel_error = function(error) NA)
+  if (fit$k == 0 && !is.na(statistic)) say(sprintf("Durbin-Watson statistic: %.3f.", statistic))
   say(fit$notes)
   if (fit$k == 0) {
     say("Standard errors and p-values treat this model as fixed in advance, so are optimistic.")
@@ -71,8 +74,9 @@ predict.gpusel_fit <- function(object, newdata = NULL,
   if (!se.fit) {
     return(values)
   }
-  errors <- errors_of(predicted("confidence", 0.95), object$df_residual)
-  list(fit = values, se.fit = errors, df = object$df_residual, residual.scale = object$sigma)
+  df <- ask(object, "df_t")
+  errors <- errors_of(predicted("confidence", 0.95), df)
+  list(fit = values, se.fit = errors, df = df, residual.scale = object$sigma)
 }
 
 with_limits <- function(object, chosen, newdata, offset, unseen, interval, level, weights) {
@@ -139,6 +143,7 @@ logLik.gpusel_fit <- accessor(function(x) {
 as_lm.gpusel_fit <- function(x, ...) {
   check_unused(...)
   if (x$k > 0) refuse("A model with k > 0 is not a least-squares fit, so it is no lm.")
+  if (is_correlated(x)) refuse("A fit with covariance or ar1 is no lm, and this needs one.")
   frame <- chosen_frame(x$design, x$chosen)
   contrasts <- contrasts_in(x$design$contrasts, frame)
   model <- stats::lm(frame, contrasts = contrasts)

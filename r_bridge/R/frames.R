@@ -84,6 +84,7 @@ choose_rows <- function(frame, values, na.action) {
   }
   # Each of structure() and identical() would spell out the row numbers.
   attr(frame, "rows") <- if (!is.null(values$subset) || length(rows) < count) rows
+  attr(frame, "count") <- if (!is.null(attr(frame, "rows"))) count
   attr(frame, "missing") <- missing
   frame
 }
@@ -102,7 +103,8 @@ subset_rows <- function(subset, frame) {
 row_parts <- function(frame) {
   list(
     weights = frame[["(weights)"]], offset = stats::model.offset(frame),
-    na.action = attr(frame, "na.action"), rows = attr(frame, "rows"), missing = attr(frame, "missing")
+    na.action = attr(frame, "na.action"), rows = attr(frame, "rows"), missing = attr(frame, "missing"),
+    count = attr(frame, "count")
   )
 }
 

@@ -81,6 +81,10 @@ of_chosen_model <- function(.generic, ...) {
 # Calls lm's method, with only those arguments that it names.
 of_lm <- function(.generic, ...) {
   others <- list(...)[-1]
+  if (is_correlated(..1) && .generic %in% names(gls_diagnostics)) {
+    do.call(check_unused, others)
+    return(by_row(ask(..1, gls_diagnostics[[.generic]]), ..1$design))
+  }
   method <- utils::getS3method(.generic, "lm", envir = environment(generic_function(.generic)))
   do.call(check_unused, c(others[nzchar(names(others))], list(.but = names(formals(method)))))
   model <- as_lm(..1)

@@ -222,10 +222,20 @@ plot.gpusel_ridge <- function(x, kind = "trace", ...) {
     trace = "Coefficient at unit length", vif = "Variance inflation factor", gcv = "GCV",
     loocv = "Mean squared leave-one-out error", mse = "Squared error of the coefficients"
   )
-  kind <- check_kind(kind, names(labels))
+  kind <- check_kind(kind, c(names(labels), "l_curve"))
   curves <- ask(x, "curves", kind = kind)
   k <- curves$k
   values <- curves$values
+  text <- paste0("k = ", signif(x$k, 3), if (x$rule != "given") paste0(" (", x$rule, ")"))
+  if (kind == "l_curve") {
+    canvas(values[, 1], values[, 2], list(
+      xlab = "Length of the residuals", ylab = "Length of the penalised coefficients", log = "xy"
+    ), ...)
+    graphics::lines(values, col = colours["main"])
+    graphics::points(values[min(sum(k < x$k) + 1, length(k)), , drop = FALSE], pch = 19, col = colours["mark"])
+    graphics::mtext(text, cex = 0.8, col = colours["mark"])
+    return(invisible(x))
+  }
   limits <- switch(kind,
     trace = values,
     vif = c(min(max(values[1, ]), curves$vif_limit) / 300, max(values, curves$vif_limit)),
@@ -249,7 +259,6 @@ plot.gpusel_ridge <- function(x, kind = "trace", ...) {
   ends <- 10^graphics::par("usr")[1:2]
   place <- min(max(x$k, ends[1]), ends[2])
   graphics::abline(v = place, lty = 2, col = colours["mark"])
-  text <- paste0("k = ", signif(x$k, 3), if (x$rule != "given") paste0(" (", x$rule, ")"))
   graphics::mtext(text, at = place, cex = 0.8, col = colours["mark"])
   invisible(x)
 }

@@ -39,6 +39,8 @@ predict.gpusel_cv <- function(object, newdata = NULL, size = NULL, ...) {
 
 summary.gpusel_cv <- function(object, ...) summary(get_model(object, ...))
 
+cv_criteria <- function(x) as.data.frame(ask(x, "criteria"))
+
 # A row of weight 0 has none.
 fold_of_rows <- function(x) {
   fold <- ask(x, "fold_of") + 1L

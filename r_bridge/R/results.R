@@ -115,11 +115,13 @@ on_demand <- function(class) {
     fitted.values = stats::fitted, residuals = stats::residuals
   )
   own <- switch(class,
-    gpusel_selection = list(table = whole_table),
+    gpusel_selection = c(asking("ar1"), table = whole_table),
     gpusel_batch = c(model, models = batch_models),
-    gpusel_cv = c(asking("selection"), folds = fold_of_rows),
-    gpusel_fit = c(model, asking("press", "selection"), df.residual = stats::df.residual),
-    gpusel_ridge = c(model, asking("press", "rules", "vif", "equivalents"),
+    gpusel_cv = c(asking("selection"), criteria = cv_criteria, folds = fold_of_rows),
+    gpusel_fit = c(model, asking("press", "selection", "ar1", "durbin_watson"),
+      df.residual = stats::df.residual
+    ),
+    gpusel_ridge = c(model, asking("press", "rules", "vif", "equivalents", "ar1"),
       table = ridge_table, path = ridge_path
     ),
     gpusel_average = c(model, table = average_table, models = average_models),

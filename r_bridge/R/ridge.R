@@ -4,7 +4,8 @@ ridge <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offse
                   na.action = NULL, k = "auto", scale = TRUE, grid = NULL, exclude = NULL,
                   intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
                   seed = 0, backend = NULL, threads = NULL, formula = NULL,
-                  missing = NULL, factors = NULL) {
+                  missing = NULL, factors = NULL,
+                  include = NULL, covariance = NULL, ar1 = NULL) {
   design <- design_of_call(all_levels = TRUE, many = TRUE, labelled_by = "folds")
   compute("ridge", design, match.call(), grid = as_array(grid), A = as_array(A),
     folds = if (is.null(design$by)) folds
@@ -44,8 +45,13 @@ residuals.gpusel_ridge <- function(object, k = NULL, ...) {
   residuals_of_result(ridge_at(object, k), ...)
 }
 
-predict.gpusel_ridge <- function(object, newdata = NULL, offset = NULL, k = NULL, ...) {
-  predict_from_all_terms(ridge_at(object, k), newdata, offset, ...)
+predict.gpusel_ridge <- function(object, newdata = NULL, offset = NULL, k = NULL,
+                                 interval = c("none", "confidence", "prediction"), level = 0.95,
+                                 weights = NULL, type = "response", unseen = "raise", ...) {
+  check_unused(...)
+  check_type(type)
+  terms <- seq_along(object$design$labels)
+  with_limits(ridge_at(object, k), terms, newdata, offset, unseen, match.arg(interval), level, weights)
 }
 
 coef.gpusel_ridges <- coef.gpusel_ridge
@@ -54,7 +60,9 @@ fitted.gpusel_ridges <- fitted.gpusel_ridge
 
 residuals.gpusel_ridges <- residuals.gpusel_ridge
 
-predict.gpusel_ridges <- predict.gpusel_ridge
+predict.gpusel_ridges <- function(object, newdata = NULL, offset = NULL, k = NULL, ...) {
+  predict_from_all_terms(ridge_at(object, k), newdata, offset, ...)
+}
 
 deviance.gpusel_ridge <- accessor(function(x) x$rss)
 

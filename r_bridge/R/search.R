@@ -6,7 +6,8 @@ best_subsets <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL
                          intercept = TRUE, contrasts = NULL, sigma2 = NULL, k = 0,
                          method = "exact", tolerance = 0, time_limit = NULL, progress = NULL,
                          backend = NULL, threads = NULL, formula = NULL,
-                         missing = NULL, factors = NULL) {
+                         missing = NULL, factors = NULL,
+                         covariance = NULL, ar1 = NULL) {
   design <- design_of_call(all_levels = is.numeric(k) && isTRUE(k > 0))
   compute("best_subsets", design, match.call())
 }
@@ -16,7 +17,8 @@ best_model <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, 
                        max_size = NULL, include = NULL, exclude = NULL, groups = NULL,
                        hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                        tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
-                       threads = NULL, formula = NULL, missing = NULL, factors = NULL) {
+                       threads = NULL, formula = NULL, missing = NULL, factors = NULL,
+                       covariance = NULL, ar1 = NULL) {
   design <- design_of_call()
   compute("best_model", design, match.call())
 }
@@ -26,7 +28,8 @@ all_subsets <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
                         press = FALSE, include = NULL, exclude = NULL, groups = NULL,
                         hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                         time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
-                        formula = NULL, missing = NULL, factors = NULL) {
+                        formula = NULL, missing = NULL, factors = NULL,
+                        covariance = NULL, ar1 = NULL) {
   design <- design_of_call()
   compute("all_subsets", design, match.call())
 }

@@ -14,7 +14,8 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   min_size = 0, max_size = NULL, include = NULL, exclude = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
-  formula = NULL, missing = NULL, factors = NULL)
+  formula = NULL, missing = NULL, factors = NULL,
+  covariance = NULL, ar1 = NULL)
 
 \method{predict}{gpusel_average}(object, newdata = NULL, offset = NULL,
   type = "response", unseen = "raise",
@@ -37,7 +38,8 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{seed}{decides the draws. By default R's own generator does, and so \code{\link{set.seed}}.}
 \item{time_limit}{seconds after which sampling stops with a warning; by default 60.}
 \item{y, formula, data, subset, weights, offset, na.action, min_size, max_size, include, exclude,
-  groups, hierarchy, intercept, contrasts, progress, backend, threads, missing, factors}{as in
+  groups, hierarchy, intercept, contrasts, progress, backend, threads, missing, factors, covariance,
+  ar1}{as in
   \code{\link{best_subsets}}.}
 \item{object}{a result of \code{average}.}
 \item{newdata, type, unseen, interval, level, se.fit, ...}{as in \code{\link{predict.gpusel_fit}}, as are

@@ -15,7 +15,8 @@ best_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   intercept = TRUE, contrasts = NULL, sigma2 = NULL, k = 0,
   method = "exact", tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL,
-  missing = NULL, factors = NULL)
+  missing = NULL, factors = NULL,
+  covariance = NULL, ar1 = NULL)
 
 best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, criterion = NULL, nbest = 1,
@@ -23,7 +24,8 @@ best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL,
-  missing = NULL, factors = NULL)
+  missing = NULL, factors = NULL,
+  covariance = NULL, ar1 = NULL)
 
 all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, nbest = NULL, min_size = 0,
@@ -31,7 +33,8 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, time_limit = NULL, progress = NULL, backend = NULL,
   threads = NULL, formula = NULL,
-  missing = NULL, factors = NULL)
+  missing = NULL, factors = NULL,
+  covariance = NULL, ar1 = NULL)
 }
 \arguments{
 \item{x, y}{a formula and its data; or a matrix or data frame of predictors, and the response or
@@ -41,6 +44,11 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{subset, weights, offset, na.action, contrasts}{as in \code{\link{lm}}. \code{weights} and
   \code{offset} also take a column's name in quotes, which leaves that column out of \code{.}.
   A row of weight 0 does not count.}
+\item{covariance}{for generalised least squares, the errors' covariance up to a scale: a matrix, a sparse
+  one of \pkg{Matrix}, or a file's path. It has a row for each row of the data, before \code{subset} and
+  \code{na.action}. Such a fit has no \code{\link{as_lm}} and no \code{press}.}
+\item{ar1}{or the correlation of neighbouring rows' errors: a number, or \code{"estimate"} for REML on the
+  model of all terms. The result's \code{$ar1} has it. Incomplete rows count in a distance.}
 \item{nbest}{how many models to keep of each size or, in \code{best_model}, overall.
   \code{all_subsets} keeps them all up to \eqn{2^{20}}, and beyond that 5 of each size.}
 \item{min_size, max_size}{the range of sizes. With more columns than rows, \code{max_size} is needed.}

@@ -40,7 +40,8 @@ stability(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \value{
 \code{cross_validate} gives a list of \code{table} (\code{size}, \code{mse}, \code{se}, and the
 \code{terms} chosen on all the rows), \code{size_min}, \code{size_1se}, each fold's \code{errors} and
-each row's fold in \code{$folds}. \code{get_model}, \code{summary}, \code{coef}, \code{predict} and \code{as_lm} take a
+each row's fold in \code{$folds}. \code{$criteria} has the error of letting each criterion choose in
+every fold. \code{get_model}, \code{summary}, \code{coef}, \code{predict} and \code{as_lm} take a
 \code{size}, by default \code{size_1se}.
 
 \code{stability} gives each term's \code{inclusion}, and the \code{models} that won with their

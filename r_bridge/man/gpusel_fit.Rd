@@ -42,12 +42,12 @@ as_lm(x, ...)
 }
 \value{
 A fit is a list of \code{terms}, \code{coefficients}, \code{table} (estimate, standard error, t, p and
-VIF), \code{size}, \code{rss}, each criterion and \code{status}. \code{$press} and \code{$selection}
-are computed when they are read.
+VIF), \code{size}, \code{rss}, each criterion and \code{status}. \code{$press}, \code{$durbin_watson},
+\code{$ar1} and \code{$selection} are computed when they are read.
 }
 \note{
 Standard errors, p-values and intervals treat the model as fixed in advance. After selection they are
-optimistic.
+optimistic. \code{\link{robust}} gives errors that allow for unequal or correlated errors.
 }
 \examples{
 fit <- best_model(mpg ~ ., mtcars)

@@ -1,5 +1,6 @@
 \name{ridge}
 \alias{ridge}
+\alias{predict.gpusel_ridge}
 \alias{plot.gpusel_ridge}
 \title{Ridge Regression}
 \description{
@@ -11,25 +12,34 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   exclude = NULL, intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL,
   h2 = 1, folds = 10, seed = 0, backend = NULL, threads = NULL,
   formula = NULL,
-  missing = NULL, factors = NULL)
+  missing = NULL, factors = NULL,
+  include = NULL, covariance = NULL, ar1 = NULL)
+
+\method{predict}{gpusel_ridge}(object, newdata = NULL, offset = NULL, k = NULL,
+  interval = c("none", "confidence", "prediction"), level = 0.95,
+  weights = NULL, type = "response", unseen = "raise", ...)
 
 \method{plot}{gpusel_ridge}(x, kind = "trace", ...)
 }
 \arguments{
-\item{x, y, formula, data, subset, weights, offset, na.action, exclude, intercept, backend, threads}{
+\item{x, y, formula, data, subset, weights, offset, na.action, exclude, intercept, backend, threads,
+  covariance, ar1}{
   as in \code{\link{best_subsets}}. Several responses each get their own \code{k}.}
 \item{k}{a number, or one of \code{"hoerl_kennard"}, \code{"hoerl_kennard_improved"}, \code{"hkb"},
   \code{"lawless_wang"}, \code{"double_h"}, \code{"mcdonald_galarneau"}, \code{"vif"}, \code{"trace"},
-  \code{"gcv"}, \code{"loocv"}, \code{"reml"}, \code{"reml_smooth"} and \code{"kfold"}.
+  \code{"l_curve"}, \code{"gcv"}, \code{"loocv"}, \code{"reml"}, \code{"reml_smooth"} and \code{"kfold"}.
   \code{"auto"} is \code{"reml_smooth"} for an ill-posed problem, \code{"reml"} with fewer than 10
   residual degrees of freedom, and else \code{"gcv"}. It counts no degree of freedom for a copy of a row.}
+\item{include}{names of terms that are not penalised.}
+\item{object, newdata, interval, level, type, unseen}{as in \code{\link{predict.gpusel_fit}}. Intervals take \code{k} as
+  fixed, and the penalised coefficients as Gaussian with the variance \eqn{\sigma^2 / k}{sigma^2 / k}.}
 \item{scale}{whether to penalise the columns scaled to unit length, or as they are.}
 \item{grid}{the values of \code{k} in \code{$path} and the plots.}
 \item{vif_limit}{the largest variance inflation factor that the rule \code{"vif"} allows.}
 \item{A, h1, h2}{\code{"double_h"} is \eqn{h_1 s^2 / (b'Ab + h_2 s^2)}{h1 s^2 / (b'Ab + h2 s^2)}. By
   default \code{A} is the identity, and \code{h1} the rank.}
 \item{folds, seed}{for \code{"kfold"}. \code{folds} is their number, a column, or a label for each row.}
-\item{kind}{\code{"trace"}, \code{"vif"}, \code{"gcv"}, \code{"loocv"} or \code{"mse"}.}
+\item{kind}{\code{"trace"}, \code{"vif"}, \code{"gcv"}, \code{"loocv"}, \code{"l_curve"} or \code{"mse"}.}
 \item{...}{graphical parameters.}
 \item{missing, factors}{as in \code{\link{best_subsets}}.}
 }

@@ -208,6 +208,6 @@ def test_the_installer_stops_at_its_first_failure(r, tmp_path):
 
 
 def test_the_manual_runs(rscript):
-    page = (ROOT / "docs" / "r.md").read_text()
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("r.md", "correlated-errors.md"))
     printed = rscript("".join(re.findall(r"^```r\n(.*?)^```", page, re.S | re.M))).stdout
-    assert "smallest value of GCV" in printed  # by the last example
+    assert "smallest value of GCV" in printed
