@@ -7,8 +7,8 @@ result_kinds <- c("selection", "fit", "average", "ridge", "ridges", "batch", "cv
 
 # A fit answers these as its lm does.
 lm_generics <- c(
-  "case.names", "cooks.distance", "dfbeta", "dfbetas", "drop1", "extractAIC", "hatvalues",
-  "influence", "model.matrix", "rstandard", "rstudent", "variable.names"
+  "case.names", "cooks.distance", "dfbeta", "dfbetas", "drop1", "hatvalues", "influence",
+  "model.matrix", "rstandard", "rstudent", "variable.names"
 )
 
 # Questions about one model. A selection or a cross-validation passes them to the one it chooses.

@@ -44,7 +44,7 @@ test_that("a fit has lm's diagnostics", {
   for (method in c(hatvalues, cooks.distance, rstandard, rstudent, weights, df.residual, sigma, na.action, dfbetas)) {
     expect_equal(method(fit), method(model))
   }
-  for (method in c(dffits, covratio, extractAIC, lm.influence, weighted.residuals)) {
+  for (method in c(dffits, covratio, lm.influence, weighted.residuals)) {
     expect_equal(method(fit), method(model))
   }
   expect_equal(influence.measures(fit)$infmat, influence.measures(model)$infmat)
