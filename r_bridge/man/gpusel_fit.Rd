@@ -9,7 +9,7 @@ A fit uses exactly the rows of its search. It answers to \code{summary}, \code{c
 \code{confint}, \code{fitted}, \code{residuals}, \code{sigma}, \code{deviance}, \code{nobs},
 \code{formula}, \code{terms}, \code{model.frame}, \code{model.matrix}, \code{anova},
 \code{weights}, \code{df.residual}, \code{hatvalues}, \code{cooks.distance}, \code{rstandard},
-\code{rstudent}, \code{dfbetas}, \code{influence}, \code{drop1},
+\code{rstudent}, \code{dfbetas}, \code{dffits}, \code{influence}, \code{drop1},
 \code{AIC}, \code{BIC}, and \pkg{broom}'s \code{tidy}, \code{augment} and \code{glance} as an
 \code{\link{lm}} does. \code{as_lm} gives a real one, for everything else. \code{update} runs the search
 again; in its formula, \code{.} stands for all the candidates.

@@ -25,6 +25,9 @@ select(...)
 A list of \code{coef} (on the scaled columns), \code{scales}, \code{Inter}, \code{lambda}, \code{ym},
 \code{xm}, \code{GCV}, \code{kHKB} and \code{kLW}. \code{coef()} gives the coefficients in the data's
 units, \code{plot} draws the trace, and \code{select} prints three choices of \code{lambda}.
+
+On dependent columns, \code{kHKB} and \code{kLW} use the rank and the shortest least-squares solution,
+and are \code{NaN} if that fits exactly. Those of \pkg{MASS} then change with the order of the rows.
 }
 \examples{
 path <- lm.ridge(Employed ~ ., longley, lambda = seq(0, 0.1, 0.001))
