@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.backend import Array
-from gpusel.criteria import Criterion, Sample, as_line, log_choose
+from gpusel.criteria import Criterion, Sample, log_choose, penalty
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
@@ -89,7 +89,8 @@ def make_weighting(
     sizes = sizes[goal.min_size : None if goal.max_size is None else goal.max_size + 1]
     par = np.zeros(problem.full_size + len(problem.terms) + 1)  # an enumeration may overshoot
     if prior.g is None:
-        par[sizes] = np.nan_to_num(1 / as_line(criterion, sizes, sample)[0])
+        cost = penalty(criterion, sizes, sample) / sample.n
+        par[sizes] = np.exp(np.nan_to_num(cost.min(initial=np.inf)) - cost)
         weighting = Weighting(par, int(sample.n))
     else:
         n = int(sample.n - sample.intercept)

@@ -168,6 +168,12 @@ def test_a_tiny_error_beside_a_large_coefficient_keeps_its_digits(method, scale)
     np.testing.assert_allclose(sharp.table.std_error[1:], plain.table.std_error[1:], rtol=1e-5)
 
 
+def test_a_huge_penalty_leaves_only_the_smallest_models():
+    assert gpusel.average(SMALL, CARS, criterion=1e6, min_size=1).inclusion.sum() == pytest.approx(
+        1
+    )
+
+
 def test_saturated_models_have_no_standard_errors():
     assert gpusel.average("mpg ~ .", CARS[:5], criterion="aic").table.std_error.isna().all()
 
