@@ -7,8 +7,8 @@ adds little. On collinear data it is the other way round, and a relaxation costs
 # Past this debt, in nodes, the relaxation is tried only after a branch of more than _LARGE nodes.
 # So backing off by mistake costs little, and what it then saves pays the debt off.
 _RELAXATION_CREDIT, _LARGE = 2000, 200
-# Beside the relaxation, the dominance bound must prune one node in four. In debt, it gets 1 in 32.
-_DOMINANCE_CREDIT, _FAILURE, _SUCCESS = 1000, 32, -96
+# Any other bound that a node can do without must prune one in four. In debt, it gets 1 in 32.
+_CREDIT, _FAILURE, _SUCCESS = 1000, 32, -96
 
 
 def tries_relaxation(debt: int, last_branch: int) -> bool:
@@ -22,12 +22,12 @@ def relaxation_debt(debt: int, cost: float, pruned: bool, m: int, last_branch: i
     return min(max(debt + int(cost) - saved, 0), 2 * _RELAXATION_CREDIT)
 
 
-def tries_dominance(debt: int) -> bool:
-    return debt <= _DOMINANCE_CREDIT
+def is_in_credit(debt: int) -> bool:
+    return debt <= _CREDIT
 
 
-def dominance_debt(debt: int, pruned: bool) -> int:
-    """The debt after a node that was due to be relaxed, whether or not this bound was tried."""
-    if not tries_dominance(debt):
+def next_debt(debt: int, pruned: bool) -> int:
+    """The debt after a node that could do without the bound, whether or not that was tried."""
+    if not is_in_credit(debt):
         return debt - 1
     return max(debt + (_SUCCESS if pruned else _FAILURE), 0)

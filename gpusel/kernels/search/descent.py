@@ -12,9 +12,9 @@ from gpusel.kernels.lanes import (
 )
 from gpusel.kernels.search.above import dominance_bound, drop_costs, exclude, order_bound, trim
 from gpusel.kernels.search.backoff import (
-    dominance_debt,
+    is_in_credit,
+    next_debt,
     relaxation_debt,
-    tries_dominance,
     tries_relaxation,
 )
 from gpusel.kernels.search.below import (
@@ -115,7 +115,7 @@ def descend(
                 alive = frame[LOW] <= frame[HIGH]
             if alive and tries_relaxation(relaxation, last_branch):
                 relaxing = limits[LIMIT, frame[LOW]] < INF
-            if alive and (not relaxing or tries_dominance(dominance)):
+            if alive and (not relaxing or is_in_credit(dominance)):
                 # When few columns are to be added to many, the order bound never prunes.
                 cap = 2.2 * typical
                 if frame[LOW] > size + 3 or m < 12:
@@ -125,7 +125,7 @@ def descend(
                 )
                 alive, inverse_waits = trim(node, frame, limits, floor), THREADS > 1
             if relaxing:
-                dominance = dominance_debt(dominance, not alive)
+                dominance = next_debt(dominance, not alive)
         if alive and inverse_waits:
             eliminate(inverse[source], inverse[depth], node, LEFT, m)
         if alive and phase == SCAN:

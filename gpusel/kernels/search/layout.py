@@ -28,13 +28,14 @@ UNMET = 5  # how many other free columns must enter with it
 WIDTH = 6  # of its term
 RELAXED = 7  # its coefficient in the perspective relaxation
 LEAN = 8  # the less it leans, the more of its pairs it bears in the relaxation bound
-COLUMN_ROWS = 9
+STIFFNESS = 9  # its Δ over its entry on the inverse's diagonal
+COLUMN_ROWS = 10
 # Rows that are computed afresh.
-ENTERED = 9  # the Gram matrix is the parent's, less this row's outer product
-LEFT = 10  # likewise for the inverse and the column that was last excluded
-BOUND = 11  # by size: no model here has a smaller RSS; infinite once the size is settled
-SUMS = 12
-NODE_ROWS = 13
+ENTERED = 10  # the Gram matrix is the parent's, less this row's outer product
+LEFT = 11  # likewise for the inverse and the column that was last excluded
+BOUND = 12  # by size: no model here has a smaller RSS; infinite once the size is settled
+SUMS = 13
+NODE_ROWS = 14
 # Entries of the row SUMS. The relaxation last had the threshold ρ, and aimed at the size AIM.
 RSS_FIXED, RSS_ALL, MARGIN, THRESHOLD, AIM = range(5)
 
@@ -93,7 +94,8 @@ FILED = 10
 SPARE = 11  # the first level with a branch that another warp could take, or 0
 CLOCK = 12  # the nodes so far; unlike NODES, it is never reset
 DOMINANCE_DEBT, RELAXATION_DEBT = 13, 14  # see `backoff`
-CONTROL = 15
+OVERLAP_DEBT = 15
+CONTROL = 16
 
 # Phases of the node at DEPTH.
 SCAN = 0  # just entered

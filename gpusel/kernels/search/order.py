@@ -28,7 +28,7 @@ def largest(values: Data, row: int, m: int) -> float:
 
 def sort_down(scratch: Data, row: int, m: int, wanted: int) -> None:
     """The `wanted` largest of a row that is not negative, in SORTED. Mostly they are few."""
-    if 3 * wanted <= m:
+    if 3 * wanted <= m and wanted <= 12:
         peel(scratch, row, m, wanted)
     else:
         count_ranks(scratch, row, m, wanted)

@@ -27,8 +27,8 @@ from gpusel.kernels.lanes import (
 from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.pooling import column_of, first_place
 
-# Δ over H's diagonal. Time is flat within a fifth of these values.
-_STIFFNESS, _STIFFNESS_OF_TERMS = 2.3, 1.5
+# Terms do best when they are relaxed with this share of the Δ that t is then made with.
+_SOFTER_TERMS = 0.65
 _MOST_STEPS, _MOST_SWEEPS = 200, 30
 # A descent ends when no move gains this share of ρ², and the steering asks for this little.
 _SETTLED, _ON_COURSE = 0.003, 0.05
@@ -36,10 +36,10 @@ _SETTLED, _ON_COURSE = 0.003, 0.05
 
 def warm_start(gram: Data, node: Data, scratch: Data, m: int, wide: bool) -> None:
     """Fill the rows that the steps read. A column's pull is c_j − Σ G_jl g_l over the others."""
-    stiffness, roots = _STIFFNESS_OF_TERMS if wide else _STIFFNESS, spread(0.0)
+    softer, roots = _SOFTER_TERMS if wide else 1.0, spread(0.0)
     for k in range(lane(), m, LANES):
         diagonal, relaxed = load(node, GRAM_DIAGONAL, k), load(node, RELAXED, k)
-        give = 1.0 / (stiffness * load(node, INVERSE_DIAGONAL, k))
+        give = 1.0 / (softer * load(node, STIFFNESS, k) * load(node, INVERSE_DIAGONAL, k))
         store(scratch, REACH, k, if_less(position(k), m, root(give), 0.0))
         store(scratch, CURVATURE, k, if_less(position(k), m, diagonal, 0.0))
         store(scratch, PARTLY_IN, k, 1.0 / (diagonal - give))
@@ -192,10 +192,10 @@ def term_fraction(scratch: Data, first: int, stop: int, unit: float) -> float:
     return min(fraction, 1.0)
 
 
-def set_dual(node: Data, scratch: Data, m: int) -> None:
-    """t = c − Gg + g/Δ, with the Δ of single columns, which serves terms best too."""
+def set_dual(node: Data, scratch: Data, m: int, wide: bool) -> None:
+    """t = c − Gg + g/Δ."""
     for k in range(lane(), m, LANES):
-        give = 1.0 / (_STIFFNESS * load(node, INVERSE_DIAGONAL, k))
+        give = load(scratch, REACH, k) * load(scratch, REACH, k) * (_SOFTER_TERMS if wide else 1.0)
         rest = (load(scratch, CURVATURE, k) - give) * load(node, RELAXED, k)
         store(scratch, DUAL, k, load(scratch, PULL, k) - rest)
     sync()

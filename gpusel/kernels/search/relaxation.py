@@ -75,10 +75,10 @@ def relaxation_bound(
         keep = most if count >= most else int(count + 0.5) if count > least else least
         node[SUMS, AIM] = size + keep
 
-        set_dual(node, scratch, m)
+        set_dual(node, scratch, m, wide)
         ceiling = floor + weigh_columns(inverse, spare, node, scratch, m, terms)
         marginal = marginal_worth(scratch, m, keep)
-        nudge_leans(node, scratch, m, keep, marginal)
+        learn(node, scratch, m, keep, marginal, wide)
         close_sizes(node, frame, scratch, limits, size, keep, ceiling, marginal, by_criterion)
         if frame[LOW] <= size + keep and size + keep <= frame[HIGH]:
             break
@@ -169,13 +169,21 @@ def most_worth(scratch: Data, m: int, keep: int, marginal: float) -> float:
     return keep * marginal + lane_sum(total)
 
 
-def nudge_leans(node: Data, scratch: Data, m: int, keep: int, marginal: float) -> None:
-    """In the next pass, columns that are worth more than the margin shed load onto the others."""
+def learn(node: Data, scratch: Data, m: int, keep: int, marginal: float, wide: bool) -> None:
+    """Prepare the next pass, at this node or below it.
+
+    Columns that are worth more than the margin lean more, and so shed load onto the others.
+    The relaxation takes Δ t² for x_jj plus the load, so a heavily loaded column gets a larger Δ.
+    """
     ease = 0.15 * node[SUMS, THRESHOLD] * node[SUMS, THRESHOLD]
     for k in range(lane(), m, LANES):
         borne = worst_load(scratch, k, keep)
         excess = (load(scratch, AMOUNT, k) + borne - marginal) / (borne + ease)
         store(node, LEAN, k, 0.9 * (load(node, LEAN, k) + lesser(1.0, greater(-1.0, excess))))
+        if not wide:
+            own = load(scratch, DUAL, k) * load(scratch, DUAL, k) * load(node, INVERSE_DIAGONAL, k)
+            stiffness = lesser(5.0, 1.8 + 0.9 * borne / (own + 1e-300))
+            store(node, STIFFNESS, k, 0.5 * (load(node, STIFFNESS, k) + stiffness))
     sync()
 
 

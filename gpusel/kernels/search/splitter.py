@@ -5,6 +5,7 @@ It is far slower per node than a descent, so it hands over every subproblem that
 
 from gpusel.kernels.lanes import root
 from gpusel.kernels.search.above import trim
+from gpusel.kernels.search.backoff import is_in_credit, next_debt
 from gpusel.kernels.search.free_columns import (
     close_unreachable,
     describe_free,
@@ -122,10 +123,15 @@ def split(
     elif scannable and frame[HIGH] - size <= 3:
         cost += start_descent(descent, agenda, size, m, m, False)
     else:
+        alive, debt = True, descent.control[OVERLAP_DEBT]
         if dependent or spent >= 0:
-            cost += m * m * rows / 2048
-            pick = bound_overlaps(columns, descent, best, agenda, size, pick)
-        if trim(node, frame, limits, 0.0):
+            # Left whole, overlapping factors are dear to split. Single columns are not.
+            if wide or is_in_credit(debt):
+                cost += m * m * rows / 2048
+                pick = bound_overlaps(columns, descent, best, agenda, size, pick)
+                alive = trim(node, frame, limits, 0.0)
+            descent.control[OVERLAP_DEBT] = next_debt(debt, not alive)
+        if alive:
             branch(descent, agenda, pick)
     return cost
 
