@@ -68,6 +68,8 @@ def _check_call(real, args, keywords):
         raise TypeError(f"CuPy's {real.__name__} has no keyword {min(unknown)}")
     if isinstance(real, cupy.ufunc) and any(isinstance(arg, list | tuple) for arg in args):
         raise TypeError("CuPy's ufuncs take no lists")
+    if real is cupy.lexsort and not isinstance(args[0], DeviceArray):
+        raise TypeError("CuPy's lexsort takes its keys as one array")
     if real is cupy.where and not isinstance(args[0], DeviceArray):
         raise TypeError("CuPy's where takes only an array as its condition")
 
@@ -155,6 +157,11 @@ def _rubbish(*args, **keywords):
     return array
 
 
+def _upload(asarray, values, **keywords):
+    """The device shares no memory with the host."""
+    return asarray(values.copy("K") if isinstance(values, np.ndarray) else values, **keywords)
+
+
 class _Namespace:
     def __init__(self, host, real):
         self._host, self._real = host, real
@@ -167,6 +174,8 @@ class _Namespace:
         if not callable(found) or isinstance(found, type):
             return found
         function = _on_device(found, real, host_ok=name in ("asarray", "array"))
+        if name == "asarray":
+            return partial(_upload, function)
         if name in _SCATTERING_UFUNCS:
             function.at = _on_device(partial(_scatter, found), None)
         return function

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpusel.backend import NUMPY
 from gpusel.criteria import Criterion, Sample, resolve
 from gpusel.errors import InputError, TimeLimitWarning
 from gpusel.inputs.design.terms import Terms
@@ -21,6 +22,7 @@ from gpusel.search.solve_stack import solve_stack
 from gpusel.search.stack import ProblemStack, StackOutcome, make_stack, map_sample
 
 FAILED = "failed"
+_UNSEARCHED = "The batch was interrupted before this problem was searched."
 PIECE_CELLS = 1 << 23
 """How many numbers the problems of one search may hold."""
 _GRACE = 2.0  # seconds past the time limit in which Dask workers may still answer
@@ -62,7 +64,8 @@ class Found:
     def status(self) -> Status:
         """The least that can be said of all the problems that were searched."""
         stops: tuple[Status, ...] = ("interrupted", "disconnected", "time_limit", "tolerance")
-        return next((stop for stop in stops if (self.outcome.status == stop).any()), "optimal")
+        seen = set(self.outcome.status.tolist())
+        return next((stop for stop in stops if stop in seen), "optimal")
 
     @property
     def proved(self) -> np.ndarray:
@@ -103,12 +106,19 @@ def warn_if_late(status: Status, effort: Effort, stacklevel: int) -> None:
         )
 
 
-def _pieces(stack: Factor, request: Request, count: int, effort: Effort) -> Iterator[Factor]:
-    layers, rows, p = stack.root.shape
+def problems_per_piece(stack: Factor, request: Request) -> int:
+    """A GPU takes more, to hide the cost of its calls, as far as its memory allows."""
+    (_, rows, p), room = stack.root.shape, PIECE_CELLS
+    if stack.backend != NUMPY:
+        room = min(4 * room, max(stack.backend.block_cells(), room // 32))
     # Responses share their design, but each has its own models and limits.
     cells = (p + 1) * (((p if request.k > 0 else rows) + 1) // stack.residual.shape[1] + 4)
-    most = piece_size(count, PIECE_CELLS // cells, effort.client)
-    for which, responses in factors.cuts(layers, stack.residual.shape[1], most):
+    return room // cells
+
+
+def _pieces(stack: Factor, request: Request, count: int, effort: Effort) -> Iterator[Factor]:
+    most = piece_size(count, problems_per_piece(stack, request), effort.client)
+    for which, responses in factors.cuts(len(stack.root), stack.residual.shape[1], most):
         yield factors.take(stack, which, responses)
 
 
@@ -215,7 +225,7 @@ def _why_no_model(problem: Problem, goal: Goal) -> str:
 
 def _no_models(terms: Terms, count: int, status: str) -> StackOutcome:
     whole, real = np.zeros(0, dtype=np.int64), np.zeros(0)
-    statuses = np.full(count, status, dtype=object)
+    statuses = np.array([status], dtype=object).repeat(count)  # np.full would make a str for each
     return StackOutcome(whole, Models.none(len(terms)), whole, real, statuses)
 
 
@@ -225,5 +235,5 @@ def _unsearched(factor: Factor, request: Request) -> Found:
     return Found(
         _no_models(request.terms, count, "interrupted"),
         Sample(n, factor.intercept, unknown, unknown, unknown, np.zeros_like(n)),
-        np.full(count, "The batch was interrupted before this problem was searched.", dtype=object),
+        np.array([_UNSEARCHED], dtype=object).repeat(count),
     )

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.backend import Array
 from gpusel.batch.result import Batch
-from gpusel.batch.search import PIECE_CELLS, Found, Request
+from gpusel.batch.search import Found, Request, problems_per_piece
 from gpusel.criteria import Criterion, criterion_name
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.terms import Terms
@@ -146,7 +147,7 @@ class SearchBatch(Batch):
         for name, values in () if held.all() else columns.items():
             columns[name] = np.full(len(self), None if name == "terms" else np.nan)
             columns[name][held] = values
-        status = self.found.outcome.status[self.places].astype(object)
+        status = self.found.outcome.status[self.places].astype(object, copy=False)
         return {**columns, "status": status, "n": self.found.sample.n[self.places]}
 
     def _result(self, place: int, design: Design, factor: Factor) -> Any:
@@ -159,9 +160,8 @@ class SearchBatch(Batch):
         """0 for a column that a model lacks, and NaN for one that is aliased within it."""
         coef = np.full((len(self), len(self._labels())), np.nan)
         for stack, first in zip(self.stacks, self._firsts, strict=False):
-            stack = stack.to_host()
             places = np.flatnonzero(self._winners[first : first + stack.residual.size] >= 0)
-            step = max(PIECE_CELLS // 8 // (stack.p + 1) // (stack.root.shape[1] + 1), 1)
+            step = max(problems_per_piece(stack, self.request) // 4, 1)
             columns = stack.standard_root() * (lengths := rank_lengths(stack, self.request.k))
             for start in range(0, len(places), step):
                 some = places[start : start + step]
@@ -171,24 +171,25 @@ class SearchBatch(Batch):
     def _fit(
         self,
         stack: Factor,
-        columns: np.ndarray,
-        lengths: np.ndarray,
+        columns: Array,
+        lengths: Array,
         places: np.ndarray,
         overall: np.ndarray,
     ) -> np.ndarray:
-        rows = self._winners[overall]
+        backend, xp, rows = stack.backend, stack.backend.xp, self._winners[overall]
         layer, response = np.divmod(places, stack.residual.shape[1])
         order, chosen = chosen_columns(self.request.terms, self.found.outcome.models.members[rows])
         used, owner = np.unique(layer, return_inverse=True)
         columns, scale = columns[used][..., order], stack.y_length[layer, response, None]
         responses = stack.qty[layer, :, response] / scale
-        slopes = np.zeros((len(rows), stack.p))
-        slopes[:, order] = solve_models(columns, owner, responses, chosen, self.request.k) * scale
-        slopes /= np.where(stack.x_length > 0, stack.x_length, 1.0)[layer] / lengths[layer]
-        at_means = np.nansum(slopes * stack.x_mean[layer], axis=1)
+        slopes = xp.zeros((len(rows), stack.p))
+        slopes[:, order] = solve_models(columns, owner, responses, chosen, self.request.k, backend)
+        slopes *= scale
+        slopes /= xp.where(stack.x_length > 0, stack.x_length, 1.0)[layer] / lengths[layer]
+        at_means = xp.nansum(slopes * stack.x_mean[layer], axis=1)
         intercept = stack.y_mean[layer, response] - at_means
-        coef = np.column_stack([intercept, slopes])
-        if self.problems.shift_of(0) is not None:
+        coef = backend.to_host(xp.concatenate([intercept[:, None], slopes], axis=1))
+        if stack.intercept and self.problems.shift_of(0) is not None:
             numbers = np.argsort(self.places)[overall]
             models, model = distinct_rows(chosen)
             same = np.split(np.argsort(model), np.cumsum(np.bincount(model))[:-1])
@@ -199,11 +200,11 @@ class SearchBatch(Batch):
                 aliased = np.isnan(coef[cells])
                 coef[cells] = shift.restore(own.tolist(), coef[cells].T).T
                 # Only a Fit knows which columns stand in for an aliased parent.
-                for i in problems[(aliased > np.isnan(coef[cells])).any(axis=1) & stack.intercept]:
+                for i in problems[(aliased > np.isnan(coef[cells])).any(axis=1)]:
                     found = self._at(numbers[i])
                     fit = getattr(found, "selection", found).best(self.criterion)
                     coef[i, np.r_[0, fit.design_columns + 1]] = fit.coef
-        return coef if stack.intercept else slopes
+        return coef if stack.intercept else coef[:, 1:]
 
     def _labels(self) -> pd.Index:
         return coefficient_labels(self.request.terms.column_names, self.problems.design.intercept)

@@ -12,9 +12,12 @@ import numpy as np
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.factor import Factor
+from gpusel.reduction.gram_schmidt import fit_models
 from gpusel.rounding import CLEAR_PIVOT, ESTIMABLE, RANK_TOLERANCE
 
 _FIT_CELLS = 1 << 18
+# On the host, LAPACK is faster than array code on larger matrices, and on fewer.
+_MOST_ROWS, _FEWEST_MODELS = 48, 1000
 _PANEL = 48
 
 
@@ -92,13 +95,14 @@ class Solution:
         return self.standardise(np.zeros((1, len(self.length))))
 
 
-def rank_lengths(factor: Factor, k: float = 0.0) -> np.ndarray:
+def rank_lengths(factor: Factor, k: float = 0.0) -> Array:
     """(..., 1, p): the columns' lengths for the rank tolerance. Most are 1.
 
     Far from zero, a column's last digit can be more than that tolerance. It is then shortened,
     so that the same quantity in other units does not add to the rank by its rounding alone.
     """
-    return RANK_TOLERANCE / np.fmax(factor.x_rounding * (k == 0), RANK_TOLERANCE)[..., None, :]
+    rounding = factor.backend.xp.fmax(factor.x_rounding * (k == 0), RANK_TOLERANCE)
+    return RANK_TOLERANCE / rounding[..., None, :]
 
 
 def solve_model(factor: Factor, index: np.ndarray, size: int, k: float) -> Solution:
@@ -132,16 +136,36 @@ def solve_model(factor: Factor, index: np.ndarray, size: int, k: float) -> Solut
 
 
 def solve_models(
-    columns: np.ndarray,
+    columns: Array,
     owner: np.ndarray,
-    responses: np.ndarray,
+    responses: Array,
     chosen: np.ndarray,
     k: float = 0.0,
-) -> np.ndarray:
+    backend: Backend = NUMPY,
+) -> Array:
     """The coefficients of each of the `responses` on its `chosen` of `columns[owner]`.
 
     A coefficient is 0 if its column is not chosen, and NaN if that is aliased within the model.
     """
+    xp, to_host = backend.xp, backend.to_host
+    beta, left = xp.zeros(chosen.shape), np.arange(len(chosen))
+    many_small = columns.shape[1] <= _MOST_ROWS and len(chosen) >= _FEWEST_MODELS
+    if k == 0 and (backend != NUMPY or many_small):
+        beta, _, pivot = fit_models(
+            backend, columns, xp.asarray(owner), responses, xp.asarray(chosen)
+        )
+        left = np.flatnonzero(~to_host(pivot > CLEAR_PIVOT))
+    if len(left):
+        used, owner = np.unique(owner[left], return_inverse=True)
+        own = to_host(columns if len(used) == len(columns) else columns[used])
+        solved = _by_householder(own, owner, to_host(responses[left]), chosen[left], k)
+        beta[left] = backend.asarray(solved)
+    return beta
+
+
+def _by_householder(
+    columns: np.ndarray, owner: np.ndarray, responses: np.ndarray, chosen: np.ndarray, k: float
+) -> np.ndarray:
     beta, widths = np.zeros(chosen.shape), chosen.sum(axis=1)
     most = widths.max(initial=0)
     order, cells = np.argsort(widths), (columns.shape[1] + 1 + most * (k > 0)) * (most + 1)
@@ -164,7 +188,7 @@ def solve_models(
             # At the very tolerance the two may disagree. Then the QR decides.
             adds &= ~(small & (adds == held).all(axis=1, keepdims=True))
         if len(again := np.flatnonzero((adds != held).any(axis=1))):
-            refit = solve_models(own, again, response[again, :, 0], adds[again])
+            refit = _by_householder(own, again, response[again, :, 0], adds[again], 0.0)
             solved[again] = np.where((held & ~adds)[again], np.nan, refit)
         beta[some[:, None], index] = solved
     return beta

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusel.backend import NUMPY, Array, Backend
 from gpusel.criteria import Sample
 from gpusel.inputs.design.terms import Terms
 from gpusel.memory import check_memory
@@ -84,24 +85,29 @@ def spans_a_term(layout: Problem, matrices: np.ndarray) -> bool:
 
 
 class StandardForm(NamedTuple):
-    """A Factor's problems, with its batch axes in front, and then one for its responses."""
+    """A Factor's problems, with its batch axes in front, and then one for its responses.
 
-    columns: np.ndarray
+    The columns and responses are on the Factor's back end, and the rest is on the host.
+    """
+
+    columns: Array
     """No axis for the responses. A column is left out only if no problem has a use for it."""
-    responses: np.ndarray
+    responses: Array
     """Each has one more row than the columns, for what lies outside them."""
     starts: np.ndarray
     sample: Sample
     """Its arrays broadcast against the problems."""
     adds: np.ndarray
     """Which columns add to the rank of those before them. It has no axis for the responses."""
+    full_rss: np.ndarray
+    """What all the columns leave of each response."""
 
 
 def make_problem(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> Problem:
     """The Problem of a Factor with one response and no batch axes."""
-    columns, responses, starts, sample, adds = standard_form(factor, terms, k, sigma2)
+    columns, responses, starts, sample, adds, _ = standard_form(factor.to_host(), terms, k, sigma2)
     matrix, vetoes = as_matrix(columns, responses[0]), make_vetoes(factor, terms)
     return assemble(matrix, starts, terms, sample_at(sample, 0), adds, k, vetoes)
 
@@ -139,28 +145,32 @@ def assemble(
 
 def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> StandardForm:
     """The work on the columns is done once, however many responses share them."""
-    factor = factor.to_host()
-    length = np.where(factor.y_length > 0, factor.y_length, np.inf)
+    backend = factor.backend
+    xp, to_host = backend.xp, backend.to_host
+    length = xp.where(factor.y_length > 0, factor.y_length, np.inf)
     columns, responses = factor.standard_root(), factor.qty / length[..., None, :]
     columns *= rank_lengths(factor, k)
-    outside = np.sqrt(factor.residual) / length
+    outside = xp.sqrt(factor.residual) / length
     if k > 0:
-        columns, responses, outside = _penalised(columns, responses, outside, k)
-    columns, starts = _term_by_term(columns, terms)
-    whole = np.concatenate([responses.swapaxes(-1, -2), outside[..., None]], axis=-1)
+        penalised = _penalised(to_host(columns), to_host(responses), to_host(outside), k)
+        columns, responses, outside = map(backend.asarray, penalised)
+    columns, starts = _term_by_term(backend, columns, terms)
+    whole = xp.concatenate([responses.swapaxes(-1, -2), outside[..., None]], axis=-1)
 
-    n, p = np.asarray(factor.n), columns.any(axis=-2).sum(axis=-1)
-    adds, left = _sequential_rank(columns, responses, _most_rank(n, factor.intercept, p, k))
-    tss = factor.y_length**2
+    n, p = to_host(factor.n), to_host(columns.any(axis=-2).sum(axis=-1))
+    adds, left = _sequential_rank(
+        backend, columns, responses, _most_rank(n, factor.intercept, p, k)
+    )
+    tss, full_rss = to_host(factor.y_length**2), to_host(left + outside**2)
     if sigma2 is None:
-        df, full_rss = (n - factor.intercept - adds.sum(axis=-1))[..., None], left + outside**2
+        df = (n - factor.intercept - adds.sum(axis=-1))[..., None]
         known = (df > 0) & (full_rss > EXACT_RSS) & (k == 0)
         variance = full_rss * tss / np.where(known, df, np.nan)
     else:
         variance = np.full(tss.shape, sigma2)
-    logs = np.asarray(factor.sum_log_weights)[..., None]
+    logs = to_host(factor.sum_log_weights)[..., None]
     sample = Sample(n[..., None], factor.intercept, tss, logs, variance, p[..., None])
-    return StandardForm(columns, whole, starts, sample, adds)
+    return StandardForm(columns, whole, starts, sample, adds, full_rss)
 
 
 def _most_rank(n: Any, intercept: bool, p: Any, k: float) -> Any:
@@ -180,57 +190,62 @@ def _penalised(
     return root / np.sqrt(1 + k), qty, np.sqrt(outside**2 + left)
 
 
-def _term_by_term(columns: np.ndarray, terms: Terms) -> tuple[np.ndarray, np.ndarray]:
+def _term_by_term(backend: Backend, columns: Array, terms: Terms) -> tuple[Array, np.ndarray]:
     """The columns in the terms' order, as `Problem.matrix` has them, and each term's start."""
     ends = np.array([0, *accumulate(len(term.columns) for term in terms.items)])
-    ordered = columns.take(np.array(terms.columns(range(len(terms))), dtype=np.intp), axis=-1)
+    order = np.array(terms.columns(range(len(terms))), dtype=np.intp)
+    ordered = columns.take(backend.xp.asarray(order), axis=-1)
     alike: dict[tuple[int, int], list[list[int]]] = {}  # terms of one shape are done together
     for t, term in enumerate(terms.items):
         if term.parents or len(term.columns) > 1:
             inherited = terms.columns(terms.ancestors(t))
             entry = [ends[t], *inherited, *term.columns]
             alike.setdefault((len(inherited), len(term.columns)), []).append(entry)
+    if alike:
+        columns, ordered = backend.to_host(columns), backend.to_host(ordered)
     for (before, width), entries in alike.items():
         step = max(_BLOCK_CELLS // max(columns[..., 0].size * (before + width), 1), 1)
         for start in range(0, len(entries), step):
             some = np.array(entries[start : start + step])
             left = orthogonalise(columns[..., some[:, 1:]].swapaxes(-3, -2))[0].swapaxes(-3, -2)
             ordered[..., some[:, :1] + np.arange(width)] = left[..., before:]
-    return without_zeros(ordered, ends)
+    return without_zeros(backend.asarray(ordered), ends, backend)
 
 
-def without_zeros(columns: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def without_zeros(
+    columns: Array, starts: np.ndarray, backend: Backend = NUMPY
+) -> tuple[Array, np.ndarray]:
     """Drop the columns that are 0 in every problem, and move the terms' starts to match."""
-    useful = columns.any(axis=tuple(range(columns.ndim - 1)))
+    useful = backend.to_host(columns.any(axis=tuple(range(columns.ndim - 1))))
     if useful.all():
         return columns, starts
     return columns[..., useful], np.concatenate([[0], np.cumsum(useful)])[starts]
 
 
 def _sequential_rank(
-    columns: np.ndarray, responses: np.ndarray, most: Any
-) -> tuple[np.ndarray, np.ndarray]:
+    backend: Backend, columns: Array, responses: Array, most: Any
+) -> tuple[np.ndarray, Array]:
     """Which columns add to the rank of those before them, and what all leave of each response.
 
-    Dependent columns are balanced in place.
+    Dependent columns are balanced in place, which is work for the host.
     """
-    *batch, rows, p = columns.shape
-    adds, rss = np.ones((*batch, p), dtype=bool), np.zeros((*batch, responses.shape[-1]))
+    xp, to_host, (*batch, rows, p) = backend.xp, backend.to_host, columns.shape
+    adds, rss = np.ones((*batch, p), dtype=bool), xp.zeros((*batch, responses.shape[-1]))
     doubtful = np.ones(batch, dtype=bool)
     if p <= rows:
-        root, _, rss = compress(np, columns, responses)
-        if p == rows and np.tril(root, -1).any():
-            root = np.linalg.qr(root, mode="r")
-        clear = np.abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
-        doubtful = ~clear.all(axis=-1) | (most < p)
+        root, _, rss = compress(xp, columns, responses)
+        if p == rows and xp.tril(root, -1).any():
+            root = xp.linalg.qr(root, mode="r")
+        clear = abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
+        doubtful = ~to_host(clear.all(axis=-1)) | (most < p)
     if doubtful.any():
-        some, most = columns[doubtful], np.asarray(most)[doubtful]
+        some, most = to_host(columns[doubtful]), np.asarray(most)[doubtful]
         left, adds[doubtful] = orthogonalise(some, most)
-        columns[doubtful] = balanced(some, left, most)
+        columns[doubtful] = backend.asarray(balanced(some, left, most))
         left = left[..., adds[doubtful].any(axis=0)]
         lengths = np.sqrt((left * left).sum(axis=-2, keepdims=True))
-        basis, rest = left / np.where(lengths > 0, lengths, 1.0), responses[doubtful]
+        basis, rest = left / np.where(lengths > 0, lengths, 1.0), to_host(responses[doubtful])
         for _ in range(2):
             rest = rest - basis @ (basis.swapaxes(-1, -2) @ rest)
-        rss[doubtful] = (rest * rest).sum(axis=-2)
+        rss[doubtful] = backend.asarray((rest * rest).sum(axis=-2))
     return adds, rss

@@ -9,6 +9,8 @@ from gpusel.criteria import Criterion, Sample, as_line
 from gpusel.rounding import tie_width
 from gpusel.search.models import Models, Outcome, Status
 
+_MANY_MODELS = 1000
+
 
 class Keys(NamedTuple):
     """What models are sorted by: smaller is better, and within `width` is a tie."""
@@ -69,7 +71,7 @@ def rank_models(
     Each place goes to the best model that is left or, if others tie with it, to the smallest of
     those and then to the one whose terms come first.
     """
-    order = np.lexsort((keys.value, contest))
+    order = _by_contest(keys.value, contest)
     order = order[~np.isnan(keys.value[order])]
     value, group = keys.value[order], contest[order]
     reach = value + keys.width[order]
@@ -85,6 +87,17 @@ def rank_models(
                 ]
     kept = slice(None) if nbest is None else rank <= nbest
     return order[kept], rank[kept]
+
+
+def _by_contest(value: np.ndarray, contest: np.ndarray) -> np.ndarray:
+    """The indices that sort by contest and value. A stack's winners mostly come in that order."""
+    if len(value) >= _MANY_MODELS:
+        step = np.diff(contest)
+        if ((step > 0) | ((step == 0) & (value[1:] >= value[:-1]))).all():
+            return np.arange(len(value))
+        if step.all() and np.diff(contest[order := contest.argsort(kind="stable")]).all():
+            return order
+    return np.lexsort((value, contest))
 
 
 def nth_best(value: np.ndarray, contest: np.ndarray, n: int) -> np.ndarray:

@@ -43,7 +43,7 @@ def solve_stack(
         owner, models = enumerate_stack(stack.layout, matrices, goal, where, stack.full_size)
         return _outcome(stack, goal, owner, models, np.ones(len(stack)), "optimal")
 
-    search = _StackSearch(stack, goal, effort, backend)
+    search = _StackSearch(stack.to_host(np.arange(len(stack))), goal, effort, backend)
     try:
         search.run()
     except KeyboardInterrupt:

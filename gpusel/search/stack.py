@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusel.backend import NUMPY, Array, Backend
 from gpusel.criteria import Sample
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
@@ -25,15 +26,15 @@ from gpusel.search.vetoes import make_vetoes
 
 @dataclass(frozen=True)
 class ProblemStack:
-    """Problems whose columns are laid out alike, on the host."""
+    """Problems whose columns are laid out alike. The designs and responses are on the back end."""
 
     layout: Problem
     """Only its terms, starts and k hold for every problem. Its vetoes have every design's."""
-    designs: np.ndarray
+    designs: Array
     """(designs, rows - 1, columns). In any one, a column may be all zeros, or aliased."""
     design: np.ndarray
     """(count,): which of them each problem has."""
-    responses: np.ndarray
+    responses: Array
     """(count, rows)"""
     sample: Sample
     """With arrays of shape (count,)."""
@@ -41,32 +42,50 @@ class ProblemStack:
     """(count,): the size of the model of all terms."""
     adds: np.ndarray
     """(designs, columns): which columns add to the rank of those before them."""
+    full_rss: np.ndarray
+    """(count,): the RSS of the model of all terms."""
+    backend: Backend = NUMPY
 
     def __len__(self) -> int:
         return len(self.design)
 
     @cached_property
-    def kernel_designs(self) -> np.ndarray:
+    def kernel_designs(self) -> Array:
         """The designs as the branch and bound wants them."""
         if not is_worth_turning(self.designs.shape[1:], self.layout.starts):
             return self.designs
-        return np.array([along_axes(design, self.layout.starts) for design in self.designs])
+        designs, starts = self.backend.to_host(self.designs), self.layout.starts
+        turned = [along_axes(design, starts) if design.any() else design for design in designs]
+        return self.backend.asarray(np.array(turned))
+
+    def to_host(self, wanted: np.ndarray) -> "ProblemStack":
+        """This stack on the host. Only the wanted problems move: the others may hold zeros."""
+        if self.backend == NUMPY:
+            return self
+        designs, responses = np.zeros(self.designs.shape), np.zeros(self.responses.shape)
+        used = np.unique(self.design[wanted])
+        designs[used] = self.backend.to_host(self.designs[used])
+        responses[wanted] = self.backend.to_host(self.responses[wanted])
+        return replace(self, designs=designs, responses=responses, backend=NUMPY)
 
     def take(self, which: Any) -> "ProblemStack":
         """Some of the problems, by slice, mask or positions."""
         sample = map_sample(lambda values: values[which], self.sample)
-        own = {name: getattr(self, name)[which] for name in ("design", "responses", "full_size")}
+        names = ("design", "responses", "full_size", "full_rss")
+        own = {name: getattr(self, name)[which] for name in names}
         return replace(self, sample=sample, **own)
 
     def matrices(self, which: Any = slice(None)) -> np.ndarray:
-        """Each as `Problem.matrix`."""
-        return as_matrix(self.designs[self.design[which]], self.responses[which])
+        """Each as `Problem.matrix`, on the host."""
+        parts = self.designs[self.design[which]], self.responses[which]
+        return as_matrix(*map(self.backend.to_host, parts))
 
     def problem(self, i: int) -> Problem:
         """One problem on its own, without the columns that are zero in it."""
         layout, design = self.layout, self.design[i]
-        adds = self.adds[design][self.designs[design].any(axis=0)]
-        matrix, starts = without_zeros(self.matrices(i), layout.starts)
+        matrix = self.matrices(i)
+        adds = self.adds[design][matrix[:, :-1].any(axis=0)]
+        matrix, starts = without_zeros(matrix, layout.starts)
         sample = sample_at(self.sample, i)
         vetoes = layout.vetoes and layout.vetoes.of_design(design)
         return assemble(matrix, starts, layout.terms, sample, adds, layout.k, vetoes)
@@ -76,19 +95,23 @@ def make_stack(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> ProblemStack:
     """A problem for each response of each Factor in a stack."""
-    columns, responses, starts, sample, adds = standard_form(factor, terms, k, sigma2)
+    columns, responses, starts, sample, adds, full_rss = standard_form(factor, terms, k, sigma2)
+    backend, xp = factor.backend, factor.backend.xp
     shape, count = sample.tss.shape, sample.tss.size
     design = np.arange(count) // shape[-1]
-    designs = np.ascontiguousarray(columns.reshape(design[-1] + 1, *columns.shape[-2:]))
-    responses = np.ascontiguousarray(responses.reshape(count, -1))
+    designs = xp.ascontiguousarray(columns.reshape(count // shape[-1], *columns.shape[-2:]))
+    responses = xp.ascontiguousarray(responses.reshape(count, -1))
     sample = map_sample(lambda values: np.broadcast_to(values, shape).flatten(), sample)
     adds = adds.reshape(len(designs), starts[-1])
-    full_size, first = adds.sum(axis=1)[design], as_matrix(designs[0], responses[0])
+    full_size = adds.sum(axis=1)[design]
+    first = as_matrix(backend.to_host(designs[0]), backend.to_host(responses[0]))
     vetoes = make_vetoes(factor, terms)
     layout = Problem(
         first, starts, terms, sample_at(sample, 0), int(full_size.max()), (), k, vetoes
     )
-    return ProblemStack(layout, designs, design, responses, sample, full_size, adds)
+    return ProblemStack(
+        layout, designs, design, responses, sample, full_size, adds, full_rss.ravel(), backend
+    )
 
 
 def map_sample(function: Callable[..., np.ndarray], *samples: Sample) -> Sample:
