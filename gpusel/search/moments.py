@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpusel.backend import NUMPY, Array, Backend
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 from gpusel.search.weighting import Weighting
 
-_CELLS = 1 << 17
+_CELLS, _MOST_CELLS = 1 << 17, 1 << 23
 
 
 class Recode(Protocol):
@@ -89,10 +90,11 @@ def family_moments(
     problem: Problem,
     parents: Models,
     open_columns: list[int],
-    products: np.ndarray,
-    noise: np.ndarray,
+    products: Array,
+    noise: Array,
     centre: np.ndarray,
     recode: Recode | None,
+    backend: Backend = NUMPY,
 ) -> Moments:
     """Sum over families, whose models hold a parent's terms and any of the open columns.
 
@@ -100,40 +102,43 @@ def family_moments(
     and `noise` is Σ weight σ². The parent's own coefficients are those of the regression of what
     the open columns leave, so they are linear in u.
     """
-    live = products[:, 0, 0] > 0
+    xp, live = backend.xp, np.flatnonzero(backend.to_host(products[:, 0, 0] > 0))
     parents, products, noise = parents.take(live), products[live], noise[live]
     total, opened = no_moments(centre), np.array(open_columns, dtype=np.intp)
     columns = problem.matrix[:, opened]
     targets = np.column_stack([problem.matrix[:, -1] - columns @ centre[opened], -columns])
+    matrix, targets = backend.asarray(problem.matrix), backend.asarray(targets)
     always = np.union1d(opened, np.flatnonzero(centre))
-    for which, own_columns in alike(problem, parents):
-        held = own_columns
-        size, count = int(parents.size[which[0]]), len(which)
-        whiten, basis = bases(problem.matrix, held, size)
+    for which, own_columns in alike(problem, parents, min(2 * backend.block_cells(), _MOST_CELLS)):
+        held, size, count = own_columns, int(parents.size[which[0]]), len(which)
+        whiten, basis = bases(matrix, held, size, xp)
         root, aliased = whiten.swapaxes(1, 2), held.shape[1] - size
         if recode is not None and (aliased or recode.extra):
-            root = np.array(list(map(recode.mapped, parents.members[which], held, root)))
-            extra = np.arange(problem.starts[-1], len(centre))
+            each = map(recode.mapped, parents.members[which], held, backend.to_host(root))
+            root, extra = (
+                backend.asarray(np.array(list(each))),
+                np.arange(problem.starts[-1], len(centre)),
+            )
             held = np.hstack([held, np.tile(extra, (count, 1))])
         used = np.union1d(always, held)
         own = np.searchsorted(used, held), np.arange(count)[:, None]
         # d = maps u + errors z, where z is standard normal.
-        maps = np.zeros((len(used), count, 1 + len(opened)))
-        errors = np.zeros((len(used), count, size))
+        maps = xp.zeros((len(used), count, 1 + len(opened)))
+        errors = xp.zeros((len(used), count, size))
         maps[own] = root @ (basis.swapaxes(1, 2) @ targets)
-        maps[:, :, 0] -= centre[used, None]
-        maps[np.searchsorted(used, opened)] = np.eye(1 + len(opened))[1:, None]
-        errors[own] = root * np.sqrt(noise[which])[:, None, None]
+        maps[:, :, 0] -= backend.asarray(centre[used, None])
+        maps[np.searchsorted(used, opened)] = xp.eye(1 + len(opened))[1:, None]
+        errors[own] = root * xp.sqrt(noise[which])[:, None, None]
         weighted = (maps.swapaxes(0, 1) @ products[which]).swapaxes(0, 1)
-        second = _flat(weighted) @ _flat(maps).T + _flat(errors) @ _flat(errors).T
-        first, weight = np.zeros(len(centre)), products[which, 0, 0].sum()
-        first[used] = weighted[:, :, 0].sum(axis=1)
-        sums = float(weight), float(weight * aliased), float(noise[which].sum())
+        second = backend.to_host(_flat(weighted) @ _flat(maps).T + _flat(errors) @ _flat(errors).T)
+        first, weight = np.zeros(len(centre)), float(products[which, 0, 0].sum())
+        first[used] = backend.to_host(weighted[:, :, 0].sum(axis=1))
+        sums = weight, weight * aliased, float(noise[which].sum())
         total = total.plus(Moments(centre, *sums, first, _sparse(second, used, len(centre))))
     return total
 
 
-def _flat(array: np.ndarray) -> np.ndarray:
+def _flat(array: Array) -> Array:
     return array.reshape(len(array), array.shape[1] * array.shape[2])
 
 
@@ -143,25 +148,27 @@ def _sparse(block: np.ndarray, used: np.ndarray, count: int) -> Any:
     return block[rows, columns], used[columns], np.searchsorted(used[rows], np.arange(count + 1))
 
 
-def alike(problem: Problem, models: Models) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def alike(
+    problem: Problem, models: Models, cells: int = _CELLS
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A few models at a time that have the same width and rank, and their columns."""
     width = np.einsum("mt,t->m", models.members, problem.widths)
     kind = width * (problem.full_size + 1) + models.size
     order = np.argsort(kind, kind="stable")
     for same in np.split(order, np.flatnonzero(np.diff(kind[order])) + 1):
         count = int(width[same[0]]) if len(same) else 0
-        step = max(_CELLS // (max(len(problem.matrix), 64) * (count + 1)), 1)
+        step = max(cells // (max(len(problem.matrix), 64) * (count + 1)), 1)
         for start in range(0, len(same), step):
             which = same[start : start + step]
             held = np.repeat(models.members[which], problem.widths, axis=1)
             yield which, np.nonzero(held)[1].reshape(len(which), count)
 
 
-def bases(matrix: np.ndarray, held: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+def bases(matrix: Array, held: np.ndarray, rank: int, xp: Any = np) -> tuple[Array, Array]:
     """What turns each model's columns into an orthonormal basis, and that basis."""
     columns = matrix.T[held].swapaxes(1, 2)
     if rank == held.shape[1]:
-        basis, triangle = np.linalg.qr(columns)
-        return np.linalg.inv(triangle).swapaxes(1, 2), basis
-    basis, values, rotation = np.linalg.svd(columns, full_matrices=False)
+        basis, triangle = xp.linalg.qr(columns)
+        return xp.linalg.inv(triangle).swapaxes(1, 2), basis
+    basis, values, rotation = xp.linalg.svd(columns, full_matrices=False)
     return rotation[:, :rank] / values[:, :rank, None], basis[:, :, :rank]

@@ -153,7 +153,7 @@ def _of_block(
 def _moments(
     walk: Walk, prefixes: Prefixes, setting: tuple[Weighting, Recode | None, np.ndarray]
 ) -> Moments:
-    """The suffixes are summed on the back end, and each prefix's own columns on the host."""
+    """Each prefix's suffixes are summed first, and then extended to its own columns."""
     plan, (weighting, recode, centre) = walk.plan, setting
     problem, backend, xp = plan.problem, plan.backend, plan.backend.xp
     total, opened = no_moments(centre), plan.columns[-2::-1][: plan.suffix]
@@ -162,8 +162,8 @@ def _moments(
 
     def of_families(block: Prefixes, products: Array, noise: Array) -> Moments:
         parents = Models(block.members, block.size, np.zeros(len(block.size)))
-        sums = np.moveaxis(backend.to_host(products), 2, 0), backend.to_host(noise)
-        return family_moments(problem, parents, opened, *sums, centre, recode)
+        products = products.transpose(2, 0, 1)
+        return family_moments(problem, parents, opened, products, noise, centre, recode, backend)
 
     if plan.fused:
         for block in walk.descend(prefixes):
