@@ -1,9 +1,13 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
+
+from gpusel.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,6 +31,20 @@ def test_the_examples_run(page, request, tmp_path, monkeypatch):
     for number, code in enumerate(examples(page), 1):
         exec(compile(code, f"{page.name}, example {number}", "exec"), names)
     plt.close("all")
+
+
+def test_the_shell_session_gives_what_the_page_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "messy-table.md").read_text()
+    steps = re.findall(r"(?m)^\$ (\w+) (.*)\n((?:[^$`].*\n|\n)*?)(?=[$`])", page)
+    assert len(steps) == 5
+    for program, line, shown in steps:
+        if program == "cat":
+            Path(line).write_text(shown)
+        else:
+            printed = " ".join(CliRunner().invoke(app, shlex.split(line)).output.split())
+            parts = (re.escape(" ".join(part.split())) for part in shown.split("..."))
+            assert re.search(".*".join(parts), printed), printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

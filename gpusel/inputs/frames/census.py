@@ -81,6 +81,8 @@ def refusal(
     lines, names = [str(fault) for fault in faults[:_MOST_NAMED]], [f.column for f in faults]
     if len(faults) > _MOST_NAMED:
         lines.append(f"{len(faults) - _MOST_NAMED:,} more columns cannot be used either.")
+    if coded := [fault.column for fault in faults if fault.as_factor]:
+        lines.append(f"For categories, as they are written, give factors={[*factors, *coded]!r}.")
     if census.too_costly(missing):
         census = replace(census, gaps={n: c for n, c in census.gaps.items() if n not in names})
         names += census.sparse()
@@ -91,9 +93,7 @@ def refusal(
         )
     if not lines:
         return None
-    if coded := [fault.column for fault in faults if fault.as_factor]:
-        lines.append(f"For categories, as they are written, give factors={[*factors, *coded]!r}.")
     terms = dict.fromkeys([*sorted(excluded), *(term for n in names for term in terms_of(n))])
     what = "it" if len(names) == 1 else "these columns"
     lines.append(f"To fit without {what}, give exclude={list(terms)!r}")
-    return InputError(("\n" if len(faults) > 1 else " ").join(lines))
+    return InputError(("\n" if len(lines) > 3 else " ").join(lines))
