@@ -45,7 +45,7 @@ def sampler(name: str, X: np.ndarray, y: np.ndarray, quick: bool) -> None:
 
     The error is the root mean square over the terms and some seeds, from a much longer run.
     """
-    g, seeds, tolerance = X.shape[1] ** 2, range(1, 3 if quick else 5), 0.01 if quick else 0.001
+    g, seeds, tolerance = X.shape[1] ** 2, range(1, 3 if quick else 5), 0.01 if quick else 0.0015
 
     def inclusion(seed: int, tolerance: float = tolerance) -> np.ndarray:
         return gpusel.average(X, y, g=g, seed=seed, tolerance=tolerance).inclusion.to_numpy()

@@ -31,7 +31,7 @@ def average(
     g: float | None = None,
     model_prior: Any = "uniform",
     method: str = "auto",
-    tolerance: float = 0.001,
+    tolerance: float = 0.0015,
     seed: int = 0,
     **keywords: Unpack[LimitKeywords],
 ) -> Average:

@@ -29,7 +29,7 @@ def average(
     ] = "auto",
     tolerance: Annotated[
         float, option("X", "Sample until the Monte Carlo errors are below this.")
-    ] = 0.001,
+    ] = 0.0015,
     seed: Annotated[int, option("N", "The seed of the sampler.")] = 0,
     time_limit: Annotated[
         float | None, option("SECONDS", "Stop sampling then; by default after 60.")

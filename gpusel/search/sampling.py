@@ -32,6 +32,7 @@ USUAL_SECONDS = 60.0
 _FIRST_SWEEPS, _FEWEST_SWEEPS = 16, 512  # of each chain: in one round, and in all
 _BURN_IN = 0.1  # the share of the sweeps that is not used
 _LARGEST_START = 128
+_LEAST_RATE = 1 / 16
 # The chains disagree if their means of a probability have a larger standard deviation.
 _MOST_SPREAD = 0.1
 # Each draw is fitted again, in rows times size² steps. Many large ones would take too long.
@@ -115,11 +116,12 @@ def sample_models(
             watch()
             if bar.is_due():
                 bar.show(f"Monte Carlo error {error:.2g}", min((tolerance / error) ** 2, 1.0))
+            runner.favour(chains.inclusion.mean(axis=0))
             if total > most * stride:
                 stride *= 2
                 rounds = [_thinned(each) for each in rounds]
             wanted = used * ((error / tolerance) ** 2 - 1) if total >= _FEWEST_SWEEPS else total
-            sweeps = -(-int(np.clip(wanted, total / 8, total / 2)) // stride) * stride
+            sweeps = -(-int(np.clip(wanted, total / 16, total / 2)) // stride) * stride
     draws = Models.join([part for each in rounds for part in each.draws])
     steps = len(plan.problem.matrix) * float(draws.size @ draws.size)
     draws = draws.take(
@@ -171,6 +173,10 @@ class _Runner:
             )
         self.held[~found] = np.resize(self.held[found], self.held[~found].shape)
         return loading
+
+    def favour(self, inclusion: np.ndarray) -> None:
+        """Spend less on the terms that are nearly always in, or out. Any rates keep the weights."""
+        self.target.rates[:] = (4 * inclusion * (1 - inclusion)).clip(_LEAST_RATE)
 
     def advance(self, sweeps: int, draws: int) -> _Round:
         calls: Iterator[Any] = ((chain, 0, sweeps, draws) for chain in range(CHAINS))
@@ -232,6 +238,7 @@ def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
         by_term=np.zeros(terms) if weighting.by_term is None else weighting.by_term,
         power=weighting.n / 2,
         shift=float(weighting.shift),
+        rates=np.ones(terms),
         exchanges=1 / 16 if plain else 1.0,
         conflicts=conflicts,
         bases=bases,

@@ -44,6 +44,8 @@ class Target(NamedTuple):
     by_term: np.ndarray
     power: float
     shift: float
+    rates: np.ndarray
+    """The share of sweeps that try each term, if that takes an update of the QR."""
     exchanges: float
     """The share of sweeps that try an exchange of any terms."""
     conflicts: np.ndarray

@@ -66,8 +66,9 @@ def _sweep(target: Target, chain: Chain, inclusion: np.ndarray) -> None:
             inclusion[term] += held
             continue
         if not is_simple(target, chain, term):
-            chain.picks[0] = term
-            _attempt(target, chain, 1, 0.0)
+            if _uniform(chain) < target.rates[term]:
+                chain.picks[0] = term
+                _attempt(target, chain, 1, 0.0)
             inclusion[term] += chain.held[term]
             continue
         column, size, count = target.starts[term], tally[SIZE], tally[COUNT]
