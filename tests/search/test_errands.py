@@ -11,7 +11,7 @@ import pytest
 
 import gpusel
 from ci.benchmarks.problems import make
-from gpusel.kernels.search.layout import NODES
+from gpusel.kernels.search.layout import LIMIT, NODES
 from gpusel.search import arrays, progress
 from gpusel.search.arrays import columns_of
 from gpusel.search.branch_and_bound import errands, scheduler
@@ -208,3 +208,11 @@ def test_only_a_search_that_will_not_end_compiles_the_walks(out_of_reach, tmp_pa
     with pytest.raises(Compiling) if out_of_reach else nullcontext():
         jobs.start_if_due(lead=1.0)
     assert (jobs.started, jobs.walking) == (True, False)
+
+
+def test_deepening_keeps_clear_of_ties():
+    job, _, _ = stopped_search(hadamard_problem(32, 24), Goal())
+    job.incumbents.raise_floors(job.incumbents.cutoffs.limits[LIMIT] * (1 - 1e-9))
+    deepening = Deepening(job, lambda _: pytest.fail("A pass was started."))
+    assert len(job.open_sizes()) > 10
+    assert deepening.step(1.0)

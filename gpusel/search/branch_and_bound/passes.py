@@ -16,6 +16,8 @@ from gpusel.search.branch_and_bound.subproblems import Cutoffs, Executor, Share,
 
 # A deepening pass aims at this many times the nodes of the last, and is given up far beyond.
 _GROWTH, _MOST_GROWTH, _FEW_NODES = 2.5, 12.0, 50
+# A ceiling any closer to a winner would lie within rounding of its ties, and each would take a QR.
+_LEAST_GAP = 1e-5
 _SCANNED_PER_SECOND = 2e9  # models, where no bound helps
 _DAY = 86_400.0
 # A proof is out of reach if its estimate, which is rough, exceeds the time by this factor.
@@ -100,7 +102,7 @@ class Deepening:
         return True
 
     def _ceiling(self) -> np.ndarray | None:
-        """None while no open size has a model to measure its gap from."""
+        """None while no size has a gap to close, or a model to measure it from."""
         incumbents, sizes = self.scheduler.incumbents, self.scheduler.open_sizes()
         limits = incumbents.cutoffs.limits
         sizes = sizes[np.isfinite(limits[LIMIT, sizes])]
@@ -110,9 +112,9 @@ class Deepening:
         gaps = limit - self.scheduler.lowest()[sizes].clip(0.0, limit)
         if incumbents.goal.criterion is not None:  # only the widest gap in the criterion counts
             gaps = (slope * gaps).max() / slope
-        ceiling = np.full(limits.shape[1], -1.0)
-        ceiling[sizes] = limit - (1 - self.share) * gaps
-        return ceiling
+        ceiling, worthwhile = np.full(limits.shape[1], -1.0), gaps > _LEAST_GAP * limit
+        ceiling[sizes[worthwhile]] = (limit - (1 - self.share) * gaps)[worthwhile]
+        return ceiling if worthwhile.any() else None
 
 
 def log_seconds_to_scan(terms: int, size: int) -> float:
