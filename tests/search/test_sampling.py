@@ -96,7 +96,7 @@ def test_a_sampled_average_is_near_the_exact_one(options):
     mean = gpusel.average(formula, cars, method="sample", tolerance=0.003, **options)
     assert (mean.status, list(mean.table)) == ("sampled", [*exact.table, "mc_error"])
     assert mean.mc_error.max() <= 0.003
-    assert "Monte Carlo error" in str(mean)
+    assert "Monte Carlo error" in " ".join(mean.notes)
     np.testing.assert_allclose(mean.inclusion, exact.inclusion, atol=0.012)
     np.testing.assert_allclose((mean.coef - exact.coef) / exact.table.std_error, 0, atol=0.04)
     np.testing.assert_allclose(mean.table.std_error, exact.table.std_error, rtol=0.12)
