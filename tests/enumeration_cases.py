@@ -7,7 +7,7 @@ import numpy as np
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
-from gpusel.reduction.reduce import reduce_block
+from gpusel.reduction.blocks import reduce_block
 from gpusel.search.problem import make_problem
 from tests import naive
 

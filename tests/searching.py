@@ -6,7 +6,7 @@ from scipy.linalg import hadamard
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
-from gpusel.reduction.reduce import reduce_block
+from gpusel.reduction.blocks import reduce_block
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.problem import make_problem
 from gpusel.search.solve import solve

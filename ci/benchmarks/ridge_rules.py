@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
-from gpusel.reduction.reduce import reduce_block
+from gpusel.reduction.blocks import reduce_block
 from gpusel.shrinkage.choice import RULES, Settings, choose
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import decompose

@@ -18,9 +18,9 @@ from gpusel.inputs.design.memory import BorrowedRows, MemoryRows
 from gpusel.inputs.design.rows import Block, Rows
 from gpusel.inputs.design.shift import Shift, origins_of, ranges_of
 from gpusel.parallel import thread_map
+from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.lost_terms import lost_terms
-from gpusel.reduction.reduce import reduce_block
 from gpusel.reduction.responses import has_many_responses, reduce_responses
 from gpusel.rounding import LARGEST_VALUE, RANK_TOLERANCE
 

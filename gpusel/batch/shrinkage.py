@@ -15,8 +15,8 @@ from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.parallel import Pool, piece_size, thread_map
 from gpusel.reduction import factors
+from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.reduce import reduce_block
 from gpusel.results.ridge import ridge_tables
 from gpusel.results.ridge.fit import RidgeFit
 from gpusel.results.ridge.ridge_tables import FIT_STATISTICS

@@ -19,8 +19,9 @@ from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.reduction import factors
+from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.reduce import reduce_block, reduce_design, refuse_lost_terms
+from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
 from gpusel.resampling.cross_validation import checked_seed, unproved
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Printable, TextTable, counted, frame_table, rows_used

@@ -8,8 +8,8 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.inputs.design.rows import Block, Rows
+from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.reduce import reduce_block
 from gpusel.shrinkage.minimum import Panels, global_minimum
 from gpusel.shrinkage.path import LARGEST_K, combine
 from gpusel.shrinkage.spectrum import Spectrum, decompose

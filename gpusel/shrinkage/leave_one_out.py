@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpusel.backend import Array
 from gpusel.inputs.design.rows import Block, Rows
-from gpusel.reduction.reduce import reduce_block
+from gpusel.reduction.blocks import reduce_block
 from gpusel.shrinkage.minimum import Panels, global_minimum
 from gpusel.shrinkage.path import Path, combine
 from gpusel.shrinkage.spectrum import Spectrum

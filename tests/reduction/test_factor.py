@@ -6,8 +6,8 @@ import pytest
 
 from gpusel.backend import lengths
 from gpusel.inputs.design.rows import Block
+from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.reduce import reduce_block
 
 
 def reduced(backend, x, y, weights=None, intercept=True):

@@ -9,7 +9,7 @@ from scipy.linalg import hadamard
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
-from gpusel.reduction.reduce import reduce_block
+from gpusel.reduction.blocks import reduce_block
 from gpusel.search import solve_stack as module
 from gpusel.search.branch_and_bound import warps
 from gpusel.search.goal import Effort, Goal

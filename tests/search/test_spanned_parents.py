@@ -11,7 +11,7 @@ import gpusel
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
-from gpusel.reduction.reduce import reduce_block
+from gpusel.reduction.blocks import reduce_block
 from gpusel.search.branch_and_bound import incumbents, warps
 from gpusel.search.enumeration import count_models, fused
 from gpusel.search.enumeration.all_models import checked_plan, enumerate_all

@@ -13,7 +13,7 @@ from ci.benchmarks.wide import spaced
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
-from gpusel.reduction.reduce import reduce_block
+from gpusel.reduction.blocks import reduce_block
 from gpusel.search.branch_and_bound import scheduler, wide_tree
 from gpusel.search.goal import Goal
 from gpusel.search.solve import stepwise

@@ -7,7 +7,7 @@ import gpusel
 from ci.benchmarks import ridge_rules
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
-from gpusel.reduction.reduce import reduce_block
+from gpusel.reduction.blocks import reduce_block
 from gpusel.shrinkage import rules
 from gpusel.shrinkage.choice import RULES, Settings, choose
 from gpusel.shrinkage.folds import deal
