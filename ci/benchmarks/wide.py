@@ -2,6 +2,7 @@
 
 The first two solve the form with a price for each column, to a gap of 1e-4. They are given standard
 columns, forward selection's model, and a price at which that size wins; none of that is timed.
+The peers are the packages l0bnb, el0ps (with pybnb and pyomo) and okridge.
 """
 
 import contextlib
@@ -86,7 +87,10 @@ def el0ps(x: np.ndarray, y: np.ndarray, k: float) -> Solver:
 
 
 def okridge(x: np.ndarray, y: np.ndarray, k: float) -> Solver:
+    from okridge.node import Node
     from okridge.tree import BNBTree
+
+    Node.lower_solve = Node.lower_solve_fast  # on wide data, 0.1.1 calls it by its former name
 
     def solve(limit: float) -> tuple[np.ndarray, float]:
         tree = BNBTree(x, y, lambda2=k, max_memory_GB=None)
@@ -117,7 +121,7 @@ def run_peer(peer: Any, x: np.ndarray, y: np.ndarray, k: float, limit: float) ->
         ours.recv()
         return ours.recv() if ours.poll(2 * limit) else None
     except EOFError:
-        return None
+        raise RuntimeError(f"{peer.__name__} failed, with the error above.") from None
     finally:
         process.kill()
         process.join()
@@ -173,6 +177,8 @@ def memory(n: int, p: int) -> None:
 
 def run(quick: bool) -> None:
     limit = 2.0 if quick else 20.0
+    for shape in ((50, 100), (50, 500)):  # loads every kernel
+        search(*spaced(*shape), 0.001, 1.0)
     for p, k in CASES[3:4] if quick else CASES:
         proofs(p, k, limit)
     for k in (0.1,) if quick else (0.1, 0.01):

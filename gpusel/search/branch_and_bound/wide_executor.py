@@ -28,6 +28,7 @@ from gpusel.search.wide.problem import WideProblem
 # Any order visits the same nodes. This share of the time raises the bounds, while memory lasts.
 _WIDEST_GAP_SHARE, _MOST_NODES, _MOST_STATE_BYTES = 0.4, 5000, 1 << 26
 _FIRST = -1.0
+_TAKES_EVERY = 0.5  # seconds
 _KERNEL_NODES = 200  # count as one of a Tree's, so that nodes measure work
 
 
@@ -48,6 +49,7 @@ class WideExecutor:
         self.turns: list[float] = []
         """For each node, its bound over its cutoff. The smallest may be visited out of turn."""
         self.most_nodes = min(_MOST_NODES, _MOST_STATE_BYTES // len(self.problem.terms))
+        self.took = time.monotonic()
         self.owed = 0.0
         """Seconds, to the widest gap."""
         self.narrow: _NarrowSearch | None = None
@@ -57,7 +59,8 @@ class WideExecutor:
         return bool(self.nodes) or self.narrow is not None
 
     def capacity(self) -> int:
-        return 0 if self.busy else 1
+        """Now and then a busy one takes work too, or a waiting node's bound would never rise."""
+        return int(not self.busy or time.monotonic() > self.took + _TAKES_EVERY)
 
     def lowest(self) -> np.ndarray:
         lowest = np.full(self.sizes, np.inf) if self.narrow is None else self.narrow.host.lowest()
@@ -67,9 +70,10 @@ class WideExecutor:
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         for state, bounds in zip(*work, strict=True):
-            for size in np.flatnonzero(bounds < cutoffs.limits[LIMIT])[::-1].tolist():
-                self.nodes.append(Node(state.copy(), size, bounds[size], opening=True))
-                self.turns.append(_FIRST)
+            sizes = np.flatnonzero(bounds < cutoffs.limits[LIMIT])[::-1].tolist()
+            # The first node is the next to be given away, and the last is the next to be searched.
+            self.nodes[1:1] = [Node(state.copy(), s, bounds[s], opening=True) for s in sizes]
+            self.turns[1:1], self.took = [_FIRST] * len(sizes), time.monotonic()
         result = self._search_tree(cutoffs, seconds)
         if self.narrow is not None:
             own = "nothing" if share == "some" and self.nodes else share
@@ -78,6 +82,7 @@ class WideExecutor:
             self.narrow = self.narrow if narrow.busy else None
             result = SliceResult.join([result, narrow])
         spare = min(len(self.nodes) - (self.narrow is None), 1) if share == "some" else 0
+        spare = 0 if spare > 0 and self.nodes[0].opening else spare
         count = len(self.nodes) if share == "all" else max(spare, 0)
         given = self._as_subproblems(self.nodes[:count])
         del self.nodes[:count], self.turns[:count]

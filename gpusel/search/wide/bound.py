@@ -78,8 +78,9 @@ def bounds_at(
     """By a point's residual. The `free` terms have more than `room` columns."""
     problem, k, widths = gram.problem, gram.problem.k, gram.problem.widths[free]
     columns, beta, own = point
-    squares = gram.residual_products(columns, beta) ** 2
-    by_column = worth = squares[problem.columns_of(free)] / k
+    wanted = np.append(fixed, problem.columns_of(free))
+    squares = gram.residual_products(columns, beta, wanted) ** 2
+    by_column = worth = squares[len(fixed) :] / k
     if len(by_column) > len(free):  # a term may then be kept in part, which can only lower the RSS
         worth = _sums(by_column, widths) / widths
         by_column = np.repeat(worth, widths)
@@ -87,7 +88,7 @@ def bounds_at(
     error = (gram.rounding + len(columns) * EPS) * reach  # of each x_j'r
     margin = error * (reach + size * (2 * np.sqrt(squares.max()) + error) / k)
     first_out, *kept = np.partition(by_column, -room - 1)[-room - 1 :].tolist()
-    bound = 1 - beta @ own @ beta - squares[fixed].sum() / k - sum(kept) - margin
+    bound = 1 - beta @ own @ beta - squares[: len(fixed)].sum() / k - sum(kept) - margin
     if_in = bound + widths * np.maximum(min(kept) - worth, 0.0)
     return Bounds(bound, if_in, bound + widths * np.maximum(worth - first_out, 0.0), worth)
 

@@ -9,6 +9,7 @@ from gpusel.search.wide.problem import WideProblem
 
 _PASS_PRODUCTS = 2e9  # no pass over the data multiplies more, so that the clock is watched
 _PASS_CELLS = 1 << 21
+_FEW_OF_ALL = 6  # gathering a column costs about as much as passing over this many
 _ROWS_PER_PASS = 6  # a pass for one vector waits for memory, and takes as long as this many rows
 
 
@@ -42,20 +43,24 @@ class GramRows:
     def block(self, columns: np.ndarray, likely: np.ndarray | None = None) -> np.ndarray:
         return np.array(self.rows(columns, likely)).reshape(len(columns), len(self.cross))
 
-    def residual_products(self, columns: np.ndarray, beta: np.ndarray) -> np.ndarray:
-        """X'(y - Xβ), from the rows of β's columns unless a pass over the data is cheaper."""
+    def residual_products(
+        self, columns: np.ndarray, beta: np.ndarray, wanted: np.ndarray
+    ) -> np.ndarray:
+        """The wanted entries of X'(y - Xβ), from the data or the rows of β's columns."""
         from scipy.linalg.blas import daxpy
 
         problem, columns, beta = self.problem, columns[beta != 0], beta[beta != 0]
         missing = sum(column not in self.known for column in columns.tolist())
+        if missing and _FEW_OF_ALL * len(wanted) < len(self.cross):
+            return problem.columns(wanted) @ (problem.response - beta @ problem.columns(columns))
         if 2 * len(columns) > self.height or missing > self.credit:
             self.credit = min(self.credit + _ROWS_PER_PASS, 2 * self.batch)
-            return problem.products(problem.response - beta @ problem.columns(columns))
+            return problem.products(problem.response - beta @ problem.columns(columns))[wanted]
         self.credit -= max(missing - 1, 0)
         products = self.cross.copy()
         for row, coefficient in zip(self.rows(columns), beta.tolist(), strict=True):
             products = daxpy(row, products, a=-coefficient)
-        return products
+        return products[wanted]
 
     def margin(self, size: int) -> float:
         """The most error in an RSS from the Gram matrix: the penalty keeps Σβ² below 1 / k."""
