@@ -51,7 +51,19 @@ class TermKeywords(DataKeywords, total=False):
     hierarchy: Annotated[bool, True, "Whether an interaction or power needs the terms within it."]
 
 
-class LimitKeywords(TermKeywords, total=False):
+class VetoKeywords(TermKeywords, total=False):
+    """And so do these."""
+
+    conflicts: Annotated[Any, None, "Lists of terms, of which a model holds at most one each."]
+    max_vif: Annotated[
+        float | None,
+        None,
+        "No model has a larger variance inflation factor. A term of several columns has its "
+        "generalised VIF.",
+    ]
+
+
+class LimitKeywords(VetoKeywords, total=False):
     """Of every function that chooses subsets."""
 
     min_size: Annotated[int, 0, "The fewest coefficients in a model, without the intercept."]
@@ -142,4 +154,4 @@ def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 def for_design(given: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a call's keywords that `make_design` takes."""
-    return {name: given[name] for name in TermKeywords.__annotations__ if name in given}
+    return {name: given[name] for name in VetoKeywords.__annotations__ if name in given}

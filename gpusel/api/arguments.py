@@ -1,5 +1,6 @@
 """From the keywords of a call to checked values, for one problem or for many."""
 
+from dataclasses import replace
 from typing import Any
 
 from gpusel.criteria import Criterion
@@ -14,6 +15,8 @@ def read_search(
     effort = make_effort(given["threads"], given["client"], given["time_limit"], given["progress"])
     sizes, sigma2 = (given["min_size"], given["max_size"]), given.get("sigma2")
     goal = make_goal(nbest, *sizes, criterion, given.get("tolerance", 0.0))
+    if given.get("within") is not None:
+        goal = _with_distance(goal, real_number("within", given["within"], zero=True))
     k = real_number("k", k, zero=True)
     if k and criterion is not None:
         raise InputError(
@@ -21,3 +24,16 @@ def read_search(
             "best_subsets takes k, and gives the best model of each size."
         )
     return goal, effort, None if sigma2 is None else real_number("sigma2", sigma2), k
+
+
+def _with_distance(goal: Goal, within: float) -> Goal:
+    if goal.nbest > 1 or goal.tolerance:
+        raise InputError(
+            "within lists every model near the proved winner, so it takes no nbest or tolerance."
+        )
+    if goal.criterion in ("rms", "adj_r2"):
+        raise InputError(
+            f"A distance in {goal.criterion!r} gives models no weights. Use within with an "
+            "information criterion or 'cp', or else use nbest."
+        )
+    return replace(goal, within=within)

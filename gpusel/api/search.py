@@ -14,6 +14,7 @@ from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.fit.fit import Fit
 from gpusel.results.subsets.selection import Selection, make_selection
+from gpusel.search.near import widen
 from gpusel.search.solve import solve, stepwise
 from gpusel.search.wide.problem import choose_problem
 
@@ -58,22 +59,26 @@ def best_model(
     *,
     criterion: Criterion = DEFAULT_CRITERION,
     nbest: int = 1,
+    within: float | None = None,
     k: float = 0.0,
     **keywords: Unpack[SearchKeywords],
 ) -> Fit:
     """The one best model by a criterion, which takes far less search than every size does.
 
-    With `nbest`, the fit's `selection` holds the runners-up.
+    With `nbest` or `within`, the fit's `selection` holds the runners-up.
 
     Parameters
     ----------
+    within
+        Keep every model whose criterion is within this much of the winner's, up to 100,000. The
+        selection then has each one's `delta` and `weight`, and their `average()`.
     k
         Must be 0: no criterion is defined for a penalised RSS.
 
     >>> gpusel.best_model("mpg ~ .", cars, criterion="aic").terms
     ('wt', 'qsec', 'am')
     """
-    given = with_defaults(best_model, keywords)
+    given = with_defaults(best_model, keywords) | {"within": within}
     return _search(X, y, given, nbest, check_criterion(criterion), k, "exact").best()
 
 
@@ -90,6 +95,7 @@ def _search(
             goal = replace(goal, criterion=resolve(criterion, problem.sample))
         if method == "exact":
             outcome = solve(problem, goal, effort, design.backend)
+            outcome = widen(problem, goal, outcome, effort, design.backend)
         else:
             outcome = stepwise(problem, goal, method, effort)
     selection = make_selection(design, factor, problem, goal, outcome)

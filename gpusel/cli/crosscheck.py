@@ -36,6 +36,8 @@ def crosscheck(
     """
     if candidates.min_size:
         raise InputError("leaps always starts from the smallest size, so leave out --min-size.")
+    if candidates.conflicts or candidates.max_vif is not None:
+        raise InputError("leaps has no such rules, so leave out --conflicts and --max-vif.")
     settings: dict[str, Any] = {"nbest": nbest, "really_big": really_big} | ({"k": k} if k else {})
     try:
         check = data.apply(gpusel.crosscheck, candidates, machine, **settings)

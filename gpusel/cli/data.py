@@ -137,6 +137,8 @@ class Data(Input):
             ]
         if "ar1" in keywords:
             keywords["ar1"] = number_or_name(keywords["ar1"])
+        if "conflicts" in keywords:
+            keywords["conflicts"] = [split_names(text, columns) for text in keywords["conflicts"]]
         if "groups" in keywords:
             keywords["groups"] = _groups(keywords["groups"], columns)
         given = (table, self._response(columns)) if self.formula is None else (self.formula, table)

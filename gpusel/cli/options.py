@@ -73,6 +73,11 @@ class Candidates(OptionGroup):
     hierarchy: Annotated[
         bool, Option(help="An interaction or power enters only with the terms that divide it.")
     ] = True
+    conflicts: Annotated[
+        list[str] | None,
+        option("A,B", "Terms of which a model holds at most one. Repeat it for each list."),
+    ] = None
+    max_vif: Annotated[float | None, option("X", "The largest VIF that a model may have.")] = None
     min_size: Annotated[int, option("N", "The fewest coefficients, besides the intercept.")] = 0
     max_size: Annotated[int | None, option("N", "The most coefficients, likewise.")] = None
 

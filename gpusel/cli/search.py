@@ -3,7 +3,10 @@
 from functools import partial
 from typing import Annotated, Any
 
+from typer import Option
+
 import gpusel
+from gpusel.cli.average import write_average
 from gpusel.cli.data import Data
 from gpusel.cli.options import (
     Candidates,
@@ -17,6 +20,7 @@ from gpusel.cli.options import (
     option,
 )
 from gpusel.cli.output import Output, Plot, about, attributes
+from gpusel.errors import InputError
 
 Method = Annotated[str, option("NAME", "exact, or the heuristics forward, backward and seqrep.")]
 
@@ -61,6 +65,14 @@ def best(
     robust: Annotated[str | None, option("HC0..HC3", "Give robust standard errors.")] = None,
     cluster: Annotated[str | None, option("NAME", "The column of their clusters.")] = None,
     lags: Annotated[int | None, option("N", "Or Newey and West's, to this lag.")] = None,
+    selective: Annotated[
+        bool, Option("--selective", help="Give p-values and intervals that allow for the search.")
+    ] = False,
+    level: Annotated[float, option("X", "The confidence level of those intervals.")] = 0.95,
+    within: Annotated[
+        float | None, option("X", "List every model within this much of the winner's criterion.")
+    ] = None,
+    average: Annotated[bool, Option("--average", help="Give the average of those.")] = False,
 ) -> None:
     """Find the one best model by a criterion, and fit it.
 
@@ -68,20 +80,39 @@ def best(
 
     Examples:
       gpusel best example:hald
+      gpusel best example:swiss --criterion aicc --within 4 --max-vif 2
       gpusel best cars.xlsx --response mpg --exclude model --criterion aic --format json
     """
     settings: dict[str, Any] = {"criterion": number_or_name(criterion), "sigma2": sigma2}
     settings["interrupted"] = lambda found: _write_fit(output, found.best())
+    usual = (robust, cluster, lags) == (None, None, None)
+    if (not usual) + selective + (within is not None) > 1:
+        raise InputError("Give only one of --within, --selective and the robust errors.")
+    if average and within is None:
+        raise InputError("--average needs --within. gpusel average weighs all the models.")
+    if within is not None:
+        settings |= {"within": within, "interrupted": partial(write_selection, output)}
     if cluster is not None and data.formula is None:
         data.exclude = [*(data.exclude or ()), cluster]
 
     def search(*given: Any, **keywords: Any) -> Any:
         fit = gpusel.best_model(*given, **keywords)
-        usual = (robust, cluster, lags) == (None, None, None)
+        if average:
+            return fit.selection.average()
         return fit if usual else fit.robust(robust, cluster=cluster, lags=lags)
 
     fit = data.apply(search, candidates, limits, machine, whole=cluster is not None, **settings)
-    _write_fit(output, fit)
+    if average:
+        write_average(output, fit)
+    elif within is not None:
+        write_selection(output, fit.selection)
+    elif selective:
+        effort = {"time_limit": limits.time_limit, "progress": limits.progress}
+        client = machine.keywords().get("client")
+        table = fit.selective(level, threads=machine.threads, client=client, **effort)
+        output.write_table(table.rename_axis("term"))
+    else:
+        _write_fit(output, fit)
     plot.draw(fit)
 
 

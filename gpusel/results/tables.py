@@ -28,7 +28,8 @@ class Field(NamedTuple):
     @staticmethod
     def values(models: Models, sample: Sample, criterion: Criterion) -> np.ndarray:
         """Finite for exact fits too, which then differ by their penalties."""
-        return statistic(criterion, np.maximum(models.rss, EXACT_RSS), models.size, sample)
+        unit = sample.tss if criterion == "cp" else 1.0  # the others' differences have no unit
+        return statistic(criterion, np.maximum(models.rss, EXACT_RSS) * unit, models.size, sample)
 
     @staticmethod
     def of(models: Models, sample: Sample, criterion: Criterion) -> "Field":

@@ -9,6 +9,7 @@ from gpusel.memory import check_memory
 from gpusel.search.goal import Goal
 from gpusel.search.problem import Problem
 from gpusel.search.term_axes import along_axes
+from gpusel.search.vetoes import for_kernel, make_ledger
 
 OPEN = 128
 """How many open subproblems a thread holds before it gives some back."""
@@ -31,7 +32,8 @@ def columns_of(problem: Problem, dependent: bool) -> Columns:
     matrix[:, :-1] = along_axes(matrix[:, :-1], starts)
     overlapping = bool(dependent and (ruled or problem.terms.include))
     constant = -1 if problem.terms.constant is None else problem.terms.constant
-    return Columns(matrix, starts, problem.lineage, needs, overlapping, problem.forced, constant)
+    rules = problem.lineage, needs, overlapping, problem.forced, constant
+    return Columns(matrix, starts, *rules, *for_kernel(problem.vetoes, 0)[:2])
 
 
 def _padded(count: int) -> int:
@@ -80,6 +82,7 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbe
         unmet=np.zeros(terms, dtype=np.int64),
         widths=np.zeros(terms, dtype=np.int64),
         stakes=np.zeros(terms),
+        ledger=make_ledger(columns.bases, sizes),
     )
     return descent, best, agenda
 

@@ -30,10 +30,7 @@ _SCANNED_IN_SECONDS = 5e9
 def solve(problem: Problem, goal: Goal, effort: Effort, backend: Backend = NUMPY) -> Outcome:
     """The proved winners or, if the search is stopped, the best found."""
     check_goal(problem, goal)
-    outcome = _not_empty(
-        problem, goal, _winners(problem, reachable(problem, goal), effort, backend)
-    )
-    return outcome
+    return _not_empty(problem, goal, _winners(problem, reachable(problem, goal), effort, backend))
 
 
 def reachable(problem: Problem, goal: Goal) -> Goal:
@@ -65,6 +62,13 @@ def _winners(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> 
         models = score_models(problem, outcome.models.members)[0]
         outcome = replace(outcome, models=models, lower_bound=models.rss)
     return outcome
+
+
+def enumerates(problem: Problem, goal: Goal, effort: Effort) -> bool:
+    """Whether a listing of models goes to array code."""
+    if effort.engine is not None:
+        return effort.engine == "enumeration"
+    return worth_enumerating(_work(problem, goal))
 
 
 def _work(problem: Problem, goal: Goal) -> int:

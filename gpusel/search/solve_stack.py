@@ -40,7 +40,9 @@ def solve_stack(
     if effort.engine == "enumeration" or (effort.engine is None and worth_enumerating(count)):
         where = backend if effort.engine else NUMPY
         matrices = where.asarray(stack.matrices())
-        owner, models = enumerate_stack(stack.layout, matrices, goal, where, stack.full_size)
+        owner, models = enumerate_stack(
+            stack.layout, matrices, goal, where, stack.full_size, stack.design
+        )
         return _outcome(stack, goal, owner, models, np.ones(len(stack)), "optimal")
 
     search = _StackSearch(stack.to_host(np.arange(len(stack))), goal, effort, backend)

@@ -4,7 +4,7 @@
 design_arguments <- c(
   "x", "y", "formula", "data", "by", "subset", "weights", "offset", "na.action", "include",
   "exclude", "groups", "hierarchy", "intercept", "contrasts", "backend", "missing", "factors",
-  "covariance", "ar1"
+  "covariance", "ar1", "conflicts", "max_vif"
 )
 
 # Reads the arguments that all the public functions share, from the one that calls it.
@@ -33,7 +33,8 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   )
   design$by <- if (!is.null(by)) numbered_labels(by[design$rows %||% TRUE, , drop = FALSE])
   design <- with_choices(
-    design, given("include"), given("groups"), given("hierarchy"), given("exclude")
+    design, given("include"), given("groups"), given("hierarchy"), given("exclude"),
+    given("conflicts"), given("max_vif")
   )
   design$ar1 <- given("ar1")
   if (!is.null(given("covariance"))) design$covariance <- covariance_of(given("covariance"), design)

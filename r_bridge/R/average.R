@@ -6,16 +6,19 @@ average <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, off
                     include = NULL, exclude = NULL, groups = NULL, hierarchy = TRUE,
                     intercept = TRUE, contrasts = NULL, time_limit = NULL, progress = NULL,
                     backend = NULL, threads = NULL, formula = NULL, missing = NULL, factors = NULL,
-                    covariance = NULL, ar1 = NULL) {
+                    covariance = NULL, ar1 = NULL,
+                    conflicts = NULL, max_vif = NULL) {
   if (!is.null(names(model_prior))) model_prior <- as.list(model_prior) # Python gets a dict
   if (!is_given("x", environment()) || !inherits(x, "gpusel_selection")) {
     design <- design_of_call()
     return(compute("average", design, match.call(), seed = seed %||% drawn_seed()))
   }
-  if (is.null(x$n_models)) refuse("average() takes data, or a result of all_subsets().")
   own <- c("x", "y", "data", "criterion", "g", "model_prior", "progress", "threads")
   if (length(others <- setdiff(names(match.call())[-1], own))) {
-    refuse("all_subsets() has settled the models, so ", quoted(others), " has no use here.")
+    refuse("The search has settled the models, so ", quoted(others), " has no use here.")
+  }
+  if (is.null(x$n_models)) { # the models that `within` listed
+    return(ask(x, "average", criterion = criterion %||% y, g = g, model_prior = model_prior))
   }
   ask(x, "average",
     criterion = criterion %||% y, g = g, model_prior = model_prior, threads = threads,

@@ -5,7 +5,8 @@ batch_best_model <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL,
                              max_size = NULL, include = NULL, exclude = NULL, groups = NULL,
                              hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                              tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
-                             threads = NULL, formula = NULL, missing = NULL, factors = NULL) {
+                             threads = NULL, formula = NULL, missing = NULL, factors = NULL,
+                             conflicts = NULL, max_vif = NULL) {
   design <- design_of_call(batch = TRUE)
   compute("batch.best_model", design, match.call())
 }
@@ -16,7 +17,8 @@ batch_best_subsets <- function(x, y = NULL, data = NULL, by = NULL, subset = NUL
                                hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                                k = 0, tolerance = 0, time_limit = NULL, progress = NULL,
                                backend = NULL, threads = NULL, formula = NULL,
-                               missing = NULL, factors = NULL) {
+                               missing = NULL, factors = NULL,
+                               conflicts = NULL, max_vif = NULL) {
   design <- design_of_call(all_levels = is.numeric(k) && isTRUE(k > 0), batch = TRUE)
   compute("batch.best_subsets", design, match.call())
 }

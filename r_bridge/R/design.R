@@ -169,7 +169,7 @@ check_rows <- function(name, values, count) {
 }
 
 # Adds which subsets count as models.
-with_choices <- function(design, include, groups, hierarchy, exclude) {
+with_choices <- function(design, include, groups, hierarchy, exclude, conflicts = NULL, max_vif = NULL) {
   spelt <- function(names, argument) {
     design$labels[find_terms(names, design$labels, argument)]
   }
@@ -178,10 +178,17 @@ with_choices <- function(design, include, groups, hierarchy, exclude) {
   }
   titles <- names(groups)[nzchar(names(groups))]
   if (length(titles) && length(titles) < length(groups)) refuse("Name all the groups, or none.")
+  with_titles <- function(names, argument) {
+    strings(if (length(names)) c(intersect(names, titles), spelt(setdiff(names, titles), argument)))
+  }
+  if (length(conflicts) && !is.list(conflicts)) conflicts <- list(conflicts)
+  if (any(lengths(conflicts) < 2)) {
+    refuse("conflicts must be a list of vectors of two or more names, such as list(c(\"a\", \"b\")).")
+  }
+  offered <- Filter(function(names) length(names) > 1, lapply(unname(conflicts), setdiff, exclude))
   design$choices <- list(
-    include = strings(if (length(include)) {
-      c(intersect(include, titles), spelt(setdiff(include, titles), "include"))
-    }),
+    include = with_titles(include, "include"),
+    conflicts = if (length(offered)) lapply(offered, with_titles, "conflicts"), max_vif = max_vif,
     groups = if (length(groups)) {
       lapply(groups, function(members) strings(spelt(setdiff(members, exclude), "groups")))
     },
@@ -206,6 +213,7 @@ for_python <- function(design) {
     intercept = design$intercept, all_levels = isTRUE(design$all_levels),
     rows = as_array(design$rows), n_dropped = length(design$na.action),
     include = design$choices$include, groups = design$choices$groups,
+    conflicts = design$choices$conflicts, max_vif = design$choices$max_vif,
     hierarchy = design$choices$hierarchy %||% TRUE,
     covariance = design$covariance, ar1 = design$ar1, omitted = as_array(as.vector(design$na.action)),
     backend = design$backend, threads = design$threads

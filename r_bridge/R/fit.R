@@ -53,7 +53,10 @@ print.summary.gpusel_fit <- function(x, digits = 4,
   if (fit$k == 0 && !is.na(statistic)) say(sprintf("Durbin-Watson statistic: %.3f.", statistic))
   say(fit$notes)
   if (fit$k == 0) {
-    say("Standard errors and p-values treat this model as fixed in advance, so are optimistic.")
+    say(paste(
+      "Standard errors and p-values treat this model as fixed in advance, so are optimistic.",
+      "selective() allows for the search."
+    ))
   }
   invisible(x)
 }
@@ -98,6 +101,17 @@ confint.gpusel_fit <- function(object, parm = TRUE, level = 0.95, ...) {
   limits <- r_names(ask(object, "confint", level = level), object$design)
   colnames(limits) <- paste(format(50 * (1 + c(-level, level)), trim = TRUE, digits = 3), "%")
   limits[parm, , drop = FALSE]
+}
+
+selective <- function(x, level = 0.95, sigma2 = NULL, time_limit = NULL, threads = NULL,
+                      progress = NULL) {
+  if (inherits(x, "gpusel_selection")) x <- get_model(x)
+  if (!inherits(x, "gpusel_fit")) refuse("selective() takes a fit, such as that of best_model().")
+  table <- ask(x, "selective",
+    level = level, sigma2 = sigma2, time_limit = time_limit, threads = threads,
+    progress = show_progress(progress)
+  )
+  as.data.frame(r_names(table, x$design), make.names = TRUE)
 }
 
 coef.gpusel_fit <- function(object, ...) coef_of_result(object, ...)

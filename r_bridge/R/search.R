@@ -7,7 +7,8 @@ best_subsets <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL
                          method = "exact", tolerance = 0, time_limit = NULL, progress = NULL,
                          backend = NULL, threads = NULL, formula = NULL,
                          missing = NULL, factors = NULL,
-                         covariance = NULL, ar1 = NULL) {
+                         covariance = NULL, ar1 = NULL,
+                         conflicts = NULL, max_vif = NULL) {
   design <- design_of_call(all_levels = is.numeric(k) && isTRUE(k > 0))
   compute("best_subsets", design, match.call())
 }
@@ -18,7 +19,8 @@ best_model <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, 
                        hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                        tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
                        threads = NULL, formula = NULL, missing = NULL, factors = NULL,
-                       covariance = NULL, ar1 = NULL) {
+                       covariance = NULL, ar1 = NULL,
+                       conflicts = NULL, max_vif = NULL, within = NULL) {
   design <- design_of_call()
   compute("best_model", design, match.call())
 }
@@ -29,7 +31,8 @@ all_subsets <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
                         hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                         time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
                         formula = NULL, missing = NULL, factors = NULL,
-                        covariance = NULL, ar1 = NULL) {
+                        covariance = NULL, ar1 = NULL,
+                        conflicts = NULL, max_vif = NULL) {
   design <- design_of_call()
   compute("all_subsets", design, match.call())
 }

@@ -15,7 +15,8 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
   formula = NULL, missing = NULL, factors = NULL,
-  covariance = NULL, ar1 = NULL)
+  covariance = NULL, ar1 = NULL,
+  conflicts = NULL, max_vif = NULL)
 
 \method{predict}{gpusel_average}(object, newdata = NULL, offset = NULL,
   type = "response", unseen = "raise",
@@ -24,7 +25,8 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 }
 \arguments{
 \item{x}{a formula or the predictors, as in \code{\link{best_subsets}}; or a result of
-  \code{\link{all_subsets}}, which may be followed by the criterion.}
+  \code{\link{all_subsets}} or the \code{$selection} of \code{best_model(within = )}, which may be
+  followed by the criterion.}
 \item{criterion}{\code{"aic"}, \code{"aicc"}, \code{"bic"}, \code{"bicc"}, \code{"ebic"}, \code{"ebicc"}
   or a number, for weights in proportion to \eqn{\exp(-criterion / 2)}{exp(-criterion / 2)}; or
   \code{"g"}. By default that of \code{\link{best_model}}.}
@@ -34,11 +36,11 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   probabilities: one for all terms, one for each, or a named vector for some.}
 \item{method}{\code{"auto"}, which is the default; \code{"exact"} or \code{"sample"}.}
 \item{tolerance}{sampling ends when no inclusion probability has a larger Monte Carlo standard error;
-  by default 0.001.}
+  by default 0.0015.}
 \item{seed}{decides the draws. By default R's own generator does, and so \code{\link{set.seed}}.}
 \item{time_limit}{seconds after which sampling stops with a warning; by default 60.}
 \item{y, formula, data, subset, weights, offset, na.action, min_size, max_size, include, exclude,
-  groups, hierarchy, intercept, contrasts, progress, backend, threads, missing, factors, covariance,
+  groups, conflicts, max_vif, hierarchy, intercept, contrasts, progress, backend, threads, missing, factors, covariance,
   ar1}{as in
   \code{\link{best_subsets}}.}
 \item{object}{a result of \code{average}.}

@@ -17,7 +17,8 @@ batch_best_model(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL,
-  missing = NULL, factors = NULL)
+  missing = NULL, factors = NULL,
+  conflicts = NULL, max_vif = NULL)
 
 batch_best_subsets(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   weights = NULL, offset = NULL, criterion = NULL, nbest = 1,
@@ -25,7 +26,8 @@ batch_best_subsets(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   groups = NULL, hierarchy = TRUE, intercept = TRUE, contrasts = NULL,
   sigma2 = NULL, k = 0, tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL,
-  missing = NULL, factors = NULL)
+  missing = NULL, factors = NULL,
+  conflicts = NULL, max_vif = NULL)
 
 batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   weights = NULL, offset = NULL, k = "auto", scale = TRUE, grid = NULL,
@@ -49,7 +51,7 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
 \item{unseen}{as in \code{\link{predict.gpusel_fit}}.}
 \item{criterion}{what chooses each problem's model in the table.}
 \item{time_limit}{seconds for the whole batch.}
-\item{subset, weights, offset, nbest, min_size, max_size, include, exclude, groups, hierarchy,
+\item{subset, weights, offset, nbest, min_size, max_size, include, exclude, groups, conflicts, max_vif, hierarchy,
   intercept, contrasts, sigma2, tolerance, progress, backend, threads}{as in \code{\link{best_subsets}}.}
 \item{k}{as in \code{\link{best_subsets}} or \code{\link{ridge}}.}
 \item{scale, grid, vif_limit, A, h1, h2, folds, seed}{as in \code{\link{ridge}}.}

@@ -16,7 +16,8 @@ best_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   method = "exact", tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
-  covariance = NULL, ar1 = NULL)
+  covariance = NULL, ar1 = NULL,
+  conflicts = NULL, max_vif = NULL)
 
 best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, criterion = NULL, nbest = 1,
@@ -25,7 +26,8 @@ best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
-  covariance = NULL, ar1 = NULL)
+  covariance = NULL, ar1 = NULL,
+  conflicts = NULL, max_vif = NULL, within = NULL)
 
 all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, nbest = NULL, min_size = 0,
@@ -34,7 +36,8 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   sigma2 = NULL, time_limit = NULL, progress = NULL, backend = NULL,
   threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
-  covariance = NULL, ar1 = NULL)
+  covariance = NULL, ar1 = NULL,
+  conflicts = NULL, max_vif = NULL)
 }
 \arguments{
 \item{x, y}{a formula and its data; or a matrix or data frame of predictors, and the response or
@@ -56,6 +59,12 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{groups}{a list of vectors of terms that enter together. Its names stand for the groups.}
 \item{hierarchy}{whether an interaction or power enters only with the candidates that divide it.
   \code{FALSE} frees only terms without a factor.}
+\item{conflicts}{a list of vectors of terms, of which a model holds at most one each.}
+\item{max_vif}{no model has a larger variance inflation factor. A term of several columns has its
+  generalised VIF.}
+\item{within}{keep every model whose criterion is within this much of the winner's, up to 100,000. The
+  fit's \code{$selection} lists them with \code{delta} and \code{weight}, and \code{\link{average}}
+  averages that.}
 \item{intercept}{whether the models have one.}
 \item{criterion}{\code{"rms"}, \code{"cp"}, \code{"aic"}, \code{"aicc"}, \code{"bic"}, \code{"bicc"},
   \code{"ebic"}, \code{"adj_r2"}, or a number \eqn{c} for \eqn{n \ln RSS + c q}{n ln RSS + c q}.
@@ -93,5 +102,6 @@ and times in text are days, and other spellings of dates are refused. \code{fact
 \examples{
 best_subsets(mpg ~ factor(cyl) + wt * hp + qsec, mtcars)
 best_model(as.matrix(swiss[-1]), swiss$Fertility, criterion = "bic")
+best_model(mpg ~ ., mtcars, within = 2, max_vif = 5, conflicts = list(c("wt", "disp")))$selection
 all_subsets(Fertility ~ ., swiss, press = TRUE)
 }

@@ -14,7 +14,8 @@ cross_validate(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   hierarchy = TRUE, intercept = TRUE, contrasts = NULL, tolerance = 0,
   time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
   formula = NULL,
-  missing = NULL, factors = NULL)
+  missing = NULL, factors = NULL,
+  conflicts = NULL, max_vif = NULL)
 
 stability(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, resamples = 500, seed = NULL,
@@ -23,7 +24,8 @@ stability(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
   tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
   threads = NULL, formula = NULL,
-  missing = NULL, factors = NULL)
+  missing = NULL, factors = NULL,
+  conflicts = NULL, max_vif = NULL)
 }
 \arguments{
 \item{folds}{how many folds to deal the rows into; or a column, or a label for each row.}
@@ -33,7 +35,7 @@ stability(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{bootstrap}{whether to draw with replacement, which inflates the frequencies of noise.}
 \item{time_limit}{seconds for all the searches together.}
 \item{x, y, formula, data, subset, weights, offset, na.action, criterion, min_size, max_size, include,
-  exclude, groups, hierarchy, intercept, contrasts, sigma2, tolerance, progress, backend, threads}{
+  exclude, groups, conflicts, max_vif, hierarchy, intercept, contrasts, sigma2, tolerance, progress, backend, threads}{
   as in \code{\link{best_subsets}}.}
 \item{missing, factors}{as in \code{\link{best_subsets}}.}
 }

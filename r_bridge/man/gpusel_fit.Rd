@@ -47,7 +47,8 @@ VIF), \code{size}, \code{rss}, each criterion and \code{status}. \code{$press}, 
 }
 \note{
 Standard errors, p-values and intervals treat the model as fixed in advance. After selection they are
-optimistic. \code{\link{robust}} gives errors that allow for unequal or correlated errors.
+optimistic. \code{\link{selective}} allows for the search, and
+\code{\link{robust}} gives errors that allow for unequal or correlated errors.
 }
 \examples{
 fit <- best_model(mpg ~ ., mtcars)

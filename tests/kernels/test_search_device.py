@@ -62,7 +62,8 @@ def test_the_kernels_compile_in_float64(function, cupy):
     problem = problem_of(*make("ar", 12))
     host = HostExecutor(columns_of(problem, False), 13, Goal())
     per_warp = [array[None] for array in (*host.descent, *host.best[:4])]
-    arguments = (*per_warp[:7], host.columns.needs, *per_warp[7:], 1.0)
+    rules = (host.columns.needs, host.columns.conflicts, host.columns.bases)
+    arguments = (*per_warp[:7], *rules, host.agenda.ledger[None], *per_warp[7:], 1.0)
     if function is steal_each:
         arguments = (*per_warp[:4], per_warp[5], per_warp[8], np.zeros((1, 3), dtype=np.int64))
     source = cuda_tools.cuda_source(warps.device_kernel(function, 128), *arguments)

@@ -16,6 +16,7 @@ from gpusel.kernels.lanes import (
 from gpusel.kernels.search.above import has_wide_terms, pool_terms
 from gpusel.kernels.search.incumbents import term_at
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.vetoes import count_held
 
 
 def importance(cost: Data, cross: Data, diagonal: Data, relaxed: Data) -> Data:
@@ -60,6 +61,17 @@ def choose_branch(
             if needs[term, term_at(node, j)] and node[UNMET, j] < node[UNMET, pick]:
                 pick = j
     return pick
+
+
+def first_in_conflict(model: Data, conflicts: Data, node: Data, m: int, otherwise: int) -> int:
+    """A free column that conflicts with the fixed set. Once it is out, the bounds are higher."""
+    for row in range(len(conflicts)):
+        if count_held(model, conflicts[row]) > 0:
+            for place in range(1, conflicts[row, 0] + 1):
+                for j in range(m):
+                    if term_at(node, j) == conflicts[row, place]:
+                        return j
+    return otherwise
 
 
 def move_last(

@@ -24,13 +24,15 @@ from gpusel.kernels.search.below import (
     pair_obeys_rules,
     scan_pairs,
 )
-from gpusel.kernels.search.branching import choose_branch, move_last
+from gpusel.kernels.search.branching import choose_branch, first_in_conflict, move_last
 from gpusel.kernels.search.incumbents import record, start_model, term_at, tighten
 from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.relaxation import relaxation_bound
+from gpusel.kernels.vetoes import any_vetoes, passes
 
 # Below this share of its start, a pivot or an RSS from below has lost too many digits.
 _LEAST_PIVOT = 1e-9
+_VETO_COST = 2.0  # in small nodes
 
 
 def node_cost(m: int) -> float:
@@ -50,6 +52,9 @@ def descend(
     leaf: Data,
     control: Data,
     needs: Data,
+    conflicts: Data,
+    bases: Data,
+    ledger: Data,
     limits: Data,
     tops: Data,
     found: Data,
@@ -64,6 +69,7 @@ def descend(
     two_sided, margin = control[TWO_SIDED] > 0, nodes[0, SUMS, MARGIN]
     dominance, relaxation = control[DOMINANCE_DEBT], control[RELAXATION_DEBT]
     started, visited = control[CLOCK], 0
+    vetoed, design = any_vetoes(conflicts, bases), control[DESIGN]
     while depth > 0 and phase <= EXCLUDE:
         node, frame = nodes[depth], frames[depth]
         size, m = control[BASE] + depth - 1, frame[COUNT]
@@ -85,11 +91,14 @@ def descend(
                         model[term_at(node, i)] = True
                         model[term_at(node, k)] = True
                         most = rss + margin if two_sided else INF
-                        record(found, control, size + 2, rss - margin, most)
-                        if two_sided:
-                            tighten(limits, tops, size + 2, most)
+                        if passes(model, conflicts, bases, design, ledger):
+                            record(found, control, size + 2, rss - margin, most)
+                            if two_sided:
+                                tighten(limits, tops, size + 2, most)
+                            else:
+                                phase = PROPOSED
                         else:
-                            phase = PROPOSED
+                            budget -= _VETO_COST
                     sync()
                     continue
             cursor = 0
@@ -109,8 +118,8 @@ def descend(
             typical = drop_costs(node, scratch, m)
             if frame[HIGH] >= size + m - 1:
                 settle_top(
-                    nodes, frames, scratch, leaf, control, needs, limits, tops, found, members,
-                    depth,
+                    nodes, frames, scratch, leaf, control, needs, conflicts, bases, ledger, limits,
+                    tops, found, members, depth,
                 )  # fmt: skip
                 alive = frame[LOW] <= frame[HIGH]
             if alive and tries_relaxation(relaxation, last_branch):
@@ -144,7 +153,18 @@ def descend(
 
         pick = choose_branch(nodes, frames, scratch, needs, depth, two_sided, relaxing)
         frame[BRANCHED] = started + visited
+        if vetoed and frame[OWED] == 0:  # a set that fails takes all its supersets along
+            model = members[control[FOUND]]
+            start_model(model, leaf, nodes, frames, depth)
+            pick = first_in_conflict(model, conflicts, node, m, pick)
+            sync()
+            model[term_at(node, pick)] = True
+            alive = passes(model, conflicts, bases, design, ledger)
+            budget -= _VETO_COST
         move_last(gram[depth], inverse, node, depth, two_sided, pick, m - 1)
+        if not alive:
+            phase = EXCLUDE
+            continue
         include(gram[depth], node, nodes[depth + 1], m - 1)
         depth, phase = depth + 1, SCAN
         inherit(nodes, frames, needs, depth)
@@ -214,6 +234,9 @@ def settle_top(
     leaf: Data,
     control: Data,
     needs: Data,
+    conflicts: Data,
+    bases: Data,
+    ledger: Data,
     limits: Data,
     tops: Data,
     found: Data,
@@ -234,8 +257,11 @@ def settle_top(
             start_model(model, leaf, nodes, frames, depth)
             for j in range(lane(), m, THREADS):
                 model[term_at(node, j)] = j != dropped
-            record(found, control, size, rss - margin, rss + margin)
-            tighten(limits, tops, size, rss + margin)
+            sync()
+            if passes(model, conflicts, bases, control[DESIGN], ledger):
+                record(found, control, size, rss - margin, rss + margin)
+                tighten(limits, tops, size, rss + margin)
+            sync()
     sync()
     frame[HIGH] = top - 2
     sync()

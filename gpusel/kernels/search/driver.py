@@ -69,7 +69,7 @@ def advance(
         limits, tops, found, members, _ = best
         budget = descend(
             gram, inverse, nodes, frames, scratch, leaf, control, columns.needs,
-            limits, tops, found, members, budget,
+            columns.conflicts, columns.bases, agenda.ledger, limits, tops, found, members, budget,
         )  # fmt: skip
         if control[PHASE] == PROPOSED:
             confirm(columns, descent, best, agenda)

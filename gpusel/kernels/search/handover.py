@@ -32,7 +32,7 @@ def start_entry(
         for place in range(best.tops.shape[1]):
             best.tops[contest, place] = INF
     queue.done[entry] = True
-    control[ENTRY], control[OPEN] = entry + 1, 1
+    control[ENTRY], control[OPEN], control[DESIGN] = entry + 1, 1, queue.design[owner]
     return True
 
 

@@ -95,7 +95,8 @@ SPARE = 11  # the first level with a branch that another warp could take, or 0
 CLOCK = 12  # the nodes so far; unlike NODES, it is never reset
 DOMINANCE_DEBT, RELAXATION_DEBT = 13, 14  # see `backoff`
 OVERLAP_DEBT = 15
-CONTROL = 16
+DESIGN = 16  # which of the `bases` the problem has
+CONTROL = 17
 
 # Phases of the node at DEPTH.
 SCAN = 0  # just entered
@@ -117,6 +118,9 @@ class Columns(NamedTuple):
     forced: np.ndarray
     constant: int
     """`Terms.constant`, or -1."""
+    conflicts: np.ndarray
+    bases: np.ndarray
+    """These two are those of `kernels.vetoes`, and are empty if no veto applies."""
 
 
 class Descent(NamedTuple):
@@ -155,6 +159,7 @@ class Agenda(NamedTuple):
     """By free term, how many of its columns the fixed set has not used up."""
     stakes: np.ndarray
     """By free term, how much hangs on it."""
+    ledger: np.ndarray
     halt: np.ndarray = np.zeros(1, dtype=bool)
     """Once another thread sets this, long steps end at once, and leave the arrays meaningless."""
 

@@ -27,6 +27,7 @@ from gpusel.kernels.search.rules import (
     obey_rules,
     settle_empty,
 )
+from gpusel.kernels.vetoes import any_vetoes, passes
 from gpusel.rounding import EXACT_RSS, tie_width
 
 # Scanning this many models from below takes about as long as one QR.
@@ -44,6 +45,8 @@ def split(
     node, frame, state, limits = descent.nodes[1], descent.frames[1], descent.leaf, best.limits
     pop(descent, agenda)
     if not (obey_rules(columns.lineage, state) and trim(node, frame, limits, 0.0)):
+        return 1.0
+    if not write_model(columns, descent, best, agenda, -1):
         return 1.0
     pick = settle_empty(columns, state)
     if pick >= 0:
@@ -69,10 +72,12 @@ def split(
         open_slot(descent, agenda, 1)
         return cost
     # What is left of a term can make a fixed one redundant. Such a model is invalid, but has a
-    # valid twin, so counting it does harm only where runners-up are wanted.
-    spent = used_up(columns, state, agenda.widths, best.tops.shape[1] > 1)
+    # valid twin, so counting it does harm only where runners-up are wanted, or a veto may fall on
+    # the twin.
+    strict = best.tops.shape[1] > 1 or any_vetoes(columns.conflicts, columns.bases)
+    spent = used_up(columns, state, agenda.widths, strict)
     if size >= frame[LOW] and node[BOUND, size] < limits[LIMIT, size]:
-        propose(descent, best, size, rss, -1)
+        propose(columns, descent, best, agenda, size, rss, -1)
     frame[LOW], frame[HIGH] = max(frame[LOW], size + 1), min(frame[HIGH], size + m)
     wide = largest(node, WIDTH, m) > 1.0
     # Unless terms overlap, a model's size is its number of columns, as the bounds assume.
@@ -84,7 +89,7 @@ def split(
     spare = 0 if additive else parents if spent < 0 else len(state)
     ties = drop_ties(descent, best, size, spare) >= 0
     if additive:
-        sweep(descent, best, size, m)
+        sweep(columns, descent, best, agenda, size, m)
     if not trim(node, frame, limits, 0.0):
         return cost
 
@@ -118,7 +123,7 @@ def split(
         branch(descent, agenda, term_at(node, m - 1))
     elif regular and (on_host or frame[HIGH] - size <= len(descent.inverse)):
         if not additive:
-            sweep(descent, best, size, m)
+            sweep(columns, descent, best, agenda, size, m)
         cost += start_descent(descent, agenda, size, m, m, True)
     elif scannable and frame[HIGH] - size <= 3:
         cost += start_descent(descent, agenda, size, m, m, False)
@@ -165,18 +170,35 @@ def branch(descent: Descent, agenda: Agenda, term: int) -> None:
     agenda.states[open_slot(descent, agenda, 1), term] = IN
 
 
-def propose(descent: Descent, best: Incumbents, size: int, rss: float, term: int) -> None:
+def write_model(
+    columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda, term: int
+) -> bool:
+    """Write down the fixed set, with one more term unless that is -1. Does it pass the vetoes?"""
+    model = best.members[descent.control[FOUND]]
+    for other in range(len(model)):
+        model[other] = descent.leaf[other] == IN or other == term
+    return passes(model, columns.conflicts, columns.bases, descent.control[DESIGN], agenda.ledger)
+
+
+def propose(
+    columns: Columns,
+    descent: Descent,
+    best: Incumbents,
+    agenda: Agenda,
+    size: int,
+    rss: float,
+    term: int,
+) -> None:
     """Record the fixed set, with one more term unless that is -1."""
     error = ROUNDING * (descent.nodes[1, SUMS, RSS_FIXED] + root(rss))
-    if rss - error < best.limits[LIMIT, size]:
-        model = best.members[descent.control[FOUND]]
-        for other in range(len(model)):
-            model[other] = descent.leaf[other] == IN or other == term
+    if rss - error < best.limits[LIMIT, size] and write_model(columns, descent, best, agenda, term):
         record(best.found, descent.control, size, rss - error, rss + error)
         tighten(best.limits, best.tops, size, rss + error)
 
 
-def sweep(descent: Descent, best: Incumbents, size: int, m: int) -> None:
+def sweep(
+    columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda, size: int, m: int
+) -> None:
     """Settle the models of one more column."""
     node, frame = descent.nodes[1], descent.frames[1]
     if (
@@ -186,7 +208,7 @@ def sweep(descent: Descent, best: Incumbents, size: int, m: int) -> None:
         for j in range(m):
             if node[UNMET, j] == 0.0:
                 rss = node[SUMS, RSS_FIXED] - node[CROSS, j] * node[CROSS, j]
-                propose(descent, best, size + 1, max(rss, 0.0), term_at(node, j))
+                propose(columns, descent, best, agenda, size + 1, max(rss, 0.0), term_at(node, j))
     frame[LOW] = max(frame[LOW], size + 2)
 
 

@@ -14,17 +14,20 @@ def descend_each(
     leaf: Data,
     control: Data,
     needs: Data,
+    conflicts: Data,
+    bases: Data,
+    ledger: Data,
     limits: Data,
     tops: Data,
     found: Data,
     members: Data,
     budget: float,
 ) -> None:
-    """The arrays are those of `descend`, with a first axis over the warps on all but `needs`."""
+    """The arrays are those of `descend`, those that it writes with a first axis over warps."""
     w = warp()
     descend(
         gram[w], inverse[w], nodes[w], frames[w], scratch[w], leaf[w], control[w], needs,
-        limits[w], tops[w], found[w], members[w], budget,
+        conflicts, bases, ledger[w], limits[w], tops[w], found[w], members[w], budget,
     )  # fmt: skip
     control[w, SPARE] = first_spare(frames[w], control[w, DEPTH])
 

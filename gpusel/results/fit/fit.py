@@ -289,6 +289,43 @@ class Fit(Printable):
         sandwich = make_sandwich(model, self.sigma, self.df_residual, kind, cluster, lags)
         return replace(self, sandwich=sandwich)
 
+    def selective(
+        self,
+        level: float = 0.95,
+        *,
+        sigma2: float | None = None,
+        time_limit: float | None = None,
+        threads: int | None = None,
+        client: Any = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """P-values and confidence limits that allow for the search's having chosen this model.
+
+        They are exact for normal errors of a known variance. Each coefficient takes one more
+        search, under the same rules, for the models that would have won with another estimate.
+
+        Parameters
+        ----------
+        sigma2
+            The error variance, if it is known. By default it is the search's `sigma2`, or else
+            that of the model of all terms, with Student's t for the normal distribution.
+        time_limit
+            Seconds after which it warns, and leaves the remaining coefficients NaN.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `p`, `lower` and `upper`, by coefficient.
+
+        >>> table = fit.selective()
+        """
+        from gpusel.results.fit.selective import selective_table
+        from gpusel.search.goal import make_effort
+
+        effort = make_effort(threads, client, time_limit, progress)
+        intervals.half_width(np.ones(1), 1, level)  # which checks the level
+        return selective_table(self, self._solution, self._covariance_root(), level, sigma2, effort)
+
     def to_statsmodels(self) -> Any:
         """The same fit on the same rows, for statsmodels' tests, diagnostics and tables.
 

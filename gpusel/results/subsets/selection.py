@@ -53,6 +53,8 @@ from gpusel.search.ranking import Keys, keys_of, rank_models
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from gpusel.results.average.average import Average
+
 # The adjusted R² falls as the residual mean square rises, so they have the same winners.
 _SAME_ORDER = {"rms", "adj_r2"}
 
@@ -131,6 +133,13 @@ class Selection(Printable):
             f"Status: {wording.guarantee(self.status, self.goal.tolerance)}.",
             *self.data_notes,
         ]
+        if self.goal.within is not None:
+            near = f"within {self.goal.within:g} of the winner"
+            notes.append(
+                f"No other model is {near}."
+                if self.status == "optimal"
+                else f"More models may be {near}, and they would change the weights."
+            )
         if self._has_open_sizes:
             sizes = self.outcome.models.size
             total, unproved = len(np.unique(sizes)), len(np.unique(sizes[self.gap() > 0]))
@@ -198,6 +207,49 @@ class Selection(Printable):
         """
         criterion = self._criterion(criterion)
         return Fit(self, int(self._best_rows(criterion, 1)[0]), criterion)
+
+    def average(
+        self,
+        criterion: Criterion | None = None,
+        *,
+        g: float | None = None,
+        model_prior: Any = "uniform",
+    ) -> "Average":
+        """Average the models that `within` listed, each by its `weight` times its prior.
+
+        Parameters
+        ----------
+        criterion
+            Weigh the same models by another information criterion, a number or "g".
+        g
+            Zellner's g, as in `gpusel.average`.
+        model_prior
+            "uniform", "beta-binomial" or the terms' prior probabilities, likewise.
+
+        >>> mean = gpusel.best_model("mpg ~ .", cars, within=2).selection.average()
+        """
+        from gpusel.results.average.making import average_of_table
+        from gpusel.results.average.priors import check_weighing, make_prior
+
+        if self.goal.within is None:
+            raise InputError(
+                "This search kept only its winners. gpusel.average weighs all the models, and "
+                "best_model(within=...) lists the nearly best for this method."
+            )
+        if self.status != "optimal":
+            raise InputError(
+                "The search was stopped before its list was complete, so there is no average. "
+                "Let it finish, or give a smaller within."
+            )
+        own = criterion is None and g is None
+        criterion = resolve(
+            check_weighing(self.criterion if own else criterion, g), self.problem.sample
+        )
+        if criterion != "g" and not np.isfinite(self.statistic(criterion).clip(0.0)).any():
+            raise self._no_winner(criterion)
+        return average_of_table(
+            self, criterion, make_prior(self.problem, criterion, g, model_prior)
+        )
 
     def plot(
         self,
@@ -328,7 +380,9 @@ class Selection(Printable):
     @cached_property
     def _field(self) -> Field | None:
         """The models among which `table` gives `delta` and `weight`, if it does."""
-        return None
+        if self.goal.within is None:
+            return None
+        return Field.of(self.outcome.models, self.problem.sample, self.criterion)
 
     @cached_property
     def _bounds(self) -> np.ndarray:
@@ -386,7 +440,10 @@ class Selection(Printable):
             middle = ["adj_r2"] if np.isnan(self.problem.sample.sigma2) else ["adj_r2", "cp"]
         else:
             middle = ["rss_lower_bound", "gap", "proved"]
-        shown = dict.fromkeys(["size", *ranks, "rss", *middle, column_of(self.criterion), "terms"])
+        last = [column_of(self.criterion), "delta", "weight", "terms"]
+        if self.goal.within is not None and self.status == "optimal":
+            middle = []
+        shown = dict.fromkeys(["size", *ranks, "rss", *middle, *last])
         table = table_of({n: columns[n] for n in shown if n in columns}, digits=5)
         yield restyled(table, columns, gap=percent)
         if len(rows) < count:

@@ -17,7 +17,7 @@ ABOUT_BASELINE = (
 )
 AFTER_SELECTION = (
     "Standard errors, p-values and intervals treat this model as fixed in advance. "
-    "After selection they are optimistic."
+    "After selection they are optimistic; `selective` gives p-values and intervals that are not."
 )
 EXACT_FIT = (
     "The fit is exact: the response is a linear function of these terms, to within rounding. "

@@ -11,6 +11,7 @@ from gpusel.search.branch_and_bound.device import DeviceExecutor
 from gpusel.search.branch_and_bound.errands import Errands, ForwardPath
 from gpusel.search.branch_and_bound.host import HostExecutor
 from gpusel.search.branch_and_bound.incumbents import IncumbentPool
+from gpusel.search.branch_and_bound.listing import Listing
 from gpusel.search.branch_and_bound.remote import RemoteExecutor
 from gpusel.search.branch_and_bound.scheduler import Scheduler
 from gpusel.search.branch_and_bound.subproblems import whole_search
@@ -26,8 +27,11 @@ _FIRST_MODELS = 0.1  # seconds of forward selection before a wide search
 _LONGEST_OPENING, _MULTIPLICATIONS_PER_SECOND = 0.05, 2e9
 
 
-def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
-    incumbents = IncumbentPool(problem, goal)
+def branch_and_bound(
+    problem: Problem, goal: Goal, effort: Effort, backend: Backend, listing: Listing | None = None
+) -> Outcome:
+    """With a `listing`, the models go there. Its cutoffs are fixed, so errands would not help."""
+    incumbents = listing or IncumbentPool(problem, goal)
     sizes = incumbents.cutoffs.limits.shape[1]
     if wide := isinstance(problem, WideProblem):  # it runs on this machine's threads
         make_executor = wide_executors(problem, sizes, goal)
@@ -41,7 +45,8 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
     if opening > _LONGEST_OPENING and effort.engine != "device":
         scheduler.executors.append(first := HostExecutor(columns, sizes, goal))
         first.call(-1.0)  # on this thread, so that Ctrl-C can stop a compilation
-        errands.start_if_due(lead=opening / 4)
+        if listing is None:
+            errands.start_if_due(lead=opening / 4)
     elif effort.engine != "device":
         with serial_blas(wide):
             if wide:  # without incumbents nothing can be screened
@@ -64,9 +69,11 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
         def meanwhile() -> None:
             if effort.client is not None:
                 add_remote_executors()
-            errands.start_if_due()
+            if listing is None:
+                errands.start_if_due()
             if bar.is_due():
-                bar.show(standing(problem, goal, scheduler.outcome()))
+                listed = listing and f"{listing.count:,} models listed"
+                bar.show(listed or standing(problem, goal, scheduler.outcome()))
 
         if effort.client is None:
             others = range(effort.threads - 1)
@@ -78,7 +85,7 @@ def branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Back
             with suppress(Disconnected):  # the scheduler will meet it again
                 add_remote_executors()
         scheduler.run(meanwhile)
-        if not scheduler.finished or goal.tolerance:
+        if listing is None and (not scheduler.finished or goal.tolerance):
             path.finish()
     return scheduler.outcome()
 

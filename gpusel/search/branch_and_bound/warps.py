@@ -53,13 +53,18 @@ class Warps:
         others = (descent.frames[:levels], descent.leaf, *best[1:4])
         shapes += [(a.shape, a.dtype) for a in others]
         cells = sum(np.prod(shape) * dtype.itemsize for shape, dtype in shapes) // 8
+        cells += host.agenda.ledger.size
         wanted = min(backend.multiprocessors() * _WARPS_PER_MULTIPROCESSOR, MOST_WARPS)
         count = int(np.clip(8 * backend.block_cells() // cells, 1, wanted))  # half of what is free
         arrays = [self.xp.empty((count, *shape), dtype) for shape, dtype in shapes]
         gram, inverse, nodes, scratch, frames, leaf = arrays[:6]
         self.descent = Descent(gram, inverse, nodes, frames, scratch, leaf, descent.control)
         self.tops, self.found, self.members = arrays[6:]
-        self.needs = self.xp.asarray(host.columns.needs)
+        rules = host.columns.needs, host.columns.conflicts, host.columns.bases
+        self.rules = (
+            *map(self.xp.asarray, rules),
+            self.xp.zeros((count, *host.agenda.ledger.shape)),
+        )
         self.limits = self.xp.asarray(limits.copy())
         self.leaves = make_leaves(descent, count)
         # These two live on the host, and go to the device for each launch.
@@ -124,7 +129,7 @@ class Warps:
             # While most warps are idle, launches are short, so that work spreads quickly.
             budget = seconds * _NODES_PER_WARP_SECOND * max(busy / len(control), 1 / 16)
             best = (limits, self.tops, self.found, self.members)
-            launch(self.backend, descend_each, len(control), *descent, self.needs, *best, budget)
+            launch(self.backend, descend_each, len(control), *descent, *self.rules, *best, budget)
             control[:] = self.backend.to_host(descent.control)
         nodes = int(control[:, layout.NODES].sum())
         if not control[:, FOUND].any():

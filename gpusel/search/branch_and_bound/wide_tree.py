@@ -61,6 +61,7 @@ class Tree:
         """How many columns were last tried with every second one."""
         plain = self.problem.widths == 1
         plain[self.problem.lineage.ravel()] = False
+        plain[[term for terms in self.problem.terms.conflicts or () for term in terms]] = False
         self.plain = np.flatnonzero(plain)
         self.signature = np.abs(gram.cross[self.problem.starts[self.plain]])
         """Copies share it."""
@@ -124,12 +125,17 @@ class Tree:
         return self._branch(node, pick, room, limit)
 
     def _obey_rules(self, state: np.ndarray, size: int) -> int:
-        """Apply the hierarchy, and leave out what does not fit. Returns the room that is left."""
+        """Apply the rules, and leave out what does not fit. Returns the room that is left."""
         widths, (child, ancestor) = self.problem.widths, self.problem.lineage.T
         required = ancestor[state[child] == IN]
         if (state[required] == OUT).any():
             return -1
         state[required] = IN
+        if not self.problem.passes((state == IN)[None]):
+            return -1
+        for terms in map(np.array, self.problem.terms.conflicts or ()):
+            if (state[terms] == IN).any():
+                state[terms[state[terms] == FREE]] = OUT
         state[child[state[ancestor] == OUT]] = OUT
         room, needs = size - int(widths[state == IN].sum()), widths
         if len(child):

@@ -48,6 +48,8 @@ class Walk:
     plan: EnumerationPlan
     matrices: Array
     """(problems, rows, columns + 1), laid out as the problem's matrix."""
+    designs: np.ndarray | None = None
+    """Which of the vetoes' designs each problem has, if there are several."""
 
     @staticmethod
     def of(plan: EnumerationPlan) -> "Walk":
@@ -56,6 +58,10 @@ class Walk:
     @property
     def rows(self) -> int:
         return int(self.matrices.shape[1])
+
+    def passes(self, members: np.ndarray, owner: np.ndarray) -> np.ndarray:
+        """Which of these sets of terms pass the vetoes of their problems."""
+        return self.plan.problem.passes(members, 0 if self.designs is None else self.designs[owner])
 
     def roots(self, track: bool = False) -> Prefixes:
         """The models of no terms.
@@ -115,6 +121,10 @@ class Walk:
         if may_lack.any():
             lacking = Prefixes(level + 1, prefixes.columns[:, width:], *prefixes[2:])
             parts.append(lacking.take(may_lack))
+        if plan.problem.vetoes is not None:
+            grown = prefixes.members[may_hold]
+            grown[:, plan.order[level]] = True
+            may_hold[may_hold] = self.passes(grown, prefixes.owner[may_hold])
         if width >= least and may_hold.any():
             parts.append(self._include(prefixes.take(may_hold), width))
         if level + 1 == self._judged_at:

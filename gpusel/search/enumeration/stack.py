@@ -20,13 +20,14 @@ def enumerate_stack(
     goal: Goal,
     backend: Backend = NUMPY,
     largest: np.ndarray | None = None,
+    design: np.ndarray | None = None,
 ) -> tuple[np.ndarray, Models]:
     """Each model's problem, and valid models among which is every possible winner.
 
     `stack` is (problems, rows, columns + 1) on the back end, each laid out as `Problem.matrix`.
     Of `layout`, only `terms` and `starts` matter. Any column may be aliased, or 0, in any problem;
     one with a NaN in its response gets no model. `largest` limits each problem's sizes, and is at
-    most its rank.
+    most its rank. `design` says which of the layout's vetoes each has.
     """
     count, rows, width = stack.shape
     deficient = np.arange(count) if largest is None else np.flatnonzero(largest < width - 1)
@@ -39,7 +40,7 @@ def enumerate_stack(
     step = max(backend.block_cells() // (rows * width), 1)
     found = Contenders(plan, goal.nbest)
     for start in range(0, count, step):
-        walk = Walk(plan, stack[start : start + step])
+        walk = Walk(plan, stack[start : start + step], None if design is None else design[start:])
         best = Contenders(plan, goal.nbest, open_contests(plan, largest[start : start + step]))
         if plan.fused:
             for prefixes in walk.descend(walk.roots()):

@@ -70,10 +70,13 @@ class SingleColumns(Suffixes):
         added = xp.where(adds, (left * left).sum(axis=2), np.nan)
         self.slopes = slopes.T
         self.rss = xp.concatenate([(y * y).sum(axis=2).T, added.T])
-        if len(problem.lineage) or problem.terms.include or problem.terms.constant is not None:
-            pairs = np.divmod(np.arange(self.rss.size), len(prefixes.size))
-            obeys = problem.obeys_rules(self.members(*pairs)).reshape(self.rss.shape)
-            self.rss = xp.where(xp.asarray(obeys), self.rss, np.nan)
+        ruled = len(problem.lineage) or problem.terms.include or problem.vetoes
+        if ruled or problem.terms.constant is not None:
+            suffix, prefix = np.divmod(np.arange(self.rss.size), len(prefixes.size))
+            obeys = problem.obeys_rules(members := self.members(suffix, prefix))
+            grown = obeys & (suffix > 0)  # the prefixes themselves have passed
+            obeys[grown] = walk.passes(members[grown], prefixes.owner[prefix[grown]])
+            self.rss = xp.where(xp.asarray(obeys.reshape(self.rss.shape)), self.rss, np.nan)
 
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
         return weights[1:], weights[1:] * self.slopes

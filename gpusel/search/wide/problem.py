@@ -11,6 +11,7 @@ from gpusel.inputs.design.terms import Term, Terms
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import LEAST_PENALTY
 from gpusel.search.problem import Problem, make_problem
+from gpusel.search.vetoes import make_vetoes
 
 KERNEL_COLUMNS = 1024
 """Up to here the ordinary search's matrices are small, and quickly made."""
@@ -54,6 +55,7 @@ class WideProblem(Problem):
             full_size=p,
             aliased=tuple(np.flatnonzero(starts[1:] == starts[:-1]).tolist()),
             k=k,
+            vetoes=make_vetoes(factor, terms),
         )
 
     @cached_property
@@ -115,11 +117,14 @@ class WideProblem(Problem):
             own_places = tuple(range(len(columns), len(columns) + len(own)))
             items.append(Term(names, own_places, tuple(place[parent] for parent in parents)))
             columns += own
+        lists = [tuple(place[t] for t in each if t in place) for each in whole.conflicts or ()]
         terms = Terms(
             tuple(items),
             tuple(whole.column_names[column] for column in columns),
             tuple(place[term] for term in whole.include),
             None if whole.constant is None else place.get(whole.constant),
+            conflicts=tuple(each for each in lists if len(each) > 1) or None,
+            max_vif=whole.max_vif,
         )
         both = [*columns, factor.p]
         factor = replace(

@@ -1,0 +1,36 @@
+"""In place of the incumbents: every model below cutoffs that never change."""
+
+import numpy as np
+
+from gpusel.kernels.search.layout import KEEP, LIMIT, SHIFT
+from gpusel.search.branch_and_bound.incumbents import IncumbentPool
+from gpusel.search.goal import Goal
+from gpusel.search.models import Models
+from gpusel.search.problem import Problem
+
+
+class TooManyModels(Exception):
+    """More models lie below a ceiling than are wanted."""
+
+
+class Listing(IncumbentPool):
+    """`ceiling` is by size, and negative to leave a size out."""
+
+    def __init__(self, problem: Problem, goal: Goal, ceiling: np.ndarray, most: int) -> None:
+        super().__init__(problem, goal)
+        limits = self.cutoffs.limits
+        limits[KEEP] = limits[LIMIT] = np.minimum(limits[KEEP], ceiling[: limits.shape[1]])
+        limits[SHIFT] = np.inf  # every model's key is then infinite, and lowers no limit
+        self.parts, self.count, self.most = [self.models], 0, most
+
+    def add(self, found: Models) -> bool:
+        ceiling = self.cutoffs.limits[KEEP]
+        found = found.take(found.size < len(ceiling))
+        self.parts.append(found.take(found.rss <= ceiling[found.size]))
+        self.count += len(self.parts[-1].size)
+        if self.count > self.most:
+            raise TooManyModels
+        return False
+
+    def lower_bounds(self, lowest: np.ndarray) -> np.ndarray:
+        return self.winners.rss  # there are none
