@@ -13,6 +13,7 @@ def run(quick: bool) -> None:
     n, rho, rng = 50_000 if quick else 1_000_000, 0.6, np.random.default_rng(0)
     X = rng.normal(size=(n, 30))
     y = X[:, :15].sum(axis=1) + signal.lfilter([1], [1, -rho], rng.normal(size=n))
+    gpusel.best_subsets(X, y)  # the first search may have to compile
     ordinary, found = timed(partial(gpusel.best_subsets, X, y))
     panel = sparse.kron(sparse.eye_array(n // 10), np.eye(10) + 0.5)
     cases = {

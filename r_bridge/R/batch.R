@@ -100,7 +100,7 @@ problem_design <- function(design, position) {
     weights = design$weights[rows], offset = design$offset[rows], row_names = design$row_names[rows],
     rows = if (is.null(design$rows)) rows else design$rows[rows],
     frame = design$frame[rows, , drop = FALSE], in_batch = rows, by = NULL, kept = NULL, batch = FALSE,
-    fill_group = group, filled = NULL
+    count = design$count %||% nrow(design$x), fill_group = group, filled = NULL
   )
   design[names(own)] <- own
   if (count > 1 && !is.null(design$terms)) with_one_response(design, response, count) else design

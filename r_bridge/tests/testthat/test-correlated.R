@@ -53,6 +53,11 @@ test_that("robust errors equal sandwich's", {
     sandwich::NeweyWest(lm(y ~ b, series), 3, prewhite = FALSE),
     tolerance = 1e-9
   )
+  first <- get_model(batch_best_model(y ~ a + b, transform(series, half = t > 25), by = half, min_size = 2), 1)
+  expect_equal(
+    vcov(robust(first, cluster = series$firm)),
+    sandwich::vcovCL(lm(y ~ a + b, series[1:25, ]), series$firm[1:25])
+  )
   clustered <- robust(fit, cluster = ~firm)
   zero <- predict(clustered, data.frame(a = 0, b = 0), se.fit = TRUE)
   expect_equal(unname(zero$se.fit), sqrt(vcov(clustered)[1, 1]))
