@@ -94,7 +94,8 @@ class Design:
     def notes(self) -> list[str]:
         """What a result says of how its data was read."""
         dropped = (self.rows is None or self.n_dropped) and self.census.dropped
-        binary = self.census.binary or getattr(self.coding, "tests_response", False)
+        tests = getattr(self.coding, "tests_response", False)
+        binary = tests or self.census.binary.issuperset(self.responses)
         notes = [dropped, self.census.filled, getattr(self.coding, "note", ""), binary and _LINEAR]
         return [note for note in notes if note]
 

@@ -29,8 +29,8 @@ def streamed_medians(spec: Specification, run: Callable[..., Any]) -> dict[str, 
     parts = run(partial(_between, spec, found), operator.add)
     fills = {}
     for name, (_, _, rows) in found.items():
-        below, values, counts = zip(*(part[name] for part in parts), strict=True)
-        values, ranks = _ranked(values, counts)
+        below, inside, counts = zip(*(part[name] for part in parts), strict=True)
+        values, ranks = _ranked(inside, counts)
         middle = np.searchsorted(ranks + sum(below), [(rows - 1) // 2, rows // 2], side="right")
         fills[name] = float(values[middle].mean()) if rows else 0.0
     return fills

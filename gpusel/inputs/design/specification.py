@@ -187,7 +187,7 @@ def _specify(
         weights = WEIGHTS
     optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
     plain = [responses] if isinstance(responses, Argument) else numeric.intersection(outcomes)
-    roles = tuple(dict.fromkeys([*optional, *aside, WEIGHTS, OFFSET]))
+    roles = frozenset([*optional, *aside, WEIGHTS, OFFSET])
     intercept = options.intercept and expansion.intercept
     return Specification(
         terms,

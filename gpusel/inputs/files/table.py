@@ -8,7 +8,6 @@ import pandas as pd
 
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, true_or_false, whole_number
-from gpusel.inputs.design.choices import as_names
 from gpusel.inputs.files.delimited import Delimited
 from gpusel.inputs.files.header import Heading
 from gpusel.inputs.files.records import TextRows
@@ -158,7 +157,7 @@ def read_chunks(source: Any, **keywords: Unpack[FileKeywords]) -> TableFile:
 
 
 def _file(source: Any, names: Any, **options: Any) -> TableFile:
-    given = None if names is None else tuple(as_names(names))
+    given = None if names is None else tuple(map(str, [names] if isinstance(names, str) else names))
     return TableFile(Source.of(source), given_names=given, **options)
 
 

@@ -81,7 +81,7 @@ class Screen:
         blank = np.full(census.answered, bool(self.optional))  # no response at all
         for key in self.optional:
             blank &= found[key].all(axis=1) if key in found else False
-        for key in filter(found.__contains__, self.roles):
+        for key in filter(self.roles.__contains__, found):
             census.absent |= _counts(key, found[key])
             unfit |= key not in self.optional and found[key].any(axis=1)
         answered = ~(unfit | blank)
