@@ -149,7 +149,7 @@ class Data(Input):
             interrupted(stop.selection)
             raise
         self.store(result)
-        for note in result.data_notes if self._notes_apart else ():
+        for note in result.data_notes if self._notes_apart else ():  # type: ignore[attr-defined]
             echo(f"Note: {note}", err=True)
         return result
 
