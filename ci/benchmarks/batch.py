@@ -43,11 +43,21 @@ def run(quick: bool) -> None:
         _stability_beside_leaps(20 if quick else 500)
     for n, p in ((50, 5), (200, 20)):
         _ridge_beside_ridge_cv(count, n, p)
+    X, Y = many_responses(100 * count)
+    seconds = harness.timed(lambda: gpusel.batch.best_model(X, Y).table)[0]
+    print(f"The best models of {100 * count:,} responses, 200 x 20, took {seconds:.3g} s.")
     _ten_times("best_subsets, responses", gpusel.batch.best_subsets, _responses, count)
     _ten_times("best_model, own missing rows", gpusel.batch.best_model, _with_gaps, count)
     _ten_times("best_model, stack", gpusel.batch.best_model, _stack, count)
     _ten_times("ridge, stack", gpusel.batch.ridge, _stack, count)
     _ten_times("ridge, groups", _ridge_by_site, _groups, count)
+
+
+def many_responses(count: int, p: int = 20) -> tuple[np.ndarray, np.ndarray]:
+    """Responses on one design of 200 rows, each with its own effects of the first 5 columns."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, p))
+    return X, X[:, :5] @ rng.standard_normal((5, count)) + rng.standard_normal((200, count))
 
 
 def _responses(count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,14 @@
 """The GPU beside the CPU, each through the public functions. Times include the transfers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import gpusel
 from ci.benchmarks import harness, problems
+from ci.benchmarks.batch import many_responses
 from gpusel.backend import choose_backend
 
 
@@ -55,30 +57,37 @@ def measure(device: Any, quick: bool) -> None:
         lambda backend: gpusel.all_subsets(X, y, nbest=1, backend=backend).average("bic").coef,
     )
 
-    real = harness.data_set("diabetes64")
-    X, y = problems.make("ar", 30 if quick else 80)
-    if real is not None and not quick:
-        X, y = real.iloc[:, :-1], real.iloc[:, -1]
+    # The last figure of a case is its target, beside all the machine's cores.
+    X, y = problems.make("dense", 20 if quick else 90)
     compare(
-        f"every size, p = {X.shape[1]}, beside one thread",
-        lambda backend: gpusel.best_subsets(X, y, backend=backend, threads=1).table["terms"],
+        f"every size, p = {X.shape[1]} (2 x if the CPU takes 5 s)",
+        lambda backend: gpusel.best_subsets(X, y, backend=backend).table["terms"],
     )
 
-    X, y = problems.make("ar", 12 if quick else 50)
-    Y = y[:, None] + y.std() * np.random.default_rng(0).standard_normal(
-        (len(y), 4 if quick else 200)
+    X, y = problems.make("ar", 12 if quick else 60)
+    rng, count = np.random.default_rng(0), 4 if quick else 1000
+    Y = y[:, None] + y.std() * rng.standard_normal((len(y), count))
+    compare(
+        f"{count:,} searches, p = {X.shape[1]} (5 x)",
+        lambda backend: gpusel.batch.best_subsets(X, Y, backend=backend).table["terms"],
     )
     compare(
-        f"{Y.shape[1]} searches, p = {X.shape[1]}, beside two threads",
-        lambda backend: gpusel.batch.best_subsets(X, Y, backend=backend, threads=2).table["terms"],
+        f"stability, {count:,} draws, p = {X.shape[1]} (5 x)",
+        lambda backend: gpusel.stability(X, y, resamples=count, backend=backend).inclusion,
     )
 
-    rng, count = np.random.default_rng(0), 10 if quick else 100_000
-    X, Y = rng.standard_normal((200, 8 if quick else 15)), rng.standard_normal((200, count))
-    compare(
-        f"best model of {count:,} responses, 200 x {X.shape[1]}",
-        lambda backend: gpusel.batch.best_model(X, Y, backend=backend).table["terms"],
-    )
+    count = 10 if quick else 1_000_000
+    on_host = many_responses(count, 8 if quick else 20)
+
+    def best_models(arrays: Any, backend: Any) -> Any:
+        given = on_host if backend == "numpy" else arrays
+        return gpusel.batch.best_model(*given, backend=backend).table["terms"]
+
+    compare(f"{count:,} responses, from the host (0.7 s)", partial(best_models, on_host))
+    there = [device.asarray(array) for array in on_host]
+    compare(f"{count:,} responses, on the device (0.4 s)", partial(best_models, there))
+    del there
+
     count = min(count, 10_000)
     X = rng.standard_normal((count, 200, 20))
     y = X.sum(axis=2) + 3 * rng.standard_normal((count, 200))
