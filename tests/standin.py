@@ -222,4 +222,7 @@ def _launch(backend: StandIn, name, cells, *arguments):
 
 @warps.launch.register
 def _launch_warps(backend: StandIn, function, count, *arguments):
-    lanes.run_warps(function, count, *_unwrap(arguments))
+    arguments = _unwrap(arguments)
+    if not all(np.ndim(each) == 0 or each.flags.c_contiguous for each in arguments):
+        raise TypeError("the kernels are compiled for contiguous arrays")
+    lanes.run_warps(function, count, *arguments)

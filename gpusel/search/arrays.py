@@ -4,7 +4,7 @@ import numpy as np
 
 from gpusel.kernels import aligned
 from gpusel.kernels.search import layout
-from gpusel.kernels.search.layout import Agenda, Columns, Descent, Incumbents, Leaves, Queue
+from gpusel.kernels.search.layout import Agenda, Columns, Descent, Incumbents, Leaves, Queue, Roots
 from gpusel.memory import check_memory
 from gpusel.search.goal import Goal
 from gpusel.search.problem import Problem
@@ -96,14 +96,14 @@ def make_leaves(descent: Descent, most: int) -> Leaves:
 
 
 def make_queue(
-    problems: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    problems: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Roots],
     owners: np.ndarray,
     states: np.ndarray,
     room: int,
 ) -> Queue:
     """A queue of these entries, with room to file this many models.
 
-    `problems` are its first four fields.
+    `problems` are its first five fields.
     """
     done, finders = np.zeros(len(owners), dtype=bool), np.empty(room, dtype=np.int64)
     found, members = (
@@ -120,5 +120,8 @@ def _empty(dimensions: int, dtype: type = float) -> np.ndarray:
 NO_LEAVES = Leaves(
     _empty(3), _empty(3), _empty(4), _empty(2, np.int64), _empty(2, np.uint8), _empty(2, np.int64)
 )
-_NO_PROBLEMS = (_empty(3), _empty(1, np.int64), _empty(2), _empty(3))
+NO_ROOTS = Roots(
+    _empty(5), _empty(3), _empty(1, np.int64), _empty(1, np.uint8), _empty(1), _empty(1)
+)
+_NO_PROBLEMS = (_empty(3), _empty(1, np.int64), _empty(2), _empty(3), NO_ROOTS)
 NO_QUEUE = make_queue(_NO_PROBLEMS, _empty(1, np.int64), _empty(2, np.uint8), 0)

@@ -10,8 +10,11 @@ import numpy as np
 from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import NODES
 from gpusel.parallel import Pool
+from gpusel.search.arrays import NO_ROOTS
 from gpusel.search.branch_and_bound.incumbents import first_limits
 from gpusel.search.branch_and_bound.queued import Findings, QueueRunner
+from gpusel.search.branch_and_bound.resident import ResidentSearch
+from gpusel.search.branch_and_bound.roots import can_have_roots, make_roots
 from gpusel.search.branch_and_bound.search import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_stack
 from gpusel.search.enumeration.plan import work_of
@@ -29,6 +32,10 @@ _FIRST_PASS = 1 / 8  # the share of a time limit that is spread evenly over the 
 _CHUNK_NODES = 10_000  # with fewer in a chunk, Python's overhead would dominate
 # The host's cost, in nodes, to start a GPU, to prepare a problem and to score a model.
 _START_NODES, _PROBLEM_NODES, _MODEL_NODES = 200_000, 150, 30
+# What the host spends on a problem beside its nodes, which a search that stays on a GPU saves.
+_HOST_NODES = 20
+# With fewer responses for each design, the host's splitter is faster than array code.
+_FEWEST_SHARING = 32
 
 
 def solve_stack(
@@ -45,7 +52,7 @@ def solve_stack(
         )
         return _outcome(stack, goal, owner, models, np.ones(len(stack)), "optimal")
 
-    search = _StackSearch(stack.to_host(np.arange(len(stack))), goal, effort, backend)
+    search = _StackSearch(stack, goal, effort, backend)
     try:
         search.run()
     except KeyboardInterrupt:
@@ -62,6 +69,11 @@ def worth_a_device(trial: Findings, nodes: int, problems: int, threads: int) -> 
     return problems * (nodes / len(trial.solved) / threads - serving) > _START_NODES
 
 
+def worth_staying(nodes: float, problems: int, threads: int) -> bool:
+    """Whether problems of so many nodes gain from a GPU that needs nothing from the host."""
+    return problems * (nodes + _HOST_NODES) / threads > _START_NODES / 4
+
+
 class _StackSearch:
     def __init__(self, stack: ProblemStack, goal: Goal, effort: Effort, backend: Backend) -> None:
         self.stack, self.goal, self.effort, self.backend = stack, goal, effort, backend
@@ -75,7 +87,7 @@ class _StackSearch:
         """For each problem, which entry of `found` has its proved winners, or -1."""
         self.stop: Status = "time_limit"
         """The status of the problems that are not proved."""
-        self.device_nodes, self.lock = 0, threading.Lock()
+        self.device_nodes, self.lock, self.roots = 0, threading.Lock(), NO_ROOTS
 
     @property
     def proved(self) -> np.ndarray:
@@ -89,6 +101,10 @@ class _StackSearch:
     def run(self) -> None:
         """Under a time limit, every problem has models of every size before any takes long."""
         backend, pieces = (NUMPY, 0) if self.effort.is_late else self._trial()
+        self.stack = self.stack.to_host(self.left)
+        shared = len(self.left) >= _FEWEST_SHARING * len(self.stack.designs)
+        if backend == NUMPY and pieces and shared and self._can_have_roots():
+            self.roots = make_roots(self.stack, self.limits.shape[-1], NUMPY)
         limited = self.effort.time_limit is not None
         if limited and backend == NUMPY:
             self._in_queues(backend, pieces, _FIRST_PASS)
@@ -99,16 +115,44 @@ class _StackSearch:
         self._one_by_one(sharing=True)
         self._one_by_one(sharing=False)
 
+    def _can_have_roots(self) -> bool:
+        return self.goal.within is None and can_have_roots(self.stack, self.limits.shape[-1])
+
     def _trial(self) -> tuple[Backend, int]:
-        """Search for one slice, which ends a small job. Returns how to run the rest."""
-        first = QueueRunner(self.stack, self.limits, self.goal, lambda: True)
-        trial = first.search(np.arange(min(len(self.stack), _FIRST_PROBLEMS)))
-        self._add(*trial)
-        left, threads, nodes = len(self.left), self.effort.threads, int(first.host.control[NODES])
-        if self.backend != NUMPY and worth_a_device(trial, nodes, left, threads):
+        """Search for one slice, which ends a small job, and then all that can stay on a GPU.
+
+        Returns how to run the rest.
+        """
+        tried = np.arange(min(len(self.stack), _FIRST_PROBLEMS))
+        first = QueueRunner(self.stack.to_host(tried), self.limits, self.goal, lambda: True)
+        self._add(*(trial := first.search(tried)))
+        threads, nodes = self.effort.threads, int(first.host.control[NODES])
+        each = nodes / len(trial.solved) if len(trial.solved) else np.inf
+        stays = self.backend != NUMPY and len(self.left) > 0 and self._can_have_roots()
+        if stays and worth_staying(each, len(self.left), threads):
+            self._resident()
+        left = len(self.left)
+        if self.backend != NUMPY and left and worth_a_device(trial, nodes, left, threads):
             return self.backend, 1
         useful = nodes * left // max(len(trial.solved) * _CHUNK_NODES, 1)
         return NUMPY, max(min(left, threads * _CHUNKS_PER_THREAD, useful), 1)
+
+    def _resident(self) -> None:
+        """Under a time limit, the problems that need the splitter keep their share of it."""
+        search = ResidentSearch(self.stack, self.limits, self.goal, self.backend)
+        problems = search.with_roots(self.left)
+        effort, bar = self.effort.share(len(problems) / len(self.left)), ProgressBar(self.effort)
+
+        def stopped(done: int) -> bool:
+            if bar.is_due():
+                bar.show(f"{done:,} of {len(problems):,} problems", done / len(problems))
+            return effort.is_late
+
+        if len(problems):
+            with closing(bar):
+                self._add(*search.search(problems, stopped))
+        if search.interrupted:
+            raise KeyboardInterrupt
 
     def _in_queues(self, backend: Backend, pieces: int, shares: float) -> None:
         """Each thread takes whole problems, and gives one up after so many even shares of time."""
@@ -124,7 +168,7 @@ class _StackSearch:
             return pool.closed or effort.is_late
 
         def serve() -> None:
-            runner = QueueRunner(self.stack, self.limits, self.goal, stopped)
+            runner = QueueRunner(self.stack, self.limits, self.goal, stopped, self.roots)
             with device:
                 for problems in chunks:
                     if not stopped():
@@ -180,5 +224,8 @@ def _outcome(
     sample = map_sample(lambda values: values[owner], stack.sample)
     order, rank = winners(models, sample, goal.nbest, goal.criterion, owner)
     owner, models = owner[order], models.take(order)
-    status = np.where(proved == 1, "optimal", np.where(proved > 0, "tolerance", stop))
-    return StackOutcome(owner, models, rank, models.rss * proved[owner], status.astype(object))
+    # Indexed, so that the problems share three strings.
+    status = np.array([stop, "tolerance", "optimal"], dtype=object)[
+        1 * (proved > 0) + (proved == 1)
+    ]
+    return StackOutcome(owner, models, rank, models.rss * proved[owner], status)

@@ -2,6 +2,7 @@
 
 driver        runs subproblems within a budget
 handover      takes problems from a queue, and gives leaves to a GPU
+roots         starts a well-conditioned problem of a stack without the splitter; also on a GPU
 splitter      takes a subproblem, and either branches or starts a descent
 free_columns  what the fixed set leaves of the other columns
 refit         the splitter's bounds, from a fresh QR

@@ -52,7 +52,7 @@ def describe_free(
         term = term_at(node, j)
         node[WIDTH, j], node[UNMET, j], scratch[COST, j] = widths[term], agenda.unmet[term], 0.0
         node[GRAM_DIAGONAL, j], node[ENTERED, j], node[LEFT, j] = 1.0, 0.0, 0.0
-        node[RELAXED, j], node[LEAN, j], node[STIFFNESS, j] = 0.0, 0.0, 2.3
+        node[RELAXED, j], node[LEAN, j], node[STIFFNESS, j] = 0.0, 0.0, FIRST_STIFFNESS
         ruled |= agenda.unmet[term] > 0
     frame[COUNT], frame[OWED], frame[RULED] = m, 0, ruled
     node[SUMS, THRESHOLD], node[SUMS, AIM] = 0.0, 0.0

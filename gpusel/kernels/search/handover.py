@@ -1,6 +1,7 @@
 """Steps that take subproblems from a queue, file their models, and give leaves to a GPU."""
 
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.search.roots import first_cutoffs, fix_essential, settle_bottom, start_root
 
 
 def copy_row(source: Data, target: Data) -> None:
@@ -33,6 +34,19 @@ def start_entry(
             best.tops[contest, place] = INF
     queue.done[entry] = True
     control[ENTRY], control[OPEN], control[DESIGN] = entry + 1, 1, queue.design[owner]
+    roots = queue.roots
+    if len(roots.margins) > 0 and roots.margins[owner] < INF:
+        nodes, frames, leaf, control[OPEN] = descent.nodes, descent.frames, descent.leaf, 0
+        start_root(
+            descent.gram, descent.inverse, nodes, frames, leaf, control,
+            roots.matrices[queue.design[owner]], roots.node, roots.frame, roots.leaf,
+            queue.responses[owner], roots.full_rss[owner], roots.margins[owner],
+        )  # fmt: skip
+        first_cutoffs(descent.gram, nodes, frames, descent.scratch, best.limits, best.tops)
+        fix_essential(descent.gram, descent.inverse, nodes, frames, leaf, control, best.limits)
+        settle_bottom(
+            nodes, frames, leaf, control, best.limits, best.tops, best.found, best.members
+        )
     return True
 
 

@@ -30,6 +30,7 @@ RELAXED = 7  # its coefficient in the perspective relaxation
 LEAN = 8  # the less it leans, the more of its pairs it bears in the relaxation bound
 STIFFNESS = 9  # its Δ over its entry on the inverse's diagonal
 COLUMN_ROWS = 10
+FIRST_STIFFNESS = 2.3
 # Rows that are computed afresh.
 ENTERED = 10  # the Gram matrix is the parent's, less this row's outer product
 LEFT = 11  # likewise for the inverse and the column that was last excluded
@@ -78,6 +79,12 @@ RSS = 1  # a lower bound, until a QR has scored it
 SCORED = 2
 COUNTED = 3  # the RSS with which it lowered the limits
 RECORD = 4
+FINDER = SCORED  # a GPU scores nothing, and notes the model's problem here
+
+# The matrices of a root, with a column for each free column.
+ROOT_GRAM, ROOT_INVERSE = 0, 1
+ROOT_CROSS, ROOT_BETA = 2, 3  # the response times these gives the rows CROSS and BETA
+ROOT_MATRICES = 4
 
 # Entries of control.
 DEPTH = 0  # 0 when no descent is under way
@@ -177,6 +184,24 @@ class Leaves(NamedTuple):
     control: np.ndarray
 
 
+class Roots(NamedTuple):
+    """What it takes to start the descent of each problem of a stack. It may be empty.
+
+    The rows of `matrices` and `node` are padded with zeros to whole packs. Each is a matrix of one
+    row, since a GPU's `load` takes the distance between rows for that of the descent's arrays.
+    """
+
+    matrices: Data
+    """Of each design."""
+    node: Data
+    frame: Data
+    leaf: Data
+    """These three are as far as the terms settle them, and the same for all problems."""
+    full_rss: Data
+    margins: Data
+    """Of each problem; infinite if it needs the splitter."""
+
+
 class Queue(NamedTuple):
     """Subproblems of many problems, to be searched one after another. Empty in a single search."""
 
@@ -186,6 +211,7 @@ class Queue(NamedTuple):
     responses: np.ndarray
     limits: np.ndarray
     """Of each problem, or one for all."""
+    roots: Roots
     owners: np.ndarray
     """The problem of each entry."""
     states: np.ndarray

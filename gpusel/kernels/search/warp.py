@@ -1,8 +1,11 @@
 """The entry points on the GPU: each warp goes on with its descent, or takes over a branch."""
 
-from gpusel.kernels.lanes import LANES, THREADS, lane, load, rows, store, warp
+import numpy as np
+
+from gpusel.kernels.lanes import LANES, THREADS, lane, load, rows, store, sync, warp
 from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.search.roots import first_cutoffs, fix_essential, settle_bottom, start_root
 
 
 def descend_each(
@@ -30,6 +33,105 @@ def descend_each(
         conflicts, bases, ledger[w], limits[w], tops[w], found[w], members[w], budget,
     )  # fmt: skip
     control[w, SPARE] = first_spare(frames[w], control[w, DEPTH])
+
+
+def search_each(
+    gram: Data,
+    inverse: Data,
+    nodes: Data,
+    frames: Data,
+    scratch: Data,
+    leaf: Data,
+    control: Data,
+    needs: Data,
+    conflicts: Data,
+    bases: Data,
+    ledger: Data,
+    limits: Data,
+    tops: Data,
+    found: Data,
+    members: Data,
+    budget: float,
+    matrices: Data,
+    first_node: Data,
+    first_frame: Data,
+    first_leaf: Data,
+    full_rss: Data,
+    margins: Data,
+    design: Data,
+    responses: Data,
+    problems: Data,
+    first_limits: Data,
+    turns: Data,
+    owners: Data,
+) -> None:
+    """As `descend_each`, but a warp that is done starts its next problem from the Roots.
+
+    Of n warps, each has every n-th of the `problems`. `turns` says where it goes on among them,
+    and `owners` which problem it has.
+    """
+    w = warp()
+    turn, owner, filed = turns[w], owners[w], 0
+    while budget > 0.0:
+        if control[w, DEPTH] == 0:
+            if turn >= len(problems) or filed + 2 * first_frame[COUNT] + 4 > len(found[w]):
+                break
+            owner = problems[turn]
+            turn += len(turns)
+            reset_limits(first_limits[owner], limits[w], tops[w])
+            start_root(
+                gram[w], inverse[w], nodes[w], frames[w], leaf[w], control[w],
+                matrices[design[owner]], first_node, first_frame, first_leaf,
+                responses[owner], full_rss[owner], margins[owner],
+            )  # fmt: skip
+            first_cutoffs(gram[w], nodes[w], frames[w], scratch[w], limits[w], tops[w])
+            fix_essential(gram[w], inverse[w], nodes[w], frames[w], leaf[w], control[w], limits[w])
+            settle_bottom(
+                nodes[w], frames[w], leaf[w], control[w], limits[w], tops[w], found[w], members[w]
+            )
+            budget -= 4.0
+        budget = descend(
+            gram[w], inverse[w], nodes[w], frames[w], scratch[w], leaf[w], control[w], needs,
+            conflicts, bases, ledger[w], limits[w], tops[w], found[w], members[w], budget,
+        )  # fmt: skip
+        filed = file_finalists(control[w], limits[w], found[w], members[w], filed, owner)
+        if control[w, DEPTH] > 0:
+            break
+    sync()
+    turns[w] = turn
+    owners[w] = owner
+    control[w, SPARE] = first_spare(frames[w], control[w, DEPTH])
+
+
+def reset_limits(first_limits: Data, limits: Data, tops: Data) -> None:
+    for size in range(lane(), len(limits[KEEP]), THREADS):
+        for row in range(LIMIT_ROWS):
+            limits[row, size] = first_limits[row, size]
+    for contest in range(lane(), len(tops), THREADS):
+        for place in range(len(tops[0])):
+            tops[contest, place] = INF
+
+
+def file_finalists(
+    control: Data, limits: Data, found: Data, members: Data, filed: int, owner: int
+) -> int:
+    """Of the models past those `filed`, keep the ones that can still win. Returns the new count."""
+    kept, count = filed, control[FOUND]
+    for entry in range(filed, count):
+        size, rss = found[entry, SIZE], found[entry, RSS]
+        if rss <= limits[KEEP, np.int64(size)]:
+            sync()
+            if lane() == 0:
+                found[kept, SIZE] = size
+                found[kept, RSS] = rss
+                found[kept, FINDER] = owner
+            for term in range(lane(), len(members[entry]), THREADS):
+                members[kept, term] = members[entry, term]
+            kept += 1
+    sync()
+    control[FOUND] = kept
+    sync()
+    return kept
 
 
 def first_spare(frames: Data, depth: int) -> int:

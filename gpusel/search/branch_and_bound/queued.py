@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
-from gpusel.kernels.search.layout import CURSOR, DEPTH, ENTRY, FILED, FOUND, OPEN, Queue
-from gpusel.search.arrays import columns_of, make_queue
+from gpusel.kernels.search.layout import CURSOR, DEPTH, ENTRY, FILED, FOUND, OPEN, Queue, Roots
+from gpusel.search.arrays import NO_ROOTS, columns_of, make_queue
 from gpusel.search.branch_and_bound.host import NODES_PER_SECOND, HostExecutor, models_of
 from gpusel.search.branch_and_bound.subproblems import first_states
 from gpusel.search.branch_and_bound.warps import Warps
@@ -16,7 +16,9 @@ from gpusel.search.goal import Goal
 from gpusel.search.models import Models
 from gpusel.search.stack import ProblemStack
 
-_SLICE, _SHORTEST_SLICE = 0.02, 0.0002
+SLICE, _SHORTEST_SLICE = 0.02, 0.0002
+MOST_PROPOSED = 16
+"""A GPU gives a problem up once its finalists would have filled a descent's arrays so often."""
 _FILED_MODELS = 1 << 14
 
 
@@ -31,10 +33,16 @@ class Findings(NamedTuple):
 
 class QueueRunner:
     def __init__(
-        self, stack: ProblemStack, limits: np.ndarray, goal: Goal, stopped: Callable[[], bool]
+        self,
+        stack: ProblemStack,
+        limits: np.ndarray,
+        goal: Goal,
+        stopped: Callable[[], bool],
+        roots: Roots = NO_ROOTS,
     ) -> None:
-        self.stack, self.limits = stack, limits
-        self.roots, self.stopped = first_states(stack.layout, []), stopped
+        """`roots` are for a search on the host alone."""
+        self.stack, self.limits, self.roots = stack, limits, roots
+        self.states, self.stopped = first_states(stack.layout, []), stopped
         columns = columns_of(stack.layout, bool(stack.full_size.min() < stack.layout.starts[-1]))
         self.host, self.scorer = (HostExecutor(columns, limits.shape[-1], goal) for _ in range(2))
         self.filed: list[tuple[np.ndarray, Models]] = []
@@ -47,14 +55,13 @@ class QueueRunner:
 
         On the host, a problem is given up once it has taken `patience` seconds.
         """
-        owners = np.repeat(problems, len(self.roots))
-        queue = self._queue(self.host, owners, np.tile(self.roots, (len(problems), 1)))
+        owners = np.repeat(problems, len(self.states))
+        queue = self._queue(self.host, owners, np.tile(self.states, (len(problems), 1)))
         failed, self.device_nodes = problems[:0], 0
         if backend == NUMPY:
             self._on_host(queue, patience)
         else:
-            limits = np.broadcast_to(self.limits, (len(self.stack), *self.limits.shape[1:]))
-            failed = self._on_device(queue, Warps(self.host, limits, backend))
+            failed = self._on_device(queue, Warps(self.host, self.limits, backend, len(self.stack)))
         self._give_up(queue)
         (finders, models), self.filed = zip(*self.filed, strict=True), []
         solved = problems[queue.done.reshape(len(problems), -1).all(axis=1)]
@@ -62,7 +69,7 @@ class QueueRunner:
         return Findings(np.concatenate(finders), Models.join(models), solved, self.device_nodes)
 
     def _on_host(self, queue: Queue, patience: float) -> None:
-        seconds = min(max(patience / 2, _SHORTEST_SLICE), _SLICE)
+        seconds = min(max(patience / 2, _SHORTEST_SLICE), SLICE)
         entry, began = 0, time.monotonic()
         while self._slice(self.host, queue, seconds) and not self.stopped():
             if self.host.control[ENTRY] != entry:
@@ -80,9 +87,9 @@ class QueueRunner:
     def _queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
         host.control[ENTRY], room = 0, len(host.best.found) + _FILED_MODELS
         problems = (self.stack.kernel_designs, self.stack.design, self.stack.responses, self.limits)
-        return make_queue(problems, owners, states, room)
+        return make_queue((*problems, self.roots), owners, states, room)
 
-    def _slice(self, host: HostExecutor, queue: Queue, seconds: float = _SLICE) -> bool:
+    def _slice(self, host: HostExecutor, queue: Queue, seconds: float = SLICE) -> bool:
         """Returns whether the queue has more to do."""
         host.call(seconds * NODES_PER_SECOND, queue=queue)
         count, host.control[FILED] = host.control[FILED], 0
@@ -93,12 +100,12 @@ class QueueRunner:
     def _on_device(self, queue: Queue, warps: Warps) -> np.ndarray:
         """The host splits and scores, and the warps descend. Returns the problems given up."""
         proposed, more = np.zeros(len(self.stack), dtype=np.int64), True
-        most = 16 * len(self.host.best.found)
+        most = MOST_PROPOSED * len(self.host.best.found)
         while more or len(warps.busy):
             if more and warps.ask_for_leaves():
                 more = self._slice(self.host, queue)
                 warps.load(queue.owners)
-            owners, members, nodes = warps.run(_SLICE)
+            owners, members, nodes = warps.run(SLICE)
             self.device_nodes += nodes
             np.add.at(proposed, owners, 1)
             warps.control[proposed[warps.owners] > most, DEPTH] = 0

@@ -1,7 +1,7 @@
 """Many descents on a GPU, one for each warp, and what happens to them between launches."""
 
 from collections.abc import Callable
-from functools import cache, singledispatch
+from functools import cache, cached_property, singledispatch
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,10 @@ def launch(backend: Backend, function: Callable[..., None], warps: int, *argumen
 class Warps:
     """Runs the leaves that a host executor's splitter prepares, for one problem or many."""
 
-    def __init__(self, host: HostExecutor, limits: np.ndarray, backend: Backend) -> None:
-        """`limits` has a first axis over the problems."""
+    def __init__(
+        self, host: HostExecutor, limits: np.ndarray, backend: Backend, problems: int = 1
+    ) -> None:
+        """`limits` has a first axis over the problems, or of length 1 if they are alike."""
         self.host, self.backend, self.xp = host, backend, backend.xp
         descent, best = host.descent, host.best
         levels = len(descent.inverse) + 2
@@ -65,11 +67,14 @@ class Warps:
             *map(self.xp.asarray, rules),
             self.xp.zeros((count, *host.agenda.ledger.shape)),
         )
-        self.limits = self.xp.asarray(limits.copy())
-        self.leaves = make_leaves(descent, count)
+        self.limits = self.xp.asarray(limits).repeat(problems // len(limits), axis=0)
         # These two live on the host, and go to the device for each launch.
         self.control = np.zeros((count, layout.CONTROL), dtype=np.int64)
         self.owners = np.zeros(count, dtype=np.int64)
+
+    @cached_property
+    def leaves(self) -> layout.Leaves:
+        return make_leaves(self.host.descent, len(self.control))
 
     @property
     def idle(self) -> np.ndarray:
@@ -121,26 +126,37 @@ class Warps:
         from gpusel.kernels.search.warp import descend_each
 
         self.balance()
-        control, busy = self.control, len(self.busy)
+        control = self.control
         control[:, [FOUND, layout.NODES]] = 0
-        if busy:
-            descent = self.descent._replace(control=self.xp.asarray(control))
+        if len(self.busy):
             limits = self.limits.take(self.xp.asarray(self.owners), axis=0)
-            # While most warps are idle, launches are short, so that work spreads quickly.
-            budget = seconds * _NODES_PER_WARP_SECOND * max(busy / len(control), 1 / 16)
-            best = (limits, self.tops, self.found, self.members)
-            launch(self.backend, descend_each, len(control), *descent, *self.rules, *best, budget)
-            control[:] = self.backend.to_host(descent.control)
+            self.launch(descend_each, limits, seconds)
         nodes = int(control[:, layout.NODES].sum())
         if not control[:, FOUND].any():
             return self.owners[:0], self.host.best.members[:0], nodes
         return *self._collect(limits), nodes
 
-    def _collect(self, limits: Array) -> tuple[np.ndarray, np.ndarray]:
-        """Merge the limits of the warps that found models, and fetch those that can still win."""
-        xp, to_host, counts = self.xp, self.backend.to_host, self.control[:, FOUND]
-        finders = np.flatnonzero(counts)
+    def launch(
+        self, kernel: Callable[..., None], limits: Array, seconds: float, *more: Any
+    ) -> None:
+        """Run a kernel whose arguments begin as those of `descend_each`, and wait for it."""
+        control = self.control
+        descent = self.descent._replace(control=self.xp.asarray(control))
+        # While most warps are idle, launches are short, so that work spreads quickly.
+        budget = seconds * _NODES_PER_WARP_SECOND * max(1 - len(self.idle) / len(control), 1 / 16)
+        best = (limits, self.tops, self.found, self.members)
+        launch(self.backend, kernel, len(control), *descent, *self.rules, *best, budget, *more)
+        control[:] = self.backend.to_host(descent.control)
+
+    def merge(self, limits: Array) -> None:
+        """Take in the limits of the warps that found models."""
+        xp, finders = self.xp, np.flatnonzero(self.control[:, FOUND])
         self.lower(xp.asarray(self.owners[finders]), limits[:, KEEP][xp.asarray(finders)])
+
+    def _collect(self, limits: Array) -> tuple[np.ndarray, np.ndarray]:
+        """Fetch the models that can still win."""
+        xp, to_host, counts = self.xp, self.backend.to_host, self.control[:, FOUND]
+        self.merge(limits)
         warp, entry = np.nonzero(np.arange(counts.max()) < counts[:, None])
         place, owner = xp.asarray(np.array([warp * self.found.shape[1] + entry, self.owners[warp]]))
         found = self.found.reshape(-1, layout.RECORD).take(place, axis=0)
