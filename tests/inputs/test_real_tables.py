@@ -6,6 +6,7 @@ import json
 import pickle
 import re
 import shlex
+import zipfile
 from itertools import pairwise
 
 import dask.dataframe as dd
@@ -217,6 +218,11 @@ def test_one_message_names_every_unusable_column(route):
     assert str(error.value).endswith("exclude=['who', 'clock', 'dose', 'site', 'pool']")
 
 
+def test_a_fault_in_a_dask_frame_names_its_partition():
+    with pytest.raises(InputError, match=r"'dose' \(in partition 2\).*row 20 "):
+        gpusel.best_model("y ~ dose", dd.from_pandas(MESSY, npartitions=3))
+
+
 def test_the_advice_can_be_pasted_into_a_shell(csv):
     path = csv(MESSY.rename(columns={"who": "it's $HOME", "dose": "dose (mg, daily]"}))
     assert best(path, "-y", "y", *pasted(command("best", path, "-y", "y").stderr))["n"] == N
@@ -418,6 +424,17 @@ def test_a_merged_label_holds_for_its_rows(tmp_path):
         book.active.merge_cells(cells)
     book.save(tmp_path / "a.xlsx")
     assert gpusel.read_table(tmp_path / "a.xlsx").kind.tolist() == kinds.tolist()
+
+
+def test_an_open_document_sheet(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = ["".join(map(cell.format, row)) for row in [BASE, *BASE.to_numpy()]]
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="S">{table}</table:table>')
+    pd.testing.assert_frame_equal(gpusel.read_table(tmp_path / "a.ods"), BASE)
 
 
 def test_a_categorical_of_integers_is_still_a_factor_in_parquet(csv):

@@ -43,6 +43,14 @@ class Findings(NamedTuple):
         }
         return cls(faults, summaries, found.census)
 
+    def in_partition(self, number: int) -> "Findings":
+        """A Dask partition counts its rows from its own start, so its faults say which it is."""
+        faults = {
+            name: UnusableColumn(name, f"(in partition {number}) {fault.reason}", fault.as_factor)
+            for name, fault in self.faults.items()
+        }
+        return self._replace(faults=faults)
+
     def merge(self, later: "Findings") -> "Findings":
         faults, summaries = later.faults | self.faults, {}
         for name in self.summaries.keys() & later.summaries.keys():

@@ -1,7 +1,9 @@
 """Excel and OpenDocument workbooks."""
 
 from datetime import timedelta
+from functools import partial
 from typing import Any
+from zipfile import ZipFile, is_zipfile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -17,8 +19,13 @@ def workbook_rows(
 ) -> TextRows:
     """The cells go through text, so that a sheet reads as its CSV export would."""
     with source.open() as stream, source.reading(CalamineError):
+        is_open_document = is_zipfile(stream) and "mimetype" in ZipFile(stream).namelist()
+        stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
-        page = _only_table(book, source.name) if sheet is None else _named(book, sheet, source.name)
+        # calamine cannot tell the merged cells of OpenDocument.
+        load = partial(book.get_sheet_by_name, load_merged_cells=not is_open_document)
+        name = source.name
+        page = _only_table(book, load, name) if sheet is None else load(_title(book, sheet, name))
         rows = page.to_python(skip_empty_area=False)
     name = f"sheet {page.name!r} of {source.name}"
     typed_in = [[cell for cell in row if isinstance(cell, str)] for row in rows[:200]]
@@ -28,7 +35,7 @@ def workbook_rows(
         for line, row in enumerate(rows, 1)
     ]
     header = find_header(first_rows(records[given.skip or 0 :]), given, name)
-    for (top, left), (bottom, _) in page.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in () if is_open_document else page.merged_cell_ranges or ():
         if header.line <= top < len(records) and left < len(records[top].cells):
             for record in records[top + 1 : bottom + 1]:  # a merged cell holds for its rows
                 record.cells[left] = records[top].cells[left]
@@ -44,11 +51,7 @@ def _text(cell: Any, decimal: str) -> str:
     return str(cell)
 
 
-def _sheet(book: Any, title: str) -> Any:
-    return book.get_sheet_by_name(title, load_merged_cells=True)
-
-
-def _named(book: Any, sheet: str | int, name: str) -> Any:
+def _title(book: Any, sheet: str | int, name: str) -> str:
     numbered = {str(number): title for number, title in enumerate(book.sheet_names, 1)}
     title = str(sheet) if sheet in book.sheet_names else numbered.get(str(sheet))
     if title is None:
@@ -56,12 +59,12 @@ def _named(book: Any, sheet: str | int, name: str) -> Any:
             f"There is no sheet {sheet!r} in {name}. Give sheet= one of "
             f"{listed(book.sheet_names)}, or its number, counted from 1."
         )
-    return _sheet(book, title)
+    return title
 
 
-def _only_table(book: Any, name: str) -> Any:
+def _only_table(book: Any, load: Any, name: str) -> Any:
     shown = [
-        _sheet(book, sheet.name)
+        load(sheet.name)
         for sheet in book.sheets_metadata
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     ]
@@ -72,4 +75,4 @@ def _only_table(book: Any, name: str) -> Any:
             f"There are tables on the sheets {listed(titles)} of {name}. Choose one, as in "
             f"sheet={titles[0]!r}."
         )
-    return next(iter(tables or shown), None) or _sheet(book, book.sheet_names[0])
+    return next(iter(tables or shown), None) or load(book.sheet_names[0])

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import accumulate
 from math import isnan
-from typing import Any
+from typing import Any, cast
 
 import dask
 import pandas as pd
 
 from gpusel.errors import InputError
 from gpusel.inputs.design.specification import Specification
+from gpusel.inputs.design.unusable import Findings
 from gpusel.inputs.frames.arrays import numbered
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
@@ -86,9 +87,11 @@ def _on_partition(
 ) -> Result:
     try:
         with serial_blas():  # Dask runs a partition on each core
-            return function(frame, 0)
+            found: Any = function(frame, 0)
     except InputError as error:
         raise InputError(f"In partition {number}: {error}") from None
+    found = found.in_partition(number) if isinstance(found, Findings) else found
+    return cast(Result, found)
 
 
 def _merged(merge: Callable[[Result, Result], Result], *parts: Result) -> Result:
