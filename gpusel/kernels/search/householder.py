@@ -5,7 +5,7 @@ the terms in reverse. Reflections go from right to left, so they meet the root's
 order, and are short where it is triangular.
 """
 
-from gpusel.kernels.lanes import LANES, at, load, root, spread, store
+from gpusel.kernels.lanes import LANES, at, lane_sum, load, magnitude, root, spread, store
 from gpusel.kernels.search.layout import FREE, IN, NAN, Agenda, Columns, Data
 from gpusel.rounding import RANK_TOLERANCE
 
@@ -32,6 +32,19 @@ def squared_length(work: Data, first_row: int, column: int) -> float:
     return total
 
 
+def combine(rows: Data, first: int, stop: int, k: int, weights: Data, column: int) -> Data:
+    """The sum of these rows' packs at k, each times its row's entry in a column of `weights`."""
+    a = b = c = d = spread(0.0)  # with one sum, each addition would wait for the last
+    for i in range(first, stop - 3, 4):
+        a = a + load(rows, i, k) * at(weights, i, column)
+        b = b + load(rows, i + 1, k) * at(weights, i + 1, column)
+        c = c + load(rows, i + 2, k) * at(weights, i + 2, column)
+        d = d + load(rows, i + 3, k) * at(weights, i + 3, column)
+    for i in range(stop - (stop - first) % 4, stop):
+        a = a + load(rows, i, k) * at(weights, i, column)
+    return (a + b) + (c + d)
+
+
 def reflect(work: Data, mirror: Data, row: int, column: int, length: float, others: int) -> None:
     """Gather a column of this length in one row, and reflect the first `others` columns alike."""
     stop = len(work)
@@ -43,10 +56,7 @@ def reflect(work: Data, mirror: Data, row: int, column: int, length: float, othe
     mirror[0, row] -= pivot
     scale = 1.0 / (pivot * mirror[0, row])
     for k in range(0, others, LANES):
-        product = spread(0.0)
-        for i in range(row, stop):
-            product = product + load(work, i, k) * at(mirror, 0, i)
-        product = product * scale
+        product = combine(work, row, stop, k, mirror.T, 0) * scale
         for i in range(row, stop):
             store(work, i, k, load(work, i, k) + product * at(mirror, 0, i))
     for i in range(row + 1, stop):
@@ -81,7 +91,7 @@ def triangulate(agenda: Agenda, first_row: int, m: int) -> float:
     Free column j, at work[:, j + 1], ends in the row first_row + m - 1 - j. `dual` is laid out
     like `work`, from its row 1. Returns the RSS with all of them in.
     """
-    work, dual = agenda.work, agenda.dual
+    work, dual, triangle = agenda.work, agenda.dual, agenda.work[first_row:]
     for step in range(m):
         if agenda.halt[0]:
             break
@@ -97,10 +107,8 @@ def triangulate(agenda: Agenda, first_row: int, m: int) -> float:
         column = m - step
         pivot = 1.0 / work[first_row + step, column]
         for k in range(0, m + 1, LANES):
-            total = spread(0.0)
-            for earlier in range(step if k + LANES > column else 0):
-                total = total - load(dual, earlier + 1, k) * at(work, first_row + earlier, column)
-            store(dual, step + 1, k, total * pivot)
+            total = combine(dual[1:], 0, step if k + LANES > column else 0, k, triangle, column)
+            store(dual, step + 1, k, total * -pivot)
         dual[step + 1, column] = pivot
     for step in range(m):
         dual[step + 1, 0] = work[first_row + step, 0]
@@ -123,14 +131,16 @@ def column_products(
 
 def cross_products(rows: Data, first: int, stop: int, m: int, out: Data, halt: Data) -> None:
     """The free columns' Gram matrix, with NaN on its diagonal."""
-    for j in range(m):
+    for k in range(0, m, LANES):
         if halt[0]:
             return
-        for k in range(0, j, LANES):
-            total = spread(0.0)
-            for i in range(first, stop):
-                total = total + load(rows, i, k + 1) * at(rows, i, j + 1)
-            store(out, j, k, total)
+        top, bottom = first, stop  # the rows are mostly a triangle, so many start or end with zeros
+        while top < bottom and lane_sum(magnitude(load(rows, top, k + 1))) == 0.0:
+            top += 1
+        while top < bottom and lane_sum(magnitude(load(rows, bottom - 1, k + 1))) == 0.0:
+            bottom -= 1
+        for j in range(k + 1, m):
+            store(out, j, k, combine(rows, top, bottom, k + 1, rows, j + 1))
     for j in range(m):
         for k in range(j):
             out[k, j] = at(out, j, k)
