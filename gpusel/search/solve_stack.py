@@ -12,7 +12,7 @@ from gpusel.kernels.search.layout import NODES
 from gpusel.parallel import Pool
 from gpusel.search.arrays import NO_ROOTS
 from gpusel.search.branch_and_bound.incumbents import first_limits
-from gpusel.search.branch_and_bound.queued import Findings, QueueRunner
+from gpusel.search.branch_and_bound.queued import QueueRunner
 from gpusel.search.branch_and_bound.resident import ResidentSearch
 from gpusel.search.branch_and_bound.roots import can_have_roots, make_roots
 from gpusel.search.branch_and_bound.search import branch_and_bound
@@ -34,6 +34,7 @@ _CHUNK_NODES = 10_000  # with fewer in a chunk, Python's overhead would dominate
 _START_NODES, _PROBLEM_NODES, _MODEL_NODES = 200_000, 150, 30
 # What the host spends on a problem beside its nodes, which a search that stays on a GPU saves.
 _HOST_NODES = 20
+_MULTIPROCESSORS_PER_CORE = 5  # an H100 has 132, and searched as fast as 25 cores
 # With fewer responses for each design, the host's splitter is faster than array code.
 _FEWEST_SHARING = 32
 
@@ -61,17 +62,19 @@ def solve_stack(
     return replace(outcome, device_nodes=search.device_nodes)
 
 
-def worth_a_device(trial: Findings, nodes: int, problems: int, threads: int) -> bool:
-    """Whether feeding a GPU takes less time than searching on all threads, going by a trial."""
-    if not len(trial.solved):
-        return True
-    serving = _PROBLEM_NODES + _MODEL_NODES * len(trial.owner) / len(trial.solved)
-    return problems * (nodes / len(trial.solved) / threads - serving) > _START_NODES
+def worth_a_device(saving: float, models: float, problems: int) -> bool:
+    """Whether feeding a GPU leaves, and scoring its models, costs the host less than it saves."""
+    return problems * (saving - _PROBLEM_NODES - _MODEL_NODES * models) > _START_NODES
 
 
-def worth_staying(nodes: float, problems: int, threads: int) -> bool:
-    """Whether problems of so many nodes gain from a GPU that needs nothing from the host."""
-    return problems * (nodes + _HOST_NODES) / threads > _START_NODES / 4
+def worth_staying(saving: float, threads: int, problems: int) -> bool:
+    """Whether problems gain from a GPU that needs nothing from the host."""
+    return problems * (saving + _HOST_NODES / threads) > _START_NODES / 4
+
+
+def saving_of(nodes: float, threads: int, backend: Backend) -> float:
+    """How much sooner a GPU visits so many nodes than all threads do, in one thread's nodes."""
+    return nodes / threads - nodes * _MULTIPROCESSORS_PER_CORE / backend.multiprocessors()
 
 
 class _StackSearch:
@@ -127,13 +130,14 @@ class _StackSearch:
         first = QueueRunner(self.stack.to_host(tried), self.limits, self.goal, lambda: True)
         self._add(*(trial := first.search(tried)))
         threads, nodes = self.effort.threads, int(first.host.control[NODES])
-        each = nodes / len(trial.solved) if len(trial.solved) else np.inf
-        stays = self.backend != NUMPY and len(self.left) > 0 and self._can_have_roots()
-        if stays and worth_staying(each, len(self.left), threads):
-            self._resident()
+        solved = max(len(trial.solved), 1)
+        if self.backend != NUMPY and len(self.left):
+            saving = saving_of(nodes / solved, threads, self.backend)
+            if self._can_have_roots() and worth_staying(saving, threads, len(self.left)):
+                self._resident()
+            if len(self.left) and worth_a_device(saving, len(trial.owner) / solved, len(self.left)):
+                return self.backend, 1
         left = len(self.left)
-        if self.backend != NUMPY and left and worth_a_device(trial, nodes, left, threads):
-            return self.backend, 1
         useful = nodes * left // max(len(trial.solved) * _CHUNK_NODES, 1)
         return NUMPY, max(min(left, threads * _CHUNKS_PER_THREAD, useful), 1)
 

@@ -41,7 +41,8 @@ def make_roots(stack: ProblemStack, sizes: int, backend: Backend) -> Roots:
         full_rss, margins = backend.asarray(stack.full_rss), trace[xp.asarray(stack.design)]
         margins *= _ROUNDING
         margins = xp.where(margins <= _MOST_MARGIN * full_rss, margins, np.inf)
-    return Roots(matrices, *map(xp.asarray, _first_node(problem, sizes)), full_rss, margins)
+    node, frame, leaf = map(xp.asarray, _first_node(problem, sizes))
+    return Roots(matrices, node, frame, leaf, full_rss, margins)
 
 
 def _in_packs(count: int) -> int:
