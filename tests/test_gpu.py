@@ -10,6 +10,7 @@ import pytest
 
 import gpusel
 from ci.benchmarks import gpu, harness
+from gpusel.search import solve_stack
 from tests import ridge_naive as naive
 from tests.standin import StandIn
 
@@ -49,3 +50,13 @@ def test_the_script_stops_at_once_without_a_gpu():
     done = subprocess.run([script], env=hidden, capture_output=True, text=True)
     assert done.returncode == 2
     assert "'cupy' needs" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("nodes", "problems", "threads", "wanted"),
+    [(5, 300_000, 16, True), (5, 1000, 16, False), (1e4, 1000, 16, True), (1e4, 1000, 64, False)],
+)
+def test_a_stack_goes_to_a_gpu_only_if_that_gains(nodes, problems, threads, wanted, monkeypatch):
+    monkeypatch.setattr(StandIn, "multiprocessors", lambda _: 132)
+    saving = solve_stack.saving_of(nodes, threads, StandIn())
+    assert solve_stack.worth_staying(saving, threads, problems) == wanted

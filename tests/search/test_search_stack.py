@@ -111,13 +111,3 @@ def test_a_hard_problem_does_not_keep_easy_ones_from_their_proofs():
     found = runner.search(np.arange(4), patience=0.2)
     assert found.solved.tolist() == [1, 2, 3]
     assert set(found.owner) == {0, 1, 2, 3}
-
-
-@pytest.mark.parametrize(
-    ("nodes", "problems", "threads", "wanted"),
-    [(5, 300_000, 16, True), (5, 1000, 16, False), (1e4, 1000, 16, True), (1e4, 1000, 64, False)],
-)
-def test_a_stack_goes_to_a_gpu_only_if_that_gains(nodes, problems, threads, wanted, monkeypatch):
-    monkeypatch.setattr(StandIn, "multiprocessors", lambda _: 132)
-    saving = module.saving_of(nodes, threads, StandIn())
-    assert module.worth_staying(saving, threads, problems) == wanted
