@@ -12,6 +12,8 @@ _MOST_UPLOADED_CELLS = 1 << 23
 # With fewer responses in a piece, the time would go to reading Q.
 _FEWEST_RESPONSES = 64
 _TALLEST_ON_HOST = 1 << 13
+# A difference of two sums of squares loses eps times this, far less than the width of a tie.
+_MOST_CANCELLATION = 100
 
 
 def has_many_responses(block: Block, backend: Backend) -> bool:
@@ -49,6 +51,11 @@ def reduce_responses(block: Block, intercept: bool, backend: Backend, threads: i
             if weights is not None:
                 left *= scale
             qty[0, :, some] = along = q.T @ left
+            if backend == NUMPY:  # a difference mostly does; a GPU would wait for the test
+                total = np.einsum("ij,ij->j", left, left)
+                residual[0, some] = total - np.einsum("ij,ij->j", along, along)
+                if (residual[0, some] > total / _MOST_CANCELLATION).all():
+                    return
             left -= q @ along
             left *= left
             residual[0, some] = left.sum(axis=0)
