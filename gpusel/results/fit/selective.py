@@ -18,11 +18,13 @@ from gpusel.search.branch_and_bound.listing import TooManyModels
 from gpusel.search.goal import Effort
 from gpusel.search.near import rss_to_match
 from gpusel.search.problem import make_problem
-from gpusel.search.rivals import MOST_RIVALS, lost_intervals
+from gpusel.search.rivals import MOST_RIVALS, Contest, Line
 
 if TYPE_CHECKING:
     from gpusel.reduction.least_squares import Solution
     from gpusel.results.fit.fit import Fit
+
+_FIRST_REACH = 8.0  # standard errors
 
 
 def selective_table(
@@ -41,10 +43,12 @@ def selective_table(
     errors, found = sigma * lengths(np, root.T), np.full((3, len(coef)), np.nan)
     # A step along one of these moves its estimate by one standard error.
     directions = (root[:, 1:] * (sigma / errors)[:, None]) @ basis.T * sigma / factor.y_length[0]
+    winner, noise = selection.outcome.models.members[fit.row], sigma / factor.y_length[0]
+    given = problem, factor, selection.goal, winner, ceiling, noise
+    contest = Contest(*given, effort, selection.design.backend)
     for j in np.flatnonzero(coef.notna()).tolist():
-        given = problem, factor, selection.goal, ceiling, directions[j]
         try:
-            estimate = Truncated(lost_intervals(*given, effort, selection.design.backend), df)
+            found[:, j] = _along(Line(contest, directions[j]), coef.iloc[j] / errors[j], df, level)
         except OutOfTime:
             warnings.warn(
                 f"selective reached its time limit of {effort.time_limit:g} s at "
@@ -58,9 +62,23 @@ def selective_table(
                 f"More than {MOST_RIVALS:,} models would win with another estimate of "
                 f"{coef.index[j]!r}. Search fewer candidates, or by a criterion such as 'bic'."
             ) from None
-        found[0, j] = estimate.p_value(-coef.iloc[j] / errors[j])
-        found[1:, j] = coef.iloc[j] + errors[j] * np.array(estimate.interval(level))
+    found[1:] = coef.to_numpy() + errors * found[1:]
     return pd.DataFrame({"estimate": coef, "p": found[0], "lower": found[1], "upper": found[2]})
+
+
+def _along(line: Line, t: float, df: float, level: float) -> tuple[float, float, float]:
+    """The p-value, and the limits in standard errors from the estimate.
+
+    The line is searched as far as anything that is lost there could change these.
+    """
+    line.search(-_FIRST_REACH, _FIRST_REACH)
+    while True:
+        estimate, pieces = Truncated(line.lost, df), line.open_pieces()
+        limits = estimate.interval(level)
+        pieces = pieces[np.any([estimate.matter(pieces, mean) for mean in (-t, *limits)], axis=0)]
+        if not len(pieces):
+            return estimate.p_value(-t), *limits
+        line.search(pieces.min(), pieces.max())
 
 
 def _ceiling(fit: Fit) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import optimize, special
 
 _LEAST_TAIL = 1e-280
+_NEGLIGIBLE = 1e-11
 
 
 def log_tail(z: np.ndarray, df: float) -> np.ndarray:
@@ -22,12 +23,12 @@ def log_tail(z: np.ndarray, df: float) -> np.ndarray:
     return logs
 
 
-def log_mass(low: np.ndarray, high: np.ndarray, df: float) -> float:
-    """ln of the probability of some disjoint intervals, each measured in its own tail."""
-    left = high < -low
-    near, far = log_tail(np.where(left, [-high, -low], [low, high]), df)
+def log_masses(intervals: np.ndarray, df: float) -> np.ndarray:
+    """ln of each interval's probability, which is measured in its own tail."""
+    low, high = intervals.T
+    near, far = log_tail(np.where(high < -low, [-high, -low], [low, high]), df)
     with np.errstate(divide="ignore"):
-        return np.logaddexp.reduce(near + np.log(-np.expm1(np.minimum(far - near, 0.0))))
+        return near + np.log(-np.expm1(np.minimum(far - near, 0.0)))
 
 
 class Truncated:
@@ -38,13 +39,21 @@ class Truncated:
 
     def __init__(self, gaps: np.ndarray, df: float) -> None:
         self.df, below = df, gaps.sum(axis=1) < 0
-        self.lower = np.r_[-np.inf, gaps[below].ravel(), 0.0].reshape(-1, 2).T
-        self.upper = np.r_[0.0, gaps[~below].ravel(), np.inf].reshape(-1, 2).T
+        ends = np.r_[-np.inf, gaps[below].ravel(), 0.0, 0.0, gaps[~below].ravel(), np.inf]
+        self.pieces, self.below = ends.reshape(-1, 2), below.sum() + 1
+
+    def log_sides(self, mean: float) -> np.ndarray:
+        """ln of the probabilities of a smaller estimate, and of a larger one."""
+        return np.logaddexp.reduceat(log_masses(self.pieces - mean, self.df), [0, self.below])
 
     def log_odds(self, mean: float) -> float:
-        """Of a smaller estimate against a larger one."""
-        lower, upper = self.lower - mean, self.upper - mean
-        return log_mass(lower[0], lower[1], self.df) - log_mass(upper[0], upper[1], self.df)
+        smaller, larger = self.log_sides(mean)
+        return smaller - larger
+
+    def matter(self, pieces: np.ndarray, mean: float) -> np.ndarray:
+        """Which of these intervals would change the odds if they were gaps too."""
+        sides = self.log_sides(mean)[(pieces.sum(axis=1) > 0).astype(np.intp)]
+        return log_masses(pieces - mean, self.df) > sides + np.log(_NEGLIGIBLE)
 
     def p_value(self, mean: float) -> float:
         """Two-sided."""

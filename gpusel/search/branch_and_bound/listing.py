@@ -12,6 +12,10 @@ from gpusel.search.problem import Problem
 class TooManyModels(Exception):
     """More models lie below a ceiling than are wanted."""
 
+    def __init__(self, members: np.ndarray) -> None:
+        self.members = members
+        """Those of the models that were listed until then."""
+
 
 class Listing(IncumbentPool):
     """`ceiling` is by size, and negative to leave a size out."""
@@ -29,7 +33,7 @@ class Listing(IncumbentPool):
         self.parts.append(found.take(found.rss <= ceiling[found.size]))
         self.count += len(self.parts[-1].size)
         if self.count > self.most:
-            raise TooManyModels
+            raise TooManyModels(Models.join(self.parts).members)
         return False
 
     def lower_bounds(self, lowest: np.ndarray) -> np.ndarray:
