@@ -169,6 +169,10 @@ class _BestSubset(_LinearEstimator):
         Those of features that are never chosen.
     groups
         Lists of the names or positions of features that enter together.
+    conflicts
+        Lists of the names or positions of features, of which at most one each is chosen.
+    max_vif
+        No chosen feature has a larger variance inflation factor.
 
     Attributes
     ----------
@@ -192,6 +196,8 @@ class _BestSubset(_LinearEstimator):
         include: Any = None,
         exclude: Any = None,
         groups: Any = None,
+        conflicts: Any = None,
+        max_vif: float | None = None,
         factors: Any = None,
         missing: str = "raise",
         unseen: str = "raise",
@@ -208,6 +214,8 @@ class _BestSubset(_LinearEstimator):
         self.include = include
         self.exclude = exclude
         self.groups = groups
+        self.conflicts = conflicts
+        self.max_vif = max_vif
         self.factors = factors
         self.missing = missing
         self.unseen = unseen
@@ -226,7 +234,9 @@ class _BestSubset(_LinearEstimator):
         choices = {name: self._named(name, getattr(self, name)) for name in ("include", "exclude")}
         lists = self.groups.values() if isinstance(self.groups, dict) else self.groups or ()
         groups = [self._named("groups", g) if np.ndim(g) else g for g in lists]
-        design = self._design(X, y, sample_weight, groups=groups or None, **choices)
+        conflicts = [self._named("conflicts", each) for each in self.conflicts or ()]
+        rules = {"groups": groups or None, "conflicts": conflicts or None, "max_vif": self.max_vif}
+        design = self._design(X, y, sample_weight, **rules, **choices)
         options: dict[str, Any] = {
             "sigma2": self.sigma2,
             "time_limit": self.time_limit,

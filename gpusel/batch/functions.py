@@ -29,6 +29,7 @@ def best_model(
     by: Any = None,
     criterion: Criterion = DEFAULT_CRITERION,
     nbest: int = 1,
+    within: float | None = None,
     k: float = 0.0,
     **keywords: Unpack[SearchKeywords],
 ) -> SearchBatch:
@@ -36,6 +37,8 @@ def best_model(
 
     Parameters
     ----------
+    within
+        Keep each problem's models that are this near to its winner, as in `gpusel.best_model`.
     k
         Must be 0: no criterion is defined for a penalised RSS.
 
@@ -43,6 +46,7 @@ def best_model(
     ('wt', 'qsec')
     """
     given, criterion = with_defaults(best_model, keywords), check_criterion(criterion)
+    given["within"] = within
     return _search(X, y, by, given, criterion, *read_search(given, nbest, criterion, k))
 
 

@@ -16,6 +16,7 @@ from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Models, Status
+from gpusel.search.near import widen_stack
 from gpusel.search.problem import Problem
 from gpusel.search.solve import check_goal
 from gpusel.search.solve_stack import solve_stack
@@ -188,6 +189,7 @@ def _search_piece(factor: Factor, reasons: np.ndarray, request: Request, effort:
     if len(sound):
         searched = stack if len(sound) == len(stack) else stack.take(sound)
         solved = solve_stack(searched, goal, effort, factor.backend)
+        solved = widen_stack(searched, goal, solved, effort)
         outcome.status[sound] = solved.status
         outcome = replace(solved, owner=sound[solved.owner], status=outcome.status)
     empty = np.bincount(outcome.owner, minlength=len(stack)) == 0

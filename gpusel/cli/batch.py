@@ -44,6 +44,9 @@ def batch(
     fit: Annotated[Analysis, Option(help="What to do for each problem.")] = Analysis.best,
     criterion: Criterion = "auto",
     nbest: Nbest = 1,
+    within: Annotated[
+        float | None, option("X", "List every model within this much of a winner's criterion.")
+    ] = None,
     sigma2: Sigma2 = None,
 ) -> None:
     """Solve a problem for each response, or for each group of rows.
@@ -57,7 +60,10 @@ def batch(
     of_search = {"criterion": number_or_name(criterion), "nbest": nbest, "sigma2": sigma2}
     of_ridge = {name: value for name, value in shrinkage.keywords().items() if value != "auto"}
     labels = by[0] if by and len(by) == 1 else by or None
-    write = partial(_write, output, fit == Analysis.subsets or nbest > 1)
+    write = partial(_write, output, fit == Analysis.subsets or nbest > 1 or within is not None)
+    if within is not None:
+        _refuse(["within"] * (fit != Analysis.best), fit)
+        of_search["within"] = within
     if fit == Analysis.ridge:
         usual = {"criterion": "auto", "nbest": 1, "sigma2": None}
         changed = [name for name, value in of_search.items() if value != usual[name]]

@@ -19,6 +19,7 @@ from gpusel.search.problem import Problem
 from gpusel.search.ranking import distinct, ranked
 from gpusel.search.scoring import score_models
 from gpusel.search.solve import enumerates, reachable
+from gpusel.search.stack import ProblemStack, StackOutcome
 
 # An nbest above 1 keeps the models that tie, and a larger one gives the kernel more room.
 _ROOMY_NBEST = 32
@@ -71,7 +72,7 @@ def widen(
 ) -> Outcome:
     """From the outcome of the search for the winner, that of every model `within` its reach."""
     criterion, sample, winner = goal.criterion, problem.sample, found.models
-    if goal.within is None or criterion is None or found.status != "optimal":
+    if goal.within is None or criterion is None or found.status != "optimal" or not len(found.rank):
         return found
     sizes = np.arange(problem.full_size + 1)
     ceiling = rss_to_match(criterion, sample, winner, sizes, goal.within)
@@ -92,3 +93,20 @@ def widen(
         outcome = replace(outcome, lower_bound=bound)
     counts = found.nodes + listed.nodes, found.device_nodes + listed.device_nodes
     return replace(outcome, nodes=counts[0], device_nodes=counts[1])
+
+
+def widen_stack(
+    stack: ProblemStack, goal: Goal, found: StackOutcome, effort: Effort
+) -> StackOutcome:
+    """`widen` for one problem after another. A stop leaves the others with their winners."""
+    if goal.within is None:
+        return found
+    parts, stop = [], None
+    for i in range(len(stack)):
+        one, stop = found.outcome(i), stop or ("time_limit" if effort.is_late else None)
+        if stop is None:
+            one = widen(stack.problem(i), goal, one, replace(effort, client=None))
+            stop = "interrupted" if one.status == "interrupted" else None
+        owner, status = np.zeros_like(one.rank), np.array([stop or one.status], dtype=object)
+        parts.append(StackOutcome(owner, one.models, one.rank, one.lower_bound, status))
+    return replace(StackOutcome.join(parts), device_nodes=found.device_nodes)

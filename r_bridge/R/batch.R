@@ -6,7 +6,7 @@ batch_best_model <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL,
                              hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                              tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
                              threads = NULL, formula = NULL, missing = NULL, factors = NULL,
-                             conflicts = NULL, max_vif = NULL) {
+                             conflicts = NULL, max_vif = NULL, within = NULL) {
   design <- design_of_call(batch = TRUE)
   compute("batch.best_model", design, match.call())
 }

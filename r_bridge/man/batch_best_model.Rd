@@ -18,7 +18,7 @@ batch_best_model(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
-  conflicts = NULL, max_vif = NULL)
+  conflicts = NULL, max_vif = NULL, within = NULL)
 
 batch_best_subsets(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   weights = NULL, offset = NULL, criterion = NULL, nbest = 1,
@@ -51,8 +51,8 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
 \item{unseen}{as in \code{\link{predict.gpusel_fit}}.}
 \item{criterion}{what chooses each problem's model in the table.}
 \item{time_limit}{seconds for the whole batch.}
-\item{subset, weights, offset, nbest, min_size, max_size, include, exclude, groups, conflicts, max_vif, hierarchy,
-  intercept, contrasts, sigma2, tolerance, progress, backend, threads}{as in \code{\link{best_subsets}}.}
+\item{subset, weights, offset, nbest, min_size, max_size, include, exclude, groups, conflicts, max_vif,
+  within, hierarchy, intercept, contrasts, sigma2, tolerance, progress, backend, threads}{as in \code{\link{best_subsets}}.}
 \item{k}{as in \code{\link{best_subsets}} or \code{\link{ridge}}.}
 \item{scale, grid, vif_limit, A, h1, h2, folds, seed}{as in \code{\link{ridge}}.}
 \item{key}{a row name of the table. A number is a position, unless the groups are numbers.}

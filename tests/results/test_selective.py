@@ -7,7 +7,7 @@ from scipy import linalg, optimize, stats
 
 import gpusel
 from gpusel.results.fit.truncated import log_tail
-from gpusel.search import solve
+from gpusel.search import rivals, solve
 from tests import naive
 from tests.vetoes import passing_models
 
@@ -97,6 +97,16 @@ def test_it_equals_the_computation_over_all_models(seed, keywords, engine, monke
     reference = by_brute_force(fit, x, y, all_sets(x, y, fit), keywords.get("sigma2"))
     assert_equal(fit.selective(), reference)
     assert not np.allclose(fit.selective().lower, fit.confint().lower, rtol=0.02)
+
+
+def test_pieces_with_too_many_models_are_cut(monkeypatch):
+    x, y, _ = weak_effects(1, p=10)
+    fit = gpusel.best_model(x, y, criterion="aic")
+    monkeypatch.setattr(rivals, "_FEW_RIVALS", 3)
+    assert_equal(fit.selective(), by_brute_force(fit, x, y, all_sets(x, y, fit)))
+    monkeypatch.setattr(rivals, "MOST_RIVALS", 3)
+    with pytest.raises(gpusel.InputError, match="would win with another estimate"):
+        fit.selective()
 
 
 def test_the_winner_of_one_size_and_of_a_selection():

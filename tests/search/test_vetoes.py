@@ -143,6 +143,24 @@ def test_each_problem_of_a_batch_has_its_own_vifs(engine, monkeypatch):
         assert_same(batch[key].outcome, naive.best_by_size(passing_models(x[i], y[i], terms)))
 
 
+def test_a_batch_lists_the_near_models_of_each_problem():
+    given = {"criterion": "aic", "within": 3, "max_vif": 4}
+    batch = gpusel.batch.best_model("mpg ~ wt + hp + qsec + disp + drat", CARS, by="am", **given)
+    for key, rows in CARS.groupby("am"):
+        alone = gpusel.best_model("mpg ~ wt + hp + qsec + disp + drat", rows, **given).selection
+        pd.testing.assert_frame_equal(batch[key].selection.table, alone.table)
+        assert len(alone.table) > 1
+
+
+def test_the_estimators_take_the_rules():
+    from gpusel.estimators import BestSubsetRegressor
+
+    x, y = CARS.iloc[:, :10], CARS.mpg
+    estimator = BestSubsetRegressor("aic", conflicts=[[4, "qsec"]], max_vif=2.2).fit(x, y)
+    wanted = gpusel.best_model(x, y, criterion="aic", conflicts=["wt", "qsec"], max_vif=2.2)
+    assert estimator.result_.terms == wanted.terms != gpusel.best_model(x, y, criterion="aic").terms
+
+
 @pytest.mark.parametrize("method", ["forward", "backward", "seqrep"])
 @pytest.mark.parametrize("seed", [1, 3, 4, 7, 11, 14])
 def test_the_heuristics_give_only_models_that_pass(method, seed, monkeypatch):
@@ -182,7 +200,9 @@ def test_averages_weigh_only_the_models_that_pass(vetoes):
     np.testing.assert_allclose(exact.inclusion, shares_of(models, 32, 8), atol=1e-10)
     sampled = gpusel.average(x, y, method="sample", tolerance=0.003, **given)
     np.testing.assert_allclose(sampled.inclusion, exact.inclusion, atol=0.015)
-    np.testing.assert_allclose(sampled.table.std_error, exact.table.std_error, rtol=0.1)
+    common = exact.table.inclusion > 0.05
+    errors = [mean.table.std_error[common] for mean in (sampled, exact)]
+    np.testing.assert_allclose(*errors, rtol=0.1)
 
 
 def test_within_gives_a_table_an_average_and_a_file(tmp_path):

@@ -3,18 +3,25 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from gpusel.errors import InputError, listed, real_number, suggest
 from gpusel.inputs.design.terms import Term, Terms
 
-if TYPE_CHECKING:
-    from gpusel.inputs.design.options import DesignOptions
-
 MOST_VIF = 1e6
 """A VIF comes from inner products, which leave a larger one too few digits."""
+
+
+class Keywords(Protocol):
+    """As the caller gave them."""
+
+    include: Any
+    exclude: Any
+    groups: Any
+    conflicts: Any
+    max_vif: float | None
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class Choices:
 
 def read_choices(
     names: Sequence[str],
-    options: "DesignOptions",
+    options: Keywords,
     respell: Callable[[str], str | None] = lambda name: None,
 ) -> Choices:
     """Check the keywords against the candidates' `names`.
