@@ -1,9 +1,7 @@
 """P-values and intervals that are conditional on the search's having chosen this model."""
 
-from __future__ import annotations
-
 import warnings
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +9,7 @@ import pandas as pd
 from gpusel.backend import lengths
 from gpusel.errors import InputError, TimeLimitWarning, real_number
 from gpusel.parallel import OutOfTime
+from gpusel.reduction.least_squares import Solution
 from gpusel.results.fit.truncated import Truncated
 from gpusel.results.text import wording
 from gpusel.rounding import CONVERGED
@@ -20,22 +19,18 @@ from gpusel.search.near import rss_to_match
 from gpusel.search.problem import make_problem
 from gpusel.search.rivals import MOST_RIVALS, Contest, Line
 
-if TYPE_CHECKING:
-    from gpusel.reduction.least_squares import Solution
-    from gpusel.results.fit.fit import Fit
-
 _FIRST_REACH = 8.0  # standard errors
 
 
 def selective_table(
-    fit: Fit,
+    fit: Any,
     solution: Solution,
     root: np.ndarray,
     level: float,
     sigma2: float | None,
     effort: Effort,
 ) -> pd.DataFrame:
-    """`root` is C with vcov = σ² C C'. Its columns are the constant, then the model's own Q."""
+    """That of a Fit. `root` is C with vcov = σ² C C', in the constant and the model's own Q."""
     selection, coef = fit.selection, fit.coef
     problem, factor, ceiling = selection.problem, selection.factor.to_host(), _ceiling(fit)
     sigma, df = _noise(fit, sigma2)
@@ -81,7 +76,7 @@ def _along(line: Line, t: float, df: float, level: float) -> tuple[float, float,
         line.search(pieces.min(), pieces.max())
 
 
-def _ceiling(fit: Fit) -> np.ndarray:
+def _ceiling(fit: Any) -> np.ndarray:
     """By size, the RSS below which another model would have been chosen; -1 where none would."""
     selection = fit.selection
     goal, problem = selection.goal, selection.problem
@@ -105,7 +100,7 @@ def _ceiling(fit: Fit) -> np.ndarray:
     return np.where(allowed, rss_to_match(criterion, problem.sample, winner, sizes), -1.0)
 
 
-def _noise(fit: Fit, sigma2: float | None) -> tuple[float, float]:
+def _noise(fit: Any, sigma2: float | None) -> tuple[float, float]:
     """σ and its degrees of freedom. The winner's own σ would be too small, for having won."""
     problem = fit.selection.problem
     if sigma2 is not None:

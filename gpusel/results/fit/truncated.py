@@ -40,7 +40,7 @@ class Truncated:
     def __init__(self, gaps: np.ndarray, df: float) -> None:
         self.df, below = df, gaps.sum(axis=1) < 0
         ends = np.r_[-np.inf, gaps[below].ravel(), 0.0, 0.0, gaps[~below].ravel(), np.inf]
-        self.pieces, self.below = ends.reshape(-1, 2), below.sum() + 1
+        self.pieces, self.below = ends.reshape(-1, 2), int(below.sum()) + 1
 
     def log_sides(self, mean: float) -> np.ndarray:
         """ln of the probabilities of a smaller estimate, and of a larger one."""
