@@ -105,7 +105,7 @@ def append_column(columns: Any, j: int, ledger: Any, count: int) -> bool:
     return True
 
 
-def inflation(ledger: Any, first: int, width: int, count: int) -> float:
+def inflation(ledger: Any, first: int, width: int, count: Any) -> float:
     """The determinant of one term's block of W'W: its VIF over the limit."""
     upper, block, product = ledger[UPPER], ledger[BLOCK], 1.0
     for a in range(width):  # LDL', a column at a time, with D in the last row
