@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import mpmath
 import numpy as np
@@ -10,7 +11,10 @@ import pytest
 
 import gpusel
 from gpusel import InputError
+from gpusel.search.goal import Goal
+from tests import naive
 from tests.in_r import r_frame
+from tests.searching import assert_same, chosen, problem_of, search, terms_of
 
 EVERY = 1000
 
@@ -372,3 +376,33 @@ def test_a_power_that_rounding_would_wipe_out_is_refused(formula, keywords):
 def test_powers_that_keep_their_digits_are_not(formula):
     found = gpusel.best_subsets(formula, far_field(), hierarchy=False)
     assert (found.status, found.aliased) == ("optimal", ())
+
+
+@pytest.mark.parametrize("seed", [149, 595, 671, 686])
+def test_the_cells_of_two_factors_keep_their_rank(seed):
+    """In about one case of 200, the turned columns of the cells come with a weak pivot."""
+    rng = np.random.default_rng(seed)
+    cell = rng.permutation(300) % 64
+    blocks = [np.eye(f.max() + 1)[f, 1:] for f in (cell // 8, cell % 8, cell)]
+    blocks.append(rng.normal(size=(300, 1)))
+    x, terms = np.hstack(blocks), replace(terms_of(blocks), include=(0,))
+    y = x @ rng.normal(size=x.shape[1]) + rng.normal(size=300)
+    winners = naive.best_by_size(naive.all_models(x, y, terms))
+    assert_same(search(problem_of(x, y, terms)), winners)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_tolerance_holds_where_a_factor_makes_its_own_level_redundant(seed):
+    rng = np.random.default_rng(seed)
+    levels = np.eye(6)[rng.permutation(60) % 6, 1:]
+    blocks = [levels, levels[:, :1], *rng.normal(size=(4, 60, 1))]
+    blocks = [blocks[t] for t in rng.permutation(6)]
+    x, terms = np.hstack(blocks), terms_of(blocks)
+    y = 0.3 * x @ rng.normal(size=10) + 9 * levels[:, 0] + rng.normal(size=60)
+    models = naive.all_models(x, y, terms)
+    least = np.array([model.share for model in naive.best_by_size(models)])
+    outcome = search(problem_of(x, y, terms), Goal(tolerance=0.02))
+    assert set(chosen(outcome)) <= {model.terms for model in models}
+    assert outcome.models.size.tolist() == list(range(10))
+    assert (outcome.lower_bound <= least * (1 + 1e-9)).all()
+    assert (0.98 * outcome.models.rss <= least * (1 + 1e-9)).all()

@@ -5,7 +5,7 @@ from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
 from gpusel.kernels.search.incumbents import term_at, tighten
 from gpusel.kernels.search.layout import *
-from gpusel.kernels.search.rules import score
+from gpusel.kernels.search.rules import accepts_twins, score
 from gpusel.kernels.search.splitter import open_slot, split
 
 
@@ -107,7 +107,10 @@ def scores_well(columns: Columns, best: Incumbents, agenda: Agenda, entry: int) 
     """Whether a model that was found can still win, by a QR if it comes to that."""
     found, keep = best.found[entry], best.limits[KEEP]
     if not found[SCORED] and found[RSS] <= keep[int(found[SIZE])]:
-        size, found[RSS] = score(columns, best.members[entry], agenda)
+        # If it has lowered the limits, then they may hide its twin. An infinite key lowers none.
+        counted = found[COUNTED] + best.limits[SHIFT, int(found[SIZE])] < INF
+        or_twin = counted and accepts_twins(columns, best)
+        size, found[RSS] = score(columns, best.members[entry], agenda, or_twin)
         if not 0 <= size < len(keep):
             return False
         found[SIZE], found[SCORED] = size, 1.0

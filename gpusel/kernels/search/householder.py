@@ -11,6 +11,8 @@ from gpusel.rounding import RANK_TOLERANCE
 
 # An exactly dependent column is nudged by this much, so that the inverse exists.
 _LEAST_PIVOT = 1e-15
+# With less than this share of its length left, a column waits for the others of its term.
+_WEAK_PIVOT = 0.1
 
 
 def gather(columns: Columns, state: Data, work: Data, place: int, wanted: int) -> int:
@@ -74,15 +76,39 @@ def project(columns: Columns, state: Data, agenda: Agenda) -> tuple[int, int, in
         work[row, 0] = matrix[row, -1]
     first_fixed = gather(columns, state, work, 1, FREE)
     end = gather(columns, state, work, first_fixed, IN)
-    rank = 0
-    for column in range(end - 1, first_fixed - 1, -1):
-        if agenda.halt[0]:
-            break
-        length = root(squared_length(work, rank, column))
-        if length > RANK_TOLERANCE:
-            reflect(work, agenda.dual, rank, column, length, column)
-            rank += 1
+    rank, stop = 0, end
+    for term in range(len(state)):
+        first = stop - (columns.starts[term + 1] - columns.starts[term]) * (state[term] == IN)
+        for column in range(stop - 1, first - 1, -1):
+            if agenda.halt[0]:
+                break
+            length = root(squared_length(work, rank, column))
+            if length > RANK_TOLERANCE:
+                if length < _WEAK_PIVOT and column > first:
+                    length = exchange_weak(work, rank, first, column, length)
+                reflect(work, agenda.dual, rank, column, length, column)
+                rank += 1
+        stop = first
     return rank, end - first_fixed, first_fixed - 1
+
+
+def exchange_weak(work: Data, row: int, first: int, column: int, length: float) -> float:
+    """If little is left of a column, swap it with the longest from `first` on. Returns its length.
+
+    A weak pivot magnifies the rounding in the term's later columns, and one that is dependent
+    would then seem to add to the rank.
+    """
+    longest, most = column, length * length
+    if most < _WEAK_PIVOT**2 * squared_length(work, 0, column):
+        for other in range(first, column):
+            squares = squared_length(work, row, other)
+            if squares > most:
+                longest, most = other, squares
+    if longest == column:
+        return length
+    for i in range(len(work)):
+        work[i, column], work[i, longest] = work[i, longest], work[i, column]
+    return root(most)
 
 
 def triangulate(agenda: Agenda, first_row: int, m: int) -> float:

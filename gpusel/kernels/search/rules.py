@@ -8,6 +8,7 @@ from gpusel.kernels.lanes import LANES, at, load, store
 from gpusel.kernels.search.householder import project, squared_length
 from gpusel.kernels.search.incumbents import term_at
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.vetoes import any_vetoes
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 
 # What the steps below return in place of a term to branch on.
@@ -68,7 +69,8 @@ def judge(columns: Columns, state: Data, agenda: Agenda, rank: int) -> int:
     """Judge a fixed set that is not regular. This overwrites the work array.
 
     Returns INVALID if no completion is valid; VALID if the set is, and stays so when independent
-    columns are added; and otherwise a free term on which that depends.
+    columns are added; and otherwise a free term on which that depends. After INVALID,
+    `agenda.trial` is the set without a redundant term.
     """
     trial, constant = agenda.trial, columns.constant
     for term in range(len(state)):
@@ -94,15 +96,30 @@ def judge(columns: Columns, state: Data, agenda: Agenda, rank: int) -> int:
     return VALID
 
 
-def score(columns: Columns, members: Data, agenda: Agenda) -> tuple[int, float]:
-    """The size and RSS of a set that obeys the hierarchy. The size is -1 if it is invalid."""
-    rank, count, _ = project(columns, members, agenda)
-    rss = squared_length(agenda.work, rank, 0)
-    if rank < count and not columns.overlapping:
-        return -1, rss
-    if not is_regular(columns, members, rank) and judge(columns, members, agenda, rank) != VALID:
-        return -1, rss
-    return rank, rss if rss > EXACT_RSS else 0.0
+def score(columns: Columns, members: Data, agenda: Agenda, or_twin: bool) -> tuple[int, float]:
+    """The size and RSS of a set that obeys the hierarchy. The size is -1 if it is invalid.
+
+    With `or_twin`, an invalid set instead loses its redundant terms, which leaves the same fit.
+    """
+    while True:
+        rank, count, _ = project(columns, members, agenda)
+        rss = squared_length(agenda.work, rank, 0)
+        if rank < count and not columns.overlapping:
+            return -1, rss
+        if is_regular(columns, members, rank) or judge(columns, members, agenda, rank) == VALID:
+            return rank, rss if rss > EXACT_RSS else 0.0
+        if not or_twin:
+            return -1, rss
+        for term in range(len(members)):
+            members[term] = agenda.trial[term]
+
+
+def accepts_twins(columns: Columns, best: Incumbents) -> bool:
+    """Whether a set with a redundant term may stand for its twin, the valid model of the same fit.
+
+    Among runners-up the twin would count twice, and a veto may fall on it.
+    """
+    return best.tops.shape[1] == 1 and not any_vetoes(columns.conflicts, columns.bases)
 
 
 def free_parents(columns: Columns, descent: Descent, agenda: Agenda, m: int) -> int:

@@ -20,6 +20,7 @@ from gpusel.kernels.search.order import largest
 from gpusel.kernels.search.refit import ROUNDING, bound_overlaps, refit, strongest
 from gpusel.kernels.search.rules import (
     VALID,
+    accepts_twins,
     dependent_parent,
     free_parents,
     is_regular,
@@ -27,7 +28,7 @@ from gpusel.kernels.search.rules import (
     obey_rules,
     settle_empty,
 )
-from gpusel.kernels.vetoes import any_vetoes, passes
+from gpusel.kernels.vetoes import passes
 from gpusel.rounding import EXACT_RSS, tie_width
 
 # Scanning this many models from below takes about as long as one QR.
@@ -71,10 +72,9 @@ def split(
     if rule_out(columns, state, agenda.widths):
         open_slot(descent, agenda, 1)
         return cost
-    # What is left of a term can make a fixed one redundant. Such a model is invalid, but has a
-    # valid twin, so counting it does harm only where runners-up are wanted, or a veto may fall on
-    # the twin.
-    strict = best.tops.shape[1] > 1 or any_vetoes(columns.conflicts, columns.bases)
+    # What is left of a term can make a fixed one redundant. Such a model is invalid, and the driver
+    # puts its twin in its place. A GPU must find the twin itself, which a tolerance would prevent.
+    strict = not accepts_twins(columns, best) or (not on_host and limits[SHRINK, 0] < 1.0)
     spent = used_up(columns, state, agenda.widths, strict)
     if size >= frame[LOW] and node[BOUND, size] < limits[LIMIT, size]:
         propose(columns, descent, best, agenda, size, rss, -1)
