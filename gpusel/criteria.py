@@ -44,7 +44,7 @@ class Sample:
 
     def df(self, size: Any) -> Any:
         """Residual degrees of freedom; NaN where there are none."""
-        df = self.n - size - self.intercept
+        df = self.n - self.intercept - size
         return np.where(df > 0, df, np.nan)
 
 
@@ -66,7 +66,8 @@ def resolve(criterion: Criterion, sample: Sample) -> Criterion:
     if criterion != DEFAULT_CRITERION:
         return criterion
     wide = np.asarray(sample.wide)
-    return "bicc" if not wide.any() else "ebicc" if wide.all() else criterion
+    count = np.count_nonzero(wide)
+    return "bicc" if not count else "ebicc" if count == wide.size else criterion
 
 
 def criterion_name(criterion: Criterion) -> str:
@@ -85,7 +86,7 @@ def statistic(criterion: Criterion, rss: Any, size: Any, sample: Sample) -> Any:
     if criterion == "adj_r2":
         return 1 - (rss / sample.tss) * (sample.df(0) / sample.df(size))
     if criterion == "cp":
-        return rss / sample.sigma2 - (n - 2 * (size + sample.intercept))
+        return rss / sample.sigma2 - (n - 2 * sample.intercept - 2 * size)
     return _information(rss, penalty(criterion, size, sample), sample, isinstance(criterion, str))
 
 
@@ -117,23 +118,23 @@ def _information(rss: Any, cost: Any, sample: Sample, likelihood: bool) -> Any:
 
 def penalty(criterion: Criterion, size: Any, sample: Sample) -> Any:
     """What an information criterion adds to n ln RSS for a model's size."""
-    n, q = sample.n, np.asarray(size) + sample.intercept
+    n, q = sample.n, np.asarray(size) + int(sample.intercept)
     if not isinstance(criterion, str):
         return criterion * q
     parameters = q + 1  # the variance counts too
     cost = parameters * (2.0 if criterion in ("aic", "aicc") else np.log(n))
     if criterion in ("aicc", "bicc", "ebicc", DEFAULT_CRITERION):
-        spare = n - parameters - 1
+        spare = n - 1 - parameters
         cost = np.where(spare > 0, cost * n / np.maximum(spare, 1), np.inf)
     if criterion in ("ebic", "ebicc"):
         return cost + 2 * log_choose(sample.p, size)
-    if criterion == DEFAULT_CRITERION and np.any(sample.wide):
+    if criterion == DEFAULT_CRITERION and np.count_nonzero(sample.wide):
         return cost + 2 * log_choose(sample.p, size) * sample.wide
     return cost
 
 
 def log_choose(total: Any, chosen: Any) -> Any:
-    table = _log_factorials(int(np.max(total, initial=1)))  # a search always has a size 1
+    table = _log_factorials(int(np.asarray(total).max(initial=1)))  # a search always has a size 1
     return table[total] - table[chosen] - table[np.maximum(total - chosen, 0)]
 
 

@@ -62,7 +62,8 @@ class Factor(Storable):
     @cached_property
     def x_length(self) -> Array:
         """The weighted length of each centred column; 0 for a constant one."""
-        return self._unless_constant(lengths(self.backend.xp, self.root), self.x_mean)
+        length = lengths(self.backend.xp, self.root)
+        return self.backend.xp.where(length > self._noise[..., : self.p], length, 0.0)
 
     @cached_property
     def x_scale(self) -> Array:
@@ -77,24 +78,26 @@ class Factor(Storable):
         """The root of each response's total sum of squares; 0 for a constant one."""
         xp = self.backend.xp
         length = xp.hypot(lengths(xp, self.qty), xp.sqrt(self.residual))
-        return self._unless_constant(length, self.y_mean)
+        return xp.where(length > self._noise[..., self.p :], length, 0.0)
 
     @property
     def x_rounding(self) -> Array:
         """The share of each column's length that may be the rounding of its values."""
-        xp = self.backend.xp
-        return self._noise(self.x_mean) / xp.where(self.x_length > 0, self.x_length, xp.inf)
+        return self._noise[..., : self.p] / self._x_divisor
 
-    def _noise(self, mean: Array) -> Array:
-        return CONSTANT_SPREAD * abs(mean) * self.backend.xp.sqrt(self.sum_weights)[..., None]
+    @cached_property
+    def _noise(self) -> Array:
+        """The length that rounding alone may give each column, and then each response."""
+        unit = CONSTANT_SPREAD * self.backend.xp.sqrt(self.sum_weights)
+        return abs(self.origin + self.centre) * unit[..., None]
 
-    def _unless_constant(self, length: Array, mean: Array) -> Array:
-        return self.backend.xp.where(length > self._noise(mean), length, 0.0)
+    @cached_property
+    def _x_divisor(self) -> Array:
+        return self.backend.xp.where(self.x_length > 0, self.x_length, self.backend.xp.inf)
 
     def standard_root(self) -> Array:
         """The root with columns of length 1, and of 0 for the constant ones."""
-        xp = self.backend.xp
-        return self.root / xp.where(self.x_length > 0, self.x_length, xp.inf)[..., None, :]
+        return self.root / self._x_divisor[..., None, :]
 
     @documented
     def merge(self, other: "Factor") -> "Factor":

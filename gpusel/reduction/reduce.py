@@ -37,9 +37,9 @@ def reduce_design(design: Design) -> Factor:
         raise InputError(NO_ROWS)
     factor = labelled(factor, design)
     length = design.backend.to_host(factor.y_length)
-    if out_of_range(length).any():
-        raise InputError(OUT_OF_RANGE)
-    if not length.all():
+    if not all(LEAST_LENGTH <= each < LARGEST_LENGTH for each in length.tolist()):
+        if out_of_range(length).any():
+            raise InputError(OUT_OF_RANGE)
         names = listed(
             name for name, spread in zip(design.responses, length, strict=True) if not spread
         )
@@ -76,6 +76,8 @@ def labelled(factor: Factor, design: Design) -> Factor:
 
 def _plain(value: Any) -> Any:
     """Nested objects as lists of plain values, whose text has every digit."""
+    if value is None or type(value) in (str, int, float):
+        return value
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, dict):

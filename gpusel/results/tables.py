@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from itertools import chain, compress
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,8 +107,8 @@ def distinct_rows(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def term_names(terms: Terms, members: np.ndarray) -> np.ndarray:
     """The tuple of names for each row of a boolean (models, terms) array."""
     if len(members) < _MANY_MODELS:
-        each = [term.names for term in terms.items]
-        return _objects(tuple(chain.from_iterable(compress(each, row))) for row in members.tolist())
+        held = members.repeat([len(term.names) for term in terms.items], axis=1).tolist()
+        return _objects(map(tuple, map(compress, repeat(terms.names(range(len(terms)))), held)))
     names = _objects([()]).repeat(len(members))
     for byte, codes in enumerate(np.packbits(members, axis=1, bitorder="little").T):
         patterns = _objects([()])
@@ -127,7 +127,8 @@ def make_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
     """A data frame that shares no memory with these columns."""
     # Numbered columns and a given index spare pandas most of its inference.
     copies = [each.copy() for each in columns.values()]
-    frame = pd.DataFrame(dict(enumerate(copies)), pd.RangeIndex(len(copies[0])), copy=False)
+    rows = pd.RangeIndex.from_range(range(len(copies[0])))
+    frame = pd.DataFrame(dict(enumerate(copies)), rows, copy=False)
     frame.columns = name_index(tuple(columns))
     return frame
 

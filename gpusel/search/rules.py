@@ -49,9 +49,10 @@ class Rules:
     def required(self, members: np.ndarray) -> np.ndarray:
         """For each of these sets of terms, the forced terms and the ancestors of its own."""
         required = self.forced[None].repeat(len(members), axis=0)
-        child, ancestor = self.lineage.T
-        model, pair = members[:, child].nonzero()
-        required[model, ancestor[pair]] = True
+        if len(self.lineage):
+            child, ancestor = self.lineage.T
+            model, pair = members[:, child].nonzero()
+            required[model, ancestor[pair]] = True
         return required
 
     def completed(self, members: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ def test_the_best_of_each_size(kind, backend, monkeypatch):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_model_is_met_once_wherever_the_suffix_starts(kind, monkeypatch):
-    monkeypatch.setattr(suffixes, "_FEW_MODELS", 0)
+    monkeypatch.setattr(suffixes, "_FEW_CELLS", 0)
     case = make_case(kind, seed=1)
     problem = case.problem()
     for goal in GOALS[:3]:

@@ -14,8 +14,8 @@ from gpusel.search.enumeration.prefixes import Prefixes, Walk
 from gpusel.search.models import Models
 from gpusel.search.scoring import project_first
 
-# Up to this many models, the number of calls matters more than the arithmetic.
-_FEW_MODELS = 2048
+# Up to this many models times rows, the number of calls matters more than the arithmetic.
+_FEW_CELLS = 1 << 15
 
 
 class Suffixes(ABC):
@@ -24,11 +24,14 @@ class Suffixes(ABC):
     rss: Array
     """(suffixes, prefixes); NaN where a term adds nothing or a rule is broken."""
 
-    def __init__(self, walk: Walk, prefixes: Prefixes, picks: np.ndarray) -> None:
+    def __init__(
+        self, walk: Walk, prefixes: Prefixes, picks: np.ndarray, lengths: np.ndarray
+    ) -> None:
         self.walk, self.prefixes, self.backend = walk, prefixes, walk.plan.backend
         self.picks = picks
         """(suffixes, any): the open columns that each suffix holds, padded with -1."""
-        self.lengths = (picks >= 0).sum(axis=1)
+        self.lengths = lengths
+        """How many columns each suffix holds."""
         self.terms = walk.plan.order[prefixes.level :]
 
     def contests(self) -> Array:
@@ -60,7 +63,8 @@ class SingleColumns(Suffixes):
     """Each prefix as it is, and with each single open column."""
 
     def __init__(self, walk: Walk, prefixes: Prefixes) -> None:
-        super().__init__(walk, prefixes, np.arange(-1, prefixes.columns.shape[1] - 1)[:, None])
+        picks = np.arange(-1, prefixes.columns.shape[1] - 1)
+        super().__init__(walk, prefixes, picks[:, None], np.minimum(picks + 1, 1))
         xp, problem = self.backend.xp, walk.plan.problem
         x, y = prefixes.columns[:, :-1, : walk.rows], prefixes.columns[:, -1:, : walk.rows]
         squares = (x * x).sum(axis=2)
@@ -87,10 +91,10 @@ class AllSuffixes(Suffixes):
 
     def __init__(self, walk: Walk, prefixes: Prefixes, weighted: bool = False) -> None:
         plan = walk.plan
-        super().__init__(walk, prefixes, subsets(plan.suffix))
+        super().__init__(walk, prefixes, subsets(plan.suffix), _subset_lengths(plan.suffix))
         xp, count = self.backend.xp, len(prefixes.size)
         self.first_rows: list[Array] = []
-        if count << plan.suffix <= _FEW_MODELS and not weighted:
+        if (count << plan.suffix) * walk.rows <= _FEW_CELLS and not weighted:
             self.rss = _by_projection(xp, prefixes.columns, plan.dependent).reshape(-1, count)
             return
         block = triangles(walk, prefixes)
@@ -160,6 +164,11 @@ def subsets(count: int) -> np.ndarray:
     return np.where(np.arange(1 << count)[:, None] >> bits & 1, bits, -1)
 
 
+@cache
+def _subset_lengths(count: int) -> np.ndarray:
+    return (subsets(count) >= 0).sum(axis=1)
+
+
 def triangles(walk: Walk, prefixes: Prefixes) -> Array:
     """(rows, columns, prefixes): the R of each prefix's open columns and response."""
     xp, columns = walk.plan.backend.xp, prefixes.columns[:, :, : walk.rows]
@@ -201,10 +210,13 @@ def _split(xp: Any, block: Array, dependent: bool) -> Array:
 
 def _by_projection(xp: Any, columns: Array, dependent: bool) -> Array:
     """The same RSS with far fewer calls, and more arithmetic: the rows never shrink."""
-    while columns.shape[1] > 1:
-        floor = RANK_TOLERANCE if dependent else 0.0
-        within, products = project_first(xp, columns, columns.shape[2], floor)
+    block = columns.transpose(1, 2, 0).copy()  # with the models last, the inner loops are long
+    while len(block) > 1:
+        first, later = block[0], block[1:]
+        products = xp.einsum("crm,rm->cm", block, first)
+        square = products[0]
         if dependent:
-            within = xp.where(products[:, :1, None] > floor * floor, within, np.nan)
-        columns = xp.concatenate([columns[:, 1:], within])
-    return (columns * columns).sum(axis=(1, 2))
+            square = xp.where(square > RANK_TOLERANCE**2, square, np.nan)
+        within = later - (products[1:] / square)[:, None] * first
+        block = xp.concatenate([later, within], axis=2)
+    return xp.einsum("crm,crm->m", block, block)

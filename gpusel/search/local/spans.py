@@ -26,7 +26,7 @@ def one_model(members: np.ndarray, size: int, rss: float) -> Models:
 
 
 def columns_in(problem: Problem, members: np.ndarray) -> np.ndarray:
-    return np.flatnonzero(np.repeat(members, problem.widths))
+    return members.repeat(problem.widths).nonzero()[0]
 
 
 def _orthonormal(columns: np.ndarray) -> tuple[np.ndarray, float]:
@@ -96,7 +96,7 @@ class Growing:
         self.cross = products[0]
         self.squares -= (products[1:] ** 2).sum(axis=0)
         stale = self.squares < _LOST_DIGITS**2 * self._exact
-        stale = np.flatnonzero(stale & (self._exact > RANK_TOLERANCE**2))
+        (stale,) = (stale & (self._exact > RANK_TOLERANCE**2)).nonzero()
         for start in range(0, len(stale), _BLOCK):
             self.span.watch()
             some = stale[start : start + _BLOCK]
@@ -106,7 +106,7 @@ class Growing:
 
     def spanned(self) -> np.ndarray:
         """The terms that have nothing to add."""
-        before = np.concatenate([[0], np.cumsum(self.squares > RANK_TOLERANCE**2)])
+        before = np.concatenate([[0], (self.squares > RANK_TOLERANCE**2).cumsum()])
         before = before[self.problem.starts]
         return before[1:] == before[:-1]
 
@@ -115,7 +115,7 @@ class Growing:
         matrix, starts = self.problem.matrix, self.problem.starts
         first = starts[terms]
         gains = self.cross[first] ** 2 / np.maximum(self.squares[first], RANK_TOLERANCE**2)
-        for place in np.flatnonzero(self.problem.widths[terms] > 1):
+        for place in (self.problem.widths[terms] > 1).nonzero()[0]:
             left = self.span.residual(matrix[:, first[place] : starts[terms[place] + 1]])
             own = Span(len(left), left.shape[1], self.span.watch)
             own.add(left, np.arange(left.shape[1]))

@@ -49,7 +49,8 @@ def _best_additions(
     order = terms[[gains.argmax()] if only_one else np.argsort(-gains, kind="stable")]
     best: list[np.ndarray] = []
     while len(order) and len(best) < nbest:
-        chosen, order = np.split(order, [nbest + _SPARE_TRIES * (problem.vetoes is not None)])
+        tries = nbest + _SPARE_TRIES * (problem.vetoes is not None)
+        chosen, order = order[:tries], order[tries:]
         grown = problem.completed(members | (chosen[:, None] == np.arange(len(members))))
         best.extend(grown[problem.passes(grown)])
     return best[:nbest]
@@ -67,8 +68,9 @@ def _additions(
         # The hidden constant enters with a child, even one that has nothing of its own to add.
         free[constant], children = False, child[ancestor == constant]
         gains[children[met[children]]] = 0.0
-    gains[free] = fit.gains(np.flatnonzero(free))
-    return np.flatnonzero(gains >= 0), gains[gains >= 0]
+    gains[free] = fit.gains(free.nonzero()[0])
+    (terms,) = (gains >= 0).nonzero()
+    return terms, gains[terms]
 
 
 def backward(problem: Problem, nbest: int = 1, watch: Watch = unwatched) -> Iterator[Models]:
