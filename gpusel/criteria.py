@@ -84,26 +84,34 @@ def statistic(criterion: Criterion, rss: Any, size: Any, sample: Sample) -> Any:
     if criterion == "r2":
         return 1 - rss / sample.tss
     if criterion == "adj_r2":
-        return 1 - (rss / sample.tss) * (sample.df(0) / sample.df(size))
+        return 1 - (rss / sample.tss) * ((n - sample.intercept) / sample.df(size))
     if criterion == "cp":
         return rss / sample.sigma2 - (n - 2 * sample.intercept - 2 * size)
-    return _information(rss, penalty(criterion, size, sample), sample, isinstance(criterion, str))
+    cost = _penalties((criterion,), size, sample)[0]
+    return _information(rss, cost, sample, isinstance(criterion, str))
 
 
 def statistics(rss: Any, size: Any, sample: Sample) -> dict[str, Any]:
     """All of STATISTICS."""
     plain = [statistic(name, rss, size, sample) for name in STATISTICS[:4]]
-    if isinstance(sample.n, np.ndarray):
-        costs = np.array([penalty(name, size, sample) for name in STATISTICS[4:]])
-    else:  # in a small search, this look-up saves a tenth of the time
-        costs = _penalties(sample.n, sample.intercept, sample.p, size.max(initial=0))[:, size]
+    costs = _penalties(STATISTICS[4:], size, sample)
     return dict(zip(STATISTICS, [*plain, *_information(rss, costs, sample, True)], strict=True))
 
 
-@lru_cache(maxsize=16)
-def _penalties(n: int, intercept: bool, p: int, largest: int) -> np.ndarray:
+def _penalties(criteria: tuple[Criterion, ...], size: Any, sample: Sample) -> np.ndarray:
+    """`penalty` for each criterion. In a small search, a look-up saves a tenth of the time."""
+    if isinstance(sample.n, np.ndarray) or isinstance(sample.p, np.ndarray):
+        return np.array([penalty(name, size, sample) for name in criteria])
+    largest = int(np.asarray(size).max(initial=0))
+    return _by_size(criteria, sample.n, sample.intercept, sample.p, largest).take(size, axis=1)
+
+
+@lru_cache(maxsize=32)
+def _by_size(
+    criteria: tuple[Criterion, ...], n: int, intercept: bool, p: int, largest: int
+) -> np.ndarray:
     sample, size = Sample(n, intercept, None, None, None, p), np.arange(largest + 1)
-    return np.array([penalty(name, size, sample) for name in STATISTICS[4:]])
+    return np.array([penalty(name, size, sample) for name in criteria])
 
 
 def _information(rss: Any, cost: Any, sample: Sample, likelihood: bool) -> Any:
@@ -155,6 +163,6 @@ def as_line(criterion: Criterion, size: Any, sample: Sample) -> tuple[Any, Any]:
     if criterion == "cp":
         shift = zero + 2 * size * (sample.sigma2 / sample.tss)
         return np.where(np.isnan(shift), np.nan, 1.0), shift
-    cost = zero + penalty(criterion, size, sample) / sample.n
+    cost = zero + _penalties((criterion,), size, sample)[0] / sample.n
     # Beyond e^300 only an exact fit could win, so the cap decides nothing.
     return np.where(np.isinf(cost), np.nan, np.exp(np.minimum(cost, 300))), zero

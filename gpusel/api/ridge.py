@@ -49,9 +49,8 @@ def ridge(X: Any, y: Any = None, **keywords: Unpack[RidgeKeywords]) -> Any:
         settings = replace(read_settings(given | {"folds": 2}, design), folds=folds)
     rows = watched(design) if k == "auto" else design.rows
     with design.naming_gaps():
-        spectrum = decompose(
-            reduce_design(replace(design, rows=rows)), scale, design.terms.included
-        )
+        factor = reduce_design(design if rows is design.rows else replace(design, rows=rows))
+        spectrum = decompose(factor, scale, design.terms.included)
         # Rows in memory cannot have changed yet, and to check that would take a pass.
         if k in RULES and RULES[str(k)].needs_rows and not isinstance(design.rows, MemoryRows):
             design.rows.check_replay(f"the rule {k!r}")

@@ -245,7 +245,9 @@ def _gram_schmidt(columns: np.ndarray, most: Any, careful: bool) -> np.ndarray:
         column, known = panel[..., j - first, None, :], basis[..., done:used, :]
         if careful:  # below the rows, each vector has its coefficients for the columns
             column = np.concatenate([column, np.arange(slots) == room % slots], axis=-1)
-        for _ in range(2):  # the second pass removes what rounding left behind
+        for _ in range(
+            2 if used > done else 0
+        ):  # the second pass removes what rounding left
             column = column - (column[..., :rows] @ known[..., :rows].swapaxes(-1, -2)) @ known
         own = column[..., :rows]
         length = np.sqrt(own @ own.swapaxes(-1, -2))
@@ -253,11 +255,11 @@ def _gram_schmidt(columns: np.ndarray, most: Any, careful: bool) -> np.ndarray:
         if careful:
             largest = abs(column[..., rows:]).max(axis=-1, keepdims=True)
             adds &= length > np.minimum(RANK_TOLERANCE * largest, CLEAR_PIVOT)
-        if adds.any():
+        if np.count_nonzero(adds):
             left[..., j : j + 1, :] = own * adds
             basis[..., used : used + 1, :] = column / np.where(adds, length, np.inf)
             room, used = room - adds, used + 1
-            if not room.any():
+            if not np.count_nonzero(room):
                 break
     return left.swapaxes(-1, -2)
 

@@ -99,7 +99,7 @@ def _suspects(powers: Powers, columns: np.ndarray) -> list[_Family]:
     if max(degrees) < 2 or not columns.size:
         return []
     order = np.argsort([m.degree + len(m.rest) for m in monomials], kind="stable")
-    left = abs(np.asarray(np.linalg.qr(columns[..., order], mode="r")).diagonal(0, -2, -1))
+    left = abs(np.linalg.qr(columns[..., order], mode="raw")[0].diagonal(0, -2, -1))
     doubtful = np.array(degrees) > 1
     doubtful[order[: left.shape[-1]]] &= (left < _MARGIN).reshape(-1, left.shape[-1]).any(axis=0)
     if not doubtful.any():

@@ -12,7 +12,7 @@ from gpusel.backend import NUMPY, Array, Backend
 from gpusel.criteria import Sample
 from gpusel.inputs.design.terms import Terms
 from gpusel.memory import check_memory
-from gpusel.reduction.factor import Factor, compress
+from gpusel.reduction.factor import Factor, below_diagonal, compress, upper_triangle
 from gpusel.reduction.least_squares import orthogonalise, rank_lengths, with_penalty
 from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
 from gpusel.search.balance import balanced
@@ -163,7 +163,7 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     )
     tss, full_rss = to_host(factor.y_length**2), to_host(left + outside**2)
     if sigma2 is None:
-        df = (n - factor.intercept - adds.sum(axis=-1))[..., None]
+        df = (n - adds.sum(axis=-1) - int(factor.intercept))[..., None]
         known = (df > 0) & (full_rss > EXACT_RSS) & (k == 0)
         variance = full_rss * tss / np.where(known, df, np.nan)
     else:
@@ -192,7 +192,7 @@ def _penalised(
 
 def _term_by_term(backend: Backend, columns: Array, terms: Terms) -> tuple[Array, np.ndarray]:
     """The columns in the terms' order, as `Problem.matrix` has them, and each term's start."""
-    ends = np.array([0, *accumulate(len(term.columns) for term in terms.items)])
+    ends = np.array([0, *accumulate([len(term.columns) for term in terms.items])])
     order = np.array(terms.columns(range(len(terms))), dtype=np.intp)
     ordered = columns.take(backend.xp.asarray(order), axis=-1)
     alike: dict[tuple[int, int], list[list[int]]] = {}  # terms of one shape are done together
@@ -234,8 +234,8 @@ def _sequential_rank(
     doubtful = np.ones(batch, dtype=bool)
     if p <= rows:
         root, _, rss = compress(xp, columns, responses)
-        if p == rows and xp.tril(root, -1).any():
-            root = xp.linalg.qr(root, mode="r")
+        if p == rows and xp.count_nonzero(root * below_diagonal(xp, p, p)):
+            root = upper_triangle(xp, root)
         clear = abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
         doubtful = ~to_host(clear.all(axis=-1)) | (most < p)
     if doubtful.any():

@@ -190,7 +190,7 @@ def choose(
         fault = xp.where(_within_range(spectrum)[..., None], fault, 2)
     fault = xp.where(spectrum.rank[..., None] > 0, fault, 3 if spectrum.unpenalised is None else 6)
     fault = to_host(xp.where(spectrum.factor.y_length[..., spectrum.responses] > 0, fault, 4))
-    return Choice(np.where(fault, np.nan, found), np.broadcast_to(names, shape), _REASONS[fault])
+    return Choice(np.where(fault, np.nan, found), np.full(shape, names), _REASONS[fault])
 
 
 def _safe_rule(spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:

@@ -33,7 +33,7 @@ class Panels:
         self.span = self.xp.log(self.high / self.low)
         count = math.ceil(float(self.span.max()) / width)
         starts = (np.arange(count)[:, None] + _NODES[:-1]).ravel()
-        self.places = backend.asarray(np.append(starts, count) / count)
+        self.places = backend.asarray(np.concatenate([starts, [count]]) / count)
         self.k = self.k_at(self.places[:, None])
         """(K, 1)"""
 
@@ -82,8 +82,8 @@ def global_minimum(panels: Panels, slope: Array, value: Callable[[Array], Array]
 
 def _turns(xp: Any, slope: Array) -> Array:
     """(K + 1, m): whether the curve stops falling just before each node, or after the last."""
-    edge = xp.ones_like(slope[..., :1, :], dtype=bool)
-    falling = xp.concatenate([edge, slope < 0, ~edge], axis=-2)
+    edge = xp.zeros(slope[..., :1, :].shape, dtype=bool)
+    falling = xp.concatenate([~edge, slope < 0, edge], axis=-2)
     return falling[..., :-1, :] & ~falling[..., 1:, :]
 
 
@@ -91,7 +91,7 @@ def _locate(panels: Panels, slope: Array, turn: Array) -> Array:
     """(1, m): the k of each curve's minimum just before the node `turn`."""
     xp, nodes = panels.xp, slope.shape[-2]
     inside = (turn > 0) & (turn < nodes)
-    cell = xp.clip(turn - 1, 0, nodes - 2)
+    cell = xp.minimum(xp.maximum(turn - 1, 0), nodes - 2)
     within = cell % _DEGREE
     around = (cell - within)[..., None] + xp.arange(_DEGREE + 1)
     panel = xp.take_along_axis(slope.swapaxes(-1, -2), around, axis=-1)
@@ -121,7 +121,8 @@ def _rising_root(xp: Any, series: Array) -> Array:
     """A zero of polynomials that are negative at 0 and not at 1: Newton, kept in a bracket."""
     powers = xp.arange(float(_TAYLOR_TERMS))
     derivative = series[..., 1:] * powers[1:]
-    low, high = xp.zeros(series.shape[:-1]), xp.ones(series.shape[:-1])
+    low: Array = 0.0
+    high: Array = 1.0
     with np.errstate(all="ignore"):
         root = -series[..., 0] / series[..., 1:].sum(axis=-1)
         for _ in range(_MOST_NEWTON_STEPS):
@@ -129,8 +130,9 @@ def _rising_root(xp: Any, series: Array) -> Array:
             terms = root[..., None] ** powers
             value = (series * terms).sum(axis=-1)
             step = value / (derivative * terms[..., :-1]).sum(axis=-1)
-            if bool((xp.abs(step) <= NEWTON_CONVERGED * root).all()):
+            if bool((abs(step) <= NEWTON_CONVERGED * root).all()):
                 return root - step
-            low, high = xp.where(value < 0, root, low), xp.where(value < 0, high, root)
+            below = value < 0
+            low, high = xp.where(below, root, low), xp.where(below, high, root)
             root = root - step
     return xp.where((root >= low) & (root <= high), root, (low + high) / 2)

@@ -16,6 +16,9 @@ from gpusel.inputs.frames.text import MISSING_MARKS, are_numbers, blanked, plain
 # "None" is a level, and so are "Na" and "Nan", unless they stand among numbers.
 _MISSING_LEVEL = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "#N/A", "<NA>")
 
+_TO_FLOAT, _TO_INTEGER = pc.CastOptions.safe(pa.float64()), pc.CastOptions.safe(pa.int64())
+_TRIED_CELLS = 64
+
 _PADDING = " \t\r\n\0\ufeff\u200b"
 _WITH_POINT = r"[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{3})+)\.\d+(?:[eE][-+]?\d+)?"
 _EITHER_WAY = r"[-+]?[1-9]\d{0,2}\.\d{3}"
@@ -91,12 +94,12 @@ def loses_codes(cells: pa.Array, values: pa.Array, decimal: str | None) -> bool:
     """Whether these may be codes that their `values` no longer tell apart or spell in full."""
     if values.type not in (pa.int64(), pa.float64()):
         return False
-    numbers = np.sort(values.drop_null().to_numpy())
+    numbers = np.sort((values.drop_null() if values.null_count else values).to_numpy())
     distinct = 1 + int(np.count_nonzero(numbers[1:] != numbers[:-1]))
     if not len(numbers) or distinct > max(len(numbers) // 2, 1000):  # codes repeat
         return False
-    spellings = pc.unique(cells.filter(values.is_valid()) if values.null_count else cells)
-    rounded = values.type == pa.float64() and numbers[-1] >= EXACT_INTEGERS
+    rounded = numbers[-1] >= EXACT_INTEGERS and values.type == pa.float64()
+    spellings = (cells.filter(values.is_valid()) if values.null_count else cells).unique()
     if rounded and pc.all(pc.ascii_is_decimal(spellings)).as_py():
         return True
     return len(spellings) > distinct and len(pc.unique(as_codes(spellings, decimal))) > distinct
@@ -109,15 +112,20 @@ def tidy(cell: str) -> str:
 def _numbers(cells: pa.Array) -> pa.Array | None:
     """Arrow's parser gives the nearest double. Whole numbers keep all their digits."""
     try:
-        start = cells[:64].cast(pa.float64())  # a failing cast is slow, so fail on a few
-        numbers = cells.cast(pa.float64())
+        numbers = _cast(cells, _TO_FLOAT)
     except pa.ArrowInvalid:
         return None
+    start = numbers.slice(0, _TRIED_CELLS)
     if start.equals(pc.floor(start)):
         with suppress(pa.ArrowInvalid):
-            cells[:64].cast(pa.int64())
-            return cells.cast(pa.int64())
+            return _cast(cells, _TO_INTEGER)
     return numbers
+
+
+def _cast(cells: pa.Array, to: pc.CastOptions) -> pa.Array:
+    if len(cells) > _TRIED_CELLS:  # a failing cast is slow, so fail on a few
+        pc.cast(cells.slice(0, _TRIED_CELLS), options=to)
+    return pc.cast(cells, options=to)
 
 
 def _refuse_points(cells: pa.Array, column: str) -> None:

@@ -1,7 +1,6 @@
 """Data frames of any library, read one column at a time."""
 
 import json
-from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from types import NoneType
 from typing import Any
@@ -68,7 +67,7 @@ class Frame:
         self._labels = data.columns.tolist() if is_pandas else data.columns
         self.names = list(map(str, self._labels))
         self._place = {name: j for j, name in enumerate(self.names)}
-        self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
+        self._repeated = {name for j, name in enumerate(self.names) if self._place[name] != j}
         self.rows = Table({}, range(start, start + len(data)), data.index if is_pandas else None)
         self.matrix = _as_matrix(data) if is_pandas and not self._repeated else None
         """All the columns, if they are numbers and that takes no large copy."""
@@ -221,10 +220,10 @@ def _sorted_categories(cells: pd.Series) -> pd.Series:
 
 
 def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
-    kinds = set(data.dtypes.tolist())
-    if not kinds or not all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in kinds):
+    types = data.dtypes.tolist()
+    if not types or not all(isinstance(t, np.dtype) and t.kind in "iuf" for t in set(types)):
         return None
-    if data.size <= _MOST_CELLS_AT_ONCE:
+    if len(data) * len(types) <= _MOST_CELLS_AT_ONCE:
         return data.to_numpy(np.float64)
     is_view = np.may_share_memory(data.iloc[:1].to_numpy(), data.iloc[:, 0].to_numpy())
     return data.to_numpy() if is_view else None

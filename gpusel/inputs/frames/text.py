@@ -7,6 +7,7 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -58,8 +59,13 @@ def plain_notation(cells: pa.Array, decimal: str) -> pa.Array:
 
 def blanked(cells: pa.Array, marks: tuple[str, ...] = MISSING_MARKS) -> pa.Array:
     """With nulls in place of the marks."""
-    missing = pc.is_in(cells, pa.array(marks))
+    missing = pc.is_in(cells, options=_among(marks))
     return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
+
+
+@cache
+def _among(marks: tuple[str, ...]) -> pc.SetLookupOptions:
+    return pc.SetLookupOptions(pa.array(marks))
 
 
 def _lower_case(labels: Labels, most: int | None = None) -> list[str]:

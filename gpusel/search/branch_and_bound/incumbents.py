@@ -31,7 +31,7 @@ def first_limits(full_size: Any, sample: Sample, goal: Goal) -> np.ndarray:
     For a stack of problems, `full_size` and the sample's arrays have the shape (count, 1).
     """
     largest = full_size if goal.max_size is None else np.minimum(goal.max_size, full_size)
-    sizes = np.arange(max(np.max(largest), 1) + 1)
+    sizes = np.arange(np.asarray(largest).max(initial=1) + 1)
     limits = np.empty((LIMIT_ROWS, *np.broadcast(largest, sizes).shape))
     limits[SLOPE], limits[SHIFT] = (
         (1.0, 0.0) if goal.criterion is None else as_line(goal.criterion, sizes, sample)
@@ -59,8 +59,8 @@ class IncumbentPool:
     def add(self, found: Models) -> bool:
         """Take in scored models, known ones too. Returns whether too many of them tie."""
         limits = self.cutoffs.limits.copy()  # executors may be reading the old ones
-        found = found.take(found.size < limits.shape[1])
-        found = found.take(found.rss <= limits[KEEP, found.size])
+        keep = limits[KEEP].take(found.size, mode="clip")
+        found = found.take((found.size < limits.shape[1]) & (found.rss <= keep))
         if not len(found.size):
             return False
         models = Models.join([self.models, found])
@@ -147,7 +147,7 @@ class IncumbentPool:
         else:  # any size may hold a better model; say what RSS that would amount to here
             keys = (limits[SLOPE] * lowest + limits[SHIFT])[np.isfinite(lowest)]
             bound = self._rss_at(winners.size, keys.min(initial=np.inf))
-        return np.clip(bound, 0.0, winners.rss)
+        return np.minimum(np.maximum(bound, 0.0), winners.rss)
 
     def outcome(self, lowest: np.ndarray, status: Status) -> Outcome:
         bounds = self.lower_bounds(lowest)

@@ -31,10 +31,10 @@ class Prefixes(NamedTuple):
 
     def take(self, which: Any) -> "Prefixes":
         if isinstance(which, np.ndarray) and which.dtype == bool:
-            if which.all():
+            (which,) = which.nonzero()
+            if len(which) == len(self.size):
                 return self
-            which = np.flatnonzero(which)
-        return Prefixes(self.level, *(part[which] for part in self[1:]))
+        return Prefixes(self.level, *[part[which] for part in self[1:]])
 
     def chunks(self, step: int) -> Iterator["Prefixes"]:
         if len(self.size) <= step:
@@ -70,7 +70,7 @@ class Walk:
         been added to it, the last one included first.
         """
         plan, count = self.plan, len(self.matrices)
-        columns = self.matrices.swapaxes(1, 2)[:, plan.columns]
+        columns = self.matrices.swapaxes(1, 2).take(plan.backend.xp.asarray(plan.columns), axis=1)
         if track:
             xp, width = plan.backend.xp, columns.shape[1]
             overlaps = plan.dependent and (plan.spanning or plan.problem.widths.max(initial=0) > 1)
