@@ -9,6 +9,8 @@ import pandas as pd
 
 def plain(value: Any) -> Any:
     """Dicts, lists, strings, numbers, arrays and bytes. R's `inbound` reads the key `pandas`."""
+    if value is None or type(value) in (str, float, bool):
+        return value
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "iu":
             fits = not value.size or np.abs(value).max() < 2**31

@@ -37,7 +37,7 @@ def attributes(result: Any, names: str) -> dict[str, Any]:
 def models_table(found: Selection, rows: Any = slice(None)) -> dict[str, Any]:
     """The table's columns. R names the terms, from a matrix of models by candidates."""
     widths = [len(term.names) for term in found.design.terms.items]
-    which = np.repeat(found.outcome.models.members[rows], widths, axis=1)
+    which = found.outcome.models.members[rows].repeat(widths, axis=1)
     return {**found.table_rows(rows), "terms": which}
 
 
@@ -49,7 +49,7 @@ def r_columns(fit: Fit) -> np.ndarray:
 
 def _selection(found: Selection) -> dict[str, Any]:
     small = len(found.outcome.rank) <= MOST_MODELS_AT_ONCE
-    leaders = np.unique(found.outcome.models.size, return_index=True)[1]
+    leaders = None if small else np.unique(found.outcome.models.size, return_index=True)[1]
     return {
         "table": models_table(found) if small else None,
         "leaders": None if small else models_table(found, leaders),

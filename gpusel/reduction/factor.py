@@ -168,23 +168,13 @@ class Factor(Storable):
         return replace(self, **arrays, backend=NUMPY)
 
 
-def below_diagonal(xp: Any, rows: int, columns: int) -> Array:
-    return xp.arange(rows)[:, None] > xp.arange(columns)
-
-
-def upper_triangle(xp: Any, matrix: Array) -> Array:
-    """The R of a QR. On a small matrix, the `triu` of mode="r" costs as much as LAPACK does."""
-    packed = xp.linalg.qr(matrix, mode="raw")[0].swapaxes(-1, -2)[..., : matrix.shape[-1], :]
-    return xp.ascontiguousarray(xp.where(below_diagonal(xp, *packed.shape[-2:]), 0.0, packed))
-
-
 def compress(xp: Any, x: Array, y: Array) -> tuple[Array, Array, Array]:
     """Householder QR down to at most p rows: the root, Q'y and the sum of squares left."""
     rows, p = x.shape[-2:]
     if rows <= p:
         return x, y, xp.zeros(y.shape[:-2] + y.shape[-1:])
     if y.shape[-1] <= max(p, 1):
-        triangle = upper_triangle(xp, xp.concatenate([x, y], axis=-1))
+        triangle = xp.linalg.qr(xp.concatenate([x, y], axis=-1), mode="r")
         root, qty, left = triangle[..., :p, :p], triangle[..., :p, p:], triangle[..., p:, p:]
     else:  # a triangle of many responses would cost far more than Q does
         q, root = xp.linalg.qr(x)

@@ -64,18 +64,18 @@ def faults(factor: Factor) -> np.ndarray:
     """For each response of each Factor in turn, why nothing can be fitted to it, or ""."""
     to_host = factor.backend.to_host
     length = to_host(factor.y_length)
-    tests = [to_host(factor.n)[:, None] == 0, length == 0, out_of_range(length)]
-    return _FAULTS[np.select(tests, [1, 2, 3]).ravel()]
+    fault = np.where(length == 0, 2, 3 * out_of_range(length))
+    return _FAULTS[np.where(to_host(factor.n)[:, None] == 0, 1, fault).ravel()]
 
 
 def complements(folds: Factor) -> Factor:
     """For each Factor of a stack, the merger of all the others. The rows are not read again."""
-    count, first = len(folds.n), take(folds, slice(1))
-    zeros = {name: folds.backend.xp.zeros_like(getattr(first, name)) for name in ARRAYS}
-    if count == 1:
-        return replace(first, **zeros)
-    if count % 2:
-        folds = join([folds, replace(first, **zeros)])
+    each = np.arange(len(folds.n))
+    if len(each) % 2:
+        zeros = {name: folds.backend.xp.zeros_like(getattr(folds, name)[:1]) for name in ARRAYS}
+        folds = join([folds, replace(folds, **zeros)])
+    partners = take(folds, each ^ 1)
+    if len(each) <= 2:
+        return partners
     pairs = take(folds, slice(0, None, 2)).merge(take(folds, slice(1, None, 2)))
-    each = np.arange(count)
-    return take(complements(pairs), each // 2).merge(take(folds, each ^ 1))
+    return take(complements(pairs), each // 2).merge(partners)

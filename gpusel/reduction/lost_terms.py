@@ -45,6 +45,8 @@ def lost_terms(
     `map_reduce` is that of the Factor's rows. It is called only if some power looks aliased.
     """
     messages = np.full(factor.n.shape, "", dtype=object)
+    if max(_degrees(powers)) < 2:
+        return messages
     columns = _in_units_of_noise(host := factor.to_host())
     families = _suspects(powers, columns)
     added = _added_ranks(columns, families)
@@ -92,15 +94,18 @@ def _in_units_of_noise(factor: Factor) -> np.ndarray:
     return np.where(np.isfinite(columns), columns, 0.0)
 
 
+def _degrees(powers: Powers) -> list[int]:
+    return [m.degree + any(is_orthogonal(base) for base, _ in m.powers) for m, _ in powers.places]
+
+
 def _suspects(powers: Powers, columns: np.ndarray) -> list[_Family]:
     """The terms of degree 2 or more that add little to all columns of lower degree, by one QR."""
     monomials = [monomial for monomial, _ in powers.places]
-    degrees = [m.degree + any(is_orthogonal(base) for base, _ in m.powers) for m in monomials]
-    if max(degrees) < 2 or not columns.size:
+    if not columns.size:
         return []
     order = np.argsort([m.degree + len(m.rest) for m in monomials], kind="stable")
     left = abs(np.linalg.qr(columns[..., order], mode="raw")[0].diagonal(0, -2, -1))
-    doubtful = np.array(degrees) > 1
+    doubtful = np.array(_degrees(powers)) > 1
     doubtful[order[: left.shape[-1]]] &= (left < _MARGIN).reshape(-1, left.shape[-1]).any(axis=0)
     if not doubtful.any():
         return []

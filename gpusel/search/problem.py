@@ -12,7 +12,7 @@ from gpusel.backend import NUMPY, Array, Backend
 from gpusel.criteria import Sample
 from gpusel.inputs.design.terms import Terms
 from gpusel.memory import check_memory
-from gpusel.reduction.factor import Factor, below_diagonal, compress, upper_triangle
+from gpusel.reduction.factor import Factor, compress
 from gpusel.reduction.least_squares import orthogonalise, rank_lengths, with_penalty
 from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
 from gpusel.search.balance import balanced
@@ -234,8 +234,8 @@ def _sequential_rank(
     doubtful = np.ones(batch, dtype=bool)
     if p <= rows:
         root, _, rss = compress(xp, columns, responses)
-        if p == rows and xp.count_nonzero(root * below_diagonal(xp, p, p)):
-            root = upper_triangle(xp, root)
+        if p == rows and xp.tril(root, -1).any():
+            root = xp.linalg.qr(root, mode="r")
         clear = abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
         doubtful = ~to_host(clear.all(axis=-1)) | (most < p)
     if doubtful.any():

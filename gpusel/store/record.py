@@ -22,6 +22,8 @@ FORMAT = 2
 _PLAIN = {str, int, bool, type(None)}
 _SEQUENCES: dict[str, Any] = {"list": list, "set": set, "frozenset": frozenset}
 _SPANS: dict[str, Any] = {"range": range, "slice": slice}
+_SEQUENCE_TYPES, _SPAN_TYPES = set(_SEQUENCES.values()), set(_SPANS.values())
+_SCALARS = np.number | np.bool_ | np.str_
 
 
 def later_version(what: str) -> InputError:
@@ -60,11 +62,11 @@ class Writer:
             return self._tuple(value)
         if kind is dict:
             return {"dict": [self._tuple(tuple(value)), self._tuple(tuple(value.values()))]}
-        if kind in _SEQUENCES.values():
+        if kind in _SEQUENCE_TYPES:
             return {kind.__name__: self._tuple(tuple(value))}
-        if kind in _SPANS.values():
+        if kind in _SPAN_TYPES:
             return {kind.__name__: self._tuple((value.start, value.stop, value.step))}
-        if isinstance(value, np.number | np.bool_ | np.str_):
+        if isinstance(value, _SCALARS):
             return {"scalar": [value.dtype.str, self.write(value.item())]}
         if id(value) not in self._seen:
             self._seen[id(value)] = value, self._shared(value)

@@ -244,5 +244,5 @@ class Ranges(NamedTuple):
     @property
     def distance(self) -> np.ndarray:
         """From zero, in quarters of the range. More rows never raise it. NaN without a range."""
-        gap, spread = np.maximum(self.low, -self.high).clip(min=0), self.high / 4 - self.low / 4
+        gap, spread = np.maximum(np.maximum(self.low, -self.high), 0), self.high / 4 - self.low / 4
         return gap / np.where(spread > 0, spread, np.nan)

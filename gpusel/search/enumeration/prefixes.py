@@ -118,14 +118,14 @@ class Walk:
         least = 0 if self._spared[plan.order[level]] else max(1, 0 if plan.dependent else width)
         may_hold &= prefixes.size + least <= plan.max_size
         parts = []
-        if may_lack.any():
+        if np.count_nonzero(may_lack):
             lacking = Prefixes(level + 1, prefixes.columns[:, width:], *prefixes[2:])
             parts.append(lacking.take(may_lack))
         if plan.problem.vetoes is not None:
             grown = prefixes.members[may_hold]
             grown[:, plan.order[level]] = True
             may_hold[may_hold] = self.passes(grown, prefixes.owner[may_hold])
-        if width >= least and may_hold.any():
+        if width >= least and np.count_nonzero(may_hold):
             parts.append(self._include(prefixes.take(may_hold), width))
         if level + 1 == self._judged_at:
             parts = [self._without_redundant(part, self._is_irregular(part)) for part in parts]
@@ -137,11 +137,11 @@ class Walk:
         may_hold = np.ones(len(prefixes.size), dtype=bool)
         may_lack = ~may_hold if problem.forced[term] else may_hold.copy()
         if len(problem.lineage) or term == problem.terms.constant:
-            child, ancestor = problem.lineage.T
+            (child, ancestor), members = problem.lineage.T, prefixes.members
             decided = self._position[ancestor] < prefixes.level
-            needed = prefixes.members[:, child[ancestor == term]].any(axis=1)
+            needed = members.take(child[ancestor == term], axis=1).any(axis=1)
             may_lack &= ~needed
-            may_hold &= prefixes.members[:, ancestor[(child == term) & decided]].all(axis=1)
+            may_hold &= members.take(ancestor[(child == term) & decided], axis=1).all(axis=1)
             if term == problem.terms.constant and not problem.forced[term]:
                 may_hold &= needed  # it comes after its children
         return may_lack, may_hold
