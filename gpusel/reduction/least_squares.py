@@ -245,9 +245,7 @@ def _gram_schmidt(columns: np.ndarray, most: Any, careful: bool) -> np.ndarray:
         column, known = panel[..., j - first, None, :], basis[..., done:used, :]
         if careful:  # below the rows, each vector has its coefficients for the columns
             column = np.concatenate([column, np.arange(slots) == room % slots], axis=-1)
-        for _ in range(
-            2 if used > done else 0
-        ):  # the second pass removes what rounding left
+        for _ in range(2 if used > done else 0):  # the second pass removes what rounding left
             column = column - (column[..., :rows] @ known[..., :rows].swapaxes(-1, -2)) @ known
         own = column[..., :rows]
         length = np.sqrt(own @ own.swapaxes(-1, -2))
