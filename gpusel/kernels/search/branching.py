@@ -32,8 +32,12 @@ def choose_branch(
     depth: int,
     two_sided: bool,
     relaxed: bool,
+    collinear: bool,
 ) -> int:
-    """The column to include next, and afterwards exclude: one of the most important term."""
+    """The column to include next, and afterwards exclude: one of the most important term.
+
+    With `collinear` it is of the most collinear term instead, so that `max_vif` fails soonest.
+    """
     node, frame = nodes[depth], frames[depth]
     m = frame[COUNT]
     if frame[OWED] > 0:
@@ -46,7 +50,10 @@ def choose_branch(
         # An ancestor's relaxation would mislead.
         coefficient = load(node, RELAXED, k) if relaxed else spread(0.0)
         cross, diagonal = load(node, CROSS, k), load(node, GRAM_DIAGONAL, k)
-        store(scratch, SHARE, k, importance(cost, cross, diagonal, coefficient))
+        value = importance(cost, cross, diagonal, coefficient)
+        if collinear:
+            value = load(node, INVERSE_DIAGONAL, k) / diagonal
+        store(scratch, SHARE, k, value)
     if has_wide_terms(node, frame):
         sync()
         pool_terms(node, scratch, SHARE, m, False)

@@ -151,7 +151,10 @@ def descend(
             depth, phase = depth - 1, EXCLUDE
             continue
 
-        pick = choose_branch(nodes, frames, scratch, needs, depth, two_sided, relaxing)
+        # If only large sizes are left, and no model of them has passed, the RSS decides nothing.
+        unmatched = frame[LOW] > size + 3 and limits[LIMIT, frame[LOW]] == INF
+        collinear = len(bases) > 0 and two_sided and unmatched
+        pick = choose_branch(nodes, frames, scratch, needs, depth, two_sided, relaxing, collinear)
         frame[BRANCHED] = started + visited
         if vetoed and frame[OWED] == 0:  # a set that fails takes all its supersets along
             model = members[control[FOUND]]
