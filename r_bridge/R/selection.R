@@ -60,7 +60,8 @@ print.gpusel_selection <- function(x, digits = 5, ...) {
   if (count > 60) table <- table[!duplicated(table$size), ]
   ranks <- if (any(table$rank > 1)) "rank"
   cp <- if (!anyNA(table$cp)) "cp"
-  shown <- c("size", ranks, "rss", "adj_r2", cp, criterion_column(x), "press", "gap", "proved", "terms")
+  near <- if (is.null(x$n_models)) c("delta", "weight")
+  shown <- c("size", ranks, "rss", "adj_r2", cp, criterion_column(x), near, "press", "gap", "proved", "terms")
   say(x$title)
   print_models(table[intersect(shown, names(table))], digits)
   if (nrow(table) < count || !is.null(x$leaders)) say("The best of each size; $table has the rest.")
