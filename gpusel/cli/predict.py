@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from numbers import Real
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -90,7 +91,7 @@ def predict(
     level: Annotated[float | None, option("X", "The interval's level; by default 0.95.")] = None,
     keep: Annotated[list[str] | None, option("A,B", "Columns to copy, such as an id.")] = None,
     weights: Annotated[
-        str | None, option("NAME", "The column of weights, for a prediction interval.")
+        str | None, option("NAME|X", "For a prediction interval: a column, or one weight for all.")
     ] = None,
     offset: Annotated[
         str | None, option("NAME", "The offset's column, if the fit did not name one.")
@@ -115,22 +116,30 @@ def predict(
         raise InputError("--interval is for one response, and this ridge regression has several.")
     given = {"interval": interval, "level": level, "weights": weights, "offset": offset}
     given["unseen"] = unseen
-    keywords = {name: value for name, value in given.items() if value is not None}
+    keywords: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     table = data.open()
+    if weights is not None and weights not in table.names:
+        keywords["weights"] = number_or_name(weights)
     kept = [name for text in keep or () for name in split_names(text, table.names)]
     pieces = _pieces(table, getattr(fit, "selection", fit).design, kept)
     output.write_all(_predicted(fit.predict, piece, keywords, kept) for piece in pieces)
 
 
 def _problem(batch: Any, parts: list[str]) -> Any:
-    """A key is matched by its text."""
-    from gpusel.inputs.frames.table import label_of
+    """A key is matched by its text, and a number by its value too: a file's 01 may have become 1."""
+    from gpusel.inputs.frames.table import label_of, level_value
 
-    keys = {tuple(map(label_of, k if isinstance(k, tuple) else [k])): k for k in batch}
-    if tuple(parts) not in keys:
-        known = listed(" ".join(key) for key in keys)
-        raise InputError(f"MODEL holds a batch. Choose by --problem KEY, one of {known}.")
-    return batch[keys[tuple(parts)]]
+    def matches(text: str, label: Any) -> bool:
+        name = label_of(label)
+        value = level_value(name) if isinstance(label, Real) else None
+        return text == name or (value is not None and level_value(text) == value)
+
+    keys = {key: key if isinstance(key, tuple) else (key,) for key in batch}
+    for key, labels in keys.items():
+        if len(labels) == len(parts) and all(map(matches, parts, labels)):
+            return batch[key]
+    known = listed(" ".join(map(label_of, labels)) for labels in keys.values())
+    raise InputError(f"MODEL holds a batch. Choose by --problem KEY, one of {known}.")
 
 
 def _pieces(table: Any, design: Any, kept: list[str]) -> Iterator[Any]:

@@ -26,19 +26,19 @@ def with_correlation(design: Design, covariance: Any, ar1: Any) -> Design:
     if ar1 is not None:
         return replace(design, correlation=Autoregression(_checked_ar1(ar1, len(design.responses))))
     rows: Any = design.rows
-    matrix, used = read_matrix(covariance), rows.positions()
+    (matrix, names), used = read_matrix(covariance), rows.positions()
     order = len(used) + design.n_dropped
     if matrix.shape != (order, order):
         raise InputError(
             f"covariance must be {order} x {order}, with a row and a column for each row of the "
             f"data, incomplete ones included. It is {' x '.join(map(str, matrix.shape))}."
         )
-    if isinstance(covariance, pd.DataFrame) and not isinstance(covariance.index, pd.RangeIndex):
-        own, labels = covariance.index, rows.labels()
+    if names is not None:
+        own, labels = pd.Index(names), pd.Index(map(str, rows.labels()))
         if not own[used].equals(labels) and labels.isin(own).all():
             raise InputError(
                 "covariance has the data's row labels in another order. Put both its axes in "
-                "their order with .loc, or pass .to_numpy() to pair the rows by position."
+                "their order, or leave its labels out to pair the rows by position."
             )
     weights = rows.map_reduce(lambda block: [block.weights], operator.add)
     if weights[0] is not None:
@@ -56,12 +56,14 @@ def _checked_ar1(ar1: Any, responses: int) -> float | None:
     return float(ar1)
 
 
-def read_matrix(given: Any) -> Any:
+def read_matrix(given: Any) -> tuple[Any, list[str] | None]:
+    """The matrix, and the names of its rows if it has any."""
     try:
         matrix = _read_file(Path(given)) if isinstance(given, str | os.PathLike) else given
         if sparse.issparse(matrix):
-            return sparse.csc_array(matrix, dtype=np.float64)
-        return np.atleast_1d(NUMPY.asarray(matrix))
+            return sparse.csc_array(matrix, dtype=np.float64), None
+        named = isinstance(matrix, pd.DataFrame) and not isinstance(matrix.index, pd.RangeIndex)
+        return np.atleast_1d(NUMPY.asarray(matrix)), list(map(str, matrix.index)) if named else None
     except (TypeError, ValueError, OSError) as error:
         wanted = "covariance must be a matrix of numbers, dense or sparse, or a file that holds one"
         raise InputError(f"{wanted}: {str(error).rstrip('.')}.") from error
@@ -81,9 +83,16 @@ def _read_file(path: Path) -> Any:
     cells = read_table(path, header=False)
     rows, columns = cells.shape
     both = rows == columns and pd.isna(pd.to_numeric(cells.iloc[0, 0], errors="coerce"))
-    if both or rows == columns + 1:
+    if header := both or rows == columns + 1:
         cells = read_table(path, header=True)
-    return cells.iloc[:, int(cells.shape[1] == len(cells) + 1) :]
+    if cells.shape[1] == len(cells) + 1:
+        cells = cells.set_index(cells.columns[0])
+    elif header and isinstance(cells.index, pd.RangeIndex) and cells.shape[1] == len(cells):
+        cells.index = cells.columns
+    # pandas and R number the rows of a matrix that has no names.
+    numbers = [str(number) for number in range(len(cells) + 1)]
+    names = list(map(str, cells.index))
+    return cells.set_axis(range(len(cells)) if names in (numbers[:-1], numbers[1:]) else names)
 
 
 def _standardised(matrix: Any, used: np.ndarray) -> Covariance:

@@ -111,11 +111,12 @@ def _refuse(
 
 
 def _covariance(path: str) -> Any:
-    """A file's matrix or, if it is sparse, its cells, counting from 1."""
+    """A file's matrix and its rows' names or, if it is sparse, its cells, counting from 1."""
     from gpusel.inputs.covariance import read_matrix
 
-    if isinstance(matrix := read_matrix(path), np.ndarray):
-        return np.atleast_2d(matrix)
+    matrix, names = read_matrix(path)
+    if isinstance(matrix, np.ndarray):
+        return {"dense": np.atleast_2d(matrix), "names": names}
     cells = matrix.tocoo()
     return {"i": cells.row + 1, "j": cells.col + 1, "x": cells.data, "shape": np.array(cells.shape)}
 

@@ -51,8 +51,16 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   }
   c(design, list(
     backend = given("backend"), threads = given("threads"), roles = roles, batch = batch,
-    data_name = data_name, hidden = per_row[hidden]
+    data_name = data_name, hidden = per_row[hidden],
+    written_offset = if (length(per_row$offset)) of_columns(written("offset", own), names(columns))
   ))
+}
+
+# A column's name or an expression, if new rows with these columns can give its value; else NULL.
+of_columns <- function(expression, columns) {
+  if (is.character(expression) && length(expression) == 1) expression <- as.name(expression)
+  own <- is.language(expression) && length(all.vars(expression)) && all(all.vars(expression) %in% columns)
+  if (own && all(all.names(expression) %in% c(columns, rowwise))) expression
 }
 
 # Which arguments hold the formula or the predictors, the data, and the response.

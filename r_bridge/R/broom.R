@@ -36,9 +36,11 @@ glance.gpusel_ridges <- tidy.gpusel_result
 
 glance.gpusel_batch <- tidy.gpusel_result
 
-augment.gpusel_fit <- function(x, ...) {
+augment.gpusel_fit <- function(x, ..., newdata = NULL) {
   if (!requireNamespace("broom", quietly = TRUE)) refuse("augment() needs the package broom.")
-  of_lm("augment", x, ...)
+  # The lm knows nothing of fills, or of text that was read as numbers.
+  if (!is.null(newdata)) newdata <- read_like_fitted(newdata, x$design, all.vars(x$formula[[3]]))
+  of_lm("augment", x, ..., newdata = newdata)
 }
 
 augment.gpusel_ridge <- function(x, data = stats::model.frame(x), newdata = NULL, ...) {

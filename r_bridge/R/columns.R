@@ -141,8 +141,11 @@ is_measure <- function(column) inherits(column, c("Date", "POSIXt", "difftime", 
 
 # A new column in the unit of the one that was fitted.
 in_units_of <- function(new, fitted, name) {
-  if (!is_measure(new) && !is_measure(fitted) || is.logical(new) && all(is.na(new))) {
+  if (!is_measure(new) && !is_measure(fitted)) {
     return(new)
+  }
+  if (is.logical(new) && all(is.na(new))) {
+    return(fitted[rep(NA_integer_, length(new))])
   }
   if (inherits(fitted, "Date") && inherits(new, "POSIXt")) {
     clock <- as.POSIXlt(new)

@@ -47,6 +47,7 @@ data_rows <- function(design) {
 covariance_of <- function(covariance, design) {
   if (is.character(covariance) && length(covariance) == 1) {
     covariance <- python("covariance", path = path.expand(covariance))
+    if (!is.null(covariance$dense)) covariance <- `rownames<-`(covariance$dense, unlist(covariance$names))
   } else if (inherits(covariance, "sparseMatrix")) {
     general <- methods::as(methods::as(covariance, "CsparseMatrix"), "generalMatrix")
     covariance <- c(Matrix::mat2triplet(general), list(shape = dim(general)))

@@ -13,9 +13,16 @@ encode <- function(design, chosen, newdata, offset = NULL, unseen = "raise") {
     frame <- new_frame(design, chosen, newdata, unseen)
     x <- stats::model.matrix(attr(frame, "terms"), frame, contrasts_in(design$contrasts, frame))
     if (anyNA(x) && any(averaged <- is.na(x) & attr(frame, "predicted"))) {
-      x[averaged] <- 0
+      # Python takes a 1 for the constant, to which the columns of a term of factors alone add up.
+      numeric <- !vapply(frame, function(column) is.factor(column) || is.logical(column), NA)
+      pure <- which(!colSums(attr(attr(frame, "terms"), "factors")[numeric, , drop = FALSE]))
+      x[averaged] <- attr(x, "assign")[col(x)[averaged]] %in% pure
       marks <- averaged + 0
     }
+  }
+  written <- design[["written_offset"]]
+  if (is.null(offset) && !is.null(written) && all(all.vars(written) %in% names(newdata))) {
+    offset <- eval(written, lapply(newdata[all.vars(written)], as_numbers), baseenv())
   }
   if (!is.null(offset)) check_rows("offset", offset <- as_numbers(offset), nrow(x))
   of_argument <- if (is.null(design$terms)) design$offset else design$frame[["(offset)"]]
@@ -53,9 +60,7 @@ new_frame <- function(design, chosen, newdata, unseen) {
   terms <- some_terms(design$terms, chosen, response = FALSE)
   # Or model.frame() would take a variable of the same name from the workspace.
   check_present(intersect(all.vars(attr(terms, "variables")), design$inputs), names(newdata))
-  for (name in intersect(all.vars(attr(terms, "variables")), names(newdata))) {
-    newdata[[name]] <- new_variable(newdata[[name]], design, name)
-  }
+  newdata <- read_like_fitted(newdata, design, all.vars(attr(terms, "variables")))
   newdata <- with_variables(newdata, converted_variables(special_variables(terms, newdata), terms))
   frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass)
   # The gap of a factor that had none gets the average, if the fit filled its own.
@@ -68,6 +73,13 @@ new_frame <- function(design, chosen, newdata, unseen) {
     if (unseen == "nan" && is.null(dim(given))) complete <- complete & is.na(given) >= is.na(frame[[name]])
   }
   structure(frame, predicted = complete)
+}
+
+read_like_fitted <- function(newdata, design, variables) {
+  for (name in intersect(variables, names(newdata))) {
+    newdata[[name]] <- new_variable(newdata[[name]], design, name)
+  }
+  newdata
 }
 
 # A new column as the fit read its own: text as numbers or days, in the same unit, and filled.

@@ -30,7 +30,8 @@ as_lm(x, ...)
 \item{newdata}{new rows, which need only the model's own variables.}
 \item{interval, level}{the kind of interval, and its coverage.}
 \item{weights}{the new rows' weights, for a prediction interval.}
-\item{offset}{the new rows' offset, if the fit's was an argument and not a term of its formula.}
+\item{offset}{the new rows' offset, if the fit's was an argument that the columns of \code{newdata}
+  cannot give.}
 \item{type}{only \code{"response"}.}
 \item{se.fit}{whether to return a list with the standard errors, as \code{\link{predict.lm}} does.}
 \item{unseen}{what a level that the fit has not seen gives: an error, \code{NA} with \code{"nan"}, or the

@@ -62,3 +62,17 @@ def test_ridge_and_criteria():
     criteria = gpusel.cross_validate(FORMULA, DATA).criteria
     assert_allclose(table(f"cross-validate {given} --criteria"), criteria)
     assert "neither covariance nor ar1" in run(f"cross-validate {given} --ar1 0.5").stderr
+
+
+def test_predict_takes_one_weight_for_all_rows():
+    table(f"best d.csv --formula '{FORMULA}' --covariance V.csv --save m.gpusel")
+    limits = table("predict m.gpusel d.csv --interval prediction --weights 0.1").reset_index()
+    fit = gpusel.best_model(FORMULA, DATA, covariance=scattered(60))
+    assert_allclose(limits, fit.predict(DATA, "prediction", weights=0.1))
+
+
+def test_predict_finds_a_problem_as_the_file_spells_it():
+    DATA.assign(firm=DATA.firm.map("{:02}".format)).to_csv("d.csv", index=False)
+    table(f"batch d.csv --formula '{FORMULA}' --by firm --save m.gpusel")
+    fit = gpusel.best_model(FORMULA, DATA[DATA.firm == 3])
+    assert_allclose(table("predict m.gpusel d.csv --problem 03").index, fit.predict(DATA))

@@ -498,6 +498,17 @@ def test_the_average_is_that_of_cross_validation(formula):
     assert checked.errors.iloc[0, -1] == approx(np.average(errors**2, weights=test.w))
 
 
+@pytest.mark.parametrize("terms", ["a + kind", "a * kind", "kind + side", "a + kind:side"])
+@pytest.mark.parametrize("given", [{}, {"weights": np.linspace(1, 2, N)}, {"ar1": 0.4}])
+def test_ridges_average_level_needs_no_intercept(terms, given):
+    data = BASE.assign(kind=KIND, side=np.resize(list("llrrlrr"), N), y=BASE.y + 100)
+    new = {"a": [1.0, 2.0], "kind": ["fir", "ash"], "side": ["l", "r"]}
+    fit = gpusel.best_model(f"y ~ {terms}", data, **ALL, **given)
+    shrunk = gpusel.ridge(f"y ~ 0 + {terms}", data, k=0, **given)
+    expected = fit.predict(new, unseen="average").tolist()
+    assert shrunk.predict(new, unseen="average").tolist() == approx(expected)
+
+
 def test_a_response_of_0_and_1_is_remarked_on(route):
     data = BASE.assign(up=(BASE.y > 0).astype(int), late=[0] * (N - 1) + [2])
     for formula, binary in [("up", True), ("I(y > 0)", True), ("late", False), ("exp(up)", False)]:

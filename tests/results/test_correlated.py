@@ -248,6 +248,26 @@ def test_a_file_gives_the_matrixs_result(tmp_path, name):
     assert_allclose(one, other, 1e-10)
 
 
+@pytest.mark.parametrize("names", [[f"p{i}" for i in range(12)], list(range(101, 113))])
+@pytest.mark.parametrize("saved", [{}, {"index": False}, {"header": False}, {"index_label": "id"}])
+def test_a_files_names_must_be_in_the_datas_order(tmp_path, names, saved):
+    data, V, path = series(12).set_axis(names), scattered(12), tmp_path / "V.csv"
+    pd.DataFrame(V, names, names).to_csv(path, **saved)
+    one, other = (gpusel.best_subsets("y ~ a", data, covariance=v).table.rss for v in (path, V))
+    assert_allclose(one, other, 1e-10)
+    with pytest.raises(InputError, match="another order"):
+        gpusel.best_subsets("y ~ a", data[::-1], covariance=path)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_files_running_numbers_are_no_names(tmp_path, first):
+    numbers, V, path = range(first, first + 12), scattered(12), tmp_path / "V.csv"
+    data = series(12).set_axis(numbers[::-1])
+    pd.DataFrame(V, numbers, numbers).to_csv(path)
+    one, other = (gpusel.best_subsets("y ~ a", data, covariance=v).table.rss for v in (path, V))
+    assert_allclose(one, other, 1e-10)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(
     ("matrix", "message"),

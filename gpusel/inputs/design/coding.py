@@ -230,7 +230,8 @@ class FrameCoding:
     ) -> np.ndarray | None:
         """Apply the rule to the `kept` rows of x, and mark the cells that get the average.
 
-        A gap always does, if the fit would have filled it but met none in that factor.
+        A gap always does, if the fit would have filled it but met none in that factor. Without an
+        intercept, the marked cells of a term of factors alone hold the constant 1.
         """
         marks, owners = None, np.arange(len(recipes)).repeat([recipe.width for recipe in recipes])
         for factor in (v for v in self.levels if any(v in recipe.variables for recipe in recipes)):
@@ -249,7 +250,13 @@ class FrameCoding:
             marks = np.zeros(x.shape, dtype=bool) if marks is None else marks
             holding = np.array([factor in recipe.variables for recipe in recipes])
             marks[kept[new]] |= holding[owners]
-        return None if marks is None else marks & ~np.isnan(x)
+        if marks is None:
+            return None
+        marks &= ~np.isnan(x)
+        if not self.spec.intercept:
+            pure = np.array([self.spec.factors.issuperset(r.variables) for r in recipes])
+            x[marks & pure[owners]] = 1.0
+        return marks
 
     def _matrix(
         self, evaluator: Evaluator, recipes: list[_Recipe], strict: bool = True

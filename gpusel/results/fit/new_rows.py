@@ -38,5 +38,9 @@ def new_rows(
         z = (x[np.ix_(rows, place[above])] - factor.x_mean[above]) / factor.x_scale[above]
         expected = factor.x_mean[own] + (z @ slopes) * factor.x_scale[own]
         cells = np.ix_(rows, place[own])
+        if not design.intercept and not len(above):
+            # Nothing is centred, but the columns of all a factor's levels add up to the constant.
+            constant = factor.root[:, own].sum(axis=1, keepdims=True)
+            expected = x[cells] * np.linalg.lstsq(constant, factor.root[:, own], rcond=None)[0]
         x[cells] = np.where(marks[rows], expected, x[cells])
     return encoded._replace(x=design.backend.asarray(x))

@@ -58,7 +58,7 @@ test_that("subset, weights and offset are lm's", {
   expect_equal(fitted(as_lm(fit)), fitted(expected))
   expect_equal(coef(update(as_lm(fit))), coef(expected))
   expect_equal(predict(fit, data, offset = data$Education / 2), predict(expected, data))
-  expect_refused(predict(fit, data), "offset")
+  expect_equal(predict(fit, data), predict(expected, data))
   expect_equal(best_subsets(Fertility ~ ., data, weights = "w")$table$rss[2], 73674.05993)
   zeroed <- best_subsets(Fertility ~ ., swiss, weights = rep(0:1, c(10, 37)))
   expect_equal(zeroed$table$cp[2], 12.715086, tolerance = 1e-7)

@@ -85,3 +85,40 @@ test_that("ridge's folds may be a column", {
   expect_equal(get_model(ridge(price ~ ., homes[-4], folds = "zone"), k = "kfold")$k, by_name$k)
   expect_false(by_name$k == ridge(price ~ area + age, homes, k = "kfold", folds = 3)$k)
 })
+
+test_that("new rows give an offset that was written with columns, as in lm", {
+  model <- lm(price ~ area, homes, offset = log(zone))
+  expect_equal(predict(best_model(price ~ area, homes, offset = log(zone)), homes), fitted(model))
+  expect_equal(predict(ridge(price ~ area, homes, offset = log(zone), k = 0), homes), fitted(model))
+  named <- best_model(price ~ area, homes, offset = "age")
+  expect_equal(predict(named, homes), fitted(named))
+  expect_equal(predict(named, homes, offset = 0 * homes$age), fitted(named) - homes$age)
+  expect_refused(predict(named, homes["area"]), "offset")
+  batch <- batch_best_model(price ~ area, homes, offset = age, by = kind)
+  expect_equal(predict(batch, homes), fitted(batch))
+  expect_refused(predict(best_model(price ~ area, homes, offset = age - mean(age)), homes), "offset")
+})
+
+test_that("a new row may lack its date, and augment fills as predict does", {
+  homes$day <- as.Date("2021-03-01") + rep(1:5, 12)
+  new <- data.frame(area = 1, day = NA)
+  expect_true(is.na(predict(best_model(price ~ area + day, homes, include = "day"), new)))
+  fit <- best_model(price ~ area + day, homes, include = "day", missing = "fill")
+  expected <- predict(lm(price ~ area + day, homes), data.frame(area = 1, day = median(homes$day)))
+  expect_equal(predict(fit, new), expected)
+  expect_equal(unname(broom::augment(fit, newdata = new)$.fitted), unname(expected))
+})
+
+test_that("ridge's average level needs no intercept", {
+  new <- data.frame(area = 1:2, kind = c("tent", "hut"))
+  expected <- predict(whole(price ~ area * kind, homes), new, unseen = "average")
+  expect_equal(predict(ridge(price ~ 0 + area * kind, homes, k = 0), new, unseen = "average"), expected)
+})
+
+test_that("a covariance file's names must be in the data's order", {
+  V <- structure(0.5^abs(outer(1:32, 1:32, "-")), dimnames = rep(list(rownames(mtcars)), 2))
+  write.csv(V, path <- tempfile(fileext = ".csv"))
+  fit <- function(data, covariance) coef(best_model(mpg ~ wt, data, covariance = covariance))
+  expect_equal(fit(mtcars, path), fit(mtcars, V))
+  expect_refused(fit(mtcars[32:1, ], path), "another order")
+})
