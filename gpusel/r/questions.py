@@ -67,7 +67,9 @@ def _batch_fitted(batch: Any, shape: list[int]) -> np.ndarray:
     return values
 
 
-def _batch_predict(batch: Any, new: Any, groups: np.ndarray, responses: int) -> np.ndarray:
+def _batch_predict(
+    batch: Any, new: Any, groups: np.ndarray, responses: int, unseen: str
+) -> np.ndarray:
     """`groups` has each new row's group, counting from 1."""
     values = np.full((len(groups), responses), np.nan)
     rows_of = pd.Series(groups).groupby(groups).indices
@@ -79,7 +81,7 @@ def _batch_predict(batch: Any, new: Any, groups: np.ndarray, responses: int) -> 
                 for name in ("x", "offset", "unseen")
                 if new.get(name) is not None
             }
-            values[rows, response] = fit.predict({"offset": None, **new, **own})
+            values[rows, response] = fit.predict({"offset": None, **new, **own}, unseen=unseen)
     return values
 
 

@@ -172,7 +172,7 @@ predict.gpusel_batch <- function(object, newdata = NULL, by = NULL, offset = NUL
     }
   }
   groups <- as.array(replace(rep_len(groups, nrow(new$x)), is.na(groups), 0L))
-  values <- ask(object, "batch_predict", new = new, groups = groups, responses = ncol(design$y))
+  values <- ask(object, "batch_predict", new = new, groups = groups, responses = ncol(design$y), unseen = unseen)
   by_response(values, design, rownames(new$x))
 }
 

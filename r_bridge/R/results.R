@@ -137,7 +137,7 @@ predictions <- function(object, chosen, newdata, offset, unseen, ...) {
     return(by_row(ask(object, "predict", ...), object$design))
   }
   new <- encode(object$design, chosen, newdata, offset, unseen)
-  values <- ask(object, "predict", new = new, ...)
+  values <- ask(object, "predict", new = new, unseen = unseen, ...)
   if (is.matrix(values)) rownames(values) <- rownames(new$x) else names(values) <- rownames(new$x)
   replace(values, is.nan(values), NA)
 }

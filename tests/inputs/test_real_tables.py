@@ -509,6 +509,27 @@ def test_ridges_average_level_needs_no_intercept(terms, given):
     assert shrunk.predict(new, unseen="average").tolist() == approx(expected)
 
 
+@pytest.mark.parametrize("terms", ["a + kind", "a * kind", "0 + a + kind", "kind * side"])
+@pytest.mark.parametrize("level", sorted(set(KIND)))
+def test_a_level_that_no_fitted_row_has_is_unseen(terms, level):
+    data = BASE.assign(kind=KIND, side=np.resize(list("llrrlrr"), N))
+    used, formula = (data.kind != level).to_numpy(), f"y ~ {terms}"
+    for name, given in [("best_model", ALL), ("ridge", {"k": 0.3})]:
+        fit, batch = getattr(gpusel, name), getattr(gpusel.batch, name)
+        expected = fit(formula, data[used], **given).predict(data, unseen="average").tolist()
+        weighted = fit(formula, data, weights=used * 1.0, **given)
+        for each in (weighted, batch(formula, data, by=np.where(used, "in", "out"), **given)["in"]):
+            assert each.predict(data, unseen="average").tolist() == approx(expected)
+
+
+@pytest.mark.parametrize("keyword", ["weights", "offset"])
+def test_values_for_new_rows_must_be_in_their_order(keyword):
+    fit, values = gpusel.best_model("y ~ a", BASE), BASE.b.abs()
+    assert fit.predict(BASE, "prediction", **{keyword: values}).notna().all(axis=None)
+    with pytest.raises(InputError, match=f"{keyword} has .* another order"):
+        fit.predict(BASE, "prediction", **{keyword: values[::-1]})
+
+
 def test_a_response_of_0_and_1_is_remarked_on(route):
     data = BASE.assign(up=(BASE.y > 0).astype(int), late=[0] * (N - 1) + [2])
     for formula, binary in [("up", True), ("I(y > 0)", True), ("late", False), ("exp(up)", False)]:

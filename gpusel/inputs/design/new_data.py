@@ -66,7 +66,8 @@ def new_offset(
         offset = frame.numbers(offset)
     elif isinstance(offset, int | float):
         offset = np.full(rows, offset)
-    return backend.asarray(as_vector("offset", offset, rows, backend))
+    index = None if frame is None else frame.rows.index
+    return backend.asarray(as_vector("offset", offset, rows, backend, index))
 
 
 def write_formula(responses: Sequence[str], terms: Sequence[str], intercept: bool) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError, real_number
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.frames.arrays import check_aligned
 from gpusel.inputs.frames.frames import Frame
 from gpusel.reduction.factor import Factor
 
@@ -47,6 +48,8 @@ def error_variances(
             "A prediction interval needs the new rows' own variances, on the scale of covariance. "
             "Give their inverses as weights=."
         )
+    if isinstance(new, pd.DataFrame):
+        check_aligned("weights", weights, new.index)
     with np.errstate(divide="ignore"):
         return 1 / new_weights(1.0 if weights is None else weights, new, count)
 

@@ -122,3 +122,13 @@ test_that("a covariance file's names must be in the data's order", {
   expect_equal(fit(mtcars, path), fit(mtcars, V))
   expect_refused(fit(mtcars[32:1, ], path), "another order")
 })
+
+test_that("a level that a batch's problem lacks is unseen there", {
+  homes$part <- homes$zone == 20 | seq_len(60) > 50
+  homes$zone <- factor(homes$zone)
+  new <- transform(homes[1:6, ], part = FALSE)
+  expected <- predict(whole(price ~ area + zone, homes[!homes$part, ]), new, unseen = "average")
+  batch <- batch_best_model(price ~ area + zone, homes, by = part, include = c("area", "zone"))
+  expect_equal(predict(batch, new, unseen = "average"), expected)
+  expect_equal(predict(get_model(batch, "FALSE"), new, unseen = "average"), expected)
+})
