@@ -14,7 +14,6 @@ from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.fit.fit import Fit
 from gpusel.results.subsets.selection import Selection, make_selection
-from gpusel.search.near import widen
 from gpusel.search.solve import solve, stepwise
 from gpusel.search.wide.problem import choose_problem
 
@@ -95,7 +94,10 @@ def _search(
             goal = replace(goal, criterion=resolve(criterion, problem.sample))
         if method == "exact":
             outcome = solve(problem, goal, effort, design.backend)
-            outcome = widen(problem, goal, outcome, effort, design.backend)
+            if goal.within is not None:
+                from gpusel.search.near import widen
+
+                outcome = widen(problem, goal, outcome, effort, design.backend)
         else:
             outcome = stepwise(problem, goal, method, effort)
     selection = make_selection(design, factor, problem, goal, outcome)

@@ -7,12 +7,9 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError, listed
-from gpusel.search.branch_and_bound.host import KERNEL
-from gpusel.search.branch_and_bound.search import branch_and_bound
 from gpusel.search.enumeration import count_models, enumerate_best
 from gpusel.search.enumeration.plan import COUNTLESS, work_of
 from gpusel.search.goal import Effort, Goal
-from gpusel.search.heuristics import heuristic_search
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
 from gpusel.search.ranking import ranked
@@ -43,7 +40,7 @@ def reachable(problem: Problem, goal: Goal) -> Goal:
 
 def _winners(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
     if isinstance(problem, WideProblem):
-        return branch_and_bound(problem, goal, effort, backend)
+        return _by_branch_and_bound(problem, goal, effort, backend)
     if effort.engine is None and 2 ** len(problem.terms) <= _MOST_ENUMERATED_WHEN_LOADED:
         return _by_enumeration(problem, goal, NUMPY)
     count = _work(problem, goal)
@@ -56,7 +53,7 @@ def _winners(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> 
     if engine == "enumeration":
         outcome = _by_enumeration(problem, goal, backend)
     else:
-        outcome = branch_and_bound(problem, goal, effort, backend)
+        outcome = _by_branch_and_bound(problem, goal, effort, backend)
     if small and count > _MOST_ENUMERATED_WHEN_LOADED and outcome.status == "optimal":
         # The engines round differently. Refitting the winners makes the result the same from both.
         models = score_models(problem, outcome.models.members)[0]
@@ -90,6 +87,8 @@ def worth_enumerating(count: int) -> bool:
     """Whether array code should take this many models, so that no kernel need be loaded."""
     if count <= _MOST_ENUMERATED_WHEN_LOADED:
         return True
+    from gpusel.search.branch_and_bound.host import KERNEL
+
     return count <= _MOST_ENUMERATED and not KERNEL.is_worth_loading(count / _ENUMERATED_PER_SECOND)
 
 
@@ -101,6 +100,8 @@ def stepwise(problem: Problem, goal: Goal, method: str, effort: Effort | None = 
         models = enumerate_best(problem, goal, NUMPY)
         outcome = ranked(models, problem.sample, goal.nbest, goal.criterion, "heuristic")
     else:
+        from gpusel.search.heuristics import heuristic_search
+
         outcome = heuristic_search(problem, goal, effort or Effort(), method)
     return _not_empty(problem, goal, outcome)
 
@@ -146,6 +147,12 @@ def _by_enumeration(problem: Problem, goal: Goal, backend: Backend) -> Outcome:
     return ranked(
         enumerate_best(problem, goal, backend), problem.sample, goal.nbest, goal.criterion
     )
+
+
+def _by_branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
+    from gpusel.search.branch_and_bound.search import branch_and_bound  # small calls start sooner
+
+    return branch_and_bound(problem, goal, effort, backend)
 
 
 def _not_empty(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:

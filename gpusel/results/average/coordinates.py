@@ -29,18 +29,26 @@ class Coordinates(NamedTuple):
 
 def make_coordinates(factor: Factor, problem: Problem) -> Coordinates:
     terms, starts, standard = problem.terms, problem.starts, factor.standard_root()
-    mixes = sparse.lil_array((factor.p, starts[-1]))
+    lengths = np.linalg.norm(problem.matrix, axis=0).tolist()
+    cells: list[float] = []
+    rows: list[int] = []
+    ends = [0]  # of each column's cells
     dependencies = [np.zeros((factor.p, 0))]  # those within a term, such as an empty cell
     for term in np.flatnonzero(problem.widths).tolist():
-        own = np.arange(starts[term], starts[term + 1])
-        index = np.array(terms.columns([*terms.ancestors(term), term]))
-        if len(index) == 1:
-            mixes[index[0], own[0]] = np.linalg.norm(problem.matrix[:, own[0]])
+        sources = terms.columns([*terms.ancestors(term), term])
+        if len(sources) == 1:
+            cells.append(lengths[starts[term]])
+            rows += sources
+            ends.append(len(rows))
             continue
+        index, own = np.array(sources), slice(starts[term], starts[term + 1])
         rank = orthogonalise(standard[:, index] * rank_lengths(factor)[:, index])[1].sum()
         family = solve_model(factor, index, int(rank), 0.0)
         kept, wanted = index[family.kept], problem.matrix[:-1, own]
-        mixes[np.ix_(kept, own)] = np.linalg.lstsq(standard[:, kept], wanted, rcond=-1)[0]
+        for mix in np.linalg.lstsq(standard[:, kept], wanted, rcond=-1)[0].T.tolist():
+            cells += mix
+            rows += kept.tolist()
+            ends.append(len(rows))
         dependencies.append(np.zeros((factor.p, family.dependencies.shape[1])))
         dependencies[-1][index] = family.dependencies
     blank = replace(
@@ -50,6 +58,7 @@ def make_coordinates(factor: Factor, problem: Problem) -> Coordinates:
         length=factor.x_scale,
         dependencies=np.hstack(dependencies),
     )
+    mixes = sparse.csc_array((cells, rows, ends), (factor.p, starts[-1]), dtype=float)
     return Coordinates(blank, mixes.tocsr())
 
 

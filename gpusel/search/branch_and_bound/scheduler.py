@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import wait
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,7 @@ class Scheduler:
     def lowest(self) -> np.ndarray:
         """A lower bound, by size, on the models that are not yet known."""
         with self.changed:
-            lowest = np.min([self.open.lowest(), *self.busy.values()], axis=0)
+            lowest = reduce(np.minimum, self.busy.values(), self.open.lowest())
             return np.maximum(lowest, self.incumbents.floors)
 
     def open_sizes(self) -> np.ndarray:

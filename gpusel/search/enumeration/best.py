@@ -29,7 +29,9 @@ def open_contests(plan: EnumerationPlan, largest: np.ndarray | None = None) -> n
     """The cutoffs before any model is seen. `largest` limits each problem of a stack."""
     sizes = np.arange(plan.sizes)
     most = plan.max_size if largest is None else np.minimum(largest, plan.max_size)[:, None]
-    return np.where((sizes >= plan.min_size) & (sizes <= most), np.inf, -1.0).ravel()
+    cutoffs = np.where(sizes <= most, np.inf, -1.0)
+    cutoffs[..., : plan.min_size] = -1.0
+    return cutoffs.ravel()
 
 
 def ordinals(values: Array) -> Array:
