@@ -102,7 +102,13 @@ def loses_codes(cells: pa.Array, values: pa.Array, decimal: str | None) -> bool:
     spellings = (cells.filter(values.is_valid()) if values.null_count else cells).unique()
     if rounded and pc.all(pc.ascii_is_decimal(spellings)).as_py():
         return True
-    return len(spellings) > distinct and len(pc.unique(as_codes(spellings, decimal))) > distinct
+    if len(spellings) <= distinct:
+        return False
+    # Only the spellings that share a value need a closer look. Mostly those are just 0.0 and -0.0.
+    spelt = as_values(spellings, decimal, "").to_numpy(zero_copy_only=False)
+    _, value, counts = np.unique(spelt, return_inverse=True, return_counts=True)
+    rivals = spellings.filter(counts[value] > 1)
+    return len(spellings) - len(rivals) + len(pc.unique(as_codes(rivals, decimal))) > distinct
 
 
 def tidy(cell: str) -> str:
