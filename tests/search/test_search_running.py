@@ -50,6 +50,19 @@ def test_a_time_limit_gives_every_size_and_beats_forward_selection():
     assert 0 < (table.rss_lower_bound == table.rss).sum() < len(table)
 
 
+def test_a_stopped_search_drops_terms_that_later_ones_made_needless():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 120))
+    y = x[:, :60].sum(axis=1) + rng.normal(size=600)
+    # Forward selection takes these rough sums first.
+    x[:, 60:66] = x[:, :60].reshape(600, 6, 10).sum(axis=2) + 2 * rng.normal(size=(600, 6))
+    outcome = search(problem_of(x, y), Goal(criterion="bic"), node_limit=1)
+    assert outcome.status != "optimal"
+    members = outcome.models.members[0]
+    assert members[:60].all()
+    assert not members[60:66].any()
+
+
 def test_forward_selection_as_a_method():
     x, y = make("factor", 25)
     found = gpusel.best_subsets(x, y, method="forward")

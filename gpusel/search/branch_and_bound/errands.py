@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from gpusel.search.branch_and_bound.passes import (
 from gpusel.search.branch_and_bound.scheduler import Errand, Scheduler
 from gpusel.search.branch_and_bound.subproblems import Executor
 from gpusel.search.local.loading import load_kernel
+from gpusel.search.local.spans import Shrinking
 from gpusel.search.local.stepwise import forward
 from gpusel.search.local.tabu import Standing
 from gpusel.search.local.wide import local_search
 from gpusel.search.models import Models
+from gpusel.search.wide.problem import WideProblem
 
 # Shares of the time: while the search may well end, and once a proof is out of reach.
 _FORWARD, _WALKING, _SETTLING, _DEEPENING = (0.01, 0.5), (0.02, 0.3), (0.005, 0.15), (0.015, 0.25)
@@ -61,6 +64,26 @@ class ForwardPath:
     def finish(self) -> None:
         while self.step(_GRACE / 4):
             pass
+        problem, goal = self.scheduler.incumbents.problem, self.scheduler.incumbents.goal
+        if goal.criterion is not None and not isinstance(problem, WideProblem):
+            with suppress(OutOfTime):
+                self._prune()
+
+    def _prune(self) -> None:
+        """Drop the winner's terms that later ones made needless: the walks may not have run."""
+        incumbents = self.scheduler.incumbents
+        if not len(incumbents.rank):
+            return
+        self.looked = time.thread_time()
+        winner = incumbents.winners.members[incumbents.rank.argmin()]
+        fit = Shrinking(incumbents.problem, winner, self._watch)
+        while len(terms := fit.may_leave()):
+            fit.drop(terms[fit.costs(terms).argmin()])
+            if not incumbents.problem.passes(fit.members[None]):
+                return
+            self.scheduler.offer(fit.model())
+            if incumbents.winners.size[incumbents.rank.argmin()] != fit.size:
+                return
 
     def _watch(self) -> None:
         scheduler, before, self.looked = self.scheduler, self.looked, time.thread_time()
