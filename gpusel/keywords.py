@@ -72,7 +72,10 @@ class LimitKeywords(VetoKeywords, total=False):
         float | None, None, "Seconds for the whole call, after which it warns and returns its best."
     ]
     progress: Annotated[
-        bool | None, None, "Whether to show a bar; by default on a terminal and in a notebook."
+        bool | None,
+        None,
+        "Whether to show a bar; by default on a terminal and in a notebook. False also silences "
+        "the lines that long work writes to standard error.",
     ]
 
 
