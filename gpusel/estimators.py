@@ -186,6 +186,9 @@ class _BestSubset(_LinearEstimator):
         The Fit.
     """
 
+    conflicts: Any = None  # an estimator that was stored without a parameter takes its default
+    max_vif: float | None = None
+
     def __init__(
         self,
         criterion: Criterion = DEFAULT_CRITERION,

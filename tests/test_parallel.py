@@ -45,7 +45,9 @@ def test_a_failure_reaches_the_caller_and_leaves_no_thread(client):
 
 
 def blas_threads():
-    return {info["num_threads"] for info in threadpool_info() if info["user_api"] == "blas"}
+    """Of NumPy's and SciPy's libraries. An embedded R may have loaded one of its own since."""
+    ours = {library.filepath for library in parallel._blas(True).lib_controllers}
+    return {info["num_threads"] for info in threadpool_info() if info["filepath"] in ours}
 
 
 def overlap(read):

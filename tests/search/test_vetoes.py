@@ -198,7 +198,7 @@ def test_averages_weigh_only_the_models_that_pass(vetoes):
     exact = gpusel.average(x, y, **given)
     assert exact.n_models == len(models)
     np.testing.assert_allclose(exact.inclusion, shares_of(models, 32, 8), atol=1e-10)
-    sampled = gpusel.average(x, y, method="sample", tolerance=0.003, **given)
+    sampled = gpusel.average(x, y, method="sample", tolerance=0.001, seed=0, **given)
     np.testing.assert_allclose(sampled.inclusion, exact.inclusion, atol=0.015)
     common = exact.table.inclusion > 0.05
     errors = [mean.table.std_error[common] for mean in (sampled, exact)]

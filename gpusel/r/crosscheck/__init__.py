@@ -62,7 +62,7 @@ def crosscheck(
     require_peers()
     design, threads = make_design(X, y, **given), given["threads"]
     peers, singles = Peers.of(design), replace(design, terms=_single_columns(design.terms))
-    notes = list(_conversions(design, peers))
+    notes = [*design.notes, *_conversions(design, peers)]
 
     forced = len(singles.terms.include)
     reach = forced + subsets.within_reach(len(singles.terms) - forced)
@@ -151,7 +151,8 @@ def _whole_terms(design: Design, peers: Peers, search: dict[str, Any]) -> pd.Dat
 def _by_k(
     singles: Design, peers: Peers, grid: np.ndarray, threads: int | None, notes: list[str]
 ) -> pd.DataFrame:
-    rows = []
+    # lm.ridge penalises every column, the included ones too.
+    rows, singles = [], replace(singles, terms=replace(singles.terms, include=()))
     for k in grid.tolist():
         fit, seconds = _timed(gpusel.ridge, singles, k=k, threads=threads)
         if k == 0 and fit.rank < len(singles.terms):

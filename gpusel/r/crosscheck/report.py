@@ -27,6 +27,11 @@ class CrossCheck(Printable):
     """What could not be compared, or only in another form."""
 
     @property
+    def data_notes(self) -> tuple[str, ...]:
+        """The same as `notes`: each says how the data was read or passed on."""
+        return self.notes
+
+    @property
     def table(self) -> pd.DataFrame:
         """All the rows, with their table's name in `check`."""
         names = ("subsets", "whole_terms", "ridge")
