@@ -126,7 +126,7 @@ def predict(
 
 
 def _problem(batch: Any, parts: list[str]) -> Any:
-    """A key is matched by its text, and a number by its value too: a file's 01 is read as 1."""
+    """A key is matched by its text, and a number by its value too: a file's 1.0 is read as 1."""
     from gpusel.inputs.frames.table import label_of, level_value
 
     def matches(text: str, label: Any) -> bool:

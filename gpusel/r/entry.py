@@ -148,6 +148,7 @@ def _condition(raised: Any) -> dict[str, Any]:
     """R's class for it, and its message."""
     if isinstance(raised, InputError):
         message = re.sub(rf"(?<=\w)={LIST_OF_NAMES}", lambda m: f" = c({m[0][2:-1]})", str(raised))
+        message = message.replace(". gpusel.average weighs", ". average() of the data weighs")
         return {"class": "gpusel_input_error", "message": message}
     if isinstance(raised, TimeLimitWarning):
         return {"class": "gpusel_time_limit", "message": str(raised)}

@@ -3,12 +3,13 @@
 robust <- function(x, type = NULL, cluster = NULL, lags = NULL) {
   if (inherits(x, c("gpusel_selection", "gpusel_cv"))) x <- get_model(x)
   if (!inherits(x, "gpusel_fit")) refuse("robust() takes a fit, such as that of best_model().")
-  ask(x, "robust", kind = type, lags = lags, cluster = if (!is.null(cluster)) cluster_codes(cluster, x$design))
+  if (inherits(cluster, "formula")) cluster <- all.vars(cluster)
+  fit <- ask(x, "robust", kind = type, lags = lags, cluster = if (!is.null(cluster)) cluster_codes(cluster, x$design))
+  structure(fit, robust = list(type = type, cluster = cluster, lags = lags)) # for update()
 }
 
 # Python counts the rows that R dropped as the last ones.
 cluster_codes <- function(cluster, design) {
-  if (inherits(cluster, "formula")) cluster <- all.vars(cluster)
   rows <- data_rows(design)
   if (is.character(cluster) && length(cluster) == 1) cluster <- data_column(design, cluster, rows)
   check_rows("cluster", cluster, attr(rows, "count"))

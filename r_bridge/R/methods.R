@@ -175,5 +175,10 @@ update.gpusel_result <- function(object, formula., ...) {
   call <- match.call()
   call[[1]] <- quote(stats::update)
   call$object <- old
-  eval(call, parent.frame())
+  result <- eval(call, parent.frame())
+  errors <- attr(object, "robust")
+  if (is.null(errors)) {
+    return(result)
+  }
+  if (is.call(result)) as.call(c(quote(gpusel::robust), result, errors)) else do.call(robust, c(list(result), errors))
 }

@@ -64,3 +64,11 @@ def test_bad_input_exits_with_2(options, message):
     result = run(f"{CARS} {options}")
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_a_groups_code_keeps_its_leading_zero(tmp_path):
+    cars = gpusel.example("mtcars")
+    cars.assign(am=cars.am.map({0: "01", 1: "02"})).to_csv(tmp_path / "cars.csv", index=False)
+    line = f"{tmp_path}/cars.csv --formula 'mpg ~ wt' --by am --by vs --format json"
+    keys = [entry["problem"] for entry in json.loads(run(line).stdout)]
+    assert keys == [["01", 0], ["01", 1], ["02", 0], ["02", 1]]

@@ -307,3 +307,27 @@ def test_the_command(tmp_path):
         in run("--model-prior", "beta-binomial").stdout
     )
     assert "NAME=PROBABILITY" in run("--model-prior", "wt=high").stderr
+
+
+@pytest.mark.parametrize("complete", [True, False])
+@pytest.mark.parametrize("terms", ["unit + treat * time", "time * treat + unit"])
+def test_a_row_that_a_model_cannot_estimate_is_nan(terms, complete, monkeypatch):
+    sets = average_module.dependent_sets
+    monkeypatch.setattr(average_module, "dependent_sets", lambda *a: sets(*a[:3], complete))
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"unit": list("abcd") * 6, "treat": [0.0, 0, 1, 1] * 6})
+    data[["time", "y"]] = rng.normal(size=(24, 2))
+    mean = gpusel.average(f"y ~ {terms}", data, criterion="aic")
+    new = data.head(2).assign(treat=[1.0, 0.0])
+    with pytest.warns(UserWarning, match="1 new row"):
+        table = mean.predict(new, "confidence")
+    assert table.iloc[0].isna().all() and table.iloc[1].notna().all()
+    assert table["fit"].iloc[1] == pytest.approx(mean.fitted.iloc[1])
+
+
+@pytest.mark.parametrize("rows", [6, 30])
+def test_a_dependency_that_no_model_holds_leaves_the_predictions(rows):
+    rng = np.random.default_rng(1)
+    new = pd.DataFrame(rng.normal(size=(rows, 8)), columns=list("abcdefgy"))
+    mean = gpusel.average("y ~ . + a:b", new.assign(c=new.a + new.b), criterion="bic", max_size=3)
+    assert mean.predict(new + 1, "confidence").notna().all(axis=None)

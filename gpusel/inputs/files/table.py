@@ -1,5 +1,6 @@
 """A table in a file, read whole or a chunk at a time."""
 
+import re
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -108,7 +109,12 @@ class _TextFrame(Frame):
 
     def cells(self, name: str) -> pd.Series:
         cells = super().cells(name)
-        return next(self._text.frames(columns=[name]))[name] if cells.dtype.kind in "if" else cells
+        if cells.dtype.kind not in "if":
+            return cells
+        written = next(self._text.frames(columns=[name], codes=[name]))[name]
+        if any(re.match(r"0\d", str(code)) for code in written.unique()):  # 01 is a code
+            return written
+        return next(self._text.frames(columns=[name]))[name]
 
     def table(self, names: Iterable[str], categorical: Container[str] = ()) -> Table:
         names = list(names)

@@ -14,7 +14,12 @@ from gpusel.criteria import Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.parallel import serial_blas, thread_count
-from gpusel.results.average.coordinates import Aliasing, make_aliasing, make_coordinates
+from gpusel.results.average.coordinates import (
+    Aliasing,
+    dependent_sets,
+    make_aliasing,
+    make_coordinates,
+)
 from gpusel.results.average.mean_fit import Covariance, MeanFit, UncertainFit
 from gpusel.results.average.priors import weighing_name
 from gpusel.results.tables import make_frame
@@ -328,7 +333,10 @@ class Average(Printable):
     @cached_property
     def _fit(self) -> MeanFit:
         found, (weight, _, coefficients, passed_on) = self.selection, self._sums
-        coordinates = make_coordinates(found.factor.to_host(), found.problem)
+        models, listed = found.outcome.models, self.shares is not None
+        complete = listed or self.n_models == len(models.size)
+        sets = dependent_sets(found.problem, models.members, models.size, complete)
+        coordinates = make_coordinates(found.factor.to_host(), found.problem, sets)
         scale = self._shrink / weight
         return MeanFit(
             found,

@@ -1,5 +1,6 @@
 """Between the design's columns and the search's, which are made orthogonal term by term."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from gpusel.reduction.least_squares import (
 from gpusel.rounding import DEPENDENCY_NOISE, RANK_TOLERANCE
 from gpusel.search.problem import Problem
 
+_MOST_SETS = 200  # of terms whose dependencies are found one set at a time
+
 
 class Coordinates(NamedTuple):
     blank: Solution
@@ -27,13 +30,24 @@ class Coordinates(NamedTuple):
     """Sparse: the search's columns are the design's standard columns times this."""
 
 
-def make_coordinates(factor: Factor, problem: Problem) -> Coordinates:
+def make_coordinates(factor: Factor, problem: Problem, sets: Iterable[Any] = ()) -> Coordinates:
+    """A row cannot be estimated if it breaks a dependency within a term, or one of the `sets`."""
     terms, starts, standard = problem.terms, problem.starts, factor.standard_root()
     lengths = np.linalg.norm(problem.matrix, axis=0).tolist()
     cells: list[float] = []
     rows: list[int] = []
     ends = [0]  # of each column's cells
     dependencies = [np.zeros((factor.p, 0))]  # those within a term, such as an empty cell
+
+    def solved(index: np.ndarray) -> Solution:
+        rank = orthogonalise(standard[:, index] * rank_lengths(factor)[:, index])[1].sum()
+        solution = solve_model(factor, index, min(int(rank), problem.full_size), 0.0)
+        dependencies.append(np.zeros((factor.p, solution.dependencies.shape[1])))
+        dependencies[-1][index] = solution.dependencies
+        return solution
+
+    for held in sets:
+        solved(np.array(terms.columns(np.flatnonzero(held).tolist()), dtype=np.intp))
     for term in np.flatnonzero(problem.widths).tolist():
         sources = terms.columns([*terms.ancestors(term), term])
         if len(sources) == 1:
@@ -42,15 +56,11 @@ def make_coordinates(factor: Factor, problem: Problem) -> Coordinates:
             ends.append(len(rows))
             continue
         index, own = np.array(sources), slice(starts[term], starts[term + 1])
-        rank = orthogonalise(standard[:, index] * rank_lengths(factor)[:, index])[1].sum()
-        family = solve_model(factor, index, int(rank), 0.0)
-        kept, wanted = index[family.kept], problem.matrix[:-1, own]
+        kept, wanted = index[solved(index).kept], problem.matrix[:-1, own]
         for mix in np.linalg.lstsq(standard[:, kept], wanted, rcond=-1)[0].T.tolist():
             cells += mix
             rows += kept.tolist()
             ends.append(len(rows))
-        dependencies.append(np.zeros((factor.p, family.dependencies.shape[1])))
-        dependencies[-1][index] = family.dependencies
     blank = replace(
         solve_model(factor, np.arange(0), 0, 0.0),
         origin=factor.origin[: factor.p],
@@ -60,6 +70,37 @@ def make_coordinates(factor: Factor, problem: Problem) -> Coordinates:
     )
     mixes = sparse.csc_array((cells, rows, ends), (factor.p, starts[-1]), dtype=float)
     return Coordinates(blank, mixes.tocsr())
+
+
+def dependent_sets(
+    problem: Problem, members: np.ndarray, sizes: np.ndarray, complete: bool
+) -> Iterator[np.ndarray]:
+    """Sets of terms that hold the dependencies between terms in these models.
+
+    Unless the list is `complete`, any valid model may be averaged too.
+    """
+    widths = problem.widths
+    if problem.k > 0 or (not problem.dependent and widths.all()):
+        return
+    # A dependency would make any other term redundant, and so the model invalid.
+    possible = problem.may_be_spanned | (widths > 1)
+    if not possible.any():
+        return
+    if not complete:
+        rank = orthogonalise(problem.matrix[:, :-1][:, np.repeat(possible, widths)])[1].sum()
+        # Columns that fill the rows' space are dependent by their number, which says nothing.
+        if rank < problem.sample.n - problem.sample.intercept:
+            yield possible
+            return
+    short = (np.einsum("mt,t->m", members, widths) > sizes) | members[:, widths == 0].any(axis=1)
+    left = problem.completed(members[short]) & possible
+    for _ in range(_MOST_SETS):
+        if not len(left):
+            return
+        yield (largest := left[left.sum(axis=1).argmax()])
+        left = left[left[:, ~largest].any(axis=1)]
+    if len(left):
+        yield left.any(axis=0)
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,9 @@ test_that("robust errors equal sandwich's", {
     sandwich::vcovCL(lm(y ~ a + b, series[1:25, ]), series$firm[1:25])
   )
   clustered <- robust(fit, cluster = ~firm)
+  expect_equal(vcov(update(clustered)), vcov(clustered))
+  expect_equal(vcov(eval(update(clustered, evaluate = FALSE))), vcov(clustered))
+  expect_equal(vcov(update(robust(fit), . ~ b)), sandwich::vcovHC(lm(y ~ b, series)), tolerance = 1e-9)
   zero <- predict(clustered, data.frame(a = 0, b = 0), se.fit = TRUE)
   expect_equal(unname(zero$se.fit), sqrt(vcov(clustered)[1, 1]))
   series <- series[50:1, ]

@@ -89,7 +89,7 @@ test_that("an average weighs every model", {
   weights <- proportions(exp(-sapply(fits, BIC) / 2))
   expect_equal(mean$inclusion, colSums(summary(every)$which * weights))
   expect_equal(predict(mean, swiss), drop(sapply(fits, fitted) %*% weights))
-  expect_refused(average(found), "only its winners")
+  expect_refused(average(found), "only its winners. average\\(\\) ")
 })
 
 test_that("ridge solves the penalised normal equations", {
