@@ -321,7 +321,8 @@ def test_a_row_that_a_model_cannot_estimate_is_nan(terms, complete, monkeypatch)
     new = data.head(2).assign(treat=[1.0, 0.0])
     with pytest.warns(UserWarning, match="1 new row"):
         table = mean.predict(new, "confidence")
-    assert table.iloc[0].isna().all() and table.iloc[1].notna().all()
+    assert table.iloc[0].isna().all()
+    assert table.iloc[1].notna().all()
     assert table["fit"].iloc[1] == pytest.approx(mean.fitted.iloc[1])
 
 
