@@ -141,10 +141,10 @@ def test_an_unfinished_search_shows_its_gaps_and_claims_nothing(swiss, status):
     assert ("heuristic" in words(found)) == (status == "heuristic")
 
 
-def search_until(nodes, criterion=None, p=40):
+def search_until(nodes, criterion=None, p=40, n=100):
     """A real search of pure noise, stopped at a repeatable point."""
     rng = np.random.default_rng(3)
-    design = make_design(rng.normal(size=(100, p)), rng.normal(size=100))
+    design = make_design(rng.normal(size=(n, p)), rng.normal(size=n))
     goal, factor = Goal(criterion=criterion), reduce_design(design)
     problem = make_problem(factor, design.terms)
     outcome = solve(problem, goal, Effort(node_limit=nodes))
@@ -165,7 +165,7 @@ def test_a_stopped_search_marks_as_proved_only_what_is_optimal():
 
 
 def test_the_empty_model_is_no_proved_winner_of_a_stopped_search():
-    found = search_until(1, "bic", p=70)
+    found = search_until(1, "bic", p=120, n=4000)
     assert (found.status, found.best().terms) == ("time_limit", ())
     assert not found.table.proved[0]
     assert found.table.rss_lower_bound[0] < found.table.rss[0]

@@ -122,7 +122,7 @@ def descend(
                     tops, found, members, depth,
                 )  # fmt: skip
                 alive = frame[LOW] <= frame[HIGH]
-            if alive and tries_relaxation(relaxation, last_branch):
+            if alive and tries_relaxation(relaxation, dominance, m, last_branch):
                 relaxing = limits[LIMIT, frame[LOW]] < INF
             if alive and (not relaxing or is_in_credit(dominance)):
                 # When few columns are to be added to many, the order bound never prunes.

@@ -19,74 +19,76 @@ def work(
     budget: float,
     release: int,
 ) -> None:
-    """Advance the open subproblems, and then each of the queue's.
+    """Search the open subproblems, and then each of the queue's, until the budget is spent.
 
-    An entry that fills the arrays, as a flood of ties does, is left undone.
+    Then up to `release` branches of a descent, the largest first, become open subproblems.
+    On return, every model in `found` is valid and has been scored by a QR. An entry of the queue
+    that fills the arrays, as a flood of ties does, is left undone.
+
+    numba compiles a step again inside each caller, so the large ones are called from here.
     """
+    control = descent.control
     while True:
-        budget = advance(columns, descent, best, agenda, leaves, budget, release)
-        if len(queue.owners) == 0 or budget <= 0.0 or is_full(leaves, descent.control):
+        started = False
+        while may_go_on(columns, descent, best, agenda, leaves, budget, started):
+            started = True
+            if control[DEPTH] == 0:
+                budget -= split(columns, descent, best, agenda, len(leaves.leaf) == 0)
+                if control[DEPTH] > 0 and control[TWO_SIDED] and len(leaves.leaf) > 0:
+                    give_leaf(descent, leaves)
+                continue
+            gram, inverse, nodes, frames, scratch, leaf, _ = descent
+            limits, tops, found, members, _ = best
+            budget = descend(
+                gram, inverse, nodes, frames, scratch, leaf, control, columns.needs,
+                columns.conflicts, columns.bases, agenda.ledger, limits, tops, found, members,
+                budget,
+            )  # fmt: skip
+            if control[PHASE] == PROPOSED:
+                confirm(columns, descent, best, agenda)
+                budget -= 4.0
+            elif control[PHASE] == STUCK and control[TWO_SIDED]:
+                # It is out of levels. The deepest node is opened last, so it goes on first.
+                control[PHASE] = SCAN
+                release_branches(descent, best, agenda, len(descent.nodes))
+            elif control[PHASE] == STUCK:
+                reopen(descent, agenda, control[DEPTH], False)
+                control[DEPTH], control[PHASE] = control[DEPTH] - 1, EXCLUDE
+        if agenda.halt[0]:
+            return
+        if control[CURSOR] == 0 and control[OPEN] + len(descent.nodes) <= len(agenda.states):
+            release_branches(descent, best, agenda, release)
+        sift(columns, descent, best, agenda)
+        if len(queue.owners) == 0 or budget <= 0.0 or is_full(leaves, control):
             return
         file_models(descent, best, queue)
         if not start_entry(columns, descent, best, agenda, queue):
             return
 
 
-def advance(
+def may_go_on(
     columns: Columns,
     descent: Descent,
     best: Incumbents,
     agenda: Agenda,
     leaves: Leaves,
     budget: float,
-    release: int,
-) -> float:
-    """Work until nothing is open, the budget is spent or an array is full. Returns the budget.
-
-    Then up to `release` branches of a descent, the largest first, become open subproblems.
-    On return, every model in `found` is valid and has been scored by a QR.
-    """
+    started: bool,
+) -> bool:
+    """Whether something is open, and there is budget and room for it. A budget of 0 buys a step."""
     control = descent.control
-    started, allowed = False, budget >= 0.0  # a budget of 0 still buys one step
-    while allowed and (control[DEPTH] > 0 or control[OPEN] > 0) and not is_full(leaves, control):
-        # A new leaf takes its first step at once, or it could be released again undone.
-        settled = control[DEPTH] == 0 or (control[CURSOR] == 0 and not is_new_leaf(control))
-        if started and settled and budget <= 0.0:
-            break
-        if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states) or agenda.halt[0]:
-            break
-        if control[FOUND] + 2 * agenda.work.shape[1] > len(best.found):
-            sift(columns, descent, best, agenda)
-            if control[FOUND] + 3 * agenda.work.shape[1] > len(best.found):
-                break
-        started = True
-        if control[DEPTH] == 0:
-            budget -= split(columns, descent, best, agenda, len(leaves.leaf) == 0)
-            if control[DEPTH] > 0 and control[TWO_SIDED] and len(leaves.leaf) > 0:
-                give_leaf(descent, leaves)
-            continue
-        gram, inverse, nodes, frames, scratch, leaf, _ = descent
-        limits, tops, found, members, _ = best
-        budget = descend(
-            gram, inverse, nodes, frames, scratch, leaf, control, columns.needs,
-            columns.conflicts, columns.bases, agenda.ledger, limits, tops, found, members, budget,
-        )  # fmt: skip
-        if control[PHASE] == PROPOSED:
-            confirm(columns, descent, best, agenda)
-            budget -= 4.0
-        elif control[PHASE] == STUCK and control[TWO_SIDED]:
-            # It is out of levels. The deepest node is opened last, so it goes on first.
-            control[PHASE] = SCAN
-            release_branches(descent, best, agenda, len(descent.nodes))
-        elif control[PHASE] == STUCK:
-            reopen(descent, agenda, control[DEPTH], False)
-            control[DEPTH], control[PHASE] = control[DEPTH] - 1, EXCLUDE
-    if agenda.halt[0]:
-        return 0.0
-    if control[CURSOR] == 0 and control[OPEN] + len(descent.nodes) <= len(agenda.states):
-        release_branches(descent, best, agenda, release)
-    sift(columns, descent, best, agenda)
-    return budget
+    if not (control[DEPTH] > 0 or control[OPEN] > 0) or is_full(leaves, control) or agenda.halt[0]:
+        return False
+    # A new leaf takes its first step at once, or it could be released again undone.
+    settled = control[DEPTH] == 0 or (control[CURSOR] == 0 and not is_new_leaf(control))
+    if (settled and budget <= 0.0) if started else budget < 0.0:
+        return False
+    if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states):
+        return False
+    if control[FOUND] + 2 * agenda.work.shape[1] > len(best.found):
+        sift(columns, descent, best, agenda)
+        return control[FOUND] + 3 * agenda.work.shape[1] <= len(best.found)
+    return True
 
 
 def is_new_leaf(control: Data) -> bool:
