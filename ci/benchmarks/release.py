@@ -16,9 +16,15 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from ci.benchmarks.harness import data_set, report
-from ci.benchmarks.problems import HARD, HARD_BY_BIC, make, nearly_dependent, raw_polynomials
+from ci.benchmarks.problems import (
+    FRESH_SEEDS,
+    HARD,
+    HARD_BY_BIC,
+    make,
+    nearly_dependent,
+    raw_polynomials,
+)
 
-SEEDS = (101, 102, 103)  # nothing was tuned on these
 PATIENCE = 10.0  # the release is stopped after this many seconds, so its ratio is an underestimate
 
 _WORKER = """
@@ -90,7 +96,7 @@ def hard(quick: bool) -> None:
     ]:
         ratios = []
         for kind, p in sizes.items():
-            for seed in SEEDS[: 1 if quick else None]:
+            for seed in FRESH_SEEDS[: 1 if quick else None]:
                 x, y = make(kind, p // (1 + quick), seed)
                 case = f"{kind} {x.shape[1]}, seed {seed}, {title}"
                 ratios.append(beside_release(case, *call, x=x, y=y))
@@ -107,11 +113,13 @@ def collinear(quick: bool) -> None:
     design = hadamard(64).astype(float)
     problems = {
         "tied design, 64 x 60": (design[:, 1:61], design[:, [4, 9, 17, 63]] @ [3, 2, 1, 0.5]),
-        "50 with 6 near-dependencies": nearly_dependent(50, 6, 1e-8, SEEDS[0]),
+        "50 with 6 near-dependencies": nearly_dependent(50, 6, 1e-8, FRESH_SEEDS[0]),
         **dict(real("fls", "ozone44")),
     }
     if not quick:
-        problems |= {f"raw polynomials, seed {seed}": raw_polynomials(seed) for seed in SEEDS[:2]}
+        problems |= {
+            f"raw polynomials, seed {seed}": raw_polynomials(seed) for seed in FRESH_SEEDS[:2]
+        }
         problems |= dict(real("diabetes64"))
     for case, (x, y) in problems.items():
         beside_release(case, *every_size(), x=x, y=y)
@@ -125,8 +133,8 @@ def collinear(quick: bool) -> None:
 def small() -> None:
     import gpusel
 
-    x, y = make("half", 8, SEEDS[0], n=50)
-    wider, many = make("ar", 25, SEEDS[0]), make("half", 15, SEEDS[0], n=200)
+    x, y = make("half", 8, FRESH_SEEDS[0], n=50)
+    wider, many = make("ar", 25, FRESH_SEEDS[0]), make("half", 15, FRESH_SEEDS[0], n=200)
     responses = many[1][:, None] + np.random.default_rng(0).standard_normal((200, 1000))
     names = {"x": x, "y": y, "cars": gpusel.example("mtcars"), "wider": wider}
     names |= {"design": many[0], "responses": responses, "tall": make("half", 30, n=100_000)}
@@ -158,11 +166,11 @@ def threads(quick: bool) -> None:
     calls = {
         f"{kind} {p}, seed {seed}": ("best_subsets(*data", make(kind, p // (1 + 2 * quick), seed))
         for kind, p in {"ar": 110, "factor": 100, "dense": 100}.items()
-        for seed in SEEDS[:1]
+        for seed in FRESH_SEEDS[:1]
     }
     calls["factor 130 by BIC"] = (
         "best_model(*data, criterion='bic'",
-        make("factor", 130 // (1 + 2 * quick), SEEDS[0]),
+        make("factor", 130 // (1 + 2 * quick), FRESH_SEEDS[0]),
     )
     if not quick and (ames := data_set("ames")) is not None:
         for name, option in {"the default criterion": "", "BIC": ", criterion='bic'"}.items():

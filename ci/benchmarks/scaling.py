@@ -24,21 +24,24 @@ from gpusel.search.branch_and_bound.remote import run_slices
 from gpusel.search.branch_and_bound.scheduler import slice_seconds
 from gpusel.search.branch_and_bound.subproblems import Subproblems, whole_search
 
-SEED = 11
+SEED, PATIENCE = 11, 10.0
 # What a task costs on loopback: the wait for its worker, and the client's own time.
 ROUND_TRIP, BOOKING = 0.010, 0.002
 
 
 def run(quick: bool) -> None:
     gpusel.best_subsets(*make("ar", 30))
-    times = curves(0.02 if quick else 8.0)
+    times = curves(0.02 if quick else PATIENCE)
+    for name, curve in times.items():
+        solved = max(p for p, seconds in curve.items() if seconds <= PATIENCE)
+        print(f"{name} proves every size of ar {solved} within {PATIENCE:g} s")
     if path := os.environ.get("GPUSEL_PLOT"):
         plot(times, path)
     for kind in ("ar",) if quick else ("noise", "ar", "sparse", "half"):
-        search = partial(reach, kind, 0.01 if quick else 5.0)
+        search = partial(reach, kind, 0.01 if quick else PATIENCE)
         by_bic = partial(gpusel.best_model, criterion="bic")
         print(f"{kind}: {search(gpusel.best_subsets)}; by BIC, {search(by_bic)}")
-    workers(*make("ar", 50 if quick else 84, 2))
+    workers(*make("ar", 50 if quick else 130, 2))
 
 
 def curves(patience: float) -> dict[str, dict[int, float]]:
@@ -75,15 +78,15 @@ def plot(times: dict[str, dict[int, float]], path: str) -> None:
 
 
 def reach(kind: str, seconds: float, search: Callable[..., Any]) -> str:
-    """The last p, in steps of a tenth, that is proved within the time."""
+    """The last p, in steps of a fifth, that is proved within the time."""
     p, solved = 40, 0
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gpusel.TimeLimitWarning)
-        while p < 450:
-            found = search(*make(kind, p, SEED), time_limit=seconds)
+        while p < 900:
+            found = search(*make(kind, p, SEED), time_limit=seconds, progress=False)
             if getattr(found, "selection", found).status != "optimal":
                 break
-            p, solved = p + p // 10, p
+            p, solved = p + p // 5, p
     return f"p = {solved} within {seconds:g} s"
 
 

@@ -9,7 +9,7 @@ from scipy.linalg import hadamard
 import gpusel
 from ci.benchmarks.harness import data_set, report, timed
 from ci.benchmarks.peers import beside_leaps, beside_lmsubsets, best_rss
-from ci.benchmarks.problems import make, nearly_dependent, raw_polynomials
+from ci.benchmarks.problems import FRESH_SEEDS, HARD, make, nearly_dependent, raw_polynomials
 
 
 def run(quick: bool) -> None:
@@ -30,10 +30,12 @@ def run(quick: bool) -> None:
 
 
 def hard(quick: bool) -> None:
-    """lmSubsets needs up to eight minutes for each."""
-    p = 30 if quick else 60
+    """At sizes that lmSubsets finishes, and on seeds that nothing was tuned on."""
+    sizes = {"sparse": 60, "noise": 50, "ar": 55, "factor": 55, "dense": 55}
     problems = {
-        f"{kind} {p}": make(kind, p, 1) for kind in ("sparse", "noise", "ar", "factor", "dense")
+        f"{kind} {p // (1 + quick)}, seed {seed}": make(kind, p // (1 + quick), seed)
+        for kind, p in sizes.items()
+        for seed in FRESH_SEEDS[: 2 - quick]
     }
     for name in ("fls",) if quick else ("fls", "ibktemperature", "ozone44"):
         if (data := data_set(name)) is not None:
@@ -43,8 +45,8 @@ def hard(quick: bool) -> None:
 
 
 def runners_up(quick: bool) -> None:
-    for kind in ("sparse", "noise", "ar", "factor", "dense"):
-        x, y = make(kind, 30 if quick else 60, 1)
+    for kind, p in HARD.items():
+        x, y = make(kind, 30 if quick else p, FRESH_SEEDS[0])
         (one, first), (ten, table) = (
             timed(lambda n=n, x=x, y=y: gpusel.best_subsets(x, y, nbest=n).table) for n in (1, 10)
         )

@@ -165,7 +165,7 @@ def test_a_stopped_search_marks_as_proved_only_what_is_optimal():
 
 
 def test_the_empty_model_is_no_proved_winner_of_a_stopped_search():
-    found = search_until(1, "bic", p=120, n=4000)
+    found = search_until(1, "bic", p=58, n=150)
     assert (found.status, found.best().terms) == ("time_limit", ())
     assert not found.table.proved[0]
     assert found.table.rss_lower_bound[0] < found.table.rss[0]
