@@ -41,7 +41,7 @@ def run(quick: bool) -> None:
                 )
     gpusel.best_subsets(*make("ar", 30))
     stopping()
-    cluster(*make("ar", 50 if quick else 118, 2))
+    cluster(*make("ar", 50 if quick else 110, 101))
 
 
 def stopping() -> None:
