@@ -12,6 +12,7 @@ import gpusel
 from ci.benchmarks.problems import make
 from gpusel import parallel
 from gpusel.parallel import Pool, serial_blas
+from gpusel.search.branch_and_bound import scheduler
 from gpusel.search.enumeration import tasks
 
 ENDLESS = make("ar", 150)
@@ -167,7 +168,8 @@ def test_a_lost_scheduler_gives_back_the_best_found(name, monkeypatch):
 def test_workers_that_join_late_are_used(name, monkeypatch):
     monkeypatch.setattr(parallel, "_RECOUNT_EVERY", 0.0)
     monkeypatch.setattr(tasks, "_TASK_MODELS", dict.fromkeys(tasks._TASK_MODELS, 1 << 12))
-    x, y = make("ar", {"search": 70, "all subsets": 17, "batch": 12}[name], 2)
+    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-3)  # or one task would do the whole search
+    x, y = make("ar", {"search": 90, "all subsets": 17, "batch": 12}[name], 2)
     function = {"search": gpusel.best_subsets, "all subsets": gpusel.all_subsets}.get(name)
     if name == "batch":
         function, y = gpusel.batch.best_subsets, y[:, None] + x[:, :12]

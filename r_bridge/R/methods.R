@@ -180,5 +180,7 @@ update.gpusel_result <- function(object, formula., ...) {
   if (is.null(errors)) {
     return(result)
   }
-  if (is.call(result)) as.call(c(quote(gpusel::robust), result, errors)) else do.call(robust, c(list(result), errors))
+  # Inside Python the functions are attached without a namespace.
+  name <- if (isNamespaceLoaded("gpusel")) quote(gpusel::robust) else quote(robust)
+  if (is.call(result)) as.call(c(name, result, errors)) else do.call(robust, c(list(result), errors))
 }
