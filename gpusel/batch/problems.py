@@ -14,7 +14,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.matrix import MatrixCoding
-from gpusel.inputs.design.memory import BorrowedRows, MemoryRows
+from gpusel.inputs.design.memory import MOST_COPIED_CELLS, BorrowedRows, MemoryRows
 from gpusel.inputs.design.rows import Block, Rows
 from gpusel.inputs.design.shift import Shift, origins_of, ranges_of
 from gpusel.parallel import thread_map
@@ -28,7 +28,6 @@ from gpusel.rounding import LARGEST_VALUE, RANK_TOLERANCE
 _FEWEST_ROWS = 32
 # However small a problem is, its fit needs about this many numbers of scratch.
 _FEWEST_CELLS = 128
-_COPIED_CELLS = 1 << 20  # by one thread at a time
 
 
 class Part(NamedTuple):
@@ -54,23 +53,26 @@ def _gather(rows: MemoryRows, coding: Any) -> Block:
     return rows.gather()
 
 
-def _checked_copy(values: Array, threads: int) -> tuple[Array, bool]:
-    """A copy of a matrix, and whether no cell is missing or too large."""
+def _marks_of(matrix: Array, backend: Backend, threads: int = 1) -> Array:
+    """A weighted sum of each row. An edit changes it, and a missing or huge cell spoils it."""
+    home = home_of(matrix, backend)
+    probe = home.asarray(np.sqrt(np.arange(1.0, matrix.shape[1] + 1)))
 
-    def in_range(part: Array) -> bool:  # a NaN fails both tests
-        return bool(part.min() > -LARGEST_VALUE) and bool(part.max() < LARGEST_VALUE)
+    def sums(rows: slice) -> Array:
+        with np.errstate(all="ignore"):
+            return matrix[rows] @ probe
 
-    if not isinstance(values, np.ndarray):
-        return values.copy(), in_range(values)
-    own = np.empty_like(values)
-    source, target = (values.T, own.T) if own.strides[0] < own.strides[1] else (values, own)
-    step = max(_COPIED_CELLS // source.shape[1], 1)
+    if home != NUMPY or matrix.size <= MOST_COPIED_CELLS:
+        return sums(slice(None))
+    step = max(MOST_COPIED_CELLS // matrix.shape[1], 1)
+    pieces = [slice(start, start + step) for start in range(0, len(matrix), step)]
+    return np.concatenate(list(thread_map(sums, pieces, threads)))
 
-    def copy_rows(start: int) -> bool:
-        target[start : start + step] = source[start : start + step]
-        return in_range(target[start : start + step])
 
-    return own, all(list(thread_map(copy_rows, range(0, len(source), step), threads)))
+def _is_intact(matrix: Array, marks: Array, backend: Backend) -> bool:
+    with np.errstate(all="ignore"):
+        slip = abs(_marks_of(matrix, backend) - marks)
+        return bool((slip <= RANK_TOLERANCE * _marks_of(abs(matrix), backend)).all())
 
 
 class Problems:
@@ -84,6 +86,8 @@ class Problems:
     """If the formula learns from the rows: each group's own coding, or one that holds them all."""
     shift: Shift | None = None
     """If some problem's powers lie far from zero: an origin for each problem."""
+    _response_marks: Array | None = None
+    """If the responses are so many that they stay the caller's: a mark of each."""
     _separate = False
 
     def __init__(
@@ -262,11 +266,11 @@ class Problems:
         if self._is_stack:
             labels = labels - group * self.offered[0]
         x, others = x[rows], [None if part is None else part[rows] for part in rest]
-        with np.errstate(all="ignore"):
-            slip = abs(self._marks_of(x) - self._marks[rows])
-            intact = bool((slip <= RANK_TOLERANCE * self._marks_of(abs(x))).all())
+        y, intact = y[rows, response][:, None], _is_intact(x, self._marks[rows], self.backend)
+        if self._response_marks is not None:
+            intact &= _is_intact(y.T, self._response_marks[response], self.backend)
         x = x if self.shift is None else self._shifted(x, problem)
-        block = self._moved(Block(x, y[rows, response][:, None], *others))
+        block = self._moved(Block(x, y, *others))
         return OwnRows(block, labels, int(self.offered[group]) - len(rows), intact)
 
     def _shifted(self, x: Array, problems: Any) -> Array:
@@ -296,29 +300,29 @@ class Problems:
         self._labels, join = self._labels[np.concatenate(kept)], self.backend.xp.concatenate
         return Block(*[None if p[0] is None else join(p) for p in zip(*blocks, strict=True)])
 
-    def _marks_of(self, x: Array) -> Array:
-        """A number for each row, which changes if the caller edits it, since x is not copied."""
-        return x @ home_of(x, self.backend).asarray(np.sqrt(np.arange(1.0, x.shape[1] + 1)))
-
     def _hold(self, block: Block, threads: int) -> None:
         """Keep the rows, with zeros in place of what is missing or infinite."""
         home = home_of(block.x, self.backend)
         xp, to_host = home.xp, home.to_host
         x, y, rest = block.x, block.y, list(block[2:])
+        self._marks = _marks_of(x, self.backend, threads)  # since x is not copied
         with np.errstate(all="ignore"):
-            self._marks = self._marks_of(x)
             extent = sum((abs(part) for part in rest if part is not None), abs(self._marks))
         if bool((wild := ~(extent < LARGEST_VALUE)).any()):
             self._blame_rows(block, np.flatnonzero(to_host(wild)))
             x = xp.where(wild[:, None], 0.0, x)
             rest = [None if part is None else xp.where(wild, 0.0, part) for part in rest]
         self._absent: np.ndarray | None = None
-        y, in_range = _checked_copy(y, threads)
-        if not in_range:
+        marks = _marks_of(y.T, self.backend, threads)
+        if not bool((abs(marks) < LARGEST_VALUE).all()):
             usable = abs(y) < LARGEST_VALUE
             self._absent = ~to_host(usable)
             self._blame_responses(*np.nonzero(to_host(abs(y) >= LARGEST_VALUE)))
-            y[~usable] = 0.0
+            y = xp.where(usable, y, 0.0)
+        elif len(self.offered) == 1 and y.size > MOST_COPIED_CELLS:
+            self._response_marks = marks
+        else:
+            y = y.copy()
         self._block = Block(x, y, *[None if part is None else part.copy() for part in rest])
 
     def _blame_rows(self, block: Block, rows: np.ndarray) -> None:

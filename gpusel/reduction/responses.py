@@ -12,6 +12,7 @@ _MOST_UPLOADED_CELLS = 1 << 23
 # With fewer responses in a piece, the time would go to reading Q.
 _FEWEST_RESPONSES = 64
 _TALLEST_ON_HOST = 1 << 13
+_SAMPLED_ROWS = 16  # for a point near each mean, so that the responses are read only once
 # A difference of two sums of squares loses eps times this, far less than the width of a tie.
 _MOST_CANCELLATION = 100
 
@@ -46,7 +47,8 @@ def reduce_responses(block: Block, intercept: bool, backend: Backend, threads: i
     def project(some: slice) -> None:
         with np.errstate(over="ignore", invalid="ignore"):  # `faults` finds what overflows
             y = Block(x, backend.asarray(block.y[..., some]), offset=offset).target
-            origin[:, p:][:, some] = near = near_means(xp, y, weights, intercept)
+            sample = y[:, :: -(-rows // _SAMPLED_ROWS)] if weights is None else y
+            origin[:, p:][:, some] = near = near_means(xp, sample, weights, intercept)
             left = y[0] - near
             if weights is not None:
                 left *= scale

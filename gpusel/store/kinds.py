@@ -60,7 +60,8 @@ def _search(home: str, more: str = "") -> Kind:
 _BATCH = "problems index stacks places"
 _PROBLEMS = (
     "design backend reasons offered n_unlabelled n_responses bounds is_stack=_is_stack "
-    "block=_block labels=_labels marks=_marks absent=_absent codings shift"
+    "block=_block labels=_labels marks=_marks absent=_absent codings shift "
+    "response_marks=_response_marks"
 )
 
 KINDS = {

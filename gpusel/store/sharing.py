@@ -92,6 +92,7 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
                 "marks": fields["marks"][:0],
                 "absent": None,
             }
+            fields.pop("response_marks", None)
         case "fit":
             value.coef  # noqa: B018 (they are refined on the rows, so compute them now)
             value.cheap_durbin_watson  # noqa: B018

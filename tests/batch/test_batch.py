@@ -308,6 +308,19 @@ def test_editing_large_data_afterwards_gives_no_wrong_residuals():
         found[5].residuals  # noqa: B018
 
 
+def test_many_responses_are_not_copied_and_an_edit_spoils_only_its_own_residuals():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(400, 3)), rng.normal(size=(400, 2700))
+    found = batch.best_model(X, Y)
+    coef, residuals = found[5].coef, found[6].residuals
+    Y[7, 5] += 1e-6
+    for each in (found, pickle.loads(pickle.dumps(found))):
+        assert each[5].coef.equals(coef)
+        assert each[6].residuals.equals(residuals)
+        with pytest.raises(InputError, match="has changed"):
+            each[5].residuals  # noqa: B018
+
+
 def test_a_time_limit_warns_and_marks_what_is_not_proved():
     rng = np.random.default_rng(0)
     with pytest.warns(gpusel.TimeLimitWarning):
