@@ -43,8 +43,8 @@ class QueueRunner:
         """`roots` are for a search on the host alone."""
         self.stack, self.limits, self.roots = stack, limits, roots
         self.states, self.stopped = first_states(stack.layout, []), stopped
-        columns = columns_of(stack.layout, bool(stack.full_size.min() < stack.layout.starts[-1]))
-        self.host, self.scorer = (HostExecutor(columns, limits.shape[-1], goal) for _ in range(2))
+        self.goal = goal
+        self.host = self._executor()
         self.filed: list[tuple[np.ndarray, Models]] = []
         self.device_nodes = 0
 
@@ -67,6 +67,12 @@ class QueueRunner:
         solved = problems[queue.done.reshape(len(problems), -1).all(axis=1)]
         solved = solved[~np.isin(solved, failed)]
         return Findings(np.concatenate(finders), Models.join(models), solved, self.device_nodes)
+
+    def _executor(self) -> HostExecutor:
+        """Each has its own Columns, since the kernel writes its current problem there."""
+        problem = self.stack.layout
+        columns = columns_of(problem, bool(self.stack.full_size.min() < problem.starts[-1]))
+        return HostExecutor(columns, self.limits.shape[-1], self.goal)
 
     def _on_host(self, queue: Queue, patience: float) -> None:
         seconds = min(max(patience / 2, _SHORTEST_SLICE), SLICE)
@@ -100,7 +106,7 @@ class QueueRunner:
     def _on_device(self, queue: Queue, warps: Warps) -> np.ndarray:
         """The host splits and scores, and the warps descend. Returns the problems given up."""
         proposed, more = np.zeros(len(self.stack), dtype=np.int64), True
-        most = MOST_PROPOSED * len(self.host.best.found)
+        most, scorer = MOST_PROPOSED * len(self.host.best.found), self._executor()
         while more or len(warps.busy):
             if more and warps.ask_for_leaves():
                 more = self._slice(self.host, queue)
@@ -110,8 +116,8 @@ class QueueRunner:
             np.add.at(proposed, owners, 1)
             warps.control[proposed[warps.owners] > most, DEPTH] = 0
             sound = proposed[owners] <= most
-            finalists = self._queue(self.scorer, owners[sound], members[sound])
-            while self._slice(self.scorer, finalists):
+            finalists = self._queue(scorer, owners[sound], members[sound])
+            while self._slice(scorer, finalists):
                 pass
             if self.stopped():
                 break
