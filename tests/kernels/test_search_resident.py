@@ -12,11 +12,14 @@ import gpusel
 from gpusel.backend import NUMPY, choose_backend
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
+from gpusel.kernels.search.layout import NODES
 from gpusel.kernels.search.warp import search_each
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.gram_schmidt import fit_models
 from gpusel.search import solve_stack as module
+from gpusel.search.arrays import NO_ROOTS
 from gpusel.search.branch_and_bound import resident, warps
+from gpusel.search.branch_and_bound.queued import QueueRunner
 from gpusel.search.branch_and_bound.roots import make_roots
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.ranking import keys_of
@@ -79,6 +82,17 @@ def test_the_winners_are_those_of_brute_force(backend):
     rss = np.array([np.linalg.lstsq(np.c_[np.ones(30), x[:, s]], y)[1] for s in subsets])
     least = [rss[subsets.sum(axis=1) == size].min(axis=0) for size in range(8)]
     np.testing.assert_allclose(models["rss"], np.transpose(least).ravel(), rtol=1e-11)
+
+
+@pytest.mark.parametrize("backend", ["numpy"], indirect=True)
+def test_a_root_prunes_as_well_as_the_splitters_leaf(backend):
+    stack, goal = stack_of(*correlated(0, 60, 24), backend), Goal(2)
+    limits, nodes = module._StackSearch(stack, goal, Effort(), backend).limits, []
+    for roots in (make_roots(stack, 25, backend), NO_ROOTS):
+        runner = QueueRunner(stack, limits, goal, lambda: False, roots)
+        runner.search(np.arange(5))
+        nodes.append(runner.host.control[NODES])
+    assert nodes[0] == pytest.approx(nodes[1], rel=0.02)
 
 
 def test_the_kernel_compiles_in_float64_for_the_arrays_that_it_gets(cupy, monkeypatch):
@@ -147,6 +161,16 @@ def test_ill_conditioned_problems_go_to_the_splitter(backend):
     stack = stack_of(x, y[..., :1], backend)
     assert with_roots(stack, backend) == [True, False, False, False, False, True]
     assert_as_enumerated(stack, Goal(), backend)
+
+
+@pytest.mark.parametrize("backend", ["device"], indirect=True)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_half_split_problem_keeps_its_data_while_others_are_scored(seed, backend, monkeypatch):
+    monkeypatch.setattr(module, "worth_a_device", lambda *_: True)
+    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", 5 / resident.SLICE)
+    x, y = correlated(seed, 6, 40, 17)
+    x[..., 0] = x[..., 3:8].sum(axis=-1)
+    assert_as_enumerated(stack_of(x, y[..., :1], backend), Goal(), backend)
 
 
 @pytest.mark.parametrize("most", [0.02, 16])

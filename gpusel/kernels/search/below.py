@@ -101,7 +101,8 @@ def scan_pairs(gram: Data, node: Data, scratch: Data, m: int, need: float, curso
     for block in range(first, m - 1, LANES):
         if screen(gram, node, scratch, m, block):
             for k in range(block, min(block + LANES, m)):
-                for i in range(max(k + 1, cursor - k * m), m):
+                suspect = at(scratch, RANK, k) >= 0.0
+                for i in range(max(k + 1, cursor - k * m), m if suspect else 0):
                     gain = pair_gain(gram, node, i, k)
                     if gain > need:
                         return k * m + i, gain
@@ -111,6 +112,7 @@ def scan_pairs(gram: Data, node: Data, scratch: Data, m: int, need: float, curso
 def screen(gram: Data, node: Data, scratch: Data, m: int, block: int) -> bool:
     """Whether any pair with a column in this block may gain enough.
 
+    Such a column's entry in the scratch row RANK is not negative.
     The matrix holds NaN on its diagonal, so a column paired with itself never counts.
     """
     k = block + lane()
@@ -121,6 +123,8 @@ def screen(gram: Data, node: Data, scratch: Data, m: int, block: int) -> bool:
         off = load(gram, i, k) - entered * at(node, ENTERED, i) - cross * at(scratch, WEIGHT, i)
         excess = off * off - diagonal * at(scratch, SHARE, i)
         worst = if_less(worst, excess, excess, worst)
+    store(scratch, RANK, k, worst)
+    sync()
     return lane_max(if_less(position(k), m, worst, -1.0)) >= 0.0
 
 

@@ -56,13 +56,14 @@ def work(
                 control[DEPTH], control[PHASE] = control[DEPTH] - 1, EXCLUDE
         if agenda.halt[0]:
             return
-        if control[CURSOR] == 0 and control[OPEN] + len(descent.nodes) <= len(agenda.states):
+        has_room = control[OPEN] + len(descent.nodes) <= len(agenda.states)
+        if release > 0 and control[CURSOR] == 0 and has_room:
             release_branches(descent, best, agenda, release)
         sift(columns, descent, best, agenda)
         if len(queue.owners) == 0 or budget <= 0.0 or is_full(leaves, control):
             return
         file_models(descent, best, queue)
-        if not start_entry(columns, descent, best, agenda, queue):
+        if not start_entry(columns.matrix, descent, best, agenda.states, agenda.bounds, queue):
             return
 
 

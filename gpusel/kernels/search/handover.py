@@ -15,20 +15,21 @@ def copy_rows(source: Data, target: Data, rows: int) -> None:
 
 
 def start_entry(
-    columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda, queue: Queue
+    matrix: Data, descent: Descent, best: Incumbents, states: Data, bounds: Data, queue: Queue
 ) -> bool:
     """Open the queue's next entry, if there is one and room for all that it may find."""
     control, entry = descent.control, descent.control[ENTRY]
     if entry == len(queue.owners) or control[FILED] + len(best.found) > len(queue.found):
         return False
     owner = queue.owners[entry]
-    copy_rows(queue.designs[queue.design[owner]], columns.matrix, len(columns.matrix) - 1)
-    for row in range(len(columns.matrix)):
-        columns.matrix[row, -1] = queue.responses[owner, row]
+    if entry == 0 or queue.design[owner] != control[DESIGN]:
+        copy_rows(queue.designs[queue.design[owner]], matrix, len(matrix) - 1)
+    for row in range(len(matrix)):
+        matrix[row, -1] = queue.responses[owner, row]
     copy_rows(queue.limits[owner % len(queue.limits)], best.limits, LIMIT_ROWS)
-    copy_row(queue.states[entry], agenda.states[0])
-    for size in range(agenda.bounds.shape[1]):
-        agenda.bounds[0, size] = 0.0
+    copy_row(queue.states[entry], states[0])
+    for size in range(bounds.shape[1]):
+        bounds[0, size] = 0.0
     for contest in range(len(best.tops)):
         for place in range(best.tops.shape[1]):
             best.tops[contest, place] = INF

@@ -82,7 +82,7 @@ RECORD = 4
 FINDER = SCORED  # a GPU scores nothing, and notes the model's problem here
 
 # The matrices of a root, with a column for each free column.
-ROOT_GRAM, ROOT_INVERSE = 0, 1
+ROOT_GRAM, ROOT_INVERSE = 0, 1  # the inverse has one more row, for its diagonal
 ROOT_CROSS, ROOT_BETA = 2, 3  # the response times these gives the rows CROSS and BETA
 ROOT_MATRICES = 4
 

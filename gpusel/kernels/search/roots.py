@@ -61,9 +61,8 @@ def start_root(
             beta = beta + load(matrices[ROOT_BETA, i], 0, k) * response[i]
         store(node, CROSS, k, cross)
         store(node, BETA, k, beta)
+        store(node, INVERSE_DIAGONAL, k, load(matrices[ROOT_INVERSE, m], 0, k))
         explained = explained + cross * beta
-    for j in range(lane(), m, THREADS):
-        node[INVERSE_DIAGONAL, j] = matrices[ROOT_INVERSE, j, 0, j]
     for term in range(lane(), len(leaf), THREADS):
         leaf[term] = first_leaf[term]
     for entry in range(lane(), FRAME, THREADS):

@@ -63,11 +63,16 @@ def _factor(backend: Backend, designs: Array, fixed: int) -> tuple[Array, Array]
     length = xp.sqrt((upper * upper).sum(axis=1))
     upper, dual = upper / length[:, None], inverted[:, fixed:, fixed:] * length[..., None]
     m = p - fixed
-    matrices = xp.zeros((count, layout.ROOT_MATRICES, rows, 1, _in_packs(m)))
-    matrices[:, layout.ROOT_GRAM, :m, 0, :m] = upper.swapaxes(1, 2) @ upper
-    matrices[:, layout.ROOT_INVERSE, :m, 0, :m] = dual @ dual.swapaxes(1, 2)
-    matrices[:, layout.ROOT_CROSS, :, 0, :m] = basis @ upper
-    matrices[:, layout.ROOT_BETA, :, 0, :m] = basis @ dual.swapaxes(1, 2)
+    matrices = xp.zeros((count, layout.ROOT_MATRICES, rows + 1, 1, _in_packs(m)))
+    inverse, diagonal = dual @ dual.swapaxes(1, 2), xp.eye(m) > 0
+    # The descent wants NaN on both diagonals, or it would pair each column with itself.
+    matrices[:, layout.ROOT_GRAM, :m, 0, :m] = xp.where(
+        diagonal, np.nan, upper.swapaxes(1, 2) @ upper
+    )
+    matrices[:, layout.ROOT_INVERSE, :m, 0, :m] = xp.where(diagonal, np.nan, inverse)
+    matrices[:, layout.ROOT_INVERSE, m, 0, :m] = inverse.diagonal(axis1=1, axis2=2)
+    matrices[:, layout.ROOT_CROSS, :rows, 0, :m] = basis @ upper
+    matrices[:, layout.ROOT_BETA, :rows, 0, :m] = basis @ dual.swapaxes(1, 2)
     return matrices, trace
 
 
