@@ -11,6 +11,7 @@ from gpusel.reduction.factor import Factor
 _MOST_UPLOADED_CELLS = 1 << 23
 # With fewer responses in a piece, the time would go to reading Q.
 _FEWEST_RESPONSES = 64
+_TASK_PIECES = 8  # a piece fits the cache, but is too little work to hand to a thread
 _TALLEST_ON_HOST = 1 << 13
 _SAMPLED_ROWS = 16  # for a point near each mean, so that the responses are read only once
 # A difference of two sums of squares loses eps times this, far less than the width of a tie.
@@ -42,7 +43,8 @@ def reduce_responses(block: Block, intercept: bool, backend: Backend, threads: i
     origin[:, :p] = near_means(xp, x, weights, intercept)
     columns = xp.concatenate([xp.ones((rows, int(intercept))), x[0] - origin[:, :p]], axis=1)
     q, root = xp.linalg.qr(columns * scale)
-    qty, residual = xp.empty((1, len(root), count)), xp.empty((1, count))
+    # Each response's row is contiguous, as a search reads it.
+    qty, residual = xp.empty((1, count, len(root))), xp.empty((1, count))
 
     def project(some: slice) -> None:
         with np.errstate(over="ignore", invalid="ignore"):  # `faults` finds what overflows
@@ -52,20 +54,21 @@ def reduce_responses(block: Block, intercept: bool, backend: Backend, threads: i
             left = y[0] - near
             if weights is not None:
                 left *= scale
-            qty[0, :, some] = along = q.T @ left
+            qty[0, some] = along = left.T @ q
             if backend == NUMPY:  # a difference mostly does; a GPU would wait for the test
                 total = np.einsum("ij,ij->j", left, left)
-                residual[0, some] = total - np.einsum("ij,ij->j", along, along)
+                residual[0, some] = total - np.einsum("ij,ij->i", along, along)
                 if (residual[0, some] > total / _MOST_CANCELLATION).all():
                     return
-            left -= q @ along
+            left -= q @ along.T
             left *= left
             residual[0, some] = left.sum(axis=0)
 
     step = _piece(rows, backend)
     pieces = [slice(start, start + step) for start in range(0, count, step)]
-    if backend == NUMPY:
-        list(thread_map(project, pieces, threads))
-    else:  # another thread would have another device and stream
-        list(map(project, pieces))
+    tasks = [pieces[start : start + _TASK_PIECES] for start in range(0, len(pieces), _TASK_PIECES)]
+    # On a GPU, another thread would have another device and stream.
+    threads = threads if backend == NUMPY else 1
+    list(thread_map(lambda task: list(map(project, task)), tasks, threads))
+    qty = qty.swapaxes(1, 2)
     return as_factor(root[None], qty, residual, origin, rows, weights, intercept, backend)
