@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
+from gpusel.rounding import DEPENDENCY_NOISE
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 from gpusel.search.weighting import Weighting
@@ -32,6 +33,21 @@ class Recode(Protocol):
     def mapped(self, members: np.ndarray, columns: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """The same for one model: vectors for its own `columns`, changed and made longer."""
         ...
+
+    def dependencies(self, members: np.ndarray) -> np.ndarray:
+        """What these models add to `Sums.dependencies`."""
+        ...
+
+
+def spanning(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """As few of the columns of two matrices as span them all. They are not mixed or scaled."""
+    from scipy.linalg import qr
+
+    both = np.hstack([one, other])
+    if not (one.size and other.size):
+        return both
+    triangle, order = qr(both / np.linalg.norm(both, axis=0), mode="r", pivoting=True)
+    return both[:, order[: np.count_nonzero(abs(triangle.diagonal()) > DEPENDENCY_NOISE)]]
 
 
 class Moments(NamedTuple):

@@ -123,7 +123,8 @@ KINDS = {
     "chains": Kind("gpusel.search.sampling:Chains", "inclusion sweeps converged"),
     "mean covariance": Kind("gpusel.results.average.mean_fit:Covariance", "first second noise df"),
     "sums": Kind(
-        "gpusel.search.enumeration.averaging:Sums", "weight inclusion coefficients passed_on"
+        "gpusel.search.enumeration.averaging:Sums",
+        "weight inclusion coefficients passed_on dependencies",
     ),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),
     "found": Kind("gpusel.batch.search:Found", "outcome sample reasons"),

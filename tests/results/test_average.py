@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+from dataclasses import replace
 from math import comb
 
 import numpy as np
@@ -13,7 +14,7 @@ from typer.testing import CliRunner
 
 import gpusel
 from gpusel.cli import app
-from gpusel.results.average import average as average_module
+from gpusel.results.average import mean_fit
 from gpusel.results.average.making import average_of_table
 from gpusel.search.enumeration import all_models, fused, plan, tasks
 from tests.in_r import r_frame
@@ -243,7 +244,7 @@ def test_it_is_saved_whole(method, used, monkeypatch):
     str(expected)
     if used:
         str(mean)
-        monkeypatch.setattr(average_module, "weighted_moments", None)
+        monkeypatch.setattr(mean_fit, "weighted_moments", None)
     mean.save(file := io.BytesIO())
     for copy in (gpusel.load(io.BytesIO(file.getvalue())), pickle.loads(pickle.dumps(mean))):
         assert (str(copy), copy.g) == (str(expected), 9)
@@ -309,15 +310,13 @@ def test_the_command(tmp_path):
     assert "NAME=PROBABILITY" in run("--model-prior", "wt=high").stderr
 
 
-@pytest.mark.parametrize("complete", [True, False])
+@pytest.mark.parametrize("nbest", [None, 1])
 @pytest.mark.parametrize("terms", ["unit + treat * time", "time * treat + unit"])
-def test_a_row_that_a_model_cannot_estimate_is_nan(terms, complete, monkeypatch):
-    sets = average_module.dependent_sets
-    monkeypatch.setattr(average_module, "dependent_sets", lambda *a: sets(*a[:3], complete))
+def test_a_row_that_a_model_cannot_estimate_is_nan(terms, nbest):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"unit": list("abcd") * 6, "treat": [0.0, 0, 1, 1] * 6})
     data[["time", "y"]] = rng.normal(size=(24, 2))
-    mean = gpusel.average(f"y ~ {terms}", data, criterion="aic")
+    mean = gpusel.all_subsets(f"y ~ {terms}", data, nbest=nbest).average("aic")
     new = data.head(2).assign(treat=[1.0, 0.0])
     with pytest.warns(UserWarning, match="1 new row"):
         table = mean.predict(new, "confidence")
@@ -332,3 +331,34 @@ def test_a_dependency_that_no_model_holds_leaves_the_predictions(rows):
     new = pd.DataFrame(rng.normal(size=(rows, 8)), columns=list("abcdefgy"))
     mean = gpusel.average("y ~ . + a:b", new.assign(c=new.a + new.b), criterion="bic", max_size=3)
     assert mean.predict(new + 1, "confidence").notna().all(axis=None)
+
+
+def estimable_by_hand(data, new, terms):
+    """Whether each new row lies in the span of the fitted rows, by one indicator for each level."""
+    both = pd.concat([data, new], ignore_index=True)
+    x = np.column_stack([np.ones(len(both)), *(pd.get_dummies(both[t]) for t in terms)])
+    fitted, rows = np.split(x, [len(data)])
+    return np.linalg.norm(rows - rows @ np.linalg.pinv(fitted, 1e-10) @ fitted, axis=1) < 1e-8
+
+
+@pytest.mark.filterwarnings("ignore:.*predicted as NaN")
+@pytest.mark.parametrize("way", ["table", "best few", "sampled", "stored"])
+@pytest.mark.parametrize(("rows", "factors"), [(16, 12), (60, 5)])
+def test_only_the_rows_that_some_model_cannot_estimate_are_nan(rows, factors, way):
+    rng = np.random.default_rng(2)
+    both = pd.DataFrame(rng.choice(list("pqr"), (rows + 200, factors))).add_prefix("f")
+    data, new = both[:rows].copy(), both[rows:]
+    data["f1"] = np.where(data.f0 == "p", "p", np.resize(list("qr"), rows))  # f0 and f1 share p
+    data["y"] = rng.standard_normal(rows)
+    every = gpusel.all_subsets("y ~ .", data, max_size=4)
+    if way == "sampled":
+        mean = gpusel.average("y ~ .", data, max_size=4, g=1, method="sample", tolerance=0.01)
+    else:
+        nbest = None if way == "table" else 1
+        mean = gpusel.all_subsets("y ~ .", data, max_size=4, nbest=nbest).average("bic")
+    if way == "stored":
+        mean = replace(mean, sums=mean.sums._replace(dependencies=None))
+    models = (mean.models if way == "sampled" else every.table).terms
+    known = np.all([estimable_by_hand(data, new, terms) for terms in models], axis=0)
+    assert 0 < known.sum() < len(new)
+    np.testing.assert_array_equal(mean.predict(new).notna(), known)

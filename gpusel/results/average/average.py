@@ -4,28 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
-from gpusel.criteria import Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
-from gpusel.parallel import serial_blas, thread_count
-from gpusel.results.average.coordinates import (
-    Aliasing,
-    dependent_sets,
-    make_aliasing,
-    make_coordinates,
-)
-from gpusel.results.average.mean_fit import Covariance, MeanFit, UncertainFit
+from gpusel.results.average.mean_fit import MeanFit
 from gpusel.results.average.priors import weighing_name
 from gpusel.results.tables import make_frame
 from gpusel.results.text.printing import (
     Pointer,
-    Printable,
     TextTable,
     counted,
     frame_table,
@@ -34,38 +24,23 @@ from gpusel.results.text.printing import (
 )
 from gpusel.results.text.wording import correlation_notes
 from gpusel.search.enumeration.all_models import is_quick
-from gpusel.search.enumeration.averaging import Sums, weighted_moments
-from gpusel.search.enumeration.fused import choose_plan
-from gpusel.search.goal import Effort
-from gpusel.search.moments import Moments, coefficients_of, listed_moments
-from gpusel.search.weighting import NO_PRIOR, Prior, Weighting
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from gpusel.results.subsets.selection import Selection
     from gpusel.search.sampling import Chains
 
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class Average(Printable):
+class Average(MeanFit):
     """The weighted average of all the valid models, of a sample of them, or of a list.
 
     Standard errors and intervals count the differences between the models, beside each one's own
     variance. They are computed when they are first asked for.
     """
 
-    selection: Selection
-    criterion: Criterion
-    weighting: Weighting
-    sums: Sums | None = None
-    """Over every valid model, if they were enumerated."""
-    shares: np.ndarray | None = None
-    """Otherwise, the weight of each model of the selection's table. They add up to 1."""
     chains: Chains | None = None
-    prior: Prior = NO_PRIOR
-    effort: Effort | None = None
 
     @property
     def status(self) -> Literal["exact", "sampled"]:
@@ -93,11 +68,6 @@ class Average(Printable):
         return self._by_term(errors, "mc_error")
 
     @property
-    def coef(self) -> pd.Series:
-        """The averaged coefficients, in which a model without a column counts as 0."""
-        return self._fit.coef
-
-    @property
     def table(self) -> pd.DataFrame:
         """Each coefficient's `estimate`, `std_error`, `inclusion`, `conditional` and `mc_error`.
 
@@ -105,7 +75,7 @@ class Average(Printable):
         `mc_error`, which is that of `inclusion`.
         """
         table = self.estimates
-        table.insert(1, "std_error", self._uncertain_fit.std_errors)
+        table.insert(1, "std_error", self._errors())
         return table
 
     @property
@@ -113,7 +83,7 @@ class Average(Printable):
         """`table` without `std_error`, and so without a further pass over the models."""
         terms, coef = self.selection.problem.terms, self.coef
         owner = {column: t for t, term in enumerate(terms.items) for column in term.columns}
-        owners = [owner[column] for column in self._fit.design_columns]
+        owners = [owner[column] for column in self.design_columns]
 
         def by_coefficient(values: np.ndarray, of_intercept: float) -> np.ndarray:
             return np.r_[[of_intercept] * self.selection.design.intercept, values[owners]]
@@ -136,19 +106,7 @@ class Average(Printable):
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients, within the models and between them."""
-        return pd.DataFrame(self._uncertain_fit.covariances(), self.coef.index, self.coef.index)
-
-    def confint(self, level: float = 0.95) -> pd.DataFrame:
-        """Limits of the coefficients, from their standard errors and Student's t.
-
-        Returns
-        -------
-        DataFrame
-            `lower` and `upper`, by coefficient.
-
-        >>> limits = every.average().confint(0.9)
-        """
-        return self._uncertain_fit.confint(level)
+        return pd.DataFrame(self._covariances(), self._labels(), self._labels())
 
     @property
     def models(self) -> pd.DataFrame:
@@ -163,46 +121,8 @@ class Average(Printable):
         """
         with np.errstate(divide="ignore"):
             delta = self.weighting.n * np.log(self._ratios.max() / self._ratios)
-        weight = self._weights / self._sums.weight if self.shares is None else self.shares
-        rows = np.lexsort((delta, -weight))
-        return rows, {"delta": delta[rows], "weight": weight[rows]}
-
-    @property
-    def fitted(self) -> pd.Series:
-        return self._fit.fitted
-
-    @property
-    def residuals(self) -> pd.Series:
-        return self._fit.residuals
-
-    def predict(
-        self,
-        new: Any = None,
-        interval: str | None = None,
-        level: float = 0.95,
-        *,
-        weights: Any = None,
-        offset: Any = None,
-        unseen: str = "raise",
-    ) -> pd.Series | pd.DataFrame:
-        """The weighted mean of the models' predictions for new rows, or else the fitted rows.
-
-        Parameters
-        ----------
-        interval
-            "confidence" or "prediction" adds an interval.
-        weights
-            A prediction interval's error variance is σ²/weight. New rows have weight 1 by default.
-
-        Returns
-        -------
-        Series or DataFrame
-            The predictions or, with `interval`, a frame of `fit`, `lower` and `upper`.
-
-        >>> table = every.average().predict(cars.head(), "prediction")
-        """
-        fit = self._fit if interval is None else self._uncertain_fit
-        return fit.predict(new, interval, level, weights=weights, offset=offset, unseen=unseen)
+        rows = np.lexsort((delta, -self._shares))
+        return rows, {"delta": delta[rows], "weight": self._shares[rows]}
 
     def plot(self, kind: str = "inclusion", ax: Axes | None = None) -> Axes:
         """Draw the inclusion probabilities.
@@ -233,7 +153,7 @@ class Average(Printable):
     @property
     def notes(self) -> list[str]:
         found, row, chains = self.selection, self._heaviest, self.chains
-        share = self._weights[row] / self._sums.weight if self.shares is None else self.shares[row]
+        share = self._shares[row]
         terms = found.problem.terms.names(np.flatnonzero(found.outcome.models.members[row]))
         # The best models of each size hold the best of all, unless the prior tells terms apart.
         by_size = isinstance(self.prior.models, str) and (
@@ -273,96 +193,3 @@ class Average(Printable):
     @property
     def _inclusion(self) -> np.ndarray:
         return self._held if self.chains is None else self.chains.inclusion.mean(axis=0)
-
-    @cached_property
-    def _held(self) -> np.ndarray:
-        if self.sums is not None:
-            shares = self.sums.inclusion / self.sums.weight
-        else:
-            shares = np.einsum("m,mt->t", self._shares, self.selection.outcome.models.members)
-        return np.where(self.selection.problem.forced, 1.0, np.minimum(shares, 1.0))
-
-    @property
-    def _shares(self) -> np.ndarray:
-        assert self.shares is not None
-        return self.shares
-
-    @cached_property
-    def _ratios(self) -> np.ndarray:
-        return self.weighting.ratios(self.selection.problem, self.selection.outcome.models)
-
-    @property
-    def _weights(self) -> np.ndarray:
-        return self.weighting.raised(self._ratios)
-
-    @cached_property
-    def _heaviest(self) -> int:
-        return int(self._ratios.argmax())
-
-    @cached_property
-    def _aliasing(self) -> Aliasing | None:
-        found = self.selection
-        return make_aliasing(found.factor, found.problem, found.design.shift)
-
-    @cached_property
-    @serial_blas()
-    def _moments(self) -> Moments:
-        found, weighting, aliasing = self.selection, self.weighting, self._aliasing
-        problem, models = found.problem, found.outcome.models
-        centre = coefficients_of(problem, models.take([self._heaviest]), aliasing)
-        if self.shares is not None:
-            return listed_moments(problem, weighting, models, self.shares, centre, aliasing)
-        effort = self.effort or Effort(thread_count(getattr(found, "threads", None)))
-        client = effort.client if getattr(effort.client, "status", None) == "running" else None
-        plan = choose_plan(problem, found.goal, found.design.backend)
-        effort = Effort(effort.threads, client, progress=effort.progress)
-        return weighted_moments(plan, weighting, effort, centre, aliasing)
-
-    @cached_property
-    def _sums(self) -> Sums:
-        if self.sums is not None:
-            return self.sums
-        moments, columns = self._moments, self.selection.problem.starts[-1]
-        mean, passed_on = np.split(moments.centre + moments.first / moments.weight, [columns])
-        return Sums(1.0, self._held, mean, passed_on if len(passed_on) else 0.0)
-
-    @property
-    def _shrink(self) -> float:
-        return 1.0 if self.g is None else self.g / (1 + self.g)
-
-    @cached_property
-    def _fit(self) -> MeanFit:
-        found, (weight, _, coefficients, passed_on) = self.selection, self._sums
-        models, listed = found.outcome.models, self.shares is not None
-        complete = listed or self.n_models == len(models.size)
-        sets = dependent_sets(found.problem, models.members, models.size, complete)
-        coordinates = make_coordinates(found.factor.to_host(), found.problem, sets)
-        scale = self._shrink / weight
-        return MeanFit(
-            found,
-            0,
-            coordinates=coordinates,
-            coefficients=coefficients * scale,
-            passed_on=passed_on * scale,
-        )
-
-    @cached_property
-    def _covariance(self) -> Covariance:
-        problem, moments = self.selection.problem, self._moments
-        models, df = self.selection.outcome.models, self.weighting.n
-        if self.g is None:
-            size = self._held @ problem.widths - moments.aliased / moments.weight
-            df = problem.sample.n - problem.sample.intercept - size
-        assert self._fit.coordinates is not None
-        covariance = Covariance.of(moments, self._fit.coordinates.mixes, self._shrink, float(df))
-        sizes = models.size[self._weights > 0]  # a saturated model has no estimate of σ²
-        known = self.weighting.variance_factor(sizes, problem.sample).all()
-        return covariance if known else covariance._replace(noise=np.nan)
-
-    @cached_property
-    def _uncertain_fit(self) -> UncertainFit:
-        covariance, fit = self._covariance, self._fit
-        # A posterior's standard deviation is that of its t, and not that t's scale.
-        scale = 1.0 if self.g is None else np.sqrt(max(1 - 2 / covariance.df, 0.0) or np.nan)
-        own = {name: getattr(fit, name) for name in fit.__dataclass_fields__}
-        return UncertainFit(**own, covariance=covariance, t_scale=float(scale))

@@ -1,8 +1,7 @@
 """Between the design's columns and the search's, which are made orthogonal term by term."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +17,8 @@ from gpusel.reduction.least_squares import (
     solve_model,
 )
 from gpusel.rounding import DEPENDENCY_NOISE, RANK_TOLERANCE
+from gpusel.search.moments import spanning
 from gpusel.search.problem import Problem
-
-_MOST_SETS = 200  # of terms whose dependencies are found one set at a time
 
 
 class Coordinates(NamedTuple):
@@ -30,33 +28,28 @@ class Coordinates(NamedTuple):
     """Sparse: the search's columns are the design's standard columns times this."""
 
 
-def make_coordinates(factor: Factor, problem: Problem, sets: Iterable[Any] = ()) -> Coordinates:
-    """A row cannot be estimated if it breaks a dependency within a term, or one of the `sets`."""
+def make_coordinates(factor: Factor, problem: Problem, held: Any = None) -> Coordinates:
+    """`blank` has the dependencies within the terms that are `held`, such as an empty cell's."""
     terms, starts, standard = problem.terms, problem.starts, factor.standard_root()
     lengths = np.linalg.norm(problem.matrix, axis=0).tolist()
     cells: list[float] = []
     rows: list[int] = []
     ends = [0]  # of each column's cells
-    dependencies = [np.zeros((factor.p, 0))]  # those within a term, such as an empty cell
-
-    def solved(index: np.ndarray) -> Solution:
-        rank = orthogonalise(standard[:, index] * rank_lengths(factor)[:, index])[1].sum()
-        solution = solve_model(factor, index, min(int(rank), problem.full_size), 0.0)
-        dependencies.append(np.zeros((factor.p, solution.dependencies.shape[1])))
-        dependencies[-1][index] = solution.dependencies
-        return solution
-
-    for held in sets:
-        solved(np.array(terms.columns(np.flatnonzero(held).tolist()), dtype=np.intp))
-    for term in np.flatnonzero(problem.widths).tolist():
+    dependencies = [np.zeros((factor.p, 0))]
+    held = np.zeros(len(terms), dtype=bool) if held is None else held
+    for term in np.flatnonzero((problem.widths > 0) | held).tolist():
         sources = terms.columns([*terms.ancestors(term), term])
-        if len(sources) == 1:
+        if len(sources) == 1 and problem.widths[term]:
             cells.append(lengths[starts[term]])
             rows += sources
             ends.append(len(rows))
             continue
         index, own = np.array(sources), slice(starts[term], starts[term + 1])
-        kept, wanted = index[solved(index).kept], problem.matrix[:-1, own]
+        rank = orthogonalise(standard[:, index] * rank_lengths(factor)[:, index])[1].sum()
+        solution = solve_model(factor, index, min(int(rank), problem.full_size), 0.0)
+        if held[term]:
+            dependencies.append(_among_all(factor, index, solution.dependencies))
+        kept, wanted = index[solution.kept], problem.matrix[:-1, own]
         for mix in np.linalg.lstsq(standard[:, kept], wanted, rcond=-1)[0].T.tolist():
             cells += mix
             rows += kept.tolist()
@@ -72,35 +65,11 @@ def make_coordinates(factor: Factor, problem: Problem, sets: Iterable[Any] = ())
     return Coordinates(blank, mixes.tocsr())
 
 
-def dependent_sets(
-    problem: Problem, members: np.ndarray, sizes: np.ndarray, complete: bool
-) -> Iterator[np.ndarray]:
-    """Sets of terms that hold the dependencies between terms in these models.
-
-    Unless the list is `complete`, any valid model may be averaged too.
-    """
-    widths = problem.widths
-    if problem.k > 0 or (not problem.dependent and widths.all()):
-        return
-    # A dependency would make any other term redundant, and so the model invalid.
-    possible = problem.may_be_spanned | (widths > 1)
-    if not possible.any():
-        return
-    if not complete:
-        rank = orthogonalise(problem.matrix[:, :-1][:, np.repeat(possible, widths)])[1].sum()
-        # Columns that fill the rows' space are dependent by their number, which says nothing.
-        if rank < problem.sample.n - problem.sample.intercept:
-            yield possible
-            return
-    short = (np.einsum("mt,t->m", members, widths) > sizes) | members[:, widths == 0].any(axis=1)
-    left = problem.completed(members[short]) & possible
-    for _ in range(_MOST_SETS):
-        if not len(left):
-            return
-        yield (largest := left[left.sum(axis=1).argmax()])
-        left = left[left[:, ~largest].any(axis=1)]
-    if len(left):
-        yield left.any(axis=0)
+def _among_all(factor: Factor, index: np.ndarray, dependencies: np.ndarray) -> np.ndarray:
+    """Those of some columns, with a row for each of the Factor's."""
+    whole = np.zeros((factor.p, dependencies.shape[1]))
+    whole[index] = dependencies
+    return whole
 
 
 @dataclass(frozen=True)
@@ -139,11 +108,20 @@ class Aliasing:
         )
         return np.vstack([vectors - moved[columns], passed[: self.extra]])
 
-    def _changes(self, held: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What to take from each vector of coefficients, and what it then passes on."""
+    def dependencies(self, members: np.ndarray) -> np.ndarray:
+        """Some of the dependencies in these models, which span all of theirs."""
+        patterns = self.problem.completed(np.unique(members & self._dependent, axis=0))
+        each = (_among_all(self.factor, *self._of(held)[-2:]) for held in patterns)
+        return reduce(spanning, each, np.zeros((self.factor.p, 0)))
+
+    def _of(self, held: np.ndarray) -> tuple[Any, ...]:
         if (key := held.tobytes()) not in self._known:
             self._known[key] = self._moves(held)
-        moves, aliased, index, parents, passing = self._known[key]
+        return self._known[key]
+
+    def _changes(self, held: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What to take from each vector of coefficients, and what it then passes on."""
+        moves, aliased, parents, passing, index, _ = self._of(held)
         moved, passed = moves @ (aliased @ vectors), np.zeros((1 + self.factor.p, vectors.shape[1]))
         if self.shift is not None and len(parents):
             units = self.factor.y_length / self.factor.x_scale
@@ -155,7 +133,8 @@ class Aliasing:
     def _moves(self, held: np.ndarray) -> tuple[Any, ...]:
         """The dependency that adds 1 to each aliased coefficient, and their rows of the mixes.
 
-        Then the model's columns, the aliased ones, and what those pass on if there is a shift.
+        Then the aliased columns, and what they pass on if there is a shift; and then the model's
+        columns, and their dependencies.
         """
         problem, terms = self.problem, self.problem.terms
         own = np.repeat(held, problem.widths)
@@ -168,7 +147,7 @@ class Aliasing:
         aliased = self._mixes[index[fit.aliased]]
         moves = dependencies @ np.linalg.pinv(aliased @ dependencies, DEPENDENCY_NOISE)
         passing = self.shift and fit.passing_on(self.shift, index.tolist())
-        return moves, aliased, index, index[fit.aliased], passing
+        return moves, aliased, index[fit.aliased], passing, index, fit.dependencies
 
     @cached_property
     def _mixes(self) -> Any:

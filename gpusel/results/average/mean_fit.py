@@ -1,18 +1,31 @@
-"""The averaged coefficients and their covariance, in a form that a Fit's methods can use."""
+"""The averaged coefficients and their covariance, from sums over the models."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from gpusel.backend import Array, lengths
+from gpusel.backend import lengths
+from gpusel.criteria import Criterion
+from gpusel.parallel import serial_blas, thread_count
 from gpusel.reduction.least_squares import Solution
-from gpusel.results.average.coordinates import Coordinates
-from gpusel.results.fit.fit import Fit
+from gpusel.results.average.coordinates import (
+    Aliasing,
+    Coordinates,
+    make_aliasing,
+    make_coordinates,
+)
+from gpusel.results.fit.linear_model import LinearModel, Variance
 from gpusel.rounding import EXACT_RSS
-from gpusel.search.moments import Moments
+from gpusel.search.enumeration.averaging import Sums, weighted_moments, weighted_sums
+from gpusel.search.enumeration.fused import choose_plan
+from gpusel.search.goal import Effort
+from gpusel.search.moments import Moments, coefficients_of, listed_moments
+from gpusel.search.weighting import NO_PRIOR, Prior, Weighting
 
 
 class Covariance(NamedTuple):
@@ -29,7 +42,7 @@ class Covariance(NamedTuple):
     """The mean of their degrees of freedom."""
 
     @staticmethod
-    def of(moments: Moments, mixes: Any, shrink: float, df: float) -> "Covariance":
+    def of(moments: Moments, mixes: Any, shrink: float, df: float) -> Covariance:
         """`shrink` is g / (1 + g): it scales coefficients, and also the posterior's σ²."""
         if extra := len(moments.centre) - mixes.shape[1]:
             mixes = sparse.csr_array(sparse.block_diag([mixes, sparse.identity(extra)]))
@@ -50,31 +63,110 @@ class Covariance(NamedTuple):
         """Of each row's combination of the coefficients."""
         return (self.times(rows) * rows).sum(axis=1).clip(0.0)
 
-
-@dataclass(frozen=True)
-class _MeanSolution(Solution):
-    covariance: Any = None
-    columns: tuple[int, ...] = ()
-
-    def variance(self, z: Array) -> Array:
-        variances = self.covariance.variances(self.laid_out(self.backend.to_host(z)))
-        return self.backend.asarray(variances) + self.mean_variance
-
-    def laid_out(self, z: np.ndarray) -> np.ndarray:
-        """Rows of the fit's columns, in the covariance's order."""
-        rows = np.zeros((len(z), len(self.covariance.first)))
-        rows[:, self.columns] = z
+    def laid_out(self, columns: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """Rows of these columns, in the covariance's order."""
+        rows = np.zeros((len(z), len(self.first)))
+        rows[:, columns] = z
         return rows
+
+    def of_predictions(self, columns: np.ndarray, of_mean: float, z: np.ndarray) -> np.ndarray:
+        """The variances for standard rows, given that of the response's mean."""
+        return self.variances(self.laid_out(columns, z)) + of_mean
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MeanFit(Fit):
-    """All the terms with the averaged coefficients, for what a Fit knows of rows and labels."""
+class MeanFit(LinearModel):
+    """All the terms, with the averaged coefficients."""
 
-    coordinates: Coordinates | None = None
-    coefficients: Any = None
-    """For the search's columns, on the standard scale."""
-    passed_on: Any = 0.0
+    criterion: Criterion
+    weighting: Weighting
+    sums: Sums | None = None
+    """Over every valid model, if they were enumerated."""
+    shares: np.ndarray | None = None
+    """Otherwise, the weight of each model of the selection's table. They add up to 1."""
+    prior: Prior = NO_PRIOR
+    effort: Effort | None = None
+
+    @cached_property
+    def _held(self) -> np.ndarray:
+        if self.sums is not None:
+            shares = self.sums.inclusion / self.sums.weight
+        else:
+            shares = np.einsum("m,mt->t", self._shares, self.selection.outcome.models.members)
+        return np.where(self.selection.problem.forced, 1.0, np.minimum(shares, 1.0))
+
+    @cached_property
+    def _ratios(self) -> np.ndarray:
+        return self.weighting.ratios(self.selection.problem, self.selection.outcome.models)
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        """The weight of each model of the selection's table."""
+        if self.shares is not None:
+            return self.shares
+        return self.weighting.raised(self._ratios) / self._sums.weight
+
+    @cached_property
+    def _heaviest(self) -> int:
+        return int(self._ratios.argmax())
+
+    @cached_property
+    def _aliasing(self) -> Aliasing | None:
+        found = self.selection
+        return make_aliasing(found.factor, found.problem, found.design.shift)
+
+    def _pass(self, function: Any, *more: Any) -> Any:
+        """One more pass over all the models."""
+        found = self.selection
+        effort = self.effort or Effort(thread_count(getattr(found, "threads", None)))
+        client = effort.client if getattr(effort.client, "status", None) == "running" else None
+        plan = choose_plan(found.problem, found.goal, found.design.backend)
+        effort = Effort(effort.threads, client, progress=effort.progress)
+        return function(plan, self.weighting, effort, *more, self._aliasing)
+
+    @cached_property
+    @serial_blas()
+    def _moments(self) -> Moments:
+        found, weighting, aliasing = self.selection, self.weighting, self._aliasing
+        problem, models = found.problem, found.outcome.models
+        centre = coefficients_of(problem, models.take([self._heaviest]), aliasing)
+        if self.shares is not None:
+            return listed_moments(problem, weighting, models, self.shares, centre, aliasing)
+        return self._pass(weighted_moments, centre)
+
+    @cached_property
+    def _sums(self) -> Sums:
+        if self.sums is not None:
+            return self.sums
+        moments, columns = self._moments, self.selection.problem.starts[-1]
+        mean, passed_on = np.split(moments.centre + moments.first / moments.weight, [columns])
+        return Sums(1.0, self._held, mean, passed_on if len(passed_on) else 0.0)
+
+    @cached_property
+    def _coordinates(self) -> Coordinates:
+        found = self.selection
+        return make_coordinates(found.factor.to_host(), found.problem, self._held > 0)
+
+    def _dependencies(self) -> np.ndarray:
+        """Those of all the models with any weight. A row that breaks one has no estimate."""
+        within_terms, models = self._coordinates.blank.dependencies, self.selection.outcome.models
+        if self._aliasing is None:
+            return within_terms
+        if self.sums is None:
+            widths = self.selection.problem.widths
+            short = np.einsum("mt,t->m", models.members, widths) > models.size
+            between = self._aliasing.dependencies(models.members[short & (self._shares > 0)])
+        elif (between := self.sums.dependencies) is None:  # stored by an earlier version
+            between = self._pass(weighted_sums).dependencies
+        return np.hstack([within_terms, between])
+
+    @property
+    def _shrink(self) -> float:
+        return 1.0 if self.prior.g is None else self.prior.g / (1 + self.prior.g)
+
+    @property
+    def _y_length(self) -> float:
+        return float(self.selection.factor.to_host().y_length[0])
 
     @cached_property
     def _members(self) -> list[int]:
@@ -82,84 +174,71 @@ class MeanFit(Fit):
         return sorted(range(len(terms)), key=lambda term: term != terms.constant)
 
     @cached_property
-    def _levels(self) -> None:
-        """No factor is first in every model, so all stay differences from a baseline."""
-
-    @cached_property
-    def _estimates(self) -> np.ndarray:
-        """These solve no least-squares problem, so they are not refined."""
-        estimates = self._by_coefficient(*self._solution.coefficients())
-        if self.selection.design.shift is not None and np.ndim(self.passed_on):
-            estimates += self.passed_on[np.r_[0, 1 + self.design_columns]]
-        return estimates
-
-    @cached_property
     def _solution(self) -> Solution:
-        return self._mean_solution()
-
-    def _mean_solution(self) -> Solution:
-        assert self.coordinates is not None
-        (blank, mixes), index = self.coordinates, self.design_columns
+        (blank, mixes), index, sums = self._coordinates, self.design_columns, self._sums
+        scale = self._shrink / sums.weight * self._y_length
         return replace(
             blank,
             origin=blank.origin[index],
             centre=blank.centre[index],
             length=blank.length[index],
             kept=np.arange(len(index)),
-            beta=(mixes @ self.coefficients)[index] * self._y_length,
+            beta=(mixes @ sums.coefficients)[index] * scale,
             inverse=np.zeros((len(index), 0)),
-            dependencies=blank.dependencies[index],
+            dependencies=self._dependencies()[index],
         )
 
-    @property
-    def _y_length(self) -> float:
-        return float(self.selection.factor.to_host().y_length[0])
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class UncertainFit(MeanFit):
-    """A MeanFit with standard errors and intervals."""
-
-    covariance: Any = None
-    t_scale: float = 1.0
-    """The scale of the intervals' t distribution, over the standard error."""
-
-    @property
-    def df_residual(self) -> Any:
-        return self.covariance.df
-
-    @property
-    def sigma(self) -> float:
-        """With the `t_scale`, since it is intervals that a Fit makes of this."""
-        return self._y_length * self.t_scale * float(np.sqrt(self.covariance.noise))
+    @cached_property
+    def _estimates(self) -> np.ndarray:
+        """These solve no least-squares problem, so they are not refined."""
+        estimates, sums = self._by_coefficient(*self._solution.coefficients()), self._sums
+        if self.selection.design.shift is not None and np.ndim(sums.passed_on):
+            passed_on = sums.passed_on * (self._shrink / sums.weight)
+            estimates += passed_on[np.r_[0, 1 + self.design_columns]]
+        return estimates
 
     @cached_property
-    def std_errors(self) -> np.ndarray:
-        return self._errors() / self.t_scale
+    def _covariance(self) -> Covariance:
+        problem, moments = self.selection.problem, self._moments
+        models, df = self.selection.outcome.models, self.weighting.n
+        if self.prior.g is None:
+            size = self._held @ problem.widths - moments.aliased / moments.weight
+            df = problem.sample.n - problem.sample.intercept - size
+        covariance = Covariance.of(moments, self._coordinates.mixes, self._shrink, float(df))
+        sizes = models.size[self._shares > 0]  # a saturated model has no estimate of σ²
+        known = self.weighting.variance_factor(sizes, problem.sample).all()
+        return covariance if known else covariance._replace(noise=np.nan)
 
-    def covariances(self) -> np.ndarray:
+    @property
+    def _t_scale(self) -> float:
+        """A posterior's standard deviation is that of its t, and not that t's scale."""
+        if self.prior.g is None:
+            return 1.0
+        return float(np.sqrt(max(1 - 2 / self._covariance.df, 0.0) or np.nan))
+
+    def _sigma_and_df(self) -> tuple[float, float]:
+        return self._y_length * float(np.sqrt(self._covariance.noise)), self._covariance.df
+
+    def _variance(self) -> Variance:
+        of_mean = self._solution.mean_variance
+        return partial(self._covariance.of_predictions, self.design_columns, of_mean)
+
+    def _covariances(self) -> np.ndarray:
         mean, rows, sizes = self._combinations()
-        mean_variance, sizes = self._solution.mean_variance, sizes * self.sigma / self.t_scale
-        matrix = self.covariance.times(rows) @ rows.T + mean_variance * np.outer(mean, mean)
+        mean_variance, sizes = self._solution.mean_variance, sizes * self._sigma_and_df()[0]
+        matrix = self._covariance.times(rows) @ rows.T + mean_variance * np.outer(mean, mean)
         return (matrix + matrix.T) / 2 * sizes * sizes[:, None]
 
-    @cached_property
-    def _solution(self) -> _MeanSolution:
-        columns = tuple(self.design_columns.tolist())
-        return _MeanSolution(
-            **vars(self._mean_solution()), covariance=self.covariance, columns=columns
-        )
-
     def _errors(self) -> np.ndarray:
-        solution, covariance = self._solution, self.covariance
+        solution, covariance, sigma = self._solution, self._covariance, self._sigma_and_df()[0]
         if self.selection.design.shift is not None:
             mean, rows, sizes = self._combinations()
             variances = covariance.variances(rows) + solution.mean_variance * mean**2
-            return self.sigma * sizes * np.sqrt(variances)
+            return sigma * sizes * np.sqrt(variances)
         # Wide data has no room for a matrix of the coefficients by the columns.
         own = (covariance.matrix.diagonal() - covariance.first**2)[self.design_columns].clip(0.0)
-        intercept = np.sqrt(solution.variance(solution.zero)[0])
-        return self.sigma * self._by_coefficient(intercept, np.sqrt(own) / solution.length)
+        intercept = np.sqrt(self._variance()(solution.zero)[0])
+        return sigma * self._by_coefficient(intercept, np.sqrt(own) / solution.length)
 
     def _combinations(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each coefficient's share of the response's mean and of the covariance's coefficients.
@@ -169,7 +248,7 @@ class UncertainFit(MeanFit):
         solution, columns = self._solution, self.design_columns
         slopes = np.pad(np.diag(1 / solution.length), ((0, 0), (1, 0)))
         both = self._by_coefficient(np.r_[1.0, solution.zero[0]], slopes)
-        rows = solution.laid_out(both[:, 1:])
+        rows = self._covariance.laid_out(columns, both[:, 1:])
         if rows.shape[1] > (p := self.selection.factor.p):
             rows[np.arange(len(rows)), p + np.r_[0, 1 + columns]] = 1 / self._y_length
         sizes = np.hypot(lengths(np, rows.T), both[:, 0])

@@ -1,14 +1,12 @@
 """A Fit as statsmodels has it. Only `Fit.to_statsmodels` imports this."""
 
-import operator
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpusel.errors import InputError, optional
-from gpusel.results.fit.refinement import on_host
+from gpusel.results.fit.row_statistics import gathered
 from gpusel.results.fit.whitened import Model
 
 linear_model: Any = optional("statsmodels.regression.linear_model", "statsmodels")
@@ -32,8 +30,7 @@ class GLS(linear_model.GLS):
 def to_statsmodels(model: Model, recoding: pd.DataFrame, rss: float) -> Any:
     """`recoding` turns the coefficients of the intercept and the kept columns into the Fit's."""
     design = model.design
-    gather = partial(on_host, model.columns[model.solution.kept], design.backend)
-    rows = np.concatenate(design.rows.map_reduce(gather, operator.add))
+    rows = gathered(design, model.columns[model.solution.kept])
     counted = rows[:, -1] > 0
     rows, index = rows[counted], design.rows.labels()[counted]
     x = np.column_stack([np.ones((len(rows), int(design.intercept))), rows[:, :-2]])

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,15 +14,12 @@ from gpusel.backend import lengths
 from gpusel.criteria import STATISTICS, Criterion, criterion_name
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
-from gpusel.inputs.design.new_data import read_if_path
 from gpusel.reduction.least_squares import Solution, solve_model
 from gpusel.results.fit import intervals, refinement, row_statistics, whitened
-from gpusel.results.fit.new_rows import new_rows
+from gpusel.results.fit.linear_model import LinearModel, Variance
 from gpusel.results.fit.no_intercept import FirstFactor, first_factor, place_constant
-from gpusel.results.tables import coefficient_labels
 from gpusel.results.text import wording
 from gpusel.results.text.printing import (
-    Printable,
     Report,
     TextTable,
     counted,
@@ -37,9 +33,7 @@ from gpusel.rounding import EPS, NEARLY_EXACT_RSS
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from gpusel.inputs.design.shift import Shift
     from gpusel.results.fit.robust import Sandwich
-    from gpusel.results.subsets.selection import Selection
     from gpusel.search.models import Status
 
 # A summary reads so many cells again for the Durbin-Watson statistic, and no more.
@@ -57,14 +51,13 @@ def _statistic(name: str, doc: str) -> Any:
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Printable):
+class Fit(LinearModel):
     """A linear model, fitted to exactly the rows of the search that it came from.
 
     Series and frames are new at each call, and the caller's to change. After a search with
     k > 0, whatever only least squares defines is NaN, or left out of tables.
     """
 
-    selection: Selection
     row: int
     """Its position in the selection's table."""
     criterion: Criterion | None = None
@@ -158,16 +151,6 @@ class Fit(Printable):
         size = abs(factor.y_mean[0]) + abs(means) @ abs(solution.coefficients()[1])
         return bool(np.sqrt(self.rss / factor.sum_weights) <= EPS * size)
 
-    @cached_property
-    def design_columns(self) -> np.ndarray:
-        """Where the coefficients after the intercept are among the search's columns."""
-        return np.array(self.selection.design.terms.columns(self._members), dtype=np.intp)
-
-    @property
-    def coef(self) -> pd.Series:
-        """The coefficients in the data's units; NaN for a column aliased within the model."""
-        return pd.Series(self._estimates, index=self._labels(), name="estimate", copy=True)
-
     @property
     def table(self) -> pd.DataFrame:
         """Each coefficient's `estimate`, `std_error`, `t`, `p` and `vif`."""
@@ -188,30 +171,6 @@ class Fit(Printable):
         """The covariance matrix of the coefficients."""
         root = self._error_root()
         return pd.DataFrame(root @ root.T, index=self._labels(), columns=self._labels())
-
-    def confint(self, level: float = 0.95) -> pd.DataFrame:
-        """Confidence limits of the coefficients, as if the model had been fixed in advance.
-
-        Returns
-        -------
-        DataFrame
-            `lower` and `upper`, by coefficient.
-
-        >>> limits = fit.confint(0.9)
-        """
-        wording.check_unpenalised("confint", self.k)
-        half = intervals.half_width(self._errors(), self.df_t, level)
-        return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
-
-    @property
-    def fitted(self) -> pd.Series:
-        """The fitted values, offset included, under the caller's row labels."""
-        return self._rows["fitted"].copy()
-
-    @property
-    def residuals(self) -> pd.Series:
-        """The response less the fitted values, not weighted."""
-        return self._rows["residual"].copy()
 
     @property
     def leverage(self) -> pd.Series:
@@ -350,57 +309,6 @@ class Fit(Printable):
             export.set_covariance(results, self.sandwich.name, vcov, self.df_t)
         return results
 
-    def predict(
-        self,
-        new: Any = None,
-        interval: str | None = None,
-        level: float = 0.95,
-        *,
-        weights: Any = None,
-        offset: Any = None,
-        unseen: str = "raise",
-    ) -> pd.Series | pd.DataFrame:
-        """Predict new rows, or else the fitted rows.
-
-        Parameters
-        ----------
-        new
-            A frame, a file's path, a dict or an array. It needs only this model's columns.
-        interval
-            "confidence" or "prediction" adds an interval.
-        weights
-            A prediction interval's error variance is σ²/weight. New rows have weight 1 by default.
-
-        Returns
-        -------
-        Series or DataFrame
-            The predictions or, with `interval`, a frame of `fit`, `lower` and `upper`.
-
-        >>> table = fit.predict(cars.head(), "prediction")
-        """
-        intervals.check_interval(interval)
-        if interval is not None:
-            wording.check_unpenalised("interval", self.k)
-        design, own = self.selection.design, None
-        if new is not None:
-            new = read_if_path(new)
-            fit, variance = self._predict_new(new, offset, unseen)
-        elif offset is not None:
-            raise InputError("offset belongs to new rows: give those too, or leave it out.")
-        else:
-            fit, variance = self.fitted.rename("fit"), self._rows["variance"].to_numpy()
-            own = self._rows["weight"]
-            if self.sandwich is not None and interval is not None:
-                variance = whitened.variances(self._model("intervals"), self.sandwich.root)
-        if interval is None:
-            return fit
-        if interval == "prediction":
-            factor = self.selection.factor
-            variance = variance + intervals.error_variances(
-                design, factor, weights, new, len(fit), own
-            )
-        return intervals.around(fit, self.sigma * np.sqrt(variance), self.df_t, level)
-
     def summary(self) -> Report:
         """The coefficient table and the statistics of the fit, as text.
 
@@ -498,36 +406,6 @@ class Fit(Printable):
     def _solution(self) -> Solution:
         return solve_model(self.selection.factor.to_host(), self.design_columns, self.size, self.k)
 
-    def _labels(self) -> pd.Index:
-        design = self.selection.design
-        names = [design.terms.column_names[column] for column in self.design_columns]
-        if self._levels is not None:
-            names[self._levels.first] = self._levels.name
-        elif design.terms.constant in self._members:
-            names[0] = wording.BASELINE
-        return coefficient_labels(names, design.intercept)
-
-    def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
-        """Coefficients of the search's columns, as `coef` has them: for the caller's."""
-        values = np.full((1 + len(self.design_columns), *of_kept.shape[1:]), np.nan)
-        values[0], values[1 + self._solution.kept] = of_intercept, of_kept
-        design = self.selection.design
-        if design.shift is not None:
-            values = self._unshifted(design.shift, values)
-        if design.intercept:
-            return values
-        return values[1:] if self._levels is None else self._levels.recode(values[1:])
-
-    def _unshifted(self, shift: Shift, values: np.ndarray) -> np.ndarray:
-        """Undoing the shift adds to a parent's coefficient. An aliased parent passes that on."""
-        columns, solution = self.design_columns.tolist(), self._solution
-        aliased = 1 + solution.aliased
-        values = shift.restore(columns, values)
-        if not np.isnan(values[aliased]).all():
-            values = values + solution.passing_on(shift, columns) @ np.nan_to_num(values[aliased])
-            values[aliased] = np.nan
-        return values
-
     @cached_property
     def _estimates(self) -> np.ndarray:
         if self.k > 0 or self.selection.factor.correlation is not None:  # nothing to refine on
@@ -563,6 +441,13 @@ class Fit(Printable):
     def _errors(self) -> np.ndarray:
         return lengths(np, self._error_root().T)
 
+    def _sigma_and_df(self) -> tuple[float, float]:
+        return self.sigma, self.df_t
+
+    def _variance(self) -> Variance | None:
+        sandwich = self.sandwich
+        return sandwich and partial(whitened.variance, self._solution, sandwich.root)
+
     def _model(self, purpose: str) -> whitened.Model:
         selection = self.selection
         selection.design.rows.check_replay(purpose)
@@ -577,32 +462,3 @@ class Fit(Printable):
             return rows.assign(scaled=np.sqrt(rows.weight.array) * rows.residual.array)
         leverage, scaled = whitened.deletions(self._model("leverages"))
         return rows.assign(leverage=leverage, scaled=scaled)
-
-    @cached_property
-    def _rows(self) -> pd.DataFrame:
-        design = self.selection.design
-        design.rows.check_replay("residuals and fitted values")
-        values = row_statistics.row_statistics(design, self.design_columns, self._solution)
-        return pd.DataFrame(values.T, index=design.rows.labels(), columns=row_statistics.COLUMNS)
-
-    def _predict_new(self, new: Any, offset: Any, unseen: str) -> tuple[pd.Series, np.ndarray]:
-        design = self.selection.design
-        backend = design.backend
-        encoded = new_rows(design, self.selection.factor, new, self._members, offset, unseen)
-        solution = self._solution.on(backend)
-        z = solution.standardise(backend.asarray(encoded.x))
-        fit = solution.explained(z) + solution.y_origin
-        if encoded.offset is not None:
-            fit = fit + backend.asarray(encoded.offset)
-        unknown = backend.to_host(solution.inestimable(z))
-        if unknown.any():
-            warnings.warn(
-                f"{unknown.sum()} new row(s) are predicted as NaN: they lie where the model has "
-                "no data to estimate from, such as an empty cell of an interaction.",
-                stacklevel=3,
-            )
-        values = np.where(unknown, np.nan, backend.to_host(fit))
-        variance = backend.to_host(solution.variance(z))
-        if self.sandwich is not None:
-            variance = whitened.variance(self._solution, self.sandwich.root, backend.to_host(z))
-        return pd.Series(values, index=encoded.labels, name="fit"), variance

@@ -54,9 +54,12 @@ def error_variances(
         return 1 / new_weights(1.0 if weights is None else weights, new, count)
 
 
-def check_interval(interval: Any) -> None:
+def check_request(interval: Any, new: Any, offset: Any) -> None:
+    """The arguments of a `predict`."""
     if interval is not None and not (isinstance(interval, str) and interval in KINDS):
         raise InputError(f"interval must be 'confidence', 'prediction' or None, not {interval!r}.")
+    if new is None and offset is not None:
+        raise InputError("offset belongs to new rows: give those too, or leave it out.")
 
 
 def new_weights(weights: Any, new: Any, count: int) -> np.ndarray:

@@ -5,16 +5,13 @@ large. Corrections from residuals and gradients in twice the precision win those
 """
 
 import math
-import operator
-from functools import partial
 
 import numpy as np
 
-from gpusel.backend import Backend
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
-from gpusel.inputs.design.rows import Block
 from gpusel.reduction.least_squares import Solution
+from gpusel.results.fit.row_statistics import gathered
 
 # Below this magnification of rounding errors, the QR is already right to 13 digits.
 _LEAST_LOSS = 1e3
@@ -35,8 +32,7 @@ def coefficients(
         design.rows.check_replay("refined coefficients")
     except InputError:
         return solution.coefficients()
-    gather = partial(on_host, columns[solution.kept], design.backend)
-    rows = np.concatenate(design.rows.map_reduce(gather, operator.add))
+    rows = gathered(design, columns[solution.kept])
     rows = rows[rows[:, -1] > 0]
     return _refine(solution, rows[:, :-2], rows[:, -2], rows[:, -1])
 
@@ -46,12 +42,6 @@ def _gains_digits(solution: Solution) -> bool:
     inflation = (solution.inverse**2).sum()
     cancels = abs(solution.y_origin) > _LEAST_LOSS * abs(solution.coefficients()[0])
     return bool((inflation > _LEAST_LOSS or cancels) and inflation < _MOST_INFLATION)
-
-
-def on_host(columns: np.ndarray, backend: Backend, block: Block) -> list[np.ndarray]:
-    weights = backend.xp.ones(len(block.x)) if block.weights is None else block.weights
-    parts = (block.x[:, columns], block.target, weights)
-    return [np.column_stack([backend.to_host(part) for part in parts])]
 
 
 def _refine(

@@ -14,6 +14,7 @@ from gpusel.errors import InputError, listed, whole_number
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.labels import cluster_codes
 from gpusel.results.fit import whitened
+from gpusel.results.fit.row_statistics import slabs
 from gpusel.rounding import FULL_LEVERAGE
 
 POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -58,8 +59,8 @@ def make_sandwich(
     elif model.factor.correlation is not None:
         meat = _cross(_scores(model.rows()[0], sigma, power))
     else:  # in bounded memory
-        parts = partial(whitened.of_block, model.columns, model.solution, model.design.backend)
-        meat = model.design.rows.map_reduce(partial(_meat, parts, sigma, power), operator.add)
+        of_block = partial(_meat, model.columns, model.solution, model.design.backend, sigma, power)
+        meat = model.design.rows.map_reduce(of_block, operator.add)
     values, vectors = np.linalg.eigh(meat * factor)
     return Sandwich(name, vectors * np.sqrt(values.clip(0)), df)
 
@@ -68,8 +69,11 @@ def _cross(scores: np.ndarray) -> np.ndarray:
     return scores.T @ scores
 
 
-def _meat(parts: Any, sigma: float, power: float, block: Block) -> Any:
-    return sum(_cross(_scores(rows, sigma, power)) for rows, _ in parts(block))
+def _meat(
+    columns: np.ndarray, solution: Any, backend: Any, sigma: float, power: float, block: Block
+) -> Any:
+    parts = (whitened.of_slab(solution, backend, slab) for slab in slabs(block, columns, backend))
+    return sum(_cross(_scores(rows, sigma, power)) for rows, _ in parts)
 
 
 def _inflation(leverage: np.ndarray, power: float) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A model's rows, weighted and whitened so that their errors are independent and equal."""
 
-import operator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import Solution
-from gpusel.results.fit.row_statistics import slabs
+from gpusel.results.fit.row_statistics import map_slabs
 from gpusel.rounding import FULL_LEVERAGE
 
 
@@ -34,8 +33,8 @@ class Model(NamedTuple):
 
     def rows(self) -> tuple[np.ndarray, np.ndarray]:
         """Orthonormal columns that span the model, then the residuals; and which rows count."""
-        function = partial(of_block, self.columns, self.solution, self.design.backend)
-        parts = self.design.rows.map_reduce(function, operator.add)
+        function = partial(of_slab, self.solution, self.design.backend)
+        parts = map_slabs(self.design, self.columns, function)
         rows, counted = map(np.concatenate, zip(*parts, strict=True))
         whitening = self.whitening(counted)
         return rows if whitening is None else whitening.whiten(rows), counted
@@ -52,31 +51,13 @@ def variance(solution: Solution, root: np.ndarray, z: np.ndarray) -> np.ndarray:
     return ((basis(solution, z) @ root) ** 2).sum(axis=1)
 
 
-def variances(model: Model, root: np.ndarray) -> np.ndarray:
-    """The same for all the fitted rows."""
-    function = partial(_variances, model.columns, model.solution, root, model.design.backend)
-    return np.concatenate(model.design.rows.map_reduce(function, operator.add))
-
-
-def _variances(
-    columns: np.ndarray, solution: Solution, root: np.ndarray, backend: Backend, block: Block
-) -> list[np.ndarray]:
-    each = (backend.to_host(slab.x) for slab in slabs(block, columns, backend))
-    return [variance(solution, root, solution.standardise(x)) for x in each]
-
-
-def of_block(
-    columns: np.ndarray, solution: Solution, backend: Backend, block: Block
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """`Model.rows` in parts, before any whitening."""
-    parts = []
-    for slab in slabs(block, columns, backend):
-        z = solution.standardise(backend.to_host(slab.x))
-        residual = (backend.to_host(slab.target[:, 0]) - solution.y_origin) - solution.explained(z)
-        weights = np.ones(len(z)) if slab.weights is None else backend.to_host(slab.weights)
-        rows = np.column_stack([basis(solution, z), residual]) * np.sqrt(weights)[:, None]
-        parts.append((rows[weights > 0], weights > 0))
-    return parts
+def of_slab(solution: Solution, backend: Backend, slab: Block) -> tuple[np.ndarray, np.ndarray]:
+    """A part of `Model.rows`, before any whitening."""
+    z = solution.standardise(backend.to_host(slab.x))
+    residual = (backend.to_host(slab.target[:, 0]) - solution.y_origin) - solution.explained(z)
+    weights = np.ones(len(z)) if slab.weights is None else backend.to_host(slab.weights)
+    rows = np.column_stack([basis(solution, z), residual]) * np.sqrt(weights)[:, None]
+    return rows[weights > 0], weights > 0
 
 
 def deletions(model: Model) -> np.ndarray:

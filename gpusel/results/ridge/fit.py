@@ -254,14 +254,14 @@ class RidgeFit(Printable):
 
         >>> table = shrunk.predict(cars.head(), "prediction")
         """
-        intervals.check_interval(interval)
+        intervals.check_request(interval, new, offset)
         new = read_if_path(new)
-        table = ridge_rows.predictions(self.design, self._point, new, offset, unseen)
-        fit = table.iloc[:, 0].rename("fit")
+        rows = ridge_rows.coded(self.design, self._point, new, offset, unseen)
+        fit = ridge_rows.predictions(self.design, self._point, rows).iloc[:, 0].rename("fit")
         if interval is None:
             return fit
         posterior = Posterior.of(self.spectrum, self.k)
-        variance, own = ridge_rows.variances(self.design, posterior, new, offset, unseen)
+        variance, own = ridge_rows.variances(self.design, posterior, rows)
         if interval == "prediction":
             factor = self.spectrum.factor
             variance = variance + intervals.error_variances(

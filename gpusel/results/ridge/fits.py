@@ -12,6 +12,7 @@ import pandas as pd
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.design import Design
+from gpusel.results.fit.intervals import check_request
 from gpusel.results.ridge import ridge_rows, ridge_tables
 from gpusel.results.ridge.fit import RidgeFit
 from gpusel.results.text.printing import (
@@ -82,7 +83,9 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
 
         >>> predicted = gpusel.ridge("cbind(mpg, qsec) ~ .", cars).predict(cars.head())
         """
-        return ridge_rows.predictions(self.design, self._point, new, offset, unseen)
+        check_request(None, new, offset)
+        rows = ridge_rows.coded(self.design, self._point, new, offset, unseen)
+        return ridge_rows.predictions(self.design, self._point, rows)
 
     def summary(self) -> Report:
         """Each response's k and coefficients, as text.

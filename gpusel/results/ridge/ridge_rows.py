@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import Array, Backend
-from gpusel.errors import InputError
-from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.design import Design, Encoded
 from gpusel.inputs.design.rows import Block
 from gpusel.results.fit.new_rows import new_rows
-from gpusel.results.fit.row_statistics import slabs
+from gpusel.results.fit.row_statistics import map_slabs
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.posterior import Posterior
 
@@ -49,47 +48,37 @@ class Plane(NamedTuple):
         return self.backend.to_host(fit if offset is None else fit + offset[:, None])
 
 
-def predictions(
-    design: Design, point: Path, new: Any, offset: Any, unseen: str = "raise"
-) -> pd.DataFrame:
+def coded(design: Design, point: Path, new: Any, offset: Any, unseen: str) -> Encoded | None:
+    """New rows on the back end, with their columns in the design's order; None if not given."""
+    if new is None:
+        return None
+    put, terms = design.backend.asarray, range(len(design.terms))
+    rows = new_rows(design, point.spectrum.factor, new, terms, offset, unseen)
+    order = np.argsort(design.terms.columns(terms))  # a group's columns need not be adjacent
+    x = put(rows.x) if (np.diff(order) > 0).all() else put(rows.x)[:, order]
+    return rows._replace(x=x, offset=None if rows.offset is None else put(rows.offset))
+
+
+def predictions(design: Design, point: Path, new: Encoded | None) -> pd.DataFrame:
     """One column for each response, for new rows or else the fitted ones."""
     plane = Plane.of(point)
     if new is None:
-        if offset is not None:
-            raise InputError("offset belongs to new rows: give those too, or leave it out.")
         return _over_rows(design, plane, _fitted)
-    backend, terms = design.backend, range(len(design.terms))
-    encoded = new_rows(design, point.spectrum.factor, new, terms, offset, unseen)
-    order = np.array(design.terms.columns(terms))  # a group's columns need not be adjacent
-    plane = plane._replace(x_origin=plane.x_origin[order], coef=plane.coef[order])
-    shift = None if encoded.offset is None else backend.asarray(encoded.offset)
-    values = plane.predict(backend.asarray(encoded.x), shift)
-    return pd.DataFrame(values, index=encoded.labels, columns=design.responses[plane.responses])
+    names = design.responses[plane.responses]
+    return pd.DataFrame(plane.predict(new.x, new.offset), index=new.labels, columns=names)
 
 
-def variances(
-    design: Design, posterior: Posterior, new: Any, offset: Any, unseen: str
-) -> tuple[np.ndarray, np.ndarray | None]:
+def variances(design: Design, posterior: Posterior, new: Encoded | None) -> Any:
     """That of each row's mean over σ²; and for the fitted rows, their weights."""
-    terms = range(len(design.terms))
-    order = np.array(design.terms.columns(terms))
-    if new is None:
-        function = partial(_variances, posterior, np.sort(order), design.backend)
-        variance, weights = np.concatenate(design.rows.map_reduce(function, operator.add), axis=1)
-        return variance, weights
-    x = new_rows(design, posterior.spectrum.factor, new, terms, offset, unseen).x
-    x = design.backend.asarray(x)
-    return design.backend.to_host(posterior.variance(x[:, np.argsort(order)])), None
+    if new is not None:
+        return design.backend.to_host(posterior.variance(new.x)), None
+    columns = np.arange(posterior.spectrum.factor.p)
+    return np.hstack(map_slabs(design, columns, partial(_variances, posterior, design.backend)))
 
 
-def _variances(
-    posterior: Posterior, columns: np.ndarray, backend: Backend, block: Block
-) -> list[np.ndarray]:
-    xp = backend.xp
-    return [
-        backend.to_host(xp.stack([posterior.variance(x), xp.ones(len(x)) if w is None else w]))
-        for x, _, w, _ in slabs(block, columns, backend)
-    ]
+def _variances(posterior: Posterior, backend: Backend, slab: Block) -> np.ndarray:
+    weights = backend.xp.ones(len(slab.x)) if slab.weights is None else slab.weights
+    return backend.to_host(backend.xp.stack([posterior.variance(slab.x), weights]))
 
 
 def residuals(design: Design, point: Path) -> pd.DataFrame:

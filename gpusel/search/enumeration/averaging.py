@@ -17,7 +17,14 @@ from gpusel.search.enumeration.suffixes import AllSuffixes, Suffixes, complete, 
 from gpusel.search.enumeration.tasks import run_tasks
 from gpusel.search.goal import Effort
 from gpusel.search.models import Models
-from gpusel.search.moments import Moments, Recode, family_moments, listed_moments, no_moments
+from gpusel.search.moments import (
+    Moments,
+    Recode,
+    family_moments,
+    listed_moments,
+    no_moments,
+    spanning,
+)
 from gpusel.search.weighting import Weighting, counted_terms
 
 
@@ -30,6 +37,8 @@ class Sums(NamedTuple):
     """For the columns of `Problem.matrix`."""
     passed_on: Any = 0.0
     """What aliased parents pass on when a shift is undone: to the intercept, then each column."""
+    dependencies: Any = None
+    """(design's columns, few): they span those of all the models with any weight."""
 
 
 def weighted_sums(
@@ -61,11 +70,14 @@ def _total(
 
 
 def _no_sums(plan: EnumerationPlan) -> Sums:
-    return Sums(0.0, np.zeros(len(plan.problem.terms)), np.zeros(plan.problem.starts[-1]))
+    terms = plan.problem.terms
+    none = np.zeros((len(terms.column_names), 0))
+    return Sums(0.0, np.zeros(len(terms)), np.zeros(plan.problem.starts[-1]), 0.0, none)
 
 
 def _added(first: Sums, second: Sums) -> Sums:
-    return Sums._make(map(operator.add, first, second))
+    sums = map(operator.add, first[:-1], second[:-1])
+    return Sums._make([*sums, spanning(first.dependencies, second.dependencies)])
 
 
 def _weights(weighting: Weighting, suffixes: Suffixes) -> Array:
@@ -146,7 +158,8 @@ def _of_block(
         each[:, columns] = backend.to_host(spread_out)[which]
         each[:, columns[len(columns) - opened :]] += backend.to_host(slopes).T[which]
         change, passed_on = recode(prefixes.members[which], each)
-        return sums._replace(coefficients=sums.coefficients + change, passed_on=passed_on)
+        dependencies = recode.dependencies(prefixes.members[which])
+        return Sums(*sums[:2], sums.coefficients + change, passed_on, dependencies)
     return sums
 
 
