@@ -29,7 +29,8 @@ def heuristic_search(problem: Problem, goal: Goal, effort: Effort, method: str) 
     def outcome(status: Status) -> Outcome:
         models = Models.join(found)
         models = models.take((models.size >= goal.min_size) & (models.size <= largest))
-        if method == "seqrep" and len(models.size):
+        # Walks come back to a model, and a runner-up of one step may be that of another too.
+        if (method == "seqrep" or goal.nbest > 1) and len(models.size):
             models = models.take(distinct(models.members))
         return ranked(models, problem.sample, goal.nbest, goal.criterion, status)
 

@@ -40,9 +40,7 @@ def list_models(
         walk = Walk.of(make_plan(problem, goal))
         limits = np.pad(ceiling, (0, walk.plan.sizes), constant_values=-1.0)
         for suffixes in complete(walk, walk.roots()):
-            rss = suffixes.rss.ravel()
-            which = np.flatnonzero(rss <= limits[suffixes.contests().ravel()])
-            listing.add(suffixes.models(which, rss[which])[1])
+            listing.add(suffixes.listed(limits)[1])
         outcome = listing.outcome(listing.floors, "optimal")
     else:
         outcome = branch_and_bound(problem, goal, effort, backend, listing)

@@ -106,9 +106,8 @@ def sample_models(
             while sum(each.sweeps for each in rounds[1:]) >= (1 - _BURN_IN) * total:
                 del rounds[0]
             used = sum(each.sweeps for each in rounds)
-            chains = Chains(
-                np.sum([each.inclusion for each in rounds], axis=0) / used, used * CHAINS, False
-            )
+            inclusion = np.sum([each.inclusion for each in rounds], axis=0) / used
+            chains = Chains(inclusion, used * CHAINS, False)
             error = chains.error.max()
             if error <= tolerance and total >= _FEWEST_SWEEPS:
                 chains = chains._replace(converged=True)
@@ -124,9 +123,8 @@ def sample_models(
             sweeps = -(-int(np.clip(wanted, total / 16, total / 2)) // stride) * stride
     draws = Models.join([part for each in rounds for part in each.draws])
     steps = len(plan.problem.matrix) * float(draws.size @ draws.size)
-    draws = draws.take(
-        slice(None, None, max(int(min(steps / _MOST_FITTING, len(draws.size) / _FEWEST_DRAWS)), 1))
-    )
+    every = max(int(min(steps / _MOST_FITTING, len(draws.size) / _FEWEST_DRAWS)), 1)
+    draws = draws.take(slice(None, None, every))
     return chains, draws._replace(rss=np.where(draws.rss > EXACT_RSS, draws.rss, 0.0))
 
 

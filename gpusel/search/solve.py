@@ -97,7 +97,7 @@ def stepwise(problem: Problem, goal: Goal, method: str, effort: Effort | None = 
     _check_forced(problem, goal)
     few = method == "seqrep" and not isinstance(problem, WideProblem)
     if few and _work(problem, goal) <= _MOST_ENUMERATED:  # sooner than a kernel is loaded
-        models = enumerate_best(problem, goal, NUMPY)
+        models = enumerate_best(problem, goal)
         outcome = ranked(models, problem.sample, goal.nbest, goal.criterion, "heuristic")
     else:
         from gpusel.search.heuristics import heuristic_search
@@ -144,9 +144,8 @@ def _check_forced(problem: Problem, goal: Goal) -> None:
 
 
 def _by_enumeration(problem: Problem, goal: Goal, backend: Backend) -> Outcome:
-    return ranked(
-        enumerate_best(problem, goal, backend), problem.sample, goal.nbest, goal.criterion
-    )
+    models = enumerate_best(problem, goal, backend)
+    return ranked(models, problem.sample, goal.nbest, goal.criterion)
 
 
 def _by_branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
@@ -158,16 +157,21 @@ def _by_branch_and_bound(problem: Problem, goal: Goal, effort: Effort, backend: 
 def _not_empty(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:
     if len(outcome.rank):
         return outcome
+    if outcome.status == "interrupted":
+        raise KeyboardInterrupt
     largest = problem.full_size if goal.max_size is None else goal.max_size
+    none = f"No valid model of size {goal.min_size} to {largest}"
+    if outcome.status != "optimal" and goal.min_size <= problem.full_size:
+        advice = "use the exact search" if outcome.status == "heuristic" else "allow more time"
+        raise InputError(f"{none} was found, but one may exist. Allow other sizes, or {advice}.")
     if problem.vetoes is not None and 0 < goal.min_size <= problem.full_size:
         raise InputError(
-            f"No model of size {goal.min_size} to {largest} was found that passes conflicts and "
-            "max_vif. Allow smaller sizes, or loosen those rules."
+            f"{none} passes conflicts and max_vif. Allow smaller sizes, or loosen those rules."
         )
     if goal.criterion is not None and goal.min_size <= problem.full_size:
         raise InputError(
-            f"No valid model of size {goal.min_size} to {largest} has a finite {goal.criterion!r} "
-            f"with {problem.sample.n} rows. Allow other sizes, or use another criterion."
+            f"{none} has a finite {goal.criterion!r} with {problem.sample.n} rows. Allow other "
+            "sizes, or use another criterion."
         )
     raise InputError(
         f"No valid model has a size from min_size={goal.min_size} to {largest}. All candidates "

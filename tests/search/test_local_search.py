@@ -14,6 +14,8 @@ from gpusel.search.local import spans
 from gpusel.search.local.stepwise import backward, forward
 from gpusel.search.local.tabu import Standing, TabuSearch
 from gpusel.search.models import Models
+from gpusel.search.ranking import ranked
+from gpusel.search.solve import solve, stepwise
 from tests import naive
 from tests.searching import (
     chosen,
@@ -127,3 +129,31 @@ def test_seqrep_is_repeatable_and_no_worse_than_that_of_leaps(kind, p, r):
     theirs = np.array(r(code)(x.T.ravel().tolist(), y.tolist()))
     assert (found.table.rss[1:] <= theirs * (1 + 1e-10)).all()
     np.testing.assert_allclose(found.table.rss, gpusel.best_subsets(x, y, max_size=12).table.rss)
+
+
+@pytest.mark.parametrize("method", ["forward", "backward"])
+@pytest.mark.parametrize("seed", range(40))
+def test_no_runner_up_is_listed_twice(method, seed):
+    x, y, terms, keywords = nested_case(seed)
+    problem = problem_of(x, y, terms, **keywords)
+    if method == "forward" or not problem.sample.wide:
+        found = chosen(stepwise(problem, Goal(nbest=5), method))
+        assert len(set(found)) == len(found)
+
+
+def test_a_path_that_steps_over_a_size_does_not_deny_its_models():
+    given = "mpg ~ factor(cyl) + qsec", gpusel.example("mtcars").eval("mpg = mpg - 9 * cyl")
+    assert len(gpusel.best_subsets(*given, min_size=1, max_size=1).table) == 1
+    with pytest.raises(gpusel.InputError, match=r"one may exist.*exact search"):
+        gpusel.best_subsets(*given, min_size=1, max_size=1, method="forward")
+
+
+@pytest.mark.parametrize(
+    ("status", "error"), [("time_limit", gpusel.InputError), ("interrupted", KeyboardInterrupt)]
+)
+def test_a_stop_before_any_model_does_not_deny_them(status, error, monkeypatch):
+    problem = problem_of(*ruled_case(0))
+    nothing = ranked(Models.none(len(problem.terms)), problem.sample, 1, status=status)
+    monkeypatch.setattr("gpusel.search.solve._winners", lambda *_: nothing)
+    with pytest.raises(error, match=r"one may exist.*more time|^$"):
+        solve(problem, Goal(min_size=2), Effort())

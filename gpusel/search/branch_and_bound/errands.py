@@ -16,10 +16,9 @@ from gpusel.search.branch_and_bound.passes import (
 )
 from gpusel.search.branch_and_bound.scheduler import Errand, Scheduler
 from gpusel.search.branch_and_bound.subproblems import Executor
-from gpusel.search.local.loading import load_kernel
-from gpusel.search.local.spans import Shrinking
-from gpusel.search.local.stepwise import forward
+from gpusel.search.local.stepwise import backward_from, forward
 from gpusel.search.local.tabu import Standing
+from gpusel.search.local.walks import load_kernel
 from gpusel.search.local.wide import local_search
 from gpusel.search.models import Models
 from gpusel.search.wide.problem import WideProblem
@@ -76,13 +75,9 @@ class ForwardPath:
             return
         self.looked = time.thread_time()
         winner = incumbents.winners.members[incumbents.rank.argmin()]
-        fit = Shrinking(incumbents.problem, winner, self._watch)
-        while len(terms := fit.may_leave()):
-            fit.drop(terms[fit.costs(terms).argmin()])
-            if not incumbents.problem.passes(fit.members[None]):
-                return
-            self.scheduler.offer(fit.model())
-            if incumbents.winners.size[incumbents.rank.argmin()] != fit.size:
+        for model in backward_from(incumbents.problem, winner, 1, self._watch):
+            self.scheduler.offer(model)
+            if incumbents.winners.size[incumbents.rank.argmin()] != model.size[0]:
                 return
 
     def _watch(self) -> None:

@@ -154,10 +154,8 @@ class _NarrowSearch:
     def __init__(self, problem: WideProblem, work: Subproblems, goal: Goal) -> None:
         narrowed, self.terms = problem.narrowed(work.states[0] != OUT)
         self.host = HostExecutor(columns_of(narrowed, False), work.bounds.shape[1], goal)
-        self.work, self.count = (
-            Subproblems(work.states[:, self.terms], work.bounds),
-            len(problem.terms),
-        )
+        self.work = Subproblems(work.states[:, self.terms], work.bounds)
+        self.count = len(problem.terms)
 
     def run(self, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         if cutoffs.rivals is not None:  # without its other terms a rival comes later, which is safe

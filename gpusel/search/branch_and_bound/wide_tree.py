@@ -69,9 +69,8 @@ class Tree:
     def visit(self, node: Node, cutoffs: Cutoffs) -> Step:
         """It takes at most about one pass over the data. The node's state is changed in place."""
         began = time.thread_time()
-        step = self._step(
-            node._replace(since=self.seconds) if node.since is None else node, cutoffs
-        )
+        node = node._replace(since=self.seconds) if node.since is None else node
+        step = self._step(node, cutoffs)
         self.visited, self.seconds = self.visited + 1, self.seconds + time.thread_time() - began
         return step
 
@@ -93,7 +92,6 @@ class Tree:
         fixed = problem.columns_of(np.flatnonzero(state == IN))
         if room == 1:
             return self._sweep(node, fixed, free, limit)
-
         return self._bound_and_branch(node, fixed, free, room, limit)
 
     def _bound_and_branch(
@@ -182,10 +180,8 @@ class Tree:
     def _copies(self, state: np.ndarray, term: int) -> np.ndarray:
         """A term, and the free ones that could take its place in any model, in order."""
         problem, plain = self.problem, self.plain
-        alike = plain[
-            np.abs(self.signature - self.signature[plain == term].sum())
-            < 2 * self.gram.rounding + SAME_COLUMN
-        ]
+        gaps = np.abs(self.signature - self.signature[plain == term].sum())
+        alike = plain[gaps < 2 * self.gram.rounding + SAME_COLUMN]
         alike = alike[state[alike] == FREE]
         if len(alike) < 2 or term not in alike:
             return np.array([term])
@@ -202,9 +198,8 @@ class Tree:
         width = int(self.problem.widths[node.state != OUT].sum())
         # A node that has only come to have little room may still be split, to raise the bounds.
         node = node._replace(narrow=self._suits_the_kernel(node, width, node.size, limit), rounds=0)
-        if self._suits_the_kernel(node, width, room, limit) and self._has_paid_for_the_kernel(
-            node, width
-        ):
+        suits = self._suits_the_kernel(node, width, room, limit)
+        if suits and self._has_paid_for_the_kernel(node, width):
             return Step([], narrow=node)
         children, copies = [], self._copies(node.state, pick)
         for term in copies[: self.nbest]:

@@ -1,7 +1,7 @@
 """One pass over every model: the whole table, or the best few, and the spread of the RSS."""
 
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,15 +11,9 @@ from gpusel.parallel import Disconnected, OutOfTime
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.enumeration.best import Contenders, open_contests, ordinals
 from gpusel.search.enumeration.fused import KernelSummary, choose_plan
-from gpusel.search.enumeration.plan import (
-    COUNTLESS,
-    USUAL_SUFFIX,
-    EnumerationPlan,
-    cost_of_vetoes,
-    count_models,
-)
+from gpusel.search.enumeration.plan import COUNTLESS, USUAL_SUFFIX, EnumerationPlan, count_models
 from gpusel.search.enumeration.prefixes import Prefixes, Walk
-from gpusel.search.enumeration.suffixes import Suffixes, complete
+from gpusel.search.enumeration.suffixes import complete
 from gpusel.search.enumeration.tasks import run_tasks
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Models, Outcome, Status
@@ -33,6 +27,7 @@ _MOST_TABLE_CELLS = 1 << 28
 _MOST_BITS, _MOST_BITS_ELSEWHERE, _MOST_BITS_UNFUSED = 36, 40, 30
 # An average with its standard errors takes a few seconds for this many models, or prefixes.
 _QUICK_MODELS, _QUICK_PREFIXES, _QUICK_SECONDS = {"numpy": 1 << 27, "cupy": 1 << 32}, 1 << 18, 4.0
+_COST_OF_VIFS = 4  # a prefix takes this many times longer if they are needed
 
 
 class Spread(NamedTuple):
@@ -74,7 +69,7 @@ def fits_table(problem: Problem, goal: Goal) -> bool:
 def is_quick(problem: Problem, goal: Goal, backend: Backend, seconds: float | None = None) -> bool:
     """Whether all the passes of an average take a few seconds at most, or else these."""
     share = 1.0 if seconds is None else min(seconds / _QUICK_SECONDS, 1.0)
-    models = count_models(problem, goal) * cost_of_vetoes(problem)
+    models = count_models(problem, goal) * (1 if problem.terms.max_vif is None else _COST_OF_VIFS)
     if models > share * _QUICK_MODELS[backend.name]:
         return False
     return models >> choose_plan(problem, goal, backend).suffix <= share * _QUICK_PREFIXES
@@ -82,10 +77,10 @@ def is_quick(problem: Problem, goal: Goal, backend: Backend, seconds: float | No
 
 def checked_plan(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> EnumerationPlan:
     """The plan, unless there are more models than anyone would wait for."""
-    plan, count = choose_plan(problem, goal, backend), count_models(problem, goal)
+    plan = choose_plan(problem, goal, backend)
     bits = _MOST_BITS if backend.name == "numpy" and effort.client is None else _MOST_BITS_ELSEWHERE
     bits = bits if plan.suffix >= USUAL_SUFFIX else _MOST_BITS_UNFUSED
-    if count > 1 << bits:
+    if (count := plan.models) > 1 << bits:
         number = f"{'over' if count == COUNTLESS else 'about'} {count:.2g}"
         raise InputError(
             f"There are {number} models, and all_subsets takes at most 2^{bits} "
@@ -99,23 +94,18 @@ def enumerate_all(
     plan: EnumerationPlan, nbest: int | None, effort: Effort
 ) -> tuple[Outcome, Spread | None]:
     """The `nbest` models of each size, or all; and with `nbest`, the spread of all."""
-    walk = Walk.of(plan)
+    walk, best, backend = Walk.of(plan), Contenders(plan, nbest or MOST_TABLE_ROWS), plan.backend
     status: Status = "optimal"
-    best, spread = (
-        Contenders(plan, nbest or MOST_TABLE_ROWS),
-        Spread.empty(plan.backend, plan.sizes),
-    )
-    if nbest is None:
-        tasks = run_tasks(_list_models, walk, walk.roots(), lambda: None, effort)
-    else:
-        tasks = run_tasks(_reduce, walk, walk.roots(), lambda: (nbest, best.cutoffs), effort)
+    spread = None if nbest is None else Spread.empty(backend, plan.sizes)
+    task = _list_models if nbest is None else _reduce
+    tasks = run_tasks(task, walk, walk.roots(), lambda: (best.nbest, best.cutoffs), effort)
     try:
         with closing(tasks):
             for parts, part_spread in tasks:
-                if part_spread is None:
+                if spread is None:
                     best.parts += parts
                 else:
-                    spread.add(plan.backend, plan.backend.xp.arange(plan.sizes), part_spread)
+                    spread.add(backend, backend.xp.arange(plan.sizes), part_spread)
                     best.merge(parts)
     except KeyboardInterrupt:
         status = "interrupted"
@@ -125,19 +115,15 @@ def enumerate_all(
         status = "disconnected"
         error.warn()
     outcome = ranked(best.found()[1], plan.problem.sample, nbest, status=status)
-    return outcome, None if nbest is None else Spread(*map(plan.backend.to_host, spread))
+    return outcome, spread and Spread(*map(backend.to_host, spread))
 
 
-_TaskResult = tuple[list[tuple[np.ndarray, Models]], Spread | None]
+_TaskResult = tuple[list[tuple[np.ndarray, Models]], Any]
 
 
-def _list_models(walk: Walk, prefixes: Prefixes, setting: None) -> _TaskResult:
-    limits = walk.plan.backend.asarray(open_contests(walk.plan))
-    parts = []
-    for suffixes in complete(walk, prefixes):
-        which, _, rss = _admitted(suffixes, limits)
-        parts.append(suffixes.models(which, rss))
-    return parts, None
+def _list_models(walk: Walk, prefixes: Prefixes, setting: tuple[int, Array]) -> _TaskResult:
+    limits = walk.plan.backend.asarray(setting[1])
+    return [suffixes.listed(limits) for suffixes in complete(walk, prefixes)], None
 
 
 def _reduce(walk: Walk, prefixes: Prefixes, setting: tuple[int, Array]) -> _TaskResult:
@@ -152,14 +138,7 @@ def _reduce(walk: Walk, prefixes: Prefixes, setting: tuple[int, Array]) -> _Task
         spread.models[limits < 0] = 0.0  # the kernel knows no limits on size
     else:
         for suffixes in complete(walk, prefixes):
-            _, size, rss = _admitted(suffixes, limits)
+            _, size, rss = suffixes.admitted(limits)
             spread.add_models(backend, size, backend.xp.where(rss > EXACT_RSS, rss, 0.0))
             best.add(suffixes)
     return best.parts, spread
-
-
-def _admitted(suffixes: Suffixes, limits: Array) -> tuple[Array, Array, Array]:
-    """The flat index, size and RSS of the valid models within the limits on size."""
-    size, rss = suffixes.contests().ravel(), suffixes.rss.ravel()
-    (which,) = (rss <= limits[size]).nonzero()
-    return (which, size, rss) if len(which) == len(rss) else (which, size[which], rss[which])

@@ -10,7 +10,7 @@ from gpusel.backend import Array, Backend, CupyBackend
 from gpusel.kernels import suffixes as layout
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.search.enumeration.best import Contenders
-from gpusel.search.enumeration.plan import USUAL_SUFFIX, EnumerationPlan, count_models, make_plan
+from gpusel.search.enumeration.plan import USUAL_SUFFIX, EnumerationPlan, make_plan
 from gpusel.search.enumeration.prefixes import Prefixes, Walk
 from gpusel.search.enumeration.suffixes import complete, contests, triangles
 from gpusel.search.goal import Goal
@@ -24,18 +24,14 @@ _SHORTEST_SUFFIX, _LONGEST_SUFFIX = 3, 14
 _PREFIX_BITS = {"numpy": 12, "cupy": 17}
 
 
-def choose_plan(
-    problem: Problem, goal: Goal, backend: Backend, problems: int = 1, dependent: bool = False
-) -> EnumerationPlan:
-    """A plan with a kernel, if the job is worth one and has the terms for a suffix."""
-    models = count_models(problem, goal) * problems
-    if models >= _FEWEST_MODELS:
-        spare = models.bit_length() - 1 - _PREFIX_BITS[backend.name]
-        suffix = min(max(spare, USUAL_SUFFIX), _LONGEST_SUFFIX)
-        plan = make_plan(problem, goal, backend, suffix, dependent)
-        if plan.suffix >= _SHORTEST_SUFFIX:
-            return replace(plan, fused=True)
-    return make_plan(problem, goal, backend, dependent=dependent)
+def choose_plan(problem: Problem, goal: Goal, backend: Backend, count: int = 1) -> EnumerationPlan:
+    """A plan with a kernel, if `count` such problems are worth one and have a suffix's terms."""
+    plain = make_plan(problem, goal, backend)
+    if (models := plain.models * count) < _FEWEST_MODELS:
+        return plain
+    spare = models.bit_length() - 1 - _PREFIX_BITS[backend.name]
+    plan = make_plan(problem, goal, backend, min(max(spare, USUAL_SUFFIX), _LONGEST_SUFFIX))
+    return replace(plan, fused=True) if plan.suffix >= _SHORTEST_SUFFIX else plain
 
 
 @singledispatch

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from math import comb
 
 import numpy as np
@@ -48,6 +49,11 @@ class EnumerationPlan:
         """The length of a table by size, with room for a suffix that overshoots."""
         return self.max_size + self.suffix + 1
 
+    @cached_property
+    def models(self) -> int:
+        """As `count_models`."""
+        return _count(self.problem, self.min_size, self.max_size)
+
     @property
     def columns(self) -> list[int]:
         """The problem's columns in the order of the terms, and then the response."""
@@ -56,11 +62,7 @@ class EnumerationPlan:
 
 
 def make_plan(
-    problem: Problem,
-    goal: Goal,
-    backend: Backend = NUMPY,
-    suffix: int | None = None,
-    dependent: bool = False,
+    problem: Problem, goal: Goal, backend: Backend = NUMPY, suffix: int | None = None
 ) -> EnumerationPlan:
     """`suffix` is the longest suffix wanted; the default suits array code."""
     widths, forced = problem.widths.tolist(), problem.forced.tolist()
@@ -82,20 +84,14 @@ def make_plan(
         in_range = count_models(problem, goal)
         if in_range == COUNTLESS or in_range * _MOST_WASTE < _count(problem, 0, sum(widths)):
             suffix = 0
-    dependent = dependent or problem.dependent
     return EnumerationPlan(
-        problem, backend, bound + free, suffix, least, most, dependent, problem.spanning
+        problem, backend, bound + free, suffix, least, most, problem.dependent, problem.spanning
     )
 
 
 def count_models(problem: Problem, goal: Goal) -> int:
     """At least as many as the valid models within the goal's sizes, and seldom more."""
     return _count(problem, goal.min_size, _largest_size(problem, goal))
-
-
-def cost_of_vetoes(problem: Problem) -> int:
-    """How many times longer a prefix takes if its VIFs are needed."""
-    return 1 if problem.terms.max_vif is None else 4
 
 
 def work_of(problem: Problem, count: int) -> int:
@@ -116,7 +112,7 @@ def _count(problem: Problem, least: int, most: int) -> int:
     if overlap and problem.spanning:
         # A model is determined by those of its terms that are no other's parent. Each of them adds
         # at least 1 to its size, so there are at most `most` of them.
-        by_terms = _count_free(Counter({1: int((~problem.forced).sum())}), 0, most)
+        by_terms = count_free(Counter({1: int((~problem.forced).sum())}), 0, most)
         return min(by_terms, _count_by_cost(problem, costs, least, most + overlap))
     if overlap and costs.max(initial=0) > 1:
         # A model's columns exceed its size by at most `overlap`, and each term adds at least 1.
@@ -131,14 +127,14 @@ def _count_by_cost(problem: Problem, costs: np.ndarray, least: int, most: int) -
     """The sets of terms that obey the hierarchy, and whose total cost is within the limits."""
     if not len(problem.lineage):
         used, widths = int(costs @ problem.forced), Counter(costs[~problem.forced].tolist())
-        return min(_count_free(widths, least - used, most - used), COUNTLESS)
+        return min(count_free(widths, least - used, most - used), COUNTLESS)
     held, open_ = _parent_sets(problem, costs, most)
     kinds = np.unique(costs).tolist()
     shapes = [held @ costs, *(open_[:, costs == width].sum(axis=1) for width in kinds)]
     total = 0
     for (used, *counts), times in Counter(zip(*(s.tolist() for s in shapes), strict=True)).items():
         widths = Counter(dict(zip(kinds, counts, strict=True)))
-        total += times * _count_free(widths, least - used, most - used)
+        total += times * count_free(widths, least - used, most - used)
     return min(total, COUNTLESS)
 
 
@@ -164,7 +160,7 @@ def _parent_sets(problem: Problem, costs: np.ndarray, most: int) -> tuple[np.nda
     return held, open_
 
 
-def _count_free(widths: Counter[int], least: int, most: int) -> int:
+def count_free(widths: Counter[int], least: int, most: int) -> int:
     """The subsets of so many terms of each width, whose total width is within the limits."""
     del widths[0]
     if least <= 0 and most >= sum(width * count for width, count in widths.items()):

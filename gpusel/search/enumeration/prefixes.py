@@ -171,10 +171,8 @@ class Walk:
         return self._without_redundant(grown.take(valid), (added < width)[valid], spared)
 
     def _is_irregular(self, prefixes: Prefixes) -> np.ndarray:
-        widths = self.plan.problem.widths
-        return (prefixes.size < prefixes.members @ widths) | prefixes.members[:, widths == 0].any(
-            axis=1
-        )
+        widths, members = self.plan.problem.widths, prefixes.members
+        return (prefixes.size < members @ widths) | members[:, widths == 0].any(axis=1)
 
     def _without_redundant(
         self, prefixes: Prefixes, doubtful: np.ndarray, spared: np.ndarray | None = None
@@ -183,12 +181,9 @@ class Walk:
         plan, valid = self.plan, np.ones(len(doubtful), dtype=bool)
         for owner in np.unique(prefixes.owner[doubtful]).tolist():
             which = doubtful & (prefixes.owner == owner)
-            models = (
-                plan.backend.to_host(self.matrices[owner]),
-                prefixes.members[which],
-                prefixes.size[which],
-            )
-            valid[which] = last_redundant(plan.problem, *models, spared) < 0
+            matrix = plan.backend.to_host(self.matrices[owner])
+            members, size = prefixes.members[which], prefixes.size[which]
+            valid[which] = last_redundant(plan.problem, matrix, members, size, spared) < 0
         return prefixes.take(valid)
 
     def _track_first(self, columns: Array) -> Array:

@@ -35,8 +35,8 @@ def enumerate_stack(
         layout, backend.to_host(stack[backend.xp.asarray(deficient)])
     )
     largest = np.full(count, rows) if largest is None else largest
-    plan = choose_plan(replace(layout, full_size=width - 1), goal, backend, count, dependent=True)
-    plan = replace(plan, max_size=min(plan.max_size, rows), spanning=spanning)
+    plan = choose_plan(replace(layout, full_size=width - 1), goal, backend, count)
+    plan = replace(plan, max_size=min(plan.max_size, rows), dependent=True, spanning=spanning)
     step = max(backend.block_cells() // (rows * width), 1)
     found = Contenders(plan, goal.nbest)
     for start in range(0, count, step):

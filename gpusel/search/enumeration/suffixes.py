@@ -54,6 +54,16 @@ class Suffixes(ABC):
         rss = np.where(rss > EXACT_RSS, rss, 0.0)
         return self.prefixes.owner[prefix], Models(self.members(suffix, prefix), size, rss)
 
+    def admitted(self, limits: Array) -> tuple[Array, Array, Array]:
+        """The flat index, size and RSS of the valid models whose RSS is at most `limits[size]`."""
+        size, rss = self.contests().ravel(), self.rss.ravel()
+        (which,) = (rss <= limits[size]).nonzero()
+        return (which, size, rss) if len(which) == len(rss) else (which, size[which], rss[which])
+
+    def listed(self, limits: Array) -> tuple[np.ndarray, Models]:
+        which, _, rss = self.admitted(limits)
+        return self.models(which, rss)
+
     @abstractmethod
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
         """For each open column and prefix: the sums of weight, and of weight times coefficient."""
@@ -151,10 +161,8 @@ def complete(walk: Walk, prefixes: Prefixes, weighted: bool = False) -> Iterator
 
 def contests(walk: Walk, prefixes: Prefixes, lengths: np.ndarray) -> Array:
     """(lengths, prefixes): each model's index in a flat table by problem and size."""
-    xp = walk.plan.backend.xp
-    return xp.asarray(lengths)[:, None] + xp.asarray(
-        prefixes.owner * walk.plan.sizes + prefixes.size
-    )
+    xp, first = walk.plan.backend.xp, prefixes.owner * walk.plan.sizes + prefixes.size
+    return xp.asarray(lengths)[:, None] + xp.asarray(first)
 
 
 @cache

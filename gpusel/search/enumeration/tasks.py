@@ -4,20 +4,18 @@ The cuts depend on the problem alone and the results come back in order, so neit
 nor the workers can change a sum.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from functools import cache
-from math import comb
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gpusel.backend import NUMPY
 from gpusel.parallel import Disconnected, OutOfTime, Pool
-from gpusel.search.enumeration.plan import COUNTLESS, count_models
+from gpusel.search.enumeration.plan import COUNTLESS, count_free
 from gpusel.search.enumeration.prefixes import Prefixes, Walk
-from gpusel.search.goal import Effort, Goal
+from gpusel.search.goal import Effort
 from gpusel.search.progress import ProgressBar
 
 Result = TypeVar("Result")
@@ -40,8 +38,7 @@ def run_tasks(
 ) -> Generator[Result, None, None]:
     """Yields `function(walk, prefixes, setting())` for each task. The caller must close it."""
     plan = walk.plan
-    goal = Goal(min_size=plan.min_size, max_size=plan.max_size)
-    total, budget = count_models(plan.problem, goal), _TASK_MODELS[plan.backend.name, plan.fused]
+    total, budget = plan.models, _TASK_MODELS[plan.backend.name, plan.fused]
     if total <= budget and effort.client is None:
         yield function(walk, roots, setting())
         return
@@ -92,10 +89,5 @@ def _models_below(walk: Walk, prefixes: Prefixes) -> np.ndarray:
     limits = [(terms - columns + plan.min_size - s, plan.max_size - s) for s in sizes.tolist()]
     if plan.suffix:  # which tries all its subsets
         limits = [(least - plan.suffix, most + plan.suffix) for least, most in limits]
-    return np.array([_subsets(terms, *limit) for limit in limits])[place]
-
-
-@cache
-def _subsets(terms: int, least: int, most: int) -> float:
-    total = sum(comb(terms, taken) for taken in range(max(least, 0), min(most, terms) + 1))
-    return float(min(max(total, 1), COUNTLESS))
+    counts = [count_free(Counter({1: terms}), *limit) for limit in limits]
+    return np.array([min(max(count, 1), COUNTLESS) for count in counts], dtype=float)[place]

@@ -19,9 +19,7 @@ def forward_paths(
     owners, parts = [problems[:0]], [Models.none(len(stack.layout.terms))]
     for start in range(0, len(problems), step):
         some = stack.take(problems[start : start + step])
-        largest = (
-            some.full_size if goal.max_size is None else np.minimum(some.full_size, goal.max_size)
-        )
+        largest = some.full_size.clip(0, goal.max_size)
         owner, models, valid = _paths(some, largest)
         valid &= (models.size >= goal.min_size) & (models.size <= largest[owner])
         owners.append(problems[start + owner[valid]])
@@ -71,11 +69,8 @@ def _paths(stack: ProblemStack, largest: np.ndarray) -> tuple[np.ndarray, Models
     def by_term(values: np.ndarray) -> np.ndarray:
         return np.diff(np.pad(values, ((0, 0), (1, 0))).cumsum(axis=1)[:, layout.starts], axis=1)
 
-    each, widths, (child, ancestor) = (
-        np.arange(len(stack)),
-        by_term(fit.squares > 0),
-        layout.lineage.T,
-    )
+    each, widths = np.arange(len(stack)), by_term(fit.squares > 0)
+    child, ancestor = layout.lineage.T
     members = np.tile(layout.forced, (len(stack), 1))
     untried = ~members & (widths > 0)
     if layout.terms.constant is not None:  # it enters with its first child

@@ -147,9 +147,8 @@ class Shrinking:
         return np.flatnonzero(self.members & ~self.problem.required(self.members[None])[0])
 
     def without(self, term: int) -> np.ndarray:
-        return self.problem.completed(
-            (self.members & (np.arange(len(self.members)) != term))[None]
-        )[0]
+        others = self.members & (np.arange(len(self.members)) != term)
+        return self.problem.completed(others[None])[0]
 
     def costs(self, terms: np.ndarray) -> np.ndarray:
         """By how much the RSS rises without each of these terms, over the rank that is lost."""
@@ -173,11 +172,8 @@ class Shrinking:
     def _fit(self, members: np.ndarray) -> None:
         matrix, columns = self.problem.matrix, columns_in(self.problem, members)
         span = Span(len(matrix), min(len(columns), self.problem.full_size), self.watch)
-        self.members, self.owner = (
-            members,
-            np.repeat(members.nonzero()[0], self.problem.widths[members]),
-        )
-        self.basic = span.add(matrix, columns)
+        self.members, self.basic = members, span.add(matrix, columns)
+        self.owner = np.repeat(members.nonzero()[0], self.problem.widths[members])
         self.rss = float((span.residual(matrix[:, -1]) ** 2).sum())
         inverse, basis = np.zeros((len(span.basis),) * 2), columns[self.basic]
         for start in range(0, len(basis), _BLOCK):
@@ -188,9 +184,8 @@ class Shrinking:
             inverse[:start, block] = -inverse[:start, :start] @ root[:start] @ inverse[block, block]
         self.vectors = np.empty((len(columns) + 1, len(basis)))
         self.vectors[:-1][self.basic] = inverse
-        self.vectors[np.append(~self.basic, True)] = (
-            matrix.T[[*columns[~self.basic], -1]] @ span.basis.T
-        )
+        others = matrix.T[[*columns[~self.basic], -1]]
+        self.vectors[np.append(~self.basic, True)] = others @ span.basis.T
         self.squares = self._exact = np.einsum("ij,ij->i", self.vectors, self.vectors)
 
     def _reflect_out(self, members: np.ndarray) -> None:

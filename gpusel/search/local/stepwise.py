@@ -86,19 +86,20 @@ def backward(problem: Problem, nbest: int = 1, watch: Watch = unwatched) -> Iter
         )
     members = np.ones(len(problem.terms), dtype=bool)
     members[list(problem.aliased)] = problem.may_be_spanned[list(problem.aliased)]
-    fit = Shrinking(problem, problem.completed(members[None])[0], watch)
-    yield from _if_passed(problem, fit)
-    while len(terms := _first_to_leave(problem, fit)):
+    return backward_from(problem, problem.completed(members[None])[0], nbest, watch)
+
+
+def backward_from(problem: Problem, held: np.ndarray, nbest: int, watch: Watch) -> Iterator[Models]:
+    fit, others = Shrinking(problem, held, watch), list[np.ndarray]()
+    while True:
+        if problem.passes(fit.members[None]):
+            yield fit.model()
+        yield from _scored(problem, [each for each in others if problem.passes(each[None])], watch)
+        if not len(terms := _first_to_leave(problem, fit)):
+            return
         first, *next_best = terms[np.argsort(fit.costs(terms), kind="stable")[:nbest]]
         others = [fit.without(term) for term in next_best]
         fit.drop(first)
-        yield from _if_passed(problem, fit)
-        yield from _scored(problem, [each for each in others if problem.passes(each[None])], watch)
-
-
-def _if_passed(problem: Problem, fit: Shrinking) -> Iterator[Models]:
-    if problem.passes(fit.members[None]):
-        yield fit.model()
 
 
 def _first_to_leave(problem: Problem, fit: Shrinking) -> np.ndarray:

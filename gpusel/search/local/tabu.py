@@ -84,9 +84,8 @@ class TabuSearch:
             aim, patience = int(sizes[self.tried[sizes].argmin()]), _LONG
             self.aim, self.long_walks = aim, self.long_walks + 1
             near = np.abs(best.size - aim - self.random.integers(-1, 2))
-            members = self._shaken(
-                best.members[near.argmin()] if len(near) else self.problem.forced
-            )
+            nearest = best.members[near.argmin()] if len(near) else self.problem.forced
+            members = self._shaken(nearest)
         self.walker.start(members, self._by_size(standing, best, aim), winners.rss, patience)
 
     def _shaken(self, members: np.ndarray) -> np.ndarray:
@@ -100,9 +99,9 @@ class TabuSearch:
         fits = problem.widths[offered].cumsum() <= problem.widths @ (members & leaving)
         kept[offered[fits]] = True
         shaken = problem.completed(kept[None])[0]
-        return (
-            shaken if problem.widths @ shaken <= self.room else members & ~leaving | problem.forced
-        )
+        if problem.widths @ shaken <= self.room:
+            return shaken
+        return members & ~leaving | problem.forced
 
     def _by_size(self, standing: Standing, best: Models, aim: int) -> np.ndarray:
         """`TabuWalk.by_size`. Without a criterion, an RSS counts as a share of its size's best."""

@@ -1,10 +1,13 @@
 """The calls into the compiled local search, and its arrays."""
 
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from gpusel.criteria import Sample
+from gpusel.inputs.design.terms import Terms
 from gpusel.kernels.local import layout
 from gpusel.kernels.local.layout import RECORD, Regressors, Tableau, TabuWalk
 from gpusel.search.problem import Problem
@@ -24,17 +27,24 @@ def kernel() -> Any:
     return compiled(advance)
 
 
+def load_kernel(may_compile: bool) -> bool:
+    """Load it ahead of its use. Returns False if it is not cached, and may not be compiled."""
+    from gpusel.kernels.compile import NotCached, cached_only
+
+    sample = Sample(2, False, 1.0, 0.0, np.nan, 1)
+    with suppress(NotCached), nullcontext() if may_compile else cached_only():
+        Walker(Problem(np.eye(2), np.arange(2), Terms.singles(["x"]), sample, 1, ()), 1)
+        return True
+    return False
+
+
 class Walker:
-    """One walk after another among the models of up to `room` columns, in memory of room times p.
+    """One walk after another among models of up to `room` columns, in memory of room times p."""
 
-    `penalty` is added to each column's squared length, for a ridge whose rows the matrix lacks.
-    """
-
-    def __init__(self, problem: Problem, room: int, penalty: float = 0.0) -> None:
+    def __init__(self, problem: Problem, room: int) -> None:
         matrix, terms = np.ascontiguousarray(problem.matrix), np.arange(len(problem.terms) + 1)
         count, width = matrix.shape[1], int(np.clip(problem.widths.max(), 1, _WIDEST_BLOCK))
         squares = np.einsum("ij,ij->j", matrix, matrix)
-        squares[:-1] += penalty
         conflicts, bases, ledger = for_kernel(problem.vetoes, room)
         self.regressors = Regressors(
             matrix=matrix,

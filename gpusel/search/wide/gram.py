@@ -40,9 +40,6 @@ class GramRows:
             known.update(zip(missing, rows, strict=True))
         return [known[column] for column in wanted]
 
-    def block(self, columns: np.ndarray, likely: np.ndarray | None = None) -> np.ndarray:
-        return np.array(self.rows(columns, likely)).reshape(len(columns), len(self.cross))
-
     def residual_products(
         self, columns: np.ndarray, beta: np.ndarray, wanted: np.ndarray
     ) -> np.ndarray:
@@ -74,7 +71,7 @@ class GramRows:
         self, fit: "Projection", columns: np.ndarray, likely: np.ndarray | None = None
     ) -> "Projection":
         """The fit with these columns too."""
-        rows = self.block(columns, likely)
+        rows = np.array(self.rows(columns, likely)).reshape(len(columns), len(self.cross))
         if len(fit.along):
             rows -= fit.along[:, columns].T @ fit.along
         own = rows[:, columns] + self.problem.k * np.eye(len(columns))
