@@ -13,7 +13,7 @@ from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.fit.fit import Fit
-from gpusel.results.subsets.selection import Selection, make_selection
+from gpusel.results.subsets.selection import Selection
 from gpusel.search.solve import solve, stepwise
 from gpusel.search.wide.problem import choose_problem
 
@@ -100,7 +100,7 @@ def _search(
                 outcome = widen(problem, goal, outcome, effort, design.backend)
         else:
             outcome = stepwise(problem, goal, method, effort)
-    selection = make_selection(design, factor, problem, goal, outcome)
+    selection = Selection(design, factor, problem, goal, outcome)
     if outcome.status == "interrupted":
         raise Interrupted(selection)
     if outcome.status == "time_limit":

@@ -16,7 +16,7 @@ from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import rank_lengths, solve_models
 from gpusel.results.fit.fit import Fit
-from gpusel.results.subsets.selection import make_selection
+from gpusel.results.subsets.selection import Selection
 from gpusel.results.tables import (
     coefficient_labels,
     column_of,
@@ -153,7 +153,7 @@ class SearchBatch(Batch):
     def _result(self, place: int, design: Design, factor: Factor) -> Any:
         request, outcome = self.request, self.found.outcome.outcome(place)
         problem = make_problem(factor, request.terms, k=request.k, sigma2=request.sigma2)
-        selection = make_selection(design, factor, problem, request.goal, outcome)
+        selection = Selection(design, factor, problem, request.goal, outcome)
         return selection if request.goal.criterion is None else selection.best()
 
     def _coefficients(self) -> np.ndarray:

@@ -16,14 +16,16 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, rows_not_saved, whole_number
 from gpusel.inputs.batches import design_in_memory, number_folds
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
 from gpusel.inputs.formula.powers import Ranges
 from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
 from gpusel.reduction import factors
+from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
 from gpusel.resampling.held_out import held_out_errors
 from gpusel.results.fit.fit import Fit
-from gpusel.results.subsets.selection import Selection, make_selection
+from gpusel.results.subsets.selection import Selection
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Pointer, Printable, TextTable, counted, rows_used, table_of
 from gpusel.results.text.wording import guarantee
@@ -40,6 +42,8 @@ if TYPE_CHECKING:
 
 MOST_CELLS = 1 << 27
 """How many numbers the Factors of all the folds may hold."""
+# Up to so many cells in all the training sets, reducing each costs less than merging the folds.
+_FEW_CELLS = 1 << 14
 
 
 @documented
@@ -231,7 +235,7 @@ def cross_validate(
         factor = reduce_design(design)
         problem = make_problem(factor, design.terms)
         check_goal(problem, goal)
-        groups, names = _assign(design, labels, count, checked_seed(seed))
+        groups, names, row_weights = _assign(design, labels, count, checked_seed(seed))
     if len(names) * factor.root.size > MOST_CELLS:
         raise InputError(
             f"{len(names):,} folds of {factor.p:,} columns would take too much memory. Use at "
@@ -242,24 +246,28 @@ def cross_validate(
     parts = problems.parts()
     order = np.concatenate([part.groups for part in parts])
 
-    def by_fold(stacks: Sequence[Factor]) -> Factor:
-        return factors.take(factors.join(stacks), np.argsort(order))
+    def without_each(stacks: Sequence[Factor]) -> Factor:
+        folds = factors.take(factors.join(stacks), np.argsort(order))
+        return next(factors.complements(folds, len(names)))
 
     def over_training_rows(function: Callable[..., Any], _: Any) -> Any:
         *stacks, ranges = zip(*(function(problems.block(part)) for part in parts), strict=True)
         low, high = map(np.concatenate, zip(*ranges, strict=True))
         whole = Ranges(*np.broadcast_arrays(np.fmin.reduce(low), np.fmax.reduce(high), low)[:2])
-        return *(factors.complements(by_fold(each)) for each in stacks), whole
+        return *map(without_each, stacks), whole
 
-    held = by_fold(problems.reduce(parts, effort.threads))
-    training = factors.complements(held)
+    fold_of = groups[design.rows.positions()]  # type: ignore[attr-defined]
+    if len(names) * len(fold_of) * (factor.p + 1) <= _FEW_CELLS:
+        training = _reweighted(design, row_weights * (fold_of != np.arange(len(names))[:, None]))
+    else:
+        training = without_each(problems.reduce(parts, effort.threads))
     refuse_lost_terms(design, training, over_training_rows, "Without one of the folds: ")
     stack = factors.join([training, factors.take(factor, None)])
     found = search([stack], Request(design.terms, goal), effort)
     with design.naming_gaps():
         _insist(found, names)
     warn_if_late(found.status, effort, stacklevel=2)
-    selection = make_selection(design, factor, problem, goal, found.outcome.outcome(len(names)))
+    selection = Selection(design, factor, problem, goal, found.outcome.outcome(len(names)))
 
     models, sizes = found.outcome.models, selection.outcome.models.size.astype(np.int64)
     winners = _best_at_most(found.outcome.owner, models.size, models.rss, sizes)[:-1]
@@ -280,8 +288,7 @@ def cross_validate(
             fitted, design.terms, members, problems.block(part), design.backend
         )
         n_unseen += unseen
-    weights = design.backend.to_host(held.sum_weights)
-    fold_of = groups[design.rows.positions()]  # type: ignore[attr-defined]
+    weights = np.bincount(fold_of + 1, row_weights)[1:]
     own = np.take_along_axis(squares, (chosen[..., None] == winners[:, None]).argmax(axis=2), 1)
     by_criterion = np.array([*_mse_and_se(own, weights), models.size[chosen].mean(axis=0)])
     by_criterion[:, (chosen < 0).any(axis=0)] = np.nan
@@ -297,6 +304,13 @@ def cross_validate(
         int(found.proved[:-1].sum()),
         dict(zip(NAMES, by_criterion.T.tolist(), strict=True)),
     )
+
+
+def _reweighted(design: Design, weights: np.ndarray) -> Factor:
+    """A stack with the Factor of the design's rows under each set of weights."""
+    block, backend = design.rows.gather(), design.backend  # type: ignore[attr-defined]
+    x, y = (backend.xp.broadcast_to(a, (len(weights), *a.shape)) for a in (block.x, block.target))
+    return reduce_block(Block(x, y, backend.asarray(weights)), design.intercept, backend)
 
 
 def _chosen_by_criteria(found: Found) -> np.ndarray:
@@ -341,14 +355,16 @@ def checked_seed(seed: Any) -> int:
 
 def _assign(
     design: Design, labels: pd.Index | None, count: int, seed: int
-) -> tuple[np.ndarray, pd.Index]:
-    """The fold of each of the caller's rows, or -1 if the row does not count; and their labels."""
+) -> tuple[np.ndarray, pd.Index, np.ndarray]:
+    """The fold of each of the caller's rows, or -1 if the row does not count; the folds' labels;
+    and the weight of each complete row."""
     rows: Any = design.rows
     used = rows.positions()
     groups = np.full(len(used) + design.n_dropped, -1)
-    weights = rows.map_reduce(lambda block: [block.weights], list.__add__)
-    if weights[0] is not None:
-        used = used[design.backend.to_host(design.backend.xp.concatenate(weights)) > 0]
+    parts, weights = rows.map_reduce(lambda b: [b.weights], list.__add__), np.ones(len(used))
+    if parts[0] is not None:
+        weights = design.backend.to_host(design.backend.xp.concatenate(parts))
+        used = used[weights > 0]
     if labels is None:
         if count > len(used):
             raise InputError(
@@ -356,9 +372,9 @@ def _assign(
                 "one row at a time."
             )
         groups[used] = deal(len(used), count, seed)
-        return groups, pd.RangeIndex(count, name="fold")
+        return groups, pd.RangeIndex(count, name="fold"), weights
     groups[used], names = number_folds(labels, used)
-    return groups, names.rename("fold") if names.names == [None] else names
+    return groups, names.rename("fold") if names.names == [None] else names, weights
 
 
 def _insist(found: Found, names: pd.Index) -> None:
@@ -379,6 +395,8 @@ def _best_at_most(
     shape = (owner[-1] + 1, max(size.max(), limits.max()) + 1)
     best, least = np.full(shape, -1), np.full(shape, np.inf)
     best[owner, size], least[owner, size] = np.arange(len(size)), rss
+    if (least[:, 1:] + tie_width(least[:, 1:]) < least[:, :-1]).all():  # each size gains, as usual
+        return best[:, limits]
     for s in range(1, shape[1]):
         smaller = least[:, s - 1] <= least[:, s] + tie_width(least[:, s])
         best[smaller, s], least[smaller, s] = best[smaller, s - 1], least[smaller, s - 1]

@@ -259,7 +259,7 @@ def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> I
     waiting: list[Factor] = []
     for draws in scheme.draws(max(part_cells(design.backend) // cells, 1)):
         index = design.backend.xp.asarray(rows[draws])
-        drawn = Block(*[None if part is None else part[index] for part in block])
+        drawn = Block(*[None if part is None else part.take(index, axis=0) for part in block])
         waiting.append(stack := reduce_block(drawn, design.intercept, design.backend))
         refuse_lost_terms(design, stack, lambda f, _, rows=drawn: f(rows), "In some resamples: ")
         if len(waiting) * waiting[0].root.size >= PIECE_CELLS // 2:

@@ -1,6 +1,6 @@
 """K-fold cross-validation that centres and scales within each training set."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.inputs.design.rows import Block, Rows
+from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.shrinkage.minimum import Panels, global_minimum
@@ -51,7 +52,8 @@ def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed:
         parts = [reduce(Factor.merge, each) for each in by_fold]
     else:
         parts = rows.map_reduce(split, _join)
-    tests = [_fold(spectrum, train, test) for train, test in _complements(parts, None)]
+    training = factors.complements(factors.join([factors.take(part, None) for part in parts]), 1)
+    tests = [_fold(spectrum, *pair) for pair in zip(map(_alone, training), parts, strict=True)]
 
     low = reduce(xp.minimum, [fold.values[..., -1] for fold in tests])
     high = reduce(xp.maximum, [fold.values[..., 0] for fold in tests])
@@ -108,16 +110,12 @@ def _join(earlier: list[Factor], later: list[Factor]) -> list[Factor]:
     return [part.merge(later[(fold - dealt) % len(later)]) for fold, part in enumerate(earlier)]
 
 
-def _complements(parts: list[Factor], outside: Factor | None) -> Iterator[tuple[Factor, Factor]]:
-    """Each part, after the merger of all the others. Halving keeps the merges few."""
-    if len(parts) == 1:
-        assert outside is not None
-        yield outside, parts[0]
-        return
-    halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-    for mine, others in (halves, halves[::-1]):
-        merged = reduce(Factor.merge, others if outside is None else [outside, *others])
-        yield from _complements(mine, merged)
+def _alone(stack: Factor) -> Factor:
+    """The one Factor of a stack. Its padding would make wide data take a slower decomposition."""
+    factor = factors.take(stack, 0)
+    used = factor.root.any(axis=-1) | factor.qty.any(axis=-1)
+    used = used.any(axis=tuple(range(used.ndim - 1)))
+    return replace(factor, root=factor.root[..., used, :], qty=factor.qty[..., used, :])
 
 
 def _fold(whole: Spectrum, train: Factor, test: Factor) -> _Fold:

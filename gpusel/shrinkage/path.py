@@ -122,7 +122,7 @@ class Path:
         free = self.spectrum.unpenalised
         return self.total(self.kept) + (0 if free is None else free.rank[..., None, None])
 
-    @property
+    @cached_property
     def rss(self) -> Array:
         return self.residual_sum(self.lost() ** 2)
 

@@ -46,7 +46,9 @@ def errors_by_brute_force(X, y, folds, weights, intercept=True, max_size=None):
 
 
 @pytest.mark.parametrize(("folds", "intercept"), [(2, True), (5, False), (7, True), (47, True)])
-def test_cross_validation_agrees_with_brute_force(folds, intercept, backend):
+@pytest.mark.parametrize("few", [0, 1 << 14], ids=["merged folds", "reweighted rows"])
+def test_cross_validation_agrees_with_brute_force(folds, intercept, few, backend, monkeypatch):
+    monkeypatch.setattr(cross_validation, "_FEW_CELLS", few)
     (X, y), rng = problem(), np.random.default_rng(1)
     weights, offset = rng.uniform(0.5, 2, 47), rng.normal(size=47)
     found = gpusel.cross_validate(
@@ -73,7 +75,9 @@ def test_cross_validation_agrees_with_brute_force(folds, intercept, backend):
     assert found.n_unseen == 0
 
 
-def test_wide_data_and_folds_of_any_size(backend):
+@pytest.mark.parametrize("few", [0, 1 << 14], ids=["merged folds", "reweighted rows"])
+def test_wide_data_and_folds_of_any_size(few, backend, monkeypatch):
+    monkeypatch.setattr(cross_validation, "_FEW_CELLS", few)
     X, y = problem(n=14, p=18)
     labels = np.array(["north"] * 7 + ["south"] * 4 + ["west"] * 2 + ["east"])
     found = gpusel.cross_validate(X, y, folds=labels, max_size=2, backend=backend)

@@ -13,7 +13,7 @@ from gpusel.inputs.design.terms import Term, Terms
 from gpusel.inputs.prepare import make_design
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results import tables
-from gpusel.results.subsets.selection import make_selection
+from gpusel.results.subsets.selection import Selection
 from gpusel.results.text.printing import Report, as_changes, frame_table, table_of
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.problem import make_problem
@@ -148,7 +148,7 @@ def search_until(nodes, criterion=None, p=40, n=100):
     goal, factor = Goal(criterion=criterion), reduce_design(design)
     problem = make_problem(factor, design.terms)
     outcome = solve(problem, goal, Effort(node_limit=nodes))
-    return make_selection(design, factor, problem, goal, outcome)
+    return Selection(design, factor, problem, goal, outcome)
 
 
 def test_a_stopped_search_marks_as_proved_only_what_is_optimal():

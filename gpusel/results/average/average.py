@@ -14,14 +14,7 @@ from gpusel.errors import InputError
 from gpusel.results.average.mean_fit import MeanFit
 from gpusel.results.average.priors import weighing_name
 from gpusel.results.tables import make_frame
-from gpusel.results.text.printing import (
-    Pointer,
-    TextTable,
-    counted,
-    frame_table,
-    joined,
-    rows_used,
-)
+from gpusel.results.text.printing import Pointer, TextTable, counted, frame_table, joined, rows_used
 from gpusel.results.text.wording import correlation_notes
 from gpusel.search.enumeration.all_models import is_quick
 

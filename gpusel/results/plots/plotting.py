@@ -102,10 +102,8 @@ def labelled_rows(ax: Axes | None, names: Iterable[Any], width: float = 4.5) -> 
     return with_glyphs(ax)
 
 
-def share_bars(
-    shares: pd.Series, label: str, ax: Axes | None = None, *, threshold: float | None = 0.5
-) -> Axes:
-    """Bars for each term's share from 0 to 1, largest first, with a line at `threshold`."""
+def share_bars(shares: pd.Series, label: str, ax: Axes | None = None) -> Axes:
+    """Bars for each term's share from 0 to 1, largest first, with a line at a half."""
     shown = shares.sort_values(ascending=False, kind="stable")
     if len(shown) > MOST_LABELS:
         shown = shown.iloc[: np.clip((shown > 0).sum(), 1, MOST_LABELS)]
@@ -113,8 +111,7 @@ def share_bars(
     bars = ax.barh(np.arange(len(shown)), shown.to_numpy(), height=0.7, color=MAIN)
     size = ax.get_yticklabels()[0].get_fontsize() if len(shown) else None
     ax.bar_label(bars, fmt="%.2f", padding=3, fontsize=size)
-    if threshold is not None:
-        ax.axvline(threshold, color=MUTED, linestyle="--", linewidth=0.8, zorder=0)
+    ax.axvline(0.5, color=MUTED, linestyle="--", linewidth=0.8, zorder=0)
     if len(shown) < len(shares):
         label += f" (the highest {len(shown)} of {len(shares):,} terms)"
     ax.set(xlim=(0, 1.1), xticks=np.linspace(0, 1, 6), xlabel=label)
