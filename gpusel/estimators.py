@@ -1,6 +1,6 @@
 """scikit-learn estimators: best subsets as a regressor and as a selector, and ridge."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -46,10 +46,8 @@ class _LinearEstimator(BaseEstimator):
     fit_intercept: bool
     frequency_weights: bool
     threads: int | None
-    missing: str = "raise"
-    factors: Any = None
-    unseen: str = "raise"
-    groups: Any = None
+    missing: str
+    factors: Any
     _coded = False
     """Whether the features went through gpusel's coding, and not as an array of numbers."""
 
@@ -87,12 +85,12 @@ class _LinearEstimator(BaseEstimator):
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(X))
         if weights is None or not (self.frequency_weights and _are_counts(weights)):
             return make_design(X, y, weights=weights, **options)
-        design = make_design(X, y, **options)
-        return replace(design, rows=RepeatedRows(design.rows, weights.astype(np.int64)))
+        design = make_design(X, y, counts=(counts := weights.astype(np.int64)), **options)
+        return replace(design, rows=RepeatedRows(design.rows, counts))
 
     def _coefficients(self, design: Design, coef: pd.Series) -> tuple[float, np.ndarray]:
         """The intercept, and a coefficient for every feature or level: 0 for those left out."""
-        levels = getattr(design.coding, "levels", {})
+        levels: Any = getattr(design.coding, "level_suffixes", dict)()
         names = [name + level for name in self._names() for level in levels.get(name, [""])]
         self.coef_names_ = np.array(names, dtype=object)
         slopes = coef.iloc[int(self.fit_intercept) :].fillna(0.0).to_dict()
@@ -155,7 +153,10 @@ class _Predictor(RegressorMixin):
         return validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
 
 
+# scikit-learn reads the parameters off `__init__`. One that a stored estimator lacks takes the
+# class's default.
 @documented
+@dataclass(repr=False, eq=False)
 class _BestSubset(_LinearEstimator):
     """What the regressor and the selector share.
 
@@ -186,47 +187,24 @@ class _BestSubset(_LinearEstimator):
         The Fit.
     """
 
-    conflicts: Any = None  # an estimator that was stored without a parameter takes its default
+    criterion: Criterion = DEFAULT_CRITERION
+    _: KW_ONLY
+    size: int | None = None
+    min_size: int = 0
+    max_size: int | None = None
+    include: Any = None
+    exclude: Any = None
+    groups: Any = None
+    conflicts: Any = None
     max_vif: float | None = None
-
-    def __init__(
-        self,
-        criterion: Criterion = DEFAULT_CRITERION,
-        *,
-        size: int | None = None,
-        min_size: int = 0,
-        max_size: int | None = None,
-        include: Any = None,
-        exclude: Any = None,
-        groups: Any = None,
-        conflicts: Any = None,
-        max_vif: float | None = None,
-        factors: Any = None,
-        missing: str = "raise",
-        unseen: str = "raise",
-        sigma2: float | None = None,
-        fit_intercept: bool = True,
-        frequency_weights: bool = True,
-        time_limit: float | None = None,
-        threads: int | None = None,
-    ) -> None:
-        self.criterion = criterion
-        self.size = size
-        self.min_size = min_size
-        self.max_size = max_size
-        self.include = include
-        self.exclude = exclude
-        self.groups = groups
-        self.conflicts = conflicts
-        self.max_vif = max_vif
-        self.factors = factors
-        self.missing = missing
-        self.unseen = unseen
-        self.sigma2 = sigma2
-        self.fit_intercept = fit_intercept
-        self.frequency_weights = frequency_weights
-        self.time_limit = time_limit
-        self.threads = threads
+    factors: Any = None
+    missing: str = "raise"
+    unseen: str = "raise"
+    sigma2: float | None = None
+    fit_intercept: bool = True
+    frequency_weights: bool = True
+    time_limit: float | None = None
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the best subset of the features, and fit it.
@@ -301,6 +279,7 @@ class BestSubsetSelector(SelectorMixin, _BestSubset):
 
 
 @documented
+@dataclass(repr=False, eq=False)
 class RidgeRegressor(MultiOutputMixin, _Predictor, _LinearEstimator):
     """Ridge regression, with k given or chosen by a rule, for each target separately.
 
@@ -315,26 +294,15 @@ class RidgeRegressor(MultiOutputMixin, _Predictor, _LinearEstimator):
     (10,)
     """
 
-    def __init__(
-        self,
-        k: float | str = "auto",
-        *,
-        scale: bool = True,
-        factors: Any = None,
-        missing: str = "raise",
-        unseen: str = "raise",
-        fit_intercept: bool = True,
-        frequency_weights: bool = True,
-        threads: int | None = None,
-    ) -> None:
-        self.k = k
-        self.scale = scale
-        self.factors = factors
-        self.missing = missing
-        self.unseen = unseen
-        self.fit_intercept = fit_intercept
-        self.frequency_weights = frequency_weights
-        self.threads = threads
+    k: float | str = "auto"
+    _: KW_ONLY
+    scale: bool = True
+    factors: Any = None
+    missing: str = "raise"
+    unseen: str = "raise"
+    fit_intercept: bool = True
+    frequency_weights: bool = True
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose k, and fit.

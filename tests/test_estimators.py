@@ -143,3 +143,30 @@ def test_groups_enter_together(cars):
     for groups in ([["wt", "vs"]], {"engine": [4, 6]}):
         chosen = BestSubsetSelector(size=2, groups=groups).fit(X, y).get_feature_names_out()
         assert chosen.tolist() == ["wt", "vs"]
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", [BestSubsetRegressor, RidgeRegressor])
+def test_a_level_is_not_taken_for_a_feature_of_the_same_name(kind, intercept):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((80, 13))
+    X[:, 1] = rng.integers(0, 3, 80)
+    y = 3 * (X[:, 1] == 1) + X[:, 10] - 2 * X[:, 11] + rng.normal(0, 0.1, 80)
+    fitted = kind(factors=[1], fit_intercept=intercept).fit(X, y)
+    columns = np.c_[X[:, 0], X[:, [1]] == np.arange(3), X[:, 2:]]
+    assert_allclose(columns @ fitted.coef_ + fitted.intercept_, fitted.predict(X))
+    assert fitted.coef_names_[1:4].tolist() == ["x1[0]", "x1[1]", "x1[2]"]
+    assert fitted.result_.coef.index.is_unique
+
+
+@pytest.mark.parametrize("kind", [BestSubsetRegressor, RidgeRegressor])
+def test_counts_repeat_rows_in_the_medians_too(kind):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((40, 2))
+    y, counts = X.sum(axis=1) + rng.standard_normal(40), rng.integers(0, 2, 40) + 5 * (X[:, 0] > 0)
+    X[::5, 0] = X[::7, 1] = np.nan
+    rows = X.repeat(counts, axis=0)
+    fills = np.nanmedian(rows, axis=0)
+    expected = kind().fit(np.where(np.isnan(rows), fills, rows), y.repeat(counts))
+    predicted = kind(missing="fill").fit(X, y, counts).predict(X)
+    assert_allclose(predicted, expected.predict(np.where(np.isnan(X), fills, X)), rtol=1e-6)

@@ -13,13 +13,13 @@ import pandas as pd
 
 from gpusel.backend import on_device
 from gpusel.errors import InputError
-from gpusel.inputs.design.choices import as_label
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
+from gpusel.inputs.design.options import as_label
 from gpusel.inputs.frames.arrays import check_aligned, check_length
 from gpusel.inputs.frames.frames import as_frame, is_frame
 from gpusel.inputs.frames.table import EXACT_INTEGERS, check_code
-from gpusel.inputs.prepare import in_memory, make_design, read_call
+from gpusel.inputs.prepare import Given, in_memory, make_design, read_call
 
 
 def design_in_memory(
@@ -35,9 +35,7 @@ def design_in_memory(
     formula, source, y = read_call(x, y, data)
     source = in_memory(source, "Batches and resampling")
     if labels is None:
-        return make_design(
-            *((source, y) if formula is None else (formula, source)), **keywords
-        ), None
+        return make_design(Given(formula, source, y), **keywords), None
     labels = as_label(labels)
     names = [labels] if isinstance(labels, str) else []
     if is_frame(source):
@@ -49,8 +47,7 @@ def design_in_memory(
     elif names:
         raise InputError(f"An array has no column {labels!r}. Give {role} a value for each row.")
 
-    arguments = (source, y) if formula is None else (formula, source)
-    design = make_design(*arguments, reserve=names, **keywords)
+    design = make_design(Given(formula, source, y), reserve=names, **keywords)
     rows = design.rows
     assert isinstance(rows, MemoryRows)
     if len(names) > 1:
@@ -60,7 +57,7 @@ def design_in_memory(
     else:
         index = as_labels(role, labels, len(rows.positions()) + rows.n_dropped)
         check_aligned(role, labels, source.rows.index if is_frame(source) else None)
-    for level in map(index.get_level_values, range(index.nlevels)):
+    for level in levels_of(index):
         for code in level[abs(level) >= EXACT_INTEGERS].unique() if level.dtype == float else ():
             check_code(code)
     return design, index

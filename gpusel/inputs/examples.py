@@ -1,5 +1,6 @@
 """Four classic data sets, exported from R. `data/README.md` credits them."""
 
+from functools import cache
 from importlib.resources import files
 
 import pandas as pd
@@ -27,5 +28,10 @@ def example(name: str) -> pd.DataFrame:
     """
     if name not in RESPONSES:
         raise InputError(f"There is no example {name!r}. Choose one of {listed(RESPONSES)}.")
+    return _read(name).copy()
+
+
+@cache
+def _read(name: str) -> pd.DataFrame:
     with (files("gpusel.inputs") / "data" / f"{name}.csv").open("rb") as file:
         return pd.read_csv(file, index_col=0 if name in _WITH_ROW_NAMES else None)

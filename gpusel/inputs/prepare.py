@@ -11,19 +11,18 @@ import pandas as pd
 
 from gpusel.backend import NUMPY, Backend, choose_backend
 from gpusel.errors import InputError, listed
-from gpusel.inputs.design.choices import as_label, as_names, is_names
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.fills import medians
 from gpusel.inputs.design.matrix import design_from_matrix, read_arguments, response_names
 from gpusel.inputs.design.memory import BorrowedRows, Scan
-from gpusel.inputs.design.options import DesignOptions
+from gpusel.inputs.design.options import DesignOptions, as_label, as_names, is_names
 from gpusel.inputs.design.shift import sample_span
 from gpusel.inputs.design.specification import specify
 from gpusel.inputs.design.summary import ColumnSummary
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.design.unusable import Findings
-from gpusel.inputs.frames.arrays import as_array, is_array, is_numeric, numbered
+from gpusel.inputs.frames.arrays import as_matrix, is_array, is_numeric, numbered_frame
 from gpusel.inputs.frames.frames import Frame, as_frame, is_dask, is_frame, is_row
 from gpusel.inputs.frames.table import Argument, Table
 
@@ -39,22 +38,20 @@ def make_design(
     ar1: Any = None,
     **keywords: Any,
 ) -> Design:
-    """The Design of `(X, y)`, `(frame, the response's name)` or `(formula, data)`.
+    """The Design of `(X, y)`, `(frame, y's name)` or `(formula, data)`, or of a `Given`.
 
     The keywords are the fields of `DesignOptions`. Data in memory gives rows that are `MemoryRows`.
     """
-    if isinstance(x, Design):
-        return x
+    formula, source, y = x if isinstance(x, Given) else read_call(x, y, data)
+    if isinstance(source, Design):
+        return source
     if unknown := keywords.keys() - DesignOptions.__dataclass_fields__:
         raise TypeError(f"This function takes no keyword {listed(sorted(unknown))}.")
-    formula, source, y = read_call(x, y, data)
     if covariance is not None or ar1 is not None:
         from gpusel.inputs.covariance import with_correlation
 
-        source = in_memory(source, "covariance and ar1")
-        arguments = (source, y) if formula is None else (formula, source)
-        design = make_design(*arguments, backend=backend, **keywords)
-        return with_correlation(design, covariance, ar1)
+        given = Given(formula, in_memory(source, "covariance and ar1"), y)
+        return with_correlation(make_design(given, backend=backend, **keywords), covariance, ar1)
     chosen = choose_backend(backend, source, y)
     options = DesignOptions(backend=chosen, **keywords)
     if is_stream(source, chosen):
@@ -71,13 +68,11 @@ def make_design(
             f"{formula or y!r} names columns, so the data must be a data frame or a file's path, "
             f"not {type(source).__name__}. With arrays, give (X, y)."
         )
-    matrix = as_array("X", source, chosen)
-    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    matrix = as_matrix("X", source, chosen)
     if is_numeric(matrix) and not options.needs_coding:
         return design_from_matrix(matrix, y, None, options)
     matrix = matrix if isinstance(matrix, np.ndarray) else chosen.to_host(matrix)
-    names = list(numbered("x", matrix.shape[1]))
-    return _of_frame(None, Frame(pd.DataFrame(matrix, columns=names, copy=False)), y, options)
+    return _of_frame(None, Frame(numbered_frame(matrix)), y, options)
 
 
 class Given(NamedTuple):
@@ -159,15 +154,14 @@ def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions)
     response, given = read_arguments(None if by_name else y, frame.rows, options, frame)
     left: str | Sequence[str] | Argument = formula or response or as_names(y)
     spec = specify(left, frame, options)
-    aside = {*as_names(y if by_name else None), *options.named_columns()}
-    inputs = [] if formula else [name for name in frame.names if name not in aside]
+    inputs = [] if formula else options.predictors(frame.names, y)
     try:
         read = spec.read(frame, spec.columns)
         table = Table(read.columns | given, read.positions, read.index)
         scan = Scan(table, spec.screen, options.threads)
         if spec.screen.fills:
             keys = [*spec.numeric_candidates, *filter(None, [spec.screen.weights])]
-            spec = replace(spec, fills=medians(spec, scan.complete(keys)))
+            spec = replace(spec, fills=medians(spec, scan.complete(keys), options.counts))
         coding = FrameCoding(spec, ColumnSummary.of(spec, scan.complete(spec.summarised)), inputs)
     except InputError as error:
         raise Findings.of(spec, frame, given=given).explain(spec, error) from None

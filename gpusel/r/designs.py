@@ -110,17 +110,17 @@ def read_design(given: dict[str, Any]) -> RDesign:
 
 
 class _Variables(NamedTuple):
-    of_term: list[tuple[Node, ...]]
+    of_term: tuple[tuple[Node, ...], ...]
     factors: frozenset[Node]
     labels: dict[Node, str]
 
 
 def _parsed(variables: dict[str, Any] | None) -> _Variables:
     if not variables:
-        return _Variables([], frozenset(), {})
+        return _Variables((), frozenset(), {})
     respelt = dict(variables.get("respelt") or ())  # such as I(x^3) for I(x^degree)
     nodes = {v: read_label(respelt.get(v, v)) for term in variables["of_term"] for v in term}
-    products = [tuple(map(nodes.__getitem__, term)) for term in variables["of_term"]]
+    products = tuple(tuple(map(nodes.__getitem__, term)) for term in variables["of_term"])
     factors = frozenset(nodes[label] for label in variables["factors"] if label in nodes)
     return _Variables(products, factors, {node: label for label, node in nodes.items()})
 
@@ -156,7 +156,7 @@ def _terms(given: dict[str, Any], variables: _Variables) -> tuple[Terms, int]:
     columns: list[list[int]] = [[] for _ in range(len(labels) + 1)]
     for column, term in enumerate(given["assign"].tolist()):
         columns[term].append(column)
-    parents = find_parents(products, factors, bool(given["hierarchy"])) or [()] * len(labels)
+    parents = [*find_parents(products, factors, bool(given["hierarchy"]))] or [()] * len(labels)
     needing_constant = []
     if not given["intercept"] and not given["all_levels"]:
         needing_constant = [t for t, (v, *more) in enumerate(products) if not more and v in factors]

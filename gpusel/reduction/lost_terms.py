@@ -110,7 +110,7 @@ def _suspects(powers: Powers, columns: np.ndarray) -> list[_Family]:
     if not doubtful.any():
         return []
     terms = powers.terms
-    parents = find_parents([term.variables for term in terms], powers.factors, hierarchy=True)
+    parents = find_parents(tuple(term.variables for term in terms), powers.factors, hierarchy=True)
     return [
         _Family(t, [column for p in parents[t] for column in terms[p].columns], list(term.columns))
         for t, term in enumerate(terms)

@@ -45,7 +45,11 @@ outbound <- function(value, name = "a value") {
     return(if (length(value) > 1) value else as.list(value))
   }
   if (is.list(value)) {
-    return(Map(outbound, unclass(value), names(value) %||% rep(name, length(value))))
+    value <- unclass(value)
+    for (i in seq_along(value)) {
+      if (!is.null(value[[i]])) value[[i]] <- outbound(value[[i]], names(value)[i] %||% name)
+    }
+    return(value)
   }
   if (is.null(value) || is.array(value) || is.raw(value)) {
     return(value)

@@ -3,7 +3,12 @@
 robust <- function(x, type = NULL, cluster = NULL, lags = NULL) {
   if (inherits(x, c("gpusel_selection", "gpusel_cv"))) x <- get_model(x)
   if (!inherits(x, "gpusel_fit")) refuse("robust() takes a fit, such as that of best_model().")
-  if (inherits(cluster, "formula")) cluster <- all.vars(cluster)
+  if (inherits(cluster, "formula")) {
+    column <- cluster[[length(cluster)]]
+    if (is.call(column) && length(column) == 2 && function_name(column) %in% c("factor", "as.factor")) column <- column[[2]]
+    if (!is.name(column) || length(cluster) > 2) refuse("cluster must be one column, as in ~firm, or a label for each row.")
+    cluster <- as.character(column)
+  }
   fit <- ask(x, "robust", kind = type, lags = lags, cluster = if (!is.null(cluster)) cluster_codes(cluster, x$design))
   structure(fit, robust = list(type = type, cluster = cluster, lags = lags)) # for update()
 }

@@ -59,7 +59,8 @@ contrasts_in <- function(contrasts, frame) {
 recoded <- function(terms, all_levels) {
   attr(terms, "intercept") <- 1L
   factors <- attr(terms, "factors")
-  if (!all_levels && all(attr(terms, "order") == 1) || !length(factors)) {
+  if (all_levels || all(attr(terms, "order") == 1)) {
+    if (all_levels) attr(terms, "factors")[factors > 0] <- 2L
     return(terms)
   }
   members <- apply(factors > 0, 2, which, simplify = FALSE)
@@ -67,7 +68,7 @@ recoded <- function(terms, all_levels) {
   for (term in seq_along(members)) {
     inside <- members[[term]]
     margins <- vapply(inside, function(variable) toString(setdiff(inside, variable)), "")
-    factors[inside, term] <- ifelse(margins %in% keys & !all_levels, 1L, 2L)
+    factors[inside, term] <- ifelse(margins %in% keys, 1L, 2L)
   }
   structure(terms, factors = factors)
 }

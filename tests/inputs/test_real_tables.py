@@ -398,6 +398,24 @@ def test_factors_are_taken_as_written(csv, tmp_path):
     assert read(command("predict", model, path).stdout).fit.to_numpy() == approx(fitted)
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [["1.1", "1.10"], ["01", "1"], ["0", "-0", "2.5", "2.50"], [str(2**64), str(2**64 + 1)]],
+)
+@pytest.mark.parametrize("others", [0, 1100])
+def test_codes_stay_apart_in_a_long_file(cells, others):
+    column = [*map(str, range(10, 10 + others)), *cells * 1500]
+    text = "code,y\n" + "".join(f"{cell},-0.0\n{cell},0.0\n" for cell in column)
+    found = gpusel.read_table(io.StringIO(text))
+    assert found.code.tolist()[::2] == [cell.lstrip("-") for cell in column]
+    assert found.y.dtype == float
+
+
+def test_an_offset_is_not_subtracted():
+    with pytest.raises(InputError, match="offset cannot be subtracted"):
+        gpusel.best_model("y ~ a - offset(b)", BASE)
+
+
 def test_a_column_may_be_both_a_number_and_codes(csv):
     path = csv(BASE.assign(zone=ZONES))
     _, rss, fitted = least_squares(dummies(ZONES), BASE.a * ZONES.astype(float))

@@ -3,25 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from gpusel.errors import InputError, listed, real_number, suggest
+from gpusel.inputs.design.options import DesignOptions, as_names, is_names
 from gpusel.inputs.design.terms import Term, Terms
 
 MOST_VIF = 1e6
 """A VIF comes from inner products, which leave a larger one too few digits."""
-
-
-class Keywords(Protocol):
-    """As the caller gave them."""
-
-    include: Any
-    exclude: Any
-    groups: Any
-    conflicts: Any
-    max_vif: float | None
 
 
 @dataclass(frozen=True)
@@ -71,7 +62,7 @@ class Choices:
 
 def read_choices(
     names: Sequence[str],
-    options: Keywords,
+    options: DesignOptions,
     respell: Callable[[str], str | None] = lambda name: None,
 ) -> Choices:
     """Check the keywords against the candidates' `names`.
@@ -116,25 +107,6 @@ def read_choices(
     conflicts = tuple(each for each in rivals if len(each) > 1) or None
     whole = tuple(group for group in left if group[1])
     return Choices(tuple(included), excluded, whole, conflicts, max_vif)
-
-
-def is_names(y: Any) -> bool:
-    """Whether an argument names columns, and does not hold their values."""
-    names = y if isinstance(y, list | tuple) else [y]
-    return len(names) > 0 and all(isinstance(name, str) for name in names)
-
-
-def as_label(given: Any) -> Any:
-    """A whole number names a column, as in a frame that pandas has read without a header."""
-    return str(given) if isinstance(given, int | np.integer) else given
-
-
-def as_names(given: Any) -> list[str]:
-    """None, one name or several."""
-    if given is None:
-        return []
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return [str(name) for name in given] if several else [str(given)]
 
 
 def _titled(groups: Any) -> list[tuple[str | None, Any]]:
@@ -190,7 +162,7 @@ def _checked_conflict(terms: Terms, named: dict[str, int]) -> tuple[int, ...]:
     """The terms of one list, unless another rule brings two of them in together."""
 
     def within(held: Iterable[int]) -> list[str]:
-        whole = {each for term in held for each in (term, *terms.ancestors(term))}
+        whole = terms.with_ancestors(held)
         return [name for name, term in named.items() if term in whole]
 
     if len(both := within(terms.include)) > 1:

@@ -5,7 +5,7 @@ only if the term without that factor is a parent, and so is in every model that 
 No model's span can then depend on a reference level.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import product
 from math import prod
@@ -63,15 +63,15 @@ class FrameCoding:
         self.shift: Shift | None = None
 
         items, names = [Term((), (0,))] * hidden, [CONSTANT] * hidden
-        parents = find_parents(products, spec.factors, spec.hierarchy)
-        firsts = []
+        parents = find_parents(tuple(products), spec.factors, spec.hierarchy)
+        firsts, suffixes = [], self.level_suffixes()
         for t, (name, recipe) in enumerate(zip(spec.terms, self.recipes[hidden:], strict=True)):
             columns = tuple(range(len(names), len(names) + recipe.width))
             above = (0,) * (hidden and pure[t]) + tuple(p + hidden for p in parents[t])
             items.append(Term((name,), columns, above))
-            names += self._column_names(name, recipe)
+            names += self._column_names(name, recipe, suffixes)
             if hidden and recipe.skips == (True,):
-                firsts.append((name + self.levels[recipe.variables[0]][0], columns))
+                firsts.append((name + suffixes[recipe.variables[0]][0], columns))
         self.owners = [t for t, term in enumerate(items) for _ in term.columns]
         terms = Terms(tuple(items), tuple(names), (), 0 if hidden else None, tuple(firsts))
         self.terms = spec.choices.arrange(terms)
@@ -91,6 +91,16 @@ class FrameCoding:
     def note(self) -> str:
         dates = listed(sorted(self.spec.dates))
         return dates and f"Counted in days, and dates from 1970-01-01: {dates}."
+
+    def level_suffixes(self) -> Mapping[Node, Sequence[str]]:
+        """What each level adds to its factor's name: itself, as in R, unless names would clash.
+
+        Level 1 of x1 beside a column x11 becomes x1[1], since results are looked up by name.
+        """
+        made = [name_of((v,)) + level for v, levels in self.levels.items() for level in levels]
+        if not made or len(set(made).difference(self.spec.columns, self.inputs)) == len(made):
+            return self.levels
+        return {v: [f"[{level}]" for level in levels] for v, levels in self.levels.items()}
 
     def design(
         self, rows: Rows, census: Census, sample: Callable[[], Table] | None = None
@@ -215,12 +225,15 @@ class FrameCoding:
             name = name_of(widest.variables)
             raise too_many_columns(f"it has {width:,}, of which {name} has {widest.width:,}")
 
-    def _column_names(self, name: str, recipe: _Recipe) -> list[str]:
+    def _column_names(self, name: str, recipe: _Recipe, of_levels: Mapping) -> list[str]:
         if not self.levels and not self.learned:
             return [name]
         stems = [name] if len(recipe.variables) == 1 else list(map(spell, recipe.variables))
         parts = [
-            [stem + suffix for suffix in self._suffixes(variable)[skip:]]
+            [
+                stem + suffix
+                for suffix in (of_levels.get(variable) or self._suffixes(variable))[skip:]
+            ]
             for stem, variable, skip in zip(stems, recipe.variables, recipe.skips, strict=True)
         ]
         return [":".join(reversed(names)) for names in product(*reversed(parts))]

@@ -13,10 +13,16 @@ from gpusel.inputs.design.summary import with_weight
 from gpusel.inputs.frames.table import Table
 
 
-def medians(spec: Specification, table: Table) -> dict[str, float]:
-    """A column without any value gets 0, and so is constant."""
-    columns = _values(spec, table)
-    return {name: float(np.median(cells)) if len(cells) else 0.0 for name, cells in columns}
+def medians(spec: Specification, table: Table, counts: Any = None) -> dict[str, float]:
+    """A column without any value gets 0, and so is constant. `counts` repeats the caller's rows."""
+    if counts is None:
+        return {name: float(np.median(x)) if len(x) else 0.0 for name, x in _values(spec, table)}
+    fills, counts = {}, counts[np.asarray(table.positions)]
+    for name in spec.numeric_candidates:
+        cells = np.asarray(table.columns[name], np.float64)
+        values, ranks = _ranked([cells], [counts * ~np.isnan(cells)])
+        fills[name] = _middle(values, ranks, ranks[-1])
+    return fills
 
 
 def streamed_medians(spec: Specification, run: Callable[..., Any]) -> dict[str, float]:
@@ -31,8 +37,7 @@ def streamed_medians(spec: Specification, run: Callable[..., Any]) -> dict[str, 
     for name, (_, _, rows) in found.items():
         below, inside, counts = zip(*(part[name] for part in parts), strict=True)
         values, ranks = _ranked(inside, counts)
-        middle = np.searchsorted(ranks + sum(below), [(rows - 1) // 2, rows // 2], side="right")
-        fills[name] = float(values[middle].mean()) if rows else 0.0
+        fills[name] = _middle(values, ranks + sum(below), rows)
     return fills
 
 
@@ -58,6 +63,11 @@ def _ranked(values: Any, counts: Any) -> tuple[np.ndarray, np.ndarray]:
     """The values in order, and the running sum of their counts."""
     order = np.argsort(values := np.concatenate(values))
     return values[order], np.concatenate(counts)[order].cumsum()
+
+
+def _middle(values: np.ndarray, ranks: np.ndarray, rows: int) -> float:
+    middle = np.searchsorted(ranks, [(rows - 1) // 2, rows // 2], side="right")
+    return float(values[middle].mean()) if rows else 0.0
 
 
 def _bracket(sketches: list[Any]) -> tuple[float, float, int]:

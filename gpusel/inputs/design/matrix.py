@@ -107,14 +107,14 @@ def read_arguments(
     return response, {response: values, **given}
 
 
-def response_names(y: Any, count: int, taken: Container[str]) -> list[str]:
+def response_names(y: Any, count: int, taken: Container[str]) -> Sequence[str]:
     """Their own names, or else made-up ones that no predictor has."""
     if hasattr(y, "columns") and is_frame(y) and (names := Frame(y).names) != ["0"]:
         return names
     if isinstance(name := getattr(y, "name", None), str) and name:
         return [name]
     made = numbered("y", count) if count > 1 else ("y",)
-    return [f"({name})" if name in taken else name for name in made]
+    return [f"({name})" if name in taken else name for name in made] if taken else made
 
 
 @lru_cache(maxsize=8)

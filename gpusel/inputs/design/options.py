@@ -1,14 +1,34 @@
 """The keywords that say how data becomes a Design."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError, true_or_false
-from gpusel.inputs.design.choices import as_label, as_names
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import Key
+
+
+def is_names(y: Any) -> bool:
+    """Whether an argument names columns, and does not hold their values."""
+    names = y if isinstance(y, list | tuple) else [y]
+    return len(names) > 0 and all(isinstance(name, str) for name in names)
+
+
+def as_label(given: Any) -> Any:
+    """A whole number names a column, as in a frame that pandas has read without a header."""
+    return str(given) if isinstance(given, int | np.integer) else given
+
+
+def as_names(given: Any) -> list[str]:
+    """None, one name or several."""
+    if given is None:
+        return []
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return [str(name) for name in given] if several else [str(given)]
 
 
 @dataclass
@@ -40,6 +60,8 @@ class DesignOptions:
     """Whether a row stays when only responses are missing. They are then NaN in `Block.y`."""
     keep_infinite: bool = False
     """Whether infinite cells pass, as in a batch, where they fail only their own problem."""
+    counts: Any = None
+    """How often each row counts in the medians that fill gaps, if it is to be repeated."""
 
     def __post_init__(self) -> None:
         self.intercept = true_or_false("intercept", self.intercept)
@@ -55,6 +77,11 @@ class DesignOptions:
         """The columns that have a role other than that of a candidate or a response."""
         names = [given for given in (self.weights, self.offset) if isinstance(given, str)]
         return names + as_names(self.reserve)
+
+    def predictors(self, columns: Iterable[str], y: Any) -> list[str]:
+        """Without a formula, the columns that new data has if it comes as an array."""
+        aside = {*as_names(y if is_names(y) else None), *self.named_columns()}
+        return [name for name in columns if name not in aside]
 
     def check_responses(self, count: int) -> None:
         if count == 0 or (count > 1 and not self.many):

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from gpusel.errors import InputError
-from gpusel.inputs.design.choices import Choices, as_names, read_choices
-from gpusel.inputs.design.options import DesignOptions
+from gpusel.inputs.design.choices import Choices, read_choices
+from gpusel.inputs.design.options import DesignOptions, as_names
 from gpusel.inputs.formula.algebra import Expansion, Product, expand
 from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_factor, learns
 from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
@@ -157,10 +157,12 @@ def _specify(
     outcomes = [] if isinstance(responses, Argument) else list(responses.values())
     options.check_responses(len(responses.columns if isinstance(responses, Argument) else outcomes))
     weights: Key | None = options.weights if isinstance(options.weights, str) else None
-    offsets = expand(right, ()).offsets + [options.offset] * isinstance(options.offset, str)
+    expansion = expand(right)
+    offsets = expansion.offsets + [options.offset] * isinstance(options.offset, str)
     aside = _read_by([*outcomes, *offsets, *as_names(weights)])
-    reserved = {*aside, *as_names(options.reserve)}
-    expansion = expand(right, [name for name in frame.names if name not in reserved])
+    if expansion.has_dot:
+        reserved = {*aside, *as_names(options.reserve)}
+        expansion = expand(right, [name for name in frame.names if name not in reserved])
     _check_variables(frame, expansion, outcomes, offsets)
 
     terms = _named(expansion.terms)
@@ -265,7 +267,7 @@ def _named(terms: list[Product]) -> dict[str, Product]:
 
 def _respelled(name: str, terms: dict[str, Product], frame: Frame) -> str | None:
     try:
-        (meant,) = expand(parse(name, frame), ()).terms
+        (meant,) = expand(parse(name, frame)).terms
     except ValueError:
         return None
     return next((other for other, term in terms.items() if set(term) == set(meant)), None)

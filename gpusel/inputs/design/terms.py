@@ -54,8 +54,10 @@ class Terms:
     @property
     def included(self) -> list[int]:
         """The columns of `include` and its ancestors."""
-        terms = {each for term in self.include for each in (term, *self.ancestors(term))}
-        return self.columns(sorted(terms))
+        return self.columns(sorted(self.with_ancestors(self.include)))
+
+    def with_ancestors(self, terms: Iterable[int]) -> set[int]:
+        return {each for term in terms for each in (term, *self.ancestors(term))}
 
     def ancestors(self, term: int) -> list[int]:
         found: set[int] = set()

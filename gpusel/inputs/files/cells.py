@@ -17,7 +17,7 @@ from gpusel.inputs.frames.text import MISSING_MARKS, are_numbers, blanked, plain
 _MISSING_LEVEL = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "#N/A", "<NA>")
 
 _TO_FLOAT, _TO_INTEGER = pc.CastOptions.safe(pa.float64()), pc.CastOptions.safe(pa.int64())
-_TRIED_CELLS = 64
+_TRIED_CELLS, _SAMPLED_CELLS = 64, 1000
 
 _PADDING = " \t\r\n\0\ufeff\u200b"
 _WITH_POINT = r"[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{3})+)\.\d+(?:[eE][-+]?\d+)?"
@@ -44,6 +44,15 @@ def decimal_mark(rows: Sequence[Sequence[str]], sep: str | None, name: str) -> s
             "points separate thousands, or decimal='.' if they are decimal points."
         )
     return "," if commas else None
+
+
+def distinct_cells(cells: pa.ChunkedArray) -> tuple[pa.Array, pa.Array | None]:
+    """Each spelling once, and each row's place among them; or, if few repeat, the cells alone."""
+    sample = cells.slice(0, _SAMPLED_CELLS)
+    if len(sample) == len(cells) or len(sample.unique()) > 0.95 * len(sample):
+        return cells, None
+    encoded = cells.dictionary_encode().combine_chunks()
+    return encoded.dictionary, encoded.indices
 
 
 def as_values(cells: pa.Array, decimal: str | None, column: str) -> pa.Array:
@@ -81,30 +90,36 @@ def as_codes(cells: pa.Array, decimal: str | None) -> pa.Array:
 
     But 4.0 is 4, as pandas writes it in a column with gaps; +4 is 4, and a rounded -0 is 0.
     """
-    distinct = pc.unique(cells)
-    text = as_text(distinct)
+    text = as_text(cells)
     plain = pc.replace_substring_regex(plain_notation(text, decimal or "."), r"(\d)\.0$", r"\1")
     plain = pc.replace_substring_regex(plain, r"^\+|^-([0.]+)$", r"\1")
     codes = pc.if_else(are_numbers(text, decimal or "."), plain, text)
     missing = pc.is_in(pc.utf8_lower(text), pa.array(MISSING_MARKS))
-    return pc.if_else(missing, None, codes).take(pc.index_in(cells, distinct))
+    return pc.if_else(missing, None, codes)
 
 
-def loses_codes(cells: pa.Array, values: pa.Array, decimal: str | None) -> bool:
-    """Whether these may be codes that their `values` no longer tell apart or spell in full."""
+def loses_codes(cells: pa.Array, values: pa.Array, filled: int, decimal: str | None) -> bool:
+    """Whether these may be codes that their `values` no longer tell apart or spell in full.
+
+    `filled` is how many of the column's rows have a value.
+    """
     if values.type not in (pa.int64(), pa.float64()):
         return False
-    numbers = np.sort((values.drop_null() if values.null_count else values).to_numpy())
+    present = (values.drop_null() if values.null_count else values).to_numpy()
+    numbers = np.sort(present)
     distinct = 1 + int(np.count_nonzero(numbers[1:] != numbers[:-1]))
-    if not len(numbers) or distinct > max(len(numbers) // 2, 1000):  # codes repeat
+    if not filled or distinct > max(filled // 2, 1000):  # codes repeat
         return False
     rounded = numbers[-1] >= EXACT_INTEGERS and values.type == pa.float64()
-    spellings = (cells.filter(values.is_valid()) if values.null_count else cells).unique()
+    spellings = cells.filter(values.is_valid()) if values.null_count else cells
+    if len(spellings) == filled:  # otherwise `distinct_cells` has done this
+        spellings = spellings.unique()
     if rounded and pc.all(pc.ascii_is_decimal(spellings)).as_py():
         return True
-    if len(spellings) <= distinct:
+    signs = np.signbit(present[present == 0])
+    if len(spellings) <= distinct + (signs.any() and not signs.all()):  # -0.0 is a rounded number
         return False
-    # Only the spellings that share a value need a closer look. Mostly those are just 0.0 and -0.0.
+    # Only the spellings that share a value need a closer look.
     spelt = as_values(spellings, decimal, "").to_numpy(zero_copy_only=False)
     _, value, counts = np.unique(spelt, return_inverse=True, return_counts=True)
     rivals = spellings.filter(counts[value] > 1)

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile, tee
 
 import pyarrow as pa
 import pyarrow.csv
@@ -39,17 +39,18 @@ class Delimited:
         with self._lines(given.skip or 0) as lines:
             head = _first_lines(lines)
         self.sep = _given_separator(sep) if sep is not None else _separator(head)
-        records = list(_records(head, self.sep, given.skip or 0))
+        records, again = tee(_records(head, self.sep, given.skip or 0))
         sample = first_rows(records)
         self.header = find_header(sample, given, source.name)
         body = [row for row in sample if row.line > self.header.line]
         self.decimal = decimal or decimal_mark([row.cells for row in body], self.sep, source.name)
-        heading = next((row.cells for row in records if row.line == self.header.line), [])
+        top = takewhile(lambda row: row.line <= self.header.line, again)
+        heading = next((row.cells for row in top if row.line == self.header.line), [])
         self.above = self.header.line + len(re.findall(r"\r\n?|\n", " ".join(heading)))
         """How many lines lie above the rows."""
         self.width = len(body[0].cells) if body else 0
         # Arrow takes neither runs of spaces as one separator, nor a quote after a space as one.
-        padded = self.sep == " " or any(self.sep + ' "' in line for line in head)
+        padded = self.sep == " " or self.sep + ' "' in "".join(head)
         self.regular = not padded and self.width >= len(self.header.names)
 
     def rows(self) -> TextRows:
@@ -165,11 +166,14 @@ def _separator(head: list[str]) -> str:
     """The one that cuts the most lines into the same number of cells."""
 
     def agreeing(sep: str) -> list[list[str]]:
+        if sep not in (text.replace("\t", " ") if sep == " " else text):
+            return []
         rows = [row.cells for row in _records(lines, sep, 0) if len(row.cells) > 1]
         usual = Counter(map(len, rows)).most_common(1)
         return [row for row in rows if len(row) == usual[0][0]]
 
     lines = [line for line in head if not line.isspace()][:100]
+    text = "".join(lines)
     cuts = {sep: agreeing(sep) for sep in _SEPARATORS}
     best = max(cuts, key=lambda sep: len(cuts[sep]))
     rows, spaced = cuts[best], len(agreeing(" "))

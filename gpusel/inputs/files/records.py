@@ -10,7 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusel.errors import InputError
-from gpusel.inputs.files.cells import as_codes, as_text, as_values, loses_codes, tidy
+from gpusel.inputs.files.cells import (
+    as_codes,
+    as_text,
+    as_values,
+    distinct_cells,
+    loses_codes,
+    tidy,
+)
 from gpusel.inputs.files.header import Header, Record
 from gpusel.inputs.frames.frames import from_arrow
 
@@ -76,15 +83,21 @@ class TextRows:
         began_as_text: dict[str, bool] = {}  # such a column stays text in later chunks
 
         def convert(column: pa.Array, name: str) -> pa.Array:
+            distinct, places = distinct_cells(column)
+
+            def each_row(values: pa.Array) -> pa.Array:
+                return values if places is None else values.take(places)
+
             if began_as_text.get(name):
-                return as_text(column)
-            values = as_values(column, self.decimal, name)
-            if values.null_count < len(values):
+                return each_row(as_text(distinct))
+            rows = each_row(values := as_values(distinct, self.decimal, name))
+            if filled := len(rows) - rows.null_count:
                 began_as_text.setdefault(name, values.type == pa.string())
             if began_as_text.get(name) or values.type == pa.bool_():
-                return values
-            written = loses_codes(column, values, self.decimal) if codes is None else name in codes
-            return as_codes(column, self.decimal) if written else values
+                return rows
+            lost = codes is None and loses_codes(distinct, values, filled, self.decimal)
+            written = lost or name in (codes or ())
+            return each_row(as_codes(distinct, self.decimal)) if written else rows
 
         start, last = 0, None
         for table in filter(len, map(_without_blank_rows, _gathered(self.tables, cells))):

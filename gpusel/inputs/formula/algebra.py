@@ -22,15 +22,18 @@ class Expansion(NamedTuple):
     intercept: bool
     written: list[Node]
     """The variables that the formula spells out, as opposed to those behind its dot."""
+    has_dot: bool
 
 
-def expand(right: Node, dot: Sequence[str]) -> Expansion:
+def expand(right: Node, dot: Sequence[str] = ()) -> Expansion:
     """`dot` holds the columns that `.` stands for."""
     expander = _Expander(dot)
     found = sorted(expander.sum(right, True), key=len)
     variables = list(expander.numbers)
     terms = [tuple([variables[v] for v in sorted(term)]) for term in found]
-    return Expansion(terms, list(expander.offsets), expander.intercept, expander.written)
+    return Expansion(
+        terms, list(expander.offsets), expander.intercept, expander.written, expander.has_dot
+    )
 
 
 def too_many_columns(cause: str) -> InputError:
@@ -46,7 +49,7 @@ class _Expander:
         self.numbers: dict[Node, int] = {}
         self.offsets: dict[Node, None] = {}
         self.written: list[Node] = []
-        self.intercept = True
+        self.intercept, self.has_dot = True, False
 
     def sum(self, node: Node, adding: bool) -> _Sum:
         """A loop, since a sum of thousands of names is too deep for recursion."""
@@ -78,8 +81,11 @@ class _Expander:
                 terms = self.sum(inner, adding == (sign != "-"))
                 return {} if sign == "-" else terms
             case Call("offset", (inner,)):
-                if adding:
-                    self.offsets[inner] = None
+                if not adding:  # R would add it all the same
+                    raise InputError(
+                        f"An offset cannot be subtracted. Write + offset(-({spell(inner)}))."
+                    )
+                self.offsets[inner] = None
                 return {}
             case Call("^", (base, exponent)):
                 return _power(self.sum(base, adding), exponent)
@@ -91,6 +97,7 @@ class _Expander:
                     "effects or parts; a logical 'or' goes inside I()."
                 )
         if node == DOT:
+            self.has_dot = True
             return self.variables(self.dot)
         self.written.append(node)
         return self.variables([node])

@@ -1,23 +1,25 @@
 """The hierarchy: a term's parents are the candidates that divide it."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from gpusel.errors import InputError
 from gpusel.inputs.formula.syntax import Call, Literal, Node, bare, parse
 
 
+@lru_cache(maxsize=8)
 def find_parents(
-    terms: Sequence[Sequence[Node]], factors: Container[Node], hierarchy: bool = True
-) -> list[tuple[int, ...]]:
+    terms: tuple[tuple[Node, ...], ...], factors: frozenset[Node], hierarchy: bool
+) -> tuple[tuple[int, ...], ...]:
     """Each term's parents. A term is the variables that it multiplies.
 
     Without the hierarchy, a term with a factor keeps its parents: its columns are contrasts,
     which mean nothing without them.
     """
     if all(len(term) == 1 and isinstance(term[0], str) for term in terms):
-        return [()] * len(terms)
+        return ((),) * len(terms)
     numbers: dict[Node, int] = {}
     monomials = []
     root = _Branch()
@@ -30,12 +32,12 @@ def find_parents(
         monomial = sorted((numbers.setdefault(v, len(numbers)), k) for v, k in powers.items())
         monomials.append(monomial)
         root.reach(monomial).terms.append(t)
-    return [
+    return tuple(
         tuple(sorted(root.divisors(monomial, proper=False)))
         if hierarchy or any(variable in factors for variable in term)
         else ()
         for term, monomial in zip(terms, monomials, strict=True)
-    ]
+    )
 
 
 def read_label(label: str) -> Node:

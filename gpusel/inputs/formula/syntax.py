@@ -7,6 +7,7 @@ In these trees a column's name is only ever a key to look up.
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -72,6 +73,11 @@ _TOKEN = re.compile(
 
 def parse(text: str, columns: Container[str] = ()) -> Node:
     """The tree of a formula or an expression. A name among `columns` is never a constant."""
+    return _parsed(text, tuple([name for name in _CONSTANTS if name in columns]))
+
+
+@lru_cache(maxsize=128)  # a loop fits one formula many times
+def _parsed(text: str, columns: tuple[str, ...]) -> Node:
     parser = _Parser(text, columns)
     tree = parser.expression(0)
     parser.expect("")

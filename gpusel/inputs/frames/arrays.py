@@ -23,6 +23,16 @@ def as_array(name: str, values: Any, backend: Backend) -> Array:
     return values
 
 
+def as_matrix(name: str, values: Any, backend: Backend) -> Array:
+    """An array of one axis is one column."""
+    array = as_array(name, values, backend)
+    return array[:, None] if array.ndim == 1 else array
+
+
+def numbered_frame(matrix: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(matrix, columns=list(numbered("x", matrix.shape[1])), copy=False)
+
+
 def is_numeric(values: Array) -> bool:
     return values.dtype.kind in "biuf"
 
@@ -63,8 +73,7 @@ def as_columns(
         for j, column in enumerate(frame.names):
             array[:, j] = frame.numbers(column)
     else:
-        array = as_array(name, values, backend)
-        array = array[:, None] if array.ndim == 1 else array
+        array = as_matrix(name, values, backend)
     check_length(name, array, rows)
     check_aligned(name, values, index)
     if is_numeric(array):

@@ -103,6 +103,8 @@ class Labels:
 
         `by_value` says that the `levels` were numbers.
         """
+        if (by_value or not self.numeric) and set(levels).issuperset(self.levels):
+            return self.codes_among(levels)
 
         def key(level: str) -> Decimal | str:
             number = level_value(level) if self.numeric or by_value else None
@@ -142,6 +144,9 @@ class Argument(NamedTuple):
 
     name: str
     columns: tuple[str, ...] = ()
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.columns[:1]))  # a batch may have a million columns
 
 
 WEIGHTS, OFFSET = Argument("weights"), Argument("offset")

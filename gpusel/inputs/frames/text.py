@@ -59,6 +59,8 @@ def plain_notation(cells: pa.Array, decimal: str) -> pa.Array:
 
 def blanked(cells: pa.Array, marks: tuple[str, ...] = MISSING_MARKS) -> pa.Array:
     """With nulls in place of the marks."""
+    if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, marks)):
+        return cells  # lengths are far quicker to compare
     missing = pc.is_in(cells, options=_among(marks))
     return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
 

@@ -4,10 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from gpusel.errors import InputError
-from gpusel.inputs.design.choices import as_names, is_names
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Design
-from gpusel.inputs.design.options import DesignOptions
+from gpusel.inputs.design.options import DesignOptions, as_names, is_names
 from gpusel.inputs.design.shift import sample_span
 from gpusel.inputs.design.specification import specify
 from gpusel.inputs.files import TableFile
@@ -34,8 +33,7 @@ def stream_design(
 
     options = replace(options, weights=roles["weights"], offset=roles["offset"])
     spec = specify(formula or as_names(roles["y"]), sample, options)
-    aside = {*as_names(roles["y"]), *options.named_columns()}
-    inputs = [] if formula else [name for name in map(str, sample) if name not in aside]
+    inputs = [] if formula else options.predictors(map(str, sample), roles["y"])
     passes = Passes(chunks, spec)
     with passes.explaining():
         summary = passes.summary()

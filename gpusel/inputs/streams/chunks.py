@@ -9,7 +9,7 @@ import pandas as pd
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError
 from gpusel.inputs.design.specification import Specification
-from gpusel.inputs.frames.arrays import as_array, as_columns, numbered
+from gpusel.inputs.frames.arrays import as_columns, as_matrix, numbered, numbered_frame
 from gpusel.inputs.frames.frames import is_frame, to_pandas
 from gpusel.parallel import Pool
 
@@ -88,12 +88,9 @@ def chunk_frame(chunk: Any, start: int) -> pd.DataFrame:
     """A frame of any library, or a matrix. Rows without labels are numbered from `start`."""
     if isinstance(chunk, pd.DataFrame):
         return chunk
-    if is_frame(chunk):
-        frame = to_pandas(chunk)
-    else:
-        matrix = as_array("A chunk", chunk, NUMPY)
-        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-        frame = pd.DataFrame(matrix, columns=list(numbered("x", matrix.shape[1])), copy=False)
+    frame = (
+        to_pandas(chunk) if is_frame(chunk) else numbered_frame(as_matrix("A chunk", chunk, NUMPY))
+    )
     if isinstance(frame.index, pd.RangeIndex):
         frame.index = pd.RangeIndex(start, start + len(frame))
     return frame

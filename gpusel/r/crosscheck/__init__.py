@@ -87,8 +87,7 @@ def _has_structure(terms: Terms) -> bool:
 
 def _single_columns(terms: Terms) -> Terms:
     """The problem that leaps solves."""
-    forced = {t for term in terms.include for t in (term, *terms.ancestors(term))}
-    return replace(Terms.singles(terms.column_names), include=tuple(sorted(terms.columns(forced))))
+    return replace(Terms.singles(terms.column_names), include=tuple(sorted(terms.included)))
 
 
 def _most_sizes(peers: Peers) -> int:

@@ -44,7 +44,7 @@ test_that("robust errors equal sandwich's", {
   fit <- best_model(y ~ a + b, series)
   model <- lm(y ~ a + b, series)
   expect_equal(vcov(robust(fit)), sandwich::vcovHC(model), tolerance = 1e-9)
-  for (cluster in list(~firm, "firm", series$firm)) {
+  for (cluster in list(~firm, ~ factor(firm), "firm", series$firm)) {
     expect_equal(vcov(robust(fit, cluster = cluster)), sandwich::vcovCL(model, series$firm), tolerance = 1e-9)
   }
   expect_equal(vcov(robust(best_model(model), cluster = ~firm)), sandwich::vcovCL(model, series$firm))
@@ -58,6 +58,7 @@ test_that("robust errors equal sandwich's", {
     vcov(robust(first, cluster = series$firm)),
     sandwich::vcovCL(lm(y ~ a + b, series[1:25, ]), series$firm[1:25])
   )
+  expect_refused(robust(fit, cluster = ~ I(t %/% 10)), "one column")
   clustered <- robust(fit, cluster = ~firm)
   expect_equal(vcov(update(clustered)), vcov(clustered))
   expect_equal(vcov(eval(update(clustered, evaluate = FALSE))), vcov(clustered))
