@@ -82,6 +82,7 @@ def read_penalty(given: dict[str, Any]) -> tuple[str | float, bool, np.ndarray |
 
 def read_settings(given: dict[str, Any], design: Design) -> Settings:
     """A call's parameters for the rules."""
-    if not (p := len(design.terms.column_names)):
+    if not len(columns := design.terms.column_names):
         raise InputError("Ridge regression needs at least one predictor, and there is none.")
-    return Settings(**{field.name: given[field.name] for field in fields(Settings)}).checked(p)
+    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
+    return settings.checked(columns)

@@ -1,6 +1,6 @@
 """Choosing k by name, for one problem, many responses or a stack of problems."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -38,11 +38,11 @@ class Settings:
     """Their number, or the fold of each row, counted from 0."""
     seed: int = 0
 
-    def checked(self, p: int) -> "Settings":
+    def checked(self, columns: Sequence[str]) -> "Settings":
         """The same as plain numbers, or an InputError."""
         return Settings(
             vif_limit=real_number("vif_limit", self.vif_limit),
-            A=None if self.A is None else _checked_matrix(self.A, p),
+            A=None if self.A is None else _checked_matrix(self.A, list(columns)),
             h1=None if self.h1 is None else real_number("h1", self.h1),
             h2=real_number("h2", self.h2, zero=True),
             folds=whole_number("folds", self.folds, 2),
@@ -50,7 +50,12 @@ class Settings:
         )
 
 
-def _checked_matrix(given: Any, p: int) -> np.ndarray:
+def _checked_matrix(given: Any, columns: list[str]) -> np.ndarray:
+    """Labels that name the columns decide the order."""
+    p = len(columns)
+    for axis, labels in enumerate(getattr(given, "axes", ())):
+        if sorted(names := labels.map(str)) == sorted(columns):
+            given = given.take(names.get_indexer(columns), axis=axis)
     wanted = f"A must be a symmetric, positive semi-definite {p} x {p} matrix, or its diagonal"
     try:
         matrix = NUMPY.asarray(given).copy()

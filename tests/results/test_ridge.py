@@ -455,3 +455,24 @@ def test_data_that_allows_no_fit():
         gpusel.ridge(np.ones_like(x), y, k=1)
     with pytest.raises(gpusel.InputError, match="scale=True"):
         gpusel.ridge(x * [1e100, 1, 1, 1, 1e-100], y, scale=False)
+
+
+def test_a_labelled_A_is_matched_to_the_columns_by_name():
+    cars, names = gpusel.example("mtcars"), ["wt", "hp", "qsec"]
+    A = pd.DataFrame([[4.0, 1, 0], [1, 9, 2], [0, 2, 1]], names, names)
+    z = cars[names] - cars[names].mean()
+    beta, rss = np.linalg.lstsq(z / np.linalg.norm(z, axis=0), cars.mpg - cars.mpg.mean())[:2]
+    s2, diagonal = rss[0] / 28, pd.Series(np.diag(A), names)
+    for given, form in ((A.iloc[::-1, [1, 2, 0]], A), (diagonal[::-1], np.diag(diagonal))):
+        fit = gpusel.ridge("mpg ~ wt + hp + qsec", cars, k="double_h", A=given)
+        assert fit.k == pytest.approx(3 * s2 / (beta @ form @ beta + s2))
+
+
+@pytest.mark.parametrize("function", ["ridge", "best_model", "average"])
+@pytest.mark.parametrize("form", [lambda _: None, dict, pd.DataFrame])
+def test_an_intervals_weights_are_not_paired_against_their_labels(function, form):
+    cars = gpusel.example("mtcars")
+    fit = getattr(gpusel, function)("mpg ~ wt + hp", cars)
+    assert len(fit.predict(form(cars), "prediction", weights=cars.qsec)) == 32
+    with pytest.raises(gpusel.InputError, match="another order"):
+        fit.predict(form(cars), "prediction", weights=cars.qsec[::-1])

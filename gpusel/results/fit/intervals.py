@@ -1,5 +1,6 @@
 """Student's t: p-values and intervals."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def around(fit: pd.Series, error: np.ndarray, df: float, level: float) -> pd.Dat
 
 
 def error_variances(
-    design: Design, factor: Factor, weights: Any, new: Any, count: int, own: Any
+    design: Design, factor: Factor, weights: Any, new: Any, labels: pd.Index, own: Any
 ) -> np.ndarray:
     """Those of the rows that are predicted, over σ². `own` has the fitted rows' weights."""
     if weights is None and new is None:
@@ -48,10 +49,10 @@ def error_variances(
             "A prediction interval needs the new rows' own variances, on the scale of covariance. "
             "Give their inverses as weights=."
         )
-    if isinstance(new, pd.DataFrame):
-        check_aligned("weights", weights, new.index)
+    if new is None or isinstance(new, pd.DataFrame | Mapping):
+        check_aligned("weights", weights, labels)
     with np.errstate(divide="ignore"):
-        return 1 / new_weights(1.0 if weights is None else weights, new, count)
+        return 1 / new_weights(1.0 if weights is None else weights, new, len(labels))
 
 
 def check_request(interval: Any, new: Any, offset: Any) -> None:

@@ -160,7 +160,7 @@ class LinearModel(Printable, ABC):
         if interval == "prediction":
             design, factor = self.selection.design, self.selection.factor
             variance = variance + intervals.error_variances(
-                design, factor, weights, new, len(fit), own
+                design, factor, weights, new, fit.index, own
             )
         return intervals.around(fit, self._t_scale * sigma * np.sqrt(variance), df, level)
 

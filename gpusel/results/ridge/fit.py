@@ -265,7 +265,7 @@ class RidgeFit(Printable):
         if interval == "prediction":
             factor = self.spectrum.factor
             variance = variance + intervals.error_variances(
-                self.design, factor, weights, new, len(fit), own
+                self.design, factor, weights, new, fit.index, own
             )
         return intervals.around(fit, posterior.sigma * np.sqrt(variance), posterior.df, level)
 
