@@ -131,10 +131,8 @@ def family_moments(
         root, aliased = whiten.swapaxes(1, 2), held.shape[1] - size
         if recode is not None and (aliased or recode.extra):
             each = map(recode.mapped, parents.members[which], held, backend.to_host(root))
-            root, extra = (
-                backend.asarray(np.array(list(each))),
-                np.arange(problem.starts[-1], len(centre)),
-            )
+            root = backend.asarray(np.array(list(each)))
+            extra = np.arange(problem.starts[-1], len(centre))
             held = np.hstack([held, np.tile(extra, (count, 1))])
         used = np.union1d(always, held)
         own = np.searchsorted(used, held), np.arange(count)[:, None]

@@ -85,17 +85,12 @@ def _weights(weighting: Weighting, suffixes: Suffixes) -> Array:
     backend, problem = suffixes.backend, suffixes.walk.plan.problem
     par = backend.asarray(weighting.par)[suffixes.contests()]
     if weighting.by_term is not None or weighting.by_count is not None:
-        counts = _of_picks(counted_terms(problem)[suffixes.terms], suffixes.picks)
+        counts = suffixes.totals(counted_terms(problem))[:, None]
         prior = weighting.log_prior(problem, suffixes.prefixes.members, counts)
         if weighting.by_term is not None:
-            prior = prior + _of_picks(weighting.by_term[suffixes.terms], suffixes.picks)
+            prior = prior + suffixes.totals(weighting.by_term)[:, None]
         par = par * backend.asarray(weighting.tilt(prior))
     return weighting.raised(par / backend.xp.maximum(suffixes.rss, EXACT_RSS), backend.xp)
-
-
-def _of_picks(values: np.ndarray, picks: np.ndarray) -> np.ndarray:
-    """A column with the sum of the values that each suffix picks."""
-    return np.append(values, 0)[picks].sum(axis=1, keepdims=True)
 
 
 def _for_kernel(walk: Walk, weighting: Weighting, prefixes: Prefixes) -> tuple[Any, ...]:
@@ -108,7 +103,7 @@ def _for_kernel(walk: Walk, weighting: Weighting, prefixes: Prefixes) -> tuple[A
         par = par * backend.asarray(weighting.tilt(prior))
     if weighting.by_term is not None:
         odds = weighting.by_term[plan.order[plan.prefix :]][::-1]
-        tilts = backend.asarray(weighting.tilt((subsets(plan.suffix) < 0) @ odds))
+        tilts = backend.asarray(weighting.tilt(~subsets(plan.suffix) @ odds))
     return par, tilts, weighting.n, weighting.least
 
 

@@ -24,28 +24,15 @@ class Suffixes(ABC):
     rss: Array
     """(suffixes, prefixes); NaN where a term adds nothing or a rule is broken."""
 
-    def __init__(
-        self, walk: Walk, prefixes: Prefixes, picks: np.ndarray, lengths: np.ndarray
-    ) -> None:
+    def __init__(self, walk: Walk, prefixes: Prefixes, lengths: np.ndarray) -> None:
         self.walk, self.prefixes, self.backend = walk, prefixes, walk.plan.backend
-        self.picks = picks
-        """(suffixes, any): the open columns that each suffix holds, padded with -1."""
         self.lengths = lengths
         """How many columns each suffix holds."""
-        self.terms = walk.plan.order[prefixes.level :]
+        self.terms = np.array(walk.plan.order[prefixes.level :], dtype=np.intp)
+        """That of each open column."""
 
     def contests(self) -> Array:
         return contests(self.walk, self.prefixes, self.lengths)
-
-    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
-        count = self.prefixes.members.shape[1]
-        terms = np.array([*self.terms, count])  # the padding goes to a spare column
-        repeats = len(suffix) > len(self.picks)
-        picks = self.picks if repeats else self.picks[suffix]
-        held = np.zeros((len(picks), count + 1), dtype=bool)
-        held[np.arange(len(picks))[:, None], terms[picks]] = True
-        held = held[:, :count].take(suffix, axis=0) if repeats else held[:, :count]
-        return held | self.prefixes.members.take(prefix, axis=0)
 
     def models(self, which: Array, rss: Array) -> tuple[np.ndarray, Models]:
         """The owners of the models with these flat indices, and the models, on the host."""
@@ -65,6 +52,13 @@ class Suffixes(ABC):
         return self.models(which, rss)
 
     @abstractmethod
+    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def totals(self, by_term: np.ndarray) -> np.ndarray:
+        """For each suffix, the sum of the values of its terms."""
+
+    @abstractmethod
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
         """For each open column and prefix: the sums of weight, and of weight times coefficient."""
 
@@ -73,8 +67,7 @@ class SingleColumns(Suffixes):
     """Each prefix as it is, and with each single open column."""
 
     def __init__(self, walk: Walk, prefixes: Prefixes) -> None:
-        picks = np.arange(-1, prefixes.columns.shape[1] - 1)
-        super().__init__(walk, prefixes, picks[:, None], np.minimum(picks + 1, 1))
+        super().__init__(walk, prefixes, np.minimum(np.arange(prefixes.columns.shape[1]), 1))
         xp, problem = self.backend.xp, walk.plan.problem
         x, y = prefixes.columns[:, :-1, : walk.rows], prefixes.columns[:, -1:, : walk.rows]
         squares = (x * x).sum(axis=2)
@@ -92,6 +85,14 @@ class SingleColumns(Suffixes):
             obeys[grown] = walk.passes(members[grown], prefixes.owner[prefix[grown]])
             self.rss = xp.where(xp.asarray(obeys.reshape(self.rss.shape)), self.rss, np.nan)
 
+    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+        members, (grown,) = self.prefixes.members.take(prefix, axis=0), suffix.nonzero()
+        members[grown, self.terms[suffix[grown] - 1]] = True
+        return members
+
+    def totals(self, by_term: np.ndarray) -> np.ndarray:
+        return np.append(0, by_term[self.terms])
+
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
         return weights[1:], weights[1:] * self.slopes
 
@@ -101,7 +102,7 @@ class AllSuffixes(Suffixes):
 
     def __init__(self, walk: Walk, prefixes: Prefixes, weighted: bool = False) -> None:
         plan = walk.plan
-        super().__init__(walk, prefixes, subsets(plan.suffix), _subset_lengths(plan.suffix))
+        super().__init__(walk, prefixes, _subset_lengths(plan.suffix))
         xp, count = self.backend.xp, len(prefixes.size)
         self.first_rows: list[Array] = []
         if (count << plan.suffix) * walk.rows <= _FEW_CELLS and not weighted:
@@ -112,6 +113,14 @@ class AllSuffixes(Suffixes):
             self.first_rows.append(block[0])
             block = _split(xp, block, plan.dependent)
         self.rss = (block * block).reshape(-1, count)
+
+    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+        held = np.zeros((len(self.lengths), self.prefixes.members.shape[1]), dtype=bool)
+        held[:, self.terms] = subsets(len(self.terms))
+        return held.take(suffix, axis=0) | self.prefixes.members.take(prefix, axis=0)
+
+    def totals(self, by_term: np.ndarray) -> np.ndarray:
+        return (subsets(len(self.terms)) * by_term[self.terms]).sum(axis=1)
 
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
         """Back substitution is linear, so it is done on the sums, once for each subtree."""
@@ -167,14 +176,13 @@ def contests(walk: Walk, prefixes: Prefixes, lengths: np.ndarray) -> Array:
 
 @cache
 def subsets(count: int) -> np.ndarray:
-    """Row i lists the bits of i, with -1 for those that are not set."""
-    bits = np.arange(count)
-    return np.where(np.arange(1 << count)[:, None] >> bits & 1, bits, -1)
+    """Row i has the bits of i."""
+    return np.arange(1 << count)[:, None] >> np.arange(count) & 1 == 1
 
 
 @cache
 def _subset_lengths(count: int) -> np.ndarray:
-    return (subsets(count) >= 0).sum(axis=1)
+    return subsets(count).sum(axis=1)
 
 
 def triangles(walk: Walk, prefixes: Prefixes) -> Array:
