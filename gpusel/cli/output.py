@@ -117,13 +117,11 @@ class OnePlot(OptionGroup):
         from matplotlib import pyplot
 
         pyplot.switch_backend("agg")
-        figure = self._axes(result).figure
+        kind = self.keywords().get("plot_kind")
+        figure = (result.plot(kind) if kind else result.plot()).figure
         with replacing(self.plot) as file:
             figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150, bbox_inches="tight")
         pyplot.close(figure)
-
-    def _axes(self, result: Any) -> Any:
-        return result.plot()
 
 
 @dataclass
@@ -134,9 +132,6 @@ class Plot(OnePlot):
         if self.plot is None and self.plot_kind is not None:
             raise InputError("--plot-kind needs --plot FILE.")
         super().check(values)
-
-    def _axes(self, result: Any) -> Any:
-        return result.plot(self.plot_kind) if self.plot_kind else result.plot()
 
 
 def check_target(flag: str, path: Path | None, source: str | None) -> None:

@@ -14,7 +14,12 @@ from gpusel.errors import InputError, listed
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.fills import medians
-from gpusel.inputs.design.matrix import design_from_matrix, read_arguments, response_names
+from gpusel.inputs.design.matrix import (
+    design_from_matrix,
+    explains_itself,
+    read_arguments,
+    response_names,
+)
 from gpusel.inputs.design.memory import BorrowedRows, Scan
 from gpusel.inputs.design.options import DesignOptions, as_label, as_names, is_names
 from gpusel.inputs.design.shift import sample_span
@@ -98,9 +103,10 @@ def read_call(x: Any, y: Any = None, data: Any = None) -> Given:
     elif isinstance(y, str) and "~" in y and is_frame(x) and y not in as_frame(x):
         formula, y = y, None  # as from frame.pipe(gpusel.best_subsets, "y ~ .")
     if isinstance(source, str | os.PathLike | io.IOBase):
-        from gpusel.inputs.files import open_table
+        from gpusel.inputs.files import read_chunks
 
-        source = open_table(source)
+        file = read_chunks(source)
+        source = file if file.is_large() else file.whole()
     elif isinstance(source, pd.Series):
         source = source.to_frame("x1" if source.name is None else source.name)
     return Given(formula, source, as_label(y))
@@ -134,20 +140,13 @@ def in_memory(source: Any, who: str) -> Any:
     return source.whole()
 
 
-def _check_apart(frame: Frame, y: Any, options: DesignOptions) -> None:
-    for name in response_names(y, 1, frame):
-        # pandas numbers the columns of any frame that has no names.
-        if name in frame and not name.isdigit() and name not in as_names(options.exclude):
-            raise InputError(
-                f"The response {name!r} is also a column of X, where it would explain itself. "
-                "Drop it from X, or give its name in place of y."
-            )
-
-
 def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions) -> Design:
     by_name = formula is not None or is_names(y)
     if not by_name:
-        _check_apart(frame, y, options)
+        for name in response_names(y, 1, frame):
+            # pandas numbers the columns of any frame that has no names.
+            if name in frame and not name.isdigit() and name not in as_names(options.exclude):
+                raise explains_itself(name)
         if frame.matrix is not None and not options.named_columns() and not options.needs_coding:
             terms = Terms.singles(frame.names)
             return design_from_matrix(frame.matrix, y, terms, options, frame=frame)

@@ -288,3 +288,14 @@ def test_predict_says_that_it_takes_no_chunks():
     fit = gpusel.best_model("mpg ~ wt + hp", cars)
     with pytest.raises(gpusel.InputError, match="Call it on each chunk"):
         fit.predict(iter([cars[:9], cars[9:]]))
+
+
+def test_a_response_among_the_chunks_columns_is_refused():
+    cars = gpusel.example("mtcars")
+    parts, lazy = [cars[:16], cars[16:]], dd.from_pandas(cars, 2)
+    for given in [([(part, part.mpg) for part in parts],), (lazy, lazy.mpg)]:
+        with pytest.raises(InputError, match="explain itself"):
+            gpusel.best_model(*given)
+        assert (
+            gpusel.best_model(*given, exclude="mpg").terms == gpusel.best_model(cars, "mpg").terms
+        )

@@ -16,7 +16,7 @@ from gpusel.inputs.design.memory import Scan
 from gpusel.inputs.design.new_data import new_frame, new_matrix, new_offset, write_formula
 from gpusel.inputs.design.options import DesignOptions
 from gpusel.inputs.design.rows import Block
-from gpusel.inputs.design.terms import Term, Terms
+from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.formula.syntax import spell
 from gpusel.inputs.frames.arrays import as_columns, as_vector, is_array, is_numeric, numbered
 from gpusel.inputs.frames.frames import Frame, is_frame
@@ -35,20 +35,22 @@ def design_from_matrix(
 ) -> Design:
     """The Design of a model matrix without its intercept, such as R makes.
 
-    `terms` describes all of x's columns; by default they are x1, x2 and so on. Factors are coded
-    already, so a caller who offers interactions with them excludes terms before coding. `frame`
-    is the one whose columns x holds, if any. `positions` says where x's rows are in the data.
+    `terms` describes all of x's columns; by default they are x1, x2 and so on. Only single columns
+    can be excluded here, so R does that before coding. `frame` is the one whose columns x holds, if
+    any. `positions` says where x's rows are in the data.
     """
     numbered_rows = Table({}, range(len(x)) if positions is None else positions)
-    rows, p = numbered_rows if frame is None else frame.rows, x.shape[1]
-    offered = _numbered_terms(p) if terms is None else terms
-    if len(offered.column_names) != p:
-        raise InputError(f"x has {p} columns, but {len(offered.column_names)} names.")
+    rows = numbered_rows if frame is None else frame.rows
+    offered = _numbered_terms(x.shape[1]) if terms is None else terms
     names = offered.column_names if terms is None else offered.names(range(len(offered)))
     choices = read_choices(
         names, options, lambda name: dict(zip(map(spell, names), names, strict=True)).get(name)
     )
-    kept, sources = _without(offered, choices.exclude)
+    kept = offered
+    sources: Sequence[int] = range(x.shape[1])
+    if choices.exclude:
+        sources = [j for j, name in enumerate(names) if name not in choices.exclude]
+        kept = Terms.singles([names[j] for j in sources])
 
     columns: dict[Key, Array] = {
         Argument("X", offered.column_names[run]): x[:, run] for run in _runs(sources)
@@ -117,29 +119,16 @@ def response_names(y: Any, count: int, taken: Container[str]) -> Sequence[str]:
     return [f"({name})" if name in taken else name for name in made] if taken else made
 
 
+def explains_itself(name: str) -> InputError:
+    return InputError(
+        f"The response {name!r} is also a column of X, where it would explain itself. "
+        "Drop it from X, or give its name in place of y."
+    )
+
+
 @lru_cache(maxsize=8)
 def _numbered_terms(count: int) -> Terms:
     return Terms.singles(numbered("x", count))
-
-
-def _without(terms: Terms, excluded: frozenset[str]) -> tuple[Terms, Sequence[int]]:
-    """The terms that are left, and the columns that they had."""
-    if not excluded:
-        return terms, range(len(terms.column_names))
-    left = [t for t, term in enumerate(terms.items) if excluded.isdisjoint(term.names)]
-    sources = sorted(terms.columns(left))
-    number, place = ({old: new for new, old in enumerate(kept)} for kept in (left, sources))
-    items = tuple(
-        Term(
-            terms.items[t].names,
-            tuple(place[column] for column in terms.items[t].columns),
-            tuple(number[parent] for parent in terms.items[t].parents if parent in number),
-        )
-        for t in left
-    )
-    names = tuple(terms.column_names[column] for column in sources)
-    constant = None if terms.constant is None else number[terms.constant]
-    return Terms(items, names, tuple(number[t] for t in terms.include), constant), sources
 
 
 def _runs(columns: Sequence[int]) -> list[slice]:

@@ -118,7 +118,7 @@ class Scan:
     ) -> None:
         """`excluded` has the call's own `exclude`, for a message that extends it."""
         if len(table) == 0:
-            raise InputError("The data has no rows.")
+            raise Census().no_rows()
         self.table, self.screen = table, screen
         self.threads = thread_count(threads)
         self.cells = sum(getattr(column, "size", len(table)) for column in table.columns.values())

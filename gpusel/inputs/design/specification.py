@@ -20,7 +20,7 @@ import numpy as np
 from gpusel.errors import InputError
 from gpusel.inputs.design.choices import Choices, read_choices
 from gpusel.inputs.design.options import DesignOptions, as_names
-from gpusel.inputs.formula.algebra import Expansion, Product, expand
+from gpusel.inputs.formula.algebra import Expansion, Product
 from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_factor, learns
 from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
 from gpusel.inputs.frames.frames import Frame, as_frame
@@ -157,12 +157,12 @@ def _specify(
     outcomes = [] if isinstance(responses, Argument) else list(responses.values())
     options.check_responses(len(responses.columns if isinstance(responses, Argument) else outcomes))
     weights: Key | None = options.weights if isinstance(options.weights, str) else None
-    expansion = expand(right)
-    offsets = expansion.offsets + [options.offset] * isinstance(options.offset, str)
+    expansion = Expansion(right)
+    offsets = [*expansion.offsets, *[options.offset] * isinstance(options.offset, str)]
     aside = _read_by([*outcomes, *offsets, *as_names(weights)])
     if expansion.has_dot:
         reserved = {*aside, *as_names(options.reserve)}
-        expansion = expand(right, [name for name in frame.names if name not in reserved])
+        expansion = Expansion(right, [name for name in frame.names if name not in reserved])
     _check_variables(frame, expansion, outcomes, offsets)
 
     terms = _named(expansion.terms)
@@ -267,7 +267,7 @@ def _named(terms: list[Product]) -> dict[str, Product]:
 
 def _respelled(name: str, terms: dict[str, Product], frame: Frame) -> str | None:
     try:
-        (meant,) = expand(parse(name, frame)).terms
+        (meant,) = Expansion(parse(name, frame)).terms
     except ValueError:
         return None
     return next((other for other, term in terms.items() if set(term) == set(meant)), None)

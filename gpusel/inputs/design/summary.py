@@ -93,8 +93,6 @@ class ColumnSummary:
 
     def conclude(self, spec: Specification) -> tuple[dict[Node, tuple[str, ...]], Learned]:
         """Each factor's levels in order, and what the learners made of the rows."""
-        if self.rows == 0 and spec.learns:
-            raise InputError("There are no rows without a missing value.")
         found: dict[Node, SeenLevels] = dict(self.levels)
         learned: Learned = {}
         if spec.learners:

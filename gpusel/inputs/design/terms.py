@@ -56,15 +56,13 @@ class Terms:
         """The columns of `include` and its ancestors."""
         return self.columns(sorted(self.with_ancestors(self.include)))
 
-    def with_ancestors(self, terms: Iterable[int]) -> set[int]:
-        return {each for term in terms for each in (term, *self.ancestors(term))}
-
     def ancestors(self, term: int) -> list[int]:
-        found: set[int] = set()
-        waiting = list(self.items[term].parents)
+        return sorted(self.with_ancestors(self.items[term].parents))
+
+    def with_ancestors(self, terms: Iterable[int]) -> set[int]:
+        found, waiting = set(), list(terms)
         while waiting:
-            parent = waiting.pop()
-            if parent not in found:
-                found.add(parent)
-                waiting.extend(self.items[parent].parents)
-        return sorted(found)
+            if (term := waiting.pop()) not in found:
+                found.add(term)
+                waiting.extend(self.items[term].parents)
+        return found

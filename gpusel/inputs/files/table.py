@@ -165,9 +165,3 @@ def read_chunks(source: Any, **keywords: Unpack[FileKeywords]) -> TableFile:
 def _file(source: Any, names: Any, **options: Any) -> TableFile:
     given = None if names is None else tuple(map(str, [names] if isinstance(names, str) else names))
     return TableFile(Source.of(source), given_names=given, **options)
-
-
-def open_table(source: Any, **options: Any) -> Frame | TableFile:
-    """A small file's rows, or a large file's chunks."""
-    file = read_chunks(source, **options)
-    return file if file.is_large() else file.whole()

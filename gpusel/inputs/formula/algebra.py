@@ -1,7 +1,7 @@
 """The right-hand side of a formula, expanded into terms in R's order."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from gpusel.errors import InputError
 from gpusel.inputs.formula.syntax import DOT, Call, Literal, Node, spell
@@ -16,26 +16,6 @@ _Sum: TypeAlias = dict[frozenset[int], None]
 """An ordered set of terms, each a set of variables' numbers."""
 
 
-class Expansion(NamedTuple):
-    terms: list[Product]
-    offsets: list[Node]
-    intercept: bool
-    written: list[Node]
-    """The variables that the formula spells out, as opposed to those behind its dot."""
-    has_dot: bool
-
-
-def expand(right: Node, dot: Sequence[str] = ()) -> Expansion:
-    """`dot` holds the columns that `.` stands for."""
-    expander = _Expander(dot)
-    found = sorted(expander.sum(right, True), key=len)
-    variables = list(expander.numbers)
-    terms = [tuple([variables[v] for v in sorted(term)]) for term in found]
-    return Expansion(
-        terms, list(expander.offsets), expander.intercept, expander.written, expander.has_dot
-    )
-
-
 def too_many_columns(cause: str) -> InputError:
     return InputError(
         f"The formula would make more than {MOST_MADE_COLUMNS:,} columns, which is the limit: "
@@ -43,13 +23,17 @@ def too_many_columns(cause: str) -> InputError:
     )
 
 
-class _Expander:
-    def __init__(self, dot: Sequence[str]) -> None:
-        self.dot = dot
+class Expansion:
+    def __init__(self, right: Node, dot: Sequence[str] = ()) -> None:
+        """`dot` holds the columns that `.` stands for."""
+        self.dot, self.has_dot, self.intercept = dot, False, True
         self.numbers: dict[Node, int] = {}
         self.offsets: dict[Node, None] = {}
         self.written: list[Node] = []
-        self.intercept, self.has_dot = True, False
+        """The variables that the formula spells out, as opposed to those behind its dot."""
+        found = sorted(self.sum(right, True), key=len)
+        variables = list(self.numbers)
+        self.terms = [tuple([variables[v] for v in sorted(term)]) for term in found]
 
     def sum(self, node: Node, adding: bool) -> _Sum:
         """A loop, since a sum of thousands of names is too deep for recursion."""

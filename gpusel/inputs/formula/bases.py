@@ -3,8 +3,9 @@
 Each class learns from the rows that it is made with, and then codes any rows in the same way.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import copy
+from itertools import combinations_with_replacement
 from math import comb
 from typing import Any
 
@@ -29,7 +30,10 @@ class Polynomial:
         self.degree = _degree(degree)
         if comb(len(more) + 1 + self.degree, self.degree) > MOST_MADE_COLUMNS:
             raise too_many_columns("this polynomial alone has more")
-        self.powers = list(_powers(len(more) + 1, self.degree))[1:]
+        # The exponents that sum to at most the degree, with the first changing fastest, as in R.
+        picks = combinations_with_replacement(range(len(more) + 2), self.degree)
+        exponents = [tuple(map(pick.count, range(len(more) + 1))) for pick in picks]
+        self.powers = sorted(exponents, key=lambda powers: powers[::-1])[1:]
         self.suffixes = [".".join(map(str, powers)) for powers in self.powers]
         self.families = None if raw else [_Orthogonal(v, self.degree) for v in (x, *more)]
 
@@ -102,16 +106,6 @@ class _Orthogonal:
         for k in range(1, self.degree + 1):
             p[k] /= np.sqrt(norms2[k])
         return p.T
-
-
-def _powers(variables: int, most: int) -> Iterator[tuple[int, ...]]:
-    """The exponents that sum to at most `most`, with the first changing fastest."""
-    if variables == 0:
-        yield ()
-        return
-    for last in range(most + 1):
-        for rest in _powers(variables - 1, most - last):
-            yield (*rest, last)
 
 
 class BSpline:

@@ -48,6 +48,8 @@ class Census:
         return f"Cells filled in: {_counts(self.gaps)}." if self.gaps and not self.lost else ""
 
     def no_rows(self) -> InputError:
+        if not self.dropped:
+            return InputError("The data has no rows.")
         return InputError(f"There are no rows without a missing value. {self.dropped}")
 
     def sparse(self) -> list[str]:

@@ -183,10 +183,8 @@ class Table:
 
     def take(self, rows: slice | np.ndarray) -> "Table":
         """Some rows: views for a slice, and copies for an array of row numbers."""
-        if isinstance(self.positions, np.ndarray):
-            positions: range | np.ndarray = self.positions[rows]
-        elif isinstance(rows, slice):
-            positions = self.positions[rows]
+        if isinstance(self.positions, np.ndarray) or isinstance(rows, slice):
+            positions: Any = self.positions[rows]
         else:
             positions = rows + self.positions.start
         columns = {key: column[rows] for key, column in self.columns.items()}

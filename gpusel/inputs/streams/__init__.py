@@ -6,6 +6,7 @@ from typing import Any
 from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.matrix import explains_itself
 from gpusel.inputs.design.options import DesignOptions, as_names, is_names
 from gpusel.inputs.design.shift import sample_span
 from gpusel.inputs.design.specification import specify
@@ -34,6 +35,11 @@ def stream_design(
     options = replace(options, weights=roles["weights"], offset=roles["offset"])
     spec = specify(formula or as_names(roles["y"]), sample, options)
     inputs = [] if formula else options.predictors(map(str, sample), roles["y"])
+    for name in spec.terms:  # a response is put in brackets if X has its name too
+        if f"({name})" in chunks.roles.get("y", ()) and name in sample:
+            cells, response = sample[name], sample[f"({name})"]
+            if (cells.eq(response) | response.isna()).all():
+                raise explains_itself(name)
     passes = Passes(chunks, spec)
     with passes.explaining():
         summary = passes.summary()

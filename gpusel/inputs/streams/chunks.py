@@ -1,6 +1,6 @@
 """What every source of chunks has in common."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -8,9 +8,10 @@ import pandas as pd
 
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError
+from gpusel.inputs.design.matrix import response_names
 from gpusel.inputs.design.specification import Specification
-from gpusel.inputs.frames.arrays import as_columns, as_matrix, numbered, numbered_frame
-from gpusel.inputs.frames.frames import is_frame, to_pandas
+from gpusel.inputs.frames.arrays import as_columns, as_matrix, numbered_frame
+from gpusel.inputs.frames.frames import is_dask, is_frame, to_pandas
 from gpusel.parallel import Pool
 
 Result = TypeVar("Result")
@@ -103,18 +104,11 @@ def name_values(values: dict[str, Any], taken: Container[Any]) -> dict[str, Any]
         count = value.shape[1] if len(getattr(value, "shape", ())) == 2 else 1
         if role != "y" and count > 1:
             raise InputError(f"{role} must be one column, but has {count}.")
-        plain = _response_names(value, count) if role == "y" else [role]
+        like = value._meta if is_dask(value) else value  # of the same kind and names, but empty
+        plain = response_names(like, count, ()) if role == "y" else [role]
         names = [f"({name})" if name in taken else name for name in plain]
         roles[role] = names if role == "y" else names[0]
     return roles
-
-
-def _response_names(y: Any, count: int) -> Sequence[str]:
-    if hasattr(y, "index") and hasattr(y, "columns"):
-        return list(map(str, y.columns))
-    # Only a series has a name that means something: a Dask array's is a hash.
-    name = getattr(y, "name", None) if hasattr(y, "index") else None
-    return numbered("y", count) if count > 1 else [name if isinstance(name, str) else "y"]
 
 
 def with_values(frame: pd.DataFrame, values: dict[str, Any], roles: dict[str, Any]) -> pd.DataFrame:

@@ -61,11 +61,7 @@ class Passes:
         if error := refusal((), self.census, self.spec.screen.missing):
             raise Findings({}, {}, self.census).explain(self.spec, error)
         if not whole.counts.kept:
-            raise (
-                self.census.no_rows()
-                if whole.counts.dropped
-                else InputError("The data has no rows.")
-            )
+            raise self.census.no_rows()
         return whole.result
 
     @contextmanager
@@ -145,7 +141,7 @@ class StreamRows:
             raise InputError(f"The rows are needed again for {purpose}, but {reason}")
 
     def labels(self) -> pd.Index:
-        first, *others = self._passes.run(_labels, operator.add)
+        first, *others = self._passes.run(lambda table: [table.labels()], operator.add)
         return first.append(others)
 
 
@@ -160,7 +156,3 @@ def _on_table(
     height = max(CHUNK_CELLS // width, 4 * width)
     spans = (slice(start, start + height) for start in range(0, len(table), height))
     return reduce(merge, (function(coding.block(table.take(span))) for span in spans))
-
-
-def _labels(table: Table) -> list[pd.Index]:
-    return [table.labels()]

@@ -102,7 +102,7 @@ def _conversions(design: Design, peers: Peers) -> Iterator[str]:
             "leaps lacks whole factors, groups and the hierarchy, so both chose among single "
             "columns. lm confirms the RSS of the whole-term models, but not that they are best."
         )
-    if design.rows.map_reduce(_has_offset, max):
+    if design.rows.map_reduce(lambda block: block.offset is not None, max):
         yield "leaps ignores an offset, so R got the response less the offset."
     if len(peers.y) < len(design.rows.labels()):
         yield "leaps counts rows of weight 0, so R did not get them."
@@ -110,10 +110,6 @@ def _conversions(design: Design, peers: Peers) -> Iterator[str]:
         yield "lm.ridge ignores weights, so it got the rows already centred and weighted."
     if peers.x.shape[1] + peers.intercept > len(peers.y):
         yield "More columns than rows are beyond leaps, which may miss the best models."
-
-
-def _has_offset(block: Any) -> bool:
-    return block.offset is not None
 
 
 def _timed(function: Callable[..., Any], design: Design, **keywords: Any) -> tuple[Any, float]:
