@@ -74,12 +74,23 @@ def complements(folds: Factor, step: int) -> Iterator[Factor]:
     each = np.arange(len(folds.n))
     pieces = np.split(each, each[step::step])
     if len(each) <= 2:
-        yield from (take(folds, some ^ 1) for some in pieces)
+        yield from (_trimmed(take(folds, some ^ 1)) for some in pieces)
         return
     if len(each) % 2:
         zeros = {name: folds.backend.xp.zeros_like(getattr(folds, name)[:1]) for name in ARRAYS}
         folds = join([folds, replace(folds, **zeros)])
-    pairs = take(folds, slice(0, None, 2)).merge(take(folds, slice(1, None, 2)))
-    for number, others in enumerate(complements(pairs, step)):
+    halves = take(folds, slice(0, None, 2)), take(folds, slice(1, None, 2))
+    for number, others in enumerate(complements(Factor.merge(*halves), step)):
         for some in pieces[2 * number : 2 * number + 2]:
-            yield take(others, some // 2 % step).merge(take(folds, some ^ 1))
+            outside = others if step == 1 else take(others, some // 2 % step)
+            yield _trimmed(outside.merge(take(folds, some ^ 1)))
+
+
+def _trimmed(stack: Factor) -> Factor:
+    """Without rows that are all padding. On wide data they cost memory, and a slower SVD."""
+    if stack.root.shape[-2] == stack.p:
+        return stack
+    used = stack.root.any(axis=-1) | stack.qty.any(axis=-1)
+    if (used := used.any(axis=tuple(range(used.ndim - 1)))).all():
+        return stack
+    return replace(stack, root=stack.root[..., used, :], qty=stack.qty[..., used, :])

@@ -1,6 +1,5 @@
 """K-fold cross-validation that centres and scales within each training set."""
 
-from dataclasses import replace
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -52,8 +51,12 @@ def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed:
         parts = [reduce(Factor.merge, each) for each in by_fold]
     else:
         parts = rows.map_reduce(split, _join)
-    training = factors.complements(factors.join([factors.take(part, None) for part in parts]), 1)
-    tests = [_fold(spectrum, *pair) for pair in zip(map(_alone, training), parts, strict=True)]
+    stack = factors.join([factors.take(part, None) for part in parts])
+    del parts  # on wide data they are as large as the rows
+    tests = [
+        _fold(spectrum, factors.take(others, 0), factors.take(stack, fold))
+        for fold, others in enumerate(factors.complements(stack, 1))
+    ]
 
     low = reduce(xp.minimum, [fold.values[..., -1] for fold in tests])
     high = reduce(xp.maximum, [fold.values[..., 0] for fold in tests])
@@ -108,14 +111,6 @@ def _join(earlier: list[Factor], later: list[Factor]) -> list[Factor]:
     """The later folds are rotated by the count of earlier rows, so that the sizes stay even."""
     dealt = sum(int(part.n) for part in earlier)
     return [part.merge(later[(fold - dealt) % len(later)]) for fold, part in enumerate(earlier)]
-
-
-def _alone(stack: Factor) -> Factor:
-    """The one Factor of a stack. Its padding would make wide data take a slower decomposition."""
-    factor = factors.take(stack, 0)
-    used = factor.root.any(axis=-1) | factor.qty.any(axis=-1)
-    used = used.any(axis=tuple(range(used.ndim - 1)))
-    return replace(factor, root=factor.root[..., used, :], qty=factor.qty[..., used, :])
 
 
 def _fold(whole: Spectrum, train: Factor, test: Factor) -> _Fold:
