@@ -1,6 +1,5 @@
 """A batch of ridge regressions."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -95,7 +94,11 @@ def fit_ridge(
 ) -> RidgeBatch:
     backend = problems.backend
     most = piece_size(len(problems), max(_FEWEST_RESPONSES, part_cells(backend) // 128), client)
-    parts = list(_pieces(problems.parts(), most))
+    parts = [
+        Part(groups[layers], responses[layers, some])
+        for groups, responses in problems.parts()
+        for layers, some in factors.cuts(len(groups), responses.shape[1], most)
+    ]
     shrink = partial(
         _shrink, penalty, problems.design.terms.included, problems.design.intercept, backend
     )
@@ -110,12 +113,6 @@ def fit_ridge(
     values = {name: np.concatenate([some[name] for some in found]) for name in found[0]}
     places = np.argsort(np.concatenate([problems.numbers(part) for part in parts]))
     return RidgeBatch(problems, index, list(stacks), places, penalty, values)
-
-
-def _pieces(parts: list[Part], most: int) -> Iterator[Part]:
-    for groups, responses in parts:
-        for layers, some in factors.cuts(len(groups), responses.shape[1], most):
-            yield Part(groups[layers], responses[layers, some])
 
 
 def _shrink(

@@ -79,7 +79,8 @@ class CrossValidation(Printable):
     @property
     def table(self) -> pd.DataFrame:
         """Each `size`, its mean squared error `mse`, and the standard error `se` of that."""
-        return pd.DataFrame({"size": self.sizes, "mse": self._mse, "se": self._se})
+        mse, se = self._curve
+        return pd.DataFrame({"size": self.sizes, "mse": mse, "se": se})
 
     @property
     def criteria(self) -> pd.DataFrame:
@@ -95,13 +96,13 @@ class CrossValidation(Printable):
     @property
     def size_min(self) -> int:
         """The size with the least error."""
-        return self._first_below(self._mse.min())
+        return self._first_below(self._curve[0].min())
 
     @property
     def size_1se(self) -> int:
         """The smallest size whose error is within one standard error of the least."""
-        best = np.searchsorted(self.sizes, self.size_min)
-        return self._first_below(self._mse[best] + self._se[best])
+        best, (mse, se) = np.searchsorted(self.sizes, self.size_min), self._curve
+        return self._first_below(mse[best] + se[best])
 
     @property
     def errors(self) -> pd.DataFrame:
@@ -150,18 +151,14 @@ class CrossValidation(Printable):
         return plot_errors(self.table, self.size_min, self.size_1se, response, ax)
 
     @property
-    def _mse(self) -> np.ndarray:
-        return _mse_and_se(self.squares, self.weights)[0]
-
-    @property
-    def _se(self) -> np.ndarray:
-        return _mse_and_se(self.squares, self.weights)[1]
+    def _curve(self) -> tuple[np.ndarray, np.ndarray]:
+        return _mse_and_se(self.squares, self.weights)
 
     def _first_below(self, level: float) -> int:
         """Errors that differ only by rounding tie."""
         variance = self.selection.problem.sample.tss / self.weights.sum()
         reach = level + variance * tie_width(level / variance)
-        return int(self.sizes[np.argmax(self._mse <= reach)])
+        return int(self.sizes[np.argmax(self._curve[0] <= reach)])
 
     def _rows_at_most(self, sizes: np.ndarray) -> np.ndarray:
         models = self.selection.outcome.models

@@ -62,7 +62,8 @@ class AllSubsets(Selection):
         size = np.flatnonzero(self._spread.models)
         count, low, high, total, total_log = (part[size] for part in self._spread)
         # A criterion is linear in the RSS or in its logarithm, so a mean of the RSS gives its own.
-        mean = np.exp(total_log / count) if _is_likelihood(name) else total / count
+        by_logs = name in LIKELIHOODS or not isinstance(name, str)
+        mean = np.exp(total_log / count) if by_logs else total / count
         sample = self.problem.sample
         rss = np.array([low, np.clip(mean, low, high), high]) * sample.tss
         values = np.sort(rss if name == "rss" else statistic(name, rss, size, sample), axis=0)
@@ -185,7 +186,3 @@ class AllSubsets(Selection):
         kept = "them all" if whole else f"the best {self.goal.nbest:,} of each size"
         yield f"This shows the best of each size. The table has {kept}."
         yield from self.notes
-
-
-def _is_likelihood(criterion: Criterion) -> bool:
-    return criterion in LIKELIHOODS or not isinstance(criterion, str)
