@@ -157,3 +157,15 @@ def test_a_stop_before_any_model_does_not_deny_them(status, error, monkeypatch):
     monkeypatch.setattr("gpusel.search.solve._winners", lambda *_: nothing)
     with pytest.raises(error, match=r"one may exist.*more time|^$"):
         solve(problem, Goal(min_size=2), Effort())
+
+
+@pytest.mark.parametrize("method", ["forward", "backward"])
+@pytest.mark.parametrize("nbest", [1, 2])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_path_prefers_a_column_to_its_later_copy(method, nbest, seed):
+    x, y = make("dense", 6, seed, n=30)
+    problem = problem_of(np.hstack([x, 1 - 3 * x]), y, k=0.1)
+    found = stepwise(problem, Goal(nbest), method)
+    held = found.models.members[found.rank == 1]
+    assert len(held) == 13
+    assert not (held[:, 6:] & ~held[:, :6]).any()

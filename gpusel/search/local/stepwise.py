@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpusel.errors import InputError
+from gpusel.rounding import tie_width
 from gpusel.search.local.spans import Growing, Shrinking, Watch, one_model, unwatched
 from gpusel.search.local.wide import WideGrowing, growing
 from gpusel.search.models import Models
@@ -41,12 +42,21 @@ def forward(
         grown, *others = best
 
 
+def _best_first(terms: np.ndarray, gains: np.ndarray, only_one: bool) -> np.ndarray:
+    """The terms by their gains. Those that tie keep their order, whatever the rounding."""
+    if only_one and len(terms):
+        most = float(gains[gains.argmax()])
+        return terms[(gains >= most - tie_width(abs(most))).argmax(), None]
+    order = np.argsort(-gains)
+    falls = np.diff(gains[order], prepend=np.inf) < -tie_width(abs(gains[order]))
+    return terms[order[np.lexsort((order, falls.cumsum()))]]
+
+
 def _best_additions(
     problem: Problem, members: np.ndarray, terms: np.ndarray, gains: np.ndarray, nbest: int
 ) -> list[np.ndarray]:
     """The model with each of the `nbest` terms that gain most, of those that pass the vetoes."""
-    only_one = nbest == 1 and problem.vetoes is None and len(terms)
-    order = terms[[gains.argmax()] if only_one else np.argsort(-gains, kind="stable")]
+    order = _best_first(terms, gains, only_one=nbest == 1 and problem.vetoes is None)
     best: list[np.ndarray] = []
     while len(order) and len(best) < nbest:
         tries = nbest + _SPARE_TRIES * (problem.vetoes is not None)
@@ -97,7 +107,8 @@ def backward_from(problem: Problem, held: np.ndarray, nbest: int, watch: Watch) 
         yield from _scored(problem, [each for each in others if problem.passes(each[None])], watch)
         if not len(terms := _first_to_leave(problem, fit)):
             return
-        first, *next_best = terms[np.argsort(fit.costs(terms), kind="stable")[:nbest]]
+        # Of terms that tie the last leaves, as a tie goes to the model whose terms come first.
+        first, *next_best = _best_first(terms[::-1], -fit.costs(terms)[::-1], nbest == 1)[:nbest]
         others = [fit.without(term) for term in next_best]
         fit.drop(first)
 
