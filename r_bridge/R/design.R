@@ -95,7 +95,7 @@ frame_design <- function(frame, intercept, as_written, all_levels, contrasts, ma
   intercept <- intercept && attr(terms, "intercept") == 1
   frame <- with_factors(frame, drop = !as_written)
   if (!as_written) terms <- recoded(terms, all_levels)
-  x <- stats::model.matrix(terms, frame, contrasts.arg = contrasts)
+  x <- model_matrix(terms, frame, contrasts)
   labels <- attr(terms, "term.labels")
   c(row_parts(frame), list(
     x = x, y = y, names = unquoted(colnames(x), as_written), labels = unquoted(labels, as_written),
@@ -104,6 +104,21 @@ frame_design <- function(frame, intercept, as_written, all_levels, contrasts, ma
     contrasts = attr(x, "contrasts"), all_levels = all_levels,
     variables = if (!as_written) term_variables(terms, frame, attr(x, "contrasts"), inputs)
   ))
+}
+
+# Terms that are columns of numbers need none of model.matrix()'s slow preparations.
+model_matrix <- function(terms, frame, contrasts) {
+  labels <- attr(terms, "term.labels")
+  columns <- .subset(frame, -1)[labels]
+  if (length(contrasts) || !attr(terms, "intercept") || any(attr(terms, "order") > 1) || !are_bare_numbers(columns)) {
+    return(stats::model.matrix(terms, frame, contrasts.arg = contrasts))
+  }
+  x <- unlist(c(list(rep(1, nrow(frame))), columns), use.names = FALSE)
+  attributes(x) <- list(
+    dim = c(nrow(frame), length(labels) + 1L), dimnames = list(NULL, c("(Intercept)", labels)),
+    assign = 0:length(labels)
+  )
+  x
 }
 
 # The arguments of cbind(a, log(b)) on the left, if each is one of the responses.

@@ -5,7 +5,7 @@ read_formula <- function(formula, data, reserved, exclude, as_written, values, b
   terms <- candidate_terms(formula, data, reserved, exclude, as_written)
   inputs <- names(data)
   if (!fill && !length(factors) && is_all_numbers(terms, data)) {
-    return(list(frame = stats::model.frame(terms, data, na.action = stats::na.pass), inputs = inputs))
+    return(list(frame = numbers_frame(terms, data), inputs = inputs))
   }
   if (!is.null(by)) check_rows("by", by, NROW(eval(terms[[2]], data, environment(terms))))
   special <- special_variables(terms, data)
@@ -43,8 +43,18 @@ read_formula <- function(formula, data, reserved, exclude, as_written, values, b
 is_all_numbers <- function(terms, data) {
   variables <- attr(terms, "variables")
   names <- all.names(variables)[-1]
-  is.list(data) && length(names) == length(variables) - 1 &&
-    all(vapply(.subset(data, names), function(column) is.numeric(column) && !is.object(column), NA))
+  is.data.frame(data) && length(names) == length(variables) - 1 && are_bare_numbers(.subset(data, names))
+}
+
+are_bare_numbers <- function(columns) {
+  all(vapply(columns, function(column) is.numeric(column) && !is.object(column) && is.null(dim(column)), NA))
+}
+
+# What model.frame() makes of such columns, which it would take longer to deparse than to fit.
+numbers_frame <- function(terms, data) {
+  names <- all.names(attr(terms, "predvars") <- attr(terms, "variables"))[-1]
+  attr(terms, "dataClasses") <- stats::setNames(rep("numeric", length(names)), names)
+  `attr<-`(data_frame(.subset(data, names), .row_names_info(data, 0)), "terms", terms)
 }
 
 # An lm's own model frame, so that the search has its rows even if the data has changed since.

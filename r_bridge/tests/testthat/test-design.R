@@ -178,3 +178,13 @@ test_that("bad input is refused by name", {
   infinite <- transform(mtcars, hp = replace(hp, 20, Inf))
   expect_refused(best_subsets(mpg ~ ., infinite, subset = 11:32), "'hp'.*row 20")
 })
+
+test_that("columns of plain numbers get the frame and the matrix that lm() gives them", {
+  cars <- transform(mtcars, cyl = as.integer(cyl))
+  cars[["a b"]] <- cars$qsec
+  for (formula in list(mpg ~ cyl + wt, mpg ~ cyl + `a b`, mpg ~ log(hp) + wt, mpg ~ 1)) {
+    design <- best_model(formula, cars)$design
+    expect_identical(design$frame, model.frame(formula, cars))
+    expect_identical(design$x, `rownames<-`(model.matrix(formula, cars), rownames(design$x)))
+  }
+})
