@@ -23,6 +23,7 @@ from gpusel.inputs.frames.frames import from_arrow
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 20_000
 _BATCH_CELLS = 1 << 17
+_BARE = re.compile("[!-~]*")  # visible ASCII, in which there is nothing to tidy
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -31,7 +32,7 @@ def first_rows(records: Iterable[Record]) -> list[Record]:
     sample: list[Record] = []
     cells = 0
     for line, raw in records:
-        row = Record(line, [tidy(cell) for cell in raw])
+        row = Record(line, raw if _BARE.fullmatch("".join(raw)) else list(map(tidy, raw)))
         if row.filled:
             sample.append(row)
             cells += len(raw)
