@@ -20,8 +20,11 @@ from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.order import largest
 
 
-def include(gram: Data, parent: Data, child: Data, last: int) -> None:
-    """The child's vectors, with the parent's last column in. Its matrices wait until needed."""
+def include(gram: Data, parent: Data, child: Data, last: int, bounded: bool) -> None:
+    """The child's vectors, with the parent's last column in. Its matrices wait until needed.
+
+    A child that is not `bounded` only scans, and needs no view from above.
+    """
     scale = 1.0 / root(parent[GRAM_DIAGONAL, last])
     gain = parent[CROSS, last] * scale
     for k in range(lane(), last, LANES):
@@ -29,10 +32,13 @@ def include(gram: Data, parent: Data, child: Data, last: int) -> None:
         store(child, ENTERED, k, entered)
         store(child, CROSS, k, load(parent, CROSS, k) - entered * gain)
         store(child, GRAM_DIAGONAL, k, load(parent, GRAM_DIAGONAL, k) - entered * entered)
-        store(child, LEFT, k, 0.0)
         store(child, TERM, k, load(parent, TERM, k))
-        for row in range(BETA, COLUMN_ROWS):  # from above, including is a mere deletion
-            store(child, row, k, load(parent, row, k))
+        store(child, UNMET, k, load(parent, UNMET, k))
+        store(child, WIDTH, k, load(parent, WIDTH, k))
+        if bounded:
+            store(child, LEFT, k, 0.0)
+            for row in range(BETA, COLUMN_ROWS):  # from above, including is a mere deletion
+                store(child, row, k, load(parent, row, k))
     child[SUMS, RSS_FIXED] = parent[SUMS, RSS_FIXED] - gain * gain
     for entry in range(RSS_ALL, AIM + 1):
         child[SUMS, entry] = parent[SUMS, entry]

@@ -33,6 +33,7 @@ from gpusel.kernels.vetoes import any_vetoes, passes
 # Below this share of its start, a pivot or an RSS from below has lost too many digits.
 _LEAST_PIVOT = 1e-9
 _VETO_COST = 2.0  # in small nodes
+_SCAN_SHARE = 0.1  # of a node's cost, if it only scans pairs and so writes no matrix
 
 
 def node_cost(m: int) -> float:
@@ -106,7 +107,7 @@ def descend(
         else:
             alive = exclude_last(gram[depth], inverse, node, frame, needs, depth, two_sided)
         visited += 1
-        budget -= node_cost(m)
+        budget -= node_cost(m) if two_sided else 1.0 + _SCAN_SHARE * node_cost(m)
 
         floor, source = node[SUMS, RSS_ALL] - margin, depth - 1 if phase == SCAN else depth
         if alive:
@@ -139,6 +140,7 @@ def descend(
             eliminate(inverse[source], inverse[depth], node, LEFT, m)
         if alive and phase == SCAN:
             eliminate(gram[depth - 1], gram[depth], node, ENTERED, m)
+            budget -= 0.0 if two_sided else node_cost(m)
         if alive and relaxing:
             cost = relaxation_bound(
                 gram[depth], inverse[depth], inverse[depth + 1], node, frame, scratch, limits,
@@ -154,7 +156,12 @@ def descend(
         # If only large sizes are left, and no model of them has passed, the RSS decides nothing.
         unmatched = frame[LOW] > size + 3 and limits[LIMIT, frame[LOW]] == INF
         collinear = len(bases) > 0 and two_sided and unmatched
-        pick = choose_branch(nodes, frames, scratch, needs, depth, two_sided, relaxing, collinear)
+        # With no bounds, and only scans below, the order would save nothing.
+        pick = m - 1
+        if two_sided or depth == 1 or frame[RULED] > 0 or frame[HIGH] > size + 3:
+            pick = choose_branch(
+                nodes, frames, scratch, needs, depth, two_sided, relaxing, collinear
+            )
         frame[BRANCHED] = started + visited
         if vetoed and frame[OWED] == 0:  # a set that fails takes all its supersets along
             model = members[control[FOUND]]
@@ -168,7 +175,7 @@ def descend(
         if not alive:
             phase = EXCLUDE
             continue
-        include(gram[depth], node, nodes[depth + 1], m - 1)
+        include(gram[depth], node, nodes[depth + 1], m - 1, two_sided and frame[HIGH] > size + 3)
         depth, phase = depth + 1, SCAN
         inherit(nodes, frames, needs, depth)
         if not two_sided:

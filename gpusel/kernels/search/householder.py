@@ -13,6 +13,7 @@ from gpusel.rounding import RANK_TOLERANCE
 _LEAST_PIVOT = 1e-15
 # With less than this share of its length left, a column waits for the others of its term.
 _WEAK_PIVOT = 0.1
+_SHORT_REFLECTION = 16  # up to so many rows, a call of `combine` costs more than it saves
 
 
 def gather(columns: Columns, state: Data, work: Data, place: int, wanted: int) -> int:
@@ -28,15 +29,21 @@ def gather(columns: Columns, state: Data, work: Data, place: int, wanted: int) -
 
 
 def squared_length(work: Data, first_row: int, column: int) -> float:
-    total = 0.0
-    for row in range(first_row, len(work)):
-        total += at(work, row, column) * at(work, row, column)
-    return total
+    stop = len(work)
+    a = b = c = d = 0.0  # with one sum, each addition would wait for the last
+    for i in range(first_row, stop - 3, 4):
+        a += at(work, i, column) * at(work, i, column)
+        b += at(work, i + 1, column) * at(work, i + 1, column)
+        c += at(work, i + 2, column) * at(work, i + 2, column)
+        d += at(work, i + 3, column) * at(work, i + 3, column)
+    for i in range(max(stop - (stop - first_row) % 4, first_row), stop):
+        a += at(work, i, column) * at(work, i, column)
+    return (a + b) + (c + d)
 
 
 def combine(rows: Data, first: int, stop: int, k: int, weights: Data, column: int) -> Data:
     """The sum of these rows' packs at k, each times its row's entry in a column of `weights`."""
-    a = b = c = d = spread(0.0)  # with one sum, each addition would wait for the last
+    a = b = c = d = spread(0.0)
     for i in range(first, stop - 3, 4):
         a = a + load(rows, i, k) * at(weights, i, column)
         b = b + load(rows, i + 1, k) * at(weights, i + 1, column)
@@ -58,7 +65,13 @@ def reflect(work: Data, mirror: Data, row: int, column: int, length: float, othe
     mirror[0, row] -= pivot
     scale = 1.0 / (pivot * mirror[0, row])
     for k in range(0, others, LANES):
-        product = combine(work, row, stop, k, mirror.T, 0) * scale
+        product = spread(0.0)
+        if stop - row > _SHORT_REFLECTION:
+            product = combine(work, row, stop, k, mirror.T, 0)
+        else:
+            for i in range(row, stop):
+                product = product + load(work, i, k) * at(mirror, 0, i)
+        product = product * scale
         for i in range(row, stop):
             store(work, i, k, load(work, i, k) + product * at(mirror, 0, i))
     for i in range(row + 1, stop):

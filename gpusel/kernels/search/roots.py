@@ -153,7 +153,7 @@ def fix_essential(
             m -= 1
             size += 1
             move_last(gram[0], inverse, node, 0, True, j, m)
-            include(gram[0], node, child, m)
+            include(gram[0], node, child, m, False)
             eliminate(gram[0], gram[0], child, ENTERED, m)
             for k in range(lane(), m, LANES):
                 store(node, CROSS, k, load(child, CROSS, k))
