@@ -56,8 +56,11 @@ class IncumbentPool:
         self.open_cutoffs = self.cutoffs
         """What executors get: the cutoffs, with the sizes closed that passes have settled."""
 
-    def add(self, found: Models) -> bool:
-        """Take in scored models, known ones too. Returns whether too many of them tie."""
+    def add(self, found: Models, last: bool = False) -> bool:
+        """Take in scored models, known ones too. Returns whether too many of them tie.
+
+        After the `last` of a search, only the bounds under a tolerance need new cutoffs.
+        """
         limits = self.cutoffs.limits.copy()  # executors may be reading the old ones
         keep = limits[KEEP].take(found.size, mode="clip")
         found = found.take((found.size < limits.shape[1]) & (found.rss <= keep))
@@ -69,13 +72,15 @@ class IncumbentPool:
         by_size, nbest = self.goal.criterion is None, self.goal.nbest
         contest = contests_of(models, self.goal.criterion)
         won, self.rank = rank_models(models, keys, contest, nbest)
-        self.winners = models.take(won)
+        self.models, self.winners = models, models.take(won)
+        if last and not self.goal.tolerance:
+            return False
 
         # The cutoffs come from the smallest values, whichever models the tie rule prefers.
-        last = nth_best(keys.value, contest, nbest)
-        if len(last):
-            sizes = models.size[last] if by_size else slice(None)
-            cutoff = self._rss_at(sizes, keys.value[last] * (1 + 4 * EPS))
+        nth = nth_best(keys.value, contest, nbest)
+        if len(nth):
+            sizes = models.size[nth] if by_size else slice(None)
+            cutoff = self._rss_at(sizes, keys.value[nth] * (1 + 4 * EPS))
             cutoff = np.where(cutoff >= 0, cutoff + tie_width(np.abs(cutoff)), -1.0)
             limits[KEEP, sizes] = np.minimum(limits[KEEP, sizes], cutoff)
             if not by_size and keys.value[won].max() == 0:  # stop at the smallest exact fit

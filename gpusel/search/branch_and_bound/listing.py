@@ -27,7 +27,7 @@ class Listing(IncumbentPool):
         limits[SHIFT] = np.inf  # every model's key is then infinite, and lowers no limit
         self.parts, self.count, self.most = [self.models], 0, most
 
-    def add(self, found: Models) -> bool:
+    def add(self, found: Models, last: bool = False) -> bool:
         ceiling = self.cutoffs.limits[KEEP]
         found = found.take(found.size < len(ceiling))
         self.parts.append(found.take(found.rss <= ceiling[found.size]))

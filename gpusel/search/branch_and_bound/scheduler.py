@@ -30,8 +30,10 @@ _MOST_CREDIT = 0.1  # seconds that an errand can save up
 _HALT_AFTER = 0.1  # seconds after a stop; a slice that is still running then is lost
 
 
-def slice_seconds(elapsed: float) -> float:
-    return min(max(_SLICE_SHARE * elapsed, _SHORTEST_SLICE), _LONGEST_SLICE)
+def slice_seconds(elapsed: float, alone: bool = False) -> float:
+    """An executor that is `alone` has no work to balance."""
+    shortest = _ERRAND_SLICE if alone else _SHORTEST_SLICE
+    return min(max(_SLICE_SHARE * elapsed, shortest), _LONGEST_SLICE)
 
 
 @dataclass(eq=False)
@@ -162,7 +164,7 @@ class Scheduler:
             with self.changed:
                 self.changed.wait_for(self._is_over, executor.delay if self.nodes else 0.0)
             while (self._runs_errands(executor) and self._run_errand()) or self._run_slice(
-                executor, slice_seconds(self.effort.elapsed)
+                executor, slice_seconds(self.effort.elapsed, len(self.executors) == 1)
             ):
                 pass
         except OutOfTime:  # it was halted, and stays busy with the bounds of its last slice
@@ -244,14 +246,15 @@ class Scheduler:
         with self.changed:
             self.nodes += report.nodes
             self.device_nodes += report.device_nodes
-            if self.incumbents.add(report.found):
-                self.flooded.add(executor)
             if lowest is not None:
                 self.busy[executor] = lowest
             else:
                 del self.busy[executor]
-                self.flooded.discard(executor)
             if len(report.returned.states):
                 self.open = Subproblems.join([self.open, report.returned])
+            if self.incumbents.add(report.found, last=self.finished):
+                self.flooded.add(executor)
+            if not report.busy:
+                self.flooded.discard(executor)
             if len(report.returned.states) or self.finished:
                 self.changed.notify_all()
