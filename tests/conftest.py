@@ -1,6 +1,7 @@
 """Fixtures for the things that a machine may lack: reference data, R and a GPU."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,10 @@ from gpusel.backend import NUMPY, choose_backend
 from gpusel.kernels.search.layout import DOMINANCE_DEBT, RELAXATION_DEBT
 from gpusel.search.branch_and_bound.host import HostExecutor
 from tests.standin import StandIn
+
+# A shell's background job ignores Ctrl-C, so the tests that send it would never end.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _lacking(what):
