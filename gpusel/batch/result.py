@@ -48,10 +48,9 @@ class Batch(Printable, Mapping[Any, Any]):
         """One row per problem. One that has no fit says why, in `reason`."""
         # Text stays a column of shared objects, where pandas would copy each string.
         columns = self._all_columns
-        text = {n: pd.Series(v, dtype=object) for n, v in columns.items() if v.dtype == object}
-        table = make_frame(columns | text)
-        table.index = self.index
-        return table
+        names = (name for name in ("status", "reason", "rule") if name in columns)
+        text = {name: pd.Index(columns[name].copy(), object, copy=False) for name in names}
+        return make_frame(columns | text, self.index)
 
     @property
     def coef(self) -> pd.DataFrame:

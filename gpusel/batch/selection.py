@@ -63,9 +63,7 @@ class SearchBatch(Batch):
         """Every model that was kept, under its problem's key."""
         problem = np.argsort(self.places)[self.found.outcome.owner]
         rows = np.argsort(problem, kind="stable")
-        table = make_frame(self._of_models(rows))
-        table.index = self.index[problem[rows]]
-        return table
+        return make_frame(self._of_models(rows), self.index[problem[rows]])
 
     @property
     def coef(self) -> pd.DataFrame:

@@ -123,11 +123,11 @@ def _objects(tuples: Iterable[tuple[str, ...]]) -> np.ndarray:
     return np.fromiter(tuples, dtype=object)
 
 
-def make_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
+def make_frame(columns: Mapping[str, Any], rows: pd.Index | None = None) -> pd.DataFrame:
     """A data frame that shares no memory with these columns."""
     # Numbered columns and a given index spare pandas most of its inference.
     copies = [each.copy() for each in columns.values()]
-    rows = pd.RangeIndex.from_range(range(len(copies[0])))
+    rows = pd.RangeIndex.from_range(range(len(copies[0]))) if rows is None else rows
     frame = pd.DataFrame(dict(enumerate(copies)), rows, copy=False)
     frame.columns = name_index(tuple(columns))
     return frame
