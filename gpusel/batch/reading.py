@@ -35,7 +35,7 @@ def read_problems(
     keywords |= {"many": True, "keep_missing_responses": missing != "raise"}
     design, labels = design_in_memory(x, y, "by", by, **keywords)
     responses = pd.Index(design.responses, name="response")
-    if len(set(design.responses)) < len(responses):
+    if not isinstance(y, np.ndarray) and len(set(design.responses)) < len(responses):
         twice = responses[responses.duplicated()][0]
         raise InputError(f"The response {twice!r} is given twice. Give each its own name.")
     if labels is None:

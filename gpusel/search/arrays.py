@@ -121,7 +121,7 @@ NO_LEAVES = Leaves(
     _empty(3), _empty(3), _empty(4), _empty(2, np.int64), _empty(2, np.uint8), _empty(2, np.int64)
 )
 NO_ROOTS = Roots(
-    _empty(5), _empty(3), _empty(1, np.int64), _empty(1, np.uint8), _empty(1), _empty(1)
+    _empty(4), _empty(2), _empty(1, np.int64), _empty(1, np.uint8), _empty(1), _empty(1)
 )
 _NO_PROBLEMS = (_empty(3), _empty(1, np.int64), _empty(2), _empty(3), NO_ROOTS)
 NO_QUEUE = make_queue(_NO_PROBLEMS, _empty(1, np.int64), _empty(2, np.uint8), 0)

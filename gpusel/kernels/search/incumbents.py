@@ -47,12 +47,12 @@ def tighten(limits: Data, tops: Data, size: int, most_rss: float) -> None:
                 top[place] = top[place - 1]
                 place -= 1
             top[place] = key
-            for other in range(len(limits[KEEP])):
-                if other == size or not by_size:
-                    cutoff = (top[last] - limits[SHIFT, other]) / limits[SLOPE, other]
-                    if cutoff >= 0.0:
-                        cutoff += tie_width(cutoff)
-                    if cutoff < limits[KEEP, other]:
-                        limits[KEEP, other] = cutoff
-                        limits[LIMIT, other] = cutoff * limits[SHRINK, other]
+            first, stop = size if by_size else 0, size + 1 if by_size else len(limits[KEEP])
+            for other in range(first, stop):
+                cutoff = (top[last] - limits[SHIFT, other]) / limits[SLOPE, other]
+                if cutoff >= 0.0:
+                    cutoff += tie_width(cutoff)
+                if cutoff < limits[KEEP, other]:
+                    limits[KEEP, other] = cutoff
+                    limits[LIMIT, other] = cutoff * limits[SHRINK, other]
     sync()

@@ -187,8 +187,8 @@ class Leaves(NamedTuple):
 class Roots(NamedTuple):
     """What it takes to start the descent of each problem of a stack. It may be empty.
 
-    The rows of `matrices` and `node` are padded with zeros to whole packs. Each is a matrix of one
-    row, since a GPU's `load` takes the distance between rows for that of the descent's arrays.
+    The rows of `matrices` and `node` are padded with zeros to whole packs. Each matrix is laid out
+    as one row, since a GPU's `load` knows only the distance between the descent's rows.
     """
 
     matrices: Data

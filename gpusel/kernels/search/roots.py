@@ -46,22 +46,23 @@ def start_root(
 ) -> None:
     """Make a problem's whole search the leaf. See `Roots` for the arguments."""
     node, m = nodes[1], first_frame[COUNT]
+    width, along = len(matrices[ROOT_GRAM, 0]) // len(response), len(first_node[0]) // NODE_ROWS
     sync()
-    for k in range(lane(), len(first_node[0, 0]), LANES):
+    for k in range(lane(), along, LANES):
         for row in range(NODE_ROWS):
-            store(node, row, k, load(first_node[row], 0, k))
+            store(node, row, k, load(first_node, 0, row * along + k))
     explained = spread(0.0)
     for k in range(lane(), m, LANES):
         for i in range(m):
-            store(gram[0], i, k, load(matrices[ROOT_GRAM, i], 0, k))
-            store(inverse[0], i, k, load(matrices[ROOT_INVERSE, i], 0, k))
+            store(gram[0], i, k, load(matrices[ROOT_GRAM], 0, i * width + k))
+            store(inverse[0], i, k, load(matrices[ROOT_INVERSE], 0, i * width + k))
         cross, beta = spread(0.0), spread(0.0)
         for i in range(len(response) - 1):
-            cross = cross + load(matrices[ROOT_CROSS, i], 0, k) * response[i]
-            beta = beta + load(matrices[ROOT_BETA, i], 0, k) * response[i]
+            cross = cross + load(matrices[ROOT_CROSS], 0, i * width + k) * response[i]
+            beta = beta + load(matrices[ROOT_BETA], 0, i * width + k) * response[i]
         store(node, CROSS, k, cross)
         store(node, BETA, k, beta)
-        store(node, INVERSE_DIAGONAL, k, load(matrices[ROOT_INVERSE, m], 0, k))
+        store(node, INVERSE_DIAGONAL, k, load(matrices[ROOT_INVERSE], 0, m * width + k))
         explained = explained + cross * beta
     for term in range(lane(), len(leaf), THREADS):
         leaf[term] = first_leaf[term]

@@ -63,17 +63,15 @@ def _factor(backend: Backend, designs: Array, fixed: int) -> tuple[Array, Array]
     length = xp.sqrt((upper * upper).sum(axis=1))
     upper, dual = upper / length[:, None], inverted[:, fixed:, fixed:] * length[..., None]
     m = p - fixed
-    matrices = xp.zeros((count, layout.ROOT_MATRICES, rows + 1, 1, _in_packs(m)))
-    inverse, diagonal = dual @ dual.swapaxes(1, 2), xp.eye(m) > 0
+    matrices = xp.zeros((count, layout.ROOT_MATRICES, rows + 1, _in_packs(m)))
+    gram, inverse = upper.swapaxes(1, 2) @ upper, dual @ dual.swapaxes(1, 2)
     # The descent wants NaN on both diagonals, or it would pair each column with itself.
-    matrices[:, layout.ROOT_GRAM, :m, 0, :m] = xp.where(
-        diagonal, np.nan, upper.swapaxes(1, 2) @ upper
-    )
-    matrices[:, layout.ROOT_INVERSE, :m, 0, :m] = xp.where(diagonal, np.nan, inverse)
-    matrices[:, layout.ROOT_INVERSE, m, 0, :m] = inverse.diagonal(axis1=1, axis2=2)
-    matrices[:, layout.ROOT_CROSS, :rows, 0, :m] = basis @ upper
-    matrices[:, layout.ROOT_BETA, :rows, 0, :m] = basis @ dual.swapaxes(1, 2)
-    return matrices, trace
+    matrices[:, layout.ROOT_GRAM, :m, :m] = xp.where(xp.eye(m) > 0, np.nan, gram)
+    matrices[:, layout.ROOT_INVERSE, :m, :m] = xp.where(xp.eye(m) > 0, np.nan, inverse)
+    matrices[:, layout.ROOT_INVERSE, m, :m] = inverse.diagonal(axis1=1, axis2=2)
+    matrices[:, layout.ROOT_CROSS, :rows, :m] = basis @ upper
+    matrices[:, layout.ROOT_BETA, :rows, :m] = basis @ dual.swapaxes(1, 2)
+    return matrices.reshape(count, layout.ROOT_MATRICES, 1, -1), trace
 
 
 def _first_node(problem: Problem, sizes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -94,4 +92,5 @@ def _first_node(problem: Problem, sizes: int) -> tuple[np.ndarray, np.ndarray, n
     frame = np.zeros(layout.FRAME, dtype=np.int64)
     frame[[layout.COUNT, layout.LOW, layout.HIGH]] = len(term), base + 2, sizes - 1
     frame[layout.RULED] = unmet[term].any()
-    return node[:, None], frame, np.where(problem.forced, layout.IN, layout.FREE).astype(np.uint8)
+    leaf = np.where(problem.forced, layout.IN, layout.FREE).astype(np.uint8)
+    return node.reshape(1, -1), frame, leaf
