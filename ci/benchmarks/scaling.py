@@ -18,7 +18,7 @@ from ci.benchmarks.harness import disagreements, has_r_package, r_call, timed
 from ci.benchmarks.peers import LEAPS, LMSUBSETS, best_rss
 from ci.benchmarks.problems import make
 from gpusel.backend import NUMPY
-from gpusel.search.arrays import columns_of
+from gpusel.search.branch_and_bound.arrays import columns_of
 from gpusel.search.branch_and_bound.incumbents import IncumbentPool
 from gpusel.search.branch_and_bound.remote import run_slices
 from gpusel.search.branch_and_bound.scheduler import slice_seconds

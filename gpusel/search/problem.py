@@ -148,14 +148,16 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     backend = factor.backend
     xp, to_host = backend.xp, backend.to_host
     length = xp.where(factor.y_length > 0, factor.y_length, np.inf)
-    columns, responses = factor.standard_root(), factor.qty / length[..., None, :]
+    columns = factor.standard_root()
     columns *= rank_lengths(factor, k)
-    outside = xp.sqrt(factor.residual) / length
+    whole = _with_outside(xp, factor.qty, xp.sqrt(factor.residual))
+    whole /= length[..., None]
+    responses, outside = whole[..., :-1].swapaxes(-1, -2), whole[..., -1]
     if k > 0:
         penalised = _penalised(to_host(columns), to_host(responses), to_host(outside), k)
         columns, responses, outside = map(backend.asarray, penalised)
+        whole = _with_outside(xp, responses, outside)
     columns, starts = _term_by_term(backend, columns, terms)
-    whole = xp.concatenate([responses.swapaxes(-1, -2), outside[..., None]], axis=-1)
 
     n, p = to_host(factor.n), to_host(columns.any(axis=-2).sum(axis=-1))
     adds, left = _sequential_rank(
@@ -171,6 +173,11 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     logs = to_host(factor.sum_log_weights)[..., None]
     sample = Sample(n[..., None], factor.intercept, tss, logs, variance, p[..., None])
     return StandardForm(columns, whole, starts, sample, adds, full_rss)
+
+
+def _with_outside(xp: Any, responses: Array, outside: Array) -> Array:
+    """A row for each response, which ends in the length of what lies outside the columns."""
+    return xp.concatenate([responses.swapaxes(-1, -2), outside[..., None]], axis=-1)
 
 
 def _most_rank(n: Any, intercept: bool, p: Any, k: float) -> Any:

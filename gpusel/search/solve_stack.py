@@ -10,7 +10,7 @@ import numpy as np
 from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import NODES
 from gpusel.parallel import Pool
-from gpusel.search.arrays import NO_ROOTS
+from gpusel.search.branch_and_bound.arrays import NO_ROOTS
 from gpusel.search.branch_and_bound.incumbents import first_limits
 from gpusel.search.branch_and_bound.queued import QueueRunner
 from gpusel.search.branch_and_bound.resident import ResidentSearch

@@ -11,8 +11,8 @@ from ci.benchmarks.problems import make
 from gpusel.backend import choose_backend
 from gpusel.kernels.search.warp import descend_each, steal_each
 from gpusel.search import solve, solve_stack
-from gpusel.search.arrays import columns_of
 from gpusel.search.branch_and_bound import scheduler, warps
+from gpusel.search.branch_and_bound.arrays import columns_of
 from gpusel.search.branch_and_bound.device import DeviceExecutor
 from gpusel.search.branch_and_bound.host import HostExecutor
 from gpusel.search.branch_and_bound.search import branch_and_bound

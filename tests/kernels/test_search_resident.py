@@ -17,8 +17,8 @@ from gpusel.kernels.search.warp import search_each
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.gram_schmidt import fit_models
 from gpusel.search import solve_stack as module
-from gpusel.search.arrays import NO_ROOTS
 from gpusel.search.branch_and_bound import resident, warps
+from gpusel.search.branch_and_bound.arrays import NO_ROOTS
 from gpusel.search.branch_and_bound.queued import QueueRunner
 from gpusel.search.branch_and_bound.roots import make_roots
 from gpusel.search.goal import Effort, Goal

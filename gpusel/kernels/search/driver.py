@@ -5,6 +5,7 @@ from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
 from gpusel.kernels.search.incumbents import term_at, tighten
 from gpusel.kernels.search.layout import *
+from gpusel.kernels.search.roots import narrow_root, start_root
 from gpusel.kernels.search.rules import accepts_twins, score
 from gpusel.kernels.search.splitter import open_slot, split
 
@@ -16,6 +17,7 @@ def work(
     agenda: Agenda,
     leaves: Leaves,
     queue: Queue,
+    roots: Roots,
     budget: float,
     release: int,
 ) -> None:
@@ -27,7 +29,8 @@ def work(
 
     numba compiles a step again inside each caller, so the large ones are called from here.
     """
-    control = descent.control
+    gram, inverse, nodes, frames, scratch, leaf, control = descent
+    limits, tops, found, members, _ = best
     while True:
         started = False
         while may_go_on(columns, descent, best, agenda, leaves, budget, started):
@@ -37,8 +40,6 @@ def work(
                 if control[DEPTH] > 0 and control[TWO_SIDED] and len(leaves.leaf) > 0:
                     give_leaf(descent, leaves)
                 continue
-            gram, inverse, nodes, frames, scratch, leaf, _ = descent
-            limits, tops, found, members, _ = best
             budget = descend(
                 gram, inverse, nodes, frames, scratch, leaf, control, columns.needs,
                 columns.conflicts, columns.bases, agenda.ledger, limits, tops, found, members,
@@ -63,8 +64,19 @@ def work(
         if len(queue.owners) == 0 or budget <= 0.0 or is_full(leaves, control):
             return
         file_models(descent, best, queue)
-        if not start_entry(columns.matrix, descent, best, agenda.states, agenda.bounds, queue):
+        owner = start_entry(columns.matrix, control, best, agenda.states, agenda.bounds, queue)
+        if owner < 0:
             return
+        if len(roots.margins) > 0 and roots.margins[owner] < INF:
+            control[OPEN] = 0
+            start_root(
+                gram, inverse, nodes, frames, leaf, control, roots.matrices[control[DESIGN]],
+                roots.node, roots.frame, roots.leaf, queue.responses[owner], roots.full_rss[owner],
+                roots.margins[owner],
+            )  # fmt: skip
+            narrow_root(
+                gram, inverse, nodes, frames, scratch, leaf, control, limits, tops, found, members
+            )
 
 
 def may_go_on(

@@ -1,7 +1,7 @@
 """Steps that take subproblems from a queue, file their models, and give leaves to a GPU."""
 
+from gpusel.kernels.search.incumbents import reset_limits
 from gpusel.kernels.search.layout import *
-from gpusel.kernels.search.roots import first_cutoffs, fix_essential, settle_bottom, start_root
 
 
 def copy_row(source: Data, target: Data) -> None:
@@ -15,40 +15,27 @@ def copy_rows(source: Data, target: Data, rows: int) -> None:
 
 
 def start_entry(
-    matrix: Data, descent: Descent, best: Incumbents, states: Data, bounds: Data, queue: Queue
-) -> bool:
-    """Open the queue's next entry, if there is one and room for all that it may find."""
-    control, entry = descent.control, descent.control[ENTRY]
+    matrix: Data, control: Data, best: Incumbents, states: Data, bounds: Data, queue: Queue
+) -> int:
+    """Open the queue's next entry, if there is room for all that it may find.
+
+    Returns its problem, or -1.
+    """
+    entry = control[ENTRY]
     if entry == len(queue.owners) or control[FILED] + len(best.found) > len(queue.found):
-        return False
+        return -1
     owner = queue.owners[entry]
     if entry == 0 or queue.design[owner] != control[DESIGN]:
         copy_rows(queue.designs[queue.design[owner]], matrix, len(matrix) - 1)
     for row in range(len(matrix)):
         matrix[row, -1] = queue.responses[owner, row]
-    copy_rows(queue.limits[owner % len(queue.limits)], best.limits, LIMIT_ROWS)
+    reset_limits(queue.limits[owner % len(queue.limits)], best.limits, best.tops)
     copy_row(queue.states[entry], states[0])
     for size in range(bounds.shape[1]):
         bounds[0, size] = 0.0
-    for contest in range(len(best.tops)):
-        for place in range(best.tops.shape[1]):
-            best.tops[contest, place] = INF
     queue.done[entry] = True
     control[ENTRY], control[OPEN], control[DESIGN] = entry + 1, 1, queue.design[owner]
-    roots = queue.roots
-    if len(roots.margins) > 0 and roots.margins[owner] < INF:
-        nodes, frames, leaf, control[OPEN] = descent.nodes, descent.frames, descent.leaf, 0
-        start_root(
-            descent.gram, descent.inverse, nodes, frames, leaf, control,
-            roots.matrices[queue.design[owner]], roots.node, roots.frame, roots.leaf,
-            queue.responses[owner], roots.full_rss[owner], roots.margins[owner],
-        )  # fmt: skip
-        first_cutoffs(descent.gram, nodes, frames, descent.scratch, best.limits, best.tops)
-        fix_essential(descent.gram, descent.inverse, nodes, frames, leaf, control, best.limits)
-        settle_bottom(
-            nodes, frames, leaf, control, best.limits, best.tops, best.found, best.members
-        )
-    return True
+    return owner
 
 
 def file_models(descent: Descent, best: Incumbents, queue: Queue) -> None:

@@ -56,3 +56,13 @@ def tighten(limits: Data, tops: Data, size: int, most_rss: float) -> None:
                     limits[KEEP, other] = cutoff
                     limits[LIMIT, other] = cutoff * limits[SHRINK, other]
     sync()
+
+
+def reset_limits(first_limits: Data, limits: Data, tops: Data) -> None:
+    """Forget all models, for a new problem."""
+    for row in range(LIMIT_ROWS):
+        for size in range(lane(), len(limits[KEEP]), THREADS):
+            limits[row, size] = first_limits[row, size]
+    for contest in range(lane(), len(tops), THREADS):
+        for place in range(len(tops[0])):
+            tops[contest, place] = INF

@@ -211,7 +211,6 @@ class Queue(NamedTuple):
     responses: np.ndarray
     limits: np.ndarray
     """Of each problem, or one for all."""
-    roots: Roots
     owners: np.ndarray
     """The problem of each entry."""
     states: np.ndarray

@@ -83,6 +83,25 @@ def start_root(
     sync()
 
 
+def narrow_root(
+    gram: Data,
+    inverse: Data,
+    nodes: Data,
+    frames: Data,
+    scratch: Data,
+    leaf: Data,
+    control: Data,
+    limits: Data,
+    tops: Data,
+    found: Data,
+    members: Data,
+) -> None:
+    """What is done once, between the start of a root and its descent."""
+    first_cutoffs(gram, nodes, frames, scratch, limits, tops)
+    fix_essential(gram, inverse, nodes, frames, leaf, control, limits)
+    settle_bottom(nodes, frames, leaf, control, limits, tops, found, members)
+
+
 def first_cutoffs(
     gram: Data, nodes: Data, frames: Data, scratch: Data, limits: Data, tops: Data
 ) -> None:

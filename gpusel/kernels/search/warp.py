@@ -4,8 +4,9 @@ import numpy as np
 
 from gpusel.kernels.lanes import LANES, THREADS, lane, load, rows, store, sync, warp
 from gpusel.kernels.search.descent import descend, has_other_branch
+from gpusel.kernels.search.incumbents import reset_limits
 from gpusel.kernels.search.layout import *
-from gpusel.kernels.search.roots import first_cutoffs, fix_essential, settle_bottom, start_root
+from gpusel.kernels.search.roots import narrow_root, start_root
 
 
 def descend_each(
@@ -84,11 +85,10 @@ def search_each(
                 matrices[design[owner]], first_node, first_frame, first_leaf,
                 responses[owner], full_rss[owner], margins[owner],
             )  # fmt: skip
-            first_cutoffs(gram[w], nodes[w], frames[w], scratch[w], limits[w], tops[w])
-            fix_essential(gram[w], inverse[w], nodes[w], frames[w], leaf[w], control[w], limits[w])
-            settle_bottom(
-                nodes[w], frames[w], leaf[w], control[w], limits[w], tops[w], found[w], members[w]
-            )
+            narrow_root(
+                gram[w], inverse[w], nodes[w], frames[w], scratch[w], leaf[w], control[w],
+                limits[w], tops[w], found[w], members[w],
+            )  # fmt: skip
             budget -= 4.0
         budget = descend(
             gram[w], inverse[w], nodes[w], frames[w], scratch[w], leaf[w], control[w], needs,
@@ -101,15 +101,6 @@ def search_each(
     turns[w] = turn
     owners[w] = owner
     control[w, SPARE] = first_spare(frames[w], control[w, DEPTH])
-
-
-def reset_limits(first_limits: Data, limits: Data, tops: Data) -> None:
-    for size in range(lane(), len(limits[KEEP]), THREADS):
-        for row in range(LIMIT_ROWS):
-            limits[row, size] = first_limits[row, size]
-    for contest in range(lane(), len(tops), THREADS):
-        for place in range(len(tops[0])):
-            tops[contest, place] = INF
 
 
 def file_finalists(

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpusel.backend import Backend
 from gpusel.kernels.search.layout import CURSOR, KEEP, Columns
-from gpusel.search.arrays import NO_LEAVES, OPEN
+from gpusel.search.branch_and_bound.arrays import NO_LEAVES, OPEN
 from gpusel.search.branch_and_bound.host import HostExecutor
 from gpusel.search.branch_and_bound.subproblems import Cutoffs, Share, SliceResult, Subproblems
 from gpusel.search.branch_and_bound.warps import Warps

@@ -9,7 +9,7 @@ from gpusel.backend import Array
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import Columns, Queue
 from gpusel.parallel import OutOfTime
-from gpusel.search.arrays import NO_LEAVES, NO_QUEUE, OPEN, allocate
+from gpusel.search.branch_and_bound.arrays import NO_LEAVES, NO_QUEUE, NO_ROOTS, OPEN, allocate
 from gpusel.search.branch_and_bound.subproblems import Cutoffs, Share, SliceResult, Subproblems
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
@@ -53,10 +53,12 @@ class HostExecutor:
         self.cutoffs: Cutoffs | None = None
         self.leaves = NO_LEAVES
         """Where two-sided descents go, if a GPU is to run them."""
+        self.roots = NO_ROOTS
+        """Those of a queue's problems, if they can do without the splitter."""
 
     def call(self, budget: float, release: int = 0, queue: Queue = NO_QUEUE) -> None:
         arrays = (self.columns, self.descent, self.best, self.agenda, self.leaves, queue)
-        KERNEL.work(*arrays, float(budget), release)
+        KERNEL.work(*arrays, self.roots, float(budget), release)
         if self.agenda.halt[0]:
             raise OutOfTime
 

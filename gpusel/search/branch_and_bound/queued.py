@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import CURSOR, DEPTH, ENTRY, FILED, FOUND, OPEN, Queue, Roots
-from gpusel.search.arrays import NO_ROOTS, columns_of, make_queue
+from gpusel.search.branch_and_bound.arrays import NO_ROOTS, columns_of, make_queue
 from gpusel.search.branch_and_bound.host import NODES_PER_SECOND, HostExecutor, models_of
 from gpusel.search.branch_and_bound.subproblems import first_states
 from gpusel.search.branch_and_bound.warps import Warps
@@ -41,10 +41,10 @@ class QueueRunner:
         roots: Roots = NO_ROOTS,
     ) -> None:
         """`roots` are for a search on the host alone."""
-        self.stack, self.limits, self.roots = stack, limits, roots
+        self.stack, self.limits, self.goal = stack, limits, goal
         self.states, self.stopped = first_states(stack.layout, []), stopped
-        self.goal = goal
         self.host = self._executor()
+        self.host.roots = roots
         self.filed: list[tuple[np.ndarray, Models]] = []
         self.device_nodes = 0
 
@@ -93,7 +93,7 @@ class QueueRunner:
     def _queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
         host.control[ENTRY], room = 0, len(host.best.found) + _FILED_MODELS
         problems = (self.stack.kernel_designs, self.stack.design, self.stack.responses, self.limits)
-        return make_queue((*problems, self.roots), owners, states, room)
+        return make_queue(problems, owners, states, room)
 
     def _slice(self, host: HostExecutor, queue: Queue, seconds: float = SLICE) -> bool:
         """Returns whether the queue has more to do."""

@@ -10,8 +10,8 @@ from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import DEPTH, FOUND, KEEP
 from gpusel.reduction.gram_schmidt import fit_models
 from gpusel.rounding import EXACT_RSS, tie_width
-from gpusel.search.arrays import columns_of
 from gpusel.search.branch_and_bound import warps
+from gpusel.search.branch_and_bound.arrays import columns_of
 from gpusel.search.branch_and_bound.host import HostExecutor
 from gpusel.search.branch_and_bound.queued import MOST_PROPOSED, SLICE, Findings
 from gpusel.search.branch_and_bound.roots import make_roots

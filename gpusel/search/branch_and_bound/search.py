@@ -6,7 +6,7 @@ from functools import partial
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.parallel import Disconnected, Pool, serial_blas
-from gpusel.search.arrays import MOST_FREE_COLUMNS, columns_of
+from gpusel.search.branch_and_bound.arrays import MOST_FREE_COLUMNS, columns_of
 from gpusel.search.branch_and_bound.device import DeviceExecutor
 from gpusel.search.branch_and_bound.errands import Errands, ForwardPath
 from gpusel.search.branch_and_bound.host import HostExecutor

@@ -9,7 +9,7 @@ import numpy as np
 from gpusel.backend import Array, Backend
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import CURSOR, DEPTH, FOUND, KEEP, LIMIT, PHASE, SPARE, Descent
-from gpusel.search.arrays import make_leaves
+from gpusel.search.branch_and_bound.arrays import make_leaves
 from gpusel.search.branch_and_bound.host import HostExecutor, live_bounds
 from gpusel.search.enumeration.best import ordinals
 

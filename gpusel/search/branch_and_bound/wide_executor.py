@@ -8,7 +8,7 @@ import numpy as np
 
 from gpusel.kernels.search.layout import LIMIT, OUT
 from gpusel.rounding import EXACT_RSS
-from gpusel.search.arrays import columns_of
+from gpusel.search.branch_and_bound.arrays import columns_of
 from gpusel.search.branch_and_bound.host import HostExecutor
 from gpusel.search.branch_and_bound.subproblems import (
     Cutoffs,

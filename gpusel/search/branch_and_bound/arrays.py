@@ -96,14 +96,14 @@ def make_leaves(descent: Descent, most: int) -> Leaves:
 
 
 def make_queue(
-    problems: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Roots],
+    problems: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     owners: np.ndarray,
     states: np.ndarray,
     room: int,
 ) -> Queue:
     """A queue of these entries, with room to file this many models.
 
-    `problems` are its first five fields.
+    `problems` are its first four fields.
     """
     done, finders = np.zeros(len(owners), dtype=bool), np.empty(room, dtype=np.int64)
     found, members = (
@@ -123,5 +123,5 @@ NO_LEAVES = Leaves(
 NO_ROOTS = Roots(
     _empty(4), _empty(2), _empty(1, np.int64), _empty(1, np.uint8), _empty(1), _empty(1)
 )
-_NO_PROBLEMS = (_empty(3), _empty(1, np.int64), _empty(2), _empty(3), NO_ROOTS)
+_NO_PROBLEMS = (_empty(3), _empty(1, np.int64), _empty(2), _empty(3))
 NO_QUEUE = make_queue(_NO_PROBLEMS, _empty(1, np.int64), _empty(2, np.uint8), 0)
