@@ -86,9 +86,9 @@ def test_the_winners_are_those_of_brute_force(backend):
 
 @pytest.mark.parametrize("backend", ["numpy"], indirect=True)
 def test_a_root_prunes_as_well_as_the_splitters_leaf(backend):
-    stack, goal = stack_of(*correlated(0, 60, 24), backend), Goal(2)
+    stack, goal = stack_of(*correlated(0, 90, 44), backend), Goal(2)
     limits, nodes = module._StackSearch(stack, goal, Effort(), backend).limits, []
-    for roots in (make_roots(stack, 25, backend), NO_ROOTS):
+    for roots in (make_roots(stack, 45, backend), NO_ROOTS):
         runner = QueueRunner(stack, limits, goal, lambda: False, roots)
         runner.search(np.arange(5))
         nodes.append(runner.host.control[NODES])

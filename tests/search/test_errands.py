@@ -12,7 +12,8 @@ import pytest
 import gpusel
 from ci.benchmarks.problems import make
 from gpusel.kernels.search.layout import LIMIT, NODES
-from gpusel.search.branch_and_bound import arrays, errands, progress, scheduler
+from gpusel.search import progress
+from gpusel.search.branch_and_bound import arrays, errands, scheduler
 from gpusel.search.branch_and_bound.arrays import columns_of
 from gpusel.search.branch_and_bound.host import KERNEL, HostExecutor
 from gpusel.search.branch_and_bound.incumbents import IncumbentPool
