@@ -89,7 +89,7 @@ def _search(
     with design.naming_gaps():
         with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
             factor = reduce_design(design)
-            problem = choose_problem(factor, design.terms, k, sigma2)
+            problem = choose_problem(factor, design.terms, goal, k, sigma2)
         if criterion is not None:
             goal = replace(goal, criterion=resolve(criterion, problem.sample))
         if method == "exact":

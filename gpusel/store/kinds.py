@@ -23,7 +23,8 @@ def _with_problem(values: Fields) -> None:
 
     k, sigma2 = values.pop("k"), values.pop("sigma2")
     sigma2 = None if math.isnan(sigma2) else sigma2
-    values["problem"] = choose_problem(values["factor"], values["design"].terms, k, sigma2)
+    factor, terms = values["factor"], values["design"].terms
+    values["problem"] = choose_problem(factor, terms, values["goal"], k, sigma2)
 
 
 def _with_code(values: Fields) -> None:

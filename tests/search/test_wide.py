@@ -175,3 +175,18 @@ def test_memory_grows_with_the_data():
 
     peak(2000)  # imports and compiles
     assert peak(100_000) < min(1.2 * peak(10_000), 4)
+
+
+@pytest.mark.parametrize("size", [0, 4, 10])
+@pytest.mark.parametrize("method", ["exact", "forward"])
+def test_one_size_under_a_strong_penalty_needs_no_matrix_on_tall_data(size, method, monkeypatch):
+    monkeypatch.setattr(wide, "_SLOW_MATRICES", 40)
+    x, y = spaced(100, 50)
+    options = {"k": 0.1, "max_size": size, "method": method}
+    found = pickle.loads(pickle.dumps(gpusel.best_subsets(x, y, min_size=size, **options)))
+    ordinary = gpusel.best_subsets(x, y, **options)
+    assert isinstance(found.problem, wide.WideProblem)
+    assert isinstance(ordinary.problem, wide.WideProblem) == (size == 0)
+    assert found.status == ordinary.status
+    pd.testing.assert_series_equal(found.model(size).coef, ordinary.model(size).coef)
+    assert found.table["rss"].item() == pytest.approx(ordinary.table["rss"].iloc[-1], rel=1e-10)

@@ -10,6 +10,7 @@ from gpusel.criteria import Sample
 from gpusel.inputs.design.terms import Term, Terms
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import LEAST_PENALTY
+from gpusel.search.goal import Goal
 from gpusel.search.problem import Problem, make_problem
 from gpusel.search.vetoes import make_vetoes
 
@@ -18,12 +19,18 @@ KERNEL_COLUMNS = 1024
 COLUMNS_PER_ROW = 2
 """Up to here its bounds are the stronger ones."""
 _FEW_COLUMNS = 256
+# Past both, the bound without a matrix often proves one size sooner than the matrices are made.
+_STRONG_PENALTY, _SLOW_MATRICES = 0.05, 750
 
 
-def choose_problem(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> Problem:
-    """The Problem of a Factor with one response, in the form that suits its shape."""
+def choose_problem(
+    factor: Factor, terms: Terms, goal: Goal, k: float, sigma2: float | None
+) -> Problem:
+    """The Problem of a Factor with one response, in the form that suits its shape and goal."""
     rows = len(factor.root)
     most = max(rows, _FEW_COLUMNS, min(COLUMNS_PER_ROW * rows, KERNEL_COLUMNS))
+    if k >= _STRONG_PENALTY and goal.min_size == goal.max_size:
+        most = min(most, _SLOW_MATRICES)
     if k >= LEAST_PENALTY and factor.p > most:
         return WideProblem(factor.to_host(), terms, k, sigma2)
     return make_problem(factor, terms, k=k, sigma2=sigma2)
