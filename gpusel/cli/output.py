@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -17,6 +18,7 @@ from gpusel.cli.options import OptionGroup, option
 from gpusel.errors import InputError, listed
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NOT_TEXT = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".pdf", ".png")
 _IMAGES = (".png", ".svg", ".pdf", ".eps", ".tif", ".tiff", ".jpg", ".jpeg")
 # A printout is all that the user gets, and a pager or a file can hold a long one.
@@ -193,5 +195,5 @@ def _cell(value: Any) -> Any:
     if isinstance(value, str) and (
         value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS)
     ):
-        return "'" + value
+        return value if _NEGATIVE_NUMBER.fullmatch(value) else "'" + value
     return value

@@ -121,7 +121,8 @@ def predict(
     if weights is not None and weights not in table.names:
         keywords["weights"] = number_or_name(weights)
     kept = [name for text in keep or () for name in split_names(text, table.names)]
-    pieces = _pieces(table, getattr(fit, "selection", fit).design, kept)
+    width = len(getattr(fit, "selection", fit).design.terms.column_names) + 1
+    pieces = table.new_rows(_MOST_CELLS // width + 1) if hasattr(table, "new_rows") else [table]
     output.write_all(_predicted(fit.predict, piece, keywords, kept) for piece in pieces)
 
 
@@ -142,32 +143,13 @@ def _problem(batch: Any, parts: list[str]) -> Any:
     raise InputError(f"MODEL holds a batch. Choose by --problem KEY, one of {known}.")
 
 
-def _pieces(table: Any, design: Any, kept: list[str]) -> Iterator[Any]:
-    """Frames that know their place in the file, so that an error names the right row."""
-    from gpusel.inputs.design.coding import FrameCoding
-    from gpusel.inputs.frames.frames import Frame
-
-    if isinstance(table, Frame):
-        yield table
-        return
-    # A code such as 1.10 must be read as it is written, or it would become the level 1.1.
-    coding = getattr(design.coding, "coding", design.coding)
-    codes = {*kept, *(coding.spec.as_written if isinstance(coding, FrameCoding) else ())}
-    height, start = _MOST_CELLS // (len(design.terms.column_names) + 1) + 1, 0
-    for chunk in table.frames(table.chunk_cells, codes=codes):
-        for row in range(0, max(len(chunk), 1), height):
-            yield Frame(chunk.iloc[row : row + height], start + row)
-        start += len(chunk)
-
-
 def _predicted(
     predict: Callable[..., Any], rows: Any, keywords: dict[str, Any], kept: list[str]
 ) -> Any:
     import pandas as pd
 
-    table = pd.DataFrame(predict(rows, **keywords))
-    for position, name in enumerate(kept):
-        if name in table:
-            raise InputError(f"--keep would give the output two columns named {name!r}.")
-        table.insert(position, name, rows.cells(name).array)
-    return table
+    copies, values = rows.copied(kept), pd.DataFrame(predict(rows, **keywords))
+    for name in copies.columns.intersection(values.columns):
+        raise InputError(f"--keep would give the output two columns named {name!r}.")
+    copies = copies.reset_index(drop=isinstance(copies.index, pd.RangeIndex))
+    return pd.concat([copies, values.reset_index(drop=True)], axis=1)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import gpusel
-from gpusel.inputs.files import TableFile
+from gpusel.inputs.files.records import TextRows
 from tests.cli.test_cli import run
 
 FORMULA = "mpg ~ wt + poly(hp, 2) + factor(am)"
@@ -29,9 +29,9 @@ def table(line, input=None):
     return pd.read_csv(io.StringIO(done.stdout))
 
 
-def in_small_chunks(monkeypatch):
-    frames = TableFile.frames
-    monkeypatch.setattr(TableFile, "frames", lambda file, _, **more: frames(file, 60, **more))
+def in_small_chunks(monkeypatch, cells=60):
+    blocks = TextRows.blocks
+    monkeypatch.setattr(TextRows, "blocks", lambda rows, _, **more: blocks(rows, cells, **more))
     monkeypatch.setattr("gpusel.cli.predict._MOST_CELLS", 10)
 
 
@@ -101,6 +101,44 @@ def test_codes_and_labels_stay_as_they_are_written(folder):
     run("best zones.csv --formula 'y ~ factor(zone)' --save model.gpusel")
     found = table("-", ",zone,y\n=first,1.10,0\n")
     assert found.iloc[0].tolist() == ["'=first", pytest.approx(9.2)]
+
+
+@pytest.mark.parametrize("others", [["true", "false"], ["2", "-"], ["+1", "1"], ["1,5", "1.5"]])
+def test_a_level_is_known_without_the_words_that_stood_beside_it(folder, others):
+    levels = [*others, "some", "many", "most"]
+    rows = pd.DataFrame({"g": levels * 2, "y": [0.1, 1.1, 2.1, 3.1, 4.1, -0.1, 0.9, 1.9, 2.9, 3.9]})
+    rows.to_csv("old.csv", index=False)
+    rows[:2].to_csv("new.csv", index=False)
+    assert run("best old.csv -y y --factors g --save model.gpusel").exit_code == 0
+    assert table("new.csv").fit.tolist() == pytest.approx([0, 1])
+    assert gpusel.load("model.gpusel").predict("new.csv").tolist() == pytest.approx([0, 1])
+
+
+def test_labels_and_kept_cells_are_copies(folder, monkeypatch):
+    run("best cars.csv --formula 'mpg ~ wt' --save model.gpusel")
+    rows = ["12;NA;-1,50;true;+49;1,5", "007;US;4;false;4;2,5", "3;;1e5;true;-4x;3"]
+    (folder / "new.csv").write_text("\n".join([";land;y;ok;dial;wt", *rows]))
+    monkeypatch.setattr("gpusel.cli.predict._MOST_CELLS", 1)
+    lines = run("predict model.gpusel new.csv --keep land,y,ok,dial").stdout.splitlines()
+    assert [line.rpartition(",")[0] for line in lines] == [
+        "index,land,y,ok,dial",
+        "12,NA,-1.50,true,'+49",
+        "007,US,4,false,4",
+        "3,,1e5,true,'-4x",
+    ]
+    CARS.iloc[[9, 2, 4]].to_parquet("new.parquet")
+    assert table("new.parquet")["index"].tolist() == [9, 2, 4]
+
+
+@pytest.mark.parametrize(
+    "text", ["wt,hp\n1,1\n,\n,\n3,3\n,\n", 'wt\n1\n\n""\n3\n\n', "wt\n1\n\n\n3,\n\n"]
+)
+@pytest.mark.parametrize("block", [8, 1 << 20])
+def test_a_row_of_empty_cells_keeps_its_place(folder, monkeypatch, text, block):
+    run("best cars.csv --formula 'mpg ~ wt' --save model.gpusel")
+    monkeypatch.setattr("gpusel.inputs.files.delimited._BLOCK_BYTES", block)
+    in_small_chunks(monkeypatch, 1)
+    assert table("- --sep , --skip 0", text).fit.isna().tolist() == [False, True, True, False]
 
 
 def test_ctrl_c_saves_the_best_found(monkeypatch):

@@ -455,6 +455,32 @@ def test_an_open_document_sheet(tmp_path):
     pd.testing.assert_frame_equal(gpusel.read_table(tmp_path / "a.ods"), BASE)
 
 
+def test_a_merged_label_holds_in_open_document_too(tmp_path):
+    def cell(text, more=""):
+        start = f'<table:table-cell office:value-type="string" {more}>'
+        return f"{start}<text:p>{text}</text:p></table:table-cell>"
+
+    def sheet(name, rows):
+        body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+        gap = '<table:table-row table:number-rows-repeated="2"></table:table-row>'
+        return f'<table:table table:name="{name}">{gap}{body}</table:table>'
+
+    twice, covered = cell(1, 'table:number-columns-repeated="2"'), "<table:covered-table-cell/>"
+    merged = twice + cell("north", 'table:number-rows-spanned="3"')
+    rows = ["".join(map(cell, "abg")), merged, *[twice + covered] * 2, twice, twice + cell("west")]
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    sheets = sheet("other", [merged] * 5) + sheet("S", rows)
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f"<office:body {spaces}>{sheets}</office:body>")
+    found = gpusel.read_table(tmp_path / "a.ods", sheet="S").g
+    assert found.fillna("").tolist() == ["north", "north", "north", "", "west"]
+
+
 def test_a_categorical_of_integers_is_still_a_factor_in_parquet(csv):
     codes = np.repeat([30, 4, 100], 20)
     path = parquet(BASE.assign(g=pd.Categorical(codes)), csv)

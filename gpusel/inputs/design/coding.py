@@ -148,7 +148,7 @@ class FrameCoding:
         offsets = self.spec.offsets if offset is None or self.spec.offset_as_values else ()
         nodes = [*(v for recipe in recipes for v in recipe.variables), *offsets]
         names = dict.fromkeys(name for node in nodes for name in columns_of(node))
-        table = self.spec.filled(self.spec.read(frame, names))
+        table = self.spec.filled(self.spec.read(frame, names, self.levels))
         frame.check_dates(names.keys() - self.spec.categorical, self.spec.dates)
         complete = Screen().complete(table)
         evaluator = Evaluator(complete, self.learned)

@@ -10,7 +10,7 @@ The steps work alike on one frame and on the chunks of a stream:
     block = coding.block(table)                 # for each chunk, in every pass
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -111,9 +111,15 @@ class Specification:
         """Whether all the rows must be summarised before any can be coded."""
         return bool(self.factors or self.learners)
 
-    def read(self, frame: Frame, names: Collection[str]) -> Table:
-        """Some of the columns, each as what the formula needs."""
-        table = frame.table(names, self.as_written)
+    def read(
+        self, frame: Frame, names: Collection[str], levels: Mapping[Node, Any] | None = None
+    ) -> Table:
+        """Some of the columns, each as what the formula needs. `levels` are a fit's."""
+        known: dict[str, list[str]] = {}
+        for factor, own in (levels or {}).items():
+            for name in columns_of(factor):
+                known.setdefault(name, []).extend(own)
+        table = frame.table(names, self.as_written, known)
         for name in self.twofold.intersection(names):
             table.columns[codes_key(name)] = table.columns[name]
             table.columns[name] = frame.numbers(name, coded=True)

@@ -98,6 +98,15 @@ def as_codes(cells: pa.Array, decimal: str | None) -> pa.Array:
     return pc.if_else(missing, None, codes)
 
 
+def as_copy(cells: pa.Array, decimal: str | None) -> pa.Array:
+    """As they are written, except that a decimal comma becomes a point."""
+    cells = blanked(pc.utf8_trim(cells, _PADDING), ("",))
+    if decimal != ",":
+        return cells
+    fractions = pc.and_(are_numbers(cells, ","), pc.match_substring(cells, ","))
+    return pc.if_else(fractions, plain_notation(cells, ","), cells)
+
+
 def loses_codes(cells: pa.Array, values: pa.Array, filled: int, decimal: str | None) -> bool:
     """Whether these may be codes that their `values` no longer tell apart or spell in full.
 

@@ -52,6 +52,8 @@ class Delimited:
         # Arrow takes neither runs of spaces as one separator, nor a quote after a space as one.
         padded = self.sep == " " or self.sep + ' "' in "".join(head)
         self.regular = not padded and self.width >= len(self.header.names)
+        self.single = len(self.header.names) == 1
+        """Whether there is one column, so that an empty line is an empty cell."""
 
     def rows(self) -> TextRows:
         return TextRows(self._tables(), self.header, self.decimal, self.source.name)
@@ -70,7 +72,7 @@ class Delimited:
                 except (pa.ArrowInvalid, UnicodeError):
                     pass  # Python's reader passes over a harmless line, and names any other
         with self._lines(self.above) as lines:
-            records = _records(lines, self.sep, self.above, self.source.name)
+            records = _records(lines, self.sep, self.above, self.source.name, self.single)
             rest = islice(records, done, None)
             yield from as_tables(rest, self.header, self.source.name)
 
@@ -84,7 +86,9 @@ class Delimited:
                 encoding=self.encoding,
                 block_size=_BLOCK_BYTES,
             ),
-            pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=not self.single
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ) as reader:
             for batch in reader:
@@ -127,9 +131,9 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
 
 
 def _records(
-    lines: Iterable[str], sep: str, above: int, strict_for: str | None = None
+    lines: Iterable[str], sep: str, above: int, strict_for: str | None = None, empty: bool = False
 ) -> Iterator[Record]:
-    """The rows that are not empty lines. `strict_for` names a file whose quotes must pair."""
+    """The rows, with `empty` lines or without. `strict_for` names a file whose quotes must pair."""
     ended = False
 
     def feed() -> Iterator[str]:
@@ -143,7 +147,7 @@ def _records(
         for cells in reader:
             if ended:  # only an open quote makes the reader look past the last line
                 raise csv.Error
-            if cells:
+            if cells or empty:
                 yield Record(line, cells)
             line = above + reader.line_num + 1
     except csv.Error as error:

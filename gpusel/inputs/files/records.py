@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +24,7 @@ from gpusel.inputs.frames.frames import from_arrow
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 20_000
 _BATCH_CELLS = 1 << 17
+_NO_CELLS = pa.array([], pa.string())
 _BARE = re.compile("[!-~]*")  # visible ASCII, in which there is nothing to tidy
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -72,16 +74,51 @@ class TextRows:
     decimal: str | None
     name: str
 
-    def frames(
+    def blocks(self, cells: int | None = None, in_place: bool = False) -> Iterator["TextBlock"]:
+        """At least one block, of about this many cells, or else one of all the rows.
+
+        Blank rows are left out. With `in_place`, only those at the end are.
+        """
+        tables = _gathered(self.tables, cells)
+        tables = _to_last_filled_row(tables) if in_place else map(_without_blank_rows, tables)
+        start, last = 0, None
+        for table in filter(len, tables):
+            yield TextBlock(self.header, self.decimal, self.name, table, start)
+            start, last = start + len(table), table.slice(len(table) - 1)
+        if last is None:
+            empty = pa.table([_NO_CELLS] * len(self.header.names), names=self.header.names)
+            yield TextBlock(self.header, self.decimal, self.name, empty, 0)
+        else:
+            _refuse_totals([column[0].as_py() for column in last.columns], self.name)
+
+
+@dataclass(frozen=True)
+class TextBlock:
+    """Some of those rows, from number `start` on."""
+
+    header: Header
+    decimal: str | None
+    name: str
+    table: pa.Table
+    start: int
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        return self.table.column(self.header.names.index(name))
+
+    def frame(
         self,
-        cells: int | None = None,
-        columns: Collection[str] | None = None,
-        codes: Collection[str] | None = None,
-    ) -> Iterator[pd.DataFrame]:
-        """At least one frame, without blank rows. `TableFile.frames` describes the arguments."""
+        columns: Collection[str] | None,
+        codes: Collection[str] | None,
+        began_as_text: dict[str, bool],
+    ) -> pd.DataFrame:
+        """`TableFile.frames` describes `columns` and `codes`.
+
+        A column that `began_as_text` in an earlier block stays text. This block's are added.
+        """
         names = [n for n in self.header.names if n]
         names = names if columns is None else [*filter(set(columns).__contains__, names)]
-        began_as_text: dict[str, bool] = {}  # such a column stays text in later chunks
+        if not len(self.table):
+            return pd.DataFrame(columns=names, dtype=float)
 
         def convert(column: pa.Array, name: str) -> pa.Array:
             distinct, places = distinct_cells(column)
@@ -100,23 +137,16 @@ class TextRows:
             written = lost or name in (codes or ())
             return each_row(as_codes(distinct, self.decimal)) if written else rows
 
-        start, last = 0, None
-        for table in filter(len, map(_without_blank_rows, _gathered(self.tables, cells))):
-            named = dict(zip(self.header.names, table.columns, strict=True))
-            frame = from_arrow(pa.table({name: convert(named[name], name) for name in names}))
-            frame.index = self._index(table, start)
-            yield frame
-            start, last = start + len(table), table.slice(len(table) - 1)
-        if last is None:
-            yield pd.DataFrame(columns=names, dtype=float)
-        else:
-            _refuse_totals([column[0].as_py() for column in last.columns], self.name)
+        named = dict(zip(self.header.names, self.table.columns, strict=True))
+        frame = from_arrow(pa.table({name: convert(named[name], name) for name in names}))
+        frame.index = self._index()
+        return frame
 
-    def _index(self, table: pa.Table, start: int) -> pd.Index:
+    def _index(self) -> pd.Index:
         """The row labels, or else numbers from `start`. Other unnamed columns must be blank."""
-        index = pd.RangeIndex(start, start + len(table))
+        index = pd.RangeIndex(self.start, self.start + len(self.table))
         for j in (j for j, name in enumerate(self.header.names) if not name):
-            cells = table.column(j)
+            cells = self.table.column(j)
             if j == self.header.labels:
                 index = pd.Index(as_values(cells, None, "").to_pandas()).rename(None)
             elif len(strays := cells.filter(pc.invert(_is_blank(cells)))):
@@ -146,13 +176,29 @@ def _is_blank(cells: pa.Array) -> pa.Array:
     return pc.equal(pc.utf8_trim_whitespace(cells), "")
 
 
-def _without_blank_rows(table: pa.Table) -> pa.Table:
+def _blank_rows(table: pa.Table) -> pa.Array | None:
     blank = pa.scalar(True)
     for column in table.itercolumns():
         blank = pc.and_(blank, _is_blank(column))
         if not pc.any(blank).as_py():
-            return table
-    return table.filter(pc.invert(blank))
+            return None
+    return blank
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    return table if (blank := _blank_rows(table)) is None else table.filter(pc.invert(blank))
+
+
+def _to_last_filled_row(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    waiting: list[pa.Table] = []
+    for table in tables:
+        blank = _blank_rows(table)
+        end = len(table) if blank is None else len(np.trim_zeros(~blank.to_numpy(), "b"))
+        if end:
+            yield from (*waiting, table.slice(0, end))
+            waiting = []
+        if end < len(table):
+            waiting.append(table.slice(end))
 
 
 def _refuse_totals(last_row: Sequence[str], name: str) -> None:
@@ -160,5 +206,5 @@ def _refuse_totals(last_row: Sequence[str], name: str) -> None:
     if _TOTAL.fullmatch(label):
         raise InputError(
             f"The last row of {name} starts with {label!r}, so it seems to sum up the others, "
-            "and would be fitted as one more case. Delete it."
+            "and would count as one more case. Delete it."
         )

@@ -1,20 +1,22 @@
 """A table in a file, read whole or a chunk at a time."""
 
 import re
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, true_or_false, whole_number
+from gpusel.inputs.files.cells import as_copy, as_text
 from gpusel.inputs.files.delimited import Delimited
 from gpusel.inputs.files.header import Heading
-from gpusel.inputs.files.records import TextRows
+from gpusel.inputs.files.records import TextBlock, TextRows
 from gpusel.inputs.files.source import Source
 from gpusel.inputs.frames.frames import Frame
-from gpusel.inputs.frames.table import Table
+from gpusel.inputs.frames.table import Labels, Table
 from gpusel.keywords import FileKeywords, with_defaults
 
 # A file of more cells is streamed. A cell of text takes some 8 bytes, or 2 when compressed.
@@ -66,7 +68,22 @@ class TableFile:
             from gpusel.inputs.files.parquet import parquet_frames
 
             return parquet_frames(self.source, cells, columns)
-        return self._rows().frames(cells, columns, codes)
+        began_as_text: dict[str, bool] = {}
+        return (block.frame(columns, codes, began_as_text) for block in self._rows().blocks(cells))
+
+    def new_rows(self, height: int) -> Iterator[Frame]:
+        """Frames of at most this many rows, to predict. A row of empty cells keeps its place."""
+        if self.source.kind == "parquet":
+            start = 0
+            for chunk in self:
+                for row in range(0, max(len(chunk), 1), height):
+                    yield Frame(chunk.iloc[row : row + height], start + row)
+                start += len(chunk)
+            return
+        for block in self._rows().blocks(self.chunk_cells, in_place=True):
+            for row in range(0, max(len(block.table), 1), height):
+                table = block.table.slice(row, height)
+                yield _TextFrame(replace(block, table=table, start=block.start + row))
 
     def read(self) -> pd.DataFrame:
         (frame,) = self.frames()
@@ -74,7 +91,10 @@ class TableFile:
 
     def whole(self) -> Frame:
         """All the rows, for a fit or a prediction."""
-        return Frame(self.read()) if self.source.kind == "parquet" else _TextFrame(self._rows())
+        if self.source.kind == "parquet":
+            return Frame(self.read())
+        (block,) = self._rows().blocks()
+        return _TextFrame(block)
 
     @property
     def names(self) -> list[str]:
@@ -102,29 +122,57 @@ class TableFile:
 class _TextFrame(Frame):
     """A text file's rows. It keeps the text, since numbers may turn out to be codes."""
 
-    def __init__(self, rows: TextRows) -> None:
-        self._text = replace(rows, tables=list(rows.tables))
-        (frame,) = self._text.frames(codes=())
-        super().__init__(frame)
+    def __init__(self, block: TextBlock) -> None:
+        self._text = block
+        super().__init__(block.frame(None, (), {}), block.start)
 
     def cells(self, name: str) -> pd.Series:
         cells = super().cells(name)
         if cells.dtype.kind not in "if":
             return cells
-        written = next(self._text.frames(columns=[name], codes=[name]))[name]
+        written = self._text.frame([name], [name], {})[name]
         if any(re.match(r"0\d", str(code)) for code in written.unique()):  # 01 is a code
             return written
-        return next(self._text.frames(columns=[name]))[name]
+        return self._text.frame([name], None, {})[name]
 
-    def table(self, names: Iterable[str], categorical: Container[str] = ()) -> Table:
-        names = list(names)
+    def copied(self, names: Sequence[str]) -> pd.DataFrame:
+        text = self._text
+        for name in names:
+            self.check_name(name)
+        copies = {name: as_copy(text.column(name), text.decimal).to_pandas() for name in names}
+        frame = pd.DataFrame(copies, pd.RangeIndex(len(self)))
+        if text.header.labels is not None:
+            labels = as_copy(text.table.column(text.header.labels), text.decimal)
+            frame.index = pd.Index(labels.to_pandas()).rename(None)
+        return frame
+
+    def table(
+        self,
+        names: Iterable[str],
+        categorical: Container[str] = (),
+        levels: Mapping[str, Sequence[str]] | None = None,
+    ) -> Table:
+        names, levels = list(names), levels or {}
         factors = [name for name in names if name in categorical]
         codes = [name for name in factors if Frame.cells(self, name).dtype.kind in "if"]
         table = super().table(names, set(factors).difference(codes))
         if codes:
-            written = Frame(next(self._text.frames(columns=codes, codes=codes)))
+            written = Frame(self._text.frame(codes, codes, {}))
             table.columns.update(written.table(codes, codes).columns)
+        for name in levels.keys() & factors:
+            # Without the words that stood beside them in the fit, true, +1 and - read otherwise.
+            text = Labels.of(as_text(self._text.column(name)).to_pandas())
+            table.columns[name] = _preferring(text, levels[name], table.columns[name])
         return table
+
+
+def _preferring(text: Labels, levels: Sequence[str], read: Any) -> Labels:
+    """The cells whose `text` is one of these levels as such, and the others as they were `read`."""
+    if set(text.levels).isdisjoint(levels) or text.levels == read.levels:
+        return read
+    own = text.codes_among(levels) >= 0
+    codes = np.where(own, text.codes.astype(int) + len(read.levels), read.codes)
+    return Labels.of(np.array([*read.levels, *text.levels, None], object)[codes])
 
 
 @documented

@@ -1,8 +1,11 @@
 """Excel and OpenDocument workbooks."""
 
+import io
+from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 from typing import Any
+from xml.etree import ElementTree
 from zipfile import ZipFile, is_zipfile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -13,20 +16,22 @@ from gpusel.inputs.files.header import Heading, Record, find_header
 from gpusel.inputs.files.records import TextRows, as_tables, first_rows
 from gpusel.inputs.files.source import Source
 
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
 
 def workbook_rows(
     source: Source, decimal: str | None, given: Heading, sheet: str | int | None
 ) -> TextRows:
     """The cells go through text, so that a sheet reads as its CSV export would."""
-    with source.open() as stream, source.reading(CalamineError):
+    with source.open() as stream, source.reading(CalamineError, ElementTree.ParseError):
         is_open_document = is_zipfile(stream) and "mimetype" in ZipFile(stream).namelist()
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
-        # calamine cannot tell the merged cells of OpenDocument.
         load = partial(book.get_sheet_by_name, load_merged_cells=not is_open_document)
         name = source.name
         page = _only_table(book, load, name) if sheet is None else load(_title(book, sheet, name))
         rows = page.to_python(skip_empty_area=False)
+        merged = [*_spans(stream, page.name)] if is_open_document else page.merged_cell_ranges
     name = f"sheet {page.name!r} of {source.name}"
     typed_in = [[cell for cell in row if isinstance(cell, str)] for row in rows[:200]]
     decimal = decimal or decimal_mark(typed_in, None, name)
@@ -35,11 +40,30 @@ def workbook_rows(
         for line, row in enumerate(rows, 1)
     ]
     header = find_header(first_rows(records[given.skip or 0 :]), given, name)
-    for (top, left), (bottom, _) in () if is_open_document else page.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged or ():
         if header.line <= top < len(records) and left < len(records[top].cells):
             for record in records[top + 1 : bottom + 1]:  # a merged cell holds for its rows
                 record.cells[left] = records[top].cells[left]
     return TextRows(as_tables(records[header.line :], header, name), header, decimal, name)
+
+
+def _spans(stream: Any, title: str) -> Iterator[tuple[tuple[int, int], tuple[int, int]]]:
+    """The first and last cell of each downward merge in OpenDocument. calamine does not tell."""
+    content = ZipFile(stream).read("content.xml")
+    if b"number-rows-spanned" not in content:
+        return
+    sheet, top = None, 0
+    for event, part in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
+        if event == "start" and part.tag == _TABLE + "table":
+            sheet, top = part.get(_TABLE + "name"), 0
+        elif event == "end" and part.tag == _TABLE + "table-row":
+            left = 0
+            for cell in part if sheet == title else ():
+                if (height := int(cell.get(_TABLE + "number-rows-spanned", 1))) > 1:
+                    yield (top, left), (top + height - 1, left)
+                left += int(cell.get(_TABLE + "number-columns-repeated", 1))
+            top += int(part.get(_TABLE + "number-rows-repeated", 1))
+            part.clear()
 
 
 def _text(cell: Any, decimal: str) -> str:

@@ -1,7 +1,7 @@
 """Data frames of any library, read one column at a time."""
 
 import json
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from types import NoneType
 from typing import Any
 
@@ -109,8 +109,20 @@ class Frame:
             return self._data[self._labels[self._place[name]]]
         return to_pandas(self._data.get_column(name).to_frame().to_native()).iloc[:, 0]
 
-    def table(self, names: Iterable[str], categorical: Container[str] = ()) -> Table:
-        """Some columns: Labels for those in `categorical`, and numbers for the others."""
+    def copied(self, names: Sequence[str]) -> pd.DataFrame:
+        """Some columns and the rows' labels, to stand beside a result."""
+        return pd.DataFrame({name: self.cells(name).array for name in names}, self.rows.index)
+
+    def table(
+        self,
+        names: Iterable[str],
+        categorical: Container[str] = (),
+        levels: Mapping[str, Sequence[str]] | None = None,
+    ) -> Table:
+        """Some columns: Labels for those in `categorical`, and numbers for the others.
+
+        `levels` are those that a fit knows. They decide what a text file's cells mean.
+        """
         columns: dict[Any, Any] = {
             name: self._categories(name) if name in categorical else self.numbers(name)
             for name in names

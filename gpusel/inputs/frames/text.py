@@ -131,18 +131,16 @@ def read_numbers(
     words = {mark: _flags(pc.invert(are_numbers(cells, mark))) for mark in _NUMBER}
     decimal = min(words, key=lambda mark: words[mark].sum())
     ambiguous = not any(flags.any() for flags in words.values())
-    problems = {
-        "which is not a plain number": words[decimal],
-        "where the comma may mark decimals or thousands": (
-            ambiguous & _flags(pc.match_substring(cells, ","))
-        ),
-        # A file cannot tell text from numbers. But whoever keeps 007 as text means a code.
-        "whose leading zero suggests a code": (
-            (not coded) & _flags(pc.match_substring_regex(cells, "^[-+]?0[0-9]"))
-        ),
-    }
-    for problem, flags in problems.items():
-        refuse(flags, "numbers", problem, "Correct the cell, or make it empty.")
+    correct = "Correct the cell, or make it empty."
+    refuse(words[decimal], "numbers", "which is not a plain number", correct)
+    if ambiguous:
+        problem = "where the comma may mark decimals or thousands"
+        remedy = "Write it without a comma or, for a file, give decimal=',' or decimal='.'."
+        refuse(_flags(pc.match_substring(cells, ",")), "numbers", problem, remedy)
+    # A file cannot tell text from numbers. But whoever keeps 007 as text means a code.
+    if not coded:
+        zeros = _flags(pc.match_substring_regex(cells, "^[-+]?0[0-9]"))
+        refuse(zeros, "numbers", "whose leading zero suggests a code", correct)
     plain = pc.if_else(words[decimal], None, plain_notation(cells, decimal))  # unused levels
     return np.append(plain.cast(pa.float64()).to_numpy(zero_copy_only=False), np.nan)[labels.codes]
 
