@@ -52,7 +52,11 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   c(design, list(
     backend = given("backend"), threads = given("threads"), roles = roles, batch = batch,
     data_name = data_name, hidden = per_row[hidden],
-    written_offset = if (length(per_row$offset)) of_columns(written("offset", own), names(columns))
+    written_offset = if (length(per_row$offset)) {
+      of_columns(written("offset", own), names(columns))
+    } else if (inherits(x, "lm")) {
+      of_columns(x$call$offset, design$inputs)
+    }
   ))
 }
 

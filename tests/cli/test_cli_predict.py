@@ -86,12 +86,14 @@ def test_chunks_give_one_table_with_every_row_in_its_place(folder, monkeypatch):
 
 def test_a_late_fault_names_its_row_and_leaves_the_output_alone(folder, monkeypatch):
     run(f"best {FIT} --criterion 0")
-    CARS.assign(am=CARS.am.mask(CARS.index == 28, 7)).to_csv("new.csv", index=False)
+    gaps = CARS.wt.mask(CARS.index % 3 == 0)
+    CARS.assign(am=CARS.am.mask(CARS.index == 28, 7), wt=gaps).to_csv("new.csv", index=False)
     (folder / "out.csv").write_text("earlier")
+    assert "row 29 (counting from 1)" in run("predict model.gpusel new.csv").stderr
     in_small_chunks(monkeypatch)
     done = run("predict model.gpusel new.csv -o out.csv")
     assert done.exit_code == 2
-    assert "level '7' in row 29" in done.stderr
+    assert "level '7' in row 29 (counting from 1)" in done.stderr
     assert (folder / "out.csv").read_text() == "earlier"
 
 

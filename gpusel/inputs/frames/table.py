@@ -196,6 +196,8 @@ class Table:
     def row_name(self, row: int) -> str:
         """A row, for a message."""
         name = f"row {self.positions[row] + 1}"
-        if self.index is None or isinstance(self.index, pd.RangeIndex):
-            return f"{name} (counting from 1)"
-        return f"{name} (labelled {str(self.index[row])!r})"
+        labelled = self.index is not None and not isinstance(self.index, pd.RangeIndex)
+        # Once rows are dropped, the plain numbers of the others are no longer a range.
+        if labelled and (label := str(self.labels()[row])) != str(self.positions[row]):
+            return f"{name} (labelled {label!r})"
+        return f"{name} (counting from 1)"

@@ -188,3 +188,9 @@ test_that("columns of plain numbers get the frame and the matrix that lm() gives
     expect_identical(design$x, `rownames<-`(model.matrix(formula, cars), rownames(design$x)))
   }
 })
+
+test_that("new rows give the offset that an lm was called with", {
+  model <- lm(mpg ~ wt + qsec, mtcars, offset = log(hp))
+  fit <- best_model(model, include = c("wt", "qsec"))
+  expect_equal(predict(fit, mtcars[3:5, ]), predict(model, mtcars[3:5, ]))
+})
