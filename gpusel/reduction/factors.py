@@ -1,4 +1,4 @@
-"""Stacks of Factors, along their first batch axis: cutting, joining and merging them."""
+"""Stacks of Factors, which have one batch axis: cutting, joining and merging them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -37,16 +37,18 @@ def join(factors: Sequence[Factor]) -> Factor:
     """One stack of several. Shorter roots get rows of zeros."""
     if len(factors) == 1:
         return factors[0]
-    xp, height = factors[0].backend.xp, max(factor.root.shape[-2] for factor in factors)
+    xp, height = factors[0].backend.xp, max(factor.root.shape[1] for factor in factors)
 
-    def padded(factor: Factor, name: str) -> Array:
-        array = getattr(factor, name)
-        if name not in ("root", "qty") or array.shape[-2] == height:
+    def padded(array: Array) -> Array:
+        if array.ndim < 3 or array.shape[1] == height:
             return array
-        zeros = xp.zeros((*array.shape[:-2], height - array.shape[-2], array.shape[-1]))
-        return xp.concatenate([array, zeros], axis=-2)
+        zeros = xp.zeros((len(array), height - array.shape[1], array.shape[2]))
+        return xp.concatenate([array, zeros], axis=1)
 
-    arrays = {name: xp.concatenate([padded(each, name) for each in factors]) for name in ARRAYS}
+    arrays = {
+        name: xp.concatenate([padded(getattr(factor, name)) for factor in factors])
+        for name in ARRAYS
+    }
     return replace(factors[0], **arrays)
 
 
@@ -66,31 +68,14 @@ def faults(factor: Factor) -> np.ndarray:
     return _FAULTS[np.where(to_host(factor.n)[:, None] == 0, 1, fault).ravel()]
 
 
-def complements(folds: Factor, step: int) -> Iterator[Factor]:
-    """For each Factor of a stack, the merger of all the others, in stacks of `step`.
-
-    That is its partner's merger with all the other pairs. The rows are not read again.
-    """
+def complements(folds: Factor) -> Factor:
+    """For each Factor of a stack, the merger of all the others. The rows are not read again."""
     each = np.arange(len(folds.n))
-    pieces = np.split(each, each[step::step])
-    if len(each) <= 2:
-        yield from (_trimmed(take(folds, some ^ 1)) for some in pieces)
-        return
     if len(each) % 2:
         zeros = {name: folds.backend.xp.zeros_like(getattr(folds, name)[:1]) for name in ARRAYS}
         folds = join([folds, replace(folds, **zeros)])
-    halves = take(folds, slice(0, None, 2)), take(folds, slice(1, None, 2))
-    for number, others in enumerate(complements(Factor.merge(*halves), step)):
-        for some in pieces[2 * number : 2 * number + 2]:
-            outside = others if step == 1 else take(others, some // 2 % step)
-            yield _trimmed(outside.merge(take(folds, some ^ 1)))
-
-
-def _trimmed(stack: Factor) -> Factor:
-    """Without rows that are all padding. On wide data they cost memory, and a slower SVD."""
-    if stack.root.shape[-2] == stack.p:
-        return stack
-    used = stack.root.any(axis=-1) | stack.qty.any(axis=-1)
-    if (used := used.any(axis=tuple(range(used.ndim - 1)))).all():
-        return stack
-    return replace(stack, root=stack.root[..., used, :], qty=stack.qty[..., used, :])
+    partners = take(folds, each ^ 1)
+    if len(each) <= 2:
+        return partners
+    pairs = take(folds, slice(0, None, 2)).merge(take(folds, slice(1, None, 2)))
+    return take(complements(pairs), each // 2).merge(partners)

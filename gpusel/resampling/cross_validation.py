@@ -244,8 +244,7 @@ def cross_validate(
     order = np.concatenate([part.groups for part in parts])
 
     def without_each(stacks: Sequence[Factor]) -> Factor:
-        folds = factors.take(factors.join(stacks), np.argsort(order))
-        return next(factors.complements(folds, len(names)))
+        return factors.complements(factors.take(factors.join(stacks), np.argsort(order)))
 
     def over_training_rows(function: Callable[..., Any], _: Any) -> Any:
         *stacks, ranges = zip(*(function(problems.block(part)) for part in parts), strict=True)

@@ -1,5 +1,6 @@
 """K-fold cross-validation that centres and scales within each training set."""
 
+from collections.abc import Iterator
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.inputs.design.rows import Block, Rows
-from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.shrinkage.minimum import Panels, global_minimum
@@ -51,12 +51,7 @@ def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed:
         parts = [reduce(Factor.merge, each) for each in by_fold]
     else:
         parts = rows.map_reduce(split, _join)
-    stack = factors.join([factors.take(part, None) for part in parts])
-    del parts  # on wide data they are as large as the rows
-    tests = [
-        _fold(spectrum, factors.take(others, 0), factors.take(stack, fold))
-        for fold, others in enumerate(factors.complements(stack, 1))
-    ]
+    tests = [_fold(spectrum, train, test) for train, test in _complements(parts, None)]
 
     low = reduce(xp.minimum, [fold.values[..., -1] for fold in tests])
     high = reduce(xp.maximum, [fold.values[..., 0] for fold in tests])
@@ -111,6 +106,22 @@ def _join(earlier: list[Factor], later: list[Factor]) -> list[Factor]:
     """The later folds are rotated by the count of earlier rows, so that the sizes stay even."""
     dealt = sum(int(part.n) for part in earlier)
     return [part.merge(later[(fold - dealt) % len(later)]) for fold, part in enumerate(earlier)]
+
+
+def _complements(parts: list[Factor], outside: Factor | None) -> Iterator[tuple[Factor, Factor]]:
+    """Each part, after the merger of all the others. Halving keeps the merges few.
+
+    Unlike `factors.complements`, it holds few mergers at a time: on wide data each is as large as
+    the rows.
+    """
+    if len(parts) == 1:
+        assert outside is not None
+        yield outside, parts[0]
+        return
+    halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    for mine, others in (halves, halves[::-1]):
+        merged = reduce(Factor.merge, others if outside is None else [outside, *others])
+        yield from _complements(mine, merged)
 
 
 def _fold(whole: Spectrum, train: Factor, test: Factor) -> _Fold:

@@ -91,13 +91,11 @@ def test_the_lengths_of_a_wide_matrix_neither_overflow_nor_underflow(unit):
     np.testing.assert_allclose(lengths(np, matrix * units), expected, rtol=1e-14)
 
 
-@pytest.mark.parametrize("step", [1, 2, 3, 11])
 @pytest.mark.parametrize("count", [2, 3, 8, 11])
-def test_a_complement_has_all_the_other_folds(count, step, backend):
-    rows = np.random.default_rng(0).normal(size=(count, 2, 5, 4))  # each fold is a stack of two
-    folds = reduced(backend, rows[..., :3], rows[..., 3:])
-    found = factors.join(list(factors.complements(folds, step)))
-    for fold, problem in itertools.product(range(count), range(2)):
-        others = np.delete(rows[:, problem], fold, axis=0).reshape(-1, 4)
+def test_a_complement_has_all_the_other_folds(count, backend):
+    rows = np.random.default_rng(0).normal(size=(count, 5, 4))
+    found = factors.complements(reduced(backend, rows[..., :3], rows[..., 3:]))
+    for fold in range(count):
+        others = np.delete(rows, fold, axis=0).reshape(-1, 4)
         rss = np.linalg.lstsq(np.insert(others[:, :3], 0, 1, axis=1), others[:, 3], rcond=None)[1]
-        np.testing.assert_allclose(rss_of(factors.take(found, (fold, problem)), [0, 1, 2]), rss)
+        np.testing.assert_allclose(rss_of(factors.take(found, fold), [0, 1, 2]), rss)
