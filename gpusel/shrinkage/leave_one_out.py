@@ -166,7 +166,12 @@ def _slab(spectrum: Spectrum, block: Block, basis: Array) -> _Slab:
     loose = ((slack > noise) & (spectrum.residual_df > 0)[..., None]) | (weights == 0)
     has_residual = loose[..., None, :] & (spectrum.rss > 0)[..., None]
     residual = (y - spectrum.scores @ basis) * has_residual
-    return _Slab(basis, squares, residual, xp.where(loose, slack, 0.0))
+    slack = xp.where(loose, slack, 0.0)
+    if free is not None:
+        # A row that the included columns fit by themselves, such as a level's only one, has the
+        # error 0/0 at every k. It says nothing about k, and a slack of 1 leaves it out.
+        slack = xp.where(~loose & (squares.sum(axis=-2) <= noise), 1.0, slack)
+    return _Slab(basis, squares, residual, slack)
 
 
 def _sum_slab(k: Array, rates: list[Array] | None, spectrum: Spectrum, slab: _Slab) -> Array:

@@ -27,7 +27,13 @@ _CORNER_STEP, _CORNER_REACH = 0.1, 16
 
 
 def hoerl_kennard(spectrum: Spectrum) -> Array:
-    return spectrum.sigma2 / spectrum.squares.max(axis=-1)
+    """s² / max a. Equal eigenvalues have no one set of eigenvectors, so their a are summed.
+
+    That is the largest a that any choice of those vectors gives, and so the safest k.
+    """
+    values = spectrum.values[..., None]
+    equal = abs(values - values.swapaxes(-1, -2)) <= EIGENVALUE_TIE * values
+    return spectrum.sigma2 / (spectrum.squares @ equal.astype(float)).max(axis=-1)
 
 
 def hoerl_kennard_iterates(spectrum: Spectrum) -> Iterator[Array]:

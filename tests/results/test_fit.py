@@ -339,3 +339,14 @@ def test_the_weights_of_new_rows_may_be_a_column_of_their_file(tmp_path):
     cars.to_csv(path := tmp_path / "new.csv")
     fit, options = gpusel.best_model("mpg ~ wt", cars), {"interval": "prediction", "weights": "cyl"}
     np.testing.assert_allclose(fit.predict(path, **options), fit.predict(cars, **options))
+
+
+def test_rows_of_weight_zero_are_fitted_as_they_are_predicted():
+    y, weights = [1, 2, 3, 5, 6, 7, 9.0, 4], [1, 1, 1, 1, 1, 1, 0, 0]
+    data = pd.DataFrame({"y": y, "f": list("aaabbbcb"), "w": weights})
+    fit = gpusel.best_model("y ~ f", data, weights="w", include="f")
+    for model in (fit, gpusel.average("y ~ f", data, weights="w", include="f")):
+        np.testing.assert_allclose(model.fitted, [2, 2, 2, 6, 6, 6, np.nan, 6])
+        np.testing.assert_allclose(model.residuals[6:], [np.nan, -2])
+        assert model.predict(None, "confidence").loc[6].isna().all()
+    assert fit.press == pytest.approx(9)

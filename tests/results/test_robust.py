@@ -141,3 +141,17 @@ def test_statsmodels_is_not_given_another_model():
     data = panel().assign(x=lambda d: 4e6 + d.a)
     with pytest.raises(InputError, match="loses some"):
         full(data, "y ~ x + I(x^2) + I(x^3)").to_statsmodels()
+
+
+@pytest.mark.parametrize("kind", ["HC2", "HC3"])
+def test_a_level_of_one_row_is_not_known_without_error(kind):
+    data = panel().astype({"g": str})
+    data.loc[7, "g"] = "single"
+    fit, others = full(data), full(data.drop(7)).robust(kind)
+    for keywords in ({}, {"lags": 0}, {"cluster": range(90)}):
+        ours = fit.robust(kind, **keywords)
+        assert_allclose(ours.table.std_error.drop("gsingle"), others.table.std_error, 1e-9)
+        half = ours.predict(None, "confidence").eval("upper - fit")[7]
+        assert_allclose(half, fit.sigma * stats.t.ppf(0.975, ours.df_t), 1e-9)
+    means = full(data, "y ~ firm")  # each cluster's residuals add up to 0
+    assert_allclose(means.robust(kind, cluster="firm").vcov, means.vcov, 1e-9)

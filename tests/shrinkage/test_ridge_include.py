@@ -137,3 +137,13 @@ def test_intervals_cover_where_their_assumption_holds():
         table = gpusel.ridge(X[:30], y[:30], k=5, scale=False).predict(X[30:], "prediction")
         covered.append((table.lower < y[30:]) & (y[30:] < table.upper))
     assert 0.935 < np.mean(covered) < 0.965
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_leave_one_out_skips_a_row_that_included_terms_fit_alone(seed, backend):
+    X, y, w = make(30, 6, seed)
+    X[:, 2] = np.arange(30) == 0
+    keywords = {"k": "loocv", "scale": False, "backend": backend}
+    fit = gpusel.ridge(X, y, weights=w, include=FREE, **keywords)
+    others = gpusel.ridge(np.delete(X[1:], 2, 1), y[1:], weights=w[1:], include="x1", **keywords)
+    assert_allclose([fit.k, fit.press], [others.k, others.press], 1e-6)

@@ -348,3 +348,13 @@ def test_a_stack_equals_its_problems_and_a_failure_spoils_no_other(rule, scale, 
         alone = gpusel.ridge(x[i, rows], y[i, rows, j], k=rule, scale=scale, folds=4)
         assert (k, choice.rule[i, j]) == (pytest.approx(alone.k, rel=1e-7), alone.rule), (i, j)
         np.testing.assert_allclose(coef[i, 0, j], alone.coef[1:], rtol=1e-6)
+
+
+def test_hoerl_kennard_does_not_depend_on_the_basis_of_equal_eigenvalues(backend):
+    rng = np.random.default_rng(0)
+    X = 1.0 - 2 * (np.arange(32)[:, None] >> np.arange(4) & 1)  # an orthogonal design
+    y = X @ [1, 0.5, 0.3, 0] + rng.normal(size=32)
+    explained = ((X.T @ y) ** 2).sum() / 32
+    for order in (rng.permutation(32) for _ in range(4)):
+        fit = gpusel.ridge(X[order], y[order], k="hoerl_kennard", backend=backend)
+        assert fit.k == pytest.approx((32 * y.var() - explained) / 27 / explained)

@@ -2,6 +2,9 @@
 
 In the orthonormal coordinates of `whitened.Model.rows` the bread is the identity, and the meat is
 the cross-product of scores: a row's, a cluster's sum, or for Newey-West a moving sum.
+
+Where the leverage is 1, the residual is 0 whatever the error was. HC2 and HC3 would divide 0 by 0,
+and take σ² as that error's variance. With 0, a level of one row would seem known without error.
 """
 
 import operator
@@ -55,9 +58,10 @@ def make_sandwich(
             raise InputError(f"lags must be less than the number of rows, {n:,}.")
         rows, counted = model.rows()
         meat = _newey_west(_scores(rows, sigma, power), model.design.positions()[counted], lags)
+        meat += _unobserved(rows, power)
         name = f"{kind}, Newey-West to lag {lags:,}"
     elif model.factor.correlation is not None:
-        meat = _cross(_scores(model.rows()[0], sigma, power))
+        meat = _unclustered(model.rows()[0], sigma, power)
     else:  # in bounded memory
         of_block = partial(_meat, model.columns, model.solution, model.design.backend, sigma, power)
         meat = model.design.rows.map_reduce(of_block, operator.add)
@@ -73,7 +77,17 @@ def _meat(
     columns: np.ndarray, solution: Any, backend: Any, sigma: float, power: float, block: Block
 ) -> Any:
     parts = (whitened.of_slab(solution, backend, slab) for slab in slabs(block, columns, backend))
-    return sum(_cross(_scores(rows, sigma, power)) for rows, _ in parts)
+    return sum(_unclustered(rows, sigma, power) for rows, _ in parts)
+
+
+def _unclustered(rows: np.ndarray, sigma: float, power: float) -> np.ndarray:
+    return _cross(_scores(rows, sigma, power)) + _unobserved(rows, power)
+
+
+def _unobserved(rows: np.ndarray, power: float) -> Any:
+    """The meat of the rows of leverage 1."""
+    basis = rows[:, :-1]
+    return power and _cross(basis[np.einsum("ij,ij->i", basis, basis) > FULL_LEVERAGE])
 
 
 def _inflation(leverage: np.ndarray, power: float) -> np.ndarray:
@@ -101,6 +115,7 @@ def _clustered(rows: np.ndarray, codes: np.ndarray, sigma: float, power: float) 
         meat += _cross(
             ((along * (singular * _inflation(singular**2, power))[:, None]) @ right)[:, 0]
         )
+        meat += _cross(right[singular**2 > FULL_LEVERAGE])
     return meat
 
 

@@ -60,6 +60,9 @@ def _statistics(solution: Solution, backend: Backend, slab: Block) -> np.ndarray
     xp, solution = backend.xp, solution.on(backend)
     z = solution.standardise(slab.x)
     explained, variance = solution.explained(z), solution.variance(z)
+    if slab.weights is not None and solution.dependencies.size:
+        # A row of weight 0 may lie where no other does, as a new row may.
+        explained = xp.where((slab.weights == 0) & solution.inestimable(z), np.nan, explained)
     fitted = explained + solution.y_origin
     if slab.offset is not None:
         fitted = fitted + slab.offset
@@ -74,5 +77,5 @@ def _press(solution: Solution, backend: Backend, slab: Block) -> float:
     _, residual, leverage, weight, _ = _statistics(solution, backend, slab)
     if (leverage == 1).any():  # the other rows say nothing about this one
         return np.inf
-    error = np.sqrt(weight) * residual / (1 - leverage)
+    error = (np.sqrt(weight) * residual / (1 - leverage))[weight > 0]
     return float(error @ error)
