@@ -5,14 +5,17 @@ GPUSEL_RELEASE names a folder with the release's sources, which run in a process
 
 import os
 import pickle
+import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache
 from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import hadamard
 
 from ci.benchmarks.harness import data_set, report
@@ -81,6 +84,7 @@ def run(quick: bool) -> None:
         hard(quick)
         collinear(quick)
         small()
+        large(quick)
 
 
 def every_size(options: str = "") -> tuple[str, str]:
@@ -138,7 +142,7 @@ def small() -> None:
     responses = many[1][:, None] + np.random.default_rng(0).standard_normal((200, 1000))
     names = {"x": x, "y": y, "cars": gpusel.example("mtcars"), "wider": wider}
     names |= {"design": many[0], "responses": responses, "tall": make("half", 30, n=100_000)}
-    for call, answer in {
+    calls = {
         "best_subsets(x, y).table": "r.rss.to_numpy()",
         "best_model(x, y)": "r.rss",
         "best_subsets(*wider).table": "r.rss.to_numpy()",
@@ -156,9 +160,70 @@ def small() -> None:
         "batch.best_model(design, responses).table": "r.rss.to_numpy()",
         "batch.best_subsets(design, responses).table": "r.rss.to_numpy()",
         "batch.ridge(design, responses, k='gcv').table": "r.k.to_numpy()",
-    }.items():
-        used = {name: value for name, value in names.items() if name in call}
+    }
+    each_beside_release(calls, names)
+
+
+def each_beside_release(calls: dict[str, str], names: dict[str, Any]) -> None:
+    """`calls` has the answer of each, and `names` what they may use."""
+    for call, answer in calls.items():
+        used = {name: value for name, value in names.items() if re.search(rf"\b{name}\b", call)}
         beside_release(call[:45], f"gpusel.{call}", answer, 3, **used)
+
+
+def large(quick: bool) -> None:
+    """The jobs, other than hard searches, that take a user's time."""
+    rng, seed, n = np.random.default_rng(0), FRESH_SEEDS[0], 20_000 if quick else 200_000
+    x, y = make("half", 20, seed, n=n)
+    frame = pd.DataFrame(x[:, :8].round(3), columns=list("abcdefgh")).assign(y=y)
+    frame = frame.assign(kind=rng.choice(list("pqrstu"), n), site=np.arange(n) % (n // 100))
+    design, noise = x[:200], rng.standard_normal((200, n // 2))
+    names = {
+        "tall": make("half", 30, seed, n=5 * n),
+        "long": make("half", 100, seed, n=n // 2),
+        "wide": make("sparse", n // 40, seed, n=300),
+        "many": make("sparse", 300, seed, n=1000),
+        "p16": make("half", 16, seed),
+        "p24": make("half", 24, seed),
+        "p28": make("ar", 28, seed),
+        "stack": (x.reshape(-1, 200, 20), y.reshape(-1, 200)),
+        "noise": (design, noise),
+        "effects": (design, noise + design[:, :5] @ rng.standard_normal((5, n // 2))),
+        "frame": frame,
+    }
+    rss, formula = "r.table.rss.to_numpy()", "'y ~ kind * a + bs(b, df=5) + poly(c, 3) + d', frame"
+    calls = {
+        "best_subsets(*tall)": rss,
+        f"best_model({formula})": "r.rss",
+        f"best_model({formula}).predict(frame)": "r",
+        "best_model(*tall).press": "r",
+        "best_model(*tall).residuals": "r[:1000]",
+        "best_subsets(*p28, nbest=1000).table": "r.rss.to_numpy()",
+        "best_subsets(*many, method='forward')": rss,
+        "best_subsets(*many, method='backward')": rss,
+        "all_subsets(*p16).table": "r.rss.sum()",
+        "all_subsets(*p24).average('bic').coef": "r.to_numpy()",
+        **{f"ridge(*long, k={rule!r})": "r.k" for rule in ("auto", "loocv", "kfold")},
+        **{f"ridge(*wide, k={rule!r})": "r.k" for rule in ("auto", "loocv", "kfold")},
+        "ridge(*long, k='gcv').path": "r.shape[0]",
+        "cross_validate(*p28, folds=50)": "r.table.mse.to_numpy()",
+        f"cross_validate({formula})": "r.table.mse.to_numpy()",
+        "stability(*p28, seed=1)": "r.inclusion.to_numpy()",
+        "batch.best_model(*noise).table": "r.rss.to_numpy()",
+        "batch.best_model(*effects).table": "r.rss.to_numpy()",
+        "batch.best_model(*effects).coef": "r.to_numpy()",
+        "batch.best_subsets(*stack).table": "r.rss.to_numpy()",
+        "batch.best_model('y ~ . - kind', frame, by='site').table": "r.rss.to_numpy()",
+        "batch.ridge(*effects, k='gcv').table": "r.k.to_numpy()",
+        "batch.ridge(*stack, k='loocv').table": "r.k.to_numpy()",
+        "read_table(csv)": "r.y.to_numpy()",
+        "best_subsets('y ~ .', parquet)": rss,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        names |= {kind: os.path.join(folder, f"frame.{kind}") for kind in ("csv", "parquet")}
+        frame.to_csv(names["csv"], index=False)
+        frame.to_parquet(names["parquet"])
+        each_beside_release(calls, names)
 
 
 def threads(quick: bool) -> None:
