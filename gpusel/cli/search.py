@@ -68,7 +68,7 @@ def best(
     selective: Annotated[
         bool, Option("--selective", help="Give p-values and intervals that allow for the search.")
     ] = False,
-    level: Annotated[float, option("X", "The confidence level of those intervals.")] = 0.95,
+    level: Annotated[float | None, option("X", "Those intervals' level; by default 0.95.")] = None,
     within: Annotated[
         float | None, option("X", "List every model within this much of the winner's criterion.")
     ] = None,
@@ -88,6 +88,8 @@ def best(
     usual = (robust, cluster, lags) == (None, None, None)
     if (not usual) + selective + (within is not None) > 1:
         raise InputError("Give only one of --within, --selective and the robust errors.")
+    if level is not None and not selective:
+        raise InputError("--level needs --selective.")
     if average and within is None:
         raise InputError("--average needs --within. gpusel average weighs all the models.")
     if within is not None:
@@ -109,6 +111,7 @@ def best(
     elif selective:
         effort = {"time_limit": limits.time_limit, "progress": limits.progress}
         client = machine.keywords().get("client")
+        level = 0.95 if level is None else level
         table = fit.selective(level, threads=machine.threads, client=client, **effort)
         output.write_table(table.rename_axis("term"))
     else:

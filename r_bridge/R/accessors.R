@@ -17,8 +17,9 @@ check_unused <- function(..., .but = NULL) {
 
 # leaps and MASS ignore such arguments, and scripts written for them must still run.
 warn_ignored <- function(...) {
-  if (...length()) warning("Ignored: ", quoted(...names() %||% "an unnamed argument"), ".", call. = FALSE)
+  ignored <- if (...length()) without(...names() %||% "an unnamed argument", "useS4") # from show()
+  if (length(ignored)) warning("Ignored: ", quoted(ignored), ".", call. = FALSE)
 }
 
-# R hands the arguments of print() for a list to each of its elements.
-check_printing <- function(...) check_unused(..., .but = names(formals(print.default)))
+# R hands the arguments of print() for a list to each of its elements, and show() adds useS4.
+check_printing <- function(...) check_unused(..., .but = c(names(formals(print.default)), "useS4"))

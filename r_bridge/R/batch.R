@@ -27,7 +27,7 @@ batch_ridge <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL, weig
                         offset = NULL, k = "auto", scale = TRUE, grid = NULL, exclude = NULL,
                         intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
                         seed = 0, backend = NULL, threads = NULL, formula = NULL,
-                        missing = NULL, factors = NULL) {
+                        missing = NULL, factors = NULL, include = NULL) {
   design <- design_of_call(all_levels = TRUE, batch = TRUE)
   compute("batch.ridge", design, match.call(), grid = as_array(grid), A = as_array(A))
 }

@@ -33,8 +33,7 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   weights = NULL, offset = NULL, k = "auto", scale = TRUE, grid = NULL,
   exclude = NULL, intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL,
   h2 = 1, folds = 10, seed = 0, backend = NULL, threads = NULL,
-  formula = NULL,
-  missing = NULL, factors = NULL)
+  formula = NULL, missing = NULL, factors = NULL, include = NULL)
 
 \method{get_model}{gpusel_batch}(x, key = NULL, ...)
 
@@ -52,7 +51,8 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
 \item{criterion}{what chooses each problem's model in the table.}
 \item{time_limit}{seconds for the whole batch.}
 \item{subset, weights, offset, nbest, min_size, max_size, include, exclude, groups, conflicts, max_vif,
-  within, hierarchy, intercept, contrasts, sigma2, tolerance, progress, backend, threads}{as in \code{\link{best_subsets}}.}
+  within, hierarchy, intercept, contrasts, sigma2, tolerance, progress, backend, threads}{as in \code{\link{best_subsets}}.
+  In \code{batch_ridge}, \code{include} names the terms that are not penalised.}
 \item{k}{as in \code{\link{best_subsets}} or \code{\link{ridge}}.}
 \item{scale, grid, vif_limit, A, h1, h2, folds, seed}{as in \code{\link{ridge}}.}
 \item{key}{a row name of the table. A number is a position, unless the groups are numbers.}

@@ -135,3 +135,10 @@ test_that("each group's formula learns from that group alone", {
   expect_warning(small <- batch_best_model(mpg ~ poly(wt, 2), mtcars, by = carb == 8), "group 'TRUE'")
   expect_equal(small$table$status, c("optimal", "failed"))
 })
+
+test_that("a batch of ridge fits leaves included terms unpenalised", {
+  found <- batch_ridge(mpg ~ wt + hp + qsec, mtcars, by = am, k = 0.5, include = "wt")
+  alone <- ridge(mpg ~ wt + hp + qsec, mtcars[mtcars$am == 1, ], k = 0.5, include = "wt")
+  expect_equal(coef(found)["1", ], coef(alone))
+  expect_equal(coef(get_model(found, 1)), coef(alone))
+})

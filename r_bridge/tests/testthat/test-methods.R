@@ -12,6 +12,13 @@ generics <- c(
   "model.matrix", "nobs", "predict", "print", "residuals", "rstandard", "sigma", "summary", "terms", "vcov"
 )
 
+test_that("show(), by which rpy2 prints, gives the printout", {
+  others <- list(summary(results$fit), summary(results$batch), summary(regsubsets(formula, cars)), lm.ridge(formula, cars))
+  for (result in c(results, others)) {
+    expect_identical(expect_no_warning(capture.output(methods::show(result))), capture.output(print(result)))
+  }
+})
+
 test_that("no method swallows an argument, and none answers with nothing", {
   for (kind in names(results)) {
     for (generic in c(generics, "weights", "na.action")) {
