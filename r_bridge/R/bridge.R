@@ -41,7 +41,7 @@ start_python <- function() {
 # Both transports turn an array into an ndarray without a copy, and a lone value into a scalar.
 outbound <- function(value, name = "a value") {
   if (inherits(value, "strings")) {
-    value <- enc2utf8(unclass(value))
+    value <- as_utf8(unclass(value))
     return(if (length(value) > 1) value else as.list(value))
   }
   if (is.list(value)) {
@@ -58,8 +58,20 @@ outbound <- function(value, name = "a value") {
     refuse(name, " must be a number, a string, TRUE or FALSE, and not NA.")
   }
   value <- as.vector(value)
-  if (is.character(value)) value <- enc2utf8(value)
+  if (is.character(value)) value <- as_utf8(value)
   if (length(value) == 1) value else as.list(value)
+}
+
+# R carries the bytes of a file that was read in the wrong encoding, but Python cannot take them.
+as_utf8 <- function(text) {
+  text <- enc2utf8(text)
+  if (!all(valid <- validUTF8(text))) {
+    refuse(
+      "The text ", quoted(iconv(text[!valid][1], "UTF-8", "UTF-8", sub = "byte")), " is not valid UTF-8. ",
+      "Read its file with the right encoding, as in read.csv(file, fileEncoding = \"latin1\")."
+    )
+  }
+  text
 }
 
 # Strings that are a list in Python, even if there is only one.

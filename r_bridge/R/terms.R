@@ -138,9 +138,13 @@ category_columns <- function(frame) {
   which(vapply(frame, function(column) is.factor(column) || is.character(column), NA)[1:variables])
 }
 
-# Results show `my column` without its backticks.
+# Results show `my column` without its backticks, unless it would then have another's name.
 unquoted <- function(labels, as_written = FALSE) {
-  if (as_written) labels else gsub("`", "", labels, fixed = TRUE)
+  if (as_written || !any(grepl("`", labels, fixed = TRUE, useBytes = TRUE))) {
+    return(labels)
+  }
+  plain <- gsub("`", "", as_utf8(labels), fixed = TRUE)
+  ifelse(plain %in% plain[duplicated(plain)], labels, plain)
 }
 
 # The positions of terms, given by name in any spelling (b:a for a:b), or by position.

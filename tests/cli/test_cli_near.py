@@ -33,6 +33,7 @@ def test_a_batch_shows_every_near_model():
     ("line", "message"),
     [
         ("best example:hald --average", "needs --within"),
+        ("best example:hald --level 0.9", "needs --selective"),
         ("best example:hald --within 2 --selective", "only one of"),
         ("crosscheck example:hald --max-vif 5", "no such rules"),
         ("batch example:hald --fit subsets --within 2", "does not go with"),

@@ -93,3 +93,18 @@ test_that("a formula may index a matrix, or hold a function of its own", {
     deviance(lm(formula))
   })
 })
+
+test_that("text in the wrong encoding is refused with its cause", {
+  data <- transform(mtcars[c("mpg", "wt")], site = rep(c("S\xfcd", "Nord"), 16))
+  Encoding(data$site) <- "UTF-8"
+  expect_refused(best_model(mpg ~ ., data), "'S<fc>d' is not valid UTF-8")
+  expect_refused(best_model(mpg ~ wt + factor(site), data), "fileEncoding")
+  expect_refused(batch_best_model(mpg ~ wt, data, by = site), "fileEncoding")
+  expect_equal(best_model(mpg ~ ., data, exclude = "site")$terms, "wt")
+})
+
+test_that("a column keeps its backticks beside the interaction of its name", {
+  data <- cbind(mtcars, `wt:hp` = mtcars$qsec)
+  model <- lm(mpg ~ wt * hp + `wt:hp`, data)
+  expect_equal(coef(best_model(model, include = c("wt:hp", "`wt:hp`"))), coef(model))
+})
