@@ -122,7 +122,9 @@ KINDS = {
     "weighting": Kind("gpusel.search.weighting:Weighting", "par n shift by_term by_count"),
     "prior": Kind("gpusel.search.weighting:Prior", "g models"),
     "chains": Kind("gpusel.search.sampling:Chains", "inclusion sweeps converged"),
-    "mean covariance": Kind("gpusel.results.average.mean_fit:Covariance", "first second noise df"),
+    "mean covariance": Kind(
+        "gpusel.results.average.mean_fit:Covariance", "first second noise df mixes"
+    ),
     "sums": Kind(
         "gpusel.search.enumeration.averaging:Sums",
         "weight inclusion coefficients passed_on dependencies",

@@ -362,3 +362,30 @@ def test_only_the_rows_that_some_model_cannot_estimate_are_nan(rows, factors, wa
     known = np.all([estimable_by_hand(data, new, terms) for terms in models], axis=0)
     assert 0 < known.sum() < len(new)
     np.testing.assert_array_equal(mean.predict(new).notna(), known)
+
+
+def yearly():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"year": rng.integers(2000, 2021, 120), "f": rng.choice(list("pqr"), 120)})
+    return data.assign(start=rng.uniform(0, 3e8, 120), y=rng.normal(size=120))
+
+
+@pytest.mark.parametrize(
+    "terms", ["f / poly(year, 3, raw = TRUE)", "0 + poly(year, 4, raw = TRUE)"]
+)
+def test_intervals_keep_their_digits_with_powers_that_cannot_be_shifted(terms):
+    data, formula = yearly(), f"y ~ {terms}"
+    found = gpusel.best_subsets(formula, data)
+    fit = found.model(size := found.table["size"].max())
+    mean = gpusel.average(formula, data, min_size=size)
+    ours, theirs = (m.predict(data, "confidence").eval("upper - fit") for m in (mean, fit))
+    np.testing.assert_allclose(ours, theirs, 1e-4)
+    np.testing.assert_allclose(mean.table.std_error, fit.table.std_error, 1e-4)
+
+
+def test_an_interval_that_rounding_wipes_out_is_nan():
+    data = yearly().assign(end=lambda d: d.start + d.year / 100)
+    with pytest.warns(UserWarning, match="nearly collinear"):
+        table = gpusel.average("y ~ start + end", data).predict(data, "confidence")
+    assert table.fit.notna().all()
+    assert table.upper.isna().mean() > 0.9

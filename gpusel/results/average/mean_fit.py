@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -20,18 +21,22 @@ from gpusel.results.average.coordinates import (
     make_coordinates,
 )
 from gpusel.results.fit.linear_model import LinearModel, Variance
-from gpusel.rounding import EXACT_RSS
+from gpusel.rounding import EPS, EXACT_RSS
 from gpusel.search.enumeration.averaging import Sums, weighted_moments, weighted_sums
 from gpusel.search.enumeration.fused import choose_plan
 from gpusel.search.goal import Effort
 from gpusel.search.moments import Moments, coefficients_of, listed_moments
 from gpusel.search.weighting import NO_PRIOR, Prior, Weighting
 
+# A variance is not given if rounding may have changed it by more than this share.
+_MOST_ROUNDING = 0.01
+
 
 class Covariance(NamedTuple):
     """That of the design's standard columns' coefficients, and then of any `Sums.passed_on`.
 
-    Over `noise`, it is the sparse matrix `second` less first first'.
+    Over `noise`, it is mixes (second - first first') mixes', with sparse matrices. The product is
+    not formed, since for raw powers it would lose twice the digits that they do.
     """
 
     first: np.ndarray
@@ -40,6 +45,8 @@ class Covariance(NamedTuple):
     """The mean of the models' σ², as a share of the total sum of squares."""
     df: float
     """The mean of their degrees of freedom."""
+    mixes: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+    """None for the identity."""
 
     @staticmethod
     def of(moments: Moments, mixes: Any, shrink: float, df: float) -> Covariance:
@@ -47,31 +54,50 @@ class Covariance(NamedTuple):
         if extra := len(moments.centre) - mixes.shape[1]:
             mixes = sparse.csr_array(sparse.block_diag([mixes, sparse.identity(extra)]))
         noise = max(shrink * moments.noise / moments.weight, EXACT_RSS**2)
-        mixes = mixes * (shrink / np.sqrt(noise))
-        second = (mixes @ moments.matrix @ mixes.T / moments.weight).tocsr()
-        parts = second.data, second.indices, second.indptr
-        return Covariance(mixes @ moments.first / moments.weight, parts, noise, df)
+        first, second = moments.first / moments.weight, moments.matrix / moments.weight
+        return Covariance(first, _parts(second), noise, df, _parts(mixes * (shrink / noise**0.5)))
 
     @property
     def matrix(self) -> Any:
         return sparse.csr_array(self.second, shape=(len(self.first),) * 2)
 
+    @property
+    def mixing(self) -> Any:
+        if self.mixes is None:
+            return sparse.csr_array(sparse.identity(len(self.first)))
+        return sparse.csr_array(self.mixes, shape=(len(self.mixes[2]) - 1, len(self.first)))
+
     def times(self, rows: np.ndarray) -> np.ndarray:
+        """For rows in the order of `first`."""
         return (self.matrix @ rows.T).T - np.outer(rows @ self.first, self.first)
 
     def variances(self, rows: np.ndarray) -> np.ndarray:
-        """Of each row's combination of the coefficients."""
+        """Of each such row's combination of the coefficients."""
         return (self.times(rows) * rows).sum(axis=1).clip(0.0)
 
-    def laid_out(self, columns: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """Rows of these columns, in the covariance's order."""
-        rows = np.zeros((len(z), len(self.first)))
-        rows[:, columns] = z
-        return rows
+    def diagonal(self) -> np.ndarray:
+        mixing = self.mixing
+        squares = (mixing @ self.matrix).multiply(mixing) @ np.ones(len(self.first))
+        return (squares - (mixing @ self.first) ** 2).clip(0.0)
 
     def of_predictions(self, columns: np.ndarray, of_mean: float, z: np.ndarray) -> np.ndarray:
         """The variances for standard rows, given that of the response's mean."""
-        return self.variances(self.laid_out(columns, z)) + of_mean
+        rows = z @ self.mixing[columns]
+        variances = self.variances(rows) + of_mean
+        rounding = EPS * (abs(rows) @ np.sqrt(abs(self.matrix.diagonal()))) ** 2
+        lost = (rounding > _MOST_ROUNDING * variances) & (rounding * self.noise > EXACT_RSS)
+        if lost.any():
+            warnings.warn(
+                f"{lost.sum()} standard error(s) of the average are NaN: some candidates are so "
+                "nearly collinear that rounding wipes them out. Replace one of those by its "
+                "difference from the others, or use poly() for powers.",
+                stacklevel=4,
+            )
+        return np.where(lost, np.nan, variances)
+
+
+def _parts(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return matrix.data, matrix.indices, matrix.indptr
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -236,7 +262,7 @@ class MeanFit(LinearModel):
             variances = covariance.variances(rows) + solution.mean_variance * mean**2
             return sigma * sizes * np.sqrt(variances)
         # Wide data has no room for a matrix of the coefficients by the columns.
-        own = (covariance.matrix.diagonal() - covariance.first**2)[self.design_columns].clip(0.0)
+        own = covariance.diagonal()[self.design_columns]
         intercept = np.sqrt(self._variance()(solution.zero)[0])
         return sigma * self._by_coefficient(intercept, np.sqrt(own) / solution.length)
 
@@ -248,8 +274,10 @@ class MeanFit(LinearModel):
         solution, columns = self._solution, self.design_columns
         slopes = np.pad(np.diag(1 / solution.length), ((0, 0), (1, 0)))
         both = self._by_coefficient(np.r_[1.0, solution.zero[0]], slopes)
-        rows = self._covariance.laid_out(columns, both[:, 1:])
+        mixing = self._covariance.mixing
+        rows = np.zeros((len(both), mixing.shape[0]))
+        rows[:, columns] = both[:, 1:]
         if rows.shape[1] > (p := self.selection.factor.p):
             rows[np.arange(len(rows)), p + np.r_[0, 1 + columns]] = 1 / self._y_length
         sizes = np.hypot(lengths(np, rows.T), both[:, 0])
-        return both[:, 0] / sizes, rows / sizes[:, None], sizes
+        return both[:, 0] / sizes, (rows / sizes[:, None]) @ mixing, sizes
