@@ -133,7 +133,7 @@ def test_labels_and_kept_cells_are_copies(folder, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "text", ["wt,hp\n1,1\n,\n,\n3,3\n,\n", 'wt\n1\n\n""\n3\n\n', "wt\n1\n\n\n3,\n\n"]
+    "text", ["wt,hp\n1,1\n,\n,\n  \n3,3\n,\n", 'wt\n1\n\n""\n3\n\n', "wt\n1\n\n\n3,\n\n"]
 )
 @pytest.mark.parametrize("block", [8, 1 << 20])
 def test_a_row_of_empty_cells_keeps_its_place(folder, monkeypatch, text, block):

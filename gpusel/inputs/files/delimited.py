@@ -147,7 +147,7 @@ def _records(
         for cells in reader:
             if ended:  # only an open quote makes the reader look past the last line
                 raise csv.Error
-            if cells or empty:
+            if empty or len(cells) > 1 or (cells and cells[0].strip()):
                 yield Record(line, cells)
             line = above + reader.line_num + 1
     except csv.Error as error:
