@@ -14,6 +14,12 @@ from gpusel.kernels.search.layout import DEPTH
 from gpusel.kernels.search.warp import descend_each
 from gpusel.kernels.steps import rebind
 
+
+def _keeping_nan(choose):
+    """cupyx.jit makes `max` and `min` into ufuncs, to which any NaN is the answer."""
+    return lambda *values: next((v for v in values if v != v), choose(values))
+
+
 # What a GPU thread makes of the lanes' primitives: one number at a time.
 ONE_NUMBER = {
     "load": lambda array, i, k: array[i, k],
@@ -26,6 +32,8 @@ ONE_NUMBER = {
     "spread": np.float64,
     "position": np.float64,
     "root": np.sqrt,
+    "max": _keeping_nan(max),
+    "min": _keeping_nan(min),
 }
 
 LANES = 1
