@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
+from gpusel.criteria import as_line
 from gpusel.kernels.search.layout import NODES
 from gpusel.parallel import Pool
 from gpusel.search.branch_and_bound.arrays import NO_ROOTS
@@ -232,4 +233,10 @@ def _outcome(
     status = np.array([stop, "tolerance", "optimal"], dtype=object)[
         1 * (proved > 0) + (proved == 1)
     ]
-    return StackOutcome(owner, models, rank, models.rss * proved[owner], status)
+    bounds = models.rss * proved[owner]
+    if goal.tolerance and goal.criterion is not None:
+        # A smaller model has a larger RSS at the same Cp, so the tolerance hides more of it.
+        sample = map_sample(lambda values: values[order], sample)
+        slope, shift = as_line(goal.criterion, models.size, sample)
+        bounds = np.maximum(bounds - (1 - proved[owner]) * shift / slope, 0.0)
+    return StackOutcome(owner, models, rank, bounds, status)

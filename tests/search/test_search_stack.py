@@ -73,6 +73,19 @@ def test_more_models_than_one_slice_can_file():
     np.testing.assert_array_equal(one.models.members, other.models.members)
 
 
+def test_under_a_tolerance_cp_has_a_bound_that_no_other_size_beats():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 24)) + rng.normal(size=(60, 1))
+    y = 0.4 * x @ rng.normal(size=(24, 300)) + rng.normal(size=(60, 300))
+    stack, goal = stack_of(x, y), Goal(criterion="cp")
+    best = solve_stack(stack, goal, Effort()).models
+    found = solve_stack(stack, replace(goal, tolerance=0.1), Effort())
+    price = 2 * stack.sample.sigma2 / stack.sample.tss
+    least = best.rss + price * best.size
+    assert (found.lower_bound + price * found.models.size <= least).all()
+    assert (found.lower_bound > 0.7 * found.models.rss).all()
+
+
 def test_a_time_limit_proves_nothing_that_it_cut_short():
     rng = np.random.default_rng(2)
     stack = stack_of(rng.normal(size=(200, 120)), rng.normal(size=(200, 6)))
