@@ -1,6 +1,7 @@
 """From a ProblemStack and a Goal to a StackOutcome: choose the engine, and share out the work."""
 
 import threading
+import time
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -28,9 +29,9 @@ from gpusel.search.solve import reachable, worth_enumerating
 from gpusel.search.stack import ProblemStack, StackOutcome, map_sample
 
 _CHUNKS_PER_THREAD = 8
-_FIRST_PROBLEMS = 32
+_FIRST_PROBLEMS, _BRIEF_TRIAL = 32, 0.004  # seconds, of which a slice takes half
 _FIRST_PASS = 1 / 8  # the share of a time limit that is spread evenly over the problems
-_CHUNK_NODES = 10_000  # with fewer in a chunk, Python's overhead would dominate
+_CHUNK_SECONDS = 0.001  # in a shorter chunk, Python's overhead would dominate
 # The host's cost, in nodes, to start a GPU, to prepare a problem and to score a model.
 _START_NODES, _PROBLEM_NODES, _MODEL_NODES = 200_000, 150, 30
 # What the host spends on a problem beside its nodes, which a search that stays on a GPU saves.
@@ -129,9 +130,12 @@ class _StackSearch:
         """
         tried = np.arange(min(len(self.stack), _FIRST_PROBLEMS))
         first = QueueRunner(self.stack.to_host(tried), self.limits, self.goal, lambda: True)
-        self._add(*(trial := first.search(tried)))
+        # The other threads wait meanwhile. Choosing between them and a GPU takes a longer look.
+        brief = self.backend == NUMPY and self.effort.threads > 1
+        began = time.perf_counter()
+        self._add(*(trial := first.search(tried, patience=_BRIEF_TRIAL if brief else np.inf)))
         threads, nodes = self.effort.threads, int(first.host.control[NODES])
-        solved = max(len(trial.solved), 1)
+        solved, seconds = max(len(trial.solved), 1), time.perf_counter() - began
         if self.backend != NUMPY and len(self.left):
             saving = saving_of(nodes / solved, threads, self.backend)
             if self._can_have_roots() and worth_staying(saving, threads, len(self.left)):
@@ -139,7 +143,7 @@ class _StackSearch:
             if len(self.left) and worth_a_device(saving, len(trial.owner) / solved, len(self.left)):
                 return self.backend, 1
         left = len(self.left)
-        useful = nodes * left // max(len(trial.solved) * _CHUNK_NODES, 1)
+        useful = int(seconds / solved * left / _CHUNK_SECONDS)
         return NUMPY, max(min(left, threads * _CHUNKS_PER_THREAD, useful), 1)
 
     def _resident(self) -> None:

@@ -25,7 +25,7 @@ def small_shares(monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 4)
     monkeypatch.setattr(module, "_FIRST_PROBLEMS", 1)
     monkeypatch.setattr(module, "_START_NODES", -np.inf)
-    monkeypatch.setattr(module, "_CHUNK_NODES", 1)
+    monkeypatch.setattr(module, "_CHUNK_SECONDS", 1e-9)
 
 
 def stack_of(x, y, terms=None):
