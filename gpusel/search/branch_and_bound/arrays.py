@@ -1,5 +1,8 @@
 """The arrays of the compiled search, allocated once so that the kernel allocates nothing."""
 
+import math
+import mmap
+
 import numpy as np
 
 from gpusel.kernels import aligned
@@ -19,6 +22,7 @@ _LEVELS_BYTES = 1 << 30  # for G, and again for H; only the levels that a search
 _MANY_SIZES, _DIVING_BYTES, _FEWEST_DIVING_LEVELS = 64, 1 << 25, 6
 MOST_FREE_COLUMNS = 5000  # of a leaf; the splitter branches until there are no more
 _LEAVES_BYTES = 1 << 26
+_FEW_BYTES, _MANY_BYTES = 1 << 22, 1 << 29  # past these, huge pages begin, and begin to pay
 
 
 def columns_of(problem: Problem, dependent: bool) -> Columns:
@@ -44,6 +48,17 @@ def _padded(count: int) -> int:
     return (count // 8 + 2 | 1) * 8
 
 
+def _levels(*shape: int) -> np.ndarray:
+    """Zeros, of which a search may touch only the first few matrices.
+
+    NumPy would clear them all or ask for huge pages, and either can take longer than the search.
+    """
+    size = 8 * math.prod(shape)
+    if not _FEW_BYTES < size < _MANY_BYTES:
+        return aligned(*shape)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY)).reshape(shape)
+
+
 def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbents, Agenda]:
     """All that one thread needs."""
     rows, width = columns.matrix.shape
@@ -58,8 +73,8 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbe
     advice = "Offer fewer candidates or, on wide data, give a ridge penalty k."
     check_memory(8 * cells + room * terms, f"A search of {width - 1:,} columns", advice)
     descent = Descent(
-        gram=aligned(levels, free, _padded(free)),
-        inverse=aligned(min(levels, regular) + 1, regular, _padded(regular)),  # one is spare
+        gram=_levels(levels, free, _padded(free)),
+        inverse=_levels(min(levels, regular) + 1, regular, _padded(regular)),  # one is spare
         nodes=aligned(levels + 2, layout.NODE_ROWS, along),
         frames=np.zeros((levels + 2, layout.FRAME), dtype=np.int64),
         scratch=aligned(layout.SCRATCH_ROWS, along),
