@@ -168,7 +168,7 @@ def each_beside_release(calls: dict[str, str], names: dict[str, Any]) -> None:
     """`calls` has the answer of each, and `names` what they may use."""
     for call, answer in calls.items():
         used = {name: value for name, value in names.items() if re.search(rf"\b{name}\b", call)}
-        beside_release(call[:45], f"gpusel.{call}", answer, 3, **used)
+        beside_release(call[:45], f"gpusel.{call}", answer, 5, **used)
 
 
 def large(quick: bool) -> None:

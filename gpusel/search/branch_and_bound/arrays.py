@@ -22,7 +22,8 @@ _LEVELS_BYTES = 1 << 30  # for G, and again for H; only the levels that a search
 _MANY_SIZES, _DIVING_BYTES, _FEWEST_DIVING_LEVELS = 64, 1 << 25, 6
 MOST_FREE_COLUMNS = 5000  # of a leaf; the splitter branches until there are no more
 _LEAVES_BYTES = 1 << 26
-_FEW_BYTES, _MANY_BYTES = 1 << 22, 1 << 29  # past these, huge pages begin, and begin to pay
+# Levels are mapped lazily if there are so many bytes in all, and so few in each.
+_LAZY_BYTES, _LAZY_LEVEL_BYTES = 1 << 23, 1 << 20
 
 
 def columns_of(problem: Problem, dependent: bool) -> Columns:
@@ -54,7 +55,7 @@ def _levels(*shape: int) -> np.ndarray:
     NumPy would clear them all or ask for huge pages, and either can take longer than the search.
     """
     size = 8 * math.prod(shape)
-    if not _FEW_BYTES < size < _MANY_BYTES:
+    if not _LAZY_BYTES < size < _LAZY_LEVEL_BYTES * shape[0]:
         return aligned(*shape)
     return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY)).reshape(shape)
 
