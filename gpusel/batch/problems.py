@@ -17,6 +17,7 @@ from gpusel.inputs.design.matrix import MatrixCoding
 from gpusel.inputs.design.memory import MOST_COPIED_CELLS, BorrowedRows, MemoryRows
 from gpusel.inputs.design.rows import Block, Rows
 from gpusel.inputs.design.shift import Shift, origins_of, ranges_of
+from gpusel.inputs.frames.screening import probe_of
 from gpusel.parallel import thread_map
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
@@ -56,7 +57,7 @@ def _gather(rows: MemoryRows, coding: Any) -> Block:
 def _marks_of(matrix: Array, backend: Backend, threads: int = 1) -> Array:
     """A weighted sum of each row. An edit changes it, and a missing or huge cell spoils it."""
     home = home_of(matrix, backend)
-    probe = home.asarray(np.sqrt(np.arange(1.0, matrix.shape[1] + 1)))
+    probe = home.asarray(probe_of(matrix.shape[1]))
 
     def sums(rows: slice) -> Array:
         with np.errstate(all="ignore"):

@@ -29,9 +29,16 @@ class Rules:
     def forced(self) -> np.ndarray:
         """Which terms every model holds."""
         forced = np.zeros(len(self.terms), dtype=bool)
-        for term in self.terms.include:
-            forced[[term, *self.terms.ancestors(term)]] = True
+        forced[list(self.terms.with_ancestors(self.terms.include))] = True
         return forced
+
+    @cached_property
+    def unrelated(self) -> np.ndarray:
+        """The terms that neither the hierarchy nor a conflict ties to another."""
+        unrelated = np.ones(len(self.terms), dtype=bool)
+        unrelated[self.lineage.ravel()] = False
+        unrelated[[term for terms in self.terms.conflicts or () for term in terms]] = False
+        return unrelated
 
     @cached_property
     def may_be_spanned(self) -> np.ndarray:

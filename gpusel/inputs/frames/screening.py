@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.backend import NUMPY, Array, Backend
+from gpusel.backend import NUMPY, Array, Backend, home_of
 from gpusel.errors import InputError, UnusableColumn
 from gpusel.inputs.frames.census import Census
 from gpusel.inputs.frames.table import Key, Labels, Table, describe
@@ -54,7 +54,7 @@ class Screen:
 
     def scan(self, table: Table) -> Screened:
         """A column's sum is finite if all its cells are, so few columns need a closer look."""
-        probe = _probe(len(table))
+        probe = probe_of(len(table))
         found: dict[Key, np.ndarray] = {}
         gaps: np.ndarray | None
         sums = []
@@ -108,7 +108,7 @@ class Screen:
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The weighted sums of one entry of the table, and its missing cells."""
         values: Array = table.columns[key]
-        home = self._home(values)
+        home = home_of(values, self.backend)
         xp, probe = home.xp, home.asarray(probe)
         total = home.to_host(probe @ values)
         if np.isfinite(total).all() if total.ndim else math.isfinite(total):
@@ -123,19 +123,16 @@ class Screen:
     def _check_weights(self, table: Table, key: Key) -> None:
         weights: Array = table.columns[key]
         if bool((negative := weights < 0).any()):
-            cells = self._home(weights).to_host(negative)[:, None]
+            cells = home_of(weights, self.backend).to_host(negative)[:, None]
             raise _bad_cell(table, key, cells, "a negative weight", "Weights must be at least 0")
-
-    def _home(self, values: Array) -> Backend:
-        return NUMPY if isinstance(values, np.ndarray) else self.backend
 
 
 _SHORT_PROBE = np.sqrt(np.arange(1.0, 4097.0))
 
 
-def _probe(rows: int) -> np.ndarray:
-    """A different weight for each row."""
-    return _SHORT_PROBE[:rows] if rows <= len(_SHORT_PROBE) else np.sqrt(np.arange(1.0, rows + 1))
+def probe_of(n: int) -> np.ndarray:
+    """A different weight for each of n cells, so that a shuffle changes their sum."""
+    return _SHORT_PROBE[:n] if n <= len(_SHORT_PROBE) else np.sqrt(np.arange(1.0, n + 1))
 
 
 def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str) -> InputError:

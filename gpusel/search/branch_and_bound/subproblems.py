@@ -116,9 +116,7 @@ def first_states(problem: Problem, losers: Any) -> np.ndarray:
 
 def _later_copies(problem: Problem) -> np.ndarray:
     """The plain terms that are multiples of an earlier one. They lose every tie with it."""
-    plain = (problem.widths == 1) & ~problem.forced
-    plain[problem.lineage.ravel()] = False
-    plain[[term for terms in problem.terms.conflicts or () for term in terms]] = False
+    plain = (problem.widths == 1) & problem.unrelated & ~problem.forced
     if problem.terms.constant is not None:  # it never enters alone
         plain[problem.terms.constant] = False
     terms = np.flatnonzero(plain)

@@ -59,10 +59,7 @@ class Tree:
         self.visited, self.seconds = 0, 0.0
         self.paired = 0
         """How many columns were last tried with every second one."""
-        plain = self.problem.widths == 1
-        plain[self.problem.lineage.ravel()] = False
-        plain[[term for terms in self.problem.terms.conflicts or () for term in terms]] = False
-        self.plain = np.flatnonzero(plain)
+        self.plain = np.flatnonzero((self.problem.widths == 1) & self.problem.unrelated)
         self.signature = np.abs(gram.cross[self.problem.starts[self.plain]])
         """Copies share it."""
 
