@@ -95,12 +95,13 @@ def ridge(
 
 
 def _write_fit(output: Output, fit: Any) -> None:
-    table = fit.table.rename_axis("term")
+    def table() -> Any:
+        return fit.table.rename_axis("term")
 
     def record() -> dict[str, Any]:
-        return {**attributes(fit, *_IN_JSON), "table": table, "rules": fit.rules}
+        return {**attributes(fit, *_IN_JSON), "table": table(), "rules": fit.rules}
 
-    output.write(text=fit.summary, table=lambda: table, record=record)
+    output.write(text=fit.summary, table=table, record=record)
 
 
 def _write_several(output: Output, fits: Any) -> None:

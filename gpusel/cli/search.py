@@ -128,7 +128,8 @@ def write_selection(output: Output, found: Any) -> None:
 
 
 def _write_fit(output: Output, fit: Any) -> None:
-    table = fit.table.rename_axis("term")
+    def table() -> Any:
+        return fit.table.rename_axis("term")
 
     def record() -> dict[str, Any]:
         from gpusel.criteria import STATISTICS
@@ -139,7 +140,7 @@ def _write_fit(output: Output, fit: Any) -> None:
             **attributes(fit, "size", "rss", *STATISTICS, "ebicc", "exact", "ar1"),
             "durbin_watson": fit.cheap_durbin_watson,
             "robust": fit.sandwich and fit.sandwich.name,
-            "table": table,
+            "table": table(),
         }
 
-    output.write(text=fit.summary, table=lambda: table, record=record)
+    output.write(text=fit.summary, table=table, record=record)
