@@ -36,6 +36,8 @@ class Sample:
     """The variance in Cp; NaN if there is none."""
     p: Any
     """The number of candidate columns."""
+    error_parameters: int = 0
+    """How many parameters of the errors were estimated besides their variance, such as ar1."""
 
     @property
     def wide(self) -> Any:
@@ -103,14 +105,13 @@ def _penalties(criteria: tuple[Criterion, ...], size: Any, sample: Sample) -> np
     if isinstance(sample.n, np.ndarray) or isinstance(sample.p, np.ndarray):
         return np.array([penalty(name, size, sample) for name in criteria])
     largest = int(np.asarray(size).max(initial=0))
-    return _by_size(criteria, sample.n, sample.intercept, sample.p, largest).take(size, axis=1)
+    bare = Sample(sample.n, sample.intercept, None, None, None, sample.p, sample.error_parameters)
+    return _by_size(criteria, bare, largest).take(size, axis=1)
 
 
 @lru_cache(maxsize=32)
-def _by_size(
-    criteria: tuple[Criterion, ...], n: int, intercept: bool, p: int, largest: int
-) -> np.ndarray:
-    sample, size = Sample(n, intercept, None, None, None, p), np.arange(largest + 1)
+def _by_size(criteria: tuple[Criterion, ...], sample: Sample, largest: int) -> np.ndarray:
+    size = np.arange(largest + 1)
     return np.array([penalty(name, size, sample) for name in criteria])
 
 
@@ -129,7 +130,7 @@ def penalty(criterion: Criterion, size: Any, sample: Sample) -> Any:
     n, q = sample.n, np.asarray(size) + int(sample.intercept)
     if not isinstance(criterion, str):
         return criterion * q
-    parameters = q + 1  # the variance counts too
+    parameters = q + sample.error_parameters + 1  # the variance counts too
     cost = parameters * (2.0 if criterion in ("aic", "aicc") else np.log(n))
     if criterion in ("aicc", "bicc", "ebicc", DEFAULT_CRITERION):
         spare = n - 1 - parameters

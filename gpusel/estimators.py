@@ -35,8 +35,8 @@ class _LinearEstimator(BaseEstimator):
     fit_intercept
         Whether the model has an intercept.
     frequency_weights
-        Whether sample weights that are all whole numbers count as repeated rows, as scikit-learn
-        defines them. Any other weights are precisions, as in R's `lm`.
+        Whether sample weights are counts of repeated rows. By default they are precisions, as
+        `weights` are in `gpusel.best_model`, so only their ratios matter to the choice of a subset.
     missing
         "raise" refuses a missing cell. "fill" puts in the median, or a level "(missing)".
     factors
@@ -57,11 +57,16 @@ class _LinearEstimator(BaseEstimator):
         self._coded = self.missing == "fill" or self.factors is not None or _has_categories(X)
         if self._coded:
             y = validate_data(self, y=y, y_numeric=True, multi_output=many)
-            return self._frame(X, reset=True), y.astype(np.float64)
-        X, y = validate_data(
-            self, X, y, dtype=np.float64, y_numeric=True, multi_output=many, ensure_min_samples=2
-        )
-        return pd.DataFrame(X, columns=self._names(), copy=False), y.astype(np.float64)
+            features = self._frame(X, reset=True)
+        else:
+            numbers = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+            X, y = validate_data(
+                self, X, y, y_numeric=True, multi_output=many, ensure_min_samples=2, **numbers
+            )
+            features = pd.DataFrame(X, columns=self._names(), copy=False)
+        if self.missing == "raise":
+            _refuse_gaps(features)
+        return features, y.astype(np.float64)
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """The features with their own types, under the names that the Design uses."""
@@ -83,9 +88,10 @@ class _LinearEstimator(BaseEstimator):
         }
         options["factors"] = self._named("factors", self.factors)
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(X))
-        if weights is None or not (self.frequency_weights and _are_counts(weights)):
+        if weights is None or not self.frequency_weights:
             return make_design(X, y, weights=weights, **options)
-        design = make_design(X, y, counts=(counts := weights.astype(np.int64)), **options)
+        counts = _checked_counts(weights)
+        design = make_design(X, y, counts=counts, **options)
         return replace(design, rows=RepeatedRows(design.rows, counts))
 
     def _coefficients(self, design: Design, coef: pd.Series) -> tuple[float, np.ndarray]:
@@ -130,8 +136,23 @@ def _checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
     return np.broadcast_to(weights, rows)
 
 
-def _are_counts(weights: np.ndarray) -> bool:
-    return bool((weights % 1 == 0).all() and weights.sum() < 2**53)
+def _checked_counts(weights: np.ndarray) -> np.ndarray:
+    if (weights % 1 != 0).any() or weights.sum() >= 2**53:
+        raise InputError(
+            "With frequency_weights=True, sample_weight must hold whole numbers that add up to "
+            "less than 2^53."
+        )
+    return weights.astype(np.int64)
+
+
+def _refuse_gaps(X: pd.DataFrame) -> None:
+    """Neither gpusel's usual advice, to drop the row, nor scikit-learn's fits an estimator."""
+    for name in X.columns[X.isna().any()]:
+        row = X[name].isna().argmax() + 1
+        raise InputError(
+            f"Feature {name!r} has a missing value (NaN) in row {row} (counting from 1). Give the "
+            "estimator missing='fill', or drop such rows from both X and y."
+        )
 
 
 @documented
@@ -202,7 +223,7 @@ class _BestSubset(_LinearEstimator):
     unseen: str = "raise"
     sigma2: float | None = None
     fit_intercept: bool = True
-    frequency_weights: bool = True
+    frequency_weights: bool = False
     time_limit: float | None = None
     threads: int | None = None
 
@@ -301,7 +322,7 @@ class RidgeRegressor(MultiOutputMixin, _Predictor, _LinearEstimator):
     missing: str = "raise"
     unseen: str = "raise"
     fit_intercept: bool = True
-    frequency_weights: bool = True
+    frequency_weights: bool = False
     threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

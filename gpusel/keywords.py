@@ -21,12 +21,22 @@ class DataKeywords(TypedDict, total=False):
         Any,
         None,
         "The errors' covariance up to a scale, for generalised least squares: a dense or sparse "
-        "matrix, or a file, with a row for each of the data's. Not in batches or resampling.",
+        "matrix, its diagonal or a file, with a row for each of the data's. Not in batches or "
+        "resampling.",
     ]
     ar1: Annotated[
         float | str | None,
         None,
         'Or the correlation of neighbouring rows\' errors, which is a number or "estimate".',
+    ]
+    time: Annotated[
+        Any,
+        None,
+        "For `ar1`, the dates or numbers that order the rows, as a column's name or as values. A "
+        "gap counts as distance. By default the rows are in order, and equally spaced.",
+    ]
+    series: Annotated[
+        Any, None, "For `ar1`, labels such as a panel's firms, whose errors are independent."
     ]
     intercept: Annotated[bool, True, "Whether every model has an intercept."]
     missing: Annotated[
@@ -141,6 +151,16 @@ class FileKeywords(TypedDict, total=False):
     ]
 
 
+_ELSEWHERE = {
+    ("best_subsets", "criterion"): "It serves every criterion, so ask its result for "
+    "best(criterion). best_model(criterion=) searches by one alone, which is faster.",
+    ("best_subsets", "within"): "That belongs to best_model.",
+    ("best_model", "method"): "Its search is always exact. For a stepwise one, use "
+    "best_subsets(method=), and then its best().",
+}
+"""Advice for a keyword that belongs to a related function."""
+
+
 def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Every keyword of a documented function's group, as given or else at its default."""
     defaults = function.keyword_defaults
@@ -151,6 +171,7 @@ def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
         advice = f"Did you mean {close[0]!r}?" if close else "help() lists those that it takes."
         if unknown[0] in FileKeywords.__annotations__:
             advice = "Give that to gpusel.read_table, and pass the frame in place of the path."
+        advice = _ELSEWHERE.get((function.__name__, unknown[0]), advice)
         raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")
     return {**defaults, **keywords}
 

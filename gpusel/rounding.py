@@ -52,8 +52,11 @@ MOST_MAGNIFICATION = 1e3
 NEARLY_EXACT_RSS = 1e-6
 """Above this, a fit is not exact however few digits its data has."""
 
-ESTIMABLE = 1e-6
-"""A new row that breaks a dependency of the columns by more than this share has no estimate."""
+ESTIMABLE_MARGIN = 10.0
+"""A new row has no estimate if it breaks a dependency by this many times what rounding explains."""
+
+OUTSIDE_SPAN = 1e-6
+"""A row lies outside the span of others if more than this share of its length is left."""
 
 FULL_LEVERAGE = 1 - 1e-10
 """A leverage above this is 1: the other rows say nothing about this one."""

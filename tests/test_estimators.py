@@ -9,7 +9,11 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    check_estimator,
+    check_sample_weight_equivalence_on_dense_data,
+)
 
 import gpusel
 from gpusel.estimators import BestSubsetRegressor, BestSubsetSelector, RidgeRegressor
@@ -24,7 +28,9 @@ def cars():
 @pytest.mark.filterwarnings("ignore:No features were selected", "ignore:Skipping check")
 @pytest.mark.parametrize("kind", [BestSubsetRegressor, BestSubsetSelector, RidgeRegressor])
 def test_scikit_learns_checks(kind):
-    check_estimator(kind())
+    precisions = {"check_sample_weight_equivalence_on_dense_data": "weights are not repeats"}
+    check_estimator(kind(), expected_failed_checks=precisions)
+    check_sample_weight_equivalence_on_dense_data(kind.__name__, kind(frequency_weights=True))
     check_dataframe_column_names_consistency(kind.__name__, kind())
 
 
@@ -55,7 +61,8 @@ def test_features_are_named_or_numbered(cars):
 @pytest.mark.parametrize(
     "model", [BestSubsetRegressor(), *map(RidgeRegressor, ["gcv", "loocv", "hkb"])], ids=repr
 )
-def test_whole_weights_are_repeated_rows(cars, model):
+def test_frequency_weights_are_repeated_rows(cars, model):
+    model.set_params(frequency_weights=True)
     X, y = cars
     counts = np.random.default_rng(0).choice([0, 1, 4, 5], len(X))
     expected = model.fit(X.loc[X.index.repeat(counts)], y.repeat(counts)).coef_
@@ -65,10 +72,29 @@ def test_whole_weights_are_repeated_rows(cars, model):
     assert_allclose(residuals, (y - model.predict(X)).to_numpy()[residuals.index], atol=1e-9)
 
 
-def test_huge_counts_take_no_memory_and_can_be_read_as_precisions(cars):
+def test_huge_counts_take_no_memory(cars):
     counts = np.arange(1, 33) * 10**10
-    assert BestSubsetRegressor().fit(*cars, counts).result_.n == counts.sum()
-    assert BestSubsetRegressor(frequency_weights=False).fit(*cars, counts).result_.n == 32
+    model = BestSubsetRegressor(frequency_weights=True)
+    assert model.fit(*cars, counts).result_.n == counts.sum()
+    with pytest.raises(gpusel.InputError, match="whole numbers"):
+        model.fit(*cars, counts + 0.5)
+
+
+@pytest.mark.parametrize("scale", [1, 10, 10.0001])
+def test_weights_mean_what_they_do_in_best_model(cars, scale):
+    weights = scale * np.random.default_rng(0).integers(1, 4, 32)
+    model = BestSubsetRegressor().fit(*cars, weights)
+    assert_allclose(model.result_.coef, gpusel.best_model(*cars, weights=weights / scale).coef)
+
+
+@pytest.mark.parametrize("with_text", [False, True])
+def test_the_advice_for_a_gap_works(cars, with_text):
+    X, y = cars
+    X = X.assign(wt=X.wt.mask(X.wt > 5))
+    X = X.assign(am=X.am.map({0: "automatic", 1: "manual"})) if with_text else X
+    with pytest.raises(gpusel.InputError, match=r"'wt' has a missing value.*missing='fill'"):
+        BestSubsetRegressor().fit(X, y)
+    assert "can bias" in BestSubsetRegressor(missing="fill").fit(X, y).result_.summary()
 
 
 def test_unscaled_ridge_is_scikit_learns(cars):
@@ -168,5 +194,5 @@ def test_counts_repeat_rows_in_the_medians_too(kind):
     rows = X.repeat(counts, axis=0)
     fills = np.nanmedian(rows, axis=0)
     expected = kind().fit(np.where(np.isnan(rows), fills, rows), y.repeat(counts))
-    predicted = kind(missing="fill").fit(X, y, counts).predict(X)
+    predicted = kind(missing="fill", frequency_weights=True).fit(X, y, counts).predict(X)
     assert_allclose(predicted, expected.predict(np.where(np.isnan(X), fills, X)), rtol=1e-6)

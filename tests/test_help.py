@@ -88,3 +88,11 @@ def test_the_defaults_in_help_are_those_of_the_layers_below():
         if field.name in hints and field.name != "backend":
             assert hints[field.name].__metadata__[0] == field.default, field.name
     assert all(f'"{rule}"' in gpusel.ridge.__doc__ for rule in RULES)
+
+
+def test_a_keyword_of_the_other_search_is_pointed_there():
+    cars = gpusel.example("mtcars")
+    with pytest.raises(TypeError, match=r"best\(criterion\).*best_model"):
+        gpusel.best_subsets("mpg ~ .", cars, criterion="aic")
+    with pytest.raises(TypeError, match=r"best_subsets\(method=\)"):
+        gpusel.best_model("mpg ~ .", cars, method="forward")

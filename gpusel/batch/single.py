@@ -42,6 +42,10 @@ class OneResponse:
     coding: Coding
     response: str
 
+    @property
+    def weights_column(self) -> str | None:
+        return self.coding.weights_column
+
     def encode(
         self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
     ) -> Encoded:

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpusel.backend import on_device
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
 from gpusel.inputs.design.options import as_label
-from gpusel.inputs.frames.arrays import check_aligned, check_length
+from gpusel.inputs.frames.arrays import check_aligned
 from gpusel.inputs.frames.frames import as_frame, is_frame
 from gpusel.inputs.frames.table import EXACT_INTEGERS, check_code
+from gpusel.inputs.labels import as_labels
 from gpusel.inputs.prepare import Given, in_memory, make_design, read_call
 
 
@@ -64,23 +64,13 @@ def design_in_memory(
 
 
 def _refuse_correlation(keywords: dict[str, Any]) -> None:
-    if keywords.get("covariance") is not None or keywords.get("ar1") is not None:
+    if any(keywords.get(name) is not None for name in ("covariance", "ar1", "time", "series")):
         raise InputError(
             "Batches, folds and subsamples take the rows apart as if their errors were "
-            "independent, so they take neither covariance nor ar1. Fit each problem alone, or "
-            "cross-validate without them, on folds that keep correlated rows together."
+            "independent, so they take neither covariance nor ar1. For one model of a panel, give "
+            "best_model ar1= and series=. Otherwise fit each problem alone, or cross-validate "
+            "without them, on folds that keep correlated rows together."
         )
-
-
-def as_labels(role: str, labels: Any, rows: int) -> pd.Index:
-    labels = labels.get() if on_device(labels) else labels
-    if np.ndim(labels) != 1:
-        raise InputError(f"{role} must be a column's name, or one label for each row.")
-    check_length(role, labels, rows)
-    if isinstance(labels, pd.Index):
-        return labels
-    plain = isinstance(labels, pd.Series | pd.Categorical | list | tuple)
-    return pd.Index(labels if plain else np.asarray(labels))
 
 
 def levels_of(labels: pd.Index) -> list[pd.Index]:

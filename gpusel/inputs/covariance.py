@@ -13,21 +13,84 @@ import pandas as pd
 from scipy import sparse
 
 from gpusel.backend import NUMPY
-from gpusel.errors import InputError
+from gpusel.errors import InputError, listed
 from gpusel.inputs.design.correlation import Autoregression, Covariance
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.timeline import Timeline
+from gpusel.inputs.series import read_timeline
+from gpusel.memory import check_memory
 from gpusel.rounding import MATRIX_NOISE
 
+MOST_DISTANCES = 1000
+"""Each different gap in time costs a matrix of its own in every step of the estimate of ar1."""
+_DENSE_COPIES = 4
 
-def with_correlation(design: Design, covariance: Any, ar1: Any) -> Design:
+
+def with_correlation(
+    design: Design, covariance: Any, ar1: Any, time: Any = None, series: Any = None
+) -> Design:
     """For rows in memory."""
     if covariance is not None and ar1 is not None:
         raise InputError("Give covariance or ar1, not both.")
     if ar1 is not None:
-        return replace(design, correlation=Autoregression(_checked_ar1(ar1, len(design.responses))))
+        return _with_autoregression(design, _checked_ar1(ar1, len(design.responses)), time, series)
+    if time is not None or series is not None:
+        raise InputError(
+            "time and series order the rows for ar1, so give that too. For standard errors alone, "
+            "give them to the fit's robust(lags=...)."
+        )
+    return _with_covariance(design, covariance)
+
+
+def _with_autoregression(design: Design, rho: float | None, time: Any, series: Any) -> Design:
+    counted = _of_positive_weight(design)
+    if not counted.any():  # the reduction says so
+        return design
+    timeline, described = read_timeline(design, time, series, counted)
+    if not described:
+        return replace(design, correlation=Autoregression(rho))
+    _check_distances(design, timeline.take(counted), counted)
+    note = f"The rows are {described}."
+    return replace(design, correlation=Autoregression(rho, timeline), series_note=note)
+
+
+def _check_distances(design: Design, timeline: Timeline, counted: np.ndarray) -> None:
+    distances = timeline.distances()
+    if not distances.all():
+        first = distances.argmin()
+        rows = design.rows.labels()[counted][timeline.order[first : first + 2]]
+        raise InputError(
+            f"The rows {listed(map(str, rows))} have the same time in one series. For a panel, "
+            "give series= the column that tells its series apart."
+        )
+    if np.isinf(distances).all():
+        raise InputError("No series has two rows, so ar1 has nothing to correlate.")
+    if len(np.unique(distances)) > MOST_DISTANCES:
+        raise InputError(
+            f"The times have more than {MOST_DISTANCES:,} different gaps. Round them to a longer "
+            "step."
+        )
+
+
+def _of_positive_weight(design: Design) -> np.ndarray:
+    """Which of the design's rows count."""
+
+    def of_block(block: Block) -> list[np.ndarray]:
+        if block.weights is None:
+            return [np.ones(len(block.x), dtype=bool)]
+        return [design.backend.to_host(block.weights) > 0]
+
+    return np.concatenate(design.rows.map_reduce(of_block, operator.add))
+
+
+def _with_covariance(design: Design, covariance: Any) -> Design:
     rows: Any = design.rows
-    (matrix, names), used = read_matrix(covariance), rows.positions()
+    matrix, names = read_matrix(covariance)
+    used = rows.positions()
     order = len(used) + design.n_dropped
+    if matrix.shape == (order,):  # the variances of independent errors
+        matrix = sparse.csc_array(sparse.diags_array(matrix))
     if matrix.shape != (order, order):
         raise InputError(
             f"covariance must be {order} x {order}, with a row and a column for each row of the "
@@ -40,9 +103,7 @@ def with_correlation(design: Design, covariance: Any, ar1: Any) -> Design:
                 "covariance has the data's row labels in another order. Put both its axes in "
                 "their order, or leave its labels out to pair the rows by position."
             )
-    weights = rows.map_reduce(lambda block: [block.weights], operator.add)
-    if weights[0] is not None:
-        used = used[np.concatenate([design.backend.to_host(part) for part in weights]) > 0]
+    used = used[_of_positive_weight(design)]
     return replace(design, correlation=_standardised(matrix, used)) if len(used) else design
 
 
@@ -57,13 +118,16 @@ def _checked_ar1(ar1: Any, responses: int) -> float | None:
 
 
 def read_matrix(given: Any) -> tuple[Any, list[str] | None]:
-    """The matrix, and the names of its rows if it has any."""
+    """The matrix or its diagonal, and the names of its rows if it has any."""
     try:
         matrix = _read_file(Path(given)) if isinstance(given, str | os.PathLike) else given
         if sparse.issparse(matrix):
             return sparse.csc_array(matrix, dtype=np.float64), None
-        named = isinstance(matrix, pd.DataFrame) and not isinstance(matrix.index, pd.RangeIndex)
-        return np.atleast_1d(NUMPY.asarray(matrix)), list(map(str, matrix.index)) if named else None
+        labelled = isinstance(matrix, pd.DataFrame | pd.Series)
+        named = labelled and not isinstance(matrix.index, pd.RangeIndex)
+        names = list(map(str, matrix.index)) if named else None
+        cells = np.atleast_1d(NUMPY.asarray(matrix))
+        return cells[:, 0] if cells.shape[1:] == (1,) else cells, names
     except (TypeError, ValueError, OSError) as error:
         wanted = "covariance must be a matrix of numbers, dense or sparse, or a file that holds one"
         raise InputError(f"{wanted}: {str(error).rstrip('.')}.") from error
@@ -82,6 +146,9 @@ def _read_file(path: Path) -> Any:
     # The matrix is square, so a line or a column more holds names. With both, the corner is text.
     cells = read_table(path, header=False)
     rows, columns = cells.shape
+    if columns == 1:  # the diagonal, with or without a header
+        named = pd.isna(pd.to_numeric(cells.iloc[0, 0], errors="coerce"))
+        return read_table(path, header=named).to_numpy()
     both = rows == columns and pd.isna(pd.to_numeric(cells.iloc[0, 0], errors="coerce"))
     if header := both or rows == columns + 1:
         cells = read_table(path, header=True)
@@ -98,6 +165,10 @@ def _read_file(path: Path) -> Any:
 def _standardised(matrix: Any, used: np.ndarray) -> Covariance:
     """Only the rows that are used need to be sound. The result shares no memory with `matrix`."""
     is_sparse = sparse.issparse(matrix)
+    if not is_sparse:
+        need = _DENSE_COPIES * 8 * len(used) ** 2
+        advice = "Give it as a sparse matrix, or use ar1."
+        check_memory(need, f"A dense covariance of {len(used):,} rows", advice)
     matrix = matrix[:, used][used].tocsc() if is_sparse else matrix[np.ix_(used, used)]
     variances = matrix.diagonal().copy()
     if not np.isfinite(matrix.data if is_sparse else matrix).all():

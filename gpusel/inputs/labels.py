@@ -1,57 +1,95 @@
-"""Labels that are given after a fit, matched to its rows."""
+"""Labels for a design's rows, such as their clusters, from a column's name or from values."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpusel.backend import on_device
 from gpusel.errors import InputError
-from gpusel.inputs.batches import as_labels
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
-from gpusel.inputs.frames.frames import Frame
+from gpusel.inputs.frames.arrays import check_length
+from gpusel.inputs.frames.frames import Frame, as_frame, is_frame
 
 
-def cluster_codes(design: Design, cluster: Any, counted: np.ndarray) -> np.ndarray:
-    """A number from 0 for the cluster of each of the `counted` rows."""
-    pair = isinstance(cluster, list | tuple) and len(cluster) == 2 < len(counted)
-    if pair and all(isinstance(name, str) for name in cluster):
-        raise InputError("cluster takes one column: there is no two-way clustering.")
-    if isinstance(cluster, str):
-        if design.source is None:
-            raise InputError(
-                f"This fit keeps no frame in which to find {cluster!r}. Give cluster a label for "
-                "each row of the data."
-            )
-        cluster = _column(design.source, cluster)
-    labels = _of_rows(design, cluster)[counted]
-    codes, distinct = pd.factorize(labels)
-    if codes.min() < 0:
-        row = design.rows.labels()[counted][codes.argmin()]
-        raise InputError(f"cluster has no label for the row {str(row)!r}. Give each row one.")
-    if len(distinct) < 2:
+def as_labels(role: str, labels: Any, rows: int) -> pd.Index:
+    labels = labels.get() if on_device(labels) else labels
+    if np.ndim(labels) == 2 and np.shape(labels)[1] == 1:
+        labels = labels.iloc[:, 0] if isinstance(labels, pd.DataFrame) else np.ravel(labels)
+    if np.ndim(labels) != 1:
+        raise InputError(f"{role} must be a column's name, or one label for each row.")
+    check_length(role, labels, rows)
+    if isinstance(labels, pd.Index):
+        return labels
+    plain = isinstance(labels, pd.Series | pd.Categorical | list | tuple)
+    return pd.Index(labels if plain else np.asarray(labels))
+
+
+def cluster_codes(design: Design, cluster: Any, counted: np.ndarray) -> list[np.ndarray]:
+    """For each way of clustering, a number from 0 for the cluster of each `counted` row."""
+    ways = _ways(cluster, len(counted))
+    if not 1 <= len(ways) <= 2:
+        raise InputError(f"cluster takes one column or two, not {len(ways)}.")
+    codes = [number_groups(design, "cluster", way, counted) for way in ways]
+    if any(each.max() == 0 for each in codes):
         raise InputError("cluster has only one label among the rows used. Give at least two.")
     return codes
 
 
-def _column(frame: Frame, name: str) -> pd.Series:
-    """A Frame keeps the numbers that the fit read, so they show if it has been sorted since."""
+def _ways(cluster: Any, rows: int) -> list[Any]:
+    """One entry for each column: its name, or its labels."""
+    if isinstance(cluster, list | tuple):
+        few = len(cluster) < min(rows, 4)
+        columns = all(isinstance(way, str) or np.ndim(way) == 1 for way in cluster)
+        if few and columns:
+            return list(cluster)
+    if is_frame(cluster):
+        frame = as_frame(cluster)
+        return [frame.cells(name) for name in frame.names]
+    if np.ndim(cluster) == 2:
+        return list(np.transpose(cluster))
+    return [cluster]
+
+
+def number_groups(design: Design, role: str, given: Any, counted: np.ndarray) -> np.ndarray:
+    """A number from 0 for each `counted` row, in the order in which their labels first come."""
+    if isinstance(given, str):
+        given = fitted_frame(design, role, given).cells(given)
+    codes, _ = pd.factorize(labels_of_rows(design, role, given)[counted])
+    if codes.min(initial=0) < 0:
+        row = design.rows.labels()[counted][codes.argmin()]
+        raise InputError(f"{role} has no label for the row {str(row)!r}. Give each row one.")
+    return codes
+
+
+def fitted_frame(design: Design, role: str, name: str) -> Frame:
+    """The caller's frame, in which the keyword `role` names a column."""
+    frame = design.source
+    if frame is None:
+        raise InputError(
+            f"This fit keeps no frame in which to find {name!r}. Give {role} a value for each row "
+            "of the data."
+        )
+    # A Frame keeps the numbers that the fit read, so they show if it has been sorted since.
     for other in frame.names if len(set(frame.names)) == len(frame.names) else ():
         now = frame.cells(other)
         numeric = isinstance(now.dtype, np.dtype) and now.dtype.kind in "iuf"
         if numeric and not np.array_equal(now, frame.numbers(other), equal_nan=True):
             raise InputError(
                 f"The data has changed since the fit, so {name!r} may no longer match its rows. "
-                "Fit again, or give cluster the labels in the order that was fitted."
+                f"Fit again, or give {role} the values in the order that was fitted."
             )
-    return frame.cells(name)
+    return frame
 
 
-def _of_rows(design: Design, given: Any) -> pd.Index:
-    rows, own = design.rows, design.rows.labels()
+def labels_of_rows(design: Design, role: str, given: Any) -> pd.Index:
+    """Those of the design's rows, from a label for each of the caller's."""
+    rows = design.rows
+    own = rows.labels()
     if isinstance(rows, MemoryRows) or (not design.n_dropped and not isinstance(given, pd.Series)):
         positions = rows.positions() if isinstance(rows, MemoryRows) else slice(None)
-        labels = as_labels("cluster", given, len(own) + design.n_dropped)[positions]
+        labels = as_labels(role, given, len(own) + design.n_dropped)[positions]
         theirs = given.index[positions] if isinstance(given, pd.Series) else own
         if theirs.equals(own) or not own.isin(given.index).all():
             return labels
@@ -61,4 +99,4 @@ def _of_rows(design: Design, given: Any) -> pd.Index:
             return pd.Index(given)
         if given.index.is_unique and own.is_unique and own.isin(given.index).all():
             return pd.Index(given.loc[own])
-    raise InputError("Give cluster as a Series under the data's row labels, which must be unique.")
+    raise InputError(f"Give {role} as a Series under the data's row labels, which must be unique.")

@@ -41,6 +41,8 @@ def make_design(
     client: Any = None,
     covariance: Any = None,
     ar1: Any = None,
+    time: Any = None,
+    series: Any = None,
     **keywords: Any,
 ) -> Design:
     """The Design of `(X, y)`, `(frame, y's name)` or `(formula, data)`, or of a `Given`.
@@ -52,11 +54,15 @@ def make_design(
         return source
     if unknown := keywords.keys() - DesignOptions.__dataclass_fields__:
         raise TypeError(f"This function takes no keyword {listed(sorted(unknown))}.")
-    if covariance is not None or ar1 is not None:
+    if any(each is not None for each in (covariance, ar1, time, series)):
         from gpusel.inputs.covariance import with_correlation
 
+        time, series = as_label(time), as_label(series)
+        named = [each for each in (time, series) if isinstance(each, str)]
+        keywords["reserve"] = [*as_names(keywords.get("reserve")), *named]
         given = Given(formula, in_memory(source, "covariance and ar1"), y)
-        return with_correlation(make_design(given, backend=backend, **keywords), covariance, ar1)
+        design = make_design(given, backend=backend, **keywords)
+        return with_correlation(design, covariance, ar1, time, series)
     chosen = choose_backend(backend, source, y)
     options = DesignOptions(backend=chosen, **keywords)
     if is_stream(source, chosen):

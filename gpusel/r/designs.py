@@ -43,6 +43,7 @@ class RCoding:
     skipped: int
     of_matrix: Coding
     shift: Shift | None
+    weights_column = None
 
     def encode(
         self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"

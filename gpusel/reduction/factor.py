@@ -42,10 +42,21 @@ class Factor(Storable):
     """The columns' names and then a text for their coding, which `merge` compares."""
     correlation: float | str | None = None
     """Under GLS: ar1, or "covariance", or "correlation" for one whose diagonal is all 1."""
+    error_parameters: int = 0
+    """Under GLS: how many parameters of the errors' correlation were estimated from the rows."""
+    whitened_weights: bool = False
+    """Under GLS, whose sums of weights are those of V⁻¹: whether the rows had weights too."""
 
     @property
     def ar1(self) -> float | None:
         return None if isinstance(self.correlation, str) else self.correlation
+
+    @property
+    def weighted(self) -> bool:
+        """For one problem: whether some row that counts has a weight other than 1."""
+        if self.correlation is not None:
+            return self.whitened_weights
+        return bool(self.sum_weights != self.n) or bool(self.sum_log_weights != 0)
 
     @property
     def p(self) -> int:

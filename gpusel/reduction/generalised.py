@@ -8,7 +8,8 @@ correlation, and t = (1 - r) / (1 + r). Then
 
     z'V⁻¹z = Σ (t s² + d² / t) / 4 + (first² + last²) / 2
 
-So the roots of the sums and of the differences, from one pass, give the Factor at any rho.
+So the roots of the sums and of the differences, from one pass, give the Factor at any rho. Several
+series are one long one, in which the last row of each is infinitely far from the first of the next.
 """
 
 import operator
@@ -27,6 +28,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.design.correlation import Covariance
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.timeline import Timeline
 from gpusel.reduction import blocks
 from gpusel.reduction.factor import ARRAYS, Factor
 from gpusel.reduction.least_squares import orthogonalise
@@ -43,7 +45,7 @@ class _Root(NamedTuple):
     residual: Any = 0.0
 
 
-_Roots = list[tuple[tuple[int, int], _Root]]
+_Roots = list[tuple[tuple[float, int], _Root]]
 """Of the sums (+1) or differences (-1) of rows at some distance: ((distance, sign), root)."""
 
 
@@ -54,11 +56,12 @@ class _Stretch(NamedTuple):
     roots: _Roots
     ends: np.ndarray
     """The first row and the last."""
-    positions: np.ndarray
-    """Theirs."""
-    distances: Counter[int]
+    places: np.ndarray
+    """Theirs among the design's rows."""
+    distances: Counter[float]
     """How many pairs of neighbours lie at each distance."""
     sum_log_weights: float
+    weighted: bool
 
 
 def reduce_correlated(design: Design) -> Factor:
@@ -78,24 +81,29 @@ def _with_covariance(design: Design, covariance: Covariance) -> Factor:
     rows = covariance.whiten(_rows(block, slice(None), origin, design.intercept))
     logs = _sum_log_weights(block) - np.log(covariance.innovations).sum()
     kind = "correlation" if np.allclose(covariance.variances, 1, 0, 1e-12) else "covariance"
-    return _centred(design, _Root(rows), origin, len(rows), logs, kind)
+    factor = _centred(design, _Root(rows), origin, len(rows), logs, kind)
+    return replace(factor, whitened_weights=_is_weighted(block))
 
 
 def _with_autoregression(design: Design, rho: float | None) -> Factor:
     split = design.intercept + len(design.terms.column_names)
-    of_block = partial(_stretch, design.positions(), design.intercept, design.backend)
+    timeline = design.timeline()
+    of_block = partial(_stretch, timeline, design.intercept, design.backend)
     rows: Any = design.rows
-    stretches = list(filter(None, rows.map_blocks(of_block)))
-    if not stretches:  # no row counts, and the caller says so
-        return blocks.reduce_block(_counted(design.backend, rows.gather())[0], False, NUMPY)
+    if timeline.is_sorted:
+        stretches = list(filter(None, rows.map_blocks(of_block)))
+    else:
+        order = design.backend.xp.asarray(timeline.order)
+        in_order = Block(*[part if part is None else part[order] for part in rows.gather()])
+        stretches = list(filter(None, [of_block(in_order, timeline.order)]))
     roots: _Roots = []
-    origin, seen = stretches[0].origin, Counter[int]()
+    origin, seen = stretches[0].origin, Counter[float]()
     for stretch in stretches:
         for rows in (stretch.ends, *(root.rows for _, root in stretch.roots)):
             rows[:, 1:] += rows[:, :1] * (stretch.origin - origin) if design.intercept else 0.0
         roots, seen = roots + stretch.roots, seen + stretch.distances
     for one, other in pairwise(stretches):
-        distance = other.positions[:1] - one.positions[-1]
+        distance = timeline.take(np.array([one.places[-1], other.places[0]])).distances()
         roots += _pairs(one.ends[1:], other.ends[:1], distance, split)
         seen.update(distance.tolist())
     alike = defaultdict(list)
@@ -114,10 +122,13 @@ def _with_autoregression(design: Design, rho: float | None) -> Factor:
         r = rho**distances
         return _stacked(scaled), counts @ (np.log1p(r) + np.log1p(-r))
 
+    estimated = rho is None
     rho = _estimate(at, n, split) if rho is None else rho
     root, log_det = at(rho)
     logs = sum(stretch.sum_log_weights for stretch in stretches) - log_det
-    return _centred(design, root, origin, n, logs, rho)
+    factor = _centred(design, root, origin, n, logs, rho)
+    weighted = any(stretch.weighted for stretch in stretches)
+    return replace(factor, error_parameters=int(estimated), whitened_weights=weighted)
 
 
 def _estimate(at: Any, n: int, split: int) -> float:
@@ -161,22 +172,27 @@ def _estimate(at: Any, n: int, split: int) -> float:
 
 
 def _stretch(
-    positions: np.ndarray, intercept: bool, backend: Backend, block: Block, span: slice
+    timeline: Timeline, intercept: bool, backend: Backend, block: Block, span: slice | np.ndarray
 ) -> _Stretch | None:
+    """The block holds the rows `span` of the design, which follow each other in time."""
     block, counted = _counted(backend, block)
-    positions, split = positions[span][counted], intercept + block.x.shape[1]
-    if not len(positions):
+    places = np.arange(*span.indices(len(timeline.steps))) if isinstance(span, slice) else span
+    places = places[counted]
+    if not len(places):
         return None
-    origin, distance = _origin(block, intercept), np.diff(positions)
+    split = intercept + block.x.shape[1]
+    origin = _origin(block, intercept)
+    distance = timeline.take(places).distances()
     slabs = blocks.Slabs(NUMPY, block.x, block.y, block.weights, origin, intercept)
     in_bulk = distance == 1
     in_bulk[slabs.height - 1 :: slabs.height] = False  # these pairs lie in two slabs
-    roots = _by_gram(slabs, in_bulk) if len(positions) > slabs.height else []
+    roots = _by_gram(slabs, in_bulk) if len(places) > slabs.height else []
     left = np.flatnonzero(~in_bulk) if roots else np.arange(len(distance))
     before, after, ends = (_rows(block, i, origin, intercept) for i in (left, left + 1, [0, -1]))
     roots += _pairs(before, after, distance[left], split)
     seen = Counter(distance[left].tolist()) + Counter({1: len(distance) - len(left)})
-    return _Stretch(origin, roots, ends, positions[[0, -1]], seen, _sum_log_weights(block))
+    logs = _sum_log_weights(block)
+    return _Stretch(origin, roots, ends, places[[0, -1]], seen, logs, _is_weighted(block))
 
 
 def _by_gram(slabs: Any, wanted: np.ndarray) -> _Roots:
@@ -279,6 +295,10 @@ def _rows(block: Block, index: Any, origin: np.ndarray, intercept: bool) -> np.n
     rows = np.hstack([np.ones((len(x), int(intercept))), x, y])
     rows[:, int(intercept) :] -= origin
     return rows if block.weights is None else rows * np.sqrt(block.weights[index, None])
+
+
+def _is_weighted(block: Block) -> bool:
+    return block.weights is not None and bool((block.weights != 1).any())
 
 
 def _sum_log_weights(block: Block) -> float:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.backend import NUMPY, Array, Backend
+from gpusel.backend import NUMPY, Array, Backend, lengths
 from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.gram_schmidt import fit_models
-from gpusel.rounding import CLEAR_PIVOT, ESTIMABLE, RANK_TOLERANCE
+from gpusel.rounding import CLEAR_PIVOT, ESTIMABLE_MARGIN, RANK_TOLERANCE
 
 _FIT_CELLS = 1 << 18
 # On the host, LAPACK is faster than array code on larger matrices, and on fewer.
@@ -44,6 +44,10 @@ class Solution:
     y_centre: float
     mean_variance: float
     """The variance of the response's mean over σ², or 0 without an intercept."""
+    noise: Array
+    """(columns,): the share of each column's length that may be rounding."""
+    typical: float
+    """The size of a standard column's cell in a fitted row."""
     backend: Backend = NUMPY
 
     def on(self, backend: Backend) -> "Solution":
@@ -68,9 +72,12 @@ class Solution:
 
     def inestimable(self, z: Array) -> Array:
         """Which rows' predictions would depend on the choice of the aliased columns."""
-        # A column that has no part in a dependency still has a weight there, from rounding.
-        size = abs(z) @ (abs(self.dependencies) + ESTIMABLE) + self.mean_variance**0.5
-        return (abs(z @ self.dependencies) > ESTIMABLE * size).any(axis=1)
+        if not self.dependencies.size:
+            return self.backend.xp.zeros(len(z), dtype=bool)
+        whitened = z[:, self.kept] @ self.inverse
+        reach = lengths(self.backend.xp, z.T) + lengths(self.backend.xp, whitened.T) + self.typical
+        allowed = rounding_in(self.dependencies, self.noise) * reach[:, None]
+        return (abs(z @ self.dependencies) > allowed).any(axis=1)
 
     def coefficients(self) -> tuple[float, np.ndarray]:
         """The intercept, and the kept columns' coefficients in the data's units."""
@@ -79,7 +86,7 @@ class Solution:
     def passing_on(self, shift: Shift, columns: Sequence[int]) -> np.ndarray:
         """(1 + columns, aliased): what takes 1 off each aliased coefficient, without the shift."""
         # The shift would magnify the rounding in columns that have no part in a dependency.
-        weights = np.where(abs(self.dependencies) > ESTIMABLE**2, self.dependencies, 0.0)
+        weights = np.where(abs(self.dependencies) > RANK_TOLERANCE, self.dependencies, 0.0)
         raw = shift.restore(
             columns, np.vstack([self.zero @ weights, weights / self.length[:, None]])
         )
@@ -93,6 +100,21 @@ class Solution:
     def zero(self) -> np.ndarray:
         """The point x = 0 on the standard scale: the prediction there is the intercept."""
         return self.standardise(np.zeros((1, len(self.length))))
+
+
+def rounding_in(dependencies: Array, noise: Array) -> Array:
+    """(..., dependencies): how far from 0 rounding alone may leave each one, in a row of length 1.
+
+    `dependencies` is (..., columns, dependencies), and `noise` is (..., columns). An estimable row
+    is a combination of fitted rows, so it inherits their rounding by that combination's length.
+    No wider tolerance will do: a quadratic through two years misses a third by one part in 10⁷.
+    """
+    return ESTIMABLE_MARGIN * (noise[..., None] * abs(dependencies)).sum(axis=-2)
+
+
+def column_noise(factor: Factor) -> Array:
+    """(..., p): the share of each column's length that may be rounding."""
+    return factor.backend.xp.fmax(factor.x_rounding, RANK_TOLERANCE)
 
 
 def rank_lengths(factor: Factor, k: float = 0.0) -> Array:
@@ -132,6 +154,8 @@ def solve_model(factor: Factor, index: np.ndarray, size: int, k: float) -> Solut
         y_origin=float(factor.origin[factor.p]),
         y_centre=float(factor.centre[factor.p]),
         mean_variance=factor.intercept / float(factor.sum_weights),
+        noise=column_noise(factor)[index],
+        typical=float(factor.sum_weights) ** -0.5,
     )
 
 

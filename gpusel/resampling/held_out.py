@@ -7,8 +7,8 @@ from gpusel.batch.selection import chosen_columns
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import mixing, rank_lengths, solve_models
-from gpusel.rounding import ESTIMABLE
+from gpusel.reduction.least_squares import mixing, rank_lengths, rounding_in, solve_models
+from gpusel.rounding import OUTSIDE_SPAN, RANK_TOLERANCE
 
 
 def held_out_errors(
@@ -48,7 +48,7 @@ def _own_parts(
     constant, root_n = training.x_length == 0, np.sqrt(training.sum_weights)[:, None]
     z = (x - put(training.origin[:, None, :p])) - put(training.centre[:, None, :p])
     z, typical = z / put(training.x_scale[:, None]), put(1 / root_n[..., None])
-    unseen = (abs(z) * put(constant[:, None]) > ESTIMABLE * typical).any(axis=2)
+    unseen = (abs(z) * put(constant[:, None]) > OUTSIDE_SPAN * typical).any(axis=2)
 
     lengths = rank_lengths(training)
     standard, z = training.standard_root() * lengths, z * put(lengths)
@@ -58,8 +58,13 @@ def _own_parts(
             own, width = np.array(term.columns), len(term.columns)
             family = np.array(terms.columns([*terms.ancestors(t), t]))
             left, adds, mixes = mixing(standard[..., family])
-            mixed, size = z[..., family] @ put(mixes), abs(z[..., family]) @ put(abs(mixes))
-            new = (abs(mixed) * put(~adds[:, None]) > ESTIMABLE * (size + typical)).any(axis=2)
+            mixed = z[..., family] @ put(mixes)
+            # On the scale of `rank_lengths`, every column has the same rounding.
+            rounding = rounding_in(mixes, np.full(len(family), RANK_TOLERANCE))
+            own_lengths = np.where(adds, np.linalg.norm(left, axis=1), np.inf)
+            reach = (abs(z[..., family]) + abs(mixed) / put(own_lengths[:, None])).sum(axis=2)
+            allowed = put(rounding[:, None]) * (reach[..., None] + typical)
+            new = (abs(mixed) * put(~adds[:, None]) > allowed).any(axis=2)
             columns[..., own] = left[..., -width:]
             rows[..., own] = xp.where(new[..., None], 0.0, mixed[..., -width:])
             unseen = unseen | new

@@ -122,7 +122,8 @@ def as_matrix(columns: np.ndarray, response: np.ndarray) -> np.ndarray:
 def sample_at(sample: Sample, i: int) -> Sample:
     """One problem's Sample, in plain numbers."""
     n, tss, logs = sample.n.item(i), sample.tss.item(i), sample.sum_log_weights.item(i)
-    return Sample(n, sample.intercept, tss, logs, sample.sigma2.item(i), sample.p.item(i))
+    sigma2, p = sample.sigma2.item(i), sample.p.item(i)
+    return Sample(n, sample.intercept, tss, logs, sigma2, p, sample.error_parameters)
 
 
 def assemble(
@@ -171,7 +172,9 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     else:
         variance = np.full(tss.shape, sigma2)
     logs = to_host(factor.sum_log_weights)[..., None]
-    sample = Sample(n[..., None], factor.intercept, tss, logs, variance, p[..., None])
+    sample = Sample(
+        n[..., None], factor.intercept, tss, logs, variance, p[..., None], factor.error_parameters
+    )
     return StandardForm(columns, whole, starts, sample, adds, full_rss)
 
 

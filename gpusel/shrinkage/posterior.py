@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.backend import Array
-from gpusel.rounding import ESTIMABLE, RANK_TOLERANCE
+from gpusel.rounding import OUTSIDE_SPAN, RANK_TOLERANCE
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import Spectrum
 
@@ -48,5 +48,5 @@ class Posterior(NamedTuple):
         along = z @ spectrum.vectors
         unseen = ((z - along @ spectrum.vectors.T) ** 2).sum(axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            unseen = xp.where(unseen > ESTIMABLE**2 * size, unseen / self.k, 0.0)
+            unseen = xp.where(unseen > OUTSIDE_SPAN**2 * size, unseen / self.k, 0.0)
         return total + (along * along) @ (1 / (spectrum.values + self.k)) + unseen

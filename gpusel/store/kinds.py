@@ -73,19 +73,19 @@ KINDS = {
     ),
     "fit": Kind(
         "gpusel.results.fit.fit:Fit",
-        "selection row criterion sandwich",
+        "selection row criterion sandwich origins",
         cached="estimates=_estimates press rows=_rows durbin_watson",
     ),
-    "sandwich": Kind("gpusel.results.fit.robust:Sandwich", "name root df"),
+    "sandwich": Kind("gpusel.results.fit.robust:Sandwich", "name root df negative"),
     "average": Kind(
         "gpusel.results.average.average:Average",
-        "selection criterion weighting sums shares chains prior",
+        "selection criterion weighting sums shares chains prior origins",
         cached="covariance=_covariance",
         unstored="effort",
     ),
     "ridge": Kind(
         "gpusel.results.ridge.fit:RidgeFit",
-        "design spectrum k rule settings grid",
+        "design spectrum k rule settings grid origins",
         cached="press rules=_rules",
     ),
     "ridges": Kind("gpusel.results.ridge.fits:RidgeFits", "design spectrum choice settings grid"),
@@ -104,7 +104,7 @@ KINDS = {
     "factor": Kind(
         "gpusel.reduction.factor:Factor",
         "root qty residual n sum_weights sum_log_weights origin centre intercept backend columns "
-        "correlation",
+        "correlation error_parameters whitened_weights",
     ),
     # What a search found
     "goal": Kind("gpusel.search.goal:Goal", "nbest min_size max_size criterion tolerance within"),
@@ -115,7 +115,9 @@ KINDS = {
     "outcomes": Kind(
         "gpusel.search.stack:StackOutcome", "owner models rank lower_bound status device_nodes"
     ),
-    "sample": Kind("gpusel.criteria:Sample", "n intercept tss sum_log_weights sigma2 p"),
+    "sample": Kind(
+        "gpusel.criteria:Sample", "n intercept tss sum_log_weights sigma2 p error_parameters"
+    ),
     "spread": Kind(
         "gpusel.search.enumeration.all_models:Spread", "models low high total total_log"
     ),
@@ -148,10 +150,11 @@ KINDS = {
     # How data becomes columns
     "design": Kind(
         "gpusel.inputs.design.design:Design",
-        "terms rows coding responses intercept backend shift census correlation",
-        unstored="powers source",
+        "terms rows coding responses intercept backend shift powers census correlation series_note",
+        unstored="source",
     ),
-    "autoregression": Kind("gpusel.inputs.design.correlation:Autoregression", "rho positions"),
+    "autoregression": Kind("gpusel.inputs.design.correlation:Autoregression", "rho timeline"),
+    "timeline": Kind("gpusel.inputs.design.timeline:Timeline", "steps series"),
     "covariance": Kind("gpusel.inputs.design.correlation:Covariance", "variances correlations"),
     "census": Kind("gpusel.inputs.frames.census:Census", "answered lost gaps absent binary"),
     "terms": Kind(
@@ -185,6 +188,8 @@ KINDS = {
     "call": Kind("gpusel.inputs.formula.syntax:Call", "function args keywords"),
     "literal": Kind("gpusel.inputs.formula.syntax:Literal", "value text"),
     "shift": Kind("gpusel.inputs.design.shift:Shift", "origins places"),
+    "powers": Kind("gpusel.inputs.formula.powers:Powers", "terms places factors movable"),
+    "coded term": Kind("gpusel.inputs.formula.powers:CodedTerm", "variables skips columns"),
     "monomial": Kind("gpusel.inputs.formula.powers:Monomial", "powers rest"),
     "polynomial": Kind("gpusel.inputs.formula.bases:Polynomial", "degree powers suffixes families"),
     "orthogonal": Kind("gpusel.inputs.formula.bases:_Orthogonal", "centre unit degree state"),

@@ -92,7 +92,8 @@ def test_ar1_equals_nlme(r, ar1):
         ml <- one(nlme::corAR1({fit.ar1!r}, ~t, fixed = TRUE), method = "ML")""")
     assert_allclose(fit.coef, np.array(r("coef(ml)")), 1e-9)
     assert_allclose(fit.table.std_error, np.array(r("summary(ml)$tTable[, 2]")), 1e-9)
-    assert_allclose(fit.q + 1 - fit.aic / 2, np.array(r("as.numeric(logLik(ml))")), 1e-10)
+    parameters = fit.q + 1 + (ar1 == "estimate")
+    assert_allclose(parameters - fit.aic / 2, np.array(r("as.numeric(logLik(ml))")), 1e-10)
     if ar1 == "estimate":
         reml = "coef(one(nlme::corAR1(0.5, ~t))$modelStruct$corStruct, unconstrained = FALSE)"
         assert_allclose(fit.ar1, np.array(r(reml)), 1e-4)

@@ -11,6 +11,7 @@ from scipy import stats
 
 import gpusel
 from gpusel import InputError
+from tests.in_r import r_frame
 from tests.results.test_correlated import KINDS, gapped, oracle, series
 
 FORMULA = "y ~ g + a + c"
@@ -34,7 +35,7 @@ def test_errors_equal_statsmodels(weights):
         smf.wls(FORMULA, data, weights=data.w if weights else 1.0),
     )
     cases = [(fit.robust(kind), kind, {}) for kind in ("HC0", "HC1", "HC2", "HC3")] + [
-        (fit.robust(cluster="firm"), "cluster", {"groups": pd.factorize(data.firm)[0]}),
+        (fit.robust("HC1", cluster="firm"), "cluster", {"groups": pd.factorize(data.firm)[0]}),
         (fit.robust(lags=4), "HAC", {"maxlags": 4, "use_correction": False}),
         (fit.robust("HC1", lags=9), "HAC", {"maxlags": 9, "use_correction": True}),
     ]
@@ -59,6 +60,66 @@ def test_clusters_equal_sandwich(r, kind):
     r(f"d <- data.frame({columns}); m <- lm({FORMULA}, d)")
     theirs = r(f"sandwich::vcovCL(m, d$firm, type = '{kind}')")
     assert_allclose(full(data).robust(kind, cluster=data.firm).vcov, np.array(theirs), 1e-9)
+
+
+def in_r(r, data, formula=FORMULA):
+    r["assign"]("d", r_frame(data))
+    r(f"m <- lm({formula}, d)")
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3"])
+@pytest.mark.parametrize("seed", range(3))
+def test_two_way_clusters_equal_sandwich(r, kind, seed):
+    data = panel().assign(year=np.random.default_rng(seed).integers(12, size=90))
+    in_r(r, data)
+    theirs = np.array(r(f"sandwich::vcovCL(m, ~ firm + year, type = '{kind}')"))
+    fit = full(data)
+    for cluster in (["firm", "year"], data[["firm", "year"]], [data.firm, data.year]):
+        ours = fit.robust(kind, cluster=cluster)
+        assert_allclose(ours.vcov, theirs, 1e-9)
+        assert_allclose(ours.table.std_error**2, theirs.diagonal(), 1e-9)
+    assert ours.df_t == 9
+    assert "in 10 by 12 clusters" in ours.summary()
+
+
+def test_two_way_clusters_never_give_a_negative_variance(r):
+    # Each row and column of this chessboard of errors adds up to 0, so only the cells have a meat.
+    data = pd.DataFrame({"firm": np.arange(4).repeat(4), "year": np.tile(np.arange(4), 4)})
+    data["y"] = (-1.0) ** (data.firm + data.year) + 0.1 * data.firm
+    in_r(r, data, "y ~ 1")
+    assert r("sandwich::vcovCL(m, ~ firm + year, type = 'HC0')")[0] < 0
+    fit = gpusel.best_model("y ~ 1", data).robust("HC0", cluster=["firm", "year"])
+    assert "sum of both ways" in fit.sandwich.name
+    one_way = gpusel.best_model("y ~ 1", data).robust("HC0", cluster="firm")
+    assert_allclose(fit.vcov, one_way.vcov)
+
+
+def test_clusters_default_to_the_jackknife_also_with_weights():
+    data = panel()
+    fit = full(data, weights="w")
+    moves = [full(data[data.firm != each], weights="w").coef - fit.coef for each in set(data.firm)]
+    wanted = np.array(moves).T @ np.array(moves)
+    for cluster in ("firm", ["firm"], data[["firm"]], data[["firm"]].to_numpy()):
+        assert_allclose(fit.robust(cluster=cluster).vcov, wanted, 1e-9)
+
+
+def test_few_treated_clusters_seldom_give_a_false_finding():
+    rng = np.random.default_rng(0)
+    cluster = np.arange(20).repeat(10)
+    p_values = []
+    for _ in range(300):
+        y = rng.normal(size=20)[cluster] + rng.normal(size=200)
+        fit = gpusel.best_model(1.0 * (cluster < 3), y, min_size=1)
+        p_values.append(fit.robust(cluster=cluster).table.p.iloc[1])
+    assert np.mean(np.array(p_values) < 0.05) < 0.11
+
+
+def test_only_a_fit_that_selective_takes_advises_it():
+    fit = gpusel.best_model(FORMULA, panel())
+    assert "selective" in fit.summary()
+    assert "selective" not in fit.robust().summary()
+    stepwise = gpusel.best_subsets(FORMULA, panel(), method="forward")
+    assert "selective" not in stepwise.best().summary()
 
 
 def test_labels_are_for_the_callers_rows():
@@ -93,7 +154,8 @@ def test_bad_requests_are_refused():
         ({"kind": "HC9"}, "'HC0'"),
         ({"cluster": "frim"}, "firm"),
         ({"cluster": [1, 2]}, "length 2"),
-        ({"cluster": ["firm", "g"]}, "two-way"),
+        ({"cluster": ["firm", "g", "a"]}, "one column or two"),
+        ({"time": "a"}, "lags"),
         ({"cluster": [1] * 90}, "only one label"),
         ({"cluster": [None, *range(89)]}, "no label for the row '0'"),
         ({"cluster": "firm", "lags": 1}, "not both"),

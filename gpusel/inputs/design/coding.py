@@ -82,6 +82,11 @@ class FrameCoding:
         return responses.columns if isinstance(responses, Argument) else tuple(responses)
 
     @property
+    def weights_column(self) -> str | None:
+        weights = self.spec.screen.weights
+        return weights if isinstance(weights, str) else None
+
+    @property
     def tests_response(self) -> bool:
         """Whether the one response is a test such as I(y > 0), and so only 0 and 1."""
         responses = self.spec.responses

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from gpusel.errors import InputError
+from gpusel.inputs.design.timeline import Timeline
+from gpusel.memory import check_memory
 from gpusel.rounding import MATRIX_NOISE
 
 # A sparse V keeps its rows' order if the factor then has at most so many cells for each of V's.
@@ -26,7 +28,8 @@ class Autoregression:
 
     rho: float | None
     """None until it is estimated. The Factor has the value."""
-    positions: np.ndarray | None = None
+    timeline: Timeline | None = None
+    """None for one series, in the order of the rows."""
 
     def whiten(self, z: np.ndarray, transposed: bool = False) -> np.ndarray:
         return (self._matrix.T if transposed else self._matrix) @ z
@@ -46,15 +49,23 @@ class Autoregression:
 
     @cached_property
     def _lagged(self) -> np.ndarray:
+        """Each row's correlation with the one before it in time; 0 at the start of a series."""
         assert self.rho is not None
-        assert self.positions is not None
-        return np.r_[0.0, self.rho ** np.diff(self.positions)]
+        assert self.timeline is not None
+        lagged = np.zeros(len(self.timeline.steps))
+        lagged[self.timeline.order[1:]] = self.rho ** self.timeline.distances()
+        return lagged
 
     @cached_property
-    def _matrix(self) -> Any:
-        own = self.innovations**-0.5
-        bands = [own, np.roll(-self._lagged * own, -1)]
-        return sparse.dia_array((bands, [0, -1]), shape=(len(own),) * 2).tocsr()
+    def _matrix(self) -> sparse.csr_array:
+        """W: each row less its correlation times the row before it, over the root of the rest."""
+        assert self.timeline is not None
+        order = self.timeline.order
+        scale = self.innovations**-0.5
+        cells = np.r_[scale[order], -(self._lagged * scale)[order[1:]]]
+        rows = np.r_[order, order[1:]]
+        columns = np.r_[order, order[:-1]]
+        return sparse.csr_array((cells, (rows, columns)))
 
 
 @dataclass(frozen=True)
@@ -83,21 +94,31 @@ class Covariance:
         return self._factors[1] * self.variances
 
     def precisions(self) -> np.ndarray:
-        """Rows that V does not connect share a column of the identity, so blocks cost little."""
-        lower, _, place = self._factors
-        n = len(self.variances)
-        column = np.arange(n)
+        """The diagonal of V's inverse."""
+        lower, pivots, place = self._factors
         if place is not None:
-            from scipy.sparse.csgraph import connected_components
+            return self._sparse_precisions(lower, place)
+        from scipy.linalg.lapack import dtrtri
 
-            block = connected_components(lower, directed=False)[1][place]
-            order = np.argsort(block, kind="stable")
-            column[order] = np.arange(n) - np.searchsorted(block[order], block[order])
-            if (column.max() + 1) * lower.nnz > _MOST_WORK:
-                raise InputError(
-                    "Leverages need the diagonal of the inverse of covariance, which takes too "
-                    f"long where {column.max() + 1:,} rows are connected. Use the residuals."
-                )
+        check_memory(3 * lower.nbytes, "The inverse of covariance", "Use the residuals.")
+        # The transpose is in LAPACK's order, so only the inverse takes memory.
+        inverse = dtrtri(lower.T, lower=False, unitdiag=True)[0]
+        return np.einsum("ji,ji,i->j", inverse, inverse, 1 / pivots) / self.variances
+
+    def _sparse_precisions(self, lower: Any, place: np.ndarray) -> np.ndarray:
+        """Rows that V does not connect share a column of the identity, so blocks cost little."""
+        from scipy.sparse.csgraph import connected_components
+
+        n = len(self.variances)
+        block = connected_components(lower, directed=False)[1][place]
+        order = np.argsort(block, kind="stable")
+        column = np.arange(n)
+        column[order] = np.arange(n) - np.searchsorted(block[order], block[order])
+        if (column.max() + 1) * lower.nnz > _MOST_WORK:
+            raise InputError(
+                "Leverages need the diagonal of the inverse of covariance, which takes too "
+                f"long where {column.max() + 1:,} rows are connected. Use the residuals."
+            )
         found, step, count = np.empty(n), max(_CELLS // n, 1), int(column.max()) + 1
         for start in range(0, count, step):
             probes = column[:, None] == np.arange(start, min(start + step, count))

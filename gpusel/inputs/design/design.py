@@ -12,6 +12,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.design.rows import Rows
 from gpusel.inputs.design.shift import Shift
 from gpusel.inputs.design.terms import Terms
+from gpusel.inputs.design.timeline import Timeline
 from gpusel.inputs.formula.powers import Powers
 
 if TYPE_CHECKING:
@@ -38,6 +39,11 @@ class Encoded(NamedTuple):
 class Coding(Protocol):
     """How the caller's data became columns. It pickles, and holds none of the rows."""
 
+    @property
+    def weights_column(self) -> str | None:
+        """The name of the column that held the weights, if one did."""
+        ...
+
     def encode(
         self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
     ) -> Encoded:
@@ -63,13 +69,15 @@ class Design:
     shift: Shift | None = None
     """If there is one, all columns, those of new data too, are made about other origins."""
     powers: Powers | None = None
-    """Which columns are powers or products, if any are. Only fitting needs it."""
+    """Which columns are powers or products, if any are."""
     census: Census = field(default_factory=Census)
     """A stream's is filled in by its first pass."""
     correlation: "Autoregression | Covariance | None" = None
     """That of the errors, unless they are independent. The rows are then in memory."""
     source: Any = None
     """The caller's Frame, if there was one, for labels that are named after the fit."""
+    series_note: str = ""
+    """What a result says of the keywords `time` and `series`, if they were given."""
 
     @property
     def n_dropped(self) -> int:
@@ -90,6 +98,10 @@ class Design:
             )
         return labels.to_numpy()
 
+    def timeline(self) -> Timeline:
+        """That which `time` and `series` gave, or else one series in the order of the rows."""
+        return getattr(self.correlation, "timeline", None) or Timeline.single(self.positions())
+
     @property
     def notes(self) -> list[str]:
         """What a result says of how its data was read."""
@@ -97,7 +109,7 @@ class Design:
         tests = getattr(self.coding, "tests_response", False)
         binary = tests or self.census.binary.issuperset(self.responses)
         notes = [dropped, self.census.filled, getattr(self.coding, "note", ""), binary and _LINEAR]
-        return [note for note in notes if note]
+        return [note for note in [self.series_note, *notes] if note]
 
     @contextmanager
     def naming_gaps(self) -> Iterator[None]:

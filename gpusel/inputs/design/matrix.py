@@ -153,6 +153,7 @@ class MatrixCoding:
     backend: Backend
     from_frame: bool
     """Whether the names are those of a frame's columns, rather than made up or R's labels."""
+    weights_column = None
 
     def block(self, table: Table) -> Block:
         found, convert = table.columns, self.backend.asarray

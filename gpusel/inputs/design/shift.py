@@ -6,7 +6,7 @@ coefficients are turned back. x₀ is the middle of x's range over the rows that
 neither on their order nor on how they are cut into chunks.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -27,8 +27,8 @@ from gpusel.rounding import MOST_MAGNIFICATION
 class Shift:
     origins: dict[Node, Any]
     """A number for each base that moves or, for several problems, an array of them."""
-    places: tuple[Place, ...]
-    """For each of the design's columns."""
+    places: Sequence[Place] | Mapping[int, Place]
+    """By the design's column."""
 
     def apply(self, x: np.ndarray, columns: Sequence[int]) -> np.ndarray:
         """These columns, which hold each one's lower powers, made again about the origins."""
@@ -68,6 +68,14 @@ class Shift:
             if lower:
                 raw[:, i - 1] += weight * root[:, lower - 1]
         return raw
+
+    def raw_means(self, columns: Sequence[int], means: np.ndarray) -> np.ndarray:
+        """The means of a model's columns, as they would be without the shift."""
+        with_constant = np.r_[1.0, means]
+        raw = np.zeros(len(with_constant))
+        for i, lower, weight in self._expansion(columns, 1.0):
+            raw[i] += weight * with_constant[lower]
+        return raw[1:]
 
     def _expansion(self, columns: Sequence[int], sign: float) -> Iterator[tuple[int, int, Any]]:
         """By the binomial theorem, column i at x + sign · origin is Σ weight · column `lower`."""

@@ -76,7 +76,6 @@ def read_powers(
         return None
     places: list[Place] = [(ONE, 0)] * len(names)
     degrees: dict[Node, int] = {}
-    fixed: set[Node] = set()
     for term in terms:
         counts: dict[Monomial, int] = {}
         for column, monomial in _monomials(term, names, factors, label):
@@ -85,12 +84,32 @@ def read_powers(
         for monomial in counts:
             if monomial.degree + len(monomial.rest) > 1:
                 degrees |= {b: max(monomial.degree, degrees.get(b, 0)) for b, _ in monomial.powers}
-        fixed.update(base for v in term.variables if _is_scaled(v) for base in powers_of(v))
-    # x can move if the term of each power of x comes with that of the next lower power.
-    offered = {ONE, *(monomial for monomial, _ in places)}
-    fixed |= {b for m in offered for b, k in m.powers if m.with_powers({b: k - 1}) not in offered}
-    movable = {b: k for b, k in degrees.items() if b not in fixed and not is_orthogonal(b)}
+    free = free_bases(terms, [monomial for monomial, _ in places])
+    movable = {base: degree for base, degree in degrees.items() if base in free}
     return Powers(terms, tuple(places), factors, movable if free_origin else {})
+
+
+def free_bases(terms: Iterable[CodedTerm], monomials: Iterable[Monomial]) -> set[Node]:
+    """The bases that can take another origin, without a change in what these monomials span.
+
+    x can if each power of x comes with the next lower one. An intercept is taken for granted.
+    """
+    held = {ONE, *monomials}
+    bases = {base for monomial in held for base, _ in monomial.powers}
+    scaled = [variable for term in terms for variable in term.variables if _is_scaled(variable)]
+    fixed = {base for variable in scaled for base in powers_of(variable)}
+    for monomial in held:
+        for base, power in monomial.powers:
+            if monomial.with_powers({base: power - 1}) not in held:
+                fixed.add(base)
+    return {base for base in bases - fixed if not is_orthogonal(base)}
+
+
+def base_name(base: Node) -> str:
+    """As the caller wrote it, also if it is an argument of a raw polynomial."""
+    if isinstance(base, Call) and base.function == "[":
+        base = base.args[1]
+    return base if isinstance(base, str) else spell(base)
 
 
 def _is_power(variables: Product) -> bool:

@@ -45,7 +45,12 @@ class Census:
 
     @property
     def filled(self) -> str:
-        return f"Cells filled in: {_counts(self.gaps)}." if self.gaps and not self.lost else ""
+        if not self.gaps or self.lost:
+            return ""
+        return (
+            f"Cells filled in: {_counts(self.gaps)}. Filling is meant for prediction: it can bias "
+            "both the choice of terms and the coefficients."
+        )
 
     def no_rows(self) -> InputError:
         if not self.dropped:

@@ -15,7 +15,7 @@ from gpusel.results.average.mean_fit import MeanFit
 from gpusel.results.average.priors import weighing_name
 from gpusel.results.tables import make_frame
 from gpusel.results.text.printing import Pointer, TextTable, counted, frame_table, joined, rows_used
-from gpusel.results.text.wording import correlation_notes
+from gpusel.results.text.wording import correlation_notes, digits_about
 from gpusel.search.enumeration.all_models import is_quick
 
 if TYPE_CHECKING:
@@ -174,7 +174,10 @@ class Average(MeanFit):
 
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.title
-        yield frame_table(shown := self.shown, digits=5)
+        printed = self.printed
+        shown = printed.shown
+        yield self._origin_note(printed)
+        yield frame_table(shown, digits=digits_about(printed.origins, usual=5))
         yield from self.notes
         if "std_error" not in shown:
             yield Pointer("`table` adds standard errors, by one more pass over the models.")

@@ -11,6 +11,7 @@ from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.least_squares import (
     Solution,
+    column_noise,
     mixing,
     orthogonalise,
     rank_lengths,
@@ -59,6 +60,7 @@ def make_coordinates(factor: Factor, problem: Problem, held: Any = None) -> Coor
         origin=factor.origin[: factor.p],
         centre=factor.centre[: factor.p],
         length=factor.x_scale,
+        noise=column_noise(factor),
         dependencies=np.hstack(dependencies),
     )
     mixes = sparse.csc_array((cells, rows, ends), (factor.p, starts[-1]), dtype=float)

@@ -20,6 +20,8 @@ from gpusel.results.average.coordinates import (
     make_aliasing,
     make_coordinates,
 )
+from gpusel.results.fit.centring import Centring
+from gpusel.results.fit.intervals import check_covariance_fits
 from gpusel.results.fit.linear_model import LinearModel, Variance
 from gpusel.rounding import EPS, EXACT_RSS
 from gpusel.search.enumeration.averaging import Sums, weighted_moments, weighted_sums
@@ -208,6 +210,7 @@ class MeanFit(LinearModel):
             origin=blank.origin[index],
             centre=blank.centre[index],
             length=blank.length[index],
+            noise=blank.noise[index],
             kept=np.arange(len(index)),
             beta=(mixes @ sums.coefficients)[index] * scale,
             inverse=np.zeros((len(index), 0)),
@@ -222,6 +225,20 @@ class MeanFit(LinearModel):
             passed_on = sums.passed_on * (self._shrink / sums.weight)
             estimates += passed_on[np.r_[0, 1 + self.design_columns]]
         return estimates
+
+    @cached_property
+    def _centring(self) -> Centring:
+        found, powers = self.selection, self.selection.design.powers
+        own = Centring(found.design, found.factor.to_host(), self.design_columns)
+        # Another origin must not give a model a coefficient for a term that it lacks.
+        free = powers is None or powers.movable
+        if free and not np.ndim(self._sums.passed_on):
+            return own
+        refusal = (
+            "An average of powers has a centred form only under the hierarchy, without max_vif "
+            "and without aliased terms. Subtract an origin from the variables, and average again."
+        )
+        return replace(own, refusal=refusal)
 
     @cached_property
     def _covariance(self) -> Covariance:
@@ -250,6 +267,7 @@ class MeanFit(LinearModel):
         return partial(self._covariance.of_predictions, self.design_columns, of_mean)
 
     def _covariances(self) -> np.ndarray:
+        check_covariance_fits(len(self.design_columns))
         mean, rows, sizes = self._combinations()
         mean_variance, sizes = self._solution.mean_variance, sizes * self._sigma_and_df()[0]
         matrix = self._covariance.times(rows) @ rows.T + mean_variance * np.outer(mean, mean)
@@ -257,7 +275,7 @@ class MeanFit(LinearModel):
 
     def _errors(self) -> np.ndarray:
         solution, covariance, sigma = self._solution, self._covariance, self._sigma_and_df()[0]
-        if self.selection.design.shift is not None:
+        if self._shift is not None:
             mean, rows, sizes = self._combinations()
             variances = covariance.variances(rows) + solution.mean_variance * mean**2
             return sigma * sizes * np.sqrt(variances)

@@ -169,8 +169,9 @@ class Fit(LinearModel):
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients."""
-        root = self._error_root()
-        return pd.DataFrame(root @ root.T, index=self._labels(), columns=self._labels())
+        root = self.sigma * self._covariance_root()
+        matrix = root @ root.T if self.sandwich is None else self.sandwich.covariance(root)
+        return pd.DataFrame(matrix, index=self._labels(), columns=self._labels())
 
     @property
     def leverage(self) -> pd.Series:
@@ -204,7 +205,7 @@ class Fit(LinearModel):
         independent, and near 0 if neighbours are alike."""
         if self.exact:
             return np.nan
-        return whitened.durbin_watson(self._model("the Durbin-Watson statistic").rows()[0][:, -1])
+        return whitened.durbin_watson(self._model("the Durbin-Watson statistic"))
 
     @property
     def cheap_durbin_watson(self) -> float:
@@ -217,20 +218,30 @@ class Fit(LinearModel):
             return np.nan
 
     def robust(
-        self, kind: str | None = None, *, cluster: Any = None, lags: int | None = None
+        self,
+        kind: str | None = None,
+        *,
+        cluster: Any = None,
+        lags: int | None = None,
+        time: Any = None,
+        series: Any = None,
     ) -> Fit:
         """This model, with standard errors that allow for unequal or correlated errors.
 
         Parameters
         ----------
         kind
-            "HC0", "HC1", "HC2" or "HC3". By default "HC3", or "HC1" with `cluster`, or "HC0" with
-            `lags`.
+            "HC0", "HC1", "HC2" or "HC3". By default "HC3", or "HC0" with `lags`.
         cluster
             A column's name, or a label for each row of the data, dropped ones included. Errors
-            may then be correlated within a cluster.
+            may then be correlated within a cluster. A list of two gives two-way clusters.
         lags
-            Newey and West's errors, for a series that may be correlated over so many rows.
+            Newey and West's errors, for a series that may be correlated over so many steps.
+        time
+            For `lags`, the dates or numbers that order the rows, as a column's name or as values.
+            By default it is the search's `time`, or else the order of the rows.
+        series
+            For `lags`, labels such as a panel's firms, whose errors are independent.
 
         Returns
         -------
@@ -239,13 +250,14 @@ class Fit(LinearModel):
 
         >>> table = fit.robust("HC3").table
         """
-        from gpusel.results.fit.robust import make_sandwich
+        from gpusel.results.fit.robust import Request, make_sandwich
 
         wording.check_unpenalised("robust", self.k)
         if self.exact or self.df_residual < 1:
             raise InputError("Robust errors need residuals, and this model fits exactly.")
         model = self._model("robust errors")
-        sandwich = make_sandwich(model, self.sigma, self.df_residual, kind, cluster, lags)
+        request = Request(kind, cluster, lags, time, series)
+        sandwich = make_sandwich(model, self.sigma, self._covariance_root(), request)
         return replace(self, sandwich=sandwich)
 
     def selective(
@@ -314,14 +326,32 @@ class Fit(LinearModel):
 
         >>> text = fit.summary()
         """
-        parts: list[str | TextTable] = [self.formula, wording.coefficient_table(self.table)]
+        shown = self.printed
+        parts: list[str | TextTable] = [
+            self.formula,
+            self._origin_note(shown),
+            wording.coefficient_table(shown.table, wording.digits_about(shown.origins)),
+        ]
         if self.k > 0:
             return Report.of([*parts, *self.notes])
         names = ("sigma", *STATISTICS[1:], *["ebicc"] * (self.criterion == "ebicc"))
         parts.append(table_of({name: [getattr(self, name)] for name in names}, digits=5))
         if not np.isnan(statistic := self.cheap_durbin_watson):
             parts.append(f"Durbin-Watson statistic: {statistic:.3f}.")
-        return Report.of([*parts, *self.notes, "" if self.exact else wording.AFTER_SELECTION])
+        return Report.of([*parts, *self.notes, self.caveat])
+
+    @property
+    def caveat(self) -> str:
+        """What the summary says of its p-values and intervals."""
+        if self.exact:
+            return ""
+        has_remedy = self.sandwich is None and self._is_proved_winner
+        return wording.after_selection(has_remedy)
+
+    @property
+    def _is_proved_winner(self) -> bool:
+        won = self.criterion is not None or self.selection.outcome.rank[self.row] == 1
+        return bool(won) and self.status == "optimal"
 
     def plot(self, kind: str = "residuals", ax: Axes | None = None) -> Axes:
         """Draw a diagnostic of the residuals.
@@ -388,7 +418,9 @@ class Fit(LinearModel):
 
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.formula
-        yield frame_table(self.coef.to_frame())
+        shown = self.printed
+        yield self._origin_note(shown)
+        yield frame_table(shown.coef.to_frame(), digits=wording.digits_about(shown.origins))
         yield from self.notes
 
     @cached_property
@@ -427,26 +459,22 @@ class Fit(LinearModel):
         """Each variance, over what it would be if the column were orthogonal to the others."""
         length = self._solution.length if self._levels is None else self._levels.length
         design = self.selection.design
-        if design.shift is not None:
+        if self._shift is not None:
             root = self.selection.factor.to_host().root[:, self.design_columns]
-            length = lengths(np, design.shift.raw_root(self.design_columns.tolist(), root))
+            length = lengths(np, self._shift.raw_root(self.design_columns.tolist(), root))
         if design.intercept:
             length = np.r_[np.nan, length]
         return (lengths(np, self._covariance_root().T) * length) ** 2
 
-    def _error_root(self) -> np.ndarray:
-        root = self.sigma * self._covariance_root()
-        return root if self.sandwich is None else root @ self.sandwich.root
-
     def _errors(self) -> np.ndarray:
-        return lengths(np, self._error_root().T)
+        root = self.sigma * self._covariance_root()
+        return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
 
     def _sigma_and_df(self) -> tuple[float, float]:
         return self.sigma, self.df_t
 
     def _variance(self) -> Variance | None:
-        sandwich = self.sandwich
-        return sandwich and partial(whitened.variance, self._solution, sandwich.root)
+        return self.sandwich and partial(self.sandwich.prediction_variances, self._solution)
 
     def _model(self, purpose: str) -> whitened.Model:
         selection = self.selection

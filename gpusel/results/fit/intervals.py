@@ -9,8 +9,10 @@ import pandas as pd
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError, real_number
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.new_data import new_frame
 from gpusel.inputs.frames.arrays import check_aligned
-from gpusel.inputs.frames.frames import Frame
+from gpusel.inputs.frames.frames import Frame, is_frame
+from gpusel.memory import check_memory
 from gpusel.reduction.factor import Factor
 
 KINDS = ("confidence", "prediction")
@@ -31,6 +33,13 @@ def half_width(error: np.ndarray, df: float, level: float) -> np.ndarray:
     return -stdtrit(df or np.nan, (1 - level) / 2) * error
 
 
+def check_covariance_fits(coefficients: int) -> None:
+    """Wide data has far more coefficients than a matrix of them has room for."""
+    need = 3 * 8 * coefficients**2  # the product, the frame's copy, and room to work
+    advice = "`table` has the standard errors, and predict gives intervals."
+    check_memory(need, f"The covariance matrix of {coefficients:,} coefficients", advice)
+
+
 def around(fit: pd.Series, error: np.ndarray, df: float, level: float) -> pd.DataFrame:
     half = half_width(error, df, level)
     return pd.DataFrame({"fit": fit, "lower": fit - half, "upper": fit + half})
@@ -49,10 +58,26 @@ def error_variances(
             "A prediction interval needs the new rows' own variances, on the scale of covariance. "
             "Give their inverses as weights=."
         )
+    elif weights is None and factor.weighted:
+        weights = _fitted_column_of_weights(design, new)
     if new is None or isinstance(new, pd.DataFrame | Mapping):
         check_aligned("weights", weights, labels)
     with np.errstate(divide="ignore"):
         return 1 / new_weights(1.0 if weights is None else weights, new, len(labels))
+
+
+def _fitted_column_of_weights(design: Design, new: Any) -> np.ndarray:
+    """The new rows' values in the column that gave the fit its weights."""
+    name = design.coding.weights_column
+    if name is not None and (is_frame(new) or isinstance(new, pd.Series)):
+        frame = new_frame(new, ())
+        if name in frame:
+            return frame.numbers(name)
+    column = "" if name is None else f"the new data a column {name!r}, or "
+    raise InputError(
+        "The fit is weighted, so a prediction interval depends on each new row's weight. "
+        f"Give {column}weights= on the scale of the fit's."
+    )
 
 
 def check_request(interval: Any, new: Any, offset: Any) -> None:

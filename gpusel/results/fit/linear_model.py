@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -18,12 +18,11 @@ from gpusel.inputs.design.new_data import read_if_path
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.least_squares import Solution
-from gpusel.results.fit import intervals, row_statistics
+from gpusel.results.fit import centring, intervals, row_statistics
 from gpusel.results.fit.new_rows import new_rows
 from gpusel.results.fit.no_intercept import FirstFactor
 from gpusel.results.tables import coefficient_labels
 from gpusel.results.text import wording
-from gpusel.results.text.printing import Printable
 
 if TYPE_CHECKING:
     from gpusel.results.subsets.selection import Selection
@@ -34,7 +33,7 @@ Variance = Callable[[np.ndarray], np.ndarray]
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class LinearModel(Printable, ABC):
+class LinearModel(centring.Centrable):
     """Coefficients for some of a search's terms."""
 
     selection: Selection
@@ -137,7 +136,8 @@ class LinearModel(Printable, ABC):
         interval
             "confidence" or "prediction" adds an interval.
         weights
-            A prediction interval's error variance is σ²/weight. New rows have weight 1 by default.
+            A prediction interval's error variance is σ²/weight. By default, new rows take their
+            weights from the column that the fit took its own from.
 
         Returns
         -------
@@ -164,6 +164,18 @@ class LinearModel(Printable, ABC):
             )
         return intervals.around(fit, self._t_scale * sigma * np.sqrt(variance), df, level)
 
+    @cached_property
+    def _centring(self) -> centring.Centring:
+        selection = self.selection
+        return centring.Centring(selection.design, selection.factor.to_host(), self.design_columns)
+
+    @cached_property
+    def _shift(self) -> Shift | None:
+        """From the variables as the coefficients have them to the search's columns."""
+        if self.origins is None:
+            return self.selection.design.shift
+        return self._centring.shift_from(self.origins)
+
     def _labels(self) -> pd.Index:
         design = self.selection.design
         names = [design.terms.column_names[column] for column in self.design_columns]
@@ -177,10 +189,9 @@ class LinearModel(Printable, ABC):
         """Coefficients of the search's columns, as `coef` has them: for the caller's."""
         values = np.full((1 + len(self.design_columns), *of_kept.shape[1:]), np.nan)
         values[0], values[1 + self._solution.kept] = of_intercept, of_kept
-        design = self.selection.design
-        if design.shift is not None:
-            values = self._unshifted(design.shift, values)
-        if design.intercept:
+        if self._shift is not None:
+            values = self._unshifted(self._shift, values)
+        if self.selection.design.intercept:
             return values
         return values[1:] if self._levels is None else self._levels.recode(values[1:])
 

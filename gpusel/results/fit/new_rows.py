@@ -8,7 +8,7 @@ import numpy as np
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design, Encoded
 from gpusel.reduction.factor import Factor
-from gpusel.rounding import ESTIMABLE, RANK_TOLERANCE
+from gpusel.rounding import OUTSIDE_SPAN, RANK_TOLERANCE
 
 
 def new_rows(
@@ -62,4 +62,4 @@ def _lie_outside(root: np.ndarray, z: np.ndarray, weight: float) -> np.ndarray:
     _, values, directions = np.linalg.svd(root, full_matrices=False)
     spanned = directions[values > RANK_TOLERANCE]
     rest = np.linalg.norm(z - (z @ spanned.T) @ spanned, axis=1)
-    return rest > ESTIMABLE * (np.linalg.norm(z, axis=1) + weight**-0.5)
+    return rest > OUTSIDE_SPAN * (np.linalg.norm(z, axis=1) + weight**-0.5)

@@ -29,7 +29,7 @@ class Model(NamedTuple):
             return correlation
         from gpusel.inputs.design.correlation import Autoregression
 
-        return Autoregression(self.factor.ar1, self.design.positions()[counted])
+        return Autoregression(self.factor.ar1, self.design.timeline().take(counted))
 
     def rows(self) -> tuple[np.ndarray, np.ndarray]:
         """Orthonormal columns that span the model, then the residuals; and which rows count."""
@@ -44,11 +44,6 @@ def basis(solution: Solution, z: np.ndarray) -> np.ndarray:
     """Standard rows in the coordinates of `Model.rows`. Without an intercept, the first is 0."""
     constant = np.full(len(z), solution.mean_variance**0.5)
     return np.column_stack([constant, z[:, solution.kept] @ solution.inverse])
-
-
-def variance(solution: Solution, root: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """That of the predictions for standard rows, over σ², given the root of a sandwich's meat."""
-    return ((basis(solution, z) @ root) ** 2).sum(axis=1)
 
 
 def of_slab(solution: Solution, backend: Backend, slab: Block) -> tuple[np.ndarray, np.ndarray]:
@@ -74,6 +69,12 @@ def deletions(model: Model) -> np.ndarray:
     return found
 
 
-def durbin_watson(residuals: np.ndarray) -> float:
-    scaled = residuals / abs(residuals).max()
-    return float((np.diff(scaled) ** 2).sum() / (scaled @ scaled))
+def durbin_watson(model: Model) -> float:
+    """The squared differences of neighbouring residuals, over the squared residuals."""
+    rows, counted = model.rows()
+    scaled = rows[:, -1] / abs(rows[:, -1]).max()
+    differences = np.diff(scaled)
+    if model.factor.ar1 is not None:
+        timeline = model.design.timeline().take(counted)
+        differences = np.diff(scaled[timeline.order])[np.isfinite(timeline.distances())]
+    return float((differences @ differences) / (scaled @ scaled))

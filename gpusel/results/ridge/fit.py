@@ -14,10 +14,10 @@ from gpusel.docstrings import documented
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.new_data import read_if_path
 from gpusel.results.fit import intervals
+from gpusel.results.fit.centring import Centrable, Centring
 from gpusel.results.ridge import ridge_rows, ridge_tables
 from gpusel.results.text import ridge_wording, wording
 from gpusel.results.text.printing import (
-    Printable,
     Report,
     TextTable,
     counted,
@@ -40,7 +40,7 @@ def _statistic(name: str, doc: str) -> Any:
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class RidgeFit(Printable):
+class RidgeFit(Centrable):
     """A ridge regression. Whatever is not asked for is not computed.
 
     Series and frames are new at each call, and the caller's to change. What needs the residual
@@ -109,7 +109,7 @@ class RidgeFit(Printable):
     @property
     def coef(self) -> pd.Series:
         """The coefficients in the data's units, the intercept first."""
-        values = ridge_tables.coefficients(self._point)[0, 0]
+        values = self._about_origins(ridge_tables.coefficients(self._point)[0, 0])
         return pd.Series(values, index=ridge_tables.labels(self.design), name="estimate")
 
     @property
@@ -125,14 +125,16 @@ class RidgeFit(Printable):
     @property
     def std_error(self) -> pd.Series:
         """The standard errors at a fixed k. They leave out the bias."""
-        errors = self._host(lengths(self.spectrum.xp, self._point.covariance_root().T))
+        errors = lengths(np, self._covariance_root().T)
         return pd.Series(errors, index=ridge_tables.labels(self.design), name="std_error")
 
     @property
     def vcov(self) -> pd.DataFrame:
         """The covariance matrix of the coefficients at a fixed k."""
-        root, names = self._point.covariance_root(), ridge_tables.labels(self.design)
-        return pd.DataFrame(self._host(root @ root.T), index=names, columns=names)
+        names = ridge_tables.labels(self.design)
+        intervals.check_covariance_fits(len(names))
+        root = self._covariance_root()
+        return pd.DataFrame(root @ root.T, index=names, columns=names)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -245,7 +247,8 @@ class RidgeFit(Printable):
         interval
             "confidence" or "prediction" adds an interval.
         weights
-            A prediction interval's error variance is σ²/weight. New rows have weight 1 by default.
+            A prediction interval's error variance is σ²/weight. By default, new rows take their
+            weights from the column that the fit took its own from.
 
         Returns
         -------
@@ -275,9 +278,12 @@ class RidgeFit(Printable):
         >>> text = shrunk.summary()
         """
         names = ("df", "rss", "r2", "gcv", "sigma2", "variance", "bias2", "mse", "condition_number")
-        tables = ridge_wording.summary(self.table, {n: getattr(self, n) for n in names}, self.rules)
+        shown = self.printed
+        statistics = {name: getattr(self, name) for name in names}
+        digits = wording.digits_about(shown.origins, usual=5)
+        tables = ridge_wording.summary(shown.table, statistics, self.rules, digits)
         more = ridge_wording.summary_notes(self.k, self.sigma2, self.equivalents)
-        return Report.of([*self._heading(), *tables, *self.notes, *more])
+        return Report.of([*self._heading(), self._origin_note(shown), *tables, *self.notes, *more])
 
     def curves(self, kind: str = "trace") -> pd.DataFrame:
         """What `plot` draws: a column for each curve, over the positive, finite k of `path`.
@@ -309,7 +315,24 @@ class RidgeFit(Printable):
 
     def _parts(self) -> list[str | TextTable]:
         statistics = f"Effective df {self.df:.4g}; RSS {self.rss:.6g}; R² {self.r2:.4f}."
-        return [*self._heading(), frame_table(self.coef.to_frame()), statistics, *self.notes]
+        shown = self.printed
+        table = frame_table(shown.coef.to_frame(), digits=wording.digits_about(shown.origins))
+        return [*self._heading(), self._origin_note(shown), table, statistics, *self.notes]
+
+    @cached_property
+    def _centring(self) -> Centring:
+        factor = self.spectrum.factor.to_host()
+        return Centring(self.design, factor, np.arange(factor.p), self.spectrum.responses.start)
+
+    def _about_origins(self, values: np.ndarray) -> np.ndarray:
+        """From the raw coefficients, along the first axis, to those that `centred` asked for."""
+        if self.origins is None:
+            return values
+        columns = self._centring.columns.tolist()
+        return self._centring.shift_from(self.origins).restore(columns, values)
+
+    def _covariance_root(self) -> np.ndarray:
+        return self._about_origins(self._host(self._point.covariance_root()))
 
     def _heading(self) -> list[str]:
         p, rows = self.spectrum.factor.p, rows_used(self.n, self.n_dropped)

@@ -28,10 +28,10 @@ def notes(
 
 
 def summary(
-    table: pd.DataFrame, statistics: dict[str, float], rules: pd.DataFrame
+    table: pd.DataFrame, statistics: dict[str, float], rules: pd.DataFrame, digits: int
 ) -> Iterator[str | TextTable]:
     """Rules that do not exist share one line for each reason."""
-    yield _without_nan(frame_table(table.dropna(axis=1, how="all"), digits=5, most=len(table)))
+    yield _without_nan(frame_table(table.dropna(axis=1, how="all"), digits=digits, most=len(table)))
     yield table_of({name: [value] for name, value in statistics.items() if not np.isnan(value)}, 5)
     exists = rules["k"].notna()
     yield frame_table(rules[exists].drop(columns="note").dropna(axis=1, how="all"), digits=5)

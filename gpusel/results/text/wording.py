@@ -1,5 +1,6 @@
 """What a search's results say about themselves. Only what is proved is called optimal."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -14,10 +15,6 @@ BASELINE = "(baseline)"
 ABOUT_BASELINE = (
     "There is no intercept, but a factor's levels span a constant: (baseline) is that "
     "constant, and the levels' coefficients are differences from it."
-)
-AFTER_SELECTION = (
-    "Standard errors, p-values and intervals treat this model as fixed in advance. "
-    "After selection they are optimistic; `selective` gives p-values and intervals that are not."
 )
 EXACT_FIT = (
     "The fit is exact: the response is a linear function of these terms, to within rounding. "
@@ -38,6 +35,15 @@ def guarantee(status: str, tolerance: float) -> str:
     if status == "tolerance":
         return f"proved only to within the tolerance, {percent(tolerance)} of RSS"
     return f"not proved to be the best, as {_UNPROVED[status]}"
+
+
+def after_selection(has_remedy: bool) -> str:
+    """`has_remedy` says that `selective` would take this fit."""
+    remedy = "; `selective` gives p-values and intervals that are not" if has_remedy else ""
+    return (
+        "Standard errors, p-values and intervals treat this model as fixed in advance. "
+        f"After selection they are optimistic{remedy}."
+    )
 
 
 def penalty_note(k: float) -> str:
@@ -92,10 +98,27 @@ def why_no_winner(criterion: Criterion, sample: Sample, kept: int) -> str:
     )
 
 
-def coefficient_table(table: pd.DataFrame) -> TextTable:
+def origin_note(origins: Mapping[str, float] | None, asked: bool) -> str:
+    """`asked` says that the caller chose the centred form, so that `coef` has it too."""
+    if not origins:
+        return ""
+    meanings = ", ".join(
+        f"{name} stands for {name} {'-' if origin > 0 else '+'} {abs(origin):.15g}"
+        for name, origin in origins.items()
+    )
+    reason = "" if asked else " About zero, the terms would nearly cancel."
+    return f"In this table, {meanings}.{reason}"
+
+
+def digits_about(origins: Mapping[str, float] | None, usual: int = 6) -> int:
+    """People copy a centred polynomial to compute with it, so it is printed more fully."""
+    return 8 if origins else usual
+
+
+def coefficient_table(table: pd.DataFrame, digits: int = 6) -> TextTable:
     styles = {"t": ".3f", "p": ".3g", "vif": ".2f"}
     brief = {name: partial(_brief, style) for name, style in styles.items()}
-    return restyled(frame_table(table, most=len(table)), table, **brief)
+    return restyled(frame_table(table, digits=digits, most=len(table)), table, **brief)
 
 
 def _brief(style: str, value: float) -> str:

@@ -1,0 +1,190 @@
+"""The keywords `time` and `series`: from the caller's columns to a Timeline."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpusel.errors import InputError
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.timeline import Timeline
+from gpusel.inputs.frames.frames import Frame
+from gpusel.inputs.labels import fitted_frame, labels_of_rows, number_groups
+
+
+class _Unit(NamedTuple):
+    name: str
+    length: float
+    slack: float
+    """How far a gap may be from a whole number of units."""
+
+
+# In days. Months differ in length, and so do the days on which the clocks change.
+_CALENDAR_UNITS = (
+    _Unit("month", 365.25 / 12, 5.0),
+    _Unit("day", 1.0, 1.01 / 24),
+    _Unit("second", 1 / 86_400, 1e-4 / 86_400),
+    _Unit("millisecond", 1 / 86_400_000, 0.1 / 86_400_000),
+)
+_FIRST_YEAR, _LAST_YEAR = 1800, 2200
+_YEAR = re.compile(r"year|^yr$", re.IGNORECASE)
+_PART_OF_A_DATE = re.compile(r"quarter|qtr|season|period|month|week|day|hour|time", re.IGNORECASE)
+_PROBED_ROWS = 50
+
+
+def read_timeline(
+    design: Design, time: Any, series: Any, counted: np.ndarray
+) -> tuple[Timeline, str]:
+    """The Timeline of the design's rows, and a phrase that describes it, if either was given.
+
+    `counted` marks the rows of positive weight. Only they need a time and a series.
+    """
+    codes = np.zeros(len(counted), dtype=np.intp)
+    phrases = []
+    if series is not None:
+        codes[counted] = number_groups(design, "series", series, counted)
+        phrases.append(f"in {codes.max() + 1:,} independent series{_by(series)}")
+    if time is not None:
+        steps = np.zeros(len(counted), dtype=np.int64)
+        steps[counted], step = _steps_of_time(design, time, codes[counted], counted)
+        phrases.append(f"ordered{_by(time) or ' by time'} in steps of {step}")
+        return Timeline(steps, codes), ", ".join(phrases)
+    steps = design.positions() if series is None else _steps_in_series(design, series)
+    timeline = Timeline(steps, codes)
+    if design.source is not None:
+        check_rows_follow_dates(design.source, design.positions()[counted], codes[counted])
+    return timeline, ", ".join(phrases)
+
+
+def _by(given: Any) -> str:
+    return f" by {given!r}" if isinstance(given, str) else ""
+
+
+def _steps_in_series(design: Design, series: Any) -> np.ndarray:
+    """Each row's number within its series. The rows that were dropped count too."""
+    labels = fitted_frame(design, "series", series).cells(series) if _by(series) else series
+    positions = design.positions()
+    if len(labels) != len(positions) + design.n_dropped:
+        raise InputError("Without time=, series needs a label for each row of the data.")
+    codes = pd.Series(pd.factorize(np.asarray(labels).ravel())[0])
+    return codes.groupby(codes).cumcount().to_numpy()[positions]
+
+
+def _steps_of_time(
+    design: Design, time: Any, series: np.ndarray, counted: np.ndarray
+) -> tuple[np.ndarray, str]:
+    """The `counted` rows' times as whole steps, and the length of a step in words."""
+    if isinstance(time, str):
+        frame = fitted_frame(design, "time", time)
+        times = frame.numbers(time)[design.positions()]
+        dated = time in frame.dates
+    else:
+        frame = Frame({"time": labels_of_rows(design, "time", time)})
+        times = frame.numbers("time")
+        dated = "time" in frame.dates
+    times = np.asarray(times[counted], dtype=np.float64)
+    if not np.isfinite(times).all():
+        row = design.rows.labels()[counted][np.isfinite(times).argmin()]
+        raise InputError(f"time has no value for the row {str(row)!r}. Give each row one.")
+    if not dated:
+        _refuse_codes(times)
+
+    order = np.lexsort((times, series))
+    gaps = np.diff(times[order])
+    gaps[np.diff(series[order]) != 0] = 0.0
+    whole_gaps, step = _as_whole_steps(gaps, dated)
+    steps = np.zeros(len(times), dtype=np.int64)
+    steps[order[1:]] = whole_gaps.cumsum()
+    return steps, step
+
+
+def _as_whole_steps(gaps: np.ndarray, dated: bool) -> tuple[np.ndarray, str]:
+    """The gaps in the longest step that divides them all, and that step in words."""
+    if not gaps.any():
+        raise InputError("time does not change within any series, so it cannot order the rows.")
+    shortest = gaps[gaps > 0].min()
+    # Fractions such as 2020.083 for February are rounded, so their gaps differ a little.
+    usual = gaps[(gaps > 0) & (gaps < 1.5 * shortest)].mean()
+    units = _CALENDAR_UNITS if dated else (_Unit("", 1.0, 0.0), _Unit("", usual, usual / 8))
+    for unit in units:
+        counts = np.rint(gaps / unit.length)
+        fits = abs(gaps - counts * unit.length) <= unit.slack
+        if fits.all() and counts[gaps > 0].min() >= 1:
+            whole = counts.astype(np.int64)
+            common = int(np.gcd.reduce(whole))
+            if not dated:
+                return whole // common, f"{common * unit.length:.4g}"
+            return whole // common, f"{common:,} {unit.name}{'s' if common > 1 else ''}"
+    raise InputError(
+        "The gaps in time are not whole multiples of one step. Round the times to a common step, "
+        "or give a count of periods."
+    )
+
+
+def _refuse_codes(times: np.ndarray) -> None:
+    """202112 and 202201 are neighbours, though as numbers they are 89 apart."""
+    for year_length in (1, 10, 100, 10_000):
+        years, periods = np.divmod(times, year_length)
+        if years.min() < _FIRST_YEAR or years.max() > _LAST_YEAR or years.min() == years.max():
+            continue
+        share = periods / year_length
+        # Quarters, months, weeks and days all count from 1, and fill at most 53 places in 100.
+        if share.min() > 0 and share.max() < 0.54 and np.ptp(share) > 1e-6:
+            raise InputError(
+                f"time looks like a code for a year and a part of it, such as {times[0]:.10g}, "
+                "which jumps at each new year. Give dates, or a count of periods."
+            )
+
+
+def check_rows_follow_dates(frame: Frame, positions: np.ndarray, series: np.ndarray) -> None:
+    """Refuse to take the rows' order for time, if the data's own dates say otherwise.
+
+    `positions` says where the rows that count are in the frame, and `series` has their series.
+    One column of dates that they follow is enough, forwards or backwards.
+    """
+    order = np.argsort(series, kind="stable")
+    within_series = np.diff(series[order]) == 0
+    unfollowed = []
+    for name in _date_columns(frame):
+        gaps = np.diff(frame.numbers(name)[positions[order]].astype(np.float64))[within_series]
+        gaps = gaps[~np.isnan(gaps)]
+        if not gaps.any():  # such as the day on which each series began
+            continue
+        one_way = (gaps >= 0).all() or (gaps <= 0).all()
+        # A year may repeat beside a column of months. Otherwise, repeated dates make a panel.
+        finer = any(_PART_OF_A_DATE.search(other) for other in frame.names if other != name)
+        if one_way and (gaps.all() or finer):
+            return
+        unfollowed.append(name)
+    if unfollowed:
+        raise InputError(
+            f"The rows do not follow the dates in {unfollowed[0]!r} one by one, so their order "
+            f"may not be that of time. Give time={unfollowed[0]!r}, and for a panel also series= "
+            "with the column that tells its series apart. If the rows are in order as they are, "
+            "give time a column that counts them."
+        )
+
+
+def _date_columns(frame: Frame) -> list[str]:
+    """Those that hold dates, or the years of a series."""
+    found = []
+    for name in frame.names if len(set(frame.names)) == len(frame.names) else ():
+        # Only the first rows are read, since most columns are neither, and may be long.
+        first_rows = Frame({name: frame.cells(name).dropna().iloc[:_PROBED_ROWS]})
+        try:
+            values = first_rows.numbers(name)
+            if name in first_rows.dates or _are_years(name, values):
+                frame.numbers(name)
+                found.append(name)
+        except InputError:
+            continue
+    return found
+
+
+def _are_years(name: str, values: np.ndarray) -> bool:
+    in_range = (values >= _FIRST_YEAR) & (values <= _LAST_YEAR) & (values % 1 == 0)
+    if len(values) < 2 or not in_range.all():
+        return False
+    counts_up = (np.diff(values) == 1).mean() >= 0.5
+    return bool(counts_up or _YEAR.search(name))
