@@ -311,6 +311,7 @@ SPELLINGS = {
     "offsets": (STAMPS + pd.Timedelta(hours=2)).strftime("%Y-%m-%dT%H:%M:%S.000000000+02:00"),
     "durations": STAMPS - pd.Timestamp(0),
 }
+SCALES = [{"typed", "seconds", "objects", "text"}, {"zoned", "offsets"}, {"durations"}]
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -318,10 +319,14 @@ def test_dates_are_days_in_any_spelling(spelling):
     coef, _, fitted = least_squares(BASE.a, IN_DAYS)
     fit = gpusel.best_model("y ~ a + day", BASE.assign(day=SPELLINGS[spelling]), **ALL)
     assert fit.coef.to_numpy() == approx(coef)
-    for other in SPELLINGS.values():
-        new = pd.concat([BASE.assign(day=other)] * 20)  # long columns take a faster way
-        assert fit.predict(new).to_numpy()[:N] == approx(fitted)
-    with pytest.raises(InputError, match="'day' held dates or times in the fit"):
+    for other, cells in SPELLINGS.items():
+        new = pd.concat([BASE.assign(day=cells)] * 20)  # long columns take a faster way
+        if any({spelling, other} <= scale for scale in SCALES):
+            assert fit.predict(new).to_numpy()[:N] == approx(fitted)
+        else:
+            with pytest.raises(InputError, match=r"'day' held .* in the fit, but holds d"):
+                fit.predict(new)
+    with pytest.raises(InputError, match=r"'day' held .* in the fit, but holds plain numbers"):
         fit.predict(BASE.assign(day=20210301))
 
 

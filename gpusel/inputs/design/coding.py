@@ -30,6 +30,7 @@ from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
 from gpusel.inputs.frames.census import Census
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import MISSING, OFFSET, Argument, Table
+from gpusel.inputs.frames.times import TWO_PARTS
 from gpusel.memory import check_columns
 
 
@@ -90,7 +91,12 @@ class FrameCoding:
     @property
     def note(self) -> str:
         dates = listed(sorted(self.spec.dates))
-        return dates and f"Counted in days, and dates from 1970-01-01: {dates}."
+        if not dates:
+            return ""
+        note = f"Counted in days, and dates from 1970-01-01: {dates}."
+        # Short race times, such as 19:05, look just like times of day.
+        clocks = [name for name, kind in (self.spec.time_kinds or {}).items() if kind == TWO_PARTS]
+        return f"{note} Read as hours and minutes: {listed(clocks)}." if clocks else note
 
     def level_suffixes(self) -> Mapping[Node, Sequence[str]]:
         """What each level adds to its factor's name: itself, as in R, unless names would clash.
@@ -148,8 +154,7 @@ class FrameCoding:
         offsets = self.spec.offsets if offset is None or self.spec.offset_as_values else ()
         nodes = [*(v for recipe in recipes for v in recipe.variables), *offsets]
         names = dict.fromkeys(name for node in nodes for name in columns_of(node))
-        table = self.spec.filled(self.spec.read(frame, names, self.levels))
-        frame.check_dates(names.keys() - self.spec.categorical, self.spec.dates)
+        table = self.spec.filled(self.spec.read_new(frame, names, self.levels))
         complete = Screen().complete(table)
         evaluator = Evaluator(complete, self.learned)
         kept = np.asarray(complete.positions, int) - (table.positions[0] if len(table) else 0)

@@ -181,7 +181,8 @@ class MatrixCoding:
                 names = tuple(frame.names[column] for column in chosen)
             rows = frame.rows
             x = np.array([frame.numbers(name) for name in names]).reshape(len(names), len(rows)).T
-            frame.check_dates(names)
+            for name in names:
+                frame.check_new_kind(name)
         x = self.backend.asarray(x)
         Screen(backend=self.backend).scan(
             Table({Argument("the new data", names): x}, rows.positions, rows.index)

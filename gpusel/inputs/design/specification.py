@@ -26,6 +26,7 @@ from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spe
 from gpusel.inputs.frames.frames import Frame, as_frame
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import OFFSET, WEIGHTS, Argument, Key, Labels, Table, codes_key
+from gpusel.inputs.frames.times import NUMBERS, UNRECORDED
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Specification:
     """The columns whose numbers are days."""
     fills: dict[str, float] | None = None
     """With missing="fill", the medians of the `numeric_candidates`, once they are known."""
+    time_kinds: dict[str, str] | None = None
+    """The kind of each of the `dates`, if any. Results that earlier versions stored lack it."""
 
     @property
     def as_written(self) -> frozenset[str]:
@@ -111,14 +114,43 @@ class Specification:
         """Whether all the rows must be summarised before any can be coded."""
         return bool(self.factors or self.learners)
 
-    def read(
-        self, frame: Frame, names: Collection[str], levels: Mapping[Node, Any] | None = None
+    def read(self, frame: Frame, names: Collection[str]) -> Table:
+        """Some columns of the data or of one of its chunks, each as what the formula needs."""
+        table = self._read(frame, names, {})
+        for name, kind in self._kinds(frame, names).items():
+            frame.check_chunk_kind(name, kind)
+        return table
+
+    def read_new(
+        self, frame: Frame, names: Collection[str], levels: Mapping[Node, Sequence[str]]
     ) -> Table:
-        """Some of the columns, each as what the formula needs. `levels` are a fit's."""
+        """Some columns of the rows to predict. `levels` are those of the fit's factors."""
         known: dict[str, list[str]] = {}
-        for factor, own in (levels or {}).items():
+        for factor, own in levels.items():
             for name in columns_of(factor):
                 known.setdefault(name, []).extend(own)
+        table = self._read(frame, names, known)
+        for name, kind in self._kinds(frame, names).items():
+            frame.check_new_kind(name, kind)
+        return table
+
+    def _kinds(self, frame: Frame, names: Collection[str]) -> dict[str, str]:
+        """The fitted kind of those numeric columns that hold times, in the fit or in the frame."""
+        if self.time_kinds is None:  # no kind is known, so any time may stand for any other
+            timed = self.dates.symmetric_difference(frame.dates)
+            fitted = dict.fromkeys(self.dates, UNRECORDED)
+        else:
+            timed = self.dates.union(frame.dates)
+            fitted = self.time_kinds
+        timed -= self.categorical
+        return {name: fitted.get(name, NUMBERS) for name in names if name in timed}
+
+    def _read(
+        self, frame: Frame, names: Collection[str], known: Mapping[str, Sequence[str]]
+    ) -> Table:
+        if self.time_kinds is None:  # the version that stored this read 36:15 as 36 hours
+            for name in self.dates.intersection(names):
+                frame.trust_times(name)
         table = frame.table(names, self.as_written, known)
         for name in self.twofold.intersection(names):
             table.columns[codes_key(name)] = table.columns[name]
@@ -197,6 +229,7 @@ def _specify(
     plain = [responses] if isinstance(responses, Argument) else numeric.intersection(outcomes)
     roles = frozenset([*optional, *aside, WEIGHTS, OFFSET])
     intercept = options.intercept and expansion.intercept
+    dates = frame.dates.intersection(inputs | aside) - categorical
     return Specification(
         terms,
         responses,
@@ -215,7 +248,8 @@ def _specify(
         options.shift,
         frozenset(categorical.intersection(codes)),
         frozenset(twofold - categorical),
-        frozenset(frame.dates.intersection(inputs | aside) - categorical),
+        frozenset(dates),
+        time_kinds={name: frame.kind(name) for name in sorted(dates)} or None,
     )
 
 

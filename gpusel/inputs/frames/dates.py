@@ -7,9 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_DAY = r"\d{4}-\d\d-\d\d"
+DAY = r"\d{4}-\d\d-\d\d"
 _ZONE = r"(?:Z|[-+]\d\d(?::?\d\d)?)"
-_STAMP = rf"{_DAY}(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?{_ZONE}?)?"
+WITH_ZONE = f":.*{_ZONE}$"
+_STAMP = rf"{DAY}(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?{_ZONE}?)?"
 # With one digit and no seconds, 1:20 may as well be a ratio.
 _CLOCK = r"\d\d:[0-5]\d|-?\d+:[0-5]\d:[0-5]\d(?:\.\d+)?"
 ISO = re.compile(f"{_STAMP}|{_CLOCK}", re.ASCII)
@@ -24,6 +25,7 @@ _OTHER_DAYS = (
 )
 DATE_LIKE = re.compile(
     rf"(?:{'|'.join(_OTHER_DAYS)})(?:,?[t :]\d\d?:\d\d.*)?|{_CLOCK}|\d\d?:\d\d(?::\d\d)? ?[ap]m"
+    r"|\d+:[0-5]\d[.,]\d+"  # a stopwatch's 53:05.2
 )
 """What people mean as a date or a time, in lower case, whether or not it can be read."""
 
@@ -41,7 +43,10 @@ def typed_days(cells: pd.Series) -> np.ndarray | None:
 
 
 def iso_days(cells: pa.Array) -> np.ndarray | None:
-    """Text that is all ISO dates, with or without a time, or all times of day; otherwise None."""
+    """Text that is all ISO dates, with or without a time, or all times of day; otherwise None.
+
+    `times.doubts` says whether the text may mean something else.
+    """
     if _all_match(cells, _CLOCK):
         parts = pc.extract_regex(cells, r"(?P<sign>-?)(?P<h>\d+):(?P<m>\d+):?(?P<s>.*)")
         hours, minutes, seconds = (
@@ -52,7 +57,7 @@ def iso_days(cells: pa.Array) -> np.ndarray | None:
     if not _all_match(cells, _STAMP):
         return None
     cells = pc.replace_substring_regex(cells, r"(\.\d{6})\d+", r"\1")
-    zoned = pc.match_substring_regex(cells, f":.*{_ZONE}$")
+    zoned = pc.match_substring_regex(cells, WITH_ZONE)
     try:
         plain = pc.if_else(zoned, None, cells).cast(pa.timestamp("us"))
         moved = pc.if_else(zoned, cells, None).cast(pa.timestamp("us", "UTC"))

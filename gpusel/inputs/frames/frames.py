@@ -10,9 +10,16 @@ import pandas as pd
 import pyarrow as pa
 
 from gpusel.errors import InputError, UnusableColumn, suggest
+from gpusel.inputs.frames import times
 from gpusel.inputs.frames.dates import ISO, iso_days, typed_days
 from gpusel.inputs.frames.table import EXACT_INTEGERS, Labels, Table
-from gpusel.inputs.frames.text import looks_like_dates, looks_numeric, read_numbers
+from gpusel.inputs.frames.text import (
+    days_beyond_doubt,
+    kind_of_text,
+    looks_like_dates,
+    looks_numeric,
+    read_numbers,
+)
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 # Up to here, converting a whole frame is cheaper than asking pandas for each column.
@@ -56,8 +63,7 @@ class Frame:
         if isinstance(data, Mapping | np.ndarray | list | pa.RecordBatch):
             data = to_pandas(data)
         self._cache: dict[str, np.ndarray | Labels] = {}
-        self.dates: set[str] = set()
-        """Those of the columns read so far that hold dates or times."""
+        self._time_kinds: dict[str, str] = {}
         is_pandas = isinstance(data, pd.DataFrame)
         if not is_pandas:
             import narwhals as nw
@@ -79,6 +85,11 @@ class Frame:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def dates(self) -> set[str]:
+        """Those of the columns read so far that hold dates or times."""
+        return set(self._time_kinds)
 
     def check_name(self, name: str) -> None:
         if name not in self._place:
@@ -129,15 +140,36 @@ class Frame:
         }
         return Table(columns, self.rows.positions, self.rows.index)
 
-    def check_dates(self, names: Iterable[str], dates: Container[str] = ()) -> None:
-        """Of these columns of new numbers, just those that held `dates` in the fit may do so."""
-        for name in names:
-            if (name in self.dates) != (name in dates) and not np.isnan(self.numbers(name)).all():
-                kinds = ["plain numbers", "dates or times"]
-                raise InputError(
-                    f"Column {name!r} held {kinds[name in dates]} in the fit, but holds "
-                    f"{kinds[name in self.dates]} in the new data. Give it in the same way."
-                )
+    def kind(self, name: str) -> str:
+        """What the numbers of a column that has been read stand for: one of the `times`' kinds."""
+        return self._time_kinds.get(name, times.NUMBERS)
+
+    def check_new_kind(self, name: str, fitted: str = times.NUMBERS) -> None:
+        """Refuse a column of new rows whose numbers are not on the scale of the fitted ones."""
+        if not times.can_stand_for(self.kind(name), fitted) and self._has_values(name):
+            raise InputError(
+                f"Column {name!r} held {times.DESCRIPTIONS[fitted]} in the fit, but holds "
+                f"{times.DESCRIPTIONS[self.kind(name)]} in the new data. Give it in the same way."
+            )
+
+    def check_chunk_kind(self, name: str, first: str) -> None:
+        """Refuse a column whose kind is not that of the data's first chunk."""
+        if self.kind(name) != first and self._has_values(name):
+            raise UnusableColumn(
+                name,
+                f"holds {times.DESCRIPTIONS[first]} at first, but "
+                f"{times.DESCRIPTIONS[self.kind(name)]} in the chunk that starts at "
+                f"{self.rows.row_name(0)}. Give it in one way throughout.",
+            )
+
+    def trust_times(self, name: str) -> None:
+        """From now on, read a column's ISO text as days in spite of any `times.doubts`."""
+        column = self._column(name)
+        if isinstance(column, Labels) and (days := days_beyond_doubt(column)) is not None:
+            self._cache[name] = days
+
+    def _has_values(self, name: str) -> bool:
+        return not np.isnan(self.numbers(name, coded=True)).all()
 
     def _categories(self, name: str) -> Labels:
         column = self._column(name)
@@ -145,7 +177,7 @@ class Frame:
             return column
         try:  # from the caller's own cells, since float64 may have rounded them
             cells = Frame.cells(self, name)
-            if name in self.dates:
+            if name in self._time_kinds:
                 codes, days = pd.factorize(cells)
                 return Labels.of_codes(codes, [str(day).removesuffix(" 00:00:00") for day in days])
             return Labels.of(cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array)
@@ -159,8 +191,9 @@ class Frame:
             if foreign is not None and (foreign.dtype.is_float() or foreign.dtype.is_integer()):
                 self._cache[name] = foreign.to_numpy()
             else:
-                self._cache[name], dated = _from_pandas(name, Frame.cells(self, name))
-                self.dates.update([name] * dated)
+                self._cache[name], time_kind = _from_pandas(name, Frame.cells(self, name))
+                if time_kind is not None:
+                    self._time_kinds[name] = time_kind
         return self._cache[name]
 
 
@@ -241,33 +274,32 @@ def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
     return data.to_numpy() if is_view else None
 
 
-def _from_pandas(name: str, series: pd.Series) -> tuple[np.ndarray | Labels, bool]:
-    """A column, and whether it holds dates or times."""
+def _from_pandas(name: str, series: pd.Series) -> tuple[np.ndarray | Labels, str | None]:
+    """A column and, if it holds dates or times, their kind."""
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
-        return series.to_numpy(), False
+        return series.to_numpy(), None
     if isinstance(dtype, pd.CategoricalDtype):
-        return Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True), False
+        return Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True), None
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if dtype.kind in "iuf" or kind in _NUMBER_KINDS:
-        return series.to_numpy(np.float64, na_value=np.nan), False
+        return series.to_numpy(np.float64, na_value=np.nan), None
     if dtype.kind == "c" or kind == "complex":
         raise UnusableColumn(name, "holds complex numbers. Give each part its own column.")
-    days = typed_days(series)
+    if (days := typed_days(series)) is not None:
+        return days, times.kind_of_type(series)
     # Times seldom repeat, and so would be slow to read level by level.
-    if (
-        days is None
-        and kind == "string"
-        and len(series) > 1000
-        and ISO.fullmatch(str(series.iat[0]))
-    ):
-        days = iso_days(pa.array(series, from_pandas=True))
-    if days is not None:
-        return days, True
+    if kind == "string" and len(series) > 1000 and ISO.fullmatch(str(series.iat[0])):
+        text = pa.array(series, from_pandas=True)
+        days = iso_days(text)
+        if days is not None and not any(times.doubts(text)):
+            return days, times.kind_of_cell(series.iat[0])
     try:
         labels = Labels.of(series)
     except (TypeError, NotImplementedError) as error:
         raise UnusableColumn(
             name, "holds lists or other containers. Give each value its own column."
         ) from error
-    return labels, looks_like_dates(labels)
+    if not looks_like_dates(labels):
+        return labels, None
+    return labels, times.TIME_OF_DAY if kind == "time" else kind_of_text(labels)

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from gpusel.errors import UnusableColumn
 from gpusel.inputs.frames.dates import DATE_LIKE, ISO, iso_days
 from gpusel.inputs.frames.table import Labels
+from gpusel.inputs.frames.times import doubts, kind_of_cell
 
 MISSING_MARKS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", ".", "-", "?")
 """Among numbers these mean a missing cell, in any case. Among categories they are levels."""
@@ -80,6 +81,24 @@ def looks_like_dates(labels: Labels) -> bool:
     return 0 < len(cells) <= 2 * sum(bool(DATE_LIKE.fullmatch(cell)) for cell in cells)
 
 
+def kind_of_text(labels: Labels) -> str:
+    """The kind of a column that `looks_like_dates`. It is read only if all its cells agree."""
+    cells = _date_cells(labels).drop_null()
+    return kind_of_cell(cells[0].as_py() if len(cells) else "")
+
+
+def days_beyond_doubt(labels: Labels) -> np.ndarray | None:
+    """A column of ISO text as days, for a caller who knows that 36:15 is hours and minutes."""
+    days = iso_days(_date_cells(labels))
+    return None if days is None else np.append(days, np.nan)[labels.codes]
+
+
+def _date_cells(labels: Labels) -> pa.Array:
+    """The levels as ISO spells them, with nulls for those that are missing or unused."""
+    cells = blanked(pa.array(_lower_case(labels), pa.string()))
+    return pc.utf8_upper(pc.if_else(pa.array(labels.counts() > 0), cells, None))
+
+
 def looks_numeric(labels: Labels) -> bool:
     """Whether numbers make up half of a text column's filled cells, or of its distinct ones.
 
@@ -117,17 +136,19 @@ def read_numbers(
 
     if labels.is_logical:
         return labels.truth_values()
-    cells = blanked(pa.array(_lower_case(labels), pa.string()))
     if looks_like_dates(labels):
-        cells = pc.utf8_upper(pc.if_else(labels.counts() > 0, cells, None))
+        cells = _date_cells(labels)
         if (days := iso_days(cells)) is not None:
+            for doubt in doubts(cells):
+                refuse(doubt.cells, "dates or times", doubt.problem, doubt.remedy)
             return np.append(days, np.nan)[labels.codes]
         flags = _flags(pc.invert(pc.match_substring_regex(cells, f"^(?:{ISO.pattern})$")))
         if not flags.any():  # a day that no month has, or times among dates: find the first
             first = bisect_left(range(len(cells)), True, key=lambda j: _fails(cells[: j + 1]))
             flags[first] = True
-        remedy = "Write them as 2021-03-31, 2021-03-31 14:30 or 14:30:00."
+        remedy = "Write them as 2021-03-31, 2021-03-31 14:30 or 14:30:00, and 53 min as 0:53:00."
         refuse(flags, "dates or times", "which is not read as one", remedy)
+    cells = blanked(pa.array(_lower_case(labels), pa.string()))
     words = {mark: _flags(pc.invert(are_numbers(cells, mark))) for mark in _NUMBER}
     decimal = min(words, key=lambda mark: words[mark].sum())
     ambiguous = not any(flags.any() for flags in words.values())
