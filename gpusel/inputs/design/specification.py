@@ -97,6 +97,12 @@ class Specification:
     def _response_nodes(self) -> list[Node]:
         return [] if isinstance(self.responses, Argument) else list(self.responses.values())
 
+    @cached_property
+    def _amounts(self) -> frozenset[str]:
+        """The columns that are responses, weights or offsets, or go into one as numbers."""
+        numeric = set(self.columns) - self.categorical - self.twofold
+        return frozenset(numeric.intersection(self.screen.roles))
+
     @property
     def learned_from(self) -> list[Key]:
         """The columns that the learners read, and the weights, which say what rows count."""
@@ -116,6 +122,8 @@ class Specification:
 
     def read(self, frame: Frame, names: Collection[str]) -> Table:
         """Some columns of the data or of one of its chunks, each as what the formula needs."""
+        for name in self._amounts.intersection(names):
+            frame.refuse_categories(name)
         table = self._read(frame, names, {})
         for name, kind in self._kinds(frame, names).items():
             frame.check_chunk_kind(name, kind)

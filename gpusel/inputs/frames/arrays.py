@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpusel.backend import Array, Backend, on_device
 from gpusel.errors import InputError
-from gpusel.inputs.frames.frames import Frame, is_frame
+from gpusel.inputs.frames.frames import Frame, is_frame, refuse_categories
 
 
 def as_array(name: str, values: Any, backend: Backend) -> Array:
@@ -67,12 +67,16 @@ def as_columns(
     name: str, values: Any, rows: int, backend: Backend, index: pd.Index | None = None
 ) -> Array:
     """An argument with numbers for each of the predictors' rows, as (rows, columns)."""
-    if not is_array(values, backend) and is_frame(values):
+    if is_array(values, backend):
+        array = as_matrix(name, values, backend)
+    elif is_frame(values):
         frame = Frame(values)
         array = np.empty((len(frame), len(frame.names)), order="F")
         for j, column in enumerate(frame.names):
+            frame.refuse_categories(column)
             array[:, j] = frame.numbers(column)
     else:
+        refuse_categories(name, values)
         array = as_matrix(name, values, backend)
     check_length(name, array, rows)
     check_aligned(name, values, index)

@@ -24,6 +24,10 @@ from gpusel.inputs.frames.text import (
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 # Up to here, converting a whole frame is cheaper than asking pandas for each column.
 _MOST_CELLS_AT_ONCE = 1 << 20
+_NOT_AMOUNTS = (
+    "has a categorical type, but a response, weight or offset is a number, and gpusel does not "
+    "classify. If its levels are amounts, give it a numeric type."
+)
 
 
 def is_frame(data: Any) -> bool:
@@ -47,6 +51,41 @@ def is_dask(data: Any) -> bool:
 
 def is_row(data: Any) -> bool:
     return isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values())
+
+
+def refuse_categories(name: str, values: Any) -> None:
+    """For a response, weights or an offset: one column of any library, or a frame of them.
+
+    A categorical type says that 3, 4 and 5 are classes, however much they look like amounts.
+    """
+    if isinstance(values, np.ndarray | list | tuple):
+        return
+    if is_frame(values):
+        frame = as_frame(values)
+        for column in frame.names:
+            frame.refuse_categories(column)
+    elif _is_categorical(values) and not _are_truths(values):
+        raise InputError(f"{name} {_NOT_AMOUNTS}")
+
+
+def _is_categorical(column: Any) -> bool:
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return pa.types.is_dictionary(column.type)
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, pd.ArrowDtype):
+        return pa.types.is_dictionary(dtype.pyarrow_dtype)
+    if dtype is None or isinstance(dtype, np.dtype | pd.api.extensions.ExtensionDtype):
+        return isinstance(dtype, pd.CategoricalDtype)
+    import narwhals as nw
+
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    return isinstance(series, nw.Series) and series.dtype in (nw.Categorical, nw.Enum)
+
+
+def _are_truths(column: Any) -> bool:
+    """Whether a categorical column has only the levels true and false, which count as 1 and 0."""
+    levels = getattr(getattr(column, "dtype", None), "categories", None)
+    return isinstance(levels, pd.Index) and levels.dtype == bool
 
 
 def as_frame(data: Any, start: int = 0) -> "Frame":
@@ -105,6 +144,12 @@ class Frame:
         except InputError:
             return False
         return isinstance(column, Labels) and (column.declared or not looks_numeric(column))
+
+    def refuse_categories(self, name: str) -> None:
+        """For a column that is a response, weights or an offset."""
+        column = self._column(name)
+        if isinstance(column, Labels) and column.declared and not column.is_logical:
+            raise UnusableColumn(name, _NOT_AMOUNTS)
 
     def numbers(self, name: str, coded: bool = False) -> np.ndarray:
         """`coded` says that the caller knows the column for a code, and wants its numbers too."""
@@ -276,6 +321,8 @@ def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
 
 def _from_pandas(name: str, series: pd.Series) -> tuple[np.ndarray | Labels, str | None]:
     """A column and, if it holds dates or times, their kind."""
+    if isinstance(series.dtype, pd.ArrowDtype) and _is_categorical(series):
+        series = from_arrow(pa.table({name: pa.array(series)}))[name]
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         return series.to_numpy(), None
