@@ -14,7 +14,7 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, optional, whole_number
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.repeated import RepeatedRows
-from gpusel.inputs.frames.frames import is_frame, to_pandas
+from gpusel.inputs.frames.frames import is_frame, refuse_categories, to_pandas
 from gpusel.inputs.prepare import make_design
 
 optional("sklearn", "sklearn")
@@ -54,6 +54,7 @@ class _LinearEstimator(BaseEstimator):
     def _validate(self, X: Any, y: Any, many: bool = False) -> tuple[pd.DataFrame, np.ndarray]:
         if self.missing not in ("raise", "fill"):
             raise InputError(f"missing must be 'raise' or 'fill', not {self.missing!r}.")
+        refuse_categories("y", y)
         self._coded = self.missing == "fill" or self.factors is not None or _has_categories(X)
         if self._coded:
             y = validate_data(self, y=y, y_numeric=True, multi_output=many)

@@ -11,7 +11,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.design.matrix import response_names
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.frames.arrays import as_columns, as_matrix, numbered_frame
-from gpusel.inputs.frames.frames import is_dask, is_frame, to_pandas
+from gpusel.inputs.frames.frames import is_dask, is_frame, refuse_categories, to_pandas
 from gpusel.parallel import Pool
 
 Result = TypeVar("Result")
@@ -105,6 +105,7 @@ def name_values(values: dict[str, Any], taken: Container[Any]) -> dict[str, Any]
         if role != "y" and count > 1:
             raise InputError(f"{role} must be one column, but has {count}.")
         like = value._meta if is_dask(value) else value  # of the same kind and names, but empty
+        refuse_categories(role, like)
         plain = response_names(like, count, ()) if role == "y" else [role]
         names = [f"({name})" if name in taken else name for name in plain]
         roles[role] = names if role == "y" else names[0]
