@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.design.summary import with_weight
-from gpusel.inputs.frames.table import Table
+from gpusel.inputs.frames.table import Labels, Table
 
 
 def medians(spec: Specification, table: Table, counts: Any = None) -> dict[str, float]:
@@ -19,7 +19,7 @@ def medians(spec: Specification, table: Table, counts: Any = None) -> dict[str, 
         return {name: float(np.median(x)) if len(x) else 0.0 for name, x in _values(spec, table)}
     fills, counts = {}, counts[np.asarray(table.positions)]
     for name in spec.numeric_candidates:
-        cells = np.asarray(table.columns[name], np.float64)
+        cells = _numbers(table.columns[name])
         values, ranks = _ranked([cells], [counts * ~np.isnan(cells)])
         fills[name] = _middle(values, ranks, ranks[-1])
     return fills
@@ -46,8 +46,12 @@ def _values(spec: Specification, table: Table) -> Any:
     for name in spec.numeric_candidates:
         weights = {key: table.columns[key] for key in [spec.screen.weights] if key}
         own = with_weight(spec, Table({name: table.columns[name], **weights}, table.positions))
-        cells = np.asarray(own.columns[name], np.float64)
+        cells = _numbers(own.columns[name])
         yield name, cells[~np.isnan(cells)]
+
+
+def _numbers(column: np.ndarray | Labels) -> np.ndarray:
+    return column.truth_values() if isinstance(column, Labels) else np.asarray(column, np.float64)
 
 
 def _sketch(spec: Specification, table: Table) -> list[dict[str, Any]]:

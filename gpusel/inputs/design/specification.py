@@ -25,7 +25,16 @@ from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_f
 from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
 from gpusel.inputs.frames.frames import Frame, as_frame
 from gpusel.inputs.frames.screening import Screen
-from gpusel.inputs.frames.table import OFFSET, WEIGHTS, Argument, Key, Labels, Table, codes_key
+from gpusel.inputs.frames.table import (
+    OFFSET,
+    WEIGHTS,
+    Argument,
+    FilledTruths,
+    Key,
+    Labels,
+    Table,
+    codes_key,
+)
 from gpusel.inputs.frames.times import NUMBERS, UNRECORDED
 
 
@@ -60,6 +69,8 @@ class Specification:
     """With missing="fill", the medians of the `numeric_candidates`, once they are known."""
     time_kinds: dict[str, str] | None = None
     """The kind of each of the `dates`, if any. Results that earlier versions stored lack it."""
+    truths: frozenset[str] | None = None
+    """With missing="fill", any columns of true and false that a function may use as numbers."""
 
     @property
     def as_written(self) -> frozenset[str]:
@@ -68,7 +79,9 @@ class Specification:
 
     @property
     def numeric_candidates(self) -> list[str]:
-        return [n for n in self.columns if n not in self.categorical and n not in self.screen.roles]
+        """The candidates' columns that count as numbers, at least in some term."""
+        only_levels = self.categorical.difference(self.truths or ())
+        return [n for n in self.columns if n not in only_levels and n not in self.screen.roles]
 
     @cached_property
     def variables(self) -> list[Node]:
@@ -175,7 +188,9 @@ class Specification:
             return table
         columns: dict[Any, Any] = dict(table.columns)
         for key, column in columns.items():
-            if isinstance(column, Labels) and key not in self.screen.roles:
+            if isinstance(column, Labels) and key in self.fills:
+                columns[key] = FilledTruths.of_labels(column, self.fills[key])
+            elif isinstance(column, Labels) and key not in self.screen.roles:
                 columns[key] = column.filled()
             elif key in self.fills and (gaps := np.isnan(column)).any():
                 columns[key] = np.where(gaps, np.float64(self.fills[key]), column)
@@ -258,7 +273,14 @@ def _specify(
         frozenset(twofold - categorical),
         frozenset(dates),
         time_kinds={name: frame.kind(name) for name in sorted(dates)} or None,
+        truths=_truths(frame, variables, categorical) if options.missing == "fill" else None,
     )
+
+
+def _truths(frame: Frame, variables: list[Node], categorical: set[str]) -> frozenset[str] | None:
+    calls = [variable for variable in variables if isinstance(variable, Call)]
+    arguments = categorical.intersection(_read_by(calls))
+    return frozenset(filter(frame.holds_truths, arguments)) or None
 
 
 def _sides(

@@ -5,13 +5,14 @@ A value is a column of numbers, Labels, a constant, or a tuple of constants.
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.formula.bases import MOST_KNOTS, BSpline, NaturalSpline, Polynomial
-from gpusel.inputs.frames.table import Labels, check_code
+from gpusel.inputs.frames.table import MISSING, Labels, check_code
 
 
 def as_numbers(value: Any) -> Any:
@@ -77,7 +78,9 @@ def _among(x: Any, values: Any) -> Labels:
 
 def _equal(left: Any, right: Any) -> Labels:
     left, right = (left, right) if is_column(left) else (right, left)
-    if isinstance(right, str) or (isinstance(left, Labels) and not left.is_logical):
+    # A filled gap is a level of its own, which is neither TRUE nor FALSE.
+    names_level = isinstance(right, str) or (isinstance(right, bool) and isinstance(left, Labels))
+    if names_level or (isinstance(left, Labels) and not left.is_logical):
         if not isinstance(right, Labels):
             return _among(left, right)
         sides = (np.array(side.levels, object)[side.codes] for side in (left, right))
@@ -92,6 +95,8 @@ def _factor(x: Any, levels: Any = None) -> Labels:
     if levels is None:
         return labels
     wanted = Labels.of_constants(levels)
+    if MISSING in labels.levels and MISSING not in wanted.levels:  # the gaps have been filled
+        wanted = replace(wanted, levels=(*wanted.levels, MISSING))
     codes = labels.match(wanted.levels, wanted.numeric)
     if (codes < 0).any():
         raise InputError(f"the levels lack {labels.levels[labels.codes[codes.argmin()]]!r}.")

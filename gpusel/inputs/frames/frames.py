@@ -145,6 +145,11 @@ class Frame:
             return False
         return isinstance(column, Labels) and (column.declared or not looks_numeric(column))
 
+    def holds_truths(self, name: str) -> bool:
+        """For a column that `holds_categories`."""
+        column = self._column(name)
+        return isinstance(column, Labels) and column.is_logical
+
     def refuse_categories(self, name: str) -> None:
         """For a column that is a response, weights or an offset."""
         column = self._column(name)

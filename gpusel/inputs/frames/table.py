@@ -1,7 +1,7 @@
 """The Table: the columns that a design reads, as plain arrays, before any coding."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from numbers import Integral, Real
 from typing import Any, NamedTuple, TypeAlias
@@ -137,6 +137,29 @@ class Labels:
 
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+
+
+@dataclass(frozen=True)
+class FilledTruths(Labels):
+    """True and false with the level MISSING, which counts as `fill` where numbers are needed."""
+
+    fill: float = 0.0
+
+    @classmethod
+    def of_labels(cls, labels: Labels, fill: float) -> "FilledTruths":
+        filled = labels.filled()
+        return cls(filled.codes, filled.levels, filled.declared, filled.numeric, fill)
+
+    @property
+    def is_logical(self) -> bool:
+        return set(self.levels) <= {*LOGICAL, MISSING}
+
+    def truth_values(self) -> np.ndarray:
+        values = {"FALSE": 0.0, "TRUE": 1.0, MISSING: self.fill}
+        return np.array([values[level] for level in self.levels])[self.codes]
+
+    def __getitem__(self, rows: Any) -> "FilledTruths":
+        return replace(self, codes=self.codes[rows])
 
 
 class Argument(NamedTuple):
