@@ -171,7 +171,7 @@ KINDS = {
     "plan": Kind(
         "gpusel.inputs.design.specification:Specification",
         "terms responses offsets columns categorical unnamed choices screen intercept hierarchy "
-        "all_levels offset_as_values shift codes twofold dates fills time_kinds",
+        "all_levels offset_as_values shift codes twofold dates fills time_kinds truths",
     ),
     "choices": Kind(
         "gpusel.inputs.design.choices:Choices", "include exclude groups conflicts max_vif"
