@@ -392,6 +392,25 @@ def test_what_is_no_date_stays_a_factor(levels):
 ZONES = np.resize(["1.1", "1.10", "02", "2"], N)
 
 
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda zone: {"include": zone},
+        lambda zone: {"include": f"b:{zone}"},
+        lambda zone: {"exclude": [zone, f"{zone}:b"]},
+        lambda zone: {"groups": [["a", zone]]},
+        lambda zone: {"conflicts": ["a", zone]},
+    ],
+)
+def test_a_column_of_codes_may_be_named_as_it_is_printed(choose):
+    def models(**keywords):
+        data = BASE.assign(zone=np.arange(N) % 3)
+        found = gpusel.best_subsets("y ~ a + zone * b", data, factors="zone", nbest=9, **keywords)
+        return found.table.terms.tolist()
+
+    assert models(**choose("factor(zone)")) == models(**choose("zone")) != models()
+
+
 def test_factors_are_taken_as_written(csv, tmp_path):
     path, model = csv(BASE.assign(zone=ZONES)), tmp_path / "model"
     _, rss, fitted = least_squares(BASE.a, BASE.b, BASE.c, dummies(ZONES))

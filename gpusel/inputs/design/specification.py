@@ -12,7 +12,7 @@ The steps work alike on one frame and on the chunks of a stream:
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -227,13 +227,14 @@ def _specify(
     _check_variables(frame, expansion, outcomes, offsets)
 
     terms = _named(expansion.terms)
-    choices = read_choices(list(terms), options, lambda name: _respelled(name, terms, frame))
+    codes = as_names(options.factors)
+    choices = read_choices(list(terms), options, partial(_respelled, terms, codes, frame))
     terms = {name: term for name, term in terms.items() if name not in choices.exclude}
     variables = list(dict.fromkeys(variable for term in terms.values() for variable in term))
     inputs = _read_by(variables)
     declared, twofold = declared_columns([*variables, *outcomes, *offsets, *as_names(weights)])
     numeric = {node for node in (*outcomes, *offsets, weights) if isinstance(node, str)}
-    for name in (codes := as_names(options.factors)):
+    for name in codes:
         frame.check_name(name)
         if name in numeric:
             raise InputError(
@@ -335,9 +336,15 @@ def _named(terms: list[Product]) -> dict[str, Product]:
     }
 
 
-def _respelled(name: str, terms: dict[str, Product], frame: Frame) -> str | None:
+def _respelled(terms: dict[str, Product], codes: list[str], frame: Frame, name: str) -> str | None:
+    """The term that another spelling means: b:a is a:b, and factor(race) is race among `codes`."""
     try:
         (meant,) = Expansion(parse(name, frame)).terms
     except ValueError:
         return None
-    return next((other for other, term in terms.items() if set(term) == set(meant)), None)
+    printed: dict[Node, Node] = {Call("factor", (code,)): code for code in codes}
+    for variables in (set(meant), {printed.get(variable, variable) for variable in meant}):
+        for other, term in terms.items():
+            if set(term) == variables:
+                return other
+    return None
