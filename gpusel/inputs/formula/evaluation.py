@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.errors import InputError, suggest
+from gpusel.errors import InputError, listed
 from gpusel.inputs.formula.functions import (
     BASES,
     DECLARATIONS,
@@ -118,14 +118,22 @@ def check_calls(variable: Node, *, basis: bool = True) -> None:
         if node.function in BASES and (node is not variable or not basis):
             raise InputError(f"{spell(node)} gives several columns, so it can only be a term.")
         if node.function not in FUNCTIONS and node.function not in LEARNERS:
-            names = sorted(name for name in (*FUNCTIONS, *LEARNERS) if name[0].isalpha())
-            meant = _OTHER_SPELLINGS.get(node.function, node.function.removeprefix("np."))
-            raise InputError(
-                f"A formula cannot call {node.function!r}. {suggest(meant, names, len(names))} "
-                "Or else add the values to the data as a column."
-            )
+            raise _unknown_function(node.function)
     if not columns_of(variable):
         raise InputError(f"{spell(variable)} uses no column, so it cannot be a variable.")
+
+
+def _unknown_function(name: str) -> InputError:
+    """A name that is merely close is no hint: lag and logit are not misspellings of log."""
+    known = sorted(other for other in (*FUNCTIONS, *LEARNERS) if other[0].isalpha())
+    meant = _OTHER_SPELLINGS.get(name, name.removeprefix("np.")).casefold()
+    for other in known:
+        if other.casefold() == meant:
+            return InputError(f"A formula cannot call {name!r}. Did you mean {other!r}?")
+    return InputError(
+        f"A formula cannot call {name!r}. Compute its values first, and add them to the data as a "
+        f"column. A formula can call {listed(known, len(known))}."
+    )
 
 
 def learns(variable: Node) -> bool:
