@@ -272,3 +272,12 @@ def test_an_irregular_line_deep_in_a_file_loses_and_repeats_no_row(tmp_path):
     path.write_bytes(path.read_bytes() + b"1,\xe9\n")
     with pytest.raises(InputError, match="encoding="):
         read_table(path)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("options", [{}, {"header": False}])
+def test_an_arff_file_is_named_for_what_it_is(pack, options):
+    declarations = "% Trials, 1990\n\n@RELATION t\n@attribute x real\n@attribute y real\n@data\n"
+    content = pack((declarations + "1,2\n2,4.5\n3,6\n" * 5).encode())
+    with pytest.raises(InputError, match=r"ARFF format.*Convert it to CSV"):
+        read_table(io.BytesIO(content), **options)

@@ -38,6 +38,7 @@ class Delimited:
         self.source, self.encoding = source, source.encoding or encoding or "utf-8"
         with self._lines(given.skip or 0) as lines:
             head = _first_lines(lines)
+        _refuse_arff(head, source.name)
         self.sep = _given_separator(sep) if sep is not None else _separator(head)
         records, again = tee(_records(head, self.sep, given.skip or 0))
         sample = first_rows(records)
@@ -128,6 +129,16 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
         if len(head) > 20 and size > 1 << 16 and not line.isspace():
             break
     return head
+
+
+def _refuse_arff(head: list[str], name: str) -> None:
+    """Its declarations would pass for titles, and the columns would lose their names and types."""
+    first = next((line for line in map(str.strip, head) if line and line[0] != "%"), "")
+    if re.match(r"@relation\s", first, re.IGNORECASE):
+        raise InputError(
+            f"{name} is in Weka's ARFF format, which gpusel does not read. Convert it to CSV, "
+            "with the columns' names in the first line."
+        )
 
 
 def _records(
