@@ -16,6 +16,7 @@ from typing import Any
 import typer
 
 from gpusel.cli.options import OptionGroup
+from gpusel.cli.paths import check_paths
 from gpusel.errors import LIST_OF_NAMES, InputError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
@@ -39,6 +40,7 @@ def register(app: typer.Typer, function: Callable[..., None]) -> None:
 
     def run(**values: Any) -> None:
         with _plain_messages(flat), ExitStack() as stack:
+            check_paths(values)
             arguments = {name: values[name] for name in own if name not in groups}
             for name, group in groups.items():
                 options = group(**{member: values[member] for member in members[name]})

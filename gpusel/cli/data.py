@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from typer import Argument, Option, echo
 
 from gpusel.cli.options import OptionGroup, number_or_name, option
-from gpusel.cli.output import Format, Output, check_target
+from gpusel.cli.output import Format, Output
 from gpusel.errors import InputError, Interrupted, listed
 
 Result = TypeVar("Result")
@@ -99,14 +99,10 @@ class Data(Input):
     def check(self, values: Mapping[str, Any]) -> None:
         if self.response is not None and self.formula is not None:
             raise InputError("Give --response or --formula, not both.")
-        check_target("--save", self.save, self.file)
         chosen = Output(values.get("format"), values.get("output")).chosen_format()
         self._notes_apart = chosen in (Format.csv, Format.json)
         if self.save_rows and self.save is None:
             raise InputError("--save-rows needs --save FILE.")
-        others = [path.resolve() for path in map(values.get, ("output", "plot")) if path]
-        if self.save is not None and self.save.resolve() in others:
-            raise InputError("--save names the same file as --output or --plot. Give it its own.")
 
     def apply(
         self,

@@ -19,7 +19,9 @@ from gpusel.errors import InputError, listed
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_NOT_TEXT = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".pdf", ".png")
+_TEXT_ENDINGS = (".csv", ".json", ".txt", ".text", ".out", ".log", ".dat", ".tmp")
+# The endings of run.1 and of mktemp's tmp.k3J9xQp2Lm promise no format.
+_NAMES_A_FORMAT = re.compile(r"\.(?!\d+$)[a-z0-9]{1,8}")
 _IMAGES = (".png", ".svg", ".pdf", ".eps", ".tif", ".tiff", ".jpg", ".jpeg")
 # A printout is all that the user gets, and a pager or a file can hold a long one.
 _MOST_ROWS = 10_000
@@ -42,9 +44,12 @@ class Output(OptionGroup):
     ] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
-        check_target("--output", self.output, values.get("file"))
-        if self.output is not None and self.output.suffix.lower() in _NOT_TEXT:
-            raise InputError("--output writes text. End its name in .csv, .json or .txt.")
+        ending = "" if self.output is None else self.output.suffix.lower()
+        if _NAMES_A_FORMAT.fullmatch(ending) and ending not in _TEXT_ENDINGS:
+            raise InputError(
+                f"--output writes text, and cannot make a {ending} file. End its name in .csv, "
+                ".json or .txt."
+            )
 
     def chosen_format(self) -> str | None:
         return self.format or (self.output.suffix.lower().lstrip(".") if self.output else None)
@@ -108,7 +113,6 @@ class OnePlot(OptionGroup):
     plot: Annotated[Path | None, option("FILE", "Also draw a plot: .png, .svg or .pdf.")] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
-        check_target("--plot", self.plot, values.get("file"))
         if self.plot is not None and self.plot.suffix.lower() not in _IMAGES:
             raise InputError(f"The name given to --plot must end in one of {listed(_IMAGES)}.")
 
@@ -134,15 +138,6 @@ class Plot(OnePlot):
         if self.plot is None and self.plot_kind is not None:
             raise InputError("--plot-kind needs --plot FILE.")
         super().check(values)
-
-
-def check_target(flag: str, path: Path | None, source: str | None) -> None:
-    if path is None:
-        return
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"{flag} needs a file in a folder that exists, not {str(path)!r}.")
-    if source and path.is_file() and Path(source).is_file() and path.samefile(source):
-        raise InputError(f"{flag} would overwrite the data in {source!r}. Give another name.")
 
 
 def attributes(result: Any, *names: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typer import Argument, Option
 import gpusel
 from gpusel.cli.data import Input, split_names
 from gpusel.cli.options import OptionGroup, number_or_name, option
-from gpusel.cli.output import Output, check_target, plain, to_csv
+from gpusel.cli.output import Output, plain, to_csv
 from gpusel.errors import InputError, listed
 
 # The coded columns of the rows that are predicted at once.
@@ -106,7 +106,6 @@ def predict(
       gpusel predict price.gpusel test.csv
       gpusel predict price.gpusel test.csv --interval prediction --keep id -o prices.csv
     """
-    check_target("--output", output.output, model)
     if level is not None and interval is None:
         raise InputError("--level needs --interval.")
     if weights is not None and interval != "prediction":
