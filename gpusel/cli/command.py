@@ -9,11 +9,13 @@ import ast
 import inspect
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from gpusel.cli.options import OptionGroup
 from gpusel.cli.paths import check_paths
@@ -26,6 +28,21 @@ _KEYWORD = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
     rf"""|\b(?P<name>[a-z_0-9]+)=(?P<value>{LIST_OF_NAMES}|'[^']*'|"[^"]*"|True|False|)"""
 )
+
+
+class _Command(TyperCommand):
+    """It refuses to repeat an option of one value, of which Typer would keep only the last."""
+
+    # The context's class is click's in some versions of Typer, and private in others.
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, occurrences = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)  # first, so that --help always answers
+        for option, count in Counter(occurrences).items():
+            if count > 1 and not option.multiple:
+                flags = " or ".join([*option.opts, *option.secondary_opts])
+                typer.echo(f"Error: {flags} is given {count} times. Give it once.", err=True)
+                raise typer.Exit(BAD_INPUT)
+        return rest
 
 
 def register(app: typer.Typer, function: Callable[..., None]) -> None:
@@ -54,7 +71,8 @@ def register(app: typer.Typer, function: Callable[..., None]) -> None:
     run.__signature__ = inspect.Signature([flat[name] for name in names])  # type: ignore[attr-defined]
     run.__annotations__ = {name: option.annotation for name, option in flat.items()}
     text = re.sub(r"(?m)^Examples?:", "\b\n\\g<0>", inspect.getdoc(function) or "")
-    app.command(function.__name__.rstrip("_").replace("_", "-"), help=text)(run)
+    command_name = function.__name__.rstrip("_").replace("_", "-")
+    app.command(command_name, cls=_Command, help=text)(run)
 
 
 def _is_group(annotation: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 _EXAMPLE = "example:"
 _READING = ("sep", "decimal", "encoding", "skip", "header", "names", "sheet")
+_NOT_KEYWORDS = ("file", "response", "formula", "save", "save_rows", "time", "series")
 
 
 @dataclass(kw_only=True)
@@ -44,7 +45,9 @@ class Input(OptionGroup):
             show_default=False,
         ),
     ] = None
-    names: Annotated[str | None, option("A,B", "The names, for a file without a header.")] = None
+    names: Annotated[list[str] | None, option("A,B", "The names, for a file without a header.")] = (
+        None
+    )
     sheet: Annotated[str | None, option("NAME", "The worksheet, by name or number.")] = None
 
     def open(self) -> Any:
@@ -60,7 +63,7 @@ class Input(OptionGroup):
             raise InputError("FILE is -, but nothing is piped to standard input.")
         reading = {name: value for name, value in self.keywords().items() if name in _READING}
         if self.names is not None:
-            reading["names"] = [name.strip() for name in self.names.split(",")]
+            reading["names"] = [name.strip() for name in ",".join(self.names).split(",")]
         return read_chunks(sys.stdin.buffer if self.file == "-" else self.file, **reading)
 
 
@@ -69,7 +72,7 @@ class Data(Input):
     """The table, what to fit to it, and where to save the result."""
 
     response: Annotated[
-        str | None,
+        list[str] | None,
         option("NAME", "The column to explain by all the others.", "--response", "-y"),
     ] = None
     formula: Annotated[
@@ -83,6 +86,12 @@ class Data(Input):
     ] = None
     ar1: Annotated[
         str | None, option("X|estimate", "Or the correlation of neighbouring rows' errors.")
+    ] = None
+    time: Annotated[
+        str | None, option("NAME", "For --ar1 or --lags: the column that orders the rows.")
+    ] = None
+    series: Annotated[
+        str | None, option("NAME", "For --ar1 or --lags: the column that tells the series apart.")
     ] = None
     intercept: Annotated[bool, Option(help="Every model has an intercept.")] = True
     factors: Annotated[list[str] | None, option("A,B", "Columns of codes, as written.")] = None
@@ -99,47 +108,43 @@ class Data(Input):
     def check(self, values: Mapping[str, Any]) -> None:
         if self.response is not None and self.formula is not None:
             raise InputError("Give --response or --formula, not both.")
+        if self.ordering() and self.ar1 is None and values.get("lags") is None:
+            users = "--ar1 or --lags" if "lags" in values else "--ar1"
+            raise InputError(f"--{min(self.ordering())} needs {users}.")
         chosen = Output(values.get("format"), values.get("output")).chosen_format()
         self._notes_apart = chosen in (Format.csv, Format.json)
         if self.save_rows and self.save is None:
             raise InputError("--save-rows needs --save FILE.")
+
+    def ordering(self) -> dict[str, str]:
+        """Those of the keywords `time` and `series` that are given."""
+        named = {"time": self.time, "series": self.series}
+        return {keyword: column for keyword, column in named.items() if column is not None}
 
     def apply(
         self,
         function: Callable[..., Result],
         *groups: OptionGroup,
         interrupted: Callable[[Any], None] = lambda found: None,
-        whole: bool = False,
         **more: Any,
     ) -> Result:
         """Call a public function on this data, with the groups' keywords and `more`.
 
         The result is saved before it is printed, so that a closed pipe cannot lose it. After
-        Ctrl-C, `interrupted` writes the best models found until then. With `whole`, no file is
-        streamed.
+        Ctrl-C, `interrupted` writes the best models found until then.
         """
         table = self.open()
-        if not self.file.startswith(_EXAMPLE) and (whole or not table.is_large()):
+        # The columns of clusters, times and series are looked up in the whole table.
+        has_labels = "cluster" in more or bool(self.ordering())
+        if not self.file.startswith(_EXAMPLE) and (has_labels or not table.is_large()):
             table = table.whole()
         columns = table.names
-        keywords = {
-            name: value for group in (self, *groups) for name, value in group.keywords().items()
-        }
-        for name in ("file", "response", "formula", "save", "save_rows", *_READING):
-            keywords.pop(name, None)
-        for name in keywords.keys() & {"include", "exclude", "factors"}:
-            keywords[name] = [
-                term for text in keywords[name] for term in split_names(text, columns)
-            ]
-        if "ar1" in keywords:
-            keywords["ar1"] = number_or_name(keywords["ar1"])
-        if "conflicts" in keywords:
-            keywords["conflicts"] = [split_names(text, columns) for text in keywords["conflicts"]]
-        if "groups" in keywords:
-            keywords["groups"] = _groups(keywords["groups"], columns)
+        keywords = self._library_keywords(groups, more, columns)
+        if has_labels:
+            table.reserve([*keywords.get("cluster", ()), *self.ordering().values()])
         given = (table, self._response(columns)) if self.formula is None else (self.formula, table)
         try:
-            result = function(*given, **keywords, **more)
+            result = function(*given, **keywords)
         except Interrupted as stop:
             self.store(stop.selection)
             interrupted(stop.selection)
@@ -149,13 +154,34 @@ class Data(Input):
             echo(f"Note: {note}", err=True)
         return result
 
+    def _library_keywords(
+        self, groups: Sequence[OptionGroup], more: Mapping[str, Any], columns: list[str]
+    ) -> dict[str, Any]:
+        """The options as the library takes them, with their lists of names split."""
+        keywords = {
+            name: value for group in (self, *groups) for name, value in group.keywords().items()
+        }
+        for name in (*_NOT_KEYWORDS, *_READING):
+            keywords.pop(name, None)
+        keywords.update(more)
+        for name in keywords.keys() & {"include", "exclude", "factors", "cluster"}:
+            keywords[name] = _all_names(keywords[name], columns)
+        if "ar1" in keywords:
+            keywords["ar1"] = number_or_name(keywords["ar1"])
+            keywords.update(self.ordering())
+        if "conflicts" in keywords:
+            keywords["conflicts"] = [split_names(text, columns) for text in keywords["conflicts"]]
+        if "groups" in keywords:
+            keywords["groups"] = _groups(keywords["groups"], columns)
+        return keywords
+
     def store(self, result: Any) -> None:
         if self.save is not None:
             result.save(self.save, self.save_rows)
 
     def _response(self, columns: list[str]) -> str | list[str]:
         if self.response is not None:
-            names = split_names(self.response, columns)
+            names = _all_names(self.response, columns)
             return names[0] if len(names) == 1 else names
         if self.file.startswith(_EXAMPLE):
             from gpusel.inputs.examples import RESPONSES
@@ -179,6 +205,11 @@ def split_names(text: str, columns: Collection[str]) -> list[str]:
         else:
             names[-1] += piece
     return [name.strip() for name in names if name.strip()]
+
+
+def _all_names(texts: list[str], columns: Collection[str]) -> list[str]:
+    """The names in every use of an option, each once."""
+    return list(dict.fromkeys(name for text in texts for name in split_names(text, columns)))
 
 
 def _groups(texts: list[str], columns: Collection[str]) -> list[list[str]] | dict[str, list[str]]:

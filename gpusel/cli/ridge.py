@@ -41,9 +41,11 @@ class Shrinkage(OptionGroup):
         ),
     ] = "auto"
     scale: Annotated[bool, Option(help="Penalise the columns scaled to unit length.")] = True
-    grid: Annotated[str | None, option("K1,K2", "The values of k in the path and plots.")] = None
+    grid: Annotated[list[str] | None, option("K1,K2", "The values of k in the path and plots.")] = (
+        None
+    )
     vif_limit: Annotated[float, option("X", "The largest VIF that the rule vif allows.")] = 10.0
-    A: Annotated[str | None, option("A1,A2", "The diagonal of A in double_h.", "--A")] = None
+    A: Annotated[list[str] | None, option("A1,A2", "The diagonal of A in double_h.", "--A")] = None
     h1: Annotated[float | None, option("X", "h1 in double_h; by default the rank.")] = None
     h2: Annotated[float, option("X", "h2 in double_h.")] = 1.0
     folds: Annotated[
@@ -54,7 +56,8 @@ class Shrinkage(OptionGroup):
     def keywords(self) -> dict[str, Any]:
         keywords = {**super().keywords(), "k": number_or_name(self.k)}
         for name in keywords.keys() & {"grid", "A"}:
-            keywords[name] = [number_or_name(text) for text in keywords[name].split(",")]
+            texts = ",".join(keywords[name]).split(",")
+            keywords[name] = [number_or_name(text) for text in texts]
         if "folds" in keywords and self.folds.isdecimal():
             keywords["folds"] = int(self.folds)
         return keywords

@@ -63,7 +63,9 @@ def best(
     criterion: Criterion = "auto",
     sigma2: Sigma2 = None,
     robust: Annotated[str | None, option("HC0..HC3", "Give robust standard errors.")] = None,
-    cluster: Annotated[str | None, option("NAME", "The column of their clusters.")] = None,
+    cluster: Annotated[
+        list[str] | None, option("NAME", "The column of their clusters. Repeat it for two ways.")
+    ] = None,
     lags: Annotated[int | None, option("N", "Or Newey and West's, to this lag.")] = None,
     selective: Annotated[
         bool, Option("--selective", help="Give p-values and intervals that allow for the search.")
@@ -94,16 +96,20 @@ def best(
         raise InputError("--average needs --within. gpusel average weighs all the models.")
     if within is not None:
         settings |= {"within": within, "interrupted": partial(write_selection, output)}
-    if cluster is not None and data.formula is None:
-        data.exclude = [*(data.exclude or ()), cluster]
+    if cluster is not None:
+        settings["cluster"] = cluster  # `apply` splits the names, and keeps them from the dot
 
-    def search(*given: Any, **keywords: Any) -> Any:
+    def search(*given: Any, cluster: list[str] | None = None, **keywords: Any) -> Any:
         fit = gpusel.best_model(*given, **keywords)
         if average:
             return fit.selection.average()
-        return fit if usual else fit.robust(robust, cluster=cluster, lags=lags)
+        if usual:
+            return fit
+        clusters = cluster[0] if cluster and len(cluster) == 1 else cluster
+        ordering = {} if lags is None else data.ordering()
+        return fit.robust(robust, cluster=clusters, lags=lags, **ordering)
 
-    fit = data.apply(search, candidates, limits, machine, whole=cluster is not None, **settings)
+    fit = data.apply(search, candidates, limits, machine, **settings)
     if average:
         write_average(output, fit)
     elif within is not None:

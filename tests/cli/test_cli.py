@@ -174,6 +174,13 @@ def test_stability_with_its_plot(folder):
         ("best example:hald -o nowhere/a.csv", "folder that exists"),
         ("best example:hald -o a.xlsx", "writes text"),
         ("best example:hald --scheduler 127.0.0.1:port", "No Dask scheduler"),
+        ("best example:hald --criterion aic --criterion=bic", "--criterion is given 2 times"),
+        ("best example:hald -o a.txt --output b.txt", "--output or -o is given 2 times"),
+        ("ridge example:hald --intercept --no-intercept", "--no-intercept is given 2 times"),
+        ("best example:hald -y x1 -y y", "2 responses"),
+        ("best example:hald --time x1", "--time needs --ar1 or --lags"),
+        ("ridge example:hald --series x1", "--series needs --ar1"),
+        ("best example:hald --cluster x5", "no column 'x5'"),
         ("best example:hald --plot a.doc", "'.png'"),
         ("subsets example:hald --groups a=x1,x2 --groups a=x3,x4", "same name"),
     ],
@@ -182,6 +189,40 @@ def test_bad_input_gives_one_message_and_status_2(line, message):
     result = run(line)
     assert (result.exit_code, result.stdout) == (2, "")
     assert re.fullmatch(f"Error: .*{message}.*\n", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("command", "option"),
+    [
+        ("subsets example:hald", "--nbest 1"),
+        ("all example:hald", "--max-size 1"),
+        ("average example:hald", "--seed 1"),
+        ("batch example:hald", "--fit best"),
+        ("cross-validate example:hald", "--folds 3"),
+        ("stability example:hald", "--resamples 3"),
+        ("predict m.gpusel swiss.csv", "--level 0.9"),
+        ("crosscheck example:hald", "--nbest 1"),
+        ("doctor", "--backend numpy"),
+    ],
+)
+def test_every_command_refuses_a_repeated_option(command, option):
+    result = run(f"{command} {option} {option}")
+    message = f"Error: {option.split()[0]} is given 2 times. Give it once.\n"
+    assert (result.exit_code, result.stdout, result.stderr) == (2, "", message)
+
+
+@pytest.mark.parametrize(
+    ("command", "option", "first", "second"),
+    [
+        ("batch example:hald", "-y", "x1", "y"),
+        ("ridge example:hald --show path", "--grid", "0.1,0.2", "0.3"),
+        ("ridge example:hald --k double_h", "--A", "1,2", "3,4"),
+        ("best swiss.csv --header -y a", "--names", "a,b,c", "d,e,f"),
+    ],
+)
+def test_repeated_lists_add_up(command, option, first, second):
+    repeated = record(f"{command} {option} {first} {option} {second}")
+    assert repeated == record(f"{command} {option} {first},{second}")
 
 
 def test_advice_is_spelt_as_options(monkeypatch):

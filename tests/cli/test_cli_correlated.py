@@ -39,6 +39,7 @@ def table(line):
         ("--exclude firm --ar1 estimate", {"ar1": "estimate"}, {}),
         ("--exclude firm --lags 0", {}, {"lags": 0}),
         ("--cluster firm", {}, {"cluster": "firm"}),
+        ("--cluster firm --exclude firm", {}, {"cluster": "firm"}),
     ],
 )
 def test_best_gives_and_saves_pythons_table(options, keywords, robust):
@@ -49,6 +50,45 @@ def test_best_gives_and_saves_pythons_table(options, keywords, robust):
     record = json.loads(run(f"best d.csv -y y {options} --format json").stdout)
     assert record["ar1"] == pytest.approx(fit.ar1)
     assert record["durbin_watson"] == pytest.approx(fit.durbin_watson)
+
+
+@pytest.mark.parametrize(
+    ("formula", "terms"),
+    [("y ~ .", "a b c"), ("y ~ . - firm", "a b c"), ("y ~ . + firm", "a b c firm")],
+)
+def test_the_dot_leaves_the_clusters_out(formula, terms):
+    found = table(f"best d.csv --formula '{formula}' --cluster firm --criterion 0")
+    assert found.index.tolist() == ["Intercept", *terms.split()]
+
+
+@pytest.mark.parametrize(
+    ("options", "for_search", "for_errors"),
+    [
+        ("--cluster firm --cluster c", {}, {"cluster": ["firm", "c"]}),
+        ("--cluster firm,c", {}, {"cluster": ["firm", "c"]}),
+        ("--lags 2 --time c --series firm", {}, {"lags": 2, "time": "c", "series": "firm"}),
+        ("--ar1 0.5 --time c --series firm", {"time": "c", "series": "firm"}, {}),
+        ("--ar1 0.5 --time c --cluster firm", {"time": "c"}, {"cluster": "firm"}),
+    ],
+)
+def test_labels_reach_the_library_and_are_no_candidates(
+    monkeypatch, options, for_search, for_errors
+):
+    seen = {"search": {}, "errors": {}}
+
+    def search(*given, best_model=gpusel.best_model, **keywords):
+        seen["search"] = {key: keywords.pop(key) for key in ("time", "series") if key in keywords}
+        return best_model(*given, **keywords)
+
+    def robust(fit, kind, **keywords):
+        seen["errors"] = {key: value for key, value in keywords.items() if value is not None}
+        return fit
+
+    monkeypatch.setattr(gpusel, "best_model", search)
+    monkeypatch.setattr(gpusel.Fit, "robust", robust)
+    found = table(f"best d.csv -y y --criterion 0 {options}")
+    assert found.index.tolist() == ["Intercept", "a", "b"]
+    assert seen == {"search": for_search, "errors": for_errors}
 
 
 def test_ridge_and_criteria():

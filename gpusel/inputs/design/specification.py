@@ -11,7 +11,7 @@ The steps work alike on one frame and on the chunks of a stream:
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -221,12 +221,16 @@ def _specify(
     expansion = Expansion(right)
     offsets = [*expansion.offsets, *[options.offset] * isinstance(options.offset, str)]
     aside = _read_by([*outcomes, *offsets, *as_names(weights)])
+    reserved = {*as_names(options.reserve), *frame.reserved}
     if expansion.has_dot:
-        reserved = {*aside, *as_names(options.reserve)}
-        expansion = Expansion(right, [name for name in frame.names if name not in reserved])
+        taken = reserved.union(aside)
+        expansion = Expansion(right, [name for name in frame.names if name not in taken])
     _check_variables(frame, expansion, outcomes, offsets)
 
     terms = _named(expansion.terms)
+    if already_out := reserved.difference(terms):  # to exclude these as well is no mistake
+        exclude = [name for name in as_names(options.exclude) if name not in already_out]
+        options = replace(options, exclude=exclude)
     codes = as_names(options.factors)
     choices = read_choices(list(terms), options, partial(_respelled, terms, codes, frame))
     terms = {name: term for name, term in terms.items() if name not in choices.exclude}

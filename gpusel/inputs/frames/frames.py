@@ -103,6 +103,8 @@ class Frame:
             data = to_pandas(data)
         self._cache: dict[str, np.ndarray | Labels] = {}
         self._time_kinds: dict[str, str] = {}
+        self.reserved: list[str] = []
+        """The columns that are no candidates under the dot, whichever function gets this frame."""
         is_pandas = isinstance(data, pd.DataFrame)
         if not is_pandas:
             import narwhals as nw
@@ -135,6 +137,12 @@ class Frame:
             raise InputError(f"The data has no column {name!r}. {suggest(name, self.names)}")
         if name in self._repeated:
             raise InputError(f"The column name {name!r} is a duplicate. Give each its own name.")
+
+    def reserve(self, names: Iterable[str]) -> None:
+        """Set columns aside for a use after the search, such as clustering."""
+        for name in names:
+            self.check_name(name)
+            self.reserved.append(name)
 
     def holds_categories(self, name: str) -> bool:
         """False also for a column that cannot be read at all, which is refused later."""
