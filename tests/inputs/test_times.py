@@ -114,6 +114,14 @@ def test_new_times_give_the_right_value_or_an_error(fitted, tmp_path):
     assert fit.predict({"t": [None]}).isna().all()
 
 
+def test_new_times_may_be_categorical():
+    new = {"t": pd.Categorical(STAMPS)}
+    assert hourly(STAMPS).predict(new).to_numpy() == approx(HOURS)
+    for other in ("numbers", "Tokyo"):
+        with pytest.raises(InputError, match="holds dates without a time zone"):
+            hourly(COLUMNS[other]).predict(new)
+
+
 @pytest.mark.parametrize("library", [pl.from_pandas, pa.table])
 def test_other_libraries_keep_their_zones(library):
     fit = hourly(COLUMNS["Tokyo"])

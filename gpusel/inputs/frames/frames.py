@@ -340,7 +340,9 @@ def _from_pandas(name: str, series: pd.Series) -> tuple[np.ndarray | Labels, str
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
         return series.to_numpy(), None
     if isinstance(dtype, pd.CategoricalDtype):
-        return Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True), None
+        labels = Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True)
+        # New rows may give as categories what the fit had as numbers or as days.
+        return labels, kind_of_text(labels) if looks_like_dates(labels) else None
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if dtype.kind in "iuf" or kind in _NUMBER_KINDS:
         return series.to_numpy(np.float64, na_value=np.nan), None
