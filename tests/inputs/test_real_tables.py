@@ -311,6 +311,7 @@ SPELLINGS = {
     "offsets": (STAMPS + pd.Timedelta(hours=2)).strftime("%Y-%m-%dT%H:%M:%S.000000000+02:00"),
     "durations": STAMPS - pd.Timestamp(0),
 }
+SCALES = [{"typed", "seconds", "objects", "text"}, {"zoned", "offsets"}, {"durations"}]
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -318,10 +319,14 @@ def test_dates_are_days_in_any_spelling(spelling):
     coef, _, fitted = least_squares(BASE.a, IN_DAYS)
     fit = gpusel.best_model("y ~ a + day", BASE.assign(day=SPELLINGS[spelling]), **ALL)
     assert fit.coef.to_numpy() == approx(coef)
-    for other in SPELLINGS.values():
-        new = pd.concat([BASE.assign(day=other)] * 20)  # long columns take a faster way
-        assert fit.predict(new).to_numpy()[:N] == approx(fitted)
-    with pytest.raises(InputError, match="'day' held dates or times in the fit"):
+    for other, cells in SPELLINGS.items():
+        new = pd.concat([BASE.assign(day=cells)] * 20)  # long columns take a faster way
+        if any({spelling, other} <= scale for scale in SCALES):
+            assert fit.predict(new).to_numpy()[:N] == approx(fitted)
+        else:
+            with pytest.raises(InputError, match=r"'day' held .* in the fit, but holds d"):
+                fit.predict(new)
+    with pytest.raises(InputError, match=r"'day' held .* in the fit, but holds plain numbers"):
         fit.predict(BASE.assign(day=20210301))
 
 
@@ -385,6 +390,25 @@ def test_what_is_no_date_stays_a_factor(levels):
 
 
 ZONES = np.resize(["1.1", "1.10", "02", "2"], N)
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda zone: {"include": zone},
+        lambda zone: {"include": f"b:{zone}"},
+        lambda zone: {"exclude": [zone, f"{zone}:b"]},
+        lambda zone: {"groups": [["a", zone]]},
+        lambda zone: {"conflicts": ["a", zone]},
+    ],
+)
+def test_a_column_of_codes_may_be_named_as_it_is_printed(choose):
+    def models(**keywords):
+        data = BASE.assign(zone=np.arange(N) % 3)
+        found = gpusel.best_subsets("y ~ a + zone * b", data, factors="zone", nbest=9, **keywords)
+        return found.table.terms.tolist()
+
+    assert models(**choose("factor(zone)")) == models(**choose("zone")) != models()
 
 
 def test_factors_are_taken_as_written(csv, tmp_path):

@@ -11,8 +11,8 @@ The steps work alike on one frame and on the chunks of a stream:
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,17 @@ from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_f
 from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
 from gpusel.inputs.frames.frames import Frame, as_frame
 from gpusel.inputs.frames.screening import Screen
-from gpusel.inputs.frames.table import OFFSET, WEIGHTS, Argument, Key, Labels, Table, codes_key
+from gpusel.inputs.frames.table import (
+    OFFSET,
+    WEIGHTS,
+    Argument,
+    FilledTruths,
+    Key,
+    Labels,
+    Table,
+    codes_key,
+)
+from gpusel.inputs.frames.times import NUMBERS, UNRECORDED
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,10 @@ class Specification:
     """The columns whose numbers are days."""
     fills: dict[str, float] | None = None
     """With missing="fill", the medians of the `numeric_candidates`, once they are known."""
+    time_kinds: dict[str, str] | None = None
+    """The kind of each of the `dates`, if any. Results that earlier versions stored lack it."""
+    truths: frozenset[str] | None = None
+    """With missing="fill", any columns of true and false that a function may use as numbers."""
 
     @property
     def as_written(self) -> frozenset[str]:
@@ -65,7 +79,9 @@ class Specification:
 
     @property
     def numeric_candidates(self) -> list[str]:
-        return [n for n in self.columns if n not in self.categorical and n not in self.screen.roles]
+        """The candidates' columns that count as numbers, at least in some term."""
+        only_levels = self.categorical.difference(self.truths or ())
+        return [n for n in self.columns if n not in only_levels and n not in self.screen.roles]
 
     @cached_property
     def variables(self) -> list[Node]:
@@ -94,6 +110,12 @@ class Specification:
     def _response_nodes(self) -> list[Node]:
         return [] if isinstance(self.responses, Argument) else list(self.responses.values())
 
+    @cached_property
+    def _amounts(self) -> frozenset[str]:
+        """The columns that are responses, weights or offsets, or go into one as numbers."""
+        numeric = set(self.columns) - self.categorical - self.twofold
+        return frozenset(numeric.intersection(self.screen.roles))
+
     @property
     def learned_from(self) -> list[Key]:
         """The columns that the learners read, and the weights, which say what rows count."""
@@ -111,14 +133,45 @@ class Specification:
         """Whether all the rows must be summarised before any can be coded."""
         return bool(self.factors or self.learners)
 
-    def read(
-        self, frame: Frame, names: Collection[str], levels: Mapping[Node, Any] | None = None
+    def read(self, frame: Frame, names: Collection[str]) -> Table:
+        """Some columns of the data or of one of its chunks, each as what the formula needs."""
+        for name in self._amounts.intersection(names):
+            frame.refuse_categories(name)
+        table = self._read(frame, names, {})
+        for name, kind in self._kinds(frame, names).items():
+            frame.check_chunk_kind(name, kind)
+        return table
+
+    def read_new(
+        self, frame: Frame, names: Collection[str], levels: Mapping[Node, Sequence[str]]
     ) -> Table:
-        """Some of the columns, each as what the formula needs. `levels` are a fit's."""
+        """Some columns of the rows to predict. `levels` are those of the fit's factors."""
         known: dict[str, list[str]] = {}
-        for factor, own in (levels or {}).items():
+        for factor, own in levels.items():
             for name in columns_of(factor):
                 known.setdefault(name, []).extend(own)
+        table = self._read(frame, names, known)
+        for name, kind in self._kinds(frame, names).items():
+            frame.check_new_kind(name, kind)
+        return table
+
+    def _kinds(self, frame: Frame, names: Collection[str]) -> dict[str, str]:
+        """The fitted kind of those numeric columns that hold times, in the fit or in the frame."""
+        if self.time_kinds is None:  # no kind is known, so any time may stand for any other
+            timed = self.dates.symmetric_difference(frame.dates)
+            fitted = dict.fromkeys(self.dates, UNRECORDED)
+        else:
+            timed = self.dates.union(frame.dates)
+            fitted = self.time_kinds
+        timed -= self.categorical
+        return {name: fitted.get(name, NUMBERS) for name in names if name in timed}
+
+    def _read(
+        self, frame: Frame, names: Collection[str], known: Mapping[str, Sequence[str]]
+    ) -> Table:
+        if self.time_kinds is None:  # the version that stored this read 36:15 as 36 hours
+            for name in self.dates.intersection(names):
+                frame.trust_times(name)
         table = frame.table(names, self.as_written, known)
         for name in self.twofold.intersection(names):
             table.columns[codes_key(name)] = table.columns[name]
@@ -135,7 +188,9 @@ class Specification:
             return table
         columns: dict[Any, Any] = dict(table.columns)
         for key, column in columns.items():
-            if isinstance(column, Labels) and key not in self.screen.roles:
+            if isinstance(column, Labels) and key in self.fills:
+                columns[key] = FilledTruths.of_labels(column, self.fills[key])
+            elif isinstance(column, Labels) and key not in self.screen.roles:
                 columns[key] = column.filled()
             elif key in self.fills and (gaps := np.isnan(column)).any():
                 columns[key] = np.where(gaps, np.float64(self.fills[key]), column)
@@ -166,19 +221,24 @@ def _specify(
     expansion = Expansion(right)
     offsets = [*expansion.offsets, *[options.offset] * isinstance(options.offset, str)]
     aside = _read_by([*outcomes, *offsets, *as_names(weights)])
+    reserved = {*as_names(options.reserve), *frame.reserved}
     if expansion.has_dot:
-        reserved = {*aside, *as_names(options.reserve)}
-        expansion = Expansion(right, [name for name in frame.names if name not in reserved])
+        taken = reserved.union(aside)
+        expansion = Expansion(right, [name for name in frame.names if name not in taken])
     _check_variables(frame, expansion, outcomes, offsets)
 
     terms = _named(expansion.terms)
-    choices = read_choices(list(terms), options, lambda name: _respelled(name, terms, frame))
+    if already_out := reserved.difference(terms):  # to exclude these as well is no mistake
+        exclude = [name for name in as_names(options.exclude) if name not in already_out]
+        options = replace(options, exclude=exclude)
+    codes = as_names(options.factors)
+    choices = read_choices(list(terms), options, partial(_respelled, terms, codes, frame))
     terms = {name: term for name, term in terms.items() if name not in choices.exclude}
     variables = list(dict.fromkeys(variable for term in terms.values() for variable in term))
     inputs = _read_by(variables)
     declared, twofold = declared_columns([*variables, *outcomes, *offsets, *as_names(weights)])
     numeric = {node for node in (*outcomes, *offsets, weights) if isinstance(node, str)}
-    for name in (codes := as_names(options.factors)):
+    for name in codes:
         frame.check_name(name)
         if name in numeric:
             raise InputError(
@@ -197,6 +257,7 @@ def _specify(
     plain = [responses] if isinstance(responses, Argument) else numeric.intersection(outcomes)
     roles = frozenset([*optional, *aside, WEIGHTS, OFFSET])
     intercept = options.intercept and expansion.intercept
+    dates = frame.dates.intersection(inputs | aside) - categorical
     return Specification(
         terms,
         responses,
@@ -215,8 +276,16 @@ def _specify(
         options.shift,
         frozenset(categorical.intersection(codes)),
         frozenset(twofold - categorical),
-        frozenset(frame.dates.intersection(inputs | aside) - categorical),
+        frozenset(dates),
+        time_kinds={name: frame.kind(name) for name in sorted(dates)} or None,
+        truths=_truths(frame, variables, categorical) if options.missing == "fill" else None,
     )
+
+
+def _truths(frame: Frame, variables: list[Node], categorical: set[str]) -> frozenset[str] | None:
+    calls = [variable for variable in variables if isinstance(variable, Call)]
+    arguments = categorical.intersection(_read_by(calls))
+    return frozenset(filter(frame.holds_truths, arguments)) or None
 
 
 def _sides(
@@ -271,9 +340,15 @@ def _named(terms: list[Product]) -> dict[str, Product]:
     }
 
 
-def _respelled(name: str, terms: dict[str, Product], frame: Frame) -> str | None:
+def _respelled(terms: dict[str, Product], codes: list[str], frame: Frame, name: str) -> str | None:
+    """The term that another spelling means: b:a is a:b, and factor(race) is race among `codes`."""
     try:
         (meant,) = Expansion(parse(name, frame)).terms
     except ValueError:
         return None
-    return next((other for other, term in terms.items() if set(term) == set(meant)), None)
+    printed: dict[Node, Node] = {Call("factor", (code,)): code for code in codes}
+    for variables in (set(meant), {printed.get(variable, variable) for variable in meant}):
+        for other, term in terms.items():
+            if set(term) == variables:
+                return other
+    return None

@@ -10,13 +10,24 @@ import pandas as pd
 import pyarrow as pa
 
 from gpusel.errors import InputError, UnusableColumn, suggest
+from gpusel.inputs.frames import times
 from gpusel.inputs.frames.dates import ISO, iso_days, typed_days
 from gpusel.inputs.frames.table import EXACT_INTEGERS, Labels, Table
-from gpusel.inputs.frames.text import looks_like_dates, looks_numeric, read_numbers
+from gpusel.inputs.frames.text import (
+    days_beyond_doubt,
+    kind_of_text,
+    looks_like_dates,
+    looks_numeric,
+    read_numbers,
+)
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 # Up to here, converting a whole frame is cheaper than asking pandas for each column.
 _MOST_CELLS_AT_ONCE = 1 << 20
+_NOT_AMOUNTS = (
+    "has a categorical type, but a response, weight or offset is a number, and gpusel does not "
+    "classify. If its levels are amounts, give it a numeric type."
+)
 
 
 def is_frame(data: Any) -> bool:
@@ -42,6 +53,41 @@ def is_row(data: Any) -> bool:
     return isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values())
 
 
+def refuse_categories(name: str, values: Any) -> None:
+    """For a response, weights or an offset: one column of any library, or a frame of them.
+
+    A categorical type says that 3, 4 and 5 are classes, however much they look like amounts.
+    """
+    if isinstance(values, np.ndarray | list | tuple):
+        return
+    if is_frame(values):
+        frame = as_frame(values)
+        for column in frame.names:
+            frame.refuse_categories(column)
+    elif _is_categorical(values) and not _are_truths(values):
+        raise InputError(f"{name} {_NOT_AMOUNTS}")
+
+
+def _is_categorical(column: Any) -> bool:
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return pa.types.is_dictionary(column.type)
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, pd.ArrowDtype):
+        return pa.types.is_dictionary(dtype.pyarrow_dtype)
+    if dtype is None or isinstance(dtype, np.dtype | pd.api.extensions.ExtensionDtype):
+        return isinstance(dtype, pd.CategoricalDtype)
+    import narwhals as nw
+
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    return isinstance(series, nw.Series) and series.dtype in (nw.Categorical, nw.Enum)
+
+
+def _are_truths(column: Any) -> bool:
+    """Whether a categorical column has only the levels true and false, which count as 1 and 0."""
+    levels = getattr(getattr(column, "dtype", None), "categories", None)
+    return isinstance(levels, pd.Index) and levels.dtype == bool
+
+
 def as_frame(data: Any, start: int = 0) -> "Frame":
     return data if isinstance(data, Frame) else Frame(data, start)
 
@@ -56,8 +102,9 @@ class Frame:
         if isinstance(data, Mapping | np.ndarray | list | pa.RecordBatch):
             data = to_pandas(data)
         self._cache: dict[str, np.ndarray | Labels] = {}
-        self.dates: set[str] = set()
-        """Those of the columns read so far that hold dates or times."""
+        self._time_kinds: dict[str, str] = {}
+        self.reserved: list[str] = []
+        """The columns that are no candidates under the dot, whichever function gets this frame."""
         is_pandas = isinstance(data, pd.DataFrame)
         if not is_pandas:
             import narwhals as nw
@@ -80,11 +127,22 @@ class Frame:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def dates(self) -> set[str]:
+        """Those of the columns read so far that hold dates or times."""
+        return set(self._time_kinds)
+
     def check_name(self, name: str) -> None:
         if name not in self._place:
             raise InputError(f"The data has no column {name!r}. {suggest(name, self.names)}")
         if name in self._repeated:
             raise InputError(f"The column name {name!r} is a duplicate. Give each its own name.")
+
+    def reserve(self, names: Iterable[str]) -> None:
+        """Set columns aside for a use after the search, such as clustering."""
+        for name in names:
+            self.check_name(name)
+            self.reserved.append(name)
 
     def holds_categories(self, name: str) -> bool:
         """False also for a column that cannot be read at all, which is refused later."""
@@ -94,6 +152,17 @@ class Frame:
         except InputError:
             return False
         return isinstance(column, Labels) and (column.declared or not looks_numeric(column))
+
+    def holds_truths(self, name: str) -> bool:
+        """For a column that `holds_categories`."""
+        column = self._column(name)
+        return isinstance(column, Labels) and column.is_logical
+
+    def refuse_categories(self, name: str) -> None:
+        """For a column that is a response, weights or an offset."""
+        column = self._column(name)
+        if isinstance(column, Labels) and column.declared and not column.is_logical:
+            raise UnusableColumn(name, _NOT_AMOUNTS)
 
     def numbers(self, name: str, coded: bool = False) -> np.ndarray:
         """`coded` says that the caller knows the column for a code, and wants its numbers too."""
@@ -129,15 +198,36 @@ class Frame:
         }
         return Table(columns, self.rows.positions, self.rows.index)
 
-    def check_dates(self, names: Iterable[str], dates: Container[str] = ()) -> None:
-        """Of these columns of new numbers, just those that held `dates` in the fit may do so."""
-        for name in names:
-            if (name in self.dates) != (name in dates) and not np.isnan(self.numbers(name)).all():
-                kinds = ["plain numbers", "dates or times"]
-                raise InputError(
-                    f"Column {name!r} held {kinds[name in dates]} in the fit, but holds "
-                    f"{kinds[name in self.dates]} in the new data. Give it in the same way."
-                )
+    def kind(self, name: str) -> str:
+        """What the numbers of a column that has been read stand for: one of the `times`' kinds."""
+        return self._time_kinds.get(name, times.NUMBERS)
+
+    def check_new_kind(self, name: str, fitted: str = times.NUMBERS) -> None:
+        """Refuse a column of new rows whose numbers are not on the scale of the fitted ones."""
+        if not times.can_stand_for(self.kind(name), fitted) and self._has_values(name):
+            raise InputError(
+                f"Column {name!r} held {times.DESCRIPTIONS[fitted]} in the fit, but holds "
+                f"{times.DESCRIPTIONS[self.kind(name)]} in the new data. Give it in the same way."
+            )
+
+    def check_chunk_kind(self, name: str, first: str) -> None:
+        """Refuse a column whose kind is not that of the data's first chunk."""
+        if self.kind(name) != first and self._has_values(name):
+            raise UnusableColumn(
+                name,
+                f"holds {times.DESCRIPTIONS[first]} at first, but "
+                f"{times.DESCRIPTIONS[self.kind(name)]} in the chunk that starts at "
+                f"{self.rows.row_name(0)}. Give it in one way throughout.",
+            )
+
+    def trust_times(self, name: str) -> None:
+        """From now on, read a column's ISO text as days in spite of any `times.doubts`."""
+        column = self._column(name)
+        if isinstance(column, Labels) and (days := days_beyond_doubt(column)) is not None:
+            self._cache[name] = days
+
+    def _has_values(self, name: str) -> bool:
+        return not np.isnan(self.numbers(name, coded=True)).all()
 
     def _categories(self, name: str) -> Labels:
         column = self._column(name)
@@ -145,7 +235,7 @@ class Frame:
             return column
         try:  # from the caller's own cells, since float64 may have rounded them
             cells = Frame.cells(self, name)
-            if name in self.dates:
+            if name in self._time_kinds:
                 codes, days = pd.factorize(cells)
                 return Labels.of_codes(codes, [str(day).removesuffix(" 00:00:00") for day in days])
             return Labels.of(cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array)
@@ -159,8 +249,9 @@ class Frame:
             if foreign is not None and (foreign.dtype.is_float() or foreign.dtype.is_integer()):
                 self._cache[name] = foreign.to_numpy()
             else:
-                self._cache[name], dated = _from_pandas(name, Frame.cells(self, name))
-                self.dates.update([name] * dated)
+                self._cache[name], time_kind = _from_pandas(name, Frame.cells(self, name))
+                if time_kind is not None:
+                    self._time_kinds[name] = time_kind
         return self._cache[name]
 
 
@@ -241,33 +332,36 @@ def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
     return data.to_numpy() if is_view else None
 
 
-def _from_pandas(name: str, series: pd.Series) -> tuple[np.ndarray | Labels, bool]:
-    """A column, and whether it holds dates or times."""
+def _from_pandas(name: str, series: pd.Series) -> tuple[np.ndarray | Labels, str | None]:
+    """A column and, if it holds dates or times, their kind."""
+    if isinstance(series.dtype, pd.ArrowDtype) and _is_categorical(series):
+        series = from_arrow(pa.table({name: pa.array(series)}))[name]
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
-        return series.to_numpy(), False
+        return series.to_numpy(), None
     if isinstance(dtype, pd.CategoricalDtype):
-        return Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True), False
+        labels = Labels.of_codes(series.cat.codes.to_numpy(), dtype.categories, declared=True)
+        # New rows may give as categories what the fit had as numbers or as days.
+        return labels, kind_of_text(labels) if looks_like_dates(labels) else None
     kind = pd.api.types.infer_dtype(series, skipna=True)
     if dtype.kind in "iuf" or kind in _NUMBER_KINDS:
-        return series.to_numpy(np.float64, na_value=np.nan), False
+        return series.to_numpy(np.float64, na_value=np.nan), None
     if dtype.kind == "c" or kind == "complex":
         raise UnusableColumn(name, "holds complex numbers. Give each part its own column.")
-    days = typed_days(series)
+    if (days := typed_days(series)) is not None:
+        return days, times.kind_of_type(series)
     # Times seldom repeat, and so would be slow to read level by level.
-    if (
-        days is None
-        and kind == "string"
-        and len(series) > 1000
-        and ISO.fullmatch(str(series.iat[0]))
-    ):
-        days = iso_days(pa.array(series, from_pandas=True))
-    if days is not None:
-        return days, True
+    if kind == "string" and len(series) > 1000 and ISO.fullmatch(str(series.iat[0])):
+        text = pa.array(series, from_pandas=True)
+        days = iso_days(text)
+        if days is not None and not any(times.doubts(text)):
+            return days, times.kind_of_cell(series.iat[0])
     try:
         labels = Labels.of(series)
     except (TypeError, NotImplementedError) as error:
         raise UnusableColumn(
             name, "holds lists or other containers. Give each value its own column."
         ) from error
-    return labels, looks_like_dates(labels)
+    if not looks_like_dates(labels):
+        return labels, None
+    return labels, times.TIME_OF_DAY if kind == "time" else kind_of_text(labels)
