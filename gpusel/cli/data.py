@@ -135,7 +135,7 @@ class Data(Input):
         """
         table = self.open()
         # The columns of clusters, times and series are looked up in the whole table.
-        has_labels = "cluster" in more or bool(self.ordering())
+        has_labels = "cluster" in more or "lags" in more or bool(self.ordering())
         if not self.file.startswith(_EXAMPLE) and (has_labels or not table.is_large()):
             table = table.whole()
         columns = table.names
@@ -152,6 +152,8 @@ class Data(Input):
         self.store(result)
         for note in result.data_notes if self._notes_apart else ():  # type: ignore[attr-defined]
             echo(f"Note: {note}", err=True)
+        if self._notes_apart and getattr(result, "origins", None):
+            echo(f"Note: {result.origin_note}", err=True)  # type: ignore[attr-defined]
         return result
 
     def _library_keywords(

@@ -75,6 +75,9 @@ def best(
         float | None, option("X", "List every model within this much of the winner's criterion.")
     ] = None,
     average: Annotated[bool, Option("--average", help="Give the average of those.")] = False,
+    centred: Annotated[
+        bool, Option("--centred", help="Give the coefficients about a round origin in the data.")
+    ] = False,
 ) -> None:
     """Find the one best model by a criterion, and fit it.
 
@@ -92,6 +95,8 @@ def best(
         raise InputError("Give only one of --within, --selective and the robust errors.")
     if level is not None and not selective:
         raise InputError("--level needs --selective.")
+    if centred and within is not None and not average:
+        raise InputError("--centred is for coefficients, and --within alone lists only models.")
     if average and within is None:
         raise InputError("--average needs --within. gpusel average weighs all the models.")
     if within is not None:
@@ -99,10 +104,15 @@ def best(
     if cluster is not None:
         settings["cluster"] = cluster  # `apply` splits the names, and keeps them from the dot
 
-    def search(*given: Any, cluster: list[str] | None = None, **keywords: Any) -> Any:
-        fit = gpusel.best_model(*given, **keywords)
-        if average:
-            return fit.selection.average()
+    if lags is not None:
+        settings["lags"] = lags  # so `apply` reads the table whole, and its dates are checked
+
+    def search(
+        *given: Any, cluster: list[str] | None = None, lags: int | None = None, **keywords: Any
+    ) -> Any:
+        fit: Any = gpusel.best_model(*given, **keywords)
+        fit = fit.selection.average() if average else fit
+        fit = fit.centred() if centred else fit
         if usual:
             return fit
         clusters = cluster[0] if cluster and len(cluster) == 1 else cluster
@@ -143,7 +153,7 @@ def _write_fit(output: Output, fit: Any) -> None:
         return {
             **attributes(fit, "terms", "coef", "formula", "criterion"),
             **about(fit.selection, "aliased"),
-            **attributes(fit, "size", "rss", *STATISTICS, "ebicc", "exact", "ar1"),
+            **attributes(fit, "size", "rss", *STATISTICS, "ebicc", "exact", "ar1", "origins"),
             "durbin_watson": fit.cheap_durbin_watson,
             "robust": fit.sandwich and fit.sandwich.name,
             "table": table(),

@@ -64,31 +64,28 @@ def test_the_dot_leaves_the_clusters_out(formula, terms):
 @pytest.mark.parametrize(
     ("options", "for_search", "for_errors"),
     [
-        ("--cluster firm --cluster c", {}, {"cluster": ["firm", "c"]}),
-        ("--cluster firm,c", {}, {"cluster": ["firm", "c"]}),
-        ("--lags 2 --time c --series firm", {}, {"lags": 2, "time": "c", "series": "firm"}),
-        ("--ar1 0.5 --time c --series firm", {"time": "c", "series": "firm"}, {}),
-        ("--ar1 0.5 --time c --cluster firm", {"time": "c"}, {"cluster": "firm"}),
+        ("--cluster firm --cluster t", {}, {"cluster": ["firm", "t"]}),
+        ("--cluster firm,t", {}, {"cluster": ["firm", "t"]}),
+        ("--lags 2 --time t --series firm", {}, {"lags": 2, "time": "t", "series": "firm"}),
+        ("--ar1 0.5 --time t --series firm", {"ar1": 0.5, "time": "t", "series": "firm"}, None),
     ],
 )
-def test_labels_reach_the_library_and_are_no_candidates(
-    monkeypatch, options, for_search, for_errors
-):
-    seen = {"search": {}, "errors": {}}
+def test_labels_reach_the_library_and_are_no_candidates(options, for_search, for_errors):
+    data = DATA.assign(t=np.arange(60) // 7).sample(frac=1, random_state=0)
+    data.to_csv("panel.csv", index=False)
+    fit = gpusel.best_model("y ~ a + b + c", data, criterion=0, **for_search)
+    wanted = fit if for_errors is None else fit.robust(**for_errors)
+    assert_allclose(table(f"best panel.csv -y y --criterion 0 {options}"), wanted.table)
 
-    def search(*given, best_model=gpusel.best_model, **keywords):
-        seen["search"] = {key: keywords.pop(key) for key in ("time", "series") if key in keywords}
-        return best_model(*given, **keywords)
 
-    def robust(fit, kind, **keywords):
-        seen["errors"] = {key: value for key, value in keywords.items() if value is not None}
-        return fit
-
-    monkeypatch.setattr(gpusel, "best_model", search)
-    monkeypatch.setattr(gpusel.Fit, "robust", robust)
-    found = table(f"best d.csv -y y --criterion 0 {options}")
-    assert found.index.tolist() == ["Intercept", "a", "b"]
-    assert seen == {"search": for_search, "errors": for_errors}
+def test_centred_and_weighted_predictions():
+    data = DATA.assign(a=DATA.a + 1e6, w=1 + DATA.firm)
+    data.to_csv("far.csv", index=False)
+    fit = gpusel.best_model("y ~ a", data, weights="w")
+    found = table("best far.csv --formula 'y ~ a' --weights w --centred --save m.gpusel")
+    assert_allclose(found, fit.centred().table, 1e-6)
+    limits = table("predict m.gpusel far.csv --interval prediction").reset_index()
+    assert_allclose(limits, fit.predict(data, "prediction", weights="w"), 1e-6)
 
 
 def test_ridge_and_criteria():

@@ -160,7 +160,9 @@ def test_fills_are_the_median_and_a_level_in_new_rows_too(route, tmp_path):
     fit = gpusel.best_model("y ~ a + b + kind", route(GAPPY), missing="fill", **ALL)
     assert (fit.n, fit.rss, fit.coef.to_numpy()) == (56, approx(rss), approx(coef))
     assert list(fit.coef.index[3:]) == ["kindelm", "kindoak", "kind(missing)"]
-    assert "Cells filled in: 35 in 'a', 9 in 'kind'." in fit.notes
+    assert "Cells filled in: 35 in 'a', 9 in 'kind'. Filling is meant for prediction" in " ".join(
+        fit.notes
+    )
     fit.save(tmp_path / "fit")
     for each in (fit, gpusel.load(tmp_path / "fit"), pickle.loads(pickle.dumps(fit))):
         assert each.predict(used).to_numpy() == approx(fitted)

@@ -87,7 +87,9 @@ def test_everything_equals_lm(r, data, formula, weights):
         f"predict(m, {new}, interval='confidence')": fit.predict(
             data.assign(a=data.a + 1), "confidence"
         ),
-        "predict(m, d, interval='prediction', level=0.8)": fit.predict(data, "prediction", 0.8),
+        "predict(m, d, interval='prediction', level=0.8)": fit.predict(
+            data, "prediction", 0.8, weights=1
+        ),
         "predict(m, d, interval='prediction', weights=d$w)": fit.predict(
             data, "prediction", weights="w"
         ),

@@ -47,7 +47,11 @@ def test_included_terms_are_not_penalised(p, scale, backend):
         assert_allclose(fit.sigma2, gpusel.ridge(X, y, weights=w).sigma2)
     assert "Not penalised: 'x1', 'x3'" in fit.summary()
     fit.save(file := io.BytesIO())
-    assert_allclose(gpusel.load(file).predict(X, "prediction"), fit.predict(X, "prediction"), 1e-8)
+    assert_allclose(
+        gpusel.load(file).predict(X, "prediction", weights=1),
+        fit.predict(X, "prediction", weights=1),
+        1e-8,
+    )
 
 
 def test_the_rules_are_those_of_what_the_included_terms_leave():
@@ -113,7 +117,8 @@ def test_intervals_are_those_of_the_posterior(p, free):
     df, sigma2 = np.trace(lost) ** 2 / np.trace(lost @ lost), fit.rss / np.trace(lost)
     for rows, x, own in ((new, np.column_stack([np.ones(5), new]), 1), (None, X1, 1 / w)):
         for interval, more in (("confidence", 0), ("prediction", own)):
-            table, variance = fit.predict(rows, interval, 0.9), np.diag(x @ inverse @ x.T) + more
+            table = fit.predict(rows, interval, 0.9, weights=None if rows is None else 1)
+            variance = np.diag(x @ inverse @ x.T) + more
             half = stats.t.ppf(0.95, df) * np.sqrt(sigma2 * variance)
             assert_allclose(table.upper - table.fit, half, 1e-8)
 

@@ -176,7 +176,7 @@ class Average(MeanFit):
         yield self.title
         printed = self.printed
         shown = printed.shown
-        yield self._origin_note(printed)
+        yield self.origin_note
         yield frame_table(shown, digits=digits_about(printed.origins, usual=5))
         yield from self.notes
         if "std_error" not in shown:

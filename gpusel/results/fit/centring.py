@@ -173,7 +173,10 @@ class Centrable(Printable, ABC):
             return self.centred()
         return self
 
-    def _origin_note(self, printed: "Centrable") -> str:
+    @property
+    def origin_note(self) -> str:
+        """The sentence that names the origin of the printed coefficients, if it is not zero."""
+        printed = self.printed
         return wording.origin_note(printed.origins, asked=printed is self)
 
 

@@ -329,7 +329,7 @@ class Fit(LinearModel):
         shown = self.printed
         parts: list[str | TextTable] = [
             self.formula,
-            self._origin_note(shown),
+            self.origin_note,
             wording.coefficient_table(shown.table, wording.digits_about(shown.origins)),
         ]
         if self.k > 0:
@@ -419,7 +419,7 @@ class Fit(LinearModel):
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.formula
         shown = self.printed
-        yield self._origin_note(shown)
+        yield self.origin_note
         yield frame_table(shown.coef.to_frame(), digits=wording.digits_about(shown.origins))
         yield from self.notes
 

@@ -283,7 +283,7 @@ class RidgeFit(Centrable):
         digits = wording.digits_about(shown.origins, usual=5)
         tables = ridge_wording.summary(shown.table, statistics, self.rules, digits)
         more = ridge_wording.summary_notes(self.k, self.sigma2, self.equivalents)
-        return Report.of([*self._heading(), self._origin_note(shown), *tables, *self.notes, *more])
+        return Report.of([*self._heading(), self.origin_note, *tables, *self.notes, *more])
 
     def curves(self, kind: str = "trace") -> pd.DataFrame:
         """What `plot` draws: a column for each curve, over the positive, finite k of `path`.
@@ -317,7 +317,7 @@ class RidgeFit(Centrable):
         statistics = f"Effective df {self.df:.4g}; RSS {self.rss:.6g}; R² {self.r2:.4f}."
         shown = self.printed
         table = frame_table(shown.coef.to_frame(), digits=wording.digits_about(shown.origins))
-        return [*self._heading(), self._origin_note(shown), table, statistics, *self.notes]
+        return [*self._heading(), self.origin_note, table, statistics, *self.notes]
 
     @cached_property
     def _centring(self) -> Centring:
