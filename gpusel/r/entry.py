@@ -3,18 +3,18 @@
 import re
 import warnings
 from collections.abc import Callable
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import gpusel
 from gpusel.errors import LIST_OF_NAMES, InputError, Interrupted, TimeLimitWarning, UnusableColumn
 from gpusel.inputs.design.summary import identifier
 from gpusel.inputs.frames.census import Census, refusal
 from gpusel.inputs.frames.table import Labels
-from gpusel.inputs.frames.text import looks_numeric, read_numbers
+from gpusel.inputs.frames.text import looks_like_dates, looks_numeric, read_numbers
 from gpusel.r import drop_ins, stored, views
 from gpusel.r.designs import RDesign, read_design
 from gpusel.r.questions import QUESTIONS
@@ -85,18 +85,36 @@ def _regsubsets(design: RDesign, options: Any, nested: bool) -> dict[str, Any]:
 
 
 def _numbers(columns: list[dict[str, Any]], always: bool) -> list[Any]:
-    """Each column of text as numbers, None if it holds categories, or why it cannot be read."""
+    """Each column of text as numbers of some kind, None if it holds categories, or why it cannot
+    be read."""
     numbers: list[Any] = []
     for column in columns:
         labels = Labels.of_codes(column["codes"] - 1, column["cells"])
-        read = partial(read_numbers, labels, column["name"], lambda row: f"row {row + 1}")
+        if not always and not looks_numeric(labels):
+            numbers.append(None)
+            continue
         try:
-            numbers.append(read() if always or looks_numeric(labels) else None)
+            values = read_numbers(labels, column["name"], lambda row: f"row {row + 1}")
+            numbers.append({"values": values, "kind": _kind_of_text(labels)})
         except UnusableColumn as fault:
             if always:
                 raise
             numbers.append({"reason": fault.reason})
     return numbers
+
+
+def _kind_of_text(labels: Labels) -> str:
+    """What the numbers stand for, so that R can refuse new rows of another kind."""
+    if not looks_like_dates(labels):
+        return "number"
+    cells = pd.Series(labels.levels).str.strip()
+    cells = cells[cells.str.contains(r"\d")]  # the others mark missing cells
+    if cells.str.match(r"[-−]?\d+:").all():
+        return "clock"
+    zoned = cells.str.contains(r":\d\d(?:\.\d+)? ?(?:[Zz]|[-+−]\d\d(?::?\d\d)?)$")
+    if zoned.all():
+        return "instant"
+    return "mixed" if zoned.any() else "date"
 
 
 def _refuse(

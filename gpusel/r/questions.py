@@ -10,7 +10,7 @@ import pandas as pd
 import gpusel
 from gpusel.criteria import criterion_name
 from gpusel.errors import InputError
-from gpusel.r import drop_ins, views
+from gpusel.r import drop_ins, views, wald
 from gpusel.results.fit.fit import Fit
 from gpusel.results.subsets.selection import Selection
 
@@ -107,6 +107,7 @@ QUESTIONS: dict[str, Callable[..., Any]] = {
     "batch_fitted": _batch_fitted,
     "batch_predict": _batch_predict,
     "at_k": _at_k,
+    "wald_tests": wald.wald_tests,
     "leaps_path": drop_ins.whole_path,
     "leaps_models": drop_ins.leaps_models,
     "leaps_statistics": drop_ins.leaps_statistics,

@@ -49,14 +49,18 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   if (!is.null(data) && (!is.language(data_name) || roles[2] %in% passed_on)) {
     data_name <- held("data", data)
   }
+  # For predict(), which finds these in the new rows.
+  as_columns <- function(name) {
+    if (length(per_row[[name]])) {
+      of_columns(written(name, own), names(columns))
+    } else if (inherits(x, "lm")) {
+      of_columns(x$call[[name]], design$inputs)
+    }
+  }
   c(design, list(
     backend = given("backend"), threads = given("threads"), roles = roles, batch = batch,
     data_name = data_name, hidden = per_row[hidden],
-    written_offset = if (length(per_row$offset)) {
-      of_columns(written("offset", own), names(columns))
-    } else if (inherits(x, "lm")) {
-      of_columns(x$call$offset, design$inputs)
-    }
+    written_offset = as_columns("offset"), written_weights = as_columns("weights")
   ))
 }
 
@@ -64,7 +68,7 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
 of_columns <- function(expression, columns) {
   if (is.character(expression) && length(expression) == 1) expression <- as.name(expression)
   own <- is.language(expression) && length(all.vars(expression)) && all(all.vars(expression) %in% columns)
-  if (own && all(all.names(expression) %in% c(columns, rowwise))) expression
+  if (own && calls_only(expression, elementwise, baseenv())) expression
 }
 
 # Which arguments hold the formula or the predictors, the data, and the response.

@@ -26,10 +26,12 @@ batch_best_subsets <- function(x, y = NULL, data = NULL, by = NULL, subset = NUL
 batch_ridge <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL, weights = NULL,
                         offset = NULL, k = "auto", scale = TRUE, grid = NULL, exclude = NULL,
                         intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
-                        seed = 0, backend = NULL, threads = NULL, formula = NULL,
+                        seed = NULL, backend = NULL, threads = NULL, formula = NULL,
                         missing = NULL, factors = NULL, include = NULL) {
   design <- design_of_call(all_levels = TRUE, batch = TRUE)
-  compute("batch.ridge", design, match.call(), grid = as_array(grid), A = as_array(A))
+  compute("batch.ridge", design, match.call(), grid = as_array(grid), A = as_array(A),
+    seed = seed %||% fold_seed(k)
+  )
 }
 
 new_batch <- function(value, design) {
@@ -114,6 +116,8 @@ with_one_response <- function(design, response, count) {
   attr(terms, "dataClasses")[1] <- "numeric"
   names(attr(terms, "dataClasses"))[1] <- name
   if (length(attr(terms, "factors"))) rownames(attr(terms, "factors"))[1] <- name
+  # What the responses learnt is known only for all of them together.
+  if (!calls_only(left, c(elementwise, "["), environment(terms))) design$untested <- name
   design$frame[[1]] <- as.vector(design$y)
   design$terms <- terms
   design
@@ -189,6 +193,9 @@ new_groups <- function(design, newdata, by) {
   labels <- label_columns(by %||% names(keys), "by", newdata)
   check_rows("by", labels, NROW(newdata))
   if (length(labels) != length(keys)) refuse("by must have ", length(keys), " columns, as in the batch.")
+  for (j in which(vapply(labels, is_measure, NA) & vapply(keys, is_measure, NA))) {
+    labels[[j]] <- in_units_of(labels[[j]], keys[[j]], names(keys)[j])
+  }
   code <- function(columns) do.call(paste, unname(Map(match, columns, keys)))
   groups <- match(code(labels), code(keys))
   unseen <- which(is.na(groups) & stats::complete.cases(labels))

@@ -21,11 +21,23 @@ tidy.gpusel_fit <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
   as_tidy(table)
 }
 
+tidy.gpusel_selective <- function(x, conf.int = TRUE, conf.level = attr(x, "level"), ...) {
+  check_unused(...)
+  if (!identical(conf.level, attr(x, "level"))) {
+    refuse("These limits have another level. Give level = ", conf.level, " to selective().")
+  }
+  columns <- c(list(term = rownames(x)), x[if (conf.int) names(x) else without(names(x), c("lower", "upper"))])
+  as_tidy(columns, c(broom_names, lower = "conf.low", upper = "conf.high"))
+}
+
 glance.gpusel_fit <- accessor(function(x) {
-  as_tidy(unclass(x)[c(
+  values <- unclass(x)[c(
     "r2", "adj_r2", "sigma", "size", "rss", "cp", "aic", "aicc", "bic", "bicc", "ebic",
     "df_residual", "n", "status"
-  )])
+  )]
+  values$df_residual <- stats::df.residual(x)
+  test <- f_statistic(x) %||% c(value = NA_real_, numdf = NA, dendf = NA)
+  as_tidy(c(values, statistic = test[["value"]], p = f_p_value(test), df = test[["numdf"]]))
 })
 
 glance.gpusel_ridge <- accessor(function(x) {
@@ -36,11 +48,33 @@ glance.gpusel_ridges <- tidy.gpusel_result
 
 glance.gpusel_batch <- tidy.gpusel_result
 
-augment.gpusel_fit <- function(x, ..., newdata = NULL) {
+# The diagnostics are lm's. Every prediction is the fit's own, since the lm knows nothing of robust
+# errors, of the new rows' weights, or of how new rows are read.
+augment.gpusel_fit <- function(x, data = stats::model.frame(x), newdata = NULL, se_fit = FALSE,
+                               interval = c("none", "confidence", "prediction"), conf.level = 0.95,
+                               ..., weights = NULL, offset = NULL, unseen = "raise") {
+  check_unused(...)
   if (!requireNamespace("broom", quietly = TRUE)) refuse("augment() needs the package broom.")
-  # The lm knows nothing of fills, or of text that was read as numbers.
-  if (!is.null(newdata)) newdata <- read_like_fitted(newdata, x$design, all.vars(x$formula[[3]]))
-  of_lm("augment", x, ..., newdata = newdata)
+  predicted <- stats::predict(x, newdata,
+    interval = match.arg(interval), level = conf.level, se.fit = se_fit, weights = weights,
+    offset = offset, unseen = unseen
+  )
+  values <- as.matrix(if (se_fit) predicted$fit else predicted)
+  added <- lapply(seq_len(ncol(values)), function(j) unname(values[, j]))
+  names(added) <- c(".fitted", ".lower", ".upper")[seq_along(added)]
+  if (se_fit) added$.se.fit <- unname(predicted$se.fit)
+
+  if (is.null(newdata)) {
+    table <- of_lm("augment", x, data = data)
+    before <- names(table)[seq_len(match(".fitted", names(table)) - 1)]
+    table[names(added)] <- added
+    return(table[union(c(before, names(added)), names(table))])
+  }
+  newdata <- as.data.frame(newdata, optional = is.list(newdata))
+  observed <- new_response(x$design, newdata)
+  if (!is.null(observed)) added$.resid <- observed - added$.fitted
+  has_names <- !identical(row.names(newdata), as.character(seq_len(nrow(newdata))))
+  as_tidy(c(if (has_names) list(.rownames = row.names(newdata)), newdata, added), NULL)
 }
 
 augment.gpusel_ridge <- function(x, data = stats::model.frame(x), newdata = NULL, ...) {

@@ -122,6 +122,7 @@ text_as_numbers <- function(frame, rows = NULL) {
 
 # The text columns that hold numbers or dates by Python's rule, as numbers; or, for one with a word
 # among them, a list with the `reason`. Only `rows` count. With `always`, any word is an error.
+# The numbers have the attribute `kind`, which is one of the names of `kinds_of_text`.
 read_text <- function(columns, rows = NULL, always = FALSE) {
   columns <- Filter(function(column) is.character(column) && is.null(dim(column)), columns)
   if (!length(columns)) {
@@ -133,36 +134,10 @@ read_text <- function(columns, rows = NULL, always = FALSE) {
     distinct <- unique(cells[!is.na(cells)])
     list(name = name, cells = strings(distinct), codes = as.array(match(cells, distinct, 0L)))
   })
-  Filter(Negate(is.null), stats::setNames(python("numbers", columns = described, always = always), names(columns)))
+  read <- stats::setNames(python("numbers", columns = described, always = always), names(columns))
+  lapply(Filter(Negate(is.null), read), function(column) {
+    if (is.null(column$reason)) structure(column$values, kind = column$kind) else column
+  })
 }
 
-# Dates, times and the like, whose numbers count days, seconds or some other unit.
-is_measure <- function(column) inherits(column, c("Date", "POSIXt", "difftime", "units"))
-
-# A new column in the unit of the one that was fitted.
-in_units_of <- function(new, fitted, name) {
-  if (!is_measure(new) && !is_measure(fitted)) {
-    return(new)
-  }
-  if (is.logical(new) && all(is.na(new))) {
-    return(fitted[rep(NA_integer_, length(new))])
-  }
-  if (inherits(fitted, "Date") && inherits(new, "POSIXt")) {
-    clock <- as.POSIXlt(new)
-    return(as.Date(clock) + (clock$hour + clock$min / 60 + clock$sec / 3600) / 24)
-  }
-  if (inherits(fitted, "POSIXt") && inherits(new, "Date")) {
-    return(as.POSIXct(format(new), tz = c(attr(fitted, "tzone"), "")[1], format = "%Y-%m-%d"))
-  }
-  if (inherits(fitted, "difftime") && inherits(new, "difftime")) {
-    return(as.difftime(as.double(new, units = units(fitted)), units = units(fitted)))
-  }
-  kind <- function(column) inherits(column, c("Date", "POSIXt", "difftime", "units"), which = TRUE) > 0
-  if (any(kind(new) != kind(fitted)) || !identical(attr(new, "units"), attr(fitted, "units"))) {
-    refuse(
-      "Column ", quoted(name), " was ", class(fitted)[1], " in the fit, but is ", class(new)[1],
-      " in newdata. Give it the same class and unit."
-    )
-  }
-  new
-}
+text_kinds <- function(numbers) lapply(numbers, attr, "kind")

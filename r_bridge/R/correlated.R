@@ -81,6 +81,18 @@ covariance_of <- function(covariance, design) {
   lapply(cells, function(part) as.array(part[!is.na(cells$i + cells$j)]))
 }
 
+is_robust <- function(fit) !is.null(attr(fit, "robust"))
+
+# Whether `covariance` gives the rows variances other than 1.
+has_own_variances <- function(design) {
+  covariance <- design$covariance
+  if (is.null(covariance)) {
+    return(FALSE)
+  }
+  variances <- if (is.list(covariance)) covariance$x[covariance$i == covariance$j] else diag(covariance)
+  !isTRUE(all.equal(as.vector(variances), rep(1, length(variances))))
+}
+
 is_correlated <- function(fit) !is.null(fit$design$covariance %||% fit$design$ar1)
 
 # What a fit by GLS answers itself, having no lm.

@@ -127,7 +127,29 @@ responses_as_written <- function(terms, count) {
   if (is.call(left) && identical(left[[1]], quote(cbind)) && length(left) == count + 1) as.list(left)[-1]
 }
 
+# cbind() would turn a factor into the numbers of its levels.
+check_bound_responses <- function(terms, data) {
+  left <- terms[[2]]
+  if (is.call(left) && function_name(left) == "cbind") {
+    for (part in as.list(left)[-1]) {
+      # An lm's data may be gone.
+      value <- tryCatch(suppressWarnings(eval(part, data, environment(terms))), error = function(error) NULL)
+      if (is.factor(value)) refuse_categories(deparse1(part))
+    }
+  }
+}
+
+refuse_categories <- function(name) {
+  refuse(
+    "The response ", quoted(name), " is a factor, but least squares needs numbers. If its levels are ",
+    "numbers, convert it with as.numeric(as.character()). For the chance of one level, compare it ",
+    "with that level, as in I(y == \"yes\")."
+  )
+}
+
 response_matrix <- function(y, name, many) {
+  if (is.factor(y)) refuse_categories(name)
+  if (is.data.frame(y)) for (column in names(Filter(is.factor, y))) refuse_categories(column)
   y <- numeric_matrix(y, paste0("The response ", quoted(name)))
   if (ncol(y) > 1 && !many) {
     refuse("There are ", ncol(y), " responses. Give one, or use batch_best_model() and its like.")

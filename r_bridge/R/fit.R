@@ -27,7 +27,7 @@ summary.gpusel_fit <- function(object, ...) {
   structure(
     list(
       coefficients = coefficients, sigma = object$sigma, r.squared = object$r2,
-      adj.r.squared = object$adj_r2, fit = object
+      adj.r.squared = object$adj_r2, fstatistic = f_statistic(object), fit = object
     ),
     class = "summary.gpusel_fit"
   )
@@ -48,17 +48,26 @@ print.summary.gpusel_fit <- function(x, digits = 4,
     print(data_frame(unclass(fit)[shown]), digits = digits, row.names = FALSE)
   }
   cat("\n")
+  if (length(x$fstatistic)) say(f_note(x$fstatistic, is_robust(fit), digits))
   # It takes the rows, and so Python, which a saved result can be printed without.
   statistic <- tryCatch(ask(fit, "cheap_durbin_watson"), gpusel_error = function(error) NA)
   if (fit$k == 0 && !is.na(statistic)) say(sprintf("Durbin-Watson statistic: %.3f.", statistic))
   say(fit$notes)
   if (fit$k == 0) {
-    say(paste(
+    say(
       "Standard errors and p-values treat this model as fixed in advance, so are optimistic.",
-      "selective() allows for the search."
-    ))
+      if (!is_robust(fit)) " selective() allows for the search."
+    )
   }
   invisible(x)
+}
+
+f_note <- function(test, robust, digits) {
+  paste0(
+    if (robust) "Wald ", "F-statistic: ", format(test[["value"]], digits = digits), " on ", test[["numdf"]],
+    " and ", test[["dendf"]], " DF, p-value: ", format.pval(f_p_value(test), digits = digits), ".",
+    if (robust && is.na(test[["value"]])) paste("", too_few_for_f)
+  )
 }
 
 predict.gpusel_fit <- function(object, newdata = NULL,
@@ -83,9 +92,9 @@ predict.gpusel_fit <- function(object, newdata = NULL,
 }
 
 with_limits <- function(object, chosen, newdata, offset, unseen, interval, level, weights) {
+  weights <- if (interval == "prediction") new_weights(object$design, newdata, weights)
   values <- predictions(object, chosen, newdata, offset, unseen,
-    interval = if (interval != "none") interval, level = level,
-    weights = if (length(weights) > 1) as.array(as.double(as_numbers(weights))) else weights
+    interval = if (interval != "none") interval, level = level, weights = weights
   )
   if (is.matrix(values)) colnames(values) <- c("fit", "lwr", "upr")
   values
@@ -111,7 +120,8 @@ selective <- function(x, level = 0.95, sigma2 = NULL, time_limit = NULL, threads
     level = level, sigma2 = sigma2, time_limit = time_limit, threads = threads,
     progress = show_progress(progress)
   )
-  as.data.frame(r_names(table, x$design), make.names = TRUE)
+  table <- as.data.frame(r_names(table, x$design), make.names = TRUE)
+  structure(table, level = level, class = c("gpusel_selective", "data.frame"))
 }
 
 coef.gpusel_fit <- function(object, ...) coef_of_result(object, ...)
@@ -134,23 +144,18 @@ terms.gpusel_fit <- accessor(function(x) stats::terms(stats::model.frame(x)))
 
 model.frame.gpusel_fit <- accessor(function(x) chosen_frame(x$design, x$chosen))
 
-anova.gpusel_fit <- function(object, ...) {
-  ours <- c("gpusel_fit", "gpusel_selection", "gpusel_cv")
-  arguments <- lapply(list(object, ...), function(x) if (inherits(x, ours)) as_lm(x) else x)
-  models <- vapply(arguments, is.list, NA)
-  do.call(check_unused, c(arguments[!models], list(.but = if (sum(models) > 1) c("scale", "test"))))
-  do.call(stats::anova, arguments)
-}
-
 sigma.gpusel_fit <- accessor(function(x) x$sigma)
 
 deviance.gpusel_fit <- accessor(function(x) x$rss)
 
-df.residual.gpusel_fit <- accessor(function(x) x$df_residual)
+# lmtest, car and their like take the degrees of freedom of their tests from here.
+df.residual.gpusel_fit <- accessor(function(x) if (is_robust(x)) ask(x, "df_t") else x$df_residual)
 
 # So that AIC() and BIC() work. They give back `aic` and `bic`.
 logLik.gpusel_fit <- accessor(function(x) {
-  parameters <- x$q + 1
+  # The two criteria differ only in the price of a parameter, so they say how many Python counted.
+  parameters <- round((x$bic - x$aic) / (log(x$n) - 2))
+  if (!is.finite(parameters)) parameters <- x$q + 1 # an exact fit, or a penalised one
   structure(parameters - x$aic / 2, df = parameters, nobs = x$n, class = "logLik")
 })
 

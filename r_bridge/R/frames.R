@@ -15,28 +15,40 @@ read_formula <- function(formula, data, reserved, exclude, as_written, values, b
   changed[names(filling$changed)] <- filling$changed
   data <- with_variables(data, changed)
   frame <- stats::model.frame(terms, data, na.action = stats::na.pass)
-  numbers <- faults <- learnt <- NULL
+  check_bound_responses(terms, data)
+  numbers <- faults <- learnt <- by_group <- NULL
   if (!as_written) {
-    attr(attr(frame, "terms"), "predvars") <- fixed_summaries(attr(frame, "terms"), data)
+    learnt <- learn(frame, data)
+    attr(attr(frame, "terms"), "predvars") <- learnt$predvars
     numbers <- text_as_numbers(frame, if (!is.null(values$subset)) subset_rows(values$subset, frame))
     faults <- Filter(is.list, numbers)
     if (names(frame)[1] %in% names(faults)) refuse("Column ", quoted(names(frame)[1]), " ", faults[[1]]$reason)
     numbers <- Filter(is.numeric, numbers)
     for (name in names(numbers)) {
-      frame[[name]] <- changed[[name]] <- numbers[[name]]
+      frame[[name]] <- changed[[name]] <- as.vector(numbers[[name]])
       attr(attr(frame, "terms"), "dataClasses")[name] <- "numeric"
     }
     if (!is.null(by)) {
-      learnt <- learn_by_group(frame, data, numbered_labels(by))
-      frame <- learnt$frame %||% frame
+      by_group <- learn_by_group(frame, data, numbered_labels(by), learnt$summaries)
+      frame <- by_group$frame %||% frame
     }
   }
   list(
-    frame = frame, inputs = inputs, changed = changed, learnt = learnt$groups,
-    measures = lapply(Filter(is_measure, special[without(names(special), factors)]), `[`, 0),
-    from_text = c(filling$from_text, names(numbers)), faults = faults, fills = filling$fills,
+    frame = frame, inputs = inputs, changed = changed, learnt = by_group$groups, dependent = learnt$dependent,
+    measures = measures_among(special), input_levels = levels_within_calls(terms, data),
+    from_text = c(names(filling$text_kinds), names(numbers)),
+    text_kinds = c(filling$text_kinds, text_kinds(numbers)), faults = faults, fills = filling$fills,
     filled = filling$filled
   )
+}
+
+# The levels of the factors that a call such as as.numeric(f) reads, which new rows must share.
+levels_within_calls <- function(terms, data) {
+  calls <- Filter(is.call, as.list(attr(terms, "variables"))[-1])
+  if (length(calls)) {
+    inputs <- inputs_of(as.expression(calls), data, environment(terms) %||% baseenv())
+    lapply(Filter(is.factor, inputs), `[`, 0)
+  }
 }
 
 # Whether every variable is a column of plain numbers, so that there is nothing to convert or learn.
@@ -63,9 +75,35 @@ read_lm <- function(model, exclude, as_written) {
   terms <- candidate_terms(stats::terms(model), NULL, NULL, exclude, as_written)
   frame <- structure(frame_of_terms(whole, terms), terms = terms, na.action = model$na.action)
   data <- tryCatch(eval(model$call$data, environment(terms)), error = function(error) NULL)
+  check_bound_responses(terms, data)
+  learnt <- if (!as_written) learn_from_lm(frame, data)
+  if (!is.null(learnt$predvars)) attr(attr(frame, "terms"), "predvars") <- learnt$predvars
   list(
     frame = frame, contrasts = contrasts_in(model$contrasts, frame), lm_call = model$call,
-    inputs = names(data) %||% names(whole)
+    inputs = names(data) %||% names(whole), dependent = learnt$dependent, untested = learnt$untested,
+    measures = measures_among(special_variables(terms, data)), input_levels = levels_within_calls(terms, data)
+  )
+}
+
+# What learn() gives if the data still makes the lm's frame, and else the variables left `untested`.
+learn_from_lm <- function(frame, data) {
+  terms <- attr(frame, "terms")
+  variables <- as.list(attr(terms, "variables"))[-1]
+  predvars <- as.list(attr(terms, "predvars"))[-1]
+  doubtful <- which(as.logical(Map(needs_test, variables, predvars, list(environment(terms)))))
+  if (!length(doubtful)) {
+    return(NULL)
+  }
+  tryCatch(
+    {
+      again <- suppressWarnings(stats::model.frame(`attr<-`(terms, "predvars", NULL), data, na.action = stats::na.pass))
+      rows <- match(row.names(frame), row.names(again))
+      for (i in doubtful) stopifnot(same_values(rows_of(again[[i]], rows), frame[[i]]))
+      learnt <- learn(again, data)
+      predvars[doubtful] <- as.list(learnt$predvars)[doubtful + 1] # the others keep what the lm learnt
+      list(predvars = as.call(c(quote(list), predvars)), dependent = learnt$dependent)
+    },
+    error = function(error) list(untested = names(frame)[doubtful])
   )
 }
 
@@ -85,7 +123,7 @@ choose_rows <- function(frame, values, na.action) {
   }
   missing <- NULL
   if (!is.null(na.action) && !identical(na.action, stats::na.pass) && anyNA(frame)) {
-    missing <- vapply(frame, function(column) sum(!stats::complete.cases(column)), 0L)
+    missing <- count_gaps(frame)
     frame <- structure(na.action(structure(frame, na.action = NULL)), terms = attr(frame, "terms"))
     if (length(attr(frame, "na.action"))) rows <- rows[-attr(frame, "na.action")]
   }

@@ -33,7 +33,7 @@ filled_variables <- function(terms, data, values, by) {
   if (!is.null(values$subset)) rows <- subset_rows(values$subset, if (is.data.frame(data)) data else cbind(rows))
   coded <- coded_names(terms)
   numbers <- read_text(found[without(names(found), coded)], rows)
-  changed <- Filter(is.numeric, numbers)
+  changed <- lapply(Filter(is.numeric, numbers), as.vector)
   found[names(changed)] <- changed
   response <- eval(variables[[1]], with_variables(data, changed), home)
   offsets <- found[without(intersect(roles, names(found)), all.vars(variables[[1]]))]
@@ -59,7 +59,7 @@ filled_variables <- function(terms, data, values, by) {
   }
   list(
     changed = changed, fills = fills, filled = unlist(filled),
-    from_text = names(Filter(is.numeric, numbers))
+    text_kinds = text_kinds(Filter(is.numeric, numbers))
   )
 }
 
@@ -125,15 +125,17 @@ check_columns <- function(frame, values, faults, rule, named, exclude, factors) 
 
 # The na.action of missing = "raise".
 refuse_gaps <- function(frame) {
-  counts <- vapply(frame, function(column) sum(!stats::complete.cases(column)), 0L)
-  refuse(missing_note(counts), " Fill them in, or use missing = \"drop\".")
+  refuse(missing_note(count_gaps(frame)), " Fill them in, or use missing = \"drop\".")
 }
+
+# How many rows lack each variable.
+count_gaps <- function(frame) vapply(frame, function(column) sum(!stats::complete.cases(column)), 0L)
 
 # Which variables cost rows, so that the user can weigh leaving them out.
 missing_note <- function(missing, start = "Missing cells: ") {
   if (any(missing > 0)) {
     worst <- utils::head(sort(missing[missing > 0], decreasing = TRUE), 8)
     more <- if (sum(missing > 0) > 8) ", and others"
-    paste0(start, toString(paste(worst, "in", names(worst))), more, ".")
+    paste0(start, toString(paste(as.integer(worst), "in", names(worst))), more, ".")
   }
 }

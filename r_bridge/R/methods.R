@@ -110,6 +110,9 @@ as_lm <- function(x, ...) UseMethod("as_lm")
   # anova(lm, fit), dffits() and their like read these as an lm's. Our `terms` holds only names.
   for_stats <- name %in% c("qr", "rank", "residuals", "terms") &&
     identical(topenv(parent.frame()), asNamespace("stats"))
+  if (for_stats && name == "residuals" && is_robust(x)) { # only anova() of an lm reads these
+    refuse("anova() of an lm would ignore the robust errors. Put the robust fit first, as in anova(fit, model).")
+  }
   if (for_stats) as_lm(x)[[name]] else component(x, name)
 }
 

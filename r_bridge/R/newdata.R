@@ -20,10 +20,7 @@ encode <- function(design, chosen, newdata, offset = NULL, unseen = "raise") {
       marks <- averaged + 0
     }
   }
-  written <- design[["written_offset"]]
-  if (is.null(offset) && !is.null(written) && all(all.vars(written) %in% names(newdata))) {
-    offset <- eval(written, lapply(newdata[all.vars(written)], as_numbers), baseenv())
-  }
+  offset <- offset %||% from_columns(design[["written_offset"]], newdata)
   if (!is.null(offset)) check_rows("offset", offset <- as_numbers(offset), nrow(x))
   of_argument <- if (is.null(design$terms)) design$offset else design$frame[["(offset)"]]
   if (!is.null(of_argument) && is.null(offset)) {
@@ -35,6 +32,35 @@ encode <- function(design, chosen, newdata, offset = NULL, unseen = "raise") {
   columns <- which(design$assign %in% c(0, chosen))
   offset <- if (length(offset)) as.array(as.double(offset))
   list(x = x, columns = as_array(columns), offset = offset, unseen = marks)
+}
+
+# The value in new rows of an argument that was `written` with columns; NULL if they lack one.
+from_columns <- function(written, newdata) {
+  if (is.matrix(newdata)) newdata <- as.data.frame(newdata)
+  if (!is.null(written) && all(all.vars(written) %in% names(newdata))) {
+    eval(written, lapply(newdata[all.vars(written)], as_numbers), baseenv())
+  }
+}
+
+# The weights of a prediction interval, or NULL where Python knows them or asks for them.
+new_weights <- function(design, newdata, weights) {
+  if (is.character(weights) && length(weights) == 1) {
+    name <- weights
+    weights <- from_columns(as.name(name), newdata)
+    if (is.null(weights)) refuse("weights names ", quoted(name), ", which is not a column of newdata.")
+  }
+  # Under a covariance with variances of its own, the weights are only part of a row's variance.
+  if (is.null(weights) && !is.null(newdata) && !is.null(design$weights) && !has_own_variances(design)) {
+    written <- design[["written_weights"]]
+    weights <- from_columns(written, newdata)
+    if (is.null(weights)) {
+      refuse(
+        "The fit has weights, so a prediction interval needs those of the new rows. Give them with weights =",
+        if (!is.null(written)) paste0(", or add ", quoted(all.vars(written)), " to newdata"), "."
+      )
+    }
+  }
+  if (!is.null(weights)) as.array(per_row_numbers(list(weights = weights), "weights"))
 }
 
 new_columns <- function(design, names, newdata) {
@@ -60,9 +86,11 @@ new_frame <- function(design, chosen, newdata, unseen) {
   terms <- some_terms(design$terms, chosen, response = FALSE)
   # Or model.frame() would take a variable of the same name from the workspace.
   check_present(intersect(all.vars(attr(terms, "variables")), design$inputs), names(newdata))
+  check_independent(design, names(frame_of_terms(design$frame, terms, design$terms)))
   newdata <- read_like_fitted(newdata, design, all.vars(attr(terms, "variables")))
   newdata <- with_variables(newdata, converted_variables(special_variables(terms, newdata), terms))
   frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass)
+  check_new_levels(frame, newdata, design)
   # The gap of a factor that had none gets the average, if the fit filled its own.
   is_category <- function(column) is.factor(column) || is.logical(column) || !is.null(attr(column, "only_level"))
   optional <- !is.null(design[["fills"]]) & vapply(unclass(design$frame)[names(frame)], is_category, NA)
@@ -75,6 +103,20 @@ new_frame <- function(design, chosen, newdata, unseen) {
   structure(frame, predicted = complete)
 }
 
+# The response in new rows, or NULL if they cannot give it.
+new_response <- function(design, newdata) {
+  response <- if (is.null(design$terms)) as.name(colnames(design$y)) else attr(design$terms, "predvars")[[2]]
+  inputs <- all.vars(response)
+  of_other_rows <- any(names(design$frame)[1] %in% c(design[["dependent"]], design[["untested"]]))
+  is_predictor <- is.null(design$terms) && inputs %in% design$inputs # beside a matrix, "y" is a made-up name
+  if (!length(inputs) || !all(inputs %in% names(newdata)) || of_other_rows || is_predictor) {
+    return(NULL)
+  }
+  columns <- lapply(read_like_fitted(newdata[inputs], design, inputs), as_numbers)
+  values <- eval(response, columns, environment(design$terms) %||% baseenv())
+  if (is.numeric(values) || is.logical(values)) as.double(values)
+}
+
 read_like_fitted <- function(newdata, design, variables) {
   for (name in intersect(variables, names(newdata))) {
     newdata[[name]] <- new_variable(newdata[[name]], design, name)
@@ -84,17 +126,48 @@ read_like_fitted <- function(newdata, design, variables) {
 
 # A new column as the fit read its own: text as numbers or days, in the same unit, and filled.
 new_variable <- function(new, design, name) {
-  fitted <- design$measures[[name]] %||% design$frame[[name]]
-  if (name %in% design$from_text && inherits(new, c("Date", "POSIXt"))) {
-    new <- as.double(in_units_of(new, .Date(0), name))
-  } else if (is.character(new) && (name %in% design$from_text || inherits(fitted, "Date"))) {
-    new <- read_text(stats::setNames(list(new), name), always = TRUE)[[1]]
-    if (inherits(fitted, "Date")) new <- .Date(new)
-  } else if (!is.null(fitted) && !is.factor(fitted)) {
-    new <- in_units_of(new, fitted, name)
+  measure <- design$measures[[name]]
+  fitted <- design$frame[[name]]
+  with_levels <- design[["input_levels"]][[name]]
+  if (name %in% design$from_text) {
+    new <- like_fitted_text(new, design[["text_kinds"]][[name]], name)
+  } else if (is.factor(fitted) || is.factor(with_levels)) {
+    # Times that `factors` made into levels are named by the fitted clock.
+    if (is_measure(measure) && is_measure(new)) new <- in_units_of(new, measure, name)
+  } else if (is.character(new) && inherits(measure %||% fitted, "Date")) {
+    new <- .Date(like_fitted_text(new, "date", name))
+  } else if (!is.null(measure %||% fitted)) {
+    new <- in_units_of(new, measure %||% fitted, name)
   }
+  if (is.factor(with_levels)) new <- in_levels_of(new, with_levels)
   fill <- design[["fills"]][[name]]
   if (is.null(fill)) new else with_fill(plain_column(new), fill, design$fill_group)
+}
+
+# A factor with the fitted levels in their fitted places, and any others after them.
+in_levels_of <- function(new, fitted) {
+  labels <- as.character(as_codes(plain_column(new)))
+  factor(labels, union(levels(fitted), labels[!is.na(labels)]), ordered = is.ordered(fitted), exclude = NULL)
+}
+
+# A level that the fit lacks has no place among the fitted ones, so no variable may depend on the
+# place that it was given, as as.numeric(f) would. The test is to give it another.
+check_new_levels <- function(frame, newdata, design) {
+  for (name in intersect(names(design[["input_levels"]]), all.vars(attr(attr(frame, "terms"), "variables")))) {
+    known <- levels(design$input_levels[[name]])
+    unseen <- setdiff(levels(newdata[[name]]), known)
+    if (!length(unseen)) next
+    moved <- newdata
+    moved[[name]] <- factor(newdata[[name]], c(unseen, known), exclude = NULL)
+    other <- stats::model.frame(attr(frame, "terms"), moved, na.action = stats::na.pass)
+    changed <- names(frame)[!as.logical(Map(same_values, other, frame))]
+    if (length(changed)) {
+      refuse(
+        "Column ", quoted(name), " has the level ", quoted(unseen), ", which the fitted one lacks, so ",
+        quoted(changed), " has no value there. Make such cells NA, or leave out their rows."
+      )
+    }
+  }
 }
 
 # A level that the fit lacks is an error in the `strict` rows, and NA in the others.
@@ -114,6 +187,7 @@ like_fitted <- function(new, fitted, name, strict) {
     }
     return(factor(as.character(new), levels(fitted), exclude = NULL))
   }
+  if (inherits(fitted, "difftime")) new <- in_units_of(new, fitted, name) # end - start picks its own unit
   if (is.logical(new) && all(is.na(new))) mode(new) <- mode(fitted)
   if (stats::.MFclass(new) != stats::.MFclass(fitted)) {
     refuse(

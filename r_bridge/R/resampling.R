@@ -9,6 +9,7 @@ cross_validate <- function(x, y = NULL, data = NULL, subset = NULL, weights = NU
                            conflicts = NULL, max_vif = NULL) {
   design <- design_of_call(labelled_by = "folds")
   if (anyNA(design$by$codes)) refuse("folds has a missing label. Give each row one.")
+  check_no_leak(design)
   dealt <- is.null(design$by)
   compute("cross_validate", design, match.call(),
     folds = if (dealt) folds, seed = if (dealt) seed %||% drawn_seed()

@@ -47,7 +47,7 @@ as_result <- function(value, design, call) {
   design <- with_kept_rows(design, value$kept)
   kind <- value$kind
   value[c("kind", "kept")] <- NULL
-  value$notes <- c(unlist(value$notes), design_notes(design))
+  value$notes <- c(with_own_count(unlist(value$notes), design), design_notes(design))
   value <- switch(kind,
     selection = new_selection(value),
     fit = new_fit(value, design),
@@ -60,6 +60,23 @@ as_result <- function(value, design, call) {
     value
   )
   structure(c(value, list(call = call, design = design)), class = paste0("gpusel_", kind))
+}
+
+# Where Python dropped the incomplete rows, it counts the gaps of coded columns, and only in rows
+# that have a response. A note counts each variable's gaps in all rows, whoever dropped them.
+with_own_count <- function(notes, design) {
+  theirs <- startsWith(as.character(notes), "Missing cells in the data")
+  if (!any(theirs)) {
+    return(notes)
+  }
+  counts <- if (is.null(design$terms)) {
+    cells <- cbind(design$y, design$x, `(weights)` = design$weights, `(offset)` = design$offset)
+    colnames(cells)[ncol(design$y) + seq_along(design$names)] <- design$names
+    colSums(is.na(cells))
+  } else {
+    c(colSums(is.na(design$y)), count_gaps(design$frame[-1]))
+  }
+  c(notes[!theirs], missing_note(counts))
 }
 
 design_notes <- function(design) {
@@ -121,8 +138,8 @@ on_demand <- function(class) {
     gpusel_fit = c(model, asking("press", "selection", "ar1", "durbin_watson"),
       df.residual = stats::df.residual
     ),
-    gpusel_ridge = c(model, asking("press", "rules", "vif", "equivalents", "ar1"),
-      table = ridge_table, path = ridge_path
+    gpusel_ridge = c(model, asking("press", "rules", "vif", "ar1"),
+      table = ridge_table, path = ridge_path, equivalents = ridge_equivalents
     ),
     gpusel_average = c(model, table = average_table, models = average_models),
     gpusel_ridges = model

@@ -3,13 +3,22 @@
 ridge <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offset = NULL,
                   na.action = NULL, k = "auto", scale = TRUE, grid = NULL, exclude = NULL,
                   intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
-                  seed = 0, backend = NULL, threads = NULL, formula = NULL,
+                  seed = NULL, backend = NULL, threads = NULL, formula = NULL,
                   missing = NULL, factors = NULL,
                   include = NULL, covariance = NULL, ar1 = NULL) {
   design <- design_of_call(all_levels = TRUE, many = TRUE, labelled_by = "folds")
   compute("ridge", design, match.call(), grid = as_array(grid), A = as_array(A),
-    folds = if (is.null(design$by)) folds
+    folds = if (is.null(design$by)) folds, seed = seed %||% fold_seed(k)
   )
+}
+
+# Any ridge may be asked for "kfold" later, so each needs a seed that follows set.seed(). Only one
+# that deals its folds now uses up a random number.
+fold_seed <- function(k) {
+  before <- get0(".Random.seed", globalenv(), inherits = FALSE)
+  seed <- drawn_seed()
+  if (!identical(k, "kfold") && !is.null(before)) assign(".Random.seed", before, envir = globalenv())
+  seed
 }
 
 new_ridge <- function(value, design) {
@@ -19,6 +28,19 @@ new_ridge <- function(value, design) {
 }
 
 ridge_table <- function(x) as.data.frame(r_names(ask(x, "table"), x$design))
+
+# lm.ridge() leaves out each factor's reference level, and then no lambda gives the same fit.
+ridge_equivalents <- function(x) {
+  penalties <- ask(x, "equivalents")
+  design <- x$design
+  if (length(design$contrasts)) {
+    terms <- stats::terms(stats::formula(x))
+    first_row <- structure(design$frame[1, , drop = FALSE], terms = terms)
+    theirs <- attr(stats::model.matrix(terms, first_row), "assign")
+    if (sum(theirs > 0) != sum(design$assign > 0)) penalties[["MASS"]] <- NaN
+  }
+  penalties
+}
 
 get_model.gpusel_ridge <- function(x, k = NULL, ...) {
   check_unused(...)

@@ -35,7 +35,8 @@ get_model.gpusel_selection <- function(x, size = NULL, rank = NULL, criterion = 
     return(get_model(x, rank = rank, criterion = size))
   }
   if (!is.null(size) && is.null(criterion)) {
-    return(ask(x, "model", size = size, rank = rank))
+    named <- named_model(size)
+    return(ask(x, "model", size = named$size %||% size, rank = rank %||% named$rank))
   }
   if (!is.null(size) || !identical(as.double(rank %||% 1), 1)) {
     refuse("Choose a model by size and rank, or else by criterion.")
@@ -80,9 +81,33 @@ summary.gpusel_selection <- function(object, ...) {
     list(terms = table$terms[rows])
   ))
   structure(
-    list(table = table, which = which_terms(object), chosen = chosen, selection = object),
+    c(list(table = table), leaps_components(object), list(chosen = chosen, selection = object)),
     class = "summary.gpusel_selection"
   )
+}
+
+# What the summary of a regsubsets() has: an entry for each model but the empty one.
+#
+# Scripts pass which.min() of these on as a size. Where positions are not sizes, as with factors or
+# nbest > 1, the entries have names, which which.min() keeps and get_model() reads.
+leaps_components <- function(x) {
+  table <- x$table
+  rows <- which(table$size > 0)
+  sizes <- table$size[rows]
+  names <- if (any(sizes != seq_along(rows))) paste0("size ", sizes, ", rank ", table$rank[rows])
+  statistics <- if (x$k == 0) ask(x, "leaps_statistics")[c("rsq", "rss", "adjr2", "cp", "bic")]
+  which <- which_terms(x, rows)
+  rownames(which) <- sizes
+  c(list(which = which), lapply(statistics, function(values) stats::setNames(values[rows], names)))
+}
+
+# The `size` and `rank` in the name of a position that came from such an entry, or NULL.
+named_model <- function(position) {
+  name <- names(position)
+  if (length(name) == 1 && grepl("^size [0-9]+, rank [0-9]+$", name)) {
+    numbers <- as.integer(regmatches(name, gregexpr("[0-9]+", name))[[1]])
+    list(size = numbers[1], rank = numbers[2])
+  }
 }
 
 print.summary.gpusel_selection <- function(x, digits = 5, ...) {

@@ -8,9 +8,28 @@ candidate_terms <- function(formula, data, reserved, exclude, as_written) {
   if (as_written) {
     return(terms)
   }
+  check_no_bars(terms)
   # Even with nothing excluded: model.frame() would drop the rows that lack z in y ~ . - z.
   labels <- attr(terms, "term.labels")
   some_terms(terms, without(seq_along(labels), find_terms(exclude, unquoted(labels), "exclude")))
+}
+
+# R would compute (1 | site) as a logical "or", and fit that as a column.
+check_no_bars <- function(terms) {
+  bars <- c("|", "||", "~")
+  variables <- attr(terms, "variables")
+  if (!any(bars %in% all.names(variables))) {
+    return()
+  }
+  for (variable in as.list(variables)[-1]) {
+    if (is.call(variable) && function_name(variable) %in% bars) {
+      refuse(
+        "A formula's terms cannot hold ", quoted(function_name(variable)), ", as in ", deparse1(variable),
+        ". There are no random effects or parts. For an effect of each group, add it as a term with ",
+        "factor(); a logical 'or' goes inside I()."
+      )
+    }
+  }
 }
 
 # These terms alone, in the same coding, and with what poly() and the like learnt from the data.

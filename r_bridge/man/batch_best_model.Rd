@@ -32,7 +32,7 @@ batch_best_subsets(x, y = NULL, data = NULL, by = NULL, subset = NULL,
 batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   weights = NULL, offset = NULL, k = "auto", scale = TRUE, grid = NULL,
   exclude = NULL, intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL,
-  h2 = 1, folds = 10, seed = 0, backend = NULL, threads = NULL,
+  h2 = 1, folds = 10, seed = NULL, backend = NULL, threads = NULL,
   formula = NULL, missing = NULL, factors = NULL, include = NULL)
 
 \method{get_model}{gpusel_batch}(x, key = NULL, ...)

@@ -27,9 +27,11 @@ as_lm(x, ...)
 \arguments{
 \item{x, object}{a result of \code{\link{best_model}} or \code{\link{get_model}}. \code{as_lm} also
   takes a selection.}
-\item{newdata}{new rows, which need only the model's own variables.}
+\item{newdata}{new rows, which need only the model's own variables. They are refused if one of its terms
+  depends on the other rows, as \code{rank(x)} does.}
 \item{interval, level}{the kind of interval, and its coverage.}
-\item{weights}{the new rows' weights, for a prediction interval.}
+\item{weights}{the new rows' weights, or their column's name, for a prediction interval. A weighted fit needs
+  them, unless its own were written with columns that \code{newdata} has.}
 \item{offset}{the new rows' offset, if the fit's was an argument that the columns of \code{newdata}
   cannot give.}
 \item{type}{only \code{"response"}.}

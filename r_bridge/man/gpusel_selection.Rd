@@ -9,7 +9,10 @@
 A selection has a table of models, and \code{get_model} takes one out as a
 \link[=gpusel_fit]{fit}. \code{coef}, \code{vcov}, \code{fitted}, \code{residuals}, \code{formula},
 \code{\link{as_lm}} and the other methods of a fit take the same arguments, and answer for that model.
-\code{summary} shows what each criterion chooses. \code{as.data.frame} and \pkg{broom}'s \code{tidy}
+\code{summary} shows what each criterion chooses. It also has the \code{$which}, \code{$rss}, \code{$rsq},
+\code{$adjr2}, \code{$cp} and \code{$bic} of \code{\link{regsubsets}}, with an entry for each model but the
+empty one, so that \code{coef(x, which.min(summary(x)$bic))} works as in \pkg{leaps}.
+\code{as.data.frame} and \pkg{broom}'s \code{tidy}
 give the table with its terms as text.
 }
 \usage{

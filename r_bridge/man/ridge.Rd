@@ -10,7 +10,7 @@ Ridge regression, with its parameter \code{k} given or chosen by a rule.
 ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, k = "auto", scale = TRUE, grid = NULL,
   exclude = NULL, intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL,
-  h2 = 1, folds = 10, seed = 0, backend = NULL, threads = NULL,
+  h2 = 1, folds = 10, seed = NULL, backend = NULL, threads = NULL,
   formula = NULL,
   missing = NULL, factors = NULL,
   include = NULL, covariance = NULL, ar1 = NULL)
@@ -38,7 +38,8 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{vif_limit}{the largest variance inflation factor that the rule \code{"vif"} allows.}
 \item{A, h1, h2}{\code{"double_h"} is \eqn{h_1 s^2 / (b'Ab + h_2 s^2)}{h1 s^2 / (b'Ab + h2 s^2)}. By
   default \code{A} is the identity, and \code{h1} the rank.}
-\item{folds, seed}{for \code{"kfold"}. \code{folds} is their number, a column, or a label for each row.}
+\item{folds, seed}{for \code{"kfold"}. \code{folds} is their number, a column, or a label for each row.
+  By default \code{\link{set.seed}} decides how the rows are dealt.}
 \item{kind}{\code{"trace"}, \code{"vif"}, \code{"gcv"}, \code{"loocv"}, \code{"l_curve"} or \code{"mse"}.}
 \item{...}{graphical parameters.}
 \item{missing, factors}{as in \code{\link{best_subsets}}.}
@@ -46,7 +47,7 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \details{
 \code{k} is added to the diagonal of the correlation matrix, so \code{\link{lm.ridge}}'s
 \code{lambda} is \eqn{n k}. A factor gets a column for each level, so that its reference level changes
-nothing.
+nothing. \code{lm.ridge} leaves that level out, so then no \code{lambda} gives the same fit.
 }
 \value{
 A list of \code{k}, \code{rule}, \code{coefficients}, \code{df}, \code{rss}, \code{r2} and \code{gcv}.

@@ -18,9 +18,11 @@ robust(x, type = NULL, cluster = NULL, lags = NULL)
   rows count in that distance.}
 }
 \value{
-A fit, whose \code{summary}, \code{vcov}, \code{confint}, \code{tidy} and intervals use the new errors.
-With clusters, t has one degree of freedom less than there are clusters. \code{as_lm}, \code{anova} and
-\code{drop1} still assume independent, equal errors.
+A fit, whose standard errors, intervals and tests use the new errors, in \pkg{broom} and in \pkg{lmtest}'s
+\code{coeftest} too. \code{df.residual} gives the degrees of freedom of its tests, which with clusters is
+their number less one. The F of \code{summary}, \code{anova} and \code{drop1} is Wald's. It is \code{NA} if it
+would test more coefficients than there are such degrees of freedom. \code{anova} of several models
+takes the errors of the largest. \code{as_lm} gives a plain \code{lm}, which has no place for robust errors.
 }
 \examples{
 fit <- best_model(mpg ~ wt + hp + qsec, mtcars)

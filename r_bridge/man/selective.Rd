@@ -20,6 +20,7 @@ selective(x, level = 0.95, sigma2 = NULL, time_limit = NULL, threads = NULL,
 }
 \value{
 A data frame of \code{estimate}, \code{p}, \code{lower} and \code{upper}, with a row for each coefficient.
+\pkg{broom}'s \code{tidy} takes it.
 }
 \examples{
 selective(best_model(Fertility ~ ., swiss, criterion = "bic"))

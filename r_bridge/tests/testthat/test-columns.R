@@ -108,3 +108,24 @@ test_that("a column keeps its backticks beside the interaction of its name", {
   model <- lm(mpg ~ wt * hp + `wt:hp`, data)
   expect_equal(coef(best_model(model, include = c("wt:hp", "`wt:hp`"))), coef(model))
 })
+
+test_that("a factor is no response, however it comes", {
+  expect_refused(best_model(cyl ~ wt, cars), "'cyl' is a factor")
+  expect_refused(best_model(cbind(cyl) ~ wt, cars), "'cyl' is a factor")
+  expect_refused(ridge(cbind(mpg, factor(am)) ~ wt, cars), "'factor\\(am\\)' is a factor")
+  expect_refused(batch_best_model(cbind(mpg, am) ~ wt, cars, factors = "am"), "'am' is a factor")
+  expect_refused(ridge(cars["wt"], cars[c("mpg", "gear")]), "'gear' is a factor")
+  expect_refused(best_model(lm(cbind(cyl) ~ wt, cars)), "'cyl' is a factor")
+  expect_equal(coef(best_model(as.numeric(as.character(cyl)) ~ wt, cars)), coef(lm(cyl ~ wt, mtcars)))
+  expect_equal(coef(best_model(I(cyl == "8") ~ wt, cars)), coef(lm(cyl == 8 ~ wt, mtcars)))
+})
+
+test_that("a note counts all of a variable's missing cells", {
+  air <- transform(airquality, half = replace(factor(Day %% 3), 1:4, NA))
+  note <- function(result) grep("Missing cells", result$notes, value = TRUE)
+  batch <- batch_best_model(Ozone ~ ., air, by = Month)
+  expect_equal(note(batch), "Missing cells: 37 in Ozone, 7 in Solar.R, 4 in half.")
+  expect_equal(note(get_model(batch, 5)), "Missing cells: 5 in Ozone, 4 in Solar.R, 4 in half.")
+  expect_equal(note(best_model(Ozone ~ ., air, na.action = na.pass)), note(batch))
+  expect_equal(note(best_model(as.matrix(airquality[-1]), air$Ozone)), "Missing cells: 37 in y, 7 in Solar.R.")
+})

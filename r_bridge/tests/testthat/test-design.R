@@ -168,7 +168,7 @@ test_that("a copied column, a constant and a factor of one level are named as al
 test_that("bad input is refused by name", {
   expect_refused(best_subsets(mpg ~ ., cbind(mtcars, name = rownames(mtcars))), "exclude = c\\('name'\\)")
   expect_refused(best_subsets(mpg ~ ., transform(mtcars, hp = replace(hp, 4, "ten"))), "'hp'.*'ten'")
-  expect_refused(best_subsets(Species ~ ., iris), "'Species' must be .* numbers")
+  expect_refused(best_subsets(Species ~ ., iris), "'Species' is a factor")
   expect_refused(best_subsets(mpg ~ ., mtcars, include = "weight"), "'weight'")
   expect_refused(best_subsets(mpg ~ ., mtcars, weights = 1:3), "weights has 3 rows")
   expect_refused(best_subsets(mpg ~ ., mtcars, nbest = NA), "nbest")

@@ -89,3 +89,56 @@ test_that("head() is short, and write.csv() takes a table", {
     expect_equal(read$terms, vapply(if (is.data.frame(table)) table$terms else found$table$terms, paste, "", collapse = " + "))
   }
 })
+
+test_that("a selection's summary is indexed as leaps' is", {
+  for (nbest in 1:2) {
+    found <- best_subsets(mpg ~ ., mtcars, nbest = nbest)
+    ours <- summary(found)
+    fit <- leaps::regsubsets(mtcars[-1], mtcars$mpg, nbest = nbest, nvmax = 10)
+    theirs <- summary(fit)
+    for (name in c("bic", "cp", "adjr2", "rsq", "rss")) expect_equal(unname(ours[[name]]), theirs[[name]])
+    expect_equal(ours$which, theirs$which[, -1])
+    expect_equal(coef(found, which.min(ours$bic)), coef(fit, which.min(theirs$bic)))
+    expect_equal(coef(found, which.max(ours$bic)), coef(fit, which.max(theirs$bic)))
+  }
+  expect_identical(which.min(summary(best_subsets(mpg ~ ., mtcars))$bic), 3L)
+  found <- best_subsets(mpg ~ ., cars, include = "cyl")
+  expect_equal(predict(found, cars, which.min(summary(found)$cp)), predict(found, cars, criterion = "cp"))
+})
+
+test_that("set.seed() deals a ridge's folds, and other ridges leave the random numbers alone", {
+  for (k_of in c(
+    function(...) ridge(mpg ~ ., mtcars, k = "kfold", ...)$k,
+    function(...) get_model(ridge(mpg ~ ., mtcars, ...), k = "kfold")$k,
+    function(...) batch_ridge(mpg ~ ., mtcars, k = "kfold", ...)$table$k
+  )) {
+    after <- function(state, ...) {
+      set.seed(state)
+      k_of(...)
+    }
+    expect_equal(after(1), after(1))
+    expect_false(after(1) == after(2))
+    expect_equal(after(1, seed = 0), after(2, seed = 0))
+  }
+  before <- .Random.seed
+  ridge(mpg ~ ., mtcars)
+  expect_identical(.Random.seed, before)
+})
+
+test_that("a ridge has a lambda for lm.ridge only if that gives the same fit", {
+  lambda <- function(formula) ridge(formula, cars, k = 0.5)$equivalents[["MASS"]]
+  for (formula in c(mpg ~ wt + cyl, mpg ~ wt + I(am == 1), mpg ~ wt + wt:cyl)) expect_true(is.nan(lambda(formula)))
+  for (formula in c(mpg ~ wt + poly(hp, 2), mpg ~ hp + wt:cyl)) {
+    theirs <- lm.ridge(formula, cars, lambda = lambda(formula))
+    expect_equal(drop(model.matrix(formula, cars) %*% coef(theirs)), fitted(ridge(formula, cars, k = 0.5)))
+  }
+})
+
+test_that("tidy() of selective() has a row for each coefficient", {
+  honest <- selective(results$fit, level = 0.9)
+  expect_equal(as.list(broom::tidy(honest)), list(
+    term = names(coef(results$fit)), estimate = honest$estimate, p.value = honest$p,
+    conf.low = honest$lower, conf.high = honest$upper
+  ))
+  expect_refused(broom::tidy(honest, conf.level = 0.95), "level = 0.95 to selective")
+})

@@ -87,7 +87,7 @@ test_that("an average weighs every model", {
   mean <- average(every, "bic")
   fits <- lapply(every$table$terms, function(terms) lm(reformulate(c("1", terms), "Fertility"), swiss))
   weights <- proportions(exp(-sapply(fits, BIC) / 2))
-  expect_equal(mean$inclusion, colSums(summary(every)$which * weights))
+  expect_equal(mean$inclusion, colSums(summary(every)$which * weights[-1]))
   expect_equal(predict(mean, swiss), drop(sapply(fits, fitted) %*% weights))
   expect_refused(average(found), "only its winners. average\\(\\) ")
 })

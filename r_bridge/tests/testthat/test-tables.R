@@ -13,7 +13,7 @@ test_that("losing most rows is refused, with an exclude that works", {
   expect_equal(best_model(price ~ ., gappy, exclude = "area")$n, 56)
   expect_equal(best_model(price ~ ., gappy, missing = "drop")$n, 22)
   expect_equal(best_model(price ~ ., gappy, na.action = na.omit)$n, 22)
-  expect_match(best_model(gappy[1:3], gappy$price, missing = "drop")$notes, "35 in 'area'", all = FALSE)
+  expect_match(best_model(gappy[1:3], gappy$price, missing = "drop")$notes, "35 in area", all = FALSE)
   expect_refused(best_model(price ~ ., gappy, missing = "raise"), "35 in area")
   expect_refused(best_model(price ~ ., gappy[1:37, ], missing = "drop"), "Missing cells: 35 in area")
   expect_s3_class(regsubsets(price ~ area + age, gappy), "gpusel_regsubsets")
