@@ -17,6 +17,7 @@ from gpusel.inputs.design.terms import Term, Terms
 from gpusel.inputs.formula.hierarchy import find_parents, read_label
 from gpusel.inputs.formula.powers import CodedTerm, Powers, read_powers
 from gpusel.inputs.formula.syntax import Node
+from gpusel.r.series import read_order
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def read_design(given: dict[str, Any]) -> RDesign:
     if shift is not None:
         design = design_of(shift.apply(x, range(x.shape[1])))
     covariance, ar1 = given.get("covariance"), given.get("ar1")
-    if covariance is not None or ar1 is not None:
+    if covariance is not None or ar1 is not None or given.get("order"):
         from scipy import sparse
 
         from gpusel.inputs.covariance import with_correlation
@@ -102,7 +103,8 @@ def read_design(given: dict[str, Any]) -> RDesign:
         if isinstance(covariance, dict):
             cells = covariance["x"], (covariance["i"], covariance["j"])
             covariance = sparse.coo_array(cells, shape=(len(x), len(x)))
-        design = with_correlation(design, covariance, ar1)
+        order = read_order(given.get("order"), design)
+        design = with_correlation(design, covariance, ar1, **order)
     design.rows.n_dropped += given["n_dropped"]  # type: ignore[misc]
     coding = RCoding(design.terms, skipped, design.coding, shift)
     parts: dict[str, Any] = vars(design) | {"coding": coding, "shift": shift, "powers": powers}

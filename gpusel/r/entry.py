@@ -18,6 +18,7 @@ from gpusel.inputs.frames.text import looks_like_dates, looks_numeric, read_numb
 from gpusel.r import drop_ins, stored, views
 from gpusel.r.designs import RDesign, read_design
 from gpusel.r.questions import QUESTIONS
+from gpusel.r.series import check_dates
 from gpusel.r.values import plain
 
 
@@ -134,7 +135,7 @@ def _covariance(path: str) -> Any:
 
     matrix, names = read_matrix(path)
     if isinstance(matrix, np.ndarray):
-        return {"dense": np.atleast_2d(matrix), "names": names}
+        return {"dense": matrix.reshape(len(matrix), -1), "names": names}
     cells = matrix.tocoo()
     return {"i": cells.row + 1, "j": cells.col + 1, "x": cells.data, "shape": np.array(cells.shape)}
 
@@ -148,6 +149,7 @@ ACTIONS: dict[str, Callable[..., Any]] = {
     "numbers": _numbers,
     "covariance": _covariance,
     "refuse": _refuse,
+    "check_dates": check_dates,
 }
 
 

@@ -11,6 +11,7 @@ import gpusel
 from gpusel.criteria import criterion_name
 from gpusel.errors import InputError
 from gpusel.r import drop_ins, views, wald
+from gpusel.r.series import read_order
 from gpusel.results.fit.fit import Fit
 from gpusel.results.subsets.selection import Selection
 
@@ -32,6 +33,10 @@ def _average_models(mean: Any) -> dict[str, Any]:
 def _diagnostics(fit: Fit) -> dict[str, np.ndarray]:
     names = ("fitted", "residuals", "leverage", "standardized_residuals", "cooks_distance")
     return {name: getattr(fit, name).to_numpy() for name in names}
+
+
+def _robust(fit: Fit, order: Any = None, **options: Any) -> Fit:
+    return fit.robust(**options, **read_order(order, fit.selection.design))
 
 
 def _curves(fit: Any, kind: str) -> dict[str, Any]:
@@ -101,6 +106,7 @@ QUESTIONS: dict[str, Callable[..., Any]] = {
     "path_table": lambda fit: fit.path.reset_index(),
     "diagnostics": _diagnostics,
     "curves": _curves,
+    "robust": _robust,
     "item": lambda results, key: results[key],
     "batch_models": _batch_models,
     "batch_coef": lambda batch: batch.coef.reset_index(drop=True),

@@ -27,7 +27,17 @@ def view(result: Any) -> dict[str, Any] | None:
     if (found := VIEWS.get(name_of(result) or "")) is None:
         return None
     named = attributes(result, f"{found.names} title notes")
+    if getattr(result, "origin_note", ""):
+        named |= _centred(result)
     return {"kind": found.kind, **found.others(result), **named}
+
+
+def _centred(model: Any) -> dict[str, Any]:
+    """What R prints in place of coefficients that are about zero."""
+    printed = model.printed
+    table = getattr(printed, "shown", None)
+    table = printed.table if table is None else table
+    return {"origins": model.origins, "printed": {"note": model.origin_note, "table": table}}
 
 
 def attributes(result: Any, names: str) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from gpusel.r.views import r_columns
 from gpusel.reduction.least_squares import orthogonalise, solve_model
 from gpusel.results.fit.fit import Fit
 
-# The meat's root comes from its eigenvalues, so a zero there is only zero to about 1e-8.
-_SINGULAR = 1e-6
+# An eigenvalue of the meat below this share of the largest is rounding.
+_SINGULAR = 1e-12
 
 
 def wald_tests(fit: Fit, pairs: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -28,7 +28,7 @@ def wald_tests(fit: Fit, pairs: list[dict[str, np.ndarray]]) -> dict[str, np.nda
     standard = factor.root[:, fit.design_columns] / solution.length
     basis = standard[:, solution.kept] @ solution.inverse
     effects = basis.T @ factor.qty[:, 0] / fit.sigma
-    meat_root = fit.sandwich.root[1:]  # the first row is the intercept's
+    meat = fit.sandwich.covariance(np.eye(1 + len(effects))[1:])  # the first is the intercept's
 
     counts, statistics = [], []
     for pair in pairs:
@@ -41,7 +41,7 @@ def wald_tests(fit: Fit, pairs: list[dict[str, np.ndarray]]) -> dict[str, np.nda
             continue
         beyond_smaller = larger - smaller @ (smaller.T @ larger)
         added = np.linalg.svd(beyond_smaller, full_matrices=False).U[:, :count]
-        statistics.append(_f_statistic(added.T @ effects, added.T @ meat_root))
+        statistics.append(_f_statistic(added.T @ effects, added.T @ meat @ added))
     return {"df": np.array(counts), "F": np.array(statistics)}
 
 
@@ -67,9 +67,9 @@ def _has_all_parents(fit: Fit, wanted: np.ndarray) -> bool:
     return columns.issuperset(terms.columns(terms.with_ancestors(held)))
 
 
-def _f_statistic(effects: np.ndarray, root: np.ndarray) -> float:
-    """e'V⁻¹e / m, for m effects e whose covariance V is `root` times its transpose."""
-    directions, spreads, _ = np.linalg.svd(root, full_matrices=False)
-    if spreads[-1] <= _SINGULAR * spreads[0]:
+def _f_statistic(effects: np.ndarray, covariance: np.ndarray) -> float:
+    """e'V⁻¹e / m, for m effects e with the covariance V."""
+    variances, directions = np.linalg.eigh(covariance)
+    if variances[0] <= _SINGULAR * variances[-1]:
         return np.nan
-    return float(np.mean((directions.T @ effects / spreads) ** 2))
+    return float(np.mean((directions.T @ effects) ** 2 / variances))

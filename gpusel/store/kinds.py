@@ -156,7 +156,9 @@ KINDS = {
     "autoregression": Kind("gpusel.inputs.design.correlation:Autoregression", "rho timeline"),
     "timeline": Kind("gpusel.inputs.design.timeline:Timeline", "steps series"),
     "covariance": Kind("gpusel.inputs.design.correlation:Covariance", "variances correlations"),
-    "census": Kind("gpusel.inputs.frames.census:Census", "answered lost gaps absent binary"),
+    "census": Kind(
+        "gpusel.inputs.frames.census:Census", "answered lost gaps absent binary unanswered"
+    ),
     "terms": Kind(
         "gpusel.inputs.design.terms:Terms",
         "items column_names include constant first_levels conflicts max_vif",

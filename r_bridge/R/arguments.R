@@ -4,7 +4,7 @@
 design_arguments <- c(
   "x", "y", "formula", "data", "by", "subset", "weights", "offset", "na.action", "include",
   "exclude", "groups", "hierarchy", "intercept", "contrasts", "backend", "missing", "factors",
-  "covariance", "ar1", "conflicts", "max_vif"
+  "covariance", "ar1", "time", "series", "conflicts", "max_vif"
 )
 
 # Reads the arguments that all the public functions share, from the one that calls it.
@@ -25,7 +25,10 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   per_row <- lapply(stats::setNames(nm = c("subset", "weights", "offset")), read)
   labels <- read(labelled_by, keep_name = TRUE)
   by <- label_columns(labels %||% if (batch) group_names(table), labelled_by, columns)
+  time <- as_column_names(read("time", keep_name = TRUE), "time")
+  series <- as_column_names(read("series", keep_name = TRUE), "series")
   design <- make_design(x, y, data, per_row, by,
+    reserved = unlist(Filter(is_column_name, list(time, series))),
     na.action = if (batch) stats::na.pass else given("na.action"),
     intercept = given("intercept") %||% TRUE, exclude = given("exclude"),
     contrasts = given("contrasts"), batch = batch, factors = given("factors"),
@@ -37,6 +40,7 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
     given("conflicts"), given("max_vif")
   )
   design$ar1 <- given("ar1")
+  if (length(design$ar1) || length(time) || length(series)) design$order <- row_order(design, time, series, columns)
   if (!is.null(given("covariance"))) design$covariance <- covariance_of(given("covariance"), design)
 
   # For the call of as_lm(), in which lm() looks for these in the data and beside the formula.

@@ -7,7 +7,7 @@ average <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, off
                     intercept = TRUE, contrasts = NULL, time_limit = NULL, progress = NULL,
                     backend = NULL, threads = NULL, formula = NULL, missing = NULL, factors = NULL,
                     covariance = NULL, ar1 = NULL,
-                    conflicts = NULL, max_vif = NULL) {
+                    conflicts = NULL, max_vif = NULL, time = NULL, series = NULL) {
   if (!is.null(names(model_prior))) model_prior <- as.list(model_prior) # Python gets a dict
   if (!is_given("x", environment()) || !inherits(x, "gpusel_selection")) {
     design <- design_of_call()
@@ -76,7 +76,7 @@ print.gpusel_average <- function(x, digits = 5, ...) {
   table <- .subset2(x, "table") %||% if (has_python()) average_table(x, "shown") else x$estimates
   say(x$title)
   cat("\n")
-  print(table, digits = digits)
+  if (!print_centred(x)) print(table, digits = digits)
   cat("\n")
   say(x$notes)
   if (is.null(.subset2(x, "table")) && is.null(table$std_error)) say("$table adds standard errors.")

@@ -1,43 +1,51 @@
 # Errors that are not independent and equal: generalised least squares, and robust standard errors.
 
-robust <- function(x, type = NULL, cluster = NULL, lags = NULL) {
+robust <- function(x, type = NULL, cluster = NULL, lags = NULL, time = NULL, series = NULL) {
   if (inherits(x, c("gpusel_selection", "gpusel_cv"))) x <- get_model(x)
   if (!inherits(x, "gpusel_fit")) refuse("robust() takes a fit, such as that of best_model().")
-  if (inherits(cluster, "formula")) {
-    column <- cluster[[length(cluster)]]
-    if (is.call(column) && length(column) == 2 && function_name(column) %in% c("factor", "as.factor")) column <- column[[2]]
-    if (!is.name(column) || length(cluster) > 2) refuse("cluster must be one column, as in ~firm, or a label for each row.")
-    cluster <- as.character(column)
+  cluster <- as_column_names(cluster, "cluster")
+  time <- as_column_names(time, "time")
+  series <- as_column_names(series, "series")
+  design <- x$design
+  order <- NULL
+  if (length(time) || length(series) || length(lags) && !length(design[["order"]])) {
+    named <- unlist(Filter(is_column_name, list(time, series)))
+    order <- row_order(design, time, series, fitted_data(design, named))
   }
-  fit <- ask(x, "robust", kind = type, lags = lags, cluster = if (!is.null(cluster)) cluster_codes(cluster, x$design))
-  structure(fit, robust = list(type = type, cluster = cluster, lags = lags)) # for update()
+  codes <- if (!is.null(cluster)) cluster_codes(cluster, design)
+  fit <- ask(x, "robust", kind = type, lags = lags, cluster = codes, order = order)
+  asked <- list(type = type, cluster = cluster, lags = lags, time = time, series = series)
+  structure(fit, robust = asked) # for update()
 }
 
-# Python counts the rows that R dropped as the last ones.
+# A column for each way of clustering. Python counts the rows that R dropped as the last ones.
 cluster_codes <- function(cluster, design) {
   rows <- data_rows(design)
-  if (is.character(cluster) && length(cluster) == 1) cluster <- data_column(design, cluster, rows)
-  check_rows("cluster", cluster, attr(rows, "count"))
-  if (NCOL(cluster) > 1) refuse("cluster must be a column's name, or one label for each row.")
-  labels <- if (is.data.frame(cluster)) cluster[[1]][rows] else cluster[rows]
-  if (inherits(labels, "integer64")) labels <- as.character(labels)
-  codes <- replace(as.double(match(labels, labels)), is.na(labels), NaN)
-  as.array(c(codes, numeric(length(design$na.action))))
+  if (is.character(cluster) && length(cluster) <= 3 && length(cluster) < length(rows)) {
+    cluster <- as.list(fitted_data(design, cluster))[cluster]
+  }
+  ways <- if (is.list(cluster) || is.matrix(cluster)) as.data.frame(cluster) else list(cluster)
+  codes <- lapply(ways, function(labels) {
+    check_rows("cluster", labels, attr(rows, "count"))
+    c(label_codes(labels[rows]), numeric(length(design$na.action)))
+  })
+  do.call(cbind, unname(codes))
 }
 
-# A result does not keep its data, so that is looked up where lm()'s would be.
-data_column <- function(design, name, rows) {
+# A result does not keep its data, so that is looked up where lm()'s would be. It must have the
+# `wanted` columns. If none is wanted, data that is gone or has changed gives NULL.
+fitted_data <- function(design, wanted) {
   home <- environment(design$terms)
   found <- function(code) tryCatch(code, error = function(error) NULL)
   data <- found(eval(design$data_name %||% design$lm_call$data, home))
-  if (!name %in% names(data)) {
-    refuse("The fit's data is gone, or has no column ", quoted(name), ". Give cluster a label for each row.")
+  if (length(absent <- setdiff(wanted, names(data)))) {
+    refuse("The fit's data is gone, or has no column ", quoted(absent), ". Give a value for each row.")
   }
-  now <- found(as.double(as_numbers(eval(design$terms[[2]], data, home)))[rows])
-  if (!isTRUE(all.equal(now, as.vector(design$y)))) {
-    refuse("The data no longer has the fitted rows in their places. Give cluster a label for each row.")
+  now <- found(as.double(as_numbers(eval(design$terms[[2]], data, home)))[data_rows(design)])
+  if (isTRUE(all.equal(now, as.vector(design$y)))) {
+    return(data)
   }
-  data[[name]]
+  if (length(wanted)) refuse("The data no longer has the fitted rows in their places. Give a value for each row.")
 }
 
 # Where the design's rows are in the caller's data, which has `count` rows.
@@ -61,6 +69,10 @@ covariance_of <- function(covariance, design) {
     covariance <- numeric_matrix(if (isS4(covariance)) as.matrix(covariance) else covariance, "covariance")
   }
   rows <- data_rows(design)
+  if (is.matrix(covariance) && ncol(covariance) == 1) { # only the diagonal
+    places <- seq_along(covariance)
+    covariance <- list(i = places, j = places, x = covariance, shape = rep(length(places), 2))
+  }
   shape <- if (is.list(covariance)) covariance$shape else dim(covariance)
   if (any(shape != attr(rows, "count"))) {
     refuse(

@@ -6,7 +6,8 @@
 # `as_written` keeps R's own reading of a formula, which the drop-ins need. Otherwise the columns
 # are coded so that every subset of terms means the same whatever the reference levels are.
 make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, contrasts, batch,
-                        rule, factors, as_written = FALSE, all_levels = FALSE, many = batch, level_numbers = FALSE) {
+                        rule, factors, as_written = FALSE, all_levels = FALSE, many = batch, level_numbers = FALSE,
+                        reserved = NULL) {
   if (!isTRUE(intercept) && !isFALSE(intercept)) refuse("intercept must be TRUE or FALSE.")
   if (is.matrix(data)) data <- as.data.frame(data)
   formula <- if (inherits(x, "formula")) x
@@ -15,7 +16,7 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
   values <- c(per_row, y = list(y))
   values[names(named)] <- lapply(named, function(name) data[[name]])
   values$by <- by
-  reserved <- c(unlist(named), attr(by, "reserved"))
+  reserved <- c(reserved, unlist(named), attr(by, "reserved"))
   na.action <- match.fun(na.action %||% getOption("na.action", "na.omit"))
   recodes <- rule == "fill" || length(factors)
   if (recodes && inherits(x, "lm")) refuse("An lm has its own rows and factors. Give its data too.")
@@ -252,7 +253,8 @@ for_python <- function(design) {
     include = design$choices$include, groups = design$choices$groups,
     conflicts = design$choices$conflicts, max_vif = design$choices$max_vif,
     hierarchy = design$choices$hierarchy %||% TRUE,
-    covariance = design$covariance, ar1 = design$ar1, omitted = as_array(as.vector(design$na.action)),
+    covariance = design$covariance, ar1 = design$ar1, order = design[["order"]],
+    omitted = as_array(as.vector(design$na.action)),
     backend = design$backend, threads = design$threads
   )
 }

@@ -12,7 +12,7 @@ print.gpusel_fit <- function(x, digits = 5, ...) {
   check_printing(...)
   print(x$formula, showEnv = FALSE)
   cat("\nCoefficients:\n")
-  print(x$coefficients, digits = digits)
+  if (!print_centred(x, "estimate")) print(x$coefficients, digits = digits)
   cat("\n")
   say(x$notes)
   invisible(x)
@@ -39,10 +39,11 @@ print.summary.gpusel_fit <- function(x, digits = 4,
   fit <- x$fit
   print(fit$formula, showEnv = FALSE)
   cat("\nCoefficients:\n")
+  is_centred <- print_centred(fit)
   if (fit$k > 0) {
-    print(x$coefficients, digits = digits)
+    if (!is_centred) print(x$coefficients, digits = digits)
   } else {
-    stats::printCoefmat(x$coefficients, digits = digits, signif.stars = signif.stars)
+    if (!is_centred) stats::printCoefmat(x$coefficients, digits = digits, signif.stars = signif.stars)
     cat("\n")
     shown <- c("sigma", "r2", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic")
     print(data_frame(unclass(fit)[shown]), digits = digits, row.names = FALSE)

@@ -48,6 +48,7 @@ as_result <- function(value, design, call) {
   kind <- value$kind
   value[c("kind", "kept")] <- NULL
   value$notes <- c(with_own_count(unlist(value$notes), design), design_notes(design))
+  if (length(value[["origins"]])) value$origins <- unlist(value$origins)
   value <- switch(kind,
     selection = new_selection(value),
     fit = new_fit(value, design),
@@ -82,7 +83,9 @@ with_own_count <- function(notes, design) {
 design_notes <- function(design) {
   c(
     if (!is.null(design$terms)) missing_note(design$missing),
-    missing_note(design$filled, "Cells filled in: "),
+    if (length(filled <- missing_note(design$filled, "Cells filled in: "))) {
+      paste(filled, "Filling is meant for prediction: it can bias both the choice of terms and the coefficients.")
+    },
     if (length(design$from_text)) {
       paste0("Text read as numbers: ", quoted(design$from_text), ". factor() makes categories.")
     }
@@ -118,8 +121,8 @@ component <- function(x, name) {
   if (name %in% names(getters)) {
     return(getters[[name]](x))
   }
-  if (!name %in% c(names(x), "notes")) {
-    known <- setdiff(union(names(x), names(getters)), c("state", "design"))
+  if (!name %in% c(names(x), "notes", "origins")) {
+    known <- setdiff(union(names(x), names(getters)), c("state", "design", "printed"))
     refuse("This result has no component ", quoted(name), ". It has ", quoted(known, 50), ".")
   }
   NULL

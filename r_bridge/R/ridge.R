@@ -5,7 +5,7 @@ ridge <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offse
                   intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
                   seed = NULL, backend = NULL, threads = NULL, formula = NULL,
                   missing = NULL, factors = NULL,
-                  include = NULL, covariance = NULL, ar1 = NULL) {
+                  include = NULL, covariance = NULL, ar1 = NULL, time = NULL, series = NULL) {
   design <- design_of_call(all_levels = TRUE, many = TRUE, labelled_by = "folds")
   compute("ridge", design, match.call(), grid = as_array(grid), A = as_array(A),
     folds = if (is.null(design$by)) folds, seed = seed %||% fold_seed(k)
@@ -117,7 +117,7 @@ print.gpusel_ridge <- function(x, digits = 5, ...) {
   check_printing(...)
   say(strsplit(x$title, "\n")[[1]])
   cat("\nCoefficients:\n")
-  print(x$coefficients, digits = digits, max = 200)
+  if (!print_centred(x, "estimate")) print(x$coefficients, digits = digits, max = 200)
   cat("\n")
   say(ridge_notes(x))
   invisible(x)
@@ -135,7 +135,7 @@ print.summary.gpusel_ridge <- function(x, digits = 4, ...) {
   check_printing(...)
   say(strsplit(x$fit$title, "\n")[[1]])
   cat("\nCoefficients (the standard errors treat k as fixed, and leave out the bias):\n")
-  print(x$coefficients, digits = digits, na.print = "")
+  if (!print_centred(x$fit)) print(x$coefficients, digits = digits, na.print = "")
   cat("\nRules for k:\n")
   exists <- !is.na(x$rules$k)
   print(x$rules[exists, names(x$rules) != "note"], digits = digits)

@@ -16,7 +16,7 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
   formula = NULL, missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
-  conflicts = NULL, max_vif = NULL)
+  conflicts = NULL, max_vif = NULL, time = NULL, series = NULL)
 
 \method{predict}{gpusel_average}(object, newdata = NULL, offset = NULL,
   type = "response", unseen = "raise",
@@ -41,7 +41,7 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{time_limit}{seconds after which sampling stops with a warning; by default 60.}
 \item{y, formula, data, subset, weights, offset, na.action, min_size, max_size, include, exclude,
   groups, conflicts, max_vif, hierarchy, intercept, contrasts, progress, backend, threads, missing, factors, covariance,
-  ar1}{as in
+  ar1, time, series}{as in
   \code{\link{best_subsets}}.}
 \item{object}{a result of \code{average}.}
 \item{newdata, type, unseen, interval, level, se.fit, ...}{as in \code{\link{predict.gpusel_fit}}, as are

@@ -17,7 +17,7 @@ best_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   backend = NULL, threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
-  conflicts = NULL, max_vif = NULL)
+  conflicts = NULL, max_vif = NULL, time = NULL, series = NULL)
 
 best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, criterion = NULL, nbest = 1,
@@ -27,7 +27,7 @@ best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   backend = NULL, threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
-  conflicts = NULL, max_vif = NULL, within = NULL)
+  conflicts = NULL, max_vif = NULL, within = NULL, time = NULL, series = NULL)
 
 all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, nbest = NULL, min_size = 0,
@@ -37,7 +37,7 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
-  conflicts = NULL, max_vif = NULL)
+  conflicts = NULL, max_vif = NULL, time = NULL, series = NULL)
 }
 \arguments{
 \item{x, y}{a formula and its data; or a matrix or data frame of predictors, and the response or
@@ -51,7 +51,10 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   one of \pkg{Matrix}, or a file's path. It has a row for each row of the data, before \code{subset} and
   \code{na.action}. Such a fit has no \code{\link{as_lm}} and no \code{press}.}
 \item{ar1}{or the correlation of neighbouring rows' errors: a number, or \code{"estimate"} for REML on the
-  model of all terms. The result's \code{$ar1} has it. Incomplete rows count in a distance.}
+  model of all terms. The result's \code{$ar1} has it.}
+\item{time}{for \code{ar1}, the dates or numbers that order the rows: a column of the data, or a value for each row.
+  A gap counts as distance. By default the rows are in order and equally spaced, incomplete ones included.}
+\item{series}{for \code{ar1}, labels such as a panel's firms, whose errors are independent; given likewise.}
 \item{nbest}{how many models to keep of each size or, in \code{best_model}, overall.
   \code{all_subsets} keeps them all up to \eqn{2^{20}}, and beyond that 5 of each size.}
 \item{min_size, max_size}{the range of sizes. With more columns than rows, \code{max_size} is needed.}

@@ -6,16 +6,17 @@ The same model, with sandwich estimates of its standard errors. They allow for u
 clusters, or for serial correlation.
 }
 \usage{
-robust(x, type = NULL, cluster = NULL, lags = NULL)
+robust(x, type = NULL, cluster = NULL, lags = NULL, time = NULL, series = NULL)
 }
 \arguments{
 \item{x}{a \link[=gpusel_fit]{fit}; or a selection or a cross-validation, for the model that it chooses.}
 \item{type}{\code{"HC0"}, \code{"HC1"}, \code{"HC2"} or \code{"HC3"}. By default \code{"HC3"}, or
-  \code{"HC1"} with \code{cluster}, or \code{"HC0"} with \code{lags}.}
+  \code{"HC0"} with \code{lags}.}
 \item{cluster}{a column of the data, as in \code{~firm} or \code{"firm"}; or a label for each row of the
-  data, dropped ones included.}
-\item{lags}{for Newey and West's errors: over how many rows the errors may be correlated. Incomplete
-  rows count in that distance.}
+  data, dropped ones included. Two columns, as in \code{~firm + year}, give two-way clusters.}
+\item{lags}{for Newey and West's errors: over how many steps the errors may be correlated.}
+\item{time, series}{for \code{lags}: what orders the rows, and what tells independent series apart, each given as
+  \code{cluster} is. By default they are those of the search, or else the rows are one series in order.}
 }
 \value{
 A fit, whose standard errors, intervals and tests use the new errors, in \pkg{broom} and in \pkg{lmtest}'s

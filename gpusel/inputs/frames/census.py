@@ -21,6 +21,8 @@ class Census:
     """The missing cells of the responses, weights and offsets."""
     binary: frozenset[str] = frozenset()
     """The responses that hold only 0 and 1."""
+    unanswered: dict[str, int] = field(default_factory=dict)
+    """Each candidate's missing cells in the rows that lack a response, a weight or an offset."""
 
     def merge(self, other: "Census") -> "Census":
         return Census(
@@ -29,6 +31,7 @@ class Census:
             dict(Counter(self.gaps) + Counter(other.gaps)),
             dict(Counter(self.absent) + Counter(other.absent)),
             self.binary & other.binary,
+            dict(Counter(self.unanswered) + Counter(other.unanswered)),
         )
 
     def too_costly(self, missing: str) -> bool:
@@ -40,7 +43,8 @@ class Census:
     @property
     def dropped(self) -> str:
         """The sentence that names the columns that cost rows, if any did."""
-        counts = self.absent | (self.gaps if self.lost else {})
+        gaps = Counter(self.gaps) + Counter(self.unanswered)
+        counts = self.absent | (gaps if self.lost else {})
         return f"Missing cells in the data: {_counts(counts)}." if counts else ""
 
     @property

@@ -88,6 +88,7 @@ class Screen:
         for key, gaps in found.items():
             if key not in self.roles and key not in self.optional:
                 census.gaps |= _counts(key, gaps[answered])
+                census.unanswered |= _counts(key, gaps[~answered])
                 gapped |= not self.fills and gaps.any(axis=1)
         census.answered, census.lost = int(answered.sum()), int((answered & gapped).sum())
         return np.flatnonzero(~dropped) if (dropped := unfit | gapped).any() else None

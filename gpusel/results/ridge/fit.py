@@ -168,7 +168,10 @@ class RidgeFit(Centrable):
     @property
     def equivalents(self) -> pd.Series:
         """The same penalty as `MASS`'s and `glmnet`'s lambda and `sklearn`'s alpha."""
-        return pd.Series(equivalents(self.spectrum, self.k), name="penalty")
+        penalties = equivalents(self.spectrum, self.k)
+        if getattr(self.design.coding, "levels", None):  # MASS leaves out a reference level
+            penalties["MASS"] = np.nan
+        return pd.Series(penalties, name="penalty")
 
     @property
     def path(self) -> pd.DataFrame:

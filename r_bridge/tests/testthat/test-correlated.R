@@ -45,9 +45,9 @@ test_that("robust errors equal sandwich's", {
   model <- lm(y ~ a + b, series)
   expect_equal(vcov(robust(fit)), sandwich::vcovHC(model), tolerance = 1e-9)
   for (cluster in list(~firm, ~ factor(firm), "firm", series$firm)) {
-    expect_equal(vcov(robust(fit, cluster = cluster)), sandwich::vcovCL(model, series$firm), tolerance = 1e-9)
+    expect_equal(vcov(robust(fit, cluster = cluster)), sandwich::vcovCL(model, series$firm, type = "HC3"), tolerance = 1e-9)
   }
-  expect_equal(vcov(robust(best_model(model), cluster = ~firm)), sandwich::vcovCL(model, series$firm))
+  expect_equal(vcov(robust(best_model(model), cluster = ~firm)), sandwich::vcovCL(model, series$firm, type = "HC3"))
   expect_equal(
     vcov(robust(best_model(y ~ b, series), lags = 3)),
     sandwich::NeweyWest(lm(y ~ b, series), 3, prewhite = FALSE),
@@ -56,9 +56,9 @@ test_that("robust errors equal sandwich's", {
   first <- get_model(batch_best_model(y ~ a + b, transform(series, half = t > 25), by = half, min_size = 2), 1)
   expect_equal(
     vcov(robust(first, cluster = series$firm)),
-    sandwich::vcovCL(lm(y ~ a + b, series[1:25, ]), series$firm[1:25])
+    sandwich::vcovCL(lm(y ~ a + b, series[1:25, ]), series$firm[1:25], type = "HC3")
   )
-  expect_refused(robust(fit, cluster = ~ I(t %/% 10)), "one column")
+  expect_refused(robust(fit, cluster = ~ I(t %/% 10)), "must name columns")
   clustered <- robust(fit, cluster = ~firm)
   expect_equal(vcov(update(clustered)), vcov(clustered))
   expect_equal(vcov(eval(update(clustered, evaluate = FALSE))), vcov(clustered))

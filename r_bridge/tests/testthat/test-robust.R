@@ -84,5 +84,5 @@ test_that("logLik counts the parameters that the criteria count", {
   theirs <- nlme::gls(Employed ~ GNP + Population, longley, nlme::corAR1(fit$ar1, fixed = TRUE), method = "ML")
   expect_equal(c(logLik(fit)), c(logLik(theirs)))
   expect_equal(c(AIC(fit), BIC(fit)), c(fit$aic, fit$bic))
-  # expect_equal(attr(logLik(fit), "df"), 5)
+  expect_equal(attr(logLik(fit), "df"), 5)
 })
