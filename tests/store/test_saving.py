@@ -23,6 +23,7 @@ from tests.stored.cases import CARS, CASES, GAPS, SMALL, WIDE, X, Y, answers, as
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpusel.TimeLimitWarning")
 NEED_ROWS = {"fitted", "residuals", "leverage", "press", "folds", "rows", "rules", "path"}
+NEED_ROWS |= {"durbin_watson"}
 
 
 def saved(result, rows=False):

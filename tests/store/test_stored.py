@@ -45,7 +45,7 @@ SAMPLES = _samples()
 
 def check_sample(sample):
     name = sample.partition(": ")[2]
-    new = cases.EVERY_CASE.get(name, (None, cases.X if "arrays" in name else cases.CARS))[1]
+    new = cases.EVERY_CASE[name][1]
     for file, content, before in SAMPLES[sample]:
         result = cases.opened(file, content)
         if isinstance(result, gpusel.Stability):
@@ -114,7 +114,9 @@ def test_a_result_that_r_saved_answers_as_it_did(sample, rscript):  # noqa: F811
         faults <- character()
         for (name in names(saved$results)) {{
           capture.output(print(saved$results[[name]]))
-          now <- answers(saved$results[[name]], name)
+          # This one result was asked with a criterion, and all the others for their default.
+          by_bicc <- name == "selection_wide" && "{sample.name}" == "format2.rds"
+          now <- answers(saved$results[[name]], name, if (by_bicc) "bicc")
           for (question in intersect(names(saved$answers[[name]]), names(questions(name)))) {{
             before <- saved$answers[[name]][[question]]
             if (question == "rules" && length(now$rules)) {{ # later versions have more

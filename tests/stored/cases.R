@@ -8,6 +8,7 @@ cars <- transform(mtcars,
 gaps <- transform(cars, wt = ifelse(hp == 110, NA, wt))
 x <- as.matrix(mtcars[c("wt", "hp", "disp", "qsec")])
 wide <- matrix(sin((1:120)^2), 8, dimnames = list(NULL, paste0("v", 1:15)))
+noise <- matrix(sin((1:600)^2), 20, dimnames = list(NULL, paste0("v", 1:30)))
 factors <- mpg ~ wt * am + kind + poly(hp, 2) + log(disp)
 splines <- mpg ~ splines::bs(hp, df = 4) + splines::ns(wt, 3)
 far <- mpg ~ north + I(north^2) + I(north^3) + year * wt + year * am
@@ -39,11 +40,34 @@ results <- function() {
     stability = stability(small, cars, resamples = 9),
     leaps = regsubsets(factors, cars),
     leaps_forward = regsubsets(x, mtcars$mpg, method = "forward"),
-    mass = lm.ridge(small, cars, lambda = c(0, 1))
+    mass = lm.ridge(small, cars, lambda = c(0, 1)),
+    selection_noise = best_subsets(noise[, -1], noise[, 1], max_size = 3),
+    every_noise = all_subsets(noise[, -1], noise[, 1], max_size = 2),
+    batch_noise = batch_best_subsets(noise[, -1], cbind(a = noise[, 1], b = rev(noise[, 1])), max_size = 3)
   )
 }
 
-questions <- function(name) {
+# What the version that wrote format 1 could not make.
+since_format_2 <- function() {
+  v <- 0.5^abs(outer(1:32, 1:32, "-")) + diag(cars$w)
+  list(
+    fit_hc3 = robust(best_model(factors, gaps), "HC3"),
+    fit_clusters = robust(best_model(small, cars), cluster = cars$kind),
+    fit_lags = robust(best_model(small, cars), lags = 2),
+    fit_ar1 = best_model(small, gaps, ar1 = 0.4),
+    fit_estimated_ar1 = best_model(small, cars, ar1 = "estimate"),
+    fit_covariance = best_model(small, cars, covariance = v),
+    fit_fills = best_model(small, gaps, missing = "fill", criterion = 0),
+    fit_vetoes = best_model(small, cars, conflicts = list(c("wt", "hp")), max_vif = 3),
+    selection_near = best_model(factors, cars, within = 4)$selection,
+    average_prior = average(small, cars, g = 32, model_prior = "beta-binomial"),
+    average_draws = average(small, gaps, method = "sample", seed = 1),
+    ridge_included = ridge(small, cars, include = "wt"),
+    ridge_ar1 = ridge(small, cars, ar1 = 0.4)
+  )
+}
+
+questions <- function(name, criterion = NULL) {
   asked <- alist(
     coef = coef(result), sized = coef(result, 2), vcov = vcov(result),
     predict = predict(result, new), interval = predict(result, new, interval = "prediction"),
@@ -53,28 +77,29 @@ questions <- function(name) {
     first = coef(get_model(result, 1)), first_predict = predict(get_model(result, 1), new),
     folds = result$folds, rss = result$table$rss
   )
-  # Only a search has sizes. On wide data, format 1 was asked when the default criterion was bicc.
+  # Only a search has sizes.
   if (!grepl("^(selection|every|cv|leaps)", name)) asked$sized <- NULL
-  if (name == "selection_wide") {
+  if (!is.null(criterion)) {
     for (question in c("coef", "vcov", "predict", "interval", "residuals")) {
-      asked[[question]]$criterion <- "bicc"
+      asked[[question]]$criterion <- criterion
     }
-    asked$lm <- quote(coef(as_lm(result, criterion = "bicc")))
+    asked$lm <- bquote(coef(as_lm(result, criterion = .(criterion))))
   }
   asked
 }
 
 # Only the questions that a result answers are kept.
-answers <- function(result, name) {
+answers <- function(result, name, criterion = NULL) {
   new <- if (grepl("wide", name)) wide else if (grepl("_x", name)) x else cars[1:4, ]
+  if (grepl("noise", name)) new <- noise[1:4, -1]
   here <- environment()
-  asked <- lapply(questions(name), function(question) {
+  asked <- lapply(questions(name, criterion), function(question) {
     tryCatch(eval(question, here), error = function(e) NULL, warning = function(w) NULL)
   })
   Filter(length, asked)
 }
 
 write_sample <- function(file) {
-  saved <- results()
+  saved <- c(results(), if (exists("robust")) since_format_2())
   saveRDS(list(results = saved, answers = Map(answers, saved, names(saved))), file, compress = "xz")
 }

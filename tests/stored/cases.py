@@ -1,6 +1,7 @@
 """The results that the stored samples hold, and what is asked of them.
 
-`python -m tests.stored.cases FILE.tar.xz` writes a sample with the gpusel that it imports.
+`python tests/stored/cases.py FILE.tar.xz` writes a sample with the gpusel that it imports. A
+sample is named after its format and, if a release wrote it, that release's commit.
 """
 
 import io
@@ -8,14 +9,18 @@ import json
 import pickle
 import sys
 import tarfile
+import tempfile
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from math import isclose, isnan
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 import gpusel
 
@@ -31,6 +36,8 @@ GAPS = CARS.assign(wt=CARS.wt.mask(CARS.hp == 110), qsec=CARS.qsec.mask(CARS.hp 
 NUMBERS = CARS[["wt", "hp", "disp", "qsec", "drat"]]
 X, Y, TWO = NUMBERS.to_numpy(), CARS.mpg.to_numpy(), CARS[["mpg", "carb"]].to_numpy()
 WIDE = np.sin(np.arange(1.0, 121.0) ** 2).reshape(8, 15)
+SITES = CARS.assign(site=["a", "b"] * 15 + ["a", "rare"])
+V = 0.5 ** abs(np.arange(32.0)[:, None] - np.arange(32)) + np.diag(CARS.w)
 HARD = np.sin(np.arange(1.0, 1261.0) ** 2).reshape(42, 30)
 
 FACTORS = "mpg ~ wt * factor(am) + kind + poly(hp, 2) + log(disp)"
@@ -38,6 +45,7 @@ SPLINES = "mpg ~ bs(hp, df = 4) + ns(wt, 3) + scale(qsec) + I(disp > median(disp
 FAR = "mpg ~ north + I(north^2) + I(north^3) + year * wt + year * factor(am)"
 BOTH = "cbind(mpg, qsec) ~ wt + factor(am) + hp"
 SMALL = "mpg ~ wt + hp + factor(am)"
+LONE = "mpg ~ wt + hp + site"
 FULL = {"criterion": 0}
 
 subsets, best, every, ridge = (
@@ -54,6 +62,43 @@ def _chunks():
 
 def _estimator(name, y=Y, weights=None):
     return getattr(gpusel.estimators, name)().fit(NUMBERS, y, sample_weight=weights)
+
+
+def _coded_estimator(name, **parameters):
+    features = GAPS[["wt", "hp", "kind"]]
+    estimator = getattr(gpusel.estimators, name)(missing="fill", **parameters)
+    return estimator.fit(features, Y, sample_weight=CARS.carb)
+
+
+def _in_place(function, *arguments):
+    """As if the data were too large to be copied."""
+    best(X, Y)  # which imports the module, whose place depends on the version
+    memory = sys.modules.get("gpusel.inputs.design.memory") or sys.modules["gpusel.inputs.memory"]
+    with mock.patch.object(memory, "MOST_COPIED_CELLS", 0):
+        return function(*arguments)
+
+
+def _of_changed_arrays():
+    fit = _in_place(best, x := X.copy(), Y)
+    x[0, 0] += 1
+    return fit
+
+
+def _of_a_file_that_is_gone():
+    with tempfile.TemporaryDirectory() as folder:
+        GAPS.to_csv(path := Path(folder, "cars.csv"))
+        return best(SMALL, gpusel.read_chunks(path))
+
+
+def _of_a_spent_iterator():
+    with mock.patch("gpusel.inputs.streams.local.PEEK_CELLS", 1):
+        return ridge("mpg ~ wt + hp", iter(_chunks()), k=0.1)
+
+
+def _of_dask(function):
+    import dask.dataframe
+
+    return function(SMALL, dask.dataframe.from_pandas(GAPS, npartitions=2, sort=False))
 
 
 # How each result is made, and new rows for it.
@@ -129,19 +174,86 @@ CASES = {
     "cross-validation by label": (partial(gpusel.cross_validate, SMALL, GAPS, folds="kind"), CARS),
     "stability of arrays": (partial(gpusel.stability, X, Y, resamples=9, bootstrap=True), None),
     "stability with factors": (partial(gpusel.stability, SMALL, GAPS, resamples=9), None),
+    "selection of square data": (partial(subsets, HARD[:12, 1:12], HARD[:12, 0]), HARD[:, 1:12]),
+    "selection of wide data with k": (partial(subsets, WIDE, Y[:8], max_size=3, k=0.1), WIDE),
+    "selection with a lone level": (partial(subsets, LONE, SITES), SITES),
+    "fit of wide data": (partial(best, HARD[:20, 1:], HARD[:20, 0], max_size=3), HARD[:, 1:]),
+    "fit with k": (lambda: subsets(FACTORS, CARS, k=0.1).model(2), CARS),
+    "fit with runners-up": (partial(best, X, Y, nbest=6), X),
+    "fit with a lone level": (partial(best, LONE, SITES, **FULL), SITES),
+    "all subsets of wide data": (partial(every, WIDE, Y[:8], max_size=2), WIDE),
+    "batch of wide data": (
+        partial(gpusel.batch.best_subsets, HARD[:20, 2:], HARD[:20, :2], max_size=3),
+        HARD[:, 2:],
+    ),
+    "cross-validation of wide data": (
+        partial(gpusel.cross_validate, HARD[:20, 1:], HARD[:20, 0], max_size=3, folds=4),
+        HARD[:, 1:],
+    ),
+}
+# What the version that wrote format 1 could not make.
+SINCE_FORMAT_2 = {
+    "fit with HC3": (lambda: best(FACTORS, GAPS).robust("HC3"), CARS),
+    "fit with clusters": (lambda: best(SMALL, CARS).robust(cluster="kind"), CARS),
+    "fit with lags": (lambda: best(X, Y).robust(lags=2), X),
+    "fit with ar1": (lambda: best(SMALL, GAPS, ar1=0.4), CARS),
+    "fit with estimated ar1": (lambda: best(SMALL, CARS, ar1="estimate"), CARS),
+    "fit with a covariance": (lambda: best(X, Y, covariance=V), X),
+    "fit with a sparse covariance": (lambda: best(X, Y, covariance=csr_array(V * (V > 0.3))), X),
+    "fit with fills": (lambda: best("mpg ~ wt + qsec + day", GAPS, missing="fill", **FULL), GAPS),
+    "fit with vetoes": (
+        lambda: best(SMALL, CARS, conflicts=[["wt", "hp"]], max_vif=3, factors="am"),
+        CARS,
+    ),
+    "fit with its near models": (lambda: best(X, Y, within=4), X),
+    "selection of near models": (lambda: best(FACTORS, CARS, within=4).selection, CARS),
+    "selection with ar1": (lambda: subsets(X, Y, ar1="estimate"), X),
+    "selection by local search": (lambda: subsets(X, Y, method="seqrep"), X),
+    "average of near models": (lambda: best(X, Y, within=4).selection.average(), X),
+    "average with a prior": (lambda: gpusel.average(X, Y, g=32, model_prior="beta-binomial"), X),
+    "average with a covariance": (lambda: gpusel.average(X, Y, covariance=V), X),
+    "average of draws": (lambda: gpusel.average(SMALL, GAPS, method="sample", seed=1), CARS),
+    "ridge with included terms": (lambda: ridge(SMALL, CARS, include="wt"), CARS),
+    "ridge with ar1": (lambda: ridge(X, Y, ar1=0.4), X),
+    "ridge with labelled folds": (lambda: ridge(SMALL, CARS, k="kfold", folds="kind"), CARS),
+    "batch with polynomials by group": (
+        lambda: gpusel.batch.best_model("mpg ~ poly(wt, 2)", CARS, by="am", **FULL),
+        CARS,
+    ),
+}
+# Results whose rows lie elsewhere, or that need another program.
+WITH_SETTINGS = {
+    "fit of large arrays": (partial(_in_place, best, X, Y), X),
+    "fit of a large frame": (partial(_in_place, best, FACTORS, GAPS), CARS),
+    "cross-validation of a large frame": (
+        partial(_in_place, gpusel.cross_validate, SMALL, GAPS),
+        CARS,
+    ),
+    "fit of changed arrays": (_of_changed_arrays, X),
+    "fit of a file that is gone": (_of_a_file_that_is_gone, CARS),
+    "ridge of a spent iterator": (_of_a_spent_iterator, CARS),
+    "fit of a Dask frame": (partial(_of_dask, best), CARS),
+    "ridge of a Dask frame": (partial(_of_dask, ridge), CARS),
+    "cross-check": (lambda: gpusel.crosscheck(SMALL, CARS), None),
 }
 ESTIMATORS = {
     "regressor": partial(_estimator, "BestSubsetRegressor"),
     "regressor with counts": partial(_estimator, "BestSubsetRegressor", weights=CARS.carb),
     "selector": partial(_estimator, "BestSubsetSelector"),
     "ridge regressor": partial(_estimator, "RidgeRegressor", TWO),
+    "selector with counts": partial(_estimator, "BestSubsetSelector", weights=CARS.carb),
+    "ridge regressor with counts": partial(_estimator, "RidgeRegressor", weights=CARS.carb),
+}
+CODED_ESTIMATORS = {  # since format 2
+    "regressor with categories": partial(_coded_estimator, "BestSubsetRegressor", criterion=0),
+    "ridge regressor with categories": partial(_coded_estimator, "RidgeRegressor"),
 }
 
 _ATTRIBUTES = """
     n n_dropped status ran_on aliased candidates terms formula size k rule criterion table coef vcov
     press fitted residuals leverage n_models inclusion models rules eigenvalues equivalents failed
     size_min size_1se errors folds rows n_failed x_mean y_mean x_length y_length coef_ intercept_
-    result_
+    result_ r2 sigma aic ebic cp df_t ar1 durbin_watson mc_error criteria
 """.split()  # noqa: SIM905
 
 
@@ -154,6 +266,9 @@ def answers(result, new=None):
         "path": lambda: result.path_over([0.05]),
         "model": lambda: result.model(2).coef,
         "best": lambda: result.best("aic"),
+        "default best": lambda: result.best().terms,
+        "default average": lambda: result.average().coef,
+        "limits": lambda: result.confint(),
     }
     if new is not None:
         questions["predict"] = lambda: result.predict(new[:4])
@@ -223,7 +338,7 @@ def sample(name, make, new):
                     files[f"{name}.{'rows' if rows else 'bare'}.gpusel"] = file.getvalue()
         str(result), answers(result, new), getattr(result, "summary", str)()
         files[f"{name}.used.pickle"] = pickle.dumps(result)
-        if name in ESTIMATORS:
+        if name in ESTIMATORS | CODED_ESTIMATORS:
             import joblib
 
             joblib.dump(result, file := io.BytesIO())
@@ -249,7 +364,9 @@ def write(path, cases):
                 archive.addfile(member, io.BytesIO(content))
 
 
-EVERY_CASE = CASES | {name: (make, NUMBERS) for name, make in ESTIMATORS.items()}
+OF_FORMAT_1 = CASES | WITH_SETTINGS | {name: (make, NUMBERS) for name, make in ESTIMATORS.items()}
+EVERY_CASE = OF_FORMAT_1 | SINCE_FORMAT_2
+EVERY_CASE |= {name: (make, GAPS[["wt", "hp", "kind"]]) for name, make in CODED_ESTIMATORS.items()}
 
 if __name__ == "__main__":
-    write(sys.argv[1], EVERY_CASE)
+    write(sys.argv[1], EVERY_CASE if hasattr(gpusel, "load") else OF_FORMAT_1)
