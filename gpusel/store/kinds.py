@@ -234,7 +234,8 @@ KINDS = {
     ),
     "passes": Kind(
         "gpusel.inputs.streams.rows:Passes",
-        "chunks plan=spec tally=counts census",
+        "plan=spec tally=counts census",
+        derived={"chunks": lambda passes: passes.chunks.for_pickle(passes.spec)},
         retired="emptiest",
         finish=_with_census,
     ),

@@ -53,6 +53,10 @@ class Chunks:
         """Why a second pass is impossible, and what to do about it."""
         raise NotImplementedError
 
+    def for_pickle(self, spec: Specification) -> "Chunks":
+        """The same chunks, holding no cell of a column that the spec does not read."""
+        return self
+
 
 def _with_starts(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, int]]:
     start = 0

@@ -1,6 +1,7 @@
 """Chunks of a file, or from an iterable."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from itertools import chain
 from typing import Any
 
@@ -42,6 +43,12 @@ class FileChunks(Chunks):
             return None
         return f"the file {self.file.source.name} has changed or gone. Fit again."
 
+    def for_pickle(self, spec: Specification) -> Chunks:
+        """A path is enough to remember. An open file or a pipe was read into memory, whole."""
+        if self.file.source.path is not None:
+            return self
+        return IterableChunks.holding(list(self.frames(spec)), self.threads)
+
 
 class IterableChunks(Chunks):
     """Frames, or pairs (X, y). A short series is kept, so that even an iterator can be replayed."""
@@ -52,13 +59,21 @@ class IterableChunks(Chunks):
         self._names: pd.Index | None = None
         iterator = iter(chunks)
         rest = self._pieces(iterator)
-        self._peeked, cells = [], 0
+        self._peeked: list[pd.DataFrame] = []
+        cells = 0
         while cells < PEEK_CELLS and (piece := next(rest, None)) is not None:
             self._peeked.append(piece)
             cells += piece.size
         self.notices_changes = cells < PEEK_CELLS
         self._rest = None if self.notices_changes else rest
         self._again = None if self.notices_changes or iterator is chunks else chunks
+
+    @classmethod
+    def holding(cls, frames: list[pd.DataFrame], threads: int) -> "IterableChunks":
+        """Chunks that keep these frames as they are, however many cells they have."""
+        chunks = cls((), threads)
+        chunks._peeked = frames
+        return chunks
 
     def sample(self) -> pd.DataFrame:
         return sample_of(self._peeked)
@@ -80,6 +95,14 @@ class IterableChunks(Chunks):
             "an iterator gives its chunks only once, and a pickled result keeps none. Fit to a "
             "file's path, a list of chunks, or an object whose __iter__ starts anew."
         )
+
+    def for_pickle(self, spec: Specification) -> Chunks:
+        read = set(spec.columns)
+        narrowed = copy(self)
+        narrowed._peeked = [
+            frame.loc[:, [str(name) in read for name in frame.columns]] for frame in self._peeked
+        ]
+        return narrowed
 
     def _pieces(self, chunks: Iterator[Any]) -> Iterator[pd.DataFrame]:
         """Copies of bounded size: the caller may fill one buffer again and again."""
