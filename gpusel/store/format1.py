@@ -77,7 +77,7 @@ OLD_CLASSES = {
         "Weighting": "weighting:par n",
     },
     "search.enumeration.survey": {"Spread": "spread:models low high total total_log"},
-    "search.goal": {"Goal": "goal"},
+    "search.goal": {"Goal": "goal with a default"},
     "search.models": {"Models": "models:members size rss", "Outcome": "outcome"},
     "search.problem": {"Problem": ""},
     "search.stack": {"StackOutcome": "outcomes"},

@@ -9,6 +9,7 @@ The keys and the stored names of the fields are in users' files, so they never c
 - If an attribute goes, move its name to `retired`.
 - For a new class, add an entry.
 - If what is stored has to be converted, do that in `finish`.
+- If a default changes, a stored result must go on using the old one, as `GoalWithDefault` does.
 """
 
 import math
@@ -58,6 +59,7 @@ def _search(home: str, more: str = "") -> Kind:
     )
 
 
+_GOAL = "nbest min_size max_size criterion tolerance within"
 _BATCH = "problems index stacks places"
 _PROBLEMS = (
     "design backend reasons offered n_unlabelled n_responses bounds is_stack=_is_stack "
@@ -107,7 +109,8 @@ KINDS = {
         "correlation",
     ),
     # What a search found
-    "goal": Kind("gpusel.search.goal:Goal", "nbest min_size max_size criterion tolerance within"),
+    "goal": Kind("gpusel.search.goal:Goal", _GOAL),
+    "goal with a default": Kind("gpusel.results.subsets.kept:GoalWithDefault", f"{_GOAL} default"),
     "models": Kind("gpusel.search.models:Models", "members size rss"),
     "outcome": Kind(
         "gpusel.search.models:Outcome", "models rank lower_bound status nodes device_nodes"

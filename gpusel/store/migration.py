@@ -35,6 +35,7 @@ def _proved(old: Fields, searches: int) -> Fields:
 _NEW_FIELDS: dict[str, Callable[[Fields], Fields]] = {
     "selection": _of_search,
     "all subsets": _of_search,
+    "goal with a default": lambda old: {"default": "bicc"},  # also on wide data
     "cross-validation": lambda old: _proved(old, len(old["names"])),
     "stability": lambda old: _proved(old, len(_items(old["winners"])[0])),
     "borrowed rows": lambda old: {"coding": old["code"].__self__},

@@ -24,6 +24,13 @@ from gpusel.search.ranking import Keys, keys_of, rank_models
 _SAME_ORDER = {"rms", "adj_r2"}
 
 
+@dataclass(frozen=True)
+class GoalWithDefault(Goal):
+    """The Goal of a stored search, from a version that had another default criterion."""
+
+    default: Criterion = DEFAULT_CRITERION
+
+
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
 class KeptModels(Printable):
@@ -73,8 +80,9 @@ class KeptModels(Printable):
     @property
     def criterion(self) -> Criterion:
         """What `best()` chooses by: the search's criterion, or else the default for this data."""
-        searched = self.goal.criterion
-        return resolve(DEFAULT_CRITERION if searched is None else searched, self.problem.sample)
+        goal = self.goal
+        default = goal.default if isinstance(goal, GoalWithDefault) else DEFAULT_CRITERION
+        return resolve(default if goal.criterion is None else goal.criterion, self.problem.sample)
 
     @property
     def k(self) -> float:

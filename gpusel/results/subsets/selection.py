@@ -146,7 +146,7 @@ class Selection(KeptModels):
         >>> mean = gpusel.best_model("mpg ~ .", cars, within=2).selection.average()
         """
         from gpusel.results.average.making import average_of_table
-        from gpusel.results.average.priors import check_weighing, make_prior
+        from gpusel.results.average.priors import make_prior
 
         if self.goal.within is None:
             raise InputError(
@@ -158,10 +158,7 @@ class Selection(KeptModels):
                 "The search was stopped before its list was complete, so there is no average. "
                 "Let it finish, or give a smaller within."
             )
-        own = criterion is None and g is None
-        criterion = resolve(
-            check_weighing(self.criterion if own else criterion, g), self.problem.sample
-        )
+        criterion = self._weighing(criterion, g)
         if criterion != "g" and not np.isfinite(self.statistic(criterion).clip(0.0)).any():
             raise self._no_winner(criterion)
         return average_of_table(
@@ -201,6 +198,14 @@ class Selection(KeptModels):
         if criterion is not None or top is not None:
             raise InputError("criterion and top belong to the plot 'terms'.")
         return self._plot_curve(ax, kind if kind in ("rss", "r2") else self._criterion(kind))
+
+    def _weighing(self, criterion: Criterion | None, g: float | None) -> Criterion:
+        """What an average weighs the models by. Without either, this selection's `criterion`."""
+        from gpusel.results.average.priors import check_weighing
+
+        if criterion is None and g is None:
+            criterion = self.criterion
+        return resolve(check_weighing(criterion, g), self.problem.sample)
 
     @property
     def _has_open_sizes(self) -> bool:
