@@ -353,7 +353,7 @@ class Fit(LinearModel):
                 value = self.selection.statistic(criterion, self.row)
                 values += f"; {criterion_name(criterion)} {value:.6g}"
         coef = self.coef
-        aliased = listed(coef.index[coef.isna()])
+        aliased = listed(self._aliased)
         notes = [
             f"Size {self.size}; {rows_used(self.n, self.n_dropped)}; {values}.",
             self._how_chosen(),
@@ -367,6 +367,11 @@ class Fit(LinearModel):
             *self.data_notes,
         ]
         return [note for note in notes if note]
+
+    @property
+    def _aliased(self) -> pd.Index:
+        """The coefficients that the data cannot estimate."""
+        return self._labels()[np.isnan(self._estimates)]
 
     def _how_chosen(self) -> str:
         selection = self.selection
