@@ -19,7 +19,8 @@ class Storable:
             A file's name, or an open binary file. An earlier file is replaced only on success.
         rows
             Also keep the data. Without it the result still prints, predicts and gives its tables,
-            but has no residuals or fitted values.
+            but has no residuals or fitted values. Whatever would give a row away is then left
+            out, with a warning, and a result that cannot do without it raises an `InputError`.
 
         Examples
         --------

@@ -17,6 +17,7 @@ from gpusel.store import Storable
 from gpusel.store.kind import Fields, Kind
 from gpusel.store.record import Reader, Writer
 from gpusel.store.sharing import with_rows, without_rows
+from gpusel.store.vetting import vetted
 
 _RECORD = "record.json"
 # `save` does not compress. These leave room for a file that someone has zipped again.
@@ -27,7 +28,7 @@ def save(result: Storable, path: Any, rows: bool) -> None:
     if not isinstance(rows, bool | np.bool_):
         raise InputError(f"rows must be True or False, not {rows!r}.")
     target, _ = _located(path, "write")
-    record, arrays = _FileWriter(bool(rows)).record(result)
+    record, arrays = _FileWriter(bool(rows)).record(result if rows else vetted(result))
     opened = nullcontext(target) if hasattr(target, "write") else replacing(target)
     with opened as file, ZipFile(file, "w") as archive:
         archive.writestr(ZipInfo(_RECORD), json.dumps(record, allow_nan=False))

@@ -7,13 +7,14 @@ The keys and the stored names of the fields are in users' files, so they never c
 - For a new attribute, give it a default in its class, and add its name. If it holds a value for
   each row, also take it out in `sharing.py`.
 - If an attribute goes, move its name to `retired`.
-- For a new class, add an entry.
+- For a new class, add an entry. A new result also needs a rule in `vetting.py`.
 - If what is stored has to be converted, do that in `finish`.
 - If a default changes, a stored result must go on using the old one, as `GoalWithDefault` does.
 """
 
 import math
 from operator import attrgetter, methodcaller
+from typing import Any
 
 from gpusel.store.kind import Fields, Kind
 
@@ -26,6 +27,21 @@ def _with_problem(values: Fields) -> None:
     sigma2 = None if math.isnan(sigma2) else sigma2
     factor, terms = values["factor"], values["design"].terms
     values["problem"] = choose_problem(factor, terms, values["goal"], k, sigma2)
+
+
+def _own_sums(selection: Any) -> Fields:
+    """Only the columns that a trimmed Factor has. As plain fields, they are not turned again."""
+    from gpusel.store.sums import of_columns
+
+    return KINDS["factor"].fields_of(of_columns(selection.factor, selection.columns))
+
+
+def _with_factor(values: Fields) -> None:
+    from gpusel.store.sums import among_columns
+
+    own = KINDS["factor"].build(values.pop("sums"))
+    p = len(values["design"].terms.column_names)
+    values["factor"] = among_columns(own, values["columns"], p)
 
 
 def _with_code(values: Fields) -> None:
@@ -59,6 +75,8 @@ def _search(home: str, more: str = "") -> Kind:
     )
 
 
+_FIT = "selection row criterion sandwich"
+_FIT_CACHED = "estimates=_estimates press rows=_rows durbin_watson"
 _GOAL = "nbest min_size max_size criterion tolerance within"
 _BATCH = "problems index stacks places"
 _PROBLEMS = (
@@ -73,11 +91,7 @@ KINDS = {
     "all subsets": _search(
         "gpusel.results.subsets.all_subsets:AllSubsets", "tallied press threads"
     ),
-    "fit": Kind(
-        "gpusel.results.fit.fit:Fit",
-        "selection row criterion sandwich",
-        cached="estimates=_estimates press rows=_rows durbin_watson",
-    ),
+    "fit": Kind("gpusel.results.fit.fit:Fit", _FIT, cached=_FIT_CACHED),
     "sandwich": Kind("gpusel.results.fit.robust:Sandwich", "name root df"),
     "average": Kind(
         "gpusel.results.average.average:Average",
@@ -108,6 +122,20 @@ KINDS = {
         "root qty residual n sum_weights sum_log_weights origin centre intercept backend columns "
         "correlation",
     ),
+    # What is left of a fit whose search's sums would give a row away
+    "trimmed fit": Kind(
+        "gpusel.store.trimmed_fit:TrimmedFit",
+        f"{_FIT} n_withheld withheld",
+        cached=f"{_FIT_CACHED} members=_members",
+    ),
+    "trimmed selection": Kind(
+        "gpusel.store.trimmed_fit:TrimmedSelection",
+        "design outline=problem goal outcome columns",
+        derived={"sums": _own_sums},
+        unstored="factor",
+        finish=_with_factor,
+    ),
+    "outline": Kind("gpusel.store.trimmed_fit:Outline", "terms sample full_size aliased k"),
     # What a search found
     "goal": Kind("gpusel.search.goal:Goal", _GOAL),
     "goal with a default": Kind("gpusel.results.subsets.kept:GoalWithDefault", f"{_GOAL} default"),
@@ -204,7 +232,7 @@ KINDS = {
     "numpy": Kind("gpusel.backend:Backend"),
     "cupy": Kind("gpusel.backend:CupyBackend", local=True),
     # Rows
-    "absent rows": Kind("gpusel.store.sharing:AbsentRows", "n_dropped"),
+    "absent rows": Kind("gpusel.store.sharing:AbsentRows", "n_dropped vetted"),
     "block": Kind("gpusel.inputs.design.rows:Block", "x y weights offset"),
     "table": Kind("gpusel.inputs.frames.table:Table", "columns positions index"),
     "labels": Kind("gpusel.inputs.frames.table:Labels", "codes levels declared numeric"),
@@ -229,7 +257,9 @@ KINDS = {
     "own rows": Kind("gpusel.batch.single:OwnRows", "block index n_dropped intact"),
     "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS, unstored="_separate"),
     "problems without rows": Kind(
-        "gpusel.store.sharing:ProblemsWithoutRows", f"{_PROBLEMS} dropped", unstored="_separate"
+        "gpusel.store.sharing:ProblemsWithoutRows",
+        f"{_PROBLEMS} dropped vetted",
+        unstored="_separate",
     ),
     # Streams
     "streamed rows": Kind(

@@ -1,6 +1,7 @@
 """What a file holds of the data: all the rows, or only sums over them.
 
 `with_rows` and `without_rows` edit the fields of each object on its way into the file.
+Before that, `vetting` has decided whether the sums themselves give a row away.
 """
 
 import operator
@@ -14,12 +15,13 @@ import pandas as pd
 from gpusel.batch.problems import Problems
 from gpusel.errors import InputError, rows_not_saved
 from gpusel.inputs.design.rows import Block
-from gpusel.reduction.factor import Factor
-from gpusel.rounding import RANK_TOLERANCE
+from gpusel.store import sums
 from gpusel.store.kind import Fields
 from gpusel.store.kinds import KINDS
 
 MOST_STREAMED_CELLS = 1 << 28
+FEWEST_IN_FOLD = 3
+"""The errors of a smaller fold are kept only in a sum with those of the others."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class AbsentRows:
     """The Rows of a result that was saved without them."""
 
     n_dropped: int
+    vetted: bool = False
+    """Whether the sums were checked before the rows were left out. Not all versions did so."""
 
     def map_reduce(self, function: Callable[..., Any], merge: Callable[..., Any]) -> NoReturn:
         self.check_replay("this")
@@ -42,12 +46,13 @@ class ProblemsWithoutRows(Problems):
     """Those of a batch that was saved without its rows."""
 
     dropped: np.ndarray
+    vetted = False
 
     def n_dropped(self) -> np.ndarray:
         return self.dropped
 
     def rows_of(self, problem: int) -> AbsentRows:
-        return AbsentRows(int(self.dropped[problem]))
+        return AbsentRows(int(self.dropped[problem]), self.vetted)
 
 
 def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
@@ -80,12 +85,13 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
     """Take out the rows, and whatever else has an entry for each row."""
     match kind:
         case "design" if value.rows is not None:
-            fields["rows"] = AbsentRows(value.n_dropped)
+            fields["rows"] = AbsentRows(value.n_dropped, vetted=True)
             fields.pop("correlation", None)
         case "problems":
             kind = "problems without rows"
             fields |= {
                 "dropped": value.n_dropped(),
+                "vetted": True,
                 "bounds": np.zeros_like(fields["bounds"]),
                 "block": Block(fields["block"].x[:0], fields["block"].y[:0]),
                 "labels": pd.RangeIndex(0),
@@ -94,21 +100,26 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             }
             fields.pop("response_marks", None)
         case "fit":
-            value.coef  # noqa: B018 (they are refined on the rows, so compute them now)
-            value.cheap_durbin_watson  # noqa: B018
-            fields = KINDS[kind].fields_of(value)
+            fields.pop("rows", None)
+            if value.sandwich is not None:
+                overlap = sums.overlap(value, sums.only_sums(value.selection.factor), value.size)
+                fields["sandwich"] = sums.moved(value.sandwich, overlap)
+        case "trimmed fit":
             fields.pop("rows", None)
         case "cross-validation":
             fields["fold_of"] = value.fold_of[:0]
-            if len(value.fold_of) and np.bincount(value.fold_of[value.fold_of >= 0]).min() < 3:
+            sizes = np.bincount(value.fold_of[value.fold_of >= 0])
+            if len(sizes) and sizes.min() < FEWEST_IN_FOLD:
                 fields |= _pooled_folds(value)
         case "settings" if isinstance(value.folds, np.ndarray):
             fields["folds"] = int(value.folds.max()) + 1
         case "stability":
             fields["positions"] = None
+            # The seed says which rows each resample had, so each RSS is an equation in them.
+            fields["winners"] = value.winners._replace(rss=np.full(len(value.winners.rss), np.nan))
         case "factor":
-            fields |= _only_sums(value.to_host())
-        case "spectrum" if (rotation := _rotation(value.factor.to_host())) is not None:
+            fields = KINDS[kind].fields_of(sums.only_sums(value))
+        case "spectrum" if (rotation := sums.rotation(value.factor.to_host())) is not None:
             fields["left"] = rotation @ value.factor.backend.to_host(value.left)
     return kind, fields
 
@@ -121,26 +132,3 @@ def _pooled_folds(checked: Any) -> Fields:
         "weights": np.full(2, half),
         "names": pd.RangeIndex(len(checked.names)),
     }
-
-
-def _only_sums(factor: Factor) -> Fields:
-    """An equivalent Factor that depends only on the rows' means and cross-products."""
-    mean = factor.origin + factor.centre  # the origin alone may be the first row
-    centre = (factor.origin - mean) + factor.centre
-    lone = np.asarray(factor.n == 1)[..., None]  # a group whose mean is its row has no fit anyway
-    fields = {"origin": np.where(lone, 0.0, mean), "centre": np.where(lone, 0.0, centre)}
-    if (rotation := _rotation(factor)) is not None:
-        fields |= {"root": rotation @ factor.root, "qty": rotation @ factor.qty}
-    return fields
-
-
-def _rotation(factor: Factor) -> np.ndarray | None:
-    """The turn to the root's principal axes, unless the cross-products already determine it.
-
-    They do if it is a triangle of full rank. With few rows, it may be the centred rows themselves.
-    """
-    root = factor.standard_root()
-    pivots = abs(root.diagonal(axis1=-2, axis2=-1))
-    if not root.size or (not np.tril(root, -1).any() and pivots.min() > RANK_TOLERANCE):
-        return None
-    return np.linalg.eigh(root @ root.swapaxes(-1, -2))[1].swapaxes(-1, -2)

@@ -19,11 +19,28 @@ import gpusel
 from gpusel import InputError
 from gpusel.store import Storable
 from gpusel.store.kinds import KINDS
-from tests.stored.cases import CARS, CASES, GAPS, SMALL, WIDE, X, Y, answers, assert_same
+from tests.stored.cases import (
+    CARS,
+    CASES,
+    GAPS,
+    SINCE_FORMAT_2,
+    SMALL,
+    WIDE,
+    X,
+    Y,
+    answers,
+    assert_same,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpusel.TimeLimitWarning")
 NEED_ROWS = {"fitted", "residuals", "leverage", "press", "folds", "rows", "rules", "path"}
 NEED_ROWS |= {"durbin_watson"}
+QUICK_CASES = CASES | SINCE_FORMAT_2
+del QUICK_CASES["average of draws"]
+# Without rows these are refused or lose something, which test_leaks.py is about.
+GIVE_ROWS_AWAY = {name for name in CASES if "wide" in name or "lone" in name or "square" in name}
+GIVE_ROWS_AWAY -= {"fit of wide data"}
+GIVE_ROWS_AWAY |= {"batch by group", "batch by two keys", "batch of responses", "factor"}
 
 
 def saved(result, rows=False):
@@ -63,11 +80,12 @@ def _without(said, names):
     return {name: _without(value, names) for name, value in said.items() if name not in names}
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", QUICK_CASES)
 def test_every_result_comes_back(name):
-    make, new = CASES[name]
+    make, new = QUICK_CASES[name]
     result = make()
-    content, whole, bare = pickle.dumps(result), saved(result, rows=True), saved(result)
+    content, whole = pickle.dumps(result), saved(result, rows=True)
+    bare = None if name in GIVE_ROWS_AWAY else saved(result)
     before, text = answers(result, new), str(result)
     if "chunks" in name:  # a stream deals ridge's folds chunk by chunk
         before.pop("rules", None)
@@ -75,10 +93,11 @@ def test_every_result_comes_back(name):
         assert type(again) is type(result)
         assert_same(answers(again, new), before)
         assert str(again) == text
-    again = loaded(saved(loaded(bare)))
-    assert_same(answers(again, new), _without(before, NEED_ROWS))
-    assert str(again)
-    assert getattr(again, "summary", again.__repr__)()
+    if bare is not None:
+        again = loaded(saved(loaded(bare)))
+        assert_same(answers(again, new), _without(before, NEED_ROWS))
+        assert str(again)
+        assert getattr(again, "summary", again.__repr__)()
 
     words = {word for _, word, _ in pickletools.genops(content) if isinstance(word, str)}
     assert {word for word in words if word.startswith("gpusel.")} == {"gpusel.store"}
@@ -136,7 +155,8 @@ def test_copies_and_pickles_keep_what_is_shared():
 @pytest.mark.parametrize("rows", [False, True])
 def test_a_result_of_the_device_loads_on_the_cpu(backend, rows):
     for call in (partial(gpusel.best_model, max_size=2), gpusel.ridge):
-        for x, y in ((X, Y), (WIDE, Y[:8])):
+        can_be_wide = rows or call is not gpusel.ridge
+        for x, y in [(X, Y), (WIDE, Y[:8])] if can_be_wide else [(X, Y)]:
             result = call(backend.asarray(x), backend.asarray(y), backend=backend)
             np.testing.assert_allclose(loaded(saved(result, rows)).predict(x), result.fitted)
     batch = gpusel.batch.ridge(SMALL, CARS, by="vs", backend=backend)
@@ -188,17 +208,26 @@ def test_a_file_holds_nothing_of_single_rows(make):
         assert array.dtype.kind != "f" or not np.isin(array, values).any()
 
 
-@pytest.mark.parametrize("call", [gpusel.ridge, gpusel.best_model, gpusel.batch.ridge])
+@pytest.mark.parametrize(
+    ("call", "x"),
+    [
+        (
+            partial(gpusel.best_model, max_size=2, min_size=2),
+            np.tile(WIDE, (2, 2))[:12] + X[:12, :1],
+        ),
+        (partial(gpusel.ridge, k=0.5), np.c_[np.zeros(12), X[:12, :2], X[:12, 0]]),
+        (gpusel.best_subsets, np.c_[np.zeros(12), X[:12, :2], X[:12, 0]]),
+    ],
+    ids=["wide fit", "dependent ridge", "dependent search"],
+)
 @pytest.mark.parametrize("intercept", [True, False])
-def test_a_file_of_wide_data_is_the_same_for_other_rows_with_the_same_sums(call, intercept):
+def test_a_file_is_the_same_for_other_rows_with_the_same_sums(call, x, intercept):
     """A rotation that keeps the constant changes every cell, but no mean or cross-product."""
-    rng, ones = np.random.default_rng(0), np.ones((8, 1))
-    first, second = (np.linalg.qr(np.c_[ones, rng.normal(size=(8, 7))])[0] for _ in range(2))
-    rotation, y = first @ second.T, np.c_[Y[:8], Y[8:16]] if call is gpusel.batch.ridge else Y[:8]
-    options = {"max_size": 2} if call is gpusel.best_model else {"k": 0.5}
+    rng, ones = np.random.default_rng(0), np.ones((12, 1))
+    first, second = (np.linalg.qr(np.c_[ones, rng.normal(size=(12, 11))])[0] for _ in range(2))
     one, other = (
-        arrays_in(saved(call(turn @ WIDE, turn @ y, intercept=intercept, **options)))
-        for turn in (np.eye(8), rotation)
+        arrays_in(saved(call(turn @ x, turn @ Y[:12], intercept=intercept)))
+        for turn in (np.eye(12), first @ second.T)
     )
     for a, b in zip(one, other, strict=True):
         if a.dtype.kind == "f":
@@ -208,7 +237,15 @@ def test_a_file_of_wide_data_is_the_same_for_other_rows_with_the_same_sums(call,
 def test_a_constant_column_leaves_no_row_in_the_file():
     """Householder's QR does not touch the row of a column of zeros."""
     fit = gpusel.ridge(np.c_[np.zeros(32), X], Y, k=1, intercept=False)
-    assert not any(np.isin(X[0], abs(a)).all() for a in arrays_in(saved(fit)) if a.ndim == 2)
+    for array in arrays_in(saved(fit)):
+        assert not np.isclose(abs(array).reshape(-1, 1), [*X[0], Y[0]], rtol=1e-12).any()
+
+
+@pytest.mark.parametrize("column", [np.zeros(32), X[:, 0] + X[:, 1]], ids=["constant", "sum"])
+def test_robust_errors_come_back_though_the_candidates_are_dependent(column):
+    fit = gpusel.best_model(np.c_[X, column], Y, criterion="aic").robust("HC3")
+    again = loaded(saved(fit))
+    pd.testing.assert_frame_equal(again.vcov, fit.vcov)
 
 
 def test_what_needs_the_rows_says_so():

@@ -1,0 +1,94 @@
+"""A Factor on its way into a file without rows, and what has to change along with it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.least_squares import solve_model
+from gpusel.results.fit.fit import Fit
+from gpusel.results.fit.robust import Sandwich
+from gpusel.results.fit.whitened import basis
+from gpusel.rounding import RANK_TOLERANCE
+
+# An axis of the standard root that is shorter than this is rounding alone.
+_SHORTEST_AXIS = RANK_TOLERANCE / 100
+
+
+def only_sums(factor: Factor) -> Factor:
+    """An equivalent Factor on the host that depends only on the rows' means and cross-products."""
+    factor = factor.to_host()
+    mean = factor.origin + factor.centre  # the origin alone may be the first row
+    about_mean = replace(factor, origin=mean, centre=(factor.origin - mean) + factor.centre)
+    turn = rotation(factor)
+    if turn is None:
+        return about_mean
+    qty = turn @ factor.qty
+    # Outside the columns' span, qty may hold the response of a row. Only its square is needed.
+    outside = factor.qty - turn.swapaxes(-1, -2) @ qty
+    residual = factor.residual + (outside**2).sum(axis=-2)
+    return replace(about_mean, root=turn @ factor.root, qty=qty, residual=residual)
+
+
+def rotation(factor: Factor) -> np.ndarray | None:
+    """(..., r, r): the turn to the root's principal axes, with rows of 0 past its rank.
+
+    None for a triangle of full rank, which the cross-products already determine. Any other root may
+    hold some of the centred rows themselves.
+    """
+    root = factor.standard_root()
+    pivots = abs(root.diagonal(axis1=-2, axis2=-1))
+    if not root.size or (not np.tril(root, -1).any() and pivots.min() > RANK_TOLERANCE):
+        return None
+    axes, lengths, _ = np.linalg.svd(root, full_matrices=False)
+    return axes.swapaxes(-1, -2) * (lengths > _SHORTEST_AXIS)[..., None]
+
+
+def of_columns(factor: Factor, columns: np.ndarray) -> Factor:
+    """The Factor of some columns, on the host. Its root keeps its rows."""
+    factor = factor.to_host()
+    with_responses = np.r_[columns, factor.p : len(factor.origin)]
+    return replace(
+        factor,
+        root=factor.root[:, columns],
+        origin=factor.origin[with_responses],
+        centre=factor.centre[with_responses],
+        columns=None,
+    )
+
+
+def among_columns(own: Factor, columns: np.ndarray, p: int) -> Factor:
+    """The reverse of `of_columns`: a Factor of p columns, with NaN for all but these."""
+    width = p + own.qty.shape[1]
+    with_responses = np.r_[columns, p:width]
+    root = np.full((len(own.root), p), np.nan)
+    origin = np.full(width, np.nan)
+    centre = np.full(width, np.nan)
+    root[:, columns] = own.root
+    origin[with_responses] = own.origin
+    centre[with_responses] = own.centre
+    return replace(own, root=root, origin=origin, centre=centre)
+
+
+def overlap(fit: Fit, stored: Factor, rank: int) -> np.ndarray:
+    """(1 + rank, 1 + size): a fit's orthonormal columns, in those that a stored Factor will give.
+
+    That Factor may lack rows of leverage 1, and then leaves the model a lower `rank`. Even with the
+    same rows, another root gives the columns other signs.
+    """
+    old = fit._solution
+    new = solve_model(stored, fit.design_columns, rank, fit.k)
+    root = stored.root[:, fit.design_columns]
+    mean = ((new.origin - old.origin) + (new.centre - old.centre)) / old.length
+    products = np.zeros((1 + len(new.kept), 1 + len(old.kept)))
+    products[0] = np.sqrt(stored.sum_weights) * basis(old, mean[None])[0]
+    products[1:, 1:] = basis(new, root / new.length)[:, 1:].T @ basis(old, root / old.length)[:, 1:]
+    return products
+
+
+def moved(sandwich: Sandwich, products: np.ndarray) -> Sandwich:
+    """Robust errors in the new columns of an `overlap`."""
+    root = products @ sandwich.root
+    # The old root's axes depend on any rows that are gone, but the new meat does not.
+    values, vectors = np.linalg.eigh(root @ root.T)
+    return sandwich._replace(root=vectors * np.sqrt(values.clip(0)))

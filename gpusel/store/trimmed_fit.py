@@ -1,0 +1,132 @@
+"""A Fit that was saved with less than its search's sums, because those gave a row away.
+
+It has the sums of its own columns alone. If even those single out a row, it has the sums over the
+other rows. A row of leverage 1 is fitted exactly and tells nothing about the others, so the
+residuals, and all that the other rows determine, stay as they were.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import Array
+from gpusel.criteria import Sample
+from gpusel.errors import InputError, listed, rows_not_saved
+from gpusel.inputs.design.terms import Terms
+from gpusel.reduction.least_squares import Solution, solve_model
+from gpusel.results.fit.fit import Fit
+from gpusel.results.fit.new_rows import new_rows
+from gpusel.results.subsets.selection import Selection
+from gpusel.results.text.printing import counted
+
+_ONLY_OWN_COLUMNS = (
+    "This fit was saved without its search's other columns and models, which would have given a "
+    "row away. For those, save it with rows=True."
+)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All that a Fit reads of its search's Problem."""
+
+    terms: Terms
+    sample: Sample
+    full_size: int
+    aliased: tuple[int, ...]
+    k: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrimmedSelection(Selection):
+    """The search of a TrimmedFit. It has that one model, and its `problem` is an Outline."""
+
+    columns: np.ndarray
+    """Those of the design that the Factor has. The others are NaN."""
+
+    @property
+    def table(self) -> NoReturn:
+        self._refuse()
+
+    @property
+    def notes(self) -> list[str]:
+        return [_ONLY_OWN_COLUMNS]
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise rows_not_saved("the search's other models, whose sums would give a row away")
+
+    table_rows = model = best = average = plot = _refuse
+
+    def _parts(self) -> Iterator[str]:
+        yield self.title
+        yield from self.notes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrimmedFit(Fit):
+    n_withheld: int = field(kw_only=True)
+    """How many rows are left out of the sums."""
+    withheld: np.ndarray = field(kw_only=True)
+    """For each coefficient, whether it depends on those rows, and so is NaN."""
+
+    @property
+    def r2(self) -> float:
+        """The total sum of squares of all the rows would give away the response of one."""
+        return np.nan if self.n_withheld else super().r2
+
+    @property
+    def adj_r2(self) -> float:
+        return np.nan if self.n_withheld else super().adj_r2
+
+    @property
+    def notes(self) -> list[str]:
+        notes = super().notes
+        if self.n_withheld:
+            notes.append(f"Saved without {self.loss}. To keep everything, save it with rows=True.")
+        return [*notes, _ONLY_OWN_COLUMNS]
+
+    @property
+    def loss(self) -> str:
+        """What is missing because rows are withheld."""
+        return (
+            f"what would give away {counted(self.n_withheld, 'row')} of leverage 1: R², the VIFs, "
+            f"the coefficients of {listed(self._labels()[self.withheld])}, and the predictions "
+            "that need those"
+        )
+
+    def selective(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise rows_not_saved("selective, since the sums of all the candidates give a row away")
+
+    @property
+    def _aliased(self) -> pd.Index:
+        return self._labels()[np.isnan(self._estimates) & ~self.withheld]
+
+    @cached_property
+    def _solution(self) -> Solution:
+        rank = self.size - self.n_withheld
+        return solve_model(self.selection.factor, self.design_columns, rank, self.k)
+
+    def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
+        values = super()._by_coefficient(of_intercept, of_kept)
+        values[self.withheld] = np.nan
+        return values
+
+    def _inflation(self) -> np.ndarray:
+        return np.full(len(self.withheld), np.nan) if self.n_withheld else super()._inflation()
+
+    def _predict_new(self, new: Any, offset: Any, unseen: str) -> tuple[pd.Series, Array]:
+        """The level of a withheld row counts as one that the fit has not seen."""
+        if self.n_withheld and unseen == "raise":
+            search = self.selection
+            rows = new_rows(search.design, search.factor, new, self._members, offset, unseen)
+            unknown = self._solution.inestimable(self._solution.standardise(rows.x))
+            if unknown.any():
+                raise InputError(
+                    f"The row labelled {str(rows.labels[unknown.argmax()])!r} cannot be predicted: "
+                    f"this fit was saved without {self.loss}. Save it with rows=True. Or give "
+                    "unseen='nan' for no prediction, or unseen='average' for the average level's."
+                )
+        return super()._predict_new(new, offset, unseen)

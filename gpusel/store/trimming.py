@@ -1,0 +1,158 @@
+"""From a Fit whose search's sums give a row away, to a TrimmedFit that gives none away."""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from gpusel.backend import lengths
+from gpusel.batch.single import OneResponse
+from gpusel.inputs.design.coding import FrameCoding
+from gpusel.inputs.design.design import Coding
+from gpusel.inputs.formula.bases import BSpline, NaturalSpline, Polynomial
+from gpusel.inputs.formula.syntax import walk
+from gpusel.reduction.factor import Factor, compress
+from gpusel.results.fit.fit import Fit
+from gpusel.rounding import ESTIMABLE
+from gpusel.search.models import Models
+from gpusel.store import sums
+from gpusel.store.exposure import (
+    Exposure,
+    Span,
+    are_centred,
+    exposure,
+    needs_rows,
+    without_lone_rows,
+)
+from gpusel.store.kinds import KINDS
+from gpusel.store.trimmed_fit import Outline, TrimmedFit, TrimmedSelection
+
+
+def trim(fit: Fit, of_search: Exposure) -> TrimmedFit:
+    """`of_search` is what the sums of all the candidates would give away."""
+    search = fit.selection
+    terms = np.flatnonzero(search.outcome.models.members[fit.row]).tolist()
+    columns = np.array(search.design.terms.columns(terms), dtype=np.intp)
+    coding = _with_own_learning(search.design.coding, columns)
+    exposed = exposure(search.design, search.factor, columns)
+    if exposed.cause:
+        own = _of_other_rows(fit, columns, coding, exposed)
+    else:
+        own = sums.of_columns(search.factor, columns)
+    root, qty, outside = compress(np, own.root, own.qty)
+    own = sums.only_sums(replace(own, root=root, qty=qty, residual=own.residual + outside))
+    factor = sums.among_columns(own, columns, search.factor.p)
+
+    n_withheld = exposed.by_columns
+    fields = KINDS["fit"].fields_of(fit) | {
+        "selection": _of_one_model(fit, coding, factor, columns, of_search),
+        "row": 0,
+        "members": fit._members,  # their order may depend on the rank
+        "n_withheld": n_withheld,
+        "withheld": np.zeros(len(fit.coef), dtype=bool),
+    }
+    overlap = sums.overlap(fit, factor, fit.size - n_withheld)
+    if n_withheld:
+        fields["withheld"] = _depend_on_lone_rows(fit, overlap)
+        del fields["estimates"]  # the other rows alone give them again
+    if fit.sandwich is not None:
+        fields["sandwich"] = sums.moved(fit.sandwich, overlap)
+    return KINDS["trimmed fit"].build(fields)
+
+
+def _of_other_rows(fit: Fit, columns: np.ndarray, coding: Coding, exposed: Exposure) -> Factor:
+    """The Factor without the rows of leverage 1. It refuses if that would not hide them."""
+    search = fit.selection
+    # With a penalty or correlated errors, such a row has a part in the fit of the others.
+    is_separable = fit.k == 0 and search.factor.correlation is None
+    if exposed.few_rows or exposed.by_response or not is_separable:
+        raise needs_rows(exposed.cause)
+    whole = sums.of_columns(search.factor, columns)
+    others = without_lone_rows(search.design, search.factor, columns)
+    # A leverage just short of 1 costs no rank, and the fit without that row is another.
+    lost_rank = Span.of(whole).rank - Span.of(others).rank
+    if lost_rank != exposed.by_columns or not others.y_length[0]:
+        raise needs_rows(exposed.cause)
+    totals = np.r_[whole.x_mean, whole.y_mean] * whole.sum_weights
+    deviations = np.r_[whole.x_length, whole.y_length] / np.sqrt(whole.sum_weights)
+    if _has_learned_sums(coding) or (whole.intercept and are_centred(totals, deviations).any()):
+        raise needs_rows(
+            f"{exposed.cause}, and a column that was centred or scaled on all the rows would "
+            "show what was left out",
+            "Or fit it to the raw columns, with I(x^2) in place of poly(x, 2).",
+        )
+    # The criteria need the sum of all the weights' logarithms, so that of the others must go.
+    return replace(others, sum_log_weights=np.array(np.nan))
+
+
+def _depend_on_lone_rows(fit: Fit, overlap: np.ndarray) -> np.ndarray:
+    """For each coefficient, whether a row that is left out has a part in it.
+
+    A coefficient is c'Q'y, where Q has the orthonormal columns and c is its row of the covariance's
+    root. What is left of c beyond the other rows' columns belongs to the lone rows.
+
+    Such a coefficient cannot be kept even without its covariance. It is one equation in the row's
+    cells, but of 16 digits, which is enough to find several cells that have few.
+    """
+    root = fit._covariance_root()
+    of_lone_rows = root - (root @ overlap.T) @ overlap
+    return lengths(np, of_lone_rows.T) > ESTIMABLE * lengths(np, root.T)
+
+
+def _of_one_model(
+    fit: Fit, coding: Coding, factor: Factor, columns: np.ndarray, of_search: Exposure
+) -> TrimmedSelection:
+    """The other models go, since a difference in RSS may be one row's squared residual."""
+    search = fit.selection
+    problem = search.problem
+    sample = problem.sample
+    n_withheld = fit.n - int(factor.n)
+    if n_withheld:
+        sample = replace(sample, tss=float(factor.y_length[0]) ** 2)
+    # Cp has the RSS of all the terms. That is such a difference too, if they add only lone rows.
+    added_rank = problem.full_size - fit.size
+    added_rows = of_search.by_columns + of_search.by_response - n_withheld
+    if added_rank > 0 and (of_search.few_rows or added_rank <= added_rows):
+        sample = replace(sample, sigma2=np.nan)
+
+    row = [fit.row]
+    members, size, share = search.outcome.models.take(row)
+    to_new_share = problem.sample.tss / sample.tss
+    outcome = replace(
+        search.outcome,
+        models=Models(members, size, share * to_new_share),
+        rank=search.outcome.rank[row],
+        lower_bound=search.outcome.lower_bound[row] * to_new_share,
+    )
+    outline = Outline(problem.terms, sample, problem.full_size, problem.aliased, problem.k)
+    design = replace(search.design, coding=coding)
+    return TrimmedSelection(design, factor, outline, search.goal, outcome, columns)  # type: ignore[arg-type]
+
+
+def _with_own_learning(coding: Coding, columns: np.ndarray) -> Coding:
+    """The coding without the knots, centres and the like that only other columns need."""
+    if isinstance(coding, OneResponse):
+        return replace(coding, coding=_with_own_learning(coding.coding, columns))
+    if not isinstance(coding, FrameCoding):
+        return coding
+    spec = coding.spec
+    recipes = [coding.recipes[coding.owners[column]] for column in columns]
+    variables = [variable for recipe in recipes for variable in recipe.variables]
+    variables += spec.offsets
+    if isinstance(spec.responses, dict):
+        variables += spec.responses.values()
+    needed = {node for variable in variables for node in walk(variable)}
+    own = copy(coding)
+    own.learned = {call: learned for call, learned in coding.learned.items() if call in needed}
+    return own
+
+
+def _has_learned_sums(coding: Coding) -> bool:
+    """Whether the coding may hold a sum over all the rows, such as a mean. Knots are none."""
+    if isinstance(coding, OneResponse):
+        return _has_learned_sums(coding.coding)
+    for learned in coding.learned.values() if isinstance(coding, FrameCoding) else ():
+        is_raw = isinstance(learned, Polynomial) and learned.families is None
+        if not is_raw and not isinstance(learned, BSpline | NaturalSpline):
+            return True
+    return False

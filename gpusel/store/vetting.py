@@ -1,0 +1,130 @@
+"""Which result a file without rows may hold: the whole one, a lesser one, or none.
+
+Every kind of result needs a rule in `RULES`. A rule asks `exposure` about the columns whose sums,
+coefficients or covariances the file will hold. It returns what to save, or raises `needs_rows`.
+`sharing` then takes the rows out of that.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gpusel.errors import InputError
+from gpusel.inputs.design.design import Design
+from gpusel.reduction.factor import Factor
+from gpusel.results.text.printing import counted
+from gpusel.store import Storable
+from gpusel.store.exposure import Exposure, exposure, needs_rows
+from gpusel.store.kinds import name_of
+from gpusel.store.sharing import FEWEST_IN_FOLD, AbsentRows, ProblemsWithoutRows
+from gpusel.store.trimming import trim
+from gpusel.store.withheld_groups import without_exposed_groups
+
+_SAVE_ONE_MODEL = "Or save one model's fit, which needs only its own columns."
+
+
+def vetted(result: Storable) -> Storable:
+    """What to save of a result, so that no row can be rebuilt from it."""
+    kind = name_of(result)
+    if kind not in RULES:
+        raise TypeError(f"gpusel/store/vetting.py has no rule for {type(result)}.")
+    return RULES[kind](result)
+
+
+def _exposure(design: Design, factor: Factor) -> Exposure:
+    """That of all the columns. A result that came from a vetted file has none."""
+    if isinstance(design.rows, AbsentRows):
+        _check_vetted(design.rows.vetted)
+        return Exposure()
+    return exposure(design, factor)
+
+
+def _check_vetted(is_vetted: bool) -> None:
+    if not is_vetted:
+        raise InputError(
+            "This result came from a file without rows that an earlier gpusel wrote, which may "
+            "give a row away. Fit it again and save that, with rows=True if it asks for it."
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"{message} To keep everything, save it with rows=True.", stacklevel=6)
+
+
+def _fit(fit: Any) -> Storable:
+    # These are refined on the rows or made from them, so now is the last chance.
+    fit.coef  # noqa: B018
+    fit.cheap_durbin_watson  # noqa: B018
+    exposed = _exposure(fit.selection.design, fit.selection.factor)
+    if not exposed.cause:
+        return fit
+    trimmed = trim(fit, exposed)
+    if trimmed.n_withheld:
+        _warn(f"The fit is saved without {trimmed.loss}.")
+    return trimmed
+
+
+def _search(selection: Any) -> Storable:
+    if cause := _exposure(selection.design, selection.factor).cause:
+        raise needs_rows(cause, _SAVE_ONE_MODEL)
+    return selection
+
+
+def _average(average: Any) -> Storable:
+    _search(average.selection)
+    return average
+
+
+def _cross_validation(checked: Any) -> Storable:
+    _search(checked.selection)
+    sizes = np.bincount(checked.fold_of[checked.fold_of >= 0])
+    if len(sizes) == 2 and sizes.min() < FEWEST_IN_FOLD:
+        cause = "with two folds its table gives each fold's errors, and one has hardly any rows"
+        raise needs_rows(cause, _SAVE_ONE_MODEL)
+    return checked
+
+
+def _ridge(ridge: Any) -> Storable:
+    """Each coefficient depends on every row and column, so nothing can be left out."""
+    if cause := _exposure(ridge.design, ridge.spectrum.factor).cause:
+        raise needs_rows(cause)
+    return ridge
+
+
+def _batch(batch: Any) -> Storable:
+    if isinstance(batch.problems, ProblemsWithoutRows):
+        _check_vetted(batch.problems.vetted)
+        return batch
+    kept, n_lost = without_exposed_groups(batch)
+    if n_lost:
+        lost = counted(n_lost, "problem")
+        _warn(f"The batch is saved without the fits of {lost}, whose sums would give a row away.")
+    return kept
+
+
+def _as_it_is(result: Storable) -> Storable:
+    return result
+
+
+def _unchecked(result: Storable) -> NoReturn:
+    raise needs_rows("it does not know them, so nothing can check that it gives none away")
+
+
+RULES: dict[str | None, Callable[[Any], Storable]] = {
+    "fit": _fit,
+    "selection": _search,
+    "all subsets": _search,
+    "average": _average,
+    "cross-validation": _cross_validation,
+    "ridge": _ridge,
+    "ridges": _ridge,
+    "search batch": _batch,
+    "ridge batch": _batch,
+    "stability": _as_it_is,  # it has only which terms won
+    "trimmed fit": _as_it_is,
+    "trimmed selection": _as_it_is,
+    "factor": _unchecked,
+    "cross-check": _unchecked,
+}
