@@ -25,5 +25,5 @@ def _pickled(value: object) -> object:
 
 
 def _saved(fit: gpusel.RidgeFit) -> object:
-    fit.save(file := io.BytesIO())
+    fit.save(file := io.BytesIO(), rows=fit.rank >= fit.n - 1)  # wide data needs its rows
     return gpusel.load(file)

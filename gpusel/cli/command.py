@@ -107,6 +107,8 @@ def _in_option_words(message: str, options: Collection[str]) -> str:
 
     def respell(match: re.Match[str]) -> str:
         name, value = match["name"], match["value"]
+        if match[0] == "rows=True":
+            return "--save-rows"
         if name not in options:
             return match[0]
         flag = name.replace("_", "-")

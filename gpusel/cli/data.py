@@ -106,6 +106,7 @@ class Data(Input):
     save_rows: Annotated[bool, Option("--save-rows", help="Put the data in that file too.")] = False
 
     def check(self, values: Mapping[str, Any]) -> None:
+        self._unsaved: InputError | None = None
         if self.response is not None and self.formula is not None:
             raise InputError("Give --response or --formula, not both.")
         if self.ordering() and self.ar1 is None and values.get("lags") is None:
@@ -178,8 +179,16 @@ class Data(Input):
         return keywords
 
     def store(self, result: Any) -> None:
-        if self.save is not None:
-            result.save(self.save, self.save_rows)
+        """A refusal waits until the result has been printed, since the search may have been long."""
+        try:
+            if self.save is not None:
+                result.save(self.save, self.save_rows)
+        except InputError as refusal:
+            self._unsaved = refusal
+
+    def close(self) -> None:
+        if self._unsaved is not None:
+            raise self._unsaved
 
     def _response(self, columns: list[str]) -> str | list[str]:
         if self.response is not None:

@@ -113,3 +113,12 @@ def test_predict_finds_a_problem_as_the_file_spells_it():
     table(f"batch d.csv --formula '{FORMULA}' --by firm --save m.gpusel")
     fit = gpusel.best_model(FORMULA, DATA[DATA.firm == 3])
     assert_allclose(table("predict m.gpusel d.csv --problem 03").index, fit.predict(DATA))
+
+
+def test_a_result_that_cannot_be_saved_is_still_printed():
+    DATA.head(6).to_csv("few.csv", index=False)
+    done = run("subsets few.csv -y y --save m.gpusel")
+    assert "Best subsets" in done.stdout
+    assert "save it with --save-rows" in done.stderr
+    assert done.exit_code == 2
+    assert run("subsets few.csv -y y --save m.gpusel --save-rows").exit_code == 0

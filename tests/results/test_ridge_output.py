@@ -115,3 +115,9 @@ def test_the_command_takes_several_responses():
 def test_bad_input_gives_one_message(bad):
     result = _run("example:hald", *bad)
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+
+
+def test_no_lambda_of_mass_equals_a_fit_with_a_factor():
+    cars = gpusel.example("mtcars")
+    assert np.isnan(gpusel.ridge("mpg ~ wt + factor(cyl)", cars, k=0.5).equivalents["MASS"])
+    assert gpusel.ridge("mpg ~ wt + cyl", cars, k=0.5).equivalents["MASS"] == 16

@@ -1,5 +1,6 @@
 """Sandwich errors and the way to statsmodels, against statsmodels and R's sandwich."""
 
+import io
 import pickle
 
 import numpy as np
@@ -217,3 +218,12 @@ def test_a_level_of_one_row_is_not_known_without_error(kind):
         assert_allclose(half, fit.sigma * stats.t.ppf(0.975, ours.df_t), 1e-9)
     means = full(data, "y ~ firm")  # each cluster's residuals add up to 0
     assert_allclose(means.robust(kind, cluster="firm").vcov, means.vcov, 1e-9)
+
+
+def test_two_way_errors_are_saved():
+    data = panel().assign(year=np.random.default_rng(1).integers(4, size=90), copy=lambda d: d.a)
+    fit = gpusel.best_model("y ~ a + copy + c + g", data, include="g")
+    fit = fit.robust(cluster=["firm", "year"])
+    assert abs(fit.sandwich.negative).max() > 0
+    fit.save(file := io.BytesIO())
+    assert_allclose(gpusel.load(file).vcov, fit.vcov, 1e-9)

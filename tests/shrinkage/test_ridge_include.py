@@ -46,7 +46,7 @@ def test_included_terms_are_not_penalised(p, scale, backend):
         assert_allclose(fit.vcov, fit.sigma2 * spread, 1e-8)
         assert_allclose(fit.sigma2, gpusel.ridge(X, y, weights=w).sigma2)
     assert "Not penalised: 'x1', 'x3'" in fit.summary()
-    fit.save(file := io.BytesIO())
+    fit.save(file := io.BytesIO(), rows=p == 50)
     assert_allclose(
         gpusel.load(file).predict(X, "prediction", weights=1),
         fit.predict(X, "prediction", weights=1),

@@ -89,7 +89,7 @@ def make_sandwich(
         name = f"{kind}, in {' by '.join(f'{count:,}' for count in counts)} clusters"
         if len(counts) == 2:
             return _of_two_ways(name, meats, min(counts) - 1, coefficients)
-        return Sandwich(name, _positive_root(meats[0]), counts[0] - 1)
+        return Sandwich(name, positive_root(meats[0]), counts[0] - 1)
 
     name = kind
     if request.lags is not None:
@@ -101,7 +101,7 @@ def make_sandwich(
         of_block = partial(_meat, model.columns, model.solution, model.design.backend, sigma, power)
         meat = model.design.rows.map_reduce(of_block, operator.add)
     meat *= n / df if kind == "HC1" else 1.0
-    return Sandwich(name, _positive_root(meat), df)
+    return Sandwich(name, positive_root(meat), df)
 
 
 def _checked_kind(request: Request) -> str:
@@ -119,7 +119,7 @@ def _checked_kind(request: Request) -> str:
     return kind.upper()
 
 
-def _positive_root(meat: np.ndarray) -> np.ndarray:
+def positive_root(meat: np.ndarray) -> np.ndarray:
     """A root of the meat without its negative eigenvalues."""
     values, vectors = np.linalg.eigh(meat)
     return vectors * np.sqrt(values.clip(0))
@@ -129,12 +129,12 @@ def _of_two_ways(name: str, meats: list[np.ndarray], df: int, coefficients: np.n
     """From the meats of each way and of their cells."""
     both_ways = meats[0] + meats[1]
     meat = both_ways - meats[2]
-    root = _positive_root(meat)
-    negative = _positive_root(-meat)
+    root = positive_root(meat)
+    negative = positive_root(-meat)
     if (lengths(np, (coefficients @ negative).T) >= lengths(np, (coefficients @ root).T)).any():
         # Setting the negative eigenvalues to 0 may leave an error near 0. This can only overstate.
         name = f"{name}, as the sum of both ways, since the usual formula gave a negative variance"
-        return Sandwich(name, _positive_root(both_ways), df)
+        return Sandwich(name, positive_root(both_ways), df)
     return Sandwich(name, root, df, negative)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import NUMPY
-from gpusel.criteria import LIKELIHOODS, Criterion, resolve, statistic
+from gpusel.criteria import LIKELIHOODS, Criterion, statistic
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.results.subsets.selection import Selection
@@ -98,9 +98,9 @@ class AllSubsets(Selection):
         >>> mean = every.average("aicc")
         """
         from gpusel.results.average.making import average_of_all
-        from gpusel.results.average.priors import check_weighing, make_prior
+        from gpusel.results.average.priors import make_prior
 
-        criterion = resolve(check_weighing(criterion, g), self.problem.sample)
+        criterion = self._weighing(criterion, g)
         prior = make_prior(self.problem, criterion, g, model_prior)
         if self.status != "optimal":
             raise InputError(
