@@ -179,7 +179,7 @@ class Data(Input):
         return keywords
 
     def store(self, result: Any) -> None:
-        """A refusal waits until the result has been printed, since the search may have been long."""
+        """A refusal waits until the result is printed, since the search may have been long."""
         try:
             if self.save is not None:
                 result.save(self.save, self.save_rows)

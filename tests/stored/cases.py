@@ -196,9 +196,9 @@ SINCE_FORMAT_2 = {
     "fit with HC3": (lambda: best(FACTORS, GAPS).robust("HC3"), CARS),
     "fit with clusters": (lambda: best(SMALL, CARS).robust(cluster="kind"), CARS),
     "fit with lags": (lambda: best(X, Y).robust(lags=2), X),
-    "fit with ar1": (lambda: best(SMALL, GAPS.drop(columns="year"), ar1=0.4), CARS),
+    "fit with ar1": (lambda: best(SMALL, GAPS.drop(columns=["year", "day"]), ar1=0.4), CARS),
     "fit with estimated ar1": (
-        lambda: best(SMALL, CARS.drop(columns="year"), ar1="estimate"),
+        lambda: best(SMALL, CARS.drop(columns=["year", "day"]), ar1="estimate"),
         CARS,
     ),
     "fit with a covariance": (lambda: best(X, Y, covariance=V), X),
