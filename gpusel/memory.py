@@ -6,6 +6,11 @@ from pathlib import Path
 from gpusel.errors import InputError
 
 _ALWAYS_FITS = 1 << 28  # small calls do not pay for asking
+# By the controllers that /proc/self/cgroup names: where the groups are, and the file of a limit.
+_LIMIT_FILES = {
+    "": ("sys/fs/cgroup", "memory.max"),  # version 2
+    "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes"),  # version 1
+}
 
 
 def total_memory() -> int:
@@ -13,13 +18,34 @@ def total_memory() -> int:
     import psutil
 
     limits = [psutil.virtual_memory().total]
-    with suppress(OSError, ValueError):  # the file says "max" if there is no limit
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    limits += cgroup_limits()
     with suppress(AttributeError):  # only Linux and FreeBSD have it
         process = psutil.Process()
         if (addresses := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
             limits.append(max(addresses - process.memory_info().vms, 0))
     return int(min(limits))
+
+
+def cgroup_limits(root: Path = Path("/")) -> list[int]:
+    """The bytes that Linux allows this process's control group, and each group above it.
+
+    In a container the process's own group may be mounted as the top one, so that its path does not
+    exist. The top one is among those read.
+    """
+    memberships = []
+    with suppress(OSError):  # other systems have no control groups
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    limits = []
+    for line in memberships:
+        _, controllers, group = line.split(":", 2)
+        if controllers not in _LIMIT_FILES:
+            continue
+        mount, name = _LIMIT_FILES[controllers]
+        own = Path(group.lstrip("/"))
+        for folder in (own, *own.parents):
+            with suppress(OSError, ValueError):  # version 2 says "max" if there is no limit
+                limits.append(int((root / mount / folder / name).read_text()))
+    return limits
 
 
 def check_memory(need: float, what: str, advice: str) -> None:

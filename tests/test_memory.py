@@ -68,3 +68,34 @@ def test_a_limit_on_the_process_counts():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
     assert 1 << 29 < int(done.stdout) < 1 << 30
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files"),
+    [
+        ("0::/", {"memory.max": 500}),
+        ("0::/jobs/7", {"jobs/memory.max": 500, "jobs/7/memory.max": "max"}),
+        ("5:cpu,cpuacct:/\n4:memory:/docker/1f\n0::/", {"memory/memory.limit_in_bytes": 500}),
+        (
+            "4:memory:/slurm/job:7",
+            {
+                "memory/memory.limit_in_bytes": 2**63 - 4096,
+                "memory/slurm/job:7/memory.limit_in_bytes": 500,
+                "memory/slurm/other/memory.limit_in_bytes": 100,
+            },
+        ),
+    ],
+    ids=["version 2", "version 2, a parent", "version 1, a container", "version 1, a job"],
+)
+def test_a_control_groups_limit_is_found(memberships, files, tmp_path):
+    contents = {f"sys/fs/cgroup/{name}": limit for name, limit in files.items()}
+    for name, content in {**contents, "proc/self/cgroup": memberships}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    assert min(memory.cgroup_limits(tmp_path)) == 500
+
+
+def test_a_control_groups_limit_counts_where_there_is_one(monkeypatch, tmp_path):
+    assert memory.cgroup_limits(tmp_path) == []
+    monkeypatch.setattr(memory, "cgroup_limits", lambda: [900, 500])
+    assert memory.total_memory() == 500
