@@ -3,6 +3,9 @@
 The arrays are those of `search.vetoes.for_kernel`. The ledger keeps the inverse W of the
 Cholesky factor of the last set's columns, so a set that shares its first columns costs one row
 for each new column. The inverse of their Gram matrix is W'W.
+
+One test may take anything from a few multiplications to billions. So the ledger also counts them,
+and a kernel that has a budget pays for them with `take_work`.
 """
 
 from typing import Any
@@ -16,16 +19,33 @@ from gpusel.rounding import GRAM_TOLERANCE
 LOWER, UPPER, BLOCK, NOTES = range(4)
 # which are: each listed column and its term; a new column's products with them, and W times that;
 LISTED, OWNER, PRODUCTS, SOLVED, STATE = range(5)
-# and in STATE, how many are listed, and of which design.
-LISTED_COUNT, LISTED_DESIGN = range(2)
+# and in STATE, how many are listed, of which design, and the work that is not yet paid for.
+LISTED_COUNT, LISTED_DESIGN, WORK = range(3)
+_WORK_OF_LOOKUP = 4  # reading whether a term is held takes as long as this many multiplications
 
 
 def any_vetoes(conflicts: Any, bases: Any) -> bool:
     return len(conflicts) + len(bases) > 0
 
 
+def charge(ledger: Any, work: float) -> None:
+    if lane() == 0:
+        ledger[NOTES, STATE, WORK] += work
+
+
+def take_work(ledger: Any) -> float:
+    """About how many multiplications the tests have taken since this was last called."""
+    sync()
+    work = ledger[NOTES, STATE, WORK]
+    sync()
+    ledger[NOTES, STATE, WORK] = 0.0
+    sync()
+    return work
+
+
 def passes(members: Any, conflicts: Any, bases: Any, design: int, ledger: Any) -> bool:
     for row in range(len(conflicts)):
+        charge(ledger, _WORK_OF_LOOKUP * conflicts[row, 0])
         if count_held(members, conflicts[row]) > 1:
             return False
     if len(bases) == 0:
@@ -33,6 +53,7 @@ def passes(members: Any, conflicts: Any, bases: Any, design: int, ledger: Any) -
     if not list_columns(members, bases[design], design, ledger):
         return False
     owners, count = ledger[NOTES, OWNER], np.int64(ledger[NOTES, STATE, LISTED_COUNT])
+    charge(ledger, 2.0 * count * count)
     first = 0
     for stop in range(1, count + 1):
         if stop == count or owners[stop] != owners[first]:
@@ -64,6 +85,7 @@ def list_columns(members: Any, columns: Any, design: int, ledger: Any) -> bool:
     kept = 0
     while kept < known and members[np.int64(notes[OWNER, kept])] > 0:
         kept += 1
+    charge(ledger, _WORK_OF_LOOKUP * len(columns))
     count, sound = kept, True
     for j in range(len(columns)):
         term = columns[j, tag]
@@ -85,6 +107,7 @@ def append_column(columns: Any, j: int, ledger: Any, count: int) -> bool:
     lower, upper, notes, tag = ledger[LOWER], ledger[UPPER], ledger[NOTES], len(columns[0]) - 1
     if count + 1 >= len(lower):
         return False
+    charge(ledger, (count + 1) * (tag + 2 * count))
     sync()
     notes[LISTED, count] = j
     notes[OWNER, count] = columns[j, tag]

@@ -11,6 +11,9 @@ from gpusel.parallel import thread_count
 MOST_NBEST = 100_000
 PATIENCE = 2.0
 """One of several problems may take this many times its even share of the time that is left."""
+VETO_GRACE = 1.0
+"""A stopped search finds first models by forward selection. Vetoes can make that a thousand times
+slower, so under them it gets only this many seconds of the processor's time."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """The methods that prove nothing, under a time limit and Ctrl-C."""
 
+import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 
 from gpusel.kernels.search.layout import KEEP
 from gpusel.parallel import OutOfTime
 from gpusel.search.branch_and_bound.incumbents import IncumbentPool
-from gpusel.search.goal import Effort, Goal
+from gpusel.search.goal import VETO_GRACE, Effort, Goal
 from gpusel.search.local.spans import Watch
 from gpusel.search.local.stepwise import backward, forward
 from gpusel.search.local.tabu import Standing
@@ -56,8 +57,20 @@ def heuristic_search(problem: Problem, goal: Goal, effort: Effort, method: str) 
         return stopped
     except OutOfTime:
         if not len(outcome("time_limit").rank):  # a result needs a model
-            found.extend(forward(problem, min(goal.min_size + 1, largest)))
+            with suppress(OutOfTime):
+                found.extend(_first_models(problem, min(goal.min_size + 1, largest)))
         return outcome("time_limit")
+
+
+def _first_models(problem: Problem, largest: int) -> Iterator[Models]:
+    """Forward selection after the time limit."""
+    end = time.thread_time() + VETO_GRACE
+
+    def watch() -> None:
+        if problem.vetoes is not None and time.thread_time() > end:
+            raise OutOfTime
+
+    return forward(problem, largest, watch=watch)
 
 
 def _replacements(problem: Problem, goal: Goal, largest: int, watch: Watch) -> Iterator[Models]:

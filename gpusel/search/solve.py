@@ -7,14 +7,14 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError, listed
-from gpusel.search.enumeration import count_models, enumerate_best
+from gpusel.search.enumeration import enumerate_best
 from gpusel.search.enumeration.plan import COUNTLESS, work_of
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Outcome
 from gpusel.search.problem import Problem
 from gpusel.search.ranking import ranked
 from gpusel.search.scoring import score_models
-from gpusel.search.vetoes import largest_size
+from gpusel.search.vetoes import largest_size, vif_cost
 from gpusel.search.wide.problem import WideProblem
 
 # Enumeration takes up to this many models. It needs no kernel, but once that is loaded the
@@ -41,7 +41,8 @@ def reachable(problem: Problem, goal: Goal) -> Goal:
 def _winners(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
     if isinstance(problem, WideProblem):
         return _by_branch_and_bound(problem, goal, effort, backend)
-    if effort.engine is None and 2 ** len(problem.terms) <= _MOST_ENUMERATED_WHEN_LOADED:
+    most_work = 2 ** len(problem.terms) * vif_cost(problem.vetoes, problem.full_size)
+    if effort.engine is None and most_work <= _MOST_ENUMERATED_WHEN_LOADED:
         return _by_enumeration(problem, goal, NUMPY)
     count = _work(problem, goal)
     small, engine = count <= _MOST_ENUMERATED, effort.engine
@@ -71,7 +72,7 @@ def enumerates(problem: Problem, goal: Goal, effort: Effort) -> bool:
 def _work(problem: Problem, goal: Goal) -> int:
     """What an enumeration would cost, in models."""
     large = _is_plainly_large(problem, goal)
-    return COUNTLESS if large else work_of(problem, count_models(problem, goal))
+    return COUNTLESS if large else work_of(problem, goal)
 
 
 def _is_plainly_large(problem: Problem, goal: Goal) -> bool:

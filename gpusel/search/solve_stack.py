@@ -18,7 +18,7 @@ from gpusel.search.branch_and_bound.queued import QueueRunner
 from gpusel.search.branch_and_bound.resident import ResidentSearch
 from gpusel.search.branch_and_bound.roots import can_have_roots, make_roots
 from gpusel.search.branch_and_bound.search import branch_and_bound
-from gpusel.search.enumeration import count_models, enumerate_stack
+from gpusel.search.enumeration import enumerate_stack
 from gpusel.search.enumeration.plan import work_of
 from gpusel.search.goal import PATIENCE, Effort, Goal
 from gpusel.search.local.forward_stack import forward_paths
@@ -46,7 +46,7 @@ def solve_stack(
 ) -> StackOutcome:
     """The winners of every problem. Only Ctrl-C can leave one without any model found."""
     goal = reachable(stack.layout, goal)
-    count = work_of(stack.layout, count_models(stack.layout, goal) * len(stack))
+    count = work_of(stack.layout, goal) * len(stack)
     if effort.engine == "enumeration" or (effort.engine is None and worth_enumerating(count)):
         where = backend if effort.engine else NUMPY
         matrices = where.asarray(stack.matrices())
@@ -113,10 +113,10 @@ class _StackSearch:
         limited = self.effort.time_limit is not None
         if limited and backend == NUMPY:
             self._in_queues(backend, pieces, _FIRST_PASS)
-            self._add(*forward_paths(self.stack, self.left, self.goal))
+            self._add(*forward_paths(self.stack, self.left, self.goal, self.effort))
         self._in_queues(backend, pieces, PATIENCE)
         if limited and backend != NUMPY:  # a GPU searches its problems side by side
-            self._add(*forward_paths(self.stack, self.left, self.goal))
+            self._add(*forward_paths(self.stack, self.left, self.goal, self.effort))
         self._one_by_one(sharing=True)
         self._one_by_one(sharing=False)
 

@@ -14,6 +14,7 @@ from gpusel.reduction.least_squares import orthogonalise, rank_lengths
 from gpusel.rounding import GRAM_TOLERANCE, VIF_TIE
 
 _BLOCK_CELLS = 1 << 20
+_SMALL_VIF_WORK = 1 << 13  # multiplications; below this, the overhead of array code dominates
 # With this share added to its diagonal, the Gram matrix of dependent columns has a huge inverse.
 _RIDGE = 1e-13
 # The hidden constant is no term of the caller's, so only a dependency counts against it.
@@ -116,8 +117,17 @@ def for_kernel(vetoes: Vetoes | None, most: int) -> tuple[np.ndarray, np.ndarray
 
 
 def make_ledger(bases: np.ndarray, most: int) -> np.ndarray:
-    side = max(min(most, *bases.shape[1:]) + 1, 5) if len(bases) else 0
+    """Its notes take five rows, even where no VIF is needed."""
+    side = max(min(most, *bases.shape[1:]) + 1, 5)
     return np.zeros((4, side, side))
+
+
+def vif_cost(vetoes: Vetoes | None, size: int) -> int:
+    """How many times longer than a small model's the VIFs of a model of this size take."""
+    if vetoes is None or vetoes.bases is None:
+        return 1
+    rows = vetoes.bases.shape[2]
+    return max(size * size * rows // _SMALL_VIF_WORK, 1)
 
 
 def largest_size(conflicts: Any, widths: np.ndarray) -> int:

@@ -2,11 +2,13 @@
 
 from gpusel.kernels.local.layout import *
 from gpusel.kernels.local.tableau import effect
-from gpusel.kernels.vetoes import any_vetoes, passes
+from gpusel.kernels.vetoes import NOTES, STATE, WORK, any_vetoes, passes
 from gpusel.rounding import GRAM_TOLERANCE
 
 # The scan of swaps first asks of this many columns at once whether any is better.
 _CHUNK = 64
+# A move cannot pause. After this many multiplications for vetoes, it considers no more entries.
+_MOST_VETO_WORK = 3e8
 
 
 def is_allowed(regressors: Regressors, walk: TabuWalk, entering: int, leaving: int) -> bool:
@@ -18,6 +20,8 @@ def is_allowed(regressors: Regressors, walk: TabuWalk, entering: int, leaving: i
         return False
     if entering == NONE:
         return True
+    if walk.ledger[NOTES, STATE, WORK] > _MOST_VETO_WORK:
+        return False
     for pair in range(regressors.pair_starts[entering], regressors.pair_starts[entering + 1]):
         if regressors.lineage[pair, 1] == leaving:
             return False

@@ -10,6 +10,7 @@ from gpusel.kernels.local.moves import (
     value_of,
 )
 from gpusel.kernels.local.tableau import clear, enter, leave
+from gpusel.kernels.vetoes import take_work
 from gpusel.rounding import GRAM_TOLERANCE, LEAST_GAIN
 
 # Rounding errors add up, so the tableau is built anew after this many updates, and 4 per column.
@@ -30,9 +31,12 @@ def advance(regressors: Regressors, tableau: Tableau, walk: TabuWalk, budget: fl
         if column == NONE:
             if may_hold(regressors, walk, NONE, NONE):
                 note(tableau, walk)
+            budget -= take_work(walk.ledger)
             if control[STEP] - control[LAST_GAIN] >= control[PATIENCE]:
                 return False
-            if not move(regressors, tableau, walk):
+            moved = move(regressors, tableau, walk)
+            budget -= take_work(walk.ledger)
+            if not moved:
                 return False
             budget -= (2 * counts[SIZE] + 8 * len(tableau.band) + 32) * len(tableau.row)
         elif tableau.slot[column] != NONE:

@@ -28,11 +28,13 @@ from gpusel.kernels.search.branching import choose_branch, first_in_conflict, mo
 from gpusel.kernels.search.incumbents import record, start_model, term_at, tighten
 from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.relaxation import relaxation_bound
-from gpusel.kernels.vetoes import any_vetoes, passes
+from gpusel.kernels.vetoes import any_vetoes, passes, take_work
 
 # Below this share of its start, a pivot or an RSS from below has lost too many digits.
 _LEAST_PIVOT = 1e-9
-_VETO_COST = 2.0  # in small nodes
+# Settling the top sizes tests up to m models, each from scratch, and cannot pause. Under `max_vif`
+# it is left to branching if it could take more multiplications than this.
+_MOST_SETTLING = 1e8
 _SCAN_SHARE = 0.1  # of a node's cost, if it only scans pairs and so writes no matrix
 
 
@@ -42,6 +44,11 @@ def node_cost(m: int) -> float:
     A large node's matrices do not fit in the processor's cache, so each of its cells costs more.
     """
     return 1.0 + m * m / 1024.0 * (1.0 + m / 200.0)
+
+
+def is_spent(budget: float, cursor: int) -> bool:
+    """Whether to pause here. `cursor` is above 0 in the middle of a pair scan."""
+    return budget <= (-SCAN_OVERDRAFT if cursor > 0 else 0.0)
 
 
 def descend(
@@ -74,7 +81,10 @@ def descend(
     while depth > 0 and phase <= EXCLUDE:
         node, frame = nodes[depth], frames[depth]
         size, m = control[BASE] + depth - 1, frame[COUNT]
-        if control[FOUND] + m + 2 > len(found) or (budget <= 0.0 and cursor == 0 and visited > 0):
+        if vetoed:
+            budget -= take_work(ledger) / WORK_PER_NODE
+        has_moved = visited > 0 or cursor > 0
+        if control[FOUND] + m + 2 > len(found) or (has_moved and is_spent(budget, cursor)):
             break
 
         if phase == SCAN:  # two more columns are chosen outright
@@ -86,6 +96,7 @@ def descend(
                     pair, gain = scan_pairs(gram[depth - 1], node, scratch, m, need, cursor)
                 if pair >= 0:
                     cursor, i, k = pair + 1, pair % m, pair // m
+                    budget -= 1.0 + m / 64.0  # going on from a pair screens its block again
                     if pair_obeys_rules(nodes, frames, needs, depth, i, k):
                         model, rss = members[control[FOUND]], node[SUMS, RSS_FIXED] - gain
                         start_model(model, leaf, nodes, frames, depth)
@@ -98,8 +109,6 @@ def descend(
                                 tighten(limits, tops, size + 2, most)
                             else:
                                 phase = PROPOSED
-                        else:
-                            budget -= _VETO_COST
                     sync()
                     continue
             cursor = 0
@@ -117,15 +126,16 @@ def descend(
         last_branch = 0 if phase == SCAN else started + visited - frame[BRANCHED]
         if alive and two_sided and frame[OWED] == 0:  # a term that is partly in leaves no choice
             typical = drop_costs(node, scratch, m)
-            if frame[HIGH] >= size + m - 1:
+            if frame[HIGH] >= size + m - 1 and may_settle_top(bases, size, m):
                 settle_top(
                     nodes, frames, scratch, leaf, control, needs, conflicts, bases, ledger, limits,
                     tops, found, members, depth,
                 )  # fmt: skip
                 alive = frame[LOW] <= frame[HIGH]
-            if alive and tries_relaxation(relaxation, dominance, m, last_branch):
+            bounded = alive and frame[HIGH] < size + m - 1  # as the bounds below assume
+            if bounded and tries_relaxation(relaxation, dominance, m, last_branch):
                 relaxing = limits[LIMIT, frame[LOW]] < INF
-            if alive and (not relaxing or is_in_credit(dominance)):
+            if bounded and (not relaxing or is_in_credit(dominance)):
                 # When few columns are to be added to many, the order bound never prunes.
                 cap = 2.2 * typical
                 if frame[LOW] > size + 3 or m < 12:
@@ -170,7 +180,6 @@ def descend(
             sync()
             model[term_at(node, pick)] = True
             alive = passes(model, conflicts, bases, design, ledger)
-            budget -= _VETO_COST
         move_last(gram[depth], inverse, node, depth, two_sided, pick, m - 1)
         if not alive:
             phase = EXCLUDE
@@ -235,6 +244,14 @@ def exclude_last(
     frame[COUNT] = m
     sync()
     return True
+
+
+def may_settle_top(bases: Data, size: int, m: int) -> bool:
+    """Whether `settle_top` is quick, for a node of `size` fixed and m free columns."""
+    if len(bases) == 0:
+        return True
+    top = 1.0 * (size + m)
+    return m * top * top * len(bases[0, 0]) <= _MOST_SETTLING
 
 
 def settle_top(

@@ -1,13 +1,14 @@
 """The entry point on the CPU: run open subproblems within a budget."""
 
 from gpusel.kernels.search.above import trim
-from gpusel.kernels.search.descent import descend, has_other_branch
+from gpusel.kernels.search.descent import descend, has_other_branch, is_spent
 from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
 from gpusel.kernels.search.incumbents import term_at, tighten
 from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.roots import narrow_root, start_root
 from gpusel.kernels.search.rules import accepts_twins, score
 from gpusel.kernels.search.splitter import open_slot, split
+from gpusel.kernels.vetoes import take_work
 
 
 def work(
@@ -31,12 +32,16 @@ def work(
     """
     gram, inverse, nodes, frames, scratch, leaf, control = descent
     limits, tops, found, members, _ = best
+    if release > 0 and control[CURSOR] > 0:
+        # Go no further than the scan's end, or the next long scan would put off the release again.
+        budget = min(budget, 0.0)
     while True:
         started = False
         while may_go_on(columns, descent, best, agenda, leaves, budget, started):
             started = True
             if control[DEPTH] == 0:
                 budget -= split(columns, descent, best, agenda, len(leaves.leaf) == 0)
+                budget -= take_work(agenda.ledger) / WORK_PER_NODE
                 if control[DEPTH] > 0 and control[TWO_SIDED] and len(leaves.leaf) > 0:
                     give_leaf(descent, leaves)
                 continue
@@ -93,8 +98,8 @@ def may_go_on(
     if not (control[DEPTH] > 0 or control[OPEN] > 0) or is_full(leaves, control) or agenda.halt[0]:
         return False
     # A new leaf takes its first step at once, or it could be released again undone.
-    settled = control[DEPTH] == 0 or (control[CURSOR] == 0 and not is_new_leaf(control))
-    if (settled and budget <= 0.0) if started else budget < 0.0:
+    may_pause = is_spent(budget, control[CURSOR]) and not is_new_leaf(control)
+    if may_pause if started else budget < 0.0:
         return False
     if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states):
         return False
@@ -105,7 +110,7 @@ def may_go_on(
 
 
 def is_new_leaf(control: Data) -> bool:
-    return control[DEPTH] == 1 and control[PHASE] == SCAN
+    return control[DEPTH] == 1 and control[PHASE] == SCAN and control[CURSOR] == 0
 
 
 def confirm(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -> None:

@@ -105,6 +105,11 @@ OVERLAP_DEBT = 15
 DESIGN = 16  # which of the `bases` the problem has
 CONTROL = 17
 
+WORK_PER_NODE = 512.0
+"""A budget is counted in small nodes, each of which takes as long as so many multiplications."""
+SCAN_OVERDRAFT = 4096.0
+"""A pair scan may overdraw its budget by this much, since no branch is released until it ends."""
+
 # Phases of the node at DEPTH.
 SCAN = 0  # just entered
 EXCLUDE = 1  # back from the branch that included its last column

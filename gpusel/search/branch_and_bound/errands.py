@@ -16,6 +16,7 @@ from gpusel.search.branch_and_bound.passes import (
 )
 from gpusel.search.branch_and_bound.scheduler import Errand, Scheduler
 from gpusel.search.branch_and_bound.subproblems import Executor
+from gpusel.search.goal import VETO_GRACE
 from gpusel.search.local.stepwise import backward_from, forward
 from gpusel.search.local.tabu import Standing
 from gpusel.search.local.walks import load_kernel
@@ -85,6 +86,8 @@ class ForwardPath:
         if scheduler.stopped or scheduler.effort.is_late:
             self.overtime += self.looked - before
         if self.overtime > _GRACE and len(scheduler.incumbents.rank):
+            raise OutOfTime
+        if self.overtime > VETO_GRACE and scheduler.incumbents.problem.vetoes is not None:
             raise OutOfTime
 
 

@@ -76,9 +76,12 @@ class Scheduler:
             self.stop("interrupted")
 
     def dismiss_all(self) -> None:
-        """Take back all work from the executors so far, and use them no more."""
+        """Take back all work from the executors so far, and use them no more.
+
+        One that is still in a long scan at the time limit stays busy, and so bounds the result.
+        """
         for executor in self.executors:
-            while executor in self.busy:
+            while executor in self.busy and not self.effort.is_late:
                 nothing = self.open.take(slice(0))
                 self._record(executor, executor.run(nothing, self.incumbents.cutoffs, 0.0, "all"))
         self.executors = []

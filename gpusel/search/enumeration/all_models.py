@@ -11,7 +11,13 @@ from gpusel.parallel import Disconnected, OutOfTime
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.enumeration.best import Contenders, open_contests, ordinals
 from gpusel.search.enumeration.fused import KernelSummary, choose_plan
-from gpusel.search.enumeration.plan import COUNTLESS, USUAL_SUFFIX, EnumerationPlan, count_models
+from gpusel.search.enumeration.plan import (
+    COUNTLESS,
+    USUAL_SUFFIX,
+    EnumerationPlan,
+    cost_of_model,
+    count_models,
+)
 from gpusel.search.enumeration.prefixes import Prefixes, Walk
 from gpusel.search.enumeration.suffixes import complete
 from gpusel.search.enumeration.tasks import run_tasks
@@ -27,7 +33,6 @@ _MOST_TABLE_CELLS = 1 << 28
 _MOST_BITS, _MOST_BITS_ELSEWHERE, _MOST_BITS_UNFUSED = 36, 40, 30
 # An average with its standard errors takes a few seconds for this many models, or prefixes.
 _QUICK_MODELS, _QUICK_PREFIXES, _QUICK_SECONDS = {"numpy": 1 << 27, "cupy": 1 << 32}, 1 << 18, 4.0
-_COST_OF_VIFS = 4  # a prefix takes this many times longer if they are needed
 
 
 class Spread(NamedTuple):
@@ -69,7 +74,7 @@ def fits_table(problem: Problem, goal: Goal) -> bool:
 def is_quick(problem: Problem, goal: Goal, backend: Backend, seconds: float | None = None) -> bool:
     """Whether all the passes of an average take a few seconds at most, or else these."""
     share = 1.0 if seconds is None else min(seconds / _QUICK_SECONDS, 1.0)
-    models = count_models(problem, goal) * (1 if problem.terms.max_vif is None else _COST_OF_VIFS)
+    models = count_models(problem, goal) * cost_of_model(problem, goal.max_size)
     if models > share * _QUICK_MODELS[backend.name]:
         return False
     return models >> choose_plan(problem, goal, backend).suffix <= share * _QUICK_PREFIXES

@@ -10,6 +10,7 @@ import numpy as np
 from gpusel.backend import NUMPY, Backend
 from gpusel.search.goal import Goal
 from gpusel.search.problem import Problem
+from gpusel.search.vetoes import vif_cost
 
 # Counts stop here: nobody enumerates this many.
 COUNTLESS = 2**62
@@ -20,6 +21,7 @@ USUAL_SUFFIX = 8
 _FEW_TERMS = 10
 # A suffix tries subsets of unwanted sizes too. It is not used if that multiplies the work by more.
 _MOST_WASTE = 16
+_COST_OF_SMALL_VIFS = 4  # a small model takes this many times longer if its VIFs are needed
 
 
 @dataclass(frozen=True)
@@ -94,12 +96,21 @@ def count_models(problem: Problem, goal: Goal) -> int:
     return _count(problem, goal.min_size, _largest_size(problem, goal))
 
 
-def work_of(problem: Problem, count: int) -> int:
-    """So many models as a number of plain ones. A vetoed term cannot be in a suffix."""
+def work_of(problem: Problem, goal: Goal) -> int:
+    """The goal's models as a number of plain ones. A vetoed term cannot be in a suffix."""
+    count = count_models(problem, goal) * vif_cost(problem.vetoes, _largest_size(problem, goal))
     if problem.vetoes is None:
         return count
     free = len(problem.terms) - len(set().union(*problem.vetoes.conflicts))
     return count * (64 if problem.terms.max_vif else 16 if free < 4 else 1)
+
+
+def cost_of_model(problem: Problem, max_size: int | None) -> int:
+    """How many times longer `max_vif` makes each model of an enumeration without a suffix."""
+    if problem.terms.max_vif is None:
+        return 1
+    largest = _largest_size(problem, Goal(max_size=max_size))
+    return _COST_OF_SMALL_VIFS * vif_cost(problem.vetoes, largest)
 
 
 def _largest_size(problem: Problem, goal: Goal) -> int:

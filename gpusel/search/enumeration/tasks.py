@@ -13,7 +13,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY
 from gpusel.parallel import Disconnected, OutOfTime, Pool
-from gpusel.search.enumeration.plan import COUNTLESS, count_free
+from gpusel.search.enumeration.plan import COUNTLESS, cost_of_model, count_free
 from gpusel.search.enumeration.prefixes import Prefixes, Walk
 from gpusel.search.goal import Effort
 from gpusel.search.progress import ProgressBar
@@ -39,6 +39,7 @@ def run_tasks(
     """Yields `function(walk, prefixes, setting())` for each task. The caller must close it."""
     plan = walk.plan
     total, budget = plan.models, _TASK_MODELS[plan.backend.name, plan.fused]
+    budget = max(budget // cost_of_model(plan.problem, plan.max_size), 1)
     if total <= budget and effort.client is None:
         yield function(walk, roots, setting())
         return

@@ -1,18 +1,21 @@
 """Forward selection on many problems at once, so that a time limit leaves none without models."""
 
+from math import isqrt
+
 import numpy as np
 
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
-from gpusel.search.goal import Goal
+from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Models
 from gpusel.search.scoring import score_models
 from gpusel.search.stack import ProblemStack
 
 _BLOCK_CELLS = 1 << 19
+_SPARE_STEPS = 16
 
 
 def forward_paths(
-    stack: ProblemStack, problems: np.ndarray, goal: Goal
+    stack: ProblemStack, problems: np.ndarray, goal: Goal, effort: Effort
 ) -> tuple[np.ndarray, Models]:
     """The valid models on these problems' forward paths, and the problem of each."""
     step = max(_BLOCK_CELLS // stack.layout.matrix.size, 1)
@@ -20,11 +23,25 @@ def forward_paths(
     for start in range(0, len(problems), step):
         some = stack.take(problems[start : start + step])
         largest = some.full_size.clip(0, goal.max_size)
-        owner, models, valid = _paths(some, largest)
+        owner, models, valid = _paths(some, largest, _steps_when_late(some, goal), effort)
         valid &= (models.size >= goal.min_size) & (models.size <= largest[owner])
         owners.append(problems[start + owner[valid]])
         parts.append(models.take(valid))
     return np.concatenate(owners), Models.join(parts)
+
+
+def _steps_when_late(stack: ProblemStack, goal: Goal) -> float:
+    """How long a path may get after the time limit, so that vetoes add little to its cost.
+
+    A vetoed term takes a step too. A step costs rows * p, and its VIFs cost rows * size² more.
+    """
+    layout = stack.layout
+    if layout.vetoes is None:
+        return np.inf
+    size = int(stack.full_size.clip(0, goal.max_size).max())
+    if layout.terms.max_vif is not None:
+        size = min(size, isqrt(layout.matrix.shape[1]))
+    return _SPARE_STEPS + 2 * max(size, goal.min_size)
 
 
 class _GramSchmidt:
@@ -62,7 +79,9 @@ class _GramSchmidt:
         return np.where(rss > EXACT_RSS, rss, 0.0)
 
 
-def _paths(stack: ProblemStack, largest: np.ndarray) -> tuple[np.ndarray, Models, np.ndarray]:
+def _paths(
+    stack: ProblemStack, largest: np.ndarray, steps_when_late: float, effort: Effort
+) -> tuple[np.ndarray, Models, np.ndarray]:
     """Each step adds the term whose columns gain most on average, of those that may enter."""
     layout, fit = stack.layout, _GramSchmidt(stack.matrices(), int(largest.max()))
 
@@ -78,6 +97,8 @@ def _paths(stack: ProblemStack, largest: np.ndarray) -> tuple[np.ndarray, Models
     fit.add(members.repeat(layout.widths, axis=1))
     owners, parts = [each], [Models(members, fit.size, fit.rss())]
     while (active := untried.any(axis=1) & (fit.size < largest)).any():
+        if len(parts) > steps_when_late and effort.is_late:
+            break
         ready = untried.copy()
         problem, pair = untried[:, ancestor].nonzero()
         ready[problem, child[pair]] = False

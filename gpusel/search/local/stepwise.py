@@ -15,9 +15,10 @@ from gpusel.search.local.wide import WideGrowing, growing
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 from gpusel.search.scoring import score_models
+from gpusel.search.vetoes import vif_cost
 from gpusel.search.wide.problem import WideProblem
 
-_SPARE_TRIES = 15
+_TRIES = 16  # small models that are put to the vetoes at once
 
 
 def forward(
@@ -27,17 +28,21 @@ def forward(
     fit = growing(problem, largest, watch)
     members, grown = np.zeros_like(problem.forced), problem.forced
     others: list[np.ndarray] = []
+    vetoed = np.zeros_like(members)  # a term that fails with a model fails with all that hold it
     while True:
         # Only a new dependency can make a term redundant.
         if not fit.add(grown & ~members) and grown is not problem.forced:
             grown = Shrinking(problem, grown, watch).members
+            vetoed[:] = False
         members = grown
         yield one_model(members, fit.size, fit.rss)
         yield from _scored(problem, others, watch)
         if fit.size >= min(largest, problem.full_size):
             return
         terms, gains = _additions(problem, members, fit)
-        if not len(best := _best_additions(problem, members, terms, gains, nbest)):
+        order = _best_first(terms, gains, only_one=nbest == 1 and problem.vetoes is None)
+        best = _first_additions(problem, members, order[~vetoed[order]], nbest, vetoed, watch)
+        if not best:
             return
         grown, *others = best
 
@@ -52,17 +57,32 @@ def _best_first(terms: np.ndarray, gains: np.ndarray, only_one: bool) -> np.ndar
     return terms[order[np.lexsort((order, falls.cumsum()))]]
 
 
-def _best_additions(
-    problem: Problem, members: np.ndarray, terms: np.ndarray, gains: np.ndarray, nbest: int
+def _first_additions(
+    problem: Problem,
+    members: np.ndarray,
+    order: np.ndarray,
+    nbest: int,
+    vetoed: np.ndarray,
+    watch: Watch,
 ) -> list[np.ndarray]:
-    """The model with each of the `nbest` terms that gain most, of those that pass the vetoes."""
-    order = _best_first(terms, gains, only_one=nbest == 1 and problem.vetoes is None)
+    """The model `members` with each of the first `nbest` terms of `order` that pass the vetoes.
+
+    The terms that fail are marked in the mask `vetoed`.
+    """
+    tries = nbest
+    if problem.vetoes is not None:
+        tries = max(_TRIES // vif_cost(problem.vetoes, int(problem.widths @ members)), 1)
     best: list[np.ndarray] = []
-    while len(order) and len(best) < nbest:
-        tries = nbest + _SPARE_TRIES * (problem.vetoes is not None)
-        chosen, order = order[:tries], order[tries:]
+    for start in range(0, len(order), tries):
+        if start:
+            watch()
+        chosen = order[start : start + tries]
         grown = problem.completed(members | (chosen[:, None] == np.arange(len(members))))
-        best.extend(grown[problem.passes(grown)])
+        passed = problem.passes(grown)
+        vetoed[chosen[~passed]] = True
+        best.extend(grown[passed])
+        if len(best) >= nbest:
+            break
     return best[:nbest]
 
 
@@ -104,13 +124,20 @@ def backward_from(problem: Problem, held: np.ndarray, nbest: int, watch: Watch) 
     while True:
         if problem.passes(fit.members[None]):
             yield fit.model()
-        yield from _scored(problem, [each for each in others if problem.passes(each[None])], watch)
+        yield from _scored(problem, list(_passing(problem, others, watch)), watch)
         if not len(terms := _first_to_leave(problem, fit)):
             return
         # Of terms that tie the last leaves, as a tie goes to the model whose terms come first.
         first, *next_best = _best_first(terms[::-1], -fit.costs(terms)[::-1], nbest == 1)[:nbest]
         others = [fit.without(term) for term in next_best]
         fit.drop(first)
+
+
+def _passing(problem: Problem, sets: list[np.ndarray], watch: Watch) -> Iterator[np.ndarray]:
+    for members in sets:
+        watch()
+        if problem.passes(members[None]):
+            yield members
 
 
 def _first_to_leave(problem: Problem, fit: Shrinking) -> np.ndarray:
