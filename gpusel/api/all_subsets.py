@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from gpusel.api.arguments import read_search
+from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.inputs.design.design import Design
@@ -26,6 +27,7 @@ def all_subsets(
     X: Any,
     y: Any = None,
     *,
+    criterion: Criterion = "auto",
     nbest: int | None = None,
     press: bool = False,
     **keywords: Unpack[EnumerationKeywords],
@@ -38,6 +40,10 @@ def all_subsets(
 
     Parameters
     ----------
+    criterion
+        That of the table's `delta` and `weight`, which its column `weighted_by` names: an
+        information criterion, "cp" or a number, as in `best_model`. It is also the default of
+        the result's `best`, `spread` and `average`.
     nbest
         Keep only so many models of each size in the table.
     press
@@ -53,14 +59,25 @@ def all_subsets(
     """
     given = with_defaults(all_subsets, keywords)
     goal, effort, sigma2, _ = read_search(given, BEST_FEW if nbest is None else nbest)
-    design, factor, problem = read_problem(X, y, given, goal, sigma2)
+    criterion = _weighing_criterion(criterion)
+    design, factor, problem = read_problem(X, y, given, replace(goal, criterion=criterion), sigma2)
     whole = nbest is None and fits_table(problem, goal)
-    every = fit_all(design, factor, problem, goal, effort, whole, given["threads"])
+    every = fit_all(design, factor, problem, goal, effort, whole, given["threads"], criterion)
     if press:
         from gpusel.results.subsets.press import press_of_models
 
         every = replace(every, press=press_of_models(design, factor, problem, every.outcome.models))
     return every
+
+
+def _weighing_criterion(given: Criterion) -> Criterion:
+    criterion = check_criterion(given)
+    if criterion in ("rms", "adj_r2"):
+        raise InputError(
+            f"{criterion!r} gives models no weights. Use an information criterion or 'cp'. The "
+            f"result's best({criterion!r}) still gives that winner."
+        )
+    return criterion
 
 
 def read_problem(
@@ -85,11 +102,14 @@ def fit_all(
     effort: Effort,
     whole: bool,
     threads: int | None,
+    criterion: Criterion = DEFAULT_CRITERION,
 ) -> AllSubsets:
     """The table holds every model if it is to be `whole`, and otherwise the goal's `nbest`."""
     plan = checked_plan(problem, goal, effort, design.backend)
     outcome, spread = enumerate_all(plan, None if whole else goal.nbest, effort)
-    every = AllSubsets(design, factor, problem, goal, outcome, spread, threads=threads)
+    every = AllSubsets(
+        design, factor, problem, goal, outcome, spread, threads=threads, weighted_by=criterion
+    )
     if outcome.status == "interrupted":
         raise Interrupted(every)
     if outcome.status == "time_limit":

@@ -21,6 +21,10 @@ def all_(
     machine: Machine,
     output: Output,
     plot: Plot,
+    criterion: Annotated[
+        str,
+        option("NAME", "For delta and weight: cp, aic, aicc, bic, bicc, ebic, ebicc or a number."),
+    ] = "auto",
     nbest: Annotated[
         int | None, option("N", "Models to keep of each size: all, or 5 if there are over 2^20.")
     ] = None,
@@ -40,12 +44,13 @@ def all_(
     """Fit all possible regressions, or average them.
 
     Examples:
-      gpusel all example:hald --press --format csv
+      gpusel all example:hald --criterion aicc --press --format csv
       gpusel all example:mtcars --average bic --plot inclusion.png
     """
     if average is not None and spread is not None:
         raise InputError("Give --average or --spread, not both.")
     settings: dict[str, Any] = {"nbest": nbest, "press": press, "sigma2": sigma2}
+    settings["criterion"] = number_or_name(criterion)
     settings |= {"time_limit": time_limit, "progress": progress}
     source = copy(data)
     if average is not None:

@@ -43,3 +43,9 @@ def test_options_that_do_not_go_together(line, message):
     result = run(line)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_all_weighs_by_the_criterion_that_it_is_given():
+    listed = record("all example:hald --criterion aicc")["models"]
+    assert {model["weighted_by"] for model in listed} == {"aicc"}
+    assert max(model["weight"] for model in listed) == pytest.approx(0.566, abs=1e-3)

@@ -58,7 +58,7 @@ def test_the_table_has_every_model_in_order(numbers, backend):
     expected = naive.best_by_size(naive.all_models(*numbers), nbest=128)
     assert table["terms"].tolist() == [tuple(f"x{j + 1}" for j in m.terms) for m in expected]
     np.testing.assert_allclose(table["rss"], [model.rss for model in expected], rtol=1e-10)
-    assert list(table.drop(columns=["delta", "weight"])) == list(
+    assert list(table.drop(columns=["delta", "weight", "weighted_by"])) == list(
         gpusel.best_subsets(*numbers).table
     )
     delta = table.bicc - table.bicc.min()
@@ -322,3 +322,31 @@ def test_the_command(tmp_path):
         "size,models,min,mean,max\n0,1,"
     )
     assert run("--average", "cp").exit_code == 2
+
+
+def test_the_table_names_the_criterion_of_its_weights(tmp_path):
+    hald = gpusel.example("hald")
+    assert {*gpusel.all_subsets("y ~ .", hald).table.weighted_by} == {"bicc"}
+    gpusel.all_subsets("y ~ .", hald, criterion="AICc").save(tmp_path / "every.gpusel")
+    every = gpusel.load(tmp_path / "every.gpusel")
+    leaders = every.table.sort_values("aicc").head(3)
+    assert leaders.weight.round(3).tolist() == [0.566, 0.119, 0.116]
+    assert {*every.table.weighted_by} == {"aicc"}
+    assert "delta and weight are by aicc" in str(every)
+    assert (every.best().criterion, every.average().criterion) == ("aicc", "aicc")
+    assert {*every.average("bic").models.weighted_by} == {"bic"}
+    assert every.average(g=9).criterion == "g"
+
+
+@pytest.mark.parametrize(("criterion", "column"), [("cp", "cp"), (3, "criterion")])
+def test_weights_by_cp_or_a_number(criterion, column):
+    table = gpusel.all_subsets("y ~ .", gpusel.example("hald"), criterion=criterion).table
+    np.testing.assert_allclose(table.delta, table[column] - table[column].min(), atol=1e-9)
+
+
+def test_a_criterion_without_weights_is_refused():
+    hald = gpusel.example("hald")
+    with pytest.raises(gpusel.InputError, match="'adj_r2' gives models no weights"):
+        gpusel.all_subsets("y ~ .", hald, criterion="adj_r2")
+    with pytest.raises(gpusel.InputError, match="Cp needs the error variance"):
+        gpusel.all_subsets("y ~ .", hald[:5], criterion="cp")

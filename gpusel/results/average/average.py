@@ -103,19 +103,23 @@ class Average(MeanFit):
 
     @property
     def models(self) -> pd.DataFrame:
-        """The selection's table, heaviest first, with this average's `delta` and `weight`."""
+        """The selection's table, heaviest first, with this average's `delta` and `weight`.
+
+        The column `weighted_by` names their criterion and prior.
+        """
         rows, columns = self.ranking()
         return make_frame(self.selection.table_rows(rows) | columns)
 
     def ranking(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The rows of the selection's table in the order of `models`, and those two columns.
+        """The rows of the selection's table in the order of `models`, and those three columns.
 
         >>> rows, columns = every.average().ranking()
         """
         with np.errstate(divide="ignore"):
             delta = self.weighting.n * np.log(self._ratios.max() / self._ratios)
         rows = np.lexsort((delta, -self._shares))
-        return rows, {"delta": delta[rows], "weight": self._shares[rows]}
+        name = np.full(len(rows), weighing_name(self.criterion, self.prior), dtype=object)
+        return rows, {"delta": delta[rows], "weight": self._shares[rows], "weighted_by": name}
 
     def plot(self, kind: str = "inclusion", ax: Axes | None = None) -> Axes:
         """Draw the inclusion probabilities.

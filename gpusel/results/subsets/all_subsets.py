@@ -9,11 +9,18 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import NUMPY
-from gpusel.criteria import LIKELIHOODS, Criterion, resolve, statistic
+from gpusel.criteria import (
+    DEFAULT_CRITERION,
+    LIKELIHOODS,
+    Criterion,
+    criterion_name,
+    resolve,
+    statistic,
+)
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.results.subsets.selection import Selection
-from gpusel.results.tables import Field
+from gpusel.results.tables import Field, column_of
 from gpusel.results.text.printing import TextTable, counted, shown_rows, table_of
 from gpusel.search.enumeration.all_models import Spread
 from gpusel.search.goal import make_effort
@@ -37,6 +44,13 @@ class AllSubsets(Selection):
     """The spread of the RSS, if the table does not hold every model."""
     press: np.ndarray | None = None
     threads: int | None = None
+    weighted_by: Criterion = DEFAULT_CRITERION
+    """The `criterion` of the call. The goal has none, since it keeps models of every size."""
+
+    @property
+    def criterion(self) -> Criterion:
+        """That of the table's `delta` and `weight`, and what `best()` and `average()` go by."""
+        return resolve(self.weighted_by, self.problem.sample)
 
     @property
     def ran_on(self) -> str:
@@ -100,6 +114,8 @@ class AllSubsets(Selection):
         from gpusel.results.average.making import average_of_all
         from gpusel.results.average.priors import check_weighing, make_prior
 
+        if criterion is None and g is None:
+            criterion = self.criterion
         criterion = resolve(check_weighing(criterion, g), self.problem.sample)
         prior = make_prior(self.problem, criterion, g, model_prior)
         if self.status != "optimal":
@@ -162,6 +178,8 @@ class AllSubsets(Selection):
 
     def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
         columns = super().table_rows(rows)
+        name = criterion_name(self.criterion)
+        columns["weighted_by"] = np.full(len(columns["weight"]), name, dtype=object)
         return columns if self.press is None else {**columns, "press": self.press[rows]}
 
     @property
@@ -178,11 +196,13 @@ class AllSubsets(Selection):
         rows = leaders[shown_rows(len(leaders))]
         columns = self.table_rows(rows)
         columns["models"] = self._spread.models[columns["size"]].astype(np.int64)
-        shown = ["size", "models", "rss", "adj_r2", "cp", str(self.criterion), "press", "terms"]
+        chosen_by = column_of(self.criterion)
+        shown = ["size", "models", "rss", "adj_r2", "cp", chosen_by, "press", "terms"]
         if np.isnan(self.problem.sample.sigma2):
             shown.remove("cp")
         yield table_of({n: columns[n] for n in shown if n in columns}, 5, len(rows) < len(leaders))
         whole = len(self.outcome.rank) == self.n_models
         kept = "them all" if whole else f"the best {self.goal.nbest:,} of each size"
         yield f"This shows the best of each size. The table has {kept}."
+        yield f"Its delta and weight are by {criterion_name(self.criterion)}."
         yield from self.notes
