@@ -69,7 +69,7 @@ KINDS = {
     # Results
     "selection": _search("gpusel.results.subsets.selection:Selection"),
     "all subsets": _search(
-        "gpusel.results.subsets.all_subsets:AllSubsets", "tallied press threads"
+        "gpusel.results.subsets.all_subsets:AllSubsets", "tallied press threads weighted_by"
     ),
     "fit": Kind(
         "gpusel.results.fit.fit:Fit",
