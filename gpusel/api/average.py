@@ -11,12 +11,12 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, TimeLimitWarning, listed, real_number, whole_number
 from gpusel.keywords import LimitKeywords, with_defaults
 from gpusel.results.average.average import Average
-from gpusel.results.average.making import average_of_table, tally_draws
+from gpusel.results.average.making import average_of_table, table_of_sample
 from gpusel.results.average.priors import check_weighing, make_prior
 from gpusel.results.subsets.selection import Selection
 from gpusel.search.enumeration.all_models import fits_table, is_quick
 from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.sampling import USUAL_SECONDS, sample_models
+from gpusel.search.sampling import USUAL_SECONDS, Chains, sample_models
 from gpusel.search.weighting import make_weighting
 
 METHODS = ("auto", "exact", "sample")
@@ -37,8 +37,8 @@ def average(
 ) -> Average:
     """Average all the valid models, however many candidates there are.
 
-    The models are enumerated if that takes a few seconds. Otherwise independent Markov chains
-    sample them, and the result gives its Monte Carlo error.
+    The models are enumerated if that takes a few seconds. Otherwise Markov chains sample them,
+    starting from the exact search's best models, and the result gives its Monte Carlo error.
 
     Parameters
     ----------
@@ -91,16 +91,31 @@ def average(
     plan = make_plan(problem, goal)
     weighting = make_weighting(problem, goal, criterion, None, prior)
     seconds = USUAL_SECONDS if given["time_limit"] is None else given["time_limit"]
-    chains, draws = sample_models(plan, weighting, effort, seed, tolerance, seconds)
-    outcome, shares = tally_draws(draws)
+    sampled = sample_models(plan, weighting, criterion, effort, seed, tolerance, seconds)
+    chains = sampled.chains
+    outcome, shares = table_of_sample(sampled.models, sampled.shares)
     drawn = Selection(design, factor, problem, replace(goal, nbest=len(shares)), outcome)
     if not chains.converged:
-        warnings.warn(
-            f"Sampling reached its time limit of {seconds:g} s, with a Monte Carlo error of "
-            f"{chains.error.max():.2g}. A larger time_limit brings that nearer to {tolerance:g}.",
-            TimeLimitWarning,
-            stacklevel=2,
-        )
+        warnings.warn(_out_of_time(chains, seconds, tolerance), TimeLimitWarning, stacklevel=2)
     if disagreement := chains.disagreement(problem.terms):
         warnings.warn(disagreement, stacklevel=2)
     return replace(average_of_table(drawn, criterion, prior), shares=shares, chains=chains)
+
+
+def _out_of_time(chains: Chains, seconds: float, tolerance: float) -> str:
+    reached = f"Sampling reached its time limit of {seconds:g} s"
+    if not chains.sweeps:
+        return (
+            f"{reached} before the chains had run, so this is an average of only the best models "
+            "found. Give a larger time_limit."
+        )
+    error = chains.error.max()
+    if error <= tolerance:
+        return (
+            f"{reached} before it had made all its draws, so the coefficients of rare terms are "
+            "rough. Give a larger time_limit."
+        )
+    return (
+        f"{reached}, with a Monte Carlo error of {error:.2g}. A larger time_limit brings that "
+        f"nearer to {tolerance:g}."
+    )

@@ -12,6 +12,7 @@ from gpusel.criteria import NAMES, STATISTICS, Criterion, Sample, statistic, sta
 from gpusel.inputs.design.terms import Terms
 from gpusel.rounding import EXACT_RSS, tie_width
 from gpusel.search.models import Models
+from gpusel.search.ranking import copies_of
 
 # From here on it pays to name each pattern of 8 terms once, and to join the names in bulk.
 _MANY_MODELS = 2000
@@ -95,12 +96,7 @@ def gaps(shares: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 def distinct_rows(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The different rows of a boolean array, and which of them each row is."""
-    packed = np.packbits(members, axis=1)
-    width = max(packed.shape[1], 8)
-    keys = np.zeros((len(packed), width), dtype=np.uint8)
-    keys[:, : packed.shape[1]] = packed
-    keys = keys.view(np.uint64 if width == 8 else f"V{width}")[:, 0]
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    first, which = copies_of(members)
     return members[first], which
 
 

@@ -135,6 +135,17 @@ def distinct(members: np.ndarray, owner: np.ndarray | None = None) -> np.ndarray
     return np.unique(rows, return_index=True)[1]
 
 
+def copies_of(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The index of the first copy of each model, and which of those each row is a copy of."""
+    packed = np.packbits(members, axis=1)
+    width = max(packed.shape[1], 8)
+    keys = np.zeros((len(packed), width), dtype=np.uint8)
+    keys[:, : packed.shape[1]] = packed
+    keys = keys.view(np.uint64 if width == 8 else f"V{width}")[:, 0]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return first, which
+
+
 def term_order(models: Models) -> np.ndarray:
     """The indices that sort models by size, and then by which terms come first."""
     absent = np.packbits(~models.members, axis=1)

@@ -1,40 +1,47 @@
-"""Independent Markov chains over the models, run in rounds until their means agree.
+"""Markov chains over the models, run in rounds until their means agree.
 
-Each chain has its own random numbers, and the rounds' lengths depend only on what the chains
-have found. So a seed gives the same result on any number of threads.
+1. Scouting chains and short exact searches find the heaviest models, which are the leaders.
+2. The chains start at the leaders, and jump between them. They give the inclusion probabilities.
+3. A second run draws the rare terms often enough to give their coefficients.
+
+Each chain has its own random numbers, and the searches' budgets and the rounds' lengths depend only
+on what has been found. So a seed gives the same result on any number of threads.
 """
 
 import time
-from collections.abc import Iterator
 from contextlib import closing, suppress
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from gpusel.criteria import Criterion
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.terms import Terms
-from gpusel.kernels import aligned
-from gpusel.kernels.sampler import ROW_MULTIPLE, Chain, Record, Target
 from gpusel.parallel import OutOfTime, Pool
-from gpusel.rounding import EXACT_RSS
 from gpusel.search.enumeration.plan import EnumerationPlan
-from gpusel.search.goal import Effort
+from gpusel.search.goal import Effort, Goal
+from gpusel.search.local.stepwise import forward
 from gpusel.search.models import Models
 from gpusel.search.progress import ProgressBar
-from gpusel.search.vetoes import for_kernel, make_ledger
-from gpusel.search.weighting import Weighting, counted_terms
+from gpusel.search.sampler.leaders import Leaders
+from gpusel.search.sampler.rare import Boosted, draw_rare_models
+from gpusel.search.sampler.runner import CHAINS, Round, Runner
+from gpusel.search.sampler.seeking import Seeker
+from gpusel.search.sampler.shares import weigh_draws, without_negligible
+from gpusel.search.weighting import Weighting
 
-CHAINS = 32
 USUAL_SECONDS = 60.0
 """How long the chains may run if the caller sets no time limit."""
 
 _FIRST_SWEEPS, _FEWEST_SWEEPS = 16, 512  # of each chain: in one round, and in all
+_GRACE = 0.5  # seconds past the time limit: for a first round, and failing that for first models
 _BURN_IN = 0.1  # the share of the sweeps that is not used
-_LARGEST_START = 128
-_LEAST_RATE = 1 / 16
 # The chains disagree if their means of a probability have a larger standard deviation.
 _MOST_SPREAD = 0.1
+# All earlier sweeps are dropped once a model is found whose log weight beats the record by this,
+_BREAKTHROUGH = 3.0
+# or once a round shifts a probability by more than this, and by so many standard errors.
+_LEAST_DRIFT, _DRIFT_ERRORS = 0.01, 6.0
 # Each draw is fitted again, in rows times size² steps. Many large ones would take too long.
 _MOST_FITTING, _FEWEST_DRAWS = 1 << 30, 2048
 # The draws of all chains together, and those times the terms.
@@ -52,7 +59,9 @@ class Chains(NamedTuple):
 
     @property
     def error(self) -> np.ndarray:
-        """The standard error of the mean of the chains."""
+        """The standard error of the mean of the chains; NaN if they had no time to run."""
+        if not self.sweeps:
+            return np.full(self.inclusion.shape[1], np.nan)
         return self.inclusion.std(axis=0, ddof=1) / np.sqrt(len(self.inclusion))
 
     def disagreement(self, terms: Terms) -> str:
@@ -64,180 +73,190 @@ class Chains(NamedTuple):
         )
 
 
-class _Round(NamedTuple):
-    sweeps: int
-    inclusion: np.ndarray
-    """(chains, terms): sums over the sweeps."""
-    draws: list[Models]
-    """Of each chain."""
+class Sampled(NamedTuple):
+    chains: Chains
+    models: Models
+    """The different models that count."""
+    shares: np.ndarray
+    """Their weights, which add up to 1."""
 
 
 def sample_models(
     plan: EnumerationPlan,
     weighting: Weighting,
+    criterion: Criterion,
     effort: Effort,
     seed: int,
     tolerance: float,
     seconds: float,
-) -> tuple[Chains, Models]:
-    """The chains' means, and models drawn in proportion to their weights, with repeats.
+) -> Sampled:
+    """Sample until the `tolerance` is met, or the call has taken these `seconds` beside compiling.
 
-    They stop once the call has taken these `seconds`, which do not count any compiling.
+    `criterion` is the weighting's, or "g".
     """
-    most = max(min(_MOST_DRAWS, _MOST_DRAWN_CELLS // len(plan.problem.terms)) // CHAINS, 16)
-    rounds: list[_Round] = []
-    total, stride, sweeps = 0, 1, _FIRST_SWEEPS
+    leaders = Leaders(plan.problem, weighting)
+    rounds = _Rounds(len(plan.problem.terms))
+    if criterion == "g":  # each column costs ln(1 + g), much as under a criterion
+        criterion = float(np.log1p(1 / weighting.shift))
+    sizes = Goal(min_size=plan.min_size, max_size=plan.max_size)
+    boosted, finished = None, False
     with (
         closing(ProgressBar(effort)) as bar,
         Pool(effort.threads) as pool,
-        closing(_Runner(plan, weighting, pool, seed)) as runner,
+        closing(Runner(plan, leaders, pool, seed)) as runner,
+        closing(Seeker(leaders, sizes, criterion, pool, seconds)) as seeker,
         suppress(OutOfTime),
     ):
-        limit = seconds + runner.start()
+        began = time.monotonic()
+        runner.load_kernel()  # any compiling is done on this thread, where Ctrl-C reaches it
+        seeker.load_kernel()
+        limit = seconds + time.monotonic() - began
 
         def watch() -> None:
-            if rounds and effort.elapsed > limit:
+            if effort.elapsed > (limit if rounds.kept else limit + _GRACE):
                 raise OutOfTime
 
         pool.watch = watch
-        while True:
-            rounds.append(runner.advance(sweeps, sweeps // stride))
-            total += sweeps
-            while sum(each.sweeps for each in rounds[1:]) >= (1 - _BURN_IN) * total:
-                del rounds[0]
-            used = sum(each.sweeps for each in rounds)
-            inclusion = np.sum([each.inclusion for each in rounds], axis=0) / used
-            chains = Chains(inclusion, used * CHAINS, False)
-            error = chains.error.max()
-            if error <= tolerance and total >= _FEWEST_SWEEPS:
-                chains = chains._replace(converged=True)
-                break
-            watch()
-            if bar.is_due():
-                bar.show(f"Monte Carlo error {error:.2g}", min((tolerance / error) ** 2, 1.0))
-            runner.favour(chains.inclusion.mean(axis=0))
-            if total > most * stride:
-                stride *= 2
-                rounds = [_thinned(each) for each in rounds]
-            wanted = used * ((error / tolerance) ** 2 - 1) if total >= _FEWEST_SWEEPS else total
-            sweeps = -(-int(np.clip(wanted, total / 16, total / 2)) // stride) * stride
-    draws = Models.join([part for each in rounds for part in each.draws])
-    steps = len(plan.problem.matrix) * float(draws.size @ draws.size)
-    every = max(int(min(steps / _MOST_FITTING, len(draws.size) / _FEWEST_DRAWS)), 1)
-    draws = draws.take(slice(None, None, every))
-    return chains, draws._replace(rss=np.where(draws.rss > EXACT_RSS, draws.rss, 0.0))
+        if _find_leaders(runner, seeker):
+            runner.start_at_peaks()
+            _run_to_tolerance(runner, rounds, tolerance, bar)
+            boosted = draw_rare_models(runner, seeker, rounds.draws())
+        finished = True
+    if not finished and not rounds.kept:
+        _add_forward_path(leaders, plan.max_size)
+    if not len(leaders.models.size):
+        advice = "or use another criterion" if finished else "or give a larger time_limit"
+        raise InputError(
+            f"No valid model of size {plan.min_size} to {plan.max_size} was found that has any "
+            f"weight. Allow other sizes, {advice}."
+        )
+    if not rounds.kept:
+        return _of_leaders_alone(leaders)
+    rows = len(plan.problem.matrix)
+    if boosted is not None:
+        boosted = Boosted(_affordable(boosted.draws, rows), boosted.boosts)
+    models, shares = weigh_draws(leaders, _affordable(rounds.draws(), rows), boosted)
+    return Sampled(rounds.chains()._replace(converged=finished), models, shares)
 
 
-def _thinned(done: _Round) -> _Round:
+def _find_leaders(runner: Runner, seeker: Seeker) -> bool:
+    """Returns whether any model with a weight was found."""
+    leaders, target = runner.leaders, runner.target
+    runner.scout()
+    seeker.seek_best()
+    if not len(leaders.models.size):
+        return False
+    seeker.list_near()
+    # A chain is slow to do without a strong term, and to make room for more than one column.
+    held = leaders.heaviest.members[0]
+    seeker.seek_rivals(np.flatnonzero(target.optional & (held | ~target.single)))
+    return True
+
+
+def _run_to_tolerance(
+    runner: Runner, rounds: "_Rounds", tolerance: float, bar: ProgressBar
+) -> None:
+    sweeps = _FIRST_SWEEPS
+    while True:
+        record = runner.leaders.record
+        latest = runner.advance(sweeps, sweeps // rounds.stride)
+        if runner.leaders.record > record + _BREAKTHROUGH:
+            # The chains have been among models that now turn out to weigh little.
+            rounds.clear()
+            runner.start_at_peaks()
+            sweeps = _FIRST_SWEEPS
+            continue
+        rounds.add(latest)
+        chains = rounds.chains()
+        error = chains.error.max()
+        if rounds.total < _FEWEST_SWEEPS:
+            wanted = rounds.total
+        elif error > tolerance:
+            wanted = rounds.used * ((error / tolerance) ** 2 - 1)
+        else:
+            return
+        if bar.is_due():
+            bar.show(f"Monte Carlo error {error:.2g}", (tolerance / max(error, tolerance)) ** 2)
+        runner.favour(chains.inclusion.mean(axis=0))
+        sweeps = int(np.clip(wanted, rounds.total / 16, rounds.total / 2))
+        sweeps += -sweeps % rounds.stride
+
+
+class _Rounds:
+    """The rounds that count, with their draws thinned to a number that can be kept."""
+
+    def __init__(self, terms: int) -> None:
+        self.most_draws = max(min(_MOST_DRAWS, _MOST_DRAWN_CELLS // terms) // CHAINS, 16)
+        self.clear()
+
+    def clear(self) -> None:
+        self.kept: list[Round] = []
+        self.total = 0
+        """Each chain's sweeps, with those of the burn-in."""
+        self.stride = 1
+        """The sweeps from one draw to the next."""
+
+    @property
+    def used(self) -> int:
+        return sum(each.sweeps for each in self.kept)
+
+    def add(self, latest: Round) -> None:
+        if self.kept and self._has_drifted(latest):
+            self.kept = []
+            self.total = 0
+        self.kept.append(latest)
+        self.total += latest.sweeps
+        while self.used - self.kept[0].sweeps >= (1 - _BURN_IN) * self.total:
+            del self.kept[0]
+        if self.total > self.most_draws * self.stride:
+            self.stride *= 2
+            self.kept = [_thinned(each) for each in self.kept]
+
+    def chains(self) -> Chains:
+        inclusion = np.sum([each.inclusion for each in self.kept], axis=0) / self.used
+        return Chains(inclusion, self.used * CHAINS, False)
+
+    def draws(self) -> Models:
+        return Models.join([part for each in self.kept for part in each.draws])
+
+    def _has_drifted(self, latest: Round) -> bool:
+        """Whether all chains have moved alike, as they do when one has found a new peak.
+
+        Their differences, and so the Monte Carlo error, would not show that.
+        """
+        shifts = latest.inclusion / latest.sweeps - self.chains().inclusion
+        errors = shifts.std(axis=0, ddof=1) / np.sqrt(CHAINS)
+        noise = np.maximum(_DRIFT_ERRORS * errors, _LEAST_DRIFT)
+        return bool((abs(shifts.mean(axis=0)) > noise).any())
+
+
+def _thinned(done: Round) -> Round:
     return done._replace(draws=[part.take(slice(1, None, 2)) for part in done.draws])
 
 
-@cache
-def _kernel() -> Any:
-    from gpusel.kernels.compile import compiled
-    from gpusel.kernels.sampler.moves import run
-
-    return compiled(run)
-
-
-class _Runner:
-    """Holds the chains' states between rounds. Closing it ends the sweeps that still run."""
-
-    def __init__(self, plan: EnumerationPlan, weighting: Weighting, pool: Pool, seed: int) -> None:
-        self.plan, self.pool, self.target = plan, pool, _make_target(plan, weighting)
-        self.held = np.tile(plan.problem.forced, (CHAINS, 1))
-        self.random = np.random.SeedSequence(seed).generate_state(CHAINS, np.uint64)
-        self.stop = np.zeros(1, dtype=bool)
-
-    def close(self) -> None:
-        self.stop[0] = True
-
-    def start(self) -> float:
-        """Scatter the chains over models of all sizes, so that they can show a second mode.
-
-        Returns the seconds that went into compiling or loading the kernel.
-        """
-        plan, began = self.plan, time.monotonic()
-        self._run(0, 0, 0, 1)  # any compiling is done on this thread, where Ctrl-C reaches it
-        loading = time.monotonic() - began
-        largest = min(plan.max_size, _LARGEST_START, plan.problem.sample.n // 2)
-        sizes = np.linspace(plan.min_size, max(largest, plan.min_size), CHAINS).round().tolist()
-        calls = ((chain, int(size), _FIRST_SWEEPS, 1) for chain, size in enumerate(sizes))
-        found = np.isfinite([weight for weight, _ in self.pool.map(self._run, calls)])
-        if not found.any():
-            raise InputError(
-                f"No valid model of size {plan.min_size} to {plan.max_size} was found that has any "
-                "weight. Allow other sizes, or use another criterion."
-            )
-        self.held[~found] = np.resize(self.held[found], self.held[~found].shape)
-        return loading
-
-    def favour(self, inclusion: np.ndarray) -> None:
-        """Spend less on the terms that are nearly always in, or out. Any rates keep the weights."""
-        self.target.rates[:] = (4 * inclusion * (1 - inclusion)).clip(_LEAST_RATE)
-
-    def advance(self, sweeps: int, draws: int) -> _Round:
-        calls: Iterator[Any] = ((chain, 0, sweeps, draws) for chain in range(CHAINS))
-        records = [record for _, record in self.pool.map(self._run, calls, queued=CHAINS)]
-        inclusion = np.array([record.inclusion for record in records])
-        return _Round(sweeps, inclusion, [Models(*record[1:]) for record in records])
-
-    def _run(self, chain: int, grow: int, sweeps: int, draws: int) -> tuple[float, Record]:
-        (rows, width), terms = self.target.matrix.shape, self.held.shape[1]
-        padded = width + -width % ROW_MULTIPLE
-        state = Chain(
-            held=self.held[chain].copy(),  # in place, threads would share cache lines
-            random=self.random[chain : chain + 1].repeat(16),
-            work=aligned(rows, padded),
-            sums=aligned(3, max(padded, rows + -rows % ROW_MULTIPLE)),
-            basis=np.zeros(rows, dtype=np.int64),
-            place=np.zeros(width, dtype=np.int64),
-            needed=np.zeros(terms, dtype=np.int64),
-            tally=np.zeros(16, dtype=np.int64),
-            odds=np.zeros(terms),
-            picks=np.zeros(terms + 1, dtype=np.int64),
-            trial=np.zeros(terms, dtype=bool),
-            ledger=make_ledger(self.target.bases, width),
-        )
-        members, size = np.zeros((draws, terms), dtype=bool), np.zeros(draws, dtype=np.int64)
-        record = Record(np.zeros(terms), members, size, np.zeros(draws))
-        weight = _kernel()(self.target, state, record, grow, sweeps, self.stop)
-        self.held[chain], self.random[chain] = state.held, state.random[0]
-        return weight, record
+def _affordable(draws: Models, rows: int) -> Models:
+    """As many evenly spaced draws as can be fitted again in a second or so."""
+    steps = rows * float(draws.size @ draws.size)
+    every = max(int(min(steps / _MOST_FITTING, len(draws.size) / _FEWEST_DRAWS)), 1)
+    return draws.take(slice(None, None, every))
 
 
-def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
-    problem, terms = plan.problem, len(plan.problem.terms)
-    child, ancestor = problem.lineage.T
-    constant = problem.terms.constant
-    constant = -1 if constant is None or problem.forced[constant] else constant
-    optional = ~problem.forced & (np.arange(terms) != constant)
-    single = optional & (problem.widths == 1)
-    single[child[ancestor == constant]] = False
-    by_size, by_count = np.full(len(problem.matrix) + 1, -np.inf), np.zeros(terms + 2)
-    with np.errstate(divide="ignore"):
-        by_size[: plan.max_size + 1] = np.log(weighting.par[: plan.max_size + 1]) * weighting.n / 2
-    if weighting.by_count is not None:
-        by_count[: len(weighting.by_count)] = weighting.by_count
-    plain = (single == optional).all() and not len(child)
-    conflicts, bases, _ = for_kernel(problem.vetoes, 0)
-    return Target(
-        matrix=np.array(problem.matrix, order="C"),
-        starts=problem.starts.astype(np.int64),
-        ancestors=ancestor.copy(),
-        ancestor_starts=np.searchsorted(child, np.arange(terms + 1)),
-        constant=constant,
-        optional=optional,
-        single=single,
-        children=np.unique(child[optional[child]]),
-        counted=counted_terms(problem),
-        by_size=by_size,
-        by_count=by_count,
-        by_term=np.zeros(terms) if weighting.by_term is None else weighting.by_term,
-        power=weighting.n / 2,
-        shift=float(weighting.shift),
-        rates=np.ones(terms),
-        exchanges=1 / 16 if plain else 1.0,
-        conflicts=conflicts,
-        bases=bases,
-    )
+def _add_forward_path(leaders: Leaders, largest: int) -> None:
+    """On a large problem the time may run out before any chain has climbed."""
+    end = time.thread_time() + _GRACE
+
+    def watch() -> None:
+        if time.thread_time() > end:
+            raise OutOfTime
+
+    with suppress(OutOfTime):
+        for model in forward(leaders.problem, largest, watch=watch):
+            leaders.add(model)
+
+
+def _of_leaders_alone(leaders: Leaders) -> Sampled:
+    """All that is known if the time ran out before the chains had finished a round."""
+    weights = np.exp(leaders.logs - leaders.record)
+    models, shares = without_negligible(leaders.models, weights)
+    inclusion = np.tile(shares @ models.members, (CHAINS, 1))
+    return Sampled(Chains(inclusion, 0, False), models, shares)

@@ -59,6 +59,11 @@ class Weighting(NamedTuple):
         par = self.par[models.size] * self.tilt(self.log_prior(problem, models.members))
         return par / np.maximum(models.rss + self.shift, EXACT_RSS)
 
+    def log_weights(self, problem: Problem, models: Models) -> np.ndarray:
+        """The logarithm of each model's weight, which is -inf if it has none."""
+        with np.errstate(divide="ignore"):
+            return self.n / 2 * np.log(self.ratios(problem, models))
+
     def raised(self, ratios: Array, xp: Any = np) -> Array:
         """The weights of these ratios; 0 for NaN."""
         return xp.where(ratios > self.least, ratios, 0.0) ** (self.n / 2)

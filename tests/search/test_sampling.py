@@ -2,18 +2,27 @@
 
 import json
 import threading
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import gpusel
+from gpusel.parallel import OutOfTime, Pool
 from gpusel.search import sampling
 from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.goal import Effort, Goal
+from gpusel.search.goal import Goal
+from gpusel.search.models import Models
+from gpusel.search.sampler.leaders import Leaders
+from gpusel.search.sampler.runner import Runner
+from gpusel.search.sampler.seeking import Seeker
+from gpusel.search.scoring import score_models
 from gpusel.search.weighting import Prior, make_weighting
 from tests import naive
 from tests.enumeration_cases import KINDS, make_case, terms_of
+from tests.planted import misses, planted
 from tests.searching import nested_case, problem_of
 
 
@@ -37,16 +46,25 @@ def check_chains(problem, goal, models, prior, seed=0):
         )
     weights = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
 
-    plan = make_plan(problem, goal)
-    weighting = make_weighting(problem, goal, "g", None, prior)
-    chains, draws = sampling.sample_models(plan, weighting, Effort(), seed, 0.01, np.inf)
+    # Every move takes part, if only some of the models are known.
+    leaders = Leaders(problem, make_weighting(problem, goal, "g", None, prior))
+    known = np.random.default_rng(seed).permutation(len(models))[: 1 + len(models) // 6]
+    leaders.add(score_models(problem, members[known].astype(bool))[0])
+    with Pool(1) as pool:
+        runner = Runner(make_plan(problem, goal), leaders, pool, seed)
+        runner.start_at_peaks()
+        runner.advance(128, 1)
+        done = runner.advance(512, 512)
+    chains, draws = sampling.Chains(done.inclusion / 512, 512, True), Models.join(done.draws)
     miss = abs(chains.inclusion.mean(axis=0) - weights @ members)
     assert (miss <= 5 * chains.error + 5e-4).all()
     place = {model.terms: i for i, model in enumerate(models)}
     drawn = np.array([place[terms] for terms in terms_of(draws)])
     assert draws.size.tolist() == [models[i].size for i in drawn]
     np.testing.assert_allclose(draws.rss, [models[i].share for i in drawn], 1e-8, 1e-20)
-    assert abs(np.bincount(drawn, minlength=len(models)) / len(drawn) - weights).max() < 0.03
+    shares = np.array([np.bincount(own, minlength=len(models)) for own in drawn.reshape(-1, 512)])
+    errors = shares.std(axis=0) / 512 / np.sqrt(len(shares))
+    assert (abs(shares.mean(axis=0) / 512 - weights) <= 5 * errors + 1e-3).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -118,6 +136,13 @@ def test_the_seed_decides_the_result_and_the_threads_do_not():
     assert not one.equals(other)
 
 
+def test_a_search_that_is_cut_short_finds_the_same_models_every_time():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(60, 300)), rng.normal(size=60)
+    one, two = (gpusel.average(x, y, tolerance=0.01, threads=t).models for t in (1, 2))
+    pd.testing.assert_frame_equal(one, two, check_exact=True)
+
+
 def test_wide_data():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(50, 300))
@@ -127,25 +152,127 @@ def test_wide_data():
     assert mean.confint().lower["x8"] < 2 < mean.confint().upper["x8"]
 
 
-def test_a_time_limit_and_chains_that_disagree():
-    """Only ten columns together explain the response, so a chain keeps them or never finds them."""
+def hidden_triple(rng, p):
+    """Three columns that explain nothing unless all are in, and the part that they explain."""
+    x, hidden = rng.normal(size=(100, p)), rng.normal(size=100)
+    x[:, 2] = x[:, 0] + x[:, 1] + 0.05 * hidden
+    return x, hidden
+
+
+@pytest.mark.parametrize(("plain_terms", "max_size"), [(0, 5), (4, None)])
+def test_a_winner_that_no_chain_would_find(plain_terms, max_size):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(5000, 12))
-    y = rng.normal(size=5000)
-    x[:, 9] = 1e-3 * (y + x[:, 9]) - x[:, :9].sum(axis=1)
-    with pytest.warns(UserWarning) as caught:  # noqa: PT030
-        mean = gpusel.average(x, y, method="sample", time_limit=1e-3)
-    assert [each.category for each in caught] == [gpusel.TimeLimitWarning, UserWarning]
-    assert "The chains disagree on 'x1'" in str(mean)
-    assert mean.mc_error["x1"] > 0.02
+    x, hidden = hidden_triple(rng, 150)
+    y = hidden + 0.5 * rng.normal(size=100) + x[:, 3 : 3 + plain_terms].sum(axis=1)
+    mean = gpusel.average(x, y, max_size=max_size)
+    assert mean.status == "sampled"
+    assert mean.inclusion[:3].min() > 0.999
+
+
+def test_two_peaks_among_more_models_than_can_be_listed():
+    """Swapping two halves of the rows swaps two triples, so only the prior tells them apart."""
+    rng = np.random.default_rng(1)
+    (first, hidden), (second, _) = hidden_triple(rng, 3), hidden_triple(rng, 3)
+    second[:, 2] = second[:, 0] + second[:, 1] + 0.05 * hidden
+    noise = rng.normal(size=(100, 50))
+    x = np.block([[first, second, noise], [second, first, noise]])
+    y = np.tile(hidden + rng.normal(size=100), 2)
+    prior = {"x1": 0.8}
+    mean = gpusel.average(
+        x, y, criterion=3.0, conflicts=[["x1", "x4"]], model_prior=prior, tolerance=0.005
+    )
+    np.testing.assert_allclose(mean.inclusion[["x1", "x4"]], [0.8, 0.2], atol=0.02)
+    assert mean.models.weight.max() < 0.001
+
+
+def with_strong_factors(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(2000, 38)) + rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 38)) * 1.5
+    data = pd.DataFrame(x).add_prefix("x")
+    y = x[:, :4] @ rng.normal(size=4) + rng.normal(size=2000)
+    for i in range(4):
+        level = rng.integers(3 + i % 2, size=2000)
+        data[f"f{i}"] = np.array(list("abcd"))[level]
+        y += 2 * (i < 2) * rng.normal(size=4)[level]
+    return data, y, {"max_size": 5}
+
+
+@pytest.mark.parametrize(
+    ("make", "seed"),
+    [(with_strong_factors, seed) for seed in range(6)]
+    + [(partial(planted, columns=(14, 20)), seed) for seed in range(6)],
+)
+def test_factors_near_copies_and_a_max_size(make, seed):
+    """Chains that start anywhere get stuck in these, at models of no weight."""
+    data, y, keywords = make(seed)
+    sampled = gpusel.average(data, y, method="sample", seed=1, tolerance=0.0025, **keywords)
+    inclusion, errors = misses(sampled, gpusel.average(data, y, method="exact", **keywords))
+    assert inclusion < 0.01
+    assert errors.max() < 0.05
+    assert sampled.models.delta.max() < 80
+
+
+def test_a_rare_factor_has_its_standard_error_where_few_models_can_be_listed():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(400, 19))).add_prefix("x")
+    y = data.sum(axis=1) / 8 + rng.normal(size=400)
+    data["f"] = rng.choice(list("abcdef"), 400)
+    sampled, exact = (gpusel.average(data, y, method=method) for method in ("sample", "exact"))
+    assert exact.inclusion["f"] < 1e-5
+    assert misses(sampled, exact)[1].max() < 0.05
+
+
+def test_the_chains_start_again_when_they_find_what_the_search_did_not(monkeypatch):
+    """Here the search finds nothing, and one chain in many comes upon the triple."""
+    for search in ("seek_best", "list_near", "seek_rivals"):
+        monkeypatch.setattr(Seeker, search, lambda *_: None)
+    monkeypatch.setattr(Runner, "scout", lambda runner: runner.leaders.add(empty))
+    empty = Models(np.zeros((1, 12), dtype=bool), np.zeros(1, dtype=np.int64), np.ones(1))
+    rng = np.random.default_rng(0)
+    x, hidden = hidden_triple(rng, 12)
+    mean = gpusel.average(x, hidden + 0.5 * rng.normal(size=100), criterion=7.0, method="sample")
+    assert mean.inclusion[:3].min() > 0.9999
+    assert all({"x1", "x2", "x3"} <= {*terms} for terms in mean.models.terms)
+
+
+def test_a_time_limit_warns_and_gives_what_there_is():
+    with pytest.warns(gpusel.TimeLimitWarning, match="time limit of 0.001 s"):
+        mean = gpusel.average(*twins(0.1), method="sample", time_limit=1e-3)
+    assert mean.inclusion[["x1", "x2"]].sum() > 0.99
+
+
+def test_a_time_limit_before_the_first_round(monkeypatch):
+    def time_out(runner):
+        raise OutOfTime
+
+    monkeypatch.setattr(Runner, "scout", time_out)
+    with pytest.warns(gpusel.TimeLimitWarning, match="before the chains had run"):
+        mean = gpusel.average(*twins(0.1), method="sample")
+    assert mean.mc_error.isna().all()
+    assert mean.inclusion[["x1", "x2"]].sum() > 0.99
+    assert "no time to run" in str(mean)
+
+
+def test_chains_that_disagree_say_so():
+    mean = gpusel.average(*twins(0.1), method="sample", tolerance=0.01)
+    assert "disagree" not in str(mean)
+    inclusion = mean.chains.inclusion.copy()
+    inclusion[:, 0] = np.arange(len(inclusion)) % 2
+    split = replace(mean, chains=mean.chains._replace(inclusion=inclusion))
+    assert "The chains disagree on 'x1'" in str(split)
 
 
 def test_ctrl_c_leaves_no_thread(monkeypatch):
-    def interrupt(runner, sweeps, draws):
-        runner.pool.submit(runner._run, 0, 0, 10**12, 1)
+    advance = Runner.advance
+
+    def interrupt():
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(sampling._Runner, "advance", interrupt)
+    def advance_for_ever(runner, sweeps, draws):
+        runner.pool.watch = interrupt
+        advance(runner, 10**12, 1)
+
+    monkeypatch.setattr(Runner, "advance", advance_for_ever)
     with pytest.raises(KeyboardInterrupt):
         gpusel.average(*twins(0.1), method="sample", threads=2)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpusel")]

@@ -52,6 +52,32 @@ class Target(NamedTuple):
     bases: np.ndarray
 
 
+class Peaks(NamedTuple):
+    """Heavy models, between which a chain jumps."""
+
+    members: np.ndarray
+    """(peaks, terms), boolean."""
+    chances: np.ndarray
+    """How often a jump aims at each. They add up to 1."""
+
+
+class Catalogue(NamedTuple):
+    """Models whose weights are known, in the order of their keys."""
+
+    members: np.ndarray
+    """(models, terms), boolean."""
+    keys: np.ndarray
+    """The sum of each model's `term_keys`, by which it is looked up."""
+    term_keys: np.ndarray
+    cumulative: np.ndarray
+    """The running sum of the models' weights, which ends in 1."""
+
+    def lists(self, members: np.ndarray) -> np.ndarray:
+        """Which of these (models, terms) have a key of the catalogue."""
+        keys = members @ self.term_keys
+        return self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys
+
+
 class Chain(NamedTuple):
     """`held` and `random` are the chain's state. All else follows from them, or is scratch."""
 

@@ -2,49 +2,74 @@
 
 A sweep draws each term in turn given all the others. It then swaps columns that may stand in for
 each other, and tries moves of several terms, which reach the models that no single flip can.
+Two of those use the heavy models that are known: `_jump` goes from near one peak of the weights to
+near another, and `_redraw` goes from any model of the catalogue to any other.
 """
 
 from math import exp, inf, lgamma, log
 
 import numpy as np
 
-from gpusel.kernels.sampler import COUNT, LAST, SIZE, SQUARES, STEPS, Chain, Record, Target
+from gpusel.kernels.sampler import (
+    COUNT,
+    LAST,
+    SIZE,
+    SQUARES,
+    STEPS,
+    Catalogue,
+    Chain,
+    Peaks,
+    Record,
+    Target,
+)
 from gpusel.kernels.sampler.model import along, find_direction, flip, mark, refactor, rss_with
 from gpusel.kernels.sampler.rules import admits, is_simple, is_valid, log_weight, shifted
 
+_JUMPS = 0.25  # the share of sweeps that try a jump
 _INCREMENT = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_MIX, _SECOND_MIX = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
 def run(
-    target: Target, chain: Chain, record: Record, grow: int, sweeps: int, stop: np.ndarray
-) -> float:
+    target: Target,
+    peaks: Peaks,
+    catalogue: Catalogue,
+    chain: Chain,
+    record: Record,
+    grow: int,
+    sweeps: int,
+    stop: np.ndarray,
+) -> None:
     """Grow the model at random up to the size `grow`, and sweep until done or `stop[0]` is set.
 
-    The number of draws divides `sweeps`. Returns the last model's `log_weight`.
+    The number of draws divides `sweeps`.
     """
     refactor(target, chain)
-    _grow(target, chain, grow)
+    _grow(target, chain, grow, stop)
     stride = sweeps // len(record.size)
     for sweep in range(sweeps):
         if stop[0]:
             break
         if chain.tally[STEPS] > 256 + 8 * chain.tally[SIZE]:
             refactor(target, chain)
-        _sweep(target, chain, record.inclusion)
+        _sweep(target, chain, record.inclusion, stop)
         for _ in range(sweep % 2 * (1 + chain.tally[SIZE] // 16)):  # a swap keeps the size
-            _swap(target, chain)
+            if not stop[0]:
+                _swap(target, chain)
         for _ in range((len(target.children) + 7) // 8):
-            _flip_family(target, chain)
+            if not stop[0]:
+                _flip_family(target, chain)
         if _uniform(chain) < target.exchanges:
             _exchange(target, chain)
+        if len(peaks.chances) > 1 and _uniform(chain) < _JUMPS:
+            _jump(target, peaks, chain)
+        _redraw(target, catalogue, chain)
         if (sweep + 1) % stride == 0:
             draw = sweep // stride
             record.size[draw] = chain.tally[SIZE]
             record.rss[draw] = chain.sums[SQUARES, chain.tally[LAST]]
             for term in range(len(chain.held)):
                 record.members[draw, term] = chain.held[term]
-    return log_weight(target, chain)
 
 
 def _uniform(chain: Chain) -> float:
@@ -56,10 +81,12 @@ def _uniform(chain: Chain) -> float:
     return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-def _sweep(target: Target, chain: Chain, inclusion: np.ndarray) -> None:
+def _sweep(target: Target, chain: Chain, inclusion: np.ndarray, stop: np.ndarray) -> None:
     """Draw each term. Add up the probability that it is held, or else whether it now is."""
     work, sums, tally, last = chain.work, chain.sums, chain.tally, chain.tally[LAST]
     for term in range(len(chain.held)):
+        if stop[0]:  # under max_vif, one sweep of large models may take seconds
+            return
         held = chain.held[term]
         is_free = target.optional[term] and chain.needed[term] == 0
         if not (is_free and (held or admits(target, chain, term))):
@@ -168,6 +195,75 @@ def _exchange(target: Target, chain: Chain) -> None:
     _attempt(target, chain, count, ways)
 
 
+def _redraw(target: Target, catalogue: Catalogue, chain: Chain) -> None:
+    """From a model of the catalogue, go to any of them by its weight: a Gibbs step."""
+    key = 0
+    for term in range(len(chain.held)):
+        key += catalogue.term_keys[term] * chain.held[term]
+    entry = _first_above(catalogue.keys, key) - 1
+    if entry < 0 or catalogue.keys[entry] != key:
+        return
+    for term in range(len(chain.held)):
+        if chain.held[term] != catalogue.members[entry, term]:  # another model has the same key
+            return
+    goal = catalogue.members[_first_above(catalogue.cumulative, _uniform(chain))]
+    for term in range(len(goal)):  # terms leave first, which keeps the QR small
+        if target.optional[term] and chain.held[term] and not goal[term]:
+            flip(target, chain, term)
+    for term in range(len(goal)):
+        if target.optional[term] and goal[term] and not chain.held[term]:
+            flip(target, chain, term)
+
+
+def _first_above(ascending: np.ndarray, value: float) -> int:
+    """The position of the first entry above a value, by bisection."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        if ascending[middle] > value:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+def _jump(target: Target, peaks: Peaks, chain: Chain) -> None:
+    """Flip the terms in which the nearest peak differs from one that is drawn by its chance.
+
+    The model keeps its own small differences from the peak, so the chain need not stand on one to
+    jump. The way back flips the same terms. It is proposed only if the new model is nearest to the
+    drawn peak, and then with the old peak's chance, which gives the Hastings ratio.
+    """
+    origin = _nearest_peak(peaks.members, chain.held, target.optional)
+    goal, left = 0, _uniform(chain)
+    while goal < len(peaks.chances) - 1 and left >= peaks.chances[goal]:
+        left -= peaks.chances[goal]
+        goal += 1
+    if goal == origin:
+        return
+    count = 0
+    for term in range(len(chain.held)):
+        differs = target.optional[term] and peaks.members[origin, term] != peaks.members[goal, term]
+        chain.trial[term] = chain.held[term] != differs
+        if differs:
+            chain.picks[count] = term
+            count += 1
+    if _nearest_peak(peaks.members, chain.trial, target.optional) == goal:
+        _attempt(target, chain, count, log(peaks.chances[origin] / peaks.chances[goal]))
+
+
+def _nearest_peak(members: np.ndarray, model: np.ndarray, optional: np.ndarray) -> int:
+    """The first of the peaks that differ from a model in the fewest optional terms."""
+    nearest, least = 0, len(model) + 1
+    for peak in range(len(members)):
+        distance = 0
+        for term in range(len(model)):
+            distance += (members[peak, term] != model[term]) & optional[term]
+        if distance < least:
+            nearest, least = peak, distance
+    return nearest
+
+
 def _attempt(target: Target, chain: Chain, count: int, odds: float) -> None:
     """Flip the picked terms, and keep that by Barker's rule.
 
@@ -204,11 +300,11 @@ def _undo(target: Target, chain: Chain, count: int) -> None:
         flip(target, chain, chain.picks[at])
 
 
-def _grow(target: Target, chain: Chain, size: int) -> None:
+def _grow(target: Target, chain: Chain, size: int, stop: np.ndarray) -> None:
     """Add random terms with their ancestors, whatever they explain, up to this size."""
     terms = len(chain.held)
     for _ in range(8 * terms):
-        if chain.tally[SIZE] >= size:
+        if chain.tally[SIZE] >= size or stop[0]:
             return
         term, count = int(_uniform(chain) * terms), 1
         if chain.held[term] or not target.optional[term]:

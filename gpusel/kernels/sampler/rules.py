@@ -4,7 +4,7 @@ from math import log
 
 from gpusel.kernels.sampler import COUNT, LAST, SIZE, SQUARES, Chain, Target
 from gpusel.kernels.sampler.model import along, find_direction, flip, is_regular
-from gpusel.kernels.vetoes import any_vetoes, passes
+from gpusel.kernels.vetoes import any_vetoes, list_columns, passes
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 
 
@@ -21,6 +21,9 @@ def admits(target: Target, chain: Chain, term: int) -> bool:
 
 
 def _passes_with(target: Target, chain: Chain, term: int) -> bool:
+    if len(target.bases) > 0:
+        # With the held terms first in the ledger, trying one term after another costs a row each.
+        list_columns(chain.held, target.bases[0], 0, chain.ledger)
     trial = chain.trial
     for other in range(len(trial)):
         trial[other] = chain.held[other] or other == term

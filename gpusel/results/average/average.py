@@ -157,11 +157,13 @@ class Average(MeanFit):
             self.prior.models == "uniform" or (found.problem.widths <= 1).all()
         )
         known = by_size or self.n_models == len(found.outcome.rank)
-        where = " drawn" if chains else "" if known else " of the table"
+        where = " found" if chains else "" if known else " of the table"
         notes = [f"The best model{where} has {share:.1%} of the weight: {joined(terms)}."]
-        if chains is not None:
+        if chains is not None and not chains.sweeps:
+            notes.append("The chains had no time to run, so only the best models found count.")
+        elif chains is not None:
             notes += [
-                f"Sampled by {len(chains.inclusion)} independent chains, in {chains.sweeps:,} "
+                f"Sampled by {len(chains.inclusion)} chains, in {chains.sweeps:,} "
                 "sweeps. No inclusion probability has a Monte Carlo error above "
                 f"{chains.error.max():.2g}.",
                 chains.disagreement(found.problem.terms),

@@ -9,7 +9,6 @@ import numpy as np
 from gpusel.criteria import Criterion
 from gpusel.results.average.average import Average
 from gpusel.results.average.coordinates import make_aliasing
-from gpusel.results.tables import distinct_rows
 from gpusel.search.enumeration.all_models import checked_plan
 from gpusel.search.enumeration.averaging import weighted_sums
 from gpusel.search.goal import Effort
@@ -37,12 +36,9 @@ def average_of_table(found: Selection, criterion: Criterion, prior: Prior = NO_P
     return Average(found, criterion, weighting, shares=weights / weights.sum(), prior=prior)
 
 
-def tally_draws(draws: Models) -> tuple[Outcome, np.ndarray]:
-    """The different models among some draws, by size and RSS, and each one's share of them."""
-    members, which = distinct_rows(draws.members)
-    first = np.unique(which, return_index=True)[1]
-    order = np.lexsort((draws.rss[first], draws.size[first]))
-    models = Models(members, draws.size[first], draws.rss[first]).take(order)
+def table_of_sample(models: Models, shares: np.ndarray) -> tuple[Outcome, np.ndarray]:
+    """Sampled models and their shares, in a table's order: by size and then RSS."""
+    order = np.lexsort((models.rss, models.size))
+    models = models.take(order)
     rank = 1 + np.arange(len(order)) - np.searchsorted(models.size, models.size)
-    outcome = Outcome(models, rank, np.zeros(len(order)), "heuristic")
-    return outcome, np.bincount(which)[order] / len(which)
+    return Outcome(models, rank, np.zeros(len(order)), "heuristic"), shares[order]

@@ -1,0 +1,8 @@
+"""The parts of a sampled average, which `search.sampling` puts together.
+
+runner   the chains' states, and the calls into `kernels.sampler`
+seeking  short exact searches for heavy models
+leaders  the heavy models that are known, where chains start and between which they jump
+rare     a second run of the chains, which favours the terms that the first seldom drew
+shares   each model's weight, from the draws of both runs
+"""

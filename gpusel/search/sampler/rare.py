@@ -1,0 +1,112 @@
+"""A second run of the chains, for models that are seldom drawn and yet decide a standard error.
+
+A term that one model in a million holds still has a coefficient. And a model with two near-copies
+has such large variances that it counts however light it is. So the prior odds of those terms are
+raised until they are drawn often, and `shares` takes that factor out again: importance sampling.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.search.models import Models
+from gpusel.search.problem import Problem
+from gpusel.search.sampler.runner import CHAINS, Runner
+from gpusel.search.sampler.seeking import Seeker
+
+_ENOUGH_DRAWS = 800  # a term or a pair that is in fewer is rare
+_NEAR_COPY, _EXACT_COPY = 0.99, 1 - 1e-14  # squared correlations
+_MOST_PAIRS = 8
+_SHARE_AIMED_AT = 0.1  # of the draws, for each rare term or pair
+_LARGEST_BOOST = 25.0  # in log odds, which is enough for an inclusion probability of 1e-12
+_LARGEST_STEP = 4.0
+_TUNING_ROUNDS, _TUNING_SWEEPS = 10, 32
+_ROUND_SWEEPS = 256
+# The run ends once each one's probability is known to this share of itself. Or it ends after so
+# many sweeps of each chain, or those times the cells of the problem's matrix.
+_RELATIVE_ERROR = 0.015
+_MOST_SWEEPS, _MOST_SWEPT_CELLS = 8192, 1 << 24
+
+
+class Boosted(NamedTuple):
+    draws: Models
+    boosts: np.ndarray
+    """What each term added to the logarithm of a model's weight while these were drawn."""
+
+
+def draw_rare_models(runner: Runner, seeker: Seeker, first_draws: Models) -> Boosted | None:
+    """None if nothing is rare, or if the candidates are too many for each to be drawn often."""
+    most_sweeps = min(_MOST_SWEEPS, _MOST_SWEPT_CELLS // runner.target.matrix.size)
+    if most_sweeps < _ROUND_SWEEPS:
+        return None
+    sets = _rare_sets(runner.plan.problem, runner.target.optional, first_draws)
+    if not len(sets):
+        return None
+    seeker.seek_holders(sets)
+    within_reach = _tune_boosts(runner, sets, first_draws)
+    sets = sets[within_reach]
+
+    draws: list[Models] = []
+    total = np.zeros((CHAINS, len(sets)))
+    unlisted = np.zeros((CHAINS, len(sets)))
+    for _ in range(most_sweeps // _ROUND_SWEEPS):
+        for chain, drawn in enumerate(runner.advance(_ROUND_SWEEPS, _ROUND_SWEEPS).draws):
+            draws.append(drawn)
+            weights = np.exp(-drawn.members.astype(float) @ runner.boosts)
+            holds = _holders(drawn, sets)
+            total[chain] += weights @ holds
+            unlisted[chain] += (weights * ~runner.catalogue.lists(drawn.members)) @ holds
+        # The catalogue's models have exact weights, so only the others add to the error.
+        errors = unlisted.std(axis=0, ddof=1) / np.sqrt(CHAINS)
+        if (errors <= _RELATIVE_ERROR * total.mean(axis=0)).all():
+            break
+    return Boosted(Models.join(draws), runner.boosts)
+
+
+def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
+    """Boost the terms until each set is drawn often. Returns for which sets that can be done."""
+    aim = min(_SHARE_AIMED_AT, 1 / len(sets))  # a draw that holds several sets counts for little
+    share_of_term = sets / sets.sum(axis=1, keepdims=True)
+    set_boosts = np.zeros(len(sets))
+    for _ in range(_TUNING_ROUNDS):
+        steps = _log_odds(aim) - _log_odds(_holders(draws, sets).mean(axis=0))
+        set_boosts += steps.clip(-_LARGEST_STEP, _LARGEST_STEP)
+        set_boosts = set_boosts.clip(0.0, _LARGEST_BOOST)
+        runner.boost(set_boosts @ share_of_term)
+        draws = Models.join(runner.advance(_TUNING_SWEEPS, _TUNING_SWEEPS).draws)
+    return set_boosts < _LARGEST_BOOST
+
+
+def _rare_sets(problem: Problem, optional: np.ndarray, draws: Models) -> np.ndarray:
+    """(sets, terms), boolean: the pairs of near-copies and the terms that few draws hold."""
+    counts = draws.members.sum(axis=0)
+    single_terms = np.eye(len(optional), dtype=bool)
+    first, second = _near_copies(problem, optional, counts)
+    pairs = single_terms[first] | single_terms[second]
+    rare_pairs = pairs[_holders(draws, pairs).sum(axis=0) < _ENOUGH_DRAWS]
+    return np.vstack([rare_pairs, single_terms[optional & (counts < _ENOUGH_DRAWS)]])
+
+
+def _near_copies(problem: Problem, optional: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(2, pairs): terms with nearly parallel columns, of those that the most draws hold."""
+    columns = problem.matrix[:, :-1]
+    columns = columns / np.linalg.norm(columns, axis=0)
+    squares = np.triu(columns.T @ columns, 1) ** 2
+    # Exact copies are never in one model.
+    near = (squares > _NEAR_COPY) & (squares < _EXACT_COPY)
+    owners = np.repeat(np.arange(len(optional)), problem.widths)
+    pairs = np.unique(owners[np.argwhere(near)], axis=0)
+    pairs = pairs[optional[pairs].all(axis=1)]
+    order = np.argsort(-counts[pairs].sum(axis=1), kind="stable")
+    return pairs[order[:_MOST_PAIRS]].T
+
+
+def _holders(draws: Models, sets: np.ndarray) -> np.ndarray:
+    """(draws, sets), boolean: whether a draw holds all the terms of a set."""
+    held = draws.members.astype(np.float32) @ sets.T.astype(np.float32)
+    return held == sets.sum(axis=1)
+
+
+def _log_odds(probability: np.ndarray | float) -> np.ndarray:
+    probability = np.clip(probability, 1e-12, 1 - 1e-12)
+    return np.log(probability / (1 - probability))

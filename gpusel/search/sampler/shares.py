@@ -1,0 +1,63 @@
+"""Each model's share of an average, from the draws and from the weights that are known exactly."""
+
+import numpy as np
+
+from gpusel.rounding import EPS
+from gpusel.search.models import Models
+from gpusel.search.ranking import copies_of
+from gpusel.search.sampler.leaders import Leaders
+from gpusel.search.sampler.rare import Boosted
+
+# A model that is expected this often is nearly sure to have been drawn.
+_SURELY_DRAWN = 8.0
+
+
+def weigh_draws(
+    leaders: Leaders, draws: Models, boosted: Boosted | None
+) -> tuple[Models, np.ndarray]:
+    """The different models among the draws and the leaders, and shares that add up to 1.
+
+    The leaders and the models that are often drawn divide their part by their exact weights, so
+    the luck of the draws plays no part among them. Each other draw stands for the many models like
+    it that were not drawn.
+    """
+    runs = [draws] if boosted is None else [draws, boosted.draws]
+    # To count a model as known because it was drawn would inflate the known models' part.
+    known = leaders.models.take(~leaders.were_drawn)
+    every = Models.join([known, *runs])
+    first, which = copies_of(every.members)
+    models = every.take(first)
+    is_known = np.bincount(which[: len(known.size)], minlength=len(first)) > 0
+    counts = np.bincount(which[len(known.size) :], minlength=len(first)).astype(float)
+
+    # A model is expected to be drawn its probability times its `exposure`, over both runs.
+    exposure = np.full(len(first), float(len(draws.size)))
+    if boosted is not None:
+        boosts = np.exp(np.einsum("mt,t->m", models.members, boosted.boosts))
+        boosted_rows = which[len(which) - len(boosted.draws.size) :]
+        exposure += boosts * (1 / boosts[boosted_rows]).sum()
+    logs = leaders.log_weights(models)
+    expected = np.exp(logs - logs.max()) * exposure  # up to a factor
+
+    exact = is_known | _often_drawn(expected, counts)
+    if expected[exact].any():
+        counts[exact] = expected[exact] * (counts[exact].sum() / expected[exact].sum())
+    return without_negligible(models, counts / exposure)
+
+
+def without_negligible(models: Models, weights: np.ndarray) -> tuple[Models, np.ndarray]:
+    """The models whose weights can change the sum of all, and their shares of it."""
+    counted = weights > EPS * weights.sum()
+    return models.take(counted), weights[counted] / weights[counted].sum()
+
+
+def _often_drawn(expected: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Which models are sure to be drawn, by their weights. To go by their counts would be biased.
+
+    `expected` is in proportion to the expected counts. The heavier models' counts give its scale.
+    """
+    order = np.argsort(-expected, kind="stable")
+    scale = counts[order].cumsum() / expected[order].cumsum()
+    often = np.zeros(len(order), dtype=bool)
+    often[order] = np.logical_and.accumulate(scale * expected[order] >= _SURELY_DRAWN)
+    return often
