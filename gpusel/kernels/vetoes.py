@@ -21,7 +21,7 @@ LOWER, UPPER, BLOCK, NOTES = range(4)
 LISTED, OWNER, PRODUCTS, SOLVED, STATE = range(5)
 # and in STATE, how many are listed, of which design, and the work that is not yet paid for.
 LISTED_COUNT, LISTED_DESIGN, WORK = range(3)
-_WORK_OF_LOOKUP = 4  # reading whether a term is held takes as long as this many multiplications
+_WORK_OF_LOOKUP = 4.0  # reading whether a term is held takes as long as this many multiplications
 
 
 def any_vetoes(conflicts: Any, bases: Any) -> bool:
@@ -107,7 +107,7 @@ def append_column(columns: Any, j: int, ledger: Any, count: int) -> bool:
     lower, upper, notes, tag = ledger[LOWER], ledger[UPPER], ledger[NOTES], len(columns[0]) - 1
     if count + 1 >= len(lower):
         return False
-    charge(ledger, (count + 1) * (tag + 2 * count))
+    charge(ledger, (count + 1.0) * (tag + 2.0 * count))
     sync()
     notes[LISTED, count] = j
     notes[OWNER, count] = columns[j, tag]

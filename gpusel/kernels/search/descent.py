@@ -46,11 +46,6 @@ def node_cost(m: int) -> float:
     return 1.0 + m * m / 1024.0 * (1.0 + m / 200.0)
 
 
-def is_spent(budget: float, cursor: int) -> bool:
-    """Whether to pause here. `cursor` is above 0 in the middle of a pair scan."""
-    return budget <= (-SCAN_OVERDRAFT if cursor > 0 else 0.0)
-
-
 def descend(
     gram: Data,
     inverse: Data,
@@ -83,8 +78,8 @@ def descend(
         size, m = control[BASE] + depth - 1, frame[COUNT]
         if vetoed:
             budget -= take_work(ledger) / WORK_PER_NODE
-        has_moved = visited > 0 or cursor > 0
-        if control[FOUND] + m + 2 > len(found) or (has_moved and is_spent(budget, cursor)):
+        is_spent = budget <= -SCAN_OVERDRAFT if cursor > 0 else budget <= 0.0 and visited > 0
+        if control[FOUND] + m + 2 > len(found) or is_spent:
             break
 
         if phase == SCAN:  # two more columns are chosen outright

@@ -1,7 +1,7 @@
 """The entry point on the CPU: run open subproblems within a budget."""
 
 from gpusel.kernels.search.above import trim
-from gpusel.kernels.search.descent import descend, has_other_branch, is_spent
+from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
 from gpusel.kernels.search.incumbents import term_at, tighten
 from gpusel.kernels.search.layout import *
@@ -98,7 +98,8 @@ def may_go_on(
     if not (control[DEPTH] > 0 or control[OPEN] > 0) or is_full(leaves, control) or agenda.halt[0]:
         return False
     # A new leaf takes its first step at once, or it could be released again undone.
-    may_pause = is_spent(budget, control[CURSOR]) and not is_new_leaf(control)
+    overdraft = SCAN_OVERDRAFT if control[CURSOR] > 0 else 0.0
+    may_pause = budget <= -overdraft and not is_new_leaf(control)
     if may_pause if started else budget < 0.0:
         return False
     if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states):
