@@ -13,7 +13,7 @@ import gpusel
 from gpusel.parallel import OutOfTime, Pool
 from gpusel.search import sampling
 from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.goal import Goal
+from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Models
 from gpusel.search.sampler.leaders import Leaders
 from gpusel.search.sampler.runner import Runner
@@ -24,6 +24,7 @@ from tests import naive
 from tests.enumeration_cases import KINDS, make_case, terms_of
 from tests.planted import misses, planted
 from tests.searching import nested_case, problem_of
+from tests.vetoes import passing_models, vetoed_case
 
 
 def check_chains(problem, goal, models, prior, seed=0):
@@ -287,3 +288,26 @@ def test_fls(data_dir):
     assert (
         abs(table.estimate - pd.Series(expected["posterior_mean"])) < 0.03 * table.std_error
     ).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_whole_sampler_keeps_to_the_rules(seed):
+    x, y, terms, keywords = vetoed_case(seed) if seed % 2 else nested_case(seed)
+    problem = problem_of(x, y, terms, **{**keywords, "k": 0.0})
+    models = passing_models(x, y, terms, **{**keywords, "k": 0.0})
+    goal = Goal(min_size=min(seed % 3, models[-1].size))
+    n = problem.sample.n - problem.sample.intercept
+    weights = {
+        m.terms: 51 ** (-m.size / 2) * (m.share + 0.02) ** (-n / 2)
+        for m in models
+        if m.size >= goal.min_size
+    }
+    weighting = make_weighting(problem, goal, "g", None, Prior(50.0))
+    sampled = sampling.sample_models(
+        make_plan(problem, goal), weighting, "g", Effort(), seed, 0.01, np.inf
+    )
+    expected = np.array([weights[each] for each in terms_of(sampled.models)]) / sum(
+        weights.values()
+    )
+    np.testing.assert_allclose(sampled.shares, expected, atol=0.002)
+    assert expected.sum() > 0.998

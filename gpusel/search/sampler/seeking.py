@@ -5,13 +5,14 @@ every time, and a problem that cannot be proved takes no longer than the budget.
 """
 
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
 from gpusel.criteria import Criterion
-from gpusel.kernels.search.layout import IN, OUT
+from gpusel.kernels.search.layout import IN, OUT, Columns
 from gpusel.parallel import Pool
-from gpusel.search.branch_and_bound.arrays import columns_of
+from gpusel.search.branch_and_bound.arrays import MOST_FREE_COLUMNS, columns_of
 from gpusel.search.branch_and_bound.host import HostExecutor
 from gpusel.search.branch_and_bound.incumbents import IncumbentPool
 from gpusel.search.branch_and_bound.listing import Listing, TooManyModels
@@ -62,7 +63,6 @@ class Seeker:
         self.pool = pool
         self.min_size = sizes.min_size
         self.max_size = problem.full_size if sizes.max_size is None else sizes.max_size
-        self.columns = columns_of(problem, problem.dependent)
         self.states = first_states(problem, [])
         self.halt = np.zeros(1, dtype=bool)
 
@@ -70,15 +70,21 @@ class Seeker:
         seconds = max(_LEAST_SECONDS, _SECONDS_PER_CELL * rows * width)
         seconds = min(seconds, _SHARE_OF_TIME_LIMIT * time_limit)
         self.slice = max(_SHORTEST_SLICE, rows * width * width / _GRAM_CELLS_PER_SECOND)
-        self.budget = seconds / self.slice
+        # With more columns, the search would not get as far as scanning a single pair.
+        self.budget = seconds / self.slice if width <= MOST_FREE_COLUMNS else 0.0
         self.slices_left = 0.0
+
+    @cached_property
+    def columns(self) -> Columns:
+        return columns_of(self.problem, self.problem.dependent)
 
     def close(self) -> None:
         """End a search that still runs."""
         self.halt[0] = True
 
     def load_kernel(self) -> None:
-        HostExecutor(self.columns, 2, Goal()).call(-1.0)
+        if self.budget:
+            HostExecutor(self.columns, 2, Goal()).call(-1.0)
 
     def seek_best(self) -> None:
         """The best models overall. Where those cannot be proved, also the best of some sizes.
@@ -106,13 +112,15 @@ class Seeker:
         sizes = np.arange(problem.full_size + 2)
         most = min(_MOST_LISTED, _MOST_LISTED_CELLS // len(problem.terms))
         for distance in _DISTANCES:
+            if self.slices_left <= 0:
+                return
             ceiling = rss_to_match(self.criterion, problem.sample, best, sizes, distance)
             listing = Listing(problem, goal, ceiling, most)
             complete = False
             with suppress(TooManyModels):
                 complete = self._run(listing, self.states, self.slices_left)
             self.leaders.add(Models.join(listing.parts))
-            if not complete or self.slices_left <= 0:
+            if not complete:
                 return
 
     def seek_rivals(self, terms: np.ndarray) -> None:
@@ -146,6 +154,8 @@ class Seeker:
 
     def _search_part(self, terms: list[int], held: bool, nbest: int, share: float) -> None:
         """Search the models that hold all these terms, or else those that hold none of them."""
+        if self.slices_left <= 0:
+            return
         wanted, unwanted = (IN, OUT) if held else (OUT, IN)
         states = self.states[(self.states[:, terms] != unwanted).all(axis=1)]
         states[:, terms] = wanted
