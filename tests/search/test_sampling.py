@@ -16,8 +16,10 @@ from gpusel.search.enumeration.plan import make_plan
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Models
 from gpusel.search.sampler.leaders import Leaders
+from gpusel.search.sampler.rare import Boosted
 from gpusel.search.sampler.runner import Runner
 from gpusel.search.sampler.seeking import Seeker
+from gpusel.search.sampler.shares import weigh_draws
 from gpusel.search.scoring import score_models
 from gpusel.search.weighting import Prior, make_weighting
 from tests import naive
@@ -311,3 +313,17 @@ def test_the_whole_sampler_keeps_to_the_rules(seed):
     )
     np.testing.assert_allclose(sampled.shares, expected, atol=0.002)
     assert expected.sum() > 0.998
+
+
+def test_a_lucky_draw_of_a_light_model_does_not_decide_a_rare_term():
+    problem = problem_of(*twins(0.1))
+    leaders = Leaders(problem, make_weighting(problem, Goal(), 30.0, None))
+    members = np.zeros((3, 8), dtype=bool)
+    members[:, 0] = members[1:, 7] = members[2, 6] = True
+    models = score_models(problem, members)[0]
+    leaders.add(models.take([0, 1]))
+    boosts = np.where(np.arange(8) == 7, 15.0, 0.0)
+    boosted = Boosted(models.take([0] * 12 + [1] * 7 + [2]), boosts)
+    weighed, shares = weigh_draws(leaders, models.take([0] * 100), boosted)
+    share = dict(zip(terms_of(weighed), shares, strict=True))
+    assert share[0, 6, 7] < 0.03 * share[0, 7]

@@ -10,6 +10,7 @@ from gpusel.search.sampler.rare import Boosted
 
 # A model that is expected this often is nearly sure to have been drawn.
 _SURELY_DRAWN = 8.0
+_MOST_OF_A_TERM = 0.02  # the share of a rare term's weight for which one model's draws may stand
 
 
 def weigh_draws(
@@ -41,8 +42,24 @@ def weigh_draws(
 
     exact = is_known | _often_drawn(expected, counts)
     if expected[exact].any():
-        counts[exact] = expected[exact] * (counts[exact].sum() / expected[exact].sum())
+        expected *= counts[exact].sum() / expected[exact].sum()
+        counts[exact] = expected[exact]
+        if boosted is not None:
+            most = _most_weight(models.members[:, boosted.boosts > 0], counts / exposure)
+            counts = np.minimum(counts, np.maximum(most * exposure, expected))
     return without_negligible(models, counts / exposure)
+
+
+def _most_weight(held: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """How much each model may stand for, given which boosted terms it holds: (models, terms).
+
+    Those terms are in thousands of draws. So one draw that would decide a term's coefficient is a
+    fluke, of a model far lighter than its count says. This is truncated importance sampling.
+    """
+    most = np.full(len(weights), np.inf)
+    for holders in held.T:
+        most[holders] = np.minimum(most[holders], _MOST_OF_A_TERM * weights[holders].sum())
+    return most
 
 
 def without_negligible(models: Models, weights: np.ndarray) -> tuple[Models, np.ndarray]:
