@@ -32,7 +32,8 @@ all_subsets <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
                         time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
                         formula = NULL, missing = NULL, factors = NULL,
                         covariance = NULL, ar1 = NULL,
-                        conflicts = NULL, max_vif = NULL, time = NULL, series = NULL) {
+                        conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
+                        criterion = NULL) {
   design <- design_of_call()
   compute("all_subsets", design, match.call())
 }

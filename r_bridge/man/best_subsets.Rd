@@ -37,7 +37,8 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
-  conflicts = NULL, max_vif = NULL, time = NULL, series = NULL)
+  conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
+  criterion = NULL)
 }
 \arguments{
 \item{x, y}{a formula and its data; or a matrix or data frame of predictors, and the response or

@@ -103,19 +103,23 @@ class Average(MeanFit):
 
     @property
     def models(self) -> pd.DataFrame:
-        """The selection's table, heaviest first, with this average's `delta` and `weight`."""
+        """The selection's table, heaviest first, with this average's `delta` and `weight`.
+
+        The column `weighted_by` names their criterion and prior.
+        """
         rows, columns = self.ranking()
         return make_frame(self.selection.table_rows(rows) | columns)
 
     def ranking(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The rows of the selection's table in the order of `models`, and those two columns.
+        """The rows of the selection's table in the order of `models`, and those three columns.
 
         >>> rows, columns = every.average().ranking()
         """
         with np.errstate(divide="ignore"):
             delta = self.weighting.n * np.log(self._ratios.max() / self._ratios)
         rows = np.lexsort((delta, -self._shares))
-        return rows, {"delta": delta[rows], "weight": self._shares[rows]}
+        name = np.full(len(rows), weighing_name(self.criterion, self.prior), dtype=object)
+        return rows, {"delta": delta[rows], "weight": self._shares[rows], "weighted_by": name}
 
     def plot(self, kind: str = "inclusion", ax: Axes | None = None) -> Axes:
         """Draw the inclusion probabilities.
@@ -153,11 +157,13 @@ class Average(MeanFit):
             self.prior.models == "uniform" or (found.problem.widths <= 1).all()
         )
         known = by_size or self.n_models == len(found.outcome.rank)
-        where = " drawn" if chains else "" if known else " of the table"
+        where = " found" if chains else "" if known else " of the table"
         notes = [f"The best model{where} has {share:.1%} of the weight: {joined(terms)}."]
-        if chains is not None:
+        if chains is not None and not chains.sweeps:
+            notes.append("The chains had no time to run, so only the best models found count.")
+        elif chains is not None:
             notes += [
-                f"Sampled by {len(chains.inclusion)} independent chains, in {chains.sweeps:,} "
+                f"Sampled by {len(chains.inclusion)} chains, in {chains.sweeps:,} "
                 "sweeps. No inclusion probability has a Monte Carlo error above "
                 f"{chains.error.max():.2g}.",
                 chains.disagreement(found.problem.terms),

@@ -40,3 +40,10 @@ test_that("priors and sampling reach Python", {
   expect_equal(mean$table$mc_error[-1], unname(mean$mc_error))
   expect_refused(average(every, max_size = 2), "max_size")
 })
+
+test_that("all_subsets weighs its table by the criterion that it is given", {
+  every <- all_subsets(mpg ~ wt + hp + qsec, mtcars, criterion = "aicc")
+  odds <- exp(-every$table$aicc / 2)
+  expect_equal(every$table$weight, odds / sum(odds))
+  expect_output(print(every), "aicc")
+})
