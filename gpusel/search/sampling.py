@@ -2,7 +2,7 @@
 
 1. Scouting chains and short exact searches find the heaviest models, which are the leaders.
 2. The chains start at the leaders, and jump between them. They give the inclusion probabilities.
-3. A second run draws the rare terms often enough to give their coefficients.
+3. Further runs draw the rare terms often enough to give their coefficients.
 
 Each chain has its own random numbers, and the searches' budgets and the rounds' lengths depend only
 on what has been found. So a seed gives the same result on any number of threads.
@@ -99,7 +99,8 @@ def sample_models(
     if criterion == "g":  # each column costs ln(1 + g), much as under a criterion
         criterion = float(np.log1p(1 / weighting.shift))
     sizes = Goal(min_size=plan.min_size, max_size=plan.max_size)
-    boosted, finished = None, False
+    boosted: list[Boosted] = []
+    finished = False
     with (
         closing(ProgressBar(effort)) as bar,
         Pool(effort.threads) as pool,
@@ -133,8 +134,7 @@ def sample_models(
     if not rounds.kept:
         return _of_leaders_alone(leaders)
     rows = len(plan.problem.matrix)
-    if boosted is not None:
-        boosted = Boosted(_affordable(boosted.draws, rows), boosted.boosts)
+    boosted = [Boosted(_affordable(run.draws, rows), run.boosts) for run in boosted]
     models, shares = weigh_draws(leaders, _affordable(rounds.draws(), rows), boosted)
     return Sampled(rounds.chains()._replace(converged=finished), models, shares)
 

@@ -324,6 +324,6 @@ def test_a_lucky_draw_of_a_light_model_does_not_decide_a_rare_term():
     leaders.add(models.take([0, 1]))
     boosts = np.where(np.arange(8) == 7, 15.0, 0.0)
     boosted = Boosted(models.take([0] * 12 + [1] * 7 + [2]), boosts)
-    weighed, shares = weigh_draws(leaders, models.take([0] * 100), boosted)
+    weighed, shares = weigh_draws(leaders, models.take([0] * 100), [boosted])
     share = dict(zip(terms_of(weighed), shares, strict=True))
     assert share[0, 6, 7] < 0.03 * share[0, 7]

@@ -3,6 +3,6 @@
 runner   the chains' states, and the calls into `kernels.sampler`
 seeking  short exact searches for heavy models
 leaders  the heavy models that are known, where chains start and between which they jump
-rare     a second run of the chains, which favours the terms that the first seldom drew
-shares   each model's weight, from the draws of both runs
+rare     further runs of the chains, which favour the terms that the first seldom drew
+shares   each model's weight, from the draws of all runs
 """

@@ -1,4 +1,4 @@
-"""A second run of the chains, for models that are seldom drawn and yet decide a standard error.
+"""Further runs of the chains, for models that are seldom drawn and yet decide a standard error.
 
 A term that one model in a million holds still has a coefficient. And a model with two near-copies
 has such large variances that it counts however light it is. So the prior odds of those terms are
@@ -33,15 +33,28 @@ class Boosted(NamedTuple):
     boosts: np.ndarray
     """What each term added to the logarithm of a model's weight while these were drawn."""
 
+    def factors(self, models: Models) -> np.ndarray:
+        """By how much the boosts multiplied these models' weights."""
+        return np.exp(np.einsum("mt,t->m", models.members, self.boosts))
 
-def draw_rare_models(runner: Runner, seeker: Seeker, first_draws: Models) -> Boosted | None:
-    """None if nothing is rare, or if the candidates are too many for each to be drawn often."""
+
+def draw_rare_models(runner: Runner, seeker: Seeker, first_draws: Models) -> list[Boosted]:
+    """A run for the rare pairs of near-copies and one for the rare terms, where there are any.
+
+    In one run, the pairs' boosts would crowd out the models that hold neither copy. There is no
+    run if the candidates are too many for each to be drawn often.
+    """
     most_sweeps = min(_MOST_SWEEPS, _MOST_SWEPT_CELLS // runner.target.matrix.size)
     if most_sweeps < _ROUND_SWEEPS:
-        return None
-    sets = _rare_sets(runner.plan.problem, runner.target.optional, first_draws)
-    if not len(sets):
-        return None
+        return []
+    kinds = _rare_sets(runner.plan.problem, runner.target.optional, first_draws)
+    return [_run(runner, seeker, sets, first_draws, most_sweeps) for sets in kinds if len(sets)]
+
+
+def _run(
+    runner: Runner, seeker: Seeker, sets: np.ndarray, first_draws: Models, most_sweeps: int
+) -> Boosted:
+    """Draw the models that hold all the terms of any row of a boolean (sets, terms) array."""
     seeker.seek_holders(sets)
     within_reach = _tune_boosts(runner, sets, first_draws)
     sets = sets[within_reach]
@@ -77,14 +90,14 @@ def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
     return set_boosts < _LARGEST_BOOST
 
 
-def _rare_sets(problem: Problem, optional: np.ndarray, draws: Models) -> np.ndarray:
-    """(sets, terms), boolean: the pairs of near-copies and the terms that few draws hold."""
+def _rare_sets(problem: Problem, optional: np.ndarray, draws: Models) -> list[np.ndarray]:
+    """The pairs of near-copies, and the terms, that few draws hold. Each is (sets, terms)."""
     counts = draws.members.sum(axis=0)
     single_terms = np.eye(len(optional), dtype=bool)
     first, second = _near_copies(problem, optional, counts)
     pairs = single_terms[first] | single_terms[second]
     rare_pairs = pairs[_holders(draws, pairs).sum(axis=0) < _ENOUGH_DRAWS]
-    return np.vstack([rare_pairs, single_terms[optional & (counts < _ENOUGH_DRAWS)]])
+    return [rare_pairs, single_terms[optional & (counts < _ENOUGH_DRAWS)]]
 
 
 def _near_copies(problem: Problem, optional: np.ndarray, counts: np.ndarray) -> np.ndarray:

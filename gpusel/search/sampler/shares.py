@@ -14,7 +14,7 @@ _MOST_OF_A_TERM = 0.02  # the share of a rare term's weight for which one model'
 
 
 def weigh_draws(
-    leaders: Leaders, draws: Models, boosted: Boosted | None
+    leaders: Leaders, draws: Models, boosted: list[Boosted]
 ) -> tuple[Models, np.ndarray]:
     """The different models among the draws and the leaders, and shares that add up to 1.
 
@@ -22,21 +22,20 @@ def weigh_draws(
     the luck of the draws plays no part among them. Each other draw stands for the many models like
     it that were not drawn.
     """
-    runs = [draws] if boosted is None else [draws, boosted.draws]
     # To count a model as known because it was drawn would inflate the known models' part.
     known = leaders.models.take(~leaders.were_drawn)
-    every = Models.join([known, *runs])
+    every = Models.join([known, draws, *(run.draws for run in boosted)])
     first, which = copies_of(every.members)
     models = every.take(first)
     is_known = np.bincount(which[: len(known.size)], minlength=len(first)) > 0
     counts = np.bincount(which[len(known.size) :], minlength=len(first)).astype(float)
 
-    # A model is expected to be drawn its probability times its `exposure`, over both runs.
+    # A model is expected to be drawn its probability times its `exposure`, over all runs.
     exposure = np.full(len(first), float(len(draws.size)))
-    if boosted is not None:
-        boosts = np.exp(np.einsum("mt,t->m", models.members, boosted.boosts))
-        boosted_rows = which[len(which) - len(boosted.draws.size) :]
-        exposure += boosts * (1 / boosts[boosted_rows]).sum()
+    is_boosted = np.zeros(models.members.shape[1], dtype=bool)
+    for run in boosted:
+        exposure += run.factors(models) * (1 / run.factors(run.draws)).sum()
+        is_boosted |= run.boosts > 0
     logs = leaders.log_weights(models)
     expected = np.exp(logs - logs.max()) * exposure  # up to a factor
 
@@ -44,9 +43,8 @@ def weigh_draws(
     if expected[exact].any():
         expected *= counts[exact].sum() / expected[exact].sum()
         counts[exact] = expected[exact]
-        if boosted is not None:
-            most = _most_weight(models.members[:, boosted.boosts > 0], counts / exposure)
-            counts = np.minimum(counts, np.maximum(most * exposure, expected))
+        most = _most_weight(models.members[:, is_boosted], counts / exposure)
+        counts = np.minimum(counts, np.maximum(most * exposure, expected))
     return without_negligible(models, counts / exposure)
 
 
