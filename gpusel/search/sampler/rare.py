@@ -1,6 +1,6 @@
 """Further runs of the chains, for models that are seldom drawn and yet decide a standard error.
 
-A term that one model in a million holds still has a coefficient. And a model with two near-copies
+A term that one model in a million holds still has a coefficient. And a model with collinear terms
 has such large variances that it counts however light it is. So the prior odds of those terms are
 raised until they are drawn often, and `shares` takes that factor out again: importance sampling.
 """
@@ -14,10 +14,11 @@ from gpusel.search.problem import Problem
 from gpusel.search.sampler.runner import CHAINS, Runner
 from gpusel.search.sampler.seeking import Seeker
 
-_ENOUGH_DRAWS = 800  # a term or a pair that is in fewer is rare
-_NEAR_COPY, _EXACT_COPY = 0.99, 1 - 1e-14  # squared correlations
-_MOST_PAIRS = 8
-_SHARE_AIMED_AT = 0.1  # of the draws, for each rare term or pair
+_ENOUGH_DRAWS = 800  # a term or a group that is in fewer is rare
+_NEARLY_ONE = 0.99  # a squared correlation, which gives a VIF of 100
+_RIDGE = 1e-10  # so that dependent columns have an inverse
+_MOST_GROUPS, _LARGEST_GROUP = 8, 4
+_SHARE_AIMED_AT = 0.1  # of the draws, for each rare term or group
 _LARGEST_BOOST = 25.0  # in log odds, which is enough for an inclusion probability of 1e-12
 _LARGEST_STEP = 4.0
 _TUNING_ROUNDS, _TUNING_SWEEPS = 10, 32
@@ -39,23 +40,23 @@ class Boosted(NamedTuple):
 
 
 def draw_rare_models(runner: Runner, seeker: Seeker, first_draws: Models) -> list[Boosted]:
-    """A run for the rare pairs of near-copies and one for the rare terms, where there are any.
+    """A run for the rare collinear groups and one for the rare terms, where there are any.
 
-    In one run, the pairs' boosts would crowd out the models that hold neither copy. There is no
+    In one run, the groups' boosts would crowd out the models without their terms. There is no
     run if the candidates are too many for each to be drawn often.
     """
     most_sweeps = min(_MOST_SWEEPS, _MOST_SWEPT_CELLS // runner.target.matrix.size)
     if most_sweeps < _ROUND_SWEEPS:
         return []
-    kinds = _rare_sets(runner.plan.problem, runner.target.optional, first_draws)
-    return [_run(runner, seeker, sets, first_draws, most_sweeps) for sets in kinds if len(sets)]
+    groups, terms = _rare_sets(runner.plan.problem, runner.target.optional, first_draws)
+    seeker.seek_holders(np.vstack([groups, terms]))
+    # Exact copies, or terms that a rule keeps apart, are in no model however they are boosted.
+    groups = groups[_holders(runner.leaders.models, groups).any(axis=0)]
+    return [_run(runner, sets, first_draws, most_sweeps) for sets in (groups, terms) if len(sets)]
 
 
-def _run(
-    runner: Runner, seeker: Seeker, sets: np.ndarray, first_draws: Models, most_sweeps: int
-) -> Boosted:
+def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int) -> Boosted:
     """Draw the models that hold all the terms of any row of a boolean (sets, terms) array."""
-    seeker.seek_holders(sets)
     within_reach = _tune_boosts(runner, sets, first_draws)
     sets = sets[within_reach]
 
@@ -91,27 +92,34 @@ def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
 
 
 def _rare_sets(problem: Problem, optional: np.ndarray, draws: Models) -> list[np.ndarray]:
-    """The pairs of near-copies, and the terms, that few draws hold. Each is (sets, terms)."""
+    """The collinear groups, and the terms, that few draws hold. Each is (sets, terms), boolean."""
     counts = draws.members.sum(axis=0)
-    single_terms = np.eye(len(optional), dtype=bool)
-    first, second = _near_copies(problem, optional, counts)
-    pairs = single_terms[first] | single_terms[second]
-    rare_pairs = pairs[_holders(draws, pairs).sum(axis=0) < _ENOUGH_DRAWS]
-    return [rare_pairs, single_terms[optional & (counts < _ENOUGH_DRAWS)]]
+    groups = _collinear_groups(problem) & optional
+    commonest = np.argsort(-(groups @ counts), kind="stable")[:_MOST_GROUPS]
+    groups = groups[commonest]
+    rare_groups = groups[_holders(draws, groups).sum(axis=0) < _ENOUGH_DRAWS]
+    rare_terms = np.diag(optional)[optional & (counts < _ENOUGH_DRAWS)]
+    return [rare_groups, rare_terms]
 
 
-def _near_copies(problem: Problem, optional: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(2, pairs): terms with nearly parallel columns, of those that the most draws hold."""
-    columns = problem.matrix[:, :-1]
-    columns = columns / np.linalg.norm(columns, axis=0)
-    squares = np.triu(columns.T @ columns, 1) ** 2
-    # Exact copies are never in one model.
-    near = (squares > _NEAR_COPY) & (squares < _EXACT_COPY)
-    owners = np.repeat(np.arange(len(optional)), problem.widths)
-    pairs = np.unique(owners[np.argwhere(near)], axis=0)
-    pairs = pairs[optional[pairs].all(axis=1)]
-    order = np.argsort(-counts[pairs].sum(axis=1), kind="stable")
-    return pairs[order[:_MOST_PAIRS]].T
+def _collinear_groups(problem: Problem) -> np.ndarray:
+    """(groups, terms), boolean: a few terms whose columns are nearly dependent.
+
+    Near-copies have a correlation near 1. Columns such as two parts and nearly their sum have
+    partial correlations near 1, given all other columns.
+    """
+    columns = problem.matrix[:, :-1] / np.linalg.norm(problem.matrix[:, :-1], axis=0)
+    gram = columns.T @ columns
+    inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram)))
+    partial_squares = inverse**2 / np.outer(inverse.diagonal(), inverse.diagonal())
+    owners = np.eye(len(problem.terms), dtype=bool).repeat(problem.widths, axis=0)
+
+    nearest = np.argmax(gram**2 - np.eye(len(gram)), axis=1)
+    has_copy = gram[np.arange(len(gram)), nearest] ** 2 > _NEARLY_ONE
+    pairs = (owners | owners[nearest])[has_copy]
+    tied = [owners[row > _NEARLY_ONE].any(axis=0) for row in partial_squares]
+    groups = np.unique(np.vstack([pairs, *tied]), axis=0)
+    return groups[(groups.sum(axis=1) > 1) & (groups.sum(axis=1) <= _LARGEST_GROUP)]
 
 
 def _holders(draws: Models, sets: np.ndarray) -> np.ndarray:
