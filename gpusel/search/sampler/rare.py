@@ -20,7 +20,7 @@ _RIDGE = 1e-10  # so that dependent columns have an inverse
 _MOST_GROUPS, _LARGEST_GROUP = 8, 4
 _SHARE_AIMED_AT = 0.1  # of the draws, for each rare term or group
 _LARGEST_BOOST = 25.0  # in log odds, which is enough for an inclusion probability of 1e-12
-_LARGEST_STEP = 4.0
+_LARGEST_STEP, _SETTLED_STEP = 4.0, 1.0
 _TUNING_ROUNDS, _TUNING_SWEEPS = 10, 32
 _ROUND_SWEEPS = 256
 # The run ends once each one's probability is known to this share of itself. Or it ends after so
@@ -40,10 +40,10 @@ class Boosted(NamedTuple):
 
 
 def draw_rare_models(runner: Runner, seeker: Seeker, first_draws: Models) -> list[Boosted]:
-    """A run for the rare collinear groups and one for the rare terms, where there are any.
+    """A run for each rare collinear group, and one for all the rare terms.
 
-    In one run, the groups' boosts would crowd out the models without their terms. There is no
-    run if the candidates are too many for each to be drawn often.
+    A group's boosts are large, and in a shared run would crowd out the models without its terms.
+    There is no run if the candidates are too many for each to be drawn often.
     """
     most_sweeps = min(_MOST_SWEEPS, _MOST_SWEPT_CELLS // runner.target.matrix.size)
     if most_sweeps < _ROUND_SWEEPS:
@@ -52,7 +52,11 @@ def draw_rare_models(runner: Runner, seeker: Seeker, first_draws: Models) -> lis
     seeker.seek_holders(np.vstack([groups, terms]))
     # Exact copies, or terms that a rule keeps apart, are in no model however they are boosted.
     groups = groups[_holders(runner.leaders.models, groups).any(axis=0)]
-    return [_run(runner, sets, first_draws, most_sweeps) for sets in (groups, terms) if len(sets)]
+    group_sweeps = max(most_sweeps // max(len(groups), 1), _ROUND_SWEEPS)
+    runs = [_run(runner, group[None], first_draws, group_sweeps) for group in groups]
+    if len(terms):
+        runs.append(_run(runner, terms, first_draws, most_sweeps))
+    return runs
 
 
 def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int) -> Boosted:
@@ -88,6 +92,8 @@ def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
         set_boosts = set_boosts.clip(0.0, _LARGEST_BOOST)
         runner.boost(set_boosts @ share_of_term)
         draws = Models.join(runner.advance(_TUNING_SWEEPS, _TUNING_SWEEPS).draws)
+        if abs(steps).max() < _SETTLED_STEP:
+            break
     return set_boosts < _LARGEST_BOOST
 
 
