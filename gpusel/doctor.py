@@ -15,6 +15,8 @@ import numpy as np
 import gpusel
 from gpusel.backend import NUMPY, Backend, choose_backend
 from gpusel.errors import InputError
+from gpusel.kernels import objects
+from gpusel.kernels.kernel import all_kernels
 from gpusel.parallel import thread_count
 from gpusel.search.enumeration.all_models import enumerate_all
 from gpusel.search.enumeration.averaging import weighted_sums
@@ -49,6 +51,7 @@ def environment() -> dict[str, str]:
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "Libraries": ", ".join(f"{name} {_version(name) or 'missing'}" for name in _LIBRARIES),
         "Back end numpy": f"{thread_count(None)} thread(s)",
+        "Kernels": describe_kernels(),
         "Back end cupy": _describe_gpu(),
         "R": _describe_r(),
     }
@@ -87,6 +90,16 @@ def _version(package: str) -> str | None:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
+
+
+def describe_kernels() -> str:
+    """Which version of the CPU's kernels is in use, and why."""
+    try:
+        for name in all_kernels():
+            objects.read(name)
+    except objects.Unusable as reason:
+        return f"compiled by numba at their first use, since {reason}"
+    return f"ready, as the wheel's machine code for {objects.CPU_NAMES[objects.host_cpu()]}"
 
 
 def _describe_gpu() -> str:

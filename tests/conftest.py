@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gpusel.backend import NUMPY, choose_backend
+from gpusel.kernels import objects
 from gpusel.kernels.search.layout import DOMINANCE_DEBT, RELAXATION_DEBT
 from gpusel.search.branch_and_bound.host import HostExecutor
 from tests.standin import StandIn
@@ -42,6 +43,16 @@ def r():
     except Exception:
         _lacking("R")
     return robjects.r
+
+
+@pytest.fixture(scope="session")
+def machine_code():
+    """The folder of built kernels. `python -m gpusel.kernels.build` fills it."""
+    try:
+        objects.read("wide.descend")
+    except objects.Unusable:
+        _lacking("machine code")
+    return objects.FOLDER
 
 
 @pytest.fixture(scope="session")

@@ -13,9 +13,7 @@ def doctor(
     backend: Annotated[
         str | None, option("numpy|cupy", "Check this one, and fail without it; by default all.")
     ] = None,
-    kernels: Annotated[
-        bool, typer.Option("--kernels", help="Also compile the kernels, and check them.")
-    ] = False,
+    kernels: Annotated[bool, typer.Option("--kernels", help="Also check the kernels.")] = False,
 ) -> None:
     """Report the back ends, R and Dask, and run a small self-check.
 

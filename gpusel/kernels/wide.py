@@ -1,15 +1,17 @@
-"""The inner loops of the search on wide data. They are compiled apart from the ordinary search."""
+"""The inner loops of the search on wide data."""
 
 from math import sqrt
 
+from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.search.layout import Data
+from gpusel.kernels.signature import Floats1, Floats2, Ints1
 
 _MOST_SWEEPS = 300
 _SETTLED = 1e-7  # times k: a bound loses about a sweep's squared steps over k
 
 
 def descend(
-    gram: Data, cross: Data, beta: Data, starts: Data, work: Data, k: float, room: int
+    gram: Floats2, cross: Floats1, beta: Floats1, starts: Ints1, work: Floats2, k: float, room: int
 ) -> None:
     """Move β towards the least RSS + k Σ |β_t|² / z_t, over shares z_t ≤ 1 of `room` columns.
 
@@ -89,7 +91,9 @@ def filled(pull: Data, steepness: Data, starts: Data, k: float, knee: float) -> 
     return total
 
 
-def count_partners(gram: Data, cross: Data, left: Data, own: Data, need: float, out: Data) -> None:
+def count_partners(
+    gram: Floats2, cross: Floats1, left: Floats1, own: Ints1, need: float, out: Ints1
+) -> None:
     """For each of the columns `own`, with how many others it would gain at least `need`.
 
     `gram` has their rows of the Gram matrix, whose diagonal is `left`.
@@ -102,3 +106,7 @@ def count_partners(gram: Data, cross: Data, left: Data, own: Data, need: float, 
             gain = c * c * left[j] + cross[j] * (cross[j] * d - 2.0 * c * g)
             count += (gain >= need * (d * left[j] - g * g)) & (j != i)
         out[row] = count
+
+
+DESCEND = Kernel(descend)
+COUNT_PARTNERS = Kernel(count_partners)

@@ -1,9 +1,9 @@
 """What a search is asked for, and how it may spend its time."""
 
-import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from gpusel import clock
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError, real_number, whole_number
 from gpusel.parallel import thread_count
@@ -40,14 +40,14 @@ class Effort:
     """Stops a search at a repeatable point, as a time limit cannot."""
     engine: Literal["enumeration", "branch_and_bound", "device"] | None = None
     """For checks. "device" starts the branch and bound on the GPU, however small the work."""
-    started: float = field(default_factory=time.monotonic)
+    started: float = field(default_factory=clock.now)
     """The time limit counts from here."""
     reminders: list[float] = field(default_factory=list, compare=False)
     """When a line of progress was due, and is next. All parts of one call share the list."""
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self.started
+        return clock.now() - self.started
 
     @property
     def seconds_left(self) -> float:

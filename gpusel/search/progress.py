@@ -26,7 +26,7 @@ class ProgressBar:
             self.wanted = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
         self.bar: Any = None
         self.due = _SILENT_SECONDS
-        if not effort.reminders:  # reading and compiling may have taken the first seconds
+        if not effort.reminders:  # reading may have taken the first seconds
             first = max(_FIRST_REMINDER, effort.elapsed + _SILENT_SECONDS)
             effort.reminders.append(np.inf if effort.progress is False else first)
 

@@ -90,7 +90,7 @@ def sample_models(
     tolerance: float,
     seconds: float,
 ) -> Sampled:
-    """Sample until the `tolerance` is met, or the call has taken these `seconds` beside compiling.
+    """Sample until the `tolerance` is met, or the call has taken these `seconds`.
 
     `criterion` is the weighting's, or "g".
     """
@@ -107,13 +107,9 @@ def sample_models(
         closing(Seeker(leaders, sizes, criterion, pool, seconds)) as seeker,
         suppress(OutOfTime),
     ):
-        began = time.monotonic()
-        runner.load_kernel()  # any compiling is done on this thread, where Ctrl-C reaches it
-        seeker.load_kernel()
-        limit = seconds + time.monotonic() - began
 
         def watch() -> None:
-            if effort.elapsed > (limit if rounds.kept else limit + _GRACE):
+            if effort.elapsed > (seconds if rounds.kept else seconds + _GRACE):
                 raise OutOfTime
 
         pool.watch = watch

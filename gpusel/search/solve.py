@@ -17,10 +17,9 @@ from gpusel.search.scoring import score_models
 from gpusel.search.vetoes import largest_size, vif_cost
 from gpusel.search.wide.problem import WideProblem
 
-# Enumeration takes up to this many models. It needs no kernel, but once that is loaded the
-# branch and bound is faster on all but the smallest problems.
-_MOST_ENUMERATED, _MOST_ENUMERATED_WHEN_LOADED = 1 << 20, 1 << 11
-_ENUMERATED_PER_SECOND = 1 << 25
+MOST_ENUMERATED = 1 << 11
+"""On more models than this, the branch and bound is faster than an enumeration."""
+_MOST_INSTEAD_OF_WALKS = 1 << 20  # models, on which the exact search is faster than the local one
 _SCANNED_IN_SECONDS = 5e9
 
 
@@ -39,34 +38,18 @@ def reachable(problem: Problem, goal: Goal) -> Goal:
 
 
 def _winners(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
-    if isinstance(problem, WideProblem):
+    if isinstance(problem, WideProblem) or not enumerates(problem, goal, effort):
         return _by_branch_and_bound(problem, goal, effort, backend)
-    most_work = 2 ** len(problem.terms) * vif_cost(problem.vetoes, problem.full_size)
-    if effort.engine is None and most_work <= _MOST_ENUMERATED_WHEN_LOADED:
-        return _by_enumeration(problem, goal, NUMPY)
-    count = _work(problem, goal)
-    small, engine = count <= _MOST_ENUMERATED, effort.engine
-    if engine is None and small:
-        engine = "enumeration" if worth_enumerating(count) else None
-        backend = NUMPY  # it would be done before a GPU had started
-        goal = replace(goal, tolerance=0.0)
-        effort = replace(effort, time_limit=None, client=None)
-    if engine == "enumeration":
-        outcome = _by_enumeration(problem, goal, backend)
-    else:
-        outcome = _by_branch_and_bound(problem, goal, effort, backend)
-    if small and count > _MOST_ENUMERATED_WHEN_LOADED and outcome.status == "optimal":
-        # The engines round differently. Refitting the winners makes the result the same from both.
-        models = score_models(problem, outcome.models.members)[0]
-        outcome = replace(outcome, models=models, lower_bound=models.rss)
-    return outcome
+    # So few models would be done before a GPU had started.
+    return _by_enumeration(problem, goal, backend if effort.engine else NUMPY)
 
 
 def enumerates(problem: Problem, goal: Goal, effort: Effort) -> bool:
-    """Whether a listing of models goes to array code."""
+    """Whether a search, or a listing of models, tries every model."""
     if effort.engine is not None:
         return effort.engine == "enumeration"
-    return worth_enumerating(_work(problem, goal))
+    most_work = 2 ** len(problem.terms) * vif_cost(problem.vetoes, problem.full_size)
+    return most_work <= MOST_ENUMERATED or _work(problem, goal) <= MOST_ENUMERATED
 
 
 def _work(problem: Problem, goal: Goal) -> int:
@@ -81,24 +64,15 @@ def _is_plainly_large(problem: Problem, goal: Goal) -> bool:
         return False
     free = (problem.widths > 0) & ~problem.forced
     free[problem.lineage[:, 1]] = False
-    return 2 ** int(free.sum()) > _MOST_ENUMERATED
-
-
-def worth_enumerating(count: int) -> bool:
-    """Whether array code should take this many models, so that no kernel need be loaded."""
-    if count <= _MOST_ENUMERATED_WHEN_LOADED:
-        return True
-    from gpusel.search.branch_and_bound.host import KERNEL
-
-    return count <= _MOST_ENUMERATED and not KERNEL.is_worth_loading(count / _ENUMERATED_PER_SECOND)
+    return 2 ** int(free.sum()) > _MOST_INSTEAD_OF_WALKS
 
 
 def stepwise(problem: Problem, goal: Goal, method: str, effort: Effort | None = None) -> Outcome:
     """The models of "forward", "backward" or "seqrep", which prove nothing."""
     _check_forced(problem, goal)
     few = method == "seqrep" and not isinstance(problem, WideProblem)
-    if few and _work(problem, goal) <= _MOST_ENUMERATED:  # sooner than a kernel is loaded
-        models = enumerate_best(problem, goal)
+    if few and _work(problem, goal) <= _MOST_INSTEAD_OF_WALKS:
+        models = _winners(problem, reachable(problem, goal), Effort(), NUMPY).models
         outcome = ranked(models, problem.sample, goal.nbest, goal.criterion, "heuristic")
     else:
         from gpusel.search.heuristics import heuristic_search

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.criteria import as_line
+from gpusel.kernels.search.driver import WORK
 from gpusel.kernels.search.layout import NODES
 from gpusel.parallel import Pool
 from gpusel.search.branch_and_bound.arrays import NO_ROOTS
@@ -25,7 +26,7 @@ from gpusel.search.local.forward_stack import forward_paths
 from gpusel.search.models import Models, Status
 from gpusel.search.progress import ProgressBar
 from gpusel.search.ranking import distinct, winners
-from gpusel.search.solve import reachable, worth_enumerating
+from gpusel.search.solve import MOST_ENUMERATED, reachable
 from gpusel.search.stack import ProblemStack, StackOutcome, map_sample
 
 _CHUNKS_PER_THREAD = 8
@@ -47,7 +48,7 @@ def solve_stack(
     """The winners of every problem. Only Ctrl-C can leave one without any model found."""
     goal = reachable(stack.layout, goal)
     count = work_of(stack.layout, goal) * len(stack)
-    if effort.engine == "enumeration" or (effort.engine is None and worth_enumerating(count)):
+    if effort.engine == "enumeration" or (effort.engine is None and count <= MOST_ENUMERATED):
         where = backend if effort.engine else NUMPY
         matrices = where.asarray(stack.matrices())
         owner, models = enumerate_stack(
@@ -55,6 +56,7 @@ def solve_stack(
         )
         return _outcome(stack, goal, owner, models, np.ones(len(stack)), "optimal")
 
+    WORK.load()
     search = _StackSearch(stack, goal, effort, backend)
     try:
         search.run()

@@ -37,7 +37,7 @@ def roots_for_all(monkeypatch):
     monkeypatch.setattr(module, "_FIRST_PROBLEMS", 1)
     monkeypatch.setattr(module, "_FEWEST_SHARING", 0)
     monkeypatch.setattr(module, "worth_staying", lambda *_: True)
-    monkeypatch.setattr(module, "worth_enumerating", lambda _: False)
+    monkeypatch.setattr(module, "MOST_ENUMERATED", 0)
 
 
 @pytest.fixture(params=["numpy", "device"])

@@ -89,7 +89,7 @@ def assert_equal(table, reference):
     ],
 )
 def test_it_equals_the_computation_over_all_models(seed, keywords, engine, monkeypatch):
-    monkeypatch.setattr(solve, "worth_enumerating", lambda count: engine == "enumeration")
+    monkeypatch.setattr(solve, "MOST_ENUMERATED", np.inf if engine == "enumeration" else 0)
     x, y, _ = weak_effects(seed, p=8)
     if seed == 7:  # some models are then invalid, and others tie
         x[:, 7] = x[:, 0] + x[:, 1]
@@ -120,7 +120,7 @@ def test_the_winner_of_one_size_and_of_a_selection():
 
 def test_with_orthogonal_columns(monkeypatch):
     """Each coefficient's direction is then a column itself."""
-    monkeypatch.setattr(solve, "worth_enumerating", lambda count: False)
+    monkeypatch.setattr(solve, "MOST_ENUMERATED", 0)
     x = linalg.hadamard(16)[:, 1:7].astype(float)
     y = x @ [1.0, 0.7, 0.5, 0, 0, 0] + np.random.default_rng(0).normal(size=16)
     fit = gpusel.best_model(x, y, criterion="aic")

@@ -3,7 +3,6 @@
 import itertools
 import re
 import time
-from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -13,15 +12,14 @@ import gpusel
 from ci.benchmarks.problems import make
 from gpusel.kernels.search.layout import LIMIT, NODES
 from gpusel.search import progress
-from gpusel.search.branch_and_bound import arrays, errands, scheduler
+from gpusel.search.branch_and_bound import arrays, errands, host, scheduler
 from gpusel.search.branch_and_bound.arrays import columns_of
-from gpusel.search.branch_and_bound.host import KERNEL, HostExecutor
+from gpusel.search.branch_and_bound.host import HostExecutor
 from gpusel.search.branch_and_bound.incumbents import IncumbentPool
 from gpusel.search.branch_and_bound.passes import Deepening, Pass, Settling
 from gpusel.search.branch_and_bound.scheduler import Scheduler
 from gpusel.search.branch_and_bound.subproblems import whole_search
 from gpusel.search.goal import Effort, Goal
-from gpusel.search.local import walks
 from gpusel.search.local.stepwise import forward
 from gpusel.search.models import Models
 from tests import naive
@@ -159,7 +157,7 @@ def test_the_lines_come_from_a_running_search(monkeypatch, capsys):
 def test_a_slice_that_outlasts_a_stop_is_halted_and_counts_for_nothing(slices, monkeypatch):
     problem = problem_of(*make("factor", 50))
     right, (job, _, executor) = search(problem), stopped_search(problem, Goal())
-    work, calls, nodes = KERNEL.work, itertools.count(1), []
+    work, calls, nodes = host.WORK, itertools.count(1), []
 
     def outlasting(columns, descent, best, agenda, *rest):
         if next(calls) == slices:
@@ -169,7 +167,7 @@ def test_a_slice_that_outlasts_a_stop_is_halted_and_counts_for_nothing(slices, m
         work(columns, descent, best, agenda, *rest)
         nodes.append(descent.control[NODES])
 
-    monkeypatch.setattr(KERNEL, "work", outlasting)
+    monkeypatch.setattr(host, "WORK", outlasting)
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-5)
     job.stopped, job.executors = None, [executor()]
     job.run(lambda: None)
@@ -189,25 +187,6 @@ def test_a_descent_that_runs_out_of_levels_loses_no_model(seed, monkeypatch):
     right = search(problem, goal)
     monkeypatch.setattr(arrays, "_LEVELS_BYTES", 0 if seed % 4 < 2 else 50_000)
     assert chosen(search(problem, goal)) == chosen(right)
-
-
-@pytest.mark.parametrize("out_of_reach", [False, True])
-def test_only_a_search_that_will_not_end_compiles_the_walks(out_of_reach, tmp_path, monkeypatch):
-    class Compiling(BaseException):
-        pass
-
-    def announce(*_):
-        raise Compiling
-
-    job, _, executor = stopped_search(problem_of(*make("ar", 20)), Goal())
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(walks, "kernel", walks.kernel.__wrapped__)
-    monkeypatch.setattr("gpusel.kernels.compile._Notice.on_start", announce)
-    monkeypatch.setattr(errands, "is_out_of_reach", lambda *_: out_of_reach)
-    jobs = errands.Errands(job, executor, errands.ForwardPath(job))
-    with pytest.raises(Compiling) if out_of_reach else nullcontext():
-        jobs.start_if_due(lead=1.0)
-    assert (jobs.started, jobs.walking) == (True, False)
 
 
 def test_deepening_keeps_clear_of_ties():

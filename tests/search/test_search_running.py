@@ -1,10 +1,8 @@
 """A search as a running job: stopped, interrupted, shared, and started for the first time."""
 
-import errno
 import io
 import multiprocessing
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -184,56 +182,3 @@ def test_a_small_search_loads_no_compiler():
     code = "import gpusel, sys; gpusel.best_model('y ~ .', gpusel.example('hald'))"
     loaded = set(run_python(f"{code}; print(*sys.modules)").stdout.split())
     assert not loaded & {"numba", "matplotlib", "cupy", "dask", "rpy2", "sklearn"}
-
-
-SMALL_KERNEL = """
-import numpy as np
-from gpusel.kernels.compile import compiled
-from gpusel.kernels.search.order import largest
-print(compiled(largest)(np.arange(16.0).reshape(1, 16), 0, 5))
-"""
-
-
-@pytest.mark.parametrize("writable", [True, False])
-def test_compiling_is_announced_and_cached_where_it_can_be(writable, tmp_path):
-    package, home = tmp_path / "gpusel", tmp_path / "home"
-    shutil.copytree(
-        Path(gpusel.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    if not writable:  # files in the way stop root too, as permissions would not
-        (package / "kernels" / "search" / "__pycache__").touch()
-        home.touch()
-    environment = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
-    environment.pop("NUMBA_CACHE_DIR", None)
-    runs = [run_python(SMALL_KERNEL, cwd=tmp_path, env=environment) for _ in range(2)]
-    assert [run.stdout for run in runs] == ["4.0\n"] * 2
-    assert ["compiling" in run.stderr for run in runs] == [True, not writable]
-
-
-@pytest.mark.parametrize("damage", ["index", "data", "folder in the way", "full disk"])
-def test_a_cache_that_cannot_serve_means_compiling_again(damage, tmp_path, monkeypatch, capsys):
-    from numba import config
-
-    from gpusel.kernels.compile import compiled
-    from gpusel.kernels.local.tableau import add_multiple
-
-    def compiles():
-        target = np.ones(2)
-        compiled(add_multiple)(target, 2.0, np.arange(2.0), 2)
-        assert target.tolist() == [1, 3]
-        return "compiling" in capsys.readouterr().err
-
-    def no_space(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path))
-    if damage == "full disk":
-        monkeypatch.setattr(os, "replace", no_space)
-    else:
-        assert [compiles(), compiles()] == [True, False]
-        (file,) = tmp_path.rglob("*.nbc" if damage == "data" else "*.nbi")
-        file.write_bytes(file.read_bytes()[:40])
-    if damage == "folder in the way":
-        file.unlink()
-        file.mkdir()
-    assert [compiles(), compiles()] == [True, damage not in ("index", "data")]

@@ -129,7 +129,7 @@ def test_the_wide_search(vetoes):
 
 @pytest.mark.parametrize("engine", ["enumeration", "kernel", "device"])
 def test_each_problem_of_a_batch_has_its_own_vifs(engine, monkeypatch):
-    monkeypatch.setattr(solve_stack, "worth_enumerating", lambda count: engine == "enumeration")
+    monkeypatch.setattr(solve_stack, "MOST_ENUMERATED", np.inf if engine == "enumeration" else 0)
     monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
     monkeypatch.setattr(solve_stack, "_START_NODES", -np.inf)
     monkeypatch.setattr(warps, "MOST_WARPS", 3)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
+from gpusel.kernels.signature import Flags1, Flags2, Floats1, Floats2, Floats3, Ints1, Ints2
 
 INF = float("inf")
 NONE = -1
@@ -38,62 +38,62 @@ BY_TERM = 5
 class Regressors(NamedTuple):
     """The problem, which is only read."""
 
-    matrix: np.ndarray
-    scale: np.ndarray
+    matrix: Floats2
+    scale: Floats1
     """1 over each column's length."""
-    starts: np.ndarray
-    owner: np.ndarray
+    starts: Ints1
+    owner: Ints1
     """The term of each column."""
-    lineage: np.ndarray
+    lineage: Ints2
     """Every pair (term, ancestor), in order of the term."""
-    pair_starts: np.ndarray
+    pair_starts: Ints1
     """Where each term's pairs start."""
-    forced: np.ndarray
+    forced: Flags1
     constant: int
-    conflicts: np.ndarray
-    bases: np.ndarray
+    conflicts: Ints2
+    bases: Floats3
 
 
 class Tableau(NamedTuple):
     """All columns regressed on a basis of the model's."""
 
-    basis: np.ndarray
-    slot: np.ndarray
+    basis: Ints1
+    slot: Ints1
     """Each column's place in the basis, or NONE."""
-    inverse: np.ndarray
+    inverse: Floats2
     """Of the basis' Gram matrix."""
-    coef: np.ndarray
+    coef: Floats2
     """coef[i, j] is the coefficient of basis[i] for column j."""
-    cross: np.ndarray
+    cross: Floats1
     """Each residual's product with the response's. The last is the RSS."""
-    band: np.ndarray
+    band: Floats2
     """band[d, j] is the product of the residuals of columns j and j + d."""
-    row: np.ndarray
-    pivots: np.ndarray
-    cache: np.ndarray
+    row: Floats1
+    pivots: Floats1
+    cache: Floats2
     """Some rows of the Gram matrix, which take a pass over the whole matrix to compute."""
-    cached: np.ndarray
+    cached: Ints1
     """The column of each."""
-    counts: np.ndarray
+    counts: Ints1
 
 
 class TabuWalk(NamedTuple):
-    members: np.ndarray
-    tabu: np.ndarray
+    members: Flags1
+    tabu: Ints1
     """The step until which each term stays where it is."""
-    by_size: np.ndarray
-    by_term: np.ndarray
-    may_swap_in: np.ndarray
+    by_size: Floats2
+    by_term: Floats2
+    may_swap_in: Floats1
     """1.0 or 0.0, by column."""
-    block: np.ndarray
+    block: Floats2
     """Room for one term's matrix and, in the last row, its vector."""
-    known: np.ndarray
+    known: Floats1
     """The RSS of the models that need not be written down."""
-    found: np.ndarray
+    found: Flags2
     """By size, the members of the model that set the record."""
-    best: np.ndarray
+    best: Floats1
     """The least value of this walk, as an array of one."""
-    control: np.ndarray
-    trial: np.ndarray
-    ledger: np.ndarray
+    control: Ints1
+    trial: Flags1
+    ledger: Floats3
     """These two are for `kernels.vetoes`."""

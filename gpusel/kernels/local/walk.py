@@ -1,5 +1,6 @@
 """The entry point: take the best move, even if it leads uphill, and do not undo it for a while."""
 
+from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.local.layout import *
 from gpusel.kernels.local.moves import (
     best_addition,
@@ -100,3 +101,6 @@ def tenure(walk: TabuWalk, least: int) -> int:
     """The step at which a tabu ends. It is random, or the walk would go in circles."""
     walk.control[RANDOM] = walk.control[RANDOM] * 48271 % 2147483647  # Park and Miller's generator
     return walk.control[STEP] + least + walk.control[RANDOM] % (least + 1)
+
+
+ADVANCE = Kernel(advance)

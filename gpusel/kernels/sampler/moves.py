@@ -10,6 +10,7 @@ from math import exp, inf, lgamma, log
 
 import numpy as np
 
+from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.sampler import (
     COUNT,
     LAST,
@@ -24,6 +25,7 @@ from gpusel.kernels.sampler import (
 )
 from gpusel.kernels.sampler.model import along, find_direction, flip, mark, refactor, rss_with
 from gpusel.kernels.sampler.rules import admits, is_simple, is_valid, log_weight, shifted
+from gpusel.kernels.signature import Flags1
 
 _JUMPS = 0.25  # the share of sweeps that try a jump
 _INCREMENT = np.uint64(0x9E3779B97F4A7C15)
@@ -38,7 +40,7 @@ def run(
     record: Record,
     grow: int,
     sweeps: int,
-    stop: np.ndarray,
+    stop: Flags1,
 ) -> None:
     """Grow the model at random up to the size `grow`, and sweep until done or `stop[0]` is set.
 
@@ -318,3 +320,6 @@ def _grow(target: Target, chain: Chain, size: int, stop: np.ndarray) -> None:
         flipped = _flip_picks(target, chain, count)
         if flipped and not (chain.tally[SIZE] <= size and is_valid(target, chain)):
             _undo(target, chain, count)
+
+
+RUN = Kernel(run)

@@ -1,5 +1,6 @@
 """The entry point on the CPU: run open subproblems within a budget."""
 
+from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.search.above import trim
 from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
@@ -191,3 +192,6 @@ def reopen(descent: Descent, agenda: Agenda, level: int, without_last: bool) -> 
         state[term_at(nodes[level], frames[level, COUNT] - 1)] = OUT
     for above in range(1, level):
         state[term_at(nodes[above], frames[above, COUNT] - 1)] = IN
+
+
+WORK = Kernel(work, vectorise=False)

@@ -9,6 +9,18 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpusel.kernels.signature import (
+    Bytes1,
+    Bytes2,
+    Flags1,
+    Floats1,
+    Floats2,
+    Floats3,
+    Floats4,
+    Ints1,
+    Ints2,
+)
+
 Data: TypeAlias = Any
 """An array, as numba and cupyx.jit see it."""
 
@@ -120,73 +132,73 @@ STUCK = 3  # just entered, and too nearly singular or too deep for anything but 
 class Columns(NamedTuple):
     """The problem, which is only read."""
 
-    matrix: np.ndarray
-    starts: np.ndarray
-    lineage: np.ndarray
-    needs: np.ndarray
+    matrix: Floats2
+    starts: Ints1
+    lineage: Ints2
+    needs: Bytes2
     """needs[t, u] is 1 if term t cannot enter without term u; a dummy if no rules apply."""
     overlapping: bool
     """Whether a valid model may have a smaller rank than it has columns."""
-    forced: np.ndarray
+    forced: Flags1
     constant: int
     """`Terms.constant`, or -1."""
-    conflicts: np.ndarray
-    bases: np.ndarray
+    conflicts: Ints2
+    bases: Floats3
     """These two are those of `kernels.vetoes`, and are empty if no veto applies."""
 
 
 class Descent(NamedTuple):
     """One descent."""
 
-    gram: np.ndarray
-    inverse: np.ndarray
-    nodes: np.ndarray
-    frames: np.ndarray
-    scratch: np.ndarray
-    leaf: np.ndarray
+    gram: Floats3
+    inverse: Floats3
+    nodes: Floats3
+    frames: Ints2
+    scratch: Floats2
+    leaf: Bytes1
     """The state of each term at the leaf."""
-    control: np.ndarray
+    control: Ints1
 
 
 class Incumbents(NamedTuple):
-    limits: np.ndarray
-    tops: np.ndarray
+    limits: Floats2
+    tops: Floats2
     """The nbest smallest keys found: a row per size or, under a criterion, a single row."""
-    found: np.ndarray
-    members: np.ndarray
-    rivals: np.ndarray
+    found: Floats2
+    members: Bytes2
+    rivals: Bytes2
     """By size, the members of the model that a tie must come before."""
 
 
 class Agenda(NamedTuple):
     """The open subproblems, last in first out, and room to refit one."""
 
-    states: np.ndarray
-    bounds: np.ndarray
-    work: np.ndarray
-    dual: np.ndarray
-    trial: np.ndarray
-    unmet: np.ndarray
-    widths: np.ndarray
+    states: Bytes2
+    bounds: Floats2
+    work: Floats2
+    dual: Floats2
+    trial: Bytes1
+    unmet: Ints1
+    widths: Ints1
     """By free term, how many of its columns the fixed set has not used up."""
-    stakes: np.ndarray
+    stakes: Floats1
     """By free term, how much hangs on it."""
-    ledger: np.ndarray
-    halt: np.ndarray = np.zeros(1, dtype=bool)
+    ledger: Floats3
+    halt: Flags1 = np.zeros(1, dtype=bool)
     """Once another thread sets this, long steps end at once, and leave the arrays meaningless."""
 
 
 class Leaves(NamedTuple):
     """Two-sided descents that are ready to start on a GPU. With no room here, the CPU descends."""
 
-    gram: np.ndarray
-    inverse: np.ndarray
-    nodes: np.ndarray
+    gram: Floats3
+    inverse: Floats3
+    nodes: Floats4
     """Levels 0 and 1."""
-    frames: np.ndarray
+    frames: Ints2
     """Level 1."""
-    leaf: np.ndarray
-    control: np.ndarray
+    leaf: Bytes2
+    control: Ints2
 
 
 class Roots(NamedTuple):
@@ -196,32 +208,32 @@ class Roots(NamedTuple):
     as one row, since a GPU's `load` knows only the distance between the descent's rows.
     """
 
-    matrices: Data
+    matrices: Floats4
     """Of each design."""
-    node: Data
-    frame: Data
-    leaf: Data
+    node: Floats2
+    frame: Ints1
+    leaf: Bytes1
     """These three are as far as the terms settle them, and the same for all problems."""
-    full_rss: Data
-    margins: Data
+    full_rss: Floats1
+    margins: Floats1
     """Of each problem; infinite if it needs the splitter."""
 
 
 class Queue(NamedTuple):
     """Subproblems of many problems, to be searched one after another. Empty in a single search."""
 
-    designs: np.ndarray
-    design: np.ndarray
+    designs: Floats3
+    design: Ints1
     """Which of them each problem has."""
-    responses: np.ndarray
-    limits: np.ndarray
+    responses: Floats2
+    limits: Floats3
     """Of each problem, or one for all."""
-    owners: np.ndarray
+    owners: Ints1
     """The problem of each entry."""
-    states: np.ndarray
-    done: np.ndarray
+    states: Bytes2
+    done: Flags1
     """Whether each entry was searched to its end."""
-    finders: np.ndarray
+    finders: Ints1
     """The problem of each model that was filed in `found` and `members`."""
-    found: np.ndarray
-    members: np.ndarray
+    found: Floats2
+    members: Bytes2

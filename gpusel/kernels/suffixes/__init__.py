@@ -4,7 +4,7 @@ Each lane takes one prefix's triangle and visits all the subsets of its columns.
 the same path, so a warp never diverges, and every array has the lanes on its last axis, so all
 accesses coalesce. No model's RSS is ever written to memory.
 
-This module holds what the host needs to know, and imports no compiler.
+This module holds what the host needs to know.
 """
 
 NEGLIGIBLE = 1e-100

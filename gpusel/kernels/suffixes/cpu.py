@@ -3,13 +3,13 @@
 from typing import Any
 
 from gpusel.kernels import aligned
-from gpusel.kernels.compile import compiled
+from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.lanes import LANES
-from gpusel.kernels.suffixes.scatter import scatter
-from gpusel.kernels.suffixes.summarise import summarise
-from gpusel.kernels.suffixes.weigh import weigh
+from gpusel.kernels.suffixes.scatter import SCATTER
+from gpusel.kernels.suffixes.summarise import SUMMARISE
+from gpusel.kernels.suffixes.weigh import WEIGH
 
-_KERNELS = {kernel.__name__: compiled(kernel) for kernel in (summarise, weigh, scatter)}
+_KERNELS: dict[str, Kernel] = {"summarise": SUMMARISE, "weigh": WEIGH, "scatter": SCATTER}
 
 
 def launch(name: str, cells: int, *arguments: Any) -> None:

@@ -7,7 +7,9 @@ row. The expectation adds each model's own covariance.
 
 from typing import Any
 
+from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.lanes import if_less, load, spread, store
+from gpusel.kernels.signature import Floats1, Floats2
 from gpusel.kernels.suffixes import triangle_cells
 from gpusel.kernels.suffixes.triangles import (
     exclude,
@@ -23,17 +25,17 @@ from gpusel.kernels.suffixes.weigh import weight_of
 def scatter(
     slot: int,
     stride: int,
-    work: Any,
-    triangles: Any,
-    out: Any,
+    work: Floats2,
+    triangles: Floats2,
+    out: Floats2,
     columns: int,
     floor: float,
-    par: Any,
-    tilts: Any,
+    par: Floats2,
+    tilts: Floats1,
     n: int,
     least: float,
-    factors: Any,
-    centre: Any,
+    factors: Floats2,
+    centre: Floats1,
 ) -> None:
     """Fill `out` with the root's sums. With h columns, σ² is the RSS times factors[h, prefix]."""
     first, width = 1 << (columns - 2), columns + 1
@@ -128,3 +130,6 @@ def _substitute(work: Any, slot: int, width: int, buffer: int, column: int, cent
         store(work, at + _cell(column, i), slot, cross)
         square = square + load(work, steps + i, slot) * cross
     store(work, at + _cell(column, column), slot, square)
+
+
+SCATTER = Kernel(scatter)

@@ -3,7 +3,9 @@
 from math import inf
 from typing import Any
 
+from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.lanes import if_less, load, store
+from gpusel.kernels.signature import Floats2
 from gpusel.kernels.suffixes import (
     COUNT,
     HIGH,
@@ -24,9 +26,9 @@ from gpusel.rounding import EXACT_RSS
 def summarise(
     slot: int,
     stride: int,
-    work: Any,
-    triangles: Any,
-    out: Any,
+    work: Floats2,
+    triangles: Floats2,
+    out: Floats2,
     columns: int,
     floor: float,
     with_spread: bool,
@@ -84,3 +86,6 @@ def _widen(work: Any, slot: int, at: int, rss: Any) -> None:
     small = if_less(product, 1.0 / RESCALE, 1.0, 0.0)
     store(work, at + PRODUCT, slot, product * if_less(0.0, small, RESCALE, 1.0))
     store(work, at + RESCALINGS, slot, load(work, at + RESCALINGS, slot) + small)
+
+
+SUMMARISE = Kernel(summarise)

@@ -7,7 +7,9 @@ that hold it and their weighted coefficient.
 
 from typing import Any
 
+from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.lanes import if_less, load, root, spread, store
+from gpusel.kernels.signature import Floats1, Floats2
 from gpusel.kernels.suffixes import triangle_cells
 from gpusel.kernels.suffixes.triangles import (
     exclude,
@@ -23,13 +25,13 @@ from gpusel.rounding import EXACT_RSS
 def weigh(
     slot: int,
     stride: int,
-    work: Any,
-    triangles: Any,
-    out: Any,
+    work: Floats2,
+    triangles: Floats2,
+    out: Floats2,
     columns: int,
     floor: float,
-    par: Any,
-    tilts: Any,
+    par: Floats2,
+    tilts: Floats1,
     n: int,
     least: float,
 ) -> None:
@@ -111,3 +113,6 @@ def _substitute(work: Any, slot: int, at: int, buffer: int, later: int) -> None:
         total = total - load(work, row + later - j, slot) * load(work, at + 2 * j + 2, slot)
     store(work, at + 2 * later + 1, slot, inside)
     store(work, at + 2 * later + 2, slot, if_less(0.0, inside, total / load(work, row, slot), 0.0))
+
+
+WEIGH = Kernel(weigh)

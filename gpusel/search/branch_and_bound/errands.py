@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from gpusel.kernels.local.walk import ADVANCE
 from gpusel.parallel import OutOfTime
 from gpusel.search.branch_and_bound.passes import (
     Deepening,
@@ -19,7 +20,6 @@ from gpusel.search.branch_and_bound.subproblems import Executor
 from gpusel.search.goal import VETO_GRACE
 from gpusel.search.local.stepwise import backward_from, forward
 from gpusel.search.local.tabu import Standing
-from gpusel.search.local.walks import load_kernel
 from gpusel.search.local.wide import local_search
 from gpusel.search.models import Models
 from gpusel.search.wide.problem import WideProblem
@@ -29,7 +29,6 @@ _FORWARD, _WALKING, _SETTLING, _DEEPENING = (0.01, 0.5), (0.02, 0.3), (0.005, 0.
 # The first of each pair grows by this factor once this part of a time limit has passed.
 _PRESSED, _PRESSED_AFTER = 4.0, 0.25
 _START_AFTER = 0.25  # seconds, or an eighth of the time that is left: a short search pays nothing
-_COMPILE_AFTER = 60.0  # seconds, beside which a search that may end hardly notices a compilation
 _GRACE = 0.2  # seconds after a stop, in which forward selection may give the sizes without a model
 
 
@@ -103,33 +102,25 @@ class Errands:
         self.deepening: Deepening | None = None
         self.bounded = self.problem.k > 0 or not self.problem.sample.wide
         """Where all columns together fit exactly, a pass takes as long whatever its ceiling."""
-        self.started = self.walking = self.uncompiled = False
+        self.started = False
 
     def start_if_due(self, lead: float = 0.0) -> None:
-        """With a `lead` they start at once, and good models come first for so many seconds.
-
-        Call it on the main thread, so that Ctrl-C can stop a compilation.
-        """
+        """With a `lead` they start at once, and good models come first for so many seconds."""
         effort = self.scheduler.effort
         self.began = min(self.began, effort.elapsed)
         age = effort.elapsed - self.began
         early = not lead and age < min(_START_AFTER, effort.seconds_left / 8)
-        if early or self.walking or effort.node_limit is not None:
+        if early or self.started or effort.node_limit is not None:
             return
-        if not self.started:
-            self.started = True
-            self._add_passes()
-            # By size, forward selection gives the walks their starts. A criterion's need none.
-            if self.goal.criterion is None:
-                self._add(self.path.step, _FORWARD, 1, 2 * lead)
-            else:
-                self._add(self.path.step, (_FORWARD[0], _WALKING[0]), 1)
-        worth_compiling = age > _COMPILE_AFTER or self._is_out_of_reach()
-        if worth_compiling or not self.uncompiled:
-            self.walking = load_kernel(may_compile=worth_compiling)
-            self.uncompiled = not self.walking
-        if self.walking:
-            self._add_walks(lead)
+        self.started = True
+        ADVANCE.load()
+        self._add_passes()
+        # By size, forward selection gives the walks their starts. A criterion's need none.
+        if self.goal.criterion is None:
+            self._add(self.path.step, _FORWARD, 1, 2 * lead)
+        else:
+            self._add(self.path.step, (_FORWARD[0], _WALKING[0]), 1)
+        self._add_walks(lead)
 
     def _add(
         self,

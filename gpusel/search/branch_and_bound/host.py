@@ -1,12 +1,12 @@
 """The executor for one CPU thread: the calls into the compiled search."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpusel.backend import Array
 from gpusel.kernels.search import layout
+from gpusel.kernels.search.driver import WORK
 from gpusel.kernels.search.layout import Columns, Queue
 from gpusel.parallel import OutOfTime
 from gpusel.search.branch_and_bound.arrays import NO_LEAVES, NO_QUEUE, NO_ROOTS, OPEN, allocate
@@ -19,28 +19,6 @@ NODES_PER_SECOND = 4e6
 
 # How many branches are given away at a time. Most are pruned at once, so one would not be enough.
 _SPARED = 8
-
-
-class _LazyKernel:
-    """The compiled search, which a process loads when it first needs it."""
-
-    _SECONDS_TO_LOAD = 0.5
-    _seconds_lost = 0.0
-
-    @cached_property
-    def work(self) -> Any:
-        from gpusel.kernels.compile import compiled
-        from gpusel.kernels.search.driver import work
-
-        return compiled(work)
-
-    def is_worth_loading(self, seconds: float) -> bool:
-        """For a job that would take this long without it. A loop over small jobs adds up."""
-        self._seconds_lost += seconds
-        return "work" in vars(self) or self._seconds_lost > self._SECONDS_TO_LOAD
-
-
-KERNEL = _LazyKernel()
 
 
 class HostExecutor:
@@ -58,7 +36,7 @@ class HostExecutor:
 
     def call(self, budget: float, release: int = 0, queue: Queue = NO_QUEUE) -> None:
         arrays = (self.columns, self.descent, self.best, self.agenda, self.leaves, queue)
-        KERNEL.work(*arrays, self.roots, float(budget), release)
+        WORK(*arrays, self.roots, float(budget), release)
         if self.agenda.halt[0]:
             raise OutOfTime
 

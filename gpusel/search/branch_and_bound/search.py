@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from gpusel.backend import NUMPY, Backend
+from gpusel.kernels.search.driver import WORK
 from gpusel.parallel import Disconnected, Pool, serial_blas
 from gpusel.search.branch_and_bound.arrays import MOST_FREE_COLUMNS, columns_of
 from gpusel.search.branch_and_bound.device import DeviceExecutor
@@ -31,6 +32,7 @@ def branch_and_bound(
     problem: Problem, goal: Goal, effort: Effort, backend: Backend, listing: Listing | None = None
 ) -> Outcome:
     """With a `listing`, the models go there. Its cutoffs are fixed, so errands would not help."""
+    WORK.load()
     incumbents = listing or IncumbentPool(problem, goal)
     sizes = incumbents.cutoffs.limits.shape[1]
     if wide := isinstance(problem, WideProblem):  # it runs on this machine's threads
@@ -43,8 +45,7 @@ def branch_and_bound(
     path = ForwardPath(scheduler)
     errands, opening = Errands(scheduler, make_executor, path), _seconds_to_open(problem)
     if opening > _LONGEST_OPENING and effort.engine != "device":
-        scheduler.executors.append(first := HostExecutor(columns, sizes, goal))
-        first.call(-1.0)  # on this thread, so that Ctrl-C can stop a compilation
+        scheduler.executors.append(HostExecutor(columns, sizes, goal))
         if listing is None:
             errands.start_if_due(lead=opening / 4)
     elif effort.engine != "device":
@@ -54,7 +55,7 @@ def branch_and_bound(
             scheduler.open_with(make_executor())
         if scheduler.finished and not scheduler.stopped and not goal.tolerance:
             return scheduler.outcome()
-        if not scheduler.executors:  # Ctrl-C, perhaps while compiling: there is nothing to show
+        if not scheduler.executors:  # Ctrl-C in the first slice: there is nothing to show
             raise KeyboardInterrupt
 
     bar = ProgressBar(effort, ways_to_stop(effort))

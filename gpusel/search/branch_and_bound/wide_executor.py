@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from gpusel.kernels.search.layout import LIMIT, OUT
+from gpusel.kernels.wide import COUNT_PARTNERS, DESCEND
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.branch_and_bound.arrays import columns_of
 from gpusel.search.branch_and_bound.host import HostExecutor
@@ -21,7 +22,6 @@ from gpusel.search.branch_and_bound.wide_tree import Node, Step, Tree
 from gpusel.search.goal import Goal
 from gpusel.search.models import Models
 from gpusel.search.scoring import score_models
-from gpusel.search.wide.bound import load_kernels
 from gpusel.search.wide.gram import GramRows
 from gpusel.search.wide.problem import WideProblem
 
@@ -34,7 +34,8 @@ _KERNEL_NODES = 200  # count as one of a Tree's, so that nodes measure work
 
 def wide_executors(problem: WideProblem, sizes: int, goal: Goal) -> Callable[[], Executor]:
     """A maker of executors, which share their rows of the Gram matrix and their starts."""
-    load_kernels()
+    for kernel in (DESCEND, COUNT_PARTNERS):
+        kernel.load()
     return partial(WideExecutor, GramRows(problem), {}, sizes, goal)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from gpusel.kernels.search.layout import FREE, IN, LIMIT, OUT, RIVAL
 from gpusel.rounding import SAME_COLUMN
-from gpusel.search.branch_and_bound.host import KERNEL
 from gpusel.search.branch_and_bound.subproblems import Cutoffs
 from gpusel.search.wide.bound import Point, Relaxed, bounds_at, has_partner, relax
 from gpusel.search.wide.gram import GramRows, largest
@@ -215,7 +214,7 @@ class Tree:
     def _has_paid_for_the_kernel(self, node: Node, m: int) -> bool:
         """Whether its siblings have cost as much as the matrices of its m columns would."""
         seconds = 2e-3 + m * m * (self.gram.height + 4 * m) / 1e10
-        return self.seconds - (node.since or 0.0) >= seconds and KERNEL.is_worth_loading(seconds)
+        return self.seconds - (node.since or 0.0) >= seconds
 
 
 def _is_short(bound: float, relaxed: Relaxed, limit: float) -> bool:

@@ -1,7 +1,7 @@
 """Forward selection and backward elimination.
 
 Each step gives the model on the path and then its runners-up, all valid and scored. Their paths are
-results, so they use orthogonal updates, in array code that needs no compiling.
+results, so they use orthogonal updates, in array code.
 """
 
 from collections.abc import Iterator

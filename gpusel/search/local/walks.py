@@ -1,15 +1,10 @@
 """The calls into the compiled local search, and its arrays."""
 
-from contextlib import nullcontext, suppress
-from functools import cache
-from typing import Any
-
 import numpy as np
 
-from gpusel.criteria import Sample
-from gpusel.inputs.design.terms import Terms
 from gpusel.kernels.local import layout
 from gpusel.kernels.local.layout import RECORD, Regressors, Tableau, TabuWalk
+from gpusel.kernels.local.walk import ADVANCE
 from gpusel.search.problem import Problem
 from gpusel.search.vetoes import for_kernel
 
@@ -17,25 +12,6 @@ WORK_PER_SECOND = 3e9
 """Turns a time into a budget of multiplications. It need only be right to a factor of a few."""
 
 _WIDEST_BLOCK = 32  # the effect of a term of more columns is estimated from pieces of this many
-
-
-@cache
-def kernel() -> Any:
-    from gpusel.kernels.compile import compiled
-    from gpusel.kernels.local.walk import advance
-
-    return compiled(advance)
-
-
-def load_kernel(may_compile: bool) -> bool:
-    """Load it ahead of its use. Returns False if it is not cached, and may not be compiled."""
-    from gpusel.kernels.compile import NotCached, cached_only
-
-    sample = Sample(2, False, 1.0, 0.0, np.nan, 1)
-    with suppress(NotCached), nullcontext() if may_compile else cached_only():
-        Walker(Problem(np.eye(2), np.arange(2), Terms.singles(["x"]), sample, 1, ()), 1)
-        return True
-    return False
 
 
 class Walker:
@@ -87,7 +63,6 @@ class Walker:
             ledger=ledger,
         )
         self.records = np.zeros(room + 1)
-        self.advance(0.0)  # which loads the kernel
 
     def start(
         self, members: np.ndarray, by_size: np.ndarray, known: np.ndarray, patience: int
@@ -106,7 +81,7 @@ class Walker:
 
     def advance(self, seconds: float) -> bool:
         """Walk on for about this long. Returns whether the walk has further to go."""
-        return kernel()(self.regressors, self.tableau, self.walk, seconds * WORK_PER_SECOND)
+        return ADVANCE(self.regressors, self.tableau, self.walk, seconds * WORK_PER_SECOND)
 
     def take_found(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The members, size and estimated RSS of the models that have set a record."""

@@ -1,13 +1,12 @@
 """The chains' states between rounds, and the calls into their kernel."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.kernels import aligned
 from gpusel.kernels.sampler import ROW_MULTIPLE, Chain, Peaks, Record, Target
+from gpusel.kernels.sampler.moves import RUN
 from gpusel.parallel import Pool
 from gpusel.rounding import EXACT_RSS
 from gpusel.search.enumeration.plan import EnumerationPlan
@@ -33,18 +32,11 @@ class Round(NamedTuple):
     """Of each chain."""
 
 
-@cache
-def _kernel() -> Callable[..., None]:
-    from gpusel.kernels.compile import compiled
-    from gpusel.kernels.sampler.moves import run
-
-    return compiled(run)
-
-
 class Runner:
     """Runs the chains, and adds the heaviest models that they draw to the leaders."""
 
     def __init__(self, plan: EnumerationPlan, leaders: Leaders, pool: Pool, seed: int) -> None:
+        RUN.load()
         terms = len(plan.problem.terms)
         self.plan = plan
         self.leaders = leaders
@@ -61,9 +53,6 @@ class Runner:
     def close(self) -> None:
         """End the sweeps that still run."""
         self.stop[0] = True
-
-    def load_kernel(self) -> None:
-        self._run(0, 0, 0, 1)
 
     def scout(self) -> None:
         """Let each chain climb from a random model. Those are of all sizes, to find other peaks."""
@@ -125,7 +114,7 @@ class Runner:
         )
         members, size = np.zeros((draws, terms), dtype=bool), np.zeros(draws, dtype=np.int64)
         record = Record(np.zeros(terms), members, size, np.zeros(draws))
-        _kernel()(self.target, self.peaks, self.catalogue, state, record, grow, sweeps, self.stop)
+        RUN(self.target, self.peaks, self.catalogue, state, record, grow, sweeps, self.stop)
         self.held[chain] = state.held
         self.random[chain] = state.random[0]
         return record

@@ -82,10 +82,6 @@ class Seeker:
         """End a search that still runs."""
         self.halt[0] = True
 
-    def load_kernel(self) -> None:
-        if self.budget:
-            HostExecutor(self.columns, 2, Goal()).call(-1.0)
-
     def seek_best(self) -> None:
         """The best models overall. Where those cannot be proved, also the best of some sizes.
 

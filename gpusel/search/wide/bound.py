@@ -4,30 +4,13 @@ For any residual r, the penalised RSS of a model K is at least 2r'y - r'r - Σ_K
 (x_j'r)² / k the worth of column j. The best r is that of the perspective relaxation.
 """
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusel.kernels import wide
+from gpusel.kernels.wide import COUNT_PARTNERS, DESCEND
 from gpusel.rounding import EPS
 from gpusel.search.wide.gram import GramRows, Projection
-
-
-@cache
-def _kernel(function: Any) -> Callable[..., None]:
-    from gpusel.kernels.compile import compiled
-
-    return compiled(function)
-
-
-@cache
-def load_kernels() -> None:
-    """Compile on the calling thread, where Ctrl-C can stop it."""
-    vector, matrix, places = np.zeros(1), np.ones((3, 3)), np.zeros(1, dtype=np.int64)
-    _kernel(wide.descend)(matrix, vector, vector, places, matrix, 1.0, 1)
-    _kernel(wide.count_partners)(matrix, vector, vector, places, 0.0, places.copy())
 
 
 class Point(NamedTuple):
@@ -65,7 +48,7 @@ def relax(gram: GramRows, fixed: np.ndarray, terms: np.ndarray, room: int, start
     problem, k, widths = gram.problem, gram.problem.k, gram.problem.widths[terms]
     columns, beta, own = point = _moved(gram, start, np.append(fixed, problem.columns_of(terms)))
     starts, cross = len(fixed) + np.append(0, np.cumsum(widths)), gram.cross[columns] - own @ beta
-    _kernel(wide.descend)(own, cross, beta, starts, np.empty((3, len(columns))), float(k), room)
+    DESCEND(own, cross, beta, starts, np.empty((3, len(columns))), float(k), room)
     worth = np.repeat(_sums(cross[len(fixed) :] ** 2, widths) / widths, widths)
     kept = (cross[: len(fixed)] ** 2).sum() + np.sort(worth)[-room:].sum()
     promise = 1 - beta @ (gram.cross[columns] - cross) - kept / k
@@ -127,5 +110,5 @@ def has_partner(
         rows -= along[:, some].T @ along
     need = max(fit.rss - gram.margin(len(along) + 2) - limit, -1.0)
     counts = np.empty(len(some), dtype=np.int64)
-    _kernel(wide.count_partners)(rows, fit.cross[columns], fit.left[columns], some, need, counts)
+    COUNT_PARTNERS(rows, fit.cross[columns], fit.left[columns], some, need, counts)
     return counts > 0

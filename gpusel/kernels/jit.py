@@ -1,0 +1,86 @@
+"""numba's version of a kernel, for where the wheel's machine code does not fit."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError
+from numba.extending import register_jitable
+
+from gpusel import clock
+from gpusel.kernels import simd
+from gpusel.kernels.objects import source_digest
+from gpusel.kernels.signature import ArrayType, Signature, TupleType, Type
+from gpusel.kernels.steps import rebind
+
+OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},  # none of which loses inf or NaN
+    "error_model": "numpy",
+    "_nrt": False,  # kernels allocate nothing, so they need not count references
+}
+_NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
+
+
+class _Notice(event.Listener):
+    """numba sends this event only when its cache cannot serve."""
+
+    said = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.said:
+            self.said = True
+            print(
+                "gpusel is compiling for this machine; `gpusel doctor` says why.", file=sys.stderr
+            )
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def numba_type(kind: Type) -> Any:
+    if isinstance(kind, ArrayType):
+        return types.Array(numba.from_dtype(kind.dtype), kind.ndim, "C")
+    if isinstance(kind, TupleType):
+        return types.BaseTuple.from_types(list(map(numba_type, kind.fields.values())), kind.cls)
+    return _NUMBERS[kind]
+
+
+def compiled(function: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
+    """The kernel from numba's cache on disk, or compiled now. That time counts against no limit."""
+    bound = rebind(function, simd.PRIMITIVES, register_jitable(**OPTIONS))
+    # numba's cache notices a change in the kernel's own file only; so the others go in its name.
+    bound.__qualname__ = f"{function.__name__}_{source_digest()[:12]}"
+    arguments = tuple(map(numba_type, signature.arguments.values()))
+    with clock.stopped(), global_compiler_lock, event.install_listener("numba:compile", _Notice()):
+        kernel = _load(bound, arguments)
+    kernel.disable_compile()
+
+    def run(*values: Any) -> Any:
+        signature.pack(values)  # so that both versions refuse the same calls
+        return kernel(*values)
+
+    return run
+
+
+def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    # A RuntimeError says that no folder for the cache is writable.
+    with suppress(RuntimeError, OSError):
+        kernel = numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+        for _ in range(2):
+            try:
+                kernel.compile(arguments)
+            except NumbaError:
+                raise
+            except Exception:  # a damaged pickle may raise anything
+                if not kernel.overloads:  # otherwise only saving failed
+                    kernel.recompile()  # with nothing compiled yet, this just empties the cache
+                    continue
+            return kernel
+    kernel = numba.njit(nogil=True, **OPTIONS)(function)
+    kernel.compile(arguments)
+    return kernel

@@ -1,0 +1,108 @@
+"""The types of a kernel's arguments, and how a call hands them to machine code.
+
+A kernel's annotations are its signature. Each is `int`, `float`, `bool`, one of the array types
+below, or a named tuple of those. Arrays are C-contiguous and writeable.
+
+Machine code gets the address of a list of 64-bit words: one for each number, and for each array its
+address and then its shape. It puts its result in the first word.
+"""
+
+import struct
+from collections.abc import Callable, Sequence
+from ctypes import addressof, c_char
+from typing import Annotated, Any, NamedTuple, TypeAlias, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+
+class ArrayType(NamedTuple):
+    dtype: np.dtype
+    ndim: int
+
+
+class TupleType(NamedTuple):
+    cls: type
+    fields: dict[str, "Type"]
+
+
+Type: TypeAlias = ArrayType | TupleType | type
+
+Floats1: TypeAlias = Annotated[np.ndarray, np.float64, 1]
+Floats2: TypeAlias = Annotated[np.ndarray, np.float64, 2]
+Floats3: TypeAlias = Annotated[np.ndarray, np.float64, 3]
+Floats4: TypeAlias = Annotated[np.ndarray, np.float64, 4]
+Ints1: TypeAlias = Annotated[np.ndarray, np.int64, 1]
+Ints2: TypeAlias = Annotated[np.ndarray, np.int64, 2]
+Bytes1: TypeAlias = Annotated[np.ndarray, np.uint8, 1]
+Bytes2: TypeAlias = Annotated[np.ndarray, np.uint8, 2]
+Flags1: TypeAlias = Annotated[np.ndarray, np.bool_, 1]
+Flags2: TypeAlias = Annotated[np.ndarray, np.bool_, 2]
+Bits1: TypeAlias = Annotated[np.ndarray, np.uint64, 1]
+
+# For each type of number: what a caller may give for it, and how `struct` writes it as a word.
+_ACCEPTED = {int: (int, np.int64), float: (float,), bool: (bool, np.bool_)}
+_CODES = {int: "q", float: "d", bool: "?7x", type(None): "q"}
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        hints = get_type_hints(function, include_extras=True)
+        self.result: type = hints.pop("return")
+        self.arguments = {name: _type_of(hint) for name, hint in hints.items()}
+        self._words = struct.Struct("=" + _codes(self.arguments))
+
+    def pack(self, values: Sequence[Any]) -> bytearray:
+        """The words of a call. The caller must hold on to the arrays while they are in use."""
+        words: list[Any] = []
+        _add_words(words, self.arguments, values)
+        return bytearray(self._words.pack(*words))
+
+    def unpack_result(self, words: bytearray) -> Any:
+        if self.result is type(None):
+            return None
+        return struct.unpack_from("=" + _CODES[self.result], words)[0]
+
+
+def address_of(buffer: Any) -> int:
+    """It raises a TypeError unless the buffer is C-contiguous and writeable."""
+    return addressof(c_char.from_buffer(buffer))
+
+
+def _type_of(hint: Any) -> Type:
+    if get_origin(hint) is Annotated:
+        _, dtype, ndim = get_args(hint)
+        return ArrayType(np.dtype(dtype), ndim)
+    if hasattr(hint, "_fields"):
+        fields = get_type_hints(hint, include_extras=True)
+        return TupleType(hint, {name: _type_of(field) for name, field in fields.items()})
+    if hint not in _ACCEPTED:
+        raise TypeError(f"A kernel cannot take {hint}. kernels.signature has the types for arrays.")
+    return hint
+
+
+def _codes(types: dict[str, Type]) -> str:
+    codes = []
+    for kind in types.values():
+        if isinstance(kind, ArrayType):
+            codes.append("q" * (1 + kind.ndim))
+        elif isinstance(kind, TupleType):
+            codes.append(_codes(kind.fields))
+        else:
+            codes.append(_CODES[kind])
+    return "".join(codes)
+
+
+def _add_words(words: list[Any], types: dict[str, Type], values: Sequence[Any]) -> None:
+    """Machine code would misread a value of another type, so each is checked."""
+    for (name, kind), value in zip(types.items(), values, strict=True):
+        if isinstance(kind, ArrayType):
+            if value.dtype != kind.dtype or value.ndim != kind.ndim:
+                raise TypeError(f"{name} must be {kind}, not {value.dtype} in {value.ndim} axes.")
+            words.append(address_of(value) if value.size else 0)
+            words += value.shape
+        elif isinstance(kind, TupleType):
+            _add_words(words, kind.fields, value)
+        elif isinstance(value, _ACCEPTED[kind]):
+            words.append(value)
+        else:
+            raise TypeError(f"{name} must be {kind.__name__}, not {value!r}.")
