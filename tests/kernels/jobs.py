@@ -15,7 +15,7 @@ def answers():
     y = x[:, :4].sum(axis=1) + rng.normal(size=60)
     searches = {
         "exact": gpusel.best_subsets(x[:, :30], y),
-        "local": gpusel.best_subsets(x[:, :30], y, method="seqrep", max_size=5),
+        "local": gpusel.best_subsets(x[:, :30], y, method="seqrep", max_size=10),
         "wide": gpusel.best_subsets(np.c_[x, rng.normal(size=(60, 1200))], y, k=0.1, max_size=3),
     }
     found = {name: search.table.rss.tolist() for name, search in searches.items()}
