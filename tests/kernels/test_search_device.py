@@ -163,7 +163,6 @@ def test_without_a_barrier_the_search_goes_wrong(step, monkeypatch):
 
 
 def test_the_public_functions_say_where_they_ran(backend, monkeypatch):
-    monkeypatch.setattr(solve, "_MOST_ENUMERATED", 0)
     monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
     x, y = make("ar", 12, n=60)
     small = gpusel.best_subsets(x, y, backend=backend)

@@ -164,7 +164,7 @@ def test_the_estimators_take_the_rules():
 @pytest.mark.parametrize("method", ["forward", "backward", "seqrep"])
 @pytest.mark.parametrize("seed", [1, 3, 4, 7, 11, 14])
 def test_the_heuristics_give_only_models_that_pass(method, seed, monkeypatch):
-    monkeypatch.setattr(solve, "_MOST_ENUMERATED", 0)
+    monkeypatch.setattr(solve, "_MOST_INSTEAD_OF_WALKS", 0)
     x, y, terms, keywords = vetoed_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), passing_models(x, y, terms, **keywords)
     if method == "backward" and problem.sample.wide:
