@@ -8,6 +8,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.inputs.design.rows import Block
+from gpusel.kernels.small_block import TRIANGULATE
 from gpusel.memory import check_columns
 from gpusel.reduction.factor import Factor, compress
 from gpusel.rounding import LARGEST_SQUARE_SUM, LEAST_SQUARE_SUM
@@ -25,17 +26,39 @@ def reduce_block(block: Block, intercept: bool, backend: Backend) -> Factor:
     xp, weights = backend.xp, block.weights
     x, y = block.x, block.target
     rows, p = x.shape[-2:]
+    is_small = x.size + y.size < _FEWEST_CELLS
+    if is_small and y.shape == (rows, 1) and rows > p + 1 and backend == NUMPY:
+        factor = _of_small_block(x, y, weights, intercept)
+        if factor is not None:
+            return factor
     origin = xp.concatenate([near_means(xp, part, weights, intercept) for part in (x, y)], axis=-1)
     slabs = Slabs(backend, x, y, weights, origin, intercept)
 
     reduced = None
-    if rows > 2 * (p + 1) and x.size + y.size >= _FEWEST_CELLS:
+    if rows > 2 * (p + 1) and not is_small:
         slabs.check_memory(1, 6)
         reduced = _by_gram(xp, slabs)
     if reduced is None:  # wide rows are left as they came, and a QR copies the others thrice
         slabs.check_memory(*((1, 0) if rows <= p else (4, 1)))
     root, qty, residual = reduced or _by_householder(xp, slabs)
     return as_factor(root, qty, residual, origin, rows, weights, intercept, backend)
+
+
+def _of_small_block(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, intercept: bool
+) -> Factor | None:
+    """None if the block needs more care than the kernel takes."""
+    rows, p = x.shape
+    split = intercept + p
+    origin = np.zeros(p + 1)
+    triangle = np.zeros((split + 1, split + 1))
+    given = np.zeros(0) if weights is None else weights.copy()
+    if not TRIANGULATE(x.copy(), y.copy(), given, origin, np.empty((split + 1, rows)), triangle):
+        return None
+    root = triangle[:split, :split]
+    qty = triangle[:split, split:]
+    residual = triangle[split, split:] ** 2
+    return as_factor(root, qty, residual, origin, rows, weights, intercept, NUMPY)
 
 
 def as_factor(

@@ -14,6 +14,11 @@ from gpusel.rounding import EXACT_RSS, tie_width
 from gpusel.search.models import Models
 from gpusel.search.ranking import copies_of
 
+try:  # far faster than the constructor, which takes longer than a small search
+    from pandas.api.internals import create_dataframe_from_blocks as _frame_from_blocks
+except ImportError:  # before pandas 3
+    _frame_from_blocks = None
+
 # From here on it pays to name each pattern of 8 terms once, and to join the names in bulk.
 _MANY_MODELS = 2000
 
@@ -121,12 +126,24 @@ def _objects(tuples: Iterable[tuple[str, ...]]) -> np.ndarray:
 
 def make_frame(columns: Mapping[str, Any], rows: pd.Index | None = None) -> pd.DataFrame:
     """A data frame that shares no memory with these columns."""
-    # Numbered columns and a given index spare pandas most of its inference.
-    copies = [each.copy() for each in columns.values()]
-    rows = pd.RangeIndex.from_range(range(len(copies[0]))) if rows is None else rows
-    frame = pd.DataFrame(dict(enumerate(copies)), rows, copy=False)
-    frame.columns = name_index(tuple(columns))
-    return frame
+    values = list(columns.values())
+    rows = pd.RangeIndex.from_range(range(len(values[0]))) if rows is None else rows
+    names = name_index(tuple(columns))
+    if _frame_from_blocks is None or not all(map(_needs_no_inference, values)):
+        frame = pd.DataFrame({j: each.copy() for j, each in enumerate(values)}, rows, copy=False)
+        return frame.set_axis(names, axis=1)
+    places: dict[np.dtype, list[int]] = {}
+    for place, column in enumerate(values):
+        places.setdefault(column.dtype, []).append(place)
+    blocks = [(np.array([values[j] for j in own]), np.array(own)) for own in places.values()]
+    return _frame_from_blocks(blocks, rows, names)
+
+
+def _needs_no_inference(column: Any) -> bool:
+    """pandas gives text a type of its own, and leaves numbers and tuples as they are."""
+    if type(column) is not np.ndarray:
+        return False
+    return column.dtype.kind in "bif" or (len(column) > 0 and type(column[0]) is tuple)
 
 
 def coefficient_labels(names: Iterable[str], intercept: bool) -> pd.Index:
@@ -137,7 +154,8 @@ def coefficient_labels(names: Iterable[str], intercept: bool) -> pd.Index:
 
 def name_index(names: tuple[str, ...]) -> pd.Index:
     """An Index that is the caller's to change. pandas copies one far faster than it makes one."""
-    return _index(names).copy(deep=True)
+    index = _index(names)
+    return pd.Index(index.array.copy(), index.dtype, copy=False)
 
 
 @lru_cache(maxsize=64)

@@ -1,7 +1,7 @@
 """The search's view of a Factor: standard columns, laid out term by term."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from gpusel.search.vetoes import Vetoes, make_vetoes
 
 _PENALISED_COPIES = 5
 _BLOCK_CELLS = 1 << 18
+_SMALL_ROOT = 64
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,8 @@ def _penalised(
 
 def _term_by_term(backend: Backend, columns: Array, terms: Terms) -> tuple[Array, np.ndarray]:
     """The columns in the terms' order, as `Problem.matrix` has them, and each term's start."""
+    if terms.are_singles:
+        return without_zeros(columns, np.arange(len(terms) + 1), backend)
     ends = np.array([0, *accumulate([len(term.columns) for term in terms.items])])
     order = np.array(terms.columns(range(len(terms))), dtype=np.intp)
     ordered = columns.take(backend.xp.asarray(order), axis=-1)
@@ -232,6 +235,17 @@ def without_zeros(
     return columns[..., useful], np.concatenate([[0], np.cumsum(useful)])[starts]
 
 
+def _is_triangle(xp: Any, root: Array) -> bool:
+    if xp is np and root.ndim == 2 and len(root) <= _SMALL_ROOT:
+        return not root[_below_diagonal(len(root))].any()
+    return not xp.tril(root, -1).any()
+
+
+@cache
+def _below_diagonal(side: int) -> np.ndarray:
+    return np.tri(side, k=-1, dtype=bool)
+
+
 def _sequential_rank(
     backend: Backend, columns: Array, responses: Array, most: Any
 ) -> tuple[np.ndarray, Array]:
@@ -244,7 +258,7 @@ def _sequential_rank(
     doubtful = np.ones(batch, dtype=bool)
     if p <= rows:
         root, _, rss = compress(xp, columns, responses)
-        if p == rows and xp.tril(root, -1).any():
+        if p == rows and not _is_triangle(xp, root):
             root = xp.linalg.qr(root, mode="r")
         clear = abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
         doubtful = ~to_host(clear.all(axis=-1)) | (most < p)

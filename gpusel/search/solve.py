@@ -8,6 +8,7 @@ import numpy as np
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError, listed
 from gpusel.search.enumeration import enumerate_best
+from gpusel.search.enumeration.few_terms import best_of_few_terms, has_few_terms
 from gpusel.search.enumeration.plan import COUNTLESS, work_of
 from gpusel.search.goal import Effort, Goal
 from gpusel.search.models import Outcome
@@ -119,7 +120,10 @@ def _check_forced(problem: Problem, goal: Goal) -> None:
 
 
 def _by_enumeration(problem: Problem, goal: Goal, backend: Backend) -> Outcome:
-    models = enumerate_best(problem, goal, backend)
+    if backend == NUMPY and has_few_terms(problem):
+        models = best_of_few_terms(problem, goal)
+    else:
+        models = enumerate_best(problem, goal, backend)
     return ranked(models, problem.sample, goal.nbest, goal.criterion)
 
 

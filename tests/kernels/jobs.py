@@ -14,6 +14,7 @@ def answers():
     x = rng.normal(size=(60, 400)) + rng.normal(size=(60, 1))
     y = x[:, :4].sum(axis=1) + rng.normal(size=60)
     searches = {
+        "small": gpusel.best_subsets(x[:, :8], y),
         "exact": gpusel.best_subsets(x[:, :30], y),
         "local": gpusel.best_subsets(x[:, :30], y, method="seqrep", max_size=10),
         "wide": gpusel.best_subsets(np.c_[x, rng.normal(size=(60, 1200))], y, k=0.1, max_size=3),

@@ -10,7 +10,7 @@ import gpusel
 from ci.benchmarks.problems import make
 from gpusel.backend import choose_backend
 from gpusel.kernels.search.warp import descend_each, steal_each
-from gpusel.search import solve, solve_stack
+from gpusel.search import solve_stack
 from gpusel.search.branch_and_bound import scheduler, warps
 from gpusel.search.branch_and_bound.arrays import columns_of
 from gpusel.search.branch_and_bound.device import DeviceExecutor

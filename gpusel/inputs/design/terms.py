@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 CONSTANT = "(Constant)"
@@ -44,6 +45,12 @@ class Terms:
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @cached_property
+    def are_singles(self) -> bool:
+        """Whether term t is just column t, and needs no other."""
+        own = all(term.columns == (t,) and not term.parents for t, term in enumerate(self.items))
+        return own and len(self.items) == len(self.column_names)
 
     def names(self, terms: Iterable[int]) -> tuple[str, ...]:
         return tuple([name for term in terms for name in self.items[term].names])

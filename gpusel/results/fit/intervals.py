@@ -14,14 +14,13 @@ from gpusel.inputs.frames.arrays import check_aligned
 from gpusel.inputs.frames.frames import Frame, is_frame
 from gpusel.memory import check_memory
 from gpusel.reduction.factor import Factor
+from gpusel.results.fit import student
 
 KINDS = ("confidence", "prediction")
 
 
 def two_sided_p(t: np.ndarray, df: int) -> np.ndarray:
-    from scipy.special import stdtr
-
-    return 2 * stdtr(df or np.nan, -np.abs(t))
+    return np.array([student.two_sided_p(each, df) for each in t.tolist()])
 
 
 def half_width(error: np.ndarray, df: float, level: float) -> np.ndarray:
