@@ -66,7 +66,7 @@ class Writer:
             return {kind.__name__: self._tuple(tuple(value))}
         if kind in _SPAN_TYPES:
             return {kind.__name__: self._tuple((value.start, value.stop, value.step))}
-        if isinstance(value, _SCALARS):
+        if kind is not np.ndarray and isinstance(value, _SCALARS):
             return {"scalar": [value.dtype.str, self.write(value.item())]}
         if id(value) not in self._seen:
             self._seen[id(value)] = value, self._shared(value)
@@ -99,7 +99,7 @@ class Writer:
         written = {}
         for name, item in fields.items():
             self._field = name
-            written[name] = self.write(item)
+            written[name] = item if type(item) in _PLAIN else self.write(item)
         self._objects.append({"kind": kind, "fields": written})
         return {"object": len(self._objects) - 1}
 

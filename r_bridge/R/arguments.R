@@ -13,16 +13,19 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   own <- parent.frame()
   caller <- parent.frame(2)
   given <- function(name) get0(name, own, inherits = FALSE)
-  passed_on <- passed_on_arguments(sys.function(sys.parent()), sys.call(sys.parent()), caller)
-  roles <- input_roles(own)
+  arguments <- as.list(match.call(sys.function(sys.parent()), sys.call(sys.parent()), envir = caller))[-1]
+  passed_on <- names(arguments)[vapply(arguments, is_passed_on, NA)]
+  roles <- input_roles(own, names(arguments))
   data <- if (!is.na(roles[2])) own[[roles[2]]]
   y <- if (!is.na(roles[3])) own[[roles[3]]]
   x <- as_model(own[[roles[1]]], data, if (roles[1] %in% passed_on) globalenv() else caller)
   table <- if (inherits(x, "formula")) data else if (is.data.frame(x)) x
   delayedAssign("columns", plain_columns(table)) # most calls never read it
 
-  read <- function(name, ...) row_argument(name, columns, own, if (!name %in% passed_on) caller, ...)
-  per_row <- lapply(stats::setNames(nm = c("subset", "weights", "offset")), read)
+  read <- function(name, ...) {
+    if (any(names(arguments) == name)) row_argument(name, columns, own, if (!name %in% passed_on) caller, ...)
+  }
+  per_row <- list(subset = read("subset"), weights = read("weights"), offset = read("offset"))
   labels <- read(labelled_by, keep_name = TRUE)
   by <- label_columns(labels %||% if (batch) group_names(table), labelled_by, columns)
   time <- as_column_names(read("time", keep_name = TRUE), "time")
@@ -76,8 +79,9 @@ of_columns <- function(expression, columns) {
 }
 
 # Which arguments hold the formula or the predictors, the data, and the response.
-input_roles <- function(own) {
+input_roles <- function(own, supplied) {
   names <- c("formula", "x", "y", "data")
+  names <- names[names %in% supplied]
   present <- names[vapply(names, function(name) is_given(name, own) && !is.null(own[[name]]), NA)]
   # A string as y names the response, whatever it looks like.
   is_model <- function(name) {
@@ -87,7 +91,7 @@ input_roles <- function(own) {
   if (!is.na(model) && length(present) <= 2) {
     return(c(model, without(present, model)[1], NA))
   }
-  if (!setequal(present, c("x", "y")) || is.character(own$x) && !is.matrix(own$x)) {
+  if (!identical(present, c("x", "y")) || is.character(own$x) && !is.matrix(own$x)) {
     refuse("Give a formula and its data, an lm, or the predictors x and the response y.")
   }
   c("x", NA, "y")
@@ -113,13 +117,8 @@ is_given <- function(name, own) {
 }
 
 # match.call() writes ..1, ..2 and so on for what came through the caller's dots.
-is_passed_on <- function(argument) is.name(argument) && grepl("^[.][.][0-9]+$", argument)
-
-passed_on_arguments <- function(definition, call, caller) {
-  is_dots <- function(part) is.name(part) && startsWith(as.character(part), "..")
-  if (any(vapply(as.list(call), is_dots, NA))) {
-    names(Filter(is_passed_on, as.list(match.call(definition, call, envir = caller))))
-  }
+is_passed_on <- function(argument) {
+  is.name(argument) && startsWith(as.character(argument), "..") && grepl("^[.][.][0-9]+$", argument)
 }
 
 # As in lm(), `weights = n` and `subset = age > 18` may use the data's columns. Other names are

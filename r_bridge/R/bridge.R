@@ -81,7 +81,8 @@ inbound <- function(value) {
   if (!is.list(value)) {
     return(if (length(dim(value)) == 1) as.vector(value) else value)
   }
-  value <- lapply(value, inbound)
+  nested <- vapply(value, is.list, NA) | lengths(lapply(value, dim)) == 1
+  value[nested] <- lapply(value[nested], inbound)
   switch(value[["pandas"]] %||% "none",
     none = value,
     coded = decoded(value$values)[replace(value$codes, value$codes == 0, NA)],

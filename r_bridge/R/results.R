@@ -7,7 +7,7 @@ compute <- function(name, design, call, ...) {
   names <- without(names(formals(sys.function(sys.parent()))), c(design_arguments, ...names()))
   options <- c(mget(names, parent.frame()), list(...))
   if ("progress" %in% names(options)) options$progress <- show_progress(options$progress)
-  options <- Filter(Negate(is.null), options)
+  options <- options[!vapply(options, is.null, NA)]
   # As lm() names them, for update().
   at <- match(design$roles[1:2], names(call))
   if (!is.na(at[1]) && is.na(design$roles[3]) && is.null(design$lm_call)) {

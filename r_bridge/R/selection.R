@@ -3,8 +3,8 @@
 new_selection <- function(value) {
   value$candidates <- as.character(value$candidates)
   value$aliased <- as.character(value$aliased)
-  for (name in intersect(c("table", "leaders"), names(Filter(length, value)))) {
-    value[[name]] <- models_table(value[[name]], value$candidates)
+  for (name in c("table", "leaders")) {
+    if (length(value[[name]])) value[[name]] <- models_table(value[[name]], value$candidates)
   }
   value
 }

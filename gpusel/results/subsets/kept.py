@@ -153,11 +153,12 @@ class KeptModels(Printable):
             wording.check_unpenalised(criterion, self.k)
             keys = keys_of(models, criterion, self.problem.sample)
             # Only the leaders need sorting, and there may be a million models.
-            reach = np.nan_to_num(keys.value + keys.width, nan=np.inf)
+            reach = np.fmin(keys.value + keys.width, np.inf)  # which turns NaN into infinity
             place = min(count, len(reach)) - 1
             rows = np.flatnonzero(keys.value <= np.partition(reach, place)[place:][:1])
-            keys = Keys(keys.value[rows], keys.width[rows])
-            rows = rows[rank_models(models.take(rows), keys, np.zeros(len(rows)), count)[0]]
+            if len(rows) > 1:
+                keys = Keys(keys.value[rows], keys.width[rows])
+                rows = rows[rank_models(models.take(rows), keys, np.zeros(len(rows)), count)[0]]
         elif criterion == searched or {criterion, searched} == _SAME_ORDER:
             rows = np.arange(min(count, len(models.size)))
         else:
