@@ -46,7 +46,6 @@ SEARCHES = {
 
 
 def run(quick: bool) -> None:
-    start_up(2 if quick else 7)
     with TemporaryDirectory() as folder:
         csv_file(Path(folder) / "rows.csv", 2_000 if quick else 500_000, 1 if quick else 3)
         if sys.platform == "linux":
@@ -58,12 +57,6 @@ def python(*arguments: Any) -> str:
     # An installed package has its bytecode, so a checkout must be allowed to write it.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     return subprocess.check_output(command, text=True, env=env)
-
-
-def start_up(repeats: int) -> None:
-    ours, _ = timed(lambda: python("-m", "gpusel", "best", "example:hald"), repeats, 20)
-    theirs, _ = timed(lambda: python("-c", "import pandas, scipy.linalg, typer"), repeats, 20)
-    report("gpusel best example:hald (target 0.67 x)", ours, "imports alone", theirs, None)
 
 
 def make_rows(rows: int, seed: int, columns: int = COLUMNS) -> pa.Table:

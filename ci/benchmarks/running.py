@@ -1,4 +1,4 @@
-"""A long search as a job: compiling, memory, the time limit, Ctrl-C, and a cluster."""
+"""A long search as a job: memory, the time limit, Ctrl-C, and a cluster."""
 
 import os
 import signal
@@ -8,7 +8,6 @@ import threading
 import time
 import warnings
 from functools import partial
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -17,28 +16,22 @@ from ci.benchmarks.harness import report, timed
 from ci.benchmarks.peers import best_rss
 from ci.benchmarks.problems import make
 
-FIRST_SEARCH = """
-import time, warnings, gpusel
+MEMORY = """
+import warnings, gpusel
 from ci.benchmarks.problems import make
 warnings.simplefilter("ignore")
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
-start = time.perf_counter()
 gpusel.best_subsets(*make("ar", 30)).table
-print(f"The first search took {time.perf_counter() - start:.1f} s.", end=" ")
 open("/proc/self/clear_refs", "w").write("5")
 before = peak()
 gpusel.best_subsets(*make("ar", 100), time_limit=2, threads=2)
-print(f"At p = 100, each thread then took {(peak() - before) / 2:.0f} MB.")
+print(f"At p = 100, each thread took {(peak() - before) / 2:.0f} MB.")
 """
 
 
 def run(quick: bool) -> None:
     if sys.platform == "linux":
-        with TemporaryDirectory() as empty:
-            for cache in [{}] if quick else [{"NUMBA_CACHE_DIR": empty}] * 2:
-                subprocess.run(
-                    [sys.executable, "-c", FIRST_SEARCH], env=os.environ | cache, check=True
-                )
+        subprocess.run([sys.executable, "-c", MEMORY], check=True)
     gpusel.best_subsets(*make("ar", 30))
     stopping()
     cluster(*make("ar", 50 if quick else 110, 101))
