@@ -10,7 +10,7 @@ import gpusel
 from ci.benchmarks.problems import make
 from gpusel.backend import choose_backend
 from gpusel.kernels.search.warp import descend_each, steal_each
-from gpusel.search import solve, solve_stack
+from gpusel.search import solve_stack
 from gpusel.search.branch_and_bound import scheduler, warps
 from gpusel.search.branch_and_bound.arrays import columns_of
 from gpusel.search.branch_and_bound.device import DeviceExecutor
@@ -163,7 +163,6 @@ def test_without_a_barrier_the_search_goes_wrong(step, monkeypatch):
 
 
 def test_the_public_functions_say_where_they_ran(backend, monkeypatch):
-    monkeypatch.setattr(solve, "_MOST_ENUMERATED", 0)
     monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
     x, y = make("ar", 12, n=60)
     small = gpusel.best_subsets(x, y, backend=backend)
