@@ -50,10 +50,12 @@ class ForwardPath:
         path = [Models.none(len(incumbents.problem.terms))]
         self.looked = time.thread_time()
         try:
-            while self.size < largest and scheduler.effort.elapsed < end:
+            while self.size < largest:
                 path.append(next(self.steps))
                 self.size = int(path[-1].size[0])
                 self._watch()
+                if scheduler.effort.elapsed >= end:  # only now, so that every turn gets further
+                    break
         except (StopIteration, OutOfTime):
             return False
         finally:
