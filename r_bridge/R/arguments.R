@@ -15,7 +15,7 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   given <- function(name) get0(name, own, inherits = FALSE)
   arguments <- as.list(match.call(sys.function(sys.parent()), sys.call(sys.parent()), envir = caller))[-1]
   passed_on <- names(arguments)[vapply(arguments, is_passed_on, NA)]
-  roles <- input_roles(own, names(arguments))
+  roles <- input_roles(own)
   data <- if (!is.na(roles[2])) own[[roles[2]]]
   y <- if (!is.na(roles[3])) own[[roles[3]]]
   x <- as_model(own[[roles[1]]], data, if (roles[1] %in% passed_on) globalenv() else caller)
@@ -79,9 +79,8 @@ of_columns <- function(expression, columns) {
 }
 
 # Which arguments hold the formula or the predictors, the data, and the response.
-input_roles <- function(own, supplied) {
+input_roles <- function(own) {
   names <- c("formula", "x", "y", "data")
-  names <- names[names %in% supplied]
   present <- names[vapply(names, function(name) is_given(name, own) && !is.null(own[[name]]), NA)]
   # A string as y names the response, whatever it looks like.
   is_model <- function(name) {

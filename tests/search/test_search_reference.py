@@ -7,6 +7,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import hadamard
 
 import gpusel
 from ci.benchmarks.problems import make
@@ -137,6 +138,26 @@ def test_a_design_full_of_ties_follows_the_tie_rule(goal, threads):
             assert set(subset) == {*effects, *others[: extra - 1], others[extra + rank - 2]}
     assert tuple(effects) in chosen(outcome)
     assert outcome.nodes < 2_000_000
+
+
+@pytest.mark.parametrize("rows", [64, 1024])
+@pytest.mark.parametrize("seed", range(12))
+def test_orthogonal_columns_whose_effects_are_exactly_zero(rows, seed):
+    """The best model of a size has the largest effects, and each lowers the RSS by itself."""
+    rng = np.random.default_rng(seed)
+    design = hadamard(rows).astype(float)
+    p = rng.integers(12, 40)
+    x = design[:, 1 : p + 1]
+    effects = rng.integers(-3, 4, size=(p, 20)) * (rng.random((p, 20)) < 0.2)
+    y = x @ effects + 0.5 * design[:, [-1]]
+    gains = -np.sort(-rows * effects**2, axis=0)
+    explained = np.vstack([np.zeros(20), gains.cumsum(axis=0)])
+    least_rss = (y**2).sum(axis=0) - explained
+
+    alone = gpusel.best_subsets(x, y[:, 0], nbest=1 + seed % 3).table
+    np.testing.assert_allclose(alone.rss[alone["rank"] == 1], least_rss[:, 0])
+    together = gpusel.batch.best_subsets(x, y, min_size=8, max_size=8).table
+    np.testing.assert_allclose(together.rss, least_rss[8])
 
 
 def test_more_columns_than_a_word_has_bits():

@@ -19,6 +19,8 @@ from gpusel.kernels.search.incumbents import term_at
 from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.order import largest
 
+_LEAST_NEED = 1e-100  # a gain that is sought counts as nothing below this
+
 
 def include(gram: Data, parent: Data, child: Data, last: int, bounded: bool) -> None:
     """The child's vectors, with the parent's last column in. Its matrices wait until needed.
@@ -94,11 +96,13 @@ def scan_pairs(gram: Data, node: Data, scratch: Data, m: int, need: float, curso
     A pair gains more than `need` exactly if its block of G - cc'/need is not positive definite,
     which takes no division to test.
     """
-    scale = 1.0 / root(max(need, 1e-100))
+    scale = 1.0 / root(max(need, _LEAST_NEED))
     for k in range(lane(), m, LANES):
         cross = load(node, CROSS, k) * scale
         diagonal = load(node, GRAM_DIAGONAL, k) - cross * cross
         diagonal = if_less(diagonal, 0.0, 0.0, diagonal)
+        # If nothing is needed, every pair must pass the screen, even one that gains exactly 0.
+        diagonal = if_less(spread(need), _LEAST_NEED, 0.0, diagonal)
         store(scratch, WEIGHT, k, cross)
         # A column that needs two others is in no valid pair.
         store(scratch, SHARE, k, if_less(1.0, load(node, UNMET, k), 1e100, diagonal))
