@@ -17,7 +17,7 @@ _HOMES = {
     "Batch": "batch",
     "CrossValidation": "resampling",
     "Factor": "reduction.factor",
-    "Fit": "results.fit.fit",
+    "Fit": "results.linear.fit",
     "RidgeFit": "results.ridge.fit",
     "Selection": "results.subsets.selection",
     "Stability": "resampling",

@@ -21,7 +21,7 @@ from gpusel.resampling import Stability as Stability
 from gpusel.resampling import cross_validate as cross_validate
 from gpusel.resampling import stability as stability
 from gpusel.results.average.average import Average as Average
-from gpusel.results.fit.fit import Fit as Fit
+from gpusel.results.linear.fit import Fit as Fit
 from gpusel.results.ridge.fit import RidgeFit as RidgeFit
 from gpusel.results.subsets.selection import Selection as Selection
 from gpusel.store.archive import load as load

@@ -18,13 +18,13 @@ from gpusel.errors import InputError
 from gpusel.kernels import objects
 from gpusel.kernels.kernel import all_kernels
 from gpusel.parallel import thread_count
-from gpusel.search.enumeration.all_models import enumerate_all
-from gpusel.search.enumeration.averaging import weighted_sums
-from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.heuristics import heuristic_search
-from gpusel.search.solve import solve
-from gpusel.search.weighting import make_weighting
+from gpusel.least_squares.enumeration.all_models import enumerate_all
+from gpusel.averaging.enumerated import weighted_sums
+from gpusel.least_squares.enumeration.plan import make_plan
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.heuristics import heuristic_search
+from gpusel.subsets.solve import solve
+from gpusel.averaging.weighting import make_weighting
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pyarrow", "matplotlib")
 _EXTRAS = {

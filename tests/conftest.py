@@ -9,7 +9,7 @@ import pytest
 from gpusel.backend import NUMPY, choose_backend
 from gpusel.kernels import objects
 from gpusel.kernels.search.layout import DOMINANCE_DEBT, RELAXATION_DEBT
-from gpusel.search.branch_and_bound.host import HostExecutor
+from gpusel.least_squares.exact.host import HostExecutor
 from tests.standin import StandIn
 
 # A shell's background job ignores Ctrl-C, so the tests that send it would never end.

@@ -8,7 +8,7 @@ from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
 from gpusel.reduction.blocks import reduce_block
-from gpusel.search.problem import make_problem
+from gpusel.least_squares.problem import make_problem
 from tests import naive
 
 

@@ -7,9 +7,9 @@ from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
 from gpusel.reduction.blocks import reduce_block
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.problem import make_problem
-from gpusel.search.solve import solve
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.least_squares.problem import make_problem
+from gpusel.subsets.solve import solve
 from tests import naive
 
 

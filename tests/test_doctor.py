@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 
 from gpusel import doctor
 from gpusel.cli import app
-from gpusel.search.enumeration import suffixes
+from gpusel.least_squares.enumeration import suffixes
 
 
 def test_the_report_and_the_checks(monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 
 import gpusel
 from ci.benchmarks import gpu, harness
-from gpusel.search import solve_stack
+from gpusel.least_squares.stack import solve as solve_stack
 from tests import ridge_naive as naive
 from tests.standin import StandIn
 

@@ -13,11 +13,11 @@ from gpusel.inputs.prepare import make_design
 from gpusel.keywords import EnumerationKeywords, for_design, with_defaults
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
-from gpusel.results.subsets.all_subsets import AllSubsets
-from gpusel.search.enumeration.all_models import checked_plan, enumerate_all, fits_table
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.problem import Problem, make_problem
-from gpusel.search.solve import check_goal
+from gpusel.results.linear_subsets.all_subsets import AllSubsets
+from gpusel.least_squares.enumeration.all_models import checked_plan, enumerate_all, fits_table
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.least_squares.problem import Problem, make_problem
+from gpusel.subsets.solve import check_goal
 
 BEST_FEW = 5
 
@@ -64,7 +64,7 @@ def all_subsets(
     whole = nbest is None and fits_table(problem, goal)
     every = fit_all(design, factor, problem, goal, effort, whole, given["threads"], criterion)
     if press:
-        from gpusel.results.subsets.press import press_of_models
+        from gpusel.results.linear_subsets.press import press_of_models
 
         every = replace(every, press=press_of_models(design, factor, problem, every.outcome.models))
     return every

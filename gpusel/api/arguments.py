@@ -5,7 +5,7 @@ from typing import Any
 
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError, real_number
-from gpusel.search.goal import Effort, Goal, make_effort, make_goal
+from gpusel.subsets.goal import Effort, Goal, make_effort, make_goal
 
 
 def read_search(

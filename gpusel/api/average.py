@@ -14,10 +14,10 @@ from gpusel.results.average.average import Average
 from gpusel.results.average.making import average_of_table, table_of_sample
 from gpusel.results.average.priors import check_weighing, make_prior
 from gpusel.results.subsets.selection import Selection
-from gpusel.search.enumeration.all_models import fits_table, is_quick
-from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.sampling import USUAL_SECONDS, Chains, sample_models
-from gpusel.search.weighting import make_weighting
+from gpusel.least_squares.enumeration.all_models import fits_table, is_quick
+from gpusel.least_squares.enumeration.plan import make_plan
+from gpusel.averaging.sampling import USUAL_SECONDS, Chains, sample_models
+from gpusel.averaging.weighting import make_weighting
 
 METHODS = ("auto", "exact", "sample")
 

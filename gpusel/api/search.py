@@ -12,10 +12,10 @@ from gpusel.inputs.prepare import make_design
 from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
-from gpusel.results.fit.fit import Fit
+from gpusel.results.linear.fit import Fit
 from gpusel.results.subsets.selection import Selection
-from gpusel.search.solve import solve, stepwise
-from gpusel.search.wide.problem import choose_problem
+from gpusel.subsets.solve import solve, stepwise
+from gpusel.least_squares.wide.problem import choose_problem
 
 # With so many columns, BLAS's threads gain less than they take from the search's by spinning.
 _SERIAL_COLUMNS = range(20, 1000)
@@ -95,7 +95,7 @@ def _search(
         if method == "exact":
             outcome = solve(problem, goal, effort, design.backend)
             if goal.within is not None:
-                from gpusel.search.near import widen
+                from gpusel.subsets.near import widen
 
                 outcome = widen(problem, goal, outcome, effort, design.backend)
         else:

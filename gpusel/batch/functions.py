@@ -15,7 +15,7 @@ from gpusel.errors import Interrupted
 from gpusel.keywords import RidgeKeywords, SearchKeywords, for_design, with_defaults
 from gpusel.parallel import thread_count
 from gpusel.reduction import factors
-from gpusel.search.goal import Effort, Goal
+from gpusel.subsets.goal import Effort, Goal
 
 if TYPE_CHECKING:
     from gpusel.batch.shrinkage import RidgeBatch

@@ -14,13 +14,13 @@ from gpusel.inputs.design.terms import Terms
 from gpusel.parallel import Disconnected, OutOfTime, Pool, piece_size
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.models import Models, Status
-from gpusel.search.near import widen_stack
-from gpusel.search.problem import Problem
-from gpusel.search.solve import check_goal
-from gpusel.search.solve_stack import solve_stack
-from gpusel.search.stack import ProblemStack, StackOutcome, make_stack, map_sample
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Models, Status
+from gpusel.subsets.near import widen_stack
+from gpusel.least_squares.problem import Problem
+from gpusel.subsets.solve import check_goal
+from gpusel.least_squares.stack.solve import solve_stack
+from gpusel.least_squares.stack.problems import ProblemStack, StackOutcome, make_stack, map_sample
 
 FAILED = "failed"
 _UNSEARCHED = "The batch was interrupted before this problem was searched."

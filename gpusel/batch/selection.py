@@ -14,8 +14,8 @@ from gpusel.criteria import Criterion, criterion_name
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import rank_lengths, solve_models
-from gpusel.results.fit.fit import Fit
+from gpusel.reduction.solutions import rank_lengths, solve_models
+from gpusel.results.linear.fit import Fit
 from gpusel.results.subsets.selection import Selection
 from gpusel.results.tables import (
     coefficient_labels,
@@ -27,10 +27,10 @@ from gpusel.results.tables import (
 )
 from gpusel.results.text import wording
 from gpusel.results.text.printing import counted
-from gpusel.search import ranking
-from gpusel.search.models import Status, ran_on
-from gpusel.search.problem import make_problem
-from gpusel.search.stack import map_sample
+from gpusel.subsets import ranking
+from gpusel.subsets.models import Status, ran_on
+from gpusel.least_squares.problem import make_problem
+from gpusel.least_squares.stack.problems import map_sample
 
 
 def chosen_columns(terms: Terms, members: np.ndarray) -> tuple[list[int], np.ndarray]:

@@ -8,12 +8,12 @@ import numpy as np
 from gpusel.criteria import statistic
 from gpusel.errors import whole_number
 from gpusel.r.views import attributes, r_columns
-from gpusel.results.fit.fit import Fit
+from gpusel.results.linear.fit import Fit
 from gpusel.results.subsets.selection import Selection
-from gpusel.search.local.stepwise import backward, forward
-from gpusel.search.models import Models, Outcome
-from gpusel.search.ranking import keys_of, rank_models
-from gpusel.search.scoring import score_models
+from gpusel.subsets.stepwise import backward, forward
+from gpusel.subsets.models import Models, Outcome
+from gpusel.subsets.ranking import keys_of, rank_models
+from gpusel.least_squares.scoring import score_models
 
 
 def leaps_models(found: Selection, rows: np.ndarray, vcov: bool) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from gpusel.criteria import criterion_name
 from gpusel.errors import InputError
 from gpusel.r import drop_ins, views, wald
 from gpusel.r.series import read_order
-from gpusel.results.fit.fit import Fit
+from gpusel.results.linear.fit import Fit
 from gpusel.results.subsets.selection import Selection
 
 

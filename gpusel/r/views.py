@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.criteria import STATISTICS
-from gpusel.results.fit.fit import Fit
+from gpusel.results.linear.fit import Fit
 from gpusel.results.subsets.selection import Selection
 from gpusel.store.kinds import name_of
 

@@ -30,7 +30,7 @@ def reduce_design(design: Design) -> Factor:
         reduce = partial(reduce_block, intercept=design.intercept, backend=design.backend)
         factor = design.rows.map_reduce(reduce, Factor.merge)
     else:
-        from gpusel.reduction.generalised import reduce_correlated
+        from gpusel.reduction.gls import reduce_correlated
 
         factor = reduce_correlated(design)
     if int(factor.n) == 0:

@@ -24,17 +24,17 @@ from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
 from gpusel.resampling.held_out import held_out_errors
-from gpusel.results.fit.fit import Fit
+from gpusel.results.linear.fit import Fit
 from gpusel.results.subsets.selection import Selection
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Pointer, Printable, TextTable, counted, rows_used, table_of
 from gpusel.results.text.wording import guarantee
 from gpusel.rounding import tie_width
-from gpusel.search import ranking
-from gpusel.search.models import Status
-from gpusel.search.problem import make_problem
-from gpusel.search.solve import check_goal
-from gpusel.search.stack import map_sample
+from gpusel.subsets import ranking
+from gpusel.subsets.models import Status
+from gpusel.least_squares.problem import make_problem
+from gpusel.subsets.solve import check_goal
+from gpusel.least_squares.stack.problems import map_sample
 from gpusel.shrinkage.folds import deal
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from gpusel.batch.selection import chosen_columns
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import mixing, rank_lengths, rounding_in, solve_models
+from gpusel.reduction.solutions import mixing, rank_lengths, rounding_in, solve_models
 from gpusel.rounding import OUTSIDE_SPAN, RANK_TOLERANCE
 
 

@@ -25,9 +25,9 @@ from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
 from gpusel.resampling.cross_validation import checked_seed, unproved
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Printable, TextTable, counted, frame_table, rows_used
-from gpusel.search.models import Models, Status, ran_on
-from gpusel.search.problem import make_problem
-from gpusel.search.solve import check_goal
+from gpusel.subsets.models import Models, Status, ran_on
+from gpusel.least_squares.problem import make_problem
+from gpusel.subsets.solve import check_goal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,8 +11,8 @@ import pandas as pd
 from gpusel.criteria import NAMES, STATISTICS, Criterion, Sample, statistic, statistics
 from gpusel.inputs.design.terms import Terms
 from gpusel.rounding import EXACT_RSS, tie_width
-from gpusel.search.models import Models
-from gpusel.search.ranking import copies_of
+from gpusel.subsets.models import Models
+from gpusel.subsets.ranking import copies_of
 
 try:  # far faster than the constructor, which takes longer than a small search
     from pandas.api.internals import create_dataframe_from_blocks as _frame_from_blocks

@@ -21,7 +21,7 @@ from gpusel.store.kind import Fields, Kind
 
 def _with_problem(values: Fields) -> None:
     """The search's own view of the Factor is made again, and so is free to change."""
-    from gpusel.search.wide.problem import choose_problem
+    from gpusel.least_squares.wide.problem import choose_problem
 
     k, sigma2 = values.pop("k"), values.pop("sigma2")
     sigma2 = None if math.isnan(sigma2) else sigma2
@@ -89,10 +89,10 @@ KINDS = {
     # Results
     "selection": _search("gpusel.results.subsets.selection:Selection"),
     "all subsets": _search(
-        "gpusel.results.subsets.all_subsets:AllSubsets", "tallied press threads weighted_by"
+        "gpusel.results.linear_subsets.all_subsets:AllSubsets", "tallied press threads weighted_by"
     ),
-    "fit": Kind("gpusel.results.fit.fit:Fit", _FIT, cached=_FIT_CACHED),
-    "sandwich": Kind("gpusel.results.fit.robust:Sandwich", "name root df negative"),
+    "fit": Kind("gpusel.results.linear.fit:Fit", _FIT, cached=_FIT_CACHED),
+    "sandwich": Kind("gpusel.results.linear.robust:Sandwich", "name root df negative"),
     "average": Kind(
         "gpusel.results.average.average:Average",
         "selection criterion weighting sums shares chains prior origins",
@@ -137,29 +137,29 @@ KINDS = {
     ),
     "outline": Kind("gpusel.store.trimmed_fit:Outline", "terms sample full_size aliased k"),
     # What a search found
-    "goal": Kind("gpusel.search.goal:Goal", _GOAL),
+    "goal": Kind("gpusel.subsets.goal:Goal", _GOAL),
     "goal with a default": Kind("gpusel.results.subsets.kept:GoalWithDefault", f"{_GOAL} default"),
-    "models": Kind("gpusel.search.models:Models", "members size rss"),
+    "models": Kind("gpusel.subsets.models:Models", "members size rss"),
     "outcome": Kind(
-        "gpusel.search.models:Outcome", "models rank lower_bound status nodes device_nodes"
+        "gpusel.subsets.models:Outcome", "models rank lower_bound status nodes device_nodes"
     ),
     "outcomes": Kind(
-        "gpusel.search.stack:StackOutcome", "owner models rank lower_bound status device_nodes"
+        "gpusel.least_squares.stack.problems:StackOutcome", "owner models rank lower_bound status device_nodes"
     ),
     "sample": Kind(
         "gpusel.criteria:Sample", "n intercept tss sum_log_weights sigma2 p error_parameters"
     ),
     "spread": Kind(
-        "gpusel.search.enumeration.all_models:Spread", "models low high total total_log"
+        "gpusel.least_squares.enumeration.all_models:Spread", "models low high total total_log"
     ),
-    "weighting": Kind("gpusel.search.weighting:Weighting", "par n shift by_term by_count"),
-    "prior": Kind("gpusel.search.weighting:Prior", "g models"),
-    "chains": Kind("gpusel.search.sampling:Chains", "inclusion sweeps converged"),
+    "weighting": Kind("gpusel.averaging.weighting:Weighting", "par n shift by_term by_count"),
+    "prior": Kind("gpusel.averaging.weighting:Prior", "g models"),
+    "chains": Kind("gpusel.averaging.sampling:Chains", "inclusion sweeps converged"),
     "mean covariance": Kind(
         "gpusel.results.average.mean_fit:Covariance", "first second noise df mixes"
     ),
     "sums": Kind(
-        "gpusel.search.enumeration.averaging:Sums",
+        "gpusel.averaging.enumerated:Sums",
         "weight inclusion coefficients passed_on dependencies",
     ),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import solve_model
-from gpusel.results.fit.fit import Fit
-from gpusel.results.fit.robust import Sandwich, positive_root
-from gpusel.results.fit.whitened import basis
+from gpusel.reduction.solutions import solve_model
+from gpusel.results.linear.fit import Fit
+from gpusel.results.linear.robust import Sandwich, positive_root
+from gpusel.results.linear.whitened import basis
 from gpusel.rounding import RANK_TOLERANCE
 
 # An axis of the standard root that is shorter than this is rounding alone.

@@ -17,9 +17,9 @@ from gpusel.backend import Array
 from gpusel.criteria import Sample
 from gpusel.errors import InputError, listed, rows_not_saved
 from gpusel.inputs.design.terms import Terms
-from gpusel.reduction.least_squares import Solution, solve_model
-from gpusel.results.fit.fit import Fit
-from gpusel.results.fit.new_rows import new_rows
+from gpusel.reduction.solutions import Solution, solve_model
+from gpusel.results.linear.fit import Fit
+from gpusel.results.base.new_rows import new_rows
 from gpusel.results.subsets.selection import Selection
 from gpusel.results.text.printing import counted
 

@@ -12,9 +12,9 @@ from gpusel.inputs.design.design import Coding
 from gpusel.inputs.formula.bases import BSpline, NaturalSpline, Polynomial
 from gpusel.inputs.formula.syntax import walk
 from gpusel.reduction.factor import Factor, compress
-from gpusel.results.fit.fit import Fit
+from gpusel.results.linear.fit import Fit
 from gpusel.rounding import OUTSIDE_SPAN
-from gpusel.search.models import Models
+from gpusel.subsets.models import Models
 from gpusel.store import sums
 from gpusel.store.exposure import (
     Exposure,

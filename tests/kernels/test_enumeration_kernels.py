@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 from gpusel.kernels.suffixes import work_cells
-from gpusel.search.enumeration import enumerate_stack, fused, tasks
-from gpusel.search.enumeration.all_models import enumerate_all
-from gpusel.search.enumeration.averaging import weighted_sums
-from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.ranking import winners
-from gpusel.search.weighting import make_weighting
+from gpusel.least_squares.enumeration import enumerate_stack
+from gpusel.least_squares.enumeration import fused
+from gpusel.least_squares.enumeration import tasks
+from gpusel.least_squares.enumeration.all_models import enumerate_all
+from gpusel.averaging.enumerated import weighted_sums
+from gpusel.least_squares.enumeration.plan import make_plan
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.ranking import winners
+from gpusel.averaging.weighting import make_weighting
 from tests import cuda_tools, naive
 from tests.enumeration_cases import KINDS, assert_same, make_case
 

@@ -18,7 +18,7 @@ from gpusel import clock, doctor
 from gpusel.kernels import objects
 from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.wide import count_partners
-from gpusel.search.goal import Effort
+from gpusel.subsets.goal import Effort
 from tests.kernels import jobs
 
 OBJECT = "wide.count_partners.*.o"

@@ -7,8 +7,8 @@ import pytest
 
 from ci.benchmarks.problems import make, nearly_dependent, overlapping_factors
 from gpusel.kernels.search import layout, pooling, relaxation
-from gpusel.search import term_axes
-from gpusel.search.goal import Goal
+from gpusel.least_squares.exact import term_axes
+from gpusel.subsets.goal import Goal
 from tests import lanes, naive
 from tests.searching import (
     assert_same,

@@ -10,13 +10,14 @@ import gpusel
 from ci.benchmarks.problems import make
 from gpusel.backend import choose_backend
 from gpusel.kernels.search.warp import descend_each, steal_each
-from gpusel.search import solve_stack
-from gpusel.search.branch_and_bound import scheduler, warps
-from gpusel.search.branch_and_bound.arrays import columns_of
-from gpusel.search.branch_and_bound.device import DeviceExecutor
-from gpusel.search.branch_and_bound.host import HostExecutor
-from gpusel.search.branch_and_bound.search import branch_and_bound
-from gpusel.search.goal import Effort, Goal
+from gpusel.least_squares.stack import solve as solve_stack
+from gpusel.subsets.branch_and_bound import scheduler
+from gpusel.least_squares.exact import warps
+from gpusel.least_squares.exact.arrays import columns_of
+from gpusel.least_squares.exact.device import DeviceExecutor
+from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.subsets.branch_and_bound.search import branch_and_bound
+from gpusel.subsets.goal import Effort, Goal
 from tests import cuda_tools, lanes, naive
 from tests.searching import (
     assert_same,

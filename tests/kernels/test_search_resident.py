@@ -16,14 +16,15 @@ from gpusel.kernels.search.layout import NODES
 from gpusel.kernels.search.warp import search_each
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.gram_schmidt import fit_models
-from gpusel.search import solve_stack as module
-from gpusel.search.branch_and_bound import resident, warps
-from gpusel.search.branch_and_bound.arrays import NO_ROOTS
-from gpusel.search.branch_and_bound.queued import QueueRunner
-from gpusel.search.branch_and_bound.roots import make_roots
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.ranking import keys_of
-from gpusel.search.stack import make_stack
+from gpusel.least_squares.stack import solve as module
+from gpusel.least_squares.stack import resident
+from gpusel.least_squares.exact import warps
+from gpusel.least_squares.exact.arrays import NO_ROOTS
+from gpusel.least_squares.stack.queued import QueueRunner
+from gpusel.least_squares.stack.roots import make_roots
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.ranking import keys_of
+from gpusel.least_squares.stack.problems import make_stack
 from tests import cuda_tools, lanes
 from tests.searching import chosen, ruled_case
 from tests.standin import StandIn

@@ -7,7 +7,7 @@ import pytest
 
 import gpusel
 from gpusel.batch import search
-from gpusel.search.goal import Effort
+from gpusel.subsets.goal import Effort
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(120, 30))

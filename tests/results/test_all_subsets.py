@@ -15,7 +15,10 @@ from typer.testing import CliRunner
 import gpusel
 from gpusel.cli import app
 from gpusel.criteria import STATISTICS
-from gpusel.search.enumeration import all_models, fused, plan, tasks
+from gpusel.least_squares.enumeration import all_models
+from gpusel.least_squares.enumeration import fused
+from gpusel.least_squares.enumeration import plan
+from gpusel.least_squares.enumeration import tasks
 from tests import naive
 
 FORMULA = "y ~ a * g + b + I(b^2) + c + d"
@@ -261,7 +264,7 @@ def test_a_time_limit_warns(numbers):
 
 
 def test_progress_goes_to_standard_error(numbers, many_tasks, monkeypatch, capsys):
-    monkeypatch.setattr("gpusel.search.progress._SILENT_SECONDS", 0.0)
+    monkeypatch.setattr("gpusel.subsets.progress._SILENT_SECONDS", 0.0)
     gpusel.all_subsets(*numbers, progress=True)
     out, err = capsys.readouterr()
     assert "of the models" in err

@@ -16,7 +16,10 @@ import gpusel
 from gpusel.cli import app
 from gpusel.results.average import mean_fit
 from gpusel.results.average.making import average_of_table
-from gpusel.search.enumeration import all_models, fused, plan, tasks
+from gpusel.least_squares.enumeration import all_models
+from gpusel.least_squares.enumeration import fused
+from gpusel.least_squares.enumeration import plan
+from gpusel.least_squares.enumeration import tasks
 from tests.in_r import r_frame
 
 CARS = gpusel.example("mtcars")

@@ -15,9 +15,9 @@ from gpusel.reduction.reduce import reduce_design
 from gpusel.results import tables
 from gpusel.results.subsets.selection import Selection
 from gpusel.results.text.printing import Report, as_changes, frame_table, table_of
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.problem import make_problem
-from gpusel.search.solve import solve
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.least_squares.problem import make_problem
+from gpusel.subsets.solve import solve
 
 COLUMNS = "size rank terms q rss rms r2 adj_r2 cp aic aicc bic bicc ebic rss_lower_bound"
 

@@ -6,8 +6,9 @@ import pytest
 from scipy import linalg, optimize, stats
 
 import gpusel
-from gpusel.results.fit.truncated import log_tail
-from gpusel.search import rivals, solve
+from gpusel.results.linear.truncated import log_tail
+from gpusel.least_squares import rivals
+from gpusel.subsets import solve
 from tests import naive
 from tests.vetoes import passing_models
 

@@ -5,7 +5,7 @@ import math
 import mpmath
 import pytest
 
-from gpusel.results.fit.student import two_sided_p
+from gpusel.results.base.student import two_sided_p
 
 
 @pytest.mark.parametrize("df", [1, 2, 3.5, 10, 31, 199, 200, 1000, 10**5, 10**7, 10**9])

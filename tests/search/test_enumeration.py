@@ -5,12 +5,15 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gpusel.search.enumeration import best, count_models, enumerate_best, suffixes
-from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.enumeration.prefixes import Walk
-from gpusel.search.goal import Goal
-from gpusel.search.ranking import keys_of, rank_models
-from gpusel.search.scoring import score_models
+from gpusel.least_squares.enumeration import best
+from gpusel.least_squares.enumeration import count_models
+from gpusel.least_squares.enumeration import enumerate_best
+from gpusel.least_squares.enumeration import suffixes
+from gpusel.least_squares.enumeration.plan import make_plan
+from gpusel.least_squares.enumeration.prefixes import Walk
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.ranking import keys_of, rank_models
+from gpusel.least_squares.scoring import score_models
 from tests import naive
 from tests.enumeration_cases import KINDS, assert_same, build, make_case, terms_of
 from tests.standin import StandIn

@@ -11,17 +11,20 @@ import pytest
 import gpusel
 from ci.benchmarks.problems import make
 from gpusel.kernels.search.layout import LIMIT, NODES
-from gpusel.search import progress
-from gpusel.search.branch_and_bound import arrays, errands, host, scheduler
-from gpusel.search.branch_and_bound.arrays import columns_of
-from gpusel.search.branch_and_bound.host import HostExecutor
-from gpusel.search.branch_and_bound.incumbents import IncumbentPool
-from gpusel.search.branch_and_bound.passes import Deepening, Pass, Settling
-from gpusel.search.branch_and_bound.scheduler import Scheduler
-from gpusel.search.branch_and_bound.subproblems import whole_search
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.local.stepwise import forward
-from gpusel.search.models import Models
+from gpusel.subsets import progress
+from gpusel.least_squares.exact import arrays
+from gpusel.subsets.branch_and_bound import errands
+from gpusel.least_squares.exact import host
+from gpusel.subsets.branch_and_bound import scheduler
+from gpusel.least_squares.exact.arrays import columns_of
+from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
+from gpusel.subsets.branch_and_bound.passes import Deepening, Pass, Settling
+from gpusel.subsets.branch_and_bound.scheduler import Scheduler
+from gpusel.subsets.subproblems import whole_search
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.stepwise import forward
+from gpusel.subsets.models import Models
 from tests import naive
 from tests.searching import (
     assert_same,

@@ -8,14 +8,14 @@ import pytest
 import gpusel
 from ci.benchmarks.problems import make
 from gpusel.kernels.search.layout import KEEP
-from gpusel.search.branch_and_bound.incumbents import IncumbentPool
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.local import spans
-from gpusel.search.local.stepwise import backward, forward
-from gpusel.search.local.tabu import Standing, TabuSearch
-from gpusel.search.models import Models
-from gpusel.search.ranking import ranked
-from gpusel.search.solve import solve, stepwise
+from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.least_squares.local import spans
+from gpusel.subsets.stepwise import backward, forward
+from gpusel.least_squares.local.tabu import Standing, TabuSearch
+from gpusel.subsets.models import Models
+from gpusel.subsets.ranking import ranked
+from gpusel.subsets.solve import solve, stepwise
 from tests import naive
 from tests.searching import (
     chosen,
@@ -154,7 +154,7 @@ def test_a_path_that_steps_over_a_size_does_not_deny_its_models():
 def test_a_stop_before_any_model_does_not_deny_them(status, error, monkeypatch):
     problem = problem_of(*ruled_case(0))
     nothing = ranked(Models.none(len(problem.terms)), problem.sample, 1, status=status)
-    monkeypatch.setattr("gpusel.search.solve._winners", lambda *_: nothing)
+    monkeypatch.setattr("gpusel.subsets.solve._winners", lambda *_: nothing)
     with pytest.raises(error, match=r"one may exist.*more time|^$"):
         solve(problem, Goal(min_size=2), Effort())
 

@@ -8,8 +8,8 @@ import pytest
 
 import gpusel
 from gpusel import batch
-from gpusel.search.goal import Goal
-from gpusel.search.solve import stepwise
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.solve import stepwise
 from tests import naive
 from tests.searching import problem_of, search
 

@@ -11,17 +11,17 @@ import pytest
 
 import gpusel
 from gpusel.parallel import OutOfTime, Pool
-from gpusel.search import sampling
-from gpusel.search.enumeration.plan import make_plan
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.models import Models
-from gpusel.search.sampler.leaders import Leaders
-from gpusel.search.sampler.rare import Boosted
-from gpusel.search.sampler.runner import Runner
-from gpusel.search.sampler.seeking import Seeker
-from gpusel.search.sampler.shares import weigh_draws
-from gpusel.search.scoring import score_models
-from gpusel.search.weighting import Prior, make_weighting
+from gpusel.averaging import sampling
+from gpusel.least_squares.enumeration.plan import make_plan
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Models
+from gpusel.averaging.sampler.leaders import Leaders
+from gpusel.averaging.sampler.rare import Boosted
+from gpusel.averaging.sampler.runner import Runner
+from gpusel.averaging.sampler.seeking import Seeker
+from gpusel.averaging.sampler.shares import weigh_draws
+from gpusel.least_squares.scoring import score_models
+from gpusel.averaging.weighting import Prior, make_weighting
 from tests import naive
 from tests.enumeration_cases import KINDS, make_case, terms_of
 from tests.planted import misses, planted

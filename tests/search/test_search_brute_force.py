@@ -6,8 +6,8 @@ import pytest
 import gpusel
 from ci.benchmarks.problems import make
 from gpusel.inputs.design.terms import Term, Terms
-from gpusel.search.branch_and_bound import scheduler
-from gpusel.search.goal import Goal
+from gpusel.subsets.branch_and_bound import scheduler
+from gpusel.subsets.goal import Goal
 from tests import naive
 from tests.searching import (
     assert_same,

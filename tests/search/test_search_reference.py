@@ -11,7 +11,7 @@ from scipy.linalg import hadamard
 
 import gpusel
 from ci.benchmarks.problems import make
-from gpusel.search.goal import Goal
+from gpusel.subsets.goal import Goal
 from tests.searching import chosen, hadamard_problem, problem_of, search
 
 ENGINES = ["enumeration", "branch_and_bound"]

@@ -15,10 +15,10 @@ import pytest
 
 import gpusel
 from ci.benchmarks.problems import make
-from gpusel.search import progress
-from gpusel.search.branch_and_bound import remote
-from gpusel.search.branch_and_bound.scheduler import Scheduler
-from gpusel.search.goal import Goal
+from gpusel.subsets import progress
+from gpusel.subsets.branch_and_bound import remote
+from gpusel.subsets.branch_and_bound.scheduler import Scheduler
+from gpusel.subsets.goal import Goal
 from tests.searching import chosen, problem_of, ruled_case, search
 
 ENDLESS = make("ar", 150)
@@ -139,8 +139,8 @@ def test_a_cluster_finds_the_same(client, goal):
 
 
 def test_a_task_hands_back_all_that_it_leaves_open(client, monkeypatch):
-    monkeypatch.setattr("gpusel.search.branch_and_bound.scheduler._SHORTEST_SLICE", 1e-7)
-    monkeypatch.setattr("gpusel.search.branch_and_bound.scheduler._LONGEST_SLICE", 1e-7)
+    monkeypatch.setattr("gpusel.subsets.branch_and_bound.scheduler._SHORTEST_SLICE", 1e-7)
+    monkeypatch.setattr("gpusel.subsets.branch_and_bound.scheduler._LONGEST_SLICE", 1e-7)
     problem, goal = problem_of(*ruled_case(3)), Goal(nbest=3)
     assert chosen(search(problem, goal, client=client)) == chosen(search(problem, goal))
 

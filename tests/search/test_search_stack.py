@@ -10,12 +10,12 @@ from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.blocks import reduce_block
-from gpusel.search import solve_stack as module
-from gpusel.search.branch_and_bound import warps
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.scoring import score_models
-from gpusel.search.solve_stack import solve_stack
-from gpusel.search.stack import make_stack
+from gpusel.least_squares.stack import solve as module
+from gpusel.least_squares.exact import warps
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.least_squares.scoring import score_models
+from gpusel.least_squares.stack.solve import solve_stack
+from gpusel.least_squares.stack.problems import make_stack
 from tests.searching import chosen, random_case, ruled_case, search
 from tests.standin import StandIn
 

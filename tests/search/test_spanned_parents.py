@@ -12,15 +12,17 @@ from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
 from gpusel.reduction.blocks import reduce_block
-from gpusel.search.branch_and_bound import incumbents, warps
-from gpusel.search.enumeration import count_models, fused
-from gpusel.search.enumeration.all_models import checked_plan, enumerate_all
-from gpusel.search.enumeration.averaging import weighted_sums
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.solve import stepwise
-from gpusel.search.solve_stack import solve_stack
-from gpusel.search.stack import make_stack
-from gpusel.search.weighting import make_weighting
+from gpusel.subsets.branch_and_bound import incumbents
+from gpusel.least_squares.exact import warps
+from gpusel.least_squares.enumeration import count_models
+from gpusel.least_squares.enumeration import fused
+from gpusel.least_squares.enumeration.all_models import checked_plan, enumerate_all
+from gpusel.averaging.enumerated import weighted_sums
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.solve import stepwise
+from gpusel.least_squares.stack.solve import solve_stack
+from gpusel.least_squares.stack.problems import make_stack
+from gpusel.averaging.weighting import make_weighting
 from tests import naive
 from tests.in_r import r_frame
 from tests.searching import assert_same, chosen, expected, nested_case, problem_of, search

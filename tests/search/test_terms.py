@@ -11,7 +11,7 @@ import pytest
 
 import gpusel
 from gpusel import InputError
-from gpusel.search.goal import Goal
+from gpusel.subsets.goal import Goal
 from tests import naive
 from tests.in_r import r_frame
 from tests.searching import assert_same, chosen, problem_of, search, terms_of

@@ -10,13 +10,13 @@ import gpusel
 from gpusel.inputs.design.terms import Terms
 from gpusel.kernels.search.layout import CURSOR
 from gpusel.parallel import OutOfTime
-from gpusel.search.branch_and_bound.arrays import columns_of
-from gpusel.search.branch_and_bound.host import HostExecutor
-from gpusel.search.branch_and_bound.incumbents import IncumbentPool
-from gpusel.search.branch_and_bound.subproblems import whole_search
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.local.stepwise import forward
-from gpusel.search.solve import enumerates
+from gpusel.least_squares.exact.arrays import columns_of
+from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
+from gpusel.subsets.subproblems import whole_search
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.stepwise import forward
+from gpusel.subsets.solve import enumerates
 from tests.searching import chosen, problem_of
 
 

@@ -11,10 +11,13 @@ from ci.benchmarks.problems import make
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.prepare import make_design
 from gpusel.reduction.reduce import reduce_design
-from gpusel.search import near, solve, solve_stack
-from gpusel.search.branch_and_bound import scheduler, warps
-from gpusel.search.goal import Effort, Goal
-from gpusel.search.wide.problem import WideProblem
+from gpusel.subsets import near
+from gpusel.subsets import solve
+from gpusel.least_squares.stack import solve as solve_stack
+from gpusel.subsets.branch_and_bound import scheduler
+from gpusel.least_squares.exact import warps
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.least_squares.wide.problem import WideProblem
 from tests import lanes, naive
 from tests.searching import assert_same, chosen, expected, problem_of, random_goal, search
 from tests.standin import StandIn

@@ -14,10 +14,11 @@ from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
 from gpusel.reduction.blocks import reduce_block
-from gpusel.search.branch_and_bound import scheduler, wide_tree
-from gpusel.search.goal import Goal
-from gpusel.search.solve import stepwise
-from gpusel.search.wide import problem as wide
+from gpusel.subsets.branch_and_bound import scheduler
+from gpusel.least_squares.wide import tree as wide_tree
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.solve import stepwise
+from gpusel.least_squares.wide import problem as wide
 from tests import naive
 from tests.searching import (
     assert_same,

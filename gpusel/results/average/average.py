@@ -16,12 +16,12 @@ from gpusel.results.average.priors import weighing_name
 from gpusel.results.tables import make_frame
 from gpusel.results.text.printing import Pointer, TextTable, counted, frame_table, joined, rows_used
 from gpusel.results.text.wording import correlation_notes, digits_about
-from gpusel.search.enumeration.all_models import is_quick
+from gpusel.least_squares.enumeration.all_models import is_quick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from gpusel.search.sampling import Chains
+    from gpusel.averaging.sampling import Chains
 
 
 @documented

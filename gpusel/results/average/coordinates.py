@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.least_squares import (
+from gpusel.reduction.solutions import (
     Solution,
     column_noise,
     mixing,
@@ -18,8 +18,8 @@ from gpusel.reduction.least_squares import (
     solve_model,
 )
 from gpusel.rounding import DEPENDENCY_NOISE, RANK_TOLERANCE
-from gpusel.search.moments import spanning
-from gpusel.search.problem import Problem
+from gpusel.averaging.moments import spanning
+from gpusel.least_squares.problem import Problem
 
 
 class Coordinates(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 from gpusel.criteria import Criterion
 from gpusel.results.average.average import Average
 from gpusel.results.average.coordinates import make_aliasing
-from gpusel.search.enumeration.all_models import checked_plan
-from gpusel.search.enumeration.averaging import weighted_sums
-from gpusel.search.goal import Effort
-from gpusel.search.models import Models, Outcome
-from gpusel.search.weighting import NO_PRIOR, Prior, make_weighting
+from gpusel.least_squares.enumeration.all_models import checked_plan
+from gpusel.averaging.enumerated import weighted_sums
+from gpusel.subsets.goal import Effort
+from gpusel.subsets.models import Models, Outcome
+from gpusel.averaging.weighting import NO_PRIOR, Prior, make_weighting
 
 if TYPE_CHECKING:
     from gpusel.results.subsets.selection import Selection

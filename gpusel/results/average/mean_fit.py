@@ -13,22 +13,22 @@ from scipy import sparse
 from gpusel.backend import lengths
 from gpusel.criteria import Criterion
 from gpusel.parallel import serial_blas, thread_count
-from gpusel.reduction.least_squares import Solution
+from gpusel.reduction.solutions import Solution
 from gpusel.results.average.coordinates import (
     Aliasing,
     Coordinates,
     make_aliasing,
     make_coordinates,
 )
-from gpusel.results.fit.centring import Centring
-from gpusel.results.fit.intervals import check_covariance_fits
-from gpusel.results.fit.linear_model import LinearModel, Variance
+from gpusel.results.base.centring import Centring
+from gpusel.results.base.intervals import check_covariance_fits
+from gpusel.results.linear.linear_model import LinearModel, Variance
 from gpusel.rounding import EPS, EXACT_RSS
-from gpusel.search.enumeration.averaging import Sums, weighted_moments, weighted_sums
-from gpusel.search.enumeration.fused import choose_plan
-from gpusel.search.goal import Effort
-from gpusel.search.moments import Moments, coefficients_of, listed_moments
-from gpusel.search.weighting import NO_PRIOR, Prior, Weighting
+from gpusel.averaging.enumerated import Sums, weighted_moments, weighted_sums
+from gpusel.least_squares.enumeration.fused import choose_plan
+from gpusel.subsets.goal import Effort
+from gpusel.averaging.moments import Moments, coefficients_of, listed_moments
+from gpusel.averaging.weighting import NO_PRIOR, Prior, Weighting
 
 # A variance is not given if rounding may have changed it by more than this share.
 _MOST_ROUNDING = 0.01

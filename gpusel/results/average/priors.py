@@ -15,8 +15,8 @@ from gpusel.criteria import (
     criterion_name,
 )
 from gpusel.errors import InputError, listed, real_number
-from gpusel.search.problem import Problem
-from gpusel.search.weighting import Prior
+from gpusel.least_squares.problem import Problem
+from gpusel.averaging.weighting import Prior
 
 MODEL_PRIORS = ("uniform", "beta-binomial")
 # With odds beyond this, a product over the terms might overflow.

@@ -13,8 +13,8 @@ from gpusel.backend import Array, lengths
 from gpusel.docstrings import documented
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.new_data import read_if_path
-from gpusel.results.fit import intervals
-from gpusel.results.fit.centring import Centrable, Centring
+from gpusel.results.base import intervals
+from gpusel.results.base.centring import Centrable, Centring
 from gpusel.results.ridge import ridge_rows, ridge_tables
 from gpusel.results.text import ridge_wording, wording
 from gpusel.results.text.printing import (

@@ -12,7 +12,7 @@ import pandas as pd
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.design import Design
-from gpusel.results.fit.intervals import check_request
+from gpusel.results.base.intervals import check_request
 from gpusel.results.ridge import ridge_rows, ridge_tables
 from gpusel.results.ridge.fit import RidgeFit
 from gpusel.results.text.printing import (

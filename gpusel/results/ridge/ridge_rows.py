@@ -10,8 +10,8 @@ import pandas as pd
 from gpusel.backend import Array, Backend
 from gpusel.inputs.design.design import Design, Encoded
 from gpusel.inputs.design.rows import Block
-from gpusel.results.fit.new_rows import new_rows
-from gpusel.results.fit.row_statistics import map_slabs
+from gpusel.results.base.new_rows import new_rows
+from gpusel.results.linear.row_statistics import map_slabs
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.posterior import Posterior
 

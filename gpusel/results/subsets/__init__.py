@@ -1,1 +1,1 @@
-"""The models that a search or an enumeration kept."""
+"""The models that a search kept, whatever their kind."""

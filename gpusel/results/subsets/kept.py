@@ -15,10 +15,10 @@ from gpusel.reduction.factor import Factor
 from gpusel.results.tables import Field, gaps, lower_bounds, make_frame, model_columns, rss_shares
 from gpusel.results.text import wording
 from gpusel.results.text.printing import Printable
-from gpusel.search.goal import Goal
-from gpusel.search.models import Outcome, Status, ran_on
-from gpusel.search.problem import Problem
-from gpusel.search.ranking import Keys, keys_of, rank_models
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.models import Outcome, Status, ran_on
+from gpusel.least_squares.problem import Problem
+from gpusel.subsets.ranking import Keys, keys_of, rank_models
 
 # The adjusted R² falls as the residual mean square rises, so they have the same winners.
 _SAME_ORDER = {"rms", "adj_r2"}

@@ -9,7 +9,7 @@ import numpy as np
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, criterion_name, resolve
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed, whole_number
-from gpusel.results.fit.fit import Fit
+from gpusel.results.linear.fit import Fit
 from gpusel.results.subsets.kept import KeptModels
 from gpusel.results.tables import column_of, rss_shares
 from gpusel.results.text import wording

@@ -1,0 +1,1 @@
+"""Weighing least-squares models, and summing or sampling them."""

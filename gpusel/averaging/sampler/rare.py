@@ -1,0 +1,139 @@
+"""Further runs of the chains, for models that are seldom drawn and yet decide a standard error.
+
+A term that one model in a million holds still has a coefficient. And a model with collinear terms
+has such large variances that it counts however light it is. So the prior odds of those terms are
+raised until they are drawn often, and `shares` takes that factor out again: importance sampling.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.subsets.models import Models
+from gpusel.least_squares.problem import Problem
+from gpusel.averaging.sampler.runner import CHAINS, Runner
+from gpusel.averaging.sampler.seeking import Seeker
+
+_ENOUGH_DRAWS = 800  # a term or a group that is in fewer is rare
+_NEARLY_ONE = 0.99  # a squared correlation, which gives a VIF of 100
+_RIDGE = 1e-10  # so that dependent columns have an inverse
+_MOST_GROUPS, _LARGEST_GROUP = 8, 4
+_SHARE_AIMED_AT = 0.1  # of the draws, for each rare term or group
+_LARGEST_BOOST = 25.0  # in log odds, which is enough for an inclusion probability of 1e-12
+_LARGEST_STEP, _SETTLED_STEP = 4.0, 1.0
+_TUNING_ROUNDS, _TUNING_SWEEPS = 10, 32
+_ROUND_SWEEPS = 256
+# The run ends once each one's probability is known to this share of itself. Or it ends after so
+# many sweeps of each chain, or those times the cells of the problem's matrix.
+_RELATIVE_ERROR = 0.015
+_MOST_SWEEPS, _MOST_SWEPT_CELLS = 8192, 1 << 24
+
+
+class Boosted(NamedTuple):
+    draws: Models
+    boosts: np.ndarray
+    """What each term added to the logarithm of a model's weight while these were drawn."""
+
+    def factors(self, models: Models) -> np.ndarray:
+        """By how much the boosts multiplied these models' weights."""
+        return np.exp(np.einsum("mt,t->m", models.members, self.boosts))
+
+
+def draw_rare_models(runner: Runner, seeker: Seeker, first_draws: Models) -> list[Boosted]:
+    """A run for each rare collinear group, and one for all the rare terms.
+
+    A group's boosts are large, and in a shared run would crowd out the models without its terms.
+    There is no run if the candidates are too many for each to be drawn often.
+    """
+    most_sweeps = min(_MOST_SWEEPS, _MOST_SWEPT_CELLS // runner.target.matrix.size)
+    if most_sweeps < _ROUND_SWEEPS:
+        return []
+    groups, terms = _rare_sets(runner.plan.problem, runner.target.optional, first_draws)
+    seeker.seek_holders(np.vstack([groups, terms]))
+    # Exact copies, or terms that a rule keeps apart, are in no model however they are boosted.
+    groups = groups[_holders(runner.leaders.models, groups).any(axis=0)]
+    group_sweeps = max(most_sweeps // max(len(groups), 1), _ROUND_SWEEPS)
+    runs = [_run(runner, group[None], first_draws, group_sweeps) for group in groups]
+    if len(terms):
+        runs.append(_run(runner, terms, first_draws, most_sweeps))
+    return runs
+
+
+def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int) -> Boosted:
+    """Draw the models that hold all the terms of any row of a boolean (sets, terms) array."""
+    within_reach = _tune_boosts(runner, sets, first_draws)
+    sets = sets[within_reach]
+
+    draws: list[Models] = []
+    total = np.zeros((CHAINS, len(sets)))
+    unlisted = np.zeros((CHAINS, len(sets)))
+    for _ in range(most_sweeps // _ROUND_SWEEPS):
+        for chain, drawn in enumerate(runner.advance(_ROUND_SWEEPS, _ROUND_SWEEPS).draws):
+            draws.append(drawn)
+            weights = np.exp(-drawn.members.astype(float) @ runner.boosts)
+            holds = _holders(drawn, sets)
+            total[chain] += weights @ holds
+            unlisted[chain] += (weights * ~runner.catalogue.lists(drawn.members)) @ holds
+        # The catalogue's models have exact weights, so only the others add to the error.
+        errors = unlisted.std(axis=0, ddof=1) / np.sqrt(CHAINS)
+        if (errors <= _RELATIVE_ERROR * total.mean(axis=0)).all():
+            break
+    return Boosted(Models.join(draws), runner.boosts)
+
+
+def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
+    """Boost the terms until each set is drawn often. Returns for which sets that can be done."""
+    aim = min(_SHARE_AIMED_AT, 1 / len(sets))  # a draw that holds several sets counts for little
+    share_of_term = sets / sets.sum(axis=1, keepdims=True)
+    set_boosts = np.zeros(len(sets))
+    for _ in range(_TUNING_ROUNDS):
+        steps = _log_odds(aim) - _log_odds(_holders(draws, sets).mean(axis=0))
+        set_boosts += steps.clip(-_LARGEST_STEP, _LARGEST_STEP)
+        set_boosts = set_boosts.clip(0.0, _LARGEST_BOOST)
+        runner.boost(set_boosts @ share_of_term)
+        draws = Models.join(runner.advance(_TUNING_SWEEPS, _TUNING_SWEEPS).draws)
+        if abs(steps).max() < _SETTLED_STEP:
+            break
+    return set_boosts < _LARGEST_BOOST
+
+
+def _rare_sets(problem: Problem, optional: np.ndarray, draws: Models) -> list[np.ndarray]:
+    """The collinear groups, and the terms, that few draws hold. Each is (sets, terms), boolean."""
+    counts = draws.members.sum(axis=0)
+    groups = _collinear_groups(problem) & optional
+    commonest = np.argsort(-(groups @ counts), kind="stable")[:_MOST_GROUPS]
+    groups = groups[commonest]
+    rare_groups = groups[_holders(draws, groups).sum(axis=0) < _ENOUGH_DRAWS]
+    rare_terms = np.diag(optional)[optional & (counts < _ENOUGH_DRAWS)]
+    return [rare_groups, rare_terms]
+
+
+def _collinear_groups(problem: Problem) -> np.ndarray:
+    """(groups, terms), boolean: a few terms whose columns are nearly dependent.
+
+    Near-copies have a correlation near 1. Columns such as two parts and nearly their sum have
+    partial correlations near 1, given all other columns.
+    """
+    columns = problem.matrix[:, :-1] / np.linalg.norm(problem.matrix[:, :-1], axis=0)
+    gram = columns.T @ columns
+    inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram)))
+    partial_squares = inverse**2 / np.outer(inverse.diagonal(), inverse.diagonal())
+    owners = np.eye(len(problem.terms), dtype=bool).repeat(problem.widths, axis=0)
+
+    nearest = np.argmax(gram**2 - np.eye(len(gram)), axis=1)
+    has_copy = gram[np.arange(len(gram)), nearest] ** 2 > _NEARLY_ONE
+    pairs = (owners | owners[nearest])[has_copy]
+    tied = [owners[row > _NEARLY_ONE].any(axis=0) for row in partial_squares]
+    groups = np.unique(np.vstack([pairs, *tied]), axis=0)
+    return groups[(groups.sum(axis=1) > 1) & (groups.sum(axis=1) <= _LARGEST_GROUP)]
+
+
+def _holders(draws: Models, sets: np.ndarray) -> np.ndarray:
+    """(draws, sets), boolean: whether a draw holds all the terms of a set."""
+    held = draws.members.astype(np.float32) @ sets.T.astype(np.float32)
+    return held == sets.sum(axis=1)
+
+
+def _log_odds(probability: np.ndarray | float) -> np.ndarray:
+    probability = np.clip(probability, 1e-12, 1 - 1e-12)
+    return np.log(probability / (1 - probability))

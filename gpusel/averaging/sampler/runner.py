@@ -1,0 +1,161 @@
+"""The chains' states between rounds, and the calls into their kernel."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.kernels import aligned
+from gpusel.kernels.sampler import ROW_MULTIPLE, Chain, Peaks, Record, Target
+from gpusel.kernels.sampler.moves import RUN
+from gpusel.parallel import Pool
+from gpusel.rounding import EXACT_RSS
+from gpusel.least_squares.enumeration.plan import EnumerationPlan
+from gpusel.subsets.models import Models
+from gpusel.averaging.sampler.leaders import Leaders
+from gpusel.subsets.vetoes import for_kernel, make_ledger
+from gpusel.averaging.weighting import Weighting, counted_terms
+
+CHAINS = 32
+
+_SCOUTING_SWEEPS = 16
+_LARGEST_START = 128
+_LEAST_RATE = 1 / 16
+
+
+class Round(NamedTuple):
+    """Some sweeps of every chain."""
+
+    sweeps: int
+    inclusion: np.ndarray
+    """(chains, terms): sums over the sweeps."""
+    draws: list[Models]
+    """Of each chain."""
+
+
+class Runner:
+    """Runs the chains, and adds the heaviest models that they draw to the leaders."""
+
+    def __init__(self, plan: EnumerationPlan, leaders: Leaders, pool: Pool, seed: int) -> None:
+        RUN.load()
+        terms = len(plan.problem.terms)
+        self.plan = plan
+        self.leaders = leaders
+        self.pool = pool
+        self.target = _make_target(plan, leaders.weighting)
+        self.prior_odds = self.target.by_term
+        self.boosts = np.zeros(terms)
+        self.peaks = Peaks(np.zeros((0, terms), dtype=bool), np.zeros(0))
+        self.catalogue = leaders.catalogue(self.boosts)
+        self.held = np.tile(plan.problem.forced, (CHAINS, 1))
+        self.random = np.random.SeedSequence(seed).generate_state(CHAINS, np.uint64)
+        self.stop = np.zeros(1, dtype=bool)
+
+    def close(self) -> None:
+        """End the sweeps that still run."""
+        self.stop[0] = True
+
+    def scout(self) -> None:
+        """Let each chain climb from a random model. Those are of all sizes, to find other peaks."""
+        plan = self.plan
+        largest = min(plan.max_size, _LARGEST_START, plan.problem.sample.n // 2)
+        sizes = np.linspace(plan.min_size, max(largest, plan.min_size), CHAINS).round().tolist()
+        sweeps = _SCOUTING_SWEEPS
+        calls = ((chain, int(size), sweeps, sweeps) for chain, size in enumerate(sizes))
+        for record in self.pool.map(self._run, calls, queued=CHAINS):
+            self.leaders.add(self._heaviest_of(_draws_of(record)))
+
+    def start_at_peaks(self) -> None:
+        """Share the chains out among the peaks, by the chances with which they jump to them."""
+        peaks = self.leaders.peaks(self.boosts)
+        self.catalogue = self.leaders.catalogue(self.boosts)
+        quantiles = (np.arange(CHAINS) + 0.5) / CHAINS
+        self.held = peaks.members[peaks.chances.cumsum().searchsorted(quantiles)]
+
+    def favour(self, inclusion: np.ndarray) -> None:
+        """Spend less on the terms that are nearly always in, or out. Any rates keep the weights."""
+        self.target.rates[:] = (4 * inclusion * (1 - inclusion)).clip(_LEAST_RATE)
+
+    def boost(self, boosts: np.ndarray) -> None:
+        """From now on, add these to the terms' log prior odds."""
+        self.boosts = boosts
+        self.target = self.target._replace(by_term=self.prior_odds + boosts)
+        self.catalogue = self.leaders.catalogue(boosts)
+        self.target.rates[boosts > 0] = 1.0
+
+    def advance(self, sweeps: int, draws: int) -> Round:
+        """The peaks stay as they are throughout a round, as the jumps need."""
+        self.peaks = self.leaders.peaks(self.boosts)
+        calls = ((chain, 0, sweeps, draws) for chain in range(CHAINS))
+        records = list(self.pool.map(self._run, calls, queued=CHAINS))
+        inclusion = np.array([record.inclusion for record in records])
+        done = Round(sweeps, inclusion, [_draws_of(record) for record in records])
+        self.leaders.add(Models.join([self._heaviest_of(part) for part in done.draws]), drawn=True)
+        return done
+
+    def _heaviest_of(self, draws: Models) -> Models:
+        return draws.take([self.leaders.log_weights(draws).argmax()])
+
+    def _run(self, chain: int, grow: int, sweeps: int, draws: int) -> Record:
+        (rows, width), terms = self.target.matrix.shape, self.held.shape[1]
+        padded = width + -width % ROW_MULTIPLE
+        state = Chain(
+            held=self.held[chain].copy(),  # in place, threads would share cache lines
+            random=self.random[chain : chain + 1].repeat(16),
+            work=aligned(rows, padded),
+            sums=aligned(3, max(padded, rows + -rows % ROW_MULTIPLE)),
+            basis=np.zeros(rows, dtype=np.int64),
+            place=np.zeros(width, dtype=np.int64),
+            needed=np.zeros(terms, dtype=np.int64),
+            tally=np.zeros(16, dtype=np.int64),
+            odds=np.zeros(terms),
+            picks=np.zeros(terms + 1, dtype=np.int64),
+            trial=np.zeros(terms, dtype=bool),
+            ledger=make_ledger(self.target.bases, width),
+        )
+        members, size = np.zeros((draws, terms), dtype=bool), np.zeros(draws, dtype=np.int64)
+        record = Record(np.zeros(terms), members, size, np.zeros(draws))
+        RUN(self.target, self.peaks, self.catalogue, state, record, grow, sweeps, self.stop)
+        self.held[chain] = state.held
+        self.random[chain] = state.random[0]
+        return record
+
+
+def _draws_of(record: Record) -> Models:
+    return Models(record.members, record.size, np.where(record.rss > EXACT_RSS, record.rss, 0.0))
+
+
+def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
+    problem, terms = plan.problem, len(plan.problem.terms)
+    child, ancestor = problem.lineage.T
+    constant = problem.terms.constant
+    constant = -1 if constant is None or problem.forced[constant] else constant
+    optional = ~problem.forced & (np.arange(terms) != constant)
+    single = optional & (problem.widths == 1)
+    single[child[ancestor == constant]] = False
+    by_size, by_count = np.full(len(problem.matrix) + 1, -np.inf), np.zeros(terms + 2)
+    with np.errstate(divide="ignore"):
+        by_size[: plan.max_size + 1] = np.log(weighting.par[: plan.max_size + 1]) * weighting.n / 2
+    if weighting.by_count is not None:
+        by_count[: len(weighting.by_count)] = weighting.by_count
+    plain = (single == optional).all() and not len(child)
+    conflicts, bases, _ = for_kernel(problem.vetoes, 0)
+    return Target(
+        matrix=np.array(problem.matrix, order="C"),
+        starts=problem.starts.astype(np.int64),
+        ancestors=ancestor.copy(),
+        ancestor_starts=np.searchsorted(child, np.arange(terms + 1)),
+        constant=constant,
+        optional=optional,
+        single=single,
+        children=np.unique(child[optional[child]]),
+        counted=counted_terms(problem),
+        by_size=by_size,
+        by_count=by_count,
+        by_term=np.zeros(terms) if weighting.by_term is None else weighting.by_term,
+        power=weighting.n / 2,
+        shift=float(weighting.shift),
+        rates=np.ones(terms),
+        exchanges=1 / 16 if plain else 1.0,
+        conflicts=conflicts,
+        bases=bases,
+    )

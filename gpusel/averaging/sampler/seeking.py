@@ -1,0 +1,193 @@
+"""Short runs of the exact search, which find the heavy models that a chain would not.
+
+Their budget is counted in slices of nodes, and never by the clock. So they find the same models
+every time, and a problem that cannot be proved takes no longer than the budget.
+"""
+
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from gpusel.criteria import Criterion
+from gpusel.kernels.search.layout import IN, OUT, Columns
+from gpusel.parallel import Pool
+from gpusel.least_squares.exact.arrays import MOST_FREE_COLUMNS, columns_of
+from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
+from gpusel.subsets.branch_and_bound.listing import Listing, TooManyModels
+from gpusel.subsets.branch_and_bound.passes import Pass
+from gpusel.subsets.branch_and_bound.scheduler import Scheduler
+from gpusel.subsets.subproblems import Subproblems, first_states
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Models
+from gpusel.subsets.near import rss_to_match
+from gpusel.subsets.ranking import ranked
+from gpusel.averaging.sampler.leaders import Leaders
+from gpusel.subsets.solve import reachable
+
+# The budget of each public method, in seconds of a usual core. On large problems it grows as the
+# chains' least work does.
+_LEAST_SECONDS = 0.25
+_SECONDS_PER_CELL = 2e-6
+_SHARE_OF_TIME_LIMIT = 1 / 16
+_SHORTEST_SLICE = 0.002
+_GRAM_CELLS_PER_SECOND = 1e10  # a slice is long enough to make the columns' Gram matrix
+_FEWEST_SLICES = 3  # of one search
+
+# The share of the budget that one search may take, and how many models it keeps.
+_OVERALL_SHARE, _OVERALL_NBEST = 1 / 4, 32
+_SIZE_SHARE, _SIZE_NBEST = 1 / 8, 8
+_RIVAL_SHARE, _RIVAL_NBEST = 1 / 32, 8
+_HOLDER_SHARE, _HOLDER_NBEST = 1 / 32, 256
+
+_LARGEST_GROUP = 3  # so many columns that only help together are looked for beside the known ones
+
+_DISTANCES = range(4, 52, 4)  # in the criterion; the last is a weight of 4e-11 of the best model's
+_MOST_LISTED, _MOST_LISTED_CELLS = 1 << 14, 1 << 22
+_ROOMY_NBEST = 1024  # a listing keeps any number, but this gives the kernel room for them
+
+
+class Seeker:
+    """Adds what its searches find to the leaders."""
+
+    def __init__(
+        self, leaders: Leaders, sizes: Goal, criterion: Criterion, pool: Pool, time_limit: float
+    ) -> None:
+        """`criterion` orders the models much as their weights do."""
+        problem = leaders.problem
+        sizes = reachable(problem, sizes)
+        self.problem = problem
+        self.leaders = leaders
+        self.criterion = criterion
+        self.pool = pool
+        self.min_size = sizes.min_size
+        self.max_size = problem.full_size if sizes.max_size is None else sizes.max_size
+        self.states = first_states(problem, [])
+        self.halt = np.zeros(1, dtype=bool)
+
+        rows, width = problem.matrix.shape
+        seconds = max(_LEAST_SECONDS, _SECONDS_PER_CELL * rows * width)
+        seconds = min(seconds, _SHARE_OF_TIME_LIMIT * time_limit)
+        self.slice = max(_SHORTEST_SLICE, rows * width * width / _GRAM_CELLS_PER_SECOND)
+        # With more columns, the search would not get as far as scanning a single pair.
+        self.budget = seconds / self.slice if width <= MOST_FREE_COLUMNS else 0.0
+        self.slices_left = 0.0
+
+    @cached_property
+    def columns(self) -> Columns:
+        return columns_of(self.problem, self.problem.dependent)
+
+    def close(self) -> None:
+        """End a search that still runs."""
+        self.halt[0] = True
+
+    def seek_best(self) -> None:
+        """The best models overall. Where those cannot be proved, also the best of some sizes.
+
+        A search goes depth first, so one that is cut short may not have tried the small models.
+        """
+        self.slices_left = self.budget
+        record = None
+        while record != self.leaders.record:
+            record = self.leaders.record
+            overall = self._overall_goal(_OVERALL_NBEST)
+            proved = self._search(overall, _OVERALL_SHARE, self.states, self.leaders.models)
+            if proved and overall.max_size == self.max_size:
+                return
+            for size in self._promising_sizes():
+                goal = Goal(_SIZE_NBEST, size, size, self.criterion)
+                self._search(goal, _SIZE_SHARE, self.states, self.leaders.models)
+
+    def list_near(self) -> None:
+        """All models within ever larger distances of the best, while they are few enough."""
+        self.slices_left = self.budget
+        problem = self.problem
+        goal = self._overall_goal(_ROOMY_NBEST)
+        best = ranked(self.leaders.models, problem.sample, 1, self.criterion).models
+        sizes = np.arange(problem.full_size + 2)
+        most = min(_MOST_LISTED, _MOST_LISTED_CELLS // len(problem.terms))
+        for distance in _DISTANCES:
+            if self.slices_left <= 0:
+                return
+            ceiling = rss_to_match(self.criterion, problem.sample, best, sizes, distance)
+            listing = Listing(problem, goal, ceiling, most)
+            complete = False
+            with suppress(TooManyModels):
+                complete = self._run(listing, self.states, self.slices_left)
+            self.leaders.add(Models.join(listing.parts))
+            if not complete:
+                return
+
+    def seek_rivals(self, terms: np.ndarray) -> None:
+        """For each of these terms, the best models that differ from the heaviest in that term."""
+        self.slices_left = self.budget / 2
+        heaviest = self.leaders.heaviest.members[0]
+        for term in terms.tolist():
+            self._search_part([term], not heaviest[term], _RIVAL_NBEST, _RIVAL_SHARE)
+
+    def seek_holders(self, sets: np.ndarray) -> None:
+        """For each row of a boolean (sets, terms) array, the best models with all its terms."""
+        self.slices_left = self.budget
+        for terms in sets:
+            self._search_part(np.flatnonzero(terms).tolist(), True, _HOLDER_NBEST, _HOLDER_SHARE)
+
+    def _known_size(self) -> int:
+        return int(self.leaders.heaviest.size[0]) if len(self.leaders.logs) else self.min_size
+
+    def _overall_goal(self, nbest: int) -> Goal:
+        """On wide data large models have no bounds, and would take the whole budget."""
+        largest = self.max_size
+        if self.problem.sample.wide:
+            largest = min(largest, self._known_size() + _LARGEST_GROUP)
+        return Goal(nbest, self.min_size, largest, self.criterion)
+
+    def _promising_sizes(self) -> list[int]:
+        """The smallest, which are soon proved, and those just above the heaviest model's."""
+        known = self._known_size()
+        sizes = {*range(2, _LARGEST_GROUP + 2), *range(known + 1, known + _LARGEST_GROUP + 1)}
+        return sorted(size for size in sizes if self.min_size <= size <= self.max_size)
+
+    def _search_part(self, terms: list[int], held: bool, nbest: int, share: float) -> None:
+        """Search the models that hold all these terms, or else those that hold none of them."""
+        if self.slices_left <= 0:
+            return
+        wanted, unwanted = (IN, OUT) if held else (OUT, IN)
+        states = self.states[(self.states[:, terms] != unwanted).all(axis=1)]
+        states[:, terms] = wanted
+        known = self.leaders.models
+        known = known.take((known.members[:, terms] == held).all(axis=1))
+        self._search(self._overall_goal(nbest), share, states, known)
+
+    def _search(self, goal: Goal, share: float, states: np.ndarray, known: Models) -> bool:
+        """Seek a goal's winners in some subproblems, in which the `known` models lie.
+
+        Returns whether this share of the budget proved them.
+        """
+        if self.slices_left <= 0:
+            return False
+        incumbents = IncumbentPool(self.problem, goal)
+        known = known.take((known.size >= goal.min_size) & (known.size <= goal.max_size))
+        heaviest_first = np.argsort(-self.leaders.log_weights(known), kind="stable")
+        incumbents.add(known.take(heaviest_first[: goal.nbest]))
+        proved = self._run(incumbents, states, share * self.budget)
+        self.leaders.add(incumbents.winners)
+        return proved
+
+    def _run(self, incumbents: IncumbentPool, states: np.ndarray, slices: float) -> bool:
+        """Search these subproblems for so many slices. Returns whether that was enough."""
+        incumbents.cutoffs = incumbents.open_cutoffs = incumbents.cutoffs._replace(halt=self.halt)
+        sizes = len(incumbents.floors)
+        root = Subproblems(states, np.zeros((len(states), sizes)))
+        executor = HostExecutor(self.columns, sizes, incumbents.goal)
+        search = Pass(Scheduler(incumbents, root, Effort()), executor, root, np.full(sizes, np.inf))
+
+        def run() -> bool:
+            for _ in range(max(round(slices), _FEWEST_SLICES)):
+                self.slices_left -= 1
+                if search.step(self.slice):
+                    return True
+            return False
+
+        # On a thread, so that this one can watch the clock and hear Ctrl-C.
+        return bool(self.pool.result(self.pool.submit(run)))

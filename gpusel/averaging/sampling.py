@@ -1,0 +1,258 @@
+"""Markov chains over the models, run in rounds until their means agree.
+
+1. Scouting chains and short exact searches find the heaviest models, which are the leaders.
+2. The chains start at the leaders, and jump between them. They give the inclusion probabilities.
+3. Further runs draw the rare terms often enough to give their coefficients.
+
+Each chain has its own random numbers, and the searches' budgets and the rounds' lengths depend only
+on what has been found. So a seed gives the same result on any number of threads.
+"""
+
+import time
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.criteria import Criterion
+from gpusel.errors import InputError, listed
+from gpusel.inputs.design.terms import Terms
+from gpusel.parallel import OutOfTime, Pool
+from gpusel.least_squares.enumeration.plan import EnumerationPlan
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.stepwise import forward
+from gpusel.subsets.models import Models
+from gpusel.subsets.progress import ProgressBar
+from gpusel.averaging.sampler.leaders import Leaders
+from gpusel.averaging.sampler.rare import Boosted, draw_rare_models
+from gpusel.averaging.sampler.runner import CHAINS, Round, Runner
+from gpusel.averaging.sampler.seeking import Seeker
+from gpusel.averaging.sampler.shares import weigh_draws, without_negligible
+from gpusel.averaging.weighting import Weighting
+
+USUAL_SECONDS = 60.0
+"""How long the chains may run if the caller sets no time limit."""
+
+_FIRST_SWEEPS, _FEWEST_SWEEPS = 16, 512  # of each chain: in one round, and in all
+_GRACE = 0.5  # seconds past the time limit: for a first round, and failing that for first models
+_BURN_IN = 0.1  # the share of the sweeps that is not used
+# The chains disagree if their means of a probability have a larger standard deviation.
+_MOST_SPREAD = 0.1
+# All earlier sweeps are dropped once a model is found whose log weight beats the record by this,
+_BREAKTHROUGH = 3.0
+# or once a round shifts a probability by more than this, and by so many standard errors.
+_LEAST_DRIFT, _DRIFT_ERRORS = 0.01, 6.0
+# Each draw is fitted again, in rows times size² steps. Many large ones would take too long.
+_MOST_FITTING, _FEWEST_DRAWS = 1 << 30, 2048
+# The draws of all chains together, and those times the terms.
+_MOST_DRAWS, _MOST_DRAWN_CELLS = 1 << 16, 1 << 26
+
+
+class Chains(NamedTuple):
+    """What the chains say of each term."""
+
+    inclusion: np.ndarray
+    """(chains, terms): each chain's mean of the conditional probabilities."""
+    sweeps: int
+    """How many those of all chains together rest on."""
+    converged: bool
+
+    @property
+    def error(self) -> np.ndarray:
+        """The standard error of the mean of the chains; NaN if they had no time to run."""
+        if not self.sweeps:
+            return np.full(self.inclusion.shape[1], np.nan)
+        return self.inclusion.std(axis=0, ddof=1) / np.sqrt(len(self.inclusion))
+
+    def disagreement(self, terms: Terms) -> str:
+        """A sentence on the terms that the chains disagree on, if there are any."""
+        names = terms.names(np.flatnonzero(self.inclusion.std(axis=0) > _MOST_SPREAD))
+        return bool(names) * (
+            f"The chains disagree on {listed(names)}, so this average cannot be trusted. They "
+            "need more time, or fewer candidates."
+        )
+
+
+class Sampled(NamedTuple):
+    chains: Chains
+    models: Models
+    """The different models that count."""
+    shares: np.ndarray
+    """Their weights, which add up to 1."""
+
+
+def sample_models(
+    plan: EnumerationPlan,
+    weighting: Weighting,
+    criterion: Criterion,
+    effort: Effort,
+    seed: int,
+    tolerance: float,
+    seconds: float,
+) -> Sampled:
+    """Sample until the `tolerance` is met, or the call has taken these `seconds`.
+
+    `criterion` is the weighting's, or "g".
+    """
+    leaders = Leaders(plan.problem, weighting)
+    rounds = _Rounds(len(plan.problem.terms))
+    if criterion == "g":  # each column costs ln(1 + g), much as under a criterion
+        criterion = float(np.log1p(1 / weighting.shift))
+    sizes = Goal(min_size=plan.min_size, max_size=plan.max_size)
+    boosted: list[Boosted] = []
+    finished = False
+    with (
+        closing(ProgressBar(effort)) as bar,
+        Pool(effort.threads) as pool,
+        closing(Runner(plan, leaders, pool, seed)) as runner,
+        closing(Seeker(leaders, sizes, criterion, pool, seconds)) as seeker,
+        suppress(OutOfTime),
+    ):
+
+        def watch() -> None:
+            if effort.elapsed > (seconds if rounds.kept else seconds + _GRACE):
+                raise OutOfTime
+
+        pool.watch = watch
+        if _find_leaders(runner, seeker):
+            runner.start_at_peaks()
+            _run_to_tolerance(runner, rounds, tolerance, bar)
+            boosted = draw_rare_models(runner, seeker, rounds.draws())
+        finished = True
+    if not finished and not rounds.kept:
+        _add_forward_path(leaders, plan.max_size)
+    if not len(leaders.models.size):
+        advice = "or use another criterion" if finished else "or give a larger time_limit"
+        raise InputError(
+            f"No valid model of size {plan.min_size} to {plan.max_size} was found that has any "
+            f"weight. Allow other sizes, {advice}."
+        )
+    if not rounds.kept:
+        return _of_leaders_alone(leaders)
+    rows = len(plan.problem.matrix)
+    boosted = [Boosted(_affordable(run.draws, rows), run.boosts) for run in boosted]
+    models, shares = weigh_draws(leaders, _affordable(rounds.draws(), rows), boosted)
+    return Sampled(rounds.chains()._replace(converged=finished), models, shares)
+
+
+def _find_leaders(runner: Runner, seeker: Seeker) -> bool:
+    """Returns whether any model with a weight was found."""
+    leaders, target = runner.leaders, runner.target
+    runner.scout()
+    seeker.seek_best()
+    if not len(leaders.models.size):
+        return False
+    seeker.list_near()
+    # A chain is slow to do without a strong term, and to make room for more than one column.
+    held = leaders.heaviest.members[0]
+    seeker.seek_rivals(np.flatnonzero(target.optional & (held | ~target.single)))
+    return True
+
+
+def _run_to_tolerance(
+    runner: Runner, rounds: "_Rounds", tolerance: float, bar: ProgressBar
+) -> None:
+    sweeps = _FIRST_SWEEPS
+    while True:
+        record = runner.leaders.record
+        latest = runner.advance(sweeps, sweeps // rounds.stride)
+        if runner.leaders.record > record + _BREAKTHROUGH:
+            # The chains have been among models that now turn out to weigh little.
+            rounds.clear()
+            runner.start_at_peaks()
+            sweeps = _FIRST_SWEEPS
+            continue
+        rounds.add(latest)
+        chains = rounds.chains()
+        error = chains.error.max()
+        if rounds.total < _FEWEST_SWEEPS:
+            wanted = rounds.total
+        elif error > tolerance:
+            wanted = rounds.used * ((error / tolerance) ** 2 - 1)
+        else:
+            return
+        if bar.is_due():
+            bar.show(f"Monte Carlo error {error:.2g}", (tolerance / max(error, tolerance)) ** 2)
+        runner.favour(chains.inclusion.mean(axis=0))
+        sweeps = int(np.clip(wanted, rounds.total / 16, rounds.total / 2))
+        sweeps += -sweeps % rounds.stride
+
+
+class _Rounds:
+    """The rounds that count, with their draws thinned to a number that can be kept."""
+
+    def __init__(self, terms: int) -> None:
+        self.most_draws = max(min(_MOST_DRAWS, _MOST_DRAWN_CELLS // terms) // CHAINS, 16)
+        self.clear()
+
+    def clear(self) -> None:
+        self.kept: list[Round] = []
+        self.total = 0
+        """Each chain's sweeps, with those of the burn-in."""
+        self.stride = 1
+        """The sweeps from one draw to the next."""
+
+    @property
+    def used(self) -> int:
+        return sum(each.sweeps for each in self.kept)
+
+    def add(self, latest: Round) -> None:
+        if self.kept and self._has_drifted(latest):
+            self.kept = []
+            self.total = 0
+        self.kept.append(latest)
+        self.total += latest.sweeps
+        while self.used - self.kept[0].sweeps >= (1 - _BURN_IN) * self.total:
+            del self.kept[0]
+        if self.total > self.most_draws * self.stride:
+            self.stride *= 2
+            self.kept = [_thinned(each) for each in self.kept]
+
+    def chains(self) -> Chains:
+        inclusion = np.sum([each.inclusion for each in self.kept], axis=0) / self.used
+        return Chains(inclusion, self.used * CHAINS, False)
+
+    def draws(self) -> Models:
+        return Models.join([part for each in self.kept for part in each.draws])
+
+    def _has_drifted(self, latest: Round) -> bool:
+        """Whether all chains have moved alike, as they do when one has found a new peak.
+
+        Their differences, and so the Monte Carlo error, would not show that.
+        """
+        shifts = latest.inclusion / latest.sweeps - self.chains().inclusion
+        errors = shifts.std(axis=0, ddof=1) / np.sqrt(CHAINS)
+        noise = np.maximum(_DRIFT_ERRORS * errors, _LEAST_DRIFT)
+        return bool((abs(shifts.mean(axis=0)) > noise).any())
+
+
+def _thinned(done: Round) -> Round:
+    return done._replace(draws=[part.take(slice(1, None, 2)) for part in done.draws])
+
+
+def _affordable(draws: Models, rows: int) -> Models:
+    """As many evenly spaced draws as can be fitted again in a second or so."""
+    steps = rows * float(draws.size @ draws.size)
+    every = max(int(min(steps / _MOST_FITTING, len(draws.size) / _FEWEST_DRAWS)), 1)
+    return draws.take(slice(None, None, every))
+
+
+def _add_forward_path(leaders: Leaders, largest: int) -> None:
+    """On a large problem the time may run out before any chain has climbed."""
+    end = time.thread_time() + _GRACE
+
+    def watch() -> None:
+        if time.thread_time() > end:
+            raise OutOfTime
+
+    with suppress(OutOfTime):
+        for model in forward(leaders.problem, largest, watch=watch):
+            leaders.add(model)
+
+
+def _of_leaders_alone(leaders: Leaders) -> Sampled:
+    """All that is known if the time ran out before the chains had finished a round."""
+    weights = np.exp(leaders.logs - leaders.record)
+    models, shares = without_negligible(leaders.models, weights)
+    inclusion = np.tile(shares @ models.members, (CHAINS, 1))
+    return Sampled(Chains(inclusion, 0, False), models, shares)

@@ -1,0 +1,149 @@
+"""One pass over every model: the whole table, or the best few, and the spread of the RSS."""
+
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusel.backend import Array, Backend
+from gpusel.errors import InputError
+from gpusel.parallel import Disconnected, OutOfTime
+from gpusel.rounding import EXACT_RSS
+from gpusel.least_squares.enumeration.best import Contenders, open_contests, ordinals
+from gpusel.least_squares.enumeration.fused import KernelSummary, choose_plan
+from gpusel.least_squares.enumeration.plan import (
+    COUNTLESS,
+    USUAL_SUFFIX,
+    EnumerationPlan,
+    cost_of_model,
+    count_models,
+)
+from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
+from gpusel.least_squares.enumeration.suffixes import complete
+from gpusel.least_squares.enumeration.tasks import run_tasks
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Models, Outcome, Status
+from gpusel.least_squares.problem import Problem
+from gpusel.subsets.ranking import ranked
+
+MOST_TABLE_ROWS = 1 << 20
+# A table says of every model whether it holds each term, in one byte.
+_MOST_TABLE_CELLS = 1 << 28
+# The most models, as powers of 2: on one CPU, on a GPU or a cluster, and with a short suffix.
+_MOST_BITS, _MOST_BITS_ELSEWHERE, _MOST_BITS_UNFUSED = 36, 40, 30
+# An average with its standard errors takes a few seconds for this many models, or prefixes.
+_QUICK_MODELS, _QUICK_PREFIXES, _QUICK_SECONDS = {"numpy": 1 << 27, "cupy": 1 << 32}, 1 << 18, 4.0
+
+
+class Spread(NamedTuple):
+    """The RSS of all models by size, as a share of the total sum of squares.
+
+    Where there are no `models`, the other entries mean nothing.
+    """
+
+    models: Array
+    low: Array
+    high: Array
+    total: Array
+    total_log: Array
+
+    @staticmethod
+    def empty(backend: Backend, sizes: int) -> "Spread":
+        return Spread(*(backend.xp.full(sizes, start) for start in (0.0, np.inf, 0.0, 0.0, 0.0)))
+
+    def add(self, backend: Backend, size: Array, other: "Spread") -> None:
+        """Merge in entries that belong to these sizes."""
+        xp, size = backend.xp, size.ravel()
+        xp.add.at(self.models, size, other.models.ravel())
+        xp.minimum.at(ordinals(self.low), size, ordinals(other.low.ravel()))
+        xp.maximum.at(ordinals(self.high), size, ordinals(other.high.ravel()))
+        xp.add.at(self.total, size, other.total.ravel())
+        xp.add.at(self.total_log, size, other.total_log.ravel())
+
+    def add_models(self, backend: Backend, size: Array, rss: Array) -> None:
+        xp = backend.xp
+        with np.errstate(divide="ignore"):
+            self.add(backend, size, Spread(xp.ones_like(rss), rss, rss, rss, xp.log(rss)))
+
+
+def fits_table(problem: Problem, goal: Goal) -> bool:
+    count = count_models(problem, goal)
+    return count <= MOST_TABLE_ROWS and count * len(problem.terms) <= _MOST_TABLE_CELLS
+
+
+def is_quick(problem: Problem, goal: Goal, backend: Backend, seconds: float | None = None) -> bool:
+    """Whether all the passes of an average take a few seconds at most, or else these."""
+    share = 1.0 if seconds is None else min(seconds / _QUICK_SECONDS, 1.0)
+    models = count_models(problem, goal) * cost_of_model(problem, goal.max_size)
+    if models > share * _QUICK_MODELS[backend.name]:
+        return False
+    return models >> choose_plan(problem, goal, backend).suffix <= share * _QUICK_PREFIXES
+
+
+def checked_plan(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> EnumerationPlan:
+    """The plan, unless there are more models than anyone would wait for."""
+    plan = choose_plan(problem, goal, backend)
+    bits = _MOST_BITS if backend.name == "numpy" and effort.client is None else _MOST_BITS_ELSEWHERE
+    bits = bits if plan.suffix >= USUAL_SUFFIX else _MOST_BITS_UNFUSED
+    if (count := plan.models) > 1 << bits:
+        number = f"{'over' if count == COUNTLESS else 'about'} {count:.2g}"
+        raise InputError(
+            f"There are {number} models, and all_subsets takes at most 2^{bits} "
+            f"({2.0**bits:.2g}) for such a problem. best_subsets finds the best of each size "
+            "without fitting them all. Or give a smaller max_size, or fewer candidates."
+        )
+    return plan
+
+
+def enumerate_all(
+    plan: EnumerationPlan, nbest: int | None, effort: Effort
+) -> tuple[Outcome, Spread | None]:
+    """The `nbest` models of each size, or all; and with `nbest`, the spread of all."""
+    walk, best, backend = Walk.of(plan), Contenders(plan, nbest or MOST_TABLE_ROWS), plan.backend
+    status: Status = "optimal"
+    spread = None if nbest is None else Spread.empty(backend, plan.sizes)
+    task = _list_models if nbest is None else _reduce
+    tasks = run_tasks(task, walk, walk.roots(), lambda: (best.nbest, best.cutoffs), effort)
+    try:
+        with closing(tasks):
+            for parts, part_spread in tasks:
+                if spread is None:
+                    best.parts += parts
+                else:
+                    spread.add(backend, backend.xp.arange(plan.sizes), part_spread)
+                    best.merge(parts)
+    except KeyboardInterrupt:
+        status = "interrupted"
+    except OutOfTime:
+        status = "time_limit"
+    except Disconnected as error:
+        status = "disconnected"
+        error.warn()
+    outcome = ranked(best.found()[1], plan.problem.sample, nbest, status=status)
+    return outcome, spread and Spread(*map(backend.to_host, spread))
+
+
+_TaskResult = tuple[list[tuple[np.ndarray, Models]], Any]
+
+
+def _list_models(walk: Walk, prefixes: Prefixes, setting: tuple[int, Array]) -> _TaskResult:
+    limits = walk.plan.backend.asarray(setting[1])
+    return [suffixes.listed(limits) for suffixes in complete(walk, prefixes)], None
+
+
+def _reduce(walk: Walk, prefixes: Prefixes, setting: tuple[int, Array]) -> _TaskResult:
+    plan, backend = walk.plan, walk.plan.backend
+    best, spread = Contenders(plan, *setting), Spread.empty(backend, plan.sizes)
+    limits = backend.asarray(open_contests(plan))
+    if plan.fused:
+        for block in walk.descend(prefixes):
+            summary = KernelSummary(walk, block, with_spread=True)
+            spread.add(backend, summary.contests, Spread(*summary.spread()))
+            summary.offer(best)
+        spread.models[limits < 0] = 0.0  # the kernel knows no limits on size
+    else:
+        for suffixes in complete(walk, prefixes):
+            _, size, rss = suffixes.admitted(limits)
+            spread.add_models(backend, size, backend.xp.where(rss > EXACT_RSS, rss, 0.0))
+            best.add(suffixes)
+    return best.parts, spread

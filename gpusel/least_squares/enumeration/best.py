@@ -1,0 +1,114 @@
+"""The best models of each size, kept as the blocks go by."""
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Array, Backend
+from gpusel.rounding import tie_width
+from gpusel.least_squares.enumeration.plan import EnumerationPlan, make_plan
+from gpusel.least_squares.enumeration.prefixes import Walk
+from gpusel.least_squares.enumeration.suffixes import Suffixes, complete
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.models import Models
+from gpusel.least_squares.problem import Problem
+from gpusel.subsets.ranking import nth_best, undominated
+
+# Up to this many contenders, keeping them costs less than dropping those that cannot win.
+_FEW_CANDIDATES = 2048
+
+
+def enumerate_best(problem: Problem, goal: Goal, backend: Backend = NUMPY) -> Models:
+    """Valid models, among which is every possible winner of the goal."""
+    walk = Walk.of(make_plan(problem, goal, backend))
+    best = Contenders(walk.plan, goal.nbest)
+    for suffixes in complete(walk, walk.roots()):
+        best.add(suffixes)
+    return best.found()[1]
+
+
+def open_contests(plan: EnumerationPlan, largest: np.ndarray | None = None) -> np.ndarray:
+    """The cutoffs before any model is seen. `largest` limits each problem of a stack."""
+    sizes = np.arange(plan.sizes)
+    most = plan.max_size if largest is None else np.minimum(largest, plan.max_size)[:, None]
+    cutoffs = np.where(sizes <= most, np.inf, -1.0)
+    cutoffs[..., : plan.min_size] = -1.0
+    return cutoffs.ravel()
+
+
+def ordinals(values: Array) -> Array:
+    """A view as integers, which have the same order if no value is negative or NaN.
+
+    On floats, CuPy's `minimum.at` and `maximum.at` round to float32.
+    """
+    return values.view(np.int64)
+
+
+class Contenders:
+    """The models that may yet win a contest, which is one size of one problem."""
+
+    def __init__(self, plan: EnumerationPlan, nbest: int, cutoffs: Array | None = None) -> None:
+        self.plan, self.nbest = plan, nbest
+        self.cutoffs = plan.backend.asarray(open_contests(plan) if cutoffs is None else cutoffs)
+        """A model with a greater RSS cannot win."""
+        self.parts: list[tuple[np.ndarray, Models]] = []
+        self.count, self.room = 0, _FEW_CANDIDATES
+
+    def add(self, suffixes: Suffixes) -> None:
+        which, rss = self.sift(suffixes.contests().ravel(), suffixes.rss.ravel())
+        if len(which):
+            self.keep(*suffixes.models(which, rss))
+
+    def sift(self, contest: Array, rss: Array) -> tuple[Array, Array]:
+        """Lower the cutoffs by some models, and return the index and RSS of those that pass."""
+        xp, nbest = self.plan.backend.xp, self.nbest
+        (which,) = (rss <= self.cutoffs[contest]).nonzero()
+        contest, rss = contest[which], rss[which]
+        if len(which) <= nbest:
+            return which, rss
+        # Split a contest into nbest groups. Each group's least RSS is another model's, so the
+        # greatest of these minima is at least the nbest-th least RSS. That needs no sorting.
+        lows = xp.full(len(self.cutoffs) * nbest, np.inf)
+        group = contest if nbest == 1 else contest * nbest + xp.arange(len(rss)) % nbest
+        xp.minimum.at(ordinals(lows), group, ordinals(rss))
+        self._lower(lows if nbest == 1 else lows.reshape(-1, nbest).max(axis=1))
+        passed = rss <= self.cutoffs[contest]
+        return which[passed], rss[passed]
+
+    def keep(self, owner: np.ndarray, models: Models) -> None:
+        self.parts.append((owner, models))
+        self.count += len(owner)
+        if self.count > self.room:
+            self._trim()
+
+    def merge(self, parts: list[tuple[np.ndarray, Models]]) -> None:
+        """Take in another's contenders and, while that is cheap, tighten the cutoffs at once."""
+        for part in parts:
+            self.keep(*part)
+        if parts and self.count <= _FEW_CANDIDATES:
+            self._trim()
+
+    def found(self) -> tuple[np.ndarray, Models]:
+        """Each contender's problem, and the contenders."""
+        if len(self.parts) == 1:
+            return self.parts[0]
+        if not self.parts:
+            return np.zeros(0, dtype=np.int64), Models.none(len(self.plan.problem.terms))
+        owners, models = zip(*self.parts, strict=True)
+        return np.concatenate(owners), Models.join(models)
+
+    def _lower(self, rss: Array) -> None:
+        # Twice the width, since under a criterion a tie is measured from another size's RSS.
+        self.cutoffs = self.plan.backend.xp.minimum(self.cutoffs, rss + 2 * tie_width(rss))
+
+    def _trim(self) -> None:
+        """Set the cutoffs by the contenders, and drop those that can no longer win."""
+        owner, models = self.found()
+        contest = owner * self.plan.sizes + models.size
+        last = nth_best(models.rss, contest, self.nbest)
+        bounds = np.full(len(self.cutoffs), np.inf)
+        bounds[contest[last]] = models.rss[last]
+        self._lower(self.plan.backend.asarray(bounds))
+        kept = np.flatnonzero(models.rss <= (bounds + 2 * tie_width(bounds))[contest])
+        if len(kept) > 2 * self.nbest * len(last) > 0:  # many ties
+            kept = kept[undominated(models.take(kept), models.rss[kept], contest[kept], self.nbest)]
+        self.parts, self.count = [(owner[kept], models.take(kept))], len(kept)
+        self.room = 2 * len(kept) + _FEW_CANDIDATES

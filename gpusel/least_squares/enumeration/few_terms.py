@@ -1,0 +1,43 @@
+"""The enumeration of a small, regular problem in one call of a kernel."""
+
+import numpy as np
+
+from gpusel.kernels.few_terms import CONTENDERS
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.models import Models
+from gpusel.least_squares.problem import Problem
+
+_MOST_TERMS = 12
+_MOST_COLUMNS = 64
+
+
+def has_few_terms(problem: Problem) -> bool:
+    """Whether it is that small, of full rank, and without a veto or the hidden constant."""
+    terms = problem.terms
+    if len(terms) > _MOST_TERMS or problem.full_size > _MOST_COLUMNS:
+        return False
+    regular = not problem.aliased and not problem.dependent
+    return regular and problem.vetoes is None and terms.constant is None
+
+
+def best_of_few_terms(problem: Problem, goal: Goal) -> Models:
+    """Valid models, among which is every possible winner of the goal."""
+    terms = problem.terms
+    rows, columns = problem.matrix.shape
+    needs = np.array([_as_set(term.parents) for term in terms.items], dtype=np.int64)
+    room = 2 ** len(terms)
+    found = Models(np.empty((room, len(terms)), bool), np.empty(room, np.int64), np.empty(room))
+    work = np.empty((len(terms) + 1, columns, rows))
+    leading = np.empty((columns, min(goal.nbest, room)))
+    forced = _as_set(terms.include)
+    count = CONTENDERS(problem.matrix, problem.starts, needs, forced, work, leading, *found)
+    models = found.take(slice(count))
+    if goal.min_size:
+        models = models.take(models.size >= goal.min_size)
+    if goal.max_size is not None:
+        models = models.take(models.size <= goal.max_size)
+    return models
+
+
+def _as_set(terms: tuple[int, ...]) -> int:
+    return sum([1 << term for term in terms])

@@ -1,0 +1,145 @@
+"""The suffixes through the kernels: which jobs get them, and what their records mean."""
+
+from dataclasses import replace
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import Array, Backend, CupyBackend
+from gpusel.kernels import suffixes as layout
+from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.least_squares.enumeration.best import Contenders
+from gpusel.least_squares.enumeration.plan import USUAL_SUFFIX, EnumerationPlan, make_plan
+from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
+from gpusel.least_squares.enumeration.suffixes import complete, contests, triangles
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.models import Models
+from gpusel.least_squares.problem import Problem
+
+# Array code finishes fewer models than this before a kernel would be loaded.
+_FEWEST_MODELS = 1 << 22
+_SHORTEST_SUFFIX, _LONGEST_SUFFIX = 3, 14
+# A longer suffix leaves less to array code, but the lanes need 2 ** bits prefixes to stay busy.
+_PREFIX_BITS = {"numpy": 12, "cupy": 17}
+
+
+def choose_plan(problem: Problem, goal: Goal, backend: Backend, count: int = 1) -> EnumerationPlan:
+    """A plan with a kernel, if `count` such problems are worth one and have a suffix's terms."""
+    plain = make_plan(problem, goal, backend)
+    if (models := plain.models * count) < _FEWEST_MODELS:
+        return plain
+    spare = models.bit_length() - 1 - _PREFIX_BITS[backend.name]
+    plan = make_plan(problem, goal, backend, min(max(spare, USUAL_SUFFIX), _LONGEST_SUFFIX))
+    return replace(plan, fused=True) if plan.suffix >= _SHORTEST_SUFFIX else plain
+
+
+@singledispatch
+def launch(backend: Backend, name: str, cells: int, *arguments: Any) -> None:
+    """Run a kernel of `kernels.suffixes`, with this much scratch for each lane."""
+    from gpusel.kernels.suffixes import cpu
+
+    cpu.launch(name, cells, *arguments)
+
+
+@launch.register
+def _(backend: CupyBackend, name: str, cells: int, *arguments: Any) -> None:
+    from gpusel.kernels.suffixes import cuda
+
+    cuda.launch(name, cells, *arguments)
+
+
+class KernelSummary:
+    """What the kernel recorded of a block, as arrays of shape (suffix + 1, prefixes)."""
+
+    def __init__(self, walk: Walk, prefixes: Prefixes, with_spread: bool) -> None:
+        self.walk, self.prefixes = walk, prefixes
+        lengths = walk.plan.suffix + 1
+        out = _run(walk, prefixes, "summarise", lengths * layout.RECORDS, with_spread)
+        self.records = out.reshape(lengths, layout.RECORDS, -1).swapaxes(0, 1)
+        self.contests = contests(walk, prefixes, np.arange(lengths))
+
+    def spread(self) -> tuple[Array, ...]:
+        """The count, the least and greatest RSS, and the sums of the RSS and of its logarithm."""
+        xp, records = self.walk.plan.backend.xp, self.records
+        with np.errstate(divide="ignore"):
+            logs = xp.log(records[layout.PRODUCT])
+        logs -= records[layout.RESCALINGS] * float(np.log(layout.RESCALE))
+        low = xp.where(records[layout.LOW] > EXACT_RSS, records[layout.LOW], 0.0)
+        return records[layout.COUNT], low, records[layout.HIGH], records[layout.SUM], logs
+
+    def offer(self, best: Contenders) -> None:
+        """Give `best` the models that may win."""
+        backend = self.walk.plan.backend
+        xp, low, contest = backend.xp, self.records[layout.LOW].ravel(), self.contests.ravel()
+        which, rss = best.sift(contest, xp.where(low < np.inf, low, np.nan))
+        if not len(which):
+            return
+        second = self.records[layout.SECOND].ravel()[which]
+        rivalled = backend.to_host((second <= best.cutoffs[contest[which]]) & (second < np.inf))
+        path = backend.to_host(self.records[layout.PATH].ravel()[which]).astype(np.int64)
+        prefix = backend.to_host(which) % len(self.prefixes.size)
+        # The kernel names one model of each prefix and size. Where more may win, look again.
+        crowded = np.unique(prefix[rivalled])
+        alone = ~np.isin(prefix, crowded)
+        best.keep(*self._models(prefix[alone], path[alone], backend.to_host(rss)[alone]))
+        if len(crowded):
+            self._look_again(self.prefixes.take(crowded), best)
+
+    def _models(
+        self, prefix: np.ndarray, path: np.ndarray, rss: np.ndarray
+    ) -> tuple[np.ndarray, Models]:
+        plan, prefixes = self.walk.plan, self.prefixes
+        held = path[:, None] >> np.arange(plan.suffix)[::-1] & 1 == 0
+        members = prefixes.members[prefix]
+        members[:, plan.order[plan.prefix :]] = held
+        size = prefixes.size[prefix] + held.sum(axis=1)
+        return prefixes.owner[prefix], Models(members, size, np.where(rss > EXACT_RSS, rss, 0.0))
+
+    def _look_again(self, prefixes: Prefixes, best: Contenders) -> None:
+        """Array code rounds differently, so its models are not held to the kernel's cutoffs."""
+        xp = self.walk.plan.backend.xp
+        again = Contenders(best.plan, best.nbest, xp.where(best.cutoffs < 0, -1.0, np.inf))
+        for suffixes in complete(self.walk, prefixes):
+            again.add(suffixes)
+        best.keep(*again.found())
+
+
+def weighted_sums(
+    walk: Walk, prefixes: Prefixes, par: Array, *more: Any
+) -> tuple[Array, Array, Array]:
+    """Each prefix's total weight, and then what `Suffixes.weighted_sums` gives.
+
+    `par` and `more` are the kernel's arguments for the weights.
+    """
+    plan = walk.plan
+    out = _run(walk, prefixes, "weigh", 2 * plan.suffix + 1, _padded(plan, par), *more)
+    return out[0], out[1::2][::-1], out[2::2][::-1]
+
+
+def scatter(
+    walk: Walk, prefixes: Prefixes, factors: Array, centre: Array, par: Array, *more: Any
+) -> tuple[Array, Array]:
+    """What `AllSuffixes.scatter` gives."""
+    plan, (i, j) = walk.plan, np.indices((walk.plan.suffix + 1,) * 2)
+    cells = 1 + np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
+    arguments = _padded(plan, par), *more, _padded(plan, factors), centre
+    out = _run(walk, prefixes, "scatter", int(cells.max()) + 1, *arguments)
+    return out[cells], out[0]
+
+
+def _run(walk: Walk, prefixes: Prefixes, name: str, rows: int, *arguments: Any) -> Array:
+    plan, count = walk.plan, len(prefixes.size)
+    block = _padded(plan, triangles(walk, prefixes).reshape(-1, count))
+    out = plan.backend.xp.empty((rows, block.shape[1]))
+    floor = RANK_TOLERANCE**2 if plan.dependent else 0.0
+    cells = layout.work_cells(plan.suffix, name)
+    launch(plan.backend, name, cells, block, out, plan.suffix, floor, *arguments)
+    return out[:, :count]
+
+
+def _padded(plan: EnumerationPlan, array: Array) -> Array:
+    rows, count = array.shape
+    padded = plan.backend.xp.zeros((rows, count + -count % layout.PREFIX_MULTIPLE))
+    padded[:, :count] = array
+    return padded

@@ -1,0 +1,193 @@
+"""The order in which an enumeration decides the terms, and how many models it will meet."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Backend
+from gpusel.subsets.goal import Goal
+from gpusel.least_squares.problem import Problem
+from gpusel.subsets.vetoes import vif_cost
+
+# Counts stop here: nobody enumerates this many.
+COUNTLESS = 2**62
+# Counting lists the valid sets of parents. Past this many cells it ignores the remaining rules.
+_MOST_PARENT_CELLS = 1 << 21
+USUAL_SUFFIX = 8
+# Up to this many free terms all go into the suffix, whatever sizes are wanted.
+_FEW_TERMS = 10
+# A suffix tries subsets of unwanted sizes too. It is not used if that multiplies the work by more.
+_MOST_WASTE = 16
+_COST_OF_SMALL_VIFS = 4  # a small model takes this many times longer if its VIFs are needed
+
+
+@dataclass(frozen=True)
+class EnumerationPlan:
+    problem: Problem
+    backend: Backend
+    order: list[int]
+    """The terms that take part: forced, then of several columns, then with rules, then free."""
+    suffix: int
+    """How many of the last terms form the suffix. They have one column and no rules."""
+    min_size: int
+    max_size: int
+    dependent: bool
+    """Whether a column may fail to add to the rank."""
+    spanning: bool
+    """Whether a valid model may hold a term that adds nothing to it."""
+    fused: bool = False
+    """Whether a kernel runs the suffixes."""
+
+    @property
+    def prefix(self) -> int:
+        """How many terms come before the suffix."""
+        return len(self.order) - self.suffix
+
+    @property
+    def sizes(self) -> int:
+        """The length of a table by size, with room for a suffix that overshoots."""
+        return self.max_size + self.suffix + 1
+
+    @cached_property
+    def models(self) -> int:
+        """As `count_models`."""
+        return _count(self.problem, self.min_size, self.max_size)
+
+    @property
+    def columns(self) -> list[int]:
+        """The problem's columns in the order of the terms, and then the response."""
+        starts = self.problem.starts.tolist()
+        return [c for t in self.order for c in range(starts[t], starts[t + 1])] + starts[-1:]
+
+
+def make_plan(
+    problem: Problem, goal: Goal, backend: Backend = NUMPY, suffix: int | None = None
+) -> EnumerationPlan:
+    """`suffix` is the longest suffix wanted; the default suits array code."""
+    widths, forced = problem.widths.tolist(), problem.forced.tolist()
+    ruled = set(problem.lineage.ravel().tolist()).union(*problem.terms.conflicts or ())
+    if problem.terms.max_vif is not None:
+        ruled.update(np.flatnonzero(widths).tolist())
+    bound, free = [], []
+    for t, width in enumerate(widths):
+        if forced[t] or width > 1 or t in ruled or t == problem.terms.constant:
+            bound.append(t)
+        elif width:
+            free.append(t)
+    bound.sort(key=lambda t: (not forced[t], widths[t] == 1, t == problem.terms.constant))
+    least, most = goal.min_size, _largest_size(problem, goal)
+    if suffix is None:
+        suffix = len(free) if len(free) <= _FEW_TERMS else USUAL_SUFFIX
+    suffix = min(suffix, len(free))
+    if len(widths) > _FEW_TERMS and (least > 0 or most < problem.sample.p):
+        in_range = count_models(problem, goal)
+        if in_range == COUNTLESS or in_range * _MOST_WASTE < _count(problem, 0, sum(widths)):
+            suffix = 0
+    return EnumerationPlan(
+        problem, backend, bound + free, suffix, least, most, problem.dependent, problem.spanning
+    )
+
+
+def count_models(problem: Problem, goal: Goal) -> int:
+    """At least as many as the valid models within the goal's sizes, and seldom more."""
+    return _count(problem, goal.min_size, _largest_size(problem, goal))
+
+
+def work_of(problem: Problem, goal: Goal) -> int:
+    """The goal's models as a number of plain ones. A vetoed term cannot be in a suffix."""
+    count = count_models(problem, goal) * vif_cost(problem.vetoes, _largest_size(problem, goal))
+    if problem.vetoes is None:
+        return count
+    free = len(problem.terms) - len(set().union(*problem.vetoes.conflicts))
+    return count * (64 if problem.terms.max_vif else 16 if free < 4 else 1)
+
+
+def cost_of_model(problem: Problem, max_size: int | None) -> int:
+    """How many times longer `max_vif` makes each model of an enumeration without a suffix."""
+    if problem.terms.max_vif is None:
+        return 1
+    largest = _largest_size(problem, Goal(max_size=max_size))
+    return _COST_OF_SMALL_VIFS * vif_cost(problem.vetoes, largest)
+
+
+def _largest_size(problem: Problem, goal: Goal) -> int:
+    return problem.full_size if goal.max_size is None else min(goal.max_size, problem.full_size)
+
+
+def _count(problem: Problem, least: int, most: int) -> int:
+    costs = problem.widths
+    overlap = int(costs.sum()) - problem.full_size
+    if overlap and problem.spanning:
+        # A model is determined by those of its terms that are no other's parent. Each of them adds
+        # at least 1 to its size, so there are at most `most` of them.
+        by_terms = count_free(Counter({1: int((~problem.forced).sum())}), 0, most)
+        return min(by_terms, _count_by_cost(problem, costs, least, most + overlap))
+    if overlap and costs.max(initial=0) > 1:
+        # A model's columns exceed its size by at most `overlap`, and each term adds at least 1.
+        if overlap < most:
+            most += overlap
+        else:
+            costs, least = np.minimum(costs, 1), 0
+    return _count_by_cost(problem, costs, least, most)
+
+
+def _count_by_cost(problem: Problem, costs: np.ndarray, least: int, most: int) -> int:
+    """The sets of terms that obey the hierarchy, and whose total cost is within the limits."""
+    if not len(problem.lineage):
+        used, widths = int(costs @ problem.forced), Counter(costs[~problem.forced].tolist())
+        return min(count_free(widths, least - used, most - used), COUNTLESS)
+    held, open_ = _parent_sets(problem, costs, most)
+    kinds = np.unique(costs).tolist()
+    shapes = [held @ costs, *(open_[:, costs == width].sum(axis=1) for width in kinds)]
+    total = 0
+    for (used, *counts), times in Counter(zip(*(s.tolist() for s in shapes), strict=True)).items():
+        widths = Counter(dict(zip(kinds, counts, strict=True)))
+        total += times * count_free(widths, least - used, most - used)
+    return min(total, COUNTLESS)
+
+
+def _parent_sets(problem: Problem, costs: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each choice of the terms that have children, and the terms that it leaves open."""
+    child, ancestor = problem.lineage.T
+    depth = np.bincount(child, minlength=len(costs))
+    parents = sorted(set(ancestor.tolist()), key=depth.__getitem__)
+    held, open_ = problem.forced[None, :], ~problem.forced[None, :]
+    used = held @ costs
+    for parent in parents:
+        if problem.forced[parent]:
+            continue
+        allowed = open_[:, parent] & (used + costs[parent] <= most)
+        if held.size + allowed.sum() * len(costs) > _MOST_PARENT_CELLS:
+            break
+        open_[:, parent] = False
+        grown, still_open = held[allowed], open_[allowed]
+        grown[:, parent] = True
+        open_[:, child[ancestor == parent]] = False
+        held, open_ = np.concatenate([held, grown]), np.concatenate([open_, still_open])
+        used = np.concatenate([used, used[allowed] + costs[parent]])
+    return held, open_
+
+
+def count_free(widths: Counter[int], least: int, most: int) -> int:
+    """The subsets of so many terms of each width, whose total width is within the limits."""
+    del widths[0]
+    if least <= 0 and most >= sum(width * count for width, count in widths.items()):
+        return 2 ** widths.total()
+    singles = widths.pop(1, 0)
+    ways = {0: 1}
+    for width, count in widths.items():
+        grown: Counter[int] = Counter()
+        for size, number in ways.items():
+            for taken in range(min(count, (most - size) // width) + 1):
+                grown[size + taken * width] += number * comb(count, taken)
+        ways = grown
+    total = 0
+    for size, number in ways.items():
+        for taken in range(max(least - size, 0), min(most - size, singles) + 1):
+            total += number * comb(singles, taken)
+            if total >= COUNTLESS:
+                return total
+    return total

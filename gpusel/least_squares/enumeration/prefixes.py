@@ -1,0 +1,247 @@
+"""The walk over prefixes: one term at a time, for a bounded block of models at once.
+
+The numbers stay on the back end, and who holds which term stays on the host.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Array
+from gpusel.rounding import RANK_TOLERANCE
+from gpusel.least_squares.enumeration.plan import EnumerationPlan
+from gpusel.least_squares.scoring import last_redundant, project_first
+
+_PANEL = 48
+
+
+class Prefixes(NamedTuple):
+    """Models that have decided the first `level` terms of the plan."""
+
+    level: int
+    columns: Array
+    """(models, columns, rows): what is left of the open columns and of the response."""
+    members: np.ndarray
+    size: np.ndarray
+    owner: np.ndarray
+    """Which problem of a stack."""
+
+    def take(self, which: Any) -> "Prefixes":
+        if isinstance(which, np.ndarray) and which.dtype == bool:
+            (which,) = which.nonzero()
+            if len(which) == len(self.size):
+                return self
+        return Prefixes(self.level, *[part[which] for part in self[1:]])
+
+    def chunks(self, step: int) -> Iterator["Prefixes"]:
+        if len(self.size) <= step:
+            yield self
+        else:
+            yield from (self.take(slice(at, at + step)) for at in range(0, len(self.size), step))
+
+
+@dataclass(frozen=True)
+class Walk:
+    plan: EnumerationPlan
+    matrices: Array
+    """(problems, rows, columns + 1), laid out as the problem's matrix."""
+    designs: np.ndarray | None = None
+    """Which of the vetoes' designs each problem has, if there are several."""
+
+    @staticmethod
+    def of(plan: EnumerationPlan) -> "Walk":
+        return Walk(plan, plan.backend.asarray(plan.problem.matrix[None]))
+
+    @property
+    def rows(self) -> int:
+        return int(self.matrices.shape[1])
+
+    def passes(self, members: np.ndarray, owner: np.ndarray) -> np.ndarray:
+        """Which of these sets of terms pass the vetoes of their problems."""
+        return self.plan.problem.passes(members, 0 if self.designs is None else self.designs[owner])
+
+    def roots(self, track: bool = False) -> Prefixes:
+        """The models of no terms.
+
+        With `track`, each column has further rows that say how much of each included column has
+        been added to it, the last one included first.
+        """
+        plan, count = self.plan, len(self.matrices)
+        columns = self.matrices.swapaxes(1, 2).take(plan.backend.xp.asarray(plan.columns), axis=1)
+        if track:
+            xp, width = plan.backend.xp, columns.shape[1]
+            overlaps = plan.dependent and (plan.spanning or plan.problem.widths.max(initial=0) > 1)
+            most = width - 1 - plan.suffix
+            mixes = xp.zeros((count, width, max(most if overlaps else min(most, plan.max_size), 1)))
+            columns = xp.concatenate([columns, mixes], axis=2)
+        members = np.zeros((count, len(self.plan.problem.terms)), dtype=bool)
+        return Prefixes(0, columns, members, np.zeros(count, dtype=np.int64), np.arange(count))
+
+    def descend(
+        self, start: Prefixes, early: Callable[[Prefixes], np.ndarray] | None = None
+    ) -> Iterator[Prefixes]:
+        """Blocks of prefixes that are complete, or that have room for one more column at most.
+
+        The prefixes that `early` picks are given as they are, to be taken up again later.
+        """
+        plan, waiting = self.plan, [start]
+        # Between kernels, few large calls keep the threads from queueing for the GIL.
+        cells = plan.backend.block_cells() * (8 if plan.fused and plan.backend == NUMPY else 1)
+        while waiting:
+            prefixes = waiting.pop()
+            if prefixes.level == plan.prefix:
+                yield prefixes
+                continue
+            if early is not None and (picked := early(prefixes)).any():
+                yield prefixes.take(picked)
+                prefixes = prefixes.take(~picked)
+            may_close = not plan.suffix and prefixes.level >= self._judged_at
+            for room in range(1 + (prefixes.level >= self._singles_from) if may_close else 0):
+                full = prefixes.size == plan.max_size - room
+                if full.any():
+                    yield (prefixes if room else _closed(prefixes, plan.prefix)).take(full)
+                    prefixes = prefixes.take(~full)
+            parts = self._decide(prefixes)
+            if len(parts) == 2 and parts[0].columns.size + parts[1].columns.size <= cells:
+                parts = [self._join(*parts)]
+            waiting += parts
+
+    def _decide(self, prefixes: Prefixes) -> list[Prefixes]:
+        """The prefixes without the next term, and those with it."""
+        plan, level = self.plan, prefixes.level
+        width = int(plan.problem.widths[plan.order[level]])
+        may_lack, may_hold = self._choices(prefixes)
+        may_lack &= prefixes.size + (prefixes.columns.shape[1] - 1 - width) >= plan.min_size
+        least = 0 if self._spared[plan.order[level]] else max(1, 0 if plan.dependent else width)
+        may_hold &= prefixes.size + least <= plan.max_size
+        parts = []
+        if np.count_nonzero(may_lack):
+            lacking = Prefixes(level + 1, prefixes.columns[:, width:], *prefixes[2:])
+            parts.append(lacking.take(may_lack))
+        if plan.problem.vetoes is not None:
+            grown = prefixes.members[may_hold]
+            grown[:, plan.order[level]] = True
+            may_hold[may_hold] = self.passes(grown, prefixes.owner[may_hold])
+        if width >= least and np.count_nonzero(may_hold):
+            parts.append(self._include(prefixes.take(may_hold), width))
+        if level + 1 == self._judged_at:
+            parts = [self._without_redundant(part, self._is_irregular(part)) for part in parts]
+        return [part for part in parts if len(part.size)]
+
+    def _choices(self, prefixes: Prefixes) -> tuple[np.ndarray, np.ndarray]:
+        """Which prefixes the rules allow to lack the next term, and which to hold it."""
+        problem, term = self.plan.problem, self.plan.order[prefixes.level]
+        may_hold = np.ones(len(prefixes.size), dtype=bool)
+        may_lack = ~may_hold if problem.forced[term] else may_hold.copy()
+        if len(problem.lineage) or term == problem.terms.constant:
+            (child, ancestor), members = problem.lineage.T, prefixes.members
+            decided = self._position[ancestor] < prefixes.level
+            needed = members.take(child[ancestor == term], axis=1).any(axis=1)
+            may_lack &= ~needed
+            may_hold &= members.take(ancestor[(child == term) & decided], axis=1).all(axis=1)
+            if term == problem.terms.constant and not problem.forced[term]:
+                may_hold &= needed  # it comes after its children
+        return may_lack, may_hold
+
+    def _include(self, prefixes: Prefixes, width: int) -> Prefixes:
+        plan, backend = self.plan, self.plan.backend
+        columns, added = prefixes.columns, np.full(len(prefixes.size), width)
+        floor, panels = RANK_TOLERANCE if plan.dependent else 0.0, 0
+        if columns.shape[2] == self.rows:
+            for _ in range(panels := width // _PANEL):
+                columns, squares = _project_panel(backend.xp, columns, floor)
+                added -= backend.to_host((squares <= floor * floor).sum(axis=1)) * plan.dependent
+        for _ in range(width - panels * _PANEL):
+            if columns.shape[2] > self.rows:
+                columns = self._track_first(columns)
+            columns, products = project_first(backend.xp, columns, self.rows, floor)
+            if plan.dependent:
+                added -= backend.to_host(products[:, 0] <= floor * floor)
+        members, size = prefixes.members.copy(), prefixes.size + added
+        members[:, plan.order[prefixes.level]] = True
+        grown = Prefixes(prefixes.level + 1, columns, members, size, prefixes.owner)
+        if not plan.dependent:
+            return grown.take(size <= plan.max_size) if plan.spanning else grown
+        valid = (size <= plan.max_size) & ((added > 0) | self._spared[plan.order[prefixes.level]])
+        # Only a term that overlaps those before it can leave one of them with nothing to add.
+        spared = None if prefixes.level >= self._judged_at > 0 else self._spared
+        return self._without_redundant(grown.take(valid), (added < width)[valid], spared)
+
+    def _is_irregular(self, prefixes: Prefixes) -> np.ndarray:
+        widths, members = self.plan.problem.widths, prefixes.members
+        return (prefixes.size < members @ widths) | members[:, widths == 0].any(axis=1)
+
+    def _without_redundant(
+        self, prefixes: Prefixes, doubtful: np.ndarray, spared: np.ndarray | None = None
+    ) -> Prefixes:
+        """Drop those of the doubtful prefixes that have a redundant term."""
+        plan, valid = self.plan, np.ones(len(doubtful), dtype=bool)
+        for owner in np.unique(prefixes.owner[doubtful]).tolist():
+            which = doubtful & (prefixes.owner == owner)
+            matrix = plan.backend.to_host(self.matrices[owner])
+            members, size = prefixes.members[which], prefixes.size[which]
+            valid[which] = last_redundant(plan.problem, matrix, members, size, spared) < 0
+        return prefixes.take(valid)
+
+    def _track_first(self, columns: Array) -> Array:
+        """Put a row for the first column in front of the tracking rows. The last was unused."""
+        xp, rows = self.plan.backend.xp, self.rows
+        unit = xp.zeros((*columns.shape[:2], 1))
+        unit[:, 0] = 1.0
+        return xp.concatenate([columns[:, :, :rows], unit, columns[:, :, rows:-1]], axis=2)
+
+    def _join(self, first: Prefixes, second: Prefixes) -> Prefixes:
+        columns = self.plan.backend.xp.concatenate([first.columns, second.columns])
+        rest = map(np.concatenate, zip(first[2:], second[2:], strict=True))
+        return Prefixes(first.level, columns, *rest)
+
+    @cached_property
+    def _spared(self) -> np.ndarray:
+        """The terms that may add nothing to a prefix: only the later ones tell if that is valid."""
+        problem = self.plan.problem
+        return problem.may_be_spanned if self.plan.spanning else np.zeros_like(problem.forced)
+
+    @cached_property
+    def _judged_at(self) -> int:
+        """The level at which the spared terms and their descendants are decided, or 0."""
+        if not self.plan.spanning:
+            return 0
+        ruled = [*np.flatnonzero(self._spared), *self.plan.problem.lineage[:, 0]]
+        return int(self._position[ruled].max()) + 1
+
+    @cached_property
+    def _position(self) -> np.ndarray:
+        position = np.zeros(len(self.plan.problem.terms), dtype=np.int64)
+        position[self.plan.order] = np.arange(len(self.plan.order))
+        return position
+
+    @cached_property
+    def _singles_from(self) -> int:
+        """The level from which every term has one column."""
+        others = np.flatnonzero(self.plan.problem.widths[self.plan.order] != 1)
+        return int(others.max(initial=-1)) + 1
+
+
+def _closed(prefixes: Prefixes, level: int) -> Prefixes:
+    """The prefixes without any further term."""
+    return Prefixes(level, prefixes.columns[:, -1:], *prefixes[2:])
+
+
+def _project_panel(xp: Any, columns: Array, floor: float) -> tuple[Array, Array]:
+    """`project_first` for a panel of a wide term's columns, and their squared lengths.
+
+    With the panel's unit vectors in the rows of Q, and L the strict lower triangle of Q Q', the
+    steps take Q'(I + L)⁻¹Q v from each later column v. So matrix products do them all at once.
+    """
+    panel, later, units, squares = columns[:, :_PANEL], columns[:, _PANEL:], [], []
+    for _ in range(_PANEL):
+        first, (panel, products) = panel[:, :1], project_first(xp, panel, panel.shape[2], floor)
+        squares.append(square := products[:, :1])
+        units.append(first / xp.sqrt(xp.where(square > floor * floor, square, np.inf))[..., None])
+    q = xp.concatenate(units, axis=1)
+    steps = xp.tril(q @ q.swapaxes(1, 2), -1) + xp.eye(_PANEL)
+    shares = later @ xp.linalg.solve(steps, q).swapaxes(1, 2)
+    return later - shares @ q, xp.concatenate(squares, axis=1)

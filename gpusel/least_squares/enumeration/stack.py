@@ -1,0 +1,53 @@
+"""The best subsets of many problems that have the same terms."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Array, Backend
+from gpusel.least_squares.enumeration.best import Contenders, open_contests
+from gpusel.least_squares.enumeration.fused import KernelSummary, choose_plan
+from gpusel.least_squares.enumeration.prefixes import Walk
+from gpusel.least_squares.enumeration.suffixes import complete
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.models import Models
+from gpusel.least_squares.problem import Problem, spans_a_term
+
+
+def enumerate_stack(
+    layout: Problem,
+    stack: Array,
+    goal: Goal,
+    backend: Backend = NUMPY,
+    largest: np.ndarray | None = None,
+    design: np.ndarray | None = None,
+) -> tuple[np.ndarray, Models]:
+    """Each model's problem, and valid models among which is every possible winner.
+
+    `stack` is (problems, rows, columns + 1) on the back end, each laid out as `Problem.matrix`.
+    Of `layout`, only `terms` and `starts` matter. Any column may be aliased, or 0, in any problem;
+    one with a NaN in its response gets no model. `largest` limits each problem's sizes, and is at
+    most its rank. `design` says which of the layout's vetoes each has.
+    """
+    count, rows, width = stack.shape
+    deficient = np.arange(count) if largest is None else np.flatnonzero(largest < width - 1)
+    spanning = bool(layout.may_be_spanned.any()) and spans_a_term(
+        layout, backend.to_host(stack[backend.xp.asarray(deficient)])
+    )
+    largest = np.full(count, rows) if largest is None else largest
+    plan = choose_plan(replace(layout, full_size=width - 1), goal, backend, count)
+    plan = replace(plan, max_size=min(plan.max_size, rows), dependent=True, spanning=spanning)
+    step = max(backend.block_cells() // (rows * width), 1)
+    found = Contenders(plan, goal.nbest)
+    for start in range(0, count, step):
+        walk = Walk(plan, stack[start : start + step], None if design is None else design[start:])
+        best = Contenders(plan, goal.nbest, open_contests(plan, largest[start : start + step]))
+        if plan.fused:
+            for prefixes in walk.descend(walk.roots()):
+                KernelSummary(walk, prefixes, with_spread=False).offer(best)
+        else:
+            for suffixes in complete(walk, walk.roots()):
+                best.add(suffixes)
+        owner, models = best.found()
+        found.parts.append((owner + start, models))
+    return found.found()

@@ -1,0 +1,238 @@
+"""The models that complete a block of prefixes, in array code."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import Array
+from gpusel.kernels.suffixes import NEGLIGIBLE
+from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
+from gpusel.subsets.models import Models
+from gpusel.least_squares.scoring import project_first
+
+# Up to this many models times rows, the number of calls matters more than the arithmetic.
+_FEW_CELLS = 1 << 15
+
+
+class Suffixes(ABC):
+    """Every pairing of some prefixes with some suffixes. Model i has suffix i // prefixes."""
+
+    rss: Array
+    """(suffixes, prefixes); NaN where a term adds nothing or a rule is broken."""
+
+    def __init__(self, walk: Walk, prefixes: Prefixes, lengths: np.ndarray) -> None:
+        self.walk, self.prefixes, self.backend = walk, prefixes, walk.plan.backend
+        self.lengths = lengths
+        """How many columns each suffix holds."""
+        self.terms = np.array(walk.plan.order[prefixes.level :], dtype=np.intp)
+        """That of each open column."""
+
+    def contests(self) -> Array:
+        return contests(self.walk, self.prefixes, self.lengths)
+
+    def models(self, which: Array, rss: Array) -> tuple[np.ndarray, Models]:
+        """The owners of the models with these flat indices, and the models, on the host."""
+        suffix, prefix = np.divmod(self.backend.to_host(which), len(self.prefixes.size))
+        size, rss = self.prefixes.size[prefix] + self.lengths[suffix], self.backend.to_host(rss)
+        rss = np.where(rss > EXACT_RSS, rss, 0.0)
+        return self.prefixes.owner[prefix], Models(self.members(suffix, prefix), size, rss)
+
+    def admitted(self, limits: Array) -> tuple[Array, Array, Array]:
+        """The flat index, size and RSS of the valid models whose RSS is at most `limits[size]`."""
+        size, rss = self.contests().ravel(), self.rss.ravel()
+        (which,) = (rss <= limits[size]).nonzero()
+        return (which, size, rss) if len(which) == len(rss) else (which, size[which], rss[which])
+
+    def listed(self, limits: Array) -> tuple[np.ndarray, Models]:
+        which, _, rss = self.admitted(limits)
+        return self.models(which, rss)
+
+    @abstractmethod
+    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def totals(self, by_term: np.ndarray) -> np.ndarray:
+        """For each suffix, the sum of the values of its terms."""
+
+    @abstractmethod
+    def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
+        """For each open column and prefix: the sums of weight, and of weight times coefficient."""
+
+
+class SingleColumns(Suffixes):
+    """Each prefix as it is, and with each single open column."""
+
+    def __init__(self, walk: Walk, prefixes: Prefixes) -> None:
+        super().__init__(walk, prefixes, np.minimum(np.arange(prefixes.columns.shape[1]), 1))
+        xp, problem = self.backend.xp, walk.plan.problem
+        x, y = prefixes.columns[:, :-1, : walk.rows], prefixes.columns[:, -1:, : walk.rows]
+        squares = (x * x).sum(axis=2)
+        adds = squares > RANK_TOLERANCE**2
+        slopes = (x @ y.swapaxes(1, 2))[:, :, 0] / xp.where(adds, squares, np.inf)
+        left = y - slopes[:, :, None] * x
+        added = xp.where(adds, (left * left).sum(axis=2), np.nan)
+        self.slopes = slopes.T
+        self.rss = xp.concatenate([(y * y).sum(axis=2).T, added.T])
+        ruled = len(problem.lineage) or problem.terms.include or problem.vetoes
+        if ruled or problem.terms.constant is not None:
+            suffix, prefix = np.divmod(np.arange(self.rss.size), len(prefixes.size))
+            obeys = problem.obeys_rules(members := self.members(suffix, prefix))
+            grown = obeys & (suffix > 0)  # the prefixes themselves have passed
+            obeys[grown] = walk.passes(members[grown], prefixes.owner[prefix[grown]])
+            self.rss = xp.where(xp.asarray(obeys.reshape(self.rss.shape)), self.rss, np.nan)
+
+    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+        members, (grown,) = self.prefixes.members.take(prefix, axis=0), suffix.nonzero()
+        members[grown, self.terms[suffix[grown] - 1]] = True
+        return members
+
+    def totals(self, by_term: np.ndarray) -> np.ndarray:
+        return np.append(0, by_term[self.terms])
+
+    def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
+        return weights[1:], weights[1:] * self.slopes
+
+
+class AllSuffixes(Suffixes):
+    """Each prefix with each subset of the plan's suffix. Bit j of a suffix's index is column j."""
+
+    def __init__(self, walk: Walk, prefixes: Prefixes, weighted: bool = False) -> None:
+        plan = walk.plan
+        super().__init__(walk, prefixes, _subset_lengths(plan.suffix))
+        xp, count = self.backend.xp, len(prefixes.size)
+        self.first_rows: list[Array] = []
+        if (count << plan.suffix) * walk.rows <= _FEW_CELLS and not weighted:
+            self.rss = _by_projection(xp, prefixes.columns, plan.dependent).reshape(-1, count)
+            return
+        block = triangles(walk, prefixes)
+        while len(block) > 1:
+            self.first_rows.append(block[0])
+            block = _split(xp, block, plan.dependent)
+        self.rss = (block * block).reshape(-1, count)
+
+    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+        held = np.zeros((len(self.lengths), self.prefixes.members.shape[1]), dtype=bool)
+        held[:, self.terms] = subsets(len(self.terms))
+        return held.take(suffix, axis=0) | self.prefixes.members.take(prefix, axis=0)
+
+    def totals(self, by_term: np.ndarray) -> np.ndarray:
+        return (subsets(len(self.terms)) * by_term[self.terms]).sum(axis=1)
+
+    def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
+        """Back substitution is linear, so it is done on the sums, once for each subtree."""
+        xp = self.backend.xp
+        total = weights.reshape(-1)
+        held = sums = xp.empty((0, len(total)))
+        for row in reversed(self.first_rows):
+            half = row.shape[1]
+            inside = total[half:]
+            pivot = xp.where(inside > 0, row[0], 1.0)
+            own = (inside * row[-1] - (row[1:-1] * sums[:, half:]).sum(axis=0)) / pivot
+            sums = xp.concatenate([own[None], sums[:, :half] + sums[:, half:]])
+            held = xp.concatenate([inside[None], held[:, :half] + held[:, half:]])
+            total = total[:half] + inside
+        return held, sums
+
+    def scatter(self, weights: Array, noise: Array, centre: Array) -> tuple[Array, Array]:
+        """For each prefix, Σ weight E[u u'] and Σ noise, as `kernels.suffixes.scatter` has them."""
+        xp = self.backend.xp
+        sums, noise = weights.reshape(1, 1, -1), noise.reshape(-1)
+        for column, row in enumerate(reversed(self.first_rows), 1):
+            half, entries = row.shape[1], row[::-1]
+            lacking, holding = sums[:, :, :half], sums[:, :, half:]
+            inverse = 1 / xp.where(holding[0, 0] > 0, row[0], np.inf)
+            rest = entries[0] - centre[1 : column + 1] @ entries[1:]
+            steps = xp.concatenate([rest[None], -entries[1:-1]]) * inverse
+            cross = (steps * holding).sum(axis=1)
+            square = (steps * cross).sum(axis=0) + noise[half:] * inverse * inverse
+            sums = xp.empty((column + 1, column + 1, half))
+            sums[:-1, :-1] = lacking + holding
+            sums[-1, :-1] = sums[:-1, -1] = cross - centre[column] * lacking[0]
+            sums[-1, -1] = square + centre[column] ** 2 * lacking[0, 0]
+            noise = noise[:half] + noise[half:]
+        return sums, noise
+
+
+def complete(walk: Walk, prefixes: Prefixes, weighted: bool = False) -> Iterator[Suffixes]:
+    """All the models below some prefixes, in bounded blocks."""
+    plan = walk.plan
+    for block in walk.descend(prefixes):
+        if plan.suffix:
+            for part in block.chunks(max(plan.backend.block_cells() >> plan.suffix, 1)):
+                yield AllSuffixes(walk, part, weighted)
+        else:
+            yield SingleColumns(walk, block)
+
+
+def contests(walk: Walk, prefixes: Prefixes, lengths: np.ndarray) -> Array:
+    """(lengths, prefixes): each model's index in a flat table by problem and size."""
+    xp, first = walk.plan.backend.xp, prefixes.owner * walk.plan.sizes + prefixes.size
+    return xp.asarray(lengths)[:, None] + xp.asarray(first)
+
+
+@cache
+def subsets(count: int) -> np.ndarray:
+    """Row i has the bits of i."""
+    return np.arange(1 << count)[:, None] >> np.arange(count) & 1 == 1
+
+
+@cache
+def _subset_lengths(count: int) -> np.ndarray:
+    return subsets(count).sum(axis=1)
+
+
+def triangles(walk: Walk, prefixes: Prefixes) -> Array:
+    """(rows, columns, prefixes): the R of each prefix's open columns and response."""
+    xp, columns = walk.plan.backend.xp, prefixes.columns[:, :, : walk.rows]
+    count, width = columns.shape[:2]
+    block = xp.zeros((width, width, count))
+    for row in range(width):
+        columns, products = project_first(xp, columns, walk.rows, NEGLIGIBLE)
+        length = xp.sqrt(products[:, 0])
+        block[row, row:] = products.T / xp.where(length > NEGLIGIBLE, length, np.inf)
+    return block
+
+
+def _split(xp: Any, block: Array, dependent: bool) -> Array:
+    """Decide the first column: the triangles without it, and then those with it projected out.
+
+    Including it strips a row. Excluding it leaves a row too many, which Givens rotations sweep
+    into the corner. Nothing below a diagonal is used.
+    """
+    width, count = len(block) - 1, block.shape[2]
+    both = xp.empty((width, width, 2 * count))
+    without, within = both[:, :, :count], both[:, :, count:]
+    within[...] = block[1:, 1:]
+    if dependent:
+        within[-1, -1] = xp.where(xp.abs(block[0, 0]) > RANK_TOLERANCE, block[-1, -1], np.nan)
+    spare = block[0, 1:]
+    for row in range(width - 1):
+        below = block[row + 1, row + 1 :]
+        a, b = spare[0], below[0]
+        without[row, row] = length = xp.sqrt(a * a + b * b)
+        if dependent:  # two zeros need no rotation
+            idle = length <= NEGLIGIBLE
+            a, length = a + idle, length + idle
+        cos, sin = a / length, b / length
+        xp.add(cos * spare[1:], sin * below[1:], out=without[row, row + 1 :])
+        spare = cos * below[1:] - sin * spare[1:]
+    xp.sqrt(spare[0] * spare[0] + block[-1, -1] * block[-1, -1], out=without[-1, -1])
+    return both
+
+
+def _by_projection(xp: Any, columns: Array, dependent: bool) -> Array:
+    """The same RSS with far fewer calls, and more arithmetic: the rows never shrink."""
+    block = columns.transpose(1, 2, 0).copy()  # with the models last, the inner loops are long
+    while len(block) > 1:
+        first, later = block[0], block[1:]
+        products = xp.einsum("crm,rm->cm", block, first)
+        square = products[0]
+        if dependent:
+            square = xp.where(square > RANK_TOLERANCE**2, square, np.nan)
+        within = later - (products[1:] / square)[:, None] * first
+        block = xp.concatenate([later, within], axis=2)
+    return xp.einsum("crm,crm->m", block, block)

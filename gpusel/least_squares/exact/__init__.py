@@ -1,0 +1,1 @@
+"""The exact search of one least-squares problem: executors that call the compiled kernel."""

@@ -1,0 +1,90 @@
+"""The calls into the compiled local search, and its arrays."""
+
+import numpy as np
+
+from gpusel.kernels.local import layout
+from gpusel.kernels.local.layout import RECORD, Regressors, Tableau, TabuWalk
+from gpusel.kernels.local.walk import ADVANCE
+from gpusel.least_squares.problem import Problem
+from gpusel.subsets.vetoes import for_kernel
+
+WORK_PER_SECOND = 3e9
+"""Turns a time into a budget of multiplications. It need only be right to a factor of a few."""
+
+_WIDEST_BLOCK = 32  # the effect of a term of more columns is estimated from pieces of this many
+
+
+class Walker:
+    """One walk after another among models of up to `room` columns, in memory of room times p."""
+
+    def __init__(self, problem: Problem, room: int) -> None:
+        matrix, terms = np.ascontiguousarray(problem.matrix), np.arange(len(problem.terms) + 1)
+        count, width = matrix.shape[1], int(np.clip(problem.widths.max(), 1, _WIDEST_BLOCK))
+        squares = np.einsum("ij,ij->j", matrix, matrix)
+        conflicts, bases, ledger = for_kernel(problem.vetoes, room)
+        self.regressors = Regressors(
+            matrix=matrix,
+            scale=np.where(squares > 0, squares, 1.0) ** -0.5,
+            starts=problem.starts.astype(np.int64),
+            owner=np.repeat(terms[:-1], problem.widths),
+            lineage=problem.lineage,
+            pair_starts=problem.lineage[:, 0].searchsorted(terms),
+            forced=problem.forced,
+            constant=-1 if problem.terms.constant is None else problem.terms.constant,
+            conflicts=conflicts,
+            bases=bases,
+        )
+        cached = min(count, 16 * room + 64, len(matrix)) + 1
+        self.tableau = Tableau(
+            basis=np.zeros(room, dtype=np.int64),
+            slot=np.zeros(count, dtype=np.int64),
+            inverse=np.zeros((room, room)),
+            coef=np.zeros((room, count)),
+            cross=np.zeros(count),
+            band=np.zeros((width, count)),
+            row=np.zeros(count),
+            pivots=np.zeros(room),
+            cache=np.zeros((cached, count)),
+            cached=np.full(cached, layout.NONE),
+            counts=np.zeros(layout.COUNTS, dtype=np.int64),
+        )
+        self.walk = TabuWalk(
+            members=np.zeros(len(problem.terms), dtype=bool),
+            tabu=np.zeros(len(problem.terms), dtype=np.int64),
+            by_size=np.zeros((layout.BY_SIZE, room + 1)),
+            by_term=np.zeros((layout.BY_TERM, len(problem.terms))),
+            may_swap_in=np.zeros(count),
+            block=np.zeros((width + 1, width)),
+            known=np.zeros(0),
+            found=np.zeros((room + 1, len(problem.terms)), dtype=bool),
+            best=np.zeros(1),
+            control=np.ones(layout.CONTROL, dtype=np.int64),
+            trial=np.zeros(len(problem.terms), dtype=bool),
+            ledger=ledger,
+        )
+        self.records = np.zeros(room + 1)
+
+    def start(
+        self, members: np.ndarray, by_size: np.ndarray, known: np.ndarray, patience: int
+    ) -> None:
+        """Begin at this model. `by_size` and `known` are those of `layout.TabuWalk`."""
+        walk = self.walk = self.walk._replace(known=known)
+        # A new model that shares little with the last is built faster from nothing.
+        kept, size = (members & walk.members).sum(), int(members.sum())
+        if 2 * kept <= walk.members.sum() or not 0 < self.tableau.cross[-1] <= 1:
+            self.tableau.counts[layout.UPDATES] = 1 << 60
+        walk.members[:], walk.by_size[:], walk.tabu[:], walk.best[0] = members, by_size, 0, np.inf
+        self.records = by_size[RECORD].copy()
+        walk.control[[layout.STEP, layout.LAST_GAIN, layout.PATIENCE]] = 0, 0, patience
+        walk.control[layout.STAY_OUT] = min(max((len(members) - size) // 5, 1), 7)
+        walk.control[layout.STAY_IN] = size >= 4
+
+    def advance(self, seconds: float) -> bool:
+        """Walk on for about this long. Returns whether the walk has further to go."""
+        return ADVANCE(self.regressors, self.tableau, self.walk, seconds * WORK_PER_SECOND)
+
+    def take_found(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The members, size and estimated RSS of the models that have set a record."""
+        rss = self.walk.by_size[RECORD]
+        sizes, self.records = np.flatnonzero(rss < self.records), rss.copy()
+        return self.walk.found[sizes], sizes, rss[sizes]

@@ -1,0 +1,275 @@
+"""The search's view of a Factor: standard columns, laid out term by term."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import accumulate
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusel.backend import NUMPY, Array, Backend
+from gpusel.criteria import Sample
+from gpusel.inputs.design.terms import Terms
+from gpusel.memory import check_memory
+from gpusel.reduction.factor import Factor, compress
+from gpusel.reduction.solutions import orthogonalise, rank_lengths, with_penalty
+from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
+from gpusel.least_squares.balance import balanced
+from gpusel.subsets.rules import Rules
+from gpusel.subsets.vetoes import Vetoes, make_vetoes
+
+_PENALISED_COPIES = 5
+_BLOCK_CELLS = 1 << 18
+_SMALL_ROOT = 64
+
+
+@dataclass(frozen=True)
+class Problem(Rules):
+    """One response and its candidates, on the host."""
+
+    matrix: np.ndarray
+    """(rows, columns + 1): the terms' columns and then the response, which has length 1.
+
+    A term's columns are orthogonal to each other and to its ancestors'. That changes no valid
+    model, makes its width its rank, and takes the collinearity out of raw polynomials. Columns
+    may be shorter than 1, for that reason or as `rank_lengths` and `search.balance` have it.
+    """
+    starts: np.ndarray
+    """Term t has the columns from starts[t] to starts[t + 1]; none if it can add nothing."""
+    terms: Terms
+    sample: Sample
+    full_size: int
+    """The size of the model of all terms, which is the rank of the columns."""
+    aliased: tuple[int, ...]
+    """The terms that add nothing to those before them. On wide data: to their ancestors."""
+    k: float = 0.0
+    vetoes: Vetoes | None = None
+    """`conflicts` and `max_vif`, which a valid model passes too."""
+
+    def passes(self, members: np.ndarray, design: Any = 0) -> np.ndarray:
+        """Which of these sets of terms pass the vetoes."""
+        if self.vetoes is None:
+            return np.ones(len(members), dtype=bool)
+        return self.vetoes.allow(members, design)
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        return self.starts[1:] - self.starts[:-1]
+
+    @property
+    def dependent(self) -> bool:
+        """Whether some model's rank is less than its number of columns."""
+        return self.full_size < self.starts[-1]
+
+    @cached_property
+    def spanning(self) -> bool:
+        """Whether a valid model may hold a term that its other terms span."""
+        if not self.dependent and self.widths.all():
+            return False
+        return spans_a_term(self, self.matrix[None])
+
+
+def spans_a_term(layout: Problem, matrices: np.ndarray) -> bool:
+    """`Problem.spanning` for a stack of matrices. Those of full rank may be left out.
+
+    A dependency makes each of its one-column terms redundant. So a valid model holds one only
+    among terms that may be spanned or have several columns.
+    """
+    spared, widths = layout.may_be_spanned, layout.widths
+    if not spared.any():
+        return False
+    columns = matrices[..., :-1][..., np.repeat(spared | (widths > 1), widths)]
+    if not widths[spared].all() or (len(columns) and columns.shape[2] > columns.shape[1]):
+        return True
+    return len(columns) > 0 and not orthogonalise(columns)[1].all()
+
+
+class StandardForm(NamedTuple):
+    """A Factor's problems, with its batch axes in front, and then one for its responses.
+
+    The columns and responses are on the Factor's back end, and the rest is on the host.
+    """
+
+    columns: Array
+    """No axis for the responses. A column is left out only if no problem has a use for it."""
+    responses: Array
+    """Each has one more row than the columns, for what lies outside them."""
+    starts: np.ndarray
+    sample: Sample
+    """Its arrays broadcast against the problems."""
+    adds: np.ndarray
+    """Which columns add to the rank of those before them. It has no axis for the responses."""
+    full_rss: np.ndarray
+    """What all the columns leave of each response."""
+
+
+def make_problem(
+    factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
+) -> Problem:
+    """The Problem of a Factor with one response and no batch axes."""
+    columns, responses, starts, sample, adds, _ = standard_form(factor.to_host(), terms, k, sigma2)
+    matrix, vetoes = as_matrix(columns, responses[0]), make_vetoes(factor, terms)
+    return assemble(matrix, starts, terms, sample_at(sample, 0), adds, k, vetoes)
+
+
+def as_matrix(columns: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """`Problem.matrix`, with any batch axes."""
+    matrix = np.zeros((*response.shape, columns.shape[-1] + 1))
+    matrix[..., :-1, :-1], matrix[..., -1] = columns, response
+    return matrix
+
+
+def sample_at(sample: Sample, i: int) -> Sample:
+    """One problem's Sample, in plain numbers."""
+    n, tss, logs = sample.n.item(i), sample.tss.item(i), sample.sum_log_weights.item(i)
+    sigma2, p = sample.sigma2.item(i), sample.p.item(i)
+    return Sample(n, sample.intercept, tss, logs, sigma2, p, sample.error_parameters)
+
+
+def assemble(
+    matrix: np.ndarray,
+    starts: np.ndarray,
+    terms: Terms,
+    sample: Sample,
+    adds: np.ndarray,
+    k: float,
+    vetoes: Vetoes | None,
+) -> Problem:
+    """A Problem, given which of its columns add to the rank."""
+    before = np.array([0, *accumulate(adds.tolist())], dtype=np.int64)
+    rank = int(before[-1])
+    # On wide data everything past the n-th column is aliased, which says nothing.
+    ends = starts if rank == _most_rank(sample.n, sample.intercept, sample.p, k) else before[starts]
+    (aliased,) = (ends[1:] == ends[:-1]).nonzero()
+    return Problem(matrix, starts, terms, sample, rank, tuple(aliased.tolist()), k, vetoes)
+
+
+def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> StandardForm:
+    """The work on the columns is done once, however many responses share them."""
+    backend = factor.backend
+    xp, to_host = backend.xp, backend.to_host
+    length = xp.where(factor.y_length > 0, factor.y_length, np.inf)
+    columns = factor.standard_root()
+    columns *= rank_lengths(factor, k)
+    whole = _with_outside(xp, factor.qty, xp.sqrt(factor.residual))
+    whole /= length[..., None]
+    responses, outside = whole[..., :-1].swapaxes(-1, -2), whole[..., -1]
+    if k > 0:
+        penalised = _penalised(to_host(columns), to_host(responses), to_host(outside), k)
+        columns, responses, outside = map(backend.asarray, penalised)
+        whole = _with_outside(xp, responses, outside)
+    columns, starts = _term_by_term(backend, columns, terms)
+
+    n, p = to_host(factor.n), to_host(columns.any(axis=-2).sum(axis=-1))
+    adds, left = _sequential_rank(
+        backend, columns, responses, _most_rank(n, factor.intercept, p, k)
+    )
+    tss, full_rss = to_host(factor.y_length**2), to_host(left + outside**2)
+    if sigma2 is None:
+        df = (n - adds.sum(axis=-1) - int(factor.intercept))[..., None]
+        known = (df > 0) & (full_rss > EXACT_RSS) & (k == 0)
+        variance = full_rss * tss / np.where(known, df, np.nan)
+    else:
+        variance = np.full(tss.shape, sigma2)
+    logs = to_host(factor.sum_log_weights)[..., None]
+    sample = Sample(
+        n[..., None], factor.intercept, tss, logs, variance, p[..., None], factor.error_parameters
+    )
+    return StandardForm(columns, whole, starts, sample, adds, full_rss)
+
+
+def _with_outside(xp: Any, responses: Array, outside: Array) -> Array:
+    """A row for each response, which ends in the length of what lies outside the columns."""
+    return xp.concatenate([responses.swapaxes(-1, -2), outside[..., None]], axis=-1)
+
+
+def _most_rank(n: Any, intercept: bool, p: Any, k: float) -> Any:
+    return p if k > 0 else n - intercept
+
+
+def _penalised(
+    columns: np.ndarray, responses: np.ndarray, outside: np.ndarray, k: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Ridge is least squares with the rows √k I added."""
+    p = columns.shape[-1]
+    # The rows with the penalty's, and the copies that a QR and the search make of them.
+    need = 8 * _PENALISED_COPIES * (columns.size + prod(columns.shape[:-2]) * p * p)
+    advice = "Offer fewer candidates, or use best_subsets with a max_size, which needs far less."
+    check_memory(need, f"A penalised problem of {p:,} columns", advice)
+    root, qty, left = compress(np, *with_penalty(columns, responses, k))
+    return root / np.sqrt(1 + k), qty, np.sqrt(outside**2 + left)
+
+
+def _term_by_term(backend: Backend, columns: Array, terms: Terms) -> tuple[Array, np.ndarray]:
+    """The columns in the terms' order, as `Problem.matrix` has them, and each term's start."""
+    if terms.are_singles:
+        return without_zeros(columns, np.arange(len(terms) + 1), backend)
+    ends = np.array([0, *accumulate([len(term.columns) for term in terms.items])])
+    order = np.array(terms.columns(range(len(terms))), dtype=np.intp)
+    ordered = columns.take(backend.xp.asarray(order), axis=-1)
+    alike: dict[tuple[int, int], list[list[int]]] = {}  # terms of one shape are done together
+    for t, term in enumerate(terms.items):
+        if term.parents or len(term.columns) > 1:
+            inherited = terms.columns(terms.ancestors(t))
+            entry = [ends[t], *inherited, *term.columns]
+            alike.setdefault((len(inherited), len(term.columns)), []).append(entry)
+    if alike:
+        columns, ordered = backend.to_host(columns), backend.to_host(ordered)
+    for (before, width), entries in alike.items():
+        step = max(_BLOCK_CELLS // max(columns[..., 0].size * (before + width), 1), 1)
+        for start in range(0, len(entries), step):
+            some = np.array(entries[start : start + step])
+            left = orthogonalise(columns[..., some[:, 1:]].swapaxes(-3, -2))[0].swapaxes(-3, -2)
+            ordered[..., some[:, :1] + np.arange(width)] = left[..., before:]
+    return without_zeros(backend.asarray(ordered), ends, backend)
+
+
+def without_zeros(
+    columns: Array, starts: np.ndarray, backend: Backend = NUMPY
+) -> tuple[Array, np.ndarray]:
+    """Drop the columns that are 0 in every problem, and move the terms' starts to match."""
+    useful = backend.to_host(columns.any(axis=tuple(range(columns.ndim - 1))))
+    if useful.all():
+        return columns, starts
+    return columns[..., useful], np.concatenate([[0], np.cumsum(useful)])[starts]
+
+
+def _is_triangle(xp: Any, root: Array) -> bool:
+    if xp is np and root.ndim == 2 and len(root) <= _SMALL_ROOT:
+        return not root[_below_diagonal(len(root))].any()
+    return not xp.tril(root, -1).any()
+
+
+@cache
+def _below_diagonal(side: int) -> np.ndarray:
+    return np.tri(side, k=-1, dtype=bool)
+
+
+def _sequential_rank(
+    backend: Backend, columns: Array, responses: Array, most: Any
+) -> tuple[np.ndarray, Array]:
+    """Which columns add to the rank of those before them, and what all leave of each response.
+
+    Dependent columns are balanced in place, which is work for the host.
+    """
+    xp, to_host, (*batch, rows, p) = backend.xp, backend.to_host, columns.shape
+    adds, rss = np.ones((*batch, p), dtype=bool), xp.zeros((*batch, responses.shape[-1]))
+    doubtful = np.ones(batch, dtype=bool)
+    if p <= rows:
+        root, _, rss = compress(xp, columns, responses)
+        if p == rows and not _is_triangle(xp, root):
+            root = xp.linalg.qr(root, mode="r")
+        clear = abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
+        doubtful = ~to_host(clear.all(axis=-1)) | (most < p)
+    if doubtful.any():
+        some, most = to_host(columns[doubtful]), np.asarray(most)[doubtful]
+        left, adds[doubtful] = orthogonalise(some, most)
+        columns[doubtful] = backend.asarray(balanced(some, left, most))
+        left = left[..., adds[doubtful].any(axis=0)]
+        lengths = np.sqrt((left * left).sum(axis=-2, keepdims=True))
+        basis, rest = left / np.where(lengths > 0, lengths, 1.0), to_host(responses[doubtful])
+        for _ in range(2):
+            rest = rest - basis @ (basis.swapaxes(-1, -2) @ rest)
+        rss[doubtful] = backend.asarray((rest * rest).sum(axis=-2))
+    return adds, rss

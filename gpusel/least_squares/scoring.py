@@ -1,0 +1,116 @@
+"""The size, RSS and validity of given sets of terms, each by a fresh QR."""
+
+from typing import Any
+
+import numpy as np
+
+from gpusel.backend import Array
+from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.subsets.models import Models
+from gpusel.least_squares.problem import Problem
+from gpusel.least_squares.wide.problem import WideProblem
+
+_BLOCK_CELLS = 1 << 20
+_NARROWED_MODELS = 32
+
+
+def score_models(problem: Problem, members: np.ndarray) -> tuple[Models, np.ndarray]:
+    """The models with these terms, and which are valid. A goal's sizes are not checked."""
+    if isinstance(problem, WideProblem):
+        return _score_narrowed(problem, members)
+    widths = problem.widths
+    size, rss = members @ widths, np.empty(len(members))
+    valid = problem.obeys_rules(members) & problem.passes(members)
+    step = max(_BLOCK_CELLS // ((len(problem.matrix) + 1) * (size.max(initial=0) + 1)), 1)
+    for start in range(0, len(members), step):
+        part = slice(start, start + step)
+        rss[part], regular = _by_householder(problem, members[part], size[part])
+        regular &= ~members[part][:, widths == 0].any(axis=1)
+        if not regular.all():
+            odd = start + np.flatnonzero(~regular)
+            size[odd], rss[odd] = rank_and_rss(problem.matrix, widths, members[odd])
+            valid[odd] &= last_redundant(problem, problem.matrix, members[odd], size[odd]) < 0
+    rss[rss <= EXACT_RSS] = 0.0
+    return Models(members, size, rss), valid & (size <= problem.full_size)
+
+
+def _score_narrowed(problem: WideProblem, members: np.ndarray) -> tuple[Models, np.ndarray]:
+    size, rss = np.empty(len(members), dtype=np.int64), np.empty(len(members))
+    valid = np.empty(len(members), dtype=bool)
+    for start in range(0, len(members), _NARROWED_MODELS):
+        part = slice(start, start + _NARROWED_MODELS)
+        narrowed, terms = problem.narrowed(members[part].any(axis=0))
+        (_, size[part], rss[part]), valid[part] = score_models(narrowed, members[part, terms])
+    return Models(members, size, rss), valid
+
+
+def last_redundant(
+    problem: Problem,
+    matrix: np.ndarray,
+    members: np.ndarray,
+    size: np.ndarray,
+    spared: np.ndarray | None = None,
+) -> np.ndarray:
+    """Each model's last term without which it keeps its rank `size`, or -1.
+
+    The `spared` terms are not tried. By default they are those that the rules make the model hold.
+    """
+    tried = members & ~(problem.required(members) if spared is None else spared)
+    redundant = np.full(len(members), -1)
+    for term in np.flatnonzero(tried.any(axis=0))[::-1]:
+        holders = np.flatnonzero(tried[:, term] & (redundant < 0))
+        others = members[holders]
+        others[:, term] = False
+        if spared is None:
+            others = problem.completed(others)
+        rank = rank_and_rss(matrix, problem.widths, others)[0]
+        redundant[holders[rank >= size[holders]]] = term
+    return redundant
+
+
+def project_first(xp: Any, columns: Array, rows: int, floor: float) -> tuple[Array, Array]:
+    """One step of modified Gram-Schmidt on a block of shape (models, columns, rows).
+
+    Returns the later columns less their part along the first, and the first's products with all.
+    A first column no longer than `floor` changes nothing. Rows past `rows` only follow along.
+    """
+    products = columns[:, :, :rows] @ columns[:, 0, :rows, None]
+    square = products[:, :1]
+    if floor:
+        square = xp.where(square > floor * floor, square, np.inf)
+    return columns[:, 1:] - (products[:, 1:] / square) * columns[:, :1], products[:, :, 0]
+
+
+def _gather(matrix: np.ndarray, held: np.ndarray, height: int) -> np.ndarray:
+    """(models, columns, height): the columns that each model holds, and then zeros."""
+    count = held.sum(axis=1)
+    columns = np.zeros((len(held), count.max(initial=0), height))
+    filled = np.arange(columns.shape[1]) < count[:, None]
+    columns[filled, : len(matrix)] = matrix.T[np.nonzero(held)[1]]
+    return columns
+
+
+def _by_householder(
+    problem: Problem, members: np.ndarray, width: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The RSS, which is right for the models whose columns all add rank; and which those are."""
+    held = np.ones((len(members), problem.matrix.shape[1]), dtype=bool)
+    held[:, :-1] = np.repeat(members, problem.widths, axis=1)
+    columns = _gather(problem.matrix, held, max(len(problem.matrix), width.max() + 1))
+    pivots = np.linalg.qr(columns.swapaxes(1, 2), mode="raw")[0].diagonal(axis1=1, axis2=2)
+    adds = (np.abs(pivots) > RANK_TOLERANCE) | (np.arange(pivots.shape[1]) >= width[:, None])
+    return pivots[np.arange(len(width)), width] ** 2, adds.all(axis=1)
+
+
+def rank_and_rss(
+    matrix: np.ndarray, widths: np.ndarray, members: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    rows = len(matrix)
+    response = np.broadcast_to(matrix[:, -1], (len(members), 1, rows))
+    held = _gather(matrix, np.repeat(members, widths, axis=1), rows)
+    columns = np.concatenate([held, response], axis=1)
+    rank = np.zeros(len(members), dtype=np.int64)
+    while columns.shape[1] > 1:
+        columns, products = project_first(np, columns, rows, RANK_TOLERANCE)
+        rank += products[:, 0] > RANK_TOLERANCE**2
+    return rank, (columns[:, 0] ** 2).sum(axis=1)

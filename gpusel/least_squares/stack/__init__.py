@@ -1,0 +1,1 @@
+"""Many least-squares problems with the same terms, searched together."""

@@ -1,0 +1,124 @@
+"""Forward selection on many problems at once, so that a time limit leaves none without models."""
+
+from math import isqrt
+
+import numpy as np
+
+from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Models
+from gpusel.least_squares.scoring import score_models
+from gpusel.least_squares.stack.problems import ProblemStack
+
+_BLOCK_CELLS = 1 << 19
+_SPARE_STEPS = 16
+
+
+def forward_paths(
+    stack: ProblemStack, problems: np.ndarray, goal: Goal, effort: Effort
+) -> tuple[np.ndarray, Models]:
+    """The valid models on these problems' forward paths, and the problem of each."""
+    step = max(_BLOCK_CELLS // stack.layout.matrix.size, 1)
+    owners, parts = [problems[:0]], [Models.none(len(stack.layout.terms))]
+    for start in range(0, len(problems), step):
+        some = stack.take(problems[start : start + step])
+        largest = some.full_size.clip(0, goal.max_size)
+        owner, models, valid = _paths(some, largest, _steps_when_late(some, goal), effort)
+        valid &= (models.size >= goal.min_size) & (models.size <= largest[owner])
+        owners.append(problems[start + owner[valid]])
+        parts.append(models.take(valid))
+    return np.concatenate(owners), Models.join(parts)
+
+
+def _steps_when_late(stack: ProblemStack, goal: Goal) -> float:
+    """How long a path may get after the time limit, so that vetoes add little to its cost.
+
+    A vetoed term takes a step too. A step costs rows * p, and its VIFs cost rows * size² more.
+    """
+    layout = stack.layout
+    if layout.vetoes is None:
+        return np.inf
+    size = int(stack.full_size.clip(0, goal.max_size).max())
+    if layout.terms.max_vif is not None:
+        size = min(size, isqrt(layout.matrix.shape[1]))
+    return _SPARE_STEPS + 2 * max(size, goal.min_size)
+
+
+class _GramSchmidt:
+    """A growing orthonormal basis for each problem, and what it leaves of the response."""
+
+    def __init__(self, matrices: np.ndarray, most: int) -> None:
+        self.x, self.residual = matrices[:, :, :-1], matrices[:, None, :, -1].copy()
+        self.basis = np.zeros((len(matrices), most + 1, matrices.shape[1]))
+        self.size = np.zeros(len(matrices), dtype=np.int64)
+        self.squares = np.einsum("ijk,ijk->ik", self.x, self.x)
+        """Of what is left of each column. They are downdated, so they only guide the choice."""
+
+    def gains(self) -> np.ndarray:
+        """By how much each column alone would lower the RSS: (x'r)^2 / x'x."""
+        return (self.residual @ self.x)[:, 0] ** 2 / np.maximum(self.squares, RANK_TOLERANCE)
+
+    def add(self, wanted: np.ndarray) -> None:
+        """Take in the columns of this mask, which is used up."""
+        each = np.arange(len(wanted))
+        while (active := wanted.any(axis=1) & (self.size < self.basis.shape[1])).any():
+            j, known = wanted.argmax(axis=1), self.basis[:, : self.size.max()]
+            column, wanted[each, j] = self.x[each, :, j][:, None], False
+            for _ in range(2):  # the second pass removes what rounding left behind
+                column = column - (column @ known.swapaxes(1, 2)) @ known
+            length = np.linalg.norm(column[:, 0], axis=1)
+            adds = active & (length > RANK_TOLERANCE)
+            unit = column / np.where(adds, length, np.inf)[:, None, None]
+            self.basis[adds, self.size[adds]] = unit[adds, 0]
+            self.size = self.size + adds
+            self.residual -= (self.residual @ unit.swapaxes(1, 2)) * unit
+            self.squares -= (unit @ self.x)[:, 0] ** 2
+
+    def rss(self) -> np.ndarray:
+        rss = (self.residual[:, 0] ** 2).sum(axis=1)
+        return np.where(rss > EXACT_RSS, rss, 0.0)
+
+
+def _paths(
+    stack: ProblemStack, largest: np.ndarray, steps_when_late: float, effort: Effort
+) -> tuple[np.ndarray, Models, np.ndarray]:
+    """Each step adds the term whose columns gain most on average, of those that may enter."""
+    layout, fit = stack.layout, _GramSchmidt(stack.matrices(), int(largest.max()))
+
+    def by_term(values: np.ndarray) -> np.ndarray:
+        return np.diff(np.pad(values, ((0, 0), (1, 0))).cumsum(axis=1)[:, layout.starts], axis=1)
+
+    each, widths = np.arange(len(stack)), by_term(fit.squares > 0)
+    child, ancestor = layout.lineage.T
+    members = np.tile(layout.forced, (len(stack), 1))
+    untried = ~members & (widths > 0)
+    if layout.terms.constant is not None:  # it enters with its first child
+        untried[:, layout.terms.constant] = False
+    fit.add(members.repeat(layout.widths, axis=1))
+    owners, parts = [each], [Models(members, fit.size, fit.rss())]
+    while (active := untried.any(axis=1) & (fit.size < largest)).any():
+        if len(parts) > steps_when_late and effort.is_late:
+            break
+        ready = untried.copy()
+        problem, pair = untried[:, ancestor].nonzero()
+        ready[problem, child[pair]] = False
+        term = np.where(ready, by_term(fit.gains()) / np.maximum(widths, 1), -1.0).argmax(axis=1)
+        untried[each, term], grown, before = False, members.copy(), fit.size
+        grown[each, term] |= active
+        grown = layout.completed(grown)
+        grown = np.where(layout.passes(grown, stack.design)[:, None], grown, members)
+        fit.add((grown & ~members).repeat(layout.widths, axis=1))
+        adds = fit.size > before
+        members = np.where(adds[:, None], grown, members)
+        owners.append(each[adds])
+        parts.append(Models(members, fit.size, fit.rss()).take(adds))
+
+    # Where terms overlap, one may have become redundant. Those models are checked one by one.
+    owner, models = np.concatenate(owners), Models.join(parts)
+    valid = (models.members * np.maximum(widths, 1)[owner]).sum(axis=1) == models.size
+    valid[: len(stack)] &= layout.passes(models.members[: len(stack)], stack.design)
+    for i in np.unique(owner[~valid]).tolist():
+        odd = np.flatnonzero((owner == i) & ~valid)
+        scored, valid[odd] = score_models(stack.problem(i), models.members[odd])
+        models.size[odd], models.rss[odd] = scored.size, scored.rss
+    return owner, models, valid

@@ -1,0 +1,96 @@
+"""The roots of a stack's searches, by array code: each design is factored once."""
+
+import numpy as np
+
+from gpusel.backend import Array, Backend
+from gpusel.kernels.search import layout
+from gpusel.kernels.search.layout import Roots
+from gpusel.reduction.gram_schmidt import back_substitute, triangulate
+from gpusel.rounding import EPS
+from gpusel.least_squares.problem import Problem
+from gpusel.least_squares.stack.problems import ProblemStack
+
+# With more, the search dwarfs the splitter's work, and a descent may run out of levels.
+_MOST_COLUMNS = 150
+# Times the trace of a design's inverse, this exceeds the splitter's `rounding_margin`.
+_ROUNDING = 80 * EPS
+_MOST_MARGIN = 1e-5  # as a share of the least RSS
+
+
+def can_have_roots(stack: ProblemStack, sizes: int) -> bool:
+    """Whether a search of this many sizes is one subproblem, which a descent could take whole."""
+    problem, (_, rows, columns) = stack.layout, stack.designs.shape
+    whole = problem.terms.constant is None and bool(problem.widths.all())
+    fixed = int(problem.widths[problem.forced].sum())
+    return (
+        whole
+        and problem.vetoes is None
+        and fixed + 1 < sizes
+        and fixed < columns <= min(rows, _MOST_COLUMNS)
+    )
+
+
+def make_roots(stack: ProblemStack, sizes: int, backend: Backend) -> Roots:
+    """The Roots, on the back end."""
+    xp, problem = backend.xp, stack.layout
+    forced = problem.forced.repeat(problem.widths)
+    order = xp.asarray(np.argsort(~forced, kind="stable"))
+    designs = backend.asarray(stack.kernel_designs).take(order, axis=2)
+    with np.errstate(all="ignore"):  # a singular design gets an infinite margin
+        matrices, trace = _factor(backend, designs, int(forced.sum()))
+        full_rss, margins = backend.asarray(stack.full_rss), trace[xp.asarray(stack.design)]
+        margins *= _ROUNDING
+        margins = xp.where(margins <= _MOST_MARGIN * full_rss, margins, np.inf)
+    node, frame, leaf = map(xp.asarray, _first_node(problem, sizes))
+    return Roots(matrices, node, frame, leaf, full_rss, margins)
+
+
+def _in_packs(count: int) -> int:
+    return -(-count // 8) * 8
+
+
+def _factor(backend: Backend, designs: Array, fixed: int) -> tuple[Array, Array]:
+    """`Roots.matrices`, and the trace of each design's inverse. The fixed columns come first."""
+    xp, (count, rows, p) = backend.xp, designs.shape
+    triangle = triangulate(xp, designs.transpose(2, 1, 0).copy())
+    inverted = back_substitute(xp, triangle, xp.eye(p)[..., None].repeat(count, axis=2))
+    regular = triangle.diagonal().min(axis=1) > 0
+    trace = xp.where(regular, (inverted * inverted).sum(axis=(0, 1)), np.inf)
+    triangle, inverted = triangle.transpose(2, 0, 1), inverted.transpose(2, 0, 1)
+    basis = designs @ inverted[:, :, fixed:]
+    # The free columns, without their parts in the fixed ones and at length 1, are basis @ upper.
+    upper = triangle[:, fixed:, fixed:]
+    length = xp.sqrt((upper * upper).sum(axis=1))
+    upper, dual = upper / length[:, None], inverted[:, fixed:, fixed:] * length[..., None]
+    m = p - fixed
+    matrices = xp.zeros((count, layout.ROOT_MATRICES, rows + 1, _in_packs(m)))
+    gram, inverse = upper.swapaxes(1, 2) @ upper, dual @ dual.swapaxes(1, 2)
+    # The descent wants NaN on both diagonals, or it would pair each column with itself.
+    matrices[:, layout.ROOT_GRAM, :m, :m] = xp.where(xp.eye(m) > 0, np.nan, gram)
+    matrices[:, layout.ROOT_INVERSE, :m, :m] = xp.where(xp.eye(m) > 0, np.nan, inverse)
+    matrices[:, layout.ROOT_INVERSE, m, :m] = inverse.diagonal(axis1=1, axis2=2)
+    matrices[:, layout.ROOT_CROSS, :rows, :m] = basis @ upper
+    matrices[:, layout.ROOT_BETA, :rows, :m] = basis @ dual.swapaxes(1, 2)
+    return matrices.reshape(count, layout.ROOT_MATRICES, 1, -1), trace
+
+
+def _first_node(problem: Problem, sizes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The node, frame and leaf of every root, as far as they depend on the terms alone."""
+    widths = np.where(problem.forced, 0, problem.widths)
+    term, base = np.arange(len(widths)).repeat(widths), int((problem.widths - widths).sum())
+    child, ancestor = problem.lineage.T
+    unmet = widths - 1 + np.bincount(child, widths[ancestor], len(widths))
+    node = np.zeros((layout.NODE_ROWS, _in_packs(max(len(term), sizes))))
+    node[[layout.TERM, layout.WIDTH, layout.UNMET], : len(term)] = term, widths[term], unmet[term]
+    node[layout.GRAM_DIAGONAL, : len(term)] = 1.0
+    node[layout.STIFFNESS, : len(term)] = layout.FIRST_STIFFNESS
+    # A size to which no terms add up never gets a cutoff, so no bound could close it.
+    reached = 1 << base
+    for width in widths.tolist():
+        reached |= reached << width
+    node[layout.BOUND, :sizes] = [0.0 if reached >> size & 1 else np.inf for size in range(sizes)]
+    frame = np.zeros(layout.FRAME, dtype=np.int64)
+    frame[[layout.COUNT, layout.LOW, layout.HIGH]] = len(term), base + 2, sizes - 1
+    frame[layout.RULED] = unmet[term].any()
+    leaf = np.where(problem.forced, layout.IN, layout.FREE).astype(np.uint8)
+    return node.reshape(1, -1), frame, leaf

@@ -1,0 +1,105 @@
+"""The few rows of the Gram matrix that a search keeps coming back to, and fits made from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.rounding import EPS
+from gpusel.least_squares.wide.problem import WideProblem
+
+_PASS_PRODUCTS = 2e9  # no pass over the data multiplies more, so that the clock is watched
+_PASS_CELLS = 1 << 21
+_FEW_OF_ALL = 6  # gathering a column costs about as much as passing over this many
+_ROWS_PER_PASS = 6  # a pass for one vector waits for memory, and takes as long as this many rows
+
+
+class GramRows:
+    """Shared by all threads. It holds at most as many numbers as the data do."""
+
+    def __init__(self, problem: WideProblem) -> None:
+        self.problem, self.known = problem, dict[int, np.ndarray]()
+        root = problem.factor.root
+        self.height = len(root)
+        self.batch = max(int(min(_PASS_PRODUCTS / root.size, _PASS_CELLS / root.shape[1])), 4)
+        """How many rows one pass may compute."""
+        self.credit = 0
+        """Rows pay only if they are used again. So they may cost what plain passes have cost."""
+        self.cross = problem.cross
+        self.rounding = EPS * (self.height + 16)
+        """The most error in a product of two standard columns."""
+
+    def rows(self, columns: np.ndarray, likely: np.ndarray | None = None) -> list[np.ndarray]:
+        """These rows. If that takes a pass, it brings some that are `likely` to be wanted too."""
+        known, wanted = self.known, columns.tolist()
+        if missing := [column for column in wanted if column not in known]:
+            if len(known) > self.height:  # other threads may go on with the old ones
+                known = self.known = {column: known[column] for column in wanted if column in known}
+            spare = [] if likely is None else likely[: max(self.batch - len(missing), 0)].tolist()
+            missing += [column for column in spare if column not in known]
+            rows = self.problem.products(self.problem.columns(np.array(missing)))
+            known.update(zip(missing, rows, strict=True))
+        return [known[column] for column in wanted]
+
+    def residual_products(
+        self, columns: np.ndarray, beta: np.ndarray, wanted: np.ndarray
+    ) -> np.ndarray:
+        """The wanted entries of X'(y - Xβ), from the data or the rows of β's columns."""
+        from scipy.linalg.blas import daxpy
+
+        problem, columns, beta = self.problem, columns[beta != 0], beta[beta != 0]
+        missing = sum(column not in self.known for column in columns.tolist())
+        if missing and _FEW_OF_ALL * len(wanted) < len(self.cross):
+            return problem.columns(wanted) @ (problem.response - beta @ problem.columns(columns))
+        if 2 * len(columns) > self.height or missing > self.credit:
+            self.credit = min(self.credit + _ROWS_PER_PASS, 2 * self.batch)
+            return problem.products(problem.response - beta @ problem.columns(columns))[wanted]
+        self.credit -= max(missing - 1, 0)
+        products = self.cross.copy()
+        for row, coefficient in zip(self.rows(columns), beta.tolist(), strict=True):
+            products = daxpy(row, products, a=-coefficient)
+        return products[wanted]
+
+    def margin(self, size: int) -> float:
+        """The most error in an RSS from the Gram matrix: the penalty keeps Σβ² below 1 / k."""
+        return 4 * (self.rounding + size * EPS) * (1 + size / self.problem.k)
+
+    def no_fit(self) -> "Projection":
+        left = np.full(len(self.cross), 1 + self.problem.k)
+        return Projection(np.zeros((0, len(left))), self.cross, left, 1.0)
+
+    def extend(
+        self, fit: "Projection", columns: np.ndarray, likely: np.ndarray | None = None
+    ) -> "Projection":
+        """The fit with these columns too."""
+        rows = np.array(self.rows(columns, likely)).reshape(len(columns), len(self.cross))
+        if len(fit.along):
+            rows -= fit.along[:, columns].T @ fit.along
+        own = rows[:, columns] + self.problem.k * np.eye(len(columns))
+        whiten = np.linalg.inv(np.linalg.cholesky(own))
+        along, effects = whiten @ rows, whiten @ fit.cross[columns]
+        return Projection(
+            np.concatenate([fit.along, along]),
+            fit.cross - effects @ along,
+            np.maximum(fit.left - np.einsum("ij,ij->j", along, along), self.problem.k),
+            fit.rss - effects @ effects,
+        )
+
+
+class Projection(NamedTuple):
+    """A penalised fit, as the columns outside it see it. Its own columns' entries mean nothing."""
+
+    along: np.ndarray
+    """(size, columns): their coordinates in an orthonormal basis of the fit."""
+    cross: np.ndarray
+    """Their products with the residual."""
+    left: np.ndarray
+    """The squared lengths that the fit leaves of them, with the penalty."""
+    rss: float
+
+
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of this many of the largest values, from the largest down."""
+    some = np.arange(len(values))
+    if count < len(values):
+        some = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return some[np.argsort(-values[some], kind="stable")[:count]]

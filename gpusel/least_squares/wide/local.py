@@ -1,0 +1,128 @@
+"""What forward selection and the local search need on wide data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpusel.memory import check_memory
+from gpusel.reduction.factor import compress
+from gpusel.reduction.solutions import with_penalty
+from gpusel.subsets.goal import Goal
+from gpusel.least_squares.local.spans import Growing, Watch, columns_in
+from gpusel.least_squares.local.tabu import Standing, TabuSearch
+from gpusel.subsets.models import Models
+from gpusel.least_squares.problem import Problem
+from gpusel.least_squares.wide.gram import GramRows, largest
+from gpusel.least_squares.wide.problem import WideProblem
+
+_LIKELY = 16  # rows of the Gram matrix that a step of forward selection fetches
+_SHORTLIST = 100  # columns, for each of the two fits that nominate them
+_WALKS_PER_SHORTLIST = 8
+
+
+class WideGrowing:
+    """`spans.Growing`, from rows of the Gram matrix. No term of over `most` columns enters."""
+
+    def __init__(self, problem: WideProblem, most: int, watch: Watch) -> None:
+        what = f"Forward selection of {most:,} from {problem.full_size:,} columns"
+        check_memory(18 * most * problem.full_size, what, "Give a smaller max_size.")
+        self.problem, self.most, self.watch, self.gram = problem, most, watch, GramRows(problem)
+        self.fit, self.members = self.gram.no_fit(), np.zeros(len(problem.terms), dtype=bool)
+
+    @property
+    def size(self) -> int:
+        return len(self.fit.along)
+
+    @property
+    def rss(self) -> float:
+        """By a QR, since it is reported."""
+        problem, factor = self.problem, self.problem.factor
+        own = problem.columns(columns_in(problem, self.members)).T
+        left = compress(np, *with_penalty(own, problem.response[:, None], problem.k))[2]
+        return float(left[0] + factor.residual[0] / problem.sample.tss)
+
+    def add(self, terms: np.ndarray) -> bool:
+        self.watch()
+        fit, self.members = self.fit, self.members | terms
+        likely = largest(fit.cross**2 / fit.left, _LIKELY)
+        self.fit = self.gram.extend(fit, columns_in(self.problem, terms), likely)
+        return True
+
+    def spanned(self) -> np.ndarray:
+        return self.problem.widths == 0
+
+    def gains(self, terms: np.ndarray) -> np.ndarray:
+        problem, fit, widths = self.problem, self.fit, self.problem.widths[terms]
+        first = problem.starts[terms]
+        gains = np.where(widths > self.most, -1.0, fit.cross[first] ** 2 / fit.left[first])
+        for place in np.flatnonzero((widths > 1) & (widths <= self.most)):
+            self.watch()
+            own = first[place] + np.arange(widths[place])
+            x, along, cross = problem.columns(own), fit.along[:, own], fit.cross[own]
+            block = x @ x.T - along.T @ along + problem.k * np.eye(len(own))
+            gains[place] = cross @ np.linalg.solve(block, cross) / len(own)
+        return gains
+
+
+class ShortlistSearch:
+    """`TabuSearch` on one shortlist after another.
+
+    A shortlist holds the winners' terms, and those that would add most to one winner, or to a
+    random half of it.
+    """
+
+    def __init__(self, problem: WideProblem, goal: Goal, largest: int, watch: Watch) -> None:
+        self.problem, self.goal, self.largest, self.watch = problem, goal, largest, watch
+        self.gram, self.random = GramRows(problem), np.random.default_rng(0)
+        self.listed = np.zeros(len(problem.terms), dtype=bool)
+        self.tabu: TabuSearch | None = None
+        self.long_walks = self.renewal = 0
+
+    def step(self, standing: Standing) -> Iterator[Models]:
+        winners = standing.winners
+        best = winners.take(np.unique(winners.size, return_index=True)[1])
+        if self.long_walks >= self.renewal or best.members[:, ~self.listed].any():
+            self._renew(best.members)
+        if (tabu := self.tabu) is None or tabu.room < standing.open_sizes[0]:
+            self.long_walks += 1
+            return
+        narrow = best._replace(members=best.members[:, self.listed])
+        for model in tabu.step(standing._replace(winners=narrow)):
+            members = np.zeros((1, len(self.listed)), dtype=bool)
+            members[:, self.listed] = model.members
+            yield model._replace(members=members)
+        self.long_walks = tabu.long_walks
+
+    def _renew(self, winners: np.ndarray) -> None:
+        problem, listed = self.problem, winners.any(axis=0)
+        owner = np.repeat(np.arange(len(listed)), problem.widths)
+        winner = winners[self.random.integers(len(winners))] if len(winners) else problem.forced
+        fit, columns = self.gram.no_fit(), self.random.permutation(columns_in(problem, winner))
+        for half in np.array_split(columns, 2):
+            self.watch()
+            fit = self.gram.extend(fit, half)
+            gains = np.where(problem.widths[owner] <= self.largest, fit.cross**2 / fit.left, 0.0)
+            terms = owner[largest(gains, count := _SHORTLIST + self.largest)]
+            listed[terms[problem.widths[terms].cumsum() <= count]] = True
+        narrowed, terms = problem.narrowed(listed)
+        self.listed, self.tabu = np.isin(np.arange(len(listed)), terms), None
+        self.renewal = self.long_walks + _WALKS_PER_SHORTLIST
+        if narrowed.full_size:
+            self.tabu = TabuSearch(narrowed, self.goal, self.largest, self.watch)
+            self.tabu.random, self.tabu.long_walks = self.random, self.long_walks
+
+
+def local_search(
+    problem: Problem, goal: Goal, largest: int, watch: Watch
+) -> TabuSearch | ShortlistSearch:
+    if isinstance(problem, WideProblem):
+        return ShortlistSearch(problem, goal, largest, watch)
+    return TabuSearch(problem, goal, largest, watch)
+
+
+def growing(problem: Problem, largest: int, watch: Watch) -> Growing | WideGrowing:
+    """A path through much of a WideProblem is as large as its matrix, and faster with it."""
+    if isinstance(problem, WideProblem) and 4 * largest < problem.full_size:
+        return WideGrowing(problem, largest, watch)
+    reach = largest + int(problem.widths.max(initial=0)) + 1 + problem.widths @ problem.forced
+    return Growing(problem, min(reach, problem.full_size), watch)

@@ -1,0 +1,1 @@
+"""What all fitted models share: labels, new rows, intervals and `predict`."""

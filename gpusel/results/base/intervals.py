@@ -1,0 +1,107 @@
+"""Student's t: p-values and intervals."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import NUMPY
+from gpusel.errors import InputError, real_number
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.new_data import new_frame
+from gpusel.inputs.frames.arrays import check_aligned
+from gpusel.inputs.frames.frames import Frame, is_frame
+from gpusel.memory import check_memory
+from gpusel.reduction.factor import Factor
+from gpusel.results.base import student
+
+KINDS = ("confidence", "prediction")
+
+
+def two_sided_p(t: np.ndarray, df: int) -> np.ndarray:
+    return np.array([student.two_sided_p(each, df) for each in t.tolist()])
+
+
+def half_width(error: np.ndarray, df: float, level: float) -> np.ndarray:
+    """Half the width of the intervals that have these standard errors."""
+    from scipy.special import stdtrit
+
+    if real_number("level", level) >= 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return -stdtrit(df or np.nan, (1 - level) / 2) * error
+
+
+def check_covariance_fits(coefficients: int) -> None:
+    """Wide data has far more coefficients than a matrix of them has room for."""
+    need = 3 * 8 * coefficients**2  # the product, the frame's copy, and room to work
+    advice = "`table` has the standard errors, and predict gives intervals."
+    check_memory(need, f"The covariance matrix of {coefficients:,} coefficients", advice)
+
+
+def around(fit: pd.Series, error: np.ndarray, df: float, level: float) -> pd.DataFrame:
+    half = half_width(error, df, level)
+    return pd.DataFrame({"fit": fit, "lower": fit - half, "upper": fit + half})
+
+
+def error_variances(
+    design: Design, factor: Factor, weights: Any, new: Any, labels: pd.Index, own: Any
+) -> np.ndarray:
+    """Those of the rows that are predicted, over σ². `own` has the fitted rows' weights."""
+    if weights is None and new is None:
+        weights = np.array(own)
+        if factor.correlation == "covariance":
+            weights[weights > 0] /= design.correlation.variances  # type: ignore[union-attr]
+    elif weights is None and factor.correlation == "covariance":
+        raise InputError(
+            "A prediction interval needs the new rows' own variances, on the scale of covariance. "
+            "Give their inverses as weights=."
+        )
+    elif weights is None and factor.weighted:
+        weights = _fitted_column_of_weights(design, new)
+    if new is None or isinstance(new, pd.DataFrame | Mapping):
+        check_aligned("weights", weights, labels)
+    with np.errstate(divide="ignore"):
+        return 1 / new_weights(1.0 if weights is None else weights, new, len(labels))
+
+
+def _fitted_column_of_weights(design: Design, new: Any) -> np.ndarray:
+    """The new rows' values in the column that gave the fit its weights."""
+    name = design.coding.weights_column
+    if name is not None and (is_frame(new) or isinstance(new, pd.Series)):
+        frame = new_frame(new, ())
+        if name in frame:
+            return frame.numbers(name)
+    column = "" if name is None else f"the new data a column {name!r}, or "
+    raise InputError(
+        "The fit is weighted, so a prediction interval depends on each new row's weight. "
+        f"Give {column}weights= on the scale of the fit's."
+    )
+
+
+def check_request(interval: Any, new: Any, offset: Any) -> None:
+    """The arguments of a `predict`."""
+    if interval is not None and not (isinstance(interval, str) and interval in KINDS):
+        raise InputError(f"interval must be 'confidence', 'prediction' or None, not {interval!r}.")
+    if new is None and offset is not None:
+        raise InputError("offset belongs to new rows: give those too, or leave it out.")
+
+
+def new_weights(weights: Any, new: Any, count: int) -> np.ndarray:
+    """The weights of new rows, from one number, one for each row, or a column's name."""
+    if isinstance(weights, str):
+        try:
+            weights = new.numbers(weights) if isinstance(new, Frame) else new[weights]
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise InputError(f"weights: the new data has no column {weights!r}.") from error
+    try:
+        values = np.broadcast_to(NUMPY.asarray(weights), count)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"weights must be one number, or one for each of the {count} new row(s)."
+        ) from error
+    if len(bad := np.flatnonzero((values < 0) | np.isinf(values))):
+        raise InputError(
+            f"weights must be finite and not negative, but position {bad[0]} has {values[bad[0]]}."
+        )
+    return values

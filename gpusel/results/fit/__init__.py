@@ -1,1 +1,0 @@
-"""One model, with its coefficients, intervals and diagnostics."""

@@ -1,0 +1,1 @@
+"""One least-squares model, with its coefficients, intervals and diagnostics."""

@@ -1,0 +1,500 @@
+"""The Fit: one model of a search, with all that `lm` would tell of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import lengths
+from gpusel.criteria import STATISTICS, Criterion, criterion_name
+from gpusel.docstrings import documented
+from gpusel.errors import InputError, listed
+from gpusel.reduction.solutions import Solution, solve_model
+from gpusel.results.base import intervals
+from gpusel.results.linear import refinement
+from gpusel.results.linear import row_statistics
+from gpusel.results.linear import whitened
+from gpusel.results.linear.linear_model import LinearModel, Variance
+from gpusel.results.linear.no_intercept import FirstFactor, first_factor, place_constant
+from gpusel.results.text import wording
+from gpusel.results.text.printing import (
+    Report,
+    TextTable,
+    counted,
+    frame_table,
+    percent,
+    rows_used,
+    table_of,
+)
+from gpusel.rounding import EPS, NEARLY_EXACT_RSS
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from gpusel.results.linear.robust import Sandwich
+    from gpusel.subsets.models import Status
+
+# A summary reads so many cells again for the Durbin-Watson statistic, and no more.
+_MOST_CELLS = 1 << 22
+
+
+def _statistic(name: str, doc: str) -> Any:
+    def value(fit: Fit) -> float:
+        if name != "rss" and fit.k > 0:
+            return np.nan
+        return float(fit.selection.statistic(name, fit.row))
+
+    return property(value, doc=doc)
+
+
+@documented
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(LinearModel):
+    """A linear model, fitted to exactly the rows of the search that it came from.
+
+    Series and frames are new at each call, and the caller's to change. After a search with
+    k > 0, whatever only least squares defines is NaN, or left out of tables.
+    """
+
+    row: int
+    """Its position in the selection's table."""
+    criterion: Criterion | None = None
+    """What chose it, unless it was asked for by size."""
+    sandwich: Sandwich | None = field(default=None, kw_only=True)
+    """What `robust` put in place of the usual standard errors."""
+
+    rss = _statistic("rss", "The weighted residual sum of squares, with the penalty if k > 0.")
+    rms = _statistic("rms", "The residual mean square.")
+    r2 = _statistic("r2", "R².")
+    adj_r2 = _statistic("adj_r2", "The adjusted R².")
+    cp = _statistic("cp", "Mallows' Cp.")
+    aic = _statistic("aic", "AIC, as R has it.")
+    aicc = _statistic("aicc", "AIC with the correction for small samples.")
+    bic = _statistic("bic", "BIC, as R has it.")
+    bicc = _statistic("bicc", "BIC with the correction for small samples.")
+    ebic = _statistic("ebic", "The extended BIC.")
+    ebicc = _statistic("ebicc", "The extended BIC with the correction for small samples.")
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.selection.design.terms.names(self._members)
+
+    @property
+    def formula(self) -> str:
+        """A formula in R's spelling that fits this model again."""
+        return self.selection.design.coding.formula(self._members)
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients that are estimated, without the intercept."""
+        return int(self.selection.outcome.models.size[self.row])
+
+    @property
+    def q(self) -> int:
+        return self.size + self.selection.design.intercept
+
+    @property
+    def n(self) -> int:
+        return self.selection.n
+
+    @property
+    def n_dropped(self) -> int:
+        return self.selection.n_dropped
+
+    @property
+    def df_residual(self) -> int:
+        return self.n - self.q
+
+    @property
+    def df_t(self) -> int:
+        """Those of t statistics and intervals: `df_residual`, or one less than the clusters."""
+        return self.df_residual if self.sandwich is None else self.sandwich.df
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard error."""
+        return float(np.sqrt(self.rms))
+
+    @property
+    def k(self) -> float:
+        """The ridge parameter of the search."""
+        return self.selection.problem.k
+
+    @property
+    def ar1(self) -> float | None:
+        """The errors' autocorrelation, as given or estimated; None without `ar1=`."""
+        return self.selection.factor.ar1
+
+    @property
+    def status(self) -> Status:
+        return self.selection.status
+
+    @property
+    def at_max_size(self) -> bool:
+        """Whether the search's `max_size` kept out every larger model."""
+        return (
+            self.size == self.selection.goal.max_size
+            and self.size < self.selection.problem.full_size
+        )
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether the residuals are nothing but rounding. Then there are no t or p-values."""
+        share = self.selection.outcome.models.rss[self.row]
+        if self.k > 0 or not 0 < share < NEARLY_EXACT_RSS:
+            return bool(self.k == 0 and share == 0)
+        # Far from zero, the data's own last digits are a larger share of its spread.
+        factor, solution = self.selection.factor.to_host(), self._solution
+        means = factor.x_mean[self.design_columns[solution.kept]]
+        size = abs(factor.y_mean[0]) + abs(means) @ abs(solution.coefficients()[1])
+        return bool(np.sqrt(self.rss / factor.sum_weights) <= EPS * size)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each coefficient's `estimate`, `std_error`, `t`, `p` and `vif`."""
+        columns = {"estimate": self._estimates}
+        if self.k == 0:
+            error = self._errors()
+            t = self._estimates / (error * np.nan if self.exact else error)
+            columns |= {
+                "std_error": error,
+                "t": t,
+                "p": intervals.two_sided_p(t, self.df_t),
+                "vif": self._inflation(),
+            }
+        return pd.DataFrame(columns, index=self._labels(), copy=True)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
+        root = self.sigma * self._covariance_root()
+        matrix = root @ root.T if self.sandwich is None else self.sandwich.covariance(root)
+        return pd.DataFrame(matrix, index=self._labels(), columns=self._labels())
+
+    @property
+    def leverage(self) -> pd.Series:
+        """The diagonal of the hat matrix; under GLS, of V⁻¹X(X'V⁻¹X)⁻¹X'V⁻¹ over that of V⁻¹."""
+        return self._deletions["leverage"].copy()
+
+    @property
+    def standardized_residuals(self) -> pd.Series:
+        """Each residual over its standard error; NaN at weight 0, leverage 1 or an exact fit."""
+        rows = self._deletions
+        spread = self.sigma * np.sqrt((1 - rows.leverage).where(rows.leverage < 1))
+        scaled = rows.scaled.where(rows.weight > 0)
+        return (scaled * np.nan if self.exact else scaled / spread).rename("standardized")
+
+    @property
+    def cooks_distance(self) -> pd.Series:
+        leverage = self._deletions.leverage
+        distance = self.standardized_residuals**2 * leverage / ((1 - leverage) * self.q)
+        return distance.rename("cooks_distance")
+
+    @cached_property
+    def press(self) -> float:
+        """The weighted sum of squared leave-one-out errors; infinite if a leverage is 1."""
+        wording.check_independent("PRESS", self.selection.factor.correlation)
+        self.selection.design.rows.check_replay("PRESS")
+        return row_statistics.press(self.selection.design, self.design_columns, self._solution)
+
+    @cached_property
+    def durbin_watson(self) -> float:
+        """Of the weighted and whitened residuals, in the rows' order. It is near 2 if they are
+        independent, and near 0 if neighbours are alike."""
+        if self.exact:
+            return np.nan
+        return whitened.durbin_watson(self._model("the Durbin-Watson statistic"))
+
+    @property
+    def cheap_durbin_watson(self) -> float:
+        """`durbin_watson` if it is known or its rows are few and at hand, and else NaN."""
+        cells = self.n * len(self.selection.design.terms.column_names)
+        try:
+            known = "durbin_watson" in vars(self)
+            return self.durbin_watson if known or cells <= _MOST_CELLS else np.nan
+        except InputError:
+            return np.nan
+
+    def robust(
+        self,
+        kind: str | None = None,
+        *,
+        cluster: Any = None,
+        lags: int | None = None,
+        time: Any = None,
+        series: Any = None,
+    ) -> Fit:
+        """This model, with standard errors that allow for unequal or correlated errors.
+
+        Parameters
+        ----------
+        kind
+            "HC0", "HC1", "HC2" or "HC3". By default "HC3", or "HC0" with `lags`.
+        cluster
+            A column's name, or a label for each row of the data, dropped ones included. Errors
+            may then be correlated within a cluster. A list of two gives two-way clusters.
+        lags
+            Newey and West's errors, for a series that may be correlated over so many steps.
+        time
+            For `lags`, the dates or numbers that order the rows, as a column's name or as values.
+            By default it is the search's `time`, or else the order of the rows.
+        series
+            For `lags`, labels such as a panel's firms, whose errors are independent.
+
+        Returns
+        -------
+        Fit
+            Its `table`, `vcov`, `confint` and intervals use the new errors.
+
+        >>> table = fit.robust("HC3").table
+        """
+        from gpusel.results.linear.robust import Request, make_sandwich
+
+        wording.check_unpenalised("robust", self.k)
+        if self.exact or self.df_residual < 1:
+            raise InputError("Robust errors need residuals, and this model fits exactly.")
+        model = self._model("robust errors")
+        request = Request(kind, cluster, lags, time, series)
+        sandwich = make_sandwich(model, self.sigma, self._covariance_root(), request)
+        return replace(self, sandwich=sandwich)
+
+    def selective(
+        self,
+        level: float = 0.95,
+        *,
+        sigma2: float | None = None,
+        time_limit: float | None = None,
+        threads: int | None = None,
+        client: Any = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """P-values and confidence limits that allow for the search's having chosen this model.
+
+        They are exact for normal errors of a known variance. Each coefficient takes one more
+        search, under the same rules, for the models that would have won with another estimate.
+
+        Parameters
+        ----------
+        sigma2
+            The error variance, if it is known. By default it is the search's `sigma2`, or else
+            that of the model of all terms, with Student's t for the normal distribution.
+        time_limit
+            Seconds after which it warns, and leaves the remaining coefficients NaN.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `p`, `lower` and `upper`, by coefficient.
+
+        >>> table = fit.selective()
+        """
+        from gpusel.results.linear.selective import selective_table
+        from gpusel.subsets.goal import make_effort
+
+        effort = make_effort(threads, client, time_limit, progress)
+        intervals.half_width(np.ones(1), 1, level)  # which checks the level
+        return selective_table(self, self._solution, self._covariance_root(), level, sigma2, effort)
+
+    def to_statsmodels(self) -> Any:
+        """The same fit on the same rows, for statsmodels' tests, diagnostics and tables.
+
+        Returns
+        -------
+        RegressionResults
+            Of an OLS, WLS or GLS, with any robust errors. Its response is less the offset, and it
+            lacks the aliased columns and the rows of weight 0.
+
+        >>> round(float(fit.to_statsmodels().rsquared), 4)
+        0.8302
+        """
+        from gpusel.results.linear import export
+
+        wording.check_unpenalised("to_statsmodels", self.k)
+        unit = np.eye(1 + len(self._solution.kept))[:, 1 - self.selection.design.intercept :]
+        recoding = pd.DataFrame(self._by_coefficient(unit[0], unit[1:]), self._labels())
+        known = recoding.notna().all(axis=1).to_numpy()
+        results = export.to_statsmodels(self._model("statsmodels"), recoding[known], self.rss)
+        if self.sandwich is not None:
+            vcov = self.vcov.to_numpy()[np.ix_(known, known)]
+            export.set_covariance(results, self.sandwich.name, vcov, self.df_t)
+        return results
+
+    def summary(self) -> Report:
+        """The coefficient table and the statistics of the fit, as text.
+
+        >>> text = fit.summary()
+        """
+        shown = self.printed
+        parts: list[str | TextTable] = [
+            self.formula,
+            self.origin_note,
+            wording.coefficient_table(shown.table, wording.digits_about(shown.origins)),
+        ]
+        if self.k > 0:
+            return Report.of([*parts, *self.notes])
+        names = ("sigma", *STATISTICS[1:], *["ebicc"] * (self.criterion == "ebicc"))
+        parts.append(table_of({name: [getattr(self, name)] for name in names}, digits=5))
+        if not np.isnan(statistic := self.cheap_durbin_watson):
+            parts.append(f"Durbin-Watson statistic: {statistic:.3f}.")
+        return Report.of([*parts, *self.notes, self.caveat])
+
+    @property
+    def caveat(self) -> str:
+        """What the summary says of its p-values and intervals."""
+        if self.exact:
+            return ""
+        has_remedy = self.sandwich is None and self._is_proved_winner
+        return wording.after_selection(has_remedy)
+
+    @property
+    def _is_proved_winner(self) -> bool:
+        won = self.criterion is not None or self.selection.outcome.rank[self.row] == 1
+        return bool(won) and self.status == "optimal"
+
+    def plot(self, kind: str = "residuals", ax: Axes | None = None) -> Axes:
+        """Draw a diagnostic of the residuals.
+
+        Parameters
+        ----------
+        kind
+            "residuals", "qq", "scale_location", "leverage" or "observed".
+
+        >>> ax = fit.plot("qq")
+        """
+        from gpusel.results.plots.fit import PLOTS, STANDARDISED, plot_fit
+
+        if kind not in PLOTS:
+            raise InputError(f"Unknown plot {kind!r}. Use one of {listed(PLOTS)}.")
+        rows = self._rows
+        if kind in STANDARDISED:
+            wording.check_unpenalised(kind, self.k)
+            standardized, cook = self.standardized_residuals, self.cooks_distance
+            rows = self._deletions.assign(standardized=standardized.array, cook=cook.array)
+        return plot_fit(ax, kind, rows, self.selection.design.responses[0], self.q)
+
+    @property
+    def notes(self) -> list[str]:
+        values = f"{'penalised ' * (self.k > 0)}RSS {self.rss:.6g}"
+        if self.k == 0:
+            values += f" on {self.df_residual:,} degrees of freedom"
+            if (criterion := self.criterion) is not None:
+                value = self.selection.statistic(criterion, self.row)
+                values += f"; {criterion_name(criterion)} {value:.6g}"
+        coef = self.coef
+        aliased = listed(self._aliased)
+        notes = [
+            f"Size {self.size}; {rows_used(self.n, self.n_dropped)}; {values}.",
+            self._how_chosen(),
+            *wording.correlation_notes(self.selection.factor.correlation),
+            self.sandwich and f"Standard errors are robust: {self.sandwich.name}.",
+            self.criterion is not None and self.at_max_size and wording.size_limit_note(self.size),
+            self.k > 0 and wording.penalty_note(self.k),
+            self.exact and wording.EXACT_FIT,
+            aliased and f"Not estimable, being aliased with other columns: {aliased}.",
+            wording.BASELINE in coef.index and wording.ABOUT_BASELINE,
+            *self.data_notes,
+        ]
+        return [note for note in notes if note]
+
+    @property
+    def _aliased(self) -> pd.Index:
+        """The coefficients that the data cannot estimate."""
+        return self._labels()[np.isnan(self._estimates)]
+
+    def _how_chosen(self) -> str:
+        selection = self.selection
+        by_size, rank = selection.goal.criterion is None, selection.outcome.rank[self.row]
+        if self.criterion is not None:
+            place = f"Chosen by {criterion_name(self.criterion)}"
+        elif by_size:
+            place = f"Rank {rank} of size {self.size} by {'penalised ' * (self.k > 0)}RSS,"
+        else:
+            place = f"Rank {rank} of all sizes by {criterion_name(selection.criterion)},"
+        place += f" from {counted(len(selection.candidates), 'candidate term')}"
+        guarantee = wording.guarantee(self.status, selection.goal.tolerance)
+        # Where sizes were searched apart, a row's bound says nothing of a winner over all of them.
+        if (by_size and self.criterion is not None) or self.status == "heuristic":
+            return f"{place}; {guarantee}."
+        if (gap := float(selection.gap(self.row))) == 0:
+            return f"{place}; proved optimal."
+        return f"{place}; {guarantee}. The gap to its lower bound is {percent(gap)} of RSS."
+
+    def _parts(self) -> Iterator[str | TextTable]:
+        yield self.formula
+        shown = self.printed
+        yield self.origin_note
+        yield frame_table(shown.coef.to_frame(), digits=wording.digits_about(shown.origins))
+        yield from self.notes
+
+    @cached_property
+    def _members(self) -> list[int]:
+        members = np.flatnonzero(self.selection.outcome.models.members[self.row]).tolist()
+        return place_constant(
+            self.selection.design.terms, members, self.selection.factor, self.size
+        )
+
+    @cached_property
+    def _levels(self) -> FirstFactor | None:
+        return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
+
+    @cached_property
+    def _solution(self) -> Solution:
+        return solve_model(self.selection.factor.to_host(), self.design_columns, self.size, self.k)
+
+    @cached_property
+    def _estimates(self) -> np.ndarray:
+        if self.k > 0 or self.selection.factor.correlation is not None:  # nothing to refine on
+            return self._by_coefficient(*self._solution.coefficients())
+        refined = refinement.coefficients(
+            self.selection.design, self.design_columns, self._solution, self.n
+        )
+        return self._by_coefficient(*refined)
+
+    def _covariance_root(self) -> np.ndarray:
+        """C with vcov = σ² C C'. Its squares might overflow where the errors themselves do not."""
+        solution = self._solution
+        inverse = np.pad(solution.inverse, ((0, 0), (1, 0)))
+        of_intercept = solution.zero[0, solution.kept] @ inverse
+        of_intercept[0] = np.sqrt(solution.mean_variance)
+        return self._by_coefficient(of_intercept, inverse / solution.length[solution.kept, None])
+
+    def _inflation(self) -> np.ndarray:
+        """Each variance, over what it would be if the column were orthogonal to the others."""
+        length = self._solution.length if self._levels is None else self._levels.length
+        design = self.selection.design
+        if self._shift is not None:
+            root = self.selection.factor.to_host().root[:, self.design_columns]
+            length = lengths(np, self._shift.raw_root(self.design_columns.tolist(), root))
+        if design.intercept:
+            length = np.r_[np.nan, length]
+        return (lengths(np, self._covariance_root().T) * length) ** 2
+
+    def _errors(self) -> np.ndarray:
+        root = self.sigma * self._covariance_root()
+        return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
+
+    def _sigma_and_df(self) -> tuple[float, float]:
+        return self.sigma, self.df_t
+
+    def _variance(self) -> Variance | None:
+        return self.sandwich and partial(self.sandwich.prediction_variances, self._solution)
+
+    def _model(self, purpose: str) -> whitened.Model:
+        selection = self.selection
+        selection.design.rows.check_replay(purpose)
+        factor = selection.factor.to_host()
+        return whitened.Model(selection.design, factor, self.design_columns, self._solution)
+
+    @cached_property
+    def _deletions(self) -> pd.DataFrame:
+        """`_rows`, with the `leverage` and the `scaled` residual that leaving a row out shows."""
+        rows = self._rows
+        if self.selection.factor.correlation is None:
+            return rows.assign(scaled=np.sqrt(rows.weight.array) * rows.residual.array)
+        leverage, scaled = whitened.deletions(self._model("leverages"))
+        return rows.assign(leverage=leverage, scaled=scaled)

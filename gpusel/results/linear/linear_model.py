@@ -1,0 +1,253 @@
+"""What a Fit and an Average share: coefficients in the caller's coding, and their predictions."""
+
+from __future__ import annotations
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import Array, Backend
+from gpusel.docstrings import documented
+from gpusel.inputs.design.new_data import read_if_path
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.shift import Shift
+from gpusel.reduction.solutions import Solution
+from gpusel.results.base import centring
+from gpusel.results.base import intervals
+from gpusel.results.linear import row_statistics
+from gpusel.results.base.new_rows import new_rows
+from gpusel.results.linear.no_intercept import FirstFactor
+from gpusel.results.tables import coefficient_labels
+from gpusel.results.text import wording
+
+if TYPE_CHECKING:
+    from gpusel.results.subsets.selection import Selection
+
+Variance = Callable[[np.ndarray], np.ndarray]
+"""From standard rows on the host to the variances of their predictions, over σ²."""
+
+
+@documented
+@dataclass(frozen=True, repr=False, eq=False)
+class LinearModel(centring.Centrable):
+    """Coefficients for some of a search's terms."""
+
+    selection: Selection
+
+    @property
+    @abstractmethod
+    def _members(self) -> list[int]:
+        """The terms, in the coefficients' order."""
+
+    @property
+    @abstractmethod
+    def _solution(self) -> Solution: ...
+
+    @property
+    @abstractmethod
+    def _estimates(self) -> np.ndarray:
+        """The values of `coef`."""
+
+    @property
+    def _levels(self) -> FirstFactor | None:
+        """None if no factor is first in every model, and all are differences from a baseline."""
+        return None
+
+    @property
+    def _t_scale(self) -> float:
+        """The scale of the intervals' t distribution, over the standard error."""
+        return 1.0
+
+    @abstractmethod
+    def _errors(self) -> np.ndarray:
+        """The coefficients' standard errors."""
+
+    @abstractmethod
+    def _sigma_and_df(self) -> tuple[float, float]:
+        """σ, and the degrees of freedom of the intervals' t."""
+
+    @abstractmethod
+    def _variance(self) -> Variance | None:
+        """None for that of least squares."""
+
+    @cached_property
+    def design_columns(self) -> np.ndarray:
+        """Where the coefficients after the intercept are among the search's columns."""
+        return np.array(self.selection.design.terms.columns(self._members), dtype=np.intp)
+
+    @property
+    def coef(self) -> pd.Series:
+        """The coefficients in the data's units.
+
+        A column that is aliased within a Fit has NaN. In an average, a model without a column
+        counts as 0.
+        """
+        return pd.Series(self._estimates, index=self._labels(), name="estimate", copy=True)
+
+    def confint(self, level: float = 0.95) -> pd.DataFrame:
+        """Confidence limits of the coefficients, from their standard errors and Student's t.
+
+        A Fit's are as if the model had been fixed in advance.
+
+        Returns
+        -------
+        DataFrame
+            `lower` and `upper`, by coefficient.
+
+        >>> limits = fit.confint(0.9)
+        """
+        wording.check_unpenalised("confint", self.selection.k)
+        half = intervals.half_width(self._t_scale * self._errors(), self._sigma_and_df()[1], level)
+        return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
+
+    @property
+    def fitted(self) -> pd.Series:
+        """The fitted values, offset included, under the caller's row labels."""
+        return self._rows["fitted"].copy()
+
+    @property
+    def residuals(self) -> pd.Series:
+        """The response less the fitted values, not weighted."""
+        return self._rows["residual"].copy()
+
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        unseen: str = "raise",
+    ) -> pd.Series | pd.DataFrame:
+        """Predict new rows, or else the fitted rows.
+
+        An average gives the weighted mean of its models' predictions.
+
+        Parameters
+        ----------
+        new
+            A frame, a file's path, a dict or an array. A Fit needs only its own columns, and an
+            average needs every candidate.
+        interval
+            "confidence" or "prediction" adds an interval.
+        weights
+            A prediction interval's error variance is σ²/weight. By default, new rows take their
+            weights from the column that the fit took its own from.
+
+        Returns
+        -------
+        Series or DataFrame
+            The predictions or, with `interval`, a frame of `fit`, `lower` and `upper`.
+
+        >>> table = fit.predict(cars.head(), "prediction")
+        """
+        intervals.check_request(interval, new, offset)
+        if interval is not None:
+            wording.check_unpenalised("interval", self.selection.k)
+        if new is None:
+            fit, z, own = self.fitted.rename("fit"), None, self._rows["weight"]
+        else:
+            new = read_if_path(new)
+            (fit, z), own = self._predict_new(new, offset, unseen), None
+        if interval is None:
+            return fit
+        variance, (sigma, df) = self._variances(z), self._sigma_and_df()
+        if interval == "prediction":
+            design, factor = self.selection.design, self.selection.factor
+            variance = variance + intervals.error_variances(
+                design, factor, weights, new, fit.index, own
+            )
+        return intervals.around(fit, self._t_scale * sigma * np.sqrt(variance), df, level)
+
+    @cached_property
+    def _centring(self) -> centring.Centring:
+        selection = self.selection
+        return centring.Centring(selection.design, selection.factor.to_host(), self.design_columns)
+
+    @cached_property
+    def _shift(self) -> Shift | None:
+        """From the variables as the coefficients have them to the search's columns."""
+        if self.origins is None:
+            return self.selection.design.shift
+        return self._centring.shift_from(self.origins)
+
+    def _labels(self) -> pd.Index:
+        design = self.selection.design
+        names = [design.terms.column_names[column] for column in self.design_columns]
+        if self._levels is not None:
+            names[self._levels.first] = self._levels.name
+        elif design.terms.constant in self._members:
+            names[0] = wording.BASELINE
+        return coefficient_labels(names, design.intercept)
+
+    def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
+        """Coefficients of the search's columns, as `coef` has them: for the caller's."""
+        values = np.full((1 + len(self.design_columns), *of_kept.shape[1:]), np.nan)
+        values[0], values[1 + self._solution.kept] = of_intercept, of_kept
+        if self._shift is not None:
+            values = self._unshifted(self._shift, values)
+        if self.selection.design.intercept:
+            return values
+        return values[1:] if self._levels is None else self._levels.recode(values[1:])
+
+    def _unshifted(self, shift: Shift, values: np.ndarray) -> np.ndarray:
+        """Undoing the shift adds to a parent's coefficient. An aliased parent passes that on."""
+        columns, solution = self.design_columns.tolist(), self._solution
+        aliased = 1 + solution.aliased
+        values = shift.restore(columns, values)
+        if not np.isnan(values[aliased]).all():
+            values = values + solution.passing_on(shift, columns) @ np.nan_to_num(values[aliased])
+            values[aliased] = np.nan
+        return values
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        design = self.selection.design
+        design.rows.check_replay("residuals and fitted values")
+        values = row_statistics.row_statistics(design, self.design_columns, self._solution)
+        return pd.DataFrame(values.T, index=design.rows.labels(), columns=row_statistics.COLUMNS)
+
+    def _predict_new(self, new: Any, offset: Any, unseen: str) -> tuple[pd.Series, Array]:
+        """The predictions, and the standard rows on the back end."""
+        design = self.selection.design
+        backend = design.backend
+        encoded = new_rows(design, self.selection.factor, new, self._members, offset, unseen)
+        solution = self._solution.on(backend)
+        z = solution.standardise(backend.asarray(encoded.x))
+        fit = solution.explained(z) + solution.y_origin
+        if encoded.offset is not None:
+            fit = fit + backend.asarray(encoded.offset)
+        unknown = backend.to_host(solution.inestimable(z))
+        if unknown.any():
+            warnings.warn(
+                f"{unknown.sum()} new row(s) are predicted as NaN: they lie where the model has "
+                "no data to estimate from, such as an empty cell of an interaction.",
+                stacklevel=3,
+            )
+        values = np.where(unknown, np.nan, backend.to_host(fit))
+        return pd.Series(values, index=encoded.labels, name="fit"), z
+
+    def _variances(self, z: Array | None) -> np.ndarray:
+        """Those of the predictions for standard rows, or else the fitted ones, over σ²."""
+        design, variance = self.selection.design, self._variance()
+        backend = design.backend
+        if variance is None and z is None:
+            return self._rows["variance"].to_numpy()
+        if variance is None:
+            return backend.to_host(self._solution.on(backend).variance(z))
+        if z is not None:
+            return variance(backend.to_host(z))
+        design.rows.check_replay("intervals")
+        of_slab = partial(_variances_of_slab, variance, self._solution, backend)
+        return np.concatenate(row_statistics.map_slabs(design, self.design_columns, of_slab))
+
+
+def _variances_of_slab(variance: Variance, fit: Solution, backend: Backend, slab: Block) -> Any:
+    return variance(fit.standardise(backend.to_host(slab.x)))

@@ -1,0 +1,1 @@
+"""The results of least-squares searches and enumerations, which make fits and averages."""

@@ -1,0 +1,173 @@
+"""The order of models, with the tie rule."""
+
+import heapq
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusel.criteria import Criterion, Sample, as_line
+from gpusel.rounding import tie_width
+from gpusel.subsets.models import Models, Outcome, Status
+
+_MANY_MODELS = 1000
+
+
+class Keys(NamedTuple):
+    """What models are sorted by: smaller is better, and within `width` is a tie."""
+
+    value: np.ndarray
+    width: np.ndarray
+
+
+def keys_of(models: Models, criterion: Criterion | None, sample: Sample) -> Keys:
+    """The RSS, or a stand-in for the criterion that is NaN where that is undefined."""
+    if criterion is None:
+        return Keys(models.rss, tie_width(models.rss))
+    slope, shift = as_line(criterion, models.size, sample)
+    # All exact fits tie, however steep the criterion is at their size.
+    width = np.where(models.rss > 0, slope * tie_width(models.rss), 0.0)
+    return Keys(slope * models.rss + shift, width)
+
+
+def contests_of(models: Models, criterion: Criterion | None, owner: Any = None) -> np.ndarray:
+    """A number for each set of models that compete: one size or, under a criterion, all sizes.
+
+    `owner` is each model's problem, if there are several.
+    """
+    own = models.size if criterion is None else np.zeros_like(models.size)
+    return own if owner is None else owner * (own.max(initial=0) + 1) + own
+
+
+def winners(
+    models: Models,
+    sample: Sample,
+    nbest: int | None,
+    criterion: Criterion | None,
+    owner: Any = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the `nbest` models of each contest, or of all, in order; and their ranks."""
+    keys = keys_of(models, criterion, sample)
+    return rank_models(models, keys, contests_of(models, criterion, owner), nbest)
+
+
+def ranked(
+    models: Models,
+    sample: Sample,
+    nbest: int | None,
+    criterion: Criterion | None = None,
+    status: Status = "optimal",
+) -> Outcome:
+    """The winners of one problem. Only the status "optimal" gives them lower bounds above 0."""
+    order, rank = winners(models, sample, nbest, criterion)
+    kept = Models(models.members.take(order, axis=0), models.size[order], models.rss[order])
+    return Outcome(kept, rank, kept.rss if status == "optimal" else np.zeros(len(rank)), status)
+
+
+def rank_models(
+    models: Models, keys: Keys, contest: np.ndarray, nbest: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of each contest's best models, in order, and their ranks from 1.
+
+    Each place goes to the best model that is left or, if others tie with it, to the smallest of
+    those and then to the one whose terms come first.
+    """
+    order = _by_contest(keys.value, contest)
+    order = order[~np.isnan(keys.value[order])]
+    value, group = keys.value[order], contest[order]
+    reach = value + keys.width[order]
+    (tied,) = ((value[1:] <= reach[:-1]) & (group[1:] == group[:-1])).nonzero()
+    rank = np.arange(1, len(order) + 1) - group.searchsorted(group)
+    if len(tied):
+        for run in np.split(tied, np.flatnonzero(np.diff(tied) > 1) + 1):
+            start, stop = run[0], run[-1] + 2
+            if nbest is None or rank[start] <= nbest:
+                span = order[start:stop]
+                order[start:stop] = span[
+                    _break_ties(models.take(span), value[start:stop], reach[start:stop])
+                ]
+    kept = slice(None) if nbest is None else rank <= nbest
+    return order[kept], rank[kept]
+
+
+def _by_contest(value: np.ndarray, contest: np.ndarray) -> np.ndarray:
+    """The indices that sort by contest and value. A stack's winners mostly come in that order."""
+    if len(value) >= _MANY_MODELS:
+        step = np.diff(contest)
+        if ((step > 0) | ((step == 0) & (value[1:] >= value[:-1]))).all():
+            return np.arange(len(value))
+        if step.all() and np.diff(contest[order := contest.argsort(kind="stable")]).all():
+            return order
+    return np.lexsort((value, contest))
+
+
+def nth_best(value: np.ndarray, contest: np.ndarray, n: int) -> np.ndarray:
+    """The index of the n-th smallest value in each contest that has so many."""
+    order = np.lexsort((value, contest))
+    return order[np.arange(len(order)) - contest[order].searchsorted(contest[order]) == n - 1]
+
+
+def undominated(models: Models, value: np.ndarray, contest: np.ndarray, nbest: int) -> np.ndarray:
+    """The indices of the models that can win, whatever models are found later.
+
+    A model cannot if `nbest` others of its contest come before it in `term_order` and have no
+    greater value. This is what keeps millions of ties from filling the memory.
+    """
+    order = term_order(models)
+    order = order[np.argsort(contest[order], kind="stable")]
+    # Each contest's keys lie below the last one's, so one running minimum serves them all.
+    key = np.unique(value, return_inverse=True)[1] - contest * len(contest)
+    kept: list[np.ndarray] = []
+    while len(order) and len(kept) < nbest:
+        record = np.diff(np.minimum.accumulate(key[order]), prepend=len(contest)) < 0
+        kept.append(order[record])
+        order = order[~record]
+    return np.concatenate(kept)
+
+
+def distinct(members: np.ndarray, owner: np.ndarray | None = None) -> np.ndarray:
+    """The index of one copy of each model, or of each problem's models."""
+    packed = np.packbits(members, axis=1)
+    if owner is not None:
+        packed = np.hstack([packed, owner[:, None].view(np.uint8)])
+    if not packed.shape[1]:
+        return np.arange(1)
+    rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
+    return np.unique(rows, return_index=True)[1]
+
+
+def copies_of(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The index of the first copy of each model, and which of those each row is a copy of."""
+    packed = np.packbits(members, axis=1)
+    width = max(packed.shape[1], 8)
+    keys = np.zeros((len(packed), width), dtype=np.uint8)
+    keys[:, : packed.shape[1]] = packed
+    keys = keys.view(np.uint64 if width == 8 else f"V{width}")[:, 0]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return first, which
+
+
+def term_order(models: Models) -> np.ndarray:
+    """The indices that sort models by size, and then by which terms come first."""
+    absent = np.packbits(~models.members, axis=1)
+    return np.lexsort((*absent.T[::-1], models.size))
+
+
+def _break_ties(models: Models, value: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Ties are measured from the best model that is left, so they never chain."""
+    by_terms = term_order(models)
+    if value[-1] <= reach.min():
+        return by_terms
+    priority = np.argsort(by_terms)
+    placed = np.zeros(len(value), dtype=bool)
+    order: list[int] = []
+    tying: list[int] = []
+    best = seen = 0
+    while len(order) < len(value):
+        while placed[best]:
+            best += 1
+        while seen < len(value) and value[seen] <= reach[best]:
+            heapq.heappush(tying, priority[seen])
+            seen += 1
+        order.append(by_terms[heapq.heappop(tying)])
+        placed[order[-1]] = True
+    return np.array(order)

@@ -1,0 +1,131 @@
+"""What passes between the scheduler and its executors."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from gpusel.kernels.search.layout import FREE, IN, OUT
+from gpusel.rounding import SAME_COLUMN
+from gpusel.subsets.models import Models
+from gpusel.least_squares.problem import Problem
+
+Share = Literal["nothing", "some", "all"]
+
+
+class Subproblems(NamedTuple):
+    """Disjoint parts of the search that are still open."""
+
+    states: np.ndarray
+    """(count, terms): OUT, IN or FREE."""
+    bounds: np.ndarray
+    """(count, sizes): a lower bound on the RSS; infinite for a size that is settled there."""
+
+    def take(self, which: Any) -> "Subproblems":
+        return Subproblems(self.states[which], self.bounds[which])
+
+    @staticmethod
+    def join(parts: Sequence["Subproblems"]) -> "Subproblems":
+        return Subproblems(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def lowest(self) -> np.ndarray:
+        return self.bounds.min(axis=0, initial=np.inf)
+
+
+class Cutoffs(NamedTuple):
+    """What a model must beat, by size. The rows are those of `layout.Incumbents`."""
+
+    limits: np.ndarray
+    rivals: np.ndarray | None
+    """Given once ties have become too many to keep."""
+    halt: np.ndarray
+    """`Agenda.halt`, which all executors of a search share."""
+
+
+class SliceResult(NamedTuple):
+    """What an executor did in one slice of time."""
+
+    found: Models
+    """Scored by QR."""
+    returned: Subproblems
+    nodes: int
+    busy: bool
+    """Whether the executor still holds open work."""
+    device_nodes: int = 0
+
+    @staticmethod
+    def join(parts: Sequence["SliceResult"]) -> "SliceResult":
+        """One executor's slices, in order, as one."""
+        return SliceResult(
+            Models.join([part.found for part in parts]),
+            Subproblems.join([part.returned for part in parts]),
+            sum(part.nodes for part in parts),
+            parts[-1].busy,
+            sum(part.device_nodes for part in parts),
+        )
+
+
+class Executor(Protocol):
+    """Searches subproblems for a slice of time, and reports to the scheduler."""
+
+    delay: float
+    """How many seconds into a search it joins."""
+
+    def capacity(self) -> int:
+        """How many subproblems it would take now."""
+        ...
+
+    def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
+        """Take on `work`, search for about this long, and give back a share of what is open.
+
+        The time is turned into a budget of nodes, so a slice is repeatable. One that was halted
+        raises `OutOfTime`, and the executor is then of no more use.
+        """
+        ...
+
+    def lowest(self) -> np.ndarray:
+        """A lower bound, by size, on all that it holds."""
+        ...
+
+
+def whole_search(problem: Problem, sizes: int, nbest: int) -> Subproblems:
+    """Subproblems that hold every model that could win."""
+    losers: Any = _later_copies(problem) if nbest == 1 and problem.dependent else []
+    states = first_states(problem, losers)
+    return Subproblems(states, np.zeros((len(states), sizes)))
+
+
+def first_states(problem: Problem, losers: Any) -> np.ndarray:
+    """Disjoint states that hold every valid model without these terms."""
+    useful = (problem.widths > 0) | problem.may_be_spanned
+    state = np.where(problem.forced, IN, np.where(useful, FREE, OUT)).astype(np.uint8)
+    state[losers] = OUT
+    states = [state]
+    if (constant := problem.terms.constant) is not None and not problem.forced[constant]:
+        # The constant is in exactly when a child is. So split on which child is the first.
+        child, ancestor = problem.lineage.T
+        states = []
+        for term in child[ancestor == constant]:
+            if state[term] == FREE:
+                states.append(np.where(np.arange(len(state)) == term, IN, state))
+                state[term] = OUT
+        state[constant] = OUT
+        states.append(state)
+    return np.array(states, dtype=np.uint8)
+
+
+def _later_copies(problem: Problem) -> np.ndarray:
+    """The plain terms that are multiples of an earlier one. They lose every tie with it."""
+    plain = (problem.widths == 1) & problem.unrelated & ~problem.forced
+    if problem.terms.constant is not None:  # it never enters alone
+        plain[problem.terms.constant] = False
+    terms = np.flatnonzero(plain)
+    columns = problem.matrix[:, problem.starts[terms]]
+    projection = np.cos(np.arange(len(columns))) @ columns  # equal for copies, up to sign
+    order = np.argsort(np.abs(projection))
+    near = np.diff(np.abs(projection[order])) < len(columns) * SAME_COLUMN
+    order = order[np.union1d(np.flatnonzero(near), np.flatnonzero(near) + 1)]
+    columns = columns[:, order] * np.where(projection[order] < 0, -1.0, 1.0)
+    same = np.linalg.norm(np.diff(columns, axis=1), axis=0) < SAME_COLUMN
+    families = np.split(terms[order], np.flatnonzero(~same) + 1)
+    return np.concatenate([np.sort(family)[1:] for family in families])

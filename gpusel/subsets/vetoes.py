@@ -1,0 +1,140 @@
+"""`conflicts` and `max_vif`, the rules that veto a set of terms and every set that holds it.
+
+A term's generalised VIF is det(G_tt) det((G⁻¹)_tt), where G is the Gram matrix of the model's
+columns as the caller gave them (Fox and Monette, 1992). For one column that is the usual VIF.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpusel.inputs.design.terms import Terms
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.solutions import orthogonalise, rank_lengths
+from gpusel.rounding import GRAM_TOLERANCE, VIF_TIE
+
+_BLOCK_CELLS = 1 << 20
+_SMALL_VIF_WORK = 1 << 13  # multiplications; below this, the overhead of array code dominates
+# With this share added to its diagonal, the Gram matrix of dependent columns has a huge inverse.
+_RIDGE = 1e-13
+# The hidden constant is no term of the caller's, so only a dependency counts against it.
+_CONSTANT_LIMIT = 1 / GRAM_TOLERANCE
+
+
+class Vetoes(NamedTuple):
+    conflicts: tuple[tuple[int, ...], ...]
+    bases: np.ndarray | None
+    """(designs, columns, rows), under `max_vif`: each term's columns, orthogonal or else 0.
+
+    They are scaled so that a term passes if its block of G⁻¹ has a determinant of at most 1.
+    """
+    owners: np.ndarray
+    """The term of each of those columns."""
+
+    def of_design(self, design: int) -> "Vetoes":
+        return self if self.bases is None else self._replace(bases=self.bases[design, None])
+
+    def allow(self, members: np.ndarray, design: Any = 0) -> np.ndarray:
+        """Which of these sets of terms pass. In a stack, `design` has each one's."""
+        return ~self.offenders(members, design).any(axis=1)
+
+    def offenders(self, members: np.ndarray, design: Any = 0) -> np.ndarray:
+        """Each set's terms that are in a conflict or, if there is none, have too large a VIF."""
+        offenders = np.zeros(members.shape, dtype=bool)
+        for terms in self.conflicts:
+            held = members[:, terms]
+            offenders[:, terms] |= held & (held.sum(axis=1, keepdims=True) > 1)
+        if self.bases is None:
+            return offenders
+        held, design = members[:, self.owners], np.broadcast_to(design, len(members))
+        counts = np.where(offenders.any(axis=1), 0, held.sum(axis=1))
+        for count in np.unique(counts[counts > 1]).tolist():
+            alike = np.flatnonzero(counts == count)
+            step = max(_BLOCK_CELLS // (count * max(count, self.bases.shape[2])), 1)
+            for some in np.split(alike, range(step, len(alike), step)):
+                index = held[some].nonzero()[1].reshape(-1, count)
+                columns, owners = self.bases[design[some, None], index], self.owners[index]
+                model, place = (~(_inflations(columns, owners) <= 1)).nonzero()
+                offenders[some[model], owners[model, place]] = True
+        return offenders
+
+
+def _inflations(columns: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """(models, columns): at each term's first column, its VIF over the limit; elsewhere 0."""
+    gram, each = columns @ columns.swapaxes(1, 2), np.arange(columns.shape[1])
+    squares = gram[:, each, each]
+    gram[:, each, each] = np.where(squares > 0, squares * (1 + _RIDGE), 1.0)
+    inverse = np.linalg.inv(gram)
+    first = np.diff(owners, axis=1, prepend=-1) > 0
+    if first.all():
+        return inverse[:, each, each]
+    widths = (owners[:, :, None] == owners[:, None]).sum(axis=2) * first
+    inflations = np.zeros(owners.shape)
+    for width in np.unique(widths[first]).tolist():
+        model, start = (widths == width).nonzero()
+        own = start[:, None] + np.arange(width)
+        blocks = inverse[model[:, None, None], own[:, :, None], own[:, None]]
+        inflations[model, start] = np.linalg.det(blocks)
+    # In a dependency, the determinants are only rounding.
+    return np.where(inverse[:, each, each] * squares * GRAM_TOLERANCE < 1, inflations, np.inf)
+
+
+def make_vetoes(factor: Factor, terms: Terms) -> Vetoes | None:
+    """Those of a Factor, or of a stack of them; None if the terms have no such rule."""
+    if terms.max_vif is None:
+        return Vetoes(terms.conflicts, None, np.zeros(0, np.intp)) if terms.conflicts else None
+    factor = factor.to_host()
+    columns = factor.standard_root() * rank_lengths(factor)
+    columns = columns.reshape(int(np.prod(columns.shape[:-2])), *columns.shape[-2:])
+    widths = [len(term.columns) for term in terms.items]
+    bases, starts = columns[..., terms.columns(range(len(terms)))], np.cumsum([0, *widths])
+    owners = np.repeat(np.arange(len(terms)), widths)
+    for t, term in enumerate(terms.items):
+        # Without an intercept, a factor is measured apart from the constant that it brings.
+        before = terms.columns([terms.constant]) if terms.constant in term.parents else []
+        if before or widths[t] > 1:
+            left = orthogonalise(columns[..., [*before, *term.columns]])[0]
+            bases[..., starts[t] : starts[t + 1]] = left[..., len(before) :]
+    lengths = np.linalg.norm(bases, axis=1)
+    ranks = np.diff(np.pad(lengths > 0, ((0, 0), (1, 0))).cumsum(axis=1)[:, starts])[:, owners]
+    limits = np.where(owners == terms.constant, _CONSTANT_LIMIT, terms.max_vif * (1 + VIF_TIE))
+    scale = limits ** (0.5 / np.maximum(ranks, 1)) / np.where(lengths > 0, lengths, np.inf)
+    bases = np.ascontiguousarray((bases * scale[:, None]).swapaxes(1, 2))
+    return Vetoes(terms.conflicts or (), bases, owners)
+
+
+def for_kernel(vetoes: Vetoes | None, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `conflicts`, `bases` and `ledger` of `kernels.vetoes`, for up to `most` columns."""
+    lists = () if vetoes is None else vetoes.conflicts
+    conflicts = np.zeros((len(lists), 1 + max(map(len, lists), default=0)), dtype=np.int64)
+    for row, terms in zip(conflicts, lists, strict=True):
+        row[: 1 + len(terms)] = len(terms), *terms
+    bases = np.zeros((0, 0, 0))
+    if vetoes is not None and vetoes.bases is not None:  # each column ends in its term, or in -1
+        tags = np.where(vetoes.bases.any(axis=2), vetoes.owners, -1.0)
+        bases = np.concatenate([vetoes.bases, tags[..., None]], axis=2)
+    return conflicts, bases, make_ledger(bases, most)
+
+
+def make_ledger(bases: np.ndarray, most: int) -> np.ndarray:
+    """Its notes take five rows, even where no VIF is needed."""
+    side = max(min(most, *bases.shape[1:]) + 1, 5)
+    return np.zeros((4, side, side))
+
+
+def vif_cost(vetoes: Vetoes | None, size: int) -> int:
+    """How many times longer than a small model's the VIFs of a model of this size take."""
+    if vetoes is None or vetoes.bases is None:
+        return 1
+    rows = vetoes.bases.shape[2]
+    return max(size * size * rows // _SMALL_VIF_WORK, 1)
+
+
+def largest_size(conflicts: Any, widths: np.ndarray) -> int:
+    """No model that passes the conflicts has more columns. Of each list, only the widest counts."""
+    widths = widths.copy()
+    total = 0
+    for terms in conflicts or ():
+        total += widths[list(terms)].max()
+        widths[list(terms)] = 0
+    return int(total + widths.sum())
