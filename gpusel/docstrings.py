@@ -58,7 +58,7 @@ _RESULTS = {
     "Report": "Text, which shows itself when printed.",
     "RidgeBatch": _BATCH,
     "SearchBatch": _BATCH,
-    "Selection": "Its `table` has the models, and `best()` or `model(size)` gives one as a Fit.",
+    "LinearSelection": "Its `table` has the models. `best()` or `model(size)` gives one as a Fit.",
     "Self": "The estimator, fitted.",
 }
 # An example may use these names. Each may use those below it.

@@ -13,18 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 import gpusel
+from gpusel.averaging.enumerated import weighted_sums
+from gpusel.averaging.weighting import make_weighting
 from gpusel.backend import NUMPY, Backend, choose_backend
 from gpusel.errors import InputError
 from gpusel.kernels import objects
 from gpusel.kernels.kernel import all_kernels
-from gpusel.parallel import thread_count
+from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.enumeration.all_models import enumerate_all
-from gpusel.averaging.enumerated import weighted_sums
 from gpusel.least_squares.enumeration.plan import make_plan
+from gpusel.parallel import thread_count
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.heuristics import heuristic_search
 from gpusel.subsets.solve import solve
-from gpusel.averaging.weighting import make_weighting
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pyarrow", "matplotlib")
 _EXTRAS = {
@@ -179,16 +180,16 @@ def _check_suffixes(backend: Backend) -> None:
     x, y, best_rss, inclusion = _truth()
     plan = replace(make_plan(gpusel.all_subsets(x, y).problem, Goal(), backend, 5), fused=True)
     leaders = enumerate_all(plan, 1, Effort())[0].models
-    _compare("the RSS", leaders.rss, best_rss / best_rss[0])
+    _compare("the RSS", leaders.loss, best_rss / best_rss[0])
     sums = weighted_sums(plan, make_weighting(plan.problem, Goal(), "aic", leaders), Effort())
     _compare("an inclusion probability", sums.inclusion / sums.weight, inclusion)
 
 
 def _check_branching(backend: Backend) -> None:
     x, y, best_rss, _ = _truth()
-    effort = Effort(engine="branch_and_bound" if backend == NUMPY else "device")
-    problem = gpusel.all_subsets(x, y).problem
-    outcome = solve(problem, Goal(), effort, backend)
-    _compare("the RSS", outcome.models.rss, best_rss / best_rss[0])
-    swapped = heuristic_search(problem, Goal(), Effort(), "seqrep")
-    _compare("the local search's RSS", swapped.models.rss, best_rss / best_rss[0])
+    effort = Effort(route="branch_and_bound" if backend == NUMPY else "device")
+    engine = LinearEngine(gpusel.all_subsets(x, y).problem)
+    outcome = solve(engine, Goal(), effort, backend)
+    _compare("the RSS", outcome.models.loss, best_rss / best_rss[0])
+    swapped = heuristic_search(engine, Goal(), Effort(), "seqrep")
+    _compare("the local search's RSS", swapped.models.loss, best_rss / best_rss[0])

@@ -104,3 +104,9 @@ def client():
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
+
+
+def pytest_itemcollected(item):
+    """Mark the tests that need R, so that ci/quick can leave them out."""
+    if "r" in item.fixturenames:
+        item.add_marker("r")

@@ -7,8 +7,8 @@ import numpy as np
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
-from gpusel.reduction.blocks import reduce_block
 from gpusel.least_squares.problem import make_problem
+from gpusel.reduction.blocks import reduce_block
 from tests import naive
 
 
@@ -99,4 +99,4 @@ def terms_of(models):
 def assert_same(models, expected):
     assert terms_of(models) == [model.terms for model in expected]
     assert models.size.tolist() == [model.size for model in expected]
-    np.testing.assert_allclose(models.rss, [model.share for model in expected], rtol=1e-8)
+    np.testing.assert_allclose(models.loss, [model.share for model in expected], rtol=1e-8)

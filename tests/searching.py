@@ -6,9 +6,12 @@ from scipy.linalg import hadamard
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
+from gpusel.least_squares.engine import LinearEngine
+from gpusel.least_squares.problem import make_problem
+from gpusel.least_squares.wide.engine import WideEngine
+from gpusel.least_squares.wide.problem import WideProblem
 from gpusel.reduction.blocks import reduce_block
 from gpusel.subsets.goal import Effort, Goal
-from gpusel.least_squares.problem import make_problem
 from gpusel.subsets.solve import solve
 from tests import naive
 
@@ -26,9 +29,13 @@ def terms_of(blocks):
     return Terms(tuple(items), tuple(f"c{j}" for j in range(starts[-1])))
 
 
+def engine_of(problem):
+    return WideEngine(problem) if isinstance(problem, WideProblem) else LinearEngine(problem)
+
+
 def search(problem, goal=None, backend=NUMPY, **effort):
-    effort.setdefault("engine", "branch_and_bound")
-    return solve(problem, goal or Goal(), Effort(**effort), backend)
+    effort.setdefault("route", "branch_and_bound")
+    return solve(engine_of(problem), goal or Goal(), Effort(**effort), backend)
 
 
 def chosen(outcome):
@@ -41,7 +48,7 @@ def expected(models, problem, goal):
     models = [model for model in models if goal.min_size <= model.size <= top]
     if goal.criterion is None:
         return naive.best_by_size(models, goal.nbest)
-    sample = problem.sample
+    sample = problem.scale
     facts = {"n": sample.n, "p": sample.p, "intercept": sample.intercept, "sigma2": sample.sigma2}
     return naive.best_by_criterion(models, goal.criterion, goal.nbest, **facts)
 
@@ -49,7 +56,7 @@ def expected(models, problem, goal):
 def assert_same(outcome, winners):
     assert chosen(outcome) == [model.terms for model in winners]
     assert outcome.models.size.tolist() == [model.size for model in winners]
-    np.testing.assert_allclose(outcome.models.rss, [m.share for m in winners], 1e-7, 1e-22)
+    np.testing.assert_allclose(outcome.models.loss, [m.share for m in winners], 1e-7, 1e-22)
 
 
 def random_case(seed):
@@ -138,10 +145,10 @@ def nested_case(seed):
 def random_goal(seed, problem):
     rng = np.random.default_rng([seed, 1])
     criteria = [None] * 8 + ["rms", "cp", "aic", "aicc", "bic", "bicc", "ebic", "adj_r2", 3.0, 0.0]
-    criterion = criteria[rng.integers(len(criteria))] if problem.k == 0 else None
-    if criterion == "cp" and np.isnan(problem.sample.sigma2):
+    criterion = criteria[rng.integers(len(criteria))] if problem.scale.k == 0 else None
+    if criterion == "cp" and np.isnan(problem.scale.sigma2):
         criterion = None
-    limited = rng.random() < 0.3 or problem.sample.p > problem.full_size
+    limited = rng.random() < 0.3 or problem.scale.p > problem.full_size
     max_size = int(rng.integers(2, 10)) if limited else None
     return Goal(int(rng.choice([1, 1, 2, 5])), int(rng.choice([0, 0, 0, 2])), max_size, criterion)
 

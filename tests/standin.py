@@ -16,8 +16,8 @@ import numpy as np
 
 from gpusel.backend import NUMPY, CupyBackend
 from gpusel.kernels.steps import rebind
-from gpusel.least_squares.exact import warps
 from gpusel.least_squares.enumeration import fused
+from gpusel.least_squares.exact import warps
 from tests import lanes
 
 try:

@@ -166,7 +166,7 @@ def test_categories_gaps_and_new_levels_go_through_a_pipeline(typed):
 def test_groups_enter_together(cars):
     X, y = cars
     assert BestSubsetSelector(size=2).fit(X, y).get_feature_names_out().tolist() == ["cyl", "wt"]
-    for groups in ([["wt", "vs"]], {"engine": [4, 6]}):
+    for groups in ([["wt", "vs"]], {"route": [4, 6]}):
         chosen = BestSubsetSelector(size=2, groups=groups).fit(X, y).get_feature_names_out()
         assert chosen.tolist() == ["wt", "vs"]
 

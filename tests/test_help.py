@@ -16,8 +16,8 @@ from gpusel.batch.shrinkage import RidgeBatch
 from gpusel.inputs.design.options import DesignOptions
 from gpusel.keywords import RidgeKeywords, TermKeywords
 from gpusel.r.crosscheck import CrossCheck
-from gpusel.results.ridge.fits import RidgeFits
 from gpusel.results.linear_subsets.all_subsets import AllSubsets
+from gpusel.results.ridge.fits import RidgeFits
 from gpusel.shrinkage.choice import RULES, Settings
 
 BATCH = {f"batch.{name}": getattr(gpusel.batch, name) for name in gpusel.batch.__all__}

@@ -18,7 +18,7 @@ from ci.benchmarks.harness import disagreements, has_r_package, r_call, timed
 from ci.benchmarks.peers import LEAPS, LMSUBSETS, best_rss
 from ci.benchmarks.problems import make
 from gpusel.backend import NUMPY
-from gpusel.least_squares.exact.arrays import columns_of
+from gpusel.least_squares.engine import LinearEngine
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.branch_and_bound.remote import run_slices
 from gpusel.subsets.branch_and_bound.scheduler import slice_seconds
@@ -94,10 +94,12 @@ def workers(x: np.ndarray, y: np.ndarray) -> None:
     """A cluster's tasks run here one after another, and their times go on a simulated clock."""
     alone, found = timed(partial(gpusel.best_subsets, x, y, threads=1), 1)
     problem, goal = found.problem, found.goal
-    task = partial(run_slices, columns_of(problem, problem.dependent), goal, NUMPY)
+    engine = LinearEngine(problem)
+    sizes = IncumbentPool(problem, goal).cutoffs.limits.sizes
+    task = partial(run_slices, engine.executors(goal, sizes, NUMPY).on_thread)
     for size in (8, 64):
         incumbents = IncumbentPool(problem, goal)
-        work = whole_search(problem, incumbents.cutoffs.limits.shape[1], goal.nbest)
+        work = whole_search(problem, sizes, engine.sure_losers(goal))
         clock, running, order = 0.0, [], count()
         while running or len(work.states):
             while len(work.states) and len(running) < size:
@@ -111,7 +113,7 @@ def workers(x: np.ndarray, y: np.ndarray) -> None:
             end, _, report = heapq.heappop(running)
             clock, work = max(clock, end), Subproblems.join([work, report.returned])
             incumbents.add(report.found)
-        if not np.allclose(incumbents.winners.rss, found.outcome.models.rss):
+        if not np.allclose(incumbents.winners.loss, found.outcome.models.loss):
             disagreements.append(f"{size} simulated workers")
         print(
             f"Estimate for {size} workers: {clock:.2f} s, {alone / clock:.1f} x one ({alone:.1f} s)"

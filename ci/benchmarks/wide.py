@@ -149,7 +149,7 @@ def proofs(p: int, k: float, limit: float) -> None:
             print(f"{'':<60}{peer.__name__} has no proof in {limit:g} s", flush=True)
             continue
         rss = ridge_fit(x, y, k, answer[1][0])[1]
-        same = found.status == "optimal" and np.isclose(rss, found.outcome.models.rss[0], rtol=GAP)
+        same = found.status == "optimal" and np.isclose(rss, found.outcome.models.loss[0], rtol=GAP)
         report(case, ours, peer.__name__, answer[0], same)
 
 

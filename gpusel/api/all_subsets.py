@@ -11,12 +11,13 @@ from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.prepare import make_design
 from gpusel.keywords import EnumerationKeywords, for_design, with_defaults
+from gpusel.least_squares.engine import LinearEngine
+from gpusel.least_squares.enumeration.all_models import checked_plan, enumerate_all, fits_table
+from gpusel.least_squares.problem import LinearProblem, make_problem
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.linear_subsets.all_subsets import AllSubsets
-from gpusel.least_squares.enumeration.all_models import checked_plan, enumerate_all, fits_table
 from gpusel.subsets.goal import Effort, Goal
-from gpusel.least_squares.problem import Problem, make_problem
 from gpusel.subsets.solve import check_goal
 
 BEST_FEW = 5
@@ -82,22 +83,22 @@ def _weighing_criterion(given: Criterion) -> Criterion:
 
 def read_problem(
     X: Any, y: Any, given: dict[str, Any], goal: Goal, sigma2: float | None = None
-) -> tuple[Design, Factor, Problem]:
+) -> tuple[Design, Factor, LinearProblem]:
     """The data, reduced and checked. Wide data needs no `max_size` here."""
     design = make_design(X, y, shift=True, **for_design(given))
     with design.naming_gaps():
         factor = reduce_design(design)
         problem = make_problem(factor, design.terms, sigma2=sigma2)
-        check_goal(
-            problem, replace(goal, max_size=problem.full_size) if goal.max_size is None else goal
-        )
+        if goal.max_size is None:
+            goal = replace(goal, max_size=problem.full_size)
+        check_goal(LinearEngine(problem), goal)
     return design, factor, problem
 
 
 def fit_all(
     design: Design,
     factor: Factor,
-    problem: Problem,
+    problem: LinearProblem,
     goal: Goal,
     effort: Effort,
     whole: bool,

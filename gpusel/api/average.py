@@ -6,18 +6,18 @@ from typing import Any, Unpack
 
 from gpusel.api.all_subsets import BEST_FEW, fit_all, read_problem
 from gpusel.api.arguments import read_search
-from gpusel.criteria import Criterion, resolve
+from gpusel.averaging.sampling import USUAL_SECONDS, Chains, sample_models
+from gpusel.averaging.weighting import make_weighting
+from gpusel.criteria import Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, TimeLimitWarning, listed, real_number, whole_number
 from gpusel.keywords import LimitKeywords, with_defaults
+from gpusel.least_squares.enumeration.all_models import fits_table, is_quick
+from gpusel.least_squares.enumeration.plan import make_plan
 from gpusel.results.average.average import Average
 from gpusel.results.average.making import average_of_table, table_of_sample
 from gpusel.results.average.priors import check_weighing, make_prior
-from gpusel.results.subsets.selection import Selection
-from gpusel.least_squares.enumeration.all_models import fits_table, is_quick
-from gpusel.least_squares.enumeration.plan import make_plan
-from gpusel.averaging.sampling import USUAL_SECONDS, Chains, sample_models
-from gpusel.averaging.weighting import make_weighting
+from gpusel.results.linear_subsets.selection import LinearSelection
 
 METHODS = ("auto", "exact", "sample")
 
@@ -79,7 +79,7 @@ def average(
     if method == "exact" and effort.time_limit is not None:
         raise InputError("method='exact' needs every model, so it takes no time_limit.")
     design, factor, problem = read_problem(X, y, given, goal)
-    criterion = resolve(criterion, problem.sample)
+    criterion = problem.scale.resolve(criterion)
     prior = make_prior(problem, criterion, g, model_prior)
     quick = method == "auto" and is_quick(problem, goal, design.backend, effort.time_limit)
     if quick or method == "exact" or not problem.full_size:
@@ -94,7 +94,7 @@ def average(
     sampled = sample_models(plan, weighting, criterion, effort, seed, tolerance, seconds)
     chains = sampled.chains
     outcome, shares = table_of_sample(sampled.models, sampled.shares)
-    drawn = Selection(design, factor, problem, replace(goal, nbest=len(shares)), outcome)
+    drawn = LinearSelection(design, factor, problem, replace(goal, nbest=len(shares)), outcome)
     if not chains.converged:
         warnings.warn(_out_of_time(chains, seconds, tolerance), TimeLimitWarning, stacklevel=2)
     if disagreement := chains.disagreement(problem.terms):

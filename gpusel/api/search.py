@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from gpusel.api.arguments import read_search
-from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion, resolve
+from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.inputs.prepare import make_design
 from gpusel.keywords import SearchKeywords, for_design, with_defaults
+from gpusel.least_squares.wide.engine import choose_engine
 from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.linear.fit import Fit
-from gpusel.results.subsets.selection import Selection
+from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.subsets.solve import solve, stepwise
-from gpusel.least_squares.wide.problem import choose_problem
 
 # With so many columns, BLAS's threads gain less than they take from the search's by spinning.
 _SERIAL_COLUMNS = range(20, 1000)
@@ -30,7 +30,7 @@ def best_subsets(
     k: float = 0.0,
     method: str = "exact",
     **keywords: Unpack[SearchKeywords],
-) -> Selection:
+) -> LinearSelection:
     """The `nbest` models of each size with the smallest RSS, proved to be so.
 
     Parameters
@@ -83,24 +83,25 @@ def best_model(
 
 def _search(
     x: Any, y: Any, given: dict[str, Any], nbest: int, criterion: Any, k: float, method: str
-) -> Selection:
+) -> LinearSelection:
     goal, effort, sigma2, k = read_search(given, nbest, criterion, k)
     design = make_design(x, y, all_levels=k > 0, shift=True, **for_design(given))
     with design.naming_gaps():
         with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
             factor = reduce_design(design)
-            problem = choose_problem(factor, design.terms, goal, k, sigma2)
+            engine = choose_engine(factor, design.terms, goal, k, sigma2)
+        problem = engine.problem
         if criterion is not None:
-            goal = replace(goal, criterion=resolve(criterion, problem.sample))
+            goal = replace(goal, criterion=problem.scale.resolve(criterion))
         if method == "exact":
-            outcome = solve(problem, goal, effort, design.backend)
+            outcome = solve(engine, goal, effort, design.backend)
             if goal.within is not None:
                 from gpusel.subsets.near import widen
 
-                outcome = widen(problem, goal, outcome, effort, design.backend)
+                outcome = widen(engine, goal, outcome, effort, design.backend)
         else:
-            outcome = stepwise(problem, goal, method, effort)
-    selection = Selection(design, factor, problem, goal, outcome)
+            outcome = stepwise(engine, goal, method, effort)
+    selection = LinearSelection(design, factor, problem, goal, outcome)
     if outcome.status == "interrupted":
         raise Interrupted(selection)
     if outcome.status == "time_limit":

@@ -8,15 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusel.backend import Array
-from gpusel.rounding import EXACT_RSS
-from gpusel.least_squares.enumeration import fused
-from gpusel.least_squares.enumeration.plan import EnumerationPlan
-from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
-from gpusel.least_squares.enumeration.suffixes import AllSuffixes, Suffixes, complete, contests, subsets
-from gpusel.least_squares.enumeration.tasks import run_tasks
-from gpusel.subsets.goal import Effort
-from gpusel.subsets.models import Models
 from gpusel.averaging.moments import (
     Moments,
     Recode,
@@ -26,6 +17,21 @@ from gpusel.averaging.moments import (
     spanning,
 )
 from gpusel.averaging.weighting import Weighting, counted_terms
+from gpusel.backend import Array
+from gpusel.least_squares.enumeration import fused
+from gpusel.least_squares.enumeration.plan import EnumerationPlan
+from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
+from gpusel.least_squares.enumeration.suffixes import (
+    AllSuffixes,
+    Suffixes,
+    complete,
+    contests,
+    subsets,
+)
+from gpusel.least_squares.enumeration.tasks import run_tasks
+from gpusel.rounding import EXACT_RSS
+from gpusel.subsets.goal import Effort
+from gpusel.subsets.models import Models
 
 
 class Sums(NamedTuple):
@@ -165,7 +171,7 @@ def _moments(
     plan, (weighting, recode, centre) = walk.plan, setting
     problem, backend, xp = plan.problem, plan.backend, plan.backend.xp
     total, opened = no_moments(centre), plan.columns[-2::-1][: plan.suffix]
-    factors = backend.asarray(weighting.variance_factor(np.arange(plan.sizes), problem.sample))
+    factors = backend.asarray(weighting.variance_factor(np.arange(plan.sizes), problem.scale))
     own_centre = backend.asarray(np.r_[0.0, centre[opened]])
 
     def of_families(block: Prefixes, products: Array, noise: Array) -> Moments:

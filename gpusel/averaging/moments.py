@@ -1,6 +1,6 @@
 """The mean and the covariance of the coefficients, over any list of models.
 
-Coefficients here are for the columns of `Problem.matrix`.
+Coefficients here are for the columns of `LinearProblem.matrix`.
 """
 
 import operator
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpusel.averaging.weighting import Weighting
 from gpusel.backend import NUMPY, Array, Backend
+from gpusel.least_squares.problem import LinearProblem
 from gpusel.rounding import DEPENDENCY_NOISE
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
-from gpusel.averaging.weighting import Weighting
 
 _CELLS, _MOST_CELLS = 1 << 17, 1 << 23
 
@@ -83,27 +83,27 @@ def no_moments(centre: np.ndarray) -> Moments:
     return Moments(centre, 0.0, 0.0, 0.0, np.zeros(len(centre)), nothing)
 
 
-def coefficients_of(problem: Problem, model: Models, recode: Recode | None) -> np.ndarray:
+def coefficients_of(problem: LinearProblem, model: Models, recode: Recode | None) -> np.ndarray:
     """Those of a list's one model."""
     zero, nothing = np.zeros(problem.starts[-1] + (recode.extra if recode else 0)), np.zeros(1)
     return family_moments(problem, model, [], np.ones((1, 1, 1)), nothing, zero, recode).first
 
 
 def listed_moments(
-    problem: Problem,
+    problem: LinearProblem,
     weighting: Weighting,
     models: Models,
     weights: np.ndarray,
     centre: np.ndarray,
     recode: Recode | None,
 ) -> Moments:
-    factor = weighting.variance_factor(models.size, problem.sample)
-    noise = weights * (models.rss + weighting.shift) * factor
+    factor = weighting.variance_factor(models.size, problem.scale)
+    noise = weights * (models.loss + weighting.shift) * factor
     return family_moments(problem, models, [], weights[:, None, None], noise, centre, recode)
 
 
 def family_moments(
-    problem: Problem,
+    problem: LinearProblem,
     parents: Models,
     open_columns: list[int],
     products: Array,
@@ -163,7 +163,7 @@ def _sparse(block: np.ndarray, used: np.ndarray, count: int) -> Any:
 
 
 def alike(
-    problem: Problem, models: Models, cells: int = _CELLS
+    problem: LinearProblem, models: Models, cells: int = _CELLS
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A few models at a time that have the same width and rank, and their columns."""
     width = np.einsum("mt,t->m", models.members, problem.widths)

@@ -14,21 +14,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.criteria import Criterion
-from gpusel.errors import InputError, listed
-from gpusel.inputs.design.terms import Terms
-from gpusel.parallel import OutOfTime, Pool
-from gpusel.least_squares.enumeration.plan import EnumerationPlan
-from gpusel.subsets.goal import Effort, Goal
-from gpusel.subsets.stepwise import forward
-from gpusel.subsets.models import Models
-from gpusel.subsets.progress import ProgressBar
 from gpusel.averaging.sampler.leaders import Leaders
 from gpusel.averaging.sampler.rare import Boosted, draw_rare_models
 from gpusel.averaging.sampler.runner import CHAINS, Round, Runner
 from gpusel.averaging.sampler.seeking import Seeker
 from gpusel.averaging.sampler.shares import weigh_draws, without_negligible
 from gpusel.averaging.weighting import Weighting
+from gpusel.criteria import Criterion
+from gpusel.errors import InputError, listed
+from gpusel.inputs.design.terms import Terms
+from gpusel.least_squares.engine import LinearEngine
+from gpusel.least_squares.enumeration.plan import EnumerationPlan
+from gpusel.parallel import OutOfTime, Pool
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Models
+from gpusel.subsets.progress import ProgressBar
+from gpusel.subsets.stepwise import forward
 
 USUAL_SECONDS = 60.0
 """How long the chains may run if the caller sets no time limit."""
@@ -246,7 +247,7 @@ def _add_forward_path(leaders: Leaders, largest: int) -> None:
             raise OutOfTime
 
     with suppress(OutOfTime):
-        for model in forward(leaders.problem, largest, watch=watch):
+        for model in forward(LinearEngine(leaders.problem), largest, watch=watch):
             leaders.add(model)
 
 

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.backend import Array
-from gpusel.criteria import Criterion, Sample, log_choose, penalty
+from gpusel.criteria import Criterion, log_choose, penalty
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.least_squares.scale import RssScale
 from gpusel.rounding import EXACT_RSS
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
 
 # A weight below e to this power, beside the winner's 1, counts as 0: 2^40 of them change no sum.
 _LEAST_LOG_WEIGHT = -80.0
@@ -48,18 +49,18 @@ class Weighting(NamedTuple):
         """The factor on `par` that stands for this prior."""
         return np.exp(2 / self.n * log_prior)
 
-    def log_prior(self, problem: Problem, members: np.ndarray, more: Any = 0) -> Any:
+    def log_prior(self, problem: LinearProblem, members: np.ndarray, more: Any = 0) -> Any:
         """That of each set of terms. `more` counted terms add to `by_count` alone."""
         if self.by_count is not None:
             return self.by_count[more + members[:, counted_terms(problem)].sum(axis=1)]
         return 0.0 if self.by_term is None else np.einsum("mt,t->m", members, self.by_term)
 
-    def ratios(self, problem: Problem, models: Models) -> np.ndarray:
+    def ratios(self, problem: LinearProblem, models: Models) -> np.ndarray:
         """Each model's weight to the power 2 / n."""
         par = self.par[models.size] * self.tilt(self.log_prior(problem, models.members))
-        return par / np.maximum(models.rss + self.shift, EXACT_RSS)
+        return par / np.maximum(models.loss + self.shift, EXACT_RSS)
 
-    def log_weights(self, problem: Problem, models: Models) -> np.ndarray:
+    def log_weights(self, problem: LinearProblem, models: Models) -> np.ndarray:
         """The logarithm of each model's weight, which is -inf if it has none."""
         with np.errstate(divide="ignore"):
             return self.n / 2 * np.log(self.ratios(problem, models))
@@ -68,13 +69,13 @@ class Weighting(NamedTuple):
         """The weights of these ratios; 0 for NaN."""
         return xp.where(ratios > self.least, ratios, 0.0) ** (self.n / 2)
 
-    def variance_factor(self, size: np.ndarray, sample: Sample) -> np.ndarray:
+    def variance_factor(self, size: np.ndarray, scale: RssScale) -> np.ndarray:
         """A model's σ² over its shifted RSS, before any shrinking; 0 if it has none."""
-        df = np.full(size.shape, self.n - 2) if self.shift else sample.n - sample.intercept - size
+        df = np.full(size.shape, self.n - 2) if self.shift else scale.n - scale.intercept - size
         return 1 / np.where(df > 0, df, np.inf)
 
 
-def counted_terms(problem: Problem) -> np.ndarray:
+def counted_terms(problem: LinearProblem) -> np.ndarray:
     """The terms that a model prior is about: those that have columns, and are up to the model."""
     counted = ~problem.forced & (problem.widths > 0)
     if problem.terms.constant is not None:
@@ -83,22 +84,22 @@ def counted_terms(problem: Problem) -> np.ndarray:
 
 
 def make_weighting(
-    problem: Problem,
+    problem: LinearProblem,
     goal: Goal,
     criterion: Criterion,
     leaders: Models | None,
     prior: Prior = NO_PRIOR,
 ) -> Weighting:
     """The heaviest of the `leaders` gets the weight 1. One of them has a finite criterion."""
-    sample, sizes = problem.sample, np.arange(problem.full_size + 1)
+    scale, sizes = problem.scale, np.arange(problem.full_size + 1)
     sizes = sizes[goal.min_size : None if goal.max_size is None else goal.max_size + 1]
     par = np.zeros(problem.full_size + len(problem.terms) + 1)  # an enumeration may overshoot
     if prior.g is None:
-        cost = penalty(criterion, sizes, sample) / sample.n
+        cost = penalty(criterion, sizes, scale.counts) / scale.n
         par[sizes] = np.exp(np.nan_to_num(cost.min(initial=np.inf)) - cost)
-        weighting = Weighting(par, int(sample.n))
+        weighting = Weighting(par, int(scale.n))
     else:
-        n = int(sample.n - sample.intercept)
+        n = int(scale.n - scale.intercept)
         par[sizes] = (1 + prior.g) ** (-sizes / n)
         weighting = Weighting(par, n, 1 / prior.g)
     counted = counted_terms(problem)

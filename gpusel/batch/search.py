@@ -8,19 +8,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpusel.backend import NUMPY
-from gpusel.criteria import Criterion, Sample, resolve
+from gpusel.criteria import Criterion
 from gpusel.errors import InputError, TimeLimitWarning
 from gpusel.inputs.design.terms import Terms
+from gpusel.least_squares.engine import LinearEngine
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.least_squares.scale import RssScale
+from gpusel.least_squares.stack.near import widen_stack
+from gpusel.least_squares.stack.problems import ProblemStack, StackOutcome, make_stack, map_scale
+from gpusel.least_squares.stack.solve import solve_stack
 from gpusel.parallel import Disconnected, OutOfTime, Pool, piece_size
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models, Status
-from gpusel.subsets.near import widen_stack
-from gpusel.least_squares.problem import Problem
 from gpusel.subsets.solve import check_goal
-from gpusel.least_squares.stack.solve import solve_stack
-from gpusel.least_squares.stack.problems import ProblemStack, StackOutcome, make_stack, map_sample
 
 FAILED = "failed"
 _UNSEARCHED = "The batch was interrupted before this problem was searched."
@@ -45,7 +47,7 @@ class Found:
     """The outcome of some problems, whether they could be searched or not."""
 
     outcome: StackOutcome
-    sample: Sample
+    scale: RssScale
     reasons: np.ndarray
     """Why a problem has no model; "" if it has one."""
 
@@ -53,13 +55,13 @@ class Found:
     def join(parts: Sequence["Found"]) -> "Found":
         return Found(
             StackOutcome.join([part.outcome for part in parts]),
-            map_sample(lambda *arrays: np.concatenate(arrays), *[part.sample for part in parts]),
+            map_scale(lambda *arrays: np.concatenate(arrays), *[part.scale for part in parts]),
             np.concatenate([part.reasons for part in parts]),
         )
 
     def resolve(self, criterion: Criterion) -> Criterion:
         """What the default criterion stands for in the problems that have a model."""
-        return resolve(criterion, map_sample(lambda each: each[self.reasons == ""], self.sample))
+        return map_scale(lambda each: each[self.reasons == ""], self.scale).resolve(criterion)
 
     @property
     def status(self) -> Status:
@@ -198,29 +200,29 @@ def _search_piece(factor: Factor, reasons: np.ndarray, request: Request, effort:
             reasons[i] = "The search was stopped before it found a model."
         else:
             outcome.status[i], reasons[i] = FAILED, _why_no_model(stack.problem(i), goal)
-    return Found(outcome, stack.sample, reasons)
+    return Found(outcome, stack.scale, reasons)
 
 
 def _doubtful(stack: ProblemStack, goal: Goal) -> np.ndarray:
     """Which problems may have to be refused before they are searched."""
-    sample = stack.sample
-    wide = (sample.p > sample.n - sample.intercept) & (goal.max_size is None)
-    return wide | (np.isnan(sample.sigma2) & (goal.criterion == "cp"))
+    scale = stack.scale
+    wide = (scale.p > scale.n - scale.intercept) & (goal.max_size is None)
+    return wide | (np.isnan(scale.sigma2) & (goal.criterion == "cp"))
 
 
-def _objection(problem: Problem, goal: Goal) -> str:
+def _objection(problem: LinearProblem, goal: Goal) -> str:
     try:
-        check_goal(problem, goal)
+        check_goal(LinearEngine(problem), goal)
     except InputError as error:
         return str(error)
     return ""
 
 
-def _why_no_model(problem: Problem, goal: Goal) -> str:
-    criterion = None if goal.criterion is None else resolve(goal.criterion, problem.sample)
+def _why_no_model(problem: LinearProblem, goal: Goal) -> str:
+    criterion = None if goal.criterion is None else problem.scale.resolve(goal.criterion)
     finite = "" if criterion is None else f" and a finite {criterion!r}"
     return _objection(problem, goal) or (
-        f"No valid model has an allowed size{finite}. There are {problem.sample.n:,} rows, and "
+        f"No valid model has an allowed size{finite}. There are {problem.scale.n:,} rows, and "
         f"all candidates together have size {problem.full_size}."
     )
 
@@ -234,8 +236,9 @@ def _no_models(terms: Terms, count: int, status: str) -> StackOutcome:
 def _unsearched(factor: Factor, request: Request) -> Found:
     count, responses = factor.residual.size, factor.residual.shape[1]
     n, unknown = np.repeat(factor.backend.to_host(factor.n), responses), np.full(count, np.nan)
+    scale = RssScale(n, factor.intercept, unknown, unknown, unknown, np.zeros_like(n))
     return Found(
         _no_models(request.terms, count, "interrupted"),
-        Sample(n, factor.intercept, unknown, unknown, unknown, np.zeros_like(n)),
+        scale.with_penalty(request.k),
         np.array([_UNSEARCHED], dtype=object).repeat(count),
     )

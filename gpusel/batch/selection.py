@@ -10,13 +10,15 @@ import pandas as pd
 from gpusel.backend import Array
 from gpusel.batch.result import Batch
 from gpusel.batch.search import Found, Request, problems_per_piece
-from gpusel.criteria import Criterion, criterion_name
+from gpusel.criteria import Criterion
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.terms import Terms
+from gpusel.least_squares.problem import make_problem
+from gpusel.least_squares.stack.problems import map_scale
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.solutions import rank_lengths, solve_models
 from gpusel.results.linear.fit import Fit
-from gpusel.results.subsets.selection import Selection
+from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.results.tables import (
     coefficient_labels,
     column_of,
@@ -29,8 +31,6 @@ from gpusel.results.text import wording
 from gpusel.results.text.printing import counted
 from gpusel.subsets import ranking
 from gpusel.subsets.models import Status, ran_on
-from gpusel.least_squares.problem import make_problem
-from gpusel.least_squares.stack.problems import map_sample
 
 
 def chosen_columns(terms: Terms, members: np.ndarray) -> tuple[list[int], np.ndarray]:
@@ -103,7 +103,7 @@ class SearchBatch(Batch):
         if isinstance(result, Fit):
             return result
         first = np.searchsorted(self.found.outcome.owner, place)
-        return Fit(result, int(self._winners[place] - first))
+        return result.at(int(self._winners[place] - first))
 
     @cached_property
     def _reasons(self) -> np.ndarray:
@@ -114,11 +114,11 @@ class SearchBatch(Batch):
         """For each place, its winner among the models, or -1."""
         outcome, winners = self.found.outcome, np.full(len(self), -1)
         rows = np.flatnonzero(outcome.rank == 1)
-        if self.request.k > 0:  # no criterion is defined, so the largest model stands for all
+        if not self.found.scale.has_criteria:  # then the largest model stands for all
             rows = rows[np.diff(outcome.owner[rows], append=-1) != 0]
         elif self.request.goal.criterion is None and len(rows):
             models, owner = outcome.models.take(rows), outcome.owner[rows]
-            sample = map_sample(lambda values: values[owner], self.found.sample)
+            sample = map_scale(lambda values: values[owner], self.found.scale)
             rows = rows[ranking.winners(models, sample, 1, self.criterion, owner)[0]]
         winners[outcome.owner[rows]] = rows
         return winners
@@ -131,8 +131,8 @@ class SearchBatch(Batch):
             models,
             outcome.rank[rows],
             lower_bounds(models, outcome.lower_bound[rows], request.goal.criterion is None),
-            map_sample(lambda values: values[owner], self.found.sample),
-            self.criterion if request.k == 0 else None,
+            map_scale(lambda values: values[owner], self.found.scale),
+            self.criterion,
         )
         del columns["q"]
         return columns
@@ -146,12 +146,12 @@ class SearchBatch(Batch):
             columns[name] = np.full(len(self), None if name == "terms" else np.nan)
             columns[name][held] = values
         status = self.found.outcome.status[self.places].astype(object, copy=False)
-        return {**columns, "status": status, "n": self.found.sample.n[self.places]}
+        return {**columns, "status": status, "n": self.found.scale.n[self.places]}
 
     def _result(self, place: int, design: Design, factor: Factor) -> Any:
         request, outcome = self.request, self.found.outcome.outcome(place)
         problem = make_problem(factor, request.terms, k=request.k, sigma2=request.sigma2)
-        selection = Selection(design, factor, problem, request.goal, outcome)
+        selection = LinearSelection(design, factor, problem, request.goal, outcome)
         return selection if request.goal.criterion is None else selection.best()
 
     def _coefficients(self) -> np.ndarray:
@@ -208,18 +208,18 @@ class SearchBatch(Batch):
         return coefficient_labels(self.request.terms.column_names, self.problems.design.intercept)
 
     def _title(self) -> str:
-        by = f"by {criterion_name(self.criterion)}"
+        by = f"by {self.found.scale.name_of(self.criterion)}"
         if self.request.goal.criterion is not None:
             return f"The best model {by} in each of {counted(len(self), 'problem')}"
-        shown = "largest" if self.request.k > 0 else f"winner {by}"
+        shown = f"winner {by}" if self.found.scale.has_criteria else "largest"
         return f"Best subsets of {counted(len(self), 'problem')}, with each one's {shown}"
 
     def _shown(self) -> list[str]:
         value = column_of(self.criterion)
-        criteria = [] if self.request.k > 0 else ["adj_r2", value]
+        criteria = ["adj_r2", value] if self.found.scale.has_criteria else []
         return ["n", "size", "rss", *criteria, "status", "terms"]
 
     def _notes(self) -> list[str]:
         count = int(((self._winners < 0) & (self.found.reasons == "")).sum())
-        name = criterion_name(self.criterion)
+        name = self.found.scale.name_of(self.criterion)
         return [f"No model has a finite {name} in {counted(count, 'problem')}."] if count else []

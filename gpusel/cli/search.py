@@ -148,12 +148,20 @@ def _write_fit(output: Output, fit: Any) -> None:
         return fit.table.rename_axis("term")
 
     def record() -> dict[str, Any]:
-        from gpusel.criteria import STATISTICS
 
         return {
             **attributes(fit, "terms", "coef", "formula", "criterion"),
             **about(fit.selection, "aliased"),
-            **attributes(fit, "size", "rss", *STATISTICS, "ebicc", "exact", "ar1", "origins"),
+            **attributes(
+                fit,
+                "size",
+                "rss",
+                *fit.selection.problem.scale.columns,
+                "ebicc",
+                "exact",
+                "ar1",
+                "origins",
+            ),
             "durbin_watson": fit.cheap_durbin_watson,
             "robust": fit.sandwich and fit.sandwich.name,
             "table": table(),

@@ -41,7 +41,8 @@ def is_supported() -> bool:
 def source_digest() -> str:
     """It changes with any source that a kernel may be made of."""
     package = Path(__file__).parents[1]
-    sources = [*sorted((package / "kernels").rglob("*.py")), package / "rounding.py"]
+    sources = sorted((package / "kernels").rglob("*.py"))
+    sources += [package / "rounding.py", package / "states.py"]
     return checksum(b"".join(path.read_bytes() for path in sources))
 
 

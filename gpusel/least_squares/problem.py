@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
-from gpusel.criteria import Sample
 from gpusel.inputs.design.terms import Terms
+from gpusel.least_squares.balance import balanced
+from gpusel.least_squares.scale import RssScale
 from gpusel.memory import check_memory
 from gpusel.reduction.factor import Factor, compress
 from gpusel.reduction.solutions import orthogonalise, rank_lengths, with_penalty
 from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
-from gpusel.least_squares.balance import balanced
-from gpusel.subsets.rules import Rules
+from gpusel.subsets.problem import Problem
 from gpusel.subsets.vetoes import Vetoes, make_vetoes
 
 _PENALISED_COPIES = 5
@@ -25,42 +25,17 @@ _SMALL_ROOT = 64
 
 
 @dataclass(frozen=True)
-class Problem(Rules):
-    """One response and its candidates, on the host."""
+class LinearProblem(Problem):
+    """A least-squares problem, on the host."""
 
+    scale: RssScale
     matrix: np.ndarray
     """(rows, columns + 1): the terms' columns and then the response, which has length 1.
 
     A term's columns are orthogonal to each other and to its ancestors'. That changes no valid
     model, makes its width its rank, and takes the collinearity out of raw polynomials. Columns
-    may be shorter than 1, for that reason or as `rank_lengths` and `search.balance` have it.
+    may be shorter than 1, for that reason or as `rank_lengths` and `balance` have it.
     """
-    starts: np.ndarray
-    """Term t has the columns from starts[t] to starts[t + 1]; none if it can add nothing."""
-    terms: Terms
-    sample: Sample
-    full_size: int
-    """The size of the model of all terms, which is the rank of the columns."""
-    aliased: tuple[int, ...]
-    """The terms that add nothing to those before them. On wide data: to their ancestors."""
-    k: float = 0.0
-    vetoes: Vetoes | None = None
-    """`conflicts` and `max_vif`, which a valid model passes too."""
-
-    def passes(self, members: np.ndarray, design: Any = 0) -> np.ndarray:
-        """Which of these sets of terms pass the vetoes."""
-        if self.vetoes is None:
-            return np.ones(len(members), dtype=bool)
-        return self.vetoes.allow(members, design)
-
-    @cached_property
-    def widths(self) -> np.ndarray:
-        return self.starts[1:] - self.starts[:-1]
-
-    @property
-    def dependent(self) -> bool:
-        """Whether some model's rank is less than its number of columns."""
-        return self.full_size < self.starts[-1]
 
     @cached_property
     def spanning(self) -> bool:
@@ -70,8 +45,8 @@ class Problem(Rules):
         return spans_a_term(self, self.matrix[None])
 
 
-def spans_a_term(layout: Problem, matrices: np.ndarray) -> bool:
-    """`Problem.spanning` for a stack of matrices. Those of full rank may be left out.
+def spans_a_term(layout: LinearProblem, matrices: np.ndarray) -> bool:
+    """`LinearProblem.spanning` for a stack of matrices. Those of full rank may be left out.
 
     A dependency makes each of its one-column terms redundant. So a valid model holds one only
     among terms that may be spanned or have several columns.
@@ -96,7 +71,7 @@ class StandardForm(NamedTuple):
     responses: Array
     """Each has one more row than the columns, for what lies outside them."""
     starts: np.ndarray
-    sample: Sample
+    scale: RssScale
     """Its arrays broadcast against the problems."""
     adds: np.ndarray
     """Which columns add to the rank of those before them. It has no axis for the responses."""
@@ -106,43 +81,50 @@ class StandardForm(NamedTuple):
 
 def make_problem(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
-) -> Problem:
-    """The Problem of a Factor with one response and no batch axes."""
-    columns, responses, starts, sample, adds, _ = standard_form(factor.to_host(), terms, k, sigma2)
+) -> LinearProblem:
+    """The LinearProblem of a Factor with one response and no batch axes."""
+    columns, responses, starts, scale, adds, _ = standard_form(factor.to_host(), terms, k, sigma2)
     matrix, vetoes = as_matrix(columns, responses[0]), make_vetoes(factor, terms)
-    return assemble(matrix, starts, terms, sample_at(sample, 0), adds, k, vetoes)
+    return assemble(matrix, starts, terms, scale_at(scale, 0), adds, vetoes)
 
 
 def as_matrix(columns: np.ndarray, response: np.ndarray) -> np.ndarray:
-    """`Problem.matrix`, with any batch axes."""
+    """`LinearProblem.matrix`, with any batch axes."""
     matrix = np.zeros((*response.shape, columns.shape[-1] + 1))
     matrix[..., :-1, :-1], matrix[..., -1] = columns, response
     return matrix
 
 
-def sample_at(sample: Sample, i: int) -> Sample:
-    """One problem's Sample, in plain numbers."""
-    n, tss, logs = sample.n.item(i), sample.tss.item(i), sample.sum_log_weights.item(i)
-    sigma2, p = sample.sigma2.item(i), sample.p.item(i)
-    return Sample(n, sample.intercept, tss, logs, sigma2, p, sample.error_parameters)
+def scale_at(scale: RssScale, i: int) -> RssScale:
+    """One problem's scale, in plain numbers."""
+    one = RssScale(
+        n=scale.n.item(i),
+        intercept=scale.intercept,
+        tss=scale.tss.item(i),
+        sum_log_weights=scale.sum_log_weights.item(i),
+        sigma2=scale.sigma2.item(i),
+        p=scale.p.item(i),
+        error_parameters=scale.error_parameters,
+    )
+    return one.with_penalty(scale.k)
 
 
 def assemble(
     matrix: np.ndarray,
     starts: np.ndarray,
     terms: Terms,
-    sample: Sample,
+    scale: RssScale,
     adds: np.ndarray,
-    k: float,
     vetoes: Vetoes | None,
-) -> Problem:
-    """A Problem, given which of its columns add to the rank."""
+) -> LinearProblem:
+    """A LinearProblem, given which of its columns add to the rank."""
     before = np.array([0, *accumulate(adds.tolist())], dtype=np.int64)
     rank = int(before[-1])
     # On wide data everything past the n-th column is aliased, which says nothing.
-    ends = starts if rank == _most_rank(sample.n, sample.intercept, sample.p, k) else before[starts]
+    is_saturated = rank == _most_rank(scale.n, scale.intercept, scale.p, scale.k)
+    ends = starts if is_saturated else before[starts]
     (aliased,) = (ends[1:] == ends[:-1]).nonzero()
-    return Problem(matrix, starts, terms, sample, rank, tuple(aliased.tolist()), k, vetoes)
+    return LinearProblem(terms, starts, scale, rank, tuple(aliased.tolist()), vetoes, matrix)
 
 
 def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> StandardForm:
@@ -173,10 +155,10 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     else:
         variance = np.full(tss.shape, sigma2)
     logs = to_host(factor.sum_log_weights)[..., None]
-    sample = Sample(
+    scale = RssScale(
         n[..., None], factor.intercept, tss, logs, variance, p[..., None], factor.error_parameters
     )
-    return StandardForm(columns, whole, starts, sample, adds, full_rss)
+    return StandardForm(columns, whole, starts, scale.with_penalty(k), adds, full_rss)
 
 
 def _with_outside(xp: Any, responses: Array, outside: Array) -> Array:
@@ -202,7 +184,7 @@ def _penalised(
 
 
 def _term_by_term(backend: Backend, columns: Array, terms: Terms) -> tuple[Array, np.ndarray]:
-    """The columns in the terms' order, as `Problem.matrix` has them, and each term's start."""
+    """The columns as `LinearProblem.matrix` has them, and each term's start."""
     if terms.are_singles:
         return without_zeros(columns, np.arange(len(terms) + 1), backend)
     ends = np.array([0, *accumulate([len(term.columns) for term in terms.items])])

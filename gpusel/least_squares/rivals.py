@@ -15,14 +15,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpusel.backend import Backend
+from gpusel.least_squares.engine import LinearEngine
+from gpusel.least_squares.problem import LinearProblem, make_problem
+from gpusel.least_squares.scoring import project_first, score_models
 from gpusel.parallel import OutOfTime
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import RANK_TOLERANCE
 from gpusel.subsets.branch_and_bound.listing import TooManyModels
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.near import list_models
-from gpusel.least_squares.problem import Problem, make_problem
-from gpusel.least_squares.scoring import project_first, score_models
 
 MOST_RIVALS = 2_000_000
 _FEW_RIVALS = 1000  # a piece with more is cut in two
@@ -36,7 +37,7 @@ _LEAST_CURVATURE = (100 * RANK_TOLERANCE) ** 2
 class Contest:
     """A search that one model has won."""
 
-    problem: Problem
+    problem: LinearProblem
     factor: Factor
     goal: Goal
     winner: np.ndarray
@@ -109,11 +110,13 @@ class Line:
             replace(factor, root=root, qty=qty), replace(problem.terms, max_vif=None)
         )
         shrunk = replace(shrunk, terms=problem.terms, vetoes=problem.vetoes)
-        ceiling = (contest.ceiling + slack) * problem.sample.tss / shrunk.sample.tss * (1 + 1e-9)
+        ceiling = (contest.ceiling + slack) * problem.scale.tss / shrunk.scale.tss * (1 + 1e-9)
         ceiling[contest.ceiling < 0] = -1.0
         # Any criterion will do, since the ceiling stands for it.
         goal = replace(contest.goal, criterion=None if contest.goal.criterion is None else 0.0)
-        listed = list_models(shrunk, goal, ceiling, most, contest.effort, contest.backend)
+        listed = list_models(
+            LinearEngine(shrunk), goal, ceiling, most, contest.effort, contest.backend
+        )
         if listed.status == "interrupted":
             raise KeyboardInterrupt
         if listed.status != "optimal":
@@ -135,7 +138,7 @@ class Line:
 
 
 def _quadratics(
-    problem: Problem, members: np.ndarray, direction: np.ndarray
+    problem: LinearProblem, members: np.ndarray, direction: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each model's size, and the a, b and c of its RSS a + 2bd + cd²."""
     vectors = np.vstack([problem.matrix.T, direction])

@@ -5,19 +5,15 @@ from typing import Any
 import numpy as np
 
 from gpusel.backend import Array
+from gpusel.least_squares.problem import LinearProblem
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
-from gpusel.least_squares.wide.problem import WideProblem
 
 _BLOCK_CELLS = 1 << 20
-_NARROWED_MODELS = 32
 
 
-def score_models(problem: Problem, members: np.ndarray) -> tuple[Models, np.ndarray]:
+def score_models(problem: LinearProblem, members: np.ndarray) -> tuple[Models, np.ndarray]:
     """The models with these terms, and which are valid. A goal's sizes are not checked."""
-    if isinstance(problem, WideProblem):
-        return _score_narrowed(problem, members)
     widths = problem.widths
     size, rss = members @ widths, np.empty(len(members))
     valid = problem.obeys_rules(members) & problem.passes(members)
@@ -34,18 +30,8 @@ def score_models(problem: Problem, members: np.ndarray) -> tuple[Models, np.ndar
     return Models(members, size, rss), valid & (size <= problem.full_size)
 
 
-def _score_narrowed(problem: WideProblem, members: np.ndarray) -> tuple[Models, np.ndarray]:
-    size, rss = np.empty(len(members), dtype=np.int64), np.empty(len(members))
-    valid = np.empty(len(members), dtype=bool)
-    for start in range(0, len(members), _NARROWED_MODELS):
-        part = slice(start, start + _NARROWED_MODELS)
-        narrowed, terms = problem.narrowed(members[part].any(axis=0))
-        (_, size[part], rss[part]), valid[part] = score_models(narrowed, members[part, terms])
-    return Models(members, size, rss), valid
-
-
 def last_redundant(
-    problem: Problem,
+    problem: LinearProblem,
     matrix: np.ndarray,
     members: np.ndarray,
     size: np.ndarray,
@@ -91,7 +77,7 @@ def _gather(matrix: np.ndarray, held: np.ndarray, height: int) -> np.ndarray:
 
 
 def _by_householder(
-    problem: Problem, members: np.ndarray, width: np.ndarray
+    problem: LinearProblem, members: np.ndarray, width: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The RSS, which is right for the models whose columns all add rank; and which those are."""
     held = np.ones((len(members), problem.matrix.shape[1]), dtype=bool)

@@ -8,20 +8,19 @@ import numpy as np
 import pandas as pd
 
 import gpusel
-from gpusel.criteria import criterion_name
 from gpusel.errors import InputError
 from gpusel.r import drop_ins, views, wald
 from gpusel.r.series import read_order
 from gpusel.results.linear.fit import Fit
-from gpusel.results.subsets.selection import Selection
+from gpusel.results.linear_subsets.selection import LinearSelection
 
 
-def _winners(found: Selection, criteria: list[Any]) -> dict[str, int]:
+def _winners(found: LinearSelection, criteria: list[Any]) -> dict[str, int]:
     """The row of the table that each criterion chooses, of those that this search knows."""
     rows = {}
     for criterion in criteria:
         with suppress(InputError):
-            rows[criterion_name(criterion)] = found.best(criterion).row + 1
+            rows[found.problem.scale.name_of(criterion)] = found.best(criterion).row + 1
     return rows
 
 
@@ -58,7 +57,7 @@ def _batch_fits(batch: Any) -> Iterator[tuple[int, Any]]:
     for position, key in enumerate(batch):
         with suppress(InputError):
             result = batch[key]
-            if isinstance(result, Selection):
+            if isinstance(result, LinearSelection):
                 largest = result.outcome.models.size.max(initial=0)
                 result = result.model(largest) if result.k > 0 else result.best(batch.criterion)
             yield position, result

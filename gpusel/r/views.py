@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusel.criteria import STATISTICS
+from gpusel.least_squares.scale import RssScale
 from gpusel.results.linear.fit import Fit
-from gpusel.results.subsets.selection import Selection
+from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.store.kinds import name_of
 
 MOST_MODELS_AT_ONCE = 2048
@@ -44,7 +44,7 @@ def attributes(result: Any, names: str) -> dict[str, Any]:
     return {name: getattr(result, name) for name in names.split()}
 
 
-def models_table(found: Selection, rows: Any = slice(None)) -> dict[str, Any]:
+def models_table(found: LinearSelection, rows: Any = slice(None)) -> dict[str, Any]:
     """The table's columns. R names the terms, from a matrix of models by candidates."""
     widths = [len(term.names) for term in found.design.terms.items]
     which = found.outcome.models.members[rows].repeat(widths, axis=1)
@@ -57,7 +57,7 @@ def r_columns(fit: Fit) -> np.ndarray:
     return fit.design_columns + design.skipped + 1
 
 
-def _selection(found: Selection) -> dict[str, Any]:
+def _selection(found: LinearSelection) -> dict[str, Any]:
     small = len(found.outcome.rank) <= MOST_MODELS_AT_ONCE
     leaders = None if small else np.unique(found.outcome.models.size, return_index=True)[1]
     return {
@@ -89,7 +89,9 @@ _FIT = "table terms size q n n_dropped df_residual sigma rss k status criterion 
 VIEWS = {
     "selection": _SELECTION,
     "all subsets": _SELECTION,
-    "fit": View("fit", " ".join([_FIT, *STATISTICS]), lambda fit: {"columns": r_columns(fit)}),
+    "fit": View(
+        "fit", " ".join([_FIT, *RssScale.columns]), lambda fit: {"columns": r_columns(fit)}
+    ),
     "average": View("average", "estimates inclusion mc_error criterion g status n_models"),
     "ridge": View("ridge", "k rule df rss r2 gcv n n_dropped rank", _coefficients),
     "ridges": View("ridges", "k rule table n n_dropped", _coefficients),

@@ -8,7 +8,7 @@ from gpusel.backend import NUMPY, Array, Backend, lengths
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.rounding import CONSTANT_SPREAD
-from gpusel.store import Storable
+from gpusel.storable import Storable
 
 ARRAYS = ("root", "qty", "residual", "n", "sum_weights", "sum_log_weights", "origin", "centre")
 

@@ -19,23 +19,24 @@ from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.formula.powers import Ranges
 from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
+from gpusel.least_squares.engine import LinearEngine
+from gpusel.least_squares.problem import make_problem
+from gpusel.least_squares.stack.problems import map_scale
 from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
 from gpusel.resampling.held_out import held_out_errors
 from gpusel.results.linear.fit import Fit
-from gpusel.results.subsets.selection import Selection
+from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Pointer, Printable, TextTable, counted, rows_used, table_of
 from gpusel.results.text.wording import guarantee
 from gpusel.rounding import tie_width
+from gpusel.shrinkage.folds import deal
 from gpusel.subsets import ranking
 from gpusel.subsets.models import Status
-from gpusel.least_squares.problem import make_problem
 from gpusel.subsets.solve import check_goal
-from gpusel.least_squares.stack.problems import map_sample
-from gpusel.shrinkage.folds import deal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,7 +52,7 @@ _FEW_CELLS = 1 << 14
 class CrossValidation(Printable):
     """The prediction error of the search, by size. Frames are new at each call."""
 
-    selection: Selection
+    selection: LinearSelection
     """The search of all the rows."""
     sizes: np.ndarray
     squares: np.ndarray
@@ -138,7 +139,7 @@ class CrossValidation(Printable):
         """
         size = self.size_1se if size is None else whole_number("size", size, int(self.sizes[0]))
         largest = int(self.selection.outcome.models.size.max())
-        return Fit(self.selection, int(self._rows_at_most(np.array([min(size, largest)]))[0]))
+        return self.selection.at(int(self._rows_at_most(np.array([min(size, largest)]))[0]))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the error against size, with both choices marked.
@@ -156,13 +157,13 @@ class CrossValidation(Printable):
 
     def _first_below(self, level: float) -> int:
         """Errors that differ only by rounding tie."""
-        variance = self.selection.problem.sample.tss / self.weights.sum()
+        variance = self.selection.problem.scale.tss / self.weights.sum()
         reach = level + variance * tie_width(level / variance)
         return int(self.sizes[np.argmax(self._curve[0] <= reach)])
 
     def _rows_at_most(self, sizes: np.ndarray) -> np.ndarray:
         models = self.selection.outcome.models
-        return _best_at_most(np.zeros_like(models.size), models.size, models.rss, sizes)[0]
+        return _best_at_most(np.zeros_like(models.size), models.size, models.loss, sizes)[0]
 
     def _parts(self) -> Iterator[str | TextTable]:
         design, models = self.selection.design, self.selection.outcome.models
@@ -231,7 +232,7 @@ def cross_validate(
     with design.naming_gaps():
         factor = reduce_design(design)
         problem = make_problem(factor, design.terms)
-        check_goal(problem, goal)
+        check_goal(LinearEngine(problem), goal)
         groups, names, row_weights = _assign(design, labels, count, checked_seed(seed))
     if len(names) * factor.root.size > MOST_CELLS:
         raise InputError(
@@ -263,10 +264,10 @@ def cross_validate(
     with design.naming_gaps():
         _insist(found, names)
     warn_if_late(found.status, effort, stacklevel=2)
-    selection = Selection(design, factor, problem, goal, found.outcome.outcome(len(names)))
+    selection = LinearSelection(design, factor, problem, goal, found.outcome.outcome(len(names)))
 
     models, sizes = found.outcome.models, selection.outcome.models.size.astype(np.int64)
-    winners = _best_at_most(found.outcome.owner, models.size, models.rss, sizes)[:-1]
+    winners = _best_at_most(found.outcome.owner, models.size, models.loss, sizes)[:-1]
     everywhere = (winners >= 0).all(axis=0)
     if not everywhere.any():
         raise InputError("No allowed size has a model in every fold. Lower min_size.")
@@ -312,7 +313,7 @@ def _reweighted(design: Design, weights: np.ndarray) -> Factor:
 def _chosen_by_criteria(found: Found) -> np.ndarray:
     """(problems, criteria): each criterion's winner among the models, or -1."""
     models, owner = found.outcome.models, found.outcome.owner
-    sample = map_sample(lambda values: values[owner], found.sample)
+    sample = map_scale(lambda values: values[owner], found.scale)
     each = (ranking.keys_of(models, name, sample) for name in NAMES)
     keys = ranking.Keys(*map(np.concatenate, zip(*each, strict=True)))
     criterion, row = np.divmod(np.arange(len(keys.value)), len(owner))

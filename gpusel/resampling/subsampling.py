@@ -10,7 +10,7 @@ import pandas as pd
 from gpusel.api.arguments import read_search
 from gpusel.batch.problems import part_cells
 from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
-from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion, criterion_name
+from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, real_number, rows_not_saved, true_or_false, whole_number
 from gpusel.inputs.batches import design_in_memory
@@ -18,6 +18,9 @@ from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.keywords import SearchKeywords, for_design, with_defaults
+from gpusel.least_squares.engine import LinearEngine
+from gpusel.least_squares.problem import make_problem
+from gpusel.least_squares.scale import RssScale
 from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
@@ -26,7 +29,6 @@ from gpusel.resampling.cross_validation import checked_seed, unproved
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Printable, TextTable, counted, frame_table, rows_used
 from gpusel.subsets.models import Models, Status, ran_on
-from gpusel.least_squares.problem import make_problem
 from gpusel.subsets.solve import check_goal
 
 if TYPE_CHECKING:
@@ -143,8 +145,9 @@ class Stability(Printable):
         return "bootstrap sample" if self.scheme.bootstrap else "subsample"
 
     def _parts(self) -> Iterator[str | TextTable]:
+        criterion = RssScale.name_of(self.criterion)
         yield (
-            f"Stability of the best model for {self.response} by {criterion_name(self.criterion)}: "
+            f"Stability of the best model for {self.response} by {criterion}: "
             f"{counted(self.resamples, self._kind)} of {self.scheme.drawn:,} from "
             f"{rows_used(self.n, self.n_dropped)}"
         )
@@ -206,7 +209,7 @@ def stability(
     design = design_in_memory(X, y, shift=True, **for_design(given))[0]
     with design.naming_gaps():
         factor = reduce_design(design)
-        check_goal(make_problem(factor, design.terms, sigma2=sigma2), goal)
+        check_goal(LinearEngine(make_problem(factor, design.terms, sigma2=sigma2)), goal)
         scheme = _scheme(resamples, int(factor.n), fraction, bootstrap, seed)
 
     rows: Any = design.rows

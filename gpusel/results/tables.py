@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpusel.criteria import NAMES, STATISTICS, Criterion, Sample, statistic, statistics
+from gpusel.criteria import NAMES, Criterion
 from gpusel.inputs.design.terms import Terms
-from gpusel.rounding import EXACT_RSS, tie_width
 from gpusel.subsets.models import Models
 from gpusel.subsets.ranking import copies_of
+from gpusel.subsets.scale import Scale
 
 try:  # far faster than the constructor, which takes longer than a small search
     from pandas.api.internals import create_dataframe_from_blocks as _frame_from_blocks
@@ -32,16 +32,11 @@ class Field(NamedTuple):
     """The sum of exp(-delta / 2), where delta is a model's value less that."""
 
     @staticmethod
-    def values(models: Models, sample: Sample, criterion: Criterion) -> np.ndarray:
-        """Finite for exact fits too, which then differ by their penalties."""
-        unit = sample.tss if criterion == "cp" else 1.0  # the others' differences have no unit
-        return statistic(criterion, np.maximum(models.rss, EXACT_RSS) * unit, models.size, sample)
-
-    @staticmethod
-    def of(models: Models, sample: Sample, criterion: Criterion) -> "Field":
-        values = Field.values(models, sample, criterion)
+    def of(models: Models, scale: Scale, criterion: Criterion) -> "Field":
+        values = scale.for_weights(criterion, models.loss, models.size)
         least = values.min(initial=np.inf)
-        return Field(least, np.exp((least - values[values < np.inf]) / 2).sum())
+        finite = values[values < np.inf]
+        return Field(least, np.exp((least - finite) / 2).sum())
 
 
 def model_columns(
@@ -49,32 +44,43 @@ def model_columns(
     models: Models,
     rank: np.ndarray,
     bound: np.ndarray,
-    sample: Sample,
-    criterion: Criterion | None,
+    scale: Scale,
+    criterion: Criterion,
     field: Field | None = None,
 ) -> dict[str, np.ndarray]:
-    """The table of some models. `sample` is their problem's, or has an entry for each model.
+    """The table of some models. `scale` is their problem's, or has an entry for each model.
 
-    `bound` is from `lower_bounds`. `criterion` is None where the RSS is penalised and has none.
-    A `field` that holds these models adds their `delta` and `weight` in it.
+    `bound` is from `lower_bounds`. A `field` that holds these models adds their `delta` and
+    `weight` in it.
     """
-    size, rss = models.size.astype(np.int64), rss_shares(models) * sample.tss
-    if isinstance(sample.n, np.ndarray):  # problems that choose one model share its tuple
+    size = models.size.astype(np.int64)
+    loss = loss_shares(models) * scale.null_loss
+    if isinstance(scale.n, np.ndarray):  # problems that choose one model share its tuple
         distinct, which = distinct_rows(models.members)
         names = term_names(terms, distinct)[which]
     else:
         names = term_names(terms, models.members)
-    columns = {"size": size, "rank": rank.astype(np.int64), "terms": names}
-    columns |= {"q": size + sample.intercept, "rss": rss}
-    if criterion is not None:
-        columns |= statistics(rss, size, sample)
-        if criterion not in STATISTICS:
-            columns[column_of(criterion)] = statistic(criterion, rss, size, sample)
-        if field is not None:
-            with np.errstate(invalid="ignore"):  # where no model has a finite criterion
-                columns["delta"] = Field.values(models, sample, criterion) - field.least
-            columns["weight"] = np.exp(-columns["delta"] / 2) / field.total
-    return {**columns, "rss_lower_bound": bound * sample.tss}
+    columns = {
+        "size": size,
+        "rank": rank.astype(np.int64),
+        "terms": names,
+        "q": size + scale.intercept,
+        scale.loss_name: loss,
+        **scale.statistics(loss, size),
+    }
+    if scale.has_criteria and criterion not in scale.columns:
+        columns[column_of(criterion)] = scale.statistic(criterion, loss, size)
+    if field is not None:
+        with np.errstate(invalid="ignore"):  # where no model has a finite criterion
+            columns["delta"] = scale.for_weights(criterion, models.loss, size) - field.least
+        columns["weight"] = np.exp(-columns["delta"] / 2) / field.total
+    columns[bound_column(scale)] = bound * scale.null_loss
+    return columns
+
+
+def bound_column(scale: Scale) -> str:
+    """The column that holds the lower bound on the loss."""
+    return f"{scale.loss_name}_lower_bound"
 
 
 def column_of(criterion: Criterion) -> str:
@@ -82,20 +88,21 @@ def column_of(criterion: Criterion) -> str:
     return str(criterion) if criterion in NAMES else "criterion"
 
 
-def rss_shares(models: Models) -> np.ndarray:
-    """Each RSS over the total sum of squares. That of the model of no terms is exactly 1."""
-    return np.where(models.size == 0, 1.0, models.rss)
+def loss_shares(models: Models) -> np.ndarray:
+    """Each loss over that of the model of no terms, whose own share is exactly 1."""
+    return np.where(models.size == 0, 1.0, models.loss)
 
 
 def lower_bounds(models: Models, bounds: np.ndarray, by_size: bool) -> np.ndarray:
     """The search's bounds on those shares. Within its size, the model of no terms has no rival."""
-    proved = (bounds >= models.rss) | ((models.size == 0) & by_size)
-    return np.where(proved, rss_shares(models), bounds)
+    proved = (bounds >= models.loss) | ((models.size == 0) & by_size)
+    return np.where(proved, loss_shares(models), bounds)
 
 
-def gaps(shares: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """By what share of its RSS a rival might still beat each model."""
-    excess = np.where(shares <= bounds + tie_width(bounds), 0.0, shares - bounds)
+def gaps(shares: np.ndarray, bounds: np.ndarray, scale: Scale) -> np.ndarray:
+    """By what share of its loss a rival might still beat each model."""
+    ties_bound = shares <= bounds + scale.tie_width(bounds)
+    excess = np.where(ties_bound, 0.0, shares - bounds)
     return excess / np.where(shares > 0, shares, 1.0)
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from gpusel.atomic import replacing
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError
-from gpusel.store import Storable
+from gpusel.storable import Storable
 from gpusel.store.kind import Fields, Kind
 from gpusel.store.record import Reader, Writer
 from gpusel.store.sharing import with_rows, without_rows

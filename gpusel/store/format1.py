@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from gpusel.store import Storable
+from gpusel.storable import Storable
 
 # Under `gpusel`, each class's kind in format 2, and after a colon a named tuple's fields. Those
 # without a kind are not needed. This table records the past, so renaming never changes it.

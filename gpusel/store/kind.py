@@ -26,6 +26,8 @@ class Kind:
     """Stored names that only earlier versions wrote. Only `finish` sees them."""
     finish: Callable[[Fields], None] | None = None
     """Turns what was read, by attribute or derived name, into the object's attributes."""
+    variants: Mapping[str, Callable[[Fields], bool]] = field(default_factory=dict)
+    """Subclasses with the same fields, each with a test of the attributes that tells it apart."""
     local: bool = False
     """Whether it refers to this machine's files or devices, so that only a pickle may hold it."""
 
@@ -63,11 +65,17 @@ class Kind:
             values.pop(name, None)
         if issubclass(self.cls, tuple):
             return self.cls(**values)
-        made = object.__new__(self.cls)  # its checks were passed when it was first made
+        made: Any = object.__new__(self._class_of(values))  # its checks were passed before
         vars(made).update({name: make() for name, make in self._defaults.items()} | values)
         if lacking := self._required - vars(made).keys():
             raise KeyError(min(lacking))
         return made
+
+    def _class_of(self, values: Fields) -> type:
+        for home, applies in self.variants.items():
+            if applies(values):
+                return resolve_name(home)
+        return self.cls
 
     @cached_property
     def _defaults(self) -> dict[str, Callable[[], Any]]:

@@ -13,6 +13,7 @@ The keys and the stored names of the fields are in users' files, so they never c
 """
 
 import math
+from dataclasses import replace
 from operator import attrgetter, methodcaller
 from typing import Any
 
@@ -21,12 +22,24 @@ from gpusel.store.kind import Fields, Kind
 
 def _with_problem(values: Fields) -> None:
     """The search's own view of the Factor is made again, and so is free to change."""
-    from gpusel.least_squares.wide.problem import choose_problem
+    from gpusel.least_squares.wide.engine import choose_engine
 
     k, sigma2 = values.pop("k"), values.pop("sigma2")
     sigma2 = None if math.isnan(sigma2) else sigma2
     factor, terms = values["factor"], values["design"].terms
-    values["problem"] = choose_problem(factor, terms, values["goal"], k, sigma2)
+    values["problem"] = choose_engine(factor, terms, values["goal"], k, sigma2).problem
+
+
+def _is_penalised(values: Fields) -> bool:
+    return values["selection"].k > 0
+
+
+def _with_penalised_scale(values: Fields) -> None:
+    """Earlier versions kept a batch's penalty only in its request."""
+    found = values["found"]
+    k = values["request"].k
+    if k != found.scale.k:
+        values["found"] = replace(found, scale=found.scale.with_penalty(k))
 
 
 def _own_sums(selection: Any) -> Fields:
@@ -69,7 +82,7 @@ def _search(home: str, more: str = "") -> Kind:
     return Kind(
         home,
         f"design factor goal outcome {more}",
-        derived={"k": attrgetter("problem.k"), "sigma2": attrgetter("problem.sample.sigma2")},
+        derived={"k": attrgetter("k"), "sigma2": attrgetter("problem.scale.sigma2")},
         unstored="problem",
         finish=_with_problem,
     )
@@ -78,6 +91,7 @@ def _search(home: str, more: str = "") -> Kind:
 _FIT = "selection row criterion sandwich origins"
 _FIT_CACHED = "estimates=_estimates press rows=_rows durbin_watson"
 _GOAL = "nbest min_size max_size criterion tolerance within"
+_RSS_SCALE = "n intercept tss sum_log_weights sigma2 p error_parameters"
 _BATCH = "problems index stacks places"
 _PROBLEMS = (
     "design backend reasons offered n_unlabelled n_responses bounds is_stack=_is_stack "
@@ -87,11 +101,16 @@ _PROBLEMS = (
 
 KINDS = {
     # Results
-    "selection": _search("gpusel.results.subsets.selection:Selection"),
+    "selection": _search("gpusel.results.linear_subsets.selection:LinearSelection"),
     "all subsets": _search(
         "gpusel.results.linear_subsets.all_subsets:AllSubsets", "tallied press threads weighted_by"
     ),
-    "fit": Kind("gpusel.results.linear.fit:Fit", _FIT, cached=_FIT_CACHED),
+    "fit": Kind(
+        "gpusel.results.linear.fit:Fit",
+        _FIT,
+        cached=_FIT_CACHED,
+        variants={"gpusel.results.linear.penalised:PenalisedFit": _is_penalised},
+    ),
     "sandwich": Kind("gpusel.results.linear.robust:Sandwich", "name root df negative"),
     "average": Kind(
         "gpusel.results.average.average:Average",
@@ -105,7 +124,11 @@ KINDS = {
         cached="press rules=_rules",
     ),
     "ridges": Kind("gpusel.results.ridge.fits:RidgeFits", "design spectrum choice settings grid"),
-    "search batch": Kind("gpusel.batch.selection:SearchBatch", f"{_BATCH} request found criterion"),
+    "search batch": Kind(
+        "gpusel.batch.selection:SearchBatch",
+        f"{_BATCH} request found criterion",
+        finish=_with_penalised_scale,
+    ),
     "ridge batch": Kind("gpusel.batch.shrinkage:RidgeBatch", f"{_BATCH} penalty fitted"),
     "cross-validation": Kind(
         "gpusel.resampling.cross_validation:CrossValidation",
@@ -127,6 +150,7 @@ KINDS = {
         "gpusel.store.trimmed_fit:TrimmedFit",
         f"{_FIT} n_withheld withheld",
         cached=f"{_FIT_CACHED} members=_members",
+        variants={"gpusel.store.trimmed_fit:TrimmedPenalisedFit": _is_penalised},
     ),
     "trimmed selection": Kind(
         "gpusel.store.trimmed_fit:TrimmedSelection",
@@ -135,20 +159,22 @@ KINDS = {
         unstored="factor",
         finish=_with_factor,
     ),
-    "outline": Kind("gpusel.store.trimmed_fit:Outline", "terms sample full_size aliased k"),
+    "outline": Kind(
+        "gpusel.subsets.problem:Problem", "terms starts scale full_size aliased", unstored="vetoes"
+    ),
     # What a search found
     "goal": Kind("gpusel.subsets.goal:Goal", _GOAL),
     "goal with a default": Kind("gpusel.results.subsets.kept:GoalWithDefault", f"{_GOAL} default"),
-    "models": Kind("gpusel.subsets.models:Models", "members size rss"),
+    "models": Kind("gpusel.subsets.models:Models", "members size rss=loss"),
     "outcome": Kind(
         "gpusel.subsets.models:Outcome", "models rank lower_bound status nodes device_nodes"
     ),
     "outcomes": Kind(
-        "gpusel.least_squares.stack.problems:StackOutcome", "owner models rank lower_bound status device_nodes"
+        "gpusel.least_squares.stack.problems:StackOutcome",
+        "owner models rank lower_bound status device_nodes",
     ),
-    "sample": Kind(
-        "gpusel.criteria:Sample", "n intercept tss sum_log_weights sigma2 p error_parameters"
-    ),
+    "sample": Kind("gpusel.least_squares.scale:RssScale", _RSS_SCALE),
+    "penalised sample": Kind("gpusel.least_squares.scale:PenalisedScale", f"{_RSS_SCALE} penalty"),
     "spread": Kind(
         "gpusel.least_squares.enumeration.all_models:Spread", "models low high total total_log"
     ),
@@ -163,7 +189,7 @@ KINDS = {
         "weight inclusion coefficients passed_on dependencies",
     ),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),
-    "found": Kind("gpusel.batch.search:Found", "outcome sample reasons"),
+    "found": Kind("gpusel.batch.search:Found", "outcome sample=scale reasons"),
     "scheme": Kind("gpusel.resampling.subsampling:Scheme", "resamples n drawn bootstrap seed"),
     # Ridge
     "spectrum": Kind(
@@ -296,7 +322,7 @@ KINDS = {
     "source": Kind("gpusel.inputs.files.source:Source", "name path content encoding", local=True),
 }
 
-_NAMES = {kind.home: name for name, kind in KINDS.items()}
+_NAMES = {home: name for name, kind in KINDS.items() for home in (kind.home, *kind.variants)}
 
 
 def name_of(value: object) -> str | None:

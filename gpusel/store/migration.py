@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from gpusel.store import Storable
+from gpusel.storable import Storable
 from gpusel.store.format1 import OLD_CLASSES, StandIn
 from gpusel.store.kind import Fields
 from gpusel.store.kinds import KINDS

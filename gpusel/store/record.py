@@ -13,7 +13,7 @@ import numpy as np
 
 from gpusel import __version__
 from gpusel.errors import InputError
-from gpusel.store import Storable
+from gpusel.storable import Storable
 from gpusel.store.kind import Fields, Kind
 from gpusel.store.kinds import KINDS, name_of
 

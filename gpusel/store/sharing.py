@@ -116,7 +116,9 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
         case "stability":
             fields["positions"] = None
             # The seed says which rows each resample had, so each RSS is an equation in them.
-            fields["winners"] = value.winners._replace(rss=np.full(len(value.winners.rss), np.nan))
+            fields["winners"] = value.winners._replace(
+                loss=np.full(len(value.winners.loss), np.nan)
+            )
         case "factor":
             fields = KINDS[kind].fields_of(sums.only_sums(value))
         case "spectrum" if (rotation := sums.rotation(value.factor.to_host())) is not None:

@@ -14,13 +14,12 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import Array
-from gpusel.criteria import Sample
 from gpusel.errors import InputError, listed, rows_not_saved
-from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.solutions import Solution, solve_model
-from gpusel.results.linear.fit import Fit
 from gpusel.results.base.new_rows import new_rows
-from gpusel.results.subsets.selection import Selection
+from gpusel.results.linear.fit import Fit
+from gpusel.results.linear.penalised import PenalisedFit
+from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.results.text.printing import counted
 
 _ONLY_OWN_COLUMNS = (
@@ -29,20 +28,9 @@ _ONLY_OWN_COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
-class Outline:
-    """All that a Fit reads of its search's Problem."""
-
-    terms: Terms
-    sample: Sample
-    full_size: int
-    aliased: tuple[int, ...]
-    k: float
-
-
 @dataclass(frozen=True, repr=False, eq=False)
-class TrimmedSelection(Selection):
-    """The search of a TrimmedFit. It has that one model, and its `problem` is an Outline."""
+class TrimmedSelection(LinearSelection):
+    """The search of a TrimmedFit. It has that one model, and a Problem without any data."""
 
     columns: np.ndarray
     """Those of the design that the Factor has. The others are NaN."""
@@ -58,7 +46,7 @@ class TrimmedSelection(Selection):
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise rows_not_saved("the search's other models, whose sums would give a row away")
 
-    table_rows = model = best = average = plot = _refuse
+    table_rows = at = model = best = average = plot = _refuse
 
     def _parts(self) -> Iterator[str]:
         yield self.title
@@ -130,3 +118,8 @@ class TrimmedFit(Fit):
                     "unseen='nan' for no prediction, or unseen='average' for the average level's."
                 )
         return super()._predict_new(new, offset, unseen)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrimmedPenalisedFit(TrimmedFit, PenalisedFit):
+    """That of a search with k > 0."""

@@ -14,7 +14,6 @@ from gpusel.inputs.formula.syntax import walk
 from gpusel.reduction.factor import Factor, compress
 from gpusel.results.linear.fit import Fit
 from gpusel.rounding import OUTSIDE_SPAN
-from gpusel.subsets.models import Models
 from gpusel.store import sums
 from gpusel.store.exposure import (
     Exposure,
@@ -25,7 +24,9 @@ from gpusel.store.exposure import (
     without_lone_rows,
 )
 from gpusel.store.kinds import KINDS
-from gpusel.store.trimmed_fit import Outline, TrimmedFit, TrimmedSelection
+from gpusel.store.trimmed_fit import TrimmedFit, TrimmedSelection
+from gpusel.subsets.models import Models
+from gpusel.subsets.problem import Problem
 
 
 def trim(fit: Fit, of_search: Exposure) -> TrimmedFit:
@@ -105,28 +106,30 @@ def _of_one_model(
     """The other models go, since a difference in RSS may be one row's squared residual."""
     search = fit.selection
     problem = search.problem
-    sample = problem.sample
+    scale = problem.scale
     n_withheld = fit.n - int(factor.n)
     if n_withheld:
-        sample = replace(sample, tss=float(factor.y_length[0]) ** 2)
+        scale = replace(scale, tss=float(factor.y_length[0]) ** 2)
     # Cp has the RSS of all the terms. That is such a difference too, if they add only lone rows.
     added_rank = problem.full_size - fit.size
     added_rows = of_search.by_columns + of_search.by_response - n_withheld
     if added_rank > 0 and (of_search.few_rows or added_rank <= added_rows):
-        sample = replace(sample, sigma2=np.nan)
+        scale = replace(scale, sigma2=np.nan)
 
     row = [fit.row]
     members, size, share = search.outcome.models.take(row)
-    to_new_share = problem.sample.tss / sample.tss
+    to_new_share = problem.scale.tss / scale.tss
     outcome = replace(
         search.outcome,
         models=Models(members, size, share * to_new_share),
         rank=search.outcome.rank[row],
         lower_bound=search.outcome.lower_bound[row] * to_new_share,
     )
-    outline = Outline(problem.terms, sample, problem.full_size, problem.aliased, problem.k)
+    outline = Problem(
+        problem.terms, problem.starts, scale, problem.full_size, problem.aliased, None
+    )
     design = replace(search.design, coding=coding)
-    return TrimmedSelection(design, factor, outline, search.goal, outcome, columns)  # type: ignore[arg-type]
+    return TrimmedSelection(design, factor, outline, search.goal, outcome, columns)
 
 
 def _with_own_learning(coding: Coding, columns: np.ndarray) -> Coding:

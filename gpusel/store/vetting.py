@@ -15,7 +15,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.reduction.factor import Factor
 from gpusel.results.text.printing import counted
-from gpusel.store import Storable
+from gpusel.storable import Storable
 from gpusel.store.exposure import Exposure, exposure, needs_rows
 from gpusel.store.kinds import name_of
 from gpusel.store.sharing import FEWEST_IN_FOLD, AbsentRows, ProblemsWithoutRows

@@ -187,10 +187,10 @@ def _blank_found(found: Found, is_withheld: np.ndarray, reasons: np.ndarray) -> 
         status=np.where(reasons == WITHHELD, FAILED, outcome.status.astype(object)),
     )
     sample = replace(
-        found.sample,
-        tss=_blank(found.sample.tss, is_withheld, np.nan),
-        sigma2=_blank(found.sample.sigma2, is_withheld, np.nan),
-        sum_log_weights=_blank(found.sample.sum_log_weights, is_withheld, np.nan),
+        found.scale,
+        tss=_blank(found.scale.tss, is_withheld, np.nan),
+        sigma2=_blank(found.scale.sigma2, is_withheld, np.nan),
+        sum_log_weights=_blank(found.scale.sum_log_weights, is_withheld, np.nan),
     )
     return Found(outcome, sample, reasons)
 

@@ -1,7 +1,8 @@
 """What a search is asked for, and how it may spend its time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from gpusel import clock
 from gpusel.criteria import Criterion
@@ -15,6 +16,13 @@ VETO_GRACE = 1.0
 """A stopped search finds first models by forward selection. Vetoes can make that a thousand times
 slower, so under them it gets only this many seconds of the processor's time."""
 
+Watch: TypeAlias = Callable[[], None]
+"""Called between pieces of work. It may raise to stop them."""
+
+
+def unwatched() -> None:
+    pass
+
 
 @dataclass(frozen=True)
 class Goal:
@@ -25,7 +33,7 @@ class Goal:
     max_size: int | None = None
     criterion: Criterion | None = None
     tolerance: float = 0.0
-    """The relative gap in RSS within which a result counts as good enough."""
+    """The relative gap in the loss within which a result counts as good enough."""
     within: float | None = None
     """With a criterion: in place of `nbest`, every model that is this near to the winner."""
 
@@ -38,7 +46,7 @@ class Effort:
     progress: bool | None = None
     node_limit: int | None = None
     """Stops a search at a repeatable point, as a time limit cannot."""
-    engine: Literal["enumeration", "branch_and_bound", "device"] | None = None
+    route: Literal["enumeration", "branch_and_bound", "device"] | None = None
     """For checks. "device" starts the branch and bound on the GPU, however small the work."""
     started: float = field(default_factory=clock.now)
     """The time limit counts from here."""
@@ -75,7 +83,7 @@ def make_goal(
         raise InputError(f"min_size={min_size} is more than max_size={max_size}.")
     tolerance = real_number("tolerance", tolerance, zero=True)
     if tolerance >= 1:
-        raise InputError(f"tolerance is a share of the RSS, so it must be below 1: {tolerance:g}.")
+        raise InputError(f"tolerance is a share of the loss, so it must be below 1: {tolerance:g}.")
     nbest = whole_number("nbest", nbest, 1)
     if nbest > MOST_NBEST:
         raise InputError(f"nbest can be at most {MOST_NBEST:,}. all_subsets gives every model.")

@@ -6,26 +6,24 @@ from contextlib import closing, suppress
 
 import numpy as np
 
-from gpusel.kernels.search.layout import KEEP
 from gpusel.parallel import OutOfTime
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
-from gpusel.subsets.goal import VETO_GRACE, Effort, Goal
-from gpusel.least_squares.local.spans import Watch
-from gpusel.subsets.stepwise import backward, forward
-from gpusel.least_squares.local.tabu import Standing
-from gpusel.least_squares.wide.local import local_search
+from gpusel.subsets.engine import Engine, Standing
+from gpusel.subsets.goal import VETO_GRACE, Effort, Goal, Watch
 from gpusel.subsets.models import Models, Outcome, Status
-from gpusel.least_squares.problem import Problem
 from gpusel.subsets.progress import ProgressBar, standing, ways_to_stop
 from gpusel.subsets.ranking import distinct, ranked
+from gpusel.subsets.stepwise import backward, forward
 
 # Sequential replacement ends once each size has had this many long walks since the last gain.
 _IDLE_ROUNDS = 3
 
 
-def heuristic_search(problem: Problem, goal: Goal, effort: Effort, method: str) -> Outcome:
+def heuristic_search(engine: Engine, goal: Goal, effort: Effort, method: str) -> Outcome:
+    problem = engine.problem
     largest = problem.full_size if goal.max_size is None else goal.max_size
-    found, bar = [Models.none(len(problem.terms))], ProgressBar(effort, ways_to_stop(effort, False))
+    found = [Models.none(len(problem.terms))]
+    bar = ProgressBar(effort, ways_to_stop(effort, exact=False))
 
     def outcome(status: Status) -> Outcome:
         models = Models.join(found)
@@ -33,20 +31,20 @@ def heuristic_search(problem: Problem, goal: Goal, effort: Effort, method: str) 
         # Walks come back to a model, and a runner-up of one step may be that of another too.
         if (method == "seqrep" or goal.nbest > 1) and len(models.size):
             models = models.take(distinct(models.members))
-        return ranked(models, problem.sample, goal.nbest, goal.criterion, status)
+        return ranked(models, problem.scale, goal.nbest, goal.criterion, status)
 
     def watch() -> None:
         if effort.is_late:
             raise OutOfTime
         if bar.is_due():
-            bar.show(standing(problem, goal, outcome("heuristic")))
+            bar.show(standing(problem.scale, goal, outcome("heuristic")))
 
     if method == "forward":
-        steps = forward(problem, largest, goal.nbest, watch)
+        steps = forward(engine, largest, goal.nbest, watch)
     elif method == "backward":
-        steps = backward(problem, goal.nbest, watch)
+        steps = backward(engine, goal.nbest, watch)
     else:
-        steps = _replacements(problem, goal, largest, watch)
+        steps = _replacements(engine, goal, largest, watch)
     try:
         with closing(bar):
             found.extend(steps)  # which keeps what came before an exception
@@ -58,38 +56,39 @@ def heuristic_search(problem: Problem, goal: Goal, effort: Effort, method: str) 
     except OutOfTime:
         if not len(outcome("time_limit").rank):  # a result needs a model
             with suppress(OutOfTime):
-                found.extend(_first_models(problem, min(goal.min_size + 1, largest)))
+                found.extend(_first_models(engine, min(goal.min_size + 1, largest)))
         return outcome("time_limit")
 
 
-def _first_models(problem: Problem, largest: int) -> Iterator[Models]:
+def _first_models(engine: Engine, largest: int) -> Iterator[Models]:
     """Forward selection after the time limit."""
     end = time.thread_time() + VETO_GRACE
 
     def watch() -> None:
-        if problem.vetoes is not None and time.thread_time() > end:
+        if engine.problem.vetoes is not None and time.thread_time() > end:
             raise OutOfTime
 
-    return forward(problem, largest, watch=watch)
+    return forward(engine, largest, watch=watch)
 
 
-def _replacements(problem: Problem, goal: Goal, largest: int, watch: Watch) -> Iterator[Models]:
+def _replacements(engine: Engine, goal: Goal, largest: int, watch: Watch) -> Iterator[Models]:
     """Forward selection, and then the local search until it gains no more."""
-    pool = IncumbentPool(problem, goal)
-    for models in forward(problem, largest, goal.nbest, watch):
+    pool = IncumbentPool(engine.problem, goal)
+    for models in forward(engine, largest, goal.nbest, watch):
         yield models
         pool.add(models)
-    sizes = np.flatnonzero(pool.cutoffs.limits[KEEP] >= 0)
+    sizes = np.flatnonzero(pool.cutoffs.limits.keep >= 0)
     if not len(sizes):
         return
-    tabu, last_gain = local_search(problem, goal, int(sizes[-1]), watch), 0
-    while tabu.long_walks <= last_gain + _IDLE_ROUNDS * len(sizes):
+    walks = engine.local_search(goal, int(sizes[-1]), watch)
+    last_gain = 0
+    while walks is not None and walks.long_walks <= last_gain + _IDLE_ROUNDS * len(sizes):
         watch()
-        for model in tabu.step(Standing(pool.winners, pool.cutoffs.limits, sizes)):
+        for model in walks.step(Standing(pool.winners, pool.cutoffs.limits, sizes)):
             known = _holds(pool.models, model)
             pool.add(model)
             if not known and _holds(pool.winners, model):
-                last_gain = tabu.long_walks
+                last_gain = walks.long_walks
                 yield model
 
 

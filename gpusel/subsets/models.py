@@ -15,11 +15,15 @@ class Models(NamedTuple):
     members: np.ndarray
     """(models, terms), boolean."""
     size: np.ndarray
-    rss: np.ndarray
-    """As a share of the total sum of squares; exactly 0 for an exact fit."""
+    loss: np.ndarray
+    """The RSS or the deviance, as a share of the empty model's; exactly 0 for an exact fit."""
 
     def take(self, which: Any) -> "Models":
-        return Models(self.members[which], self.size[which], self.rss[which])
+        return Models(self.members[which], self.size[which], self.loss[which])
+
+    @staticmethod
+    def one(members: np.ndarray, size: int, loss: float) -> "Models":
+        return Models(members[None], np.array([size]), np.array([loss]))
 
     @staticmethod
     def none(terms: int) -> "Models":
@@ -38,7 +42,7 @@ class Outcome:
     rank: np.ndarray
     """From 1, within the size or, under a criterion, overall."""
     lower_bound: np.ndarray
-    """No model of this size that was not searched has a smaller RSS. Its own RSS if proved."""
+    """No model of this size that was not searched has a smaller loss. Its own loss if proved."""
     status: Status = "optimal"
     nodes: int = 0
     device_nodes: int = 0

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.criteria import DEFAULT_CRITERION, resolve, statistic
+from gpusel.criteria import DEFAULT_CRITERION
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Outcome
-from gpusel.least_squares.problem import Problem
+from gpusel.subsets.scale import Scale
 
 _SILENT_SECONDS = 1.0
 _FIRST_REMINDER, _REMINDER_GROWTH = 10.0, 3.0
@@ -83,16 +83,17 @@ def ways_to_stop(effort: Effort, exact: bool = True) -> str:
     return f"{keeps}. So does a time_limit; {'a tolerance or ' * exact}a max_size shortens it."
 
 
-def standing(problem: Problem, goal: Goal, outcome: Outcome) -> str:
+def standing(scale: Scale, goal: Goal, outcome: Outcome) -> str:
     """The best value so far, and the widest gap."""
-    models, sample = outcome.models, problem.sample
+    models = outcome.models
     if not len(models.size):
         return "no model yet"
-    gaps = np.nan_to_num(1 - outcome.lower_bound / np.where(models.rss > 0, models.rss, np.nan))
-    if problem.k > 0:
-        return f"least RSS {models.rss.min() * sample.tss:.6g}   gap {gaps.max():.2%}"
-    criterion = DEFAULT_CRITERION if goal.criterion is None else goal.criterion
-    values = statistic(criterion, models.rss * sample.tss, models.size, sample)
+    gaps = np.nan_to_num(1 - outcome.lower_bound / np.where(models.loss > 0, models.loss, np.nan))
+    losses = models.loss * scale.null_loss
+    if not scale.has_criteria:
+        return f"least {scale.loss_words} {losses.min():.6g}   gap {gaps.max():.2%}"
+    criterion = scale.resolve(DEFAULT_CRITERION if goal.criterion is None else goal.criterion)
+    values = scale.statistic(criterion, losses, models.size)
     value = values.min() if goal.criterion is None else values[0]
-    name = resolve(criterion, sample) if isinstance(criterion, str) else "value"
+    name = criterion if isinstance(criterion, str) else "value"
     return f"best {name} {value:.6g}   gap {gaps.max():.2%}"

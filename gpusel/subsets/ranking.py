@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpusel.criteria import Criterion, Sample, as_line
-from gpusel.rounding import tie_width
+from gpusel.criteria import Criterion
 from gpusel.subsets.models import Models, Outcome, Status
+from gpusel.subsets.scale import Scale
 
 _MANY_MODELS = 1000
 
@@ -19,14 +19,14 @@ class Keys(NamedTuple):
     width: np.ndarray
 
 
-def keys_of(models: Models, criterion: Criterion | None, sample: Sample) -> Keys:
-    """The RSS, or a stand-in for the criterion that is NaN where that is undefined."""
+def keys_of(models: Models, criterion: Criterion | None, scale: Scale) -> Keys:
+    """The loss, or a stand-in for the criterion that is NaN where that is undefined."""
     if criterion is None:
-        return Keys(models.rss, tie_width(models.rss))
-    slope, shift = as_line(criterion, models.size, sample)
+        return Keys(models.loss, scale.tie_width(models.loss))
+    slope, shift = scale.line(criterion, models.size)
     # All exact fits tie, however steep the criterion is at their size.
-    width = np.where(models.rss > 0, slope * tie_width(models.rss), 0.0)
-    return Keys(slope * models.rss + shift, width)
+    width = np.where(models.loss > 0, slope * scale.tie_width(models.loss), 0.0)
+    return Keys(slope * models.loss + shift, width)
 
 
 def contests_of(models: Models, criterion: Criterion | None, owner: Any = None) -> np.ndarray:
@@ -40,27 +40,27 @@ def contests_of(models: Models, criterion: Criterion | None, owner: Any = None) 
 
 def winners(
     models: Models,
-    sample: Sample,
+    scale: Scale,
     nbest: int | None,
     criterion: Criterion | None,
     owner: Any = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the `nbest` models of each contest, or of all, in order; and their ranks."""
-    keys = keys_of(models, criterion, sample)
+    keys = keys_of(models, criterion, scale)
     return rank_models(models, keys, contests_of(models, criterion, owner), nbest)
 
 
 def ranked(
     models: Models,
-    sample: Sample,
+    scale: Scale,
     nbest: int | None,
     criterion: Criterion | None = None,
     status: Status = "optimal",
 ) -> Outcome:
     """The winners of one problem. Only the status "optimal" gives them lower bounds above 0."""
-    order, rank = winners(models, sample, nbest, criterion)
-    kept = Models(models.members.take(order, axis=0), models.size[order], models.rss[order])
-    return Outcome(kept, rank, kept.rss if status == "optimal" else np.zeros(len(rank)), status)
+    order, rank = winners(models, scale, nbest, criterion)
+    kept = Models(models.members.take(order, axis=0), models.size[order], models.loss[order])
+    return Outcome(kept, rank, kept.loss if status == "optimal" else np.zeros(len(rank)), status)
 
 
 def rank_models(

@@ -70,6 +70,15 @@ class Rules:
             completed[:, constant] = required[:, constant]
         return completed
 
+    def may_leave(self, members: np.ndarray) -> np.ndarray:
+        """Those of one model's terms that no rule keeps in it."""
+        return np.flatnonzero(members & ~self.required(members[None])[0])
+
+    def without(self, members: np.ndarray, term: int) -> np.ndarray:
+        """One model less a term, and less the hidden constant if only that term needed it."""
+        others = members & (np.arange(len(members)) != term)
+        return self.completed(others[None])[0]
+
     def obeys_rules(self, members: np.ndarray) -> np.ndarray:
         """Which of these sets of terms hold the forced terms and obey the hierarchy."""
         child, ancestor = self.lineage.T

@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from gpusel.kernels.search.layout import FREE, IN, OUT
-from gpusel.rounding import SAME_COLUMN
+from gpusel.states import FREE, IN, OUT
+from gpusel.subsets.limits import Cutoffs
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
+from gpusel.subsets.problem import Problem
 
 Share = Literal["nothing", "some", "all"]
 
@@ -19,7 +19,7 @@ class Subproblems(NamedTuple):
     states: np.ndarray
     """(count, terms): OUT, IN or FREE."""
     bounds: np.ndarray
-    """(count, sizes): a lower bound on the RSS; infinite for a size that is settled there."""
+    """(count, sizes): a lower bound on the loss; infinite for a size that is settled there."""
 
     def take(self, which: Any) -> "Subproblems":
         return Subproblems(self.states[which], self.bounds[which])
@@ -32,21 +32,11 @@ class Subproblems(NamedTuple):
         return self.bounds.min(axis=0, initial=np.inf)
 
 
-class Cutoffs(NamedTuple):
-    """What a model must beat, by size. The rows are those of `layout.Incumbents`."""
-
-    limits: np.ndarray
-    rivals: np.ndarray | None
-    """Given once ties have become too many to keep."""
-    halt: np.ndarray
-    """`Agenda.halt`, which all executors of a search share."""
-
-
 class SliceResult(NamedTuple):
     """What an executor did in one slice of time."""
 
     found: Models
-    """Scored by QR."""
+    """Valid, and scored as accurately as `Engine.score` would."""
     returned: Subproblems
     nodes: int
     busy: bool
@@ -70,6 +60,8 @@ class Executor(Protocol):
 
     delay: float
     """How many seconds into a search it joins."""
+    nodes_per_second: float
+    """Roughly. It turns what is left of a `node_limit` into the time of a slice."""
 
     def capacity(self) -> int:
         """How many subproblems it would take now."""
@@ -88,14 +80,13 @@ class Executor(Protocol):
         ...
 
 
-def whole_search(problem: Problem, sizes: int, nbest: int) -> Subproblems:
-    """Subproblems that hold every model that could win."""
-    losers: Any = _later_copies(problem) if nbest == 1 and problem.dependent else []
+def whole_search(problem: Problem, sizes: int, losers: np.ndarray) -> Subproblems:
+    """Subproblems that hold every valid model without the terms `losers`."""
     states = first_states(problem, losers)
     return Subproblems(states, np.zeros((len(states), sizes)))
 
 
-def first_states(problem: Problem, losers: Any) -> np.ndarray:
+def first_states(problem: Problem, losers: np.ndarray | list[int]) -> np.ndarray:
     """Disjoint states that hold every valid model without these terms."""
     useful = (problem.widths > 0) | problem.may_be_spanned
     state = np.where(problem.forced, IN, np.where(useful, FREE, OUT)).astype(np.uint8)
@@ -112,20 +103,3 @@ def first_states(problem: Problem, losers: Any) -> np.ndarray:
         state[constant] = OUT
         states.append(state)
     return np.array(states, dtype=np.uint8)
-
-
-def _later_copies(problem: Problem) -> np.ndarray:
-    """The plain terms that are multiples of an earlier one. They lose every tie with it."""
-    plain = (problem.widths == 1) & problem.unrelated & ~problem.forced
-    if problem.terms.constant is not None:  # it never enters alone
-        plain[problem.terms.constant] = False
-    terms = np.flatnonzero(plain)
-    columns = problem.matrix[:, problem.starts[terms]]
-    projection = np.cos(np.arange(len(columns))) @ columns  # equal for copies, up to sign
-    order = np.argsort(np.abs(projection))
-    near = np.diff(np.abs(projection[order])) < len(columns) * SAME_COLUMN
-    order = order[np.union1d(np.flatnonzero(near), np.flatnonzero(near) + 1)]
-    columns = columns[:, order] * np.where(projection[order] < 0, -1.0, 1.0)
-    same = np.linalg.norm(np.diff(columns, axis=1), axis=0) < SAME_COLUMN
-    families = np.split(terms[order], np.flatnonzero(~same) + 1)
-    return np.concatenate([np.sort(family)[1:] for family in families])

@@ -9,8 +9,9 @@ import pytest
 import gpusel
 from gpusel import InputError, batch
 from gpusel.batch import search
-from gpusel.criteria import NAMES, STATISTICS
+from gpusel.criteria import NAMES
 from gpusel.inputs.prepare import make_design
+from gpusel.least_squares.scale import RssScale
 from gpusel.shrinkage.choice import RULES
 from tests import naive
 
@@ -51,7 +52,7 @@ def assert_same_fit(found, key, expected):
     assert row["terms"] == fit.terms == expected.terms
     assert (row["n"], row["size"], row["status"]) == (expected.n, expected.size, "optimal")
     assert row["n_dropped"] == fit.n_dropped == expected.n_dropped
-    for name in ("rss", *STATISTICS):
+    for name in ("rss", *RssScale.columns):
         wanted = pytest.approx(getattr(expected, name), rel=1e-10, abs=1e-11, nan_ok=True)
         assert row[name] == wanted, name
         assert getattr(fit, name) == wanted, name

@@ -5,16 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpusel.kernels.suffixes import work_cells
-from gpusel.least_squares.enumeration import enumerate_stack
-from gpusel.least_squares.enumeration import fused
-from gpusel.least_squares.enumeration import tasks
-from gpusel.least_squares.enumeration.all_models import enumerate_all
 from gpusel.averaging.enumerated import weighted_sums
+from gpusel.averaging.weighting import make_weighting
+from gpusel.kernels.suffixes import work_cells
+from gpusel.least_squares.enumeration import enumerate_stack, fused, tasks
+from gpusel.least_squares.enumeration.all_models import enumerate_all
 from gpusel.least_squares.enumeration.plan import make_plan
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.ranking import winners
-from gpusel.averaging.weighting import make_weighting
 from tests import cuda_tools, naive
 from tests.enumeration_cases import KINDS, assert_same, make_case
 
@@ -91,7 +89,7 @@ def test_a_stack_of_problems(kind, kernel, backend, monkeypatch):
     largest = np.array([99, 99, 99, 3])
     layout = cases[0].problem()
     owner, models = enumerate_stack(layout, backend.asarray(stack), goal, backend, largest)
-    order, rank = winners(models, layout.sample, goal.nbest, None, owner)
+    order, rank = winners(models, layout.scale, goal.nbest, None, owner)
     owner, models = owner[order], models.take(order)
     assert 2 not in owner
     assert set(rank) == {1, 2}

@@ -89,10 +89,10 @@ def test_on_orthogonal_columns_the_bound_is_exact():
     assert bounds == pytest.approx(least_rss_by_size(x, y, owners), rel=1e-10)
 
 
-def assert_engines_agree(problem, goal):
-    outcome, reference = search(problem, goal), search(problem, goal, engine="enumeration")
+def assert_routes_agree(problem, goal):
+    outcome, reference = search(problem, goal), search(problem, goal, route="enumeration")
     assert chosen(outcome) == chosen(reference)
-    np.testing.assert_allclose(outcome.models.rss, reference.models.rss, rtol=1e-6)
+    np.testing.assert_allclose(outcome.models.loss, reference.models.loss, rtol=1e-6)
     return outcome
 
 
@@ -100,7 +100,7 @@ def assert_engines_agree(problem, goal):
 @pytest.mark.parametrize("goal", GOALS)
 @pytest.mark.usefixtures("only_relaxation")
 def test_it_prunes_alone(kind, goal):
-    outcome = assert_engines_agree(problem_of(*make(kind, 18, seed=4, n=45)), goal)
+    outcome = assert_routes_agree(problem_of(*make(kind, 18, seed=4, n=45)), goal)
     assert outcome.nodes < 2**18 / 100
 
 
@@ -108,13 +108,13 @@ def test_it_prunes_alone(kind, goal):
 @pytest.mark.parametrize("goal", GOALS)
 @pytest.mark.usefixtures("only_relaxation")
 def test_collinear_columns(gap, goal):
-    assert_engines_agree(problem_of(*nearly_dependent(16, 3, gap, seed=1)), goal)
+    assert_routes_agree(problem_of(*nearly_dependent(16, 3, gap, seed=1)), goal)
 
 
 @pytest.mark.parametrize("goal", GOALS)
 @pytest.mark.usefixtures("only_relaxation")
 def test_tied_models(goal):
-    assert_engines_agree(hadamard_problem(32, 18), goal)
+    assert_routes_agree(hadamard_problem(32, 18), goal)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -153,7 +153,7 @@ def test_sizes_that_no_model_has_do_not_stop_the_pruning():
     rng = np.random.default_rng(0)
     blocks = list(rng.normal(size=(20, 100, 2)))
     problem = problem_of(np.hstack(blocks), rng.normal(size=100), terms_of(blocks))
-    assert assert_engines_agree(problem, Goal()).nodes < 5000
+    assert assert_routes_agree(problem, Goal()).nodes < 5000
 
 
 @pytest.mark.parametrize(

@@ -10,18 +10,19 @@ import gpusel
 from ci.benchmarks.problems import make
 from gpusel.backend import choose_backend
 from gpusel.kernels.search.warp import descend_each, steal_each
-from gpusel.least_squares.stack import solve as solve_stack
-from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.least_squares.exact import warps
 from gpusel.least_squares.exact.arrays import columns_of
 from gpusel.least_squares.exact.device import DeviceExecutor
 from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.least_squares.stack import solve as solve_stack
+from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.subsets.branch_and_bound.search import branch_and_bound
 from gpusel.subsets.goal import Effort, Goal
 from tests import cuda_tools, lanes, naive
 from tests.searching import (
     assert_same,
     chosen,
+    engine_of,
     expected,
     hadamard_problem,
     problem_of,
@@ -48,7 +49,7 @@ def backend():
 
 def on_warps(problem, goal, backend=DEVICE, **effort):
     """A search in which the device's executor is the only one."""
-    return branch_and_bound(problem, goal, Effort(engine="device", **effort), backend)
+    return branch_and_bound(engine_of(problem), goal, Effort(route="device", **effort), backend)
 
 
 def launches_of(monkeypatch, nodes):
@@ -126,11 +127,11 @@ def test_idle_warps_take_work_from_busy_ones(kind, backend, monkeypatch):
 @pytest.mark.parametrize("limit", [1, 10, 100])
 def test_a_stopped_search_brackets_the_optimum(limit, backend):
     problem = problem_of(*make("ar", 26, seed=2, n=60))
-    optimum = search(problem).models.rss
+    optimum = search(problem).models.loss
     outcome = on_warps(problem, Goal(), backend, node_limit=limit)
     assert outcome.status == "time_limit"
     assert (outcome.lower_bound <= optimum[outcome.models.size] + 1e-13).all()
-    assert (optimum[outcome.models.size] <= outcome.models.rss + 1e-13).all()
+    assert (optimum[outcome.models.size] <= outcome.models.loss + 1e-13).all()
 
 
 def test_a_flood_of_ties_goes_back_to_the_host(backend):
@@ -156,7 +157,7 @@ def test_without_a_barrier_the_search_goes_wrong(step, monkeypatch):
     monkeypatch.setattr(lanes, "WITHOUT", step)
     x, y = make("factor", 12, seed=1, n=30)
     problem, goal = problem_of(x, y), Goal(nbest=2)
-    winners = search(problem, goal, engine="enumeration")
+    winners = search(problem, goal, route="enumeration")
     with pytest.raises((AssertionError, IndexError, ValueError)):
         np.testing.assert_equal(chosen(on_warps(problem, goal, node_limit=5000)), chosen(winners))
     monkeypatch.setattr(lanes, "WITHOUT", None)

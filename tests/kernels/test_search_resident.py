@@ -14,17 +14,17 @@ from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.kernels.search.layout import NODES
 from gpusel.kernels.search.warp import search_each
-from gpusel.reduction.blocks import reduce_block
-from gpusel.reduction.gram_schmidt import fit_models
-from gpusel.least_squares.stack import solve as module
-from gpusel.least_squares.stack import resident
 from gpusel.least_squares.exact import warps
 from gpusel.least_squares.exact.arrays import NO_ROOTS
+from gpusel.least_squares.stack import resident
+from gpusel.least_squares.stack import solve as module
+from gpusel.least_squares.stack.problems import make_stack
 from gpusel.least_squares.stack.queued import QueueRunner
 from gpusel.least_squares.stack.roots import make_roots
+from gpusel.reduction.blocks import reduce_block
+from gpusel.reduction.gram_schmidt import fit_models
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.ranking import keys_of
-from gpusel.least_squares.stack.problems import make_stack
 from tests import cuda_tools, lanes
 from tests.searching import chosen, ruled_case
 from tests.standin import StandIn
@@ -62,12 +62,12 @@ def with_roots(stack, backend):
 
 def assert_as_enumerated(stack, goal, backend):
     found = module.solve_stack(stack, goal, Effort(), backend)
-    expected = module.solve_stack(stack, goal, Effort(engine="enumeration"))
+    expected = module.solve_stack(stack, goal, Effort(route="enumeration"))
     assert set(found.status) == {"optimal"}
     assert (found.device_nodes > 0) == (backend != NUMPY)
     for i in range(len(stack)):
         assert chosen(found.outcome(i)) == chosen(expected.outcome(i))
-    np.testing.assert_allclose(found.models.rss, expected.models.rss, 1e-9, 1e-20)
+    np.testing.assert_allclose(found.models.loss, expected.models.loss, 1e-9, 1e-20)
 
 
 def correlated(seed, *shape):
@@ -128,10 +128,10 @@ def test_one_winner_among_strong_and_weak_columns(seed, backend, monkeypatch):
 
 def test_a_tolerance_leaves_each_problem_a_model_within_it(backend):
     stack, goal = stack_of(*correlated(6, 40, 9), backend), Goal(criterion="bic")
-    best = module.solve_stack(stack, goal, Effort(engine="enumeration"))
+    best = module.solve_stack(stack, goal, Effort(route="enumeration"))
     found = module.solve_stack(stack, replace(goal, tolerance=0.1), Effort(), backend)
     assert found.owner.tolist() == list(range(5))
-    keys = [keys_of(each.models, "bic", stack.sample).value for each in (found, best)]
+    keys = [keys_of(each.models, "bic", stack.scale).value for each in (found, best)]
     assert (0.9 * keys[0] <= keys[1]).all()
 
 
@@ -196,7 +196,7 @@ def test_several_lanes_and_launches_of_any_length(backwards, nodes, backend, mon
 def test_a_stopped_search_calls_only_finished_problems_solved(backend, monkeypatch):
     monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", 3 / resident.SLICE)
     stack, goal = stack_of(*correlated(3, 40, 9), backend), Goal()
-    expected = module.solve_stack(stack, goal, Effort(engine="enumeration"))
+    expected = module.solve_stack(stack, goal, Effort(route="enumeration"))
     limits, counts = module._StackSearch(stack, goal, Effort(), backend).limits, set()
     for wanted in (0, 1, 4):
         search = resident.ResidentSearch(stack, limits, goal, backend)

@@ -75,7 +75,10 @@ def corrupt_search(monkeypatch, change):
         rows, models = change(found.outcome.rank, found.outcome.models)
         rank = found.outcome.rank[rows]
         outcome = replace(
-            found.outcome, models=models.take(rows), rank=rank * 0 + 1, lower_bound=models.rss[rows]
+            found.outcome,
+            models=models.take(rows),
+            rank=rank * 0 + 1,
+            lower_bound=models.loss[rows],
         )
         return replace(found, outcome=outcome)
 
@@ -87,7 +90,7 @@ CORRUPTIONS = {
     "a size left out": lambda rank, models: ((rank == 1) & (models.size != 2), models),
     "a false RSS": lambda rank, models: (
         rank == 1,
-        models._replace(rss=models.rss * np.where(models.size == 2, 1 - 1e-7, 1)),
+        models._replace(loss=models.loss * np.where(models.size == 2, 1 - 1e-7, 1)),
     ),
 }
 

@@ -72,7 +72,7 @@ def test_time_that_later_pieces_leave_goes_to_the_earlier(monkeypatch):
         given.append(effort.seconds_left)
         if len(given) == 1:
             now[0] = effort.time_limit
-        return solve(stack, goal, replace(effort, engine="branch_and_bound"), backend)
+        return solve(stack, goal, replace(effort, route="branch_and_bound"), backend)
 
     monkeypatch.setattr(Effort, "elapsed", property(lambda _: now[0]))
     monkeypatch.setattr(search, "PIECE_CELLS", 1)

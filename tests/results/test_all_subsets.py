@@ -14,11 +14,8 @@ from typer.testing import CliRunner
 
 import gpusel
 from gpusel.cli import app
-from gpusel.criteria import STATISTICS
-from gpusel.least_squares.enumeration import all_models
-from gpusel.least_squares.enumeration import fused
-from gpusel.least_squares.enumeration import plan
-from gpusel.least_squares.enumeration import tasks
+from gpusel.least_squares.enumeration import all_models, fused, plan, tasks
+from gpusel.least_squares.scale import RssScale
 from tests import naive
 
 FORMULA = "y ~ a * g + b + I(b^2) + c + d"
@@ -158,7 +155,7 @@ def test_the_origin_of_a_surface_changes_no_model_and_no_weight():
     np.testing.assert_allclose(average.coef, expected[average.coef.index], rtol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["rss", *STATISTICS])
+@pytest.mark.parametrize("name", ["rss", *RssScale.columns])
 def test_the_spread_is_the_same_without_the_table(frame, name, monkeypatch):
     whole = gpusel.all_subsets(FORMULA, frame)
     monkeypatch.setattr(all_models, "MOST_TABLE_ROWS", 10)

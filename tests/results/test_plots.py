@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import gpusel
+from gpusel.criteria import NAMES
 from gpusel.results.plots.plotting import share_bars
-from gpusel.results.plots.selection import KINDS
 
 matplotlib.use("agg")
 
@@ -32,7 +32,7 @@ def labels(ax):
     return [label.get_text() for label in ax.get_yticklabels()]
 
 
-@pytest.mark.parametrize("kind", [k for k in KINDS if k not in ("terms", "cp")])
+@pytest.mark.parametrize("kind", [k for k in (*NAMES, "rss", "r2") if k != "cp"])
 def test_a_curve_joins_the_best_of_each_size(found, ax, kind):
     assert found.plot(kind, ax) is ax
     table = found.table.assign(ebicc=found.statistic("ebicc"))
@@ -40,7 +40,7 @@ def test_a_curve_joins_the_best_of_each_size(found, ax, kind):
 
 
 def test_an_unfinished_search_shades_what_is_not_ruled_out(found, ax):
-    outcome = replace(found.outcome, status="time_limit", lower_bound=found.outcome.models.rss / 2)
+    outcome = replace(found.outcome, status="time_limit", lower_bound=found.outcome.models.loss / 2)
     replace(found, outcome=outcome).plot("rss", ax)
     rss = found.table.query("rank == 1").rss.to_numpy()
     edge = np.unique(ax.collections[0].get_paths()[0].vertices[:, 1])

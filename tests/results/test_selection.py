@@ -11,13 +11,14 @@ from gpusel import InputError
 from gpusel.criteria import NAMES
 from gpusel.inputs.design.terms import Term, Terms
 from gpusel.inputs.prepare import make_design
+from gpusel.least_squares.problem import make_problem
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results import tables
-from gpusel.results.subsets.selection import Selection
+from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.results.text.printing import Report, as_changes, frame_table, table_of
 from gpusel.subsets.goal import Effort, Goal
-from gpusel.least_squares.problem import make_problem
 from gpusel.subsets.solve import solve
+from tests.searching import engine_of
 
 COLUMNS = "size rank terms q rss rms r2 adj_r2 cp aic aicc bic bicc ebic rss_lower_bound"
 
@@ -34,7 +35,7 @@ def words(result):
 def stopped(found, status):
     """The same models, as if only the sizes up to 2 had been proved."""
     models = found.outcome.models
-    bound = models.rss * np.where(models.size > 2, 0.9, 1.0)
+    bound = models.loss * np.where(models.size > 2, 0.9, 1.0)
     outcome = dataclasses.replace(found.outcome, status=status, lower_bound=bound)
     return dataclasses.replace(found, outcome=outcome)
 
@@ -147,8 +148,8 @@ def search_until(nodes, criterion=None, p=40, n=100):
     design = make_design(rng.normal(size=(n, p)), rng.normal(size=n))
     goal, factor = Goal(criterion=criterion), reduce_design(design)
     problem = make_problem(factor, design.terms)
-    outcome = solve(problem, goal, Effort(node_limit=nodes))
-    return Selection(design, factor, problem, goal, outcome)
+    outcome = solve(engine_of(problem), goal, Effort(node_limit=nodes))
+    return LinearSelection(design, factor, problem, goal, outcome)
 
 
 def test_a_stopped_search_marks_as_proved_only_what_is_optimal():

@@ -6,9 +6,8 @@ import pytest
 from scipy import linalg, optimize, stats
 
 import gpusel
+from gpusel.least_squares import engine, rivals
 from gpusel.results.linear.truncated import log_tail
-from gpusel.least_squares import rivals
-from gpusel.subsets import solve
 from tests import naive
 from tests.vetoes import passing_models
 
@@ -75,7 +74,7 @@ def assert_equal(table, reference):
     np.testing.assert_allclose(table[["p", "lower", "upper"]], reference, rtol=1e-6, atol=1e-9)
 
 
-@pytest.mark.parametrize("engine", ["enumeration", "branch_and_bound"])
+@pytest.mark.parametrize("route", ["enumeration", "branch_and_bound"])
 @pytest.mark.parametrize(
     ("seed", "keywords"),
     [
@@ -89,8 +88,8 @@ def assert_equal(table, reference):
         (7, {"criterion": 1.0}),
     ],
 )
-def test_it_equals_the_computation_over_all_models(seed, keywords, engine, monkeypatch):
-    monkeypatch.setattr(solve, "MOST_ENUMERATED", np.inf if engine == "enumeration" else 0)
+def test_it_equals_the_computation_over_all_models(seed, keywords, route, monkeypatch):
+    monkeypatch.setattr(engine, "MOST_ENUMERATED", np.inf if route == "enumeration" else 0)
     x, y, _ = weak_effects(seed, p=8)
     if seed == 7:  # some models are then invalid, and others tie
         x[:, 7] = x[:, 0] + x[:, 1]
@@ -121,7 +120,7 @@ def test_the_winner_of_one_size_and_of_a_selection():
 
 def test_with_orthogonal_columns(monkeypatch):
     """Each coefficient's direction is then a column itself."""
-    monkeypatch.setattr(solve, "MOST_ENUMERATED", 0)
+    monkeypatch.setattr(engine, "MOST_ENUMERATED", 0)
     x = linalg.hadamard(16)[:, 1:7].astype(float)
     y = x @ [1.0, 0.7, 0.5, 0, 0, 0] + np.random.default_rng(0).normal(size=16)
     fit = gpusel.best_model(x, y, criterion="aic")

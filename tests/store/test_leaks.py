@@ -16,7 +16,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import gpusel
 from gpusel import InputError
-from gpusel.store import Storable
+from gpusel.storable import Storable
 from gpusel.store.kinds import KINDS
 from gpusel.store.vetting import RULES
 from tests.store.test_saving import arrays_in, loaded, saved
@@ -314,7 +314,7 @@ def test_with_correlated_errors_a_row_counts_as_it_came_and_as_it_was_whitened()
 
 def test_resampling_keeps_no_errors_of_single_rows():
     stable = loaded(saved(gpusel.stability(LEVEL, PEOPLE, resamples=5)))
-    assert np.isnan(stable.winners.rss).all()
+    assert np.isnan(stable.winners.loss).all()
     with pytest.raises(InputError, match=r"two folds.*rows=True"):
         saved(gpusel.cross_validate("salary ~ age", PEOPLE, folds=PEOPLE.pair == "pair"))
 

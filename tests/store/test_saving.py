@@ -17,7 +17,7 @@ import pytest
 
 import gpusel
 from gpusel import InputError
-from gpusel.store import Storable
+from gpusel.storable import Storable
 from gpusel.store.kinds import KINDS
 from tests.stored.cases import (
     CARS,

@@ -107,7 +107,7 @@ CASES = {
     "selection of a frame": (partial(subsets, NUMBERS, CARS.mpg, exclude="hp"), CARS),
     "selection with factors": (partial(subsets, FACTORS, GAPS), CARS),
     "selection with groups": (
-        partial(subsets, NUMBERS, Y, groups={"engine": ["hp", "disp"]}, include="drat", sigma2=6),
+        partial(subsets, NUMBERS, Y, groups={"route": ["hp", "disp"]}, include="drat", sigma2=6),
         CARS,
     ),
     "selection with k": (partial(subsets, FACTORS, CARS, k=0.1), CARS),

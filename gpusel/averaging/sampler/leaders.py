@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gpusel.kernels.sampler import Catalogue, Peaks
-from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
-from gpusel.subsets.ranking import copies_of
 from gpusel.averaging.weighting import Weighting
+from gpusel.kernels.sampler import Catalogue, Peaks
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.subsets.models import Models
+from gpusel.subsets.ranking import copies_of
 
 _MOST_PEAKS = 64
 _MOST_COMPARED = 512  # only the heaviest models can be peaks
@@ -17,7 +17,7 @@ _NEGLIGIBLE = 20.0
 class Leaders:
     """Distinct valid models, each of which has some weight."""
 
-    def __init__(self, problem: Problem, weighting: Weighting) -> None:
+    def __init__(self, problem: LinearProblem, weighting: Weighting) -> None:
         self.problem = problem
         self.weighting = weighting
         self.models = Models.none(len(problem.terms))

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
 from gpusel.averaging.sampler.runner import CHAINS, Runner
 from gpusel.averaging.sampler.seeking import Seeker
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.subsets.models import Models
 
 _ENOUGH_DRAWS = 800  # a term or a group that is in fewer is rare
 _NEARLY_ONE = 0.99  # a squared correlation, which gives a VIF of 100
@@ -97,7 +97,7 @@ def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
     return set_boosts < _LARGEST_BOOST
 
 
-def _rare_sets(problem: Problem, optional: np.ndarray, draws: Models) -> list[np.ndarray]:
+def _rare_sets(problem: LinearProblem, optional: np.ndarray, draws: Models) -> list[np.ndarray]:
     """The collinear groups, and the terms, that few draws hold. Each is (sets, terms), boolean."""
     counts = draws.members.sum(axis=0)
     groups = _collinear_groups(problem) & optional
@@ -108,7 +108,7 @@ def _rare_sets(problem: Problem, optional: np.ndarray, draws: Models) -> list[np
     return [rare_groups, rare_terms]
 
 
-def _collinear_groups(problem: Problem) -> np.ndarray:
+def _collinear_groups(problem: LinearProblem) -> np.ndarray:
     """(groups, terms), boolean: a few terms whose columns are nearly dependent.
 
     Near-copies have a correlation near 1. Columns such as two parts and nearly their sum have

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusel.averaging.sampler.leaders import Leaders
+from gpusel.averaging.weighting import Weighting, counted_terms
 from gpusel.kernels import aligned
 from gpusel.kernels.sampler import ROW_MULTIPLE, Chain, Peaks, Record, Target
 from gpusel.kernels.sampler.moves import RUN
+from gpusel.least_squares.enumeration.plan import EnumerationPlan
+from gpusel.least_squares.kernel_vetoes import for_kernel, make_ledger
 from gpusel.parallel import Pool
 from gpusel.rounding import EXACT_RSS
-from gpusel.least_squares.enumeration.plan import EnumerationPlan
 from gpusel.subsets.models import Models
-from gpusel.averaging.sampler.leaders import Leaders
-from gpusel.subsets.vetoes import for_kernel, make_ledger
-from gpusel.averaging.weighting import Weighting, counted_terms
 
 CHAINS = 32
 
@@ -57,7 +57,7 @@ class Runner:
     def scout(self) -> None:
         """Let each chain climb from a random model. Those are of all sizes, to find other peaks."""
         plan = self.plan
-        largest = min(plan.max_size, _LARGEST_START, plan.problem.sample.n // 2)
+        largest = min(plan.max_size, _LARGEST_START, plan.problem.scale.n // 2)
         sizes = np.linspace(plan.min_size, max(largest, plan.min_size), CHAINS).round().tolist()
         sweeps = _SCOUTING_SWEEPS
         calls = ((chain, int(size), sweeps, sweeps) for chain, size in enumerate(sizes))

@@ -9,22 +9,22 @@ from functools import cached_property
 
 import numpy as np
 
+from gpusel.averaging.sampler.leaders import Leaders
 from gpusel.criteria import Criterion
 from gpusel.kernels.search.layout import IN, OUT, Columns
-from gpusel.parallel import Pool
 from gpusel.least_squares.exact.arrays import MOST_FREE_COLUMNS, columns_of
 from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.parallel import Pool
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.branch_and_bound.listing import Listing, TooManyModels
 from gpusel.subsets.branch_and_bound.passes import Pass
 from gpusel.subsets.branch_and_bound.scheduler import Scheduler
-from gpusel.subsets.subproblems import Subproblems, first_states
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models
-from gpusel.subsets.near import rss_to_match
+from gpusel.subsets.near import loss_to_match
 from gpusel.subsets.ranking import ranked
-from gpusel.averaging.sampler.leaders import Leaders
 from gpusel.subsets.solve import reachable
+from gpusel.subsets.subproblems import Subproblems, first_states
 
 # The budget of each public method, in seconds of a usual core. On large problems it grows as the
 # chains' least work does.
@@ -104,13 +104,13 @@ class Seeker:
         self.slices_left = self.budget
         problem = self.problem
         goal = self._overall_goal(_ROOMY_NBEST)
-        best = ranked(self.leaders.models, problem.sample, 1, self.criterion).models
+        best = ranked(self.leaders.models, problem.scale, 1, self.criterion).models
         sizes = np.arange(problem.full_size + 2)
         most = min(_MOST_LISTED, _MOST_LISTED_CELLS // len(problem.terms))
         for distance in _DISTANCES:
             if self.slices_left <= 0:
                 return
-            ceiling = rss_to_match(self.criterion, problem.sample, best, sizes, distance)
+            ceiling = loss_to_match(self.criterion, problem.scale, best, sizes, distance)
             listing = Listing(problem, goal, ceiling, most)
             complete = False
             with suppress(TooManyModels):
@@ -138,7 +138,7 @@ class Seeker:
     def _overall_goal(self, nbest: int) -> Goal:
         """On wide data large models have no bounds, and would take the whole budget."""
         largest = self.max_size
-        if self.problem.sample.wide:
+        if self.problem.scale.counts.wide:
             largest = min(largest, self._known_size() + _LARGEST_GROUP)
         return Goal(nbest, self.min_size, largest, self.criterion)
 

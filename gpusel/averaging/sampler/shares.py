@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from gpusel.averaging.sampler.leaders import Leaders
+from gpusel.averaging.sampler.rare import Boosted
 from gpusel.rounding import EPS
 from gpusel.subsets.models import Models
 from gpusel.subsets.ranking import copies_of
-from gpusel.averaging.sampler.leaders import Leaders
-from gpusel.averaging.sampler.rare import Boosted
 
 # A model that is expected this often is nearly sure to have been drawn.
 _SURELY_DRAWN = 8.0

@@ -20,15 +20,15 @@ from gpusel.kernels.signature import (
     Ints1,
     Ints2,
 )
+from gpusel.states import FREE as FREE
+from gpusel.states import IN as IN
+from gpusel.states import OUT as OUT
 
 Data: TypeAlias = Any
 """An array, as numba and cupyx.jit see it."""
 
 INF, NAN = float("inf"), float("nan")
 NO_SIZE = 1 << 30
-
-# What a subproblem has decided about a term.
-OUT, IN, FREE = range(3)
 
 # Rows of nodes[depth], with an entry per free column. A column's entries move together.
 TERM = 0

@@ -7,8 +7,6 @@ import numpy as np
 
 from gpusel.backend import Array, Backend
 from gpusel.errors import InputError
-from gpusel.parallel import Disconnected, OutOfTime
-from gpusel.rounding import EXACT_RSS
 from gpusel.least_squares.enumeration.best import Contenders, open_contests, ordinals
 from gpusel.least_squares.enumeration.fused import KernelSummary, choose_plan
 from gpusel.least_squares.enumeration.plan import (
@@ -21,9 +19,11 @@ from gpusel.least_squares.enumeration.plan import (
 from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
 from gpusel.least_squares.enumeration.suffixes import complete
 from gpusel.least_squares.enumeration.tasks import run_tasks
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.parallel import Disconnected, OutOfTime
+from gpusel.rounding import EXACT_RSS
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models, Outcome, Status
-from gpusel.least_squares.problem import Problem
 from gpusel.subsets.ranking import ranked
 
 MOST_TABLE_ROWS = 1 << 20
@@ -66,12 +66,14 @@ class Spread(NamedTuple):
             self.add(backend, size, Spread(xp.ones_like(rss), rss, rss, rss, xp.log(rss)))
 
 
-def fits_table(problem: Problem, goal: Goal) -> bool:
+def fits_table(problem: LinearProblem, goal: Goal) -> bool:
     count = count_models(problem, goal)
     return count <= MOST_TABLE_ROWS and count * len(problem.terms) <= _MOST_TABLE_CELLS
 
 
-def is_quick(problem: Problem, goal: Goal, backend: Backend, seconds: float | None = None) -> bool:
+def is_quick(
+    problem: LinearProblem, goal: Goal, backend: Backend, seconds: float | None = None
+) -> bool:
     """Whether all the passes of an average take a few seconds at most, or else these."""
     share = 1.0 if seconds is None else min(seconds / _QUICK_SECONDS, 1.0)
     models = count_models(problem, goal) * cost_of_model(problem, goal.max_size)
@@ -80,7 +82,9 @@ def is_quick(problem: Problem, goal: Goal, backend: Backend, seconds: float | No
     return models >> choose_plan(problem, goal, backend).suffix <= share * _QUICK_PREFIXES
 
 
-def checked_plan(problem: Problem, goal: Goal, effort: Effort, backend: Backend) -> EnumerationPlan:
+def checked_plan(
+    problem: LinearProblem, goal: Goal, effort: Effort, backend: Backend
+) -> EnumerationPlan:
     """The plan, unless there are more models than anyone would wait for."""
     plan = choose_plan(problem, goal, backend)
     bits = _MOST_BITS if backend.name == "numpy" and effort.client is None else _MOST_BITS_ELSEWHERE
@@ -119,7 +123,7 @@ def enumerate_all(
     except Disconnected as error:
         status = "disconnected"
         error.warn()
-    outcome = ranked(best.found()[1], plan.problem.sample, nbest, status=status)
+    outcome = ranked(best.found()[1], plan.problem.scale, nbest, status=status)
     return outcome, spread and Spread(*map(backend.to_host, spread))
 
 

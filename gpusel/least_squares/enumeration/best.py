@@ -3,20 +3,20 @@
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
-from gpusel.rounding import tie_width
 from gpusel.least_squares.enumeration.plan import EnumerationPlan, make_plan
 from gpusel.least_squares.enumeration.prefixes import Walk
 from gpusel.least_squares.enumeration.suffixes import Suffixes, complete
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.rounding import tie_width
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
 from gpusel.subsets.ranking import nth_best, undominated
 
 # Up to this many contenders, keeping them costs less than dropping those that cannot win.
 _FEW_CANDIDATES = 2048
 
 
-def enumerate_best(problem: Problem, goal: Goal, backend: Backend = NUMPY) -> Models:
+def enumerate_best(problem: LinearProblem, goal: Goal, backend: Backend = NUMPY) -> Models:
     """Valid models, among which is every possible winner of the goal."""
     walk = Walk.of(make_plan(problem, goal, backend))
     best = Contenders(walk.plan, goal.nbest)
@@ -103,12 +103,14 @@ class Contenders:
         """Set the cutoffs by the contenders, and drop those that can no longer win."""
         owner, models = self.found()
         contest = owner * self.plan.sizes + models.size
-        last = nth_best(models.rss, contest, self.nbest)
+        last = nth_best(models.loss, contest, self.nbest)
         bounds = np.full(len(self.cutoffs), np.inf)
-        bounds[contest[last]] = models.rss[last]
+        bounds[contest[last]] = models.loss[last]
         self._lower(self.plan.backend.asarray(bounds))
-        kept = np.flatnonzero(models.rss <= (bounds + 2 * tie_width(bounds))[contest])
+        kept = np.flatnonzero(models.loss <= (bounds + 2 * tie_width(bounds))[contest])
         if len(kept) > 2 * self.nbest * len(last) > 0:  # many ties
-            kept = kept[undominated(models.take(kept), models.rss[kept], contest[kept], self.nbest)]
+            kept = kept[
+                undominated(models.take(kept), models.loss[kept], contest[kept], self.nbest)
+            ]
         self.parts, self.count = [(owner[kept], models.take(kept))], len(kept)
         self.room = 2 * len(kept) + _FEW_CANDIDATES

@@ -3,15 +3,15 @@
 import numpy as np
 
 from gpusel.kernels.few_terms import CONTENDERS
+from gpusel.least_squares.problem import LinearProblem
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
 
 _MOST_TERMS = 12
 _MOST_COLUMNS = 64
 
 
-def has_few_terms(problem: Problem) -> bool:
+def has_few_terms(problem: LinearProblem) -> bool:
     """Whether it is that small, of full rank, and without a veto or the hidden constant."""
     terms = problem.terms
     if len(terms) > _MOST_TERMS or problem.full_size > _MOST_COLUMNS:
@@ -20,7 +20,7 @@ def has_few_terms(problem: Problem) -> bool:
     return regular and problem.vetoes is None and terms.constant is None
 
 
-def best_of_few_terms(problem: Problem, goal: Goal) -> Models:
+def best_of_few_terms(problem: LinearProblem, goal: Goal) -> Models:
     """Valid models, among which is every possible winner of the goal."""
     terms = problem.terms
     rows, columns = problem.matrix.shape

@@ -8,14 +8,14 @@ import numpy as np
 
 from gpusel.backend import Array, Backend, CupyBackend
 from gpusel.kernels import suffixes as layout
-from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.least_squares.enumeration.best import Contenders
 from gpusel.least_squares.enumeration.plan import USUAL_SUFFIX, EnumerationPlan, make_plan
 from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
 from gpusel.least_squares.enumeration.suffixes import complete, contests, triangles
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
 
 # Array code finishes fewer models than this before a kernel would be loaded.
 _FEWEST_MODELS = 1 << 22
@@ -24,7 +24,9 @@ _SHORTEST_SUFFIX, _LONGEST_SUFFIX = 3, 14
 _PREFIX_BITS = {"numpy": 12, "cupy": 17}
 
 
-def choose_plan(problem: Problem, goal: Goal, backend: Backend, count: int = 1) -> EnumerationPlan:
+def choose_plan(
+    problem: LinearProblem, goal: Goal, backend: Backend, count: int = 1
+) -> EnumerationPlan:
     """A plan with a kernel, if `count` such problems are worth one and have a suffix's terms."""
     plain = make_plan(problem, goal, backend)
     if (models := plain.models * count) < _FEWEST_MODELS:

@@ -8,8 +8,8 @@ from math import comb
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
+from gpusel.least_squares.problem import LinearProblem
 from gpusel.subsets.goal import Goal
-from gpusel.least_squares.problem import Problem
 from gpusel.subsets.vetoes import vif_cost
 
 # Counts stop here: nobody enumerates this many.
@@ -26,7 +26,7 @@ _COST_OF_SMALL_VIFS = 4  # a small model takes this many times longer if its VIF
 
 @dataclass(frozen=True)
 class EnumerationPlan:
-    problem: Problem
+    problem: LinearProblem
     backend: Backend
     order: list[int]
     """The terms that take part: forced, then of several columns, then with rules, then free."""
@@ -64,7 +64,7 @@ class EnumerationPlan:
 
 
 def make_plan(
-    problem: Problem, goal: Goal, backend: Backend = NUMPY, suffix: int | None = None
+    problem: LinearProblem, goal: Goal, backend: Backend = NUMPY, suffix: int | None = None
 ) -> EnumerationPlan:
     """`suffix` is the longest suffix wanted; the default suits array code."""
     widths, forced = problem.widths.tolist(), problem.forced.tolist()
@@ -82,7 +82,7 @@ def make_plan(
     if suffix is None:
         suffix = len(free) if len(free) <= _FEW_TERMS else USUAL_SUFFIX
     suffix = min(suffix, len(free))
-    if len(widths) > _FEW_TERMS and (least > 0 or most < problem.sample.p):
+    if len(widths) > _FEW_TERMS and (least > 0 or most < problem.scale.p):
         in_range = count_models(problem, goal)
         if in_range == COUNTLESS or in_range * _MOST_WASTE < _count(problem, 0, sum(widths)):
             suffix = 0
@@ -91,12 +91,12 @@ def make_plan(
     )
 
 
-def count_models(problem: Problem, goal: Goal) -> int:
+def count_models(problem: LinearProblem, goal: Goal) -> int:
     """At least as many as the valid models within the goal's sizes, and seldom more."""
     return _count(problem, goal.min_size, _largest_size(problem, goal))
 
 
-def work_of(problem: Problem, goal: Goal) -> int:
+def work_of(problem: LinearProblem, goal: Goal) -> int:
     """The goal's models as a number of plain ones. A vetoed term cannot be in a suffix."""
     count = count_models(problem, goal) * vif_cost(problem.vetoes, _largest_size(problem, goal))
     if problem.vetoes is None:
@@ -105,7 +105,7 @@ def work_of(problem: Problem, goal: Goal) -> int:
     return count * (64 if problem.terms.max_vif else 16 if free < 4 else 1)
 
 
-def cost_of_model(problem: Problem, max_size: int | None) -> int:
+def cost_of_model(problem: LinearProblem, max_size: int | None) -> int:
     """How many times longer `max_vif` makes each model of an enumeration without a suffix."""
     if problem.terms.max_vif is None:
         return 1
@@ -113,11 +113,11 @@ def cost_of_model(problem: Problem, max_size: int | None) -> int:
     return _COST_OF_SMALL_VIFS * vif_cost(problem.vetoes, largest)
 
 
-def _largest_size(problem: Problem, goal: Goal) -> int:
+def _largest_size(problem: LinearProblem, goal: Goal) -> int:
     return problem.full_size if goal.max_size is None else min(goal.max_size, problem.full_size)
 
 
-def _count(problem: Problem, least: int, most: int) -> int:
+def _count(problem: LinearProblem, least: int, most: int) -> int:
     costs = problem.widths
     overlap = int(costs.sum()) - problem.full_size
     if overlap and problem.spanning:
@@ -134,7 +134,7 @@ def _count(problem: Problem, least: int, most: int) -> int:
     return _count_by_cost(problem, costs, least, most)
 
 
-def _count_by_cost(problem: Problem, costs: np.ndarray, least: int, most: int) -> int:
+def _count_by_cost(problem: LinearProblem, costs: np.ndarray, least: int, most: int) -> int:
     """The sets of terms that obey the hierarchy, and whose total cost is within the limits."""
     if not len(problem.lineage):
         used, widths = int(costs @ problem.forced), Counter(costs[~problem.forced].tolist())
@@ -149,7 +149,9 @@ def _count_by_cost(problem: Problem, costs: np.ndarray, least: int, most: int) -
     return min(total, COUNTLESS)
 
 
-def _parent_sets(problem: Problem, costs: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _parent_sets(
+    problem: LinearProblem, costs: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Each choice of the terms that have children, and the terms that it leaves open."""
     child, ancestor = problem.lineage.T
     depth = np.bincount(child, minlength=len(costs))

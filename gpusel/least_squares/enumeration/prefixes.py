@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.backend import NUMPY, Array
-from gpusel.rounding import RANK_TOLERANCE
 from gpusel.least_squares.enumeration.plan import EnumerationPlan
 from gpusel.least_squares.scoring import last_redundant, project_first
+from gpusel.rounding import RANK_TOLERANCE
 
 _PANEL = 48
 

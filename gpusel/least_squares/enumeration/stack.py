@@ -9,13 +9,13 @@ from gpusel.least_squares.enumeration.best import Contenders, open_contests
 from gpusel.least_squares.enumeration.fused import KernelSummary, choose_plan
 from gpusel.least_squares.enumeration.prefixes import Walk
 from gpusel.least_squares.enumeration.suffixes import complete
+from gpusel.least_squares.problem import LinearProblem, spans_a_term
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem, spans_a_term
 
 
 def enumerate_stack(
-    layout: Problem,
+    layout: LinearProblem,
     stack: Array,
     goal: Goal,
     backend: Backend = NUMPY,
@@ -24,7 +24,7 @@ def enumerate_stack(
 ) -> tuple[np.ndarray, Models]:
     """Each model's problem, and valid models among which is every possible winner.
 
-    `stack` is (problems, rows, columns + 1) on the back end, each laid out as `Problem.matrix`.
+    `stack` is (problems, rows, columns + 1) on the back end, each like `LinearProblem.matrix`.
     Of `layout`, only `terms` and `starts` matter. Any column may be aliased, or 0, in any problem;
     one with a NaN in its response gets no model. `largest` limits each problem's sizes, and is at
     most its rank. `design` says which of the layout's vetoes each has.

@@ -9,10 +9,10 @@ import numpy as np
 
 from gpusel.backend import Array
 from gpusel.kernels.suffixes import NEGLIGIBLE
-from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
-from gpusel.subsets.models import Models
 from gpusel.least_squares.scoring import project_first
+from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.subsets.models import Models
 
 # Up to this many models times rows, the number of calls matters more than the arithmetic.
 _FEW_CELLS = 1 << 15

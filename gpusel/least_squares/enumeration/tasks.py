@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpusel.backend import NUMPY
-from gpusel.parallel import Disconnected, OutOfTime, Pool
 from gpusel.least_squares.enumeration.plan import COUNTLESS, cost_of_model, count_free
 from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
+from gpusel.parallel import Disconnected, OutOfTime, Pool
 from gpusel.subsets.goal import Effort
 from gpusel.subsets.progress import ProgressBar
 

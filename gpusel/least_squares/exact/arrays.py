@@ -8,11 +8,12 @@ import numpy as np
 from gpusel.kernels import aligned
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import Agenda, Columns, Descent, Incumbents, Leaves, Queue, Roots
+from gpusel.least_squares.exact.term_axes import along_axes
+from gpusel.least_squares.kernel_vetoes import for_kernel, make_ledger
+from gpusel.least_squares.problem import LinearProblem
 from gpusel.memory import check_memory
 from gpusel.subsets.goal import Goal
-from gpusel.least_squares.problem import Problem
-from gpusel.least_squares.exact.term_axes import along_axes
-from gpusel.subsets.vetoes import for_kernel, make_ledger
+from gpusel.subsets.limits import Limits
 
 OPEN = 128
 """How many open subproblems a thread holds before it gives some back."""
@@ -26,7 +27,7 @@ _LEAVES_BYTES = 1 << 26
 _LAZY_BYTES, _LAZY_LEVEL_BYTES = 1 << 23, 1 << 20
 
 
-def columns_of(problem: Problem, dependent: bool) -> Columns:
+def columns_of(problem: LinearProblem, dependent: bool) -> Columns:
     count, wide = len(problem.terms), bool((problem.widths > 1).any())
     ruled = wide or len(problem.lineage) > 0
     check_memory(count * count * ruled, f"A search of {count:,} terms", "Offer fewer candidates.")
@@ -39,6 +40,18 @@ def columns_of(problem: Problem, dependent: bool) -> Columns:
     constant = -1 if problem.terms.constant is None else problem.terms.constant
     rules = problem.lineage, needs, overlapping, problem.forced, constant
     return Columns(matrix, starts, *rules, *for_kernel(problem.vetoes, 0)[:2])
+
+
+def packed_limits(limits: Limits) -> np.ndarray:
+    """(rows, sizes), as the kernel reads them. Those of a stack have its problems in front."""
+    packed = np.empty((*limits.keep.shape[:-1], layout.LIMIT_ROWS, limits.sizes))
+    packed[..., layout.KEEP, :] = limits.keep
+    packed[..., layout.LIMIT, :] = limits.seek
+    packed[..., layout.SLOPE, :] = limits.slope
+    packed[..., layout.SHIFT, :] = limits.shift
+    packed[..., layout.SHRINK, :] = limits.shrink
+    packed[..., layout.RIVAL, :] = limits.tie
+    return packed
 
 
 def _padded(count: int) -> int:

@@ -3,12 +3,13 @@
 import numpy as np
 
 from gpusel.backend import Backend
-from gpusel.kernels.search.layout import CURSOR, KEEP, Columns
-from gpusel.least_squares.exact.arrays import NO_LEAVES, OPEN
-from gpusel.least_squares.exact.host import HostExecutor
-from gpusel.subsets.subproblems import Cutoffs, Share, SliceResult, Subproblems
+from gpusel.kernels.search.layout import CURSOR, Columns
+from gpusel.least_squares.exact.arrays import NO_LEAVES, OPEN, packed_limits
+from gpusel.least_squares.exact.host import NODES_PER_SECOND, HostExecutor
 from gpusel.least_squares.exact.warps import Warps
 from gpusel.subsets.goal import Goal
+from gpusel.subsets.limits import Cutoffs
+from gpusel.subsets.subproblems import Share, SliceResult, Subproblems
 
 _ONLY_PROBLEM = np.zeros(1, dtype=np.int64)
 
@@ -16,6 +17,7 @@ _ONLY_PROBLEM = np.zeros(1, dtype=np.int64)
 class DeviceExecutor:
     delay = 0.02
     """A search that ends sooner would not repay the device's start."""
+    nodes_per_second = NODES_PER_SECOND
 
     def __init__(self, columns: Columns, sizes: int, goal: Goal, backend: Backend) -> None:
         self.splitter, self.scorer = (HostExecutor(columns, sizes, goal) for _ in range(2))
@@ -34,7 +36,7 @@ class DeviceExecutor:
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         with self.device:
             warps = self.warps = self.warps or Warps(
-                self.splitter, cutoffs.limits[None], self.backend
+                self.splitter, packed_limits(cutoffs.limits)[None], self.backend
             )
             reports = []
             if warps.ask_for_leaves() and (len(work.states) or self.splitter.busy):
@@ -46,7 +48,7 @@ class DeviceExecutor:
             xp, nothing = self.backend.xp, work.take(slice(0))
             if cutoffs is not self.cutoffs:
                 self.cutoffs = cutoffs
-                warps.lower(xp.asarray(_ONLY_PROBLEM), xp.asarray(cutoffs.limits[None, KEEP]))
+                warps.lower(xp.asarray(_ONLY_PROBLEM), xp.asarray(cutoffs.limits.keep[None]))
             _, members, nodes = warps.run(seconds)
             reports.append(
                 SliceResult(self.scorer.score(members, cutoffs), nothing, nodes, True, nodes)

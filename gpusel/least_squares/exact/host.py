@@ -8,11 +8,19 @@ from gpusel.backend import Array
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.driver import WORK
 from gpusel.kernels.search.layout import Columns, Queue
+from gpusel.least_squares.exact.arrays import (
+    NO_LEAVES,
+    NO_QUEUE,
+    NO_ROOTS,
+    OPEN,
+    allocate,
+    packed_limits,
+)
 from gpusel.parallel import OutOfTime
-from gpusel.least_squares.exact.arrays import NO_LEAVES, NO_QUEUE, NO_ROOTS, OPEN, allocate
-from gpusel.subsets.subproblems import Cutoffs, Share, SliceResult, Subproblems
 from gpusel.subsets.goal import Goal
+from gpusel.subsets.limits import Cutoffs
 from gpusel.subsets.models import Models
+from gpusel.subsets.subproblems import Share, SliceResult, Subproblems
 
 NODES_PER_SECOND = 4e6
 """Turns a slice's time into its budget. It need only be right to a factor of a few."""
@@ -23,6 +31,7 @@ _SPARED = 8
 
 class HostExecutor:
     delay = 0.0
+    nodes_per_second = NODES_PER_SECOND
 
     def __init__(self, columns: Columns, sizes: int, goal: Goal) -> None:
         self.columns = columns
@@ -82,7 +91,7 @@ class HostExecutor:
         parts, room = [self.take_found()], len(self.best.found)
         # A model's size is not known until it is scored, so assume the one with the loosest cutoff.
         unscored = np.zeros(layout.RECORD)
-        unscored[[layout.SIZE, layout.COUNTED]] = np.argmax(cutoffs.limits[layout.KEEP]), np.inf
+        unscored[[layout.SIZE, layout.COUNTED]] = np.argmax(cutoffs.limits.keep), np.inf
         for start in range(0, len(members), room):
             part = members[start : start + room]
             self.control[layout.FOUND], self.best.members[: len(part)] = len(part), part
@@ -100,7 +109,7 @@ class HostExecutor:
     def _adopt(self, cutoffs: Cutoffs) -> None:
         if cutoffs is not self.cutoffs:
             self.cutoffs = cutoffs
-            self.best.limits[:] = cutoffs.limits
+            self.best.limits[:] = packed_limits(cutoffs.limits)
             if cutoffs.halt is not self.agenda.halt:
                 self.agenda = self.agenda._replace(halt=cutoffs.halt)
             if cutoffs.rivals is not None:

@@ -9,9 +9,9 @@ import numpy as np
 from gpusel.backend import Array, Backend
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import CURSOR, DEPTH, FOUND, KEEP, LIMIT, PHASE, SPARE, Descent
+from gpusel.least_squares.enumeration.best import ordinals
 from gpusel.least_squares.exact.arrays import make_leaves
 from gpusel.least_squares.exact.host import HostExecutor, live_bounds
-from gpusel.least_squares.enumeration.best import ordinals
 
 MOST_WARPS = 8192
 # More than this would push each other's matrices out of the cache.

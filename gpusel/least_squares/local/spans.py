@@ -1,28 +1,16 @@
 """One model's columns, in orthogonal forms that a term can enter or leave without a new fit."""
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 import numpy as np
 
+from gpusel.least_squares.problem import LinearProblem
 from gpusel.reduction.solutions import orthogonalise
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
+from gpusel.subsets.goal import Watch
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
-
-Watch: TypeAlias = Callable[[], None]
-"""Called between pieces of work. It may raise to stop them."""
+from gpusel.subsets.problem import Problem
 
 _BLOCK = 64  # columns between looks at the clock
 _LOST_DIGITS = 1e-3  # what updates have shrunk to this share of its length is computed afresh
-
-
-def unwatched() -> None:
-    pass
-
-
-def one_model(members: np.ndarray, size: int, rss: float) -> Models:
-    return Models(members[None], np.array([size]), np.array([rss if rss > EXACT_RSS else 0.0]))
 
 
 def columns_in(problem: Problem, members: np.ndarray) -> np.ndarray:
@@ -69,10 +57,10 @@ class Span:
         return adds
 
 
-class Growing:
+class GrowingSpan:
     """A model seen from below: what is left of every column once the model is projected out."""
 
-    def __init__(self, problem: Problem, most: int, watch: Watch) -> None:
+    def __init__(self, problem: LinearProblem, most: int, watch: Watch) -> None:
         self.problem, self.span = problem, Span(len(problem.matrix), most, watch)
         self.residual = problem.matrix[:, -1]
         self.squares = np.einsum("ij,ij->j", problem.matrix, problem.matrix)
@@ -84,7 +72,7 @@ class Growing:
         return len(self.span.basis)
 
     @property
-    def rss(self) -> float:
+    def loss(self) -> float:
         return float(self.residual @ self.residual)
 
     def add(self, terms: np.ndarray) -> bool:
@@ -123,7 +111,7 @@ class Growing:
         return gains
 
 
-class Shrinking:
+class ShrinkingSpan:
     """A model seen from above: what only each column explains. It is kept valid.
 
     In the coordinates of the model's span, `vectors` has a row for each column and then one for
@@ -131,7 +119,7 @@ class Shrinking:
     basis' other columns. For a column that those before it span, it is the column itself.
     """
 
-    def __init__(self, problem: Problem, members: np.ndarray, watch: Watch) -> None:
+    def __init__(self, problem: LinearProblem, members: np.ndarray, watch: Watch) -> None:
         self.problem, self.watch = problem, watch
         self._fit(members)
         self._drop_redundant()
@@ -141,14 +129,7 @@ class Shrinking:
         return self.vectors.shape[1]
 
     def model(self) -> Models:
-        return one_model(self.members, self.size, self.rss)
-
-    def may_leave(self) -> np.ndarray:
-        return np.flatnonzero(self.members & ~self.problem.required(self.members[None])[0])
-
-    def without(self, term: int) -> np.ndarray:
-        others = self.members & (np.arange(len(self.members)) != term)
-        return self.problem.completed(others[None])[0]
+        return Models.one(self.members, self.size, self.rss if self.rss > EXACT_RSS else 0.0)
 
     def costs(self, terms: np.ndarray) -> np.ndarray:
         """By how much the RSS rises without each of these terms, over the rank that is lost."""
@@ -157,12 +138,12 @@ class Shrinking:
         costs, rows = np.empty(len(terms)), rows[plain]
         costs[plain] = (self.vectors @ response)[rows] ** 2 / self.squares[rows]
         for place in np.flatnonzero(~plain):
-            freed = self._freed(self.without(terms[place]))
+            freed = self._freed(self.problem.without(self.members, terms[place]))
             costs[place] = ((response @ freed) ** 2).sum() / max(freed.shape[1], 1)
         return costs
 
     def drop(self, term: int) -> None:
-        members = self.without(term)
+        members = self.problem.without(self.members, term)
         if self._entangled()[term]:
             self._fit(members)
         else:
@@ -232,9 +213,13 @@ class Shrinking:
         """Drop the terms that add nothing and that no rule keeps, the last first."""
         if self.basic.all() and self.problem.widths[self.members].all():
             return
-        terms = self.may_leave()
+        terms = self.problem.may_leave(self.members)
         for term in terms[self._entangled()[terms]][::-1]:
-            members, before, size = self.without(term), self.members, self.size
+            members, before, size = (
+                self.problem.without(self.members, term),
+                self.members,
+                self.size,
+            )
             if not self._freed(members).shape[1]:
                 self._fit(members)
                 if self.size == size:

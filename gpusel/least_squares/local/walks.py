@@ -5,8 +5,8 @@ import numpy as np
 from gpusel.kernels.local import layout
 from gpusel.kernels.local.layout import RECORD, Regressors, Tableau, TabuWalk
 from gpusel.kernels.local.walk import ADVANCE
-from gpusel.least_squares.problem import Problem
-from gpusel.subsets.vetoes import for_kernel
+from gpusel.least_squares.kernel_vetoes import for_kernel
+from gpusel.least_squares.problem import LinearProblem
 
 WORK_PER_SECOND = 3e9
 """Turns a time into a budget of multiplications. It need only be right to a factor of a few."""
@@ -17,7 +17,7 @@ _WIDEST_BLOCK = 32  # the effect of a term of more columns is estimated from pie
 class Walker:
     """One walk after another among models of up to `room` columns, in memory of room times p."""
 
-    def __init__(self, problem: Problem, room: int) -> None:
+    def __init__(self, problem: LinearProblem, room: int) -> None:
         matrix, terms = np.ascontiguousarray(problem.matrix), np.arange(len(problem.terms) + 1)
         count, width = matrix.shape[1], int(np.clip(problem.widths.max(), 1, _WIDEST_BLOCK))
         squares = np.einsum("ij,ij->j", matrix, matrix)

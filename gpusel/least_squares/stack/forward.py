@@ -4,11 +4,11 @@ from math import isqrt
 
 import numpy as np
 
+from gpusel.least_squares.scoring import score_models
+from gpusel.least_squares.stack.problems import ProblemStack
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models
-from gpusel.least_squares.scoring import score_models
-from gpusel.least_squares.stack.problems import ProblemStack
 
 _BLOCK_CELLS = 1 << 19
 _SPARE_STEPS = 16
@@ -120,5 +120,5 @@ def _paths(
     for i in np.unique(owner[~valid]).tolist():
         odd = np.flatnonzero((owner == i) & ~valid)
         scored, valid[odd] = score_models(stack.problem(i), models.members[odd])
-        models.size[odd], models.rss[odd] = scored.size, scored.rss
+        models.size[odd], models.loss[odd] = scored.size, scored.loss
     return owner, models, valid

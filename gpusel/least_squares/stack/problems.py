@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
-from gpusel.criteria import Sample
 from gpusel.inputs.design.terms import Terms
-from gpusel.reduction.factor import Factor
-from gpusel.subsets.models import Models, Outcome
+from gpusel.least_squares.exact.term_axes import along_axes, is_worth_turning
 from gpusel.least_squares.problem import (
-    Problem,
+    LinearProblem,
     as_matrix,
     assemble,
-    sample_at,
+    scale_at,
     standard_form,
     without_zeros,
 )
-from gpusel.least_squares.exact.term_axes import along_axes, is_worth_turning
+from gpusel.least_squares.scale import RssScale
+from gpusel.reduction.factor import Factor
+from gpusel.subsets.models import Models, Outcome
 from gpusel.subsets.vetoes import make_vetoes
 
 
@@ -28,7 +28,7 @@ from gpusel.subsets.vetoes import make_vetoes
 class ProblemStack:
     """Problems whose columns are laid out alike. The designs and responses are on the back end."""
 
-    layout: Problem
+    layout: LinearProblem
     """Only its terms, starts and k hold for every problem. Its vetoes have every design's."""
     designs: Array
     """(designs, rows - 1, columns). In any one, a column may be all zeros, or aliased."""
@@ -36,7 +36,7 @@ class ProblemStack:
     """(count,): which of them each problem has."""
     responses: Array
     """(count, rows)"""
-    sample: Sample
+    scale: RssScale
     """With arrays of shape (count,)."""
     full_size: np.ndarray
     """(count,): the size of the model of all terms."""
@@ -70,57 +70,57 @@ class ProblemStack:
 
     def take(self, which: Any) -> "ProblemStack":
         """Some of the problems, by slice, mask or positions."""
-        sample = map_sample(lambda values: values[which], self.sample)
+        scale = map_scale(lambda values: values[which], self.scale)
         names = ("design", "responses", "full_size", "full_rss")
         own = {name: getattr(self, name)[which] for name in names}
-        return replace(self, sample=sample, **own)
+        return replace(self, scale=scale, **own)
 
     def matrices(self, which: Any = slice(None)) -> np.ndarray:
-        """Each as `Problem.matrix`, on the host."""
+        """Each as `LinearProblem.matrix`, on the host."""
         parts = self.designs[self.design[which]], self.responses[which]
         return as_matrix(*map(self.backend.to_host, parts))
 
-    def problem(self, i: int) -> Problem:
+    def problem(self, i: int) -> LinearProblem:
         """One problem on its own, without the columns that are zero in it."""
         layout, design = self.layout, self.design[i]
         matrix = self.matrices(i)
         adds = self.adds[design][matrix[:, :-1].any(axis=0)]
         matrix, starts = without_zeros(matrix, layout.starts)
-        sample = sample_at(self.sample, i)
+        scale = scale_at(self.scale, i)
         vetoes = layout.vetoes and layout.vetoes.of_design(design)
-        return assemble(matrix, starts, layout.terms, sample, adds, layout.k, vetoes)
+        return assemble(matrix, starts, layout.terms, scale, adds, vetoes)
 
 
 def make_stack(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> ProblemStack:
     """A problem for each response of each Factor in a stack."""
-    columns, responses, starts, sample, adds, full_rss = standard_form(factor, terms, k, sigma2)
+    columns, responses, starts, scale, adds, full_rss = standard_form(factor, terms, k, sigma2)
     backend, xp = factor.backend, factor.backend.xp
-    shape, count = sample.tss.shape, sample.tss.size
+    shape, count = scale.tss.shape, scale.tss.size
     design = np.arange(count) // shape[-1]
     designs = xp.ascontiguousarray(columns.reshape(count // shape[-1], *columns.shape[-2:]))
     responses = xp.ascontiguousarray(responses.reshape(count, -1))
-    sample = map_sample(lambda values: np.broadcast_to(values, shape).flatten(), sample)
+    scale = map_scale(lambda values: np.broadcast_to(values, shape).flatten(), scale)
     adds = adds.reshape(len(designs), starts[-1])
     full_size = adds.sum(axis=1)[design]
     first = as_matrix(backend.to_host(designs[0]), backend.to_host(responses[0]))
     vetoes = make_vetoes(factor, terms)
-    layout = Problem(
-        first, starts, terms, sample_at(sample, 0), int(full_size.max()), (), k, vetoes
+    layout = LinearProblem(
+        terms, starts, scale_at(scale, 0), int(full_size.max()), (), vetoes, first
     )
     return ProblemStack(
-        layout, designs, design, responses, sample, full_size, adds, full_rss.ravel(), backend
+        layout, designs, design, responses, scale, full_size, adds, full_rss.ravel(), backend
     )
 
 
-def map_sample(function: Callable[..., np.ndarray], *samples: Sample) -> Sample:
-    """Apply a function to each of the arrays of one or more Samples."""
+def map_scale(function: Callable[..., np.ndarray], *scales: RssScale) -> RssScale:
+    """Apply a function to each of the arrays of one or more RssScales."""
     names = ("n", "tss", "sum_log_weights", "sigma2", "p")
     arrays: dict[str, Any] = {
-        name: function(*(getattr(sample, name) for sample in samples)) for name in names
+        name: function(*(getattr(scale, name) for scale in scales)) for name in names
     }
-    return replace(samples[0], **arrays)
+    return replace(scales[0], **arrays)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from gpusel.backend import NUMPY, Backend
 from gpusel.kernels.search.layout import CURSOR, DEPTH, ENTRY, FILED, FOUND, OPEN, Queue, Roots
 from gpusel.least_squares.exact.arrays import NO_ROOTS, columns_of, make_queue
 from gpusel.least_squares.exact.host import NODES_PER_SECOND, HostExecutor, models_of
-from gpusel.subsets.subproblems import first_states
 from gpusel.least_squares.exact.warps import Warps
+from gpusel.least_squares.stack.problems import ProblemStack
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
-from gpusel.least_squares.stack.problems import ProblemStack
+from gpusel.subsets.subproblems import first_states
 
 SLICE, _SHORTEST_SLICE = 0.02, 0.0002
 MOST_PROPOSED = 16

@@ -8,16 +8,16 @@ import numpy as np
 from gpusel.backend import Array, Backend
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import DEPTH, FOUND, KEEP
-from gpusel.reduction.gram_schmidt import fit_models
-from gpusel.rounding import EXACT_RSS, tie_width
 from gpusel.least_squares.exact import warps
 from gpusel.least_squares.exact.arrays import columns_of
 from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.least_squares.stack.problems import ProblemStack
 from gpusel.least_squares.stack.queued import MOST_PROPOSED, SLICE, Findings
 from gpusel.least_squares.stack.roots import make_roots
+from gpusel.reduction.gram_schmidt import fit_models
+from gpusel.rounding import EXACT_RSS, tie_width
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
-from gpusel.least_squares.stack.problems import ProblemStack
 
 
 class ResidentSearch:

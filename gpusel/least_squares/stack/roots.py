@@ -5,10 +5,10 @@ import numpy as np
 from gpusel.backend import Array, Backend
 from gpusel.kernels.search import layout
 from gpusel.kernels.search.layout import Roots
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.least_squares.stack.problems import ProblemStack
 from gpusel.reduction.gram_schmidt import back_substitute, triangulate
 from gpusel.rounding import EPS
-from gpusel.least_squares.problem import Problem
-from gpusel.least_squares.stack.problems import ProblemStack
 
 # With more, the search dwarfs the splitter's work, and a descent may run out of levels.
 _MOST_COLUMNS = 150
@@ -74,7 +74,7 @@ def _factor(backend: Backend, designs: Array, fixed: int) -> tuple[Array, Array]
     return matrices.reshape(count, layout.ROOT_MATRICES, 1, -1), trace
 
 
-def _first_node(problem: Problem, sizes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _first_node(problem: LinearProblem, sizes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The node, frame and leaf of every root, as far as they depend on the terms alone."""
     widths = np.where(problem.forced, 0, problem.widths)
     term, base = np.arange(len(widths)).repeat(widths), int((problem.widths - widths).sum())

@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
-from gpusel.criteria import as_line
 from gpusel.kernels.search.driver import WORK
 from gpusel.kernels.search.layout import NODES
-from gpusel.parallel import Pool
-from gpusel.least_squares.exact.arrays import NO_ROOTS
-from gpusel.subsets.branch_and_bound.incumbents import first_limits
+from gpusel.least_squares.engine import MOST_ENUMERATED, LinearEngine
+from gpusel.least_squares.enumeration import enumerate_stack
+from gpusel.least_squares.enumeration.plan import work_of
+from gpusel.least_squares.exact.arrays import NO_ROOTS, packed_limits
+from gpusel.least_squares.stack.forward import forward_paths
+from gpusel.least_squares.stack.problems import ProblemStack, StackOutcome, map_scale
 from gpusel.least_squares.stack.queued import QueueRunner
 from gpusel.least_squares.stack.resident import ResidentSearch
 from gpusel.least_squares.stack.roots import can_have_roots, make_roots
+from gpusel.parallel import Pool
 from gpusel.subsets.branch_and_bound.search import branch_and_bound
-from gpusel.least_squares.enumeration import enumerate_stack
-from gpusel.least_squares.enumeration.plan import work_of
 from gpusel.subsets.goal import PATIENCE, Effort, Goal
-from gpusel.least_squares.stack.forward import forward_paths
+from gpusel.subsets.limits import first_limits
 from gpusel.subsets.models import Models, Status
 from gpusel.subsets.progress import ProgressBar
 from gpusel.subsets.ranking import distinct, winners
-from gpusel.subsets.solve import MOST_ENUMERATED, reachable
-from gpusel.least_squares.stack.problems import ProblemStack, StackOutcome, map_sample
+from gpusel.subsets.solve import reachable
 
 _CHUNKS_PER_THREAD = 8
 _FIRST_PROBLEMS, _BRIEF_TRIAL = 32, 0.004  # seconds, of which a slice takes half
@@ -48,8 +48,8 @@ def solve_stack(
     """The winners of every problem. Only Ctrl-C can leave one without any model found."""
     goal = reachable(stack.layout, goal)
     count = work_of(stack.layout, goal) * len(stack)
-    if effort.engine == "enumeration" or (effort.engine is None and count <= MOST_ENUMERATED):
-        where = backend if effort.engine else NUMPY
+    if effort.route == "enumeration" or (effort.route is None and count <= MOST_ENUMERATED):
+        where = backend if effort.route else NUMPY
         matrices = where.asarray(stack.matrices())
         owner, models = enumerate_stack(
             stack.layout, matrices, goal, where, stack.full_size, stack.design
@@ -84,11 +84,11 @@ def saving_of(nodes: float, threads: int, backend: Backend) -> float:
 class _StackSearch:
     def __init__(self, stack: ProblemStack, goal: Goal, effort: Effort, backend: Backend) -> None:
         self.stack, self.goal, self.effort, self.backend = stack, goal, effort, backend
-        shapes = (stack.full_size, stack.sample.n, stack.sample.p)
+        shapes = (stack.full_size, stack.scale.n, stack.scale.p)
         alike = goal.criterion != "cp" and not any(np.ptp(values) for values in shapes)
         own = slice(1 if alike else None)
-        sample = map_sample(lambda values: values[own, None], stack.sample)
-        self.limits = first_limits(stack.full_size[own, None], sample, goal)
+        scale = map_scale(lambda values: values[own, None], stack.scale)
+        self.limits = packed_limits(first_limits(stack.full_size[own, None], scale, goal))
         self.found = [(stack.full_size[:0], Models.none(len(stack.layout.terms)))]
         self.proof = np.full(len(stack), -1)
         """For each problem, which entry of `found` has its proved winners, or -1."""
@@ -200,7 +200,8 @@ class _StackSearch:
             if effort.is_late:
                 return
             own = effort.share(1 / (len(left) - done)) if sharing else effort
-            outcome = branch_and_bound(self.stack.problem(i), self.goal, own, self.backend)
+            engine = LinearEngine(self.stack.problem(i))
+            outcome = branch_and_bound(engine, self.goal, own, self.backend)
             solved = [i] if outcome.status in ("optimal", "tolerance") else []
             self._add(np.full(len(outcome.rank), i), outcome.models, solved, outcome.device_nodes)
             if outcome.status == "interrupted":
@@ -232,17 +233,17 @@ def _outcome(
     proved: np.ndarray,
     stop: Status,
 ) -> StackOutcome:
-    sample = map_sample(lambda values: values[owner], stack.sample)
-    order, rank = winners(models, sample, goal.nbest, goal.criterion, owner)
+    scale = map_scale(lambda values: values[owner], stack.scale)
+    order, rank = winners(models, scale, goal.nbest, goal.criterion, owner)
     owner, models = owner[order], models.take(order)
     # Indexed, so that the problems share three strings.
     status = np.array([stop, "tolerance", "optimal"], dtype=object)[
         1 * (proved > 0) + (proved == 1)
     ]
-    bounds = models.rss * proved[owner]
+    bounds = models.loss * proved[owner]
     if goal.tolerance and goal.criterion is not None:
         # A smaller model has a larger RSS at the same Cp, so the tolerance hides more of it.
-        sample = map_sample(lambda values: values[order], sample)
-        slope, shift = as_line(goal.criterion, models.size, sample)
+        scale = map_scale(lambda values: values[order], scale)
+        slope, shift = scale.line(goal.criterion, models.size)
         bounds = np.maximum(bounds - (1 - proved[owner]) * shift / slope, 0.0)
     return StackOutcome(owner, models, rank, bounds, status)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.kernels.wide import COUNT_PARTNERS, DESCEND
-from gpusel.rounding import EPS
 from gpusel.least_squares.wide.gram import GramRows, Projection
+from gpusel.rounding import EPS
 
 
 class Point(NamedTuple):
@@ -45,7 +45,7 @@ class Bounds(NamedTuple):
 
 def relax(gram: GramRows, fixed: np.ndarray, terms: np.ndarray, room: int, start: Point) -> Relaxed:
     """For models of the `fixed` columns and `room` more. It takes no pass over the data."""
-    problem, k, widths = gram.problem, gram.problem.k, gram.problem.widths[terms]
+    problem, k, widths = gram.problem, gram.problem.scale.k, gram.problem.widths[terms]
     columns, beta, own = point = _moved(gram, start, np.append(fixed, problem.columns_of(terms)))
     starts, cross = len(fixed) + np.append(0, np.cumsum(widths)), gram.cross[columns] - own @ beta
     DESCEND(own, cross, beta, starts, np.empty((3, len(columns))), float(k), room)
@@ -59,7 +59,7 @@ def bounds_at(
     gram: GramRows, fixed: np.ndarray, free: np.ndarray, room: int, point: Point
 ) -> Bounds:
     """By a point's residual. The `free` terms have more than `room` columns."""
-    problem, k, widths = gram.problem, gram.problem.k, gram.problem.widths[free]
+    problem, k, widths = gram.problem, gram.problem.scale.k, gram.problem.widths[free]
     columns, beta, own = point
     wanted = np.append(fixed, problem.columns_of(free))
     squares = gram.residual_products(columns, beta, wanted) ** 2

@@ -6,24 +6,24 @@ from functools import partial
 
 import numpy as np
 
-from gpusel.kernels.search.layout import LIMIT, OUT
+from gpusel.kernels.search.driver import WORK
 from gpusel.kernels.wide import COUNT_PARTNERS, DESCEND
-from gpusel.rounding import EXACT_RSS
 from gpusel.least_squares.exact.arrays import columns_of
-from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.least_squares.exact.host import NODES_PER_SECOND, HostExecutor
+from gpusel.least_squares.wide.gram import GramRows
+from gpusel.least_squares.wide.problem import WideProblem
+from gpusel.least_squares.wide.tree import Node, Step, Tree
+from gpusel.rounding import EXACT_RSS
+from gpusel.states import OUT
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.limits import Cutoffs
+from gpusel.subsets.models import Models
 from gpusel.subsets.subproblems import (
-    Cutoffs,
     Executor,
     Share,
     SliceResult,
     Subproblems,
 )
-from gpusel.least_squares.wide.tree import Node, Step, Tree
-from gpusel.subsets.goal import Goal
-from gpusel.subsets.models import Models
-from gpusel.least_squares.scoring import score_models
-from gpusel.least_squares.wide.gram import GramRows
-from gpusel.least_squares.wide.problem import WideProblem
 
 # Any order visits the same nodes. This share of the time raises the bounds, while memory lasts.
 _WIDEST_GAP_SHARE, _MOST_NODES, _MOST_STATE_BYTES = 0.4, 5000, 1 << 26
@@ -34,13 +34,14 @@ _KERNEL_NODES = 200  # count as one of a Tree's, so that nodes measure work
 
 def wide_executors(problem: WideProblem, sizes: int, goal: Goal) -> Callable[[], Executor]:
     """A maker of executors, which share their rows of the Gram matrix and their starts."""
-    for kernel in (DESCEND, COUNT_PARTNERS):
+    for kernel in (WORK, DESCEND, COUNT_PARTNERS):
         kernel.load()
     return partial(WideExecutor, GramRows(problem), {}, sizes, goal)
 
 
 class WideExecutor:
     delay = 0.0
+    nodes_per_second = NODES_PER_SECOND
 
     def __init__(self, gram: GramRows, roots: dict[int, Node], sizes: int, goal: Goal) -> None:
         self.problem, self.sizes, self.goal = gram.problem, sizes, goal
@@ -71,7 +72,7 @@ class WideExecutor:
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         for state, bounds in zip(*work, strict=True):
-            sizes = np.flatnonzero(bounds < cutoffs.limits[LIMIT])[::-1].tolist()
+            sizes = np.flatnonzero(bounds < cutoffs.limits.seek)[::-1].tolist()
             # The first node is the next to be given away, and the last is the next to be searched.
             self.nodes[1:1] = [Node(state.copy(), s, bounds[s], opening=True) for s in sizes]
             self.turns[1:1], self.took = [_FIRST] * len(sizes), time.monotonic()
@@ -101,7 +102,7 @@ class WideExecutor:
             if narrow is not None:
                 self.narrow = _NarrowSearch(self.problem, self._as_subproblems([narrow]), self.goal)
             if proposed is not None:
-                models, valid = score_models(self.problem, proposed)
+                models, valid = self.problem.score(proposed)
                 found = models.take(valid)
             spent = time.monotonic() - began
             self._charge(spent, place is not None)
@@ -133,7 +134,7 @@ class WideExecutor:
             self.roots.setdefault(node.size, children[0])
         elif waits and not node.opening:  # so many Gram matrices would fill the memory
             children = [c._replace(since=None, point=c.point._replace(gram=None)) for c in children]
-        limit = min(max(cutoffs.limits[LIMIT, node.size], EXACT_RSS), 1.0)
+        limit = min(max(cutoffs.limits.seek[node.size], EXACT_RSS), 1.0)
         self.nodes[place : place + 1] = children
         self.turns[place : place + 1] = [
             _FIRST if child.opening else np.inf if child.narrow else float(child.bound / limit)

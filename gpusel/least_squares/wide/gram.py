@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.rounding import EPS
 from gpusel.least_squares.wide.problem import WideProblem
+from gpusel.rounding import EPS
 
 _PASS_PRODUCTS = 2e9  # no pass over the data multiplies more, so that the clock is watched
 _PASS_CELLS = 1 << 21
@@ -61,10 +61,10 @@ class GramRows:
 
     def margin(self, size: int) -> float:
         """The most error in an RSS from the Gram matrix: the penalty keeps Σβ² below 1 / k."""
-        return 4 * (self.rounding + size * EPS) * (1 + size / self.problem.k)
+        return 4 * (self.rounding + size * EPS) * (1 + size / self.problem.scale.k)
 
     def no_fit(self) -> "Projection":
-        left = np.full(len(self.cross), 1 + self.problem.k)
+        left = np.full(len(self.cross), 1 + self.problem.scale.k)
         return Projection(np.zeros((0, len(left))), self.cross, left, 1.0)
 
     def extend(
@@ -74,13 +74,13 @@ class GramRows:
         rows = np.array(self.rows(columns, likely)).reshape(len(columns), len(self.cross))
         if len(fit.along):
             rows -= fit.along[:, columns].T @ fit.along
-        own = rows[:, columns] + self.problem.k * np.eye(len(columns))
+        own = rows[:, columns] + self.problem.scale.k * np.eye(len(columns))
         whiten = np.linalg.inv(np.linalg.cholesky(own))
         along, effects = whiten @ rows, whiten @ fit.cross[columns]
         return Projection(
             np.concatenate([fit.along, along]),
             fit.cross - effects @ along,
-            np.maximum(fit.left - np.einsum("ij,ij->j", along, along), self.problem.k),
+            np.maximum(fit.left - np.einsum("ij,ij->j", along, along), self.problem.scale.k),
             fit.rss - effects @ effects,
         )
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpusel.least_squares.local.spans import columns_in
+from gpusel.least_squares.local.tabu import TabuSearch
+from gpusel.least_squares.wide.gram import GramRows, largest
+from gpusel.least_squares.wide.problem import WideProblem
 from gpusel.memory import check_memory
 from gpusel.reduction.factor import compress
 from gpusel.reduction.solutions import with_penalty
-from gpusel.subsets.goal import Goal
-from gpusel.least_squares.local.spans import Growing, Watch, columns_in
-from gpusel.least_squares.local.tabu import Standing, TabuSearch
+from gpusel.subsets.engine import Standing
+from gpusel.subsets.goal import Goal, Watch
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
-from gpusel.least_squares.wide.gram import GramRows, largest
-from gpusel.least_squares.wide.problem import WideProblem
 
 _LIKELY = 16  # rows of the Gram matrix that a step of forward selection fetches
 _SHORTLIST = 100  # columns, for each of the two fits that nominate them
@@ -21,7 +21,7 @@ _WALKS_PER_SHORTLIST = 8
 
 
 class WideGrowing:
-    """`spans.Growing`, from rows of the Gram matrix. No term of over `most` columns enters."""
+    """A `Growing` model, from rows of the Gram matrix. No term of over `most` columns enters."""
 
     def __init__(self, problem: WideProblem, most: int, watch: Watch) -> None:
         what = f"Forward selection of {most:,} from {problem.full_size:,} columns"
@@ -34,12 +34,12 @@ class WideGrowing:
         return len(self.fit.along)
 
     @property
-    def rss(self) -> float:
+    def loss(self) -> float:
         """By a QR, since it is reported."""
         problem, factor = self.problem, self.problem.factor
         own = problem.columns(columns_in(problem, self.members)).T
-        left = compress(np, *with_penalty(own, problem.response[:, None], problem.k))[2]
-        return float(left[0] + factor.residual[0] / problem.sample.tss)
+        left = compress(np, *with_penalty(own, problem.response[:, None], problem.scale.k))[2]
+        return float(left[0] + factor.residual[0] / problem.scale.tss)
 
     def add(self, terms: np.ndarray) -> bool:
         self.watch()
@@ -59,7 +59,7 @@ class WideGrowing:
             self.watch()
             own = first[place] + np.arange(widths[place])
             x, along, cross = problem.columns(own), fit.along[:, own], fit.cross[own]
-            block = x @ x.T - along.T @ along + problem.k * np.eye(len(own))
+            block = x @ x.T - along.T @ along + problem.scale.k * np.eye(len(own))
             gains[place] = cross @ np.linalg.solve(block, cross) / len(own)
         return gains
 
@@ -110,19 +110,3 @@ class ShortlistSearch:
         if narrowed.full_size:
             self.tabu = TabuSearch(narrowed, self.goal, self.largest, self.watch)
             self.tabu.random, self.tabu.long_walks = self.random, self.long_walks
-
-
-def local_search(
-    problem: Problem, goal: Goal, largest: int, watch: Watch
-) -> TabuSearch | ShortlistSearch:
-    if isinstance(problem, WideProblem):
-        return ShortlistSearch(problem, goal, largest, watch)
-    return TabuSearch(problem, goal, largest, watch)
-
-
-def growing(problem: Problem, largest: int, watch: Watch) -> Growing | WideGrowing:
-    """A path through much of a WideProblem is as large as its matrix, and faster with it."""
-    if isinstance(problem, WideProblem) and 4 * largest < problem.full_size:
-        return WideGrowing(problem, largest, watch)
-    reach = largest + int(problem.widths.max(initial=0)) + 1 + problem.widths @ problem.forced
-    return Growing(problem, min(reach, problem.full_size), watch)

@@ -1,74 +1,38 @@
-"""A penalised Problem that keeps to the Factor's own rows."""
+"""A penalised problem that keeps to the Factor's own rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gpusel.criteria import Sample
 from gpusel.inputs.design.terms import Term, Terms
+from gpusel.least_squares.problem import LinearProblem, make_problem
+from gpusel.least_squares.scale import RssScale
+from gpusel.least_squares.scoring import score_models
 from gpusel.reduction.factor import Factor
-from gpusel.rounding import LEAST_PENALTY
-from gpusel.subsets.goal import Goal
-from gpusel.least_squares.problem import Problem, make_problem
+from gpusel.subsets.models import Models
+from gpusel.subsets.problem import Problem
 from gpusel.subsets.vetoes import make_vetoes
 
 KERNEL_COLUMNS = 1024
 """Up to here the ordinary search's matrices are small, and quickly made."""
 COLUMNS_PER_ROW = 2
 """Up to here its bounds are the stronger ones."""
-_FEW_COLUMNS = 256
-# Past both, the bound without a matrix often proves one size sooner than the matrices are made.
-_STRONG_PENALTY, _SLOW_MATRICES = 0.05, 750
+_SCORED_TOGETHER = 32  # models, which share one narrowed problem
 
 
-def choose_problem(
-    factor: Factor, terms: Terms, goal: Goal, k: float, sigma2: float | None
-) -> Problem:
-    """The Problem of a Factor with one response, in the form that suits its shape and goal."""
-    rows = len(factor.root)
-    most = max(rows, _FEW_COLUMNS, min(COLUMNS_PER_ROW * rows, KERNEL_COLUMNS))
-    if k >= _STRONG_PENALTY and goal.min_size == goal.max_size:
-        most = min(most, _SLOW_MATRICES)
-    if k >= LEAST_PENALTY and factor.p > most:
-        return WideProblem(factor.to_host(), terms, k, sigma2)
-    return make_problem(factor, terms, k=k, sigma2=sigma2)
-
-
+@dataclass(frozen=True)
 class WideProblem(Problem):
     """Its columns are standard, and neither orthogonalised nor given the penalty's rows.
 
     With a penalty every column adds to the rank, so a model's size is its number of columns.
     """
 
+    scale: RssScale
     factor: Factor
     places: np.ndarray
     """Where the Factor has each column."""
-
-    def __init__(self, factor: Factor, terms: Terms, k: float, sigma2: float | None) -> None:
-        places = np.array(terms.columns(range(len(terms))), dtype=np.intp)
-        useful = factor.x_length[places] > 0
-        ends = np.cumsum([0, *(len(term.columns) for term in terms.items)])
-        starts, p = np.concatenate([[0], np.cumsum(useful)])[ends], int(useful.sum())
-        tss, logs = float(factor.y_length[0] ** 2), float(factor.sum_log_weights)
-        variance = np.nan if sigma2 is None else sigma2
-        vars(self).update(
-            factor=factor,
-            places=places[useful],
-            starts=starts,
-            terms=terms,
-            sample=Sample(int(factor.n), factor.intercept, tss, logs, variance, p),
-            full_size=p,
-            aliased=tuple(np.flatnonzero(starts[1:] == starts[:-1]).tolist()),
-            k=k,
-            vetoes=make_vetoes(factor, terms),
-        )
-
-    @cached_property
-    def matrix(self) -> np.ndarray:
-        """It has p rows, so only a stepwise path of about that length asks for it."""
-        return make_problem(self.factor, self.terms, k=self.k).matrix
 
     @cached_property
     def response(self) -> np.ndarray:
@@ -113,8 +77,8 @@ class WideProblem(Problem):
         offsets = self.starts[terms] - (np.cumsum(widths) - widths)
         return np.repeat(offsets, widths) + np.arange(widths.sum())
 
-    def narrowed(self, held: np.ndarray) -> tuple[Problem, np.ndarray]:
-        """The ordinary Problem of the terms in a mask and all that they require; and its terms."""
+    def narrowed(self, held: np.ndarray) -> tuple[LinearProblem, np.ndarray]:
+        """The problem of the terms in a mask and all that they require; and those terms."""
         whole, factor = self.terms, self.factor
         kept = np.flatnonzero(held | self.required(held[None])[0])
         place = {term: i for i, term in enumerate(kept.tolist())}
@@ -140,4 +104,44 @@ class WideProblem(Problem):
             origin=factor.origin[both],
             centre=factor.centre[both],
         )
-        return make_problem(factor, terms, k=self.k), kept
+        return make_problem(factor, terms, k=self.scale.k), kept
+
+    def score(self, members: np.ndarray) -> tuple[Models, np.ndarray]:
+        """`Engine.score`, each time on the few columns that some models hold."""
+        size = np.empty(len(members), dtype=np.int64)
+        loss = np.empty(len(members))
+        valid = np.empty(len(members), dtype=bool)
+        for start in range(0, len(members), _SCORED_TOGETHER):
+            part = slice(start, start + _SCORED_TOGETHER)
+            narrowed, terms = self.narrowed(members[part].any(axis=0))
+            models, valid[part] = score_models(narrowed, members[part, terms])
+            size[part] = models.size
+            loss[part] = models.loss
+        return Models(members, size, loss), valid
+
+
+def make_wide_problem(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> WideProblem:
+    """That of a Factor on the host, with one response."""
+    places = np.array(terms.columns(range(len(terms))), dtype=np.intp)
+    varies = factor.x_length[places] > 0
+    ends = np.cumsum([0, *(len(term.columns) for term in terms.items)])
+    starts = np.concatenate([[0], np.cumsum(varies)])[ends]
+    p = int(varies.sum())
+    scale = RssScale(
+        n=int(factor.n),
+        intercept=factor.intercept,
+        tss=float(factor.y_length[0] ** 2),
+        sum_log_weights=float(factor.sum_log_weights),
+        sigma2=np.nan if sigma2 is None else sigma2,
+        p=p,
+    )
+    return WideProblem(
+        terms,
+        starts,
+        scale.with_penalty(k),
+        full_size=p,
+        aliased=tuple(np.flatnonzero(starts[1:] == starts[:-1]).tolist()),
+        vetoes=make_vetoes(factor, terms),
+        factor=factor,
+        places=places[varies],
+    )

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.kernels.search.layout import FREE, IN, LIMIT, OUT, RIVAL
-from gpusel.rounding import SAME_COLUMN
-from gpusel.subsets.subproblems import Cutoffs
 from gpusel.least_squares.wide.bound import Point, Relaxed, bounds_at, has_partner, relax
 from gpusel.least_squares.wide.gram import GramRows, largest
 from gpusel.least_squares.wide.problem import COLUMNS_PER_ROW, KERNEL_COLUMNS
+from gpusel.rounding import SAME_COLUMN
+from gpusel.states import FREE, IN, OUT
+from gpusel.subsets.limits import Cutoffs
 
 _ROUNDS = 12  # how often a node's relaxation may take in more terms
 _FEWEST_PAIRED = 32
@@ -71,7 +71,7 @@ class Tree:
         return step
 
     def _step(self, node: Node, cutoffs: Cutoffs) -> Step:
-        problem, state, limit = self.problem, node.state, cutoffs.limits[LIMIT, node.size]
+        problem, state, limit = self.problem, node.state, cutoffs.limits.seek[node.size]
         if node.bound >= limit or (room := self._obey_rules(state, node.size)) < 0:
             return Step([])
         free = np.flatnonzero((state == FREE) & (problem.widths > 0))
@@ -79,7 +79,7 @@ class Tree:
             return Step([], self._with(state, free[None]))
         if spare < 0:
             return Step([])
-        if cutoffs.rivals is not None and node.bound >= cutoffs.limits[RIVAL, node.size]:
+        if cutoffs.rivals is not None and node.bound >= cutoffs.limits.tie[node.size]:
             # It can only tie, and then the first model in the order of terms wins.
             first, rival = self._with(state, free[None, :room])[0], cutoffs.rivals[node.size]
             if not first[np.argmax(first != rival)] > rival[np.argmax(first != rival)]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gpusel.r.crosscheck.peers import Peers
 from gpusel.r.crosscheck.report import GPUSEL_WRONG, LM_ONLY, SAME
-from gpusel.results.subsets.selection import Selection
+from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.rounding import EPS
 
 # leaps cannot be interrupted. It searches all sizes of this many columns in a minute or so,
@@ -46,7 +46,7 @@ def within_reach(free: int) -> int:
     return sum(count <= _MOST_SUBSETS for count in counts) if free <= _WIDEST else 0
 
 
-def ours(found: Selection, peers: Peers) -> Ranking:
+def ours(found: LinearSelection, peers: Peers) -> Ranking:
     """A search's models as its table shows them."""
     table, terms = found.table, found.design.terms
     members = np.zeros((len(table), peers.x.shape[1]), dtype=bool)

@@ -11,12 +11,12 @@ import pandas as pd
 
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
+from gpusel.least_squares.enumeration.all_models import is_quick
 from gpusel.results.average.mean_fit import MeanFit
 from gpusel.results.average.priors import weighing_name
 from gpusel.results.tables import make_frame
 from gpusel.results.text.printing import Pointer, TextTable, counted, frame_table, joined, rows_used
 from gpusel.results.text.wording import correlation_notes, digits_about
-from gpusel.least_squares.enumeration.all_models import is_quick
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from gpusel.averaging.moments import spanning
 from gpusel.inputs.design.shift import Shift
+from gpusel.least_squares.problem import LinearProblem
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.solutions import (
     Solution,
@@ -18,8 +20,6 @@ from gpusel.reduction.solutions import (
     solve_model,
 )
 from gpusel.rounding import DEPENDENCY_NOISE, RANK_TOLERANCE
-from gpusel.averaging.moments import spanning
-from gpusel.least_squares.problem import Problem
 
 
 class Coordinates(NamedTuple):
@@ -29,7 +29,7 @@ class Coordinates(NamedTuple):
     """Sparse: the search's columns are the design's standard columns times this."""
 
 
-def make_coordinates(factor: Factor, problem: Problem, held: Any = None) -> Coordinates:
+def make_coordinates(factor: Factor, problem: LinearProblem, held: Any = None) -> Coordinates:
     """`blank` has the dependencies within the terms that are `held`, such as an empty cell's."""
     terms, starts, standard = problem.terms, problem.starts, factor.standard_root()
     lengths = np.linalg.norm(problem.matrix, axis=0).tolist()
@@ -82,7 +82,7 @@ class Aliasing:
     """
 
     factor: Factor
-    problem: Problem
+    problem: LinearProblem
     shift: Shift | None
     _known: dict[bytes, tuple[Any, ...]] = field(default_factory=dict)
 
@@ -169,7 +169,7 @@ class Aliasing:
         return short | np.isin(np.arange(len(problem.terms)), owner[in_null_space])
 
 
-def make_aliasing(factor: Factor, problem: Problem, shift: Shift | None) -> Aliasing | None:
+def make_aliasing(factor: Factor, problem: LinearProblem, shift: Shift | None) -> Aliasing | None:
     """None if no model needs one."""
     needed = problem.dependent or (shift is not None and problem.full_size < factor.p)
     return Aliasing(factor.to_host(), problem, shift) if needed else None

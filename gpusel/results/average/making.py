@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from gpusel.averaging.enumerated import weighted_sums
+from gpusel.averaging.weighting import NO_PRIOR, Prior, make_weighting
 from gpusel.criteria import Criterion
+from gpusel.least_squares.enumeration.all_models import checked_plan
 from gpusel.results.average.average import Average
 from gpusel.results.average.coordinates import make_aliasing
-from gpusel.least_squares.enumeration.all_models import checked_plan
-from gpusel.averaging.enumerated import weighted_sums
+from gpusel.results.subsets.selection import Selection
 from gpusel.subsets.goal import Effort
 from gpusel.subsets.models import Models, Outcome
-from gpusel.averaging.weighting import NO_PRIOR, Prior, make_weighting
-
-if TYPE_CHECKING:
-    from gpusel.results.subsets.selection import Selection
 
 
 def average_of_all(every: Selection, criterion: Criterion, prior: Prior, effort: Effort) -> Average:
@@ -38,7 +34,7 @@ def average_of_table(found: Selection, criterion: Criterion, prior: Prior = NO_P
 
 def table_of_sample(models: Models, shares: np.ndarray) -> tuple[Outcome, np.ndarray]:
     """Sampled models and their shares, in a table's order: by size and then RSS."""
-    order = np.lexsort((models.rss, models.size))
+    order = np.lexsort((models.loss, models.size))
     models = models.take(order)
     rank = 1 + np.arange(len(order)) - np.searchsorted(models.size, models.size)
     return Outcome(models, rank, np.zeros(len(order)), "heuristic"), shares[order]

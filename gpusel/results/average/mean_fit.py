@@ -10,8 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from gpusel.averaging.enumerated import Sums, weighted_moments, weighted_sums
+from gpusel.averaging.moments import Moments, coefficients_of, listed_moments
+from gpusel.averaging.weighting import NO_PRIOR, Prior, Weighting
 from gpusel.backend import lengths
 from gpusel.criteria import Criterion
+from gpusel.least_squares.enumeration.fused import choose_plan
 from gpusel.parallel import serial_blas, thread_count
 from gpusel.reduction.solutions import Solution
 from gpusel.results.average.coordinates import (
@@ -24,11 +28,7 @@ from gpusel.results.base.centring import Centring
 from gpusel.results.base.intervals import check_covariance_fits
 from gpusel.results.linear.linear_model import LinearModel, Variance
 from gpusel.rounding import EPS, EXACT_RSS
-from gpusel.averaging.enumerated import Sums, weighted_moments, weighted_sums
-from gpusel.least_squares.enumeration.fused import choose_plan
 from gpusel.subsets.goal import Effort
-from gpusel.averaging.moments import Moments, coefficients_of, listed_moments
-from gpusel.averaging.weighting import NO_PRIOR, Prior, Weighting
 
 # A variance is not given if rounding may have changed it by more than this share.
 _MOST_ROUNDING = 0.01
@@ -246,10 +246,10 @@ class MeanFit(LinearModel):
         models, df = self.selection.outcome.models, self.weighting.n
         if self.prior.g is None:
             size = self._held @ problem.widths - moments.aliased / moments.weight
-            df = problem.sample.n - problem.sample.intercept - size
+            df = problem.scale.n - problem.scale.intercept - size
         covariance = Covariance.of(moments, self._coordinates.mixes, self._shrink, float(df))
         sizes = models.size[self._shares > 0]  # a saturated model has no estimate of σ²
-        known = self.weighting.variance_factor(sizes, problem.sample).all()
+        known = self.weighting.variance_factor(sizes, problem.scale).all()
         return covariance if known else covariance._replace(noise=np.nan)
 
     @property

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.averaging.weighting import Prior
 from gpusel.criteria import (
     DEFAULT_CRITERION,
     LIKELIHOODS,
     NAMES,
     Criterion,
     check_criterion,
-    criterion_name,
 )
 from gpusel.errors import InputError, listed, real_number
-from gpusel.least_squares.problem import Problem
-from gpusel.averaging.weighting import Prior
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.least_squares.scale import RssScale
 
 MODEL_PRIORS = ("uniform", "beta-binomial")
 # With odds beyond this, a product over the terms might overflow.
@@ -41,8 +41,8 @@ def check_weighing(criterion: Any, g: Any) -> Criterion:
     return check_criterion(criterion)
 
 
-def make_prior(problem: Problem, criterion: Criterion, g: Any, model_prior: Any) -> Prior:
-    sample = problem.sample
+def make_prior(problem: LinearProblem, criterion: Criterion, g: Any, model_prior: Any) -> Prior:
+    sample = problem.scale
     if criterion == "g":
         g = float(max(sample.n, sample.p**2)) if g is None else real_number("g", g)
     if isinstance(model_prior, str) and model_prior in MODEL_PRIORS:
@@ -50,7 +50,7 @@ def make_prior(problem: Problem, criterion: Criterion, g: Any, model_prior: Any)
     return Prior(g, _probabilities(problem, model_prior))
 
 
-def _probabilities(problem: Problem, given: Any) -> np.ndarray:
+def _probabilities(problem: LinearProblem, given: Any) -> np.ndarray:
     """One for each term. A term that is not named has 1/2, as under the uniform prior."""
     items = problem.terms.items
     owner = {name: t for t, term in enumerate(items) for name in term.names}
@@ -85,7 +85,7 @@ def _probabilities(problem: Problem, given: Any) -> np.ndarray:
 
 
 def weighing_name(criterion: Criterion, prior: Prior) -> str:
-    name = criterion_name(criterion) if prior.g is None else f"Zellner's g = {prior.g:g}"
+    name = RssScale.name_of(criterion) if prior.g is None else f"Zellner's g = {prior.g:g}"
     if not isinstance(prior.models, str):
         return f"{name} and the terms' prior probabilities"
     return name if prior.models == "uniform" else f"{name} and the {prior.models} prior"

@@ -1,7 +1,7 @@
 """A model's coefficients about an origin within the data, where its terms do not cancel."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +9,6 @@ from numbers import Real
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
@@ -18,8 +17,8 @@ from gpusel.inputs.design.shift import Shift
 from gpusel.inputs.formula.powers import Monomial, Place, base_name, free_bases
 from gpusel.inputs.formula.syntax import Node
 from gpusel.reduction.factor import Factor
+from gpusel.results.base.model import FittedModel
 from gpusel.results.text import wording
-from gpusel.results.text.printing import Printable
 
 # The raw terms cancel if they are so many times as large as the response's standard deviation.
 # A printed coefficient may have only four digits, whose rounding then hides the whole response.
@@ -125,15 +124,11 @@ class Centring:
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class Centrable(Printable, ABC):
+class Centrable(FittedModel):
     """A model whose coefficients can be given about another origin."""
 
     origins: dict[str, float] | None = field(default=None, kw_only=True)
     """After `centred`, what is taken off each variable in the coefficients' terms."""
-
-    @property
-    @abstractmethod
-    def coef(self) -> pd.Series: ...
 
     @property
     @abstractmethod

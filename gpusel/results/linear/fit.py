@@ -11,24 +11,19 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import lengths
-from gpusel.criteria import STATISTICS, Criterion, criterion_name
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.reduction.solutions import Solution, solve_model
 from gpusel.results.base import intervals
-from gpusel.results.linear import refinement
-from gpusel.results.linear import row_statistics
-from gpusel.results.linear import whitened
+from gpusel.results.linear import refinement, row_statistics, whitened
 from gpusel.results.linear.linear_model import LinearModel, Variance
 from gpusel.results.linear.no_intercept import FirstFactor, first_factor, place_constant
+from gpusel.results.subsets.chosen import ChosenModel, statistic_property
 from gpusel.results.text import wording
 from gpusel.results.text.printing import (
     Report,
     TextTable,
-    counted,
     frame_table,
-    percent,
-    rows_used,
     table_of,
 )
 from gpusel.rounding import EPS, NEARLY_EXACT_RSS
@@ -37,78 +32,28 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from gpusel.results.linear.robust import Sandwich
-    from gpusel.subsets.models import Status
 
 # A summary reads so many cells again for the Durbin-Watson statistic, and no more.
 _MOST_CELLS = 1 << 22
 
 
-def _statistic(name: str, doc: str) -> Any:
-    def value(fit: Fit) -> float:
-        if name != "rss" and fit.k > 0:
-            return np.nan
-        return float(fit.selection.statistic(name, fit.row))
-
-    return property(value, doc=doc)
-
-
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(LinearModel):
+class Fit(ChosenModel, LinearModel):
     """A linear model, fitted to exactly the rows of the search that it came from.
 
     Series and frames are new at each call, and the caller's to change. After a search with
     k > 0, whatever only least squares defines is NaN, or left out of tables.
     """
 
-    row: int
-    """Its position in the selection's table."""
-    criterion: Criterion | None = None
-    """What chose it, unless it was asked for by size."""
     sandwich: Sandwich | None = field(default=None, kw_only=True)
     """What `robust` put in place of the usual standard errors."""
 
-    rss = _statistic("rss", "The weighted residual sum of squares, with the penalty if k > 0.")
-    rms = _statistic("rms", "The residual mean square.")
-    r2 = _statistic("r2", "R².")
-    adj_r2 = _statistic("adj_r2", "The adjusted R².")
-    cp = _statistic("cp", "Mallows' Cp.")
-    aic = _statistic("aic", "AIC, as R has it.")
-    aicc = _statistic("aicc", "AIC with the correction for small samples.")
-    bic = _statistic("bic", "BIC, as R has it.")
-    bicc = _statistic("bicc", "BIC with the correction for small samples.")
-    ebic = _statistic("ebic", "The extended BIC.")
-    ebicc = _statistic("ebicc", "The extended BIC with the correction for small samples.")
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        return self.selection.design.terms.names(self._members)
-
-    @property
-    def formula(self) -> str:
-        """A formula in R's spelling that fits this model again."""
-        return self.selection.design.coding.formula(self._members)
-
-    @property
-    def size(self) -> int:
-        """The number of coefficients that are estimated, without the intercept."""
-        return int(self.selection.outcome.models.size[self.row])
-
-    @property
-    def q(self) -> int:
-        return self.size + self.selection.design.intercept
-
-    @property
-    def n(self) -> int:
-        return self.selection.n
-
-    @property
-    def n_dropped(self) -> int:
-        return self.selection.n_dropped
-
-    @property
-    def df_residual(self) -> int:
-        return self.n - self.q
+    rss = statistic_property("rss", "The weighted residual sum of squares, with any penalty.")
+    rms = statistic_property("rms", "The residual mean square.")
+    r2 = statistic_property("r2", "R².")
+    adj_r2 = statistic_property("adj_r2", "The adjusted R².")
+    cp = statistic_property("cp", "Mallows' Cp.")
 
     @property
     def df_t(self) -> int:
@@ -123,31 +68,14 @@ class Fit(LinearModel):
     @property
     def k(self) -> float:
         """The ridge parameter of the search."""
-        return self.selection.problem.k
-
-    @property
-    def ar1(self) -> float | None:
-        """The errors' autocorrelation, as given or estimated; None without `ar1=`."""
-        return self.selection.factor.ar1
-
-    @property
-    def status(self) -> Status:
-        return self.selection.status
-
-    @property
-    def at_max_size(self) -> bool:
-        """Whether the search's `max_size` kept out every larger model."""
-        return (
-            self.size == self.selection.goal.max_size
-            and self.size < self.selection.problem.full_size
-        )
+        return self.selection.problem.scale.k
 
     @cached_property
     def exact(self) -> bool:
         """Whether the residuals are nothing but rounding. Then there are no t or p-values."""
-        share = self.selection.outcome.models.rss[self.row]
-        if self.k > 0 or not 0 < share < NEARLY_EXACT_RSS:
-            return bool(self.k == 0 and share == 0)
+        share = self.selection.outcome.models.loss[self.row]
+        if not 0 < share < NEARLY_EXACT_RSS:
+            return bool(share == 0)
         # Far from zero, the data's own last digits are a larger share of its spread.
         factor, solution = self.selection.factor.to_host(), self._solution
         means = factor.x_mean[self.design_columns[solution.kept]]
@@ -157,16 +85,15 @@ class Fit(LinearModel):
     @property
     def table(self) -> pd.DataFrame:
         """Each coefficient's `estimate`, `std_error`, `t`, `p` and `vif`."""
-        columns = {"estimate": self._estimates}
-        if self.k == 0:
-            error = self._errors()
-            t = self._estimates / (error * np.nan if self.exact else error)
-            columns |= {
-                "std_error": error,
-                "t": t,
-                "p": intervals.two_sided_p(t, self.df_t),
-                "vif": self._inflation(),
-            }
+        error = self._errors()
+        t = self._estimates / (np.nan if self.exact else error)
+        columns = {
+            "estimate": self._estimates,
+            "std_error": error,
+            "t": t,
+            "p": intervals.two_sided_p(t, self.df_t),
+            "vif": self._inflation(),
+        }
         return pd.DataFrame(columns, index=self._labels(), copy=True)
 
     @property
@@ -255,7 +182,6 @@ class Fit(LinearModel):
         """
         from gpusel.results.linear.robust import Request, make_sandwich
 
-        wording.check_unpenalised("robust", self.k)
         if self.exact or self.df_residual < 1:
             raise InputError("Robust errors need residuals, and this model fits exactly.")
         model = self._model("robust errors")
@@ -314,7 +240,6 @@ class Fit(LinearModel):
         """
         from gpusel.results.linear import export
 
-        wording.check_unpenalised("to_statsmodels", self.k)
         unit = np.eye(1 + len(self._solution.kept))[:, 1 - self.selection.design.intercept :]
         recoding = pd.DataFrame(self._by_coefficient(unit[0], unit[1:]), self._labels())
         known = recoding.notna().all(axis=1).to_numpy()
@@ -330,18 +255,21 @@ class Fit(LinearModel):
         >>> text = fit.summary()
         """
         shown = self.printed
-        parts: list[str | TextTable] = [
-            self.formula,
-            self.origin_note,
-            wording.coefficient_table(shown.table, wording.digits_about(shown.origins)),
-        ]
-        if self.k > 0:
-            return Report.of([*parts, *self.notes])
-        names = ("sigma", *STATISTICS[1:], *["ebicc"] * (self.criterion == "ebicc"))
-        parts.append(table_of({name: [getattr(self, name)] for name in names}, digits=5))
-        if not np.isnan(statistic := self.cheap_durbin_watson):
-            parts.append(f"Durbin-Watson statistic: {statistic:.3f}.")
-        return Report.of([*parts, *self.notes, self.caveat])
+        table = wording.coefficient_table(shown.table, wording.digits_about(shown.origins))
+        statistics = self._summary_statistics()
+        return Report.of(
+            [self.formula, self.origin_note, table, *statistics, *self.notes, self.caveat]
+        )
+
+    def _summary_statistics(self) -> list[str | TextTable]:
+        names = ["sigma", "r2", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic"]
+        if self.criterion == "ebicc":
+            names.append("ebicc")
+        table = table_of({name: [getattr(self, name)] for name in names}, digits=5)
+        durbin_watson = self.cheap_durbin_watson
+        if np.isnan(durbin_watson):
+            return [table]
+        return [table, f"Durbin-Watson statistic: {durbin_watson:.3f}."]
 
     @property
     def caveat(self) -> str:
@@ -350,11 +278,6 @@ class Fit(LinearModel):
             return ""
         has_remedy = self.sandwich is None and self._is_proved_winner
         return wording.after_selection(has_remedy)
-
-    @property
-    def _is_proved_winner(self) -> bool:
-        won = self.criterion is not None or self.selection.outcome.rank[self.row] == 1
-        return bool(won) and self.status == "optimal"
 
     def plot(self, kind: str = "residuals", ax: Axes | None = None) -> Axes:
         """Draw a diagnostic of the residuals.
@@ -370,59 +293,33 @@ class Fit(LinearModel):
 
         if kind not in PLOTS:
             raise InputError(f"Unknown plot {kind!r}. Use one of {listed(PLOTS)}.")
-        rows = self._rows
-        if kind in STANDARDISED:
-            wording.check_unpenalised(kind, self.k)
-            standardized, cook = self.standardized_residuals, self.cooks_distance
-            rows = self._deletions.assign(standardized=standardized.array, cook=cook.array)
+        rows = self._standardised_rows(kind) if kind in STANDARDISED else self._rows
         return plot_fit(ax, kind, rows, self.selection.design.responses[0], self.q)
 
-    @property
-    def notes(self) -> list[str]:
-        values = f"{'penalised ' * (self.k > 0)}RSS {self.rss:.6g}"
-        if self.k == 0:
-            values += f" on {self.df_residual:,} degrees of freedom"
-            if (criterion := self.criterion) is not None:
-                value = self.selection.statistic(criterion, self.row)
-                values += f"; {criterion_name(criterion)} {value:.6g}"
-        coef = self.coef
-        aliased = listed(self._aliased)
-        notes = [
-            f"Size {self.size}; {rows_used(self.n, self.n_dropped)}; {values}.",
-            self._how_chosen(),
-            *wording.correlation_notes(self.selection.factor.correlation),
-            self.sandwich and f"Standard errors are robust: {self.sandwich.name}.",
-            self.criterion is not None and self.at_max_size and wording.size_limit_note(self.size),
-            self.k > 0 and wording.penalty_note(self.k),
-            self.exact and wording.EXACT_FIT,
-            aliased and f"Not estimable, being aliased with other columns: {aliased}.",
-            wording.BASELINE in coef.index and wording.ABOUT_BASELINE,
-            *self.data_notes,
-        ]
-        return [note for note in notes if note]
+    def _standardised_rows(self, kind: str) -> pd.DataFrame:
+        """`_deletions`, with the columns that the plot `kind` needs too."""
+        return self._deletions.assign(
+            standardized=self.standardized_residuals.array, cook=self.cooks_distance.array
+        )
+
+    def _own_notes(self) -> list[str]:
+        notes = wording.correlation_notes(self.selection.factor.correlation)
+        if self.sandwich is not None:
+            notes.append(f"Standard errors are robust: {self.sandwich.name}.")
+        if self.exact:
+            notes.append(wording.EXACT_FIT)
+        if len(self._aliased):
+            notes.append(
+                f"Not estimable, being aliased with other columns: {listed(self._aliased)}."
+            )
+        if wording.BASELINE in self._labels():
+            notes.append(wording.ABOUT_BASELINE)
+        return notes
 
     @property
     def _aliased(self) -> pd.Index:
         """The coefficients that the data cannot estimate."""
         return self._labels()[np.isnan(self._estimates)]
-
-    def _how_chosen(self) -> str:
-        selection = self.selection
-        by_size, rank = selection.goal.criterion is None, selection.outcome.rank[self.row]
-        if self.criterion is not None:
-            place = f"Chosen by {criterion_name(self.criterion)}"
-        elif by_size:
-            place = f"Rank {rank} of size {self.size} by {'penalised ' * (self.k > 0)}RSS,"
-        else:
-            place = f"Rank {rank} of all sizes by {criterion_name(selection.criterion)},"
-        place += f" from {counted(len(selection.candidates), 'candidate term')}"
-        guarantee = wording.guarantee(self.status, selection.goal.tolerance)
-        # Where sizes were searched apart, a row's bound says nothing of a winner over all of them.
-        if (by_size and self.criterion is not None) or self.status == "heuristic":
-            return f"{place}; {guarantee}."
-        if (gap := float(selection.gap(self.row))) == 0:
-            return f"{place}; proved optimal."
-        return f"{place}; {guarantee}. The gap to its lower bound is {percent(gap)} of RSS."
 
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.formula
@@ -448,7 +345,7 @@ class Fit(LinearModel):
 
     @cached_property
     def _estimates(self) -> np.ndarray:
-        if self.k > 0 or self.selection.factor.correlation is not None:  # nothing to refine on
+        if self.selection.factor.correlation is not None:  # the rows are not what was fitted
             return self._by_coefficient(*self._solution.coefficients())
         refined = refinement.coefficients(
             self.selection.design, self.design_columns, self._solution, self.n

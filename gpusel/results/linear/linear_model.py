@@ -7,27 +7,24 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpusel.backend import Array, Backend
 from gpusel.docstrings import documented
-from gpusel.inputs.design.new_data import read_if_path
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.shift import Shift
 from gpusel.reduction.solutions import Solution
-from gpusel.results.base import centring
-from gpusel.results.base import intervals
-from gpusel.results.linear import row_statistics
+from gpusel.results.base import centring, intervals
+from gpusel.results.base.model import FittedData, Predictions, Uncertainty
 from gpusel.results.base.new_rows import new_rows
+from gpusel.results.linear import row_statistics
 from gpusel.results.linear.no_intercept import FirstFactor
+from gpusel.results.subsets.selection import Selection
 from gpusel.results.tables import coefficient_labels
 from gpusel.results.text import wording
-
-if TYPE_CHECKING:
-    from gpusel.results.subsets.selection import Selection
 
 Variance = Callable[[np.ndarray], np.ndarray]
 """From standard rows on the host to the variances of their predictions, over σ²."""
@@ -38,7 +35,7 @@ Variance = Callable[[np.ndarray], np.ndarray]
 class LinearModel(centring.Centrable):
     """Coefficients for some of a search's terms."""
 
-    selection: Selection
+    selection: Selection[Any, Any]
 
     @property
     @abstractmethod
@@ -102,74 +99,35 @@ class LinearModel(centring.Centrable):
 
         >>> limits = fit.confint(0.9)
         """
-        wording.check_unpenalised("confint", self.selection.k)
         half = intervals.half_width(self._t_scale * self._errors(), self._sigma_and_df()[1], level)
         return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
-
-    @property
-    def fitted(self) -> pd.Series:
-        """The fitted values, offset included, under the caller's row labels."""
-        return self._rows["fitted"].copy()
 
     @property
     def residuals(self) -> pd.Series:
         """The response less the fitted values, not weighted."""
         return self._rows["residual"].copy()
 
-    def predict(
-        self,
-        new: Any = None,
-        interval: str | None = None,
-        level: float = 0.95,
-        *,
-        weights: Any = None,
-        offset: Any = None,
-        unseen: str = "raise",
-    ) -> pd.Series | pd.DataFrame:
-        """Predict new rows, or else the fitted rows.
+    @property
+    def _data(self) -> FittedData:
+        return FittedData(self.selection.design, self.selection.factor)
 
-        An average gives the weighted mean of its models' predictions.
-
-        Parameters
-        ----------
-        new
-            A frame, a file's path, a dict or an array. A Fit needs only its own columns, and an
-            average needs every candidate.
-        interval
-            "confidence" or "prediction" adds an interval.
-        weights
-            A prediction interval's error variance is σ²/weight. By default, new rows take their
-            weights from the column that the fit took its own from.
-
-        Returns
-        -------
-        Series or DataFrame
-            The predictions or, with `interval`, a frame of `fit`, `lower` and `upper`.
-
-        >>> table = fit.predict(cars.head(), "prediction")
-        """
-        intervals.check_request(interval, new, offset)
-        if interval is not None:
-            wording.check_unpenalised("interval", self.selection.k)
+    def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
         if new is None:
-            fit, z, own = self.fitted.rename("fit"), None, self._rows["weight"]
-        else:
-            new = read_if_path(new)
-            (fit, z), own = self._predict_new(new, offset, unseen), None
-        if interval is None:
-            return fit
-        variance, (sigma, df) = self._variances(z), self._sigma_and_df()
-        if interval == "prediction":
-            design, factor = self.selection.design, self.selection.factor
-            variance = variance + intervals.error_variances(
-                design, factor, weights, new, fit.index, own
-            )
-        return intervals.around(fit, self._t_scale * sigma * np.sqrt(variance), df, level)
+            values = self._rows["fitted"].rename("fit").copy()
+            return Predictions(values, partial(self._uncertainty, None))
+        values, standard_rows = self._predict_new(new, offset, unseen)
+        return Predictions(values, partial(self._uncertainty, standard_rows))
+
+    def _uncertainty(self, standard_rows: Array | None) -> Uncertainty:
+        """That of the predictions for these rows, or else for the fitted ones."""
+        weights = self._rows["weight"] if standard_rows is None else None
+        sigma, df = self._sigma_and_df()
+        return Uncertainty(self._variances(standard_rows), self._t_scale * sigma, df, weights)
 
     @cached_property
     def _centring(self) -> centring.Centring:
-        selection = self.selection
-        return centring.Centring(selection.design, selection.factor.to_host(), self.design_columns)
+        design, factor = self._data
+        return centring.Centring(design, factor.to_host(), self.design_columns)
 
     @cached_property
     def _shift(self) -> Shift | None:
@@ -216,9 +174,9 @@ class LinearModel(centring.Centrable):
 
     def _predict_new(self, new: Any, offset: Any, unseen: str) -> tuple[pd.Series, Array]:
         """The predictions, and the standard rows on the back end."""
-        design = self.selection.design
+        design, factor = self._data
         backend = design.backend
-        encoded = new_rows(design, self.selection.factor, new, self._members, offset, unseen)
+        encoded = new_rows(design, factor, new, self._members, offset, unseen)
         solution = self._solution.on(backend)
         z = solution.standardise(backend.asarray(encoded.x))
         fit = solution.explained(z) + solution.y_origin
@@ -229,7 +187,7 @@ class LinearModel(centring.Centrable):
             warnings.warn(
                 f"{unknown.sum()} new row(s) are predicted as NaN: they lie where the model has "
                 "no data to estimate from, such as an empty cell of an interaction.",
-                stacklevel=3,
+                stacklevel=4,
             )
         values = np.where(unknown, np.nan, backend.to_host(fit))
         return pd.Series(values, index=encoded.labels, name="fit"), z

@@ -8,6 +8,8 @@ import pandas as pd
 
 from gpusel.backend import lengths
 from gpusel.errors import InputError, TimeLimitWarning, real_number
+from gpusel.least_squares.problem import make_problem
+from gpusel.least_squares.rivals import MOST_RIVALS, Contest, Line
 from gpusel.parallel import OutOfTime
 from gpusel.reduction.solutions import Solution
 from gpusel.results.linear.truncated import Truncated
@@ -15,9 +17,7 @@ from gpusel.results.text import wording
 from gpusel.rounding import CONVERGED
 from gpusel.subsets.branch_and_bound.listing import TooManyModels
 from gpusel.subsets.goal import Effort
-from gpusel.subsets.near import rss_to_match
-from gpusel.least_squares.problem import make_problem
-from gpusel.least_squares.rivals import MOST_RIVALS, Contest, Line
+from gpusel.subsets.near import loss_to_match
 
 _FIRST_REACH = 8.0  # standard errors
 
@@ -80,7 +80,6 @@ def _ceiling(fit: Any) -> np.ndarray:
     """By size, the RSS below which another model would have been chosen; -1 where none would."""
     selection = fit.selection
     goal, problem = selection.goal, selection.problem
-    wording.check_unpenalised("selective", fit.k)
     if selection.status != "optimal":
         guarantee = wording.guarantee(selection.status, goal.tolerance)
         raise InputError(f"selective needs a proved winner, but this one is {guarantee}.")
@@ -93,11 +92,11 @@ def _ceiling(fit: Any) -> np.ndarray:
     winner, sizes = selection.outcome.models.take([fit.row]), np.arange(problem.full_size + 1)
     criterion = goal.criterion if fit.criterion is None else fit.criterion
     if criterion is None:
-        return np.where(sizes == fit.size, winner.rss[0], -1.0)
+        return np.where(sizes == fit.size, winner.loss[0], -1.0)
     allowed = (sizes >= goal.min_size) & (
         sizes <= (np.inf if goal.max_size is None else goal.max_size)
     )
-    return np.where(allowed, rss_to_match(criterion, problem.sample, winner, sizes), -1.0)
+    return np.where(allowed, loss_to_match(criterion, problem.scale, winner, sizes), -1.0)
 
 
 def _noise(fit: Any, sigma2: float | None) -> tuple[float, float]:
@@ -105,12 +104,12 @@ def _noise(fit: Any, sigma2: float | None) -> tuple[float, float]:
     problem = fit.selection.problem
     if sigma2 is not None:
         return real_number("sigma2", sigma2) ** 0.5, np.inf
-    sample = problem.sample
+    sample = problem.scale
     if np.isnan(sample.sigma2):
         raise InputError(
             "selective needs the error variance, and the model of all candidates leaves nothing "
             "to estimate it from. Give sigma2."
         )
-    of_all = make_problem(fit.selection.factor, problem.terms).sample.sigma2
+    of_all = make_problem(fit.selection.factor, problem.terms).scale.sigma2
     estimated = abs(of_all - sample.sigma2) <= CONVERGED * of_all  # or else the search was given it
     return sample.sigma2**0.5, float(sample.df(problem.full_size)) if estimated else np.inf

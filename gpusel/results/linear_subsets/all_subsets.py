@@ -13,15 +13,13 @@ from gpusel.criteria import (
     DEFAULT_CRITERION,
     LIKELIHOODS,
     Criterion,
-    criterion_name,
-    statistic,
 )
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
-from gpusel.results.subsets.selection import Selection
+from gpusel.least_squares.enumeration.all_models import Spread
+from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.results.tables import Field, column_of
 from gpusel.results.text.printing import TextTable, counted, shown_rows, table_of
-from gpusel.least_squares.enumeration.all_models import Spread
 from gpusel.subsets.goal import make_effort
 from gpusel.subsets.models import ran_on
 
@@ -33,7 +31,7 @@ if TYPE_CHECKING:
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class AllSubsets(Selection):
+class AllSubsets(LinearSelection):
     """Every valid model or, if there are too many, the best few of each size.
 
     `spread` and `average` cover all the models either way.
@@ -71,15 +69,15 @@ class AllSubsets(Selection):
 
         >>> table = every.spread("cp")
         """
-        name = criterion if criterion in ("rss", "r2") else self._criterion(criterion)
+        name = self._statistic_name(criterion)
         size = np.flatnonzero(self._spread.models)
         count, low, high, total, total_log = (part[size] for part in self._spread)
         # A criterion is linear in the RSS or in its logarithm, so a mean of the RSS gives its own.
         by_logs = name in LIKELIHOODS or not isinstance(name, str)
         mean = np.exp(total_log / count) if by_logs else total / count
-        sample = self.problem.sample
-        rss = np.array([low, np.clip(mean, low, high), high]) * sample.tss
-        values = np.sort(rss if name == "rss" else statistic(name, rss, size, sample), axis=0)
+        scale = self.problem.scale
+        rss = np.array([low, np.clip(mean, low, high), high]) * scale.tss
+        values = np.sort(scale.statistic(name, rss, size), axis=0)
         columns = dict(zip(("min", "mean", "max"), values, strict=True))
         return pd.DataFrame({"size": size, "models": count.astype(np.int64), **columns})
 
@@ -158,24 +156,24 @@ class AllSubsets(Selection):
         from gpusel.results.plots.selection import draw_spread
 
         spread = self.spread(criterion)
-        x = spread["size"] + (self.design.intercept and criterion == "cp")
+        x = self._plotted_sizes(spread["size"], criterion)
         return super().plot(criterion, draw_spread(ax, x, spread), top=top)
 
     @cached_property
     def _field(self) -> Field:
-        return Field.of(self.outcome.models, self.problem.sample, self.criterion)
+        return Field.of(self.outcome.models, self.problem.scale, self.criterion)
 
     @cached_property
     def _spread(self) -> Spread:
         if self.tallied is not None:
             return self.tallied
         spread, models = Spread.empty(NUMPY, self.problem.full_size + 1), self.outcome.models
-        spread.add_models(NUMPY, models.size, models.rss)
+        spread.add_models(NUMPY, models.size, models.loss)
         return spread
 
     def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
         columns = super().table_rows(rows)
-        name = criterion_name(self.criterion)
+        name = self.problem.scale.name_of(self.criterion)
         columns["weighted_by"] = np.full(len(columns["weight"]), name, dtype=object)
         return columns if self.press is None else {**columns, "press": self.press[rows]}
 
@@ -195,11 +193,11 @@ class AllSubsets(Selection):
         columns["models"] = self._spread.models[columns["size"]].astype(np.int64)
         chosen_by = column_of(self.criterion)
         shown = ["size", "models", "rss", "adj_r2", "cp", chosen_by, "press", "terms"]
-        if np.isnan(self.problem.sample.sigma2):
+        if np.isnan(self.problem.scale.sigma2):
             shown.remove("cp")
         yield table_of({n: columns[n] for n in shown if n in columns}, 5, len(rows) < len(leaders))
         whole = len(self.outcome.rank) == self.n_models
         kept = "them all" if whole else f"the best {self.goal.nbest:,} of each size"
         yield f"This shows the best of each size. The table has {kept}."
-        yield f"Its delta and weight are by {criterion_name(self.criterion)}."
+        yield f"Its delta and weight are by {self.problem.scale.name_of(self.criterion)}."
         yield from self.notes

@@ -5,37 +5,39 @@ from functools import partial
 
 import numpy as np
 
+from gpusel.averaging.moments import alike, bases
 from gpusel.backend import Backend
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
+from gpusel.least_squares.problem import LinearProblem
 from gpusel.reduction.factor import Factor
 from gpusel.results.average.coordinates import Coordinates, make_coordinates
 from gpusel.results.text.wording import check_independent
 from gpusel.rounding import FULL_LEVERAGE
 from gpusel.subsets.models import Models
-from gpusel.averaging.moments import alike, bases
-from gpusel.least_squares.problem import Problem
 
 _CELLS = 1 << 17
 
 
-def press_of_models(design: Design, factor: Factor, problem: Problem, models: Models) -> np.ndarray:
+def press_of_models(
+    design: Design, factor: Factor, problem: LinearProblem, models: Models
+) -> np.ndarray:
     """The weighted sum of squared leave-one-out errors; infinite where a leverage is 1."""
     check_independent("PRESS", factor.correlation)
     design.rows.check_replay("PRESS")
     coordinates = make_coordinates(factor.to_host(), problem)
     function = partial(_of_block, problem, models, coordinates, design.backend)
-    return design.rows.map_reduce(function, operator.add) * problem.sample.tss
+    return design.rows.map_reduce(function, operator.add) * problem.scale.tss
 
 
 def _of_block(
-    problem: Problem, models: Models, coordinates: Coordinates, backend: Backend, block: Block
+    problem: LinearProblem, models: Models, coordinates: Coordinates, backend: Backend, block: Block
 ) -> np.ndarray:
     blank = coordinates.blank
     roots = np.sqrt(1.0 if block.weights is None else backend.to_host(block.weights))
     columns = (coordinates.mixes.T @ blank.standardise(backend.to_host(block.x)).T) * roots
     response = (backend.to_host(block.target)[:, 0] - blank.y_origin) - blank.y_centre
-    response = response * roots / np.sqrt(problem.sample.tss)
+    response = response * roots / np.sqrt(problem.scale.tss)
     spare = np.broadcast_to(1 - blank.mean_variance * roots * roots, response.shape)
 
     press = np.zeros(len(models.size))

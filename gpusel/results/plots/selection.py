@@ -8,15 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from gpusel.criteria import NAMES, Criterion, criterion_name
+from gpusel.criteria import Criterion
 from gpusel.results.plots import plotting
 from gpusel.results.plots.plotting import MAIN, MARK, MUTED
 
-KINDS = (*NAMES, "rss", "r2", "terms")
-_LABELS = {
-    "rss": "Residual sum of squares",
+CRITERION_LABELS = {
     "rms": "Residual mean square",
-    "r2": "R²",
     "adj_r2": "Adjusted R²",
     "cp": "Mallows' Cp",
     "aic": "AIC",
@@ -35,6 +32,7 @@ def plot_curve(
     ax: Axes | None,
     table: Mapping[str, np.ndarray],
     name: Criterion,
+    axis_label: str,
     winner: int | None,
     by_size: bool,
     proved: bool,
@@ -73,7 +71,7 @@ def plot_curve(
         ring: dict[str, Any] = {"color": MARK, "mfc": "none", "ms": 10, "mew": 1.6}
         ax.plot(x[winner], values[winner], "o", **ring, label=f"{end} at {where}")
     ax.set_xlabel("Coefficients, q" if name == "cp" else "Size")
-    ax.set_ylabel(_label(name))
+    ax.set_ylabel(axis_label)
     plotting.whole_ticks(ax.xaxis)
     if name == "cp" or len(values) > plotting.MOST_VECTOR_POINTS:  # no corner is sure to be free
         plotting.legend_above(ax)
@@ -87,7 +85,7 @@ def plot_terms(
     members: np.ndarray,
     names: Sequence[str],
     sizes: np.ndarray | None,
-    criterion: Criterion,
+    criterion_label: str,
     chosen: np.ndarray,
 ) -> Axes:
     """Which terms are in which model: by `sizes` or, without them, by place under the criterion."""
@@ -106,18 +104,14 @@ def plot_terms(
     colours = ListedColormap(["#F0F0F0", MAIN, MARK])
     ax.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolors="white", lw=0.6)
     _group_columns(ax, np.arange(1, len(members) + 1) if sizes is None else sizes, room)
-    places = f"Place by {_label(criterion)}, among the models kept"
+    places = f"Place by {criterion_label}, among the models kept"
     ax.set_xlabel(places if sizes is None else "Size")
     if chosen.any():
-        ax.plot([], [], "s", color=MARK, label=f"Chosen by {_label(criterion)}")
+        ax.plot([], [], "s", color=MARK, label=f"Chosen by {criterion_label}")
         plotting.legend_above(ax)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     return ax
-
-
-def _label(name: Criterion) -> str:
-    return _LABELS[name] if isinstance(name, str) else criterion_name(name)
 
 
 def _group_columns(ax: Axes, labels: np.ndarray, width: float) -> None:

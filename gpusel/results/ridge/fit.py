@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +11,10 @@ import pandas as pd
 
 from gpusel.backend import Array, lengths
 from gpusel.docstrings import documented
-from gpusel.inputs.design.design import Design
-from gpusel.inputs.design.new_data import read_if_path
+from gpusel.inputs.design.design import Design, Encoded
 from gpusel.results.base import intervals
 from gpusel.results.base.centring import Centrable, Centring
+from gpusel.results.base.model import FittedData, Predictions, Uncertainty
 from gpusel.results.ridge import ridge_rows, ridge_tables
 from gpusel.results.text import ridge_wording, wording
 from gpusel.results.text.printing import (
@@ -75,21 +75,8 @@ class RidgeFit(Centrable):
         return self.design.terms.names(range(len(self.design.terms)))
 
     @property
-    def n(self) -> int:
-        return int(self.spectrum.factor.n)
-
-    @property
-    def n_dropped(self) -> int:
-        return self.design.n_dropped
-
-    @property
     def rank(self) -> int:
         return int(self.spectrum.full_rank)
-
-    @property
-    def ar1(self) -> float | None:
-        """The errors' autocorrelation, as given or estimated; None without `ar1=`."""
-        return self.spectrum.factor.ar1
 
     @property
     def scale(self) -> bool:
@@ -201,11 +188,6 @@ class RidgeFit(Centrable):
         return float(ridge_tables.press(self._point, self.design.rows)[0, 0])
 
     @property
-    def fitted(self) -> pd.Series:
-        """The fitted values, offset included, under the caller's row labels."""
-        return self.predict().rename("fitted")
-
-    @property
     def residuals(self) -> pd.Series:
         """The response less the fitted values, not weighted."""
         table = ridge_rows.residuals(self.design, self._point)
@@ -229,51 +211,6 @@ class RidgeFit(Centrable):
             *notes,
             *self.data_notes,
         ]
-
-    def predict(
-        self,
-        new: Any = None,
-        interval: str | None = None,
-        level: float = 0.95,
-        *,
-        weights: Any = None,
-        offset: Any = None,
-        unseen: str = "raise",
-    ) -> pd.Series | pd.DataFrame:
-        """The prediction for each row.
-
-        Intervals take k as fixed, and the penalised coefficients as Gaussian with the variance
-        σ²/k. So they allow for the bias on average over such coefficients, not for every one.
-
-        Parameters
-        ----------
-        interval
-            "confidence" or "prediction" adds an interval.
-        weights
-            A prediction interval's error variance is σ²/weight. By default, new rows take their
-            weights from the column that the fit took its own from.
-
-        Returns
-        -------
-        Series or DataFrame
-            The predictions or, with `interval`, a frame of `fit`, `lower` and `upper`.
-
-        >>> table = shrunk.predict(cars.head(), "prediction")
-        """
-        intervals.check_request(interval, new, offset)
-        new = read_if_path(new)
-        rows = ridge_rows.coded(self.design, self._point, new, offset, unseen)
-        fit = ridge_rows.predictions(self.design, self._point, rows).iloc[:, 0].rename("fit")
-        if interval is None:
-            return fit
-        posterior = Posterior.of(self.spectrum, self.k)
-        variance, own = ridge_rows.variances(self.design, posterior, rows)
-        if interval == "prediction":
-            factor = self.spectrum.factor
-            variance = variance + intervals.error_variances(
-                self.design, factor, weights, new, fit.index, own
-            )
-        return intervals.around(fit, posterior.sigma * np.sqrt(variance), posterior.df, level)
 
     def summary(self) -> Report:
         """The coefficient table, the statistics of the fit and every rule's k, as text.
@@ -321,6 +258,21 @@ class RidgeFit(Centrable):
         shown = self.printed
         table = frame_table(shown.coef.to_frame(), digits=wording.digits_about(shown.origins))
         return [*self._heading(), self.origin_note, table, statistics, *self.notes]
+
+    @property
+    def _data(self) -> FittedData:
+        return FittedData(self.design, self.spectrum.factor)
+
+    def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
+        rows = ridge_rows.coded(self.design, self._point, new, offset, unseen)
+        values = ridge_rows.predictions(self.design, self._point, rows).iloc[:, 0]
+        return Predictions(values.rename("fit"), partial(self._uncertainty, rows))
+
+    def _uncertainty(self, rows: Encoded | None) -> Uncertainty:
+        """That of the predictions for new rows, or else for the fitted ones."""
+        posterior = Posterior.of(self.spectrum, self.k)
+        variance, weights = ridge_rows.variances(self.design, posterior, rows)
+        return Uncertainty(variance, posterior.sigma, posterior.df, weights)
 
     @cached_property
     def _centring(self) -> Centring:

@@ -2,23 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion, resolve, statistic
+from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.reduction.factor import Factor
-from gpusel.results.tables import Field, gaps, lower_bounds, make_frame, model_columns, rss_shares
+from gpusel.results.tables import Field, gaps, loss_shares, lower_bounds, make_frame, model_columns
 from gpusel.results.text import wording
 from gpusel.results.text.printing import Printable
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Outcome, Status, ran_on
-from gpusel.least_squares.problem import Problem
+from gpusel.subsets.problem import Problem
 from gpusel.subsets.ranking import Keys, keys_of, rank_models
+
+ProblemT = TypeVar("ProblemT", bound=Problem)
 
 # The adjusted R² falls as the residual mean square rises, so they have the same winners.
 _SAME_ORDER = {"rms", "adj_r2"}
@@ -33,12 +35,12 @@ class GoalWithDefault(Goal):
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class KeptModels(Printable):
+class KeptModels(Printable, Generic[ProblemT]):
     """The numbers of a Selection."""
 
     design: Design
     factor: Factor
-    problem: Problem
+    problem: ProblemT
     goal: Goal
     outcome: Outcome
 
@@ -60,7 +62,7 @@ class KeptModels(Printable):
     @property
     def n(self) -> int:
         """The number of rows used, without those of weight 0."""
-        return int(self.problem.sample.n)
+        return int(self.problem.scale.n)
 
     @property
     def n_dropped(self) -> int:
@@ -81,32 +83,36 @@ class KeptModels(Printable):
     def criterion(self) -> Criterion:
         """What `best()` chooses by: the search's criterion, or else the default for this data."""
         goal = self.goal
-        default = goal.default if isinstance(goal, GoalWithDefault) else DEFAULT_CRITERION
-        return resolve(default if goal.criterion is None else goal.criterion, self.problem.sample)
+        criterion = goal.criterion
+        if criterion is None:
+            criterion = goal.default if isinstance(goal, GoalWithDefault) else DEFAULT_CRITERION
+        return self.problem.scale.resolve(criterion)
 
-    @property
-    def k(self) -> float:
-        """The ridge parameter of the search."""
-        return self.problem.k
+    def is_at_max_size(self, size: int) -> bool:
+        """Whether `max_size` kept out every model that is larger than this size.
 
-    @property
-    def ar1(self) -> float | None:
-        """The errors' autocorrelation, as given or estimated; None without `ar1=`."""
-        return self.factor.ar1
+        Parameters
+        ----------
+        size
+            A number of coefficients, without the intercept.
+
+        >>> found.is_at_max_size(1)
+        False
+        """
+        return bool(size == self.goal.max_size and size < self.problem.full_size)
 
     def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
         """Some rows of `table`, by slice or positions, as a dict of its columns.
 
         >>> columns = found.table_rows(slice(5))
         """
-        outcome, problem = self.outcome, self.problem
         columns = model_columns(
-            problem.terms,
-            outcome.models.take(rows),
-            outcome.rank[rows],
+            self.problem.terms,
+            self.outcome.models.take(rows),
+            self.outcome.rank[rows],
             self._bounds[rows],
-            problem.sample,
-            self.criterion if self.k == 0 else None,
+            self.problem.scale,
+            self.criterion,
             self._field,
         )
         if self.status != "optimal":
@@ -115,7 +121,7 @@ class KeptModels(Printable):
         return columns
 
     def statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:
-        """The RSS, `r2` or a criterion of some rows of `table`, by default of all.
+        """The loss, `r2` or a criterion of some rows of `table`, by default of all.
 
         Parameters
         ----------
@@ -124,43 +130,43 @@ class KeptModels(Printable):
 
         >>> aic = found.statistic("aic")
         """
-        return self._statistic_at(name, rss_shares(self.outcome.models.take(rows)), rows)
+        shares = loss_shares(self.outcome.models.take(rows))
+        return self._statistic_at(name, shares, rows)
 
     def gap(self, rows: Any = slice(None)) -> np.ndarray:
-        """By what share of its RSS a rival might still beat each of these rows of `table`.
+        """By what share of its loss a rival might still beat each of these rows of `table`.
 
         >>> gaps = found.gap()
         """
-        return gaps(rss_shares(self.outcome.models.take(rows)), self._bounds[rows])
+        shares = loss_shares(self.outcome.models.take(rows))
+        return gaps(shares, self._bounds[rows], self.problem.scale)
 
     def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: Any) -> np.ndarray:
-        rss = shares * self.problem.sample.tss
-        if name == "rss":
-            return rss
-        wording.check_unpenalised(name, self.k)
-        name = name if name == "r2" else check_criterion(name)
-        return statistic(name, rss, self.outcome.models.size[rows], self.problem.sample)
+        """A statistic of some rows of the table, if their losses were these shares."""
+        scale = self.problem.scale
+        if name not in scale.measures and name not in scale.columns and scale.has_criteria:
+            name = check_criterion(name)
+        return scale.statistic(name, shares * scale.null_loss, self.outcome.models.size[rows])
 
     def _criterion(self, criterion: Criterion | None) -> Criterion:
+        """The criterion that a caller means, by default this selection's."""
         if criterion is None:
             return self.criterion
-        return resolve(check_criterion(criterion), self.problem.sample)
+        return self.problem.scale.resolve(check_criterion(criterion))
+
+    def _statistic_name(self, name: Criterion | None) -> Criterion:
+        """Likewise, where a measure such as the loss will do too."""
+        if isinstance(name, str) and name in self.problem.scale.measures:
+            return name
+        return self._criterion(name)
 
     def _best_rows(self, criterion: Criterion, count: int) -> np.ndarray:
         """The rows of the table that a criterion puts first. At least one, or an error."""
-        models, searched = self.outcome.models, self.criterion
+        searched = self.criterion
         if self.goal.criterion is None:
-            wording.check_unpenalised(criterion, self.k)
-            keys = keys_of(models, criterion, self.problem.sample)
-            # Only the leaders need sorting, and there may be a million models.
-            reach = np.fmin(keys.value + keys.width, np.inf)  # which turns NaN into infinity
-            place = min(count, len(reach)) - 1
-            rows = np.flatnonzero(keys.value <= np.partition(reach, place)[place:][:1])
-            if len(rows) > 1:
-                keys = Keys(keys.value[rows], keys.width[rows])
-                rows = rows[rank_models(models.take(rows), keys, np.zeros(len(rows)), count)[0]]
+            rows = self._leaders(criterion, count)
         elif criterion == searched or {criterion, searched} == _SAME_ORDER:
-            rows = np.arange(min(count, len(models.size)))
+            rows = np.arange(min(count, len(self.outcome.rank)))
         else:
             raise InputError(
                 f"This search was by {searched!r}, so it does not know the winner by "
@@ -171,15 +177,34 @@ class KeptModels(Printable):
             raise self._no_winner(criterion)
         return rows
 
+    def _leaders(self, criterion: Criterion, count: int) -> np.ndarray:
+        """The first `count` rows by a criterion, in a table that is ordered by size."""
+        models = self.outcome.models
+        keys = keys_of(models, criterion, self.problem.scale)
+        if not len(keys.value):
+            return np.zeros(0, dtype=np.intp)
+        # There may be a million models, so only those are sorted that beat or tie the last leader.
+        tie_ends = np.fmin(keys.value + keys.width, np.inf)  # which turns NaN into infinity
+        last = min(count, len(tie_ends)) - 1
+        rows = np.flatnonzero(keys.value <= np.partition(tie_ends, last)[last])
+        if len(rows) <= 1:
+            return rows
+        keys = Keys(keys.value[rows], keys.width[rows])
+        one_contest = np.zeros(len(rows))
+        order, _ = rank_models(models.take(rows), keys, one_contest, count)
+        return rows[order]
+
     def _no_winner(self, criterion: Criterion) -> InputError:
         kept = len(self.outcome.rank)
-        reason = wording.why_no_winner(criterion, self.problem.sample, kept)
+        reason = wording.why_no_winner(criterion, self.problem.scale, kept)
         return InputError(f"{reason} {self.design.census.dropped}".rstrip())
 
     def _winner(self, name: Criterion) -> int | None:
         """The row that a criterion chooses, if it is one and this search knows."""
+        if name in self.problem.scale.measures:
+            return None
         try:
-            return None if name in ("rss", "r2") else int(self._best_rows(name, 1)[0])
+            return int(self._best_rows(name, 1)[0])
         except InputError:
             return None
 
@@ -188,7 +213,7 @@ class KeptModels(Printable):
         """The models among which `table` gives `delta` and `weight`, if it does."""
         if self.goal.within is None:
             return None
-        return Field.of(self.outcome.models, self.problem.sample, self.criterion)
+        return Field.of(self.outcome.models, self.problem.scale, self.criterion)
 
     @cached_property
     def _bounds(self) -> np.ndarray:

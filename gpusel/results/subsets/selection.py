@@ -1,17 +1,17 @@
-"""The Selection: a search's models as fits, averages, plots and text."""
+"""The Selection: a search's models as fits, plots and text, whatever their kind."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from gpusel.criteria import DEFAULT_CRITERION, Criterion, criterion_name, resolve
+from gpusel.criteria import DEFAULT_CRITERION, NAMES, Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed, whole_number
-from gpusel.results.linear.fit import Fit
-from gpusel.results.subsets.kept import KeptModels
-from gpusel.results.tables import column_of, rss_shares
+from gpusel.results.subsets.kept import KeptModels, ProblemT
+from gpusel.results.tables import bound_column, column_of, loss_shares
 from gpusel.results.text import wording
 from gpusel.results.text.printing import (
     Pointer,
@@ -25,61 +25,42 @@ from gpusel.results.text.printing import (
     rows_used,
     table_of,
 )
-from gpusel.rounding import EXACT_RSS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from gpusel.results.average.average import Average
+FitT = TypeVar("FitT")
+
+_USUAL_TOP = 20  # models in the plot "terms"
 
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class Selection(KeptModels):
+class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
     """The best models of each size or, after a search by one criterion, the best overall."""
 
-    @property
-    def title(self) -> str:
-        what = "Best subsets" if self.status == "optimal" else "Subsets found"
-        by = "" if self.goal.criterion is None else f" by {criterion_name(self.criterion)}"
-        return f"{what} for {self.design.responses[0]}{by}: {self._extent()}"
+    @abstractmethod
+    def at(self, row: int, criterion: Criterion | None = None) -> FitT:
+        """The model at a position of `table`.
 
-    @property
-    def notes(self) -> list[str]:
-        notes = [
-            f"Status: {wording.guarantee(self.status, self.goal.tolerance)}.",
-            *self.data_notes,
-        ]
-        if self.goal.within is not None:
-            near = f"within {self.goal.within:g} of the winner"
-            notes.append(
-                f"No other model is {near}."
-                if self.status == "optimal"
-                else f"More models may be {near}, and they would change the weights."
-            )
-        if self._has_open_sizes:
-            sizes = self.outcome.models.size
-            total, unproved = len(np.unique(sizes)), len(np.unique(sizes[self.gap() > 0]))
-            notes.append(f"Proved sizes: {total - unproved} of {total}.")
-        notes += wording.correlation_notes(self.factor.correlation)
-        if self.design.backend.name == "cupy":
-            notes.append(f"The search ran on: {self.ran_on}.")
-        if self.aliased:
-            names = listed(self.aliased)
-            notes.append(f"Aliased (constant, or dependent on earlier terms): {names}.")
-        if self.k > 0:
-            return [*notes, wording.penalty_note(self.k)]
-        try:
-            best = self.best()
-        except InputError as error:
-            return [*notes, str(error)]
-        name = criterion_name(self.criterion)
-        notes.append(f"Of these, {name} chooses size {best.size}: {joined(best.terms)}.")
-        notes += ["This model fits exactly."] * best.exact
-        return notes + [wording.size_limit_note(best.size)] * bool(best.at_max_size)
+        Parameters
+        ----------
+        row
+            Its position, from 0.
+        criterion
+            What chose it, for its printout.
 
-    def model(self, size: int, rank: int | None = None) -> Fit:
-        """One of the table's models, with all that `lm` would tell of it.
+        Returns
+        -------
+        Fit
+            That model, with its coefficients.
+
+        >>> found.at(1).terms
+        ('wt',)
+        """
+
+    def model(self, size: int, rank: int | None = None) -> FitT:
+        """One of the table's models, with all that R would tell of it.
 
         Parameters
         ----------
@@ -88,11 +69,17 @@ class Selection(KeptModels):
         rank
             Its `rank` in the table. By default, the best model of this size that was kept.
 
+        Returns
+        -------
+        Fit
+            One model, with `terms`, `coef`, `table`, `predict` and `summary`.
+
         >>> found.model(2, rank=2).terms
         ('hp', 'wt')
         """
-        size, sizes = whole_number("size", size, 0), self.outcome.models.size
+        size = whole_number("size", size, 0)
         rank = None if rank is None else whole_number("rank", rank, 1)
+        sizes = self.outcome.models.size
         rows = np.flatnonzero(sizes == size)
         if not len(rows):
             raise InputError(
@@ -100,18 +87,22 @@ class Selection(KeptModels):
                 f"{listed(np.unique(sizes).tolist(), most=30) or 'none'}; a size counts the "
                 "coefficients without the intercept."
             )
-        ranks = self.outcome.rank[rows]
-        if rank is not None and not len(rows := rows[ranks == rank]):
-            kept = f"this search kept {len(ranks)} model(s) of size {size}"
+        if rank is None:
+            return self.at(int(rows[0]))
+        ranks = self.outcome.rank[rows].tolist()
+        if rank in ranks:
+            return self.at(int(rows[ranks.index(rank)]))
+        if self.goal.criterion is None:
             raise InputError(
-                f"rank={rank} is too large: {kept}. If there are more, a larger nbest keeps them."
-                if self.goal.criterion is None
-                else f"No model of size {size} has rank={rank}. A search by one criterion ranks "
-                f"all sizes together, and this size has the ranks {listed(ranks.tolist())}."
+                f"rank={rank} is too large: this search kept {len(ranks)} model(s) of size "
+                f"{size}. If there are more, a larger nbest keeps them."
             )
-        return Fit(self, int(rows[0]))
+        raise InputError(
+            f"No model of size {size} has rank={rank}. A search by one criterion ranks "
+            f"all sizes together, and this size has the ranks {listed(ranks)}."
+        )
 
-    def best(self, criterion: Criterion | None = None) -> Fit:
+    def best(self, criterion: Criterion | None = None) -> FitT:
         """The winner by a criterion.
 
         Parameters
@@ -119,11 +110,16 @@ class Selection(KeptModels):
         criterion
             A name or a number, as for `best_model`. By default, this selection's `criterion`.
 
+        Returns
+        -------
+        Fit
+            One model, with `terms`, `coef`, `table`, `predict` and `summary`.
+
         >>> found.best("aic").terms
         ('wt', 'qsec', 'am')
         """
         criterion = self._criterion(criterion)
-        return Fit(self, int(self._best_rows(criterion, 1)[0]), criterion)
+        return self.at(int(self._best_rows(criterion, 1)[0]), criterion)
 
     def average(
         self,
@@ -131,7 +127,7 @@ class Selection(KeptModels):
         *,
         g: float | None = None,
         model_prior: Any = "uniform",
-    ) -> "Average":
+    ) -> Any:
         """Average the models that `within` listed, each by its `weight` times its prior.
 
         Parameters
@@ -143,11 +139,13 @@ class Selection(KeptModels):
         model_prior
             "uniform", "beta-binomial" or the terms' prior probabilities, likewise.
 
+        Returns
+        -------
+        Average
+            It has `inclusion`, `coef`, `table`, `vcov`, `confint` and `predict`.
+
         >>> mean = gpusel.best_model("mpg ~ .", cars, within=2).selection.average()
         """
-        from gpusel.results.average.making import average_of_table
-        from gpusel.results.average.priors import make_prior
-
         if self.goal.within is None:
             raise InputError(
                 "This search kept only its winners. gpusel.average weighs all the models, and "
@@ -158,12 +156,7 @@ class Selection(KeptModels):
                 "The search was stopped before its list was complete, so there is no average. "
                 "Let it finish, or give a smaller within."
             )
-        criterion = self._weighing(criterion, g)
-        if criterion != "g" and not np.isfinite(self.statistic(criterion).clip(0.0)).any():
-            raise self._no_winner(criterion)
-        return average_of_table(
-            self, criterion, make_prior(self.problem, criterion, g, model_prior)
-        )
+        return self._average(criterion, g, model_prior)
 
     def plot(
         self,
@@ -186,84 +179,180 @@ class Selection(KeptModels):
 
         >>> ax = found.plot("cp")
         """
-        from gpusel.results.plots.selection import KINDS
-
-        kind = "rss" if kind is None and self.k > 0 else kind
-        if isinstance(kind, str) and (kind := kind.lower()) not in (*KINDS, DEFAULT_CRITERION):
-            raise InputError(f"Unknown plot {kind!r}. Use one of {listed(KINDS, len(KINDS))}.")
+        scale = self.problem.scale
+        if kind is None and not scale.has_criteria:
+            kind = scale.loss_name
+        if isinstance(kind, str):
+            kind = kind.lower()
+            kinds = (*NAMES, *scale.measures, "terms")
+            if kind not in (*kinds, DEFAULT_CRITERION):
+                raise InputError(f"Unknown plot {kind!r}. Use one of {listed(kinds, len(kinds))}.")
         if not len(self.outcome.rank):
-            raise self._no_winner("bicc")
+            raise self._no_winner(self.criterion)
         if kind == "terms":
-            return self._plot_terms(ax, criterion, 20 if top is None else top)
+            return self._plot_terms(ax, criterion, _USUAL_TOP if top is None else top)
         if criterion is not None or top is not None:
             raise InputError("criterion and top belong to the plot 'terms'.")
-        return self._plot_curve(ax, kind if kind in ("rss", "r2") else self._criterion(kind))
+        return self._plot_curve(ax, self._statistic_name(kind))
 
-    def _weighing(self, criterion: Criterion | None, g: float | None) -> Criterion:
-        """What an average weighs the models by. Without either, this selection's `criterion`."""
-        from gpusel.results.average.priors import check_weighing
+    @property
+    def guarantee(self) -> str:
+        """How much the search proved, in words."""
+        return wording.guarantee(self.status, self.goal.tolerance, self.problem.scale.loss_words)
 
-        if criterion is None and g is None:
-            criterion = self.criterion
-        return resolve(check_weighing(criterion, g), self.problem.sample)
+    @property
+    def title(self) -> str:
+        what = "Best subsets" if self.status == "optimal" else "Subsets found"
+        title = f"{what} for {self.design.responses[0]}"
+        if self.goal.criterion is not None:
+            title += f" by {self.problem.scale.name_of(self.criterion)}"
+        return f"{title}: {self._extent()}"
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [f"Status: {self.guarantee}.", *self.data_notes]
+        if self.goal.within is not None:
+            near = f"within {self.goal.within:g} of the winner"
+            if self.status == "optimal":
+                notes.append(f"No other model is {near}.")
+            else:
+                notes.append(f"More models may be {near}, and they would change the weights.")
+        if self._has_open_sizes:
+            sizes = self.outcome.models.size
+            total = len(np.unique(sizes))
+            unproved = len(np.unique(sizes[self.gap() > 0]))
+            notes.append(f"Proved sizes: {total - unproved} of {total}.")
+        notes += self._own_notes()
+        if self.design.backend.name == "cupy":
+            notes.append(f"The search ran on: {self.ran_on}.")
+        if self.aliased:
+            names = listed(self.aliased)
+            notes.append(f"Aliased (constant, or dependent on earlier terms): {names}.")
+        return [*notes, *self.problem.scale.notes, *self._winner_notes()]
+
+    def _own_notes(self) -> list[str]:
+        """The remarks that belong to this kind of model."""
+        return []
+
+    def _about_winner(self, winner: FitT) -> list[str]:
+        """Likewise, about the model that the criterion chooses."""
+        return []
+
+    def _average(self, criterion: Criterion | None, g: float | None, model_prior: Any) -> Any:
+        """The average of the table's models, which are all those within a distance."""
+        raise InputError("Models of this kind cannot be averaged.")
+
+    def _winner_notes(self) -> list[str]:
+        scale = self.problem.scale
+        if not scale.has_criteria:
+            return []
+        try:
+            best: Any = self.best()
+        except InputError as error:
+            return [str(error)]
+        name = scale.name_of(self.criterion)
+        notes = [f"Of these, {name} chooses size {best.size}: {joined(best.terms)}."]
+        notes += self._about_winner(best)
+        if self.is_at_max_size(best.size):
+            notes.append(wording.size_limit_note(best.size))
+        return notes
 
     @property
     def _has_open_sizes(self) -> bool:
+        """Whether a search of every size was stopped, so that some may be unproved."""
         return self.status not in ("optimal", "heuristic") and self.goal.criterion is None
+
+    def _axis_label(self, name: Criterion) -> str:
+        from gpusel.results.plots.selection import CRITERION_LABELS
+
+        scale = self.problem.scale
+        if isinstance(name, str):
+            return (CRITERION_LABELS | scale.measures)[name]
+        return scale.name_of(name)
 
     def _plot_curve(self, ax: "Axes | None", name: Criterion) -> "Axes":
         from gpusel.results.plots.selection import plot_curve
 
-        models, values = self.outcome.models, self.statistic(name)
-        if name not in ("rss", "r2") and not (values < np.inf).any():
+        scale = self.problem.scale
+        models = self.outcome.models
+        values = self.statistic(name)
+        if name not in scale.measures and not (values < np.inf).any():
             raise self._no_winner(name)
-        table = {"x": models.size + (self.design.intercept and name == "cp"), "value": values}
+        table = {"x": self._plotted_sizes(models.size, name), "value": values}
         if self._has_open_sizes:
-            for end, shares in (("found", rss_shares(models)), ("bound", self._bounds)):
-                table[end] = self._statistic_at(name, shares.clip(EXACT_RSS), slice(None))
-        by_size, proved = self.goal.criterion is None, self.status == "optimal"
-        ax = plot_curve(ax, table, name, self._winner(name), by_size, proved)
-        if self.k > 0:
-            ax.set_ylabel("Penalised RSS")
-        return ax
+            for end, shares in (("found", loss_shares(models)), ("bound", self._bounds)):
+                table[end] = self._statistic_at(name, shares.clip(scale.exact_share), slice(None))
+        return plot_curve(
+            ax,
+            table,
+            name,
+            self._axis_label(name),
+            self._winner(name),
+            by_size=self.goal.criterion is None,
+            proved=self.status == "optimal",
+        )
+
+    def _plotted_sizes(self, sizes: Any, name: Criterion | None) -> Any:
+        """Cp is drawn against the number of coefficients, which counts the intercept."""
+        return sizes + int(self.design.intercept) if name == "cp" else sizes
 
     def _plot_terms(self, ax: "Axes | None", criterion: Criterion | None, top: int) -> "Axes":
         from gpusel.results.plots.selection import MOST_MAPPED_MODELS, plot_terms
 
-        models, terms = self.outcome.models, self.problem.terms
+        models = self.outcome.models
         by_size = criterion is None and self.goal.criterion is None
-        criterion, rows = self._criterion(criterion), np.arange(len(models.size))
+        criterion = self._criterion(criterion)
         if not by_size:
             rows = self._best_rows(criterion, whole_number("top", top, 1))
-        elif len(rows) > MOST_MAPPED_MODELS:
+        elif len(models.size) > MOST_MAPPED_MODELS:
             rows = np.flatnonzero(self.outcome.rank == 1)
-        named = [t for t in range(len(terms)) if t != terms.constant]
-        names = [", ".join(terms.names([t])) for t in named]
-        sizes, chosen = models.size[rows] if by_size else None, rows == self._winner(criterion)
-        return plot_terms(ax, models.members[rows][:, named], names, sizes, criterion, chosen)
+        else:
+            rows = np.arange(len(models.size))
+
+        terms = self.problem.terms
+        named = [term for term in range(len(terms)) if term != terms.constant]
+        return plot_terms(
+            ax,
+            members=models.members[rows][:, named],
+            names=[", ".join(terms.names([term])) for term in named],
+            sizes=models.size[rows] if by_size else None,
+            criterion_label=self._axis_label(criterion),
+            chosen=rows == self._winner(criterion),
+        )
 
     def _extent(self) -> str:
         candidates = counted(len(self.candidates), "candidate term")
         return f"{candidates}, {rows_used(self.n, self.n_dropped)}"
 
+    def _printed_rows(self) -> np.ndarray:
+        """As many as a data frame prints. If they are more, only each size's best is shown."""
+        count = len(self.outcome.rank)
+        if count > most_rows() and self.goal.criterion is None:
+            return np.flatnonzero(self.outcome.rank == 1)[: most_rows()]
+        return np.arange(min(count, most_rows()))
+
+    def _printed_columns(self, ranks: np.ndarray) -> list[str]:
+        """Those to print, if the table has them, for rows with these ranks."""
+        scale = self.problem.scale
+        if self.status not in ("optimal", "heuristic"):
+            middle = [bound_column(scale), "gap", "proved"]
+        elif self.goal.within is not None and self.status == "optimal":
+            middle = []
+        else:
+            middle = scale.printed_columns
+        first = ["size", "rank"] if (ranks > 1).any() else ["size"]
+        last = [column_of(self.criterion), "delta", "weight", "terms"]
+        return [*first, scale.loss_name, *middle, *last]
+
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.title
-        count, most = len(self.outcome.rank), most_rows()
-        crowded = count > most and self.goal.criterion is None
-        rows = (np.flatnonzero(self.outcome.rank == 1) if crowded else np.arange(count))[:most]
+        rows = self._printed_rows()
         columns = self.table_rows(rows)
         columns["terms"] = np.array(as_changes(columns["terms"]), dtype=object)
-        ranks = ["rank"] if (columns["rank"] > 1).any() else []
-        if self.status in ("optimal", "heuristic"):
-            middle = ["adj_r2"] if np.isnan(self.problem.sample.sigma2) else ["adj_r2", "cp"]
-        else:
-            middle = ["rss_lower_bound", "gap", "proved"]
-        last = [column_of(self.criterion), "delta", "weight", "terms"]
-        if self.goal.within is not None and self.status == "optimal":
-            middle = []
-        shown = dict.fromkeys(["size", *ranks, "rss", *middle, *last])
-        table = table_of({n: columns[n] for n in shown if n in columns}, digits=5)
+        names = self._printed_columns(columns["rank"])
+        table = table_of({name: columns[name] for name in names if name in columns}, digits=5)
         yield restyled(table, columns, gap=percent)
+        count = len(self.outcome.rank)
         if len(rows) < count:
             yield Pointer(f"`table` has all {count:,} models.")
         yield from self.notes

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpusel.store import Storable
+from gpusel.storable import Storable
 
 _MOST_LETTERS = 240
 _ONE_LINE = 60

@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from gpusel.criteria import Criterion, Sample
+from gpusel.criteria import Criterion
 from gpusel.errors import InputError
 from gpusel.results.text.printing import TextTable, counted, frame_table, percent, restyled
+from gpusel.subsets.scale import Scale
 
 BASELINE = "(baseline)"
 """Without an intercept, the coefficient of a first level whose name is not known."""
@@ -29,11 +30,11 @@ _UNPROVED = {
 }
 
 
-def guarantee(status: str, tolerance: float) -> str:
+def guarantee(status: str, tolerance: float, loss_words: str = "RSS") -> str:
     if status == "optimal":
         return "proved optimal"
     if status == "tolerance":
-        return f"proved only to within the tolerance, {percent(tolerance)} of RSS"
+        return f"proved only to within the tolerance, {percent(tolerance)} of {loss_words}"
     return f"not proved to be the best, as {_UNPROVED[status]}"
 
 
@@ -44,22 +45,6 @@ def after_selection(has_remedy: bool) -> str:
         "Standard errors, p-values and intervals treat this model as fixed in advance. "
         f"After selection they are optimistic{remedy}."
     )
-
-
-def penalty_note(k: float) -> str:
-    return (
-        f"Ridge penalty k = {k:g} on columns of unit length; rss includes the "
-        "penalty. The criteria and standard errors of least squares do not apply."
-    )
-
-
-def check_unpenalised(name: Criterion, k: float) -> None:
-    if k > 0:
-        raise InputError(
-            f"{name!r} is not defined for a search with k > 0, whose RSS is penalised. "
-            "Each model(size) has only coefficients, predictions and residuals. For more, "
-            "search with k=0."
-        )
 
 
 def check_independent(what: str, correlation: float | str | None) -> None:
@@ -83,16 +68,13 @@ def size_limit_note(size: int) -> str:
     return f"This model sits at max_size = {size}, so a larger one may be better."
 
 
-def why_no_winner(criterion: Criterion, sample: Sample, kept: int) -> str:
-    if criterion == "cp" and np.isnan(sample.sigma2):
-        return (
-            "Cp needs an estimate of the error variance, and the model of all terms gives none: "
-            "it fits exactly. Give sigma2=, or use another criterion."
-        )
+def why_no_winner(criterion: Criterion, scale: Scale, kept: int) -> str:
+    if objection := scale.objection(criterion):
+        return objection
     if not kept:
         return "This search kept no model. Give it more time, or a wider range of sizes."
     return (
-        f"{criterion!r} is not finite for any of these models: {counted(int(sample.n), 'row')} "
+        f"{criterion!r} is not finite for any of these models: {counted(int(scale.n), 'row')} "
         "leave too few degrees of freedom. Allow smaller models, or use another criterion, "
         "such as 'bic'."
     )

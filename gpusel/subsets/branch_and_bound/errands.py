@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.kernels.local.walk import ADVANCE
 from gpusel.parallel import OutOfTime
 from gpusel.subsets.branch_and_bound.passes import (
     Deepening,
@@ -16,18 +16,33 @@ from gpusel.subsets.branch_and_bound.passes import (
     log_seconds_to_scan,
 )
 from gpusel.subsets.branch_and_bound.scheduler import Errand, Scheduler
-from gpusel.subsets.subproblems import Executor
+from gpusel.subsets.engine import Engine, Standing
 from gpusel.subsets.goal import VETO_GRACE
-from gpusel.subsets.stepwise import backward_from, forward
-from gpusel.least_squares.local.tabu import Standing
-from gpusel.least_squares.wide.local import local_search
 from gpusel.subsets.models import Models
-from gpusel.least_squares.wide.problem import WideProblem
+from gpusel.subsets.stepwise import backward_from, forward
+from gpusel.subsets.subproblems import Executor
 
-# Shares of the time: while the search may well end, and once a proof is out of reach.
-_FORWARD, _WALKING, _SETTLING, _DEEPENING = (0.01, 0.5), (0.02, 0.3), (0.005, 0.15), (0.015, 0.25)
-# The first of each pair grows by this factor once this part of a time limit has passed.
-_PRESSED, _PRESSED_AFTER = 4.0, 0.25
+
+class Shares(NamedTuple):
+    """How much of a search's time an errand gets."""
+
+    usual: float
+    """While the search may well end."""
+    hopeless: float
+    """Once a proof is out of reach."""
+
+    def times(self, factor: float) -> "Shares":
+        return Shares(factor * self.usual, factor * self.hopeless)
+
+
+_FORWARD_BY_SIZE = Shares(0.01, 0.5)
+_FORWARD_BY_CRITERION = Shares(0.01, 0.02)
+_WALKING = Shares(0.02, 0.3)
+_SETTLING = Shares(0.01, 0.3)
+_DEEPENING = Shares(0.015, 0.25)
+
+_PRESSED_AFTER = 0.25  # once this part of a time limit has passed,
+_PRESSED_FACTOR = 4.0  # the usual shares grow by this factor
 _START_AFTER = 0.25  # seconds, or an eighth of the time that is left: a short search pays nothing
 _GRACE = 0.2  # seconds after a stop, in which forward selection may give the sizes without a model
 
@@ -35,20 +50,25 @@ _GRACE = 0.2  # seconds after a stop, in which forward selection may give the si
 class ForwardPath:
     """Offers the models of forward selection, so that a stopped search is no worse."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
-        self.scheduler, incumbents = scheduler, scheduler.incumbents
-        self.steps = forward(incumbents.problem, len(incumbents.floors) - 1, watch=self._watch)
+    def __init__(self, engine: Engine, scheduler: Scheduler) -> None:
+        self.engine = engine
+        self.scheduler = scheduler
+        self.incumbents = scheduler.incumbents
+        self.steps = forward(engine, len(self.incumbents.floors) - 1, watch=self._watch)
         self.size = -1
-        self.overtime = self.looked = 0.0
-        """In the processor's time, so that a busy machine gets as many sizes as an idle one."""
+        # These two are in the processor's time, so that a busy machine gets as many sizes.
+        self.overtime = 0.0
+        self.last_look = 0.0
 
     def step(self, seconds: float) -> bool:
-        scheduler, incumbents = self.scheduler, self.scheduler.incumbents
-        end, largest = scheduler.effort.elapsed + seconds, scheduler.open_sizes().max(initial=-1)
-        if incumbents.goal.tolerance:  # a size that is closed may still have a better model
-            largest = len(incumbents.floors)
-        path = [Models.none(len(incumbents.problem.terms))]
-        self.looked = time.thread_time()
+        """Go on for about this long. Returns whether the path has further to go."""
+        scheduler = self.scheduler
+        end = scheduler.effort.elapsed + seconds
+        largest = scheduler.open_sizes().max(initial=-1)
+        if self.incumbents.goal.tolerance:  # a size that is closed may still have a better model
+            largest = len(self.incumbents.floors)
+        path = [Models.none(len(self.engine.problem.terms))]
+        self.last_look = time.thread_time()
         try:
             while self.size < largest:
                 path.append(next(self.steps))
@@ -65,30 +85,30 @@ class ForwardPath:
     def finish(self) -> None:
         while self.step(_GRACE / 4):
             pass
-        problem, goal = self.scheduler.incumbents.problem, self.scheduler.incumbents.goal
-        if goal.criterion is not None and not isinstance(problem, WideProblem):
+        if self.incumbents.goal.criterion is not None:
             with suppress(OutOfTime):
-                self._prune()
+                self._prune_winner()
 
-    def _prune(self) -> None:
+    def _prune_winner(self) -> None:
         """Drop the winner's terms that later ones made needless: the walks may not have run."""
-        incumbents = self.scheduler.incumbents
+        incumbents = self.incumbents
         if not len(incumbents.rank):
             return
-        self.looked = time.thread_time()
+        self.last_look = time.thread_time()
         winner = incumbents.winners.members[incumbents.rank.argmin()]
-        for model in backward_from(incumbents.problem, winner, 1, self._watch):
+        for model in backward_from(self.engine, winner, 1, self._watch):
             self.scheduler.offer(model)
             if incumbents.winners.size[incumbents.rank.argmin()] != model.size[0]:
                 return
 
     def _watch(self) -> None:
-        scheduler, before, self.looked = self.scheduler, self.looked, time.thread_time()
-        if scheduler.stopped or scheduler.effort.is_late:
-            self.overtime += self.looked - before
-        if self.overtime > _GRACE and len(scheduler.incumbents.rank):
+        now = time.thread_time()
+        if self.scheduler.stopped or self.scheduler.effort.is_late:
+            self.overtime += now - self.last_look
+        self.last_look = now
+        if self.overtime > _GRACE and len(self.incumbents.rank):
             raise OutOfTime
-        if self.overtime > VETO_GRACE and scheduler.incumbents.problem.vetoes is not None:
+        if self.overtime > VETO_GRACE and self.engine.problem.vetoes is not None:
             raise OutOfTime
 
 
@@ -96,47 +116,49 @@ class Errands:
     """Decides when the errands start, and what shares of a search's time they get."""
 
     def __init__(
-        self, scheduler: Scheduler, make_executor: Callable[[], Executor], path: ForwardPath
+        self,
+        engine: Engine,
+        scheduler: Scheduler,
+        make_executor: Callable[[], Executor],
+        path: ForwardPath,
     ) -> None:
-        self.scheduler, self.make_executor, self.path = scheduler, make_executor, path
-        self.problem, self.goal = scheduler.incumbents.problem, scheduler.incumbents.goal
-        self.root, self.began = scheduler.open, np.inf
-        self.deepening: Deepening | None = None
-        self.bounded = self.problem.k > 0 or not self.problem.sample.wide
-        """Where all columns together fit exactly, a pass takes as long whatever its ceiling."""
+        self.engine = engine
+        self.scheduler = scheduler
+        self.make_executor = make_executor
+        self.path = path
+        self.goal = scheduler.incumbents.goal
+        self.largest = len(scheduler.incumbents.floors) - 1
+        self.root = scheduler.open
+        self.began = np.inf
         self.started = False
+        self.deepening: Deepening | None = None
+        self.has_bounds = not engine.problem.scale.fits_any_response
+        """Where all columns together fit exactly, a pass takes as long whatever its ceiling."""
 
     def start_if_due(self, lead: float = 0.0) -> None:
         """With a `lead` they start at once, and good models come first for so many seconds."""
         effort = self.scheduler.effort
         self.began = min(self.began, effort.elapsed)
         age = effort.elapsed - self.began
-        early = not lead and age < min(_START_AFTER, effort.seconds_left / 8)
-        if early or self.started or effort.node_limit is not None:
+        is_early = not lead and age < min(_START_AFTER, effort.seconds_left / 8)
+        if is_early or self.started or effort.node_limit is not None:
             return
         self.started = True
-        ADVANCE.load()
         self._add_passes()
         # By size, forward selection gives the walks their starts. A criterion's need none.
         if self.goal.criterion is None:
-            self._add(self.path.step, _FORWARD, 1, 2 * lead)
+            self._add(self.path.step, _FORWARD_BY_SIZE, 2 * lead)
         else:
-            self._add(self.path.step, (_FORWARD[0], _WALKING[0]), 1)
+            self._add(self.path.step, _FORWARD_BY_CRITERION)
         self._add_walks(lead)
 
-    def _add(
-        self,
-        step: Callable[[float], bool],
-        shares: tuple[float, float],
-        times: int,
-        lead: float = 0,
-    ) -> None:
+    def _add(self, step: Callable[[float], bool], shares: Shares, lead: float = 0.0) -> None:
         effort = self.scheduler.effort
 
         def share() -> float:
-            pressed = effort.elapsed > _PRESSED_AFTER * (effort.time_limit or np.inf)
-            usual = shares[0] * (_PRESSED if pressed else 1)
-            return times * (max(shares[1], usual) if self._is_out_of_reach() else usual)
+            is_pressed = effort.elapsed > _PRESSED_AFTER * (effort.time_limit or np.inf)
+            usual = shares.usual * (_PRESSED_FACTOR if is_pressed else 1)
+            return max(shares.hopeless, usual) if self._is_out_of_reach() else usual
 
         owed = min(share() * (effort.elapsed - self.began), _START_AFTER)
         self.scheduler.add_errand(Errand(step, share, max(lead, owed)))
@@ -147,36 +169,40 @@ class Errands:
         def start(ceiling: np.ndarray) -> Pass:
             return Pass(scheduler, self.make_executor(), self.root, ceiling)
 
-        if self.bounded:
+        if self.has_bounds:
             self.deepening = Deepening(scheduler, start)
-            self._add(self.deepening.step, _DEEPENING, 1)
+            self._add(self.deepening.step, _DEEPENING)
         if self.goal.criterion is None:
-            to_the_top = len(scheduler.incumbents.floors) > 0.8 * self.problem.full_size
-            ends = (0, -1) if self.bounded and to_the_top else (0,)
+            reaches_the_top = self.largest + 1 > 0.8 * self.engine.problem.full_size
+            ends = (0, -1) if self.has_bounds and reaches_the_top else (0,)
             for end in ends:
-                self._add(Settling(scheduler, start, end).step, _SETTLING, 2 // len(ends))
+                self._add(Settling(scheduler, start, end).step, _SETTLING.times(1 / len(ends)))
 
     def _add_walks(self, lead: float) -> None:
-        scheduler, incumbents = self.scheduler, self.scheduler.incumbents
+        scheduler = self.scheduler
+        incumbents = scheduler.incumbents
 
         def watch() -> None:
             if scheduler.stopped or scheduler.finished:
                 raise OutOfTime
 
+        walks = self.engine.local_search(self.goal, self.largest, watch)
+        if walks is None:
+            return
+
         def step(_: float) -> bool:
-            if not len(sizes := scheduler.open_sizes()):
+            sizes = scheduler.open_sizes()
+            if not len(sizes):
                 return False
-            for model in tabu.step(Standing(incumbents.winners, incumbents.cutoffs.limits, sizes)):
+            for model in walks.step(Standing(incumbents.winners, incumbents.cutoffs.limits, sizes)):
                 scheduler.offer(model)
             return True
 
-        tabu = local_search(self.problem, self.goal, len(incumbents.floors) - 1, watch)
-        self._add(step, _WALKING, 1 if self.bounded else 2, lead)
+        self._add(step, _WALKING.times(1 if self.has_bounds else 2), lead)
 
     def _is_out_of_reach(self) -> bool:
         if self.deepening is None:
-            largest = len(self.scheduler.incumbents.floors) - 1
-            needed = log_seconds_to_scan(len(self.problem.terms), largest)
+            needed = log_seconds_to_scan(len(self.engine.problem.terms), self.largest)
         else:
             needed = self.deepening.log_seconds_to_prove
         effort = self.scheduler.effort

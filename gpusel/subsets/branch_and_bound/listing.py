@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from gpusel.kernels.search.layout import KEEP, LIMIT, SHIFT
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
-from gpusel.least_squares.problem import Problem
+from gpusel.subsets.problem import Problem
 
 
 class TooManyModels(Exception):
@@ -23,18 +22,23 @@ class Listing(IncumbentPool):
     def __init__(self, problem: Problem, goal: Goal, ceiling: np.ndarray, most: int) -> None:
         super().__init__(problem, goal)
         limits = self.cutoffs.limits
-        limits[KEEP] = limits[LIMIT] = np.minimum(limits[KEEP], ceiling[: limits.shape[1]])
-        limits[SHIFT] = np.inf  # every model's key is then infinite, and lowers no limit
-        self.parts, self.count, self.most = [self.models], 0, most
+        limits = limits.below(ceiling[: limits.sizes])
+        # Every model's key is then infinite, so that no executor lowers a limit by it.
+        limits = limits._replace(shift=np.full(limits.sizes, np.inf))
+        self.cutoffs = self.cutoffs._replace(limits=limits)
+        self.open_cutoffs = self.cutoffs
+        self.parts = [self.models]
+        self.count = 0
+        self.most = most
 
     def add(self, found: Models, last: bool = False) -> bool:
-        ceiling = self.cutoffs.limits[KEEP]
+        ceiling = self.cutoffs.limits.keep
         found = found.take(found.size < len(ceiling))
-        self.parts.append(found.take(found.rss <= ceiling[found.size]))
+        self.parts.append(found.take(found.loss <= ceiling[found.size]))
         self.count += len(self.parts[-1].size)
         if self.count > self.most:
             raise TooManyModels(Models.join(self.parts).members)
         return False
 
     def lower_bounds(self, lowest: np.ndarray) -> np.ndarray:
-        return self.winners.rss  # there are none
+        return self.winners.loss  # there are none

@@ -10,13 +10,13 @@ from math import comb, log
 
 import numpy as np
 
-from gpusel.kernels.search.layout import KEEP, LIMIT, SLOPE
 from gpusel.subsets.branch_and_bound.scheduler import Scheduler
-from gpusel.subsets.subproblems import Cutoffs, Executor, Share, Subproblems
+from gpusel.subsets.limits import UNWANTED, Cutoffs
+from gpusel.subsets.subproblems import Executor, Share, Subproblems
 
 # A deepening pass aims at this many times the nodes of the last, and is given up far beyond.
 _GROWTH, _MOST_GROWTH, _FEW_NODES = 2.5, 12.0, 50
-# A ceiling any closer to a winner would lie within rounding of its ties, and each would take a QR.
+# A ceiling closer to a winner would lie within rounding of its ties, and each would be refitted.
 _LEAST_GAP = 1e-5
 _SCANNED_PER_SECOND = 2e9  # models, where no bound helps
 _DAY = 86_400.0
@@ -36,12 +36,12 @@ class Pass:
 
     def step(self, seconds: float) -> bool:
         """Search for one slice. Returns whether the pass has ended, and so raised the bounds."""
-        if (latest := self.scheduler.incumbents.open_cutoffs) is not self.adopted:
-            self.adopted, limits = latest, latest.limits.copy()
-            limits[[KEEP, LIMIT]] = np.minimum(limits[[KEEP, LIMIT]], self.ceiling)
-            self.cutoffs = latest._replace(limits=limits)
+        latest = self.scheduler.incumbents.open_cutoffs
+        if latest is not self.adopted:
+            self.adopted = latest
+            self.cutoffs = latest._replace(limits=latest.limits.below(self.ceiling))
         left = max(len(self.open.states) - self.executor.capacity(), 0)
-        share: Share = "nothing" if latest.rivals is None else "all"  # for the splitter's ties
+        share: Share = "nothing" if latest.rivals is None else "all"  # as the scheduler does
         report = self.executor.run(self.open.take(slice(left, None)), self.cutoffs, seconds, share)
         self.open = Subproblems.join([self.open.take(slice(left)), report.returned])
         self.nodes += report.nodes
@@ -67,7 +67,7 @@ class Settling:
             if len(sizes) < 2:  # the main search is then such a pass
                 return False
             self.size, count = sizes[self.end], len(self.scheduler.incumbents.floors)
-            self.current = self.start(np.where(np.arange(count) == self.size, np.inf, -1.0))
+            self.current = self.start(np.where(np.arange(count) == self.size, np.inf, UNWANTED))
         if self.current.step(seconds):
             self.current = None
         return True
@@ -105,14 +105,16 @@ class Deepening:
         """None while no size has a gap to close, or a model to measure it from."""
         incumbents, sizes = self.scheduler.incumbents, self.scheduler.open_sizes()
         limits = incumbents.cutoffs.limits
-        sizes = sizes[np.isfinite(limits[LIMIT, sizes])]
+        sizes = sizes[np.isfinite(limits.seek[sizes])]
         if not len(sizes):
             return None
-        limit, slope = limits[LIMIT, sizes], limits[SLOPE, sizes]
+        limit = limits.seek[sizes]
+        slope = limits.slope[sizes]
         gaps = limit - self.scheduler.lowest()[sizes].clip(0.0, limit)
         if incumbents.goal.criterion is not None:  # only the widest gap in the criterion counts
             gaps = (slope * gaps).max() / slope
-        ceiling, worthwhile = np.full(limits.shape[1], -1.0), gaps > _LEAST_GAP * limit
+        worthwhile = gaps > _LEAST_GAP * limit
+        ceiling = np.full(limits.sizes, UNWANTED)
         ceiling[sizes[worthwhile]] = (limit - (1 - self.share) * gaps)[worthwhile]
         return ceiling if worthwhile.any() else None
 

@@ -7,20 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.backend import NUMPY, Backend
-from gpusel.kernels.search.layout import Columns
 from gpusel.parallel import OutOfTime, Pool
-from gpusel.least_squares.exact.device import DeviceExecutor
-from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.subsets.limits import Cutoffs
+from gpusel.subsets.models import Models
 from gpusel.subsets.subproblems import (
-    Cutoffs,
     Executor,
     Share,
     SliceResult,
     Subproblems,
 )
-from gpusel.subsets.goal import Goal
-from gpusel.subsets.models import Models
 
 # A round trip takes some 10 ms, so a task runs this many of a thread's slices.
 _SLICES = 25
@@ -28,18 +23,14 @@ _MOST_SUBPROBLEMS = 4096
 
 
 def run_slices(
-    columns: Columns,
-    goal: Goal,
-    backend: Backend,
+    make_executor: Callable[[], Executor],
     work: Subproblems,
     cutoffs: Cutoffs,
     seconds: float,
 ) -> SliceResult:
     """A pure task: it hands back all that it leaves open, so Dask may lose it and run it again."""
-    sizes, end = work.bounds.shape[1], time.monotonic() + _SLICES * seconds
-    executor: Executor = HostExecutor(columns, sizes, goal)
-    if backend != NUMPY:
-        executor = DeviceExecutor(columns, sizes, goal, backend)
+    end = time.monotonic() + _SLICES * seconds
+    executor = make_executor()
     reports: list[SliceResult] = []
     while not reports or (time.monotonic() < end and (reports[-1].busy or len(work.states))):
         left = max(len(work.states) - executor.capacity(), 0)
@@ -53,16 +44,14 @@ def run_slices(
 
 class RemoteExecutor:
     delay = 0.0
+    nodes_per_second = 1e6
 
     def __init__(
-        self,
-        client: Any,
-        columns: Columns,
-        goal: Goal,
-        backend: Backend,
-        stopped: Callable[[], bool],
+        self, client: Any, make_executor: Callable[[], Executor], stopped: Callable[[], bool]
     ) -> None:
-        self.client, self.task, self.stopped = client, (columns, goal, backend), stopped
+        self.client = client
+        self.make_executor = make_executor
+        self.stopped = stopped
         self.sent = np.zeros(1)
 
     def capacity(self) -> int:
@@ -71,7 +60,8 @@ class RemoteExecutor:
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
         self.sent = work.lowest()
         with suppress(OutOfTime), Pool(1, self.client, self._watch) as pool:
-            return pool.result(pool.submit(run_slices, *self.task, work, cutoffs, seconds))
+            task = pool.submit(run_slices, self.make_executor, work, cutoffs, seconds)
+            return pool.result(task)
         return SliceResult(Models.none(work.states.shape[1]), work, 0, busy=False)
 
     def _watch(self) -> None:

@@ -13,13 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.kernels.search.layout import LIMIT
 from gpusel.parallel import WATCH_EVERY, Disconnected, OutOfTime, Pool
-from gpusel.least_squares.exact.host import NODES_PER_SECOND
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
-from gpusel.subsets.subproblems import Executor, Share, SliceResult, Subproblems
 from gpusel.subsets.goal import Effort
 from gpusel.subsets.models import Models, Outcome, Status
+from gpusel.subsets.subproblems import Executor, Share, SliceResult, Subproblems
 
 # A slice is this share of the time so far, within limits: short searches must balance their work
 # early, and long ones should not keep coming back to Python.
@@ -143,7 +141,7 @@ class Scheduler:
             return np.maximum(lowest, self.incumbents.floors)
 
     def open_sizes(self) -> np.ndarray:
-        return np.flatnonzero(self.lowest() < self.incumbents.cutoffs.limits[LIMIT])
+        return np.flatnonzero(self.lowest() < self.incumbents.cutoffs.limits.seek)
 
     def outcome(self) -> Outcome:
         """The state of the search."""
@@ -233,12 +231,13 @@ class Scheduler:
             self.busy[executor] = np.minimum(self.busy.get(executor, np.inf), work.lowest())
             cutoffs, share = self.incumbents.open_cutoffs, self._share(executor)
             if self.effort.node_limit is not None:
-                seconds = min(seconds, (self.effort.node_limit - self.nodes) / NODES_PER_SECOND)
+                nodes_left = self.effort.node_limit - self.nodes
+                seconds = min(seconds, nodes_left / executor.nodes_per_second)
         self._record(executor, executor.run(work, cutoffs, seconds, share))
         return True
 
     def _share(self, executor: Executor) -> Share:
-        if executor in self.flooded:  # too many ties: only the splitter can prune them
+        if executor in self.flooded:  # too many ties, which only a fresh start can prune
             return "all"
         # Some subproblems are kept open, so that an idle executor need not wait for a slice to end.
         others = max(len(self.executors), self.effort.threads) - 1

@@ -2,98 +2,107 @@
 
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
 
-from gpusel.backend import NUMPY, Backend
-from gpusel.kernels.search.driver import WORK
+from gpusel.backend import Backend
 from gpusel.parallel import Disconnected, Pool, serial_blas
-from gpusel.least_squares.exact.arrays import MOST_FREE_COLUMNS, columns_of
-from gpusel.least_squares.exact.device import DeviceExecutor
 from gpusel.subsets.branch_and_bound.errands import Errands, ForwardPath
-from gpusel.least_squares.exact.host import HostExecutor
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.branch_and_bound.listing import Listing
 from gpusel.subsets.branch_and_bound.remote import RemoteExecutor
 from gpusel.subsets.branch_and_bound.scheduler import Scheduler
-from gpusel.subsets.subproblems import whole_search
-from gpusel.least_squares.wide.executor import wide_executors
+from gpusel.subsets.engine import Engine
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Outcome
-from gpusel.least_squares.problem import Problem
 from gpusel.subsets.progress import ProgressBar, standing, ways_to_stop
-from gpusel.least_squares.wide.problem import WideProblem
+from gpusel.subsets.subproblems import whole_search
 
-_FIRST_MODELS = 0.1  # seconds of forward selection before a wide search
-# A first slice that takes longer than this runs on a thread, where it can be halted.
-_LONGEST_OPENING, _MULTIPLICATIONS_PER_SECOND = 0.05, 2e9
+# A first slice that takes more seconds than this runs on a thread, where it can be halted.
+_LONGEST_OPENING = 0.05
 
 
 def branch_and_bound(
-    problem: Problem, goal: Goal, effort: Effort, backend: Backend, listing: Listing | None = None
+    engine: Engine, goal: Goal, effort: Effort, backend: Backend, listing: Listing | None = None
 ) -> Outcome:
     """With a `listing`, the models go there. Its cutoffs are fixed, so errands would not help."""
-    WORK.load()
-    incumbents = listing or IncumbentPool(problem, goal)
-    sizes = incumbents.cutoffs.limits.shape[1]
-    if wide := isinstance(problem, WideProblem):  # it runs on this machine's threads
-        make_executor = wide_executors(problem, sizes, goal)
-        effort, backend = replace(effort, client=None, engine=None), NUMPY
-    else:
-        columns = columns_of(problem, problem.dependent)
-        make_executor = partial(HostExecutor, columns, sizes, goal)
-    scheduler = Scheduler(incumbents, whole_search(problem, sizes, goal.nbest), effort)
-    path = ForwardPath(scheduler)
-    errands, opening = Errands(scheduler, make_executor, path), _seconds_to_open(problem)
-    if opening > _LONGEST_OPENING and effort.engine != "device":
-        scheduler.executors.append(HostExecutor(columns, sizes, goal))
-        if listing is None:
-            errands.start_if_due(lead=opening / 4)
-    elif effort.engine != "device":
-        with serial_blas(wide):
-            if wide:  # without incumbents nothing can be screened
-                path.step(_FIRST_MODELS)
-            scheduler.open_with(make_executor())
-        if scheduler.finished and not scheduler.stopped and not goal.tolerance:
+    return _Search(engine, goal, effort, backend, listing).run()
+
+
+class _Search:
+    def __init__(
+        self, engine: Engine, goal: Goal, effort: Effort, backend: Backend, listing: Listing | None
+    ) -> None:
+        incumbents = listing or IncumbentPool(engine.problem, goal)
+        sizes = incumbents.cutoffs.limits.sizes
+        self.problem = engine.problem
+        self.goal = goal
+        self.listing = listing
+        self.executors = engine.executors(goal, sizes, backend)
+        self.effort = effort if self.executors.can_travel else replace(effort, client=None)
+        root = whole_search(engine.problem, sizes, engine.sure_losers(goal))
+        self.scheduler = Scheduler(incumbents, root, self.effort)
+        self.path = ForwardPath(engine, self.scheduler)
+        self.errands = Errands(engine, self.scheduler, self.executors.on_thread, self.path)
+
+    def run(self) -> Outcome:
+        scheduler = self.scheduler
+        starts_on_device = self.effort.route == "device" and self.executors.on_device is not None
+        if not starts_on_device:
+            self._open()
+        if scheduler.finished and not scheduler.stopped and not self.goal.tolerance:
             return scheduler.outcome()
-        if not scheduler.executors:  # Ctrl-C in the first slice: there is nothing to show
+
+        bar = ProgressBar(self.effort, ways_to_stop(self.effort))
+        with Pool(self.effort.threads, self.effort.client) as pool, closing(bar):
+            self._add_executors(pool)
+            scheduler.run(lambda: self._meanwhile(pool, bar))
+            if self.listing is None and (not scheduler.finished or self.goal.tolerance):
+                self.path.finish()
+        return scheduler.outcome()
+
+    def _open(self) -> None:
+        """Start the first executor. Most searches end in its first slice."""
+        executors = self.executors
+        if executors.opening_seconds > _LONGEST_OPENING:
+            self.scheduler.executors.append(executors.on_thread())
+            if self.listing is None:
+                self.errands.start_if_due(lead=executors.opening_seconds / 4)
+            return
+        with serial_blas(executors.call_blas):
+            if executors.forward_seconds and self.listing is None:
+                self.path.step(executors.forward_seconds)
+            self.scheduler.open_with(executors.on_thread())
+        if not self.scheduler.executors:  # Ctrl-C in the first slice: there is nothing to show
             raise KeyboardInterrupt
 
-    bar = ProgressBar(effort, ways_to_stop(effort))
-    with Pool(effort.threads, effort.client) as pool, closing(bar):
-
-        def add_remote_executors() -> None:
-            """One for each thread of the cluster, which may grow; one at least, to wait for it."""
-            count = max(pool.workers, 1) - len(scheduler.executors)
-            task = (effort.client, columns, goal, backend, lambda: bool(scheduler.stopped))
-            scheduler.executors += [RemoteExecutor(*task) for _ in range(count)]
-
-        def meanwhile() -> None:
-            if effort.client is not None:
-                add_remote_executors()
-            if listing is None:
-                errands.start_if_due()
-            if bar.is_due():
-                listed = listing and f"{listing.count:,} models listed"
-                bar.show(listed or standing(problem, goal, scheduler.outcome()))
-
-        if effort.client is None:
-            others = range(effort.threads - 1)
-            scheduler.executors += [make_executor() for _ in others]
-            if backend != NUMPY:
-                scheduler.executors.append(DeviceExecutor(columns, sizes, goal, backend))
-        else:
+    def _add_executors(self, pool: Pool) -> None:
+        """One for each further thread and for a GPU, or else a cluster's in place of all."""
+        scheduler = self.scheduler
+        if self.effort.client is not None:
             scheduler.dismiss_all()
             with suppress(Disconnected):  # the scheduler will meet it again
-                add_remote_executors()
-        scheduler.run(meanwhile)
-        if listing is None and (not scheduler.finished or goal.tolerance):
-            path.finish()
-    return scheduler.outcome()
+                self._add_remote_executors(pool)
+            return
+        scheduler.executors += [self.executors.on_thread() for _ in range(self.effort.threads - 1)]
+        if self.executors.on_device is not None:
+            scheduler.executors.append(self.executors.on_device())
 
+    def _add_remote_executors(self, pool: Pool) -> None:
+        """One for each thread of the cluster, which may grow; one at least, to wait for it."""
+        scheduler = self.scheduler
+        make = self.executors.on_device or self.executors.on_thread
+        for _ in range(max(pool.workers, 1) - len(scheduler.executors)):
+            remote = RemoteExecutor(self.effort.client, make, lambda: bool(scheduler.stopped))
+            scheduler.executors.append(remote)
 
-def _seconds_to_open(problem: Problem) -> float:
-    """The first step makes the Gram matrix of the columns, and often its inverse."""
-    if isinstance(problem, WideProblem):  # it has no such step
-        return 0.0
-    rows, columns = problem.matrix.shape
-    return rows * columns * min(columns, MOST_FREE_COLUMNS) / _MULTIPLICATIONS_PER_SECOND
+    def _meanwhile(self, pool: Pool, bar: ProgressBar) -> None:
+        """What the calling thread does now and then, while the executors work."""
+        if self.effort.client is not None:
+            self._add_remote_executors(pool)
+        if self.listing is None:
+            self.errands.start_if_due()
+        if not bar.is_due():
+            return
+        if self.listing is None:
+            bar.show(standing(self.problem.scale, self.goal, self.scheduler.outcome()))
+        else:
+            bar.show(f"{self.listing.count:,} models listed")

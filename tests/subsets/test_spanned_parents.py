@@ -8,24 +8,31 @@ import pandas as pd
 import pytest
 
 import gpusel
+from gpusel.averaging.enumerated import weighted_sums
+from gpusel.averaging.weighting import make_weighting
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
+from gpusel.least_squares.enumeration import count_models, fused
+from gpusel.least_squares.enumeration.all_models import checked_plan, enumerate_all
+from gpusel.least_squares.exact import warps
+from gpusel.least_squares.stack.problems import make_stack
+from gpusel.least_squares.stack.solve import solve_stack
 from gpusel.reduction.blocks import reduce_block
 from gpusel.subsets.branch_and_bound import incumbents
-from gpusel.least_squares.exact import warps
-from gpusel.least_squares.enumeration import count_models
-from gpusel.least_squares.enumeration import fused
-from gpusel.least_squares.enumeration.all_models import checked_plan, enumerate_all
-from gpusel.averaging.enumerated import weighted_sums
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.solve import stepwise
-from gpusel.least_squares.stack.solve import solve_stack
-from gpusel.least_squares.stack.problems import make_stack
-from gpusel.averaging.weighting import make_weighting
 from tests import naive
 from tests.in_r import r_frame
-from tests.searching import assert_same, chosen, expected, nested_case, problem_of, search
+from tests.searching import (
+    assert_same,
+    chosen,
+    engine_of,
+    expected,
+    nested_case,
+    problem_of,
+    search,
+)
 from tests.standin import StandIn
 
 PANEL = "y ~ unit + treat * time"
@@ -177,7 +184,7 @@ def test_all_subsets_and_stepwise_paths(seed, backend):
     assert sorted(every) == sorted(allowed)
     assert count_models(problem, goal) >= len(allowed)
     for method in ("forward", "backward")[: 1 + (len(y) > x.shape[1])]:
-        path = stepwise(problem, Goal(), method)
+        path = stepwise(engine_of(problem), Goal(), method)
         assert path.models.size.max() == problem.full_size
         assert set(chosen(path)) <= {model.terms for model in models}
 
@@ -204,14 +211,14 @@ def test_the_average_is_that_of_every_models_fitted_values(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(24))
-@pytest.mark.parametrize("engine", ["enumeration", "branch_and_bound"])
-def test_a_stack_whose_problems_span_different_parents(seed, engine):
+@pytest.mark.parametrize("route", ["enumeration", "branch_and_bound"])
+def test_a_stack_whose_problems_span_different_parents(seed, route):
     x, y, terms, keywords = nested_case(seed)
     rng, intercept = np.random.default_rng(seed), keywords["intercept"]
     x = np.stack([x + rng.normal(size=x.shape), x, x * (rng.random(x.shape[1]) < 0.7), x])
     y = y + rng.normal(size=(4, len(y)))
     stack = make_stack(reduce_block(Block(x, y[..., None]), intercept, NUMPY), terms)
-    outcome = solve_stack(stack, Goal(nbest=2), Effort(engine=engine))
+    outcome = solve_stack(stack, Goal(nbest=2), Effort(route=route))
     for i in range(4):
         models = naive.all_models(x[i], y[i], terms, intercept=intercept)
         assert_same(outcome.outcome(i), naive.best_by_size(models, 2))
@@ -224,8 +231,8 @@ def test_a_device_and_a_cluster(seed, client, monkeypatch):
     problem = problem_of(x, y, terms, **keywords)
     goal = Goal(nbest=2, max_size=problem.full_size)
     winners = expected(naive.all_models(x, y, terms, **keywords), problem, goal)
-    assert_same(search(problem, goal, StandIn(cells=1 << 22), engine="device"), winners)
-    assert_same(search(problem, goal, engine="device", client=client), winners)
+    assert_same(search(problem, goal, StandIn(cells=1 << 22), route="device"), winners)
+    assert_same(search(problem, goal, route="device", client=client), winners)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -239,7 +246,7 @@ def test_dependent_parents_among_many_columns(seed):
     x, terms = with_products(mains, pairs)
     y = x[:, 11 + rng.permutation(8)[:3]].sum(axis=1) + rng.normal(size=len(x)) / 9
     problem, goal = problem_of(x, y, terms), Goal(1 + seed % 3, max_size=3 + seed // 4)
-    assert chosen(search(problem, goal)) == chosen(search(problem, goal, engine="enumeration"))
+    assert chosen(search(problem, goal)) == chosen(search(problem, goal, route="enumeration"))
 
 
 @pytest.mark.parametrize("nbest", [1, 3])
@@ -249,7 +256,7 @@ def test_ties_in_a_fractional_design(nbest, monkeypatch):
     mains = np.column_stack([a, a, b, a * b, c, a * c, d, e, d * e])
     x, terms = with_products(mains, [(0, 2), (1, 6), (0, 7), (3, 4), (2, 5), (6, 8), (3, 7)])
     problem, goal = problem_of(x, a * d + 2 * a * e + b * c * d * e, terms), Goal(nbest)
-    assert chosen(search(problem, goal)) == chosen(search(problem, goal, engine="enumeration"))
+    assert chosen(search(problem, goal)) == chosen(search(problem, goal, route="enumeration"))
 
 
 @pytest.mark.parametrize("method", ["exact", "forward", "backward"])

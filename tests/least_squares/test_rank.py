@@ -11,7 +11,7 @@ from gpusel import batch
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.solve import stepwise
 from tests import naive
-from tests.searching import problem_of, search
+from tests.searching import engine_of, problem_of, search
 
 
 def spells(seed=0, n=80, span=3e7):
@@ -49,7 +49,7 @@ def test_three_columns_have_rank_two(names, span):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_every_engine_agrees_with_the_oracle(seed):
+def test_every_route_agrees_with_the_oracle(seed):
     data = spells(seed)
     names = list(np.random.default_rng(seed).permutation(data.columns.drop("y")))
     data, models = data[[*names, "y"]], exact_models(data, names)
@@ -59,14 +59,14 @@ def test_every_engine_agrees_with_the_oracle(seed):
     stack = batch.best_subsets("y ~ .", [data, spells(99)[data.columns]], nbest=20, min_size=0)
     np.testing.assert_allclose(stack[0].table.rss, right, rtol=1e-9)
     problem = problem_of(data[names].to_numpy(), data.y.to_numpy())
-    for engine in ("enumeration", "branch_and_bound"):
-        found = search(problem, Goal(min_size=0, nbest=20), engine=engine).models
-        np.testing.assert_allclose(found.rss * models[0].rss, right, rtol=1e-9)
+    for route in ("enumeration", "branch_and_bound"):
+        found = search(problem, Goal(min_size=0, nbest=20), route=route).models
+        np.testing.assert_allclose(found.loss * models[0].rss, right, rtol=1e-9)
     for method in ("forward", "backward"):
-        found = stepwise(problem, Goal(), method).models
+        found = stepwise(engine_of(problem), Goal(), method).models
         held = {model.terms: model.share for model in models}
         expected = [held[tuple(np.flatnonzero(members))] for members in found.members]
-        np.testing.assert_allclose(found.rss, expected, rtol=1e-9)
+        np.testing.assert_allclose(found.loss, expected, rtol=1e-9)
     average = every.average()
     fits = [every.model(row.size, row.rank).fitted for row in average.models.itertuples()]
     np.testing.assert_allclose(average.fitted, average.models.weight @ np.array(fits), rtol=1e-7)

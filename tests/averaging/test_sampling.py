@@ -10,18 +10,18 @@ import pandas as pd
 import pytest
 
 import gpusel
-from gpusel.parallel import OutOfTime, Pool
 from gpusel.averaging import sampling
-from gpusel.least_squares.enumeration.plan import make_plan
-from gpusel.subsets.goal import Effort, Goal
-from gpusel.subsets.models import Models
 from gpusel.averaging.sampler.leaders import Leaders
 from gpusel.averaging.sampler.rare import Boosted
 from gpusel.averaging.sampler.runner import Runner
 from gpusel.averaging.sampler.seeking import Seeker
 from gpusel.averaging.sampler.shares import weigh_draws
-from gpusel.least_squares.scoring import score_models
 from gpusel.averaging.weighting import Prior, make_weighting
+from gpusel.least_squares.enumeration.plan import make_plan
+from gpusel.least_squares.scoring import score_models
+from gpusel.parallel import OutOfTime, Pool
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Models
 from tests import naive
 from tests.enumeration_cases import KINDS, make_case, terms_of
 from tests.planted import misses, planted
@@ -32,7 +32,7 @@ from tests.vetoes import passing_models, vetoed_case
 def check_chains(problem, goal, models, prior, seed=0):
     """`models` are the oracle's. A large g would hide the rules behind a few heavy models."""
     n, members = (
-        problem.sample.n - problem.sample.intercept,
+        problem.scale.n - problem.scale.intercept,
         np.zeros((len(models), len(problem.terms))),
     )
     for row, model in zip(members, models, strict=True):
@@ -64,7 +64,7 @@ def check_chains(problem, goal, models, prior, seed=0):
     place = {model.terms: i for i, model in enumerate(models)}
     drawn = np.array([place[terms] for terms in terms_of(draws)])
     assert draws.size.tolist() == [models[i].size for i in drawn]
-    np.testing.assert_allclose(draws.rss, [models[i].share for i in drawn], 1e-8, 1e-20)
+    np.testing.assert_allclose(draws.loss, [models[i].share for i in drawn], 1e-8, 1e-20)
     shares = np.array([np.bincount(own, minlength=len(models)) for own in drawn.reshape(-1, 512)])
     errors = shares.std(axis=0) / 512 / np.sqrt(len(shares))
     assert (abs(shares.mean(axis=0) / 512 - weights) <= 5 * errors + 1e-3).all()
@@ -298,7 +298,7 @@ def test_the_whole_sampler_keeps_to_the_rules(seed):
     problem = problem_of(x, y, terms, **{**keywords, "k": 0.0})
     models = passing_models(x, y, terms, **{**keywords, "k": 0.0})
     goal = Goal(min_size=min(seed % 3, models[-1].size))
-    n = problem.sample.n - problem.sample.intercept
+    n = problem.scale.n - problem.scale.intercept
     weights = {
         m.terms: 51 ** (-m.size / 2) * (m.share + 0.02) ** (-n / 2)
         for m in models

@@ -7,18 +7,18 @@ import pytest
 
 import gpusel
 from ci.benchmarks.problems import make
-from gpusel.kernels.search.layout import KEEP
-from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
-from gpusel.subsets.goal import Effort, Goal
 from gpusel.least_squares.local import spans
-from gpusel.subsets.stepwise import backward, forward
 from gpusel.least_squares.local.tabu import Standing, TabuSearch
+from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
+from gpusel.subsets.goal import Effort, Goal, unwatched
 from gpusel.subsets.models import Models
 from gpusel.subsets.ranking import ranked
 from gpusel.subsets.solve import solve, stepwise
+from gpusel.subsets.stepwise import backward, forward
 from tests import naive
 from tests.searching import (
     chosen,
+    engine_of,
     expected,
     nested_case,
     problem_of,
@@ -38,9 +38,9 @@ def assert_valid(found, models):
 def walk(problem, goal, walks):
     """All that the local search proposes, from no start at all, and the winners among them."""
     pool, found = IncumbentPool(problem, goal), [Models.none(len(problem.terms))]
-    sizes = np.flatnonzero(pool.cutoffs.limits[KEEP] >= 0)
+    sizes = np.flatnonzero(pool.cutoffs.limits.keep >= 0)
     if len(sizes):
-        tabu = TabuSearch(problem, goal, sizes[-1], spans.unwatched)
+        tabu = TabuSearch(problem, goal, sizes[-1], unwatched)
         while tabu.long_walks < walks:
             for model in tabu.step(Standing(pool.winners, pool.cutoffs.limits, sizes)):
                 pool.add(model)
@@ -54,9 +54,9 @@ def test_every_model_is_valid_and_rightly_scored(case, seed, monkeypatch):
     monkeypatch.setattr(spans, "_BLOCK", 3 if seed % 2 else 64)
     x, y, terms, keywords = case(seed)
     problem, models = problem_of(x, y, terms, **keywords), naive.all_models(x, y, terms, **keywords)
-    assert_valid(Models.join(list(forward(problem, problem.full_size, 3))), models)
+    assert_valid(Models.join(list(forward(engine_of(problem), problem.full_size, 3))), models)
     if len(y) > x.shape[1] + 1:
-        assert_valid(Models.join(list(backward(problem, 3))), models)
+        assert_valid(Models.join(list(backward(engine_of(problem), 3))), models)
     assert_valid(walk(problem, random_goal(seed, problem), 20)[0], models)
 
 
@@ -66,7 +66,9 @@ def test_the_walks_find_the_optimum_under_rules(seed, goal):
     x, y, terms = ruled_case(seed)
     problem = problem_of(x, y, terms)
     right = expected(naive.all_models(x, y, terms), problem, goal)
-    np.testing.assert_allclose(walk(problem, goal, 150)[1].rss, [m.share for m in right], rtol=1e-9)
+    np.testing.assert_allclose(
+        walk(problem, goal, 150)[1].loss, [m.share for m in right], rtol=1e-9
+    )
 
 
 @pytest.mark.parametrize("k", [0, 0.01])
@@ -74,14 +76,14 @@ def test_the_walks_find_the_optimum_of_wide_data(k):
     problem, goal = problem_of(*make("factor", 60, n=25), k=k), Goal(max_size=4)
     right = gpusel.best_subsets(*make("factor", 60, n=25), k=k, max_size=4).outcome.models
     assert walk(problem, goal, 40)[1].members.tolist() == right.members.tolist()
-    assert (Models.join(list(forward(problem, 4))).rss > right.rss * 1.001).any()
+    assert (Models.join(list(forward(engine_of(problem), 4))).loss > right.loss * 1.001).any()
 
 
 def test_each_step_is_the_best_for_its_columns():
     x, y, terms = ruled_case(0)
     models, problem = naive.all_models(x, y, terms), problem_of(x, y, terms)
     known = {model.terms: model for model in models}
-    for steps, sign in ((forward(problem, 99), 1), (backward(problem), -1)):
+    for steps, sign in ((forward(engine_of(problem), 99), 1), (backward(engine_of(problem)), -1)):
         path = [known[tuple(np.flatnonzero(step.members[0]).tolist())] for step in steps]
         assert len(path) == len(terms) + 1
         for last, following in itertools.pairwise(path):
@@ -136,8 +138,8 @@ def test_seqrep_is_repeatable_and_no_worse_than_that_of_leaps(kind, p, r):
 def test_no_runner_up_is_listed_twice(method, seed):
     x, y, terms, keywords = nested_case(seed)
     problem = problem_of(x, y, terms, **keywords)
-    if method == "forward" or not problem.sample.wide:
-        found = chosen(stepwise(problem, Goal(nbest=5), method))
+    if method == "forward" or not problem.scale.counts.wide:
+        found = chosen(stepwise(engine_of(problem), Goal(nbest=5), method))
         assert len(set(found)) == len(found)
 
 
@@ -153,10 +155,10 @@ def test_a_path_that_steps_over_a_size_does_not_deny_its_models():
 )
 def test_a_stop_before_any_model_does_not_deny_them(status, error, monkeypatch):
     problem = problem_of(*ruled_case(0))
-    nothing = ranked(Models.none(len(problem.terms)), problem.sample, 1, status=status)
+    nothing = ranked(Models.none(len(problem.terms)), problem.scale, 1, status=status)
     monkeypatch.setattr("gpusel.subsets.solve._winners", lambda *_: nothing)
     with pytest.raises(error, match=r"one may exist.*more time|^$"):
-        solve(problem, Goal(min_size=2), Effort())
+        solve(engine_of(problem), Goal(min_size=2), Effort())
 
 
 @pytest.mark.parametrize("method", ["forward", "backward"])
@@ -165,7 +167,7 @@ def test_a_stop_before_any_model_does_not_deny_them(status, error, monkeypatch):
 def test_a_path_prefers_a_column_to_its_later_copy(method, nbest, seed):
     x, y = make("dense", 6, seed, n=30)
     problem = problem_of(np.hstack([x, 1 - 3 * x]), y, k=0.1)
-    found = stepwise(problem, Goal(nbest), method)
+    found = stepwise(engine_of(problem), Goal(nbest), method)
     held = found.models.members[found.rank == 1]
     assert len(held) == 13
     assert not (held[:, 6:] & ~held[:, :6]).any()

@@ -11,24 +11,23 @@ import pytest
 import gpusel
 from ci.benchmarks.problems import make
 from gpusel.kernels.search.layout import LIMIT, NODES
-from gpusel.subsets import progress
-from gpusel.least_squares.exact import arrays
-from gpusel.subsets.branch_and_bound import errands
-from gpusel.least_squares.exact import host
-from gpusel.subsets.branch_and_bound import scheduler
+from gpusel.least_squares.exact import arrays, host
 from gpusel.least_squares.exact.arrays import columns_of
 from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.subsets import progress
+from gpusel.subsets.branch_and_bound import errands, scheduler
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.branch_and_bound.passes import Deepening, Pass, Settling
 from gpusel.subsets.branch_and_bound.scheduler import Scheduler
-from gpusel.subsets.subproblems import whole_search
 from gpusel.subsets.goal import Effort, Goal
-from gpusel.subsets.stepwise import forward
 from gpusel.subsets.models import Models
+from gpusel.subsets.stepwise import forward
+from gpusel.subsets.subproblems import whole_search
 from tests import naive
 from tests.searching import (
     assert_same,
     chosen,
+    engine_of,
     expected,
     hadamard_problem,
     nested_case,
@@ -44,9 +43,9 @@ def stopped_search(problem, goal):
     """A scheduler that knows the forward path, and ways to start a pass and to make an executor."""
     pool = IncumbentPool(problem, goal)
     sizes = len(pool.floors)
-    root = whole_search(problem, sizes, goal.nbest)
+    root = whole_search(problem, sizes, engine_of(problem).sure_losers(goal))
     job = Scheduler(pool, root, Effort())
-    job.offer(Models.join(list(forward(problem, sizes - 1))))
+    job.offer(Models.join(list(forward(engine_of(problem), sizes - 1))))
     job.stopped = "time_limit"
     executor = partial(HostExecutor, columns_of(problem, problem.dependent), sizes, goal)
     return job, lambda ceiling: Pass(job, executor(), root, ceiling), executor
@@ -89,8 +88,8 @@ def test_deepening_raises_the_lower_bounds_towards_the_optimum(goal):
         deepening.step(10.0)
         outcome = job.outcome()
         first = outcome.lower_bound[outcome.rank == 1]
-        assert (first <= right.models.rss[right.rank == 1] * (1 + 1e-12)).all()
-        gaps.append((1 - outcome.lower_bound / outcome.models.rss).mean())
+        assert (first <= right.models.loss[right.rank == 1] * (1 + 1e-12)).all()
+        gaps.append((1 - outcome.lower_bound / outcome.models.loss).mean())
     assert gaps == sorted(gaps, reverse=True)
     assert gaps[-1] < gaps[0] / 4
 
@@ -102,7 +101,7 @@ def test_settling_proves_the_small_sizes_of_wide_data():
     while job.open_sizes()[0] <= 4:
         settling.step(1.0)
     outcome = job.outcome()
-    assert (outcome.lower_bound == outcome.models.rss).tolist() == [True] * 5 + [False] * 8
+    assert (outcome.lower_bound == outcome.models.loss).tolist() == [True] * 5 + [False] * 8
     assert chosen(outcome)[:5] == chosen(search(problem, Goal(max_size=4)))
 
 
@@ -136,7 +135,7 @@ def test_a_long_search_says_where_it_stands_without_a_terminal(wanted, monkeypat
         monkeypatch.setattr(Effort, "elapsed", second)
         bar = progress.ProgressBar(effort, progress.ways_to_stop(effort))  # as in a batch
         if bar.is_due():
-            bar.show(progress.standing(problem, Goal(), outcome))
+            bar.show(progress.standing(problem.scale, Goal(), outcome))
         lines += capsys.readouterr().err.splitlines()
     pattern = r"gpusel has worked for (\d+) s: best bicc [\d.]+, gap 0.00%\. Ctrl-C .* time_limit"
     assert [re.match(pattern, line)[1] for line in lines] == ["10", "30", "90"] * (wanted is None)
@@ -176,8 +175,8 @@ def test_a_slice_that_outlasts_a_stop_is_halted_and_counts_for_nothing(slices, m
     job.run(lambda: None)
     outcome = job.outcome()
     assert (outcome.status, len(nodes), nodes[-1]) == ("time_limit", slices, 0)
-    assert (outcome.lower_bound <= right.models.rss * (1 + 1e-12)).all()
-    assert (outcome.lower_bound < outcome.models.rss).any()
+    assert (outcome.lower_bound <= right.models.loss * (1 + 1e-12)).all()
+    assert (outcome.lower_bound < outcome.models.loss).any()
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -5,15 +5,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gpusel.least_squares.enumeration import best
-from gpusel.least_squares.enumeration import count_models
-from gpusel.least_squares.enumeration import enumerate_best
-from gpusel.least_squares.enumeration import suffixes
+from gpusel.least_squares.enumeration import best, count_models, enumerate_best, suffixes
 from gpusel.least_squares.enumeration.plan import make_plan
 from gpusel.least_squares.enumeration.prefixes import Walk
+from gpusel.least_squares.scoring import score_models
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.ranking import keys_of, rank_models
-from gpusel.least_squares.scoring import score_models
 from tests import naive
 from tests.enumeration_cases import KINDS, assert_same, build, make_case, terms_of
 from tests.standin import StandIn
@@ -23,7 +20,7 @@ GOALS = [Goal(), Goal(3, max_size=3), Goal(2, min_size=4), Goal(max_size=0), Goa
 
 def winners(problem, models, goal):
     contest = models.size if goal.criterion is None else np.zeros_like(models.size)
-    keys = keys_of(models, goal.criterion, problem.sample)
+    keys = keys_of(models, goal.criterion, problem.scale)
     return models.take(rank_models(models, keys, contest, goal.nbest)[0])
 
 
@@ -73,7 +70,7 @@ def test_the_best_by_a_criterion(criterion):
     case, goal = make_case("hierarchy"), Goal(4, criterion=criterion)
     problem = case.problem()
     expected = naive.best_by_criterion(
-        case.models(goal), criterion, 4, n=32, p=problem.sample.p, sigma2=problem.sample.sigma2
+        case.models(goal), criterion, 4, n=32, p=problem.scale.p, sigma2=problem.scale.sigma2
     )
     assert_same(winners(problem, enumerate_best(problem, goal), goal), expected)
 

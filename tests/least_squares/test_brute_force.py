@@ -1,4 +1,4 @@
-"""Both engines against a separate fit of every model."""
+"""Both routes against a separate fit of every model."""
 
 import numpy as np
 import pytest
@@ -41,7 +41,7 @@ def test_random_problems(case, seed, request):
     models = naive.all_models(x, y, terms, **keywords)
     for goal in (random_goal(seed, problem), random_goal(seed + 10_000, problem)):
         winners = expected(models, problem, goal)
-        for effort in ({"engine": "enumeration"}, {"threads": 1}, {"threads": 2}):
+        for effort in ({"route": "enumeration"}, {"threads": 1}, {"threads": 2}):
             if winners:
                 assert_same(search(problem, goal, **effort), winners)
             else:
@@ -52,9 +52,9 @@ def test_random_problems(case, seed, request):
 @pytest.mark.parametrize("kind", ["sparse", "noise", "ar", "factor", "dense"])
 @pytest.mark.parametrize("goal", [Goal(), Goal(nbest=4), Goal(criterion="aic", nbest=3)])
 @pytest.mark.usefixtures("tiny_slices")
-def test_the_engines_agree_where_the_bounds_do_the_work(kind, goal):
+def test_the_routes_agree_where_the_bounds_do_the_work(kind, goal):
     problem = problem_of(*make(kind, 18, seed=3, n=50))
-    reference = search(problem, goal, engine="enumeration")
+    reference = search(problem, goal, route="enumeration")
     outcome = search(problem, goal, threads=2)
     assert chosen(outcome) == chosen(reference)
     assert outcome.nodes < 2**18 / 20
@@ -67,7 +67,7 @@ def test_wide_data_up_to_a_size(seed):
     x[:, 5], x[:, 9] = 3 * x[:, 2], x[:, 0] - x[:, 1] + 1e-8 * (seed % 2) * x[:, 9]
     y = x[:, [0, 2, 20]].sum(axis=1) + rng.normal(size=12) * [1, 1e-8, 0][seed % 3]
     problem, goal = problem_of(x, y), Goal(nbest=1 + seed % 2, max_size=5)
-    reference = search(problem, goal, engine="enumeration")
+    reference = search(problem, goal, route="enumeration")
     assert chosen(search(problem, goal, threads=2)) == chosen(reference)
 
 
@@ -76,17 +76,17 @@ def test_wide_data_up_to_a_size(seed):
 def test_a_search_stopped_anywhere_brackets_the_optimum(seed, goal):
     problem = problem_of(*make(["ar", "factor", "noise", "dense"][seed % 4], 30, seed, n=80))
     truth = search(problem, goal)
-    optimum = search(problem, Goal()).models.rss
+    optimum = search(problem, Goal()).models.loss
     stops = 0
     for share in (0.001, 0.02, 0.3, 0.7):
         limit = max(int(share * truth.nodes), 1)
         outcome = search(problem, goal, node_limit=limit, threads=1 + seed % 2)
         stops += outcome.status == "time_limit"
-        assert (outcome.lower_bound <= outcome.models.rss).all()
+        assert (outcome.lower_bound <= outcome.models.loss).all()
         first = outcome.rank == 1
         assert (outcome.lower_bound[first] <= optimum[outcome.models.size[first]] + 1e-13).all()
-        assert (optimum[outcome.models.size] <= outcome.models.rss + 1e-13).all()
-        proved = np.array(chosen(outcome), dtype=object)[outcome.lower_bound == outcome.models.rss]
+        assert (optimum[outcome.models.size] <= outcome.models.loss + 1e-13).all()
+        proved = np.array(chosen(outcome), dtype=object)[outcome.lower_bound == outcome.models.loss]
         assert {tuple(terms) for terms in proved} <= set(chosen(truth))
     assert stops >= 2
 
@@ -96,8 +96,8 @@ def test_a_tolerance_holds_and_saves_work(seed):
     problem = problem_of(*make("ar", 56, seed, n=150))
     exact, loose = search(problem), search(problem, Goal(tolerance=0.05))
     assert loose.status == "tolerance"
-    assert (loose.lower_bound <= exact.models.rss + 1e-13).all()
-    assert (loose.lower_bound >= 0.95 * loose.models.rss - 1e-13).all()
+    assert (loose.lower_bound <= exact.models.loss + 1e-13).all()
+    assert (loose.lower_bound >= 0.95 * loose.models.loss - 1e-13).all()
     assert loose.nodes < exact.nodes / 2
 
 

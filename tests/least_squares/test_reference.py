@@ -14,7 +14,7 @@ from ci.benchmarks.problems import make
 from gpusel.subsets.goal import Goal
 from tests.searching import chosen, hadamard_problem, problem_of, search
 
-ENGINES = ["enumeration", "branch_and_bound"]
+ROUTES = ["enumeration", "branch_and_bound"]
 NUMERIC = "hald longley mtcars swiss uscrime cpus prostate airpollution ibktemperature fls ozone44"
 
 
@@ -57,10 +57,10 @@ def precise_rss(x, y):
 def assert_as_good_as_precise(x, y, resolution):
     """Each winner is the true one or, where float64 cannot tell them apart, as good."""
     truth, decided = precise_rss(x, y), 0
-    for engine in ENGINES:
-        outcome = search(problem_of(x, y), engine=engine)
+    for route in ROUTES:
+        outcome = search(problem_of(x, y), route=route)
         assert outcome.models.size.tolist() == list(range(x.shape[1] + 1))
-        for subset, rss in zip(chosen(outcome), outcome.models.rss, strict=True):
+        for subset, rss in zip(chosen(outcome), outcome.models.loss, strict=True):
             rivals = sorted(truth[other] for other in combinations(range(x.shape[1]), len(subset)))
             assert truth[subset] <= rivals[0] * (1 + resolution)
             assert rss == pytest.approx(truth[subset], rel=resolution)
@@ -94,21 +94,21 @@ def test_a_fit_that_is_exact_but_for_noise_of_1e_8(seed):
 @pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-8, 1e-10])
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.usefixtures("bounds")
-def test_the_engines_agree_on_a_larger_collinear_problem(gap, seed):
+def test_the_routes_agree_on_a_larger_collinear_problem(gap, seed):
     x, y = make("factor", 20, seed, n=60)
     x[:, 14:] = x[:, :6] - x[:, 6:12] + gap * x[:, 14:]
     problem = problem_of(x, y)
-    one, other = (search(problem, engine=engine).models.rss for engine in ENGINES)
+    one, other = (search(problem, route=route).models.loss for route in ROUTES)
     np.testing.assert_allclose(one, other, rtol=3e-14 / gap)
 
 
 @pytest.mark.parametrize("seed", range(30))
 @pytest.mark.usefixtures("bounds")
-def test_the_engines_agree_on_a_nearly_exact_fit_by_nearly_four_dimensions(seed):
+def test_the_routes_agree_on_a_nearly_exact_fit_by_nearly_four_dimensions(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(19, 4)) @ rng.normal(size=(4, 16)) + 1e-5 * rng.normal(size=(19, 16))
     problem = problem_of(x, x[:, :3].sum(axis=1) + 10.0 ** -(3 + seed % 6) * rng.normal(size=19))
-    one, other = (search(problem, Goal(3), engine=engine).models.rss for engine in ENGINES)
+    one, other = (search(problem, Goal(3), route=route).models.loss for route in ROUTES)
     np.testing.assert_allclose(one, other, rtol=1e-5)
 
 

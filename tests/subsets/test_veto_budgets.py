@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 
 import gpusel
+from gpusel.backend import NUMPY
 from gpusel.inputs.design.terms import Terms
 from gpusel.kernels.search.layout import CURSOR
-from gpusel.parallel import OutOfTime
 from gpusel.least_squares.exact.arrays import columns_of
 from gpusel.least_squares.exact.host import HostExecutor
+from gpusel.parallel import OutOfTime
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
-from gpusel.subsets.subproblems import whole_search
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.stepwise import forward
-from gpusel.subsets.solve import enumerates
-from tests.searching import chosen, problem_of
+from gpusel.subsets.subproblems import whole_search
+from tests.searching import chosen, engine_of, problem_of
 
 
 def one_good_pair(p):
@@ -37,7 +37,7 @@ def test_a_scan_of_vetoed_pairs_pauses_and_goes_on(share):
     problem, goal = one_good_pair(150), Goal(max_size=2)
     incumbents = IncumbentPool(problem, goal)
     executor = HostExecutor(columns_of(problem, problem.dependent), 3, goal)
-    work, pauses = whole_search(problem, 3, 1), 0
+    work, pauses = whole_search(problem, 3, []), 0
     while executor.busy or len(work.states):
         report = executor.run(work, incumbents.cutoffs, 1e-4, share)
         incumbents.add(report.found)
@@ -77,13 +77,14 @@ def test_forward_selection_looks_at_the_clock_between_vetoed_terms():
             raise OutOfTime
 
     with pytest.raises(OutOfTime):
-        list(forward(one_good_pair(150), 2, watch=watch))
+        list(forward(engine_of(one_good_pair(150)), 2, watch=watch))
 
 
 def test_few_models_with_dear_vifs_are_not_enumerated_without_a_clock():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(400, 205)), rng.normal(size=400)
     terms = replace(Terms.singles([f"x{j}" for j in range(205)]), include=tuple(range(200)))
-    effort = Effort()
-    assert enumerates(problem_of(x, y, terms), Goal(), effort)
-    assert not enumerates(problem_of(x, y, replace(terms, max_vif=9.0)), Goal(), effort)
+    plain = engine_of(problem_of(x, y, terms))
+    vetoed = engine_of(problem_of(x, y, replace(terms, max_vif=9.0)))
+    assert plain.enumerate_best(Goal(), Effort(), NUMPY) is not None
+    assert vetoed.enumerate_best(Goal(), Effort(), NUMPY) is None

@@ -9,13 +9,13 @@ from scipy.linalg import hadamard
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
-from gpusel.reduction.blocks import reduce_block
-from gpusel.least_squares.stack import solve as module
 from gpusel.least_squares.exact import warps
-from gpusel.subsets.goal import Effort, Goal
 from gpusel.least_squares.scoring import score_models
-from gpusel.least_squares.stack.solve import solve_stack
+from gpusel.least_squares.stack import solve as module
 from gpusel.least_squares.stack.problems import make_stack
+from gpusel.least_squares.stack.solve import solve_stack
+from gpusel.reduction.blocks import reduce_block
+from gpusel.subsets.goal import Effort, Goal
 from tests.searching import chosen, random_case, ruled_case, search
 from tests.standin import StandIn
 
@@ -40,18 +40,18 @@ def assert_each_agrees(stack, goal, backend, **effort):
     for i in range(len(stack)):
         alone = search(stack.problem(i), goal)
         assert chosen(outcome.outcome(i)) == chosen(alone)
-        np.testing.assert_allclose(outcome.outcome(i).models.rss, alone.models.rss, 1e-9, 1e-20)
+        np.testing.assert_allclose(outcome.outcome(i).models.loss, alone.models.loss, 1e-9, 1e-20)
 
 
 @pytest.mark.parametrize("goal", [Goal(), Goal(3, 2, 6), Goal(2, criterion="bicc")])
-@pytest.mark.parametrize("engine", ["enumeration", "branch_and_bound"])
-def test_designs_of_their_own_with_rules_and_dependencies(goal, engine, backend):
+@pytest.mark.parametrize("route", ["enumeration", "branch_and_bound"])
+def test_designs_of_their_own_with_rules_and_dependencies(goal, route, backend):
     cases = [ruled_case(seed) for seed in range(7)]
     x, y = np.stack([case[0] for case in cases]), np.stack([case[1] for case in cases])
     x[1, :, 3], x[2, :, 4], x[3, :, 9] = 1.0, x[2, :, 5], 0.0
     y[4] = x[4, :, 0] - x[4, :, 5]
     assert_each_agrees(
-        stack_of(x, y[..., None], cases[0][2]), goal, backend, engine=engine, threads=2
+        stack_of(x, y[..., None], cases[0][2]), goal, backend, route=route, threads=2
     )
 
 
@@ -59,15 +59,15 @@ def test_a_problem_that_floods_with_ties_spoils_no_other(backend):
     design, rng = hadamard(32).astype(float), np.random.default_rng(0)
     y = rng.normal(size=(32, 6))
     y[:, 3] = design[:, [4, 9, -1]].sum(axis=1)
-    assert_each_agrees(stack_of(design[:, 1:17], y), Goal(), backend, engine="branch_and_bound")
+    assert_each_agrees(stack_of(design[:, 1:17], y), Goal(), backend, route="branch_and_bound")
 
 
 def test_more_models_than_one_slice_can_file():
     rng = np.random.default_rng(1)
     stack = stack_of(rng.normal(size=(40, 9)), rng.normal(size=(40, 3000)))
     one, other = (
-        solve_stack(stack, Goal(nbest=2), Effort(engine=engine))
-        for engine in ("enumeration", "branch_and_bound")
+        solve_stack(stack, Goal(nbest=2), Effort(route=route))
+        for route in ("enumeration", "branch_and_bound")
     )
     np.testing.assert_array_equal(one.owner, other.owner)
     np.testing.assert_array_equal(one.models.members, other.models.members)
@@ -80,10 +80,10 @@ def test_under_a_tolerance_cp_has_a_bound_that_no_other_size_beats():
     stack, goal = stack_of(x, y), Goal(criterion="cp")
     best = solve_stack(stack, goal, Effort()).models
     found = solve_stack(stack, replace(goal, tolerance=0.1), Effort())
-    price = 2 * stack.sample.sigma2 / stack.sample.tss
-    least = best.rss + price * best.size
+    price = 2 * stack.scale.sigma2 / stack.scale.tss
+    least = best.loss + price * best.size
     assert (found.lower_bound + price * found.models.size <= least).all()
-    assert (found.lower_bound > 0.7 * found.models.rss).all()
+    assert (found.lower_bound > 0.7 * found.models.loss).all()
 
 
 def test_a_time_limit_proves_nothing_that_it_cut_short():
@@ -101,14 +101,14 @@ def test_without_time_every_problem_has_a_valid_path(seed):
     ys = np.column_stack([y, y[::-1]])
     factor = reduce_block(Block(x, ys, keywords["weights"]), keywords["intercept"], NUMPY)
     stack = make_stack(factor, terms, k=keywords["k"])
-    outcome = solve_stack(stack, Goal(), Effort(time_limit=0.0, engine="branch_and_bound"))
+    outcome = solve_stack(stack, Goal(), Effort(time_limit=0.0, route="branch_and_bound"))
     assert set(outcome.status) == {"time_limit"}
     for i in range(2):
         problem, models = stack.problem(i), outcome.outcome(i).models
         scored, valid = score_models(problem, models.members)
         assert valid.all()
         assert models.size.tolist() == scored.size.tolist()
-        np.testing.assert_allclose(models.rss, scored.rss, 1e-6, 1e-20)
+        np.testing.assert_allclose(models.loss, scored.loss, 1e-6, 1e-20)
         if not problem.dependent and problem.widths.all() and terms.constant is None:
             assert models.size.max() == problem.full_size
 

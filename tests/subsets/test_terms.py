@@ -405,4 +405,4 @@ def test_a_tolerance_holds_where_a_factor_makes_its_own_level_redundant(seed):
     assert set(chosen(outcome)) <= {model.terms for model in models}
     assert outcome.models.size.tolist() == list(range(10))
     assert (outcome.lower_bound <= least * (1 + 1e-9)).all()
-    assert (0.98 * outcome.models.rss <= least * (1 + 1e-9)).all()
+    assert (0.98 * outcome.models.loss <= least * (1 + 1e-9)).all()

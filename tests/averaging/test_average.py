@@ -14,12 +14,9 @@ from typer.testing import CliRunner
 
 import gpusel
 from gpusel.cli import app
+from gpusel.least_squares.enumeration import all_models, fused, plan, tasks
 from gpusel.results.average import mean_fit
 from gpusel.results.average.making import average_of_table
-from gpusel.least_squares.enumeration import all_models
-from gpusel.least_squares.enumeration import fused
-from gpusel.least_squares.enumeration import plan
-from gpusel.least_squares.enumeration import tasks
 from tests.in_r import r_frame
 
 CARS = gpusel.example("mtcars")
@@ -46,7 +43,7 @@ def by_hand(every, new, criterion="g", g=None, model_prior="uniform", forced=())
     """Each model's weight, and its own Fit's coefficients and predictions with their variances."""
     fits = [every.model(row.size, row.rank) for row in every.table.itertuples()]
     size, rss = np.array([(fit.size, fit.rss) for fit in fits]).T
-    n, tss, shrink = every.n - every.design.intercept, every.problem.sample.tss, 1.0
+    n, tss, shrink = every.n - every.design.intercept, every.problem.scale.tss, 1.0
     if g is None:
         logs, noise = -every.table[criterion].to_numpy() / 2, rss / (n - size)
     else:

@@ -13,16 +13,18 @@ from ci.benchmarks.wide import spaced
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
+from gpusel.least_squares.wide import engine as wide_engine
+from gpusel.least_squares.wide import problem as wide
+from gpusel.least_squares.wide import tree as wide_tree
 from gpusel.reduction.blocks import reduce_block
 from gpusel.subsets.branch_and_bound import scheduler
-from gpusel.least_squares.wide import tree as wide_tree
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.solve import stepwise
-from gpusel.least_squares.wide import problem as wide
 from tests import naive
 from tests.searching import (
     assert_same,
     chosen,
+    engine_of,
     expected,
     nested_case,
     problem_of,
@@ -35,7 +37,7 @@ from tests.searching import (
 def wide_problem(x, y, terms=None, *, k, weights=None, intercept=True):
     terms = terms or Terms.singles([f"x{j + 1}" for j in range(x.shape[1])])
     factor = reduce_block(Block(x, y[:, None], weights), intercept, NUMPY)
-    return wide.WideProblem(factor, terms, k, None)
+    return wide.make_wide_problem(factor, terms, k, None)
 
 
 @pytest.fixture(params=["tree", "kernel"])
@@ -73,10 +75,10 @@ def test_random_problems(case, seed):
 def test_it_agrees_with_enumeration_on_wide_data(kind, k, nbest):
     x, y = make(kind, 36, seed=1, n=20)
     goal = Goal(nbest, max_size=4)
-    reference = search(problem_of(x, y, k=k), goal, engine="enumeration")
+    reference = search(problem_of(x, y, k=k), goal, route="enumeration")
     outcome = search(wide_problem(x, y, k=k), goal, threads=2)
     assert chosen(outcome) == chosen(reference)
-    np.testing.assert_allclose(outcome.models.rss, reference.models.rss, rtol=1e-12)
+    np.testing.assert_allclose(outcome.models.loss, reference.models.loss, rtol=1e-12)
 
 
 @pytest.mark.parametrize("nbest", [1, 3])
@@ -84,7 +86,7 @@ def test_copies_tie_in_the_order_of_terms_and_are_not_all_tried(nbest):
     x, y = spaced(60, 10)
     copies = np.hstack([x[:, :4], x * 2, 1 - x])
     goal = Goal(nbest, max_size=4)
-    reference = search(problem_of(copies, y, k=0.5), goal, engine="enumeration")
+    reference = search(problem_of(copies, y, k=0.5), goal, route="enumeration")
     assert chosen(search(wide_problem(copies, y, k=0.5), goal)) == chosen(reference)
     many = search(wide_problem(np.tile(x, 200), y, k=0.5), Goal(nbest, 5, 5), node_limit=20_000)
     assert many.status == "optimal"
@@ -102,12 +104,14 @@ def test_a_response_that_nothing_explains_gives_the_first_terms():
 def test_a_search_stopped_anywhere_brackets_the_optimum(seed):
     x, y = make(["ar", "factor", "noise", "sparse"][seed], 50, seed, n=25)
     goal, shares = Goal(max_size=5), []
-    optimum = search(problem_of(x, y, k=0.3), goal).models.rss
+    optimum = search(problem_of(x, y, k=0.3), goal).models.loss
     for limit in (1, 10, 40, 150):
         outcome = search(wide_problem(x, y, k=0.3), goal, node_limit=limit, threads=1 + seed % 2)
         assert (outcome.lower_bound <= optimum + 1e-13).all()
-        assert (optimum <= outcome.models.rss + 1e-13).all()
-        shares += (outcome.lower_bound / optimum)[outcome.lower_bound < outcome.models.rss].tolist()
+        assert (optimum <= outcome.models.loss + 1e-13).all()
+        shares += (outcome.lower_bound / optimum)[
+            outcome.lower_bound < outcome.models.loss
+        ].tolist()
     assert max(shares) > 0.5
 
 
@@ -116,8 +120,8 @@ def test_a_tolerance_holds():
     exact = search(problem_of(x, y, k=0.3), Goal(max_size=5))
     loose = search(wide_problem(x, y, k=0.3), Goal(max_size=5, tolerance=0.05))
     assert loose.status == "tolerance"
-    assert (loose.lower_bound <= exact.models.rss + 1e-13).all()
-    assert (loose.lower_bound >= 0.95 * loose.models.rss - 1e-13).all()
+    assert (loose.lower_bound <= exact.models.loss + 1e-13).all()
+    assert (loose.lower_bound >= 0.95 * loose.models.loss - 1e-13).all()
 
 
 @pytest.mark.parametrize("method", ["forward", "backward"])
@@ -128,9 +132,11 @@ def test_the_stepwise_paths_are_the_ordinary_ones(method, seed):
     names = (*terms.column_names, *(term.names[0] for term in noise))
     x, goal = np.hstack([x, make("noise", 50, seed, n=50)[0]]), Goal(nbest=2, max_size=10)
     case = x, y, Terms((*terms.items, *noise), names)
-    ours, theirs = (stepwise(f(*case, k=0.1), goal, method) for f in (wide_problem, problem_of))
+    ours, theirs = (
+        stepwise(engine_of(f(*case, k=0.1)), goal, method) for f in (wide_problem, problem_of)
+    )
     assert chosen(ours) == chosen(theirs)
-    np.testing.assert_allclose(ours.models.rss, theirs.models.rss, rtol=1e-12)
+    np.testing.assert_allclose(ours.models.loss, theirs.models.loss, rtol=1e-12)
 
 
 def test_swaps_on_shortlists_mend_forward_selection():
@@ -152,8 +158,8 @@ def test_a_formula_with_a_factor_and_an_included_term(monkeypatch):
     data = data.assign(f=list("abcd") * 25, y=y + 3 * (np.arange(100) % 4), same=1.0)[:50]
     options = {"k": 0.2, "min_size": 5, "max_size": 7, "nbest": 2, "include": ["v7"]}
     ordinary = gpusel.best_subsets("y ~ . + v0:v6", data, **options)
-    monkeypatch.setattr(wide, "KERNEL_COLUMNS", 10)
-    monkeypatch.setattr(wide, "_FEW_COLUMNS", 10)
+    monkeypatch.setattr(wide_engine, "KERNEL_COLUMNS", 10)
+    monkeypatch.setattr(wide_engine, "_FEW_COLUMNS", 10)
     found = pickle.loads(pickle.dumps(gpusel.best_subsets("y ~ . + v0:v6", data, **options)))
     assert isinstance(found.problem, wide.WideProblem)
     assert found.aliased == ordinary.aliased == ("same",)
@@ -181,7 +187,7 @@ def test_memory_grows_with_the_data():
 @pytest.mark.parametrize("size", [0, 4, 10])
 @pytest.mark.parametrize("method", ["exact", "forward"])
 def test_one_size_under_a_strong_penalty_needs_no_matrix_on_tall_data(size, method, monkeypatch):
-    monkeypatch.setattr(wide, "_SLOW_MATRICES", 40)
+    monkeypatch.setattr(wide_engine, "_SLOW_MATRICES", 40)
     x, y = spaced(100, 50)
     options = {"k": 0.1, "max_size": size, "method": method}
     found = pickle.loads(pickle.dumps(gpusel.best_subsets(x, y, min_size=size, **options)))

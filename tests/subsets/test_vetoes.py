@@ -1,4 +1,4 @@
-"""`conflicts`, `max_vif` and `within` against a separate fit of every model, on every engine."""
+"""`conflicts`, `max_vif` and `within` against a separate fit of every model, on every route."""
 
 from dataclasses import replace
 
@@ -10,22 +10,30 @@ import gpusel
 from ci.benchmarks.problems import make
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.prepare import make_design
-from gpusel.reduction.reduce import reduce_design
-from gpusel.subsets import near
-from gpusel.subsets import solve
-from gpusel.least_squares.stack import solve as solve_stack
-from gpusel.subsets.branch_and_bound import scheduler
+from gpusel.least_squares import engine
 from gpusel.least_squares.exact import warps
+from gpusel.least_squares.stack import solve as solve_stack
+from gpusel.least_squares.wide.problem import make_wide_problem
+from gpusel.reduction.reduce import reduce_design
+from gpusel.subsets import near, solve
+from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.subsets.goal import Effort, Goal
-from gpusel.least_squares.wide.problem import WideProblem
 from tests import lanes, naive
-from tests.searching import assert_same, chosen, expected, problem_of, random_goal, search
+from tests.searching import (
+    assert_same,
+    chosen,
+    engine_of,
+    expected,
+    problem_of,
+    random_goal,
+    search,
+)
 from tests.standin import StandIn
 from tests.vetoes import largest_vif, passing_models, vetoed_case
 
 DEVICE = StandIn(cells=1 << 22)
 CARS = gpusel.example("mtcars")
-ENGINES = [{"engine": "enumeration"}, {"threads": 1}, {"threads": 2}]
+ROUTES = [{"route": "enumeration"}, {"threads": 1}, {"threads": 2}]
 
 
 @pytest.fixture
@@ -44,7 +52,7 @@ def check(problem, goal, models, *backend, **effort):
 
 def near_models(models, problem, goal):
     """The oracle's, as a set."""
-    sample = problem.sample
+    sample = problem.scale
     facts = {"n": sample.n, "p": sample.p, "intercept": sample.intercept, "sigma2": sample.sigma2}
     models = [m for m in models if goal.min_size <= m.size <= (goal.max_size or np.inf)]
     values = [
@@ -57,12 +65,12 @@ def near_models(models, problem, goal):
 
 def check_within(problem, seed, models, *backend, **effort):
     criterion = ["aic", "bic", "aicc", "ebic", 3.0, "cp"][seed % 6]
-    criterion = "aic" if criterion == "cp" and np.isnan(problem.sample.sigma2) else criterion
+    criterion = "aic" if criterion == "cp" and np.isnan(problem.scale.sigma2) else criterion
     goal = replace(random_goal(seed, problem), nbest=1, criterion=criterion, within=seed % 5 * 2.1)
-    if problem.k == 0 and (wanted := near_models(models, problem, goal)):
-        effort.setdefault("engine", "branch_and_bound")
+    if problem.scale.k == 0 and (wanted := near_models(models, problem, goal)):
+        effort.setdefault("route", "branch_and_bound")
         winner = search(problem, goal, *backend, **effort)
-        outcome = near.widen(problem, goal, winner, Effort(**effort), *backend)
+        outcome = near.widen(engine_of(problem), goal, winner, Effort(**effort), *backend)
         assert sorted(chosen(outcome)) == sorted(wanted)
         assert (outcome.status, chosen(outcome)[0]) == ("optimal", chosen(winner)[0])
 
@@ -72,7 +80,7 @@ def check_within(problem, seed, models, *backend, **effort):
 def test_random_problems(seed):
     x, y, terms, keywords = vetoed_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), passing_models(x, y, terms, **keywords)
-    for effort in ENGINES:
+    for effort in ROUTES:
         check(problem, random_goal(seed, problem), models, **effort)
         check(problem, Goal(max_size=12), models, **effort)
         check_within(problem, seed, models, **effort)
@@ -84,7 +92,7 @@ def test_within_without_vetoes(seed):
     x, y, terms, keywords = vetoed_case(seed + 1000)
     terms = replace(terms, conflicts=None, max_vif=None)
     problem, models = problem_of(x, y, terms, **keywords), naive.all_models(x, y, terms, **keywords)
-    for effort in ENGINES:
+    for effort in ROUTES:
         check_within(problem, seed, models, **effort)
 
 
@@ -96,8 +104,8 @@ def test_on_emulated_warps(seed, monkeypatch):
     monkeypatch.setattr(lanes, "BACKWARDS", seed > 10)
     x, y, terms, keywords = vetoed_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), passing_models(x, y, terms, **keywords)
-    check(problem, Goal(max_size=8), models, DEVICE, engine="device")
-    check_within(problem, seed, models, DEVICE, engine="device")
+    check(problem, Goal(max_size=8), models, DEVICE, route="device")
+    check_within(problem, seed, models, DEVICE, route="device")
 
 
 def singles(p, **vetoes):
@@ -105,12 +113,16 @@ def singles(p, **vetoes):
 
 
 @pytest.mark.parametrize("vetoes", [{"max_vif": 1.9}, {"conflicts": ((0, 3, 5), (1, 2), (2, 9))}])
-def test_the_engines_agree_where_the_bounds_and_the_vetoes_prune(vetoes, client):
+def test_the_routes_agree_where_the_bounds_and_the_vetoes_prune(vetoes, client):
     problem = problem_of(*make("ar", 15, seed=3, n=50), singles(15, **vetoes))
     for goal in (Goal(nbest=2), Goal(criterion="aic", within=5.0)):
         found = []
-        for effort in (Effort(engine="enumeration"), Effort(2, client, engine="branch_and_bound")):
-            found.append(near.widen(problem, goal, solve.solve(problem, goal, effort), effort))
+        for effort in (Effort(route="enumeration"), Effort(2, client, route="branch_and_bound")):
+            found.append(
+                near.widen(
+                    engine_of(problem), goal, solve.solve(engine_of(problem), goal, effort), effort
+                )
+            )
         assert chosen(found[0]) == chosen(found[1])
         assert 0 < found[1].nodes < 2**15 / 4
 
@@ -126,20 +138,20 @@ def test_a_copy_can_win_where_its_original_conflicts():
 def test_the_wide_search(vetoes):
     x, y = make("ar", 16, seed=2, n=9)
     x[:, 8], y, terms = -x[:, 0], y + 9 * x[:, :4].sum(axis=1), singles(16, **vetoes)
-    problem = WideProblem(reduce_design(make_design(x, y)), terms, 0.1, None)
+    problem = make_wide_problem(reduce_design(make_design(x, y)), terms, 0.1, None)
     check(problem, Goal(max_size=3), passing_models(x, y, terms, k=0.1, max_size=3))
 
 
-@pytest.mark.parametrize("engine", ["enumeration", "kernel", "device"])
-def test_each_problem_of_a_batch_has_its_own_vifs(engine, monkeypatch):
-    monkeypatch.setattr(solve_stack, "MOST_ENUMERATED", np.inf if engine == "enumeration" else 0)
+@pytest.mark.parametrize("route", ["enumeration", "kernel", "device"])
+def test_each_problem_of_a_batch_has_its_own_vifs(route, monkeypatch):
+    monkeypatch.setattr(solve_stack, "MOST_ENUMERATED", np.inf if route == "enumeration" else 0)
     monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
     monkeypatch.setattr(solve_stack, "_START_NODES", -np.inf)
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
     monkeypatch.setattr(lanes, "LANES", 3)
     x, y = map(np.array, zip(*(make("ar", 10, seed, n=25) for seed in range(4)), strict=True))
     x = x[..., :8]
-    backend = DEVICE if engine == "device" else None
+    backend = DEVICE if route == "device" else None
     batch = gpusel.batch.best_subsets(x, y, max_vif=2.2, conflicts=[["x1", "x5"]], backend=backend)
     terms = singles(8, max_vif=2.2, conflicts=((0, 4),))
     for i, key in enumerate(batch):
@@ -167,12 +179,12 @@ def test_the_estimators_take_the_rules():
 @pytest.mark.parametrize("method", ["forward", "backward", "seqrep"])
 @pytest.mark.parametrize("seed", [1, 3, 4, 7, 11, 14])
 def test_the_heuristics_give_only_models_that_pass(method, seed, monkeypatch):
-    monkeypatch.setattr(solve, "_MOST_INSTEAD_OF_WALKS", 0)
+    monkeypatch.setattr(engine, "_MOST_INSTEAD_OF_WALKS", 0)
     x, y, terms, keywords = vetoed_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), passing_models(x, y, terms, **keywords)
-    if method == "backward" and problem.sample.wide:
+    if method == "backward" and problem.scale.counts.wide:
         method = "forward"
-    found = chosen(solve.stepwise(problem, Goal(nbest=2), method))
+    found = chosen(solve.stepwise(engine_of(problem), Goal(nbest=2), method))
     assert {*found} <= {model.terms for model in models}
     assert len(found) > 2 or len(models) < 8
 
@@ -228,10 +240,10 @@ def test_within_gives_a_table_an_average_and_a_file(tmp_path):
 def test_a_list_that_is_too_long_or_stopped_says_so(monkeypatch):
     x, y = make("noise", 24, n=60)
     problem, goal = problem_of(x, y), Goal(criterion="aic", within=8.0)
-    effort = Effort(engine="branch_and_bound", node_limit=50)
-    stopped = near.widen(problem, goal, search(problem, goal), effort)
+    effort = Effort(route="branch_and_bound", node_limit=50)
+    stopped = near.widen(engine_of(problem), goal, search(problem, goal), effort)
     assert stopped.status == "time_limit"
-    assert (stopped.lower_bound < stopped.models.rss).tolist()[:2] == [False, True]
+    assert (stopped.lower_bound < stopped.models.loss).tolist()[:2] == [False, True]
     monkeypatch.setattr(near, "MOST_NBEST", 2000)
     with pytest.raises(gpusel.InputError, match="More than 2,000 models lie within 30"):
         gpusel.best_model(x, y, within=30)

@@ -1,0 +1,81 @@
+"""The Engine of a penalised search on wide data, and the choice between it and the ordinary one."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpusel.backend import Backend
+from gpusel.inputs.design.terms import Terms
+from gpusel.least_squares.engine import LinearEngine
+from gpusel.least_squares.problem import make_problem
+from gpusel.least_squares.wide.problem import (
+    COLUMNS_PER_ROW,
+    KERNEL_COLUMNS,
+    WideProblem,
+    make_wide_problem,
+)
+from gpusel.reduction.factor import Factor
+from gpusel.rounding import LEAST_PENALTY
+from gpusel.subsets.engine import Engine, Executors, LocalSearch
+from gpusel.subsets.goal import Goal, Watch
+from gpusel.subsets.models import Models
+from gpusel.subsets.moving import Growing, Shrinking
+
+_FEW_COLUMNS = 256
+# Past both, the bound without a matrix often proves one size sooner than the matrices are made.
+_STRONG_PENALTY = 0.05
+_SLOW_MATRICES = 750  # columns
+_FORWARD_SECONDS = 0.1  # without incumbents, nothing can be screened
+
+
+def choose_engine(
+    factor: Factor, terms: Terms, goal: Goal, k: float, sigma2: float | None
+) -> "LinearEngine | WideEngine":
+    """The engine that suits a Factor with one response, by its shape and the goal."""
+    rows = len(factor.root)
+    most_columns = max(rows, _FEW_COLUMNS, min(COLUMNS_PER_ROW * rows, KERNEL_COLUMNS))
+    if k >= _STRONG_PENALTY and goal.min_size == goal.max_size:
+        most_columns = min(most_columns, _SLOW_MATRICES)
+    if k >= LEAST_PENALTY and factor.p > most_columns:
+        return WideEngine(make_wide_problem(factor.to_host(), terms, k, sigma2))
+    return LinearEngine(make_problem(factor, terms, k=k, sigma2=sigma2))
+
+
+class WideEngine(Engine[WideProblem]):
+    def score(self, members: np.ndarray) -> tuple[Models, np.ndarray]:
+        return self.problem.score(members)
+
+    def executors(self, goal: Goal, sizes: int, backend: Backend) -> Executors:
+        """They share rows of the Gram matrix, so they run on this machine's threads alone."""
+        from gpusel.least_squares.wide.executor import wide_executors
+
+        return Executors(
+            wide_executors(self.problem, sizes, goal),
+            can_travel=False,
+            forward_seconds=_FORWARD_SECONDS,
+            call_blas=True,
+        )
+
+    def growing(self, largest: int, watch: Watch) -> Growing:
+        """A path through much of the problem is as large as its matrix, and faster with it."""
+        from gpusel.least_squares.wide.local import WideGrowing
+
+        if 4 * largest < self.problem.full_size:
+            return WideGrowing(self.problem, largest, watch)
+        return self._ordinary.growing(largest, watch)
+
+    def shrinking(self, members: np.ndarray, watch: Watch) -> Shrinking:
+        return self._ordinary.shrinking(members, watch)
+
+    def local_search(self, goal: Goal, largest: int, watch: Watch) -> LocalSearch:
+        from gpusel.kernels.local.walk import ADVANCE
+        from gpusel.least_squares.wide.local import ShortlistSearch
+
+        ADVANCE.load()
+        return ShortlistSearch(self.problem, goal, largest, watch)
+
+    @cached_property
+    def _ordinary(self) -> LinearEngine:
+        """Its matrix has p rows, so only a stepwise path of about that length asks for it."""
+        problem = self.problem
+        return LinearEngine(make_problem(problem.factor, problem.terms, k=problem.scale.k))

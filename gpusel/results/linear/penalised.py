@@ -1,0 +1,65 @@
+"""The Fit of a search with k > 0. It has coefficients, predictions and residuals, and no more."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from gpusel.criteria import Criterion
+from gpusel.least_squares.scale import refuse_when_penalised
+from gpusel.results.base.model import Predictions
+from gpusel.results.linear.fit import Fit
+from gpusel.results.text.printing import TextTable
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PenalisedFit(Fit):
+    """A ridge regression on the chosen terms.
+
+    Whatever only least squares defines is NaN, is left out of tables, or raises an InputError.
+    """
+
+    @property
+    def exact(self) -> bool:
+        return False
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each coefficient's `estimate`."""
+        return self.coef.to_frame()
+
+    @property
+    def caveat(self) -> str:
+        return ""
+
+    def confint(self, level: float = 0.95) -> NoReturn:
+        refuse_when_penalised("confint")
+
+    def robust(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        refuse_when_penalised("robust")
+
+    def selective(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        refuse_when_penalised("selective")
+
+    def to_statsmodels(self) -> NoReturn:
+        refuse_when_penalised("to_statsmodels")
+
+    @cached_property
+    def _estimates(self) -> np.ndarray:
+        """They solve no least-squares problem, so they are not refined on the rows."""
+        return self._by_coefficient(*self._solution.coefficients())
+
+    def _statistic(self, name: Criterion) -> float:
+        return super()._statistic(name) if name == "rss" else np.nan
+
+    def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
+        values = super()._predictions(new, offset, unseen).values
+        return Predictions(values, lambda: refuse_when_penalised("interval"))
+
+    def _summary_statistics(self) -> list[str | TextTable]:
+        return []
+
+    def _standardised_rows(self, kind: str) -> NoReturn:
+        refuse_when_penalised(kind)

@@ -1,0 +1,61 @@
+"""The Selection of a least-squares search, whose models are Fits and can be averaged."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpusel.criteria import Criterion
+from gpusel.docstrings import documented
+from gpusel.least_squares.scale import PenalisedScale
+from gpusel.results.linear.fit import Fit
+from gpusel.results.linear.penalised import PenalisedFit
+from gpusel.results.subsets.selection import Selection
+from gpusel.results.text import wording
+
+if TYPE_CHECKING:
+    from gpusel.results.average.average import Average
+
+
+@documented
+@dataclass(frozen=True, repr=False, eq=False)
+class LinearSelection(Selection[Any, Fit]):
+    """The best models of each size or, after a search by one criterion, the best overall."""
+
+    @property
+    def k(self) -> float:
+        """The ridge parameter of the search."""
+        return self.problem.scale.k
+
+    @property
+    def ar1(self) -> float | None:
+        """The errors' autocorrelation, as given or estimated; None without `ar1=`."""
+        return self.factor.ar1
+
+    def at(self, row: int, criterion: Criterion | None = None) -> Fit:
+        kind = PenalisedFit if isinstance(self.problem.scale, PenalisedScale) else Fit
+        return kind(self, row, criterion)
+
+    def _own_notes(self) -> list[str]:
+        return wording.correlation_notes(self.factor.correlation)
+
+    def _about_winner(self, winner: Fit) -> list[str]:
+        return ["This model fits exactly."] if winner.exact else []
+
+    def _average(self, criterion: Criterion | None, g: float | None, model_prior: Any) -> "Average":
+        from gpusel.results.average.making import average_of_table
+        from gpusel.results.average.priors import make_prior
+
+        criterion = self._weighing(criterion, g)
+        if criterion != "g" and not (self.statistic(criterion) < np.inf).any():
+            raise self._no_winner(criterion)
+        prior = make_prior(self.problem, criterion, g, model_prior)
+        return average_of_table(self, criterion, prior)
+
+    def _weighing(self, criterion: Criterion | None, g: float | None) -> Criterion:
+        """What an average weighs the models by. Without either, this selection's `criterion`."""
+        from gpusel.results.average.priors import check_weighing
+
+        if criterion is None and g is None:
+            criterion = self.criterion
+        return self.problem.scale.resolve(check_weighing(criterion, g))

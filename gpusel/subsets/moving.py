@@ -1,0 +1,132 @@
+"""Models that a term can enter or leave, as a stepwise path needs them.
+
+The two classes here fit each neighbour afresh, so they serve any kind of model. An engine that can
+update a fit supplies its own.
+"""
+
+from collections.abc import Callable
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from gpusel.subsets.goal import Watch
+from gpusel.subsets.models import Models
+from gpusel.subsets.problem import Problem
+
+Score: TypeAlias = Callable[[np.ndarray], tuple[Models, np.ndarray]]
+"""An `Engine.score`."""
+
+_FITS_AT_ONCE = 16  # between looks at the clock
+
+
+class Growing(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def loss(self) -> float: ...
+
+    def add(self, terms: np.ndarray) -> bool:
+        """Take in the terms of this mask. Returns whether each of their columns adds rank."""
+        ...
+
+    def spanned(self) -> np.ndarray:
+        """A mask of the terms that have nothing to add."""
+        ...
+
+    def gains(self, terms: np.ndarray) -> np.ndarray:
+        """By how much each of these terms would lower the loss, over the rank that it adds."""
+        ...
+
+
+class Shrinking(Protocol):
+    """It never holds a term that adds nothing, unless the rules require that term."""
+
+    members: np.ndarray
+
+    def model(self) -> Models: ...
+
+    def costs(self, terms: np.ndarray) -> np.ndarray:
+        """By how much the loss rises without each of these terms, over the rank that is lost."""
+        ...
+
+    def drop(self, term: int) -> None: ...
+
+
+def _scored(score: Score, members: np.ndarray, watch: Watch) -> Models:
+    """The models of a boolean (models, terms) array, valid or not."""
+    parts = [Models.none(members.shape[1])]
+    for start in range(0, len(members), _FITS_AT_ONCE):
+        watch()
+        parts.append(score(members[start : start + _FITS_AT_ONCE])[0])
+    return Models.join(parts)
+
+
+class GrowingByScores:
+    def __init__(self, problem: Problem, score: Score, watch: Watch) -> None:
+        self.problem = problem
+        self.score = score
+        self.watch = watch
+        self.members = np.zeros(len(problem.terms), dtype=bool)
+        self.size = 0
+        self.loss = 1.0
+        self._neighbours: Models | None = None
+
+    def add(self, terms: np.ndarray) -> bool:
+        size_if_regular = self.size + self.problem.widths @ terms
+        self.members = self.members | terms
+        model = self.score(self.members[None])[0]
+        self.size = int(model.size[0])
+        self.loss = float(model.loss[0])
+        self._neighbours = None
+        return bool(self.size == size_if_regular)
+
+    def spanned(self) -> np.ndarray:
+        return self._with_each_term().size == self.size
+
+    def gains(self, terms: np.ndarray) -> np.ndarray:
+        larger = self._with_each_term().take(terms)
+        gain = np.maximum(self.loss - larger.loss, 0.0)
+        return gain / np.maximum(larger.size - self.size, 1)
+
+    def _with_each_term(self) -> Models:
+        if self._neighbours is None:
+            one_more = self.members | np.eye(len(self.members), dtype=bool)
+            self._neighbours = _scored(self.score, one_more, self.watch)
+        return self._neighbours
+
+
+class ShrinkingByScores:
+    def __init__(self, problem: Problem, score: Score, members: np.ndarray, watch: Watch) -> None:
+        self.problem = problem
+        self.score = score
+        self.watch = watch
+        self._fit(members)
+
+    def model(self) -> Models:
+        return self._model
+
+    def costs(self, terms: np.ndarray) -> np.ndarray:
+        smaller = self._without_each(terms)
+        lost_rank = self._model.size - smaller.size
+        return (smaller.loss - self._model.loss) / np.maximum(lost_rank, 1)
+
+    def drop(self, term: int) -> None:
+        self._fit(self.problem.without(self.members, term))
+
+    def _without_each(self, terms: np.ndarray) -> Models:
+        sets = [self.problem.without(self.members, term) for term in terms]
+        members = np.array(sets, dtype=bool).reshape(len(terms), len(self.members))
+        return _scored(self.score, members, self.watch)
+
+    def _fit(self, members: np.ndarray) -> None:
+        """Fit these terms, and then drop the last redundant one if there is any."""
+        self.members = members
+        self._model = self.score(members[None])[0]
+        widths = self.problem.widths[members]
+        if widths.all() and self._model.size[0] == widths.sum():
+            return
+        optional = self.problem.may_leave(members)
+        redundant = optional[self._without_each(optional).size == self._model.size]
+        if len(redundant):
+            self.drop(redundant[-1])
