@@ -146,25 +146,39 @@ def check_rows_follow_dates(frame: Frame, positions: np.ndarray, series: np.ndar
     """
     order = np.argsort(series, kind="stable")
     within_series = np.diff(series[order]) == 0
+    labels = _row_labels(frame)
+    dates = [(holder, name) for holder in (frame, labels) for name in _date_columns(holder)]
+    names = [*frame.names, *labels.names]
     unfollowed = []
-    for name in _date_columns(frame):
-        gaps = np.diff(frame.numbers(name)[positions[order]].astype(np.float64))[within_series]
+    for holder, name in dates:
+        gaps = np.diff(holder.numbers(name)[positions[order]].astype(np.float64))[within_series]
         gaps = gaps[~np.isnan(gaps)]
         if not gaps.any():  # such as the day on which each series began
             continue
         one_way = (gaps >= 0).all() or (gaps <= 0).all()
         # A year may repeat beside a column of months. Otherwise, repeated dates make a panel.
-        finer = any(_PART_OF_A_DATE.search(other) for other in frame.names if other != name)
+        finer = any(_PART_OF_A_DATE.search(other) for other in names if other != name)
         if one_way and (gaps.all() or finer):
             return
         unfollowed.append(name)
     if unfollowed:
+        name = unfollowed[0]
+        first_step = "Give" if name in frame else "Make the index a column by reset_index(). Give"
         raise InputError(
-            f"The rows do not follow the dates in {unfollowed[0]!r} one by one, so their order "
-            f"may not be that of time. Give time={unfollowed[0]!r}, and for a panel also series= "
+            f"The rows do not follow the dates in {name!r} one by one, so their order "
+            f"may not be that of time. {first_step} time={name!r}, and for a panel also series= "
             "with the column that tells its series apart. If the rows are in order as they are, "
             "give time a column that counts them."
         )
+
+
+def _row_labels(frame: Frame) -> Frame:
+    """The levels of a pandas index, as the columns that `reset_index` would make of them."""
+    index = frame.rows.index
+    # Whole numbers without a name only count the rows, even where they look like years.
+    if index is None or (index.name is None and index.dtype.kind in "iu"):
+        return Frame(pd.DataFrame())
+    return Frame(pd.DataFrame(index=index).reset_index(allow_duplicates=True))
 
 
 def _date_columns(frame: Frame) -> list[str]:

@@ -166,6 +166,31 @@ def test_rows_that_do_not_follow_their_dates_are_refused(data, column):
     assert fit_of(data, ar1=0.5, time=range(len(data))).n == len(data)
 
 
+@pytest.mark.parametrize(
+    ("data", "column", "series"),
+    [
+        (dated().set_index("day").sample(frac=1, random_state=0), "day", None),
+        (dated().set_index("day").rename_axis(None).sample(frac=1, random_state=0), "index", None),
+        (panel().set_index(["firm", "year"]), "year", "firm"),
+    ],
+)
+def test_dates_in_the_index_count_like_those_in_a_column(data, column, series):
+    with pytest.raises(InputError, match=f"reset_index.*time='{column}'"):
+        fit_of(data, ar1=0.5)
+    with pytest.raises(InputError, match=f"reset_index.*time='{column}'"):
+        fit_of(data).robust(lags=2)
+    advised = fit_of(data.reset_index(), ar1=0.5, time=column, series=series)
+    ordered = data.sort_index()
+    firms = ordered.index.get_level_values(series) if series else None
+    assert_allclose(advised.coef, fit_of(ordered, ar1=0.5, series=firms).coef)
+
+
+def test_row_numbers_that_look_like_years_do_not_excuse_the_order():
+    data = dated().sample(frac=1, random_state=0).set_axis(range(1900, 1930))
+    with pytest.raises(InputError, match="time='day'"):
+        fit_of(data, ar1=0.5)
+
+
 def test_rows_that_follow_some_dates_need_no_time():
     data = dated()
     wanted = fit_of(data.drop(columns="day"), ar1=0.5).coef
