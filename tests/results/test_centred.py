@@ -45,6 +45,7 @@ def test_a_fit_equals_that_of_moved_variables(formula, far):
     assert_allclose(centred.robust().vcov, wanted.robust().vcov, 1e-6)
     assert_allclose(centred.predict(data, "prediction"), fit.predict(data, "prediction"))
     assert fit.origins is None
+    assert "except" not in centred.origin_note
 
 
 def test_an_average_and_ridge_equal_those_of_moved_variables():
@@ -71,6 +72,29 @@ def test_the_printout_reproduces_the_surface_to_a_millimetre(formula):
         heights = sum(float(printed[name]) * columns[name] for name in fit.coef.index)
         assert abs(heights - fit.fitted).max() < 1e-3
     assert fit.printed.table.vif.max() < 2
+
+
+@pytest.mark.parametrize(
+    ("formula", "unmoved"),
+    [
+        ("h ~ E + I(E > 500050) + N + g", "I(E > 500050)TRUE"),
+        ("h ~ E + I(E^2) + pmax(E - 500050, 0) + N", "pmax(E - 500050, 0)"),
+        ("h ~ poly(E, 2, raw = TRUE) + poly(N, 2, raw = TRUE) + E:N", "E:N"),
+    ],
+)
+def test_the_printout_names_the_columns_that_keep_the_raw_variable(formula, unmoved):
+    data = survey()
+    centred = full(formula, data).centred()
+    assert f", except in {unmoved}." in centred.origin_note
+    e, n = data.E - centred.origins["E"], data.N - centred.origins["N"]
+    columns = {"Intercept": 1, "E": e, "N": n, "I(E^2)": e**2, "gb": data.g == "b"}
+    columns |= {"gc": data.g == "c", "E:N": data.E * data.N, "I(E > 500050)TRUE": data.E > 500050}
+    columns["pmax(E - 500050, 0)"] = np.maximum(data.E - 500050, 0)
+    for power in (1, 2):
+        columns[f"poly(E, 2, raw = TRUE){power}"] = e**power
+        columns[f"poly(N, 2, raw = TRUE){power}"] = n**power
+    heights = sum(value * columns[name] for name, value in centred.coef.items())
+    assert abs(heights - centred.fitted).max() < 1e-3
 
 
 def test_a_saved_fit_keeps_its_centred_form():

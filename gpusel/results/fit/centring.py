@@ -1,6 +1,7 @@
 """A model's coefficients about an origin within the data, where its terms do not cancel."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ from gpusel.errors import InputError, listed
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.shift import Shift
 from gpusel.inputs.formula.powers import Monomial, Place, base_name, free_bases
-from gpusel.inputs.formula.syntax import Node
+from gpusel.inputs.formula.syntax import Node, columns_of
 from gpusel.reduction.factor import Factor
 from gpusel.results.text import wording
 from gpusel.results.text.printing import Printable
@@ -80,6 +81,19 @@ class Centring:
             size = abs(np.nan_to_num(coefficients[1:])) @ abs(means)
         spread = self.factor.y_length[self.response] / np.sqrt(self.factor.sum_weights)
         return bool(size > _LEAST_CANCELLING * spread and self.checked({}))
+
+    def unmoved_columns(self, origins: Mapping[str, float]) -> list[str]:
+        """The names of those that take a moved variable as it is, as log(x) does beside x."""
+        moved = {self._bases[name] for name in origins}
+        # Without powers, a part is known only by its name, so the variables are sought in that.
+        any_variable = "|".join(map(re.escape, origins))
+        mention = re.compile(rf"(?<![\w.])({any_variable})(?![\w.(])")
+        names = []
+        for column, (monomial, _) in self._places.items():
+            parts = [part for part, _ in (*monomial.powers, *monomial.rest) if part not in moved]
+            if any(mention.search(read) for part in parts for read in columns_of(part)):
+                names.append(self.design.terms.column_names[column])
+        return names
 
     @property
     def _searched_about(self) -> Mapping[Node, float]:
@@ -177,7 +191,10 @@ class Centrable(Printable, ABC):
     def origin_note(self) -> str:
         """The sentence that names the origin of the printed coefficients, if it is not zero."""
         printed = self.printed
-        return wording.origin_note(printed.origins, asked=printed is self)
+        if not printed.origins:
+            return ""
+        unmoved = self._centring.unmoved_columns(printed.origins)
+        return wording.origin_note(printed.origins, unmoved, asked=printed is self)
 
 
 def _roundest(middle: float, reach: float) -> float:

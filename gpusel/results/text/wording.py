@@ -98,16 +98,18 @@ def why_no_winner(criterion: Criterion, sample: Sample, kept: int) -> str:
     )
 
 
-def origin_note(origins: Mapping[str, float] | None, asked: bool) -> str:
-    """`asked` says that the caller chose the centred form, so that `coef` has it too."""
-    if not origins:
-        return ""
+def origin_note(origins: Mapping[str, float], unmoved: list[str], asked: bool) -> str:
+    """`asked` says that the caller chose the centred form, so that `coef` has it too.
+
+    `unmoved` names the columns that take the variables as they are.
+    """
     meanings = ", ".join(
         f"{name} stands for {name} {'-' if origin > 0 else '+'} {abs(origin):.15g}"
         for name, origin in origins.items()
     )
     reason = "" if asked else " About zero, the terms would nearly cancel."
-    return f"In this table, {meanings}.{reason}"
+    exceptions = f", except in {', '.join(unmoved)}" if unmoved else ""
+    return f"In this table, {meanings}{exceptions}.{reason}"
 
 
 def digits_about(origins: Mapping[str, float] | None, usual: int = 6) -> int:
