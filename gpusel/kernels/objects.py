@@ -81,7 +81,8 @@ def read(kernel: str) -> tuple[bytes, dict[str, int]]:
             raise Unusable(f"{name} is damaged")
         return content, {symbol: _address_of_function(symbol) for symbol in entry["needs"]}
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise Unusable(f"a built file is missing or damaged ({error!r})") from error
+        cause = f"{type(error).__name__}: {error}"
+        raise Unusable(f"a built file is missing or damaged ({cause})") from error
 
 
 def _address_of_function(symbol: str) -> int:

@@ -66,7 +66,7 @@ def cut_the_manifest(folder, _):
 MISFITS = {
     "is damaged": flip_a_byte,
     "missing or damaged.*JSON": cut_the_manifest,
-    "missing or damaged.*FileNotFound": lambda f, _: [path.unlink() for path in f.glob(OBJECT)],
+    "missing or damaged.*wide.count_part": lambda f, _: [path.unlink() for path in f.glob(OBJECT)],
     "not installed from a wheel": lambda folder, _: shutil.rmtree(folder),
     "sources have changed": lambda _, patch: patch.setattr(objects, "source_digest", lambda: "0"),
     "lacks AVX2": lambda _, patch: patch.setattr("llvmlite.binding.get_host_cpu_features", dict),
