@@ -218,7 +218,8 @@ FEATURES = [
         Feature(
             f"ridge {rule}",
             "ridge",
-            {"k": rule},
+            # Without a seed R draws the folds anew at each call, so its answer would differ.
+            {"k": rule, "seed": 1} if rule == "kfold" else {"k": rule},
             [_SMALL, _TALL],
             _SAME_JOB.get(rule, _RIDGE_PEERS),
             **_FIT,
