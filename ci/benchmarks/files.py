@@ -1,4 +1,4 @@
-"""The command's start-up, and the time and memory that files take. Each case is a new process."""
+"""The time and memory that files take. Each case is a new process."""
 
 import json
 import os

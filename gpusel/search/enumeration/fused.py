@@ -17,7 +17,8 @@ from gpusel.search.goal import Goal
 from gpusel.search.models import Models
 from gpusel.search.problem import Problem
 
-# Array code finishes fewer models than this before a kernel would be loaded.
+# Array code finishes fewer models than this within a few tenths of a second. A kernel could save
+# little there, and on a GPU or without built machine code it would have to be compiled first.
 _FEWEST_MODELS = 1 << 22
 _SHORTEST_SUFFIX, _LONGEST_SUFFIX = 3, 14
 # A longer suffix leaves less to array code, but the lanes need 2 ** bits prefixes to stay busy.
