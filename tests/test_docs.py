@@ -1,58 +1,31 @@
-"""The manual's examples run, and its links lead somewhere."""
-
-import re
-import shlex
-from pathlib import Path
+"""The manual's examples give the output that it shows. `ci/manual` checks its links."""
 
 import pytest
-from typer.testing import CliRunner
 
 import gpusel
-from gpusel.cli import app
+from tests.manual import EXAMPLE, PAGES, ROOT, with_real_output
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def examples(page):
-    """Blocks marked `py` are left out: they need a GPU, a cluster or the reader's own data."""
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M)
+WITH_EXAMPLES = [page for page in PAGES if EXAMPLE.search(page.read_text())]
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
-@pytest.mark.filterwarnings("ignore::gpusel.TimeLimitWarning")
-def test_the_examples_run(page, request, tmp_path, monkeypatch):
-    import matplotlib.pyplot as plt
-
-    if page.stem == "r":
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: f"{page.parent.name}/{page.stem}")
+def test_the_examples_give_what_the_page_shows(page, request):
+    if "crosscheck" in page.read_text():
         request.getfixturevalue("r")
-    plt.switch_backend("agg")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for number, code in enumerate(examples(page), 1):
-        exec(compile(code, f"{page.name}, example {number}", "exec"), names)
-    plt.close("all")
+    assert with_real_output(page) == page.read_text(), "python -m tests.manual updates the page."
 
 
-def test_the_shell_session_gives_what_the_page_shows(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs" / "messy-table.md").read_text()
-    steps = re.findall(r"(?m)^\$ (\w+) (.*)\n((?:[^$`].*\n|\n)*?)(?=[$`])", page)
-    assert len(steps) == 5
-    for program, line, shown in steps:
-        if program == "cat":
-            Path(line).write_text(shown)
-        else:
-            printed = " ".join(CliRunner().invoke(app, shlex.split(line)).output.split())
-            parts = (re.escape(" ".join(part.split())) for part in shown.split("..."))
-            assert re.search(".*".join(parts), printed), printed
+def test_wrong_output_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    template = "```python\nprint(1, 2, 3)\n```\n\n```text\n{}\n```\n"
+    for shown, corrected in [("1 ... 3", "1 ... 3"), ("1 ... 4", "1 2 3"), ("1 2", "1 2 3")]:
+        page.write_text(template.format(shown))
+        assert with_real_output(page) == template.format(corrected)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_links_lead_to_files(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
-    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_reference_has_every_public_name():
+    reference = "".join(page.read_text() for page in (ROOT / "docs" / "reference").glob("*.md"))
+    assert [name for name in gpusel.__all__ if f":: gpusel.{name}\n" not in reference] == []
 
 
 def test_the_r_package_has_the_version_of_the_python_package():
