@@ -3,6 +3,8 @@
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import singledispatch
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +15,14 @@ from gpusel.rounding import LEAST_SQUARE_SUM
 Array: TypeAlias = Any
 """An array of the back end in use. Code that only runs on the host says `np.ndarray`."""
 
+_CACHED_BLOCK = 1 << 16  # cells
+# A block of work takes this share of a GPU's free memory, as array code holds several at a time.
+_BLOCKS_IN_MEMORY = 16
+_CELL_BYTES = 8
+# The sizes of a matrix on the host, in cells, at which `lengths` changes its method.
+_TINY_MATRIX = 512
+_LARGE_MATRIX = 1 << 16
+
 
 @dataclass(frozen=True)
 class Backend:
@@ -21,7 +31,7 @@ class Backend:
     name = "numpy"
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> ModuleType:
         return np
 
     def asarray(self, values: Any) -> Array:
@@ -29,23 +39,25 @@ class Backend:
         return np.asarray(values.get() if on_device(values) else values, dtype=np.float64)
 
     def to_host(self, array: Array) -> np.ndarray:
+        """One of this back end's arrays as NumPy's."""
         return np.asarray(array)
 
     def solve_triangular(self, upper: Array, right: Array, trans: str = "N") -> Array:
+        """R⁻¹ B, for a triangle R (p, p) and B (p, k). With trans="T", it is R'⁻¹ B."""
         from scipy.linalg import solve_triangular
 
         return solve_triangular(upper, right, trans=trans, check_finite=False)
 
     def block_cells(self) -> int:
         """How many numbers one block of work should hold: here, what stays in the cache."""
-        return 1 << 16
+        return _CACHED_BLOCK
 
-    def device(self) -> AbstractContextManager[Any]:
+    def device(self) -> AbstractContextManager[object]:
         """This thread's device, for another thread to enter: each starts on device 0."""
         return nullcontext()
 
     def multiprocessors(self) -> int:
-        """Of the GPU."""
+        """How many the GPU has."""
         return 0
 
 
@@ -56,7 +68,7 @@ class CupyBackend(Backend):
     name = "cupy"
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> ModuleType:
         import cupy
 
         return cupy
@@ -73,14 +85,20 @@ class CupyBackend(Backend):
         return solve_triangular(upper, right, trans=trans, check_finite=False)
 
     def block_cells(self) -> int:
-        """A 16th of the free memory, which leaves room for the temporaries of array code."""
-        pool = self.xp.get_default_memory_pool()
-        free = self.xp.cuda.Device().mem_info[0] + pool.free_bytes()
-        if limit := pool.get_limit():  # from set_limit or CUPY_GPU_MEMORY_LIMIT
-            free = min(free, limit - pool.used_bytes())
-        return max(int(free) // (16 * 8), 1)
+        """A share of the free memory, which leaves room for the temporaries of array code."""
+        return max(self.free_bytes() // (_BLOCKS_IN_MEMORY * _CELL_BYTES), 1)
 
-    def device(self) -> AbstractContextManager[Any]:
+    def free_bytes(self) -> int:
+        """What CuPy can still allocate: the device's free memory, and what its pool holds idle."""
+        pool = self.xp.get_default_memory_pool()
+        unallocated, _ = self.xp.cuda.Device().mem_info
+        free = unallocated + pool.free_bytes()
+        limit = pool.get_limit()  # from set_limit or CUPY_GPU_MEMORY_LIMIT; 0 if there is none
+        if limit:
+            free = min(free, limit - pool.used_bytes())
+        return int(free)
+
+    def device(self) -> AbstractContextManager[object]:
         return self.xp.cuda.Device()
 
     def multiprocessors(self) -> int:
@@ -90,17 +108,26 @@ class CupyBackend(Backend):
 NUMPY = Backend()
 
 
-def on_device(values: Any) -> bool:
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(values, cupy.ndarray)
+@singledispatch
+def backend_of(values: object) -> Backend:
+    """The back end on which some values live. All but CuPy's arrays live on the host."""
+    cupy = sys.modules.get("cupy")  # nobody has its arrays before it is imported
+    if cupy is not None and isinstance(values, cupy.ndarray):
+        return CupyBackend()
+    return NUMPY
 
 
-def choose_backend(name: str | Backend | None, *inputs: Any) -> Backend:
+def on_device(values: object) -> bool:
+    """Whether this is an array on a GPU. Its method `get` then copies it to the host."""
+    return backend_of(values) is not NUMPY
+
+
+def choose_backend(name: str | Backend | None, *inputs: object) -> Backend:
     """The back end asked for, or else the one where the inputs live."""
     if isinstance(name, Backend):
         return name
     if name is None:
-        name = "cupy" if any(on_device(values) for values in inputs) else "numpy"
+        return next((backend_of(values) for values in inputs if on_device(values)), NUMPY)
     if name == "numpy":
         return NUMPY
     if name != "cupy":
@@ -127,13 +154,14 @@ def home_of(array: Array, backend: Backend) -> Backend:
     return NUMPY if isinstance(array, np.ndarray) else backend
 
 
-def lengths(xp: Any, matrix: Array) -> Array:
-    """The length of each column, without overflow or underflow in the squares."""
+def lengths(xp: ModuleType, matrix: Array) -> Array:
+    """(..., columns): the length of each column, without overflow or underflow in the squares."""
     if matrix.shape[-2] == 0:
         return matrix.sum(axis=-2)
-    if xp is np and matrix.ndim == 2 and matrix.size <= 512:  # slow arithmetic, but a single call
-        return np.hypot.reduce(matrix, axis=0)
-    if xp is np and matrix.size > 1 << 16:  # one pass mostly does; a GPU would wait for the test
+    if xp is np and matrix.ndim == 2 and matrix.size <= _TINY_MATRIX:
+        return np.hypot.reduce(matrix, axis=0)  # slow arithmetic, but a single call
+    if xp is np and matrix.size > _LARGE_MATRIX:
+        # Plain squares take one pass, and are mostly in range. A GPU would wait for the test.
         squares = np.einsum("...ij,...ij->...j", matrix, matrix)
         if squares.min() > LEAST_SQUARE_SUM and squares.max() < np.inf:
             return np.sqrt(squares)

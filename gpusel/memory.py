@@ -5,7 +5,8 @@ from pathlib import Path
 
 from gpusel.errors import InputError
 
-_ALWAYS_FITS = 1 << 28  # small calls do not pay for asking
+# Up to this many bytes the system is not asked, since that would slow small calls down.
+_ALWAYS_FITS = 1 << 28
 # By the controllers that /proc/self/cgroup names: where the groups are, and the file of a limit.
 _LIMIT_FILES = {
     "": ("sys/fs/cgroup", "memory.max"),  # version 2
@@ -21,8 +22,9 @@ def total_memory() -> int:
     limits += cgroup_limits()
     with suppress(AttributeError):  # only Linux and FreeBSD have it
         process = psutil.Process()
-        if (addresses := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
-            limits.append(max(addresses - process.memory_info().vms, 0))
+        address_space, _ = process.rlimit(psutil.RLIMIT_AS)
+        if address_space > 0:
+            limits.append(max(address_space - process.memory_info().vms, 0))
     return int(min(limits))
 
 
@@ -50,7 +52,10 @@ def cgroup_limits(root: Path = Path("/")) -> list[int]:
 
 def check_memory(need: float, what: str, advice: str) -> None:
     """Raise an InputError if `what` needs more bytes than there are."""
-    if need > _ALWAYS_FITS and need > (total := total_memory()):
+    if need <= _ALWAYS_FITS:
+        return
+    total = total_memory()
+    if need > total:
         raise InputError(
             f"{what} needs about {need / 1e9:,.1f} GB of memory, and there are "
             f"{total / 1e9:,.1f} GB. {advice}"
@@ -58,12 +63,15 @@ def check_memory(need: float, what: str, advice: str) -> None:
 
 
 def check_columns(need: float, rows: int, columns: int) -> None:
-    """The same for work on a block of rows."""
+    """Raise an InputError if work on a block of this shape needs more bytes than there are."""
     if need > _ALWAYS_FITS:
         advice = "Offer fewer candidates. A factor has a column for each level, so pool rare ones."
         check_memory(need, f"A block of {rows:,} rows and {columns:,} columns", advice)
 
 
 def threads_that_fit(threads: int, need: float) -> int:
-    """Fewer threads, but at least one, if each needs this many bytes."""
-    return threads if need <= _ALWAYS_FITS else max(min(threads, int(total_memory() / need)), 1)
+    """How many of these threads fit in memory if each needs this many bytes; at least one."""
+    if need <= _ALWAYS_FITS:
+        return threads
+    fitting = int(total_memory() / need)
+    return max(min(threads, fitting), 1)

@@ -1,7 +1,7 @@
-"""Running tasks on threads or on a Dask cluster, and keeping BLAS's threads out of their way."""
+"""Running tasks on threads or on a Dask cluster."""
 
+import math
 import os
-import sys
 import threading
 import time
 import warnings
@@ -9,19 +9,28 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
+from gpusel.blas import serial_blas
 from gpusel.errors import InputError, whole_number
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+Client: TypeAlias = Any
+"""A `distributed.Client`, or None. Dask is optional, so its class cannot be named here."""
+Future: TypeAlias = Any
+"""That of a thread or of Dask. The two have the same methods, but no common class."""
+
 WATCH_EVERY = 0.05
 """Seconds between looks at the clock, while a thread waits for others."""
-_RECOUNT_EVERY = 0.5  # seconds between questions to Dask's scheduler about its workers
+RECOUNT_EVERY = 0.5
+"""Seconds between questions to Dask's scheduler about its workers."""
 # Behind a slow task, this many finished ones for each worker may wait for their turn.
 _MOST_WAITING = 4
+# Problems differ in difficulty, so each Dask worker gets several pieces of a batch.
+_PIECES_PER_WORKER = 4
+_EXPECTED_WORKERS = 16  # of a cluster that has none yet
 
 
 class OutOfTime(Exception):
@@ -57,14 +66,17 @@ class Pool:
     """
 
     def __init__(
-        self, threads: int, client: Any = None, watch: Callable[[], None] | None = None
+        self, threads: int, client: Client = None, watch: Callable[[], None] | None = None
     ) -> None:
         if client is not None and not hasattr(client, "nthreads"):
             raise InputError(f"client must be a distributed.Client, not {type(client).__name__}.")
-        self.client, self.watch, self.closed = client, watch, False
-        self._workers, self._counted = (threads if client is None else 0), float("-inf")
+        self.client = client
+        self.watch = watch
+        self.closed = False
+        self._workers = threads if client is None else 0
+        self._counted_at = -math.inf
         self._threads = ThreadPoolExecutor(threads, "gpusel")
-        self._running: set[Any] = set()
+        self._running: set[Future] = set()
         self._finished = threading.Event()
         self._exits = ExitStack()
 
@@ -83,14 +95,14 @@ class Pool:
     @property
     def workers(self) -> int:
         """How many tasks can run at once. On a cluster that changes, and may be 0."""
-        if self.client is not None and time.monotonic() > self._counted + _RECOUNT_EVERY:
+        if self.client is not None and time.monotonic() > self._counted_at + RECOUNT_EVERY:
             # Without the timeout, Dask would try to reach a lost scheduler for half a minute.
             with self._connection(), suppress(TimeoutError):
                 self._workers = sum(self.client.nthreads(callback_timeout=1.0).values())
-            self._counted = time.monotonic()
+            self._counted_at = time.monotonic()
         return self._workers
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def submit(self, function: Callable[..., object], *arguments: object) -> Future:
         """Start a task, and return its future."""
         if self.client is None:
             future = self._threads.submit(_with_serial_blas, function, *arguments)
@@ -98,11 +110,12 @@ class Pool:
             with self._connection():
                 future = self.client.submit(_with_serial_blas, function, *arguments, pure=False)
         self._running.add(future)
-        finished = self._finished
+        finished = self._finished  # so that the callback does not keep the pool alive
         future.add_done_callback(lambda _: finished.set())
         return future
 
-    def result(self, future: Any) -> Any:
+    def result(self, future: Future) -> Any:
+        """Wait for a task, and return what it returned."""
         while not future.done():
             self._wait()
         self._running.discard(future)
@@ -114,26 +127,32 @@ class Pool:
     def map(
         self,
         function: Callable[..., Result],
-        calls: Iterable[Sequence[Any]],
+        calls: Iterable[Sequence[object]],
         queued: int | None = None,
         in_order: bool = True,
     ) -> Iterator[Result]:
         """`function(*arguments)` for each of the calls, which are drawn only as they are needed.
 
         Beside the tasks that run, `queued` more are ready to start: by default one for each worker.
+        Unless the results must come `in_order`, each comes as soon as it is done.
         """
         calls = iter(calls)
         if self.client is None and self.watch is None and self.workers == 1:
             yield from (function(*arguments) for arguments in calls)
             return
-        pending: deque[Any] = deque()
-        more = True
-        while more or pending:
+        pending: deque[Future] = deque()  # submitted, but not yet yielded
+        has_more_calls = True
+        while has_more_calls or pending:
             done = [future for future in pending if future.done()]
             workers = max(self.workers, 1)
-            room = workers + (workers if queued is None else queued) - len(pending) + len(done)
-            if more and room > 0 and len(done) <= _MOST_WAITING * workers:
-                if more := (arguments := next(calls, None)) is not None:
+            most_unfinished = workers + (workers if queued is None else queued)
+            unfinished = len(pending) - len(done)
+            has_room = unfinished < most_unfinished and len(done) <= _MOST_WAITING * workers
+            if has_more_calls and has_room:
+                arguments = next(calls, None)
+                if arguments is None:
+                    has_more_calls = False
+                else:
                     pending.append(self.submit(function, *arguments))
             elif done and (done[0] is pending[0] or not in_order):
                 pending.remove(done[0])
@@ -142,6 +161,7 @@ class Pool:
                 self._wait()
 
     def _wait(self) -> None:
+        """Sleep until some task finishes, or until it is time to call `watch` again."""
         if self.watch is not None:
             self.watch()
         self._finished.wait(WATCH_EVERY)
@@ -149,6 +169,7 @@ class Pool:
 
     @contextmanager
     def _connection(self) -> Iterator[None]:
+        """Within this, the loss of the scheduler raises Disconnected."""
         if self.client.status != "running":
             raise Disconnected
         try:
@@ -159,15 +180,14 @@ class Pool:
             raise
 
 
-def piece_size(count: int, most: int, client: Any) -> int:
+def piece_size(count: int, most: int, client: Client) -> int:
     """How many of `count` problems one task should take, given that memory allows `most`."""
     if client is not None:
-        # Problems differ in difficulty, so each worker gets four pieces. Without workers, some may
-        # yet join.
         workers = 0
         with suppress(Disconnected):
             workers = Pool(1, client).workers
-        most = min(most, -(-count // (4 * (workers or 16))))
+        pieces = _PIECES_PER_WORKER * (workers or _EXPECTED_WORKERS)
+        most = min(most, math.ceil(count / pieces))
     return max(most, 1)
 
 
@@ -182,83 +202,6 @@ def thread_map(
         yield from pool.map(function, zip(items))
 
 
-def _with_serial_blas(function: Callable[..., Result], *arguments: Any) -> Result:
+def _with_serial_blas(function: Callable[..., Result], *arguments: object) -> Result:
     with serial_blas():
         return function(*arguments)
-
-
-@cache
-def _blas(scipy_is_loaded: bool) -> Any:
-    """SciPy brings a BLAS of its own, so the libraries are looked up again once it is loaded."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@cache
-def _no_libraries() -> Any:
-    return _blas("scipy.linalg" in sys.modules).select(user_api=[])
-
-
-def _is_per_thread(library: Any) -> bool:
-    """Whether threadpoolctl may set this library's limit for the calling thread alone."""
-    return library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
-
-
-class _BlasLimits:
-    """A limit that belongs to the process is shared by all callers, and the last one restores it.
-
-    One that may belong to a thread is restored by the caller that lowered it.
-    """
-
-    def __init__(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.shared: dict[Any, int] = {}
-
-    def lower(self) -> dict[Any, int]:
-        """Returns the former limits that the calling thread must restore."""
-        with self.lock:
-            libraries = _blas("scipy.linalg" in sys.modules).lib_controllers
-            former = {lib: count for lib in libraries if (count := lib.num_threads) != 1}
-            self._set(dict.fromkeys(former, 1))
-            own = {lib: former.pop(lib) for lib in list(former) if _is_per_thread(lib)}
-            self.users += 1
-            self.shared |= former
-            return own
-
-    def restore(self, own: dict[Any, int]) -> None:
-        with self.lock:
-            self.users = max(self.users - 1, 0)  # a fork resets the count
-            if not self.users:
-                own, self.shared = own | self.shared, {}
-            self._set(own)
-
-    def after_fork(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.restore({})
-
-    def _set(self, limits: dict[Any, int]) -> None:
-        if limits:
-            # In threadpoolctl 3.8, the first thread to set OpenBLAS's limit shuts out all others
-            # until it leaves a `with` block. One that selects no library changes nothing else.
-            with _no_libraries().limit():
-                for library, count in limits.items():
-                    library.set_num_threads(count)
-
-
-_limits = _BlasLimits()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limits.after_fork)
-
-
-@contextmanager
-def serial_blas(wanted: bool = True) -> Iterator[None]:
-    """Keep BLAS to one thread: its idle threads spin, and would take cores from ours."""
-    if not wanted:
-        yield
-        return
-    own = _limits.lower()
-    try:
-        yield
-    finally:
-        _limits.restore(own)

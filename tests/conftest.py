@@ -65,12 +65,25 @@ def cupy():
     return cupy
 
 
-@pytest.fixture(params=["numpy", "device"])
+def pytest_itemcollected(item):
+    if "device" in item.fixturenames:
+        item.add_marker(pytest.mark.device)
+
+
+def _device(stand_in):
+    return choose_backend("cupy") if os.environ.get("GPUSEL_DEVICE") else stand_in
+
+
+@pytest.fixture
+def device():
+    """The GPU under `ci/gpu`, and otherwise the strict stand-in, with room for several warps."""
+    return _device(StandIn(cells=1 << 22))
+
+
+@pytest.fixture(params=["numpy", pytest.param("device", marks=pytest.mark.device)])
 def backend(request):
-    """Each back end: the device is real under `ci/gpu`, and otherwise the strict stand-in."""
-    if request.param == "numpy":
-        return NUMPY
-    return choose_backend("cupy") if os.environ.get("GPUSEL_DEVICE") else StandIn()
+    """Each back end. Here the stand-in's blocks are small, so that the loops over them run."""
+    return NUMPY if request.param == "numpy" else _device(StandIn())
 
 
 @pytest.fixture

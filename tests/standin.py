@@ -1,20 +1,25 @@
 """A strict stand-in for CuPy that runs on the host.
 
 Its arrays never turn into NumPy's by accident and never mix with them, and it has only the
-functions, methods and keywords that the real CuPy has (where that is installed).
+functions, methods and keywords that the real CuPy has (where that is installed). Its linear algebra
+has CuPy's habits: it gives NaN in place of errors, and loops over some stacks, which it counts.
+Within `memory_limit`, its arrays take up room.
 """
 
+import gc
 import inspect
 import operator
 import re
-from contextlib import nullcontext
+import weakref
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
+from math import prod
 
 import numpy as np
 
-from gpusel.backend import NUMPY, CupyBackend
+from gpusel.backend import NUMPY, CupyBackend, backend_of
 from gpusel.kernels.steps import rebind
 from gpusel.least_squares.exact import warps
 from gpusel.least_squares.enumeration import fused
@@ -28,6 +33,63 @@ except ImportError:
 _UFUNC_KEYWORDS = {"out", "dtype", "casting"}
 # The kinds of number that `at` is right for. CuPy's atomic minimum and maximum round to float32.
 _SCATTERING_UFUNCS = {"add": "if", "minimum": "i", "maximum": "i"}
+
+MOST_LOOPED = 50
+"""One call may leave this many small matrices to CuPy's loop on the host. More is a fault."""
+
+
+class Usage:
+    """What has been asked of the stand-in's device."""
+
+    def __init__(self):
+        self.factorisations = 0
+        """The matrices that CuPy would have given to cuSOLVER one by one."""
+        self.limit = None
+        self.held = {}
+        """While there is a limit: the bytes of each live allocation, by its id."""
+
+    @property
+    def used_bytes(self):
+        return sum(self.held.copy().values())
+
+    @property
+    def free_bytes(self):
+        return self.limit - self.used_bytes
+
+    def hold(self, data):
+        """Count the memory that an array owns or views, until the last view of it is gone."""
+        while isinstance(data.base, np.ndarray):
+            data = data.base
+        if id(data) in self.held:
+            return
+        if data.nbytes > self.free_bytes:
+            raise MemoryError(f"{data.nbytes:,} bytes do not fit in {self.free_bytes:,}")
+        self.held[id(data)] = data.nbytes
+        weakref.finalize(data, self.held.pop, id(data))
+
+
+USAGE = Usage()
+
+
+@contextmanager
+def memory_limit(backend, size):
+    """Allow the stand-in, or the real CuPy, only so many more bytes. Blocks are sized to suit."""
+    gc.collect()  # what earlier work left behind must not come free meanwhile
+    if isinstance(backend, StandIn):
+        USAGE.limit = USAGE.used_bytes + size
+        try:
+            yield
+        finally:
+            USAGE.limit = None
+        return
+    pool = backend.xp.get_default_memory_pool()
+    former = pool.get_limit()
+    pool.free_all_blocks()
+    pool.set_limit(size=pool.used_bytes() + size)
+    try:
+        yield
+    finally:
+        pool.set_limit(size=former)
 
 
 def _unwrap(value, host_ok=False):
@@ -91,6 +153,11 @@ class DeviceArray:
 
     def __init__(self, data):
         self._data = data
+        if USAGE.limit is not None:
+            USAGE.hold(data)
+
+    def get(self):
+        return self._data.copy("K")
 
     def __array__(self, *args, **keywords):
         raise TypeError("implicit copy of a device array to the host")
@@ -162,6 +229,48 @@ def _upload(asarray, values, **keywords):
     return asarray(values.copy("K") if isinstance(values, np.ndarray) else values, **keywords)
 
 
+# By function: the largest order that CuPy takes as a batch. It loops over larger matrices.
+_MOST_BATCHED_ORDER = {"qr": 0, "svd": 32, "solve": 256}
+
+
+def _count_factorisations(name, matrices):
+    *batch, rows, columns = matrices.shape
+    if batch and max(rows, columns) <= _MOST_BATCHED_ORDER.get(name, np.inf):
+        return
+    count = prod(batch) if matrices.size else 0
+    assert count <= MOST_LOOPED, f"CuPy's {name} would loop over {matrices.shape} on the host"
+    USAGE.factorisations += count
+
+
+def _as_cusolver(name, matrices, *others, **keywords):
+    """A function of `linalg`. A matrix that NumPy refuses gives NaN, and spoils no other."""
+    function = getattr(np.linalg, name)
+    _count_factorisations(name, matrices)
+    try:
+        return function(matrices, *others, **keywords)
+    except np.linalg.LinAlgError:
+        pass
+    refused = np.zeros(matrices.shape[:-2], dtype=bool)
+    for index in np.ndindex(refused.shape):
+        try:
+            function(matrices[index], *(other[index] for other in others), **keywords)
+        except np.linalg.LinAlgError:
+            refused[index] = True
+    harmless = np.where(refused[..., None, None], np.eye(*matrices.shape[-2:]), matrices)
+    results = function(harmless, *others, **keywords)
+    for result in results if isinstance(results, tuple) else [results]:
+        result[refused] = np.nan
+    return results
+
+
+def _solve_triangular(upper, right, trans):
+    """cuBLAS divides by a pivot of 0."""
+    try:
+        return NUMPY.solve_triangular(upper, right, trans)
+    except np.linalg.LinAlgError:
+        return np.full(right.shape, np.nan)
+
+
 class _Namespace:
     def __init__(self, host, real):
         self._host, self._real = host, real
@@ -170,9 +279,12 @@ class _Namespace:
         found = _rubbish if name == "empty" else getattr(self._host, name)
         real = None if self._real is None else getattr(self._real, name)
         if inspect.ismodule(found):
-            return _Namespace(found, real)
+            setattr(self, name, _Namespace(found, real))  # one for all, as a module is
+            return getattr(self, name)
         if not callable(found) or isinstance(found, type):
             return found
+        if self._host is np.linalg and name in ("cholesky", "eigh", "inv", "qr", "solve", "svd"):
+            found = partial(_as_cusolver, name)
         function = _on_device(found, real, host_ok=name in ("asarray", "array"))
         if name == "asarray":
             return partial(_upload, function)
@@ -198,16 +310,24 @@ class StandIn(CupyBackend):
         return np.array(_unwrap(array, host_ok=True))
 
     def solve_triangular(self, upper, right, trans="N"):
-        return _on_device(NUMPY.solve_triangular, None)(upper, right, trans)
+        return _on_device(_solve_triangular, None)(upper, right, trans)
 
     def block_cells(self):
-        return self.cells
+        return self.cells if USAGE.limit is None else super().block_cells()
+
+    def free_bytes(self):
+        return USAGE.free_bytes
 
     def device(self):
         return nullcontext()
 
     def multiprocessors(self):
         return 1
+
+
+@backend_of.register
+def _backend_of(values: DeviceArray):
+    return StandIn()
 
 
 @fused.launch.register

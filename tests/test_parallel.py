@@ -2,7 +2,6 @@
 
 import threading
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +9,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpusel
 from ci.benchmarks.problems import make
-from gpusel import parallel
-from gpusel.parallel import Pool, serial_blas
+from gpusel import blas, parallel
+from gpusel.blas import serial_blas
+from gpusel.parallel import Pool
 from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.least_squares.enumeration import tasks
 
@@ -47,7 +47,7 @@ def test_a_failure_reaches_the_caller_and_leaves_no_thread(client):
 
 def blas_threads():
     """Of NumPy's and SciPy's libraries. An embedded R may have loaded one of its own since."""
-    ours = {library.filepath for library in parallel._blas(True).lib_controllers}
+    ours = {library.filepath for library in blas.loaded_libraries()}
     return {info["num_threads"] for info in threadpool_info() if info["filepath"] in ours}
 
 
@@ -91,9 +91,7 @@ class PerThreadBlas(threading.local):
 
 def test_a_limit_of_each_thread_holds_in_workers_and_is_restored(monkeypatch):
     library = PerThreadBlas()
-    blas = SimpleNamespace(lib_controllers=[library])
-    parallel._no_libraries()
-    monkeypatch.setattr(parallel, "_blas", lambda _: blas)
+    monkeypatch.setattr(blas, "loaded_libraries", lambda: [library])
     assert overlap(lambda: library.num_threads) == [1, 1, 8, 8]
     assert set(parallel.thread_map(lambda _: library.num_threads, range(9), 3)) == {1}
     assert library.num_threads == 8
@@ -166,7 +164,7 @@ def test_a_lost_scheduler_gives_back_the_best_found(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["search", "all subsets", "batch"])
 def test_workers_that_join_late_are_used(name, monkeypatch):
-    monkeypatch.setattr(parallel, "_RECOUNT_EVERY", 0.0)
+    monkeypatch.setattr(parallel, "RECOUNT_EVERY", 0.0)
     monkeypatch.setattr(tasks, "_TASK_MODELS", dict.fromkeys(tasks._TASK_MODELS, 1 << 12))
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-3)  # or one task would do the whole search
     x, y = make("ar", {"search": 90, "all subsets": 17, "batch": 12}[name], 2)

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import gpusel
-from gpusel.backend import CupyBackend
-from tests.standin import StandIn, keywords_of
+from gpusel.backend import NUMPY, CupyBackend, choose_backend, on_device
+from tests.standin import MOST_LOOPED, USAGE, StandIn, keywords_of, memory_limit
 
 
 def _uses_of_xp():
@@ -80,3 +80,56 @@ def test_the_stand_in_refuses_what_cupy_would_not_do(wrong, cupy):
     eval(wrong, {"np": np, "xp": np, "a": np.arange(3.0)})
     with pytest.raises((TypeError, AttributeError)):
         eval(wrong, {"np": np, "xp": StandIn().xp, "a": StandIn().asarray(np.arange(3.0))})
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "looped"),
+    [
+        ("qr", (7, 5, 3), 7),
+        ("svd", (7, 32, 32), 0),
+        ("svd", (7, 33, 2), 7),
+        ("eigh", (7, 40, 40), 0),
+    ],
+)
+def test_the_stand_in_counts_what_cupy_factorises_one_by_one(name, shape, looped):
+    function = getattr(StandIn().xp.linalg, name)
+    before = USAGE.factorisations
+    function(StandIn().xp.ones(shape))
+    assert USAGE.factorisations - before == looped
+
+
+def test_the_stand_in_refuses_a_long_loop():
+    xp = StandIn().xp
+    with pytest.raises(AssertionError, match="would loop"):
+        xp.linalg.qr(xp.ones((MOST_LOOPED + 1, 3, 2)))
+
+
+# These hold for the real CuPy too, which `ci/gpu` shows.
+
+
+@pytest.mark.parametrize("name", ["cholesky", "inv"])
+def test_a_singular_matrix_raises_nothing_and_spoils_no_other(name, device):
+    matrices = np.array([[[4.0, 2.0], [2.0, 5.0]], [[-1.0, 1.0], [1.0, -1.0]]])
+    found = device.to_host(getattr(device.xp.linalg, name)(device.asarray(matrices)))
+    np.testing.assert_allclose(found[0], getattr(np.linalg, name)(matrices[0]))
+    assert not np.isfinite(found[1]).all()
+
+
+def test_an_array_takes_up_memory_while_any_view_of_it_lives(device):
+    megabyte = 1 << 17  # cells
+    with memory_limit(device, 8 * 3 * megabyte):
+        before = device.block_cells()
+        view = device.xp.zeros(2 * megabyte)[:1]
+        assert device.block_cells() == pytest.approx(before / 3, rel=0.01)
+        with pytest.raises(MemoryError):
+            device.xp.zeros(2 * megabyte)
+        del view
+        assert device.xp.zeros(2 * megabyte).size == 2 * megabyte
+
+
+def test_arrays_on_a_device_choose_its_back_end(device):
+    array = device.asarray(np.arange(3.0))
+    assert on_device(array)
+    assert not on_device(np.arange(3.0))
+    assert type(choose_backend(None, [1.0], array)) is type(device)
+    assert NUMPY.asarray(array).tolist() == [0.0, 1.0, 2.0]

@@ -56,6 +56,10 @@ def measure(device: Any, quick: bool) -> None:
         f"the same, then the average, p = {p}",
         lambda backend: gpusel.all_subsets(X, y, nbest=1, backend=backend).average("bic").coef,
     )
+    compare(
+        f"the same, with the average's table, p = {p}",
+        lambda backend: gpusel.all_subsets(X, y, nbest=1, backend=backend).average("bic").table,
+    )
 
     # The last figure of a case is its target, beside all the machine's cores.
     X, y = problems.make("dense", 20 if quick else 90)
@@ -88,10 +92,14 @@ def measure(device: Any, quick: bool) -> None:
     compare(f"{count:,} responses, on the device (0.4 s)", partial(best_models, there))
     del there
 
-    count = min(count, 10_000)
+    count = min(count, 10_000)  # even the quick run has enough for a batched `eigh`
     X = rng.standard_normal((count, 200, 20))
     y = X.sum(axis=2) + 3 * rng.standard_normal((count, 200))
     compare(
         f"{count:,} ridge problems, 200 x 20",
         lambda backend: gpusel.batch.ridge(X, y, backend=backend).table["rss"],
+    )
+    compare(
+        "the same, by folds",
+        lambda backend: gpusel.batch.ridge(X, y, k="kfold", backend=backend).table["rss"],
     )

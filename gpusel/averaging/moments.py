@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
+from gpusel.reduction.decompositions import qr, svd
 from gpusel.rounding import DEPENDENCY_NOISE
 from gpusel.subsets.models import Models
 from gpusel.least_squares.problem import Problem
@@ -127,7 +128,7 @@ def family_moments(
     always = np.union1d(opened, np.flatnonzero(centre))
     for which, own_columns in alike(problem, parents, min(2 * backend.block_cells(), _MOST_CELLS)):
         held, size, count = own_columns, int(parents.size[which[0]]), len(which)
-        whiten, basis = bases(matrix, held, size, xp)
+        whiten, basis = bases(matrix, held, size, backend)
         root, aliased = whiten.swapaxes(1, 2), held.shape[1] - size
         if recode is not None and (aliased or recode.extra):
             each = map(recode.mapped, parents.members[which], held, backend.to_host(root))
@@ -178,11 +179,13 @@ def alike(
             yield which, np.nonzero(held)[1].reshape(len(which), count)
 
 
-def bases(matrix: Array, held: np.ndarray, rank: int, xp: Any = np) -> tuple[Array, Array]:
+def bases(
+    matrix: Array, held: np.ndarray, rank: int, backend: Backend = NUMPY
+) -> tuple[Array, Array]:
     """What turns each model's columns into an orthonormal basis, and that basis."""
     columns = matrix.T[held].swapaxes(1, 2)
     if rank == held.shape[1]:
-        basis, triangle = xp.linalg.qr(columns)
-        return xp.linalg.inv(triangle).swapaxes(1, 2), basis
-    basis, values, rotation = xp.linalg.svd(columns, full_matrices=False)
+        basis, triangle = qr(backend.xp, columns)
+        return backend.xp.linalg.inv(triangle).swapaxes(1, 2), basis
+    basis, values, rotation = svd(backend, columns)
     return rotation[:, :rank] / values[:, :rank, None], basis[:, :, :rank]

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpusel.api.arguments import read_search
 from gpusel.batch.reading import read_problems
+from gpusel.batch.reducing import note_lost_terms, reduce_parts
 from gpusel.batch.search import Request, search, warn_if_late
 from gpusel.batch.selection import SearchBatch
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
@@ -45,7 +46,8 @@ def best_model(
     >>> gpusel.batch.best_model("mpg ~ wt + hp + qsec", cars, by="am")[1].terms
     ('wt', 'qsec')
     """
-    given, criterion = with_defaults(best_model, keywords), check_criterion(criterion)
+    given = with_defaults(best_model, keywords)
+    criterion = check_criterion(criterion)
     given["within"] = within
     return _search(X, y, by, given, criterion, *read_search(given, nbest, criterion, k))
 
@@ -73,7 +75,8 @@ def best_subsets(
     >>> gpusel.batch.best_subsets("cbind(mpg, qsec) ~ wt + hp", cars)["qsec"].model(1).terms
     ('hp',)
     """
-    given, criterion = with_defaults(best_subsets, keywords), check_criterion(criterion)
+    given = with_defaults(best_subsets, keywords)
+    criterion = check_criterion(criterion)
     return _search(X, y, by, given, criterion, *read_search(given, nbest, None, k))
 
 
@@ -88,12 +91,15 @@ def _search(
     sigma2: float | None,
     k: float,
 ) -> SearchBatch:
+    """Read, reduce and search the problems. `criterion` picks the winners that the table shows."""
     problems, index = read_problems(x, y, by, all_levels=k > 0, **for_design(given))
     parts = problems.parts()
+    stacks = reduce_parts(problems, parts, effort.threads)
+    note_lost_terms(problems, parts, stacks)
     # Parts are small, to stay in the cache, but threads share a long stack out best.
-    alike = groupby(problems.reduce(parts, effort.threads), lambda stack: stack.qty.shape[1:])
-    stacks = [factors.join(list(run)) for _, run in alike]
-    numbers = np.concatenate([problems.numbers(part) for part in parts])
+    of_one_shape = groupby(stacks, lambda stack: stack.qty.shape[1:])
+    stacks = [factors.join(list(run)) for _, run in of_one_shape]
+    numbers = np.concatenate([problems.numbers(part) for part in parts])  # by place
     request = Request(problems.design.terms, goal, sigma2, k)
     found = search(stacks, request, effort, problems.reasons.ravel()[numbers])
     criterion = found.resolve(criterion)
@@ -117,7 +123,8 @@ def ridge(
     from gpusel.batch.shrinkage import Penalty, fit_ridge
 
     given = with_defaults(ridge, keywords)
-    (k, scale, grid), threads = read_penalty(given), thread_count(given["threads"])
+    k, scale, grid = read_penalty(given)
+    threads = thread_count(given["threads"])
     problems, index = read_problems(X, y, by, all_levels=True, **for_design(given))
     penalty = Penalty(k, scale, read_settings(given, problems.design), grid)
     return fit_ridge(problems, index, penalty, threads, given["client"])

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
-from itertools import pairwise, product
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
+from gpusel.backend import Array
 from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.fills import medians
 from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.design.summary import learn
 from gpusel.inputs.formula.bases import Polynomial
 from gpusel.inputs.formula.evaluation import Evaluator, learns
@@ -22,6 +24,8 @@ from gpusel.inputs.frames.table import Argument, Table
 
 
 class CodedGroup(NamedTuple):
+    """One group's rows as columns, and its own coding."""
+
     coding: FrameCoding
     rows: np.ndarray
     """Those of the table in which its responses are present."""
@@ -36,28 +40,21 @@ def code_groups(coding: FrameCoding, table: Table, bounds: np.ndarray) -> Iterat
     If the responses lack different rows, each run comes once for each response.
     """
     responses = coding.spec.responses
-    if isinstance(responses, Argument):
+    if isinstance(responses, Argument):  # a matrix of responses becomes columns of the table
         y = coding.backend.to_host(coding.backend.asarray(table.columns[responses]))
         named = dict(zip(responses.columns, y.T, strict=True))
-        table, responses = replace(table, columns=table.columns | named), {n: n for n in named}
+        table = replace(table, columns=table.columns | named)
+        responses = {name: name for name in named}
     present = [_present(table, node) for node in responses.values()]
-    alike = all((each == present[0]).all() for each in present)
-    sets = [responses] if alike else [{name: node} for name, node in responses.items()]
+    if all((each == present[0]).all() for each in present):
+        response_sets = [responses]
+    else:
+        response_sets = [{name: node} for name, node in responses.items()]
     screen = replace(coding.spec.screen, optional=())
-    specs = [replace(coding.spec, responses=some, screen=screen) for some in sets]
-    for (start, stop), (j, spec) in product(pairwise(bounds), enumerate(specs)):
-        rows, own, reason = start + np.flatnonzero(present[j][start:stop]), copy(coding), ""
-        own.spec, block = spec, None
-        try:
-            if len(rows):
-                own_rows = table.take(rows)
-                if spec.screen.fills:
-                    own.spec = replace(spec, fills=medians(spec, own_rows))
-                own.learned = learn(spec, own.spec.filled(own_rows))
-                block = own.block(own_rows)
-        except InputError as error:
-            reason = str(error)
-        yield CodedGroup(own, rows, block or _zeros(own, len(rows)), reason)
+    specs = [replace(coding.spec, responses=some, screen=screen) for some in response_sets]
+    for start, stop in pairwise(bounds):
+        for spec, is_present in zip(specs, present, strict=False):
+            yield _code_group(coding, spec, table, start + np.flatnonzero(is_present[start:stop]))
 
 
 def code_polynomials(
@@ -67,40 +64,75 @@ def code_polynomials(
 
     None if some run needs `code_groups`: it lacks a response, has a weight of 0, or would fail.
     """
-    spec, evaluator, own = coding.spec, Evaluator(table, {}), copy(coding)
-    if spec.screen.fills or isinstance(spec.responses, Argument):
+    if not _can_code_at_once(coding, table, bounds):
         return None
-    weights: Any = spec.screen.weights and table.columns[spec.screen.weights]
-    usual = all(_present(table, y).all() and not learns(y) for y in spec.responses.values())
-    if not (usual and np.diff(bounds).all() and (weights is None or weights.all())):
-        return None
-    if not all(isinstance(learned, Polynomial) for learned in coding.learned.values()):
-        return None
+    evaluator = Evaluator(table, {})
+    by_row = copy(coding)
+    by_row.learned = {}
     try:
-        own.learned = {}
-        for call, learned in coding.learned.items():
-            variables = filter(is_column, map(evaluator.value, call.children))
-            own.learned[call] = learned.for_runs(list(map(as_numbers, variables)), bounds)
-        return coding_of(own, bounds[:-1]), own.block(table)
+        for call, polynomial in coding.learned.items():
+            arguments = [evaluator.value(child) for child in call.children]
+            variables = [as_numbers(argument) for argument in arguments if is_column(argument)]
+            by_row.learned[call] = polynomial.for_runs(variables, bounds)
+        return coding_of(by_row, bounds[:-1]), by_row.block(table)
     except InputError:
         return None
 
 
-def coding_of(coding: FrameCoding, runs: Any) -> FrameCoding:
+def coding_of(coding: FrameCoding, runs: int | np.ndarray) -> FrameCoding:
+    """From a coding that holds many runs' polynomials, that of one run, or of some."""
     own = copy(coding)
     own.learned = {call: learned.take(runs) for call, learned in coding.learned.items()}
     return own
 
 
+def _code_group(
+    coding: FrameCoding, spec: Specification, table: Table, rows: np.ndarray
+) -> CodedGroup:
+    """Learn from these rows of the table, and code them."""
+    own = copy(coding)
+    own.spec = spec
+    if not len(rows):
+        return CodedGroup(own, rows, _zeros(own, 0), "")
+    try:
+        own_rows = table.take(rows)
+        if spec.screen.fills:
+            own.spec = replace(spec, fills=medians(spec, own_rows))
+        own.learned = learn(spec, own.spec.filled(own_rows))
+        return CodedGroup(own, rows, own.block(own_rows), "")
+    except InputError as error:
+        return CodedGroup(own, rows, _zeros(own, len(rows)), str(error))
+
+
+def _can_code_at_once(coding: FrameCoding, table: Table, bounds: np.ndarray) -> bool:
+    """Whether only `poly` learns, and only in the predictors, and every row of every run counts."""
+    spec = coding.spec
+    if spec.screen.fills or isinstance(spec.responses, Argument):
+        return False
+    for response in spec.responses.values():
+        if learns(response) or not _present(table, response).all():
+            return False
+    if not np.diff(bounds).all():
+        return False
+    weights: Array = table.columns[spec.screen.weights] if spec.screen.weights else None
+    if weights is not None and not weights.all():
+        return False
+    return all(isinstance(learned, Polynomial) for learned in coding.learned.values())
+
+
 def _present(table: Table, response: Node) -> np.ndarray:
+    """(rows,): whether each row has all the columns that a response is made of."""
     own = Table({name: table.columns[name] for name in columns_of(response)}, table.positions)
-    kept, present = Screen(keep_infinite=True).scan(own).kept, np.zeros(len(table), dtype=bool)
-    present[slice(None) if kept is None else kept] = True
-    return present
+    kept = Screen(keep_infinite=True).scan(own).kept
+    is_present = np.zeros(len(table), dtype=bool)
+    is_present[slice(None) if kept is None else kept] = True
+    return is_present
 
 
 def _zeros(coding: FrameCoding, rows: int) -> Block:
-    spec, zeros = coding.spec, coding.backend.xp.zeros
+    """A block of zeros, with the arrays that the coding would have given it."""
+    spec = coding.spec
+    zeros = coding.backend.xp.zeros
     return Block(
         zeros((rows, len(coding.terms.column_names))),
         zeros((rows, len(coding.responses))),

@@ -1,11 +1,12 @@
 """From a caller's arguments to Problems, and the key of each."""
 
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gpusel.batch.making import make_problems
 from gpusel.batch.problems import Problems
 from gpusel.errors import InputError
 from gpusel.inputs.batches import design_in_memory, levels_of, number_labels, stacked_design
@@ -17,50 +18,68 @@ from gpusel.parallel import thread_count
 def read_problems(
     x: Any, y: Any, by: Any, data: Any = None, **keywords: Any
 ) -> tuple[Problems, pd.Index]:
-    keywords["keep_infinite"] = True
-    make = partial(Problems, separate=True, threads=thread_count(keywords.get("threads")))
+    """The problems of a call to a function of `gpusel.batch`, and their keys."""
+    keywords["keep_infinite"] = True  # so that an infinite cell spoils only its own problem
+    threads = thread_count(keywords.get("threads"))
     formula, source, y = read_call(x, y, data)
-    listed = isinstance(source, list | tuple) and len(source) > 0 and np.ndim(source[0]) == 2
-    if listed or len(getattr(source, "shape", ())) == 3:
-        if by is not None or len(source) == 0 or (y is None and not (listed and formula)):
-            raise InputError("A stack needs one or more designs, a response for each, and no by=.")
-        if listed:
-            problems = make(*_of_list(formula, source, y, keywords), len(source))
-        else:
-            problems = make(stacked_design(source, y, **keywords), count=len(source))
-        return problems, pd.RangeIndex(len(source), name="problem")
+    is_list = isinstance(source, list | tuple) and len(source) > 0 and np.ndim(source[0]) == 2
+    is_array = len(getattr(source, "shape", ())) == 3
+    if not (is_list or is_array):
+        x, y = (source, y) if formula is None else (formula, source)
+        return _of_table(x, y, by, keywords, threads)
 
-    x, y = (source, y) if formula is None else (formula, source)
-    missing = keywords.get("missing", "drop")
-    keywords |= {"many": True, "keep_missing_responses": missing != "raise"}
+    has_responses = y is not None or (is_list and bool(formula))
+    if by is not None or len(source) == 0 or not has_responses:
+        raise InputError("A stack needs one or more designs, a response for each, and no by=.")
+    if is_list:
+        design, groups = _of_list(formula, source, y, keywords)
+    else:
+        design = stacked_design(source, y, **keywords)
+        groups = None
+    problems = make_problems(design, groups, len(source), separate=True, threads=threads)
+    return problems, pd.RangeIndex(len(source), name="problem")
+
+
+def _of_table(
+    x: Any, y: Any, by: Any, keywords: dict[str, Any], threads: int
+) -> tuple[Problems, pd.Index]:
+    """The responses of one table, in each of its groups if `by` is given."""
+    refuses_gaps = keywords.get("missing", "drop") == "raise"
+    keywords |= {"many": True, "keep_missing_responses": not refuses_gaps}
     design, labels = design_in_memory(x, y, "by", by, **keywords)
     responses = pd.Index(design.responses, name="response")
     if not isinstance(y, np.ndarray) and len(set(design.responses)) < len(responses):
         twice = responses[responses.duplicated()][0]
         raise InputError(f"The response {twice!r} is given twice. Give each its own name.")
     if labels is None:
-        return make(design), responses
-    codes, keys = number_labels(labels)
-    if missing == "raise" and (codes < 0).any():
+        return make_problems(design, separate=True, threads=threads), responses
+
+    groups, keys = number_labels(labels)
+    if refuses_gaps and (groups < 0).any():
         raise InputError(
-            f"by has a missing value in row {codes.argmin() + 1} (counting from 1). Fill it in, "
+            f"by has a missing value in row {groups.argmin() + 1} (counting from 1). Fill it in, "
             "or use missing='drop'."
         )
-    keys = keys.rename("group") if keys.names == [None] else keys
+    problems = make_problems(design, groups, len(keys), separate=True, threads=threads)
+    if keys.names == [None]:
+        keys = keys.rename("group")
     if len(responses) > 1:
-        tiled = responses[np.tile(np.arange(len(responses)), len(keys))]
-        keys = pd.MultiIndex.from_arrays([*levels_of(keys.repeat(len(responses))), tiled])
-    return make(design, codes, len(keys) // len(responses)), keys
+        key_groups = keys.repeat(len(responses))
+        key_responses = responses[np.tile(np.arange(len(responses)), len(keys))]
+        keys = pd.MultiIndex.from_arrays([*levels_of(key_groups), key_responses])
+    return problems, keys
 
 
 def _of_list(
-    formula: str | None, designs: Any, y: Any, keywords: dict[str, Any]
+    formula: str | None, designs: Sequence[Any], y: Any, keywords: dict[str, Any]
 ) -> tuple[Design, np.ndarray]:
-    """Designs with the same columns and any number of rows, as the groups of one table."""
+    """Designs with the same columns and any number of rows as one table, and each row's group."""
     heights = [len(design) for design in designs]
 
-    def joined(name: str, parts: Any) -> Any:
-        if not hasattr(parts, "__len__") or [np.shape(a) for a in parts] != [(n,) for n in heights]:
+    def joined(name: str, parts: Any) -> np.ndarray:
+        """An argument that has a vector for each design, as one vector."""
+        shapes = [np.shape(part) for part in parts] if hasattr(parts, "__len__") else None
+        if shapes != [(height,) for height in heights]:
             raise InputError(
                 f"X is a list of {len(heights)} designs, so {name} must be a list as long, with "
                 "a value for each row of each design."
@@ -70,11 +89,12 @@ def _of_list(
     columns = {tuple(getattr(x, "columns", range(np.shape(x)[-1]))) for x in designs}
     if len(columns) > 1:
         raise InputError("The designs of a batch must have the same columns, and these differ.")
-    frames = all(isinstance(design, pd.DataFrame) for design in designs)
-    x = pd.concat(designs) if frames else np.concatenate(designs)
+    are_frames = all(isinstance(design, pd.DataFrame) for design in designs)
+    x = pd.concat(designs) if are_frames else np.concatenate(designs)
     for name in ("weights", "offset"):
         if not isinstance(keywords.get(name), str | None):
             keywords[name] = joined(name, keywords[name])
-    y = y if isinstance(y, str | None) else joined("y", y)
-    design = make_design(*((x, y) if formula is None else (formula, x)), **keywords)
-    return design, np.repeat(np.arange(len(heights)), heights)
+    if not isinstance(y, str | None):
+        y = joined("y", y)
+    arguments = (x, y) if formula is None else (formula, x)
+    return make_design(*arguments, **keywords), np.repeat(np.arange(len(heights)), heights)

@@ -1,9 +1,8 @@
 """The Batch: a table with a row for each problem, and each one's fit on demand."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from gpusel.inputs.design.design import Design
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import labelled
+from gpusel.results.base.keyed import Keyed
 from gpusel.results.tables import make_frame
 from gpusel.results.text.printing import (
     Pointer,
@@ -27,10 +27,11 @@ from gpusel.results.text.printing import (
 )
 
 _MOST_REASONS = 5
+_TEXT_COLUMNS = ("status", "reason", "rule")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Batch(Printable, Mapping[Any, Any]):
+class Batch(Printable, Keyed[Any]):
     """A mapping from each problem's key to its result, which is made when it is asked for.
 
     Frames are new at each call, and the caller's to change.
@@ -41,14 +42,14 @@ class Batch(Printable, Mapping[Any, Any]):
     """The keys: the responses' names, the groups' labels, or the positions in a stack."""
     stacks: list[Factor]
     places: np.ndarray
-    """Where each problem is among all the responses of all the stacks."""
+    """Each problem's place: where it is among all the responses of all the stacks, in turn."""
 
     @property
     def table(self) -> pd.DataFrame:
         """One row per problem. One that has no fit says why, in `reason`."""
         # Text stays a column of shared objects, where pandas would copy each string.
         columns = self._all_columns
-        names = (name for name in ("status", "reason", "rule") if name in columns)
+        names = (name for name in _TEXT_COLUMNS if name in columns)
         text = {name: pd.Index(columns[name].copy(), object, copy=False) for name in names}
         return make_frame(columns | text, self.index)
 
@@ -70,45 +71,32 @@ class Batch(Printable, Mapping[Any, Any]):
 
     def __getitem__(self, key: Any) -> Any:
         problem = self._position(key)
-        if reason := self._reasons[problem]:
+        reason = self._reasons[problem]
+        if reason:
             raise InputError(f"The problem {key!r} has no fit. {reason}")
         return self._at(problem)
 
+    def __contains__(self, key: object) -> bool:
+        return key in self._positions
+
     def _at(self, problem: int) -> Any:
+        """The result of the problem at this position among the keys."""
         place = int(self.places[problem])
-        number = int(np.searchsorted(self._firsts, place, side="right")) - 1
-        stack = self.stacks[number]
-        layer, response = divmod(place - int(self._firsts[number]), stack.residual.shape[1])
+        which_stack = int(np.searchsorted(self._first_places, place, side="right")) - 1
+        stack = self.stacks[which_stack]
+        place_in_stack = place - int(self._first_places[which_stack])
+        layer, response = divmod(place_in_stack, stack.residual.shape[1])
         factor = factors.take(stack, layer, slice(response, response + 1))
         design = self.problems.single(problem)
         return self._result(place, design, labelled(factor, design))
 
-    def __contains__(self, key: Any) -> bool:
-        return key in self._positions
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.index)
-
-    def __len__(self) -> int:
-        return len(self.index)
-
-    __eq__, __hash__ = object.__eq__, object.__hash__
-
-    def _position(self, key: Any) -> int:
-        """A whole number is a position, unless the keys are a caller's numbers."""
-        if key in self._positions:
-            return self._positions[key]
-        numbered = self.index.dtype.kind in "biuf" and not isinstance(self.index, pd.RangeIndex)
-        if isinstance(key, Integral) and not numbered and -len(self) <= int(key) < len(self):
-            return int(key) % len(self)
-        raise KeyError(f"There is no problem {key!r}. The keys are {listed(self)}.")
+    @property
+    def _keys(self) -> pd.Index:
+        return self.index
 
     @cached_property
-    def _positions(self) -> dict[Any, int]:
-        return {key: position for position, key in enumerate(self)}
-
-    @cached_property
-    def _firsts(self) -> np.ndarray:
+    def _first_places(self) -> np.ndarray:
+        """(stacks + 1,): the place of each stack's first problem, and then the number of places."""
         return np.cumsum([0, *[stack.residual.size for stack in self.stacks]])
 
     @cached_property
@@ -122,22 +110,32 @@ class Batch(Printable, Mapping[Any, Any]):
 
     def _parts(self) -> Iterator[str | TextTable]:
         yield self._title()
-        rows, columns = shown_rows(len(self)), self._all_columns
+        yield from self._short_table()
+        yield from self._notes()
+        if self.problems.n_unlabelled:
+            yield f"Left out: {counted(self.problems.n_unlabelled, 'row')} without a group."
+        with_gaps = int(np.count_nonzero(self._all_columns["n_dropped"]))
+        if with_gaps:
+            problems = counted(with_gaps, "problem")
+            yield f"Incomplete rows were dropped in {problems}: see `n_dropped`."
+        yield from self.data_notes
+        yield from self._failures()
+
+    def _short_table(self) -> Iterator[str | TextTable]:
+        """The printed rows and columns of `table`."""
+        rows = shown_rows(len(self))
+        is_cut = len(rows) < len(self)
         # A key is kept apart from a column of the same name by a space.
-        shown: dict[str, Any] = {}
-        shown |= {f"{level.name} ": level.map(str) for level in levels_of(self.index[rows])}
-        shown |= {name: columns[name][rows] for name in self._shown()}
+        shown = {f"{level.name} ": level.map(str) for level in levels_of(self.index[rows])}
+        shown |= {name: self._all_columns[name][rows] for name in self._shown()}
         if "size" in shown:  # a problem without a fit has made the column real
             shown["size"] = [f"{size:.0f}".replace("nan", "").rjust(4) for size in shown["size"]]
-        yield table_of(shown, 5, cut=len(rows) < len(self))
-        if len(rows) < len(self):
+        yield table_of(shown, 5, cut=is_cut)
+        if is_cut:
             yield Pointer(f"`table` has all {len(self):,} problems.")
-        yield from self._notes()
-        if count := self.problems.n_unlabelled:
-            yield f"Left out: {counted(count, 'row')} without a group."
-        if count := int(np.count_nonzero(columns["n_dropped"])):
-            yield f"Incomplete rows were dropped in {counted(count, 'problem')}: see `n_dropped`."
-        yield from self.data_notes
+
+    def _failures(self) -> Iterator[str]:
+        """The first few reasons for which problems have no fit."""
         failed = self.failed
         reasons = failed.unique()
         for reason in reasons[:_MOST_REASONS]:
@@ -151,25 +149,32 @@ class Batch(Printable, Mapping[Any, Any]):
 
     @property
     def _reasons(self) -> np.ndarray:
+        """Why each problem has no fit, or ""."""
         raise NotImplementedError
 
     def _result(self, place: int, design: Design, factor: Factor) -> Any:
+        """One problem's result, given its own Design and Factor."""
         raise NotImplementedError
 
     def _columns(self) -> dict[str, np.ndarray]:
+        """The columns of `table`, but for `n_dropped` and `reason`."""
         raise NotImplementedError
 
     def _coefficients(self) -> np.ndarray:
+        """(problems, coefficients), with NaN for a problem that has no fit."""
         raise NotImplementedError
 
     def _labels(self) -> pd.Index:
+        """The coefficients' names."""
         raise NotImplementedError
 
     def _title(self) -> str:
         raise NotImplementedError
 
     def _shown(self) -> list[str]:
+        """The columns of `table` that are printed."""
         raise NotImplementedError
 
     def _notes(self) -> list[str]:
+        """What is printed below the table."""
         return []

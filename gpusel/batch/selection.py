@@ -157,7 +157,7 @@ class SearchBatch(Batch):
     def _coefficients(self) -> np.ndarray:
         """0 for a column that a model lacks, and NaN for one that is aliased within it."""
         coef = np.full((len(self), len(self._labels())), np.nan)
-        for stack, first in zip(self.stacks, self._firsts, strict=False):
+        for stack, first in zip(self.stacks, self._first_places, strict=False):
             places = np.flatnonzero(self._winners[first : first + stack.residual.size] >= 0)
             step = max(problems_per_piece(stack, self.request) // 4, 1)
             columns = stack.standard_root() * (lengths := rank_lengths(stack, self.request.k))

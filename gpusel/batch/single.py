@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
 from gpusel.inputs.design.design import Coding, Encoded
 from gpusel.inputs.design.memory import data_changed
-from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.rows import Block, Result
 from gpusel.inputs.formula.syntax import spell
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class OwnRows:
+    """The Rows of one problem, as a single block."""
+
     block: Block
     index: pd.Index
     n_dropped: int

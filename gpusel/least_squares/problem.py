@@ -12,6 +12,7 @@ from gpusel.backend import NUMPY, Array, Backend
 from gpusel.criteria import Sample
 from gpusel.inputs.design.terms import Terms
 from gpusel.memory import check_memory
+from gpusel.reduction.decompositions import triangle
 from gpusel.reduction.factor import Factor, compress
 from gpusel.reduction.solutions import orthogonalise, rank_lengths, with_penalty
 from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
@@ -259,7 +260,7 @@ def _sequential_rank(
     if p <= rows:
         root, _, rss = compress(xp, columns, responses)
         if p == rows and not _is_triangle(xp, root):
-            root = xp.linalg.qr(root, mode="r")
+            root = triangle(xp, root)
         clear = abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
         doubtful = ~to_host(clear.all(axis=-1)) | (most < p)
     if doubtful.any():

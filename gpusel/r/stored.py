@@ -73,7 +73,9 @@ def _of_format1(content: io.BytesIO, design: RDesign, outside: dict[str, Any]) -
         return result
     # Its powers were made about other origins than this design's, so the rows are reduced again.
     if hasattr(result, "stacks"):
-        return replace(result, stacks=result.problems.reduce(result.problems.parts(), 1))
+        from gpusel.batch.reducing import reduce_parts
+
+        return replace(result, stacks=reduce_parts(result.problems, result.problems.parts(), 1))
     record, arrays = _record(result, design, lambda _: True)
     result = Reader(arrays, outside).result(record)
     return result.selection.average(result.criterion) if name_of(result) == "average" else result

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from types import ModuleType
 
 from gpusel.backend import NUMPY, Array, Backend, lengths
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
+from gpusel.reduction.decompositions import qr, triangle
 from gpusel.rounding import CONSTANT_SPREAD
 from gpusel.store import Storable
 
@@ -25,7 +26,7 @@ class Factor(Storable):
     root: Array
     """(r, p) with r <= min(n, p), in the data's units. Not always triangular."""
     qty: Array
-    """(r, k)"""
+    """(r, k): Q'y, the responses' coordinates on the root's rows."""
     residual: Array
     """(k,): the sum of squares that lies outside the root's rows."""
     n: Array
@@ -49,6 +50,7 @@ class Factor(Storable):
 
     @property
     def ar1(self) -> float | None:
+        """The correlation of neighbouring errors, if they are autoregressive."""
         return None if isinstance(self.correlation, str) else self.correlation
 
     @property
@@ -64,10 +66,12 @@ class Factor(Storable):
 
     @property
     def x_mean(self) -> Array:
+        """(p,)"""
         return (self.origin + self.centre)[..., : self.p]
 
     @property
     def y_mean(self) -> Array:
+        """(k,)"""
         return (self.origin + self.centre)[..., self.p :]
 
     @cached_property
@@ -81,8 +85,8 @@ class Factor(Storable):
         """`x_length`, except that a constant column is measured against its own value."""
         xp = self.backend.xp
         value = xp.where(self.x_mean != 0, abs(self.x_mean), 1.0)
-        own = xp.sqrt(self.sum_weights)[..., None] * value
-        return xp.where(self.x_length > 0, self.x_length, own)
+        uncentred_length = xp.sqrt(self.sum_weights)[..., None] * value
+        return xp.where(self.x_length > 0, self.x_length, uncentred_length)
 
     @cached_property
     def y_length(self) -> Array:
@@ -104,6 +108,7 @@ class Factor(Storable):
 
     @cached_property
     def _x_divisor(self) -> Array:
+        """`x_length`, but infinite for a constant column, so that dividing by it gives 0."""
         return self.backend.xp.where(self.x_length > 0, self.x_length, self.backend.xp.inf)
 
     def standard_root(self) -> Array:
@@ -124,14 +129,16 @@ class Factor(Storable):
         32
         """
         self._check_alike(other)
-        xp, p = self.backend.xp, self.p
+        xp = self.backend.xp
+        p = self.p
         total = self.sum_weights + other.sum_weights
         share = other.sum_weights / xp.where(total > 0, total, 1.0)
         origin = xp.where((self.sum_weights > 0)[..., None], self.origin, other.origin)
         gap = (other.origin - origin) + (other.centre - self.centre)
-        # The spread between the two means is one more row.
+        # The spread between the two means is one more row. Without an intercept there is none.
         between = (xp.sqrt(self.sum_weights * share)[..., None] * gap)[..., None, :]
-        between = between[..., : int(self.intercept), :]
+        if not self.intercept:
+            between = between[..., :0, :]
         root, qty, residual = compress(
             xp,
             xp.concatenate([self.root, other.root, between[..., :p]], axis=-2),
@@ -156,14 +163,20 @@ class Factor(Storable):
                 "A Factor that was made with covariance or ar1 cannot be merged, since its errors "
                 "may be correlated with the other's. Give one search all the rows instead."
             )
-        mine, theirs = ((f.p, f.qty.shape[-1], f.intercept) for f in (self, other))
-        if self.columns and other.columns and self.columns[:-1] != other.columns[:-1]:
-            names = " against ".join(listed(f[:-1]) for f in (self.columns, other.columns))
-            raise InputError(
-                f"These Factors have different columns: {names}. Only the same columns, in the "
-                "same order, can be merged."
-            )
-        if mine != theirs or (self.columns and other.columns and self.columns != other.columns):
+        is_coded_alike = True
+        if self.columns and other.columns:
+            *my_names, my_coding = self.columns
+            *their_names, their_coding = other.columns
+            if my_names != their_names:
+                raise InputError(
+                    f"These Factors have different columns: {listed(my_names)} against "
+                    f"{listed(their_names)}. Only the same columns, in the same order, can be "
+                    "merged."
+                )
+            is_coded_alike = my_coding == their_coding
+        my_shape = (self.p, self.qty.shape[-1], self.intercept)
+        their_shape = (other.p, other.qty.shape[-1], other.intercept)
+        if my_shape != their_shape or not is_coded_alike:
             raise InputError(
                 "These Factors differ in their response, offset or intercept, or in what they "
                 "learned from their own rows: levels, knots, polynomials or the origins of "
@@ -171,24 +184,31 @@ class Factor(Storable):
             )
 
     def to_host(self) -> "Factor":
+        """The same Factor, with NumPy's arrays."""
         if self.backend == NUMPY:
             return self
-        arrays: dict[str, Any] = {
+        arrays: dict[str, Array] = {
             name: self.backend.to_host(getattr(self, name)) for name in ARRAYS
         }
         return replace(self, **arrays, backend=NUMPY)
 
 
-def compress(xp: Any, x: Array, y: Array) -> tuple[Array, Array, Array]:
-    """Householder QR down to at most p rows: the root, Q'y and the sum of squares left."""
+def compress(xp: ModuleType, x: Array, y: Array) -> tuple[Array, Array, Array]:
+    """Rotate x (..., rows, p) and y (..., rows, k) by Householder's QR, down to at most p rows.
+
+    Returns the root (..., r, p), Q'y (..., r, k), and the sums of squares (..., k) that are left.
+    Rows that are few enough already come back as they are.
+    """
     rows, p = x.shape[-2:]
     if rows <= p:
         return x, y, xp.zeros(y.shape[:-2] + y.shape[-1:])
     if y.shape[-1] <= max(p, 1):
-        triangle = xp.linalg.qr(xp.concatenate([x, y], axis=-1), mode="r")
-        root, qty, left = triangle[..., :p, :p], triangle[..., :p, p:], triangle[..., p:, p:]
+        upper = triangle(xp, xp.concatenate([x, y], axis=-1))
+        root = upper[..., :p, :p]
+        qty = upper[..., :p, p:]
+        left = upper[..., p:, p:]
     else:  # a triangle of many responses would cost far more than Q does
-        q, root = xp.linalg.qr(x)
+        q, root = qr(xp, x)
         qty = q.swapaxes(-1, -2) @ y
         left = y - q @ qty
     return root, qty, (left * left).sum(axis=-2)

@@ -5,68 +5,83 @@ so that each step fills the SIMD registers or the GPU. Modified Gram-Schmidt on 
 as Householder's QR (Björck 1967).
 """
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
+from gpusel.pieces import cut, large_room
 
-_MOST_CELLS = 1 << 25
 
-
-def triangulate(xp: Any, columns: Array) -> Array:
+def triangulate(xp: ModuleType, columns: Array) -> Array:
     """R (columns, columns, problems) of `columns` (columns, rows, problems), which are used up."""
-    triangle = xp.zeros((len(columns), len(columns), columns.shape[2]))
-    for j in range(len(columns)):
-        rest = columns[j:]
-        products = np.einsum("irk,rk->ik", rest, rest[0]) if xp is np else (rest * rest[0]).sum(1)
-        squares = xp.where(products[0] > 0, products[0], np.inf)
-        triangle[j, j:] = products / xp.sqrt(squares)
-        rest[1:] -= (products[1:] / squares)[:, None] * rest[0]
+    width, _, problems = columns.shape
+    triangle = xp.zeros((width, width, problems))
+    for j in range(width):
+        column = columns[j]
+        if xp is np:
+            products = np.einsum("irk,rk->ik", columns[j:], column)
+        else:  # CuPy's einsum would transpose both, for a batched matrix product
+            products = (columns[j:] * column).sum(axis=1)
+        squared_length = xp.where(products[0] > 0, products[0], np.inf)
+        triangle[j, j:] = products / xp.sqrt(squared_length)
+        slopes = products[1:] / squared_length
+        columns[j + 1 :] -= slopes[:, None] * column
     return triangle
 
 
-def back_substitute(xp: Any, triangle: Array, right: Array) -> Array:
+def back_substitute(xp: ModuleType, triangle: Array, right: Array) -> Array:
     """R⁻¹ times `right` (columns, k, problems), which is overwritten. A pivot of 0 counts as 1."""
-    for j in range(len(right) - 1, -1, -1):
-        right[j] /= xp.where(triangle[j, j] > 0, triangle[j, j], 1.0)
+    for j in reversed(range(len(right))):
+        pivot = triangle[j, j]
+        right[j] /= xp.where(pivot > 0, pivot, 1.0)
         right[:j] -= triangle[:j, j, None] * right[j]
     return right
 
 
 class Fits(NamedTuple):
-    """They hold only for the models whose least pivot is far from 0."""
+    """Least-squares fits. They hold only for the models whose least pivot is far from 0."""
 
     beta: Array
     """(models, columns), with 0 for the columns that a model lacks."""
     rss: Array
+    """(models,)"""
     least_pivot: Array
+    """(models,): the least length that a column has left, after the model's earlier columns."""
 
 
 def fit_models(
     backend: Backend, columns: Array, owner: Array, responses: Array, chosen: Array
 ) -> Fits:
-    """Fit each of the `responses` (models, rows) on its `chosen` of `columns[owner]`."""
-    xp, (count, p), rows = backend.xp, chosen.shape, columns.shape[1]
+    """Fit each model's response on some columns of its design.
+
+    `columns` (designs, rows, p) holds the designs, and `owner` (models,) says which is each
+    model's. `responses` is (models, rows), and `chosen` (models, p) marks each model's columns.
+    """
+    xp = backend.xp
+    designs, rows, p = columns.shape
+    count = len(chosen)
     fits = Fits(xp.zeros((count, p)), (responses * responses).sum(axis=1), xp.ones(count))
     if not count:
         return fits
-    by_row = xp.ascontiguousarray(columns.swapaxes(0, 1)).reshape(rows, len(columns) * p)
+    side_by_side = xp.ascontiguousarray(columns.swapaxes(0, 1)).reshape(rows, designs * p)
     widths = chosen.sum(axis=1)
-    cells = 2 * backend.block_cells() if backend == NUMPY else backend.block_cells()
-    for width in np.flatnonzero(backend.to_host(xp.bincount(widths))[1:]).tolist():
-        width += 1
+    models_of_width = backend.to_host(xp.bincount(widths))
+    room = 2 * backend.block_cells() if backend == NUMPY else large_room(backend.block_cells())
+    for width in np.flatnonzero(models_of_width).tolist():
+        if width == 0:
+            continue
         alike = xp.flatnonzero(widths == width)
-        step = max(min(cells, _MOST_CELLS) // ((width + 1) * max(rows, width)), 1)
-        for start in range(0, len(alike), step):
-            some = alike[start : start + step]
-            index = chosen[some].nonzero()[1].reshape(len(some), width).T
-            own = xp.empty((width + 1, rows, len(some)))
-            own[:width] = by_row.take(owner[some] * p + index, axis=1).swapaxes(0, 1)
-            own[width] = responses[some].T
-            triangle = triangulate(xp, own)
+        for piece in cut(len(alike), (width + 1) * max(rows, width), room):
+            models = alike[piece]
+            held = chosen[models].nonzero()[1].reshape(len(models), width).T  # (width, models)
+            matrices = xp.empty((width + 1, rows, len(models)))  # each model's [X y]
+            matrices[:width] = side_by_side.take(owner[models] * p + held, axis=1).swapaxes(0, 1)
+            matrices[width] = responses[models].T
+            triangle = triangulate(xp, matrices)
             beta = back_substitute(xp, triangle, triangle[:width, width:].copy())
-            fits.beta[some[None], index] = beta[:, 0]
-            fits.rss[some] = triangle[width, width] ** 2
-            fits.least_pivot[some] = triangle.diagonal()[:, :width].min(axis=1)
+            fits.beta[models[None], held] = beta[:, 0]
+            fits.rss[models] = triangle[width, width] ** 2
+            fits.least_pivot[models] = triangle.diagonal()[:, :width].min(axis=1)
     return fits

@@ -6,18 +6,20 @@ float64 has lost the difference. To tell which, each base is scrambled: its valu
 (-1, 1), and equal ones stay equal. An aliased term then stays aliased, and a lost one does not.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import listed
-from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.rows import Block, Result
 from gpusel.inputs.formula.hierarchy import find_parents
 from gpusel.inputs.formula.powers import Powers, Ranges, base_values, is_orthogonal, rounded
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
+from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import EQUAL_BITS, LEAST_SHARE, LEAST_VALUE, RANK_TOLERANCE
 
@@ -25,170 +27,253 @@ from gpusel.rounding import EQUAL_BITS, LEAST_SHARE, LEAST_VALUE, RANK_TOLERANCE
 _MARGIN = 1e3
 # Values that agree in this many bits are close: a power of theirs can be lost.
 _CLOSE_BITS = 7
+# A power underflows if even its largest value is within so many digits of the least float.
+_SPARE_DIGITS = 10
+# A base is far from zero beyond this `Ranges.distance`, which is the width of its own range.
+_FAR = 4
 
 
-class _Family(NamedTuple):
+class MapReduce(Protocol):
+    """One pass over some rows, as `Rows.map_reduce` makes it."""
+
+    def __call__(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result], /
+    ) -> Result: ...
+
+
+class _Suspect(NamedTuple):
+    """A term that may have been lost."""
+
     term: int
     divisors: list[int]
-    """The columns of the terms that divide it."""
+    """The columns of the terms that divide it, such as x and x² for x³."""
     own: list[int]
+    """Its own columns."""
+
+    def among(self, columns: list[int]) -> "_Suspect":
+        """The same, with each column numbered by its place among these."""
+        divisors = [columns.index(column) for column in self.divisors]
+        own = [columns.index(column) for column in self.own]
+        return _Suspect(self.term, divisors, own)
 
 
-def lost_terms(
-    powers: Powers,
-    factor: Factor,
-    map_reduce: Callable[..., Any],
-    reduce_block: Callable[..., Factor],
-) -> np.ndarray:
+class Scrambled(NamedTuple):
+    """The Factors of some columns whose bases were scrambled, and the bases' true ranges."""
+
+    fine: Factor
+    """Only values that were equal stay equal."""
+    coarse: Factor
+    """Values that were close become equal too."""
+    ranges: Ranges
+
+    def merge(self, other: "Scrambled") -> "Scrambled":
+        return Scrambled(
+            self.fine.merge(other.fine),
+            self.coarse.merge(other.coarse),
+            self.ranges.merge(other.ranges),
+        )
+
+
+def lost_terms(powers: Powers, factor: Factor, map_reduce: MapReduce) -> np.ndarray:
     """For a Factor, or each in a stack: a message if a term is lost, or else "".
 
-    `map_reduce` is that of the Factor's rows. It is called only if some power looks aliased.
+    `map_reduce` passes over the Factor's rows. It is called only if some power looks aliased.
     """
     messages = np.full(factor.n.shape, "", dtype=object)
     if max(_degrees(powers)) < 2:
         return messages
-    columns = _in_units_of_noise(host := factor.to_host())
-    families = _suspects(powers, columns)
-    added = _added_ranks(columns, families)
-    short = [i for i, family in enumerate(families) if (added[i] < len(family.own)).any()]
+
+    # 1. Find the terms that add less to the rank of their divisors than they have columns.
+    on_host = factor.to_host()
+    columns = _in_units_of_noise(on_host)
+    suspects = _suspects(powers, columns)
+    added = _added_ranks(columns, suspects)
+    short = [i for i, suspect in enumerate(suspects) if (added[i] < len(suspect.own)).any()]
     if not short:
         return messages
+    suspects = [suspects[i] for i in short]
+    added = [added[i] for i in short]
 
-    families, added = [families[i] for i in short], [added[i] for i in short]
-    used = sorted({column for family in families for column in family.divisors + family.own})
-    bases = list(dict.fromkeys(b for column in used for b, _ in powers.places[column][0].powers))
-    reduce = partial(reduce_block, intercept=factor.intercept, backend=NUMPY)
-    *factors, ranges = map_reduce(
-        partial(_scrambled, powers, used, bases, reduce, factor.backend), _merged
-    )
-    place = {column: j for j, column in enumerate(used)}
-    moved = [_Family(t, *([place[c] for c in part] for part in parts)) for t, *parts in families]
-    fine, coarse = (_added_ranks(_in_units_of_noise(each), moved) for each in factors)
-    with np.errstate(all="ignore"):
-        sizes = abs(host.x_mean) + host.x_length / np.sqrt(host.sum_weights)[..., None]
-    tiny = (sizes > 0) & (sizes < LEAST_VALUE)
-    for i, family in reversed(list(enumerate(families))):
-        exponents = [dict(powers.places[column][0].powers) for column in family.own]
-        own = [b for b, base in enumerate(bases) if any(base in each for each in exponents)]
-        table = np.array([[each.get(bases[b], 0) for each in exponents] for b in own])
-        with np.errstate(all="ignore"):
-            digits = np.log10(ranges.largest[..., own]) @ table
-        underflows = (np.isfinite(digits) & (digits < np.log10(LEAST_VALUE) + 10)).any(axis=-1)
-        underflows |= tiny[..., family.own].any(axis=-1)
-        # Several bases can obey an equation, as in a = 1 / b, even where their values are apart.
-        lost = (added[i] < fine[i]) & ((len(own) == 1) | (coarse[i] <= added[i]))
-        for at in map(tuple, np.argwhere(underflows | lost).tolist()):
-            some = Ranges(ranges.low[at][own], ranges.high[at][own])
-            named = [bases[b] for b in own]
-            messages[at] = _message(powers, family.term, named, some, underflows[at])
+    # 2. See what they add once their bases are scrambled.
+    used = sorted({column for suspect in suspects for column in suspect.divisors + suspect.own})
+    bases = list(dict.fromkeys(base for column in used for base in _exponents(powers, column)))
+    of_block = partial(_scrambled, powers, used, bases, factor.intercept, factor.backend)
+    scrambled = map_reduce(of_block, Scrambled.merge)
+    renumbered = [suspect.among(used) for suspect in suspects]
+    added_if_fine = _added_ranks(_in_units_of_noise(scrambled.fine), renumbered)
+    added_if_coarse = _added_ranks(_in_units_of_noise(scrambled.coarse), renumbered)
+
+    # 3. Blame those that then add more. The first term comes last, so that its message stays.
+    ranges = scrambled.ranges
+    is_tiny = _are_tiny(on_host)
+    for i, suspect in reversed(list(enumerate(suspects))):
+        exponents = [_exponents(powers, column) for column in suspect.own]
+        places = [b for b, base in enumerate(bases) if any(base in each for each in exponents)]
+        own_bases = [bases[b] for b in places]
+        underflows = _powers_underflow(own_bases, ranges.largest[..., places], exponents)
+        underflows |= is_tiny[..., suspect.own].any(axis=-1)
+        is_lost = added[i] < added_if_fine[i]
+        if len(own_bases) != 1:
+            # Several bases can obey an equation, as in a = 1 / b, even where their values are
+            # apart. Scrambling breaks that too, but then so does the coarse kind.
+            is_lost &= added_if_coarse[i] <= added[i]
+        for problem in map(tuple, np.argwhere(underflows | is_lost).tolist()):
+            own_ranges = Ranges(ranges.low[problem][places], ranges.high[problem][places])
+            messages[problem] = _message(
+                powers, suspect.term, own_bases, own_ranges, underflows[problem]
+            )
     return messages
 
 
+def _exponents(powers: Powers, column: int) -> dict[Node, int]:
+    """The exponent of each base in a column."""
+    monomial, _ = powers.places[column]
+    return dict(monomial.powers)
+
+
+def _degrees(powers: Powers) -> list[int]:
+    """Each column's degree. A column of `poly` is a power in disguise, so it counts one more."""
+    degrees = []
+    for monomial, _ in powers.places:
+        has_polynomial = any(is_orthogonal(base) for base, _ in monomial.powers)
+        degrees.append(monomial.degree + 1 if has_polynomial else monomial.degree)
+    return degrees
+
+
 def _in_units_of_noise(factor: Factor) -> np.ndarray:
-    """The centred columns, scaled so that what is shorter than 1 cannot be trusted."""
+    """(..., r, p): the root, scaled so that a combination shorter than 1 cannot be trusted."""
     with np.errstate(all="ignore"):
-        size = np.sqrt(factor.sum_weights)[..., None]
-        noise = np.maximum(LEAST_SHARE * abs(factor.x_mean), LEAST_VALUE) * size
+        root_weight = np.sqrt(factor.sum_weights)[..., None]
+        noise = np.maximum(LEAST_SHARE * abs(factor.x_mean), LEAST_VALUE) * root_weight
         noise = np.maximum(noise, 10 * RANK_TOLERANCE * factor.x_length)
         columns = factor.root / noise[..., None, :]
     return np.where(np.isfinite(columns), columns, 0.0)
 
 
-def _degrees(powers: Powers) -> list[int]:
-    return [m.degree + any(is_orthogonal(base) for base, _ in m.powers) for m, _ in powers.places]
+def _are_tiny(factor: Factor) -> np.ndarray:
+    """(..., p): whether each column's values are about to underflow, without all being 0."""
+    with np.errstate(all="ignore"):
+        spread = factor.x_length / np.sqrt(factor.sum_weights)[..., None]
+        size = abs(factor.x_mean) + spread
+    return (size > 0) & (size < LEAST_VALUE)
 
 
-def _suspects(powers: Powers, columns: np.ndarray) -> list[_Family]:
-    """The terms of degree 2 or more that add little to all columns of lower degree, by one QR."""
-    monomials = [monomial for monomial, _ in powers.places]
+def _powers_underflow(
+    bases: list[Node], largest: np.ndarray, exponents: list[dict[Node, int]]
+) -> np.ndarray:
+    """(...): whether any column with these exponents underflows. `largest` is (..., bases)."""
+    table = np.array([[column.get(base, 0) for column in exponents] for base in bases])
+    with np.errstate(all="ignore"):
+        digits = np.log10(largest) @ table
+    is_too_small = digits < np.log10(LEAST_VALUE) + _SPARE_DIGITS
+    return (np.isfinite(digits) & is_too_small).any(axis=-1)
+
+
+def _suspects(powers: Powers, columns: np.ndarray) -> list[_Suspect]:
+    """The terms of degree 2 or more that add little to all columns of lower degree, by one QR.
+
+    `columns` is (..., r, p), in units of noise.
+    """
     if not columns.size:
         return []
-    order = np.argsort([m.degree + len(m.rest) for m in monomials], kind="stable")
-    left = abs(np.linalg.qr(columns[..., order], mode="raw")[0].diagonal(0, -2, -1))
-    doubtful = np.array(_degrees(powers)) > 1
-    doubtful[order[: left.shape[-1]]] &= (left < _MARGIN).reshape(-1, left.shape[-1]).any(axis=0)
-    if not doubtful.any():
+    full_degrees = [monomial.degree + len(monomial.rest) for monomial, _ in powers.places]
+    order = np.argsort(full_degrees, kind="stable")
+    packed, _ = np.linalg.qr(columns[..., order], mode="raw")
+    pivots = abs(packed.diagonal(0, -2, -1))
+    count = pivots.shape[-1]  # on wide data the later columns have no pivot, and stay in doubt
+    is_small_somewhere = (pivots < _MARGIN).reshape(-1, count).any(axis=0)
+    is_doubtful = np.array(_degrees(powers)) > 1
+    is_doubtful[order[:count]] &= is_small_somewhere
+    if not is_doubtful.any():
         return []
     terms = powers.terms
     parents = find_parents(tuple(term.variables for term in terms), powers.factors, hierarchy=True)
-    return [
-        _Family(t, [column for p in parents[t] for column in terms[p].columns], list(term.columns))
-        for t, term in enumerate(terms)
-        if doubtful[list(term.columns)].any()
-    ]
+    suspects = []
+    for t, term in enumerate(terms):
+        if is_doubtful[list(term.columns)].any():
+            divisors = [column for parent in parents[t] for column in terms[parent].columns]
+            suspects.append(_Suspect(t, divisors, list(term.columns)))
+    return suspects
 
 
-def _added_ranks(columns: np.ndarray, families: Sequence[_Family]) -> list[np.ndarray]:
-    """What each term adds to the rank of its divisors."""
+def _added_ranks(columns: np.ndarray, suspects: Sequence[_Suspect]) -> list[np.ndarray]:
+    """What each term adds to the rank of its divisors, in each problem of `columns` (..., r, p)."""
 
     def ranks(index: np.ndarray) -> np.ndarray:
+        """(sets, ...): the rank of each set of columns in `index` (sets, columns)."""
         matrices = np.moveaxis(columns[..., index], -2, 0)
         if not matrices.size:
             return np.zeros(matrices.shape[:-2], dtype=int)
         return (np.linalg.svd(matrices, compute_uv=False) > 1).sum(axis=-1)
 
-    alike: dict[tuple[int, int], list[int]] = {}  # terms of one shape are done together
-    for i, family in enumerate(families):
-        alike.setdefault((len(family.divisors), len(family.own)), []).append(i)
+    by_shape = defaultdict(list)  # terms of one shape are done together
+    for i, suspect in enumerate(suspects):
+        by_shape[len(suspect.divisors), len(suspect.own)].append(i)
     added: dict[int, np.ndarray] = {}
-    for (before, _), some in alike.items():
-        index = np.array([families[i].divisors + families[i].own for i in some])
-        added.update(zip(some, ranks(index) - ranks(index[:, :before]), strict=True))
-    return [added[i] for i in range(len(families))]
+    for (divisors, _), alike in by_shape.items():
+        index = np.array([suspects[i].divisors + suspects[i].own for i in alike])
+        gains = ranks(index) - ranks(index[:, :divisors])
+        added.update(zip(alike, gains, strict=True))
+    return [added[i] for i in range(len(suspects))]
 
 
 def _scrambled(
     powers: Powers,
     used: list[int],
     bases: list[Node],
-    reduce: Callable[[Block], Factor],
+    intercept: bool,
     backend: Backend,
     block: Block,
-) -> tuple[Any, ...]:
-    """The Factors of some scrambled columns, with equal and with close values alike; and Ranges."""
+) -> Scrambled:
+    """Reduce the `used` columns of a block, with these bases scrambled."""
     x = backend.to_host(block.x)
     weights = None if block.weights is None else backend.to_host(block.weights)
-    values, factors = base_values(x, powers.places, bases, powers.factors), []
-    for bits in (EQUAL_BITS, _CLOSE_BITS):
+    values = base_values(x, powers.places, bases, powers.factors)
+    no_response = np.zeros((*x.shape[:-1], 1))
+
+    def reduced(bits: int) -> Factor:
+        ratios = {}
+        for base, value in values.items():
+            ratios[base] = np.where(abs(value) > 0, _scramble(value, bits) / abs(value), 1)
         columns = x[..., used]
-        with np.errstate(all="ignore"):
-            ratios = {
-                b: np.where(abs(v) > 0, _scramble(v, bits) / abs(v), 1) for b, v in values.items()
-            }
-            for j, column in enumerate(used):
-                for base, k in powers.places[column][0].powers:
-                    columns[..., j] *= ratios[base] ** k
-            columns = np.where(np.isfinite(columns), columns, 0.0)
-            factors.append(reduce(Block(columns, np.zeros((*x.shape[:-1], 1)), weights)))
-    return *factors, Ranges.of(values.values(), weights)
+        for j, column in enumerate(used):
+            for base, exponent in _exponents(powers, column).items():
+                columns[..., j] *= ratios[base] ** exponent
+        columns = np.where(np.isfinite(columns), columns, 0.0)
+        return reduce_block(Block(columns, no_response, weights), intercept, NUMPY)
+
+    with np.errstate(all="ignore"):
+        fine = reduced(EQUAL_BITS)
+        coarse = reduced(_CLOSE_BITS)
+    return Scrambled(fine, coarse, Ranges.of(values.values(), weights))
 
 
 def _scramble(values: np.ndarray, bits: int) -> np.ndarray:
+    """A hash in (-1, 1) of each value's size. Sizes that agree in so many bits hash alike."""
     fraction, exponent = np.frexp(rounded(abs(values), bits))
     return np.cos(1e6 * np.cos(fraction * 2.0**EQUAL_BITS + exponent))
 
 
-def _merged(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(first.merge(second) for first, second in zip(left, right, strict=True))
-
-
 def _message(powers: Powers, term: int, bases: list[Node], ranges: Ranges, underflows: bool) -> str:
+    """Which of a lost term's bases is to blame, and what to do about it."""
     variables = powers.terms[term].variables
-    name, largest = ":".join(map(spell, variables)), ranges.largest
+    name = ":".join(map(spell, variables))
+    largest = ranges.largest
     distance = np.nan_to_num(ranges.distance)
     worst = int(largest.argmin() if underflows else distance.argmax())
     base = bases[worst]
-    if isinstance(base, Call) and base.function == "[":
+    if isinstance(base, Call) and base.function == "[":  # one column of a basis, such as poly's
         base = columns_of(base)[0] if is_orthogonal(base) else base.args[1]
     subject = f"Column {base!r}" if isinstance(base, str) else spell(base)
     if underflows:
         advice = f": divide it by about {largest[worst]:.0e}" if largest[worst] > 0 else ""
         return f"{subject} is so small that {name} underflows in float64. Change its units{advice}."
     loss = f"that rounding would wipe out what {name} adds to its lower powers"
-    if distance[worst] > 4:
+    if distance[worst] > _FAR:
         advice = f"Subtract about {ranges.middle[worst]:.7g} from it, or use poly() without raw"
         return f"{subject} lies so far from zero {loss}. {advice}."
-    if factors := [spell(variable) for variable in variables if variable in powers.factors]:
+    factors = [spell(variable) for variable in variables if variable in powers.factors]
+    if factors:
         return (
             f"{subject} varies so little within a level of {listed(factors)} {loss}. Subtract from "
             "it its mean within each level."

@@ -1,16 +1,17 @@
 """A Design's rows to a Factor."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block, Result
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.lost_terms import lost_terms
+from gpusel.reduction.lost_terms import MapReduce, lost_terms
 from gpusel.rounding import LARGEST_LENGTH, LEAST_LENGTH
 
 NO_ROWS = "There are no rows to fit: none is complete with a positive weight."
@@ -21,7 +22,10 @@ OUT_OF_RANGE = (
 
 
 def out_of_range(y_length: np.ndarray) -> np.ndarray:
-    return ~(y_length < LARGEST_LENGTH) | ((y_length > 0) & (y_length < LEAST_LENGTH))
+    """Whether the square of each response's length would overflow or underflow, or is NaN."""
+    overflows = ~(y_length < LARGEST_LENGTH)
+    underflows = (y_length > 0) & (y_length < LEAST_LENGTH)
+    return overflows | underflows
 
 
 def reduce_design(design: Design) -> Factor:
@@ -36,32 +40,29 @@ def reduce_design(design: Design) -> Factor:
     if int(factor.n) == 0:
         raise InputError(NO_ROWS)
     factor = labelled(factor, design)
-    length = design.backend.to_host(factor.y_length)
-    if not all(LEAST_LENGTH <= each < LARGEST_LENGTH for each in length.tolist()):
-        if out_of_range(length).any():
-            raise InputError(OUT_OF_RANGE)
-        names = listed(
-            name for name, spread in zip(design.responses, length, strict=True) if not spread
-        )
-        raise InputError(
-            f"The response {names} is constant over the {int(factor.n)} row(s) used, so there "
-            "is nothing to explain. Choose another response, or give more rows."
-        )
+    _check_responses(design, factor)
 
-    def again(*functions: Any) -> Any:
+    def second_pass(
+        function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
         design.rows.check_replay("a power or product that looks aliased")
-        return design.rows.map_reduce(*functions)
+        return design.rows.map_reduce(function, merge)
 
-    refuse_lost_terms(design, factor, again)
+    refuse_lost_terms(design, factor, second_pass)
     return factor
 
 
-def refuse_lost_terms(design: Design, factor: Factor, map_reduce: Any, where: str = "") -> None:
-    """Raise if a Factor, or any in a stack, has lost a term to rounding."""
-    if design.powers is not None:
-        for message in filter(
-            None, lost_terms(design.powers, factor, map_reduce, reduce_block).flat
-        ):
+def refuse_lost_terms(
+    design: Design, factor: Factor, map_reduce: MapReduce, where: str = ""
+) -> None:
+    """Raise if a Factor, or any in a stack, has lost a term to rounding.
+
+    `map_reduce` passes over the Factor's rows, and `where` starts the message.
+    """
+    if design.powers is None:
+        return
+    for message in lost_terms(design.powers, factor, map_reduce).flat:
+        if message:
             raise InputError(where + message)
 
 
@@ -74,7 +75,21 @@ def labelled(factor: Factor, design: Design) -> Factor:
     return replace(factor, columns=(*design.terms.column_names, text))
 
 
-def _plain(value: Any) -> Any:
+def _check_responses(design: Design, factor: Factor) -> None:
+    """Refuse a response that is constant, or too large or too small to be squared."""
+    y_length = design.backend.to_host(factor.y_length)
+    if all(LEAST_LENGTH <= each < LARGEST_LENGTH for each in y_length.tolist()):
+        return
+    if out_of_range(y_length).any():
+        raise InputError(OUT_OF_RANGE)
+    constant = [design.responses[j] for j in np.flatnonzero(y_length == 0)]
+    raise InputError(
+        f"The response {listed(constant)} is constant over the {int(factor.n)} row(s) used, so "
+        "there is nothing to explain. Choose another response, or give more rows."
+    )
+
+
+def _plain(value: object) -> object:
     """Nested objects as lists of plain values, whose text has every digit."""
     if value is None or type(value) in (str, int, float):
         return value

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gpusel.api.arguments import read_search
-from gpusel.batch.problems import Problems
+from gpusel.batch.making import make_problems
+from gpusel.batch.reducing import reduce_parts
 from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.criteria import NAMES
 from gpusel.docstrings import documented
@@ -22,6 +23,7 @@ from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
 from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
+from gpusel.reduction.lost_terms import Scrambled
 from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
 from gpusel.resampling.held_out import held_out_errors
 from gpusel.results.linear.fit import Fit
@@ -239,7 +241,7 @@ def cross_validate(
             f"most folds={max(MOST_CELLS // factor.root.size, 2)}."
         )
 
-    problems = Problems(design, groups, len(names))
+    problems = make_problems(design, groups, len(names))
     parts = problems.parts()
     order = np.concatenate([part.groups for part in parts])
 
@@ -247,16 +249,17 @@ def cross_validate(
         return factors.complements(factors.take(factors.join(stacks), np.argsort(order)))
 
     def over_training_rows(function: Callable[..., Any], _: Any) -> Any:
-        *stacks, ranges = zip(*(function(problems.block(part)) for part in parts), strict=True)
+        by_part = [function(problems.block(part)) for part in parts]
+        fine, coarse, ranges = zip(*by_part, strict=True)
         low, high = map(np.concatenate, zip(*ranges, strict=True))
         whole = Ranges(*np.broadcast_arrays(np.fmin.reduce(low), np.fmax.reduce(high), low)[:2])
-        return *map(without_each, stacks), whole
+        return Scrambled(without_each(fine), without_each(coarse), whole)
 
     fold_of = groups[design.rows.positions()]  # type: ignore[attr-defined]
     if len(names) * len(fold_of) * (factor.p + 1) <= _FEW_CELLS:
         training = _reweighted(design, row_weights * (fold_of != np.arange(len(names))[:, None]))
     else:
-        training = without_each(problems.reduce(parts, effort.threads))
+        training = without_each(reduce_parts(problems, parts, effort.threads))
     refuse_lost_terms(design, training, over_training_rows, "Without one of the folds: ")
     stack = factors.join([training, factors.take(factor, None)])
     found = search([stack], Request(design.terms, goal), effort)

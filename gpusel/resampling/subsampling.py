@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.api.arguments import read_search
-from gpusel.batch.problems import part_cells
+from gpusel.batch.parts import part_cells
 from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion, criterion_name
 from gpusel.docstrings import documented

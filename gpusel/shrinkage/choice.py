@@ -1,7 +1,7 @@
 """Choosing k by name, for one problem, many responses or a stack of problems."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,19 +11,11 @@ from gpusel.backend import NUMPY, Array
 from gpusel.errors import InputError, real_number, whole_number
 from gpusel.inputs.design.rows import Block, Rows
 from gpusel.rounding import LARGEST_LENGTH, LEAST_LENGTH, MATRIX_NOISE
-from gpusel.shrinkage import rules
-from gpusel.shrinkage.copies import count_copies
+from gpusel.shrinkage import l_curve, rules
+from gpusel.shrinkage.automatic import automatic_k
 from gpusel.shrinkage.folds import kfold
 from gpusel.shrinkage.leave_one_out import LeaveOneOut
 from gpusel.shrinkage.spectrum import MOST_LENGTH_RATIO, Spectrum
-
-_SAFE_RULES = np.array(["gcv", "reml", "reml_smooth"])
-# With fewer residual degrees of freedom, GCV is erratic.
-_FEWEST_DF_FOR_GCV = 10
-# A problem is ill-posed if over a quarter of its eigenvalues are below this share of the largest.
-_WEAK_EIGENVALUE = 1e-5
-# Its standardised columns must also exceed this condition number, so that units never count.
-_ILL_CONDITIONED = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +24,7 @@ class Settings:
 
     vif_limit: float = 10.0
     A: np.ndarray | None = None
+    """With h1 and h2, the parameters of `rules.double_h`."""
     h1: float | None = None
     h2: float = 1.0
     folds: int | np.ndarray = 10
@@ -51,10 +44,11 @@ class Settings:
 
 
 def _checked_matrix(given: Any, columns: list[str]) -> np.ndarray:
-    """Labels that name the columns decide the order."""
+    """The caller's A as an array. Where its labels are the columns' names, they give its order."""
     p = len(columns)
     for axis, labels in enumerate(getattr(given, "axes", ())):
-        if sorted(names := labels.map(str)) == sorted(columns):
+        names = labels.map(str)
+        if sorted(names) == sorted(columns):
             given = given.take(names.get_indexer(columns), axis=axis)
     wanted = f"A must be a symmetric, positive semi-definite {p} x {p} matrix, or its diagonal"
     try:
@@ -66,22 +60,27 @@ def _checked_matrix(given: Any, columns: list[str]) -> np.ndarray:
     noise = MATRIX_NOISE * np.abs(matrix).max()
     if not np.isfinite(noise) or np.abs(matrix - matrix.T).max() > noise:
         raise InputError(f"{wanted}, but it is not finite and symmetric.")
-    if (matrix if matrix.ndim == 1 else np.linalg.eigvalsh(matrix)).min() < -noise:
+    eigenvalues = matrix if matrix.ndim == 1 else np.linalg.eigvalsh(matrix)
+    if eigenvalues.min() < -noise:
         raise InputError(f"{wanted}, but it has a negative eigenvalue.")
     return matrix
 
 
 class Rule(NamedTuple):
+    """A way to choose k, and what it needs."""
+
     find: Callable[[Spectrum, Settings, Any], Array]
+    """Gives k (m,) on the Spectrum's scale. Its last argument is the `rows` of `choose`."""
     needs_sigma2: bool = False
     needs_rows: bool = False
 
 
 def _plain(find: Callable[[Spectrum], Array], needs_sigma2: bool = False) -> Rule:
+    """A rule that reads neither settings nor rows."""
     return Rule(lambda spectrum, _, __: find(spectrum), needs_sigma2)
 
 
-def _double_h(spectrum: Spectrum, settings: Settings, _: Any) -> Array:
+def _double_h(spectrum: Spectrum, settings: Settings, _: object) -> Array:
     A = None if settings.A is None else spectrum.factor.backend.asarray(settings.A)
     return rules.double_h(spectrum, A, settings.h1, settings.h2)
 
@@ -95,7 +94,7 @@ RULES = {
     "mcdonald_galarneau": _plain(rules.mcdonald_galarneau, needs_sigma2=True),
     "vif": Rule(lambda spectrum, settings, _: rules.vif(spectrum, settings.vif_limit)),
     "trace": _plain(rules.trace),
-    "l_curve": _plain(rules.l_curve),
+    "l_curve": _plain(l_curve.corner),
     "gcv": _plain(rules.gcv),
     "loocv": Rule(lambda spectrum, _, rows: LeaveOneOut(spectrum, rows).best(), needs_rows=True),
     "reml": _plain(rules.reml),
@@ -109,20 +108,20 @@ GIVEN = "given"
 """The rule of a k that the caller gave as a number."""
 
 _WITHOUT_SIGMA2 = ", ".join(repr(name) for name, rule in RULES.items() if not rule.needs_sigma2)
-_REASONS = np.array(
-    [
-        "",
-        "it needs the residual variance of least squares, which has no degrees of "
-        f"freedom here. Give k as a number, or use one of 'auto', {_WITHOUT_SIGMA2}",
-        "the columns' lengths are too extreme or too far apart to penalise as they are. Use "
-        "scale=True, or change their units",
-        "every predictor is constant over the rows used. Give one that varies",
-        "the response is constant over the rows used. Give one that varies",
-        "it holds rows out, which assumes that their errors are independent. Use 'gcv' or 'reml'",
-        "the included terms leave nothing to penalise. Include fewer",
-    ],
-    dtype=object,
+_NO_SIGMA2 = (
+    "it needs the residual variance of least squares, which has no degrees of freedom here. Give "
+    f"k as a number, or use one of 'auto', {_WITHOUT_SIGMA2}"
 )
+_CORRELATED = (
+    "it holds rows out, which assumes that their errors are independent. Use 'gcv' or 'reml'"
+)
+_EXTREME_LENGTHS = (
+    "the columns' lengths are too extreme or too far apart to penalise as they are. Use "
+    "scale=True, or change their units"
+)
+_CONSTANT_COLUMNS = "every predictor is constant over the rows used. Give one that varies"
+_NOTHING_TO_PENALISE = "the included terms leave nothing to penalise. Include fewer"
+_CONSTANT_RESPONSE = "the response is constant over the rows used. Give one that varies"
 
 
 class Choice(NamedTuple):
@@ -148,6 +147,7 @@ def checked_k(k: Any) -> str | float:
 
 
 def checked_grid(values: Any, name: str = "grid") -> np.ndarray:
+    """Values of k as a vector, or an InputError about the argument `name`."""
     wanted = f"{name} must be one or more numbers of at least 0"
     try:
         grid = np.array(NUMPY.asarray(values), ndmin=1)
@@ -160,9 +160,10 @@ def checked_grid(values: Any, name: str = "grid") -> np.ndarray:
 
 def insist(choice: Choice, k: str | float) -> Choice:
     """The choice, if every response has its k."""
-    if reason := next(filter(None, choice.reason.flat), None):
-        what = f"The rule {k!r} cannot be used" if reason in _REASONS[[1, 5]] else "There is no fit"
-        raise InputError(f"{what}: {reason}.")
+    for reason in filter(None, choice.reason.flat):
+        if reason in (_NO_SIGMA2, _CORRELATED):
+            raise InputError(f"The rule {k!r} cannot be used: {reason}.")
+        raise InputError(f"There is no fit: {reason}.")
     return choice
 
 
@@ -174,58 +175,48 @@ def choose(
     "loocv", "kfold" and "auto" read the rows: those of a design, or the Block that a stack came
     from, in which rows of weight 0 pad the shorter problems.
     """
-    xp, to_host, shape = spectrum.xp, spectrum.factor.backend.to_host, spectrum.rss.shape
-    names: Any = k if isinstance(k, str) else GIVEN
-    barred = k in RULES and RULES[str(k)].needs_rows and spectrum.factor.correlation is not None
+    to_host = spectrum.factor.backend.to_host
+    shape = spectrum.rss.shape
+    rule = RULES.get(k) if isinstance(k, str) else None
+    names: str | np.ndarray = k if isinstance(k, str) else GIVEN
     with np.errstate(all="ignore"):  # an undefined problem computes NaN, and is masked below
         if k == "auto":
-            found, names = _auto(spectrum, rows)
-            found = found * to_host(spectrum.unit)[..., None]
-        elif barred:
-            found = np.full(shape, np.nan)
-        elif isinstance(k, str):
-            found = to_host(RULES[k].find(spectrum, settings, rows) * spectrum.unit[..., None])
-        else:
+            scaled_k, names = automatic_k(spectrum, rows)
+            found = scaled_k * to_host(spectrum.unit)[..., None]
+        elif rule is None:
             found = np.full(shape, k)
+        elif _splits_correlated_rows(spectrum, rule):
+            found = np.full(shape, np.nan)
+        else:
+            found = to_host(rule.find(spectrum, settings, rows) * spectrum.unit[..., None])
 
-    fault = xp.full(shape, 5 * barred, dtype=np.int64)
-    if k in RULES and RULES[str(k)].needs_sigma2:
-        fault = xp.where(spectrum.residual_df[..., None] > 0, fault, 1)
+    reasons = np.empty(shape, dtype=object)
+    reasons.fill("")
+    for reason, applies in _obstacles(spectrum, rule):
+        reasons[applies] = reason
+        found[applies] = np.nan
+    return Choice(found, np.full(shape, names), reasons)
+
+
+def _splits_correlated_rows(spectrum: Spectrum, rule: Rule) -> bool:
+    return rule.needs_rows and spectrum.factor.correlation is not None
+
+
+def _obstacles(spectrum: Spectrum, rule: Rule | None) -> Iterator[tuple[str, np.ndarray]]:
+    """Each reason to have no k, and a mask of the problems or responses to which it applies.
+
+    The most basic reasons come last, and take the place of the others.
+    """
+    to_host = spectrum.factor.backend.to_host
+    if rule is not None and _splits_correlated_rows(spectrum, rule):
+        yield _CORRELATED, np.full(spectrum.rss.shape, True)
+    if rule is not None and rule.needs_sigma2:
+        yield _NO_SIGMA2, ~to_host(spectrum.residual_df > 0)
     if not spectrum.scale:
-        fault = xp.where(_within_range(spectrum)[..., None], fault, 2)
-    fault = xp.where(spectrum.rank[..., None] > 0, fault, 3 if spectrum.unpenalised is None else 6)
-    fault = to_host(xp.where(spectrum.factor.y_length[..., spectrum.responses] > 0, fault, 4))
-    return Choice(np.where(fault, np.nan, found), np.full(shape, names), _REASONS[fault])
-
-
-def _safe_rule(spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
-    """Each response's k on the Spectrum's scale, by the rule that is safe for it, and its name."""
-    to_host, values = spectrum.factor.backend.to_host, spectrum.values
-    which = to_host(spectrum.residual_df < _FEWEST_DF_FOR_GCV).astype(int)
-    if (ill := spectrum.condition > _ILL_CONDITIONED).any():
-        weak = (spectrum.live * (values < _WEAK_EIGENVALUE * values[..., :1])).sum(axis=-1)
-        which = np.where(to_host(ill & (weak > spectrum.rank / 4)), 2, which)
-    first, *others = set(which.ravel().tolist())
-    k = to_host(getattr(rules, _SAFE_RULES[first])(spectrum))
-    for other in others:
-        found = to_host(getattr(rules, _SAFE_RULES[other])(spectrum))
-        k = np.where(which[..., None] == other, found, k)
-    return k, _SAFE_RULES[which[..., None]]
-
-
-def _auto(spectrum: Spectrum, rows: Rows | Block | None) -> tuple[np.ndarray, np.ndarray]:
-    """The same, with no degree of freedom for a copy of a row."""
-    copies, put = count_copies(spectrum, rows), spectrum.factor.backend.asarray
-    if copies is None:
-        return _safe_rule(spectrum)
-    k, names, waiting = np.empty(copies.shape), np.array(""), np.full(copies.shape, True)
-    rss = spectrum.rss * (spectrum.residual_df[..., None] > put(copies))
-    while waiting.any():  # once, unless a problem's responses differ in their copies
-        most = (copies * waiting).max(axis=-1)
-        turn = waiting & (copies == most[..., None])
-        found, name = _safe_rule(replace(spectrum, copies=put(most), rss=rss))
-        k, names, waiting = np.where(turn, found, k), np.where(turn, name, names), waiting & ~turn
-    return k, np.char.add(names, np.where(copies > 0, " on distinct rows", ""))
+        yield _EXTREME_LENGTHS, ~to_host(_within_range(spectrum))
+    no_rank = _CONSTANT_COLUMNS if spectrum.unpenalised is None else _NOTHING_TO_PENALISE
+    yield no_rank, ~to_host(spectrum.rank > 0)
+    yield _CONSTANT_RESPONSE, ~to_host(spectrum.factor.y_length[..., spectrum.responses] > 0)
 
 
 def _within_range(spectrum: Spectrum) -> Array:

@@ -6,16 +6,17 @@ One copy in wide data sends GCV and REML to k = 0.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from pandas.util import hash_array
 
-from gpusel.backend import Backend
+from gpusel.backend import Array, Backend
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
-from gpusel.inputs.design.rows import Block, Rows
+from gpusel.inputs.design.rows import Block, Result, Rows
 from gpusel.shrinkage.spectrum import Spectrum
 
 # Copies are sought up to so many residual df for each component. In taller data they do no
@@ -30,89 +31,143 @@ _IGNORED_BITS = 20
 _RESPONSE_GAP = 1e-3
 
 
-class _Marks(NamedTuple):
+class _Fingerprints(NamedTuple):
+    """Enough of each row to tell whether it is a copy of another."""
+
     x: np.ndarray
-    """(rows, 1): a hash of the predictors."""
+    """(..., rows, 1): a hash of the predictors."""
     y: np.ndarray
-    """(rows, responses), with NaN for a row of weight 0."""
+    """(..., rows, responses), with NaN for a row of weight 0."""
 
 
-class _MarkedRows:
-    """Rows that come only once, so their marks are taken during that pass."""
+class _Collected(NamedTuple):
+    """The fingerprints of the rows of positive weight that a pass has seen."""
 
-    def __init__(self, design: Design) -> None:
-        self.rows, self.backend = design.rows, design.backend
-        self.marks: _Marks | None = None
-        self.check_replay = design.rows.check_replay
+    prints: _Fingerprints | None
+    """None once the rows are too many for copies to matter."""
+    most_rows: int
 
-    def map_reduce(self, function: Callable[[Block], Any], merge: Callable[..., Any]) -> Any:
-        result, (self.marks, _) = self.rows.map_reduce(
-            lambda block: (function(block), _marks_if_few(self.backend, block)),
-            lambda left, right: (merge(left[0], right[0]), _joined(left[1], right[1])),
+    def merge(self, other: "_Collected") -> "_Collected":
+        mine = self.prints
+        theirs = other.prints
+        if mine is None or theirs is None or len(mine.x) + len(theirs.x) > self.most_rows:
+            return _Collected(None, self.most_rows)
+        x = np.concatenate([mine.x, theirs.x])
+        y = np.concatenate([mine.y, theirs.y])
+        return _Collected(_Fingerprints(x, y), self.most_rows)
+
+
+class _WatchedRows:
+    """Rows that come only once, so their fingerprints are taken during that pass."""
+
+    def __init__(self, rows: Rows, backend: Backend) -> None:
+        self.rows = rows
+        self.backend = backend
+        self.prints: _Fingerprints | None = None
+
+    @property
+    def n_dropped(self) -> int:
+        return self.rows.n_dropped
+
+    def check_replay(self, purpose: str) -> None:
+        self.rows.check_replay(purpose)
+
+    def labels(self) -> pd.Index:
+        return self.rows.labels()
+
+    def map_reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        result, collected = self.rows.map_reduce(
+            lambda block: (function(block), _collect(self.backend, block)),
+            lambda left, right: (merge(left[0], right[0]), left[1].merge(right[1])),
         )
+        self.prints = collected.prints
         return result
 
 
-def watched(design: Design) -> Any:
+def watched(design: Design) -> Rows:
     """The design's rows, in which `count_copies` can look once they have been reduced."""
+    if isinstance(design.rows, MemoryRows):  # they can be read again, and to ask would take a pass
+        return design.rows
     try:
-        if not isinstance(design.rows, MemoryRows):  # for these the check would take a pass
-            design.rows.check_replay("copies")
+        design.rows.check_replay("copies")
     except InputError:
-        return _MarkedRows(design)
+        return _WatchedRows(design.rows, design.backend)
     return design.rows
 
 
 def count_copies(spectrum: Spectrum, rows: Rows | Block | None) -> np.ndarray | None:
-    """(m,), on the host: how many residual df each response owes to copies, if that matters."""
-    factor, rank, free = spectrum.factor, spectrum.rank[..., None], spectrum.residual_df[..., None]
-    exact, backend, to_host = spectrum.rss == 0, factor.backend, factor.backend.to_host
-    matter = (free > 0) & (free <= rank * spectrum.xp.where(exact, _MOST_DF_IF_EXACT, _MOST_DF))
-    if rows is None or not matter.any():
+    """(..., m), on the host: how many residual df each response owes to copies of rows.
+
+    None if there are no copies, or if they cannot matter.
+    """
+    factor = spectrum.factor
+    to_host = factor.backend.to_host
+    matters = _may_matter(spectrum)
+    if rows is None or not matters.any():
         return None
-    matter &= (spectrum.condition[..., None] > _LEAST_CONDITION) | (factor.p > rank + 1)
-    if not matter.any():
+    x, y = _fingerprints_of(factor.backend, rows)
+    all_differ = np.diff(np.sort(x, axis=-2), axis=-2).all()
+    if all_differ:
         return None
-    x, y = _marks_of(backend, rows)
-    if np.diff(np.sort(x, axis=-2), axis=-2).all():
-        return None
+
+    # Once the rows are sorted, a copy follows its original.
     x, y = np.broadcast_arrays(x, y[..., spectrum.responses])
     order = np.lexsort((y, x), axis=-2)
-    x, y = (np.diff(np.take_along_axis(each, order, axis=-2), axis=-2) for each in (x, y))
-    spread = to_host(
-        factor.y_length[..., spectrum.responses] / factor.sum_weights[..., None] ** 0.5
-    )
-    copies = ((x == 0) & (y <= _RESPONSE_GAP * spread[..., None, :])).sum(axis=-2)
-    return np.minimum(copies, to_host(free)) * to_host(matter)
+    x_gap = np.diff(np.take_along_axis(x, order, axis=-2), axis=-2)
+    y_gap = np.diff(np.take_along_axis(y, order, axis=-2), axis=-2)
+    y_length = factor.y_length[..., spectrum.responses]
+    y_sd = to_host(y_length / factor.sum_weights[..., None] ** 0.5)
+    is_copy = (x_gap == 0) & (y_gap <= _RESPONSE_GAP * y_sd[..., None, :])
+    copies = np.minimum(is_copy.sum(axis=-2), to_host(spectrum.residual_df)[..., None])
+    return np.where(to_host(matters), copies, 0)
 
 
-def _marks_of(backend: Backend, rows: Any) -> Any:
+def _may_matter(spectrum: Spectrum) -> Array:
+    """(..., m): whether copies could mislead the choice of each response's k."""
+    rank = spectrum.rank[..., None]
+    residual_df = spectrum.residual_df[..., None]
+    most_df = rank * spectrum.xp.where(spectrum.rss == 0, _MOST_DF_IF_EXACT, _MOST_DF)
+    has_few_df = (residual_df > 0) & (residual_df <= most_df)
+    if not has_few_df.any():
+        return has_few_df
+    has_unlike_eigenvalues = spectrum.condition[..., None] > _LEAST_CONDITION
+    is_wider_than_groups = spectrum.factor.p > rank + 1
+    return has_few_df & (has_unlike_eigenvalues | is_wider_than_groups)
+
+
+def _fingerprints_of(backend: Backend, rows: Rows | Block) -> _Fingerprints:
+    """Those of rows that are few enough for copies to matter."""
     if isinstance(rows, Block):
-        return _marks(backend, rows)
-    if isinstance(rows, _MarkedRows):
-        return rows.marks
-    return rows.map_reduce(partial(_marks_if_few, backend), _joined)[0]
+        return _fingerprints(backend, rows)
+    if isinstance(rows, _WatchedRows):
+        prints = rows.prints
+    else:
+        prints = rows.map_reduce(partial(_collect, backend), _Collected.merge).prints
+    assert prints is not None
+    return prints
 
 
-def _marks(backend: Backend, block: Block) -> _Marks:
+def _fingerprints(backend: Backend, block: Block) -> _Fingerprints:
+    """A row's hash is a sum of its cells' leading bits, each times a random odd number."""
     bits = (backend.to_host(block.x) + 0.0).view(np.uint64)  # -0.0 + 0.0 is 0.0
-    bits = (bits + np.uint64(1 << _IGNORED_BITS - 1)) >> np.uint64(_IGNORED_BITS)
-    odd = hash_array(np.arange(bits.shape[-1]))[:, None] | np.uint64(1)
-    used = True if block.weights is None else backend.to_host(block.weights > 0)[..., None]
-    return _Marks(bits @ odd, np.where(used, backend.to_host(block.target), np.nan))
+    half = np.uint64(1 << (_IGNORED_BITS - 1))
+    rounded = (bits + half) >> np.uint64(_IGNORED_BITS)
+    multipliers = hash_array(np.arange(bits.shape[-1]))[:, None] | np.uint64(1)
+    counts = True if block.weights is None else backend.to_host(block.weights > 0)[..., None]
+    y = np.where(counts, backend.to_host(block.target), np.nan)
+    return _Fingerprints(rounded @ multipliers, y)
 
 
-def _marks_if_few(backend: Backend, block: Block) -> tuple[_Marks | None, int]:
-    """The marks of the rows that count, or None if copies cannot matter; and up to how many can."""
-    most = (_MOST_DF_IF_EXACT + 1) * block.x.shape[1] + 1
-    used: Any = slice(None) if block.weights is None else backend.to_host(block.weights > 0)
-    if len(np.arange(len(block.x))[used]) > most:
-        return None, most
-    return _Marks(*(each[used] for each in _marks(backend, block))), most
-
-
-def _joined(left: Any, right: Any) -> tuple[_Marks | None, int]:
-    (first, most), second = left, right[0]
-    if first is None or second is None or len(first.x) + len(second.x) > most:
-        return None, most
-    return _Marks(*map(np.concatenate, zip(first, second, strict=True))), most
+def _collect(backend: Backend, block: Block) -> _Collected:
+    """What a pass keeps of one block."""
+    rows, p = block.x.shape
+    most_rows = (_MOST_DF_IF_EXACT + 1) * p + 1
+    counted = np.arange(rows)
+    if block.weights is not None:
+        counted = counted[backend.to_host(block.weights > 0)]
+    if len(counted) > most_rows:
+        return _Collected(None, most_rows)
+    x, y = _fingerprints(backend, block)
+    return _Collected(_Fingerprints(x[counted], y[counted]), most_rows)

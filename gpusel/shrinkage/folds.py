@@ -14,20 +14,26 @@ from gpusel.shrinkage.minimum import Panels, global_minimum
 from gpusel.shrinkage.path import LARGEST_K, combine
 from gpusel.shrinkage.spectrum import Spectrum, decompose
 
+_PANEL_WIDTH = 2.0
 
-class _Fold(NamedTuple):
-    """With g = k / (l + k), the held-out errors are residual + (scores·g) basis."""
+
+class _HeldOut(NamedTuple):
+    """One fold, as the fit to the other folds sees it. Its rows are those of its Factor.
+
+    With g = k / (l + k), the errors in those rows are residual + (scores · g) basis.
+    """
 
     values: Array
-    """(r,): of the training set, on the scale of the whole."""
+    """(r,): the eigenvalues l of the training set, on the scale of the whole."""
     scores: Array
-    """(m, r)"""
+    """(m, r): the training set's."""
     basis: Array
-    """(r, rows), for the rows of the held-out Factor."""
+    """(r, rows): the held-out rows' coordinates on the training set's components."""
     residual: Array
-    """(m, rows)"""
+    """(m, rows): the errors at k = 0."""
 
-    def moved(self, shares: Array) -> Array:
+    def added_errors(self, shares: Array) -> Array:
+        """(K, m, rows): the errors from losing these shares (K, m or 1, r) of the scores."""
         return combine(shares * self.scores[..., None, :, :], self.basis)
 
 
@@ -37,37 +43,51 @@ def deal(rows: int, folds: int, seed: int) -> np.ndarray:
 
 
 def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed: int) -> Array:
-    """(m,): the k with the least error on held-out rows. It takes one pass."""
-    xp, factor = spectrum.xp, spectrum.factor
-    most = max(2, int(factor.n.max()))
-    count = int(folds.max()) + 1 if isinstance(folds, np.ndarray) else min(folds, most)
+    """(m,): the k with the least error on held-out rows. It takes one pass.
+
+    `folds` is their number, or the fold of each row, counted from 0.
+    """
+    xp = spectrum.xp
+    parts = _fold_factors(spectrum, rows, folds, seed)
+    held_out = [_held_out(spectrum, train, test) for train, test in _complements(parts, None)]
+    low = reduce(xp.minimum, [fold.values[..., -1] for fold in held_out])
+    high = reduce(xp.maximum, [fold.values[..., 0] for fold in held_out])
+    panels = Panels(spectrum.factor.backend, low / 2, high, _PANEL_WIDTH)
+
+    def errors(fold: _HeldOut, k: Array) -> Array:
+        """(K, m, rows), for k as in `Path`."""
+        k = xp.minimum(k, LARGEST_K)[..., None]
+        lost = k / (fold.values[..., None, None, :] + k)
+        return fold.residual[..., None, :, :] + fold.added_errors(lost)
+
+    def squared_error(k: Array) -> Array:
+        return sum((errors(fold, k) ** 2).sum(axis=-1) for fold in held_out)
+
+    slope: Array = 0.0
+    for fold in held_out:
+        error_rates = fold.added_errors(panels.rates(fold.values, xp.zeros_like(low)))
+        slope = slope + (errors(fold, panels.k) * error_rates).sum(axis=-1)
+    return global_minimum(panels, slope, squared_error)
+
+
+def _fold_factors(
+    spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed: int
+) -> list[Factor]:
+    """The Factor of each fold's rows."""
+    factor = spectrum.factor
+    if isinstance(folds, np.ndarray):
+        count = int(folds.max()) + 1
+    else:
+        count = min(folds, max(2, int(factor.n.max())))
     split = partial(_split, count, seed, spectrum.responses, factor.intercept, factor.backend)
     if isinstance(rows, Block):
-        parts = split(rows)
-    elif isinstance(folds, np.ndarray):
-        blocks = rows.map_reduce(lambda block: [block], list.__add__)
-        labels = np.split(folds, np.cumsum([len(block.x) for block in blocks[:-1]], dtype=int))
-        by_fold = zip(*map(split, blocks, labels), strict=True)
-        parts = [reduce(Factor.merge, each) for each in by_fold]
-    else:
-        parts = rows.map_reduce(split, _join)
-    tests = [_fold(spectrum, train, test) for train, test in _complements(parts, None)]
-
-    low = reduce(xp.minimum, [fold.values[..., -1] for fold in tests])
-    high = reduce(xp.maximum, [fold.values[..., 0] for fold in tests])
-    panels = Panels(factor.backend, low / 2, high, 2.0)
-
-    def errors(fold: _Fold, k: Array) -> Array:
-        k, values = xp.minimum(k, LARGEST_K)[..., None], fold.values[..., None, None, :]
-        return fold.residual[..., None, :, :] + fold.moved(k / (values + k))
-
-    slope = sum(
-        (errors(fold, panels.k) * fold.moved(panels.rates(fold.values, 0.0 * low))).sum(axis=-1)
-        for fold in tests
-    )
-    return global_minimum(
-        panels, slope, lambda k: sum((errors(fold, k) ** 2).sum(axis=-1) for fold in tests)
-    )
+        return split(rows)
+    if not isinstance(folds, np.ndarray):
+        return rows.map_reduce(split, _merge_folds)
+    blocks = rows.map_reduce(lambda block: [block], list.__add__)
+    ends = np.cumsum([len(block.x) for block in blocks])
+    by_block = map(split, blocks, np.split(folds, ends[:-1]))
+    return [reduce(Factor.merge, parts) for parts in zip(*by_block, strict=True)]
 
 
 def _split(
@@ -79,62 +99,86 @@ def _split(
     block: Block,
     labels: np.ndarray | None = None,
 ) -> list[Factor]:
-    """The Factor of each fold. Rows of weight 0 are in none."""
-    xp, to_host, block = backend.xp, backend.to_host, block._replace(y=block.y[..., responses])
-    weights = xp.ones(block.x.shape[:-1]) if block.weights is None else block.weights
-    counted = np.full(weights.shape, True) if block.weights is None else to_host(weights > 0)
-    fold_of, counts = np.full(counted.shape, -1), counted.sum(axis=-1, keepdims=True)
-    if labels is not None:
-        fold_of[counted] = labels[counted]
-    for count in np.unique(counts).tolist() if labels is None else ():
-        same = counted & (counts == count)
-        fold_of[same] = np.resize(deal(count, folds, seed), int(same.sum()))
+    """The Factor of each fold of a block. `labels` (rows,) gives the folds, or else they are dealt.
 
-    def part(member: np.ndarray) -> Factor:
-        """A problem with fewer members is padded with other rows, at weight 0."""
-        order = np.argsort(~member, axis=-1, kind="stable")[..., : member.sum(axis=-1).max()]
-        problems = np.indices(order.shape, sparse=True)[:-1]
-        rows = tuple(xp.asarray(index) for index in (*problems, order))
-        share = weights[rows] * backend.asarray(member)[rows]
+    Rows of weight 0 are in none.
+    """
+    if block.weights is None:
+        weights = backend.xp.ones(block.x.shape[:-1])
+        is_counted = np.full(weights.shape, True)
+    else:
+        weights = block.weights
+        is_counted = backend.to_host(weights > 0)
+    fold_of = (
+        _dealt(is_counted, folds, seed) if labels is None else np.where(is_counted, labels, -1)
+    )
+    y = block.y[..., responses]
+
+    def reduce_fold(is_member: np.ndarray) -> Factor:
+        """In a stack, a problem with fewer members is padded with other rows, at weight 0."""
+        height = is_member.sum(axis=-1).max()
+        members_first = np.argsort(~is_member, axis=-1, kind="stable")[..., :height]
+        problems = np.indices(members_first.shape, sparse=True)[:-1]
+        rows = tuple(backend.xp.asarray(index) for index in (*problems, members_first))
+        own_weights = weights[rows] * backend.asarray(is_member)[rows]
         offset = None if block.offset is None else block.offset[rows]
-        return reduce_block(Block(block.x[rows], block.y[rows], share, offset), intercept, backend)
+        return reduce_block(Block(block.x[rows], y[rows], own_weights, offset), intercept, backend)
 
-    return [part(fold_of == fold) for fold in range(folds)]
+    return [reduce_fold(fold_of == fold) for fold in range(folds)]
 
 
-def _join(earlier: list[Factor], later: list[Factor]) -> list[Factor]:
+def _dealt(is_counted: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """(..., rows): the fold of each row that counts, as its problem alone would have it; or -1."""
+    fold_of = np.full(is_counted.shape, -1)
+    counts = is_counted.sum(axis=-1, keepdims=True)
+    for count in np.unique(counts).tolist():  # problems with as many rows are dealt alike
+        alike = is_counted & (counts == count)
+        fold_of[alike] = np.resize(deal(count, folds, seed), int(alike.sum()))
+    return fold_of
+
+
+def _merge_folds(earlier: list[Factor], later: list[Factor]) -> list[Factor]:
     """The later folds are rotated by the count of earlier rows, so that the sizes stay even."""
     dealt = sum(int(part.n) for part in earlier)
     return [part.merge(later[(fold - dealt) % len(later)]) for fold, part in enumerate(earlier)]
 
 
 def _complements(parts: list[Factor], outside: Factor | None) -> Iterator[tuple[Factor, Factor]]:
-    """Each part, after the merger of all the others. Halving keeps the merges few.
+    """For each part: the merger of `outside` with all the other parts, and that part.
 
-    Unlike `factors.complements`, it holds few mergers at a time: on wide data each is as large as
-    the rows.
+    Halving keeps the merges few. Unlike `factors.complements`, this holds few mergers at a time:
+    on wide data each is as large as the rows.
     """
     if len(parts) == 1:
         assert outside is not None
         yield outside, parts[0]
         return
-    halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-    for mine, others in (halves, halves[::-1]):
+    first_half = parts[: len(parts) // 2]
+    second_half = parts[len(parts) // 2 :]
+    for half, others in ((first_half, second_half), (second_half, first_half)):
         merged = reduce(Factor.merge, others if outside is None else [outside, *others])
-        yield from _complements(mine, merged)
+        yield from _complements(half, merged)
 
 
-def _fold(whole: Spectrum, train: Factor, test: Factor) -> _Fold:
-    xp, p = whole.xp, train.p
-    fitted = decompose(train, whole.scale, whole.unpenalised.columns if whole.unpenalised else ())
+def _held_out(whole: Spectrum, train: Factor, test: Factor) -> _HeldOut:
+    """Fit the training set, and put the held-out Factor in terms of its components."""
+    xp = whole.xp
+    p = train.p
+    include = () if whole.unpenalised is None else whole.unpenalised.columns
+    fitted = decompose(train, whole.scale, include)
+
     # The gap between the two sets' means is one more held-out row.
     gap = (test.origin - train.origin) + (test.centre - train.centre)
-    gap = (xp.sqrt(test.sum_weights)[..., None] * gap)[..., None, :]
-    x = xp.concatenate([test.root, gap[..., :p]], axis=-2) / fitted.x_scale[..., None, :]
-    y = xp.concatenate([test.qty, gap[..., p:]], axis=-2).swapaxes(-1, -2)
+    gap_row = (xp.sqrt(test.sum_weights)[..., None] * gap)[..., None, :]
+    x = xp.concatenate([test.root, gap_row[..., :p]], axis=-2) / fitted.x_scale[..., None, :]
+    y = xp.concatenate([test.qty, gap_row[..., p:]], axis=-2).swapaxes(-1, -2)
+    included = fitted.unpenalised
+    if included is not None:
+        included_basis = (x @ included.vectors).swapaxes(-1, -2)
+        y = y - (included.scores * fitted.y_scale[..., None]) @ included_basis
+
     basis = (x @ fitted.directions / xp.sqrt(fitted.values)[..., None, :]).swapaxes(-1, -2)
     scores = fitted.scores * (fitted.y_scale / whole.y_scale)[..., None]
-    if (free := fitted.unpenalised) is not None:
-        y = y - (free.scores * fitted.y_scale[..., None]) @ (x @ free.vectors).swapaxes(-1, -2)
     values = fitted.values * (fitted.unit / whole.unit)[..., None]
-    return _Fold(values, scores, basis, y / whole.y_scale[..., None] - scores @ basis)
+    residual = y / whole.y_scale[..., None] - scores @ basis
+    return _HeldOut(values, scores, basis, residual)

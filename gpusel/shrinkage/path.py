@@ -1,7 +1,11 @@
-"""The ridge estimate and its statistics as functions of k."""
+"""The ridge estimate and its statistics as functions of k.
+
+Here l is an eigenvalue. Shapes come after any batch axes: K values of k, m responses, r components
+and p columns.
+"""
 
 from functools import cached_property
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -10,6 +14,7 @@ from gpusel.shrinkage.spectrum import Spectrum
 
 LARGEST_K = 1e100
 """It stands in for infinity, where k / (l + k) would be NaN."""
+_LEAST_LOST = 1e-200  # it keeps a logarithm finite at k = 0, so that values there still compare
 
 
 def weigh(weights: Array, terms: Array) -> Array:
@@ -25,6 +30,7 @@ def combine(terms: Array, basis: Array) -> Array:
 
 
 def _as_rows(terms: Array) -> Array:
+    """(K, m, r) as (K m, r)."""
     return terms.reshape((*terms.shape[:-3], -1, terms.shape[-1]))
 
 
@@ -41,30 +47,30 @@ class Path:
         self.values = spectrum.values[..., None, None, :]
 
     @classmethod
-    def at(cls, spectrum: Spectrum, k: Any) -> "Path":
-        """For k in the caller's units, on the host or not."""
+    def at(cls, spectrum: Spectrum, k: Array) -> "Path":
+        """The Path for k in the caller's units, which may be on the host."""
         with np.errstate(over="ignore"):
-            return cls(
-                spectrum, spectrum.factor.backend.asarray(k) / spectrum.unit[..., None, None]
-            )
+            scaled_k = spectrum.factor.backend.asarray(k) / spectrum.unit[..., None, None]
+        return cls(spectrum, scaled_k)
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> ModuleType:
         return self.spectrum.xp
 
     def total(self, terms: Array) -> Array:
-        """The sum over the live components."""
+        """(K, m or 1): the sum of terms (K, m or 1, r) over the live components."""
         return weigh(self.spectrum.live[..., None, :], terms)
 
     @cached_property
     def kept(self) -> Array:
-        """The share of each least-squares coefficient that is left: l / (l + k)."""
+        """(K, m or 1, r): l / (l + k), the share of a least-squares coefficient that is left."""
         return self.values / (self.values + self.k)
 
     def lost(self, shift: Array | None = None) -> Array:
-        """(k + shift) / (l + k): with no shift, the share that is shrunk away."""
+        """(K, m or 1, r): (k + shift) / (l + k). With no shift, the share that is shrunk away."""
         k = self.xp.minimum(self.k, LARGEST_K)
-        return (k if shift is None else k + shift[..., None, None, None]) / (self.values + k)
+        shifted = k if shift is None else k + shift[..., None, None, None]
+        return shifted / (self.values + k)
 
     @cached_property
     def shift(self) -> Array:
@@ -82,18 +88,20 @@ class Path:
 
     @cached_property
     def penalised_coef(self) -> Array:
-        """(K, m, p), with 0 for the unpenalised columns."""
+        """(K, m, p): the coefficients of the scaled columns, with 0 for the included ones."""
         canonical = self.canonical
         return self.spectrum.rotate(_as_rows(canonical)).reshape((*canonical.shape[:-1], -1))
 
     @cached_property
     def scaled_coef(self) -> Array:
-        """(K, m, p)"""
+        """(K, m, p): the same, with the included columns fitted to what the others leave."""
         coef = self.penalised_coef
-        if (free := self.spectrum.unpenalised) is None:
+        included = self.spectrum.unpenalised
+        if included is None:
             return coef
-        left = free.scores[..., None, :, :] - combine(coef, free.overlap.swapaxes(-1, -2))
-        return coef + combine(left, free.vectors.swapaxes(-1, -2))
+        explained = combine(coef, included.overlap.swapaxes(-1, -2))
+        unexplained = included.scores[..., None, :, :] - explained
+        return coef + combine(unexplained, included.vectors.swapaxes(-1, -2))
 
     @cached_property
     def coef(self) -> Array:
@@ -111,76 +119,89 @@ class Path:
 
     @property
     def intercept(self) -> Array:
-        """In the data's units."""
+        """(K, m), in the data's units."""
         factor = self.spectrum.factor
         at_means = (self.coef @ factor.x_mean[..., None, :, None])[..., 0]
         return factor.y_mean[..., None, self.spectrum.responses] - at_means
 
     @property
     def df(self) -> Array:
-        """The effective degrees of freedom, without the intercept."""
-        free = self.spectrum.unpenalised
-        return self.total(self.kept) + (0 if free is None else free.rank[..., None, None])
+        """(K, m or 1): the effective degrees of freedom, without the intercept."""
+        df = self.total(self.kept)
+        included = self.spectrum.unpenalised
+        return df if included is None else df + included.rank[..., None, None]
 
     @cached_property
     def rss(self) -> Array:
+        """(K, m)"""
         return self.residual_sum(self.lost() ** 2)
 
     def residual_sum(self, shares: Array) -> Array:
-        """The RSS of least squares, plus these shares of what the components explain."""
+        """(K, m): the RSS of least squares, plus these shares of what the components explain."""
         return self.spectrum.rss[..., None, :] + weigh(self.spectrum.explained, shares)
 
     @cached_property
     def spread(self) -> Array:
-        """The variance of each canonical coefficient, over the noise's: l / (l + k)²."""
+        """(K, m or 1, r): l / (l + k)², a canonical coefficient's variance over the noise's."""
         return self.kept * self.kept / self.values
 
     @property
     def vif(self) -> Array:
-        """(K, m or 1, p)"""
+        """(K, m or 1, p): each coefficient's variance inflation factor."""
         spectrum = self.spectrum
-        vif = combine(self.spread, (spectrum.standard(spectrum.directions) ** 2).swapaxes(-1, -2))
-        if (free := spectrum.unpenalised) is None:
+        loadings = spectrum.standard(spectrum.directions) ** 2
+        vif = combine(self.spread, loadings.swapaxes(-1, -2))
+        if spectrum.unpenalised is None:
             return vif
-        return vif + (spectrum.standard(free.vectors) ** 2).sum(axis=-1)[..., None, None, :]
+        unshrunk = (spectrum.standard(spectrum.unpenalised.vectors) ** 2).sum(axis=-1)
+        return vif + unshrunk[..., None, None, :]
 
     @property
     def squared_length(self) -> Array:
-        """Of the penalised coefficients."""
+        """(K, m): the sum of the squares of the penalised coefficients."""
         return weigh(self.spectrum.squares, self.kept * self.kept)
 
     @property
     def variance(self) -> Array:
+        """(K, m): the sum of the variances of the penalised coefficients."""
         return self.spectrum.sigma2[..., None, :] * self.total(self.spread)
 
     @property
     def bias2(self) -> Array:
-        """It takes least squares for the truth, which needs residual df."""
+        """(K, m): their squared bias, if least squares were the truth. That needs residual df."""
         bias2 = weigh(self.spectrum.squares, self.lost() ** 2)
         return self.xp.where(self.spectrum.residual_df[..., None, None] > 0, bias2, self.xp.nan)
 
     @property
     def mse(self) -> Array:
-        """H(k), the estimated mean squared error of the coefficients."""
+        """(K, m): H(k), the estimated mean squared error of the coefficients."""
         return self.variance + self.bias2
 
     @property
     def gcv(self) -> Array:
-        spectrum, lost = self.spectrum, self.lost(self.shift)
-        left = spectrum.residual_df[..., None, None] + self.total(lost)
-        return spectrum.factor.n[..., None, None] * self.residual_sum(lost * lost) / (left * left)
+        """(K, m): generalised cross-validation, n RSS / (residual df at k)²."""
+        spectrum = self.spectrum
+        lost = self.lost(self.shift)
+        residual_df = spectrum.residual_df[..., None, None] + self.total(lost)
+        n = spectrum.factor.n[..., None, None]
+        return n * self.residual_sum(lost * lost) / (residual_df * residual_df)
 
     @property
     def reml(self) -> Array:
-        """-2 times the restricted log-likelihood, up to a constant."""
-        xp, spectrum = self.xp, self.spectrum
-        lost = xp.maximum(self.lost(self.shift), 1e-200)  # finite at k = 0, so it compares
-        count = (spectrum.residual_df + spectrum.rank)[..., None, None]
-        return count * xp.log(self.residual_sum(lost)) - self.total(xp.log(lost))
+        """(K, m): -2 times the restricted log-likelihood, up to a constant."""
+        xp = self.xp
+        lost = xp.maximum(self.lost(self.shift), _LEAST_LOST)
+        contrasts = (self.spectrum.residual_df + self.spectrum.rank)[..., None, None]
+        return contrasts * xp.log(self.residual_sum(lost)) - self.total(xp.log(lost))
 
     def covariance_root(self) -> Array:
-        """C with vcov = C C', for one k and response. C C' may overflow where C does not."""
-        spectrum, xp, factor = self.spectrum, self.xp, self.spectrum.factor
+        """C with vcov = C C', for one k and response. C C' may overflow where C does not.
+
+        It has a row for each coefficient, the intercept first, in the data's units.
+        """
+        xp = self.xp
+        spectrum = self.spectrum
+        factor = spectrum.factor
         sigma = xp.sqrt(spectrum.sigma2) * spectrum.y_scale
         root = spectrum.directions * xp.sqrt(self.spread[0, 0])
         if spectrum.unpenalised is not None:
@@ -188,7 +209,9 @@ class Path:
         root = root * sigma / spectrum.x_scale[:, None]
         if not factor.intercept:
             return root
+        # The intercept is the response's mean, which is independent of the slopes, less x̄'β.
         whole = xp.zeros((factor.p + 1, root.shape[1] + 1))
-        whole[0, :1], whole[0, 1:] = sigma / xp.sqrt(factor.sum_weights), -factor.x_mean @ root
+        whole[0, :1] = sigma / xp.sqrt(factor.sum_weights)
+        whole[0, 1:] = -factor.x_mean @ root
         whole[1:, 1:] = root
         return whole

@@ -15,12 +15,16 @@ from gpusel.shrinkage.spectrum import Spectrum
 
 
 class Posterior(NamedTuple):
+    """What an interval needs of a ridge fit."""
+
     spectrum: Spectrum
     """Of one problem and one response."""
     k: float
     """On the Spectrum's scale."""
     sigma: float
+    """In the response's units."""
     df: float
+    """The degrees of freedom of sigma."""
 
     @classmethod
     def of(cls, spectrum: Spectrum, k: float) -> "Posterior":
@@ -28,25 +32,39 @@ class Posterior(NamedTuple):
 
         Its mean gives σ, and Satterthwaite's approximation the degrees of freedom.
         """
-        k, spare = k / float(spectrum.unit), float(spectrum.residual_df)
-        if not spare:  # at k = 0, σ²/k is then 0/0, but has a limit
+        k = k / float(spectrum.unit)
+        residual_df = float(spectrum.residual_df)
+        if not residual_df:  # at k = 0, σ²/k is then 0/0, but has a limit
             k = max(k, RANK_TOLERANCE * float(spectrum.values[-1]))
         path = Path(spectrum, spectrum.factor.backend.asarray([[k]]))
-        mean, square = (spare + float(path.total(path.lost() ** j)[0, 0]) for j in (1, 2))
+        lost = path.lost()
+        mean = residual_df + float(path.total(lost)[0, 0])
+        half_variance = residual_df + float(path.total(lost**2)[0, 0])
         sigma = np.sqrt(float(path.rss[0, 0]) / mean) * float(spectrum.y_scale[0])
-        return cls(spectrum, k, sigma, mean * mean / square)
+        return cls(spectrum, k, sigma, mean * mean / half_variance)
 
     def variance(self, x: Array) -> Array:
-        """That of the mean at each row of x, over σ²."""
-        spectrum, xp, factor = self.spectrum, self.spectrum.xp, self.spectrum.factor
+        """(rows,): the variance of the mean response at each row of x (rows, p), over σ²."""
+        spectrum = self.spectrum
+        xp = spectrum.xp
+        factor = spectrum.factor
         z = ((x - factor.origin[: factor.p]) - factor.centre[: factor.p]) / spectrum.x_scale
-        total, size = factor.intercept / factor.sum_weights, (z * z).sum(axis=1)
-        if (free := spectrum.unpenalised) is not None:
-            basis = z @ free.vectors
-            total, z = total + (basis * basis).sum(axis=1), z - basis @ free.overlap
-            z[:, xp.asarray(free.columns)] = 0.0
+        squared_length = (z * z).sum(axis=1)
+
+        # The intercept and the included columns have their variance from least squares.
+        unpenalised = 1 / factor.sum_weights if factor.intercept else 0.0
+        included = spectrum.unpenalised
+        if included is not None:
+            coordinates = z @ included.vectors
+            unpenalised = unpenalised + (coordinates * coordinates).sum(axis=1)
+            z = z - coordinates @ included.overlap
+            z[:, xp.asarray(included.columns)] = 0.0
+
+        # Along a component the variance is 1 / (l + k), and outside them all it is 1 / k.
         along = z @ spectrum.vectors
-        unseen = ((z - along @ spectrum.vectors.T) ** 2).sum(axis=1)
+        inside = (along * along) @ (1 / (spectrum.values + self.k))
+        squared_distance = ((z - along @ spectrum.vectors.T) ** 2).sum(axis=1)
+        is_outside = squared_distance > OUTSIDE_SPAN**2 * squared_length
         with np.errstate(divide="ignore", invalid="ignore"):
-            unseen = xp.where(unseen > OUTSIDE_SPAN**2 * size, unseen / self.k, 0.0)
-        return total + (along * along) @ (1 / (spectrum.values + self.k)) + unseen
+            outside = xp.where(is_outside, squared_distance / self.k, 0.0)
+        return unpenalised + inside + outside

@@ -3,29 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.backend import Array, Backend
+from gpusel.reduction.decompositions import svd
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import EXACT_RSS, LEVERAGE_ERROR, RANK_TOLERANCE
-
-# A Gram matrix loses eps times the ratio of its extreme eigenvalues.
-_MOST_GRAM_RATIO = 1e5
-# Below this many cells an SVD takes no time worth saving.
-_FEWEST_CELLS = 1024
-# NumPy's SVD divides and conquers above this order, which loses the digits of an unscaled column
-# that is shorter than _STEEP times the longest.
-_MOST_BY_QR_ITERATION = 25
-_STEEP = 1e-3
+from gpusel.shrinkage.singular_form import MOST_GRAM_RATIO, padded, singular_form
 
 MOST_LENGTH_RATIO = 1e30
 """How far the lengths of unscaled columns may differ before powers of eigenvalues overflow."""
 
 
-class Unpenalised(NamedTuple):
-    """The u columns that are left to least squares. The components are of what they leave."""
+class IncludedColumns(NamedTuple):
+    """The u columns that `include` leaves unpenalised. The components are of what they leave."""
 
     columns: tuple[int, ...]
     vectors: Array
@@ -33,7 +27,7 @@ class Unpenalised(NamedTuple):
     scores: Array
     """(m, u): each response's coordinates on that basis."""
     overlap: Array
-    """(u, p): those of the penalised columns."""
+    """(u, p): each penalised column's coordinates on that basis."""
     rank: Array
 
 
@@ -47,6 +41,7 @@ class Spectrum:
 
     factor: Factor
     scale: bool
+    """Whether the columns are penalised at length 1, or else in their own units."""
     x_scale: Array
     """(p,): what each column is divided by; infinite for a constant one."""
     unit: Array
@@ -69,36 +64,36 @@ class Spectrum:
     """Which of the Factor's responses these are."""
     copies: Array = 0
     """How many rows are left out of `residual_df`, as copies of others."""
-    unpenalised: Unpenalised | None = None
+    unpenalised: IncludedColumns | None = None
 
     @property
-    def xp(self) -> Any:
+    def xp(self) -> ModuleType:
         return self.factor.backend.xp
 
     @cached_property
     def rank(self) -> Array:
+        """The rank of the penalised columns."""
         return self.live.sum(axis=-1)
 
     @cached_property
     def full_rank(self) -> Array:
-        """That of all the columns, penalised or not."""
+        """The rank of all the columns, penalised or not."""
         return self.rank if self.unpenalised is None else self.rank + self.unpenalised.rank
 
     @cached_property
     def residual_df(self) -> Array:
-        """Of least squares."""
+        """The residual degrees of freedom of least squares."""
         return self.factor.n - int(self.factor.intercept) - self.full_rank - self.copies
 
     @cached_property
     def leverage_error(self) -> Array:
-        """A bound on rounding. The Factor too may have come from a Gram matrix."""
-        return LEVERAGE_ERROR * (
-            self.condition + self.xp.minimum(self.condition**2, _MOST_GRAM_RATIO)
-        )
+        """A bound on the rounding in a leverage. The Factor may have come from a Gram matrix."""
+        gram_loss = self.xp.minimum(self.condition**2, MOST_GRAM_RATIO)
+        return LEVERAGE_ERROR * (self.condition + gram_loss)
 
     @cached_property
     def y_scale(self) -> Array:
-        """(m,)"""
+        """(m,): what each response is divided by."""
         return _y_scale(self.factor)[..., self.responses]
 
     @cached_property
@@ -125,32 +120,39 @@ class Spectrum:
 
     @cached_property
     def directions(self) -> Array:
-        """(p, r): the same, with what the unpenalised coefficients do in answer."""
-        if (free := self.unpenalised) is None:
+        """(p, r): the eigenvectors, with the changes that they cause in the included columns."""
+        included = self.unpenalised
+        if included is None:
             return self.vectors
-        return self.vectors - free.vectors @ (free.overlap @ self.vectors)
+        return self.vectors - included.vectors @ (included.overlap @ self.vectors)
 
     def standard(self, vectors: Array) -> Array:
-        """Loadings on columns of length 1, which is what a VIF refers to."""
+        """Loadings (p, j) on the scaled columns, as those on columns of length 1, for a VIF."""
         return vectors if self.scale else vectors * (self.factor.x_length / self.x_scale)[..., None]
 
     def rotate(self, canonical: Array) -> Array:
-        """From rows of r coefficients on the eigenvectors to rows of p on the scaled columns."""
-        if self.right is not None or canonical.shape[-2] >= canonical.shape[-1]:
+        """Coefficients (j, r) on the eigenvectors, as coefficients (j, p) on the scaled columns."""
+        count, r = canonical.shape[-2:]
+        if self.right is not None or count >= r:
             return canonical @ self.vectors.swapaxes(-1, -2)
-        dual = (canonical / self.xp.sqrt(self.values)[..., None, :]).swapaxes(-1, -2)
-        return self._through_root(self.left @ dual).swapaxes(-1, -2)
+        # For a few sets of coefficients, it is cheaper not to form the eigenvectors.
+        on_left = (canonical / self.xp.sqrt(self.values)[..., None, :]).swapaxes(-1, -2)
+        return self._through_root(self.left @ on_left).swapaxes(-1, -2)
 
-    def _through_root(self, dual: Array) -> Array:
-        return (self.factor.root.swapaxes(-1, -2) @ dual) / self.x_scale[..., None]
+    def _through_root(self, weights: Array) -> Array:
+        """(p, j): the combinations of the scaled root's rows with these weights (r, j)."""
+        return (self.factor.root.swapaxes(-1, -2) @ weights) / self.x_scale[..., None]
 
     def response(self, index: int) -> "Spectrum":
-        """That of one response, with m = 1."""
-        one, start = slice(index, index + 1), self.responses.start + index
-        free = self.unpenalised
+        """The Spectrum of one response, with m = 1."""
+        one = slice(index, index + 1)
+        included = self.unpenalised
+        if included is not None:
+            included = included._replace(scores=included.scores[..., one, :])
+        start = self.responses.start + index
         return replace(
             self,
-            unpenalised=free and free._replace(scores=free.scores[..., one, :]),
+            unpenalised=included,
             scores=self.scores[..., one, :],
             rss=self.rss[..., one],
             responses=slice(start, start + 1),
@@ -159,118 +161,85 @@ class Spectrum:
 
 def decompose(factor: Factor, scale: bool = True, include: Sequence[int] = ()) -> Spectrum:
     """The Spectrum of a Factor, or of each in a stack. The columns `include` are not penalised."""
-    xp, length = factor.backend.xp, factor.x_length
-    root, qty = factor.standard_root(), factor.qty / _y_scale(factor)[..., None, :]
+    backend = factor.backend
+    xp = backend.xp
+
+    # 1. Scale the responses, and the columns: each by its own length, or all by the longest.
+    root = factor.standard_root()
+    y_scale = _y_scale(factor)
+    qty = factor.qty / y_scale[..., None, :]
     if root.shape[-2] == 0:  # a single row leaves nothing, but the arrays need one component
         root = xp.zeros((*root.shape[:-2], 1, factor.p))
         qty = xp.zeros((*qty.shape[:-2], 1, qty.shape[-1]))
-
+    length = factor.x_length
     longest = xp.ones(length.shape[:-1]) if scale else length.max(axis=-1)
     longest = xp.where(longest > 0, longest, 1.0)
     x_scale = xp.where(length > 0, length if scale else longest[..., None], xp.inf)
-    relative = None if scale else length / x_scale
-    most, free = factor.n - int(factor.intercept), None
-    if include:
-        free, root, qty, weakest = _projected(xp, root, qty, include, length / x_scale)
-        most = most - free.rank
-    left, singular, right, live, condition = _singular_form(xp, root, relative, factor, most)
-    if include:
-        condition = xp.maximum(condition, 1 / weakest)
 
-    scores = qty.swapaxes(-1, -2) @ left
-    outside = (xp.sqrt(factor.residual) / _y_scale(factor)) ** 2
+    # 2. Take the included columns out, and decompose the rest.
+    largest_rank = factor.n - int(factor.intercept)
+    included = None
+    if include:
+        included, root, qty, weakest = _project_out(backend, root, qty, include, length / x_scale)
+        largest_rank = largest_rank - included.rank
+    scaled_length = None if scale else length / x_scale
+    form = singular_form(backend, root, scaled_length, factor.x_rounding, largest_rank)
+    live = form.live
+    condition = xp.maximum(form.condition, 1 / weakest) if include else form.condition
+
+    # 3. Least squares leaves what is outside the root, and what the dead components hold.
+    scores = qty.swapaxes(-1, -2) @ form.left
+    outside = (xp.sqrt(factor.residual) / y_scale) ** 2
     rss = outside + ((scores * scores) @ (1.0 - live)[..., None])[..., 0]
-    has_residual = live.sum(axis=-1) < most
+    has_residual = live.sum(axis=-1) < largest_rank
     return Spectrum(
         factor=factor,
         scale=scale,
         x_scale=x_scale,
         unit=longest * longest,
-        left=left,
-        right=None if right is None else right * live[..., None, :],
+        left=form.left,
+        right=None if form.right is None else form.right * live[..., None, :],
         live=live,
-        values=_padded(xp, singular * singular, live),
+        values=padded(xp, form.singular * form.singular, live),
         scores=scores * live[..., None, :],
         rss=xp.where((rss > EXACT_RSS) & has_residual[..., None], rss, 0.0),
         condition=condition,
         responses=slice(0, qty.shape[-1]),
-        unpenalised=free,
+        unpenalised=included,
     )
 
 
-def _projected(
-    xp: Any, root: Array, qty: Array, include: Sequence[int], relative: Array
-) -> tuple[Unpenalised, Array, Array, Array]:
-    """What the included columns leave of the others and of the responses (Frisch-Waugh); and
-    their least singular value."""
+def _project_out(
+    backend: Backend, root: Array, qty: Array, include: Sequence[int], scaled_length: Array
+) -> tuple[IncludedColumns, Array, Array, Array]:
+    """Regress the other columns and the responses on the included columns (Frisch-Waugh).
+
+    `root` (..., r, p) has standard columns, which have `scaled_length` (..., p) on the Spectrum's
+    scale. Returns the included columns, what they leave of `root` and of `qty` (..., r, m), and
+    their least singular value.
+    """
+    xp = backend.xp
     index = xp.asarray(include)
-    basis, singular, turn = xp.linalg.svd(root[..., index], full_matrices=False)
-    live = 1.0 * (singular > RANK_TOLERANCE)
-    basis, singular = basis * live[..., None, :], _padded(xp, singular, live)
+    basis, singular, rotation = svd(backend, root[..., index])
+    live = (singular > RANK_TOLERANCE).astype(float)
+    basis = basis * live[..., None, :]
+    singular = padded(xp, singular, live)
     vectors = xp.zeros((*root.shape[:-2], root.shape[-1], live.shape[-1]))
-    vectors[..., index, :] = turn.swapaxes(-1, -2) * (live / singular)[..., None, :]
-    vectors /= xp.where(relative > 0, relative, xp.inf)[..., None]
+    vectors[..., index, :] = rotation.swapaxes(-1, -2) * (live / singular)[..., None, :]
+    vectors /= xp.where(scaled_length > 0, scaled_length, xp.inf)[..., None]
+
     root = root.copy()
     root[..., index] = 0.0
-    overlap, scores = basis.swapaxes(-1, -2) @ root, qty.swapaxes(-1, -2) @ basis
+    onto_basis = basis.swapaxes(-1, -2)
+    overlap = (onto_basis @ root) * scaled_length[..., None, :]
+    scores = qty.swapaxes(-1, -2) @ basis
     for _ in range(2):  # the second pass removes what rounding left behind
-        root, qty = (z - basis @ (basis.swapaxes(-1, -2) @ z) for z in (root, qty))
-    overlap *= relative[..., None, :]
-    free = Unpenalised(tuple(include), vectors, scores, overlap, live.sum(axis=-1))
-    return free, root, qty, singular[..., -1]
+        root = root - basis @ (onto_basis @ root)
+        qty = qty - basis @ (onto_basis @ qty)
+    included = IncludedColumns(tuple(include), vectors, scores, overlap, live.sum(axis=-1))
+    return included, root, qty, singular[..., -1]
 
 
 def _y_scale(factor: Factor) -> Array:
+    """(..., responses): each one's length, or 1 for a constant one."""
     return factor.backend.xp.where(factor.y_length > 0, factor.y_length, 1.0)
-
-
-def _padded(xp: Any, values: Array, live: Array) -> Array:
-    """Positive stand-ins past the rank, so that no formula divides by zero."""
-    values = xp.where((live > 0) & (values > 0), values, xp.inf)
-    least = values.min(axis=-1, keepdims=True)
-    return xp.where(values < xp.inf, values, xp.where(least < xp.inf, least, 1.0))
-
-
-def _singular_form(
-    xp: Any, root: Array, relative: Array | None, factor: Factor, most: Array
-) -> tuple[Array, Array, Array | None, Array, Array]:
-    """The SVD of `root * relative`, the live components and the condition number of `root`."""
-    if root.size > _FEWEST_CELLS:
-        matrix = root if relative is None else root * relative[..., None, :]
-        values, left = xp.linalg.eigh(matrix @ matrix.swapaxes(-1, -2))
-        if bool((values[..., 0] * _MOST_GRAM_RATIO > values[..., -1]).all()):
-            singular, left = xp.sqrt(values[..., ::-1]), xp.ascontiguousarray(left[..., ::-1])
-            condition = singular[..., 0] / singular[..., -1]
-            return left, singular, None, xp.ones_like(singular), condition
-
-    right, singular, left = xp.linalg.svd(root.swapaxes(-1, -2), full_matrices=False)
-    left = left.swapaxes(-1, -2)
-    # Far from zero, the columns' last digits alone can make a component. The last clear one counts.
-    noise = xp.sqrt(factor.x_rounding[..., None, :] ** 2 @ right**2)[..., 0, :]
-    place = xp.arange(singular.shape[-1])
-    clear = (singular > xp.maximum(noise, RANK_TOLERANCE)) & (place < most[..., None])
-    live = 1.0 * (place < (clear * (place + 1)).max(axis=-1, keepdims=True))
-    condition = singular[..., 0] / _padded(xp, singular, live)[..., -1]
-    if relative is not None:  # the rank is decided first, so that it does not depend on units
-        graded = right * (singular * live)[..., None, :] * relative[..., None]
-        right, singular, turn = _graded_svd(factor.backend, graded, relative)
-        left = left @ turn.swapaxes(-1, -2)
-    return left, singular, right, live, condition
-
-
-def _graded_svd(backend: Backend, matrix: Array, sizes: Array) -> tuple[Array, Array, Array]:
-    """The SVD of a matrix whose rows have these sizes, with the digits of the small ones.
-
-    With the largest rows first, Householder steps and QR iteration keep those digits.
-    """
-    xp, order = backend.xp, backend.xp.argsort(-sizes, axis=-1)[..., None]
-    q, triangle = xp.linalg.qr(xp.take_along_axis(matrix, order, axis=-2))
-    vectors, singular, turn = xp.linalg.svd(triangle)
-    if triangle.shape[-1] > _MOST_BY_QR_ITERATION:
-        from scipy.linalg import svd
-
-        steep = backend.to_host(((sizes > 0) & (sizes < _STEEP)).any(axis=-1))
-        for index in map(tuple, np.argwhere(steep).tolist()):
-            parts = svd(backend.to_host(triangle[index]), lapack_driver="gesvd")
-            vectors[index], singular[index], turn[index] = map(backend.asarray, parts)
-    return xp.take_along_axis(q @ vectors, xp.argsort(order, axis=-2), axis=-2), singular, turn

@@ -80,9 +80,8 @@ _FIT_CACHED = "estimates=_estimates press rows=_rows durbin_watson"
 _GOAL = "nbest min_size max_size criterion tolerance within"
 _BATCH = "problems index stacks places"
 _PROBLEMS = (
-    "design backend reasons offered n_unlabelled n_responses bounds is_stack=_is_stack "
-    "block=_block labels=_labels marks=_marks absent=_absent codings shift "
-    "response_marks=_response_marks"
+    "design backend reasons offered n_unlabelled n_responses bounds is_stack block=all_rows labels "
+    "marks=row_checksums absent codings shift response_marks=response_checksums"
 )
 
 KINDS = {
@@ -144,7 +143,8 @@ KINDS = {
         "gpusel.subsets.models:Outcome", "models rank lower_bound status nodes device_nodes"
     ),
     "outcomes": Kind(
-        "gpusel.least_squares.stack.problems:StackOutcome", "owner models rank lower_bound status device_nodes"
+        "gpusel.least_squares.stack.problems:StackOutcome",
+        "owner models rank lower_bound status device_nodes",
     ),
     "sample": Kind(
         "gpusel.criteria:Sample", "n intercept tss sum_log_weights sigma2 p error_parameters"
@@ -173,7 +173,7 @@ KINDS = {
         unstored="copies",
     ),
     "unpenalised": Kind(
-        "gpusel.shrinkage.spectrum:Unpenalised", "columns vectors scores overlap rank"
+        "gpusel.shrinkage.spectrum:IncludedColumns", "columns vectors scores overlap rank"
     ),
     "settings": Kind("gpusel.shrinkage.choice:Settings", "vif_limit A h1 h2 folds seed"),
     "choice": Kind("gpusel.shrinkage.choice:Choice", "k rule reason"),
@@ -262,11 +262,10 @@ KINDS = {
     ),
     "repeated rows": Kind("gpusel.inputs.design.repeated:RepeatedRows", "rows counts"),
     "own rows": Kind("gpusel.batch.single:OwnRows", "block index n_dropped intact"),
-    "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS, unstored="_separate"),
+    "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS),
     "problems without rows": Kind(
         "gpusel.store.sharing:ProblemsWithoutRows",
         f"{_PROBLEMS} dropped vetted",
-        unstored="_separate",
     ),
     # Streams
     "streamed rows": Kind(

@@ -19,7 +19,7 @@ DATA["a"] += 100.0 * DATA.g
     "terms", ["poly(a, 3) + b", "poly(a, b, degree = 2)", "poly(exp(b), 2) + poly(b, 2, raw = T)"]
 )
 def test_each_group_is_fitted_as_if_alone_without_a_loop_over_groups(terms, monkeypatch):
-    monkeypatch.delattr("gpusel.batch.problems.code_groups")
+    monkeypatch.delattr("gpusel.batch.making.code_groups")
     found, file = batch.best_model(f"y ~ {terms}", DATA, by="g", criterion=0.0), io.BytesIO()
     found.save(file)
     loaded = gpusel.load(io.BytesIO(file.getvalue()))

@@ -1,14 +1,11 @@
 """The branch and bound on a GPU: compiled by the real CuPy, and run on emulated warps."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import gpusel
 from ci.benchmarks.problems import make
-from gpusel.backend import choose_backend
 from gpusel.kernels.search.warp import descend_each, steal_each
 from gpusel.least_squares.stack import solve as solve_stack
 from gpusel.subsets.branch_and_bound import scheduler
@@ -40,10 +37,9 @@ def few_warps(monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 5)
 
 
-@pytest.fixture(params=["device"])
-def backend():
-    """Real under `ci/gpu`."""
-    return choose_backend("cupy") if os.environ.get("GPUSEL_DEVICE") else DEVICE
+@pytest.fixture
+def backend(device):
+    return device
 
 
 def on_warps(problem, goal, backend=DEVICE, **effort):

@@ -1,6 +1,5 @@
 """Stacks whose searches start from their designs' matrices, on the host and on emulated warps."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from scipy.linalg import hadamard
 
 import gpusel
-from gpusel.backend import NUMPY, choose_backend
+from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.kernels.search.layout import NODES
@@ -41,12 +40,10 @@ def roots_for_all(monkeypatch):
     monkeypatch.setattr(module, "MOST_ENUMERATED", 0)
 
 
-@pytest.fixture(params=["numpy", "device"])
-def backend(request):
-    """The device is real under `ci/gpu`. The stand-in has room for several warps."""
-    if request.param == "numpy":
-        return NUMPY
-    return choose_backend("cupy") if os.environ.get("GPUSEL_DEVICE") else StandIn(cells=1 << 20)
+@pytest.fixture
+def backend(backend):
+    """The stand-in has room for several warps."""
+    return StandIn(cells=1 << 20) if isinstance(backend, StandIn) else backend
 
 
 def stack_of(x, y, backend, terms=None):

@@ -26,7 +26,6 @@ from gpusel.averaging.weighting import make_weighting
 from tests import naive
 from tests.in_r import r_frame
 from tests.searching import assert_same, chosen, expected, nested_case, problem_of, search
-from tests.standin import StandIn
 
 PANEL = "y ~ unit + treat * time"
 
@@ -218,13 +217,13 @@ def test_a_stack_whose_problems_span_different_parents(seed, engine):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_device_and_a_cluster(seed, client, monkeypatch):
+def test_a_device_and_a_cluster(seed, device, client, monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
     x, y, terms, keywords = nested_case(seed)
     problem = problem_of(x, y, terms, **keywords)
     goal = Goal(nbest=2, max_size=problem.full_size)
     winners = expected(naive.all_models(x, y, terms, **keywords), problem, goal)
-    assert_same(search(problem, goal, StandIn(cells=1 << 22), engine="device"), winners)
+    assert_same(search(problem, goal, device, engine="device"), winners)
     assert_same(search(problem, goal, engine="device", client=client), winners)
 
 

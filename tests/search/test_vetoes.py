@@ -20,10 +20,8 @@ from gpusel.subsets.goal import Effort, Goal
 from gpusel.least_squares.wide.problem import WideProblem
 from tests import lanes, naive
 from tests.searching import assert_same, chosen, expected, problem_of, random_goal, search
-from tests.standin import StandIn
 from tests.vetoes import largest_vif, passing_models, vetoed_case
 
-DEVICE = StandIn(cells=1 << 22)
 CARS = gpusel.example("mtcars")
 ENGINES = [{"engine": "enumeration"}, {"threads": 1}, {"threads": 2}]
 
@@ -89,15 +87,15 @@ def test_within_without_vetoes(seed):
 
 
 @pytest.mark.parametrize("seed", [0, 2, 3, 7, 11, 15, 19, 23])
-def test_on_emulated_warps(seed, monkeypatch):
+def test_on_warps(seed, device, monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
     monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", 1e4)
     monkeypatch.setattr(lanes, "LANES", 3)
     monkeypatch.setattr(lanes, "BACKWARDS", seed > 10)
     x, y, terms, keywords = vetoed_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), passing_models(x, y, terms, **keywords)
-    check(problem, Goal(max_size=8), models, DEVICE, engine="device")
-    check_within(problem, seed, models, DEVICE, engine="device")
+    check(problem, Goal(max_size=8), models, device, engine="device")
+    check_within(problem, seed, models, device, engine="device")
 
 
 def singles(p, **vetoes):
@@ -130,8 +128,8 @@ def test_the_wide_search(vetoes):
     check(problem, Goal(max_size=3), passing_models(x, y, terms, k=0.1, max_size=3))
 
 
-@pytest.mark.parametrize("engine", ["enumeration", "kernel", "device"])
-def test_each_problem_of_a_batch_has_its_own_vifs(engine, monkeypatch):
+@pytest.mark.parametrize("engine", ["enumeration", "kernel"])
+def test_each_problem_of_a_batch_has_its_own_vifs(engine, backend, monkeypatch):
     monkeypatch.setattr(solve_stack, "MOST_ENUMERATED", np.inf if engine == "enumeration" else 0)
     monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
     monkeypatch.setattr(solve_stack, "_START_NODES", -np.inf)
@@ -139,7 +137,6 @@ def test_each_problem_of_a_batch_has_its_own_vifs(engine, monkeypatch):
     monkeypatch.setattr(lanes, "LANES", 3)
     x, y = map(np.array, zip(*(make("ar", 10, seed, n=25) for seed in range(4)), strict=True))
     x = x[..., :8]
-    backend = DEVICE if engine == "device" else None
     batch = gpusel.batch.best_subsets(x, y, max_vif=2.2, conflicts=[["x1", "x5"]], backend=backend)
     terms = singles(8, max_vif=2.2, conflicts=((0, 4),))
     for i, key in enumerate(batch):

@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.backend import NUMPY, Array
+from gpusel.pieces import slices
 from gpusel.rounding import RANK_TOLERANCE
 from gpusel.least_squares.enumeration.plan import EnumerationPlan
 from gpusel.least_squares.scoring import last_redundant, project_first
 
 _PANEL = 48
+_WAITING_BLOCKS = 4
 
 
 class Prefixes(NamedTuple):
@@ -40,7 +42,7 @@ class Prefixes(NamedTuple):
         if len(self.size) <= step:
             yield self
         else:
-            yield from (self.take(slice(at, at + step)) for at in range(0, len(self.size), step))
+            yield from map(self.take, slices(len(self.size), step))
 
 
 @dataclass(frozen=True)
@@ -88,8 +90,7 @@ class Walk:
         The prefixes that `early` picks are given as they are, to be taken up again later.
         """
         plan, waiting = self.plan, [start]
-        # Between kernels, few large calls keep the threads from queueing for the GIL.
-        cells = plan.backend.block_cells() * (8 if plan.fused and plan.backend == NUMPY else 1)
+        cells = self._most_cells()
         while waiting:
             prefixes = waiting.pop()
             if prefixes.level == plan.prefix:
@@ -108,6 +109,15 @@ class Walk:
             if len(parts) == 2 and parts[0].columns.size + parts[1].columns.size <= cells:
                 parts = [self._join(*parts)]
             waiting += parts
+
+    def _most_cells(self) -> int:
+        """How large a block of prefixes may grow."""
+        plan = self.plan
+        cells = plan.backend.block_cells()
+        if plan.backend != NUMPY:  # a block may wait at every level, and all must fit in memory
+            return cells * _WAITING_BLOCKS // max(plan.prefix, _WAITING_BLOCKS)
+        # Between kernels, few large calls keep the threads from queueing for the GIL.
+        return 8 * cells if plan.fused else cells
 
     def _decide(self, prefixes: Prefixes) -> list[Prefixes]:
         """The prefixes without the next term, and those with it."""

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.backend import Array
+from gpusel.backend import NUMPY, Array
 from gpusel.kernels.suffixes import NEGLIGIBLE
+from gpusel.pieces import piece_length
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.least_squares.enumeration.prefixes import Prefixes, Walk
 from gpusel.subsets.models import Models
@@ -16,6 +17,9 @@ from gpusel.least_squares.scoring import project_first
 
 # Up to this many models times rows, the number of calls matters more than the arithmetic.
 _FEW_CELLS = 1 << 15
+# At their peak, the triangles and the sums hold some 30 numbers for each model. A GPU has room for
+# 16 blocks, so there a model counts as this many cells.
+_CELLS_OF_MODEL = 4
 
 
 class Suffixes(ABC):
@@ -162,7 +166,8 @@ def complete(walk: Walk, prefixes: Prefixes, weighted: bool = False) -> Iterator
     plan = walk.plan
     for block in walk.descend(prefixes):
         if plan.suffix:
-            for part in block.chunks(max(plan.backend.block_cells() >> plan.suffix, 1)):
+            cells = (1 if plan.backend == NUMPY else _CELLS_OF_MODEL) << plan.suffix
+            for part in block.chunks(piece_length(cells, plan.backend.block_cells())):
                 yield AllSuffixes(walk, part, weighted)
         else:
             yield SingleColumns(walk, block)

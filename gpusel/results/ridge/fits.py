@@ -1,9 +1,8 @@
 """RidgeFits: several responses on the same rows, each with its own k."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,16 +12,17 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.design import Design
 from gpusel.results.base.intervals import check_request
+from gpusel.results.base.keyed import Keyed
 from gpusel.results.ridge import ridge_rows, ridge_tables
 from gpusel.results.ridge.fit import RidgeFit
 from gpusel.results.text.printing import (
     Printable,
     Report,
     TextTable,
-    counted,
     frame_table,
     rows_used,
 )
+from gpusel.results.text.ridge_wording import title_of_many
 from gpusel.results.text.wording import correlation_notes
 from gpusel.shrinkage.choice import Choice, Settings
 from gpusel.shrinkage.path import Path
@@ -31,7 +31,7 @@ from gpusel.shrinkage.spectrum import Spectrum
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class RidgeFits(Printable, Mapping[str, RidgeFit]):
+class RidgeFits(Printable, Keyed[RidgeFit]):
     """A mapping from each response's name, or position, to its RidgeFit."""
 
     design: Design
@@ -59,8 +59,8 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
     @property
     def coef(self) -> pd.DataFrame:
         """The coefficients in the data's units, with a column for each response."""
-        values, names = ridge_tables.coefficients(self._point)[0].T, self._responses()
-        return pd.DataFrame(values, index=ridge_tables.labels(self.design), columns=names)
+        values = ridge_tables.coefficients(self._point)[0].T
+        return pd.DataFrame(values, ridge_tables.labels(self.design), self._responses())
 
     @property
     def table(self) -> pd.DataFrame:
@@ -101,28 +101,15 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
         )
 
     def __getitem__(self, response: str | int) -> RidgeFit:
-        if isinstance(response, Integral) and -len(self) <= int(response) < len(self):
-            index = int(response) % len(self)
-        else:
-            index = self._positions[response]
-        spectrum, k = self.spectrum.response(index), float(self.choice.k[index])
+        index = self._position(response)
+        k = float(self.choice.k[index])
         rule = str(self.choice.rule[index])
+        spectrum = self.spectrum.response(index)
         return RidgeFit(self.design, spectrum, k, rule, self.settings, self.grid)
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.design.responses)
-
-    def __len__(self) -> int:
-        return len(self.design.responses)
-
-    __eq__, __hash__ = object.__eq__, object.__hash__
-
     def _parts(self) -> Iterator[str | TextTable]:
-        yield (
-            f"Ridge regressions of {counted(len(self), 'response')} on "
-            f"{counted(self.spectrum.factor.p, 'column')}, {rows_used(self.n, self.n_dropped)}; "
-            f"k: {self.rule}"
-        )
+        title = title_of_many(len(self), "response", self.spectrum.factor.p)
+        yield f"{title}, {rows_used(self.n, self.n_dropped)}; k: {self.rule}"
         yield frame_table(self.table)
         yield from correlation_notes(self.spectrum.factor.correlation)
         yield from self.data_notes
@@ -131,8 +118,8 @@ class RidgeFits(Printable, Mapping[str, RidgeFit]):
         return pd.Index(self.design.responses, name="response")
 
     @cached_property
-    def _positions(self) -> dict[Any, int]:
-        return {name: index for index, name in enumerate(self)}
+    def _keys(self) -> pd.Index:
+        return self._responses()
 
     @cached_property
     def _point(self) -> Path:

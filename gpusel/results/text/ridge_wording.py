@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.errors import listed
-from gpusel.results.text.printing import TextTable, frame_table, table_of
+from gpusel.results.text.printing import TextTable, counted, frame_table, table_of
 
 _PENALTY_NAMES = {"MASS": "MASS lambda", "sklearn": "scikit-learn alpha", "glmnet": "glmnet lambda"}
 
@@ -57,3 +57,8 @@ def _without_nan(table: TextTable) -> TextTable:
         for column, is_text in zip(table.cells, table.is_text, strict=True)
     ]
     return table._replace(cells=cells)
+
+
+def title_of_many(count: int, noun: str, columns: int) -> str:
+    """The heading of the fits of several responses or problems."""
+    return f"Ridge regressions of {counted(count, noun)} on {counted(columns, 'column')}"
