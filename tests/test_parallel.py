@@ -11,9 +11,9 @@ import gpusel
 from ci.benchmarks.problems import make
 from gpusel import blas, parallel
 from gpusel.blas import serial_blas
+from gpusel.least_squares.enumeration import tasks
 from gpusel.parallel import Pool
 from gpusel.subsets.branch_and_bound import scheduler
-from gpusel.least_squares.enumeration import tasks
 
 ENDLESS = make("ar", 150)
 MANY = (ENDLESS[0], ENDLESS[1][:, None] + ENDLESS[0][:, :3])

@@ -9,7 +9,7 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.reduction.decompositions import qr, triangle
 from gpusel.rounding import CONSTANT_SPREAD
-from gpusel.store import Storable
+from gpusel.storable import Storable
 
 ARRAYS = ("root", "qty", "residual", "n", "sum_weights", "sum_log_weights", "origin", "centre")
 
