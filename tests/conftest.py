@@ -65,11 +65,6 @@ def cupy():
     return cupy
 
 
-def pytest_itemcollected(item):
-    if "device" in item.fixturenames:
-        item.add_marker(pytest.mark.device)
-
-
 def _device(stand_in):
     return choose_backend("cupy") if os.environ.get("GPUSEL_DEVICE") else stand_in
 
@@ -120,6 +115,8 @@ def client():
 
 
 def pytest_itemcollected(item):
-    """Mark the tests that need R, so that ci/quick can leave them out."""
+    """Mark the tests that ci/quick leaves out, as they need R, and those that ci/gpu runs."""
     if "r" in item.fixturenames:
         item.add_marker("r")
+    if "device" in item.fixturenames:
+        item.add_marker("device")

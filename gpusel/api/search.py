@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from gpusel.api.arguments import read_search
+from gpusel.blas import serial_blas
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.inputs.prepare import make_design
 from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.least_squares.wide.engine import choose_engine
-from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.linear.fit import Fit
 from gpusel.results.linear_subsets.selection import LinearSelection

@@ -12,11 +12,10 @@ import numpy as np
 from gpusel.averaging.weighting import Weighting
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.least_squares.problem import LinearProblem
+from gpusel.pieces import SMALL_PIECE, cut, large_room
 from gpusel.reduction.decompositions import qr, svd
 from gpusel.rounding import DEPENDENCY_NOISE
 from gpusel.subsets.models import Models
-
-_CELLS, _MOST_CELLS = 1 << 17, 1 << 23
 
 
 class Recode(Protocol):
@@ -126,7 +125,7 @@ def family_moments(
     targets = np.column_stack([problem.matrix[:, -1] - columns @ centre[opened], -columns])
     matrix, targets = backend.asarray(problem.matrix), backend.asarray(targets)
     always = np.union1d(opened, np.flatnonzero(centre))
-    for which, own_columns in alike(problem, parents, min(2 * backend.block_cells(), _MOST_CELLS)):
+    for which, own_columns in alike(problem, parents, large_room(2 * backend.block_cells())):
         held, size, count = own_columns, int(parents.size[which[0]]), len(which)
         whiten, basis = bases(matrix, held, size, backend)
         root, aliased = whiten.swapaxes(1, 2), held.shape[1] - size
@@ -164,7 +163,7 @@ def _sparse(block: np.ndarray, used: np.ndarray, count: int) -> Any:
 
 
 def alike(
-    problem: LinearProblem, models: Models, cells: int = _CELLS
+    problem: LinearProblem, models: Models, room: int = SMALL_PIECE
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A few models at a time that have the same width and rank, and their columns."""
     width = np.einsum("mt,t->m", models.members, problem.widths)
@@ -172,9 +171,8 @@ def alike(
     order = np.argsort(kind, kind="stable")
     for same in np.split(order, np.flatnonzero(np.diff(kind[order])) + 1):
         count = int(width[same[0]]) if len(same) else 0
-        step = max(cells // (max(len(problem.matrix), 64) * (count + 1)), 1)
-        for start in range(0, len(same), step):
-            which = same[start : start + step]
+        for piece in cut(len(same), max(len(problem.matrix), 64) * (count + 1), room):
+            which = same[piece]
             held = np.repeat(models.members[which], problem.widths, axis=1)
             yield which, np.nonzero(held)[1].reshape(len(which), count)
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from gpusel.least_squares.stack.near import widen_stack
 from gpusel.least_squares.stack.problems import ProblemStack, StackOutcome, make_stack, map_scale
 from gpusel.least_squares.stack.solve import solve_stack
 from gpusel.parallel import Disconnected, OutOfTime, Pool, piece_size
+from gpusel.pieces import large_room, piece_length
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.subsets.goal import Effort, Goal
@@ -26,10 +28,18 @@ from gpusel.subsets.solve import check_goal
 
 FAILED = "failed"
 _UNSEARCHED = "The batch was interrupted before this problem was searched."
-PIECE_CELLS = 1 << 23
-"""How many numbers the problems of one search may hold."""
 _GRACE = 2.0  # seconds past the time limit in which Dask workers may still answer
-_Job = tuple[Factor, np.ndarray]  # a piece of a stack, and the reasons not to search its problems
+_ATTEMPTS = 2
+# Beside its share of a design, a problem keeps about so many vectors for its models and limits.
+_OWN_VECTORS = 4
+
+
+class _Job(NamedTuple):
+    """A piece of a stack, which is searched as one."""
+
+    factor: Factor
+    reasons: np.ndarray
+    """Why each of its problems is not to be searched, or ""."""
 
 
 @dataclass(frozen=True)
@@ -81,25 +91,24 @@ def search(
 ) -> Found:
     """Search each response of each Factor of each stack, but those with a reason not to.
 
-    After Ctrl-C, the problems that are left have the status "interrupted".
+    `reasons` has an entry for each of those problems in turn, and so has the result. After Ctrl-C,
+    the problems that are left have the status "interrupted".
     """
-    count = sum(stack.residual.size for stack in stacks)
-    pieces = [piece for stack in stacks for piece in _pieces(stack, request, count, effort)]
-    reasons = np.full(count, "", dtype=object) if reasons is None else reasons
-    ends = np.cumsum([piece.residual.size for piece in pieces])
-    jobs = list(zip(pieces, np.split(reasons, ends[:-1]), strict=True))
-    done: dict[int, Found] = {}
+    jobs = _jobs(stacks, request, effort, reasons)
+    done: dict[int, Found] = {}  # it is filled as they come, so that Ctrl-C loses none
     with suppress(KeyboardInterrupt):
         if effort.client is None:
             _here(jobs, request, effort, done)
-        elif stop := _on_cluster(jobs, request, effort, done):
-            for i in set(range(len(jobs))) - set(done):  # these get forward selection alone
-                done[i] = _search_piece(*jobs[i], request, Effort(time_limit=0.0))
-                done[i].outcome.status[done[i].outcome.status == "time_limit"] = stop
-    return Found.join([done.get(i) or _unsearched(p, request) for i, p in enumerate(pieces)])
+        else:
+            stop = _on_cluster(jobs, request, effort, done)
+            if stop is not None:
+                _finish_in_haste(jobs, request, stop, done)
+    parts = [done.get(i) or _unsearched(job.factor, request) for i, job in enumerate(jobs)]
+    return Found.join(parts)
 
 
 def warn_if_late(status: Status, effort: Effort, stacklevel: int) -> None:
+    """Warn if the searches ran out of time. `stacklevel` is as the caller would give it."""
     if status == "time_limit":
         warnings.warn(
             f"The searches reached their time limit of {effort.time_limit:g} s, so some models "
@@ -110,37 +119,52 @@ def warn_if_late(status: Status, effort: Effort, stacklevel: int) -> None:
 
 
 def problems_per_piece(stack: Factor, request: Request) -> int:
-    """A GPU takes more, to hide the cost of its calls, as far as its memory allows."""
-    (_, rows, p), room = stack.root.shape, PIECE_CELLS
-    if stack.backend != NUMPY:
-        room = min(4 * room, max(stack.backend.block_cells(), room // 32))
-    # Responses share their design, but each has its own models and limits.
-    cells = (p + 1) * (((p if request.k > 0 else rows) + 1) // stack.residual.shape[1] + 4)
-    return room // cells
+    """How many of a stack's problems one search may hold."""
+    _, rows, p = stack.root.shape
+    room = large_room()
+    if stack.backend != NUMPY:  # a GPU takes more, to hide the cost of its calls, if it has room
+        room = int(np.clip(stack.backend.block_cells(), room // 32, 4 * room))
+    design_rows = p if request.k > 0 else rows
+    responses = stack.residual.shape[1]
+    vectors = (design_rows + 1) // responses + _OWN_VECTORS  # the responses share their design
+    return piece_length(vectors * (p + 1), room)
 
 
-def _pieces(stack: Factor, request: Request, count: int, effort: Effort) -> Iterator[Factor]:
-    most = piece_size(count, problems_per_piece(stack, request), effort.client)
-    for which, responses in factors.cuts(len(stack.root), stack.residual.shape[1], most):
-        yield factors.take(stack, which, responses)
+def _jobs(
+    stacks: Sequence[Factor], request: Request, effort: Effort, reasons: np.ndarray | None
+) -> list[_Job]:
+    """The stacks in pieces, in order."""
+    count = sum(stack.residual.size for stack in stacks)
+    if reasons is None:
+        reasons = np.full(count, "", dtype=object)
+    jobs = []
+    start = 0
+    for stack in stacks:
+        most = piece_size(count, problems_per_piece(stack, request), effort.client)
+        for layers, responses in factors.cuts(len(stack.root), stack.residual.shape[1], most):
+            piece = factors.take(stack, layers, responses)
+            jobs.append(_Job(piece, reasons[start : start + piece.residual.size]))
+            start += piece.residual.size
+    return jobs
 
 
-def _fractions(jobs: list[_Job]) -> np.ndarray:
-    """Each job's part of the problems that are left when its turn comes."""
-    sizes = np.array([len(reasons) for _, reasons in jobs])
-    return sizes / sizes[::-1].cumsum()[::-1]
+def _time_shares(jobs: list[_Job]) -> np.ndarray:
+    """Each job's share of the time that is left at its turn: that of the problems then left."""
+    sizes = np.array([len(job.reasons) for job in jobs])
+    left_at_turn = sizes[::-1].cumsum()[::-1]
+    return sizes / left_at_turn
 
 
 def _here(jobs: list[_Job], request: Request, effort: Effort, done: dict[int, Found]) -> None:
     """Fill `done`. A job that ran out of time is begun again if it can now have more."""
-    had = np.full(len(jobs), -np.inf)
-    for _ in range(2):
+    seconds_given = np.full(len(jobs), -np.inf)
+    for _ in range(_ATTEMPTS):
         left = [i for i in range(len(jobs)) if i not in done or done[i].status == "time_limit"]
-        for i, fraction in zip(left, _fractions([jobs[i] for i in left]), strict=True):
-            own = effort.share(fraction)
-            if own.seconds_left > had[i]:
-                had[i] = max(own.seconds_left, 0.0)
-                done[i] = _search_piece(*jobs[i], request, own)
+        for i, share in zip(left, _time_shares([jobs[i] for i in left]), strict=True):
+            own_effort = effort.share(share)
+            if own_effort.seconds_left > seconds_given[i]:
+                seconds_given[i] = max(own_effort.seconds_left, 0.0)
+                done[i] = _search_job(jobs[i], request, own_effort)
                 if done[i].status == "interrupted":
                     return
 
@@ -151,17 +175,19 @@ def _on_cluster(
     """Fill `done` from the workers. Returns why some pieces are missing, if any are."""
 
     def watch() -> None:
-        if effort.seconds_left < (-_GRACE if pool.workers else 0.0):
+        grace = _GRACE if pool.workers else 0.0
+        if effort.seconds_left < -grace:
             raise OutOfTime
+
+    def calls() -> Iterator[tuple[int, _Job, Request, float]]:
+        for i, share in enumerate(_time_shares(jobs)):
+            own_effort = effort.share(share * max(pool.workers, 1))
+            yield i, jobs[i], request, own_effort.seconds_left
 
     try:
         with Pool(1, effort.client, watch) as pool:
             # No task is queued, since its time would run on while it waited.
-            calls = (
-                (i, *job, request, effort.share(fraction * max(pool.workers, 1)).seconds_left)
-                for i, (job, fraction) in enumerate(zip(jobs, _fractions(jobs), strict=True))
-            )
-            done.update(pool.map(_on_worker, calls, queued=0, in_order=False))
+            done.update(pool.map(_on_worker, calls(), queued=0, in_order=False))
     except OutOfTime:
         return "time_limit"
     except Disconnected as error:
@@ -170,19 +196,29 @@ def _on_cluster(
     return None
 
 
-def _on_worker(
-    number: int, piece: Factor, reasons: np.ndarray, request: Request, seconds: float
-) -> tuple[int, Found]:
+def _on_worker(number: int, job: _Job, request: Request, seconds: float) -> tuple[int, Found]:
     """Another machine has another clock, so it is told how much time it has."""
     effort = Effort(time_limit=None if seconds == np.inf else seconds, progress=False)
-    return number, _search_piece(piece, reasons, request, effort)
+    return number, _search_job(job, request, effort)
 
 
-def _search_piece(factor: Factor, reasons: np.ndarray, request: Request, effort: Effort) -> Found:
+def _finish_in_haste(
+    jobs: list[_Job], request: Request, stop: Status, done: dict[int, Found]
+) -> None:
+    """Give the jobs that a cluster left undone forward selection alone, and the status `stop`."""
+    for i, job in enumerate(jobs):
+        if i not in done:
+            done[i] = _search_job(job, request, Effort(time_limit=0.0))
+            status = done[i].outcome.status
+            status[status == "time_limit"] = stop
+
+
+def _search_job(job: _Job, request: Request, effort: Effort) -> Found:
+    """Search the problems that can be searched, and give a reason to each that has no model."""
     goal = request.goal
     with np.errstate(all="ignore"):  # a problem with a fault computes rubbish, and is left out
-        reasons = np.where(reasons == "", factors.faults(factor), reasons)
-        stack = make_stack(factor, request.terms, k=request.k, sigma2=request.sigma2)
+        reasons = np.where(job.reasons == "", factors.faults(job.factor), job.reasons)
+        stack = make_stack(job.factor, request.terms, k=request.k, sigma2=request.sigma2)
     for i in np.flatnonzero(_doubtful(stack, goal) & (reasons == "")).tolist():
         reasons[i] = _objection(stack.problem(i), goal)
 
@@ -190,27 +226,32 @@ def _search_piece(factor: Factor, reasons: np.ndarray, request: Request, effort:
     outcome = _no_models(request.terms, len(stack), FAILED)
     if len(sound):
         searched = stack if len(sound) == len(stack) else stack.take(sound)
-        solved = solve_stack(searched, goal, effort, factor.backend)
+        solved = solve_stack(searched, goal, effort, job.factor.backend)
         solved = widen_stack(searched, goal, solved, effort)
         outcome.status[sound] = solved.status
         outcome = replace(solved, owner=sound[solved.owner], status=outcome.status)
-    empty = np.bincount(outcome.owner, minlength=len(stack)) == 0
-    for i in np.flatnonzero(empty & (reasons == "")).tolist():
+
+    has_no_model = np.bincount(outcome.owner, minlength=len(stack)) == 0
+    for i in np.flatnonzero(has_no_model & (reasons == "")).tolist():
         if outcome.status[i] in ("interrupted", "time_limit"):
             reasons[i] = "The search was stopped before it found a model."
         else:
-            outcome.status[i], reasons[i] = FAILED, _why_no_model(stack.problem(i), goal)
+            outcome.status[i] = FAILED
+            reasons[i] = _why_no_model(stack.problem(i), goal)
     return Found(outcome, stack.scale, reasons)
 
 
 def _doubtful(stack: ProblemStack, goal: Goal) -> np.ndarray:
     """Which problems may have to be refused before they are searched."""
     scale = stack.scale
-    wide = (scale.p > scale.n - scale.intercept) & (goal.max_size is None)
-    return wide | (np.isnan(scale.sigma2) & (goal.criterion == "cp"))
+    is_wide = scale.p > scale.n - scale.intercept
+    lacks_max_size = is_wide & (goal.max_size is None)
+    lacks_sigma2 = np.isnan(scale.sigma2) & (goal.criterion == "cp")
+    return lacks_max_size | lacks_sigma2
 
 
 def _objection(problem: LinearProblem, goal: Goal) -> str:
+    """The error that a search of this problem alone would raise at once, or ""."""
     try:
         check_goal(LinearEngine(problem), goal)
     except InputError as error:
@@ -228,14 +269,17 @@ def _why_no_model(problem: LinearProblem, goal: Goal) -> str:
 
 
 def _no_models(terms: Terms, count: int, status: str) -> StackOutcome:
-    whole, real = np.zeros(0, dtype=np.int64), np.zeros(0)
+    """The outcome of so many problems, of which none has a model."""
+    no_integers = np.zeros(0, dtype=np.int64)
     statuses = np.array([status], dtype=object).repeat(count)  # np.full would make a str for each
-    return StackOutcome(whole, Models.none(len(terms)), whole, real, statuses)
+    return StackOutcome(no_integers, Models.none(len(terms)), no_integers, np.zeros(0), statuses)
 
 
 def _unsearched(factor: Factor, request: Request) -> Found:
-    count, responses = factor.residual.size, factor.residual.shape[1]
-    n, unknown = np.repeat(factor.backend.to_host(factor.n), responses), np.full(count, np.nan)
+    """What is known of a piece that Ctrl-C came before."""
+    count = factor.residual.size
+    n = np.repeat(factor.backend.to_host(factor.n), factor.residual.shape[1])
+    unknown = np.full(count, np.nan)
     scale = RssScale(n, factor.intercept, unknown, unknown, unknown, np.zeros_like(n))
     return Found(
         _no_models(request.terms, count, "interrupted"),

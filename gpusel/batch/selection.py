@@ -2,41 +2,34 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gpusel.backend import Array
+from gpusel.batch.coefficients import StackSolver, undo_shift, with_first_levels
 from gpusel.batch.result import Batch
 from gpusel.batch.search import Found, Request, problems_per_piece
 from gpusel.criteria import Criterion
 from gpusel.inputs.design.design import Design
-from gpusel.inputs.design.terms import Terms
 from gpusel.least_squares.problem import make_problem
 from gpusel.least_squares.stack.problems import map_scale
+from gpusel.pieces import cut
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import rank_lengths, solve_models
 from gpusel.results.linear.fit import Fit
 from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.results.tables import (
     coefficient_labels,
     column_of,
-    distinct_rows,
     lower_bounds,
     make_frame,
     model_columns,
 )
-from gpusel.results.text import wording
 from gpusel.results.text.printing import counted
 from gpusel.subsets import ranking
 from gpusel.subsets.models import Status, ran_on
 
-
-def chosen_columns(terms: Terms, members: np.ndarray) -> tuple[list[int], np.ndarray]:
-    """The design's columns in the order of the terms, and which of them each model holds."""
-    widths = [len(term.columns) for term in terms.items]
-    return terms.columns(range(len(terms))), np.repeat(members, widths, axis=1)
+# A model's fit holds several copies of its columns, where its search held one.
+_COPIES_IN_FIT = 4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,7 +54,8 @@ class SearchBatch(Batch):
     @property
     def models(self) -> pd.DataFrame:
         """Every model that was kept, under its problem's key."""
-        problem = np.argsort(self.places)[self.found.outcome.owner]
+        problem_at = np.argsort(self.places)
+        problem = problem_at[self.found.outcome.owner]
         rows = np.argsort(problem, kind="stable")
         return make_frame(self._of_models(rows), self.index[problem[rows]])
 
@@ -71,39 +65,21 @@ class SearchBatch(Batch):
         terms = self.request.terms
         if terms.constant is None:
             return super().coef
-        coef, (constant,) = self._coefficients(), terms.items[terms.constant].columns
-        owners = {column: t for t, term in enumerate(terms.items) for column in term.columns}
-        winners, members = self._winners[self.places], self.found.outcome.models.members
-        waiting = np.flatnonzero(winners >= 0)
-        waiting = waiting[members[winners[waiting], terms.constant]]
-        # Without an intercept, each level of a model's first factor has its own coefficient.
-        names = [name for name, _ in terms.first_levels]
-        firsts = np.outer(np.where(winners >= 0, 0.0, np.nan), np.ones(len(names)))
-        for j, (_, own) in enumerate(terms.first_levels):
-            plain = members[winners[waiting], owners[own[0]]] & ~np.isnan(coef[waiting]).any(axis=1)
-            rows, waiting = waiting[plain], waiting[~plain]
-            firsts[rows, j], coef[rows, constant] = coef[rows, constant], 0.0
-            coef[np.ix_(rows, own)] += firsts[rows, j, None]
-        for row in waiting.tolist():  # empty levels and aliased cells are left to the Fit
-            fit, coef[row] = self._winning_fit(row), 0.0
-            for column, (name, value) in zip(fit.design_columns, fit.coef.items(), strict=True):
-                if column == constant and name != wording.BASELINE:
-                    firsts[row, names.index(name)] = value
-                else:
-                    coef[row, column] = value
-        labels, places = np.array(terms.column_names, object), [c[0] for _, c in terms.first_levels]
-        labels[constant] = wording.BASELINE
-        labels = np.insert(labels, places, names).tolist()
-        table = pd.DataFrame(np.insert(coef, places, firsts, axis=1), self.index, labels)
-        used = np.nan_to_num(coef[:, constant]).any()
-        return table if used else table.drop(columns=wording.BASELINE)
+        winners = self._winners[self.places]
+        has_winner = winners >= 0
+        members = np.zeros((len(self), len(terms)), dtype=bool)
+        members[has_winner] = self.found.outcome.models.members[winners[has_winner]]
+        coef = self._coefficients()
+        return with_first_levels(coef, members, terms, self.index, self._winning_fit)
 
     def _winning_fit(self, problem: int) -> Fit:
-        result, place = self._at(problem), self.places[problem]
+        """The Fit of the model that `table` shows for a problem."""
+        result = self._at(problem)
         if isinstance(result, Fit):
             return result
-        first = np.searchsorted(self.found.outcome.owner, place)
-        return result.at(int(self._winners[place] - first))
+        place = self.places[problem]
+        its_first_model = np.searchsorted(self.found.outcome.owner, place)
+        return result.at(int(self._winners[place] - its_first_model))
 
     @cached_property
     def _reasons(self) -> np.ndarray:
@@ -111,26 +87,32 @@ class SearchBatch(Batch):
 
     @cached_property
     def _winners(self) -> np.ndarray:
-        """For each place, its winner among the models, or -1."""
-        outcome, winners = self.found.outcome, np.full(len(self), -1)
-        rows = np.flatnonzero(outcome.rank == 1)
-        if not self.found.scale.has_criteria:  # then the largest model stands for all
-            rows = rows[np.diff(outcome.owner[rows], append=-1) != 0]
-        elif self.request.goal.criterion is None and len(rows):
-            models, owner = outcome.models.take(rows), outcome.owner[rows]
-            sample = map_scale(lambda values: values[owner], self.found.scale)
-            rows = rows[ranking.winners(models, sample, 1, self.criterion, owner)[0]]
-        winners[outcome.owner[rows]] = rows
+        """For each place, the index of its winner among all the models, or -1."""
+        outcome = self.found.outcome
+        best = np.flatnonzero(outcome.rank == 1)  # of each size, or under the goal's criterion
+        if not self.found.scale.has_criteria:  # then a problem's largest model stands for all
+            is_last_of_problem = np.diff(outcome.owner[best], append=-1) != 0
+            best = best[is_last_of_problem]
+        elif self.request.goal.criterion is None and len(best):
+            owner = outcome.owner[best]
+            scale = map_scale(lambda values: values[owner], self.found.scale)
+            chosen, _ = ranking.winners(outcome.models.take(best), scale, 1, self.criterion, owner)
+            best = best[chosen]
+        winners = np.full(len(self), -1)
+        winners[outcome.owner[best]] = best
         return winners
 
     def _of_models(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        outcome, request = self.found.outcome, self.request
-        models, owner = outcome.models.take(rows), outcome.owner[rows]
+        """The columns of a table of the models with these indices."""
+        outcome = self.found.outcome
+        models = outcome.models.take(rows)
+        owner = outcome.owner[rows]
+        is_by_size = self.request.goal.criterion is None
         columns = model_columns(
-            request.terms,
+            self.request.terms,
             models,
             outcome.rank[rows],
-            lower_bounds(models, outcome.lower_bound[rows], request.goal.criterion is None),
+            lower_bounds(models, outcome.lower_bound[rows], is_by_size),
             map_scale(lambda values: values[owner], self.found.scale),
             self.criterion,
         )
@@ -139,70 +121,42 @@ class SearchBatch(Batch):
 
     def _columns(self) -> dict[str, np.ndarray]:
         winners = self._winners[self.places]
-        held = winners >= 0
-        columns = self._of_models(winners[held])
+        has_winner = winners >= 0
+        columns = self._of_models(winners[has_winner])
         del columns["rank"]
-        for name, values in () if held.all() else columns.items():
-            columns[name] = np.full(len(self), None if name == "terms" else np.nan)
-            columns[name][held] = values
+        if not has_winner.all():
+            for name, values in columns.items():
+                columns[name] = np.full(len(self), None if name == "terms" else np.nan)
+                columns[name][has_winner] = values
         status = self.found.outcome.status[self.places].astype(object, copy=False)
         return {**columns, "status": status, "n": self.found.scale.n[self.places]}
 
-    def _result(self, place: int, design: Design, factor: Factor) -> Any:
-        request, outcome = self.request, self.found.outcome.outcome(place)
+    def _result(self, place: int, design: Design, factor: Factor) -> LinearSelection | Fit:
+        request = self.request
         problem = make_problem(factor, request.terms, k=request.k, sigma2=request.sigma2)
+        outcome = self.found.outcome.outcome(place)
         selection = LinearSelection(design, factor, problem, request.goal, outcome)
         return selection if request.goal.criterion is None else selection.best()
 
     def _coefficients(self) -> np.ndarray:
         """0 for a column that a model lacks, and NaN for one that is aliased within it."""
-        coef = np.full((len(self), len(self._labels())), np.nan)
+        has_intercept = self.problems.design.intercept
+        is_shifted = has_intercept and self.problems.shift_of(0) is not None
+        problem_at = np.argsort(self.places) if is_shifted else None
+        by_place = np.full((len(self), len(self._labels())), np.nan)
         for stack, first in zip(self.stacks, self._first_places, strict=False):
-            places = np.flatnonzero(self._winners[first : first + stack.residual.size] >= 0)
-            step = max(problems_per_piece(stack, self.request) // 4, 1)
-            columns = stack.standard_root() * (lengths := rank_lengths(stack, self.request.k))
-            for start in range(0, len(places), step):
-                some = places[start : start + step]
-                coef[first + some] = self._fit(stack, columns, lengths[:, 0], some, first + some)
-        return coef[self.places]
-
-    def _fit(
-        self,
-        stack: Factor,
-        columns: Array,
-        lengths: Array,
-        places: np.ndarray,
-        overall: np.ndarray,
-    ) -> np.ndarray:
-        backend, xp, rows = stack.backend, stack.backend.xp, self._winners[overall]
-        layer, response = np.divmod(places, stack.residual.shape[1])
-        order, chosen = chosen_columns(self.request.terms, self.found.outcome.models.members[rows])
-        used, owner = np.unique(layer, return_inverse=True)
-        columns, scale = columns[used][..., order], stack.y_length[layer, response, None]
-        responses = stack.qty[layer, :, response] / scale
-        slopes = xp.zeros((len(rows), stack.p))
-        slopes[:, order] = solve_models(columns, owner, responses, chosen, self.request.k, backend)
-        slopes *= scale
-        slopes /= xp.where(stack.x_length > 0, stack.x_length, 1.0)[layer] / lengths[layer]
-        at_means = xp.nansum(slopes * stack.x_mean[layer], axis=1)
-        intercept = stack.y_mean[layer, response] - at_means
-        coef = backend.to_host(xp.concatenate([intercept[:, None], slopes], axis=1))
-        if stack.intercept and self.problems.shift_of(0) is not None:
-            numbers = np.argsort(self.places)[overall]
-            models, model = distinct_rows(chosen)
-            same = np.split(np.argsort(model), np.cumsum(np.bincount(model))[:-1])
-            for held, problems in zip(models, same, strict=True):
-                own = np.array(order, dtype=np.intp)[held]
-                cells = np.ix_(problems, np.r_[0, own + 1])
-                shift: Any = self.problems.shift_of(numbers[problems])
-                aliased = np.isnan(coef[cells])
-                coef[cells] = shift.restore(own.tolist(), coef[cells].T).T
-                # Only a Fit knows which columns stand in for an aliased parent.
-                for i in problems[(aliased > np.isnan(coef[cells])).any(axis=1)]:
-                    found = self._at(numbers[i])
-                    fit = getattr(found, "selection", found).best(self.criterion)
-                    coef[i, np.r_[0, fit.design_columns + 1]] = fit.coef
-        return coef if stack.intercept else coef[:, 1:]
+            solver = StackSolver(stack, self.request.terms, self.request.k)
+            winners = self._winners[first : first + stack.residual.size]
+            fitted = np.flatnonzero(winners >= 0)
+            for piece in cut(len(fitted), _COPIES_IN_FIT, problems_per_piece(stack, self.request)):
+                places = fitted[piece]
+                members = self.found.outcome.models.members[winners[places]]
+                coef = solver.coefficients(places, members)
+                if problem_at is not None:
+                    numbers = problem_at[first + places]
+                    undo_shift(coef, members, numbers, self.problems, self._winning_fit)
+                by_place[first + places] = coef if has_intercept else coef[:, 1:]
+        return by_place[self.places]
 
     def _labels(self) -> pd.Index:
         return coefficient_labels(self.request.terms.column_names, self.problems.design.intercept)

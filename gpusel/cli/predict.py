@@ -14,9 +14,7 @@ from gpusel.cli.data import Input, split_names
 from gpusel.cli.options import OptionGroup, number_or_name, option
 from gpusel.cli.output import Output, plain, to_csv
 from gpusel.errors import InputError, listed
-
-# The coded columns of the rows that are predicted at once.
-_MOST_CELLS = 1 << 22
+from gpusel.pieces import large_room, piece_length
 
 
 class RowFormat(StrEnum):
@@ -121,7 +119,8 @@ def predict(
         keywords["weights"] = number_or_name(weights)
     kept = [name for text in keep or () for name in split_names(text, table.names)]
     width = len(getattr(fit, "selection", fit).design.terms.column_names) + 1
-    pieces = table.new_rows(_MOST_CELLS // width + 1) if hasattr(table, "new_rows") else [table]
+    height = piece_length(2 * width, large_room())  # the coded columns, and a standardised copy
+    pieces = table.new_rows(height) if hasattr(table, "new_rows") else [table]
     output.write_all(_predicted(fit.predict, piece, keywords, kept) for piece in pieces)
 
 

@@ -8,7 +8,7 @@ changes no model's span.
 
 import numpy as np
 
-from gpusel.reduction.solutions import mixing, orthogonalise
+from gpusel.reduction.rank import mixing, orthogonalise
 from gpusel.rounding import EPS, RANK_TOLERANCE
 
 # The engines' own rounding may leave this many times more of a dependency than is seen here.

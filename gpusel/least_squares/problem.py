@@ -13,15 +13,16 @@ from gpusel.inputs.design.terms import Terms
 from gpusel.least_squares.balance import balanced
 from gpusel.least_squares.scale import RssScale
 from gpusel.memory import check_memory
+from gpusel.pieces import cut
 from gpusel.reduction.decompositions import triangle
 from gpusel.reduction.factor import Factor, compress
-from gpusel.reduction.solutions import orthogonalise, rank_lengths, with_penalty
+from gpusel.reduction.rank import orthogonalise, rank_lengths
+from gpusel.reduction.solutions import with_penalty
 from gpusel.rounding import CLEAR_PIVOT, EXACT_RSS
 from gpusel.subsets.problem import Problem
 from gpusel.subsets.vetoes import Vetoes, make_vetoes
 
 _PENALISED_COPIES = 5
-_BLOCK_CELLS = 1 << 18
 _SMALL_ROOT = 64
 
 
@@ -200,9 +201,8 @@ def _term_by_term(backend: Backend, columns: Array, terms: Terms) -> tuple[Array
     if alike:
         columns, ordered = backend.to_host(columns), backend.to_host(ordered)
     for (before, width), entries in alike.items():
-        step = max(_BLOCK_CELLS // max(columns[..., 0].size * (before + width), 1), 1)
-        for start in range(0, len(entries), step):
-            some = np.array(entries[start : start + step])
+        for piece in cut(len(entries), columns[..., 0].size * (before + width)):
+            some = np.array(entries[piece])
             left = orthogonalise(columns[..., some[:, 1:]].swapaxes(-3, -2))[0].swapaxes(-3, -2)
             ordered[..., some[:, :1] + np.arange(width)] = left[..., before:]
     return without_zeros(backend.asarray(ordered), ends, backend)

@@ -19,6 +19,7 @@ from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.problem import LinearProblem, make_problem
 from gpusel.least_squares.scoring import project_first, score_models
 from gpusel.parallel import OutOfTime
+from gpusel.pieces import cut
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import RANK_TOLERANCE
 from gpusel.subsets.branch_and_bound.listing import TooManyModels
@@ -29,7 +30,6 @@ MOST_RIVALS = 2_000_000
 _FEW_RIVALS = 1000  # a piece with more is cut in two
 # In error variances, λ h² for a piece of the first cuts. These are in standard deviations.
 _SLACK, _FIRST_CUTS = 4.0, 2.0 * 3.0 ** np.arange(19)
-_BLOCK_CELLS = 1 << 19
 _LEAST_CURVATURE = (100 * RANK_TOLERANCE) ** 2
 
 
@@ -146,8 +146,9 @@ def _quadratics(
     widths, rows = members @ problem.widths, len(direction)
     size, products = widths.copy(), np.empty((len(members), 3))
     for width in np.unique(widths).tolist():
-        alike, step = np.flatnonzero(widths == width), max(_BLOCK_CELLS // (rows * (width + 2)), 1)
-        for some in np.split(alike, range(step, len(alike), step)):
+        alike = np.flatnonzero(widths == width)
+        for piece in cut(len(alike), rows * (width + 2)):
+            some = alike[piece]
             columns = vectors[held[some].nonzero()[1].reshape(-1, width + 2)]
             left, odd = np.zeros((len(some), 2, rows)), np.ones(len(some), dtype=bool)
             if width + 2 <= rows:

@@ -6,10 +6,9 @@ import numpy as np
 
 from gpusel.backend import Array
 from gpusel.least_squares.problem import LinearProblem
+from gpusel.pieces import cut
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.models import Models
-
-_BLOCK_CELLS = 1 << 20
 
 
 def score_models(problem: LinearProblem, members: np.ndarray) -> tuple[Models, np.ndarray]:
@@ -17,13 +16,11 @@ def score_models(problem: LinearProblem, members: np.ndarray) -> tuple[Models, n
     widths = problem.widths
     size, rss = members @ widths, np.empty(len(members))
     valid = problem.obeys_rules(members) & problem.passes(members)
-    step = max(_BLOCK_CELLS // ((len(problem.matrix) + 1) * (size.max(initial=0) + 1)), 1)
-    for start in range(0, len(members), step):
-        part = slice(start, start + step)
+    for part in cut(len(members), (len(problem.matrix) + 1) * (size.max(initial=0) + 1)):
         rss[part], regular = _by_householder(problem, members[part], size[part])
         regular &= ~members[part][:, widths == 0].any(axis=1)
         if not regular.all():
-            odd = start + np.flatnonzero(~regular)
+            odd = part.start + np.flatnonzero(~regular)
             size[odd], rss[odd] = rank_and_rss(problem.matrix, widths, members[odd])
             valid[odd] &= last_redundant(problem, problem.matrix, members[odd], size[odd]) < 0
     rss[rss <= EXACT_RSS] = 0.0

@@ -9,7 +9,8 @@ the sandwich, it would be the F test of `anova`.
 import numpy as np
 
 from gpusel.r.views import r_columns
-from gpusel.reduction.solutions import orthogonalise, solve_model
+from gpusel.reduction.rank import orthogonalise
+from gpusel.reduction.solutions import solve_model
 from gpusel.results.linear.fit import Fit
 
 # An eigenvalue of the meat below this share of the largest is rounding.

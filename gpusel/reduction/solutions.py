@@ -14,7 +14,6 @@ from gpusel.pieces import cut
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.gram_schmidt import fit_models
 from gpusel.reduction.rank import column_noise, orthogonalise, rank_lengths, rounding_in
-from gpusel.reduction.rank import mixing as mixing
 from gpusel.rounding import CLEAR_PIVOT, RANK_TOLERANCE
 
 # On the host, LAPACK is faster than array code on taller matrices, and on fewer.

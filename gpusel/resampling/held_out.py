@@ -3,11 +3,12 @@
 import numpy as np
 
 from gpusel.backend import Array, Backend
-from gpusel.batch.selection import chosen_columns
+from gpusel.batch.coefficients import chosen_columns
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import mixing, rank_lengths, rounding_in, solve_models
+from gpusel.reduction.rank import mixing, rank_lengths, rounding_in
+from gpusel.reduction.solutions import solve_models
 from gpusel.rounding import OUTSIDE_SPAN, RANK_TOLERANCE
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpusel.api.arguments import read_search
 from gpusel.batch.parts import part_cells
-from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
+from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, real_number, rows_not_saved, true_or_false, whole_number
@@ -21,6 +21,7 @@ from gpusel.keywords import SearchKeywords, for_design, with_defaults
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.problem import make_problem
 from gpusel.least_squares.scale import RssScale
+from gpusel.pieces import large_room, piece_length, slices
 from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
@@ -53,8 +54,8 @@ class Scheme(NamedTuple):
     def draws(self, step: int) -> Iterator[np.ndarray]:
         """The rows of `step` resamples at a time. The step changes no draw."""
         rng = np.random.default_rng(self.seed)
-        for first in range(0, self.resamples, step):
-            count = min(step, self.resamples - first)
+        for some in slices(self.resamples, step):
+            count = some.stop - some.start
             if self.bootstrap:
                 rows = (rng.random((count, self.drawn)) * self.n).astype(np.intp)
             else:
@@ -260,12 +261,12 @@ def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> I
     """The resamples' Factors, in stacks of bounded memory."""
     cells = scheme.n * (block.x.shape[1] + 2)
     waiting: list[Factor] = []
-    for draws in scheme.draws(max(part_cells(design.backend) // cells, 1)):
+    for draws in scheme.draws(piece_length(cells, part_cells(design.backend))):
         index = design.backend.xp.asarray(rows[draws])
         drawn = Block(*[None if part is None else part.take(index, axis=0) for part in block])
         waiting.append(stack := reduce_block(drawn, design.intercept, design.backend))
         refuse_lost_terms(design, stack, lambda f, _, rows=drawn: f(rows), "In some resamples: ")
-        if len(waiting) * waiting[0].root.size >= PIECE_CELLS // 2:
+        if len(waiting) * waiting[0].root.size >= large_room() // 2:
             yield factors.join(waiting)
             waiting = []
     if waiting:

@@ -19,7 +19,7 @@ from gpusel.inputs.design.repeated import RepeatedRows
 from gpusel.inputs.design.rows import Block
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import rank_lengths
+from gpusel.reduction.rank import rank_lengths
 from gpusel.results.linear.row_statistics import gathered, map_slabs
 from gpusel.results.linear.whitened import Model
 from gpusel.results.text.printing import counted

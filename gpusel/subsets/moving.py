@@ -9,6 +9,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
+from gpusel.pieces import slices
 from gpusel.subsets.goal import Watch
 from gpusel.subsets.models import Models
 from gpusel.subsets.problem import Problem
@@ -56,9 +57,9 @@ class Shrinking(Protocol):
 def _scored(score: Score, members: np.ndarray, watch: Watch) -> Models:
     """The models of a boolean (models, terms) array, valid or not."""
     parts = [Models.none(members.shape[1])]
-    for start in range(0, len(members), _FITS_AT_ONCE):
+    for some in slices(len(members), _FITS_AT_ONCE):
         watch()
-        parts.append(score(members[start : start + _FITS_AT_ONCE])[0])
+        parts.append(score(members[some])[0])
     return Models.join(parts)
 
 

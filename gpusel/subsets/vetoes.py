@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpusel.inputs.design.terms import Terms
+from gpusel.pieces import cut
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import orthogonalise, rank_lengths
+from gpusel.reduction.rank import orthogonalise, rank_lengths
 from gpusel.rounding import GRAM_TOLERANCE, VIF_TIE
 
-_BLOCK_CELLS = 1 << 20
 _SMALL_VIF_WORK = 1 << 13  # multiplications; below this, the overhead of array code dominates
 # With this share added to its diagonal, the Gram matrix of dependent columns has a huge inverse.
 _RIDGE = 1e-13
@@ -50,8 +50,8 @@ class Vetoes(NamedTuple):
         counts = np.where(offenders.any(axis=1), 0, held.sum(axis=1))
         for count in np.unique(counts[counts > 1]).tolist():
             alike = np.flatnonzero(counts == count)
-            step = max(_BLOCK_CELLS // (count * max(count, self.bases.shape[2])), 1)
-            for some in np.split(alike, range(step, len(alike), step)):
+            for piece in cut(len(alike), count * max(count, self.bases.shape[2])):
+                some = alike[piece]
                 index = held[some].nonzero()[1].reshape(-1, count)
                 columns, owners = self.bases[design[some, None], index], self.owners[index]
                 model, place = (~(_inflations(columns, owners) <= 1)).nonzero()

@@ -101,7 +101,7 @@ def test_every_size_of_a_stack_agrees_with_brute_force(k, backend):
 
 
 def test_a_batch_large_enough_for_the_kernel_agrees_with_a_loop(monkeypatch):
-    monkeypatch.setattr(search, "PIECE_CELLS", 16 * 16 * 45)
+    monkeypatch.setattr("gpusel.pieces.LARGE_PIECE", 16 * 16 * 45)
     X, Y = responses(n=200, p=15, count=100)
     found = batch.best_subsets(X, Y)
     for j in range(0, 100, 9):
@@ -340,7 +340,7 @@ def test_ctrl_c_keeps_the_problems_that_are_done(monkeypatch):
             raise KeyboardInterrupt
         return solve_stack(*arguments)
 
-    monkeypatch.setattr(search, "PIECE_CELLS", 6 * 4 * 3)
+    monkeypatch.setattr("gpusel.pieces.LARGE_PIECE", 6 * 4 * 3)
     monkeypatch.setattr(search, "solve_stack", interrupted)
     X, Y = responses()
     with pytest.raises(gpusel.Interrupted) as stop:

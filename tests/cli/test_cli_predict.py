@@ -32,7 +32,7 @@ def table(line, input=None):
 def in_small_chunks(monkeypatch, cells=60):
     blocks = TextRows.blocks
     monkeypatch.setattr(TextRows, "blocks", lambda rows, _, **more: blocks(rows, cells, **more))
-    monkeypatch.setattr("gpusel.cli.predict._MOST_CELLS", 10)
+    monkeypatch.setattr("gpusel.pieces.LARGE_PIECE", 20)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_labels_and_kept_cells_are_copies(folder, monkeypatch):
     run("best cars.csv --formula 'mpg ~ wt' --save model.gpusel")
     rows = ["12;NA;-1,50;true;+49;1,5", "007;US;4;false;4;2,5", "3;;1e5;true;-4x;3"]
     (folder / "new.csv").write_text("\n".join([";land;y;ok;dial;wt", *rows]))
-    monkeypatch.setattr("gpusel.cli.predict._MOST_CELLS", 1)
+    monkeypatch.setattr("gpusel.pieces.LARGE_PIECE", 1)
     lines = run("predict model.gpusel new.csv --keep land,y,ok,dial").stdout.splitlines()
     assert [line.rpartition(",")[0] for line in lines] == [
         "index,land,y,ok,dial",

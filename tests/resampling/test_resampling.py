@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import gpusel
 from gpusel import InputError
-from gpusel.resampling import cross_validation, subsampling
+from gpusel.resampling import cross_validation
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -174,7 +174,7 @@ def test_stability_agrees_with_brute_force(bootstrap, backend, monkeypatch):
     X, y = problem()
     weights = np.random.default_rng(1).uniform(0.5, 2, 47)
     given = {"resamples": 30, "criterion": "aic", "bootstrap": bootstrap, "weights": weights}
-    monkeypatch.setattr(subsampling, "PIECE_CELLS", 400)
+    monkeypatch.setattr("gpusel.pieces.LARGE_PIECE", 400)
     found = gpusel.stability(backend.asarray(X), backend.asarray(y), backend=backend, **given)
     assert found.rows.shape == (30, 47 if bootstrap else 30)
     assert (np.diff(found.rows) == 0).any() == bootstrap

@@ -48,7 +48,7 @@ def test_every_fold_predicts_at_every_size():
 
 
 def test_every_problem_of_a_batch_has_every_size(monkeypatch):
-    monkeypatch.setattr(search, "PIECE_CELLS", 800)
+    monkeypatch.setattr("gpusel.pieces.LARGE_PIECE", 800)
     responses = Y[:, None] + X[:, :7]
     found = stopped(gpusel.batch.best_subsets, X, responses)
     expected = [forward(X, y).table.rss for y in responses.T]
@@ -75,7 +75,7 @@ def test_time_that_later_pieces_leave_goes_to_the_earlier(monkeypatch):
         return solve(stack, goal, replace(effort, route="branch_and_bound"), backend)
 
     monkeypatch.setattr(Effort, "elapsed", property(lambda _: now[0]))
-    monkeypatch.setattr(search, "PIECE_CELLS", 1)
+    monkeypatch.setattr("gpusel.pieces.LARGE_PIECE", 1)
     monkeypatch.setattr(search, "solve_stack", first_is_slow)
     found = gpusel.batch.best_subsets(X[:, :8], Y[:, None] + X[:, :5], time_limit=10)
     assert found.status == "optimal"

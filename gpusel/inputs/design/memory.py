@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import NUMPY, Backend
+from gpusel.blas import serial_blas
 from gpusel.errors import InputError
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.frames.census import Census, refusal
 from gpusel.inputs.frames.screening import Screen, Screened
 from gpusel.inputs.frames.table import Key, Labels, Table
 from gpusel.memory import threads_that_fit
-from gpusel.parallel import serial_blas, thread_count, thread_map
+from gpusel.parallel import thread_count, thread_map
 
 Result = TypeVar("Result")
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 import dask
 import pandas as pd
 
+from gpusel.blas import serial_blas
 from gpusel.errors import InputError
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.design.unusable import Findings
@@ -22,7 +23,6 @@ from gpusel.inputs.streams.chunks import (
     sample_of,
     with_values,
 )
-from gpusel.parallel import serial_blas
 
 _FAN_IN = 8
 

@@ -10,6 +10,7 @@ from gpusel.least_squares.enumeration.fused import KernelSummary, choose_plan
 from gpusel.least_squares.enumeration.prefixes import Walk
 from gpusel.least_squares.enumeration.suffixes import complete
 from gpusel.least_squares.problem import LinearProblem, spans_a_term
+from gpusel.pieces import cut
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
 
@@ -37,11 +38,10 @@ def enumerate_stack(
     largest = np.full(count, rows) if largest is None else largest
     plan = choose_plan(replace(layout, full_size=width - 1), goal, backend, count)
     plan = replace(plan, max_size=min(plan.max_size, rows), dependent=True, spanning=spanning)
-    step = max(backend.block_cells() // (rows * width), 1)
     found = Contenders(plan, goal.nbest)
-    for start in range(0, count, step):
-        walk = Walk(plan, stack[start : start + step], None if design is None else design[start:])
-        best = Contenders(plan, goal.nbest, open_contests(plan, largest[start : start + step]))
+    for piece in cut(count, rows * width, backend.block_cells()):
+        walk = Walk(plan, stack[piece], None if design is None else design[piece])
+        best = Contenders(plan, goal.nbest, open_contests(plan, largest[piece]))
         if plan.fused:
             for prefixes in walk.descend(walk.roots()):
                 KernelSummary(walk, prefixes, with_spread=False).offer(best)
@@ -49,5 +49,5 @@ def enumerate_stack(
             for suffixes in complete(walk, walk.roots()):
                 best.add(suffixes)
         owner, models = best.found()
-        found.parts.append((owner + start, models))
+        found.parts.append((owner + piece.start, models))
     return found.found()

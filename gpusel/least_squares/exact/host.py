@@ -17,6 +17,7 @@ from gpusel.least_squares.exact.arrays import (
     packed_limits,
 )
 from gpusel.parallel import OutOfTime
+from gpusel.pieces import slices
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.limits import Cutoffs
 from gpusel.subsets.models import Models
@@ -92,8 +93,8 @@ class HostExecutor:
         # A model's size is not known until it is scored, so assume the one with the loosest cutoff.
         unscored = np.zeros(layout.RECORD)
         unscored[[layout.SIZE, layout.COUNTED]] = np.argmax(cutoffs.limits.keep), np.inf
-        for start in range(0, len(members), room):
-            part = members[start : start + room]
+        for some in slices(len(members), room):
+            part = members[some]
             self.control[layout.FOUND], self.best.members[: len(part)] = len(part), part
             self.best.found[: len(part)] = unscored
             self.call(0.0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpusel.least_squares.problem import LinearProblem
-from gpusel.reduction.solutions import orthogonalise
+from gpusel.reduction.rank import orthogonalise
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.goal import Watch
 from gpusel.subsets.models import Models

@@ -6,11 +6,11 @@ import numpy as np
 
 from gpusel.least_squares.scoring import score_models
 from gpusel.least_squares.stack.problems import ProblemStack
+from gpusel.pieces import cut
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models
 
-_BLOCK_CELLS = 1 << 19
 _SPARE_STEPS = 16
 
 
@@ -18,14 +18,13 @@ def forward_paths(
     stack: ProblemStack, problems: np.ndarray, goal: Goal, effort: Effort
 ) -> tuple[np.ndarray, Models]:
     """The valid models on these problems' forward paths, and the problem of each."""
-    step = max(_BLOCK_CELLS // stack.layout.matrix.size, 1)
     owners, parts = [problems[:0]], [Models.none(len(stack.layout.terms))]
-    for start in range(0, len(problems), step):
-        some = stack.take(problems[start : start + step])
+    for piece in cut(len(problems), stack.layout.matrix.size):
+        some = stack.take(problems[piece])
         largest = some.full_size.clip(0, goal.max_size)
         owner, models, valid = _paths(some, largest, _steps_when_late(some, goal), effort)
         valid &= (models.size >= goal.min_size) & (models.size <= largest[owner])
-        owners.append(problems[start + owner[valid]])
+        owners.append(problems[piece][owner[valid]])
         parts.append(models.take(valid))
     return np.concatenate(owners), Models.join(parts)
 

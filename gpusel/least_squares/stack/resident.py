@@ -14,6 +14,7 @@ from gpusel.least_squares.exact.host import HostExecutor
 from gpusel.least_squares.stack.problems import ProblemStack
 from gpusel.least_squares.stack.queued import MOST_PROPOSED, SLICE, Findings
 from gpusel.least_squares.stack.roots import make_roots
+from gpusel.pieces import cut
 from gpusel.reduction.gram_schmidt import fit_models
 from gpusel.rounding import EXACT_RSS, tie_width
 from gpusel.subsets.goal import Goal
@@ -59,8 +60,7 @@ class ResidentSearch:
             return np.zeros(0, dtype=np.int64), Models.none(len(problem.terms))
         designs, rss = backend.asarray(self.stack.designs), xp.empty(len(owner))
         terms = xp.asarray(np.arange(len(problem.terms)).repeat(problem.widths))
-        step = max(backend.block_cells() // self.responses.shape[1], 1)
-        for some in (slice(start, start + step) for start in range(0, len(owner), step)):
+        for some in cut(len(owner), self.responses.shape[1], backend.block_cells()):
             y, chosen = self.responses[owner[some]], members[some].take(terms, axis=1)
             fits = fit_models(backend, designs, self.design[owner[some]], y[:, :-1], chosen)
             rss[some] = fits.rss + y[:, -1] ** 2

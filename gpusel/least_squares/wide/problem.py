@@ -10,6 +10,7 @@ from gpusel.inputs.design.terms import Term, Terms
 from gpusel.least_squares.problem import LinearProblem, make_problem
 from gpusel.least_squares.scale import RssScale
 from gpusel.least_squares.scoring import score_models
+from gpusel.pieces import slices
 from gpusel.reduction.factor import Factor
 from gpusel.subsets.models import Models
 from gpusel.subsets.problem import Problem
@@ -111,8 +112,7 @@ class WideProblem(Problem):
         size = np.empty(len(members), dtype=np.int64)
         loss = np.empty(len(members))
         valid = np.empty(len(members), dtype=bool)
-        for start in range(0, len(members), _SCORED_TOGETHER):
-            part = slice(start, start + _SCORED_TOGETHER)
+        for part in slices(len(members), _SCORED_TOGETHER):
             narrowed, terms = self.narrowed(members[part].any(axis=0))
             models, valid[part] = score_models(narrowed, members[part, terms])
             size[part] = models.size

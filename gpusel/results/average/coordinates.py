@@ -11,14 +11,8 @@ from gpusel.averaging.moments import spanning
 from gpusel.inputs.design.shift import Shift
 from gpusel.least_squares.problem import LinearProblem
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import (
-    Solution,
-    column_noise,
-    mixing,
-    orthogonalise,
-    rank_lengths,
-    solve_model,
-)
+from gpusel.reduction.rank import column_noise, mixing, orthogonalise, rank_lengths
+from gpusel.reduction.solutions import Solution, solve_model
 from gpusel.rounding import DEPENDENCY_NOISE, RANK_TOLERANCE
 
 

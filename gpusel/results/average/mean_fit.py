@@ -14,9 +14,10 @@ from gpusel.averaging.enumerated import Sums, weighted_moments, weighted_sums
 from gpusel.averaging.moments import Moments, coefficients_of, listed_moments
 from gpusel.averaging.weighting import NO_PRIOR, Prior, Weighting
 from gpusel.backend import lengths
+from gpusel.blas import serial_blas
 from gpusel.criteria import Criterion
 from gpusel.least_squares.enumeration.fused import choose_plan
-from gpusel.parallel import serial_blas, thread_count
+from gpusel.parallel import thread_count
 from gpusel.reduction.solutions import Solution
 from gpusel.results.average.coordinates import (
     Aliasing,

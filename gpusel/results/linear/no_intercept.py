@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusel.inputs.design.terms import Terms
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import orthogonalise
+from gpusel.reduction.rank import orthogonalise
 from gpusel.rounding import EMPTY_LEVEL
 
 

@@ -10,13 +10,12 @@ from gpusel.backend import Backend
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.least_squares.problem import LinearProblem
+from gpusel.pieces import cut
 from gpusel.reduction.factor import Factor
 from gpusel.results.average.coordinates import Coordinates, make_coordinates
 from gpusel.results.text.wording import check_independent
 from gpusel.rounding import FULL_LEVERAGE
 from gpusel.subsets.models import Models
-
-_CELLS = 1 << 17
 
 
 def press_of_models(
@@ -44,9 +43,7 @@ def _of_block(
     for which, held in alike(problem, models):
         whiten, basis = bases(problem.matrix, held, int(models.size[which[0]]))
         effects = (problem.matrix[:, -1] @ basis)[:, None, :]
-        step = max(_CELLS // (held.size + len(held)), 1)
-        for start in range(0, len(response), step):
-            rows = slice(start, start + step)
+        for rows in cut(len(response), held.size + len(held)):
             basis = whiten @ columns[:, rows][held]
             residual = response[rows] - (effects @ basis)[:, 0]
             left = spare[rows] - np.einsum("mcr,mcr->mr", basis, basis)

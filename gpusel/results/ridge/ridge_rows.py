@@ -10,6 +10,7 @@ import pandas as pd
 from gpusel.backend import Array, Backend
 from gpusel.inputs.design.design import Design, Encoded
 from gpusel.inputs.design.rows import Block
+from gpusel.pieces import cut
 from gpusel.results.base.new_rows import new_rows
 from gpusel.results.linear.row_statistics import map_slabs
 from gpusel.shrinkage.path import Path
@@ -38,8 +39,8 @@ class Plane(NamedTuple):
 
     def rise(self, x: Array) -> Array:
         """The fit less `y_origin`, a few rows at a time, so that X is never copied whole."""
-        height = max(256, self.backend.block_cells() // x.shape[1])
-        parts = (x[start : start + height] for start in range(0, max(len(x), 1), height))
+        pieces = cut(len(x), x.shape[1], self.backend.block_cells(), least=256)
+        parts = [x[some] for some in pieces] or [x]
         products = [(part - self.x_origin) @ self.coef for part in parts]
         return self.backend.xp.concatenate(products) + self.level
 

@@ -4,7 +4,8 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from gpusel.backend import Backend
-from gpusel.parallel import Disconnected, Pool, serial_blas
+from gpusel.blas import serial_blas
+from gpusel.parallel import Disconnected, Pool
 from gpusel.subsets.branch_and_bound.errands import Errands, ForwardPath
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.branch_and_bound.listing import Listing
