@@ -92,7 +92,7 @@ def measure(device: Any, quick: bool) -> None:
     compare(f"{count:,} responses, on the device (0.4 s)", partial(best_models, there))
     del there
 
-    count = min(count, 10_000)  # even the quick run has enough for a batched `eigh`
+    count = min(count, 10_000)
     X = rng.standard_normal((count, 200, 20))
     y = X.sum(axis=2) + 3 * rng.standard_normal((count, 200))
     compare(

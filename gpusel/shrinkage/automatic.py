@@ -48,11 +48,11 @@ def automatic_k(spectrum: Spectrum, rows: Rows | Block | None) -> tuple[np.ndarr
 def _by_safe_rule(spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
     """Each response's k (..., m), and the name (..., 1) of each problem's rule."""
     names = _safe_rule(spectrum)[..., None]
-    k = np.empty(spectrum.rss.shape)
-    for name, rule in _SAFE_RULES.items():
-        uses_it = names == name
-        if uses_it.any():
-            k = np.where(uses_it, spectrum.factor.backend.to_host(rule(spectrum)), k)
+    to_host = spectrum.factor.backend.to_host
+    first, *others = set(names.ravel().tolist())
+    k = to_host(_SAFE_RULES[first](spectrum))
+    for other in others:
+        k = np.where(names == other, to_host(_SAFE_RULES[other](spectrum)), k)
     return k, names
 
 

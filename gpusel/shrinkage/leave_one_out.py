@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from gpusel.backend import Array
+from gpusel.backend import Array, Backend
 from gpusel.inputs.design.rows import Block, Rows
 from gpusel.pieces import cut
 from gpusel.shrinkage.canonical_rows import PRODUCT_WIDTH, CanonicalRows, canonical_rows
@@ -86,7 +86,8 @@ class LeaveOneOut:
         if self.held is not None:
             return _total(spectrum, function, self.held)
         assert not isinstance(self.rows, Block)
-        return self.rows.map_reduce(partial(_total_of_block, spectrum, function), _merge)
+        of_block = partial(_total_of_block, spectrum, function)
+        return self.rows.map_reduce(of_block, partial(_merge, spectrum.factor.backend))
 
 
 def _listed(spectrum: Spectrum, block: Block) -> list[CanonicalRows]:
@@ -100,13 +101,14 @@ def _total_of_block(spectrum: Spectrum, function: _RowSum, block: Block) -> _Tot
 def _total(spectrum: Spectrum, function: _RowSum, pieces: Iterable[CanonicalRows]) -> _Totals:
     totals = _Totals(0.0, spectrum.xp.ones_like(spectrum.unit))
     for rows in pieces:
-        totals = _merge(totals, _Totals(function(rows), _least_slack(spectrum, rows)))
+        own = _Totals(function(rows), _least_slack(spectrum, rows))
+        totals = _merge(spectrum.factor.backend, totals, own)
     return totals
 
 
-def _merge(one: _Totals, other: _Totals) -> _Totals:
-    # Clipping takes the minimum on either back end, without the need to know which.
-    return _Totals(one.total + other.total, one.least_slack.clip(None, other.least_slack))
+def _merge(backend: Backend, one: _Totals, other: _Totals) -> _Totals:
+    least_slack = backend.xp.minimum(one.least_slack, other.least_slack)
+    return _Totals(one.total + other.total, least_slack)
 
 
 def _least_slack(spectrum: Spectrum, rows: CanonicalRows) -> Array:
