@@ -149,6 +149,15 @@ class FileKeywords(TypedDict, total=False):
     sheet: Annotated[
         str | int | None, None, "A worksheet's name, or its number from 1, if several hold a table."
     ]
+    na_values: Annotated[
+        Any, None, 'More cells that mean missing, in every column, such as [":", -99].'
+    ]
+    date_format: Annotated[
+        str | None, None, 'How dates are written, in strptime\'s codes, such as "%d/%m/%Y".'
+    ]
+    value_labels: Annotated[
+        bool, True, "False reads the codes of a Stata or SPSS file, and not their labels."
+    ]
 
 
 _ELSEWHERE = {

@@ -16,7 +16,8 @@ from gpusel.errors import InputError, Interrupted, listed
 Result = TypeVar("Result")
 
 _EXAMPLE = "example:"
-_READING = ("sep", "decimal", "encoding", "skip", "header", "names", "sheet")
+_READING: tuple[str, ...] = ("sep", "decimal", "encoding", "skip", "header", "names", "sheet")
+_READING += ("na_values", "date_format", "value_labels")
 _NOT_KEYWORDS = ("file", "response", "formula", "save", "save_rows", "time", "series")
 
 
@@ -28,8 +29,8 @@ class Input(OptionGroup):
         str,
         Argument(
             metavar="FILE",
-            help="A CSV, TSV, Parquet or Excel file; - for standard input; or example:hald, "
-            "example:longley, example:mtcars or example:swiss.",
+            help="A CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file; - for standard input; or "
+            "example:hald, example:longley, example:mtcars or example:swiss.",
         ),
     ]
     sep: Annotated[
@@ -49,6 +50,11 @@ class Input(OptionGroup):
         None
     )
     sheet: Annotated[str | None, option("NAME", "The worksheet, by name or number.")] = None
+    na_values: Annotated[list[str] | None, option("A,B", "More cells that mean missing.")] = None
+    date_format: Annotated[str | None, option("FORMAT", "That of dates, such as %d/%m/%Y.")] = None
+    value_labels: Annotated[
+        bool, Option(help="Read the labels of a Stata or SPSS file, or else its codes.")
+    ] = True
 
     def open(self) -> Any:
         """An example's Frame, or a TableFile."""
@@ -62,8 +68,8 @@ class Input(OptionGroup):
         if self.file == "-" and (sys.stdin is None or sys.stdin.isatty()):
             raise InputError("FILE is -, but nothing is piped to standard input.")
         reading = {name: value for name, value in self.keywords().items() if name in _READING}
-        if self.names is not None:
-            reading["names"] = [name.strip() for name in ",".join(self.names).split(",")]
+        for name in reading.keys() & {"names", "na_values"}:
+            reading[name] = [item.strip() for item in ",".join(reading[name]).split(",")]
         return read_chunks(sys.stdin.buffer if self.file == "-" else self.file, **reading)
 
 

@@ -10,7 +10,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.timeline import Timeline
 from gpusel.inputs.frames.frames import Frame
-from gpusel.inputs.frames.times import LOCAL, ZONED
+from gpusel.inputs.frames.times import DATES
 from gpusel.inputs.labels import fitted_frame, labels_of_rows, number_groups
 
 
@@ -175,7 +175,7 @@ def _date_columns(frame: Frame) -> list[str]:
         first_rows = Frame({name: frame.cells(name).dropna().iloc[:_PROBED_ROWS]})
         try:
             values = first_rows.numbers(name)
-            if first_rows.kind(name) in (LOCAL, ZONED) or _are_years(name, values):
+            if first_rows.kind(name) in DATES or _are_years(name, values):
                 frame.numbers(name)
                 found.append(name)
         except InputError:

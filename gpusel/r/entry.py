@@ -7,19 +7,30 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import gpusel
 from gpusel.errors import LIST_OF_NAMES, InputError, Interrupted, TimeLimitWarning, UnusableColumn
 from gpusel.inputs.design.summary import identifier
+from gpusel.inputs.frames import times
 from gpusel.inputs.frames.census import Census, refusal
 from gpusel.inputs.frames.table import Labels
-from gpusel.inputs.frames.text import looks_like_dates, looks_numeric, read_numbers
+from gpusel.inputs.frames.text import TextColumn, kind_of_text, looks_numeric
 from gpusel.r import drop_ins, stored, views
 from gpusel.r.designs import RDesign, read_design
 from gpusel.r.questions import QUESTIONS
 from gpusel.r.series import check_dates
 from gpusel.r.values import plain
+
+# The names that R/times.R has for the kinds of text, by which it refuses new rows of another kind.
+_KINDS_IN_R = {
+    times.NUMBERS: "number",
+    times.LOCAL: "date",
+    times.DAY_FIRST: "date",
+    times.MONTH_FIRST: "date",
+    times.ZONED: "instant",
+    times.DURATION: "clock",
+    times.TWO_PARTS: "clock",
+}
 
 
 def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
@@ -95,27 +106,16 @@ def _numbers(columns: list[dict[str, Any]], always: bool) -> list[Any]:
             numbers.append(None)
             continue
         try:
-            values = read_numbers(labels, column["name"], lambda row: f"row {row + 1}")
-            numbers.append({"values": values, "kind": _kind_of_text(labels)})
+            kind = kind_of_text(labels)
+            text = TextColumn(
+                labels, column["name"], lambda row: f"row {row + 1}", advise_file_options=False
+            )
+            numbers.append({"values": text.numbers(kind), "kind": _KINDS_IN_R[kind]})
         except UnusableColumn as fault:
             if always:
                 raise
             numbers.append({"reason": fault.reason})
     return numbers
-
-
-def _kind_of_text(labels: Labels) -> str:
-    """What the numbers stand for, so that R can refuse new rows of another kind."""
-    if not looks_like_dates(labels):
-        return "number"
-    cells = pd.Series(labels.levels).str.strip()
-    cells = cells[cells.str.contains(r"\d")]  # the others mark missing cells
-    if cells.str.match(r"[-−]?\d+:").all():
-        return "clock"
-    zoned = cells.str.contains(r":\d\d(?:\.\d+)? ?(?:[Zz]|[-+−]\d\d(?::?\d\d)?)$")
-    if zoned.all():
-        return "instant"
-    return "mixed" if zoned.any() else "date"
 
 
 def _refuse(

@@ -214,7 +214,7 @@ KINDS = {
     ),
     "screen": Kind(
         "gpusel.inputs.frames.screening:Screen",
-        "missing weights optional backend keep_infinite roles responses",
+        "missing weights optional backend keep_infinite roles responses tolerated",
     ),
     "argument": Kind("gpusel.inputs.frames.table:Argument", "name columns"),
     "recipe": Kind("gpusel.inputs.design.coding:_Recipe", "variables skips width"),
@@ -291,7 +291,8 @@ KINDS = {
     ),
     "file": Kind(
         "gpusel.inputs.files.table:TableFile",
-        "source sep decimal encoding skip sheet chunk_cells header names=given_names",
+        "source sep decimal encoding skip sheet chunk_cells header names=given_names na_values "
+        "date_format value_labels",
     ),
     "source": Kind("gpusel.inputs.files.source:Source", "name path content encoding", local=True),
 }

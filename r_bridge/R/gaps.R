@@ -53,6 +53,7 @@ filled_variables <- function(terms, data, values, by) {
       fills[[name]] <- replace(medians, is.na(medians), 0)
     }
     if (anyNA(column)) {
+      check_not_tested(name, attr(terms, "variables"))
       filled[[name]] <- sum(is.na(column[counts]))
       changed[[name]] <- with_fill(column, fills[[name]], group)
     }
@@ -61,6 +62,17 @@ filled_variables <- function(terms, data, values, by) {
     changed = changed, fills = fills, filled = unlist(filled),
     text_kinds = text_kinds(Filter(is.numeric, numbers))
   )
+}
+
+# Once a column is filled, is.na() would find no gap in it.
+check_not_tested <- function(name, part) {
+  if (identical(part, call("is.na", as.name(name)))) {
+    refuse(
+      "With missing = \"fill\", ", deparse1(part), " would find no gap. Compute it first, and add it ",
+      "to the data as a column."
+    )
+  }
+  if (is.call(part)) lapply(Filter(is.call, as.list(part)[-1]), check_not_tested, name = name)
 }
 
 with_fill <- function(column, fill, group) {

@@ -4,6 +4,7 @@
 candidate_terms <- function(formula, data, reserved, exclude, as_written) {
   if (length(formula) != 3) refuse("The formula needs a response, as in y ~ a + b.")
   if (length(reserved) && is.list(data)) data <- data[setdiff(names(data), reserved)]
+  if (!as_written && "surface" %in% all.names(formula[[3]])) formula[[3]] <- with_surfaces(formula[[3]])
   terms <- stats::terms(formula, data = data)
   if (as_written) {
     return(terms)
@@ -12,6 +13,57 @@ candidate_terms <- function(formula, data, reserved, exclude, as_written) {
   # Even with nothing excluded: model.frame() would drop the rows that lack z in y ~ . - z.
   labels <- attr(terms, "term.labels")
   some_terms(terms, without(seq_along(labels), find_terms(exclude, unquoted(labels), "exclude")))
+}
+
+# A right-hand side in which each call of surface() is replaced by the sum of its monomials.
+with_surfaces <- function(part) {
+  if (!is.call(part) || !is.name(part[[1]])) {
+    return(part)
+  }
+  name <- as.character(part[[1]])
+  if (name == "surface") {
+    return(monomials_of(part))
+  }
+  if (name %in% c("+", "-", "*", ":", "/", "^", "%in%", "(")) part[-1] <- lapply(part[-1], with_surfaces)
+  part
+}
+
+# surface(a, b, degree = 2) is (a + I(a^2) + b + I(b^2) + a:b), as in Python.
+monomials_of <- function(surface) {
+  arguments <- as.list(surface)[-1]
+  degree <- arguments[["degree"]]
+  bases <- arguments[!nzchar(names(arguments) %||% character(length(arguments)))]
+  has_degree <- is.numeric(degree) && degree %in% 1:50
+  if (!has_degree || !length(bases) || anyDuplicated(bases) || length(arguments) > length(bases) + 1) {
+    refuse(
+      "In ", deparse1(surface), ": give different variables and a whole degree from 1 to 50, as in ",
+      "surface(east, north, degree = 3)."
+    )
+  }
+  if (choose(length(bases) + degree, degree) > 20000) refuse(deparse1(surface), " has over 20,000 terms.")
+  power_of <- function(base, power) {
+    is_operation <- is.call(base) && !grepl("^[[:alpha:].(]", deparse1(base[[1]]))
+    if (power == 1) {
+      return(if (is_operation) call("I", base) else base)
+    }
+    call("I", call("^", if (is_operation) call("(", base) else base, as.double(power)))
+  }
+  # A row for each monomial and a column for each variable, with the first changing fastest.
+  exponents <- matrix(0:degree)
+  for (base in bases[-1]) {
+    exponents <- do.call(rbind, lapply(0:degree, function(power) {
+      cbind(exponents[rowSums(exponents) + power <= degree, , drop = FALSE], power)
+    }))
+  }
+  alone <- exponents[rowSums(exponents > 0) == 1, , drop = FALSE]
+  mixed <- exponents[rowSums(exponents > 0) > 1, , drop = FALSE]
+  exponents <- rbind(alone, mixed[order(rowSums(mixed)), , drop = FALSE])
+  joined <- function(sign, parts) Reduce(function(left, right) call(sign, left, right), parts)
+  monomials <- lapply(seq_len(nrow(exponents)), function(row) {
+    powers <- exponents[row, ]
+    joined(":", Map(power_of, bases[powers > 0], powers[powers > 0]))
+  })
+  call("(", joined("+", monomials))
 }
 
 # R would compute (1 | site) as a logical "or", and fit that as a column.

@@ -149,12 +149,12 @@ def test_a_message_names_the_option_that_then_works(read, content, option):
 
 
 REFUSED = {
-    "'price' more than once": CSV.replace("weight", "price"),
     "Column 2 .* has no name": CSV.replace("weight", ""),
     "Column 1 .* has no name": CSV.replace("price", ""),
     "Line 3 .* has 5 cell": CSV.replace("Driver only", "Driver, only"),
     "Line 4 .* has 3 cell": CSV.replace("3375,", ""),
-    "Line 6 .* 'Source: a survey'": CSV + "Source: a survey\n",
+    "Line 6 .* 'Source: a survey'": CSV + "Source: a survey\n" + BODY,
+    "Line 6 .* '40.1'": CSV + "40.1,3",
     "quote on line 3": CSV.replace("Driver", '"Driver'),
     "quote on line 4": CSV.replace("-2.5", '"-2.5'),
     "Lines 1 and 2 .* units": f"{HEADER}\nUSD,lb,,m\n{BODY}",

@@ -80,6 +80,12 @@ SAME_COLUMNS = [
     "bs(a)",
     "bs(hp, df = 6) + bs(a, df = 4, degree = 2)",
     "bs(a, knots = c(-0.5, 0.5), degree = 1)",
+    "cut(hp, c(0, 100, 200, 1000)) * a",
+    "cut(a, c(-Inf, -0.5, 0, 0.12345, Inf))",
+    "cut(cyl, c(4, 6, 10), include.lowest = TRUE)",
+    "cut(cyl, breaks = c(4, 6, 10), include.lowest = TRUE, right = FALSE)",
+    "cut(hp, c(Inf, 150.5, 0), labels = c('slow', 'fast'))",
+    "cut(b, c(0, 2.0001, 2.5, 1e5), dig.lab = 5) + cut(hp + 1000, c(1000, 1200, 1204, 2000))",
     "a + offset(log(b)) + offset(hp)",
     "Infant.Mortality * `1224 nm` + log(abs(`1224 nm`)) + lambda",
 ]

@@ -161,7 +161,7 @@ def test_a_stray_cell_never_makes_a_factor(cell):
         gpusel.best_subsets("mpg ~ .", MTCARS.assign(wt=cells))
 
 
-@pytest.mark.parametrize("write", ["{:,}".format, "${}".format, "{}%".format, "{} kg".format])
+@pytest.mark.parametrize("write", ["{:,}".format, "${:,}".format, "{}%".format, "{} kg".format])
 def test_numbers_that_are_unclear_throughout_are_refused(write):
     text = MTCARS.assign(wt=[write(1000 + 111 * (row % 12)) for row in range(32)])
     with pytest.raises(InputError, match="'wt' should hold numbers"):

@@ -362,13 +362,11 @@ def test_dates_and_times_in_workbooks_and_other_libraries(tmp_path):
         "%m/%d/%y %H:%M",
         "%d.%m.%Y",
         "%d-%b-%y",
-        "%B %d, %Y",
         "%b-%y",
-        "%Y/%m/%d",
         "%Y-%m",
     ],
 )
-def test_other_spellings_of_dates_are_refused_unless_they_are_codes(pattern):
+def test_ambiguous_spellings_of_dates_are_refused_unless_they_are_codes(pattern):
     data = BASE.assign(day=pd.DatetimeIndex(np.resize(["2021-03-01", "2021-04-02"], N)))
     data["day"] = data.day.dt.strftime(pattern)
     with pytest.raises(InputError, match=r"'day' should hold dates.*2021-03-31.*factors=\['day'\]"):

@@ -160,7 +160,7 @@ class FrameCoding:
         nodes = [*(v for recipe in recipes for v in recipe.variables), *offsets]
         names = dict.fromkeys(name for node in nodes for name in columns_of(node))
         table = self.spec.filled(self.spec.read_new(frame, names, self.levels))
-        complete = Screen().complete(table)
+        complete = Screen(tolerated=self.spec.screen.tolerated).complete(table)
         evaluator = Evaluator(complete, self.learned)
         kept = np.asarray(complete.positions, int) - (table.positions[0] if len(table) else 0)
 

@@ -19,9 +19,11 @@ import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.inputs.design.choices import Choices, read_choices
+from gpusel.inputs.design.mentions import mentioned_columns
 from gpusel.inputs.design.options import DesignOptions, as_names
 from gpusel.inputs.formula.algebra import Expansion, Product
 from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_factor, learns
+from gpusel.inputs.formula.gaps import tested_columns, tolerated_columns
 from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
 from gpusel.inputs.frames.frames import Frame, as_frame
 from gpusel.inputs.frames.screening import Screen
@@ -34,6 +36,8 @@ from gpusel.inputs.frames.table import (
     Labels,
     Table,
     codes_key,
+    gaps_key,
+    gaps_of,
 )
 from gpusel.inputs.frames.times import NUMBERS, UNRECORDED
 
@@ -86,6 +90,11 @@ class Specification:
     @cached_property
     def variables(self) -> list[Node]:
         return list(dict.fromkeys(variable for term in self.terms.values() for variable in term))
+
+    @cached_property
+    def tested(self) -> frozenset[str]:
+        """The columns whose gaps is.na() asks about."""
+        return frozenset(name for variable in self.variables for name in tested_columns(variable))
 
     @cached_property
     def factors(self) -> frozenset[Node]:
@@ -146,6 +155,7 @@ class Specification:
         self, frame: Frame, names: Collection[str], levels: Mapping[Node, Sequence[str]]
     ) -> Table:
         """Some columns of the rows to predict. `levels` are those of the fit's factors."""
+        frame.adopt_spellings(self.columns)
         known: dict[str, list[str]] = {}
         for factor, own in levels.items():
             for name in columns_of(factor):
@@ -172,6 +182,9 @@ class Specification:
         if self.time_kinds is None:  # the version that stored this read 36:15 as 36 hours
             for name in self.dates.intersection(names):
                 frame.trust_times(name)
+        else:
+            for name in self.time_kinds.keys() & names:
+                frame.assume_order(name, self.time_kinds[name])
         table = frame.table(names, self.as_written, known)
         for name in self.twofold.intersection(names):
             table.columns[codes_key(name)] = table.columns[name]
@@ -187,7 +200,11 @@ class Specification:
         if self.fills is None:
             return table
         columns: dict[Any, Any] = dict(table.columns)
+        for name in self.tested.intersection(columns):
+            columns[gaps_key(name)] = Labels.of_truths(gaps_of(columns[name]))
         for key, column in columns.items():
+            if key in (self.screen.tolerated or ()):
+                continue
             if isinstance(column, Labels) and key in self.fills:
                 columns[key] = FilledTruths.of_labels(column, self.fills[key])
             elif isinstance(column, Labels) and key not in self.screen.roles:
@@ -214,6 +231,7 @@ def specify(
 def _specify(
     formula: str | Sequence[str] | Argument, frame: Frame, options: DesignOptions
 ) -> Specification:
+    frame.adopt_spellings(mentioned_columns(formula, frame, options))
     responses, right = _sides(formula, frame)
     outcomes = [] if isinstance(responses, Argument) else list(responses.values())
     options.check_responses(len(responses.columns if isinstance(responses, Argument) else outcomes))
@@ -256,6 +274,10 @@ def _specify(
     optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
     plain = [responses] if isinstance(responses, Argument) else numeric.intersection(outcomes)
     roles = frozenset([*optional, *aside, WEIGHTS, OFFSET])
+    screen = options.screen(
+        weights, {key for key in optional if key not in inputs}, roles, tuple(plain)
+    )
+    tolerated = tolerated_columns(variables).difference(aside)
     intercept = options.intercept and expansion.intercept
     dates = frame.dates.intersection(inputs | aside) - categorical
     return Specification(
@@ -266,9 +288,7 @@ def _specify(
         frozenset(categorical),
         frozenset(categorical.difference(declared, expansion.written)),
         choices,
-        options.screen(
-            weights, {key for key in optional if key not in inputs}, roles, tuple(plain)
-        ),
+        replace(screen, tolerated=tolerated) if tolerated else screen,
         intercept,
         options.hierarchy,
         options.all_levels,
@@ -312,7 +332,7 @@ def _check_variables(
     frame: Frame, expansion: Expansion, outcomes: list[Node], offsets: list[Node]
 ) -> None:
     for node in (*outcomes, *offsets):
-        check_calls(node, basis=False)
+        check_calls(node, is_term=False)
     for node in expansion.written:
         check_calls(node)
     for name in _read_by([*outcomes, *offsets, *expansion.written]):

@@ -76,4 +76,4 @@ class Findings(NamedTuple):
                 readers.setdefault(column, []).append(name)
         ordered = [faults[name] for name in spec.columns if name in faults]
         given = spec.screen.missing, spec.choices.exclude, readers.__getitem__, sorted(spec.codes)
-        return refusal(ordered, self.census, *given) or first
+        return refusal(ordered, self.census, *given, candidates=spec.terms) or first

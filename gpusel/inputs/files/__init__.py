@@ -1,4 +1,4 @@
-"""Tables in files: delimited text, Parquet and workbooks."""
+"""Tables in files: delimited text, workbooks, Parquet, and those of Stata, SPSS and SAS."""
 
 from gpusel.inputs.files.table import TableFile, read_chunks, read_table
 

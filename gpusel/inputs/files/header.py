@@ -1,31 +1,43 @@
 """Which of a table's first rows is its header, and what it names."""
 
+import re
 import warnings
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
 from gpusel.errors import InputError, listed
+from gpusel.inputs.frames.amounts import CURRENCY_SIGNS
 from gpusel.inputs.frames.arrays import numbered
-from gpusel.inputs.frames.text import MISSING_MARKS, is_number
+from gpusel.inputs.frames.notation import MISSING_MARKS, is_number
+
+_LETTERS_OR_FENCE = re.compile(r"[^\W\d_]{2}|```")
+_UNITS = {*CURRENCY_SIGNS, "%"}
+# So many rows show whether a column holds numbers.
+_TELLING_ROWS = 20
 
 
 class Record(NamedTuple):
+    """One row of a file."""
+
     line: int
     """Where it starts, from 1."""
     cells: list[str]
 
     @property
     def filled(self) -> int:
+        """How many cells hold something."""
         return len(self.cells) - self.cells.count("")
 
     @property
     def extent(self) -> int:
         """How many cells there are, up to the last that holds something."""
-        return next((j for j in range(len(self.cells), 0, -1) if self.cells[j - 1]), 0)
+        count = len(self.cells)
+        while count and not self.cells[count - 1]:
+            count -= 1
+        return count
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class Heading(NamedTuple):
     skip: int | None = None
     header: bool | None = None
     names: tuple[str, ...] | None = None
+    na_values: tuple[str, ...] = ()
 
 
 def find_header(sample: Sequence[Record], given: Heading, name: str) -> Header:
@@ -51,116 +64,186 @@ def find_header(sample: Sequence[Record], given: Heading, name: str) -> Header:
     if not sample:
         below = f" below line {given.skip}" if given.skip else ""
         raise InputError(f"There is no table in {name}: it is empty{below}.")
-    at = 0 if given.skip is not None else _below_titles(sample)
-    if given.header is False or (given.header is None and given.names is not None):
-        header = _numbered(sample, at)
-    else:
-        row, body = sample[at], sample[at + 1 :]
+    written = _without_last_remarks(sample)
+    sample = _with_usual_gaps(written, given.na_values)
+    title_count = 0 if given.skip is not None else _count_titles(sample)
+    has_header = given.names is None if given.header is None else given.header
+    if has_header:
+        row = sample[title_count]
+        body = sample[title_count + 1 :]
         if given.header is None:
-            _check_guess(row, body, given.skip, at > 0, name)
-        names = row.cells[: row.extent]
-        if body and _lacks_a_cell_for_row_names(names, body):
-            names = ["", *names]
-        header = Header(row.line, tuple(names), _label_column(names, body))
-    if given.names is not None:
-        header = _renamed(header, given.names, name)
-    if repeated := [cell for cell, count in Counter(header.names).items() if cell and count > 1]:
-        raise InputError(
-            f"The header of {name}, on line {header.line}, has {listed(repeated)} more than "
-            "once. Give each column its own name, or skip= if that line is not the header."
-        )
-    return header
+            _check_not_data(row, body, given.skip, title_count > 0, name)
+            if given.skip is None:
+                _check_one_header(row, body, name)
+        header = _named(written[title_count], body)
+    else:
+        header = _numbered(sample, title_count)
+    return header if given.names is None else _renamed(header, given.names, name)
 
 
-def _numbered(sample: Sequence[Record], titles: int) -> Header:
-    """V1, V2, ... as in R. A row with gaps may look like a title, but it holds a number."""
-    while titles and (
-        sample[0].cells[0].startswith("#") or not any(map(is_number, sample[0].cells))
-    ):
-        sample, titles = sample[1:], titles - 1
-    margin = min(next(j for j, cell in enumerate(row.cells) if cell) for row in sample)
-    width = max(row.extent for row in sample) - margin
-    return Header(sample[0].line - 1, ("",) * margin + numbered("V", width), None)
+def other_spellings(names: Collection[str], wanted: Collection[str]) -> dict[str, str]:
+    """For each of a file's `names` that is `wanted` in another letter case, that spelling.
+
+    A name that two columns could answer finds neither, and no column answers to two names.
+    """
+    absent = set(wanted).difference(names)
+    if not absent:
+        return {}
+    by_folded_name: dict[str, list[str]] = {}
+    for name in names:
+        by_folded_name.setdefault(name.casefold(), []).append(name)
+    found: dict[str, str] = {}
+    for name in sorted(absent):
+        matches = by_folded_name.get(name.casefold(), [])
+        if len(matches) == 1 and matches[0] not in wanted:
+            found.setdefault(matches[0], name)
+    return found
 
 
-def _renamed(header: Header, names: Sequence[str], name: str) -> Header:
-    count, new = sum(map(bool, header.names)), iter(names)
-    if len(names) != count or len(set(names) - {""}) != count:
-        raise InputError(f"{name} has {count} columns, so names= needs {count} different names.")
-    return replace(header, names=tuple(old and next(new) for old in header.names))
+def is_prose(cell: str) -> bool:
+    """Whether a cell holds words, as no number, ISO date or mark of a missing cell does."""
+    return _LETTERS_OR_FENCE.search(cell) is not None and _is_word(cell)
 
 
 def _is_word(cell: str) -> bool:
     return cell.lower() not in MISSING_MARKS and not is_number(cell)
 
 
+def _without_last_remarks(sample: Sequence[Record]) -> Sequence[Record]:
+    """In a short file, the sample ends in any notes, whose single cells would mislead."""
+    end = len(sample)
+    while end and sample[end - 1].filled == 1 and is_prose("".join(sample[end - 1].cells)):
+        end -= 1
+    has_wider_rows = end > 1 and sample[end - 1].filled > 1
+    return sample[:end] if has_wider_rows else sample
+
+
+def _with_usual_gaps(sample: Sequence[Record], na_values: Collection[str]) -> Sequence[Record]:
+    """The rows with NA for the caller's marks, so that a row of them does not pass for names."""
+    if not na_values:
+        return sample
+    return [
+        Record(row.line, ["NA" if cell and cell in na_values else cell for cell in row.cells])
+        for row in sample
+    ]
+
+
+def _named(row: Record, body: Sequence[Record]) -> Header:
+    names = row.cells[: row.extent]
+    if body and _lacks_a_cell_for_row_names(names, body):
+        names = ["", *names]
+    return Header(row.line, tuple(names), _label_column(names, body))
+
+
+def _numbered(sample: Sequence[Record], title_count: int) -> Header:
+    """V1, V2, ... as in R. A row with gaps may look like a title, but it holds a number."""
+    for _ in range(title_count):
+        cells = sample[0].cells
+        if any(map(is_number, cells)) and not cells[0].startswith("#"):
+            break
+        sample = sample[1:]
+    margin = min(_first_filled(row.cells) for row in sample)
+    width = max(row.extent for row in sample) - margin
+    return Header(sample[0].line - 1, ("",) * margin + numbered("V", width), None)
+
+
+def _first_filled(cells: Sequence[str]) -> int:
+    return next(position for position, cell in enumerate(cells) if cell)
+
+
+def _renamed(header: Header, names: Sequence[str], name: str) -> Header:
+    """The columns that have a name get the caller's `names`."""
+    count = len(header.names) - header.names.count("")
+    if len(names) != count or len(set(names) - {""}) != count:
+        raise InputError(f"{name} has {count} columns, so names= needs {count} different names.")
+    new_names = iter(names)
+    return replace(header, names=tuple(next(new_names) if old else "" for old in header.names))
+
+
 def _label_column(names: Sequence[str], body: Sequence[Record]) -> int | None:
     """R and pandas write row names in an unnamed first column. Fractions there are data."""
-    before = next(j for j, cell in enumerate(names) if cell) - 1
-    cells = [row.cells[before] for row in body if 0 <= before < len(row.cells)]
-    fractions = sum(is_number(cell) and not cell.isdecimal() for cell in cells)
-    return before if any(cells) and 2 * fractions < len(cells) else None
+    column = _first_filled(names) - 1
+    cells = [row.cells[column] for row in body if 0 <= column < len(row.cells)]
+    fractions = [cell for cell in cells if is_number(cell) and not cell.isdecimal()]
+    return column if any(cells) and 2 * len(fractions) < len(cells) else None
 
 
-def _below_titles(sample: Sequence[Record]) -> int:
-    """A title or a note fills fewer cells than the header does, or starts with #."""
-    usual = median_low(row.filled for row in sample[len(sample) // 2 :])
-    extent = median_low(row.extent for row in sample[len(sample) // 2 :])
+def _count_titles(sample: Sequence[Record]) -> int:
+    """How many rows lie above the header. A title fills fewer cells, or starts with #."""
+    lower_half = sample[len(sample) // 2 :]
+    usual_filled = median_low(row.filled for row in lower_half)
+    usual_extent = median_low(row.extent for row in lower_half)
 
     def is_full(row: Record) -> bool:
-        beside_labels = row.extent == extent == 2 and not row.cells[0]  # they have no name
-        return beside_labels or (2 * row.filled > usual and row.extent >= extent - 1)
+        # The header of one column beside row labels, which have no name.
+        if row.extent == usual_extent == 2 and not row.cells[0]:
+            return True
+        return 2 * row.filled > usual_filled and row.extent >= usual_extent - 1
 
-    at = next((i for i, row in enumerate(sample) if is_full(row)), 0)
-    for row, below in pairwise(sample[at:]):
-        lesser = row.filled < below.filled or row.cells[0].startswith("#")
-        if not (lesser and _reads_as_header(below, sample[at + 2 :])):
+    count = next((i for i, row in enumerate(sample) if is_full(row)), 0)
+    # A row that is nearly full is still a title if a better header follows it.
+    for row, below in pairwise(sample[count:]):
+        may_be_title = row.filled < below.filled or row.cells[0].startswith("#")
+        if not may_be_title or not _reads_as_header(below, sample[count + 2 :]):
             break
-        at += 1
-    return at
+        count += 1
+    return count
 
 
 def _reads_as_header(row: Record, body: Sequence[Record]) -> bool:
     """Whether it has words over most of the numbers that follow, and no number itself."""
     if not body or any(map(is_number, row.cells)):
         return False
-    over = [cell for cell, under in zip(row.cells, body[0].cells, strict=False) if is_number(under)]
-    return len(over) > 1 and 2 * sum(map(_is_word, over)) > len(over)
+    pairs = zip(row.cells, body[0].cells, strict=False)
+    over_numbers = [cell for cell, below in pairs if is_number(below)]
+    return len(over_numbers) > 1 and 2 * sum(map(_is_word, over_numbers)) > len(over_numbers)
 
 
 def _reads_as_data(row: Record, body: Sequence[Record]) -> bool:
     """Whether it has numbers over the columns of numbers, and a word over none of them."""
-    over = []
-    for j, cell in enumerate(row.cells):
-        below = [other.cells[j] for other in body[:20] if j < len(other.cells)]
+    over_numbers = []
+    for column, cell in enumerate(row.cells):
+        below = [other.cells[column] for other in body[:_TELLING_ROWS] if column < len(other.cells)]
         if sum(map(is_number, below)) > sum(map(_is_word, below)):
-            over.append(cell)
-    return any(map(is_number, over)) and not any(map(_is_word, over))
+            over_numbers.append(cell)
+    return any(map(is_number, over_numbers)) and not any(map(_is_word, over_numbers))
 
 
-def _check_guess(
-    header: Record, body: Sequence[Record], skip: int | None, titled: bool, name: str
+def _check_not_data(
+    header: Record, body: Sequence[Record], skip: int | None, has_title: bool, name: str
 ) -> None:
+    """Refuse a supposed header that looks like a row of data, or warn if `skip` points to it."""
     cells = [cell for cell in header.cells if cell]
-    numbers = sum(map(is_number, cells))
-    if numbers and cells != [str(j) for j in range(len(cells))]:  # as pandas names them
-        mostly = numbers == len(cells) or (titled and 2 * numbers > len(cells))
-        if mostly or _reads_as_data(header, body):
-            message = (
-                f"Line {header.line} of {name} looks like data, and not like the columns' names: "
-                f"{listed(cells, 4)}. If these are the names, give header=True. If there are "
-                f"none, the columns are V1 to {_numbered([header, *body], 0).names[-1]} "
-                "with header=False"
-            )
-            if skip is None:
-                raise InputError(message)
-            warnings.warn(
-                f"As skip= says, the header is taken to be this line. {message}", stacklevel=1
-            )
-    if skip is None and body and _reads_as_header(body[0], body[1:]):
+    number_count = sum(map(is_number, cells))
+    numbered_by_pandas = cells == [str(j) for j in range(len(cells))]
+    if number_count == 0 or numbered_by_pandas:
+        return
+    mostly_numbers = number_count == len(cells) or (has_title and 2 * number_count > len(cells))
+    if not mostly_numbers and not _reads_as_data(header, body):
+        return
+    last_name = _numbered([header, *body], 0).names[-1]
+    message = (
+        f"Line {header.line} of {name} looks like data, and not like the columns' names: "
+        f"{listed(cells, 4)}. If these are the names, give header=True. If there are "
+        f"none, the columns are V1 to {last_name} with header=False"
+    )
+    if skip is None:
+        raise InputError(message)
+    warnings.warn(f"As skip= says, the header is taken to be this line. {message}", stacklevel=1)
+
+
+def _check_one_header(header: Record, body: Sequence[Record], name: str) -> None:
+    """Refuse a second header, or a row of units, which would be read as data."""
+    if not body:
+        return
+    second = body[0]
+    filled = [cell for cell in second.cells if cell.lower() not in MISSING_MARKS]
+    has_only_units = 0 < len(filled) < header.filled and _UNITS.issuperset(filled)
+    if has_only_units or _reads_as_header(second, body[1:]):
         raise InputError(
-            f"Lines {header.line} and {body[0].line} of {name} both look like a header. If the "
-            f"second has the names, give skip={body[0].line - 1}. If it has units, delete it."
+            f"Lines {header.line} and {second.line} of {name} both look like a header. If the "
+            f"second has the names, give skip={second.line - 1}. If it has units, delete it. If "
+            "its words mean that cells are missing, give them as na_values="
         )
 
 
@@ -170,8 +253,10 @@ def _lacks_a_cell_for_row_names(names: Sequence[str], body: Sequence[Record]) ->
         return False
     if any(len(row.cells) <= len(names) for row in body):
         return False
-    if 2 * sum(row.extent > len(names) for row in body) <= len(body):
+    longer_rows = [row for row in body if row.extent > len(names)]
+    if 2 * len(longer_rows) <= len(body):
         return False
+    # Row names are rising numbers, or distinct words.
     firsts = [row.cells[0] for row in body]
     if all(map(str.isdecimal, firsts)):
         return all(int(above) < int(below) for above, below in pairwise(firsts))

@@ -8,34 +8,29 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
 from gpusel.errors import InputError, listed
+from gpusel.inputs.files import formats
 
-# The first bytes tell the format, so a name's ending and its letter case do not matter.
-_SIGNATURES = {
-    "parquet": rb"PAR1[\x00-\x08\x0e-\x1f]",  # text may start with PAR1 too
-    "workbook": rb"\xd0\xcf\x11\xe0",
-    "zip": rb"PK\x03\x04",
-    "gzip": rb"\x1f\x8b",
-    "bz2": rb"BZh[1-9]1AY",
-    "xz": rb"\xfd7zXZ",
-    "zstd": rb"\x28\xb5\x2f\xfd",
-}
-_UNPACK: dict[str, Any] = {
+PathOrFile: TypeAlias = str | os.PathLike | IO | io.IOBase
+
+# How to unpack each compression but zip, whose archive may hold several files.
+_UNPACK: dict[str, Callable[[IO[bytes]], Any]] = {
     "gzip": gzip.open,
     "bz2": bz2.open,
     "xz": lzma.open,
     "zstd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
 }
-_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
+# Folders, and the hidden files that macOS adds to every archive.
+_NO_DATA = re.compile(r"/$|(^|/)\.[^/]*$")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
@@ -44,13 +39,14 @@ class Source:
     """A file's path, or else the content of something that can be read only once."""
 
     name: str
+    """What messages call it."""
     path: Path | None = None
     content: bytes = field(default=b"", repr=False)
     encoding: str | None = None
     """Known if the content came as text."""
 
     @classmethod
-    def of(cls, source: Any) -> "Source":
+    def of(cls, source: PathOrFile) -> "Source":
         if hasattr(source, "read"):
             content = source.read()
             if isinstance(content, str):
@@ -59,7 +55,8 @@ class Source:
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"Give a file's path or an open file, not {type(source).__name__}.")
         text = os.fsdecode(source)
-        name, path = repr(text), Path(os.path.expanduser(text))
+        name = repr(text)
+        path = Path(os.path.expanduser(text))
         if os.path.isfile(path):
             return cls(name, path.absolute())
         if re.match(r"\w+://", text):
@@ -72,14 +69,19 @@ class Source:
             return cls(name, content=path.read_bytes())  # a pipe
 
     @cached_property
-    def kind(self) -> str:
-        """`text`, or a key of `_SIGNATURES`."""
+    def compression(self) -> str | None:
         with self.reading(), self._raw() as stream:
-            start = stream.read(8)
-            kind = next((k for k, mark in _SIGNATURES.items() if re.match(mark, start)), "text")
-            if kind == "zip" and _WORKBOOK_PARTS & set(zipfile.ZipFile(stream).namelist()):
-                return "workbook"
-        return kind
+            found = formats.compression_of(stream.read(formats.START_BYTES))
+            if found == "zip" and formats.is_workbook(zipfile.ZipFile(stream).namelist()):
+                return None
+        return found
+
+    @cached_property
+    def format(self) -> str:
+        """One of `formats`. A format that gpusel does not read is refused."""
+        with self.open() as stream:
+            start = stream.read(formats.START_BYTES)
+        return formats.format_of(start, self.name)
 
     def stamp(self) -> tuple[int, ...] | None:
         """What changes when the file does."""
@@ -89,18 +91,25 @@ class Source:
         return status.st_size, status.st_mtime_ns, status.st_ino
 
     @contextmanager
-    def open(self) -> Iterator[Any]:
+    def open(self) -> Iterator[IO[bytes]]:
         """The bytes, unpacked."""
         with self.reading(), ExitStack() as stack:
             stream = stack.enter_context(self._raw())
-            if self.kind == "zip":
+            if self.compression == "zip":
                 stream = stack.enter_context(self._only_member(zipfile.ZipFile(stream)))
-            elif self.kind in _UNPACK:
-                stream = stack.enter_context(_UNPACK[self.kind](stream))
+            elif self.compression is not None:
+                stream = stack.enter_context(_UNPACK[self.compression](stream))
             yield stream
 
     @contextmanager
+    def open_seekable(self) -> Iterator[IO[bytes]]:
+        """Likewise, for a reader that jumps about. Compressed bytes are unpacked into memory."""
+        with self.open() as stream:
+            yield stream if self.compression is None else io.BytesIO(stream.read())
+
+    @contextmanager
     def reading(self, *also: type[Exception]) -> Iterator[None]:
+        """Turn the errors of a damaged file, and those of the types `also`, into a message."""
         try:
             yield
         except MemoryError:
@@ -109,12 +118,11 @@ class Source:
             cause = getattr(error, "strerror", None) or f"it seems damaged or cut short ({error})"
             raise InputError(f"Cannot read {self.name}: {cause}.") from error
 
-    def _raw(self) -> Any:
+    def _raw(self) -> IO[bytes]:
         return io.BytesIO(self.content) if self.path is None else self.path.open("rb")
 
-    def _only_member(self, archive: zipfile.ZipFile) -> Any:
-        # macOS adds hidden files to every archive.
-        names = [n for n in archive.namelist() if not re.search(r"/$|(^|/)\.[^/]*$", n)]
+    def _only_member(self, archive: zipfile.ZipFile) -> IO[bytes]:
+        names = [name for name in archive.namelist() if not _NO_DATA.search(name)]
         if len(names) != 1:
             raise InputError(f"{self.name} holds {listed(names)}. Unpack it, and give one file.")
         with self.reading(RuntimeError):  # a password, or an unknown method

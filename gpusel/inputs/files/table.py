@@ -1,23 +1,27 @@
 """A table in a file, read whole or a chunk at a time."""
 
-import re
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
 
-import numpy as np
 import pandas as pd
 
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, true_or_false, whole_number
-from gpusel.inputs.files.cells import as_copy, as_text
+from gpusel.inputs.files import formats
+from gpusel.inputs.files.conventions import Conventions, check_date_format
 from gpusel.inputs.files.delimited import Delimited
-from gpusel.inputs.files.header import Heading
-from gpusel.inputs.files.records import TextBlock, TextRows
-from gpusel.inputs.files.source import Source
+from gpusel.inputs.files.frames import FileFrame, TextFrame
+from gpusel.inputs.files.header import Heading, other_spellings
+from gpusel.inputs.files.records import TextRows
+from gpusel.inputs.files.source import PathOrFile, Source
 from gpusel.inputs.frames.frames import Frame
-from gpusel.inputs.frames.table import Labels, Table
 from gpusel.keywords import FileKeywords, with_defaults
+
+if TYPE_CHECKING:
+    from gpusel.inputs.files.statistical import LabelledFrame
 
 # A file of more cells is streamed. A cell of text takes some 8 bytes, or 2 when compressed.
 _MOST_CELLS_WHOLE = 1 << 24
@@ -26,7 +30,10 @@ _CHUNK_CELLS = 1 << 21
 
 @dataclass(frozen=True)
 class TableFile:
-    """A file and how to read it. Each iteration reads it again, as a series of frames."""
+    """A file and how to read it. Each iteration reads it again, as a series of frames.
+
+    The readers of other formats than text are imported only when such a file is read.
+    """
 
     source: Source
     sep: str | None = None
@@ -37,6 +44,9 @@ class TableFile:
     chunk_cells: int = _CHUNK_CELLS
     header: bool | None = None
     given_names: tuple[str, ...] | None = None
+    na_values: tuple[str, ...] | None = None
+    date_format: str | None = None
+    value_labels: bool = True
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -45,10 +55,16 @@ class TableFile:
             object.__setattr__(self, "skip", whole_number("skip", self.skip, 0))
         if self.header is not None:
             object.__setattr__(self, "header", true_or_false("header", self.header))
-        if self.source.kind == "parquet" and (self.header is False or self.given_names):
-            raise InputError(f"{self.source.name} is a Parquet file, which names its own columns.")
-        if self.sheet is not None and self.source.kind != "workbook":
-            raise InputError(f"sheet= is for workbooks, and {self.source.name} is not one.")
+        if self.date_format is not None:
+            check_date_format(self.date_format)
+        true_or_false("value_labels", self.value_labels)
+        source = self.source
+        if self._has_types and (self.header is False or self.given_names):
+            raise InputError(
+                f"{source.name} is a {source.format} file, which names its own columns."
+            )
+        if self.sheet is not None and source.format != formats.WORKBOOK:
+            raise InputError(f"sheet= is for workbooks, and {source.name} is not one.")
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return self.frames(self.chunk_cells)
@@ -61,29 +77,29 @@ class TableFile:
     ) -> Iterator[pd.DataFrame]:
         """Frames of about this many `cells`, or else one of all the rows.
 
-        The columns in `codes` keep their numbers as they are written. By default, those do in
-        which different codes would become one number. Looking for them takes time.
+        They have the `columns`, in that letter case, or else all. Those in `codes` keep their
+        numbers as they are written. By default, those do in which different codes would become one
+        number. Looking for them takes time.
         """
-        if self.source.kind == "parquet":
-            from gpusel.inputs.files.parquet import parquet_frames
-
-            return parquet_frames(self.source, cells, columns)
-        began_as_text: dict[str, bool] = {}
-        return (block.frame(columns, codes, began_as_text) for block in self._rows().blocks(cells))
+        if self.source.format == formats.PARQUET:
+            return self._parquet_frames(cells, columns)
+        if self.source.format in formats.STATISTICAL:
+            return self._statistical_frames(cells, columns)
+        return self._text_frames(cells, columns, codes)
 
     def new_rows(self, height: int) -> Iterator[Frame]:
         """Frames of at most this many rows, to predict. A row of empty cells keeps its place."""
-        if self.source.kind == "parquet":
+        if self._has_types:
             start = 0
             for chunk in self:
                 for row in range(0, max(len(chunk), 1), height):
-                    yield Frame(chunk.iloc[row : row + height], start + row)
+                    yield FileFrame(chunk.iloc[row : row + height], start + row)
                 start += len(chunk)
             return
-        for block in self._rows().blocks(self.chunk_cells, in_place=True):
+        for block in self._text_rows().blocks(self.chunk_cells, in_place=True):
             for row in range(0, max(len(block.table), 1), height):
                 table = block.table.slice(row, height)
-                yield _TextFrame(replace(block, table=table, start=block.start + row))
+                yield TextFrame(replace(block, table=table, start=block.start + row))
 
     def read(self) -> pd.DataFrame:
         (frame,) = self.frames()
@@ -91,93 +107,107 @@ class TableFile:
 
     def whole(self) -> Frame:
         """All the rows, for a fit or a prediction."""
-        if self.source.kind == "parquet":
-            return Frame(self.read())
-        (block,) = self._rows().blocks()
-        return _TextFrame(block)
+        if self.source.format == formats.PARQUET:
+            return FileFrame(self.read())
+        if self.source.format in formats.STATISTICAL:
+            return self._read_statistical()
+        (block,) = self._text_rows().blocks()
+        return TextFrame(block)
 
     @property
     def names(self) -> list[str]:
-        return list(map(str, next(self.frames(1, codes=())).columns))
+        first_rows = next(self.frames(1, codes=()))
+        return list(map(str, first_rows.columns))
 
     def is_large(self) -> bool:
-        if self.source.path is None or self.source.kind == "workbook":
+        """Whether it should be streamed. Only text and Parquet can be read in parts."""
+        source = self.source
+        if source.path is None:
             return False
-        if self.source.kind == "parquet":
+        if source.format == formats.PARQUET:
             from gpusel.inputs.files.parquet import parquet_cells
 
-            return parquet_cells(self.source) > _MOST_CELLS_WHOLE
-        cell_bytes = 8 if self.source.kind == "text" else 2
-        return self.source.path.stat().st_size > cell_bytes * _MOST_CELLS_WHOLE
+            return parquet_cells(source) > _MOST_CELLS_WHOLE
+        cell_bytes = 8 if source.compression is None else 2
+        is_long = source.path.stat().st_size > cell_bytes * _MOST_CELLS_WHOLE
+        return source.format == formats.TEXT and is_long
 
-    def _rows(self) -> TextRows:
-        heading = Heading(self.skip, self.header, self.given_names)
-        if self.source.kind == "workbook":
+    @property
+    def _has_types(self) -> bool:
+        """Whether the file says what its columns are called, and what they hold."""
+        return self.source.format not in (formats.TEXT, formats.WORKBOOK)
+
+    @property
+    def _conventions(self) -> Conventions:
+        return Conventions(self.na_values or (), self.date_format)
+
+    @cached_property
+    def _given_warnings(self) -> set[str]:
+        return set()
+
+    def _warn_once(self, message: str) -> None:
+        """A stream reads its file several times."""
+        if message not in self._given_warnings:
+            self._given_warnings.add(message)
+            warnings.warn(message, stacklevel=1)
+
+    def _text_rows(self) -> TextRows:
+        conventions = self._conventions
+        heading = Heading(self.skip, self.header, self.given_names, conventions.na_values)
+        if self.source.format == formats.WORKBOOK:
             from gpusel.inputs.files.workbook import workbook_rows
 
-            return workbook_rows(self.source, self.decimal, heading, self.sheet)
-        return Delimited(self.source, self.sep, self.decimal, self.encoding, heading).rows()
+            return workbook_rows(
+                self.source, self.decimal, heading, self.sheet, conventions, self._warn_once
+            )
+        text = Delimited(self.source, self.sep, self.decimal, self.encoding, heading, conventions)
+        return text.rows(self._warn_once)
 
+    def _text_frames(
+        self, cells: int | None, columns: Sequence[str] | None, codes: Collection[str] | None
+    ) -> Iterator[pd.DataFrame]:
+        rows = self._text_rows()
+        spellings = other_spellings(rows.header.names, columns or ())
+        names = tuple(spellings.get(name, name) for name in rows.header.names)
+        rows = replace(rows, header=replace(rows.header, names=names))
+        began_as_text: dict[int, bool] = {}
+        return (block.frame(columns, codes, began_as_text) for block in rows.blocks(cells))
 
-class _TextFrame(Frame):
-    """A text file's rows. It keeps the text, since numbers may turn out to be codes."""
+    def _parquet_frames(
+        self, cells: int | None, columns: Sequence[str] | None
+    ) -> Iterator[pd.DataFrame]:
+        from gpusel.inputs.files.parquet import parquet_frames, parquet_names
 
-    def __init__(self, block: TextBlock) -> None:
-        self._text = block
-        super().__init__(block.frame(None, (), {}), block.start)
+        spellings = {}
+        if columns is not None:
+            spellings = other_spellings(parquet_names(self.source), columns)
+            columns = [*(name for name in columns if name not in spellings.values()), *spellings]
+        for frame in parquet_frames(self.source, cells, columns):
+            if spellings:
+                frame = frame.rename(columns=spellings)
+            yield self._conventions.for_frame(frame)
 
-    def cells(self, name: str) -> pd.Series:
-        cells = super().cells(name)
-        if cells.dtype.kind not in "if":
-            return cells
-        written = self._text.frame([name], [name], {})[name]
-        if any(re.match(r"0\d", str(code)) for code in written.unique()):  # 01 is a code
-            return written
-        return self._text.frame([name], None, {})[name]
+    def _statistical_frames(
+        self, cells: int | None, columns: Sequence[str] | None
+    ) -> Iterator[pd.DataFrame]:
+        """The file is read whole, since all of a column's codes decide what its labels make it."""
+        data = self._read_statistical().data
+        if columns is not None:
+            data = data.rename(columns=other_spellings(data.columns, columns))[list(columns)]
+        row_count = max(len(data), 1)
+        height = row_count if cells is None else max(cells // max(data.shape[1], 1), 1)
+        for row in range(0, row_count, height):
+            yield data.iloc[row : row + height]
 
-    def copied(self, names: Sequence[str]) -> pd.DataFrame:
-        text = self._text
-        for name in names:
-            self.check_name(name)
-        copies = {name: as_copy(text.column(name), text.decimal).to_pandas() for name in names}
-        frame = pd.DataFrame(copies, pd.RangeIndex(len(self)))
-        if text.header.labels is not None:
-            labels = as_copy(text.table.column(text.header.labels), text.decimal)
-            frame.index = pd.Index(labels.to_pandas()).rename(None)
-        return frame
+    def _read_statistical(self) -> "LabelledFrame":
+        from gpusel.inputs.files.statistical import read_statistical
 
-    def table(
-        self,
-        names: Iterable[str],
-        categorical: Container[str] = (),
-        levels: Mapping[str, Sequence[str]] | None = None,
-    ) -> Table:
-        names, levels = list(names), levels or {}
-        factors = [name for name in names if name in categorical]
-        codes = [name for name in factors if Frame.cells(self, name).dtype.kind in "if"]
-        table = super().table(names, set(factors).difference(codes))
-        if codes:
-            written = Frame(self._text.frame(codes, codes, {}))
-            table.columns.update(written.table(codes, codes).columns)
-        for name in levels.keys() & factors:
-            # Without the words that stood beside them in the fit, true, +1 and - read otherwise.
-            text = Labels.of(as_text(self._text.column(name)).to_pandas())
-            table.columns[name] = _preferring(text, levels[name], table.columns[name])
-        return table
-
-
-def _preferring(text: Labels, levels: Sequence[str], read: Any) -> Labels:
-    """The cells whose `text` is one of these levels as such, and the others as they were `read`."""
-    if set(text.levels).isdisjoint(levels) or text.levels == read.levels:
-        return read
-    own = text.codes_among(levels) >= 0
-    codes = np.where(own, text.codes.astype(int) + len(read.levels), read.codes)
-    return Labels.of(np.array([*read.levels, *text.levels, None], object)[codes])
+        return read_statistical(self.source, self.encoding, self._conventions, self.value_labels)
 
 
 @documented
-def read_table(source: Any, **keywords: Unpack[FileKeywords]) -> pd.DataFrame:
-    """Read a CSV, TSV, Parquet or Excel file. Text may be compressed.
+def read_table(source: PathOrFile, **keywords: Unpack[FileKeywords]) -> pd.DataFrame:
+    """Read a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file. It may be compressed.
 
     Returns
     -------
@@ -194,7 +224,7 @@ def read_table(source: Any, **keywords: Unpack[FileKeywords]) -> pd.DataFrame:
 
 
 @documented
-def read_chunks(source: Any, **keywords: Unpack[FileKeywords]) -> TableFile:
+def read_chunks(source: PathOrFile, **keywords: Unpack[FileKeywords]) -> TableFile:
     """A file as data that is read a chunk at a time, whatever its size.
 
     Returns
@@ -210,6 +240,19 @@ def read_chunks(source: Any, **keywords: Unpack[FileKeywords]) -> TableFile:
     return _file(source, **with_defaults(read_chunks, keywords))
 
 
-def _file(source: Any, names: Any, **options: Any) -> TableFile:
-    given = None if names is None else tuple(map(str, [names] if isinstance(names, str) else names))
-    return TableFile(Source.of(source), given_names=given, **options)
+def _file(source: PathOrFile, names: object, na_values: object, **options: Any) -> TableFile:
+    if isinstance(na_values, dict):
+        raise InputError("na_values must be a list, which holds for every column, not a dict.")
+    marks = _as_texts(na_values)
+    if marks is not None:
+        marks = tuple(mark.strip() for mark in marks)
+    return TableFile(Source.of(source), given_names=_as_texts(names), na_values=marks, **options)
+
+
+def _as_texts(given: object) -> tuple[str, ...] | None:
+    """A keyword that takes one value or several."""
+    if given is None:
+        return None
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return tuple(map(str, given))
+    return (str(given),)

@@ -3,91 +3,121 @@
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from gpusel.errors import InputError, listed
-from gpusel.inputs.formula.functions import (
-    BASES,
-    DECLARATIONS,
-    FUNCTIONS,
-    LEARNERS,
-    TESTS,
-    as_numbers,
-    is_column,
-)
+from gpusel.inputs.formula.algebra import SURFACE
+from gpusel.inputs.formula.functions import BASES, DECLARATIONS, FUNCTIONS, LEARNERS, MAKE_FACTORS
+from gpusel.inputs.formula.gaps import IS_NA
 from gpusel.inputs.formula.syntax import DOT, Call, Literal, Node, bare, columns_of, spell, walk
-from gpusel.inputs.frames.table import Argument, Labels, Table, codes_key
+from gpusel.inputs.formula.values import Value, as_numbers, is_column
+from gpusel.inputs.frames.table import Argument, Labels, Table, codes_key, gaps_key, gaps_of
 
 Learned = dict[Call, Any]
 """For each call of a learner, what it made of the rows."""
 
-_OTHER_SPELLINGS = {"C": "factor", "ordered": "factor", "cr": "ns", "s": "ns", "ln": "log"}
+_OTHER_SPELLINGS = {
+    "C": "factor",
+    "ordered": "factor",
+    "cr": "ns",
+    "s": "ns",
+    "ln": "log",
+    "isna": IS_NA,
+    "isnan": IS_NA,
+}
 
 
 class Evaluator:
-    """It fills `learned` with what is not there yet. The table has no missing cells."""
+    """It fills `learned` with what is not there yet.
+
+    The table has no missing cells, except in columns whose gaps the formula tests by is.na().
+    """
 
     def __init__(self, table: Table, learned: Learned) -> None:
-        self.table, self.learned = table, learned
+        self.table = table
+        self.learned = learned
 
     def numbers(self, node: Node | Argument) -> np.ndarray:
-        """A variable's finite values: a column, or several."""
+        """A variable's finite values: (rows,), or for a spline or the like, (rows, columns)."""
         if isinstance(node, Argument):
             return self.table.columns[node]  # type: ignore[return-value]
-        value = self.value(node)
+        value = self._evaluate(node)
         if isinstance(node, str) and isinstance(value, np.ndarray):
             return value
         with _blaming(node):
-            value = as_numbers(value)
-            if not is_column(value):
+            numbers = as_numbers(value)
+            if not is_column(numbers):
                 raise InputError("it is a constant, but needs a value for each row.")
-        self.check_finite(value, [node])
+        self.check_finite(numbers, [node])
+        return numbers
+
+    def value(self, node: Node) -> Any:
+        """A variable's Value: for a factor, Labels in which every row has a level."""
+        value = self._evaluate(node)
+        if isinstance(node, Call) and isinstance(value, Labels):
+            undefined = gaps_of(value)
+            if undefined.any():
+                self._refuse_row(int(undefined.argmax()), [node])
         return value
 
     def check_finite(self, values: np.ndarray, variables: Sequence[Node]) -> None:
-        """`values` are the product of the variables."""
+        """`values`, with a first axis of rows, are the product of the variables."""
         finite = np.isfinite(values)
-        if finite.all():
-            return
-        row = int(finite.reshape(len(values), -1).all(axis=1).argmin())
-        name = ":".join(map(spell, variables))
-        cells = {c: self.table.columns[c] for node in variables for c in columns_of(node)}
-        inputs = [f"{c} is {v[row]:g}" for c, v in cells.items() if isinstance(v, np.ndarray)]
+        if not finite.all():
+            finite_rows = finite.reshape(len(values), -1).all(axis=1)
+            self._refuse_row(int(finite_rows.argmin()), variables)
+
+    def learn(self, node: Call) -> Callable[..., Value]:
+        """What a learner makes of these rows, unless it has seen others before."""
+        if node not in self.learned:
+            self.learned[node] = self._call(node, LEARNERS[node.function], self._finite_value)
+        return self.learned[node]
+
+    def _refuse_row(self, row: int, variables: Sequence[Node]) -> NoReturn:
+        names = dict.fromkeys(name for node in variables for name in columns_of(node))
+        inputs = []
+        for name in names:
+            column = self.table.columns[name]
+            if isinstance(column, np.ndarray):
+                inputs.append(f"{name} is {column[row]:g}")
         raise InputError(
-            f"{name} is infinite or undefined in {self.table.row_name(row)}, where "
-            f"{' and '.join(inputs) or 'it has no value'}. Change the formula, or remove the row."
+            f"{':'.join(map(spell, variables))} is infinite or undefined in "
+            f"{self.table.row_name(row)}, where {' and '.join(inputs) or 'it has no value'}. "
+            "Change the formula, or remove the row."
         )
 
-    def value(self, node: Node) -> Any:
+    def _evaluate(self, node: Node) -> Value:
         if isinstance(node, str):
             column = self.table.columns[node]
             return column if isinstance(column, Labels) else np.asarray(column, np.float64)
         if isinstance(node, Literal):
             return node.value
-        if node.function not in LEARNERS:
-            read = self._codes if _takes_codes(node) else self.value
-            return self._call(node, FUNCTIONS[node.function], read)
-        function = self.learn(node)
-        values = filter(is_column, [self.value(child) for child in node.children])
-        with _blaming(node):
-            return function(*map(as_numbers, values))
+        if node.function in LEARNERS:
+            function = self.learn(node)
+            arguments = [self._evaluate(child) for child in node.children]
+            with _blaming(node):
+                columns = [as_numbers(value) for value in arguments if is_column(value)]
+                return function(*columns)
+        if node.function == IS_NA:
+            gaps_before_filling = self.table.columns.get(gaps_key(str(node.args[0])))
+            if gaps_before_filling is not None:
+                return gaps_before_filling
+        read = self._codes if _takes_codes(node) else self._evaluate
+        return self._call(node, FUNCTIONS[node.function], read)
 
-    def learn(self, node: Call) -> Any:
-        if node not in self.learned:
-            self.learned[node] = self._call(node, LEARNERS[node.function], self._checked)
-        return self.learned[node]
-
-    def _codes(self, node: Node) -> Any:
+    def _codes(self, node: Node) -> Value:
+        """A column that is also used as numbers has its codes, as written, under another key."""
         written = self.table.columns.get(codes_key(node)) if isinstance(node, str) else None
-        return self.value(node) if written is None else written
+        return self._evaluate(node) if written is None else written
 
-    def _checked(self, node: Node) -> Any:
-        value = self.value(node)
+    def _finite_value(self, node: Node) -> Value:
+        value = self._evaluate(node)
         return self.numbers(node) if is_column(value) else value
 
-    def _call(self, node: Call, function: Callable[..., Any], read: Callable[[Node], Any]) -> Any:
+    def _call(self, node: Call, function: Callable[..., Any], read: Callable[[Node], Value]) -> Any:
+        """Call the function on the node's arguments. R's Boundary.knots becomes boundary_knots."""
         args = [read(arg) for arg in node.args]
         keywords = {key.lower().replace(".", "_"): read(value) for key, value in node.keywords}
         with _blaming(node):
@@ -96,37 +126,53 @@ class Evaluator:
 
 @contextmanager
 def _blaming(node: Node) -> Iterator[None]:
+    """Make any error name the part of the formula in which it arose."""
     try:
         with np.errstate(all="ignore"):  # what is not finite is refused afterwards, with its row
             yield
     except InputError as error:
         raise InputError(f"In {spell(node)}: {error}") from None
     except (TypeError, ValueError, AttributeError) as error:
+        function = node.function if isinstance(node, Call) else "it"
         raise InputError(
-            f"{spell(node)} has arguments that {node.function if isinstance(node, Call) else 'it'}"
-            " does not take. Check their number, names and kinds."
+            f"{spell(node)} has arguments that {function} does not take. Check their number, "
+            "names and kinds."
         ) from error
 
 
-def check_calls(variable: Node, *, basis: bool = True) -> None:
-    """Refuse a variable that calls what a formula may not."""
+def check_calls(variable: Node, *, is_term: bool = True) -> None:
+    """Refuse a variable that calls what a formula may not. A response or an offset is no term."""
     for node in walk(variable):
         if not isinstance(node, Call):
             continue
         if node == DOT:
             raise InputError(f"{spell(variable)} has a dot in a call. Name the columns instead.")
-        if node.function in BASES and (node is not variable or not basis):
+        stands_as_term = is_term and node is variable
+        if node.function in (*BASES, SURFACE) and not stands_as_term:
             raise InputError(f"{spell(node)} gives several columns, so it can only be a term.")
         if node.function not in FUNCTIONS and node.function not in LEARNERS:
             raise _unknown_function(node.function)
+        if node.function == IS_NA:
+            _check_is_na(node, is_term)
     if not columns_of(variable):
         raise InputError(f"{spell(variable)} uses no column, so it cannot be a variable.")
 
 
+def _check_is_na(call: Call, in_term: bool) -> None:
+    if call.keywords or len(call.args) != 1 or not isinstance(call.args[0], str):
+        raise InputError(f"In {spell(call)}: give the name of one column, as in is.na(income).")
+    if not in_term:
+        raise InputError(
+            f"{spell(call)} cannot be part of a response or an offset, whose missing cells drop "
+            "their rows. Compute it first, and add it to the data as a column."
+        )
+
+
 def _unknown_function(name: str) -> InputError:
     """A name that is merely close is no hint: lag and logit are not misspellings of log."""
-    known = sorted(other for other in (*FUNCTIONS, *LEARNERS) if other[0].isalpha())
-    meant = _OTHER_SPELLINGS.get(name, name.removeprefix("np.")).casefold()
+    known = sorted(other for other in (*FUNCTIONS, *LEARNERS, SURFACE) if other[0].isalpha())
+    plain = name.removeprefix("np.")
+    meant = _OTHER_SPELLINGS.get(plain, plain).casefold()
     for other in known:
         if other.casefold() == meant:
             return InputError(f"A formula cannot call {name!r}. Did you mean {other!r}?")
@@ -145,7 +191,7 @@ def is_factor(variable: Node, categorical: Container[str]) -> bool:
     """`categorical` holds the columns that are read as Labels."""
     node = bare(variable)
     if isinstance(node, Call):
-        return node.function in DECLARATIONS or node.function in TESTS
+        return node.function in MAKE_FACTORS
     return node in categorical
 
 
@@ -153,20 +199,25 @@ def declared_columns(variables: list[Node]) -> tuple[set[str], set[str]]:
     """The columns that are only ever used as categories, and those also used in another way."""
     nodes = [node for variable in variables for node in walk(variable)]
     calls = [node for node in nodes if isinstance(node, Call) and _takes_codes(node)]
-    declared = Counter(child for call in calls for child in call.children)
-    uses = Counter(node for node in nodes if isinstance(node, str) and node in declared)
-    only = {name for name, count in uses.items() if declared[name] == count}
-    return only, uses.keys() - only
+    uses_as_codes = Counter(child for call in calls for child in call.children)
+    uses = Counter(node for node in nodes if isinstance(node, str) and node in uses_as_codes)
+    # is.na() takes a column of either kind.
+    for node in nodes:
+        if isinstance(node, Call) and node.function == IS_NA and node.args[0] in uses:
+            uses[str(node.args[0])] -= 1
+    only_codes = {name for name, count in uses.items() if uses_as_codes[name] == count}
+    return only_codes, uses.keys() - only_codes
 
 
 def _takes_codes(node: Call) -> bool:
+    """Whether the call reads its columns as categories, in which 1.10 is not 1.1."""
     return node.function in DECLARATIONS or _compares_text(node)
 
 
 def _compares_text(node: Call) -> bool:
-    return node.function in ("==", "!=", "%in%") and any(
-        isinstance(part, Literal) and isinstance(part.value, str) for part in walk(node)
-    )
+    if node.function not in ("==", "!=", "%in%"):
+        return False
+    return any(isinstance(part, Literal) and isinstance(part.value, str) for part in walk(node))
 
 
 def reference_level(variable: Node) -> Labels | None:

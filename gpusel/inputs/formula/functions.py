@@ -1,7 +1,4 @@
-"""The functions and operators that a formula may use. Nothing else can be called.
-
-A value is a column of numbers, Labels, a constant, or a tuple of constants.
-"""
+"""The functions and operators that a formula may use. Nothing else can be called."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,87 +7,63 @@ from typing import Any
 
 import numpy as np
 
-from gpusel.errors import InputError, listed
+from gpusel.errors import InputError
+from gpusel.inputs.formula import values
+from gpusel.inputs.formula.bands import cut
 from gpusel.inputs.formula.bases import MOST_KNOTS, BSpline, NaturalSpline, Polynomial
-from gpusel.inputs.frames.table import MISSING, Labels, check_code
+from gpusel.inputs.formula.gaps import IS_NA
+from gpusel.inputs.formula.values import Constant, Value, as_numbers, is_column
+from gpusel.inputs.frames.table import MISSING, Labels, gaps_of
 
 
-def as_numbers(value: Any) -> Any:
-    """TRUE and FALSE count as 1 and 0. No other category is a number."""
-    if isinstance(value, Labels) and value.is_logical:
-        return value.truth_values()
-    if isinstance(value, Labels):
-        raise InputError(f"numbers are needed, not categories such as {listed(value.levels, 3)}.")
-    if any(isinstance(item, str) for item in (value if isinstance(value, tuple) else [value])):
-        raise InputError(f"numbers are needed, not the text {value!r}.")
-    return float(value) if isinstance(value, bool) else value
+def _on_numbers(function: Callable[..., Any]) -> Callable[..., Value]:
+    """A function of numbers, as one of a formula's values. Of constants it makes a constant."""
 
-
-def _numeric(function: Callable[..., Any]) -> Callable[..., Any]:
-    def apply(*args: Any, **keywords: Any) -> Any:
-        keywords = {key: as_numbers(value) for key, value in keywords.items()}
-        result = function(*map(as_numbers, args), **keywords)
-        if not isinstance(result, np.ndarray) or any(map(is_column, (*args, *keywords.values()))):
+    def apply(*args: Value, **keywords: Value) -> Value:
+        numbers = {key: as_numbers(value) for key, value in keywords.items()}
+        result = function(*map(as_numbers, args), **numbers)
+        has_column = any(map(is_column, (*args, *keywords.values())))
+        if has_column or not isinstance(result, np.ndarray):
             return result
         return tuple(result.tolist()) if result.ndim else float(result)
 
     return apply
 
 
-def _never_flushed(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
+def _without_underflow(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
     """A result that underflows is kept off 0, so that `reduction.lost_terms` can see it."""
 
     def apply(left: Any, right: Any) -> Any:
         with np.errstate(under="raise"), suppress(FloatingPointError):
             return ufunc(left, right)
         result = ufunc(left, right)
-        flushed = (result == 0) & (left != 0) & (right != 0)
-        return np.where(flushed, np.copysign(np.finfo(float).tiny, result), result)[()]
+        underflowed = (result == 0) & (left != 0) & (right != 0)
+        smallest = np.copysign(np.finfo(float).tiny, result)
+        return np.where(underflowed, smallest, result)[()]  # [()] keeps a single number one
 
     return apply
 
 
-multiply = _never_flushed(np.multiply)
-
-
-def is_column(value: Any) -> bool:
-    return isinstance(value, np.ndarray | Labels)
+multiply = _without_underflow(np.multiply)
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
     return lambda x: ufunc(x)  # a ufunc would take a second argument as the place to write to
 
 
-def _logical(test: Callable[..., Any]) -> Callable[..., Labels]:
-    def apply(*args: Any) -> Labels:
-        numbers = [as_numbers(arg) for arg in args]
-        if any(np.isnan(values).any() for values in numbers):
-            raise InputError("a value to compare is not a number.")
-        return Labels.of_truths(test(*numbers))
-
-    return apply
+def _plus(*sides: Any) -> Any:
+    return np.add(*sides) if len(sides) == 2 else sides[0]
 
 
-def _among(x: Any, values: Any) -> Labels:
-    wanted = Labels.of_constants(values)
-    return Labels.of_truths(Labels.of(x).match(wanted.levels, wanted.numeric) >= 0)
+def _minus(*sides: Any) -> Any:
+    return np.subtract(*sides) if len(sides) == 2 else np.negative(*sides)
 
 
-def _equal(left: Any, right: Any) -> Labels:
-    left, right = (left, right) if is_column(left) else (right, left)
-    # A filled gap is a level of its own, which is neither TRUE nor FALSE.
-    names_level = isinstance(right, str) or (isinstance(right, bool) and isinstance(left, Labels))
-    if names_level or (isinstance(left, Labels) and not left.is_logical):
-        if not isinstance(right, Labels):
-            return _among(left, right)
-        sides = (np.array(side.levels, object)[side.codes] for side in (left, right))
-        return Labels.of_truths(np.equal(*sides))
-    if isinstance(right, float):
-        check_code(right)
-    return _logical(np.equal)(left, right)
+def _ifelse(test: Any, yes: Any, no: Any) -> np.ndarray:
+    return np.where(np.isnan(test), np.nan, np.where(test, yes, no))
 
 
-def _factor(x: Any, levels: Any = None) -> Labels:
+def _factor(x: Value, levels: Value | None = None) -> Labels:
     labels = Labels.of(x)
     if levels is None:
         return labels
@@ -98,24 +71,35 @@ def _factor(x: Any, levels: Any = None) -> Labels:
     if MISSING in labels.levels and MISSING not in wanted.levels:  # the gaps have been filled
         wanted = replace(wanted, levels=(*wanted.levels, MISSING))
     codes = labels.match(wanted.levels, wanted.numeric)
-    if (codes < 0).any():
-        raise InputError(f"the levels lack {labels.levels[labels.codes[codes.argmin()]]!r}.")
+    unlisted = (codes < 0) & ~gaps_of(labels)
+    if unlisted.any():
+        level = labels.levels[labels.codes[unlisted.argmax()]]
+        raise InputError(f"the levels lack {level!r}.")
     if len(np.unique(codes)) < np.count_nonzero(labels.counts()):
         raise InputError('as numbers, the levels cannot tell all codes apart. Quote them: "1.10".')
     return Labels(codes, wanted.levels, declared=True, numeric=wanted.numeric)
 
 
+def _cut(x: Value, *args: Any, **keywords: Any) -> Labels:
+    return cut(as_numbers(x), *args, **keywords)
+
+
 def _sequence(first: float, last: float) -> tuple[float, ...]:
+    """R's first:last."""
     if abs(last - first) > MOST_KNOTS:
         raise InputError(f"a sequence can have at most {MOST_KNOTS:,} steps.")
     step = 1.0 if last >= first else -1.0
     return tuple(first + step * i for i in range(int(abs(last - first)) + 1))
 
 
-def _concatenate(*items: Any) -> tuple[Any, ...]:
-    if any(map(is_column, items)):
-        raise InputError("c() takes constants, not columns.")
-    return tuple(part for item in items for part in (item if isinstance(item, tuple) else [item]))
+def _concatenate(*items: Value) -> tuple[Constant, ...]:
+    """R's c()."""
+    constants: list[Constant] = []
+    for item in items:
+        if isinstance(item, np.ndarray | Labels):
+            raise InputError("c() takes constants, not columns.")
+        constants.extend(item if isinstance(item, tuple) else [item])
+    return tuple(constants)
 
 
 class _Summary:
@@ -124,33 +108,51 @@ class _Summary:
     def __init__(self, value: Any) -> None:
         self.value = tuple(value.tolist()) if np.ndim(value) else float(value)
 
-    def __call__(self, x: np.ndarray) -> Any:
+    def __call__(self, x: np.ndarray) -> Value:
         return self.value
 
 
 class _Scale:
-    def __init__(self, x: np.ndarray, center: Any = True, scale: Any = True) -> None:
+    """R's scale(). Each of `center` and `scale` is a number, or says whether to learn one."""
+
+    def __init__(
+        self, x: np.ndarray, center: bool | float = True, scale: bool | float = True
+    ) -> None:
+        x = _present(x)
         self.centre = x.mean() if center is True else float(center)
+        # hypot gives the length without squares, which could overflow.
         spread = np.hypot.reduce(x - self.centre) / np.sqrt(max(len(x) - 1, 1))
-        self.unit = (spread if scale is True else float(scale)) or 1.0
+        unit = spread if scale is True else float(scale)
+        self.unit = unit or 1.0
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return (x - self.centre) / self.unit
 
 
+def _present(x: np.ndarray) -> np.ndarray:
+    """A column that is.na() tests keeps its gaps, which no statistic counts."""
+    gaps = np.isnan(x)
+    return x[~gaps] if gaps.any() else x
+
+
 def _summary(statistic: Callable[[np.ndarray], Any]) -> Callable[..., _Summary]:
-    return lambda x, *, na_rm=True: _Summary(statistic(x))
+    return lambda x, *, na_rm=True: _Summary(statistic(_present(x)))
 
 
+def _quantile(x: np.ndarray, probs: Any, *, na_rm: bool = True) -> _Summary:
+    return _Summary(np.quantile(_present(x), probs))
+
+
+# NumPy has these under R's names.
 _ELEMENTWISE = ["abs", "sqrt", "exp", "expm1", "log2", "log10", "log1p", "sign", "floor", "trunc"]
 _ELEMENTWISE += ["sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh"]
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     **{name: _unary(getattr(np, name)) for name in _ELEMENTWISE},
-    "+": lambda *sides: np.add(*sides) if len(sides) == 2 else sides[0],
-    "-": lambda *sides: np.subtract(*sides) if len(sides) == 2 else np.negative(*sides),
+    "+": _plus,
+    "-": _minus,
     "*": multiply,
     "/": np.divide,
-    "^": _never_flushed(np.power),
+    "^": _without_underflow(np.power),
     "%%": np.mod,
     "%/%": np.floor_divide,
     ":": _sequence,
@@ -159,7 +161,7 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "round": lambda x, digits=0: np.round(x, int(digits)),
     "pmin": lambda x, y: np.minimum(x, y),
     "pmax": lambda x, y: np.maximum(x, y),
-    "ifelse": lambda test, yes, no: np.where(test, yes, no),
+    "ifelse": _ifelse,
     "as.numeric": lambda x: x,
     "as.integer": _unary(np.trunc),
 }
@@ -171,23 +173,31 @@ DECLARATIONS: dict[str, Callable[..., Labels]] = {
 }
 """They say that a column holds categories."""
 
-TESTS: dict[str, Callable[..., Labels]] = {
-    "<": _logical(np.less),
-    "<=": _logical(np.less_equal),
-    ">": _logical(np.greater),
-    ">=": _logical(np.greater_equal),
-    "&": _logical(np.logical_and),
-    "|": _logical(np.logical_or),
-    "!": _logical(np.logical_not),
-    "==": _equal,
-    "!=": lambda left, right: _logical(np.logical_not)(_equal(left, right)),
-    "%in%": _among,
+MAKE_FACTORS: dict[str, Callable[..., Labels]] = {
+    **DECLARATIONS,
+    "cut": _cut,
+    "<": values.comparison(np.less),
+    "<=": values.comparison(np.less_equal),
+    ">": values.comparison(np.greater),
+    ">=": values.comparison(np.greater_equal),
+    "&": values.conjunction,
+    "|": values.disjunction,
+    "!": values.negation,
+    "==": values.equal,
+    "!=": values.unequal,
+    "%in%": values.among,
+    IS_NA: lambda x: Labels.of_truths(gaps_of(x)),
 }
+"""They give categories, or true and false."""
 
-FUNCTIONS = {name: _numeric(function) for name, function in _ARITHMETIC.items()}
-FUNCTIONS |= DECLARATIONS | TESTS
-FUNCTIONS.update({"(": lambda x: x, "I": lambda x: x})
-FUNCTIONS["c"] = _concatenate
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **{name: _on_numbers(function) for name, function in _ARITHMETIC.items()},
+    **MAKE_FACTORS,
+    "(": lambda x: x,
+    "I": lambda x: x,
+    "c": _concatenate,
+}
+"""Their value in a row depends on that row alone."""
 
 BASES: dict[str, Callable[..., Any]] = {"poly": Polynomial, "bs": BSpline, "ns": NaturalSpline}
 """They give several columns."""
@@ -200,6 +210,6 @@ LEARNERS: dict[str, Any] = {
     "min": _summary(np.min),
     "max": _summary(np.max),
     "sd": _summary(lambda x: np.std(x, ddof=1)),
-    "quantile": lambda x, probs, *, na_rm=True: _Summary(np.quantile(x, probs)),
+    "quantile": _quantile,
 }
 """They see the rows once, and give a function of a call's columns that pickles."""

@@ -1,6 +1,8 @@
 """Which of a design's columns are powers and products of which numeric variables.
 
-It all works on the coded columns, so it serves a formula and R's model matrix alike.
+It all works on the coded columns, so it serves a formula and R's model matrix alike. A *base* is
+what is raised to a power: a numeric variable, an argument of a raw polynomial, or a column of an
+orthogonal one. The last two are written `Call("[", (the call of poly, which of its parts))`.
 """
 
 import re
@@ -15,24 +17,29 @@ from gpusel.inputs.formula.algebra import Product
 from gpusel.inputs.formula.hierarchy import powers_of
 from gpusel.inputs.formula.syntax import Call, Literal, Node, bare, spell, walk
 
+_MOST_POWER = 1000
+"""A base is not looked for in a higher power than this."""
+_RATIO_BITS = 50
+"""A quotient's last bits are rounding, which would make a constant seem to vary."""
+
 
 class Monomial(NamedTuple):
-    """A product of powers of bases, times the columns of other variables, such as factors.
-
-    A base is a numeric variable, or `Call("[", (a call of poly, which of its parts))`.
-    """
+    """A product of powers of bases, times the columns of other variables, such as factors."""
 
     powers: tuple[tuple[Node, int], ...]
+    """Each base and its power."""
     rest: tuple[tuple[Node, bool], ...]
     """The other variables, and whether each has no column for its first level."""
 
     @property
     def degree(self) -> int:
-        return sum(k for _, k in self.powers)
+        return sum(power for _, power in self.powers)
 
     def with_powers(self, changes: Mapping[Node, int]) -> "Monomial":
-        powers = sorted({**dict(self.powers), **changes}.items(), key=lambda pair: str(pair[0]))
-        return Monomial(tuple((base, k) for base, k in powers if k), self.rest)
+        """The same, except for these bases' powers. A power of 0 removes its base."""
+        powers = {**dict(self.powers), **changes}
+        in_order = sorted(powers.items(), key=lambda pair: str(pair[0]))
+        return Monomial(tuple((base, power) for base, power in in_order if power), self.rest)
 
 
 ONE = Monomial((), ())
@@ -52,8 +59,11 @@ class CodedTerm(NamedTuple):
 
 @dataclass(frozen=True)
 class Powers:
+    """The monomials of a design's columns."""
+
     terms: tuple[CodedTerm, ...]
     places: tuple[Place, ...]
+    """One for each column."""
     factors: frozenset[Node]
     movable: dict[Node, int]
     """The bases whose origin changes no model's span, and the degree of their highest term."""
@@ -72,21 +82,26 @@ def read_powers(
     `names` are the columns' names, in which `label` spells the variables. `free_origin` says
     that there is an intercept and the hierarchy, and no penalty.
     """
-    if all(len(t.variables) < 2 and not _is_power(t.variables) for t in terms):
+    if not any(len(term.variables) > 1 or _has_power(term.variables) for term in terms):
         return None
     places: list[Place] = [(ONE, 0)] * len(names)
-    degrees: dict[Node, int] = {}
+    highest_degrees: dict[Node, int] = {}
     for term in terms:
-        counts: dict[Monomial, int] = {}
+        column_counts: dict[Monomial, int] = {}
         for column, monomial in _monomials(term, names, factors, label):
-            places[column] = monomial, counts.get(monomial, 0)
-            counts[monomial] = places[column][1] + 1
-        for monomial in counts:
-            if monomial.degree + len(monomial.rest) > 1:
-                degrees |= {b: max(monomial.degree, degrees.get(b, 0)) for b, _ in monomial.powers}
-    free = free_bases(terms, [monomial for monomial, _ in places])
-    movable = {base: degree for base, degree in degrees.items() if base in free}
-    return Powers(terms, tuple(places), factors, movable if free_origin else {})
+            position = column_counts.get(monomial, 0)
+            places[column] = (monomial, position)
+            column_counts[monomial] = position + 1
+        for monomial in column_counts:
+            is_product = monomial.degree + len(monomial.rest) > 1
+            if is_product:
+                for base, _ in monomial.powers:
+                    highest_degrees[base] = max(monomial.degree, highest_degrees.get(base, 0))
+    movable = {}
+    if free_origin:
+        free = free_bases(terms, [monomial for monomial, _ in places])
+        movable = {base: degree for base, degree in highest_degrees.items() if base in free}
+    return Powers(terms, tuple(places), factors, movable)
 
 
 def free_bases(terms: Iterable[CodedTerm], monomials: Iterable[Monomial]) -> set[Node]:
@@ -112,122 +127,179 @@ def base_name(base: Node) -> str:
     return base if isinstance(base, str) else spell(base)
 
 
-def _is_power(variables: Product) -> bool:
-    return any(_is_poly(v) or sum(powers_of(v).values()) > 1 for v in variables if type(v) is Call)
-
-
-def _is_poly(variable: Node) -> bool:
-    return isinstance(variable, Call) and variable.function == "poly"
-
-
 def is_orthogonal(base: Node) -> bool:
     """Whether it is a column of an orthogonal polynomial, each of which is a base of its own."""
     return isinstance(base, Call) and base.function == "[" and isinstance(base.args[1], Literal)
 
 
+def _has_power(variables: Product) -> bool:
+    """Whether one of them is a polynomial, or a power or product such as I(x^2)."""
+    for variable in variables:
+        if not isinstance(variable, Call):
+            continue
+        if variable.function == "poly" or powers_of(variable).total() > 1:
+            return True
+    return False
+
+
 def _is_scaled(variable: Node) -> bool:
     """Whether a constant multiplies its powers, as in I(x^2 / 100)."""
-    if bare(variable) in (bases := powers_of(variable)):
+    bases = powers_of(variable)
+    if bare(variable) in bases:
         return False
-    inner = {node for base in bases for node in walk(base)}
-    calls = [node for node in walk(variable) if isinstance(node, Call) and node not in inner]
-    return any(c.function in "*/" and not all(map(powers_of, c.args)) for c in calls)
+    within_bases = {node for base in bases for node in walk(base)}
+    for node in walk(variable):
+        if isinstance(node, Call) and node.function in ("*", "/") and node not in within_bases:
+            has_constant_side = any(not powers_of(side) for side in node.args)
+            if has_constant_side:
+                return True
+    return False
 
 
 def _monomials(
     term: CodedTerm, names: Sequence[str], factors: Container[Node], label: Callable[[Node], str]
 ) -> Iterator[tuple[int, Monomial]]:
-    """A variable of several columns adds a suffix to its label, which for poly has the powers."""
-    shared: list[tuple[Node, int]] = []
-    polynomials, rest = [], []
+    """Each of the term's columns, with its monomial.
+
+    In a column's name, a variable of several columns adds a suffix to its label. That of a
+    polynomial holds the powers, as in poly(a, b, degree = 3)2.1.
+    """
+    shared_powers: list[tuple[Node, int]] = []
+    polynomials: list[tuple[Call, re.Pattern[str]]] = []
+    rest: list[tuple[Node, bool]] = []
     for variable, skip in zip(term.variables, term.skips, strict=True):
-        first = f":{names[term.columns[0]]}:"
         if variable in factors:
             rest.append((variable, skip))
-        elif len(term.columns) == 1 or f":{label(variable)}:" in first:
-            shared += powers_of(variable).items()
-        elif _is_poly(variable):
+        elif len(term.columns) == 1 or f":{label(variable)}:" in f":{names[term.columns[0]]}:":
+            shared_powers += powers_of(variable).items()  # it has no suffix, and so is one column
+        elif isinstance(variable, Call) and variable.function == "poly":
             polynomials.append((variable, re.compile(re.escape(label(variable)) + r"([\d.]+)")))
         else:
             rest.append((variable, skip))
-    monomial = _product(shared, rest)
+
+    monomial = _product(shared_powers, rest)
     for column in term.columns:
         if polynomials:
-            own = [pair for v, suffix in polynomials for pair in _of_poly(v, suffix, names[column])]
-            monomial = _product(shared + own, rest)
+            powers = list(shared_powers)
+            for call, suffix in polynomials:
+                powers += _polynomial_powers(call, suffix, names[column])
+            monomial = _product(powers, rest)
         yield column, monomial
 
 
 def _product(powers: list[tuple[Node, int]], rest: list[tuple[Node, bool]]) -> Monomial:
-    total = {base: sum(k for other, k in powers if other == base) for base, _ in powers}
-    return Monomial((), tuple(rest)).with_powers(total)
+    """A base may come several times among the `powers`."""
+    totals: dict[Node, int] = {}
+    for base, power in powers:
+        totals[base] = totals.get(base, 0) + power
+    return Monomial((), tuple(rest)).with_powers(totals)
 
 
-def _of_poly(call: Node, suffix: re.Pattern[str], name: str) -> Iterable[tuple[Node, int]]:
-    assert isinstance(call, Call)
-    digits = found[1] if (found := suffix.search(name)) else name
+def _polynomial_powers(call: Call, suffix: re.Pattern[str], name: str) -> list[tuple[Node, int]]:
+    """The bases and powers that a call of poly gives the column of this name."""
+    found = suffix.search(name)
+    digits = found[1] if found else name
     raw = dict(call.keywords).get("raw")
     is_raw = raw == "T" or (isinstance(raw, Literal) and raw.value)
-    if found and is_raw and digits.count(".") < len(call.args):
-        exponents = zip(call.args, digits.split("."), strict=False)
-        return [(Call("[", (call, argument)), int(k)) for argument, k in exponents]
+    exponents = digits.split(".")
+    if found and is_raw and len(exponents) <= len(call.args):
+        pairs = zip(call.args, exponents, strict=False)
+        return [(Call("[", (call, argument)), int(power)) for argument, power in pairs]
     return [(Call("[", (call, Literal(digits, digits))), 1)]
 
 
 def base_values(
     x: np.ndarray, places: Sequence[Place], bases: Collection[Node], factors: Container[Node] = ()
 ) -> dict[Node, np.ndarray]:
-    """Each base's value in each row of x, whose columns have these places. NaN if none shows it.
+    """Each base's value in each row, (..., rows), or NaN where no column shows it.
 
-    Mostly a base is a column. Otherwise it is the ratio of two terms, as x is of x:z and z.
-    Where only its square or a higher power shows, the sign is lost.
+    x is (..., rows, columns), and its columns have these `places`. Mostly a base is a column.
+    Otherwise it is the ratio of two terms, as x is of x:z and z. Where only its square or a higher
+    power shows, the sign is lost.
     """
-    alone = {m.powers[0]: j for j, (m, _) in enumerate(places) if len(m.powers) == 1 and not m.rest}
-    values = {base: x[..., alone[base, 1]] for base in bases if (base, 1) in alone}
-    if others := [base for base in bases if base not in values]:
-        values |= _as_ratios(x, places, others, factors)
+    column_of_power = {
+        monomial.powers[0]: column
+        for column, (monomial, _) in enumerate(places)
+        if len(monomial.powers) == 1 and not monomial.rest
+    }
+    values = {
+        base: x[..., column_of_power[base, 1]] for base in bases if (base, 1) in column_of_power
+    }
+    others = [base for base in bases if base not in values]
+    if others:
+        values |= _from_ratios(x, places, others, factors)
     return {base: values[base] for base in bases}
 
 
-def _as_ratios(
+class _Ratio(NamedTuple):
+    """Two monomials whose ratio is a `power` of one base."""
+
+    power: int
+    upper: Monomial
+    lower: Monomial
+
+    def complexity(self) -> tuple[int, ...]:
+        """The simplest ratio loses the fewest digits, and is defined in the most rows."""
+        return self.power, self.lower != ONE, len(self.upper.rest), self.upper.degree
+
+
+def _from_ratios(
     x: np.ndarray, places: Sequence[Place], bases: list[Node], factors: Container[Node]
 ) -> dict[Node, np.ndarray]:
-    columns: dict[Monomial, dict[int, int]] = {}
+    """`base_values` for bases that are no columns. Each row takes the first ratio that it has."""
+    by_position: dict[Monomial, dict[int, int]] = {}
     for column, (monomial, position) in enumerate(places):
-        columns.setdefault(monomial, {})[position] = column
-    pairs: dict[Node, list[tuple[int, Monomial, Monomial]]] = {base: [] for base in bases}
+        by_position.setdefault(monomial, {})[position] = column
+    columns = {monomial: list(found.values()) for monomial, found in by_position.items()}
+
+    ratios: dict[Node, list[_Ratio]] = {base: [] for base in bases}
     for upper in columns:
-        for base, k in upper.powers:
-            for step in range(1, k + 1) if base in pairs and k < 1000 else ():
-                lower = upper.with_powers({base: k - step})
-                # The columns of all the levels of a factor add up to 1.
-                if not lower.powers and all(v in factors and not skip for v, skip in lower.rest):
-                    lower = ONE
-                if lower == ONE or len(columns.get(lower, ())) == len(columns[upper]):
-                    pairs[base].append((step, upper, lower))
-                    break
-
-    def value(step: int, upper: Monomial, lower: Monomial) -> np.ndarray:
-        top = x[..., list(columns[upper].values())]
-        if lower == ONE:
-            ratio = top.sum(axis=-1)
-        else:
-            bottom = x[..., list(columns[lower].values())]
-            ratio = rounded((top * np.sign(bottom)).sum(axis=-1) / abs(bottom).sum(axis=-1), 50)
-        return ratio if step == 1 else abs(ratio) ** (1 / step)
-
-    def simplicity(pair: tuple[int, Monomial, Monomial]) -> tuple[int, ...]:
-        return pair[0], pair[2] != ONE, len(pair[1].rest), pair[1].degree
+        for base, _ in upper.powers:
+            ratio = _lowest_ratio(upper, base, columns, factors) if base in ratios else None
+            if ratio is not None:
+                ratios[base].append(ratio)
 
     values = {}
     with np.errstate(all="ignore"):
-        for base, found in pairs.items():
-            values[base] = np.broadcast_to(np.nan, x.shape[:-1])
-            for pair in sorted(found, key=simplicity):
-                values[base] = np.where(np.isnan(values[base]), value(*pair), values[base])
-                if not np.isnan(values[base]).any():
+        for base, own_ratios in ratios.items():
+            known = np.broadcast_to(np.nan, x.shape[:-1])
+            for ratio in sorted(own_ratios, key=_Ratio.complexity):
+                known = np.where(np.isnan(known), _base_of(ratio, x, columns), known)
+                if not np.isnan(known).any():
                     break
+            values[base] = known
     return values
+
+
+def _lowest_ratio(
+    upper: Monomial, base: Node, columns: Mapping[Monomial, list[int]], factors: Container[Node]
+) -> _Ratio | None:
+    """The one that gives the lowest power of the base, of those whose divisor has `columns`."""
+    highest = dict(upper.powers)[base]
+    if highest >= _MOST_POWER:
+        return None
+    for power in range(1, highest + 1):
+        lower = upper.with_powers({base: highest - power})
+        # The columns of all the levels of a factor add up to 1.
+        has_all_levels = all(variable in factors and not skip for variable, skip in lower.rest)
+        if not lower.powers and has_all_levels:
+            return _Ratio(power, upper, ONE)
+        if len(columns.get(lower, ())) == len(columns[upper]):
+            return _Ratio(power, upper, lower)
+    return None
+
+
+def _base_of(ratio: _Ratio, x: np.ndarray, columns: Mapping[Monomial, list[int]]) -> np.ndarray:
+    """The base's value in each row of x. It is NaN where all the divisor's columns are 0."""
+    upper = x[..., columns[ratio.upper]]
+    if ratio.lower == ONE:
+        quotient = upper.sum(axis=-1)
+    else:
+        # Each pair of columns has the same ratio. The signs keep them from cancelling in the sums.
+        lower = x[..., columns[ratio.lower]]
+        quotient = (upper * np.sign(lower)).sum(axis=-1) / abs(lower).sum(axis=-1)
+        quotient = rounded(quotient, _RATIO_BITS)
+    return quotient if ratio.power == 1 else abs(quotient) ** (1 / ratio.power)
 
 
 def rounded(values: np.ndarray, bits: int) -> np.ndarray:
@@ -244,10 +316,13 @@ class Ranges(NamedTuple):
 
     @classmethod
     def of(cls, values: Iterable[np.ndarray], weights: np.ndarray | None) -> "Ranges":
+        """Each of the `values`, and the weights, are (..., rows). NaN is passed over."""
         stacked = np.stack(list(values), axis=-2)
         if weights is not None:
             stacked = np.where(weights[..., None, :] > 0, stacked, np.nan)
-        return cls(*(pick.reduce(stacked, axis=-1, initial=np.nan) for pick in (np.fmin, np.fmax)))
+        low = np.fmin.reduce(stacked, axis=-1, initial=np.nan)
+        high = np.fmax.reduce(stacked, axis=-1, initial=np.nan)
+        return cls(low, high)
 
     def merge(self, other: "Ranges") -> "Ranges":
         return Ranges(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
@@ -263,5 +338,6 @@ class Ranges(NamedTuple):
     @property
     def distance(self) -> np.ndarray:
         """From zero, in quarters of the range. More rows never raise it. NaN without a range."""
-        gap, spread = np.maximum(np.maximum(self.low, -self.high), 0), self.high / 4 - self.low / 4
-        return gap / np.where(spread > 0, spread, np.nan)
+        from_zero = np.maximum(np.maximum(self.low, -self.high), 0)
+        quarter = self.high / 4 - self.low / 4  # divided first, so that nothing overflows
+        return from_zero / np.where(quarter > 0, quarter, np.nan)

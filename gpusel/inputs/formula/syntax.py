@@ -18,6 +18,8 @@ from gpusel.inputs.quoting import escaped, spell_name, unescaped
 
 @dataclass(frozen=True)
 class Literal:
+    """A constant, and how R writes it."""
+
     value: float | bool | str
     text: str
 
@@ -54,12 +56,16 @@ _BINARY = {
 }
 _UNARY = {"~": 1, "!": 4, "+": 10, "-": 10}
 _UNSPACED = ("^", ":", "/", "%%", "%/%")
+_END = ""
+"""What the parser sees after the last token."""
 
 _CONSTANTS = {
     **dict.fromkeys(["TRUE", "T", "True"], Literal(True, "TRUE")),
     **dict.fromkeys(["FALSE", "F", "False"], Literal(False, "FALSE")),
     "pi": Literal(np.pi, "pi"),
+    "Inf": Literal(np.inf, "Inf"),
 }
+# A package's prefix, such as splines::, is in no group, and so is passed over.
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?L?)
       | (?:base|stats|splines)::
@@ -73,28 +79,31 @@ _TOKEN = re.compile(
 
 def parse(text: str, columns: Container[str] = ()) -> Node:
     """The tree of a formula or an expression. A name among `columns` is never a constant."""
-    return _parsed(text, tuple([name for name in _CONSTANTS if name in columns]))
+    like_constants = tuple([name for name in _CONSTANTS if name in columns])
+    return _parsed(text, like_constants)
 
 
 @lru_cache(maxsize=128)  # a loop fits one formula many times
 def _parsed(text: str, columns: tuple[str, ...]) -> Node:
     parser = _Parser(text, columns)
     tree = parser.expression(0)
-    parser.expect("")
+    parser.expect(_END)
     return tree
 
 
 class _Parser:
-    """Precedence climbing."""
+    """It reads the tokens from left to right, by the method of precedence climbing."""
 
     def __init__(self, text: str, columns: Container[str]) -> None:
-        self.text, self.columns = text, columns
+        self.text = text
+        self.columns = columns
         self.tokens = [token for token in _TOKEN.finditer(text) if token.lastgroup]
         self.at = 0
+        """The position of the next token."""
 
     def peek(self, ahead: int = 0) -> str:
         at = self.at + ahead
-        return self.tokens[at].group() if at < len(self.tokens) else ""
+        return self.tokens[at].group() if at < len(self.tokens) else _END
 
     def expect(self, sign: str) -> None:
         if self.peek() != sign:
@@ -102,7 +111,7 @@ class _Parser:
         self.at += 1
 
     def unexpected(self) -> InputError:
-        if not self.peek():
+        if self.peek() == _END:
             return InputError(f"The formula ends too soon, after {self.text[-40:]!r}.")
         start = self.tokens[self.at].start()
         return InputError(
@@ -112,15 +121,22 @@ class _Parser:
         )
 
     def expression(self, floor: int) -> Node:
+        """An operand, and all the operators after it that bind more tightly than `floor`."""
         left = self.operand()
-        while _BINARY.get(sign := "^" if self.peek() == "**" else self.peek(), 0) > floor:
+        while True:
+            sign = "^" if self.peek() == "**" else self.peek()
+            tightness = _BINARY.get(sign, 0)
+            if tightness <= floor:
+                return left
             self.at += 1
-            left = Call(sign, (left, self.expression(_BINARY[sign] - (sign == "^"))))
-        return left
+            # ^ alone groups from the right: a^b^c is a^(b^c).
+            right = self.expression(tightness - 1 if sign == "^" else tightness)
+            left = Call(sign, (left, right))
 
     def operand(self) -> Node:
+        """A name, a constant, a call, or an expression in brackets or after a sign."""
         word = self.peek()
-        kind = self.tokens[self.at].lastgroup if word else "sign"
+        kind = "sign" if word == _END else self.tokens[self.at].lastgroup
         if kind == "sign" and word not in _UNARY and word != "(":
             raise self.unexpected()
         self.at += 1
@@ -131,7 +147,7 @@ class _Parser:
         if kind == "sign":
             return Call(word, (self.expression(_UNARY[word]),))
         if kind == "number":
-            return _number(float(word.removesuffix("L")))
+            return number_literal(float(word.removesuffix("L")))
         if kind == "text":
             return Literal(unescaped(word), escaped(unescaped(word), '"'))
         if kind == "quoted":
@@ -159,10 +175,11 @@ class _Parser:
         return Call(function, tuple(args), tuple(keywords))
 
 
-def _number(value: float) -> Literal:
+def number_literal(value: float) -> Literal:
     """R writes a number in the shorter of its two forms."""
     fixed = np.format_float_positional(value, trim="-")
-    return Literal(value, min(fixed, np.format_float_scientific(value, trim="-"), key=len))
+    scientific = np.format_float_scientific(value, trim="-")
+    return Literal(value, min(fixed, scientific, key=len))
 
 
 def spell(node: Node) -> str:
@@ -171,26 +188,38 @@ def spell(node: Node) -> str:
         return spell_name(node)
     if isinstance(node, Literal):
         return node.text
-    sign, parts = node.function, [spell(arg) for arg in node.args]
+    sign = node.function
+    parts = [spell(arg) for arg in node.args]
     if sign in _BINARY and len(parts) == 2:
-        return (sign if sign in _UNSPACED else f" {sign} ").join(parts)
+        separator = sign if sign in _UNSPACED else f" {sign} "
+        return separator.join(parts)
     if sign in _UNARY or node == DOT:
         return sign + "".join(parts)
     parts += [f"{keyword} = {spell(value)}" for keyword, value in node.keywords]
-    return f"{sign.removesuffix('(')}({', '.join(parts)})"
+    function = "" if sign == "(" else sign
+    return f"{function}({', '.join(parts)})"
+
+
+def is_operation(node: Node) -> bool:
+    """Whether it is written with an operator, as a - 5 and -a are."""
+    return isinstance(node, Call) and (node.function in _BINARY or node.function in _UNARY)
 
 
 def walk(node: Node) -> Iterator[Node]:
     """A node and all below it, from left to right."""
     waiting = [node]
     while waiting:
-        yield (node := waiting.pop())
+        node = waiting.pop()
+        yield node
         if isinstance(node, Call):
             waiting.extend(reversed(node.children))
 
 
 def columns_of(node: Node) -> list[str]:
-    return [node] if isinstance(node, str) else [n for n in walk(node) if isinstance(n, str)]
+    """The names of the columns that it reads, with any repeats."""
+    if isinstance(node, str):
+        return [node]
+    return [part for part in walk(node) if isinstance(part, str)]
 
 
 def bare(node: Node) -> Node:

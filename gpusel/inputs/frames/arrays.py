@@ -1,6 +1,7 @@
 """Arguments that are arrays, read without a copy."""
 
 import sys
+from collections.abc import Sized
 from functools import lru_cache
 from typing import Any
 
@@ -30,6 +31,7 @@ def as_matrix(name: str, values: Any, backend: Backend) -> Array:
 
 
 def numbered_frame(matrix: np.ndarray) -> pd.DataFrame:
+    """A view of (rows, columns), with the names x1, x2, ..."""
     return pd.DataFrame(matrix, columns=list(numbered("x", matrix.shape[1])), copy=False)
 
 
@@ -49,7 +51,8 @@ def _on_host(name: str, values: Any) -> np.ndarray:
         return values.get()
     if isinstance(values, np.ma.MaskedArray):
         return np.ma.filled(values.astype(np.float64), np.nan)
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
+    sparse = sys.modules.get("scipy.sparse")  # whoever has a sparse matrix has imported it
+    if sparse is not None and sparse.issparse(values):
         raise InputError(f"{name} is a sparse matrix. Pass {name}.toarray().")
     try:
         return np.asarray(values)
@@ -59,14 +62,17 @@ def _on_host(name: str, values: Any) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def numbered(stem: str, count: int) -> tuple[str, ...]:
-    """x1, x2, ..."""
+    """Names such as x1, x2, ..."""
     return tuple(f"{stem}{j}" for j in range(1, count + 1))
 
 
 def as_columns(
     name: str, values: Any, rows: int, backend: Backend, index: pd.Index | None = None
 ) -> Array:
-    """An argument with numbers for each of the predictors' rows, as (rows, columns)."""
+    """An argument with numbers for each of the predictors' rows, as (rows, columns).
+
+    `index` has the predictors' row labels, if they have any.
+    """
     if is_array(values, backend):
         array = as_matrix(name, values, backend)
     elif is_frame(values):
@@ -82,19 +88,21 @@ def as_columns(
     check_aligned(name, values, index)
     if is_numeric(array):
         return array
+    # Text and Python's objects are read by the same rules as a frame's columns.
     return np.column_stack([Frame({name: column}).numbers(name) for column in array.T])
 
 
 def as_vector(
     name: str, values: Any, rows: int, backend: Backend, index: pd.Index | None = None
 ) -> Array:
+    """Like `as_columns`, for an argument of one column. The result is (rows,)."""
     array = as_columns(name, values, rows, backend, index)
     if array.shape[1] != 1:
         raise InputError(f"{name} must be one column, not {array.shape[1]}.")
     return array[:, 0]
 
 
-def check_length(name: str, values: Any, rows: int) -> None:
+def check_length(name: str, values: Sized, rows: int) -> None:
     if len(values) != rows:
         raise InputError(
             f"{name} has the length {len(values)}, but the predictors have {rows} rows. Give one "
@@ -102,7 +110,7 @@ def check_length(name: str, values: Any, rows: int) -> None:
         )
 
 
-def check_aligned(name: str, values: Any, index: pd.Index | None) -> None:
+def check_aligned(name: str, values: object, index: pd.Index | None) -> None:
     """Rows are paired by position, which must not contradict their labels."""
     if index is None or not isinstance(values, pd.Series | pd.DataFrame):
         return

@@ -1,8 +1,8 @@
 """What a pass over the rows counts, and the one message for all the columns that cannot be used."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 
 from gpusel.errors import InputError, UnusableColumn
 
@@ -11,6 +11,8 @@ _MOST_NAMED = 12
 
 @dataclass
 class Census:
+    """The counts of rows and of missing cells that a result reports."""
+
     answered: int = 0
     """How many rows have a response, and any weight and offset."""
     lost: int = 0
@@ -26,29 +28,36 @@ class Census:
 
     def merge(self, other: "Census") -> "Census":
         return Census(
-            self.answered + other.answered,
-            self.lost + other.lost,
-            dict(Counter(self.gaps) + Counter(other.gaps)),
-            dict(Counter(self.absent) + Counter(other.absent)),
-            self.binary & other.binary,
-            dict(Counter(self.unanswered) + Counter(other.unanswered)),
+            answered=self.answered + other.answered,
+            lost=self.lost + other.lost,
+            gaps=_added(self.gaps, other.gaps),
+            absent=_added(self.absent, other.absent),
+            binary=self.binary & other.binary,
+            unanswered=_added(self.unanswered, other.unanswered),
         )
+
+    def update(self, other: "Census") -> None:
+        """Take on the other's counts, in place."""
+        for each in fields(self):
+            setattr(self, each.name, getattr(other, each.name))
 
     def too_costly(self, missing: str) -> bool:
         """Whether the candidates' gaps cost more rows than `missing` allows."""
-        return (
-            2 * self.lost > self.answered if missing == "auto" else 0 < self.lost == self.answered
-        )
+        if missing == "auto":
+            return 2 * self.lost > self.answered
+        return self.lost > 0 and self.lost == self.answered
 
     @property
     def dropped(self) -> str:
         """The sentence that names the columns that cost rows, if any did."""
-        gaps = Counter(self.gaps) + Counter(self.unanswered)
-        counts = self.absent | (gaps if self.lost else {})
+        counts = dict(self.absent)
+        if self.lost:  # otherwise the candidates' gaps were filled, or cost nothing more
+            counts.update(_added(self.gaps, self.unanswered))
         return f"Missing cells in the data: {_counts(counts)}." if counts else ""
 
     @property
     def filled(self) -> str:
+        """The sentence that names the columns whose gaps were filled, if any were."""
         if not self.gaps or self.lost:
             return ""
         return (
@@ -62,19 +71,29 @@ class Census:
         return InputError(f"There are no rows without a missing value. {self.dropped}")
 
     def sparse(self) -> list[str]:
-        """Those that each lack over a tenth of the rows, and enough others to keep half of them."""
-        names, rest = [], sum(self.gaps.values())
+        """The columns to leave out, so that their gaps cost no rows.
+
+        They are those that each lack over a tenth of the rows, and enough others to keep half.
+        """
+        names = []
+        remaining_gaps = sum(self.gaps.values())
         for name, count in Counter(self.gaps).most_common():
-            if 10 * count > self.answered or 2 * rest > self.answered:
+            if 10 * count > self.answered or 2 * remaining_gaps > self.answered:
                 names.append(name)
-                rest -= count
+                remaining_gaps -= count
         return names
 
 
+def _added(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
+    return dict(Counter(first) + Counter(second))
+
+
 def _counts(counts: Mapping[str, int]) -> str:
-    shown = [f"{count:,} in {name!r}" for name, count in Counter(counts).most_common(_MOST_NAMED)]
-    more = len(counts) - len(shown)
-    return ", ".join(shown) + f", and some in {more:,} more" * (more > 0)
+    """For a message: "10 in 'pool', 1 in 'area'"."""
+    parts = [f"{count:,} in {name!r}" for name, count in Counter(counts).most_common(_MOST_NAMED)]
+    if len(counts) > _MOST_NAMED:
+        parts.append(f"and some in {len(counts) - _MOST_NAMED:,} more")
+    return ", ".join(parts)
 
 
 def refusal(
@@ -84,27 +103,45 @@ def refusal(
     excluded: Iterable[str] = (),
     terms_of: Callable[[str], Iterable[str]] = lambda column: [column],
     factors: Iterable[str] = (),
+    candidates: Collection[str] = (),
 ) -> InputError | None:
-    """It ends in the `exclude` with which the call works. None if nothing is wrong.
+    """One error for the columns at fault and for gaps that cost too many rows; None if neither.
 
-    `excluded` and `factors` are the call's own, and `terms_of` gives those that read a column.
+    It ends in the `exclude` with which the call works, unless that would leave none of the
+    `candidates`. `excluded` and `factors` are the call's own keywords, and `terms_of` gives the
+    terms that read a column.
     """
-    lines, names = [str(fault) for fault in faults[:_MOST_NAMED]], [f.column for f in faults]
+    unusable = [fault.column for fault in faults]
+    lines = [str(fault) for fault in faults[:_MOST_NAMED]]
     if len(faults) > _MOST_NAMED:
         lines.append(f"{len(faults) - _MOST_NAMED:,} more columns cannot be used either.")
-    if coded := [fault.column for fault in faults if fault.as_factor]:
+    coded = [fault.column for fault in faults if fault.as_factor]
+    if coded:
         lines.append(f"For categories, as they are written, give factors={[*factors, *coded]!r}.")
     if census.too_costly(missing):
-        census = replace(census, gaps={n: c for n, c in census.gaps.items() if n not in names})
-        names += census.sparse()
-        drop = ", and missing='drop' fits the others" * (census.lost < census.answered)
-        lines.append(
-            f"Missing cells would cost {census.lost:,} of the {census.answered:,} rows that have a "
-            f"response: {_counts(census.gaps)}. missing='fill' keeps those rows{drop}."
-        )
+        other_gaps = {name: count for name, count in census.gaps.items() if name not in unusable}
+        census = replace(census, gaps=other_gaps)
+        unusable += census.sparse()
+        lines.append(_cost_of_gaps(census))
     if not lines:
         return None
-    terms = dict.fromkeys([*sorted(excluded), *(term for n in names for term in terms_of(n))])
-    what = "it" if len(names) == 1 else "these columns"
-    lines.append(f"To fit without {what}, give exclude={list(terms)!r}")
-    return InputError(("\n" if len(lines) > 3 else " ").join(lines))
+
+    terms = sorted(excluded)
+    for name in unusable:
+        terms.extend(terms_of(name))
+    leaves_nothing = len(candidates) > 0 and set(terms).issuperset(candidates)
+    if not leaves_nothing:
+        what = "it" if len(unusable) == 1 else "these columns"
+        lines.append(f"To fit without {what}, give exclude={list(dict.fromkeys(terms))!r}")
+    separator = "\n" if len(lines) > 3 else " "
+    return InputError(separator.join(lines))
+
+
+def _cost_of_gaps(census: Census) -> str:
+    advice = "missing='fill' keeps those rows"
+    if census.lost < census.answered:
+        advice += ", and missing='drop' fits the others"
+    return (
+        f"Missing cells would cost {census.lost:,} of the {census.answered:,} rows that have a "
+        f"response: {_counts(census.gaps)}. {advice}."
+    )

@@ -28,13 +28,15 @@ class Screen:
     missing: str = "drop"
     weights: Key | None = None
     optional: Collection[Key] = ()
-    """The columns whose missing cells leave a row in."""
+    """The responses of a batch, whose missing cells leave a row in for the other responses."""
     backend: Backend = NUMPY
     keep_infinite: bool = False
     roles: Collection[Key] = ()
     """The responses, weights and offsets. All other columns are the candidates'."""
     responses: Collection[Key] = ()
     """Those that are responses as they stand."""
+    tolerated: Collection[Key] | None = None
+    """The columns whose gaps the formula deals with itself, through is.na()."""
 
     def __post_init__(self) -> None:
         if self.missing not in ("auto", "drop", "fill", "raise"):
@@ -53,9 +55,9 @@ class Screen:
         return table if kept is None else table.take(kept)
 
     def scan(self, table: Table) -> Screened:
-        """A column's sum is finite if all its cells are, so few columns need a closer look."""
+        """Find the complete rows, and refuse what is infinite, or missing where it may not be."""
         probe = probe_of(len(table))
-        found: dict[Key, np.ndarray] = {}
+        gaps_by_column: dict[Key, np.ndarray] = {}
         gaps: np.ndarray | None
         sums = []
         with np.errstate(all="ignore"):
@@ -65,65 +67,91 @@ class Screen:
                 else:
                     total, gaps = self._scan_numbers(table, key, probe)
                     sums.append(total.tobytes())
-                if gaps is not None and gaps.any():
-                    if self.missing == "raise" and key not in self.optional:
-                        advice = "Fill it in, or use missing='drop'"
-                        raise _bad_cell(table, key, gaps, "a missing value", advice)
-                    found[key] = gaps
+                if gaps is None or not gaps.any() or key in (self.tolerated or ()):
+                    continue
+                if self.missing == "raise" and key not in self.optional:
+                    advice = "Fill it in, or use missing='drop'"
+                    raise _bad_cell(table, key, gaps, "a missing value", advice)
+                gaps_by_column[key] = gaps
         if self.weights is not None:
             self._check_weights(table, self.weights)
-        census = Census(len(table), binary=self._binary(table))
-        return Screened(self._kept(found, census) if found else None, b"".join(sums), census)
+        census = Census(len(table), binary=self._binary_responses(table))
+        kept = self._kept(gaps_by_column, census) if gaps_by_column else None
+        return Screened(kept, b"".join(sums), census)
 
-    def _kept(self, found: dict[Key, np.ndarray], census: Census) -> np.ndarray | None:
-        """The rows that stay in spite of these missing cells, which it adds to the census."""
-        unfit, gapped = np.zeros((2, census.answered), dtype=bool)
-        blank = np.full(census.answered, bool(self.optional))  # no response at all
-        for key in self.optional:
-            blank &= found[key].all(axis=1) if key in found else False
-        for key in filter(self.roles.__contains__, found):
-            census.absent |= _counts(key, found[key])
-            unfit |= key not in self.optional and found[key].any(axis=1)
-        answered = ~(unfit | blank)
-        for key, gaps in found.items():
+    def _kept(self, gaps_by_column: dict[Key, np.ndarray], census: Census) -> np.ndarray | None:
+        """The numbers of the rows that stay, or None if all do. It counts the gaps in the census.
+
+        Each entry of `gaps_by_column` is (rows, columns of that key), and True for a missing cell.
+        """
+        rows = census.answered
+        lacks_role = np.zeros(rows, dtype=bool)  # a response, a weight or an offset
+        for key, gaps in gaps_by_column.items():
+            if key in self.roles:
+                census.absent |= _counts(key, gaps)
+                if key not in self.optional:
+                    lacks_role |= gaps.any(axis=1)
+        answered = ~(lacks_role | self._lacks_every_response(gaps_by_column, rows))
+
+        lacks_candidate = np.zeros(rows, dtype=bool)
+        for key, gaps in gaps_by_column.items():
             if key not in self.roles and key not in self.optional:
                 census.gaps |= _counts(key, gaps[answered])
                 census.unanswered |= _counts(key, gaps[~answered])
-                gapped |= not self.fills and gaps.any(axis=1)
-        census.answered, census.lost = int(answered.sum()), int((answered & gapped).sum())
-        return np.flatnonzero(~dropped) if (dropped := unfit | gapped).any() else None
+                if not self.fills:
+                    lacks_candidate |= gaps.any(axis=1)
 
-    def _binary(self, table: Table) -> frozenset[str]:
+        census.answered = int(answered.sum())
+        census.lost = int((answered & lacks_candidate).sum())
+        dropped = lacks_role | lacks_candidate
+        return np.flatnonzero(~dropped) if dropped.any() else None
+
+    def _lacks_every_response(self, gaps_by_column: dict[Key, np.ndarray], rows: int) -> np.ndarray:
+        """True for each row in which all the `optional` responses are missing."""
+        if not self.optional or any(key not in gaps_by_column for key in self.optional):
+            return np.zeros(rows, dtype=bool)
+        return np.all([gaps_by_column[key].all(axis=1) for key in self.optional], axis=0)
+
+    def _binary_responses(self, table: Table) -> frozenset[str]:
         names: list[str] = []
-        for key in filter(table.columns.__contains__, self.responses):
-            values: Array = table.columns[key]
-            if values.ndim == 1 or values.shape[1] == 1:  # most responses fail at the first cell
-                first = values[:1].item() if len(table) else 0
-                if first in (0, 1) or first != first:
-                    only = ((values == 0) | (values == 1) | (values != values)).all()
-                    names += _names(key) * bool(only)
+        for key in self.responses:
+            if key in table.columns and _is_binary(table.columns[key]):
+                names.extend(_names(key))
         return frozenset(names)
 
     def _scan_numbers(
         self, table: Table, key: Key, probe: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The weighted sums of one entry of the table, and its missing cells."""
+        """For one entry of the table, the sum of each column weighted by `probe`, and its gaps.
+
+        The gaps are (rows, columns), or None if there are none. A sum is finite if all its cells
+        are, so few columns need a closer look.
+        """
         values: Array = table.columns[key]
-        home = home_of(values, self.backend)
-        xp, probe = home.xp, home.asarray(probe)
-        total = home.to_host(probe @ values)
-        if np.isfinite(total).all() if total.ndim else math.isfinite(total):
+        backend = home_of(values, self.backend)
+        xp = backend.xp
+        probe = backend.asarray(probe)
+        total = backend.to_host(probe @ values)
+        # For a single number, the math module is far quicker.
+        all_finite = np.isfinite(total).all() if total.ndim else math.isfinite(total)
+        if all_finite:
             return total, None
+
         values = values.reshape(len(table), -1)
-        if not self.keep_infinite and bool((infinite := xp.isinf(values)).any()):
-            advice = "Correct it, or make it NaN to drop the row"
-            raise _bad_cell(table, key, home.to_host(infinite), "an infinite value", advice)
+        if not self.keep_infinite:
+            infinite = xp.isinf(values)
+            if bool(infinite.any()):
+                advice = "Correct it, or make it NaN to drop the row"
+                raise _bad_cell(table, key, backend.to_host(infinite), "an infinite value", advice)
         gaps = xp.isnan(values)
-        return home.to_host(probe @ xp.where(gaps, np.pi, values)), home.to_host(gaps)
+        # Any unusual number can stand for a gap, so that moving one changes the sum.
+        total = probe @ xp.where(gaps, np.pi, values)
+        return backend.to_host(total), backend.to_host(gaps)
 
     def _check_weights(self, table: Table, key: Key) -> None:
         weights: Array = table.columns[key]
-        if bool((negative := weights < 0).any()):
+        negative = weights < 0
+        if bool(negative.any()):
             cells = home_of(weights, self.backend).to_host(negative)[:, None]
             raise _bad_cell(table, key, cells, "a negative weight", "Weights must be at least 0")
 
@@ -136,7 +164,19 @@ def probe_of(n: int) -> np.ndarray:
     return _SHORT_PROBE[:n] if n <= len(_SHORT_PROBE) else np.sqrt(np.arange(1.0, n + 1))
 
 
+def _is_binary(values: Array) -> bool:
+    """Whether `values`, (rows,) or (rows, columns), is one column of only 0, 1 and gaps."""
+    if values.ndim == 2 and values.shape[1] > 1:
+        return False
+    first = values[:1].item() if len(values) else 0
+    if first not in (0, 1) and not math.isnan(first):  # most responses fail here, at no cost
+        return False
+    is_gap = values != values
+    return bool(((values == 0) | (values == 1) | is_gap).all())
+
+
 def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str) -> InputError:
+    """The error for the first cell that is True in `cells`, which is (rows, columns)."""
     row, column = divmod(int(cells.argmax()), cells.shape[1])
     reason = f"has {what} in {table.row_name(row)}. {advice}."
     if isinstance(key, str):
@@ -149,5 +189,6 @@ def _names(key: Key) -> tuple[str, ...]:
 
 
 def _counts(key: Key, gaps: np.ndarray) -> dict[str, int]:
+    """How many gaps each column has, for those that have any."""
     counts = zip(_names(key), gaps.sum(axis=0).tolist(), strict=True)
     return {name: count for name, count in counts if count}

@@ -19,7 +19,7 @@ EXACT_INTEGERS = 2**53
 """From here on, float64 rounds whole numbers."""
 
 
-def label_of(cell: Any) -> str:
+def label_of(cell: object) -> str:
     """A cell as a level's name, in which 6 and 6.0 are the same."""
     if isinstance(cell, bool | np.bool_):
         return LOGICAL[bool(cell)]
@@ -27,8 +27,11 @@ def label_of(cell: Any) -> str:
         return str(cell)
     if isinstance(cell, Decimal):
         return f"{cell.normalize():f}"
-    check_code(number := float(cell))
-    return str(int(number)) if number.is_integer() and abs(number) < 1e16 else str(cell)
+    number = float(cell)
+    check_code(number)
+    if number.is_integer() and abs(number) < 1e16:
+        return str(int(number))
+    return str(cell)
 
 
 def check_code(number: float) -> None:
@@ -49,6 +52,10 @@ def level_value(level: str) -> Decimal | None:
     return None if number.is_nan() else number
 
 
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)
+
+
 @dataclass(frozen=True)
 class Labels:
     """A column of categories."""
@@ -63,26 +70,35 @@ class Labels:
 
     @classmethod
     def of(cls, cells: Any) -> "Labels":
-        """Any column, as categories."""
-        return cells if isinstance(cells, Labels) else cls.of_codes(*pd.factorize(cells))
+        """Any column that pandas can factorise, as categories."""
+        if isinstance(cells, Labels):
+            return cells
+        codes, distinct = pd.factorize(cells)
+        return cls.of_codes(codes, distinct)
 
     @classmethod
-    def of_codes(cls, codes: np.ndarray, cells: Iterable[Any], declared: bool = False) -> "Labels":
-        """Cells with the same name become one level, and blank ones become missing."""
+    def of_codes(
+        cls, codes: np.ndarray, cells: Iterable[object], declared: bool = False
+    ) -> "Labels":
+        """`codes` has each row's position among the `cells`, or -1.
+
+        Cells with the same name become one level, and blank ones become missing.
+        """
         cells = list(cells)
         named = cls(codes, tuple(map(label_of, cells)))
         levels = tuple(dict.fromkeys(level for level in named.levels if level.strip()))
-        numeric = all(isinstance(c, Real | Decimal) and not isinstance(c, bool) for c in cells)
+        numeric = all(map(_is_number, cells))
         return cls(named.codes_among(levels), levels, declared, numeric)
 
     @classmethod
-    def of_constants(cls, values: Any) -> "Labels":
+    def of_constants(cls, values: object) -> "Labels":
         """One value in a formula, or a tuple of them."""
-        values = values if isinstance(values, tuple) else (values,)
-        return cls.of_codes(np.arange(len(values)), values)
+        cells = values if isinstance(values, tuple) else (values,)
+        return cls.of_codes(np.arange(len(cells)), cells)
 
     @classmethod
     def of_truths(cls, truths: np.ndarray) -> "Labels":
+        """`truths` has True or False for each row, or else 1, 0 and -1 for a missing one."""
         return cls(truths.astype(np.int8), LOGICAL, declared=True)
 
     @property
@@ -90,52 +106,59 @@ class Labels:
         return set(self.levels) <= set(LOGICAL)
 
     def truth_values(self) -> np.ndarray:
-        return np.array([*(level == "TRUE" for level in self.levels), np.nan])[self.codes]
+        """1, 0 or NaN for each row, if it `is_logical`."""
+        level_values = [float(level == "TRUE") for level in self.levels]
+        return np.array([*level_values, np.nan])[self.codes]  # the code -1 picks the last
 
     def codes_among(self, levels: Sequence[str]) -> np.ndarray:
         """Each cell's position in other levels; -1 if it is not there."""
-        place = {level: code for code, level in enumerate(levels)}
-        moved = [*(place.get(level, -1) for level in self.levels), -1]
-        return np.array(moved, np.min_scalar_type(-len(levels) - 2))[self.codes]
+        position = {level: code for code, level in enumerate(levels)}
+        new_codes = [position.get(level, -1) for level in self.levels]
+        smallest_type = np.min_scalar_type(-len(levels) - 2)
+        return np.array([*new_codes, -1], smallest_type)[self.codes]
 
     def match(self, levels: Sequence[str], by_value: bool = False) -> np.ndarray:
         """Like `codes_among`, but 6 is 6.0, and if either side was numbers, 1.1 is 1.10.
 
         `by_value` says that the `levels` were numbers.
         """
-        if (by_value or not self.numeric) and set(levels).issuperset(self.levels):
+        # A number has no spelling, so among levels of text it may match more than its namesake.
+        namesake_suffices = by_value or not self.numeric
+        if namesake_suffices and set(levels).issuperset(self.levels):
             return self.codes_among(levels)
 
-        def key(level: str) -> Decimal | str:
+        def meaning(level: str) -> Decimal | str:
             number = level_value(level) if self.numeric or by_value else None
             return level.removesuffix(".0") if number is None else number
 
         spellings: dict[Decimal | str, list[str]] = {}
         for level in levels:
-            spellings.setdefault(key(level), []).append(level)
-        names = []
+            spellings.setdefault(meaning(level), []).append(level)
+        respelled = []
         for level in self.levels:
-            found = spellings.get(key(level), [level])
+            found = spellings.get(meaning(level), [level])
             if len(found) > 1 and (self.numeric or level not in found):
                 raise InputError(
                     f"The number {level} may be any of the levels {listed(found)}. Give the codes "
                     "as text, or give the path of their file."
                 )
-            names.append(level if level in found else found[0])
-        return Labels(self.codes, tuple(names)).codes_among(levels)
+            respelled.append(level if level in found else found[0])
+        return Labels(self.codes, tuple(respelled)).codes_among(levels)
 
-    def __getitem__(self, rows: Any) -> "Labels":
+    def __getitem__(self, rows: slice | np.ndarray) -> "Labels":
         return Labels(self.codes[rows], self.levels, self.declared, self.numeric)
 
     def filled(self) -> "Labels":
         """With the level MISSING in place of the missing cells."""
-        if not (gaps := self.codes < 0).any():
+        gaps = self.codes < 0
+        if not gaps.any():
             return self
         levels = tuple(dict.fromkeys([*self.levels, MISSING]))
         codes = np.where(gaps, levels.index(MISSING), self.codes_among(levels))
         return Labels(codes, levels, self.declared, self.numeric)
 
     def counts(self) -> np.ndarray:
+        """How many rows have each level."""
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
 
@@ -158,7 +181,7 @@ class FilledTruths(Labels):
         values = {"FALSE": 0.0, "TRUE": 1.0, MISSING: self.fill}
         return np.array([values[level] for level in self.levels])[self.codes]
 
-    def __getitem__(self, rows: Any) -> "FilledTruths":
+    def __getitem__(self, rows: slice | np.ndarray) -> "FilledTruths":
         return replace(self, codes=self.codes[rows])
 
 
@@ -172,14 +195,25 @@ class Argument(NamedTuple):
         return hash((self.name, self.columns[:1]))  # a batch may have a million columns
 
 
-WEIGHTS, OFFSET = Argument("weights"), Argument("offset")
+WEIGHTS = Argument("weights")
+OFFSET = Argument("offset")
 
 Key: TypeAlias = str | Argument
 
 
 def codes_key(name: str) -> Argument:
-    """That of a column's codes, in a table that also holds it as numbers."""
+    """The key of a column's codes, in a table that also holds it as numbers."""
     return Argument("codes", (name,))
+
+
+def gaps_key(name: str) -> Argument:
+    """The key of the flags that say where a column had gaps, before they were filled."""
+    return Argument("gaps", (name,))
+
+
+def gaps_of(column: np.ndarray | Labels) -> np.ndarray:
+    """True for each row in which the column's cell is missing."""
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
 def describe(key: Key, column: int = 0) -> str:
@@ -219,8 +253,9 @@ class Table:
     def row_name(self, row: int) -> str:
         """A row, for a message."""
         name = f"row {self.positions[row] + 1}"
-        labelled = self.index is not None and not isinstance(self.index, pd.RangeIndex)
-        # Once rows are dropped, the plain numbers of the others are no longer a range.
-        if labelled and (label := str(self.labels()[row])) != str(self.positions[row]):
-            return f"{name} (labelled {label!r})"
+        if self.index is not None and not isinstance(self.index, pd.RangeIndex):
+            label = str(self.index[row])
+            # Once rows are dropped, the plain numbers of the others are no longer a range.
+            if label != str(self.positions[row]):
+                return f"{name} (labelled {label!r})"
         return f"{name} (counting from 1)"

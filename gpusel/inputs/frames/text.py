@@ -1,102 +1,65 @@
 """The one rule for which text is a number or a date, in files, in data frames and in R.
 
 A column that is mostly numbers or dates is read as numbers or refused, never as a factor unasked.
+The column comes as Labels, so that each distinct cell, or level, is looked at once.
 """
 
 import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusel.errors import UnusableColumn
+from gpusel.inputs.frames import times
+from gpusel.inputs.frames.amounts import (
+    CURRENCY_SIGNS,
+    amount_doubts,
+    has_accounting_marks,
+    plain_amounts,
+)
 from gpusel.inputs.frames.dates import DATE_LIKE, ISO, iso_days
+from gpusel.inputs.frames.notation import (
+    DECIMAL_MARKS,
+    MISSING_MARKS,
+    Doubt,
+    are_numbers,
+    as_flags,
+    blanked,
+    matching,
+    plain_notation,
+)
+from gpusel.inputs.frames.spelled_dates import depend_on_order, proved_order, spelled_days
 from gpusel.inputs.frames.table import Labels
-from gpusel.inputs.frames.times import doubts, kind_of_cell
-
-MISSING_MARKS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", ".", "-", "?")
-"""Among numbers these mean a missing cell, in any case. Among categories they are levels."""
 
 FEW_LEVELS = 10
 """So many values are plausible as categories, whatever they look like: "10 mg", "20 mg", ..."""
 
-# By decimal mark: what separates thousands, and a finite number in lower case.
-_THOUSANDS = {".": "[, \xa0\u202f]", ",": "[. \xa0\u202f]"}
-_NUMBER = {
-    mark: (
-        f"[-+−]?(([0-9]+|[1-9][0-9]{{0,2}}({thousands}[0-9]{{3}})+)([{mark}][0-9]*)?"
-        f"|[{mark}][0-9]+)(e[-+−]?[0-9]+)?"
-    )
-    for mark, thousands in _THOUSANDS.items()
-}
-_ANY_NUMBER = re.compile("|".join(_NUMBER.values()), re.IGNORECASE)
-# What people mean as a number, though it is none: <2, $5, 12%, and 12 kg.
-_NUMBER_LIKE = re.compile(r"[<>(]?\s*[+-]?[$€£¥]?\s*[.,]?[0-9][0-9.,'\s]*(e[+-]?[0-9]+)?[%$€£¥)]?")
-_WITH_UNIT = re.compile(r"[+-]?[.,]?[0-9][0-9.,]*\s*([^\s0-9.,]+)")
+# What people mean as a number, whether or not it can be read: 12, $5, (10.2) and 12%.
+_AMOUNT = rf"[-+({CURRENCY_SIGNS}\s]*[.,]?[0-9][0-9.,'\s]*(e[+-]?[0-9]+)?[%{CURRENCY_SIGNS})\s]*"
+_NUMBER_LIKE = re.compile(_AMOUNT)
+# Beside measurements, <2 and 10.2- are measurements too. Otherwise they are bands.
+_NUMBER_OR_BAND = re.compile(rf"[<>]{_AMOUNT}|[0-9][0-9.,]*[.,][0-9]+-")
+_RANGE = re.compile(rf"[{CURRENCY_SIGNS}]?[0-9][0-9.,]*\s*(-|–|to)\s*[{CURRENCY_SIGNS}]?[0-9].*")
+_WITH_UNIT = re.compile(r"[+-]?[.,]?[0-9][0-9.,]*\s*(?P<unit>[^\s0-9.,]+)")
 
+# East Asian keyboards type full-width digits and signs, and typesetters use a longer minus.
+_TO_ASCII = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
 
-def is_number(cell: str) -> bool:
-    """Whether a cell is a finite number under either decimal mark."""
-    return _ANY_NUMBER.fullmatch(cell) is not None
-
-
-def are_numbers(cells: pa.Array, decimal: str) -> pa.Array:
-    """Which cells are numbers under this decimal mark."""
-    pattern = f"^({_NUMBER[decimal]}|[-+−]?inf(inity)?)$"
-    return pc.match_substring_regex(cells, pattern, ignore_case=True)
-
-
-def plain_notation(cells: pa.Array, decimal: str) -> pa.Array:
-    """Numbers as Arrow's parser takes them: -1234.5 for −1.234,5."""
-    if pc.any(pc.match_substring_regex(cells, _THOUSANDS[decimal])).as_py():
-        ungrouped = pc.replace_substring_regex(cells, _THOUSANDS[decimal], "")
-        cells = pc.if_else(are_numbers(cells, decimal), ungrouped, cells)
-    return pc.replace_substring(pc.replace_substring(cells, "−", "-"), decimal, ".")
-
-
-def blanked(cells: pa.Array, marks: tuple[str, ...] = MISSING_MARKS) -> pa.Array:
-    """With nulls in place of the marks."""
-    if (pc.min(pc.binary_length(cells)).as_py() or 0) > max(map(len, marks)):
-        return cells  # lengths are far quicker to compare
-    missing = pc.is_in(cells, options=_among(marks))
-    return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
-
-
-@cache
-def _among(marks: tuple[str, ...]) -> pc.SetLookupOptions:
-    return pc.SetLookupOptions(pa.array(marks))
-
-
-def _lower_case(labels: Labels, most: int | None = None) -> list[str]:
-    return [level.strip().lower().replace("−", "-") for level in labels.levels[:most]]
+_SAMPLED_LEVELS = 100
+_AS_ISO = "Write them as 2021-03-31, 2021-03-31 14:30 or 14:30:00, and 53 min as 0:53:00."
 
 
 def looks_like_dates(labels: Labels) -> bool:
     """Whether dates or times, however spelled, make up half of a text column's distinct cells."""
-    cells = [cell for cell in _lower_case(labels, 100) if cell not in MISSING_MARKS]
-    return 0 < len(cells) <= 2 * sum(bool(DATE_LIKE.fullmatch(cell)) for cell in cells)
-
-
-def kind_of_text(labels: Labels) -> str:
-    """The kind of a column that `looks_like_dates`. It is read only if all its cells agree."""
-    cells = _date_cells(labels).drop_null()
-    return kind_of_cell(cells[0].as_py() if len(cells) else "")
-
-
-def days_beyond_doubt(labels: Labels) -> np.ndarray | None:
-    """A column of ISO text as days, for a caller who knows that 36:15 is hours and minutes."""
-    days = iso_days(_date_cells(labels))
-    return None if days is None else np.append(days, np.nan)[labels.codes]
-
-
-def _date_cells(labels: Labels) -> pa.Array:
-    """The levels as ISO spells them, with nulls for those that are missing or unused."""
-    cells = blanked(pa.array(_lower_case(labels), pa.string()))
-    return pc.utf8_upper(pc.if_else(pa.array(labels.counts() > 0), cells, None))
+    sample = _tidy_levels(labels, _SAMPLED_LEVELS)
+    filled = [cell for cell in sample if cell not in MISSING_MARKS]
+    dates = [cell for cell in filled if DATE_LIKE.fullmatch(cell)]
+    return len(filled) > 0 and 2 * len(dates) >= len(filled)
 
 
 def looks_numeric(labels: Labels) -> bool:
@@ -106,69 +69,180 @@ def looks_numeric(labels: Labels) -> bool:
     """
     if looks_like_dates(labels):
         return True
-    cells, counts = _lower_case(labels), labels.counts()
-    filled = np.array([cell not in MISSING_MARKS for cell in cells], dtype=bool)
-    numeric = np.array([bool(_NUMBER_LIKE.fullmatch(cell)) for cell in cells], dtype=bool)
-    units = Counter(found[1] for found in map(_WITH_UNIT.fullmatch, cells) if found)
-    measured = max(units.values(), default=0)
-    return measured > max(FEW_LEVELS, filled.sum() / 2) or bool(
-        2 * numeric.sum() >= filled.sum() or 2 * counts[numeric].sum() >= counts[filled].sum()
-    )
+    levels = _tidy_levels(labels)
+    filled = np.array([level not in MISSING_MARKS for level in levels], dtype=bool)
+    numeric = _full_matches(_NUMBER_LIKE, levels)
+    if numeric.any() and not _full_matches(_RANGE, levels).any():
+        numeric |= _full_matches(_NUMBER_OR_BAND, levels)
+
+    units = Counter(found["unit"] for found in map(_WITH_UNIT.fullmatch, levels) if found)
+    levels_with_one_unit = max(units.values(), default=0)
+    if levels_with_one_unit > max(FEW_LEVELS, filled.sum() / 2):
+        return True
+    rows = labels.counts()
+    half_of_levels = 2 * numeric.sum() >= filled.sum()
+    half_of_rows = 2 * rows[numeric].sum() >= rows[filled].sum()
+    return bool(half_of_levels or half_of_rows)
 
 
-def read_numbers(
-    labels: Labels, name: str, row_name: Callable[[int], str], coded: bool = False
-) -> np.ndarray:
-    """A column of text as numbers, with a decimal point or a decimal comma throughout, or as days.
+def kind_of_text(labels: Labels) -> str:
+    """What a column of text that `looks_numeric` stands for: one of the kinds of `times`."""
+    if not looks_like_dates(labels):
+        return times.NUMBERS
+    cells = _date_cells(labels).drop_null()
+    first = cells[0].as_py() if len(cells) else ""
+    return times.kind_of_cell(first) if ISO.fullmatch(first) else proved_order(cells)
 
-    `coded` allows leading zeros.
+
+def days_beyond_doubt(labels: Labels) -> np.ndarray | None:
+    """A column of ISO text as days, for a caller who knows that 36:15 is hours and minutes."""
+    days = iso_days(_date_cells(labels))
+    return None if days is None else _for_each_row(days, labels)
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A column of text that should hold numbers or dates, and what its messages need."""
+
+    labels: Labels
+    name: str
+    row_name: Callable[[int], str]
+    advise_file_options: bool = True
+    """False for R, which reads its files itself."""
+
+    def numbers(self, kind: str, coded: bool = False) -> np.ndarray:
+        """A number for each row, or NaN. `kind` is one of `times`; `coded` allows leading zeros."""
+        if self.labels.is_logical:
+            return self.labels.truth_values()
+        if looks_like_dates(self.labels):
+            return _for_each_row(self._level_days(kind), self.labels)
+        return _for_each_row(self._level_numbers(coded), self.labels)
+
+    def _level_numbers(self, coded: bool) -> np.ndarray:
+        """The whole column has decimal points, or else decimal commas."""
+        written = pa.array(_tidy_levels(self.labels), pa.string())
+        written = _only_used(written, self.labels)
+        cells = blanked(written)
+        in_accounts = has_accounting_marks(cells)
+        if in_accounts:
+            cells = plain_amounts(cells)
+
+        words = {mark: as_flags(pc.invert(are_numbers(cells, mark))) for mark in DECIMAL_MARKS}
+        decimal = min(DECIMAL_MARKS, key=lambda mark: words[mark].sum())
+        correct = "Correct the cell, or make it empty."
+        self._refuse("numbers", Doubt(words[decimal], "which is not a plain number", correct))
+        if in_accounts:
+            for doubt in amount_doubts(written):
+                self._refuse("numbers", doubt)
+
+        either_mark_fits = not any(flags.any() for flags in words.values())
+        if either_mark_fits:
+            problem = "where the comma may mark decimals or thousands"
+            remedy = "Write it without a comma or, for a file, give decimal=',' or decimal='.'."
+            self._refuse("numbers", Doubt(matching(cells, ","), problem, remedy))
+        # A file cannot tell text from numbers. But whoever keeps 007 as text means a code.
+        if not coded:
+            padded = matching(cells, "^[-+]?0[0-9]")
+            self._refuse("numbers", Doubt(padded, "whose leading zero suggests a code", correct))
+        return plain_notation(cells, decimal).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+    def _level_days(self, kind: str) -> np.ndarray:
+        cells = _date_cells(self.labels)
+        days = iso_days(cells)
+        if days is not None:
+            for doubt in times.doubts(cells):
+                self._refuse("dates or times", doubt)
+            return days
+
+        days = spelled_days(cells, kind)
+        filled = as_flags(cells.is_valid())
+        unread = filled & np.isnan(days)
+        if unread.any():
+            is_iso = matching(cells, f"^(?:{ISO.pattern})$")
+            remedy = _AS_ISO
+            if 2 * is_iso.sum() >= filled.sum():
+                unread = _not_iso(cells, filled & ~is_iso)
+            elif not matching(cells.filter(unread)[:1], r"\d").any():
+                remedy = "Correct the cell, or make it empty."
+            else:
+                remedy += self._file_advice("give its format, as in date_format='%d/%m/%y'")
+            self._refuse("dates or times", Doubt(unread, "which is not read as one", remedy))
+
+        if kind not in (times.DAY_FIRST, times.MONTH_FIRST):
+            problem = "where the day or the month may come first"
+            formats = _both_orders(cells.drop_null()[0].as_py()) if filled.any() else ""
+            remedy = "Write them as 2021-03-31." + self._file_advice(f"give {formats}")
+            self._refuse("dates or times", Doubt(depend_on_order(cells), problem, remedy))
+        return days
+
+    def _refuse(self, expected: str, doubt: Doubt) -> None:
+        """Raise for the first row, if any, whose level is in doubt."""
+        faulty_rows = np.append(doubt.cells, False)[self.labels.codes]
+        if not faulty_rows.any():
+            return
+        row = int(faulty_rows.argmax())
+        cell = self.labels.levels[self.labels.codes[row]]
+        remedy = doubt.remedy
+        if not re.search(r"[\d,]", cell):  # the command line splits this option at commas
+            remedy += self._file_advice(f"add na_values={[cell.strip()]!r} if it means missing")
+        raise UnusableColumn(
+            self.name,
+            f"should hold {expected}, but {self.row_name(row)} has {cell!r}, {doubt.problem}. "
+            f"{remedy}",
+            as_factor=True,
+        )
+
+    def _file_advice(self, advice: str) -> str:
+        return f" To read a file, {advice}." if self.advise_file_options else ""
+
+
+def _tidy_levels(labels: Labels, most: int | None = None) -> list[str]:
+    """The levels in lower case, without spaces around them."""
+    levels = [level.strip().lower() for level in labels.levels[:most]]
+    return [level if level.isascii() else level.translate(_TO_ASCII) for level in levels]
+
+
+def _full_matches(pattern: re.Pattern[str], levels: list[str]) -> np.ndarray:
+    return np.array([pattern.fullmatch(level) is not None for level in levels], dtype=bool)
+
+
+def _only_used(cells: pa.Array, labels: Labels) -> pa.Array:
+    """A cell for each level, with nulls for the levels that no row has."""
+    return pc.if_else(pa.array(labels.counts() > 0), cells, None)
+
+
+def _for_each_row(level_values: np.ndarray, labels: Labels) -> np.ndarray:
+    """The code of a missing cell, -1, picks the NaN at the end."""
+    return np.append(level_values, np.nan)[labels.codes]
+
+
+def _date_cells(labels: Labels) -> pa.Array:
+    """The levels in upper case, as in ISO, with nulls for those that are missing or unused."""
+    cells = blanked(pa.array(_tidy_levels(labels), pa.string()))
+    return pc.utf8_upper(_only_used(cells, labels))
+
+
+def _not_iso(cells: pa.Array, misshapen: np.ndarray) -> np.ndarray:
+    """Flags for cells that keep `iso_days` from reading a column: the `misshapen` ones, if any.
+
+    Otherwise the cause is a day that no month has, or a time among dates. Bisection finds it.
     """
+    if misshapen.any():
+        return misshapen
 
-    def refuse(flags: np.ndarray, holds: str, problem: str, remedy: str) -> None:
-        if (faulty := np.append(flags, False)[labels.codes]).any():
-            row = int(faulty.argmax())
-            raise UnusableColumn(
-                name,
-                f"should hold {holds}, but {row_name(row)} has "
-                f"{labels.levels[labels.codes[row]]!r}, {problem}. {remedy}",
-                as_factor=True,
-            )
+    def fails_up_to(last: int) -> bool:
+        start = cells[: last + 1]
+        return start.null_count < len(start) and iso_days(start) is None
 
-    if labels.is_logical:
-        return labels.truth_values()
-    if looks_like_dates(labels):
-        cells = _date_cells(labels)
-        if (days := iso_days(cells)) is not None:
-            for doubt in doubts(cells):
-                refuse(doubt.cells, "dates or times", doubt.problem, doubt.remedy)
-            return np.append(days, np.nan)[labels.codes]
-        flags = _flags(pc.invert(pc.match_substring_regex(cells, f"^(?:{ISO.pattern})$")))
-        if not flags.any():  # a day that no month has, or times among dates: find the first
-            first = bisect_left(range(len(cells)), True, key=lambda j: _fails(cells[: j + 1]))
-            flags[first] = True
-        remedy = "Write them as 2021-03-31, 2021-03-31 14:30 or 14:30:00, and 53 min as 0:53:00."
-        refuse(flags, "dates or times", "which is not read as one", remedy)
-    cells = blanked(pa.array(_lower_case(labels), pa.string()))
-    words = {mark: _flags(pc.invert(are_numbers(cells, mark))) for mark in _NUMBER}
-    decimal = min(words, key=lambda mark: words[mark].sum())
-    ambiguous = not any(flags.any() for flags in words.values())
-    correct = "Correct the cell, or make it empty."
-    refuse(words[decimal], "numbers", "which is not a plain number", correct)
-    if ambiguous:
-        problem = "where the comma may mark decimals or thousands"
-        remedy = "Write it without a comma or, for a file, give decimal=',' or decimal='.'."
-        refuse(_flags(pc.match_substring(cells, ",")), "numbers", problem, remedy)
-    # A file cannot tell text from numbers. But whoever keeps 007 as text means a code.
-    if not coded:
-        zeros = _flags(pc.match_substring_regex(cells, "^[-+]?0[0-9]"))
-        refuse(zeros, "numbers", "whose leading zero suggests a code", correct)
-    plain = pc.if_else(words[decimal], None, plain_notation(cells, decimal))  # unused levels
-    return np.append(plain.cast(pa.float64()).to_numpy(zero_copy_only=False), np.nan)[labels.codes]
+    first_failure = bisect_left(range(len(cells)), True, key=fails_up_to)
+    return np.arange(len(cells)) == first_failure
 
 
-def _fails(dates: pa.Array) -> bool:
-    return dates.null_count < len(dates) and iso_days(dates) is None
-
-
-def _flags(truths: pa.Array) -> np.ndarray:
-    return truths.fill_null(False).to_numpy(zero_copy_only=False)
+def _both_orders(example: str) -> str:
+    """The two values of `date_format` that a cell such as 03.04.2021 may need."""
+    separator = example.lstrip("0123456789")[:1]
+    day_first = separator.join(["%d", "%m", "%Y"])
+    month_first = separator.join(["%m", "%d", "%Y"])
+    if ":" in example:
+        return f"date_format={day_first + ' %H:%M'!r} or the like"
+    return f"date_format={day_first!r} or date_format={month_first!r}"

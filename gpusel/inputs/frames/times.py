@@ -6,19 +6,23 @@ the kinds are in users' stored results, and never change.
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusel.inputs.frames.dates import DAY, WITH_ZONE
+from gpusel.inputs.frames.notation import Doubt, as_flags, matching
 
 NUMBERS = "numbers"
 LOCAL = "local"
 """Dates, with or without a time, in no stated zone."""
+DAY_FIRST = "day first"
+"""Such dates as text like 29/03/1958. More of them, such as 03/04/1958, are read in this order."""
+MONTH_FIRST = "month first"
+"""Likewise, as text like 03/29/1958."""
 ZONED = "zoned"
+"""Dates and times that say their time zone."""
 DURATION = "duration"
 """Durations, and text with hours, minutes and seconds, which may be a time of day too."""
 TIME_OF_DAY = "time of day"
@@ -28,9 +32,13 @@ TWO_PARTS = "two parts"
 UNRECORDED = "unrecorded"
 """The times of a stored result that does not say their kind."""
 
+DATES = (LOCAL, DAY_FIRST, MONTH_FIRST, ZONED)
+
 DESCRIPTIONS = {
     NUMBERS: "plain numbers",
     LOCAL: "dates without a time zone (2021-03-31, 2021-03-31 14:30)",
+    DAY_FIRST: "dates with the day first (31/03/2021)",
+    MONTH_FIRST: "dates with the month first (03/31/2021)",
     ZONED: "dates with a time zone (2021-03-31 14:30+02:00)",
     DURATION: "durations or times with seconds (0:53:05, 14:30:00)",
     TIME_OF_DAY: "times of day (14:30:00)",
@@ -49,7 +57,12 @@ def can_stand_for(new: str, fitted: str) -> bool:
         return fitted in (TWO_PARTS, TIME_OF_DAY)
     if new in (DURATION, TIME_OF_DAY):
         return fitted in (DURATION, TIME_OF_DAY, TWO_PARTS)
-    return new == fitted
+    return can_follow(new, fitted)
+
+
+def can_follow(later: str, first: str) -> bool:
+    """Whether a chunk of one kind belongs in a column whose first chunk had another."""
+    return later == first or {later, first} in ({LOCAL, DAY_FIRST}, {LOCAL, MONTH_FIRST})
 
 
 def kind_of_cell(text: str) -> str:
@@ -73,30 +86,21 @@ def kind_of_type(cells: pd.Series) -> str:
     return ZONED if getattr(arrow_type, "tz", None) else LOCAL
 
 
-class Doubt(NamedTuple):
-    """Why some cells may not be the times that they seem to be."""
-
-    cells: np.ndarray
-    """A flag for each cell."""
-    problem: str
-    remedy: str
-
-
 def doubts(cells: pa.Array) -> Iterator[Doubt]:
     """The reasons not to trust what `iso_days` has read from this text. Nulls are passed over."""
-    present = cells.is_valid().to_numpy(zero_copy_only=False)
+    present = as_flags(cells.is_valid())
     first = cells[int(present.argmax())].as_py()
     if kind_of_cell(first) in (LOCAL, ZONED):
-        zoned = _matching(cells, WITH_ZONE)
+        zoned = matching(cells, WITH_ZONE)
         unzoned = present & ~zoned
         if zoned.any() and unzoned.any():
             problem = "which has no time zone, though other cells have one"
             yield Doubt(unzoned, problem, "Give every cell its zone, or none of them.")
         return
 
-    two_parts = _matching(cells, _TWO_PARTS)
+    two_parts = matching(cells, _TWO_PARTS)
     three_parts = present & ~two_parts
-    too_late = two_parts & ~_matching(cells, _WITHIN_A_DAY)
+    too_late = two_parts & ~matching(cells, _WITHIN_A_DAY)
     if too_late.any():
         problem = "which may be minutes and seconds, hours and minutes, or a ratio"
         yield Doubt(too_late, problem, _IN_FULL)
@@ -117,7 +121,3 @@ def _are_percentages(cells: pa.Array) -> bool:
         return all(map(str.isdecimal, parts)) and sum(map(int, parts)) == 100
 
     return len(distinct) > 1 and all(map(adds_up, distinct))
-
-
-def _matching(cells: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)

@@ -1,7 +1,10 @@
 """Data that need not fit in memory: files, iterables of chunks, and Dask frames and arrays."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
@@ -23,36 +26,52 @@ def stream_design(
 ) -> Design:
     """`make_design` for a stream. The rows are read now only for levels, knots or origins."""
     roles = {"y": y, "weights": options.weights, "offset": options.offset}
-    values = {role: v for role, v in roles.items() if v is not None and not is_names(v)}
+    values = {
+        role: given for role, given in roles.items() if given is not None and not is_names(given)
+    }
     chunks = _chunks(source, values, thread_count(options.threads), client)
-    if chunks.roles.get("y") and "y" not in values and (formula or y) is not None:
+    chunks_are_pairs = "y" in chunks.roles and "y" not in values
+    if chunks_are_pairs and (formula or y) is not None:
         raise InputError("The chunks are pairs (X, y), so give neither a formula nor another y.")
-    roles |= chunks.roles
+    roles |= chunks.roles  # from here on, every role is the name of a column
     sample = chunks.sample()
     if formula is None and roles["y"] is None:
         raise InputError("Say what to explain: give a formula, or the response's name as y.")
 
     options = replace(options, weights=roles["weights"], offset=roles["offset"])
-    spec = specify(formula or as_names(roles["y"]), sample, options)
-    inputs = [] if formula else options.predictors(map(str, sample), roles["y"])
-    for name in spec.terms:  # a response is put in brackets if X has its name too
-        if f"({name})" in chunks.roles.get("y", ()) and name in sample:
-            cells, response = sample[name], sample[f"({name})"]
-            if (cells.eq(response) | response.isna()).all():
-                raise explains_itself(name)
+    frame = chunks.as_frame(sample.rows)
+    spec = specify(formula or as_names(roles["y"]), frame, options)
+    inputs = [] if formula else options.predictors(frame.names, roles["y"])
+    _check_response_is_no_term(sample.rows, spec.terms, chunks.roles.get("y", ()))
+
     passes = Passes(chunks, spec)
     with passes.explaining():
         summary = passes.summary()
         coding = FrameCoding(passes.spec, summary, inputs)
     rows = StreamRows(passes, coding)
-    mismatched = set(spec.columns).intersection(sample.attrs.get("late", ()))
-    if mismatched and not chunks.replay_obstacle():
-        return coding.design(rows, passes.census)
-    first = sample.iloc[sample_span(len(sample))]
-    return coding.design(rows, passes.census, lambda: spec.complete_rows(first))
+
+    # Some real rows can save the pass that finds the origins of powers.
+    if sample.late and not chunks.replay_obstacle():
+        own_names = dict(zip(map(str, sample.rows.columns), frame.names, strict=True))
+        if any(own_names[name] in spec.columns for name in sample.late):
+            return coding.design(rows, passes.census)
+    first_rows = sample.rows.iloc[sample_span(len(sample.rows))].set_axis(frame.names, axis=1)
+    return coding.design(rows, passes.census, lambda: spec.complete_rows(first_rows))
+
+
+def _check_response_is_no_term(
+    sample: pd.DataFrame, terms: Iterable[str], responses: Collection[str]
+) -> None:
+    """A response that came as values has its name in brackets, if X has that name too."""
+    for name in terms:
+        if f"({name})" in responses and name in sample:
+            response = sample[f"({name})"]
+            if (sample[name].eq(response) | response.isna()).all():
+                raise explains_itself(name)
 
 
 def _chunks(source: Any, values: dict[str, Any], threads: int, client: Any) -> Chunks:
+    """`values` has those of `y`, `weights` and `offset` that are not names of columns."""
     if is_dask(source):
         from gpusel.inputs.streams.partitions import DaskChunks
 

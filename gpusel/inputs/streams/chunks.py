@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import pandas as pd
 
-from gpusel.backend import NUMPY
+from gpusel.backend import NUMPY, Array
 from gpusel.errors import InputError
 from gpusel.inputs.design.matrix import response_names
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.frames.arrays import as_columns, as_matrix, numbered_frame
-from gpusel.inputs.frames.frames import is_dask, is_frame, refuse_categories, to_pandas
+from gpusel.inputs.frames.conversion import to_pandas
+from gpusel.inputs.frames.frames import Frame, is_dask, is_frame, refuse_categories
 from gpusel.parallel import Pool
 
 Result = TypeVar("Result")
@@ -22,21 +23,36 @@ PEEK_CELLS = 1 << 22
 # One reader cannot feed more threads than this, and each holds a chunk.
 _MOST_THREADS = 6
 
+Roles: TypeAlias = dict[str, Any]
+"""The names of the columns that values became: a list for "y", and one for the other keywords."""
+
+
+class Sample(NamedTuple):
+    """Enough of a stream to tell its columns' names and kinds."""
+
+    rows: pd.DataFrame
+    late: frozenset[str]
+    """The columns that were empty in the first chunk. Their cells here are from later rows."""
+
 
 class Chunks:
     """A table as a series of pandas frames, which this process reads and its threads reduce."""
 
     threads: int
-    roles: dict[str, Any]
+    roles: Roles
     """The columns that `y`, `weights` and `offset` became, where they came as values."""
     notices_changes: bool
     """Whether `replay_obstacle` notices every change. If not, passes are compared by checksums."""
 
-    def sample(self) -> pd.DataFrame:
-        """Enough to tell the columns' names and kinds."""
+    def sample(self) -> Sample:
         raise NotImplementedError
 
+    def as_frame(self, rows: pd.DataFrame) -> Frame:
+        """The sample's rows, as the Frame in which a call's names are looked up."""
+        return Frame(rows)
+
     def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
+        """All the rows, with at least the spec's columns."""
         raise NotImplementedError
 
     def map_reduce(
@@ -47,7 +63,8 @@ class Chunks:
     ) -> Result:
         """One pass over the spec's columns. `function` also gets its first row's position."""
         with Pool(min(self.threads, _MOST_THREADS)) as pool:
-            return reduce(merge, pool.map(function, _with_starts(self.frames(spec)), queued=1))
+            results = pool.map(function, _with_starts(self.frames(spec)), queued=1)
+            return reduce(merge, results)
 
     def replay_obstacle(self) -> str | None:
         """Why a second pass is impossible, and what to do about it."""
@@ -65,62 +82,69 @@ def _with_starts(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame,
         start += len(frame)
 
 
-def sample_of(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Each column from the first chunk in which it has a value, and so shows its kind.
-
-    `attrs["late"]` has the columns that are not from the first chunk, whose rows do not match.
-    """
+def sample_of(frames: Iterable[pd.DataFrame]) -> Sample:
+    """Each column from the first chunk in which it has a value, and so shows its kind."""
     frames = iter(frames)
-    sample = next(frames, None)
-    if sample is None:
+    rows = next(frames, None)
+    if rows is None:
         raise InputError("The data has no rows: it gave no chunk, or was used up before.")
-    cells, late = sample.size, set[str]()
-    while cells < PEEK_CELLS and sample.columns.is_unique:
-        blank = sample.columns[sample.isna().all()]
-        if blank.empty or (later := next(frames, None)) is None:
+    cells_seen = rows.size
+    late: set[str] = set()
+    while cells_seen < PEEK_CELLS and rows.columns.is_unique:
+        empty = rows.columns[rows.isna().all()]
+        later = None if empty.empty else next(frames, None)
+        if later is None:
             break
-        cells += later.size
-        late.update(map(str, blank))
-        found = {
-            name: (later if name in blank and name in later else sample)[name] for name in sample
-        }
-        sample = pd.DataFrame({name: found[name].reset_index(drop=True) for name in found})
-        sample.attrs["late"] = late
-    return sample
+        cells_seen += later.size
+        late.update(map(str, empty))
+        columns = {}
+        for name in rows:
+            chunk = later if name in empty and name in later else rows
+            columns[name] = chunk[name].reset_index(drop=True)
+        rows = pd.DataFrame(columns)
+    return Sample(rows, frozenset(late))
 
 
 def chunk_frame(chunk: Any, start: int) -> pd.DataFrame:
     """A frame of any library, or a matrix. Rows without labels are numbered from `start`."""
     if isinstance(chunk, pd.DataFrame):
         return chunk
-    frame = (
-        to_pandas(chunk) if is_frame(chunk) else numbered_frame(as_matrix("A chunk", chunk, NUMPY))
-    )
+    if is_frame(chunk):
+        frame = to_pandas(chunk)
+    else:
+        frame = numbered_frame(as_matrix("A chunk", chunk, NUMPY))
     if isinstance(frame.index, pd.RangeIndex):
         frame.index = pd.RangeIndex(start, start + len(frame))
     return frame
 
 
-def name_values(values: dict[str, Any], taken: Container[Any]) -> dict[str, Any]:
-    """Names for the columns that `y` (a list of them), `weights` and `offset` will become."""
-    roles: dict[str, Any] = {}
+def name_values(values: dict[str, Any], taken: Container[str]) -> Roles:
+    """Names for the columns that these values will become. One that is `taken` gets brackets."""
+    roles: Roles = {}
     for role, value in values.items():
-        count = value.shape[1] if len(getattr(value, "shape", ())) == 2 else 1
+        shape: tuple[int, ...] = getattr(value, "shape", ())
+        count = shape[1] if len(shape) == 2 else 1
         if role != "y" and count > 1:
             raise InputError(f"{role} must be one column, but has {count}.")
-        like = value._meta if is_dask(value) else value  # of the same kind and names, but empty
-        refuse_categories(role, like)
-        plain = response_names(like, count, ()) if role == "y" else [role]
+        # Dask's _meta has the type and the names of its data, but no rows.
+        example = value._meta if is_dask(value) else value
+        refuse_categories(role, example)
+        plain = response_names(example, count, ()) if role == "y" else [role]
         names = [f"({name})" if name in taken else name for name in plain]
         roles[role] = names if role == "y" else names[0]
     return roles
 
 
-def with_values(frame: pd.DataFrame, values: dict[str, Any], roles: dict[str, Any]) -> pd.DataFrame:
+def names_of(role: str, roles: Roles) -> list[str]:
+    return roles[role] if role == "y" else [roles[role]]
+
+
+def with_values(frame: pd.DataFrame, values: dict[str, Any], roles: Roles) -> pd.DataFrame:
     """The frame with these values as further columns, paired by position."""
-    columns: dict[str, Any] = {}
+    if not values:
+        return frame
+    columns: dict[str, Array] = {}
     for role, value in values.items():
         array = as_columns(f"A chunk of {role}", value, len(frame), NUMPY, frame.index)
-        names = roles[role] if role == "y" else [roles[role]]
-        columns.update(zip(names, array.T, strict=True))
-    return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1) if columns else frame
+        columns.update(zip(names_of(role, roles), array.T, strict=True))
+    return pd.concat([frame, pd.DataFrame(columns, frame.index)], axis=1)

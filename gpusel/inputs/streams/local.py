@@ -10,10 +10,14 @@ import pandas as pd
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.files import TableFile
+from gpusel.inputs.files.frames import FileFrame
+from gpusel.inputs.frames.frames import Frame
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
     PEEK_CELLS,
     Chunks,
+    Roles,
+    Sample,
     chunk_frame,
     name_values,
     sample_of,
@@ -22,20 +26,29 @@ from gpusel.inputs.streams.chunks import (
 
 
 class FileChunks(Chunks):
+    """A file, which is read again in each pass."""
+
     notices_changes = True
 
     def __init__(self, file: TableFile, threads: int) -> None:
-        self.file, self.threads, self.stamp = file, threads, file.source.stamp()
-        self.roles: dict[str, Any] = {}
+        self.file = file
+        self.threads = threads
+        self.stamp = file.source.stamp()
+        self.roles: Roles = {}
 
-    def sample(self) -> pd.DataFrame:
+    def sample(self) -> Sample:
         return sample_of(self.file.frames(self.file.chunk_cells, codes=()))
+
+    def as_frame(self, rows: pd.DataFrame) -> Frame:
+        return FileFrame(rows)
 
     def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
         # Merging two chunks' Factors costs p³, so a chunk should have at least 4 p rows.
-        cells = max(self.file.chunk_cells, min(4 * len(spec.columns) ** 2, 8 * CHUNK_CELLS))
+        cells_for_width = min(4 * len(spec.columns) ** 2, 8 * CHUNK_CELLS)
+        cells = max(self.file.chunk_cells, cells_for_width)
         yield from self.file.frames(cells, spec.columns, spec.as_written)
-        if reason := self.replay_obstacle():
+        reason = self.replay_obstacle()
+        if reason:
             raise InputError(f"The rows cannot be trusted: {reason}")
 
     def replay_obstacle(self) -> str | None:
@@ -55,18 +68,26 @@ class IterableChunks(Chunks):
 
     def __init__(self, chunks: Iterable[Any], threads: int) -> None:
         self.threads = threads
-        self.roles: dict[str, Any] = {}
+        self.roles: Roles = {}
         self._names: pd.Index | None = None
-        iterator = iter(chunks)
-        rest = self._pieces(iterator)
+        """The first chunk's columns."""
         self._peeked: list[pd.DataFrame] = []
+        """The first chunks or, in a short series, all."""
+        iterator = iter(chunks)
+        pieces = self._pieces(iterator)
         cells = 0
-        while cells < PEEK_CELLS and (piece := next(rest, None)) is not None:
+        for piece in pieces:
             self._peeked.append(piece)
             cells += piece.size
-        self.notices_changes = cells < PEEK_CELLS
-        self._rest = None if self.notices_changes else rest
-        self._again = None if self.notices_changes or iterator is chunks else chunks
+            if cells >= PEEK_CELLS:
+                break
+        is_kept_whole = cells < PEEK_CELLS
+        self.notices_changes = is_kept_whole
+        self._rest = None if is_kept_whole else pieces
+        """The chunks after the peeked ones, until the first pass takes them."""
+        can_start_anew = iterator is not chunks
+        self._again = chunks if can_start_anew and not is_kept_whole else None
+        """What later passes iterate over."""
 
     @classmethod
     def holding(cls, frames: list[pd.DataFrame], threads: int) -> "IterableChunks":
@@ -75,14 +96,16 @@ class IterableChunks(Chunks):
         chunks._peeked = frames
         return chunks
 
-    def sample(self) -> pd.DataFrame:
+    def sample(self) -> Sample:
         return sample_of(self._peeked)
 
     def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
         if self.notices_changes:
             return iter(self._peeked)
         if self._rest is not None:
-            frames, self._peeked, self._rest = chain(self._peeked, self._rest), [], None
+            frames = chain(self._peeked, self._rest)
+            self._peeked = []
+            self._rest = None
             return frames
         if self._again is None:
             raise InputError(f"The rows cannot be read again: {self.replay_obstacle()}")
@@ -106,27 +129,31 @@ class IterableChunks(Chunks):
 
     def _pieces(self, chunks: Iterator[Any]) -> Iterator[pd.DataFrame]:
         """Copies of bounded size: the caller may fill one buffer again and again."""
-        start, frame = 0, None
+        start = 0
+        frame = None
         for chunk in chunks:
             frame = self._frame(chunk, start)
             height = max(CHUNK_CELLS // max(frame.shape[1], 1), 1)
             for row in range(0, max(len(frame), 1), height):
                 yield frame.iloc[row : row + height].copy()
             start += len(frame)
+        # A later pass that gets no chunk is then refused as one that gave other rows.
         if frame is None and self._names is not None:
             yield pd.DataFrame(columns=self._names, dtype=float)
 
     def _frame(self, chunk: Any, start: int) -> pd.DataFrame:
-        x, values = chunk, {}
+        """One chunk as a frame, which for a pair (X, y) has the response among its columns."""
+        values = {}
         if isinstance(chunk, tuple) and len(chunk) == 2:
-            x, values = chunk[0], {"y": chunk[1]}
-        frame = chunk_frame(x, start)
+            chunk, values["y"] = chunk
+        frame = chunk_frame(chunk, start)
+        roles = name_values(values, frame.columns)
+        frame = with_values(frame, values, roles)
         if self._names is None:
-            self.roles = name_values(values, frame.columns)
-        frame = with_values(frame, values, name_values(values, frame.columns))
-        if self._names is None:
+            self.roles = roles
             self._names = frame.columns
-        if odd := set(frame.columns).symmetric_difference(self._names):
+        odd = set(frame.columns).symmetric_difference(self._names)
+        if odd:
             raise InputError(
                 f"The chunk that starts at row {start + 1} differs from the first in the "
                 f"column(s) {listed(sorted(map(str, odd)))}. Give every chunk the same columns."

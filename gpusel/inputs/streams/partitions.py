@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import dask
 import pandas as pd
+from dask.delayed import Delayed
 
 from gpusel.errors import InputError
 from gpusel.inputs.design.specification import Specification
@@ -17,14 +18,17 @@ from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
     Chunks,
     Result,
+    Roles,
+    Sample,
     chunk_frame,
     name_values,
+    names_of,
     sample_of,
     with_values,
 )
 from gpusel.parallel import serial_blas
 
-_FAN_IN = 8
+_MERGED_AT_ONCE = 8
 
 
 class DaskChunks(Chunks):
@@ -33,6 +37,7 @@ class DaskChunks(Chunks):
     notices_changes = False
 
     def __init__(self, x: Any, values: dict[str, Any], client: Any) -> None:
+        """`x` is a Dask frame, series or array. `values` has `y`, `weights` or `offset`."""
         self.client = client
         if hasattr(x, "to_frame") and x.ndim == 1:
             x = x.to_frame()
@@ -44,8 +49,9 @@ class DaskChunks(Chunks):
             self.roles = name_values(values, numbered("x", x.shape[1]))
             self._data = _paired(x, values, self.roles)
 
-    def sample(self) -> pd.DataFrame:
-        return sample_of(self._compute(dask.delayed(_head)(part)) for part in self._parts(None))
+    def sample(self) -> Sample:
+        heads = (self._compute(dask.delayed(_head)(part)) for part in self._parts(None))
+        return sample_of(heads)
 
     def map_reduce(
         self,
@@ -54,12 +60,13 @@ class DaskChunks(Chunks):
         spec: Specification,
     ) -> Result:
         # Inside a partial, the functions are safe from Dask's search for tasks in arguments.
-        leaf = dask.delayed(partial(_on_partition, function))
-        node = dask.delayed(partial(_merged, merge))
-        level = [leaf(part, number) for number, part in enumerate(self._parts(spec.columns))]
-        while len(level) > 1:
-            level = [node(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
-        return self._compute(level[0])
+        reduce_one = dask.delayed(partial(_on_partition, function))
+        merge_some = dask.delayed(partial(_merged, merge))
+        tasks = [reduce_one(part, number) for number, part in enumerate(self._parts(spec.columns))]
+        while len(tasks) > 1:
+            starts = range(0, len(tasks), _MERGED_AT_ONCE)
+            tasks = [merge_some(*tasks[start : start + _MERGED_AT_ONCE]) for start in starts]
+        return self._compute(tasks[0])
 
     def replay_obstacle(self) -> str | None:
         if self._data is None:
@@ -68,13 +75,14 @@ class DaskChunks(Chunks):
             return "the Dask client is closed. Ask while it is open."
         return None
 
-    def _parts(self, columns: Sequence[str] | None) -> list[Any]:
+    def _parts(self, columns: Sequence[str] | None) -> list[Delayed]:
+        """A delayed pandas frame for each partition, with at least these columns, or all."""
         if isinstance(self._data, list):
             return self._data
-        wanted = [c for c in self._data.columns if columns is None or str(c) in columns]
+        wanted = [name for name in self._data.columns if columns is None or str(name) in columns]
         return self._data[wanted].to_delayed()
 
-    def _compute(self, task: Any) -> Any:
+    def _compute(self, task: Delayed) -> Any:
         return task.compute() if self.client is None else self.client.compute(task).result()
 
 
@@ -87,59 +95,70 @@ def _on_partition(
 ) -> Result:
     try:
         with serial_blas():  # Dask runs a partition on each core
-            found: Any = function(frame, 0)
+            result = function(frame, 0)
     except InputError as error:
         raise InputError(f"In partition {number}: {error}") from None
-    found = found.in_partition(number) if isinstance(found, Findings) else found
-    return cast(Result, found)
+    if isinstance(result, Findings):
+        return cast(Result, result.in_partition(number))
+    return result
 
 
 def _merged(merge: Callable[[Result, Result], Result], *parts: Result) -> Result:
     return reduce(merge, parts)
 
 
-def _assigned(frame: Any, values: dict[str, Any], roles: dict[str, Any]) -> Any:
+def _assigned(frame: Any, values: dict[str, Any], roles: Roles) -> Any:
     """The frame with the values as columns. Dask aligns them."""
     for role, value in values.items():
         if not (dask.is_dask_collection(value) and hasattr(value, "index")):
             raise InputError(f"With a Dask frame, {role} must be a column's name or a Dask series.")
         parts = [value] if value.ndim == 1 else [value[name] for name in value.columns]
-        names = roles[role] if role == "y" else [roles[role]]
-        frame = frame.assign(**dict(zip(names, parts, strict=True)))
+        columns = dict(zip(names_of(role, roles), parts, strict=True))
+        frame = frame.assign(**columns)
     return frame
 
 
 def _matrix(array: Any) -> Any:
+    """A Dask array as (rows, columns), each of whose blocks has all the columns."""
     if getattr(array, "ndim", None) not in (1, 2):
         raise InputError("Dask data must be a frame, or an array of one or two axes.")
-    return (array[:, None] if array.ndim == 1 else array).rechunk({1: -1})
+    if array.ndim == 1:
+        array = array[:, None]
+    return array.rechunk({1: -1})
 
 
-def _paired(x: Any, values: dict[str, Any], roles: dict[str, Any]) -> list[Any]:
+def _paired(x: Any, values: dict[str, Any], roles: Roles) -> list[Delayed]:
     """Delayed frames, each of one block of x's rows and the same rows of the values."""
+    value_blocks = {role: _blocks_like(x, role, value) for role, value in values.items()}
+    heights = x.chunks[0]
+    heights_known = not isnan(x.shape[0])
+    starts = list(accumulate(heights, initial=0)) if heights_known else [0] * len(heights)
+    make_frame = dask.delayed(partial(_frame, roles))
+    frames = []
+    for number, block in enumerate(x.to_delayed().ravel()):
+        own_values = {role: blocks[number] for role, blocks in value_blocks.items()}
+        frames.append(make_frame(block, starts[number], own_values))
+    return frames
+
+
+def _blocks_like(x: Any, role: str, value: Any) -> Sequence[Delayed]:
+    """One keyword's values, cut into the same blocks of rows as the Dask array x."""
     import dask.array
 
-    heights, blocks = x.chunks[0], {}
-    known = not isnan(x.shape[0])
-    for role, value in values.items():
-        array = _matrix(
-            value.to_dask_array() if hasattr(value, "to_dask_array") else dask.array.asarray(value)
+    is_series = hasattr(value, "to_dask_array")
+    array = _matrix(value.to_dask_array() if is_series else dask.array.asarray(value))
+    heights = x.chunks[0]
+    # Dask gives NaN for a length that it has not computed. The blocks must then pair as they are.
+    lengths_known = not isnan(x.shape[0]) and not isnan(array.shape[0])
+    if array.shape[0] == x.shape[0]:
+        array = array.rechunk({0: heights})
+    elif lengths_known or array.numblocks[0] != len(heights):
+        raise InputError(
+            f"{role} has {array.shape[0]} rows, but the predictors have {x.shape[0]}. Give "
+            "one for each, and call compute_chunk_sizes() where the number is not known."
         )
-        if array.shape[0] == x.shape[0]:
-            array = array.rechunk({0: heights})
-        elif array.numblocks[0] != len(heights) or (known and not isnan(array.shape[0])):
-            raise InputError(
-                f"{role} has {array.shape[0]} rows, but the predictors have {x.shape[0]}. Give "
-                "one for each, and call compute_chunk_sizes() where the number is not known."
-            )
-        blocks[role] = array.to_delayed().ravel()
-    starts = accumulate(heights, initial=0) if known else [0] * len(heights)
-    frame = dask.delayed(partial(_frame, roles))
-    return [
-        frame(block, start, {role: parts[i] for role, parts in blocks.items()})
-        for i, (block, start) in enumerate(zip(x.to_delayed().ravel(), starts, strict=False))
-    ]
+    return array.to_delayed().ravel()
 
 
-def _frame(roles: dict[str, Any], x: Any, start: int, values: dict[str, Any]) -> pd.DataFrame:
+def _frame(roles: Roles, x: Any, start: int, values: dict[str, Any]) -> pd.DataFrame:
     return with_values(chunk_frame(x, start), values, roles)

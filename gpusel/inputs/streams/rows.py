@@ -33,6 +33,8 @@ class _RowCounts(NamedTuple):
 
 
 class _Counted(NamedTuple):
+    """The result of some chunks, and what was counted on the way."""
+
     counts: _RowCounts
     census: Census
     result: Any
@@ -43,13 +45,18 @@ class Passes:
     """Reductions over the complete rows of each chunk. Every pass must see the same rows."""
 
     def __init__(self, chunks: Chunks, spec: Specification) -> None:
-        self.chunks, self.spec, self.census = chunks, spec, Census()
+        self.chunks = chunks
+        self.spec = spec
+        self.census = Census()
         self.counts: _RowCounts | None = None
+        """Those of the first pass."""
 
     def run(
         self, function: Callable[[Table], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        on_chunk = partial(_on_chunk, self.spec, function, not self.chunks.notices_changes)
+        """One pass: `function` of each chunk's complete rows, merged in their order."""
+        with_checksum = not self.chunks.notices_changes
+        on_chunk = partial(_on_chunk, self.spec, function, with_checksum)
         whole = self.chunks.map_reduce(on_chunk, partial(_merge, merge), self.spec)
         if self.counts not in (None, whole.counts):
             raise InputError(
@@ -57,8 +64,9 @@ class Passes:
                 "stay the same: a file's path, a list, or a Dask collection after persist()."
             )
         self.counts = whole.counts
-        vars(self.census).update(vars(whole.census))  # the Design holds it already
-        if error := refusal((), self.census, self.spec.screen.missing):
+        self.census.update(whole.census)  # in place, since the Design holds it already
+        error = refusal((), self.census, self.spec.screen.missing)
+        if error:
             raise Findings({}, {}, self.census).explain(self.spec, error)
         if not whole.counts.kept:
             raise self.census.no_rows()
@@ -78,9 +86,10 @@ class Passes:
             raise found.explain(self.spec, error) from None
 
     def summary(self) -> ColumnSummary:
-        """It also gives the `spec` its fills."""
+        """The levels and the like, in a pass of their own. It also gives the `spec` its fills."""
         fills = self.spec.screen.fills
-        if (fills or self.spec.learns) and (reason := self.chunks.replay_obstacle()):
+        reason = self.chunks.replay_obstacle()
+        if reason and (fills or self.spec.learns):
             raise InputError(f"Factors, splines, fills and the like need two passes, but {reason}")
         if fills:
             self.spec = replace(self.spec, fills=streamed_medians(self.spec, self.run))
@@ -99,13 +108,14 @@ def _on_chunk(
     table = spec.read(as_frame(chunk, start), spec.columns)
     kept, _, census = spec.screen.scan(table)
     table = table if kept is None else table.take(kept)
-    counts = _RowCounts(
-        len(chunk) - len(table), len(table), _checksum(table, start) if with_checksum else 0
-    )
-    return _Counted(counts, census, function(table) if len(table) else None)
+    checksum = _checksum(table, start) if with_checksum else 0
+    counts = _RowCounts(dropped=len(chunk) - len(table), kept=len(table), checksum=checksum)
+    result = function(table) if len(table) else None
+    return _Counted(counts, census, result)
 
 
 def _checksum(table: Table, start: int) -> int:
+    """A CRC of a chunk's cells and of its place, so that chunks in another order differ."""
     checksum = start % (1 << 32)
     for column in table.columns.values():
         if isinstance(column, Labels):
@@ -115,16 +125,23 @@ def _checksum(table: Table, start: int) -> int:
     return checksum
 
 
-def _merge(merge: Callable[[Any, Any], Any], left: _Counted, right: _Counted) -> _Counted:
+def _merge(merge: Callable[[Result, Result], Result], left: _Counted, right: _Counted) -> _Counted:
+    counts = _RowCounts(
+        dropped=left.counts.dropped + right.counts.dropped,
+        kept=left.counts.kept + right.counts.kept,
+        checksum=left.counts.checksum + right.counts.checksum,
+    )
     results = [part.result for part in (left, right) if part.counts.kept]
-    counts = _RowCounts(*map(operator.add, left.counts, right.counts))
-    census = left.census.merge(right.census)
-    return _Counted(counts, census, reduce(merge, results) if results else None)
+    result = reduce(merge, results) if results else None
+    return _Counted(counts, left.census.merge(right.census), result)
 
 
 class StreamRows:
+    """The `Rows` of a stream. Each `map_reduce` reads and codes all the chunks again."""
+
     def __init__(self, passes: Passes, coding: FrameCoding) -> None:
-        self._passes, self._coding = passes, coding
+        self._passes = passes
+        self._coding = coding
 
     @property
     def n_dropped(self) -> int:
@@ -137,7 +154,8 @@ class StreamRows:
             return self._passes.run(partial(_on_table, self._coding, function, merge), merge)
 
     def check_replay(self, purpose: str) -> None:
-        if reason := self._passes.chunks.replay_obstacle():
+        reason = self._passes.chunks.replay_obstacle()
+        if reason:
             raise InputError(f"The rows are needed again for {purpose}, but {reason}")
 
     def labels(self) -> pd.Index:
@@ -155,4 +173,5 @@ def _on_table(
     width = len(coding.terms.column_names) + 1
     height = max(CHUNK_CELLS // width, 4 * width)
     spans = (slice(start, start + height) for start in range(0, len(table), height))
-    return reduce(merge, (function(coding.block(table.take(span))) for span in spans))
+    blocks = (coding.block(table.take(span)) for span in spans)
+    return reduce(merge, map(function, blocks))

@@ -132,3 +132,26 @@ test_that("a level that a batch's problem lacks is unseen there", {
   expect_equal(predict(batch, new, unseen = "average"), expected)
   expect_equal(predict(get_model(batch, "FALSE"), new, unseen = "average"), expected)
 })
+
+test_that("a surface offers each of its monomials", {
+  fit <- best_model(mpg ~ surface(wt, hp - 100, degree = 2) + qsec, mtcars, criterion = 1e-9)
+  model <- lm(mpg ~ wt + I(wt^2) + I(hp - 100) + I((hp - 100)^2) + wt:I(hp - 100) + qsec, mtcars)
+  expect_equal(coef(fit), coef(model))
+  expect_equal(predict(fit, mtcars[1:3, ]), fitted(model)[1:3])
+  cubic <- best_model(mpg ~ surface(wt, hp, qsec, degree = 3), mtcars, criterion = 1e-9)
+  expect_equal(deviance(cubic), deviance(lm(mpg ~ poly(wt, hp, qsec, degree = 3), mtcars)))
+  expect_refused(best_model(mpg ~ surface(wt, hp), mtcars), "whole degree")
+})
+
+test_that("is.na() is refused where filling would hide the gaps", {
+  expect_refused(best_model(price ~ area + is.na(area), gappy, missing = "fill"), "would find no gap")
+})
+
+test_that("amounts and dates in other spellings are read", {
+  days <- as.Date("1958-03-29") + 1:32 * 40
+  clean <- transform(mtcars, day = as.double(days), cost = wt - 3)
+  cost <- ifelse(clean$cost < 0, sprintf("($%.3f)", -clean$cost), sprintf("$%.3f", clean$cost))
+  spelt <- data.frame(mpg = mtcars$mpg, day = format(days, "%d/%m/%Y"), cost = cost)
+  fit <- best_model(mpg ~ day + cost, spelt, criterion = 1e-9)
+  expect_equal(coef(fit), coef(lm(mpg ~ day + cost, clean)))
+})

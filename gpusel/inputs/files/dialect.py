@@ -1,0 +1,127 @@
+"""How the lines of a text file are cut into cells: its separator and its quotes."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from gpusel.errors import InputError
+from gpusel.inputs.files.header import Record
+from gpusel.inputs.frames.notation import is_number
+
+# On a tie the earlier wins: commas also come in numbers and in names.
+_SEPARATORS = ("\t", ";", "|", ",")
+_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
+_SINGLE_QUOTED_LINE = re.compile(r"\s*'[^']*'(?:[\t;|, ]+'[^']*')+[\t;|,\s]*")
+_SAMPLED_LINES = 100
+
+
+class Dialect(NamedTuple):
+    sep: str
+    """A space stands for any run of spaces and tabs."""
+    quote: str
+
+    def records(
+        self,
+        lines: Iterable[str],
+        lines_above: int = 0,
+        keep_empty: bool = False,
+        strict_for: str | None = None,
+    ) -> Iterator[Record]:
+        """The rows. `strict_for` names a file in which a quote that is never closed is an error.
+
+        Without it the rows just end there, as they may in the first lines of a file.
+        """
+        past_last_line = False
+
+        def feed() -> Iterator[str]:
+            nonlocal past_last_line
+            for text in lines:
+                yield text.replace("\t", " ").strip() + "\n" if self.sep == " " else text
+            past_last_line = True
+
+        reader = csv.reader(feed(), delimiter=self.sep, quotechar=self.quote, skipinitialspace=True)
+        line = lines_above + 1
+        try:
+            for cells in reader:
+                if past_last_line:  # only an open quote makes the reader look there
+                    raise csv.Error
+                if keep_empty or len(cells) > 1 or (cells and cells[0].strip()):
+                    yield Record(line, cells)
+                line = lines_above + reader.line_num + 1
+        except csv.Error as error:
+            if strict_for is not None:
+                raise InputError(
+                    f"A quote on line {line} of {strict_for} is never closed. Close or delete it."
+                ) from error
+
+
+def find_dialect(head: list[str], sep: str | None) -> Dialect:
+    """That of a file whose first lines are `head`. `sep` is the caller's keyword."""
+    lines = [line for line in head if not line.isspace()][:_SAMPLED_LINES]
+    quote = _find_quote(lines)
+    return Dialect(_find_separator(lines, quote) if sep is None else _given_separator(sep), quote)
+
+
+def _find_quote(lines: list[str]) -> str:
+    """An apostrophe only if it encloses all the cells of a line, such as the header."""
+    if any(map(_SINGLE_QUOTED_LINE.fullmatch, lines)):
+        has_double_quoted_cell = re.search(r'(?m)(^|[\t;|,]) *"', "".join(lines))
+        if not has_double_quoted_cell:
+            return "'"
+    return '"'
+
+
+def _given_separator(sep: str) -> str:
+    mark = _NAMED_SEPARATORS.get(sep, sep)
+    if not isinstance(mark, str) or len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
+        raise InputError(
+            f"sep must be one character such as ';', or 'tab' or 'space', not {sep!r}."
+        )
+    return mark
+
+
+def _find_separator(lines: list[str], quote: str) -> str:
+    """The one that cuts the most lines into the same number of cells."""
+    even_rows = {sep: _even_rows(lines, Dialect(sep, quote)) for sep in _SEPARATORS}
+    best = max(even_rows, key=lambda sep: len(even_rows[sep]))
+    rows = even_rows[best]
+
+    # Spaces also come within cells, so they separate only where the others clearly do not.
+    spaced_count = len(_even_rows(lines, Dialect(" ", quote)))
+    spaces_fit = 2 * spaced_count > len(lines) and spaced_count >= len(rows)
+    if spaces_fit:
+        others_fail = len(rows) < max(spaced_count / 2, 2)
+        if others_fail or (best == "\t" and _mixes_blanks(rows, spaced_count)):
+            return " "
+    return best if rows else ","
+
+
+def _even_rows(lines: list[str], dialect: Dialect) -> list[list[str]]:
+    """The cells of those lines that the dialect cuts into the most usual number, two or more."""
+    marks = " \t" if dialect.sep == " " else dialect.sep
+    text = "".join(lines)
+    if not any(mark in text for mark in marks):
+        return []
+    rows = [row.cells for row in dialect.records(lines) if len(row.cells) > 1]
+    if not rows:
+        return []
+    usual_width, _ = Counter(map(len, rows)).most_common(1)[0]
+    return [row for row in rows if len(row) == usual_width]
+
+
+def _mixes_blanks(tabbed_rows: list[list[str]], spaced_count: int) -> bool:
+    """Whether tabs alone leave numbers side by side in a cell, or fail to cut the header."""
+    starts_with_numbers = any(map(is_number, " ".join(tabbed_rows[0]).split()))
+    if spaced_count > len(tabbed_rows) and starts_with_numbers:
+        return True
+    crowded_rows = [row for row in tabbed_rows if any(map(_holds_two_numbers, row))]
+    return 2 * len(crowded_rows) > len(tabbed_rows)
+
+
+def _holds_two_numbers(cell: str) -> bool:
+    if is_number(cell.strip()):  # as 1 234 is
+        return False
+    return any(is_number(left) and is_number(right) for left, right in pairwise(cell.split()))

@@ -1,0 +1,68 @@
+"""Amounts as accounts write them: $3603.15, 12,50 €, and (10.2) or 10.2- for a negative one.
+
+Every function takes one column's cells as text, in which the missing ones may be null.
+"""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpusel.inputs.frames.notation import Doubt, as_flags, matching
+
+CURRENCY_SIGNS = "$€£¥₹₩₽₺₪"
+_CURRENCY = f"[{CURRENCY_SIGNS}]"
+_SPACES = "[ \xa0\u202f]*"
+_DIGITS = "[0-9.,][0-9., \xa0\u202f]*"
+
+_LEADING_CURRENCY = f"^([-+−(]?){_SPACES}{_CURRENCY}{_SPACES}"
+_TRAILING_CURRENCY = f"{_SPACES}{_CURRENCY}([-)]?)$"
+_IN_BRACKETS = rf"^\(({_DIGITS})\)$"
+_TRAILING_MINUS = f"^({_DIGITS})-$"
+
+_WITH_MINUS = "Write negative numbers with a minus sign in front."
+
+
+def has_accounting_marks(cells: pa.Array) -> bool:
+    """Whether any cell has a currency sign, brackets or a trailing minus."""
+    return bool(matching(cells, f"{_CURRENCY}|{_IN_BRACKETS}|{_TRAILING_MINUS}").any())
+
+
+def plain_amounts(cells: pa.Array) -> pa.Array:
+    """The cells without currency signs, and with any minus in front. See `amount_doubts`."""
+    cells = _without_currency(cells)
+    cells = pc.replace_substring_regex(cells, _IN_BRACKETS, r"-\1")
+    return pc.replace_substring_regex(cells, _TRAILING_MINUS, r"-\1")
+
+
+def amount_doubts(cells: pa.Array) -> Iterator[Doubt]:
+    """The reasons not to trust `plain_amounts`. The cells must still hold their lone dashes."""
+    signs = pc.struct_field(pc.extract_regex(cells, f"(?P<sign>{_CURRENCY})"), "sign")
+    currencies = pc.unique(signs.drop_null())
+    if len(currencies) > 1:
+        foreign = as_flags(pc.not_equal(signs, currencies[0]))
+        problem = f"though other cells are in {currencies[0].as_py()}"
+        yield Doubt(foreign, problem, "Convert them to one currency.")
+
+    dashes = matching(cells, "^-$")
+    if dashes.any():
+        remedy = "Write 0 or, if it is missing, leave the cell empty."
+        yield Doubt(dashes, "which in accounts may be zero or missing", remedy)
+
+    bare = _without_currency(cells)
+    in_brackets = matching(bare, _IN_BRACKETS)
+    marked = in_brackets | matching(bare, _TRAILING_MINUS)
+    if marked.any() and matching(bare, "^[-−].").any():
+        problem = "which may not be negative, since other cells start with a minus sign"
+        yield Doubt(marked, problem, _WITH_MINUS)
+
+    # Standard errors are all in brackets, and most age bands are open, as in 0, 1-, 5-, 15-.
+    unmarked_count = matching(bare, f"^{_DIGITS}$").sum()
+    open_band_count = matching(bare, "^[0-9]+-$").sum()
+    if marked.any() and len(currencies) == 0 and unmarked_count <= open_band_count:
+        yield Doubt(marked, "which may or may not be a negative number", _WITH_MINUS)
+
+
+def _without_currency(cells: pa.Array) -> pa.Array:
+    cells = pc.replace_substring_regex(cells, _LEADING_CURRENCY, r"\1")
+    return pc.replace_substring_regex(cells, _TRAILING_CURRENCY, r"\1")
