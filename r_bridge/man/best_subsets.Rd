@@ -97,8 +97,11 @@ the contrasts. A model's size counts its coefficients without the intercept, and
 with it. A row that is incomplete in any candidate is left out of every model.
 
 SPSS's missing codes are missing cells, and an \code{integer64} is its value. Text is a factor unless
-most of it is numbers: then it is read as numbers, or refused if a word stands among them. ISO dates
-and times in text are days, and other spellings of dates are refused. \code{factors} or \code{factor()} makes categories of any column.
+most of it is numbers: then it is read as numbers, or refused if a word stands among them. Dates
+and times in text are days, unless they could be read in two ways. \code{factors} or \code{factor()} makes categories of any column.
+
+\code{poly(a, b, degree = 3)} enters whole. \code{surface(a, b, degree = 3)} offers each of its powers and
+products as a term of its own, under the hierarchy.
 }
 \value{
 \code{best_model} gives a \link[=gpusel_fit]{fit}, and the others a \link[=gpusel_selection]{selection}.
