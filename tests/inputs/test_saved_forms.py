@@ -112,6 +112,10 @@ def test_read_table_gives_amounts_as_numbers(form):
     assert gpusel.read_table(io.StringIO(FORMS[form][0])).cost.tolist() == COST.tolist()
 
 
+def test_whole_amounts_may_end_in_a_minus():
+    assert gpusel.read_table(io.StringIO("x,y\n120,1\n35-,2\n7,3\n")).x.tolist() == [120, -35, 7]
+
+
 @pytest.mark.parametrize("form", NOTES)
 def test_notes_below_the_table_are_left_out_and_named(path, form):
     notes, lines = NOTES[form]
@@ -145,6 +149,12 @@ def test_no_row_is_taken_for_a_note(content):
         assert len(gpusel.read_table(io.StringIO(content))) == 3
 
 
+def test_a_note_does_not_hide_the_row_names_that_r_writes():
+    with pytest.warns(UserWarning, match="Line 4"):
+        table = gpusel.read_table(io.StringIO('"a" "b"\n"1" 1 2\n"2" 3 4\nSource: R\n'))
+    assert table.to_dict("list") == {"a": [1, 3], "b": [2, 4]}
+
+
 def test_a_total_above_a_note_is_still_refused():
     with pytest.raises(InputError, match="'Total'"), pytest.warns(UserWarning, match="Source"):
         gpusel.read_table(io.StringIO("site,y\na,1\nb,2\nTotal,3\nSource: us\n"))
@@ -154,6 +164,7 @@ AMBIGUOUS = {
     r"'€2', though other cells are in \$": ["$1", "€2"],
     r"'\(2.5\)', which may not be negative": ["1", "(2.5)", "-3"],
     r"'\(1.5\)', which may or may not": ["(1.5)", "(2.5)"],
+    "'3-', which may or may not": ["0", "1", "2", "3-"],
     r"zero or missing.*na_values=\['-'\]": ["$1", "-", "($2)"],
     r"'\$ -', which is not a plain number": ["$1", "$ -", "$2"],
     "comma may mark decimals": ["$1,234", "$2,345"],

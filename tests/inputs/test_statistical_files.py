@@ -151,8 +151,9 @@ def test_open_compressed_and_damaged_files(folder, name):
     whole = gpusel.read_table(folder / name)
     for packed in (content, gzip.compress(content)):
         assert_frame_equal(gpusel.read_table(io.BytesIO(packed)), whole)
-    with pytest.raises(InputError, match="damaged or cut short"):
-        gpusel.read_table(io.BytesIO(content[:400]))
+    for end in (400, len(content) * 2 // 3 + 1):
+        with pytest.raises(InputError, match="damaged or cut short"):
+            gpusel.read_table(io.BytesIO(content[:end]))
 
 
 @pytest.mark.parametrize("compress", ["FALSE", "'gzip'", "'xz'"])

@@ -67,7 +67,8 @@ class Conventions:
         if not self.missing_numbers:
             return missing
         numbers = pc.if_else(are_numbers(cells, decimal), plain_notation(cells, decimal), None)
-        by_value = pc.is_in(numbers.cast(pa.float64()), pa.array(self.missing_numbers))
+        values = pc.add(numbers.cast(pa.float64()), 0.0)  # which turns -0 into 0
+        by_value = pc.is_in(values, pa.array(self.missing_numbers))
         return pc.or_(missing, by_value)
 
 

@@ -13,6 +13,7 @@ from gpusel.inputs.frames.amounts import CURRENCY_SIGNS
 from gpusel.inputs.frames.arrays import numbered
 from gpusel.inputs.frames.notation import MISSING_MARKS, is_number
 
+NOTE_LABEL = re.compile(r"\W*(data )?(sources?|(foot)?notes?)\s*:", re.IGNORECASE)
 _LETTERS_OR_FENCE = re.compile(r"[^\W\d_]{2}|```")
 _UNITS = {*CURRENCY_SIGNS, "%"}
 # So many rows show whether a column holds numbers.
@@ -110,12 +111,19 @@ def _is_word(cell: str) -> bool:
 
 
 def _without_last_remarks(sample: Sequence[Record]) -> Sequence[Record]:
-    """In a short file, the sample ends in any notes, whose single cells would mislead."""
+    """In a short file, the sample ends in any notes, whose few cells would mislead."""
     end = len(sample)
-    while end and sample[end - 1].filled == 1 and is_prose("".join(sample[end - 1].cells)):
+    while end > 1 and _is_remark(sample[end - 1], above=sample[end - 2]):
         end -= 1
     has_wider_rows = end > 1 and sample[end - 1].filled > 1
     return sample[:end] if has_wider_rows else sample
+
+
+def _is_remark(row: Record, above: Record) -> bool:
+    text = row.cells[_first_filled(row.cells)]
+    if row.filled == 1:
+        return is_prose(text)
+    return len(row.cells) != len(above.cells) and NOTE_LABEL.match(text) is not None
 
 
 def _with_usual_gaps(sample: Sequence[Record], na_values: Collection[str]) -> Sequence[Record]:

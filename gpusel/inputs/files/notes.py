@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import median_low
 
-from gpusel.inputs.files.header import Header, Record, is_prose
+from gpusel.inputs.files.header import NOTE_LABEL, Header, Record, is_prose
 from gpusel.inputs.frames.notation import is_number
 
-_LABEL = re.compile(r"\W*(data )?(sources?|(foot)?notes?)\s*:", re.IGNORECASE)
 _MARKER = re.compile(r"[*†©]|# |```")
 # Among names such as "Mazda RX4 Wag", a cell needs so many words to be taken for a sentence.
 _FEWEST_WORDS = 4
@@ -63,7 +62,7 @@ class NoteFinder:
 
         filled = [cell.strip() for cell in cells if cell.strip()]
         usual_words = self._usual_words[column]
-        if _LABEL.match(text):
+        if NOTE_LABEL.match(text):
             stands_alone = len(filled) == 1 and not self._is_single
             return is_ragged or stands_alone or usual_words == 0
         if self._is_single or not self._is_no_row(cells, filled) or not is_prose(text):

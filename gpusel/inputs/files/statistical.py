@@ -5,6 +5,7 @@ It makes the declared missing codes NaN. Here, value labels become levels and nu
 
 import re
 from collections.abc import Callable, Mapping
+from os import SEEK_END
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ _READERS: dict[str, Callable[..., Any]] = {
     formats.SAS: pyreadstat.read_sas7bdat,
     formats.SAS_TRANSPORT: pyreadstat.read_xport,
 }
+_TRANSPORT_RECORD = 80
+"""A SAS transport file consists of records of so many bytes."""
 
 
 class _TimeScale(NamedTuple):
@@ -87,19 +90,9 @@ class LabelledFrame(FileFrame):
 def read_statistical(
     source: Source, encoding: str | None, conventions: Conventions, value_labels: bool
 ) -> LabelledFrame:
-    with source.open_seekable() as stream:
-        try:
-            read = _READERS[source.format]
-            data, metadata = read(stream, encoding=encoding, disable_datetime_conversion=True)
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-            cause = "it seems damaged or cut short"
-            if isinstance(error, UnicodeError) or re.search("encoding|character", str(error)):
-                cause = "its text needs another encoding, such as encoding='cp1252'"
-            raise InputError(
-                f"Cannot read the {source.format} file {source.name}: {cause} ({error})."
-            ) from error
-
-    # Beside a gap, Stata's integers come as Python's objects.
+    data, metadata = _read_numbers_and_text(source, encoding)
+    # A float32 gets its type back, so that `na_values` match it. Beside a gap, Stata's integers
+    # come as Python's objects.
     for name, storage in metadata.readstat_variable_types.items():
         if storage == "float":
             data[name] = data[name].astype(np.float32)
@@ -119,6 +112,24 @@ def read_statistical(
             labelled.add(name)
         columns[name] = cells
     return LabelledFrame(pd.DataFrame(columns), labelled)
+
+
+def _read_numbers_and_text(source: Source, encoding: str | None) -> tuple[pd.DataFrame, Any]:
+    """The columns as they are stored, and pyreadstat's description of them."""
+    cannot_read = f"Cannot read {source.name} as a {source.format} file"
+    with source.open_seekable() as stream:
+        # This format does not say how many rows it has, so pyreadstat would give those that remain.
+        if source.format == formats.SAS_TRANSPORT and stream.seek(0, SEEK_END) % _TRANSPORT_RECORD:
+            raise InputError(f"{cannot_read}: it seems damaged or cut short.")
+        stream.seek(0)
+        read = _READERS[source.format]
+        try:
+            return read(stream, encoding=encoding, disable_datetime_conversion=True)
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+            cause = "it seems damaged or cut short"
+            if isinstance(error, UnicodeError) or re.search("encoding|character", str(error)):
+                cause = "its text needs another encoding, such as encoding='cp1252'"
+            raise InputError(f"{cannot_read}: {cause} ({error}).") from error
 
 
 def _time_scale(file_format: str, display_format: str | None) -> _TimeScale | None:

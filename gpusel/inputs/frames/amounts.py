@@ -56,11 +56,18 @@ def amount_doubts(cells: pa.Array) -> Iterator[Doubt]:
         problem = "which may not be negative, since other cells start with a minus sign"
         yield Doubt(marked, problem, _WITH_MINUS)
 
-    # Standard errors are all in brackets, and most age bands are open, as in 0, 1-, 5-, 15-.
-    unmarked_count = matching(bare, f"^{_DIGITS}$").sum()
-    open_band_count = matching(bare, "^[0-9]+-$").sum()
-    if marked.any() and len(currencies) == 0 and unmarked_count <= open_band_count:
-        yield Doubt(marked, "which may or may not be a negative number", _WITH_MINUS)
+    if marked.any() and len(currencies) == 0:
+        has_unmarked = matching(bare, f"^{_DIGITS}$").any()  # standard errors are all in brackets
+        if not has_unmarked or _ends_in_open_bands(bare):
+            yield Doubt(marked, "which may or may not be a negative number", _WITH_MINUS)
+
+
+def _ends_in_open_bands(cells: pa.Array) -> bool:
+    """Whether a trailing minus may mean "or more", as in the counts 0, 1, 2, 3-."""
+    distinct = pc.unique(cells.drop_null()).to_pylist()
+    counts = [int(cell) for cell in distinct if cell.isdecimal()]
+    bands = [int(cell[:-1]) for cell in distinct if cell.endswith("-") and cell[:-1].isdecimal()]
+    return bool(counts and bands) and max(bands) > max(counts)
 
 
 def _without_currency(cells: pa.Array) -> pa.Array:
