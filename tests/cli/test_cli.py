@@ -161,7 +161,7 @@ def test_stability_with_its_plot(folder):
     ("line", "message"),
     [
         ("best swiss.csv", "--response NAME.*'Agriculture'"),
-        ("best swiss.csv -y fertility", "'Fertility'"),
+        ("best swiss.csv -y fertilty", "'Fertility'"),
         ("best swiss.csv -y Fertility --formula 'a ~ b'", "not both"),
         ("best swiss.csv --formula 'Fertility ~ ('", "formula"),
         ("best swiss.csv -y Fertility --skip 99", "empty below line 99"),

@@ -150,9 +150,9 @@ def test_no_row_is_taken_for_a_note(content):
 
 
 def test_a_note_does_not_hide_the_row_names_that_r_writes():
-    with pytest.warns(UserWarning, match="Line 4"):
-        table = gpusel.read_table(io.StringIO('"a" "b"\n"1" 1 2\n"2" 3 4\nSource: R\n'))
-    assert table.to_dict("list") == {"a": [1, 3], "b": [2, 4]}
+    with pytest.warns(UserWarning, match="Line 5"):
+        table = gpusel.read_table(io.StringIO('"a" "b"\n"1" 1 2\n"2" 3 4\n"3" 5 6\nSource: R\n'))
+    assert table.to_dict("list") == {"a": [1, 3, 5], "b": [2, 4, 6]}
 
 
 def test_a_total_above_a_note_is_still_refused():
