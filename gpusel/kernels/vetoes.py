@@ -1,40 +1,72 @@
 """Whether a set of terms passes `conflicts` and `max_vif`, for every kernel and on a GPU too.
 
-The arrays are those of `search.vetoes.for_kernel`. The ledger keeps the inverse W of the
-Cholesky factor of the last set's columns, so a set that shares its first columns costs one row
-for each new column. The inverse of their Gram matrix is W'W.
+A term's variance inflation factor (VIF) is the determinant of its block of G⁻¹, where G is the Gram
+matrix of the model's columns, and each term's own columns are orthonormal. With the Cholesky factor
+G = LL' and W = L⁻¹, that inverse is W'W.
+
+The ledger keeps W for the last set that was tested. So a set that shares its first columns with
+that one costs only one row of W for each new column.
 
 One test may take anything from a few multiplications to billions. So the ledger also counts them,
-and a kernel that has a budget pays for them with `take_work`.
+and a kernel that has a budget pays for them with `take_work`. `for_kernel` makes the arrays.
 """
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
 from gpusel.kernels.lanes import THREADS, lane, root, sync
+from gpusel.kernels.signature import Bytes1, Flags1, Floats1, Floats2, Floats3, Ints1, Ints2
 from gpusel.rounding import GRAM_TOLERANCE
 
-# The ledger's matrices: W, its transpose, one term's block of W'W, and some single rows,
-LOWER, UPPER, BLOCK, NOTES = range(4)
-# which are: each listed column and its term; a new column's products with them, and W times that;
-LISTED, OWNER, PRODUCTS, SOLVED, STATE = range(5)
-# and in STATE, how many are listed, of which design, and the work that is not yet paid for.
-LISTED_COUNT, LISTED_DESIGN, WORK = range(3)
+Held: TypeAlias = Bytes1 | Flags1
+"""(terms,): 1 for each term of the set that is tested."""
+Conflicts: TypeAlias = Ints2
+"""(lists, longest + 1): each row has a length, and so many terms, of which a model may hold one."""
+Bases: TypeAlias = Floats3
+"""(designs, columns, rows + 1): orthogonal columns for each term. It is empty without `max_vif`.
+
+Each column ends in the number of its term, or in −1 if it is all zeros. The columns are scaled so
+that a term's determinant comes out as its VIF over the limit.
+"""
+Ledger: TypeAlias = Floats3
+"""(4, side, side): what one test leaves for the next, and scratch."""
+
+# The ledger's matrices.
+LOWER = 0  # W
+UPPER = 1  # its transpose
+BLOCK = 2  # one term's block of W'W, as it is being factorised
+NOTES = 3  # single rows, which are:
+
+LISTED = 0  # the column of `bases` that each row of W belongs to
+OWNER = 1  # its term
+PRODUCTS = 2  # a new column's products with the listed ones
+SOLVED = 3  # W times that
+STATE = 4  # single numbers, which are:
+
+LISTED_COUNT = 0  # how many columns are listed
+LISTED_DESIGN = 1  # the design that they are of
+WORK = 2  # the multiplications that are not yet paid for
+
 _WORK_OF_LOOKUP = 4.0  # reading whether a term is held takes as long as this many multiplications
 
 
-def any_vetoes(conflicts: Any, bases: Any) -> bool:
+def any_vetoes(conflicts: Conflicts, bases: Bases) -> bool:
+    """Whether the problem has `conflicts` or a `max_vif`. Without them, their arrays are empty."""
     return len(conflicts) + len(bases) > 0
 
 
-def charge(ledger: Any, work: float) -> None:
+def charge(ledger: Ledger, work: float) -> None:
+    """Count so many multiplications as spent on vetoes, for `take_work` to take from a budget."""
     if lane() == 0:
         ledger[NOTES, STATE, WORK] += work
 
 
-def take_work(ledger: Any) -> float:
-    """About how many multiplications the tests have taken since this was last called."""
+def take_work(ledger: Ledger) -> float:
+    """About how many multiplications the vetoes have taken since this was last called.
+
+    The caller takes them from its budget, so that costly tests cannot make it overrun its time.
+    """
     sync()
     work = ledger[NOTES, STATE, WORK]
     sync()
@@ -43,99 +75,150 @@ def take_work(ledger: Any) -> float:
     return work
 
 
-def passes(members: Any, conflicts: Any, bases: Any, design: int, ledger: Any) -> bool:
+def passes(members: Held, conflicts: Conflicts, bases: Bases, design: int, ledger: Ledger) -> bool:
+    """Whether the set of terms that `members` flags passes both vetoes.
+
+    It may hold at most one term of each list of `conflicts`, and none of its terms may have a VIF
+    above `max_vif`. In a stack, `design` says which of the `bases` the problem has.
+    """
+    # 1. The conflicts.
     for row in range(len(conflicts)):
         charge(ledger, _WORK_OF_LOOKUP * conflicts[row, 0])
         if count_held(members, conflicts[row]) > 1:
             return False
     if len(bases) == 0:
         return True
+
+    # 2. Factorise the set's columns. If they are dependent, a VIF is infinite.
     if not list_columns(members, bases[design], design, ledger):
         return False
-    owners, count = ledger[NOTES, OWNER], np.int64(ledger[NOTES, STATE, LISTED_COUNT])
+
+    # 3. Test each term, whose columns are listed together, from `first` up to `stop`.
+    owners = ledger[NOTES, OWNER]
+    count = np.int64(ledger[NOTES, STATE, LISTED_COUNT])
     charge(ledger, 2.0 * count * count)
     first = 0
     for stop in range(1, count + 1):
         if stop == count or owners[stop] != owners[first]:
-            if not inflation(ledger, first, stop - first, count) <= 1.0:
+            if not vif_over_limit(ledger, first, stop - first, count) <= 1.0:  # NaN fails too
                 return False
             first = stop
     return True
 
 
-def count_held(members: Any, terms: Any) -> int:
-    """Of a row of `conflicts`, which starts with its length."""
+def count_held(members: Held, conflict: Ints1) -> int:
+    """How many terms of one list of `conflicts` a set holds. A valid model holds at most one.
+
+    `members` flags the set's terms. `conflict` has the list's length, and then its terms.
+    """
     held = 0
-    for place in range(1, terms[0] + 1):
-        held += members[terms[place]]
+    for place in range(1, conflict[0] + 1):
+        held += members[conflict[place]]
     return held
 
 
-def dot(one: Any, other: Any, count: int) -> float:
+def dot(one: Floats1, other: Floats1, count: int | np.int64) -> float:
+    """The inner product of the first `count` entries of two vectors, by one thread alone."""
     total = 0.0
     for k in range(count):
         total += one[k] * other[k]
     return total
 
 
-def list_columns(members: Any, columns: Any, design: int, ledger: Any) -> bool:
-    """Make the ledger that of these terms. False if they are dependent, or too many to win."""
-    notes, tag = ledger[NOTES], len(columns[0]) - 1
-    known = np.int64(notes[STATE, LISTED_COUNT]) * (notes[STATE, LISTED_DESIGN] == design)
+def list_columns(members: Held, columns: Floats2, design: int, ledger: Ledger) -> bool:
+    """Make the ledger's inverse Cholesky factor W that of the terms that `members` flags.
+
+    `columns`, of shape (columns, rows + 1), is this design's part of the bases. Returns False if
+    the set's columns are dependent, or more than any model that is wanted has.
+    """
+    notes = ledger[NOTES]
+    term_entry = len(columns[0]) - 1
+
+    # 1. Keep the rows of W up to the first whose term has left.
+    listed = np.int64(notes[STATE, LISTED_COUNT])
+    if notes[STATE, LISTED_DESIGN] != design:
+        listed = np.int64(0)
     kept = 0
-    while kept < known and members[np.int64(notes[OWNER, kept])] > 0:
+    while kept < listed and members[np.int64(notes[OWNER, kept])] > 0:
         kept += 1
+
+    # 2. Append the columns of the set's other terms.
     charge(ledger, _WORK_OF_LOOKUP * len(columns))
-    count, sound = kept, True
+    count = kept
+    succeeded = True
     for j in range(len(columns)):
-        term = columns[j, tag]
-        if sound and term >= 0.0 and members[np.int64(max(term, 0.0))] > 0:
-            copies = 0
+        term = columns[j, term_entry]
+        # A GPU evaluates both sides of `and`, so the index must be valid even for the term −1.
+        if succeeded and term >= 0.0 and members[np.int64(max(term, 0.0))] > 0:
+            kept_of_term = 0
             for k in range(kept):
-                copies += notes[OWNER, k] == term
-            if copies == 0:
-                sound = append_column(columns, j, ledger, count)
+                kept_of_term += int(notes[OWNER, k] == term)
+            if kept_of_term == 0:
+                succeeded = append_column(columns, j, ledger, count)
                 count += 1
     sync()
-    notes[STATE, LISTED_COUNT] = count if sound else kept
+    notes[STATE, LISTED_COUNT] = count if succeeded else kept
     notes[STATE, LISTED_DESIGN] = design
     sync()
-    return sound
+    return succeeded
 
 
-def append_column(columns: Any, j: int, ledger: Any, count: int) -> bool:
-    lower, upper, notes, tag = ledger[LOWER], ledger[UPPER], ledger[NOTES], len(columns[0]) - 1
+def append_column(columns: Floats2, j: int, ledger: Ledger, count: int) -> bool:
+    """Extend the ledger's inverse Cholesky factor W, of `count` rows, by the column columns[j].
+
+    With that column x, its products g with the listed columns, and s = Wg, the squared length that
+    they leave of it is d = x'x − s's. The new row of W is (−s'W, 1) / √d. Returns False if x
+    depends on the listed columns, or if there is no room.
+    """
+    lower = ledger[LOWER]
+    upper = ledger[UPPER]
+    notes = ledger[NOTES]
+    length = len(columns[0]) - 1  # after that many entries comes the column's term
     if count + 1 >= len(lower):
         return False
-    charge(ledger, (count + 1.0) * (tag + 2.0 * count))
+    charge(ledger, (count + 1.0) * (length + 2.0 * count))
     sync()
     notes[LISTED, count] = j
-    notes[OWNER, count] = columns[j, tag]
+    notes[OWNER, count] = columns[j, length]
+
+    # 1. Find g, with x'x as its last entry, and then s.
     for k in range(lane(), count + 1, THREADS):
-        notes[PRODUCTS, k] = dot(columns[np.int64(notes[LISTED, k])], columns[j], tag)
+        notes[PRODUCTS, k] = dot(columns[np.int64(notes[LISTED, k])], columns[j], length)
     sync()
     for k in range(lane(), count, THREADS):
         notes[SOLVED, k] = dot(lower[k], notes[PRODUCTS], k + 1)
     sync()
-    left = notes[PRODUCTS, count] - dot(notes[SOLVED], notes[SOLVED], count)
-    if not left > GRAM_TOLERANCE * notes[PRODUCTS, count]:
+
+    # 2. Find d, and the new row.
+    square = notes[PRODUCTS, count]
+    residual_square = square - dot(notes[SOLVED], notes[SOLVED], count)
+    if not residual_square > GRAM_TOLERANCE * square:
         return False
     for k in range(lane(), count + 1, THREADS):
-        entry = (1.0 if k == count else -dot(upper[k], notes[SOLVED], count)) / root(left)
+        unscaled = 1.0 if k == count else -dot(upper[k], notes[SOLVED], count)
+        entry = unscaled / root(residual_square)
         lower[count, k] = entry
         upper[k, count] = entry
     sync()
     return True
 
 
-def inflation(ledger: Any, first: int, width: int, count: Any) -> float:
-    """The determinant of one term's block of W'W: its VIF over the limit."""
-    upper, block, product = ledger[UPPER], ledger[BLOCK], 1.0
-    for a in range(width):  # LDL', a column at a time, with D in the last row
+def vif_over_limit(ledger: Ledger, first: int, width: int, count: np.int64) -> float:
+    """One term's variance inflation factor, divided by `max_vif`. It passes if that is at most 1.
+
+    The term has `width` of the ledger's `count` listed columns, from `first` on. The result is the
+    determinant of its block of the inverse Gram matrix W'W, which is the product of the pivots in
+    that block's factorisation LDL'.
+    """
+    upper = ledger[UPPER]
+    block = ledger[BLOCK]  # LD below the diagonal, and the pivots D in the row `width`
+    determinant = 1.0
+    for a in range(width):
         pivot = dot(upper[first + a], upper[first + a], count)
         for c in range(a):
             pivot -= block[a, c] * block[a, c] / block[width, c]
-        product *= pivot
+        determinant *= pivot
+
         if a + 1 < width:
             sync()
             block[width, a] = pivot
@@ -145,4 +228,4 @@ def inflation(ledger: Any, first: int, width: int, count: Any) -> float:
                     entry -= block[a, c] * block[b, c] / block[width, c]
                 block[b, a] = entry
             sync()
-    return product
+    return determinant

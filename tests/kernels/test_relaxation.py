@@ -1,4 +1,4 @@
-"""The relaxation bound: right for any t and leans, and right where it does all the pruning."""
+"""The relaxation bound: right for any t and priorities, and right where it does all the pruning."""
 
 from itertools import combinations
 
@@ -24,25 +24,25 @@ from tests.searching import (
 GOALS = [Goal(), Goal(nbest=3), Goal(criterion="bic"), Goal(criterion="aic", nbest=4)]
 
 
-def bounds_by_size(x, y, owners, dual, lean, theta):
-    """The kernel's last pass on one lane, with the marginal worth or with `theta` in its place."""
+def bounds_by_size(x, y, owners, dual, shift, theta):
+    """The kernel's last pass on one lane, with the marginal gain or with `theta` in its place."""
     m, inverse = x.shape[1], np.linalg.inv(x.T @ x)
     inverse, beta = (inverse + inverse.T) / 2, np.linalg.lstsq(x, y)[0]
     node, scratch = np.zeros((layout.NODE_ROWS, m + 1)), np.zeros((layout.SCRATCH_ROWS, m + 1))
     node[layout.BETA, :m], node[layout.INVERSE_DIAGONAL, :m] = beta, inverse.diagonal()
     node[layout.TERM, :m], node[layout.WIDTH, :m] = owners, np.bincount(owners)[owners]
-    node[layout.LEAN, :m], scratch[layout.DUAL, :m] = lean, dual
+    node[layout.PRIORITY_SHIFT, :m], scratch[layout.DUAL, :m] = shift, dual
     np.fill_diagonal(inverse, np.nan)
 
     def step(function, *arguments):
         return lanes.on_one_lane(function, *arguments)
 
     terms = step(pooling.group_terms, node, scratch, m) if len(set(owners)) < m else 0
-    height = step(relaxation.weigh_columns, inverse, np.zeros((m, m)), node, scratch, m, terms)
+    height = step(relaxation.find_gains, inverse, np.zeros((m, m)), node, scratch, m, terms)
     bounds = {}
     for keep in range(1, m + 1):
-        marginal = step(relaxation.marginal_worth, scratch, m, keep) if theta is None else theta
-        most = step(relaxation.most_worth, scratch, m, keep, marginal)
+        marginal = step(relaxation.marginal_gain, scratch, m, keep) if theta is None else theta
+        most = step(relaxation.most_total_gain, scratch, m, keep, marginal)
         bounds[keep] = np.sum((y - x @ beta) ** 2) + height - most
     return bounds
 
@@ -58,7 +58,7 @@ def least_rss_by_size(x, y, owners):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_no_dual_and_no_leans_put_the_bound_above_a_subset(seed):
+def test_no_dual_and_no_priorities_put_the_bound_above_a_subset(seed):
     rng, m = np.random.default_rng(seed), 8
     x = rng.normal(size=(30, m)) + rng.choice([0, 1, 5]) * rng.normal(size=(30, 1))
     y = x @ rng.normal(size=m) + rng.normal(size=30)
@@ -71,11 +71,11 @@ def test_no_dual_and_no_leans_put_the_bound_above_a_subset(seed):
         if trial % 2:
             dual = np.linalg.lstsq(x, y)[0] / np.linalg.inv(x.T @ x).diagonal() / 2
         dual *= 1 + rng.choice([0, 0.3, 3]) * rng.normal(size=m)
-        lean = rng.choice([0, 0.5, 1e20]) * rng.normal(size=m)
+        shift = rng.choice([0, 0.5, 1e20]) * rng.normal(size=m)
         if trial > 9:
-            (dual, lean)[trial % 2][rng.integers(m)] = rng.choice([np.nan, np.inf, 1e200])
+            (dual, shift)[trial % 2][rng.integers(m)] = rng.choice([np.nan, np.inf, 1e200])
         theta = None if trial % 3 else rng.exponential(5)
-        bounds = bounds_by_size(x, y, owners, dual, lean, theta)
+        bounds = bounds_by_size(x, y, owners, dual, shift, theta)
         for size, rss in least.items():
             assert not bounds[size] > rss * (1 + 1e-12)
             tightest = np.fmax(tightest, bounds[size] / rss)

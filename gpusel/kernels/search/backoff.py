@@ -1,36 +1,58 @@
-"""Which bounds a node tries. Each keeps a debt: what it has cost, less what it has saved.
+"""Which bounds a node tries. Each bound keeps a debt: what it has cost, less what it has saved.
 
-On well-conditioned data the relaxation prunes nearly all that is pruned, and the dominance bound
+On well-conditioned data the relaxation bound does nearly all the pruning, and the dominance bound
 adds little. On collinear data it is the other way round, and a relaxation costs ten plain nodes.
+Skipping a bound can only make the search slower, and never wrong.
 """
 
-# Past this debt, in nodes, the relaxation is tried only after a branch of more than _LARGE nodes.
-# So backing off by mistake costs little, and what it then saves pays the debt off.
-_RELAXATION_CREDIT, _LARGE = 2000, 200
+# Past this debt, in nodes, the relaxation is tried only after a large branch. So backing off by
+# mistake costs little, and what the relaxation then saves pays the debt off.
+_RELAXATION_CREDIT = 2000
+_LARGE_BRANCH = 200
 # On this many columns the dominance bound alone is faster, unless it has been failing.
 _FEW_COLUMNS = 30
-# Any other bound that a node can do without must prune one in four. In debt, it gets 1 in 32.
-_CREDIT, _FAILURE, _SUCCESS = 1000, 32, -96
+
+# Any other optional bound is skipped while its debt is above _CREDIT.
+_CREDIT = 1000
+_FAILURE = 32
+_SUCCESS = -96
 
 
 def tries_relaxation(debt: int, dominance_debt: int, m: int, last_branch: int) -> bool:
-    """`last_branch` is the number of nodes under the column that was just excluded."""
-    needed = m > _FEW_COLUMNS or dominance_debt > _CREDIT // 2
-    return (needed and debt <= _RELAXATION_CREDIT) or last_branch > _LARGE
+    """Whether the costly relaxation bound is likely to pay at a node of m free columns.
+
+    `debt` is the relaxation's own. `last_branch` is the number of nodes in the branch that this
+    node has just finished, which is about what pruning the node would save.
+    """
+    is_needed = m > _FEW_COLUMNS or dominance_debt > _CREDIT // 2
+    has_paid_off = debt <= _RELAXATION_CREDIT
+    return (is_needed and has_paid_off) or last_branch > _LARGE_BRANCH
 
 
-def relaxation_debt(debt: int, cost: float, pruned: bool, m: int, last_branch: int) -> int:
-    """Pruning saves about as many nodes as the last branch took, and more where m is large."""
+def next_relaxation_debt(debt: int, cost: float, pruned: bool, m: int, last_branch: int) -> int:
+    """The relaxation bound's debt, in nodes, after one more try that took `cost` nodes.
+
+    Pruning a node saves about as many nodes as its last branch took, and more if it has many free
+    columns m. The debt is capped, so that the bound can soon earn its way back.
+    """
     saved = last_branch + m * m // 64 if pruned else 0
-    return min(max(debt + int(cost) - saved, 0), 2 * _RELAXATION_CREDIT)
+    balance = debt + int(cost) - saved
+    return min(max(balance, 0), 2 * _RELAXATION_CREDIT)
 
 
 def is_in_credit(debt: int) -> bool:
+    """Whether an optional bound has pruned often enough of late to be tried at the next node."""
     return debt <= _CREDIT
 
 
 def next_debt(debt: int, pruned: bool) -> int:
-    """The debt after a node that could do without the bound, whether or not that was tried."""
-    if not is_in_credit(debt):
+    """An optional bound's debt after one more node, at which it was either tried or skipped.
+
+    A success undoes three failures, so a bound stays in use while it prunes one node in four. Each
+    skipped node takes 1 off the debt, so a bound that keeps failing is tried at one node in 32.
+    """
+    was_skipped = not is_in_credit(debt)
+    if was_skipped:
         return debt - 1
-    return max(debt + (_SUCCESS if pruned else _FAILURE), 0)
+    change = _SUCCESS if pruned else _FAILURE
+    return max(debt + change, 0)

@@ -1,34 +1,30 @@
-"""The depth-first search of one leaf, on the CPU or by one warp.
+"""The depth-first branch and bound of one leaf, on the CPU or by one warp of a GPU.
 
-A two-sided descent needs a well-conditioned leaf, and knows every RSS to within the leaf's
-margin. A descent from below takes any leaf of one-column terms. It has no inverse and so no
-bounds, and its Gram matrix is shifted so that it can only underrate an RSS.
+A two-sided descent has both G and H. It needs a well-conditioned leaf, and knows every RSS to
+within the leaf's margin. A descent from below takes any leaf of one-column terms. It has no H and
+so no bounds, and the diagonal of its G is lowered so that it can only underrate an RSS.
 """
 
-from gpusel.kernels.lanes import (
-    THREADS,
-    lane,
-    sync,
+from gpusel.kernels.lanes import THREADS, lane, sync
+from gpusel.kernels.search.above import (
+    dominance_bound,
+    drop_costs,
+    exclude,
+    order_bound,
+    trim_sizes,
 )
-from gpusel.kernels.search.above import dominance_bound, drop_costs, exclude, order_bound, trim
 from gpusel.kernels.search.backoff import (
     is_in_credit,
     next_debt,
-    relaxation_debt,
+    next_relaxation_debt,
     tries_relaxation,
 )
-from gpusel.kernels.search.below import (
-    eliminate,
-    include,
-    inherit,
-    pair_obeys_rules,
-    scan_pairs,
-)
+from gpusel.kernels.search.below import eliminate, include, inherit, pair_obeys_rules, scan_pairs
 from gpusel.kernels.search.branching import choose_branch, first_in_conflict, move_last
-from gpusel.kernels.search.incumbents import record, start_model, term_at, tighten
+from gpusel.kernels.search.incumbents import record, term_at, tighten, write_fixed_terms
 from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.relaxation import relaxation_bound
-from gpusel.kernels.vetoes import any_vetoes, passes, take_work
+from gpusel.kernels.vetoes import Bases, Conflicts, Ledger, any_vetoes, passes, take_work
 
 # Below this share of its start, a pivot or an RSS from below has lost too many digits.
 _LEAST_PIVOT = 1e-9
@@ -36,75 +32,84 @@ _LEAST_PIVOT = 1e-9
 # it is left to branching if it could take more multiplications than this.
 _MOST_SETTLING = 1e8
 _SCAN_SHARE = 0.1  # of a node's cost, if it only scans pairs and so writes no matrix
+_RELAXATION_SHARE = 0.3  # of a relaxation's cost grows with the node's
 
-
-def node_cost(m: int) -> float:
-    """What a node takes from the budget: 1 if it is small, so that budgets measure time.
-
-    A large node's matrices do not fit in the processor's cache, so each of its cells costs more.
-    """
-    return 1.0 + m * m / 1024.0 * (1.0 + m / 200.0)
+# Without the order bound, the dominance bound caps its weights at this many typical drop costs.
+_TYPICAL_CAP = 2.2
+_MANY_COLUMNS = 12  # when three are to be added from this many, the order bound never prunes
 
 
 def descend(
-    gram: Data,
-    inverse: Data,
-    nodes: Data,
-    frames: Data,
-    scratch: Data,
-    leaf: Data,
-    control: Data,
-    needs: Data,
-    conflicts: Data,
-    bases: Data,
-    ledger: Data,
-    limits: Data,
-    tops: Data,
-    found: Data,
-    members: Data,
+    gram: Matrices,
+    inverse: Matrices,
+    nodes: Nodes,
+    frames: Frames,
+    scratch: Scratch,
+    leaf: State,
+    control: Control,
+    needs: Needs,
+    conflicts: Conflicts,
+    bases: Bases,
+    ledger: Ledger,
+    limits: Limits,
+    tops: Tops,
+    found: Found,
+    members: Members,
     budget: float,
 ) -> float:
-    """Search on until the leaf is done, the budget is spent or the caller is needed.
+    """Search a leaf depth first, until it is done, the budget is spent or the driver is needed.
 
-    Returns what is left of the budget. All state is in the arrays, so a call resumes the last.
+    Each turn of the loop visits one node, which has `size` fixed columns and m free ones:
+
+    1. In a new node, scan for the best models of two more columns. In a node to which the search
+       has come back, exclude the column that it last included.
+    2. Narrow the sizes at which the node may still hold a winner, by the cheap bounds.
+    3. Do so by the relaxation bound too. If no size is left, go back up to the parent.
+    4. Otherwise choose a free column, and go down to the child that includes it.
+
+    gram … control    the fields of a `Descent`. They hold all state, so a call resumes the last
+    needs … ledger    the hierarchy and the vetoes
+    limits … members  the cutoffs, which fall as it goes, and the models that it finds
+    budget            in small nodes. What is left of it is returned
     """
-    depth, phase, cursor = control[DEPTH], control[PHASE], control[CURSOR]
-    two_sided, margin = control[TWO_SIDED] > 0, nodes[0, SUMS, MARGIN]
-    dominance, relaxation = control[DOMINANCE_DEBT], control[RELAXATION_DEBT]
-    started, visited = control[CLOCK], 0
-    vetoed, design = any_vetoes(conflicts, bases), control[DESIGN]
+    depth = control[DEPTH]
+    phase = control[PHASE]
+    cursor = control[CURSOR]
+    two_sided = control[TWO_SIDED] > 0
+    dominance_debt = control[DOMINANCE_DEBT]
+    relaxation_debt = control[RELAXATION_DEBT]
+    first_clock = control[CLOCK]
+    margin = nodes[0, SUMS, MARGIN]
+    has_vetoes = any_vetoes(conflicts, bases)
+    visited = 0
+
     while depth > 0 and phase <= EXCLUDE:
-        node, frame = nodes[depth], frames[depth]
-        size, m = control[BASE] + depth - 1, frame[COUNT]
-        if vetoed:
+        node = nodes[depth]
+        frame = frames[depth]
+        size = control[BASE] + depth - 1
+        m = frame[COUNT]
+        is_new = phase == SCAN
+
+        if has_vetoes:
             budget -= take_work(ledger) / WORK_PER_NODE
         is_spent = budget <= -SCAN_OVERDRAFT if cursor > 0 else budget <= 0.0 and visited > 0
-        if control[FOUND] + m + 2 > len(found) or is_spent:
+        may_run_out_of_room = control[FOUND] + m + 2 > len(found)
+        if may_run_out_of_room or is_spent:
             break
 
-        if phase == SCAN:  # two more columns are chosen outright
-            if frame[LOW] == size + 2 and frame[HIGH] >= size + 2 and frame[OWED] <= 2:
-                limit = limits[LIMIT, size + 2]
-                pair, gain = -1, 0.0
-                if node[BOUND, size + 2] < limit:
-                    need = node[SUMS, RSS_FIXED] - margin - limit
-                    pair, gain = scan_pairs(gram[depth - 1], node, scratch, m, need, cursor)
-                if pair >= 0:
-                    cursor, i, k = pair + 1, pair % m, pair // m
+        # 1. Scan pairs, or exclude. After each pair that it finds, the scan takes a new turn.
+        if is_new:
+            wants_pair = frame[LOW] == size + 2 and frame[HIGH] >= size + 2 and frame[PENDING] <= 2
+            if wants_pair and node[BOUND, size + 2] < limits[LIMIT, size + 2]:
+                need = node[SUMS, RSS_FIXED] - margin - limits[LIMIT, size + 2]
+                pair, gain = scan_pairs(gram[depth - 1], node, scratch, m, need, cursor)
+                if pair != NONE:
+                    cursor = pair + 1
                     budget -= 1.0 + m / 64.0  # going on from a pair screens its block again
-                    if pair_obeys_rules(nodes, frames, needs, depth, i, k):
-                        model, rss = members[control[FOUND]], node[SUMS, RSS_FIXED] - gain
-                        start_model(model, leaf, nodes, frames, depth)
-                        model[term_at(node, i)] = True
-                        model[term_at(node, k)] = True
-                        most = rss + margin if two_sided else INF
-                        if passes(model, conflicts, bases, design, ledger):
-                            record(found, control, size + 2, rss - margin, most)
-                            if two_sided:
-                                tighten(limits, tops, size + 2, most)
-                            else:
-                                phase = PROPOSED
-                    sync()
+                    phase = record_pair(
+                        nodes, frames, leaf, control, needs, conflicts, bases, ledger, limits, tops,
+                        found, members, depth, pair, gain,
+                    )  # fmt: skip
                     continue
             cursor = 0
             alive = True
@@ -113,81 +118,68 @@ def descend(
         visited += 1
         budget -= node_cost(m) if two_sided else 1.0 + _SCAN_SHARE * node_cost(m)
 
-        floor, source = node[SUMS, RSS_ALL] - margin, depth - 1 if phase == SCAN else depth
+        # 2. The cheap bounds. A term that is partly in leaves no choice, so it gets none.
+        floor = node[SUMS, RSS_ALL] - margin
         if alive:
-            narrow(frame, size)
-            alive = trim(node, frame, limits, floor)
-        m, relaxing, inverse_waits = frame[COUNT], False, two_sided
-        last_branch = 0 if phase == SCAN else started + visited - frame[BRANCHED]
-        if alive and two_sided and frame[OWED] == 0:  # a term that is partly in leaves no choice
-            typical = drop_costs(node, scratch, m)
-            if frame[HIGH] >= size + m - 1 and may_settle_top(bases, size, m):
-                settle_top(
+            keep_branching_sizes(frame, size)
+            alive = trim_sizes(node, frame, limits, floor)
+        m = frame[COUNT]
+        source = depth - 1 if is_new else depth  # the level of the H that awaits its update
+        last_branch = 0 if is_new else first_clock + visited - frame[BRANCHED]
+        inverse_awaits = two_sided
+        relaxes = False
+        if alive and two_sided and frame[PENDING] == 0:
+            typical_cost = drop_costs(node, scratch, m)
+            if frame[HIGH] >= size + m - 1:
+                alive = settle_top(
                     nodes, frames, scratch, leaf, control, needs, conflicts, bases, ledger, limits,
                     tops, found, members, depth,
                 )  # fmt: skip
-                alive = frame[LOW] <= frame[HIGH]
-            bounded = alive and frame[HIGH] < size + m - 1  # as the bounds below assume
-            if bounded and tries_relaxation(relaxation, dominance, m, last_branch):
-                relaxing = limits[LIMIT, frame[LOW]] < INF
-            if bounded and (not relaxing or is_in_credit(dominance)):
-                # When few columns are to be added to many, the order bound never prunes.
-                cap = 2.2 * typical
-                if frame[LOW] > size + 3 or m < 12:
-                    cap = order_bound(node, frame, scratch, size, floor)
-                dominance_bound(
-                    inverse[source], inverse[depth], node, frame, scratch, size, floor, cap
-                )
-                alive, inverse_waits = trim(node, frame, limits, floor), THREADS > 1
-            if relaxing:
-                dominance = next_debt(dominance, not alive)
-        if alive and inverse_waits:
-            eliminate(inverse[source], inverse[depth], node, LEFT, m)
-        if alive and phase == SCAN:
-            eliminate(gram[depth - 1], gram[depth], node, ENTERED, m)
+            can_bound = alive and frame[HIGH] < size + m - 1  # each model drops two or more
+            if can_bound and tries_relaxation(relaxation_debt, dominance_debt, m, last_branch):
+                relaxes = limits[LIMIT, frame[LOW]] < INF
+            if can_bound and (not relaxes or is_in_credit(dominance_debt)):
+                alive = bound_by_drop_costs(
+                    inverse[source], inverse[depth], node, frame, scratch, limits, size, floor,
+                    typical_cost,
+                )  # fmt: skip
+                inverse_awaits = THREADS > 1  # a CPU has updated it in passing
+            if relaxes:
+                dominance_debt = next_debt(dominance_debt, not alive)
+
+        # Only a node that has survived so far gets its matrices.
+        if alive and inverse_awaits:
+            eliminate(inverse[source], inverse[depth], node, INVERSE_UPDATE, m)
+        if alive and is_new:
+            eliminate(gram[depth - 1], gram[depth], node, GRAM_UPDATE, m)
             budget -= 0.0 if two_sided else node_cost(m)
-        if alive and relaxing:
+
+        # 3. The relaxation bound.
+        if alive and relaxes:
+            by_criterion = len(tops) == 1
             cost = relaxation_bound(
                 gram[depth], inverse[depth], inverse[depth + 1], node, frame, scratch, limits,
-                size, floor, len(tops) == 1,
+                size, floor, by_criterion,
             )  # fmt: skip
             alive = frame[LOW] <= frame[HIGH]
-            relaxation = relaxation_debt(relaxation, cost, not alive, m, last_branch)
-            budget -= 0.3 * cost * node_cost(m)  # only part of it grows with m²
+            relaxation_debt = next_relaxation_debt(relaxation_debt, cost, not alive, m, last_branch)
+            budget -= _RELAXATION_SHARE * cost * node_cost(m)
         if not alive:
-            depth, phase = depth - 1, EXCLUDE
-            continue
-
-        # If only large sizes are left, and no model of them has passed, the RSS decides nothing.
-        unmatched = frame[LOW] > size + 3 and limits[LIMIT, frame[LOW]] == INF
-        collinear = len(bases) > 0 and two_sided and unmatched
-        # With no bounds, and only scans below, the order would save nothing.
-        pick = m - 1
-        if two_sided or depth == 1 or frame[RULED] > 0 or frame[HIGH] > size + 3:
-            pick = choose_branch(
-                nodes, frames, scratch, needs, depth, two_sided, relaxing, collinear
-            )
-        frame[BRANCHED] = started + visited
-        if vetoed and frame[OWED] == 0:  # a set that fails takes all its supersets along
-            model = members[control[FOUND]]
-            start_model(model, leaf, nodes, frames, depth)
-            pick = first_in_conflict(model, conflicts, node, m, pick)
-            sync()
-            model[term_at(node, pick)] = True
-            alive = passes(model, conflicts, bases, design, ledger)
-        move_last(gram[depth], inverse, node, depth, two_sided, pick, m - 1)
-        if not alive:
+            depth -= 1
             phase = EXCLUDE
             continue
-        include(gram[depth], node, nodes[depth + 1], m - 1, two_sided and frame[HIGH] > size + 3)
-        depth, phase = depth + 1, SCAN
-        inherit(nodes, frames, needs, depth)
-        if not two_sided:
-            rss_left = nodes[depth, SUMS, RSS_FIXED] / nodes[0, SUMS, RSS_FIXED]
-            if not (node[GRAM_DIAGONAL, m - 1] > _LEAST_PIVOT and rss_left > _LEAST_PIVOT):
-                phase = STUCK
-        elif depth + 2 > len(inverse) and frames[depth, HIGH] > size + 3:
-            phase = STUCK
+
+        # 4. Branch. A column that the vetoes forbid is excluded at once.
+        frame[BRANCHED] = first_clock + visited
+        may_include = prepare_branch(
+            gram, inverse, nodes, frames, scratch, leaf, control, needs, conflicts, bases, ledger,
+            limits, members, depth, relaxes,
+        )  # fmt: skip
+        if not may_include:
+            phase = EXCLUDE
+            continue
+        phase = enter_child(gram, nodes, frames, needs, depth, size, two_sided, len(inverse))
+        depth += 1
 
     sync()
     if lane() == 0:
@@ -195,42 +187,105 @@ def descend(
         control[PHASE] = phase
         control[CURSOR] = cursor
         control[NODES] += visited
-        control[CLOCK] = started + visited
-        control[DOMINANCE_DEBT] = dominance
-        control[RELAXATION_DEBT] = relaxation
+        control[CLOCK] = first_clock + visited
+        control[DOMINANCE_DEBT] = dominance_debt
+        control[RELAXATION_DEBT] = relaxation_debt
     sync()
     return budget
 
 
-def narrow(frame: Data, size: int) -> None:
-    """Keep the sizes that branching must still decide: three or more columns on, and in reach."""
-    low, high = max(frame[LOW], size + 3), min(frame[HIGH], size + frame[COUNT])
-    sync()
-    frame[LOW] = low
-    frame[HIGH] = high
-    sync()
+def node_cost(m: int) -> float:
+    """What a node of m free columns takes from the budget, so that a budget measures time.
+
+    A small node costs 1, and the work on its matrices grows as m². A large node's matrices do not
+    fit in the processor's cache, so each of their cells costs more.
+    """
+    return 1.0 + m * m / 1024.0 * (1.0 + m / 200.0)
 
 
-def has_other_branch(frame: Data) -> bool:
-    """Whether a node may yet exclude its last column: no term owes it, and no one took that."""
-    return frame[OWED] == 0 and frame[LOW] <= frame[HIGH]
+def record_pair(
+    nodes: Nodes,
+    frames: Frames,
+    leaf: State,
+    control: Control,
+    needs: Needs,
+    conflicts: Conflicts,
+    bases: Bases,
+    ledger: Ledger,
+    limits: Limits,
+    tops: Tops,
+    found: Found,
+    members: Members,
+    depth: int,
+    pair: int,
+    gain: float,
+) -> int:
+    """Record the model that adds a pair from the pair scan to the node at `depth`, if it is valid.
+
+    `pair` is k × m + i for the free columns k and i, which together lower the RSS by `gain`.
+    Returns the next phase. That is SCAN, to look for more pairs, unless the descent is from below:
+    it knows only a lower bound on the RSS, so the model is PROPOSED to the driver for a QR.
+    """
+    node = nodes[depth]
+    m = frames[depth, COUNT]
+    k = pair // m
+    i = pair - k * m
+    phase = SCAN
+    if pair_obeys_rules(nodes, frames, needs, depth, i, k):
+        model = members[control[FOUND]]
+        write_fixed_terms(model, leaf, nodes, frames, depth)
+        model[term_at(node, i)] = True
+        model[term_at(node, k)] = True
+        if passes(model, conflicts, bases, control[DESIGN], ledger):
+            size = control[BASE] + depth + 1
+            rss = node[SUMS, RSS_FIXED] - gain
+            margin = nodes[0, SUMS, MARGIN]
+            if control[TWO_SIDED] > 0:
+                record(found, control, size, rss - margin, rss + margin)
+                tighten(limits, tops, size, rss + margin)
+            else:
+                record(found, control, size, rss - margin, INF)
+                phase = PROPOSED
+    sync()
+    return phase
+
+
+def has_other_branch(frame: Frame) -> bool:
+    """Whether a node that has included its last column must still search the models without it.
+
+    It need not if the column completes a term that is partly in, and so cannot be left out. Nor
+    need it if it has no live sizes, which is how a branch is marked that another thread has taken.
+    """
+    return frame[PENDING] == 0 and frame[LOW] <= frame[HIGH]
 
 
 def exclude_last(
-    gram: Data, inverse: Data, node: Data, frame: Data, needs: Data, depth: int, two_sided: bool
+    gram: Matrix,
+    inverse: Matrices,
+    node: Node,
+    frame: Frame,
+    needs: Needs,
+    depth: int,
+    two_sided: bool,
 ) -> bool:
-    """Exclude the last column and all that need it. False if that leaves no valid model."""
+    """Turn the node at `depth` into its second branch: the models without its last free column.
+
+    The other columns of that term go too, and so do the terms that need it under the hierarchy.
+    G merely loses those columns, and H takes an elimination for each. Returns False if the node has
+    no second branch.
+    """
     if not has_other_branch(frame):
         return False
     m = frame[COUNT] - 1
-    term = term_at(node, m)
+    excluded = term_at(node, m)
     if two_sided:
         exclude(inverse[depth], node, m)
+
     if frame[RULED]:
         for j in range(m - 1, -1, -1):
-            if needs[term_at(node, j), term]:
-                if two_sided:
-                    eliminate(inverse[depth], inverse[depth], node, LEFT, m)
+            if needs[term_at(node, j), excluded]:
+                if two_sided:  # only one update of H can wait, so apply the previous one
+                    eliminate(inverse[depth], inverse[depth], node, INVERSE_UPDATE, m)
                 m -= 1
                 move_last(gram, inverse, node, depth, two_sided, j, m)
                 if two_sided:
@@ -241,42 +296,62 @@ def exclude_last(
     return True
 
 
-def may_settle_top(bases: Data, size: int, m: int) -> bool:
-    """Whether `settle_top` is quick, for a node of `size` fixed and m free columns."""
-    if len(bases) == 0:
-        return True
-    top = 1.0 * (size + m)
-    return m * top * top * len(bases[0, 0]) <= _MOST_SETTLING
+def keep_branching_sizes(frame: Frame, size: int) -> None:
+    """Narrow the live sizes of a node with `size` fixed columns to those that need branching.
+
+    The pair scans have settled the models of up to two more columns, and no model can add more
+    columns than are free.
+    """
+    low = max(frame[LOW], size + 3)
+    high = min(frame[HIGH], size + frame[COUNT])
+    sync()
+    frame[LOW] = low
+    frame[HIGH] = high
+    sync()
 
 
 def settle_top(
-    nodes: Data,
-    frames: Data,
-    scratch: Data,
-    leaf: Data,
-    control: Data,
-    needs: Data,
-    conflicts: Data,
-    bases: Data,
-    ledger: Data,
-    limits: Data,
-    tops: Data,
-    found: Data,
-    members: Data,
+    nodes: Nodes,
+    frames: Frames,
+    scratch: Scratch,
+    leaf: State,
+    control: Control,
+    needs: Needs,
+    conflicts: Conflicts,
+    bases: Bases,
+    ledger: Ledger,
+    limits: Limits,
+    tops: Tops,
+    found: Found,
+    members: Members,
     depth: int,
-) -> None:
-    """The models that drop no free column, or one, have a known RSS."""
-    node, frame, margin = nodes[depth], frames[depth], nodes[0, SUMS, MARGIN]
+) -> bool:
+    """Settle the two largest sizes of the node at `depth` without branching.
+
+    The model of all its free columns has the RSS_all, and one that drops column j alone has
+    RSS_all plus that column's drop cost. Those that are valid and beat the cutoff are recorded.
+    Returns whether the node has any live size left.
+    """
+    node = nodes[depth]
+    frame = frames[depth]
+    margin = nodes[0, SUMS, MARGIN]
     m = frame[COUNT]
     top = control[BASE] + depth - 1 + m
-    for dropped in range(-1, m):
-        size = top if dropped < 0 else top - 1
+
+    if len(bases) > 0:
+        vif_work = m * float(top) * float(top) * len(bases[0, 0])
+        if vif_work > _MOST_SETTLING:
+            return True
+
+    for dropped in range(NONE, m):
+        size = top if dropped == NONE else top - 1
         if size < frame[LOW] or size > frame[HIGH] or node[BOUND, size] == INF:
             continue
-        rss = node[SUMS, RSS_ALL] + (0.0 if dropped < 0 else scratch[COST, dropped])
+        drop_cost = 0.0 if dropped == NONE else scratch[DROP_COST, dropped]
+        rss = node[SUMS, RSS_ALL] + drop_cost
         if rss - margin < limits[LIMIT, size] and may_drop(node, frame, needs, dropped):
             model = members[control[FOUND]]
-            start_model(model, leaf, nodes, frames, depth)
+            write_fixed_terms(model, leaf, nodes, frames, depth)
             for j in range(lane(), m, THREADS):
                 model[term_at(node, j)] = j != dropped
             sync()
@@ -287,12 +362,129 @@ def settle_top(
     sync()
     frame[HIGH] = top - 2
     sync()
+    return frame[LOW] <= frame[HIGH]
 
 
-def may_drop(node: Data, frame: Data, needs: Data, column: int) -> bool:
-    if column < 0 or not frame[RULED]:
+def may_drop(node: Node, frame: Frame, needs: Needs, column: int) -> bool:
+    """Whether the model of all a node's free columns stays valid without this one, or with NONE.
+
+    It does if the column is a whole term, which no other free term needs under the hierarchy.
+    """
+    if column == NONE or not frame[RULED]:
         return True
-    needed_by = 0  # it needs itself
+    needed_by = 0
     for j in range(frame[COUNT]):
         needed_by += needs[term_at(node, j), term_at(node, column)]
-    return needed_by == 1 and node[WIDTH, column] == 1.0
+    only_by_itself = needed_by == 1
+    return only_by_itself and node[WIDTH, column] == 1.0
+
+
+def bound_by_drop_costs(
+    source: Matrix,
+    inverse: Matrix,
+    node: Node,
+    frame: Frame,
+    scratch: Scratch,
+    limits: Limits,
+    size: int,
+    floor: float,
+    typical_cost: float,
+) -> bool:
+    """Try to prune a node of `size` fixed columns by the order bound and the dominance bound.
+
+    Both add to `floor` what a model must lose by dropping free columns. `source` is the node's H
+    before its waiting update, and a CPU leaves the updated one in `inverse`. `typical_cost` is from
+    `drop_costs`. Returns whether any size is still live.
+    """
+    cap = _TYPICAL_CAP * typical_cost
+    if frame[LOW] > size + 3 or frame[COUNT] < _MANY_COLUMNS:
+        cap = order_bound(node, frame, scratch, size, floor)
+    dominance_bound(source, inverse, node, frame, scratch, size, floor, cap)
+    return trim_sizes(node, frame, limits, floor)
+
+
+def prepare_branch(
+    gram: Matrices,
+    inverse: Matrices,
+    nodes: Nodes,
+    frames: Frames,
+    scratch: Scratch,
+    leaf: State,
+    control: Control,
+    needs: Needs,
+    conflicts: Conflicts,
+    bases: Bases,
+    ledger: Ledger,
+    limits: Limits,
+    members: Members,
+    depth: int,
+    is_relaxed: bool,
+) -> bool:
+    """Choose the free column on which the node at `depth` branches, and make it the node's last.
+
+    `is_relaxed` says whether the perspective relaxation was solved at this node. Returns whether
+    the vetoes allow the column beside the fixed ones. If they do not, they allow no larger model
+    with it either, so the branch that includes it need not be searched.
+    """
+    node = nodes[depth]
+    frame = frames[depth]
+    size = control[BASE] + depth - 1
+    m = frame[COUNT]
+    two_sided = control[TWO_SIDED] > 0
+
+    # 1. If only large sizes are left, and none of their models has passed `max_vif`, then there is
+    # no cutoff, and the RSS decides nothing.
+    lacks_cutoff = frame[LOW] > size + 3 and limits[LIMIT, frame[LOW]] == INF
+    by_collinearity = len(bases) > 0 and two_sided and lacks_cutoff
+
+    # 2. Choose. With no bounds, and only pair scans below, the order would save nothing.
+    pick = m - 1
+    if two_sided or depth == 1 or frame[RULED] > 0 or frame[HIGH] > size + 3:
+        pick = choose_branch(
+            nodes, frames, scratch, needs, depth, two_sided, is_relaxed, by_collinearity
+        )
+
+    # 3. Ask the vetoes, unless they were asked when the term's first column entered.
+    is_allowed = True
+    if any_vetoes(conflicts, bases) and frame[PENDING] == 0:
+        model = members[control[FOUND]]
+        write_fixed_terms(model, leaf, nodes, frames, depth)
+        pick = first_in_conflict(model, conflicts, node, m, pick)
+        sync()
+        model[term_at(node, pick)] = True
+        is_allowed = passes(model, conflicts, bases, control[DESIGN], ledger)
+
+    move_last(gram[depth], inverse, node, depth, two_sided, pick, m - 1)
+    return is_allowed
+
+
+def enter_child(
+    gram: Matrices,
+    nodes: Nodes,
+    frames: Frames,
+    needs: Needs,
+    depth: int,
+    size: int,
+    two_sided: bool,
+    inverse_levels: int,
+) -> int:
+    """Make the node at depth + 1, by including the last free column of the node at `depth`.
+
+    The parent has `size` fixed columns. Returns the child's phase, which is SCAN unless it needs a
+    fresh QR. It is STUCK if a descent from below has lost too many digits, or if a two-sided one
+    would need more than the `inverse_levels` that there are for H.
+    """
+    parent = nodes[depth]
+    child = nodes[depth + 1]
+    last = frames[depth, COUNT] - 1
+    will_branch = frames[depth, HIGH] > size + 3  # or else its pair scan settles it
+    include(gram[depth], parent, child, last, two_sided and will_branch)
+    inherit(nodes, frames, needs, depth + 1)
+
+    if two_sided:
+        # The child's relaxation bound works in the level below its own.
+        is_too_deep = depth + 2 >= inverse_levels
+        return STUCK if is_too_deep and will_branch else SCAN
+    rss_share = child[SUMS, RSS_FIXED] / nodes[0, SUMS, RSS_FIXED]
+    is_accurate = parent[GRAM_DIAGONAL, last] > _LEAST_PIVOT and rss_share > _LEAST_PIVOT
+    return SCAN if is_accurate else STUCK

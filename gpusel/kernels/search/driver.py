@@ -1,15 +1,17 @@
-"""The entry point on the CPU: run open subproblems within a budget."""
+"""The entry point of the branch and bound on the CPU: run open subproblems within a budget."""
 
 from gpusel.kernels.kernel import Kernel
-from gpusel.kernels.search.above import trim
+from gpusel.kernels.search.above import trim_sizes
 from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.handover import file_models, give_leaf, is_full, start_entry
 from gpusel.kernels.search.incumbents import term_at, tighten
 from gpusel.kernels.search.layout import *
-from gpusel.kernels.search.roots import narrow_root, start_root
+from gpusel.kernels.search.roots import first_cutoffs, fix_essential, settle_bottom, start_root
 from gpusel.kernels.search.rules import accepts_twins, score
 from gpusel.kernels.search.splitter import open_slot, split
 from gpusel.kernels.vetoes import take_work
+
+_COST_OF_SCORING = 4.0  # one model by a QR, in nodes
 
 
 def work(
@@ -23,27 +25,34 @@ def work(
     budget: float,
     release: int,
 ) -> None:
-    """Search the open subproblems, and then each of the queue's, until the budget is spent.
+    """Run one slice of the branch and bound, for a `budget` that is counted in small nodes.
 
-    Then up to `release` branches of a descent, the largest first, become open subproblems.
-    On return, every model in `found` is valid and has been scored by a QR. An entry of the queue
-    that fills the arrays, as a flood of ties does, is left undone.
+    1. Search the agenda's open subproblems. The splitter takes each, and may start a descent on it.
+       If a GPU has room in `leaves`, such a descent is set aside for that.
+    2. Turn up to `release` branches of an unfinished descent into open subproblems, the largest
+       first, so that the host can give them to other threads.
+    3. Score the models that were found by a QR, and keep those that are valid and can still win.
+    4. In a stack, file them in the `queue`, and start again with its next entry. An entry that
+       fills the arrays, as a flood of ties does, is left undone.
 
     numba compiles a step again inside each caller, so the large ones are called from here.
     """
     gram, inverse, nodes, frames, scratch, leaf, control = descent
     limits, tops, found, members, _ = best
+    has_gpu = len(leaves.leaf) > 0
     if release > 0 and control[CURSOR] > 0:
         # Go no further than the scan's end, or the next long scan would put off the release again.
         budget = min(budget, 0.0)
+
     while True:
-        started = False
-        while may_go_on(columns, descent, best, agenda, leaves, budget, started):
-            started = True
+        # 1. Search.
+        has_started = False
+        while may_go_on(columns, descent, best, agenda, leaves, budget, has_started):
+            has_started = True
             if control[DEPTH] == 0:
-                budget -= split(columns, descent, best, agenda, len(leaves.leaf) == 0)
+                budget -= split(columns, descent, best, agenda, not has_gpu)
                 budget -= take_work(agenda.ledger) / WORK_PER_NODE
-                if control[DEPTH] > 0 and control[TWO_SIDED] and len(leaves.leaf) > 0:
+                if control[DEPTH] > 0 and control[TWO_SIDED] and has_gpu:
                     give_leaf(descent, leaves)
                 continue
             budget = descend(
@@ -52,37 +61,38 @@ def work(
                 budget,
             )  # fmt: skip
             if control[PHASE] == PROPOSED:
-                confirm(columns, descent, best, agenda)
-                budget -= 4.0
-            elif control[PHASE] == STUCK and control[TWO_SIDED]:
-                # It is out of levels. The deepest node is opened last, so it goes on first.
-                control[PHASE] = SCAN
-                release_branches(descent, best, agenda, len(descent.nodes))
+                confirm_proposal(columns, descent, best, agenda)
+                budget -= _COST_OF_SCORING
             elif control[PHASE] == STUCK:
-                reopen(descent, agenda, control[DEPTH], False)
-                control[DEPTH], control[PHASE] = control[DEPTH] - 1, EXCLUDE
+                return_stuck_node(descent, best, agenda)
         if agenda.halt[0]:
             return
-        has_room = control[OPEN] + len(descent.nodes) <= len(agenda.states)
+
+        # 2. Release branches, but never in the middle of a pair scan.
+        has_room = control[OPEN] + len(nodes) <= len(agenda.states)
         if release > 0 and control[CURSOR] == 0 and has_room:
             release_branches(descent, best, agenda, release)
-        sift(columns, descent, best, agenda)
+
+        # 3. Score.
+        keep_contenders(columns, descent, best, agenda)
+
+        # 4. Take the queue's next entry. A well-conditioned problem needs no splitter.
         if len(queue.owners) == 0 or budget <= 0.0 or is_full(leaves, control):
             return
         file_models(descent, best, queue)
-        owner = start_entry(columns.matrix, control, best, agenda.states, agenda.bounds, queue)
-        if owner < 0:
+        problem = start_entry(columns.matrix, control, best, agenda, queue)
+        if problem == NONE:
             return
-        if len(roots.margins) > 0 and roots.margins[owner] < INF:
+        if len(roots.margins) > 0 and roots.margins[problem] < INF:
             control[OPEN] = 0
             start_root(
                 gram, inverse, nodes, frames, leaf, control, roots.matrices[control[DESIGN]],
-                roots.node, roots.frame, roots.leaf, queue.responses[owner], roots.full_rss[owner],
-                roots.margins[owner],
+                roots.node, roots.frame, roots.leaf, queue.responses[problem],
+                roots.full_rss[problem], roots.margins[problem],
             )  # fmt: skip
-            narrow_root(
-                gram, inverse, nodes, frames, scratch, leaf, control, limits, tops, found, members
-            )
+            first_cutoffs(gram, nodes, frames, scratch, limits, tops)
+            fix_essential(gram, inverse, nodes, frames, leaf, control, limits)
+            settle_bottom(nodes, frames, leaf, control, limits, tops, found, members)
 
 
 def may_go_on(
@@ -92,59 +102,94 @@ def may_go_on(
     agenda: Agenda,
     leaves: Leaves,
     budget: float,
-    started: bool,
+    has_started: bool,
 ) -> bool:
-    """Whether something is open, and there is budget and room for it. A budget of 0 buys a step."""
+    """Whether a slice of the search should take another step: it has work, budget and room.
+
+    A budget of 0 buys a first step, so that every call makes progress. If the models that were
+    found have filled their arrays, this makes room by dropping those that can no longer win.
+    """
     control = descent.control
-    if not (control[DEPTH] > 0 or control[OPEN] > 0) or is_full(leaves, control) or agenda.halt[0]:
+    has_work = control[DEPTH] > 0 or control[OPEN] > 0
+    if not has_work or is_full(leaves, control) or agenda.halt[0]:
         return False
-    # A new leaf takes its first step at once, or it could be released again undone.
-    overdraft = SCAN_OVERDRAFT if control[CURSOR] > 0 else 0.0
-    may_pause = budget <= -overdraft and not is_new_leaf(control)
-    if may_pause if started else budget < 0.0:
+
+    if has_started:
+        overdraft = SCAN_OVERDRAFT if control[CURSOR] > 0 else 0.0
+        # A new leaf takes its first step at once, or it could be released again undone.
+        is_new_leaf = control[DEPTH] == 1 and control[PHASE] == SCAN and control[CURSOR] == 0
+        if budget <= -overdraft and not is_new_leaf:
+            return False
+    elif budget < 0.0:
         return False
+
+    # One step may open a subproblem for each level, and find about a model for each column.
     if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states):
         return False
-    if control[FOUND] + 2 * agenda.work.shape[1] > len(best.found):
-        sift(columns, descent, best, agenda)
-        return control[FOUND] + 3 * agenda.work.shape[1] <= len(best.found)
+    width = agenda.work.shape[1]
+    if control[FOUND] + 2 * width > len(best.found):
+        keep_contenders(columns, descent, best, agenda)
+        return control[FOUND] + 3 * width <= len(best.found)
     return True
 
 
-def is_new_leaf(control: Data) -> bool:
-    return control[DEPTH] == 1 and control[PHASE] == SCAN and control[CURSOR] == 0
+def confirm_proposal(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -> None:
+    """Score the model that a descent from below has just proposed, and let its pair scan go on.
 
-
-def confirm(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -> None:
-    """Score what a descent from below proposed: it knows only a lower bound."""
+    Such a descent knows only a lower bound on the RSS, so it cannot lower the cutoffs itself. That
+    is done here if a QR shows that the model can win. Otherwise the model is dropped.
+    """
     control = descent.control
-    control[PHASE], last = SCAN, control[FOUND] - 1
-    if scores_well(columns, best, agenda, last):
+    control[PHASE] = SCAN
+    last = control[FOUND] - 1
+    if can_win(columns, best, agenda, last):
         tighten(best.limits, best.tops, int(best.found[last, SIZE]), best.found[last, RSS])
     else:
         control[FOUND] = last
 
 
-def scores_well(columns: Columns, best: Incumbents, agenda: Agenda, entry: int) -> bool:
-    """Whether a model that was found can still win, by a QR if it comes to that."""
-    found, keep = best.found[entry], best.limits[KEEP]
-    if not found[SCORED] and found[RSS] <= keep[int(found[SIZE])]:
-        # If it has lowered the limits, then they may hide its twin. An infinite key lowers none.
-        counted = found[COUNTED] + best.limits[SHIFT, int(found[SIZE])] < INF
-        or_twin = counted and accepts_twins(columns, best)
-        size, found[RSS] = score(columns, best.members[entry], agenda, or_twin)
-        if not 0 <= size < len(keep):
+def return_stuck_node(descent: Descent, best: Incumbents, agenda: Agenda) -> None:
+    """Hand a node that the descent cannot search back to the splitter, as an open subproblem."""
+    control = descent.control
+    if control[TWO_SIDED]:
+        # It is out of levels, so the whole descent ends. Its deepest node is opened last, and so
+        # goes on first.
+        control[PHASE] = SCAN
+        release_branches(descent, best, agenda, len(descent.nodes))
+    else:
+        # It has lost too many digits at this node alone, so the descent goes on from the parent.
+        reopen(descent, agenda, control[DEPTH], False)
+        control[DEPTH] -= 1
+        control[PHASE] = EXCLUDE
+
+
+def can_win(columns: Columns, best: Incumbents, agenda: Agenda, entry: int) -> bool:
+    """Whether the model in this row of `best.found` is valid, and within the cutoff of its size.
+
+    If its lower bound does not rule it out, a QR scores it, and its row gets the true size and RSS.
+    """
+    found = best.found[entry]
+    cutoffs = best.limits[KEEP]
+    if not found[SCORED] and found[RSS] <= cutoffs[int(found[SIZE])]:
+        # Cutoffs that an invalid model has lowered may hide its twin, the valid model of the same
+        # fit. So the twin then takes its place. A model with an infinite key has lowered none.
+        has_lowered_cutoffs = found[COUNTED] + best.limits[SHIFT, int(found[SIZE])] < INF
+        or_twin = has_lowered_cutoffs and accepts_twins(columns, best)
+        size, rss = score(columns, best.members[entry], agenda, or_twin)
+        found[RSS] = rss
+        if not 0 <= size < len(cutoffs):
             return False
-        found[SIZE], found[SCORED] = size, 1.0
-    # Two QRs of an ill-conditioned model differ, and it must not fall to the limit that it set.
-    return min(found[RSS], found[COUNTED]) <= keep[int(found[SIZE])]
+        found[SIZE] = size
+        found[SCORED] = 1.0
+    # Two QRs of an ill-conditioned model differ, and it must not fall to the cutoff that it set.
+    return min(found[RSS], found[COUNTED]) <= cutoffs[int(found[SIZE])]
 
 
-def sift(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -> None:
-    """Keep only the models that can still win."""
+def keep_contenders(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -> None:
+    """Score the models that were found, and move those that can still win to the first rows."""
     kept = 0
     for entry in range(descent.control[FOUND]):
-        if not agenda.halt[0] and scores_well(columns, best, agenda, entry):
+        if not agenda.halt[0] and can_win(columns, best, agenda, entry):
             for field in range(best.found.shape[1]):
                 best.found[kept, field] = best.found[entry, field]
             for term in range(best.members.shape[1]):
@@ -154,42 +199,60 @@ def sift(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -
 
 
 def release_branches(descent: Descent, best: Incumbents, agenda: Agenda, most: int) -> None:
-    """Each level of a descent has yet to exclude its last column: open that as a subproblem."""
+    """Turn up to `most` unsearched branches of the descent into open subproblems, from the top.
+
+    Each level has yet to search the models without its last column. The deepest node, if it was
+    only just entered, has yet to search all of its own. If every branch goes, the descent ends.
+    """
     control = descent.control
     for level in range(1, control[DEPTH] + 1):
         frame = descent.frames[level]
-        whole = level == control[DEPTH] and control[PHASE] == SCAN
-        if most > 0 and (frame[LOW] <= frame[HIGH] if whole else may_exclude(descent, best, level)):
-            reopen(descent, agenda, level, not whole)
-            frame[HIGH] = frame[LOW] - 1
-            most -= 1
+        is_whole = level == control[DEPTH] and control[PHASE] == SCAN
+        if most > 0:
+            is_live = frame[LOW] <= frame[HIGH] if is_whole else may_exclude(descent, best, level)
+            if is_live:
+                reopen(descent, agenda, level, not is_whole)
+                frame[HIGH] = frame[LOW] - 1  # so that the descent skips it
+                most -= 1
     if most > 0:
         control[DEPTH] = 0
 
 
 def may_exclude(descent: Descent, best: Incumbents, level: int) -> bool:
-    """Whether a level's other branch is alive. One that is dead at a glance is not worth a QR."""
-    node, frame = descent.nodes[level], descent.frames[level]
+    """Whether the models that lack the last free column of the node at `level` may hold a winner.
+
+    None has an RSS below RSS_all + β² / H_jj of that column. This cheap test spares the splitter a
+    QR for a branch that would be pruned at once. It narrows the node's live sizes.
+    """
+    node = descent.nodes[level]
+    frame = descent.frames[level]
     if not has_other_branch(frame):
         return False
     if not descent.control[TWO_SIDED]:
         return True
     last = frame[COUNT] - 1
-    cost = node[BETA, last] * node[BETA, last] / node[INVERSE_DIAGONAL, last]
-    floor = node[SUMS, RSS_ALL] + cost - descent.nodes[0, SUMS, MARGIN]
-    return trim(node, frame, best.limits, floor)
+    drop_cost = node[BETA, last] * node[BETA, last] / node[INVERSE_DIAGONAL, last]
+    floor = node[SUMS, RSS_ALL] + drop_cost - descent.nodes[0, SUMS, MARGIN]
+    return trim_sizes(node, frame, best.limits, floor)
 
 
 def reopen(descent: Descent, agenda: Agenda, level: int, without_last: bool) -> None:
-    """The node at a level as an open subproblem."""
+    """Put the descent's node at `level` on the agenda, as an open subproblem with its bounds.
+
+    With `without_last`, it is only the branch that excludes the term of the node's last column.
+    """
+    nodes = descent.nodes
+    frames = descent.frames
+    m = frames[level, COUNT]
     state = agenda.states[open_slot(descent, agenda, level)]
-    nodes, frames = descent.nodes, descent.frames
+
+    # A term that was free at the leaf is now out, unless it is still free or a level included it.
     for term in range(len(state)):
-        state[term] = state[term] == IN
-    for j in range(frames[level, COUNT]):
+        state[term] = IN if state[term] == IN else OUT
+    for j in range(m):
         state[term_at(nodes[level], j)] = FREE
     if without_last:
-        state[term_at(nodes[level], frames[level, COUNT] - 1)] = OUT
+        state[term_at(nodes[level], m - 1)] = OUT
     for above in range(1, level):
         state[term_at(nodes[above], frames[above, COUNT] - 1)] = IN
 

@@ -1,4 +1,4 @@
-"""The splitter's view of a subproblem's free columns, once the fixed set is projected out."""
+"""The splitter's view of a subproblem's free columns, once the fixed terms are projected out."""
 
 from gpusel.kernels.lanes import LANES, at, load, root, store
 from gpusel.kernels.search.householder import column_products
@@ -7,87 +7,145 @@ from gpusel.kernels.search.layout import *
 from gpusel.kernels.search.rules import descendant
 from gpusel.rounding import RANK_TOLERANCE
 
+_INVERSE_LENGTH = SIGNED_UNIT  # the bounds fill that row only later
+_IS_REACHABLE = TEMPORARY_2  # by the number of columns that are added
+
 
 def list_free(columns: Columns, descent: Descent) -> None:
-    """Say which term each free column of the work array belongs to."""
+    """Note the term of each free column in the splitter's node, and that none is yet rescaled.
+
+    The terms go in reverse, as `project` has laid their columns out in the work array.
+    """
     j = 0
     for term in range(len(descent.leaf) - 1, -1, -1):
         if descent.leaf[term] == FREE:
             for _ in range(columns.starts[term + 1] - columns.starts[term]):
-                descent.nodes[1, TERM, j], descent.scratch[SCALE, j] = term, 1.0
+                descent.nodes[1, TERM, j] = term
+                descent.scratch[SCALE, j] = 1.0
                 j += 1
 
 
 def describe_free(
     columns: Columns, descent: Descent, agenda: Agenda, first_row: int, count: int
 ) -> int:
-    """Drop the columns that are used up, scale the others to length 1, and fill the node's rows.
+    """Set up the splitter's node from the residuals of its `count` free columns.
 
-    Returns how many are left.
+    They lie in the work array from `first_row` on. The node gets the view from below and the rules,
+    and starts with nothing learned. Returns m, the number of columns that the fixed ones do not
+    span.
     """
-    node, frame, work, scratch = descent.nodes[1], descent.frames[1], agenda.work, descent.scratch
-    column_products(work, first_row, len(work), count, node, CROSS, GRAM_DIAGONAL)
-    widths, m = agenda.widths, 0
-    for term in range(len(widths)):
-        widths[term] = 0
-    for j in range(count):
-        length = root(node[GRAM_DIAGONAL, j])
-        if length > RANK_TOLERANCE * scratch[SCALE, j]:
-            widths[term_at(node, j)] += 1
-            node[TERM, m], node[CROSS, m] = node[TERM, j], node[CROSS, j] / length
-            scratch[SCALE, m], scratch[UNIT, m] = scratch[SCALE, j] / length, 1.0 / length
-            for row in range(first_row if m < j else len(work), len(work)):
-                work[row, m + 1] = at(work, row, j + 1)
-            m += 1
-    for row in range(first_row, len(work)):
-        for k in range(0, m, LANES):
-            store(work, row, k + 1, load(work, row, k + 1) * load(scratch, UNIT, k))
+    node = descent.nodes[1]
+    frame = descent.frames[1]
+    m = standardise_free(descent, agenda, first_row, count)
 
+    # A column can enter only with the rest of its term, and with all of its free ancestors.
+    widths = agenda.widths
     for term in range(len(widths)):
         agenda.unmet[term] = widths[term] - 1
     for pair in range(len(columns.lineage)):
-        agenda.unmet[columns.lineage[pair, 0]] += widths[columns.lineage[pair, 1]]
-    ruled = False
+        term = columns.lineage[pair, 0]
+        ancestor = columns.lineage[pair, 1]
+        agenda.unmet[term] += widths[ancestor]
+
+    is_ruled = False
     for j in range(m):
-        term = term_at(node, j)
-        node[WIDTH, j], node[UNMET, j], scratch[COST, j] = widths[term], agenda.unmet[term], 0.0
-        node[GRAM_DIAGONAL, j], node[ENTERED, j], node[LEFT, j] = 1.0, 0.0, 0.0
-        node[RELAXED, j], node[LEAN, j], node[STIFFNESS, j] = 0.0, 0.0, FIRST_STIFFNESS
-        ruled |= agenda.unmet[term] > 0
-    frame[COUNT], frame[OWED], frame[RULED] = m, 0, ruled
-    node[SUMS, THRESHOLD], node[SUMS, AIM] = 0.0, 0.0
+        own_term = term_at(node, j)
+        node[WIDTH, j] = widths[own_term]
+        node[UNMET, j] = agenda.unmet[own_term]
+        node[GRAM_DIAGONAL, j] = 1.0
+        node[GRAM_UPDATE, j] = 0.0
+        node[INVERSE_UPDATE, j] = 0.0
+        node[RELAXED, j] = 0.0
+        node[PRIORITY_SHIFT, j] = 0.0
+        node[DELTA_RATIO, j] = FIRST_DELTA_RATIO
+        descent.scratch[DROP_COST, j] = 0.0
+        if agenda.unmet[own_term] > 0:
+            is_ruled = True
+    node[SUMS, THRESHOLD] = 0.0
+    node[SUMS, AIM] = 0.0
+    frame[COUNT] = m
+    frame[PENDING] = 0
+    frame[RULED] = is_ruled
     return m
 
 
-def rule_out(columns: Columns, state: Data, widths: Data) -> bool:
-    """Leave out the terms that the fixed set spans and no free term needs. Were there any?"""
-    any_out = False
-    for term in range(len(state)):
-        if state[term] == FREE and widths[term] == 0 and descendant(columns, state, term, FREE) < 0:
-            state[term], any_out = OUT, True
-    return any_out
+def standardise_free(descent: Descent, agenda: Agenda, first_row: int, count: int) -> int:
+    """Drop the free columns of which the fixed ones leave nothing, and scale the rest to length 1.
 
-
-def used_up(columns: Columns, state: Data, widths: Data, even_partly: bool) -> int:
-    """A free term that the fixed set has used up, or -1."""
-    for term in range(len(state)):
-        whole = columns.starts[term + 1] - columns.starts[term]
-        if state[term] == FREE and widths[term] < (whole if even_partly else 1):
-            return term
-    return -1
-
-
-def close_unreachable(descent: Descent, widths: Data, size: int) -> None:
-    """Settle the sizes to which no independent free terms add up.
-
-    If all have two columns, say, an odd size never gets a cutoff, so no bound could close it.
+    The residuals of `count` columns lie in the work array from `first_row` on. Those that stay move
+    to the front, there and in the splitter's node, which also gets their products c with the
+    response. `agenda.widths` gets how many stay of each term. Returns how many stay in all.
     """
-    reached, room = descent.scratch[RANK], descent.frames[1, HIGH] - size
+    node = descent.nodes[1]
+    scratch = descent.scratch
+    work = agenda.work
+    column_products(work, first_row, len(work), count, node, CROSS, GRAM_DIAGONAL)
+    for term in range(len(agenda.widths)):
+        agenda.widths[term] = 0
+
+    m = 0
+    for j in range(count):
+        length = root(node[GRAM_DIAGONAL, j])
+        if length > RANK_TOLERANCE * scratch[SCALE, j]:
+            agenda.widths[term_at(node, j)] += 1
+            node[TERM, m] = node[TERM, j]
+            node[CROSS, m] = node[CROSS, j] / length
+            scratch[SCALE, m] = scratch[SCALE, j] / length
+            scratch[_INVERSE_LENGTH, m] = 1.0 / length
+            if m < j:
+                for row in range(first_row, len(work)):
+                    work[row, m + 1] = at(work, row, j + 1)
+            m += 1
+
+    for row in range(first_row, len(work)):
+        for k in range(0, m, LANES):
+            store(work, row, k + 1, load(work, row, k + 1) * load(scratch, _INVERSE_LENGTH, k))
+    return m
+
+
+def exclude_spanned(columns: Columns, state: State, widths: Ints1) -> bool:
+    """Leave out the free terms that the fixed ones span, unless a free descendant may need them.
+
+    They would add nothing to the rank, so no valid model holds them. `widths`, of shape (terms,),
+    has how many of each term's columns are not spanned. Returns whether any term was left out.
+    """
+    any_excluded = False
+    for term in range(len(state)):
+        is_spanned = state[term] == FREE and widths[term] == 0
+        if is_spanned and descendant(columns, state, term, FREE) == NONE:
+            state[term] = OUT
+            any_excluded = True
+    return any_excluded
+
+
+def first_spanned(columns: Columns, state: State, widths: Ints1, even_partly: bool) -> int:
+    """A free term of which the fixed terms span all columns, or with `even_partly` any; or NONE.
+
+    The splitter must branch on such a term before a descent can take over. `widths`, of shape
+    (terms,), has how many of each term's columns are not spanned.
+    """
+    for term in range(len(state)):
+        full_width = columns.starts[term + 1] - columns.starts[term]
+        least_width = full_width if even_partly else 1
+        if state[term] == FREE and widths[term] < least_width:
+            return term
+    return NONE
+
+
+def close_unreachable(descent: Descent, widths: Ints1, size: int) -> None:
+    """Settle the sizes of the splitter's node that no set of its free terms adds up to.
+
+    If all have two columns, say, an odd size never gets a model or a cutoff, so no bound could
+    close it. The fixed terms have this `size`, and `widths`, of shape (terms,), has each free
+    term's number of columns. The sums that can be reached are found as in the subset-sum problem.
+    """
+    is_reachable = descent.scratch[_IS_REACHABLE]
+    room = descent.frames[1, HIGH] - size
     for added in range(room + 1):
-        reached[added] = added == 0
-    for term in range(len(widths)):
-        for added in range(room - widths[term], -1, -1):
-            reached[added + widths[term]] = max(reached[added + widths[term]], reached[added])
+        is_reachable[added] = 1.0 if added == 0 else 0.0
+    for width in widths:
+        for added in range(room - width, -1, -1):  # downwards, so that a term is used only once
+            is_reachable[added + width] = max(is_reachable[added + width], is_reachable[added])
     for added in range(1, room + 1):
-        if not reached[added]:
+        if not is_reachable[added]:
             descent.nodes[1, BOUND, size + added] = INF

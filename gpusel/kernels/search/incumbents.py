@@ -1,28 +1,39 @@
-"""Steps that record a model, and lower the limits by it."""
+"""Steps that record a model, and lower the cutoffs by it.
 
-import numpy as np
+A model is first written down in the next free row of `members`, where the vetoes can test it.
+`record` then keeps that row, and `tighten` lowers the cutoffs.
+"""
 
 from gpusel.kernels.lanes import THREADS, lane, sync
 from gpusel.kernels.search.layout import *
 from gpusel.rounding import EPS, tie_width
 
 
-def term_at(node: Data, column: int) -> Data:
-    return np.int64(node[TERM, column])
+def term_at(node: Node, column: int) -> int:
+    """The term that one of a node's free columns belongs to, as an index. A node holds floats."""
+    return int(node[TERM, column])
 
 
-def start_model(model: Data, leaf: Data, nodes: Data, frames: Data, depth: int) -> None:
-    """Write down the fixed set of the node at this depth."""
+def write_fixed_terms(model: Model, leaf: State, nodes: Nodes, frames: Frames, depth: int) -> None:
+    """Set the flags `model`, of shape (terms,), to the terms that the node at `depth` has fixed in.
+
+    Those are the terms that are IN at the leaf, and the one that each level above has included,
+    which is always the term of that level's last free column.
+    """
     for term in range(lane(), len(model), THREADS):
         model[term] = leaf[term] == IN
     sync()
     for level in range(1, depth):
-        model[term_at(nodes[level], frames[level, COUNT] - 1)] = True
+        last = frames[level, COUNT] - 1
+        model[term_at(nodes[level], last)] = True
     sync()
 
 
-def record(found: Data, control: Data, size: int, least_rss: float, most_rss: float) -> None:
-    """Keep the model that was last written down, for a QR to score."""
+def record(found: Found, control: Control, size: int, least_rss: float, most_rss: float) -> None:
+    """Keep the model that was just written in the next free row of `members`, for a QR to score.
+
+    Because of rounding, its RSS is only known to lie between `least_rss` and `most_rss`.
+    """
     if lane() == 0:
         entry = found[control[FOUND]]
         entry[SIZE] = size
@@ -32,24 +43,35 @@ def record(found: Data, control: Data, size: int, least_rss: float, most_rss: fl
         control[FOUND] += 1
 
 
-def tighten(limits: Data, tops: Data, size: int, most_rss: float) -> None:
-    """Count a model among the best. No model may be counted twice."""
+def tighten(limits: Limits, tops: Tops, size: int, most_rss: float) -> None:
+    """Lower the cutoffs, given a new model of this size whose RSS is at most `most_rss`.
+
+    Models are compared by the key SLOPE × RSS + SHIFT. A row of `tops` has the nbest least keys,
+    for one size or, under a criterion, for all sizes. The cutoff of a size is the RSS at which a
+    model would tie with the last of those. No model may be counted twice.
+    """
     if lane() == 0:
         by_size = len(tops) > 1
-        top = tops[size if by_size else 0]
-        key = (limits[SLOPE, size] * most_rss + limits[SHIFT, size]) * (1.0 + 4.0 * EPS)
-        last = len(top) - 1
-        place = last
-        if key < top[last]:
+        best_keys = tops[size if by_size else 0]
+        last = len(best_keys) - 1
+        key = limits[SLOPE, size] * most_rss + limits[SHIFT, size]
+        key *= 1.0 + 4.0 * EPS  # so that its own rounding cannot make a cutoff too low
+
+        if key < best_keys[last]:
+            # 1. Insert the key in order.
+            place = last
             while place > 0:
-                if top[place - 1] <= key:
+                if best_keys[place - 1] <= key:
                     break
-                top[place] = top[place - 1]
+                best_keys[place] = best_keys[place - 1]
                 place -= 1
-            top[place] = key
-            first, stop = size if by_size else 0, size + 1 if by_size else len(limits[KEEP])
+            best_keys[place] = key
+
+            # 2. Turn the last key back into an RSS, at each size that competes with this one.
+            first = size if by_size else 0
+            stop = size + 1 if by_size else len(limits[KEEP])
             for other in range(first, stop):
-                cutoff = (top[last] - limits[SHIFT, other]) / limits[SLOPE, other]
+                cutoff = (best_keys[last] - limits[SHIFT, other]) / limits[SLOPE, other]
                 if cutoff >= 0.0:
                     cutoff += tie_width(cutoff)
                 if cutoff < limits[KEEP, other]:
@@ -58,11 +80,11 @@ def tighten(limits: Data, tops: Data, size: int, most_rss: float) -> None:
     sync()
 
 
-def reset_limits(first_limits: Data, limits: Data, tops: Data) -> None:
-    """Forget all models, for a new problem."""
+def reset_limits(first_limits: Limits, limits: Limits, tops: Tops) -> None:
+    """Start the next problem of a stack: take its first cutoffs, and forget the best keys."""
     for row in range(LIMIT_ROWS):
         for size in range(lane(), len(limits[KEEP]), THREADS):
             limits[row, size] = first_limits[row, size]
-    for contest in range(lane(), len(tops), THREADS):
+    for row in range(lane(), len(tops), THREADS):
         for place in range(len(tops[0])):
-            tops[contest, place] = INF
+            tops[row, place] = INF

@@ -1,7 +1,7 @@
 """The splitter's bounds, from a fresh factorisation of a subproblem's free columns."""
 
 from gpusel.kernels.lanes import root
-from gpusel.kernels.search.above import dominance_bound, drop_costs, order_bound, trim
+from gpusel.kernels.search.above import dominance_bound, drop_costs, order_bound, trim_sizes
 from gpusel.kernels.search.branching import importance
 from gpusel.kernels.search.free_columns import describe_free
 from gpusel.kernels.search.householder import (
@@ -17,147 +17,216 @@ from gpusel.kernels.search.relaxation import relaxation_bound
 from gpusel.rounding import EPS, EXACT_RSS, RANK_TOLERANCE
 
 ROUNDING = 16 * EPS
+"""The allowance for the relative error of one QR or elimination, on well-conditioned columns."""
+
+_VIF = TEMPORARY_2  # each free column's variance inflation, by the fixed columns too
+
 # A two-sided descent gets a leaf only if its margin is at most this share of any RSS there,
 _MOST_MARGIN = 1e-4
-# and the trace of the inverse, which is about the squared condition number, at most this.
+# and the trace of H, which is about the squared condition number, at most this.
 _MOST_TRACE = 1e11
 # A column with a larger variance inflation is taken to lie in a dependency.
-_SHARED = 1e10
-# A term in a dependency is branched on before any other, unless that is worth this many columns.
-_SHARED_FIRST = 100.0
+_DEPENDENT_VIF = 1e10
+# In the choice of a branch, a term in a dependency gets the price of this many columns as a bonus.
+_DEPENDENCY_BONUS = 100.0
 
 
 def factorise(descent: Descent, agenda: Agenda, first_row: int) -> tuple[float, float]:
-    """See the free columns from above. Returns H's trace, and the largest variance inflation.
+    """Find RSS_all, β, the diagonal of H and the drop costs of the splitter's node, by a QR.
 
-    Each column's inflation, by the fixed columns too, is left in the row RANK.
+    Its free columns lie in the work array from `first_row` on. Each one's variance inflation goes
+    in a scratch row. Returns two measures of collinearity: H's trace, and the largest inflation.
     """
-    node, scratch, m = descent.nodes[1], descent.scratch, descent.frames[1, COUNT]
+    node = descent.nodes[1]
+    scratch = descent.scratch
+    m = descent.frames[1, COUNT]
     node[SUMS, RSS_ALL] = triangulate(agenda, first_row, m)
     column_products(agenda.dual, 1, m + 1, m, node, BETA, INVERSE_DIAGONAL)
     drop_costs(node, scratch, m)
-    trace, worst = 0.0, 0.0
+
+    trace = 0.0
+    largest_vif = 0.0
     for j in range(m):
         trace += node[INVERSE_DIAGONAL, j]
-        scratch[RANK, j] = node[INVERSE_DIAGONAL, j] * scratch[SCALE, j] ** 2
-        worst = max(worst, scratch[RANK, j])
-    return trace, worst
+        scratch[_VIF, j] = node[INVERSE_DIAGONAL, j] * scratch[SCALE, j] ** 2
+        largest_vif = max(largest_vif, scratch[_VIF, j])
+    return trace, largest_vif
 
 
-def rounding_margin(node: Data, condition: float, trace: float) -> float:
-    """A QR's error in an RSS grows with the condition number, and H's with the trace."""
+def rounding_margin(node: Node, condition: float, trace: float) -> float:
+    """The most that rounding can change the RSS of any model of a node, by which bounds are eased.
+
+    A QR's error grows with the `condition` number of the free columns. An RSS that is updated
+    through their inverse H has a further error, which grows with H's `trace`. Both are in
+    proportion to what the free columns explain.
+    """
     rss = node[SUMS, RSS_FIXED]
     explained = max(rss - node[SUMS, RSS_ALL], 0.0)
-    return ROUNDING * (rss + root(rss) + root(explained * rss) * condition + trace * explained)
+    qr_error = rss + root(rss) + root(explained * rss) * condition
+    return ROUNDING * (qr_error + trace * explained)
 
 
-def strongest(descent: Descent, m: int, values: Data, least: float) -> int:
-    """The most important term, of those with a column whose value is at least `least`."""
-    node, pick, most = descent.nodes[1], 0, -1.0
+def most_important(descent: Descent, m: int, values: Floats1, least: float) -> int:
+    """The term on which the splitter should branch: that of its most important free column.
+
+    Of the m free columns, only those count whose entry in `values` is at least `least`.
+    """
+    node = descent.nodes[1]
+    pick = 0
+    best_score = -1.0
     for j in range(m):
-        value = importance(descent.scratch[COST, j], node[CROSS, j], 1.0, 0.0)
-        if value > most and values[j] >= least:
-            pick, most = j, value
+        score = importance(descent.scratch[DROP_COST, j], node[CROSS, j], 1.0, 0.0)
+        if score > best_score and values[j] >= least:
+            pick = j
+            best_score = score
     return term_at(node, pick)
 
 
 def refit(
-    descent: Descent, limits: Data, agenda: Agenda, size: int, additive: bool
+    descent: Descent, limits: Limits, agenda: Agenda, size: int, additive: bool
 ) -> tuple[bool, bool, int]:
-    """Factorise the free columns, and raise the bounds.
+    """Factorise the free columns of the splitter's subproblem, and raise its bounds.
 
-    Returns whether a two-sided descent is safe, whether some columns lie in a dependency, and the
-    term to branch on.
+    Its fixed terms have the rank `size`. `additive` says whether each free column is known to add 1
+    to the size of any valid model, as the order and dominance bounds assume.
+
+    Returns whether the columns are well enough conditioned for a two-sided descent, whether some of
+    them lie in a dependency, and the term to branch on.
     """
-    node, frame, scratch = descent.nodes[1], descent.frames[1], descent.scratch
-    m, (trace, worst) = frame[COUNT], factorise(descent, agenda, size)
-    rss_all, condition = node[SUMS, RSS_ALL], root(worst + trace)
-    margin = descent.nodes[0, SUMS, MARGIN] = rounding_margin(node, condition, trace)
-    allowed = _MOST_MARGIN * rss_all + EXACT_RSS
-    independent = trace <= _MOST_TRACE and 16.0 * worst * EXACT_RSS < 1.0
+    node = descent.nodes[1]
+    frame = descent.frames[1]
+    scratch = descent.scratch
+    m = frame[COUNT]
 
-    # Near a dependency, branch on one of its columns; near an exact fit, on what matters most.
-    least_margin = ROUNDING * m * m * (node[SUMS, RSS_FIXED] - rss_all)
-    collinear = not independent or least_margin <= allowed < margin
-    pick = strongest(descent, m, scratch[RANK], 0.01 * worst if collinear else 0.0)
+    # 1. Factorise, and find how accurate a descent would be.
+    trace, largest_vif = factorise(descent, agenda, size)
+    rss_all = node[SUMS, RSS_ALL]
+    condition = root(largest_vif + trace)
+    margin = rounding_margin(node, condition, trace)
+    descent.nodes[0, SUMS, MARGIN] = margin
+    allowed_margin = _MOST_MARGIN * rss_all + EXACT_RSS
+    independent = trace <= _MOST_TRACE and 16.0 * largest_vif * EXACT_RSS < 1.0
 
+    # 2. If collinearity is what makes the margin too wide, branch on one of the collinear columns.
+    # Near an exact fit it is too wide even without that, so branch on what matters most.
+    margin_if_regular = ROUNDING * m * m * (node[SUMS, RSS_FIXED] - rss_all)
+    is_collinear = not independent or margin_if_regular <= allowed_margin < margin
+    least_vif = 0.01 * largest_vif if is_collinear else 0.0
+    pick = most_important(descent, m, scratch[_VIF], least_vif)
+
+    # 3. No model has an RSS below RSS_all. If that does not prune, form H and try the other bounds.
     floor = rss_all - rounding_margin(node, min(condition, 1.0 / RANK_TOLERANCE), 0.0)
-    if trim(node, frame, limits, floor) and (additive or independent) and condition < INF:
+    alive = trim_sizes(node, frame, limits, floor)
+    if alive and (additive or independent) and condition < INF:
         inverse = descent.inverse[0]
         cross_products(agenda.dual, 1, m + 1, m, inverse, agenda.halt)
         floor = rss_all - rounding_margin(node, condition, 0.0)
         if not agenda.halt[0]:
             cap = order_bound(node, frame, scratch, size, floor)
             dominance_bound(inverse, inverse, node, frame, scratch, size, floor, cap)
-    return independent and margin <= allowed, not worst <= _SHARED, pick
+
+    is_well_conditioned = independent and margin <= allowed_margin
+    has_dependency = not largest_vif <= _DEPENDENT_VIF  # also if it is NaN
+    return is_well_conditioned, has_dependency, pick
 
 
 def bound_overlaps(
     columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda, size: int, pick: int
 ) -> int:
-    """The relaxation bound, where a refit found dependent columns. Returns the term to branch on.
+    """Apply the relaxation bound to a subproblem whose free columns are dependent, and have no H.
 
-    For the bound alone, the columns that lie in a dependency are in, at no cost in size. The rest
-    then have an inverse, and a model adds at least as much to the rank as it keeps of them.
+    For the bound alone, the columns that lie in a dependency are put in, at no cost in size. That
+    can only lower an RSS. The other columns then have an H, and a model adds at least as much to
+    the rank `size` of the fixed terms as it keeps of them.
+
+    Returns the term to branch on, which is `pick` unless the relaxation shows a better one.
     """
-    node, frame, scratch, stakes = (
-        descent.nodes[1],
-        descent.frames[1],
-        descent.scratch,
-        agenda.stakes,
-    )
-    if best.limits[LIMIT, frame[LOW]] == INF:
+    node = descent.nodes[1]
+    frame = descent.frames[1]
+    has_cutoff = best.limits[LIMIT, frame[LOW]] != INF
+    if not has_cutoff:
         return pick
-    row, shortest = project_shared(descent, agenda, size)
+
+    # 1. Project out the dependent columns, and factorise the others.
+    row, least_pivot = project_dependent(descent, agenda, size)
     m = describe_free(columns, descent, agenda, row, frame[COUNT])
     if m == 0:
         return pick
-    trace, worst = factorise(descent, agenda, row)
-    floor = node[SUMS, RSS_ALL] - rounding_margin(node, root(worst + trace) + 1.0 / shortest, trace)
-    if not (trace <= _MOST_TRACE and trim(node, frame, best.limits, floor)):
+    trace, largest_vif = factorise(descent, agenda, row)
+    condition = root(largest_vif + trace) + 1.0 / least_pivot
+    floor = node[SUMS, RSS_ALL] - rounding_margin(node, condition, trace)
+    if not (trace <= _MOST_TRACE and trim_sizes(node, frame, best.limits, floor)):
         return pick
 
-    gram, inverse, high = descent.gram[0], descent.inverse[0], frame[HIGH]
+    # 2. Form their G and H.
+    gram = descent.gram[0]
+    inverse = descent.inverse[0]
     cross_products(agenda.dual, 1, m + 1, m, inverse, agenda.halt)
     cross_products(agenda.work, row, row + m, m, gram, agenda.halt)
     if agenda.halt[0]:
         return pick
+
+    # 3. Bound the sizes that they can reach. Each relaxation tunes the next, and nothing is
+    # inherited here. So take three, which together cost far less than the QR.
+    high = frame[HIGH]
     frame[HIGH] = min(high, size + m)
-    for _ in range(3):  # no leans are inherited here, and a QR costs far more than a pass
+    by_criterion = len(best.tops) == 1
+    for _ in range(3):
         relaxation_bound(
-            gram, inverse, descent.inverse[1], node, frame, scratch, best.limits,
-            size, floor, len(best.tops) == 1,
+            gram, inverse, descent.inverse[1], node, frame, descent.scratch, best.limits,
+            size, floor, by_criterion,
         )  # fmt: skip
     frame[HIGH] = high
+    return choose_among_overlaps(descent, agenda, m, pick)
 
-    for term in range(len(stakes)):
-        if stakes[term] > 0.0:
-            stakes[term] += _SHARED_FIRST * node[SUMS, THRESHOLD] ** 2
+
+def choose_among_overlaps(descent: Descent, agenda: Agenda, m: int, pick: int) -> int:
+    """The term to branch on after `bound_overlaps`: the most important one, or `pick` in a tie.
+
+    The terms in a dependency have their scores in `agenda.importance` already. They get a bonus,
+    since deciding them is what lets a descent take over. The m other columns are scored here.
+    """
+    node = descent.nodes[1]
+    scores = agenda.importance
+    column_price = node[SUMS, THRESHOLD] ** 2
+    for term in range(len(scores)):
+        if scores[term] > 0.0:
+            scores[term] += _DEPENDENCY_BONUS * column_price
     for j in range(m):
-        stakes[term_at(node, j)] += importance(
-            scratch[COST, j], node[CROSS, j], 1.0, node[RELAXED, j]
-        )
-    for term in range(len(stakes)):
-        if stakes[term] > stakes[pick]:
+        drop_cost = descent.scratch[DROP_COST, j]
+        scores[term_at(node, j)] += importance(drop_cost, node[CROSS, j], 1.0, node[RELAXED, j])
+    for term in range(len(scores)):
+        if scores[term] > scores[pick]:
             pick = term
     return pick
 
 
-def project_shared(descent: Descent, agenda: Agenda, first_row: int) -> tuple[int, float]:
-    """Project out the free columns that lie in a dependency, and give their terms a stake.
+def project_dependent(descent: Descent, agenda: Agenda, first_row: int) -> tuple[int, float]:
+    """Project the splitter's free columns that lie in a dependency out of all the others.
 
-    Returns the first row that is left, and the least length with which one added to the rank.
+    The free columns lie in the work array from `first_row` on. The terms of the dependent ones, and
+    those that the fixed terms span, get a positive `agenda.importance`, and the others 0.
+
+    Returns the first row of what is left, and the least length with which a column added to the
+    rank, which says how much rounding the projection may have magnified.
     """
-    node, scale, m = descent.nodes[1], descent.scratch[SCALE], descent.frames[1, COUNT]
-    row, shortest = first_row, 1.0
-    for term in range(len(agenda.stakes)):
-        spanned = descent.leaf[term] == FREE and agenda.widths[term] == 0
-        agenda.stakes[term] = EXACT_RSS if spanned else 0.0
+    node = descent.nodes[1]
+    scale = descent.scratch[SCALE]
+    m = descent.frames[1, COUNT]
+    for term in range(len(agenda.importance)):
+        is_spanned = descent.leaf[term] == FREE and agenda.widths[term] == 0
+        agenda.importance[term] = EXACT_RSS if is_spanned else 0.0
+
+    row = first_row
+    least_pivot = 1.0
     for j in range(m):
-        if not (node[INVERSE_DIAGONAL, j] * scale[j] ** 2 <= _SHARED or agenda.halt[0]):
-            agenda.stakes[term_at(node, j)] += node[CROSS, j] ** 2 + EXACT_RSS
-            length = root(squared_length(agenda.work, row, j + 1))
-            if length > RANK_TOLERANCE * scale[j]:
-                reflect(agenda.work, agenda.dual, row, j + 1, length, m + 1)
-                row, shortest = row + 1, min(shortest, length / scale[j])
-    return row, shortest
+        vif = node[INVERSE_DIAGONAL, j] * scale[j] ** 2
+        if vif <= _DEPENDENT_VIF or agenda.halt[0]:
+            continue
+        agenda.importance[term_at(node, j)] += node[CROSS, j] ** 2 + EXACT_RSS
+        length = root(squared_length(agenda.work, row, j + 1))
+        if length > RANK_TOLERANCE * scale[j]:
+            reflect(agenda.work, agenda.dual, row, j + 1, length, m + 1)
+            row += 1
+            least_pivot = min(least_pivot, length / scale[j])
+    return row, least_pivot

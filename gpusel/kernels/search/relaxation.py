@@ -1,17 +1,26 @@
-"""The relaxation bound. For any vector t, a model that keeps the set K of free columns has
+"""The relaxation bound. For any vector t, a model that keeps the set K of the free columns has
 
     RSS(K) ≥ RSS_all + 2u'β − u'Hu,    where u is t with the entries of K set to 0.
 
-With x_jl = H_jl t_j t_l, the right side is a ceiling, less an amount for each column in K, less
-the x_jl of the pairs in K. A column's worth is its amount plus its load, which is its share of the
-worst pairs that it could be in. Then the ceiling less the k largest worths bounds every model that
-keeps k columns.
+With x_jl = H_jl t_j t_l, the right side is a quadratic function of K:
 
-`perspective` finds a good t. No value of t or of the leans can make the bound wrong.
+    ceiling − Σ a_j − Σ x_jl,    summed over j in K, and over j ≠ l in K,
+
+    ceiling = RSS_all + 2t'β − t'Ht,    a_j = 2 t_j β_j − x_jj − 2 Σ x_jl over all l ≠ j.
+
+Its least value over all K of k columns is a quadratic knapsack problem, which is bounded in the
+manner of Gilmore and Lawler. The 2 x_jl of each pair is split into a share for each of its two
+columns. A column's gain is a_j plus its k − 1 largest shares, which is the most that keeping it can
+take off the ceiling. So
+
+    RSS of any model that keeps k columns ≥ ceiling − the sum of the k largest gains.
+
+`perspective` finds a good t. No choice of t or of the split can make the bound wrong.
 """
 
 from gpusel.kernels.lanes import (
     LANES,
+    Pack,
     at,
     greater,
     if_less,
@@ -20,7 +29,6 @@ from gpusel.kernels.lanes import (
     lesser,
     load,
     magnitude,
-    position,
     rows,
     spread,
     store,
@@ -28,198 +36,278 @@ from gpusel.kernels.lanes import (
 )
 from gpusel.kernels.search.above import has_wide_terms
 from gpusel.kernels.search.layout import *
-from gpusel.kernels.search.order import sort_down
+from gpusel.kernels.search.order import mask, sort_down
 from gpusel.kernels.search.perspective import relax_columns, relax_terms, set_dual, warm_start
-from gpusel.kernels.search.pooling import group_terms, pool_pairs, share_out
+from gpusel.kernels.search.pooling import divide_among_columns, group_terms, pool_pairs
 from gpusel.rounding import EPS
 
-# What a pass over H, a step on one column and a sweep over the terms cost, counted in plain nodes.
-_PASS, _STEP, _SWEEP = 3.0, 0.15, 1.0
-_MOST_LEAN = 16.0
+# What the parts of a relaxation cost, counted in plain nodes.
+_COST_OF_PASS = 3.0  # over H
+_COST_OF_STEP = 0.15  # on one column
+_COST_OF_SWEEP = 1.0  # over all the terms
+
+_MOST_PRIORITY = 16.0  # a larger one would add rounding error to the shares
+_TINY = 1e-300  # keeps a divisor above 0
 
 
 def relaxation_bound(
-    gram: Data,
-    inverse: Data,
-    spare: Data,
-    node: Data,
-    frame: Data,
-    scratch: Data,
-    limits: Data,
+    gram: Matrix,
+    inverse: Matrix,
+    spare: Matrix,
+    node: Node,
+    frame: Frame,
+    scratch: Scratch,
+    limits: Limits,
     size: int,
     floor: float,
     by_criterion: bool,
 ) -> float:
-    """Close live sizes, until one survives a relaxation made for it. Returns the cost in nodes.
+    """Close live sizes of a node that has `size` fixed columns, by the relaxation bound.
 
-    That is the smallest live size, and the others wait for the children. Under a criterion it is
-    the size that the relaxation itself prefers, at the criterion's price for a column.
-    `spare` is room for a matrix.
+    The bound is strongest at the size for which its vector t is made. So this repeats:
+
+    1. Solve the perspective relaxation for the smallest live size. Under a criterion, let it choose
+       among the live sizes, at the criterion's price for a column.
+    2. From its residual t, find the ceiling and each column's gain.
+    3. Close the sizes at which the ceiling, less the largest gains, reaches the cutoff.
+
+    It ends when a size survives its own relaxation, and the others then wait for the children.
+    `gram` and `inverse` are the node's G and H, `spare` is room for one more matrix, and `floor` is
+    its RSS_all less the margin. Returns the cost, counted in plain nodes.
     """
-    m, wide, cost = frame[COUNT], has_wide_terms(node, frame), 0.0
+    m = frame[COUNT]
+    wide = has_wide_terms(node, frame)
     warm_start(gram, node, scratch, m, wide)
-    terms = 0
+    groups = 0
     if wide:
-        terms = group_terms(node, scratch, m)
+        groups = group_terms(node, scratch, m)
+
+    cost = 0.0
     while frame[LOW] <= frame[HIGH]:
-        least = frame[LOW] - size
-        most, price = least, 0.0
+        # 1. Relax, so that between `fewest` and `most` free columns are in.
+        fewest = frame[LOW] - size
+        most = fewest
+        price = 0.0
         if by_criterion and frame[LOW] < frame[HIGH]:
-            near = min(max(int(node[SUMS, AIM]), frame[LOW]), frame[HIGH] - 1)
-            most, price = frame[HIGH] - size, limits[LIMIT, near] - limits[LIMIT, near + 1]
+            most = frame[HIGH] - size
+            likely_size = min(max(int(node[SUMS, AIM]), frame[LOW]), frame[HIGH] - 1)
+            price = limits[LIMIT, likely_size] - limits[LIMIT, likely_size + 1]
         if wide:
-            count, steps = relax_terms(gram, node, scratch, terms, m, least, most, price)
+            count, steps = relax_terms(gram, node, scratch, groups, m, fewest, most, price)
         else:
-            count, steps = relax_columns(gram, node, scratch, m, least, most, price)
-        cost += _PASS + steps * (_SWEEP if wide else _STEP)
-        keep = most if count >= most else int(count + 0.5) if count > least else least
+            count, steps = relax_columns(gram, node, scratch, m, fewest, most, price)
+        cost += _COST_OF_PASS + steps * (_COST_OF_SWEEP if wide else _COST_OF_STEP)
+
+        keep = fewest  # also if the count is NaN
+        if count >= most:
+            keep = most
+        elif count > fewest:
+            keep = int(count + 0.5)
         node[SUMS, AIM] = size + keep
 
+        # 2. Find the ceiling and the gains.
         set_dual(node, scratch, m, wide)
-        ceiling = floor + weigh_columns(inverse, spare, node, scratch, m, terms)
-        marginal = marginal_worth(scratch, m, keep)
-        learn(node, scratch, m, keep, marginal, wide)
+        ceiling = floor + find_gains(inverse, spare, node, scratch, m, groups)
+        marginal = marginal_gain(scratch, m, keep)
+        tune_next_relaxation(node, scratch, m, keep, marginal, wide)
+
+        # 3. Close sizes.
         close_sizes(node, frame, scratch, limits, size, keep, ceiling, marginal, by_criterion)
-        if frame[LOW] <= size + keep and size + keep <= frame[HIGH]:
+        has_survived = frame[LOW] <= size + keep and size + keep <= frame[HIGH]
+        if has_survived:
             break
     return cost
 
 
-def weigh_columns(
-    inverse: Data, spare: Data, node: Data, scratch: Data, m: int, terms: int
+def find_gains(
+    inverse: Matrix, spare: Matrix, node: Node, scratch: Scratch, m: int, groups: int
 ) -> float:
-    """From t in the row DUAL, find what the worths are made of. Returns ceiling − RSS_all.
+    """Find the parts of the relaxation bound, for the vector t in the scratch row DUAL.
 
-    Unless `terms` is 0, the pairs are those of terms, and a term's columns share its worth.
+    The parts of each of the m free columns' gains go in the rows from LINEAR_GAIN to ALL_SHARES.
+    Returns how far the ceiling lies above RSS_all: 2t'β − t'Ht, less an allowance for rounding.
+
+    `inverse` is H. `groups` is the number of terms, or 0 if each has one column. The pairs are then
+    those of terms, which are summed in the matrix `spare`.
     """
-    sizes = spread(0.0)
+    # 1. Find what needs no pairs: each column's own part 2 t_j β_j − x_jj, and its priority.
+    magnitudes = spread(0.0)
     for k in range(lane(), m, LANES):
-        dual = load(scratch, DUAL, k)
-        linear, own = dual * load(node, BETA, k), dual * dual * load(node, INVERSE_DIAGONAL, k)
-        store(scratch, ALONE, k, 2.0 * linear - own)
-        sizes = sizes + if_less(position(k), m, magnitude(linear) + own * float(m), 0.0)
-        lean = load(scratch, FRACTION, k) + load(node, LEAN, k)
-        store(scratch, TILT, k, lesser(_MOST_LEAN, greater(-_MOST_LEAN, lean)))
+        t = load(scratch, DUAL, k)
+        linear = t * load(node, BETA, k)
+        square = t * t * load(node, INVERSE_DIAGONAL, k)
+        store(scratch, OWN_PART, k, 2.0 * linear - square)
+        magnitudes = magnitudes + mask(magnitude(linear) + square * float(m), k, m, 0.0)
+        priority = load(scratch, FRACTION, k) + load(node, PRIORITY_SHIFT, k)
+        store(scratch, PRIORITY, k, lesser(_MOST_PRIORITY, greater(-_MOST_PRIORITY, priority)))
     sync()
+
     # Every sum below has at most m terms, and Σ|x_jl| ≤ m Σ x_jj as H is positive definite.
-    rounding = 8.0 * EPS * (m + _MOST_LEAN) * lane_sum(sizes)
-    if terms == 0:
-        return weigh_pairs(inverse, scratch, m) - rounding
-    pool_pairs(inverse, spare, scratch, m, terms)
-    height = weigh_pairs(spare, scratch, terms)
-    share_out(node, scratch, m)
+    rounding = 8.0 * EPS * (m + _MOST_PRIORITY) * lane_sum(magnitudes)
+
+    # 2. Add the pairs.
+    if groups == 0:
+        return share_pairs(inverse, scratch, m) - rounding
+    pool_pairs(inverse, spare, scratch, m, groups)
+    height = share_pairs(spare, scratch, groups)
+    divide_among_columns(node, scratch, m)
     return height - rounding
 
 
-def weigh_pairs(matrix: Data, scratch: Data, m: int) -> float:
-    """The one pass over H, whose diagonal is NaN. Returns ceiling − RSS_all.
+def share_pairs(inverse: Matrix, scratch: Scratch, m: int) -> float:
+    """The relaxation bound's one pass over H, of shape (m, m). Returns 2t'β − t'Ht.
 
-    A pair counts 2 x_jl, and any split of that between its columns is valid. The one with the
-    smaller tilt is further from being kept, so it can bear more for nothing.
+    With x_jl = H_jl t_j t_l, keeping both columns of a pair takes 2 x_jl off the bound. Any split
+    of that between the two is valid. Column j takes the share
+
+        max(x_jl, 0) × clip(1 + priority_l − priority_j, 0, 2).
+
+    So the column of lower priority takes more. It is unlikely to be among the largest gains, and
+    then its share does not weaken the bound. Each column's linear gain a_j, its largest shares and
+    the sum of all its shares go in the scratch rows.
     """
     height = spread(0.0)
     for k in range(lane(), m, LANES):
-        dual, tilt = load(scratch, DUAL, k), load(scratch, TILT, k) - 1.0
-        total, loads = spread(0.0), spread(0.0)
-        first, second, third = spread(0.0), spread(0.0), spread(0.0)
+        t = load(scratch, DUAL, k)
+        offset = load(scratch, PRIORITY, k) - 1.0
+        all_pairs = spread(0.0)
+        all_shares = spread(0.0)
+        first = spread(0.0)  # the three largest shares so far
+        second = spread(0.0)
+        third = spread(0.0)
         for i in rows(m):
-            pair = load(matrix, i, k) * at(scratch, DUAL, i) * dual
-            total = if_less(pair, INF, total + pair, total)
-            borne = greater(0.0, pair) * lesser(2.0, greater(0.0, at(scratch, TILT, i) - tilt))
-            loads = loads + borne
-            third = greater(third, lesser(second, borne))
-            second = greater(second, lesser(first, borne))
-            first = greater(first, borne)
-        alone = load(scratch, ALONE, k)
-        store(scratch, AMOUNT, k, alone - 2.0 * total)
-        store(scratch, WORST_TWO, k, first + second)
-        store(scratch, THIRD_WORST, k, third)
-        store(scratch, ALL_PAIRS, k, loads)
-        height = height + if_less(position(k), m, alone - total, 0.0)
+            pair = load(inverse, i, k) * at(scratch, DUAL, i) * t
+            all_pairs = if_less(pair, INF, all_pairs + pair, all_pairs)  # the diagonal is NaN
+            split = lesser(2.0, greater(0.0, at(scratch, PRIORITY, i) - offset))
+            share = greater(0.0, pair) * split
+            all_shares = all_shares + share
+            third = greater(third, lesser(second, share))
+            second = greater(second, lesser(first, share))
+            first = greater(first, share)
+        own_part = load(scratch, OWN_PART, k)
+        store(scratch, LINEAR_GAIN, k, own_part - 2.0 * all_pairs)
+        store(scratch, TOP_TWO_SHARES, k, first + second)
+        store(scratch, THIRD_SHARE, k, third)
+        store(scratch, ALL_SHARES, k, all_shares)
+        height = height + mask(own_part - all_pairs, k, m, 0.0)
     sync()
     return lane_sum(height)
 
 
-def worst_load(scratch: Data, k: int, keep: int) -> Data:
-    """The most that each column can bear of its pairs with keep − 1 others."""
-    worst = load(scratch, WORST_TWO, k) + load(scratch, THIRD_WORST, k) * (max(keep, 3) - 3.0)
-    return lesser(worst, load(scratch, ALL_PAIRS, k))
+def pair_gains(scratch: Scratch, k: int, keep: int) -> Pack:
+    """The part of a column's gain in the relaxation bound that comes from its pairs.
+
+    It is for the pack of columns that starts at k. In a model of `keep` free columns, each is in
+    keep − 1 pairs, so this bounds the sum of its keep − 1 largest shares of pairs. Only the three
+    largest are known, and the third stands in for those after it.
+    """
+    after_top_two = max(keep, 3) - 3.0
+    estimate = load(scratch, TOP_TWO_SHARES, k) + load(scratch, THIRD_SHARE, k) * after_top_two
+    return lesser(estimate, load(scratch, ALL_SHARES, k))
 
 
-def marginal_worth(scratch: Data, m: int, keep: int) -> float:
-    """The least of the `keep` largest worths, or 0 if that is more."""
+def marginal_gain(scratch: Scratch, m: int, keep: int) -> float:
+    """The `keep`-th largest of the m columns' gains in the relaxation bound, or 0 if that is more.
+
+    It is the threshold θ with which `most_total_gain` is exact for models of `keep` free columns.
+    """
     sync()
     for k in range(lane(), m, LANES):
-        worth = load(scratch, AMOUNT, k) + worst_load(scratch, k, keep)
-        store(scratch, SHARE, k, greater(0.0, worth))
+        gain = load(scratch, LINEAR_GAIN, k) + pair_gains(scratch, k, keep)
+        store(scratch, VALUES, k, greater(0.0, gain))
     sync()
-    sort_down(scratch, SHARE, m, keep)
+    sort_down(scratch, VALUES, m, keep)
     return at(scratch, SORTED, keep - 1)
 
 
-def most_worth(scratch: Data, m: int, keep: int, marginal: float) -> float:
-    """No `keep` or fewer columns are worth more than keep·θ + Σ max(worth − θ, 0), for any θ ≥ 0.
+def most_total_gain(scratch: Scratch, m: int, keep: int, theta: float) -> float:
+    """The most that keeping `keep` of the m free columns can take off the relaxation's ceiling.
 
-    With the marginal worth for θ, that is exact. With a neighbouring size's, it needs no sorting.
+    For any θ ≥ 0, the `keep` largest gains add up to at most keep × θ + Σ max(gain − θ, 0). That is
+    exact if θ is the `keep`-th largest. The θ of a neighbouring size is nearly as good, and saves
+    a sort.
     """
-    total = spread(0.0)
+    total_excess = spread(0.0)
     for k in range(lane(), m, LANES):
-        excess = load(scratch, AMOUNT, k) + worst_load(scratch, k, keep) - marginal
-        total = total + if_less(position(k), m, greater(excess, 0.0), 0.0)
-    return keep * marginal + lane_sum(total)
+        excess = load(scratch, LINEAR_GAIN, k) + pair_gains(scratch, k, keep) - theta
+        total_excess = total_excess + mask(greater(excess, 0.0), k, m, 0.0)
+    return keep * theta + lane_sum(total_excess)
 
 
-def learn(node: Data, scratch: Data, m: int, keep: int, marginal: float, wide: bool) -> None:
-    """Prepare the next pass, at this node or below it.
+def tune_next_relaxation(
+    node: Node, scratch: Scratch, m: int, keep: int, marginal: float, wide: bool
+) -> None:
+    """Adjust two parameters of each of the m free columns, to tighten the next relaxation bound.
 
-    Columns that are worth more than the margin lean more, and so shed load onto the others.
-    The relaxation takes Δ t² for x_jj plus the load, so a heavily loaded column gets a larger Δ.
+    That may be at this node or below it. The bound that was just made kept `keep` columns, and
+    `marginal` is the least of their gains. The constants were found by trial, and no values can
+    make a bound wrong.
+
+    1. A column whose gain is above the marginal one weakens the bound. Its priority rises, so that
+       more of its pairs go to the other columns.
+    2. The perspective relaxation takes Δ_j t_j² for x_jj plus the column's shares of pairs. So a
+       column with large shares gets a larger Δ_j, unless some terms are `wide`.
     """
-    ease = 0.15 * node[SUMS, THRESHOLD] * node[SUMS, THRESHOLD]
+    damping = 0.15 * node[SUMS, THRESHOLD] * node[SUMS, THRESHOLD]
     for k in range(lane(), m, LANES):
-        borne = worst_load(scratch, k, keep)
-        excess = (load(scratch, AMOUNT, k) + borne - marginal) / (borne + ease)
-        store(node, LEAN, k, 0.9 * (load(node, LEAN, k) + lesser(1.0, greater(-1.0, excess))))
+        from_pairs = pair_gains(scratch, k, keep)
+        excess = load(scratch, LINEAR_GAIN, k) + from_pairs - marginal
+        step = lesser(1.0, greater(-1.0, excess / (from_pairs + damping)))
+        store(node, PRIORITY_SHIFT, k, 0.9 * (load(node, PRIORITY_SHIFT, k) + step))
+
         if not wide:
-            own = load(scratch, DUAL, k) * load(scratch, DUAL, k) * load(node, INVERSE_DIAGONAL, k)
-            stiffness = lesser(5.0, 1.8 + 0.9 * borne / (own + 1e-300))
-            store(node, STIFFNESS, k, 0.5 * (load(node, STIFFNESS, k) + stiffness))
+            t = load(scratch, DUAL, k)
+            square = t * t * load(node, INVERSE_DIAGONAL, k)
+            best_ratio = lesser(5.0, 1.8 + 0.9 * from_pairs / (square + _TINY))
+            store(node, DELTA_RATIO, k, 0.5 * (load(node, DELTA_RATIO, k) + best_ratio))
     sync()
 
 
 def close_sizes(
-    node: Data,
-    frame: Data,
-    scratch: Data,
-    limits: Data,
+    node: Node,
+    frame: Frame,
+    scratch: Scratch,
+    limits: Limits,
     size: int,
     keep: int,
     ceiling: float,
     marginal: float,
     both_ends: bool,
 ) -> None:
-    """Raise the bounds from the smallest live size up, as far as the first that survives.
+    """Apply the relaxation bound to the live sizes of a node that has `size` fixed columns.
 
-    With `both_ends`, do the same from the largest down.
+    The bound at size + k is `ceiling` less the k largest gains. Sizes are closed from the smallest
+    up, until one has a bound below its cutoff. With `both_ends`, the same is then done from the
+    largest down. The relaxation was made for k = `keep`, and `marginal` is that many-th gain.
     """
-    low, high, m = frame[LOW], frame[HIGH], frame[COUNT]
-    upwards, theta = True, marginal
+    low = frame[LOW]
+    high = frame[HIGH]
+    m = frame[COUNT]
+    upwards = True
+    theta = marginal
     while low <= high:
         target = low if upwards else high
-        bound, limit = node[BOUND, target], limits[LIMIT, target]
-        if bound < limit:
-            found = ceiling - most_worth(scratch, m, target - size, theta)
-            # A near miss is worth a sort, which is far cheaper than another relaxation.
-            if upwards and low != size + keep and found < limit and found + theta > limit:
-                theta = marginal_worth(scratch, m, low - size)
-                found = ceiling - most_worth(scratch, m, low - size, theta)
-            if found > bound:  # which NaN never is
-                bound = found
+        bound = node[BOUND, target]
+        cutoff = limits[LIMIT, target]
+        if bound < cutoff:
+            new_bound = ceiling - most_total_gain(scratch, m, target - size, theta)
+            # A near miss earns a sort for its own θ, which is far cheaper than another relaxation.
+            is_near_miss = new_bound < cutoff and new_bound + theta > cutoff
+            if upwards and low != size + keep and is_near_miss:
+                theta = marginal_gain(scratch, m, low - size)
+                new_bound = ceiling - most_total_gain(scratch, m, low - size, theta)
+            if new_bound > bound:  # which NaN never is
+                bound = new_bound
                 node[BOUND, target] = bound
-        if bound >= limit:
-            low, high = low + int(upwards), high - int(not upwards)
+
+        if bound >= cutoff:
+            if upwards:
+                low += 1
+            else:
+                high -= 1
         elif upwards and both_ends:
-            upwards, theta = False, marginal
+            upwards = False
+            theta = marginal
         else:
             break
     sync()

@@ -1,4 +1,10 @@
-"""The entry points on the GPU: each warp goes on with its descent, or takes over a branch."""
+"""The entry points on the GPU: each warp goes on with its descent, or takes over a branch.
+
+A warp's 32 threads are the lanes of one descent. Every array that a descent writes has one more
+axis here, in front, which runs over the warps.
+"""
+
+from typing import TypeAlias
 
 import numpy as np
 
@@ -6,28 +12,38 @@ from gpusel.kernels.lanes import LANES, THREADS, lane, load, rows, store, sync, 
 from gpusel.kernels.search.descent import descend, has_other_branch
 from gpusel.kernels.search.incumbents import reset_limits
 from gpusel.kernels.search.layout import *
-from gpusel.kernels.search.roots import narrow_root, start_root
+from gpusel.kernels.search.roots import first_cutoffs, fix_essential, settle_bottom, start_root
+from gpusel.kernels.vetoes import Bases, Conflicts
+
+ByWarp: TypeAlias = np.ndarray
+"""(warps, …): for each warp, the array that `descend` takes under the same name."""
+
+_COST_OF_START = 4.0  # of a root, in nodes
 
 
 def descend_each(
-    gram: Data,
-    inverse: Data,
-    nodes: Data,
-    frames: Data,
-    scratch: Data,
-    leaf: Data,
-    control: Data,
-    needs: Data,
-    conflicts: Data,
-    bases: Data,
-    ledger: Data,
-    limits: Data,
-    tops: Data,
-    found: Data,
-    members: Data,
+    gram: ByWarp,
+    inverse: ByWarp,
+    nodes: ByWarp,
+    frames: ByWarp,
+    scratch: ByWarp,
+    leaf: ByWarp,
+    control: ByWarp,
+    needs: Needs,
+    conflicts: Conflicts,
+    bases: Bases,
+    ledger: ByWarp,
+    limits: ByWarp,
+    tops: ByWarp,
+    found: ByWarp,
+    members: ByWarp,
     budget: float,
 ) -> None:
-    """The arrays are those of `descend`, those that it writes with a first axis over warps."""
+    """A GPU kernel in which each warp goes on with its own descent, for a `budget` of small nodes.
+
+    The arguments are those of `descend`, with a first axis over the warps on all that it writes.
+    Each warp then notes which of its branches it could spare, so that the host can share work out.
+    """
     w = warp()
     descend(
         gram[w], inverse[w], nodes[w], frames[w], scratch[w], leaf[w], control[w], needs,
@@ -37,85 +53,105 @@ def descend_each(
 
 
 def search_each(
-    gram: Data,
-    inverse: Data,
-    nodes: Data,
-    frames: Data,
-    scratch: Data,
-    leaf: Data,
-    control: Data,
-    needs: Data,
-    conflicts: Data,
-    bases: Data,
-    ledger: Data,
-    limits: Data,
-    tops: Data,
-    found: Data,
-    members: Data,
+    gram: ByWarp,
+    inverse: ByWarp,
+    nodes: ByWarp,
+    frames: ByWarp,
+    scratch: ByWarp,
+    leaf: ByWarp,
+    control: ByWarp,
+    needs: Needs,
+    conflicts: Conflicts,
+    bases: Bases,
+    ledger: ByWarp,
+    limits: ByWarp,
+    tops: ByWarp,
+    found: ByWarp,
+    members: ByWarp,
     budget: float,
-    matrices: Data,
-    first_node: Data,
-    first_frame: Data,
-    first_leaf: Data,
-    full_rss: Data,
-    margins: Data,
-    design: Data,
-    responses: Data,
-    problems: Data,
-    first_limits: Data,
-    turns: Data,
-    owners: Data,
+    matrices: Floats4,
+    first_node: Floats2,
+    first_frame: Frame,
+    first_leaf: State,
+    full_rss: Floats1,
+    margins: Floats1,
+    design: Ints1,
+    responses: Floats2,
+    problems: Ints1,
+    first_limits: Floats3,
+    turns: Ints1,
+    owners: Ints1,
 ) -> None:
-    """As `descend_each`, but a warp that is done starts its next problem from the Roots.
+    """A GPU kernel in which each warp searches problems of a stack, one after another.
 
-    Of n warps, each has every n-th of the `problems`. `turns` says where it goes on among them,
-    and `owners` which problem it has.
+    A warp that has finished a descent starts its next problem itself, with no help from the host.
+
+    gram … budget       as for `descend_each`
+    matrices … margins  the fields of `Roots`
+    design, responses   (stack,) and (stack, rows): each problem's design and response
+    problems            those to be searched. Of n warps, each takes every n-th
+    first_limits        (stack, LIMIT_ROWS, sizes): each problem's cutoffs at its start
+    turns, owners       (warps,): each warp's next place in `problems`, and its current problem
     """
     w = warp()
-    turn, owner, filed = turns[w], owners[w], 0
+    turn = turns[w]
+    problem = owners[w]
+    filed = 0
     while budget > 0.0:
+        # 1. If idle, start the next problem, provided that there is room for its first models.
         if control[w, DEPTH] == 0:
-            if turn >= len(problems) or filed + 2 * first_frame[COUNT] + 4 > len(found[w]):
+            lacks_room = filed + 2 * first_frame[COUNT] + 4 > len(found[w])
+            if turn >= len(problems) or lacks_room:
                 break
-            owner = problems[turn]
+            problem = problems[turn]
             turn += len(turns)
-            reset_limits(first_limits[owner], limits[w], tops[w])
+            reset_limits(first_limits[problem], limits[w], tops[w])
             start_root(
                 gram[w], inverse[w], nodes[w], frames[w], leaf[w], control[w],
-                matrices[design[owner]], first_node, first_frame, first_leaf,
-                responses[owner], full_rss[owner], margins[owner],
+                matrices[design[problem]], first_node, first_frame, first_leaf,
+                responses[problem], full_rss[problem], margins[problem],
             )  # fmt: skip
-            narrow_root(
-                gram[w], inverse[w], nodes[w], frames[w], scratch[w], leaf[w], control[w],
-                limits[w], tops[w], found[w], members[w],
-            )  # fmt: skip
-            budget -= 4.0
+            first_cutoffs(gram[w], nodes[w], frames[w], scratch[w], limits[w], tops[w])
+            fix_essential(gram[w], inverse[w], nodes[w], frames[w], leaf[w], control[w], limits[w])
+            settle_bottom(
+                nodes[w], frames[w], leaf[w], control[w], limits[w], tops[w], found[w], members[w]
+            )
+            budget -= _COST_OF_START
+
+        # 2. Search it, and keep the models that can still win.
         budget = descend(
             gram[w], inverse[w], nodes[w], frames[w], scratch[w], leaf[w], control[w], needs,
             conflicts, bases, ledger[w], limits[w], tops[w], found[w], members[w], budget,
         )  # fmt: skip
-        filed = file_finalists(control[w], limits[w], found[w], members[w], filed, owner)
-        if control[w, DEPTH] > 0:
+        filed = file_finalists(control[w], limits[w], found[w], members[w], filed, problem)
+        is_unfinished = control[w, DEPTH] > 0
+        if is_unfinished:
             break
     sync()
     turns[w] = turn
-    owners[w] = owner
+    owners[w] = problem
     control[w, SPARE] = first_spare(frames[w], control[w, DEPTH])
 
 
 def file_finalists(
-    control: Data, limits: Data, found: Data, members: Data, filed: int, owner: int
+    control: Control, limits: Limits, found: Found, members: Members, filed: int, problem: int
 ) -> int:
-    """Of the models past those `filed`, keep the ones that can still win. Returns the new count."""
-    kept, count = filed, control[FOUND]
+    """Keep a warp's new models that are still within the cutoffs, and note their `problem`.
+
+    The first `filed` rows of `found` and `members` belong to its earlier problems. The models that
+    are kept move up behind them, which makes room for the next problem. Returns the new count.
+    """
+    kept = filed
+    count = control[FOUND]
     for entry in range(filed, count):
-        size, rss = found[entry, SIZE], found[entry, RSS]
+        size = found[entry, SIZE]
+        rss = found[entry, RSS]
         if rss <= limits[KEEP, np.int64(size)]:
             sync()
             if lane() == 0:
                 found[kept, SIZE] = size
                 found[kept, RSS] = rss
-                found[kept, FINDER] = owner
+                found[kept, FINDER] = problem
             for term in range(lane(), len(members[entry]), THREADS):
                 members[kept, term] = members[entry, term]
             kept += 1
@@ -125,8 +161,12 @@ def file_finalists(
     return kept
 
 
-def first_spare(frames: Data, depth: int) -> int:
-    """Each level above the node has yet to exclude its last column. The first has most to do."""
+def first_spare(frames: Frames, depth: int) -> int:
+    """The level of a descent whose unsearched branch an idle warp should take, or 0 for none.
+
+    Each level above the node at `depth` may still have to search the models without its last
+    column. The one nearest to the leaf has the most free columns, and so the most work to give.
+    """
     for level in range(1, depth):
         if has_other_branch(frames[level]):
             return level
@@ -134,33 +174,56 @@ def first_spare(frames: Data, depth: int) -> int:
 
 
 def steal_each(
-    gram: Data, inverse: Data, nodes: Data, frames: Data, leaf: Data, tops: Data, thefts: Data
+    gram: ByWarp,
+    inverse: ByWarp,
+    nodes: ByWarp,
+    frames: ByWarp,
+    leaf: ByWarp,
+    tops: ByWarp,
+    thefts: Ints2,
 ) -> None:
-    """A row of `thefts` names an idle warp, a busy one, and the level that moves between them."""
-    thief, victim, level = thefts[warp(), 0], thefts[warp(), 1], thefts[warp(), 2]
+    """A GPU kernel for work stealing: it moves unsearched branches from busy warps to idle ones.
+
+    Each row of `thefts` names an idle warp, a busy one, and a level of the busy one's descent. The
+    idle warp gets a copy of the node at that level, and is to search its models without the last
+    column. The busy warp's own node is marked as having none left.
+    """
+    theft = thefts[warp()]
+    thief = theft[0]
+    victim = theft[1]
+    level = theft[2]
+
+    # 1. Copy the node's matrices and vectors, and the descent's margin.
     m = frames[victim, level, COUNT]
     copy_block(gram[victim, level], gram[thief, level], 0, m, m)
     copy_block(inverse[victim, level], inverse[thief, level], 0, m, m)
     copy_block(nodes[victim, level], nodes[thief, level], 0, NODE_ROWS, len(nodes[0, 0, 0]))
     copy_block(nodes[victim, 0], nodes[thief, 0], SUMS, SUMS + 1, MARGIN + 1)
-    # The levels above only say which terms are in.
+
+    # 2. The leaf and the levels above only say which terms are fixed. They get no live sizes.
     for above in range(1 + lane(), level, THREADS):
         count = frames[victim, above, COUNT]
         nodes[thief, above, TERM, count - 1] = nodes[victim, above, TERM, count - 1]
         frames[thief, above, COUNT] = count
-        frames[thief, above, LOW], frames[thief, above, HIGH] = 0, -1
+        frames[thief, above, LOW] = 0
+        frames[thief, above, HIGH] = -1
     for term in range(lane(), len(leaf[thief]), THREADS):
         leaf[thief, term] = leaf[victim, term]
-    for contest in range(lane(), len(tops[thief]), THREADS):
+
+    # 3. The thief forgets its best keys, which may be those of another problem.
+    for row in range(lane(), len(tops[thief]), THREADS):
         for place in range(len(tops[thief, 0])):
-            tops[thief, contest, place] = INF
+            tops[thief, row, place] = INF
+
+    # 4. Move the live sizes.
     if lane() == 0:
         for entry in range(FRAME):
             frames[thief, level, entry] = frames[victim, level, entry]
         frames[victim, level, HIGH] = -1
 
 
-def copy_block(source: Data, target: Data, first: int, stop: int, width: int) -> None:
+def copy_block(source: Floats2, target: Floats2, first: int, stop: int, width: int) -> None:
+    """Copy source[first:stop, :width] to the same place in `target`. The lanes share the work."""
     for k in range(lane(), width, LANES):
         for i in rows(first, stop):
             store(target, i, k, load(source, i, k))

@@ -97,7 +97,7 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbe
         trial=np.zeros(terms, dtype=np.uint8),
         unmet=np.zeros(terms, dtype=np.int64),
         widths=np.zeros(terms, dtype=np.int64),
-        stakes=np.zeros(terms),
+        importance=np.zeros(terms),
         ledger=make_ledger(columns.bases, sizes),
     )
     return descent, best, agenda

@@ -83,7 +83,7 @@ def _first_node(problem: Problem, sizes: int) -> tuple[np.ndarray, np.ndarray, n
     node = np.zeros((layout.NODE_ROWS, _in_packs(max(len(term), sizes))))
     node[[layout.TERM, layout.WIDTH, layout.UNMET], : len(term)] = term, widths[term], unmet[term]
     node[layout.GRAM_DIAGONAL, : len(term)] = 1.0
-    node[layout.STIFFNESS, : len(term)] = layout.FIRST_STIFFNESS
+    node[layout.DELTA_RATIO, : len(term)] = layout.FIRST_DELTA_RATIO
     # A size to which no terms add up never gets a cutoff, so no bound could close it.
     reached = 1 << base
     for width in widths.tolist():
