@@ -34,7 +34,10 @@ def contenders(
     leading  (columns + 1, nbest): scratch, for the least values of the RSS of each size
     members, size, rss   the result, with room for 2^terms models
     """
+    # 1. Fit every set of terms.
     fit_every_set(matrix, starts, work, size, rss)
+
+    # 2. Find the least values of the RSS of each size, among the valid sets.
     for each_size in range(leading.shape[0]):
         for place in range(leading.shape[1]):
             leading[each_size, place] = INF
@@ -44,16 +47,18 @@ def contenders(
         else:
             rss[model] = INF
 
+    # 3. The last of those is the cutoff. Allow twice the width of a tie, since under a criterion a
+    # tie is measured from another size's RSS.
     last = leading.shape[1] - 1
     for each_size in range(leading.shape[0]):
-        # Twice the width, since under a criterion a tie is measured from another size's RSS.
         leading[each_size, last] += 2 * tie_width(leading[each_size, last])
 
+    # 4. Move the models within the cutoff to the front.
     count = 0
     for model in range(len(rss)):
         if rss[model] < INF and rss[model] <= leading[size[model], last]:
             for term in range(len(needs)):
-                members[count, term] = model >> term & 1
+                members[count, term] = holds(model, term)
             size[count] = size[model]
             rss[count] = rss[model]
             count += 1
@@ -61,30 +66,37 @@ def contenders(
 
 
 def fit_every_set(matrix: Floats2, starts: Ints1, work: Floats3, size: Ints1, rss: Floats1) -> None:
-    """Fill in each set's size and RSS. work[d] has the columns less the set's first d terms."""
+    """Fit every set of terms by modified Gram-Schmidt, depth first, so that each costs one step.
+
+    matrix     (rows, columns + 1): columns of full rank, and then the response
+    starts     (terms + 1,): term t has the columns from starts[t] up to starts[t + 1]
+    work       (terms + 1, columns + 1, rows): work[d] has the residuals on the set's first d terms
+    size, rss  (2^terms,): the result. In an index, bit t says whether the set holds term t
+    """
     rows, columns = matrix.shape
+    response = columns - 1
     for column in range(columns):
         for row in range(rows):
             work[0, column, row] = matrix[row, column]
     size[0] = 0
-    rss[0] = product(work[0], columns - 1, columns - 1)
+    rss[0] = product(work[0], response, response)
 
     terms = len(starts) - 1
     model = 0
     depth = 0
     term = 0  # the next one to try
-    while term < terms or model:
-        if term < terms:
+    while term < terms or model != 0:
+        if term < terms:  # go down: add the term
             project_out(work[depth], work[depth + 1], starts[term], starts[term + 1])
-            larger = model | 1 << term
+            larger = model | (1 << term)
             size[larger] = size[model] + starts[term + 1] - starts[term]
-            left = product(work[depth + 1], columns - 1, columns - 1)
-            rss[larger] = left if left > EXACT_RSS else 0.0
+            new_rss = product(work[depth + 1], response, response)
+            rss[larger] = new_rss if new_rss > EXACT_RSS else 0.0
             model = larger
             depth += 1
         else:  # go back: take the last term out, and try those after it
             term = terms - 1
-            while not model >> term & 1:
+            while not holds(model, term):
                 term -= 1
             model -= 1 << term
             depth -= 1
@@ -92,7 +104,12 @@ def fit_every_set(matrix: Floats2, starts: Ints1, work: Floats3, size: Ints1, rs
 
 
 def project_out(source: Floats2, target: Floats2, start: int, stop: int) -> None:
-    """Give `target` the later columns of `source`, less their parts along those from `start` on."""
+    """Add one term to a fit, by a step of modified Gram-Schmidt for each of its columns.
+
+    `source` and `target` have shape (columns, rows), with the response last. The term has the
+    columns from `start` up to `stop`. `target` gets the later columns of `source`, less their parts
+    along those.
+    """
     columns, rows = source.shape
     for column in range(start, columns):
         for row in range(rows):
@@ -106,22 +123,36 @@ def project_out(source: Floats2, target: Floats2, start: int, stop: int) -> None
 
 
 def product(columns: Floats2, first: int, second: int) -> float:
+    """The inner product of two columns of the data, which are stored as the rows of `columns`."""
     total = 0.0
     for row in range(columns.shape[1]):
         total += columns[first, row] * columns[second, row]
     return total
 
 
+def holds(model: int, term: int) -> bool:
+    """Whether a model holds a term. The model is a whole number, whose bit t is for term t."""
+    return (model >> term) & 1 == 1
+
+
 def is_valid(model: int, needs: Ints1, forced: int) -> bool:
+    """Whether a model holds all the `forced` terms, and all that its own terms need.
+
+    Each set of terms is a whole number, in which bit t stands for term t. needs[t] is the set
+    without which term t cannot enter, under the hierarchy.
+    """
     needed = forced
     for term in range(len(needs)):
-        if model >> term & 1:
+        if holds(model, term):
             needed |= needs[term]
     return model & needed == needed
 
 
 def insert_in_order(values: Floats1, value: float) -> None:
-    """Keep the least values, rising."""
+    """Keep the least values seen so far in the rising vector `values`, given one more.
+
+    If the new one is below the last, it is inserted in order, and the last drops out.
+    """
     place = len(values) - 1
     if value < values[place]:
         while place > 0 and value < values[place - 1]:

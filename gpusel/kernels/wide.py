@@ -1,110 +1,185 @@
-"""The inner loops of the search on wide data."""
+"""The inner loops of the search with a ridge penalty k on wide data.
+
+Its bound comes from the perspective relaxation, in which term t is in by a fraction z_t:
+
+    minimise RSS(β) + k Σ |β_t|² / z_t,    with 0 ≤ z_t ≤ 1 and Σ z_t × width_t ≤ room.
+
+For a given β, the best z_t is the root mean square of the term's coefficients over a threshold, up
+to 1. The threshold is the one at which the fractions fill the room. All columns have length 1.
+"""
 
 from math import sqrt
 
 from gpusel.kernels.kernel import Kernel
-from gpusel.kernels.search.layout import Data
 from gpusel.kernels.signature import Floats1, Floats2, Ints1
 
 _MOST_SWEEPS = 300
-_SETTLED = 1e-7  # times k: a bound loses about a sweep's squared steps over k
+_LEAST_MOVEMENT = 1e-7  # times k: a bound loses about a sweep's squared steps over k
 
 
 def descend(
     gram: Floats2, cross: Floats1, beta: Floats1, starts: Ints1, work: Floats2, k: float, room: int
 ) -> None:
-    """Move β towards the least RSS + k Σ |β_t|² / z_t, over shares z_t ≤ 1 of `room` columns.
+    """Solve the perspective relaxation of a ridge-penalised search, by block coordinate descent.
 
-    The columns before starts[0] are fixed in, and term t has those from starts[t] on. `cross` is
-    kept at X'(y - Xβ). Any β gives a true bound, so the result needs no accuracy.
+    It minimises RSS(β) + k Σ |β_t|² / z_t, over β and over fractions z_t ≤ 1 by which the free
+    terms are in, and which add up to `room` columns. Any β gives a true bound, so it needs no
+    accuracy.
+
+    gram    (columns, columns): X'X
+    cross   (columns,): X'(y − Xβ), which is kept up to date
+    beta    (columns,): the start, which becomes the result
+    starts  (terms + 1,): where each free term's columns start. Those before starts[0] are fixed in
+    work    (3, columns): scratch
     """
-    steepness, pull = work[0], work[1]
-    for t in range(len(starts) - 1):
-        steepness[t] = 0.0  # Gershgorin's bound on the eigenvalues of the term's block
-        for i in range(starts[t], starts[t + 1]):
-            total = 0.0
-            for j in range(starts[t], starts[t + 1]):
-                total += abs(gram[i, j])
-            steepness[t] = max(steepness[t], total)
-    knee = 0.0
+    terms = len(starts) - 1
+    curvature = work[0]
+    signal = work[1]
+    new_beta = work[2]
+    for t in range(terms):
+        curvature[t] = largest_row_sum(gram, starts[t], starts[t + 1])
+
+    threshold = 0.0
     for _ in range(_MOST_SWEEPS):
-        moved = 0.0
+        # 1. A fixed column takes a plain step of ridge regression.
+        movement = 0.0
         for j in range(starts[0]):
-            moved += move(gram, cross, beta, j, (cross[j] + beta[j]) / (1.0 + k))
-        for t in range(len(starts) - 1):
-            pull[t] = pull_on(cross, beta, starts[t], starts[t + 1], steepness[t])
-        knee = find_knee(pull, steepness, starts, k, room, knee)
-        for t in range(len(starts) - 1):
-            steep = steepness[t]
-            force = pull_on(cross, beta, starts[t], starts[t + 1], steep)
-            shrink = min((1.0 - k * knee / force) / steep, 1.0 / (steep + k))
-            shrink = shrink if force > k * knee else 0.0
+            movement += set_coefficient(gram, cross, beta, j, (cross[j] + beta[j]) / (1.0 + k))
+
+        # 2. Find the threshold at which the free terms would fill the room.
+        for t in range(terms):
+            signal[t] = term_signal(cross, beta, starts[t], starts[t + 1], curvature[t])
+        threshold = find_threshold(signal, curvature, starts, k, room, threshold)
+
+        # 3. Each free term takes a gradient step, and is shrunk: to 0 if its signal is weak, as by
+        # ridge if it is strong, and as by the group lasso in between.
+        for t in range(terms):
+            own_curvature = curvature[t]
+            own_signal = term_signal(cross, beta, starts[t], starts[t + 1], own_curvature)
+            partly_in = (1.0 - k * threshold / own_signal) / own_curvature
+            wholly_in = 1.0 / (own_curvature + k)
+            shrinkage = min(partly_in, wholly_in) if own_signal > k * threshold else 0.0
             for j in range(starts[t], starts[t + 1]):
-                work[2, j] = shrink * (cross[j] + steep * beta[j])
+                new_beta[j] = shrinkage * (cross[j] + own_curvature * beta[j])
             for j in range(starts[t], starts[t + 1]):
-                moved += move(gram, cross, beta, j, work[2, j])
-        if moved < _SETTLED * k:
+                movement += set_coefficient(gram, cross, beta, j, new_beta[j])
+
+        if movement < _LEAST_MOVEMENT * k:
             break
 
 
-def move(gram: Data, cross: Data, beta: Data, j: int, value: float) -> float:
-    """Set one coefficient. Returns the squared step."""
-    step, beta[j] = value - beta[j], value
+def largest_row_sum(gram: Floats2, start: int, stop: int) -> float:
+    """Gershgorin's bound on the eigenvalues of gram[start:stop, start:stop], one term's block.
+
+    With this for the curvature, a gradient step on the term's coefficients cannot overshoot.
+    """
+    largest = 0.0
+    for i in range(start, stop):
+        total = 0.0
+        for j in range(start, stop):
+            total += abs(gram[i, j])
+        largest = max(largest, total)
+    return largest
+
+
+def set_coefficient(gram: Floats2, cross: Floats1, beta: Floats1, j: int, value: float) -> float:
+    """One step of coordinate descent: set beta[j], and keep `cross` equal to X'(y − Xβ).
+
+    `gram` is X'X, of shape (columns, columns). Returns the squared step, for the test of
+    convergence.
+    """
+    step = value - beta[j]
+    beta[j] = value
     if step != 0.0:
         for i in range(len(cross)):
             cross[i] -= step * gram[j, i]
     return step * step
 
 
-def pull_on(cross: Data, beta: Data, start: int, stop: int, steepness: float) -> float:
-    """The root mean square of what a term's coefficients would be unpenalised, times steepness."""
+def term_signal(cross: Floats1, beta: Floats1, start: int, stop: int, curvature: float) -> float:
+    """How strongly the data ask for the term with the columns from `start` up to `stop`.
+
+    `cross` is X'(y − Xβ). An unpenalised gradient step would take coefficient j to
+    β_j + cross_j / curvature. The signal is the root mean square of those, times the curvature.
+    """
     total = 0.0
     for j in range(start, stop):
-        total += (cross[j] + steepness * beta[j]) ** 2
+        total += (cross[j] + curvature * beta[j]) ** 2
     return sqrt(total / (stop - start))
 
 
-def find_knee(pull: Data, steepness: Data, starts: Data, k: float, room: int, last: float) -> float:
-    """The coefficient from which a term's share is 1, such that the shares fill the room."""
-    low, high, steps = last / 1.1, last * 1.1, 12
-    if not (
-        last > 0.0
-        and filled(pull, steepness, starts, k, low) >= room
-        and filled(pull, steepness, starts, k, high) <= room
-    ):
-        low, high, steps = 1e-12 / (1.0 + k), 2.0 / k, 22
+def find_threshold(
+    signal: Floats1, curvature: Floats1, starts: Ints1, k: float, room: int, previous: float
+) -> float:
+    """The threshold at which the terms' fractions in the relaxation add up to `room` columns.
+
+    A term is wholly in if its coefficients are above the threshold, so a higher one lets fewer in.
+    It is found by bisection of its logarithm, near the `previous` sweep's if that brackets it.
+    `signal` and `curvature` have an entry for each term, and `starts` says where its columns start.
+    """
+    low = previous / 1.1
+    high = previous * 1.1
+    steps = 12
+    is_bracketed = (
+        previous > 0.0
+        and columns_in(signal, curvature, starts, k, low) >= room
+        and columns_in(signal, curvature, starts, k, high) <= room
+    )
+    if not is_bracketed:
+        low = 1e-12 / (1.0 + k)
+        high = 2.0 / k
+        steps = 22
+
     for _ in range(steps):
         middle = sqrt(low * high)
-        if filled(pull, steepness, starts, k, middle) >= room:
+        if columns_in(signal, curvature, starts, k, middle) >= room:
             low = middle
         else:
             high = middle
     return low
 
 
-def filled(pull: Data, steepness: Data, starts: Data, k: float, knee: float) -> float:
-    """How many columns the terms' shares would add up to."""
+def columns_in(
+    signal: Floats1, curvature: Floats1, starts: Ints1, k: float, threshold: float
+) -> float:
+    """How many columns the perspective relaxation lets in at this threshold, counting fractions.
+
+    Term t, whose columns start at starts[t], is in by z = (signal / threshold − k) / curvature,
+    kept between 0 and 1. Here k is the ridge penalty.
+    """
     total = 0.0
     for t in range(len(starts) - 1):
-        share = min(max((pull[t] / knee - k) / steepness[t], 0.0), 1.0)
-        total += share * (starts[t + 1] - starts[t])
+        fraction = (signal[t] / threshold - k) / curvature[t]
+        width = starts[t + 1] - starts[t]
+        total += min(max(fraction, 0.0), 1.0) * width
     return total
 
 
 def count_partners(
-    gram: Floats2, cross: Floats1, left: Floats1, own: Ints1, need: float, out: Ints1
+    gram: Floats2, cross: Floats1, diagonal: Floats1, own: Ints1, need: float, out: Ints1
 ) -> None:
-    """For each of the columns `own`, with how many others it would gain at least `need`.
+    """For some columns, count the others with which each would lower the RSS by at least `need`.
 
-    `gram` has their rows of the Gram matrix, whose diagonal is `left`.
+    A column with no such partner is in no good model of two more columns. With the Gram matrix G
+    and the products c with the residual, the pair (i, j) gains
+
+        (c_i² G_jj + c_j² G_ii − 2 c_i c_j G_ij) / (G_ii G_jj − G_ij²).
+
+    gram             (some, columns): the rows of G for the columns `own`
+    cross, diagonal  (columns,): c, and the diagonal of G
+    own, out         (some,): the columns that are asked about, and their counts
     """
     for row in range(len(own)):
-        i, count = own[row], 0
-        c, d = cross[i], left[i]
-        for j in range(len(cross)):
-            g = gram[row, j]
-            gain = c * c * left[j] + cross[j] * (cross[j] * d - 2.0 * c * g)
-            count += (gain >= need * (d * left[j] - g * g)) & (j != i)
+        i = own[row]
+        c_i = cross[i]
+        g_ii = diagonal[i]
+        count = 0
+        for j in range(len(cross)):  # with no division and no jump, this loop is vectorised
+            g_ij = gram[row, j]
+            numerator = c_i * c_i * diagonal[j] + cross[j] * (cross[j] * g_ii - 2.0 * c_i * g_ij)
+            determinant = g_ii * diagonal[j] - g_ij * g_ij
+            gains_enough = numerator >= need * determinant
+            count += int(gains_enough & (j != i))
         out[row] = count
 
 

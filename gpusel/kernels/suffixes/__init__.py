@@ -1,8 +1,17 @@
-"""The last levels of the enumeration, fused with their reductions.
+"""The last levels of the enumeration of all subsets, fused with the sums that are wanted of them.
 
-Each lane takes one prefix's triangle and visits all the subsets of its columns. Every lane takes
-the same path, so a warp never diverges, and every array has the lanes on its last axis, so all
-accesses coalesce. No model's RSS is ever written to memory.
+The host decides the first terms, which gives many prefixes. Each prefix leaves a small triangle:
+the QR of the suffix's columns and the response, with the prefix's own columns projected out. Each
+lane takes one such triangle and visits all the subsets of its columns.
+
+Every lane takes the same path, so a warp never diverges. Every array has the lanes on its last
+axis, so all accesses coalesce. No model's RSS is ever written to memory.
+
+    triangles  the path through the subsets, which all three kernels share
+    summarise  the best RSS and the spread of the RSS, by size
+    weigh      the sums of the models' weights and of their weighted coefficients
+    scatter    the second moments of the coefficients
+    cpu, cuda  how each back end launches them
 
 This module holds what the host needs to know.
 """
@@ -10,9 +19,15 @@ This module holds what the host needs to know.
 NEGLIGIBLE = 1e-100
 """A length that counts as 0. The square of a greater one does not underflow."""
 
-# What `summarise` records for each prefix and number of suffix columns. The product of the RSS is
-# PRODUCT / RESCALE ** RESCALINGS, which spares a logarithm for each model.
-LOW, PATH, SECOND, HIGH, COUNT, SUM, PRODUCT, RESCALINGS = range(8)
+# What `summarise` records of the models with one prefix and one number of suffix columns.
+LOW = 0  # the least RSS
+PATH = 1  # the model that has it, as bits
+SECOND = 2  # the second least RSS
+HIGH = 3  # the greatest
+COUNT = 4  # how many models are valid
+SUM = 5  # the sum of their RSS
+PRODUCT = 6  # their product is PRODUCT / RESCALE ** RESCALINGS, which spares a logarithm for each
+RESCALINGS = 7
 RECORDS = 8
 RESCALE = 1e150
 
@@ -21,12 +36,20 @@ PREFIX_MULTIPLE = 32
 
 
 def triangle_cells(width: int) -> int:
-    """The cells of one packed triangle of each width up to this."""
+    """How many cells it takes to store one triangular matrix of each width from 1 up to this.
+
+    A lane keeps them one after another, so this is also where the triangle of this width ends.
+    """
     return width * (width + 1) * (width + 2) // 6
 
 
 def work_cells(columns: int, name: str = "weigh") -> int:
-    """The scratch that one lane of a kernel needs."""
+    """How many cells of scratch each lane of the kernel `name` needs, for a suffix of `columns`.
+
+    The triangles come first, and then the kernel's own sums.
+    """
+    width = columns + 1  # with the response
+    triangles = triangle_cells(width)
     if name == "scatter":
-        return 2 * triangle_cells(columns + 1) + 2 * (columns + 2)
-    return triangle_cells(columns + 1) + (columns + 1) * max(RECORDS, columns + 1)
+        return 2 * triangles + 2 * (width + 1)
+    return triangles + width * max(RECORDS, width)

@@ -1,15 +1,17 @@
 """The suffix kernels on the GPU, where each thread is a lane."""
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import cupy
 from cupyx import jit
 
 from gpusel.backend import CupyBackend
 from gpusel.kernels.cuda import Kernel
+from gpusel.kernels.signature import Floats1, Floats2
 from gpusel.kernels.suffixes.scatter import scatter
 from gpusel.kernels.suffixes.summarise import summarise
+from gpusel.kernels.suffixes.triangles import Triangles, Work
 from gpusel.kernels.suffixes.weigh import weigh
 
 BLOCK = 128
@@ -18,53 +20,85 @@ _BLOCKS_PER_MULTIPROCESSOR = 4
 
 
 def _summarise(
-    work: Any, triangles: Any, out: Any, columns: int, floor: float, with_spread: bool
+    work: Work, triangles: Triangles, out: Floats2, columns: int, floor: float, with_spread: bool
 ) -> None:
-    slot = cupy.int64(jit.grid(1))
-    summarise(slot, cupy.int64(jit.gridsize(1)), work, triangles, out, columns, floor, with_spread)
+    """The GPU's entry to `summarise`, which describes the arguments.
+
+    Of n threads, each takes every n-th prefix, and has its own column of the scratch `work`.
+    """
+    thread = cupy.int64(jit.grid(1))
+    threads = cupy.int64(jit.gridsize(1))
+    summarise(thread, threads, work, triangles, out, columns, floor, with_spread)
 
 
 def _weigh(
-    work: Any,
-    triangles: Any,
-    out: Any,
+    work: Work,
+    triangles: Triangles,
+    out: Floats2,
     columns: int,
     floor: float,
-    par: Any,
-    tilts: Any,
+    reference_rss: Floats2,
+    prior_factors: Floats1,
     n: int,
-    least: float,
+    least_ratio: float,
 ) -> None:
-    slot, stride = cupy.int64(jit.grid(1)), cupy.int64(jit.gridsize(1))
-    weigh(slot, stride, work, triangles, out, columns, floor, par, tilts, n, least)
+    """The GPU's entry to `weigh`, which sums the models' weights and describes the arguments.
+
+    Of all the grid's threads, each takes its share of the prefixes, and has a column of `work`.
+    """
+    thread = cupy.int64(jit.grid(1))
+    threads = cupy.int64(jit.gridsize(1))
+    weigh(
+        thread, threads, work, triangles, out, columns, floor, reference_rss, prior_factors, n,
+        least_ratio,
+    )  # fmt: skip
 
 
 def _scatter(
-    work: Any,
-    triangles: Any,
-    out: Any,
+    work: Work,
+    triangles: Triangles,
+    out: Floats2,
     columns: int,
     floor: float,
-    par: Any,
-    tilts: Any,
+    reference_rss: Floats2,
+    prior_factors: Floats1,
     n: int,
-    least: float,
-    factors: Any,
-    centre: Any,
+    least_ratio: float,
+    variance_factors: Floats2,
+    centre: Floats1,
 ) -> None:
-    slot, stride = cupy.int64(jit.grid(1)), cupy.int64(jit.gridsize(1))
+    """The GPU's entry to `scatter`, which sums second moments and describes the arguments.
+
+    Of all the grid's threads, each takes its share of the prefixes, and has a column of `work`.
+    """
+    thread = cupy.int64(jit.grid(1))
+    threads = cupy.int64(jit.gridsize(1))
     scatter(
-        slot, stride, work, triangles, out, columns, floor, par, tilts, n, least, factors, centre
-    )
+        thread, threads, work, triangles, out, columns, floor, reference_rss, prior_factors, n,
+        least_ratio, variance_factors, centre,
+    )  # fmt: skip
 
 
 @cache
 def kernel(name: str) -> Kernel:
-    return Kernel({"summarise": _summarise, "weigh": _weigh, "scatter": _scatter}[name])
+    """The enumeration's GPU kernel of this name. It is kept, so that it compiles only once."""
+    entries: dict[str, Callable[..., None]] = {
+        "summarise": _summarise,
+        "weigh": _weigh,
+        "scatter": _scatter,
+    }
+    return Kernel(entries[name])
 
 
-def launch(name: str, cells: int, triangles: Any, *arguments: Any) -> None:
-    resident = CupyBackend().multiprocessors() * _BLOCKS_PER_MULTIPROCESSOR
-    blocks = min(resident, -(-triangles.shape[1] // BLOCK))
+def launch(name: str, cells: int, triangles: Triangles, *arguments: cupy.ndarray | float) -> None:
+    """Run one of the enumeration's kernels on the GPU, with `cells` of scratch for each thread.
+
+    `triangles` has a column for each prefix, and `arguments` are the kernel's later ones. There is
+    a thread for each prefix, up to as many as the device can keep busy.
+    """
+    prefixes = triangles.shape[1]
+    blocks_for_all = (prefixes + BLOCK - 1) // BLOCK
+    most_blocks = CupyBackend().multiprocessors() * _BLOCKS_PER_MULTIPROCESSOR
+    blocks = min(blocks_for_all, most_blocks)
     work = cupy.empty((cells, blocks * BLOCK))
     kernel(name).launch(blocks, BLOCK, work, triangles, *arguments)

@@ -1,135 +1,235 @@
 """The kernel that sums the second moments of the models' coefficients, by prefix.
 
-It walks as `weigh` does. Let u hold 1 and then, from the last column, each coefficient less its
-`centre`. A buffer's sums are Σ weight σ², and then the lower triangle of Σ weight E[u u'], row by
-row. The expectation adds each model's own covariance.
+They give the standard errors of an average. It takes the same path as `weigh`, and likewise does
+the back substitution on the sums over a whole subtree of models.
+
+Let u hold 1 and then, from the last column, each coefficient less its `centre`. A buffer's sums are
+Σ weight × σ², and then the lower triangle of Σ weight × E[uu'], row by row. The expectation adds
+each model's own covariance to the outer product of its estimates.
 """
 
-from typing import Any
-
 from gpusel.kernels.kernel import Kernel
-from gpusel.kernels.lanes import if_less, load, spread, store
+from gpusel.kernels.lanes import Pack, if_less, load, spread, store
 from gpusel.kernels.signature import Floats1, Floats2
 from gpusel.kernels.suffixes import triangle_cells
 from gpusel.kernels.suffixes.triangles import (
+    Triangles,
+    Work,
+    buffer_of,
     exclude,
     last_four,
     last_rows,
-    latest,
+    load_triangle,
     rows_at,
-    take_root,
 )
 from gpusel.kernels.suffixes.weigh import weight_of
+
+# The first cells of a buffer's sums.
+_VARIANCE = 0  # Σ weight × σ²
+_WEIGHT = 1  # Σ weight, which is the moment (0, 0)
 
 
 def scatter(
     slot: int,
     stride: int,
-    work: Floats2,
-    triangles: Floats2,
+    work: Work,
+    triangles: Triangles,
     out: Floats2,
     columns: int,
     floor: float,
-    par: Floats2,
-    tilts: Floats1,
+    reference_rss: Floats2,
+    prior_factors: Floats1,
     n: int,
-    least: float,
-    factors: Floats2,
+    least_ratio: float,
+    variance_factors: Floats2,
     centre: Floats1,
 ) -> None:
-    """Fill `out` with the root's sums. With h columns, σ² is the RSS times factors[h, prefix]."""
-    first, width = 1 << (columns - 2), columns + 1
+    """For each prefix, sum the weighted second moments of the coefficients of the suffix's subsets.
+
+    slot … least_ratio  as for `weigh`, which has the formula for a model's weight
+    out                 (cells, prefixes): Σ weight × σ², then the triangle of Σ weight × E[uu']
+    variance_factors    (columns + 1, prefixes): with h columns held, σ² is the RSS times row h
+    centre              (columns + 1,): entry j is for the column j from the end
+
+    Here u holds 1 and then, from the last column, each coefficient less its centre.
+    """
+    width = columns + 1
+    first_path = 1 << (columns - 2)  # which excludes nothing
     for prefix in range(slot, triangles.shape[1], stride):
-        take_root(work, slot, triangles, prefix, width)
-        held = columns - 2
-        for path in range(first, 2 * first):
-            buffer = latest(path)
-            if path > first:
-                source = latest(path & (path - 1))
-                _gather(work, slot, width, buffer, source, centre)
-                _substitute(work, slot, width, source, buffer, centre)
+        load_triangle(work, slot, triangles, prefix, width)
+        held = columns - 2  # of the columns before the last two
+        for path in range(first_path, 2 * first_path):
+            # 1. The models with one column are finished. Sum them up, and then exclude that column.
+            buffer = buffer_of(path)
+            if path > first_path:
+                source = buffer_of(path & (path - 1))  # the path without its lowest set bit
+                _gather_moments(work, slot, width, buffer, source, centre)
+                _back_substitute(work, slot, width, source, buffer, centre)
                 exclude(work, slot, source, buffer, floor)
-                held += buffer - 4
+                held += buffer - 4  # one column leaves, and the buffer − 3 after it come back
+
+            # 2. Of the last two columns, take the two models that hold the earlier one, and the
+            # two that lack it. Each pair differs in the later one, which has this square and
+            # product.
             neither, earlier, later, both = last_four(work, slot, buffer, floor)
             _, b, u, c, v = last_rows(work, slot, buffer)
-            for lacks in range(2):  # the column before the last
-                at, h, tilt = _sums(width, buffer), held + 1 - lacks, 4 * (path - first) + 2 * lacks
-                without, within, square, product = earlier, both, c * c, c * v
-                if lacks:
-                    at = _sums(width, 2)
-                    without, within = neither, later
-                    square, product = square + b * b, product + b * u
-                absent = weight_of(load(par, h, prefix) * tilts[tilt + 1], without, n, least)
-                present = weight_of(load(par, h + 1, prefix) * tilts[tilt], within, n, least)
-                noise = if_less(0.0, present, present * within * load(factors, h + 1, prefix), 0.0)
-                other = if_less(0.0, absent, absent * without * load(factors, h, prefix), 0.0)
-                inverse = if_less(0.0, present, 1.0 / square, 0.0)
-                gap, moment = product * inverse - centre[1], absent * centre[1]
-                store(work, at, slot, noise + other)
-                store(work, at + 1, slot, absent + present)
-                store(work, at + 2, slot, present * gap - moment)
-                between = present * gap * gap + moment * centre[1]
-                store(work, at + 3, slot, between + noise * inverse)
-            _substitute(work, slot, width, buffer, 2, centre)
-            _merge(work, slot, width, 2, buffer, centre)
-        _gather(work, slot, width, width, width, centre)
+            for lacks_earlier in range(2):
+                sums = _moments_at(width, buffer)
+                rss_without = earlier
+                rss_with = both
+                square = c * c
+                product = c * v
+                if lacks_earlier:
+                    sums = _moments_at(width, 2)
+                    rss_without = neither
+                    rss_with = later
+                    square = square + b * b
+                    product = product + b * u
+                h = held + 1 - lacks_earlier
+                i = 4 * (path - first_path) + 2 * lacks_earlier
+                reference_without = load(reference_rss, h, prefix) * prior_factors[i + 1]
+                reference_with = load(reference_rss, h + 1, prefix) * prior_factors[i]
+                weight_without = weight_of(reference_without, rss_without, n, least_ratio)
+                weight_with = weight_of(reference_with, rss_with, n, least_ratio)
+                variance_with = weight_with * rss_with * load(variance_factors, h + 1, prefix)
+                variance_without = weight_without * rss_without * load(variance_factors, h, prefix)
+                _start_moments(
+                    work, slot, sums, weight_without, weight_with, variance_without, variance_with,
+                    square, product, centre[1],
+                )  # fmt: skip
+
+            # 3. Join the two pairs, now with the earlier column's coefficient.
+            _back_substitute(work, slot, width, buffer, 2, centre)
+            _merge_moments(work, slot, width, 2, buffer, centre)
+
+        _gather_moments(work, slot, width, width, width, centre)
         for cell in range(_cell(width, 0)):
-            store(out, cell, prefix, load(work, _sums(width, width) + cell, slot))
+            store(out, cell, prefix, load(work, _moments_at(width, width) + cell, slot))
 
 
-def _sums(width: int, buffer: int) -> int:
-    """Where a buffer's sums start, if the root has this width."""
+def _moments_at(width: int, buffer: int) -> int:
+    """The cell of a lane's scratch at which the sums of second moments for one buffer start.
+
+    They lie behind all the triangles, of which the widest has this `width`. The sums for a buffer
+    of width b take one cell and a triangle of width b, and follow those of the narrower buffers.
+    """
     return triangle_cells(width) + buffer + triangle_cells(buffer - 1)
 
 
 def _cell(i: int, j: int) -> int:
-    """Where row i and column j of the triangle are among the sums."""
+    """The offset of the second moment (i, j), with j ≤ i, among the sums for one buffer.
+
+    The sum of the variances comes first, and then the moments' lower triangle, row by row.
+    """
     return 1 + i * (i + 1) // 2 + j
 
 
-def _gather(work: Any, slot: int, width: int, below: int, into: int, centre: Any) -> None:
-    """The buffers narrower than `below` are finished: add each one's sums to its source's."""
+def _start_moments(
+    work: Work,
+    slot: int,
+    sums: int,
+    weight_without: Pack,
+    weight_with: Pack,
+    variance_without: Pack,
+    variance_with: Pack,
+    square: Pack,
+    product: Pack,
+    centre: float,
+) -> None:
+    """Start the sums of moments at the cell `sums`, for two models that differ in the last column.
+
+    The `weight` and the `variance`, which is weight × σ², are given for the model without that
+    column and for the one with it. In the first its coefficient is 0. In the second it is product /
+    square, with the variance σ² / square. The moments are taken about `centre`.
+    """
+    # An invalid model has no weight, and its infinite RSS or zero pivot must not make a NaN.
+    variance_with = if_less(0.0, weight_with, variance_with, 0.0)
+    variance_without = if_less(0.0, weight_without, variance_without, 0.0)
+    inverse = if_less(0.0, weight_with, 1.0 / square, 0.0)
+
+    deviation = product * inverse - centre
+    weighted_centre = weight_without * centre
+    squared_deviations = weight_with * deviation * deviation + weighted_centre * centre
+    store(work, sums + _VARIANCE, slot, variance_with + variance_without)
+    store(work, sums + _WEIGHT, slot, weight_without + weight_with)
+    store(work, sums + _cell(1, 0), slot, weight_with * deviation - weighted_centre)
+    store(work, sums + _cell(1, 1), slot, squared_deviations + variance_with * inverse)
+
+
+def _gather_moments(
+    work: Work, slot: int, width: int, below: int, into: int, centre: Floats1
+) -> None:
+    """Add up the second moments of finished subtrees of models, in the sums of the buffer `into`.
+
+    All buffers narrower than `below` are finished. Each was made from the next wider one by
+    excluding a column, and the widest of them from `into`, so each one's sums are added to its
+    source's.
+    """
     for buffer in range(3, below):
-        _merge(work, slot, width, buffer, buffer + 1 if buffer + 1 < below else into, centre)
+        source = buffer + 1 if buffer + 1 < below else into
+        _merge_moments(work, slot, width, buffer, source, centre)
 
 
-def _merge(work: Any, slot: int, width: int, buffer: int, into: int, centre: Any) -> None:
-    """Add a buffer's sums to another's. Its models have 0 for the column that it excludes."""
-    own, target, row = _sums(width, buffer), _sums(width, into), _cell(buffer, 0)
-    for cell in range(row):
+def _merge_moments(
+    work: Work, slot: int, width: int, buffer: int, into: int, centre: Floats1
+) -> None:
+    """Add one buffer's sums of second moments to those of `into`, from which it was made.
+
+    The target has one more row, for the column that was excluded to make `buffer`. These models
+    have the coefficient 0 for it, so its deviation is the constant −centre[buffer]. `width` is that
+    of the whole suffix's triangle.
+    """
+    own = _moments_at(width, buffer)
+    target = _moments_at(width, into)
+    new_row = _cell(buffer, 0)
+    for cell in range(new_row):
         _add(work, slot, target + cell, load(work, own + cell, slot))
     for j in range(buffer):
-        _add(work, slot, target + row + j, load(work, own + _cell(j, 0), slot) * -centre[buffer])
+        first_moment = load(work, own + _cell(j, 0), slot)
+        _add(work, slot, target + new_row + j, first_moment * -centre[buffer])
     square = centre[buffer] * centre[buffer]
-    _add(work, slot, target + row + buffer, load(work, own + 1, slot) * square)
+    _add(work, slot, target + new_row + buffer, load(work, own + _WEIGHT, slot) * square)
 
 
-def _add(work: Any, slot: int, cell: int, value: Any) -> None:
+def _add(work: Work, slot: int, cell: int, value: Pack) -> None:
+    """Add to one of the running sums in each lane's scratch: work[cell, slot] += value."""
     store(work, cell, slot, load(work, cell, slot) + value)
 
 
-def _substitute(work: Any, slot: int, width: int, buffer: int, column: int, centre: Any) -> None:
-    """Extend a buffer's sums to this column from the end, which all its models hold.
+def _back_substitute(
+    work: Work, slot: int, width: int, buffer: int, column: int, centre: Floats1
+) -> None:
+    """Extend a buffer's sums of second moments to one more column, which all its models hold.
 
-    Its entry of u is steps · u, plus an error of its own that has the variance σ² / pivot².
+    `column` counts from the end, and the sums cover the ones after it. Let u hold 1 and those
+    columns' coefficients less their `centre`. By back substitution, the new entry of u is s'u, plus
+    an error of its own that has the variance σ² / pivot². So with M = Σ weight × E[uu'], the new
+    row of M is s'M, and its diagonal entry is s'Ms + Σ weight × σ² / pivot².
     """
-    at, row, steps = _sums(width, buffer), rows_at(buffer, column + 1), _sums(width, width + 1)
-    inverse = if_less(0.0, load(work, at + 1, slot), 1.0 / load(work, row, slot), 0.0)
-    rest = load(work, row + column, slot) - load(work, row, slot) * centre[column]
+    sums = _moments_at(width, buffer)
+    row = rows_at(buffer, column + 1)  # the column's row of the triangle
+    slopes = _moments_at(width, width + 1)  # room for s, behind all the sums
+    weight = load(work, sums + _WEIGHT, slot)
+    inverse_pivot = if_less(0.0, weight, 1.0 / load(work, row, slot), 0.0)
+
+    # 1. Find s. Its first entry is the column's deviation when all the later ones are 0.
+    constant = load(work, row + column, slot) - load(work, row, slot) * centre[column]
     for i in range(1, column):
         entry = load(work, row + column - i, slot)
-        rest = rest - entry * centre[i]
-        store(work, steps + i, slot, 0.0 - entry * inverse)
-    store(work, steps, slot, rest * inverse)
-    square = load(work, at, slot) * inverse * inverse
+        constant = constant - entry * centre[i]
+        store(work, slopes + i, slot, 0.0 - entry * inverse_pivot)
+    store(work, slopes, slot, constant * inverse_pivot)
+
+    # 2. Find the new row of M.
+    diagonal = load(work, sums + _VARIANCE, slot) * inverse_pivot * inverse_pivot
     for i in range(column):
         cross = spread(0.0)
         for j in range(column):
-            moment = load(work, at + _cell(max(i, j), min(i, j)), slot)
-            cross = cross + load(work, steps + j, slot) * moment
-        store(work, at + _cell(column, i), slot, cross)
-        square = square + load(work, steps + i, slot) * cross
-    store(work, at + _cell(column, column), slot, square)
+            moment = load(work, sums + _cell(max(i, j), min(i, j)), slot)
+            cross = cross + load(work, slopes + j, slot) * moment
+        store(work, sums + _cell(column, i), slot, cross)
+        diagonal = diagonal + load(work, slopes + i, slot) * cross
+    store(work, sums + _cell(column, column), slot, diagonal)
 
 
 SCATTER = Kernel(scatter)
