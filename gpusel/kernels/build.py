@@ -42,6 +42,7 @@ _ELF_SYMBOL = np.dtype([("name", "<u4"), ("kind", "<u2"), ("section", "<u2"), ("
 
 
 def build(folder: Path) -> None:
+    """Compile every kernel for every level of CPU, on all cores, into files in `folder`."""
     kernels = all_kernels()
     # The largest goes first, so that the others are done beside it.
     names = sorted(kernels, key=lambda name: -len(steps_of(kernels[name].function)))
@@ -57,6 +58,10 @@ def build(folder: Path) -> None:
 
 
 def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """Write the object files, and the manifest by which `objects` later tells whether they fit.
+
+    It refuses an object that calls anything but the C functions that every Python process has.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     entries = {}
     for name, content in files.items():
@@ -71,7 +76,10 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def translate(name: str) -> bytes:
-    """The bitcode of a kernel, its steps and its entry, not yet optimised."""
+    """Have numba translate the kernel of this name into LLVM bitcode, which is not yet optimised.
+
+    The kernel, all its steps and its entry go into one module, so that LLVM can inline them freely.
+    """
     kernel = all_kernels()[name]
     with compiler_lock.global_compiler_lock:
         library = _CONTEXT.codegen().create_library(name)
@@ -88,7 +96,7 @@ def translate(name: str) -> bytes:
 
 
 def _lowering_into(library: Any) -> Callable[..., Any]:
-    """A function that adds a step to the library, once for each list of argument types."""
+    """A function that translates a step into the library's LLVM code, once for each signature."""
     flags = compiler.Flags()
     registry.cpu_target.options.parse_as_flags(flags, {**OPTIONS, "nopython": True})
     flags.no_compile = True
@@ -98,6 +106,7 @@ def _lowering_into(library: Any) -> Callable[..., Any]:
 
     @cache
     def lower(step: Any, arguments: tuple[Any, ...], result: Any = None) -> Any:
+        """Translate a step, for arguments of these numba types, into the library's LLVM code."""
         typing = _CONTEXT.typing_context
         return compiler.compile_extra(typing, _CONTEXT, step, arguments, result, flags, {}, library)
 
@@ -105,12 +114,18 @@ def _lowering_into(library: Any) -> Callable[..., Any]:
 
 
 def _as_call(step: Callable[..., Any], lower: Callable[..., Any]) -> Any:
-    """What a caller sees in place of a step: a plain call to a function of the same module."""
+    """What numba sees in place of a step: a plain call to a function of the same LLVM module.
 
-    def typer(_: Any, *arguments: Any) -> Any:
+    `lower` translates the step. An ordinary jitted function would be optimised again in each
+    caller.
+    """
+
+    def typer(_: object, *arguments: types.Type) -> Any:
+        """numba calls this with a call's argument types, to learn its signature and its code."""
         lowered = lower(step, tuple(map(types.unliteral, arguments)))
 
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+            """Emit the LLVM instruction that calls the translated step."""
             return context.call_internal(builder, lowered.fndesc, signature, values)
 
         return lowered.signature, generate
@@ -123,7 +138,11 @@ def _as_call(step: Callable[..., Any], lower: Callable[..., Any]) -> Any:
 
 
 def _add_entry(module: ir.Module, signature: Signature, lowered: Any) -> None:
-    """The function that reads the words of `Signature.pack`, and calls the kernel."""
+    """Add the C function by which Python calls a kernel's machine code.
+
+    It reads the arguments from the words of `Signature.pack`, calls the `lowered` kernel, and puts
+    the result in the first word. It returns 0 unless the kernel has raised.
+    """
     entry = ir.Function(module, ir.FunctionType(_STATUS, [_WORD.as_pointer()]), objects.ENTRY)
     builder = ir.IRBuilder(entry.append_basic_block())
     (first,) = entry.args
@@ -140,13 +159,16 @@ def _add_entry(module: ir.Module, signature: Signature, lowered: Any) -> None:
 
 
 def _read(builder: ir.IRBuilder, kind: Type, words: Iterator[ir.Value]) -> ir.Value:
-    """One argument, as numba has it."""
-    theirs = numba_type(kind)
+    """Emit the code that turns the next of a call's words into one argument, in numba's own form.
+
+    An array takes its address and its shape, from which the strides follow, as it is C-contiguous.
+    """
+    numba_kind = numba_type(kind)
     if isinstance(kind, TupleType):
         fields = [_read(builder, field, words) for field in kind.fields.values()]
-        return _CONTEXT.make_tuple(builder, theirs, fields)
+        return _CONTEXT.make_tuple(builder, numba_kind, fields)
     if isinstance(kind, ArrayType):
-        array = _CONTEXT.make_array(theirs)(_CONTEXT, builder)
+        array = _CONTEXT.make_array(numba_kind)(_CONTEXT, builder)
         data = builder.inttoptr(next(words), array.data.type)
         shape = [next(words) for _ in range(kind.ndim)]
         strides = [_WORD(kind.dtype.itemsize)]
@@ -155,11 +177,11 @@ def _read(builder: ir.IRBuilder, kind: Type, words: Iterator[ir.Value]) -> ir.Va
         return populate_array(array, data, shape, strides, kind.dtype.itemsize, None)._getvalue()
     if kind is float:
         return builder.bitcast(next(words), ir.DoubleType())
-    return builder.trunc(next(words), _CONTEXT.get_value_type(theirs))
+    return builder.trunc(next(words), _CONTEXT.get_value_type(numba_kind))
 
 
 def emit(bitcode: bytes, cpu: str, vectorise: bool) -> bytes:
-    """The object file for one level of CPU."""
+    """Optimise a kernel's LLVM bitcode for one level of CPU, and return the object file."""
     module = llvm.parse_bitcode(bitcode)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != objects.ENTRY:
@@ -175,15 +197,22 @@ def emit(bitcode: bytes, cpu: str, vectorise: bool) -> bytes:
 
 
 def undefined_symbols(content: bytes) -> list[str]:
-    """The names that an ELF object leaves to its loader. Code generation adds some of its own."""
+    """The names of the functions that an ELF object file calls, and leaves to its loader to find.
+
+    They are read from the file itself, since LLVM's code generation adds some, such as `memcpy`.
+    """
     sections = {
         section.name(): section.data()
         for section in llvm.ObjectFileRef.from_data(content).sections()
         if section.name() in (b".symtab", b".strtab")
     }
     symbols = np.frombuffer(sections[b".symtab"], _ELF_SYMBOL)[1:]  # the first is a blank
-    starts = symbols["name"][symbols["section"] == 0]
-    return sorted(sections[b".strtab"][start:].partition(b"\0")[0].decode() for start in starts)
+    is_undefined = symbols["section"] == 0
+    names = []
+    for start in symbols["name"][is_undefined]:  # each name ends in a zero byte
+        name, _, _ = sections[b".strtab"][start:].partition(b"\0")
+        names.append(name.decode())
+    return sorted(names)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ So its code generator is called directly. That is private, which is why CuPy's v
 """
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import cupy
 from cupy._core.core import compile_with_cache
@@ -16,62 +17,84 @@ from gpusel.kernels.steps import rebind
 
 WARP = 32
 _ALL_LANES = 0xFFFFFFFF
-ROW = 0  # each kernel sees its own
+ROW = 0  # the length of a padded row. Each kernel is given its own
 _MODE = "numpy"  # in the default mode, `total = 0.0` declares a float32
 
 
-def _lane() -> Any:
+Number: TypeAlias = float
+"""What a pack is on a GPU: each thread has one number of it."""
+
+
+def _lane() -> int:
+    """`lanes.lane` on a GPU: this thread's place in its warp, as a block is one warp."""
     return cupy.int64(jit.threadIdx.x)
 
 
-def _warp() -> Any:
-    """Where lanes work together, a block is one warp."""
+def _warp() -> int:
+    """`lanes.warp` on a GPU: the number of this thread's warp, as a block is one warp."""
     return cupy.int64(jit.blockIdx.x)
 
 
 def _sync() -> None:
+    """`lanes.sync` on a GPU: wait until all the warp's threads have done their reads and writes."""
     jit.syncwarp()
 
 
-def _load(a: Any, i: Any, k: Any) -> Any:
+def _load(a: cupy.ndarray, i: int, k: int) -> Number:
+    """`lanes.load` and `lanes.at` on a GPU, where a thread's part of a pack is a[i, k]."""
     return a[i][k]
 
 
-def _store(a: Any, i: Any, k: Any, value: Any) -> None:
+def _store(a: cupy.ndarray, i: int, k: int, value: Number) -> None:
+    """`lanes.store` on a GPU, where a thread writes its own number of the pack to a[i, k]."""
     a[i][k] = value
 
 
-def _load_padded(a: Any, i: Any, k: Any) -> Any:
+def _load_padded(a: cupy.ndarray, i: int, k: int) -> Number:
+    """`lanes.load` on a GPU, for rows of the constant length ROW, which makes addresses cheap."""
     return a[0][i * ROW + k]
 
 
-def _store_padded(a: Any, i: Any, k: Any, value: Any) -> None:
+def _store_padded(a: cupy.ndarray, i: int, k: int, value: Number) -> None:
+    """`lanes.store` on a GPU, for rows of the constant length ROW, which makes addresses cheap."""
     a[0][i * ROW + k] = value
 
 
-def _as_number(value: Any) -> Any:
+def _as_number(value: Number) -> Number:
+    """`lanes.spread` and `lanes.position` on a GPU, where each thread has one number anyway."""
     return cupy.float64(value)
 
 
-def _if_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def _if_less(a: Number, b: Number, then: Number, otherwise: Number) -> Number:
+    """`lanes.if_less` on a GPU: the choice for this thread's own number of the pack."""
     return then if a < b else otherwise
 
 
-def _greater(a: Any, b: Any) -> Any:
+def _greater(a: Number, b: Number) -> Number:
+    """`lanes.greater` on a GPU. Unlike `max` there, it gives `a` if `b` is NaN."""
     return b if a < b else a
 
 
-def _lesser(a: Any, b: Any) -> Any:
+def _lesser(a: Number, b: Number) -> Number:
+    """`lanes.lesser` on a GPU. Unlike `min` there, it gives `a` if `b` is NaN."""
     return b if b < a else a
 
 
-def _lane_sum(value: Any) -> Any:
+def _lane_sum(value: Number) -> Number:
+    """`lanes.lane_sum` on a GPU: the sum over a warp's 32 threads, which each of them gets.
+
+    In each of five rounds, a thread adds the value of the one whose number differs in one bit.
+    """
     for level in range(5):
         value += jit.shfl_xor_sync(_ALL_LANES, value, 1 << level)
     return value
 
 
-def _lane_max(value: Any) -> Any:
+def _lane_max(value: Number) -> Number:
+    """`lanes.lane_max` on a GPU: the maximum over a warp's 32 threads, which each of them gets.
+
+    In each of five rounds, a thread compares with the one whose number differs in one bit.
+    """
     for level in range(5):
         value = max(value, jit.shfl_xor_sync(_ALL_LANES, value, 1 << level))
     return value
@@ -98,10 +121,12 @@ class Unrolled(_builtin_funcs.RangeFunc):
     """`range`, for loops that the compiler is to unroll this many times."""
 
     def __init__(self, times: int) -> None:
+        """Make a `range` for GPU kernels whose loops are unrolled so many times. 1 forbids it."""
         super().__init__()
         self.times = times
 
     def call(self, *arguments: Any) -> Any:
+        """`cupyx.jit` calls this to translate a loop's range. It adds the pragma to unroll it."""
         loop = super().call(*arguments)
         loop.unroll = self.times
         return loop
@@ -115,23 +140,30 @@ class Kernel:
     one length, giving that as `row` saves most of the work on addresses.
     """
 
-    def __init__(self, function: Any, registers: int = 255, row: int = 0, **names: Any) -> None:
+    def __init__(
+        self, function: Callable[..., None], registers: int = 255, row: int = 0, **names: object
+    ) -> None:
+        """Bind a function and its steps to the GPU's primitives. It compiles at its first launch.
+
+        `registers` limits those of each thread, so that enough warps fit on a multiprocessor.
+        """
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # "experimental"
             device = jit.rawkernel(mode=_MODE, device=True)
         bound = {name: device(primitive) for name, primitive in _PRIMITIVES.items()}
         if row:
-            load, store = (rebind(f, {"ROW": row}, device) for f in (_load_padded, _store_padded))
+            load = rebind(_load_padded, {"ROW": row}, device)
+            store = rebind(_store_padded, {"ROW": row}, device)
             bound |= {"load": device(load), "at": device(load), "store": device(store)}
         bound |= {"LANES": WARP, "THREADS": WARP, "root": cupy.sqrt, "magnitude": cupy.absolute}
         bound |= names
         self.function = rebind(function, bound, device)
         # Without NDEBUG, every view of an array asserts its strides.
         self.options = ("-DNDEBUG", f"--maxrregcount={registers}")
-        self.loaded: dict[int, Any] = {}
+        self.loaded: dict[int, cupy.cuda.Function] = {}
 
     def source(self, *arguments: Any) -> Any:
-        """The CUDA source, for arrays with contiguous rows and numbers like these."""
+        """Translate the kernel to CUDA C++, for arguments like these. Rows must be contiguous."""
         kinds = [
             _cuda_types.CArray(value.dtype, value.ndim, True, False)
             if getattr(value, "ndim", 0)
@@ -143,8 +175,13 @@ class Kernel:
         return source._replace(options=(*source.options, *self.options))
 
     def launch(self, blocks: int, threads: int, *arguments: Any) -> None:
-        """The arguments' types must be the same in every launch."""
-        if (device := cupy.cuda.get_device_id()) not in self.loaded:
+        """Start the kernel on the current GPU, in so many `blocks` of `threads`, without waiting.
+
+        It is compiled once for each device, so the arguments' types must be the same in every
+        launch.
+        """
+        device = cupy.cuda.get_device_id()
+        if device not in self.loaded:
             source = self.source(*arguments)
             module = compile_with_cache(source.code, source.options)
             self.loaded[device] = module.get_function(source.func_name)

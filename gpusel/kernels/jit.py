@@ -9,6 +9,7 @@ import numba
 from numba import types
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
 from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 
@@ -27,11 +28,12 @@ _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean, type(No
 
 
 class _Notice(event.Listener):
-    """numba sends this event only when its cache cannot serve."""
+    """Tells the user, once, why the call is slow. numba sends the event only if its cache fails."""
 
     said = False
 
     def on_start(self, _: event.Event) -> None:
+        """Print the notice when numba starts to compile the first function of a kernel."""
         if not self.said:
             self.said = True
             print(
@@ -39,14 +41,16 @@ class _Notice(event.Listener):
             )
 
     def on_end(self, _: event.Event) -> None:
-        pass
+        """numba requires this method of a listener, but there is nothing more to say."""
 
 
-def numba_type(kind: Type) -> Any:
+def numba_type(kind: Type) -> types.Type:
+    """numba's type for a kernel's argument or result: an array, a named tuple or a number."""
     if isinstance(kind, ArrayType):
         return types.Array(numba.from_dtype(kind.dtype), kind.ndim, "C")
     if isinstance(kind, TupleType):
-        return types.BaseTuple.from_types(list(map(numba_type, kind.fields.values())), kind.cls)
+        fields = [numba_type(field) for field in kind.fields.values()]
+        return types.BaseTuple.from_types(fields, kind.cls)
     return _NUMBERS[kind]
 
 
@@ -61,13 +65,19 @@ def compiled(function: Callable[..., Any], signature: Signature) -> Callable[...
     kernel.disable_compile()
 
     def run(*values: Any) -> Any:
-        signature.pack(values)  # so that both versions refuse the same calls
+        """Check the arguments as the wheel's version does, so that both refuse the same calls."""
+        signature.pack(values)
         return kernel(*values)
 
     return run
 
 
-def _load(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _load(function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Dispatcher:
+    """Compile a function for these types of argument, through numba's cache on disk if that works.
+
+    A damaged cache is emptied and tried once more. If there can be no cache, it compiles without
+    one.
+    """
     # A RuntimeError says that no folder for the cache is writable.
     with suppress(RuntimeError, OSError):
         kernel = numba.njit(cache=True, nogil=True, **OPTIONS)(function)

@@ -31,51 +31,52 @@ rows = range
 
 
 def _only_compiled() -> NoReturn:
+    """Refuse a call of a lane primitive from plain Python, where it is only a declaration."""
     raise NotImplementedError("A step that uses the lanes runs only as a part of a Kernel.")
 
 
 def lane() -> int:
-    """This thread's place among those that share the work."""
+    """This thread's place among those that share a step: 0 on the CPU, and 0 to 31 on a GPU."""
     _only_compiled()
 
 
 def warp() -> int:
-    """Which group of lanes this is. Only kernels for the GPU ask."""
+    """The number of this thread's warp, by which a GPU kernel picks that warp's own arrays."""
     _only_compiled()
 
 
 def sync() -> None:
-    """Wait for the other threads' reads and writes."""
+    """A barrier: wait for the reads and writes of the warp's other threads. A CPU has none."""
     _only_compiled()
 
 
 def load(a: np.ndarray, i: Index, k: Index) -> Pack:
-    """The pack that starts at a[i, k]."""
+    """The pack of LANES neighbouring numbers that starts at a[i, k]. A GPU thread gets one."""
     _only_compiled()
 
 
 def at(a: np.ndarray, i: Index, k: Index) -> float:
-    """The number a[i, k], for inner loops: neither index may be negative."""
+    """The number a[i, k], for inner loops. To save a test, neither index may be negative."""
     _only_compiled()
 
 
 def store(a: np.ndarray, i: Index, k: Index, pack: Pack) -> None:
-    """Write the pack from a[i, k] on."""
+    """Write a pack to a[i, k] and the entries after it. A GPU thread writes its own one."""
     _only_compiled()
 
 
 def spread(number: float) -> Pack:
-    """The number in every lane."""
+    """A pack with the same number in every lane, such as the start of a sum."""
     _only_compiled()
 
 
 def position(k: int) -> Pack:
-    """Each lane's index, in the pack that starts at k."""
+    """The pack k, k + 1, …: the index in its row of each lane of the pack that starts at k."""
     _only_compiled()
 
 
 def if_less(a: Pack, b: Pack, then: Pack, otherwise: Pack) -> Pack:
-    """`then if a < b else otherwise`, lane by lane."""
+    """`then if a < b else otherwise`, lane by lane and with no jump. NaN gives `otherwise`."""
     _only_compiled()
 
 

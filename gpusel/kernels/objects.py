@@ -12,7 +12,6 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 FOLDER = Path(__file__).parent / "built"
 MANIFEST = "manifest.json"
@@ -25,7 +24,7 @@ CPUS = {"x86-64-v4": _LEVEL_4, "x86-64-v3": _LEVEL_3}
 """By LLVM's name, best first: the features that each level needs."""
 CPU_NAMES = {"x86-64-v4": "AVX-512", "x86-64-v3": "AVX2"}
 
-_engines: list[Any] = []  # each owns the memory of a kernel that is in use
+_engines: list[object] = []  # each owns the memory of a kernel that is in use
 
 
 class Unusable(Exception):
@@ -39,22 +38,24 @@ def is_supported() -> bool:
 
 @cache
 def source_digest() -> str:
-    """It changes with any source that a kernel may be made of."""
+    """A hash of all the source that a kernel may be made of, to tell when machine code is stale."""
     package = Path(__file__).parents[1]
     sources = [*sorted((package / "kernels").rglob("*.py")), package / "rounding.py"]
     return checksum(b"".join(path.read_bytes() for path in sources))
 
 
 def checksum(content: bytes) -> str:
+    """The SHA-256 of some bytes, by which the manifest tells changed sources and damaged files."""
     return hashlib.sha256(content).hexdigest()
 
 
 def file_name(kernel: str, cpu: str) -> str:
+    """The name of the object file in `built/` that has one kernel's code for one level of CPU."""
     return f"{kernel}.{cpu}.o"
 
 
 def host_cpu() -> str:
-    """The best level that this machine runs."""
+    """The best level of CPU, of those that the kernels are built for, that this machine runs."""
     from llvmlite import binding as llvm
 
     features = llvm.get_host_cpu_features()
@@ -65,7 +66,10 @@ def host_cpu() -> str:
 
 
 def read(kernel: str) -> tuple[bytes, dict[str, int]]:
-    """A kernel's object file for this machine, and the addresses of the C functions it calls."""
+    """A kernel's object file for this machine, and the addresses of the C functions that it calls.
+
+    It raises Unusable if there is none, or if the file is stale or damaged.
+    """
     if not is_supported():
         raise Unusable("machine code is built only for Linux on x86-64")
     if not FOLDER.is_dir():
@@ -85,7 +89,11 @@ def read(kernel: str) -> tuple[bytes, dict[str, int]]:
 
 
 def _address_of_function(symbol: str) -> int:
-    """LLVM would load an object without it, and crash at the call."""
+    """Where this process has a C function that a kernel calls, such as `exp`.
+
+    A missing one raises Unusable, since LLVM would load the object without it and crash at the
+    call.
+    """
     function = getattr(ctypes.CDLL(None), symbol, None)
     if function is None:
         raise Unusable(f"this process lacks the C function {symbol}")
@@ -93,7 +101,10 @@ def _address_of_function(symbol: str) -> int:
 
 
 def load(kernel: str) -> Callable[[int], int]:
-    """A kernel's entry. It takes the address of its words, and returns 0 unless it has raised."""
+    """Link a kernel's object file into this process with LLVM, and return its entry.
+
+    The entry takes the address of a call's words, and returns 0 unless the kernel has raised.
+    """
     content, functions = read(kernel)
     from llvmlite import binding as llvm
 
@@ -106,5 +117,5 @@ def load(kernel: str) -> Callable[[int], int]:
     engine.add_object_file(llvm.ObjectFileRef.from_data(content))
     engine.finalize_object()
     _engines.append((engine, content))
-    # A function of this type releases the GIL.
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(engine.get_function_address(ENTRY))
+    entry_type = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)  # its calls release the GIL
+    return entry_type(engine.get_function_address(ENTRY))

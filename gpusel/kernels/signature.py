@@ -16,11 +16,15 @@ import numpy as np
 
 
 class ArrayType(NamedTuple):
+    """What a kernel requires of an array argument."""
+
     dtype: np.dtype
     ndim: int
 
 
 class TupleType(NamedTuple):
+    """What a kernel requires of an argument that is a named tuple: its class, and each field."""
+
     cls: type
     fields: dict[str, "Type"]
 
@@ -45,30 +49,41 @@ _CODES = {int: "q", float: "d", bool: "?7x", type(None): "q"}
 
 
 class Signature:
+    """The types of one kernel's arguments and result, and the words that carry them."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
+        """Read the types from the annotations of a kernel's function."""
         hints = get_type_hints(function, include_extras=True)
         self.result: type = hints.pop("return")
         self.arguments = {name: _type_of(hint) for name, hint in hints.items()}
         self._words = struct.Struct("=" + _codes(self.arguments))
 
     def pack(self, values: Sequence[Any]) -> bytearray:
-        """The words of a call. The caller must hold on to the arrays while they are in use."""
+        """Check a call's arguments, and write them as the 64-bit words that the machine code reads.
+
+        The words hold only the addresses of the arrays, so the caller must keep those alive.
+        """
         words: list[Any] = []
         _add_words(words, self.arguments, values)
         return bytearray(self._words.pack(*words))
 
     def unpack_result(self, words: bytearray) -> Any:
+        """The kernel's result, which its machine code has left in the first word of the call."""
         if self.result is type(None):
             return None
         return struct.unpack_from("=" + _CODES[self.result], words)[0]
 
 
-def address_of(buffer: Any) -> int:
-    """It raises a TypeError unless the buffer is C-contiguous and writeable."""
+def address_of(buffer: np.ndarray | bytearray) -> int:
+    """The address of an array's or a bytearray's memory, to be handed to machine code.
+
+    It raises a TypeError unless the memory is C-contiguous and writeable, as a kernel assumes.
+    """
     return addressof(c_char.from_buffer(buffer))
 
 
 def _type_of(hint: Any) -> Type:
+    """Turn the annotation of a kernel's argument into its Type, or refuse it."""
     if get_origin(hint) is Annotated:
         _, dtype, ndim = get_args(hint)
         return ArrayType(np.dtype(dtype), ndim)
@@ -81,6 +96,11 @@ def _type_of(hint: Any) -> Type:
 
 
 def _codes(types: dict[str, Type]) -> str:
+    """The `struct` format that writes arguments of these types as 64-bit words.
+
+    A number takes one word, an array its address and its shape, and a tuple the words of its
+    fields.
+    """
     codes = []
     for kind in types.values():
         if isinstance(kind, ArrayType):
@@ -93,7 +113,10 @@ def _codes(types: dict[str, Type]) -> str:
 
 
 def _add_words(words: list[Any], types: dict[str, Type], values: Sequence[Any]) -> None:
-    """Machine code would misread a value of another type, so each is checked."""
+    """Append the words for these arguments of a kernel: numbers, and arrays' addresses and shapes.
+
+    Machine code would misread a value of another type, so each is checked against `types`.
+    """
     for (name, kind), value in zip(types.items(), values, strict=True):
         if isinstance(kind, ArrayType):
             if value.dtype != kind.dtype or value.ndim != kind.ndim:

@@ -5,10 +5,13 @@ They carry no decorators, so numba, `cupyx.jit` and the tests can each bind the 
 
 from collections.abc import Callable, Mapping
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
+
+Step: TypeAlias = Callable[..., Any]
 
 
-def _is_step(value: Any) -> bool:
+def _is_step(value: object) -> TypeGuard[Step]:
+    """Whether a value is a step of a kernel: a function of gpusel's, but no lane primitive."""
     return (
         isinstance(value, FunctionType)
         and value.__module__.startswith("gpusel.")
@@ -16,9 +19,9 @@ def _is_step(value: Any) -> bool:
     )
 
 
-def steps_of(function: Any) -> list[Any]:
-    """Every step that a function calls, directly or not."""
-    found: list[Any] = []
+def steps_of(function: Step) -> list[Step]:
+    """Every step that a kernel's function calls, directly or not, found by its global names."""
+    found: list[Step] = []
     waiting = [function]
     while waiting:
         caller = waiting.pop()
@@ -30,8 +33,13 @@ def steps_of(function: Any) -> list[Any]:
     return found
 
 
-def rebind(function: Any, names: Mapping[str, Any], wrap: Callable[[Any], Any]) -> Any:
-    """A copy of a function in which it and its steps see `names`, and call `wrap(step)`."""
+def rebind(function: Step, names: Mapping[str, object], wrap: Callable[[Step], object]) -> Step:
+    """Copy a kernel's function and all its steps, for one compiler or for the tests' emulation.
+
+    In the copies, each global in `names` has the value given there, which is how a back end
+    supplies the primitives of `lanes`. Each call of a step goes to `wrap(step)`, such as numba's
+    version of it. The originals are left as they are.
+    """
     copies = {
         original: FunctionType(original.__code__, {**original.__globals__, **names})
         for original in [function, *steps_of(function)]
@@ -39,6 +47,7 @@ def rebind(function: Any, names: Mapping[str, Any], wrap: Callable[[Any], Any]) 
     wrapped = {original: wrap(copy) for original, copy in copies.items()}
     for copy in copies.values():
         for name in copy.__code__.co_names:
-            if _is_step(called := copy.__globals__.get(name)) and called in wrapped:
+            called = copy.__globals__.get(name)
+            if _is_step(called) and called in wrapped:
                 copy.__globals__[name] = wrapped[called]
     return copies[function]
