@@ -40,7 +40,8 @@ def is_supported() -> bool:
 def source_digest() -> str:
     """A hash of all the source that a kernel may be made of, to tell when machine code is stale."""
     package = Path(__file__).parents[1]
-    sources = [*sorted((package / "kernels").rglob("*.py")), package / "rounding.py"]
+    sources = sorted((package / "kernels").rglob("*.py"))
+    sources += [package / "rounding.py", package / "states.py"]
     return checksum(b"".join(path.read_bytes() for path in sources))
 
 
@@ -85,7 +86,8 @@ def read(kernel: str) -> tuple[bytes, dict[str, int]]:
             raise Unusable(f"{name} is damaged")
         return content, {symbol: _address_of_function(symbol) for symbol in entry["needs"]}
     except (OSError, ValueError, LookupError, TypeError) as error:
-        raise Unusable(f"a built file is missing or damaged ({error!r})") from error
+        cause = f"{type(error).__name__}: {error}"
+        raise Unusable(f"a built file is missing or damaged ({cause})") from error
 
 
 def _address_of_function(symbol: str) -> int:

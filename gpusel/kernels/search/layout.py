@@ -30,14 +30,14 @@ from gpusel.kernels.signature import (
     Ints1,
     Ints2,
 )
+from gpusel.states import FREE as FREE
+from gpusel.states import IN as IN
+from gpusel.states import OUT as OUT
 
 INF = float("inf")
 NAN = float("nan")
 NO_SIZE = 1 << 30  # larger than any model
 NONE = -1  # in place of a term, a column or a pair
-
-# What a subproblem has decided about a term.
-OUT, IN, FREE = range(3)
 
 Matrix: TypeAlias = Floats2
 """(m, m), with padded rows: a node's G or H.
