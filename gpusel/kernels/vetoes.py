@@ -150,10 +150,11 @@ def list_columns(members: Held, columns: Floats2, design: int, ledger: Ledger) -
         term = columns[j, term_entry]
         # A GPU evaluates both sides of `and`, so the index must be valid even for the term −1.
         if succeeded and term >= 0.0 and members[np.int64(max(term, 0.0))] > 0:
-            kept_of_term = 0
+            is_listed = False
             for k in range(kept):
-                kept_of_term += int(notes[OWNER, k] == term)
-            if kept_of_term == 0:
+                if notes[OWNER, k] == term:
+                    is_listed = True
+            if not is_listed:
                 succeeded = append_column(columns, j, ledger, count)
                 count += 1
     sync()
@@ -190,9 +191,8 @@ def append_column(columns: Floats2, j: int, ledger: Ledger, count: int) -> bool:
     sync()
 
     # 2. Find d, and the new row.
-    square = notes[PRODUCTS, count]
-    residual_square = square - dot(notes[SOLVED], notes[SOLVED], count)
-    if not residual_square > GRAM_TOLERANCE * square:
+    residual_square = notes[PRODUCTS, count] - dot(notes[SOLVED], notes[SOLVED], count)
+    if not residual_square > GRAM_TOLERANCE * notes[PRODUCTS, count]:
         return False
     for k in range(lane(), count + 1, THREADS):
         unscaled = 1.0 if k == count else -dot(upper[k], notes[SOLVED], count)

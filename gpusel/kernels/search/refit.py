@@ -57,8 +57,8 @@ def rounding_margin(node: Node, condition: float, trace: float) -> float:
     """The most that rounding can change the RSS of any model of a node, by which bounds are eased.
 
     A QR's error grows with the `condition` number of the free columns. An RSS that is updated
-    through their inverse H has a further error, which grows with H's `trace`. Both are in
-    proportion to what the free columns explain.
+    through their inverse H has a further error, which grows with H's `trace`. Both also
+    grow with what the free columns explain.
     """
     rss = node[SUMS, RSS_FIXED]
     explained = max(rss - node[SUMS, RSS_ALL], 0.0)

@@ -69,8 +69,7 @@ def scatter(
                 held += buffer - 4  # one column leaves, and the buffer − 3 after it come back
 
             # 2. Of the last two columns, take the two models that hold the earlier one, and the
-            # two that lack it. Each pair differs in the later one, which has this square and
-            # product.
+            # two that lack it. In each pair, the later one's coefficient is product / square.
             neither, earlier, later, both = last_four(work, slot, buffer, floor)
             _, b, u, c, v = last_rows(work, slot, buffer)
             for lacks_earlier in range(2):
