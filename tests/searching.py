@@ -15,6 +15,14 @@ from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.solve import solve
 from tests import naive
 
+TINY_SLICE = 1e-6
+"""Makes even a small search stop, resume and share its work at every few nodes."""
+ROUTES = [
+    {"route": "enumeration"},
+    {"threads": 1, "slice_seconds": TINY_SLICE},
+    {"threads": 2, "slice_seconds": TINY_SLICE},
+]
+
 
 def problem_of(x, y, terms=None, *, weights=None, intercept=True, k=0.0):
     terms = terms or Terms.singles([f"x{j + 1}" for j in range(x.shape[1])])

@@ -9,11 +9,11 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel import parallel
 from gpusel.least_squares.enumeration import tasks
 from gpusel.parallel import Pool, serial_blas
 from gpusel.subsets.branch_and_bound import scheduler
+from tests.synthetic import make
 
 ENDLESS = make("ar", 150)
 MANY = (ENDLESS[0], ENDLESS[1][:, None] + ENDLESS[0][:, :3])

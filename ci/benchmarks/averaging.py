@@ -3,7 +3,8 @@
 import numpy as np
 
 import gpusel
-from ci.benchmarks import harness, problems
+from ci.benchmarks import harness
+from tests import synthetic
 
 _MUMIN = """data <- data.frame(y, x)
 every <- suppressMessages(MuMIn::dredge(lm(y ~ ., data, na.action = na.fail), rank = "BIC"))
@@ -24,7 +25,7 @@ def run(quick: bool) -> None:
     standard_errors(6 if quick else 11)
     growth = harness.data_set("fls")
     if growth is None:
-        sampler("41 correlated columns", *problems.make("ar", 41, n=72), quick)
+        sampler("41 correlated columns", *synthetic.make("ar", 41, n=72), quick)
     else:
         sampler("fls", growth.drop(columns="y").to_numpy(float), growth.y.to_numpy(), quick)
 
@@ -33,7 +34,7 @@ def standard_errors(p: int) -> None:
     if not harness.has_r_package("MuMIn"):
         print("MuMIn is not installed, so standard errors are not timed.")
         return
-    X, y = problems.make("noise", p)
+    X, y = synthetic.make("noise", p)
     ours, table = harness.timed(lambda: gpusel.average(X, y, criterion="bic").table)
     theirs, errors = harness.timed(harness.r_call(_MUMIN, x=X, y=y))
     agree = np.allclose(table.std_error, errors, rtol=1e-8, atol=0)

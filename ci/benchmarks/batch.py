@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 import gpusel
-from ci.benchmarks import harness, problems
+from ci.benchmarks import harness
+from tests import synthetic
 
 GRID = np.geomspace(1e-6, 1e3, 100)
 
@@ -61,7 +62,7 @@ def many_responses(count: int, p: int = 20) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _responses(count: int) -> tuple[np.ndarray, np.ndarray]:
-    X, rng = problems.make("ar", 15, n=200)[0], np.random.default_rng(1)
+    X, rng = synthetic.make("ar", 15, n=200)[0], np.random.default_rng(1)
     beta = rng.standard_normal((15, count)) * (rng.random((15, count)) < 0.3)
     return X, X @ beta + rng.standard_normal((200, count))
 
@@ -123,7 +124,7 @@ def _ridge_beside_ridge_cv(count: int, n: int, p: int) -> None:
 
 
 def _cross_validation_beside_leaps(p: int) -> None:
-    (X, y), fold = problems.make("ar", p), np.arange(problems.ROWS["ar"]) % 10
+    (X, y), fold = synthetic.make("ar", p), np.arange(synthetic.ROWS["ar"]) % 10
     theirs, mse = harness.timed(harness.r_call(EACH_FOLD, X=X, y=y, fold=fold))
     ours, table = harness.timed(lambda: gpusel.cross_validate(X, y, folds=fold).table)
     case = f"cross_validate, 10 folds, {len(X)} x {p}"
@@ -131,7 +132,7 @@ def _cross_validation_beside_leaps(p: int) -> None:
 
 
 def _stability_beside_leaps(resamples: int) -> None:
-    X, y = problems.make("ar", 15, n=200)
+    X, y = synthetic.make("ar", 15, n=200)
     ours, found = harness.timed(
         lambda: gpusel.stability(X, y, resamples=resamples, criterion="bic", min_size=1)
     )

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 
 import gpusel
-from ci.benchmarks import harness, problems
+from ci.benchmarks import harness
+from tests import synthetic
 
 _LEAPS = (
     "sort(summary(leaps::regsubsets(x, y, nbest = nbest, nvmax = ncol(x), really.big = TRUE))$rss)"
 )
 _AVERAGE_IN_A_NEW_PROCESS = """
 import sys, gpusel
-from ci.benchmarks import problems
-gpusel.all_subsets(*problems.make("dense", int(sys.argv[1]))).average("bic").coef
+from tests import synthetic
+gpusel.all_subsets(*synthetic.make("dense", int(sys.argv[1]))).average("bic").coef
 print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
 """
 
@@ -40,7 +41,7 @@ def whole_table(p: int) -> None:
     if not harness.has_r_package("leaps"):
         print("leaps is not installed, so the whole table is not timed.")
         return
-    X, y = problems.make("dense", p)
+    X, y = synthetic.make("dense", p)
     ours, table = harness.timed(lambda: gpusel.all_subsets(X, y).table)
     theirs, rss = harness.timed(harness.r_call(_LEAPS, x=X, y=y, nbest=comb(p, p // 2)))
     expected = np.sort(table["rss"].iloc[1:])
@@ -50,7 +51,7 @@ def whole_table(p: int) -> None:
 
 def reductions(p: int) -> None:
     """The peer fits a sample of the subsets, and its time is scaled to them all."""
-    X, y = problems.make("half", p)
+    X, y = synthetic.make("half", p)
     both = np.column_stack([X, y])
     triangle = np.linalg.qr(both - both.mean(axis=0), mode="r")
     sample = np.random.default_rng(0).random((20_000, p)) < 0.5

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ci.benchmarks import batch, harness, peers, problems
+from ci.benchmarks import batch, harness, peers
 from gpusel.shrinkage.choice import RULES
+from tests import synthetic
 
 SEED = 11  # nothing was tuned on it
 
@@ -58,7 +59,7 @@ def _frame(x: np.ndarray, y: np.ndarray) -> pd.DataFrame:
 
 
 def _made(kind: str, n: int, p: int) -> Callable[[], pd.DataFrame]:
-    return lambda: _frame(*problems.make(kind, p, SEED, n))
+    return lambda: _frame(*synthetic.make(kind, p, SEED, n))
 
 
 def _real(name: str) -> list[Callable[[], pd.DataFrame]]:
@@ -74,7 +75,7 @@ def _with_factors(n: int, p: int, factors: int) -> pd.DataFrame:
 
 
 def _with_responses(count: int) -> pd.DataFrame:
-    x, y = problems.make("ar", 15, SEED, 200)
+    x, y = synthetic.make("ar", 15, SEED, 200)
     return _frame(x, y[:, None] + 3 * np.random.default_rng(SEED).standard_normal((200, count)))
 
 
@@ -165,7 +166,7 @@ FEATURES = [
         "collinear",
         "best_subsets",
         {},
-        [lambda p=p: _frame(*problems.nearly_dependent(p, p // 8, 1e-6, SEED)) for p in (12, 50)],
+        [lambda p=p: _frame(*synthetic.nearly_dependent(p, p // 8, 1e-6, SEED)) for p in (12, 50)],
         {"lmSubsets": _subsets()["lmSubsets"]},  # leaps gives wrong subsets here
         rtol=1e-6,
     ),

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 import gpusel
-from ci.benchmarks import harness, problems
+from ci.benchmarks import harness
 from ci.benchmarks.batch import many_responses
 from gpusel.backend import choose_backend
+from tests import synthetic
 
 
 def run(quick: bool) -> None:
@@ -35,7 +36,7 @@ def measure(device: Any, quick: bool) -> None:
         harness.report(case, ours, "gpusel on the CPU", theirs, agree)
         return ours
 
-    X, y = problems.make("sparse", 12 if quick else 30, n=2_000 if quick else 5_000_000)
+    X, y = synthetic.make("sparse", 12 if quick else 30, n=2_000 if quick else 5_000_000)
     compare(
         f"reduction of {X.shape[0]:,} x {X.shape[1]}",
         lambda backend: gpusel.best_subsets(X, y, max_size=1, backend=backend).table["rss"],
@@ -46,7 +47,7 @@ def measure(device: Any, quick: bool) -> None:
     )
 
     p = 10 if quick else 32
-    X, y = problems.make("dense", p)
+    X, y = synthetic.make("dense", p)
     seconds = compare(
         f"best few and spread, p = {p}",
         lambda backend: gpusel.all_subsets(X, y, nbest=5, backend=backend).table["terms"],
@@ -58,13 +59,13 @@ def measure(device: Any, quick: bool) -> None:
     )
 
     # The last figure of a case is its target, beside all the machine's cores.
-    X, y = problems.make("dense", 20 if quick else 90)
+    X, y = synthetic.make("dense", 20 if quick else 90)
     compare(
         f"every size, p = {X.shape[1]} (2 x if the CPU takes 5 s)",
         lambda backend: gpusel.best_subsets(X, y, backend=backend).table["terms"],
     )
 
-    X, y = problems.make("ar", 12 if quick else 60)
+    X, y = synthetic.make("ar", 12 if quick else 60)
     rng, count = np.random.default_rng(0), 4 if quick else 1000
     Y = y[:, None] + y.std() * rng.standard_normal((len(y), count))
     compare(

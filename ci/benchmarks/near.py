@@ -5,13 +5,14 @@ from functools import partial
 import numpy as np
 
 import gpusel
-from ci.benchmarks import harness, problems
+from ci.benchmarks import harness
+from tests import synthetic
 
 
 def run(quick: bool) -> None:
     growth, name = harness.data_set("fls"), "fls"
     if growth is None:
-        (X, y), name = problems.make("ar", 41, n=72), "41 correlated columns"
+        (X, y), name = synthetic.make("ar", 41, n=72), "41 correlated columns"
     else:
         X, y = growth.drop(columns="y").to_numpy(float), growth.y.to_numpy()
     search = partial(gpusel.best_model, X, y, criterion="bic")

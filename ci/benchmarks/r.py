@@ -17,7 +17,7 @@ import pandas as pd
 
 import gpusel
 from ci.benchmarks.harness import has_r_package, r_call, report, timed
-from ci.benchmarks.problems import make
+from tests.synthetic import make
 
 PACKAGE = Path(__file__).parents[2] / "r_bridge"
 

@@ -19,7 +19,7 @@ import pandas as pd
 from scipy.linalg import hadamard
 
 from ci.benchmarks.harness import data_set, report
-from ci.benchmarks.problems import (
+from tests.synthetic import (
     FRESH_SEEDS,
     HARD,
     HARD_BY_BIC,

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 import gpusel
-from ci.benchmarks import problems
 from ci.benchmarks.harness import has_r_package, r_call, report, timed
+from tests import synthetic
 
 
 def run(quick: bool) -> None:
-    _table("table, 50 x 8", gpusel.best_subsets(*problems.make("half", 8, n=50)), repeats=200)
+    _table("table, 50 x 8", gpusel.best_subsets(*synthetic.make("half", 8, n=50)), repeats=200)
     p = 12 if quick else 20
-    _table(f"table, 2^{p} models", gpusel.all_subsets(*problems.make("half", p, n=100)), repeats=2)
+    _table(f"table, 2^{p} models", gpusel.all_subsets(*synthetic.make("half", p, n=100)), repeats=2)
     if has_r_package("stats"):
         _fit(10_000 if quick else 1_000_000)
 
@@ -33,7 +33,7 @@ def _table(case: str, found: gpusel.Selection, repeats: int) -> None:
 
 
 def _fit(n: int) -> None:
-    X, y = problems.make("dense", 8, n=n)
+    X, y = synthetic.make("dense", 8, n=n)
     ours, press = timed(lambda: gpusel.best_subsets(X, y).model(8).press)
     code = "sum(rstandard(lm(y ~ X), type='predictive')^2)"
     theirs, expected = timed(r_call(code, X=X, y=y))

@@ -8,8 +8,9 @@ import tracemalloc
 import numpy as np
 
 import gpusel
-from ci.benchmarks import harness, problems
+from ci.benchmarks import harness
 from gpusel.api.ridge import lm_ridge
+from tests import synthetic
 
 GRID = np.geomspace(1e-6, 1e3, 100)
 
@@ -32,7 +33,7 @@ def run(quick: bool) -> None:
 
 
 def _standardised(n: int, p: int) -> tuple[np.ndarray, np.ndarray]:
-    X, y = problems.make("dense", p, n=n)
+    X, y = synthetic.make("dense", p, n=n)
     return (X - X.mean(axis=0)) / X.std(axis=0), y
 
 

@@ -14,11 +14,11 @@ import numpy as np
 import gpusel
 from ci.benchmarks.harness import report, timed
 from ci.benchmarks.peers import best_rss
-from ci.benchmarks.problems import make
+from tests.synthetic import make
 
 MEMORY = """
 import warnings, gpusel
-from ci.benchmarks.problems import make
+from tests.synthetic import make
 warnings.simplefilter("ignore")
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
 gpusel.best_subsets(*make("ar", 30)).table

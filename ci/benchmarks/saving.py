@@ -5,13 +5,13 @@ import pickle
 from functools import partial
 
 import gpusel
-from ci.benchmarks import problems
 from ci.benchmarks.harness import report, timed
+from tests import synthetic
 
 
 def run(quick: bool) -> None:
     for n, p, repeats in ((50, 8, 200), (100, 500 if quick else 10_000, 5)):
-        X, y = problems.make("half", p, n=n)
+        X, y = synthetic.make("half", p, n=n)
         fit = gpusel.ridge(X, y)
         theirs, _ = timed(partial(gpusel.ridge, X, y), repeats)
         for name, way in (("pickle", _pickled), ("save and load", _saved)):

@@ -16,13 +16,13 @@ import numpy as np
 import gpusel
 from ci.benchmarks.harness import disagreements, has_r_package, r_call, timed
 from ci.benchmarks.peers import LEAPS, LMSUBSETS, best_rss
-from ci.benchmarks.problems import make
 from gpusel.backend import NUMPY
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.branch_and_bound.remote import run_slices
 from gpusel.subsets.branch_and_bound.scheduler import slice_seconds
 from gpusel.subsets.subproblems import Subproblems, whole_search
+from tests.synthetic import make
 
 SEED, PATIENCE = 11, 10.0
 # What a task costs on loopback: the wait for its worker, and the client's own time.

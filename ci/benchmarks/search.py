@@ -9,7 +9,7 @@ from scipy.linalg import hadamard
 import gpusel
 from ci.benchmarks.harness import data_set, report, timed
 from ci.benchmarks.peers import beside_leaps, beside_lmsubsets, best_rss
-from ci.benchmarks.problems import FRESH_SEEDS, HARD, make, nearly_dependent, raw_polynomials
+from tests.synthetic import FRESH_SEEDS, HARD, make, nearly_dependent, raw_polynomials
 
 
 def run(quick: bool) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import gpusel
 from ci.benchmarks.harness import data_set, report, timed
 from ci.benchmarks.peers import best_rss
-from ci.benchmarks.problems import make
+from tests.synthetic import make
 
 # The least RSS that long tabu searches have found for gasoline, by size.
 GASOLINE = {5: 1.151295, 8: 0.659013, 10: 0.443315, 12: 0.316742, 15: 0.155794}

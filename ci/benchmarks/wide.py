@@ -20,21 +20,12 @@ import numpy as np
 
 import gpusel
 from ci.benchmarks.harness import data_set, report, timed
+from tests.synthetic import spaced
 
 SIZE, GAP = 10, 1e-4
 CASES = [(1000, 0.1), (1000, 0.01), (1000, 0.001), (3000, 0.1), (20_000, 0.1)]
 Solver = Callable[[float], tuple[np.ndarray, float]]
 """Given a time limit, it returns the columns of its model, and a lower bound or NaN if proved."""
-
-
-def spaced(n: int, p: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The sparse-regression papers' design: AR(0.5), 10 equally spaced effects, SNR 5."""
-    rng = np.random.default_rng(seed)
-    X = rng.standard_normal((p, n))
-    for j in range(1, p):
-        X[j] = 0.5 * X[j - 1] + np.sqrt(0.75) * X[j]
-    signal = X[np.arange(10) * (p // 10)].sum(axis=0)
-    return X.T, signal + signal.std() / np.sqrt(5) * rng.standard_normal(n)
 
 
 def standard(values: np.ndarray) -> np.ndarray:

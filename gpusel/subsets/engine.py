@@ -61,6 +61,8 @@ class LocalSearch(Protocol):
 
 
 class Engine(ABC, Generic[ProblemT]):
+    """What a kind of model supplies to the search of one problem."""
+
     def __init__(self, problem: ProblemT) -> None:
         self.problem = problem
 
@@ -72,7 +74,7 @@ class Engine(ABC, Generic[ProblemT]):
         """
 
     def executors(self, goal: Goal, sizes: int, backend: Backend) -> Executors:
-        """Those of a branch and bound for the sizes from 0 to `sizes` - 1."""
+        """The makers of a branch and bound's executors, for the sizes from 0 to `sizes` - 1."""
         return Executors(partial(NestedExecutor, self.problem, self.score, sizes))
 
     def sure_losers(self, goal: Goal) -> np.ndarray:
@@ -86,7 +88,7 @@ class Engine(ABC, Generic[ProblemT]):
     def enumerate_below(
         self, goal: Goal, ceiling: np.ndarray, effort: Effort
     ) -> Iterable[Models] | None:
-        """The models with a loss of at most `ceiling[size]`, on the same condition."""
+        """The models with a loss of at most `ceiling[size]`, if trying all is the faster way."""
         return None
 
     def is_proved_quickly(self, goal: Goal) -> bool:
@@ -107,5 +109,5 @@ class Engine(ABC, Generic[ProblemT]):
         yield models.take(valid)
 
     def local_search(self, goal: Goal, largest: int, watch: Watch) -> LocalSearch | None:
-        """One that tries models up to the size `largest`, if this kind of model has any."""
+        """A local search among models up to the size `largest`, if this kind of model has one."""
         return None

@@ -21,7 +21,7 @@ Watch: TypeAlias = Callable[[], None]
 
 
 def unwatched() -> None:
-    pass
+    """The watch of work that nothing is to stop."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,19 @@ class Goal:
 
 @dataclass(frozen=True)
 class Effort:
+    """The threads, the cluster and the time that a search may use."""
+
     threads: int = 1
     client: Any = None
+    """A Dask client, if the work is to go to its workers."""
     time_limit: float | None = None
     progress: bool | None = None
     node_limit: int | None = None
     """Stops a search at a repeatable point, as a time limit cannot."""
     route: Literal["enumeration", "branch_and_bound", "device"] | None = None
     """For checks. "device" starts the branch and bound on the GPU, however small the work."""
+    slice_seconds: float | None = None
+    """For checks. It fixes the time of each slice, and of each step of an errand."""
     started: float = field(default_factory=clock.now)
     """The time limit counts from here."""
     reminders: list[float] = field(default_factory=list, compare=False)
@@ -66,11 +71,12 @@ class Effort:
         return self.seconds_left <= 0
 
     def share(self, part: float) -> "Effort":
-        """The Effort for this part of the work that is left, which leaves time for the rest."""
+        """An Effort with an earlier time limit, for this fraction of the work that is left."""
         if self.time_limit is None:
             return self
-        kept = max(self.seconds_left, 0.0) * max(1 - PATIENCE * part, 0.0)
-        return replace(self, time_limit=self.time_limit - kept)
+        fraction_for_the_rest = max(1 - PATIENCE * part, 0.0)
+        seconds_for_the_rest = max(self.seconds_left, 0.0) * fraction_for_the_rest
+        return replace(self, time_limit=self.time_limit - seconds_for_the_rest)
 
 
 def make_goal(

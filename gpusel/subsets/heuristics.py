@@ -20,6 +20,7 @@ _IDLE_ROUNDS = 3
 
 
 def heuristic_search(engine: Engine, goal: Goal, effort: Effort, method: str) -> Outcome:
+    """Run "forward", "backward" or "seqrep", and rank the models that it has met."""
     problem = engine.problem
     largest = problem.full_size if goal.max_size is None else goal.max_size
     found = [Models.none(len(problem.terms))]
@@ -50,7 +51,8 @@ def heuristic_search(engine: Engine, goal: Goal, effort: Effort, method: str) ->
             found.extend(steps)  # which keeps what came before an exception
         return outcome("heuristic")
     except KeyboardInterrupt:
-        if not len((stopped := outcome("interrupted")).rank):
+        stopped = outcome("interrupted")
+        if not len(stopped.rank):
             raise
         return stopped
     except OutOfTime:
@@ -61,7 +63,7 @@ def heuristic_search(engine: Engine, goal: Goal, effort: Effort, method: str) ->
 
 
 def _first_models(engine: Engine, largest: int) -> Iterator[Models]:
-    """Forward selection after the time limit."""
+    """Forward selection after the time limit, so that the result has some model."""
     end = time.thread_time() + VETO_GRACE
 
     def watch() -> None:
@@ -93,4 +95,5 @@ def _replacements(engine: Engine, goal: Goal, largest: int, watch: Watch) -> Ite
 
 
 def _holds(models: Models, model: Models) -> bool:
+    """Whether a list of models contains the one model in `model`."""
     return bool((models.members == model.members).all(axis=1).any())

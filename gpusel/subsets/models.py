@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 Status = Literal["optimal", "tolerance", "time_limit", "interrupted", "disconnected", "heuristic"]
+
+Index: TypeAlias = np.ndarray | slice | list[int] | list[np.intp]
+"""What picks some rows of an array: positions, a mask or a slice."""
 
 
 class Models(NamedTuple):
@@ -18,15 +21,17 @@ class Models(NamedTuple):
     loss: np.ndarray
     """The RSS or the deviance, as a share of the empty model's; exactly 0 for an exact fit."""
 
-    def take(self, which: Any) -> "Models":
+    def take(self, which: Index) -> "Models":
         return Models(self.members[which], self.size[which], self.loss[which])
 
     @staticmethod
     def one(members: np.ndarray, size: int, loss: float) -> "Models":
+        """A list of one model, from a boolean (terms,) array."""
         return Models(members[None], np.array([size]), np.array([loss]))
 
     @staticmethod
     def none(terms: int) -> "Models":
+        """An empty list, for a problem of this many terms."""
         return Models(np.zeros((0, terms), dtype=bool), np.zeros(0, dtype=np.int64), np.zeros(0))
 
     @staticmethod
@@ -50,4 +55,5 @@ class Outcome:
 
 
 def ran_on(device_nodes: int) -> str:
+    """Where a search ran, in words, given how many nodes a GPU visited."""
     return "cpu and gpu" if device_nodes else "cpu"

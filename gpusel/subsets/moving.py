@@ -20,6 +20,8 @@ _FITS_AT_ONCE = 16  # between looks at the clock
 
 
 class Growing(Protocol):
+    """The current model of forward selection."""
+
     @property
     def size(self) -> int: ...
 
@@ -40,17 +42,24 @@ class Growing(Protocol):
 
 
 class Shrinking(Protocol):
-    """It never holds a term that adds nothing, unless the rules require that term."""
+    """The current model of backward elimination.
+
+    It never holds a term that adds nothing, unless the rules require that term.
+    """
 
     members: np.ndarray
 
-    def model(self) -> Models: ...
+    def model(self) -> Models:
+        """The current model, as a list of one."""
+        ...
 
     def costs(self, terms: np.ndarray) -> np.ndarray:
         """By how much the loss rises without each of these terms, over the rank that is lost."""
         ...
 
-    def drop(self, term: int) -> None: ...
+    def drop(self, term: int) -> None:
+        """Take out this term, and any that is then redundant."""
+        ...
 
 
 def _scored(score: Score, members: np.ndarray, watch: Watch) -> Models:
@@ -63,6 +72,8 @@ def _scored(score: Score, members: np.ndarray, watch: Watch) -> Models:
 
 
 class GrowingByScores:
+    """A `Growing` model that finds each term's gain by fitting the model with that term."""
+
     def __init__(self, problem: Problem, score: Score, watch: Watch) -> None:
         self.problem = problem
         self.score = score
@@ -73,6 +84,7 @@ class GrowingByScores:
         self._neighbours: Models | None = None
 
     def add(self, terms: np.ndarray) -> bool:
+        """Take in the terms of this mask. Returns whether each of their columns adds rank."""
         size_if_regular = self.size + self.problem.widths @ terms
         self.members = self.members | terms
         model = self.score(self.members[None])[0]
@@ -82,14 +94,17 @@ class GrowingByScores:
         return bool(self.size == size_if_regular)
 
     def spanned(self) -> np.ndarray:
+        """A mask of the terms that would not raise the model's size."""
         return self._with_each_term().size == self.size
 
     def gains(self, terms: np.ndarray) -> np.ndarray:
+        """By how much each of these terms would lower the loss, over the rank that it adds."""
         larger = self._with_each_term().take(terms)
         gain = np.maximum(self.loss - larger.loss, 0.0)
         return gain / np.maximum(larger.size - self.size, 1)
 
     def _with_each_term(self) -> Models:
+        """For each term, the fit of this model with that term too. Kept until the model grows."""
         if self._neighbours is None:
             one_more = self.members | np.eye(len(self.members), dtype=bool)
             self._neighbours = _scored(self.score, one_more, self.watch)
@@ -97,6 +112,8 @@ class GrowingByScores:
 
 
 class ShrinkingByScores:
+    """A `Shrinking` model that finds each term's cost by fitting the model without that term."""
+
     def __init__(self, problem: Problem, score: Score, members: np.ndarray, watch: Watch) -> None:
         self.problem = problem
         self.score = score
@@ -107,6 +124,7 @@ class ShrinkingByScores:
         return self._model
 
     def costs(self, terms: np.ndarray) -> np.ndarray:
+        """By how much the loss rises without each of these terms, over the rank that is lost."""
         smaller = self._without_each(terms)
         lost_rank = self._model.size - smaller.size
         return (smaller.loss - self._model.loss) / np.maximum(lost_rank, 1)
@@ -115,6 +133,7 @@ class ShrinkingByScores:
         self._fit(self.problem.without(self.members, term))
 
     def _without_each(self, terms: np.ndarray) -> Models:
+        """For each of these terms, the fit of this model without it."""
         sets = [self.problem.without(self.members, term) for term in terms]
         members = np.array(sets, dtype=bool).reshape(len(terms), len(self.members))
         return _scored(self.score, members, self.watch)

@@ -64,7 +64,7 @@ def loss_to_match(
 def widen(
     engine: Engine, goal: Goal, found: Outcome, effort: Effort, backend: Backend = NUMPY
 ) -> Outcome:
-    """From the outcome of the search for the winner, that of every model `within` its reach."""
+    """For a goal with `within`: add to the proved winner every model that is so near to it."""
     criterion = goal.criterion
     if goal.within is None or criterion is None or found.status != "optimal" or not len(found.rank):
         return found

@@ -31,12 +31,15 @@ class NestedExecutor:
         self.sizes = sizes
 
     def capacity(self) -> int:
+        """It takes on one subproblem in each slice."""
         return 1
 
     def lowest(self) -> np.ndarray:
+        """Infinite for every size, since it holds no work between slices."""
         return np.full(self.sizes, np.inf)
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
+        """Search depth first, with one fit at each node, and return all that is still open."""
         waiting = list(zip(work.states, work.bounds, strict=True))
         found = [Models.none(len(self.problem.terms))]
         nodes = 0

@@ -1,7 +1,7 @@
 """The order of models, with the tie rule."""
 
 import heapq
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,9 @@ def keys_of(models: Models, criterion: Criterion | None, scale: Scale) -> Keys:
     return Keys(slope * models.loss + shift, width)
 
 
-def contests_of(models: Models, criterion: Criterion | None, owner: Any = None) -> np.ndarray:
+def contests_of(
+    models: Models, criterion: Criterion | None, owner: np.ndarray | None = None
+) -> np.ndarray:
     """A number for each set of models that compete: one size or, under a criterion, all sizes.
 
     `owner` is each model's problem, if there are several.
@@ -43,7 +45,7 @@ def winners(
     scale: Scale,
     nbest: int | None,
     criterion: Criterion | None,
-    owner: Any = None,
+    owner: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the `nbest` models of each contest, or of all, in order; and their ranks."""
     keys = keys_of(models, criterion, scale)
@@ -73,37 +75,44 @@ def rank_models(
     """
     order = _by_contest(keys.value, contest)
     order = order[~np.isnan(keys.value[order])]
-    value, group = keys.value[order], contest[order]
-    reach = value + keys.width[order]
-    (tied,) = ((value[1:] <= reach[:-1]) & (group[1:] == group[:-1])).nonzero()
+    value = keys.value[order]
+    group = contest[order]
     rank = np.arange(1, len(order) + 1) - group.searchsorted(group)
+
+    reach = value + keys.width[order]  # the largest value that ties with each model
+    ties_with_next = (value[1:] <= reach[:-1]) & (group[1:] == group[:-1])
+    (tied,) = ties_with_next.nonzero()
     if len(tied):
         for run in np.split(tied, np.flatnonzero(np.diff(tied) > 1) + 1):
-            start, stop = run[0], run[-1] + 2
-            if nbest is None or rank[start] <= nbest:
-                span = order[start:stop]
-                order[start:stop] = span[
-                    _break_ties(models.take(span), value[start:stop], reach[start:stop])
-                ]
+            places = slice(run[0], run[-1] + 2)
+            if nbest is None or rank[places.start] <= nbest:
+                tying = order[places]
+                order[places] = tying[_break_ties(models.take(tying), value[places], reach[places])]
     kept = slice(None) if nbest is None else rank <= nbest
     return order[kept], rank[kept]
 
 
 def _by_contest(value: np.ndarray, contest: np.ndarray) -> np.ndarray:
-    """The indices that sort by contest and value. A stack's winners mostly come in that order."""
+    """The indices that sort by contest and value. A stack's winners seldom need a full sort."""
     if len(value) >= _MANY_MODELS:
         step = np.diff(contest)
-        if ((step > 0) | ((step == 0) & (value[1:] >= value[:-1]))).all():
+        follows_in_order = (step > 0) | ((step == 0) & (value[1:] >= value[:-1]))
+        if follows_in_order.all():
             return np.arange(len(value))
-        if step.all() and np.diff(contest[order := contest.argsort(kind="stable")]).all():
-            return order
+        if step.all():
+            order = contest.argsort(kind="stable")
+            one_in_each_contest = np.diff(contest[order]).all()
+            if one_in_each_contest:
+                return order
     return np.lexsort((value, contest))
 
 
 def nth_best(value: np.ndarray, contest: np.ndarray, n: int) -> np.ndarray:
     """The index of the n-th smallest value in each contest that has so many."""
     order = np.lexsort((value, contest))
-    return order[np.arange(len(order)) - contest[order].searchsorted(contest[order]) == n - 1]
+    sorted_contest = contest[order]
+    place_in_contest = np.arange(len(order)) - sorted_contest.searchsorted(sorted_contest)
+    return order[place_in_contest == n - 1]
 
 
 def undominated(models: Models, value: np.ndarray, contest: np.ndarray, nbest: int) -> np.ndarray:
@@ -117,8 +126,10 @@ def undominated(models: Models, value: np.ndarray, contest: np.ndarray, nbest: i
     # Each contest's keys lie below the last one's, so one running minimum serves them all.
     key = np.unique(value, return_inverse=True)[1] - contest * len(contest)
     kept: list[np.ndarray] = []
+    # Each round takes off the models that are better than all that come before them.
     while len(order) and len(kept) < nbest:
-        record = np.diff(np.minimum.accumulate(key[order]), prepend=len(contest)) < 0
+        least_so_far = np.minimum.accumulate(key[order])
+        record = np.diff(least_so_far, prepend=len(contest)) < 0
         kept.append(order[record])
         order = order[~record]
     return np.concatenate(kept)
@@ -153,15 +164,20 @@ def term_order(models: Models) -> np.ndarray:
 
 
 def _break_ties(models: Models, value: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """Ties are measured from the best model that is left, so they never chain."""
+    """The indices that rank some models, which come sorted by `value`.
+
+    `reach` is the largest value that ties with each. Every place goes to the first in `term_order`
+    of those that tie with the best model that is left, so ties never chain.
+    """
     by_terms = term_order(models)
     if value[-1] <= reach.min():
         return by_terms
     priority = np.argsort(by_terms)
     placed = np.zeros(len(value), dtype=bool)
     order: list[int] = []
-    tying: list[int] = []
-    best = seen = 0
+    tying: list[int] = []  # a heap of priorities
+    best = 0  # the best model that has no place yet
+    seen = 0  # how many models have entered the heap
     while len(order) < len(value):
         while placed[best]:
             best += 1

@@ -18,7 +18,7 @@ class Rules:
 
     @cached_property
     def lineage(self) -> np.ndarray:
-        """Every pair (term, ancestor)."""
+        """(pairs, 2): every pair of a term and one of its ancestors."""
         items = self.terms.items
         pairs = [
             (t, a) for t in range(len(items)) if items[t].parents for a in self.terms.ancestors(t)
@@ -66,7 +66,8 @@ class Rules:
         """These sets with all that they require, and the hidden constant only if they do."""
         required = self.required(members)
         completed = members | required
-        if (constant := self.terms.constant) is not None:
+        constant = self.terms.constant
+        if constant is not None:
             completed[:, constant] = required[:, constant]
         return completed
 
@@ -84,6 +85,7 @@ class Rules:
         child, ancestor = self.lineage.T
         obeys = members[:, self.forced].all(axis=1)
         obeys &= (members[:, ancestor] | ~members[:, child]).all(axis=1)
-        if (constant := self.terms.constant) is not None:
+        constant = self.terms.constant
+        if constant is not None:
             obeys &= members[:, constant] == members[:, child[ancestor == constant]].any(axis=1)
         return obeys

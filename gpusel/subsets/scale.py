@@ -66,6 +66,7 @@ class Scale(ABC):
 
     @property
     def counts(self) -> Counts:
+        """The numbers, besides a model's size, on which a criterion's penalty depends."""
         return Counts(self.n, self.p, self.intercept, self.other_parameters)
 
     @property

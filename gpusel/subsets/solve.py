@@ -22,7 +22,7 @@ def solve(engine: Engine, goal: Goal, effort: Effort, backend: Backend = NUMPY) 
     """The proved winners or, if the search is stopped, the best found."""
     check_goal(engine, goal)
     outcome = _winners(engine, goal, effort, backend)
-    return _not_empty(engine.problem, goal, outcome)
+    return require_models(engine.problem, goal, outcome)
 
 
 def stepwise(engine: Engine, goal: Goal, method: str, effort: Effort | None = None) -> Outcome:
@@ -36,7 +36,7 @@ def stepwise(engine: Engine, goal: Goal, method: str, effort: Effort | None = No
         from gpusel.subsets.heuristics import heuristic_search
 
         outcome = heuristic_search(engine, goal, effort or Effort(), method)
-    return _not_empty(problem, goal, outcome)
+    return require_models(problem, goal, outcome)
 
 
 def reachable(problem: Problem, goal: Goal) -> Goal:
@@ -48,6 +48,7 @@ def reachable(problem: Problem, goal: Goal) -> Goal:
 
 
 def _winners(engine: Engine, goal: Goal, effort: Effort, backend: Backend) -> Outcome:
+    """The exact search: by enumeration if the engine prefers that, or else by branch and bound."""
     goal = reachable(engine.problem, goal)
     models = engine.enumerate_best(goal, effort, backend)
     if models is not None:
@@ -76,6 +77,7 @@ def check_goal(engine: Engine, goal: Goal) -> None:
 
 
 def _check_forced(engine: Engine, goal: Goal) -> None:
+    """Refuse a goal that the included terms alone rule out, by their VIFs or their size."""
     problem = engine.problem
     if not problem.terms.include:
         return
@@ -93,7 +95,8 @@ def _check_forced(engine: Engine, goal: Goal) -> None:
         )
 
 
-def _not_empty(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:
+def require_models(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:
+    """The outcome if it has a model. Otherwise, raise the error that says why it has none."""
     if len(outcome.rank):
         return outcome
     if outcome.status == "interrupted":

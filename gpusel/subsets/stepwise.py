@@ -52,14 +52,19 @@ def forward(
 
 
 def _best_first(scale: Scale, terms: np.ndarray, gains: np.ndarray, only_one: bool) -> np.ndarray:
-    """The terms by their gains. Those that tie keep their order, whatever the rounding."""
+    """The terms by falling gain, or `only_one` of them.
+
+    Those that tie keep their order, whatever the rounding.
+    """
     if only_one and len(terms):
         most = float(gains[gains.argmax()])
         ties_with_best = gains >= most - scale.tie_width(abs(most))
         return terms[ties_with_best.argmax(), None]
     order = np.argsort(-gains)
-    falls = np.diff(gains[order], prepend=np.inf) < -scale.tie_width(abs(gains[order]))
-    return terms[order[np.lexsort((order, falls.cumsum()))]]
+    falling = gains[order]
+    is_clearly_less = np.diff(falling, prepend=np.inf) < -scale.tie_width(abs(falling))
+    tie_group = is_clearly_less.cumsum()
+    return terms[order[np.lexsort((order, tie_group))]]
 
 
 def _first_additions(
@@ -82,7 +87,8 @@ def _first_additions(
         if start:
             watch()
         chosen = order[start : start + tries]
-        grown = problem.completed(members | (chosen[:, None] == np.arange(len(members))))
+        one_term_each = chosen[:, None] == np.arange(len(members))
+        grown = problem.completed(members | one_term_each)
         passed = problem.passes(grown)
         vetoed[chosen[~passed]] = True
         best.extend(grown[passed])
@@ -99,8 +105,9 @@ def _additions(
     child, ancestor = problem.lineage.T
     met = members | fit.spanned()
     free = ~met
-    free[child[~met[ancestor] & (ancestor != constant)]] = False
-    gains = np.full(len(members), -1.0)
+    lacks_ancestor = ~met[ancestor] & (ancestor != constant)
+    free[child[lacks_ancestor]] = False
+    gains = np.full(len(members), -1.0)  # which stays for the terms that may not enter
     if constant is not None and not met[constant]:
         # The hidden constant enters with a child, even one that has nothing of its own to add.
         free[constant] = False
@@ -149,6 +156,7 @@ def backward_from(engine: Engine, held: np.ndarray, nbest: int, watch: Watch) ->
 
 
 def _passing(problem: Problem, sets: list[np.ndarray], watch: Watch) -> Iterator[np.ndarray]:
+    """Those of these masks of terms that pass the vetoes."""
     for members in sets:
         watch()
         if problem.passes(members[None]):

@@ -1,16 +1,17 @@
 """What passes between the scheduler and its executors."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from gpusel.states import FREE, IN, OUT
 from gpusel.subsets.limits import Cutoffs
-from gpusel.subsets.models import Models
+from gpusel.subsets.models import Index, Models
 from gpusel.subsets.problem import Problem
 
 Share = Literal["nothing", "some", "all"]
+"""How much of its open work an executor is to give back at the end of a slice."""
 
 
 class Subproblems(NamedTuple):
@@ -21,7 +22,7 @@ class Subproblems(NamedTuple):
     bounds: np.ndarray
     """(count, sizes): a lower bound on the loss; infinite for a size that is settled there."""
 
-    def take(self, which: Any) -> "Subproblems":
+    def take(self, which: Index) -> "Subproblems":
         return Subproblems(self.states[which], self.bounds[which])
 
     @staticmethod
@@ -29,6 +30,7 @@ class Subproblems(NamedTuple):
         return Subproblems(*map(np.concatenate, zip(*parts, strict=True)))
 
     def lowest(self) -> np.ndarray:
+        """By size, the least lower bound of any of them."""
         return self.bounds.min(axis=0, initial=np.inf)
 
 
@@ -87,19 +89,23 @@ def whole_search(problem: Problem, sizes: int, losers: np.ndarray) -> Subproblem
 
 
 def first_states(problem: Problem, losers: np.ndarray | list[int]) -> np.ndarray:
-    """Disjoint states that hold every valid model without these terms."""
+    """(count, terms): disjoint states that hold every valid model without the terms `losers`."""
     useful = (problem.widths > 0) | problem.may_be_spanned
-    state = np.where(problem.forced, IN, np.where(useful, FREE, OUT)).astype(np.uint8)
+    state = np.where(useful, FREE, OUT).astype(np.uint8)
+    state[problem.forced] = IN
     state[losers] = OUT
-    states = [state]
-    if (constant := problem.terms.constant) is not None and not problem.forced[constant]:
-        # The constant is in exactly when a child is. So split on which child is the first.
-        child, ancestor = problem.lineage.T
-        states = []
-        for term in child[ancestor == constant]:
-            if state[term] == FREE:
-                states.append(np.where(np.arange(len(state)) == term, IN, state))
-                state[term] = OUT
-        state[constant] = OUT
-        states.append(state)
-    return np.array(states, dtype=np.uint8)
+    constant = problem.terms.constant
+    if constant is None or problem.forced[constant]:
+        return state[None]
+
+    # The hidden constant is in exactly when a child is. So split on which child is the first.
+    child, ancestor = problem.lineage.T
+    states = []
+    for term in child[ancestor == constant]:
+        if state[term] == FREE:
+            with_term = state.copy()
+            with_term[term] = IN
+            states.append(with_term)
+            state[term] = OUT
+    state[constant] = OUT
+    return np.array([*states, state])

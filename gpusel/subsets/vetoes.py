@@ -4,7 +4,8 @@ A term's generalised VIF is det(G_tt) det((G⁻¹)_tt), where G is the Gram matr
 columns as the caller gave them (Fox and Monette, 1992). For one column that is the usual VIF.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _CONSTANT_LIMIT = 1 / GRAM_TOLERANCE
 
 
 class Vetoes(NamedTuple):
+    """What it takes to tell whether a set of terms breaks `conflicts` or `max_vif`."""
+
     conflicts: tuple[tuple[int, ...], ...]
     bases: np.ndarray | None
     """(designs, columns, rows), under `max_vif`: each term's columns, orthogonal or else 0.
@@ -32,13 +35,14 @@ class Vetoes(NamedTuple):
     """The term of each of those columns."""
 
     def of_design(self, design: int) -> "Vetoes":
+        """The vetoes of one design of a stack."""
         return self if self.bases is None else self._replace(bases=self.bases[design, None])
 
-    def allow(self, members: np.ndarray, design: Any = 0) -> np.ndarray:
+    def allow(self, members: np.ndarray, design: np.ndarray | int = 0) -> np.ndarray:
         """Which of these sets of terms pass. In a stack, `design` has each one's."""
         return ~self.offenders(members, design).any(axis=1)
 
-    def offenders(self, members: np.ndarray, design: Any = 0) -> np.ndarray:
+    def offenders(self, members: np.ndarray, design: np.ndarray | int = 0) -> np.ndarray:
         """Each set's terms that are in a conflict or, if there is none, have too large a VIF."""
         offenders = np.zeros(members.shape, dtype=bool)
         for terms in self.conflicts:
@@ -60,47 +64,66 @@ class Vetoes(NamedTuple):
 
 
 def _inflations(columns: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """(models, columns): at each term's first column, its VIF over the limit; elsewhere 0."""
-    gram, each = columns @ columns.swapaxes(1, 2), np.arange(columns.shape[1])
+    """(models, columns): at each term's first column, its VIF over the limit; elsewhere 0.
+
+    `columns` is (models, columns, rows), from `Vetoes.bases`. `owners` has the term of each.
+    """
+    gram = columns @ columns.swapaxes(1, 2)
+    each = np.arange(columns.shape[1])
     squares = gram[:, each, each]
     gram[:, each, each] = np.where(squares > 0, squares * (1 + _RIDGE), 1.0)
     inverse = np.linalg.inv(gram)
-    first = np.diff(owners, axis=1, prepend=-1) > 0
-    if first.all():
-        return inverse[:, each, each]
-    widths = (owners[:, :, None] == owners[:, None]).sum(axis=2) * first
+    inverse_diagonal = inverse[:, each, each]
+    starts_a_term = np.diff(owners, axis=1, prepend=-1) > 0
+    if starts_a_term.all():
+        return inverse_diagonal
+
+    # A term of several columns has the determinant of its block of the inverse.
+    term_widths = (owners[:, :, None] == owners[:, None]).sum(axis=2)
     inflations = np.zeros(owners.shape)
-    for width in np.unique(widths[first]).tolist():
-        model, start = (widths == width).nonzero()
+    for width in np.unique(term_widths).tolist():
+        model, start = (starts_a_term & (term_widths == width)).nonzero()
         own = start[:, None] + np.arange(width)
         blocks = inverse[model[:, None, None], own[:, :, None], own[:, None]]
         inflations[model, start] = np.linalg.det(blocks)
     # In a dependency, the determinants are only rounding.
-    return np.where(inverse[:, each, each] * squares * GRAM_TOLERANCE < 1, inflations, np.inf)
+    is_independent = inverse_diagonal * squares * GRAM_TOLERANCE < 1
+    return np.where(is_independent, inflations, np.inf)
 
 
 def make_vetoes(factor: Factor, terms: Terms) -> Vetoes | None:
-    """Those of a Factor, or of a stack of them; None if the terms have no such rule."""
+    """The Vetoes of a Factor, or of a stack of them; None if the terms have no such rule."""
     if terms.max_vif is None:
         return Vetoes(terms.conflicts, None, np.zeros(0, np.intp)) if terms.conflicts else None
-    factor = factor.to_host()
-    columns = factor.standard_root() * rank_lengths(factor)
-    columns = columns.reshape(int(np.prod(columns.shape[:-2])), *columns.shape[-2:])
     widths = [len(term.columns) for term in terms.items]
-    bases, starts = columns[..., terms.columns(range(len(terms)))], np.cumsum([0, *widths])
+    starts = np.cumsum([0, *widths])
     owners = np.repeat(np.arange(len(terms)), widths)
+    bases = _orthogonal_within_terms(factor.to_host(), terms, starts)
+
+    lengths = np.linalg.norm(bases, axis=1)
+    nonzero_before = np.pad(lengths > 0, ((0, 0), (1, 0))).cumsum(axis=1)
+    term_ranks = np.diff(nonzero_before[:, starts])[:, owners]
+    limits = np.where(owners == terms.constant, _CONSTANT_LIMIT, terms.max_vif * (1 + VIF_TIE))
+    # At this length, a term's block of G⁻¹ has the determinant VIF / limit.
+    wanted_lengths = limits ** (0.5 / np.maximum(term_ranks, 1))
+    scale = wanted_lengths / np.where(lengths > 0, lengths, np.inf)
+    bases = np.ascontiguousarray((bases * scale[:, None]).swapaxes(1, 2))
+    return Vetoes(terms.conflicts or (), bases, owners)
+
+
+def _orthogonal_within_terms(factor: Factor, terms: Terms, starts: np.ndarray) -> np.ndarray:
+    """(designs, rows, columns): the standard columns term by term, each term's made orthogonal."""
+    columns = factor.standard_root() * rank_lengths(factor)
+    designs = int(np.prod(columns.shape[:-2]))
+    columns = columns.reshape(designs, *columns.shape[-2:])
+    bases = columns[..., terms.columns(range(len(terms)))]
     for t, term in enumerate(terms.items):
         # Without an intercept, a factor is measured apart from the constant that it brings.
         before = terms.columns([terms.constant]) if terms.constant in term.parents else []
-        if before or widths[t] > 1:
-            left = orthogonalise(columns[..., [*before, *term.columns]])[0]
-            bases[..., starts[t] : starts[t + 1]] = left[..., len(before) :]
-    lengths = np.linalg.norm(bases, axis=1)
-    ranks = np.diff(np.pad(lengths > 0, ((0, 0), (1, 0))).cumsum(axis=1)[:, starts])[:, owners]
-    limits = np.where(owners == terms.constant, _CONSTANT_LIMIT, terms.max_vif * (1 + VIF_TIE))
-    scale = limits ** (0.5 / np.maximum(ranks, 1)) / np.where(lengths > 0, lengths, np.inf)
-    bases = np.ascontiguousarray((bases * scale[:, None]).swapaxes(1, 2))
-    return Vetoes(terms.conflicts or (), bases, owners)
+        if before or len(term.columns) > 1:
+            orthogonal = orthogonalise(columns[..., [*before, *term.columns]])[0]
+            bases[..., starts[t] : starts[t + 1]] = orthogonal[..., len(before) :]
+    return bases
 
 
 def vif_cost(vetoes: Vetoes | None, size: int) -> int:
@@ -111,7 +134,7 @@ def vif_cost(vetoes: Vetoes | None, size: int) -> int:
     return max(size * size * rows // _SMALL_VIF_WORK, 1)
 
 
-def largest_size(conflicts: Any, widths: np.ndarray) -> int:
+def largest_size(conflicts: Sequence[Sequence[int]] | None, widths: np.ndarray) -> int:
     """No model that passes the conflicts has more columns. Of each list, only the widest counts."""
     widths = widths.copy()
     total = 0

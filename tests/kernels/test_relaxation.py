@@ -5,7 +5,6 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from ci.benchmarks.problems import make, nearly_dependent, overlapping_factors
 from gpusel.kernels.search import layout, pooling, relaxation
 from gpusel.least_squares.exact import term_axes
 from gpusel.subsets.goal import Goal
@@ -20,6 +19,7 @@ from tests.searching import (
     search,
     terms_of,
 )
+from tests.synthetic import make, nearly_dependent, overlapping_factors
 
 GOALS = [Goal(), Goal(nbest=3), Goal(criterion="bic"), Goal(criterion="aic", nbest=4)]
 

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel.backend import choose_backend
 from gpusel.kernels.search.warp import descend_each, steal_each
 from gpusel.least_squares.exact import warps
@@ -15,7 +14,6 @@ from gpusel.least_squares.exact.arrays import columns_of
 from gpusel.least_squares.exact.device import DeviceExecutor
 from gpusel.least_squares.exact.host import HostExecutor
 from gpusel.least_squares.stack import solve as solve_stack
-from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.subsets.branch_and_bound.search import branch_and_bound
 from gpusel.subsets.goal import Effort, Goal
 from tests import cuda_tools, lanes, naive
@@ -32,6 +30,7 @@ from tests.searching import (
     search,
 )
 from tests.standin import StandIn
+from tests.synthetic import make
 
 DEVICE = StandIn(cells=1 << 22)
 
@@ -49,14 +48,14 @@ def backend():
 
 def on_warps(problem, goal, backend=DEVICE, **effort):
     """A search in which the device's executor is the only one."""
-    return branch_and_bound(engine_of(problem), goal, Effort(route="device", **effort), backend)
+    return branch_and_bound(
+        engine_of(problem), goal, Effort(route="device", slice_seconds=1e-3, **effort), backend
+    )
 
 
 def launches_of(monkeypatch, nodes):
     """Each launch gets a budget of about this many nodes for a warp."""
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-3)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-3)
-    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", nodes * 1e3)
+    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", nodes * 1e3)  # a slice is 1 ms
 
 
 @pytest.mark.parametrize("function", [descend_each, steal_each])
@@ -142,11 +141,9 @@ def test_a_flood_of_ties_goes_back_to_the_host(backend):
 
 
 def test_the_device_works_beside_the_threads(backend, monkeypatch):
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
     monkeypatch.setattr(DeviceExecutor, "delay", 0.0)
     problem = problem_of(*make("ar", 30, seed=0, n=80))
-    outcome = search(problem, backend=backend)
+    outcome = search(problem, backend=backend, slice_seconds=1e-6)
     assert chosen(outcome) == chosen(search(problem))
     assert outcome.device_nodes > 0
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel.inputs.design.terms import Term, Terms
-from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.subsets.goal import Goal
 from tests import naive
 from tests.searching import (
+    ROUTES,
+    TINY_SLICE,
     assert_same,
     chosen,
     expected,
@@ -19,20 +19,13 @@ from tests.searching import (
     random_goal,
     search,
 )
-
-
-@pytest.fixture
-def tiny_slices(monkeypatch):
-    """Makes even a small search stop, resume and share its work at every few nodes."""
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
+from tests.synthetic import make
 
 
 @pytest.mark.parametrize(
     ("case", "seed"),
     [(random_case, seed) for seed in range(250)] + [(nested_case, seed) for seed in range(100)],
 )
-@pytest.mark.usefixtures("tiny_slices")
 def test_random_problems(case, seed, request):
     if seed % 2:
         request.getfixturevalue("only_relaxation")
@@ -41,7 +34,7 @@ def test_random_problems(case, seed, request):
     models = naive.all_models(x, y, terms, **keywords)
     for goal in (random_goal(seed, problem), random_goal(seed + 10_000, problem)):
         winners = expected(models, problem, goal)
-        for effort in ({"route": "enumeration"}, {"threads": 1}, {"threads": 2}):
+        for effort in ROUTES:
             if winners:
                 assert_same(search(problem, goal, **effort), winners)
             else:
@@ -51,11 +44,10 @@ def test_random_problems(case, seed, request):
 
 @pytest.mark.parametrize("kind", ["sparse", "noise", "ar", "factor", "dense"])
 @pytest.mark.parametrize("goal", [Goal(), Goal(nbest=4), Goal(criterion="aic", nbest=3)])
-@pytest.mark.usefixtures("tiny_slices")
 def test_the_routes_agree_where_the_bounds_do_the_work(kind, goal):
     problem = problem_of(*make(kind, 18, seed=3, n=50))
     reference = search(problem, goal, route="enumeration")
-    outcome = search(problem, goal, threads=2)
+    outcome = search(problem, goal, threads=2, slice_seconds=TINY_SLICE)
     assert chosen(outcome) == chosen(reference)
     assert outcome.nodes < 2**18 / 20
 

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel.least_squares.local import spans
 from gpusel.least_squares.local.tabu import Standing, TabuSearch
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.goal import Effort, Goal, unwatched
 from gpusel.subsets.models import Models
 from gpusel.subsets.ranking import ranked
-from gpusel.subsets.solve import solve, stepwise
+from gpusel.subsets.solve import require_models, stepwise
 from gpusel.subsets.stepwise import backward, forward
 from tests import naive
 from tests.searching import (
@@ -26,6 +25,7 @@ from tests.searching import (
     random_goal,
     ruled_case,
 )
+from tests.synthetic import make
 
 
 def assert_valid(found, models):
@@ -153,12 +153,11 @@ def test_a_path_that_steps_over_a_size_does_not_deny_its_models():
 @pytest.mark.parametrize(
     ("status", "error"), [("time_limit", gpusel.InputError), ("interrupted", KeyboardInterrupt)]
 )
-def test_a_stop_before_any_model_does_not_deny_them(status, error, monkeypatch):
+def test_a_stop_before_any_model_does_not_deny_them(status, error):
     problem = problem_of(*ruled_case(0))
     nothing = ranked(Models.none(len(problem.terms)), problem.scale, 1, status=status)
-    monkeypatch.setattr("gpusel.subsets.solve._winners", lambda *_: nothing)
     with pytest.raises(error, match=r"one may exist.*more time|^$"):
-        solve(engine_of(problem), Goal(min_size=2), Effort())
+        require_models(problem, Goal(min_size=2), nothing)
 
 
 @pytest.mark.parametrize("method", ["forward", "backward"])

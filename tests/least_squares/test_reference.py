@@ -10,9 +10,9 @@ import pytest
 from scipy.linalg import hadamard
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel.subsets.goal import Goal
 from tests.searching import chosen, hadamard_problem, problem_of, search
+from tests.synthetic import make
 
 ROUTES = ["enumeration", "branch_and_bound"]
 NUMERIC = "hald longley mtcars swiss uscrime cpus prostate airpollution ibktemperature fls ozone44"

@@ -8,8 +8,6 @@ import pandas as pd
 import pytest
 
 import gpusel
-from ci.benchmarks.problems import make
-from ci.benchmarks.wide import spaced
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Term, Terms
@@ -17,11 +15,11 @@ from gpusel.least_squares.wide import engine as wide_engine
 from gpusel.least_squares.wide import problem as wide
 from gpusel.least_squares.wide import tree as wide_tree
 from gpusel.reduction.blocks import reduce_block
-from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.solve import stepwise
 from tests import naive
 from tests.searching import (
+    TINY_SLICE,
     assert_same,
     chosen,
     engine_of,
@@ -32,6 +30,7 @@ from tests.searching import (
     ruled_case,
     search,
 )
+from tests.synthetic import make, spaced
 
 
 def wide_problem(x, y, terms=None, *, k, weights=None, intercept=True):
@@ -42,7 +41,7 @@ def wide_problem(x, y, terms=None, *, k, weights=None, intercept=True):
 
 @pytest.fixture(params=["tree", "kernel"])
 def either_way(request, monkeypatch):
-    """The tree does it all, or hands over after its first branch; in the shortest of slices."""
+    """The tree does it all, or hands over after its first branch."""
 
     def has_paid(self, node, width):
         return request.param == "kernel" and node.since < self.seconds
@@ -51,8 +50,6 @@ def either_way(request, monkeypatch):
         monkeypatch.setattr(wide_tree, "KERNEL_COLUMNS", 8)
     monkeypatch.setattr(wide_tree.Tree, "_has_paid_for_the_kernel", has_paid)
     monkeypatch.setattr(wide_tree, "_FEWEST_PAIRED", 2)
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
 
 
 @pytest.mark.parametrize("case", [random_case, nested_case])
@@ -63,7 +60,7 @@ def test_random_problems(case, seed):
     keywords["k"] = [1e-6, 0.01, 0.3, 20.0][seed % 4]
     problem, goal = wide_problem(x, y, terms, **keywords), Goal([1, 1, 3][seed % 3], seed % 2, 7)
     if winners := expected(naive.all_models(x, y, terms, **keywords), problem, goal):
-        assert_same(search(problem, goal, threads=1 + seed % 2), winners)
+        assert_same(search(problem, goal, threads=1 + seed % 2, slice_seconds=TINY_SLICE), winners)
     else:
         with pytest.raises(gpusel.InputError):
             search(problem, goal)
@@ -76,7 +73,7 @@ def test_it_agrees_with_enumeration_on_wide_data(kind, k, nbest):
     x, y = make(kind, 36, seed=1, n=20)
     goal = Goal(nbest, max_size=4)
     reference = search(problem_of(x, y, k=k), goal, route="enumeration")
-    outcome = search(wide_problem(x, y, k=k), goal, threads=2)
+    outcome = search(wide_problem(x, y, k=k), goal, threads=2, slice_seconds=TINY_SLICE)
     assert chosen(outcome) == chosen(reference)
     np.testing.assert_allclose(outcome.models.loss, reference.models.loss, rtol=1e-12)
 
@@ -106,7 +103,13 @@ def test_a_search_stopped_anywhere_brackets_the_optimum(seed):
     goal, shares = Goal(max_size=5), []
     optimum = search(problem_of(x, y, k=0.3), goal).models.loss
     for limit in (1, 10, 40, 150):
-        outcome = search(wide_problem(x, y, k=0.3), goal, node_limit=limit, threads=1 + seed % 2)
+        outcome = search(
+            wide_problem(x, y, k=0.3),
+            goal,
+            node_limit=limit,
+            threads=1 + seed % 2,
+            slice_seconds=TINY_SLICE,
+        )
         assert (outcome.lower_bound <= optimum + 1e-13).all()
         assert (optimum <= outcome.models.loss + 1e-13).all()
         shares += (outcome.lower_bound / optimum)[

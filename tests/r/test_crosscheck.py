@@ -11,8 +11,8 @@ import pytest
 from typer.testing import CliRunner
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel.cli import app
+from tests.synthetic import make
 
 pytestmark = pytest.mark.usefixtures("r")
 

@@ -261,7 +261,7 @@ def test_a_time_limit_warns(numbers):
 
 
 def test_progress_goes_to_standard_error(numbers, many_tasks, monkeypatch, capsys):
-    monkeypatch.setattr("gpusel.subsets.progress._SILENT_SECONDS", 0.0)
+    monkeypatch.setattr("gpusel.subsets.progress.SILENT_SECONDS", 0.0)
     gpusel.all_subsets(*numbers, progress=True)
     out, err = capsys.readouterr()
     assert "of the models" in err

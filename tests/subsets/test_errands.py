@@ -9,13 +9,12 @@ import numpy as np
 import pytest
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel.kernels.search.layout import LIMIT, NODES
 from gpusel.least_squares.exact import arrays, host
 from gpusel.least_squares.exact.arrays import columns_of
 from gpusel.least_squares.exact.host import HostExecutor
 from gpusel.subsets import progress
-from gpusel.subsets.branch_and_bound import errands, scheduler
+from gpusel.subsets.branch_and_bound import errands
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.branch_and_bound.passes import Deepening, Pass, Settling
 from gpusel.subsets.branch_and_bound.scheduler import Scheduler
@@ -37,14 +36,15 @@ from tests.searching import (
     ruled_case,
     search,
 )
+from tests.synthetic import make
 
 
-def stopped_search(problem, goal):
+def stopped_search(problem, goal, **effort):
     """A scheduler that knows the forward path, and ways to start a pass and to make an executor."""
     pool = IncumbentPool(problem, goal)
     sizes = len(pool.floors)
     root = whole_search(problem, sizes, engine_of(problem).sure_losers(goal))
-    job = Scheduler(pool, root, Effort())
+    job = Scheduler(pool, root, Effort(**effort))
     job.offer(Models.join(list(forward(engine_of(problem), sizes - 1))))
     job.stopped = "time_limit"
     executor = partial(HostExecutor, columns_of(problem, problem.dependent), sizes, goal)
@@ -113,16 +113,13 @@ def test_errands_change_no_proved_answer(goal, ties, monkeypatch):
 
     def errands_first(job, meanwhile, run=Scheduler.run):
         meanwhile()
-        steps.extend(job._run_errand() for _ in range(20))
+        steps.extend(job.run_errand() for _ in range(20))
         run(job, meanwhile)
 
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-5)
     monkeypatch.setattr(Scheduler, "run", errands_first)
-    monkeypatch.setattr(errands, "_START_AFTER", 0)
-    monkeypatch.setattr(scheduler, "_ERRAND_SLICE", 1e-6)
+    monkeypatch.setattr(errands, "START_AFTER", 0)
     monkeypatch.setattr(errands, "is_out_of_reach", lambda *_: True)
-    found = search(problem, goal, threads=2)
+    found = search(problem, goal, threads=2, slice_seconds=1e-5)
     assert any(steps)
     assert (found.status, chosen(found)) == ("optimal", chosen(right))
 
@@ -142,14 +139,14 @@ def test_a_long_search_says_where_it_stands_without_a_terminal(wanted, monkeypat
 
 
 def test_the_lines_come_from_a_running_search(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_FIRST_REMINDER", 0)
-    monkeypatch.setattr(progress, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr(progress, "FIRST_REMINDER", 0)
+    monkeypatch.setattr(progress, "SILENT_SECONDS", 0)
 
-    def interrupt(bar, line, remind=progress.ProgressBar._remind):
+    def interrupt(bar, line, remind=progress.ProgressBar.remind):
         remind(bar, line)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(progress.ProgressBar, "_remind", interrupt)
+    monkeypatch.setattr(progress.ProgressBar, "remind", interrupt)
     with pytest.raises(gpusel.Interrupted):
         gpusel.best_model(*make("factor", 190), criterion="aic")
     assert re.search("best aic .*, gap .*Ctrl-C", capsys.readouterr().err)
@@ -158,7 +155,8 @@ def test_the_lines_come_from_a_running_search(monkeypatch, capsys):
 @pytest.mark.parametrize("slices", [1, 2, 5])
 def test_a_slice_that_outlasts_a_stop_is_halted_and_counts_for_nothing(slices, monkeypatch):
     problem = problem_of(*make("factor", 50))
-    right, (job, _, executor) = search(problem), stopped_search(problem, Goal())
+    right = search(problem)
+    job, _, executor = stopped_search(problem, Goal(), slice_seconds=1e-5)
     work, calls, nodes = host.WORK, itertools.count(1), []
 
     def outlasting(columns, descent, best, agenda, *rest):
@@ -170,7 +168,6 @@ def test_a_slice_that_outlasts_a_stop_is_halted_and_counts_for_nothing(slices, m
         nodes.append(descent.control[NODES])
 
     monkeypatch.setattr(host, "WORK", outlasting)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-5)
     job.stopped, job.executors = None, [executor()]
     job.run(lambda: None)
     outcome = job.outcome()

@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel.subsets import progress
 from gpusel.subsets.branch_and_bound import remote
 from gpusel.subsets.branch_and_bound.scheduler import Scheduler
 from gpusel.subsets.goal import Goal
 from tests.searching import chosen, problem_of, ruled_case, search
+from tests.synthetic import make
 
 ENDLESS = make("ar", 150)
 
@@ -70,7 +70,7 @@ def test_forward_selection_as_a_method():
 
 def after_booking(monkeypatch, count, action):
     """Do something once the scheduler has booked this many slices."""
-    booked, book = [], Scheduler._record
+    booked, book = [], Scheduler.record
 
     def counting(*arguments):
         book(*arguments)
@@ -78,7 +78,7 @@ def after_booking(monkeypatch, count, action):
         if len(booked) == count:
             action()
 
-    monkeypatch.setattr(Scheduler, "_record", counting)
+    monkeypatch.setattr(Scheduler, "record", counting)
 
 
 def test_ctrl_c_keeps_the_best_found_and_leaves_no_thread(monkeypatch):
@@ -123,10 +123,10 @@ def test_progress_shows_on_a_terminal_only(stream, shown, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     monkeypatch.setattr(sys, "stderr", stream())
-    monkeypatch.setattr(progress, "_SILENT_SECONDS", 60)
+    monkeypatch.setattr(progress, "SILENT_SECONDS", 60)
     gpusel.best_subsets(*make("ar", 40))
     assert sys.stderr.getvalue() == ""
-    monkeypatch.setattr(progress, "_SILENT_SECONDS", 0)
+    monkeypatch.setattr(progress, "SILENT_SECONDS", 0)
     gpusel.best_model(*ENDLESS, criterion="aic", time_limit=1)
     text = sys.stderr.getvalue()
     assert ("best aic" in text and "gap" in text) if shown else text == ""
@@ -138,11 +138,11 @@ def test_a_cluster_finds_the_same(client, goal):
     assert chosen(search(problem, goal, client=client)) == chosen(search(problem, goal))
 
 
-def test_a_task_hands_back_all_that_it_leaves_open(client, monkeypatch):
-    monkeypatch.setattr("gpusel.subsets.branch_and_bound.scheduler._SHORTEST_SLICE", 1e-7)
-    monkeypatch.setattr("gpusel.subsets.branch_and_bound.scheduler._LONGEST_SLICE", 1e-7)
+def test_a_task_hands_back_all_that_it_leaves_open(client):
     problem, goal = problem_of(*ruled_case(3)), Goal(nbest=3)
-    assert chosen(search(problem, goal, client=client)) == chosen(search(problem, goal))
+    assert chosen(search(problem, goal, client=client, slice_seconds=1e-7)) == chosen(
+        search(problem, goal)
+    )
 
 
 def die_once(flag, run, *arguments):

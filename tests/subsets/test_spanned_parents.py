@@ -251,7 +251,7 @@ def test_dependent_parents_among_many_columns(seed):
 
 @pytest.mark.parametrize("nbest", [1, 3])
 def test_ties_in_a_fractional_design(nbest, monkeypatch):
-    monkeypatch.setattr(incumbents, "_MOST_TIES", 0)
+    monkeypatch.setattr(incumbents, "MOST_TIES", 0)
     a, b, c, d, e = np.array(list(product([-1.0, 1.0], repeat=5))).T
     mains = np.column_stack([a, a, b, a * b, c, a * c, d, e, d * e])
     x, terms = with_products(mains, [(0, 2), (1, 6), (0, 7), (3, 4), (2, 5), (6, 8), (3, 7)])

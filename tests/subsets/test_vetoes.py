@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.prepare import make_design
 from gpusel.least_squares import engine
@@ -16,10 +15,10 @@ from gpusel.least_squares.stack import solve as solve_stack
 from gpusel.least_squares.wide.problem import make_wide_problem
 from gpusel.reduction.reduce import reduce_design
 from gpusel.subsets import near, solve
-from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.subsets.goal import Effort, Goal
 from tests import lanes, naive
 from tests.searching import (
+    ROUTES,
     assert_same,
     chosen,
     engine_of,
@@ -29,17 +28,11 @@ from tests.searching import (
     search,
 )
 from tests.standin import StandIn
+from tests.synthetic import make
 from tests.vetoes import largest_vif, passing_models, vetoed_case
 
 DEVICE = StandIn(cells=1 << 22)
 CARS = gpusel.example("mtcars")
-ROUTES = [{"route": "enumeration"}, {"threads": 1}, {"threads": 2}]
-
-
-@pytest.fixture
-def tiny_slices(monkeypatch):
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
 
 
 def check(problem, goal, models, *backend, **effort):
@@ -76,7 +69,6 @@ def check_within(problem, seed, models, *backend, **effort):
 
 
 @pytest.mark.parametrize("seed", range(100))
-@pytest.mark.usefixtures("tiny_slices")
 def test_random_problems(seed):
     x, y, terms, keywords = vetoed_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), passing_models(x, y, terms, **keywords)
@@ -87,7 +79,6 @@ def test_random_problems(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-@pytest.mark.usefixtures("tiny_slices")
 def test_within_without_vetoes(seed):
     x, y, terms, keywords = vetoed_case(seed + 1000)
     terms = replace(terms, conflicts=None, max_vif=None)

@@ -32,6 +32,7 @@ class Shares(NamedTuple):
     """Once a proof is out of reach."""
 
     def times(self, factor: float) -> "Shares":
+        """Both shares, multiplied by a factor."""
         return Shares(factor * self.usual, factor * self.hopeless)
 
 
@@ -43,7 +44,8 @@ _DEEPENING = Shares(0.015, 0.25)
 
 _PRESSED_AFTER = 0.25  # once this part of a time limit has passed,
 _PRESSED_FACTOR = 4.0  # the usual shares grow by this factor
-_START_AFTER = 0.25  # seconds, or an eighth of the time that is left: a short search pays nothing
+START_AFTER = 0.25
+"""Errands start after this many seconds, or an eighth of the time left: a short search has none."""
 _GRACE = 0.2  # seconds after a stop, in which forward selection may give the sizes without a model
 
 
@@ -56,7 +58,8 @@ class ForwardPath:
         self.incumbents = scheduler.incumbents
         self.steps = forward(engine, len(self.incumbents.floors) - 1, watch=self._watch)
         self.size = -1
-        # These two are in the processor's time, so that a busy machine gets as many sizes.
+        # How long it has gone on since a stop, and when that was last added up. Both are in the
+        # processor's time, so that a busy machine gets as many sizes.
         self.overtime = 0.0
         self.last_look = 0.0
 
@@ -83,6 +86,7 @@ class ForwardPath:
         return self.size < largest
 
     def finish(self) -> None:
+        """After the search: go on to the path's end, as far as the time of grace allows."""
         while self.step(_GRACE / 4):
             pass
         if self.incumbents.goal.criterion is not None:
@@ -90,7 +94,10 @@ class ForwardPath:
                 self._prune_winner()
 
     def _prune_winner(self) -> None:
-        """Drop the winner's terms that later ones made needless: the walks may not have run."""
+        """Backward elimination from a criterion's winner, for as long as that improves it.
+
+        Later terms may have made earlier ones needless, and the local search may not have run.
+        """
         incumbents = self.incumbents
         if not len(incumbents.rank):
             return
@@ -102,6 +109,7 @@ class ForwardPath:
                 return
 
     def _watch(self) -> None:
+        """Count the time spent since a stop, and end the path once its grace is used up."""
         now = time.thread_time()
         if self.scheduler.stopped or self.scheduler.effort.is_late:
             self.overtime += now - self.last_look
@@ -128,7 +136,7 @@ class Errands:
         self.path = path
         self.goal = scheduler.incumbents.goal
         self.largest = len(scheduler.incumbents.floors) - 1
-        self.root = scheduler.open
+        self.root = scheduler.root
         self.began = np.inf
         self.started = False
         self.deepening: Deepening | None = None
@@ -136,11 +144,14 @@ class Errands:
         """Where all columns together fit exactly, a pass takes as long whatever its ceiling."""
 
     def start_if_due(self, lead: float = 0.0) -> None:
-        """With a `lead` they start at once, and good models come first for so many seconds."""
+        """Give the scheduler its errands, once the search has run for long enough.
+
+        With a `lead` they start at once, and good models come first for so many seconds.
+        """
         effort = self.scheduler.effort
         self.began = min(self.began, effort.elapsed)
         age = effort.elapsed - self.began
-        is_early = not lead and age < min(_START_AFTER, effort.seconds_left / 8)
+        is_early = not lead and age < min(START_AFTER, effort.seconds_left / 8)
         if is_early or self.started or effort.node_limit is not None:
             return
         self.started = True
@@ -153,17 +164,20 @@ class Errands:
         self._add_walks(lead)
 
     def _add(self, step: Callable[[float], bool], shares: Shares, lead: float = 0.0) -> None:
+        """Schedule one errand. It starts with the time that it would have had so far, or `lead`."""
         effort = self.scheduler.effort
 
         def share() -> float:
-            is_pressed = effort.elapsed > _PRESSED_AFTER * (effort.time_limit or np.inf)
-            usual = shares.usual * (_PRESSED_FACTOR if is_pressed else 1)
+            usual = shares.usual
+            if effort.elapsed > _PRESSED_AFTER * (effort.time_limit or np.inf):
+                usual *= _PRESSED_FACTOR
             return max(shares.hopeless, usual) if self._is_out_of_reach() else usual
 
-        owed = min(share() * (effort.elapsed - self.began), _START_AFTER)
-        self.scheduler.add_errand(Errand(step, share, max(lead, owed)))
+        owed = min(share() * (effort.elapsed - self.began), START_AFTER)
+        self.scheduler.add_errand(Errand(step, share, credit=max(lead, owed)))
 
     def _add_passes(self) -> None:
+        """Schedule the passes that raise lower bounds: of all sizes, and of one size at a time."""
         scheduler = self.scheduler
 
         def start(ceiling: np.ndarray) -> Pass:
@@ -179,6 +193,7 @@ class Errands:
                 self._add(Settling(scheduler, start, end).step, _SETTLING.times(1 / len(ends)))
 
     def _add_walks(self, lead: float) -> None:
+        """Schedule the engine's local search, if it has one."""
         scheduler = self.scheduler
         incumbents = scheduler.incumbents
 
@@ -201,6 +216,7 @@ class Errands:
         self._add(step, _WALKING.times(1 if self.has_bounds else 2), lead)
 
     def _is_out_of_reach(self) -> bool:
+        """Whether the search is very unlikely to end in time, so that errands matter most."""
         if self.deepening is None:
             needed = log_seconds_to_scan(len(self.engine.problem.terms), self.largest)
         else:

@@ -18,8 +18,8 @@ from gpusel.subsets.ranking import (
     undominated,
 )
 
-# Past this many models that tie with a winner and lose, the search starts to prune ties.
-_MOST_TIES = 200
+MOST_TIES = 200
+"""Past this many models that tie with a winner and lose, the search starts to prune ties."""
 
 
 class IncumbentPool:
@@ -61,14 +61,7 @@ class IncumbentPool:
             return False
 
         limits = self._tightened(limits, keys, contest, won)
-        kept = np.flatnonzero(models.loss <= limits.keep[models.size])
-        flooded = len(kept) > len(won) + _MOST_TIES
-        if flooded:
-            kept = kept[undominated(models.take(kept), keys.value[kept], contest[kept], goal.nbest)]
-        is_kept = np.zeros(len(models.size), dtype=bool)
-        is_kept[kept] = True
-        is_kept[won] = True
-        self.models = models.take(is_kept)
+        flooded = self._forget_losers(limits, keys, contest, won)
 
         rivals = None
         if flooded or self.cutoffs.rivals is not None:
@@ -78,10 +71,30 @@ class IncumbentPool:
         self._close_settled()
         return flooded
 
+    def _forget_losers(
+        self, limits: Limits, keys: Keys, contest: np.ndarray, won: np.ndarray
+    ) -> bool:
+        """Drop the models that can no longer win. Returns whether too many of them tied."""
+        models = self.models
+        kept = np.flatnonzero(models.loss <= limits.keep[models.size])
+        flooded = len(kept) > len(won) + MOST_TIES
+        if flooded:
+            tied = models.take(kept)
+            kept = kept[undominated(tied, keys.value[kept], contest[kept], self.goal.nbest)]
+        is_kept = np.zeros(len(models.size), dtype=bool)
+        is_kept[kept] = True
+        is_kept[won] = True
+        self.models = models.take(is_kept)
+        return flooded
+
     def _tightened(
         self, limits: Limits, keys: Keys, contest: np.ndarray, won: np.ndarray
     ) -> Limits:
-        """The limits come from the smallest keys, whichever models the tie rule prefers."""
+        """The limits, lowered to what it takes to beat or tie each contest's `nbest`-th model.
+
+        `keys` and `contest` have an entry for each of `self.models`, and `won` indexes the winners.
+        The limits come from the smallest keys, whichever models the tie rule prefers.
+        """
         nth = nth_best(keys.value, contest, self.goal.nbest)
         if not len(nth):
             return limits
@@ -96,10 +109,12 @@ class IncumbentPool:
         return limits._replace(keep=keep, seek=keep * limits.shrink)
 
     def raise_floors(self, floors: np.ndarray) -> None:
+        """Note that every model with a loss below `floors[size]` is now known."""
         self.floors = np.maximum(self.floors, floors)
         self._close_settled()
 
     def _close_settled(self) -> None:
+        """Renew `open_cutoffs`, without the sizes whose floor has reached their cutoff."""
         cutoffs = self.cutoffs
         settled = (self.floors > 0) & (self.floors >= cutoffs.limits.seek)
         if settled.any():
@@ -149,6 +164,7 @@ class IncumbentPool:
         return np.minimum(np.maximum(bound, 0.0), winners.loss)
 
     def outcome(self, lowest: np.ndarray, status: Status) -> Outcome:
+        """The winners with their bounds. `lowest` bounds the open subproblems, by size."""
         bounds = self.lower_bounds(lowest)
         if status == "optimal" and (bounds < self.winners.loss).any():
             status = "tolerance"

@@ -17,7 +17,10 @@ class TooManyModels(Exception):
 
 
 class Listing(IncumbentPool):
-    """`ceiling` is by size, and negative to leave a size out."""
+    """Collects every model with a loss of at most `ceiling[size]`, and never lowers a cutoff.
+
+    A negative ceiling leaves its size out. More than `most` models raise `TooManyModels`.
+    """
 
     def __init__(self, problem: Problem, goal: Goal, ceiling: np.ndarray, most: int) -> None:
         super().__init__(problem, goal)
@@ -32,6 +35,7 @@ class Listing(IncumbentPool):
         self.most = most
 
     def add(self, found: Models, last: bool = False) -> bool:
+        """Keep those of these models that are below the ceiling. Ties are never too many."""
         ceiling = self.cutoffs.limits.keep
         found = found.take(found.size < len(ceiling))
         self.parts.append(found.take(found.loss <= ceiling[found.size]))
@@ -41,4 +45,5 @@ class Listing(IncumbentPool):
         return False
 
     def lower_bounds(self, lowest: np.ndarray) -> np.ndarray:
-        return self.winners.loss  # there are none
+        """A listing has no winners, so this is empty."""
+        return self.winners.loss

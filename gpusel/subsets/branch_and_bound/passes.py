@@ -1,8 +1,8 @@
 """Passes that prove lower bounds long before the main search could.
 
-That goes depth first, so its root stays open to the end, and with it the root's weak bounds. A pass
-is a search of its own, of some sizes and only below a ceiling, which makes it far shorter. When it
-ends, every model below the ceiling is known.
+The main search goes depth first, so its root stays open to the end, and with it the root's weak
+bounds. A pass is a search of its own, of some sizes and only below a ceiling, which makes it far
+shorter. When it ends, every model below the ceiling is known.
 """
 
 from collections.abc import Callable
@@ -10,12 +10,14 @@ from math import comb, log
 
 import numpy as np
 
+from gpusel.subsets.branch_and_bound.backlog import Backlog
 from gpusel.subsets.branch_and_bound.scheduler import Scheduler
 from gpusel.subsets.limits import UNWANTED, Cutoffs
 from gpusel.subsets.subproblems import Executor, Share, Subproblems
 
-# A deepening pass aims at this many times the nodes of the last, and is given up far beyond.
-_GROWTH, _MOST_GROWTH, _FEW_NODES = 2.5, 12.0, 50
+_GROWTH = 2.5  # a deepening pass aims at this many times the nodes of the last,
+_MOST_GROWTH = 12.0  # and is given up at this many times
+_FEW_NODES = 50  # a shorter pass counts as this long
 # A ceiling closer to a winner would lie within rounding of its ties, and each would be refitted.
 _LEAST_GAP = 1e-5
 _SCANNED_PER_SECOND = 2e9  # models, where no bound helps
@@ -30,9 +32,13 @@ class Pass:
     def __init__(
         self, scheduler: Scheduler, executor: Executor, root: Subproblems, ceiling: np.ndarray
     ) -> None:
-        self.scheduler, self.executor, self.open, self.ceiling = scheduler, executor, root, ceiling
+        self.scheduler = scheduler
+        self.executor = executor
+        self.backlog = Backlog(root)
+        self.ceiling = ceiling
         self.nodes = 0
         self.adopted: Cutoffs | None = None
+        """The main search's cutoffs from which this pass's own were last made."""
 
     def step(self, seconds: float) -> bool:
         """Search for one slice. Returns whether the pass has ended, and so raised the bounds."""
@@ -40,12 +46,11 @@ class Pass:
         if latest is not self.adopted:
             self.adopted = latest
             self.cutoffs = latest._replace(limits=latest.limits.below(self.ceiling))
-        left = max(len(self.open.states) - self.executor.capacity(), 0)
-        share: Share = "nothing" if latest.rivals is None else "all"  # as the scheduler does
-        report = self.executor.run(self.open.take(slice(left, None)), self.cutoffs, seconds, share)
-        self.open = Subproblems.join([self.open.take(slice(left)), report.returned])
+        # Once ties are too many, the work comes back each time, as only a fresh start prunes them.
+        share: Share = "nothing" if latest.rivals is None else "all"
+        report = self.backlog.run_slice(self.executor, self.cutoffs, seconds, share)
         self.nodes += report.nodes
-        ended = not report.busy and not len(self.open.states)
+        ended = not report.busy and not len(self.backlog)
         self.scheduler.offer(report.found, self.ceiling if ended else None)
         return ended
 
@@ -57,55 +62,82 @@ class Settling:
     """Proves one size after another, from the smallest or the largest: those are the cheapest."""
 
     def __init__(self, scheduler: Scheduler, start: StartPass, end: int) -> None:
+        """`end` is 0 to begin with the smallest open size, and -1 for the largest."""
         self.scheduler, self.start, self.end = scheduler, start, end
         self.current: Pass | None = None
         self.size = -1
 
     def step(self, seconds: float) -> bool:
-        sizes = self.scheduler.open_sizes()
-        if self.current is None or self.size not in sizes:
-            if len(sizes) < 2:  # the main search is then such a pass
+        """One slice of the pass for the current size. Returns whether there is more to do."""
+        open_sizes = self.scheduler.open_sizes()
+        if self.current is None or self.size not in open_sizes:
+            if len(open_sizes) < 2:  # the main search is then such a pass
                 return False
-            self.size, count = sizes[self.end], len(self.scheduler.incumbents.floors)
-            self.current = self.start(np.where(np.arange(count) == self.size, np.inf, UNWANTED))
+            self.size = open_sizes[self.end]
+            ceiling = np.full(len(self.scheduler.incumbents.floors), UNWANTED)
+            ceiling[self.size] = np.inf
+            self.current = self.start(ceiling)
         if self.current.step(seconds):
             self.current = None
         return True
 
 
 class Deepening:
-    """Iterative deepening: each pass closes a share of every gap that is left."""
+    """Iterative deepening: each pass closes a share of every gap that is left.
+
+    A size's gap lies between its lower bound and its cutoff.
+    """
 
     def __init__(self, scheduler: Scheduler, start: StartPass) -> None:
-        self.scheduler, self.start = scheduler, start
+        self.scheduler = scheduler
+        self.start = start
         self.current: Pass | None = None
-        self.share, self.last_nodes, self.seconds = 0.3, float(_FEW_NODES), 0.0
+        self.share = 0.3
+        """How much of each gap a pass is to close."""
+        self.last_nodes = float(_FEW_NODES)
+        self.seconds = 0.0
+        """What the current pass has taken."""
         self.log_seconds_to_prove = -np.inf
         """If the cost of a pass goes on growing with its ceiling as it has."""
 
     def step(self, seconds: float) -> bool:
+        """One slice of the current pass, or of a new one. There is always more to do."""
         if self.current is None:
-            if (ceiling := self._ceiling()) is None:
+            ceiling = self._next_ceiling()
+            if ceiling is None:
                 return True
-            self.current, self.seconds = self.start(ceiling), 0.0
+            self.current = self.start(ceiling)
+            self.seconds = 0.0
         began = self.scheduler.effort.elapsed
         ended = self.current.step(seconds)
         self.seconds += self.scheduler.effort.elapsed - began
+
         growth = max(self.current.nodes, _FEW_NODES) / self.last_nodes
         if ended:
-            rate = log(max(growth, 1.01)) / self.share
-            self.log_seconds_to_prove = log(self.seconds + 1e-6) + rate * (1 - self.share)
-            self.share = min(log(_GROWTH) / rate, 1.5 * self.share, 0.5)
-            self.current, self.last_nodes = None, self.last_nodes * growth
-        elif growth > _MOST_GROWTH:
-            self.current, self.share, self.last_nodes = None, self.share / 2, 2 * self.last_nodes
+            self._learn_from(growth)
+            self.current = None
+        elif growth > _MOST_GROWTH:  # the ceiling was too high, so try a lower one
+            self.share /= 2
+            self.last_nodes *= 2
+            self.current = None
         return True
 
-    def _ceiling(self) -> np.ndarray | None:
-        """None while no size has a gap to close, or a model to measure it from."""
-        incumbents, sizes = self.scheduler.incumbents, self.scheduler.open_sizes()
+    def _learn_from(self, growth: float) -> None:
+        """Choose the next share, after a pass that took `growth` times the nodes of the last.
+
+        The nodes are taken to grow as exp(rate × the share of the gap that is closed).
+        """
+        rate = log(max(growth, 1.01)) / self.share
+        self.log_seconds_to_prove = log(self.seconds + 1e-6) + rate * (1 - self.share)
+        self.share = min(log(_GROWTH) / rate, 1.5 * self.share, 0.5)
+        self.last_nodes *= growth
+
+    def _next_ceiling(self) -> np.ndarray | None:
+        """By size, the lower bound plus `share` of the gap; None if no gap is worth a pass."""
+        incumbents = self.scheduler.incumbents
+        sizes = self.scheduler.open_sizes()
         limits = incumbents.cutoffs.limits
-        sizes = sizes[np.isfinite(limits.seek[sizes])]
+        sizes = sizes[np.isfinite(limits.seek[sizes])]  # the others have no model yet
         if not len(sizes):
             return None
         limit = limits.seek[sizes]
@@ -120,9 +152,10 @@ class Deepening:
 
 
 def log_seconds_to_scan(terms: int, size: int) -> float:
-    """What a proof takes where there are no bounds."""
+    """The logarithm of the time to try every model of the commonest size up to `size`."""
     return log(comb(terms, min(size, terms // 2))) - log(_SCANNED_PER_SECOND)
 
 
 def is_out_of_reach(log_seconds: float, time_limit: float | None, threads: int) -> bool:
+    """Whether a proof of exp(log_seconds) on one thread is far beyond the time limit, or a day."""
     return log_seconds > log(_OUT_OF_REACH * threads * (time_limit or _DAY))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpusel.parallel import OutOfTime, Pool
+from gpusel.subsets.branch_and_bound.backlog import Backlog
 from gpusel.subsets.limits import Cutoffs
 from gpusel.subsets.models import Models
 from gpusel.subsets.subproblems import (
@@ -28,21 +29,25 @@ def run_slices(
     cutoffs: Cutoffs,
     seconds: float,
 ) -> SliceResult:
-    """A pure task: it hands back all that it leaves open, so Dask may lose it and run it again."""
+    """The task that a Dask worker runs: several slices of a new executor, as one report.
+
+    It hands back all that it leaves open, so Dask may lose it and run it again.
+    """
     end = time.monotonic() + _SLICES * seconds
     executor = make_executor()
-    reports: list[SliceResult] = []
-    while not reports or (time.monotonic() < end and (reports[-1].busy or len(work.states))):
-        left = max(len(work.states) - executor.capacity(), 0)
-        reports.append(executor.run(work.take(slice(left, None)), cutoffs, seconds, "nothing"))
-        work = work.take(slice(left))
+    backlog = Backlog(work)
+    reports = [backlog.run_slice(executor, cutoffs, seconds, "nothing")]
+    while time.monotonic() < end and (reports[-1].busy or len(backlog)):
+        reports.append(backlog.run_slice(executor, cutoffs, seconds, "nothing"))
     while reports[-1].busy:
-        reports.append(executor.run(work.take(slice(0)), cutoffs, 0.0, "all"))
-    report = SliceResult.join(reports)
-    return report._replace(returned=Subproblems.join([work, report.returned]))
+        reports.append(backlog.recall_from(executor, cutoffs))
+        backlog.take_back(reports[-1])
+    return SliceResult.join(reports)._replace(returned=backlog.waiting)
 
 
 class RemoteExecutor:
+    """An `Executor` each of whose slices is a Dask task. It holds no work between them."""
+
     delay = 0.0
     nodes_per_second = 1e6
 
@@ -52,21 +57,24 @@ class RemoteExecutor:
         self.client = client
         self.make_executor = make_executor
         self.stopped = stopped
-        self.sent = np.zeros(1)
+        self.bounds_sent = np.zeros(1)
 
     def capacity(self) -> int:
         return _MOST_SUBPROBLEMS
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
-        self.sent = work.lowest()
+        """Send the work to a worker and wait. If the search stops first, all of it is returned."""
+        self.bounds_sent = work.lowest()
         with suppress(OutOfTime), Pool(1, self.client, self._watch) as pool:
             task = pool.submit(run_slices, self.make_executor, work, cutoffs, seconds)
             return pool.result(task)
         return SliceResult(Models.none(work.states.shape[1]), work, 0, busy=False)
 
     def _watch(self) -> None:
+        """End the wait for a task once the search has been stopped."""
         if self.stopped():
             raise OutOfTime
 
     def lowest(self) -> np.ndarray:
-        return self.sent
+        """A lower bound, by size, on the work of the last task."""
+        return self.bounds_sent

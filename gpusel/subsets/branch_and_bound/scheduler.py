@@ -6,14 +6,15 @@ waits, so Ctrl-C can never come between the end of a slice and the recording of 
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from math import ceil
 
 import numpy as np
 
 from gpusel.parallel import WATCH_EVERY, Disconnected, OutOfTime, Pool
+from gpusel.subsets.branch_and_bound.backlog import Backlog
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.goal import Effort
 from gpusel.subsets.models import Models, Outcome, Status
@@ -21,7 +22,9 @@ from gpusel.subsets.subproblems import Executor, Share, SliceResult, Subproblems
 
 # A slice is this share of the time so far, within limits: short searches must balance their work
 # early, and long ones should not keep coming back to Python.
-_SLICE_SHARE, _SHORTEST_SLICE, _LONGEST_SLICE = 0.05, 0.001, 0.02
+_SLICE_SHARE = 0.05
+_SHORTEST_SLICE = 0.001
+_LONGEST_SLICE = 0.02
 _MOST_EXECUTORS = 1 << 16  # a thread is started only for each that there is
 _ERRAND_SLICE = 0.005
 _MOST_CREDIT = 0.1  # seconds that an errand can save up
@@ -29,7 +32,7 @@ _HALT_AFTER = 0.1  # seconds after a stop; a slice that is still running then is
 
 
 def slice_seconds(elapsed: float, alone: bool = False) -> float:
-    """An executor that is `alone` has no work to balance."""
+    """How long a slice is, this far into a search. An executor `alone` has nothing to balance."""
     shortest = _ERRAND_SLICE if alone else _SHORTEST_SLICE
     return min(max(_SLICE_SHARE * elapsed, shortest), _LONGEST_SLICE)
 
@@ -47,30 +50,44 @@ class Errand:
 
 
 class Scheduler:
+    """Feeds subproblems to executors, and what they find to the incumbents.
+
+    All its state is guarded by the condition `changed`. No slice runs while that is held.
+    """
+
     def __init__(self, incumbents: IncumbentPool, work: Subproblems, effort: Effort) -> None:
-        self.incumbents, self.open, self.effort = incumbents, work, effort
+        self.incumbents = incumbents
+        self.root = work
+        """The whole search."""
+        self.backlog = Backlog(work)
+        self.effort = effort
         self.executors: list[Executor] = []
         self.busy: dict[Executor, np.ndarray] = {}
         """Those that hold work, with a lower bound on it by size."""
         self.flooded: set[Executor] = set()
-        self.nodes = self.device_nodes = 0
+        """Those that have found too many tied models."""
+        self.nodes = 0
+        self.device_nodes = 0
         self.stopped: Status | None = None
+        """Why the search was stopped, if it was."""
         self.errands: list[Errand] = []
-        self._credited = effort.elapsed
+        self._credited = effort.elapsed  # when the errands were last given their shares of time
         self.changed = threading.Condition()
 
     @property
     def finished(self) -> bool:
-        return not self.busy and not len(self.open.states)
+        """Whether every subproblem has been searched."""
+        return not self.busy and not len(self.backlog)
 
     def open_with(self, executor: Executor) -> None:
         """Run a first slice on the calling thread. Most searches need no more."""
         self.executors.append(executor)
-        whole = self.open
         try:
-            self._run_slice(executor, 2 * _SHORTEST_SLICE)
+            self._run_slice(executor, self.effort.slice_seconds or 2 * _SHORTEST_SLICE)
         except KeyboardInterrupt:  # what the slice did is unknown, so none of it counts
-            self.open, self.executors, self.busy = whole, [], {}
+            self.backlog = Backlog(self.root)
+            self.executors = []
+            self.busy = {}
             self.stop("interrupted")
 
     def dismiss_all(self) -> None:
@@ -80,20 +97,21 @@ class Scheduler:
         """
         for executor in self.executors:
             while executor in self.busy and not self.effort.is_late:
-                nothing = self.open.take(slice(0))
-                self._record(executor, executor.run(nothing, self.incumbents.cutoffs, 0.0, "all"))
+                report = self.backlog.recall_from(executor, self.incumbents.cutoffs)
+                self.record(executor, report)
         self.executors = []
 
     def run(self, meanwhile: Callable[[], None]) -> None:
         """Search on until it is done or stopped. `meanwhile` may add to `executors`."""
-        tasks: list[Any] = []
-        beside: list[Any] = []
+        tasks: list[Future] = []
+        errand_tasks: list[Future] = []
         with Pool(_MOST_EXECUTORS) as pool:
             try:
                 if self.effort.client is not None:  # the cluster does not wait for errands
-                    beside.append(pool.submit(self._serve_errands))
+                    errand_tasks.append(pool.submit(self._serve_errands))
                 while True:
-                    tasks += [pool.submit(self._serve, new) for new in self.executors[len(tasks) :]]
+                    new_executors = self.executors[len(tasks) :]
+                    tasks += [pool.submit(self._serve, executor) for executor in new_executors]
                     if self._wait_until_over():
                         break
                     meanwhile()
@@ -102,14 +120,15 @@ class Scheduler:
             except Disconnected:
                 self.stop("disconnected")
             finally:
-                self._end(tasks + beside)
-        for task in tasks + beside:
+                self._end(tasks + errand_tasks)
+        for task in tasks + errand_tasks:
             if not task.cancelled():
                 task.result()
         if self.stopped == "disconnected":
             Disconnected().warn()
 
-    def _end(self, tasks: list[Any]) -> None:
+    def _end(self, tasks: list[Future]) -> None:
+        """Tell the threads to end, give their slices a moment to report, and then halt them."""
         try:
             self.stop(None if self.finished else "interrupted")
             wait(tasks, _HALT_AFTER if self.stopped else 0.0)
@@ -117,18 +136,23 @@ class Scheduler:
             self.incumbents.cutoffs.halt[0] = True
 
     def stop(self, status: Status | None) -> None:
+        """Stop the search for this reason, unless it has one. None only wakes the threads."""
         with self.changed:
             self.stopped = self.stopped or status
             self.changed.notify_all()
 
     def add_errand(self, errand: Errand) -> None:
+        """From now on, the threads run this errand between their slices."""
         with self.changed:
             if not self.errands:
                 self._credited = self.effort.elapsed
             self.errands.append(errand)
 
     def offer(self, models: Models, floors: np.ndarray | None = None) -> None:
-        """Take in models from outside the tree; with `floors`, the last of all that are below."""
+        """Take in models that an errand found.
+
+        With `floors`, every model below that loss is now known, for each size.
+        """
         with self.changed:
             self.incumbents.add(models)
             if floors is not None:
@@ -137,36 +161,38 @@ class Scheduler:
     def lowest(self) -> np.ndarray:
         """A lower bound, by size, on the models that are not yet known."""
         with self.changed:
-            lowest = reduce(np.minimum, self.busy.values(), self.open.lowest())
+            lowest = reduce(np.minimum, self.busy.values(), self.backlog.waiting.lowest())
             return np.maximum(lowest, self.incumbents.floors)
 
     def open_sizes(self) -> np.ndarray:
+        """The sizes at which a better model may still exist."""
         return np.flatnonzero(self.lowest() < self.incumbents.cutoffs.limits.seek)
 
     def outcome(self) -> Outcome:
-        """The state of the search."""
+        """The best models so far, with their lower bounds and the search's status."""
         with self.changed:
             status = "optimal" if self.finished or not self.stopped else self.stopped
             outcome = self.incumbents.outcome(self.lowest(), status)
             return replace(outcome, nodes=self.nodes, device_nodes=self.device_nodes)
 
     def _is_over(self) -> bool:
+        """Whether the search is finished or stopped. It is stopped here if a limit has passed."""
         effort = self.effort
         if effort.is_late or (effort.node_limit is not None and self.nodes >= effort.node_limit):
             self.stop("time_limit")
         return self.finished or self.stopped is not None
 
     def _wait_until_over(self) -> bool:
+        """Wait a short while for the search to end. Returns whether it has."""
         with self.changed:
             return self.changed.wait_for(self._is_over, WATCH_EVERY)
 
     def _serve(self, executor: Executor) -> None:
+        """The life of an executor's thread: wait out its delay, and work until the end."""
         try:
             with self.changed:
                 self.changed.wait_for(self._is_over, executor.delay if self.nodes else 0.0)
-            while (self._runs_errands(executor) and self._run_errand()) or self._run_slice(
-                executor, slice_seconds(self.effort.elapsed, len(self.executors) == 1)
-            ):
+            while self._take_turn(executor):
                 pass
         except OutOfTime:  # it was halted, and stays busy with the bounds of its last slice
             pass
@@ -177,8 +203,9 @@ class Scheduler:
             raise
 
     def _serve_errands(self) -> None:
+        """The life of a thread that runs only errands, while a cluster does the search."""
         try:
-            while self._run_errand() or not self._wait_until_over():
+            while self.run_errand() or not self._wait_until_over():
                 pass
         except OutOfTime:
             pass
@@ -186,64 +213,78 @@ class Scheduler:
             self.stop("interrupted")
             raise
 
-    def _runs_errands(self, executor: Executor) -> bool:
-        """Not a thread that feeds a cluster, or a GPU, which joins after a delay."""
-        return self.effort.client is None and not executor.delay
+    def _take_turn(self, executor: Executor) -> bool:
+        """A step of an errand if one is due, or else a slice. Returns False at the search's end."""
+        # Errands would hold up a thread that feeds a cluster or a GPU. Only a GPU has a delay.
+        runs_errands = self.effort.client is None and not executor.delay
+        if runs_errands and self.run_errand():
+            return True
+        alone = len(self.executors) == 1
+        seconds = self.effort.slice_seconds or slice_seconds(self.effort.elapsed, alone)
+        return self._run_slice(executor, seconds)
 
-    def _run_errand(self) -> bool:
+    def run_errand(self) -> bool:
         """One step of the errand that is owed most. Returns False if none is owed a step."""
+        seconds = self.effort.slice_seconds or _ERRAND_SLICE
         with self.changed:
             if not self.errands or self._is_over():
                 return False
             began = self.effort.elapsed
-            earned, self._credited = (began - self._credited) * self.effort.threads, began
-            for errand in self.errands:
-                room = max(_MOST_CREDIT - errand.credit, 0.0)
-                errand.credit += min(earned * errand.share(), room)
-            due = [
-                errand
-                for errand in self.errands
-                if errand.credit >= _ERRAND_SLICE and not errand.running
-            ]
+            self._credit_errands(began)
+            due = [each for each in self.errands if each.credit >= seconds and not each.running]
             if not due:
                 return False
-            errand = max(due, key=lambda errand: errand.credit)
+            errand = max(due, key=lambda each: each.credit)
             errand.running = True
-        more = errand.step(_ERRAND_SLICE)
+        has_more = errand.step(seconds)
         with self.changed:
-            errand.running, errand.credit = False, errand.credit - (self.effort.elapsed - began)
-            if not more:
+            errand.running = False
+            errand.credit -= self.effort.elapsed - began
+            if not has_more:
                 self.errands.remove(errand)
         return True
 
+    def _credit_errands(self, now: float) -> None:
+        """Give each errand its share of the threads' time since this was last done."""
+        thread_seconds = (now - self._credited) * self.effort.threads
+        self._credited = now
+        for errand in self.errands:
+            room = max(_MOST_CREDIT - errand.credit, 0.0)
+            errand.credit += min(thread_seconds * errand.share(), room)
+
     def _run_slice(self, executor: Executor, seconds: float) -> bool:
-        """Returns False, having run nothing, once the search is over."""
+        """Hand an executor work, run a slice and record it. Returns False at the search's end."""
         with self.changed:
-            while not self._is_over() and executor not in self.busy and not len(self.open.states):
+            while not self._is_over() and executor not in self.busy and not len(self.backlog):
                 if not self.changed.wait(_LONGEST_SLICE):
                     return True  # an errand may be due
+            # A search that is stopped from the start still gets one slice, to find some models.
             if self._is_over() and (self.nodes or self.finished):
                 self.changed.notify_all()
                 return False
-            count = len(self.open.states)
-            left = count - min(executor.capacity(), -(-count // len(self.executors)))
-            self.open, work = self.open.take(slice(left)), self.open.take(slice(left, None))
+
+            fair_share = ceil(len(self.backlog) / len(self.executors))
+            work = self.backlog.hand_over(min(executor.capacity(), fair_share))
             self.busy[executor] = np.minimum(self.busy.get(executor, np.inf), work.lowest())
-            cutoffs, share = self.incumbents.open_cutoffs, self._share(executor)
+            cutoffs = self.incumbents.open_cutoffs
+            share = self._share_to_return(executor)
             if self.effort.node_limit is not None:
                 nodes_left = self.effort.node_limit - self.nodes
                 seconds = min(seconds, nodes_left / executor.nodes_per_second)
-        self._record(executor, executor.run(work, cutoffs, seconds, share))
+        report = executor.run(work, cutoffs, seconds, share)
+        self.record(executor, report)
         return True
 
-    def _share(self, executor: Executor) -> Share:
+    def _share_to_return(self, executor: Executor) -> Share:
+        """How much of its open work an executor should give back after its next slice."""
         if executor in self.flooded:  # too many ties, which only a fresh start can prune
             return "all"
         # Some subproblems are kept open, so that an idle executor need not wait for a slice to end.
         others = max(len(self.executors), self.effort.threads) - 1
-        return "some" if len(self.open.states) < others else "nothing"
+        return "some" if len(self.backlog) < others else "nothing"
 
-    def _record(self, executor: Executor, report: SliceResult) -> None:
+    def record(self, executor: Executor, report: SliceResult) -> None:
+        """Take in the result of a slice: its nodes, the work that it returned, and its models."""
         lowest = executor.lowest() if report.busy else None
         with self.changed:
             self.nodes += report.nodes
@@ -252,11 +293,12 @@ class Scheduler:
                 self.busy[executor] = lowest
             else:
                 del self.busy[executor]
-            if len(report.returned.states):
-                self.open = Subproblems.join([self.open, report.returned])
-            if self.incumbents.add(report.found, last=self.finished):
-                self.flooded.add(executor)
+            self.backlog.take_back(report)
+
+            has_too_many_ties = self.incumbents.add(report.found, last=self.finished)
             if not report.busy:
                 self.flooded.discard(executor)
+            elif has_too_many_ties:
+                self.flooded.add(executor)
             if len(report.returned.states) or self.finished:
                 self.changed.notify_all()

@@ -23,11 +23,16 @@ _LONGEST_OPENING = 0.05
 def branch_and_bound(
     engine: Engine, goal: Goal, effort: Effort, backend: Backend, listing: Listing | None = None
 ) -> Outcome:
-    """With a `listing`, the models go there. Its cutoffs are fixed, so errands would not help."""
-    return _Search(engine, goal, effort, backend, listing).run()
+    """Search exactly for a goal's winners, until they are proved or the search is stopped.
+
+    With a `listing`, the models go there. Its cutoffs are fixed, so errands would not help.
+    """
+    return _ExactSearch(engine, goal, effort, backend, listing).run()
 
 
-class _Search:
+class _ExactSearch:
+    """Sets up the scheduler, its executors and its errands, and runs them."""
+
     def __init__(
         self, engine: Engine, goal: Goal, effort: Effort, backend: Backend, listing: Listing | None
     ) -> None:
@@ -44,6 +49,7 @@ class _Search:
         self.errands = Errands(engine, self.scheduler, self.executors.on_thread, self.path)
 
     def run(self) -> Outcome:
+        """A first slice on this thread; and if that was not enough, all executors to the end."""
         scheduler = self.scheduler
         starts_on_device = self.effort.route == "device" and self.executors.on_device is not None
         if not starts_on_device:
