@@ -6,6 +6,8 @@ rank. The engines compare what is left with one tolerance, so such a column is m
 changes no model's span.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpusel.reduction.solutions import mixing, orthogonalise
@@ -15,69 +17,121 @@ from gpusel.rounding import EPS, RANK_TOLERANCE
 _MARGIN = 16
 # A share below this calls for a shorter column.
 _SMALL_SHARE = _MARGIN * EPS / RANK_TOLERANCE
-_SKETCH = 8
+_SKETCH = 8  # how many projections of a column stand for it, in the search for near copies
+_MUCH_SHORTER = 0.1
 
 
 def balanced(columns: np.ndarray, left: np.ndarray, most: np.ndarray) -> np.ndarray:
-    """A stack of columns, some made shorter. `left` is from `orthogonalise(columns, most)`."""
-    order = np.broadcast_to(np.arange(columns.shape[2]), (len(columns), columns.shape[2]))
-    wide = columns.any(axis=1).sum(axis=1) > most
-    some = columns
-    if wide.any() and (near := _near_copies(columns) & wide[:, None]).any():
+    """The columns, of which those with a small share in a dependency are made shorter.
+
+    `columns` is (problems, rows, columns), and `most` has each problem's largest possible rank.
+    `left` is what those before it leave of each column, from `orthogonalise(columns, most)`.
+    """
+    problems, _, count = columns.shape
+    is_wide = columns.any(axis=1).sum(axis=1) > most
+    order = np.broadcast_to(np.arange(count), (problems, count))
+    examined = columns
+    if is_wide.any():
         # Wide data has too many dependencies to list. Those of near copies show if they come first.
-        order = np.argsort(~near, axis=1, kind="stable")
-        some = np.take_along_axis(columns, order[:, None], axis=2)
-        left = orthogonalise(some, most)[0]
-    elif wide.all():
-        some = columns[..., : _end(left)]
-    if (some.any(axis=1) == left[..., : some.shape[2]].any(axis=1)).all():
+        is_near_copy = _near_copies(columns) & is_wide[:, None]
+        if is_near_copy.any():
+            order = np.argsort(~is_near_copy, axis=1, kind="stable")
+            examined = np.take_along_axis(columns, order[:, None], axis=2)
+            left = orthogonalise(examined, most)[0]
+        elif is_wide.all():
+            examined = columns[..., : _end_of_basis(left)]
+
+    width = examined.shape[2]
+    none_is_aliased = (examined.any(axis=1) == left[..., :width].any(axis=1)).all()
+    if none_is_aliased:
         return columns
     scale = np.ones(order.shape)
-    np.put_along_axis(scale, order[:, : some.shape[2]], _scales(some, left, wide), axis=1)
+    np.put_along_axis(scale, order[:, :width], _scales(examined, left, is_wide), axis=1)
     return columns * scale[:, None]
 
 
-def _end(left: np.ndarray) -> int:
-    """No column from here on adds to the rank."""
+def _end_of_basis(left: np.ndarray) -> int:
+    """The place from which on no column adds to the rank, in any problem."""
     return int(np.flatnonzero(left.any(axis=(0, 1))).max(initial=-1)) + 1
 
 
-def _scales(columns: np.ndarray, left: np.ndarray, wide: np.ndarray) -> np.ndarray:
-    """Powers of 2, from the dependency of each aliased column on those that add to the rank."""
-    end, aliased = _end(left), columns.any(axis=1) & ~left[..., : columns.shape[2]].any(axis=1)
+class _Dependencies(NamedTuple):
+    """Each aliased column, as a combination of the basis: the columns that add to the rank."""
+
+    aliased: np.ndarray
+    """(problems, columns): which columns have a dependency that counts."""
+    shares: np.ndarray
+    """(problems, basis, columns): the size of each basis column's coefficient in it."""
+    takes_part: np.ndarray
+    """Of the same shape: whether that share is more than rounding."""
+    largest: np.ndarray
+    """(problems, columns): its largest share. The aliased column's own is 1."""
+    rounding: np.ndarray
+    """(problems, columns): the length that the combination leaves, over the largest share."""
+    shortest: np.ndarray
+    """(problems, basis): the length at which a column would barely add to the others."""
+
+    def lengths(self, unit: np.ndarray) -> np.ndarray:
+        """Each column's new length, if in dependency j a share of 1 has the length `unit[:, j]`.
+
+        A column in several dependencies takes the least of its lengths, but at most 1.
+        """
+        lengths = np.where(self.aliased, unit.clip(max=1.0), 1.0)
+        wanted = (self.shares * unit[:, None]).min(axis=2, where=self.takes_part, initial=1.0)
+        lengths[:, : wanted.shape[1]] *= wanted.clip(self.shortest.clip(max=1.0))
+        return lengths
+
+
+def _dependencies(columns: np.ndarray, left: np.ndarray, is_wide: np.ndarray) -> _Dependencies:
+    """Regress each aliased column on the basis. The arrays are those of `balanced`."""
+    end = _end_of_basis(left)
+    aliased = columns.any(axis=1) & ~left[..., : columns.shape[2]].any(axis=1)
     left, adds, triangle = mixing(columns[..., :end], left[..., :end])
     lengths = np.where(adds, np.linalg.norm(left, axis=1), np.inf)[:, None]
-    basis, inverse = left / lengths, triangle / lengths
-    along = basis.swapaxes(1, 2) @ columns
-    shares = abs(inverse @ along) * aliased[:, None]
+    q = left / lengths  # with the next, the QR of the basis
+    r_inverse = triangle / lengths
+
+    coordinates = q.swapaxes(1, 2) @ columns
+    shares = abs(r_inverse @ coordinates) * aliased[:, None]
     largest = shares.max(axis=1, initial=1.0)
-    rounding = np.linalg.norm(columns - basis @ along, axis=1) / largest
-    # At this length a column would barely add to the others. A share below it is only rounding.
-    least = 4 * RANK_TOLERANCE * np.linalg.norm(inverse, axis=2)
-    held = shares > least[..., None] * largest[:, None]
+    rounding = np.linalg.norm(columns - q @ coordinates, axis=1) / largest
+    shortest = 4 * RANK_TOLERANCE * np.linalg.norm(r_inverse, axis=2)
+    takes_part = shares > shortest[..., None] * largest[:, None]
+
     # On wide data every column depends on all those of the basis, and no model is that large.
-    aliased &= ~wide[:, None] | (2 * held.sum(axis=1) <= adds.sum(axis=1, keepdims=True) + 2)
-    held &= aliased[:, None]
+    is_among_few = 2 * takes_part.sum(axis=1) <= adds.sum(axis=1, keepdims=True) + 2
+    aliased &= ~is_wide[:, None] | is_among_few
+    takes_part &= aliased[:, None]
+    return _Dependencies(aliased, shares, takes_part, largest, rounding, shortest)
 
-    def shortened(unit: np.ndarray) -> np.ndarray:
-        """If in each dependency a share of 1 may have the length `unit`."""
-        scale = np.where(aliased, unit.clip(max=1.0), 1.0)
-        wanted = (shares * unit[:, None]).min(axis=2, where=held, initial=1.0)
-        scale[:, :end] *= wanted.clip(least.clip(max=1.0))
-        return scale
 
-    unit = (EPS / _SMALL_SHARE / rounding.clip(EPS)).clip(1.0) / largest
-    scale = shortened(unit)
-    # If duration = work + rest, then these two have small shares beside start and end as well.
-    short = np.where(scale < 0.1, scale, np.inf)
-    passed = (short[:, :end, None] / np.where(held, shares, 1.0)).min(1, where=held, initial=np.inf)
-    return 2 ** np.log2(shortened(np.minimum(unit, np.minimum(short, passed)))).round()
+def _scales(columns: np.ndarray, left: np.ndarray, is_wide: np.ndarray) -> np.ndarray:
+    """(problems, columns): the factor for each column. Powers of 2 cause no rounding."""
+    dependencies = _dependencies(columns, left, is_wide)
+    # The less rounding a dependency has, the longer its columns may stay.
+    headroom = EPS / _SMALL_SHARE / dependencies.rounding.clip(EPS)
+    unit = headroom.clip(1.0) / dependencies.largest
+    lengths = dependencies.lengths(unit)
+
+    # A column that was made much shorter shortens its other dependencies too. If duration = work
+    # + rest, then these two have small shares beside start and end as well.
+    short = np.where(lengths < _MUCH_SHORTER, lengths, np.inf)
+    takes_part = dependencies.takes_part
+    basis_size = takes_part.shape[1]
+    implied_units = short[:, :basis_size, None] / np.where(takes_part, dependencies.shares, 1.0)
+    least_implied = implied_units.min(axis=1, where=takes_part, initial=np.inf)
+    unit = np.minimum(unit, np.minimum(short, least_implied))
+    return 2 ** np.log2(dependencies.lengths(unit)).round()
 
 
 def _near_copies(columns: np.ndarray) -> np.ndarray:
-    """Which columns nearly equal another, up to sign. Sorting by a projection makes them meet."""
+    """(problems, columns): which columns nearly equal another, up to sign, but not exactly.
+
+    A few projections stand for each column. Sorted by the first, near copies are close neighbours.
+    """
     rows = columns.shape[1]
-    sketch = np.cos(np.arange(_SKETCH * rows).reshape(_SKETCH, rows) ** 2.0) @ columns
+    directions = np.cos(np.arange(_SKETCH * rows).reshape(_SKETCH, rows) ** 2.0)  # as if random
+    sketch = directions @ columns
     order = abs(sketch[:, 0]).argsort(axis=1)
     sketch = np.take_along_axis(sketch * np.sign(sketch[:, :1]), order[:, None], axis=2)
     near = np.zeros(order.shape, dtype=bool)

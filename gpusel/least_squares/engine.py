@@ -23,16 +23,20 @@ from gpusel.subsets.vetoes import vif_cost
 
 MOST_ENUMERATED = 1 << 11
 """On more models than this, the branch and bound is faster than an enumeration."""
-_MOST_INSTEAD_OF_WALKS = 1 << 20  # models, on which the exact search is faster than the local one
+MOST_INSTEAD_OF_WALKS = 1 << 20
+"""On up to this many models, the exact search is faster than the local one."""
 _MULTIPLICATIONS_PER_SECOND = 2e9
 _SMALL_MATRIX = 1 << 14  # cells; the models of such a problem are scored faster together
 
 
 class LinearEngine(Engine[LinearProblem]):
+    """Fits by QR, and searches with the compiled kernels. `Engine` says what each method is for."""
+
     def score(self, members: np.ndarray) -> tuple[Models, np.ndarray]:
         return score_models(self.problem, members)
 
     def executors(self, goal: Goal, sizes: int, backend: Backend) -> Executors:
+        """Executors that run the compiled search on a thread and, if there is one, on a GPU."""
         from gpusel.kernels.search.driver import WORK
         from gpusel.least_squares.exact.arrays import MOST_FREE_COLUMNS, columns_of
         from gpusel.least_squares.exact.host import HostExecutor
@@ -54,11 +58,13 @@ class LinearEngine(Engine[LinearProblem]):
         )
 
     def sure_losers(self, goal: Goal) -> np.ndarray:
+        """Copies of earlier terms, unless runners-up are wanted too."""
         if goal.nbest == 1 and self.problem.dependent:
             return later_copies(self.problem)
         return super().sure_losers(goal)
 
     def enumerate_best(self, goal: Goal, effort: Effort, backend: Backend) -> Models | None:
+        """Try every model of a small problem, and give those that may win; None if it is large."""
         if not self._enumerates(goal, effort):
             return None
         if effort.route is None:  # so few models would be done before a GPU had started
@@ -70,6 +76,7 @@ class LinearEngine(Engine[LinearProblem]):
     def enumerate_below(
         self, goal: Goal, ceiling: np.ndarray, effort: Effort
     ) -> Iterable[Models] | None:
+        """Block by block, a small problem's models with an RSS of at most `ceiling[size]`."""
         if not self._enumerates(goal, effort):
             return None
         walk = Walk.of(make_plan(self.problem, goal))
@@ -77,9 +84,10 @@ class LinearEngine(Engine[LinearProblem]):
         return (suffixes.listed(ceiling)[1] for suffixes in complete(walk, walk.roots()))
 
     def is_proved_quickly(self, goal: Goal) -> bool:
-        return self._enumeration_cost(goal) <= _MOST_INSTEAD_OF_WALKS
+        return self._enumeration_cost(goal) <= MOST_INSTEAD_OF_WALKS
 
     def growing(self, largest: int, watch: Watch) -> Growing:
+        """The start of forward selection, with room for a last term that overshoots `largest`."""
         from gpusel.least_squares.local.spans import GrowingSpan
 
         problem = self.problem
@@ -93,12 +101,14 @@ class LinearEngine(Engine[LinearProblem]):
         return ShrinkingSpan(self.problem, members, watch)
 
     def runners_up(self, sets: list[np.ndarray], watch: Watch) -> Iterator[Models]:
+        """Fit these sets of terms: together if that is cheap, or else each less redundant terms."""
         problem = self.problem
         if problem.matrix.size < _SMALL_MATRIX and not (problem.dependent or problem.spanning):
             return super().runners_up(sets, watch)
         return (self.shrinking(members, watch).model() for members in sets)
 
     def local_search(self, goal: Goal, largest: int, watch: Watch) -> LocalSearch:
+        """A tabu search. Its kernel is loaded now, before the search's threads need it."""
         from gpusel.kernels.local.walk import ADVANCE
         from gpusel.least_squares.local.tabu import TabuSearch
 
@@ -106,6 +116,7 @@ class LinearEngine(Engine[LinearProblem]):
         return TabuSearch(self.problem, goal, largest, watch)
 
     def _enumerates(self, goal: Goal, effort: Effort) -> bool:
+        """Whether to try every model, because they are few or `effort.route` says so."""
         if effort.route is not None:
             return effort.route == "enumeration"
         problem = self.problem
@@ -113,29 +124,35 @@ class LinearEngine(Engine[LinearProblem]):
         return most_cost <= MOST_ENUMERATED or self._enumeration_cost(goal) <= MOST_ENUMERATED
 
     def _enumeration_cost(self, goal: Goal) -> int:
-        """In models. Counting under a hierarchy takes time, so a plainly large count is spared."""
+        """The work of an enumeration, in models. A plainly large one is not counted exactly."""
         problem = self.problem
         if len(problem.lineage) and not goal.min_size and goal.max_size is None:
             # Terms that are no one's parent combine freely.
             free = (problem.widths > 0) & ~problem.forced
             free[problem.lineage[:, 1]] = False
-            if 2 ** int(free.sum()) > _MOST_INSTEAD_OF_WALKS:
+            if 2 ** int(free.sum()) > MOST_INSTEAD_OF_WALKS:
                 return COUNTLESS
         return work_of(problem, goal)
 
 
 def later_copies(problem: LinearProblem) -> np.ndarray:
-    """The plain terms that are multiples of an earlier one. They lose every tie with it."""
+    """The one-column terms, under no rule, that are multiples of an earlier one.
+
+    They lose every tie with it, so the search can leave them out.
+    """
     plain = (problem.widths == 1) & problem.unrelated & ~problem.forced
     if problem.terms.constant is not None:  # it never enters alone
         plain[problem.terms.constant] = False
     terms = np.flatnonzero(plain)
     columns = problem.matrix[:, problem.starts[terms]]
-    projection = np.cos(np.arange(len(columns))) @ columns  # equal for copies, up to sign
+
+    # Copies have the same projection, up to sign, so sorting by it makes them neighbours.
+    projection = np.cos(np.arange(len(columns))) @ columns
     order = np.argsort(np.abs(projection))
-    near = np.diff(np.abs(projection[order])) < len(columns) * SAME_COLUMN
-    order = order[np.union1d(np.flatnonzero(near), np.flatnonzero(near) + 1)]
-    columns = columns[:, order] * np.where(projection[order] < 0, -1.0, 1.0)
-    same = np.linalg.norm(np.diff(columns, axis=1), axis=0) < SAME_COLUMN
-    families = np.split(terms[order], np.flatnonzero(~same) + 1)
-    return np.concatenate([np.sort(family)[1:] for family in families])
+    near_next = np.flatnonzero(np.diff(np.abs(projection[order])) < len(columns) * SAME_COLUMN)
+    suspects = order[np.union1d(near_next, near_next + 1)]
+
+    columns = columns[:, suspects] * np.where(projection[suspects] < 0, -1.0, 1.0)
+    same_as_next = np.linalg.norm(np.diff(columns, axis=1), axis=0) < SAME_COLUMN
+    sets_of_copies = np.split(terms[suspects], np.flatnonzero(~same_as_next) + 1)
+    return np.concatenate([np.sort(copies)[1:] for copies in sets_of_copies])

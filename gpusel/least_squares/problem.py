@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import accumulate
 from math import prod
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend
+from gpusel.criteria import Numbers
 from gpusel.inputs.design.terms import Terms
 from gpusel.least_squares.balance import balanced
 from gpusel.least_squares.scale import RssScale
@@ -46,18 +48,23 @@ class LinearProblem(Problem):
 
 
 def spans_a_term(layout: LinearProblem, matrices: np.ndarray) -> bool:
-    """`LinearProblem.spanning` for a stack of matrices. Those of full rank may be left out.
+    """Whether, in any of these problems, a valid model may hold a term that its others span.
 
+    `matrices` is a stack like `LinearProblem.matrix`. Those of full rank may be left out.
     A dependency makes each of its one-column terms redundant. So a valid model holds one only
     among terms that may be spanned or have several columns.
     """
-    spared, widths = layout.may_be_spanned, layout.widths
+    spared = layout.may_be_spanned
+    widths = layout.widths
     if not spared.any():
         return False
-    columns = matrices[..., :-1][..., np.repeat(spared | (widths > 1), widths)]
-    if not widths[spared].all() or (len(columns) and columns.shape[2] > columns.shape[1]):
+    if not widths[spared].all():  # a term of no columns is always spanned
         return True
-    return len(columns) > 0 and not orthogonalise(columns)[1].all()
+    if not len(matrices):
+        return False
+    columns = matrices[..., :-1][..., np.repeat(spared | (widths > 1), widths)]
+    _, rows, count = columns.shape
+    return count > rows or not orthogonalise(columns)[1].all()
 
 
 class StandardForm(NamedTuple):
@@ -89,14 +96,17 @@ def make_problem(
 
 
 def as_matrix(columns: np.ndarray, response: np.ndarray) -> np.ndarray:
-    """`LinearProblem.matrix`, with any batch axes."""
+    """Put columns and a response side by side as `LinearProblem.matrix`, with any batch axes.
+
+    The response has one more row than the columns, for what lies outside them.
+    """
     matrix = np.zeros((*response.shape, columns.shape[-1] + 1))
     matrix[..., :-1, :-1], matrix[..., -1] = columns, response
     return matrix
 
 
 def scale_at(scale: RssScale, i: int) -> RssScale:
-    """One problem's scale, in plain numbers."""
+    """Problem i's scale, in plain numbers, from that of a stack."""
     one = RssScale(
         n=scale.n.item(i),
         intercept=scale.intercept,
@@ -117,63 +127,83 @@ def assemble(
     adds: np.ndarray,
     vetoes: Vetoes | None,
 ) -> LinearProblem:
-    """A LinearProblem, given which of its columns add to the rank."""
-    before = np.array([0, *accumulate(adds.tolist())], dtype=np.int64)
-    rank = int(before[-1])
+    """A LinearProblem, with its rank and its aliased terms.
+
+    `adds` says of each column whether it adds to the rank of those before it.
+    """
+    rank_before = np.array([0, *accumulate(adds.tolist())], dtype=np.int64)
+    rank = int(rank_before[-1])
     # On wide data everything past the n-th column is aliased, which says nothing.
     is_saturated = rank == _most_rank(scale.n, scale.intercept, scale.p, scale.k)
-    ends = starts if is_saturated else before[starts]
+    ends = starts if is_saturated else rank_before[starts]
     (aliased,) = (ends[1:] == ends[:-1]).nonzero()
     return LinearProblem(terms, starts, scale, rank, tuple(aliased.tolist()), vetoes, matrix)
 
 
 def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> StandardForm:
-    """The work on the columns is done once, however many responses share them."""
+    """Standardise a Factor, add the ridge penalty k, lay it out by term, and find its rank.
+
+    The work on the columns is done once, however many responses share them.
+    """
     backend = factor.backend
-    xp, to_host = backend.xp, backend.to_host
-    length = xp.where(factor.y_length > 0, factor.y_length, np.inf)
+    xp = backend.xp
+    to_host = backend.to_host
+
     columns = factor.standard_root()
     columns *= rank_lengths(factor, k)
     whole = _with_outside(xp, factor.qty, xp.sqrt(factor.residual))
-    whole /= length[..., None]
-    responses, outside = whole[..., :-1].swapaxes(-1, -2), whole[..., -1]
+    whole /= xp.where(factor.y_length > 0, factor.y_length, np.inf)[..., None]
+    responses = whole[..., :-1].swapaxes(-1, -2)
+    outside = whole[..., -1]
     if k > 0:
         penalised = _penalised(to_host(columns), to_host(responses), to_host(outside), k)
         columns, responses, outside = map(backend.asarray, penalised)
         whole = _with_outside(xp, responses, outside)
     columns, starts = _term_by_term(backend, columns, terms)
 
-    n, p = to_host(factor.n), to_host(columns.any(axis=-2).sum(axis=-1))
-    adds, left = _sequential_rank(
-        backend, columns, responses, _most_rank(n, factor.intercept, p, k)
-    )
-    tss, full_rss = to_host(factor.y_length**2), to_host(left + outside**2)
-    if sigma2 is None:
+    n = to_host(factor.n)
+    p = to_host(columns.any(axis=-2).sum(axis=-1))
+    most_rank = _most_rank(n, factor.intercept, p, k)
+    adds, unexplained = _sequential_rank(backend, columns, responses, most_rank)
+    full_rss = to_host(unexplained + outside**2)
+
+    tss = to_host(factor.y_length**2)
+    if sigma2 is None:  # Cp's variance then comes from the model of all columns
         df = (n - adds.sum(axis=-1) - int(factor.intercept))[..., None]
-        known = (df > 0) & (full_rss > EXACT_RSS) & (k == 0)
-        variance = full_rss * tss / np.where(known, df, np.nan)
+        is_estimable = (df > 0) & (full_rss > EXACT_RSS) & (k == 0)
+        variance = full_rss * tss / np.where(is_estimable, df, np.nan)
     else:
         variance = np.full(tss.shape, sigma2)
-    logs = to_host(factor.sum_log_weights)[..., None]
     scale = RssScale(
-        n[..., None], factor.intercept, tss, logs, variance, p[..., None], factor.error_parameters
+        n=n[..., None],
+        intercept=factor.intercept,
+        tss=tss,
+        sum_log_weights=to_host(factor.sum_log_weights)[..., None],
+        sigma2=variance,
+        p=p[..., None],
+        error_parameters=factor.error_parameters,
     )
     return StandardForm(columns, whole, starts, scale.with_penalty(k), adds, full_rss)
 
 
-def _with_outside(xp: Any, responses: Array, outside: Array) -> Array:
+def _with_outside(xp: ModuleType, responses: Array, outside: Array) -> Array:
     """A row for each response, which ends in the length of what lies outside the columns."""
     return xp.concatenate([responses.swapaxes(-1, -2), outside[..., None]], axis=-1)
 
 
-def _most_rank(n: Any, intercept: bool, p: Any, k: float) -> Any:
+def _most_rank(n: Numbers, intercept: bool, p: Numbers, k: float) -> Numbers:
+    """The largest rank that p columns on n rows can have. A penalty makes all independent."""
     return p if k > 0 else n - intercept
 
 
 def _penalised(
     columns: np.ndarray, responses: np.ndarray, outside: np.ndarray, k: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Ridge is least squares with the rows √k I added."""
+    """The same three arrays for ridge, which is least squares with the rows √k I added.
+
+    `outside` is the length of each response outside the columns' span. The new columns are again a
+    triangle, and of length 1.
+    """
     p = columns.shape[-1]
     # The rows with the penalty's, and the copies that a QR and the search make of them.
     need = 8 * _PENALISED_COPIES * (columns.size + prod(columns.shape[:-2]) * p * p)
@@ -217,7 +247,8 @@ def without_zeros(
     return columns[..., useful], np.concatenate([[0], np.cumsum(useful)])[starts]
 
 
-def _is_triangle(xp: Any, root: Array) -> bool:
+def _is_triangle(xp: ModuleType, root: Array) -> bool:
+    """Whether all is 0 below the diagonal. For one small matrix, a kept mask is faster."""
     if xp is np and root.ndim == 2 and len(root) <= _SMALL_ROOT:
         return not root[_below_diagonal(len(root))].any()
     return not xp.tril(root, -1).any()
@@ -229,13 +260,16 @@ def _below_diagonal(side: int) -> np.ndarray:
 
 
 def _sequential_rank(
-    backend: Backend, columns: Array, responses: Array, most: Any
+    backend: Backend, columns: Array, responses: Array, most: Numbers
 ) -> tuple[np.ndarray, Array]:
-    """Which columns add to the rank of those before them, and what all leave of each response.
+    """Which columns add to the rank of those before them, and the RSS of all the columns.
 
-    Dependent columns are balanced in place, which is work for the host.
+    `columns` is (..., rows, p) and `responses` is (..., rows, responses). A QR settles the usual
+    case. The others go to the host, and their columns are balanced in place.
     """
-    xp, to_host, (*batch, rows, p) = backend.xp, backend.to_host, columns.shape
+    xp = backend.xp
+    to_host = backend.to_host
+    *batch, rows, p = columns.shape
     adds, rss = np.ones((*batch, p), dtype=bool), xp.zeros((*batch, responses.shape[-1]))
     doubtful = np.ones(batch, dtype=bool)
     if p <= rows:
@@ -249,9 +283,15 @@ def _sequential_rank(
         left, adds[doubtful] = orthogonalise(some, most)
         columns[doubtful] = backend.asarray(balanced(some, left, most))
         left = left[..., adds[doubtful].any(axis=0)]
-        lengths = np.sqrt((left * left).sum(axis=-2, keepdims=True))
-        basis, rest = left / np.where(lengths > 0, lengths, 1.0), to_host(responses[doubtful])
-        for _ in range(2):
-            rest = rest - basis @ (basis.swapaxes(-1, -2) @ rest)
-        rss[doubtful] = backend.asarray((rest * rest).sum(axis=-2))
+        rss[doubtful] = backend.asarray(_rss_on(left, to_host(responses[doubtful])))
     return adds, rss
+
+
+def _rss_on(orthogonal: np.ndarray, responses: np.ndarray) -> np.ndarray:
+    """Each response's RSS on columns that are orthogonal or 0, with any batch axes."""
+    lengths = np.sqrt((orthogonal * orthogonal).sum(axis=-2, keepdims=True))
+    basis = orthogonal / np.where(lengths > 0, lengths, 1.0)
+    residuals = responses
+    for _ in range(2):  # the second pass removes what rounding left
+        residuals = residuals - basis @ (basis.swapaxes(-1, -2) @ residuals)
+    return (residuals * residuals).sum(axis=-2)

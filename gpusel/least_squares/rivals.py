@@ -1,5 +1,6 @@
 """Where another model would have won, as the response moves along a line.
 
+Selective inference needs the responses for which the search would have chosen the same winner.
 Along a direction u in the winner's span, the winner's RSS and the full model's stay as they are.
 Another model's RSS is a convex quadratic q(d), so it wins on at most one interval. Most of the line
 is lost to the winner less one term, and to millions of others that need not be known. What is left
@@ -23,12 +24,14 @@ from gpusel.reduction.factor import Factor
 from gpusel.rounding import RANK_TOLERANCE
 from gpusel.subsets.branch_and_bound.listing import TooManyModels
 from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.limits import UNWANTED
 from gpusel.subsets.near import list_models
 
 MOST_RIVALS = 2_000_000
 _FEW_RIVALS = 1000  # a piece with more is cut in two
-# In error variances, λ h² for a piece of the first cuts. These are in standard deviations.
-_SLACK, _FIRST_CUTS = 4.0, 2.0 * 3.0 ** np.arange(19)
+# Where the line is cut into pieces at first, on each side of 0, in standard deviations.
+_FIRST_CUTS = 2.0 * 3.0 ** np.arange(19)
+_SLACK = 4.0  # λ h² for such a piece, in error variances
 _BLOCK_CELLS = 1 << 19
 _LEAST_CURVATURE = (100 * RANK_TOLERANCE) ** 2
 
@@ -53,23 +56,25 @@ class Line:
     """The standard response moves by d times `direction`, which is in the Factor's rows."""
 
     def __init__(self, contest: Contest, direction: np.ndarray) -> None:
-        self.contest, self.direction = contest, direction
+        self.contest = contest
+        self.direction = direction
         self.length = float(np.linalg.norm(direction))
-        self.lost = self.searched = np.zeros((0, 2))
-        """Disjoint intervals of d, ascending: where a model is known to win, or none is unknown."""
+        self.lost = np.zeros((0, 2))
+        """Disjoint intervals of d, ascending, on which another model is known to win."""
+        self.searched = np.zeros((0, 2))
+        """Likewise, those on which every model that wins is known."""
         self.cuts = np.zeros(0)
+        """The values of d that divide the line into pieces."""
         if self.length > RANK_TOLERANCE * contest.noise:
             self.cuts = np.r_[-_FIRST_CUTS, _FIRST_CUTS] * contest.noise / self.length
-            terms = np.arange(len(contest.winner))
-            fewer = contest.winner & (terms[contest.winner, None] != terms)
-            fewer = contest.problem.completed(fewer)
-            self._add(fewer[score_models(contest.problem, fewer)[1]])
+            self._add(_less_one_term(contest.problem, contest.winner))
 
     def open_pieces(self) -> np.ndarray:
-        """The intervals in which an unknown model may win, the nearest first."""
-        known = _union(np.vstack([self.lost, self.searched]))
-        ends = np.unique(np.r_[self.cuts, known.ravel()].clip(*self._extent))
-        is_open = known.ravel().searchsorted(ends[:-1], "right") % 2 == 0
+        """(pieces, 2): the intervals in which an unknown model may win, the nearest to 0 first."""
+        known_ends = _union(np.vstack([self.lost, self.searched])).ravel()
+        ends = np.unique(np.r_[self.cuts, known_ends].clip(*self._extent))
+        # A piece is outside all known intervals if an even number of their ends come before it.
+        is_open = known_ends.searchsorted(ends[:-1], "right") % 2 == 0
         pieces = np.column_stack([ends[:-1], ends[1:]])[is_open]
         return pieces[np.argsort(abs(pieces.sum(axis=1)))]
 
@@ -77,41 +82,47 @@ class Line:
         """Settle every piece that reaches into this range. The time limit raises `OutOfTime`."""
         while True:
             pieces = self.open_pieces()
-            if not len(pieces := pieces[(pieces[:, 1] > low) & (pieces[:, 0] < high)]):
+            pieces = pieces[(pieces[:, 1] > low) & (pieces[:, 0] < high)]
+            if not len(pieces):
                 return
-            middle, half = pieces[0].mean(), np.ptp(pieces[0]) / 2
-            share = half / max(abs(middle) / 2, _FIRST_CUTS[0] * self.contest.noise / self.length)
-            most = int(min(_FEW_RIVALS / share, MOST_RIVALS))
-            try:
-                self._add(self._rivals(middle, half, _SLACK * max(share, 1e-3), most))
-                self.searched = _union(np.vstack([self.searched, pieces[:1]]))
-            except TooManyModels as many:
-                if most == MOST_RIVALS:
-                    raise
-                self._add(many.members[:_FEW_RIVALS])
-                self.cuts = np.append(self.cuts, middle)
+            self._search_piece(pieces[0])
+
+    def _search_piece(self, piece: np.ndarray) -> None:
+        """Find all models that win between these two ends; or if too many may, cut it in two."""
+        middle = piece.mean()
+        half = np.ptp(piece) / 2
+        # A piece that has been cut down gets less slack, and may list more models.
+        first_half = max(abs(middle) / 2, _FIRST_CUTS[0] * self.contest.noise / self.length)
+        fraction = half / first_half
+        most = int(min(_FEW_RIVALS / fraction, MOST_RIVALS))
+        try:
+            self._add(self._rivals(middle, half, _SLACK * max(fraction, 1e-3), most))
+            self.searched = _union(np.vstack([self.searched, piece]))
+        except TooManyModels as many:
+            if most == MOST_RIVALS:
+                raise
+            self._add(many.members[:_FEW_RIVALS])
+            self.cuts = np.append(self.cuts, middle)
 
     @property
     def _extent(self) -> tuple[float, float]:
-        """Beyond the last cuts, rounding would decide."""
+        """The outermost cuts. Beyond them, rounding would decide which model wins."""
         return self.cuts.min(initial=0.0), self.cuts.max(initial=0.0)
 
     def _rivals(self, middle: float, half: float, slack: float, most: int) -> np.ndarray:
-        """The members of some models, among which is each that wins within `middle` ± `half`."""
-        contest, unit = self.contest, self.direction / self.length
-        problem, factor, slack = contest.problem, contest.factor, slack * contest.noise**2
+        """The members of some models, among which is each that wins within `middle` ± `half`.
+
+        `slack` is the λ h² of the module's formula, in error variances.
+        """
+        contest = self.contest
         if contest.effort.is_late:
             raise OutOfTime
+        slack *= contest.noise**2
         kept = np.sqrt(slack / (slack + (half * self.length) ** 2))  # √(λ / (1 + λ))
-        root, qty = (a - (1 - kept) * np.outer(unit, unit @ a) for a in (factor.root, factor.qty))
-        qty[:, 0] += kept * middle * factor.y_length[0] * self.direction
-        # The vetoes are those of the columns as they were.
-        shrunk = make_problem(
-            replace(factor, root=root, qty=qty), replace(problem.terms, max_vif=None)
-        )
-        shrunk = replace(shrunk, terms=problem.terms, vetoes=problem.vetoes)
-        ceiling = (contest.ceiling + slack) * problem.scale.tss / shrunk.scale.tss * (1 + 1e-9)
-        ceiling[contest.ceiling < 0] = -1.0
+        shrunk = self._shrunk_problem(middle, kept)
+        ceiling = (contest.ceiling + slack) * contest.problem.scale.tss / shrunk.scale.tss
+        ceiling *= 1 + 1e-9
+        ceiling[contest.ceiling < 0] = UNWANTED
         # Any criterion will do, since the ceiling stands for it.
         goal = replace(contest.goal, criterion=None if contest.goal.criterion is None else 0.0)
         listed = list_models(
@@ -123,18 +134,46 @@ class Line:
             raise OutOfTime
         return listed.models.members
 
+    def _shrunk_problem(self, middle: float, kept: float) -> LinearProblem:
+        """The problem at d = `middle`, with all data multiplied by `kept` along the direction."""
+        problem = self.contest.problem
+        factor = self.contest.factor
+        unit = self.direction / self.length
+        root = factor.root - (1 - kept) * np.outer(unit, unit @ factor.root)
+        qty = factor.qty - (1 - kept) * np.outer(unit, unit @ factor.qty)
+        qty[:, 0] += kept * middle * factor.y_length[0] * self.direction
+        shrunk = make_problem(
+            replace(factor, root=root, qty=qty), replace(problem.terms, max_vif=None)
+        )
+        # The vetoes are those of the columns as they were.
+        return replace(shrunk, terms=problem.terms, vetoes=problem.vetoes)
+
     def _add(self, members: np.ndarray) -> None:
-        """Take in the intervals on which these valid models win."""
+        """Add to `lost` the interval on which each of these valid models wins, if it has one."""
         contest = self.contest
-        members = members[(contest.winner & ~members).any(axis=1)]  # the others never change
-        size, products = _quadratics(contest.problem, members, np.append(self.direction, 0.0))
-        (rss, slope, curvature), limit = products.T, contest.ceiling.take(size, mode="clip")
+        # The RSS of a model that holds all the winner's terms never changes.
+        members = members[(contest.winner & ~members).any(axis=1)]
+        size, coefficients = _quadratics(contest.problem, members, np.append(self.direction, 0.0))
+        rss, slope, curvature = coefficients.T
+        limit = contest.ceiling.take(size, mode="clip")
+
+        # A model wins between the roots of excess + 2 slope d + curvature d².
         excess = np.maximum(rss - limit, 0.0)  # no model beats the winner at d = 0
-        square = slope * slope - curvature * excess
-        wins = (limit >= 0) & (curvature > _LEAST_CURVATURE * self.length**2) & (square > 0)
-        far = -(slope[wins] + np.copysign(np.sqrt(square[wins]), slope[wins]))
-        lost = np.sort([excess[wins] / far, far / curvature[wins]], axis=0).T
-        self.lost = _union(np.vstack([self.lost, lost]))
+        discriminant = slope * slope - curvature * excess
+        is_curved = curvature > _LEAST_CURVATURE * self.length**2
+        wins = (limit >= 0) & is_curved & (discriminant > 0)
+        # This form of the roots has no cancellation.
+        q = -(slope[wins] + np.copysign(np.sqrt(discriminant[wins]), slope[wins]))
+        roots = np.sort([excess[wins] / q, q / curvature[wins]], axis=0).T
+        self.lost = _union(np.vstack([self.lost, roots]))
+
+
+def _less_one_term(problem: LinearProblem, winner: np.ndarray) -> np.ndarray:
+    """(models, terms): the valid models that lack one of the winner's terms."""
+    terms = np.arange(len(winner))
+    fewer = problem.completed(winner & (terms[winner, None] != terms))
+    _, valid = score_models(problem, fewer)
+    return fewer[valid]
 
 
 def _quadratics(
@@ -164,7 +203,9 @@ def _quadratics(
 
 
 def _union(intervals: np.ndarray) -> np.ndarray:
+    """The union of a (count, 2) array of intervals, as disjoint ones in ascending order."""
     low, high = intervals[np.argsort(intervals[:, 0])].T
-    high = np.maximum.accumulate(high)
-    starts = low > np.concatenate([[-np.inf], high[:-1]])
-    return np.column_stack([low[starts], high[np.roll(starts, -1)]])
+    highest_so_far = np.maximum.accumulate(high)
+    starts_a_run = low > np.concatenate([[-np.inf], highest_so_far[:-1]])
+    ends_a_run = np.roll(starts_a_run, -1)
+    return np.column_stack([low[starts_a_run], highest_so_far[ends_a_run]])

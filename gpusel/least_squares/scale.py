@@ -20,6 +20,8 @@ _MOST_PENALISED_COLUMNS = 64
 
 @dataclass(frozen=True)
 class RssScale(Scale):
+    """The `Scale` of least squares, with the criteria as R defines them."""
+
     loss_name: ClassVar[str] = "rss"
     loss_words: ClassVar[str] = "RSS"
     measures: ClassVar[dict[str, str]] = {"rss": "Residual sum of squares", "r2": "R²"}
@@ -48,6 +50,7 @@ class RssScale(Scale):
 
     @property
     def other_parameters(self) -> int:
+        """The errors' variance, and any parameters of their correlation."""
         return 1 + self.error_parameters
 
     @property
@@ -59,6 +62,7 @@ class RssScale(Scale):
         return PenalisedScale(**vars(self), penalty=k) if k > 0 else self
 
     def statistic(self, name: Criterion, loss: Numbers, size: Numbers) -> Numbers:
+        """A criterion or a measure, for models with this RSS and size."""
         if name == "rss":
             return loss
         if name == "rms":
@@ -73,7 +77,7 @@ class RssScale(Scale):
         return self._information(loss, cost, as_in_r=isinstance(name, str))
 
     def statistics(self, loss: Numbers, size: Numbers) -> dict[str, Numbers]:
-        """The information criteria share one logarithm."""
+        """All the `columns`. The information criteria share one logarithm of the RSS."""
         plain = [self.statistic(name, loss, size) for name in _OF_THE_RSS]
         costs = penalties(_OF_THE_LIKELIHOOD, size, self.counts)
         information = self._information(loss, costs, as_in_r=True)
@@ -89,6 +93,7 @@ class RssScale(Scale):
             return np.where(np.isinf(cost), np.inf, misfit + cost)
 
     def line(self, criterion: Criterion, size: Numbers) -> tuple[Numbers, Numbers]:
+        """(slope, shift), such that slope × share + shift orders models as the criterion does."""
         zero = np.zeros(np.broadcast(size, self.n, self.tss).shape)
         if criterion in ("rms", "adj_r2"):
             return zero + self.n / self.df(size), zero
@@ -101,6 +106,10 @@ class RssScale(Scale):
         return np.where(np.isinf(exponent), np.nan, slope), zero
 
     def farther(self, criterion: Criterion, key: Numbers, distance: float) -> Numbers:
+        """The key of a model whose criterion is larger by `distance`.
+
+        Cp is linear in the key, and an information criterion is n times its logarithm.
+        """
         if criterion == "cp":
             return key + distance * self.sigma2 / self.tss
         return key * np.exp(min(distance / self.n, _LARGEST_EXPONENT))
@@ -109,6 +118,7 @@ class RssScale(Scale):
         return rounding.tie_width(share)
 
     def for_weights(self, criterion: Criterion, share: Numbers, size: Numbers) -> Numbers:
+        """A criterion up to a constant, which is finite for exact fits too."""
         if criterion == "cp":
             return super().for_weights(criterion, share, size)
         # In a logarithm the unit is only a constant, and a tiny one would underflow.
@@ -131,7 +141,7 @@ class RssScale(Scale):
 
 @dataclass(frozen=True)
 class PenalisedScale(RssScale):
-    """That of a search with k > 0. No criterion is defined for its RSS."""
+    """The scale of a search with k > 0. No criterion is defined for its RSS."""
 
     loss_words: ClassVar[str] = "penalised RSS"
     measures: ClassVar[dict[str, str]] = {"rss": "Penalised RSS"}
@@ -173,6 +183,7 @@ class PenalisedScale(RssScale):
 
 
 def refuse_when_penalised(name: Criterion) -> NoReturn:
+    """Raise the error for a statistic that a penalised RSS does not have."""
     raise InputError(
         f"{name!r} is not defined for a search with k > 0, whose RSS is penalised. "
         "Each model(size) has only coefficients, predictions and residuals. For more, "

@@ -1,6 +1,6 @@
 """The size, RSS and validity of given sets of terms, each by a fresh QR."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def last_redundant(
     return redundant
 
 
-def project_first(xp: Any, columns: Array, rows: int, floor: float) -> tuple[Array, Array]:
+def project_first(xp: ModuleType, columns: Array, rows: int, floor: float) -> tuple[Array, Array]:
     """One step of modified Gram-Schmidt on a block of shape (models, columns, rows).
 
     Returns the later columns less their part along the first, and the first's products with all.
@@ -68,7 +68,10 @@ def project_first(xp: Any, columns: Array, rows: int, floor: float) -> tuple[Arr
 
 
 def _gather(matrix: np.ndarray, held: np.ndarray, height: int) -> np.ndarray:
-    """(models, columns, height): the columns that each model holds, and then zeros."""
+    """(models, columns, height): the matrix's columns that each model holds, and then zeros.
+
+    `held` is a boolean (models, the matrix's columns) array.
+    """
     count = held.sum(axis=1)
     columns = np.zeros((len(held), count.max(initial=0), height))
     filled = np.arange(columns.shape[1]) < count[:, None]
@@ -79,18 +82,28 @@ def _gather(matrix: np.ndarray, held: np.ndarray, height: int) -> np.ndarray:
 def _by_householder(
     problem: LinearProblem, members: np.ndarray, width: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The RSS, which is right for the models whose columns all add rank; and which those are."""
-    held = np.ones((len(members), problem.matrix.shape[1]), dtype=bool)
+    """Each model's RSS by a QR, and whether all its columns add rank. Only then is that right.
+
+    `members` is (models, terms), and `width` has each model's number of columns.
+    """
+    held = np.ones((len(members), problem.matrix.shape[1]), dtype=bool)  # the response is last
     held[:, :-1] = np.repeat(members, problem.widths, axis=1)
     columns = _gather(problem.matrix, held, max(len(problem.matrix), width.max() + 1))
-    pivots = np.linalg.qr(columns.swapaxes(1, 2), mode="raw")[0].diagonal(axis1=1, axis2=2)
-    adds = (np.abs(pivots) > RANK_TOLERANCE) | (np.arange(pivots.shape[1]) >= width[:, None])
-    return pivots[np.arange(len(width)), width] ** 2, adds.all(axis=1)
+    triangles, _ = np.linalg.qr(columns.swapaxes(1, 2), mode="raw")
+    pivots = triangles.diagonal(axis1=1, axis2=2)
+    is_past_the_columns = np.arange(pivots.shape[1]) >= width[:, None]
+    adds = (np.abs(pivots) > RANK_TOLERANCE) | is_past_the_columns
+    response_pivot = pivots[np.arange(len(width)), width]
+    return response_pivot**2, adds.all(axis=1)
 
 
 def rank_and_rss(
     matrix: np.ndarray, widths: np.ndarray, members: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Each model's rank and RSS by Gram-Schmidt, which passes over dependent columns.
+
+    `matrix` and `widths` are those of a LinearProblem, and `members` is (models, terms).
+    """
     rows = len(matrix)
     response = np.broadcast_to(matrix[:, -1], (len(members), 1, rows))
     held = _gather(matrix, np.repeat(members, widths, axis=1), rows)

@@ -130,7 +130,7 @@ def test_factors_and_interactions(seed):
 @pytest.mark.parametrize("turned", [False, True])
 @pytest.mark.usefixtures("only_relaxation")
 def test_overlapping_factors(seed, turned, monkeypatch):
-    monkeypatch.setattr(term_axes, "_FEWEST_COLUMNS", 0 if turned else 1000)
+    monkeypatch.setattr(term_axes, "FEWEST_COLUMNS", 0 if turned else 1000)
     blocks, y = overlapping_factors(9, seed, n=120)
     if seed % 2:  # a factor that is nested in another, and so can be made redundant
         blocks.insert(seed % 7, blocks[0][:, :2].sum(axis=1, keepdims=True))

@@ -55,7 +55,7 @@ def on_warps(problem, goal, backend=DEVICE, **effort):
 
 def launches_of(monkeypatch, nodes):
     """Each launch gets a budget of about this many nodes for a warp."""
-    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", nodes * 1e3)  # a slice is 1 ms
+    monkeypatch.setattr(warps, "NODES_PER_WARP_SECOND", nodes * 1e3)  # a slice is 1 ms
 
 
 @pytest.mark.parametrize("function", [descend_each, steal_each])
@@ -162,7 +162,7 @@ def test_without_a_barrier_the_search_goes_wrong(step, monkeypatch):
 
 
 def test_the_public_functions_say_where_they_ran(backend, monkeypatch):
-    monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
+    monkeypatch.setattr(solve_stack, "TRIAL_PROBLEMS", 1)
     x, y = make("ar", 12, n=60)
     small = gpusel.best_subsets(x, y, backend=backend)
     assert (small.ran_on, "ran on: cpu." in str(small)) == ("cpu", True)
@@ -172,7 +172,7 @@ def test_the_public_functions_say_where_they_ran(backend, monkeypatch):
         "stability": lambda **on: gpusel.stability(x, y, resamples=4, seed=1, **on),
     }
     assert {job(backend=backend).ran_on for job in jobs.values()} == {"cpu"}  # too small to gain
-    monkeypatch.setattr(solve_stack, "_START_NODES", -np.inf)
+    monkeypatch.setattr(solve_stack, "DEVICE_START_NODES", -np.inf)
     for job in jobs.values():
         there, here = job(backend=backend), job()
         assert (there.ran_on, here.ran_on) == ("cpu and gpu", "cpu")

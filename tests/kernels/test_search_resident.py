@@ -35,8 +35,8 @@ GOALS = [Goal(), Goal(3, 2, 6), Goal(2, criterion="bicc"), Goal(criterion="cp")]
 @pytest.fixture(autouse=True)
 def roots_for_all(monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
-    monkeypatch.setattr(module, "_FIRST_PROBLEMS", 1)
-    monkeypatch.setattr(module, "_FEWEST_SHARING", 0)
+    monkeypatch.setattr(module, "TRIAL_PROBLEMS", 1)
+    monkeypatch.setattr(module, "FEWEST_SHARING", 0)
     monkeypatch.setattr(module, "worth_staying", lambda *_: True)
     monkeypatch.setattr(module, "MOST_ENUMERATED", 0)
 
@@ -88,7 +88,7 @@ def test_the_winners_are_those_of_brute_force(backend):
 @pytest.mark.parametrize("backend", ["numpy"], indirect=True)
 def test_a_root_prunes_as_well_as_the_splitters_leaf(backend):
     stack, goal = stack_of(*correlated(0, 90, 44), backend), Goal(2)
-    limits, nodes = module._StackSearch(stack, goal, Effort(), backend).limits, []
+    limits, nodes = module.StackSearch(stack, goal, Effort(), backend).limits, []
     for roots in (make_roots(stack, 45, backend), NO_ROOTS):
         runner = QueueRunner(stack, limits, goal, lambda: False, roots)
         runner.search(np.arange(5))
@@ -168,7 +168,7 @@ def test_ill_conditioned_problems_go_to_the_splitter(backend):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_half_split_problem_keeps_its_data_while_others_are_scored(seed, backend, monkeypatch):
     monkeypatch.setattr(module, "worth_a_device", lambda *_: True)
-    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", 5 / resident.SLICE)
+    monkeypatch.setattr(warps, "NODES_PER_WARP_SECOND", 5 / resident.SLICE)
     x, y = correlated(seed, 6, 40, 17)
     x[..., 0] = x[..., 3:8].sum(axis=-1)
     assert_as_enumerated(stack_of(x, y[..., :1], backend), Goal(), backend)
@@ -188,16 +188,16 @@ def test_ties_are_broken_by_the_rule_even_in_a_flood(most, backend, monkeypatch)
 def test_several_lanes_and_launches_of_any_length(backwards, nodes, backend, monkeypatch):
     monkeypatch.setattr(lanes, "LANES", 3)
     monkeypatch.setattr(lanes, "BACKWARDS", backwards)
-    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", nodes / resident.SLICE)
+    monkeypatch.setattr(warps, "NODES_PER_WARP_SECOND", nodes / resident.SLICE)
     assert_as_enumerated(stack_of(*correlated(2, 40, 8), backend), Goal(2), backend)
 
 
 @pytest.mark.parametrize("backend", ["device"], indirect=True)
 def test_a_stopped_search_calls_only_finished_problems_solved(backend, monkeypatch):
-    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", 3 / resident.SLICE)
+    monkeypatch.setattr(warps, "NODES_PER_WARP_SECOND", 3 / resident.SLICE)
     stack, goal = stack_of(*correlated(3, 40, 9), backend), Goal()
     expected = module.solve_stack(stack, goal, Effort(route="enumeration"))
-    limits, counts = module._StackSearch(stack, goal, Effort(), backend).limits, set()
+    limits, counts = module.StackSearch(stack, goal, Effort(), backend).limits, set()
     for wanted in (0, 1, 4):
         search = resident.ResidentSearch(stack, limits, goal, backend)
         found = search.search(np.arange(5), wanted.__le__)

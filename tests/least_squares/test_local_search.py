@@ -51,7 +51,7 @@ def walk(problem, goal, walks):
 @pytest.mark.parametrize("case", [random_case, nested_case])
 @pytest.mark.parametrize("seed", range(30))
 def test_every_model_is_valid_and_rightly_scored(case, seed, monkeypatch):
-    monkeypatch.setattr(spans, "_BLOCK", 3 if seed % 2 else 64)
+    monkeypatch.setattr(spans, "BLOCK", 3 if seed % 2 else 64)
     x, y, terms, keywords = case(seed)
     problem, models = problem_of(x, y, terms, **keywords), naive.all_models(x, y, terms, **keywords)
     assert_valid(Models.join(list(forward(engine_of(problem), problem.full_size, 3))), models)

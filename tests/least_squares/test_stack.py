@@ -23,9 +23,9 @@ from tests.standin import StandIn
 @pytest.fixture(autouse=True)
 def small_shares(monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 4)
-    monkeypatch.setattr(module, "_FIRST_PROBLEMS", 1)
-    monkeypatch.setattr(module, "_START_NODES", -np.inf)
-    monkeypatch.setattr(module, "_CHUNK_SECONDS", 1e-9)
+    monkeypatch.setattr(module, "TRIAL_PROBLEMS", 1)
+    monkeypatch.setattr(module, "DEVICE_START_NODES", -np.inf)
+    monkeypatch.setattr(module, "CHUNK_SECONDS", 1e-9)
 
 
 def stack_of(x, y, terms=None):
@@ -119,7 +119,7 @@ def test_a_hard_problem_does_not_keep_easy_ones_from_their_proofs():
     y[:, 1:] = 0.01 * y[:, 1:] + x[:, :3]
     y[:, 0] = x.sum(axis=1) + 2 * y[:, 0]
     stack, goal = stack_of(x, y), Goal(criterion=12.0)
-    search = module._StackSearch(stack, goal, Effort(), NUMPY)
+    search = module.StackSearch(stack, goal, Effort(), NUMPY)
     runner = module.QueueRunner(stack, search.limits, goal, lambda: False)
     found = runner.search(np.arange(4), patience=0.2)
     assert found.solved.tolist() == [1, 2, 3]

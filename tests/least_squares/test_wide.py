@@ -48,8 +48,8 @@ def either_way(request, monkeypatch):
 
     if request.param == "tree":  # nodes that are not narrow are also taken out of turn
         monkeypatch.setattr(wide_tree, "KERNEL_COLUMNS", 8)
-    monkeypatch.setattr(wide_tree.Tree, "_has_paid_for_the_kernel", has_paid)
-    monkeypatch.setattr(wide_tree, "_FEWEST_PAIRED", 2)
+    monkeypatch.setattr(wide_tree.Tree, "has_paid_for_the_kernel", has_paid)
+    monkeypatch.setattr(wide_tree, "FEWEST_PAIRED", 2)
 
 
 @pytest.mark.parametrize("case", [random_case, nested_case])
@@ -162,7 +162,7 @@ def test_a_formula_with_a_factor_and_an_included_term(monkeypatch):
     options = {"k": 0.2, "min_size": 5, "max_size": 7, "nbest": 2, "include": ["v7"]}
     ordinary = gpusel.best_subsets("y ~ . + v0:v6", data, **options)
     monkeypatch.setattr(wide_engine, "KERNEL_COLUMNS", 10)
-    monkeypatch.setattr(wide_engine, "_FEW_COLUMNS", 10)
+    monkeypatch.setattr(wide_engine, "FEW_COLUMNS", 10)
     found = pickle.loads(pickle.dumps(gpusel.best_subsets("y ~ . + v0:v6", data, **options)))
     assert isinstance(found.problem, wide.WideProblem)
     assert found.aliased == ordinary.aliased == ("same",)
@@ -190,7 +190,7 @@ def test_memory_grows_with_the_data():
 @pytest.mark.parametrize("size", [0, 4, 10])
 @pytest.mark.parametrize("method", ["exact", "forward"])
 def test_one_size_under_a_strong_penalty_needs_no_matrix_on_tall_data(size, method, monkeypatch):
-    monkeypatch.setattr(wide_engine, "_SLOW_MATRICES", 40)
+    monkeypatch.setattr(wide_engine, "SLOW_MATRICES", 40)
     x, y = spaced(100, 50)
     options = {"k": 0.1, "max_size": size, "method": method}
     found = pickle.loads(pickle.dumps(gpusel.best_subsets(x, y, min_size=size, **options)))

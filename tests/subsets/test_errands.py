@@ -119,7 +119,7 @@ def test_errands_change_no_proved_answer(goal, ties, monkeypatch):
     monkeypatch.setattr(Scheduler, "run", errands_first)
     monkeypatch.setattr(errands, "START_AFTER", 0)
     monkeypatch.setattr(errands, "is_out_of_reach", lambda *_: True)
-    found = search(problem, goal, threads=2, slice_seconds=1e-5)
+    found = search(problem, goal, threads=2, slice_seconds=2e-6)
     assert any(steps)
     assert (found.status, chosen(found)) == ("optimal", chosen(right))
 
@@ -184,7 +184,7 @@ def test_a_descent_that_runs_out_of_levels_loses_no_model(seed, monkeypatch):
         Goal(1 + seed % 3, criterion="aic" if seed > 7 else None),
     )
     right = search(problem, goal)
-    monkeypatch.setattr(arrays, "_LEVELS_BYTES", 0 if seed % 4 < 2 else 50_000)
+    monkeypatch.setattr(arrays, "LEVELS_BYTES", 0 if seed % 4 < 2 else 50_000)
     assert chosen(search(problem, goal)) == chosen(right)
 
 

@@ -90,7 +90,7 @@ def test_within_without_vetoes(seed):
 @pytest.mark.parametrize("seed", [0, 2, 3, 7, 11, 15, 19, 23])
 def test_on_emulated_warps(seed, monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
-    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", 1e4)
+    monkeypatch.setattr(warps, "NODES_PER_WARP_SECOND", 1e4)
     monkeypatch.setattr(lanes, "LANES", 3)
     monkeypatch.setattr(lanes, "BACKWARDS", seed > 10)
     x, y, terms, keywords = vetoed_case(seed)
@@ -136,8 +136,8 @@ def test_the_wide_search(vetoes):
 @pytest.mark.parametrize("route", ["enumeration", "kernel", "device"])
 def test_each_problem_of_a_batch_has_its_own_vifs(route, monkeypatch):
     monkeypatch.setattr(solve_stack, "MOST_ENUMERATED", np.inf if route == "enumeration" else 0)
-    monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
-    monkeypatch.setattr(solve_stack, "_START_NODES", -np.inf)
+    monkeypatch.setattr(solve_stack, "TRIAL_PROBLEMS", 1)
+    monkeypatch.setattr(solve_stack, "DEVICE_START_NODES", -np.inf)
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
     monkeypatch.setattr(lanes, "LANES", 3)
     x, y = map(np.array, zip(*(make("ar", 10, seed, n=25) for seed in range(4)), strict=True))
@@ -170,7 +170,7 @@ def test_the_estimators_take_the_rules():
 @pytest.mark.parametrize("method", ["forward", "backward", "seqrep"])
 @pytest.mark.parametrize("seed", [1, 3, 4, 7, 11, 14])
 def test_the_heuristics_give_only_models_that_pass(method, seed, monkeypatch):
-    monkeypatch.setattr(engine, "_MOST_INSTEAD_OF_WALKS", 0)
+    monkeypatch.setattr(engine, "MOST_INSTEAD_OF_WALKS", 0)
     x, y, terms, keywords = vetoed_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), passing_models(x, y, terms, **keywords)
     if method == "backward" and problem.scale.counts.wide:

@@ -18,9 +18,12 @@ from gpusel.subsets.limits import Limits
 OPEN = 128
 """How many open subproblems a thread holds before it gives some back."""
 
-_LEVELS_BYTES = 1 << 30  # for G, and again for H; only the levels that a search reaches are touched
+LEVELS_BYTES = 1 << 30
+"""The room for a descent's Gram matrices, and again for their inverses: one for each level."""
 # A search of many sizes dives through every level, so it gets fewer, and refits when they run out.
-_MANY_SIZES, _DIVING_BYTES, _FEWEST_DIVING_LEVELS = 64, 1 << 25, 6
+_MANY_SIZES = 64
+_DIVING_BYTES = 1 << 25
+_FEWEST_DIVING_LEVELS = 6
 MOST_FREE_COLUMNS = 5000  # of a leaf; the splitter branches until there are no more
 _LEAVES_BYTES = 1 << 26
 # Levels are mapped lazily if there are so many bytes in all, and so few in each.
@@ -28,22 +31,35 @@ _LAZY_BYTES, _LAZY_LEVEL_BYTES = 1 << 23, 1 << 20
 
 
 def columns_of(problem: LinearProblem, dependent: bool) -> Columns:
-    count, wide = len(problem.terms), bool((problem.widths > 1).any())
-    ruled = wide or len(problem.lineage) > 0
-    check_memory(count * count * ruled, f"A search of {count:,} terms", "Offer fewer candidates.")
-    needs = np.zeros((count, count) if ruled else (1, 1), dtype=np.uint8)
-    needs[tuple(problem.lineage.T)] = 1
+    """A problem as the kernel reads it. `dependent` says whether its columns may be."""
+    count = len(problem.terms)
+    has_rules = bool((problem.widths > 1).any()) or len(problem.lineage) > 0
+    if has_rules:
+        check_memory(count * count, f"A search of {count:,} terms", "Offer fewer candidates.")
+    needs = np.zeros((count, count) if has_rules else (1, 1), dtype=np.uint8)
+    child, ancestor = problem.lineage.T
+    needs[child, ancestor] = 1
     np.fill_diagonal(needs, 1)
-    matrix, starts = np.array(problem.matrix, order="C"), problem.starts.astype(np.int64)
+
+    starts = problem.starts.astype(np.int64)
+    matrix = np.array(problem.matrix, order="C")
     matrix[:, :-1] = along_axes(matrix[:, :-1], starts)
-    overlapping = bool(dependent and (ruled or problem.terms.include))
-    constant = -1 if problem.terms.constant is None else problem.terms.constant
-    rules = problem.lineage, needs, overlapping, problem.forced, constant
-    return Columns(matrix, starts, *rules, *for_kernel(problem.vetoes, 0)[:2])
+    conflicts, bases, _ = for_kernel(problem.vetoes, 0)
+    return Columns(
+        matrix=matrix,
+        starts=starts,
+        lineage=problem.lineage,
+        needs=needs,
+        overlapping=bool(dependent and (has_rules or problem.terms.include)),
+        forced=problem.forced,
+        constant=-1 if problem.terms.constant is None else problem.terms.constant,
+        conflicts=conflicts,
+        bases=bases,
+    )
 
 
 def packed_limits(limits: Limits) -> np.ndarray:
-    """(rows, sizes), as the kernel reads them. Those of a stack have its problems in front."""
+    """The limits as the kernel's one (rows, sizes) array. A stack's has its problems in front."""
     packed = np.empty((*limits.keep.shape[:-1], layout.LIMIT_ROWS, limits.sizes))
     packed[..., layout.KEEP, :] = limits.keep
     packed[..., layout.LIMIT, :] = limits.seek
@@ -59,7 +75,8 @@ def _padded(count: int) -> int:
 
     It is an odd number of cache lines, so that a column of a matrix spreads over the whole cache.
     """
-    return (count // 8 + 2 | 1) * 8
+    cache_lines = count // 8 + 2  # each holds 8 numbers
+    return (cache_lines | 1) * 8
 
 
 def _levels(*shape: int) -> np.ndarray:
@@ -73,16 +90,24 @@ def _levels(*shape: int) -> np.ndarray:
     return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY)).reshape(shape)
 
 
-def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbents, Agenda]:
-    """All that one thread needs."""
-    rows, width = columns.matrix.shape
-    terms, free = len(columns.starts) - 1, min(width, MOST_FREE_COLUMNS + 1)
+def _level_count(free: int, sizes: int, goal: Goal) -> int:
+    """How deep a descent over so many free columns may go, within its memory."""
     level_bytes = 8 * free * _padded(free)
-    levels = max(2, min(sizes - 2, _LEVELS_BYTES // level_bytes))
+    levels = max(2, min(sizes - 2, LEVELS_BYTES // level_bytes))
     if goal.criterion is None and sizes > _MANY_SIZES:
         levels = min(levels, max(_DIVING_BYTES // level_bytes, _FEWEST_DIVING_LEVELS))
-    regular, along = min(free, rows), _padded(max(width, sizes))
-    room = 3 * _padded(width) + 512 + min(2 * goal.nbest * sizes, 1 << 14)
+    return levels
+
+
+def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbents, Agenda]:
+    """The work arrays of one thread's search. `kernels.search.layout` says what each holds."""
+    rows, width = columns.matrix.shape
+    terms = len(columns.starts) - 1
+    free = min(width, MOST_FREE_COLUMNS + 1)  # the side of a Gram matrix
+    regular = min(free, rows)  # the side of an inverse, which needs independent columns
+    along = _padded(max(width, sizes))  # a row that is indexed by column or by size
+    levels = _level_count(free, sizes, goal)
+    room = 3 * _padded(width) + 512 + min(2 * goal.nbest * sizes, 1 << 14)  # for found models
     cells = levels * (free * free + regular * regular) + rows * (width + regular)
     advice = "Offer fewer candidates or, on wide data, give a ridge penalty k."
     check_memory(8 * cells + room * terms, f"A search of {width - 1:,} columns", advice)
@@ -117,7 +142,7 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbe
 
 
 def make_leaves(descent: Descent, most: int) -> Leaves:
-    """Room for up to this many leaves of such descents."""
+    """Room for up to `most` leaves that wait for a GPU, shaped like this descent's first level."""
     matrix = descent.inverse[0]
     count = min(most, max(_LEAVES_BYTES // (2 * matrix.nbytes), 1))
     parts = (matrix, matrix, descent.nodes[:2], descent.frames[1], descent.leaf, descent.control)
@@ -130,19 +155,20 @@ def make_queue(
     states: np.ndarray,
     room: int,
 ) -> Queue:
-    """A queue of these entries, with room to file this many models.
+    """A queue of subproblems for the kernel, with room to file this many models.
 
-    `problems` are its first four fields.
+    `problems` are a Queue's designs, design, responses and limits. Each entry has a problem in
+    `owners`, and a row of `states`.
     """
-    done, finders = np.zeros(len(owners), dtype=bool), np.empty(room, dtype=np.int64)
-    found, members = (
-        np.empty((room, layout.RECORD)),
-        np.empty((room, states.shape[1]), dtype=np.uint8),
-    )
+    done = np.zeros(len(owners), dtype=bool)
+    finders = np.empty(room, dtype=np.int64)
+    found = np.empty((room, layout.RECORD))
+    members = np.empty((room, states.shape[1]), dtype=np.uint8)
     return Queue(*problems, owners, states, done, finders, found, members)
 
 
 def _empty(dimensions: int, dtype: type = float) -> np.ndarray:
+    """An array of no entries, for an argument of the kernel that is not in use."""
     return np.zeros((0,) * dimensions, dtype)
 
 

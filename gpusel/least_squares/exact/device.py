@@ -20,24 +20,33 @@ class DeviceExecutor:
     nodes_per_second = NODES_PER_SECOND
 
     def __init__(self, columns: Columns, sizes: int, goal: Goal, backend: Backend) -> None:
-        self.splitter, self.scorer = (HostExecutor(columns, sizes, goal) for _ in range(2))
-        self.backend, self.device = backend, backend.device()
+        self.splitter = HostExecutor(columns, sizes, goal)
+        """Turns subproblems into leaves for the GPU."""
+        self.scorer = HostExecutor(columns, sizes, goal)
+        """Fits the models that the GPU proposes."""
+        self.backend = backend
+        self.device = backend.device()
         self.warps: Warps | None = None
         self.cutoffs: Cutoffs | None = None
+        """The last that the warps were given."""
 
     @property
     def busy(self) -> bool:
+        """Whether the host or any warp holds open work."""
         return self.splitter.busy or (self.warps is not None and len(self.warps.busy) > 0)
 
     def capacity(self) -> int:
+        """A subproblem for each idle warp, as far as the splitter has room, once that is idle."""
         wanted = OPEN // 2 if self.warps is None else len(self.warps.idle)
         return 0 if self.splitter.busy else min(wanted, OPEN // 2)
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
+        """One slice: the host prepares leaves for the idle warps, and then all warps descend."""
         with self.device:
-            warps = self.warps = self.warps or Warps(
-                self.splitter, packed_limits(cutoffs.limits)[None], self.backend
-            )
+            if self.warps is None:
+                self.warps = Warps(self.splitter, packed_limits(cutoffs.limits)[None], self.backend)
+            warps = self.warps
+            no_work = work.take(slice(0))
             reports = []
             if warps.ask_for_leaves() and (len(work.states) or self.splitter.busy):
                 if cutoffs.rivals is not None:  # only the splitter prunes ties
@@ -45,22 +54,25 @@ class DeviceExecutor:
                 reports.append(self.splitter.run(work, cutoffs, seconds, share))
                 warps.load(_ONLY_PROBLEM)
 
-            xp, nothing = self.backend.xp, work.take(slice(0))
             if cutoffs is not self.cutoffs:
                 self.cutoffs = cutoffs
+                xp = self.backend.xp
                 warps.lower(xp.asarray(_ONLY_PROBLEM), xp.asarray(cutoffs.limits.keep[None]))
-            _, members, nodes = warps.run(seconds)
-            reports.append(
-                SliceResult(self.scorer.score(members, cutoffs), nothing, nodes, True, nodes)
-            )
+            _, proposed, nodes = warps.run(seconds)
+            found = self.scorer.score(proposed, cutoffs)
+            reports.append(SliceResult(found, no_work, nodes, busy=True, device_nodes=nodes))
+
             if share == "all" and not self.splitter.busy:
                 # A pair scan that is under way must end first, or it might never.
-                for warp in warps.busy[warps.control[warps.busy, CURSOR] == 0]:
+                is_scanning = warps.control[warps.busy, CURSOR] != 0
+                for warp in warps.busy[~is_scanning]:
                     warps.evict(warp)
-                    reports.append(self.splitter.run(nothing, cutoffs, -1.0, "all"))
+                    # With no time at all, the host only turns the warp's nodes into subproblems.
+                    reports.append(self.splitter.run(no_work, cutoffs, -1.0, "all"))
         return SliceResult.join(reports)._replace(busy=self.busy)
 
     def lowest(self) -> np.ndarray:
+        """A lower bound, by size, on all that the host and the warps hold."""
         if self.warps is None:
             return self.splitter.lowest()
         with self.device:

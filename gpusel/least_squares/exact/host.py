@@ -1,6 +1,6 @@
 """The executor for one CPU thread: the calls into the compiled search."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -44,6 +44,10 @@ class HostExecutor:
         """Those of a queue's problems, if they can do without the splitter."""
 
     def call(self, budget: float, release: int = 0, queue: Queue = NO_QUEUE) -> None:
+        """Run the kernel for `budget` nodes, on its agenda of subproblems and then on a queue.
+
+        It ends by moving up to `release` branches of its descent to the agenda, to be given away.
+        """
         arrays = (self.columns, self.descent, self.best, self.agenda, self.leaves, queue)
         WORK(*arrays, self.roots, float(budget), release)
         if self.agenda.halt[0]:
@@ -51,36 +55,60 @@ class HostExecutor:
 
     @property
     def busy(self) -> bool:
+        """Whether a descent is under way, or subproblems wait on the agenda."""
         return bool(self.control[layout.DEPTH] or self.control[layout.OPEN])
 
     def capacity(self) -> int:
+        """It takes one subproblem at a time, and only when it has run out of work."""
         return 0 if self.busy else 1
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
-        control, agenda = self.control, self.agenda
-        if count := len(work.states):
-            slots = slice(control[layout.OPEN], control[layout.OPEN] + count)
-            agenda.states[slots], agenda.bounds[slots] = work
-            control[layout.OPEN] += count
+        """One slice: put the work on the kernel's agenda, call it, and collect what it did."""
+        self._push(work)
         self._adopt(cutoffs)
-        spare = share == "some" and not control[layout.OPEN] > 1
-        release = len(self.descent.nodes) if share == "all" else _SPARED * spare
+        release = 0
+        if share == "all":
+            release = len(self.descent.nodes)
+        elif share == "some" and self.control[layout.OPEN] <= 1:  # the agenda has none to spare
+            release = _SPARED
         self.call(seconds * NODES_PER_SECOND, release)
 
-        held = int(control[layout.OPEN])
-        if share == "all":
-            give = held
-        else:  # the oldest subproblems are the largest, so they are given first
-            give = max(held - OPEN // 2, 0) if held >= OPEN else 0
-            if share == "some":  # keep one, unless a descent is under way
-                give = max(give, min(held - (not control[layout.DEPTH]), _SPARED))
-        returned = Subproblems(agenda.states[:give].copy(), agenda.bounds[:give].copy())
-        if give:
-            control[layout.OPEN] = held - give
-            agenda.states[: held - give] = agenda.states[give:held]
-            agenda.bounds[: held - give] = agenda.bounds[give:held]
-        nodes, control[layout.NODES] = int(control[layout.NODES]), 0
+        returned = self._pop_oldest(self._count_to_return(share))
+        nodes = int(self.control[layout.NODES])
+        self.control[layout.NODES] = 0
         return SliceResult(self.take_found(), returned, nodes, self.busy)
+
+    def _push(self, work: Subproblems) -> None:
+        """Put subproblems on the kernel's agenda."""
+        count = len(work.states)
+        if count:
+            held = self.control[layout.OPEN]
+            self.agenda.states[held : held + count] = work.states
+            self.agenda.bounds[held : held + count] = work.bounds
+            self.control[layout.OPEN] += count
+
+    def _count_to_return(self, share: Share) -> int:
+        """How many of the agenda's subproblems go back: the share asked for, or an overflow."""
+        held = int(self.control[layout.OPEN])
+        if share == "all":
+            return held
+        overflow = held - OPEN // 2 if held >= OPEN else 0
+        if share == "nothing":
+            return overflow
+        is_descending = self.control[layout.DEPTH] > 0
+        spare = held if is_descending else held - 1  # so that it is left with some work
+        return max(overflow, min(spare, _SPARED))
+
+    def _pop_oldest(self, count: int) -> Subproblems:
+        """Take subproblems off the agenda. The oldest are the largest, and best given away."""
+        agenda = self.agenda
+        oldest = Subproblems(agenda.states[:count].copy(), agenda.bounds[:count].copy())
+        if count:
+            held = int(self.control[layout.OPEN])
+            agenda.states[: held - count] = agenda.states[count:held]
+            agenda.bounds[: held - count] = agenda.bounds[count:held]
+            self.control[layout.OPEN] = held - count
+        return oldest
 
     def score(self, members: np.ndarray, cutoffs: Cutoffs) -> Models:
         """Those of these sets of terms that are valid and can still win, scored by QR.
@@ -91,22 +119,25 @@ class HostExecutor:
         parts, room = [self.take_found()], len(self.best.found)
         # A model's size is not known until it is scored, so assume the one with the loosest cutoff.
         unscored = np.zeros(layout.RECORD)
-        unscored[[layout.SIZE, layout.COUNTED]] = np.argmax(cutoffs.limits.keep), np.inf
+        unscored[layout.SIZE] = np.argmax(cutoffs.limits.keep)
+        unscored[layout.COUNTED] = np.inf
         for start in range(0, len(members), room):
             part = members[start : start + room]
             self.control[layout.FOUND], self.best.members[: len(part)] = len(part), part
             self.best.found[: len(part)] = unscored
-            self.call(0.0)
+            self.call(0.0)  # with no budget, the kernel only scores its records
             parts.append(self.take_found())
         return Models.join(parts)
 
     def lowest(self) -> np.ndarray:
+        """A lower bound, by size, on the descent's nodes and on the agenda's subproblems."""
         levels, sizes = slice(1, self.control[layout.DEPTH] + 1), self.agenda.bounds.shape[1]
         held = live_bounds(np, self.descent.nodes[levels], self.descent.frames[levels], sizes)
         waiting = self.agenda.bounds[: self.control[layout.OPEN]]
         return np.vstack([held, waiting]).min(axis=0, initial=np.inf)
 
     def _adopt(self, cutoffs: Cutoffs) -> None:
+        """Copy the scheduler's cutoffs into the kernel's arrays, if they are new."""
         if cutoffs is not self.cutoffs:
             self.cutoffs = cutoffs
             self.best.limits[:] = packed_limits(cutoffs.limits)
@@ -116,18 +147,19 @@ class HostExecutor:
                 self.best = self.best._replace(rivals=cutoffs.rivals)
 
     def take_found(self) -> Models:
+        """Remove the models that the kernel has recorded, and return them."""
         count, self.control[layout.FOUND] = self.control[layout.FOUND], 0
         return models_of(self.best.found[:count], self.best.members[:count])
 
 
 def models_of(found: np.ndarray, members: np.ndarray) -> Models:
-    """A copy of the kernel's records."""
+    """The kernel's records, (models, RECORD), and their members, copied into Models."""
     size = found[:, layout.SIZE].astype(np.int64)
     return Models(members.astype(bool), size, found[:, layout.RSS].copy())
 
 
-def live_bounds(xp: Any, nodes: Array, frames: Array, sizes: int) -> Array:
-    """Each node's bounds by size; infinite for the sizes that it has settled."""
+def live_bounds(xp: ModuleType, nodes: Array, frames: Array, sizes: int) -> Array:
+    """(..., sizes): each of the kernel's nodes' bounds; infinite for a size that it has settled."""
     size = xp.arange(sizes)
     live = (frames[..., layout.LOW, None] <= size) & (size <= frames[..., layout.HIGH, None])
     return xp.where(live, nodes[..., layout.BOUND, :sizes], np.inf)

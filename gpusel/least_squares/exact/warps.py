@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import cache, cached_property, singledispatch
-from typing import Any
+from math import prod
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,17 +14,22 @@ from gpusel.least_squares.enumeration.best import ordinals
 from gpusel.least_squares.exact.arrays import make_leaves
 from gpusel.least_squares.exact.host import HostExecutor, live_bounds
 
+if TYPE_CHECKING:
+    from gpusel.kernels import cuda
+
 MOST_WARPS = 8192
 # More than this would push each other's matrices out of the cache.
 _WARPS_PER_MULTIPROCESSOR = 16
-_NODES_PER_WARP_SECOND = 6e4  # turns a launch's time into its budget
-_WARP = 32
+NODES_PER_WARP_SECOND = 6e4
+"""Turns a launch's time into each warp's budget."""
+_WARP = 32  # lanes
 # Each row length needs its own compiled kernel, so short rows are all padded to this length.
 _SHORTEST_ROW = 128
 
 
 @cache
-def device_kernel(function: Callable[..., None], row: int) -> Any:
+def device_kernel(function: Callable[..., None], row: int) -> "cuda.Kernel":
+    """An entry point as a CUDA kernel, for matrices with rows of this length."""
     from gpusel.kernels.cuda import Kernel, Unrolled
 
     registers = (1 << 16) // (_WARP * _WARPS_PER_MULTIPROCESSOR)
@@ -36,52 +42,68 @@ def launch(backend: Backend, function: Callable[..., None], warps: int, *argumen
     device_kernel(function, arguments[0].shape[-1]).launch(warps, _WARP, *arguments)
 
 
+def _warp_count(backend: Backend, cells: int) -> int:
+    """Enough warps to fill the GPU, if at `cells` numbers each they fit in half its free memory."""
+    wanted = min(backend.multiprocessors() * _WARPS_PER_MULTIPROCESSOR, MOST_WARPS)
+    return int(np.clip(8 * backend.block_cells() // cells, 1, wanted))
+
+
 class Warps:
     """Runs the leaves that a host executor's splitter prepares, for one problem or many."""
 
     def __init__(
         self, host: HostExecutor, limits: np.ndarray, backend: Backend, problems: int = 1
     ) -> None:
-        """`limits` has a first axis over the problems, or of length 1 if they are alike."""
-        self.host, self.backend, self.xp = host, backend, backend.xp
-        descent, best = host.descent, host.best
+        """Give each warp its own copy, on the device, of the arrays of the host's descent.
+
+        `limits` has a first axis over the problems, or of length 1 if they are alike.
+        """
+        self.host = host
+        self.backend = backend
+        self.xp = backend.xp
+        descent = host.descent
+        best = host.best
         levels = len(descent.inverse) + 2
-        rows = (descent.inverse, descent.inverse, descent.nodes[:levels], descent.scratch)
-        row = max(descent.inverse.shape[-1], limits.shape[-1], _SHORTEST_ROW)
-        row = 1 << (row - 1).bit_length()
+        longest = max(descent.inverse.shape[-1], limits.shape[-1], _SHORTEST_ROW)
+        row = 1 << (longest - 1).bit_length()  # the next power of 2
         self.along = min(row, descent.nodes.shape[-1])
         """How much of a node's rows moves between host and device."""
-        shapes = [((*a.shape[:-1], row), a.dtype) for a in rows]
-        others = (descent.frames[:levels], descent.leaf, *best[1:4])
-        shapes += [(a.shape, a.dtype) for a in others]
-        cells = sum(np.prod(shape) * dtype.itemsize for shape, dtype in shapes) // 8
-        cells += host.agenda.ledger.size
-        wanted = min(backend.multiprocessors() * _WARPS_PER_MULTIPROCESSOR, MOST_WARPS)
-        count = int(np.clip(8 * backend.block_cells() // cells, 1, wanted))  # half of what is free
+
+        padded = (descent.inverse, descent.inverse, descent.nodes[:levels], descent.scratch)
+        unpadded = (descent.frames[:levels], descent.leaf, best.tops, best.found, best.members)
+        shapes = [((*array.shape[:-1], row), array.dtype) for array in padded]
+        shapes += [(array.shape, array.dtype) for array in unpadded]
+        bytes_each = sum(prod(shape) * dtype.itemsize for shape, dtype in shapes)
+        count = _warp_count(backend, bytes_each // 8 + host.agenda.ledger.size)
         arrays = [self.xp.empty((count, *shape), dtype) for shape, dtype in shapes]
-        gram, inverse, nodes, scratch, frames, leaf = arrays[:6]
+        gram, inverse, nodes, scratch, frames, leaf, self.tops, self.found, self.members = arrays
         self.descent = Descent(gram, inverse, nodes, frames, scratch, leaf, descent.control)
-        self.tops, self.found, self.members = arrays[6:]
-        rules = host.columns.needs, host.columns.conflicts, host.columns.bases
+
         self.rules = (
-            *map(self.xp.asarray, rules),
+            self.xp.asarray(host.columns.needs),
+            self.xp.asarray(host.columns.conflicts),
+            self.xp.asarray(host.columns.bases),
             self.xp.zeros((count, *host.agenda.ledger.shape)),
         )
         self.limits = self.xp.asarray(limits).repeat(problems // len(limits), axis=0)
         # These two live on the host, and go to the device for each launch.
         self.control = np.zeros((count, layout.CONTROL), dtype=np.int64)
         self.owners = np.zeros(count, dtype=np.int64)
+        """The problem that each warp is searching."""
 
     @cached_property
     def leaves(self) -> layout.Leaves:
+        """Room on the host for the leaves that the splitter sets aside."""
         return make_leaves(self.host.descent, len(self.control))
 
     @property
     def idle(self) -> np.ndarray:
+        """The warps that have no descent."""
         return np.flatnonzero(self.control[:, DEPTH] == 0)
 
     @property
     def busy(self) -> np.ndarray:
+        """The warps whose descent is under way."""
         return np.flatnonzero(self.control[:, DEPTH] > 0)
 
     def ask_for_leaves(self) -> bool:
@@ -91,21 +113,30 @@ class Warps:
         return idle > 0
 
     def load(self, owners: np.ndarray) -> None:
-        """Start the leaves that the host has set aside. `owners` is by entry of its queue."""
-        count, self.host.control[layout.LEAVES] = int(self.host.control[layout.LEAVES]), 0
+        """Copy the leaves that the host has set aside to idle warps.
+
+        `owners` has the problem of each entry of the host's queue.
+        """
+        count = int(self.host.control[layout.LEAVES])
+        self.host.control[layout.LEAVES] = 0
         if not count:
             return
-        warps, descent = self.idle[:count], self.descent
-        gram, inverse, nodes, frames, leaf = (self.xp.asarray(a[:count]) for a in self.leaves[:5])
-        descent.gram[warps, 0, :, : gram.shape[-1]] = gram
-        descent.inverse[warps, 0, :, : gram.shape[-1]] = inverse
-        descent.nodes[warps, :2, :, : self.along] = nodes[..., : self.along]
-        descent.frames[warps, 1], descent.leaf[warps], self.tops[warps] = frames, leaf, np.inf
-        self.control[warps] = self.leaves.control[:count]
+        warps = self.idle[:count]
+        descent = self.descent
+        leaves = layout.Leaves(*(part[:count] for part in self.leaves))
+        to_device = self.xp.asarray
+        width = leaves.gram.shape[-1]
+        descent.gram[warps, 0, :, :width] = to_device(leaves.gram)
+        descent.inverse[warps, 0, :, :width] = to_device(leaves.inverse)
+        descent.nodes[warps, :2, :, : self.along] = to_device(leaves.nodes)[..., : self.along]
+        descent.frames[warps, 1] = to_device(leaves.frames)
+        descent.leaf[warps] = to_device(leaves.leaf)
+        self.tops[warps] = np.inf
+        self.control[warps] = leaves.control
         self.owners[warps] = owners[self.control[warps, layout.ENTRY] - 1]
 
     def balance(self) -> None:
-        """Give each idle warp a branch of a busy one, the largest first."""
+        """Work stealing: each idle warp takes a branch of a busy one, the largest first."""
         from gpusel.kernels.search.warp import steal_each
 
         control, idle = self.control, self.idle
@@ -115,8 +146,10 @@ class Warps:
             return
         thieves, levels = idle[: len(victims)], control[victims, SPARE]
         thefts = self.xp.asarray(np.column_stack([thieves, victims, levels]))
-        arrays = (*self.descent[:4], self.descent.leaf, self.tops)
-        launch(self.backend, steal_each, len(victims), *arrays, thefts)
+        descent = self.descent
+        arrays = (descent.gram, descent.inverse, descent.nodes, descent.frames, descent.leaf)
+        launch(self.backend, steal_each, len(victims), *arrays, self.tops, thefts)
+        # A thief goes on from the stolen level, with the branch that excludes its column.
         control[thieves], self.owners[thieves] = control[victims], self.owners[victims]
         control[thieves, DEPTH], control[thieves, PHASE] = levels, layout.EXCLUDE
         control[thieves, CURSOR] = 0
@@ -143,30 +176,42 @@ class Warps:
         control = self.control
         descent = self.descent._replace(control=self.xp.asarray(control))
         # While most warps are idle, launches are short, so that work spreads quickly.
-        budget = seconds * _NODES_PER_WARP_SECOND * max(1 - len(self.idle) / len(control), 1 / 16)
+        busy_share = 1 - len(self.idle) / len(control)
+        budget = seconds * NODES_PER_WARP_SECOND * max(busy_share, 1 / 16)
         best = (limits, self.tops, self.found, self.members)
         launch(self.backend, kernel, len(control), *descent, *self.rules, *best, budget, *more)
         control[:] = self.backend.to_host(descent.control)
 
     def merge(self, limits: Array) -> None:
-        """Take in the limits of the warps that found models."""
+        """Lower each problem's cutoffs to those of its warps that found models.
+
+        `limits` has each warp's own copy, which the launch has changed.
+        """
         xp, finders = self.xp, np.flatnonzero(self.control[:, FOUND])
         self.lower(xp.asarray(self.owners[finders]), limits[:, KEEP][xp.asarray(finders)])
 
     def _collect(self, limits: Array) -> tuple[np.ndarray, np.ndarray]:
-        """Fetch the models that can still win."""
-        xp, to_host, counts = self.xp, self.backend.to_host, self.control[:, FOUND]
+        """Fetch the problem and the members of each recorded model that can still win."""
+        xp = self.xp
+        to_host = self.backend.to_host
         self.merge(limits)
+        counts = self.control[:, FOUND]
         warp, entry = np.nonzero(np.arange(counts.max()) < counts[:, None])
-        place, owner = xp.asarray(np.array([warp * self.found.shape[1] + entry, self.owners[warp]]))
+        flat_place = warp * self.found.shape[1] + entry
+        place, owner = xp.asarray(np.array([flat_place, self.owners[warp]]))  # in one transfer
+
         found = self.found.reshape(-1, layout.RECORD).take(place, axis=0)
-        keep = self.limits[:, KEEP][owner, found[:, layout.SIZE].astype(np.int64)]
-        wins = np.flatnonzero(to_host(found[:, layout.RSS] <= keep))
+        size = found[:, layout.SIZE].astype(np.int64)
+        may_win = found[:, layout.RSS] <= self.limits[:, KEEP][owner, size]
+        wins = np.flatnonzero(to_host(may_win))
         members = self.members.reshape(-1, self.members.shape[-1]).take(place[wins], axis=0)
         return self.owners[warp[wins]], to_host(members)
 
     def lower(self, owners: Array, keep: Array) -> None:
-        """Lower each problem's cutoffs to these. Any negative one means that a size is closed."""
+        """Lower the cutoffs of the problems `owners` to the rows of `keep`, which are by size.
+
+        A negative cutoff closes its size.
+        """
         merged = self.limits[:, KEEP].copy()
         self.xp.minimum.at(ordinals(merged), owners, ordinals(keep.copy()))
         self.limits[:, KEEP], self.limits[:, LIMIT] = merged, merged * self.limits[:, layout.SHRINK]

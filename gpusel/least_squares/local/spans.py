@@ -9,11 +9,13 @@ from gpusel.subsets.goal import Watch
 from gpusel.subsets.models import Models
 from gpusel.subsets.problem import Problem
 
-_BLOCK = 64  # columns between looks at the clock
+BLOCK = 64
+"""How many columns are worked on between looks at the clock."""
 _LOST_DIGITS = 1e-3  # what updates have shrunk to this share of its length is computed afresh
 
 
 def columns_in(problem: Problem, members: np.ndarray) -> np.ndarray:
+    """The places, in the problem's matrix, of the columns of the terms in this mask."""
     return members.repeat(problem.widths).nonzero()[0]
 
 
@@ -26,7 +28,7 @@ def _orthonormal(columns: np.ndarray) -> tuple[np.ndarray, float]:
     return units, np.abs(root.diagonal()).min()
 
 
-class Span:
+class OrthonormalBasis:
     """An orthonormal basis that grows, by block Gram-Schmidt."""
 
     def __init__(self, rows: int, most: int, watch: Watch) -> None:
@@ -35,6 +37,7 @@ class Span:
         """A row for each direction."""
 
     def residual(self, columns: np.ndarray) -> np.ndarray:
+        """What is left of a vector, or of (rows, count) columns, with the basis projected out."""
         for _ in range(2 if len(self.basis) else 0):  # the second removes what rounding left
             columns = columns - self.basis.T @ (self.basis @ columns)
         return columns
@@ -42,15 +45,17 @@ class Span:
     def add(self, matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Take in these columns of a matrix. Returns which of them add to the rank."""
         adds = np.ones(len(columns), dtype=bool)
-        for start in range(0, len(columns), _BLOCK):
+        for start in range(0, len(columns), BLOCK):
             self.watch()
-            left, size = self.residual(matrix[:, columns[start : start + _BLOCK]]), len(self.basis)
-            units, least = _orthonormal(left)
+            block = slice(start, start + BLOCK)
+            size = len(self.basis)
             room = len(self._room) - size
-            if least <= RANK_TOLERANCE or left.shape[1] > room:
-                kept = adds[start : start + _BLOCK] = orthogonalise(left, room)[1]
-                units = np.linalg.qr(left[:, kept])[0]
-            if least < _LOST_DIGITS:
+            left = self.residual(matrix[:, columns[block]])
+            units, least_pivot = _orthonormal(left)
+            if least_pivot <= RANK_TOLERANCE or left.shape[1] > room:  # some are dependent
+                adds[block] = orthogonalise(left, room)[1]
+                units = np.linalg.qr(left[:, adds[block]])[0]
+            if least_pivot < _LOST_DIGITS:  # scaling up so little has magnified its rounding
                 units = np.linalg.qr(self.residual(units))[0]
             self.basis = self._room[: size + units.shape[1]]
             self.basis[size:] = units.T
@@ -58,14 +63,16 @@ class Span:
 
 
 class GrowingSpan:
-    """A model seen from below: what is left of every column once the model is projected out."""
+    """A `Growing` model, which keeps what is left of every column once it is projected out."""
 
     def __init__(self, problem: LinearProblem, most: int, watch: Watch) -> None:
-        self.problem, self.span = problem, Span(len(problem.matrix), most, watch)
+        self.problem, self.span = problem, OrthonormalBasis(len(problem.matrix), most, watch)
         self.residual = problem.matrix[:, -1]
         self.squares = np.einsum("ij,ij->j", problem.matrix, problem.matrix)
+        """The squared length of what is left of each column."""
         self._exact = self.squares.copy()  # as they were last computed afresh
         self.cross = self.residual @ problem.matrix
+        """Each column's product with the residual."""
 
     @property
     def size(self) -> int:
@@ -83,40 +90,46 @@ class GrowingSpan:
         products = np.concatenate([self.residual[None], self.span.basis[size:]]) @ matrix
         self.cross = products[0]
         self.squares -= (products[1:] ** 2).sum(axis=0)
-        stale = self.squares < _LOST_DIGITS**2 * self._exact
-        (stale,) = (stale & (self._exact > RANK_TOLERANCE**2)).nonzero()
-        for start in range(0, len(stale), _BLOCK):
-            self.span.watch()
-            some = stale[start : start + _BLOCK]
-            left = self.span.residual(matrix[:, some])
-            self.squares[some] = self._exact[some] = (left * left).sum(axis=0)
+        self._refresh_squares()
         return bool(adds.all())
 
+    def _refresh_squares(self) -> None:
+        """Compute afresh the squares that subtraction has left with few correct digits."""
+        has_shrunk = self.squares < _LOST_DIGITS**2 * self._exact
+        (stale,) = (has_shrunk & (self._exact > RANK_TOLERANCE**2)).nonzero()
+        for start in range(0, len(stale), BLOCK):
+            self.span.watch()
+            some = stale[start : start + BLOCK]
+            left = self.span.residual(self.problem.matrix[:, some])
+            self.squares[some] = self._exact[some] = (left * left).sum(axis=0)
+
     def spanned(self) -> np.ndarray:
-        """The terms that have nothing to add."""
-        before = np.concatenate([[0], (self.squares > RANK_TOLERANCE**2).cumsum()])
-        before = before[self.problem.starts]
-        return before[1:] == before[:-1]
+        """A mask of the terms that have nothing to add: nothing is left of any of their columns."""
+        has_some_left = self.squares > RANK_TOLERANCE**2
+        count_before = np.concatenate([[0], has_some_left.cumsum()])[self.problem.starts]
+        return count_before[1:] == count_before[:-1]
 
     def gains(self, terms: np.ndarray) -> np.ndarray:
         """By how much each of these terms would lower the RSS, over the rank that it adds."""
         matrix, starts = self.problem.matrix, self.problem.starts
         first = starts[terms]
         gains = self.cross[first] ** 2 / np.maximum(self.squares[first], RANK_TOLERANCE**2)
+        # That is right for one column. A wider term needs a basis of what is left of it.
         for place in (self.problem.widths[terms] > 1).nonzero()[0]:
             left = self.span.residual(matrix[:, first[place] : starts[terms[place] + 1]])
-            own = Span(len(left), left.shape[1], self.span.watch)
+            own = OrthonormalBasis(len(left), left.shape[1], self.span.watch)
             own.add(left, np.arange(left.shape[1]))
             gains[place] = ((own.basis @ self.residual) ** 2).sum() / max(len(own.basis), 1)
         return gains
 
 
 class ShrinkingSpan:
-    """A model seen from above: what only each column explains. It is kept valid.
+    """A `Shrinking` model, which keeps the direction that only each of its columns explains.
 
-    In the coordinates of the model's span, `vectors` has a row for each column and then one for
-    the response. For a column of the basis that is its row of R⁻¹, which is orthogonal to all the
-    basis' other columns. For a column that those before it span, it is the column itself.
+    The basis is the model's columns that add to the rank of those before them, and `basic` marks
+    them. `owner` has each column's term. In the coordinates of the model's span, `vectors` has a
+    row for each column and then one for the response. For a column of the basis that is its row of
+    R⁻¹, which is orthogonal to the basis' other columns. For any other, it is the column itself.
     """
 
     def __init__(self, problem: LinearProblem, members: np.ndarray, watch: Watch) -> None:
@@ -133,16 +146,19 @@ class ShrinkingSpan:
 
     def costs(self, terms: np.ndarray) -> np.ndarray:
         """By how much the RSS rises without each of these terms, over the rank that is lost."""
-        rows, response = self.owner.searchsorted(terms), self.vectors[-1]
-        plain = (self.problem.widths[terms] == 1) & ~self._entangled()[terms]
-        costs, rows = np.empty(len(terms)), rows[plain]
-        costs[plain] = (self.vectors @ response)[rows] ** 2 / self.squares[rows]
-        for place in np.flatnonzero(~plain):
+        response = self.vectors[-1]
+        costs = np.empty(len(terms))
+        # A lone column costs the response's squared length along its own direction.
+        is_plain = (self.problem.widths[terms] == 1) & ~self._entangled()[terms]
+        rows = self.owner.searchsorted(terms[is_plain])
+        costs[is_plain] = (self.vectors @ response)[rows] ** 2 / self.squares[rows]
+        for place in np.flatnonzero(~is_plain):
             freed = self._freed(self.problem.without(self.members, terms[place]))
             costs[place] = ((response @ freed) ** 2).sum() / max(freed.shape[1], 1)
         return costs
 
     def drop(self, term: int) -> None:
+        """Take out a term: by an update or, if that is not safe, by a new fit."""
         members = self.problem.without(self.members, term)
         if self._entangled()[term]:
             self._fit(members)
@@ -151,78 +167,106 @@ class ShrinkingSpan:
         self._drop_redundant()
 
     def _fit(self, members: np.ndarray) -> None:
-        matrix, columns = self.problem.matrix, columns_in(self.problem, members)
-        span = Span(len(matrix), min(len(columns), self.problem.full_size), self.watch)
-        self.members, self.basic = members, span.add(matrix, columns)
+        """Fit the model of these terms from nothing."""
+        matrix = self.problem.matrix
+        columns = columns_in(self.problem, members)
+        span = OrthonormalBasis(len(matrix), min(len(columns), self.problem.full_size), self.watch)
+        self.members = members
+        self.basic = span.add(matrix, columns)
         self.owner = np.repeat(members.nonzero()[0], self.problem.widths[members])
         self.rss = float((span.residual(matrix[:, -1]) ** 2).sum())
-        inverse, basis = np.zeros((len(span.basis),) * 2), columns[self.basic]
-        for start in range(0, len(basis), _BLOCK):
+
+        self.vectors = np.empty((len(columns) + 1, len(span.basis)))
+        self.vectors[:-1][self.basic] = self._inverse_triangle(span.basis, columns[self.basic])
+        aliased_and_response = matrix.T[[*columns[~self.basic], -1]]
+        self.vectors[np.append(~self.basic, True)] = aliased_and_response @ span.basis.T
+        self.squares = np.einsum("ij,ij->i", self.vectors, self.vectors)
+        self._exact = self.squares  # as they were last computed afresh
+
+    def _inverse_triangle(self, q: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """R⁻¹ of the QR of these columns, a block at a time. `q` has Q's columns as rows."""
+        inverse = np.zeros((len(q), len(q)))
+        for start in range(0, len(columns), BLOCK):
             self.watch()
-            block = slice(start, start + _BLOCK)
-            root = span.basis[: block.stop] @ matrix[:, basis[block]]
-            inverse[block, block] = np.linalg.inv(np.triu(root[block]).T).T
-            inverse[:start, block] = -inverse[:start, :start] @ root[:start] @ inverse[block, block]
-        self.vectors = np.empty((len(columns) + 1, len(basis)))
-        self.vectors[:-1][self.basic] = inverse
-        others = matrix.T[[*columns[~self.basic], -1]]
-        self.vectors[np.append(~self.basic, True)] = others @ span.basis.T
-        self.squares = self._exact = np.einsum("ij,ij->i", self.vectors, self.vectors)
+            block = slice(start, start + BLOCK)
+            r = q[: block.stop] @ self.problem.matrix[:, columns[block]]
+            inverse[block, block] = np.linalg.inv(np.triu(r[block]).T).T
+            inverse[:start, block] = -inverse[:start, :start] @ r[:start] @ inverse[block, block]
+        return inverse
 
     def _reflect_out(self, members: np.ndarray) -> None:
-        """Turn each freed direction into the last coordinate, which then leaves the span."""
+        """Update the fit to that of `members`, which lacks some independent columns.
+
+        A Householder reflection turns each such column's direction into the last coordinate. That
+        then leaves the span, and the response's part along it joins the RSS.
+        """
         vectors = self.vectors
-        for row in np.flatnonzero(~members[self.owner]):
+        stays = members[self.owner]
+        for row in np.flatnonzero(~stays):
             self.watch()
             mirror = vectors[row] / np.linalg.norm(vectors[row])
             mirror[-1] += np.copysign(1.0, mirror[-1])
             vectors -= np.outer(vectors @ mirror / abs(mirror[-1]), mirror)
-            self.rss, vectors = self.rss + vectors[-1, -1] ** 2, vectors[:, :-1]
-        stay = members[self.owner]
-        self.members, self.owner, self.basic = members, self.owner[stay], self.basic[stay]
-        stay = np.append(stay, True)
-        self.vectors, self._exact = vectors[stay], self._exact[stay]
+            self.rss += vectors[-1, -1] ** 2
+            vectors = vectors[:, :-1]
+
+        self.members = members
+        self.owner = self.owner[stays]
+        self.basic = self.basic[stays]
+        kept_rows = np.append(stays, True)  # with the response's
+        self.vectors = vectors[kept_rows]
+        self._exact = self._exact[kept_rows]
         self.squares = np.einsum("ij,ij->i", self.vectors, self.vectors)
-        if (self.squares < _LOST_DIGITS**2 * self._exact)[:-1].any():
+        has_lost_digits = self.squares[:-1] < _LOST_DIGITS**2 * self._exact[:-1]
+        if has_lost_digits.any():
             self._fit(members)
 
     def _entangled(self) -> np.ndarray:
-        """The terms that are in a dependency, have no columns, or may take the constant along."""
+        """A mask of the terms whose removal no simple update describes.
+
+        They are in a dependency, or have no columns, or would take the hidden constant along.
+        """
         entangled = self.problem.widths == 0
         if not self.basic.all():
-            shared = np.abs(self.vectors[:-1] @ self.vectors[:-1][~self.basic].T).max(axis=1)
-            involved = ~self.basic | (shared > RANK_TOLERANCE * np.sqrt(self.squares[:-1]))
-            entangled[self.owner[involved]] = True
-        if (constant := self.problem.terms.constant) is not None:
+            vectors = self.vectors[:-1]
+            # These products are the coefficients of the aliased columns on those of the basis.
+            largest_share = np.abs(vectors @ vectors[~self.basic].T).max(axis=1)
+            has_a_share = largest_share > RANK_TOLERANCE * np.sqrt(self.squares[:-1])
+            entangled[self.owner[~self.basic | has_a_share]] = True
+        constant = self.problem.terms.constant
+        if constant is not None:
             child, ancestor = self.problem.lineage.T
             children = child[(ancestor == constant) & self.members[child]]
-            entangled[children] |= len(children) == 1
+            if len(children) == 1:
+                entangled[children] = True
         return entangled
 
     def _freed(self, members: np.ndarray) -> np.ndarray:
-        """Orthonormal columns for what the model spans, and this part of it does not."""
+        """Orthonormal columns for what the model spans, and its terms `members` alone do not."""
         self.watch()
-        stay = members[self.owner]
-        freed = np.linalg.qr(self.vectors[:-1][~stay & self.basic].T)[0]
-        if freed.size and (others := stay & ~self.basic).any():
-            turn, shares, _ = np.linalg.svd(freed.T @ self.vectors[:-1][others].T)
-            freed = freed @ turn[:, (shares > RANK_TOLERANCE).sum() :]
+        vectors = self.vectors[:-1]
+        stays = members[self.owner]
+        freed = np.linalg.qr(vectors[~stays & self.basic].T)[0]
+        staying_aliased = stays & ~self.basic
+        if freed.size and staying_aliased.any():  # those may still span some of it
+            turn, shares, _ = np.linalg.svd(freed.T @ vectors[staying_aliased].T)
+            still_spanned = (shares > RANK_TOLERANCE).sum()
+            freed = freed @ turn[:, still_spanned:]
         return freed
 
     def _drop_redundant(self) -> None:
         """Drop the terms that add nothing and that no rule keeps, the last first."""
         if self.basic.all() and self.problem.widths[self.members].all():
             return
-        terms = self.problem.may_leave(self.members)
+        members = self.members
+        terms = self.problem.may_leave(members)
         for term in terms[self._entangled()[terms]][::-1]:
-            members, before, size = (
-                self.problem.without(self.members, term),
-                self.members,
-                self.size,
-            )
-            if not self._freed(members).shape[1]:
-                self._fit(members)
-                if self.size == size:
-                    return self._drop_redundant()
-                self._fit(before)
-        return None
+            fewer = self.problem.without(members, term)
+            if self._freed(fewer).shape[1]:
+                continue
+            size = self.size
+            self._fit(fewer)
+            if self.size == size:
+                self._drop_redundant()
+                return
+            self._fit(members)  # a fresh fit shows that the term did add something

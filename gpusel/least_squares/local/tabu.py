@@ -14,9 +14,10 @@ from gpusel.subsets.goal import Goal, Watch
 from gpusel.subsets.models import Models
 
 # A walk ends after this many steps without a gain: a short one from a new winner, or a long one.
-_SHORT, _LONG = 8, 300
-_FOUND_AGAIN = 20  # a size whose winner keeps being found again is likely to be done
-_FAR = 1e3  # what each column costs by which a model misses the sizes aimed at
+_SHORT = 8
+_LONG = 300
+_FOUND_AGAIN = 20  # a walk that finds the winner again counts as so many: that size may be done
+_FAR = 1e3  # the penalty for each column by which a model misses the sizes that a walk aims at
 _SLICE = 0.01  # seconds
 
 
@@ -28,17 +29,26 @@ class TabuSearch:
     """
 
     def __init__(self, problem: LinearProblem, goal: Goal, largest: int, watch: Watch) -> None:
-        self.problem, self.goal, self.watch = problem, goal, watch
+        self.problem = problem
+        self.goal = goal
+        self.watch = watch
         self.widest = int(problem.widths.max())
         self.plain = self.widest == 1 and not len(problem.lineage)
+        """Whether any term can be swapped for any other."""
         self.room = max(min(largest + min(self.widest, largest), problem.full_size), 1)
-        self.walker, self.random = Walker(problem, self.room), np.random.default_rng(0)
+        """The largest size that a walk may pass through."""
+        self.walker = Walker(problem, self.room)
+        self.random = np.random.default_rng(0)
         self.followed = np.full(self.room + 1, np.inf)
         """By size, the RSS of the last winner that was followed up."""
         self.waiting: deque[tuple[np.ndarray, int]] = deque()
+        """The short walks to come: the members that each starts from, and the size it aims at."""
         self.tried = np.zeros(self.room + 1)
         """By size, the long walks since its winner changed. One that found it again counts more."""
-        self.long_walks, self.walking, self.aim = 0, False, -1
+        self.long_walks = 0
+        self.walking = False
+        self.aim = -1
+        """The size that the current walk aims at, if it is a long one."""
 
     def step(self, standing: Standing) -> Iterator[Models]:
         """Walk for some milliseconds, and give the models that may win."""
@@ -48,7 +58,8 @@ class TabuSearch:
         if self.walking and self.walker.walk.control[layout.STEP] < _SHORT:
             return  # it is still going downhill, so a QR would be wasted
         if not self.walking and self.aim >= 0:
-            self.tried[self.aim] += _FOUND_AGAIN if abs(self.walker.walk.best[0] - 1) < 1e-6 else 1
+            found_again = abs(self.walker.walk.best[0] - 1) < 1e-6  # 1 is the winner's value
+            self.tried[self.aim] += _FOUND_AGAIN if found_again else 1
         members, size, rss = self.walker.take_found()
         if self.goal.criterion is not None:
             keys = standing.limits.slope[size] * rss + standing.limits.shift[size]
@@ -58,59 +69,81 @@ class TabuSearch:
             yield ShrinkingSpan(self.problem, model, self.watch).model()
 
     def _start(self, standing: Standing) -> None:
-        winners, sizes = standing.winners, standing.open_sizes[standing.open_sizes <= self.room]
-        first = np.unique(winners.size, return_index=True)[1]
-        best = winners.take(first[winners.size[first] <= self.room])
-        new = best.take(best.loss < self.followed[best.size])
-        self.followed[new.size], self.tried[new.size] = new.loss, 0
-        shifts = (0, 1, -1) if self.goal.criterion is None else (0,)
-        for members, size in zip(new.members, new.size.tolist(), strict=True):
-            self.waiting += [(members, size + by) for by in shifts if size + by in sizes]
+        """Begin the next walk: a short one that waits, or a long one for the least tried size."""
+        winners = standing.winners
+        sizes = standing.open_sizes[standing.open_sizes <= self.room]
+        _, first_of_size = np.unique(winners.size, return_index=True)
+        best = winners.take(first_of_size[winners.size[first_of_size] <= self.room])
+        self._follow_up(best, sizes)
 
         if self.waiting:
-            (members, aim), patience = self.waiting.popleft(), _SHORT
+            members, aim = self.waiting.popleft()
+            patience = _SHORT
             self.aim = -1
         else:
-            aim, patience = int(sizes[self.tried[sizes].argmin()]), _LONG
-            self.aim, self.long_walks = aim, self.long_walks + 1
-            near = np.abs(best.size - aim - self.random.integers(-1, 2))
-            nearest = best.members[near.argmin()] if len(near) else self.problem.forced
+            aim = int(sizes[self.tried[sizes].argmin()])
+            patience = _LONG
+            self.aim = aim
+            self.long_walks += 1
+            distance = np.abs(best.size - aim - self.random.integers(-1, 2))
+            nearest = best.members[distance.argmin()] if len(distance) else self.problem.forced
             members = self._shaken(nearest)
-        self.walker.start(members, self._by_size(standing, best, aim), winners.loss, patience)
+        self.walker.start(members, self._objective(standing, best, aim), winners.loss, patience)
+
+    def _follow_up(self, best: Models, open_sizes: np.ndarray) -> None:
+        """Queue short walks from each size's best model, if that is new."""
+        new = best.take(best.loss < self.followed[best.size])
+        self.followed[new.size] = new.loss
+        self.tried[new.size] = 0
+        shifts = (0, 1, -1) if self.goal.criterion is None else (0,)
+        for members, size in zip(new.members, new.size.tolist(), strict=True):
+            self.waiting += [(members, size + by) for by in shifts if size + by in open_sizes]
 
     def _shaken(self, members: np.ndarray) -> np.ndarray:
         """A model in which random terms have taken the place of some of these."""
-        problem, random = self.problem, self.random
+        problem = self.problem
+        random = self.random
         leaving = members & (random.random(len(members)) < random.uniform(0.1, 1.0))
         child, ancestor = problem.lineage.T
-        leaving[child[leaving[ancestor]]] = True
-        kept = members & ~leaving
+        leaving[child[leaving[ancestor]]] = True  # a term leaves with its ancestor
+        staying = members & ~leaving
+
         offered = random.permutation(np.flatnonzero(~members))
-        fits = problem.widths[offered].cumsum() <= problem.widths @ (members & leaving)
-        kept[offered[fits]] = True
-        shaken = problem.completed(kept[None])[0]
+        freed_columns = problem.widths @ (members & leaving)
+        entering = offered[problem.widths[offered].cumsum() <= freed_columns]
+        shaken = staying.copy()
+        shaken[entering] = True
+        shaken = problem.completed(shaken[None])[0]
         if problem.widths @ shaken <= self.room:
             return shaken
-        return members & ~leaving | problem.forced
+        return staying | problem.forced
 
-    def _by_size(self, standing: Standing, best: Models, aim: int) -> np.ndarray:
-        """`TabuWalk.by_size`. Without a criterion, an RSS counts as a share of its size's best."""
+    def _objective(self, standing: Standing, best: Models, aim: int) -> np.ndarray:
+        """What a walk minimises, as `TabuWalk.by_size`: slope × RSS + shift, for each size.
+
+        That is the criterion's key or, without one, the RSS over that of its size's `best` model.
+        Sizes that are closed, or far from the `aim`, get a penalty.
+        """
         sizes = np.arange(self.room + 1)
         limits = standing.limits
         keep = limits.keep[: self.room + 1]
         rows = np.zeros((layout.BY_SIZE, len(sizes)))
-        rows[layout.SLOPE], rows[layout.RECORD] = 1.0, -1.0
+        rows[layout.SLOPE] = 1.0
+        rows[layout.RECORD] = -1.0  # no model of a size beyond the limits is written down
         rows[layout.RECORD, : len(keep)] = keep
-        low, high = standing.open_sizes[0], min(standing.open_sizes[-1], self.room)
+
+        low = standing.open_sizes[0]
+        high = min(standing.open_sizes[-1], self.room)
         if self.goal.criterion is not None:
             lines = np.array([limits.slope, limits.shift])[:, sizes.clip(low, high)]
             rows[[layout.SLOPE, layout.SHIFT]] = np.nan_to_num(lines / lines[0, 0], nan=_FAR)
         else:
             # Under rules, a swap may have to pass through other sizes.
             reach = 0 if self.plain else self.random.integers(1, self.widest + 2)
-            low, high = max(low, aim - reach), min(high, aim + reach)
+            low = max(low, aim - reach)
+            high = min(high, aim + reach)
             if len(best.size):
-                known = np.interp(sizes.clip(low, high), best.size, best.loss)
-                rows[layout.SLOPE] = 1 / np.maximum(known, 1e-12)
+                best_rss = np.interp(sizes.clip(low, high), best.size, best.loss)
+                rows[layout.SLOPE] = 1 / np.maximum(best_rss, 1e-12)
         rows[layout.SHIFT] += _FAR * np.abs(sizes - sizes.clip(low, high))
         return rows

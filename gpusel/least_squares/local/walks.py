@@ -13,11 +13,14 @@ WORK_PER_SECOND = 3e9
 
 _WIDEST_BLOCK = 32  # the effect of a term of more columns is estimated from pieces of this many
 
+_OVERDUE = 1 << 60  # so many updates make the kernel build its tableau anew
+
 
 class Walker:
     """One walk after another among models of up to `room` columns, in memory of room times p."""
 
     def __init__(self, problem: LinearProblem, room: int) -> None:
+        """Allocate the kernel's arrays. `kernels.local.layout` says what each holds."""
         matrix, terms = np.ascontiguousarray(problem.matrix), np.arange(len(problem.terms) + 1)
         count, width = matrix.shape[1], int(np.clip(problem.widths.max(), 1, _WIDEST_BLOCK))
         squares = np.einsum("ij,ij->j", matrix, matrix)
@@ -67,17 +70,30 @@ class Walker:
     def start(
         self, members: np.ndarray, by_size: np.ndarray, known: np.ndarray, patience: int
     ) -> None:
-        """Begin at this model. `by_size` and `known` are those of `layout.TabuWalk`."""
-        walk = self.walk = self.walk._replace(known=known)
+        """Begin a walk at this model, to end after `patience` steps without a gain.
+
+        `by_size` and `known` are those of `layout.TabuWalk`.
+        """
+        self.walk = self.walk._replace(known=known)
+        walk = self.walk
         # A new model that shares little with the last is built faster from nothing.
-        kept, size = (members & walk.members).sum(), int(members.sum())
-        if 2 * kept <= walk.members.sum() or not 0 < self.tableau.cross[-1] <= 1:
-            self.tableau.counts[layout.UPDATES] = 1 << 60
-        walk.members[:], walk.by_size[:], walk.tabu[:], walk.best[0] = members, by_size, 0, np.inf
+        shares_little = 2 * (members & walk.members).sum() <= walk.members.sum()
+        has_sound_rss = 0 < self.tableau.cross[-1] <= 1
+        if shares_little or not has_sound_rss:
+            self.tableau.counts[layout.UPDATES] = _OVERDUE
+        walk.members[:] = members
+        walk.by_size[:] = by_size
+        walk.tabu[:] = 0
+        walk.best[0] = np.inf
         self.records = by_size[RECORD].copy()
-        walk.control[[layout.STEP, layout.LAST_GAIN, layout.PATIENCE]] = 0, 0, patience
+
+        walk.control[layout.STEP] = 0
+        walk.control[layout.LAST_GAIN] = 0
+        walk.control[layout.PATIENCE] = patience
+        # With few terms outside or inside the model, a long tabu would leave no moves.
+        size = int(members.sum())
         walk.control[layout.STAY_OUT] = min(max((len(members) - size) // 5, 1), 7)
-        walk.control[layout.STAY_IN] = size >= 4
+        walk.control[layout.STAY_IN] = 1 if size >= 4 else 0
 
     def advance(self, seconds: float) -> bool:
         """Walk on for about this long. Returns whether the walk has further to go."""

@@ -9,6 +9,7 @@ from gpusel.least_squares.stack.problems import ProblemStack
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models
+from gpusel.subsets.problem import Problem
 
 _BLOCK_CELLS = 1 << 19
 _SPARE_STEPS = 16
@@ -48,6 +49,7 @@ class _GramSchmidt:
     """A growing orthonormal basis for each problem, and what it leaves of the response."""
 
     def __init__(self, matrices: np.ndarray, most: int) -> None:
+        """`matrices` is a stack like `LinearProblem.matrix`. A basis has room for `most` + 1."""
         self.x, self.residual = matrices[:, :, :-1], matrices[:, None, :, -1].copy()
         self.basis = np.zeros((len(matrices), most + 1, matrices.shape[1]))
         self.size = np.zeros(len(matrices), dtype=np.int64)
@@ -59,22 +61,29 @@ class _GramSchmidt:
         return (self.residual @ self.x)[:, 0] ** 2 / np.maximum(self.squares, RANK_TOLERANCE)
 
     def add(self, wanted: np.ndarray) -> None:
-        """Take in the columns of this mask, which is used up."""
+        """Take in the columns of a boolean (problems, columns) array, which is used up."""
         each = np.arange(len(wanted))
-        while (active := wanted.any(axis=1) & (self.size < self.basis.shape[1])).any():
-            j, known = wanted.argmax(axis=1), self.basis[:, : self.size.max()]
-            column, wanted[each, j] = self.x[each, :, j][:, None], False
+        while True:  # each round takes one column of every problem that still wants one
+            active = wanted.any(axis=1) & (self.size < self.basis.shape[1])
+            if not active.any():
+                return
+            first = wanted.argmax(axis=1)
+            wanted[each, first] = False
+            column = self.x[each, :, first][:, None]
+            basis = self.basis[:, : self.size.max()]
             for _ in range(2):  # the second pass removes what rounding left behind
-                column = column - (column @ known.swapaxes(1, 2)) @ known
+                column = column - (column @ basis.swapaxes(1, 2)) @ basis
             length = np.linalg.norm(column[:, 0], axis=1)
             adds = active & (length > RANK_TOLERANCE)
-            unit = column / np.where(adds, length, np.inf)[:, None, None]
+            unit = column / np.where(adds, length, np.inf)[:, None, None]  # 0 if it adds nothing
+
             self.basis[adds, self.size[adds]] = unit[adds, 0]
             self.size = self.size + adds
             self.residual -= (self.residual @ unit.swapaxes(1, 2)) * unit
             self.squares -= (unit @ self.x)[:, 0] ** 2
 
     def rss(self) -> np.ndarray:
+        """Each problem's RSS so far; exactly 0 for an exact fit."""
         rss = (self.residual[:, 0] ** 2).sum(axis=1)
         return np.where(rss > EXACT_RSS, rss, 0.0)
 
@@ -82,43 +91,64 @@ class _GramSchmidt:
 def _paths(
     stack: ProblemStack, largest: np.ndarray, steps_when_late: float, effort: Effort
 ) -> tuple[np.ndarray, Models, np.ndarray]:
-    """Each step adds the term whose columns gain most on average, of those that may enter."""
-    layout, fit = stack.layout, _GramSchmidt(stack.matrices(), int(largest.max()))
+    """The problem of each model on the paths, those models, and which of them are valid.
 
-    def by_term(values: np.ndarray) -> np.ndarray:
-        return np.diff(np.pad(values, ((0, 0), (1, 0))).cumsum(axis=1)[:, layout.starts], axis=1)
-
-    each, widths = np.arange(len(stack)), by_term(fit.squares > 0)
-    child, ancestor = layout.lineage.T
+    Each step adds the term whose columns gain most on average, of those that may enter. A
+    problem's path ends at its size in `largest`.
+    """
+    layout = stack.layout
+    fit = _GramSchmidt(stack.matrices(), int(largest.max()))
+    each = np.arange(len(stack))
+    widths = _sums_by_term(fit.squares > 0, layout.starts)  # without the columns that are 0
     members = np.tile(layout.forced, (len(stack), 1))
     untried = ~members & (widths > 0)
     if layout.terms.constant is not None:  # it enters with its first child
         untried[:, layout.terms.constant] = False
     fit.add(members.repeat(layout.widths, axis=1))
-    owners, parts = [each], [Models(members, fit.size, fit.rss())]
-    while (active := untried.any(axis=1) & (fit.size < largest)).any():
-        if len(parts) > steps_when_late and effort.is_late:
+    owners = [each]
+    parts = [Models(members, fit.size, fit.rss())]
+    while True:
+        active = untried.any(axis=1) & (fit.size < largest)
+        if not active.any() or (len(parts) > steps_when_late and effort.is_late):
             break
-        ready = untried.copy()
-        problem, pair = untried[:, ancestor].nonzero()
-        ready[problem, child[pair]] = False
-        term = np.where(ready, by_term(fit.gains()) / np.maximum(widths, 1), -1.0).argmax(axis=1)
-        untried[each, term], grown, before = False, members.copy(), fit.size
+        gains = _sums_by_term(fit.gains(), layout.starts) / np.maximum(widths, 1)
+        term = np.where(_may_enter(layout, untried), gains, -1.0).argmax(axis=1)
+        untried[each, term] = False
+        grown = members.copy()
         grown[each, term] |= active
         grown = layout.completed(grown)
         grown = np.where(layout.passes(grown, stack.design)[:, None], grown, members)
-        fit.add((grown & ~members).repeat(layout.widths, axis=1))
-        adds = fit.size > before
-        members = np.where(adds[:, None], grown, members)
-        owners.append(each[adds])
-        parts.append(Models(members, fit.size, fit.rss()).take(adds))
 
-    # Where terms overlap, one may have become redundant. Those models are checked one by one.
-    owner, models = np.concatenate(owners), Models.join(parts)
+        size_before = fit.size
+        fit.add((grown & ~members).repeat(layout.widths, axis=1))
+        has_grown = fit.size > size_before
+        members = np.where(has_grown[:, None], grown, members)
+        owners.append(each[has_grown])
+        parts.append(Models(members, fit.size, fit.rss()).take(has_grown))
+
+    owner = np.concatenate(owners)
+    models = Models.join(parts)
     valid = (models.members * np.maximum(widths, 1)[owner]).sum(axis=1) == models.size
     valid[: len(stack)] &= layout.passes(models.members[: len(stack)], stack.design)
+    # Where terms overlap, one may have become redundant. Those models are checked one by one.
     for i in np.unique(owner[~valid]).tolist():
-        odd = np.flatnonzero((owner == i) & ~valid)
-        scored, valid[odd] = score_models(stack.problem(i), models.members[odd])
-        models.size[odd], models.loss[odd] = scored.size, scored.loss
+        doubtful = np.flatnonzero((owner == i) & ~valid)
+        scored, valid[doubtful] = score_models(stack.problem(i), models.members[doubtful])
+        models.size[doubtful] = scored.size
+        models.loss[doubtful] = scored.loss
     return owner, models, valid
+
+
+def _sums_by_term(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """From (problems, columns) to (problems, terms): the sum over each term's columns."""
+    sums_before = np.pad(values, ((0, 0), (1, 0))).cumsum(axis=1)
+    return np.diff(sums_before[:, starts], axis=1)
+
+
+def _may_enter(layout: Problem, untried: np.ndarray) -> np.ndarray:
+    """(problems, terms): the untried terms none of whose ancestors is still untried."""
+    child, ancestor = layout.lineage.T
+    ready = untried.copy()
+    problem, pair = untried[:, ancestor].nonzero()
+    ready[problem, child[pair]] = False
+    return ready

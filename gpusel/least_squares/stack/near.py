@@ -2,23 +2,25 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.stack.problems import ProblemStack, StackOutcome
 from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Status
 from gpusel.subsets.near import widen
 
 
 def widen_stack(
     stack: ProblemStack, goal: Goal, found: StackOutcome, effort: Effort
 ) -> StackOutcome:
-    """`widen` for one problem after another. A stop leaves the others with their winners."""
+    """For a goal with `within`: add the models near each winner, one problem after another.
+
+    A stop leaves the other problems with their winners alone, and gives them its status.
+    """
     if goal.within is None:
         return found
     effort = replace(effort, client=None)
     parts = []
-    stop = None
+    stop: Status | None = None
     for i in range(len(stack)):
         one = found.outcome(i)
         if stop is None and effort.is_late:
@@ -27,7 +29,5 @@ def widen_stack(
             one = widen(LinearEngine(stack.problem(i)), goal, one, effort)
             if one.status == "interrupted":
                 stop = "interrupted"
-        owner = np.zeros_like(one.rank)
-        status = np.array([stop or one.status], dtype=object)
-        parts.append(StackOutcome(owner, one.models, one.rank, one.lower_bound, status))
+        parts.append(StackOutcome.of(replace(one, status=stop or one.status)))
     return replace(StackOutcome.join(parts), device_nodes=found.device_nodes)

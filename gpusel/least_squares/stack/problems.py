@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from gpusel.least_squares.problem import (
 )
 from gpusel.least_squares.scale import RssScale
 from gpusel.reduction.factor import Factor
-from gpusel.subsets.models import Models, Outcome
+from gpusel.subsets.models import Index, Models, Outcome, Status
 from gpusel.subsets.vetoes import make_vetoes
 
 
@@ -51,7 +51,7 @@ class ProblemStack:
 
     @cached_property
     def kernel_designs(self) -> Array:
-        """The designs as the branch and bound wants them."""
+        """The designs with each term's columns rotated, where that tightens the kernel's bounds."""
         if not is_worth_turning(self.designs.shape[1:], self.layout.starts):
             return self.designs
         designs, starts = self.backend.to_host(self.designs), self.layout.starts
@@ -68,17 +68,22 @@ class ProblemStack:
         responses[wanted] = self.backend.to_host(self.responses[wanted])
         return replace(self, designs=designs, responses=responses, backend=NUMPY)
 
-    def take(self, which: Any) -> "ProblemStack":
-        """Some of the problems, by slice, mask or positions."""
-        scale = map_scale(lambda values: values[which], self.scale)
-        names = ("design", "responses", "full_size", "full_rss")
-        own = {name: getattr(self, name)[which] for name in names}
-        return replace(self, scale=scale, **own)
+    def take(self, which: Index) -> "ProblemStack":
+        """Some of the problems. All the designs stay."""
+        return replace(
+            self,
+            design=self.design[which],
+            responses=self.responses[which],
+            scale=map_scale(lambda values: values[which], self.scale),
+            full_size=self.full_size[which],
+            full_rss=self.full_rss[which],
+        )
 
-    def matrices(self, which: Any = slice(None)) -> np.ndarray:
-        """Each as `LinearProblem.matrix`, on the host."""
-        parts = self.designs[self.design[which]], self.responses[which]
-        return as_matrix(*map(self.backend.to_host, parts))
+    def matrices(self, which: Index | int = slice(None)) -> np.ndarray:
+        """These problems' columns and responses, each as a `LinearProblem.matrix`, on the host."""
+        designs = self.backend.to_host(self.designs[self.design[which]])
+        responses = self.backend.to_host(self.responses[which])
+        return as_matrix(designs, responses)
 
     def problem(self, i: int) -> LinearProblem:
         """One problem on its own, without the columns that are zero in it."""
@@ -95,22 +100,34 @@ def make_stack(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> ProblemStack:
     """A problem for each response of each Factor in a stack."""
-    columns, responses, starts, scale, adds, full_rss = standard_form(factor, terms, k, sigma2)
-    backend, xp = factor.backend, factor.backend.xp
-    shape, count = scale.tss.shape, scale.tss.size
-    design = np.arange(count) // shape[-1]
-    designs = xp.ascontiguousarray(columns.reshape(count // shape[-1], *columns.shape[-2:]))
-    responses = xp.ascontiguousarray(responses.reshape(count, -1))
-    scale = map_scale(lambda values: np.broadcast_to(values, shape).flatten(), scale)
-    adds = adds.reshape(len(designs), starts[-1])
+    form = standard_form(factor, terms, k, sigma2)
+    backend = factor.backend
+    xp = backend.xp
+
+    # Flatten the batch axes: to one over the designs, and one over the problems.
+    shape = form.scale.tss.shape
+    count = form.scale.tss.size
+    responses_each = shape[-1]
+    design = np.arange(count) // responses_each
+    designs = form.columns.reshape(count // responses_each, *form.columns.shape[-2:])
+    designs = xp.ascontiguousarray(designs)
+    responses = xp.ascontiguousarray(form.responses.reshape(count, -1))
+    scale = map_scale(lambda values: np.broadcast_to(values, shape).flatten(), form.scale)
+    adds = form.adds.reshape(len(designs), form.starts[-1])
     full_size = adds.sum(axis=1)[design]
-    first = as_matrix(backend.to_host(designs[0]), backend.to_host(responses[0]))
-    vetoes = make_vetoes(factor, terms)
+
     layout = LinearProblem(
-        terms, starts, scale_at(scale, 0), int(full_size.max()), (), vetoes, first
+        terms=terms,
+        starts=form.starts,
+        scale=scale_at(scale, 0),
+        full_size=int(full_size.max()),
+        aliased=(),
+        vetoes=make_vetoes(factor, terms),
+        matrix=as_matrix(backend.to_host(designs[0]), backend.to_host(responses[0])),
     )
+    full_rss = form.full_rss.ravel()
     return ProblemStack(
-        layout, designs, design, responses, scale, full_size, adds, full_rss.ravel(), backend
+        layout, designs, design, responses, scale, full_size, adds, full_rss, backend
     )
 
 
@@ -121,6 +138,27 @@ def map_scale(function: Callable[..., np.ndarray], *scales: RssScale) -> RssScal
         name: function(*(getattr(scale, name) for scale in scales)) for name in names
     }
     return replace(scales[0], **arrays)
+
+
+class Finalists(NamedTuple):
+    """What one try at some problems of a stack has found: models that may win, not yet ranked."""
+
+    owner: np.ndarray
+    """The problem of each model."""
+    models: Models
+    """Scored by QR."""
+    solved: np.ndarray = np.zeros(0, dtype=np.intp)
+    """The problems that were searched to the end. All their possible winners are here."""
+    device_nodes: int = 0
+
+    @staticmethod
+    def join(parts: Sequence["Finalists"]) -> "Finalists":
+        return Finalists(
+            np.concatenate([part.owner for part in parts]),
+            Models.join([part.models for part in parts]),
+            np.concatenate([part.solved for part in parts]),
+            sum(part.device_nodes for part in parts),
+        )
 
 
 @dataclass(frozen=True)
@@ -137,10 +175,23 @@ class StackOutcome:
     device_nodes: int = 0
 
     def outcome(self, i: int) -> Outcome:
-        rows = slice(*np.searchsorted(self.owner, [i, i + 1]))
-        status: Any = str(self.status[i])
-        models, bounds = self.models.take(rows), self.lower_bound[rows]
-        return Outcome(models, self.rank[rows], bounds, status, device_nodes=self.device_nodes)
+        """The Outcome of problem i alone."""
+        start, stop = np.searchsorted(self.owner, [i, i + 1])
+        rows = slice(start, stop)
+        return Outcome(
+            self.models.take(rows),
+            self.rank[rows],
+            self.lower_bound[rows],
+            cast(Status, str(self.status[i])),
+            device_nodes=self.device_nodes,
+        )
+
+    @staticmethod
+    def of(outcome: Outcome) -> "StackOutcome":
+        """One problem's Outcome, as that of a stack of one."""
+        owner = np.zeros_like(outcome.rank)
+        status = np.array([outcome.status], dtype=object)
+        return StackOutcome(owner, outcome.models, outcome.rank, outcome.lower_bound, status)
 
     @staticmethod
     def join(parts: Sequence["StackOutcome"]) -> "StackOutcome":

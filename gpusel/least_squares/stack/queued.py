@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,27 +10,24 @@ from gpusel.kernels.search.layout import CURSOR, DEPTH, ENTRY, FILED, FOUND, OPE
 from gpusel.least_squares.exact.arrays import NO_ROOTS, columns_of, make_queue
 from gpusel.least_squares.exact.host import NODES_PER_SECOND, HostExecutor, models_of
 from gpusel.least_squares.exact.warps import Warps
-from gpusel.least_squares.stack.problems import ProblemStack
+from gpusel.least_squares.stack.problems import Finalists, ProblemStack
 from gpusel.subsets.goal import Goal
-from gpusel.subsets.models import Models
 from gpusel.subsets.subproblems import first_states
 
-SLICE, _SHORTEST_SLICE = 0.02, 0.0002
+SLICE = 0.02
+"""The seconds of one call of a kernel, between looks at the clock."""
+_SHORTEST_SLICE = 0.0002
 MOST_PROPOSED = 16
 """A GPU gives a problem up once its finalists would have filled a descent's arrays so often."""
 _FILED_MODELS = 1 << 14
 
 
-class Findings(NamedTuple):
-    owner: np.ndarray
-    models: Models
-    """Scored by QR. Every possible winner of a solved problem is among them."""
-    solved: np.ndarray
-    """The problems that were searched to the end."""
-    device_nodes: int
-
-
 class QueueRunner:
+    """Gives the kernel a queue of problems, and collects the models that it files for each.
+
+    An entry of the queue is one of a problem's first subproblems. Most problems have only one.
+    """
+
     def __init__(
         self,
         stack: ProblemStack,
@@ -40,84 +36,103 @@ class QueueRunner:
         stopped: Callable[[], bool],
         roots: Roots = NO_ROOTS,
     ) -> None:
-        """`roots` are for a search on the host alone."""
-        self.stack, self.limits, self.goal = stack, limits, goal
-        self.states, self.stopped = first_states(stack.layout, []), stopped
-        self.host = self._executor()
+        """`limits` are the stack's packed limits. `roots` are for a search on the host alone."""
+        self.stack = stack
+        self.limits = limits
+        self.goal = goal
+        self.stopped = stopped
+        self.states = first_states(stack.layout, [])
+        self.host = self._new_executor()
         self.host.roots = roots
-        self.filed: list[tuple[np.ndarray, Models]] = []
+        self.filed: list[Finalists] = []
         self.device_nodes = 0
 
     def search(
         self, problems: np.ndarray, backend: Backend = NUMPY, patience: float = np.inf
-    ) -> Findings:
+    ) -> Finalists:
         """Search these problems, and give up any whose ties fill the kernel's arrays.
 
         On the host, a problem is given up once it has taken `patience` seconds.
         """
         owners = np.repeat(problems, len(self.states))
-        queue = self._queue(self.host, owners, np.tile(self.states, (len(problems), 1)))
-        failed, self.device_nodes = problems[:0], 0
+        queue = self._new_queue(self.host, owners, np.tile(self.states, (len(problems), 1)))
+        self.filed = []
+        self.device_nodes = 0
+        given_up = problems[:0]
         if backend == NUMPY:
             self._on_host(queue, patience)
         else:
-            failed = self._on_device(queue, Warps(self.host, self.limits, backend, len(self.stack)))
-        self._give_up(queue)
-        (finders, models), self.filed = zip(*self.filed, strict=True), []
-        solved = problems[queue.done.reshape(len(problems), -1).all(axis=1)]
-        solved = solved[~np.isin(solved, failed)]
-        return Findings(np.concatenate(finders), Models.join(models), solved, self.device_nodes)
+            warps = Warps(self.host, self.limits, backend, len(self.stack))
+            given_up = self._on_device(queue, warps)
+        self._give_up_entry(queue)
 
-    def _executor(self) -> HostExecutor:
-        """Each has its own Columns, since the kernel writes its current problem there."""
-        problem = self.stack.layout
-        columns = columns_of(problem, bool(self.stack.full_size.min() < problem.starts[-1]))
-        return HostExecutor(columns, self.limits.shape[-1], self.goal)
+        solved = problems[queue.done.reshape(len(problems), -1).all(axis=1)]
+        solved = solved[~np.isin(solved, given_up)]
+        return Finalists.join(self.filed)._replace(solved=solved, device_nodes=self.device_nodes)
+
+    def _new_executor(self) -> HostExecutor:
+        """An executor with Columns of its own, since the kernel writes each problem there."""
+        layout = self.stack.layout
+        any_is_dependent = bool(self.stack.full_size.min() < layout.starts[-1])
+        return HostExecutor(columns_of(layout, any_is_dependent), self.limits.shape[-1], self.goal)
 
     def _on_host(self, queue: Queue, patience: float) -> None:
+        """Work through a queue, and leave any entry that takes more than `patience` seconds."""
         seconds = min(max(patience / 2, _SHORTEST_SLICE), SLICE)
-        entry, began = 0, time.monotonic()
-        while self._slice(self.host, queue, seconds) and not self.stopped():
+        entry = 0
+        began = time.monotonic()
+        while self._run_slice(self.host, queue, seconds) and not self.stopped():
             if self.host.control[ENTRY] != entry:
-                entry, began = self.host.control[ENTRY], time.monotonic()
+                entry = self.host.control[ENTRY]
+                began = time.monotonic()
             elif time.monotonic() - began + seconds >= patience:
-                self._give_up(queue)
+                self._give_up_entry(queue)
 
-    def _give_up(self, queue: Queue) -> None:
-        """Leave the current entry undone, and keep the best models that it has found."""
+    def _give_up_entry(self, queue: Queue) -> None:
+        """Leave the current entry undone, if any is, and keep the best models that it has found."""
         if self.host.busy or self.host.control[FOUND]:
-            entry, found = self.host.control[ENTRY] - 1, self.host.take_found()
-            self.filed.append((np.full(len(found.size), queue.owners[entry]), found))
-            queue.done[entry], self.host.control[[DEPTH, OPEN, CURSOR]] = False, 0
+            entry = self.host.control[ENTRY] - 1
+            found = self.host.take_found()
+            self.filed.append(Finalists(np.full(len(found.size), queue.owners[entry]), found))
+            queue.done[entry] = False
+            self.host.control[[DEPTH, OPEN, CURSOR]] = 0
 
-    def _queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
-        host.control[ENTRY], room = 0, len(host.best.found) + _FILED_MODELS
-        problems = (self.stack.kernel_designs, self.stack.design, self.stack.responses, self.limits)
-        return make_queue(problems, owners, states, room)
+    def _new_queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
+        """A queue of these states, each of a problem in `owners`. `host` is set to its start."""
+        host.control[ENTRY] = 0
+        stack = self.stack
+        problems = (stack.kernel_designs, stack.design, stack.responses, self.limits)
+        return make_queue(problems, owners, states, room=len(host.best.found) + _FILED_MODELS)
 
-    def _slice(self, host: HostExecutor, queue: Queue, seconds: float = SLICE) -> bool:
-        """Returns whether the queue has more to do."""
+    def _run_slice(self, host: HostExecutor, queue: Queue, seconds: float = SLICE) -> bool:
+        """Call the kernel, and keep what it has filed. Returns whether the queue has more to do."""
         host.call(seconds * NODES_PER_SECOND, queue=queue)
-        count, host.control[FILED] = host.control[FILED], 0
+        count = host.control[FILED]
+        host.control[FILED] = 0
         models = models_of(queue.found[:count], queue.members[:count])
-        self.filed.append((queue.finders[:count].copy(), models))
+        self.filed.append(Finalists(queue.finders[:count].copy(), models))
         return bool(host.busy or host.control[FOUND] or host.control[ENTRY] < len(queue.owners))
 
     def _on_device(self, queue: Queue, warps: Warps) -> np.ndarray:
         """The host splits and scores, and the warps descend. Returns the problems given up."""
-        proposed, more = np.zeros(len(self.stack), dtype=np.int64), True
-        most, scorer = MOST_PROPOSED * len(self.host.best.found), self._executor()
-        while more or len(warps.busy):
-            if more and warps.ask_for_leaves():
-                more = self._slice(self.host, queue)
+        scorer = self._new_executor()
+        proposed = np.zeros(len(self.stack), dtype=np.int64)  # how many models, by problem
+        most = MOST_PROPOSED * len(self.host.best.found)
+        queue_has_more = True
+        while queue_has_more or len(warps.busy):
+            if queue_has_more and warps.ask_for_leaves():
+                queue_has_more = self._run_slice(self.host, queue)
                 warps.load(queue.owners)
             owners, members, nodes = warps.run(SLICE)
             self.device_nodes += nodes
+
             np.add.at(proposed, owners, 1)
-            warps.control[proposed[warps.owners] > most, DEPTH] = 0
-            sound = proposed[owners] <= most
-            finalists = self._queue(scorer, owners[sound], members[sound])
-            while self._slice(scorer, finalists):
+            is_flooded = proposed > most
+            warps.control[is_flooded[warps.owners], DEPTH] = 0  # which ends their descents
+            # A model is a subproblem without free terms, so a queue of them scores them.
+            wanted = ~is_flooded[owners]
+            to_score = self._new_queue(scorer, owners[wanted], members[wanted])
+            while self._run_slice(scorer, to_score):
                 pass
             if self.stopped():
                 break

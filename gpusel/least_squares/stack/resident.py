@@ -1,7 +1,7 @@
 """A stack's searches that stay on a GPU, from their roots to their winners."""
 
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from gpusel.kernels.search.layout import DEPTH, FOUND, KEEP
 from gpusel.least_squares.exact import warps
 from gpusel.least_squares.exact.arrays import columns_of
 from gpusel.least_squares.exact.host import HostExecutor
-from gpusel.least_squares.stack.problems import ProblemStack
-from gpusel.least_squares.stack.queued import MOST_PROPOSED, SLICE, Findings
+from gpusel.least_squares.stack.problems import Finalists, ProblemStack
+from gpusel.least_squares.stack.queued import MOST_PROPOSED, SLICE
 from gpusel.least_squares.stack.roots import make_roots
 from gpusel.reduction.gram_schmidt import fit_models
 from gpusel.rounding import EXACT_RSS, tie_width
@@ -33,11 +33,14 @@ class ResidentSearch:
         self.interrupted = False
 
     def with_roots(self, problems: np.ndarray) -> np.ndarray:
-        """Those that need no splitter."""
+        """Those of these problems that are well enough conditioned to need no splitter."""
         return problems[self.backend.to_host(self.roots.margins < np.inf)[problems]]
 
-    def search(self, problems: np.ndarray, stopped: Callable[[int], bool]) -> Findings:
-        """A problem whose ties flood the arrays is left unsolved. `stopped` hears the progress."""
+    def search(self, problems: np.ndarray, stopped: Callable[[int], bool]) -> Finalists:
+        """Search these problems on the GPU. One whose ties flood the arrays is left unsolved.
+
+        Between launches, `stopped` is told how many are solved, and says whether to end.
+        """
         running = _RootWarps(self, problems)
         try:
             running.advance()
@@ -45,15 +48,21 @@ class ResidentSearch:
                 running.advance()
         except KeyboardInterrupt:
             self.interrupted = True
-        solved, nodes, limits = running.solved, running.nodes, running.limits
+        solved = running.solved
+        nodes = running.nodes
+        limits = running.limits
         finalists = running.finalists()
         del running  # the warps hold up to half of the memory
-        return Findings(*self._winners(limits, *finalists), solved, nodes)
+        owner, models = self._winners(limits, *finalists)
+        return Finalists(owner, models, solved, nodes)
 
     def _winners(
         self, limits: Array, owner: Array, size: Array, members: Array
     ) -> tuple[np.ndarray, Models]:
-        """Score the finalists, and fetch the winners and what ties with them, in order."""
+        """Score the finalists, and fetch the winners and what ties with them, in order.
+
+        `owner`, `size` and `members` have an entry for each finalist, and are on the device.
+        """
         backend, xp, problem = self.backend, self.backend.xp, self.stack.layout
         if not len(owner):
             return np.zeros(0, dtype=np.int64), Models.none(len(problem.terms))
@@ -65,19 +74,27 @@ class ResidentSearch:
             fits = fit_models(backend, designs, self.design[owner[some]], y[:, :-1], chosen)
             rss[some] = fits.rss + y[:, -1] ** 2
         rss = xp.where(rss > EXACT_RSS, rss, 0.0)
-        slope, shift = (limits[:, row][owner, size] for row in (layout.SLOPE, layout.SHIFT))
+
+        slope = limits[:, layout.SLOPE][owner, size]
+        shift = limits[:, layout.SHIFT][owner, size]
         contest = owner if self.goal.criterion is not None else owner * limits.shape[-1] + size
-        keys = slope * rss + shift, slope * tie_width(rss)
-        kept = _contenders(xp, *keys, contest, self.goal.nbest)
-        owner, *models = (backend.to_host(each[kept]) for each in (owner, members, size, rss))
-        return owner, Models(*models)
+        kept = _contenders(
+            xp, slope * rss + shift, slope * tie_width(rss), contest, self.goal.nbest
+        )
+        to_host = backend.to_host
+        models = Models(to_host(members[kept]), to_host(size[kept]), to_host(rss[kept]))
+        return to_host(owner[kept]), models
 
 
-def _contenders(xp: Any, value: Array, width: Array, contest: Array, nbest: int) -> Array:
+def _contenders(xp: ModuleType, value: Array, width: Array, contest: Array, nbest: int) -> Array:
     """The indices of each contest's `nbest` least values, and of all that may tie with them."""
     order = xp.lexsort(xp.stack([value, contest.astype(np.float64)]))
-    value, width, contest = value[order], width[order], contest[order]
-    first, stop = (xp.searchsorted(contest, contest, side=side) for side in ("left", "right"))
+    value = value[order]
+    width = width[order]
+    contest = contest[order]
+    # For each model: the places of its contest's best, and of that contest's last winner.
+    first = xp.searchsorted(contest, contest, side="left")
+    stop = xp.searchsorted(contest, contest, side="right")
     last = xp.minimum(first + nbest, stop) - 1
     # Generously, since `ranking` decides ties, by the widths of better models too.
     return order[value <= value[last] + 2 * (width[first] + width[last] + width)]
@@ -95,20 +112,24 @@ class _RootWarps(warps.Warps):
         self.turns = np.arange(len(self.control))
         """Where in `problems` each warp goes on."""
         self.proposed = self.xp.zeros(len(stack))
+        """How many models were filed for each problem. With more than `most`, it is given up."""
         self.most = MOST_PROPOSED * len(host.best.found)
         self.filed = [(self.xp.zeros(0, dtype=np.int64), self.found[0, :0], self.members[0, :0])]
 
     @property
     def idle(self) -> np.ndarray:
+        """The warps that have no descent, and no problem left to start."""
         return np.flatnonzero((self.control[:, DEPTH] == 0) & (self.turns >= len(self.problems)))
 
     def advance(self) -> None:
         """One launch. `solved` changes last, so that it stays true if Ctrl-C cuts this short."""
-        self._run()
-        entry, count = np.arange(len(self.problems)), len(self.control)
-        failed = self.backend.to_host(self.proposed > self.most)
-        failed[self.owners[self.busy]] = True
-        self.solved = self.problems[(entry < self.turns[entry % count]) & ~failed[self.problems]]
+        self._launch_and_file()
+        place = np.arange(len(self.problems))
+        warp = place % len(self.control)  # the problems are dealt out to the warps in turn
+        was_started = place < self.turns[warp]
+        is_unfinished = self.backend.to_host(self.proposed > self.most)
+        is_unfinished[self.owners[self.busy]] = True
+        self.solved = self.problems[was_started & ~is_unfinished[self.problems]]
 
     def finalists(self) -> tuple[Array, Array, Array]:
         """The problem, size and members of each model that may still win."""
@@ -117,27 +138,37 @@ class _RootWarps(warps.Warps):
         wins = self.xp.flatnonzero(found[:, layout.RSS] <= self.limits[:, KEEP][owner, size])
         return owner[wins], size[wins], members[wins].astype(bool)
 
-    def _run(self) -> None:
+    def _launch_and_file(self) -> None:
+        """Let every warp search for one slice, and keep what they find."""
         from gpusel.kernels.search.warp import search_each
 
-        xp, to_host, control = self.xp, self.backend.to_host, self.control
+        control = self.control
         self.balance()
         control[:, [FOUND, layout.NODES]] = 0
-        turns, owners = xp.asarray(self.turns), xp.asarray(self.owners)
+        turns = self.xp.asarray(self.turns)
+        owners = self.xp.asarray(self.owners)
         limits = self.limits.take(owners, axis=0)
         self.launch(search_each, limits, SLICE, *self.shared, self.limits, turns, owners)
-        self.turns, self.owners = to_host(turns), to_host(owners)
+        self.turns = self.backend.to_host(turns)
+        self.owners = self.backend.to_host(owners)
         self.nodes += int(control[:, layout.NODES].sum())
-        if not control[:, FOUND].any():
-            return
-        self.merge(limits)
-        counts = xp.asarray(control[:, FOUND])
+        if control[:, FOUND].any():
+            self.merge(limits)
+            self._file_found(owners)
+
+    def _file_found(self, owners: Array) -> None:
+        """Keep the recorded models that may still win. `owners` has each warp's problem."""
+        xp = self.xp
+        counts = xp.asarray(self.control[:, FOUND])
         place = xp.flatnonzero(xp.arange(self.found.shape[1]) < counts[:, None])
         found = self.found.reshape(-1, layout.RECORD).take(place, axis=0)
-        owner, size = (found[:, field].astype(np.int64) for field in (layout.FINDER, layout.SIZE))
+        owner = found[:, layout.FINDER].astype(np.int64)
+        size = found[:, layout.SIZE].astype(np.int64)
         wins = xp.flatnonzero(found[:, layout.RSS] <= self.limits[:, KEEP][owner, size])
-        if len(wins):
-            members = self.members.reshape(-1, self.members.shape[-1]).take(place[wins], axis=0)
-            self.filed.append((owner[wins], found[wins], members))
-            xp.add.at(self.proposed, owner[wins], 1.0)
-            control[to_host(self.proposed[owners] > self.most), DEPTH] = 0
+        if not len(wins):
+            return
+        members = self.members.reshape(-1, self.members.shape[-1]).take(place[wins], axis=0)
+        self.filed.append((owner[wins], found[wins], members))
+        xp.add.at(self.proposed, owner[wins], 1.0)
+        is_flooded = self.backend.to_host(self.proposed[owners] > self.most)
+        self.control[is_flooded, DEPTH] = 0  # which ends their descents

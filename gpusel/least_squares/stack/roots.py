@@ -1,5 +1,7 @@
 """The roots of a stack's searches, by array code: each design is factored once."""
 
+from math import ceil
+
 import numpy as np
 
 from gpusel.backend import Array, Backend
@@ -19,7 +21,8 @@ _MOST_MARGIN = 1e-5  # as a share of the least RSS
 
 def can_have_roots(stack: ProblemStack, sizes: int) -> bool:
     """Whether a search of this many sizes is one subproblem, which a descent could take whole."""
-    problem, (_, rows, columns) = stack.layout, stack.designs.shape
+    problem = stack.layout
+    _, rows, columns = stack.designs.shape
     whole = problem.terms.constant is None and bool(problem.widths.all())
     fixed = int(problem.widths[problem.forced].sum())
     return (
@@ -31,7 +34,10 @@ def can_have_roots(stack: ProblemStack, sizes: int) -> bool:
 
 
 def make_roots(stack: ProblemStack, sizes: int, backend: Backend) -> Roots:
-    """The Roots, on the back end."""
+    """What the kernel needs to start each problem's descent without the splitter.
+
+    It is on the back end. A problem too ill-conditioned for that gets an infinite margin.
+    """
     xp, problem = backend.xp, stack.layout
     forced = problem.forced.repeat(problem.widths)
     order = xp.asarray(np.argsort(~forced, kind="stable"))
@@ -46,51 +52,70 @@ def make_roots(stack: ProblemStack, sizes: int, backend: Backend) -> Roots:
 
 
 def _in_packs(count: int) -> int:
-    return -(-count // 8) * 8
+    """A length rounded up to whole packs of 8 numbers, which the kernel reads at once."""
+    return ceil(count / 8) * 8
 
 
 def _factor(backend: Backend, designs: Array, fixed: int) -> tuple[Array, Array]:
-    """`Roots.matrices`, and the trace of each design's inverse. The fixed columns come first."""
-    xp, (count, rows, p) = backend.xp, designs.shape
+    """`Roots.matrices`, and the trace of each design's inverse Gram matrix.
+
+    `designs` is (designs, rows, p), and its first `fixed` columns are in every model.
+    """
+    xp = backend.xp
+    count, rows, p = designs.shape
+    m = p - fixed
+
+    # R and R⁻¹ of each design's QR. These two functions want the designs on the last axis.
     triangle = triangulate(xp, designs.transpose(2, 1, 0).copy())
     inverted = back_substitute(xp, triangle, xp.eye(p)[..., None].repeat(count, axis=2))
     regular = triangle.diagonal().min(axis=1) > 0
     trace = xp.where(regular, (inverted * inverted).sum(axis=(0, 1)), np.inf)
-    triangle, inverted = triangle.transpose(2, 0, 1), inverted.transpose(2, 0, 1)
-    basis = designs @ inverted[:, :, fixed:]
-    # The free columns, without their parts in the fixed ones and at length 1, are basis @ upper.
-    upper = triangle[:, fixed:, fixed:]
-    length = xp.sqrt((upper * upper).sum(axis=1))
-    upper, dual = upper / length[:, None], inverted[:, fixed:, fixed:] * length[..., None]
-    m = p - fixed
+    triangle = triangle.transpose(2, 0, 1)
+    inverted = inverted.transpose(2, 0, 1)
+
+    # The free columns, without their parts in the fixed ones and at length 1, are q @ r.
+    q = designs @ inverted[:, :, fixed:]
+    r = triangle[:, fixed:, fixed:]
+    length = xp.sqrt((r * r).sum(axis=1))
+    r = r / length[:, None]
+    r_inverse = inverted[:, fixed:, fixed:] * length[..., None]
+    gram = r.swapaxes(1, 2) @ r
+    inverse = r_inverse @ r_inverse.swapaxes(1, 2)
+
     matrices = xp.zeros((count, layout.ROOT_MATRICES, rows + 1, _in_packs(m)))
-    gram, inverse = upper.swapaxes(1, 2) @ upper, dual @ dual.swapaxes(1, 2)
     # The descent wants NaN on both diagonals, or it would pair each column with itself.
     matrices[:, layout.ROOT_GRAM, :m, :m] = xp.where(xp.eye(m) > 0, np.nan, gram)
     matrices[:, layout.ROOT_INVERSE, :m, :m] = xp.where(xp.eye(m) > 0, np.nan, inverse)
     matrices[:, layout.ROOT_INVERSE, m, :m] = inverse.diagonal(axis1=1, axis2=2)
-    matrices[:, layout.ROOT_CROSS, :rows, :m] = basis @ upper
-    matrices[:, layout.ROOT_BETA, :rows, :m] = basis @ dual.swapaxes(1, 2)
+    matrices[:, layout.ROOT_CROSS, :rows, :m] = q @ r
+    matrices[:, layout.ROOT_BETA, :rows, :m] = q @ r_inverse.swapaxes(1, 2)
     return matrices.reshape(count, layout.ROOT_MATRICES, 1, -1), trace
 
 
 def _first_node(problem: LinearProblem, sizes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The node, frame and leaf of every root, as far as they depend on the terms alone."""
-    widths = np.where(problem.forced, 0, problem.widths)
-    term, base = np.arange(len(widths)).repeat(widths), int((problem.widths - widths).sum())
+    widths = np.where(problem.forced, 0, problem.widths)  # of the free terms
+    base = int((problem.widths - widths).sum())  # the size of the fixed ones
+    term = np.arange(len(widths)).repeat(widths)  # of each free column
     child, ancestor = problem.lineage.T
+    # How many other columns must enter with one of a term's: its own, and its ancestors'.
     unmet = widths - 1 + np.bincount(child, widths[ancestor], len(widths))
     node = np.zeros((layout.NODE_ROWS, _in_packs(max(len(term), sizes))))
-    node[[layout.TERM, layout.WIDTH, layout.UNMET], : len(term)] = term, widths[term], unmet[term]
+    node[layout.TERM, : len(term)] = term
+    node[layout.WIDTH, : len(term)] = widths[term]
+    node[layout.UNMET, : len(term)] = unmet[term]
     node[layout.GRAM_DIAGONAL, : len(term)] = 1.0
     node[layout.STIFFNESS, : len(term)] = layout.FIRST_STIFFNESS
     # A size to which no terms add up never gets a cutoff, so no bound could close it.
-    reached = 1 << base
+    possible = {base}
     for width in widths.tolist():
-        reached |= reached << width
-    node[layout.BOUND, :sizes] = [0.0 if reached >> size & 1 else np.inf for size in range(sizes)]
+        possible |= {size + width for size in possible}
+    node[layout.BOUND, :sizes] = [0.0 if size in possible else np.inf for size in range(sizes)]
+
     frame = np.zeros(layout.FRAME, dtype=np.int64)
-    frame[[layout.COUNT, layout.LOW, layout.HIGH]] = len(term), base + 2, sizes - 1
+    frame[layout.COUNT] = len(term)
+    frame[layout.LOW] = base + 2  # the kernel tries the two smaller sizes outright
+    frame[layout.HIGH] = sizes - 1
     frame[layout.RULED] = unmet[term].any()
     leaf = np.where(problem.forced, layout.IN, layout.FREE).astype(np.uint8)
     return node.reshape(1, -1), frame, leaf

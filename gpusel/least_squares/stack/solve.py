@@ -4,7 +4,6 @@ import threading
 import time
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from gpusel.least_squares.enumeration import enumerate_stack
 from gpusel.least_squares.enumeration.plan import work_of
 from gpusel.least_squares.exact.arrays import NO_ROOTS, packed_limits
 from gpusel.least_squares.stack.forward import forward_paths
-from gpusel.least_squares.stack.problems import ProblemStack, StackOutcome, map_scale
+from gpusel.least_squares.stack.problems import Finalists, ProblemStack, StackOutcome, map_scale
 from gpusel.least_squares.stack.queued import QueueRunner
 from gpusel.least_squares.stack.resident import ResidentSearch
 from gpusel.least_squares.stack.roots import can_have_roots, make_roots
@@ -30,16 +29,21 @@ from gpusel.subsets.ranking import distinct, winners
 from gpusel.subsets.solve import reachable
 
 _CHUNKS_PER_THREAD = 8
-_FIRST_PROBLEMS, _BRIEF_TRIAL = 32, 0.004  # seconds, of which a slice takes half
+TRIAL_PROBLEMS = 32
+"""Up to this many problems are tried on the calling thread, to learn how hard they are."""
+_BRIEF_TRIAL = 0.004  # seconds, of which a slice takes half
 _FIRST_PASS = 1 / 8  # the share of a time limit that is spread evenly over the problems
-_CHUNK_SECONDS = 0.001  # in a shorter chunk, Python's overhead would dominate
-# The host's cost, in nodes, to start a GPU, to prepare a problem and to score a model.
-_START_NODES, _PROBLEM_NODES, _MODEL_NODES = 200_000, 150, 30
+CHUNK_SECONDS = 0.001
+"""The least work that a thread is given at once. With less, Python's overhead would dominate."""
+DEVICE_START_NODES = 200_000
+"""What it costs the host to start a GPU, as the nodes that it could have searched meanwhile."""
+_PROBLEM_NODES = 150  # likewise, to prepare a problem for a GPU
+_MODEL_NODES = 30  # and to score a model that it proposes
 # What the host spends on a problem beside its nodes, which a search that stays on a GPU saves.
 _HOST_NODES = 20
 _MULTIPROCESSORS_PER_CORE = 5  # an H100 has 132, and searched as fast as 25 cores
-# With fewer responses for each design, the host's splitter is faster than array code.
-_FEWEST_SHARING = 32
+FEWEST_SHARING = 32
+"""With fewer responses for each design, the host's splitter makes roots faster than array code."""
 
 
 def solve_stack(
@@ -54,26 +58,28 @@ def solve_stack(
         owner, models = enumerate_stack(
             stack.layout, matrices, goal, where, stack.full_size, stack.design
         )
-        return _outcome(stack, goal, owner, models, np.ones(len(stack)), "optimal")
+        return _ranked(stack, goal, Finalists(owner, models), np.ones(len(stack)), "optimal")
 
     WORK.load()
-    search = _StackSearch(stack, goal, effort, backend)
+    search = StackSearch(stack, goal, effort, backend)
     try:
         search.run()
     except KeyboardInterrupt:
         search.stop = "interrupted"
-    outcome = _outcome(stack, goal, *search.models(), search.proved, search.stop)
-    return replace(outcome, device_nodes=search.device_nodes)
+    return _ranked(stack, goal, search.finalists(), search.proved, search.stop)
 
 
 def worth_a_device(saving: float, models: float, problems: int) -> bool:
-    """Whether feeding a GPU leaves, and scoring its models, costs the host less than it saves."""
-    return problems * (saving - _PROBLEM_NODES - _MODEL_NODES * models) > _START_NODES
+    """Whether feeding a GPU leaves, and scoring its models, costs the host less than it saves.
+
+    `saving` is that of `saving_of`, and `models` is how many are proposed, both for one problem.
+    """
+    return problems * (saving - _PROBLEM_NODES - _MODEL_NODES * models) > DEVICE_START_NODES
 
 
 def worth_staying(saving: float, threads: int, problems: int) -> bool:
-    """Whether problems gain from a GPU that needs nothing from the host."""
-    return problems * (saving + _HOST_NODES / threads) > _START_NODES / 4
+    """Whether problems gain from a GPU that keeps them from their roots to their winners."""
+    return problems * (saving + _HOST_NODES / threads) > DEVICE_START_NODES / 4
 
 
 def saving_of(nodes: float, threads: int, backend: Backend) -> float:
@@ -81,75 +87,98 @@ def saving_of(nodes: float, threads: int, backend: Backend) -> float:
     return nodes / threads - nodes * _MULTIPROCESSORS_PER_CORE / backend.multiprocessors()
 
 
-class _StackSearch:
+class StackSearch:
+    """Tries the problems of a stack in ever more patient ways, until all are proved."""
+
     def __init__(self, stack: ProblemStack, goal: Goal, effort: Effort, backend: Backend) -> None:
-        self.stack, self.goal, self.effort, self.backend = stack, goal, effort, backend
-        shapes = (stack.full_size, stack.scale.n, stack.scale.p)
-        alike = goal.criterion != "cp" and not any(np.ptp(values) for values in shapes)
-        own = slice(1 if alike else None)
-        scale = map_scale(lambda values: values[own, None], stack.scale)
-        self.limits = packed_limits(first_limits(stack.full_size[own, None], scale, goal))
-        self.found = [(stack.full_size[:0], Models.none(len(stack.layout.terms)))]
+        self.stack = stack
+        self.goal = goal
+        self.effort = effort
+        self.backend = backend
+        self.limits = _first_limits(stack, goal)
+        self.roots = NO_ROOTS
+        self.tries = [Finalists(stack.full_size[:0], Models.none(len(stack.layout.terms)))]
         self.proof = np.full(len(stack), -1)
-        """For each problem, which entry of `found` has its proved winners, or -1."""
+        """For each problem, which of the `tries` has its proved winners, or -1."""
         self.stop: Status = "time_limit"
         """The status of the problems that are not proved."""
-        self.device_nodes, self.lock, self.roots = 0, threading.Lock(), NO_ROOTS
+        self.lock = threading.Lock()
 
     @property
     def proved(self) -> np.ndarray:
-        """The share of its RSS that is a lower bound for each of a problem's winners."""
+        """By problem, the share of a winner's RSS that is a lower bound: 0 without a proof."""
         return np.where(self.proof < 0, 0.0, 1 - self.goal.tolerance)
 
     @property
     def left(self) -> np.ndarray:
+        """The problems that are not yet proved."""
         return np.flatnonzero(self.proof < 0)
 
     def run(self) -> None:
-        """Under a time limit, every problem has models of every size before any takes long."""
+        """Search in queues, and then give what is left to the scheduler, one problem at a time.
+
+        Under a time limit, every problem gets models of every size before any takes long.
+        """
         backend, pieces = (NUMPY, 0) if self.effort.is_late else self._trial()
         self.stack = self.stack.to_host(self.left)
-        shared = len(self.left) >= _FEWEST_SHARING * len(self.stack.designs)
-        if backend == NUMPY and pieces and shared and self._can_have_roots():
+        share_designs = len(self.left) >= FEWEST_SHARING * len(self.stack.designs)
+        if backend == NUMPY and pieces and share_designs and self._can_have_roots():
             self.roots = make_roots(self.stack, self.limits.shape[-1], NUMPY)
-        limited = self.effort.time_limit is not None
-        if limited and backend == NUMPY:
+
+        has_time_limit = self.effort.time_limit is not None
+        if has_time_limit and backend == NUMPY:
             self._in_queues(backend, pieces, _FIRST_PASS)
-            self._add(*forward_paths(self.stack, self.left, self.goal, self.effort))
+            self._add_forward_paths()
         self._in_queues(backend, pieces, PATIENCE)
-        if limited and backend != NUMPY:  # a GPU searches its problems side by side
-            self._add(*forward_paths(self.stack, self.left, self.goal, self.effort))
+        if has_time_limit and backend != NUMPY:  # a GPU searches its problems side by side
+            self._add_forward_paths()
         self._one_by_one(sharing=True)
         self._one_by_one(sharing=False)
 
+    def _add_forward_paths(self) -> None:
+        """Give each problem that is not proved the models of forward selection."""
+        owner, models = forward_paths(self.stack, self.left, self.goal, self.effort)
+        self._add(Finalists(owner, models))
+
     def _can_have_roots(self) -> bool:
+        """Whether the descents may start from `roots`, without the splitter."""
         return self.goal.within is None and can_have_roots(self.stack, self.limits.shape[-1])
 
     def _trial(self) -> tuple[Backend, int]:
         """Search for one slice, which ends a small job, and then all that can stay on a GPU.
 
-        Returns how to run the rest.
+        Returns where the rest should run, and into how many pieces it should be cut.
         """
-        tried = np.arange(min(len(self.stack), _FIRST_PROBLEMS))
-        first = QueueRunner(self.stack.to_host(tried), self.limits, self.goal, lambda: True)
+        threads = self.effort.threads
+        tried = np.arange(min(len(self.stack), TRIAL_PROBLEMS))
+        runner = QueueRunner(
+            self.stack.to_host(tried), self.limits, self.goal, stopped=lambda: True
+        )
         # The other threads wait meanwhile. Choosing between them and a GPU takes a longer look.
-        brief = self.backend == NUMPY and self.effort.threads > 1
+        is_brief = self.backend == NUMPY and threads > 1
         began = time.perf_counter()
-        self._add(*(trial := first.search(tried, patience=_BRIEF_TRIAL if brief else np.inf)))
-        threads, nodes = self.effort.threads, int(first.host.control[NODES])
-        solved, seconds = max(len(trial.solved), 1), time.perf_counter() - began
+        trial = runner.search(tried, patience=_BRIEF_TRIAL if is_brief else np.inf)
+        self._add(trial)
+        solved = max(len(trial.solved), 1)
+        seconds_each = (time.perf_counter() - began) / solved
+
         if self.backend != NUMPY and len(self.left):
-            saving = saving_of(nodes / solved, threads, self.backend)
+            nodes_each = int(runner.host.control[NODES]) / solved
+            models_each = len(trial.owner) / solved
+            saving = saving_of(nodes_each, threads, self.backend)
             if self._can_have_roots() and worth_staying(saving, threads, len(self.left)):
                 self._resident()
-            if len(self.left) and worth_a_device(saving, len(trial.owner) / solved, len(self.left)):
+            if len(self.left) and worth_a_device(saving, models_each, len(self.left)):
                 return self.backend, 1
         left = len(self.left)
-        useful = int(seconds / solved * left / _CHUNK_SECONDS)
-        return NUMPY, max(min(left, threads * _CHUNKS_PER_THREAD, useful), 1)
+        most_useful = int(seconds_each * left / CHUNK_SECONDS)
+        return NUMPY, max(min(left, threads * _CHUNKS_PER_THREAD, most_useful), 1)
 
     def _resident(self) -> None:
-        """Under a time limit, the problems that need the splitter keep their share of it."""
+        """Search wholly on the GPU those problems that need no splitter.
+
+        Under a time limit, the others keep their share of it.
+        """
         search = ResidentSearch(self.stack, self.limits, self.goal, self.backend)
         problems = search.with_roots(self.left)
         effort, bar = self.effort.share(len(problems) / len(self.left)), ProgressBar(self.effort)
@@ -161,12 +190,15 @@ class _StackSearch:
 
         if len(problems):
             with closing(bar):
-                self._add(*search.search(problems, stopped))
+                self._add(search.search(problems, stopped))
         if search.interrupted:
             raise KeyboardInterrupt
 
     def _in_queues(self, backend: Backend, pieces: int, shares: float) -> None:
-        """Each thread takes whole problems, and gives one up after so many even shares of time."""
+        """Each thread takes whole problems, a piece of the stack at a time.
+
+        It gives a problem up after `shares` times its even share of the time that is left.
+        """
         left, effort = self.left, self.effort
         threads = effort.threads if backend == NUMPY else 1
         if effort.is_late or len(left) < 2 * threads:  # so few are better shared among threads
@@ -183,7 +215,7 @@ class _StackSearch:
             with device:
                 for problems in chunks:
                     if not stopped():
-                        self._add(*runner.search(problems, backend, patience))
+                        self._add(runner.search(problems, backend, patience))
 
         def show_progress() -> None:
             if bar.is_due():
@@ -194,7 +226,10 @@ class _StackSearch:
             list(pool.map(serve, [()] * threads))
 
     def _one_by_one(self, sharing: bool) -> None:
-        """The problems that need the scheduler: it prunes ties, and shares one among threads."""
+        """Give each problem that is left to the scheduler, which prunes ties and uses all threads.
+
+        With `sharing`, each leaves time for those after it.
+        """
         effort, left = replace(self.effort, client=None), self.left.tolist()
         for done, i in enumerate(left):
             if effort.is_late:
@@ -202,48 +237,60 @@ class _StackSearch:
             own = effort.share(1 / (len(left) - done)) if sharing else effort
             engine = LinearEngine(self.stack.problem(i))
             outcome = branch_and_bound(engine, self.goal, own, self.backend)
-            solved = [i] if outcome.status in ("optimal", "tolerance") else []
-            self._add(np.full(len(outcome.rank), i), outcome.models, solved, outcome.device_nodes)
+            is_proved = outcome.status in ("optimal", "tolerance")
+            solved = np.array([i] if is_proved else [], dtype=np.intp)
+            owner = np.full(len(outcome.rank), i)
+            self._add(Finalists(owner, outcome.models, solved, outcome.device_nodes))
             if outcome.status == "interrupted":
                 raise KeyboardInterrupt
 
-    def _add(
-        self, owner: np.ndarray, models: Models, solved: Any = slice(0), device_nodes: int = 0
-    ) -> None:
+    def _add(self, finalists: Finalists) -> None:
+        """Keep the result of one try. Any thread may call this."""
         with self.lock:
-            self.found.append((owner, models))
-            self.proof[solved] = len(self.found) - 1
-            self.device_nodes += device_nodes
+            self.tries.append(finalists)
+            self.proof[finalists.solved] = len(self.tries) - 1
 
-    def models(self) -> tuple[np.ndarray, Models]:
-        """The models of each problem's proof or, without one, of all its tries."""
-        owners, parts = zip(*self.found, strict=True)
-        owner, models = np.concatenate(owners), Models.join(parts)
-        kept = np.repeat(range(len(owners)), list(map(len, owners))) == self.proof[owner]
-        if len(tried := np.flatnonzero(self.proof[owner] < 0)):
-            kept[tried[distinct(models.members[tried], owner[tried])]] = True
-        return owner[kept], models.take(kept)
+    def finalists(self) -> Finalists:
+        """The models of each problem's proof or, without one, the distinct ones of all its tries."""
+        every = Finalists.join(self.tries)
+        which_try = np.repeat(range(len(self.tries)), [len(each.owner) for each in self.tries])
+        proof = self.proof[every.owner]
+        kept = which_try == proof
+        unproved = np.flatnonzero(proof < 0)
+        if len(unproved):
+            first_copies = distinct(every.models.members[unproved], every.owner[unproved])
+            kept[unproved[first_copies]] = True
+        return every._replace(owner=every.owner[kept], models=every.models.take(kept))
 
 
-def _outcome(
-    stack: ProblemStack,
-    goal: Goal,
-    owner: np.ndarray,
-    models: Models,
-    proved: np.ndarray,
-    stop: Status,
+def _first_limits(stack: ProblemStack, goal: Goal) -> np.ndarray:
+    """(problems, rows, sizes): the packed limits at the start; only one if all are alike."""
+    shapes = (stack.full_size, stack.scale.n, stack.scale.p)
+    are_alike = goal.criterion != "cp" and not any(np.ptp(values) for values in shapes)
+    which = slice(1) if are_alike else slice(None)
+    scale = map_scale(lambda values: values[which, None], stack.scale)
+    return packed_limits(first_limits(stack.full_size[which, None], scale, goal))
+
+
+def _ranked(
+    stack: ProblemStack, goal: Goal, finalists: Finalists, proved: np.ndarray, stop: Status
 ) -> StackOutcome:
-    scale = map_scale(lambda values: values[owner], stack.scale)
-    order, rank = winners(models, scale, goal.nbest, goal.criterion, owner)
-    owner, models = owner[order], models.take(order)
-    # Indexed, so that the problems share three strings.
-    status = np.array([stop, "tolerance", "optimal"], dtype=object)[
-        1 * (proved > 0) + (proved == 1)
-    ]
+    """Each problem's winners, with their lower bounds and its status.
+
+    `proved` is as `StackSearch.proved`, and `stop` is the status of a problem without a proof.
+    """
+    scale = map_scale(lambda values: values[finalists.owner], stack.scale)
+    order, rank = winners(finalists.models, scale, goal.nbest, goal.criterion, finalists.owner)
+    owner = finalists.owner[order]
+    models = finalists.models.take(order)
+
+    status = np.array([stop], dtype=object).repeat(len(proved))  # all share one str
+    status[proved > 0] = "tolerance"
+    status[proved == 1] = "optimal"
     bounds = models.loss * proved[owner]
     if goal.tolerance and goal.criterion is not None:
         # A smaller model has a larger RSS at the same Cp, so the tolerance hides more of it.
         scale = map_scale(lambda values: values[order], scale)
         slope, shift = scale.line(goal.criterion, models.size)
         bounds = np.maximum(bounds - (1 - proved[owner]) * shift / slope, 0.0)
-    return StackOutcome(owner, models, rank, bounds, status)
+    return StackOutcome(owner, models, rank, bounds, status, finalists.device_nodes)

@@ -4,7 +4,7 @@ For any residual r, the penalised RSS of a model K is at least 2r'y - r'r - Σ_K
 (x_j'r)² / k the worth of column j. The best r is that of the perspective relaxation.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,8 @@ class Point(NamedTuple):
 
     columns: np.ndarray = np.zeros(0, dtype=np.int64)
     beta: np.ndarray = np.zeros(0)
-    gram: Any = None
-    """Of those columns; None if it is to be computed again."""
+    gram: np.ndarray | None = None
+    """The Gram matrix of those columns; None if it is to be computed again."""
 
 
 class Relaxed(NamedTuple):
@@ -44,71 +44,99 @@ class Bounds(NamedTuple):
 
 
 def relax(gram: GramRows, fixed: np.ndarray, terms: np.ndarray, room: int, start: Point) -> Relaxed:
-    """For models of the `fixed` columns and `room` more. It takes no pass over the data."""
-    problem, k, widths = gram.problem, gram.problem.scale.k, gram.problem.widths[terms]
-    columns, beta, own = point = _moved(gram, start, np.append(fixed, problem.columns_of(terms)))
-    starts, cross = len(fixed) + np.append(0, np.cumsum(widths)), gram.cross[columns] - own @ beta
-    DESCEND(own, cross, beta, starts, np.empty((3, len(columns))), float(k), room)
-    worth = np.repeat(_sums(cross[len(fixed) :] ** 2, widths) / widths, widths)
-    kept = (cross[: len(fixed)] ** 2).sum() + np.sort(worth)[-room:].sum()
-    promise = 1 - beta @ (gram.cross[columns] - cross) - kept / k
-    return Relaxed(point, terms, _sums(beta[len(fixed) :] ** 2, widths), promise)
+    """Solve the relaxation for models of the `fixed` columns and `room` more.
+
+    Only the working set `terms` may supply those, so it takes no pass over the data.
+    """
+    problem = gram.problem
+    k = problem.scale.k
+    widths = problem.widths[terms]
+    columns = np.append(fixed, problem.columns_of(terms))
+    beta, own_gram = _carried_over(gram, start, columns)
+    starts = len(fixed) + np.append(0, np.cumsum(widths))
+    cross = gram.cross[columns] - own_gram @ beta  # each column's product with the residual
+    DESCEND(own_gram, cross, beta, starts, np.empty((3, len(columns))), float(k), room)
+
+    # The bound, if a model keeps the fixed columns and the `room` others of most worth.
+    mean_squares = _sums_by_term(cross[len(fixed) :] ** 2, widths) / widths
+    free_squares = np.repeat(mean_squares, widths)
+    kept_squares = (cross[: len(fixed)] ** 2).sum() + np.sort(free_squares)[-room:].sum()
+    promise = 1 - beta @ (gram.cross[columns] - cross) - kept_squares / k
+    weight = _sums_by_term(beta[len(fixed) :] ** 2, widths)
+    return Relaxed(Point(columns, beta, own_gram), terms, weight, promise)
 
 
 def bounds_at(
     gram: GramRows, fixed: np.ndarray, free: np.ndarray, room: int, point: Point
 ) -> Bounds:
-    """By a point's residual. The `free` terms have more than `room` columns."""
-    problem, k, widths = gram.problem, gram.problem.scale.k, gram.problem.widths[free]
-    columns, beta, own = point
+    """The bounds from a point's residual, for models of the `fixed` columns and `room` more.
+
+    Those come from the `free` terms, which together have more than `room` columns.
+    """
+    problem = gram.problem
+    k = problem.scale.k
+    widths = problem.widths[free]
+    beta = point.beta
     wanted = np.append(fixed, problem.columns_of(free))
-    squares = gram.residual_products(columns, beta, wanted) ** 2
-    by_column = worth = squares[len(fixed) :] / k
-    if len(by_column) > len(free):  # a term may then be kept in part, which can only lower the RSS
-        worth = _sums(by_column, widths) / widths
-        by_column = np.repeat(worth, widths)
-    reach, size = 1 + np.abs(beta).sum(), len(fixed) + room
-    error = (gram.rounding + len(columns) * EPS) * reach  # of each x_j'r
-    margin = error * (reach + size * (2 * np.sqrt(squares.max()) + error) / k)
-    first_out, *kept = np.partition(by_column, -room - 1)[-room - 1 :].tolist()
-    bound = 1 - beta @ own @ beta - squares[: len(fixed)].sum() / k - sum(kept) - margin
-    if_in = bound + widths * np.maximum(min(kept) - worth, 0.0)
-    return Bounds(bound, if_in, bound + widths * np.maximum(worth - first_out, 0.0), worth)
+    squares = gram.residual_products(point.columns, beta, wanted) ** 2
+    column_worth = squares[len(fixed) :] / k
+    term_worth = column_worth
+    if len(column_worth) > len(free):  # a term may then be kept in part, which only lowers the RSS
+        term_worth = _sums_by_term(column_worth, widths) / widths
+        column_worth = np.repeat(term_worth, widths)
+
+    # What rounding may have done to each x_j'r, and so to the bound.
+    magnitude = 1 + np.abs(beta).sum()
+    error = (gram.rounding + len(point.columns) * EPS) * magnitude
+    size = len(fixed) + room
+    margin = error * (magnitude + size * (2 * np.sqrt(squares.max()) + error) / k)
+
+    best_left_out, *kept = np.partition(column_worth, -room - 1)[-room - 1 :].tolist()
+    bound = 1 - beta @ point.gram @ beta - squares[: len(fixed)].sum() / k - sum(kept) - margin
+    # A term that must be in pushes out the least worth, and one that must be out lets in the next.
+    if_in = bound + widths * np.maximum(min(kept) - term_worth, 0.0)
+    if_out = bound + widths * np.maximum(term_worth - best_left_out, 0.0)
+    return Bounds(bound, if_in, if_out, term_worth)
 
 
-def _sums(values: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """Over each term's columns."""
+def _sums_by_term(values: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The sum over each term's columns, where the terms have these widths."""
     if len(values) == len(widths):
         return values
     return np.add.reduceat(values, np.cumsum(widths) - widths)
 
 
-def _moved(gram: GramRows, point: Point, columns: np.ndarray) -> Point:
-    """A copy of a point on another working set."""
-    places = np.full(len(gram.cross), -1)
-    places[point.columns] = np.arange(len(point.columns))
-    places = places[columns]
-    beta, new = np.append(point.beta, 0.0)[places], np.flatnonzero(places < 0)
+def _carried_over(
+    gram: GramRows, point: Point, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A point's coefficients and Gram matrix on another working set. New columns start at 0."""
+    place_in_point = np.full(len(gram.cross), -1)
+    place_in_point[point.columns] = np.arange(len(point.columns))
+    places = place_in_point[columns]
+    beta = np.append(point.beta, 0.0)[places]
+    new = np.flatnonzero(places < 0)
     if point.gram is None or len(new) == len(columns):
         x = gram.problem.columns(columns)
-        return Point(columns, beta, x @ x.T)
-    own = point.gram.take(places, axis=0).take(places, axis=1)
+        return beta, x @ x.T
+    own_gram = point.gram.take(places, axis=0).take(places, axis=1)
     if len(new):
         x = gram.problem.columns(columns)
-        own[new] = x[new] @ x.T
-        own[:, new] = own[new].T
-    return Point(columns, beta, own)
+        own_gram[new] = x[new] @ x.T
+        own_gram[:, new] = own_gram[new].T
+    return beta, own_gram
 
 
 def has_partner(
     gram: GramRows, fit: Projection, columns: np.ndarray, some: np.ndarray, limit: float
 ) -> np.ndarray:
-    """Whether each of columns[some], with a second of the columns, takes a fit down to a limit."""
-    problem, along = gram.problem, fit.along[:, columns]
+    """Whether each of columns[some], with any second of the columns, takes a fit to a limit."""
+    problem = gram.problem
+    along = fit.along[:, columns]
+    # Those rows of the Gram matrix, with the fit projected out.
     rows = problem.products(problem.columns(columns[some]), columns)
     if len(along):
         rows -= along[:, some].T @ along
-    need = max(fit.rss - gram.margin(len(along) + 2) - limit, -1.0)
+    needed_gain = max(fit.rss - gram.margin(len(along) + 2) - limit, -1.0)
     counts = np.empty(len(some), dtype=np.int64)
-    COUNT_PARTNERS(rows, fit.cross[columns], fit.left[columns], some, need, counts)
+    COUNT_PARTNERS(rows, fit.cross[columns], fit.left[columns], some, needed_gain, counts)
     return counts > 0

@@ -21,10 +21,11 @@ from gpusel.subsets.goal import Goal, Watch
 from gpusel.subsets.models import Models
 from gpusel.subsets.moving import Growing, Shrinking
 
-_FEW_COLUMNS = 256
-# Past both, the bound without a matrix often proves one size sooner than the matrices are made.
+FEW_COLUMNS = 256
+"""Up to this many columns, the ordinary search is the faster, however few the rows."""
+SLOW_MATRICES = 750
+"""Past so many columns, a strong penalty often proves one size before matrices could be made."""
 _STRONG_PENALTY = 0.05
-_SLOW_MATRICES = 750  # columns
 _FORWARD_SECONDS = 0.1  # without incumbents, nothing can be screened
 
 
@@ -33,20 +34,22 @@ def choose_engine(
 ) -> "LinearEngine | WideEngine":
     """The engine that suits a Factor with one response, by its shape and the goal."""
     rows = len(factor.root)
-    most_columns = max(rows, _FEW_COLUMNS, min(COLUMNS_PER_ROW * rows, KERNEL_COLUMNS))
+    most_columns = max(rows, FEW_COLUMNS, min(COLUMNS_PER_ROW * rows, KERNEL_COLUMNS))
     if k >= _STRONG_PENALTY and goal.min_size == goal.max_size:
-        most_columns = min(most_columns, _SLOW_MATRICES)
+        most_columns = min(most_columns, SLOW_MATRICES)
     if k >= LEAST_PENALTY and factor.p > most_columns:
         return WideEngine(make_wide_problem(factor.to_host(), terms, k, sigma2))
     return LinearEngine(make_problem(factor, terms, k=k, sigma2=sigma2))
 
 
 class WideEngine(Engine[WideProblem]):
+    """The `Engine` that never forms a p × p matrix, unless a stepwise path is that long."""
+
     def score(self, members: np.ndarray) -> tuple[Models, np.ndarray]:
         return self.problem.score(members)
 
     def executors(self, goal: Goal, sizes: int, backend: Backend) -> Executors:
-        """They share rows of the Gram matrix, so they run on this machine's threads alone."""
+        """Executors that share rows of the Gram matrix, and so run only on this machine."""
         from gpusel.least_squares.wide.executor import wide_executors
 
         return Executors(
@@ -57,7 +60,7 @@ class WideEngine(Engine[WideProblem]):
         )
 
     def growing(self, largest: int, watch: Watch) -> Growing:
-        """A path through much of the problem is as large as its matrix, and faster with it."""
+        """The start of forward selection. A long path is faster with the ordinary matrix."""
         from gpusel.least_squares.wide.local import WideGrowing
 
         if 4 * largest < self.problem.full_size:
@@ -68,6 +71,7 @@ class WideEngine(Engine[WideProblem]):
         return self._ordinary.shrinking(members, watch)
 
     def local_search(self, goal: Goal, largest: int, watch: Watch) -> LocalSearch:
+        """A tabu search on shortlists of columns. Its kernel is loaded now."""
         from gpusel.kernels.local.walk import ADVANCE
         from gpusel.least_squares.wide.local import ShortlistSearch
 
@@ -76,6 +80,6 @@ class WideEngine(Engine[WideProblem]):
 
     @cached_property
     def _ordinary(self) -> LinearEngine:
-        """Its matrix has p rows, so only a stepwise path of about that length asks for it."""
+        """The ordinary engine. Its matrix has p rows, so only long stepwise paths ask for it."""
         problem = self.problem
         return LinearEngine(make_problem(problem.factor, problem.terms, k=problem.scale.k))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from math import ceil
 
 import numpy as np
 
@@ -25,9 +26,13 @@ from gpusel.subsets.subproblems import (
     Subproblems,
 )
 
-# Any order visits the same nodes. This share of the time raises the bounds, while memory lasts.
-_WIDEST_GAP_SHARE, _MOST_NODES, _MOST_STATE_BYTES = 0.4, 5000, 1 << 26
-_FIRST = -1.0
+# Any order visits the same nodes. This share of the time goes to the node with the widest gap,
+# which raises the bounds, as long as the open nodes are few enough for the memory.
+_WIDEST_GAP_SHARE = 0.4
+_MOST_NODES = 5000
+_MOST_STATE_BYTES = 1 << 26
+_MOST_OWED = 0.1  # seconds
+_FIRST = -1.0  # the priority of a node that has no bound yet
 _TAKES_EVERY = 0.5  # seconds
 _KERNEL_NODES = 200  # count as one of a Tree's, so that nodes measure work
 
@@ -40,20 +45,30 @@ def wide_executors(problem: WideProblem, sizes: int, goal: Goal) -> Callable[[],
 
 
 class WideExecutor:
+    """Keeps a stack of nodes for the Tree, and at most one node that the kernel is searching.
+
+    It goes depth first, but for a share of the time it visits the node with the widest gap.
+    """
+
     delay = 0.0
     nodes_per_second = NODES_PER_SECOND
 
     def __init__(self, gram: GramRows, roots: dict[int, Node], sizes: int, goal: Goal) -> None:
-        self.problem, self.sizes, self.goal = gram.problem, sizes, goal
-        self.tree, self.roots = Tree(gram, goal.nbest), roots
+        self.problem = gram.problem
+        self.sizes = sizes
+        self.goal = goal
+        self.tree = Tree(gram, goal.nbest)
+        self.roots = roots
         """By size, a node near the root, whose relaxation is a start for a new subproblem's."""
         self.nodes: list[Node] = []
-        self.turns: list[float] = []
+        """The first is the next to be given away, and the last is the next to be searched."""
+        self.priorities: list[float] = []
         """For each node, its bound over its cutoff. The smallest may be visited out of turn."""
         self.most_nodes = min(_MOST_NODES, _MOST_STATE_BYTES // len(self.problem.terms))
         self.took = time.monotonic()
+        """When it last took on work."""
         self.owed = 0.0
-        """Seconds, to the widest gap."""
+        """The seconds that are owed to visits out of turn."""
         self.narrow: _NarrowSearch | None = None
 
     @property
@@ -61,37 +76,58 @@ class WideExecutor:
         return bool(self.nodes) or self.narrow is not None
 
     def capacity(self) -> int:
-        """Now and then a busy one takes work too, or a waiting node's bound would never rise."""
+        """One subproblem if it is idle; and now and then if not, so that waiting bounds rise."""
         return int(not self.busy or time.monotonic() > self.took + _TAKES_EVERY)
 
     def lowest(self) -> np.ndarray:
+        """A lower bound, by size, on its nodes and on the kernel's search."""
         lowest = np.full(self.sizes, np.inf) if self.narrow is None else self.narrow.host.lowest()
         sizes = np.array([node.size for node in self.nodes], dtype=np.int64)
         np.minimum.at(lowest, sizes, [node.bound for node in self.nodes])
         return lowest
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
-        for state, bounds in zip(*work, strict=True):
-            sizes = np.flatnonzero(bounds < cutoffs.limits.seek)[::-1].tolist()
-            # The first node is the next to be given away, and the last is the next to be searched.
-            self.nodes[1:1] = [Node(state.copy(), s, bounds[s], opening=True) for s in sizes]
-            self.turns[1:1], self.took = [_FIRST] * len(sizes), time.monotonic()
+        """One slice of the tree, and one of the kernel if that has a node."""
+        self._take_on(work, cutoffs)
         result = self._search_tree(cutoffs, seconds)
         if self.narrow is not None:
-            own = "nothing" if share == "some" and self.nodes else share
-            began, narrow = time.monotonic(), self.narrow.run(cutoffs, seconds, own)
-            self._charge(time.monotonic() - began, False)
-            self.narrow = self.narrow if narrow.busy else None
-            result = SliceResult.join([result, narrow])
-        spare = min(len(self.nodes) - (self.narrow is None), 1) if share == "some" else 0
-        spare = 0 if spare > 0 and self.nodes[0].opening else spare
-        count = len(self.nodes) if share == "all" else max(spare, 0)
+            # If only some work is wanted, the tree's nodes go first.
+            kernel_share = "nothing" if share == "some" and self.nodes else share
+            began = time.monotonic()
+            report = self.narrow.run(cutoffs, seconds, kernel_share)
+            self._charge(time.monotonic() - began, out_of_turn=False)
+            if not report.busy:
+                self.narrow = None
+            result = SliceResult.join([result, report])
+
+        count = self._count_to_return(share)
         given = self._as_subproblems(self.nodes[:count])
-        del self.nodes[:count], self.turns[:count]
+        del self.nodes[:count]
+        del self.priorities[:count]
         return result._replace(returned=Subproblems.join([result.returned, given]), busy=self.busy)
 
+    def _take_on(self, work: Subproblems, cutoffs: Cutoffs) -> None:
+        """Make a node for each open size of each subproblem."""
+        for state, bounds in zip(work.states, work.bounds, strict=True):
+            sizes = np.flatnonzero(bounds < cutoffs.limits.seek)[::-1].tolist()
+            # They go behind the first node, which is still the next to be given away.
+            self.nodes[1:1] = [
+                Node(state.copy(), size, bounds[size], opening=True) for size in sizes
+            ]
+            self.priorities[1:1] = [_FIRST] * len(sizes)
+            self.took = time.monotonic()
+
+    def _count_to_return(self, share: Share) -> int:
+        """How many nodes go back. "some" is one that has a bound, if other work is then left."""
+        if share == "all":
+            return len(self.nodes)
+        if share == "nothing" or not self.nodes or self.nodes[0].opening:
+            return 0
+        has_other_work = len(self.nodes) > 1 or self.narrow is not None
+        return 1 if has_other_work else 0
+
     def _search_tree(self, cutoffs: Cutoffs, seconds: float) -> SliceResult:
-        """Until the time is up, it is the kernel's turn, or a model changes the cutoffs."""
+        """Visit nodes until the time is up, it is the kernel's turn, or a model is found."""
         found, before = Models.none(len(self.problem.terms)), self.tree.visited
         end = time.monotonic() + seconds
         while self.nodes and not len(found.size):
@@ -111,43 +147,64 @@ class WideExecutor:
         return SliceResult(found, self._as_subproblems([]), self.tree.visited - before, self.busy)
 
     def _charge(self, seconds: float, out_of_turn: bool) -> None:
-        """Neither kind of visit saves up for more than a moment."""
-        self.owed = min(max(self.owed + seconds * (_WIDEST_GAP_SHARE - out_of_turn), -0.1), 0.1)
+        """Account for the time of a visit. Neither kind can save up for more than a moment."""
+        owed = self.owed + seconds * _WIDEST_GAP_SHARE
+        if out_of_turn:
+            owed -= seconds
+        self.owed = min(max(owed, -_MOST_OWED), _MOST_OWED)
 
     def _out_of_turn(self) -> int | None:
         """The place of a node without a bound or, when time is owed, of that of the widest gap."""
-        first = min(self.turns)
-        due = self.owed > 0 and first < np.inf and len(self.nodes) < self.most_nodes
-        return self.turns.index(first) if due or first == _FIRST else None
+        least = min(self.priorities)
+        is_due = self.owed > 0 and least < np.inf and len(self.nodes) < self.most_nodes
+        return self.priorities.index(least) if is_due or least == _FIRST else None
 
     def _visit(self, place: int | None, cutoffs: Cutoffs) -> Step:
-        """Put a node's children in its place. By default that is the last."""
-        waits, place = place is not None, len(self.nodes) - 1 if place is None else place
+        """Visit the node at this place, or by default the last, and put its children there."""
+        out_of_turn = place is not None
+        if place is None:
+            place = len(self.nodes) - 1
         node = self.nodes[place]
-        if not len(node.terms) and (roots := list(self.roots.values())):
-            nearest = min(roots, key=lambda root: abs(root.size - node.size))
-            node = node._replace(terms=nearest.terms, point=nearest.point)
-        step = self.tree.visit(node._replace(since=None) if waits else node, cutoffs)
+        if not len(node.terms):
+            node = self._with_warm_start(node)
+        step = self.tree.visit(node._replace(since=None) if out_of_turn else node, cutoffs)
+
         children = step.children
-        if node.opening and children and (len(children) > 1 or not children[0].rounds):
+        has_solved_relaxation = len(children) > 1 or (len(children) == 1 and not children[0].rounds)
+        if node.opening and has_solved_relaxation:
             children = [child._replace(opening=False) for child in children]
             self.roots.setdefault(node.size, children[0])
-        elif waits and not node.opening:  # so many Gram matrices would fill the memory
+        elif out_of_turn and not node.opening:  # so many Gram matrices would fill the memory
             children = [c._replace(since=None, point=c.point._replace(gram=None)) for c in children]
         limit = min(max(cutoffs.limits.seek[node.size], EXACT_RSS), 1.0)
         self.nodes[place : place + 1] = children
-        self.turns[place : place + 1] = [
-            _FIRST if child.opening else np.inf if child.narrow else float(child.bound / limit)
-            for child in children
-        ]
+        self.priorities[place : place + 1] = [_priority(child, limit) for child in children]
         return step
 
+    def _with_warm_start(self, node: Node) -> Node:
+        """The node with the relaxation of the root that is nearest in size, if one is known."""
+        roots = list(self.roots.values())  # a copy, as other threads add to them
+        if not roots:
+            return node
+        nearest = min(roots, key=lambda root: abs(root.size - node.size))
+        return node._replace(terms=nearest.terms, point=nearest.point)
+
     def _as_subproblems(self, nodes: list[Node]) -> Subproblems:
+        """Nodes in the scheduler's form. Each is open at its own size alone."""
         states = np.empty((len(nodes), len(self.problem.terms)), dtype=np.uint8)
         bounds = np.full((len(nodes), self.sizes), np.inf)
         for i, node in enumerate(nodes):
             states[i], bounds[i, node.size] = node.state, node.bound
         return Subproblems(states, bounds)
+
+
+def _priority(node: Node, limit: float) -> float:
+    """How urgent a visit out of turn is: smaller is sooner. The kernel's nodes get none."""
+    if node.opening:
+        return _FIRST
+    if node.narrow:
+        return np.inf
+    return float(node.bound / limit)
 
 
 class _NarrowSearch:
@@ -160,17 +217,19 @@ class _NarrowSearch:
         self.count = len(problem.terms)
 
     def run(self, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
+        """One slice of the kernel, with its terms translated to and from the wide problem's."""
         if cutoffs.rivals is not None:  # without its other terms a rival comes later, which is safe
             cutoffs = cutoffs._replace(rivals=cutoffs.rivals.take(self.terms, axis=1))
         result = self.host.run(self.work, cutoffs, seconds, share)
         self.work, found, returned = self.work.take(slice(0)), result.found, result.returned
         return result._replace(
-            nodes=-(-result.nodes // _KERNEL_NODES),
+            nodes=ceil(result.nodes / _KERNEL_NODES),
             found=found._replace(members=self._widened(found.members)),
             returned=returned._replace(states=self._widened(returned.states)),
         )
 
     def _widened(self, narrow: np.ndarray) -> np.ndarray:
+        """From (count, its terms) to (count, all terms): the others are out."""
         wide = np.full((len(narrow), self.count), OUT, dtype=narrow.dtype)
         wide[:, self.terms] = narrow
         return wide

@@ -14,16 +14,21 @@ _ROWS_PER_PASS = 6  # a pass for one vector waits for memory, and takes as long 
 
 
 class GramRows:
-    """Shared by all threads. It holds at most as many numbers as the data do."""
+    """A cache of the Gram matrix's rows, shared by all threads.
+
+    It holds at most about as many numbers as the data do.
+    """
 
     def __init__(self, problem: WideProblem) -> None:
-        self.problem, self.known = problem, dict[int, np.ndarray]()
+        self.problem = problem
+        self.known: dict[int, np.ndarray] = {}
         root = problem.factor.root
         self.height = len(root)
         self.batch = max(int(min(_PASS_PRODUCTS / root.size, _PASS_CELLS / root.shape[1])), 4)
         """How many rows one pass may compute."""
         self.credit = 0
-        """Rows pay only if they are used again. So they may cost what plain passes have cost."""
+        """How many new rows `residual_products` may compute. Rows pay only if they are used again,
+        so they may cost no more than its passes over the data have."""
         self.cross = problem.cross
         self.rounding = EPS * (self.height + 16)
         """The most error in a product of two standard columns."""
@@ -31,7 +36,8 @@ class GramRows:
     def rows(self, columns: np.ndarray, likely: np.ndarray | None = None) -> list[np.ndarray]:
         """These rows. If that takes a pass, it brings some that are `likely` to be wanted too."""
         known, wanted = self.known, columns.tolist()
-        if missing := [column for column in wanted if column not in known]:
+        missing = [column for column in wanted if column not in known]
+        if missing:
             if len(known) > self.height:  # other threads may go on with the old ones
                 known = self.known = {column: known[column] for column in wanted if column in known}
             spare = [] if likely is None else likely[: max(self.batch - len(missing), 0)].tolist()
@@ -43,16 +49,27 @@ class GramRows:
     def residual_products(
         self, columns: np.ndarray, beta: np.ndarray, wanted: np.ndarray
     ) -> np.ndarray:
-        """The wanted entries of X'(y - Xβ), from the data or the rows of β's columns."""
+        """The `wanted` entries of X'(y - Xβ), where `beta` has the coefficients of `columns`.
+
+        They come by the cheapest of three ways.
+        """
         from scipy.linalg.blas import daxpy
 
-        problem, columns, beta = self.problem, columns[beta != 0], beta[beta != 0]
+        problem = self.problem
+        columns = columns[beta != 0]
+        beta = beta[beta != 0]
         missing = sum(column not in self.known for column in columns.tolist())
+
+        # From the wanted columns alone, if they are few.
         if missing and _FEW_OF_ALL * len(wanted) < len(self.cross):
-            return problem.columns(wanted) @ (problem.response - beta @ problem.columns(columns))
+            residual = problem.response - beta @ problem.columns(columns)
+            return problem.columns(wanted) @ residual
+        # By a pass over the data, if the rows of the Gram matrix would cost too much.
         if 2 * len(columns) > self.height or missing > self.credit:
             self.credit = min(self.credit + _ROWS_PER_PASS, 2 * self.batch)
-            return problem.products(problem.response - beta @ problem.columns(columns))[wanted]
+            residual = problem.response - beta @ problem.columns(columns)
+            return problem.products(residual)[wanted]
+        # From those rows.
         self.credit -= max(missing - 1, 0)
         products = self.cross.copy()
         for row, coefficient in zip(self.rows(columns), beta.tolist(), strict=True):
@@ -64,13 +81,14 @@ class GramRows:
         return 4 * (self.rounding + size * EPS) * (1 + size / self.problem.scale.k)
 
     def no_fit(self) -> "Projection":
+        """The Projection of the model of no terms."""
         left = np.full(len(self.cross), 1 + self.problem.scale.k)
         return Projection(np.zeros((0, len(left))), self.cross, left, 1.0)
 
     def extend(
         self, fit: "Projection", columns: np.ndarray, likely: np.ndarray | None = None
     ) -> "Projection":
-        """The fit with these columns too."""
+        """The fit with these columns too, by a block step of Cholesky. `likely` is for `rows`."""
         rows = np.array(self.rows(columns, likely)).reshape(len(columns), len(self.cross))
         if len(fit.along):
             rows -= fit.along[:, columns].T @ fit.along

@@ -35,13 +35,14 @@ class WideGrowing:
 
     @property
     def loss(self) -> float:
-        """By a QR, since it is reported."""
+        """The penalised RSS. It is reported, so it comes from a QR and not the Gram matrix."""
         problem, factor = self.problem, self.problem.factor
         own = problem.columns(columns_in(problem, self.members)).T
         left = compress(np, *with_penalty(own, problem.response[:, None], problem.scale.k))[2]
         return float(left[0] + factor.residual[0] / problem.scale.tss)
 
     def add(self, terms: np.ndarray) -> bool:
+        """Take in the terms of this mask. With a penalty, each column always adds rank."""
         self.watch()
         fit, self.members = self.fit, self.members | terms
         likely = largest(fit.cross**2 / fit.left, _LIKELY)
@@ -49,9 +50,11 @@ class WideGrowing:
         return True
 
     def spanned(self) -> np.ndarray:
+        """With a penalty, only a term without columns has nothing to add."""
         return self.problem.widths == 0
 
     def gains(self, terms: np.ndarray) -> np.ndarray:
+        """By how much each term would lower the RSS, for each column; -1 if it is too wide."""
         problem, fit, widths = self.problem, self.fit, self.problem.widths[terms]
         first = problem.starts[terms]
         gains = np.where(widths > self.most, -1.0, fit.cross[first] ** 2 / fit.left[first])
@@ -76,14 +79,20 @@ class ShortlistSearch:
         self.gram, self.random = GramRows(problem), np.random.default_rng(0)
         self.listed = np.zeros(len(problem.terms), dtype=bool)
         self.tabu: TabuSearch | None = None
-        self.long_walks = self.renewal = 0
+        self.long_walks = 0
+        self.renewal = 0
+        """The count of long walks at which the next shortlist is due."""
 
     def step(self, standing: Standing) -> Iterator[Models]:
+        """Walk for some milliseconds, on a new shortlist if one is due; give what may win."""
         winners = standing.winners
-        best = winners.take(np.unique(winners.size, return_index=True)[1])
-        if self.long_walks >= self.renewal or best.members[:, ~self.listed].any():
+        _, first_of_size = np.unique(winners.size, return_index=True)
+        best = winners.take(first_of_size)
+        lacks_a_winner = best.members[:, ~self.listed].any()
+        if self.long_walks >= self.renewal or lacks_a_winner:
             self._renew(best.members)
-        if (tabu := self.tabu) is None or tabu.room < standing.open_sizes[0]:
+        tabu = self.tabu
+        if tabu is None or tabu.room < standing.open_sizes[0]:  # this shortlist is too short
             self.long_walks += 1
             return
         narrow = best._replace(members=best.members[:, self.listed])
@@ -94,19 +103,29 @@ class ShortlistSearch:
         self.long_walks = tabu.long_walks
 
     def _renew(self, winners: np.ndarray) -> None:
-        problem, listed = self.problem, winners.any(axis=0)
+        """Start a tabu search on a new shortlist, given the (models, terms) of the winners."""
+        narrowed, terms = self.problem.narrowed(self._shortlist(winners))
+        self.listed = np.isin(np.arange(len(self.listed)), terms)
+        self.renewal = self.long_walks + _WALKS_PER_SHORTLIST
+        self.tabu = None
+        if narrowed.full_size:
+            self.tabu = TabuSearch(narrowed, self.goal, self.largest, self.watch)
+            self.tabu.random = self.random
+            self.tabu.long_walks = self.long_walks
+
+    def _shortlist(self, winners: np.ndarray) -> np.ndarray:
+        """A mask of the winners' terms, and those that add most to one of them or to its half."""
+        problem = self.problem
+        listed = winners.any(axis=0)
         owner = np.repeat(np.arange(len(listed)), problem.widths)
         winner = winners[self.random.integers(len(winners))] if len(winners) else problem.forced
-        fit, columns = self.gram.no_fit(), self.random.permutation(columns_in(problem, winner))
+        columns = self.random.permutation(columns_in(problem, winner))
+        count = _SHORTLIST + self.largest
+        fit = self.gram.no_fit()
         for half in np.array_split(columns, 2):
             self.watch()
             fit = self.gram.extend(fit, half)
             gains = np.where(problem.widths[owner] <= self.largest, fit.cross**2 / fit.left, 0.0)
-            terms = owner[largest(gains, count := _SHORTLIST + self.largest)]
+            terms = owner[largest(gains, count)]
             listed[terms[problem.widths[terms].cumsum() <= count]] = True
-        narrowed, terms = problem.narrowed(listed)
-        self.listed, self.tabu = np.isin(np.arange(len(listed)), terms), None
-        self.renewal = self.long_walks + _WALKS_PER_SHORTLIST
-        if narrowed.full_size:
-            self.tabu = TabuSearch(narrowed, self.goal, self.largest, self.watch)
-            self.tabu.random, self.tabu.long_walks = self.random, self.long_walks
+        return listed

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -46,19 +45,21 @@ class WideProblem(Problem):
 
     @cached_property
     def lengths(self) -> np.ndarray:
+        """Each column's length in the Factor, by which it is divided to make it standard."""
         return self.factor.x_length[self.places]
 
     @cached_property
     def in_order(self) -> bool:
+        """Whether the columns come in the Factor's own order."""
         return bool((np.diff(self.places) > 0).all())
 
-    def columns(self, which: np.ndarray) -> np.ndarray:
+    def columns(self, which: np.ndarray | slice) -> np.ndarray:
         """(count, rows): these standard columns."""
         columns = self.factor.root.T[self.places[which]]
         columns /= self.lengths[which, None]
         return columns
 
-    def products(self, vectors: np.ndarray, which: Any = slice(None)) -> np.ndarray:
+    def products(self, vectors: np.ndarray, which: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The products of one vector, or of each, with all columns or some ascending ones."""
         places = self.places[which]
         if 4 * len(places) < self.factor.p:
@@ -78,31 +79,15 @@ class WideProblem(Problem):
         return np.repeat(offsets, widths) + np.arange(widths.sum())
 
     def narrowed(self, held: np.ndarray) -> tuple[LinearProblem, np.ndarray]:
-        """The problem of the terms in a mask and all that they require; and those terms."""
-        whole, factor = self.terms, self.factor
+        """The ordinary problem of the terms in a mask and all they require; and those terms."""
         kept = np.flatnonzero(held | self.required(held[None])[0])
-        place = {term: i for i, term in enumerate(kept.tolist())}
-        items, columns = [], list[int]()
-        for term in place:
-            names, own, parents = whole.items[term]
-            own_places = tuple(range(len(columns), len(columns) + len(own)))
-            items.append(Term(names, own_places, tuple(place[parent] for parent in parents)))
-            columns += own
-        lists = [tuple(place[t] for t in each if t in place) for each in whole.conflicts or ()]
-        terms = Terms(
-            tuple(items),
-            tuple(whole.column_names[column] for column in columns),
-            tuple(place[term] for term in whole.include),
-            None if whole.constant is None else place.get(whole.constant),
-            conflicts=tuple(each for each in lists if len(each) > 1) or None,
-            max_vif=whole.max_vif,
-        )
-        both = [*columns, factor.p]
+        terms, columns = _only_terms(self.terms, kept)
+        with_response = [*columns, self.factor.p]
         factor = replace(
-            factor,
-            root=factor.root[:, columns],
-            origin=factor.origin[both],
-            centre=factor.centre[both],
+            self.factor,
+            root=self.factor.root[:, columns],
+            origin=self.factor.origin[with_response],
+            centre=self.factor.centre[with_response],
         )
         return make_problem(factor, terms, k=self.scale.k), kept
 
@@ -120,8 +105,33 @@ class WideProblem(Problem):
         return Models(members, size, loss), valid
 
 
+def _only_terms(whole: Terms, kept: np.ndarray) -> tuple[Terms, list[int]]:
+    """The terms `kept`, numbered afresh with their rules; and their columns' old places."""
+    new_number = {term: i for i, term in enumerate(kept.tolist())}
+    items = []
+    columns: list[int] = []
+    for term in new_number:
+        names, own, parents = whole.items[term]
+        new_columns = tuple(range(len(columns), len(columns) + len(own)))
+        items.append(Term(names, new_columns, tuple(new_number[parent] for parent in parents)))
+        columns += own
+    conflicts = [
+        tuple(new_number[term] for term in conflict if term in new_number)
+        for conflict in whole.conflicts or ()
+    ]
+    terms = Terms(
+        tuple(items),
+        tuple(whole.column_names[column] for column in columns),
+        tuple(new_number[term] for term in whole.include),
+        None if whole.constant is None else new_number.get(whole.constant),
+        conflicts=tuple(conflict for conflict in conflicts if len(conflict) > 1) or None,
+        max_vif=whole.max_vif,
+    )
+    return terms, columns
+
+
 def make_wide_problem(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> WideProblem:
-    """That of a Factor on the host, with one response."""
+    """The WideProblem of a Factor on the host, with one response. Constant columns are left out."""
     places = np.array(terms.columns(range(len(terms))), dtype=np.intp)
     varies = factor.x_length[places] > 0
     ends = np.cumsum([0, *(len(term.columns) for term in terms.items)])

@@ -1,4 +1,8 @@
-"""One step of the branch and bound that stands above the kernel's: bound, screen and branch."""
+"""The branch and bound of a wide problem, one node at a time: bound, screen and branch.
+
+A node's room is the number of columns that it has still to choose. Screening fixes the terms that
+the bound shows must be in or out. A node with few columns left goes to the ordinary kernel.
+"""
 
 import time
 from math import isqrt
@@ -14,10 +18,14 @@ from gpusel.states import FREE, IN, OUT
 from gpusel.subsets.limits import Cutoffs
 
 _ROUNDS = 12  # how often a node's relaxation may take in more terms
-_FEWEST_PAIRED = 32
+FEWEST_PAIRED = 32
+"""Trying columns with every second one pays only for at least this many at once."""
 _MOST_PROPOSED = 128
-# The kernel is also faster with so little room, or if the bound is below this share of the cutoff.
-_LITTLE_ROOM, _WEAK = 5, 0.5
+_LITTLE_ROOM = 5  # the kernel is faster with no more room,
+_WEAK = 0.5  # or if the bound is below this share of the cutoff
+
+_KERNEL_START_SECONDS = 2e-3
+_MULTIPLICATIONS_PER_SECOND = 1e10
 
 
 class Node(NamedTuple):
@@ -44,6 +52,8 @@ class Node(NamedTuple):
 
 
 class Step(NamedTuple):
+    """What the visit of a node leads to."""
+
     children: list[Node]
     """The one to search first comes last."""
     proposed: np.ndarray | None = None
@@ -60,57 +70,79 @@ class Tree:
         """How many columns were last tried with every second one."""
         self.plain = np.flatnonzero((self.problem.widths == 1) & self.problem.unrelated)
         self.signature = np.abs(gram.cross[self.problem.starts[self.plain]])
-        """Copies share it."""
+        """The size of each plain term's product with the response, which copies share."""
 
     def visit(self, node: Node, cutoffs: Cutoffs) -> Step:
-        """It takes at most about one pass over the data. The node's state is changed in place."""
+        """One step on a node, timed. It takes at most about one pass over the data.
+
+        The node's state is changed in place.
+        """
         began = time.thread_time()
         node = node._replace(since=self.seconds) if node.since is None else node
         step = self._step(node, cutoffs)
-        self.visited, self.seconds = self.visited + 1, self.seconds + time.thread_time() - began
+        self.visited += 1
+        self.seconds += time.thread_time() - began
         return step
 
     def _step(self, node: Node, cutoffs: Cutoffs) -> Step:
-        problem, state, limit = self.problem, node.state, cutoffs.limits.seek[node.size]
-        if node.bound >= limit or (room := self._obey_rules(state, node.size)) < 0:
+        """Deal with a node that is pruned, complete or nearly so; bound and branch any other."""
+        problem = self.problem
+        state = node.state
+        limit = cutoffs.limits.seek[node.size]
+        if node.bound >= limit:
             return Step([])
+        room = self._obey_rules(state, node.size)
         free = np.flatnonzero((state == FREE) & (problem.widths > 0))
-        if room == 0 or (spare := problem.widths[free].sum() - room) == 0:
-            return Step([], self._with(state, free[None]))
-        if spare < 0:
+        free_columns = problem.widths[free].sum()
+        if room < 0 or free_columns < room:
             return Step([])
+        if room == 0 or free_columns == room:  # only one model is left
+            return Step([], self._members_with(state, free[None]))
+
         if cutoffs.rivals is not None and node.bound >= cutoffs.limits.tie[node.size]:
             # It can only tie, and then the first model in the order of terms wins.
-            first, rival = self._with(state, free[None, :room])[0], cutoffs.rivals[node.size]
-            if not first[np.argmax(first != rival)] > rival[np.argmax(first != rival)]:
+            first_model = self._members_with(state, free[None, :room])[0]
+            if not _comes_before(first_model, cutoffs.rivals[node.size]):
                 return Step([])
             return self._branch(node, free[0], room, limit)
         fixed = problem.columns_of(np.flatnonzero(state == IN))
         if room == 1:
-            return self._sweep(node, fixed, free, limit)
+            return self._last_column(node, fixed, free, limit)
         return self._bound_and_branch(node, fixed, free, room, limit)
 
     def _bound_and_branch(
         self, node: Node, fixed: np.ndarray, free: np.ndarray, room: int, limit: float
     ) -> Step:
+        """The usual step. `fixed` lists the columns that are in, and `free` the free terms."""
         state = node.state
-        relaxed = relax(self.gram, fixed, node.terms[state[node.terms] == FREE], room, node.point)
-        node, support = node._replace(point=relaxed.point), relaxed.terms[relaxed.weight > 0]
+
+        # 1. Solve the relaxation on the working set.
+        working_set = node.terms[state[node.terms] == FREE]
+        relaxed = relax(self.gram, fixed, working_set, room, node.point)
+        node = node._replace(point=relaxed.point)
+        support = relaxed.terms[relaxed.weight > 0]
         strongest = relaxed.terms[largest(relaxed.weight, 1)]
         if node.inherits and len(support) > room > 2 and not _is_short(node.bound, relaxed, limit):
             return self._branch(node, strongest[0], room, limit)  # a pass could add little
 
+        # 2. Bound the node by a pass over all free terms, and screen them.
         bound, if_in, if_out, worth = bounds_at(self.gram, fixed, free, room, relaxed.point)
         if bound >= limit:
             return Step([])
-        alive, needed = if_in < limit, if_out >= limit
-        state[free[~alive]], state[free[needed]] = OUT, IN
+        alive = if_in < limit
+        needed = if_out >= limit
+        state[free[~alive]] = OUT
+        state[free[needed]] = IN
+
+        # 3. Renew the working set: the support, and the other terms of most worth.
         worth[free.searchsorted(support)] = np.inf
         count = len(support) + max(isqrt(len(free)) + 2 * room, len(support) // 2)
         terms = free[largest(worth, count)]
         node = node._replace(bound=max(node.bound, bound), terms=terms, inherits=False)
         if node.rounds < _ROUNDS and (not len(relaxed.terms) or _is_short(bound, relaxed, limit)):
             return Step([node._replace(rounds=node.rounds + 1)])
+
+        # 4. Branch on the strongest term, unless screening has changed the node too much.
         pick = strongest[0] if len(support) else terms[0]
         if room == 2 and state[pick] == FREE and not needed.any():
             node = self._screen_pairs(node, fixed, free[alive], worth[alive], limit)
@@ -119,8 +151,12 @@ class Tree:
         return self._branch(node, pick, room, limit)
 
     def _obey_rules(self, state: np.ndarray, size: int) -> int:
-        """Apply the rules, and leave out what does not fit. Returns the room that is left."""
-        widths, (child, ancestor) = self.problem.widths, self.problem.lineage.T
+        """Apply the rules to a state, and leave out the terms that do not fit within `size`.
+
+        Returns the room that is left, which is negative if the state has no valid model.
+        """
+        widths = self.problem.widths
+        child, ancestor = self.problem.lineage.T
         required = ancestor[state[child] == IN]
         if (state[required] == OUT).any():
             return -1
@@ -131,30 +167,37 @@ class Tree:
             if (state[terms] == IN).any():
                 state[terms[state[terms] == FREE]] = OUT
         state[child[state[ancestor] == OUT]] = OUT
-        room, needs = size - int(widths[state == IN].sum()), widths
-        if len(child):
-            unmet = widths[ancestor] * (state[ancestor] == FREE)
-            needs = widths + np.bincount(child, unmet, len(widths))
-        state[(needs > room) & (state == FREE)] = OUT
+
+        room = size - int(widths[state == IN].sum())
+        columns_to_enter = widths
+        if len(child):  # a term would bring its free ancestors
+            unmet = np.where(state[ancestor] == FREE, widths[ancestor], 0)
+            columns_to_enter = widths + np.bincount(child, unmet, len(widths))
+        state[(columns_to_enter > room) & (state == FREE)] = OUT
         return room
 
-    def _with(self, state: np.ndarray, added: np.ndarray) -> np.ndarray:
-        """The members of the fixed set with each row of terms."""
+    def _members_with(self, state: np.ndarray, added: np.ndarray) -> np.ndarray:
+        """(models, terms): the terms that are in, with each row of `added` and its ancestors."""
         members = (state == IN)[None].repeat(len(added), axis=0)
         members[np.arange(len(added))[:, None], added] = True
         return members | self.problem.required(members)
 
-    def _sweep(self, node: Node, fixed: np.ndarray, free: np.ndarray, limit: float) -> Step:
+    def _last_column(self, node: Node, fixed: np.ndarray, free: np.ndarray, limit: float) -> Step:
         """Propose the best models of one more column, and keep the node if others may still win."""
-        fit, columns = self.gram.extend(self.gram.no_fit(), fixed), self.problem.starts[free]
-        least = fit.rss - fit.cross[columns] ** 2 / fit.left[columns] - self.gram.margin(node.size)
-        if not (count := int((least < limit).sum())):
+        fit = self.gram.extend(self.gram.no_fit(), fixed)
+        columns = self.problem.starts[free]
+        gains = fit.cross[columns] ** 2 / fit.left[columns]
+        least_rss = fit.rss - gains - self.gram.margin(node.size)
+        may_win = int((least_rss < limit).sum())
+        if not may_win:
             return Step([])
-        best = largest(-least, min(count, self.nbest + 3, _MOST_PROPOSED))
-        proposed = self._with(node.state, free[best, None])
+        best = largest(-least_rss, min(may_win, self.nbest + 3, _MOST_PROPOSED))
+        proposed = self._members_with(node.state, free[best, None])
+        if len(best) == may_win:
+            return Step([], proposed)
         node.state[free[best]] = OUT
-        rest = node._replace(bound=max(node.bound, least[best[-1]]))
-        return Step([rest] * (count > len(best)), proposed)
+        rest = node._replace(bound=max(node.bound, least_rss[best[-1]]))
+        return Step([rest], proposed)
 
     def _screen_pairs(
         self, node: Node, fixed: np.ndarray, free: np.ndarray, worth: np.ndarray, limit: float
@@ -165,7 +208,7 @@ class Tree:
         """
         count = min(max(2 * node.tried, self.paired // 2), self.gram.batch)
         single, self.paired = self.problem.widths[free] == 1, count
-        if count < min(_FEWEST_PAIRED, self.gram.batch) or not single.any():
+        if count < min(FEWEST_PAIRED, self.gram.batch) or not single.any():
             return node._replace(tried=node.tried + 1)
         terms, some = free[single], largest(worth[single], count)
         fit = self.gram.extend(self.gram.no_fit(), fixed)
@@ -195,9 +238,10 @@ class Tree:
         # A node that has only come to have little room may still be split, to raise the bounds.
         node = node._replace(narrow=self._suits_the_kernel(node, width, node.size, limit), rounds=0)
         suits = self._suits_the_kernel(node, width, room, limit)
-        if suits and self._has_paid_for_the_kernel(node, width):
+        if suits and self.has_paid_for_the_kernel(node, width):
             return Step([], narrow=node)
-        children, copies = [], self._copies(node.state, pick)
+        copies = self._copies(node.state, pick)
+        children = []
         for term in copies[: self.nbest]:
             state = node.state.copy()
             state[term], node.state[term] = IN, OUT
@@ -206,17 +250,30 @@ class Tree:
         return Step([node._replace(inherits=False), *children[::-1]])
 
     def _suits_the_kernel(self, node: Node, m: int, room: int, limit: float) -> bool:
-        """Its nodes are far faster, but with many more columns than rows its bounds are weaker."""
+        """Whether the ordinary search would be faster on a node that has m columns left.
+
+        Its nodes are far faster, but with many more columns than rows its bounds are weaker.
+        """
         weak = node.bound < _WEAK * min(limit, 1.0)
         few = m <= COLUMNS_PER_ROW * self.gram.height
         return bool(m <= KERNEL_COLUMNS and (few or room <= _LITTLE_ROOM or weak))
 
-    def _has_paid_for_the_kernel(self, node: Node, m: int) -> bool:
+    def has_paid_for_the_kernel(self, node: Node, m: int) -> bool:
         """Whether its siblings have cost as much as the matrices of its m columns would."""
-        seconds = 2e-3 + m * m * (self.gram.height + 4 * m) / 1e10
+        multiplications = m * m * (self.gram.height + 4 * m)
+        seconds = _KERNEL_START_SECONDS + multiplications / _MULTIPLICATIONS_PER_SECOND
         return self.seconds - (node.since or 0.0) >= seconds
 
 
+def _comes_before(members: np.ndarray, rival: np.ndarray) -> bool:
+    """Whether a model wins a tie with a rival: it holds the first term in which they differ."""
+    first_difference = np.argmax(members != rival)
+    return bool(members[first_difference] > rival[first_difference])
+
+
 def _is_short(bound: float, relaxed: Relaxed, limit: float) -> bool:
-    """Whether a bound falls short of the promise by much of what is left of the gap."""
+    """Whether a bound is so far below the relaxation's promise that the working set lacks terms.
+
+    That is measured against the gap between the bound and the cutoff `limit`.
+    """
     return relaxed.promise - bound > 0.05 * (min(limit, 1.0) - bound)
