@@ -12,10 +12,10 @@ import numpy as np
 from gpusel.averaging.weighting import Weighting
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.least_squares.problem import LinearProblem
+from gpusel.pieces import SMALL_PIECE, cut, large_room
+from gpusel.reduction.decompositions import qr, svd
 from gpusel.rounding import DEPENDENCY_NOISE
 from gpusel.subsets.models import Models
-
-_CELLS, _MOST_CELLS = 1 << 17, 1 << 23
 
 
 class Recode(Protocol):
@@ -125,9 +125,9 @@ def family_moments(
     targets = np.column_stack([problem.matrix[:, -1] - columns @ centre[opened], -columns])
     matrix, targets = backend.asarray(problem.matrix), backend.asarray(targets)
     always = np.union1d(opened, np.flatnonzero(centre))
-    for which, own_columns in alike(problem, parents, min(2 * backend.block_cells(), _MOST_CELLS)):
+    for which, own_columns in alike(problem, parents, large_room(2 * backend.block_cells())):
         held, size, count = own_columns, int(parents.size[which[0]]), len(which)
-        whiten, basis = bases(matrix, held, size, xp)
+        whiten, basis = bases(matrix, held, size, backend)
         root, aliased = whiten.swapaxes(1, 2), held.shape[1] - size
         if recode is not None and (aliased or recode.extra):
             each = map(recode.mapped, parents.members[which], held, backend.to_host(root))
@@ -163,7 +163,7 @@ def _sparse(block: np.ndarray, used: np.ndarray, count: int) -> Any:
 
 
 def alike(
-    problem: LinearProblem, models: Models, cells: int = _CELLS
+    problem: LinearProblem, models: Models, room: int = SMALL_PIECE
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A few models at a time that have the same width and rank, and their columns."""
     width = np.einsum("mt,t->m", models.members, problem.widths)
@@ -171,18 +171,19 @@ def alike(
     order = np.argsort(kind, kind="stable")
     for same in np.split(order, np.flatnonzero(np.diff(kind[order])) + 1):
         count = int(width[same[0]]) if len(same) else 0
-        step = max(cells // (max(len(problem.matrix), 64) * (count + 1)), 1)
-        for start in range(0, len(same), step):
-            which = same[start : start + step]
+        for piece in cut(len(same), max(len(problem.matrix), 64) * (count + 1), room):
+            which = same[piece]
             held = np.repeat(models.members[which], problem.widths, axis=1)
             yield which, np.nonzero(held)[1].reshape(len(which), count)
 
 
-def bases(matrix: Array, held: np.ndarray, rank: int, xp: Any = np) -> tuple[Array, Array]:
+def bases(
+    matrix: Array, held: np.ndarray, rank: int, backend: Backend = NUMPY
+) -> tuple[Array, Array]:
     """What turns each model's columns into an orthonormal basis, and that basis."""
     columns = matrix.T[held].swapaxes(1, 2)
     if rank == held.shape[1]:
-        basis, triangle = xp.linalg.qr(columns)
-        return xp.linalg.inv(triangle).swapaxes(1, 2), basis
-    basis, values, rotation = xp.linalg.svd(columns, full_matrices=False)
+        basis, triangle = qr(backend.xp, columns)
+        return backend.xp.linalg.inv(triangle).swapaxes(1, 2), basis
+    basis, values, rotation = svd(backend, columns)
     return rotation[:, :rank] / values[:, :rank, None], basis[:, :, :rank]

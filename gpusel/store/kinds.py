@@ -94,9 +94,8 @@ _GOAL = "nbest min_size max_size criterion tolerance within"
 _RSS_SCALE = "n intercept tss sum_log_weights sigma2 p error_parameters"
 _BATCH = "problems index stacks places"
 _PROBLEMS = (
-    "design backend reasons offered n_unlabelled n_responses bounds is_stack=_is_stack "
-    "block=_block labels=_labels marks=_marks absent=_absent codings shift "
-    "response_marks=_response_marks"
+    "design backend reasons offered n_unlabelled n_responses bounds is_stack block=all_rows labels "
+    "marks=row_checksums absent codings shift response_marks=response_checksums"
 )
 
 KINDS = {
@@ -199,7 +198,7 @@ KINDS = {
         unstored="copies",
     ),
     "unpenalised": Kind(
-        "gpusel.shrinkage.spectrum:Unpenalised", "columns vectors scores overlap rank"
+        "gpusel.shrinkage.spectrum:IncludedColumns", "columns vectors scores overlap rank"
     ),
     "settings": Kind("gpusel.shrinkage.choice:Settings", "vif_limit A h1 h2 folds seed"),
     "choice": Kind("gpusel.shrinkage.choice:Choice", "k rule reason"),
@@ -288,11 +287,10 @@ KINDS = {
     ),
     "repeated rows": Kind("gpusel.inputs.design.repeated:RepeatedRows", "rows counts"),
     "own rows": Kind("gpusel.batch.single:OwnRows", "block index n_dropped intact"),
-    "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS, unstored="_separate"),
+    "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS),
     "problems without rows": Kind(
         "gpusel.store.sharing:ProblemsWithoutRows",
         f"{_PROBLEMS} dropped vetted",
-        unstored="_separate",
     ),
     # Streams
     "streamed rows": Kind(

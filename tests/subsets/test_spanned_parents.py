@@ -33,7 +33,6 @@ from tests.searching import (
     problem_of,
     search,
 )
-from tests.standin import StandIn
 
 PANEL = "y ~ unit + treat * time"
 
@@ -225,13 +224,13 @@ def test_a_stack_whose_problems_span_different_parents(seed, route):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_device_and_a_cluster(seed, client, monkeypatch):
+def test_a_device_and_a_cluster(seed, device, client, monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
     x, y, terms, keywords = nested_case(seed)
     problem = problem_of(x, y, terms, **keywords)
     goal = Goal(nbest=2, max_size=problem.full_size)
     winners = expected(naive.all_models(x, y, terms, **keywords), problem, goal)
-    assert_same(search(problem, goal, StandIn(cells=1 << 22), route="device"), winners)
+    assert_same(search(problem, goal, device, route="device"), winners)
     assert_same(search(problem, goal, route="device", client=client), winners)
 
 
