@@ -165,7 +165,7 @@ def test_a_lost_scheduler_gives_back_the_best_found(name, monkeypatch):
 @pytest.mark.parametrize("name", ["search", "all subsets", "batch"])
 def test_workers_that_join_late_are_used(name, monkeypatch):
     monkeypatch.setattr(parallel, "RECOUNT_EVERY", 0.0)
-    monkeypatch.setattr(tasks, "_TASK_MODELS", dict.fromkeys(tasks._TASK_MODELS, 1 << 12))
+    monkeypatch.setattr(tasks, "TASK_MODELS", dict.fromkeys(tasks.TASK_MODELS, 1 << 12))
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-3)  # or one task would do the whole search
     x, y = make("ar", {"search": 90, "all subsets": 17, "batch": 12}[name], 2)
     function = {"search": gpusel.best_subsets, "all subsets": gpusel.all_subsets}.get(name)

@@ -1,10 +1,9 @@
 """The passes that sum over every model: its weight, terms and coefficients, or their moments."""
 
-import operator
 from collections.abc import Callable
 from contextlib import closing
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -33,6 +32,8 @@ from gpusel.rounding import EXACT_RSS
 from gpusel.subsets.goal import Effort
 from gpusel.subsets.models import Models
 
+Total = TypeVar("Total")
+
 
 class Sums(NamedTuple):
     """Over all models: the weight, and that times each term's presence and column's coefficient."""
@@ -47,10 +48,20 @@ class Sums(NamedTuple):
     """(design's columns, few): they span those of all the models with any weight."""
 
 
+class _Setting(NamedTuple):
+    """What every task of one pass is told."""
+
+    weighting: Weighting
+    recode: Recode | None
+    centre: np.ndarray = np.zeros(0)
+    """That of `Moments`, in the pass that sums those."""
+
+
 def weighted_sums(
     plan: EnumerationPlan, weighting: Weighting, effort: Effort, recode: Recode | None = None
 ) -> Sums:
-    return _total(_sums, _added, plan, effort, (weighting, recode))
+    """The first pass over every model: the total weight, and the weighted terms and slopes."""
+    return _total(_sums, _added, plan, effort, _Setting(weighting, recode), track=True)
 
 
 def weighted_moments(
@@ -60,35 +71,49 @@ def weighted_moments(
     centre: np.ndarray,
     recode: Recode | None = None,
 ) -> Moments:
-    return _total(_moments, Moments.plus, plan, effort, (weighting, recode, centre))
+    """The second pass over every model: the coefficients' moments about `centre`."""
+    return _total(_moments, Moments.plus, plan, effort, _Setting(weighting, recode, centre))
 
 
 def _total(
-    task: Callable[..., Any], add: Any, plan: EnumerationPlan, effort: Effort, setting: Any
-) -> Any:
+    task: Callable[[Walk, Prefixes, _Setting], Total],
+    add: Callable[[Total, Total], Total],
+    plan: EnumerationPlan,
+    effort: Effort,
+    setting: _Setting,
+    track: bool = False,
+) -> Total:
+    """Run a task on every part of an enumeration, and `add` up. `track` is for `Walk.roots`."""
     # Only the response reaches the last row. Making it longer there shifts every RSS alike.
     matrix = plan.problem.matrix.copy()
-    matrix[-1, -1] = np.hypot(matrix[-1, -1], np.sqrt(setting[0].shift))
+    matrix[-1, -1] = np.hypot(matrix[-1, -1], np.sqrt(setting.weighting.shift))
     walk = Walk(plan, plan.backend.asarray(matrix[None]))
-    roots = walk.roots(track=task is _sums)
-    with closing(run_tasks(task, walk, roots, lambda: setting, effort)) as parts:
+    with closing(run_tasks(task, walk, walk.roots(track), lambda: setting, effort)) as parts:
         return reduce(add, parts)
 
 
 def _no_sums(plan: EnumerationPlan) -> Sums:
+    """The Sums of no models."""
     terms = plan.problem.terms
     none = np.zeros((len(terms.column_names), 0))
     return Sums(0.0, np.zeros(len(terms)), np.zeros(plan.problem.starts[-1]), 0.0, none)
 
 
 def _added(first: Sums, second: Sums) -> Sums:
-    sums = map(operator.add, first[:-1], second[:-1])
-    return Sums._make([*sums, spanning(first.dependencies, second.dependencies)])
+    """The Sums of two sets of models together."""
+    return Sums(
+        first.weight + second.weight,
+        first.inclusion + second.inclusion,
+        first.coefficients + second.coefficients,
+        first.passed_on + second.passed_on,
+        spanning(first.dependencies, second.dependencies),
+    )
 
 
 def _weights(weighting: Weighting, suffixes: Suffixes) -> Array:
-    """(suffixes, prefixes). A model that the walk has found invalid has NaN for its RSS, so 0."""
-    backend, problem = suffixes.backend, suffixes.walk.plan.problem
+    """(suffixes, prefixes): each model's weight. An invalid one has NaN for its RSS, and so 0."""
+    backend = suffixes.backend
+    problem = suffixes.walk.plan.problem
     par = backend.asarray(weighting.par)[suffixes.contests()]
     if weighting.by_term is not None or weighting.by_count is not None:
         counts = suffixes.totals(counted_terms(problem))[:, None]
@@ -100,9 +125,14 @@ def _weights(weighting: Weighting, suffixes: Suffixes) -> Array:
 
 
 def _for_kernel(walk: Walk, weighting: Weighting, prefixes: Prefixes) -> tuple[Any, ...]:
-    """The same weights, as a kernel's `par`, `tilts`, `n` and `least`."""
-    plan, backend = walk.plan, walk.plan.backend
-    lengths, tilts = np.arange(plan.suffix + 1), backend.xp.ones(1 << plan.suffix)
+    """The weighting of these prefixes' models, as a kernel's `par`, `tilts`, `n` and `least`.
+
+    `par` is by suffix length and prefix, and `tilts` has each suffix's prior as a factor on that.
+    """
+    plan = walk.plan
+    backend = walk.plan.backend
+    lengths = np.arange(plan.suffix + 1)
+    tilts = backend.xp.ones(1 << plan.suffix)
     par = backend.asarray(weighting.par)[contests(walk, prefixes, lengths)]
     if weighting.by_term is not None or weighting.by_count is not None:
         prior = weighting.log_prior(plan.problem, prefixes.members, lengths[:, None])
@@ -113,8 +143,11 @@ def _for_kernel(walk: Walk, weighting: Weighting, prefixes: Prefixes) -> tuple[A
     return par, tilts, weighting.n, weighting.least
 
 
-def _sums(walk: Walk, prefixes: Prefixes, setting: tuple[Weighting, Recode | None]) -> Sums:
-    plan, total, (weighting, recode) = walk.plan, _no_sums(walk.plan), setting
+def _sums(walk: Walk, prefixes: Prefixes, setting: _Setting) -> Sums:
+    """The task of the first pass: the Sums of all models below these prefixes."""
+    weighting, recode, _ = setting
+    plan = walk.plan
+    total = _no_sums(plan)
     if plan.fused:
         for block in walk.descend(prefixes):
             sums = fused.weighted_sums(walk, block, *_for_kernel(walk, weighting, block))
@@ -132,45 +165,74 @@ def _of_block(
 ) -> Sums:
     """From the sums for each prefix's open columns to those for all columns.
 
+    `weight` is each prefix's total over its suffixes. `held` and `slopes` are (open columns,
+    prefixes): the weight of the models with that column, and their weighted coefficients.
+    """
+    plan = walk.plan
+    to_host = plan.backend.to_host
+    columns = plan.columns[:-1]
+    opened = len(held)
+    members = plan.backend.xp.asarray(prefixes.members)
+    own = _own_coefficients(walk, prefixes, members, weight, slopes)
+
+    sums = _no_sums(plan)._replace(weight=float(weight.sum()))
+    sums.inclusion[:] = to_host((members * weight[:, None]).sum(axis=0))
+    sums.coefficients[columns] = to_host(own.sum(axis=0))
+    if opened:
+        sums.inclusion[plan.order[-opened:]] += to_host(held.sum(axis=1))
+        sums.coefficients[columns[-opened:]] += to_host(slopes.sum(axis=1))
+    if recode is None:
+        return sums
+    design_widths = [len(term.columns) for term in plan.problem.terms.items]
+    is_deficient = prefixes.size < prefixes.members @ design_widths
+    if not is_deficient.any():
+        return sums
+
+    # Where a prefix has aliased columns, `recode` chooses among the coefficients that fit alike.
+    (which,) = (is_deficient & (to_host(weight) > 0)).nonzero()
+    by_prefix = np.zeros((len(which), len(sums.coefficients)))
+    by_prefix[:, columns] = to_host(own)[which]
+    by_prefix[:, columns[len(columns) - opened :]] += to_host(slopes).T[which]
+    change, passed_on = recode(prefixes.members[which], by_prefix)
+    return sums._replace(
+        coefficients=sums.coefficients + change,
+        passed_on=passed_on,
+        dependencies=recode.dependencies(prefixes.members[which]),
+    )
+
+
+def _own_coefficients(
+    walk: Walk, prefixes: Prefixes, members: Array, weight: Array, slopes: Array
+) -> Array:
+    """(prefixes, the plan's columns): the weighted coefficients of each prefix's own columns.
+
     A model's residual is the response's column less the open columns times their coefficients, and
     the tracking rows say how much of each of the prefix's own columns that takes.
     """
-    plan, backend = walk.plan, walk.plan.backend
-    xp, columns, opened = backend.xp, plan.columns[:-1], len(held)
-    mixes = prefixes.columns[:, :, walk.rows :]
-    own = (slopes.T[:, None, :] @ mixes[:, :-1])[:, 0] - weight[:, None] * mixes[:, -1]
-    members = xp.asarray(prefixes.members)
-    holds = members[:, np.repeat(plan.order, plan.problem.widths[plan.order]).astype(np.intp)]
-    later = holds.sum(axis=1, keepdims=True) - holds.cumsum(axis=1)
-    spread_out = xp.take_along_axis(own, xp.minimum(later, own.shape[1] - 1), axis=1) * holds
-
-    sums = _no_sums(plan)._replace(weight=float(weight.sum()))
-    sums.inclusion[:] = backend.to_host((members * weight[:, None]).sum(axis=0))
-    sums.coefficients[columns] = backend.to_host(spread_out.sum(axis=0))
-    if opened:
-        sums.inclusion[plan.order[-opened:]] += backend.to_host(held.sum(axis=1))
-        sums.coefficients[columns[-opened:]] += backend.to_host(slopes.sum(axis=1))
-    if recode is None:
-        return sums
-    widths = [len(term.columns) for term in plan.problem.terms.items]
-    if (deficient := prefixes.size < prefixes.members @ widths).any():
-        (which,) = (deficient & (backend.to_host(weight) > 0)).nonzero()
-        each = np.zeros((len(which), len(sums.coefficients)))
-        each[:, columns] = backend.to_host(spread_out)[which]
-        each[:, columns[len(columns) - opened :]] += backend.to_host(slopes).T[which]
-        change, passed_on = recode(prefixes.members[which], each)
-        dependencies = recode.dependencies(prefixes.members[which])
-        return Sums(*sums[:2], sums.coefficients + change, passed_on, dependencies)
-    return sums
+    plan = walk.plan
+    xp = plan.backend.xp
+    tracked = prefixes.columns[:, :, walk.rows :]
+    last_first = (slopes.T[:, None, :] @ tracked[:, :-1])[:, 0] - weight[:, None] * tracked[:, -1]
+    # A held column's place in that array is the number of held columns after it.
+    term_of_column = np.repeat(plan.order, plan.problem.widths[plan.order]).astype(np.intp)
+    holds = members[:, term_of_column]
+    held_after = holds.sum(axis=1, keepdims=True) - holds.cumsum(axis=1)
+    places = xp.minimum(held_after, last_first.shape[1] - 1)
+    return xp.where(holds, xp.take_along_axis(last_first, places, axis=1), 0.0)
 
 
-def _moments(
-    walk: Walk, prefixes: Prefixes, setting: tuple[Weighting, Recode | None, np.ndarray]
-) -> Moments:
-    """Each prefix's suffixes are summed first, and then extended to its own columns."""
-    plan, (weighting, recode, centre) = walk.plan, setting
-    problem, backend, xp = plan.problem, plan.backend, plan.backend.xp
-    total, opened = no_moments(centre), plan.columns[-2::-1][: plan.suffix]
+def _moments(walk: Walk, prefixes: Prefixes, setting: _Setting) -> Moments:
+    """The task of the second pass: the Moments of all models below these prefixes.
+
+    Each prefix's suffixes are summed first, and then extended to its own columns.
+    """
+    weighting, recode, centre = setting
+    plan = walk.plan
+    problem = plan.problem
+    backend = plan.backend
+    xp = backend.xp
+    total = no_moments(centre)
+    opened = plan.columns[:-1][::-1][: plan.suffix]  # the suffix's columns, the last first
     factors = backend.asarray(weighting.variance_factor(np.arange(plan.sizes), problem.scale))
     own_centre = backend.asarray(np.r_[0.0, centre[opened]])
 

@@ -3,9 +3,8 @@
 Coefficients here are for the columns of `LinearProblem.matrix`.
 """
 
-import operator
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -16,6 +15,12 @@ from gpusel.pieces import SMALL_PIECE, cut, large_room
 from gpusel.reduction.decompositions import qr, svd
 from gpusel.rounding import DEPENDENCY_NOISE
 from gpusel.subsets.models import Models
+
+if TYPE_CHECKING:
+    from scipy import sparse
+
+SparseParts: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""A sparse matrix in CSR form: its values, their columns, and where each row starts."""
 
 
 class Recode(Protocol):
@@ -62,31 +67,42 @@ class Moments(NamedTuple):
     """σ²."""
     first: np.ndarray
     """d."""
-    second: tuple[np.ndarray, np.ndarray, np.ndarray]
+    second: SparseParts
     """d d' plus the model's own covariance, as the parts of a sparse matrix: wide data has too
     many pairs of columns, and few of them ever meet in a model."""
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> "sparse.csr_array":
+        """`second`, as a sparse matrix."""
         from scipy import sparse
 
         return sparse.csr_array(self.second, shape=(len(self.centre),) * 2)
 
     def plus(self, other: "Moments") -> "Moments":
-        sums = map(operator.add, self[1:-1], other[1:-1])
-        both = self.matrix + other.matrix
-        return Moments._make([self.centre, *sums, (both.data, both.indices, both.indptr)])
+        """The Moments of two sets of models together. Both have the same centre."""
+        second = self.matrix + other.matrix
+        return Moments(
+            self.centre,
+            self.weight + other.weight,
+            self.aliased + other.aliased,
+            self.noise + other.noise,
+            self.first + other.first,
+            (second.data, second.indices, second.indptr),
+        )
 
 
 def no_moments(centre: np.ndarray) -> Moments:
+    """The Moments of no models."""
     nothing = _sparse(np.zeros((0, 0)), np.arange(0), len(centre))
     return Moments(centre, 0.0, 0.0, 0.0, np.zeros(len(centre)), nothing)
 
 
 def coefficients_of(problem: LinearProblem, model: Models, recode: Recode | None) -> np.ndarray:
-    """Those of a list's one model."""
-    zero, nothing = np.zeros(problem.starts[-1] + (recode.extra if recode else 0)), np.zeros(1)
-    return family_moments(problem, model, [], np.ones((1, 1, 1)), nothing, zero, recode).first
+    """The coefficients of a list's one model, which are its first moment about 0."""
+    origin = np.zeros(problem.starts[-1] + (recode.extra if recode else 0))
+    unit_weight = np.ones((1, 1, 1))
+    no_noise = np.zeros(1)
+    return family_moments(problem, model, [], unit_weight, no_noise, origin, recode).first
 
 
 def listed_moments(
@@ -97,6 +113,7 @@ def listed_moments(
     centre: np.ndarray,
     recode: Recode | None,
 ) -> Moments:
+    """The Moments of a list of models with these weights. Each is a family of its own."""
     factor = weighting.variance_factor(models.size, problem.scale)
     noise = weights * (models.loss + weighting.shift) * factor
     return family_moments(problem, models, [], weights[:, None, None], noise, centre, recode)
@@ -118,45 +135,73 @@ def family_moments(
     and `noise` is Σ weight σ². The parent's own coefficients are those of the regression of what
     the open columns leave, so they are linear in u.
     """
-    xp, live = backend.xp, np.flatnonzero(backend.to_host(products[:, 0, 0] > 0))
-    parents, products, noise = parents.take(live), products[live], noise[live]
-    total, opened = no_moments(centre), np.array(open_columns, dtype=np.intp)
+    xp = backend.xp
+    with_weight = np.flatnonzero(backend.to_host(products[:, 0, 0] > 0))
+    parents = parents.take(with_weight)
+    products = products[with_weight]
+    noise = noise[with_weight]
+    opened = np.array(open_columns, dtype=np.intp)
     columns = problem.matrix[:, opened]
+    # What the open columns leave of the response is targets @ u.
     targets = np.column_stack([problem.matrix[:, -1] - columns @ centre[opened], -columns])
-    matrix, targets = backend.asarray(problem.matrix), backend.asarray(targets)
-    always = np.union1d(opened, np.flatnonzero(centre))
-    for which, own_columns in alike(problem, parents, large_room(2 * backend.block_cells())):
-        held, size, count = own_columns, int(parents.size[which[0]]), len(which)
+    targets = backend.asarray(targets)
+    matrix = backend.asarray(problem.matrix)
+    always = np.union1d(opened, np.flatnonzero(centre))  # d may be nonzero there in any model
+
+    total = no_moments(centre)
+    for which, held in alike(problem, parents, large_room(2 * backend.block_cells())):
+        count = len(which)
+        size = int(parents.size[which[0]])
+        aliased = held.shape[1] - size
         whiten, basis = bases(matrix, held, size, backend)
-        root, aliased = whiten.swapaxes(1, 2), held.shape[1] - size
+        root = whiten.swapaxes(1, 2)  # turns coordinates in the basis into coefficients
         if recode is not None and (aliased or recode.extra):
             each = map(recode.mapped, parents.members[which], held, backend.to_host(root))
             root = backend.asarray(np.array(list(each)))
             extra = np.arange(problem.starts[-1], len(centre))
             held = np.hstack([held, np.tile(extra, (count, 1))])
+
+        # On the columns that are used, d = maps u + errors z, where z is standard normal.
         used = np.union1d(always, held)
-        own = np.searchsorted(used, held), np.arange(count)[:, None]
-        # d = maps u + errors z, where z is standard normal.
+        own = (np.searchsorted(used, held), np.arange(count)[:, None])  # each parent's entries
         maps = xp.zeros((len(used), count, 1 + len(opened)))
-        errors = xp.zeros((len(used), count, size))
         maps[own] = root @ (basis.swapaxes(1, 2) @ targets)
         maps[:, :, 0] -= backend.asarray(centre[used, None])
         maps[np.searchsorted(used, opened)] = xp.eye(1 + len(opened))[1:, None]
+        errors = xp.zeros((len(used), count, size))
         errors[own] = root * xp.sqrt(noise[which])[:, None, None]
-        weighted = (maps.swapaxes(0, 1) @ products[which]).swapaxes(0, 1)
-        second = backend.to_host(_flat(weighted) @ _flat(maps).T + _flat(errors) @ _flat(errors).T)
-        first, weight = np.zeros(len(centre)), float(products[which, 0, 0].sum())
-        first[used] = backend.to_host(weighted[:, :, 0].sum(axis=1))
-        sums = weight, weight * aliased, float(noise[which].sum())
-        total = total.plus(Moments(centre, *sums, first, _sparse(second, used, len(centre))))
+
+        first = np.zeros(len(centre))
+        first[used], second = _linear_moments(backend, maps, errors, products[which])
+        weight = float(products[which, 0, 0].sum())
+        total_noise = float(noise[which].sum())
+        sparse_second = _sparse(second, used, len(centre))
+        total = total.plus(
+            Moments(centre, weight, weight * aliased, total_noise, first, sparse_second)
+        )
     return total
 
 
+def _linear_moments(
+    backend: Backend, maps: Array, errors: Array, products: Array
+) -> tuple[np.ndarray, np.ndarray]:
+    """Σ weight E[d] and Σ weight E[d d'] over families, on the host, for d = maps u + errors z.
+
+    `maps` and `errors` are (columns, families, the length of u or z), and `errors` has the weights
+    in it. `products` is each family's Σ weight E[u u'].
+    """
+    weighted = (maps.swapaxes(0, 1) @ products).swapaxes(0, 1)
+    first = weighted[:, :, 0].sum(axis=1)  # u begins with 1
+    second = _flat(weighted) @ _flat(maps).T + _flat(errors) @ _flat(errors).T
+    return backend.to_host(first), backend.to_host(second)
+
+
 def _flat(array: Array) -> Array:
+    """The last two of three axes as one, so that one matrix product sums over both."""
     return array.reshape(len(array), array.shape[1] * array.shape[2])
 
 
-def _sparse(block: np.ndarray, used: np.ndarray, count: int) -> Any:
+def _sparse(block: np.ndarray, used: np.ndarray, count: int) -> SparseParts:
     """The CSR parts of a matrix that has this block in the `used` rows and columns."""
     rows, columns = block.nonzero()
     return block[rows, columns], used[columns], np.searchsorted(used[rows], np.arange(count + 1))
@@ -165,7 +210,10 @@ def _sparse(block: np.ndarray, used: np.ndarray, count: int) -> Any:
 def alike(
     problem: LinearProblem, models: Models, room: int = SMALL_PIECE
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A few models at a time that have the same width and rank, and their columns."""
+    """A few models at a time that have the same number of columns and the same rank.
+
+    It yields their positions in `models`, and (models, width): the places of their columns.
+    """
     width = np.einsum("mt,t->m", models.members, problem.widths)
     kind = width * (problem.full_size + 1) + models.size
     order = np.argsort(kind, kind="stable")
@@ -180,7 +228,10 @@ def alike(
 def bases(
     matrix: Array, held: np.ndarray, rank: int, backend: Backend = NUMPY
 ) -> tuple[Array, Array]:
-    """What turns each model's columns into an orthonormal basis, and that basis."""
+    """(models, rank, width) that turns each model's columns into an orthonormal basis; and that.
+
+    `held` is (models, width): the places of each model's columns in the matrix.
+    """
     columns = matrix.T[held].swapaxes(1, 2)
     if rank == held.shape[1]:
         basis, triangle = qr(backend.xp, columns)

@@ -10,6 +10,7 @@ on what has been found. So a seed gives the same result on any number of threads
 
 import time
 from contextlib import closing, suppress
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,8 @@ from gpusel.subsets.stepwise import forward
 USUAL_SECONDS = 60.0
 """How long the chains may run if the caller sets no time limit."""
 
-_FIRST_SWEEPS, _FEWEST_SWEEPS = 16, 512  # of each chain: in one round, and in all
+_FIRST_SWEEPS = 16  # of each chain, in the first round
+_FEWEST_SWEEPS = 512  # of each chain, in all rounds
 _GRACE = 0.5  # seconds past the time limit: for a first round, and failing that for first models
 _BURN_IN = 0.1  # the share of the sweeps that is not used
 # The chains disagree if their means of a probability have a larger standard deviation.
@@ -42,11 +44,14 @@ _MOST_SPREAD = 0.1
 # All earlier sweeps are dropped once a model is found whose log weight beats the record by this,
 _BREAKTHROUGH = 3.0
 # or once a round shifts a probability by more than this, and by so many standard errors.
-_LEAST_DRIFT, _DRIFT_ERRORS = 0.01, 6.0
+_LEAST_DRIFT = 0.01
+_DRIFT_ERRORS = 6.0
 # Each draw is fitted again, in rows times size² steps. Many large ones would take too long.
-_MOST_FITTING, _FEWEST_DRAWS = 1 << 30, 2048
+_MOST_FITTING = 1 << 30
+_FEWEST_DRAWS = 2048
 # The draws of all chains together, and those times the terms.
-_MOST_DRAWS, _MOST_DRAWN_CELLS = 1 << 16, 1 << 26
+_MOST_DRAWS = 1 << 16
+_MOST_DRAWN_CELLS = 1 << 26
 
 
 class Chains(NamedTuple):
@@ -68,13 +73,17 @@ class Chains(NamedTuple):
     def disagreement(self, terms: Terms) -> str:
         """A sentence on the terms that the chains disagree on, if there are any."""
         names = terms.names(np.flatnonzero(self.inclusion.std(axis=0) > _MOST_SPREAD))
-        return bool(names) * (
+        if not names:
+            return ""
+        return (
             f"The chains disagree on {listed(names)}, so this average cannot be trusted. They "
             "need more time, or fewer candidates."
         )
 
 
 class Sampled(NamedTuple):
+    """All that the sampler gives an average."""
+
     chains: Chains
     models: Models
     """The different models that count."""
@@ -122,6 +131,17 @@ def sample_models(
         finished = True
     if not finished and not rounds.kept:
         _add_forward_path(leaders, plan.max_size)
+    return _result(plan, leaders, rounds, boosted, finished)
+
+
+def _result(
+    plan: EnumerationPlan,
+    leaders: Leaders,
+    rounds: "_Rounds",
+    boosted: list[Boosted],
+    finished: bool,
+) -> Sampled:
+    """Weigh all that was drawn or found, whether the sampler has `finished` or was stopped."""
     if not len(leaders.models.size):
         advice = "or use another criterion" if finished else "or give a larger time_limit"
         raise InputError(
@@ -137,8 +157,9 @@ def sample_models(
 
 
 def _find_leaders(runner: Runner, seeker: Seeker) -> bool:
-    """Returns whether any model with a weight was found."""
-    leaders, target = runner.leaders, runner.target
+    """Step 1: look for the heavy models. Returns whether any with a weight was found."""
+    leaders = runner.leaders
+    target = runner.target
     runner.scout()
     seeker.seek_best()
     if not len(leaders.models.size):
@@ -153,6 +174,7 @@ def _find_leaders(runner: Runner, seeker: Seeker) -> bool:
 def _run_to_tolerance(
     runner: Runner, rounds: "_Rounds", tolerance: float, bar: ProgressBar
 ) -> None:
+    """Step 2: run rounds until no inclusion probability has a standard error above `tolerance`."""
     sweeps = _FIRST_SWEEPS
     while True:
         record = runner.leaders.record
@@ -169,14 +191,14 @@ def _run_to_tolerance(
         if rounds.total < _FEWEST_SWEEPS:
             wanted = rounds.total
         elif error > tolerance:
-            wanted = rounds.used * ((error / tolerance) ** 2 - 1)
+            wanted = rounds.used * ((error / tolerance) ** 2 - 1)  # it falls as 1 / √sweeps
         else:
             return
         if bar.is_due():
             bar.show(f"Monte Carlo error {error:.2g}", (tolerance / max(error, tolerance)) ** 2)
         runner.favour(chains.inclusion.mean(axis=0))
         sweeps = int(np.clip(wanted, rounds.total / 16, rounds.total / 2))
-        sweeps += -sweeps % rounds.stride
+        sweeps = ceil(sweeps / rounds.stride) * rounds.stride
 
 
 class _Rounds:
@@ -187,6 +209,7 @@ class _Rounds:
         self.clear()
 
     def clear(self) -> None:
+        """Forget all rounds so far."""
         self.kept: list[Round] = []
         self.total = 0
         """Each chain's sweeps, with those of the burn-in."""
@@ -195,9 +218,11 @@ class _Rounds:
 
     @property
     def used(self) -> int:
+        """Each chain's sweeps in the rounds that count."""
         return sum(each.sweeps for each in self.kept)
 
     def add(self, latest: Round) -> None:
+        """Keep a new round, drop those of the burn-in, and thin the draws if they are too many."""
         if self.kept and self._has_drifted(latest):
             self.kept = []
             self.total = 0
@@ -210,10 +235,12 @@ class _Rounds:
             self.kept = [_thinned(each) for each in self.kept]
 
     def chains(self) -> Chains:
+        """Each chain's inclusion probabilities over the rounds that count."""
         inclusion = np.sum([each.inclusion for each in self.kept], axis=0) / self.used
         return Chains(inclusion, self.used * CHAINS, False)
 
     def draws(self) -> Models:
+        """The models that all chains drew in the rounds that count."""
         return Models.join([part for each in self.kept for part in each.draws])
 
     def _has_drifted(self, latest: Round) -> bool:
@@ -228,6 +255,7 @@ class _Rounds:
 
 
 def _thinned(done: Round) -> Round:
+    """A round with every second of its draws."""
     return done._replace(draws=[part.take(slice(1, None, 2)) for part in done.draws])
 
 
@@ -239,7 +267,7 @@ def _affordable(draws: Models, rows: int) -> Models:
 
 
 def _add_forward_path(leaders: Leaders, largest: int) -> None:
-    """On a large problem the time may run out before any chain has climbed."""
+    """Add the models of forward selection, for when time ran out before any chain had climbed."""
     end = time.thread_time() + _GRACE
 
     def watch() -> None:

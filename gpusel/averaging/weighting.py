@@ -1,11 +1,12 @@
 """The models' weights in an average: by a criterion or by Zellner's g, times a prior."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.backend import Array
-from gpusel.criteria import Criterion, log_choose, penalty
+from gpusel.criteria import Criterion, Numbers, log_choose, penalty
 from gpusel.least_squares.problem import LinearProblem
 from gpusel.least_squares.scale import RssScale
 from gpusel.rounding import EXACT_RSS
@@ -17,9 +18,11 @@ _LEAST_LOG_WEIGHT = -80.0
 
 
 class Prior(NamedTuple):
+    """What the caller assumes of the coefficients, and of the models."""
+
     g: float | None = None
     """Zellner's g, which takes the criterion's place."""
-    models: Any = "uniform"
+    models: str | np.ndarray = "uniform"
     """Or "beta-binomial", or an array of each term's probability."""
 
 
@@ -43,14 +46,20 @@ class Weighting(NamedTuple):
 
     @property
     def least(self) -> float:
+        """The ratio, as `ratios` has it, below which a weight counts as 0."""
         return float(np.exp(2 * _LEAST_LOG_WEIGHT / self.n))
 
-    def tilt(self, log_prior: Any) -> Any:
+    def tilt(self, log_prior: Numbers) -> Numbers:
         """The factor on `par` that stands for this prior."""
         return np.exp(2 / self.n * log_prior)
 
-    def log_prior(self, problem: LinearProblem, members: np.ndarray, more: Any = 0) -> Any:
-        """That of each set of terms. `more` counted terms add to `by_count` alone."""
+    def log_prior(
+        self, problem: LinearProblem, members: np.ndarray, more: np.ndarray | int = 0
+    ) -> Numbers:
+        """The logarithm of the prior of each row of a boolean (models, terms) array.
+
+        `more` is how many further counted terms each model has. Only `by_count` takes that in.
+        """
         if self.by_count is not None:
             return self.by_count[more + members[:, counted_terms(problem)].sum(axis=1)]
         return 0.0 if self.by_term is None else np.einsum("mt,t->m", members, self.by_term)
@@ -65,7 +74,7 @@ class Weighting(NamedTuple):
         with np.errstate(divide="ignore"):
             return self.n / 2 * np.log(self.ratios(problem, models))
 
-    def raised(self, ratios: Array, xp: Any = np) -> Array:
+    def raised(self, ratios: Array, xp: ModuleType = np) -> Array:
         """The weights of these ratios; 0 for NaN."""
         return xp.where(ratios > self.least, ratios, 0.0) ** (self.n / 2)
 
@@ -90,8 +99,12 @@ def make_weighting(
     leaders: Models | None,
     prior: Prior = NO_PRIOR,
 ) -> Weighting:
-    """The heaviest of the `leaders` gets the weight 1. One of them has a finite criterion."""
-    scale, sizes = problem.scale, np.arange(problem.full_size + 1)
+    """The Weighting of a criterion, or of the prior's g, for the goal's sizes.
+
+    The heaviest of the `leaders` gets the weight 1. One of them has a finite criterion.
+    """
+    scale = problem.scale
+    sizes = np.arange(problem.full_size + 1)
     sizes = sizes[goal.min_size : None if goal.max_size is None else goal.max_size + 1]
     par = np.zeros(problem.full_size + len(problem.terms) + 1)  # an enumeration may overshoot
     if prior.g is None:

@@ -96,6 +96,7 @@ class LinearEngine(Engine[LinearProblem]):
         return GrowingSpan(problem, min(most_columns, problem.full_size), watch)
 
     def shrinking(self, members: np.ndarray, watch: Watch) -> Shrinking:
+        """The start of backward elimination: these terms, less any that are redundant."""
         from gpusel.least_squares.local.spans import ShrinkingSpan
 
         return ShrinkingSpan(self.problem, members, watch)

@@ -93,7 +93,8 @@ def make_problem(
 ) -> LinearProblem:
     """The LinearProblem of a Factor with one response and no batch axes."""
     columns, responses, starts, scale, adds, _ = standard_form(factor.to_host(), terms, k, sigma2)
-    matrix, vetoes = as_matrix(columns, responses[0]), make_vetoes(factor, terms)
+    matrix = as_matrix(columns, responses[0])
+    vetoes = make_vetoes(factor, terms)
     return assemble(matrix, starts, terms, scale_at(scale, 0), adds, vetoes)
 
 
@@ -103,7 +104,8 @@ def as_matrix(columns: np.ndarray, response: np.ndarray) -> np.ndarray:
     The response has one more row than the columns, for what lies outside them.
     """
     matrix = np.zeros((*response.shape, columns.shape[-1] + 1))
-    matrix[..., :-1, :-1], matrix[..., -1] = columns, response
+    matrix[..., :-1, :-1] = columns
+    matrix[..., -1] = response
     return matrix
 
 
@@ -216,26 +218,35 @@ def _penalised(
 
 
 def _term_by_term(backend: Backend, columns: Array, terms: Terms) -> tuple[Array, np.ndarray]:
-    """The columns as `LinearProblem.matrix` has them, and each term's start."""
+    """The columns as `LinearProblem.matrix` has them, and each term's start.
+
+    They are put in the order of the terms, and each term's are made orthogonal to each other and
+    to those of its ancestors. `columns` is (..., rows, p).
+    """
     if terms.are_singles:
         return without_zeros(columns, np.arange(len(terms) + 1), backend)
-    ends = np.array([0, *accumulate([len(term.columns) for term in terms.items])])
+    starts = np.array([0, *accumulate([len(term.columns) for term in terms.items])])
     order = np.array(terms.columns(range(len(terms))), dtype=np.intp)
     ordered = columns.take(backend.xp.asarray(order), axis=-1)
-    alike: dict[tuple[int, int], list[list[int]]] = {}  # terms of one shape are done together
+
+    # Terms with as many inherited and own columns are done together. A term's entry has its
+    # start in `ordered`, and then the places of those columns in `columns`.
+    alike: dict[tuple[int, int], list[list[int]]] = {}
     for t, term in enumerate(terms.items):
         if term.parents or len(term.columns) > 1:
             inherited = terms.columns(terms.ancestors(t))
-            entry = [ends[t], *inherited, *term.columns]
+            entry = [starts[t], *inherited, *term.columns]
             alike.setdefault((len(inherited), len(term.columns)), []).append(entry)
     if alike:
-        columns, ordered = backend.to_host(columns), backend.to_host(ordered)
+        columns = backend.to_host(columns)
+        ordered = backend.to_host(ordered)
     for (before, width), entries in alike.items():
         for piece in cut(len(entries), columns[..., 0].size * (before + width)):
             some = np.array(entries[piece])
-            left = orthogonalise(columns[..., some[:, 1:]].swapaxes(-3, -2))[0].swapaxes(-3, -2)
-            ordered[..., some[:, :1] + np.arange(width)] = left[..., before:]
-    return without_zeros(backend.asarray(ordered), ends, backend)
+            by_term = columns[..., some[:, 1:]].swapaxes(-3, -2)  # (..., terms, rows, columns)
+            orthogonal = orthogonalise(by_term)[0].swapaxes(-3, -2)
+            ordered[..., some[:, :1] + np.arange(width)] = orthogonal[..., before:]
+    return without_zeros(backend.asarray(ordered), starts, backend)
 
 
 def without_zeros(
@@ -257,6 +268,7 @@ def _is_triangle(xp: ModuleType, root: Array) -> bool:
 
 @cache
 def _below_diagonal(side: int) -> np.ndarray:
+    """A mask of the entries below the diagonal of a square matrix."""
     return np.tri(side, k=-1, dtype=bool)
 
 
@@ -271,7 +283,8 @@ def _sequential_rank(
     xp = backend.xp
     to_host = backend.to_host
     *batch, rows, p = columns.shape
-    adds, rss = np.ones((*batch, p), dtype=bool), xp.zeros((*batch, responses.shape[-1]))
+    adds = np.ones((*batch, p), dtype=bool)
+    rss = xp.zeros((*batch, responses.shape[-1]))
     doubtful = np.ones(batch, dtype=bool)
     if p <= rows:
         root, _, rss = compress(xp, columns, responses)
@@ -280,7 +293,8 @@ def _sequential_rank(
         clear = abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
         doubtful = ~to_host(clear.all(axis=-1)) | (most < p)
     if doubtful.any():
-        some, most = to_host(columns[doubtful]), np.asarray(most)[doubtful]
+        some = to_host(columns[doubtful])
+        most = np.asarray(most)[doubtful]
         left, adds[doubtful] = orthogonalise(some, most)
         columns[doubtful] = backend.asarray(balanced(some, left, most))
         left = left[..., adds[doubtful].any(axis=0)]

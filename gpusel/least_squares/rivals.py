@@ -179,28 +179,47 @@ def _less_one_term(problem: LinearProblem, winner: np.ndarray) -> np.ndarray:
 def _quadratics(
     problem: LinearProblem, members: np.ndarray, direction: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each model's size, and the a, b and c of its RSS a + 2bd + cd²."""
-    vectors = np.vstack([problem.matrix.T, direction])
+    """Each model's size, and (models, 3): the a, b and c of its RSS a + 2bd + cd².
+
+    With r and s for what a model leaves of the response and the direction, those are r'r, r's, s's.
+    """
+    vectors = np.vstack([problem.matrix.T, direction])  # the columns, the response, the direction
     held = np.pad(np.repeat(members, problem.widths, axis=1), ((0, 0), (0, 2)), constant_values=1)
-    widths, rows = members @ problem.widths, len(direction)
-    size, products = widths.copy(), np.empty((len(members), 3))
+    widths = members @ problem.widths
+    size = np.empty_like(widths)
+    coefficients = np.empty((len(members), 3))
     for width in np.unique(widths).tolist():
         alike = np.flatnonzero(widths == width)
-        for piece in cut(len(alike), rows * (width + 2)):
+        for piece in cut(len(alike), len(direction) * (width + 2)):
             some = alike[piece]
-            columns = vectors[held[some].nonzero()[1].reshape(-1, width + 2)]
-            left, odd = np.zeros((len(some), 2, rows)), np.ones(len(some), dtype=bool)
-            if width + 2 <= rows:
-                triangle = np.linalg.qr(columns.swapaxes(1, 2), mode="r")
-                left[:, :, :2] = triangle[:, width:, width:].swapaxes(1, 2)
-                odd = (abs(triangle.diagonal(0, 1, 2)[:, :width]) <= RANK_TOLERANCE).any(axis=1)
-            columns = columns[odd]
-            for _ in range(width if odd.any() else 0):
-                columns, squares = project_first(np, columns, rows, RANK_TOLERANCE)
-                size[some[odd]] -= squares[:, 0] <= RANK_TOLERANCE**2
-            left[odd] = columns[:, -2:]
-            products[some] = (left[:, [0, 0, 1]] * left[:, [0, 1, 1]]).sum(axis=2)
-    return size, products
+            places = held[some].nonzero()[1].reshape(-1, width + 2)
+            size[some], left = _last_two_residuals(vectors[places])
+            coefficients[some] = (left[:, [0, 0, 1]] * left[:, [0, 1, 1]]).sum(axis=2)
+    return size, coefficients
+
+
+def _last_two_residuals(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rank of all but the last two columns, and what they leave of those two.
+
+    `columns` is (models, width + 2, rows). The residuals, (models, 2, rows), may be rotated.
+    """
+    count, width_and_two, rows = columns.shape
+    width = width_and_two - 2
+    rank = np.full(count, width)
+    left = np.zeros((count, 2, rows))
+    is_dependent = np.ones(count, dtype=bool)
+    if width + 2 <= rows:  # a QR serves the models whose columns are independent
+        triangle = np.linalg.qr(columns.swapaxes(1, 2), mode="r")
+        left[:, :, :2] = triangle[:, width:, width:].swapaxes(1, 2)
+        pivots = triangle.diagonal(axis1=1, axis2=2)[:, :width]
+        is_dependent = (abs(pivots) <= RANK_TOLERANCE).any(axis=1)
+    if is_dependent.any():
+        columns = columns[is_dependent]
+        for _ in range(width):
+            columns, products = project_first(np, columns, rows, RANK_TOLERANCE)
+            rank[is_dependent] -= products[:, 0] <= RANK_TOLERANCE**2
+        left[is_dependent] = columns
+    return rank, left
 
 
 def _union(intervals: np.ndarray) -> np.ndarray:

@@ -126,11 +126,13 @@ class RssScale(Scale):
 
     @classmethod
     def name_of(cls, criterion: Criterion) -> str:
+        """A criterion as a sentence names it. A number is the penalty on each parameter."""
         if isinstance(criterion, str):
             return super().name_of(criterion)
         return f"n ln RSS + {criterion:g} q"
 
     def objection(self, criterion: Criterion) -> str:
+        """Why no model can be judged by a criterion; "" if one can. Only Cp can fail so."""
         if criterion == "cp" and np.isnan(self.sigma2):
             return (
                 "Cp needs the error variance, and the model of all candidates leaves nothing to "

@@ -12,17 +12,25 @@ from gpusel.subsets.models import Models
 
 
 def score_models(problem: LinearProblem, members: np.ndarray) -> tuple[Models, np.ndarray]:
-    """The models with these terms, and which are valid. A goal's sizes are not checked."""
+    """Fit each row of a boolean (models, terms) array, and say which models are valid.
+
+    A QR serves those whose columns are independent. A goal's sizes are not checked.
+    """
     widths = problem.widths
-    size, rss = members @ widths, np.empty(len(members))
+    size = members @ widths
+    rss = np.empty(len(members))
     valid = problem.obeys_rules(members) & problem.passes(members)
     for part in cut(len(members), (len(problem.matrix) + 1) * (size.max(initial=0) + 1)):
         rss[part], regular = _by_householder(problem, members[part], size[part])
         regular &= ~members[part][:, widths == 0].any(axis=1)
         if not regular.all():
-            odd = part.start + np.flatnonzero(~regular)
-            size[odd], rss[odd] = rank_and_rss(problem.matrix, widths, members[odd])
-            valid[odd] &= last_redundant(problem, problem.matrix, members[odd], size[odd]) < 0
+            dependent = part.start + np.flatnonzero(~regular)
+            size[dependent], rss[dependent] = rank_and_rss(
+                problem.matrix, widths, members[dependent]
+            )
+            valid[dependent] &= (
+                last_redundant(problem, problem.matrix, members[dependent], size[dependent]) < 0
+            )
     rss[rss <= EXACT_RSS] = 0.0
     return Models(members, size, rss), valid & (size <= problem.full_size)
 

@@ -80,7 +80,11 @@ class Effort:
 
 
 def make_goal(
-    nbest: Any, min_size: Any, max_size: Any, criterion: Criterion | None, tolerance: Any = 0.0
+    nbest: object,
+    min_size: object,
+    max_size: object,
+    criterion: Criterion | None,
+    tolerance: object = 0.0,
 ) -> Goal:
     """A Goal of a caller's arguments, checked."""
     min_size = whole_number("min_size", min_size, 0)
@@ -96,7 +100,9 @@ def make_goal(
     return Goal(nbest, min_size, max_size, criterion, tolerance)
 
 
-def make_effort(threads: Any, client: Any, time_limit: Any, progress: bool | None) -> Effort:
+def make_effort(
+    threads: int | None, client: Any, time_limit: object, progress: bool | None
+) -> Effort:
     """An Effort of a caller's arguments, checked. Its clock starts now."""
     unlimited = time_limit is None or time_limit == float("inf")
     time_limit = None if unlimited else real_number("time_limit", time_limit)

@@ -64,7 +64,8 @@ def check_goal(engine: Engine, goal: Goal) -> None:
     _check_forced(engine, goal)
     problem = engine.problem
     scale = problem.scale
-    if goal.criterion is not None and (objection := scale.objection(goal.criterion)):
+    objection = "" if goal.criterion is None else scale.objection(goal.criterion)
+    if objection:
         raise InputError(objection)
     if goal.max_size is None and scale.needs_max_size(problem.full_size):
         largest = min(scale.n - scale.intercept - 1, scale.p // 2, _LARGEST_ADVISED_SIZE)

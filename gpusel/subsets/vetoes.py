@@ -43,22 +43,30 @@ class Vetoes(NamedTuple):
         return ~self.offenders(members, design).any(axis=1)
 
     def offenders(self, members: np.ndarray, design: np.ndarray | int = 0) -> np.ndarray:
-        """Each set's terms that are in a conflict or, if there is none, have too large a VIF."""
+        """Each set's terms that are in a conflict or, if there is none, have too large a VIF.
+
+        `members` and the result are boolean (sets, terms) arrays.
+        """
         offenders = np.zeros(members.shape, dtype=bool)
         for terms in self.conflicts:
             held = members[:, terms]
-            offenders[:, terms] |= held & (held.sum(axis=1, keepdims=True) > 1)
+            holds_several = held.sum(axis=1, keepdims=True) > 1
+            offenders[:, terms] |= held & holds_several
         if self.bases is None:
             return offenders
-        held, design = members[:, self.owners], np.broadcast_to(design, len(members))
+
+        # Sets with the same number of columns are done together.
+        held = members[:, self.owners]
+        designs = np.broadcast_to(design, len(members))
         counts = np.where(offenders.any(axis=1), 0, held.sum(axis=1))
         for count in np.unique(counts[counts > 1]).tolist():
             alike = np.flatnonzero(counts == count)
             for piece in cut(len(alike), count * max(count, self.bases.shape[2])):
                 some = alike[piece]
-                index = held[some].nonzero()[1].reshape(-1, count)
-                columns, owners = self.bases[design[some, None], index], self.owners[index]
-                model, place = (~(_inflations(columns, owners) <= 1)).nonzero()
+                places = held[some].nonzero()[1].reshape(-1, count)
+                owners = self.owners[places]
+                inflations = _inflations(self.bases[designs[some, None], places], owners)
+                model, place = np.nonzero(~(inflations <= 1))  # NaN fails too
                 offenders[some[model], owners[model, place]] = True
         return offenders
 

@@ -127,13 +127,13 @@ def test_every_way_agrees_with_a_fit_of_each_model(
     every = gpusel.all_subsets(f"y ~ {right}", frame, backend=backend, **options)
     assert_agrees(mean := every.average(**prior), truth, new)
     assert_agrees(average_of_table(every, mean.criterion, mean.prior), truth, new)
-    monkeypatch.setattr(fused, "_FEWEST_MODELS", 0)
-    monkeypatch.setattr(fused, "_SHORTEST_SUFFIX", 2)
+    monkeypatch.setattr(fused, "FEWEST_MODELS", 0)
+    monkeypatch.setattr(fused, "SHORTEST_SUFFIX", 2)
     assert_agrees(every.average(**prior), truth, new)
-    monkeypatch.setattr(plan, "_FEW_TERMS", 0)
+    monkeypatch.setattr(plan, "FEW_TERMS", 0)
     monkeypatch.setattr(plan, "USUAL_SUFFIX", 0)
-    monkeypatch.setattr(fused, "_FEWEST_MODELS", np.inf)
-    monkeypatch.setattr(tasks, "_TASK_MODELS", dict.fromkeys(tasks._TASK_MODELS, 8))
+    monkeypatch.setattr(fused, "FEWEST_MODELS", np.inf)
+    monkeypatch.setattr(tasks, "TASK_MODELS", dict.fromkeys(tasks.TASK_MODELS, 8))
     assert_agrees(every.average(**prior), truth, new)
 
 
@@ -144,7 +144,7 @@ def test_the_kernels_agree_with_array_code_on_a_long_suffix(prior, client, monke
     expected = gpusel.average("mpg ~ .", CARS, g=10, model_prior=prior)
     expected = expected.table, expected.vcov
     launches, launch = [], fused.launch
-    monkeypatch.setattr(fused, "_FEWEST_MODELS", 0)
+    monkeypatch.setattr(fused, "FEWEST_MODELS", 0)
     monkeypatch.setattr(fused, "launch", lambda *a: launches.append(a[1]) or launch(*a))
     mean = gpusel.average("mpg ~ .", CARS, g=10, model_prior=prior)
     assert mean.inclusion.max() < 1
@@ -226,7 +226,7 @@ def test_uscrime(data_dir):
 
 
 def test_a_long_pass_is_not_made_for_a_printout(monkeypatch):
-    monkeypatch.setitem(all_models._QUICK_MODELS, "numpy", 8)
+    monkeypatch.setitem(all_models.QUICK_MODELS, "numpy", 8)
     mean = gpusel.all_subsets(SMALL, CARS).average()
     assert "std_error" not in str(mean)
     assert "adds standard errors" in str(mean)

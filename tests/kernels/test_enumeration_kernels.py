@@ -25,7 +25,7 @@ def plan_of(problem, goal, backend, suffix):
 
 @pytest.fixture(autouse=True)
 def _small_tasks(monkeypatch):
-    monkeypatch.setattr(tasks, "_TASK_MODELS", dict.fromkeys(tasks._TASK_MODELS, 200))
+    monkeypatch.setattr(tasks, "TASK_MODELS", dict.fromkeys(tasks.TASK_MODELS, 200))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -80,7 +80,7 @@ def test_the_product_of_tiny_rss_does_not_underflow(backend):
 @pytest.mark.parametrize("kernel", [False, True])
 @pytest.mark.parametrize("kind", ["plain", "hierarchy"])
 def test_a_stack_of_problems(kind, kernel, backend, monkeypatch):
-    monkeypatch.setattr(fused, "_FEWEST_MODELS", 0 if kernel else np.inf)
+    monkeypatch.setattr(fused, "FEWEST_MODELS", 0 if kernel else np.inf)
     monkeypatch.setattr(fused, "USUAL_SUFFIX", 4)
     cases, goal = [make_case(kind, seed) for seed in range(4)], Goal(2, min_size=1)
     stack = np.array([case.problem().matrix for case in cases])

@@ -31,7 +31,7 @@ def assert_same_set(models, expected):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_best_of_each_size(kind, backend, monkeypatch):
-    monkeypatch.setattr(best, "_FEW_CANDIDATES", 0)
+    monkeypatch.setattr(best, "FEW_CONTENDERS", 0)
     case = make_case(kind)
     problem = case.problem()
     for goal in GOALS:
@@ -44,7 +44,7 @@ def test_the_best_of_each_size(kind, backend, monkeypatch):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_model_is_met_once_wherever_the_suffix_starts(kind, monkeypatch):
-    monkeypatch.setattr(suffixes, "_FEW_CELLS", 0)
+    monkeypatch.setattr(suffixes, "FEW_CELLS", 0)
     case = make_case(kind, seed=1)
     problem = case.problem()
     for goal in GOALS[:3]:

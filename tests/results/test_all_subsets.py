@@ -40,9 +40,9 @@ def frame():
 
 @pytest.fixture
 def many_tasks(monkeypatch):
-    monkeypatch.setattr(plan, "_FEW_TERMS", 0)
+    monkeypatch.setattr(plan, "FEW_TERMS", 0)
     monkeypatch.setattr(plan, "USUAL_SUFFIX", 3)
-    monkeypatch.setattr(tasks, "_TASK_MODELS", dict.fromkeys(tasks._TASK_MODELS, 16))
+    monkeypatch.setattr(tasks, "TASK_MODELS", dict.fromkeys(tasks.TASK_MODELS, 16))
 
 
 def fits_of(every):
@@ -173,7 +173,7 @@ def test_the_kernels_serve_a_formula_with_aliased_terms(frame, options, backend,
     whole = gpusel.all_subsets(formula, frame, **options)
     expected = whole.spread(), whole.average().table
     launches, launch = [], fused.launch
-    monkeypatch.setattr(fused, "_FEWEST_MODELS", 0)
+    monkeypatch.setattr(fused, "FEWEST_MODELS", 0)
     monkeypatch.setattr(fused, "launch", lambda *a: launches.append(a[1]) or launch(*a))
     every = gpusel.all_subsets(formula, frame, nbest=3, backend=backend, **options)
     assert every.table["terms"].tolist() == whole.table.query("rank <= 3")["terms"].tolist()

@@ -195,7 +195,7 @@ def test_the_average_is_that_of_every_models_fitted_values(seed, monkeypatch):
     x, y = np.column_stack([x, rng.normal(size=(len(x), 3))]), rng.normal(size=len(x))
     free = tuple(Term((f"z{j}",), (x.shape[1] - j,)) for j in (3, 2, 1))
     terms = replace(terms, items=terms.items + free, column_names=(*terms.column_names, *"uvw"))
-    monkeypatch.setattr(fused, "_FEWEST_MODELS", 1 if seed % 2 else np.inf)
+    monkeypatch.setattr(fused, "FEWEST_MODELS", 1 if seed % 2 else np.inf)
     problem = problem_of(x, y, terms, intercept=terms.constant is None)
     plan = checked_plan(problem, Goal(max_size=min(problem.full_size, len(x) - 3)), Effort(), NUMPY)
     models = enumerate_all(plan, None, Effort())[0].models

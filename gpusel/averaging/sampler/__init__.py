@@ -1,4 +1,4 @@
-"""The parts of a sampled average, which `search.sampling` puts together.
+"""The parts of a sampled average, which `averaging.sampling` puts together.
 
 runner   the chains' states, and the calls into `kernels.sampler`
 seeking  short exact searches for heavy models

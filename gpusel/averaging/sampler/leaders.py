@@ -27,6 +27,7 @@ class Leaders:
         """Which are known only because they are among the draws."""
 
     def log_weights(self, models: Models) -> np.ndarray:
+        """The logarithm of each of these models' weights; -inf for one that has none."""
         return self.weighting.log_weights(self.problem, models)
 
     @property
@@ -36,9 +37,11 @@ class Leaders:
 
     @property
     def heaviest(self) -> Models:
+        """The model with the largest weight, as a list of one."""
         return self.models.take([self.logs.argmax()])
 
     def add(self, found: Models, drawn: bool = False) -> None:
+        """Take in the new models that have any weight. `drawn` says that chains came upon them."""
         found = found.take(np.isfinite(self.log_weights(found)))
         if len(found.size):
             models = Models.join([self.models, found])
@@ -48,7 +51,10 @@ class Leaders:
             self.logs = self.log_weights(self.models)
 
     def catalogue(self, boosts: np.ndarray) -> Catalogue:
-        """All of them, with the weights that these `boosts` give."""
+        """All leaders in a form in which the kernel can draw them and look them up.
+
+        A model's key is the sum of its terms' random keys. `boosts` are added to the log weights.
+        """
         term_keys = np.random.default_rng(0).integers(1 << 40, size=len(boosts))
         keys = np.einsum("mt,t->m", self.models.members, term_keys)
         # A model that shares its key could not be looked up, so no chain may be sent to it.
@@ -58,6 +64,7 @@ class Leaders:
         return Catalogue(self.models.members[order], keys, term_keys, cumulative / cumulative[-1:])
 
     def _boosted_logs(self, boosts: np.ndarray) -> np.ndarray:
+        """The leaders' log weights, each plus the `boosts` of the terms that it holds."""
         if not boosts.any():
             return self.logs
         return self.logs + np.einsum("mt,t->m", self.models.members, boosts)

@@ -17,19 +17,25 @@ from gpusel.subsets.models import Models
 _ENOUGH_DRAWS = 800  # a term or a group that is in fewer is rare
 _NEARLY_ONE = 0.99  # a squared correlation, which gives a VIF of 100
 _RIDGE = 1e-10  # so that dependent columns have an inverse
-_MOST_GROUPS, _LARGEST_GROUP = 8, 4
+_MOST_GROUPS = 8
+_LARGEST_GROUP = 4
 _SHARE_AIMED_AT = 0.1  # of the draws, for each rare term or group
 _LARGEST_BOOST = 25.0  # in log odds, which is enough for an inclusion probability of 1e-12
-_LARGEST_STEP, _SETTLED_STEP = 4.0, 1.0
-_TUNING_ROUNDS, _TUNING_SWEEPS = 10, 32
+_LARGEST_STEP = 4.0  # by which one round of tuning changes a boost
+_SETTLED_STEP = 1.0  # tuning ends once all steps are smaller
+_TUNING_ROUNDS = 10
+_TUNING_SWEEPS = 32
 _ROUND_SWEEPS = 256
 # The run ends once each one's probability is known to this share of itself. Or it ends after so
 # many sweeps of each chain, or those times the cells of the problem's matrix.
 _RELATIVE_ERROR = 0.015
-_MOST_SWEEPS, _MOST_SWEPT_CELLS = 8192, 1 << 24
+_MOST_SWEEPS = 8192
+_MOST_SWEPT_CELLS = 1 << 24
 
 
 class Boosted(NamedTuple):
+    """The draws of one run in which some terms' prior odds were raised."""
+
     draws: Models
     boosts: np.ndarray
     """What each term added to the logarithm of a model's weight while these were drawn."""
@@ -60,7 +66,10 @@ def draw_rare_models(runner: Runner, seeker: Seeker, first_draws: Models) -> lis
 
 
 def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int) -> Boosted:
-    """Draw the models that hold all the terms of any row of a boolean (sets, terms) array."""
+    """One run of the chains, boosted towards the models that hold all the terms of any set.
+
+    `sets` is a boolean (sets, terms) array. It ends once each set's probability is well known.
+    """
     within_reach = _tune_boosts(runner, sets, first_draws)
     sets = sets[within_reach]
 
@@ -135,5 +144,6 @@ def _holders(draws: Models, sets: np.ndarray) -> np.ndarray:
 
 
 def _log_odds(probability: np.ndarray | float) -> np.ndarray:
+    """The logit, kept finite at 0 and 1."""
     probability = np.clip(probability, 1e-12, 1 - 1e-12)
     return np.log(probability / (1 - probability))

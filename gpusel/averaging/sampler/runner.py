@@ -1,5 +1,6 @@
 """The chains' states between rounds, and the calls into their kernel."""
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +84,10 @@ class Runner:
         self.target.rates[boosts > 0] = 1.0
 
     def advance(self, sweeps: int, draws: int) -> Round:
-        """The peaks stay as they are throughout a round, as the jumps need."""
+        """One round: so many sweeps of every chain, in which each draws so many models.
+
+        The peaks stay as they are throughout a round, as the jumps need.
+        """
         self.peaks = self.leaders.peaks(self.boosts)
         calls = ((chain, 0, sweeps, draws) for chain in range(CHAINS))
         records = list(self.pool.map(self._run, calls, queued=CHAINS))
@@ -93,16 +97,18 @@ class Runner:
         return done
 
     def _heaviest_of(self, draws: Models) -> Models:
+        """The draw with the largest weight, as a list of one."""
         return draws.take([self.leaders.log_weights(draws).argmax()])
 
     def _run(self, chain: int, grow: int, sweeps: int, draws: int) -> Record:
-        (rows, width), terms = self.target.matrix.shape, self.held.shape[1]
-        padded = width + -width % ROW_MULTIPLE
+        """Call the kernel for one chain, which may first `grow` by random terms up to that size."""
+        rows, width = self.target.matrix.shape
+        terms = self.held.shape[1]
         state = Chain(
             held=self.held[chain].copy(),  # in place, threads would share cache lines
             random=self.random[chain : chain + 1].repeat(16),
-            work=aligned(rows, padded),
-            sums=aligned(3, max(padded, rows + -rows % ROW_MULTIPLE)),
+            work=aligned(rows, _padded(width)),
+            sums=aligned(3, _padded(max(width, rows))),
             basis=np.zeros(rows, dtype=np.int64),
             place=np.zeros(width, dtype=np.int64),
             needed=np.zeros(terms, dtype=np.int64),
@@ -112,7 +118,8 @@ class Runner:
             trial=np.zeros(terms, dtype=bool),
             ledger=make_ledger(self.target.bases, width),
         )
-        members, size = np.zeros((draws, terms), dtype=bool), np.zeros(draws, dtype=np.int64)
+        members = np.zeros((draws, terms), dtype=bool)
+        size = np.zeros(draws, dtype=np.int64)
         record = Record(np.zeros(terms), members, size, np.zeros(draws))
         RUN(self.target, self.peaks, self.catalogue, state, record, grow, sweeps, self.stop)
         self.held[chain] = state.held
@@ -120,19 +127,28 @@ class Runner:
         return record
 
 
+def _padded(length: int) -> int:
+    """A row's length, rounded up to what the kernel reads at once."""
+    return ceil(length / ROW_MULTIPLE) * ROW_MULTIPLE
+
+
 def _draws_of(record: Record) -> Models:
+    """The models that the kernel wrote down, with 0 for the RSS of an exact fit."""
     return Models(record.members, record.size, np.where(record.rss > EXACT_RSS, record.rss, 0.0))
 
 
 def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
-    problem, terms = plan.problem, len(plan.problem.terms)
+    """The distribution that the chains sample, in the arrays of `kernels.sampler.Target`."""
+    problem = plan.problem
+    terms = len(plan.problem.terms)
     child, ancestor = problem.lineage.T
     constant = problem.terms.constant
     constant = -1 if constant is None or problem.forced[constant] else constant
     optional = ~problem.forced & (np.arange(terms) != constant)
-    single = optional & (problem.widths == 1)
+    single = optional & (problem.widths == 1)  # the terms whose flip moves just one column
     single[child[ancestor == constant]] = False
-    by_size, by_count = np.full(len(problem.matrix) + 1, -np.inf), np.zeros(terms + 2)
+    by_size = np.full(len(problem.matrix) + 1, -np.inf)
+    by_count = np.zeros(terms + 2)
     with np.errstate(divide="ignore"):
         by_size[: plan.max_size + 1] = np.log(weighting.par[: plan.max_size + 1]) * weighting.n / 2
     if weighting.by_count is not None:

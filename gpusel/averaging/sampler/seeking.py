@@ -6,15 +6,17 @@ every time, and a problem that cannot be proved takes no longer than the budget.
 
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.averaging.sampler.leaders import Leaders
 from gpusel.criteria import Criterion
-from gpusel.kernels.search.layout import IN, OUT, Columns
+from gpusel.kernels.search.layout import Columns
 from gpusel.least_squares.exact.arrays import MOST_FREE_COLUMNS, columns_of
 from gpusel.least_squares.exact.host import HostExecutor
 from gpusel.parallel import Pool
+from gpusel.states import IN, OUT
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.branch_and_bound.listing import Listing, TooManyModels
 from gpusel.subsets.branch_and_bound.passes import Pass
@@ -35,16 +37,26 @@ _SHORTEST_SLICE = 0.002
 _GRAM_CELLS_PER_SECOND = 1e10  # a slice is long enough to make the columns' Gram matrix
 _FEWEST_SLICES = 3  # of one search
 
-# The share of the budget that one search may take, and how many models it keeps.
-_OVERALL_SHARE, _OVERALL_NBEST = 1 / 4, 32
-_SIZE_SHARE, _SIZE_NBEST = 1 / 8, 8
-_RIVAL_SHARE, _RIVAL_NBEST = 1 / 32, 8
-_HOLDER_SHARE, _HOLDER_NBEST = 1 / 32, 256
+
+class _Allowance(NamedTuple):
+    """What one kind of search gets."""
+
+    share: float
+    """Of the budget."""
+    nbest: int
+    """How many models it keeps."""
+
+
+_OVERALL = _Allowance(1 / 4, 32)
+_ONE_SIZE = _Allowance(1 / 8, 8)
+_RIVALS = _Allowance(1 / 32, 8)
+_HOLDERS = _Allowance(1 / 32, 256)
 
 _LARGEST_GROUP = 3  # so many columns that only help together are looked for beside the known ones
 
 _DISTANCES = range(4, 52, 4)  # in the criterion; the last is a weight of 4e-11 of the best model's
-_MOST_LISTED, _MOST_LISTED_CELLS = 1 << 14, 1 << 22
+_MOST_LISTED = 1 << 14
+_MOST_LISTED_CELLS = 1 << 22
 _ROOMY_NBEST = 1024  # a listing keeps any number, but this gives the kernel room for them
 
 
@@ -76,6 +88,7 @@ class Seeker:
 
     @cached_property
     def columns(self) -> Columns:
+        """The problem as the search's kernel reads it, made when a search first needs it."""
         return columns_of(self.problem, self.problem.dependent)
 
     def close(self) -> None:
@@ -91,13 +104,13 @@ class Seeker:
         record = None
         while record != self.leaders.record:
             record = self.leaders.record
-            overall = self._overall_goal(_OVERALL_NBEST)
-            proved = self._search(overall, _OVERALL_SHARE, self.states, self.leaders.models)
+            overall = self._overall_goal(_OVERALL.nbest)
+            proved = self._search(overall, _OVERALL.share, self.states, self.leaders.models)
             if proved and overall.max_size == self.max_size:
                 return
             for size in self._promising_sizes():
-                goal = Goal(_SIZE_NBEST, size, size, self.criterion)
-                self._search(goal, _SIZE_SHARE, self.states, self.leaders.models)
+                goal = Goal(_ONE_SIZE.nbest, size, size, self.criterion)
+                self._search(goal, _ONE_SIZE.share, self.states, self.leaders.models)
 
     def list_near(self) -> None:
         """All models within ever larger distances of the best, while they are few enough."""
@@ -124,31 +137,36 @@ class Seeker:
         self.slices_left = self.budget / 2
         heaviest = self.leaders.heaviest.members[0]
         for term in terms.tolist():
-            self._search_part([term], not heaviest[term], _RIVAL_NBEST, _RIVAL_SHARE)
+            self._search_part([term], not heaviest[term], _RIVALS)
 
     def seek_holders(self, sets: np.ndarray) -> None:
         """For each row of a boolean (sets, terms) array, the best models with all its terms."""
         self.slices_left = self.budget
         for terms in sets:
-            self._search_part(np.flatnonzero(terms).tolist(), True, _HOLDER_NBEST, _HOLDER_SHARE)
+            self._search_part(np.flatnonzero(terms).tolist(), True, _HOLDERS)
 
     def _known_size(self) -> int:
+        """The size of the heaviest model so far, or the least allowed size if there is none."""
         return int(self.leaders.heaviest.size[0]) if len(self.leaders.logs) else self.min_size
 
     def _overall_goal(self, nbest: int) -> Goal:
-        """On wide data large models have no bounds, and would take the whole budget."""
+        """The goal of the `nbest` models of all sizes.
+
+        On wide data it stops a little above the known size: large models have no bounds there, and
+        would take the whole budget.
+        """
         largest = self.max_size
         if self.problem.scale.counts.wide:
             largest = min(largest, self._known_size() + _LARGEST_GROUP)
         return Goal(nbest, self.min_size, largest, self.criterion)
 
     def _promising_sizes(self) -> list[int]:
-        """The smallest, which are soon proved, and those just above the heaviest model's."""
+        """The smallest sizes, which are soon proved, and those just above the heaviest model's."""
         known = self._known_size()
         sizes = {*range(2, _LARGEST_GROUP + 2), *range(known + 1, known + _LARGEST_GROUP + 1)}
         return sorted(size for size in sizes if self.min_size <= size <= self.max_size)
 
-    def _search_part(self, terms: list[int], held: bool, nbest: int, share: float) -> None:
+    def _search_part(self, terms: list[int], held: bool, allowance: _Allowance) -> None:
         """Search the models that hold all these terms, or else those that hold none of them."""
         if self.slices_left <= 0:
             return
@@ -157,7 +175,7 @@ class Seeker:
         states[:, terms] = wanted
         known = self.leaders.models
         known = known.take((known.members[:, terms] == held).all(axis=1))
-        self._search(self._overall_goal(nbest), share, states, known)
+        self._search(self._overall_goal(allowance.nbest), allowance.share, states, known)
 
     def _search(self, goal: Goal, share: float, states: np.ndarray, known: Models) -> bool:
         """Seek a goal's winners in some subproblems, in which the `known` models lie.

@@ -1,7 +1,7 @@
 """One pass over every model: the whole table, or the best few, and the spread of the RSS."""
 
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,10 +29,14 @@ from gpusel.subsets.ranking import ranked
 MOST_TABLE_ROWS = 1 << 20
 # A table says of every model whether it holds each term, in one byte.
 _MOST_TABLE_CELLS = 1 << 28
-# The most models, as powers of 2: on one CPU, on a GPU or a cluster, and with a short suffix.
-_MOST_BITS, _MOST_BITS_ELSEWHERE, _MOST_BITS_UNFUSED = 36, 40, 30
-# An average with its standard errors takes a few seconds for this many models, or prefixes.
-_QUICK_MODELS, _QUICK_PREFIXES, _QUICK_SECONDS = {"numpy": 1 << 27, "cupy": 1 << 32}, 1 << 18, 4.0
+# The most models, as powers of 2.
+_MOST_BITS = 36  # on one CPU
+_MOST_BITS_ELSEWHERE = 40  # on a GPU or a cluster
+_MOST_BITS_UNFUSED = 30  # with too short a suffix for a kernel
+QUICK_MODELS = {"numpy": 1 << 27, "cupy": 1 << 32}
+"""By back end: an average with its standard errors takes a few seconds for this many models."""
+_QUICK_PREFIXES = 1 << 18  # or for this many prefixes
+_QUICK_SECONDS = 4.0
 
 
 class Spread(NamedTuple):
@@ -49,11 +53,20 @@ class Spread(NamedTuple):
 
     @staticmethod
     def empty(backend: Backend, sizes: int) -> "Spread":
-        return Spread(*(backend.xp.full(sizes, start) for start in (0.0, np.inf, 0.0, 0.0, 0.0)))
+        """The spread of no models."""
+        xp = backend.xp
+        return Spread(
+            models=xp.zeros(sizes),
+            low=xp.full(sizes, np.inf),
+            high=xp.zeros(sizes),
+            total=xp.zeros(sizes),
+            total_log=xp.zeros(sizes),
+        )
 
     def add(self, backend: Backend, size: Array, other: "Spread") -> None:
-        """Merge in entries that belong to these sizes."""
-        xp, size = backend.xp, size.ravel()
+        """Merge in another's entries, each of which belongs to the size that `size` gives."""
+        xp = backend.xp
+        size = size.ravel()
         xp.add.at(self.models, size, other.models.ravel())
         xp.minimum.at(ordinals(self.low), size, ordinals(other.low.ravel()))
         xp.maximum.at(ordinals(self.high), size, ordinals(other.high.ravel()))
@@ -61,12 +74,14 @@ class Spread(NamedTuple):
         xp.add.at(self.total_log, size, other.total_log.ravel())
 
     def add_models(self, backend: Backend, size: Array, rss: Array) -> None:
+        """Merge in single models, with these sizes and RSS."""
         xp = backend.xp
         with np.errstate(divide="ignore"):
             self.add(backend, size, Spread(xp.ones_like(rss), rss, rss, rss, xp.log(rss)))
 
 
 def fits_table(problem: LinearProblem, goal: Goal) -> bool:
+    """Whether the goal's models are few enough to be listed in one table."""
     count = count_models(problem, goal)
     return count <= MOST_TABLE_ROWS and count * len(problem.terms) <= _MOST_TABLE_CELLS
 
@@ -77,9 +92,10 @@ def is_quick(
     """Whether all the passes of an average take a few seconds at most, or else these."""
     share = 1.0 if seconds is None else min(seconds / _QUICK_SECONDS, 1.0)
     models = count_models(problem, goal) * cost_of_model(problem, goal.max_size)
-    if models > share * _QUICK_MODELS[backend.name]:
+    if models > share * QUICK_MODELS[backend.name]:
         return False
-    return models >> choose_plan(problem, goal, backend).suffix <= share * _QUICK_PREFIXES
+    prefixes = models // 2 ** choose_plan(problem, goal, backend).suffix
+    return prefixes <= share * _QUICK_PREFIXES
 
 
 def checked_plan(
@@ -89,7 +105,8 @@ def checked_plan(
     plan = choose_plan(problem, goal, backend)
     bits = _MOST_BITS if backend.name == "numpy" and effort.client is None else _MOST_BITS_ELSEWHERE
     bits = bits if plan.suffix >= USUAL_SUFFIX else _MOST_BITS_UNFUSED
-    if (count := plan.models) > 1 << bits:
+    count = plan.models
+    if count > 2**bits:
         number = f"{'over' if count == COUNTLESS else 'about'} {count:.2g}"
         raise InputError(
             f"There are {number} models, and all_subsets takes at most 2^{bits} "
@@ -103,15 +120,17 @@ def enumerate_all(
     plan: EnumerationPlan, nbest: int | None, effort: Effort
 ) -> tuple[Outcome, Spread | None]:
     """The `nbest` models of each size, or all; and with `nbest`, the spread of all."""
-    walk, best, backend = Walk.of(plan), Contenders(plan, nbest or MOST_TABLE_ROWS), plan.backend
+    walk = Walk.of(plan)
+    best = Contenders(plan, nbest or MOST_TABLE_ROWS)
+    backend = plan.backend
     status: Status = "optimal"
     spread = None if nbest is None else Spread.empty(backend, plan.sizes)
-    task = _list_models if nbest is None else _reduce
-    tasks = run_tasks(task, walk, walk.roots(), lambda: (best.nbest, best.cutoffs), effort)
+    task = _list_models if nbest is None else _best_and_spread
+    tasks = run_tasks(task, walk, walk.roots(), lambda: _Wanted(best.nbest, best.cutoffs), effort)
     try:
         with closing(tasks):
             for parts, part_spread in tasks:
-                if spread is None:
+                if spread is None or part_spread is None:
                     best.parts += parts
                 else:
                     spread.add(backend, backend.xp.arange(plan.sizes), part_spread)
@@ -127,17 +146,30 @@ def enumerate_all(
     return outcome, spread and Spread(*map(backend.to_host, spread))
 
 
-_TaskResult = tuple[list[tuple[np.ndarray, Models]], Any]
+class _Wanted(NamedTuple):
+    """What a task is told of the enumeration so far."""
+
+    nbest: int
+    cutoffs: Array
+    """By size. A model with a greater RSS cannot win."""
 
 
-def _list_models(walk: Walk, prefixes: Prefixes, setting: tuple[int, Array]) -> _TaskResult:
-    limits = walk.plan.backend.asarray(setting[1])
+_TaskResult = tuple[list[tuple[np.ndarray, Models]], Spread | None]
+"""Parts, as `Contenders.parts` has them, and the spread of all the task's models."""
+
+
+def _list_models(walk: Walk, prefixes: Prefixes, wanted: _Wanted) -> _TaskResult:
+    """The task for a whole table: every valid model of a wanted size below these prefixes."""
+    limits = walk.plan.backend.asarray(wanted.cutoffs)
     return [suffixes.listed(limits) for suffixes in complete(walk, prefixes)], None
 
 
-def _reduce(walk: Walk, prefixes: Prefixes, setting: tuple[int, Array]) -> _TaskResult:
-    plan, backend = walk.plan, walk.plan.backend
-    best, spread = Contenders(plan, *setting), Spread.empty(backend, plan.sizes)
+def _best_and_spread(walk: Walk, prefixes: Prefixes, wanted: _Wanted) -> _TaskResult:
+    """The task with an `nbest`: the contenders below these prefixes, and the spread of all."""
+    plan = walk.plan
+    backend = walk.plan.backend
+    best = Contenders(plan, wanted.nbest, wanted.cutoffs)
+    spread = Spread.empty(backend, plan.sizes)
     limits = backend.asarray(open_contests(plan))
     if plan.fused:
         for block in walk.descend(prefixes):

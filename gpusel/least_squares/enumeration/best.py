@@ -12,8 +12,8 @@ from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
 from gpusel.subsets.ranking import nth_best, undominated
 
-# Up to this many contenders, keeping them costs less than dropping those that cannot win.
-_FEW_CANDIDATES = 2048
+FEW_CONTENDERS = 2048
+"""Up to this many contenders, keeping them costs less than dropping those that cannot win."""
 
 
 def enumerate_best(problem: LinearProblem, goal: Goal, backend: Backend = NUMPY) -> Models:
@@ -26,7 +26,10 @@ def enumerate_best(problem: LinearProblem, goal: Goal, backend: Backend = NUMPY)
 
 
 def open_contests(plan: EnumerationPlan, largest: np.ndarray | None = None) -> np.ndarray:
-    """The cutoffs before any model is seen. `largest` limits each problem of a stack."""
+    """The cutoffs before any model is seen: infinite for a wanted size, and else negative.
+
+    They are flat, by problem and then size. `largest` limits each problem of a stack.
+    """
     sizes = np.arange(plan.sizes)
     most = plan.max_size if largest is None else np.minimum(largest, plan.max_size)[:, None]
     cutoffs = np.where(sizes <= most, np.inf, -1.0)
@@ -46,22 +49,27 @@ class Contenders:
     """The models that may yet win a contest, which is one size of one problem."""
 
     def __init__(self, plan: EnumerationPlan, nbest: int, cutoffs: Array | None = None) -> None:
-        self.plan, self.nbest = plan, nbest
+        self.plan = plan
+        self.nbest = nbest
         self.cutoffs = plan.backend.asarray(open_contests(plan) if cutoffs is None else cutoffs)
         """A model with a greater RSS cannot win."""
         self.parts: list[tuple[np.ndarray, Models]] = []
-        self.count, self.room = 0, _FEW_CANDIDATES
+        self.count = 0
+        self.room = FEW_CONTENDERS
 
     def add(self, suffixes: Suffixes) -> None:
+        """Keep those of a block's models that may win."""
         which, rss = self.sift(suffixes.contests().ravel(), suffixes.rss.ravel())
         if len(which):
             self.keep(*suffixes.models(which, rss))
 
     def sift(self, contest: Array, rss: Array) -> tuple[Array, Array]:
         """Lower the cutoffs by some models, and return the index and RSS of those that pass."""
-        xp, nbest = self.plan.backend.xp, self.nbest
+        xp = self.plan.backend.xp
+        nbest = self.nbest
         (which,) = (rss <= self.cutoffs[contest]).nonzero()
-        contest, rss = contest[which], rss[which]
+        contest = contest[which]
+        rss = rss[which]
         if len(which) <= nbest:
             return which, rss
         # Split a contest into nbest groups. Each group's least RSS is another model's, so the
@@ -74,6 +82,7 @@ class Contenders:
         return which[passed], rss[passed]
 
     def keep(self, owner: np.ndarray, models: Models) -> None:
+        """Store models, each with its problem, and drop the losers once there are many."""
         self.parts.append((owner, models))
         self.count += len(owner)
         if self.count > self.room:
@@ -83,7 +92,7 @@ class Contenders:
         """Take in another's contenders and, while that is cheap, tighten the cutoffs at once."""
         for part in parts:
             self.keep(*part)
-        if parts and self.count <= _FEW_CANDIDATES:
+        if parts and self.count <= FEW_CONTENDERS:
             self._trim()
 
     def found(self) -> tuple[np.ndarray, Models]:
@@ -96,6 +105,7 @@ class Contenders:
         return np.concatenate(owners), Models.join(models)
 
     def _lower(self, rss: Array) -> None:
+        """Lower each contest's cutoff to this RSS, with room for the models that tie with it."""
         # Twice the width, since under a criterion a tie is measured from another size's RSS.
         self.cutoffs = self.plan.backend.xp.minimum(self.cutoffs, rss + 2 * tie_width(rss))
 
@@ -109,8 +119,8 @@ class Contenders:
         self._lower(self.plan.backend.asarray(bounds))
         kept = np.flatnonzero(models.loss <= (bounds + 2 * tie_width(bounds))[contest])
         if len(kept) > 2 * self.nbest * len(last) > 0:  # many ties
-            kept = kept[
-                undominated(models.take(kept), models.loss[kept], contest[kept], self.nbest)
-            ]
-        self.parts, self.count = [(owner[kept], models.take(kept))], len(kept)
-        self.room = 2 * len(kept) + _FEW_CANDIDATES
+            tied = models.take(kept)
+            kept = kept[undominated(tied, tied.loss, contest[kept], self.nbest)]
+        self.parts = [(owner[kept], models.take(kept))]
+        self.count = len(kept)
+        self.room = 2 * len(kept) + FEW_CONTENDERS

@@ -12,7 +12,7 @@ _MOST_COLUMNS = 64
 
 
 def has_few_terms(problem: LinearProblem) -> bool:
-    """Whether it is that small, of full rank, and without a veto or the hidden constant."""
+    """Whether the kernel takes a problem: small, of full rank, with no veto or hidden constant."""
     terms = problem.terms
     if len(terms) > _MOST_TERMS or problem.full_size > _MOST_COLUMNS:
         return False
@@ -28,7 +28,7 @@ def best_of_few_terms(problem: LinearProblem, goal: Goal) -> Models:
     room = 2 ** len(terms)
     found = Models(np.empty((room, len(terms)), bool), np.empty(room, np.int64), np.empty(room))
     work = np.empty((len(terms) + 1, columns, rows))
-    leading = np.empty((columns, min(goal.nbest, room)))
+    leading = np.empty((columns, min(goal.nbest, room)))  # by size, the least RSS so far
     forced = _as_set(terms.include)
     count = CONTENDERS(problem.matrix, problem.starts, needs, forced, work, leading, *found)
     models = found.take(slice(count))
@@ -40,4 +40,5 @@ def best_of_few_terms(problem: LinearProblem, goal: Goal) -> Models:
 
 
 def _as_set(terms: tuple[int, ...]) -> int:
+    """Terms as the bits of one integer."""
     return sum([1 << term for term in terms])

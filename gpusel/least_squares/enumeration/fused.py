@@ -17,10 +17,12 @@ from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
 
-# Array code finishes fewer models than this within a few tenths of a second. A kernel could save
-# little there, and on a GPU or without built machine code it would have to be compiled first.
-_FEWEST_MODELS = 1 << 22
-_SHORTEST_SUFFIX, _LONGEST_SUFFIX = 3, 14
+FEWEST_MODELS = 1 << 22
+"""Array code finishes fewer models than this within a few tenths of a second. A kernel could save
+little there, and on a GPU or without built machine code it would have to be compiled first."""
+SHORTEST_SUFFIX = 3
+"""A suffix of fewer terms is left to array code."""
+_LONGEST_SUFFIX = 14
 # A longer suffix leaves less to array code, but the lanes need 2 ** bits prefixes to stay busy.
 _PREFIX_BITS = {"numpy": 12, "cupy": 17}
 
@@ -30,11 +32,12 @@ def choose_plan(
 ) -> EnumerationPlan:
     """A plan with a kernel, if `count` such problems are worth one and have a suffix's terms."""
     plain = make_plan(problem, goal, backend)
-    if (models := plain.models * count) < _FEWEST_MODELS:
+    models = plain.models * count
+    if models < FEWEST_MODELS:
         return plain
-    spare = models.bit_length() - 1 - _PREFIX_BITS[backend.name]
+    spare = models.bit_length() - 1 - _PREFIX_BITS[backend.name]  # the terms left for a suffix
     plan = make_plan(problem, goal, backend, min(max(spare, USUAL_SUFFIX), _LONGEST_SUFFIX))
-    return replace(plan, fused=True) if plan.suffix >= _SHORTEST_SUFFIX else plain
+    return replace(plan, fused=True) if plan.suffix >= SHORTEST_SUFFIX else plain
 
 
 @singledispatch
@@ -46,7 +49,8 @@ def launch(backend: Backend, name: str, cells: int, *arguments: Any) -> None:
 
 
 @launch.register
-def _(backend: CupyBackend, name: str, cells: int, *arguments: Any) -> None:
+def _launch_on_gpu(backend: CupyBackend, name: str, cells: int, *arguments: Any) -> None:
+    """`launch`, for a CuPy back end."""
     from gpusel.kernels.suffixes import cuda
 
     cuda.launch(name, cells, *arguments)
@@ -56,7 +60,8 @@ class KernelSummary:
     """What the kernel recorded of a block, as arrays of shape (suffix + 1, prefixes)."""
 
     def __init__(self, walk: Walk, prefixes: Prefixes, with_spread: bool) -> None:
-        self.walk, self.prefixes = walk, prefixes
+        self.walk = walk
+        self.prefixes = prefixes
         lengths = walk.plan.suffix + 1
         out = _run(walk, prefixes, "summarise", lengths * layout.RECORDS, with_spread)
         self.records = out.reshape(lengths, layout.RECORDS, -1).swapaxes(0, 1)
@@ -64,7 +69,8 @@ class KernelSummary:
 
     def spread(self) -> tuple[Array, ...]:
         """The count, the least and greatest RSS, and the sums of the RSS and of its logarithm."""
-        xp, records = self.walk.plan.backend.xp, self.records
+        xp = self.walk.plan.backend.xp
+        records = self.records
         with np.errstate(divide="ignore"):
             logs = xp.log(records[layout.PRODUCT])
         logs -= records[layout.RESCALINGS] * float(np.log(layout.RESCALE))
@@ -72,18 +78,24 @@ class KernelSummary:
         return records[layout.COUNT], low, records[layout.HIGH], records[layout.SUM], logs
 
     def offer(self, best: Contenders) -> None:
-        """Give `best` the models that may win."""
+        """Give `best` the models that may win.
+
+        The kernel names only the best model of each prefix and size, and the RSS of the second
+        best. Where that may win too, array code tries the prefix again.
+        """
         backend = self.walk.plan.backend
-        xp, low, contest = backend.xp, self.records[layout.LOW].ravel(), self.contests.ravel()
+        xp = backend.xp
+        low = self.records[layout.LOW].ravel()
+        contest = self.contests.ravel()
         which, rss = best.sift(contest, xp.where(low < np.inf, low, np.nan))
         if not len(which):
             return
         second = self.records[layout.SECOND].ravel()[which]
-        rivalled = backend.to_host((second <= best.cutoffs[contest[which]]) & (second < np.inf))
+        second_may_win = (second <= best.cutoffs[contest[which]]) & (second < np.inf)
         path = backend.to_host(self.records[layout.PATH].ravel()[which]).astype(np.int64)
         prefix = backend.to_host(which) % len(self.prefixes.size)
-        # The kernel names one model of each prefix and size. Where more may win, look again.
-        crowded = np.unique(prefix[rivalled])
+
+        crowded = np.unique(prefix[backend.to_host(second_may_win)])
         alone = ~np.isin(prefix, crowded)
         best.keep(*self._models(prefix[alone], path[alone], backend.to_host(rss)[alone]))
         if len(crowded):
@@ -92,15 +104,24 @@ class KernelSummary:
     def _models(
         self, prefix: np.ndarray, path: np.ndarray, rss: np.ndarray
     ) -> tuple[np.ndarray, Models]:
-        plan, prefixes = self.walk.plan, self.prefixes
-        held = path[:, None] >> np.arange(plan.suffix)[::-1] & 1 == 0
+        """The problems and models that the kernel names, each by a prefix and a path.
+
+        A path has a bit for each term of the suffix, from the highest down: 0 if it is held.
+        """
+        plan = self.walk.plan
+        prefixes = self.prefixes
+        bits = (path[:, None] >> np.arange(plan.suffix)[::-1]) & 1
+        held = bits == 0
         members = prefixes.members[prefix]
         members[:, plan.order[plan.prefix :]] = held
         size = prefixes.size[prefix] + held.sum(axis=1)
         return prefixes.owner[prefix], Models(members, size, np.where(rss > EXACT_RSS, rss, 0.0))
 
     def _look_again(self, prefixes: Prefixes, best: Contenders) -> None:
-        """Array code rounds differently, so its models are not held to the kernel's cutoffs."""
+        """Give `best` the contenders below these prefixes, by array code.
+
+        That rounds differently, so its models are not held to the kernel's cutoffs.
+        """
         xp = self.walk.plan.backend.xp
         again = Contenders(best.plan, best.nbest, xp.where(best.cutoffs < 0, -1.0, np.inf))
         for suffixes in complete(self.walk, prefixes):
@@ -117,22 +138,33 @@ def weighted_sums(
     """
     plan = walk.plan
     out = _run(walk, prefixes, "weigh", 2 * plan.suffix + 1, _padded(plan, par), *more)
-    return out[0], out[1::2][::-1], out[2::2][::-1]
+    # After the total come two rows for each open column, the last column first.
+    held = out[1::2][::-1]
+    slopes = out[2::2][::-1]
+    return out[0], held, slopes
 
 
 def scatter(
     walk: Walk, prefixes: Prefixes, factors: Array, centre: Array, par: Array, *more: Any
 ) -> tuple[Array, Array]:
-    """What `AllSuffixes.scatter` gives."""
-    plan, (i, j) = walk.plan, np.indices((walk.plan.suffix + 1,) * 2)
-    cells = 1 + np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)
-    arguments = _padded(plan, par), *more, _padded(plan, factors), centre
-    out = _run(walk, prefixes, "scatter", int(cells.max()) + 1, *arguments)
-    return out[cells], out[0]
+    """The second moments and the noise of each prefix, as `AllSuffixes.scatter` gives them.
+
+    `factors` turn an RSS into a variance. `par` and `more` are the arguments for the weights.
+    """
+    plan = walk.plan
+    # The kernel writes the noise, and then the lower triangle of a symmetric matrix by rows.
+    i, j = np.indices((plan.suffix + 1, plan.suffix + 1))
+    row = np.maximum(i, j)
+    places = 1 + row * (row + 1) // 2 + np.minimum(i, j)
+    arguments = (_padded(plan, par), *more, _padded(plan, factors), centre)
+    out = _run(walk, prefixes, "scatter", int(places.max()) + 1, *arguments)
+    return out[places], out[0]
 
 
 def _run(walk: Walk, prefixes: Prefixes, name: str, rows: int, *arguments: Any) -> Array:
-    plan, count = walk.plan, len(prefixes.size)
+    """Run the kernel of this name on the prefixes' triangles. Returns (rows, prefixes)."""
+    plan = walk.plan
+    count = len(prefixes.size)
     block = _padded(plan, triangles(walk, prefixes).reshape(-1, count))
     out = plan.backend.xp.empty((rows, block.shape[1]))
     floor = RANK_TOLERANCE**2 if plan.dependent else 0.0
@@ -142,6 +174,7 @@ def _run(walk: Walk, prefixes: Prefixes, name: str, rows: int, *arguments: Any) 
 
 
 def _padded(plan: EnumerationPlan, array: Array) -> Array:
+    """A (rows, prefixes) array, with columns of zeros to fill the kernel's last lanes."""
     rows, count = array.shape
     padded = plan.backend.xp.zeros((rows, count + -count % layout.PREFIX_MULTIPLE))
     padded[:, :count] = array

@@ -17,8 +17,8 @@ COUNTLESS = 2**62
 # Counting lists the valid sets of parents. Past this many cells it ignores the remaining rules.
 _MOST_PARENT_CELLS = 1 << 21
 USUAL_SUFFIX = 8
-# Up to this many free terms all go into the suffix, whatever sizes are wanted.
-_FEW_TERMS = 10
+FEW_TERMS = 10
+"""Up to this many free terms all go into the suffix, whatever sizes are wanted."""
 # A suffix tries subsets of unwanted sizes too. It is not used if that multiplies the work by more.
 _MOST_WASTE = 16
 _COST_OF_SMALL_VIFS = 4  # a small model takes this many times longer if its VIFs are needed
@@ -26,6 +26,8 @@ _COST_OF_SMALL_VIFS = 4  # a small model takes this many times longer if its VIF
 
 @dataclass(frozen=True)
 class EnumerationPlan:
+    """How one problem's models are enumerated: in which order, of which sizes, and where."""
+
     problem: LinearProblem
     backend: Backend
     order: list[int]
@@ -53,7 +55,7 @@ class EnumerationPlan:
 
     @cached_property
     def models(self) -> int:
-        """As `count_models`."""
+        """At least as many as the valid models of the plan's sizes, and seldom more."""
         return _count(self.problem, self.min_size, self.max_size)
 
     @property
@@ -66,29 +68,44 @@ class EnumerationPlan:
 def make_plan(
     problem: LinearProblem, goal: Goal, backend: Backend = NUMPY, suffix: int | None = None
 ) -> EnumerationPlan:
-    """`suffix` is the longest suffix wanted; the default suits array code."""
-    widths, forced = problem.widths.tolist(), problem.forced.tolist()
-    ruled = set(problem.lineage.ravel().tolist()).union(*problem.terms.conflicts or ())
-    if problem.terms.max_vif is not None:
-        ruled.update(np.flatnonzero(widths).tolist())
-    bound, free = [], []
-    for t, width in enumerate(widths):
-        if forced[t] or width > 1 or t in ruled or t == problem.terms.constant:
-            bound.append(t)
-        elif width:
-            free.append(t)
-    bound.sort(key=lambda t: (not forced[t], widths[t] == 1, t == problem.terms.constant))
-    least, most = goal.min_size, _largest_size(problem, goal)
+    """Order the terms, and choose how many of the last form the suffix.
+
+    `suffix` is the longest that is wanted. The default suits array code.
+    """
+    bound, free = _bound_and_free_terms(problem)
+    least = goal.min_size
+    most = _largest_size(problem, goal)
     if suffix is None:
-        suffix = len(free) if len(free) <= _FEW_TERMS else USUAL_SUFFIX
+        suffix = len(free) if len(free) <= FEW_TERMS else USUAL_SUFFIX
     suffix = min(suffix, len(free))
-    if len(widths) > _FEW_TERMS and (least > 0 or most < problem.scale.p):
-        in_range = count_models(problem, goal)
-        if in_range == COUNTLESS or in_range * _MOST_WASTE < _count(problem, 0, sum(widths)):
+    limits_sizes = least > 0 or most < problem.scale.p
+    if len(problem.terms) > FEW_TERMS and limits_sizes:
+        wanted = count_models(problem, goal)
+        every = _count(problem, 0, int(problem.widths.sum()))
+        if wanted == COUNTLESS or wanted * _MOST_WASTE < every:
             suffix = 0
     return EnumerationPlan(
         problem, backend, bound + free, suffix, least, most, problem.dependent, problem.spanning
     )
+
+
+def _bound_and_free_terms(problem: LinearProblem) -> tuple[list[int], list[int]]:
+    """The terms that a prefix must decide, in the plan's order; and those fit for a suffix."""
+    widths = problem.widths.tolist()
+    forced = problem.forced.tolist()
+    constant = problem.terms.constant
+    ruled = set(problem.lineage.ravel().tolist()).union(*problem.terms.conflicts or ())
+    if problem.terms.max_vif is not None:
+        ruled.update(np.flatnonzero(widths).tolist())
+    bound = []
+    free = []
+    for t, width in enumerate(widths):
+        if forced[t] or width > 1 or t in ruled or t == constant:
+            bound.append(t)
+        elif width:
+            free.append(t)
+    bound.sort(key=lambda t: (not forced[t], widths[t] == 1, t == constant))
+    return bound, free
 
 
 def count_models(problem: LinearProblem, goal: Goal) -> int:
@@ -97,12 +114,15 @@ def count_models(problem: LinearProblem, goal: Goal) -> int:
 
 
 def work_of(problem: LinearProblem, goal: Goal) -> int:
-    """The goal's models as a number of plain ones. A vetoed term cannot be in a suffix."""
+    """The work of enumerating a goal's models, counted in models under no veto."""
     count = count_models(problem, goal) * vif_cost(problem.vetoes, _largest_size(problem, goal))
     if problem.vetoes is None:
         return count
-    free = len(problem.terms) - len(set().union(*problem.vetoes.conflicts))
-    return count * (64 if problem.terms.max_vif else 16 if free < 4 else 1)
+    # A term under a veto cannot be in a suffix, and models cost far more without one.
+    if problem.terms.max_vif:
+        return 64 * count
+    in_no_conflict = len(problem.terms) - len(set().union(*problem.vetoes.conflicts))
+    return 16 * count if in_no_conflict < 4 else count
 
 
 def cost_of_model(problem: LinearProblem, max_size: int | None) -> int:
@@ -114,12 +134,17 @@ def cost_of_model(problem: LinearProblem, max_size: int | None) -> int:
 
 
 def _largest_size(problem: LinearProblem, goal: Goal) -> int:
+    """The largest size that the goal wants and the problem has."""
     return problem.full_size if goal.max_size is None else min(goal.max_size, problem.full_size)
 
 
 def _count(problem: LinearProblem, least: int, most: int) -> int:
+    """An upper bound on the number of valid models with sizes from `least` to `most`.
+
+    It counts sets of terms by their columns. Where those are dependent, a size is less than that.
+    """
     costs = problem.widths
-    overlap = int(costs.sum()) - problem.full_size
+    overlap = int(costs.sum()) - problem.full_size  # how many columns add no rank
     if overlap and problem.spanning:
         # A model is determined by those of its terms that are no other's parent. Each of them adds
         # at least 1 to its size, so there are at most `most` of them.
@@ -130,20 +155,26 @@ def _count(problem: LinearProblem, least: int, most: int) -> int:
         if overlap < most:
             most += overlap
         else:
-            costs, least = np.minimum(costs, 1), 0
+            costs = np.minimum(costs, 1)
+            least = 0
     return _count_by_cost(problem, costs, least, most)
 
 
 def _count_by_cost(problem: LinearProblem, costs: np.ndarray, least: int, most: int) -> int:
-    """The sets of terms that obey the hierarchy, and whose total cost is within the limits."""
+    """How many sets of terms obey the hierarchy, and have a total of `costs` within the limits."""
     if not len(problem.lineage):
-        used, widths = int(costs @ problem.forced), Counter(costs[~problem.forced].tolist())
+        used = int(costs @ problem.forced)
+        widths = Counter(costs[~problem.forced].tolist())
         return min(count_free(widths, least - used, most - used), COUNTLESS)
-    held, open_ = _parent_sets(problem, costs, most)
+
+    # Once the parents are chosen, the open terms combine freely. Choices that cost the same and
+    # leave as many open terms of each cost have the same count.
+    held, still_open = _parent_sets(problem, costs, most)
     kinds = np.unique(costs).tolist()
-    shapes = [held @ costs, *(open_[:, costs == width].sum(axis=1) for width in kinds)]
+    used_by_choice = (held @ costs).tolist()
+    open_by_kind = [still_open[:, costs == kind].sum(axis=1).tolist() for kind in kinds]
     total = 0
-    for (used, *counts), times in Counter(zip(*(s.tolist() for s in shapes), strict=True)).items():
+    for (used, *counts), times in Counter(zip(used_by_choice, *open_by_kind, strict=True)).items():
         widths = Counter(dict(zip(kinds, counts, strict=True)))
         total += times * count_free(widths, least - used, most - used)
     return min(total, COUNTLESS)
@@ -152,34 +183,44 @@ def _count_by_cost(problem: LinearProblem, costs: np.ndarray, least: int, most: 
 def _parent_sets(
     problem: LinearProblem, costs: np.ndarray, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each choice of the terms that have children, and the terms that it leaves open."""
+    """Each valid choice among the terms that have children, with a cost of at most `most`.
+
+    Returns two boolean (choices, terms) arrays: the terms held, and those that are still open.
+    """
     child, ancestor = problem.lineage.T
     depth = np.bincount(child, minlength=len(costs))
     parents = sorted(set(ancestor.tolist()), key=depth.__getitem__)
-    held, open_ = problem.forced[None, :], ~problem.forced[None, :]
+    held = problem.forced[None, :]
+    is_open = ~problem.forced[None, :]
     used = held @ costs
     for parent in parents:
         if problem.forced[parent]:
             continue
-        allowed = open_[:, parent] & (used + costs[parent] <= most)
+        allowed = is_open[:, parent] & (used + costs[parent] <= most)
         if held.size + allowed.sum() * len(costs) > _MOST_PARENT_CELLS:
             break
-        open_[:, parent] = False
-        grown, still_open = held[allowed], open_[allowed]
-        grown[:, parent] = True
-        open_[:, child[ancestor == parent]] = False
-        held, open_ = np.concatenate([held, grown]), np.concatenate([open_, still_open])
+        # Each choice that allows this parent splits in two: with it, and without its descendants.
+        is_open[:, parent] = False
+        held_with = held[allowed]
+        held_with[:, parent] = True
+        open_with = is_open[allowed]
+        is_open[:, child[ancestor == parent]] = False
+        held = np.concatenate([held, held_with])
+        is_open = np.concatenate([is_open, open_with])
         used = np.concatenate([used, used[allowed] + costs[parent]])
-    return held, open_
+    return held, is_open
 
 
 def count_free(widths: Counter[int], least: int, most: int) -> int:
-    """The subsets of so many terms of each width, whose total width is within the limits."""
+    """How many subsets of some terms have a total width from `least` to `most`.
+
+    `widths` says how many terms have each width, and is used up. Counting may stop at `COUNTLESS`.
+    """
     del widths[0]
     if least <= 0 and most >= sum(width * count for width, count in widths.items()):
         return 2 ** widths.total()
     singles = widths.pop(1, 0)
-    ways = {0: 1}
+    ways = {0: 1}  # by total width, the subsets of the wider terms
     for width, count in widths.items():
         grown: Counter[int] = Counter()
         for size, number in ways.items():

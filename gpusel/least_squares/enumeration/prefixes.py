@@ -6,7 +6,8 @@ The numbers stay on the back end, and who holds which term stays on the host.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from gpusel.least_squares.scoring import last_redundant, project_first
 from gpusel.pieces import slices
 from gpusel.rounding import RANK_TOLERANCE
 
-_PANEL = 48
+_PANEL = 48  # a term of more columns is projected out this many at a time
 _WAITING_BLOCKS = 4
 
 
@@ -31,7 +32,8 @@ class Prefixes(NamedTuple):
     owner: np.ndarray
     """Which problem of a stack."""
 
-    def take(self, which: Any) -> "Prefixes":
+    def take(self, which: np.ndarray | slice) -> "Prefixes":
+        """Some of the prefixes, by mask, positions or slice. Taking all of them copies nothing."""
         if isinstance(which, np.ndarray) and which.dtype == bool:
             (which,) = which.nonzero()
             if len(which) == len(self.size):
@@ -39,6 +41,7 @@ class Prefixes(NamedTuple):
         return Prefixes(self.level, *[part[which] for part in self[1:]])
 
     def chunks(self, step: int) -> Iterator["Prefixes"]:
+        """These prefixes, in blocks of at most `step`."""
         if len(self.size) <= step:
             yield self
         else:
@@ -47,6 +50,8 @@ class Prefixes(NamedTuple):
 
 @dataclass(frozen=True)
 class Walk:
+    """Decides a plan's terms in order, for one problem or a stack, by Gram-Schmidt."""
+
     plan: EnumerationPlan
     matrices: Array
     """(problems, rows, columns + 1), laid out as the problem's matrix."""
@@ -55,6 +60,7 @@ class Walk:
 
     @staticmethod
     def of(plan: EnumerationPlan) -> "Walk":
+        """The walk over a plan's own problem."""
         return Walk(plan, plan.backend.asarray(plan.problem.matrix[None]))
 
     @property
@@ -66,20 +72,25 @@ class Walk:
         return self.plan.problem.passes(members, 0 if self.designs is None else self.designs[owner])
 
     def roots(self, track: bool = False) -> Prefixes:
-        """The models of no terms.
+        """The models of no terms, one for each problem.
 
         With `track`, each column has further rows that say how much of each included column has
         been added to it, the last one included first.
         """
-        plan, count = self.plan, len(self.matrices)
-        columns = self.matrices.swapaxes(1, 2).take(plan.backend.xp.asarray(plan.columns), axis=1)
+        plan = self.plan
+        xp = plan.backend.xp
+        count = len(self.matrices)
+        columns = self.matrices.swapaxes(1, 2).take(xp.asarray(plan.columns), axis=1)
         if track:
-            xp, width = plan.backend.xp, columns.shape[1]
-            overlaps = plan.dependent and (plan.spanning or plan.problem.widths.max(initial=0) > 1)
-            most = width - 1 - plan.suffix
-            mixes = xp.zeros((count, width, max(most if overlaps else min(most, plan.max_size), 1)))
-            columns = xp.concatenate([columns, mixes], axis=2)
-        members = np.zeros((count, len(self.plan.problem.terms)), dtype=bool)
+            width = columns.shape[1]
+            most_included = width - 1 - plan.suffix
+            has_wide_terms = plan.problem.widths.max(initial=0) > 1
+            may_exceed_size = plan.dependent and (plan.spanning or has_wide_terms)
+            if not may_exceed_size:
+                most_included = min(most_included, plan.max_size)
+            tracking_rows = xp.zeros((count, width, max(most_included, 1)))
+            columns = xp.concatenate([columns, tracking_rows], axis=2)
+        members = np.zeros((count, len(plan.problem.terms)), dtype=bool)
         return Prefixes(0, columns, members, np.zeros(count, dtype=np.int64), np.arange(count))
 
     def descend(
@@ -89,22 +100,29 @@ class Walk:
 
         The prefixes that `early` picks are given as they are, to be taken up again later.
         """
-        plan, waiting = self.plan, [start]
+        plan = self.plan
+        waiting = [start]
         cells = self._most_cells()
         while waiting:
             prefixes = waiting.pop()
             if prefixes.level == plan.prefix:
                 yield prefixes
                 continue
-            if early is not None and (picked := early(prefixes)).any():
-                yield prefixes.take(picked)
-                prefixes = prefixes.take(~picked)
-            may_close = not plan.suffix and prefixes.level >= self._judged_at
-            for room in range(1 + (prefixes.level >= self._singles_from) if may_close else 0):
-                full = prefixes.size == plan.max_size - room
-                if full.any():
-                    yield (prefixes if room else _closed(prefixes, plan.prefix)).take(full)
-                    prefixes = prefixes.take(~full)
+            if early is not None:
+                picked = early(prefixes)
+                if picked.any():
+                    yield prefixes.take(picked)
+                    prefixes = prefixes.take(~picked)
+            # Without a suffix, a prefix that is full or nearly so need not meet the later terms.
+            if not plan.suffix and prefixes.level >= self._judged_at:
+                is_full = prefixes.size == plan.max_size
+                if is_full.any():
+                    yield _closed(prefixes, plan.prefix).take(is_full)
+                    prefixes = prefixes.take(~is_full)
+                lacks_one = prefixes.size == plan.max_size - 1
+                if prefixes.level >= self._singles_from and lacks_one.any():
+                    yield prefixes.take(lacks_one)
+                    prefixes = prefixes.take(~lacks_one)
             parts = self._decide(prefixes)
             if len(parts) == 2 and parts[0].columns.size + parts[1].columns.size <= cells:
                 parts = [self._join(*parts)]
@@ -120,34 +138,47 @@ class Walk:
         return 8 * cells if plan.fused else cells
 
     def _decide(self, prefixes: Prefixes) -> list[Prefixes]:
-        """The prefixes without the next term, and those with it."""
-        plan, level = self.plan, prefixes.level
-        width = int(plan.problem.widths[plan.order[level]])
+        """The prefixes without the next term, and those with it, as far as each is allowed."""
+        plan = self.plan
+        level = prefixes.level
+        term = plan.order[level]
+        width = int(plan.problem.widths[term])
         may_lack, may_hold = self._choices(prefixes)
-        may_lack &= prefixes.size + (prefixes.columns.shape[1] - 1 - width) >= plan.min_size
-        least = 0 if self._spared[plan.order[level]] else max(1, 0 if plan.dependent else width)
-        may_hold &= prefixes.size + least <= plan.max_size
         parts = []
+
+        later_columns = prefixes.columns.shape[1] - 1 - width
+        may_lack &= prefixes.size + later_columns >= plan.min_size
         if np.count_nonzero(may_lack):
-            lacking = Prefixes(level + 1, prefixes.columns[:, width:], *prefixes[2:])
+            lacking = prefixes._replace(level=level + 1, columns=prefixes.columns[:, width:])
             parts.append(lacking.take(may_lack))
+
+        if self._spared[term]:
+            least_added = 0
+        elif plan.dependent:
+            least_added = 1
+        else:
+            least_added = max(width, 1)
+        may_hold &= prefixes.size + least_added <= plan.max_size
         if plan.problem.vetoes is not None:
             grown = prefixes.members[may_hold]
-            grown[:, plan.order[level]] = True
+            grown[:, term] = True
             may_hold[may_hold] = self.passes(grown, prefixes.owner[may_hold])
-        if width >= least and np.count_nonzero(may_hold):
+        if width >= least_added and np.count_nonzero(may_hold):
             parts.append(self._include(prefixes.take(may_hold), width))
+
         if level + 1 == self._judged_at:
             parts = [self._without_redundant(part, self._is_irregular(part)) for part in parts]
         return [part for part in parts if len(part.size)]
 
     def _choices(self, prefixes: Prefixes) -> tuple[np.ndarray, np.ndarray]:
         """Which prefixes the rules allow to lack the next term, and which to hold it."""
-        problem, term = self.plan.problem, self.plan.order[prefixes.level]
+        problem = self.plan.problem
+        term = self.plan.order[prefixes.level]
         may_hold = np.ones(len(prefixes.size), dtype=bool)
         may_lack = ~may_hold if problem.forced[term] else may_hold.copy()
         if len(problem.lineage) or term == problem.terms.constant:
-            (child, ancestor), members = problem.lineage.T, prefixes.members
+            child, ancestor = problem.lineage.T
+            members = prefixes.members
             decided = self._position[ancestor] < prefixes.level
             needed = members.take(child[ancestor == term], axis=1).any(axis=1)
             may_lack &= ~needed
@@ -157,53 +188,73 @@ class Walk:
         return may_lack, may_hold
 
     def _include(self, prefixes: Prefixes, width: int) -> Prefixes:
-        plan, backend = self.plan, self.plan.backend
-        columns, added = prefixes.columns, np.full(len(prefixes.size), width)
-        floor, panels = RANK_TOLERANCE if plan.dependent else 0.0, 0
-        if columns.shape[2] == self.rows:
-            for _ in range(panels := width // _PANEL):
-                columns, squares = _project_panel(backend.xp, columns, floor)
-                added -= backend.to_host((squares <= floor * floor).sum(axis=1)) * plan.dependent
-        for _ in range(width - panels * _PANEL):
-            if columns.shape[2] > self.rows:
-                columns = self._track_first(columns)
-            columns, products = project_first(backend.xp, columns, self.rows, floor)
-            if plan.dependent:
-                added -= backend.to_host(products[:, 0] <= floor * floor)
-        members, size = prefixes.members.copy(), prefixes.size + added
-        members[:, plan.order[prefixes.level]] = True
+        """The prefixes with the next term, of this many columns, without those that are invalid."""
+        plan = self.plan
+        term = plan.order[prefixes.level]
+        columns, added = self._project_out(prefixes.columns, width)
+        members = prefixes.members.copy()
+        members[:, term] = True
+        size = prefixes.size + added
         grown = Prefixes(prefixes.level + 1, columns, members, size, prefixes.owner)
         if not plan.dependent:
             return grown.take(size <= plan.max_size) if plan.spanning else grown
-        valid = (size <= plan.max_size) & ((added > 0) | self._spared[plan.order[prefixes.level]])
+
+        valid = (size <= plan.max_size) & ((added > 0) | self._spared[term])
         # Only a term that overlaps those before it can leave one of them with nothing to add.
+        overlaps = added < width
         spared = None if prefixes.level >= self._judged_at > 0 else self._spared
-        return self._without_redundant(grown.take(valid), (added < width)[valid], spared)
+        return self._without_redundant(grown.take(valid), overlaps[valid], spared)
+
+    def _project_out(self, columns: Array, width: int) -> tuple[Array, np.ndarray]:
+        """What the first `width` of each prefix's columns leave of the rest, and their rank."""
+        backend = self.plan.backend
+        dependent = self.plan.dependent
+        floor = RANK_TOLERANCE if dependent else 0.0
+        rank = np.full(len(columns), width)
+        is_tracked = columns.shape[2] > self.rows
+        panels = 0 if is_tracked else width // _PANEL
+        for _ in range(panels):
+            columns, squares = _project_panel(backend.xp, columns, floor)
+            if dependent:
+                rank -= backend.to_host((squares <= floor * floor).sum(axis=1))
+        for _ in range(width - panels * _PANEL):
+            if is_tracked:
+                columns = self._track_first(columns)
+            columns, products = project_first(backend.xp, columns, self.rows, floor)
+            if dependent:
+                rank -= backend.to_host(products[:, 0] <= floor * floor)
+        return columns, rank
 
     def _is_irregular(self, prefixes: Prefixes) -> np.ndarray:
-        widths, members = self.plan.problem.widths, prefixes.members
+        """Which prefixes hold a column that adds no rank, or a term without columns."""
+        widths = self.plan.problem.widths
+        members = prefixes.members
         return (prefixes.size < members @ widths) | members[:, widths == 0].any(axis=1)
 
     def _without_redundant(
         self, prefixes: Prefixes, doubtful: np.ndarray, spared: np.ndarray | None = None
     ) -> Prefixes:
         """Drop those of the doubtful prefixes that have a redundant term."""
-        plan, valid = self.plan, np.ones(len(doubtful), dtype=bool)
+        plan = self.plan
+        valid = np.ones(len(doubtful), dtype=bool)
         for owner in np.unique(prefixes.owner[doubtful]).tolist():
             which = doubtful & (prefixes.owner == owner)
             matrix = plan.backend.to_host(self.matrices[owner])
-            members, size = prefixes.members[which], prefixes.size[which]
+            members = prefixes.members[which]
+            size = prefixes.size[which]
             valid[which] = last_redundant(plan.problem, matrix, members, size, spared) < 0
         return prefixes.take(valid)
 
     def _track_first(self, columns: Array) -> Array:
         """Put a row for the first column in front of the tracking rows. The last was unused."""
-        xp, rows = self.plan.backend.xp, self.rows
+        xp = self.plan.backend.xp
+        rows = self.rows
         unit = xp.zeros((*columns.shape[:2], 1))
         unit[:, 0] = 1.0
         return xp.concatenate([columns[:, :, :rows], unit, columns[:, :, rows:-1]], axis=2)
 
     def _join(self, first: Prefixes, second: Prefixes) -> Prefixes:
+        """Two blocks of one level as one, so that later steps take fewer calls."""
         columns = self.plan.backend.xp.concatenate([first.columns, second.columns])
         rest = map(np.concatenate, zip(first[2:], second[2:], strict=True))
         return Prefixes(first.level, columns, *rest)
@@ -216,7 +267,10 @@ class Walk:
 
     @cached_property
     def _judged_at(self) -> int:
-        """The level at which the spared terms and their descendants are decided, or 0."""
+        """The level from which all spared terms and their descendants are decided, or 0.
+
+        Only then can it be told whether a prefix holds a redundant term.
+        """
         if not self.plan.spanning:
             return 0
         ruled = [*np.flatnonzero(self._spared), *self.plan.problem.lineage[:, 0]]
@@ -224,6 +278,7 @@ class Walk:
 
     @cached_property
     def _position(self) -> np.ndarray:
+        """Each term's place in the plan's order."""
         position = np.zeros(len(self.plan.problem.terms), dtype=np.int64)
         position[self.plan.order] = np.arange(len(self.plan.order))
         return position
@@ -236,21 +291,27 @@ class Walk:
 
 
 def _closed(prefixes: Prefixes, level: int) -> Prefixes:
-    """The prefixes without any further term."""
+    """The prefixes as complete ones that lack all further terms: only the response is left."""
     return Prefixes(level, prefixes.columns[:, -1:], *prefixes[2:])
 
 
-def _project_panel(xp: Any, columns: Array, floor: float) -> tuple[Array, Array]:
+def _project_panel(xp: ModuleType, columns: Array, floor: float) -> tuple[Array, Array]:
     """`project_first` for a panel of a wide term's columns, and their squared lengths.
 
     With the panel's unit vectors in the rows of Q, and L the strict lower triangle of Q Q', the
     steps take Q'(I + L)⁻¹Q v from each later column v. So matrix products do them all at once.
     """
-    panel, later, units, squares = columns[:, :_PANEL], columns[:, _PANEL:], [], []
+    panel = columns[:, :_PANEL]
+    later = columns[:, _PANEL:]
+    units = []
+    squares = []
     for _ in range(_PANEL):
-        first, (panel, products) = panel[:, :1], project_first(xp, panel, panel.shape[2], floor)
-        squares.append(square := products[:, :1])
-        units.append(first / xp.sqrt(xp.where(square > floor * floor, square, np.inf))[..., None])
+        first = panel[:, :1]
+        panel, products = project_first(xp, panel, panel.shape[2], floor)
+        square = products[:, :1]
+        length = xp.sqrt(xp.where(square > floor * floor, square, np.inf))
+        squares.append(square)
+        units.append(first / length[..., None])
     q = xp.concatenate(units, axis=1)
     steps = xp.tril(q @ q.swapaxes(1, 2), -1) + xp.eye(_PANEL)
     shares = later @ xp.linalg.solve(steps, q).swapaxes(1, 2)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from gpusel.pieces import piece_length
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.models import Models
 
-# Up to this many models times rows, the number of calls matters more than the arithmetic.
-_FEW_CELLS = 1 << 15
+FEW_CELLS = 1 << 15
+"""Up to this many models times rows, the number of calls matters more than the arithmetic."""
 # At their peak, the triangles and the sums hold some 30 numbers for each model. A GPU has room for
 # 16 blocks, so there a model counts as this many cells.
 _CELLS_OF_MODEL = 4
@@ -29,34 +29,41 @@ class Suffixes(ABC):
     """(suffixes, prefixes); NaN where a term adds nothing or a rule is broken."""
 
     def __init__(self, walk: Walk, prefixes: Prefixes, lengths: np.ndarray) -> None:
-        self.walk, self.prefixes, self.backend = walk, prefixes, walk.plan.backend
+        self.walk = walk
+        self.prefixes = prefixes
+        self.backend = walk.plan.backend
         self.lengths = lengths
         """How many columns each suffix holds."""
         self.terms = np.array(walk.plan.order[prefixes.level :], dtype=np.intp)
-        """That of each open column."""
+        """The term of each open column, which is one that the prefixes have not decided."""
 
     def contests(self) -> Array:
+        """(suffixes, prefixes): each model's index in a flat table by problem and size."""
         return contests(self.walk, self.prefixes, self.lengths)
 
     def models(self, which: Array, rss: Array) -> tuple[np.ndarray, Models]:
         """The owners of the models with these flat indices, and the models, on the host."""
         suffix, prefix = np.divmod(self.backend.to_host(which), len(self.prefixes.size))
-        size, rss = self.prefixes.size[prefix] + self.lengths[suffix], self.backend.to_host(rss)
+        size = self.prefixes.size[prefix] + self.lengths[suffix]
+        rss = self.backend.to_host(rss)
         rss = np.where(rss > EXACT_RSS, rss, 0.0)
         return self.prefixes.owner[prefix], Models(self.members(suffix, prefix), size, rss)
 
     def admitted(self, limits: Array) -> tuple[Array, Array, Array]:
         """The flat index, size and RSS of the valid models whose RSS is at most `limits[size]`."""
-        size, rss = self.contests().ravel(), self.rss.ravel()
+        size = self.contests().ravel()
+        rss = self.rss.ravel()
         (which,) = (rss <= limits[size]).nonzero()
         return (which, size, rss) if len(which) == len(rss) else (which, size[which], rss[which])
 
     def listed(self, limits: Array) -> tuple[np.ndarray, Models]:
+        """The problems and the valid models whose RSS is at most `limits[size]`, on the host."""
         which, _, rss = self.admitted(limits)
         return self.models(which, rss)
 
     @abstractmethod
-    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray: ...
+    def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+        """(models, terms): the members of the models that pair these suffixes and prefixes."""
 
     @abstractmethod
     def totals(self, by_term: np.ndarray) -> np.ndarray:
@@ -64,40 +71,54 @@ class Suffixes(ABC):
 
     @abstractmethod
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
-        """For each open column and prefix: the sums of weight, and of weight times coefficient."""
+        """For each open column and prefix: the sums of weight, and of weight × coefficient."""
 
 
 class SingleColumns(Suffixes):
     """Each prefix as it is, and with each single open column."""
 
     def __init__(self, walk: Walk, prefixes: Prefixes) -> None:
-        super().__init__(walk, prefixes, np.minimum(np.arange(prefixes.columns.shape[1]), 1))
-        xp, problem = self.backend.xp, walk.plan.problem
-        x, y = prefixes.columns[:, :-1, : walk.rows], prefixes.columns[:, -1:, : walk.rows]
+        """Fit them all. Suffix 0 is the empty one, and suffix j + 1 is open column j."""
+        lengths = np.minimum(np.arange(prefixes.columns.shape[1]), 1)
+        super().__init__(walk, prefixes, lengths)
+        xp = self.backend.xp
+        x = prefixes.columns[:, :-1, : walk.rows]
+        y = prefixes.columns[:, -1:, : walk.rows]
         squares = (x * x).sum(axis=2)
         adds = squares > RANK_TOLERANCE**2
         slopes = (x @ y.swapaxes(1, 2))[:, :, 0] / xp.where(adds, squares, np.inf)
-        left = y - slopes[:, :, None] * x
-        added = xp.where(adds, (left * left).sum(axis=2), np.nan)
+        residuals = y - slopes[:, :, None] * x
+        rss_with_column = xp.where(adds, (residuals * residuals).sum(axis=2), np.nan)
         self.slopes = slopes.T
-        self.rss = xp.concatenate([(y * y).sum(axis=2).T, added.T])
-        ruled = len(problem.lineage) or problem.terms.include or problem.vetoes
-        if ruled or problem.terms.constant is not None:
-            suffix, prefix = np.divmod(np.arange(self.rss.size), len(prefixes.size))
-            obeys = problem.obeys_rules(members := self.members(suffix, prefix))
-            grown = obeys & (suffix > 0)  # the prefixes themselves have passed
-            obeys[grown] = walk.passes(members[grown], prefixes.owner[prefix[grown]])
-            self.rss = xp.where(xp.asarray(obeys.reshape(self.rss.shape)), self.rss, np.nan)
+        self.rss = xp.concatenate([(y * y).sum(axis=2).T, rss_with_column.T])
+
+        problem = walk.plan.problem
+        has_rules = len(problem.lineage) or problem.terms.include or problem.vetoes
+        if has_rules or problem.terms.constant is not None:
+            self.rss = xp.where(xp.asarray(self._obey_rules()), self.rss, np.nan)
+
+    def _obey_rules(self) -> np.ndarray:
+        """(suffixes, prefixes): which models obey the hierarchy and pass the vetoes."""
+        suffix, prefix = np.divmod(np.arange(self.rss.size), len(self.prefixes.size))
+        members = self.members(suffix, prefix)
+        obeys = self.walk.plan.problem.obeys_rules(members)
+        grown = obeys & (suffix > 0)  # the prefixes themselves have passed
+        obeys[grown] = self.walk.passes(members[grown], self.prefixes.owner[prefix[grown]])
+        return obeys.reshape(self.rss.shape)
 
     def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
-        members, (grown,) = self.prefixes.members.take(prefix, axis=0), suffix.nonzero()
+        """(models, terms): each prefix's terms, and its suffix's one term if it has any."""
+        members = self.prefixes.members.take(prefix, axis=0)
+        (grown,) = suffix.nonzero()
         members[grown, self.terms[suffix[grown] - 1]] = True
         return members
 
     def totals(self, by_term: np.ndarray) -> np.ndarray:
+        """For each suffix, the value of its one term; 0 for the empty suffix."""
         return np.append(0, by_term[self.terms])
 
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
+        """For each open column and prefix: its one model's weight, and that times the slope."""
         return weights[1:], weights[1:] * self.slopes
 
 
@@ -105,11 +126,16 @@ class AllSuffixes(Suffixes):
     """Each prefix with each subset of the plan's suffix. Bit j of a suffix's index is column j."""
 
     def __init__(self, walk: Walk, prefixes: Prefixes, weighted: bool = False) -> None:
+        """Fit them all, by deciding one open column after another in the prefixes' triangles.
+
+        If they are to be `weighted`, `first_rows` keeps each step's row for back substitution.
+        """
         plan = walk.plan
         super().__init__(walk, prefixes, _subset_lengths(plan.suffix))
-        xp, count = self.backend.xp, len(prefixes.size)
+        xp = self.backend.xp
+        count = len(prefixes.size)
         self.first_rows: list[Array] = []
-        if (count << plan.suffix) * walk.rows <= _FEW_CELLS and not weighted:
+        if (count << plan.suffix) * walk.rows <= FEW_CELLS and not weighted:
             self.rss = _by_projection(xp, prefixes.columns, plan.dependent).reshape(-1, count)
             return
         block = triangles(walk, prefixes)
@@ -119,40 +145,60 @@ class AllSuffixes(Suffixes):
         self.rss = (block * block).reshape(-1, count)
 
     def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
+        """(models, terms): each prefix's terms, and those of its suffix's bits."""
         held = np.zeros((len(self.lengths), self.prefixes.members.shape[1]), dtype=bool)
         held[:, self.terms] = subsets(len(self.terms))
         return held.take(suffix, axis=0) | self.prefixes.members.take(prefix, axis=0)
 
     def totals(self, by_term: np.ndarray) -> np.ndarray:
+        """For each suffix, the sum of the values of its terms."""
         return (subsets(len(self.terms)) * by_term[self.terms]).sum(axis=1)
 
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
-        """Back substitution is linear, so it is done on the sums, once for each subtree."""
+        """For each open column and prefix: the sums of weight, and of weight × coefficient.
+
+        Back substitution is linear, so it is done on the sums. Each step undoes one `_split`, whose
+        first half lacks a column and whose second half holds it.
+        """
         xp = self.backend.xp
         total = weights.reshape(-1)
-        held = sums = xp.empty((0, len(total)))
+        held = xp.empty((0, len(total)))
+        sums = held
         for row in reversed(self.first_rows):
             half = row.shape[1]
-            inside = total[half:]
-            pivot = xp.where(inside > 0, row[0], 1.0)
-            own = (inside * row[-1] - (row[1:-1] * sums[:, half:]).sum(axis=0)) / pivot
+            holding = total[half:]
+            pivot = xp.where(holding > 0, row[0], 1.0)
+            later_columns = (row[1:-1] * sums[:, half:]).sum(axis=0)
+            own = (holding * row[-1] - later_columns) / pivot
             sums = xp.concatenate([own[None], sums[:, :half] + sums[:, half:]])
-            held = xp.concatenate([inside[None], held[:, :half] + held[:, half:]])
-            total = total[:half] + inside
+            held = xp.concatenate([holding[None], held[:, :half] + held[:, half:]])
+            total = total[:half] + holding
         return held, sums
 
     def scatter(self, weights: Array, noise: Array, centre: Array) -> tuple[Array, Array]:
-        """For each prefix, Σ weight E[u u'] and Σ noise, as `kernels.suffixes.scatter` has them."""
+        """For each prefix, Σ weight E[u u'] and Σ noise, over its suffixes.
+
+        u is 1, and then the open columns' coefficients less their `centre`, the last column first.
+        `noise` is each model's weight times its σ². As in `weighted_sums`, each step undoes one
+        `_split`, and so adds a row and a column to the matrix.
+        """
         xp = self.backend.xp
-        sums, noise = weights.reshape(1, 1, -1), noise.reshape(-1)
+        sums = weights.reshape(1, 1, -1)
+        noise = noise.reshape(-1)
         for column, row in enumerate(reversed(self.first_rows), 1):
-            half, entries = row.shape[1], row[::-1]
-            lacking, holding = sums[:, :, :half], sums[:, :, half:]
-            inverse = 1 / xp.where(holding[0, 0] > 0, row[0], np.inf)
-            rest = entries[0] - centre[1 : column + 1] @ entries[1:]
-            steps = xp.concatenate([rest[None], -entries[1:-1]]) * inverse
+            half = row.shape[1]
+            lacking = sums[:, :, :half]
+            holding = sums[:, :, half:]
+
+            # Where the column is held, its entry of u is steps'u, plus an error of σ / pivot.
+            entries = row[::-1]
+            inverse_pivot = 1 / xp.where(holding[0, 0] > 0, row[0], np.inf)
+            constant = entries[0] - centre[1 : column + 1] @ entries[1:]
+            steps = xp.concatenate([constant[None], -entries[1:-1]]) * inverse_pivot
             cross = (steps * holding).sum(axis=1)
-            square = (steps * cross).sum(axis=0) + noise[half:] * inverse * inverse
+            square = (steps * cross).sum(axis=0) + noise[half:] * inverse_pivot * inverse_pivot
+
+            # Where it is lacking, that entry is -centre.
             sums = xp.empty((column + 1, column + 1, half))
             sums[:-1, :-1] = lacking + holding
             sums[-1, :-1] = sums[:-1, -1] = cross - centre[column] * lacking[0]
@@ -175,24 +221,28 @@ def complete(walk: Walk, prefixes: Prefixes, weighted: bool = False) -> Iterator
 
 def contests(walk: Walk, prefixes: Prefixes, lengths: np.ndarray) -> Array:
     """(lengths, prefixes): each model's index in a flat table by problem and size."""
-    xp, first = walk.plan.backend.xp, prefixes.owner * walk.plan.sizes + prefixes.size
+    xp = walk.plan.backend.xp
+    first = prefixes.owner * walk.plan.sizes + prefixes.size
     return xp.asarray(lengths)[:, None] + xp.asarray(first)
 
 
 @cache
 def subsets(count: int) -> np.ndarray:
-    """Row i has the bits of i."""
-    return np.arange(1 << count)[:, None] >> np.arange(count) & 1 == 1
+    """(2 ** count, count), boolean: every subset of so many things. Row i has the bits of i."""
+    bits = (np.arange(2**count)[:, None] >> np.arange(count)) & 1
+    return bits == 1
 
 
 @cache
 def _subset_lengths(count: int) -> np.ndarray:
+    """How many members each row of `subsets(count)` has."""
     return subsets(count).sum(axis=1)
 
 
 def triangles(walk: Walk, prefixes: Prefixes) -> Array:
     """(rows, columns, prefixes): the R of each prefix's open columns and response."""
-    xp, columns = walk.plan.backend.xp, prefixes.columns[:, :, : walk.rows]
+    xp = walk.plan.backend.xp
+    columns = prefixes.columns[:, :, : walk.rows]
     count, width = columns.shape[:2]
     block = xp.zeros((width, width, count))
     for row in range(width):
@@ -202,38 +252,49 @@ def triangles(walk: Walk, prefixes: Prefixes) -> Array:
     return block
 
 
-def _split(xp: Any, block: Array, dependent: bool) -> Array:
+def _split(xp: ModuleType, block: Array, dependent: bool) -> Array:
     """Decide the first column: the triangles without it, and then those with it projected out.
 
-    Including it strips a row. Excluding it leaves a row too many, which Givens rotations sweep
-    into the corner. Nothing below a diagonal is used.
+    `block` is (rows, columns, models), and the result has one row and column less and twice the
+    models. Including the column strips a row. Excluding it leaves a row too many, which Givens
+    rotations sweep into the corner. Nothing below a diagonal is used.
     """
-    width, count = len(block) - 1, block.shape[2]
+    width = len(block) - 1
+    count = block.shape[2]
     both = xp.empty((width, width, 2 * count))
-    without, within = both[:, :, :count], both[:, :, count:]
+    without = both[:, :, :count]
+    within = both[:, :, count:]
     within[...] = block[1:, 1:]
     if dependent:
         within[-1, -1] = xp.where(xp.abs(block[0, 0]) > RANK_TOLERANCE, block[-1, -1], np.nan)
     spare = block[0, 1:]
     for row in range(width - 1):
         below = block[row + 1, row + 1 :]
-        a, b = spare[0], below[0]
-        without[row, row] = length = xp.sqrt(a * a + b * b)
-        if dependent:  # two zeros need no rotation
-            idle = length <= NEGLIGIBLE
-            a, length = a + idle, length + idle
-        cos, sin = a / length, b / length
+        a = spare[0]
+        b = below[0]
+        length = xp.sqrt(a * a + b * b)
+        without[row, row] = length
+        if dependent:  # two zeros need no rotation, so their cosine is made 1
+            both_zero = length <= NEGLIGIBLE
+            a = xp.where(both_zero, 1.0, a)
+            length = xp.where(both_zero, 1.0, length)
+        cos = a / length
+        sin = b / length
         xp.add(cos * spare[1:], sin * below[1:], out=without[row, row + 1 :])
         spare = cos * below[1:] - sin * spare[1:]
     xp.sqrt(spare[0] * spare[0] + block[-1, -1] * block[-1, -1], out=without[-1, -1])
     return both
 
 
-def _by_projection(xp: Any, columns: Array, dependent: bool) -> Array:
-    """The same RSS with far fewer calls, and more arithmetic: the rows never shrink."""
+def _by_projection(xp: ModuleType, columns: Array, dependent: bool) -> Array:
+    """The RSS of every subset of the open columns, for (prefixes, columns, rows), by Gram-Schmidt.
+
+    It takes far fewer calls than `_split`, and more arithmetic: the rows never shrink.
+    """
     block = columns.transpose(1, 2, 0).copy()  # with the models last, the inner loops are long
     while len(block) > 1:
-        first, later = block[0], block[1:]
+        first = block[0]
+        later = block[1:]
         products = xp.einsum("crm,rm->cm", block, first)
         square = products[0]
         if dependent:

@@ -19,33 +19,38 @@ from gpusel.subsets.goal import Effort
 from gpusel.subsets.progress import ProgressBar
 
 Result = TypeVar("Result")
+Setting = TypeVar("Setting")
 
-# Models in a task, by back end and by whether a kernel runs them: soon done, for Ctrl-C's sake.
-_TASK_MODELS = {
+TASK_MODELS = {
     ("numpy", False): 1 << 18,
     ("numpy", True): 1 << 24,
     ("cupy", False): 1 << 24,
     ("cupy", True): 1 << 32,
 }
+"""Models in a task, by back end and by whether a kernel runs them: soon done, for Ctrl-C's sake."""
 
 
 def run_tasks(
-    function: Callable[[Walk, Prefixes, Any], Result],
+    function: Callable[[Walk, Prefixes, Setting], Result],
     walk: Walk,
     roots: Prefixes,
-    setting: Callable[[], Any],
+    setting: Callable[[], Setting],
     effort: Effort,
 ) -> Generator[Result, None, None]:
-    """Yields `function(walk, prefixes, setting())` for each task. The caller must close it."""
+    """Yields `function(walk, prefixes, setting())` for each task. The caller must close it.
+
+    `setting` is called as each task starts, so that it can pass on the latest cutoffs.
+    """
     plan = walk.plan
-    total, budget = plan.models, _TASK_MODELS[plan.backend.name, plan.fused]
+    total = plan.models
+    budget = TASK_MODELS[plan.backend.name, plan.fused]
     budget = max(budget // cost_of_model(plan.problem, plan.max_size), 1)
     if total <= budget and effort.client is None:
         yield function(walk, roots, setting())
         return
-    sizes: deque[float] = deque()
+    sizes: deque[float] = deque()  # the models of each task that is under way
 
-    def calls(shared: Any) -> Iterator[tuple[Any, Prefixes, Any]]:
+    def calls(shared: Any) -> Iterator[tuple[Any, Prefixes, Setting]]:
         for models, prefixes in _tasks(walk, roots, budget):
             sizes.append(models)
             yield shared, prefixes, setting()
@@ -55,8 +60,13 @@ def run_tasks(
             raise OutOfTime
 
     # The current GPU belongs to the calling thread, which is where a pool of one runs its tasks.
-    threads, client, done = effort.threads if plan.backend == NUMPY else 1, effort.client, 0.0
-    with closing(ProgressBar(effort)) as bar, Pool(threads, client, client and watch) as pool:
+    threads = effort.threads if plan.backend == NUMPY else 1
+    client = effort.client
+    done = 0.0
+    with (
+        closing(ProgressBar(effort)) as bar,
+        Pool(threads, client, watch if client else None) as pool,
+    ):
         try:
             shared = walk if client is None else pool.submit(Walk, plan, walk.matrices)  # sent once
             for result in pool.map(function, calls(shared)):
@@ -69,12 +79,13 @@ def run_tasks(
                     bar.show(f"{share:.0%} of the models", share)
         except (OutOfTime, Disconnected):
             if not done:  # no worker has answered, and a result needs some models
-                yield function(walk, next(_tasks(walk, roots, budget))[1], setting())
+                _, first_task = next(_tasks(walk, roots, budget))
+                yield function(walk, first_task, setting())
             raise
 
 
 def _tasks(walk: Walk, roots: Prefixes, budget: int) -> Iterator[tuple[float, Prefixes]]:
-    """Prefixes with about `budget` models below them, and that number."""
+    """Blocks of prefixes with about `budget` models below them, each after that number."""
     for prefixes in walk.descend(roots, lambda prefixes: _models_below(walk, prefixes) <= budget):
         models = _models_below(walk, prefixes)
         task = (np.cumsum(models) - models) // budget
@@ -83,12 +94,16 @@ def _tasks(walk: Walk, roots: Prefixes, budget: int) -> Iterator[tuple[float, Pr
 
 
 def _models_below(walk: Walk, prefixes: Prefixes) -> np.ndarray:
-    """For each prefix, as if no rule held."""
+    """For each prefix, about how many models complete it, as if no rule held."""
     plan = walk.plan
-    terms, columns = len(plan.order) - prefixes.level, prefixes.columns.shape[1] - 1
+    terms = len(plan.order) - prefixes.level
+    extra_columns = prefixes.columns.shape[1] - 1 - terms  # beyond one for each open term
     sizes, place = np.unique(prefixes.size, return_inverse=True)
-    limits = [(terms - columns + plan.min_size - s, plan.max_size - s) for s in sizes.tolist()]
-    if plan.suffix:  # which tries all its subsets
-        limits = [(least - plan.suffix, most + plan.suffix) for least, most in limits]
-    counts = [count_free(Counter({1: terms}), *limit) for limit in limits]
-    return np.array([min(max(count, 1), COUNTLESS) for count in counts], dtype=float)[place]
+    counts = []
+    for size in sizes.tolist():
+        # A suffix tries all its subsets, so it widens the range of sizes.
+        fewest_terms = plan.min_size - size - extra_columns - plan.suffix
+        most_terms = plan.max_size - size + plan.suffix
+        count = count_free(Counter({1: terms}), fewest_terms, most_terms)
+        counts.append(min(max(count, 1), COUNTLESS))
+    return np.array(counts, dtype=float)[place]

@@ -27,7 +27,8 @@ _FEWEST_DIVING_LEVELS = 6
 MOST_FREE_COLUMNS = 5000  # of a leaf; the splitter branches until there are no more
 _LEAVES_BYTES = 1 << 26
 # Levels are mapped lazily if there are so many bytes in all, and so few in each.
-_LAZY_BYTES, _LAZY_LEVEL_BYTES = 1 << 23, 1 << 20
+_LAZY_BYTES = 1 << 23
+_LAZY_LEVEL_BYTES = 1 << 20
 
 
 def columns_of(problem: LinearProblem, dependent: bool) -> Columns:

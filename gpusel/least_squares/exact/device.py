@@ -15,6 +15,8 @@ _ONLY_PROBLEM = np.zeros(1, dtype=np.int64)
 
 
 class DeviceExecutor:
+    """An `Executor` that turns subproblems into leaves on the host, and searches those on warps."""
+
     delay = 0.02
     """A search that ends sooner would not repay the device's start."""
     nodes_per_second = NODES_PER_SECOND

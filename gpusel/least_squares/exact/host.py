@@ -31,6 +31,8 @@ _SPARED = 8
 
 
 class HostExecutor:
+    """An `Executor` with its own set of the kernel's arrays, which keep its work between slices."""
+
     delay = 0.0
     nodes_per_second = NODES_PER_SECOND
 
@@ -117,14 +119,16 @@ class HostExecutor:
         The executor must hold no work.
         """
         self._adopt(cutoffs)
-        parts, room = [self.take_found()], len(self.best.found)
+        parts = [self.take_found()]
+        room = len(self.best.found)
         # A model's size is not known until it is scored, so assume the one with the loosest cutoff.
         unscored = np.zeros(layout.RECORD)
         unscored[layout.SIZE] = np.argmax(cutoffs.limits.keep)
         unscored[layout.COUNTED] = np.inf
         for some in slices(len(members), room):
             part = members[some]
-            self.control[layout.FOUND], self.best.members[: len(part)] = len(part), part
+            self.control[layout.FOUND] = len(part)
+            self.best.members[: len(part)] = part
             self.best.found[: len(part)] = unscored
             self.call(0.0)  # with no budget, the kernel only scores its records
             parts.append(self.take_found())
@@ -132,7 +136,8 @@ class HostExecutor:
 
     def lowest(self) -> np.ndarray:
         """A lower bound, by size, on the descent's nodes and on the agenda's subproblems."""
-        levels, sizes = slice(1, self.control[layout.DEPTH] + 1), self.agenda.bounds.shape[1]
+        levels = slice(1, self.control[layout.DEPTH] + 1)
+        sizes = self.agenda.bounds.shape[1]
         held = live_bounds(np, self.descent.nodes[levels], self.descent.frames[levels], sizes)
         waiting = self.agenda.bounds[: self.control[layout.OPEN]]
         return np.vstack([held, waiting]).min(axis=0, initial=np.inf)
@@ -149,7 +154,8 @@ class HostExecutor:
 
     def take_found(self) -> Models:
         """Remove the models that the kernel has recorded, and return them."""
-        count, self.control[layout.FOUND] = self.control[layout.FOUND], 0
+        count = self.control[layout.FOUND]
+        self.control[layout.FOUND] = 0
         return models_of(self.best.found[:count], self.best.members[:count])
 
 

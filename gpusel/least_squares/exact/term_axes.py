@@ -30,7 +30,8 @@ def along_axes(columns: np.ndarray, starts: np.ndarray) -> np.ndarray:
     if not is_worth_turning(columns.shape, starts):
         return columns
     lengths = np.linalg.norm(columns, axis=0)
-    unit, turned = columns / np.where(lengths > 0, lengths, 1.0), columns.copy()
+    unit = columns / np.where(lengths > 0, lengths, 1.0)
+    turned = columns.copy()
     _, singular, right = np.linalg.svd(unit, full_matrices=False)
     kept = singular > RANK_TOLERANCE
     null = right[~kept].T  # the dependencies

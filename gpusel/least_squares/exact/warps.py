@@ -139,19 +139,23 @@ class Warps:
         """Work stealing: each idle warp takes a branch of a busy one, the largest first."""
         from gpusel.kernels.search.warp import steal_each
 
-        control, idle = self.control, self.idle
+        control = self.control
+        idle = self.idle
         victims = np.flatnonzero((control[:, DEPTH] > 0) & (control[:, SPARE] > 0))
         victims = victims[np.argsort(control[victims, SPARE], kind="stable")[: len(idle)]]
         if not len(victims):
             return
-        thieves, levels = idle[: len(victims)], control[victims, SPARE]
+        thieves = idle[: len(victims)]
+        levels = control[victims, SPARE]
         thefts = self.xp.asarray(np.column_stack([thieves, victims, levels]))
         descent = self.descent
         arrays = (descent.gram, descent.inverse, descent.nodes, descent.frames, descent.leaf)
         launch(self.backend, steal_each, len(victims), *arrays, self.tops, thefts)
         # A thief goes on from the stolen level, with the branch that excludes its column.
-        control[thieves], self.owners[thieves] = control[victims], self.owners[victims]
-        control[thieves, DEPTH], control[thieves, PHASE] = levels, layout.EXCLUDE
+        control[thieves] = control[victims]
+        self.owners[thieves] = self.owners[victims]
+        control[thieves, DEPTH] = levels
+        control[thieves, PHASE] = layout.EXCLUDE
         control[thieves, CURSOR] = 0
 
     def run(self, seconds: float) -> tuple[np.ndarray, np.ndarray, int]:
@@ -187,7 +191,8 @@ class Warps:
 
         `limits` has each warp's own copy, which the launch has changed.
         """
-        xp, finders = self.xp, np.flatnonzero(self.control[:, FOUND])
+        xp = self.xp
+        finders = np.flatnonzero(self.control[:, FOUND])
         self.lower(xp.asarray(self.owners[finders]), limits[:, KEEP][xp.asarray(finders)])
 
     def _collect(self, limits: Array) -> tuple[np.ndarray, np.ndarray]:
@@ -214,11 +219,13 @@ class Warps:
         """
         merged = self.limits[:, KEEP].copy()
         self.xp.minimum.at(ordinals(merged), owners, ordinals(keep.copy()))
-        self.limits[:, KEEP], self.limits[:, LIMIT] = merged, merged * self.limits[:, layout.SHRINK]
+        self.limits[:, KEEP] = merged
+        self.limits[:, LIMIT] = merged * self.limits[:, layout.SHRINK]
 
     def lowest(self) -> np.ndarray:
         """A lower bound, by size, on all that the warps hold."""
-        depth, sizes = self.control[:, DEPTH].copy(), self.limits.shape[-1]
+        depth = self.control[:, DEPTH].copy()
+        sizes = self.limits.shape[-1]
         levels = np.arange(depth.max() + 1)
         held = ((levels > 0) & (levels <= depth[:, None])).nonzero()
         if not len(held[0]):
@@ -233,7 +240,8 @@ class Warps:
 
     def evict(self, warp: int) -> None:
         """Move a warp's nodes, though not its matrices, to the host's descent."""
-        descent, levels = self.host.descent, slice(self.control[warp, DEPTH] + 1)
+        descent = self.host.descent
+        levels = slice(self.control[warp, DEPTH] + 1)
         nodes = self.descent.nodes[warp, levels, :, : self.along]
         descent.nodes[levels, :, : self.along] = self.backend.to_host(nodes)
         descent.frames[levels] = self.backend.to_host(self.descent.frames[warp, levels])

@@ -32,7 +32,8 @@ class OrthonormalBasis:
     """An orthonormal basis that grows, by block Gram-Schmidt."""
 
     def __init__(self, rows: int, most: int, watch: Watch) -> None:
-        self._room, self.watch = np.empty((min(most, rows), rows)), watch
+        self._room = np.empty((min(most, rows), rows))
+        self.watch = watch
         self.basis = self._room[:0]
         """A row for each direction."""
 
@@ -66,7 +67,8 @@ class GrowingSpan:
     """A `Growing` model, which keeps what is left of every column once it is projected out."""
 
     def __init__(self, problem: LinearProblem, most: int, watch: Watch) -> None:
-        self.problem, self.span = problem, OrthonormalBasis(len(problem.matrix), most, watch)
+        self.problem = problem
+        self.span = OrthonormalBasis(len(problem.matrix), most, watch)
         self.residual = problem.matrix[:, -1]
         self.squares = np.einsum("ij,ij->j", problem.matrix, problem.matrix)
         """The squared length of what is left of each column."""
@@ -84,7 +86,8 @@ class GrowingSpan:
 
     def add(self, terms: np.ndarray) -> bool:
         """Take in the terms of this mask. Returns whether each of their columns adds rank."""
-        matrix, size = self.problem.matrix, self.size
+        matrix = self.problem.matrix
+        size = self.size
         adds = self.span.add(matrix, columns_in(self.problem, terms))
         self.residual = self.span.residual(self.residual)
         products = np.concatenate([self.residual[None], self.span.basis[size:]]) @ matrix
@@ -111,7 +114,8 @@ class GrowingSpan:
 
     def gains(self, terms: np.ndarray) -> np.ndarray:
         """By how much each of these terms would lower the RSS, over the rank that it adds."""
-        matrix, starts = self.problem.matrix, self.problem.starts
+        matrix = self.problem.matrix
+        starts = self.problem.starts
         first = starts[terms]
         gains = self.cross[first] ** 2 / np.maximum(self.squares[first], RANK_TOLERANCE**2)
         # That is right for one column. A wider term needs a basis of what is left of it.
@@ -133,7 +137,8 @@ class ShrinkingSpan:
     """
 
     def __init__(self, problem: LinearProblem, members: np.ndarray, watch: Watch) -> None:
-        self.problem, self.watch = problem, watch
+        self.problem = problem
+        self.watch = watch
         self._fit(members)
         self._drop_redundant()
 

@@ -21,8 +21,10 @@ class Walker:
 
     def __init__(self, problem: LinearProblem, room: int) -> None:
         """Allocate the kernel's arrays. `kernels.local.layout` says what each holds."""
-        matrix, terms = np.ascontiguousarray(problem.matrix), np.arange(len(problem.terms) + 1)
-        count, width = matrix.shape[1], int(np.clip(problem.widths.max(), 1, _WIDEST_BLOCK))
+        matrix = np.ascontiguousarray(problem.matrix)
+        terms = np.arange(len(problem.terms) + 1)
+        count = matrix.shape[1]
+        width = int(np.clip(problem.widths.max(), 1, _WIDEST_BLOCK))
         squares = np.einsum("ij,ij->j", matrix, matrix)
         conflicts, bases, ledger = for_kernel(problem.vetoes, room)
         self.regressors = Regressors(
@@ -102,5 +104,6 @@ class Walker:
     def take_found(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The members, size and estimated RSS of the models that have set a record."""
         rss = self.walk.by_size[RECORD]
-        sizes, self.records = np.flatnonzero(rss < self.records), rss.copy()
+        sizes = np.flatnonzero(rss < self.records)
+        self.records = rss.copy()
         return self.walk.found[sizes], sizes, rss[sizes]

@@ -19,7 +19,8 @@ def forward_paths(
     stack: ProblemStack, problems: np.ndarray, goal: Goal, effort: Effort
 ) -> tuple[np.ndarray, Models]:
     """The valid models on these problems' forward paths, and the problem of each."""
-    owners, parts = [problems[:0]], [Models.none(len(stack.layout.terms))]
+    owners = [problems[:0]]
+    parts = [Models.none(len(stack.layout.terms))]
     for piece in cut(len(problems), stack.layout.matrix.size):
         some = stack.take(problems[piece])
         largest = some.full_size.clip(0, goal.max_size)
@@ -49,7 +50,8 @@ class _GramSchmidt:
 
     def __init__(self, matrices: np.ndarray, most: int) -> None:
         """`matrices` is a stack like `LinearProblem.matrix`. A basis has room for `most` + 1."""
-        self.x, self.residual = matrices[:, :, :-1], matrices[:, None, :, -1].copy()
+        self.x = matrices[:, :, :-1]
+        self.residual = matrices[:, None, :, -1].copy()
         self.basis = np.zeros((len(matrices), most + 1, matrices.shape[1]))
         self.size = np.zeros(len(matrices), dtype=np.int64)
         self.squares = np.einsum("ijk,ijk->ik", self.x, self.x)

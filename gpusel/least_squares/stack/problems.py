@@ -54,7 +54,8 @@ class ProblemStack:
         """The designs with each term's columns rotated, where that tightens the kernel's bounds."""
         if not is_worth_turning(self.designs.shape[1:], self.layout.starts):
             return self.designs
-        designs, starts = self.backend.to_host(self.designs), self.layout.starts
+        designs = self.backend.to_host(self.designs)
+        starts = self.layout.starts
         turned = [along_axes(design, starts) if design.any() else design for design in designs]
         return self.backend.asarray(np.array(turned))
 
@@ -62,7 +63,8 @@ class ProblemStack:
         """This stack on the host. Only the wanted problems move: the others may hold zeros."""
         if self.backend == NUMPY:
             return self
-        designs, responses = np.zeros(self.designs.shape), np.zeros(self.responses.shape)
+        designs = np.zeros(self.designs.shape)
+        responses = np.zeros(self.responses.shape)
         used = np.unique(self.design[wanted])
         designs[used] = self.backend.to_host(self.designs[used])
         responses[wanted] = self.backend.to_host(self.responses[wanted])
@@ -87,7 +89,8 @@ class ProblemStack:
 
     def problem(self, i: int) -> LinearProblem:
         """One problem on its own, without the columns that are zero in it."""
-        layout, design = self.layout, self.design[i]
+        layout = self.layout
+        design = self.design[i]
         matrix = self.matrices(i)
         adds = self.adds[design][matrix[:, :-1].any(axis=0)]
         matrix, starts = without_zeros(matrix, layout.starts)
@@ -153,6 +156,7 @@ class Finalists(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Finalists"]) -> "Finalists":
+        """Several tries at the same stack, as one."""
         return Finalists(
             np.concatenate([part.owner for part in parts]),
             Models.join([part.models for part in parts]),

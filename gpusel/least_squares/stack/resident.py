@@ -27,7 +27,10 @@ class ResidentSearch:
     def __init__(
         self, stack: ProblemStack, limits: np.ndarray, goal: Goal, backend: Backend
     ) -> None:
-        self.stack, self.limits, self.goal, self.backend = stack, limits, goal, backend
+        self.stack = stack
+        self.limits = limits
+        self.goal = goal
+        self.backend = backend
         self.responses = backend.asarray(stack.responses)
         self.design = backend.xp.asarray(stack.design)
         self.roots = make_roots(stack, limits.shape[-1], backend)
@@ -64,13 +67,17 @@ class ResidentSearch:
 
         `owner`, `size` and `members` have an entry for each finalist, and are on the device.
         """
-        backend, xp, problem = self.backend, self.backend.xp, self.stack.layout
+        backend = self.backend
+        xp = self.backend.xp
+        problem = self.stack.layout
         if not len(owner):
             return np.zeros(0, dtype=np.int64), Models.none(len(problem.terms))
-        designs, rss = backend.asarray(self.stack.designs), xp.empty(len(owner))
+        designs = backend.asarray(self.stack.designs)
+        rss = xp.empty(len(owner))
         terms = xp.asarray(np.arange(len(problem.terms)).repeat(problem.widths))
         for some in cut(len(owner), self.responses.shape[1], backend.block_cells()):
-            y, chosen = self.responses[owner[some]], members[some].take(terms, axis=1)
+            y = self.responses[owner[some]]
+            chosen = members[some].take(terms, axis=1)
             fits = fit_models(backend, designs, self.design[owner[some]], y[:, :-1], chosen)
             rss[some] = fits.rss + y[:, -1] ** 2
         rss = xp.where(rss > EXACT_RSS, rss, 0.0)
@@ -104,10 +111,14 @@ class _RootWarps(warps.Warps):
     """Each warp searches its share of the problems in turn, and then takes others' branches."""
 
     def __init__(self, search: ResidentSearch, problems: np.ndarray) -> None:
-        stack, backend, sizes = search.stack, search.backend, search.limits.shape[-1]
+        stack = search.stack
+        backend = search.backend
+        sizes = search.limits.shape[-1]
         host = HostExecutor(columns_of(stack.layout, False), sizes, search.goal)
         super().__init__(host, search.limits, backend, len(stack))
-        self.problems, self.solved, self.nodes = problems, problems[:0], 0
+        self.problems = problems
+        self.solved = problems[:0]
+        self.nodes = 0
         self.shared = (*search.roots, search.design, search.responses, self.xp.asarray(problems))
         self.turns = np.arange(len(self.control))
         """Where in `problems` each warp goes on."""

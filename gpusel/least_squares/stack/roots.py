@@ -38,13 +38,15 @@ def make_roots(stack: ProblemStack, sizes: int, backend: Backend) -> Roots:
 
     It is on the back end. A problem too ill-conditioned for that gets an infinite margin.
     """
-    xp, problem = backend.xp, stack.layout
+    xp = backend.xp
+    problem = stack.layout
     forced = problem.forced.repeat(problem.widths)
     order = xp.asarray(np.argsort(~forced, kind="stable"))
     designs = backend.asarray(stack.kernel_designs).take(order, axis=2)
     with np.errstate(all="ignore"):  # a singular design gets an infinite margin
         matrices, trace = _factor(backend, designs, int(forced.sum()))
-        full_rss, margins = backend.asarray(stack.full_rss), trace[xp.asarray(stack.design)]
+        full_rss = backend.asarray(stack.full_rss)
+        margins = trace[xp.asarray(stack.design)]
         margins *= _ROUNDING
         margins = xp.where(margins <= _MOST_MARGIN * full_rss, margins, np.inf)
     node, frame, leaf = map(xp.asarray, _first_node(problem, sizes))

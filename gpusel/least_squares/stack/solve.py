@@ -181,7 +181,8 @@ class StackSearch:
         """
         search = ResidentSearch(self.stack, self.limits, self.goal, self.backend)
         problems = search.with_roots(self.left)
-        effort, bar = self.effort.share(len(problems) / len(self.left)), ProgressBar(self.effort)
+        effort = self.effort.share(len(problems) / len(self.left))
+        bar = ProgressBar(self.effort)
 
         def stopped(done: int) -> bool:
             if bar.is_due():
@@ -199,13 +200,16 @@ class StackSearch:
 
         It gives a problem up after `shares` times its even share of the time that is left.
         """
-        left, effort = self.left, self.effort
+        left = self.left
+        effort = self.effort
         threads = effort.threads if backend == NUMPY else 1
         if effort.is_late or len(left) < 2 * threads:  # so few are better shared among threads
             return
-        threads, bar = min(threads, pieces), ProgressBar(effort)
+        threads = min(threads, pieces)
+        bar = ProgressBar(effort)
         patience = shares * effort.seconds_left * threads / len(left)
-        chunks, device = iter(np.array_split(left, min(pieces, len(left)))), backend.device()
+        chunks = iter(np.array_split(left, min(pieces, len(left))))
+        device = backend.device()
 
         def stopped() -> bool:
             return pool.closed or effort.is_late
@@ -219,7 +223,8 @@ class StackSearch:
 
         def show_progress() -> None:
             if bar.is_due():
-                done, count = np.count_nonzero(self.proof >= 0), len(self.stack)
+                done = np.count_nonzero(self.proof >= 0)
+                count = len(self.stack)
                 bar.show(f"{done:,} of {count:,} problems", done / count)
 
         with closing(bar), Pool(threads, watch=show_progress) as pool:
@@ -230,7 +235,8 @@ class StackSearch:
 
         With `sharing`, each leaves time for those after it.
         """
-        effort, left = replace(self.effort, client=None), self.left.tolist()
+        effort = replace(self.effort, client=None)
+        left = self.left.tolist()
         for done, i in enumerate(left):
             if effort.is_late:
                 return
@@ -251,7 +257,7 @@ class StackSearch:
             self.proof[finalists.solved] = len(self.tries) - 1
 
     def finalists(self) -> Finalists:
-        """The models of each problem's proof or, without one, the distinct ones of all its tries."""
+        """The models of each problem's proof or, without one, those of all its tries, once."""
         every = Finalists.join(self.tries)
         which_try = np.repeat(range(len(self.tries)), [len(each.owner) for each in self.tries])
         proof = self.proof[every.owner]

@@ -128,10 +128,12 @@ class WideExecutor:
 
     def _search_tree(self, cutoffs: Cutoffs, seconds: float) -> SliceResult:
         """Visit nodes until the time is up, it is the kernel's turn, or a model is found."""
-        found, before = Models.none(len(self.problem.terms)), self.tree.visited
+        found = Models.none(len(self.problem.terms))
+        before = self.tree.visited
         end = time.monotonic() + seconds
         while self.nodes and not len(found.size):
-            began, place = time.monotonic(), self._out_of_turn()
+            began = time.monotonic()
+            place = self._out_of_turn()
             if place is None and self.narrow is not None:
                 break
             _, proposed, narrow = self._visit(place, cutoffs)
@@ -194,7 +196,8 @@ class WideExecutor:
         states = np.empty((len(nodes), len(self.problem.terms)), dtype=np.uint8)
         bounds = np.full((len(nodes), self.sizes), np.inf)
         for i, node in enumerate(nodes):
-            states[i], bounds[i, node.size] = node.state, node.bound
+            states[i] = node.state
+            bounds[i, node.size] = node.bound
         return Subproblems(states, bounds)
 
 
@@ -221,7 +224,9 @@ class _NarrowSearch:
         if cutoffs.rivals is not None:  # without its other terms a rival comes later, which is safe
             cutoffs = cutoffs._replace(rivals=cutoffs.rivals.take(self.terms, axis=1))
         result = self.host.run(self.work, cutoffs, seconds, share)
-        self.work, found, returned = self.work.take(slice(0)), result.found, result.returned
+        self.work = self.work.take(slice(0))
+        found = result.found
+        returned = result.returned
         return result._replace(
             nodes=ceil(result.nodes / _KERNEL_NODES),
             found=found._replace(members=self._widened(found.members)),

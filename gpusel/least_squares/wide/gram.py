@@ -35,7 +35,8 @@ class GramRows:
 
     def rows(self, columns: np.ndarray, likely: np.ndarray | None = None) -> list[np.ndarray]:
         """These rows. If that takes a pass, it brings some that are `likely` to be wanted too."""
-        known, wanted = self.known, columns.tolist()
+        known = self.known
+        wanted = columns.tolist()
         missing = [column for column in wanted if column not in known]
         if missing:
             if len(known) > self.height:  # other threads may go on with the old ones
@@ -94,7 +95,8 @@ class GramRows:
             rows -= fit.along[:, columns].T @ fit.along
         own = rows[:, columns] + self.problem.scale.k * np.eye(len(columns))
         whiten = np.linalg.inv(np.linalg.cholesky(own))
-        along, effects = whiten @ rows, whiten @ fit.cross[columns]
+        along = whiten @ rows
+        effects = whiten @ fit.cross[columns]
         return Projection(
             np.concatenate([fit.along, along]),
             fit.cross - effects @ along,

@@ -26,8 +26,12 @@ class WideGrowing:
     def __init__(self, problem: WideProblem, most: int, watch: Watch) -> None:
         what = f"Forward selection of {most:,} from {problem.full_size:,} columns"
         check_memory(18 * most * problem.full_size, what, "Give a smaller max_size.")
-        self.problem, self.most, self.watch, self.gram = problem, most, watch, GramRows(problem)
-        self.fit, self.members = self.gram.no_fit(), np.zeros(len(problem.terms), dtype=bool)
+        self.problem = problem
+        self.most = most
+        self.watch = watch
+        self.gram = GramRows(problem)
+        self.fit = self.gram.no_fit()
+        self.members = np.zeros(len(problem.terms), dtype=bool)
 
     @property
     def size(self) -> int:
@@ -36,7 +40,8 @@ class WideGrowing:
     @property
     def loss(self) -> float:
         """The penalised RSS. It is reported, so it comes from a QR and not the Gram matrix."""
-        problem, factor = self.problem, self.problem.factor
+        problem = self.problem
+        factor = self.problem.factor
         own = problem.columns(columns_in(problem, self.members)).T
         left = compress(np, *with_penalty(own, problem.response[:, None], problem.scale.k))[2]
         return float(left[0] + factor.residual[0] / problem.scale.tss)
@@ -44,7 +49,8 @@ class WideGrowing:
     def add(self, terms: np.ndarray) -> bool:
         """Take in the terms of this mask. With a penalty, each column always adds rank."""
         self.watch()
-        fit, self.members = self.fit, self.members | terms
+        fit = self.fit
+        self.members = self.members | terms
         likely = largest(fit.cross**2 / fit.left, _LIKELY)
         self.fit = self.gram.extend(fit, columns_in(self.problem, terms), likely)
         return True
@@ -55,13 +61,17 @@ class WideGrowing:
 
     def gains(self, terms: np.ndarray) -> np.ndarray:
         """By how much each term would lower the RSS, for each column; -1 if it is too wide."""
-        problem, fit, widths = self.problem, self.fit, self.problem.widths[terms]
+        problem = self.problem
+        fit = self.fit
+        widths = self.problem.widths[terms]
         first = problem.starts[terms]
         gains = np.where(widths > self.most, -1.0, fit.cross[first] ** 2 / fit.left[first])
         for place in np.flatnonzero((widths > 1) & (widths <= self.most)):
             self.watch()
             own = first[place] + np.arange(widths[place])
-            x, along, cross = problem.columns(own), fit.along[:, own], fit.cross[own]
+            x = problem.columns(own)
+            along = fit.along[:, own]
+            cross = fit.cross[own]
             block = x @ x.T - along.T @ along + problem.scale.k * np.eye(len(own))
             gains[place] = cross @ np.linalg.solve(block, cross) / len(own)
         return gains
@@ -75,8 +85,12 @@ class ShortlistSearch:
     """
 
     def __init__(self, problem: WideProblem, goal: Goal, largest: int, watch: Watch) -> None:
-        self.problem, self.goal, self.largest, self.watch = problem, goal, largest, watch
-        self.gram, self.random = GramRows(problem), np.random.default_rng(0)
+        self.problem = problem
+        self.goal = goal
+        self.largest = largest
+        self.watch = watch
+        self.gram = GramRows(problem)
+        self.random = np.random.default_rng(0)
         self.listed = np.zeros(len(problem.terms), dtype=bool)
         self.tabu: TabuSearch | None = None
         self.long_walks = 0

@@ -63,9 +63,14 @@ class Step(NamedTuple):
 
 
 class Tree:
+    """Decides what becomes of each node. The executor keeps the nodes, and chooses their order."""
+
     def __init__(self, gram: GramRows, nbest: int) -> None:
-        self.gram, self.problem, self.nbest = gram, gram.problem, nbest
-        self.visited, self.seconds = 0, 0.0
+        self.gram = gram
+        self.problem = gram.problem
+        self.nbest = nbest
+        self.visited = 0
+        self.seconds = 0.0
         self.paired = 0
         """How many columns were last tried with every second one."""
         self.plain = np.flatnonzero((self.problem.widths == 1) & self.problem.unrelated)
@@ -207,10 +212,12 @@ class Tree:
         It tries more, the longer the bound has failed here and in the node before.
         """
         count = min(max(2 * node.tried, self.paired // 2), self.gram.batch)
-        single, self.paired = self.problem.widths[free] == 1, count
+        single = self.problem.widths[free] == 1
+        self.paired = count
         if count < min(FEWEST_PAIRED, self.gram.batch) or not single.any():
             return node._replace(tried=node.tried + 1)
-        terms, some = free[single], largest(worth[single], count)
+        terms = free[single]
+        some = largest(worth[single], count)
         fit = self.gram.extend(self.gram.no_fit(), fixed)
         alive = has_partner(self.gram, fit, self.problem.starts[terms], some, limit)
         node.state[terms[some[~alive]]] = OUT
@@ -218,7 +225,8 @@ class Tree:
 
     def _copies(self, state: np.ndarray, term: int) -> np.ndarray:
         """A term, and the free ones that could take its place in any model, in order."""
-        problem, plain = self.problem, self.plain
+        problem = self.problem
+        plain = self.plain
         gaps = np.abs(self.signature - self.signature[plain == term].sum())
         alike = plain[gaps < 2 * self.gram.rounding + SAME_COLUMN]
         alike = alike[state[alike] == FREE]
@@ -244,7 +252,8 @@ class Tree:
         children = []
         for term in copies[: self.nbest]:
             state = node.state.copy()
-            state[term], node.state[term] = IN, OUT
+            state[term] = IN
+            node.state[term] = OUT
             children.append(node._replace(state=state, since=None, inherits=True))
         node.state[copies] = OUT
         return Step([node._replace(inherits=False), *children[::-1]])

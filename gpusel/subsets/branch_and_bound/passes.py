@@ -63,7 +63,9 @@ class Settling:
 
     def __init__(self, scheduler: Scheduler, start: StartPass, end: int) -> None:
         """`end` is 0 to begin with the smallest open size, and -1 for the largest."""
-        self.scheduler, self.start, self.end = scheduler, start, end
+        self.scheduler = scheduler
+        self.start = start
+        self.end = end
         self.current: Pass | None = None
         self.size = -1
 

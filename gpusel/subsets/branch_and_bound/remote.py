@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from gpusel.subsets.subproblems import (
     SliceResult,
     Subproblems,
 )
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # A round trip takes some 10 ms, so a task runs this many of a thread's slices.
 _SLICES = 25
@@ -52,7 +55,7 @@ class RemoteExecutor:
     nodes_per_second = 1e6
 
     def __init__(
-        self, client: Any, make_executor: Callable[[], Executor], stopped: Callable[[], bool]
+        self, client: "Client", make_executor: Callable[[], Executor], stopped: Callable[[], bool]
     ) -> None:
         self.client = client
         self.make_executor = make_executor
