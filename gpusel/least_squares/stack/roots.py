@@ -107,7 +107,7 @@ def _first_node(problem: LinearProblem, sizes: int) -> tuple[np.ndarray, np.ndar
     node[layout.WIDTH, : len(term)] = widths[term]
     node[layout.UNMET, : len(term)] = unmet[term]
     node[layout.GRAM_DIAGONAL, : len(term)] = 1.0
-    node[layout.STIFFNESS, : len(term)] = layout.FIRST_STIFFNESS
+    node[layout.DELTA_RATIO, : len(term)] = layout.FIRST_DELTA_RATIO
     # A size to which no terms add up never gets a cutoff, so no bound could close it.
     possible = {base}
     for width in widths.tolist():
