@@ -53,7 +53,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Found:
+class BatchOutcome:
     """The outcome of some problems, whether they could be searched or not."""
 
     outcome: StackOutcome
@@ -62,8 +62,8 @@ class Found:
     """Why a problem has no model; "" if it has one."""
 
     @staticmethod
-    def join(parts: Sequence["Found"]) -> "Found":
-        return Found(
+    def join(parts: Sequence["BatchOutcome"]) -> "BatchOutcome":
+        return BatchOutcome(
             StackOutcome.join([part.outcome for part in parts]),
             map_scale(lambda *arrays: np.concatenate(arrays), *[part.scale for part in parts]),
             np.concatenate([part.reasons for part in parts]),
@@ -88,14 +88,14 @@ class Found:
 
 def search(
     stacks: Sequence[Factor], request: Request, effort: Effort, reasons: np.ndarray | None = None
-) -> Found:
+) -> BatchOutcome:
     """Search each response of each Factor of each stack, but those with a reason not to.
 
     `reasons` has an entry for each of those problems in turn, and so has the result. After Ctrl-C,
     the problems that are left have the status "interrupted".
     """
     jobs = _jobs(stacks, request, effort, reasons)
-    done: dict[int, Found] = {}  # it is filled as they come, so that Ctrl-C loses none
+    done: dict[int, BatchOutcome] = {}  # it is filled as they come, so that Ctrl-C loses none
     with suppress(KeyboardInterrupt):
         if effort.client is None:
             _here(jobs, request, effort, done)
@@ -104,7 +104,7 @@ def search(
             if stop is not None:
                 _finish_in_haste(jobs, request, stop, done)
     parts = [done.get(i) or _unsearched(job.factor, request) for i, job in enumerate(jobs)]
-    return Found.join(parts)
+    return BatchOutcome.join(parts)
 
 
 def warn_if_late(status: Status, effort: Effort, stacklevel: int) -> None:
@@ -155,7 +155,9 @@ def _time_shares(jobs: list[_Job]) -> np.ndarray:
     return sizes / left_at_turn
 
 
-def _here(jobs: list[_Job], request: Request, effort: Effort, done: dict[int, Found]) -> None:
+def _here(
+    jobs: list[_Job], request: Request, effort: Effort, done: dict[int, BatchOutcome]
+) -> None:
     """Fill `done`. A job that ran out of time is begun again if it can now have more."""
     seconds_given = np.full(len(jobs), -np.inf)
     for _ in range(_ATTEMPTS):
@@ -170,7 +172,7 @@ def _here(jobs: list[_Job], request: Request, effort: Effort, done: dict[int, Fo
 
 
 def _on_cluster(
-    jobs: list[_Job], request: Request, effort: Effort, done: dict[int, Found]
+    jobs: list[_Job], request: Request, effort: Effort, done: dict[int, BatchOutcome]
 ) -> Status | None:
     """Fill `done` from the workers. Returns why some pieces are missing, if any are."""
 
@@ -196,14 +198,16 @@ def _on_cluster(
     return None
 
 
-def _on_worker(number: int, job: _Job, request: Request, seconds: float) -> tuple[int, Found]:
+def _on_worker(
+    number: int, job: _Job, request: Request, seconds: float
+) -> tuple[int, BatchOutcome]:
     """Another machine has another clock, so it is told how much time it has."""
     effort = Effort(time_limit=None if seconds == np.inf else seconds, progress=False)
     return number, _search_job(job, request, effort)
 
 
 def _finish_in_haste(
-    jobs: list[_Job], request: Request, stop: Status, done: dict[int, Found]
+    jobs: list[_Job], request: Request, stop: Status, done: dict[int, BatchOutcome]
 ) -> None:
     """Give the jobs that a cluster left undone forward selection alone, and the status `stop`."""
     for i, job in enumerate(jobs):
@@ -213,7 +217,7 @@ def _finish_in_haste(
             status[status == "time_limit"] = stop
 
 
-def _search_job(job: _Job, request: Request, effort: Effort) -> Found:
+def _search_job(job: _Job, request: Request, effort: Effort) -> BatchOutcome:
     """Search the problems that can be searched, and give a reason to each that has no model."""
     goal = request.goal
     with np.errstate(all="ignore"):  # a problem with a fault computes rubbish, and is left out
@@ -238,7 +242,7 @@ def _search_job(job: _Job, request: Request, effort: Effort) -> Found:
         else:
             outcome.status[i] = FAILED
             reasons[i] = _why_no_model(stack.problem(i), goal)
-    return Found(outcome, stack.scale, reasons)
+    return BatchOutcome(outcome, stack.scale, reasons)
 
 
 def _doubtful(stack: ProblemStack, goal: Goal) -> np.ndarray:
@@ -275,13 +279,13 @@ def _no_models(terms: Terms, count: int, status: str) -> StackOutcome:
     return StackOutcome(no_integers, Models.none(len(terms)), no_integers, np.zeros(0), statuses)
 
 
-def _unsearched(factor: Factor, request: Request) -> Found:
+def _unsearched(factor: Factor, request: Request) -> BatchOutcome:
     """What is known of a piece that Ctrl-C came before."""
     count = factor.residual.size
     n = np.repeat(factor.backend.to_host(factor.n), factor.residual.shape[1])
     unknown = np.full(count, np.nan)
     scale = RssScale(n, factor.intercept, unknown, unknown, unknown, np.zeros_like(n))
-    return Found(
+    return BatchOutcome(
         _no_models(request.terms, count, "interrupted"),
         scale.with_penalty(request.k),
         np.array([_UNSEARCHED], dtype=object).repeat(count),

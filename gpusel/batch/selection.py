@@ -8,7 +8,7 @@ import pandas as pd
 
 from gpusel.batch.coefficients import StackSolver, undo_shift, with_first_levels
 from gpusel.batch.result import Batch
-from gpusel.batch.search import Found, Request, problems_per_piece
+from gpusel.batch.search import BatchOutcome, Request, problems_per_piece
 from gpusel.criteria import Criterion
 from gpusel.inputs.design.design import Design
 from gpusel.least_squares.problem import make_problem
@@ -37,7 +37,7 @@ class SearchBatch(Batch):
     """`batch[key]` is a Fit after `best_model`, and a Selection after `best_subsets`."""
 
     request: Request
-    found: Found
+    found: BatchOutcome
     criterion: Criterion
     """What chooses each problem's model in `table` and `coef`."""
 

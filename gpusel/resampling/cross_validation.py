@@ -11,7 +11,7 @@ import pandas as pd
 from gpusel.api.arguments import read_search
 from gpusel.batch.making import make_problems
 from gpusel.batch.reducing import reduce_parts
-from gpusel.batch.search import Found, Request, search, warn_if_late
+from gpusel.batch.search import BatchOutcome, Request, search, warn_if_late
 from gpusel.criteria import NAMES
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, rows_not_saved, whole_number
@@ -313,7 +313,7 @@ def _reweighted(design: Design, weights: np.ndarray) -> Factor:
     return reduce_block(Block(x, y, backend.asarray(weights)), design.intercept, backend)
 
 
-def _chosen_by_criteria(found: Found) -> np.ndarray:
+def _chosen_by_criteria(found: BatchOutcome) -> np.ndarray:
     """(problems, criteria): each criterion's winner among the models, or -1."""
     models, owner = found.outcome.models, found.outcome.owner
     sample = map_scale(lambda values: values[owner], found.scale)
@@ -377,7 +377,7 @@ def _assign(
     return groups, names.rename("fold") if names.names == [None] else names, weights
 
 
-def _insist(found: Found, names: pd.Index) -> None:
+def _insist(found: BatchOutcome, names: pd.Index) -> None:
     """The error is a mean over all the folds, so none may fail. The whole data comes last."""
     if found.status == "interrupted":
         raise KeyboardInterrupt

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gpusel.api.arguments import read_search
 from gpusel.batch.parts import part_cells
-from gpusel.batch.search import Found, Request, search, warn_if_late
+from gpusel.batch.search import BatchOutcome, Request, search, warn_if_late
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, real_number, rows_not_saved, true_or_false, whole_number
@@ -224,7 +224,7 @@ def stability(
         left -= len(stack.n)
         if parts[-1].status == "interrupted":
             raise KeyboardInterrupt
-    found = Found.join(parts)
+    found = BatchOutcome.join(parts)
     reason = next(filter(None, found.reasons), "")
     # A few may lack a rare level. If many fail, those that are left are no fair sample.
     if (found.reasons != "").mean() > 0.5:

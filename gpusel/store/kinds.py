@@ -188,7 +188,7 @@ KINDS = {
         "weight inclusion coefficients passed_on dependencies",
     ),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),
-    "found": Kind("gpusel.batch.search:Found", "outcome sample=scale reasons"),
+    "found": Kind("gpusel.batch.search:BatchOutcome", "outcome sample=scale reasons"),
     "scheme": Kind("gpusel.resampling.subsampling:Scheme", "resamples n drawn bootstrap seed"),
     # Ridge
     "spectrum": Kind(

@@ -10,7 +10,7 @@ from gpusel.backend import NUMPY
 from gpusel.batch.learning import coding_of
 from gpusel.batch.problems import Problems
 from gpusel.batch.result import Batch
-from gpusel.batch.search import FAILED, Found
+from gpusel.batch.search import FAILED, BatchOutcome
 from gpusel.batch.selection import SearchBatch
 from gpusel.batch.shrinkage import RidgeBatch
 from gpusel.inputs.design.memory import data_changed
@@ -174,7 +174,7 @@ def _blank_stacks(stacks: list[Factor], is_withheld: np.ndarray) -> list[Factor]
     ]
 
 
-def _blank_found(found: Found, is_withheld: np.ndarray, reasons: np.ndarray) -> Found:
+def _blank_found(found: BatchOutcome, is_withheld: np.ndarray, reasons: np.ndarray) -> BatchOutcome:
     """The arrays are by place."""
     outcome = found.outcome
     kept = ~is_withheld[outcome.owner]
@@ -192,7 +192,7 @@ def _blank_found(found: Found, is_withheld: np.ndarray, reasons: np.ndarray) -> 
         sigma2=_blank(found.scale.sigma2, is_withheld, np.nan),
         sum_log_weights=_blank(found.scale.sum_log_weights, is_withheld, np.nan),
     )
-    return Found(outcome, sample, reasons)
+    return BatchOutcome(outcome, sample, reasons)
 
 
 def _blank_problems(problems: Problems, is_safe: np.ndarray, reasons: np.ndarray) -> Problems:

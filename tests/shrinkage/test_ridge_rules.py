@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import gpusel
-from ci.benchmarks import ridge_rules
 from gpusel.backend import NUMPY
 from gpusel.inputs.design.rows import Block
 from gpusel.reduction.blocks import reduce_block
@@ -14,6 +13,7 @@ from gpusel.shrinkage.folds import deal
 from gpusel.shrinkage.path import Path
 from gpusel.shrinkage.spectrum import decompose
 from tests import ridge_naive as naive
+from tests import ridge_scenarios
 
 EXACT = {
     "hoerl_kennard": (0.005104445538, 0.0001277773832),
@@ -132,14 +132,16 @@ def test_auto_names_its_rule(n, p, rule):
     assert (fit.rule, fit.k) == (rule, gpusel.ridge(x, y, k=rule).k)
 
 
-@pytest.mark.parametrize("name", ridge_rules.SCENARIOS)
+@pytest.mark.parametrize("name", ridge_scenarios.SCENARIOS)
 def test_auto_is_near_the_best_k_in_every_scenario(name):
-    errors = ridge_rules.simulate(ridge_rules.SCENARIOS[name], 80, seed=2027, rules=["auto"])
+    errors = ridge_scenarios.simulate(
+        ridge_scenarios.SCENARIOS[name], 80, seed=2027, rules=["auto"]
+    )
     assert errors.prediction["auto"].mean() < 1.6
 
 
 def _copied(n, p, copies):
-    x, y, *_ = ridge_rules.Regression(n, p, 0.5, 0.7, copies=copies)(
+    x, y, *_ = ridge_scenarios.Regression(n, p, 0.5, 0.7, copies=copies)(
         1, np.random.default_rng(3)
     ).block
     return x[0], y[0, :, 0]
@@ -197,7 +199,7 @@ def test_auto_keeps_a_fit_that_is_truly_exact():
 
 
 def test_auto_restores_an_ill_posed_image():
-    (A, y, *_), x, *_ = ridge_rules.shaw(100, np.random.default_rng(11))
+    (A, y, *_), x, *_ = ridge_scenarios.shaw(100, np.random.default_rng(11))
     fits = gpusel.ridge(A[0], y[..., 0].T, intercept=False, scale=False)
     assert fits.rule == "reml_smooth"
     assert np.linalg.norm(fits.coef.T - x, axis=1).max() < 0.1 * np.linalg.norm(x)
