@@ -42,9 +42,10 @@ def last_redundant(
     size: np.ndarray,
     spared: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each model's last term without which it keeps its rank `size`, or -1.
+    """Each model's last term without which it keeps its rank `size`, or -1 if it has none.
 
-    The `spared` terms are not tried. By default they are those that the rules make the model hold.
+    `members` is (models, terms), and `matrix` is laid out as the problem's. The terms in the mask
+    `spared` are not tried. By default they are those that the rules make the model hold.
     """
     tried = members & ~(problem.required(members) if spared is None else spared)
     redundant = np.full(len(members), -1)

@@ -51,7 +51,10 @@ def list_models(
 def loss_to_match(
     criterion: Criterion, scale: Scale, winner: Models, sizes: np.ndarray, distance: float = 0.0
 ) -> np.ndarray:
-    """By size, the loss at which the criterion is this far from the winner's, or `UNWANTED`."""
+    """For each size, the loss at which a criterion is `distance` worse than the winner's.
+
+    It is `UNWANTED` where no model of that size could be so good.
+    """
     slope, shift = scale.line(criterion, winner.size[0])
     winning_key = slope * max(winner.loss[0], scale.exact_share) + shift
     key = scale.farther(criterion, winning_key, distance)

@@ -142,6 +142,7 @@ def distinct(members: np.ndarray, owner: np.ndarray | None = None) -> np.ndarray
         packed = np.hstack([packed, owner[:, None].view(np.uint8)])
     if not packed.shape[1]:
         return np.arange(1)
+    # Each row's bytes count as one value, which sorts far faster than rows do.
     rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
     return np.unique(rows, return_index=True)[1]
 
@@ -152,6 +153,7 @@ def copies_of(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     width = max(packed.shape[1], 8)
     keys = np.zeros((len(packed), width), dtype=np.uint8)
     keys[:, : packed.shape[1]] = packed
+    # Each row's bytes count as one value: an integer if they fit, as that sorts fastest.
     keys = keys.view(np.uint64 if width == 8 else f"V{width}")[:, 0]
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
     return first, which

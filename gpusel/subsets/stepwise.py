@@ -22,7 +22,11 @@ _TRIES = 16  # small models that are put to the vetoes at once
 def forward(
     engine: Engine, largest: int, nbest: int = 1, watch: Watch = unwatched
 ) -> Iterator[Models]:
-    """Each step adds the term that gains most for its columns, until the size is `largest`."""
+    """Forward selection. Each step adds the term that gains most for each of its columns.
+
+    It yields each model on the path, and then up to `nbest` - 1 runners-up of that step, until the
+    size is `largest`.
+    """
     problem = engine.problem
     fit = engine.growing(largest, watch)
     members = np.zeros_like(problem.forced)
@@ -170,5 +174,6 @@ def _first_to_leave(problem: Problem, members: np.ndarray) -> np.ndarray:
         return terms
     offenders = problem.vetoes.offenders(members[None])[0] & ~problem.forced
     child, ancestor = problem.lineage.T
-    offenders[child[offenders[ancestor]]] = True
-    return terms[offenders[terms]] if offenders[terms].any() else terms
+    offenders[child[offenders[ancestor]]] = True  # an offender can leave only after its children
+    to_blame = terms[offenders[terms]]
+    return to_blame if len(to_blame) else terms

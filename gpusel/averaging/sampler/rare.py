@@ -74,6 +74,7 @@ def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int
     sets = sets[within_reach]
 
     draws: list[Models] = []
+    # By chain and set: the weight of its holders, without the boosts; and that of the unknown ones.
     total = np.zeros((CHAINS, len(sets)))
     unlisted = np.zeros((CHAINS, len(sets)))
     for _ in range(most_sweeps // _ROUND_SWEEPS):
@@ -91,7 +92,10 @@ def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int
 
 
 def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
-    """Boost the terms until each set is drawn often. Returns for which sets that can be done."""
+    """Adjust the runner's boosts, by short trial runs, until each set is drawn often.
+
+    `sets` is a boolean (sets, terms) array. Returns for which of them that can be done.
+    """
     aim = min(_SHARE_AIMED_AT, 1 / len(sets))  # a draw that holds several sets counts for little
     share_of_term = sets / sets.sum(axis=1, keepdims=True)
     set_boosts = np.zeros(len(sets))

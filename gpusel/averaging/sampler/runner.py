@@ -73,7 +73,10 @@ class Runner:
         self.held = peaks.members[peaks.chances.cumsum().searchsorted(quantiles)]
 
     def favour(self, inclusion: np.ndarray) -> None:
-        """Spend less on the terms that are nearly always in, or out. Any rates keep the weights."""
+        """Visit less often the terms whose `inclusion` probability is near 0 or 1.
+
+        The rates of visits do not change the distribution that the chains sample.
+        """
         self.target.rates[:] = (4 * inclusion * (1 - inclusion)).clip(_LEAST_RATE)
 
     def boost(self, boosts: np.ndarray) -> None:

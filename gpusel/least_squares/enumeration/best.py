@@ -64,7 +64,10 @@ class Contenders:
             self.keep(*suffixes.models(which, rss))
 
     def sift(self, contest: Array, rss: Array) -> tuple[Array, Array]:
-        """Lower the cutoffs by some models, and return the index and RSS of those that pass."""
+        """Lower the cutoffs by some models, and return the index and RSS of those that pass.
+
+        `contest` and `rss` have an entry for each model, on the back end.
+        """
         xp = self.plan.backend.xp
         nbest = self.nbest
         (which,) = (rss <= self.cutoffs[contest]).nonzero()

@@ -180,9 +180,11 @@ class Walk:
             child, ancestor = problem.lineage.T
             members = prefixes.members
             decided = self._position[ancestor] < prefixes.level
-            needed = members.take(child[ancestor == term], axis=1).any(axis=1)
+            descendants = child[ancestor == term]
+            decided_ancestors = ancestor[(child == term) & decided]
+            needed = members.take(descendants, axis=1).any(axis=1)
             may_lack &= ~needed
-            may_hold &= members.take(ancestor[(child == term) & decided], axis=1).all(axis=1)
+            may_hold &= members.take(decided_ancestors, axis=1).all(axis=1)
             if term == problem.terms.constant and not problem.forced[term]:
                 may_hold &= needed  # it comes after its children
         return may_lack, may_hold
@@ -234,7 +236,7 @@ class Walk:
     def _without_redundant(
         self, prefixes: Prefixes, doubtful: np.ndarray, spared: np.ndarray | None = None
     ) -> Prefixes:
-        """Drop those of the doubtful prefixes that have a redundant term."""
+        """Drop those of the `doubtful` prefixes that have a redundant term that is not `spared`."""
         plan = self.plan
         valid = np.ones(len(doubtful), dtype=bool)
         for owner in np.unique(prefixes.owner[doubtful]).tolist():
@@ -246,7 +248,10 @@ class Walk:
         return prefixes.take(valid)
 
     def _track_first(self, columns: Array) -> Array:
-        """Put a row for the first column in front of the tracking rows. The last was unused."""
+        """Start to track the first column, which is about to be projected out.
+
+        It gets a new first tracking row, with 1 in that column. The last row was unused, and goes.
+        """
         xp = self.plan.backend.xp
         rows = self.rows
         unit = xp.zeros((*columns.shape[:2], 1))
@@ -261,7 +266,10 @@ class Walk:
 
     @cached_property
     def _spared(self) -> np.ndarray:
-        """The terms that may add nothing to a prefix: only the later ones tell if that is valid."""
+        """A mask of the terms that a prefix may hold though they add nothing to its rank.
+
+        They may be parents, so only the later terms tell whether such a model is valid.
+        """
         problem = self.plan.problem
         return problem.may_be_spanned if self.plan.spanning else np.zeros_like(problem.forced)
 

@@ -36,6 +36,7 @@ def enumerate_stack(
         layout, backend.to_host(stack[backend.xp.asarray(deficient)])
     )
     largest = np.full(count, rows) if largest is None else largest
+    # The problems differ in rank, so the plan allows for any.
     plan = choose_plan(replace(layout, full_size=width - 1), goal, backend, count)
     plan = replace(plan, max_size=min(plan.max_size, rows), dependent=True, spanning=spanning)
     found = Contenders(plan, goal.nbest)

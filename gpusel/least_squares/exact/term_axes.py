@@ -52,7 +52,10 @@ def _axes(null: np.ndarray, inverse_root: np.ndarray) -> np.ndarray:
     First come the directions that are the term's own, and then those that it shares with others.
     """
     basis, weights, _ = np.linalg.svd(null, full_matrices=null.shape[0] > null.shape[1])
-    shared, own = np.split(basis, [np.count_nonzero(weights > DEPENDENCY_NOISE)], axis=1)
+    shared_count = np.count_nonzero(weights > DEPENDENCY_NOISE)
+    shared = basis[:, :shared_count]
+    own = basis[:, shared_count:]
+    # The own directions become the eigenvectors of the inverse's block.
     own = own @ np.linalg.svd(own.T @ inverse_root, full_matrices=False)[0]
     # Mixed, so that the last of them has a clear part in every dependency: a rank is found column
     # by column, and a part as small as the SVD's rounding would be misjudged.

@@ -141,6 +141,7 @@ class Warps:
 
         control = self.control
         idle = self.idle
+        # SPARE is the first level with a branch to take. The nearer the root, the larger it is.
         victims = np.flatnonzero((control[:, DEPTH] > 0) & (control[:, SPARE] > 0))
         victims = victims[np.argsort(control[victims, SPARE], kind="stable")[: len(idle)]]
         if not len(victims):
@@ -227,7 +228,8 @@ class Warps:
         depth = self.control[:, DEPTH].copy()
         sizes = self.limits.shape[-1]
         levels = np.arange(depth.max() + 1)
-        held = ((levels > 0) & (levels <= depth[:, None])).nonzero()
+        is_in_use = (levels > 0) & (levels <= depth[:, None])  # by warp and level
+        held = is_in_use.nonzero()
         if not len(held[0]):
             return np.full(sizes, np.inf)
         bounds = live_bounds(
@@ -239,7 +241,7 @@ class Warps:
         return self.backend.to_host(bounds[held].min(axis=0))
 
     def evict(self, warp: int) -> None:
-        """Move a warp's nodes, though not its matrices, to the host's descent."""
+        """Move a warp's nodes, though not its matrices, to the host, which can give them back."""
         descent = self.host.descent
         levels = slice(self.control[warp, DEPTH] + 1)
         nodes = self.descent.nodes[warp, levels, :, : self.along]

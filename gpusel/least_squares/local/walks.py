@@ -39,7 +39,7 @@ class Walker:
             conflicts=conflicts,
             bases=bases,
         )
-        cached = min(count, 16 * room + 64, len(matrix)) + 1
+        cached = min(count, 16 * room + 64, len(matrix)) + 1  # rows of the Gram matrix
         self.tableau = Tableau(
             basis=np.zeros(room, dtype=np.int64),
             slot=np.zeros(count, dtype=np.int64),

@@ -32,7 +32,7 @@ def forward_paths(
 
 
 def _steps_when_late(stack: ProblemStack, goal: Goal) -> float:
-    """How long a path may get after the time limit, so that vetoes add little to its cost.
+    """How many steps a path may take after the time limit, so that vetoes add little to its cost.
 
     A vetoed term takes a step too. A step costs rows * p, and its VIFs cost rows * size² more.
     """

@@ -22,7 +22,10 @@ from gpusel.subsets.models import Models
 
 
 class ResidentSearch:
-    """The host sees each warp's state between launches, and in the end the winners."""
+    """Searches a stack's well-conditioned problems on a GPU, with no help from the host.
+
+    The host sees only each warp's state between launches, and in the end the winners.
+    """
 
     def __init__(
         self, stack: ProblemStack, limits: np.ndarray, goal: Goal, backend: Backend
@@ -111,6 +114,7 @@ class _RootWarps(warps.Warps):
     """Each warp searches its share of the problems in turn, and then takes others' branches."""
 
     def __init__(self, search: ResidentSearch, problems: np.ndarray) -> None:
+        """Set up the warps, which deal these problems out among themselves."""
         stack = search.stack
         backend = search.backend
         sizes = search.limits.shape[-1]
@@ -120,12 +124,14 @@ class _RootWarps(warps.Warps):
         self.solved = problems[:0]
         self.nodes = 0
         self.shared = (*search.roots, search.design, search.responses, self.xp.asarray(problems))
+        """The kernel's arguments that all warps share."""
         self.turns = np.arange(len(self.control))
         """Where in `problems` each warp goes on."""
         self.proposed = self.xp.zeros(len(stack))
         """How many models were filed for each problem. With more than `most`, it is given up."""
         self.most = MOST_PROPOSED * len(host.best.found)
         self.filed = [(self.xp.zeros(0, dtype=np.int64), self.found[0, :0], self.members[0, :0])]
+        """For each launch, the problems, records and members of the models that may win."""
 
     @property
     def idle(self) -> np.ndarray:

@@ -34,12 +34,15 @@ class GramRows:
         """The most error in a product of two standard columns."""
 
     def rows(self, columns: np.ndarray, likely: np.ndarray | None = None) -> list[np.ndarray]:
-        """These rows. If that takes a pass, it brings some that are `likely` to be wanted too."""
+        """The Gram matrix's rows for these columns, computed if they are not yet known.
+
+        If that takes a pass over the data, it brings some that are `likely` to be wanted too.
+        """
         known = self.known
         wanted = columns.tolist()
         missing = [column for column in wanted if column not in known]
         if missing:
-            if len(known) > self.height:  # other threads may go on with the old ones
+            if len(known) > self.height:  # start afresh; other threads may keep the old cache
                 known = self.known = {column: known[column] for column in wanted if column in known}
             spare = [] if likely is None else likely[: max(self.batch - len(missing), 0)].tolist()
             missing += [column for column in spare if column not in known]

@@ -207,9 +207,10 @@ class Tree:
     def _screen_pairs(
         self, node: Node, fixed: np.ndarray, free: np.ndarray, worth: np.ndarray, limit: float
     ) -> Node:
-        """Try the strongest columns with every second one, and leave out those that always lose.
+        """For a node with room for two columns: leave out those that win with no partner.
 
-        It tries more, the longer the bound has failed here and in the node before.
+        It tries the `free` terms of most `worth`, each with every other. That is costly, so it
+        starts only once the bound has long failed, here or in the node before, and then doubles.
         """
         count = min(max(2 * node.tried, self.paired // 2), self.gram.batch)
         single = self.problem.widths[free] == 1
@@ -227,7 +228,8 @@ class Tree:
         """A term, and the free ones that could take its place in any model, in order."""
         problem = self.problem
         plain = self.plain
-        gaps = np.abs(self.signature - self.signature[plain == term].sum())
+        own_signature = self.signature[plain == term].sum()  # 0 if the term is not plain
+        gaps = np.abs(self.signature - own_signature)
         alike = plain[gaps < 2 * self.gram.rounding + SAME_COLUMN]
         alike = alike[state[alike] == FREE]
         if len(alike) < 2 or term not in alike:
@@ -238,9 +240,11 @@ class Tree:
         return alike[distance < SAME_COLUMN]
 
     def _branch(self, node: Node, pick: int, room: int, limit: float) -> Step:
-        """Branch on which of a term's copies is the first to be in, if any is.
+        """Split a node into the models with the term `pick`, and those without.
 
-        A model that passes over `nbest` of them loses its tie with as many others.
+        If the term has copies, there is a child for each that may be the first of them to be in. A
+        model that passes over `nbest` of them loses its tie with as many others. A node that suits
+        the kernel goes there whole instead.
         """
         width = int(self.problem.widths[node.state != OUT].sum())
         # A node that has only come to have little room may still be split, to raise the bounds.

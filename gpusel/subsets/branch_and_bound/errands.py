@@ -188,6 +188,7 @@ class Errands:
             self._add(self.deepening.step, _DEEPENING)
         if self.goal.criterion is None:
             reaches_the_top = self.largest + 1 > 0.8 * self.engine.problem.full_size
+            # The smallest sizes are cheap to prove, and so are those near the model of all terms.
             ends = (0, -1) if self.has_bounds and reaches_the_top else (0,)
             for end in ends:
                 self._add(Settling(scheduler, start, end).step, _SETTLING.times(1 / len(ends)))

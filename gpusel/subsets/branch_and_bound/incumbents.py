@@ -143,6 +143,7 @@ class IncumbentPool:
             worst_key = keys_of(winners, self.goal.criterion, scale).value.max()
             rivals[size] = in_order.members[-1]
             tie[size:] = limits.loss_at(slice(size, None), worst_key)
+        # Half a tie's width lower, so that rounding cannot hide a tie.
         known = np.isfinite(tie)
         tie[known] -= scale.tie_width(np.abs(tie[known])) / 2
         tie[~known] = np.inf

@@ -82,7 +82,7 @@ class _ExactSearch:
             raise KeyboardInterrupt
 
     def _add_executors(self, pool: Pool) -> None:
-        """One for each further thread and for a GPU, or else a cluster's in place of all."""
+        """Add an executor for each further thread and for a GPU, or a cluster's in place of all."""
         scheduler = self.scheduler
         if self.effort.client is not None:
             scheduler.dismiss_all()
@@ -94,7 +94,7 @@ class _ExactSearch:
             scheduler.executors.append(self.executors.on_device())
 
     def _add_remote_executors(self, pool: Pool) -> None:
-        """One for each thread of the cluster, which may grow; one at least, to wait for it."""
+        """Keep an executor for each thread of the cluster, which may grow; and one at least."""
         scheduler = self.scheduler
         make = self.executors.on_device or self.executors.on_thread
         for _ in range(max(pool.workers, 1) - len(scheduler.executors)):
