@@ -35,7 +35,7 @@ from gpusel.subsets.models import Models
 Total = TypeVar("Total")
 
 
-class Sums(NamedTuple):
+class WeightedSums(NamedTuple):
     """Over all models: the weight, and that times each term's presence and column's coefficient."""
 
     weight: float
@@ -59,7 +59,7 @@ class _Setting(NamedTuple):
 
 def weighted_sums(
     plan: EnumerationPlan, weighting: Weighting, effort: Effort, recode: Recode | None = None
-) -> Sums:
+) -> WeightedSums:
     """The first pass over every model: the total weight, and the weighted terms and slopes."""
     return _total(_sums, _added, plan, effort, _Setting(weighting, recode), track=True)
 
@@ -92,16 +92,16 @@ def _total(
         return reduce(add, parts)
 
 
-def _no_sums(plan: EnumerationPlan) -> Sums:
-    """The Sums of no models."""
+def _no_sums(plan: EnumerationPlan) -> WeightedSums:
+    """The WeightedSums of no models."""
     terms = plan.problem.terms
     none = np.zeros((len(terms.column_names), 0))
-    return Sums(0.0, np.zeros(len(terms)), np.zeros(plan.problem.starts[-1]), 0.0, none)
+    return WeightedSums(0.0, np.zeros(len(terms)), np.zeros(plan.problem.starts[-1]), 0.0, none)
 
 
-def _added(first: Sums, second: Sums) -> Sums:
-    """The Sums of two sets of models together."""
-    return Sums(
+def _added(first: WeightedSums, second: WeightedSums) -> WeightedSums:
+    """The WeightedSums of two sets of models together."""
+    return WeightedSums(
         first.weight + second.weight,
         first.inclusion + second.inclusion,
         first.coefficients + second.coefficients,
@@ -143,8 +143,8 @@ def _for_kernel(walk: Walk, weighting: Weighting, prefixes: Prefixes) -> tuple[A
     return par, tilts, weighting.n, weighting.least
 
 
-def _sums(walk: Walk, prefixes: Prefixes, setting: _Setting) -> Sums:
-    """The task of the first pass: the Sums of all models below these prefixes."""
+def _sums(walk: Walk, prefixes: Prefixes, setting: _Setting) -> WeightedSums:
+    """The task of the first pass: the WeightedSums of all models below these prefixes."""
     weighting, recode, _ = setting
     plan = walk.plan
     total = _no_sums(plan)
@@ -162,7 +162,7 @@ def _sums(walk: Walk, prefixes: Prefixes, setting: _Setting) -> Sums:
 
 def _of_block(
     walk: Walk, prefixes: Prefixes, recode: Recode | None, weight: Array, held: Array, slopes: Array
-) -> Sums:
+) -> WeightedSums:
     """From the sums for each prefix's open columns to those for all columns.
 
     `weight` is each prefix's total over its suffixes. `held` and `slopes` are (open columns,

@@ -28,7 +28,7 @@ class Recode(Protocol):
 
     @property
     def extra(self) -> int:
-        """How many values it adds after a model's coefficients: those of `Sums.passed_on`."""
+        """How many values follow a model's coefficients: those of `WeightedSums.passed_on`."""
         ...
 
     def __call__(self, members: np.ndarray, coefficients: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -40,7 +40,7 @@ class Recode(Protocol):
         ...
 
     def dependencies(self, members: np.ndarray) -> np.ndarray:
-        """What these models add to `Sums.dependencies`."""
+        """What these models add to `WeightedSums.dependencies`."""
         ...
 
 

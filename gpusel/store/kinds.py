@@ -184,7 +184,7 @@ KINDS = {
         "gpusel.results.average.mean_fit:Covariance", "first second noise df mixes"
     ),
     "sums": Kind(
-        "gpusel.averaging.enumerated:Sums",
+        "gpusel.averaging.enumerated:WeightedSums",
         "weight inclusion coefficients passed_on dependencies",
     ),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),

@@ -81,7 +81,7 @@ class Aliasing:
     _known: dict[bytes, tuple[Any, ...]] = field(default_factory=dict)
 
     def __call__(self, members: np.ndarray, coefficients: np.ndarray) -> tuple[Any, Any]:
-        """What these models add to `Sums.coefficients`, and to `Sums.passed_on`."""
+        """What these models add to `WeightedSums.coefficients`, and to `WeightedSums.passed_on`."""
         change, passed_on = np.zeros(coefficients.shape[1]), np.zeros(1 + self.factor.p)
         patterns, pattern = np.unique(members & self._dependent, axis=0, return_inverse=True)
         sums = np.zeros((len(patterns), len(change)))

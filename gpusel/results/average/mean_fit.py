@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gpusel.averaging.enumerated import Sums, weighted_moments, weighted_sums
+from gpusel.averaging.enumerated import WeightedSums, weighted_moments, weighted_sums
 from gpusel.averaging.moments import Moments, coefficients_of, listed_moments
 from gpusel.averaging.weighting import NO_PRIOR, Prior, Weighting
 from gpusel.backend import lengths
@@ -36,7 +36,7 @@ _MOST_ROUNDING = 0.01
 
 
 class Covariance(NamedTuple):
-    """That of the design's standard columns' coefficients, and then of any `Sums.passed_on`.
+    """That of the design's standard columns' coefficients, then of any `WeightedSums.passed_on`.
 
     Over `noise`, it is mixes (second - first first') mixes', with sparse matrices. The product is
     not formed, since for raw powers it would lose twice the digits that they do.
@@ -109,7 +109,7 @@ class MeanFit(LinearModel):
 
     criterion: Criterion
     weighting: Weighting
-    sums: Sums | None = None
+    sums: WeightedSums | None = None
     """Over every valid model, if they were enumerated."""
     shares: np.ndarray | None = None
     """Otherwise, the weight of each model of the selection's table. They add up to 1."""
@@ -164,12 +164,12 @@ class MeanFit(LinearModel):
         return self._pass(weighted_moments, centre)
 
     @cached_property
-    def _sums(self) -> Sums:
+    def _sums(self) -> WeightedSums:
         if self.sums is not None:
             return self.sums
         moments, columns = self._moments, self.selection.problem.starts[-1]
         mean, passed_on = np.split(moments.centre + moments.first / moments.weight, [columns])
-        return Sums(1.0, self._held, mean, passed_on if len(passed_on) else 0.0)
+        return WeightedSums(1.0, self._held, mean, passed_on if len(passed_on) else 0.0)
 
     @cached_property
     def _coordinates(self) -> Coordinates:
