@@ -8,12 +8,12 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel import blas, parallel
 from gpusel.blas import serial_blas
 from gpusel.least_squares.enumeration import tasks
 from gpusel.parallel import Pool
 from gpusel.subsets.branch_and_bound import scheduler
+from tests.synthetic import make
 
 ENDLESS = make("ar", 150)
 MANY = (ENDLESS[0], ENDLESS[1][:, None] + ENDLESS[0][:, :3])
@@ -165,7 +165,7 @@ def test_a_lost_scheduler_gives_back_the_best_found(name, monkeypatch):
 @pytest.mark.parametrize("name", ["search", "all subsets", "batch"])
 def test_workers_that_join_late_are_used(name, monkeypatch):
     monkeypatch.setattr(parallel, "RECOUNT_EVERY", 0.0)
-    monkeypatch.setattr(tasks, "_TASK_MODELS", dict.fromkeys(tasks._TASK_MODELS, 1 << 12))
+    monkeypatch.setattr(tasks, "TASK_MODELS", dict.fromkeys(tasks.TASK_MODELS, 1 << 12))
     monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-3)  # or one task would do the whole search
     x, y = make("ar", {"search": 90, "all subsets": 17, "batch": 12}[name], 2)
     function = {"search": gpusel.best_subsets, "all subsets": gpusel.all_subsets}.get(name)

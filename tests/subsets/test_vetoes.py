@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import gpusel
-from ci.benchmarks.problems import make
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.prepare import make_design
 from gpusel.least_squares import engine
@@ -16,10 +15,10 @@ from gpusel.least_squares.stack import solve as solve_stack
 from gpusel.least_squares.wide.problem import make_wide_problem
 from gpusel.reduction.reduce import reduce_design
 from gpusel.subsets import near, solve
-from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.subsets.goal import Effort, Goal
 from tests import lanes, naive
 from tests.searching import (
+    ROUTES,
     assert_same,
     chosen,
     engine_of,
@@ -28,16 +27,10 @@ from tests.searching import (
     random_goal,
     search,
 )
+from tests.synthetic import make
 from tests.vetoes import largest_vif, passing_models, vetoed_case
 
 CARS = gpusel.example("mtcars")
-ROUTES = [{"route": "enumeration"}, {"threads": 1}, {"threads": 2}]
-
-
-@pytest.fixture
-def tiny_slices(monkeypatch):
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
 
 
 def check(problem, goal, models, *backend, **effort):
@@ -74,7 +67,6 @@ def check_within(problem, seed, models, *backend, **effort):
 
 
 @pytest.mark.parametrize("seed", range(100))
-@pytest.mark.usefixtures("tiny_slices")
 def test_random_problems(seed):
     x, y, terms, keywords = vetoed_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), passing_models(x, y, terms, **keywords)
@@ -85,7 +77,6 @@ def test_random_problems(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-@pytest.mark.usefixtures("tiny_slices")
 def test_within_without_vetoes(seed):
     x, y, terms, keywords = vetoed_case(seed + 1000)
     terms = replace(terms, conflicts=None, max_vif=None)
@@ -97,7 +88,7 @@ def test_within_without_vetoes(seed):
 @pytest.mark.parametrize("seed", [0, 2, 3, 7, 11, 15, 19, 23])
 def test_on_warps(seed, device, monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
-    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", 1e4)
+    monkeypatch.setattr(warps, "NODES_PER_WARP_SECOND", 1e4)
     monkeypatch.setattr(lanes, "LANES", 3)
     monkeypatch.setattr(lanes, "BACKWARDS", seed > 10)
     x, y, terms, keywords = vetoed_case(seed)
@@ -143,8 +134,8 @@ def test_the_wide_search(vetoes):
 @pytest.mark.parametrize("route", ["enumeration", "kernel"])
 def test_each_problem_of_a_batch_has_its_own_vifs(route, backend, monkeypatch):
     monkeypatch.setattr(solve_stack, "MOST_ENUMERATED", np.inf if route == "enumeration" else 0)
-    monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
-    monkeypatch.setattr(solve_stack, "_START_NODES", -np.inf)
+    monkeypatch.setattr(solve_stack, "TRIAL_PROBLEMS", 1)
+    monkeypatch.setattr(solve_stack, "DEVICE_START_NODES", -np.inf)
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
     monkeypatch.setattr(lanes, "LANES", 3)
     x, y = map(np.array, zip(*(make("ar", 10, seed, n=25) for seed in range(4)), strict=True))
@@ -176,7 +167,7 @@ def test_the_estimators_take_the_rules():
 @pytest.mark.parametrize("method", ["forward", "backward", "seqrep"])
 @pytest.mark.parametrize("seed", [1, 3, 4, 7, 11, 14])
 def test_the_heuristics_give_only_models_that_pass(method, seed, monkeypatch):
-    monkeypatch.setattr(engine, "_MOST_INSTEAD_OF_WALKS", 0)
+    monkeypatch.setattr(engine, "MOST_INSTEAD_OF_WALKS", 0)
     x, y, terms, keywords = vetoed_case(seed)
     problem, models = problem_of(x, y, terms, **keywords), passing_models(x, y, terms, **keywords)
     if method == "backward" and problem.scale.counts.wide:
