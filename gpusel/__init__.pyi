@@ -4,6 +4,8 @@ from gpusel import estimators as estimators
 from gpusel import r as r
 from gpusel.api.all_subsets import all_subsets as all_subsets
 from gpusel.api.average import average as average
+from gpusel.api.compare import compare as compare
+from gpusel.api.fit import fit as fit
 from gpusel.api.ridge import ridge as ridge
 from gpusel.api.search import best_model as best_model
 from gpusel.api.search import best_subsets as best_subsets
@@ -23,7 +25,9 @@ from gpusel.resampling import stability as stability
 from gpusel.results.average.average import Average as Average
 from gpusel.results.linear.fit import Fit as Fit
 from gpusel.results.ridge.fit import RidgeFit as RidgeFit
+from gpusel.results.subsets.comparison import Comparison as Comparison
 from gpusel.results.subsets.selection import Selection as Selection
+from gpusel.results.text.report_table import ReportTable as ReportTable
 from gpusel.store.archive import load as load
 
 __version__: str

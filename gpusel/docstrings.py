@@ -31,6 +31,10 @@ _PARAMETERS = {
     "rows": "Which rows of `table`, as a slice or as positions; by default all.",
     "level": "The share of cases that an interval is to cover.",
     "ax": "The matplotlib axes to draw on; by default new ones.",
+    "path": "A file to write. An earlier one is replaced only on success.",
+    "digits": "The fewest significant digits of a column's largest number; by default as printed.",
+    "notes": "Whether to give the sentences around the tables too.",
+    "ordered": "Keep the terms in the data's order, as for wavelengths, and show all of them.",
 }
 # Beside each of these keywords, some others have another meaning.
 _BESIDE = {

@@ -1,6 +1,7 @@
 """Fixtures for the things that a machine may lack: reference data, R and a GPU."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -43,6 +44,12 @@ def r():
     except Exception:
         _lacking("R")
     return robjects.r
+
+
+@pytest.fixture(scope="session")
+def pdflatex():
+    """The program's path. Debian's texlive-latex-base is enough."""
+    return shutil.which("pdflatex") or _lacking("LaTeX")
 
 
 @pytest.fixture(scope="session")

@@ -46,7 +46,7 @@ def test_help_is_complete(name):
     parts = re.split(r"(?m)^(\w+)\n-{3,}\n", inspect.getdoc(public))
     sections = dict(zip(parts[1::2], parts[2::2], strict=True))
     parameters = [p for p in inspect.signature(public).parameters.values() if p.name != "self"]
-    assert [p for p in parameters if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)] == []
+    assert [p for p in parameters if p.kind == p.VAR_KEYWORD] == []
     described = re.findall(r"(?m)^(\w+)\n    \S", sections.get("Parameters", ""))
     assert described == [p.name for p in parameters]
     if inspect.signature(public).return_annotation is not None or inspect.isclass(public):

@@ -40,6 +40,8 @@ class Weighting(NamedTuple):
     """The logarithm of each term's prior odds."""
     by_count: np.ndarray | None = None
     """The logarithm of a model's prior, by how many of `counted_terms` it holds."""
+    widening: np.ndarray | None = None
+    """By size, a factor on each model's variances."""
 
     @property
     def least(self) -> float:
@@ -72,7 +74,8 @@ class Weighting(NamedTuple):
     def variance_factor(self, size: np.ndarray, scale: RssScale) -> np.ndarray:
         """A model's σ² over its shifted RSS, before any shrinking; 0 if it has none."""
         df = np.full(size.shape, self.n - 2) if self.shift else scale.n - scale.intercept - size
-        return 1 / np.where(df > 0, df, np.inf)
+        factor = 1 / np.where(df > 0, df, np.inf)
+        return factor if self.widening is None else factor * self.widening.take(size, mode="clip")
 
 
 def counted_terms(problem: LinearProblem) -> np.ndarray:

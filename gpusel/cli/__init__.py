@@ -15,6 +15,7 @@ from gpusel.cli.output import write_text
 COMMANDS = (
     "search:subsets",
     "search:best",
+    "fit:fit",
     "all:all_",
     "average:average",
     "ridge:ridge",

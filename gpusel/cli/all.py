@@ -10,8 +10,8 @@ import gpusel
 from gpusel.cli.average import write_average
 from gpusel.cli.data import Data
 from gpusel.cli.options import Candidates, Machine, Progress, Sigma2, number_or_name, option
-from gpusel.cli.output import Output, Plot, about
-from gpusel.cli.search import write_selection
+from gpusel.cli.output import Output, SelectionPlot, about
+from gpusel.cli.search import Coefficients, write_selection
 from gpusel.errors import InputError
 
 
@@ -20,7 +20,7 @@ def all_(
     candidates: Candidates,
     machine: Machine,
     output: Output,
-    plot: Plot,
+    plot: SelectionPlot,
     criterion: Annotated[
         str,
         option("NAME", "For delta and weight: cp, aic, aicc, bic, bicc, ebic, ebicc or a number."),
@@ -35,6 +35,7 @@ def all_(
     spread: Annotated[
         str | None, option("CRITERION", "Give its least, mean and greatest value by size.")
     ] = None,
+    coefficients: Coefficients = False,
     sigma2: Sigma2 = None,
     time_limit: Annotated[
         float | None, option("SECONDS", "Stop then, and give the models fitted so far.")
@@ -49,6 +50,8 @@ def all_(
     """
     if average is not None and spread is not None:
         raise InputError("Give --average or --spread, not both.")
+    if coefficients and (average is not None or spread is not None):
+        raise InputError("--coefficients lists the models, so it takes no --average or --spread.")
     settings: dict[str, Any] = {"nbest": nbest, "press": press, "sigma2": sigma2}
     settings["criterion"] = number_or_name(criterion)
     settings |= {"time_limit": time_limit, "progress": progress}
@@ -67,7 +70,7 @@ def all_(
     if spread is not None:
         _write_spread(output, every, number_or_name(spread))
     else:
-        write_selection(output, every)
+        write_selection(output, every, coefficients)
     plot.draw(every)
 
 

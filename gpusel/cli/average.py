@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any
 
+from typer import Option
+
 import gpusel
 from gpusel.cli.data import Data, split_names
 from gpusel.cli.options import Candidates, Machine, Progress, number_or_name, option
-from gpusel.cli.output import OnePlot, Output, about, attributes
+from gpusel.cli.output import Output, TermsPlot, about, attributes
 from gpusel.errors import InputError
 
 
@@ -14,7 +16,7 @@ def average(
     candidates: Candidates,
     machine: Machine,
     output: Output,
-    plot: OnePlot,
+    plot: TermsPlot,
     criterion: Annotated[
         str,
         option("NAME", "aic, aicc, bic, bicc, ebic, ebicc, a number, or g for Zellner's prior."),
@@ -35,6 +37,9 @@ def average(
         float | None, option("SECONDS", "Stop sampling then; by default after 60.")
     ] = None,
     progress: Progress = None,
+    tests: Annotated[
+        bool, Option("--tests", help="Give tests and limits, of the conditional estimates too.")
+    ] = False,
 ) -> None:
     """Average all the models, with standard errors. Too many of them are sampled.
 
@@ -46,7 +51,10 @@ def average(
     settings |= {"model_prior": _model_prior(model_prior), "tolerance": tolerance, "seed": seed}
     settings |= {"time_limit": time_limit, "progress": progress}
     mean = data.apply(gpusel.average, candidates, machine, **settings)
-    write_average(output, mean, status=mean.status)
+    if tests:
+        _write_tests(output, mean)
+    else:
+        write_average(output, mean, status=mean.status)
     plot.draw(mean)
 
 
@@ -57,6 +65,16 @@ def _model_prior(text: str) -> Any:
     if not all(name and isinstance(number_or_name(value), float) for name, _, value in pairs):
         raise InputError(f"--model-prior takes NAME=PROBABILITY for each term, not {text!r}.")
     return {name.strip().strip("`"): float(value) for name, _, value in pairs}
+
+
+def _write_tests(output: Output, mean: Any) -> None:
+    def table() -> Any:
+        import pandas as pd
+
+        both = {"full": mean.tests(), "conditional": mean.tests(conditional=True)}
+        return pd.concat(both, names=["average", "term"])
+
+    output.write(text=mean.summary, table=table, record=table)
 
 
 def write_average(output: Output, mean: Any, **more: Any) -> None:

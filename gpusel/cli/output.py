@@ -1,4 +1,4 @@
-"""Results as a table for people, or as CSV or JSON for programs."""
+"""Results as a table for people, as CSV or JSON for programs, or as markup for documents."""
 
 import json
 import math
@@ -19,7 +19,7 @@ from gpusel.errors import InputError, listed
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_TEXT_ENDINGS = (".csv", ".json", ".txt", ".text", ".out", ".log", ".dat", ".tmp")
+_TEXT_ENDINGS = (".txt", ".text", ".out", ".log", ".dat", ".tmp")
 # The endings of run.1 and of mktemp's tmp.k3J9xQp2Lm promise no format.
 _NAMES_A_FORMAT = re.compile(r"\.(?!\d+$)[a-z0-9]{1,8}")
 _IMAGES = (".png", ".svg", ".pdf", ".eps", ".tif", ".tiff", ".jpg", ".jpeg")
@@ -31,6 +31,20 @@ class Format(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
+    latex = "latex"
+    markdown = "markdown"
+    html = "html"
+
+
+MARKUP = (Format.latex, Format.markdown, Format.html)
+_FORMAT_OF_ENDING = {
+    ".csv": Format.csv,
+    ".json": Format.json,
+    ".tex": Format.latex,
+    ".md": Format.markdown,
+    ".html": Format.html,
+    ".htm": Format.html,
+}
 
 
 @dataclass
@@ -45,19 +59,21 @@ class Output(OptionGroup):
 
     def check(self, values: Mapping[str, Any]) -> None:
         ending = "" if self.output is None else self.output.suffix.lower()
-        if _NAMES_A_FORMAT.fullmatch(ending) and ending not in _TEXT_ENDINGS:
+        if _NAMES_A_FORMAT.fullmatch(ending) and ending not in (*_FORMAT_OF_ENDING, *_TEXT_ENDINGS):
             raise InputError(
                 f"--output writes text, and cannot make a {ending} file. End its name in .csv, "
-                ".json or .txt."
+                ".json, .tex, .md, .html or .txt."
             )
 
     def chosen_format(self) -> str | None:
-        return self.format or (self.output.suffix.lower().lstrip(".") if self.output else None)
+        if self.format is not None or self.output is None:
+            return self.format
+        return _FORMAT_OF_ENDING.get(self.output.suffix.lower())
 
     def write(
         self, *, text: Callable[[], object], table: Callable[[], Any], record: Callable[[], Any]
     ) -> None:
-        """Write the printout, the DataFrame as CSV, or the record as JSON.
+        """Write the printout as text or markup, the DataFrame as CSV, or the record as JSON.
 
         They are functions, so that only the one asked for is computed.
         """
@@ -68,6 +84,8 @@ class Output(OptionGroup):
                 content = to_csv(table())
             case Format.json:
                 content = json.dumps(plain(record()), indent=2, ensure_ascii=False, allow_nan=False)
+            case language if language in MARKUP:
+                content = _as_markup(language, text)
             case _:
                 with pd.option_context("display.max_rows", _MOST_ROWS):
                     content = str(text())
@@ -76,12 +94,12 @@ class Output(OptionGroup):
 
     def write_table(self, table: Any) -> None:
         """Write a DataFrame that stands for itself in every format."""
-        from gpusel.results.text.printing import Report, table_of
+        from gpusel.results.text.printing import Report
+        from gpusel.results.text.report_table import ReportTable
 
+        shown = table if isinstance(table, ReportTable) else ReportTable(table)
         self.write(
-            text=lambda: Report.of([table_of(dict(table.reset_index().items()))]),
-            table=lambda: table,
-            record=lambda: table,
+            text=lambda: Report.of(shown._parts()), table=lambda: table, record=lambda: table
         )
 
     @contextmanager
@@ -89,6 +107,17 @@ class Output(OptionGroup):
         """A function that writes text. An earlier file stays until all has been written."""
         with nullcontext() if self.output is None else replacing(self.output) as file:
             yield lambda text: write_text(text, file)
+
+
+def _as_markup(language: str, text: Callable[[], Any]) -> str:
+    """`text` gives a result or a Report."""
+    from gpusel.results.text.markup import write_document
+    from gpusel.results.text.printing import Report, in_full
+
+    with in_full():
+        shown = text()
+        parts = shown.parts if isinstance(shown, Report) else list(shown._document_parts())
+    return write_document(language, parts)
 
 
 def write_text(text: str, file: Any = None) -> None:
@@ -123,8 +152,10 @@ class OnePlot(OptionGroup):
         from matplotlib import pyplot
 
         pyplot.switch_backend("agg")
-        kind = self.keywords().get("plot_kind")
-        figure = (result.plot(kind) if kind else result.plot()).figure
+        given = self.keywords()
+        kind = [given["plot_kind"]] if given.get("plot_kind") else []
+        order = {"ordered": True} if given.get("plot_ordered") else {}
+        figure = result.plot(*kind, **order).figure
         with replacing(self.plot) as file:
             figure.savefig(file, format=self.plot.suffix[1:].lower(), dpi=150, bbox_inches="tight")
         pyplot.close(figure)
@@ -138,6 +169,25 @@ class Plot(OnePlot):
         if self.plot is None and self.plot_kind is not None:
             raise InputError("--plot-kind needs --plot FILE.")
         super().check(values)
+
+
+@dataclass
+class TermsPlot(OnePlot):
+    """For a result whose plot has a place for each term."""
+
+    plot_ordered: Annotated[
+        bool, typer.Option("--plot-ordered", help="Plot the terms in the data's order.")
+    ] = False
+
+    def check(self, values: Mapping[str, Any]) -> None:
+        if self.plot is None and self.plot_ordered:
+            raise InputError("--plot-ordered needs --plot FILE.")
+        super().check(values)
+
+
+@dataclass
+class SelectionPlot(Plot, TermsPlot):
+    """For a result with several plots, of which some have a place for each term."""
 
 
 def attributes(result: Any, *names: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typer import Argument, Option
 import gpusel
 from gpusel.cli.data import Input, split_names
 from gpusel.cli.options import OptionGroup, number_or_name, option
-from gpusel.cli.output import Output, plain, to_csv
+from gpusel.cli.output import MARKUP, Output, plain, to_csv
 from gpusel.errors import InputError, listed
 
 # The coded columns of the rows that are predicted at once.
@@ -30,6 +30,13 @@ class RowOutput(Output):
         RowFormat | None,
         Option(case_sensitive=False, help="By default CSV, or JSON if --output ends in .json."),
     ] = None  # type: ignore[assignment]
+
+    def check(self, values: Mapping[str, Any]) -> None:
+        super().check(values)
+        if self.chosen_format() in MARKUP:
+            raise InputError(
+                "Predictions are written as CSV or JSON. End --output in one of those."
+            )
 
     def write_all(self, tables: Iterator[Any]) -> None:
         """Write each table as it comes."""

@@ -15,7 +15,8 @@ from gpusel.cli.options import (
     number_or_name,
     option,
 )
-from gpusel.cli.output import OnePlot, Output, about
+from gpusel.cli.output import Output, Plot, TermsPlot, about
+from gpusel.errors import InputError
 
 Seed = Annotated[int, option("N", "The seed that draws the rows.")]
 
@@ -26,24 +27,40 @@ def cross_validate(
     limits: Limits,
     machine: Machine,
     output: Output,
-    plot: OnePlot,
+    plot: Plot,
     folds: Annotated[
         str, option("N|NAME", "How many folds, or the column that names them.")
     ] = "10",
     seed: Seed = 0,
+    forward: Annotated[
+        bool, Option("--forward", help="Predict each run of rows from those before it.")
+    ] = False,
+    predictions: Annotated[
+        bool, Option("--predictions", help="Give each row's held-out prediction at each size.")
+    ] = False,
     criteria: Annotated[
         bool, Option("--criteria", help="Give the error of each criterion, not of each size.")
     ] = False,
 ) -> None:
     """Estimate the prediction error of the search at each size.
 
+    --plot-kind is error, or observed for the response against its held-out predictions.
+
     Examples:
       gpusel cross-validate example:mtcars --plot error.png
       gpusel cross-validate trials.csv --response yield --folds site
     """
+    if criteria and predictions:
+        raise InputError("Give --criteria or --predictions, not both.")
     settings: dict[str, Any] = {"folds": int(folds) if folds.isdecimal() else folds, "seed": seed}
+    settings["forward"] = forward
     found = data.apply(gpusel.cross_validate, candidates, limits, machine, **settings)
-    if criteria:
+    if predictions:
+        table = found.predictions.add_prefix("size_").rename_axis(index="row", columns=None)
+        table.insert(0, "fold", found.folds.to_numpy())
+        table.insert(1, "observed", found.observed.to_numpy())
+        output.write_table(table)
+    elif criteria:
         output.write_table(found.criteria)
     else:
         _write(output, found, "size_min", "size_1se", "table", "criteria")
@@ -56,7 +73,7 @@ def stability(
     limits: Limits,
     machine: Machine,
     output: Output,
-    plot: OnePlot,
+    plot: TermsPlot,
     criterion: Criterion = "auto",
     resamples: Annotated[int, option("N", "How many times to draw rows and search them.")] = 500,
     fraction: Annotated[

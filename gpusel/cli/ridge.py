@@ -79,7 +79,7 @@ def ridge(
 ) -> None:
     """Fit a ridge regression, with every rule's k side by side.
 
-    --plot-kind is trace, vif, gcv, loocv, l_curve or mse.
+    --plot-kind is trace, vif, gcv, loocv, l_curve, mse, residuals, observed or coefficients.
 
     Examples:
       gpusel ridge example:longley --k hoerl_kennard_improved --plot trace.png

@@ -1,5 +1,7 @@
 """The errors of each fold's models on the rows that it holds out."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpusel.backend import Array, Backend
@@ -11,61 +13,102 @@ from gpusel.reduction.solutions import mixing, rank_lengths, rounding_in, solve_
 from gpusel.rounding import OUTSIDE_SPAN, RANK_TOLERANCE
 
 
+class Errors(NamedTuple):
+    by_row: Array
+    """(folds, rows, models): the response less the prediction, on the back end."""
+    squares: np.ndarray
+    """(folds, models): their weighted sums of squares."""
+    n_unseen: int
+    """How many rows had a level that their training rows lacked."""
+
+
+class _OwnParts(NamedTuple):
+    """What each term's standard columns have beyond the mean and the term's ancestors."""
+
+    training: np.ndarray
+    """(folds, the Factor's rows, columns), on the host."""
+    held_out: Array
+    """(folds, rows, columns). Where training says nothing of a row's level, this is 0. That is the
+    term's training average, whatever the reference level."""
+    unseen: Array
+    """(folds, rows): a mark on each row with such a level."""
+
+
 def held_out_errors(
     training: Factor, terms: Terms, members: np.ndarray, block: Block, backend: Backend
-) -> tuple[np.ndarray, int]:
-    """The weighted squared errors (folds, models), and how many rows had an unseen level.
-
-    `training` is a stack on the host, `members` is (folds, models, terms), and `block` has the
-    rows held out.
-    """
-    xp, put, p = backend.xp, backend.asarray, training.p
-    columns, rows, unseen = _own_parts(training, terms, block.x, backend)
-    scale = training.y_length
-    folds, models = members.shape[:2]
-    order, chosen = chosen_columns(terms, members.reshape(folds * models, len(terms)))
-    owner, beta = np.arange(folds).repeat(models), np.zeros((folds * models, p))
-    responses = (training.qty[..., 0] / scale)[owner]
-    chosen &= columns.any(axis=1)[:, order][owner]  # such as the levels that a fold lacks
-    beta[:, order] = solve_models(columns[..., order], owner, responses, chosen)
-    beta = beta.reshape(folds, models, p).swapaxes(1, 2)
-    target = (block.target - put(training.origin[:, None, p:])) - put(training.centre[:, None, p:])
-    errors = target - rows @ put(np.nan_to_num(beta) * scale[..., None])
-    weights = xp.ones(unseen.shape) if block.weights is None else block.weights
+) -> Errors:
+    """`training` is a stack on the host, `members` is (folds, models, terms), and `block` is the
+    stack of the rows held out."""
+    put = backend.asarray
+    p = training.p
+    own = _own_parts(training, terms, block.x, backend)
+    coefficients = _coefficients(training, terms, members, own.training)
+    centred = (block.target - put(training.origin[:, None, p:])) - put(training.centre[:, None, p:])
+    errors = centred - own.held_out @ put(coefficients)
+    weights = backend.xp.ones(own.unseen.shape) if block.weights is None else block.weights
     squares = (weights[:, None, :] @ (errors * errors))[:, 0]
-    return backend.to_host(squares), int((unseen & (weights > 0)).sum())
+    n_unseen = int((own.unseen & (weights > 0)).sum())
+    return Errors(errors, backend.to_host(squares), n_unseen)
 
 
-def _own_parts(
-    training: Factor, terms: Terms, x: Array, backend: Backend
-) -> tuple[np.ndarray, Array, Array]:
-    """What each term has beyond the mean and its ancestors, in training and in the rows x.
+def _coefficients(
+    training: Factor, terms: Terms, members: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """(folds, columns, models): those of `_OwnParts.training`, with 0 for any that is aliased."""
+    folds, models, _ = members.shape
+    order, chosen = chosen_columns(terms, members.reshape(folds * models, len(terms)))
+    fold_of_model = np.arange(folds).repeat(models)
+    is_filled = columns.any(axis=1)[:, order]  # a fold may lack a level
+    chosen &= is_filled[fold_of_model]
+    responses = training.qty[..., 0] / training.y_length
+    beta = np.zeros((folds * models, training.p))
+    beta[:, order] = solve_models(
+        columns[..., order], fold_of_model, responses[fold_of_model], chosen
+    )
+    beta = beta.reshape(folds, models, training.p).swapaxes(1, 2)
+    return np.nan_to_num(beta) * training.y_length[..., None]
 
-    Where training says nothing of a row's level, that part is 0, which is its training average
-    whatever the reference level. The third array marks those rows.
-    """
-    xp, put, p = backend.xp, backend.asarray, training.p
-    constant, root_n = training.x_length == 0, np.sqrt(training.sum_weights)[:, None]
-    z = (x - put(training.origin[:, None, :p])) - put(training.centre[:, None, :p])
-    z, typical = z / put(training.x_scale[:, None]), put(1 / root_n[..., None])
-    unseen = (abs(z) * put(constant[:, None]) > OUTSIDE_SPAN * typical).any(axis=2)
 
+def _own_parts(training: Factor, terms: Terms, x: Array, backend: Backend) -> _OwnParts:
+    """`x` is (folds, rows, columns), and has the rows held out."""
+    put = backend.asarray
+    p = training.p
+    centred = (x - put(training.origin[:, None, :p])) - put(training.centre[:, None, :p])
+    z = centred / put(training.x_scale[:, None])
+    typical_cell = put(1 / np.sqrt(training.sum_weights)[:, None, None])
+    was_constant = put((training.x_length == 0)[:, None])
+    unseen = (abs(z) * was_constant > OUTSIDE_SPAN * typical_cell).any(axis=2)
+
+    # At these lengths, every column has the same rounding.
     lengths = rank_lengths(training)
-    standard, z = training.standard_root() * lengths, z * put(lengths)
-    columns, rows = standard.copy(), z.copy()
-    for t, term in enumerate(terms.items):
-        if term.parents or len(term.columns) > 1:
-            own, width = np.array(term.columns), len(term.columns)
-            family = np.array(terms.columns([*terms.ancestors(t), t]))
-            left, adds, mixes = mixing(standard[..., family])
-            mixed = z[..., family] @ put(mixes)
-            # On the scale of `rank_lengths`, every column has the same rounding.
-            rounding = rounding_in(mixes, np.full(len(family), RANK_TOLERANCE))
-            own_lengths = np.where(adds, np.linalg.norm(left, axis=1), np.inf)
-            reach = (abs(z[..., family]) + abs(mixed) / put(own_lengths[:, None])).sum(axis=2)
-            allowed = put(rounding[:, None]) * (reach[..., None] + typical)
-            new = (abs(mixed) * put(~adds[:, None]) > allowed).any(axis=2)
-            columns[..., own] = left[..., -width:]
-            rows[..., own] = xp.where(new[..., None], 0.0, mixed[..., -width:])
-            unseen = unseen | new
-    return columns, rows, unseen
+    standard = training.standard_root() * lengths
+    z = z * put(lengths)
+    own_training = standard.copy()
+    own_held_out = z.copy()
+    for index, term in enumerate(terms.items):
+        if not term.parents and len(term.columns) == 1:
+            continue
+        family = np.array(terms.columns([*terms.ancestors(index), index]))
+        parts = _orthogonal(standard[..., family], z[..., family], typical_cell, backend)
+        own = np.array(term.columns)
+        own_training[..., own] = parts.training[..., -len(own) :]
+        own_held_out[..., own] = parts.held_out[..., -len(own) :]
+        unseen = unseen | parts.unseen
+    return _OwnParts(own_training, own_held_out, unseen)
+
+
+def _orthogonal(standard: np.ndarray, z: Array, typical_cell: Array, backend: Backend) -> _OwnParts:
+    """Each of some columns less its regression, in training, on those before it.
+
+    `standard` has those columns of the training Factors, and `z` those of the rows held out. If
+    nothing is left of a column in training, a row in which more than rounding is left is unseen.
+    """
+    put = backend.asarray
+    left, adds_rank, mixes = mixing(standard)
+    mixed = z @ put(mixes)
+    left_lengths = np.where(adds_rank, np.linalg.norm(left, axis=1), np.inf)
+    row_size = (abs(z) + abs(mixed) / put(left_lengths[:, None])).sum(axis=2)
+    rounding = rounding_in(mixes, np.full(standard.shape[2], RANK_TOLERANCE))
+    allowed = put(rounding[:, None]) * (row_size[..., None] + typical_cell)
+    unseen = (abs(mixed) * put(~adds_rank[:, None]) > allowed).any(axis=2)
+    return _OwnParts(left, backend.xp.where(unseen[..., None], 0.0, mixed), unseen)

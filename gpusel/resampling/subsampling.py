@@ -25,9 +25,10 @@ from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
-from gpusel.resampling.cross_validation import checked_seed, unproved
+from gpusel.resampling.splits import checked_seed
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Printable, TextTable, counted, frame_table, rows_used
+from gpusel.results.text.wording import unproved
 from gpusel.subsets.models import Models, Status, ran_on
 from gpusel.subsets.solve import check_goal
 
@@ -130,7 +131,7 @@ class Stability(Printable):
             raise rows_not_saved("their positions")
         return self.positions[next(self.scheme.draws(self.resamples))]
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, *, ordered: bool = False) -> "Axes":
         """Draw a bar for each term's inclusion frequency.
 
         >>> ax = gpusel.stability("mpg ~ .", cars, resamples=100).plot()
@@ -138,7 +139,7 @@ class Stability(Printable):
         from gpusel.results.plots.plotting import share_bars
 
         label = f"Inclusion frequency in {counted(len(self.winners.size), self._kind)}"
-        return share_bars(self.inclusion, label, ax)
+        return share_bars(self.inclusion, label, ax, ordered)
 
     @property
     def _kind(self) -> str:

@@ -38,6 +38,12 @@ class Field(NamedTuple):
         finite = values[values < np.inf]
         return Field(least, np.exp((least - finite) / 2).sum())
 
+    def columns(self, models: Models, scale: Scale, criterion: Criterion) -> dict[str, np.ndarray]:
+        """The `delta` and `weight` of some of its models."""
+        with np.errstate(invalid="ignore"):  # where no model has a finite criterion
+            delta = scale.for_weights(criterion, models.loss, models.size) - self.least
+        return {"delta": delta, "weight": np.exp(-delta / 2) / self.total}
+
 
 def model_columns(
     terms: Terms,
@@ -71,9 +77,7 @@ def model_columns(
     if scale.has_criteria and criterion not in scale.columns:
         columns[column_of(criterion)] = scale.statistic(criterion, loss, size)
     if field is not None:
-        with np.errstate(invalid="ignore"):  # where no model has a finite criterion
-            columns["delta"] = scale.for_weights(criterion, models.loss, size) - field.least
-        columns["weight"] = np.exp(-columns["delta"] / 2) / field.total
+        columns |= field.columns(models, scale, criterion)
     columns[bound_column(scale)] = bound * scale.null_loss
     return columns
 

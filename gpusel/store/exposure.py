@@ -21,7 +21,7 @@ from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.solutions import rank_lengths
 from gpusel.results.linear.row_statistics import gathered, map_slabs
-from gpusel.results.linear.whitened import Model
+from gpusel.results.linear.whitened import LeastSquares
 from gpusel.results.text.printing import counted
 from gpusel.rounding import RANK_TOLERANCE
 from gpusel.store.sums import of_columns
@@ -183,15 +183,16 @@ def _reduce_others(span: Span, backend: Backend, slab: Block) -> Factor:
 def _under_correlation(design: Design, factor: Factor, columns: np.ndarray) -> Exposure:
     """The sums are those of the whitened rows, but a level still singles out a row as it came."""
     factor = factor.to_host()
-    with_weights = gathered(design, columns)
-    weights = with_weights[:, -1]
-    rows = with_weights[:, :-1] - of_columns(factor, columns).origin
+    x, target, weights = gathered(design, columns)
+    rows = np.column_stack([x, target]) - of_columns(factor, columns).origin
     constant = np.ones((len(rows), int(design.intercept)))
     weighted = (np.hstack([constant, rows]) * np.sqrt(weights)[:, None])[weights > 0]
-    model = Model(design, factor, columns, None)  # type: ignore[arg-type]  # only to whiten
+    model = LeastSquares(design, factor, columns, None)  # type: ignore[arg-type]  # only to whiten
     width = constant.shape[1] + len(columns)
     found = []
-    for matrix in (weighted, model.whitening(weights > 0).whiten(weighted)):
+    whitening = model.whitening(weights > 0)
+    assert whitening is not None
+    for matrix in (weighted, whitening.whiten(weighted)):
         block = Block(matrix[:, :width], matrix[:, width:])
         span = Span.of(reduce_block(block, intercept=False, backend=NUMPY))
         found.append(Exposure(False, *_count(span, NUMPY, block)))

@@ -132,12 +132,17 @@ KINDS = {
     "ridge batch": Kind("gpusel.batch.shrinkage:RidgeBatch", f"{_BATCH} penalty fitted"),
     "cross-validation": Kind(
         "gpusel.resampling.cross_validation:CrossValidation",
-        "selection sizes squares weights names fold_of n_unseen status n_proved by_criterion",
+        "selection sizes squares weights names fold_of n_unseen status n_proved by_criterion "
+        "held_out",
     ),
     "stability": Kind(
         "gpusel.resampling.subsampling:Stability",
         "terms response criterion scheme winners positions n_dropped reason status ran_on n_proved "
         "data_notes",
+    ),
+    "comparison": Kind(
+        "gpusel.results.subsets.comparison:Comparison",
+        "by_model measures ranking refusal remarks stars",
     ),
     "cross-check": Kind("gpusel.r.crosscheck.report:CrossCheck", "subsets whole_terms ridge notes"),
     "factor": Kind(
@@ -165,6 +170,7 @@ KINDS = {
     # What a search found
     "goal": Kind("gpusel.subsets.goal:Goal", _GOAL),
     "goal with a default": Kind("gpusel.results.subsets.kept:GoalWithDefault", f"{_GOAL} default"),
+    "given model": Kind("gpusel.results.subsets.kept:GivenModel", _GOAL),
     "models": Kind("gpusel.subsets.models:Models", "members size rss=loss"),
     "outcome": Kind(
         "gpusel.subsets.models:Outcome", "models rank lower_bound status nodes device_nodes"
@@ -178,7 +184,9 @@ KINDS = {
     "spread": Kind(
         "gpusel.least_squares.enumeration.all_models:Spread", "models low high total total_log"
     ),
-    "weighting": Kind("gpusel.averaging.weighting:Weighting", "par n shift by_term by_count"),
+    "weighting": Kind(
+        "gpusel.averaging.weighting:Weighting", "par n shift by_term by_count", unstored="widening"
+    ),
     "prior": Kind("gpusel.averaging.weighting:Prior", "g models"),
     "chains": Kind("gpusel.averaging.sampling:Chains", "inclusion sweeps converged"),
     "mean covariance": Kind(
@@ -190,6 +198,7 @@ KINDS = {
     ),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),
     "found": Kind("gpusel.batch.search:Found", "outcome sample=scale reasons"),
+    "held out": Kind("gpusel.resampling.cross_validation:HeldOut", "rows folds observed predicted"),
     "scheme": Kind("gpusel.resampling.subsampling:Scheme", "resamples n drawn bootstrap seed"),
     # Ridge
     "spectrum": Kind(

@@ -15,6 +15,7 @@ import pandas as pd
 from gpusel.batch.problems import Problems
 from gpusel.errors import InputError, rows_not_saved
 from gpusel.inputs.design.rows import Block
+from gpusel.resampling.cross_validation import CrossValidation
 from gpusel.store import sums
 from gpusel.store.kind import Fields
 from gpusel.store.kinds import KINDS
@@ -108,8 +109,8 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             fields.pop("rows", None)
         case "cross-validation":
             fields["fold_of"] = value.fold_of[:0]
-            sizes = np.bincount(value.fold_of[value.fold_of >= 0])
-            if len(sizes) and sizes.min() < FEWEST_IN_FOLD:
+            fields.pop("held_out", None)
+            if has_telling_folds(value):
                 fields |= _pooled_folds(value)
         case "settings" if isinstance(value.folds, np.ndarray):
             fields["folds"] = int(value.folds.max()) + 1
@@ -126,8 +127,16 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
     return kind, fields
 
 
-def _pooled_folds(checked: Any) -> Fields:
-    """Folds of a row or two would give their errors away. Two at mse ± se give the same table."""
+def has_telling_folds(checked: CrossValidation) -> bool:
+    """Whether the folds' errors may give a row's away: one fold is tiny, or two share rows, and so
+    may differ by only one."""
+    folds = checked.fold_of if checked.held_out is None else checked.held_out.folds
+    sizes = np.bincount(folds[folds >= 0])
+    return bool(len(sizes) and sizes.min() < FEWEST_IN_FOLD) or checked.repeats_rows
+
+
+def _pooled_folds(checked: CrossValidation) -> Fields:
+    """Two folds at mse ± se give the same table as the real ones."""
     table, half = checked.table, checked.weights.sum() / 2
     return {
         "squares": np.array([table.mse - table.se, table.mse + table.se]) * half,

@@ -18,6 +18,7 @@ from gpusel.errors import InputError, listed, rows_not_saved
 from gpusel.reduction.solutions import Solution, solve_model
 from gpusel.results.base.new_rows import new_rows
 from gpusel.results.linear.fit import Fit
+from gpusel.results.linear.hypotheses import Effects
 from gpusel.results.linear.penalised import PenalisedFit
 from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.results.text.printing import counted
@@ -46,7 +47,7 @@ class TrimmedSelection(LinearSelection):
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise rows_not_saved("the search's other models, whose sums would give a row away")
 
-    table_rows = at = model = best = average = plot = _refuse
+    table_rows = at = model = best = average = coefficients = plot = _refuse
 
     def _parts(self) -> Iterator[str]:
         yield self.title
@@ -87,6 +88,15 @@ class TrimmedFit(Fit):
 
     def selective(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise rows_not_saved("selective, since the sums of all the candidates give a row away")
+
+    @cached_property
+    def _effects(self) -> Effects:
+        if self.n_withheld:
+            raise rows_not_saved("F tests, since the sums of all of them give a row away")
+        return super()._effects
+
+    def _overall_note(self) -> str:
+        return "" if self.n_withheld else super()._overall_note()
 
     @property
     def _aliased(self) -> pd.Index:

@@ -9,8 +9,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import numpy as np
-
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.reduction.factor import Factor
@@ -18,7 +16,7 @@ from gpusel.results.text.printing import counted
 from gpusel.storable import Storable
 from gpusel.store.exposure import Exposure, exposure, needs_rows
 from gpusel.store.kinds import name_of
-from gpusel.store.sharing import FEWEST_IN_FOLD, AbsentRows, ProblemsWithoutRows
+from gpusel.store.sharing import AbsentRows, ProblemsWithoutRows, has_telling_folds
 from gpusel.store.trimming import trim
 from gpusel.store.withheld_groups import without_exposed_groups
 
@@ -79,9 +77,11 @@ def _average(average: Any) -> Storable:
 
 def _cross_validation(checked: Any) -> Storable:
     _search(checked.selection)
-    sizes = np.bincount(checked.fold_of[checked.fold_of >= 0])
-    if len(sizes) == 2 and sizes.min() < FEWEST_IN_FOLD:
-        cause = "with two folds its table gives each fold's errors, and one has hardly any rows"
+    if len(checked.names) == 2 and has_telling_folds(checked):
+        cause = (
+            "with two folds its table gives each fold's errors, and one has hardly any rows of "
+            "its own"
+        )
         raise needs_rows(cause, _SAVE_ONE_MODEL)
     return checked
 
@@ -126,5 +126,6 @@ RULES: dict[str | None, Callable[[Any], Storable]] = {
     "trimmed fit": _as_it_is,
     "trimmed selection": _as_it_is,
     "factor": _unchecked,
+    "comparison": _unchecked,  # the difference of two models may be one row
     "cross-check": _unchecked,
 }

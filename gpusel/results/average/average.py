@@ -3,25 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
 from gpusel.docstrings import documented
-from gpusel.errors import InputError
+from gpusel.errors import InputError, true_or_false
 from gpusel.least_squares.enumeration.all_models import is_quick
 from gpusel.results.average.mean_fit import MeanFit
 from gpusel.results.average.priors import weighing_name
+from gpusel.results.average.significance import adjusted, conditional_errors, normal_tests
+from gpusel.results.base import intervals
 from gpusel.results.tables import make_frame
-from gpusel.results.text.printing import Pointer, TextTable, counted, frame_table, joined, rows_used
-from gpusel.results.text.wording import correlation_notes, digits_about
+from gpusel.results.text.printing import (
+    Pointer,
+    Report,
+    TextTable,
+    counted,
+    frame_table,
+    joined,
+    rows_used,
+)
+from gpusel.results.text.report_table import ReportTable
+from gpusel.results.text.wording import (
+    coefficient_table,
+    correlation_notes,
+    digits_about,
+    limits_note,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from gpusel.averaging.sampling import Chains
+
+_FULL = "Full average, in which a model without a coefficient counts as 0"
+_CONDITIONAL = "Conditional average, over the models that hold each coefficient"
 
 
 @documented
@@ -74,22 +94,68 @@ class Average(MeanFit):
     @property
     def estimates(self) -> pd.DataFrame:
         """`table` without `std_error`, and so without a further pass over the models."""
-        terms, coef = self.selection.problem.terms, self.coef
-        owner = {column: t for t, term in enumerate(terms.items) for column in term.columns}
-        owners = [owner[column] for column in self.design_columns]
-
-        def by_coefficient(values: np.ndarray, of_intercept: float) -> np.ndarray:
-            return np.r_[[of_intercept] * self.selection.design.intercept, values[owners]]
-
-        held = by_coefficient(self._held, 1.0)  # in the models that `coef` is the average of
+        coef = self.coef
+        held = self._of_each_coefficient(
+            self._held, 1.0
+        )  # in the models that `coef` is the average of
         columns = {
             "estimate": coef.to_numpy(),
-            "inclusion": by_coefficient(self._inclusion, 1.0),
+            "inclusion": self._of_each_coefficient(self._inclusion, 1.0),
             "conditional": coef.to_numpy() / np.where(held > 0, held, np.nan),
         }
         if self.chains is not None:
-            columns["mc_error"] = by_coefficient(self.chains.error, 0.0)
+            columns["mc_error"] = self._of_each_coefficient(self.chains.error, 0.0)
         return pd.DataFrame(columns, coef.index)
+
+    def tests(self, conditional: bool = False, level: float = 0.95) -> ReportTable:
+        """A test and confidence limits for each averaged coefficient, as MuMIn gives them.
+
+        They use the normal distribution and the `adjusted_error`, in which each model's standard
+        errors are widened for its own degrees of freedom. That takes one more pass over the models.
+
+        Parameters
+        ----------
+        conditional
+            Average each coefficient over only the models that hold it. Otherwise it counts as 0 in
+            the others.
+
+        Returns
+        -------
+        ReportTable
+            A frame of `estimate`, `std_error`, `adjusted_error`, `lower`, `upper`, `z` and `p`.
+            Under Zellner's g it has no tests, and its limits are those of the posterior's t.
+
+        >>> table = every.average("aicc").tests(conditional=True)
+        """
+        intervals.check_level(level)
+        conditional = true_or_false("conditional", conditional)
+        coef = self.coef
+        held = self._of_each_coefficient(self._held, 1.0) if conditional else np.ones(len(coef))
+        estimates = coef / np.where(held > 0, held, np.nan)
+        errors = conditional_errors(coef.to_numpy(), self._errors(), held)
+        columns = {"estimate": estimates, "std_error": errors}
+        if self.prior.g is None:
+            widened = conditional_errors(coef.to_numpy(), self._adjusted_errors(level), held)
+            columns |= normal_tests(estimates, widened, level)
+        else:
+            half = intervals.half_width(self._t_scale * errors, self.df, level)
+            columns |= {"lower": estimates - half, "upper": estimates + half}
+        title = _CONDITIONAL if conditional else _FULL
+        return ReportTable.of(pd.DataFrame(columns), title, [limits_note(level)])
+
+    def summary(self, level: float = 0.95) -> Report:
+        """The full and the conditional averages with their tests and limits, as text.
+
+        >>> text = every.average("aicc").summary()
+        """
+        printed = self.printed
+        digits = digits_about(printed.origins, usual=5)
+        full = printed.tests(level=level)
+        conditional = printed.tests(conditional=True, level=level)
+        conditional["inclusion"] = printed.estimates["inclusion"]
+        tables: list[str | TextTable] = [_FULL, coefficient_table(full, digits)]
+        tables += [_CONDITIONAL, coefficient_table(conditional, digits)]
+        return Report.of([self.title, self.origin_note, *tables, limits_note(level), *self.notes])
 
     @property
     def df(self) -> float:
@@ -121,7 +187,9 @@ class Average(MeanFit):
         name = np.full(len(rows), weighing_name(self.criterion, self.prior), dtype=object)
         return rows, {"delta": delta[rows], "weight": self._shares[rows], "weighted_by": name}
 
-    def plot(self, kind: str = "inclusion", ax: Axes | None = None) -> Axes:
+    def plot(
+        self, kind: str = "inclusion", ax: Axes | None = None, *, ordered: bool = False
+    ) -> Axes:
         """Draw the inclusion probabilities.
 
         Parameters
@@ -136,7 +204,7 @@ class Average(MeanFit):
         if kind != "inclusion":
             raise InputError(f"Unknown plot {kind!r}. An average has only 'inclusion'.")
         label = f"Inclusion probability, by {weighing_name(self.criterion, self.prior)}"
-        return share_bars(self.inclusion, label, ax)
+        return share_bars(self.inclusion, label, ax, ordered)
 
     @property
     def title(self) -> str:
@@ -187,6 +255,29 @@ class Average(MeanFit):
         yield from self.notes
         if "std_error" not in shown:
             yield Pointer("`table` adds standard errors, by one more pass over the models.")
+
+    def _remarks_beside_others(self) -> list[str]:
+        return [*super()._remarks_beside_others(), f"{self.title}."]
+
+    def _adjusted_errors(self, level: float) -> np.ndarray:
+        known = self._adjusted_by_level
+        if level not in known:
+            problem = self.selection.problem
+            largest = int(self.selection.outcome.models.size.max())
+            weighting = adjusted(self.weighting, problem.scale, largest, level)
+            known[level] = replace(self, weighting=weighting)._errors()
+        return known[level]
+
+    @cached_property
+    def _adjusted_by_level(self) -> dict[float, np.ndarray]:
+        return {}
+
+    def _of_each_coefficient(self, by_term: np.ndarray, of_intercept: float) -> np.ndarray:
+        """Give each coefficient the value of its term."""
+        items = self.selection.design.terms.items
+        widths = [len(items[term].columns) for term in self._members]
+        values = by_term[self._members].repeat(widths)
+        return np.r_[of_intercept, values] if self.selection.design.intercept else values
 
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
         values = np.repeat(values, [len(term.names) for term in self.selection.problem.terms.items])

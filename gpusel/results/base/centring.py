@@ -171,7 +171,7 @@ class Centrable(FittedModel):
         """
         moved = replace(self, origins=self._centring.checked(origins or {}))
         # What this model has computed so far may have been costly, or may need rows that are gone.
-        for name in vars(self).keys() - {"origins", "_estimates", "_shift"}:
+        for name in vars(self).keys() - {"origins", "_estimates", "_shift", "_adjusted_by_level"}:
             vars(moved)[name] = vars(self)[name]
         return moved
 
@@ -190,6 +190,10 @@ class Centrable(FittedModel):
             return ""
         unmoved = self._centring.unmoved_columns(printed.origins)
         return wording.origin_note(printed.origins, unmoved, asked=printed is self)
+
+    def _remarks_beside_others(self) -> list[str]:
+        about_origins = [self.origin_note] if self.origins else []
+        return [*super()._remarks_beside_others(), *about_origins]
 
 
 def _roundest(middle: float, reach: float) -> float:

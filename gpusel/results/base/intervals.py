@@ -19,17 +19,25 @@ from gpusel.results.base import student
 KINDS = ("confidence", "prediction")
 
 
-def two_sided_p(t: np.ndarray, df: int) -> np.ndarray:
+def two_sided_p(t: np.ndarray, df: float) -> np.ndarray:
     return np.array([student.two_sided_p(each, df) for each in t.tolist()])
+
+
+def check_level(level: float) -> None:
+    if real_number("level", level) >= 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
 
 def half_width(error: np.ndarray, df: float, level: float) -> np.ndarray:
     """Half the width of the intervals that have these standard errors."""
-    from scipy.special import stdtrit
+    check_level(level)
+    return student.critical_t(float(level), float(df)) * error
 
-    if real_number("level", level) >= 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return -stdtrit(df or np.nan, (1 - level) / 2) * error
+
+def with_limits(table: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
+    """A table of coefficients, with their `lower` and `upper` limits after `std_error`."""
+    place = table.columns.get_loc("std_error") + 1
+    return pd.concat([table.iloc[:, :place], limits, table.iloc[:, place:]], axis=1)
 
 
 def check_covariance_fits(coefficients: int) -> None:

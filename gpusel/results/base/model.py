@@ -57,6 +57,14 @@ class FittedModel(Printable, ABC):
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
         """Those of new rows or, if `new` is None, of the fitted ones."""
 
+    def _measures(self) -> dict[str, float]:
+        """What a comparison shows of the number of rows and of how well the model fits."""
+        return {"n": self.n}
+
+    def _remarks_beside_others(self) -> list[str]:
+        """What a comparison must say for this model's coefficients to be read rightly."""
+        return []
+
     @property
     def n(self) -> int:
         """The number of rows used, without those of weight 0."""

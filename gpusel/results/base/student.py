@@ -1,41 +1,82 @@
-"""Two-sided p-values of Student's t, without SciPy, whose import takes longer than a small job.
+"""Student's t and Fisher's F, without SciPy, whose import takes longer than a small job.
 
-P(|T| > t) is the incomplete beta function I_x(df / 2, 1 / 2) at x = df / (df + t²). That is a
-leading factor times a continued fraction (DLMF 8.17.22), which converges fast for x below the
+Both tails are the incomplete beta function I_x(a, b). For F on m and df degrees of freedom it has
+a = df / 2, b = m / 2 and x = df / (df + m F), and t² is F with m = 1. That function is a leading
+factor times a continued fraction (DLMF 8.17.22), which converges fast for x below the
 distribution's mean. Above it, I_x(a, b) = 1 - I_(1-x)(b, a).
 """
 
 import math
+from statistics import NormalDist
 
 from gpusel.rounding import EPS
 
 _LARGE_DF = 200  # from here on, a series has more digits than a difference of two ln Γ
 _NORMAL_DF = 1e10  # and from here on, the fraction has fewer than the normal distribution
 _MOST_TERMS = 2000
+_MOST_STEPS = 1000
 
 
 def two_sided_p(t: float, df: float) -> float:
-    if math.isnan(t) or not df > 0:
-        return math.nan
+    """P(|T| > |t|)."""
     if df > _NORMAL_DF:
         return math.erfc(abs(t) / math.sqrt(2))
-    ratio = t * t / df
-    if ratio == 0 or ratio == math.inf:
-        return float(ratio == 0)
-    half = df / 2
+    return f_p(t * t, 1, df)
+
+
+def f_p(f: float, tested: int, df: float) -> float:
+    """P(F > f), on `tested` and `df` degrees of freedom."""
+    if math.isnan(f) or not df > 0 or tested < 1:
+        return math.nan
+    ratio = tested * f / df
+    if ratio <= 0:
+        return 1.0
+    if ratio == math.inf:
+        return 0.0
+    a = df / 2
+    b = tested / 2
     x = 1 / (1 + ratio)
-    rest = ratio / (1 + ratio)
-    factor = math.exp(-half * math.log1p(ratio) - _log_beta(half)) * math.sqrt(rest)
-    if rest > 1.5 / (half + 2.5):
-        return factor / half * _continued_fraction(half, 0.5, x)
-    return 1 - 2 * factor * _continued_fraction(0.5, half, rest)
+    rest = ratio / (1 + ratio)  # 1 - x, with all its digits
+    factor = math.exp(b * math.log(rest) - a * math.log1p(ratio) - _log_beta(a, tested))
+    if rest > (b + 1) / (a + b + 2):
+        return factor / a * _continued_fraction(a, b, x)
+    return 1 - factor / b * _continued_fraction(b, a, rest)
 
 
-def _log_beta(a: float) -> float:
-    """ln B(a, 1/2)."""
-    if 2 * a < _LARGE_DF:
-        return math.lgamma(a) + math.lgamma(0.5) - math.lgamma(a + 0.5)
-    return math.log(math.pi / a) / 2 + 1 / (8 * a) - 1 / (192 * a**3) + 1 / (640 * a**5)
+def critical_t(level: float, df: float) -> float:
+    """The t with P(|T| < t) = level.
+
+    Newton's method starts from the normal distribution's value, which is smaller. The tail's
+    probability is convex, so every step stays below the solution.
+    """
+    if not df > 0:
+        return math.nan
+    t = -NormalDist().inv_cdf((1 - level) / 2)
+    if df > _NORMAL_DF:
+        return t
+    log_peak = -_log_beta(df / 2, 1) - math.log(df) / 2
+    for _ in range(_MOST_STEPS):
+        density = math.exp(log_peak - (df + 1) / 2 * math.log1p(t * t / df))
+        step = (two_sided_p(t, df) - (1 - level)) / (2 * density)
+        t += step
+        if step <= math.sqrt(EPS) * t:  # the error that is left is about this step's square
+            break
+    return t
+
+
+def _log_beta(a: float, tested: int) -> float:
+    """ln B(a, tested / 2), from B(a, 1) or B(a, 1/2) and B(a, b + 1) = B(a, b) b / (a + b)."""
+    if tested % 2 == 0:
+        first_b = 1.0
+        first = -math.log(a)
+    elif 2 * a < _LARGE_DF:
+        first_b = 0.5
+        first = math.lgamma(a) + math.lgamma(0.5) - math.lgamma(a + 0.5)
+    else:
+        first_b = 0.5
+        first = math.log(math.pi / a) / 2 + 1 / (8 * a) - 1 / (192 * a**3) + 1 / (640 * a**5)
+    steps = (tested - 1) // 2
+    return first - math.fsum(math.log1p(a / (first_b + step)) for step in range(steps))
 
 
 def _continued_fraction(a: float, b: float, x: float) -> float:

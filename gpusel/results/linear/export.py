@@ -1,15 +1,19 @@
 """A Fit as statsmodels has it. Only `Fit.to_statsmodels` imports this."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from gpusel.errors import InputError, optional
 from gpusel.results.linear.row_statistics import gathered
-from gpusel.results.linear.whitened import Model
+from gpusel.results.linear.whitened import LeastSquares, Whitening
 
 linear_model: Any = optional("statsmodels.regression.linear_model", "statsmodels")
+
+if TYPE_CHECKING:
+    from statsmodels.regression.linear_model import RegressionResultsWrapper
 
 
 class GLS(linear_model.GLS):
@@ -18,27 +22,45 @@ class GLS(linear_model.GLS):
     It takes only ln det V from `sigma`, which here has each row's variance given those before it.
     """
 
-    def __init__(self, endog: Any, exog: Any, whitening: Any, weights: np.ndarray) -> None:
-        self._whitening, self._roots = whitening, np.sqrt(weights)[:, None]
+    def __init__(
+        self, endog: pd.Series, exog: pd.DataFrame, whitening: Whitening, weights: np.ndarray
+    ) -> None:
+        self._whitening = whitening
+        self._roots = np.sqrt(weights)[:, None]
         super().__init__(endog, exog, whitening.innovations / weights)
 
-    def whiten(self, x: Any) -> np.ndarray:
+    def whiten(self, x: np.ndarray) -> np.ndarray:
         x = np.asarray(x)
-        return self._whitening.whiten(x.reshape(len(x), -1) * self._roots).reshape(x.shape)
+        weighted = x.reshape(len(x), -1) * self._roots
+        return self._whitening.whiten(weighted).reshape(x.shape)
 
 
-def to_statsmodels(model: Model, recoding: pd.DataFrame, rss: float) -> Any:
-    """`recoding` turns the coefficients of the intercept and the kept columns into the Fit's."""
+def to_statsmodels(
+    model: LeastSquares, members: Sequence[int], recoding: pd.DataFrame, rss: float
+) -> "RegressionResultsWrapper":
+    """`members` are the model's terms. `recoding` has a row for each of the Fit's coefficients,
+    which makes it from those of the intercept and the kept columns. An aliased one's is NaN."""
+    from gpusel.results.linear.patsy_terms import Recoder, give_terms
+
     design = model.design
-    rows = gathered(design, model.columns[model.solution.kept])
-    counted = rows[:, -1] > 0
-    rows, index = rows[counted], design.rows.labels()[counted]
-    x = np.column_stack([np.ones((len(rows), int(design.intercept))), rows[:, :-2]])
-    if not x.size:
+    is_estimated = recoding.notna().all(axis=1).to_numpy()
+    if not is_estimated.any():
         raise InputError("This model has no coefficient, and statsmodels needs one.")
-    exog = pd.DataFrame(x @ np.linalg.inv(recoding.to_numpy()), index, recoding.index)
-    endog, weights = pd.Series(rows[:, -2], index, name=design.responses[0]), rows[:, -1]
-    if (whitening := model.whitening(counted)) is not None:
+    mixing = np.linalg.inv(recoding.to_numpy()[is_estimated])
+    kept_columns = model.columns[model.solution.kept]
+
+    rows = gathered(design, kept_columns)
+    counted = rows.weights > 0
+    labels = design.rows.labels()[counted]
+    weights = rows.weights[counted]
+    x = rows.x[counted]
+    if design.intercept:
+        x = np.column_stack([np.ones(len(x)), x])
+    exog = pd.DataFrame(x @ mixing, labels, recoding.index[is_estimated])
+    endog = pd.Series(rows.target[counted], labels, name=design.responses[0])
+
+    whitening = model.whitening(counted)
+    if whitening is not None:
         theirs = GLS(endog, exog, whitening, weights)
     elif (weights == 1).all():
         theirs = linear_model.OLS(endog, exog)
@@ -51,15 +73,17 @@ def to_statsmodels(model: Model, recoding: pd.DataFrame, rss: float) -> Any:
             "statsmodels loses some of this model's columns to rounding, so it would be another "
             "model. Centre and scale the variables that are far from 1 in size, and search again."
         )
+    give_terms(theirs, Recoder(design, kept_columns, mixing), members, is_estimated)
     return results
 
 
-def set_covariance(results: Any, name: str, vcov: np.ndarray, df: int) -> None:
+def set_covariance(
+    results: "RegressionResultsWrapper", name: str, vcov: np.ndarray, df: int
+) -> None:
     """Set what statsmodels' `get_robustcov_results` sets."""
-    vars(results._results).update(
-        cov_type=name,
-        cov_kwds={"use_t": True, "description": f"Standard errors are robust ({name})"},
-        cov_params_default=vcov,
-        df_resid_inference=df,
-    )
-    results._results._cache.clear()
+    unwrapped = results._results
+    unwrapped.cov_type = name
+    unwrapped.cov_kwds = {"use_t": True, "description": f"Standard errors are robust ({name})"}
+    unwrapped.cov_params_default = vcov
+    unwrapped.df_resid_inference = df
+    unwrapped._cache.clear()

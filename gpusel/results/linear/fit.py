@@ -12,10 +12,12 @@ import pandas as pd
 
 from gpusel.backend import lengths
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, listed
+from gpusel.errors import InputError, listed, true_or_false
 from gpusel.reduction.solutions import Solution, solve_model
 from gpusel.results.base import intervals
+from gpusel.results.base.term_columns import term_columns
 from gpusel.results.linear import refinement, row_statistics, whitened
+from gpusel.results.linear.hypotheses import Effects, FTest, anova_frame
 from gpusel.results.linear.linear_model import LinearModel, Variance
 from gpusel.results.linear.no_intercept import FirstFactor, first_factor, place_constant
 from gpusel.results.subsets.chosen import ChosenModel, statistic_property
@@ -26,6 +28,7 @@ from gpusel.results.text.printing import (
     frame_table,
     table_of,
 )
+from gpusel.results.text.report_table import ReportTable
 from gpusel.rounding import EPS, NEARLY_EXACT_RSS
 
 if TYPE_CHECKING:
@@ -223,7 +226,7 @@ class Fit(ChosenModel, LinearModel):
         from gpusel.subsets.goal import make_effort
 
         effort = make_effort(threads, client, time_limit, progress)
-        intervals.half_width(np.ones(1), 1, level)  # which checks the level
+        intervals.check_level(level)
         return selective_table(self, self._solution, self._covariance_root(), level, sigma2, effort)
 
     def to_statsmodels(self) -> Any:
@@ -233,7 +236,8 @@ class Fit(ChosenModel, LinearModel):
         -------
         RegressionResults
             Of an OLS, WLS or GLS, with any robust errors. Its response is less the offset, and it
-            lacks the aliased columns and the rows of weight 0.
+            lacks the aliased columns and the rows of weight 0. It knows its terms, so `anova_lm`
+            takes it, and its `predict` takes a frame.
 
         >>> round(float(fit.to_statsmodels().rsquared), 4)
         0.8302
@@ -242,42 +246,124 @@ class Fit(ChosenModel, LinearModel):
 
         unit = np.eye(1 + len(self._solution.kept))[:, 1 - self.selection.design.intercept :]
         recoding = pd.DataFrame(self._by_coefficient(unit[0], unit[1:]), self._labels())
-        known = recoding.notna().all(axis=1).to_numpy()
-        results = export.to_statsmodels(self._model("statsmodels"), recoding[known], self.rss)
+        results = export.to_statsmodels(
+            self._model("statsmodels"), self._members, recoding, self.rss
+        )
         if self.sandwich is not None:
+            known = recoding.notna().all(axis=1).to_numpy()
             vcov = self.vcov.to_numpy()[np.ix_(known, known)]
             export.set_covariance(results, self.sandwich.name, vcov, self.df_t)
         return results
 
-    def summary(self) -> Report:
-        """The coefficient table and the statistics of the fit, as text.
+    def anova(self, sequential: bool = False) -> ReportTable:
+        """An F test of each whole term, such as all the levels of a factor.
+
+        By default each term is tested after all the others, as in R's `drop1`. A term within an
+        interaction, which `drop1` skips, is tested after those that do not contain it. Those are
+        the tests of type II. After `robust`, they are Wald's tests with its errors.
+
+        Parameters
+        ----------
+        sequential
+            Test each term after only those before it, as R's `anova` does.
+
+        Returns
+        -------
+        ReportTable
+            A frame with each term's `df`, `sum_sq`, `F` and `p`.
+
+        >>> table = gpusel.fit("mpg ~ wt + factor(cyl)", cars).anova()
+        """
+        terms = term_columns(self.selection.design, self._members)
+        if true_or_false("sequential", sequential):
+            tests = self._effects.in_sequence(terms)
+            order = "Each term is tested after those above it"
+        else:
+            tests = self._effects.of_each_term(terms)
+            order = "Each term is tested after all that do not contain it"
+        notes = [f"{order}, on {self.df_t:,} denominator degrees of freedom."]
+        notes += [*self._error_notes(), wording.EXACT_FIT if self.exact else self.caveat]
+        title = f"F tests of the terms in {self.formula}"
+        return ReportTable.of(anova_frame(terms, tests), title, [note for note in notes if note])
+
+    @property
+    def overall_test(self) -> FTest:
+        """The F test that every coefficient but the intercept is 0."""
+        return self._effects.overall()
+
+    def summary(self, level: float = 0.95) -> Report:
+        """The coefficients with their tests and confidence limits, and the fit's statistics.
 
         >>> text = fit.summary()
         """
         shown = self.printed
-        table = wording.coefficient_table(shown.table, wording.digits_about(shown.origins))
-        statistics = self._summary_statistics()
+        digits = wording.digits_about(shown.origins)
+        table = wording.coefficient_table(shown._summary_table(level), digits)
+        statistics = self._summary_statistics(level)
         return Report.of(
             [self.formula, self.origin_note, table, *statistics, *self.notes, self.caveat]
         )
 
-    def _summary_statistics(self) -> list[str | TextTable]:
+    def _summary_table(self, level: float) -> pd.DataFrame:
+        return intervals.with_limits(self.table, self.confint(level))
+
+    def _summary_statistics(self, level: float) -> list[str | TextTable]:
         names = ["sigma", "r2", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic"]
+        if self.selection.is_given:  # Cp and the extended BIC refer to a search's candidates
+            names = [name for name in names if name not in ("cp", "ebic")]
         if self.criterion == "ebicc":
             names.append("ebicc")
-        table = table_of({name: [getattr(self, name)] for name in names}, digits=5)
+        parts: list[str | TextTable] = [
+            table_of({name: [getattr(self, name)] for name in names}, digits=5),
+            wording.limits_note(level),
+            self._overall_note(),
+        ]
         durbin_watson = self.cheap_durbin_watson
-        if np.isnan(durbin_watson):
-            return [table]
-        return [table, f"Durbin-Watson statistic: {durbin_watson:.3f}."]
+        if not np.isnan(durbin_watson):
+            parts.append(f"Durbin-Watson statistic: {durbin_watson:.3f}.")
+        return parts
+
+    def _overall_note(self) -> str:
+        test = self.overall_test
+        if np.isnan(test.F):
+            return ""
+        return (
+            f"Overall test: F = {test.F:.4g} on {test.df:,} and {test.df_denominator:,} degrees of "
+            f"freedom; {wording.p_statement(test.p)}."
+        )
 
     @property
     def caveat(self) -> str:
         """What the summary says of its p-values and intervals."""
-        if self.exact:
+        if self.exact or self.selection.is_given:
             return ""
         has_remedy = self.sandwich is None and self._is_proved_winner
         return wording.after_selection(has_remedy)
+
+    @cached_property
+    def _effects(self) -> Effects:
+        factor = self.selection.factor.to_host()
+        model = whitened.LeastSquares(
+            self.selection.design, factor, self.design_columns, self._solution
+        )
+        return Effects(model, np.nan if self.exact else self.sigma, self.df_t, self.sandwich)
+
+    @property
+    def _likelihood_name(self) -> str:
+        return "a normal likelihood"
+
+    def _measures(self) -> dict[str, float]:
+        return {"n": self.n, "sigma": self.sigma, "r2": self.r2, "adj_r2": self.adj_r2}
+
+    def _remarks_beside_others(self) -> list[str]:
+        return [*super()._remarks_beside_others(), *self._error_notes()]
+
+    def _error_notes(self) -> list[str]:
+        """What is assumed of the errors, unless they are independent and equal."""
+        notes = wording.correlation_notes(self.selection.factor.correlation)
+        if self.sandwich is not None:
+            notes.append(f"Standard errors are robust: {self.sandwich.name}.")
+        return notes
 
     def plot(self, kind: str = "residuals", ax: Axes | None = None) -> Axes:
         """Draw a diagnostic of the residuals.
@@ -303,9 +389,7 @@ class Fit(ChosenModel, LinearModel):
         )
 
     def _own_notes(self) -> list[str]:
-        notes = wording.correlation_notes(self.selection.factor.correlation)
-        if self.sandwich is not None:
-            notes.append(f"Standard errors are robust: {self.sandwich.name}.")
+        notes = self._error_notes()
         if self.exact:
             notes.append(wording.EXACT_FIT)
         if len(self._aliased):
@@ -381,11 +465,11 @@ class Fit(ChosenModel, LinearModel):
     def _variance(self) -> Variance | None:
         return self.sandwich and partial(self.sandwich.prediction_variances, self._solution)
 
-    def _model(self, purpose: str) -> whitened.Model:
+    def _model(self, purpose: str) -> whitened.LeastSquares:
         selection = self.selection
         selection.design.rows.check_replay(purpose)
         factor = selection.factor.to_host()
-        return whitened.Model(selection.design, factor, self.design_columns, self._solution)
+        return whitened.LeastSquares(selection.design, factor, self.design_columns, self._solution)
 
     @cached_property
     def _deletions(self) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from gpusel.criteria import Criterion
 from gpusel.least_squares.scale import refuse_when_penalised
 from gpusel.results.base.model import Predictions
 from gpusel.results.linear.fit import Fit
+from gpusel.results.linear.hypotheses import Effects
 from gpusel.results.text.printing import TextTable
 
 
@@ -58,7 +59,17 @@ class PenalisedFit(Fit):
         values = super()._predictions(new, offset, unseen).values
         return Predictions(values, lambda: refuse_when_penalised("interval"))
 
-    def _summary_statistics(self) -> list[str | TextTable]:
+    @cached_property
+    def _effects(self) -> Effects:
+        refuse_when_penalised("anova")
+
+    def _remarks_beside_others(self) -> list[str]:
+        return [*self._error_notes(), *self.selection.problem.scale.notes]
+
+    def _summary_table(self, level: float) -> pd.DataFrame:
+        return self.table
+
+    def _summary_statistics(self, level: float) -> list[str | TextTable]:
         return []
 
     def _standardised_rows(self, kind: str) -> NoReturn:

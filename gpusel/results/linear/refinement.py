@@ -33,8 +33,8 @@ def coefficients(
     except InputError:
         return solution.coefficients()
     rows = gathered(design, columns[solution.kept])
-    rows = rows[rows[:, -1] > 0]
-    return _refine(solution, rows[:, :-2], rows[:, -2], rows[:, -1])
+    counted = rows.weights > 0
+    return _refine(solution, rows.x[counted], rows.target[counted], rows.weights[counted])
 
 
 def _gains_digits(solution: Solution) -> bool:

@@ -1,6 +1,6 @@
 """Sandwich estimates of the coefficients' covariance.
 
-In the orthonormal coordinates of `whitened.Model.rows` the bread is the identity, and the meat is
+Along the orthonormal columns of `LeastSquares.rows` the bread is the identity, and the meat is
 the cross-product of scores: a row's, a cluster's sum, or for Newey-West a moving sum. Two-way
 clusters add the meats of both ways, and take off that of their cells, which both have counted
 (Cameron, Gelbach and Miller, 2011).
@@ -75,7 +75,7 @@ class Sandwich(NamedTuple):
 
 
 def make_sandwich(
-    model: whitened.Model, sigma: float, coefficients: np.ndarray, request: Request
+    model: whitened.LeastSquares, sigma: float, coefficients: np.ndarray, request: Request
 ) -> Sandwich:
     """`coefficients` has a row for each, in the orthonormal coordinates."""
     kind = _checked_kind(request)
@@ -139,7 +139,7 @@ def _of_two_ways(name: str, meats: list[np.ndarray], df: int, coefficients: np.n
 
 
 def _by_clusters(
-    model: whitened.Model, cluster: Any, sigma: float, power: float
+    model: whitened.LeastSquares, cluster: Any, sigma: float, power: float
 ) -> tuple[list[np.ndarray], list[int]]:
     """The meat of each way and then of their cells; and the number of clusters in each way."""
     rows, counted = model.rows()
@@ -152,7 +152,7 @@ def _by_clusters(
 
 
 def _by_lags(
-    model: whitened.Model, request: Request, sigma: float, power: float
+    model: whitened.LeastSquares, request: Request, sigma: float, power: float
 ) -> tuple[np.ndarray, str]:
     """Newey and West's meat, and its description."""
     lags = whole_number("lags", request.lags, 0)

@@ -80,6 +80,11 @@ def _ceiling(fit: Any) -> np.ndarray:
     """By size, the RSS below which another model would have been chosen; -1 where none would."""
     selection = fit.selection
     goal, problem = selection.goal, selection.problem
+    if selection.is_given:
+        raise InputError(
+            "selective allows for a search, and this model was given. Its table and confint need "
+            "no such allowance."
+        )
     if selection.status != "optimal":
         guarantee = wording.guarantee(selection.status, goal.tolerance)
         raise InputError(f"selective needs a proved winner, but this one is {guarantee}.")

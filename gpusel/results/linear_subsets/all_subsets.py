@@ -130,6 +130,7 @@ class AllSubsets(LinearSelection):
         *,
         criterion: Criterion | None = None,
         top: int | None = None,
+        ordered: bool = False,
         threads: int | None = None,
         client: Any = None,
         progress: bool | None = None,
@@ -150,14 +151,14 @@ class AllSubsets(LinearSelection):
         """
         if kind == "inclusion":
             mean = self.average(criterion, threads=threads, client=client, progress=progress)
-            return mean.plot(ax=ax)
+            return mean.plot(ax=ax, ordered=ordered)
         if kind != "spread":
-            return super().plot(kind, ax, criterion=criterion, top=top)
+            return super().plot(kind, ax, criterion=criterion, top=top, ordered=ordered)
         from gpusel.results.plots.selection import draw_spread
 
         spread = self.spread(criterion)
         x = self._plotted_sizes(spread["size"], criterion)
-        return super().plot(criterion, draw_spread(ax, x, spread), top=top)
+        return super().plot(criterion, draw_spread(ax, x, spread), top=top, ordered=ordered)
 
     @cached_property
     def _field(self) -> Field:

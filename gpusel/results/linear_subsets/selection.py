@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from gpusel.criteria import Criterion
 from gpusel.docstrings import documented
@@ -15,6 +16,9 @@ from gpusel.results.text import wording
 
 if TYPE_CHECKING:
     from gpusel.results.average.average import Average
+
+# Up to so many models, each is fitted on its own, which also refines its coefficients.
+_MOST_FITS = 64
 
 
 @documented
@@ -35,6 +39,24 @@ class LinearSelection(Selection[Any, Fit]):
     def at(self, row: int, criterion: Criterion | None = None) -> Fit:
         kind = PenalisedFit if isinstance(self.problem.scale, PenalisedScale) else Fit
         return kind(self, row, criterion)
+
+    def _log_likelihood(self, rows: np.ndarray) -> np.ndarray:
+        scale = self.problem.scale
+        parameters = self.outcome.models.size[rows].astype(np.int64) + scale.intercept
+        return parameters + scale.other_parameters - self.statistic("aic", rows) / 2
+
+    def _coefficients(self, rows: np.ndarray) -> pd.DataFrame:
+        one_by_one = super()._coefficients
+        # Without an intercept, which factor has a coefficient for every level depends on the model.
+        if len(rows) <= _MOST_FITS or self.design.terms.constant is not None:
+            return one_by_one(rows)
+        from gpusel.results.linear_subsets.many_fits import coefficients_of_many
+
+        models = self.outcome.models.take(rows)
+        factor = self.factor.to_host()
+        return coefficients_of_many(
+            self.design, factor, models, self.k, lambda some: one_by_one(rows[some])
+        )
 
     def _own_notes(self) -> list[str]:
         return wording.correlation_notes(self.factor.correlation)

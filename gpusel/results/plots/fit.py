@@ -33,6 +33,20 @@ def plot_fit(ax: Axes | None, kind: str, rows: pd.DataFrame, response: str, q: i
     return plotting.with_glyphs(ax)
 
 
+def plot_held_out(
+    ax: Axes | None, predicted: pd.Series, observed: pd.Series, response: str, size: int
+) -> Axes:
+    """The response against the predictions of the models of one size that had not seen it."""
+    ax = plotting.get_axes(ax)
+    residual = observed.to_numpy() - predicted.to_numpy()
+    _observed(
+        ax, pd.DataFrame({"fitted": predicted.to_numpy(), "residual": residual}, observed.index)
+    )
+    ax.set_xlabel(f"Held-out prediction of {plain(response)}, at size {size}")
+    ax.set_ylabel(f"Observed {plain(response, most=30)}")
+    return plotting.with_glyphs(ax)
+
+
 def _residuals(ax: Axes, rows: pd.DataFrame) -> None:
     residual = np.sqrt(rows.weight) * rows.residual
     ax.axhline(0, **_GUIDE)

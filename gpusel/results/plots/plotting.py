@@ -1,7 +1,8 @@
 """What all plots share. Each plot takes an Axes, or makes one, and returns it."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -13,7 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from gpusel.results.text.printing import visible
+from gpusel.errors import true_or_false
+from gpusel.results.text.parts import visible
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers and in grey.
 MAIN = "#0072B2"
@@ -26,6 +28,8 @@ MOST_LABELS = 80
 MOST_VECTOR_POINTS = 5000
 """More points than this are rasterised, which keeps a PDF small."""
 
+_PROFILE_SIZE = (7.5, 4.0)
+_MOST_PROFILE_LABELS = 20
 _INCHES_PER_LABEL = 0.17
 _INCHES_PER_LETTER = 0.07
 
@@ -102,8 +106,32 @@ def labelled_rows(ax: Axes | None, names: Iterable[Any], width: float = 4.5) -> 
     return with_glyphs(ax)
 
 
-def share_bars(shares: pd.Series, label: str, ax: Axes | None = None) -> Axes:
-    """Bars for each term's share from 0 to 1, largest first, with a line at a half."""
+def some_names(names: Sequence[object], most: int) -> tuple[np.ndarray, list[str]]:
+    """Evenly spaced positions among the names, and their labels, for an axis too short for all."""
+    positions = np.arange(0, len(names), max(math.ceil(len(names) / most), 1))
+    return positions, [plain(names[position], most=24) for position in positions.tolist()]
+
+
+def profile(values: pd.Series, label: str, ax: Axes | None = None) -> Axes:
+    """A value for each column, along an axis that has the columns in their order."""
+    ax = get_axes(ax, _PROFILE_SIZE)
+    edges = np.arange(len(values) + 1) - 0.5
+    ax.stairs(values.to_numpy(), edges, fill=True, color=MAIN, edgecolor=MAIN, linewidth=0.6)
+    ax.axhline(0, color=MUTED, linewidth=0.6, zorder=0)
+    positions, labels = some_names(values.index, _MOST_PROFILE_LABELS)
+    ax.set_xticks(positions, labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=9)
+    ax.set(xlim=(edges[0], edges[-1]), ylabel=label)
+    return with_glyphs(ax)
+
+
+def share_bars(
+    shares: pd.Series, label: str, ax: Axes | None = None, ordered: bool = False
+) -> Axes:
+    """Bars for each term's share from 0 to 1: the largest first, or all in their own order."""
+    if true_or_false("ordered", ordered):
+        ax = profile(shares, label, ax)
+        ax.set_ylim(0, 1.02)
+        return ax
     shown = shares.sort_values(ascending=False, kind="stable")
     if len(shown) > MOST_LABELS:
         shown = shown.iloc[: np.clip((shown > 0).sum(), 1, MOST_LABELS)]

@@ -24,6 +24,7 @@ CRITERION_LABELS = {
     "ebicc": "Extended BICc",
 }
 MOST_MAPPED_MODELS = 80
+_MOST_ORDERED_LABELS = 25
 # Where the smallest models are this many times worse, a linear axis would hide the minimum.
 _WIDE_RANGE = 10
 
@@ -87,22 +88,32 @@ def plot_terms(
     sizes: np.ndarray | None,
     criterion_label: str,
     chosen: np.ndarray,
+    ordered: bool = False,
 ) -> Axes:
-    """Which terms are in which model: by `sizes` or, without them, by place under the criterion."""
+    """Which terms are in which model: by `sizes` or, without them, by place under the criterion.
+
+    `members` is (models, terms), and `chosen` marks the criterion's winner among the models. The
+    most used terms come first, unless they are `ordered`.
+    """
     uses = members.sum(axis=0)
-    shown = np.argsort(-uses, kind="stable")
-    if len(shown) > plotting.MOST_LABELS:
+    shown = np.arange(len(names)) if ordered else np.argsort(-uses, kind="stable")
+    are_many = len(shown) > plotting.MOST_LABELS
+    if are_many and not ordered:
         shown = shown[uses[shown] > 0]
-    cells = members[:, shown].T * np.where(chosen, 2, 1)
+    colour_of_model = np.where(chosen, 2, 1)
+    cells = members[:, shown].T * colour_of_model
 
     width = float(np.clip(0.22 * len(members), 3.5, 9.0))
-    own = ax is None
-    ax = plotting.labelled_rows(ax, [names[t] for t in shown], width)
     # In a caller's Axes, the labels of the terms may yet take half the width.
-    room = width if own else max(0.5 * ax.bbox.width / ax.figure.dpi, 1.0)
-    edges = [np.arange(count + 1) - 0.5 for count in cells.shape[::-1]]
+    room = width if ax is None else max(0.5 * ax.bbox.width / ax.figure.dpi, 1.0)
     colours = ListedColormap(["#F0F0F0", MAIN, MARK])
-    ax.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolors="white", lw=0.6)
+    if ordered and are_many:
+        ax = _draw_long_map(ax, cells, names, colours, width)
+    else:
+        ax = plotting.labelled_rows(ax, [names[term] for term in shown.tolist()], width)
+        x_edges = np.arange(len(members) + 1) - 0.5
+        y_edges = np.arange(len(shown) + 1) - 0.5
+        ax.pcolormesh(x_edges, y_edges, cells, cmap=colours, vmin=0, vmax=2, ec="white", lw=0.6)
     _group_columns(ax, np.arange(1, len(members) + 1) if sizes is None else sizes, room)
     places = f"Place by {criterion_label}, among the models kept"
     ax.set_xlabel(places if sizes is None else "Size")
@@ -112,6 +123,19 @@ def plot_terms(
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     return ax
+
+
+def _draw_long_map(
+    ax: Axes | None, cells: np.ndarray, names: Sequence[str], colours: ListedColormap, width: float
+) -> Axes:
+    """`cells` is (terms, models). Each is a line, so that it shows however many terms there are."""
+    positions, labels = plotting.some_names(names, _MOST_ORDERED_LABELS)
+    ax = plotting.get_axes(ax, (width + 1.5, 6.0))
+    terms, models = np.nonzero(cells)
+    ax.hlines(terms, models - 0.45, models + 0.45, colors=colours(cells[terms, models]), lw=1.5)
+    ax.set_yticks(positions, labels, fontsize=9)
+    ax.set(xlim=(-0.5, cells.shape[1] - 0.5), ylim=(len(names) - 0.5, -0.5), facecolor=colours(0))
+    return plotting.with_glyphs(ax)
 
 
 def _group_columns(ax: Axes, labels: np.ndarray, width: float) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from gpusel.backend import Array, lengths
 from gpusel.docstrings import documented
+from gpusel.errors import InputError, listed
 from gpusel.inputs.design.design import Design, Encoded
 from gpusel.results.base import intervals
 from gpusel.results.base.centring import Centrable, Centring
@@ -231,25 +232,37 @@ class RidgeFit(Centrable):
         Parameters
         ----------
         kind
-            As in `plot`.
+            One of the curves of `plot`.
 
         >>> error = shrunk.curves("loocv")
         """
         return ridge_tables.curves(self.design, self.spectrum, self._path_grid(), kind)
 
     def plot(self, kind: str = "trace", ax: Axes | None = None) -> Axes:
-        """Draw curves over k, with the chosen k marked.
+        """Draw curves over k with the chosen k marked, or else the fit at that k.
 
         Parameters
         ----------
         kind
-            "trace" (the coefficients), "vif", "gcv", "loocv", "l_curve" or "mse".
+            The curves are "trace" (the coefficients), "vif", "gcv", "loocv", "l_curve" and "mse".
+            The others are "residuals", "observed", and "coefficients" in the columns' order.
 
         >>> ax = shrunk.plot("vif")
         """
+        from gpusel.results.plots.fit import plot_fit
+        from gpusel.results.plots.plotting import profile
         from gpusel.results.plots.ridge import plot_ridge
 
-        curves, steps = self.curves(kind), self.iterates if kind == "mse" else None
+        kinds = (*ridge_tables.CURVES, "residuals", "observed", "coefficients")
+        if kind not in kinds:
+            raise InputError(f"Unknown plot {kind!r}. Use one of {listed(kinds, len(kinds))}.")
+        if kind == "coefficients":
+            return profile(self.standardized_coef, "Coefficient of the column at unit length", ax)
+        if kind in ("residuals", "observed"):
+            rows = ridge_rows.row_table(self.design, self._point)
+            return plot_fit(ax, kind, rows, self.response, len(self.coef))
+        curves = self.curves(kind)
+        steps = self.iterates if kind == "mse" else None
         rule = "" if self.rule == GIVEN else self.rule
         return plot_ridge(kind, curves, self.k, rule, self.settings.vif_limit, steps, ax)
 
@@ -262,6 +275,13 @@ class RidgeFit(Centrable):
     @property
     def _data(self) -> FittedData:
         return FittedData(self.design, self.spectrum.factor)
+
+    def _measures(self) -> dict[str, float]:
+        return {"n": self.n, "r2": self.r2}
+
+    def _remarks_beside_others(self) -> list[str]:
+        penalty = f"Ridge regression with k = {self.k:.6g}. The standard errors leave out the bias."
+        return [*super()._remarks_beside_others(), penalty]
 
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
         rows = ridge_rows.coded(self.design, self._point, new, offset, unseen)

@@ -85,6 +85,19 @@ def residuals(design: Design, point: Path) -> pd.DataFrame:
     return _over_rows(design, Plane.of(point), _residuals)
 
 
+def row_table(design: Design, point: Path) -> pd.DataFrame:
+    """Each row's `fitted` value, `residual` and `weight`, for one response."""
+    design.rows.check_replay("residuals and fitted values")
+    parts = design.rows.map_reduce(partial(_of_each_row, Plane.of(point)), operator.add)
+    return pd.DataFrame(np.vstack(parts), design.rows.labels(), ["fitted", "residual", "weight"])
+
+
+def _of_each_row(plane: Plane, block: Block) -> list[np.ndarray]:
+    has_weights = block.weights is not None
+    weights = plane.backend.to_host(block.weights) if has_weights else np.ones(len(block.x))
+    return [np.column_stack([*_fitted(plane, block), *_residuals(plane, block), weights])]
+
+
 def _over_rows(design: Design, plane: Plane, function: Any) -> pd.DataFrame:
     design.rows.check_replay("residuals and fitted values")
     values = np.concatenate(design.rows.map_reduce(partial(function, plane), operator.add))

@@ -17,7 +17,7 @@ from gpusel.shrinkage.rules import hoerl_kennard_iterates
 from gpusel.shrinkage.spectrum import Spectrum
 
 FIT_STATISTICS = ("df", "rss", "r2", "gcv")
-_CURVES = ("trace", "vif", "gcv", "loocv", "l_curve", "mse")
+CURVES = ("trace", "vif", "gcv", "loocv", "l_curve", "mse")
 _PATH_STATISTICS = ("df", "rss", "gcv", "variance", "bias2", "mse", "max_vif")
 _GRID_POINTS = 100
 _ENDS = {0.0: "at the lower end", np.inf: "at the upper end"}
@@ -85,12 +85,12 @@ def press(path: Path, rows: Rows) -> np.ndarray:
 
 
 def curves(design: Design, spectrum: Spectrum, grid: np.ndarray, kind: str) -> pd.DataFrame:
-    if kind not in _CURVES:
-        raise InputError(f"Unknown plot {kind!r}. Use one of {listed(_CURVES)}.")
+    if kind not in CURVES:
+        raise InputError(f"Unknown plot {kind!r}. Use one of {listed(CURVES)}.")
     if kind == "mse" and not spectrum.residual_df > 0:
         raise InputError(
             "The plot 'mse' needs the residual variance of least squares, which has no residual "
-            f"degrees of freedom here. Use one of {listed(_CURVES[:-1])}."
+            f"degrees of freedom here. Use one of {listed(CURVES[:-1])}."
         )
     k = np.unique(grid[(grid > 0) & (grid < np.inf)])
     if len(k) < 2:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -66,8 +66,9 @@ class ChosenModel(FittedModel):
         return self.n - self.q
 
     @property
-    def status(self) -> Status:
-        return self.selection.status
+    def status(self) -> Status | Literal["given"]:
+        """That of its search, or "given" for a model of `gpusel.fit`."""
+        return "given" if self.selection.is_given else self.selection.status
 
     @property
     def at_max_size(self) -> bool:
@@ -78,7 +79,9 @@ class ChosenModel(FittedModel):
     def notes(self) -> list[str]:
         """What the printout remarks on."""
         rows = rows_used(self.n, self.n_dropped)
-        notes = [f"Size {self.size}; {rows}; {self._how_well()}.", self._how_chosen()]
+        notes = [f"Size {self.size}; {rows}; {self._how_well()}."]
+        if not self.selection.is_given:
+            notes.append(self._how_chosen())
         if self.criterion is not None and self.at_max_size:
             notes.append(wording.size_limit_note(self.size))
         return [*notes, *self._own_notes(), *self.selection.problem.scale.notes, *self.data_notes]
@@ -96,6 +99,19 @@ class ChosenModel(FittedModel):
     def _is_proved_winner(self) -> bool:
         won = self.criterion is not None or self.selection.outcome.rank[self.row] == 1
         return bool(won) and self.status == "optimal"
+
+    @property
+    def _likelihood_name(self) -> str:
+        """Criteria can be compared only between models that agree in this."""
+        return f"the loss {self.selection.problem.scale.loss_words}"
+
+    def _measures(self) -> dict[str, float]:
+        measures = self.selection.problem.scale.measures
+        return {"n": self.n} | {name: self._statistic(name) for name in measures}
+
+    def _remarks_beside_others(self) -> list[str]:
+        searched = [] if self.selection.is_given else [wording.CHOSEN_BY_SEARCH]
+        return [*super()._remarks_beside_others(), *searched]
 
     def _statistic(self, name: Criterion) -> float:
         return float(self.selection.statistic(name, self.row))

@@ -12,7 +12,15 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.reduction.factor import Factor
-from gpusel.results.tables import Field, gaps, loss_shares, lower_bounds, make_frame, model_columns
+from gpusel.results.tables import (
+    Field,
+    column_of,
+    gaps,
+    loss_shares,
+    lower_bounds,
+    make_frame,
+    model_columns,
+)
 from gpusel.results.text import wording
 from gpusel.results.text.printing import Printable
 from gpusel.subsets.goal import Goal
@@ -31,6 +39,11 @@ class GoalWithDefault(Goal):
     """The Goal of a stored search, from a version that had another default criterion."""
 
     default: Criterion = DEFAULT_CRITERION
+
+
+@dataclass(frozen=True)
+class GivenModel(Goal):
+    """The Goal of `gpusel.fit`, which searches nothing. Its one model has all the terms."""
 
 
 @documented
@@ -53,6 +66,11 @@ class KeptModels(Printable, Generic[ProblemT]):
     def status(self) -> Status:
         """Only "optimal" says that every model is proved to hold its place."""
         return self.outcome.status
+
+    @property
+    def is_given(self) -> bool:
+        """Whether its one model was given to `gpusel.fit`, so that there was no search."""
+        return isinstance(self.goal, GivenModel)
 
     @property
     def ran_on(self) -> str:
@@ -193,6 +211,24 @@ class KeptModels(Printable, Generic[ProblemT]):
         one_contest = np.zeros(len(rows))
         order, _ = rank_models(models.take(rows), keys, one_contest, count)
         return rows[order]
+
+    def _ranking_columns(self, criterion: Criterion, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """What MuMIn's table has after the coefficients, for some rows of `table`."""
+        scale = self.problem.scale
+        models = self.outcome.models.take(rows)
+        columns = {"df": models.size.astype(np.int64) + scale.intercept + scale.other_parameters}
+        log_likelihood = self._log_likelihood(rows)
+        if log_likelihood is not None:
+            columns["log_likelihood"] = log_likelihood
+        columns[column_of(criterion)] = self.statistic(criterion, rows)
+        if criterion not in _SAME_ORDER:  # which give no weights
+            field = Field.of(self.outcome.models, scale, criterion)
+            columns |= field.columns(models, scale, criterion)
+        return columns
+
+    def _log_likelihood(self, rows: np.ndarray) -> np.ndarray | None:
+        """That of some rows of `table`, if this kind of model has one."""
+        return None
 
     def _no_winner(self, criterion: Criterion) -> InputError:
         kept = len(self.outcome.rank)

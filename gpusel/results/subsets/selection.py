@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from gpusel.criteria import DEFAULT_CRITERION, NAMES, Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed, whole_number
+from gpusel.results.base.model import FittedModel
+from gpusel.results.subsets import coefficient_table
 from gpusel.results.subsets.kept import KeptModels, ProblemT
 from gpusel.results.tables import bound_column, column_of, loss_shares
 from gpusel.results.text import wording
@@ -25,11 +28,12 @@ from gpusel.results.text.printing import (
     rows_used,
     table_of,
 )
+from gpusel.results.text.report_table import ReportTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FitT = TypeVar("FitT")
+FitT = TypeVar("FitT", bound=FittedModel)
 
 _USUAL_TOP = 20  # models in the plot "terms"
 
@@ -121,6 +125,53 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         criterion = self._criterion(criterion)
         return self.at(int(self._best_rows(criterion, 1)[0]), criterion)
 
+    def coefficients(
+        self, criterion: Criterion | None = None, *, top: int | None = None
+    ) -> ReportTable:
+        """A row for each model, best first, with a column for each coefficient, as in MuMIn.
+
+        Parameters
+        ----------
+        criterion
+            What ranks the models. By default, this selection's `criterion`.
+        top
+            Give only so many. The weights are still shares among all the models of `table`.
+
+        Returns
+        -------
+        ReportTable
+            A frame with NaN where a model lacks a coefficient. Its last columns are `df`, which
+            counts a model's parameters, `log_likelihood`, the criterion, `delta` and `weight`.
+
+        >>> table = found.coefficients("aicc", top=5)
+        """
+        models = self.outcome.models
+        count = len(models.size) if top is None else whole_number("top", top, 1)
+        title = f"Models for {self.design.responses[0]}"
+        scale = self.problem.scale
+        if scale.has_criteria or criterion is not None:
+            criterion = self._criterion(criterion)
+            rows = self._best_rows(criterion, count)
+            statistics = self._ranking_columns(criterion, rows)
+            title += f", ranked by {scale.name_of(criterion)}"
+        else:
+            rows = np.arange(min(count, len(models.size)))
+            statistics = {"size": models.size[rows]}
+            statistics[scale.loss_name] = self.statistic(scale.loss_name, rows)
+        coefficient_table.check_table_fits(len(rows), self.design, models.members[rows])
+        table = coefficient_table.beside_statistics(self._coefficients(rows), statistics)
+        notes = []
+        if "weight" in statistics:
+            notes.append(f"The weights are among the {counted(len(models.size), 'model')} kept.")
+        if self.status != "optimal":
+            notes.append(f"Status: {self.guarantee}.")
+        return ReportTable.of(table, title, notes, has_tests=False)
+
+    def _coefficients(self, rows: np.ndarray) -> pd.DataFrame:
+        """Those of some rows of the table, with NaN where a model lacks one."""
+        each = (self.at(row).coef for row in rows.tolist())
+        return coefficient_table.stack_coefficients(self.design, each)
+
     def average(
         self,
         criterion: Criterion | None = None,
@@ -165,6 +216,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         *,
         criterion: Criterion | None = None,
         top: int | None = None,
+        ordered: bool = False,
     ) -> "Axes":
         """Draw a statistic against size, or the map of which terms are in which model.
 
@@ -190,9 +242,9 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         if not len(self.outcome.rank):
             raise self._no_winner(self.criterion)
         if kind == "terms":
-            return self._plot_terms(ax, criterion, _USUAL_TOP if top is None else top)
-        if criterion is not None or top is not None:
-            raise InputError("criterion and top belong to the plot 'terms'.")
+            return self._plot_terms(ax, criterion, _USUAL_TOP if top is None else top, ordered)
+        if criterion is not None or top is not None or ordered:
+            raise InputError("criterion, top and ordered belong to the plot 'terms'.")
         return self._plot_curve(ax, self._statistic_name(kind))
 
     @property
@@ -202,6 +254,8 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
 
     @property
     def title(self) -> str:
+        if self.is_given:
+            return f"The given model for {self.design.responses[0]}"
         what = "Best subsets" if self.status == "optimal" else "Subsets found"
         title = f"{what} for {self.design.responses[0]}"
         if self.goal.criterion is not None:
@@ -210,6 +264,8 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
 
     @property
     def notes(self) -> list[str]:
+        if self.is_given:
+            return [*self.data_notes, *self._own_notes()]
         notes = [f"Status: {self.guarantee}.", *self.data_notes]
         if self.goal.within is not None:
             near = f"within {self.goal.within:g} of the winner"
@@ -296,7 +352,9 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         """Cp is drawn against the number of coefficients, which counts the intercept."""
         return sizes + int(self.design.intercept) if name == "cp" else sizes
 
-    def _plot_terms(self, ax: "Axes | None", criterion: Criterion | None, top: int) -> "Axes":
+    def _plot_terms(
+        self, ax: "Axes | None", criterion: Criterion | None, top: int, ordered: bool
+    ) -> "Axes":
         from gpusel.results.plots.selection import MOST_MAPPED_MODELS, plot_terms
 
         models = self.outcome.models
@@ -318,6 +376,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
             sizes=models.size[rows] if by_size else None,
             criterion_label=self._axis_label(criterion),
             chosen=rows == self._winner(criterion),
+            ordered=ordered,
         )
 
     def _extent(self) -> str:

@@ -1,56 +1,81 @@
 """How results look in a terminal and in a notebook.
 
-A result subclasses `Printable` and describes itself once, as lines of text and tables.
+A result subclasses `Printable` and describes itself once, as paragraphs and tables. Those parts
+also make its LaTeX, Markdown and HTML.
 """
 
+import os
 import shutil
 import sys
 import textwrap
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from gpusel.docstrings import documented
+from gpusel.errors import whole_number
+from gpusel.results.text.parts import Pointer, TextTable, visible
 from gpusel.storable import Storable
 
-_MOST_LETTERS = 240
-_ONE_LINE = 60
+_MOST_LETTERS = 240  # in a printed list of terms
+_ONE_LINE = 60  # a list of terms with no more letters is never written as a change
+_LEFT_OUT = "..."
 _GAP = "  "
 _NARROWEST_TEXT = 20
 
 
-class TextTable(NamedTuple):
-    """Formatted cells, column by column."""
+class _Detail(NamedTuple):
+    in_full: bool = False
+    """Whether every row and every term is written out."""
+    digits: int | None = None
+    """The caller's significant digits, in place of each table's own."""
 
-    headers: list[str]
-    cells: list[list[str]]
-    is_text: list[bool]
+
+_DETAIL: ContextVar[_Detail] = ContextVar("detail", default=_Detail())  # noqa: B039 (immutable)
+
+
+@contextmanager
+def in_full(digits: int | None = None) -> Iterator[None]:
+    """The tables that are made within this block are for a document, and abridge nothing."""
+    token = _DETAIL.set(_Detail(True, digits))
+    try:
+        yield
+    finally:
+        _DETAIL.reset(token)
 
 
 class Report(str):
     """Text that shows as itself at a prompt, and as HTML in a notebook."""
 
     html: str
+    parts: list[str | TextTable]
 
     @classmethod
     def of(cls, parts: Iterable[str | TextTable]) -> "Report":
         """Each part is a paragraph or a table."""
         parts = [part for part in parts if part]
         width = shutil.get_terminal_size((100, 24)).columns
-        text = "\n".join(
-            f"\n{_text_table(part, width)}\n" if isinstance(part, TextTable) else _wrap(part, width)
-            for part in parts
-        )
-        report = cls(text.replace("\n\n\n", "\n\n").strip("\n"))
-        body = "".join(
-            _html_table(part) if isinstance(part, TextTable) else f"<p>{escape(visible(part))}</p>"
-            for part in parts
-        )
+        lines = []
+        elements = []
+        for part in parts:
+            if isinstance(part, TextTable):
+                lines.append(f"\n{_text_table(part, width)}\n")
+                elements.append(_html_table(part))
+            else:
+                lines.append(_wrap(part, width))
+                elements.append(f"<p>{escape(visible(part))}</p>")
+        text = "\n".join(lines).replace("\n\n\n", "\n\n")
+        report = cls(text.strip("\n"))
+        report.parts = parts
         # The classes keep MathJax from reading a name with $ as mathematics.
-        report.html = f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+        report.html = f'<div class="tex2jax_ignore mathjax_ignore">{"".join(elements)}</div>'
         return report
 
     def __repr__(self) -> str:
@@ -60,15 +85,78 @@ class Report(str):
         return self.html
 
 
-class Pointer(str):
-    """A sentence that names a Python attribute, and so is not among a result's `notes`."""
+Destination = str | os.PathLike[str] | None
 
 
-class Printable(Storable):
-    """Gives a result both of its looks. A dataclass needs `repr=False` to keep them."""
+@documented
+class Exportable:
+    """Whatever has paragraphs and tables that can go into a document."""
 
     def _parts(self) -> Iterable[str | TextTable]:
+        """The paragraphs and tables of the printout."""
         raise NotImplementedError
+
+    def _document_parts(self) -> Iterable[str | TextTable]:
+        """Those of the `summary`, where there is one, since it says more than the printout."""
+        summary = getattr(type(self), "summary", None)
+        return self._parts() if summary is None else summary(self).parts
+
+    def to_latex(
+        self, path: Destination = None, *, digits: int | None = None, notes: bool = True
+    ) -> str:
+        """The tables as LaTeX, with all their rows and terms. They need no package.
+
+        Returns
+        -------
+        str
+            The LaTeX, whether or not it is also written to `path`.
+
+        >>> text = fit.to_latex(digits=4)
+        """
+        return self._export("latex", path, digits, notes)
+
+    def to_markdown(
+        self, path: Destination = None, *, digits: int | None = None, notes: bool = True
+    ) -> str:
+        """The tables as Markdown, with all their rows and terms.
+
+        Returns
+        -------
+        str
+            The Markdown, whether or not it is also written to `path`.
+
+        >>> text = fit.to_markdown(digits=4)
+        """
+        return self._export("markdown", path, digits, notes)
+
+    def to_html(
+        self, path: Destination = None, *, digits: int | None = None, notes: bool = True
+    ) -> str:
+        """The tables as HTML, with all their rows and terms.
+
+        Returns
+        -------
+        str
+            The HTML, whether or not it is also written to `path`.
+
+        >>> text = fit.to_html(digits=4)
+        """
+        return self._export("html", path, digits, notes)
+
+    def _export(self, language: str, path: Destination, digits: int | None, notes: bool) -> str:
+        from gpusel.results.text.markup import write_document
+
+        if digits is not None:
+            digits = whole_number("digits", digits, 1)
+        with in_full(digits):
+            parts = list(self._document_parts())
+        if not notes:
+            parts = [part for part in parts if isinstance(part, TextTable)]
+        return write_document(language, parts, path)
+
+
+class Printable(Exportable, Storable):
+    """Gives a result all of its looks. A dataclass needs `repr=False` to keep them."""
 
     @property
     def title(self) -> str:
@@ -104,35 +192,39 @@ def rows_used(n: int, n_dropped: int) -> str:
 
 def joined(names: Sequence[Any]) -> str:
     """A model's terms, or as many of them as fill a few lines."""
+    if not len(names):
+        return "(none)"
+    if _DETAIL.get().in_full:
+        return ", ".join(map(str, names))
     letters = np.cumsum([len(str(name)) + 2 for name in names])
     count = max(int((letters <= _MOST_LETTERS).sum()), 1)
     rest = f" and {len(names) - count:,} more" if len(names) > count else ""
-    return ", ".join(map(str, names[:count])) + rest or "(none)"
+    return ", ".join(map(str, names[:count])) + rest
 
 
 def as_changes(models: Iterable[tuple[str, ...]]) -> list[str]:
     """Each model's terms or, if they are many, how they differ from those of the one before."""
-    cells: list[str] = []
-    before: dict[str, None] = {}
+    if _DETAIL.get().in_full:
+        return [joined(model) for model in models]
+    cells = []
+    before: tuple[str, ...] = ()
     for model in models:
-        held, letters = dict.fromkeys(model), len(", ".join(model))
-        changes = [f" + {name}" for name in held if name not in before]
-        changes += [f" - {name}" for name in before if name not in held]
+        added = set(model).difference(before)
+        removed = set(before).difference(model)
+        changes = [f" + {name}" for name in model if name in added]
+        changes += [f" - {name}" for name in before if name in removed]
         brief = "as above" + "".join(changes)
-        cells.append(brief if letters > max(_ONE_LINE, 1.5 * len(brief)) else joined(model))
-        before = held
+        letters = len(", ".join(model))
+        is_worth_it = letters > max(_ONE_LINE, 1.5 * len(brief))
+        cells.append(brief if is_worth_it else joined(model))
+        before = model
     return cells
-
-
-def visible(text: str) -> str:
-    """Spell out the control characters in a name, which would otherwise drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
 
 
 def most_rows() -> int:
     """A result prints as many rows as a data frame does."""
+    if _DETAIL.get().in_full:
+        return sys.maxsize
     return pd.get_option("display.max_rows") or sys.maxsize
 
 
@@ -143,15 +235,9 @@ def shown_rows(count: int, most: int | None = None) -> np.ndarray:
     return np.arange(count) if count <= most else np.r_[:end, count - end : count]
 
 
-def table_of(columns: Mapping[str, Any], digits: int = 6, cut: bool = False) -> TextTable:
+def table_of(columns: Mapping[str, ArrayLike], digits: int = 6, cut: bool = False) -> TextTable:
     """Format columns of equal length. `cut` marks where `shown_rows` left some out."""
-    arrays = [np.asarray(values) for values in columns.values()]
-    cells = [_format(values, digits) for values in arrays]
-    if cut:
-        for column in cells:
-            column.insert(len(column) // 2, "...")
-    headers = [visible(str(name)) for name in columns]
-    return TextTable(headers, cells, [values.dtype.kind not in "iuf" for values in arrays])
+    return _table_of(list(columns.items()), digits, cut)
 
 
 def frame_table(
@@ -159,16 +245,35 @@ def frame_table(
 ) -> TextTable:
     """Format a data frame, without the middle of one that has more than `most` rows."""
     shown = frame.iloc[shown_rows(len(frame), most)]
-    labels = {shown.index.name or "": shown.index.map(str)} if index else {}
-    return table_of({**labels, **dict(shown.items())}, digits, cut=len(shown) < len(frame))
+    columns = list(shown.items())
+    if index:
+        labels = np.array([str(label) for label in shown.index], dtype=object)
+        columns.insert(0, (shown.index.name or "", labels))
+    return _table_of(columns, digits, cut=len(shown) < len(frame))
 
 
-def restyled(table: TextTable, values: Any, **styles: Callable[[float], str]) -> TextTable:
-    """Write the named columns again from their `values`, each number on its own."""
+def _table_of(columns: Sequence[tuple[object, ArrayLike]], digits: int, cut: bool) -> TextTable:
+    """Each column comes with its header, which need not be the only one of that name."""
+    arrays = [np.asarray(values) for _, values in columns]
+    cells = [_format(values, digits) for values in arrays]
+    if cut:
+        for column in cells:
+            column.insert(len(column) // 2, _LEFT_OUT)
+    headers = [visible(str(name)) for name, _ in columns]
+    return TextTable(headers, cells, [values.dtype.kind not in "iuf" for values in arrays])
+
+
+def restyled(
+    table: TextTable, values: Mapping[str, np.ndarray], **styles: Callable[[float], str]
+) -> TextTable:
+    """Write the named columns of numbers again from their `values`, each number on its own."""
     cells = list(table.cells)
     for place, name in enumerate(table.headers):
-        if name in styles:
-            cells[place] = list(map(styles[name], values[name]))
+        if name in styles and not table.is_text[place]:
+            column = list(map(styles[name], values[name]))
+            if len(column) < len(cells[place]):
+                column.insert(len(column) // 2, _LEFT_OUT)
+            cells[place] = column
     return table._replace(cells=cells)
 
 
@@ -190,14 +295,36 @@ def _format_text(value: Any) -> str:
     return "" if pd.isna(value) else str(value)
 
 
+def significant_digits(usual: int) -> int:
+    """Those that the caller of an export asked for, or else the usual ones."""
+    return _DETAIL.get().digits or usual
+
+
 def _format_numbers(values: np.ndarray, digits: int) -> list[str]:
     """Line up the decimal points, unless that would leave some number too few digits."""
+    digits = significant_digits(digits)
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    low, high = np.floor(np.log10([sizes.min(), sizes.max()])) if len(sizes) else (0, 0)
-    style = f".{digits}g"
-    if low >= -4 and high < 9 and high - low <= digits:
-        style = f".{int(max(digits - 1 - high, digits - 3 - low, 0))}f"
-    return [format(value, style).replace("nan", "NaN") for value in values]
+    if not len(sizes):
+        sizes = np.ones(1)
+    least_power, greatest_power = np.floor(np.log10([sizes.min(), sizes.max()]))
+    is_moderate = least_power >= -4 and greatest_power < 9
+    if is_moderate and greatest_power - least_power <= digits:
+        # The largest number gets all the digits, and the smallest at most two fewer.
+        for_largest = digits - 1 - greatest_power
+        for_smallest = max(digits - 2, min(digits, 2)) - 1 - least_power
+        style = f".{int(max(for_largest, for_smallest, 0))}f"
+    else:
+        style = f".{digits}g"
+    return [format(value, style).replace("nan", "NaN") for value in values.tolist()]
+
+
+def without_nan(table: TextTable) -> TextTable:
+    """The table with an empty cell wherever a number is missing."""
+    cells = [
+        column if is_text else ["" if cell == "NaN" else cell for cell in column]
+        for column, is_text in zip(table.cells, table.is_text, strict=True)
+    ]
+    return table._replace(cells=cells)
 
 
 def _wrap(paragraph: str, width: int) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.errors import listed
-from gpusel.results.text.printing import TextTable, frame_table, table_of
+from gpusel.results.text.printing import TextTable, frame_table, table_of, without_nan
 
 _PENALTY_NAMES = {"MASS": "MASS lambda", "sklearn": "scikit-learn alpha", "glmnet": "glmnet lambda"}
 
@@ -31,7 +31,7 @@ def summary(
     table: pd.DataFrame, statistics: dict[str, float], rules: pd.DataFrame, digits: int
 ) -> Iterator[str | TextTable]:
     """Rules that do not exist share one line for each reason."""
-    yield _without_nan(frame_table(table.dropna(axis=1, how="all"), digits=digits, most=len(table)))
+    yield without_nan(frame_table(table.dropna(axis=1, how="all"), digits=digits, most=len(table)))
     yield table_of({name: [value] for name, value in statistics.items() if not np.isnan(value)}, 5)
     exists = rules["k"].notna()
     yield frame_table(rules[exists].drop(columns="note").dropna(axis=1, how="all"), digits=5)
@@ -49,11 +49,3 @@ def summary_notes(k: float, sigma2: float, equivalents: pd.Series) -> Iterator[s
             f"{_PENALTY_NAMES[name]} {value:.6g}" for name, value in equivalents.dropna().items()
         )
         yield f"The same penalty elsewhere: {', '.join(same)}."
-
-
-def _without_nan(table: TextTable) -> TextTable:
-    cells = [
-        column if is_text else ["" if cell == "NaN" else cell for cell in column]
-        for column, is_text in zip(table.cells, table.is_text, strict=True)
-    ]
-    return table._replace(cells=cells)

@@ -17,11 +17,13 @@ ABOUT_BASELINE = (
     "There is no intercept, but a factor's levels span a constant: (baseline) is that "
     "constant, and the levels' coefficients are differences from it."
 )
+CHOSEN_BY_SEARCH = "A search chose the terms, so the standard errors are optimistic."
 EXACT_FIT = (
     "The fit is exact: the response is a linear function of these terms, to within rounding. "
     "There is no error variance to estimate, so there are no t or p-values."
 )
 
+_LEAST_P = 1e-300
 _UNPROVED = {
     "time_limit": "the search reached its time limit",
     "interrupted": "the search was interrupted",
@@ -36,6 +38,17 @@ def guarantee(status: str, tolerance: float, loss_words: str = "RSS") -> str:
     if status == "tolerance":
         return f"proved only to within the tolerance, {percent(tolerance)} of {loss_words}"
     return f"not proved to be the best, as {_UNPROVED[status]}"
+
+
+def unproved(status: str, proved: int, count: int, noun: str, figures: str) -> str:
+    """What a result of `count` searches says if only some are proved. `noun` names one of them."""
+    if status == "tolerance":
+        return "The models are proved only to within the tolerance."
+    cause = "The Dask scheduler was lost" if status == "disconnected" else "The time limit passed"
+    text = f"{cause}, with {proved:,} of {counted(count, noun)} proved."
+    if proved == count:
+        return text
+    return f"{text} The others use the best models found, so more time may change the {figures}."
 
 
 def after_selection(has_remedy: bool) -> str:
@@ -100,10 +113,30 @@ def digits_about(origins: Mapping[str, float] | None, usual: int = 6) -> int:
 
 
 def coefficient_table(table: pd.DataFrame, digits: int = 6) -> TextTable:
-    styles = {"t": ".3f", "p": ".3g", "vif": ".2f"}
-    brief = {name: partial(_brief, style) for name, style in styles.items()}
-    return restyled(frame_table(table, digits=digits, most=len(table)), table, **brief)
+    """A whole table of estimates or tests. Its statistics and p-values get few digits."""
+    return with_test_styles(frame_table(table, digits=digits, most=len(table)), table)
+
+
+def with_test_styles(formatted: TextTable, table: pd.DataFrame) -> TextTable:
+    three_decimals = partial(_brief, ".3f")
+    styles = dict.fromkeys(("t", "z", "F", "chi2"), three_decimals)
+    return restyled(formatted, table, **styles, p=p_value, vif=partial(_brief, ".2f"))
+
+
+def p_value(p: float) -> str:
+    """Three digits, however small it is. One that has underflowed is not written as 0."""
+    return f"<{_LEAST_P:g}" if p < _LEAST_P else _brief(".3g", p)
+
+
+def p_statement(p: float) -> str:
+    return f"p < {_LEAST_P:g}" if p < _LEAST_P else f"p = {p_value(p)}"
+
+
+def limits_note(level: float) -> str:
+    return f"The limits lower and upper are those of {100 * level:.10g}% confidence."
 
 
 def _brief(style: str, value: float) -> str:
-    return "" if np.isnan(value) else format(value, style if abs(value) < 1e6 else ".3g")
+    if np.isnan(value):
+        return ""
+    return format(value, style if abs(value) < 1e6 else ".3g")

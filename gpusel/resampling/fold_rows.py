@@ -1,0 +1,145 @@
+"""Each fold's training Factor, and the rows that it holds out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gpusel.batch.problems import Problems
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.formula.powers import Ranges
+from gpusel.reduction import factors
+from gpusel.reduction.blocks import reduce_block
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.reduce import refuse_lost_terms
+from gpusel.resampling.splits import NO_FOLD, Folds, Split, memory_rows
+
+# Up to so many cells in all the training sets, reducing each costs less than merging the folds.
+_FEW_CELLS = 1 << 14
+_WHERE_LOST = "Without one of the folds: "
+
+
+class HeldOutBlock(NamedTuple):
+    """The rows that some folds hold out, as a stack."""
+
+    folds: np.ndarray
+    block: Block
+    rows: np.ndarray
+    """(folds, height): their positions among the complete rows. NO_FOLD pads a smaller fold."""
+
+
+class FoldRows(Protocol):
+    def training(self, threads: int) -> Factor:
+        """A stack with the Factor of each fold's training rows."""
+        ...
+
+    def held_out(self) -> Iterator[HeldOutBlock]: ...
+
+
+def make_fold_rows(design: Design, weights: np.ndarray, folds: Folds) -> FoldRows:
+    """`weights` has that of each complete row."""
+    if folds.splits is None:
+        return PartitionRows(design, weights, folds)
+    return SplitRows(design, weights, folds.splits)
+
+
+class PartitionRows:
+    """Each row is in one fold. So it is reduced once, and the folds' Factors are merged."""
+
+    def __init__(self, design: Design, weights: np.ndarray, folds: Folds) -> None:
+        self._design = design
+        self._weights = weights
+        self._fold_of = folds.fold_of
+        self._count = len(folds.names)
+        positions = memory_rows(design).positions()
+        of_callers_rows = np.full(len(positions) + design.n_dropped, NO_FOLD)
+        of_callers_rows[positions] = folds.fold_of
+        self._problems = Problems(design, of_callers_rows, self._count)
+        self._parts = self._problems.parts()
+
+    def training(self, threads: int) -> Factor:
+        cells = self._count * len(self._fold_of) * (len(self._design.terms.column_names) + 1)
+        if cells <= _FEW_CELLS:
+            stack = self._by_weights()
+        else:
+            stack = self._without_each(self._problems.reduce(self._parts, threads))
+        refuse_lost_terms(self._design, stack, self._over_training_rows, _WHERE_LOST)
+        return stack
+
+    def held_out(self) -> Iterator[HeldOutBlock]:
+        counted = np.flatnonzero(self._fold_of != NO_FOLD)
+        by_fold = counted[np.argsort(self._fold_of[counted], kind="stable")]
+        bounds = self._problems.bounds
+        for part in self._parts:
+            block = self._problems.block(part)
+            places = bounds[part.groups, None] + np.arange(block.x.shape[1])
+            is_own = places < bounds[part.groups + 1, None]
+            rows = np.where(is_own, by_fold.take(places, mode="clip"), NO_FOLD)
+            yield HeldOutBlock(part.groups, block, rows)
+
+    def _by_weights(self) -> Factor:
+        """All the rows once for each fold, whose own have the weight 0."""
+        backend = self._design.backend
+        block = memory_rows(self._design).gather()
+        is_training = self._fold_of != np.arange(self._count)[:, None]
+        x = backend.xp.broadcast_to(block.x, (self._count, *block.x.shape))
+        y = backend.xp.broadcast_to(block.target, (self._count, *block.y.shape))
+        weights = backend.asarray(self._weights * is_training)
+        return reduce_block(Block(x, y, weights), self._design.intercept, backend)
+
+    def _without_each(self, stacks: Sequence[Factor]) -> Factor:
+        """From a stack of the folds of each part, to the merger of all the folds but each."""
+        order = np.concatenate([part.groups for part in self._parts])
+        by_fold = factors.take(factors.join(stacks), np.argsort(order))
+        return factors.complements(by_fold)
+
+    def _over_training_rows(
+        self, function: Callable[[Block], tuple], merge: object
+    ) -> tuple[Factor | Ranges, ...]:
+        """The pass that `refuse_lost_terms` makes. `function` gives some Factors and the Ranges."""
+        found = [function(self._problems.block(part)) for part in self._parts]
+        *stacks, ranges = zip(*found, strict=True)
+        low, high = map(np.concatenate, zip(*ranges, strict=True))
+        least = np.broadcast_to(np.fmin.reduce(low), low.shape)
+        greatest = np.broadcast_to(np.fmax.reduce(high), high.shape)
+        return *map(self._without_each, stacks), Ranges(least, greatest)
+
+
+class SplitRows:
+    """Any other splits. Each one's training rows are reduced on their own."""
+
+    def __init__(self, design: Design, weights: np.ndarray, splits: list[Split]) -> None:
+        self._design = design
+        self._block = memory_rows(design).gather()
+        self._counts = weights > 0
+        self._splits = splits
+
+    def training(self, threads: int) -> Factor:
+        return factors.join([self._reduce(split) for split in self._splits])
+
+    def held_out(self) -> Iterator[HeldOutBlock]:
+        for fold, split in enumerate(self._splits):
+            yield HeldOutBlock(
+                np.array([fold]), self._stack_of(split.held_out), split.held_out[None]
+            )
+
+    def _reduce(self, split: Split) -> Factor:
+        rows = split.training
+        if rows is None:
+            is_training = self._counts.copy()
+            is_training[split.held_out] = False
+            rows = np.flatnonzero(is_training)
+        design = self._design
+        block = self._stack_of(rows)
+        stack = reduce_block(block, design.intercept, design.backend)
+        refuse_lost_terms(design, stack, lambda function, _: function(block), _WHERE_LOST)
+        return stack
+
+    def _stack_of(self, rows: np.ndarray) -> Block:
+        """A stack of one problem. A run of rows is not copied."""
+        if (np.diff(rows) == 1).all():
+            index = slice(int(rows[0]), int(rows[-1]) + 1)
+        else:
+            index = self._design.backend.xp.asarray(rows)
+        return Block(*[None if part is None else part[index][None] for part in self._block])

@@ -1,0 +1,189 @@
+"""From the keyword `folds` to the rows that each fold trains on and holds out.
+
+Positions here count the design's complete rows, unless they are called the caller's.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from numbers import Real
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from gpusel.errors import InputError, whole_number
+from gpusel.inputs.batches import number_folds
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.memory import MemoryRows
+from gpusel.shrinkage.folds import deal
+
+NO_FOLD = -1
+
+
+@runtime_checkable
+class Splitter(Protocol):
+    """As scikit-learn has them."""
+
+    def split(self, X: np.ndarray, y: np.ndarray) -> Iterable[tuple[ArrayLike, ArrayLike]]: ...
+
+    def get_n_splits(self) -> int: ...
+
+
+class Split(NamedTuple):
+    training: np.ndarray | None
+    """None for all the rows that count and are not held out."""
+    held_out: np.ndarray
+
+
+class Folds(NamedTuple):
+    names: pd.Index
+    fold_of: np.ndarray
+    """The last fold that holds out each complete row, or NO_FOLD."""
+    splits: list[Split] | None
+    """None if each row that counts is held out once, by a fold that trains on all the others."""
+
+
+def memory_rows(design: Design) -> MemoryRows:
+    assert isinstance(design.rows, MemoryRows)
+    return design.rows
+
+
+def row_weights(design: Design) -> np.ndarray:
+    """That of each complete row, on the host."""
+    rows = memory_rows(design)
+    parts = rows.map_reduce(lambda block: [block.weights], list.__add__)
+    if parts[0] is None:
+        return np.ones(len(rows.positions()))
+    return design.backend.to_host(design.backend.xp.concatenate(parts))
+
+
+def checked_seed(seed: int | None) -> int:
+    """A seed for None too, so that a result can repeat its draws."""
+    if seed is None:
+        return int(np.random.default_rng().integers(1 << 62))
+    return whole_number("seed", seed, 0)
+
+
+def is_count(folds: object) -> bool:
+    return isinstance(folds, Real | None)
+
+
+def gives_splits(folds: object) -> bool:
+    """Whether this is a splitter or its splits. Labels may be pairs too, but not of arrays."""
+    if isinstance(folds, Splitter | Iterator):
+        return True
+    if not isinstance(folds, list | tuple) or not folds:
+        return False
+    first = folds[0]
+    return isinstance(first, list | tuple) and any(np.ndim(part) for part in first)
+
+
+def dealt(weights: np.ndarray, count: int, seed: int) -> Folds:
+    """The rows of positive weight, dealt at random into so many folds."""
+    counted = np.flatnonzero(weights > 0)
+    if count > len(counted):
+        raise InputError(
+            f"folds={count} is more than the {len(counted)} rows. folds={len(counted)} leaves out "
+            "one row at a time."
+        )
+    fold_of = np.full(len(weights), NO_FOLD)
+    fold_of[counted] = deal(len(counted), count, seed)
+    return Folds(pd.RangeIndex(count, name="fold"), fold_of, None)
+
+
+def labelled(design: Design, weights: np.ndarray, labels: pd.Index) -> Folds:
+    """`labels` has one for each of the caller's rows."""
+    counted = weights > 0
+    fold_of = np.full(len(weights), NO_FOLD)
+    fold_of[counted], names = number_folds(labels, memory_rows(design).positions()[counted])
+    if names.names == [None]:
+        names = names.rename("fold")
+    return Folds(names, fold_of, None)
+
+
+def forward_splits(design: Design, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The caller's rows in count + 1 runs. Each later run is predicted from all those before it."""
+    total = _caller_count(design)
+    length = total // (count + 1)
+    if not length:
+        raise InputError(f"folds={count} is too many to go forward through {total} rows.")
+    for start in range(total - count * length, total, length):
+        yield np.arange(start), np.arange(start, start + length)
+
+
+def listed_splits(design: Design, weights: np.ndarray, given: Any, most: int) -> Folds:
+    """Those of a splitter, or of pairs of the caller's positions. Past `most`, it reads no more."""
+    positions = memory_rows(design).positions()
+    own_position = np.full(_caller_count(design), NO_FOLD)
+    counted = np.flatnonzero(weights > 0)
+    own_position[positions[counted]] = counted
+    pairs = _of_splitter(design, given) if isinstance(given, Splitter) else given
+    splits = [
+        _checked_split(pair, number, own_position, len(counted))
+        for number, pair in enumerate(islice(pairs, most + 1))
+    ]
+    if len(splits) < 2:
+        raise InputError(f"folds has {len(splits)} split(s). Give at least two.")
+
+    fold_of = np.full(len(weights), NO_FOLD)
+    for number, split in enumerate(splits):
+        fold_of[split.held_out] = number
+    n_held_out = sum(len(split.held_out) for split in splits)
+    each_once = n_held_out == np.count_nonzero(fold_of != NO_FOLD) == len(counted)
+    is_partition = each_once and all(split.training is None for split in splits)
+    return Folds(pd.RangeIndex(len(splits), name="fold"), fold_of, None if is_partition else splits)
+
+
+def _caller_count(design: Design) -> int:
+    return len(memory_rows(design).positions()) + design.n_dropped
+
+
+def _of_splitter(design: Design, splitter: Splitter) -> Iterator[tuple[ArrayLike, ArrayLike]]:
+    """It splits the caller's rows. A stratified one needs a response even for those dropped."""
+    rows = memory_rows(design)
+    parts = rows.map_reduce(lambda block: [design.backend.to_host(block.y[:, 0])], list.__add__)
+    known = np.concatenate(parts)
+    response = np.full(_caller_count(design), known[0])
+    response[rows.positions()] = known
+    try:
+        yield from splitter.split(np.zeros((len(response), 1)), response)
+    except ValueError as error:
+        raise InputError(
+            f"{type(splitter).__name__} cannot split these rows: {str(error).rstrip('.')}. If it "
+            "needs more than the response, give folds the list of its splits."
+        ) from error
+
+
+def _checked_split(
+    pair: Sequence[ArrayLike], number: int, own_position: np.ndarray, n_counted: int
+) -> Split:
+    """`own_position` has that of each of the caller's rows, or NO_FOLD if it does not count."""
+    where = f"Split {number} of folds (counting from 0)"
+    if not isinstance(pair, list | tuple) or len(pair) != 2:
+        raise InputError(f"{where} must be a pair: the training rows, and those held out.")
+    training = _own_rows(pair[0], own_position, f"{where} trains on")
+    held_out = _own_rows(pair[1], own_position, f"{where} holds out")
+    is_training = np.zeros(len(own_position), dtype=bool)
+    is_training[training] = True
+    if is_training[held_out].any():
+        raise InputError(f"{where} holds out rows that it also trains on.")
+    held_out = np.unique(held_out)
+    is_the_rest = len(training) == is_training.sum() == n_counted - len(held_out)
+    return Split(None if is_the_rest else training, held_out)
+
+
+def _own_rows(given: ArrayLike, own_position: np.ndarray, subject: str) -> np.ndarray:
+    """From the caller's positions, or a mask of the caller's rows, to those that count."""
+    rows = np.asarray(given)
+    total = len(own_position)
+    if rows.dtype == bool and rows.shape == (total,):
+        rows = np.flatnonzero(rows)
+    are_positions = rows.ndim == 1 and rows.dtype.kind in "iu"
+    if rows.size and not (are_positions and rows.min() >= 0 and rows.max() < total):
+        raise InputError(f"{subject} something other than positions from 0 to {total - 1}.")
+    own = own_position[rows.ravel().astype(np.intp)]
+    own = own[own != NO_FOLD]
+    if not len(own):
+        raise InputError(f"{subject} no complete row of positive weight.")
+    return own

@@ -1,0 +1,49 @@
+"""Which of a search's models wins at each size, and by each criterion."""
+
+import numpy as np
+
+from gpusel.batch.search import Found
+from gpusel.criteria import NAMES
+from gpusel.least_squares.stack.problems import map_scale
+from gpusel.rounding import tie_width
+from gpusel.subsets.models import Models
+from gpusel.subsets.ranking import Keys, keys_of, rank_models
+
+NO_MODEL = -1
+
+
+def best_at_most(owner: np.ndarray, models: Models, limits: np.ndarray) -> np.ndarray:
+    """(problems, limits): the position of each problem's best model of at most each size.
+
+    `owner` has each model's problem, in rising order. A problem has one model of a size at most.
+    The smaller model wins a tie.
+    """
+    shape = (owner[-1] + 1, max(models.size.max(), limits.max()) + 1)
+    best = np.full(shape, NO_MODEL)
+    best[owner, models.size] = np.arange(len(owner))
+    least = np.full(shape, np.inf)
+    least[owner, models.size] = models.loss
+    every_size_gains = (least[:, 1:] + tie_width(least[:, 1:]) < least[:, :-1]).all()
+    if every_size_gains:
+        return best[:, limits]
+    for size in range(1, shape[1]):
+        smaller_wins = least[:, size - 1] <= least[:, size] + tie_width(least[:, size])
+        best[smaller_wins, size] = best[smaller_wins, size - 1]
+        least[smaller_wins, size] = least[smaller_wins, size - 1]
+    return best[:, limits]
+
+
+def chosen_by_criteria(found: Found) -> np.ndarray:
+    """(problems, criteria): the position of each criterion's winner among the models."""
+    models = found.outcome.models
+    owner = found.outcome.owner
+    scale_of_models = map_scale(lambda values: values[owner], found.scale)
+    by_criterion = [keys_of(models, name, scale_of_models) for name in NAMES]
+    keys = Keys(*map(np.concatenate, zip(*by_criterion, strict=True)))
+    # Each pair of a problem and a criterion is one contest, so that one call decides them all.
+    criterion, model = np.divmod(np.arange(len(keys.value)), len(owner))
+    contest = owner[model] * len(NAMES) + criterion
+    first, _ = rank_models(models.take(model), keys, contest, 1)
+    chosen = np.full((len(found.reasons), len(NAMES)), NO_MODEL)
+    chosen.flat[contest[first]] = model[first]
+    return chosen
