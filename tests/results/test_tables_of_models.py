@@ -81,7 +81,7 @@ def test_the_tests_of_an_average_are_those_of_mumin(r, conditional):
     for mean in (gpusel.average(formula, CARS, criterion="aicc"), listed):
         ours = mean.tests(conditional).loc[names].assign(z=lambda table: table.z.abs())
         columns = ["estimate", "std_error", "adjusted_error", "z", "p", "lower", "upper"]
-        assert_allclose(ours[columns], np.array(theirs), rtol=1e-6, atol=1e-15)
+        assert_allclose(ours[columns], np.array(theirs), rtol=1e-6, atol=1e-7)  # R rounds p
     assert "Conditional average" in pickle.loads(pickle.dumps(mean)).summary()
 
 

@@ -318,6 +318,20 @@ def _format_numbers(values: np.ndarray, digits: int) -> list[str]:
     return [format(value, style).replace("nan", "NaN") for value in values.tolist()]
 
 
+def with_matching_limits(table: TextTable, frame: pd.DataFrame, digits: int) -> TextTable:
+    """Give the frame's columns `lower` and `upper` the same decimals, if the table has them."""
+    if not {"lower", "upper"} <= set(table.headers) or len(frame) != len(table.cells[0]):
+        return table
+    limits = frame[["lower", "upper"]].to_numpy()
+    if limits.dtype.kind != "f":
+        return table
+    both = _format_numbers(limits.ravel(), digits)
+    cells = list(table.cells)
+    cells[table.headers.index("lower")] = both[0::2]
+    cells[table.headers.index("upper")] = both[1::2]
+    return table._replace(cells=cells)
+
+
 def without_nan(table: TextTable) -> TextTable:
     """The table with an empty cell wherever a number is missing."""
     cells = [

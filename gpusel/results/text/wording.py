@@ -8,7 +8,14 @@ import pandas as pd
 
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError
-from gpusel.results.text.printing import TextTable, counted, frame_table, percent, restyled
+from gpusel.results.text.printing import (
+    TextTable,
+    counted,
+    frame_table,
+    percent,
+    restyled,
+    with_matching_limits,
+)
 from gpusel.subsets.scale import Scale
 
 BASELINE = "(baseline)"
@@ -114,10 +121,12 @@ def digits_about(origins: Mapping[str, float] | None, usual: int = 6) -> int:
 
 def coefficient_table(table: pd.DataFrame, digits: int = 6) -> TextTable:
     """A whole table of estimates or tests. Its statistics and p-values get few digits."""
-    return with_test_styles(frame_table(table, digits=digits, most=len(table)), table)
+    return with_test_styles(frame_table(table, digits=digits, most=len(table)), table, digits)
 
 
-def with_test_styles(formatted: TextTable, table: pd.DataFrame) -> TextTable:
+def with_test_styles(formatted: TextTable, table: pd.DataFrame, digits: int = 6) -> TextTable:
+    """`formatted` is the `frame_table` of `table`."""
+    formatted = with_matching_limits(formatted, table, digits - 1)
     three_decimals = partial(_brief, ".3f")
     styles = dict.fromkeys(("t", "z", "F", "chi2"), three_decimals)
     return restyled(formatted, table, **styles, p=p_value, vif=partial(_brief, ".2f"))
