@@ -60,9 +60,8 @@ def slabs(block: Block, columns: np.ndarray, backend: Backend) -> Iterator[Block
     height = max(backend.block_cells() // (len(columns) + 1), _FEWEST_SLAB_ROWS)
     for start in range(0, len(block.x), height):
         rows = slice(start, start + height)
-        weights = None if block.weights is None else block.weights[rows]
-        offset = None if block.offset is None else block.offset[rows]
-        yield Block(block.x[rows][:, columns], block.y[rows], weights, offset)
+        slab = Block(*[None if part is None else part[rows] for part in block])
+        yield slab._replace(x=slab.x[:, columns])
 
 
 def _map(
