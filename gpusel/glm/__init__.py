@@ -1,0 +1,1 @@
+"""Logistic and Poisson models: their fits, their criteria, and the engine of their search."""

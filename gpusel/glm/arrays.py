@@ -1,0 +1,121 @@
+"""Rows as the kernels read them, and the call of the kernel that fits given columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.errors import InputError
+from gpusel.glm.families import Family
+from gpusel.glm.rows import GlmRows
+from gpusel.kernels import aligned
+from gpusel.kernels.glm import layout
+from gpusel.kernels.glm.layout import Data, make_work, padded
+from gpusel.kernels.glm.newton import FIT_MODELS
+from gpusel.kernels.lanes import LANES
+from gpusel.reduction.factor import Factor
+from gpusel.rounding import RANK_TOLERANCE
+
+_BLOCK_CELLS = 1 << 16
+_LOG_OF_ZERO = -1e3  # it is only ever multiplied by 0
+
+
+def standard_columns(x: np.ndarray, chosen: np.ndarray, factor: Factor) -> np.ndarray:
+    """The `chosen` columns of x, centred and of length 1 as in its Factor, after any intercept.
+
+    The result is (columns, padded rows), as `Data.columns`.
+    """
+    lead = int(factor.intercept)
+    columns = aligned(lead + len(chosen), _padded_length(len(x)))
+    columns[:lead, : len(x)] = 1.0
+    origin = factor.origin[chosen, None]
+    centre = factor.centre[chosen, None]
+    length = factor.x_length[chosen, None]
+    scale = 1 / np.where(length > 0, length, np.inf)
+    step = max(_BLOCK_CELLS // max(len(chosen), 1), 64)
+    for start in range(0, len(x), step):
+        rows = x[start : start + step]
+        block = columns[lead:, start : start + len(rows)]
+        np.subtract(rows.T[chosen], origin, out=block)
+        block -= centre
+        block *= scale
+    return columns
+
+
+def _padded_length(rows: int) -> int:
+    """One spare pack keeps the columns from falling on the same lines of the cache."""
+    return padded(rows, layout.ROW_GROUP) + LANES
+
+
+def make_data(
+    columns: np.ndarray, lengths: np.ndarray, rows: GlmRows, family: Family
+) -> tuple[Data, np.ndarray]:
+    """The Data of columns like those of `standard_columns`, and what each was divided by.
+
+    They are rescaled in place. `lengths` has, for each but the intercept, the length at which the
+    rank tolerance applies to it. No row may have the weight 0.
+    """
+    n = len(rows.y)
+    scales = np.sqrt(np.einsum("ij,ij->i", columns, columns) / n)
+    columns /= scales[:, None]
+    noise = np.full(len(columns), RANK_TOLERANCE)
+    noise[len(columns) - len(lengths) :] /= lengths
+
+    y = rows.y
+    table = aligned(layout.DATA_ROWS, columns.shape[1])
+    table[layout.RESPONSE, :n] = y
+    table[layout.PRIOR, :n] = rows.prior
+    table[layout.OFFSET, :n] = 0.0 if rows.offset is None else rows.offset
+    table[layout.AT_EDGE, :n] = (y == 0) | (y == family.largest_mean)
+    table[layout.LOG_RESPONSE : layout.LOG_FAILURES + 1] = _LOG_OF_ZERO
+    np.log(y, out=table[layout.LOG_RESPONSE, :n], where=y > 0)
+    if family.is_binomial:
+        np.log1p(-y, out=table[layout.LOG_FAILURES, :n], where=y < 1)
+    events = float(rows.prior @ np.minimum(y, 1.0))
+    data = Data(
+        columns=columns,
+        noise=noise,
+        rows=table,
+        count=padded(n, layout.ROW_GROUP),
+        is_binomial=family.is_binomial,
+        largest_offset=0.0 if rows.offset is None else float(np.abs(rows.offset).max()),
+        unit=min(events / n, 1.0) or 1.0,
+    )
+    return data, scales
+
+
+def first_coefficients(data: Data, rows: GlmRows, family: Family, intercept: bool) -> np.ndarray:
+    """Where fits start: zeros, but for an intercept that about matches the mean response."""
+    start = np.zeros(len(data.columns))
+    total = rows.prior.sum()
+    mean = rows.prior @ rows.y / total
+    if not intercept or not 0 < mean < family.largest_mean:
+        return start
+    start[0] = family.link(mean)
+    if rows.offset is not None and family.is_binomial:
+        start[0] -= rows.prior @ rows.offset / total
+    elif rows.offset is not None:
+        highest = rows.offset.max()
+        start[0] -= highest + np.log(rows.prior @ np.exp(rows.offset - highest) / total)
+    return start
+
+
+class Fits(NamedTuple):
+    deviance: np.ndarray
+    """(models,). Under separation it is the limit."""
+    coefficients: np.ndarray
+    """(models, columns of the Data). Under separation they are far on the way to the limit."""
+
+
+def fit_models(data: Data, held: np.ndarray, start: np.ndarray) -> Fits:
+    """Fit each row of a boolean (models, columns of the Data) array, from these coefficients."""
+    work = make_work(data, int(held.sum(axis=1).max(initial=0)))
+    coefficients = np.zeros(held.shape)
+    found = np.zeros((len(held), 3))
+    FIT_MODELS(data, work, np.ascontiguousarray(held), start, 0.0, coefficients, found)
+    deviance, _, is_certified = found.T
+    if not is_certified.all():
+        raise InputError(
+            "A model could not be fitted to the accuracy that comparing models needs. Look for "
+            "extreme values among the predictors, the weights and the offset."
+        )
+    return Fits(np.maximum(deviance, 0.0), coefficients)

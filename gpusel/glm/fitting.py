@@ -1,0 +1,168 @@
+"""The fit of one model, with all that a result reports of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusel.backend import NUMPY
+from gpusel.glm.arrays import first_coefficients, fit_models, make_data, standard_columns
+from gpusel.glm.families import Family
+from gpusel.glm.rows import GlmRows
+from gpusel.glm.separation import find_separation, limits_of
+from gpusel.inputs.design.rows import Block
+from gpusel.reduction.blocks import reduce_block
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.solutions import orthogonalise, rank_lengths
+from gpusel.rounding import DEPENDENCY_NOISE
+
+# A fit takes a separated row's weighted residual far below this. Its bound shows that the rows
+# with more are not separated.
+_SUSPECT_RESIDUAL = 1e-7
+
+
+@dataclass(frozen=True)
+class GlmSolution:
+    """The vectors have an entry for the intercept, if there is one, and then for each column.
+
+    Under separation, the likelihood is greatest in the limit of `finite + t * direction`.
+    """
+
+    coefficients: np.ndarray
+    """±inf for one that diverges. NaN for one that is aliased, or that separation leaves free."""
+    aliased: np.ndarray
+    """A mask of the columns that add nothing to those before them."""
+    finite: np.ndarray
+    """Coefficients that fit the rows which are not separated; 0 for an aliased column."""
+    direction: np.ndarray
+    """It moves just the separated rows, each towards its response. It is 0 if there are none."""
+    covariance: np.ndarray
+    """The inverse information of `finite`, for a dispersion of 1.
+
+    It has a meaning only for the combinations that neither aliasing nor separation leaves free.
+    """
+    deviance: float
+    """Under separation, the limit."""
+    pearson: float
+    """The sum of the squared Pearson residuals, which are 0 for the separated rows."""
+    separated: np.ndarray
+    """(rows,): a mask. A row of weight 0 is never separated."""
+    predictor: np.ndarray
+    """(rows,): the linear predictor with the offset; ±inf for a row that `direction` moves."""
+
+    @property
+    def rank(self) -> int:
+        """The number of coefficients that are not aliased, with the intercept."""
+        return int(np.count_nonzero(~self.aliased))
+
+
+def fit_columns(
+    rows: GlmRows,
+    columns: Sequence[int] | np.ndarray,
+    family: Family,
+    intercept: bool = True,
+    size: int | None = None,
+) -> GlmSolution:
+    """The maximum-likelihood fit of some columns of `rows.x`.
+
+    `size` is their rank without the intercept, if a search has already decided that.
+    """
+    x = rows.x[:, np.asarray(columns, dtype=np.intp)]
+    counts = rows.prior > 0
+    used = GlmRows(x, rows.y, rows.prior, rows.offset).counted()
+
+    # 1. Leave out the aliased columns, as least squares does, and standardise the others.
+    weights = None if rows.weights is None and rows.trials is None else used.prior
+    factor = reduce_block(Block(used.x, used.y[:, None], weights), intercept, NUMPY)
+    lengths = rank_lengths(factor)[0]
+    adds = orthogonalise(factor.standard_root() * lengths, size)[1]
+    (kept,) = adds.nonzero()
+    data, scales = make_data(standard_columns(used.x, kept, factor), lengths[kept], used, family)
+    z = data.columns[:, : used.n].T
+    restore = _to_data_units(factor, kept, scales)
+
+    # 2. Fit them.
+    start = first_coefficients(data, used, family, intercept)
+    fits = fit_models(data, np.ones((1, len(start)), dtype=bool), start)
+    deviance = float(fits.deviance[0])
+    offset = np.zeros(len(x)) if rows.offset is None else rows.offset
+    predictor = z @ fits.coefficients[0] + offset[counts]
+
+    # 3. Find the separated rows among those that the fit has taken close to an end of the range.
+    sides = np.select([used.y == 0, used.y == family.largest_mean], [-1.0, 1.0])
+    if deviance > 0:
+        residuals = used.prior * family.mean(-sides * predictor)
+        sides[residuals > _SUSPECT_RESIDUAL * data.unit] = 0.0
+    separation = find_separation(z, sides, data.noise.max(initial=0.0))
+    determined = separation.determined
+    finite = determined @ (determined.T @ fits.coefficients[0])
+    limits = limits_of(restore, separation)
+
+    # 4. The information comes from the other rows.
+    residuals, variances = _residuals_and_variances(used.y, predictor, family)
+    informative = ~separation.rows & (variances > 0)
+    roots = np.sqrt(used.prior * variances * informative)
+    spread = restore @ determined @ _inverse_root((z @ determined) * roots[:, None])
+    pearson = used.prior[informative] @ (residuals[informative] ** 2 / variances[informative])
+
+    aliased = np.concatenate([np.zeros(int(intercept), dtype=bool), ~adds])
+    finite = restore @ finite
+    direction = np.where(limits == 0, 0.0, restore @ separation.direction)
+    separated = np.zeros(len(x), dtype=bool)
+    separated[counts] = separation.rows
+    predictors = np.empty(len(x))
+    predictors[counts] = np.where(separation.rows, np.copysign(np.inf, sides), predictor)
+    predictors[~counts] = limiting_predictor(x[~counts], finite, direction) + offset[~counts]
+    return GlmSolution(
+        coefficients=np.where(aliased, np.nan, finite + limits),
+        aliased=aliased,
+        finite=finite,
+        direction=direction,
+        covariance=spread @ spread.T,
+        deviance=deviance,
+        pearson=float(pearson),
+        separated=separated,
+        predictor=predictors,
+    )
+
+
+def limiting_predictor(x: np.ndarray, finite: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The linear predictor of rows of a model's columns, in the limit and without an offset.
+
+    `finite` and `direction` are those of its `GlmSolution`.
+    """
+    if len(finite) > x.shape[1]:
+        x = np.column_stack([np.ones(len(x)), x])
+    moves = x @ direction
+    is_moved = np.abs(moves) > DEPENDENCY_NOISE * (np.abs(x) @ np.abs(direction))
+    return np.where(is_moved, np.copysign(np.inf, moves), x @ finite)
+
+
+def _to_data_units(factor: Factor, kept: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """The matrix that takes coefficients of the Data to those of all the Factor's columns."""
+    lead = int(factor.intercept)
+    restore = np.zeros((lead + factor.p, len(scales)))
+    slopes = 1 / (factor.x_length[kept] * scales[lead:])
+    restore[lead + kept, lead + np.arange(len(kept))] = slopes
+    if factor.intercept:
+        restore[0] = [1 / scales[0], *(-factor.x_mean[kept] * slopes)]
+    return restore
+
+
+def _residuals_and_variances(
+    y: np.ndarray, predictor: np.ndarray, family: Family
+) -> tuple[np.ndarray, np.ndarray]:
+    """y − μ and the variance, which keep their digits where a probability is nearly 1."""
+    mean = family.mean(predictor)
+    if not family.is_binomial:
+        return y - mean, mean
+    rest = family.mean(-predictor)
+    return y * rest - (1 - y) * mean, mean * rest
+
+
+def _inverse_root(columns: np.ndarray) -> np.ndarray:
+    """S, such that SS' is the inverse of the columns' cross-product."""
+    if not columns.size:
+        return np.zeros((columns.shape[1], 0))
+    _, values, vectors = np.linalg.svd(np.linalg.qr(columns, mode="r"), full_matrices=False)
+    return vectors.T / np.maximum(values, np.finfo(float).tiny ** 0.25)

@@ -1,0 +1,151 @@
+"""The search's view of the rows: standard columns, laid out term by term."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpusel.errors import InputError
+from gpusel.glm.arrays import first_coefficients, fit_models, make_data, standard_columns
+from gpusel.glm.families import Family
+from gpusel.glm.fitting import fit_columns
+from gpusel.glm.rows import GlmRows, merge_equal_rows
+from gpusel.glm.scale import EXACT_DEVIANCE, DevianceScale
+from gpusel.inputs.design.terms import Terms
+from gpusel.kernels.glm.layout import Data
+from gpusel.least_squares.problem import LinearProblem, make_problem
+from gpusel.memory import check_memory
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.solutions import mixing, rank_lengths
+from gpusel.subsets.problem import Problem
+
+_BLOCK_ROWS = 1 << 14
+_VECTORS_OF_A_SEARCH = 24  # about how many arrays of one number for each row it holds
+
+
+@dataclass(frozen=True)
+class GlmProblem(Problem):
+    scale: DevianceScale
+    linear: LinearProblem
+    """Least squares on the same columns. It decides each model's size and validity."""
+    data: Data
+    """The merged rows. After any intercept, its columns are those of `linear`, but for length."""
+    deviance_within: float
+    """What merging equal rows took off every model's deviance."""
+    null_coefficients: np.ndarray
+    """Those of the model of no terms, for all the columns of `data`."""
+
+    @property
+    def family(self) -> Family:
+        return self.scale.family
+
+    def columns_of(self, members: np.ndarray) -> np.ndarray:
+        """For a boolean (models, terms) array, which columns of `data` each model holds."""
+        held = np.ones((len(members), len(self.data.columns)), dtype=bool)
+        held[:, int(self.scale.intercept) :] = np.repeat(members, self.widths, axis=1)
+        return held
+
+    def loss_of(self, deviance: np.ndarray) -> np.ndarray:
+        """The loss of a deviance on the merged rows."""
+        return (deviance + self.deviance_within) / self.scale.null_deviance
+
+    def deviance_of(self, loss: np.ndarray) -> np.ndarray:
+        """The deviance on the merged rows of a loss."""
+        return loss * self.scale.null_deviance - self.deviance_within
+
+
+def make_glm_problem(
+    rows: GlmRows, terms: Terms, factor: Factor, family: Family, dispersion: float | None = None
+) -> GlmProblem:
+    """`factor` is that of `rows.x` under the weights `rows.prior`, with any one response.
+
+    It also says whether there is an intercept. A quasi family's `dispersion` is by default
+    Pearson's, of the model of all the terms. The responses must lie within the family's range.
+    """
+    factor = factor.to_host()
+    linear = make_problem(factor, terms)
+    merged, within = merge_equal_rows(rows.counted(), family)
+    need = 8 * len(merged.y) * (int(linear.starts[-1]) + _VECTORS_OF_A_SEARCH)
+    what = f"A {family.name} search of {len(merged.y):,} rows"
+    check_memory(need, what, "Give fewer rows or fewer candidates.")
+    lengths = np.linalg.norm(linear.matrix[:, :-1], axis=0)
+    data, _ = make_data(_term_by_term(merged.x, factor, linear), lengths, merged, family)
+
+    start = first_coefficients(data, merged, family, factor.intercept)
+    null = fit_models(data, (np.arange(len(start)) < factor.intercept)[None], start)
+    null_deviance = float(null.deviance[0]) + within
+    if null_deviance <= EXACT_DEVIANCE * (merged.prior @ merged.y):
+        raise InputError(
+            f"The model of no terms fits all {rows.n} row(s) exactly, so there is nothing to "
+            "explain. Choose a response that is not constant, or give more rows."
+        )
+
+    if not family.is_quasi:
+        dispersion = 1.0
+    elif dispersion is None:
+        dispersion = _pearson_dispersion(rows, linear, family)
+    scale = DevianceScale(
+        family=family,
+        n=rows.n,
+        p=int(linear.scale.p),
+        intercept=factor.intercept,
+        null_deviance=null_deviance,
+        saturated_log_likelihood=rows.saturated_log_likelihood(family),
+        dispersion=dispersion,
+    )
+    return GlmProblem(
+        terms=terms,
+        starts=linear.starts,
+        scale=scale,
+        full_size=linear.full_size,
+        aliased=linear.aliased,
+        vetoes=linear.vetoes,
+        linear=linear,
+        data=data,
+        deviance_within=within,
+        null_coefficients=null.coefficients[0],
+    )
+
+
+def _pearson_dispersion(rows: GlmRows, linear: LinearProblem, family: Family) -> float:
+    intercept = linear.scale.intercept
+    spare_rows = rows.n - intercept - linear.full_size
+    if spare_rows <= 0:
+        return np.nan
+    columns = linear.terms.columns(range(len(linear.terms)))
+    return fit_columns(rows, columns, family, intercept, linear.full_size).pearson / spare_rows
+
+
+def _term_by_term(x: np.ndarray, factor: Factor, linear: LinearProblem) -> np.ndarray:
+    """The rows of the columns of `linear.matrix`, laid out as `standard_columns` does."""
+    terms = linear.terms
+    lead = int(factor.intercept)
+    is_plain = [len(term.columns) == 1 and not term.parents for term in terms.items]
+    widths = linear.widths.tolist()
+    # The places of the other terms are filled for now with as many of their own columns.
+    chosen = [
+        j for term, width in zip(terms.items, widths, strict=True) for j in term.columns[:width]
+    ]
+    columns = standard_columns(x, np.array(chosen, dtype=np.intp), factor)
+    for t, term in enumerate(terms.items):
+        if is_plain[t] or not widths[t]:
+            continue
+        sources = np.array([*terms.columns(terms.ancestors(t)), *term.columns])
+        recipe = _recipe(factor, sources, len(term.columns), widths[t])
+        own = slice(lead + linear.starts[t], lead + linear.starts[t + 1])
+        for start in range(0, len(x), _BLOCK_ROWS):
+            rows = x[start : start + _BLOCK_ROWS]
+            standard = standard_columns(rows, sources, factor)[lead:, : len(rows)]
+            columns[own, start : start + len(rows)] = recipe.T @ standard
+    return columns
+
+
+def _recipe(factor: Factor, sources: np.ndarray, own: int, width: int) -> np.ndarray:
+    """(sources, width): a term's orthogonal columns, as combinations of standard columns.
+
+    The term's `own` columns are the last of the `sources`, after those of its ancestors.
+    """
+    lengths = rank_lengths(factor)[0, sources]
+    left, _, triangle = mixing((factor.standard_root()[:, sources] * lengths)[None])
+    remainders = np.linalg.norm(left[0, :, -own:], axis=0)
+    adding = np.sort(np.argsort(-remainders)[:width])
+    return lengths[:, None] * triangle[0][:, len(sources) - own + adding]

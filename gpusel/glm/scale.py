@@ -1,0 +1,113 @@
+"""The criteria of a logistic or Poisson model, from its deviance and its size."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from gpusel.criteria import DEFAULT_CRITERION, LIKELIHOODS, Criterion, Numbers, penalties
+from gpusel.errors import InputError, listed
+from gpusel.glm.families import Family
+from gpusel.subsets.scale import Scale
+
+EXACT_DEVIANCE = 1e-20
+"""A fit is exact if its deviance is at most this share of the null deviance."""
+
+
+@dataclass(frozen=True)
+class DevianceScale(Scale):
+    """A criterion is minus twice the log-likelihood, over `divisor`, plus a penalty.
+
+    For a quasi family that makes "aic" the QAIC of MuMIn, and so on.
+    """
+
+    loss_name: ClassVar[str] = "deviance"
+    loss_words: ClassVar[str] = "deviance"
+    measures: ClassVar[dict[str, str]] = {
+        "deviance": "Deviance",
+        "explained": "Share of the deviance explained",
+    }
+    columns: ClassVar[tuple[str, ...]] = ("explained", "aic", "aicc", "bic", "bicc", "ebic")
+    exact_share: ClassVar[float] = EXACT_DEVIANCE
+
+    family: Family
+    n: int
+    p: int
+    intercept: bool
+    null_deviance: float
+    saturated_log_likelihood: float
+    dispersion: float = 1.0
+    """One for all models. It is 1 unless the family is quasi, and NaN if it cannot be estimated."""
+
+    @property
+    def null_loss(self) -> float:
+        return self.null_deviance
+
+    @property
+    def divisor(self) -> float:
+        """The dispersion in the criteria. As in MuMIn, one below 1 counts as 1."""
+        return 1.0 if self.dispersion < 1 else self.dispersion
+
+    @property
+    def other_parameters(self) -> int:
+        return int(self.divisor > 1)
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.family.is_quasi or np.isnan(self.dispersion):
+            return []
+        if self.dispersion < 1:
+            return [f"The dispersion is {self.dispersion:.4g}. The criteria take it as 1."]
+        return [f"The criteria divide the likelihood by the dispersion, {self.dispersion:.4g}."]
+
+    def log_likelihood(self, deviance: Numbers) -> Numbers:
+        """For a quasi family, that of the family without a dispersion."""
+        return self.saturated_log_likelihood - deviance / 2
+
+    def statistic(self, name: Criterion, loss: Numbers, size: Numbers) -> Numbers:
+        if name == "deviance":
+            return loss
+        if name == "explained":
+            return 1 - loss / self.null_deviance
+        return -2 * self.log_likelihood(loss) / self.divisor + self._penalty(name, size)
+
+    def line(self, criterion: Criterion, size: Numbers) -> tuple[Numbers, Numbers]:
+        penalty = self._penalty(criterion, size)
+        is_finite = np.isfinite(penalty)
+        slope = np.where(is_finite, self.null_deviance / self.divisor, np.nan)
+        return slope, np.where(is_finite, penalty, 0.0)
+
+    def farther(self, criterion: Criterion, key: Numbers, distance: float) -> Numbers:
+        return key + distance
+
+    def tie_width(self, share: Numbers) -> Numbers:
+        """The root is for huge counts, whose residuals have the rounding of their means."""
+        return 1e-10 * share + 1e-13 * share**0.5 + EXACT_DEVIANCE
+
+    def name_of(self, criterion: Criterion) -> str:
+        if isinstance(criterion, str):
+            return super().name_of(criterion)
+        return f"-2 ln L + {criterion:g} q"
+
+    def objection(self, criterion: Criterion) -> str:
+        if not _is_defined(criterion):
+            return (
+                f"The criterion {criterion!r} is for least squares, not for the family "
+                f"{self.family.name!r}. Use one of {listed(LIKELIHOODS, len(LIKELIHOODS))}, or a "
+                "number."
+            )
+        if np.isnan(self.dispersion):
+            return (
+                "The criteria of a quasi family need the dispersion, and the model of all "
+                "candidates leaves nothing to estimate it from. Give dispersion."
+            )
+        return ""
+
+    def _penalty(self, criterion: Criterion, size: Numbers) -> Numbers:
+        if not _is_defined(criterion):
+            raise InputError(self.objection(criterion))
+        return penalties((criterion,), size, self.counts)[0]
+
+
+def _is_defined(criterion: Criterion) -> bool:
+    return not isinstance(criterion, str) or criterion in (*LIKELIHOODS, DEFAULT_CRITERION)

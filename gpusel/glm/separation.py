@@ -1,0 +1,123 @@
+"""Separation: which rows a model fits exactly in the limit, and which coefficients diverge.
+
+A direction d of the coefficients separates the rows whose predictor it moves towards their own end
+of the range, if it moves no other row at all. The sum of two such directions is another, so one of
+them separates every row that any does. Linear programs find it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.rounding import DEPENDENCY_NOISE
+
+_INFEASIBLE = 2  # a status of scipy.optimize.linprog
+
+
+class Separation(NamedTuple):
+    rows: np.ndarray
+    """A mask of the separated rows."""
+    direction: np.ndarray
+    """(columns,): it separates them all, and is 0 if there are none."""
+    undetermined: np.ndarray
+    """(columns, count): an orthonormal basis of the directions that move no other row."""
+    determined: np.ndarray
+    """(columns, columns - count): one of the rest."""
+    moves: np.ndarray
+    """(distinct separated rows, count): how those directions move each row towards its end."""
+
+    @staticmethod
+    def none(rows: int, columns: int) -> "Separation":
+        nothing = np.zeros((columns, 0))
+        no_rows = np.zeros(rows, dtype=bool)
+        return Separation(no_rows, np.zeros(columns), nothing, np.eye(columns), np.zeros((0, 0)))
+
+
+def find_separation(z: np.ndarray, sides: np.ndarray, noise: float) -> Separation:
+    """That of the independent standard columns z, (rows, columns).
+
+    `sides` is -1 or 1 for the rows that may be separated downwards or upwards, and 0 for the rows
+    that are known not to be. `noise` is the size of the rounding in a cell of z.
+    """
+    (suspects,) = sides.nonzero()
+    if not len(suspects):
+        return Separation.none(*z.shape)
+    floor = noise * np.sqrt(len(z))
+    open_directions, _ = _null_space(z[sides == 0], floor)
+    signed = z[suspects] * sides[suspects, None]
+    moves = signed @ open_directions
+    can_move = np.linalg.norm(moves, axis=1) > DEPENDENCY_NOISE * np.linalg.norm(signed, axis=1)
+    if not can_move.any():
+        return Separation.none(*z.shape)
+
+    distinct, which = np.unique(_of_length_one(moves[can_move]), axis=0, return_inverse=True)
+    weights, is_separated = _separate_most(distinct)
+    rows = np.zeros(len(z), dtype=bool)
+    rows[suspects[can_move]] = is_separated[which]
+    if not rows.any():
+        return Separation.none(*z.shape)
+
+    undetermined, determined = _null_space(z[~rows], floor)
+    moves = np.unique(_of_length_one((z[rows] * sides[rows, None]) @ undetermined), axis=0)
+    return Separation(rows, open_directions @ weights, undetermined, determined, moves)
+
+
+def limits_of(combinations: np.ndarray, separation: Separation) -> np.ndarray:
+    """What happens to each of these combinations of the coefficients, (count, columns).
+
+    The result is 0 if it stays finite, and ±inf if it diverges. It is NaN if the limit can be
+    reached with any value of it.
+    """
+    slopes = combinations @ separation.undetermined
+    is_moved = np.linalg.norm(slopes, axis=1) > DEPENDENCY_NOISE * np.linalg.norm(
+        combinations, axis=1
+    )
+    signs = np.where(combinations @ separation.direction > 0, 1.0, -1.0)
+    limits = np.zeros(len(combinations))
+    for j in np.flatnonzero(is_moved):
+        is_forced = not _can_separate_against(separation.moves, signs[j] * slopes[j])
+        limits[j] = signs[j] * np.inf if is_forced else np.nan
+    return limits
+
+
+def _of_length_one(rows: np.ndarray) -> np.ndarray:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def _null_space(z: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal columns for the directions that z takes below the length `floor`, and the rest."""
+    side = z.shape[1]
+    triangle = np.zeros((side, side))
+    triangle[: len(z)] = np.linalg.qr(z, mode="r")
+    _, values, vectors = np.linalg.svd(triangle)
+    return vectors[values <= floor].T, vectors[values > floor].T
+
+
+def _separate_most(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The d that maximises Σ t, with 0 ≤ t ≤ min(1, moves d); and the rows for which t is 1."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    rows, count = moves.shape
+    solution = linprog(
+        np.concatenate([np.zeros(count), -np.ones(rows)]),
+        A_ub=sparse.hstack([sparse.csr_array(-moves), sparse.eye_array(rows)]),
+        b_ub=np.zeros(rows),
+        bounds=[(None, None)] * count + [(0, 1)] * rows,
+    )
+    if not solution.success:
+        raise ArithmeticError(f"The test for separation failed: {solution.message}")
+    return solution.x[:count], solution.x[count:] > 0.5
+
+
+def _can_separate_against(moves: np.ndarray, slope: np.ndarray) -> bool:
+    """Whether some d has moves d ≥ 1 and slope d ≤ 0."""
+    from scipy.optimize import linprog
+
+    solution = linprog(
+        np.zeros(len(slope)),
+        A_ub=np.vstack([-moves, slope / np.linalg.norm(slope)]),
+        b_ub=np.append(-np.ones(len(moves)), 0.0),
+        bounds=(None, None),
+    )
+    return bool(solution.status != _INFEASIBLE)

@@ -1,0 +1,177 @@
+"""The inverse H of X'WX, for a basis of the listed columns on the rows that are not left out.
+
+X'WX cannot tell a dependent column from one that nearly is. So a column with a small pivot is
+replaced by its remainder, which is what the earlier columns leave of it, and that is measured on
+the rows themselves. If it is only rounding, the column is dependent. Otherwise the remainder joins
+the basis, whose span is then the same and whose condition is good.
+"""
+
+from math import sqrt
+
+from gpusel.kernels.glm import layout
+from gpusel.kernels.glm.layout import BLOCK, ITSELF, NOTHING, REMAINDER, Data, Work
+from gpusel.kernels.glm.products import cross_products, set_remainder
+from gpusel.kernels.lanes import LANES, at, if_less, lane_sum, load, spread, store
+from gpusel.kernels.signature import Floats2
+from gpusel.rounding import EPS
+
+# A pivot is small below this share of its column's square. A remainder should be nearly all pivot.
+_SMALL_PIVOT = 1e-7
+_SMALL_PIVOT_OF_REMAINDER = 1e-3
+_LEAST_PART = 1e-4  # a column with a smaller part in another is not subtracted from it
+_MOST_ROUNDS = 6
+_EFFORT_OF_A_SWEEP = 3.0
+
+
+def sweep(matrix: Floats2, vectors: Floats2, m: int, j: int) -> None:
+    """Sweep a symmetric matrix on its pivot j. Swept on all, it is minus its inverse."""
+    scale = 1.0 / matrix[j, j]
+    for k in range(0, m, LANES):
+        store(vectors, layout.PIVOT_ROW, k, load(matrix, j, k) * scale)
+    for i in range(m):
+        factor = at(matrix, i, j)
+        for k in range(0, m, LANES):
+            store(matrix, i, k, load(matrix, i, k) - factor * load(vectors, layout.PIVOT_ROW, k))
+    for i in range(m):
+        matrix[i, j] = at(vectors, layout.PIVOT_ROW, i)
+    for k in range(0, m, LANES):
+        store(matrix, j, k, load(vectors, layout.PIVOT_ROW, k))
+    matrix[j, j] = -scale
+
+
+def strike_out(matrix: Floats2, m: int, j: int) -> None:
+    for i in range(m):
+        matrix[i, j] = 0.0
+        matrix[j, i] = 0.0
+
+
+def copy_matrix(source: Floats2, target: Floats2, m: int) -> None:
+    for i in range(m):
+        for k in range(0, m, LANES):
+            store(target, i, k, load(source, i, k))
+
+
+def subtract_earlier(work: Work, j: int) -> None:
+    """Take from column j of the basis its regression on the earlier ones, which have been swept.
+
+    Parts that are small, or no larger than what is left anyway, stay. So a remainder involves only
+    the columns of its dependency.
+    """
+    if work.role[j] == ITSELF:
+        work.mixing[j, :j] = 0.0
+    work.role[j] = REMAINDER
+    least_square = max(_LEAST_PART**2 * work.gram[j, j], 9.0 * work.inverse[j, j])
+    for other in range(j):
+        factor = work.inverse[j, other]
+        if factor * factor * work.gram[other, other] > least_square:
+            work.mixing[j, other] -= factor
+            if work.role[other] == REMAINDER:
+                for earlier in range(other):
+                    work.mixing[j, earlier] -= factor * work.mixing[other, earlier]
+
+
+def noise_of_remainder(data: Data, work: Work, j: int) -> float:
+    """The root mean square that rounding alone may give it."""
+    noise = data.noise[work.listed[j]]
+    for other in range(j):
+        noise = max(noise, abs(work.mixing[j, other]) * data.noise[work.listed[other]])
+    return noise
+
+
+def is_only_rounding(data: Data, work: Work, j: int) -> bool:
+    """Whether column j's remainder is, on the rows that are not left out."""
+    squares = spread(0.0)
+    for start in range(0, data.count, BLOCK):
+        count = min(BLOCK, data.count - start)
+        set_remainder(data, work, j, start, count)
+        for k in range(0, count, LANES):
+            variance = load(work.rows, layout.VARIANCE, start + k)
+            cell = if_less(0.0, variance, load(work.block, j, k), 0.0)
+            squares = squares + cell * cell
+    return sqrt(lane_sum(squares) / data.count) <= noise_of_remainder(data, work, j)
+
+
+def sweep_basis(data: Data, work: Work, m: int) -> bool:
+    """Invert `work.gram`. Returns False if a remainder was changed, which calls for a new one."""
+    copy_matrix(work.gram, work.inverse, m)
+    is_settled = True
+    for j in range(m):
+        small = _SMALL_PIVOT if work.role[j] == ITSELF else _SMALL_PIVOT_OF_REMAINDER
+        if work.role[j] != NOTHING:
+            if work.inverse[j, j] > small * work.gram[j, j]:
+                sweep(work.inverse, work.vectors, m, j)
+                continue
+            subtract_earlier(work, j)
+            if is_only_rounding(data, work, j):
+                work.role[j] = NOTHING
+            else:
+                is_settled = False
+        strike_out(work.inverse, m, j)
+    work.sums[layout.EFFORT] += _EFFORT_OF_A_SWEEP * m * m * (m + 30.0)
+    return is_settled
+
+
+def invert(data: Data, work: Work, m: int, damping: int) -> bool:
+    """Choose the basis, and fill `gram`, `inverse`, SCORE and RELATIVE_ERROR. False if it fails."""
+    work.role[:m] = ITSELF
+    for attempt in range(_MOST_ROUNDS):
+        cross_products(data, work, m, damping)
+        if work.halt[0]:
+            return False
+        if attempt == 0:
+            for j in range(m):
+                work.vectors[layout.OWN_SQUARES, j] = work.gram[j, j]
+        if sweep_basis(data, work, m):
+            work.sums[layout.RELATIVE_ERROR] = relative_error(work, m)
+            return True
+    return False
+
+
+def relative_error(work: Work, m: int) -> float:
+    """How much of a product with H may be rounding.
+
+    The variance inflations add up to at least the condition of the scaled X'WX, over m. A remainder
+    also has the rounding of the longer columns that it was made of.
+    """
+    inflation = 0.0
+    cancellation = 0.0
+    for j in range(m):
+        inflation -= work.gram[j, j] * work.inverse[j, j]
+        if work.role[j] == REMAINDER:
+            length = sqrt(work.vectors[layout.OWN_SQUARES, j])
+            for other in range(j):
+                length += abs(work.mixing[j, other]) * sqrt(work.vectors[layout.OWN_SQUARES, other])
+            cancellation += length * sqrt(abs(work.inverse[j, j]))
+    return EPS * (16.0 * m * abs(inflation) + 4.0 * cancellation)
+
+
+def add_inverse_row(work: Work, m: int, j: int, factor: float, out: Floats2, row: int) -> None:
+    """Add `factor` times row j of H to out[row]."""
+    for k in range(0, m, LANES):
+        store(out, row, k, load(out, row, k) - factor * load(work.inverse, j, k))
+
+
+def clear_row(out: Floats2, row: int, m: int) -> None:
+    for k in range(0, m, LANES):
+        store(out, row, k, 0.0)
+
+
+def to_columns(work: Work, m: int, vectors: Floats2, row: int) -> None:
+    """Turn coefficients of the basis into coefficients of the columns themselves, in place."""
+    for j in range(m):
+        if work.role[j] == REMAINDER:
+            for other in range(j):
+                vectors[row, other] += vectors[row, j] * work.mixing[j, other]
+
+
+def set_coefficients_in_basis(work: Work, m: int) -> None:
+    """Fill IN_BASIS, so that it gives the η of COEFFICIENTS on the rows that are not left out."""
+    in_basis = work.vectors[layout.IN_BASIS]
+    for j in range(m):
+        in_basis[j] = work.vectors[layout.COEFFICIENTS, j]
+    for j in range(m - 1, -1, -1):
+        if work.role[j] != ITSELF:
+            for other in range(j):
+                in_basis[other] -= in_basis[j] * work.mixing[j, other]
+            if work.role[j] == NOTHING:
+                in_basis[j] = 0.0

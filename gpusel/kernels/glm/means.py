@@ -1,0 +1,158 @@
+"""The passes over the rows: means and deviances, and what it costs a bound to move a mean.
+
+With gap(y, μ) = y ln(y/μ) − y + μ, a row's deviance is twice its prior weight times
+
+    gap(y, μ)                          for a count,
+    gap(y, μ) + gap(1 − y, 1 − μ)      for a share of trials.
+"""
+
+from gpusel.kernels.glm import layout
+from gpusel.kernels.glm.layout import Data, Work
+from gpusel.kernels.lanes import (
+    LANES,
+    Pack,
+    greater,
+    if_less,
+    lane_max,
+    lane_sum,
+    lesser,
+    load,
+    magnitude,
+    spread,
+    store,
+)
+
+MOST_OF_RANGE = 0.98
+"""A mean may move this share of the way to an end of its range. The rest is left to rounding."""
+
+_LARGEST_PREDICTOR = 256.0  # beyond this, a mean is within 1e-111 of its limit
+_DOUBLINGS = 10
+_EXP_SERIES = tuple(1.0 / n for n in range(12, 1, -1))
+_ATANH_SERIES = tuple(1.0 / n for n in range(31, 0, -2))
+_SMALL_LOG_RATIO = 0.01
+_EFFORT_OF_A_MEAN = 150.0
+
+
+def exponential(x: Pack) -> Pack:
+    """eˣ for x from 0 to `_LARGEST_PREDICTOR`: a series for u = exp(x/1024) − 1, then doublings."""
+    small = x * 0.5**_DOUBLINGS
+    series = spread(1.0)
+    for inverse in _EXP_SERIES:
+        series = 1.0 + series * (small * inverse)
+    less_one = small * series
+    for _ in range(_DOUBLINGS):
+        less_one = less_one * less_one + (less_one + less_one)
+    return less_one + 1.0
+
+
+def log_one_plus_inverse(x: Pack) -> Pack:
+    """ln(1 + 1/x) for x ≥ 1, which is 2 atanh(1/(2x + 1))."""
+    z = 1.0 / (x + x + 1.0)
+    square = z * z
+    series = spread(0.0)
+    for coefficient in _ATANH_SERIES:
+        series = series * square + coefficient
+    return 2.0 * z * series
+
+
+def gap(y: Pack, log_y: Pack, mean: Pack, log_mean: Pack) -> Pack:
+    """y ln(y/μ) − y + μ. Where μ is near y its parts cancel, so a series takes their place."""
+    d = log_mean - log_y
+    tail = 1.0 / 24.0 + d * (1.0 / 120.0 + d * (1.0 / 720.0 + d * (1.0 / 5040.0)))
+    near = y * d * d * (0.5 + d * (1.0 / 6.0 + d * tail))
+    return if_less(magnitude(d), _SMALL_LOG_RATIO, near, mean - y - y * d)
+
+
+def set_means(data: Data, work: Work, length: float, negligible: float, damping: int) -> float:
+    """Add `length` times CHANGE to η, and fill the other rows and the sums. Returns the deviance.
+
+    A row at the edge of the range is left out if its deviance is below `negligible`. So is one
+    with a 0 in the row `damping` of `work.damping`, which does not count in any sum either.
+    """
+    rows = work.rows
+    total = spread(0.0)
+    kept = spread(0.0)
+    squares = spread(0.0)
+    misfits = spread(0.0)
+    for k in range(0, data.count, LANES):
+        eta = load(rows, layout.PREDICTOR, k)
+        if length != 0.0:
+            eta = eta + length * load(rows, layout.CHANGE, k)
+            store(rows, layout.PREDICTOR, k, eta)
+        y = load(data.rows, layout.RESPONSE, k)
+        log_y = load(data.rows, layout.LOG_RESPONSE, k)
+        at_edge = load(data.rows, layout.AT_EDGE, k)
+        prior = if_less(0.0, load(work.damping, damping, k), load(data.rows, layout.PRIOR, k), 0.0)
+        growth = exponential(lesser(magnitude(eta), _LARGEST_PREDICTOR))
+        if data.is_binomial:
+            rarer = 1.0 / (1.0 + growth)
+            mean = if_less(eta, 0.0, rarer, 1.0 - rarer)
+            rise = if_less(eta, 0.0, 1.0 - rarer, rarer)
+            fall = mean
+            log_mean = lesser(eta, 0.0) - log_one_plus_inverse(growth)
+            log_failures = load(data.rows, layout.LOG_FAILURES, k)
+            gaps = gap(y, log_y, mean, log_mean) + gap(1.0 - y, log_failures, rise, log_mean - eta)
+            residual = y * rise - (1.0 - y) * mean
+            misfits = misfits + if_less(magnitude(residual), 0.49 * at_edge, 0.0, prior)
+        else:
+            mean = if_less(eta, 0.0, 1.0 / growth, growth)
+            rise = spread(1.0)
+            fall = spread(0.0)
+            gaps = gap(y, log_y, mean, eta)
+            residual = y - mean
+            misfits = misfits + prior
+        deviance = 2.0 * prior * gaps
+        total = total + deviance
+        prior = if_less(magnitude(deviance), negligible * at_edge, 0.0, prior)
+        kept = kept + 2.0 * prior * gaps
+        residual = prior * residual
+        squares = squares + residual * residual
+        store(rows, layout.RISE, k, rise)
+        store(rows, layout.FALL, k, fall)
+        store(rows, layout.VARIANCE, k, prior * mean * rise)
+        store(rows, layout.RESIDUAL, k, residual)
+    work.sums[layout.DEVIANCE] = lane_sum(total)
+    work.sums[layout.KEPT_DEVIANCE] = lane_sum(kept)
+    work.sums[layout.RESIDUAL_SQUARES] = lane_sum(squares)
+    work.sums[layout.MISFITS] = lane_sum(misfits)
+    work.sums[layout.EFFORT] += _EFFORT_OF_A_MEAN * data.count
+    return work.sums[layout.DEVIANCE]
+
+
+def bend(a: Pack) -> Pack:
+    """At least 2((1 + a) ln(1 + a) − a)/a², for a ≥ −1. It is convex, and 1 at a = 0."""
+    a = lesser(a, 1.0)
+    negative = lesser(a, 0.0)
+    return 1.0 + a * (a * (1.0 / 6.0) - 1.0 / 3.0) - 0.5 * negative * negative * negative
+
+
+def curvature(rise: Pack, fall: Pack, change: Pack) -> Pack:
+    """Moving a mean by variance · change costs a bound at most curvature · variance · change²."""
+    return rise * bend(rise * change) + fall * bend(0.0 - fall * change)
+
+
+def share_of_range(rise: Pack, fall: Pack, change: Pack) -> Pack:
+    """How much of the way to an end of its range that move takes the mean."""
+    return greater(fall * change, 0.0 - rise * change)
+
+
+def cost_of_step(data: Data, work: Work) -> tuple[float, float]:
+    """What the moves in CHANGE cost a bound, or infinity if one leaves the range; and the largest.
+
+    The cost is that of the rows which are not left out, and so is the largest change in η.
+    """
+    rows = work.rows
+    cost = spread(0.0)
+    farthest = spread(0.0)
+    largest = spread(0.0)
+    for k in range(0, data.count, LANES):
+        variance = load(rows, layout.VARIANCE, k)
+        rise = load(rows, layout.RISE, k)
+        fall = load(rows, layout.FALL, k)
+        change = if_less(0.0, variance, load(rows, layout.CHANGE, k), 0.0)
+        cost = cost + variance * change * change * curvature(rise, fall, change)
+        farthest = greater(farthest, share_of_range(rise, fall, change))
+        largest = greater(largest, magnitude(change))
+    if lane_max(farthest) > MOST_OF_RANGE:
+        return layout.INF, lane_max(largest)
+    return lane_sum(cost), lane_max(largest)

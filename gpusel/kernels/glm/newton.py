@@ -1,0 +1,168 @@
+"""Newton's method, which ends only once a bound from the dual certifies its deviance.
+
+At any coefficients, with means μ and score s = X'(y − μ), the Newton step changes η by d = XHs. The
+means μ + Wd have the score 0. If they lie within the family's range, then
+
+    least deviance ≥ deviance − Σ curvature · W d².
+
+That is the plain bound. Rows that the columns separate never stay within the range. Their deviance
+falls with each step, though, and once it is negligible they are left out, which a bound may do.
+"""
+
+from math import sqrt
+
+from gpusel.kernels.glm import layout
+from gpusel.kernels.glm.basis import add_inverse_row, clear_row, invert, to_columns
+from gpusel.kernels.glm.layout import COEFFICIENTS, COLUMN_STEP, INF, UNDAMPED, Data, Work
+from gpusel.kernels.glm.means import cost_of_step, set_means
+from gpusel.kernels.glm.products import combine
+from gpusel.kernels.kernel import Kernel
+from gpusel.kernels.lanes import LANES, load, store
+from gpusel.kernels.signature import Flags2, Floats1, Floats2
+from gpusel.rounding import EPS
+
+MOST_RELATIVE_ERROR = 2e-3
+"""An inverse that may be less accurate than this gives no bound."""
+
+_MOST_HALVINGS = 60
+_LARGEST_CHANGE = 20.0  # of η in one step; the quadratic model says nothing about more
+# An accurate fit: its steps, its gap as a share of the deviance, and its negligible rows.
+_MOST_STEPS = 300
+_ACCURATE = 1e-13
+_VANISHED = 1e-12
+
+
+def rounding_margin(data: Data, work: Work, m: int) -> float:
+    """How far rounding in η, in the means and in the sums may have moved the deviance.
+
+    An error e in η moves it by 2 Σ residual · e, and Σ |residual · x| is at most √n |residuals|.
+    """
+    reach = 1.0 + data.largest_offset
+    for j in range(m):
+        reach += abs(work.vectors[COEFFICIENTS, j])
+    residuals = sqrt(data.count * work.sums[layout.RESIDUAL_SQUARES])
+    return EPS * (256.0 * work.sums[layout.KEPT_DEVIANCE] + 16.0 * reach * residuals)
+
+
+def start_at_coefficients(data: Data, work: Work, m: int, negligible: float, damping: int) -> float:
+    """Set η and the means from COEFFICIENTS. Returns the deviance."""
+    combine(data, work, m, COEFFICIENTS, layout.PREDICTOR)
+    if data.largest_offset > 0.0:
+        for k in range(0, data.count, LANES):
+            eta = load(work.rows, layout.PREDICTOR, k) + load(data.rows, layout.OFFSET, k)
+            store(work.rows, layout.PREDICTOR, k, eta)
+    return set_means(data, work, 0.0, negligible, damping)
+
+
+def set_change(data: Data, work: Work, m: int) -> None:
+    """From STEP, fill COLUMN_STEP and the change in η."""
+    for k in range(0, m, LANES):
+        store(work.vectors, COLUMN_STEP, k, load(work.vectors, layout.STEP, k))
+    to_columns(work, m, work.vectors, COLUMN_STEP)
+    combine(data, work, m, COLUMN_STEP, layout.CHANGE)
+
+
+def set_newton_step(work: Work, m: int) -> None:
+    """STEP = Hs."""
+    clear_row(work.vectors, layout.STEP, m)
+    for j in range(m):
+        add_inverse_row(work, m, j, work.vectors[layout.SCORE, j], work.vectors, layout.STEP)
+
+
+def advance_coefficients(work: Work, m: int, length: float) -> None:
+    for j in range(m):
+        work.vectors[COEFFICIENTS, j] += length * work.vectors[COLUMN_STEP, j]
+
+
+def take_step(data: Data, work: Work, m: int, length: float, negligible: float) -> int:
+    """Go along the step, and halve it until the deviance is no larger. Returns the halvings."""
+    ceiling = work.sums[layout.DEVIANCE] + rounding_margin(data, work, m)
+    deviance = set_means(data, work, length, negligible, UNDAMPED)
+    halvings = 0
+    while not deviance <= ceiling and halvings < _MOST_HALVINGS and not work.halt[0]:
+        halvings += 1
+        length *= 0.5
+        deviance = set_means(data, work, -length, negligible, UNDAMPED)
+    advance_coefficients(work, m, length)
+    return halvings
+
+
+def descend(
+    data: Data, work: Work, m: int, negligible: float, enough: float, gap: float, most_steps: int
+) -> tuple[float, bool]:
+    """Newton's method, from the means that are set. Returns a lower bound on the least deviance.
+
+    It ends once the bound reaches `enough`, or is within `gap` of the deviance. The second result
+    says whether it did. The inverse and the step then belong to the means, unless MISFITS is 0.
+    """
+    bound = 0.0
+    for _ in range(most_steps):
+        # 1. If every row is on its own side of 0, a multiple of η fits them all exactly.
+        if work.sums[layout.MISFITS] == 0.0 and data.largest_offset == 0.0:
+            return 0.0, True
+
+        # 2. Find the step, and the bound that it gives.
+        if not invert(data, work, m, UNDAMPED):
+            break
+        set_newton_step(work, m)
+        set_change(data, work, m)
+        cost, largest_change = cost_of_step(data, work)
+        error = work.sums[layout.RELATIVE_ERROR]
+        if cost < INF and error < MOST_RELATIVE_ERROR:
+            deviance = work.sums[layout.KEPT_DEVIANCE]
+            margin = rounding_margin(data, work, m)
+            bound = max(bound, deviance - cost * (1.0 + 4.0 * error) - margin)
+            if bound >= enough or cost <= gap + _ACCURATE * deviance + margin:
+                return bound, True
+
+        # 3. Take it. If it has to be cut, rows that were left out may have mattered after all.
+        if not largest_change < INF:
+            break
+        length = min(1.0, _LARGEST_CHANGE / largest_change)
+        halvings = take_step(data, work, m, length, negligible)
+        if halvings > 1:
+            negligible *= 0.01
+            set_means(data, work, 0.0, negligible, UNDAMPED)
+    return bound, False
+
+
+def fit_models(
+    data: Data,
+    work: Work,
+    held: Flags2,
+    start: Floats1,
+    gap: float,
+    coefficients: Floats2,
+    found: Floats2,
+) -> None:
+    """Fit each row of the mask `held`, (models, columns), as accurately as rounding allows.
+
+    Every fit begins at the coefficients `start`, and may end within `gap` of its least deviance.
+    `coefficients` has the shape of `held`. Each row of `found` gets a deviance, a lower bound on it,
+    and 1 if the two met. The rows of `work` are left as the last model has them.
+    """
+    negligible = _VANISHED * data.unit * sqrt(data.count)
+    for model in range(len(held)):
+        m = 0
+        for column in range(held.shape[1]):
+            if held[model, column]:
+                work.listed[m] = column
+                work.vectors[COEFFICIENTS, m] = start[column]
+                m += 1
+        start_at_coefficients(data, work, m, negligible, UNDAMPED)
+        bound, has_met = descend(data, work, m, negligible, INF, gap, _MOST_STEPS)
+        deviance = 0.0
+        if not has_met:
+            deviance = work.sums[layout.DEVIANCE]
+        elif work.sums[layout.MISFITS] > 0.0 or data.largest_offset > 0.0:
+            advance_coefficients(work, m, 1.0)  # which doubles their digits
+            set_means(data, work, 1.0, negligible, UNDAMPED)
+            deviance = work.sums[layout.KEPT_DEVIANCE]
+        for j in range(m):
+            coefficients[model, work.listed[j]] = work.vectors[COEFFICIENTS, j]
+        found[model, 0] = deviance
+        found[model, 1] = bound
+        found[model, 2] = 1.0 if has_met else 0.0
+
+
+FIT_MODELS = Kernel(fit_models, vectorise=False)
