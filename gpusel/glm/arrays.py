@@ -75,7 +75,7 @@ def make_data(
         columns=columns,
         noise=noise,
         rows=table,
-        count=padded(n, layout.ROW_GROUP),
+        length=padded(n, layout.ROW_GROUP),
         is_binomial=family.is_binomial,
         largest_offset=0.0 if rows.offset is None else float(np.abs(rows.offset).max()),
         unit=min(events / n, 1.0) or 1.0,

@@ -1,60 +1,128 @@
-"""The executor for one thread."""
-
-import time
+"""The executor for one thread: the calls into the compiled search."""
 
 import numpy as np
 
 from gpusel.glm.problem import GlmProblem
-from gpusel.glm.scoring import losses, score_models
-from gpusel.states import FREE, IN, OUT
+from gpusel.glm.scoring import score_models
+from gpusel.glm.search_arrays import allocate, make_rules
+from gpusel.kernels.glm import search_layout as names
+from gpusel.kernels.glm.tree import SEARCH_TREE
+from gpusel.parallel import OutOfTime
+from gpusel.states import FREE
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.limits import Cutoffs
 from gpusel.subsets.models import Models
 from gpusel.subsets.subproblems import Share, SliceResult, Subproblems
 
+MULTIPLICATIONS_PER_SECOND = 2e10
+"""Turns a slice's time into its budget. It need only be right to a factor of a few."""
+
+_FIRST_STIFFNESS = 2.3
+_NO_STATE = np.zeros(0, dtype=np.uint8)
+
 
 class GlmExecutor:
+    """It holds one subproblem at a time, as a stack of open nodes."""
+
     delay = 0.0
-    nodes_per_second = 5e3
 
     def __init__(self, problem: GlmProblem, sizes: int, goal: Goal) -> None:
         self.problem = problem
-        self.sizes = sizes
+        self.rules = make_rules(problem)
+        self.stack, self.scratch, self.work, self.search = allocate(problem, self.rules, sizes, goal)
+        self.control = self.search.control
+        multiplications = problem.data.length * (self.rules.most_columns + 20) ** 2
+        self.nodes_per_second = MULTIPLICATIONS_PER_SECOND / (3 * multiplications)
+
+    @property
+    def depth(self) -> int:
+        return int(self.control[names.DEPTH])
 
     def capacity(self) -> int:
-        return 1000
+        return 0 if self.depth else 1
 
     def lowest(self) -> np.ndarray:
-        return np.full(self.sizes, np.inf)
+        lowest = self.stack.bounds[: self.depth].min(axis=0, initial=np.inf)
+        return self.problem.loss_of(lowest)
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
+        self._adopt(cutoffs)
+        state = _NO_STATE
+        if len(work.states):
+            self._prepare(work.bounds[0])
+            state = work.states[0].copy()
+        arrays = (self.problem.data, self.rules, self.stack, self.scratch, self.work, self.search)
+        SEARCH_TREE(*arrays, state, seconds * MULTIPLICATIONS_PER_SECOND)
+        if self.work.halt[0]:
+            raise OutOfTime
+
+        returned = self._give_back(share)
+        nodes = int(self.control[names.NODES])
+        self.control[names.NODES] = 0
+        return SliceResult(self._take_found(), returned, nodes, busy=self.depth > 0)
+
+    def _adopt(self, cutoffs: Cutoffs) -> None:
+        """Take over the cutoffs, as deviances on the merged rows."""
         problem = self.problem
-        stack = list(zip(*work, strict=True))
-        found = [Models.none(len(problem.terms))]
-        end = time.monotonic() + seconds
-        nodes = 0
-        while stack and (not nodes or time.monotonic() < end):
-            nodes += 1
-            state, bounds = stack.pop()
-            fixed = (state == IN)[None]
-            fixed = fixed | problem.required(fixed)
-            if (state[fixed[0]] == OUT).any() or not problem.passes(fixed)[0]:
-                continue
-            state = np.where(fixed[0], IN, state).astype(np.uint8)
-            own, valid = score_models(problem, fixed)
-            bounds = np.maximum(bounds, losses(problem, (state != OUT)[None]) * (1 - 1e-9))
-            bounds[: own.size[0]] = np.inf
-            if not (bounds < cutoffs.limits.seek).any():
-                continue
-            if not (state == FREE).any():
-                found.append(own.take(valid))
-                continue
-            term = np.argmax(state == FREE)
-            for choice in (OUT, IN):
-                stack.append((state.copy(), bounds))
-                stack[-1][0][term] = choice
-        states = np.array([each[0] for each in stack], np.uint8).reshape(
-            len(stack), len(problem.terms)
-        )
-        left = np.array([each[1] for each in stack]).reshape(-1, self.sizes)
-        return SliceResult(Models.join(found), Subproblems(states, left), nodes, False)
+        given = cutoffs.limits
+        limits = self.search.limits
+        limits[names.LIMIT] = problem.deviance_of(given.seek)
+        limits[names.SLOPE] = given.slope / problem.scale.null_deviance
+        limits[names.SHIFT] = given.shift
+        limits[names.TIE] = np.inf
+        if cutoffs.rivals is not None:
+            limits[names.TIE] = problem.deviance_of(given.tie)
+            self.search = self.search._replace(rivals=cutoffs.rivals)
+        if cutoffs.halt is not self.work.halt:
+            self.work = self.work._replace(halt=cutoffs.halt)
+
+    def _prepare(self, bounds: np.ndarray) -> None:
+        """Make the first level a node of which all terms are free, with these bounds on the loss."""
+        problem = self.problem
+        stack = self.stack
+        stack.states[0] = FREE
+        stack.bounds[0] = np.maximum(problem.deviance_of(bounds), 0.0)
+        stack.by_column[0, :, : len(problem.null_coefficients)] = problem.null_coefficients
+
+        by_term = stack.by_term[0]
+        by_term[:] = 0.0
+        by_term[[names.NEEDED_UP_TO, names.USELESS_UP_TO]] = names.NONE
+        by_term[names.STIFFNESS] = _FIRST_STIFFNESS
+        if not problem.dependent:
+            by_term[names.WIDTH, : len(problem.terms)] = problem.widths
+
+        stack.facts[0] = 0
+        stack.facts[0, names.IS_REGULAR] = True
+        stack.facts[0, names.EXITS] = names.NONE
+        stack.facts[0, names.DAMPING] = 1
+        self.work.damping[1] = 1.0
+        stack.numbers[0, names.THRESHOLD] = 2.0 * np.sqrt(problem.data.unit)
+        stack.numbers[0, names.MOST_THRESHOLD] = np.inf
+        stack.numbers[0, names.BRANCH_EFFORT] = np.inf
+        self.control[names.DEPTH] = 1
+
+    def _give_back(self, share: Share) -> Subproblems:
+        """Open nodes from the top of the tree, which are the largest."""
+        bounds = self.stack.bounds
+        levels = np.zeros(0, dtype=np.intp)
+        if share != "nothing":
+            is_open = bounds[: self.depth] < self.search.limits[names.LIMIT]
+            levels = np.flatnonzero(is_open.any(axis=1))
+        if share == "some":
+            levels = levels[:-1][:1]
+        elif share == "all":
+            self.control[names.DEPTH] = 0
+        given = Subproblems(self.stack.states[levels], self.problem.loss_of(bounds[levels]))
+        bounds[levels] = np.inf
+        return given
+
+    def _take_found(self) -> Models:
+        """The kernel's candidates that are valid and may still win, scored."""
+        count = self.control[names.FOUND]
+        self.control[[names.FOUND, names.UNCOUNTED]] = 0
+        sizes, bounds = self.search.found_bounds[:count].T
+        may_win = bounds < self.search.limits[names.LIMIT, sizes.astype(np.intp)]
+        if not may_win.any():
+            return Models.none(len(self.problem.terms))
+        models, valid = score_models(self.problem, self.search.found[:count][may_win])
+        return models.take(valid)

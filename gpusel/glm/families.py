@@ -99,7 +99,7 @@ def _poisson_saturated(y: np.ndarray, weights: np.ndarray, trials: np.ndarray | 
 
 
 def _binomial_saturated(y: np.ndarray, weights: np.ndarray, trials: np.ndarray | None) -> float:
-    """Without trials of their own, the weights are the trials. With them, a weight repeats a row."""
+    """If no trials are given, the weights are the trials. Otherwise a weight repeats a row."""
     if trials is None:
         trials = weights
         weights = np.ones(len(y))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusel.glm.families import Family
 
-# Rows are merged if that leaves at most this share of them. A sample of so many says whether it may.
+# Rows are merged if that leaves at most this share of them. On tall data, a sample is tried first.
 _WORTH_MERGING = 0.9
 _SAMPLED_ROWS = 20_000
 

@@ -85,7 +85,7 @@ def _of_length_one(rows: np.ndarray) -> np.ndarray:
 
 
 def _null_space(z: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal columns for the directions that z takes below the length `floor`, and the rest."""
+    """Orthonormal bases of the directions that z takes below the length `floor`, and the rest."""
     side = z.shape[1]
     triangle = np.zeros((side, side))
     triangle[: len(z)] = np.linalg.qr(z, mode="r")

@@ -81,14 +81,14 @@ def noise_of_remainder(data: Data, work: Work, j: int) -> float:
 def is_only_rounding(data: Data, work: Work, j: int) -> bool:
     """Whether column j's remainder is, on the rows that are not left out."""
     squares = spread(0.0)
-    for start in range(0, data.count, BLOCK):
-        count = min(BLOCK, data.count - start)
+    for start in range(0, data.length, BLOCK):
+        count = min(BLOCK, data.length - start)
         set_remainder(data, work, j, start, count)
         for k in range(0, count, LANES):
             variance = load(work.rows, layout.VARIANCE, start + k)
             cell = if_less(0.0, variance, load(work.block, j, k), 0.0)
             squares = squares + cell * cell
-    return sqrt(lane_sum(squares) / data.count) <= noise_of_remainder(data, work, j)
+    return sqrt(lane_sum(squares) / data.length) <= noise_of_remainder(data, work, j)
 
 
 def sweep_basis(data: Data, work: Work, m: int) -> bool:

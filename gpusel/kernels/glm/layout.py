@@ -71,12 +71,12 @@ class Data(NamedTuple):
     noise: Floats1
     """For each column, the share of its length that may be rounding."""
     rows: Floats2
-    count: int
+    length: int
     """The number of rows, with the padding."""
     is_binomial: bool
     largest_offset: float
     unit: float
-    """A deviance is small or large in comparison with this. It is 1, unless the weights are tiny."""
+    """A deviance is small or large in comparison with this: 1, unless the weights are tiny."""
 
 
 class Work(NamedTuple):
@@ -121,7 +121,7 @@ def make_work(data: Data, most_columns: int, dampings: int = 1) -> Work:
         vectors=aligned(VECTORS, side),
         rows=aligned(WORK_ROWS, length),
         damping=damping,
-        block=aligned(side + 1, min(BLOCK, data.count) + LANES),
+        block=aligned(side + 1, min(BLOCK, data.length) + LANES),
         sums=np.zeros(SUMS),
         halt=np.zeros(1, dtype=bool),
     )

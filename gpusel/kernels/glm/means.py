@@ -74,7 +74,7 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
     kept = spread(0.0)
     squares = spread(0.0)
     misfits = spread(0.0)
-    for k in range(0, data.count, LANES):
+    for k in range(0, data.length, LANES):
         eta = load(rows, layout.PREDICTOR, k)
         if length != 0.0:
             eta = eta + length * load(rows, layout.CHANGE, k)
@@ -115,7 +115,7 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
     work.sums[layout.KEPT_DEVIANCE] = lane_sum(kept)
     work.sums[layout.RESIDUAL_SQUARES] = lane_sum(squares)
     work.sums[layout.MISFITS] = lane_sum(misfits)
-    work.sums[layout.EFFORT] += _EFFORT_OF_A_MEAN * data.count
+    work.sums[layout.EFFORT] += _EFFORT_OF_A_MEAN * data.length
     return work.sums[layout.DEVIANCE]
 
 
@@ -145,7 +145,7 @@ def cost_of_step(data: Data, work: Work) -> tuple[float, float]:
     cost = spread(0.0)
     farthest = spread(0.0)
     largest = spread(0.0)
-    for k in range(0, data.count, LANES):
+    for k in range(0, data.length, LANES):
         variance = load(rows, layout.VARIANCE, k)
         rise = load(rows, layout.RISE, k)
         fall = load(rows, layout.FALL, k)

@@ -40,7 +40,7 @@ def rounding_margin(data: Data, work: Work, m: int) -> float:
     reach = 1.0 + data.largest_offset
     for j in range(m):
         reach += abs(work.vectors[COEFFICIENTS, j])
-    residuals = sqrt(data.count * work.sums[layout.RESIDUAL_SQUARES])
+    residuals = sqrt(data.length * work.sums[layout.RESIDUAL_SQUARES])
     return EPS * (256.0 * work.sums[layout.KEPT_DEVIANCE] + 16.0 * reach * residuals)
 
 
@@ -48,7 +48,7 @@ def start_at_coefficients(data: Data, work: Work, m: int, negligible: float, dam
     """Set η and the means from COEFFICIENTS. Returns the deviance."""
     combine(data, work, m, COEFFICIENTS, layout.PREDICTOR)
     if data.largest_offset > 0.0:
-        for k in range(0, data.count, LANES):
+        for k in range(0, data.length, LANES):
             eta = load(work.rows, layout.PREDICTOR, k) + load(data.rows, layout.OFFSET, k)
             store(work.rows, layout.PREDICTOR, k, eta)
     return set_means(data, work, 0.0, negligible, damping)
@@ -141,7 +141,7 @@ def fit_models(
     `coefficients` has the shape of `held`. Each row of `found` gets a deviance, a lower bound on it,
     and 1 if the two met. The rows of `work` are left as the last model has them.
     """
-    negligible = _VANISHED * data.unit * sqrt(data.count)
+    negligible = _VANISHED * data.unit * sqrt(data.length)
     for model in range(len(held)):
         m = 0
         for column in range(held.shape[1]):

@@ -37,13 +37,13 @@ def store_group(array: Floats2, row: int, k: int, a: Pack, b: Pack, c: Pack, d: 
 
 def combine(data: Data, work: Work, m: int, vector: int, target: int) -> None:
     """Set a row of `work.rows` to Xb, where b is a row of `work.vectors`."""
-    for k in range(0, data.count, ROW_GROUP):
+    for k in range(0, data.length, ROW_GROUP):
         a = b = c = d = spread(0.0)
         for j in range(m):
             p, q, r, s = load_group(data.columns, work.listed[j], k)
             a, b, c, d = add_times(a, b, c, d, spread(at(work.vectors, vector, j)), p, q, r, s)
         store_group(work.rows, target, k, a, b, c, d)
-    work.sums[layout.EFFORT] += _EFFORT_OF_A_READ * m * data.count
+    work.sums[layout.EFFORT] += _EFFORT_OF_A_READ * m * data.length
 
 
 def combine_tile(
@@ -162,10 +162,10 @@ def cross_products(data: Data, work: Work, m: int, damping: int) -> None:
     clear(work.gram, m)
     for k in range(0, m, LANES):
         store(work.vectors, layout.SCORE, k, 0.0)
-    for start in range(0, data.count, BLOCK):
+    for start in range(0, data.length, BLOCK):
         if work.halt[0]:
             break
-        count = min(BLOCK, data.count - start)
+        count = min(BLOCK, data.length - start)
         for k in range(0, count, LANES):
             variance = load(work.rows, layout.VARIANCE, start + k)
             weight = variance * load(work.damping, damping, start + k)
@@ -178,4 +178,4 @@ def cross_products(data: Data, work: Work, m: int, damping: int) -> None:
                 weigh_column(work, j, data.columns, work.listed[j], start, start, count)
         add_products(work.block, m, count, work.gram)
     mirror(work.gram, m)
-    work.sums[layout.EFFORT] += (0.5 * m + 2.0 * _EFFORT_OF_A_READ) * m * data.count
+    work.sums[layout.EFFORT] += (0.5 * m + 2.0 * _EFFORT_OF_A_READ) * m * data.length

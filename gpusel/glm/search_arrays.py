@@ -1,0 +1,94 @@
+"""The arrays of the compiled search, for one problem and one thread."""
+
+import numpy as np
+
+from gpusel.glm.problem import GlmProblem
+from gpusel.glm.scale import EXACT_DEVIANCE
+from gpusel.kernels import aligned
+from gpusel.kernels.glm import search_layout as names
+from gpusel.kernels.glm.layout import TILE, Work, make_work, padded
+from gpusel.kernels.glm.search_layout import Rules, Scratch, Search, Stack
+from gpusel.kernels.lanes import LANES
+from gpusel.least_squares.kernel_vetoes import for_kernel, make_ledger
+from gpusel.subsets.goal import Goal
+
+_MOST_FOUND = 64  # models that the kernel finds before they are scored
+# The levels of the stack keep large starts for their fits only up to so many cells. Then they share.
+_MOST_START_CELLS = 1 << 21
+_FEW_COLUMNS = 128
+
+TUNE = np.zeros(40)
+TUNE[:30] = [2, 0.3, 3, 3, 0.75, 0.5, 0.85, 4, 0.8, 0.15, 0.7, 0.7, 20, 1.8, 0.9, 1, 0.65, 1, 1.1, 0.7, 0, 9, 1e-4, 0.3, 2.3, 2, 0, 1, 0, 0]
+
+
+def make_rules(problem: GlmProblem) -> Rules:
+    columns = len(problem.data.columns)
+    conflicts, bases, _ = for_kernel(problem.vetoes, 0)
+    root = problem.linear.matrix[:, :-1].T if problem.dependent else np.zeros((0, 0))
+    # As many columns as there are rows fit any response, and so bound nothing.
+    rows = problem.scale.n
+    most_columns = max(rows, _FEW_COLUMNS) if problem.full_size < rows - 1 else rows
+    return Rules(
+        starts=problem.starts.astype(np.int64) + int(problem.scale.intercept),
+        lineage=problem.lineage,
+        may_be_spanned=problem.may_be_spanned,
+        root=np.ascontiguousarray(root),
+        conflicts=conflicts,
+        bases=bases,
+        null_coefficients=problem.null_coefficients,
+        most_columns=min(columns, most_columns),
+    )
+
+
+def allocate(
+    problem: GlmProblem, rules: Rules, sizes: int, goal: Goal
+) -> tuple[Stack, Scratch, Work, Search]:
+    data = problem.data
+    terms = len(problem.terms)
+    columns = len(data.columns)
+    # Each level has one more term than the last, and few terms leave the size as it is.
+    levels = min(terms, sizes + int(problem.may_be_spanned.sum())) + 2
+    exit_sets = min(levels, _MOST_START_CELLS // max(terms * columns, 1))
+    dampings = 2 + min(levels, _MOST_START_CELLS // data.length)
+    stack = Stack(
+        states=np.zeros((levels, terms), dtype=np.uint8),
+        bounds=np.zeros((levels, sizes)),
+        by_column=np.zeros((levels, names.BY_COLUMN, padded(columns, LANES))),
+        by_term=np.zeros((levels, names.BY_TERM, padded(terms, LANES))),
+        facts=np.zeros((levels, names.FACTS), dtype=np.int64),
+        numbers=np.zeros((levels, names.NUMBERS)),
+        exits=np.zeros((exit_sets, terms, columns)),
+        span=np.zeros((problem.full_size + 1, rules.root.shape[1])),
+    )
+
+    work = make_work(data, rules.most_columns + 1, dampings)
+    side = len(work.listed)
+    scratch = Scratch(
+        owner=np.zeros(side, dtype=np.int64),
+        candidates=np.zeros((side, 3), dtype=np.int64),
+        is_tied=np.zeros(terms, dtype=bool),
+        order=np.zeros(max(side, terms), dtype=np.int64),
+        by_column=aligned(names.SCRATCH_BY_COLUMN, side),
+        by_candidate=aligned(names.BY_CANDIDATE, side),
+        directions=aligned(side, side),
+        matrix=aligned(side, side),
+        changes=aligned(TILE + 2, data.rows.shape[1]),
+        members=np.zeros(terms, dtype=bool),
+        ledger=make_ledger(rules.bases, columns),
+    )
+
+    null_deviance = problem.scale.null_deviance
+    search = Search(
+        limits=np.zeros((names.LIMIT_ROWS, sizes)),
+        rivals=np.zeros((0, terms), dtype=np.uint8),
+        found=np.zeros((_MOST_FOUND, terms), dtype=bool),
+        found_bounds=np.zeros((_MOST_FOUND, 2)),
+        control=np.zeros(names.CONTROL, dtype=np.int64),
+        by_criterion=goal.criterion is not None,
+        nbest=goal.nbest,
+        null_deviance=null_deviance - problem.deviance_within,
+        deviance_within=problem.deviance_within,
+        least_tie=10 * EXACT_DEVIANCE * null_deviance,
+        tune=TUNE,
+    )
+    return stack, scratch, work, search

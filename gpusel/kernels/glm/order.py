@@ -1,0 +1,168 @@
+"""The bounds on the models that lack a term, and the order bound that follows from them.
+
+Near the full fit, with coefficients b, score s and inverse H, take any u that is 0 outside a term.
+If the changes d = XH(s − u) keep the means within their range, every model without the term has
+
+    deviance ≥ deviance(b) + 2b'u − Σ curvature · W d².
+
+The u used here takes the term's coefficients to 0 in the quadratic model, and is then shortened.
+A model that has room for only some of the terms must lack one of those with the highest bounds.
+"""
+
+from gpusel.kernels.glm import layout
+from gpusel.kernels.glm import search_layout as names
+from gpusel.kernels.glm.basis import (
+    add_inverse_row,
+    clear_row,
+    set_coefficients_in_basis,
+    sweep,
+    to_columns,
+)
+from gpusel.kernels.glm.layout import TILE, Data, Work
+from gpusel.kernels.glm.means import MOST_OF_RANGE, curvature
+from gpusel.kernels.glm.newton import rounding_margin
+from gpusel.kernels.glm.nodes import sort_down
+from gpusel.kernels.glm.products import combine_tile
+from gpusel.kernels.glm.search_layout import Scratch, Search, Stack
+from gpusel.kernels.lanes import LANES, greater, if_less, lane_max, lane_sum, load, spread, store
+from gpusel.states import FREE
+
+# Rows of Scratch.changes after the tile: 1 over the room that a row's η has left to rise and fall.
+_UP = TILE
+_DOWN = TILE + 1
+_EFFORT_OF_A_COST = 40.0
+
+
+def set_exit_dual(scratch: Scratch, work: Work, first: int, stop: int) -> float:
+    """Set a term's entries of DUAL to the u that takes its coefficients to 0. Returns u'Hu."""
+    width = stop - first
+    block = scratch.matrix
+    for a in range(width):
+        clear_row(block, a, width)
+        for b in range(width):
+            block[a, b] = -work.inverse[first + a, first + b]
+    for a in range(width):
+        if block[a, a] > 0.0:
+            sweep(block, work.vectors, width, a)
+    wald = 0.0
+    for a in range(width):
+        dual = 0.0
+        for b in range(width):
+            dual -= block[a, b] * newton_coefficient(work, first + b)
+        scratch.by_column[names.DUAL, first + a] = dual
+        wald += dual * newton_coefficient(work, first + a)
+    return wald
+
+
+def newton_coefficient(work: Work, j: int) -> float:
+    return work.vectors[layout.IN_BASIS, j] + work.vectors[layout.STEP, j]
+
+
+def set_direction(scratch: Scratch, work: Work, m: int, candidate: int, row: int) -> float:
+    """Set a row of `directions` to Hu, where u is a candidate's part of DUAL. Returns b'u."""
+    clear_row(scratch.directions, row, m)
+    product = 0.0
+    for j in range(scratch.candidates[candidate, 1], scratch.candidates[candidate, 2]):
+        dual = scratch.by_column[names.DUAL, j]
+        add_inverse_row(work, m, j, dual, scratch.directions, row)
+        product += dual * work.vectors[layout.IN_BASIS, j]
+    to_columns(work, m, scratch.directions, row)
+    return product
+
+
+def weigh_exits(stack: Stack, scratch: Scratch, work: Work, level: int, m: int, count: int) -> None:
+    """Give each candidate its Wald statistic, and sort them by it, into `order` and `directions`."""
+    set_coefficients_in_basis(work, m)
+    walds = scratch.by_candidate[names.KEY]
+    for candidate in range(count):
+        first = scratch.candidates[candidate, 1]
+        walds[candidate] = set_exit_dual(scratch, work, first, scratch.candidates[candidate, 2])
+        for_a_column = walds[candidate] / scratch.by_candidate[names.RANK, candidate]
+        stack.by_term[level, names.WALD, scratch.candidates[candidate, 0]] = for_a_column
+        scratch.order[candidate] = candidate
+    sort_down(scratch, walds, count)
+
+    exits = min(level, len(stack.exits) - 1)
+    stack.facts[level, names.EXITS] = exits
+    if exits != names.NONE:
+        stack.exits[exits, :, :] = 0.0
+    for place in range(count):
+        candidate = scratch.order[place]
+        scratch.by_candidate[names.AMOUNT, place] = set_direction(scratch, work, m, candidate, place)
+        if exits != names.NONE:
+            exit_step = stack.exits[exits, scratch.candidates[candidate, 0]]
+            for j in range(m):
+                exit_step[work.listed[j]] = -scratch.directions[place, j]
+
+
+def measure_room(data: Data, scratch: Scratch, work: Work) -> None:
+    """Fill the rows _UP and _DOWN, for what the Newton step leaves of each row's range."""
+    for k in range(0, data.length, LANES):
+        variance = load(work.rows, layout.VARIANCE, k)
+        change = load(work.rows, layout.CHANGE, k)
+        rise = load(work.rows, layout.RISE, k)
+        fall = load(work.rows, layout.FALL, k)
+        up = fall / (MOST_OF_RANGE - fall * change)
+        down = rise / (MOST_OF_RANGE + rise * change)
+        store(scratch.changes, _UP, k, if_less(0.0, variance, up, 0.0))
+        store(scratch.changes, _DOWN, k, if_less(0.0, variance, down, 0.0))
+
+
+def cost_of_exit(data: Data, scratch: Scratch, work: Work, row: int) -> tuple[float, float]:
+    """The share of u that keeps the means in range, and its cost. XHu is in a row of `changes`."""
+    overshoot = spread(1.0)
+    for k in range(0, data.length, LANES):
+        drop = load(scratch.changes, row, k)
+        overshoot = greater(overshoot, drop * load(scratch.changes, _DOWN, k))
+        overshoot = greater(overshoot, 0.0 - drop * load(scratch.changes, _UP, k))
+    share = 1.0 / lane_max(overshoot)
+    cost = spread(0.0)
+    for k in range(0, data.length, LANES):
+        change = load(work.rows, layout.CHANGE, k) - share * load(scratch.changes, row, k)
+        bent = curvature(load(work.rows, layout.RISE, k), load(work.rows, layout.FALL, k), change)
+        cost = cost + load(work.rows, layout.VARIANCE, k) * change * change * bent
+    work.sums[layout.EFFORT] += _EFFORT_OF_A_COST * data.length
+    return share, lane_sum(cost)
+
+
+def bound_exits(
+    data: Data, stack: Stack, scratch: Scratch, work: Work, level: int, m: int, count: int, room: int
+) -> None:
+    """Raise WITHOUT for the first candidates in `order`, until they exceed `room` columns.
+
+    The Newton step must keep the means in range, and `weigh_exits` must have run.
+    """
+    measure_room(data, scratch, work)
+    deviance = work.sums[layout.KEPT_DEVIANCE] - rounding_margin(data, work, m)
+    safety = 1.0 + 8.0 * work.sums[layout.RELATIVE_ERROR]
+    for place in range(count):
+        row = place % TILE
+        if row == 0:
+            if room < 0 or work.halt[0]:
+                return
+            combine_tile(data, work, m, scratch.directions, place, 0, data.length, scratch.changes, 0)
+        share, cost = cost_of_exit(data, scratch, work, row)
+        bound = deviance + 2.0 * share * scratch.by_candidate[names.AMOUNT, place] - cost * safety
+        candidate = scratch.order[place]
+        term = scratch.candidates[candidate, 0]
+        if bound > stack.by_term[level, names.WITHOUT, term]:
+            stack.by_term[level, names.WITHOUT, term] = bound
+        room -= int(scratch.by_candidate[names.RANK, candidate])
+
+
+def apply_order_bound(stack: Stack, scratch: Scratch, search: Search, level: int) -> None:
+    without = stack.by_term[level, names.WITHOUT]
+    lowest = stack.bounds[level, search.control[names.HIGH]]
+    count = 0
+    for term in range(len(without)):
+        if stack.states[level, term] == FREE and without[term] > lowest:
+            scratch.order[count] = term
+            count += 1
+    sort_down(scratch, without, count)
+    size = stack.facts[level, names.SIZE]
+    for place in range(count):
+        term = scratch.order[place]
+        with_term = size + int(stack.by_term[level, names.WIDTH, term])
+        for smaller in range(size, min(with_term, stack.bounds.shape[1])):
+            stack.bounds[level, smaller] = max(stack.bounds[level, smaller], without[term])
+        size = with_term
