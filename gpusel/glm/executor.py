@@ -99,6 +99,7 @@ class GlmExecutor:
         stack.numbers[0, names.THRESHOLD] = 2.0 * np.sqrt(problem.data.unit)
         stack.numbers[0, names.MOST_THRESHOLD] = np.inf
         stack.numbers[0, names.BRANCH_EFFORT] = np.inf
+        stack.numbers[0, names.DAMPED_FOR] = 1.0
         self.control[names.DEPTH] = 1
 
     def _give_back(self, share: Share) -> Subproblems:

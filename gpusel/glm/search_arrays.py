@@ -19,6 +19,7 @@ _FEW_COLUMNS = 128
 
 TUNE = np.zeros(40)
 TUNE[:30] = [2, 0.3, 3, 3, 0.75, 0.5, 0.85, 4, 0.8, 0.15, 0.7, 0.7, 20, 1.8, 0.9, 1, 0.65, 1, 1.1, 0.7, 0, 9, 1e-4, 0.3, 2.3, 2, 0, 1, 0, 0]
+TUNE[30:38]=[0.2,1.0,1,0.5,0.5,0.1,0,0]
 
 
 def make_rules(problem: GlmProblem) -> Rules:
@@ -90,5 +91,6 @@ def allocate(
         deviance_within=problem.deviance_within,
         least_tie=10 * EXACT_DEVIANCE * null_deviance,
         tune=TUNE,
+        log=np.zeros((1000,12)),
     )
     return stack, scratch, work, search

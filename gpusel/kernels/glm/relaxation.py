@@ -133,7 +133,7 @@ def weigh_moves(
             safe = aim / reach
             trial = lesser(damping, safe)
             best = lesser(1.0 / worst_curvature(rise, fall, trial * up, trial * down), safe)
-            best = if_less(0.0, damping, greater(1e-9, best), 0.0)
+            best = if_less(0.0, damping, greater(1e-6, best), 0.0)
             store(work.damping, slot, start + k, best)
             weight = weight + variance
             damped_weight = damped_weight + variance * best
@@ -143,6 +143,7 @@ def weigh_moves(
                     store(work.block, row, k, load(work.block, row, k) * load(work.block, roots, k))
             add_products(work.block, count + 1, rows, scratch.matrix)
     mirror(scratch.matrix, count + 1)
+    scratch.matrix[-1, -1] = lane_max(farthest)
     work.sums[layout.EFFORT] += data.length * (count * (0.5 * count + 16.0) + 100.0)
     return lane_max(farthest) <= MOST_OF_RANGE, lane_sum(damped_weight) / lane_sum(weight)
 
@@ -242,11 +243,28 @@ def note_relaxed_walds(stack: Stack, scratch: Scratch, work: Work, level: int, c
         stack.by_term[level, names.RELAXED_WALD, term] = wald / scratch.by_candidate[names.RANK, candidate]
 
 
+def safe_share(data: Data, work: Work, length: float) -> float:
+    """How much of the relaxed step to take. Damped weights understate its `length`."""
+    cost = spread(0.0)
+    for k in range(0, data.length, LANES):
+        change = load(work.rows, layout.CHANGE, k)
+        # The variance grows along the step by at most this factor, and on average by far less.
+        cost = cost + load(work.rows, layout.VARIANCE, k) * change * change
+    true_length = lane_sum(cost)
+    return min(1.0, length / (true_length + 1e-300), 5.0 * sqrt(data.unit / (true_length + 1e-300)))
+
+
+def ease_damping(data: Data, work: Work, slot: int) -> None:
+    for k in range(0, data.length, LANES):
+        store(work.damping, slot, k, root(load(work.damping, slot, k)))
+
+
 def relax_once(
-    data: Data, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int, m: int, most: int
-) -> None:
+    data: Data, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int, m: int, most: int, has_inverse: bool
+) -> bool:
     """One relaxation for the open sizes that keep up to `most` free columns, from the set means."""
     tune = search.tune
+    numbers = stack.numbers[level]
     slot = stack.facts[level, names.DAMPING]
     fixed = stack.facts[level, names.SIZE]
     low = search.control[names.LOW]
@@ -257,20 +275,30 @@ def relax_once(
         wanted = sqrt(max(price, 0.0)) * tune[15]
     steps = 0
     failures = 0
+    growth = (most + tune[32]) / (numbers[names.DAMPED_FOR] + tune[32])
+    numbers[names.DAMPED_FOR] = most
+    factor = growth ** (tune[31] if growth > 1.0 else tune[33])
+    for k in range(0, data.length, LANES):
+        damping = load(work.damping, slot, k)
+        store(work.damping, slot, k, damping / (damping + (1.0 - damping) * factor))
+    numbers[names.MOST_THRESHOLD] /= growth ** tune[34]
     while failures < tune[3]:
-        search.control[10] += 1
-        if not invert(data, work, m, slot) or work.sums[layout.RELATIVE_ERROR] > MOST_RELATIVE_ERROR:
-            return
+        if not has_inverse:
+            search.control[10] += 1
+            if not invert(data, work, m, slot) or work.sums[layout.RELATIVE_ERROR] > MOST_RELATIVE_ERROR:
+                break
         count = list_candidates(scratch, work, m)
         if count == 0:
-            return
+            return False
         set_coefficients_in_basis(work, m)
+        numbers[names.MOST_THRESHOLD] = max(numbers[names.MOST_THRESHOLD], tune[30] * sqrt(data.unit))
         inside, length = relax(stack, scratch, work, level, m, count, least, most, wanted, tune[16])
         if not length < INF:
-            return
+            break
         set_change(data, work, m)
-        share = tune[17] / max(1.0, sqrt(length / data.unit) / 5.0)
-        if length > tune[1] * stack.numbers[level, names.THRESHOLD] ** 2 and steps < tune[2]:
+        share = safe_share(data, work, length * tune[17])
+        if has_inverse or (share * length > tune[1] * numbers[names.THRESHOLD] ** 2 + tune[35] and steps < tune[2]):
+            has_inverse = False
             steps += 1
             advance_coefficients(work, m, share)
             set_means(data, work, share, 0.0, slot)
@@ -280,20 +308,38 @@ def relax_once(
         search.control[11] += 1
         is_in_range, weight_left = weigh_moves(data, scratch, work, m, count, most, slot, tune[4])
         if weight_left < tune[5]:
-            stack.numbers[level, names.MOST_THRESHOLD] = tune[6] * stack.numbers[level, names.THRESHOLD]
-        else:
-            stack.numbers[level, names.MOST_THRESHOLD] *= tune[18]
+            numbers[names.MOST_THRESHOLD] = tune[6] * numbers[names.THRESHOLD]
+        elif is_in_range:
+            numbers[names.MOST_THRESHOLD] *= tune[18]
+        if tune[39] > 0:
+            search.log[search.control[17] % 1000, 0] = level
+            search.log[search.control[17] % 1000, 1] = least
+            search.log[search.control[17] % 1000, 2] = most
+            search.log[search.control[17] % 1000, 3] = inside
+            search.log[search.control[17] % 1000, 4] = numbers[names.THRESHOLD]
+            search.log[search.control[17] % 1000, 5] = length
+            search.log[search.control[17] % 1000, 6] = steps
+            search.log[search.control[17] % 1000, 7] = weight_left
+            search.log[search.control[17] % 1000, 8] = scratch.matrix[-1, -1]
+            search.log[search.control[17] % 1000, 9] = search.control[names.HIGH] - fixed
+            search.log[search.control[17] % 1000, 10] = count
+            search.log[search.control[17] % 1000, 11] = search.control[names.NODES]
+            search.control[17] += 1
         if is_in_range:
             search.control[12] += 1
             ceiling += split_form(data, scratch, work, m, count)
             keep = min(max(int(inside + 0.5), least), most)
             bound_by_worths(stack, scratch, search, level, count, keep, most, ceiling)
             work.sums[layout.EFFORT] += 20.0 * count * (count + 200.0)
-            advance_coefficients(work, m, share)
-            set_means(data, work, share, 0.0, slot)
-            return
+            save_coefficients(work, m, stack.by_column[level, names.RELAXED])
+            for j in range(m):
+                stack.by_column[level, names.RELAXED, work.listed[j]] += share * work.vectors[layout.COLUMN_STEP, j]
+            return True
         failures += 1
-    stack.numbers[level, names.MOST_THRESHOLD] = tune[19] * stack.numbers[level, names.THRESHOLD]
+    ease_damping(data, work, slot)
+    numbers[names.MOST_THRESHOLD] = tune[19] * numbers[names.THRESHOLD]
+    save_coefficients(work, m, stack.by_column[level, names.RELAXED])
+    return False
 
 
 def apply_relaxation(
@@ -307,17 +353,18 @@ def apply_relaxation(
     if not deviance < search.null_deviance:
         load_coefficients(work, m, rules.null_coefficients)
         start_at_coefficients(data, work, m, 0.0, slot)
+    has_inverse = False
     while find_open_sizes(stack, search, level):
         largest = search.control[names.HIGH]
         if search.by_criterion:
-            largest = min(search.control[names.LOW] + int(search.tune[0]), largest)
+            reach = search.control[names.LOW] + int(search.tune[0] + search.tune[36] * (search.control[names.LOW] - fixed))
+            largest = largest if largest <= reach + search.tune[37] else reach
         else:
             largest = min(search.control[names.LOW] + int(search.tune[20]), largest)
         if not search.limits[names.LIMIT, search.control[names.LOW]] < INF:
             break
         low = search.control[names.LOW]
-        relax_once(data, stack, scratch, work, search, level, m, largest - fixed)
+        has_inverse = relax_once(data, stack, scratch, work, search, level, m, largest - fixed, has_inverse)
         find_open_sizes(stack, search, level)
-        if search.control[names.LOW] <= min(largest, low + search.tune[21]):
+        if not has_inverse or search.control[names.LOW] <= min(largest, low + search.tune[21]):
             break
-    save_coefficients(work, m, stack.by_column[level, names.RELAXED])

@@ -28,13 +28,15 @@ HAS_FULL_FIT = 2  # no term has been left out since it was made
 EXITS = 3  # which set of Stack.exits that fit wrote, or NONE
 DAMPING = 4  # which row of Work.damping the node has
 IS_SEPARATED = 5  # that fit separated all the rows
-FACTS = 6
+RELAXED_HERE = 6
+FACTS = 7
 
 # Entries of Stack.numbers.
 THRESHOLD = 0  # the root of a column's price in the relaxation
 MOST_THRESHOLD = 1  # above this, the relaxation has lately left the family's range
 BRANCH_EFFORT = 2  # what the last branch below this node took
-NUMBERS = 3
+DAMPED_FOR = 3  # how many free columns the damping allows for
+NUMBERS = 4
 
 NONE = -1
 
@@ -150,3 +152,4 @@ class Search(NamedTuple):
     least_tie: float
     """Deviances that differ by less than this may tie, however small they are."""
     tune: Floats1
+    log: Floats2

@@ -263,11 +263,21 @@ def visit(
     if decide_terms(rules, stack, scratch, work, search, level):
         return True
 
-    if can_fit and not is_scan and search.tune[27] > 0 and stack.numbers[level, names.BRANCH_EFFORT] >= search.tune[28] * data.length * m * m and (search.tune[29] > 0 or not stack.facts[level, names.IS_SEPARATED]):
+    tries = can_fit and not stack.facts[level, names.IS_SEPARATED]
+    branch = stack.numbers[level, names.BRANCH_EFFORT] / (data.length * m * m)
+    if tries and search.control[20] > search.tune[27] and not (branch > search.tune[28] and not stack.facts[level, names.RELAXED_HERE]):
+        search.control[20] -= int(search.tune[38])
+        tries = False
+    if tries:
+        stack.facts[level, names.RELAXED_HERE] = True
         search.control[15] += 1
+        before = work.sums[layout.EFFORT]
         apply_relaxation(data, rules, stack, scratch, work, search, level)
+        cost = int(32 * (work.sums[layout.EFFORT] - before) / (data.length * (m + 10) ** 2))
+        search.control[20] += cost
         if not find_open_sizes(stack, search, level):
             search.control[16] += 1
+            search.control[20] = max(search.control[20] - int(search.tune[29]), 0)
             return False
         if decide_terms(rules, stack, scratch, work, search, level):
             return True
@@ -280,6 +290,8 @@ def visit(
     take_in(rules, stack, level + 1, term)
     check_vetoes(rules, stack, scratch, work, level + 1)
     leave_out(rules, stack, level, term)
+    stack.facts[level, names.RELAXED_HERE] = False
+    stack.facts[level + 1, names.RELAXED_HERE] = True
     stack.numbers[level, names.BRANCH_EFFORT] = work.sums[layout.EFFORT]
     return True
 
