@@ -18,6 +18,7 @@ _HOMES = {
     "CrossValidation": "resampling",
     "Factor": "reduction.factor",
     "Fit": "results.linear.fit",
+    "GlmFit": "results.glm.fit",
     "RidgeFit": "results.ridge.fit",
     "Selection": "results.subsets.selection",
     "Stability": "resampling",

@@ -21,6 +21,7 @@ from gpusel.resampling import Stability as Stability
 from gpusel.resampling import cross_validate as cross_validate
 from gpusel.resampling import stability as stability
 from gpusel.results.average.average import Average as Average
+from gpusel.results.glm.fit import GlmFit as GlmFit
 from gpusel.results.linear.fit import Fit as Fit
 from gpusel.results.ridge.fit import RidgeFit as RidgeFit
 from gpusel.results.subsets.selection import Selection as Selection

@@ -8,13 +8,13 @@ import inspect
 import re
 from typing import Any, TypeVar, get_args
 
-from gpusel.keywords import FileKeywords, RidgeKeywords, SearchKeywords
+from gpusel.keywords import FamilySearchKeywords, FileKeywords, RidgeKeywords
 
 Public = TypeVar("Public")
 
 _PARAMETERS = {
     name: hint.__metadata__[1]
-    for group in (FileKeywords, RidgeKeywords, SearchKeywords)
+    for group in (FileKeywords, RidgeKeywords, FamilySearchKeywords)
     for name, hint in group.__annotations__.items()
 } | {
     "X": 'The predictors, as an array, a frame, a file\'s path or chunks; or a formula, "y ~ .".',
@@ -54,6 +54,9 @@ _BATCH = (
 _RESULTS = {
     "Axes": "The matplotlib axes that were drawn on.",
     "Fit": "One model, with `terms`, `coef`, `table`, `predict` and `summary`.",
+    "Fit | GlmFit": "One model, with `terms`, `coef`, `table`, `predict` and `summary`.",
+    "LinearSelection | GlmSelection": "Its `table` has the models. `best()` or `model(size)` gives "
+    "one as a fit.",
     "None": "Nothing.",
     "Report": "Text, which shows itself when printed.",
     "RidgeBatch": _BATCH,
@@ -67,6 +70,8 @@ _EXAMPLE_NAMES = {
     "every": 'gpusel.all_subsets("mpg ~ wt + hp + qsec + am", cars)',
     "fit": 'gpusel.best_model("mpg ~ .", cars)',
     "shrunk": 'gpusel.ridge("mpg ~ .", cars)',
+    "logistic": 'gpusel.best_model("low ~ .", births, family="binomial", criterion="aic")',
+    "births": 'gpusel.example("birthwt")',
     "X, y": 'cars.drop(columns="mpg"), cars["mpg"]',
     "cars": 'gpusel.example("mtcars")',
 }

@@ -103,6 +103,25 @@ class SearchKeywords(ToleranceKeywords, EnumerationKeywords, total=False):
     pass
 
 
+class FamilyKeywords(TypedDict, total=False):
+    family: Annotated[
+        str,
+        "gaussian",
+        '"gaussian" for least squares, "binomial" for a logistic model, "poisson" for counts, or '
+        '"quasibinomial" and "quasipoisson", whose variance is multiplied by a dispersion.',
+    ]
+    dispersion: Annotated[
+        float | None,
+        None,
+        "That of a quasi family. By default the criteria take Pearson's estimate from the model of "
+        "all terms, and a fit's standard errors take its own.",
+    ]
+
+
+class FamilySearchKeywords(FamilyKeywords, SearchKeywords, total=False):
+    pass
+
+
 class RidgeKeywords(DataKeywords, total=False):
     k: Annotated[
         float | str,
@@ -171,6 +190,8 @@ def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
         advice = f"Did you mean {close[0]!r}?" if close else "help() lists those that it takes."
         if unknown[0] in FileKeywords.__annotations__:
             advice = "Give that to gpusel.read_table, and pass the frame in place of the path."
+        if not FamilyKeywords.__annotations__.keys().isdisjoint(unknown):
+            advice = "It is for least squares alone. best_model and best_subsets take a family."
         advice = _ELSEWHERE.get((function.__name__, unknown[0]), advice)
         raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")
     return {**defaults, **keywords}

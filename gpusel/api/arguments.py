@@ -26,6 +26,18 @@ def read_search(
     return goal, effort, None if sigma2 is None else real_number("sigma2", sigma2), k
 
 
+def is_least_squares(given: dict[str, Any]) -> bool:
+    """Whether a call's `family` is the default, which takes no `dispersion`."""
+    if not isinstance(given["family"], str) or given["family"] != "gaussian":
+        return False
+    if given["dispersion"] is not None:
+        raise InputError(
+            "dispersion belongs to family='quasibinomial' and family='quasipoisson'. "
+            "For the error variance in Cp, give sigma2."
+        )
+    return True
+
+
 def _with_distance(goal: Goal, within: float) -> Goal:
     if goal.nbest > 1 or goal.tolerance:
         raise InputError(

@@ -2,25 +2,53 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from gpusel.api.arguments import read_search
+from gpusel.api.arguments import is_least_squares, read_search
+from gpusel.backend import Backend
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.inputs.prepare import make_design
-from gpusel.keywords import SearchKeywords, for_design, with_defaults
+from gpusel.keywords import FamilySearchKeywords, SearchKeywords, for_design, with_defaults
 from gpusel.least_squares.wide.engine import choose_engine
 from gpusel.parallel import serial_blas
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.linear.fit import Fit
 from gpusel.results.linear_subsets.selection import LinearSelection
+from gpusel.subsets.engine import Engine
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Outcome
 from gpusel.subsets.solve import solve, stepwise
+
+if TYPE_CHECKING:  # least squares imports nothing of the other families
+    from gpusel.results.glm.fit import GlmFit
+    from gpusel.results.glm.selection import GlmSelection
 
 # With so many columns, BLAS's threads gain less than they take from the search's by spinning.
 _SERIAL_COLUMNS = range(20, 1000)
 
 
+@overload
+def best_subsets(
+    X: Any,
+    y: Any = ...,
+    *,
+    nbest: int = ...,
+    k: float = ...,
+    method: str = ...,
+    **keywords: Unpack[SearchKeywords],
+) -> LinearSelection: ...
+@overload
+def best_subsets(
+    X: Any,
+    y: Any = ...,
+    *,
+    nbest: int = ...,
+    k: float = ...,
+    method: str = ...,
+    **keywords: Unpack[FamilySearchKeywords],
+) -> "LinearSelection | GlmSelection": ...
 @documented
 def best_subsets(
     X: Any,
@@ -29,9 +57,9 @@ def best_subsets(
     nbest: int = 1,
     k: float = 0.0,
     method: str = "exact",
-    **keywords: Unpack[SearchKeywords],
-) -> LinearSelection:
-    """The `nbest` models of each size with the smallest RSS, proved to be so.
+    **keywords: Unpack[FamilySearchKeywords],
+) -> "LinearSelection | GlmSelection":
+    """The `nbest` models of each size with the smallest RSS or deviance, proved to be so.
 
     Parameters
     ----------
@@ -51,6 +79,28 @@ def best_subsets(
     return _search(X, y, with_defaults(best_subsets, keywords), nbest, None, k, method)
 
 
+@overload
+def best_model(
+    X: Any,
+    y: Any = ...,
+    *,
+    criterion: Criterion = ...,
+    nbest: int = ...,
+    within: float | None = ...,
+    k: float = ...,
+    **keywords: Unpack[SearchKeywords],
+) -> Fit: ...
+@overload
+def best_model(
+    X: Any,
+    y: Any = ...,
+    *,
+    criterion: Criterion = ...,
+    nbest: int = ...,
+    within: float | None = ...,
+    k: float = ...,
+    **keywords: Unpack[FamilySearchKeywords],
+) -> "Fit | GlmFit": ...
 @documented
 def best_model(
     X: Any,
@@ -60,8 +110,8 @@ def best_model(
     nbest: int = 1,
     within: float | None = None,
     k: float = 0.0,
-    **keywords: Unpack[SearchKeywords],
-) -> Fit:
+    **keywords: Unpack[FamilySearchKeywords],
+) -> "Fit | GlmFit":
     """The one best model by a criterion, which takes far less search than every size does.
 
     With `nbest` or `within`, the fit's `selection` holds the runners-up.
@@ -83,25 +133,27 @@ def best_model(
 
 def _search(
     x: Any, y: Any, given: dict[str, Any], nbest: int, criterion: Any, k: float, method: str
-) -> LinearSelection:
+) -> "LinearSelection | GlmSelection":
     goal, effort, sigma2, k = read_search(given, nbest, criterion, k)
-    design = make_design(x, y, all_levels=k > 0, shift=True, **for_design(given))
-    with design.naming_gaps():
-        with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
-            factor = reduce_design(design)
-            engine = choose_engine(factor, design.terms, goal, k, sigma2)
-        problem = engine.problem
-        if criterion is not None:
-            goal = replace(goal, criterion=problem.scale.resolve(criterion))
-        if method == "exact":
-            outcome = solve(engine, goal, effort, design.backend)
-            if goal.within is not None:
-                from gpusel.subsets.near import widen
+    selection: LinearSelection | GlmSelection
+    if is_least_squares(given):
+        design = make_design(x, y, all_levels=k > 0, shift=True, **for_design(given))
+        with design.naming_gaps():
+            with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
+                factor = reduce_design(design)
+                engine = choose_engine(factor, design.terms, goal, k, sigma2)
+            goal, outcome = _run(engine, goal, effort, method, design.backend)
+        selection = LinearSelection(design, factor, engine.problem, goal, outcome)
+    else:
+        from gpusel.api.families import family_design, prepare_search
 
-                outcome = widen(engine, goal, outcome, effort, design.backend)
-        else:
-            outcome = stepwise(engine, goal, method, effort)
-    selection = LinearSelection(design, factor, problem, goal, outcome)
+        call = family_design(x, y, given, k)
+        with call.design.naming_gaps():
+            with serial_blas():
+                search = prepare_search(call)
+            goal, outcome = _run(search.engine, goal, effort, method, call.design.backend)
+        selection = search.selection(goal, outcome)
+
     if outcome.status == "interrupted":
         raise Interrupted(selection)
     if outcome.status == "time_limit":
@@ -112,3 +164,19 @@ def _search(
             stacklevel=3,
         )
     return selection
+
+
+def _run(
+    engine: Engine, goal: Goal, effort: Effort, method: str, backend: Backend
+) -> tuple[Goal, Outcome]:
+    """The goal, with the criterion that any default stands for, and what the search found."""
+    if goal.criterion is not None:
+        goal = replace(goal, criterion=engine.problem.scale.resolve(goal.criterion))
+    if method != "exact":
+        return goal, stepwise(engine, goal, method, effort)
+    outcome = solve(engine, goal, effort, backend)
+    if goal.within is not None:
+        from gpusel.subsets.near import widen
+
+        outcome = widen(engine, goal, outcome, effort, backend)
+    return goal, outcome

@@ -9,12 +9,12 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Array, Backend, home_of
 from gpusel.batch.learning import CodedGroup, code_groups, code_polynomials, coding_of
-from gpusel.batch.single import OneResponse, OwnRows
+from gpusel.batch.single import OneResponse
 from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.matrix import MatrixCoding
-from gpusel.inputs.design.memory import MOST_COPIED_CELLS, BorrowedRows, MemoryRows
+from gpusel.inputs.design.memory import MOST_COPIED_CELLS, BorrowedRows, MemoryRows, OwnRows
 from gpusel.inputs.design.rows import Block, Rows
 from gpusel.inputs.design.shift import Shift, origins_of, ranges_of
 from gpusel.inputs.frames.screening import probe_of

@@ -1,38 +1,11 @@
-"""The rows and coding of one problem of a batch, for its Fit."""
+"""The coding of one problem of a batch, for its Fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-import pandas as pd
+from typing import Any
 
 from gpusel.inputs.design.design import Coding, Encoded
-from gpusel.inputs.design.memory import data_changed
-from gpusel.inputs.design.rows import Block
 from gpusel.inputs.formula.syntax import spell
-
-Result = TypeVar("Result")
-
-
-@dataclass(frozen=True)
-class OwnRows:
-    block: Block
-    index: pd.Index
-    n_dropped: int
-    intact: bool
-    """Whether these are still the rows that were fitted."""
-
-    def map_reduce(
-        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
-    ) -> Result:
-        return function(self.block)
-
-    def check_replay(self, purpose: str) -> None:
-        if not self.intact:
-            raise data_changed(purpose)
-
-    def labels(self) -> pd.Index:
-        return self.index
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,8 @@ class Input(OptionGroup):
         str,
         Argument(
             metavar="FILE",
-            help="A CSV, TSV, Parquet or Excel file; - for standard input; or example:hald, "
-            "example:longley, example:mtcars or example:swiss.",
+            help="A CSV, TSV, Parquet or Excel file; - for standard input; or example:NAME, "
+            "with birthwt, hald, insurance, longley, mtcars or swiss.",
         ),
     ]
     sep: Annotated[

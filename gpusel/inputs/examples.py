@@ -1,4 +1,4 @@
-"""Four classic data sets, exported from R. `data/README.md` credits them."""
+"""Classic data sets, exported from R. `data/README.md` credits them."""
 
 from functools import cache
 from importlib.resources import files
@@ -8,7 +8,14 @@ import pandas as pd
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 
-RESPONSES = {"hald": "y", "longley": "Employed", "mtcars": "mpg", "swiss": "Fertility"}
+RESPONSES = {
+    "birthwt": "low",
+    "insurance": "Claims",
+    "hald": "y",
+    "longley": "Employed",
+    "mtcars": "mpg",
+    "swiss": "Fertility",
+}
 """Each example's usual response, which is its last column."""
 
 _WITH_ROW_NAMES = ("mtcars", "swiss")
@@ -21,7 +28,8 @@ def example(name: str) -> pd.DataFrame:
     Parameters
     ----------
     name
-        "hald", "longley", "mtcars" or "swiss".
+        "hald", "longley", "mtcars" or "swiss" for least squares; "birthwt", whose response is 0
+        or 1; or "insurance", which counts the claims of a number of `Holders`.
 
     >>> gpusel.example("hald").shape
     (13, 5)

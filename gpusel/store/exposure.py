@@ -18,13 +18,13 @@ from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.repeated import RepeatedRows
 from gpusel.inputs.design.rows import Block
 from gpusel.reduction.blocks import reduce_block
+from gpusel.reduction.columns import of_columns
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.solutions import rank_lengths
 from gpusel.results.linear.row_statistics import gathered, map_slabs
 from gpusel.results.linear.whitened import Model
 from gpusel.results.text.printing import counted
 from gpusel.rounding import RANK_TOLERANCE
-from gpusel.store.sums import of_columns
 
 MOST_LEVERAGE = 0.999
 """A row above this is singled out: the sums give it to within 3% of a standard deviation."""

@@ -44,13 +44,13 @@ def _with_penalised_scale(values: Fields) -> None:
 
 def _own_sums(selection: Any) -> Fields:
     """Only the columns that a trimmed Factor has. As plain fields, they are not turned again."""
-    from gpusel.store.sums import of_columns
+    from gpusel.reduction.columns import of_columns
 
     return KINDS["factor"].fields_of(of_columns(selection.factor, selection.columns))
 
 
 def _with_factor(values: Fields) -> None:
-    from gpusel.store.sums import among_columns
+    from gpusel.reduction.columns import among_columns
 
     own = KINDS["factor"].build(values.pop("sums"))
     p = len(values["design"].terms.column_names)
@@ -207,14 +207,15 @@ KINDS = {
     # How data becomes columns
     "design": Kind(
         "gpusel.inputs.design.design:Design",
-        "terms rows coding responses intercept backend shift powers census correlation series_note",
+        "terms rows coding responses intercept backend shift powers census correlation series_note "
+        "family",
         unstored="source",
     ),
     "autoregression": Kind("gpusel.inputs.design.correlation:Autoregression", "rho timeline"),
     "timeline": Kind("gpusel.inputs.design.timeline:Timeline", "steps series"),
     "covariance": Kind("gpusel.inputs.design.correlation:Covariance", "variances correlations"),
     "census": Kind(
-        "gpusel.inputs.frames.census:Census", "answered lost gaps absent binary unanswered"
+        "gpusel.inputs.frames.census:Census", "answered lost gaps absent binary unanswered whole"
     ),
     "terms": Kind(
         "gpusel.inputs.design.terms:Terms",
@@ -227,13 +228,14 @@ KINDS = {
     ),
     "frame coding": Kind(
         "gpusel.inputs.design.coding:FrameCoding",
-        "plan=spec inputs backend levels spelled learned recipes shift owners terms",
+        "plan=spec inputs backend levels spelled learned recipes shift owners terms classes",
     ),
     "one response": Kind("gpusel.batch.single:OneResponse", "coding response"),
     "plan": Kind(
         "gpusel.inputs.design.specification:Specification",
         "terms responses offsets columns categorical unnamed choices screen intercept hierarchy "
-        "all_levels offset_as_values shift codes twofold dates fills time_kinds truths",
+        "all_levels offset_as_values shift codes twofold dates fills time_kinds truths "
+        "class_response",
     ),
     "choices": Kind(
         "gpusel.inputs.design.choices:Choices", "include exclude groups conflicts max_vif"
@@ -287,7 +289,7 @@ KINDS = {
         finish=_with_verdict,
     ),
     "repeated rows": Kind("gpusel.inputs.design.repeated:RepeatedRows", "rows counts"),
-    "own rows": Kind("gpusel.batch.single:OwnRows", "block index n_dropped intact"),
+    "own rows": Kind("gpusel.inputs.design.memory:OwnRows", "block index n_dropped intact"),
     "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS, unstored="_separate"),
     "problems without rows": Kind(
         "gpusel.store.sharing:ProblemsWithoutRows",

@@ -14,7 +14,7 @@ import pandas as pd
 
 from gpusel.batch.problems import Problems
 from gpusel.errors import InputError, rows_not_saved
-from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.rows import Block, join_blocks
 from gpusel.store import sums
 from gpusel.store.kind import Fields
 from gpusel.store.kinds import KINDS
@@ -75,9 +75,8 @@ def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             )
         return [block]
 
-    blocks = value.map_reduce(gather, operator.add)
-    parts = [None if p[0] is None else np.concatenate(p) for p in zip(*blocks, strict=True)]
-    rows = {"block": Block(*parts), "index": value.labels(), "n_dropped": value.n_dropped}
+    block = join_blocks(value.map_reduce(gather, operator.add))
+    rows = {"block": block, "index": value.labels(), "n_dropped": value.n_dropped}
     return "own rows", {**rows, "intact": True}
 
 

@@ -44,32 +44,6 @@ def rotation(factor: Factor) -> np.ndarray | None:
     return axes.swapaxes(-1, -2) * (lengths > _SHORTEST_AXIS)[..., None]
 
 
-def of_columns(factor: Factor, columns: np.ndarray) -> Factor:
-    """The Factor of some columns, on the host. Its root keeps its rows."""
-    factor = factor.to_host()
-    with_responses = np.r_[columns, factor.p : len(factor.origin)]
-    return replace(
-        factor,
-        root=factor.root[:, columns],
-        origin=factor.origin[with_responses],
-        centre=factor.centre[with_responses],
-        columns=None,
-    )
-
-
-def among_columns(own: Factor, columns: np.ndarray, p: int) -> Factor:
-    """The reverse of `of_columns`: a Factor of p columns, with NaN for all but these."""
-    width = p + own.qty.shape[1]
-    with_responses = np.r_[columns, p:width]
-    root = np.full((len(own.root), p), np.nan)
-    origin = np.full(width, np.nan)
-    centre = np.full(width, np.nan)
-    root[:, columns] = own.root
-    origin[with_responses] = own.origin
-    centre[with_responses] = own.centre
-    return replace(own, root=root, origin=origin, centre=centre)
-
-
 def overlap(fit: Fit, stored: Factor, rank: int) -> np.ndarray:
     """(1 + rank, 1 + size): a fit's orthonormal columns, in those that a stored Factor will give.
 

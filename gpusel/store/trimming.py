@@ -11,6 +11,7 @@ from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Coding
 from gpusel.inputs.formula.bases import BSpline, NaturalSpline, Polynomial
 from gpusel.inputs.formula.syntax import walk
+from gpusel.reduction.columns import among_columns, of_columns
 from gpusel.reduction.factor import Factor, compress
 from gpusel.results.linear.fit import Fit
 from gpusel.rounding import OUTSIDE_SPAN
@@ -39,10 +40,10 @@ def trim(fit: Fit, of_search: Exposure) -> TrimmedFit:
     if exposed.cause:
         own = _of_other_rows(fit, columns, coding, exposed)
     else:
-        own = sums.of_columns(search.factor, columns)
+        own = of_columns(search.factor, columns)
     root, qty, outside = compress(np, own.root, own.qty)
     own = sums.only_sums(replace(own, root=root, qty=qty, residual=own.residual + outside))
-    factor = sums.among_columns(own, columns, search.factor.p)
+    factor = among_columns(own, columns, search.factor.p)
 
     n_withheld = exposed.by_columns
     fields = KINDS["fit"].fields_of(fit) | {
@@ -68,7 +69,7 @@ def _of_other_rows(fit: Fit, columns: np.ndarray, coding: Coding, exposed: Expos
     is_separable = fit.k == 0 and search.factor.correlation is None
     if exposed.few_rows or exposed.by_response or not is_separable:
         raise needs_rows(exposed.cause)
-    whole = sums.of_columns(search.factor, columns)
+    whole = of_columns(search.factor, columns)
     others = without_lone_rows(search.design, search.factor, columns)
     # A leverage just short of 1 costs no rank, and the fit without that row is another.
     lost_rank = Span.of(whole).rank - Span.of(others).rank

@@ -28,6 +28,7 @@ from gpusel.inputs.formula.hierarchy import find_parents
 from gpusel.inputs.formula.powers import CodedTerm, read_powers
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
 from gpusel.inputs.frames.census import Census
+from gpusel.inputs.frames.classes import check_two_levels
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import MISSING, OFFSET, Argument, Table
 from gpusel.inputs.frames.times import TWO_PARTS
@@ -47,6 +48,8 @@ class FrameCoding:
     """A Specification and what was learned from the rows."""
 
     spelled: frozenset[Node] = frozenset()
+    classes: tuple[str, ...] | None = None
+    """The two levels of a response that is a factor. They are coded as 0 and 1."""
 
     def __init__(
         self, spec: Specification, summary: ColumnSummary, inputs: Sequence[str] = ()
@@ -55,6 +58,9 @@ class FrameCoding:
         self.spec, self.inputs, self.backend = spec, inputs, spec.screen.backend
         self.levels, self.learned = summary.conclude(spec)
         self.spelled = summary.spelled
+        if spec.class_response is not None:
+            self.classes = self.levels.pop(spec.class_response)
+            check_two_levels(self.responses[0], self.classes)
         products = list(spec.terms.values())
         pure = [spec.factors.issuperset(term) for term in products]
         hidden = not spec.intercept and not spec.all_levels and any(pure)
@@ -182,7 +188,7 @@ class FrameCoding:
         right += [f"offset({spell(node)})" for node in self.spec.offsets]
         responses = self.spec.responses
         left = responses.columns if isinstance(responses, Argument) else responses.values()
-        return write_formula([spell(node) for node in left], right, self.spec.intercept)
+        return write_formula([spell(coded.get(n, n)) for n in left], right, self.spec.intercept)
 
     def _with_margins(self, terms: list[Product]) -> list[Product]:
         """Add the margins that R wrongly takes for granted.
@@ -341,6 +347,8 @@ class FrameCoding:
     def _response(self, evaluator: Evaluator, node: Node) -> np.ndarray:
         """A response's missing cells, if they were kept, stay missing."""
         table = evaluator.table
+        if self.classes is not None:
+            return evaluator.value(node).match(self.classes, node not in self.spelled)
         if isinstance(node, str) or not self.spec.screen.optional:
             return evaluator.numbers(node)
         own = Table({name: table.columns[name] for name in columns_of(node)}, table.positions)

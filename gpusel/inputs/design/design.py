@@ -21,7 +21,11 @@ from gpusel.inputs.frames.census import Census
 
 _LINEAR = (
     "The response is only 0 and 1, but the fit is linear, not logistic: predictions may lie "
-    "outside that range."
+    "outside that range. For a logistic model, search with family='binomial'."
+)
+_COUNTS = (
+    "The response has only whole numbers from 0 or 1 upwards. If they are counts, a search with "
+    "family='poisson' or family='quasipoisson' may suit them better than least squares."
 )
 
 
@@ -78,6 +82,8 @@ class Design:
     """The caller's Frame, if there was one, for labels that are named after the fit."""
     series_note: str = ""
     """What a result says of the keywords `time` and `series`, if they were given."""
+    family: str | None = None
+    """The name of the response's family, unless the model is for least squares."""
 
     @property
     def n_dropped(self) -> int:
@@ -106,10 +112,20 @@ class Design:
     def notes(self) -> list[str]:
         """What a result says of how its data was read."""
         dropped = (self.rows is None or self.n_dropped) and self.census.dropped
-        tests = getattr(self.coding, "tests_response", False)
-        binary = tests or self.census.binary.issuperset(self.responses)
-        notes = [dropped, self.census.filled, getattr(self.coding, "note", ""), binary and _LINEAR]
-        return [note for note in [self.series_note, *notes] if note]
+        coded = getattr(self.coding, "note", "")
+        notes = [self.series_note, dropped, self.census.filled, coded, self._family_advice]
+        return [note for note in notes if note]
+
+    @property
+    def _family_advice(self) -> str:
+        """What to say of a response that least squares may not suit."""
+        if self.family is not None:
+            return ""
+        is_test = getattr(self.coding, "tests_response", False)
+        if is_test or self.census.binary.issuperset(self.responses):
+            return _LINEAR
+        starts_low = self.census.whole or {}
+        return _COUNTS if all(map(starts_low.get, self.responses)) else ""
 
     @contextmanager
     def naming_gaps(self) -> Iterator[None]:

@@ -19,6 +19,7 @@ from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.formula.syntax import spell
 from gpusel.inputs.frames.arrays import as_columns, as_vector, is_array, is_numeric, numbered
+from gpusel.inputs.frames.classes import as_one_column, classes_in, refuse_two_levels
 from gpusel.inputs.frames.frames import Frame, is_frame
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import OFFSET, WEIGHTS, Argument, Key, Table
@@ -103,7 +104,12 @@ def read_arguments(
     }
     if y is None:
         return None, given
-    values = as_columns("y", y, count, backend, rows.index)
+    try:
+        values = as_columns("y", y, count, backend, rows.index)
+    except InputError:
+        if not options.binomial and (column := as_one_column(y)) is not None:
+            refuse_two_levels("y", classes_in(column, column.names[0]))
+        raise
     options.check_responses(values.shape[1])
     response = Argument("y", tuple(names or response_names(y, values.shape[1], taken)))
     return response, {response: values, **given}

@@ -1,6 +1,7 @@
 """Rows in memory: a copy of small inputs, and blocks read in place from large ones."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -108,6 +109,29 @@ class BorrowedRows(MemoryRows):
     def check_replay(self, purpose: str) -> None:
         if self._scan.changed():
             raise data_changed(purpose)
+
+
+@dataclass(frozen=True)
+class OwnRows:
+    """One block and its labels: a problem of a batch, or a stream that has been gathered."""
+
+    block: Block
+    index: pd.Index
+    n_dropped: int
+    intact: bool
+    """Whether these are still the rows that were fitted."""
+
+    def map_reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return function(self.block)
+
+    def check_replay(self, purpose: str) -> None:
+        if not self.intact:
+            raise data_changed(purpose)
+
+    def labels(self) -> pd.Index:
+        return self.index
 
 
 class Scan:

@@ -62,6 +62,8 @@ class DesignOptions:
     """Whether infinite cells pass, as in a batch, where they fail only their own problem."""
     counts: Any = None
     """How often each row counts in the medians that fill gaps, if it is to be repeated."""
+    binomial: bool = False
+    """Whether the response may be a factor of two levels, or two columns of counts."""
 
     def __post_init__(self) -> None:
         self.intercept = true_or_false("intercept", self.intercept)
@@ -84,7 +86,13 @@ class DesignOptions:
         return [name for name in columns if name not in aside]
 
     def check_responses(self, count: int) -> None:
-        if count == 0 or (count > 1 and not self.many):
+        if self.binomial:
+            if count not in (1, 2):
+                raise InputError(
+                    f"A binomial response has {count} columns here. Give one, or give the "
+                    "successes and the failures."
+                )
+        elif count == 0 or (count > 1 and not self.many):
             raise InputError(
                 f"There are {count} responses. Give one, or use gpusel.batch for several."
             )

@@ -1,7 +1,9 @@
 """Rows: a replayable source of blocks, wherever the data lives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
 
 from gpusel.backend import Array
 
@@ -26,6 +28,15 @@ class Block(NamedTuple):
     def target(self) -> Array:
         """What the columns have to explain."""
         return self.y if self.offset is None else self.y - self.offset[..., None]
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """A new block with the rows of all these, which are on the host."""
+    parts: list[Any] = [
+        None if arrays[0] is None else np.concatenate(arrays)
+        for arrays in zip(*blocks, strict=True)
+    ]
+    return Block(*parts)
 
 
 class Rows(Protocol):

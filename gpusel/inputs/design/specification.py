@@ -22,7 +22,9 @@ from gpusel.inputs.design.choices import Choices, read_choices
 from gpusel.inputs.design.options import DesignOptions, as_names
 from gpusel.inputs.formula.algebra import Expansion, Product
 from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_factor, learns
-from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
+from gpusel.inputs.formula.functions import DECLARATIONS
+from gpusel.inputs.formula.syntax import DOT, Call, Node, bare, columns_of, parse, spell
+from gpusel.inputs.frames.classes import classes_in, refuse_two_levels
 from gpusel.inputs.frames.frames import Frame, as_frame
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import (
@@ -71,6 +73,8 @@ class Specification:
     """The kind of each of the `dates`, if any. Results that earlier versions stored lack it."""
     truths: frozenset[str] | None = None
     """With missing="fill", any columns of true and false that a function may use as numbers."""
+    class_response: Node | None = None
+    """A binomial response that is a factor, whose two levels are learned from the rows."""
 
     @property
     def as_written(self) -> frozenset[str]:
@@ -90,6 +94,12 @@ class Specification:
     @cached_property
     def factors(self) -> frozenset[Node]:
         return frozenset(v for v in self.variables if is_factor(v, self.categorical))
+
+    @property
+    def with_levels(self) -> list[Node]:
+        """The factors in their order, and then the response if it is one."""
+        factors = [variable for variable in self.variables if variable in self.factors]
+        return factors if self.class_response is None else [*factors, self.class_response]
 
     @cached_property
     def learners(self) -> list[Node]:
@@ -125,13 +135,13 @@ class Specification:
     @property
     def summarised(self) -> list[Key]:
         """The columns that a ColumnSummary reads."""
-        names = _read_by(list(self.factors))
+        names = _read_by(self.with_levels)
         return [*names, *map(codes_key, self.twofold.intersection(names)), *self.learned_from]
 
     @property
     def learns(self) -> bool:
         """Whether all the rows must be summarised before any can be coded."""
-        return bool(self.factors or self.learners)
+        return bool(self.with_levels or self.learners)
 
     def read(self, frame: Frame, names: Collection[str]) -> Table:
         """Some columns of the data or of one of its chunks, each as what the formula needs."""
@@ -238,6 +248,10 @@ def _specify(
     inputs = _read_by(variables)
     declared, twofold = declared_columns([*variables, *outcomes, *offsets, *as_names(weights)])
     numeric = {node for node in (*outcomes, *offsets, weights) if isinstance(node, str)}
+    class_response = _class_response(outcomes, frame, options)
+    if isinstance(class_response, str):
+        numeric.remove(class_response)
+        declared.add(class_response)
     for name in codes:
         frame.check_name(name)
         if name in numeric:
@@ -279,7 +293,24 @@ def _specify(
         frozenset(dates),
         time_kinds={name: frame.kind(name) for name in sorted(dates)} or None,
         truths=_truths(frame, variables, categorical) if options.missing == "fill" else None,
+        class_response=class_response,
     )
+
+
+def _class_response(outcomes: list[Node], frame: Frame, options: DesignOptions) -> Node | None:
+    """The response, if it is a factor. Truth values and tests are numbers, which take no pass."""
+    if len(outcomes) != 1:
+        return None
+    (response,) = outcomes
+    if not isinstance(response, str):
+        inner = bare(response)
+        is_declared = isinstance(inner, Call) and inner.function in DECLARATIONS
+        return response if options.binomial and is_declared and not learns(response) else None
+    classes = classes_in(frame, response)
+    if not options.binomial:
+        refuse_two_levels(response, classes)
+        return None
+    return response if classes is not None or response in as_names(options.factors) else None
 
 
 def _truths(frame: Frame, variables: list[Node], categorical: set[str]) -> frozenset[str] | None:

@@ -69,8 +69,8 @@ class ColumnSummary:
     def of(cls, spec: Specification, table: Table) -> "ColumnSummary":
         """The summary of some complete rows."""
         evaluator = Evaluator(spec.filled(table), {})
-        factors = spec.factors.difference(spec.learners)
-        levels = {v: SeenLevels.of(evaluator.value(v)) for v in spec.variables if v in factors}
+        factors = [factor for factor in spec.with_levels if factor not in spec.learners]
+        levels = {factor: SeenLevels.of(evaluator.value(factor)) for factor in factors}
         names = spec.learned_from
         columns = {name: table.columns[name] for name in names}
         sample = Table(columns, table.positions, table.index)

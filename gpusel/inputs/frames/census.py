@@ -23,8 +23,13 @@ class Census:
     """The responses that hold only 0 and 1."""
     unanswered: dict[str, int] = field(default_factory=dict)
     """Each candidate's missing cells in the rows that lack a response, a weight or an offset."""
+    whole: dict[str, bool] | None = None
+    """For each response that holds only whole numbers, none negative: whether one is 0 or 1."""
 
     def merge(self, other: "Census") -> "Census":
+        mine = self.whole or {}
+        theirs = other.whole or {}
+        whole = {name: mine[name] or theirs[name] for name in mine if name in theirs}
         return Census(
             self.answered + other.answered,
             self.lost + other.lost,
@@ -32,6 +37,7 @@ class Census:
             dict(Counter(self.absent) + Counter(other.absent)),
             self.binary & other.binary,
             dict(Counter(self.unanswered) + Counter(other.unanswered)),
+            whole or None,
         )
 
     def too_costly(self, missing: str) -> bool:

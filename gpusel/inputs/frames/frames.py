@@ -25,8 +25,8 @@ _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 # Up to here, converting a whole frame is cheaper than asking pandas for each column.
 _MOST_CELLS_AT_ONCE = 1 << 20
 _NOT_AMOUNTS = (
-    "has a categorical type, but a response, weight or offset is a number, and gpusel does not "
-    "classify. If its levels are amounts, give it a numeric type."
+    "has a categorical type, but a weight, an offset or any response but a binomial one is a "
+    "number. If its levels are amounts, give it a numeric type."
 )
 
 

@@ -72,7 +72,7 @@ class Screen:
                     found[key] = gaps
         if self.weights is not None:
             self._check_weights(table, self.weights)
-        census = Census(len(table), binary=self._binary(table))
+        census = self._census(table)
         return Screened(self._kept(found, census) if found else None, b"".join(sums), census)
 
     def _kept(self, found: dict[Key, np.ndarray], census: Census) -> np.ndarray | None:
@@ -93,16 +93,18 @@ class Screen:
         census.answered, census.lost = int(answered.sum()), int((answered & gapped).sum())
         return np.flatnonzero(~dropped) if (dropped := unfit | gapped).any() else None
 
-    def _binary(self, table: Table) -> frozenset[str]:
-        names: list[str] = []
+    def _census(self, table: Table) -> Census:
+        """One that says which responses might be counts, and which are only 0 and 1."""
+        binary: list[str] = []
+        whole: dict[str, bool] = {}
         for key in filter(table.columns.__contains__, self.responses):
             values: Array = table.columns[key]
-            if values.ndim == 1 or values.shape[1] == 1:  # most responses fail at the first cell
-                first = values[:1].item() if len(table) else 0
-                if first in (0, 1) or first != first:
-                    only = ((values == 0) | (values == 1) | (values != values)).all()
-                    names += _names(key) * bool(only)
-        return frozenset(names)
+            if (values.ndim == 1 or values.shape[1] == 1) and _may_be_counts(values):
+                (name,) = _names(key)
+                whole[name] = bool((values <= 1).any())
+                if not (values > 1).any():
+                    binary.append(name)
+        return Census(len(table), binary=frozenset(binary), whole=whole or None)
 
     def _scan_numbers(
         self, table: Table, key: Key, probe: np.ndarray
@@ -134,6 +136,17 @@ _SHORT_PROBE = np.sqrt(np.arange(1.0, 4097.0))
 def probe_of(n: int) -> np.ndarray:
     """A different weight for each of n cells, so that a shuffle changes their sum."""
     return _SHORT_PROBE[:n] if n <= len(_SHORT_PROBE) else np.sqrt(np.arange(1.0, n + 1))
+
+
+def _may_be_counts(values: Array) -> bool:
+    """Whether each cell of one column is missing, or is a whole number that is not negative."""
+    first = values[:1].item() if len(values) else 0
+    if first < 0 or first % 1 > 0:  # most measurements fail at the first cell
+        return False
+    if values.dtype.kind != "f":
+        return not (values < 0).any()
+    is_whole = abs(values.round()) == values
+    return bool((is_whole | (values != values)).all())
 
 
 def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str) -> InputError:

@@ -14,7 +14,8 @@ import pandas as pd
 from gpusel.errors import InputError
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.fills import streamed_medians
-from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.memory import OwnRows
+from gpusel.inputs.design.rows import Block, join_blocks
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.design.summary import ColumnSummary
 from gpusel.inputs.design.unusable import Findings
@@ -143,6 +144,43 @@ class StreamRows:
     def labels(self) -> pd.Index:
         first, *others = self._passes.run(lambda table: [table.labels()], operator.add)
         return first.append(others)
+
+    def gathered(self, most_cells: int) -> OwnRows | None:
+        """All the rows in memory, from one pass. None if they have more coded cells than that."""
+        of_table = partial(_as_pieces, self._coding, most_cells)
+        try:
+            with self._passes.explaining():
+                pieces = self._passes.run(of_table, partial(_join_pieces, most_cells))
+        except _TooManyCells:
+            return None
+        first, *others = pieces.labels
+        return OwnRows(join_blocks(pieces.blocks), first.append(others), self.n_dropped, True)
+
+
+class _TooManyCells(Exception):
+    """It ends a pass at once. An InputError would start another, to explain it."""
+
+
+class _Pieces(NamedTuple):
+    blocks: list[Block]
+    labels: list[pd.Index]
+    cells: int
+
+
+def _as_pieces(coding: FrameCoding, most_cells: int, table: Table) -> _Pieces:
+    cells = len(table) * (len(coding.terms.column_names) + 1)
+    if cells > most_cells:
+        raise _TooManyCells
+    # A chunk's memory may be used again for the next one.
+    block = join_blocks([coding.block(table)])
+    return _Pieces([block], [table.labels()], cells)
+
+
+def _join_pieces(most_cells: int, left: _Pieces, right: _Pieces) -> _Pieces:
+    cells = left.cells + right.cells
+    if cells > most_cells:
+        raise _TooManyCells
+    return _Pieces(left.blocks + right.blocks, left.labels + right.labels, cells)
 
 
 def _on_table(

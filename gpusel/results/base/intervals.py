@@ -19,7 +19,7 @@ from gpusel.results.base import student
 KINDS = ("confidence", "prediction")
 
 
-def two_sided_p(t: np.ndarray, df: int) -> np.ndarray:
+def two_sided_p(t: np.ndarray, df: float) -> np.ndarray:
     return np.array([student.two_sided_p(each, df) for each in t.tolist()])
 
 

@@ -11,16 +11,18 @@ and take σ² as that error's variance. With 0, a level of one row would seem kn
 
 import operator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gpusel.backend import lengths
 from gpusel.errors import InputError, listed, whole_number
+from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.timeline import Timeline
 from gpusel.inputs.labels import cluster_codes
 from gpusel.inputs.series import read_timeline
+from gpusel.reduction.factor import Factor
 from gpusel.reduction.solutions import Solution
 from gpusel.results.linear import whitened
 from gpusel.results.linear.row_statistics import slabs
@@ -74,8 +76,23 @@ class Sandwich(NamedTuple):
         return self.errors(whitened.basis(solution, z)) ** 2
 
 
+class WeightedModel(Protocol):
+    """A `whitened.Model`, or the working model of a logistic or Poisson fit."""
+
+    @property
+    def design(self) -> Design: ...
+
+    @property
+    def factor(self) -> Factor: ...
+
+    @property
+    def solution(self) -> Solution: ...
+
+    def rows(self) -> tuple[np.ndarray, np.ndarray]: ...
+
+
 def make_sandwich(
-    model: whitened.Model, sigma: float, coefficients: np.ndarray, request: Request
+    model: WeightedModel, sigma: float, coefficients: np.ndarray, request: Request
 ) -> Sandwich:
     """`coefficients` has a row for each, in the orthonormal coordinates."""
     kind = _checked_kind(request)
@@ -95,7 +112,7 @@ def make_sandwich(
     if request.lags is not None:
         meat, described = _by_lags(model, request, sigma, power)
         name = f"{kind}, {described}"
-    elif model.factor.correlation is not None:
+    elif model.factor.correlation is not None or not isinstance(model, whitened.Model):
         meat = _unclustered(model.rows()[0], sigma, power)
     else:  # in bounded memory
         of_block = partial(_meat, model.columns, model.solution, model.design.backend, sigma, power)
@@ -139,7 +156,7 @@ def _of_two_ways(name: str, meats: list[np.ndarray], df: int, coefficients: np.n
 
 
 def _by_clusters(
-    model: whitened.Model, cluster: Any, sigma: float, power: float
+    model: WeightedModel, cluster: Any, sigma: float, power: float
 ) -> tuple[list[np.ndarray], list[int]]:
     """The meat of each way and then of their cells; and the number of clusters in each way."""
     rows, counted = model.rows()
@@ -152,7 +169,7 @@ def _by_clusters(
 
 
 def _by_lags(
-    model: whitened.Model, request: Request, sigma: float, power: float
+    model: WeightedModel, request: Request, sigma: float, power: float
 ) -> tuple[np.ndarray, str]:
     """Newey and West's meat, and its description."""
     lags = whole_number("lags", request.lags, 0)

@@ -1,0 +1,185 @@
+"""The way of a call with `family=` to its Design, its Engine and its Selection."""
+
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import NUMPY, choose_backend
+from gpusel.errors import InputError, listed, real_number
+from gpusel.glm.engine import GlmEngine
+from gpusel.glm.families import FAMILIES, Family
+from gpusel.glm.problem import make_glm_problem
+from gpusel.glm.responses import PriorRows, as_glm_rows, check_response, has_whole_counts
+from gpusel.glm.rows import GlmRows
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.memory import MemoryRows, OwnRows
+from gpusel.inputs.design.options import is_names
+from gpusel.inputs.design.rows import Block
+from gpusel.inputs.design.summary import SeenLevels
+from gpusel.inputs.frames.classes import as_one_column, check_two_levels, classes_in
+from gpusel.inputs.prepare import make_design, read_call
+from gpusel.keywords import for_design
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.reduce import reduce_design
+from gpusel.results.glm.response import Response
+from gpusel.results.glm.selection import GlmSelection
+from gpusel.subsets.goal import Goal
+from gpusel.subsets.models import Outcome
+from gpusel.subsets.problem import Problem
+
+MOST_GATHERED_CELLS = 1 << 28
+"""Data that comes in chunks is read into memory up to this many coded cells, which take 2 GiB."""
+
+_ONLY_FOR_LEAST_SQUARES = {
+    "covariance": "For rows that are correlated, use the fit's robust(cluster=).",
+    "ar1": "For rows that are correlated in time, use the fit's robust(lags=).",
+    "time": "Give it to the fit's robust(lags=).",
+    "series": "Give it to the fit's robust(lags=).",
+    "sigma2": "Its counterpart is the dispersion of a quasi family.",
+}
+
+
+class FamilyDesign(NamedTuple):
+    """A Design whose rows are in memory, and what the call said of its response."""
+
+    design: Design
+    family: Family
+    dispersion: float | None
+    event: str | None
+    """The level that is coded as 1, if the response had levels or truth values."""
+
+
+class GlmSearch(NamedTuple):
+    """All of a search that comes before its models."""
+
+    design: Design
+    factor: Factor
+    engine: GlmEngine
+    response: Response
+
+    def selection(self, goal: Goal, outcome: Outcome) -> GlmSelection:
+        """It keeps no copy of the rows, as the engine's problem does."""
+        problem = self.engine.problem
+        outline = Problem(**{field.name: getattr(problem, field.name) for field in fields(Problem)})
+        return GlmSelection(self.design, self.factor, outline, goal, outcome, self.response)
+
+
+def family_design(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> FamilyDesign:
+    """`given` has the call's keywords. `x` may also be a Design."""
+    family = _checked_family(given, k)
+    dispersion = given["dispersion"]
+    if dispersion is not None:
+        dispersion = real_number("dispersion", dispersion)
+    keywords = for_design(given)
+    call = read_call(x, y, keywords.pop("data"))
+    if keywords["backend"] == "cupy" or choose_backend(keywords["backend"], *call[1:]) != NUMPY:
+        raise InputError(
+            f"The family {family.name!r} runs only on the CPU. Give backend='numpy', which also "
+            "brings arrays back from the GPU."
+        )
+
+    event = None
+    if family.is_binomial and call.y is not None and not is_names(call.y):
+        numbers, event = _as_zeros_and_ones(call.y)
+        call = call._replace(y=numbers)
+    design = make_design(call, shift=True, binomial=family.is_binomial, **keywords)
+    design = replace(design, rows=_in_memory(design, family), family=family.name)
+    return FamilyDesign(design, family, dispersion, event or _event_of(design))
+
+
+def prepare_search(given: FamilyDesign) -> GlmSearch:
+    design, family, dispersion, event = given
+    block = _all_rows(design)
+    check_response(design, block, family)
+    rows = as_glm_rows(block)
+    factor = reduce_design(replace(design, rows=PriorRows(design.rows)))
+    engine = GlmEngine(make_glm_problem(rows, design.terms, factor, family, dispersion))
+    has_counts = not family.is_binomial or _has_shares(rows)
+    response = Response(
+        family_name=family.name,
+        name=design.responses[0],
+        event=None if has_counts or rows.trials is not None else event or "1",
+        has_counts=has_counts,
+        has_whole_counts=has_whole_counts(rows, family),
+        known_dispersion=dispersion if family.is_quasi else 1.0,
+    )
+    return GlmSearch(design, factor, engine, response)
+
+
+def _checked_family(given: dict[str, Any], k: float) -> Family:
+    name = given["family"]
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise InputError(f"family must be one of {listed(['gaussian', *FAMILIES])}, not {name!r}.")
+    if k:
+        raise InputError(f"The ridge penalty k is for least squares, not for the family {name!r}.")
+    for keyword, advice in _ONLY_FOR_LEAST_SQUARES.items():
+        if given.get(keyword) is not None:
+            raise InputError(
+                f"{keyword} is for least squares, not for the family {name!r}. {advice}"
+            )
+    family = FAMILIES[name]
+    if given["dispersion"] is not None and not family.is_quasi:
+        raise InputError(
+            f"The family {name!r} has the dispersion 1. For another, give family='quasi{name}'."
+        )
+    return family
+
+
+def _as_zeros_and_ones(y: Any) -> tuple[Any, str | None]:
+    """A response that came as values, and its event if those are levels or truth values."""
+    column = as_one_column(y)
+    if column is None:
+        return y, None
+    (name,) = column.names
+    classes = classes_in(column, name)
+    if classes is None:
+        return y, "true" if column.holds_truths(name) else None
+    levels = SeenLevels.of(classes).ordered(name)
+    is_named = isinstance(getattr(y, "name", None), str) or hasattr(y, "columns")
+    check_two_levels(name if is_named else "y", levels)
+    codes = classes.codes_among(levels)
+    numbers = np.where(codes < 0, np.nan, codes)
+    if not is_named and not isinstance(y, pd.Series):
+        return numbers, repr(levels[1])
+    return pd.Series(numbers, column.rows.index, name=name if is_named else None), repr(levels[1])
+
+
+def _event_of(design: Design) -> str | None:
+    classes = getattr(design.coding, "classes", None)
+    if classes is not None:
+        return repr(classes[1])
+    frame = design.source
+    name = design.responses[0]
+    has_truths = frame is not None and name in frame and frame.holds_truths(name)
+    return "true" if has_truths or getattr(design.coding, "tests_response", False) else None
+
+
+def _in_memory(design: Design, family: Family) -> MemoryRows | OwnRows:
+    if isinstance(design.rows, MemoryRows | OwnRows):
+        return design.rows
+    from gpusel.inputs.streams.rows import StreamRows
+
+    if not isinstance(design.rows, StreamRows):
+        raise InputError(f"The family {family.name!r} does not take repeated rows. Give weights.")
+    rows = design.rows.gathered(MOST_GATHERED_CELLS)
+    if rows is None:
+        raise InputError(
+            f"The family {family.name!r} needs all its rows in memory, and reads at most "
+            f"{MOST_GATHERED_CELLS:,} cells of data that comes in chunks. Give a sample of the "
+            "rows, fewer candidates, or one frame that holds them all."
+        )
+    return rows
+
+
+def _all_rows(design: Design) -> Block:
+    """The columns of a numeric matrix are the caller's own."""
+    rows = design.rows
+    assert isinstance(rows, MemoryRows | OwnRows)
+    return rows.block if isinstance(rows, OwnRows) else rows.gather()
+
+
+def _has_shares(rows: GlmRows) -> bool:
+    """Whether some row has both successes and failures."""
+    return bool(((rows.y > 0) & (rows.y < 1) & (rows.prior > 0)).any())

@@ -1,0 +1,144 @@
+"""Confidence limits from the profile likelihood.
+
+The profile of a coefficient is the least deviance with that coefficient held at a given value. It
+is convex, and a limit is where it has risen above the fit's deviance by a quantile of chi-squared.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.errors import InputError
+from gpusel.glm.arrays import fit_models, make_data
+from gpusel.glm.families import Family
+from gpusel.glm.rows import GlmRows
+from gpusel.kernels import aligned
+from gpusel.kernels.glm import layout
+
+_MOST_STEPS = 100
+# Newton's method doubles the digits, so after a step of this many widths the limit has about six.
+_LAST_STEP = 1e-3
+# Below this share of the wanted rise, a profile's height and slope may be rounding.
+_FLAT = 1e-6
+
+
+class StandardFit(NamedTuple):
+    """A fit on independent columns of about one size."""
+
+    columns: np.ndarray
+    """(q, padded rows), as `arrays.standard_columns` lays them out."""
+    rows: GlmRows
+    """None has the weight 0. Their `x` is not used."""
+    family: Family
+    coefficients: np.ndarray
+    """(q,). Under separation, those that fit the other rows."""
+    covariance: np.ndarray
+    """(q, q), for a dispersion of 1. It only says where each refit starts."""
+    deviance: float
+
+
+class _Point(NamedTuple):
+    excess: float
+    """The profile, less the fit's deviance."""
+    slope: float
+
+
+class Profile:
+    """That of one linear combination of a fit's coefficients."""
+
+    def __init__(self, fit: StandardFit, combination: np.ndarray) -> None:
+        """Holding the combination turns one column into an offset, and shears the others."""
+        self._fit = fit
+        self._unit = abs(combination).max()
+        combination = combination / self._unit
+        pivot = int(abs(combination).argmax())
+        others = np.delete(np.arange(len(combination)), pivot)
+        carrier = fit.columns[pivot] / combination[pivot]
+        sheared = aligned(len(others), fit.columns.shape[1])
+        for place, other in enumerate(others):
+            sheared[place] = fit.columns[other] - combination[other] * carrier
+
+        n = len(fit.rows.y)
+        self._carrier = carrier[:n]
+        self._offset = 0.0 if fit.rows.offset is None else fit.rows.offset
+        self._data, scales = make_data(sheared, np.ones(len(others)), fit.rows, fit.family)
+        self._centre = combination @ fit.coefficients
+        self._fitted = fit.coefficients[others] * scales
+        covariances = fit.covariance @ combination
+        self._variance = combination @ covariances
+        self._covariances = covariances[others] * scales
+
+    def limits(self, rise: float, divergence: float) -> tuple[float, float]:
+        """Where the profile has risen by `rise`. One that cannot be found is NaN.
+
+        `divergence` is 0 for a finite coefficient, and else its value: ±inf, or NaN if it is free.
+        """
+        if np.isnan(divergence):
+            return -np.inf, np.inf
+        if divergence:
+            limit = self._limit(rise, -np.sign(divergence), is_finite=False)
+            return (limit, np.inf) if divergence > 0 else (-np.inf, limit)
+        return self._limit(rise, -1.0, is_finite=True), self._limit(rise, 1.0, is_finite=True)
+
+    def _limit(self, rise: float, side: float, is_finite: bool) -> float:
+        """Newton's method on the profile's root, which is nearly straight, kept within a bracket.
+
+        A `place` is the combination's value times `side`, so the profile rises with it.
+        """
+        width = np.sqrt(rise * self._variance) if is_finite else 1.0
+        inside = side * self._centre if is_finite else -np.inf
+        outside = np.inf
+        reach = min(width, 1.0 + abs(self._centre))  # near separation, Wald's limit is far off
+        place = inside + reach if is_finite else 0.0
+        for _ in range(_MOST_STEPS):
+            point = self._at(side * place, is_finite)
+            if point.excess < rise:
+                inside = place
+            else:
+                outside = place
+            step = _newton_step(point, rise, side)
+            if abs(step) <= _LAST_STEP * min(width, 0.1):
+                return float(side * (place + step) * self._unit)
+
+            reach *= 2
+            if abs(step) <= reach and inside < place + step < outside:
+                place += step
+            elif outside - inside <= 2 * reach:
+                place = (inside + outside) / 2
+            else:
+                place += reach if place == inside else -reach
+        return np.nan
+
+    def _at(self, value: float, is_finite: bool) -> _Point:
+        """Where a fit is too extreme to be certified, the profile counts as infinite."""
+        rows = self._fit.rows
+        n = len(rows.y)
+        offset = self._offset + value * self._carrier
+        self._data.rows[layout.OFFSET, :n] = offset
+        data = self._data._replace(largest_offset=float(abs(offset).max()))
+        start = self._fitted
+        if is_finite:
+            start = start + (value - self._centre) / self._variance * self._covariances
+
+        family = self._fit.family
+        if not len(start):
+            means = family.mean(offset)
+            deviance = rows.prior @ family.unit_deviance(rows.y, means)
+        else:
+            try:
+                fits = fit_models(data, np.ones((1, len(start)), dtype=bool), start)
+            except InputError:
+                return _Point(np.inf, np.nan)
+            means = family.mean(offset + fits.coefficients[0] @ data.columns[:, :n])
+            deviance = fits.deviance[0]
+        slope = -2 * (rows.prior * (rows.y - means)) @ self._carrier
+        return _Point(max(deviance - self._fit.deviance, 0.0), slope)
+
+
+def _newton_step(point: _Point, rise: float, side: float) -> float:
+    """Towards where the profile's root is that of `rise`. NaN where the profile is flat."""
+    slope = side * point.slope
+    if not (slope > 0 and _FLAT * rise < point.excess < np.inf):
+        return np.nan
+    root = np.sqrt(point.excess)
+    return float((np.sqrt(rise) - root) * 2 * root / slope)

@@ -1,0 +1,60 @@
+"""A response of two levels, such as "no" and "yes". As in R, the second level is the event."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.errors import InputError, listed
+from gpusel.inputs.frames.frames import Frame, is_frame
+from gpusel.inputs.frames.table import Labels
+
+
+def check_two_levels(name: str, levels: Sequence[str]) -> None:
+    if len(levels) == 1:
+        raise InputError(
+            f"The response {name!r} is constant: it is {levels[0]!r} in every row used, so there "
+            "is nothing to explain. Choose another response, or give more rows."
+        )
+    if len(levels) > 2:
+        raise InputError(
+            f"A binomial response has two levels, but {name!r} has {len(levels):,}: "
+            f"{listed(levels)}. Name the event by a test in a formula, as in "
+            f"I(y == {levels[-1]!r}) ~ ."
+        )
+
+
+def refuse_two_levels(name: str, labels: Labels | None) -> None:
+    """For a response that must be a number, where the caller most likely wants a logistic model."""
+    if labels is None or np.count_nonzero(labels.counts()) != 2:
+        return
+    levels = np.array(labels.levels, dtype=object)[labels.counts() > 0]
+    raise InputError(
+        f"The response {name!r} has the two levels {listed(levels)}. For a logistic model, search "
+        "with family='binomial'. If the levels are amounts, give it a numeric type."
+    )
+
+
+def classes_in(frame: Frame, name: str) -> Labels | None:
+    """A column, if it holds categories. Truth values are numbers."""
+    if not frame.holds_categories(name) or frame.holds_truths(name):
+        return None
+    labels = frame.table([name], [name]).columns[name]
+    return labels if isinstance(labels, Labels) else None
+
+
+def as_one_column(y: Any) -> Frame | None:
+    """A response that came as values, if it is one column on the host that may hold categories."""
+    if is_frame(y):
+        frame = Frame(y)
+        return frame if len(frame.names) == 1 else None
+    if isinstance(y, np.ndarray | list | tuple):
+        cells = np.asarray(y, dtype=None if isinstance(y, np.ndarray) else object)
+        is_column = cells.ndim == 1 or cells.shape[1:] == (1,)
+        return Frame({"y": cells.ravel()}) if is_column else None
+    if isinstance(y, pd.Categorical | pd.Index | pd.api.extensions.ExtensionArray):
+        return Frame({"y": y})
+    if hasattr(y, "to_frame") and is_frame(table := y.to_frame()):
+        return Frame(table)
+    return None

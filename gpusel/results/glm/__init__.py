@@ -1,0 +1,1 @@
+"""The results of logistic and Poisson searches."""

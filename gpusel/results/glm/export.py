@@ -1,0 +1,42 @@
+"""A GlmFit as statsmodels has it. Only `GlmFit.to_statsmodels` imports this."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.errors import InputError, optional
+from gpusel.inputs.design.design import Design
+from gpusel.results.glm.maximum import FittedRows
+
+glm: Any = optional("statsmodels.genmod.generalized_linear_model", "statsmodels")
+
+
+def to_statsmodels(
+    design: Design, fitted: FittedRows, recoding: pd.DataFrame, dispersion: float, use_t: bool
+) -> Any:
+    """`recoding` turns the coefficients of the intercept and the kept columns into the fit's."""
+    rows = fitted.rows.counted()
+    index = design.rows.labels()[fitted.rows.prior > 0]
+    x = np.column_stack([np.ones((rows.n, int(design.intercept))), rows.x[:, fitted.span.kept]])
+    if not x.size:
+        raise InputError("This model has no coefficient, and statsmodels needs one.")
+    exog = pd.DataFrame(x @ np.linalg.inv(recoding.to_numpy()), index, recoding.index)
+
+    endog: pd.Series | pd.DataFrame = pd.Series(rows.y, index, name=design.responses[0])
+    if rows.trials is not None:
+        counts = rows.trials[:, None] * np.column_stack([rows.y, 1 - rows.y])
+        endog = pd.DataFrame(counts, index, list(design.responses))
+    family = glm.families.Binomial() if fitted.family.is_binomial else glm.families.Poisson()
+    model = glm.GLM(endog, exog, family, offset=rows.offset, var_weights=rows.weights)
+    start = recoding.to_numpy() @ fitted.solution.finite
+    results = model.fit(start, scale=float(dispersion), use_t=use_t)
+
+    deviance = fitted.solution.deviance
+    is_lower_rank = model.df_model + 1 < x.shape[1]
+    if is_lower_rank or abs(results.deviance - deviance) > 1e-6 * (deviance + 1):
+        raise InputError(
+            "statsmodels loses some of this model's columns to rounding, so it would be another "
+            "model. Centre and scale the variables that are far from 1 in size, and search again."
+        )
+    return results

@@ -1,0 +1,274 @@
+"""The coefficients and predictions of one logistic or Poisson model."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import NUMPY, lengths
+from gpusel.docstrings import documented
+from gpusel.errors import InputError
+from gpusel.glm.families import Family
+from gpusel.glm.separation import limits_of
+from gpusel.inputs.design.rows import Block
+from gpusel.reduction.solutions import Solution, solve_model
+from gpusel.results.base.model import FittedData, Predictions, Uncertainty
+from gpusel.results.base.new_rows import new_rows
+from gpusel.results.glm.maximum import FittedRows, Maximum, from_standard, rows_of, standard_rows
+from gpusel.results.glm.response import Response
+from gpusel.results.linear.linear_model import LinearModel, Variance
+from gpusel.results.linear.no_intercept import FirstFactor, first_factor, place_constant
+from gpusel.results.linear.robust import Sandwich
+from gpusel.results.linear.row_statistics import slabs
+from gpusel.results.subsets.chosen import ChosenModel
+from gpusel.rounding import DEPENDENCY_NOISE
+
+
+@documented
+@dataclass(frozen=True, repr=False, eq=False)
+class GlmModel(ChosenModel, LinearModel):
+    """Its `_solution` is that of least squares, which only says what columns are aliased."""
+
+    sandwich: Sandwich | None = field(default=None, kw_only=True)
+    """What `robust` put in place of the usual standard errors."""
+
+    @property
+    def family(self) -> str:
+        return self._family.name
+
+    @property
+    def dispersion(self) -> float:
+        """What the standard errors multiply the variance by. It is 1 unless the family is quasi.
+
+        Unless it was given, it is this model's Pearson statistic over its degrees of freedom.
+        """
+        known = self._response.known_dispersion
+        return self._pearson_ratio if known is None else known
+
+    @property
+    def df_t(self) -> float:
+        """Those of tests and Wald's intervals: infinite, unless a dispersion is estimated."""
+        is_estimated = self._response.known_dispersion is None and self.sandwich is None
+        return self.df_residual if is_estimated else np.inf
+
+    @property
+    def separated(self) -> bool:
+        """Whether the model fits some rows exactly, as coefficients go to infinity."""
+        return self._maximum.n_separated > 0
+
+    def predict(
+        self,
+        new: Any = None,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        unseen: str = "raise",
+        scale: str = "response",
+    ) -> pd.Series | pd.DataFrame:
+        """The probabilities or mean counts of new rows, or else of the fitted rows.
+
+        Parameters
+        ----------
+        new
+            A frame, a file's path, a dict or an array. It needs only the model's own columns, and
+            those of any offset.
+        interval
+            "confidence" adds Wald's interval, which is made on the scale of the link.
+        weights
+            Not used: they belong to the prediction intervals of least squares.
+        scale
+            "response", or "link" for log-odds or logarithms.
+
+        Returns
+        -------
+        Series or DataFrame
+            The predictions or, with `interval`, a frame of `fit`, `lower` and `upper`.
+
+        >>> risks = logistic.predict(births.head(), "confidence")
+        """
+        if scale not in ("response", "link"):
+            raise InputError(f"scale must be 'response' or 'link', not {scale!r}.")
+        if weights is not None or (isinstance(interval, str) and interval == "prediction"):
+            raise InputError(
+                f"The family {self.family!r} has no prediction intervals, nor weights for them. "
+                "For the limits of the mean, give interval='confidence'."
+            )
+        with np.errstate(invalid="ignore"):
+            links = super().predict(new, interval, level, offset=offset, unseen=unseen)
+        if isinstance(links, pd.DataFrame):
+            # Where separation decides a prediction, Wald's interval says nothing.
+            is_limit = np.isinf(links["fit"].to_numpy())
+            links.loc[is_limit, ["lower", "upper"]] = -np.inf, np.inf
+        if scale == "response":
+            links[:] = self._family.mean(links.to_numpy())
+        return links
+
+    @property
+    def _response(self) -> Response:
+        return self.selection.response  # type: ignore[attr-defined]
+
+    @property
+    def _family(self) -> Family:
+        return self._response.family
+
+    @property
+    def _pearson_ratio(self) -> float:
+        return self._maximum.pearson / self.df_residual if self.df_residual > 0 else np.nan
+
+    @property
+    def _data(self) -> FittedData:
+        return FittedData(self.selection.design, self._maximum.information)
+
+    @cached_property
+    def _members(self) -> list[int]:
+        search = self.selection
+        members = np.flatnonzero(search.outcome.models.members[self.row]).tolist()
+        return place_constant(search.design.terms, members, search.factor, self.size)
+
+    @cached_property
+    def _levels(self) -> FirstFactor | None:
+        return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
+
+    @cached_property
+    def _solution(self) -> Solution:
+        return solve_model(self.selection.factor, self.design_columns, self.size, 0.0)
+
+    @cached_property
+    def _fitted_rows(self) -> FittedRows:
+        search = self.selection
+        rows = rows_of(search.design, self.design_columns)
+        return FittedRows(rows, self._family, search.factor, self.design_columns, self._solution)
+
+    @cached_property
+    def _maximum(self) -> Maximum:
+        return self._fitted_rows.maximum()
+
+    @cached_property
+    def _working(self) -> Solution:
+        """Least squares under the working weights."""
+        maximum = self._maximum
+        return solve_model(maximum.information, self.design_columns, maximum.informed_size, 0.0)
+
+    def _recoding(self) -> np.ndarray:
+        """(coefficients, q): from those of `Maximum.finite` to the caller's. NaN if aliased."""
+        unit = np.eye(1 + len(self._solution.kept))[:, 1 - self.selection.design.intercept :]
+        return self._by_coefficient(unit[0], unit[1:])
+
+    def _is_aliased(self) -> np.ndarray:
+        """For each coefficient."""
+        return np.isnan(self._by_coefficient(0.0, np.zeros(len(self._solution.kept))))
+
+    def _standard_recoding(self) -> np.ndarray:
+        """Like `_recoding`, from the coefficients of `standard_rows`."""
+        return self._recoding() @ from_standard(self._solution, self.selection.design.intercept)
+
+    @cached_property
+    def _estimates(self) -> np.ndarray:
+        estimates = self._recoding() @ self._maximum.finite
+        if self.separated:
+            combinations = np.nan_to_num(self._standard_recoding())
+            estimates += limits_of(combinations, self._fitted_rows.separation)
+        return np.where(self._is_aliased(), np.nan, estimates)
+
+    def _covariance_root(self) -> np.ndarray:
+        """C with vcov = dispersion C C'. The rows of coefficients that are not finite are NaN."""
+        working = self._working
+        inverse = np.pad(working.inverse, ((0, 0), (1, 0)))
+        of_intercept = working.zero[0, working.kept] @ inverse
+        of_intercept[0] = np.sqrt(working.mean_variance)
+        of_columns = np.zeros((len(self.design_columns), inverse.shape[1]))
+        of_columns[working.kept] = inverse / working.length[working.kept, None]
+        # The two solutions may leave out different columns of a dependency.
+        span = self._solution
+        for column, dependency in zip(span.aliased, span.dependencies.T, strict=True):
+            standard = of_columns[column] * span.length[column]
+            of_columns = of_columns - np.outer(dependency / span.length, standard)
+            of_intercept = of_intercept - (span.zero[0] @ dependency) * standard
+        root = self._by_coefficient(of_intercept, of_columns[span.kept])
+        root[~np.isfinite(self._estimates)] = np.nan
+        return root
+
+    def _errors(self) -> np.ndarray:
+        root = self._sigma_and_df()[0] * self._covariance_root()
+        return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
+
+    def _sigma_and_df(self) -> tuple[float, float]:
+        return float(np.sqrt(self.dispersion)), self.df_t
+
+    def _variance(self) -> Variance:
+        if self.sandwich is None:
+            return self._working.variance
+        return partial(self.sandwich.prediction_variances, self._working)
+
+    def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
+        """On the scale of the link."""
+        design, information = self._data
+        if new is None:
+            x = self._fitted_rows.rows.x
+            values = pd.Series(self._fitted_links(), design.rows.labels(), name="fit")
+        else:
+            encoded = new_rows(design, information, new, self._members, offset, unseen)
+            x = encoded.x
+            values = pd.Series(self._links(x, encoded.offset), encoded.labels, name="fit")
+            _warn_of_limits(values.to_numpy(), x, encoded.offset)
+        return Predictions(values, partial(self._link_uncertainty, x))
+
+    def _link_uncertainty(self, x: np.ndarray) -> Uncertainty:
+        return Uncertainty(self._variances_of(x, self._variance()), *self._sigma_and_df(), None)
+
+    def _variances_of(self, x: np.ndarray, variance: Variance) -> np.ndarray:
+        """Those of the links of rows of the model's columns, over the dispersion."""
+        parts = slabs(Block(x, None), np.arange(x.shape[1]), NUMPY)
+        found = [variance(self._working.standardise(part.x)) for part in parts]
+        return np.concatenate([np.zeros(0), *found])
+
+    def _fitted_links(self) -> np.ndarray:
+        rows = self._fitted_rows.rows
+        links = self._fitted_rows.solution.predictor.copy()
+        weightless = rows.take(rows.prior == 0)
+        links[rows.prior == 0] = self._links(weightless.x, weightless.offset)
+        return links
+
+    def _links(self, x: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
+        """Those of rows of the model's columns: ±inf in the limit, and NaN if there is none."""
+        span = self._solution
+        intercept = self.selection.design.intercept
+        finite = self._maximum.finite
+        links = x[:, span.kept] @ finite[intercept:] + finite[:intercept].sum()
+        if self.separated:
+            separation = self._fitted_rows.separation
+            rows = standard_rows(span, x, intercept)
+            rounding = DEPENDENCY_NOISE * np.linalg.norm(rows, axis=1)
+            moves = rows @ separation.direction / np.linalg.norm(separation.direction)
+            limits = np.where(abs(moves) > rounding, np.copysign(np.inf, moves), np.nan)
+            is_open = np.linalg.norm(rows @ separation.undetermined, axis=1) > rounding
+            links = np.where(is_open, limits, links)
+        if span.dependencies.size:
+            links[span.inestimable(span.standardise(x))] = np.nan
+        return links if offset is None else links + offset
+
+
+def _warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) -> None:
+    """`x` and `offset` are those of the new rows, of which the incomplete ones hold NaN."""
+    if np.isfinite(links).all():
+        return
+    is_complete = ~np.isnan(x).any(axis=1) & ~np.isnan(0.0 if offset is None else offset)
+    if unknown := np.count_nonzero(np.isnan(links) & is_complete):
+        warnings.warn(
+            f"{unknown} new row(s) are predicted as NaN: they lie where the model has no data to "
+            "estimate from, such as an empty cell of an interaction.",
+            stacklevel=5,
+        )
+    if extreme := np.count_nonzero(np.isinf(links)):
+        warnings.warn(
+            f"{extreme} new row(s) are predicted at an end of the range, because the model is "
+            "separated. That is a limit of its coefficients, and no certainty.",
+            stacklevel=5,
+        )

@@ -1,0 +1,47 @@
+"""How well predicted probabilities tell the events from the other trials."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# Rounding may give equal rows log-odds that differ by this much.
+_TIED_LINKS = 1e-10
+
+
+class Roc(NamedTuple):
+    """The shares of each kind of trial that lie above a threshold, as that falls from the top."""
+
+    false_positive: np.ndarray
+    true_positive: np.ndarray
+
+    @property
+    def area(self) -> float:
+        """The chance that an event outranks a trial without one. A tie counts half."""
+        heights = (self.true_positive[1:] + self.true_positive[:-1]) / 2
+        return float(np.diff(self.false_positive) @ heights)
+
+
+def roc_curve(links: np.ndarray, shares: np.ndarray, trials: np.ndarray) -> Roc:
+    """Each array has an entry for each row. `shares` are those of successes among its `trials`."""
+    order, ends = _tied_runs(links, trials)
+    successes = np.r_[0.0, (trials * shares)[order].cumsum()[ends]]
+    failures = np.r_[0.0, (trials * (1 - shares))[order].cumsum()[ends]]
+    return Roc(failures / failures[-1], successes / successes[-1])
+
+
+def risk_groups(links: np.ndarray, trials: np.ndarray, count: int) -> list[np.ndarray]:
+    """The rows of at most `count` groups with about as many trials each. Ties stay together."""
+    order, ends = _tied_runs(links, trials)
+    reached = trials[order].cumsum()[ends]
+    marks = reached[-1] * np.arange(1, count) / count
+    cuts = np.unique(ends[np.searchsorted(reached, marks)]) + 1
+    return [group for group in np.split(order, cuts) if len(group)]
+
+
+def _tied_runs(links: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with trials, from the highest link down; and the last place of each run of ties."""
+    (counted,) = trials.nonzero()
+    order = counted[np.argsort(-links[counted])]
+    falling = links[order]
+    is_last = np.append(falling[:-1] > falling[1:] + _TIED_LINKS, True)
+    return order, np.flatnonzero(is_last)

@@ -1,0 +1,78 @@
+"""Which models are separated, and which levels of a model are the cause."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from gpusel.inputs.design.design import Design
+from gpusel.inputs.design.specification import name_of
+from gpusel.results.text.printing import counted
+
+
+def mark_separated(members: np.ndarray, separates: Callable[[np.ndarray], bool]) -> np.ndarray:
+    """Which rows of a boolean (models, terms) array are separated. `separates` fits one row.
+
+    More terms never end a separation. So no model of a set is separated if their union is not, and
+    all are if their intersection is. Mostly one fit settles the whole table.
+    """
+    marks = np.zeros(len(members), dtype=bool)
+
+    @cache
+    def is_separated(terms: bytes) -> bool:
+        return separates(np.frombuffer(terms, dtype=bool))
+
+    waiting = [np.arange(len(members))] if len(members) else []
+    while waiting:
+        models = waiting.pop()
+        in_any = members[models].any(axis=0)
+        in_all = members[models].all(axis=0)
+        if not is_separated(in_any.tobytes()):
+            continue
+        if is_separated(in_all.tobytes()):
+            marks[models] = True
+            continue
+        # Split the set by the term that the fewest of its models hold.
+        holders = np.where(in_any & ~in_all, members[models].sum(axis=0), len(models))
+        holds = members[models, holders.argmin()]
+        waiting += [models[holds], models[~holds]]
+    return marks
+
+
+def separating_levels(
+    design: Design, terms: Sequence[int], x: np.ndarray, separated: np.ndarray
+) -> list[str]:
+    """The levels of these terms in which every row is separated, each with its number of rows.
+
+    `x` has the terms' columns, and `separated` is a mask of its rows.
+    """
+    found = []
+    start = 0
+    for term in terms:
+        width = len(design.terms.items[term].columns)
+        for name, has_level in _levels(design, term, x[:, start : start + width]):
+            if has_level.any() and separated[has_level].all():
+                found.append(f"{name} ({counted(int(has_level.sum()), 'row')})")
+        start += width
+    return found
+
+
+def _levels(design: Design, term: int, x: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """The name and the rows of each level, if the term's columns x hold only 0 and 1."""
+    if not np.isin(x, (0.0, 1.0)).all():
+        return
+    item = design.terms.items[term]
+    levels = {
+        name_of((factor,)): own for factor, own in getattr(design.coding, "levels", {}).items()
+    }
+    if len(item.names) == 1 and item.names[0] in levels:
+        (name,) = item.names
+        own = levels[name]
+        if len(own) > x.shape[1]:  # the first level has no column
+            x = np.column_stack([~x.any(axis=1), x])
+        for level, column in zip(own, x.T, strict=True):
+            yield f"{name} = {level}", column == 1
+        return
+    for place, column in zip(item.columns, x.T, strict=True):
+        for value in (1, 0):
+            yield f"{design.terms.column_names[place]} = {value}", column == value
