@@ -1,4 +1,4 @@
-"""scikit-learn estimators: best subsets as a regressor and as a selector, and ridge."""
+"""scikit-learn estimators: best subsets as a regressor, a classifier and a selector, and ridge."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
@@ -19,12 +19,13 @@ from gpusel.inputs.prepare import make_design
 
 optional("sklearn", "sklearn")
 
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin  # noqa: E402
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin  # noqa: E402
 from sklearn.feature_selection import SelectorMixin  # noqa: E402
 from sklearn.utils import _safe_indexing  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data  # noqa: E402
 
-__all__ = ["BestSubsetRegressor", "BestSubsetSelector", "RidgeRegressor"]
+__all__ = ["BestSubsetClassifier", "BestSubsetRegressor", "BestSubsetSelector", "RidgeRegressor"]
 
 
 class _LinearEstimator(BaseEstimator):
@@ -54,20 +55,22 @@ class _LinearEstimator(BaseEstimator):
     def _validate(self, X: Any, y: Any, many: bool = False) -> tuple[pd.DataFrame, np.ndarray]:
         if self.missing not in ("raise", "fill"):
             raise InputError(f"missing must be 'raise' or 'fill', not {self.missing!r}.")
-        refuse_categories("y", y)
+        is_numeric = not isinstance(self, ClassifierMixin)
+        if is_numeric:
+            refuse_categories("y", y)
         self._coded = self.missing == "fill" or self.factors is not None or _has_categories(X)
         if self._coded:
-            y = validate_data(self, y=y, y_numeric=True, multi_output=many)
+            y = validate_data(self, y=y, y_numeric=is_numeric, multi_output=many)
             features = self._frame(X, reset=True)
         else:
             numbers = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
             X, y = validate_data(
-                self, X, y, y_numeric=True, multi_output=many, ensure_min_samples=2, **numbers
+                self, X, y, y_numeric=is_numeric, multi_output=many, ensure_min_samples=2, **numbers
             )
             features = pd.DataFrame(X, columns=self._names(), copy=False)
         if self.missing == "raise":
             _refuse_gaps(features)
-        return features, y.astype(np.float64)
+        return features, y.astype(np.float64) if is_numeric else y
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         """The features with their own types, under the names that the Design uses."""
@@ -180,12 +183,12 @@ class _Predictor(RegressorMixin):
 @documented
 @dataclass(repr=False, eq=False)
 class _BestSubset(_LinearEstimator):
-    """What the regressor and the selector share.
+    """What the estimators that choose a subset share.
 
     Parameters
     ----------
     size
-        Choose exactly this many coefficients, by RSS; the criterion and limits are then unused.
+        Choose exactly this many coefficients, by RSS or deviance; the criterion and limits are then unused.
     include
         The names or positions of features that are always chosen.
     exclude
@@ -222,30 +225,19 @@ class _BestSubset(_LinearEstimator):
     factors: Any = None
     missing: str = "raise"
     unseen: str = "raise"
-    sigma2: float | None = None
     fit_intercept: bool = True
-    frequency_weights: bool = False
     time_limit: float | None = None
     threads: int | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Search for the best subset of the features, and fit it.
-
-        >>> estimator = gpusel.estimators.BestSubsetRegressor().fit(X, y)
-        """
-        X, y = self._validate(X, y)
+    def _search(self, X: pd.DataFrame, y: np.ndarray, sample_weight: Any, **options: Any) -> None:
+        """Set the fitted attributes. `options` go to the search."""
         choices = {name: self._named(name, getattr(self, name)) for name in ("include", "exclude")}
         lists = self.groups.values() if isinstance(self.groups, dict) else self.groups or ()
         groups = [self._named("groups", g) if np.ndim(g) else g for g in lists]
         conflicts = [self._named("conflicts", each) for each in self.conflicts or ()]
         rules = {"groups": groups or None, "conflicts": conflicts or None, "max_vif": self.max_vif}
         design = self._design(X, y, sample_weight, **rules, **choices)
-        options: dict[str, Any] = {
-            "sigma2": self.sigma2,
-            "time_limit": self.time_limit,
-            "threads": self.threads,
-            "progress": False,
-        }
+        options |= {"time_limit": self.time_limit, "threads": self.threads, "progress": False}
         if self.size is None:
             options |= {"min_size": self.min_size, "max_size": self.max_size}
             self.result_ = best_model(design, criterion=self.criterion, **options)
@@ -254,11 +246,28 @@ class _BestSubset(_LinearEstimator):
             self.result_ = best_subsets(design, min_size=size, max_size=size, **options).model(size)
         self.support_ = np.isin(self._names(), self.result_.terms)
         self.intercept_, self.coef_ = self._coefficients(design, self.result_.coef)
+
+
+@documented
+@dataclass(repr=False, eq=False, kw_only=True)
+class _LeastSquaresSubset(_BestSubset):
+    """What the regressor and the selector share."""
+
+    sigma2: float | None = None
+    frequency_weights: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Search for the best subset of the features, and fit it.
+
+        >>> estimator = gpusel.estimators.BestSubsetRegressor().fit(X, y)
+        """
+        X, y = self._validate(X, y)
+        self._search(X, y, sample_weight, sigma2=self.sigma2)
         return self
 
 
 @documented
-class BestSubsetRegressor(_Predictor, _BestSubset):
+class BestSubsetRegressor(_Predictor, _LeastSquaresSubset):
     """Least squares on the subset of features that is proved best.
 
     >>> int(gpusel.estimators.BestSubsetRegressor("aic").fit(X, y).support_.sum())
@@ -267,7 +276,118 @@ class BestSubsetRegressor(_Predictor, _BestSubset):
 
 
 @documented
-class BestSubsetSelector(SelectorMixin, _BestSubset):
+class BestSubsetClassifier(ClassifierMixin, _BestSubset):
+    """Logistic regression of two classes, on the subset of features that is proved best.
+
+    Attributes
+    ----------
+    classes_
+        The two labels, sorted. The second is the event.
+    coef_, intercept_
+        With one axis of length 1 in front, as in `LogisticRegression`. A feature that was not
+        chosen has the coefficient 0. Under separation, some are infinite.
+    coef_names_
+        The feature, or the feature and level, of each coefficient.
+    support_
+        For each feature, whether it was chosen.
+    result_
+        The GlmFit.
+
+    >>> gpusel.estimators.BestSubsetClassifier().fit(births[["lwt", "ht"]], births.low).support_
+    array([ True,  True])
+    """
+
+    frequency_weights = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Search for the best subset of the features, and fit it.
+
+        Parameters
+        ----------
+        sample_weight
+            Each row's number of trials. The criteria count the rows, and not those.
+
+        >>> estimator = gpusel.estimators.BestSubsetClassifier().fit(births[["lwt"]], births.low)
+        """
+        X, y = self._validate(X, y)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) > 2:
+            raise InputError(
+                f"Only binary classification is supported. y has {len(self.classes_)} classes, so "
+                "wrap this estimator in OneVsRestClassifier."
+            )
+        weights = _checked_weights(1.0 if sample_weight is None else sample_weight, len(y))
+        if len(np.unique(codes[weights > 0])) < 2:
+            raise InputError("y has only one class among the rows that count, and needs two.")
+        self._search(X, codes.astype(np.float64), sample_weight, family="binomial")
+        self.intercept_ = np.array([self.intercept_])  # type: ignore[assignment]
+        self.coef_ = self.coef_[None]
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log-odds of the second class. Under separation, some are infinite.
+
+        Parameters
+        ----------
+        X
+            New rows of the features.
+
+        >>> estimator = gpusel.estimators.BestSubsetClassifier().fit(births[["lwt"]], births.low)
+        >>> log_odds = estimator.decision_function(births[["lwt"]])
+        """
+        check_is_fitted(self)
+        if self._coded:
+            features = self._frame(X, reset=False)
+        else:
+            features = validate_data(self, X, reset=False, dtype=np.float64)
+        result: Any = self.result_
+        return result.predict(features, unseen=self.unseen, scale="link").to_numpy(copy=True)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each of `classes_`, as (rows, 2).
+
+        Parameters
+        ----------
+        X
+            New rows of the features.
+
+        >>> estimator = gpusel.estimators.BestSubsetClassifier().fit(births[["lwt"]], births.low)
+        >>> estimator.predict_proba(births[["lwt"]]).shape
+        (189, 2)
+        """
+        from scipy.special import expit
+
+        log_odds = self.decision_function(X)
+        return expit(np.column_stack([-log_odds, log_odds]))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The more probable class of each row.
+
+        Parameters
+        ----------
+        X
+            New rows of the features.
+
+        >>> estimator = gpusel.estimators.BestSubsetClassifier().fit(births[["lwt"]], births.low)
+        >>> classes = estimator.predict(births[["lwt"]])
+        """
+        log_odds = self.decision_function(X)
+        if np.isnan(log_odds).any():
+            raise InputError(
+                f"Row {np.isnan(log_odds).argmax() + 1} (counting from 1) has no prediction, and "
+                "so no class. predict_proba gives NaN for such rows."
+            )
+        return self.classes_[(log_odds > 0).astype(np.intp)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+@documented
+class BestSubsetSelector(SelectorMixin, _LeastSquaresSubset):
     """Keeps the features of the best linear model.
 
     >>> gpusel.estimators.BestSubsetSelector(size=2).fit_transform(X, y).shape

@@ -118,6 +118,10 @@ class FamilyKeywords(TypedDict, total=False):
     ]
 
 
+class FamilyTermKeywords(FamilyKeywords, TermKeywords, total=False):
+    pass
+
+
 class FamilySearchKeywords(FamilyKeywords, SearchKeywords, total=False):
     pass
 

@@ -9,18 +9,23 @@ import numpy as np
 import pandas as pd
 
 import gpusel
+from gpusel.api.arguments import is_least_squares
 from gpusel.docstrings import documented
-from gpusel.errors import whole_number
+from gpusel.errors import InputError, whole_number
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.prepare import make_design
-from gpusel.keywords import TermKeywords, with_defaults
+from gpusel.keywords import FamilyTermKeywords, for_design, with_defaults
 from gpusel.r.crosscheck import ridge, subsets
 from gpusel.r.crosscheck.peers import Peers, require_peers
 from gpusel.r.crosscheck.report import CrossCheck
+from gpusel.r.embedded import start_r
 from gpusel.shrinkage.choice import checked_grid
+from gpusel.subsets.goal import make_goal
 
 __all__ = ["CrossCheck", "crosscheck"]
+
+_USUAL_KS = (0.0, 0.001, 0.01, 0.1, 1.0)
 
 
 @documented
@@ -30,13 +35,16 @@ def crosscheck(
     *,
     nbest: int = 1,
     max_size: int | None = None,
-    k: Any = (0.0, 0.001, 0.01, 0.1, 1.0),
+    k: Any = _USUAL_KS,
     really_big: bool = False,
-    **keywords: Unpack[TermKeywords],
+    **keywords: Unpack[FamilyTermKeywords],
 ) -> CrossCheck:
     """Run gpusel, `leaps::regsubsets` and `MASS::lm.ridge` on the same rows, and compare them.
 
     It needs R and rpy2. Where the answers differ, R's `lm` says who is right.
+
+    With a `family`, R's `glm` fits the models again. It fits every other model too if that takes
+    about a minute, and otherwise those that differ in a term or two.
 
     Parameters
     ----------
@@ -59,8 +67,17 @@ def crosscheck(
     grid = checked_grid(np.atleast_1d(k), "k")
     nbest = whole_number("nbest", nbest, 1)
     max_size = None if max_size is None else whole_number("max_size", max_size, 1)
+    if not is_least_squares(given):
+        from gpusel.r.crosscheck.glm import crosscheck_family
+
+        if k is not _USUAL_KS:
+            raise InputError("The ridge parameters k are for least squares, so take no family.")
+        start_r()  # before the search, in case there is none
+        return crosscheck_family(X, y, given, make_goal(nbest, 0, max_size, None, 0.0), really_big)
+
     require_peers()
-    design, threads = make_design(X, y, **given), given["threads"]
+    design = make_design(X, y, **for_design(given))
+    threads = given["threads"]
     peers, singles = Peers.of(design), replace(design, terms=_single_columns(design.terms))
     notes = [*design.notes, *_conversions(design, peers)]
 

@@ -98,3 +98,23 @@ ridge_by_lm <- function(rows, k) {
   fit <- stats::lm.fit(rbind(data$z, diag(sqrt(k), p)), c(data$y, numeric(p)), tol = 1e-12)
   in_units(rows, data, replace(fit$coefficients, is.na(fit$coefficients), 0))
 }
+
+# The deviance, the size and whether glm's own routine converged, for each row of `models`.
+# The quasi families have the same deviances, and take counts that are not whole.
+glm_fits <- function(rows, models, is_binomial) {
+  family <- if (is_binomial) stats::quasibinomial() else stats::quasipoisson()
+  columns <- scale(rows$x, center = rows$intercept, scale = FALSE)
+  constant <- matrix(1, nrow(columns), as.integer(rows$intercept))
+  fit_one <- function(model) {
+    x <- cbind(constant, columns[, model, drop = FALSE])
+    # glm.fit ties its rank tolerance to epsilon, so aliased columns are left out beforehand.
+    decomposed <- qr(x, tol = 1e-10)
+    x <- x[, decomposed$pivot[seq_len(decomposed$rank)], drop = FALSE]
+    fit <- stats::glm.fit(x, as.vector(rows$y), as.vector(rows$weights),
+      offset = as.vector(rows$offset), family = family, control = list(epsilon = 1e-11, maxit = 100)
+    )
+    c(fit$deviance, decomposed$rank - rows$intercept, fit$converged)
+  }
+  or_failure <- function(model) tryCatch(fit_one(model), error = function(error) c(NaN, NaN, 0))
+  attempt(list(fits = t(apply(models, 1, or_failure))))
+}

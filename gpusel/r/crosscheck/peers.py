@@ -23,6 +23,11 @@ def require_peers() -> None:
         )
 
 
+def call_peer(function: str, *arguments: Any) -> Any:
+    """The answer of a function of `peers.R`."""
+    return _owned(from_r(r_script(_SCRIPT)[function](*map(to_r, arguments))))
+
+
 @dataclass(frozen=True)
 class Peers:
     """R, with a design's rows of positive weight, and the offset taken off the response."""

@@ -63,12 +63,12 @@ class CrossCheck(Printable):
             shown = ["k", "lambda", "gpusel_rss", "r_rss", "difference", "gpusel_seconds"]
             yield _shown(self.ridge, [*shown, "r_seconds", "verdict"], "MASS")
         yield from self.notes
-        yield self._conclusion()
+        yield self._conclusion("lm")
 
-    def _conclusion(self) -> str:
+    def _conclusion(self, judge: str) -> str:
         verdicts = self.table.verdict
         if wrong := int((verdicts == GPUSEL_WRONG).sum()):
-            return f"FAILED: lm shows gpusel to be wrong in {counted(wrong, 'row')}."
+            return f"FAILED: {judge} shows gpusel to be wrong in {counted(wrong, 'row')}."
         tally = ", ".join(f"{count} {name}" for name, count in verdicts.value_counts().items())
         return f"Passed: {tally}."
 
