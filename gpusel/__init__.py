@@ -19,6 +19,7 @@ _HOMES = {
     "CrossValidation": "resampling",
     "Factor": "reduction.factor",
     "Fit": "results.linear.fit",
+    "GlmFit": "results.glm.fit",
     "ReportTable": "results.text.report_table",
     "RidgeFit": "results.ridge.fit",
     "Selection": "results.subsets.selection",
