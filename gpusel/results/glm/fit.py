@@ -221,6 +221,7 @@ class GlmFit(GlmModel):
         """
         from gpusel.results.glm.export import to_statsmodels
         from gpusel.results.linear.export import set_covariance
+        from gpusel.results.linear.patsy_terms import Recoder, give_terms
 
         if self.separated:
             raise InputError(
@@ -232,6 +233,9 @@ class GlmFit(GlmModel):
         use_t = self.df_t < np.inf
         design = self.selection.design
         results = to_statsmodels(design, self._fitted_rows, recoding, self.dispersion, use_t)
+        kept = self.design_columns[self._solution.kept]
+        recoder = Recoder(design, kept, np.linalg.inv(recoding.to_numpy()))
+        give_terms(results.model, recoder, self._members, known)
         if self.sandwich is not None:
             vcov = self.vcov.to_numpy()[np.ix_(known, known)]
             set_covariance(results, self.sandwich.name, vcov, self.df_residual)
@@ -252,6 +256,8 @@ class GlmFit(GlmModel):
     @property
     def caveat(self) -> str:
         """What the summary says of its p-values and intervals."""
+        if self.selection.is_given:
+            return ""
         return remarks.after_selection(self._family)
 
     def plot(self, kind: str = "residuals", ax: Axes | None = None) -> Axes:

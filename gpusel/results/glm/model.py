@@ -119,6 +119,13 @@ class GlmModel(ChosenModel, LinearModel):
         return self._response.family
 
     @property
+    def _likelihood_name(self) -> str:
+        name = f"the family {self.family!r}"
+        if not self._family.is_quasi:
+            return name
+        return f"{name} with dispersion={self.selection.problem.scale.dispersion:.10g}"
+
+    @property
     def _pearson_ratio(self) -> float:
         return self._maximum.pearson / self.df_residual if self.df_residual > 0 else np.nan
 

@@ -45,6 +45,11 @@ class GlmSelection(Selection[Problem, GlmFit]):
     def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
         return super().table_rows(rows) | {"separated": self._separated[rows]}
 
+    def _log_likelihood(self, rows: np.ndarray) -> np.ndarray:
+        scale = self.problem.scale
+        assert isinstance(scale, DevianceScale)
+        return scale.log_likelihood(self.statistic("deviance", rows))
+
     @cached_property
     def _separated(self) -> np.ndarray:
         return mark_separated(self.outcome.models.members, self._separates)

@@ -355,9 +355,6 @@ class Fit(ChosenModel, LinearModel):
     def _measures(self) -> dict[str, float]:
         return {"n": self.n, "sigma": self.sigma, "r2": self.r2, "adj_r2": self.adj_r2}
 
-    def _remarks_beside_others(self) -> list[str]:
-        return [*super()._remarks_beside_others(), *self._error_notes()]
-
     def _error_notes(self) -> list[str]:
         """What is assumed of the errors, unless they are independent and equal."""
         notes = wording.correlation_notes(self.selection.factor.correlation)

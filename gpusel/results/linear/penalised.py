@@ -63,9 +63,6 @@ class PenalisedFit(Fit):
     def _effects(self) -> Effects:
         refuse_when_penalised("anova")
 
-    def _remarks_beside_others(self) -> list[str]:
-        return [*self._error_notes(), *self.selection.problem.scale.notes]
-
     def _summary_table(self, level: float) -> pd.DataFrame:
         return self.table
 

@@ -111,7 +111,8 @@ class ChosenModel(FittedModel):
 
     def _remarks_beside_others(self) -> list[str]:
         searched = [] if self.selection.is_given else [wording.CHOSEN_BY_SEARCH]
-        return [*super()._remarks_beside_others(), *searched]
+        of_scale = self.selection.problem.scale.notes
+        return [*super()._remarks_beside_others(), *searched, *self._own_notes(), *of_scale]
 
     def _statistic(self, name: Criterion) -> float:
         return float(self.selection.statistic(name, self.row))

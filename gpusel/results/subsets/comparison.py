@@ -172,7 +172,7 @@ def _why_incomparable(models: dict[str, FittedModel], chosen: dict[str, ChosenMo
                 f"{first_name} has {first._likelihood_name}, and {name} has "
                 f"{model._likelihood_name}."
             )
-        difference = why_not_same_rows(first._data, model._data)
+        difference = why_not_same_rows(first.selection, model.selection)
         if difference:
             return f"{first_name} and {name} {difference}"
     return ""

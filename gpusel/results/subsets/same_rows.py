@@ -11,7 +11,7 @@ from gpusel.backend import Backend
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
-from gpusel.results.base.model import FittedData
+from gpusel.results.subsets.kept import KeptModels
 
 # One response may have been computed in two ways, such as by log(y) in a formula and beforehand.
 _SAME_VALUE = 1e-12
@@ -23,8 +23,8 @@ _ROWS_LACKING = (
 )
 
 
-def why_not_same_rows(first: FittedData, second: FittedData) -> str:
-    """The rest of a sentence that names the two models, or "" if they have the same rows."""
+def why_not_same_rows(first: KeptModels, second: KeptModels) -> str:
+    """The rest of a sentence that names two searches' models, or "" if they have the same rows."""
     if first.design.rows is second.design.rows:
         return ""
     counts = int(first.factor.n), int(second.factor.n)
@@ -46,7 +46,7 @@ def _difference(one: pd.DataFrame, other: pd.DataFrame) -> str:
             other = other.loc[one.index]
         elif are_labelled and not is_reordered:
             return f"were fitted to different rows, though equally many. {_ADVICE}"
-    if not _agree(one["response"], other["response"]):
+    if not _agree(one.drop(columns="weight"), other.drop(columns="weight")):
         return "have different responses, or different rows."
     if not _agree(one["weight"], other["weight"]):
         return "have different weights."
@@ -59,24 +59,29 @@ def _is_renumbered(labels: pd.Index) -> bool:
 
 
 def _agree(one: pd.DataFrame | pd.Series, other: pd.DataFrame | pd.Series) -> bool:
+    if one.shape != other.shape:
+        return False
     return np.allclose(one.to_numpy(), other.to_numpy(), rtol=_SAME_VALUE, atol=0.0)
 
 
 def _observations(design: Design) -> pd.DataFrame:
-    """The `response` and `weight` of the rows that count, under their labels."""
+    """The `weight` and the response of the rows that count, under their labels.
+
+    A response of successes and failures has two columns.
+    """
     design.rows.check_replay("a comparison")
     parts = design.rows.map_reduce(partial(_of_block, design.backend), operator.add)
-    rows = pd.DataFrame(np.vstack(parts), design.rows.labels(), ["response", "weight"])
+    rows = pd.DataFrame(np.vstack(parts), design.rows.labels()).rename(columns={0: "weight"})
     return rows[rows["weight"] > 0]
 
 
 def _of_block(backend: Backend, block: Block) -> list[np.ndarray]:
-    response = backend.to_host(block.y[:, 0])
+    response = backend.to_host(block.y)
     weights = np.ones(len(response)) if block.weights is None else backend.to_host(block.weights)
-    return [np.column_stack([response, weights])]
+    return [np.column_stack([weights, response])]
 
 
-def _have_same_sums(first: FittedData, second: FittedData) -> bool:
+def _have_same_sums(first: KeptModels, second: KeptModels) -> bool:
     """Whether the weights and the response have the same sum, and the response the same spread."""
     one = first.factor.to_host()
     other = second.factor.to_host()
