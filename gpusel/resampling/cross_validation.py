@@ -1,6 +1,6 @@
 """The CrossValidation: how well the search's models predicted the rows that they had not seen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,10 +35,9 @@ class HeldOut(NamedTuple):
     """(entries, sizes), with any offset."""
 
     @staticmethod
-    def join(pieces: Sequence["HeldOut"]) -> "HeldOut":
-        if len(pieces) == 1:
-            return pieces[0]
-        return HeldOut(*map(np.concatenate, zip(*pieces, strict=True)))
+    def empty(entries: int, sizes: int) -> "HeldOut":
+        rows = np.empty(entries, dtype=np.intp)
+        return HeldOut(rows, np.empty_like(rows), np.empty(entries), np.empty((entries, sizes)))
 
     def order(self) -> np.ndarray:
         """The entries by row, and then by fold."""

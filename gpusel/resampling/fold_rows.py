@@ -30,6 +30,9 @@ class HeldOutBlock(NamedTuple):
 
 
 class FoldRows(Protocol):
+    n_held_out: int
+    """How many rows the folds hold out together."""
+
     def training(self, threads: int) -> Factor:
         """A stack with the Factor of each fold's training rows."""
         ...
@@ -52,6 +55,7 @@ class PartitionRows:
         self._weights = weights
         self._fold_of = folds.fold_of
         self._count = len(folds.names)
+        self.n_held_out = int(np.count_nonzero(folds.fold_of != NO_FOLD))
         positions = memory_rows(design).positions()
         of_callers_rows = np.full(len(positions) + design.n_dropped, NO_FOLD)
         of_callers_rows[positions] = folds.fold_of
@@ -114,6 +118,7 @@ class SplitRows:
         self._block = memory_rows(design).gather()
         self._counts = weights > 0
         self._splits = splits
+        self.n_held_out = sum(len(split.held_out) for split in splits)
 
     def training(self, threads: int) -> Factor:
         return factors.join([self._reduce(split) for split in self._splits])

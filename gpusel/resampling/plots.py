@@ -21,8 +21,10 @@ def plot_errors(
     table: pd.DataFrame, least: int, simple: int, response: str, ax: Axes | None
 ) -> Axes:
     """It marks the size with the `least` error, and the `simple` one within a standard error."""
-    ax, table = get_axes(ax), table.set_index("size")
-    mse, se = table["mse"], table["se"]
+    ax = get_axes(ax)
+    table = table.set_index("size")
+    mse = table["mse"]
+    se = table["se"]
     ax.errorbar(
         table.index, mse, se, color=MAIN, ecolor=MUTED, elinewidth=1, capsize=2, marker="o", ms=4
     )

@@ -168,7 +168,9 @@ def _checked_split(
     is_training[training] = True
     if is_training[held_out].any():
         raise InputError(f"{where} holds out rows that it also trains on.")
-    held_out = np.unique(held_out)
+    is_held_out = np.zeros(len(own_position), dtype=bool)
+    is_held_out[held_out] = True
+    held_out = np.flatnonzero(is_held_out)  # in order, and each once
     is_the_rest = len(training) == is_training.sum() == n_counted - len(held_out)
     return Split(None if is_the_rest else training, held_out)
 

@@ -25,10 +25,11 @@ from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
-from gpusel.resampling.splits import checked_seed
+from gpusel.resampling.splits import checked_seed, memory_rows, row_weights
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Printable, TextTable, counted, frame_table, rows_used
 from gpusel.results.text.wording import unproved
+from gpusel.subsets.goal import Effort
 from gpusel.subsets.models import Models, Status, ran_on
 from gpusel.subsets.solve import check_goal
 
@@ -106,9 +107,12 @@ class Stability(Printable):
     def models(self) -> pd.DataFrame:
         """Each model that won, with its `frequency`, from the highest down."""
         members, counts = np.unique(self.winners.members, axis=0, return_counts=True)
-        order = np.argsort(-counts[::-1], kind="stable")  # among equals, earlier terms come first
-        frequency = counts[::-1][order] / counts.sum()
-        terms = term_names(self.terms, members[::-1][order])
+        # Reversed, the models that hold earlier terms come first, and so they win among equals.
+        members = members[::-1]
+        counts = counts[::-1]
+        order = np.argsort(-counts, kind="stable")
+        frequency = counts[order] / counts.sum()
+        terms = term_names(self.terms, members[order])
         return pd.DataFrame({"frequency": frequency, "terms": terms})
 
     @property
@@ -205,26 +209,18 @@ def stability(
 
     >>> shares = gpusel.stability("mpg ~ .", cars, resamples=100).inclusion
     """
-    given, criterion = with_defaults(stability, keywords), check_criterion(criterion)
+    given = with_defaults(stability, keywords)
+    criterion = check_criterion(criterion)
     goal, effort, sigma2, _ = read_search(given, criterion=criterion)
-    design = design_in_memory(X, y, shift=True, **for_design(given))[0]
+    design, _ = design_in_memory(X, y, shift=True, **for_design(given))
     with design.naming_gaps():
         factor = reduce_design(design)
         check_goal(LinearEngine(make_problem(factor, design.terms, sigma2=sigma2)), goal)
         scheme = _scheme(resamples, int(factor.n), fraction, bootstrap, seed)
 
-    rows: Any = design.rows
-    block, counted_rows = rows.gather(), np.arange(scheme.n)
-    if block.weights is not None:
-        counted_rows = np.flatnonzero(design.backend.to_host(block.weights > 0))
-    request, parts = Request(design.terms, goal, sigma2), []
-    left = scheme.resamples
-    for stack in _stacks(design, block, counted_rows, scheme):
-        parts.append(search([stack], request, effort.share(len(stack.n) / left)))
-        left -= len(stack.n)
-        if parts[-1].status == "interrupted":
-            raise KeyboardInterrupt
-    found = Found.join(parts)
+    counted_rows = np.flatnonzero(row_weights(design) > 0)
+    request = Request(design.terms, goal, sigma2)
+    found = _search_each(design, counted_rows, scheme, request, effort)
     reason = next(filter(None, found.reasons), "")
     # A few may lack a rare level. If many fail, those that are left are no fair sample.
     if (found.reasons != "").mean() > 0.5:
@@ -236,7 +232,7 @@ def stability(
         found.resolve(criterion),
         scheme,
         found.outcome.models,
-        rows.positions()[counted_rows],
+        memory_rows(design).positions()[counted_rows],
         design.n_dropped,
         reason,
         found.status,
@@ -246,7 +242,25 @@ def stability(
     )
 
 
-def _scheme(resamples: Any, n: int, fraction: Any, bootstrap: Any, seed: Any) -> Scheme:
+def _search_each(
+    design: Design, rows: np.ndarray, scheme: Scheme, request: Request, effort: Effort
+) -> Found:
+    """Search every resample. `rows` has the positions of the complete rows that may be drawn."""
+    parts = []
+    n_left = scheme.resamples
+    for stack in _stacks(design, memory_rows(design).gather(), rows, scheme):
+        found = search([stack], request, effort.share(len(stack.n) / n_left))
+        if found.status == "interrupted":
+            raise KeyboardInterrupt
+        parts.append(found)
+        n_left -= len(stack.n)
+    return Found.join(parts)
+
+
+def _scheme(
+    resamples: int, n: int, fraction: float | None, bootstrap: bool, seed: int | None
+) -> Scheme:
+    """The caller's keywords, checked, for n rows that may be drawn."""
     resamples = whole_number("resamples", resamples, 1)
     if resamples > MOST_RESAMPLES:
         raise InputError(f"resamples can be at most {MOST_RESAMPLES:,}. A few hundred will do.")
@@ -264,7 +278,8 @@ def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> I
     for draws in scheme.draws(max(part_cells(design.backend) // cells, 1)):
         index = design.backend.xp.asarray(rows[draws])
         drawn = Block(*[None if part is None else part.take(index, axis=0) for part in block])
-        waiting.append(stack := reduce_block(drawn, design.intercept, design.backend))
+        stack = reduce_block(drawn, design.intercept, design.backend)
+        waiting.append(stack)
         refuse_lost_terms(design, stack, lambda f, _, rows=drawn: f(rows), "In some resamples: ")
         if len(waiting) * waiting[0].root.size >= PIECE_CELLS // 2:
             yield factors.join(waiting)

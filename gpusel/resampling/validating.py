@@ -196,7 +196,8 @@ def _predict(
     n_sizes = len(contestants.sizes)
     squares = np.zeros(contestants.models.shape)
     n_unseen = 0
-    pieces = []
+    kept = HeldOut.empty(rows.n_held_out, n_sizes)
+    start = 0
     for folds, block, positions in rows.held_out():
         members = found.outcome.models.members[contestants.models[folds]]
         fitted = factors.take(training, folds).to_host()
@@ -205,12 +206,15 @@ def _predict(
         n_unseen += errors.n_unseen
 
         is_row = positions != splits.NO_FOLD
+        heights = is_row.sum(axis=1)
+        entries = slice(start, start + heights.sum())
+        start = entries.stop
         observed = to_host(block.y)[is_row]
-        predicted = to_host(errors.by_row)[is_row, :n_sizes]
-        np.subtract(observed, predicted, out=predicted)
-        fold_of = folds.repeat(is_row.sum(axis=1))
-        pieces.append(HeldOut(positions[is_row], fold_of, observed[:, 0], predicted))
-    return _Outcome(squares, HeldOut.join(pieces), n_unseen)
+        kept.rows[entries] = positions[is_row]
+        kept.folds[entries] = folds.repeat(heights)
+        kept.observed[entries] = observed[:, 0]
+        np.subtract(observed, to_host(errors.by_row)[is_row, :n_sizes], out=kept.predicted[entries])
+    return _Outcome(squares, kept, n_unseen)
 
 
 def _by_criterion(

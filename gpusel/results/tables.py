@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from itertools import compress, repeat
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,20 +118,29 @@ def distinct_rows(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def term_names(terms: Terms, members: np.ndarray) -> np.ndarray:
     """The tuple of names for each row of a boolean (models, terms) array."""
-    if len(members) < _MANY_MODELS:
-        held = members.repeat([len(term.names) for term in terms.items], axis=1).tolist()
-        return _objects(map(tuple, map(compress, repeat(terms.names(range(len(terms)))), held)))
+    if len(members) >= _MANY_MODELS:
+        return _names_in_bulk(terms, members)
+    all_names = terms.names(range(len(terms)))
+    holds_name = members.repeat([len(term.names) for term in terms.items], axis=1)
+    return _objects(tuple(compress(all_names, row)) for row in holds_name.tolist())
+
+
+def _names_in_bulk(terms: Terms, members: np.ndarray) -> np.ndarray:
+    """Each run of 8 terms is packed into a byte, which looks up the names of that choice."""
     names = _objects([()]).repeat(len(members))
-    for byte, codes in enumerate(np.packbits(members, axis=1, bitorder="little").T):
-        patterns = _objects([()])
-        for term in terms.items[8 * byte : 8 * byte + 8]:
-            patterns = np.concatenate([patterns, patterns + _objects([term.names])])
+    packed = np.packbits(members, axis=1, bitorder="little")
+    for run, codes in enumerate(packed.T):
+        names_of_code = _objects([()])
+        for term in terms.items[8 * run : 8 * run + 8]:
+            with_term = names_of_code + _objects([term.names])
+            names_of_code = np.concatenate([names_of_code, with_term])
         holders = np.flatnonzero(codes)
-        names[holders] += patterns[codes[holders]]
+        names[holders] += names_of_code[codes[holders]]
     return names
 
 
 def _objects(tuples: Iterable[tuple[str, ...]]) -> np.ndarray:
+    """An array whose elements are the tuples. np.array would make an axis of them."""
     return np.fromiter(tuples, dtype=object)
 
 
@@ -143,14 +152,18 @@ def make_frame(columns: Mapping[str, Any], rows: pd.Index | None = None) -> pd.D
     if _frame_from_blocks is None or not all(map(_needs_no_inference, values)):
         frame = pd.DataFrame({j: each.copy() for j, each in enumerate(values)}, rows, copy=False)
         return frame.set_axis(names, axis=1)
-    places: dict[np.dtype, list[int]] = {}
+    # pandas keeps the columns of one type together in a block, along with their places.
+    places_by_type: dict[np.dtype, list[int]] = {}
     for place, column in enumerate(values):
-        places.setdefault(column.dtype, []).append(place)
-    blocks = [(np.array([values[j] for j in own]), np.array(own)) for own in places.values()]
+        places_by_type.setdefault(column.dtype, []).append(place)
+    blocks = [
+        (np.array([values[place] for place in places]), np.array(places))
+        for places in places_by_type.values()
+    ]
     return _frame_from_blocks(blocks, rows, names)
 
 
-def _needs_no_inference(column: Any) -> bool:
+def _needs_no_inference(column: object) -> bool:
     """pandas gives text a type of its own, and leaves numbers and tuples as they are."""
     if type(column) is not np.ndarray:
         return False
@@ -158,6 +171,7 @@ def _needs_no_inference(column: Any) -> bool:
 
 
 def coefficient_labels(names: Iterable[str], intercept: bool) -> pd.Index:
+    """The intercept makes way for a variable that has its name."""
     names = tuple(names)
     first = "(Intercept)" if "Intercept" in names else "Intercept"
     return name_index((first, *names) if intercept else names)

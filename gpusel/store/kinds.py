@@ -190,7 +190,7 @@ KINDS = {
     "prior": Kind("gpusel.averaging.weighting:Prior", "g models"),
     "chains": Kind("gpusel.averaging.sampling:Chains", "inclusion sweeps converged"),
     "mean covariance": Kind(
-        "gpusel.results.average.mean_fit:Covariance", "first second noise df mixes"
+        "gpusel.results.average.mean_covariance:MeanCovariance", "first second noise df mixes"
     ),
     "sums": Kind(
         "gpusel.averaging.enumerated:Sums",

@@ -217,33 +217,44 @@ class Average(MeanFit):
 
     @property
     def notes(self) -> list[str]:
-        found, row, chains = self.selection, self._heaviest, self.chains
-        share = self._shares[row]
-        terms = found.problem.terms.names(np.flatnonzero(found.outcome.models.members[row]))
+        correlation = correlation_notes(self.selection.factor.correlation)
+        notes = [self._best_model_note(), *self._sampling_notes(), *correlation, *self.data_notes]
+        return [note for note in notes if note]
+
+    def _best_model_note(self) -> str:
+        found = self.selection
+        members = found.outcome.models.members[self._heaviest]
+        terms = found.problem.terms.names(np.flatnonzero(members))
         # The best models of each size hold the best of all, unless the prior tells terms apart.
         by_size = isinstance(self.prior.models, str) and (
             self.prior.models == "uniform" or (found.problem.widths <= 1).all()
         )
-        known = by_size or self.n_models == len(found.outcome.rank)
-        where = " found" if chains else "" if known else " of the table"
-        notes = [f"The best model{where} has {share:.1%} of the weight: {joined(terms)}."]
-        if chains is not None and not chains.sweeps:
-            notes.append("The chains had no time to run, so only the best models found count.")
-        elif chains is not None:
-            notes += [
-                f"Sampled by {len(chains.inclusion)} chains, in {chains.sweeps:,} "
-                "sweeps. No inclusion probability has a Monte Carlo error above "
-                f"{chains.error.max():.2g}.",
-                chains.disagreement(found.problem.terms),
-            ]
-        notes += [*correlation_notes(found.factor.correlation), *self.data_notes]
-        return [note for note in notes if note]
+        if self.chains is not None:
+            which = "best model found"
+        elif by_size or self.n_models == len(found.outcome.rank):
+            which = "best model"
+        else:
+            which = "best model of the table"
+        return f"The {which} has {self._shares[self._heaviest]:.1%} of the weight: {joined(terms)}."
+
+    def _sampling_notes(self) -> list[str]:
+        chains = self.chains
+        if chains is None:
+            return []
+        if not chains.sweeps:
+            return ["The chains had no time to run, so only the best models found count."]
+        return [
+            f"Sampled by {len(chains.inclusion)} chains, in {chains.sweeps:,} sweeps. No inclusion "
+            f"probability has a Monte Carlo error above {chains.error.max():.2g}.",
+            chains.disagreement(self.selection.problem.terms),
+        ]
 
     @property
     def shown(self) -> pd.DataFrame:
         """`table`, but without `std_error` if that would take a long pass over the models."""
-        found, ready = self.selection, self.sums is None or "_covariance" in vars(self)
-        quick = ready or is_quick(found.problem, found.goal, found.design.backend)
+        found = self.selection
+        needs_no_pass = self.sums is None or "_covariance" in vars(self)
+        quick = needs_no_pass or is_quick(found.problem, found.goal, found.design.backend)
         return self.table if quick else self.estimates
 
     def _parts(self) -> Iterator[str | TextTable]:

@@ -8,8 +8,8 @@ from gpusel.averaging.enumerated import weighted_sums
 from gpusel.averaging.weighting import NO_PRIOR, Prior, make_weighting
 from gpusel.criteria import Criterion
 from gpusel.least_squares.enumeration.all_models import checked_plan
+from gpusel.results.average.aliasing import make_aliasing
 from gpusel.results.average.average import Average
-from gpusel.results.average.coordinates import make_aliasing
 from gpusel.results.subsets.selection import Selection
 from gpusel.subsets.goal import Effort
 from gpusel.subsets.models import Models, Outcome
@@ -36,5 +36,6 @@ def table_of_sample(models: Models, shares: np.ndarray) -> tuple[Outcome, np.nda
     """Sampled models and their shares, in a table's order: by size and then RSS."""
     order = np.lexsort((models.loss, models.size))
     models = models.take(order)
-    rank = 1 + np.arange(len(order)) - np.searchsorted(models.size, models.size)
+    first_of_size = np.searchsorted(models.size, models.size)
+    rank = 1 + np.arange(len(order)) - first_of_size
     return Outcome(models, rank, np.zeros(len(order)), "heuristic"), shares[order]

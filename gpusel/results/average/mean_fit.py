@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from gpusel.averaging.enumerated import Sums, weighted_moments, weighted_sums
 from gpusel.averaging.moments import Moments, coefficients_of, listed_moments
@@ -16,90 +14,27 @@ from gpusel.averaging.weighting import NO_PRIOR, Prior, Weighting
 from gpusel.backend import lengths
 from gpusel.criteria import Criterion
 from gpusel.least_squares.enumeration.fused import choose_plan
+from gpusel.least_squares.enumeration.plan import EnumerationPlan
 from gpusel.parallel import serial_blas, thread_count
 from gpusel.reduction.solutions import Solution
-from gpusel.results.average.coordinates import (
-    Aliasing,
-    Coordinates,
-    make_aliasing,
-    make_coordinates,
-)
+from gpusel.results.average.aliasing import Aliasing, make_aliasing
+from gpusel.results.average.coordinates import Coordinates, make_coordinates
+from gpusel.results.average.mean_covariance import MeanCovariance
 from gpusel.results.base.centring import Centring
 from gpusel.results.base.intervals import check_covariance_fits
 from gpusel.results.linear.linear_model import LinearModel, Variance
-from gpusel.rounding import EPS, EXACT_RSS
 from gpusel.subsets.goal import Effort
 
-# A variance is not given if rounding may have changed it by more than this share.
-_MOST_ROUNDING = 0.01
 
+class _Combinations(NamedTuple):
+    """Each of the caller's coefficients, as a linear combination of what has a known covariance."""
 
-class Covariance(NamedTuple):
-    """That of the design's standard columns' coefficients, and then of any `Sums.passed_on`.
-
-    Over `noise`, it is mixes (second - first first') mixes', with sparse matrices. The product is
-    not formed, since for raw powers it would lose twice the digits that they do.
-    """
-
-    first: np.ndarray
-    second: tuple[np.ndarray, np.ndarray, np.ndarray]
-    noise: float
-    """The mean of the models' σ², as a share of the total sum of squares."""
-    df: float
-    """The mean of their degrees of freedom."""
-    mixes: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
-    """None for the identity."""
-
-    @staticmethod
-    def of(moments: Moments, mixes: Any, shrink: float, df: float) -> Covariance:
-        """`shrink` is g / (1 + g): it scales coefficients, and also the posterior's σ²."""
-        if extra := len(moments.centre) - mixes.shape[1]:
-            mixes = sparse.csr_array(sparse.block_diag([mixes, sparse.identity(extra)]))
-        noise = max(shrink * moments.noise / moments.weight, EXACT_RSS**2)
-        first, second = moments.first / moments.weight, moments.matrix / moments.weight
-        return Covariance(first, _parts(second), noise, df, _parts(mixes * (shrink / noise**0.5)))
-
-    @property
-    def matrix(self) -> Any:
-        return sparse.csr_array(self.second, shape=(len(self.first),) * 2)
-
-    @property
-    def mixing(self) -> Any:
-        if self.mixes is None:
-            return sparse.csr_array(sparse.identity(len(self.first)))
-        return sparse.csr_array(self.mixes, shape=(len(self.mixes[2]) - 1, len(self.first)))
-
-    def times(self, rows: np.ndarray) -> np.ndarray:
-        """For rows in the order of `first`."""
-        return (self.matrix @ rows.T).T - np.outer(rows @ self.first, self.first)
-
-    def variances(self, rows: np.ndarray) -> np.ndarray:
-        """Of each such row's combination of the coefficients."""
-        return (self.times(rows) * rows).sum(axis=1).clip(0.0)
-
-    def diagonal(self) -> np.ndarray:
-        mixing = self.mixing
-        squares = (mixing @ self.matrix).multiply(mixing) @ np.ones(len(self.first))
-        return (squares - (mixing @ self.first) ** 2).clip(0.0)
-
-    def of_predictions(self, columns: np.ndarray, of_mean: float, z: np.ndarray) -> np.ndarray:
-        """The variances for standard rows, given that of the response's mean."""
-        rows = z @ self.mixing[columns]
-        variances = self.variances(rows) + of_mean
-        rounding = EPS * (abs(rows) @ np.sqrt(abs(self.matrix.diagonal()))) ** 2
-        lost = (rounding > _MOST_ROUNDING * variances) & (rounding * self.noise > EXACT_RSS)
-        if lost.any():
-            warnings.warn(
-                f"{lost.sum()} standard error(s) of the average are NaN: some candidates are so "
-                "nearly collinear that rounding wipes them out. Replace one of those by its "
-                "difference from the others, or use poly() for powers.",
-                stacklevel=4,
-            )
-        return np.where(lost, np.nan, variances)
-
-
-def _parts(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return matrix.data, matrix.indices, matrix.indptr
+    of_mean: np.ndarray
+    """(coefficients,): the weight of the response's mean."""
+    of_columns: np.ndarray
+    """(coefficients, the problem's columns): the weights of those columns' coefficients."""
+    units: np.ndarray
+    """(coefficients,): what both are divided by, so that their squares cannot overflow."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -117,6 +52,7 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _held(self) -> np.ndarray:
+        """For each term, the weight of the models that hold it."""
         if self.sums is not None:
             shares = self.sums.inclusion / self.sums.weight
         else:
@@ -125,6 +61,7 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _ratios(self) -> np.ndarray:
+        """For each model of the selection's table, its weight to the power 2 / n."""
         return self.weighting.ratios(self.selection.problem, self.selection.outcome.models)
 
     @cached_property
@@ -143,32 +80,41 @@ class MeanFit(LinearModel):
         found = self.selection
         return make_aliasing(found.factor, found.problem, found.design.shift)
 
-    def _pass(self, function: Any, *more: Any) -> Any:
-        """One more pass over all the models."""
+    def _another_pass(self) -> tuple[EnumerationPlan, Effort]:
+        """The means for one more pass over all the models. It has no time limit."""
         found = self.selection
         effort = self.effort or Effort(thread_count(getattr(found, "threads", None)))
-        client = effort.client if getattr(effort.client, "status", None) == "running" else None
+        is_connected = getattr(effort.client, "status", None) == "running"
+        client = effort.client if is_connected else None
         plan = choose_plan(found.problem, found.goal, found.design.backend)
-        effort = Effort(effort.threads, client, progress=effort.progress)
-        return function(plan, self.weighting, effort, *more, self._aliasing)
+        return plan, Effort(effort.threads, client, progress=effort.progress)
 
     @cached_property
     @serial_blas()
     def _moments(self) -> Moments:
-        found, weighting, aliasing = self.selection, self.weighting, self._aliasing
-        problem, models = found.problem, found.outcome.models
+        problem = self.selection.problem
+        models = self.selection.outcome.models
+        aliasing = self._aliasing
         centre = coefficients_of(problem, models.take([self._heaviest]), aliasing)
         if self.shares is not None:
-            return listed_moments(problem, weighting, models, self.shares, centre, aliasing)
-        return self._pass(weighted_moments, centre)
+            return listed_moments(problem, self.weighting, models, self.shares, centre, aliasing)
+        plan, effort = self._another_pass()
+        return weighted_moments(plan, self.weighting, effort, centre, aliasing)
 
     @cached_property
     def _sums(self) -> Sums:
+        """Those of an enumeration, or the like for a list of models."""
         if self.sums is not None:
             return self.sums
-        moments, columns = self._moments, self.selection.problem.starts[-1]
-        mean, passed_on = np.split(moments.centre + moments.first / moments.weight, [columns])
-        return Sums(1.0, self._held, mean, passed_on if len(passed_on) else 0.0)
+        moments = self._moments
+        means = moments.centre + moments.first / moments.weight
+        coefficients, passed_on = np.split(means, [self.selection.problem.starts[-1]])
+        return Sums(1.0, self._held, coefficients, passed_on if len(passed_on) else 0.0)
+
+    @property
+    def _passes_on(self) -> bool:
+        """Whether undoing the shift moves something from aliased powers to other coefficients."""
+        return np.ndim(self._sums.passed_on) > 0
 
     @cached_property
     def _coordinates(self) -> Coordinates:
@@ -177,19 +123,24 @@ class MeanFit(LinearModel):
 
     def _dependencies(self) -> np.ndarray:
         """Those of all the models with any weight. A row that breaks one has no estimate."""
-        within_terms, models = self._coordinates.blank.dependencies, self.selection.outcome.models
+        within_terms = self._coordinates.blank.dependencies
         if self._aliasing is None:
             return within_terms
         if self.sums is None:
-            widths = self.selection.problem.widths
-            short = np.einsum("mt,t->m", models.members, widths) > models.size
-            between = self._aliasing.dependencies(models.members[short & (self._shares > 0)])
-        elif (between := self.sums.dependencies) is None:  # stored by an earlier version
-            between = self._pass(weighted_sums).dependencies
+            models = self.selection.outcome.models
+            n_columns = np.einsum("mt,t->m", models.members, self.selection.problem.widths)
+            matters = (n_columns > models.size) & (self._shares > 0)
+            between = self._aliasing.dependencies(models.members[matters])
+        elif self.sums.dependencies is not None:
+            between = self.sums.dependencies
+        else:  # it was stored by an earlier version
+            plan, effort = self._another_pass()
+            between = weighted_sums(plan, self.weighting, effort, self._aliasing).dependencies
         return np.hstack([within_terms, between])
 
     @property
     def _shrink(self) -> float:
+        """What Zellner's prior multiplies each model's slopes by."""
         return 1.0 if self.prior.g is None else self.prior.g / (1 + self.prior.g)
 
     @property
@@ -198,12 +149,16 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _members(self) -> list[int]:
+        """All the terms, with any hidden constant first."""
         terms = self.selection.design.terms
         return sorted(range(len(terms)), key=lambda term: term != terms.constant)
 
     @cached_property
     def _solution(self) -> Solution:
-        (blank, mixes), index, sums = self._coordinates, self.design_columns, self._sums
+        """The averaged coefficients as one fit, which predicts but has no covariance."""
+        blank, mixes = self._coordinates
+        index = self.design_columns
+        sums = self._sums
         scale = self._shrink / sums.weight * self._y_length
         return replace(
             blank,
@@ -220,19 +175,20 @@ class MeanFit(LinearModel):
     @cached_property
     def _estimates(self) -> np.ndarray:
         """These solve no least-squares problem, so they are not refined."""
-        estimates, sums = self._by_coefficient(*self._solution.coefficients()), self._sums
-        if self.selection.design.shift is not None and np.ndim(sums.passed_on):
-            passed_on = sums.passed_on * (self._shrink / sums.weight)
+        estimates = self._by_coefficient(*self._solution.coefficients())
+        if self.selection.design.shift is not None and self._passes_on:
+            passed_on = self._sums.passed_on * (self._shrink / self._sums.weight)
             estimates += passed_on[np.r_[0, 1 + self.design_columns]]
         return estimates
 
     @cached_property
     def _centring(self) -> Centring:
-        found, powers = self.selection, self.selection.design.powers
+        found = self.selection
+        powers = found.design.powers
         own = Centring(found.design, found.factor.to_host(), self.design_columns)
         # Another origin must not give a model a coefficient for a term that it lacks.
         free = powers is None or powers.movable
-        if free and not np.ndim(self._sums.passed_on):
+        if free and not self._passes_on:
             return own
         refusal = (
             "An average of powers has a centred form only under the hierarchy, without max_vif "
@@ -241,23 +197,27 @@ class MeanFit(LinearModel):
         return replace(own, refusal=refusal)
 
     @cached_property
-    def _covariance(self) -> Covariance:
-        problem, moments = self.selection.problem, self._moments
-        models, df = self.selection.outcome.models, self.weighting.n
+    def _covariance(self) -> MeanCovariance:
+        problem = self.selection.problem
+        moments = self._moments
         if self.prior.g is None:
-            size = self._held @ problem.widths - moments.aliased / moments.weight
-            df = problem.scale.n - problem.scale.intercept - size
-        covariance = Covariance.of(moments, self._coordinates.mixes, self._shrink, float(df))
-        sizes = models.size[self._shares > 0]  # a saturated model has no estimate of σ²
-        known = self.weighting.variance_factor(sizes, problem.scale).all()
-        return covariance if known else covariance._replace(noise=np.nan)
+            mean_size = self._held @ problem.widths - moments.aliased / moments.weight
+            df = problem.scale.n - problem.scale.intercept - mean_size
+        else:
+            df = self.weighting.n
+        covariance = MeanCovariance.of(moments, self._coordinates.mixes, self._shrink, float(df))
+        sizes = self.selection.outcome.models.size[self._shares > 0]
+        # A saturated model has no estimate of σ².
+        all_have_errors = self.weighting.variance_factor(sizes, problem.scale).all()
+        return covariance if all_have_errors else covariance._replace(noise=np.nan)
 
     @property
     def _t_scale(self) -> float:
         """A posterior's standard deviation is that of its t, and not that t's scale."""
         if self.prior.g is None:
             return 1.0
-        return float(np.sqrt(max(1 - 2 / self._covariance.df, 0.0) or np.nan))
+        df = self._covariance.df
+        return float(np.sqrt(1 - 2 / df)) if df > 2 else np.nan
 
     def _sigma_and_df(self) -> tuple[float, float]:
         return self._y_length * float(np.sqrt(self._covariance.noise)), self._covariance.df
@@ -268,34 +228,40 @@ class MeanFit(LinearModel):
 
     def _covariances(self) -> np.ndarray:
         check_covariance_fits(len(self.design_columns))
-        mean, rows, sizes = self._combinations()
-        mean_variance, sizes = self._solution.mean_variance, sizes * self._sigma_and_df()[0]
-        matrix = self._covariance.times(rows) @ rows.T + mean_variance * np.outer(mean, mean)
-        return (matrix + matrix.T) / 2 * sizes * sizes[:, None]
+        sigma, _ = self._sigma_and_df()
+        of_mean, of_columns, units = self._combinations()
+        matrix = self._covariance.times(of_columns) @ of_columns.T
+        matrix += self._solution.mean_variance * np.outer(of_mean, of_mean)
+        symmetric = (matrix + matrix.T) / 2
+        units = units * sigma
+        return symmetric * units * units[:, None]
 
     def _errors(self) -> np.ndarray:
-        solution, covariance, sigma = self._solution, self._covariance, self._sigma_and_df()[0]
+        solution = self._solution
+        sigma, _ = self._sigma_and_df()
         if self._shift is not None:
-            mean, rows, sizes = self._combinations()
-            variances = covariance.variances(rows) + solution.mean_variance * mean**2
-            return sigma * sizes * np.sqrt(variances)
+            of_mean, of_columns, units = self._combinations()
+            variances = self._covariance.variances(of_columns) + solution.mean_variance * of_mean**2
+            return sigma * units * np.sqrt(variances)
         # Wide data has no room for a matrix of the coefficients by the columns.
-        own = covariance.diagonal()[self.design_columns]
-        intercept = np.sqrt(self._variance()(solution.zero)[0])
-        return sigma * self._by_coefficient(intercept, np.sqrt(own) / solution.length)
+        of_slopes = np.sqrt(self._covariance.diagonal()[self.design_columns]) / solution.length
+        of_intercept = np.sqrt(self._variance()(solution.zero)[0])
+        return sigma * self._by_coefficient(of_intercept, of_slopes)
 
-    def _combinations(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each coefficient's share of the response's mean and of the covariance's coefficients.
-
-        They are divided by the third value, so that their squares cannot overflow.
-        """
-        solution, columns = self._solution, self.design_columns
+    def _combinations(self) -> _Combinations:
+        solution = self._solution
+        columns = self.design_columns
+        # How each coefficient depends on the response's mean, and on each standard slope.
         slopes = np.pad(np.diag(1 / solution.length), ((0, 0), (1, 0)))
-        both = self._by_coefficient(np.r_[1.0, solution.zero[0]], slopes)
+        dependence = self._by_coefficient(np.r_[1.0, solution.zero[0]], slopes)
+        of_mean = dependence[:, 0]
+
         mixing = self._covariance.mixing
-        rows = np.zeros((len(both), mixing.shape[0]))
-        rows[:, columns] = both[:, 1:]
-        if rows.shape[1] > (p := self.selection.factor.p):
-            rows[np.arange(len(rows)), p + np.r_[0, 1 + columns]] = 1 / self._y_length
-        sizes = np.hypot(lengths(np, rows.T), both[:, 0])
-        return both[:, 0] / sizes, (rows / sizes[:, None]) @ mixing, sizes
+        of_design = np.zeros((len(dependence), mixing.shape[0]))
+        of_design[:, columns] = dependence[:, 1:]
+        p = self.selection.factor.p
+        if of_design.shape[1] > p:  # each coefficient also gets what is passed on to it
+            passed_on = p + np.r_[0, 1 + columns]
+            of_design[np.arange(len(of_design)), passed_on] = 1 / self._y_length
+        units = np.hypot(lengths(np, of_design.T), of_mean)
+        return _Combinations(of_mean / units, (of_design / units[:, None]) @ mixing, units)

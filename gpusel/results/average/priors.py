@@ -23,7 +23,7 @@ MODEL_PRIORS = ("uniform", "beta-binomial")
 _LEAST_PROBABILITY = 1e-9
 
 
-def check_weighing(criterion: Any, g: Any) -> Criterion:
+def check_weighing(criterion: Criterion | None, g: float | None) -> Criterion:
     """A criterion that gives models weights, or "g". Giving g is enough to choose that."""
     name = criterion.lower() if isinstance(criterion, str) else criterion
     if name == "g" or (name in (None, DEFAULT_CRITERION) and g is not None):
@@ -41,10 +41,13 @@ def check_weighing(criterion: Any, g: Any) -> Criterion:
     return check_criterion(criterion)
 
 
-def make_prior(problem: LinearProblem, criterion: Criterion, g: Any, model_prior: Any) -> Prior:
-    sample = problem.scale
+def make_prior(
+    problem: LinearProblem, criterion: Criterion, g: float | None, model_prior: Any
+) -> Prior:
+    """`g` and `model_prior` are the caller's. The usual g is the benchmark prior's, max(n, p²)."""
+    scale = problem.scale
     if criterion == "g":
-        g = float(max(sample.n, sample.p**2)) if g is None else real_number("g", g)
+        g = float(max(scale.n, scale.p**2)) if g is None else real_number("g", g)
     if isinstance(model_prior, str) and model_prior in MODEL_PRIORS:
         return Prior(g, model_prior)
     return Prior(g, _probabilities(problem, model_prior))
@@ -56,7 +59,8 @@ def _probabilities(problem: LinearProblem, given: Any) -> np.ndarray:
     owner = {name: t for t, term in enumerate(items) for name in term.names}
     named = isinstance(given, Mapping | pd.Series)
     names = list(dict(given)) if named else list(owner)
-    if unknown := [name for name in names if name not in owner]:
+    unknown = [name for name in names if name not in owner]
+    if unknown:
         raise InputError(
             f"model_prior names {listed(unknown)}, but the candidates are {listed(owner)}."
         )
@@ -68,17 +72,22 @@ def _probabilities(problem: LinearProblem, given: Any) -> np.ndarray:
             f"model_prior must be one of {listed(MODEL_PRIORS)}, a probability for all terms, one "
             f"for each of the {len(owner):,} candidates, or probabilities by name."
         ) from error
-    if len(bad := np.flatnonzero(~(np.minimum(values, 1 - values) > 0.99 * _LEAST_PROBABILITY))):
+    distance_from_ends = np.minimum(values, 1 - values)
+    bad = np.flatnonzero(~(distance_from_ends > 0.99 * _LEAST_PROBABILITY))  # NaN is bad too
+    if len(bad):
         raise InputError(
             f"model_prior gives {names[bad[0]]!r} the probability {values[bad[0]]:g}. It must lie "
             f"between 0 and 1, at least {_LEAST_PROBABILITY:g} from each. For 1 use include, and "
             "for 0 exclude."
         )
-    terms, probabilities = [owner[name] for name in names], np.full(len(items), 0.5)
+    terms = [owner[name] for name in names]
+    probabilities = np.full(len(items), 0.5)
     probabilities[terms] = values
-    if len(bad := np.flatnonzero(probabilities[terms] != values)):
+    overwritten = np.flatnonzero(probabilities[terms] != values)  # by another name of one group
+    if len(overwritten):
+        group = items[terms[overwritten[0]]]
         raise InputError(
-            f"model_prior gives different probabilities to {listed(items[terms[bad[0]]].names)}, "
+            f"model_prior gives different probabilities to {listed(group.names)}, "
             "which enter together."
         )
     return probabilities

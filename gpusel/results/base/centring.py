@@ -26,6 +26,7 @@ from gpusel.results.text import wording
 _LEAST_CANCELLING = 2000.0
 # Nobody copies more coefficients than this from a printout.
 _MOST_PRINTED = 1000
+_DEPEND_ON_ORIGINS = ("origins", "_estimates", "_shift", "_adjusted_by_level")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,10 @@ class Centring:
         return {name: origin for name, origin in origins.items() if origin != 0}
 
     def shift_from(self, origins: Mapping[str, float]) -> Shift:
-        """From the variables less these origins to the search's columns, which have their own."""
+        """The Shift from the variables less these origins to the search's columns.
+
+        The search may have taken other origins off the variables, so this is the difference.
+        """
         moves = dict(self._searched_about)
         for name, origin in origins.items():
             base = self._bases[name]
@@ -82,7 +86,7 @@ class Centring:
         return bool(size > _LEAST_CANCELLING * spread and self.checked({}))
 
     def unmoved_columns(self, origins: Mapping[str, float]) -> list[str]:
-        """The names of those that take a moved variable as it is, as log(x) does beside x."""
+        """The names of the columns that keep a moved variable's raw values, as log(x) does."""
         moved = {self._bases[name] for name in origins}
         # Without powers, a part is known only by its name, so the variables are sought in that.
         any_variable = "|".join(map(re.escape, origins))
@@ -171,8 +175,9 @@ class Centrable(FittedModel):
         """
         moved = replace(self, origins=self._centring.checked(origins or {}))
         # What this model has computed so far may have been costly, or may need rows that are gone.
-        for name in vars(self).keys() - {"origins", "_estimates", "_shift", "_adjusted_by_level"}:
-            vars(moved)[name] = vars(self)[name]
+        for name, value in vars(self).items():
+            if name not in _DEPEND_ON_ORIGINS:
+                object.__setattr__(moved, name, value)  # the class is frozen
         return moved
 
     @property

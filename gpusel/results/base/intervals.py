@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError, real_number
@@ -37,7 +38,10 @@ def half_width(error: np.ndarray, df: float, level: float) -> np.ndarray:
 def with_limits(table: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
     """A table of coefficients, with their `lower` and `upper` limits after `std_error`."""
     place = table.columns.get_loc("std_error") + 1
-    return pd.concat([table.iloc[:, :place], limits, table.iloc[:, place:]], axis=1)
+    table = table.copy()
+    table.insert(place, "upper", limits["upper"].to_numpy())
+    table.insert(place, "lower", limits["lower"].to_numpy())
+    return table
 
 
 def check_covariance_fits(coefficients: int) -> None:
@@ -48,29 +52,46 @@ def check_covariance_fits(coefficients: int) -> None:
 
 
 def around(fit: pd.Series, error: np.ndarray, df: float, level: float) -> pd.DataFrame:
+    """Predictions with their limits, from each one's standard error."""
     half = half_width(error, df, level)
     return pd.DataFrame({"fit": fit, "lower": fit - half, "upper": fit + half})
 
 
 def error_variances(
-    design: Design, factor: Factor, weights: Any, new: Any, labels: pd.Index, own: Any
+    design: Design,
+    factor: Factor,
+    weights: Any,
+    new: Any,
+    labels: pd.Index,
+    fitted_weights: ArrayLike | None,
 ) -> np.ndarray:
-    """Those of the rows that are predicted, over σ². `own` has the fitted rows' weights."""
-    if weights is None and new is None:
-        weights = np.array(own)
-        if factor.correlation == "covariance":
+    """The error variance of each predicted row, over σ².
+
+    `weights` and `new` are the arguments of `predict`, and `labels` are the predicted rows'.
+    """
+    if weights is None:
+        weights = _default_weights(design, factor, new, fitted_weights)
+    if new is None or isinstance(new, pd.DataFrame | Mapping):
+        check_aligned("weights", weights, labels)
+    with np.errstate(divide="ignore"):
+        return 1 / new_weights(weights, new, len(labels))
+
+
+def _default_weights(
+    design: Design, factor: Factor, new: Any, fitted_weights: ArrayLike | None
+) -> np.ndarray | float:
+    has_own_variances = factor.correlation == "covariance"
+    if new is None:
+        weights = np.array(fitted_weights)
+        if has_own_variances:
             weights[weights > 0] /= design.correlation.variances  # type: ignore[union-attr]
-    elif weights is None and factor.correlation == "covariance":
+        return weights
+    if has_own_variances:
         raise InputError(
             "A prediction interval needs the new rows' own variances, on the scale of covariance. "
             "Give their inverses as weights=."
         )
-    elif weights is None and factor.weighted:
-        weights = _fitted_column_of_weights(design, new)
-    if new is None or isinstance(new, pd.DataFrame | Mapping):
-        check_aligned("weights", weights, labels)
-    with np.errstate(divide="ignore"):
-        return 1 / new_weights(1.0 if weights is None else weights, new, len(labels))
+    return _fitted_column_of_weights(design, new) if factor.weighted else 1.0
 
 
 def _fitted_column_of_weights(design: Design, new: Any) -> np.ndarray:
@@ -87,8 +108,8 @@ def _fitted_column_of_weights(design: Design, new: Any) -> np.ndarray:
     )
 
 
-def check_request(interval: Any, new: Any, offset: Any) -> None:
-    """The arguments of a `predict`."""
+def check_request(interval: object, new: object, offset: object) -> None:
+    """Refuse the arguments of a `predict` that do not go together."""
     if interval is not None and not (isinstance(interval, str) and interval in KINDS):
         raise InputError(f"interval must be 'confidence', 'prediction' or None, not {interval!r}.")
     if new is None and offset is not None:
@@ -108,7 +129,8 @@ def new_weights(weights: Any, new: Any, count: int) -> np.ndarray:
         raise InputError(
             f"weights must be one number, or one for each of the {count} new row(s)."
         ) from error
-    if len(bad := np.flatnonzero((values < 0) | np.isinf(values))):
+    bad = np.flatnonzero((values < 0) | np.isinf(values))
+    if len(bad):
         raise InputError(
             f"weights must be finite and not negative, but position {bad[0]} has {values[bad[0]]}."
         )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gpusel.docstrings import documented
 from gpusel.inputs.design.design import Design
@@ -30,7 +31,7 @@ class Uncertainty(NamedTuple):
     sigma: float
     df: float
     """The degrees of freedom of Student's t."""
-    weights: Any
+    weights: ArrayLike | None
     """The rows' own weights, if they are the fitted rows; otherwise None."""
 
 

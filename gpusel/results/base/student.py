@@ -86,12 +86,13 @@ def _continued_fraction(a: float, b: float, x: float) -> float:
     value = 1.0
     for step in range(1, _MOST_TERMS):
         m = step // 2
-        top = -(a + m) * (a + b + m) if step % 2 else m * (b - m)
+        is_odd = step % 2 == 1
+        top = -(a + m) * (a + b + m) if is_odd else m * (b - m)
         d = top * x / ((a + step - 1) * (a + step))
         numerators = 1 + d / numerators
         denominators = 1 + d / denominators
         change = numerators / denominators
         value *= change
-        if step % 2 and abs(change - 1) <= EPS:
+        if is_odd and abs(change - 1) <= EPS:
             break
     return 1 / value

@@ -19,7 +19,7 @@ from gpusel.results.glm.model import GlmModel
 from gpusel.results.glm.sandwich import WorkingModel
 from gpusel.results.glm.scores import Roc, risk_groups, roc_curve
 from gpusel.results.glm.separated import separating_levels
-from gpusel.results.linear.robust import Request, make_sandwich
+from gpusel.results.linear.robust import RobustOptions, make_sandwich
 from gpusel.results.subsets.chosen import statistic_property
 from gpusel.results.text import wording
 from gpusel.results.text.printing import Report, TextTable, frame_table, table_of
@@ -198,7 +198,7 @@ class GlmFit(GlmModel):
         if self.df_residual < 1 or not (self._maximum.pearson > 0 and sigma > 0):
             raise InputError("Robust errors need residuals, and this model fits exactly.")
         model = WorkingModel(*self._data, self._working, self._fitted_rows)
-        request = Request(kind, cluster, lags, time, series)
+        request = RobustOptions(kind, cluster, lags, time, series)
         sandwich = make_sandwich(model, sigma, self._covariance_root(), request)
         return replace(self, sandwich=sandwich)
 

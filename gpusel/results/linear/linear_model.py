@@ -53,7 +53,7 @@ class LinearModel(centring.Centrable):
 
     @property
     def _levels(self) -> FirstFactor | None:
-        """None if no factor is first in every model, and all are differences from a baseline."""
+        """Without an intercept, the factor that has a coefficient for every level, if any."""
         return None
 
     @property
@@ -71,7 +71,7 @@ class LinearModel(centring.Centrable):
 
     @abstractmethod
     def _variance(self) -> Variance | None:
-        """None for that of least squares."""
+        """What gives the predictions' variances, or None if they are those of least squares."""
 
     @cached_property
     def design_columns(self) -> np.ndarray:
@@ -99,8 +99,10 @@ class LinearModel(centring.Centrable):
 
         >>> limits = fit.confint(0.9)
         """
-        half = intervals.half_width(self._t_scale * self._errors(), self._sigma_and_df()[1], level)
-        return pd.DataFrame({"lower": self.coef - half, "upper": self.coef + half})
+        _, df = self._sigma_and_df()
+        half = intervals.half_width(self._t_scale * self._errors(), df, level)
+        limits = {"lower": self._estimates - half, "upper": self._estimates + half}
+        return pd.DataFrame(limits, self._labels())
 
     @property
     def residuals(self) -> pd.Series:
@@ -145,10 +147,15 @@ class LinearModel(centring.Centrable):
             names[0] = wording.BASELINE
         return coefficient_labels(names, design.intercept)
 
-    def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
-        """Coefficients of the search's columns, as `coef` has them: for the caller's."""
+    def _by_coefficient(self, of_intercept: float | np.ndarray, of_kept: np.ndarray) -> np.ndarray:
+        """From coefficients of the search's columns to the caller's, in the order of `coef`.
+
+        `of_kept` has a row for each column that is not aliased, and the others get NaN. The map
+        is linear, so each coefficient may be a vector, such as its row of a covariance's root.
+        """
         values = np.full((1 + len(self.design_columns), *of_kept.shape[1:]), np.nan)
-        values[0], values[1 + self._solution.kept] = of_intercept, of_kept
+        values[0] = of_intercept
+        values[1 + self._solution.kept] = of_kept
         if self._shift is not None:
             values = self._unshifted(self._shift, values)
         if self.selection.design.intercept:
@@ -156,12 +163,17 @@ class LinearModel(centring.Centrable):
         return values[1:] if self._levels is None else self._levels.recode(values[1:])
 
     def _unshifted(self, shift: Shift, values: np.ndarray) -> np.ndarray:
-        """Undoing the shift adds to a parent's coefficient. An aliased parent passes that on."""
-        columns, solution = self.design_columns.tolist(), self._solution
-        aliased = 1 + solution.aliased
+        """The coefficients, intercept first, of the powers without the search's origins.
+
+        Expanding a shifted power adds to the coefficients of the lower powers. If one of those is
+        aliased, its share goes to the columns that it depends on.
+        """
+        columns = self.design_columns.tolist()
+        aliased = 1 + self._solution.aliased
         values = shift.restore(columns, values)
         if not np.isnan(values[aliased]).all():
-            values = values + solution.passing_on(shift, columns) @ np.nan_to_num(values[aliased])
+            passed_on = self._solution.passing_on(shift, columns) @ np.nan_to_num(values[aliased])
+            values = values + passed_on
             values[aliased] = np.nan
         return values
 
@@ -194,7 +206,8 @@ class LinearModel(centring.Centrable):
 
     def _variances(self, z: Array | None) -> np.ndarray:
         """Those of the predictions for standard rows, or else the fitted ones, over σ²."""
-        design, variance = self.selection.design, self._variance()
+        design = self.selection.design
+        variance = self._variance()
         backend = design.backend
         if variance is None and z is None:
             return self._rows["variance"].to_numpy()
@@ -207,5 +220,7 @@ class LinearModel(centring.Centrable):
         return np.concatenate(row_statistics.map_slabs(design, self.design_columns, of_slab))
 
 
-def _variances_of_slab(variance: Variance, fit: Solution, backend: Backend, slab: Block) -> Any:
+def _variances_of_slab(
+    variance: Variance, fit: Solution, backend: Backend, slab: Block
+) -> np.ndarray:
     return variance(fit.standardise(backend.to_host(slab.x)))

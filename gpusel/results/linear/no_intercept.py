@@ -25,8 +25,10 @@ class FirstFactor(NamedTuple):
     """Of all the model's columns, as `lm` codes them."""
 
     def recode(self, values: np.ndarray) -> np.ndarray:
-        """From differences to each level's own value. A level without rows has none."""
-        values, own = values.copy(), np.r_[self.first, self.others]
+        """From the constant and the differences from it, along the first axis, to each level's
+        own value. A level without rows has none."""
+        values = values.copy()
+        own = np.r_[self.first, self.others]
         values[own] = np.nan_to_num(values[own])
         values[self.others] += values[self.first]
         values[self.length == 0] = np.nan
@@ -43,19 +45,28 @@ def place_constant(terms: Terms, members: list[int], factor: Factor, size: int) 
         if starts.intersection(terms.items[term].columns):
             return [*others[:place], terms.constant, *others[place:]]
     standard = factor.to_host().standard_root()[:, terms.columns(others)]
-    return others if orthogonalise(standard)[1].sum() == size else [terms.constant, *others]
+    _, adds_rank = orthogonalise(standard)
+    others_span_it = adds_rank.sum() == size
+    return others if others_span_it else [terms.constant, *others]
 
 
 def first_factor(terms: Terms, columns: np.ndarray, factor: Factor) -> FirstFactor | None:
+    """That of the model with these of the design's columns, if it has the hidden constant."""
     if terms.constant is None:
         return None
-    place = {column: j for j, column in enumerate(columns.tolist())}
+    place = {column: position for position, column in enumerate(columns.tolist())}
     held = [(name, own) for name, own in terms.first_levels if own[0] in place]
     if not held:
         return None
     name, own = held[0]
-    first, others = place[terms.items[terms.constant].columns[0]], [place[j] for j in own]
-    length, root = factor.to_host().x_length[columns], factor.to_host().root[:, columns]
-    share = (((root[:, first] - root[:, others].sum(axis=1)) / length[first]) ** 2).sum()
-    length[first] *= np.sqrt(share) if share > EMPTY_LEVEL else 0.0
+    first = place[terms.items[terms.constant].columns[0]]
+    others = [place[column] for column in own]
+
+    # The first level's column is the constant less the columns of the other levels.
+    factor = factor.to_host()
+    root = factor.root[:, columns]
+    first_level = root[:, first] - root[:, others].sum(axis=1)
+    length = factor.x_length[columns]
+    share_of_rows = ((first_level / length[first]) ** 2).sum()
+    length[first] *= np.sqrt(share_of_rows) if share_of_rows > EMPTY_LEVEL else 0.0
     return FirstFactor(name, first, np.array(others), length)

@@ -39,38 +39,53 @@ def coefficients(
 
 def _gains_digits(solution: Solution) -> bool:
     """Whether columns are collinear, or the intercept is the small difference of large means."""
-    inflation = (solution.inverse**2).sum()
-    cancels = abs(solution.y_origin) > _LEAST_LOSS * abs(solution.coefficients()[0])
+    inflation = (solution.inverse**2).sum()  # the sum of the VIFs
+    intercept, _ = solution.coefficients()
+    cancels = abs(solution.y_origin) > _LEAST_LOSS * abs(intercept)
     return bool((inflation > _LEAST_LOSS or cancels) and inflation < _MOST_INFLATION)
 
 
 def _refine(
     solution: Solution, x: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    kept = solution.kept
-    # Powers of 2 change no digit, and keep the products from overflowing.
-    x_unit, y_unit = _power_of_two(np.abs(x).max(axis=0)), _power_of_two(np.abs(y).max())
-    origin, centre = solution.origin[kept] / x_unit, solution.centre[kept] / x_unit
-    length = solution.length[kept] / x_unit
-    high, low = _exact_sum(x / x_unit, -origin)
-    high, low = np.column_stack([np.ones(len(y)), high]), np.pad(low, ((0, 0), (1, 0)))
+    """`x` is (rows, kept columns), and `y` and `weights` have a value for each row."""
+    # Dividing by a power of 2 changes no digit, and keeps the products from overflowing.
+    x_unit = _power_of_two(np.abs(x).max(axis=0))
+    y_unit = _power_of_two(np.abs(y).max())
+    origin = solution.origin[solution.kept] / x_unit
+    centre = solution.centre[solution.kept] / x_unit
+    length = solution.length[solution.kept] / x_unit
 
-    # The steps stay apart: the intercept needs more digits of their sum than a float holds.
+    # The constant and the columns less their origins are exactly high + low.
+    high, low = _exact_sum(x / x_unit, -origin)
+    high = np.column_stack([np.ones(len(y)), high])
+    low = np.column_stack([np.zeros(len(y)), low])
+
+    # Each step has the fit at the origin, and then the slopes. The first is the QR's solution.
+    # They are not added up yet, since the intercept needs more digits than a float holds.
     slopes = solution.beta / y_unit / length
-    level = (solution.y_origin + solution.y_centre) / y_unit
-    steps, residual = [np.r_[level - centre @ slopes, slopes]], y / y_unit
+    mean = (solution.y_origin + solution.y_centre) / y_unit
+    steps = [np.r_[mean - centre @ slopes, slopes]]
+    residual = y / y_unit
     for _ in range(_STEPS):
         residual = _subtract_product(residual, high, steps[-1]) - low @ steps[-1]
         weighted = weights * residual
-        products = np.vstack(_exact_product(high, weighted[:, None]))
-        gradient = np.array([math.fsum(column) for column in products.T.tolist()]) + weighted @ low
-        standard = (gradient[1:] - centre * gradient[0]) / length
-        slopes = solution.inverse @ (standard @ solution.inverse) / length
-        steps.append(np.r_[gradient[0] * solution.mean_variance - centre @ slopes, slopes])
+        gradient = _column_products(high, weighted) + weighted @ low
+        standard_gradient = (gradient[1:] - centre * gradient[0]) / length
+        slopes = solution.inverse @ (standard_gradient @ solution.inverse) / length
+        mean = gradient[0] * solution.mean_variance
+        steps.append(np.r_[mean - centre @ slopes, slopes])
 
-    at_zero = _exact_product(np.array(steps), np.r_[1.0, -origin])
-    intercept = math.fsum(np.ravel(at_zero))
-    return intercept * y_unit, np.sum(steps, axis=0)[1:] * y_unit / x_unit
+    parts_at_zero = _exact_product(np.array(steps), np.r_[1.0, -origin])
+    intercept = math.fsum(np.ravel(parts_at_zero))
+    slopes = np.sum(steps, axis=0)[1:]
+    return intercept * y_unit, slopes * y_unit / x_unit
+
+
+def _column_products(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """vector @ matrix, with only one rounding of each result."""
+    parts = np.vstack(_exact_product(matrix, vector[:, None]))
+    return np.array([math.fsum(column) for column in parts.T.tolist()])
 
 
 def _power_of_two(values: np.ndarray) -> np.ndarray:
@@ -80,7 +95,8 @@ def _power_of_two(values: np.ndarray) -> np.ndarray:
 def _subtract_product(start: np.ndarray, matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """start - matrix @ vector, as if in twice the precision."""
     products, errors = _exact_product(matrix, -vector)
-    total, lost = start, errors.sum(axis=1)
+    total = start
+    lost = errors.sum(axis=1)
     for column in products.T:
         total, error = _exact_sum(total, column)
         lost += error
@@ -97,11 +113,13 @@ def _exact_sum(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _exact_product(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rounded product and its rounding error (Dekker)."""
     product = a * b
-    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    a_high, a_low = _halves(a)
+    b_high, b_low = _halves(b)
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
 def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two parts of at most 26 bits each, whose products with such parts are exact (Veltkamp)."""
     spread = values * (2.0**27 + 1)
     high = spread - (spread - values)
     return high, values - high

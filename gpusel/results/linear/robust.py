@@ -7,6 +7,9 @@ clusters add the meats of both ways, and take off that of their cells, which bot
 
 Where the leverage is 1, the residual is 0 whatever the error was. HC2 and HC3 would divide 0 by 0,
 and take σ² as that error's variance. With 0, a level of one row would seem known without error.
+
+Below, `rows` is (rows, 1 + rank + 1), as `LeastSquares.rows` gives it: the orthonormal columns, and
+then the residuals. `power` is the entry of `POWERS` for the kind of errors.
 """
 
 import operator
@@ -15,7 +18,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpusel.backend import lengths
+from gpusel.backend import Backend, lengths
 from gpusel.errors import InputError, listed, whole_number
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
@@ -32,12 +35,12 @@ POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 """Each residual is divided by this power of 1 - leverage."""
 
 
-class Request(NamedTuple):
+class RobustOptions(NamedTuple):
     """The arguments of `Fit.robust`."""
 
-    kind: Any
+    kind: str | None
     cluster: Any
-    lags: Any
+    lags: int | None
     time: Any
     series: Any
 
@@ -68,8 +71,9 @@ class Sandwich(NamedTuple):
         if self.negative is None:
             return errors
         with np.errstate(divide="ignore", invalid="ignore"):
-            left = 1 - (lengths(np, (combinations @ self.negative).T) / errors) ** 2
-        return errors * np.sqrt(np.where(left > 0, left, 1.0))
+            negative_part = lengths(np, (combinations @ self.negative).T)
+            share_left = 1 - (negative_part / errors) ** 2
+        return errors * np.sqrt(np.where(share_left > 0, share_left, 1.0))
 
     def prediction_variances(self, solution: Solution, z: np.ndarray) -> np.ndarray:
         """Those of the predictions for standard rows, over σ²."""
@@ -92,15 +96,15 @@ class WeightedModel(Protocol):
 
 
 def make_sandwich(
-    model: WeightedModel, sigma: float, coefficients: np.ndarray, request: Request
+    model: WeightedModel, sigma: float, coefficients: np.ndarray, options: RobustOptions
 ) -> Sandwich:
     """`coefficients` has a row for each, in the orthonormal coordinates."""
-    kind = _checked_kind(request)
+    kind = _checked_kind(options)
     n = int(model.factor.n)
     df = n - model.design.intercept - len(model.solution.kept)
     power = POWERS[kind]
-    if request.cluster is not None:
-        meats, counts = _by_clusters(model, request.cluster, sigma, power)
+    if options.cluster is not None:
+        meats, counts = _by_clusters(model, options.cluster, sigma, power)
         if kind == "HC1":
             meats = [meat * (n - 1) / df for meat in meats]
         name = f"{kind}, in {' by '.join(f'{count:,}' for count in counts)} clusters"
@@ -109,29 +113,31 @@ def make_sandwich(
         return Sandwich(name, positive_root(meats[0]), counts[0] - 1)
 
     name = kind
-    if request.lags is not None:
-        meat, described = _by_lags(model, request, sigma, power)
+    if options.lags is not None:
+        meat, described = _by_lags(model, options, sigma, power)
         name = f"{kind}, {described}"
     elif model.factor.correlation is not None or not isinstance(model, whitened.LeastSquares):
-        meat = _unclustered(model.rows()[0], sigma, power)
+        rows, _ = model.rows()
+        meat = _unclustered(rows, sigma, power)
     else:  # in bounded memory
         of_block = partial(_meat, model.columns, model.solution, model.design.backend, sigma, power)
         meat = model.design.rows.map_reduce(of_block, operator.add)
-    meat *= n / df if kind == "HC1" else 1.0
+    if kind == "HC1":
+        meat *= n / df
     return Sandwich(name, positive_root(meat), df)
 
 
-def _checked_kind(request: Request) -> str:
-    kind = request.kind
+def _checked_kind(options: RobustOptions) -> str:
+    kind = options.kind
     if kind is None:
-        kind = "HC3" if request.lags is None else "HC0"
+        kind = "HC3" if options.lags is None else "HC0"
     if not isinstance(kind, str) or kind.upper() not in POWERS:
         raise InputError(f"The kind of robust errors is one of {listed(POWERS)}, not {kind!r}.")
-    if request.cluster is not None and request.lags is not None:
+    if options.cluster is not None and options.lags is not None:
         raise InputError(
             "Give cluster or lags, not both. Clusters allow for every lag within them."
         )
-    if request.lags is None and (request.time is not None or request.series is not None):
+    if options.lags is None and (options.time is not None or options.series is not None):
         raise InputError("time and series order the rows for lags, so give that too.")
     return kind.upper()
 
@@ -148,7 +154,9 @@ def _of_two_ways(name: str, meats: list[np.ndarray], df: int, coefficients: np.n
     meat = both_ways - meats[2]
     root = positive_root(meat)
     negative = positive_root(-meat)
-    if (lengths(np, (coefficients @ negative).T) >= lengths(np, (coefficients @ root).T)).any():
+    positive_parts = lengths(np, (coefficients @ root).T)
+    negative_parts = lengths(np, (coefficients @ negative).T)
+    if (negative_parts >= positive_parts).any():
         # Setting the negative eigenvalues to 0 may leave an error near 0. This can only overstate.
         name = f"{name}, as the sum of both ways, since the usual formula gave a negative variance"
         return Sandwich(name, positive_root(both_ways), df)
@@ -164,27 +172,29 @@ def _by_clusters(
     counts = [int(codes.max()) + 1 for codes in groupings]
     if len(groupings) == 2:
         cells = groupings[0] * counts[1] + groupings[1]
-        groupings.append(np.unique(cells, return_inverse=True)[1])
+        _, cell_codes = np.unique(cells, return_inverse=True)
+        groupings.append(cell_codes)
     return [_clustered(rows, codes, sigma, power) for codes in groupings], counts
 
 
 def _by_lags(
-    model: WeightedModel, request: Request, sigma: float, power: float
+    model: WeightedModel, options: RobustOptions, sigma: float, power: float
 ) -> tuple[np.ndarray, str]:
     """Newey and West's meat, and its description."""
-    lags = whole_number("lags", request.lags, 0)
+    lags = whole_number("lags", options.lags, 0)
     if lags >= int(model.factor.n):
         raise InputError(f"lags must be less than the number of rows, {int(model.factor.n):,}.")
     design = model.design
     rows, counted = model.rows()
     described = f"Newey-West to lag {lags:,}"
-    if request.time is None and request.series is None and (design.series_note or lags == 0):
+    if options.time is None and options.series is None and (design.series_note or lags == 0):
         timeline = design.timeline()
     else:
-        timeline, order = read_timeline(design, request.time, request.series, counted)
-        described += f", with the rows {order}" if order else ""
+        timeline, order = read_timeline(design, options.time, options.series, counted)
+        if order:
+            described += f", with the rows {order}"
     meat = _newey_west(_scores(rows, sigma, power), timeline.take(counted), lags)
-    return meat + _unobserved(rows, power), described
+    return meat + _of_full_leverage(rows, power), described
 
 
 def _cross(scores: np.ndarray) -> np.ndarray:
@@ -192,50 +202,77 @@ def _cross(scores: np.ndarray) -> np.ndarray:
 
 
 def _meat(
-    columns: np.ndarray, solution: Solution, backend: Any, sigma: float, power: float, block: Block
-) -> Any:
-    parts = (whitened.of_slab(solution, backend, slab) for slab in slabs(block, columns, backend))
-    return sum(_unclustered(rows, sigma, power) for rows, _ in parts)
+    columns: np.ndarray,
+    solution: Solution,
+    backend: Backend,
+    sigma: float,
+    power: float,
+    block: Block,
+) -> np.ndarray:
+    """One block's part of the meat of independent rows."""
+    meat = np.zeros((1 + len(solution.kept),) * 2)
+    for slab in slabs(block, columns, backend):
+        rows, _ = whitened.of_slab(solution, backend, slab)
+        meat += _unclustered(rows, sigma, power)
+    return meat
 
 
 def _unclustered(rows: np.ndarray, sigma: float, power: float) -> np.ndarray:
-    return _cross(_scores(rows, sigma, power)) + _unobserved(rows, power)
+    return _cross(_scores(rows, sigma, power)) + _of_full_leverage(rows, power)
 
 
-def _unobserved(rows: np.ndarray, power: float) -> Any:
-    """The meat of the rows of leverage 1."""
+def _of_full_leverage(rows: np.ndarray, power: float) -> np.ndarray | float:
+    """What the rows of leverage 1 add to the meat of HC2 and HC3, at the variance σ²."""
+    if not power:
+        return 0.0
     basis = rows[:, :-1]
-    return power and _cross(basis[np.einsum("ij,ij->i", basis, basis) > FULL_LEVERAGE])
+    return _cross(basis[_leverages(basis) > FULL_LEVERAGE])
+
+
+def _leverages(basis: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", basis, basis)
 
 
 def _inflation(leverage: np.ndarray, power: float) -> np.ndarray:
-    """Where the leverage is 1 the residual is 0, and stays so."""
+    """What each residual is multiplied by. Where the leverage is 1 it is 0, and stays so."""
     return np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage) ** -power
 
 
 def _scores(rows: np.ndarray, sigma: float, power: float) -> np.ndarray:
+    """(rows, 1 + rank): each row of the orthonormal columns, times its inflated residual over σ."""
     basis = rows[:, :-1]
-    leverage = np.einsum("ij,ij->i", basis, basis)
-    return basis * (rows[:, -1] / sigma * _inflation(leverage, power))[:, None]
+    residuals = rows[:, -1] / sigma * _inflation(_leverages(basis), power)
+    return basis * residuals[:, None]
 
 
 def _clustered(rows: np.ndarray, codes: np.ndarray, sigma: float, power: float) -> np.ndarray:
-    """With a power, a cluster's residuals are multiplied by that of I less its hat matrix."""
-    rows, sizes = rows[np.argsort(codes, kind="stable")], np.bincount(codes)
+    """The meat of clusters. `codes` has each row's, counting from 0."""
+    by_cluster = rows[np.argsort(codes, kind="stable")]
+    sizes = np.bincount(codes)
     starts = sizes.cumsum() - sizes
     if not power:
-        sums = np.add.reduceat(_scores(rows, sigma, 0.0), starts)
+        sums = np.add.reduceat(_scores(by_cluster, sigma, 0.0), starts)
         return _cross(sums) * len(sizes) / (len(sizes) - 1)
-    meat: Any = 0.0
+    meat = np.zeros((rows.shape[1] - 1,) * 2)
     for size in np.unique(sizes):
-        alike = rows[starts[sizes == size, None] + np.arange(size)]
-        left, singular, right = np.linalg.svd(alike[..., :-1], full_matrices=False)
-        along = (alike[:, None, :, -1] / sigma) @ left
-        meat += _cross(
-            ((along * (singular * _inflation(singular**2, power))[:, None]) @ right)[:, 0]
-        )
-        meat += _cross(right[singular**2 > FULL_LEVERAGE])
+        members = starts[sizes == size, None] + np.arange(size)
+        meat += _of_equal_clusters(by_cluster[members], sigma, power)
     return meat
+
+
+def _of_equal_clusters(clusters: np.ndarray, sigma: float, power: float) -> np.ndarray:
+    """The meat of HC2 or HC3 for a stack of clusters of one size, each laid out as `rows` is.
+
+    A cluster's residuals e are multiplied by (I - H) to the power -`power`, where H = QQ' is its
+    block of the hat matrix. With the singular values S of Q = USV', its score is then
+    V S (1 - S²)^-power U'e.
+    """
+    left, singular, right = np.linalg.svd(clusters[..., :-1], full_matrices=False)
+    leverages = singular**2
+    residuals = clusters[:, None, :, -1] / sigma
+    inflated = (residuals @ left) * (singular * _inflation(leverages, power))[:, None]
+    scores = (inflated @ right)[:, 0]
+    return _cross(scores) + _cross(right[leverages > FULL_LEVERAGE])
 
 
 def _newey_west(scores: np.ndarray, timeline: Timeline, lags: int) -> np.ndarray:

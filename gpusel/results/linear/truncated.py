@@ -5,6 +5,7 @@ from scipy import optimize, special
 
 _LEAST_TAIL = 1e-280
 _NEGLIGIBLE = 1e-11
+_SERIES_TERMS = 6
 
 
 def log_tail(z: np.ndarray, df: float) -> np.ndarray:
@@ -12,39 +13,55 @@ def log_tail(z: np.ndarray, df: float) -> np.ndarray:
     if df == np.inf:
         return special.log_ndtr(-z)
     tail = special.stdtr(df, -z)
-    logs, far = np.log(np.maximum(tail, _LEAST_TAIL)), tail < _LEAST_TAIL
+    logs = np.log(np.maximum(tail, _LEAST_TAIL))
     logs[z == np.inf] = -np.inf
-    if (far := far & (z < np.inf)).any():
-        # The incomplete beta function's hypergeometric series, whose terms fall by about 1 / z².
-        half, ratio, k = df / 2, df / z[far] ** 2, np.arange(6)[:, None]
-        series = 1 + np.cumprod(-ratio * (k + 0.5) / (half + 1 + k), axis=0).sum(axis=0)
-        scale = np.log(series * np.sqrt(1 + ratio) / df) - special.betaln(half, 0.5)
-        logs[far] = scale - half * np.log1p(1 / ratio)
+    underflows = (tail < _LEAST_TAIL) & (z < np.inf)
+    if underflows.any():
+        logs[underflows] = _log_far_tail(z[underflows], df)
     return logs
 
 
+def _log_far_tail(z: np.ndarray, df: float) -> np.ndarray:
+    """By the incomplete beta function's hypergeometric series, whose terms fall by about 1 / z²."""
+    half = df / 2
+    ratio = df / z**2
+    order = np.arange(_SERIES_TERMS)[:, None]
+    terms = np.cumprod(-ratio * (order + 0.5) / (half + 1 + order), axis=0)
+    series = 1 + terms.sum(axis=0)
+    log_factor = np.log(series * np.sqrt(1 + ratio) / df) - special.betaln(half, 0.5)
+    return log_factor - half * np.log1p(1 / ratio)
+
+
 def log_masses(intervals: np.ndarray, df: float) -> np.ndarray:
-    """ln of each interval's probability, which is measured in its own tail."""
+    """ln of the probability of each row of (intervals, 2).
+
+    One below 0 is mirrored first, so that no small probability is a difference of two near 1.
+    """
     low, high = intervals.T
-    near, far = log_tail(np.where(high < -low, [-high, -low], [low, high]), df)
+    mirrored = np.where(high < -low, [-high, -low], [low, high])
+    from_near_end, from_far_end = log_tail(mirrored, df)
+    log_share_beyond = np.minimum(from_far_end - from_near_end, 0.0)
     with np.errstate(divide="ignore"):
-        return near + np.log(-np.expm1(np.minimum(far - near, 0.0)))
+        return from_near_end + np.log(-np.expm1(log_share_beyond))
 
 
 class Truncated:
-    """An estimate that could not have come out within `gaps`.
+    """An estimate that could not have come out within `gaps`, which is (intervals, 2) and in order.
 
     The gaps, and every mean, are in standard errors from the estimate.
     """
 
     def __init__(self, gaps: np.ndarray, df: float) -> None:
-        self.df, below = df, gaps.sum(axis=1) < 0
-        ends = np.r_[-np.inf, gaps[below].ravel(), 0.0, 0.0, gaps[~below].ravel(), np.inf]
-        self.pieces, self.below = ends.reshape(-1, 2), int(below.sum()) + 1
+        self.df = df
+        is_below = gaps.sum(axis=1) < 0
+        # The possible values are the pieces between the gaps, with one more cut at the estimate.
+        ends = np.r_[-np.inf, gaps[is_below].ravel(), 0.0, 0.0, gaps[~is_below].ravel(), np.inf]
+        self.pieces = ends.reshape(-1, 2)
+        self.n_below = int(is_below.sum()) + 1
 
     def log_sides(self, mean: float) -> np.ndarray:
         """ln of the probabilities of a smaller estimate, and of a larger one."""
-        return np.logaddexp.reduceat(log_masses(self.pieces - mean, self.df), [0, self.below])
+        return np.logaddexp.reduceat(log_masses(self.pieces - mean, self.df), [0, self.n_below])
 
     def log_odds(self, mean: float) -> float:
         smaller, larger = self.log_sides(mean)
@@ -52,8 +69,9 @@ class Truncated:
 
     def matter(self, pieces: np.ndarray, mean: float) -> np.ndarray:
         """Which of these intervals would change the odds if they were gaps too."""
-        sides = self.log_sides(mean)[(pieces.sum(axis=1) > 0).astype(np.intp)]
-        return log_masses(pieces - mean, self.df) > sides + np.log(_NEGLIGIBLE)
+        smaller, larger = self.log_sides(mean)
+        own_side = np.where(pieces.sum(axis=1) > 0, larger, smaller)
+        return log_masses(pieces - mean, self.df) > own_side + np.log(_NEGLIGIBLE)
 
     def p_value(self, mean: float) -> float:
         """Two-sided."""
@@ -65,8 +83,13 @@ class Truncated:
         return self._mean_at(odds), self._mean_at(-odds)
 
     def _mean_at(self, odds: float) -> float:
-        """No gap reaches to infinity, so a mean that is far enough gives any odds."""
-        near, far = 0.0, 1.0 if self.log_odds(0.0) > odds else -1.0
+        """The mean that gives these log-odds, which fall as the mean rises.
+
+        No gap reaches to infinity, so doubling the distance brackets it in the end.
+        """
+        near = 0.0
+        far = 1.0 if self.log_odds(0.0) > odds else -1.0
         while (self.log_odds(far) - odds) * far > 0:
-            near, far = far, 2 * far
+            near = far
+            far = 2 * far
         return optimize.brentq(lambda mean: self.log_odds(mean) - odds, near, far, xtol=1e-12)

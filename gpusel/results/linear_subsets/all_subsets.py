@@ -18,6 +18,7 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.least_squares.enumeration.all_models import Spread
 from gpusel.results.linear_subsets.selection import LinearSelection
+from gpusel.results.subsets.kept import TableRows
 from gpusel.results.tables import Field, column_of
 from gpusel.results.text.printing import TextTable, counted, shown_rows, table_of
 from gpusel.subsets.goal import make_effort
@@ -71,13 +72,13 @@ class AllSubsets(LinearSelection):
         """
         name = self._statistic_name(criterion)
         size = np.flatnonzero(self._spread.models)
-        count, low, high, total, total_log = (part[size] for part in self._spread)
+        count, least, greatest, total, total_log = (part[size] for part in self._spread)
         # A criterion is linear in the RSS or in its logarithm, so a mean of the RSS gives its own.
-        by_logs = name in LIKELIHOODS or not isinstance(name, str)
-        mean = np.exp(total_log / count) if by_logs else total / count
+        is_logarithmic = name in LIKELIHOODS or not isinstance(name, str)
+        mean = np.exp(total_log / count) if is_logarithmic else total / count
         scale = self.problem.scale
-        rss = np.array([low, np.clip(mean, low, high), high]) * scale.tss
-        values = np.sort(scale.statistic(name, rss, size), axis=0)
+        rss = np.array([least, np.clip(mean, least, greatest), greatest]) * scale.tss
+        values = np.sort(scale.statistic(name, rss, size), axis=0)  # R² falls as the RSS rises
         columns = dict(zip(("min", "mean", "max"), values, strict=True))
         return pd.DataFrame({"size": size, "models": count.astype(np.int64), **columns})
 
@@ -157,7 +158,7 @@ class AllSubsets(LinearSelection):
         from gpusel.results.plots.selection import draw_spread
 
         spread = self.spread(criterion)
-        x = self._plotted_sizes(spread["size"], criterion)
+        x = self._plotted_sizes(spread["size"].to_numpy(), criterion)
         return super().plot(criterion, draw_spread(ax, x, spread), top=top, ordered=ordered)
 
     @cached_property
@@ -168,11 +169,12 @@ class AllSubsets(LinearSelection):
     def _spread(self) -> Spread:
         if self.tallied is not None:
             return self.tallied
-        spread, models = Spread.empty(NUMPY, self.problem.full_size + 1), self.outcome.models
+        models = self.outcome.models
+        spread = Spread.empty(NUMPY, self.problem.full_size + 1)
         spread.add_models(NUMPY, models.size, models.loss)
         return spread
 
-    def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
+    def table_rows(self, rows: TableRows = slice(None)) -> dict[str, np.ndarray]:
         columns = super().table_rows(rows)
         name = self.problem.scale.name_of(self.criterion)
         columns["weighted_by"] = np.full(len(columns["weight"]), name, dtype=object)
@@ -180,11 +182,9 @@ class AllSubsets(LinearSelection):
 
     @property
     def title(self) -> str:
-        return (
-            f"{'All' if self.status == 'optimal' else 'The first'} "
-            f"{counted(self.n_models, 'regression')} for {self.design.responses[0]}: "
-            f"{self._extent()}"
-        )
+        which = "All" if self.status == "optimal" else "The first"
+        models = counted(self.n_models, "regression")
+        return f"{which} {models} for {self.design.responses[0]}: {self._extent()}"
 
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.title
@@ -196,7 +196,8 @@ class AllSubsets(LinearSelection):
         shown = ["size", "models", "rss", "adj_r2", "cp", chosen_by, "press", "terms"]
         if np.isnan(self.problem.scale.sigma2):
             shown.remove("cp")
-        yield table_of({n: columns[n] for n in shown if n in columns}, 5, len(rows) < len(leaders))
+        printed = {name: columns[name] for name in shown if name in columns}
+        yield table_of(printed, digits=5, cut=len(rows) < len(leaders))
         whole = len(self.outcome.rank) == self.n_models
         kept = "them all" if whole else f"the best {self.goal.nbest:,} of each size"
         yield f"This shows the best of each size. The table has {kept}."

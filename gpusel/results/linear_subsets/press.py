@@ -33,24 +33,32 @@ def press_of_models(
 def _of_block(
     problem: LinearProblem, models: Models, coordinates: Coordinates, backend: Backend, block: Block
 ) -> np.ndarray:
+    """One block's part of each model's PRESS, as a share of the total sum of squares."""
     blank = coordinates.blank
-    roots = np.sqrt(1.0 if block.weights is None else backend.to_host(block.weights))
-    columns = (coordinates.mixes.T @ blank.standardise(backend.to_host(block.x)).T) * roots
-    response = (backend.to_host(block.target)[:, 0] - blank.y_origin) - blank.y_centre
-    response = response * roots / np.sqrt(problem.scale.tss)
-    spare = np.broadcast_to(1 - blank.mean_variance * roots * roots, response.shape)
+    root_weights = np.sqrt(1.0 if block.weights is None else backend.to_host(block.weights))
+    standard = blank.standardise(backend.to_host(block.x))
+    columns = (coordinates.mixes.T @ standard.T) * root_weights  # (the problem's columns, rows)
+    centred = (backend.to_host(block.target)[:, 0] - blank.y_origin) - blank.y_centre
+    response = centred * root_weights / np.sqrt(problem.scale.tss)
+    leverage_of_mean = np.broadcast_to(blank.mean_variance * root_weights**2, response.shape)
 
     press = np.zeros(len(models.size))
     for which, held in alike(problem, models):
-        whiten, basis = bases(problem.matrix, held, int(models.size[which[0]]))
+        to_orthonormal, basis = bases(problem.matrix, held, int(models.size[which[0]]))
         effects = (problem.matrix[:, -1] @ basis)[:, None, :]
         step = max(_CELLS // (held.size + len(held)), 1)
         for start in range(0, len(response), step):
             rows = slice(start, start + step)
-            basis = whiten @ columns[:, rows][held]
-            residual = response[rows] - (effects @ basis)[:, 0]
-            left = spare[rows] - np.einsum("mcr,mcr->mr", basis, basis)
-            predictable = left >= 1 - FULL_LEVERAGE
-            errors = np.where(predictable, residual / np.where(predictable, left, 1.0), np.inf)
-            press[which] += (errors * errors).sum(axis=1)
+            orthonormal = to_orthonormal @ columns[:, rows][held]  # (models, rank, rows)
+            residual = response[rows] - (effects @ orthonormal)[:, 0]
+            leverage = leverage_of_mean[rows] + np.einsum("mcr,mcr->mr", orthonormal, orthonormal)
+            press[which] += _sum_of_left_out_squares(residual, leverage)
     return press
+
+
+def _sum_of_left_out_squares(residual: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+    """Both are (models, rows). The other rows say nothing about one of leverage 1."""
+    is_predictable = leverage <= FULL_LEVERAGE
+    divisor = np.where(is_predictable, 1 - leverage, 1.0)
+    errors = np.where(is_predictable, residual / divisor, np.inf)
+    return (errors * errors).sum(axis=1)

@@ -80,6 +80,7 @@ def _leverage(ax: Axes, rows: pd.DataFrame) -> None:
 
 
 def _cook_contour(ax: Axes, q: int) -> None:
+    """Where Cook's distance is 0.5 in a model of q coefficients, if that is within the axes."""
     leverage = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
     contour = np.sqrt(0.5 * q * (1 - leverage) / leverage)
     if 0 < contour[-2] < np.abs(ax.get_ylim()).max():
@@ -96,14 +97,16 @@ def _observed(ax: Axes, rows: pd.DataFrame) -> None:
 
 
 def _scatter(ax: Axes, x: pd.Series, y: pd.Series, extremity: pd.Series) -> None:
-    """The rows as points, the most extreme with their labels."""
-    many = len(x) > plotting.MOST_VECTOR_POINTS
-    dot, alpha = (2, 0.3) if many else (4.5, 0.75)
-    points = x.to_numpy(), y.to_numpy()
-    ax.plot(*points, "o", color=MAIN, ms=dot, mew=0, alpha=alpha, rasterized=many)
+    """The rows as points. Those with the largest `extremity` get their labels."""
+    plot_x = x.to_numpy()
+    plot_y = y.to_numpy()
+    if len(x) > plotting.MOST_VECTOR_POINTS:
+        ax.plot(plot_x, plot_y, "o", color=MAIN, ms=2, mew=0, alpha=0.3, rasterized=True)
+    else:
+        ax.plot(plot_x, plot_y, "o", color=MAIN, ms=4.5, mew=0, alpha=0.75)
     middle = (x.min() + x.max()) / 2
     for row in np.argsort(-extremity.to_numpy(), kind="stable")[:_NAMED_POINTS]:
-        inward = -1 if x.iloc[row] > middle else 1
+        inward = -1 if x.iloc[row] > middle else 1  # so that the label stays within the axes
         ax.annotate(
             plain(x.index[row], most=24),
             (x.iloc[row], y.iloc[row]),
@@ -121,16 +124,21 @@ def _trend(ax: Axes, x: pd.Series, y: pd.Series) -> None:
     if len(x) < 20 or span == 0:
         return
     step = len(x) // _MOST_SMOOTHED + 1
-    place, values = ((x - x.min()) / span).to_numpy()[::step], y.to_numpy()[::step]
+    place = ((x - x.min()) / span).to_numpy()[::step]  # from 0 to 1
+    values = y.to_numpy()[::step]
     grid = np.linspace(0, 1, 40)
-    away = place - grid[:, None]
-    reach = np.quantile(abs(away), 2 / 3, axis=1, keepdims=True) + 1e-9
-    weights = np.maximum(1 - abs(away / reach) ** 3, 0) ** 3 + 1e-12
+
+    # As in lowess, each grid point gives tricube weights to the nearest two thirds of the rows.
+    offsets = place - grid[:, None]
+    reach = np.quantile(abs(offsets), 2 / 3, axis=1, keepdims=True) + 1e-9
+    weights = np.maximum(1 - abs(offsets / reach) ** 3, 0) ** 3 + 1e-12
     weights /= weights.sum(axis=1, keepdims=True)
-    centre = (weights * away).sum(axis=1)
-    away -= centre[:, None]
-    slope = (weights * away) @ values / ((weights * away**2).sum(axis=1) + 1e-6)
-    smooth = weights @ values - slope * centre
+
+    # The smooth is the value there of the weighted least-squares line.
+    mean_offset = (weights * offsets).sum(axis=1)
+    centred = offsets - mean_offset[:, None]
+    slope = (weights * centred) @ values / ((weights * centred**2).sum(axis=1) + 1e-6)
+    smooth = weights @ values - slope * mean_offset
     ax.plot(x.min() + span * grid, smooth, color=MARK, linewidth=1.2)
 
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
@@ -45,60 +45,78 @@ def get_axes(ax: Axes | None, size: tuple[float, float] = FIGURE_SIZE) -> Axes:
     return ax
 
 
-def plain(text: Any, most: int = 40) -> str:
+def plain(name: object, most: int = 40) -> str:
     """A user's name as a label: never mathematics, and without its middle if it is long."""
-    text = visible(str(text))
+    text = visible(str(name))
     if len(text) > most:
-        text = f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
+        start = text[: most // 2]
+        end = text[len(text) - (most - 1) // 2 :]
+        text = f"{start}…{end}"
     return text.replace("$", r"\$")
 
 
 def with_glyphs(ax: Axes) -> Axes:
     """Let each label fall back on installed fonts, for the letters that its own font lacks."""
     for label in ax.findobj(Text):
-        if isinstance(label, Text) and not (text := label.get_text()).isascii():
-            own = font_manager.get_font(font_manager.findfont(label.get_fontproperties()))
-            lacking = frozenset(
-                c for c in text if c.isprintable() and not own.get_char_index(ord(c))
-            )
-            if families := _families_with(lacking):
-                label.set_fontfamily([*label.get_fontfamily(), *families])
+        if not isinstance(label, Text) or label.get_text().isascii():
+            continue
+        own_font = font_manager.findfont(label.get_fontproperties())
+        letters = frozenset(letter for letter in label.get_text() if letter.isprintable())
+        families = _families_with(letters - _letters_in(own_font, letters))
+        if families:
+            label.set_fontfamily([*label.get_fontfamily(), *families])
     return ax
+
+
+def _letters_in(font_path: str, letters: frozenset[str]) -> frozenset[str]:
+    face = font_manager.get_font(font_path)
+    return frozenset(letter for letter in letters if face.get_char_index(ord(letter)))
 
 
 @lru_cache(maxsize=256)
 def _families_with(letters: frozenset[str]) -> tuple[str, ...]:
-    families: list[str] = []
+    """Some installed fonts that together have as many of these letters as any do."""
+    families = []
     fonts = font_manager.fontManager.ttflist
-    # Upright fonts without serifs match the rest best. The last resort draws only boxes.
+    # Upright fonts without serifs match the rest best.
     for font in sorted(fonts, key=lambda f: (f.style != "normal", "Sans" not in f.name, f.name)):
-        if letters and not re.search("last ?resort", font.name, re.IGNORECASE):
-            with suppress(OSError, RuntimeError):  # matplotlib's list may be out of date
-                face = font_manager.get_font(font.fname)
-                found = {letter for letter in letters if face.get_char_index(ord(letter))}
-                families += [font.name] * bool(found)
+        if not letters:
+            break
+        if re.search("last ?resort", font.name, re.IGNORECASE):  # it draws only boxes
+            continue
+        with suppress(OSError, RuntimeError):  # matplotlib's list may be out of date
+            found = _letters_in(font.fname, letters)
+            if found:
+                families.append(font.name)
                 letters -= found
     return tuple(families)
 
 
-def whole_ticks(axis: Any) -> None:
+def whole_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def legend_above(ax: Axes) -> None:
     """A legend where it hides no data."""
-    place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
-    ax.legend(frameon=False, fontsize="small", **place)
+    ax.legend(
+        frameon=False,
+        fontsize="small",
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        borderaxespad=0,
+        ncols=2,
+    )
 
 
-def labelled_rows(ax: Axes | None, names: Iterable[Any], width: float = 4.5) -> Axes:
+def labelled_rows(ax: Axes | None, names: Iterable[object], width: float = 4.5) -> Axes:
     """An Axes with a line for each name, from the top. A new figure grows to hold them."""
     names = list(names)
     labels = [plain(name) for name in names]
     if len(set(labels)) < len(set(names)):  # they differ only in what was cut out
         labels = [plain(name, most=120) for name in names]
     margin = _INCHES_PER_LETTER * max(map(len, labels), default=0)
-    ax = get_axes(ax, (width + margin + 0.5, max(2.4, 1.2 + _INCHES_PER_LABEL * len(labels))))
+    height = max(2.4, 1.2 + _INCHES_PER_LABEL * len(labels))
+    ax = get_axes(ax, (width + margin + 0.5, height))
     points_each = ax.bbox.height / ax.figure.dpi * 72 / max(len(labels), 1)
     ax.set_yticks(np.arange(len(labels)), labels, fontsize=min(9.0, 0.85 * points_each))
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)

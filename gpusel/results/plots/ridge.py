@@ -43,7 +43,7 @@ def plot_ridge(
     ax.set_ylabel(_Y_LABELS[kind])
     if kind == "trace":
         ax.axhline(0, color=MUTED, linewidth=0.6, zorder=0)
-        _named_curves(ax, curves, abs(curves.to_numpy()[curves.index[:-1].searchsorted(k)]))
+        _named_curves(ax, curves, importance=abs(_near(curves, k).to_numpy()))
     elif kind == "vif":
         _vif(ax, curves, vif_limit)
     elif kind == "mse":
@@ -57,20 +57,27 @@ def plot_ridge(
 def _l_curve(ax: Axes, curves: pd.DataFrame, k: float, rule: str) -> Axes:
     """A k that is not on the curve is marked at the nearest that is."""
     ax.loglog(curves.residual_norm, curves.coef_norm, color=MAIN)
-    point = curves.iloc[curves.index[:-1].searchsorted(k)]
-    ax.plot(*point, "o", color=MARK, markersize=5, label=_choice(k, rule))
+    ax.plot(*_near(curves, k), "o", color=MARK, markersize=5, label=_choice(k, rule))
     ax.set(xlabel="Length of the residuals", ylabel="Length of the penalised coefficients")
     plotting.legend_above(ax)
     return ax
 
 
+def _near(curves: pd.DataFrame, k: float) -> pd.Series:
+    """The curves' values at the first k that is at least this one, or else at their last."""
+    return curves.iloc[curves.index[:-1].searchsorted(k)]
+
+
 def _choice(k: float, rule: str) -> str:
-    return f"k = {k:.3g}".replace("inf", "∞") + (rule and f" ({rule})")
+    text = "k = ∞" if k == np.inf else f"k = {k:.3g}"
+    return f"{text} ({rule})" if rule else text
 
 
 def _vif(ax: Axes, curves: pd.DataFrame, limit: float) -> None:
     vif = curves.to_numpy()
-    ax.set(yscale="log", ylim=(min(vif[0].max(), limit) / 300, max(vif.max(), limit) * 2))
+    bottom = min(vif[0].max(), limit) / 300
+    top = max(vif.max(), limit) * 2
+    ax.set(yscale="log", ylim=(bottom, top))
     ax.axhline(limit, color=MUTED, linestyle=":", linewidth=1.0, zorder=0)
     beside = ax.get_yaxis_transform()
     ax.text(0.99, limit * 1.1, f"limit {limit:g}", transform=beside, ha="right", color="0.4")
@@ -80,31 +87,39 @@ def _vif(ax: Axes, curves: pd.DataFrame, limit: float) -> None:
 def _error_curve(ax: Axes, k: np.ndarray, error: np.ndarray, chosen: float) -> None:
     """The top is cut off, where the curve's rise would flatten its dip."""
     ax.plot(k, error, color=MAIN)
-    ax.plot(k[k == chosen], error[k == chosen], "o", color=MARK, markersize=4)
-    least, rises = error.min(), error[[0, -1]] - error.min()
-    height = max(4 * rises.min(), 0.05 * least, 2 * (error[k == chosen] - least).sum())
+    is_chosen = k == chosen
+    ax.plot(k[is_chosen], error[is_chosen], "o", color=MARK, markersize=4)
+    least = error.min()
+    rises = error[[0, -1]] - least  # from the dip to each end
+    rise_to_choice = (error[is_chosen] - least).sum()
+    height = max(4 * rises.min(), 0.05 * least, 2 * rise_to_choice)
     if rises.min() > 0 and height < error.max() - least:
         ax.set_ylim(least - 0.05 * height, least + height)
 
 
 def _mse(ax: Axes, curves: pd.DataFrame, steps: pd.DataFrame) -> None:
-    ax.plot(mse := curves.mse, color=MAIN, label="estimated MSE", zorder=3)
+    mse = curves.mse
+    ax.plot(mse, color=MAIN, label="estimated MSE", zorder=3)
     ax.plot(curves.variance, color="0.35", linewidth=1.0, linestyle="-.", label="variance")
     ax.plot(curves.bias2, color="0.35", linewidth=1.0, linestyle=":", label="squared bias")
     ax.plot(steps.k, steps.mse, "o", color=MARK, markersize=3, zorder=4, label="improved HK steps")
     if mse.min() > 0:
-        ax.set_ylim(0, 1.05 * min(mse.max(), 3 * max(mse.min(), steps.mse.max())))
+        near_the_dip = 3 * max(mse.min(), steps.mse.max())
+        ax.set_ylim(0, 1.05 * min(mse.max(), near_the_dip))
     ax.legend(fontsize=9, edgecolor="none")
 
 
 def _named_curves(ax: Axes, table: pd.DataFrame, importance: np.ndarray) -> None:
     """A curve for each column. The most important are named at the left, where they are apart."""
-    k, curves = table.index.to_numpy(), table.to_numpy()
+    k = table.index.to_numpy()
+    curves = table.to_numpy()
     order = np.argsort(-importance, kind="stable")
-    named, others = order[:_MOST_NAMED], order[_MOST_NAMED:]
+    others = order[_MOST_NAMED:]
+    named = order[:_MOST_NAMED]
     named = np.sort(named[np.isfinite(curves[0, named])])
     if len(others):
-        shown = others[np.linspace(0, len(others) - 1, min(len(others), _MOST_CURVES)).astype(int)]
+        evenly = np.linspace(0, len(others) - 1, min(len(others), _MOST_CURVES))
+        shown = others[evenly.astype(int)]
         many = len(shown) * len(k) > plotting.MOST_VECTOR_POINTS
         ax.plot(k, curves[:, shown], color="0.8", linewidth=0.5, zorder=1, rasterized=many)
         ax.set_xlabel(f"{ax.get_xlabel()} ({len(named)} of {len(order):,} curves are named)")
@@ -121,9 +136,13 @@ def _named_curves(ax: Axes, table: pd.DataFrame, importance: np.ndarray) -> None
 
 
 def _label_starts(ax: Axes, names: list[str], starts: np.ndarray) -> None:
-    ax.set_ylim(ax.get_ylim())
-    points = np.column_stack([np.full(len(starts), ax.get_xlim()[0]), starts])
-    heights = np.clip((ax.transData - ax.transAxes).transform(points)[:, 1], 0.0, 1.0)
+    """Write each name left of the axes, with a line to where its curve starts."""
+    ax.set_ylim(ax.get_ylim())  # fix the limits, on which the positions depend
+    left, _ = ax.get_xlim()
+    points = np.column_stack([np.full(len(starts), left), starts])
+    # Heights are shares of the axes' height from here on.
+    to_shares = ax.transData - ax.transAxes
+    heights = np.clip(to_shares.transform(points)[:, 1], 0.0, 1.0)
     line = 1.3 * _LABEL_POINTS / 72 * ax.figure.dpi / ax.bbox.height
     labels = [plain(name) for name in names]
     if len(set(labels)) < len(labels):  # they differ only in what was cut out
@@ -150,9 +169,11 @@ def _spread(heights: np.ndarray, gap: float) -> np.ndarray:
     from scipy.optimize import isotonic_regression
 
     order = np.argsort(heights, kind="stable")
-    steps = min(gap, 1 / len(order)) * np.arange(len(order))
+    # Less the room for those below, the heights need only rise, which is isotonic regression.
+    room_below = min(gap, 1 / len(order)) * np.arange(len(order))
+    rising = isotonic_regression(heights[order] - room_below).x
     places = np.empty(len(order))
-    places[order] = np.clip(isotonic_regression(heights[order] - steps).x, 0, 1 - steps[-1]) + steps
+    places[order] = np.clip(rising, 0, 1 - room_below[-1]) + room_below
     return places
 
 
@@ -161,8 +182,17 @@ def _mark_choice(ax: Axes, k: float, rule: str) -> None:
     low, high = ax.get_xlim()
     place = min(max(k, low), high)
     text = _choice(k, rule)
-    text = f"← {text}" if k < low else f"{text} →" if k > high else text
+    if k < low:
+        text = f"← {text}"
+    elif k > high:
+        text = f"{text} →"
     share = (np.log(place) - np.log(low)) / (np.log(high) - np.log(low))
+    if share < 0.25:
+        alignment = "left"
+    elif share > 0.75:
+        alignment = "right"
+    else:
+        alignment = "center"
     ax.axvline(place, color=MARK, linestyle="--", linewidth=0.9, clip_on=False)
     ax.annotate(
         text,
@@ -170,7 +200,7 @@ def _mark_choice(ax: Axes, k: float, rule: str) -> None:
         (0, 4),
         xycoords="axes fraction",
         textcoords="offset points",
-        ha="left" if share < 0.25 else "right" if share > 0.75 else "center",
+        ha=alignment,
         color=MARK,
         fontsize=9,
     )

@@ -1,9 +1,11 @@
 """Plots of the models that a search kept."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -25,6 +27,7 @@ CRITERION_LABELS = {
 }
 MOST_MAPPED_MODELS = 80
 _MOST_ORDERED_LABELS = 25
+_TICKS_PER_INCH = 3.5
 # Where the smallest models are this many times worse, a linear axis would hide the minimum.
 _WIDE_RANGE = 10
 
@@ -42,22 +45,12 @@ def plot_curve(
 
     If the table has `found` and `bound`, each size's optimum lies between them.
     """
-    x, values = table["x"], table["value"]
-    leaders = np.unique(x, return_index=True)[1]  # each size's best comes first
+    x = table["x"]
+    values = table["value"]
+    _, leaders = np.unique(x, return_index=True)  # each size's best comes first
     ax = plotting.get_axes(ax)
     _draw_others(ax, np.delete(x, leaders), np.delete(values, leaders))
-    label = "Best of each size" if by_size else "Leading models"
-    label = label if proved else "Best found (not proved)"
-    dot = 4 if len(leaders) <= 30 else 2.5
-    ax.plot(
-        x[leaders],
-        values[leaders],
-        "o-" if by_size else "o",
-        color=MAIN,
-        ms=dot,
-        lw=1.2,
-        label=label,
-    )
+    _draw_leaders(ax, x[leaders], values[leaders], by_size, proved)
     if name in ("rss", "rms"):
         _spread_low_values(ax, values)
     if "bound" in table:
@@ -141,11 +134,26 @@ def _draw_long_map(
 def _group_columns(ax: Axes, labels: np.ndarray, width: float) -> None:
     """One tick for each run of equal labels, with a gap between runs of several."""
     values, starts, counts = np.unique(labels, return_index=True, return_counts=True)
-    every = slice(None, None, -(-len(values) // int(3.5 * width)))
-    ax.set_xticks((starts + (counts - 1) / 2)[every], values[every])
+    middles = starts + (counts - 1) / 2
+    most_ticks = int(_TICKS_PER_INCH * width)
+    step = math.ceil(len(values) / most_ticks)
+    ax.set_xticks(middles[::step], values[::step])
     if counts.max() > 1:
         for start in starts[1:]:
             ax.axvline(start - 0.5, color="white", linewidth=5)
+
+
+def _draw_leaders(ax: Axes, x: np.ndarray, values: np.ndarray, by_size: bool, proved: bool) -> None:
+    """The best model of each size. After a search of every size, a line joins them."""
+    if not proved:
+        label = "Best found (not proved)"
+    elif by_size:
+        label = "Best of each size"
+    else:
+        label = "Leading models"
+    style = "o-" if by_size else "o"
+    dot = 4 if len(x) <= 30 else 2.5
+    ax.plot(x, values, style, color=MAIN, ms=dot, lw=1.2, label=label)
 
 
 def _draw_others(ax: Axes, x: np.ndarray, values: np.ndarray) -> None:
@@ -159,13 +167,16 @@ def _draw_cp_line(ax: Axes, q: np.ndarray, cp: np.ndarray) -> None:
     """The line of unbiased models. Models far above it run off the top, so that it can be read."""
     ends = [q.min(), q.max()]
     ax.plot(ends, ends, "--", color="black", lw=0.8, label="Cp = q")
-    low, high = min(cp.min(), q.min(), 0), 2 * max(q.max(), cp.min()) + 5
+    low = min(cp.min(), q.min(), 0)
+    high = 2 * max(q.max(), cp.min()) + 5
     if cp.max() > high:
         ax.set_ylim(low - 0.05 * (high - low), high)
 
 
 def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
-    low, high = np.nanmin(values), np.nanmax(values)
+    """Make the axis logarithmic if the values have a wide range."""
+    low = np.nanmin(values)
+    high = np.nanmax(values)
     if low > 0 and high > _WIDE_RANGE * low:
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:g}")
@@ -174,9 +185,10 @@ def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
         ax.yaxis.set_minor_formatter(NullFormatter())
 
 
-def draw_spread(ax: Axes | None, x: Any, spread: Any) -> Axes:
+def draw_spread(ax: Axes | None, x: np.ndarray, spread: pd.DataFrame) -> Axes:
     """The `mean`, and the range from `min` to `max`, over all the models of each size."""
-    ax, label = plotting.get_axes(ax), "Range of all models"
+    ax = plotting.get_axes(ax)
+    label = "Range of all models"
     ax.fill_between(x, spread["min"], spread["max"], color=MAIN, alpha=0.12, lw=0, label=label)
     ax.plot(x, spread["mean"], ":", color=MAIN, label="Mean of all models")
     return ax

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 
 def _statistic(name: str, doc: str) -> Any:
+    """An attribute of a RidgeFit that is its value of one of a Path's statistics."""
     return property(lambda fit: float(ridge_tables.statistic(fit._point, name)[0, 0]), doc=doc)
 
 
@@ -145,7 +146,8 @@ class RidgeFit(Centrable):
     def eigenvectors(self) -> pd.DataFrame:
         """The loadings of each component of `canonical`."""
         vectors = self._host(self.spectrum.vectors)[:, : int(self.spectrum.rank)]
-        names, components = self.design.terms.column_names, self.canonical.index
+        names = self.design.terms.column_names
+        components = self.canonical.index
         return pd.DataFrame(vectors, index=names, columns=components, copy=True)
 
     @property
@@ -310,7 +312,8 @@ class RidgeFit(Centrable):
         return self._about_origins(self._host(self._point.covariance_root()))
 
     def _heading(self) -> list[str]:
-        p, rows = self.spectrum.factor.p, rows_used(self.n, self.n_dropped)
+        p = self.spectrum.factor.p
+        rows = rows_used(self.n, self.n_dropped)
         rank = f" of rank {self.rank:,}" if self.rank < p else ""
         how = "as given" if self.rule == GIVEN else f"chosen by {self.rule}"
         columns = "columns of unit length" if self.scale else "unscaled columns"
@@ -332,6 +335,7 @@ class RidgeFit(Centrable):
 
     @cached_property
     def _point(self) -> Path:
+        """The path that has only the chosen k."""
         return Path.at(self.spectrum, np.array([[self.k]]))
 
     @cached_property

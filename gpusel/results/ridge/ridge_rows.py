@@ -1,6 +1,10 @@
-"""Ridge predictions, for new rows and for the fitted ones."""
+"""Ridge predictions, for new rows and for the fitted ones.
+
+A `point` is a Path with one k for each response.
+"""
 
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -31,10 +35,13 @@ class Plane(NamedTuple):
     @classmethod
     def of(cls, path: Path) -> "Plane":
         """That of a path with one k for each response."""
-        factor, mine, coef = path.spectrum.factor, path.spectrum.responses, path.coef[0].T
-        p, origin, centre = factor.p, factor.origin, factor.centre
-        level = centre[p:][mine] - centre[:p] @ coef
-        return cls(origin[:p], coef, origin[p:][mine], level, mine, factor.backend)
+        factor = path.spectrum.factor
+        responses = path.spectrum.responses
+        coef = path.coef[0].T
+        p = factor.p
+        level = factor.centre[p:][responses] - factor.centre[:p] @ coef
+        y_origin = factor.origin[p:][responses]
+        return cls(factor.origin[:p], coef, y_origin, level, responses, factor.backend)
 
     def rise(self, x: Array) -> Array:
         """The fit less `y_origin`, a few rows at a time, so that X is never copied whole."""
@@ -52,11 +59,14 @@ def coded(design: Design, point: Path, new: Any, offset: Any, unseen: str) -> En
     """New rows on the back end, with their columns in the design's order; None if not given."""
     if new is None:
         return None
-    put, terms = design.backend.asarray, range(len(design.terms))
+    terms = range(len(design.terms))
     rows = new_rows(design, point.spectrum.factor, new, terms, offset, unseen)
+    x = design.backend.asarray(rows.x)
     order = np.argsort(design.terms.columns(terms))  # a group's columns need not be adjacent
-    x = put(rows.x) if (np.diff(order) > 0).all() else put(rows.x)[:, order]
-    return rows._replace(x=x, offset=None if rows.offset is None else put(rows.offset))
+    if (np.diff(order) < 0).any():
+        x = x[:, order]
+    offset = None if rows.offset is None else design.backend.asarray(rows.offset)
+    return rows._replace(x=x, offset=offset)
 
 
 def predictions(design: Design, point: Path, new: Encoded | None) -> pd.DataFrame:
@@ -68,12 +78,16 @@ def predictions(design: Design, point: Path, new: Encoded | None) -> pd.DataFram
     return pd.DataFrame(plane.predict(new.x, new.offset), index=new.labels, columns=names)
 
 
-def variances(design: Design, posterior: Posterior, new: Encoded | None) -> Any:
+def variances(
+    design: Design, posterior: Posterior, new: Encoded | None
+) -> tuple[np.ndarray, np.ndarray | None]:
     """That of each row's mean over σ²; and for the fitted rows, their weights."""
     if new is not None:
         return design.backend.to_host(posterior.variance(new.x)), None
     columns = np.arange(posterior.spectrum.factor.p)
-    return np.hstack(map_slabs(design, columns, partial(_variances, posterior, design.backend)))
+    parts = map_slabs(design, columns, partial(_variances, posterior, design.backend))
+    of_means, weights = np.hstack(parts)
+    return of_means, weights
 
 
 def _variances(posterior: Posterior, backend: Backend, slab: Block) -> np.ndarray:
@@ -98,7 +112,10 @@ def _of_each_row(plane: Plane, block: Block) -> list[np.ndarray]:
     return [np.column_stack([*_fitted(plane, block), *_residuals(plane, block), weights])]
 
 
-def _over_rows(design: Design, plane: Plane, function: Any) -> pd.DataFrame:
+def _over_rows(
+    design: Design, plane: Plane, function: Callable[[Plane, Block], list[np.ndarray]]
+) -> pd.DataFrame:
+    """`function` gives a block's (rows, responses) in a list, and the blocks' lists are joined."""
     design.rows.check_replay("residuals and fitted values")
     values = np.concatenate(design.rows.map_reduce(partial(function, plane), operator.add))
     names = design.responses[plane.responses]

@@ -1,4 +1,7 @@
-"""A ridge fit's tables, on the host and in the data's units."""
+"""A ridge fit's tables, on the host and in the data's units.
+
+In the shapes below, K counts the values of k, and m the responses.
+"""
 
 from collections.abc import Iterable
 
@@ -59,19 +62,22 @@ def labels(design: Design) -> pd.Index:
 
 def automatic_grid(eigenvalues: np.ndarray, k: float) -> np.ndarray:
     """0, the chosen k, and even steps in ln k over the range in which the fit changes."""
-    low, high = eigenvalues[-1] / 100, eigenvalues[0] * 100
+    low = eigenvalues[-1] / 100
+    high = eigenvalues[0] * 100
     if 0 < k < np.inf:
-        low, high = min(low, k / 10), max(high, k * 10)
+        low = min(low, k / 10)
+        high = max(high, k * 10)
     limits = np.finfo(float)
     grid = np.geomspace(max(low, limits.tiny), min(high, limits.max / 2), _GRID_POINTS)
     return np.union1d(grid, [0.0, k if k < np.inf else 0.0])
 
 
 def path_table(design: Design, spectrum: Spectrum, k: np.ndarray) -> pd.DataFrame:
-    path, taken = Path.at(spectrum, k[:, None]), ("k", *_PATH_STATISTICS)
-    values = np.column_stack(
-        [*statistics(path, _PATH_STATISTICS).values(), coefficients(path)[:, 0]]
-    )
+    """The statistics and coefficients at each of these k."""
+    path = Path.at(spectrum, k[:, None])
+    columns = statistics(path, _PATH_STATISTICS).values()
+    values = np.column_stack([*columns, coefficients(path)[:, 0]])
+    taken = ("k", *_PATH_STATISTICS)
     names = [f"coef({name})" if name in taken else name for name in labels(design)]
     return pd.DataFrame(values, index=pd.Index(k, name="k"), columns=[*_PATH_STATISTICS, *names])
 
@@ -95,16 +101,20 @@ def curves(design: Design, spectrum: Spectrum, grid: np.ndarray, kind: str) -> p
     k = np.unique(grid[(grid > 0) & (grid < np.inf)])
     if len(k) < 2:
         raise InputError("A plot needs a grid with at least two positive values of k.")
-    path, index = Path.at(spectrum, k[:, None]), pd.Index(k, name="k")
+    path = Path.at(spectrum, k[:, None])
+    index = pd.Index(k, name="k")
     if kind in ("trace", "vif"):
         values = design.backend.to_host(path.standard_coef if kind == "trace" else path.vif)
         return pd.DataFrame(values[:, 0], index, design.terms.column_names)
     if kind == "loocv":
         return pd.DataFrame(press(path, design.rows) / int(spectrum.factor.n), index, [kind])
     if kind == "l_curve":
-        length = design.backend.to_host((path.squared_length / spectrum.unit) ** 0.5)[:, 0]
-        norms = {"residual_norm": np.sqrt(statistic(path, "rss")[:, 0])}
-        return pd.DataFrame({**norms, "coef_norm": length * float(spectrum.y_scale[0])}, index)
+        standard_norm = design.backend.to_host((path.squared_length / spectrum.unit) ** 0.5)[:, 0]
+        norms = {
+            "residual_norm": np.sqrt(statistic(path, "rss")[:, 0]),
+            "coef_norm": standard_norm * float(spectrum.y_scale[0]),
+        }
+        return pd.DataFrame(norms, index)
     names = ("mse", "variance", "bias2") if kind == "mse" else [kind]
     return pd.DataFrame(statistics(path, names), index)
 
@@ -120,12 +130,14 @@ def rules_table(
         lost_rows = str(error)
 
     def apply(name: str) -> tuple[float, str]:
+        """A rule's k, or NaN and the reason why it has none."""
         if name in known:
             return known[name], ""
         if RULES[name].needs_rows and lost_rows:
             return np.nan, lost_rows
         choice = choose(spectrum, name, settings, rows)
-        return float(choice.k[0]), choice.reason[0].partition(". ")[0]
+        first_sentence, _, _ = choice.reason[0].partition(". ")
+        return float(choice.k[0]), first_sentence
 
     k, reasons = zip(*map(apply, RULES), strict=True)
     path = Path.at(spectrum, np.array(k)[:, None])
@@ -135,6 +147,7 @@ def rules_table(
 
 
 def iterates(spectrum: Spectrum) -> pd.DataFrame:
+    """The steps of the improved Hoerl-Kennard rule, which starts from the plain rule's k."""
     insist(choose(spectrum, "hoerl_kennard", Settings()), "hoerl_kennard_improved")
     with np.errstate(all="ignore"):
         k = spectrum.xp.stack(list(hoerl_kennard_iterates(spectrum)))
@@ -144,7 +157,9 @@ def iterates(spectrum: Spectrum) -> pd.DataFrame:
 
 
 def canonical(point: Path, rank: int) -> pd.DataFrame:
-    spectrum, xp = point.spectrum, point.xp
+    """The regression on the principal components, at the one k of `point`."""
+    spectrum = point.spectrum
+    xp = point.xp
     least_squares = spectrum.scores[0] * spectrum.y_scale / xp.sqrt(spectrum.values)
     least_squares = least_squares / xp.sqrt(spectrum.unit)
     columns = {

@@ -97,7 +97,8 @@ class ChosenModel(FittedModel):
 
     @property
     def _is_proved_winner(self) -> bool:
-        won = self.criterion is not None or self.selection.outcome.rank[self.row] == 1
+        is_first = self.selection.outcome.rank[self.row] == 1
+        won = self.criterion is not None or is_first
         return bool(won) and self.status == "optimal"
 
     @property

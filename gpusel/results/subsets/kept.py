@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,8 @@ from gpusel.subsets.problem import Problem
 from gpusel.subsets.ranking import Keys, keys_of, rank_models
 
 ProblemT = TypeVar("ProblemT", bound=Problem)
+TableRows = slice | int | list[int] | np.ndarray
+"""Some rows of a table, by their positions."""
 
 # The adjusted R² falls as the residual mean square rises, so they have the same winners.
 _SAME_ORDER = {"rms", "adj_r2"}
@@ -119,7 +121,7 @@ class KeptModels(Printable, Generic[ProblemT]):
         """
         return bool(size == self.goal.max_size and size < self.problem.full_size)
 
-    def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
+    def table_rows(self, rows: TableRows = slice(None)) -> dict[str, np.ndarray]:
         """Some rows of `table`, by slice or positions, as a dict of its columns.
 
         >>> columns = found.table_rows(slice(5))
@@ -138,7 +140,7 @@ class KeptModels(Printable, Generic[ProblemT]):
             columns |= {"gap": gap, "proved": gap == 0}
         return columns
 
-    def statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:
+    def statistic(self, name: Criterion, rows: TableRows = slice(None)) -> np.ndarray:
         """The loss, `r2` or a criterion of some rows of `table`, by default of all.
 
         Parameters
@@ -151,7 +153,7 @@ class KeptModels(Printable, Generic[ProblemT]):
         shares = loss_shares(self.outcome.models.take(rows))
         return self._statistic_at(name, shares, rows)
 
-    def gap(self, rows: Any = slice(None)) -> np.ndarray:
+    def gap(self, rows: TableRows = slice(None)) -> np.ndarray:
         """By what share of its loss a rival might still beat each of these rows of `table`.
 
         >>> gaps = found.gap()
@@ -159,7 +161,7 @@ class KeptModels(Printable, Generic[ProblemT]):
         shares = loss_shares(self.outcome.models.take(rows))
         return gaps(shares, self._bounds[rows], self.problem.scale)
 
-    def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: Any) -> np.ndarray:
+    def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: TableRows) -> np.ndarray:
         """A statistic of some rows of the table, if their losses were these shares."""
         scale = self.problem.scale
         if name not in scale.measures and name not in scale.columns and scale.has_criteria:
@@ -204,7 +206,8 @@ class KeptModels(Printable, Generic[ProblemT]):
         # There may be a million models, so only those are sorted that beat or tie the last leader.
         tie_ends = np.fmin(keys.value + keys.width, np.inf)  # which turns NaN into infinity
         last = min(count, len(tie_ends)) - 1
-        rows = np.flatnonzero(keys.value <= np.partition(tie_ends, last)[last])
+        worst_needed = np.partition(tie_ends, last)[last]
+        rows = np.flatnonzero(keys.value <= worst_needed)
         if len(rows) <= 1:
             return rows
         keys = Keys(keys.value[rows], keys.width[rows])

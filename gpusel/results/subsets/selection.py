@@ -336,8 +336,11 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
             raise self._no_winner(name)
         table = {"x": self._plotted_sizes(models.size, name), "value": values}
         if self._has_open_sizes:
-            for end, shares in (("found", loss_shares(models)), ("bound", self._bounds)):
-                table[end] = self._statistic_at(name, shares.clip(scale.exact_share), slice(None))
+            # At an exact fit a criterion is infinite, and a band could not be drawn to it.
+            found = loss_shares(models).clip(scale.exact_share)
+            bound = self._bounds.clip(scale.exact_share)
+            table["found"] = self._statistic_at(name, found, slice(None))
+            table["bound"] = self._statistic_at(name, bound, slice(None))
         return plot_curve(
             ax,
             table,
@@ -348,7 +351,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
             proved=self.status == "optimal",
         )
 
-    def _plotted_sizes(self, sizes: Any, name: Criterion | None) -> Any:
+    def _plotted_sizes(self, sizes: np.ndarray, name: Criterion | None) -> np.ndarray:
         """Cp is drawn against the number of coefficients, which counts the intercept."""
         return sizes + int(self.design.intercept) if name == "cp" else sizes
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -166,7 +166,8 @@ class Printable(Exportable, Storable):
     @property
     def data_notes(self) -> Sequence[str]:
         """Those of the `notes` that say how the data was read, such as which columns cost rows."""
-        return getattr(self, "selection", self).design.notes  # type: ignore[union-attr]
+        owner = getattr(self, "selection", self)  # a result without a design has a search's
+        return owner.design.notes  # type: ignore[union-attr]
 
     @property
     def notes(self) -> Sequence[str]:
@@ -190,7 +191,7 @@ def rows_used(n: int, n_dropped: int) -> str:
     return counted(n, "row") + dropped
 
 
-def joined(names: Sequence[Any]) -> str:
+def joined(names: Sequence[object]) -> str:
     """A model's terms, or as many of them as fill a few lines."""
     if not len(names):
         return "(none)"
@@ -231,8 +232,10 @@ def most_rows() -> int:
 def shown_rows(count: int, most: int | None = None) -> np.ndarray:
     """The positions of the rows to print: all of them, or both ends of a long table."""
     most = most or most_rows()
-    end = max(most // 4, 1)
-    return np.arange(count) if count <= most else np.r_[:end, count - end : count]
+    if count <= most:
+        return np.arange(count)
+    at_each_end = max(most // 4, 1)
+    return np.r_[:at_each_end, count - at_each_end : count]
 
 
 def table_of(columns: Mapping[str, ArrayLike], digits: int = 6, cut: bool = False) -> TextTable:
@@ -289,7 +292,7 @@ def _format(values: np.ndarray, digits: int) -> list[str]:
     return [visible(_format_text(value)) for value in values]
 
 
-def _format_text(value: Any) -> str:
+def _format_text(value: object) -> str:
     if isinstance(value, tuple):
         return joined(value)
     return "" if pd.isna(value) else str(value)
@@ -322,7 +325,7 @@ def with_matching_limits(table: TextTable, frame: pd.DataFrame, digits: int) -> 
     """Give the frame's columns `lower` and `upper` the same decimals, if the table has them."""
     if not {"lower", "upper"} <= set(table.headers) or len(frame) != len(table.cells[0]):
         return table
-    limits = frame[["lower", "upper"]].to_numpy()
+    limits = np.column_stack([frame["lower"].to_numpy(), frame["upper"].to_numpy()])
     if limits.dtype.kind != "f":
         return table
     both = _format_numbers(limits.ravel(), digits)
@@ -354,6 +357,7 @@ def _cells_wide(text: str) -> int:
 
 
 def _pad(column: Sequence[str], is_text: bool) -> list[str]:
+    """Text is aligned to the left, and numbers to the right."""
     widths = [_cells_wide(cell) for cell in column]
     most = max(widths)
     fills = [" " * (most - width) for width in widths]
@@ -363,15 +367,15 @@ def _pad(column: Sequence[str], is_text: bool) -> list[str]:
 def _text_table(table: TextTable, width: int) -> str:
     """A last column of text is wrapped to what the others leave of the width."""
     columns = [[header, *cells] for header, cells in zip(table.headers, table.cells, strict=True)]
-    last = columns.pop() if len(columns) > 1 and table.is_text[-1] else None
-    lines = [_GAP.join(row) for row in zip(*map(_pad, columns, table.is_text), strict=True)]
+    wraps_last = len(columns) > 1 and table.is_text[-1]
+    last = columns.pop() if wraps_last else None
+    padded = map(_pad, columns, table.is_text)
+    lines = [_GAP.join(row) for row in zip(*padded, strict=True)]
     if last is not None:
         indent = " " * _cells_wide(lines[0] + _GAP)
         room = max(width - len(indent), _NARROWEST_TEXT)
-        lines = [
-            line + _GAP + _wrap(text, room).replace("\n", "\n" + indent)
-            for line, text in zip(lines, last, strict=True)
-        ]
+        wrapped = [_wrap(text, room).replace("\n", "\n" + indent) for text in last]
+        lines = [line + _GAP + text for line, text in zip(lines, wrapped, strict=True)]
     return "\n".join(line.rstrip() for line in lines)
 
 

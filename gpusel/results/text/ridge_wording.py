@@ -30,11 +30,17 @@ def notes(
 def summary(
     table: pd.DataFrame, statistics: dict[str, float], rules: pd.DataFrame, digits: int
 ) -> Iterator[str | TextTable]:
-    """Rules that do not exist share one line for each reason."""
-    yield without_nan(frame_table(table.dropna(axis=1, how="all"), digits=digits, most=len(table)))
-    yield table_of({name: [value] for name, value in statistics.items() if not np.isnan(value)}, 5)
+    """The coefficients, the statistics that are defined, and each rule's k.
+
+    Rules that give no k share one line for each reason.
+    """
+    defined = table.dropna(axis=1, how="all")
+    yield without_nan(frame_table(defined, digits=digits, most=len(table)))
+    known = {name: [value] for name, value in statistics.items() if not np.isnan(value)}
+    yield table_of(known, digits=5)
     exists = rules["k"].notna()
-    yield frame_table(rules[exists].drop(columns="note").dropna(axis=1, how="all"), digits=5)
+    choices = rules[exists].drop(columns="note").dropna(axis=1, how="all")
+    yield frame_table(choices, digits=5)
     for note, group in rules[~exists].groupby("note", sort=False):
         yield f"No k by {', '.join(group.index)}: {str(note).rstrip('.')}."
 

@@ -1,0 +1,155 @@
+"""Which coefficients count as 0 in an average, in the models whose columns are dependent.
+
+Such a model fits alike with any multiple of a dependency added to its coefficients. An enumeration
+settles that by the order of the problem's columns, and a Fit as `lm` does. So that an average is
+the mean of its Fits, with 0 for their NaN, the enumeration's coefficients are corrected here.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gpusel.averaging.moments import spanning
+from gpusel.inputs.design.shift import Shift
+from gpusel.least_squares.problem import LinearProblem
+from gpusel.reduction.factor import Factor
+from gpusel.reduction.solutions import mixing, solve_model
+from gpusel.results.average.coordinates import among_all_columns, make_coordinates
+from gpusel.rounding import DEPENDENCY_NOISE, RANK_TOLERANCE
+
+
+class _Correction(NamedTuple):
+    """That of all the models that hold the same dependent terms."""
+
+    columns: np.ndarray
+    """The design's columns of those terms."""
+    aliased: np.ndarray
+    """Those of them that a Fit would call aliased."""
+    of_aliased: sparse.csr_array
+    """(aliased, the problem's columns): from the problem's coefficients to the aliased ones."""
+    moves: np.ndarray
+    """(the problem's columns, aliased): the dependency that adds 1 to each aliased coefficient."""
+    passing_on: np.ndarray | None
+    """`Solution.passing_on`, if the design has a shift."""
+    dependencies: np.ndarray
+    """(columns, aliased): the Fit's own."""
+
+
+@dataclass(frozen=True)
+class Aliasing:
+    """The `averaging.moments.Recode` of one problem.
+
+    Below, `members` is (models, terms) or one model's row of that, and `vectors` has a column of
+    coefficients for each of some linear combinations.
+    """
+
+    factor: Factor
+    problem: LinearProblem
+    shift: Shift | None
+    _known: dict[bytes, _Correction] = field(default_factory=dict)
+
+    def __call__(
+        self, members: np.ndarray, coefficients: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What these models add to `Sums.coefficients`, and to `Sums.passed_on`.
+
+        `coefficients` is (models, the problem's columns), and is weighted already.
+        """
+        # The correction is linear, so the models that share one are added up first.
+        patterns, pattern = np.unique(members & self._dependent, axis=0, return_inverse=True)
+        sums = np.zeros((len(patterns), coefficients.shape[1]))
+        np.add.at(sums, pattern.ravel(), coefficients)
+        change = np.zeros(coefficients.shape[1])
+        passed_on = np.zeros(1 + self.factor.p)
+        for held, total in zip(self.problem.completed(patterns), sums, strict=True):
+            excess, passed = self._changes(held, total[:, None])
+            change -= excess[:, 0]
+            passed_on += passed[:, 0]
+        return change, passed_on
+
+    @property
+    def extra(self) -> int:
+        """The length of `Sums.passed_on`, where a shift makes it needed."""
+        return 0 if self.shift is None else 1 + self.factor.p
+
+    def mapped(self, members: np.ndarray, columns: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """One model's corrected vectors for its own `columns`, above what they pass on."""
+        whole = np.zeros((self.problem.starts[-1], vectors.shape[1]))
+        whole[columns] = vectors
+        held = self.problem.completed(members[None] & self._dependent)[0]
+        excess, passed = self._changes(held, whole)
+        return np.vstack([vectors - excess[columns], passed[: self.extra]])
+
+    def dependencies(self, members: np.ndarray) -> np.ndarray:
+        """Some of the dependencies in these models, which span all of theirs."""
+        found = np.zeros((self.factor.p, 0))
+        for held in self.problem.completed(np.unique(members & self._dependent, axis=0)):
+            correction = self._correction(held)
+            own = among_all_columns(self.factor, correction.columns, correction.dependencies)
+            found = spanning(found, own)
+        return found
+
+    def _changes(self, held: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What to take from each vector, and what its aliased powers then pass on."""
+        correction = self._correction(held)
+        excess = correction.moves @ (correction.of_aliased @ vectors)
+        passed = np.zeros((1 + self.factor.p, vectors.shape[1]))
+        if self.shift is not None and len(correction.aliased):
+            units = self.factor.y_length / self.factor.x_scale
+            slopes = self._mixes @ (vectors - excess) * units[:, None]
+            with_intercept = np.pad(slopes, ((1, 0), (0, 0)))
+            raw = self.shift.restore(range(self.factor.p), with_intercept)
+            receivers = np.r_[0, 1 + correction.columns]
+            passed[receivers] = correction.passing_on @ raw[1 + correction.aliased]
+        return excess, passed
+
+    def _correction(self, held: np.ndarray) -> _Correction:
+        key = held.tobytes()
+        if key not in self._known:
+            self._known[key] = self._make_correction(held)
+        return self._known[key]
+
+    def _make_correction(self, held: np.ndarray) -> _Correction:
+        problem = self.problem
+        is_own = np.repeat(held, problem.widths)
+        _, adds_rank, mixes = mixing(problem.matrix[None, :, :-1][..., is_own])
+        is_dependent = ~adds_rank[0]
+        dependencies = np.zeros((len(is_own), int(is_dependent.sum())))
+        dependencies[is_own] = mixes[0][:, is_dependent]
+
+        terms = problem.terms
+        constant_first = sorted(np.flatnonzero(held).tolist(), key=lambda t: t != terms.constant)
+        columns = np.array(terms.columns(constant_first), dtype=np.intp)
+        fit = solve_model(self.factor, columns, int(adds_rank.sum()), 0.0)
+        aliased = columns[fit.aliased]
+        of_aliased = self._mixes[aliased]
+        moves = dependencies @ np.linalg.pinv(of_aliased @ dependencies, DEPENDENCY_NOISE)
+        passing_on = None if self.shift is None else fit.passing_on(self.shift, columns.tolist())
+        return _Correction(columns, aliased, of_aliased, moves, passing_on, fit.dependencies)
+
+    @cached_property
+    def _mixes(self) -> sparse.csr_array:
+        return make_coordinates(self.factor, self.problem).mixes
+
+    @cached_property
+    def _dependent(self) -> np.ndarray:
+        """A mark on each term that takes part in some dependency. The others do not matter here."""
+        problem = self.problem
+        directions = np.linalg.svd(problem.matrix[:, :-1], full_matrices=False).Vh
+        row_space = directions[: problem.full_size]
+        in_null_space = (row_space**2).sum(axis=0) < 1 - RANK_TOLERANCE
+        owner = np.repeat(np.arange(len(problem.terms)), problem.widths)
+        marked = np.zeros(len(problem.terms), dtype=bool)
+        marked[owner[in_null_space]] = True
+        if self.shift is not None:  # a column that is aliased within its term may pass on too
+            marked |= problem.widths < [len(term.columns) for term in problem.terms.items]
+        return marked
+
+
+def make_aliasing(factor: Factor, problem: LinearProblem, shift: Shift | None) -> Aliasing | None:
+    """None if no model needs one."""
+    needed = problem.dependent or (shift is not None and problem.full_size < factor.p)
+    return Aliasing(factor.to_host(), problem, shift) if needed else None

@@ -1,0 +1,93 @@
+"""The covariance of averaged coefficients, which is kept as sparse factors."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gpusel.averaging.moments import Moments
+from gpusel.rounding import EPS, EXACT_RSS
+
+# A variance is not given if rounding may have changed it by more than this share.
+_MOST_ROUNDING = 0.01
+
+SparseParts = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The data, indices and row starts of a CSR matrix, which can be stored as plain arrays."""
+
+
+class MeanCovariance(NamedTuple):
+    """That of the design's standard columns' coefficients, and then of any `Sums.passed_on`.
+
+    Over `noise`, it is mixes (second - first first') mixes'. The product is not formed, since for
+    raw powers it would lose twice the digits that they do.
+    """
+
+    first: np.ndarray
+    """The mean of d, which is a model's coefficients of the problem's columns less a centre."""
+    second: SparseParts
+    """The mean of d d', plus that of the models' own covariances."""
+    noise: float
+    """The mean of the models' σ², as a share of the total sum of squares."""
+    df: float
+    """The mean of their degrees of freedom."""
+    mixes: SparseParts | None = None
+    """From the problem's coefficients to the design's. None for the identity."""
+
+    @staticmethod
+    def of(moments: Moments, mixes: sparse.csr_array, shrink: float, df: float) -> "MeanCovariance":
+        """`shrink` is g / (1 + g): it scales coefficients, and also the posterior's σ²."""
+        n_passed_on = len(moments.centre) - mixes.shape[1]
+        if n_passed_on:
+            mixes = sparse.csr_array(sparse.block_diag([mixes, sparse.identity(n_passed_on)]))
+        noise = max(shrink * moments.noise / moments.weight, EXACT_RSS**2)
+        first = moments.first / moments.weight
+        second = moments.matrix / moments.weight
+        scaled_mixes = mixes * (shrink / noise**0.5)
+        return MeanCovariance(first, _parts(second), noise, df, _parts(scaled_mixes))
+
+    @property
+    def matrix(self) -> sparse.csr_array:
+        """`second`, as a matrix."""
+        return sparse.csr_array(self.second, shape=(len(self.first), len(self.first)))
+
+    @property
+    def mixing(self) -> sparse.csr_array:
+        """`mixes`, as a matrix."""
+        if self.mixes is None:
+            return sparse.csr_array(sparse.identity(len(self.first)))
+        _, _, row_starts = self.mixes
+        return sparse.csr_array(self.mixes, shape=(len(row_starts) - 1, len(self.first)))
+
+    def times(self, rows: np.ndarray) -> np.ndarray:
+        """rows (second - first first'), where each row combines the problem's coefficients."""
+        return (self.matrix @ rows.T).T - np.outer(rows @ self.first, self.first)
+
+    def variances(self, rows: np.ndarray) -> np.ndarray:
+        """That of each such combination."""
+        return (self.times(rows) * rows).sum(axis=1).clip(0.0)
+
+    def diagonal(self) -> np.ndarray:
+        """The variance of each of the design's coefficients, without any dense matrix."""
+        mixing = self.mixing
+        squares = (mixing @ self.matrix).multiply(mixing) @ np.ones(len(self.first))
+        return (squares - (mixing @ self.first) ** 2).clip(0.0)
+
+    def of_predictions(self, columns: np.ndarray, of_mean: float, z: np.ndarray) -> np.ndarray:
+        """The variances for standard rows z of these columns, given that of the response's mean."""
+        rows = z @ self.mixing[columns]
+        variances = self.variances(rows) + of_mean
+        rounding = EPS * (abs(rows) @ np.sqrt(abs(self.matrix.diagonal()))) ** 2
+        is_lost = (rounding > _MOST_ROUNDING * variances) & (rounding * self.noise > EXACT_RSS)
+        if is_lost.any():
+            warnings.warn(
+                f"{is_lost.sum()} standard error(s) of the average are NaN: some candidates are so "
+                "nearly collinear that rounding wipes them out. Replace one of those by its "
+                "difference from the others, or use poly() for powers.",
+                stacklevel=4,
+            )
+        return np.where(is_lost, np.nan, variances)
+
+
+def _parts(matrix: sparse.csr_array) -> SparseParts:
+    return matrix.data, matrix.indices, matrix.indptr

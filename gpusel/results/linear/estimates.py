@@ -1,0 +1,165 @@
+"""The core of a Fit: its coefficients, their errors, and how well it fits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from gpusel.backend import lengths
+from gpusel.docstrings import documented
+from gpusel.reduction.solutions import Solution, solve_model
+from gpusel.results.base import intervals
+from gpusel.results.linear import refinement, whitened
+from gpusel.results.linear.linear_model import LinearModel, Variance
+from gpusel.results.linear.no_intercept import FirstFactor, first_factor, place_constant
+from gpusel.results.subsets.chosen import ChosenModel, statistic_property
+from gpusel.rounding import EPS, NEARLY_EXACT_RSS
+
+if TYPE_CHECKING:
+    from gpusel.results.linear.robust import Sandwich
+
+
+@documented
+@dataclass(frozen=True, repr=False, eq=False)
+class FitEstimates(ChosenModel, LinearModel):
+    """All that the Factor alone tells of one least-squares model."""
+
+    sandwich: Sandwich | None = field(default=None, kw_only=True)
+    """What `robust` put in place of the usual standard errors."""
+
+    rss = statistic_property("rss", "The weighted residual sum of squares, with any penalty.")
+    rms = statistic_property("rms", "The residual mean square.")
+    r2 = statistic_property("r2", "R².")
+    adj_r2 = statistic_property("adj_r2", "The adjusted R².")
+    cp = statistic_property("cp", "Mallows' Cp.")
+
+    @property
+    def df_t(self) -> int:
+        """Those of t statistics and intervals: `df_residual`, or one less than the clusters."""
+        return self.df_residual if self.sandwich is None else self.sandwich.df
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard error."""
+        return float(np.sqrt(self.rms))
+
+    @property
+    def k(self) -> float:
+        """The ridge parameter of the search."""
+        return self.selection.problem.scale.k
+
+    @cached_property
+    def exact(self) -> bool:
+        """Whether the residuals are nothing but rounding. Then there are no t or p-values."""
+        share = self.selection.outcome.models.loss[self.row]
+        if not 0 < share < NEARLY_EXACT_RSS:
+            return bool(share == 0)
+        # Far from zero, the data's own last digits are a larger share of its spread.
+        factor = self.selection.factor.to_host()
+        means = factor.x_mean[self.design_columns[self._solution.kept]]
+        _, slopes = self._solution.coefficients()
+        size = abs(factor.y_mean[0]) + abs(means) @ abs(slopes)
+        return bool(np.sqrt(self.rss / factor.sum_weights) <= EPS * size)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each coefficient's `estimate`, `std_error`, `t`, `p` and `vif`."""
+        error = self._errors()
+        t = self._estimates / (np.nan if self.exact else error)
+        columns = {
+            "estimate": self._estimates,
+            "std_error": error,
+            "t": t,
+            "p": intervals.two_sided_p(t, self.df_t),
+            "vif": self._inflation(),
+        }
+        return pd.DataFrame(columns, index=self._labels(), copy=True)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
+        root = self.sigma * self._covariance_root()
+        matrix = root @ root.T if self.sandwich is None else self.sandwich.covariance(root)
+        return pd.DataFrame(matrix, index=self._labels(), columns=self._labels())
+
+    @cached_property
+    def _members(self) -> list[int]:
+        members = np.flatnonzero(self.selection.outcome.models.members[self.row]).tolist()
+        return place_constant(
+            self.selection.design.terms, members, self.selection.factor, self.size
+        )
+
+    @cached_property
+    def _levels(self) -> FirstFactor | None:
+        return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
+
+    @cached_property
+    def _solution(self) -> Solution:
+        return solve_model(self.selection.factor.to_host(), self.design_columns, self.size, self.k)
+
+    @cached_property
+    def _estimates(self) -> np.ndarray:
+        if self.selection.factor.correlation is not None:  # the rows are not what was fitted
+            return self._by_coefficient(*self._solution.coefficients())
+        refined = refinement.coefficients(
+            self.selection.design, self.design_columns, self._solution, self.n
+        )
+        return self._by_coefficient(*refined)
+
+    @property
+    def _aliased(self) -> pd.Index:
+        """The coefficients that the data cannot estimate."""
+        return self._labels()[np.isnan(self._estimates)]
+
+    def _covariance_root(self) -> np.ndarray:
+        """C with vcov = σ² C C'. Its squares might overflow where the errors themselves do not.
+
+        Its first column belongs to the response's mean, and the others to the model's orthonormal
+        columns.
+        """
+        solution = self._solution
+        inverse = np.pad(solution.inverse, ((0, 0), (1, 0)))
+        of_intercept = solution.zero[0, solution.kept] @ inverse
+        of_intercept[0] = np.sqrt(solution.mean_variance)
+        return self._by_coefficient(of_intercept, inverse / solution.length[solution.kept, None])
+
+    def _inflation(self) -> np.ndarray:
+        """Each variance, over what it would be if the column were orthogonal to the others."""
+        length = self._solution.length if self._levels is None else self._levels.length
+        design = self.selection.design
+        if self._shift is not None:
+            root = self.selection.factor.to_host().root[:, self.design_columns]
+            length = lengths(np, self._shift.raw_root(self.design_columns.tolist(), root))
+        if design.intercept:
+            length = np.r_[np.nan, length]
+        return (lengths(np, self._covariance_root().T) * length) ** 2
+
+    def _errors(self) -> np.ndarray:
+        root = self.sigma * self._covariance_root()
+        return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
+
+    def _sigma_and_df(self) -> tuple[float, float]:
+        return self.sigma, self.df_t
+
+    def _variance(self) -> Variance | None:
+        if self.sandwich is None:
+            return None
+        return partial(self.sandwich.prediction_variances, self._solution)
+
+    def _model(self, purpose: str) -> whitened.LeastSquares:
+        """For a pass over the rows. `purpose` is named in the error if they are gone."""
+        selection = self.selection
+        selection.design.rows.check_replay(purpose)
+        factor = selection.factor.to_host()
+        return whitened.LeastSquares(selection.design, factor, self.design_columns, self._solution)
+
+    @property
+    def _likelihood_name(self) -> str:
+        return "a normal likelihood"
+
+    def _measures(self) -> dict[str, float]:
+        return {"n": self.n, "sigma": self.sigma, "r2": self.r2, "adj_r2": self.adj_r2}
