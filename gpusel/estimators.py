@@ -188,7 +188,8 @@ class _BestSubset(_LinearEstimator):
     Parameters
     ----------
     size
-        Choose exactly this many coefficients, by RSS or deviance; the criterion and limits are then unused.
+        Choose exactly this many coefficients, by RSS or deviance. The criterion and the limits are
+        then unused.
     include
         The names or positions of features that are always chosen.
     exclude
