@@ -118,6 +118,10 @@ class FamilyKeywords(TypedDict, total=False):
     ]
 
 
+class FamilyDataKeywords(FamilyKeywords, DataKeywords, total=False):
+    pass
+
+
 class FamilyTermKeywords(FamilyKeywords, TermKeywords, total=False):
     pass
 
@@ -195,7 +199,9 @@ def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
         if unknown[0] in FileKeywords.__annotations__:
             advice = "Give that to gpusel.read_table, and pass the frame in place of the path."
         if not FamilyKeywords.__annotations__.keys().isdisjoint(unknown):
-            advice = "It is for least squares alone. best_model and best_subsets take a family."
+            advice = (
+                "It is for least squares alone. best_model, best_subsets and fit take a family."
+            )
         advice = _ELSEWHERE.get((function.__name__, unknown[0]), advice)
         raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")
     return {**defaults, **keywords}

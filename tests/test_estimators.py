@@ -16,7 +16,12 @@ from sklearn.utils.estimator_checks import (
 )
 
 import gpusel
-from gpusel.estimators import BestSubsetRegressor, BestSubsetSelector, RidgeRegressor
+from gpusel.estimators import (
+    BestSubsetClassifier,
+    BestSubsetRegressor,
+    BestSubsetSelector,
+    RidgeRegressor,
+)
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +37,24 @@ def test_scikit_learns_checks(kind):
     check_estimator(kind(), expected_failed_checks=precisions)
     check_sample_weight_equivalence_on_dense_data(kind.__name__, kind(frequency_weights=True))
     check_dataframe_column_names_consistency(kind.__name__, kind())
+
+
+@pytest.mark.filterwarnings("ignore:Skipping check", "ignore:.*the model is separated")
+def test_scikit_learns_checks_of_the_classifier():
+    trials = {"check_sample_weight_equivalence_on_dense_data": "weights are not repeats"}
+    check_estimator(BestSubsetClassifier(), expected_failed_checks=trials)
+    check_dataframe_column_names_consistency("BestSubsetClassifier", BestSubsetClassifier())
+
+
+def test_the_classifier_is_the_best_logistic_model():
+    births = gpusel.example("birthwt")
+    X = births.drop(columns="low")
+    model = BestSubsetClassifier("aic").fit(X, births.low.map({0: "no", 1: "yes"}))
+    fit = gpusel.best_model("low ~ .", births, family="binomial", criterion="aic")
+    assert tuple(X.columns[model.support_]) == fit.terms
+    assert_allclose(model.predict_proba(X), np.column_stack([1 - fit.fitted, fit.fitted]))
+    assert model.predict(X).tolist() == np.where(fit.fitted > 0.5, "yes", "no").tolist()
+    assert_allclose(model.coef_[model.coef_ != 0], fit.coef[1:])
 
 
 @pytest.mark.parametrize("intercept", [True, False])

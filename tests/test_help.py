@@ -27,7 +27,7 @@ FUNCTIONS = {name: public for name, public in EXPORTED.items() if inspect.isfunc
 GROUPED = {name: public for name, public in FUNCTIONS.items() if hasattr(public, "__signature__")}
 CLASSES = [public for public in EXPORTED.values() if inspect.isclass(public)]
 CLASSES += [AllSubsets, CrossCheck, RidgeBatch, RidgeFits, SearchBatch]
-NOT_FOR_USERS = ("Factor.standard_root", "Factor.to_host", "RidgeFits.plot")
+NOT_FOR_USERS = ("Factor.standard_root", "Factor.to_host", "GlmFit.selective", "RidgeFits.plot")
 METHODS = {
     method.__qualname__: method
     for owner in CLASSES

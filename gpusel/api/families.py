@@ -15,7 +15,7 @@ from gpusel.glm.responses import PriorRows, as_glm_rows, check_response, has_who
 from gpusel.glm.rows import GlmRows
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows, OwnRows
-from gpusel.inputs.design.options import is_names
+from gpusel.inputs.design.options import as_names, is_names
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.summary import SeenLevels
 from gpusel.inputs.frames.classes import as_one_column, check_two_levels, classes_in
@@ -47,7 +47,7 @@ class FamilyDesign(NamedTuple):
     design: Design
     family: Family
     dispersion: float | None
-    event: str | None
+    event: str | bool | None
     """The level that is coded as 1, if the response had levels or truth values."""
 
 
@@ -81,7 +81,9 @@ def family_design(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> Fami
         )
 
     event = None
-    if family.is_binomial and call.y is not None and not is_names(call.y):
+    # A binomial response has at most two names, so a longer list of text holds its levels.
+    is_named = is_names(call.y) and len(as_names(call.y)) <= 2
+    if family.is_binomial and call.y is not None and not is_named:
         numbers, event = _as_zeros_and_ones(call.y)
         call = call._replace(y=numbers)
     design = make_design(call, shift=True, binomial=family.is_binomial, **keywords)
@@ -100,7 +102,7 @@ def prepare_search(given: FamilyDesign) -> GlmSearch:
     response = Response(
         family_name=family.name,
         name=design.responses[0],
-        event=None if has_counts or rows.trials is not None else event or "1",
+        event=None if has_counts or rows.trials is not None else event or 1,
         has_counts=has_counts,
         has_whole_counts=has_whole_counts(rows, family),
         known_dispersion=dispersion if family.is_quasi else 1.0,
@@ -127,7 +129,7 @@ def _checked_family(given: dict[str, Any], k: float) -> Family:
     return family
 
 
-def _as_zeros_and_ones(y: Any) -> tuple[Any, str | None]:
+def _as_zeros_and_ones(y: Any) -> tuple[Any, str | bool | None]:
     """A response that came as values, and its event if those are levels or truth values."""
     column = as_one_column(y)
     if column is None:
@@ -135,25 +137,25 @@ def _as_zeros_and_ones(y: Any) -> tuple[Any, str | None]:
     (name,) = column.names
     classes = classes_in(column, name)
     if classes is None:
-        return y, "true" if column.holds_truths(name) else None
+        return y, True if column.holds_truths(name) else None
     levels = SeenLevels.of(classes).ordered(name)
     is_named = isinstance(getattr(y, "name", None), str) or hasattr(y, "columns")
     check_two_levels(name if is_named else "y", levels)
     codes = classes.codes_among(levels)
     numbers = np.where(codes < 0, np.nan, codes)
     if not is_named and not isinstance(y, pd.Series):
-        return numbers, repr(levels[1])
-    return pd.Series(numbers, column.rows.index, name=name if is_named else None), repr(levels[1])
+        return numbers, levels[1]
+    return pd.Series(numbers, column.rows.index, name=name if is_named else None), levels[1]
 
 
-def _event_of(design: Design) -> str | None:
+def _event_of(design: Design) -> str | bool | None:
     classes = getattr(design.coding, "classes", None)
     if classes is not None:
-        return repr(classes[1])
+        return classes[1]
     frame = design.source
     name = design.responses[0]
     has_truths = frame is not None and name in frame and frame.holds_truths(name)
-    return "true" if has_truths or getattr(design.coding, "tests_response", False) else None
+    return True if has_truths or getattr(design.coding, "tests_response", False) else None
 
 
 def _in_memory(design: Design, family: Family) -> MemoryRows | OwnRows:

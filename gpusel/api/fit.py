@@ -1,14 +1,15 @@
 """`fit`."""
 
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import numpy as np
 
+from gpusel.api.arguments import is_least_squares
 from gpusel.docstrings import documented
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.prepare import make_design
-from gpusel.keywords import DataKeywords, for_design, with_defaults
+from gpusel.keywords import DataKeywords, FamilyDataKeywords, for_design, with_defaults
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.problem import make_problem
 from gpusel.reduction.reduce import reduce_design
@@ -18,20 +19,38 @@ from gpusel.results.subsets.kept import GivenModel
 from gpusel.subsets.engine import Engine
 from gpusel.subsets.models import Outcome
 
+if TYPE_CHECKING:  # least squares imports nothing of the other families
+    from gpusel.results.glm.fit import GlmFit
 
+
+@overload
+def fit(X: Any, y: Any = ..., **keywords: Unpack[DataKeywords]) -> Fit: ...
+@overload
+def fit(X: Any, y: Any = ..., **keywords: Unpack[FamilyDataKeywords]) -> "Fit | GlmFit": ...
 @documented
-def fit(X: Any, y: Any = None, **keywords: Unpack[DataKeywords]) -> Fit:
+def fit(X: Any, y: Any = None, **keywords: Unpack[FamilyDataKeywords]) -> "Fit | GlmFit":
     """Fit the model of all the given terms, without a search.
 
     >>> gpusel.fit("mpg ~ wt * hp", cars).terms
     ('wt', 'hp', 'wt:hp')
     """
     given = with_defaults(fit, keywords)
+    if not is_least_squares(given):
+        return _fit_family(X, y, given)
     design = _with_every_term(make_design(X, y, shift=True, **for_design(given)))
     with design.naming_gaps():
         factor = reduce_design(design)
         engine = LinearEngine(make_problem(factor, design.terms))
     return LinearSelection(design, factor, engine.problem, GivenModel(), _only_model(engine)).at(0)
+
+
+def _fit_family(x: Any, y: Any, given: dict[str, Any]) -> "GlmFit":
+    from gpusel.api.families import family_design, prepare_search
+
+    call = family_design(x, y, given)
+    with call.design.naming_gaps():
+        search = prepare_search(call._replace(design=_with_every_term(call.design)))
+    return search.selection(GivenModel(), _only_model(search.engine)).at(0)
 
 
 def _with_every_term(design: Design) -> Design:

@@ -7,13 +7,14 @@ import typer
 import gpusel
 from gpusel.cli.command import FAILED
 from gpusel.cli.data import Data
-from gpusel.cli.options import Candidates, Machine, Nbest, option
+from gpusel.cli.options import Candidates, Family, Machine, Nbest, option
 from gpusel.cli.output import Output, attributes
 from gpusel.errors import InputError
 
 
 def crosscheck(
     data: Data,
+    family: Family,
     candidates: Candidates,
     machine: Machine,
     output: Output,
@@ -26,7 +27,7 @@ def crosscheck(
         bool, typer.Option("--really-big", help="Run leaps even where it may take hours.")
     ] = False,
 ) -> None:
-    """Have R's leaps and MASS confirm the answers.
+    """Have R's leaps and MASS confirm the answers or, with --family, its glm.
 
     The exit status is 0 if R finds no fault in them, 1 if it does, and 2 if it cannot be asked.
 
@@ -40,7 +41,7 @@ def crosscheck(
         raise InputError("leaps has no such rules, so leave out --conflicts and --max-vif.")
     settings: dict[str, Any] = {"nbest": nbest, "really_big": really_big} | ({"k": k} if k else {})
     try:
-        check = data.apply(gpusel.crosscheck, candidates, machine, **settings)
+        check = data.apply(gpusel.crosscheck, family, candidates, machine, **settings)
     except ModuleNotFoundError as error:  # its usual status would read as a failed check
         raise InputError(str(error)) from error
     output.write(

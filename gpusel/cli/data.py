@@ -151,8 +151,9 @@ class Data(Input):
             interrupted(stop.selection)
             raise
         self.store(result)
-        for note in result.data_notes if self._notes_apart else ():  # type: ignore[attr-defined]
-            echo(f"Note: {note}", err=True)
+        if self._notes_apart:
+            for note in (*result.data_notes, *getattr(result, "cautions", ())):  # type: ignore[attr-defined]
+                echo(f"Note: {note}", err=True)
         if self._notes_apart and getattr(result, "origins", None):
             echo(f"Note: {result.origin_note}", err=True)  # type: ignore[attr-defined]
         return result

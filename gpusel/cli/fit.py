@@ -8,10 +8,14 @@ from typer import Option
 
 import gpusel
 from gpusel.cli.data import Data
-from gpusel.cli.options import Machine, OptionGroup, option
+from gpusel.cli.options import Family, Machine, OptionGroup, option
 from gpusel.cli.output import Output, Plot, about, attributes
+from gpusel.errors import InputError
 
 Anova = Annotated[bool, Option("--anova", help="Give a test of each whole term.")]
+Ratios = Annotated[
+    bool, Option("--ratios", help="With --family: give the odds ratios or the rate ratios.")
+]
 Centred = Annotated[
     bool, Option("--centred", help="Give the coefficients about a round origin in the data.")
 ]
@@ -51,49 +55,69 @@ class RobustErrors(OptionGroup):
 
 def fit(
     data: Data,
+    family: Family,
     machine: Machine,
     output: Output,
     plot: Plot,
     errors: RobustErrors,
     anova: Anova = False,
+    ratios: Ratios = False,
     centred: Centred = False,
 ) -> None:
     """Fit a given model, without a search.
 
-    --plot-kind is residuals, qq, scale_location, leverage or observed.
+    --plot-kind is residuals, qq, scale_location, leverage or observed; and for a binomial family,
+    roc or calibration.
 
     Examples:
       gpusel fit example:mtcars --formula 'mpg ~ wt * hp' --output model.tex
       gpusel fit example:mtcars --formula 'mpg ~ wt + factor(cyl)' --anova --robust HC3
     """
+    check_ratios(ratios, family, anova)
 
     def fit_given(*given: Any, **keywords: Any) -> Any:
         fitted = gpusel.fit(*given, **keywords)
         return fitted.centred() if centred else fitted
 
-    fitted = errors.apply(data, fit_given, machine)
-    write_fit(output, fitted, anova)
+    fitted = errors.apply(data, fit_given, family, machine)
+    write_fit(output, fitted, anova, ratios)
     plot.draw(fitted)
 
 
-def write_fit(output: Output, fitted: Any, anova: bool = False) -> None:
-    if anova:
-        output.write_table(fitted.anova())
+def check_ratios(ratios: bool, family: Family, has_other_table: bool) -> None:
+    if ratios and family.family == "gaussian":
+        raise InputError("--ratios needs a --family, such as binomial or poisson.")
+    if ratios and has_other_table:
+        raise InputError("--ratios is one model's table, so ask for no other table with it.")
+
+
+def write_fit(output: Output, fitted: Any, anova: bool = False, ratios: bool = False) -> None:
+    if anova or ratios:
+        output.write_table(fitted.anova() if anova else fitted.ratios())
         return
 
     def table() -> Any:
         return fitted.table.rename_axis("term")
 
     def record() -> dict[str, Any]:
-        statistics = ["size", "rss", *fitted.selection.problem.scale.columns, "ebicc"]
+        scale = fitted.selection.problem.scale
         return {
             **attributes(fitted, "terms", "coef", "formula", "criterion"),
             **about(fitted.selection, "aliased"),
             "status": fitted.status,
-            **attributes(fitted, *statistics, "exact", "ar1", "origins"),
-            "durbin_watson": fitted.cheap_durbin_watson,
+            **attributes(fitted, "size", scale.loss_name, *scale.columns, "ebicc"),
+            **_particulars(fitted),
             "robust": fitted.sandwich and fitted.sandwich.name,
             "table": table(),
         }
 
     output.write(text=fitted.summary, table=table, record=record)
+
+
+def _particulars(fitted: Any) -> dict[str, Any]:
+    """What the JSON has of only one kind of model."""
+    if isinstance(fitted, gpusel.Fit):
+        own = attributes(fitted, "exact", "ar1", "origins")
+        return own | {"durbin_watson": fitted.cheap_durbin_watson}
+    names = ("family", "event", "null_deviance", "dispersion", "auc", "separated", "cautions")
+    return attributes(fitted, *names, "origins")

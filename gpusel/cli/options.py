@@ -62,6 +62,23 @@ class OptionGroup:
 
 
 @dataclass
+class Family(OptionGroup):
+    """How the response is distributed."""
+
+    family: Annotated[
+        str,
+        option(
+            "NAME",
+            "gaussian for least squares, binomial for a logistic model, poisson for counts, "
+            "quasibinomial or quasipoisson.",
+        ),
+    ] = "gaussian"
+    dispersion: Annotated[
+        float | None, option("X", "That of a quasi family; by default Pearson's estimate.")
+    ] = None
+
+
+@dataclass
 class Candidates(OptionGroup):
     """Which subsets count as models."""
 

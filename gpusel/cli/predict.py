@@ -106,6 +106,10 @@ def predict(
     unseen: Annotated[
         str | None, option("average|nan", "What a new level gets; by default it is an error.")
     ] = None,
+    scale: Annotated[
+        str | None,
+        option("response|link", "After --family: link gives log-odds, or logarithms of the means."),
+    ] = None,
 ) -> None:
     """Predict each row of a file from a saved result. A large file is streamed.
 
@@ -121,7 +125,9 @@ def predict(
     if interval is not None and isinstance(fit, Mapping):
         raise InputError("--interval is for one response, and this ridge regression has several.")
     given = {"interval": interval, "level": level, "weights": weights, "offset": offset}
-    given["unseen"] = unseen
+    if scale is not None and not hasattr(fit, "family"):
+        raise InputError("--scale is for a model that was fitted with --family.")
+    given |= {"unseen": unseen, "scale": scale}
     keywords: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     table = data.open()
     if weights is not None and weights not in table.names:

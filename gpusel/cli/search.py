@@ -8,10 +8,11 @@ from typer import Option
 import gpusel
 from gpusel.cli.average import write_average
 from gpusel.cli.data import Data
-from gpusel.cli.fit import Anova, Centred, RobustErrors, write_fit
+from gpusel.cli.fit import Anova, Centred, Ratios, RobustErrors, check_ratios, write_fit
 from gpusel.cli.options import (
     Candidates,
     Criterion,
+    Family,
     Limits,
     Machine,
     Nbest,
@@ -31,6 +32,7 @@ Coefficients = Annotated[
 
 def subsets(
     data: Data,
+    family: Family,
     candidates: Candidates,
     limits: Limits,
     machine: Machine,
@@ -44,7 +46,8 @@ def subsets(
 ) -> None:
     """Find the best models of every size.
 
-    --plot-kind is a criterion (auto by default), rss, r2, or terms for the map of the models.
+    --plot-kind is a criterion (auto by default), rss, r2, deviance, or terms for the map
+    of the models.
 
     Examples:
       gpusel subsets example:mtcars --nbest 2 --max-size 4
@@ -53,13 +56,14 @@ def subsets(
     """
     settings: dict[str, Any] = {"nbest": nbest, "method": method, "sigma2": sigma2, "k": k}
     settings["interrupted"] = partial(write_selection, output)
-    found = data.apply(gpusel.best_subsets, candidates, limits, machine, **settings)
+    found = data.apply(gpusel.best_subsets, family, candidates, limits, machine, **settings)
     write_selection(output, found, coefficients)
     plot.draw(found)
 
 
 def best(
     data: Data,
+    family: Family,
     candidates: Candidates,
     limits: Limits,
     machine: Machine,
@@ -79,14 +83,17 @@ def best(
     coefficients: Coefficients = False,
     centred: Centred = False,
     anova: Anova = False,
+    ratios: Ratios = False,
 ) -> None:
     """Find the one best model by a criterion, and fit it.
 
-    --plot-kind is residuals, qq, scale_location, leverage or observed.
+    --plot-kind is residuals, qq, scale_location, leverage or observed; and for a binomial family,
+    roc or calibration.
 
     Examples:
       gpusel best example:hald
       gpusel best example:swiss --criterion aicc --within 4 --max-vif 2
+      gpusel best example:birthwt --family binomial --criterion aic --ratios
       gpusel best cars.xlsx --response mpg --exclude model --criterion aic --format json
     """
     settings: dict[str, Any] = {"criterion": number_or_name(criterion), "sigma2": sigma2}
@@ -99,6 +106,7 @@ def best(
         raise InputError(
             "--anova tests the winner's terms, so it takes no --within or --selective."
         )
+    check_ratios(ratios, family, anova or selective or within is not None)
     if coefficients and (within is None or average):
         raise InputError("--coefficients needs --within, without --average.")
     if centred and within is not None and not average:
@@ -113,7 +121,7 @@ def best(
         fit = fit.selection.average() if average else fit
         return fit.centred() if centred else fit
 
-    fit = errors.apply(data, search, candidates, limits, machine, **settings)
+    fit = errors.apply(data, search, family, candidates, limits, machine, **settings)
     if average:
         write_average(output, fit)
     elif within is not None:
@@ -125,7 +133,7 @@ def best(
         table = fit.selective(level, threads=machine.threads, client=client, **effort)
         output.write_table(table.rename_axis("term"))
     else:
-        write_fit(output, fit, anova)
+        write_fit(output, fit, anova, ratios)
     plot.draw(fit)
 
 

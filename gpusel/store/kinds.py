@@ -34,6 +34,16 @@ def _is_penalised(values: Fields) -> bool:
     return values["selection"].k > 0
 
 
+def _is_of_deviances(values: Fields) -> bool:
+    return "gpusel_deviance" in values["subsets"]
+
+
+def _with_family(values: Fields) -> None:
+    from gpusel.glm.families import family_named
+
+    values["family"] = family_named(values.pop("family_name"))
+
+
 def _with_penalised_scale(values: Fields) -> None:
     """Earlier versions kept a batch's penalty only in its request."""
     found = values["found"]
@@ -90,6 +100,7 @@ def _search(home: str, more: str = "") -> Kind:
 
 _FIT = "selection row criterion sandwich origins"
 _FIT_CACHED = "estimates=_estimates press rows=_rows durbin_watson"
+_GLM_SEARCH = "design factor outline=problem goal outcome response"
 _GOAL = "nbest min_size max_size criterion tolerance within"
 _RSS_SCALE = "n intercept tss sum_log_weights sigma2 p error_parameters"
 _BATCH = "problems index stacks places"
@@ -144,7 +155,11 @@ KINDS = {
         "gpusel.results.subsets.comparison:Comparison",
         "by_model measures ranking refusal remarks stars",
     ),
-    "cross-check": Kind("gpusel.r.crosscheck.report:CrossCheck", "subsets whole_terms ridge notes"),
+    "cross-check": Kind(
+        "gpusel.r.crosscheck.report:CrossCheck",
+        "subsets whole_terms ridge notes",
+        variants={"gpusel.r.crosscheck.glm:GlmCrossCheck": _is_of_deviances},
+    ),
     "factor": Kind(
         "gpusel.reduction.factor:Factor",
         "root qty residual n sum_weights sum_log_weights origin centre intercept backend columns "
@@ -166,6 +181,30 @@ KINDS = {
     ),
     "outline": Kind(
         "gpusel.subsets.problem:Problem", "terms starts scale full_size aliased", unstored="vetoes"
+    ),
+    # Logistic and Poisson models
+    "glm selection": Kind(
+        "gpusel.results.glm.selection:GlmSelection", _GLM_SEARCH, cached="separated=_separated"
+    ),
+    "trimmed glm selection": Kind("gpusel.store.glm:TrimmedGlmSelection", _GLM_SEARCH),
+    "glm fit": Kind(
+        "gpusel.results.glm.fit:GlmFit",
+        _FIT,
+        cached="maximum=_maximum members=_members auc profiles=_profiles drops=_drops",
+    ),
+    "maximum": Kind(
+        "gpusel.results.glm.maximum:Maximum", "finite pearson information informed_size n_separated"
+    ),
+    "response": Kind(
+        "gpusel.results.glm.response:Response",
+        "family_name name event has_counts has_whole_counts known_dispersion",
+    ),
+    "deviance sample": Kind(
+        "gpusel.glm.scale:DevianceScale",
+        "n p intercept null_deviance saturated_log_likelihood dispersion",
+        derived={"family_name": attrgetter("family.name")},
+        unstored="family",
+        finish=_with_family,
     ),
     # What a search found
     "goal": Kind("gpusel.subsets.goal:Goal", _GOAL),

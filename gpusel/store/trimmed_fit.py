@@ -21,7 +21,7 @@ from gpusel.results.linear.fit import Fit
 from gpusel.results.linear.hypotheses import Effects
 from gpusel.results.linear.penalised import PenalisedFit
 from gpusel.results.linear_subsets.selection import LinearSelection
-from gpusel.results.text.printing import counted
+from gpusel.results.text.printing import Printable, counted
 
 _ONLY_OWN_COLUMNS = (
     "This fit was saved without its search's other columns and models, which would have given a "
@@ -29,12 +29,8 @@ _ONLY_OWN_COLUMNS = (
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class TrimmedSelection(LinearSelection):
-    """The search of a TrimmedFit. It has that one model, and a Problem without any data."""
-
-    columns: np.ndarray
-    """Those of the design that the Factor has. The others are NaN."""
+class OneModelOnly(Printable):
+    """A Selection that was saved for the sake of one fit, and refuses all else."""
 
     @property
     def table(self) -> NoReturn:
@@ -52,6 +48,14 @@ class TrimmedSelection(LinearSelection):
     def _parts(self) -> Iterator[str]:
         yield self.title
         yield from self.notes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrimmedSelection(OneModelOnly, LinearSelection):
+    """The search of a TrimmedFit. It has that one model, and a Problem without any data."""
+
+    columns: np.ndarray
+    """Those of the design that the Factor has. The others are NaN."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)

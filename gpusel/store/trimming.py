@@ -35,7 +35,7 @@ def trim(fit: Fit, of_search: Exposure) -> TrimmedFit:
     search = fit.selection
     terms = np.flatnonzero(search.outcome.models.members[fit.row]).tolist()
     columns = np.array(search.design.terms.columns(terms), dtype=np.intp)
-    coding = _with_own_learning(search.design.coding, columns)
+    coding = with_own_learning(search.design.coding, columns)
     exposed = exposure(search.design, search.factor, columns)
     if exposed.cause:
         own = _of_other_rows(fit, columns, coding, exposed)
@@ -133,10 +133,10 @@ def _of_one_model(
     return TrimmedSelection(design, factor, outline, search.goal, outcome, columns)
 
 
-def _with_own_learning(coding: Coding, columns: np.ndarray) -> Coding:
+def with_own_learning(coding: Coding, columns: np.ndarray) -> Coding:
     """The coding without the knots, centres and the like that only other columns need."""
     if isinstance(coding, OneResponse):
-        return replace(coding, coding=_with_own_learning(coding.coding, columns))
+        return replace(coding, coding=with_own_learning(coding.coding, columns))
     if not isinstance(coding, FrameCoding):
         return coding
     spec = coding.spec

@@ -70,6 +70,16 @@ def _search(selection: Any) -> Storable:
     return selection
 
 
+def _glm_fit(fit: Any) -> Storable:
+    from gpusel.store.glm import without_search  # least squares imports nothing of these families
+
+    return without_search(fit)
+
+
+def _glm_search(selection: Storable) -> NoReturn:
+    raise needs_rows("each of its models is fitted from them", _SAVE_ONE_MODEL)
+
+
 def _average(average: Any) -> Storable:
     _search(average.selection)
     return average
@@ -115,6 +125,9 @@ def _unchecked(result: Storable) -> NoReturn:
 RULES: dict[str | None, Callable[[Any], Storable]] = {
     "fit": _fit,
     "selection": _search,
+    "glm fit": _glm_fit,
+    "glm selection": _glm_search,
+    "trimmed glm selection": _as_it_is,
     "all subsets": _search,
     "average": _average,
     "cross-validation": _cross_validation,

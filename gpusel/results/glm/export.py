@@ -1,5 +1,6 @@
 """A GlmFit as statsmodels has it. Only `GlmFit.to_statsmodels` imports this."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,26 @@ glm: Any = optional("statsmodels.genmod.generalized_linear_model", "statsmodels"
 
 
 def to_statsmodels(
-    design: Design, fitted: FittedRows, recoding: pd.DataFrame, dispersion: float, use_t: bool
+    design: Design,
+    members: Sequence[int],
+    fitted: FittedRows,
+    recoding: pd.DataFrame,
+    dispersion: float,
+    use_t: bool,
 ) -> Any:
-    """`recoding` turns the coefficients of the intercept and the kept columns into the fit's."""
+    """`members` are the model's terms. `recoding` has a row for each of the fit's coefficients,
+    which makes it from those of the intercept and the kept columns. An aliased one's is NaN."""
+    from gpusel.results.linear.patsy_terms import Recoder, give_terms
+
+    is_estimated = recoding.notna().all(axis=1).to_numpy()
+    if not len(fitted.solution.finite):
+        raise InputError("This model has no coefficient, and statsmodels needs one.")
+    recoding = recoding[is_estimated]
+    mixing = np.linalg.inv(recoding.to_numpy())
     rows = fitted.rows.counted()
     index = design.rows.labels()[fitted.rows.prior > 0]
     x = np.column_stack([np.ones((rows.n, int(design.intercept))), rows.x[:, fitted.span.kept]])
-    if not x.size:
-        raise InputError("This model has no coefficient, and statsmodels needs one.")
-    exog = pd.DataFrame(x @ np.linalg.inv(recoding.to_numpy()), index, recoding.index)
+    exog = pd.DataFrame(x @ mixing, index, recoding.index)
 
     endog: pd.Series | pd.DataFrame = pd.Series(rows.y, index, name=design.responses[0])
     if rows.trials is not None:
@@ -39,4 +51,6 @@ def to_statsmodels(
             "statsmodels loses some of this model's columns to rounding, so it would be another "
             "model. Centre and scale the variables that are far from 1 in size, and search again."
         )
+    recoder = Recoder(design, fitted.columns[fitted.span.kept], mixing)
+    give_terms(model, recoder, members, is_estimated)
     return results

@@ -5,36 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, listed
+from gpusel.errors import InputError, listed, true_or_false
 from gpusel.glm.profile import Profile
 from gpusel.results.base import intervals
+from gpusel.results.base.term_columns import term_columns
 from gpusel.results.glm import remarks
-from gpusel.results.glm.model import GlmModel
+from gpusel.results.glm.diagnostics import GlmDiagnostics
+from gpusel.results.glm.hypotheses import ChiSquaredTest, Estimates, deviance_drops, steps_of
 from gpusel.results.glm.sandwich import WorkingModel
-from gpusel.results.glm.scores import Roc, risk_groups, roc_curve
 from gpusel.results.glm.separated import separating_levels
 from gpusel.results.linear.robust import Request, make_sandwich
 from gpusel.results.subsets.chosen import statistic_property
 from gpusel.results.text import wording
-from gpusel.results.text.printing import Report, TextTable, frame_table, table_of
-from gpusel.rounding import FULL_LEVERAGE
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_BINOMIAL_PLOTS = ("roc", "calibration")
-_CALIBRATION_GROUPS = 10
+from gpusel.results.text.printing import Report, TextTable, counted, frame_table, table_of
+from gpusel.results.text.report_table import ReportTable
 
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class GlmFit(GlmModel):
+class GlmFit(GlmDiagnostics):
     """A logistic or Poisson model, fitted to exactly the rows of the search that it came from.
 
     Series and frames are new at each call, and the caller's to change.
@@ -46,19 +41,14 @@ class GlmFit(GlmModel):
     @property
     def null_deviance(self) -> float:
         """That of the model of no terms, with any intercept and offset."""
-        return float(self.selection.problem.scale.null_loss)
+        return self._scale.null_deviance
 
     @property
     def log_likelihood(self) -> float:
         """NaN for a quasi family, which has none."""
         if self._family.is_quasi:
             return np.nan
-        return float(self.selection.problem.scale.log_likelihood(self.deviance))
-
-    @cached_property
-    def auc(self) -> float:
-        """The area under the ROC curve of the fitted rows. NaN for counts."""
-        return self._roc().area if self._family.is_binomial else np.nan
+        return float(self._scale.log_likelihood(self.deviance))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -113,7 +103,7 @@ class GlmFit(GlmModel):
             self._profiles[request] = self._profile_limits(self.dispersion * quantile**2)
         return pd.DataFrame(self._profiles[request], self._labels(), ["lower", "upper"], copy=True)
 
-    def ratios(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
+    def ratios(self, level: float = 0.95, method: str | None = None) -> ReportTable:
         """Odds ratios or rate ratios: the exponentials of the coefficients and of their limits.
 
         Parameters
@@ -123,7 +113,7 @@ class GlmFit(GlmModel):
 
         Returns
         -------
-        DataFrame
+        ReportTable
             `odds_ratio` or `rate_ratio`, `lower`, `upper` and `p`, without the intercept.
 
         >>> table = logistic.ratios()
@@ -134,33 +124,62 @@ class GlmFit(GlmModel):
         with np.errstate(over="ignore"):
             table[:] = np.exp(table.to_numpy())
         table["p"] = self.table["p"].to_numpy()
-        return table.iloc[int(self.selection.design.intercept) :]
+        table = table.iloc[int(self.selection.design.intercept) :].rename_axis("term")
+        title = f"{name.replace('_', ' ').capitalize()}s in {self.formula}"
+        origin = self.origin_note if self.origins else ""
+        notes = [origin, wording.limits_note(level), *self._response.notes, *self._table_notes()]
+        return ReportTable.of(table, title, [note for note in notes if note])
+
+    def anova(self, sequential: bool = False) -> ReportTable:
+        """A likelihood-ratio test of each whole term, such as all the levels of a factor.
+
+        By default each term is tested after all the others, as in R's `drop1`. A term within an
+        interaction, which `drop1` skips, is tested after those that do not contain it. These tests
+        also hold for a separated term. After `robust`, they are Wald's tests with its errors.
+
+        Parameters
+        ----------
+        sequential
+            Test each term after only those before it, as R's `anova` does.
+
+        Returns
+        -------
+        ReportTable
+            A frame with each term's `df`, the `deviance` that it explains, `chi2` and `p`.
+
+        >>> table = logistic.anova()
+        """
+        sequential = true_or_false("sequential", sequential)
+        design = self.selection.design
+        terms = term_columns(design, self._members)
+        steps = steps_of(terms, sequential)
+        if self.sandwich is not None:
+            estimates = self._for_wald()
+            tests = [estimates.test_of_step(terms, step) for step in steps]
+        else:
+            if sequential not in self._drops:
+                fitted = self._fitted_rows
+                self._drops[sequential] = deviance_drops(
+                    design, self._members, fitted, terms, steps
+                )
+            tests = [self._ratio_test(int(df), drop) for df, drop in self._drops[sequential]]
+
+        names = pd.Index([term.name for term in terms], name="term")
+        table = pd.DataFrame(tests, names, ChiSquaredTest._fields)
+        if self.sandwich is not None:
+            table = table.drop(columns="deviance")
+        title = f"{self._test_name} tests of the terms in {self.formula}"
+        order = "those above it" if sequential else "all that do not contain it"
+        return ReportTable.of(
+            table, title, [f"Each term is tested after {order}.", *self._table_notes()]
+        )
 
     @property
-    def deviance_residuals(self) -> pd.Series:
-        """Their squares add up to the deviance."""
-        return self._rows["deviance"].rename("deviance_residual").copy()
-
-    @property
-    def pearson_residuals(self) -> pd.Series:
-        """Each residual over its standard deviation, for a dispersion of 1."""
-        return self._rows["pearson"].rename("pearson_residual").copy()
-
-    @property
-    def leverage(self) -> pd.Series:
-        """The diagonal of the hat matrix under the working weights; NaN for a separated row."""
-        return self._rows["leverage"].copy()
-
-    @property
-    def standardized_residuals(self) -> pd.Series:
-        """Each deviance residual over its standard error; NaN at weight 0 or leverage 1."""
-        return self._standardised("deviance").rename("standardized")
-
-    @property
-    def cooks_distance(self) -> pd.Series:
-        leverage = self._rows["leverage"]
-        distance = self._standardised("pearson") ** 2 * leverage / ((1 - leverage) * self.q)
-        return distance.rename("cooks_distance")
+    def overall_test(self) -> ChiSquaredTest:
+        """The test that every coefficient but the intercept is 0."""
+        if self.sandwich is not None:
+            return self._for_wald().test(range(len(self.design_columns)))
+        return self._ratio_test(self.size, max(self.null_deviance - self.deviance, 0.0))
 
     def robust(
         self,
@@ -228,23 +247,27 @@ class GlmFit(GlmModel):
                 "finite. Pool the levels that the printout names, or leave out their term."
             )
         known = ~self._is_aliased()
-        recoding = pd.DataFrame(self._recoding(), self._labels())[known]
+        recoding = pd.DataFrame(self._recoding(), self._labels())
+        recoding[~known] = np.nan
         use_t = self.df_t < np.inf
         design = self.selection.design
-        results = to_statsmodels(design, self._fitted_rows, recoding, self.dispersion, use_t)
+        fitted = self._fitted_rows
+        results = to_statsmodels(design, self._members, fitted, recoding, self.dispersion, use_t)
         if self.sandwich is not None:
             vcov = self.vcov.to_numpy()[np.ix_(known, known)]
             set_covariance(results, self.sandwich.name, vcov, self.df_residual)
+            results.cov_kwds["use_t"] = False
         return results
 
-    def summary(self) -> Report:
-        """The coefficient table and the statistics of the fit, as text.
+    def summary(self, level: float = 0.95) -> Report:
+        """The coefficients with their tests and confidence limits, and the fit's statistics.
 
         >>> text = logistic.summary()
         """
         shown = self.printed
-        table = wording.coefficient_table(shown.table, wording.digits_about(shown.origins))
-        statistics = self._summary_statistics()
+        with_limits = intervals.with_limits(shown.table, shown.confint(level))
+        table = wording.coefficient_table(with_limits, wording.digits_about(shown.origins))
+        statistics = self._summary_statistics(level)
         return Report.of(
             [self.formula, self.origin_note, table, *statistics, *self.notes, self.caveat]
         )
@@ -252,40 +275,37 @@ class GlmFit(GlmModel):
     @property
     def caveat(self) -> str:
         """What the summary says of its p-values and intervals."""
-        return remarks.after_selection(self._family)
+        return "" if self.selection.is_given else remarks.after_selection(self._family)
 
-    def plot(self, kind: str = "residuals", ax: Axes | None = None) -> Axes:
-        """Draw a diagnostic of the fitted rows.
+    @property
+    def cautions(self) -> list[str]:
+        """Those of the `notes` that tell of separation or overdispersion."""
+        cautions = self._separation_notes() if self.separated else []
+        relies_on_variance = self.sandwich is None and not self._family.is_quasi
+        if relies_on_variance and self._response.has_counts:
+            pearson = self._maximum.pearson
+            cautions += remarks.overdispersion(self._family, pearson, self.df_residual)
+        return cautions
 
-        Parameters
-        ----------
-        kind
-            "residuals", "qq", "scale_location", "leverage" or "observed". A binomial model also has
-            "roc" and "calibration".
+    @property
+    def _test_name(self) -> str:
+        return "Likelihood-ratio" if self.sandwich is None else "Wald"
 
-        >>> ax = logistic.plot("roc")
-        """
-        from gpusel.results.plots.binomial import plot_calibration, plot_roc
-        from gpusel.results.plots.fit import PLOTS, plot_fit
+    def _ratio_test(self, df: int, drop: float) -> ChiSquaredTest:
+        chi2 = drop / self.dispersion if self.dispersion > 0 else np.nan
+        return ChiSquaredTest.of(df, drop, chi2)
 
-        kinds = (*PLOTS, *_BINOMIAL_PLOTS) if self._family.is_binomial else tuple(PLOTS)
-        if kind not in kinds:
-            raise InputError(
-                f"The family {self.family!r} has no plot {kind!r}. Use one of {listed(kinds)}."
-            )
-        if kind == "roc":
-            return plot_roc(ax, *self._roc(), self.auc)
-        if kind == "calibration":
-            return plot_calibration(ax, *self._calibration())
-        rows = self._rows.assign(
-            standardized=self.standardized_residuals.array, cook=self.cooks_distance.array
-        )
-        if kind == "residuals":
-            rows = rows.assign(residual=rows["pearson"].array, weight=np.sign(rows["weight"].array))
-        ax = plot_fit(ax, kind, rows, self._response.name, self.q)
-        if kind == "residuals":
-            ax.set_ylabel("Pearson residual")
-        return ax
+    def _for_wald(self) -> Estimates:
+        """About zero, so that a test does not depend on `centred`."""
+        raw = replace(self, origins=None) if self.origins else self
+        slopes = slice(int(self.selection.design.intercept), None)
+        covariance = raw.vcov.to_numpy()[slopes, slopes]
+        return Estimates(raw._estimates[slopes], covariance, raw._is_aliased()[slopes])
+
+    @cached_property
+    def _drops(self) -> dict[bool, np.ndarray]:
+        """The `deviance_drops` found so far, by whether they are sequential."""
+        return {}
 
     @cached_property
     def _profiles(self) -> dict[tuple[Any, ...], np.ndarray]:
@@ -304,66 +324,55 @@ class GlmFit(GlmModel):
             limits[place] = Profile(standard, combinations[place]).limits(rise, divergences[place])
         return limits
 
-    @cached_property
-    def _rows(self) -> pd.DataFrame:
-        fitted = self._fitted_rows
-        rows = fitted.rows
-        means = self._family.mean(self._fitted_links())
-        pearson = fitted.pearson_residuals
-        counted_means = np.where(rows.prior > 0, means, rows.y)
-        deviances = rows.prior * self._family.unit_deviance(rows.y, counted_means)
-        variances = self._variances_of(rows.x, self._working.variance)
-        leverage = fitted.working_weights * variances
-        leverage[leverage > FULL_LEVERAGE] = 1.0
-        leverage[fitted.solution.separated] = np.nan
-        columns = {
-            "fitted": means,
-            "residual": rows.y - means,
-            "pearson": pearson,
-            "deviance": np.sign(pearson) * np.sqrt(deviances),
-            "leverage": leverage,
-            "weight": rows.prior,
-        }
-        return pd.DataFrame(columns, index=self.selection.design.rows.labels())
-
-    def _standardised(self, residual: str) -> pd.Series:
-        rows = self._rows
-        has_error = (rows["leverage"] < 1) & (rows["weight"] > 0)
-        variances = self.dispersion * (1 - rows["leverage"]).where(has_error)
-        return rows[residual] / variances**0.5
-
-    def _roc(self) -> Roc:
-        fitted = self._fitted_rows
-        return roc_curve(fitted.solution.predictor, fitted.rows.y, fitted.rows.prior)
-
-    def _calibration(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each group of similar risk: the predicted and the observed share, and the trials."""
-        rows = self._fitted_rows.rows
-        links = self._fitted_rows.solution.predictor
-        groups = risk_groups(links, rows.prior, _CALIBRATION_GROUPS)
-        trials = np.array([rows.prior[group].sum() for group in groups])
-        expected = [rows.prior[group] @ self._family.mean(links[group]) for group in groups]
-        observed = [rows.prior[group] @ rows.y[group] for group in groups]
-        return expected / trials, np.clip(observed / trials, 0, 1), trials
-
-    def _summary_statistics(self) -> list[str | TextTable]:
-        names = ["deviance", "null_deviance", "aic", "aicc", "bic", "bicc", "ebic"]
-        if self.criterion == "ebicc":
-            names.append("ebicc")
+    def _summary_statistics(self, level: float) -> list[str | TextTable]:
+        names = ["deviance", "null_deviance", "aic", "aicc", "bic", "bicc"]
+        if not self.selection.is_given:  # the extended BIC refers to a search's candidates
+            names.append("ebicc" if self.criterion == "ebicc" else "ebic")
         if self._family.is_binomial:
             names.append("auc")
-        return [table_of({name: [getattr(self, name)] for name in names}, digits=5)]
+        limits = wording.limits_note(level)
+        if self.sandwich is None:
+            limits += " They come from the profile likelihood."
+        parts: list[str | TextTable] = [
+            table_of({name: [getattr(self, name)] for name in names}, digits=5),
+            limits,
+        ]
+        test = self.overall_test
+        if not np.isnan(test.chi2):
+            parts.append(
+                f"{self._test_name} test of all terms: chi2 = {test.chi2:.4g} on "
+                f"{counted(test.df, 'degree')} of freedom; {wording.p_statement(test.p)}."
+            )
+        return parts
+
+    @property
+    def _likelihood_name(self) -> str:
+        """The criteria of a quasi family are on one scale only if they share their dispersion."""
+        if not self._family.is_quasi:
+            return f"a {self.family} likelihood"
+        return f"a {self.family} likelihood with dispersion={self._scale.divisor:.10g}"
+
+    def _measures(self) -> dict[str, float]:
+        measures = super()._measures()
+        return measures | {"auc": self.auc} if self._family.is_binomial else measures
+
+    def _remarks_beside_others(self) -> list[str]:
+        own = [*self._response.notes, *self._error_notes(), *self.cautions]
+        return [*super()._remarks_beside_others(), *own]
+
+    def _table_notes(self) -> list[str]:
+        """What a table of tests or limits says if it is printed on its own."""
+        return [note for note in (*self._error_notes(), *self.cautions, self.caveat) if note]
+
+    def _error_notes(self) -> list[str]:
+        if self.sandwich is not None:
+            return [f"Standard errors are robust: {self.sandwich.name}."]
+        if self._family.is_quasi:
+            return [f"Standard errors and tests take the dispersion as {self.dispersion:.4g}."]
+        return []
 
     def _own_notes(self) -> list[str]:
-        notes = self._response.notes
-        if self.separated:
-            notes += self._separation_notes()
-        if self.sandwich is not None:
-            notes.append(f"Standard errors are robust: {self.sandwich.name}.")
-        elif self._family.is_quasi:
-            notes.append(f"The standard errors take the dispersion as {self.dispersion:.4g}.")
-        elif self._response.has_counts:
-            notes += remarks.overdispersion(self._family, self._maximum.pearson, self.df_residual)
+        notes = [*self._error_notes(), *self.cautions]
         if len(aliased := self._labels()[self._is_aliased()]):
             notes.append(f"Not estimable, being aliased with other columns: {listed(aliased)}.")
         if wording.BASELINE in self._labels():
@@ -375,7 +384,7 @@ class GlmFit(GlmModel):
         separated = fitted.solution.separated[fitted.rows.prior > 0]
         x = fitted.rows.counted().x
         levels = separating_levels(self.selection.design, self._members, x, separated)
-        return remarks.separation(separated, levels, self.printed.coef[~self._is_aliased()])
+        return remarks.separation(separated, levels, self.coef[~self._is_aliased()])
 
     def _parts(self) -> Iterator[str | TextTable]:
         yield self.formula

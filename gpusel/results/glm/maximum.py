@@ -46,7 +46,7 @@ class Maximum(NamedTuple):
 
 def rows_of(design: Design, columns: np.ndarray) -> GlmRows:
     """A copy of some columns of all the rows."""
-    design.rows.check_replay("the fit of a model")
+    design.rows.check_replay("a new fit, profile or residual")
     return as_glm_rows(join_blocks(map_slabs(design, columns, lambda slab: slab)))
 
 

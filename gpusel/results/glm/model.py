@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -14,6 +15,7 @@ from gpusel.backend import NUMPY, lengths
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.glm.families import Family
+from gpusel.glm.scale import DevianceScale
 from gpusel.glm.separation import limits_of
 from gpusel.inputs.design.rows import Block
 from gpusel.reduction.solutions import Solution, solve_model
@@ -40,6 +42,15 @@ class GlmModel(ChosenModel, LinearModel):
     @property
     def family(self) -> str:
         return self._family.name
+
+    @property
+    def event(self) -> str | int | None:
+        """The response's level or value whose probability is modelled. None for counts."""
+        return self._response.event
+
+    @property
+    def data_notes(self) -> Sequence[str]:
+        return self.selection.data_notes
 
     @property
     def dispersion(self) -> float:
@@ -113,6 +124,10 @@ class GlmModel(ChosenModel, LinearModel):
     @property
     def _response(self) -> Response:
         return self.selection.response  # type: ignore[attr-defined]
+
+    @property
+    def _scale(self) -> DevianceScale:
+        return self.selection.problem.scale
 
     @property
     def _family(self) -> Family:
@@ -225,7 +240,7 @@ class GlmModel(ChosenModel, LinearModel):
 
     def _variances_of(self, x: np.ndarray, variance: Variance) -> np.ndarray:
         """Those of the links of rows of the model's columns, over the dispersion."""
-        parts = slabs(Block(x, None), np.arange(x.shape[1]), NUMPY)
+        parts = slabs(Block(x, x[:, :0]), np.arange(x.shape[1]), NUMPY)
         found = [variance(self._working.standardise(part.x)) for part in parts]
         return np.concatenate([np.zeros(0), *found])
 

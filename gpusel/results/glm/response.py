@@ -9,8 +9,8 @@ class Response(NamedTuple):
     family_name: str
     name: str
     """For a response of successes and failures, that of the successes."""
-    event: str | None
-    """The level or value that counts as a success. None for shares and counts."""
+    event: str | int | None
+    """The level that counts as a success, or else True or 1. None for shares and counts."""
     has_counts: bool
     """False if each row is all successes or all failures, which cannot show overdispersion."""
     has_whole_counts: bool
@@ -29,7 +29,7 @@ class Response(NamedTuple):
         elif self.event is None:
             meaning = f"for the log-odds of the successes in {self.name}"
         else:
-            meaning = f"for the log-odds that {self.name} is {self.event}"
+            meaning = f"for the log-odds that {self.name} is {self.event!r}"
         notes = [f"The family is {family.name}, and the coefficients are {meaning}."]
         if not (self.has_whole_counts or family.is_quasi):
             trials = "Give each share's trials as weights, or use" if family.is_binomial else "Use"

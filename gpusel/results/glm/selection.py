@@ -1,5 +1,6 @@
 """The Selection of a logistic or Poisson search."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,15 +36,24 @@ class GlmSelection(Selection[Problem, GlmFit]):
     @property
     def dispersion(self) -> float:
         """The one that all the models' criteria share. It is 1 unless the family is quasi."""
-        scale = self.problem.scale
-        assert isinstance(scale, DevianceScale)
-        return scale.dispersion
+        return self._scale.dispersion
 
     def at(self, row: int, criterion: Criterion | None = None) -> GlmFit:
-        return GlmFit(self, row, criterion)
+        fit = GlmFit(self, row, criterion)
+        fit.coef  # noqa: B018  # at once, since large inputs are not copied, and may change
+        return fit
+
+    @property
+    def data_notes(self) -> Sequence[str]:
+        return [*self.response.notes, *self.design.notes]
 
     def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
         return super().table_rows(rows) | {"separated": self._separated[rows]}
+
+    @property
+    def _scale(self) -> DevianceScale:
+        assert isinstance(self.problem.scale, DevianceScale)
+        return self.problem.scale
 
     @cached_property
     def _separated(self) -> np.ndarray:
@@ -60,11 +70,17 @@ class GlmSelection(Selection[Problem, GlmFit]):
         *first, terms = super()._printed_columns(ranks)
         return [*first, "separated", terms] if self._separated.any() else [*first, terms]
 
+    def _log_likelihood(self, rows: np.ndarray) -> np.ndarray:
+        """For a quasi family it is that of the family without a dispersion, as in MuMIn."""
+        return self._scale.log_likelihood(self.statistic("deviance", rows))
+
     def _own_notes(self) -> list[str]:
-        notes = self.response.notes
-        if self._separated.any():
-            notes.append(
-                "A separated model fits some rows exactly, as its coefficients go to infinity. It "
-                "competes with the deviance of that limit."
-            )
-        return notes
+        if not self._separated.any():
+            return []
+        return [
+            "A separated model fits some rows exactly, as its coefficients go to infinity. It "
+            "competes with the deviance of that limit."
+        ]
+
+    def _about_winner(self, winner: GlmFit) -> list[str]:
+        return winner.cautions

@@ -46,19 +46,26 @@ def separating_levels(
 
     `x` has the terms' columns, and `separated` is a mask of its rows.
     """
-    found = []
+    return [
+        f"{name} ({counted(int(has_level.sum()), 'row')})"
+        for name, has_level in levels_of(design, terms, x)
+        if has_level.any() and separated[has_level].all()
+    ]
+
+
+def levels_of(
+    design: Design, terms: Sequence[int], x: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
+    """The name of each level of these terms, and a mask of the rows of their columns x."""
     start = 0
     for term in terms:
-        width = len(design.terms.items[term].columns)
-        for name, has_level in _levels(design, term, x[:, start : start + width]):
-            if has_level.any() and separated[has_level].all():
-                found.append(f"{name} ({counted(int(has_level.sum()), 'row')})")
-        start += width
-    return found
+        end = start + len(design.terms.items[term].columns)
+        yield from _levels(design, term, x[:, start:end])
+        start = end
 
 
 def _levels(design: Design, term: int, x: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """The name and the rows of each level, if the term's columns x hold only 0 and 1."""
+    """Those of one term. It has some only if its columns x hold only 0 and 1."""
     if not np.isin(x, (0.0, 1.0)).all():
         return
     item = design.terms.items[term]

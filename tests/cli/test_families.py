@@ -1,0 +1,80 @@
+"""`--family`, from a file to scored new rows."""
+
+import io
+import json
+import shlex
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from typer.testing import CliRunner
+
+import gpusel
+from gpusel.cli import app
+
+BIRTHS = gpusel.example("birthwt")
+
+
+def run(line, status=0):
+    result = CliRunner().invoke(app, shlex.split(line))
+    assert result.exit_code == status, result.output
+    return result
+
+
+def table_of(line):
+    return pd.read_csv(io.StringIO(run(f"{line} --format csv").stdout))
+
+
+def test_a_saved_model_scores_new_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = BIRTHS.assign(low=BIRTHS.low.map({0: "no", 1: "yes"}))
+    data.to_csv("births.csv", index=False)
+    data.drop(columns="low")[:5].to_csv("new.csv", index=False)
+    assert "--family 'binomial'" in run("best births.csv -y low", 2).stderr
+
+    printed = run("best births.csv -y low --family binomial --save model.gpusel").stdout
+    assert "log-odds that low is 'yes'" in " ".join(printed.split())
+    fit = gpusel.best_model("low ~ .", BIRTHS, family="binomial")
+    scores = table_of("predict model.gpusel new.csv --interval confidence")
+    assert_allclose(scores, fit.predict(BIRTHS[:5], "confidence"))
+    links = table_of("predict model.gpusel new.csv --scale link")
+    assert_allclose(links.fit, fit.predict(BIRTHS[:5], scale="link"))
+
+
+def test_each_table_is_that_of_python():
+    fit = gpusel.best_model("low ~ .", BIRTHS, family="binomial", criterion="aic")
+    best = "best example:birthwt --family binomial --criterion aic"
+    assert_allclose(table_of(f"{best} --ratios").set_index("term"), fit.ratios())
+    assert_allclose(table_of(f"{best} --anova").set_index("term"), fit.anova())
+    assert_allclose(table_of(f"{best} --robust HC0").set_index("term"), fit.robust("HC0").table)
+    record = json.loads(run(f"{best} --format json").stdout)
+    assert (record["event"], record["separated"]) == (1, False)
+    assert (record["auc"], record["deviance"]) == pytest.approx((fit.auc, fit.deviance))
+
+    found = gpusel.best_subsets("low ~ .", BIRTHS, family="quasibinomial", dispersion=2)
+    table = table_of("subsets example:birthwt --family quasibinomial --dispersion 2")
+    assert_allclose(table.aic, found.table.aic)
+
+
+def test_a_table_for_a_program_still_has_its_cautions():
+    result = run("fit example:insurance --formula 'Claims ~ Age' --family poisson --format csv")
+    assert "overdispersed" in result.stderr
+    assert "overdispersed" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "best example:birthwt --ratios",
+        "best example:birthwt --family binomial --ratios --anova",
+        "best example:birthwt --family binomial --selective",
+        "subsets example:birthwt --family binomial --k 0.1",
+        "ridge example:birthwt --family binomial",
+    ],
+)
+def test_what_has_no_meaning_is_refused(line):
+    assert run(line, 2).stdout == ""
+
+
+def test_r_confirms_a_search(r):
+    assert "Passed" in run("crosscheck example:birthwt --family binomial --max-size 2").stdout
