@@ -110,10 +110,8 @@ def fit_models(data: Data, held: np.ndarray, start: np.ndarray) -> Fits:
     """Fit each row of a boolean (models, columns of the Data) array, from these coefficients."""
     work = make_work(data, int(held.sum(axis=1).max(initial=0)))
     coefficients = np.zeros(held.shape)
-    found = np.zeros((len(held), 3))
-    FIT_MODELS(data, work, np.ascontiguousarray(held), start, 0.0, coefficients, found)
-    deviance, _, is_certified = found.T
-    if not is_certified.all():
+    deviance = np.zeros(len(held))
+    if not FIT_MODELS(data, work, np.ascontiguousarray(held), start, coefficients, deviance):
         raise InputError(
             "A model could not be fitted to the accuracy that comparing models needs. Look for "
             "extreme values among the predictors, the weights and the offset."

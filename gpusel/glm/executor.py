@@ -6,6 +6,7 @@ from gpusel.glm.problem import GlmProblem
 from gpusel.glm.scoring import score_models
 from gpusel.glm.search_arrays import allocate, make_rules
 from gpusel.kernels.glm import search_layout as names
+from gpusel.kernels.glm.layout import EFFORT
 from gpusel.kernels.glm.tree import SEARCH_TREE
 from gpusel.parallel import OutOfTime
 from gpusel.states import FREE
@@ -21,6 +22,12 @@ _FIRST_STIFFNESS = 2.3
 _NO_STATE = np.zeros(0, dtype=np.uint8)
 
 
+def seconds_for_a_node(problem: GlmProblem, columns: int) -> float:
+    """Roughly, for one that has so many columns that are not out."""
+    columns = min(columns, problem.scale.n)
+    return 3 * problem.data.length * (columns + 20) ** 2 / MULTIPLICATIONS_PER_SECOND
+
+
 class GlmExecutor:
     """It holds one subproblem at a time, as a stack of open nodes."""
 
@@ -29,14 +36,20 @@ class GlmExecutor:
     def __init__(self, problem: GlmProblem, sizes: int, goal: Goal) -> None:
         self.problem = problem
         self.rules = make_rules(problem)
-        self.stack, self.scratch, self.work, self.search = allocate(problem, self.rules, sizes, goal)
+        self.stack, self.scratch, self.work, self.search = allocate(
+            problem, self.rules, sizes, goal
+        )
         self.control = self.search.control
-        multiplications = problem.data.length * (self.rules.most_columns + 20) ** 2
-        self.nodes_per_second = MULTIPLICATIONS_PER_SECOND / (3 * multiplications)
+        self.nodes_per_second = 1 / seconds_for_a_node(problem, self.rules.most_columns)
 
     @property
     def depth(self) -> int:
         return int(self.control[names.DEPTH])
+
+    @property
+    def seconds_spent(self) -> float:
+        """As budgets count them, which is repeatable."""
+        return float(self.work.sums[EFFORT]) / MULTIPLICATIONS_PER_SECOND
 
     def capacity(self) -> int:
         return 0 if self.depth else 1
@@ -77,7 +90,7 @@ class GlmExecutor:
             self.work = self.work._replace(halt=cutoffs.halt)
 
     def _prepare(self, bounds: np.ndarray) -> None:
-        """Make the first level a node of which all terms are free, with these bounds on the loss."""
+        """Make the first level a node with all terms free, and with these bounds on the loss."""
         problem = self.problem
         stack = self.stack
         stack.states[0] = FREE
@@ -96,10 +109,11 @@ class GlmExecutor:
         stack.facts[0, names.EXITS] = names.NONE
         stack.facts[0, names.DAMPING] = 1
         self.work.damping[1] = 1.0
-        stack.numbers[0, names.THRESHOLD] = 2.0 * np.sqrt(problem.data.unit)
+        stack.numbers[0, names.THRESHOLD] = 2 * np.sqrt(
+            problem.scale.null_deviance / problem.scale.n
+        )
         stack.numbers[0, names.MOST_THRESHOLD] = np.inf
         stack.numbers[0, names.BRANCH_EFFORT] = np.inf
-        stack.numbers[0, names.DAMPED_FOR] = 1.0
         self.control[names.DEPTH] = 1
 
     def _give_back(self, share: Share) -> Subproblems:

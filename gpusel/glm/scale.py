@@ -84,7 +84,8 @@ class DevianceScale(Scale):
         """The root is for huge counts, whose residuals have the rounding of their means."""
         return 1e-10 * share + 1e-13 * share**0.5 + EXACT_DEVIANCE
 
-    def name_of(self, criterion: Criterion) -> str:
+    @classmethod
+    def name_of(cls, criterion: Criterion) -> str:
         if isinstance(criterion, str):
             return super().name_of(criterion)
         return f"-2 ln L + {criterion:g} q"

@@ -13,13 +13,9 @@ from gpusel.least_squares.kernel_vetoes import for_kernel, make_ledger
 from gpusel.subsets.goal import Goal
 
 _MOST_FOUND = 64  # models that the kernel finds before they are scored
-# The levels of the stack keep large starts for their fits only up to so many cells. Then they share.
+# Each level of the stack has its own exits and damping, up to so many cells. Deeper ones share.
 _MOST_START_CELLS = 1 << 21
 _FEW_COLUMNS = 128
-
-TUNE = np.zeros(40)
-TUNE[:30] = [2, 0.3, 3, 3, 0.75, 0.5, 0.85, 4, 0.8, 0.15, 0.7, 0.7, 20, 1.8, 0.9, 1, 0.65, 1, 1.1, 0.7, 0, 9, 1e-4, 0.3, 2.3, 2, 0, 1, 0, 0]
-TUNE[30:38]=[0.2,1.0,1,0.5,0.5,0.1,0,0]
 
 
 def make_rules(problem: GlmProblem) -> Rules:
@@ -90,7 +86,5 @@ def allocate(
         null_deviance=null_deviance - problem.deviance_within,
         deviance_within=problem.deviance_within,
         least_tie=10 * EXACT_DEVIANCE * null_deviance,
-        tune=TUNE,
-        log=np.zeros((1000,12)),
     )
     return stack, scratch, work, search

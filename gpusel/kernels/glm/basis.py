@@ -20,7 +20,10 @@ _SMALL_PIVOT = 1e-7
 _SMALL_PIVOT_OF_REMAINDER = 1e-3
 _LEAST_PART = 1e-4  # a column with a smaller part in another is not subtracted from it
 _MOST_ROUNDS = 6
-_EFFORT_OF_A_SWEEP = 3.0
+
+
+def effort_of_sweep(m: int) -> float:
+    return 3.0 * m * (m + 30.0)
 
 
 def sweep(matrix: Floats2, vectors: Floats2, m: int, j: int) -> None:
@@ -107,7 +110,7 @@ def sweep_basis(data: Data, work: Work, m: int) -> bool:
             else:
                 is_settled = False
         strike_out(work.inverse, m, j)
-    work.sums[layout.EFFORT] += _EFFORT_OF_A_SWEEP * m * m * (m + 30.0)
+    work.sums[layout.EFFORT] += m * effort_of_sweep(m)
     return is_settled
 
 

@@ -44,6 +44,11 @@ def rounding_margin(data: Data, work: Work, m: int) -> float:
     return EPS * (256.0 * work.sums[layout.KEPT_DEVIANCE] + 16.0 * reach * residuals)
 
 
+def separates_all(data: Data, work: Work) -> bool:
+    """Whether every row is on its own side of η = 0, so that a multiple of η fits them all."""
+    return work.sums[layout.MISFITS] == 0.0 and data.largest_offset == 0.0
+
+
 def start_at_coefficients(data: Data, work: Work, m: int, negligible: float, damping: int) -> float:
     """Set η and the means from COEFFICIENTS. Returns the deviance."""
     combine(data, work, m, COEFFICIENTS, layout.PREDICTOR)
@@ -93,12 +98,12 @@ def descend(
     """Newton's method, from the means that are set. Returns a lower bound on the least deviance.
 
     It ends once the bound reaches `enough`, or is within `gap` of the deviance. The second result
-    says whether it did. The inverse and the step then belong to the means, unless MISFITS is 0.
+    says whether it did. The inverse and the step then belong to the means, unless `separates_all`.
     """
     bound = 0.0
     for _ in range(most_steps):
-        # 1. If every row is on its own side of 0, a multiple of η fits them all exactly.
-        if work.sums[layout.MISFITS] == 0.0 and data.largest_offset == 0.0:
+        # 1. Complete separation needs no more steps.
+        if separates_all(data, work):
             return 0.0, True
 
         # 2. Find the step, and the bound that it gives.
@@ -127,19 +132,12 @@ def descend(
 
 
 def fit_models(
-    data: Data,
-    work: Work,
-    held: Flags2,
-    start: Floats1,
-    gap: float,
-    coefficients: Floats2,
-    found: Floats2,
-) -> None:
+    data: Data, work: Work, held: Flags2, start: Floats1, coefficients: Floats2, deviances: Floats1
+) -> bool:
     """Fit each row of the mask `held`, (models, columns), as accurately as rounding allows.
 
-    Every fit begins at the coefficients `start`, and may end within `gap` of its least deviance.
-    `coefficients` has the shape of `held`. Each row of `found` gets a deviance, a lower bound on it,
-    and 1 if the two met. The rows of `work` are left as the last model has them.
+    Every fit begins at the coefficients `start`. `coefficients` has the shape of `held`. Returns
+    False as soon as a deviance is not certified by its bound.
     """
     negligible = _VANISHED * data.unit * sqrt(data.length)
     for model in range(len(held)):
@@ -150,19 +148,16 @@ def fit_models(
                 work.vectors[COEFFICIENTS, m] = start[column]
                 m += 1
         start_at_coefficients(data, work, m, negligible, UNDAMPED)
-        bound, has_met = descend(data, work, m, negligible, INF, gap, _MOST_STEPS)
-        deviance = 0.0
-        if not has_met:
-            deviance = work.sums[layout.DEVIANCE]
-        elif work.sums[layout.MISFITS] > 0.0 or data.largest_offset > 0.0:
+        if not descend(data, work, m, negligible, INF, 0.0, _MOST_STEPS)[1]:
+            return False
+        deviances[model] = 0.0
+        if not separates_all(data, work):
             advance_coefficients(work, m, 1.0)  # which doubles their digits
             set_means(data, work, 1.0, negligible, UNDAMPED)
-            deviance = work.sums[layout.KEPT_DEVIANCE]
+            deviances[model] = work.sums[layout.KEPT_DEVIANCE]
         for j in range(m):
             coefficients[model, work.listed[j]] = work.vectors[COEFFICIENTS, j]
-        found[model, 0] = deviance
-        found[model, 1] = bound
-        found[model, 2] = 1.0 if has_met else 0.0
+    return True
 
 
 FIT_MODELS = Kernel(fit_models, vectorise=False)

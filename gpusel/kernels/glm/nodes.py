@@ -4,7 +4,8 @@ from math import sqrt
 
 from gpusel.kernels.glm import layout
 from gpusel.kernels.glm import search_layout as names
-from gpusel.kernels.glm.layout import INF, Work
+from gpusel.kernels.glm.layout import INF, Data, Work
+from gpusel.kernels.glm.newton import start_at_coefficients
 from gpusel.kernels.glm.search_layout import NONE, Rules, Scratch, Search, Stack
 from gpusel.kernels.signature import Floats1
 from gpusel.kernels.vetoes import any_vetoes, dot, passes, take_work
@@ -100,6 +101,15 @@ def save_coefficients(work: Work, m: int, by_column: Floats1) -> None:
         by_column[work.listed[j]] = work.vectors[layout.COEFFICIENTS, j]
 
 
+def start_fit(
+    data: Data, rules: Rules, work: Work, search: Search, m: int, negligible: float, damping: int
+) -> None:
+    """Set the means from the listed coefficients or, if those are worse, from the null model's."""
+    if not start_at_coefficients(data, work, m, negligible, damping) <= search.null_deviance:
+        load_coefficients(work, m, rules.null_coefficients)
+        start_at_coefficients(data, work, m, negligible, damping)
+
+
 def list_candidates(scratch: Scratch, work: Work, m: int) -> int:
     """Fill `candidates` and their RANK, for the basis that is set. Returns their number.
 
@@ -110,9 +120,9 @@ def list_candidates(scratch: Scratch, work: Work, m: int) -> int:
     for j in range(m):
         if work.role[j] != layout.ITSELF:
             for other in range(j):
-                is_foreign = scratch.owner[other] != NONE and scratch.owner[other] != scratch.owner[j]
-                if is_foreign and work.mixing[j, other] != 0.0:
-                    scratch.is_tied[scratch.owner[other]] = True
+                term = scratch.owner[other]
+                if term != NONE and term != scratch.owner[j] and work.mixing[j, other] != 0.0:
+                    scratch.is_tied[term] = True
     count = 0
     first = 0
     while first < m:

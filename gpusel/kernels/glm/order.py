@@ -23,7 +23,7 @@ from gpusel.kernels.glm.means import MOST_OF_RANGE, curvature
 from gpusel.kernels.glm.newton import rounding_margin
 from gpusel.kernels.glm.nodes import sort_down
 from gpusel.kernels.glm.products import combine_tile
-from gpusel.kernels.glm.search_layout import Scratch, Search, Stack
+from gpusel.kernels.glm.search_layout import Scratch, Stack
 from gpusel.kernels.lanes import LANES, greater, if_less, lane_max, lane_sum, load, spread, store
 from gpusel.states import FREE
 
@@ -71,7 +71,7 @@ def set_direction(scratch: Scratch, work: Work, m: int, candidate: int, row: int
 
 
 def weigh_exits(stack: Stack, scratch: Scratch, work: Work, level: int, m: int, count: int) -> None:
-    """Give each candidate its Wald statistic, and sort them by it, into `order` and `directions`."""
+    """Sort the candidates by their Wald statistics, and give each a direction in that order."""
     set_coefficients_in_basis(work, m)
     walds = scratch.by_candidate[names.KEY]
     for candidate in range(count):
@@ -88,7 +88,9 @@ def weigh_exits(stack: Stack, scratch: Scratch, work: Work, level: int, m: int, 
         stack.exits[exits, :, :] = 0.0
     for place in range(count):
         candidate = scratch.order[place]
-        scratch.by_candidate[names.AMOUNT, place] = set_direction(scratch, work, m, candidate, place)
+        scratch.by_candidate[names.AMOUNT, place] = set_direction(
+            scratch, work, m, candidate, place
+        )
         if exits != names.NONE:
             exit_step = stack.exits[exits, scratch.candidates[candidate, 0]]
             for j in range(m):
@@ -126,7 +128,14 @@ def cost_of_exit(data: Data, scratch: Scratch, work: Work, row: int) -> tuple[fl
 
 
 def bound_exits(
-    data: Data, stack: Stack, scratch: Scratch, work: Work, level: int, m: int, count: int, room: int
+    data: Data,
+    stack: Stack,
+    scratch: Scratch,
+    work: Work,
+    level: int,
+    m: int,
+    count: int,
+    room: int,
 ) -> None:
     """Raise WITHOUT for the first candidates in `order`, until they exceed `room` columns.
 
@@ -140,7 +149,9 @@ def bound_exits(
         if row == 0:
             if room < 0 or work.halt[0]:
                 return
-            combine_tile(data, work, m, scratch.directions, place, 0, data.length, scratch.changes, 0)
+            combine_tile(
+                data, work, m, scratch.directions, place, 0, data.length, scratch.changes, 0
+            )
         share, cost = cost_of_exit(data, scratch, work, row)
         bound = deviance + 2.0 * share * scratch.by_candidate[names.AMOUNT, place] - cost * safety
         candidate = scratch.order[place]
@@ -150,9 +161,12 @@ def bound_exits(
         room -= int(scratch.by_candidate[names.RANK, candidate])
 
 
-def apply_order_bound(stack: Stack, scratch: Scratch, search: Search, level: int) -> None:
+def apply_order_bound(stack: Stack, scratch: Scratch, level: int) -> None:
+    """Go down the terms by WITHOUT. A size that cannot hold all so far has the last's bound."""
     without = stack.by_term[level, names.WITHOUT]
-    lowest = stack.bounds[level, search.control[names.HIGH]]
+    lowest = layout.INF
+    for bound in stack.bounds[level]:
+        lowest = min(lowest, bound)
     count = 0
     for term in range(len(without)):
         if stack.states[level, term] == FREE and without[term] > lowest:

@@ -1,8 +1,9 @@
 """The perspective relaxation of the quadratic model, which gives `relaxation` its vector t.
 
-A term may be in by a fraction z, for which each of its columns pays ρ² z + g² (1/z − 1)/Δ. Here g is
-the column's coefficient, and Δ is its entry on H's diagonal times the term's stiffness. The threshold
-ρ is steered until the fractions add up to a size that is wanted. Then t is the score plus g/Δ.
+A term may be in by a fraction z, for which each of its columns pays ρ² z + g² (1/z − 1)/Δ. Here g
+is the column's coefficient, and Δ is its entry on H's diagonal times the term's stiffness. The
+threshold ρ is the root of the criterion's price for a column, as far as the fractions then add up
+to an open size. Cyclic descent finds g, and t is the score there plus g/Δ.
 
 None of this needs any accuracy: a poor t only gives a weak bound.
 """
@@ -11,11 +12,13 @@ from math import sqrt
 
 from gpusel.kernels.glm import layout
 from gpusel.kernels.glm import search_layout as names
-from gpusel.kernels.glm.basis import clear_row, copy_matrix, strike_out, sweep
+from gpusel.kernels.glm.basis import clear_row, copy_matrix, effort_of_sweep, strike_out, sweep
 from gpusel.kernels.glm.layout import IN_BASIS, NOTHING, SCORE, STEP, Work
-from gpusel.kernels.glm.search_layout import DUAL, GIVE, POINT, PULL, Scratch, Stack
+from gpusel.kernels.glm.search_layout import DUAL, GIVE, POINT, PULL, Scratch, Search, Stack
 from gpusel.kernels.lanes import LANES, at, load, store
 
+# Wide terms do best when they are relaxed with this share of the Δ that t is then made with.
+_SOFTER = 0.65
 _MOST_SWEEPS = 30
 # A descent ends when no move gains this share of ρ², and the steering asks for this little.
 _SETTLED = 0.005
@@ -30,8 +33,12 @@ def move_along(scratch: Scratch, m: int, j: int, change: float) -> None:
         store(scratch.by_column, PULL, k, pull)
 
 
+def softening(scratch: Scratch, candidate: int) -> float:
+    return _SOFTER if scratch.by_candidate[names.RANK, candidate] > 1.0 else 1.0
+
+
 def eliminate_others(
-    stack: Stack, scratch: Scratch, work: Work, level: int, m: int, count: int, softer: float
+    stack: Stack, scratch: Scratch, work: Work, level: int, m: int, count: int
 ) -> None:
     """Sweep X'WX on the columns that are no candidate's, and set the rows that the descent reads.
 
@@ -42,8 +49,7 @@ def eliminate_others(
     clear_row(by_column, GIVE, m)
     for candidate in range(count):
         stiffness = stack.by_term[level, names.STIFFNESS, scratch.candidates[candidate, 0]]
-        if scratch.by_candidate[names.RANK, candidate] > 1.0:
-            stiffness *= softer
+        stiffness *= softening(scratch, candidate)
         for j in range(scratch.candidates[candidate, 1], scratch.candidates[candidate, 2]):
             if work.role[j] != NOTHING:
                 by_column[GIVE, j] = -1.0 / (stiffness * work.inverse[j, j])
@@ -55,7 +61,7 @@ def eliminate_others(
             strike_out(scratch.matrix, m, j)
         elif by_column[GIVE, j] == 0.0:
             sweep(scratch.matrix, work.vectors, m, j)
-            work.sums[layout.EFFORT] += 3.0 * m * (m + 30.0)
+            work.sums[layout.EFFORT] += effort_of_sweep(m)
     for j in range(m):
         if by_column[GIVE, j] == 0.0:
             move_along(scratch, m, j, work.vectors[SCORE, j])
@@ -63,7 +69,9 @@ def eliminate_others(
 
 def own_pull(scratch: Scratch, j: int) -> float:
     """Column j's score if its own coefficient were 0."""
-    return at(scratch.by_column, PULL, j) + at(scratch.matrix, j, j) * at(scratch.by_column, POINT, j)
+    return at(scratch.by_column, PULL, j) + at(scratch.matrix, j, j) * at(
+        scratch.by_column, POINT, j
+    )
 
 
 def best_fraction(scratch: Scratch, first: int, stop: int, wanted: float) -> float:
@@ -117,52 +125,63 @@ def sweep_terms(scratch: Scratch, m: int, count: int, price: float) -> tuple[flo
     return inside, largest
 
 
-def relax(
-    stack: Stack,
-    scratch: Scratch,
-    work: Work,
-    level: int,
-    m: int,
-    count: int,
-    least: int,
-    most: int,
-    wanted: float,
-    softer: float,
-) -> tuple[float, float]:
-    """Cyclic descent, with ρ steered towards `wanted` while from `least` to `most` columns are in.
+def wanted_threshold(search: Search) -> float:
+    """The root of the criterion's price for a column. Without one, 0 aims at the smallest size."""
+    low = search.control[names.LOW]
+    if not search.by_criterion or low == search.control[names.HIGH]:
+        return 0.0
+    return sqrt(max(search.limits[names.LIMIT, low] - search.limits[names.LIMIT, low + 1], 0.0))
 
-    It sets DUAL to t, and STEP to the way from the coefficients to the relaxed ones. Returns how
-    many columns are in, and the step's squared length in X'WX.
-    """
-    eliminate_others(stack, scratch, work, level, m, count, softer)
+
+def relax(
+    stack: Stack, scratch: Scratch, work: Work, search: Search, level: int, m: int, count: int
+) -> float:
+    """Find the relaxed fit, POINT, and steer ρ. Returns how many columns are in, with fractions."""
+    eliminate_others(stack, scratch, work, level, m, count)
+    least = search.control[names.LOW] - stack.facts[level, names.SIZE]
+    most = search.control[names.HIGH] - stack.facts[level, names.SIZE]
+    wanted = wanted_threshold(search)
     ceiling = stack.numbers[level, names.MOST_THRESHOLD]
     threshold = min(stack.numbers[level, names.THRESHOLD], ceiling)
     inside = 0.0
     for _ in range(_MOST_SWEEPS):
-        inside, largest = sweep_terms(scratch, m, count, threshold * threshold)
+        inside, largest_gain = sweep_terms(scratch, m, count, threshold * threshold)
         work.sums[layout.EFFORT] += _EFFORT_OF_A_MOVE * m
         rise = max(3.0 * (wanted / threshold - 1.0), (inside - most) / (inside + most))
         rise = min(rise, (inside - least) / (inside + least), 3.0 * (ceiling / threshold - 1.0))
-        if largest < _SETTLED * threshold * threshold and abs(rise) < _ON_COURSE:
+        if largest_gain < _SETTLED * threshold * threshold and abs(rise) < _ON_COURSE:
             break
         threshold *= 1.0 + 0.3 * rise
     stack.numbers[level, names.THRESHOLD] = threshold
+    return inside
 
+
+def set_relaxed_step(scratch: Scratch, work: Work, m: int) -> float:
+    """Set STEP to the way from the coefficients to the relaxed fit. Returns its square in X'WX."""
     by_column = scratch.by_column
     clear_row(work.vectors, STEP, m)
+    square = 0.0
     for j in range(m):
-        if by_column[GIVE, j] == 0.0:
-            work.vectors[STEP, j] = by_column[PULL, j]
-            by_column[DUAL, j] = 0.0
-        else:
-            work.vectors[STEP, j] = by_column[POINT, j] - work.vectors[IN_BASIS, j]
-    length = 0.0
-    for j in range(m):
-        left = by_column[PULL, j] if by_column[GIVE, j] != 0.0 else 0.0
-        length += work.vectors[STEP, j] * (work.vectors[SCORE, j] - left)
+        step = by_column[PULL, j]
+        fall_of_score = work.vectors[SCORE, j]
+        if by_column[GIVE, j] != 0.0:
+            step = by_column[POINT, j] - work.vectors[IN_BASIS, j]
+            fall_of_score -= by_column[PULL, j]
+        work.vectors[STEP, j] = step
+        square += step * fall_of_score
+    return square
+
+
+def set_dual(stack: Stack, scratch: Scratch, level: int, count: int) -> None:
+    """Set the candidates' entries of DUAL to t, and their RELAXED_WALD."""
+    by_column = scratch.by_column
     for candidate in range(count):
-        factor = softer if scratch.by_candidate[names.RANK, candidate] > 1.0 else 1.0
+        term = scratch.candidates[candidate, 0]
+        weighted_squares = 0.0
         for j in range(scratch.candidates[candidate, 1], scratch.candidates[candidate, 2]):
-            if by_column[GIVE, j] != 0.0:
-                by_column[DUAL, j] = by_column[PULL, j] + by_column[POINT, j] * by_column[GIVE, j] * factor
-    return inside, length
+            over_delta = by_column[POINT, j] * by_column[GIVE, j] * softening(scratch, candidate)
+            by_column[DUAL, j] = by_column[PULL, j] + over_delta
+            weighted_squares += by_column[POINT, j] ** 2 * by_column[GIVE, j]
+        wald = weighted_squares * stack.by_term[level, names.STIFFNESS, term]
+        rank = scratch.by_candidate[names.RANK, candidate]
+        stack.by_term[level, names.RELAXED_WALD, term] = wald / rank

@@ -27,16 +27,14 @@ IS_REGULAR = 1  # each of those has columns, and each column clearly adds to the
 HAS_FULL_FIT = 2  # no term has been left out since it was made
 EXITS = 3  # which set of Stack.exits that fit wrote, or NONE
 DAMPING = 4  # which row of Work.damping the node has
-IS_SEPARATED = 5  # that fit separated all the rows
-RELAXED_HERE = 6
-FACTS = 7
+FITS_ANYTHING = 5  # the columns of that fit separated all the rows, or were too many to fit
+FACTS = 6
 
 # Entries of Stack.numbers.
 THRESHOLD = 0  # the root of a column's price in the relaxation
 MOST_THRESHOLD = 1  # above this, the relaxation has lately left the family's range
-BRANCH_EFFORT = 2  # what the last branch below this node took
-DAMPED_FOR = 3  # how many free columns the damping allows for
-NUMBERS = 4
+BRANCH_EFFORT = 2  # what the last branch below this node took; while it lasts, the effort before it
+NUMBERS = 3
 
 NONE = -1
 
@@ -54,29 +52,27 @@ FOUND = 2
 UNCOUNTED = 3  # how many of the models found have not lowered the limits
 LOW = 4
 HIGH = 5  # the least and the largest open size of the node in hand
-LISTED = 6  # how many of its columns are listed
-CANDIDATES = 7  # how many of its free terms are in Scratch.candidates
-CONTROL = 32
+DEBT = 6  # what the relaxation has cost, less what it has saved
+CONTROL = 7
 
 # Rows of Scratch.by_column, in the order of the listed columns.
-PULL = 0
+PULL = 0  # see `perspective` for these three
 GIVE = 1
 POINT = 2
-DUAL = 3
+DUAL = 3  # the vector u or t of a bound
 SCRATCH_BY_COLUMN = 4
 
-# Rows of Scratch.by_candidate.
+# Rows of Scratch.by_candidate. `worths` explains most of them.
 RANK = 0  # how many columns of the basis the term has
-FRACTION = 1
+FRACTION = 1  # how far it is in the relaxed fit
 AMOUNT = 2
-TILT = 3
-ALL_PAIRS = 4
+OWN_SQUARE = 3  # its entry on the diagonal of M
+TILT = 4  # its fraction plus its lean
 LOAD = 5
 WORTH = 6
-KEY = 7
-LEANS = 8
-OWN_SQUARE = 9
-WORST_PAIRS = 10  # the first of several rows
+KEY = 7  # what the candidates are sorted by
+ALL_PAIRS = 8  # its share of all its pairs
+WORST_PAIRS = 9  # the first of MOST_PAIRS rows: its largest shares, in order
 MOST_PAIRS = 8
 BY_CANDIDATE = WORST_PAIRS + MOST_PAIRS
 
@@ -93,6 +89,7 @@ class Rules(NamedTuple):
     """(columns without the intercept, rows): those of least squares if some are dependent."""
     conflicts: Ints2
     bases: Floats3
+    """These two are those of `kernels.vetoes`."""
     null_coefficients: Floats1
     most_columns: int
     """A set of more columns is not fitted."""
@@ -125,14 +122,17 @@ class Scratch(NamedTuple):
     is_tied: Flags1
     """By term: whether another term's remainder was made of its columns."""
     order: Ints1
+    """Candidates or terms, sorted."""
     by_column: Floats2
     by_candidate: Floats2
     directions: Floats2
+    """A row of coefficients for each candidate, and one more."""
     matrix: Floats2
     changes: Floats2
     """(6, rows): a tile of changes in η, and two rows that measure them."""
     members: Flags1
     ledger: Floats3
+    """These two are for `kernels.vetoes`."""
 
 
 class Search(NamedTuple):
@@ -140,6 +140,7 @@ class Search(NamedTuple):
 
     limits: Floats2
     rivals: Bytes2
+    """`Cutoffs.rivals`, once a TIE is finite."""
     found: Flags2
     """The members of the models that may win."""
     found_bounds: Floats2
@@ -149,7 +150,6 @@ class Search(NamedTuple):
     nbest: int
     null_deviance: float
     deviance_within: float
+    """What merging the rows took off every deviance."""
     least_tie: float
     """Deviances that differ by less than this may tie, however small they are."""
-    tune: Floats1
-    log: Floats2

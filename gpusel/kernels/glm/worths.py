@@ -10,29 +10,38 @@ No K is then worth more than a knapsack of k columns holds. No leans can make th
 """
 
 from gpusel.kernels.glm import search_layout as names
-from gpusel.kernels.glm.nodes import sort_down
+from gpusel.kernels.glm.nodes import is_open, sort_down
 from gpusel.kernels.glm.search_layout import (
     ALL_PAIRS,
-    LEANS,
     MOST_PAIRS,
     RANK,
     TILT,
     WORST_PAIRS,
     WORTH,
     Scratch,
+    Search,
+    Stack,
 )
 from gpusel.kernels.lanes import LANES, at, greater, if_less, lesser, load, spread, store
 
 _MOST_LEAN = 16.0
+_MEMORY_OF_LEANS = 0.9
+_EASE = 0.15  # a load below this share of a column's price hardly moves a lean
+# The relaxation takes Δt² for a column's own square plus its load, so a load raises its stiffness.
+_LEAST_STIFFNESS = 1.8
+_STIFFNESS_PER_LOAD = 0.9
+_MOST_STIFFNESS = 5.0
 
 
-def share_pairs(scratch: Scratch, count: int, most: int) -> None:
+def share_pairs(stack: Stack, scratch: Scratch, level: int, count: int, most: int) -> None:
     """Split the pairs in `matrix`, whose diagonal is 0. Keep each term's sum and worst shares."""
     table = scratch.by_candidate
     depth = min(most - 1, MOST_PAIRS)
-    for k in range(0, count, LANES):
-        tilt = load(table, names.FRACTION, k) + load(table, LEANS, k)
-        store(table, TILT, k, lesser(_MOST_LEAN, greater(-_MOST_LEAN, tilt)))
+    for candidate in range(count):
+        lean = stack.by_term[level, names.LEAN, scratch.candidates[candidate, 0]]
+        tilt = table[names.FRACTION, candidate] + lean
+        table[TILT, candidate] = tilt if abs(tilt) < _MOST_LEAN else 0.0
+        scratch.order[candidate] = candidate
     for k in range(0, count, LANES):
         for place in range(depth):
             store(table, WORST_PAIRS + place, k, 0.0)
@@ -56,7 +65,9 @@ def set_worths(scratch: Scratch, count: int, keep: int) -> None:
         partners = float(keep) - load(table, RANK, k)
         borne = spread(0.0)
         for place in range(min(keep - 1, MOST_PAIRS)):
-            borne = borne + if_less(float(place), partners, load(table, WORST_PAIRS + place, k), 0.0)
+            borne = borne + if_less(
+                float(place), partners, load(table, WORST_PAIRS + place, k), 0.0
+            )
         if keep - 1 > MOST_PAIRS:
             further = greater(0.0, partners - float(MOST_PAIRS))
             borne = borne + further * load(table, WORST_PAIRS + MOST_PAIRS - 1, k)
@@ -87,11 +98,58 @@ def fill_knapsack(scratch: Scratch, count: int, room: float) -> tuple[float, flo
     return total, last if room == 0.0 else 0.0, 0.0
 
 
-def adjust_leans(scratch: Scratch, count: int, marginal: float, ease: float, rate: float) -> None:
-    """Terms that are worth more than the margin lean more, and so shed load onto the others."""
+def close_sizes(
+    stack: Stack, scratch: Scratch, search: Search, level: int, count: int, ceiling: float
+) -> None:
+    """Raise the bounds of the open sizes, and note the terms that those need or cannot use.
+
+    Without a term, the knapsack loses at least what it is worth beyond the first that did not fit.
+    With it, the knapsack loses at least what it is worth less than the last that did.
+    """
+    needed_up_to = stack.by_term[level, names.NEEDED_UP_TO]
+    useless_up_to = stack.by_term[level, names.USELESS_UP_TO]
+    fixed = stack.facts[level, names.SIZE]
+    last_open = names.NONE
+    for size in range(search.control[names.LOW], search.control[names.HIGH] + 1):
+        if not is_open(stack, search, level, size):
+            continue
+        set_worths(scratch, count, size - fixed)
+        total, last_taken, first_left = fill_knapsack(scratch, count, float(size - fixed))
+        bound = ceiling - total
+        if bound > stack.bounds[level, size]:  # which NaN never is
+            stack.bounds[level, size] = bound
+        if not is_open(stack, search, level, size):
+            continue
+        shortfall = search.limits[names.LIMIT, size] - bound
+        for candidate in range(count):
+            term = scratch.candidates[candidate, 0]
+            worth = scratch.by_candidate[WORTH, candidate]
+            rank = scratch.by_candidate[RANK, candidate]
+            if worth - rank * first_left >= shortfall and needed_up_to[term] >= last_open:
+                needed_up_to[term] = max(needed_up_to[term], size)
+            if rank * last_taken - worth >= shortfall and useless_up_to[term] >= last_open:
+                useless_up_to[term] = max(useless_up_to[term], size)
+        last_open = size
+
+
+def learn(stack: Stack, scratch: Scratch, level: int, count: int, keep: int) -> None:
+    """Prepare the next relaxation, from the worths in models that keep `keep` columns.
+
+    Terms that are worth more than the margin lean more, and so shed load onto the others.
+    """
     table = scratch.by_candidate
-    for k in range(0, count, LANES):
-        borne = load(table, names.LOAD, k)
-        excess = load(table, names.AMOUNT, k) + borne - marginal * load(table, RANK, k)
-        push = lesser(1.0, greater(-1.0, excess / (borne + ease)))
-        store(table, LEANS, k, load(table, LEANS, k) + rate * push)
+    by_term = stack.by_term[level]
+    set_worths(scratch, count, keep)
+    _, last_taken, first_left = fill_knapsack(scratch, count, float(keep))
+    margin = 0.5 * (last_taken + first_left)
+    ease = _EASE * stack.numbers[level, names.THRESHOLD] ** 2
+    for candidate in range(count):
+        term = scratch.candidates[candidate, 0]
+        borne = table[names.LOAD, candidate]
+        excess = table[names.AMOUNT, candidate] + borne - margin * table[RANK, candidate]
+        push = min(1.0, max(-1.0, excess / (borne + ease)))
+        by_term[names.LEAN, term] = _MEMORY_OF_LEANS * (by_term[names.LEAN, term] + push)
+        own = table[names.OWN_SQUARE, candidate]
+        if table[RANK, candidate] == 1.0 and own > 0.0:
+            best = min(_LEAST_STIFFNESS + _STIFFNESS_PER_LOAD * borne / own, _MOST_STIFFNESS)
+            by_term[names.STIFFNESS, term] = 0.5 * (by_term[names.STIFFNESS, term] + best)
