@@ -19,7 +19,7 @@ from gpusel.results.subsets.kept import GivenModel
 from gpusel.subsets.engine import Engine
 from gpusel.subsets.models import Outcome
 
-if TYPE_CHECKING:  # least squares imports nothing of the other families
+if TYPE_CHECKING:
     from gpusel.results.glm.fit import GlmFit
 
 
@@ -35,22 +35,27 @@ def fit(X: Any, y: Any = None, **keywords: Unpack[FamilyDataKeywords]) -> "Fit |
     ('wt', 'hp', 'wt:hp')
     """
     given = with_defaults(fit, keywords)
-    if not is_least_squares(given):
-        return _fit_family(X, y, given)
-    design = _with_every_term(make_design(X, y, shift=True, **for_design(given)))
+    if is_least_squares(given):
+        return _least_squares(X, y, given)
+    return _of_family(X, y, given)
+
+
+def _least_squares(x: Any, y: Any, given: dict[str, Any]) -> Fit:
+    design = _with_every_term(make_design(x, y, shift=True, **for_design(given)))
     with design.naming_gaps():
         factor = reduce_design(design)
         engine = LinearEngine(make_problem(factor, design.terms))
     return LinearSelection(design, factor, engine.problem, GivenModel(), _only_model(engine)).at(0)
 
 
-def _fit_family(x: Any, y: Any, given: dict[str, Any]) -> "GlmFit":
+def _of_family(x: Any, y: Any, given: dict[str, Any]) -> "GlmFit":
     from gpusel.api.families import family_design, prepare_search
 
     call = family_design(x, y, given)
+    call = call._replace(design=_with_every_term(call.design))
     with call.design.naming_gaps():
-        search = prepare_search(call._replace(design=_with_every_term(call.design)))
-    return search.selection(GivenModel(), _only_model(search.engine)).at(0)
+        prepared = prepare_search(call)
+    return prepared.selection(GivenModel(), _only_model(prepared.engine)).at(0)
 
 
 def _with_every_term(design: Design) -> Design:

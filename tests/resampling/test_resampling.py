@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import gpusel
 from gpusel import InputError
-from gpusel.resampling import cross_validation, subsampling
+from gpusel.resampling import fold_rows, subsampling, validating
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -48,7 +48,7 @@ def errors_by_brute_force(X, y, folds, weights, intercept=True, max_size=None):
 @pytest.mark.parametrize(("folds", "intercept"), [(2, True), (5, False), (7, True), (47, True)])
 @pytest.mark.parametrize("few", [0, 1 << 14], ids=["merged folds", "reweighted rows"])
 def test_cross_validation_agrees_with_brute_force(folds, intercept, few, backend, monkeypatch):
-    monkeypatch.setattr(cross_validation, "_FEW_CELLS", few)
+    monkeypatch.setattr(fold_rows, "MOST_REWEIGHTED_CELLS", few)
     (X, y), rng = problem(), np.random.default_rng(1)
     weights, offset = rng.uniform(0.5, 2, 47), rng.normal(size=47)
     found = gpusel.cross_validate(
@@ -77,7 +77,7 @@ def test_cross_validation_agrees_with_brute_force(folds, intercept, few, backend
 
 @pytest.mark.parametrize("few", [0, 1 << 14], ids=["merged folds", "reweighted rows"])
 def test_wide_data_and_folds_of_any_size(few, backend, monkeypatch):
-    monkeypatch.setattr(cross_validation, "_FEW_CELLS", few)
+    monkeypatch.setattr(fold_rows, "MOST_REWEIGHTED_CELLS", few)
     X, y = problem(n=14, p=18)
     labels = np.array(["north"] * 7 + ["south"] * 4 + ["west"] * 2 + ["east"])
     found = gpusel.cross_validate(X, y, folds=labels, max_size=2, backend=backend)
@@ -243,7 +243,7 @@ def test_bad_input_is_named(function, keywords, message):
 
 
 def test_too_many_folds_are_refused(monkeypatch):
-    monkeypatch.setattr(cross_validation, "MOST_CELLS", 25 * 20)
+    monkeypatch.setattr(validating, "MOST_CELLS", 25 * 20)
     with pytest.raises(InputError, match="folds=20"):
         gpusel.cross_validate(*problem(), folds=47)
 

@@ -336,7 +336,7 @@ def test_a_polynomial_far_from_zero_prints_about_a_round_origin():
 def test_models_of_one_family_are_compared(usual):
     given = gpusel.fit(X, LOW, family="binomial")
     assert_allclose(gpusel.compare(usual, given).criteria.loc["aic"], [usual.aic, given.aic])
-    with pytest.raises(InputError, match="binomial likelihood"):
+    with pytest.raises(InputError, match="normal likelihood"):
         gpusel.compare(usual, gpusel.fit(X, LOW)).criteria  # noqa: B018
     assert "odds" in usual.ratios().to_latex()
 

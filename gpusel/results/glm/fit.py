@@ -349,16 +349,15 @@ class GlmFit(GlmDiagnostics):
     def _likelihood_name(self) -> str:
         """The criteria of a quasi family are on one scale only if they share their dispersion."""
         if not self._family.is_quasi:
-            return f"a {self.family} likelihood"
-        return f"a {self.family} likelihood with dispersion={self._scale.divisor:.10g}"
+            return f"the family {self.family!r}"
+        return f"the family {self.family!r} with dispersion={self._scale.divisor:.10g}"
 
     def _measures(self) -> dict[str, float]:
         measures = super()._measures()
         return measures | {"auc": self.auc} if self._family.is_binomial else measures
 
     def _remarks_beside_others(self) -> list[str]:
-        own = [*self._response.notes, *self._error_notes(), *self.cautions]
-        return [*super()._remarks_beside_others(), *own]
+        return [*self._response.notes, *super()._remarks_beside_others()]
 
     def _table_notes(self) -> list[str]:
         """What a table of tests or limits says if it is printed on its own."""

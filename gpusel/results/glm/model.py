@@ -240,7 +240,7 @@ class GlmModel(ChosenModel, LinearModel):
 
     def _variances_of(self, x: np.ndarray, variance: Variance) -> np.ndarray:
         """Those of the links of rows of the model's columns, over the dispersion."""
-        parts = slabs(Block(x, x[:, :0]), np.arange(x.shape[1]), NUMPY)
+        parts = slabs(Block(x, None), np.arange(x.shape[1]), NUMPY)
         found = [variance(self._working.standardise(part.x)) for part in parts]
         return np.concatenate([np.zeros(0), *found])
 
