@@ -19,6 +19,7 @@ from gpusel.rounding import DEPENDENCY_NOISE
 # A fit takes a separated row's weighted residual far below this. Its bound shows that the rows
 # with more are not separated.
 _SUSPECT_RESIDUAL = 1e-7
+_SLAB_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def fit_columns(
 
     `size` is their rank without the intercept, if a search has already decided that.
     """
-    x = rows.x[:, np.asarray(columns, dtype=np.intp)]
+    has_all = np.array_equal(columns, np.arange(rows.x.shape[1]))
+    x = rows.x if has_all else rows.x[:, np.asarray(columns, dtype=np.intp)]
     counts = rows.prior > 0
     used = GlmRows(x, rows.y, rows.prior, rows.offset).counted()
 
@@ -102,7 +104,7 @@ def fit_columns(
     residuals, variances = _residuals_and_variances(used.y, predictor, family)
     informative = ~separation.rows & (variances > 0)
     roots = np.sqrt(used.prior * variances * informative)
-    spread = restore @ determined @ _inverse_root((z @ determined) * roots[:, None])
+    spread = restore @ determined @ _inverse_root(weighted_triangle(z, roots) @ determined)
     pearson = used.prior[informative] @ (residuals[informative] ** 2 / variances[informative])
 
     aliased = np.concatenate([np.zeros(int(intercept), dtype=bool), ~adds])
@@ -158,6 +160,16 @@ def _residuals_and_variances(
         return y - mean, mean
     rest = family.mean(-predictor)
     return y * rest - (1 - y) * mean, mean * rest
+
+
+def weighted_triangle(z: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """R of the QR of z, (rows, columns), with each row times its root. z is never copied whole."""
+    triangle = z[:0]
+    height = max(_SLAB_ROWS, 4 * z.shape[1])
+    for start in range(0, len(z), height):
+        rows = slice(start, start + height)
+        triangle = np.linalg.qr(np.vstack([triangle, z[rows] * roots[rows, None]]), mode="r")
+    return triangle
 
 
 def _inverse_root(columns: np.ndarray) -> np.ndarray:

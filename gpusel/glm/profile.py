@@ -4,16 +4,18 @@ The profile of a coefficient is the least deviance with that coefficient held at
 is convex, and a limit is where it has risen above the fit's deviance by a quantile of chi-squared.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.errors import InputError
-from gpusel.glm.arrays import fit_models, make_data
+from gpusel.glm.arrays import Fits, fit_models, make_data
 from gpusel.glm.families import Family
 from gpusel.glm.rows import GlmRows
 from gpusel.kernels import aligned
 from gpusel.kernels.glm import layout
+from gpusel.kernels.glm.layout import Data
 
 _MOST_STEPS = 100
 # Newton's method doubles the digits, so after a step of this many widths the limit has about six.
@@ -64,6 +66,7 @@ class Profile:
         self._data, scales = make_data(sheared, np.ones(len(others)), fit.rows, fit.family)
         self._centre = combination @ fit.coefficients
         self._fitted = fit.coefficients[others] * scales
+        self._latest = self._fitted
         covariances = fit.covariance @ combination
         self._variance = combination @ covariances
         self._covariances = covariances[others] * scales
@@ -116,23 +119,31 @@ class Profile:
         offset = self._offset + value * self._carrier
         self._data.rows[layout.OFFSET, :n] = offset
         data = self._data._replace(largest_offset=float(abs(offset).max()))
-        start = self._fitted
-        if is_finite:
-            start = start + (value - self._centre) / self._variance * self._covariances
-
         family = self._fit.family
-        if not len(start):
+        if not len(self._fitted):
             means = family.mean(offset)
             deviance = rows.prior @ family.unit_deviance(rows.y, means)
         else:
-            try:
-                fits = fit_models(data, np.ones((1, len(start)), dtype=bool), start)
-            except InputError:
+            fits = self._refit(data, value, is_finite)
+            if fits is None:
                 return _Point(np.inf, np.nan)
             means = family.mean(offset + fits.coefficients[0] @ data.columns[:, :n])
             deviance = fits.deviance[0]
         slope = -2 * (rows.prior * (rows.y - means)) @ self._carrier
         return _Point(max(deviance - self._fit.deviance, 0.0), slope)
+
+    def _refit(self, data: Data, value: float, is_finite: bool) -> Fits | None:
+        """The start that the covariance predicts is nearly always good. Far out, others may be."""
+        starts = [self._latest, self._fitted, np.zeros(len(self._fitted))]
+        if is_finite:
+            change = (value - self._centre) / self._variance * self._covariances
+            starts.insert(0, self._fitted + change)
+        for start in starts:
+            with suppress(InputError):
+                fits = fit_models(data, np.ones((1, len(start)), dtype=bool), start)
+                self._latest = fits.coefficients[0]
+                return fits
+        return None
 
 
 def _newton_step(point: _Point, rise: float, side: float) -> float:

@@ -232,7 +232,7 @@ def test_a_separated_fit_is_the_limit_of_glm(r, tables):
     data = data.assign(ward=ward)
     fit = gpusel.fit(case.formula, data, family="binomial")
     assert fit.coef.drop("lwt").tolist() == [-np.inf, np.inf, np.inf, np.inf]
-    assert "all those with ward = a (6 rows)" in " ".join(fit.notes)
+    assert "where ward = a (6 rows)" in " ".join(fit.notes)
 
     others = in_r(r, case, data[6:])
     close(fit.table.loc["lwt"], others("coef(summary(m))['lwt', ]"))

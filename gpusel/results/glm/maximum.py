@@ -14,7 +14,7 @@ import numpy as np
 from gpusel.backend import NUMPY
 from gpusel.glm.arrays import standard_columns
 from gpusel.glm.families import Family
-from gpusel.glm.fitting import GlmSolution, fit_columns
+from gpusel.glm.fitting import GlmSolution, fit_columns, weighted_triangle
 from gpusel.glm.profile import StandardFit
 from gpusel.glm.responses import as_glm_rows
 from gpusel.glm.rows import GlmRows
@@ -116,9 +116,9 @@ class FittedRows:
         """The fit in the coordinates of `standard_rows`."""
         columns = self.standard_columns()
         weights = self.working_weights[self.rows.prior > 0]
-        weighted = columns[:, : len(weights)].T * np.sqrt(weights)[:, None]
+        triangle = weighted_triangle(columns[:, : len(weights)].T, np.sqrt(weights))
         determined = self.separation.determined
-        root = determined @ np.linalg.pinv(np.linalg.qr(weighted, mode="r") @ determined)
+        root = determined @ np.linalg.pinv(triangle @ determined)
         to_columns = from_standard(self.span, self.factor.intercept)
         return StandardFit(
             columns=columns,

@@ -40,7 +40,7 @@ def separation(separated: np.ndarray, levels: list[str], coef: pd.Series) -> lis
         rows = counted(int(separated.sum()), "row")
         cause = f"The model is separated: in the limit it fits {rows} exactly."
         if levels:
-            cause += f" They include all those with {joined(levels)}."
+            cause += f" Every row is so fitted where {joined(levels)}."
     notes = [cause]
     if len(infinite := coef.index[np.isinf(coef)]):
         notes.append(f"Infinite, with a confidence limit on one side only: {listed(infinite)}.")
