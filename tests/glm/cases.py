@@ -154,7 +154,7 @@ def podium(models, nbest, value):
     left = sorted((model for model in models if value(model) < inf), key=value)
     placed = []
     while left and len(placed) < nbest:
-        reach = value(left[0]) + 1e-7 + 1e-9 * left[0].deviance
+        reach = value(left[0]) + 1e-8 + 1e-10 * left[0].deviance
         placed.append(min((m for m in left if value(m) <= reach), key=lambda m: (m.size, m.terms)))
         left.remove(placed[-1])
     return placed

@@ -136,10 +136,10 @@ def share_of_range(rise: Pack, fall: Pack, change: Pack) -> Pack:
     return greater(fall * change, 0.0 - rise * change)
 
 
-def cost_of_step(data: Data, work: Work) -> tuple[float, float]:
-    """What the moves in CHANGE cost a bound, or infinity if one leaves the range; and the largest.
+def cost_of_step(data: Data, work: Work) -> tuple[bool, float, float]:
+    """Whether the moves in CHANGE stay in range, what they then cost a bound, and the largest.
 
-    The cost is that of the rows which are not left out, and so is the largest change in η.
+    All three are of the rows that are not left out.
     """
     rows = work.rows
     cost = spread(0.0)
@@ -153,6 +153,4 @@ def cost_of_step(data: Data, work: Work) -> tuple[float, float]:
         cost = cost + variance * change * change * curvature(rise, fall, change)
         farthest = greater(farthest, share_of_range(rise, fall, change))
         largest = greater(largest, magnitude(change))
-    if lane_max(farthest) > MOST_OF_RANGE:
-        return layout.INF, lane_max(largest)
-    return lane_sum(cost), lane_max(largest)
+    return lane_max(farthest) <= MOST_OF_RANGE, lane_sum(cost), lane_max(largest)

@@ -26,10 +26,18 @@ MOST_RELATIVE_ERROR = 2e-3
 
 _MOST_HALVINGS = 60
 _LARGEST_CHANGE = 20.0  # of η in one step; the quadratic model says nothing about more
+# In negligible deviances: a gain that counts as none, and how far the notion may then grow.
+_STALLED = 20.0
+_MOST_GROWTH = 256.0
 # An accurate fit: its steps, its gap as a share of the deviance, and its negligible rows.
 _MOST_STEPS = 300
 _ACCURATE = 1e-13
 _VANISHED = 1e-12
+
+
+def vanished(data: Data) -> float:
+    """A row with a smaller deviance would be lost in the rounding of the score."""
+    return _VANISHED * data.unit * sqrt(data.length)
 
 
 def rounding_margin(data: Data, work: Work, m: int) -> float:
@@ -74,6 +82,14 @@ def set_newton_step(work: Work, m: int) -> None:
         add_inverse_row(work, m, j, work.vectors[layout.SCORE, j], work.vectors, layout.STEP)
 
 
+def predicted_gain(work: Work, m: int) -> float:
+    """s'Hs."""
+    gain = 0.0
+    for j in range(m):
+        gain += work.vectors[layout.SCORE, j] * work.vectors[layout.STEP, j]
+    return gain
+
+
 def advance_coefficients(work: Work, m: int, length: float) -> None:
     for j in range(m):
         work.vectors[COEFFICIENTS, j] += length * work.vectors[COLUMN_STEP, j]
@@ -101,6 +117,7 @@ def descend(
     says whether it did. The inverse and the step then belong to the means, unless `separates_all`.
     """
     bound = 0.0
+    first_negligible = negligible
     for _ in range(most_steps):
         # 1. Complete separation needs no more steps.
         if separates_all(data, work):
@@ -111,22 +128,28 @@ def descend(
             break
         set_newton_step(work, m)
         set_change(data, work, m)
-        cost, largest_change = cost_of_step(data, work)
+        is_in_range, cost, largest_change = cost_of_step(data, work)
         error = work.sums[layout.RELATIVE_ERROR]
-        if cost < INF and error < MOST_RELATIVE_ERROR:
+        if is_in_range and cost < INF and error < MOST_RELATIVE_ERROR:
             deviance = work.sums[layout.KEPT_DEVIANCE]
             margin = rounding_margin(data, work, m)
             bound = max(bound, deviance - cost * (1.0 + 4.0 * error) - margin)
             if bound >= enough or cost <= gap + _ACCURATE * deviance + margin:
                 return bound, True
 
-        # 3. Take it. If it has to be cut, rows that were left out may have mattered after all.
+        # 3. The last rows to vanish can take turns, each brought back by the step that pushes
+        # another out. So once the steps gain next to nothing, more counts as negligible.
         if not largest_change < INF:
             break
+        if predicted_gain(work, m) < _STALLED * first_negligible:
+            negligible = min(2.0 * negligible, _MOST_GROWTH * first_negligible)
+
+        # 4. Take the step. If it has to be cut, rows that were left out may matter after all.
         length = min(1.0, _LARGEST_CHANGE / largest_change)
         halvings = take_step(data, work, m, length, negligible)
-        if halvings > 1:
+        if halvings > 1 and negligible > _MOST_GROWTH * vanished(data):
             negligible *= 0.01
+            first_negligible = negligible
             set_means(data, work, 0.0, negligible, UNDAMPED)
     return bound, False
 
@@ -139,7 +162,7 @@ def fit_models(
     Every fit begins at the coefficients `start`. `coefficients` has the shape of `held`. Returns
     False as soon as a deviance is not certified by its bound.
     """
-    negligible = _VANISHED * data.unit * sqrt(data.length)
+    negligible = vanished(data)
     for model in range(len(held)):
         m = 0
         for column in range(held.shape[1]):
@@ -153,8 +176,7 @@ def fit_models(
         deviances[model] = 0.0
         if not separates_all(data, work):
             advance_coefficients(work, m, 1.0)  # which doubles their digits
-            set_means(data, work, 1.0, negligible, UNDAMPED)
-            deviances[model] = work.sums[layout.KEPT_DEVIANCE]
+            deviances[model] = work.sums[layout.KEPT_DEVIANCE] - predicted_gain(work, m)
         for j in range(m):
             coefficients[model, work.listed[j]] = work.vectors[COEFFICIENTS, j]
     return True
