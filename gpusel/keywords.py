@@ -118,11 +118,11 @@ class FamilyKeywords(TypedDict, total=False):
     ]
 
 
-class FamilyTermKeywords(FamilyKeywords, TermKeywords, total=False):
+class FamilyDataKeywords(FamilyKeywords, DataKeywords, total=False):
     pass
 
 
-class FamilyDataKeywords(FamilyKeywords, DataKeywords, total=False):
+class FamilyTermKeywords(FamilyKeywords, TermKeywords, total=False):
     pass
 
 
@@ -176,6 +176,15 @@ class FileKeywords(TypedDict, total=False):
     sheet: Annotated[
         str | int | None, None, "A worksheet's name, or its number from 1, if several hold a table."
     ]
+    na_values: Annotated[
+        Any, None, 'More cells that mean missing, in every column, such as [":", -99].'
+    ]
+    date_format: Annotated[
+        str | None, None, 'How dates are written, in strptime\'s codes, such as "%d/%m/%Y".'
+    ]
+    value_labels: Annotated[
+        bool, True, "False reads the codes of a Stata or SPSS file, and not their labels."
+    ]
 
 
 _ELSEWHERE = {
@@ -200,7 +209,7 @@ def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
             advice = "Give that to gpusel.read_table, and pass the frame in place of the path."
         if not FamilyKeywords.__annotations__.keys().isdisjoint(unknown):
             advice = (
-                "It is for least squares. best_model, best_subsets and fit take a family."
+                "It is for least squares alone. best_model, best_subsets and fit take a family."
             )
         advice = _ELSEWHERE.get((function.__name__, unknown[0]), advice)
         raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")

@@ -26,10 +26,18 @@ MOST_RELATIVE_ERROR = 2e-3
 
 _MOST_HALVINGS = 60
 _LARGEST_CHANGE = 20.0  # of η in one step; the quadratic model says nothing about more
+# In negligible deviances: a gain that counts as none, and how far the notion may then grow.
+_STALLED = 20.0
+_MOST_GROWTH = 256.0
 # An accurate fit: its steps, its gap as a share of the deviance, and its negligible rows.
 _MOST_STEPS = 300
 _ACCURATE = 1e-13
 _VANISHED = 1e-12
+
+
+def vanished(data: Data) -> float:
+    """A row with a smaller deviance would be lost in the rounding of the score."""
+    return _VANISHED * data.unit * sqrt(data.length)
 
 
 def rounding_margin(data: Data, work: Work, m: int) -> float:
@@ -42,6 +50,11 @@ def rounding_margin(data: Data, work: Work, m: int) -> float:
         reach += abs(work.vectors[COEFFICIENTS, j])
     residuals = sqrt(data.length * work.sums[layout.RESIDUAL_SQUARES])
     return EPS * (256.0 * work.sums[layout.KEPT_DEVIANCE] + 16.0 * reach * residuals)
+
+
+def separates_all(data: Data, work: Work) -> bool:
+    """Whether every row is on its own side of η = 0, so that a multiple of η fits them all."""
+    return work.sums[layout.MISFITS] == 0.0 and data.largest_offset == 0.0
 
 
 def start_at_coefficients(data: Data, work: Work, m: int, negligible: float, damping: int) -> float:
@@ -69,6 +82,14 @@ def set_newton_step(work: Work, m: int) -> None:
         add_inverse_row(work, m, j, work.vectors[layout.SCORE, j], work.vectors, layout.STEP)
 
 
+def predicted_gain(work: Work, m: int) -> float:
+    """s'Hs."""
+    gain = 0.0
+    for j in range(m):
+        gain += work.vectors[layout.SCORE, j] * work.vectors[layout.STEP, j]
+    return gain
+
+
 def advance_coefficients(work: Work, m: int, length: float) -> None:
     for j in range(m):
         work.vectors[COEFFICIENTS, j] += length * work.vectors[COLUMN_STEP, j]
@@ -93,12 +114,13 @@ def descend(
     """Newton's method, from the means that are set. Returns a lower bound on the least deviance.
 
     It ends once the bound reaches `enough`, or is within `gap` of the deviance. The second result
-    says whether it did. The inverse and the step then belong to the means, unless MISFITS is 0.
+    says whether it did. The inverse and the step then belong to the means, unless `separates_all`.
     """
     bound = 0.0
+    first_negligible = negligible
     for _ in range(most_steps):
-        # 1. If every row is on its own side of 0, a multiple of η fits them all exactly.
-        if work.sums[layout.MISFITS] == 0.0 and data.largest_offset == 0.0:
+        # 1. Complete separation needs no more steps.
+        if separates_all(data, work):
             return 0.0, True
 
         # 2. Find the step, and the bound that it gives.
@@ -106,42 +128,41 @@ def descend(
             break
         set_newton_step(work, m)
         set_change(data, work, m)
-        cost, largest_change = cost_of_step(data, work)
+        is_in_range, cost, largest_change = cost_of_step(data, work)
         error = work.sums[layout.RELATIVE_ERROR]
-        if cost < INF and error < MOST_RELATIVE_ERROR:
+        if is_in_range and cost < INF and error < MOST_RELATIVE_ERROR:
             deviance = work.sums[layout.KEPT_DEVIANCE]
             margin = rounding_margin(data, work, m)
             bound = max(bound, deviance - cost * (1.0 + 4.0 * error) - margin)
             if bound >= enough or cost <= gap + _ACCURATE * deviance + margin:
                 return bound, True
 
-        # 3. Take it. If it has to be cut, rows that were left out may have mattered after all.
+        # 3. The last rows to vanish can take turns, each brought back by the step that pushes
+        # another out. So once the steps gain next to nothing, more counts as negligible.
         if not largest_change < INF:
             break
+        if predicted_gain(work, m) < _STALLED * first_negligible:
+            negligible = min(2.0 * negligible, _MOST_GROWTH * first_negligible)
+
+        # 4. Take the step. If it has to be cut, rows that were left out may matter after all.
         length = min(1.0, _LARGEST_CHANGE / largest_change)
         halvings = take_step(data, work, m, length, negligible)
-        if halvings > 1:
+        if halvings > 1 and negligible > _MOST_GROWTH * vanished(data):
             negligible *= 0.01
+            first_negligible = negligible
             set_means(data, work, 0.0, negligible, UNDAMPED)
     return bound, False
 
 
 def fit_models(
-    data: Data,
-    work: Work,
-    held: Flags2,
-    start: Floats1,
-    gap: float,
-    coefficients: Floats2,
-    found: Floats2,
-) -> None:
+    data: Data, work: Work, held: Flags2, start: Floats1, coefficients: Floats2, deviances: Floats1
+) -> bool:
     """Fit each row of the mask `held`, (models, columns), as accurately as rounding allows.
 
-    Every fit begins at the coefficients `start`, and may end within `gap` of its least deviance.
-    `coefficients` has the shape of `held`. Each row of `found` gets a deviance, a lower bound on it,
-    and 1 if the two met. The rows of `work` are left as the last model has them.
+    Every fit begins at the coefficients `start`. `coefficients` has the shape of `held`. Returns
+    False as soon as a deviance is not certified by its bound.
     """
-    negligible = _VANISHED * data.unit * sqrt(data.length)
+    negligible = vanished(data)
     for model in range(len(held)):
         m = 0
         for column in range(held.shape[1]):
@@ -150,19 +171,15 @@ def fit_models(
                 work.vectors[COEFFICIENTS, m] = start[column]
                 m += 1
         start_at_coefficients(data, work, m, negligible, UNDAMPED)
-        bound, has_met = descend(data, work, m, negligible, INF, gap, _MOST_STEPS)
-        deviance = 0.0
-        if not has_met:
-            deviance = work.sums[layout.DEVIANCE]
-        elif work.sums[layout.MISFITS] > 0.0 or data.largest_offset > 0.0:
+        if not descend(data, work, m, negligible, INF, 0.0, _MOST_STEPS)[1]:
+            return False
+        deviances[model] = 0.0
+        if not separates_all(data, work):
             advance_coefficients(work, m, 1.0)  # which doubles their digits
-            set_means(data, work, 1.0, negligible, UNDAMPED)
-            deviance = work.sums[layout.KEPT_DEVIANCE]
+            deviances[model] = work.sums[layout.KEPT_DEVIANCE] - predicted_gain(work, m)
         for j in range(m):
             coefficients[model, work.listed[j]] = work.vectors[COEFFICIENTS, j]
-        found[model, 0] = deviance
-        found[model, 1] = bound
-        found[model, 2] = 1.0 if has_met else 0.0
+    return True
 
 
 FIT_MODELS = Kernel(fit_models, vectorise=False)

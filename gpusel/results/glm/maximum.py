@@ -14,7 +14,7 @@ import numpy as np
 from gpusel.backend import NUMPY
 from gpusel.glm.arrays import standard_columns
 from gpusel.glm.families import Family
-from gpusel.glm.fitting import GlmSolution, fit_columns
+from gpusel.glm.fitting import GlmSolution, fit_columns, weighted_triangle
 from gpusel.glm.profile import StandardFit
 from gpusel.glm.responses import as_glm_rows
 from gpusel.glm.rows import GlmRows
@@ -46,7 +46,7 @@ class Maximum(NamedTuple):
 
 def rows_of(design: Design, columns: np.ndarray) -> GlmRows:
     """A copy of some columns of all the rows."""
-    design.rows.check_replay("the fit of a model")
+    design.rows.check_replay("a new fit, profile or residual")
     return as_glm_rows(join_blocks(map_slabs(design, columns, lambda slab: slab)))
 
 
@@ -116,9 +116,9 @@ class FittedRows:
         """The fit in the coordinates of `standard_rows`."""
         columns = self.standard_columns()
         weights = self.working_weights[self.rows.prior > 0]
-        weighted = columns[:, : len(weights)].T * np.sqrt(weights)[:, None]
+        triangle = weighted_triangle(columns[:, : len(weights)].T, np.sqrt(weights))
         determined = self.separation.determined
-        root = determined @ np.linalg.pinv(np.linalg.qr(weighted, mode="r") @ determined)
+        root = determined @ np.linalg.pinv(triangle @ determined)
         to_columns = from_standard(self.span, self.factor.intercept)
         return StandardFit(
             columns=columns,

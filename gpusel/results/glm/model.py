@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -14,6 +15,7 @@ from gpusel.backend import NUMPY, lengths
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.glm.families import Family
+from gpusel.glm.scale import DevianceScale
 from gpusel.glm.separation import limits_of
 from gpusel.inputs.design.rows import Block
 from gpusel.reduction.solutions import Solution, solve_model
@@ -40,6 +42,15 @@ class GlmModel(ChosenModel, LinearModel):
     @property
     def family(self) -> str:
         return self._family.name
+
+    @property
+    def event(self) -> str | int | None:
+        """The response's level or value whose probability is modelled. None for counts."""
+        return self._response.event
+
+    @property
+    def data_notes(self) -> Sequence[str]:
+        return self.selection.data_notes
 
     @property
     def dispersion(self) -> float:
@@ -115,15 +126,12 @@ class GlmModel(ChosenModel, LinearModel):
         return self.selection.response  # type: ignore[attr-defined]
 
     @property
-    def _family(self) -> Family:
-        return self._response.family
+    def _scale(self) -> DevianceScale:
+        return self.selection.problem.scale
 
     @property
-    def _likelihood_name(self) -> str:
-        name = f"the family {self.family!r}"
-        if not self._family.is_quasi:
-            return name
-        return f"{name} with dispersion={self.selection.problem.scale.dispersion:.10g}"
+    def _family(self) -> Family:
+        return self._response.family
 
     @property
     def _pearson_ratio(self) -> float:
