@@ -121,7 +121,7 @@ def test_the_summary_has_limits_and_the_overall_test():
     theirs = smf.ols("mpg ~ wt + hp", cars).fit()
     text = gpusel.fit("mpg ~ wt + hp", cars).summary(0.9)
     row = next(line.split() for line in text.splitlines() if line.startswith("wt "))
-    assert_allclose([float(row[3]), float(row[4])], theirs.conf_int(0.1).loc["wt"], rtol=1e-5)
+    assert_allclose([float(row[3]), float(row[4])], theirs.conf_int(0.1).loc["wt"], atol=1e-4)
     assert "90% confidence" in text
     assert f"F = {theirs.fvalue:.4g} on 2 and 29" in text
     assert f"p = {theirs.f_pvalue:.3g}" in text

@@ -27,7 +27,7 @@ def why_not_same_rows(first: KeptModels, second: KeptModels) -> str:
     """The rest of a sentence that names two searches' models, or "" if they have the same rows."""
     if first.design.rows is second.design.rows:
         return ""
-    counts = int(first.factor.n), int(second.factor.n)
+    counts = first.n, second.n
     if counts[0] != counts[1]:
         return f"were fitted to different rows, {counts[0]:,} and {counts[1]:,} of them. {_ADVICE}"
     try:

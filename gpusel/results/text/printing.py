@@ -250,7 +250,10 @@ def frame_table(
     shown = frame.iloc[shown_rows(len(frame), most)]
     columns = list(shown.items())
     if index:
-        labels = np.array([str(label) for label in shown.index], dtype=object)
+        if shown.index.dtype.kind == "f":  # such as the k of a ridge path
+            labels = shown.index.to_numpy()
+        else:
+            labels = np.array([str(label) for label in shown.index], dtype=object)
         columns.insert(0, (shown.index.name or "", labels))
     return _table_of(columns, digits, cut=len(shown) < len(frame))
 
