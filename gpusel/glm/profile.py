@@ -4,13 +4,12 @@ The profile of a coefficient is the least deviance with that coefficient held at
 is convex, and a limit is where it has risen above the fit's deviance by a quantile of chi-squared.
 """
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.errors import InputError
-from gpusel.glm.arrays import Fits, fit_models, make_data
+from gpusel.glm.arrays import fit_models, make_data
 from gpusel.glm.families import Family
 from gpusel.glm.rows import GlmRows
 from gpusel.kernels import aligned
@@ -22,6 +21,7 @@ _MOST_STEPS = 100
 _LAST_STEP = 1e-3
 # Below this share of the wanted rise, a profile's height and slope may be rounding.
 _FLAT = 1e-6
+_SMALL_SCORE = 1e-6  # as a share of all the events
 
 
 class StandardFit(NamedTuple):
@@ -95,6 +95,10 @@ class Profile:
         place = inside + reach if is_finite else 0.0
         for _ in range(_MOST_STEPS):
             point = self._at(side * place, is_finite)
+            if point.excess == np.inf and inside > -np.inf:
+                reach = (place - inside) / 2  # a shorter step has a better start
+                place = inside + reach
+                continue
             if point.excess < rise:
                 inside = place
             else:
@@ -119,30 +123,43 @@ class Profile:
         offset = self._offset + value * self._carrier
         self._data.rows[layout.OFFSET, :n] = offset
         data = self._data._replace(largest_offset=float(abs(offset).max()))
-        family = self._fit.family
-        if not len(self._fitted):
-            means = family.mean(offset)
-            deviance = rows.prior @ family.unit_deviance(rows.y, means)
-        else:
-            fits = self._refit(data, value, is_finite)
-            if fits is None:
-                return _Point(np.inf, np.nan)
-            means = family.mean(offset + fits.coefficients[0] @ data.columns[:, :n])
-            deviance = fits.deviance[0]
+        refit = self._refit(data, offset, self._starts(value, is_finite))
+        if refit is None:
+            return _Point(np.inf, np.nan)
+        deviance, means = refit
         slope = -2 * (rows.prior * (rows.y - means)) @ self._carrier
         return _Point(max(deviance - self._fit.deviance, 0.0), slope)
 
-    def _refit(self, data: Data, value: float, is_finite: bool) -> Fits | None:
-        """The start that the covariance predicts is nearly always good. Far out, others may be."""
-        starts = [self._latest, self._fitted, np.zeros(len(self._fitted))]
-        if is_finite:
-            change = (value - self._centre) / self._variance * self._covariances
-            starts.insert(0, self._fitted + change)
+    def _starts(self, value: float, is_finite: bool) -> list[np.ndarray]:
+        """The one that the covariance predicts is nearly always good. Far out, others may be."""
+        others = [self._latest, self._fitted, np.zeros(len(self._fitted))]
+        if not is_finite:
+            return others
+        change = (value - self._centre) / self._variance * self._covariances
+        return [self._fitted + change, *others]
+
+    def _refit(
+        self, data: Data, offset: np.ndarray, starts: list[np.ndarray]
+    ) -> tuple[float, np.ndarray] | None:
+        """The least deviance and its means, from the first start that reaches them."""
+        rows = self._fit.rows
+        family = self._fit.family
+        if not len(self._fitted):
+            means = family.mean(offset)
+            return rows.prior @ family.unit_deviance(rows.y, means), means
+        columns = data.columns[:, : len(offset)]
         for start in starts:
-            with suppress(InputError):
+            try:
                 fits = fit_models(data, np.ones((1, len(start)), dtype=bool), start)
+            except InputError:
+                continue
+            means = family.mean(offset + fits.coefficients[0] @ columns)
+            # The profile's slope is right only where the scores of the other columns are 0.
+            with np.errstate(invalid="ignore", over="ignore"):
+                scores = columns @ (rows.prior * (rows.y - means))
+            if abs(scores).max() <= _SMALL_SCORE * (rows.prior @ rows.y):
                 self._latest = fits.coefficients[0]
-                return fits
+                return fits.deviance[0], means
         return None
 
 
