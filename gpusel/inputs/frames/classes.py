@@ -27,9 +27,9 @@ def check_two_levels(name: str, levels: Sequence[str]) -> None:
 
 def refuse_two_levels(name: str, labels: Labels | None) -> None:
     """For a response that must be a number, where the caller most likely wants a logistic model."""
-    if labels is None or np.count_nonzero(labels.counts()) != 2:
+    if labels is None or len(labels.levels) != 2:
         return
-    levels = np.array(labels.levels, dtype=object)[labels.counts() > 0]
+    levels = labels.levels
     raise InputError(
         f"The response {name!r} has the two levels {listed(levels)}. For a logistic model, search "
         "with family='binomial'. If the levels are amounts, give it a numeric type."
