@@ -42,13 +42,8 @@ def selective_table(
         selection.design.backend,
     )
 
-    # A step of the response along a coefficient's direction moves it by one standard error.
-    root = fit._covariance_root()
-    errors = sigma * lengths(np, root.T)
-    solution = fit._solution
-    basis = factor.standard_root()[:, fit.design_columns[solution.kept]] @ solution.inverse
-    unit_rows = root[:, 1:] * (sigma / errors)[:, None]
-    directions = unit_rows @ basis.T * standard_sigma
+    errors = sigma * lengths(np, fit._covariance_root().T)
+    directions = _directions(fit) * standard_sigma
 
     coef = fit.coef
     found = np.full((3, len(coef)), np.nan)
@@ -72,6 +67,19 @@ def selective_table(
     p, lower, upper = found
     limits = {"lower": coef + errors * lower, "upper": coef + errors * upper}
     return pd.DataFrame({"estimate": coef, "p": p, **limits})
+
+
+def _directions(fit: FitEstimates) -> np.ndarray:
+    """(coefficients, the Factor's rows): the direction in which the response changes each estimate.
+
+    A step of σ along it moves that estimate by one standard error.
+    """
+    root = fit._covariance_root()
+    solution = fit._solution
+    standard = fit.selection.factor.to_host().standard_root()
+    basis = standard[:, fit.design_columns[solution.kept]] @ solution.inverse
+    unit_rows = root[:, 1:] / lengths(np, root.T)[:, None]
+    return unit_rows @ basis.T
 
 
 def _along(line: Line, t: float, df: float, level: float) -> tuple[float, float, float]:

@@ -7,8 +7,6 @@ also make its LaTeX, Markdown and HTML.
 import os
 import shutil
 import sys
-import textwrap
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -21,14 +19,13 @@ from numpy.typing import ArrayLike
 
 from gpusel.docstrings import documented
 from gpusel.errors import whole_number
+from gpusel.results.text.layout import html_table, text_table, wrap
 from gpusel.results.text.parts import Pointer, TextTable, visible
 from gpusel.storable import Storable
 
 _MOST_LETTERS = 240  # in a printed list of terms
 _ONE_LINE = 60  # a list of terms with no more letters is never written as a change
 _LEFT_OUT = "..."
-_GAP = "  "
-_NARROWEST_TEXT = 20
 
 
 class _Detail(NamedTuple):
@@ -66,10 +63,10 @@ class Report(str):
         elements = []
         for part in parts:
             if isinstance(part, TextTable):
-                lines.append(f"\n{_text_table(part, width)}\n")
-                elements.append(_html_table(part))
+                lines.append(f"\n{text_table(part, width)}\n")
+                elements.append(html_table(part))
             else:
-                lines.append(_wrap(part, width))
+                lines.append(wrap(part, width))
                 elements.append(f"<p>{escape(visible(part))}</p>")
         text = "\n".join(lines).replace("\n\n\n", "\n\n")
         report = cls(text.strip("\n"))
@@ -345,51 +342,3 @@ def without_nan(table: TextTable) -> TextTable:
         for column, is_text in zip(table.cells, table.is_text, strict=True)
     ]
     return table._replace(cells=cells)
-
-
-def _wrap(paragraph: str, width: int) -> str:
-    return textwrap.fill(visible(paragraph), width, break_long_words=False, break_on_hyphens=False)
-
-
-def _cells_wide(text: str) -> int:
-    """East Asian letters take two cells of a terminal, and combining marks none."""
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
-
-
-def _pad(column: Sequence[str], is_text: bool) -> list[str]:
-    """Text is aligned to the left, and numbers to the right."""
-    widths = [_cells_wide(cell) for cell in column]
-    most = max(widths)
-    fills = [" " * (most - width) for width in widths]
-    return [c + fill if is_text else fill + c for c, fill in zip(column, fills, strict=True)]
-
-
-def _text_table(table: TextTable, width: int) -> str:
-    """A last column of text is wrapped to what the others leave of the width."""
-    columns = [[header, *cells] for header, cells in zip(table.headers, table.cells, strict=True)]
-    wraps_last = len(columns) > 1 and table.is_text[-1]
-    last = columns.pop() if wraps_last else None
-    padded = map(_pad, columns, table.is_text)
-    lines = [_GAP.join(row) for row in zip(*padded, strict=True)]
-    if last is not None:
-        indent = " " * _cells_wide(lines[0] + _GAP)
-        room = max(width - len(indent), _NARROWEST_TEXT)
-        wrapped = [_wrap(text, room).replace("\n", "\n" + indent) for text in last]
-        lines = [line + _GAP + text for line, text in zip(lines, wrapped, strict=True)]
-    return "\n".join(line.rstrip() for line in lines)
-
-
-def _html_table(table: TextTable) -> str:
-    def row(tag: str, cells: Iterable[str]) -> str:
-        tagged = (
-            f'<{tag} style="text-align:{"left" if is_text else "right"}">{escape(cell)}</{tag}>'
-            for cell, is_text in zip(cells, table.is_text, strict=True)
-        )
-        return f"<tr>{''.join(tagged)}</tr>"
-
-    body = "".join(row("td", cells) for cells in zip(*table.cells, strict=True))
-    head = row("th", table.headers)
-    return f'<table class="dataframe"><thead>{head}</thead><tbody>{body}</tbody></table>'

@@ -89,7 +89,8 @@ def size_limit_note(size: int) -> str:
 
 
 def why_no_winner(criterion: Criterion, scale: Scale, kept: int) -> str:
-    if objection := scale.objection(criterion):
+    objection = scale.objection(criterion)
+    if objection:
         return objection
     if not kept:
         return "This search kept no model. Give it more time, or a wider range of sizes."
