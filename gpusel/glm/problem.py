@@ -15,7 +15,7 @@ from gpusel.kernels.glm.layout import Data
 from gpusel.least_squares.problem import LinearProblem, make_problem
 from gpusel.memory import check_memory
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import mixing, rank_lengths
+from gpusel.reduction.rank import mixing, rank_lengths
 from gpusel.subsets.problem import Problem
 
 _BLOCK_ROWS = 1 << 14

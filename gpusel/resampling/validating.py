@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.api.arguments import read_search
-from gpusel.batch.search import Found, Request, search, warn_if_late
+from gpusel.batch.search import BatchOutcome, Request, search, warn_if_late
 from gpusel.criteria import NAMES
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, true_or_false, whole_number
@@ -160,7 +160,7 @@ def _assign(
     return assigned
 
 
-def _insist(found: Found, names: pd.Index) -> None:
+def _insist(found: BatchOutcome, names: pd.Index) -> None:
     """The error is a mean over all the folds, so none may fail. The whole data comes last."""
     if found.status == "interrupted":
         raise KeyboardInterrupt
@@ -172,7 +172,7 @@ def _insist(found: Found, names: pd.Index) -> None:
         raise InputError(f"The rows without fold {name!r} have no fit. {found.reasons[failed[0]]}")
 
 
-def _contestants(found: Found, sizes: np.ndarray) -> _Contestants:
+def _contestants(found: BatchOutcome, sizes: np.ndarray) -> _Contestants:
     """`sizes` are those of the search of all the rows, which is the last problem."""
     by_size = best_at_most(found.outcome.owner, found.outcome.models, sizes)[:-1]
     in_every_fold = (by_size != NO_MODEL).all(axis=0)
@@ -189,7 +189,7 @@ def _contestants(found: Found, sizes: np.ndarray) -> _Contestants:
 
 
 def _predict(
-    design: Design, rows: FoldRows, training: Factor, found: Found, contestants: _Contestants
+    design: Design, rows: FoldRows, training: Factor, found: BatchOutcome, contestants: _Contestants
 ) -> _Outcome:
     """Let each fold's models predict the rows that it holds out."""
     to_host = design.backend.to_host
@@ -218,7 +218,7 @@ def _predict(
 
 
 def _by_criterion(
-    found: Found, contestants: _Contestants, squares: np.ndarray, weights: np.ndarray
+    found: BatchOutcome, contestants: _Contestants, squares: np.ndarray, weights: np.ndarray
 ) -> dict[str, list[float]]:
     """Each criterion's mse, se and mean size. `squares` is (folds, the contestants' models)."""
     chosen = contestants.chosen

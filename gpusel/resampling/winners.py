@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusel.batch.search import Found
+from gpusel.batch.search import BatchOutcome
 from gpusel.criteria import NAMES
 from gpusel.least_squares.stack.problems import map_scale
 from gpusel.rounding import tie_width
@@ -33,7 +33,7 @@ def best_at_most(owner: np.ndarray, models: Models, limits: np.ndarray) -> np.nd
     return best[:, limits]
 
 
-def chosen_by_criteria(found: Found) -> np.ndarray:
+def chosen_by_criteria(found: BatchOutcome) -> np.ndarray:
     """(problems, criteria): the position of each criterion's winner among the models."""
     models = found.outcome.models
     owner = found.outcome.owner

@@ -5,7 +5,6 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from ci.benchmarks.problems import make, nearly_dependent, overlapping_factors
 from gpusel.kernels.search import layout, pooling, relaxation
 from gpusel.least_squares.exact import term_axes
 from gpusel.subsets.goal import Goal
@@ -20,6 +19,7 @@ from tests.searching import (
     search,
     terms_of,
 )
+from tests.synthetic import make, nearly_dependent, overlapping_factors
 
 GOALS = [Goal(), Goal(nbest=3), Goal(criterion="bic"), Goal(criterion="aic", nbest=4)]
 
@@ -130,7 +130,7 @@ def test_factors_and_interactions(seed):
 @pytest.mark.parametrize("turned", [False, True])
 @pytest.mark.usefixtures("only_relaxation")
 def test_overlapping_factors(seed, turned, monkeypatch):
-    monkeypatch.setattr(term_axes, "_FEWEST_COLUMNS", 0 if turned else 1000)
+    monkeypatch.setattr(term_axes, "FEWEST_COLUMNS", 0 if turned else 1000)
     blocks, y = overlapping_factors(9, seed, n=120)
     if seed % 2:  # a factor that is nested in another, and so can be made redundant
         blocks.insert(seed % 7, blocks[0][:, :2].sum(axis=1, keepdims=True))

@@ -1,21 +1,16 @@
 """The branch and bound on a GPU: compiled by the real CuPy, and run on emulated warps."""
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import gpusel
-from ci.benchmarks.problems import make
-from gpusel.backend import choose_backend
 from gpusel.kernels.search.warp import descend_each, steal_each
 from gpusel.least_squares.exact import warps
 from gpusel.least_squares.exact.arrays import columns_of
 from gpusel.least_squares.exact.device import DeviceExecutor
 from gpusel.least_squares.exact.host import HostExecutor
 from gpusel.least_squares.stack import solve as solve_stack
-from gpusel.subsets.branch_and_bound import scheduler
 from gpusel.subsets.branch_and_bound.search import branch_and_bound
 from gpusel.subsets.goal import Effort, Goal
 from tests import cuda_tools, lanes, naive
@@ -32,6 +27,7 @@ from tests.searching import (
     search,
 )
 from tests.standin import StandIn
+from tests.synthetic import make
 
 DEVICE = StandIn(cells=1 << 22)
 
@@ -41,22 +37,21 @@ def few_warps(monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 5)
 
 
-@pytest.fixture(params=["device"])
-def backend():
-    """Real under `ci/gpu`."""
-    return choose_backend("cupy") if os.environ.get("GPUSEL_DEVICE") else DEVICE
+@pytest.fixture
+def backend(device):
+    return device
 
 
 def on_warps(problem, goal, backend=DEVICE, **effort):
     """A search in which the device's executor is the only one."""
-    return branch_and_bound(engine_of(problem), goal, Effort(route="device", **effort), backend)
+    return branch_and_bound(
+        engine_of(problem), goal, Effort(route="device", slice_seconds=1e-3, **effort), backend
+    )
 
 
 def launches_of(monkeypatch, nodes):
     """Each launch gets a budget of about this many nodes for a warp."""
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-3)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-3)
-    monkeypatch.setattr(warps, "_NODES_PER_WARP_SECOND", nodes * 1e3)
+    monkeypatch.setattr(warps, "NODES_PER_WARP_SECOND", nodes * 1e3)  # a slice is 1 ms
 
 
 @pytest.mark.parametrize("function", [descend_each, steal_each])
@@ -142,11 +137,9 @@ def test_a_flood_of_ties_goes_back_to_the_host(backend):
 
 
 def test_the_device_works_beside_the_threads(backend, monkeypatch):
-    monkeypatch.setattr(scheduler, "_SHORTEST_SLICE", 1e-6)
-    monkeypatch.setattr(scheduler, "_LONGEST_SLICE", 1e-6)
     monkeypatch.setattr(DeviceExecutor, "delay", 0.0)
     problem = problem_of(*make("ar", 30, seed=0, n=80))
-    outcome = search(problem, backend=backend)
+    outcome = search(problem, backend=backend, slice_seconds=1e-6)
     assert chosen(outcome) == chosen(search(problem))
     assert outcome.device_nodes > 0
 
@@ -165,7 +158,7 @@ def test_without_a_barrier_the_search_goes_wrong(step, monkeypatch):
 
 
 def test_the_public_functions_say_where_they_ran(backend, monkeypatch):
-    monkeypatch.setattr(solve_stack, "_FIRST_PROBLEMS", 1)
+    monkeypatch.setattr(solve_stack, "TRIAL_PROBLEMS", 1)
     x, y = make("ar", 12, n=60)
     small = gpusel.best_subsets(x, y, backend=backend)
     assert (small.ran_on, "ran on: cpu." in str(small)) == ("cpu", True)
@@ -175,7 +168,7 @@ def test_the_public_functions_say_where_they_ran(backend, monkeypatch):
         "stability": lambda **on: gpusel.stability(x, y, resamples=4, seed=1, **on),
     }
     assert {job(backend=backend).ran_on for job in jobs.values()} == {"cpu"}  # too small to gain
-    monkeypatch.setattr(solve_stack, "_START_NODES", -np.inf)
+    monkeypatch.setattr(solve_stack, "DEVICE_START_NODES", -np.inf)
     for job in jobs.values():
         there, here = job(backend=backend), job()
         assert (there.ran_on, here.ran_on) == ("cpu and gpu", "cpu")

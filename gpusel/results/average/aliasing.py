@@ -16,7 +16,8 @@ from gpusel.averaging.moments import spanning
 from gpusel.inputs.design.shift import Shift
 from gpusel.least_squares.problem import LinearProblem
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import mixing, solve_model
+from gpusel.reduction.rank import mixing
+from gpusel.reduction.solutions import solve_model
 from gpusel.results.average.coordinates import among_all_columns, make_coordinates
 from gpusel.rounding import DEPENDENCY_NOISE, RANK_TOLERANCE
 
@@ -54,7 +55,7 @@ class Aliasing:
     def __call__(
         self, members: np.ndarray, coefficients: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """What these models add to `Sums.coefficients`, and to `Sums.passed_on`.
+        """What these models add to the `coefficients` and `passed_on` of the WeightedSums.
 
         `coefficients` is (models, the problem's columns), and is weighted already.
         """
@@ -72,7 +73,7 @@ class Aliasing:
 
     @property
     def extra(self) -> int:
-        """The length of `Sums.passed_on`, where a shift makes it needed."""
+        """The length of `WeightedSums.passed_on`, where a shift makes it needed."""
         return 0 if self.shift is None else 1 + self.factor.p
 
     def mapped(self, members: np.ndarray, columns: np.ndarray, vectors: np.ndarray) -> np.ndarray:

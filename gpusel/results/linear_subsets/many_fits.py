@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 
 from gpusel.inputs.design.design import Design
+from gpusel.pieces import cut
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.solutions import solve_models
 from gpusel.results.tables import coefficient_labels
 from gpusel.subsets.models import Models
-
-_CELLS = 1 << 20
 
 
 def coefficients_of_many(
@@ -32,9 +31,8 @@ def coefficients_of_many(
     used = np.flatnonzero(models.members.any(axis=0)[owner])
     held = models.members[:, owner[used]]
 
-    step = max(_CELLS // (len(used) + 1), 1)
-    pieces = [held[start : start + step] for start in range(0, len(held), step)]
-    values = np.vstack([_solve(design, factor, used, piece, k) for piece in pieces])
+    pieces = cut(len(held), len(used) + 1)
+    values = np.vstack([_solve(design, factor, used, held[some], k) for some in pieces])
     is_aliased = (held.sum(axis=1) > models.size) | np.isnan(values).any(axis=1)
     values[:, 1:][~held] = np.nan
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.errors import listed
-from gpusel.results.text.printing import TextTable, frame_table, table_of, without_nan
+from gpusel.results.text.printing import TextTable, counted, frame_table, table_of, without_nan
 
 _PENALTY_NAMES = {"MASS": "MASS lambda", "sklearn": "scikit-learn alpha", "glmnet": "glmnet lambda"}
 
@@ -55,3 +55,8 @@ def summary_notes(k: float, sigma2: float, equivalents: pd.Series) -> Iterator[s
             f"{_PENALTY_NAMES[name]} {value:.6g}" for name, value in equivalents.dropna().items()
         )
         yield f"The same penalty elsewhere: {', '.join(same)}."
+
+
+def title_of_many(count: int, noun: str, columns: int) -> str:
+    """The heading of the fits of several responses or problems."""
+    return f"Ridge regressions of {counted(count, noun)} on {counted(columns, 'column')}"
