@@ -12,9 +12,10 @@ from gpusel.batch.checksums import is_intact
 from gpusel.batch.grouping import Grouping
 from gpusel.batch.learning import coding_of
 from gpusel.batch.parts import Part, make_parts
-from gpusel.batch.single import OneResponse, OwnRows
+from gpusel.batch.single import OneResponse
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Coding, Design
+from gpusel.inputs.design.memory import OwnRows
 from gpusel.inputs.design.rows import Block, Rows
 from gpusel.inputs.design.shift import Shift
 

@@ -34,6 +34,16 @@ def _is_penalised(values: Fields) -> bool:
     return values["selection"].k > 0
 
 
+def _is_of_deviances(values: Fields) -> bool:
+    return "gpusel_deviance" in values["subsets"]
+
+
+def _with_family(values: Fields) -> None:
+    from gpusel.glm.families import family_named
+
+    values["family"] = family_named(values.pop("family_name"))
+
+
 def _with_penalised_scale(values: Fields) -> None:
     """Earlier versions kept a batch's penalty only in its request."""
     found = values["found"]
@@ -44,13 +54,13 @@ def _with_penalised_scale(values: Fields) -> None:
 
 def _own_sums(selection: Any) -> Fields:
     """Only the columns that a trimmed Factor has. As plain fields, they are not turned again."""
-    from gpusel.store.sums import of_columns
+    from gpusel.reduction.columns import of_columns
 
     return KINDS["factor"].fields_of(of_columns(selection.factor, selection.columns))
 
 
 def _with_factor(values: Fields) -> None:
-    from gpusel.store.sums import among_columns
+    from gpusel.reduction.columns import among_columns
 
     own = KINDS["factor"].build(values.pop("sums"))
     p = len(values["design"].terms.column_names)
@@ -90,6 +100,7 @@ def _search(home: str, more: str = "") -> Kind:
 
 _FIT = "selection row criterion sandwich origins"
 _FIT_CACHED = "estimates=_estimates press rows=_rows durbin_watson"
+_GLM_SEARCH = "design factor outline=problem goal outcome response"
 _GOAL = "nbest min_size max_size criterion tolerance within"
 _RSS_SCALE = "n intercept tss sum_log_weights sigma2 p error_parameters"
 _BATCH = "problems index stacks places"
@@ -131,14 +142,23 @@ KINDS = {
     "ridge batch": Kind("gpusel.batch.shrinkage:RidgeBatch", f"{_BATCH} penalty fitted"),
     "cross-validation": Kind(
         "gpusel.resampling.cross_validation:CrossValidation",
-        "selection sizes squares weights names fold_of n_unseen status n_proved by_criterion",
+        "selection sizes squares weights names fold_of n_unseen status n_proved by_criterion "
+        "held_out",
     ),
     "stability": Kind(
         "gpusel.resampling.subsampling:Stability",
         "terms response criterion scheme winners positions n_dropped reason status ran_on n_proved "
         "data_notes",
     ),
-    "cross-check": Kind("gpusel.r.crosscheck.report:CrossCheck", "subsets whole_terms ridge notes"),
+    "comparison": Kind(
+        "gpusel.results.subsets.comparison:Comparison",
+        "by_model measures ranking refusal remarks stars",
+    ),
+    "cross-check": Kind(
+        "gpusel.r.crosscheck.report:CrossCheck",
+        "subsets whole_terms ridge notes",
+        variants={"gpusel.r.crosscheck.glm:GlmCrossCheck": _is_of_deviances},
+    ),
     "factor": Kind(
         "gpusel.reduction.factor:Factor",
         "root qty residual n sum_weights sum_log_weights origin centre intercept backend columns "
@@ -161,9 +181,34 @@ KINDS = {
     "outline": Kind(
         "gpusel.subsets.problem:Problem", "terms starts scale full_size aliased", unstored="vetoes"
     ),
+    # Logistic and Poisson models
+    "glm selection": Kind(
+        "gpusel.results.glm.selection:GlmSelection", _GLM_SEARCH, cached="separated=_separated"
+    ),
+    "trimmed glm selection": Kind("gpusel.store.glm:TrimmedGlmSelection", _GLM_SEARCH),
+    "glm fit": Kind(
+        "gpusel.results.glm.fit:GlmFit",
+        _FIT,
+        cached="maximum=_maximum members=_members auc profiles=_profiles drops=_drops",
+    ),
+    "maximum": Kind(
+        "gpusel.results.glm.maximum:Maximum", "finite pearson information informed_size n_separated"
+    ),
+    "response": Kind(
+        "gpusel.results.glm.response:Response",
+        "family_name name event has_counts has_whole_counts known_dispersion",
+    ),
+    "deviance sample": Kind(
+        "gpusel.glm.scale:DevianceScale",
+        "n p intercept null_deviance saturated_log_likelihood dispersion",
+        derived={"family_name": attrgetter("family.name")},
+        unstored="family",
+        finish=_with_family,
+    ),
     # What a search found
     "goal": Kind("gpusel.subsets.goal:Goal", _GOAL),
     "goal with a default": Kind("gpusel.results.subsets.kept:GoalWithDefault", f"{_GOAL} default"),
+    "given model": Kind("gpusel.results.subsets.kept:GivenModel", _GOAL),
     "models": Kind("gpusel.subsets.models:Models", "members size rss=loss"),
     "outcome": Kind(
         "gpusel.subsets.models:Outcome", "models rank lower_bound status nodes device_nodes"
@@ -177,11 +222,13 @@ KINDS = {
     "spread": Kind(
         "gpusel.least_squares.enumeration.all_models:Spread", "models low high total total_log"
     ),
-    "weighting": Kind("gpusel.averaging.weighting:Weighting", "par n shift by_term by_count"),
+    "weighting": Kind(
+        "gpusel.averaging.weighting:Weighting", "par n shift by_term by_count", unstored="widening"
+    ),
     "prior": Kind("gpusel.averaging.weighting:Prior", "g models"),
     "chains": Kind("gpusel.averaging.sampling:Chains", "inclusion sweeps converged"),
     "mean covariance": Kind(
-        "gpusel.results.average.mean_fit:Covariance", "first second noise df mixes"
+        "gpusel.results.average.mean_covariance:MeanCovariance", "first second noise df mixes"
     ),
     "sums": Kind(
         "gpusel.averaging.enumerated:WeightedSums",
@@ -189,6 +236,7 @@ KINDS = {
     ),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),
     "found": Kind("gpusel.batch.search:BatchOutcome", "outcome sample=scale reasons"),
+    "held out": Kind("gpusel.resampling.cross_validation:HeldOut", "rows folds observed predicted"),
     "scheme": Kind("gpusel.resampling.subsampling:Scheme", "resamples n drawn bootstrap seed"),
     # Ridge
     "spectrum": Kind(
@@ -206,14 +254,15 @@ KINDS = {
     # How data becomes columns
     "design": Kind(
         "gpusel.inputs.design.design:Design",
-        "terms rows coding responses intercept backend shift powers census correlation series_note",
+        "terms rows coding responses intercept backend shift powers census correlation series_note "
+        "family",
         unstored="source",
     ),
     "autoregression": Kind("gpusel.inputs.design.correlation:Autoregression", "rho timeline"),
     "timeline": Kind("gpusel.inputs.design.timeline:Timeline", "steps series"),
     "covariance": Kind("gpusel.inputs.design.correlation:Covariance", "variances correlations"),
     "census": Kind(
-        "gpusel.inputs.frames.census:Census", "answered lost gaps absent binary unanswered"
+        "gpusel.inputs.frames.census:Census", "answered lost gaps absent binary unanswered whole"
     ),
     "terms": Kind(
         "gpusel.inputs.design.terms:Terms",
@@ -226,13 +275,14 @@ KINDS = {
     ),
     "frame coding": Kind(
         "gpusel.inputs.design.coding:FrameCoding",
-        "plan=spec inputs backend levels spelled learned recipes shift owners terms",
+        "plan=spec inputs backend levels spelled learned recipes shift owners terms classes",
     ),
     "one response": Kind("gpusel.batch.single:OneResponse", "coding response"),
     "plan": Kind(
         "gpusel.inputs.design.specification:Specification",
         "terms responses offsets columns categorical unnamed choices screen intercept hierarchy "
-        "all_levels offset_as_values shift codes twofold dates fills time_kinds truths",
+        "all_levels offset_as_values shift codes twofold dates fills time_kinds truths "
+        "class_response",
     ),
     "choices": Kind(
         "gpusel.inputs.design.choices:Choices", "include exclude groups conflicts max_vif"
@@ -286,7 +336,7 @@ KINDS = {
         finish=_with_verdict,
     ),
     "repeated rows": Kind("gpusel.inputs.design.repeated:RepeatedRows", "rows counts"),
-    "own rows": Kind("gpusel.batch.single:OwnRows", "block index n_dropped intact"),
+    "own rows": Kind("gpusel.inputs.design.memory:OwnRows", "block index n_dropped intact"),
     "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS),
     "problems without rows": Kind(
         "gpusel.store.sharing:ProblemsWithoutRows",

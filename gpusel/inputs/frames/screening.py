@@ -75,7 +75,7 @@ class Screen:
                 gaps_by_column[key] = gaps
         if self.weights is not None:
             self._check_weights(table, self.weights)
-        census = Census(len(table), binary=self._binary_responses(table))
+        census = self._census(table)
         kept = self._kept(gaps_by_column, census) if gaps_by_column else None
         return Screened(kept, b"".join(sums), census)
 
@@ -112,12 +112,18 @@ class Screen:
             return np.zeros(rows, dtype=bool)
         return np.all([gaps_by_column[key].all(axis=1) for key in self.optional], axis=0)
 
-    def _binary_responses(self, table: Table) -> frozenset[str]:
-        names: list[str] = []
-        for key in self.responses:
-            if key in table.columns and _is_binary(table.columns[key]):
-                names.extend(_names(key))
-        return frozenset(names)
+    def _census(self, table: Table) -> Census:
+        """One that says which responses might be counts, and which are only 0 and 1."""
+        binary: list[str] = []
+        whole: dict[str, bool] = {}
+        for key in filter(table.columns.__contains__, self.responses):
+            values: Array = table.columns[key]
+            if (values.ndim == 1 or values.shape[1] == 1) and _may_be_counts(values):
+                (name,) = _names(key)
+                whole[name] = bool((values <= 1).any())
+                if not (values > 1).any():
+                    binary.append(name)
+        return Census(len(table), binary=frozenset(binary), whole=whole or None)
 
     def _scan_numbers(
         self, table: Table, key: Key, probe: np.ndarray
@@ -164,15 +170,15 @@ def probe_of(n: int) -> np.ndarray:
     return _SHORT_PROBE[:n] if n <= len(_SHORT_PROBE) else np.sqrt(np.arange(1.0, n + 1))
 
 
-def _is_binary(values: Array) -> bool:
-    """Whether `values`, (rows,) or (rows, columns), is one column of only 0, 1 and gaps."""
-    if values.ndim == 2 and values.shape[1] > 1:
-        return False
+def _may_be_counts(values: Array) -> bool:
+    """Whether each cell of one column is missing, or is a whole number that is not negative."""
     first = values[:1].item() if len(values) else 0
-    if first not in (0, 1) and not math.isnan(first):  # most responses fail here, at no cost
+    if first < 0 or first % 1 > 0:  # most measurements fail at the first cell
         return False
-    is_gap = values != values
-    return bool(((values == 0) | (values == 1) | is_gap).all())
+    if values.dtype.kind != "f":
+        return not (values < 0).any()
+    is_whole = abs(values.round()) == values
+    return bool((is_whole | (values != values)).all())
 
 
 def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str) -> InputError:

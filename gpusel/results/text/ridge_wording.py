@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.errors import listed
-from gpusel.results.text.printing import TextTable, counted, frame_table, table_of
+from gpusel.results.text.printing import TextTable, counted, frame_table, table_of, without_nan
 
 _PENALTY_NAMES = {"MASS": "MASS lambda", "sklearn": "scikit-learn alpha", "glmnet": "glmnet lambda"}
 
@@ -30,11 +30,17 @@ def notes(
 def summary(
     table: pd.DataFrame, statistics: dict[str, float], rules: pd.DataFrame, digits: int
 ) -> Iterator[str | TextTable]:
-    """Rules that do not exist share one line for each reason."""
-    yield _without_nan(frame_table(table.dropna(axis=1, how="all"), digits=digits, most=len(table)))
-    yield table_of({name: [value] for name, value in statistics.items() if not np.isnan(value)}, 5)
+    """The coefficients, the statistics that are defined, and each rule's k.
+
+    Rules that give no k share one line for each reason.
+    """
+    defined = table.dropna(axis=1, how="all")
+    yield without_nan(frame_table(defined, digits=digits, most=len(table)))
+    known = {name: [value] for name, value in statistics.items() if not np.isnan(value)}
+    yield table_of(known, digits=5)
     exists = rules["k"].notna()
-    yield frame_table(rules[exists].drop(columns="note").dropna(axis=1, how="all"), digits=5)
+    choices = rules[exists].drop(columns="note").dropna(axis=1, how="all")
+    yield frame_table(choices, digits=5)
     for note, group in rules[~exists].groupby("note", sort=False):
         yield f"No k by {', '.join(group.index)}: {str(note).rstrip('.')}."
 
@@ -49,14 +55,6 @@ def summary_notes(k: float, sigma2: float, equivalents: pd.Series) -> Iterator[s
             f"{_PENALTY_NAMES[name]} {value:.6g}" for name, value in equivalents.dropna().items()
         )
         yield f"The same penalty elsewhere: {', '.join(same)}."
-
-
-def _without_nan(table: TextTable) -> TextTable:
-    cells = [
-        column if is_text else ["" if cell == "NaN" else cell for cell in column]
-        for column, is_text in zip(table.cells, table.is_text, strict=True)
-    ]
-    return table._replace(cells=cells)
 
 
 def title_of_many(count: int, noun: str, columns: int) -> str:
