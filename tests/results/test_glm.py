@@ -92,9 +92,10 @@ def test_a_cluster_does_the_same_search(usual, client):
 def test_a_stopped_search_says_so(data_dir):
     sonar = pd.read_csv(data_dir / "glm" / "sonar.csv")
     with pytest.warns(gpusel.TimeLimitWarning):
-        fit = logistic(sonar, sonar.columns[-1], time_limit=0.05)
+        fit = logistic(sonar, sonar.columns[-1], time_limit=0.3)
     assert fit.status == "time_limit"
     assert "not proved" in said(fit)
+    assert not fit.selection.table.proved.any()  # even if it separates completely
 
 
 @pytest.mark.parametrize(

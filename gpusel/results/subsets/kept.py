@@ -159,7 +159,11 @@ class KeptModels(Printable, Generic[ProblemT]):
         >>> gaps = found.gap()
         """
         shares = loss_shares(self.outcome.models.take(rows))
-        return gaps(shares, self._bounds[rows], self.problem.scale)
+        gap = gaps(shares, self._bounds[rows], self.problem.scale)
+        if self.goal.criterion is None or self.status in ("optimal", "tolerance"):
+            return gap
+        # An exact fit meets any bound on its loss, but a smaller one would still beat it.
+        return np.where(shares > self.problem.scale.exact_share, gap, 1.0)
 
     def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: TableRows) -> np.ndarray:
         """A statistic of some rows of the table, if their losses were these shares."""
