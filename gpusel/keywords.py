@@ -126,6 +126,18 @@ class FamilyTermKeywords(FamilyKeywords, TermKeywords, total=False):
     pass
 
 
+class FamilyLimitKeywords(FamilyKeywords, LimitKeywords, total=False):
+    pass
+
+
+class FamilyEnumerationKeywords(FamilyKeywords, EnumerationKeywords, total=False):
+    pass
+
+
+class FamilyToleranceKeywords(FamilyKeywords, ToleranceKeywords, total=False):
+    pass
+
+
 class FamilySearchKeywords(FamilyKeywords, SearchKeywords, total=False):
     pass
 
@@ -208,9 +220,7 @@ def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
         if unknown[0] in FileKeywords.__annotations__:
             advice = "Give that to gpusel.read_table, and pass the frame in place of the path."
         if not FamilyKeywords.__annotations__.keys().isdisjoint(unknown):
-            advice = (
-                "It is for least squares alone. best_model, best_subsets and fit take a family."
-            )
+            advice = "It is for least squares alone. The searches and fit take a family."
         advice = _ELSEWHERE.get((function.__name__, unknown[0]), advice)
         raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")
     return {**defaults, **keywords}

@@ -2,27 +2,57 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from gpusel.api.arguments import read_search
+from gpusel.api.arguments import is_least_squares, read_search
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.prepare import make_design
-from gpusel.keywords import EnumerationKeywords, for_design, with_defaults
+from gpusel.keywords import (
+    EnumerationKeywords,
+    FamilyEnumerationKeywords,
+    for_design,
+    with_defaults,
+)
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.enumeration.all_models import checked_plan, enumerate_all, fits_table
 from gpusel.least_squares.problem import LinearProblem, make_problem
+from gpusel.parallel import serial_blas
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.linear_subsets.all_subsets import AllSubsets
 from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.ranking import ranked
 from gpusel.subsets.solve import check_goal
+
+if TYPE_CHECKING:
+    from gpusel.results.glm.all_subsets import GlmAllSubsets
 
 BEST_FEW = 5
 
 
+@overload
+def all_subsets(
+    X: Any,
+    y: Any = ...,
+    *,
+    criterion: Criterion = ...,
+    nbest: int | None = ...,
+    press: bool = ...,
+    **keywords: Unpack[EnumerationKeywords],
+) -> AllSubsets: ...
+@overload
+def all_subsets(
+    X: Any,
+    y: Any = ...,
+    *,
+    criterion: Criterion = ...,
+    nbest: int | None = ...,
+    press: bool = ...,
+    **keywords: Unpack[FamilyEnumerationKeywords],
+) -> "AllSubsets | GlmAllSubsets": ...
 @documented
 def all_subsets(
     X: Any,
@@ -31,13 +61,13 @@ def all_subsets(
     criterion: Criterion = "auto",
     nbest: int | None = None,
     press: bool = False,
-    **keywords: Unpack[EnumerationKeywords],
-) -> AllSubsets:
+    **keywords: Unpack[FamilyEnumerationKeywords],
+) -> "AllSubsets | GlmAllSubsets":
     """Fit every valid model, for its table, the spread of the criteria, or model averaging.
 
     Up to 2^20 models, the table holds them all. Beyond that it holds the best 5 of each size,
     while `spread` and `average` still cover them all. More than 2^36 are refused: `best_subsets`
-    needs no such limit.
+    needs no such limit. With a `family`, more than 2^17 are refused.
 
     Parameters
     ----------
@@ -61,6 +91,10 @@ def all_subsets(
     given = with_defaults(all_subsets, keywords)
     goal, effort, sigma2, _ = read_search(given, BEST_FEW if nbest is None else nbest)
     criterion = _weighing_criterion(criterion)
+    if not is_least_squares(given):
+        if press:
+            raise InputError("press is for least squares. For a family, use cross_validate.")
+        return fit_all_of_family(X, y, given, goal, effort, nbest, criterion)
     design, factor, problem = read_problem(X, y, given, replace(goal, criterion=criterion), sigma2)
     whole = nbest is None and fits_table(problem, goal)
     every = fit_all(design, factor, problem, goal, effort, whole, given["threads"], criterion)
@@ -111,19 +145,61 @@ def fit_all(
     every = AllSubsets(
         design, factor, problem, goal, outcome, spread, threads=threads, weighted_by=criterion
     )
-    if outcome.status == "interrupted":
+    _check_outcome(every, effort)
+    return every
+
+
+def fit_all_of_family(
+    x: Any,
+    y: Any,
+    given: dict[str, Any],
+    goal: Goal,
+    effort: Effort,
+    nbest: int | None,
+    criterion: Criterion,
+) -> "GlmAllSubsets":
+    """The table holds every model, unless there is an `nbest`."""
+    from gpusel.api.families import family_design, prepare_search
+    from gpusel.glm.every_model import fit_every_model
+    from gpusel.results.glm.all_subsets import GlmAllSubsets
+
+    call = family_design(x, y, given)
+    with call.design.naming_gaps(), serial_blas():
+        search = prepare_search(call)
+        problem = search.engine.problem
+        largest = problem.full_size if goal.max_size is None else goal.max_size
+        check_goal(search.engine, replace(goal, criterion=criterion, max_size=largest))
+        models, status = fit_every_model(problem, goal, effort)
+    whole = ranked(models, problem.scale, None, status=status)
+    shown = whole if nbest is None else ranked(models, problem.scale, goal.nbest, status=status)
+    every = GlmAllSubsets(
+        search.design,
+        search.factor,
+        search.outline,
+        goal,
+        shown,
+        search.response,
+        weighted_by=criterion,
+        every=None if nbest is None else whole,
+    )
+    _check_outcome(every, effort)
+    return every
+
+
+def _check_outcome(every: "AllSubsets | GlmAllSubsets", effort: Effort) -> None:
+    if every.status == "interrupted":
         raise Interrupted(every)
-    if outcome.status == "time_limit":
+    if every.status == "time_limit":
         warnings.warn(
             f"all_subsets reached its time limit of {effort.time_limit:g} s, after "
             f"{every.n_models:,} models. The results cover only those.",
             TimeLimitWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
     elif not every.n_models:
+        full_size = every.problem.full_size
+        largest = full_size if every.goal.max_size is None else min(every.goal.max_size, full_size)
         raise InputError(
-            f"No valid model has a size from min_size={goal.min_size} to {plan.max_size}. All "
-            f"candidates together have size {problem.full_size}, and a term enters with all "
-            "its columns."
+            f"No valid model has a size from min_size={every.goal.min_size} to {largest}. All "
+            f"candidates together have size {full_size}, and a term enters with all its columns."
         )
-    return every

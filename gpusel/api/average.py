@@ -4,14 +4,15 @@ import warnings
 from dataclasses import replace
 from typing import Any, Unpack
 
-from gpusel.api.all_subsets import BEST_FEW, fit_all, read_problem
-from gpusel.api.arguments import read_search
+from gpusel.api.all_subsets import BEST_FEW, fit_all, fit_all_of_family, read_problem
+from gpusel.api.arguments import is_least_squares, read_search
+from gpusel.api.search import best_model
 from gpusel.averaging.sampling import USUAL_SECONDS, Chains, sample_models
 from gpusel.averaging.weighting import make_weighting
 from gpusel.criteria import Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, TimeLimitWarning, listed, real_number, whole_number
-from gpusel.keywords import LimitKeywords, with_defaults
+from gpusel.keywords import FamilyLimitKeywords, with_defaults
 from gpusel.least_squares.enumeration.all_models import fits_table, is_quick
 from gpusel.least_squares.enumeration.plan import make_plan
 from gpusel.results.average.average import Average
@@ -28,23 +29,28 @@ def average(
     y: Any = None,
     *,
     criterion: Criterion = "auto",
+    within: float | None = None,
     g: float | None = None,
     model_prior: Any = "uniform",
     method: str = "auto",
     tolerance: float = 0.0015,
     seed: int = 0,
-    **keywords: Unpack[LimitKeywords],
+    **keywords: Unpack[FamilyLimitKeywords],
 ) -> Average:
     """Average all the valid models, however many candidates there are.
 
     The models are enumerated if that takes a few seconds. Otherwise Markov chains sample them,
     starting from the exact search's best models, and the result gives its Monte Carlo error.
+    With a `family` nothing is sampled: more than 2^17 models need `within`.
 
     Parameters
     ----------
     criterion
         A model's weight is exp(-criterion / 2), for an information criterion or a number as in
         `best_model`. With "g" it is the marginal likelihood under Zellner's g-prior.
+    within
+        Average only the models whose criterion is within this much of the winner's. The exact
+        search lists them, without fitting all the others.
     g
         Zellner's g; by default max(n, p²). Giving it is enough to choose `criterion="g"`.
     model_prior
@@ -72,12 +78,24 @@ def average(
     """
     given = with_defaults(average, keywords)
     goal, effort, _, _ = read_search(given, BEST_FEW)
+    has_family = not is_least_squares(given)
+    if has_family:
+        _check_for_family(given["family"], criterion, g, method)
     criterion, tolerance = check_weighing(criterion, g), real_number("tolerance", tolerance)
     seed = whole_number("seed", seed, 0)
     if method not in METHODS:
         raise InputError(f"method must be one of {listed(METHODS)}, not {method!r}.")
     if method == "exact" and effort.time_limit is not None:
         raise InputError("method='exact' needs every model, so it takes no time_limit.")
+    if within is not None:
+        if criterion == "g" or method == "sample":
+            raise InputError("within lists models by a criterion, so it takes no g or sampling.")
+        near = best_model(X, y, criterion=criterion, within=within, **given).selection
+        return near.average(model_prior=model_prior)
+    if has_family:
+        all_models = fit_all_of_family(X, y, given, goal, effort, None, criterion)
+        return all_models.average(model_prior=model_prior)
+
     design, factor, problem = read_problem(X, y, given, goal)
     criterion = problem.scale.resolve(criterion)
     prior = make_prior(problem, criterion, g, model_prior)
@@ -100,6 +118,17 @@ def average(
     if disagreement := chains.disagreement(problem.terms):
         warnings.warn(disagreement, stacklevel=2)
     return replace(average_of_table(drawn, criterion, prior), shares=shares, chains=chains)
+
+
+def _check_for_family(family: str, criterion: Criterion, g: float | None, method: str) -> None:
+    from gpusel.results.glm.average import check_family_weighing
+
+    check_family_weighing(family, criterion, g)
+    if method == "sample":
+        raise InputError(
+            f"Sampling is for least squares, not for the family {family!r}. Give within, such as "
+            "within=10, to average the models near the winner."
+        )
 
 
 def _out_of_time(chains: Chains, seconds: float, tolerance: float) -> str:

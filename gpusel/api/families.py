@@ -19,7 +19,7 @@ from gpusel.inputs.design.options import as_names, is_names
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.summary import SeenLevels
 from gpusel.inputs.frames.classes import as_one_column, check_two_levels, classes_in
-from gpusel.inputs.prepare import make_design, read_call
+from gpusel.inputs.prepare import Given, make_design, read_call
 from gpusel.keywords import for_design
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
@@ -59,15 +59,46 @@ class GlmSearch(NamedTuple):
     engine: GlmEngine
     response: Response
 
-    def selection(self, goal: Goal, outcome: Outcome) -> GlmSelection:
-        """It keeps no copy of the rows, as the engine's problem does."""
+    @property
+    def outline(self) -> Problem:
+        """What a result keeps of the engine's problem, which holds a copy of the rows."""
         problem = self.engine.problem
-        outline = Problem(**{field.name: getattr(problem, field.name) for field in fields(Problem)})
-        return GlmSelection(self.design, self.factor, outline, goal, outcome, self.response)
+        return Problem(**{field.name: getattr(problem, field.name) for field in fields(Problem)})
+
+    def selection(self, goal: Goal, outcome: Outcome) -> GlmSelection:
+        return GlmSelection(self.design, self.factor, self.outline, goal, outcome, self.response)
+
+
+class FamilyCall(NamedTuple):
+    """A call's checked arguments, with any levels of its `y` as 0 and 1."""
+
+    call: Given
+    keywords: dict[str, Any]
+    """Those of `make_design`."""
+    family: Family
+    dispersion: float | None
+    event: str | bool | None
+
+    @property
+    def arguments(self) -> tuple[Any, Any]:
+        """X and y, as a public function takes them."""
+        formula, source, y = self.call
+        return (source, y) if formula is None else (formula, source)
+
+    def with_design(self, design: Design) -> FamilyDesign:
+        event = self.event or _event_of(design)
+        design = replace(design, family=self.family.name)
+        return FamilyDesign(design, self.family, self.dispersion, event)
 
 
 def family_design(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> FamilyDesign:
     """`given` has the call's keywords. `x` may also be a Design."""
+    read = read_family_call(x, y, given, k)
+    design = make_design(read.call, shift=True, **read.keywords)
+    return read.with_design(replace(design, rows=_in_memory(design, read.family)))
+
+
+def read_family_call(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> FamilyCall:
     family = _checked_family(given, k)
     dispersion = given["dispersion"]
     if dispersion is not None:
@@ -86,9 +117,8 @@ def family_design(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> Fami
     if family.is_binomial and call.y is not None and not is_named:
         numbers, event = _as_zeros_and_ones(call.y)
         call = call._replace(y=numbers)
-    design = make_design(call, shift=True, binomial=family.is_binomial, **keywords)
-    design = replace(design, rows=_in_memory(design, family), family=family.name)
-    return FamilyDesign(design, family, dispersion, event or _event_of(design))
+    keywords["binomial"] = family.is_binomial
+    return FamilyCall(call, keywords, family, dispersion, event)
 
 
 def prepare_search(given: FamilyDesign) -> GlmSearch:

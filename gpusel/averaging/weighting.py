@@ -6,11 +6,11 @@ import numpy as np
 
 from gpusel.backend import Array
 from gpusel.criteria import Criterion, log_choose, penalty
-from gpusel.least_squares.problem import LinearProblem
 from gpusel.least_squares.scale import RssScale
 from gpusel.rounding import EXACT_RSS
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
+from gpusel.subsets.problem import Problem
 
 # A weight below e to this power, beside the winner's 1, counts as 0: 2^40 of them change no sum.
 _LEAST_LOG_WEIGHT = -80.0
@@ -51,18 +51,18 @@ class Weighting(NamedTuple):
         """The factor on `par` that stands for this prior."""
         return np.exp(2 / self.n * log_prior)
 
-    def log_prior(self, problem: LinearProblem, members: np.ndarray, more: Any = 0) -> Any:
+    def log_prior(self, problem: Problem, members: np.ndarray, more: Any = 0) -> Any:
         """That of each set of terms. `more` counted terms add to `by_count` alone."""
         if self.by_count is not None:
             return self.by_count[more + members[:, counted_terms(problem)].sum(axis=1)]
         return 0.0 if self.by_term is None else np.einsum("mt,t->m", members, self.by_term)
 
-    def ratios(self, problem: LinearProblem, models: Models) -> np.ndarray:
+    def ratios(self, problem: Problem, models: Models) -> np.ndarray:
         """Each model's weight to the power 2 / n."""
         par = self.par[models.size] * self.tilt(self.log_prior(problem, models.members))
         return par / np.maximum(models.loss + self.shift, EXACT_RSS)
 
-    def log_weights(self, problem: LinearProblem, models: Models) -> np.ndarray:
+    def log_weights(self, problem: Problem, models: Models) -> np.ndarray:
         """The logarithm of each model's weight, which is -inf if it has none."""
         with np.errstate(divide="ignore"):
             return self.n / 2 * np.log(self.ratios(problem, models))
@@ -78,7 +78,7 @@ class Weighting(NamedTuple):
         return factor if self.widening is None else factor * self.widening.take(size, mode="clip")
 
 
-def counted_terms(problem: LinearProblem) -> np.ndarray:
+def counted_terms(problem: Problem) -> np.ndarray:
     """The terms that a model prior is about: those that have columns, and are up to the model."""
     counted = ~problem.forced & (problem.widths > 0)
     if problem.terms.constant is not None:
@@ -87,7 +87,7 @@ def counted_terms(problem: LinearProblem) -> np.ndarray:
 
 
 def make_weighting(
-    problem: LinearProblem,
+    problem: Problem,
     goal: Goal,
     criterion: Criterion,
     leaders: Models | None,

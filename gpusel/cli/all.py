@@ -9,7 +9,7 @@ from typer import Option
 import gpusel
 from gpusel.cli.average import write_average
 from gpusel.cli.data import Data
-from gpusel.cli.options import Candidates, Machine, Progress, Sigma2, number_or_name, option
+from gpusel.cli.options import Candidates, Family, Machine, Progress, Sigma2, number_or_name, option
 from gpusel.cli.output import Output, SelectionPlot, about
 from gpusel.cli.search import Coefficients, write_selection
 from gpusel.errors import InputError
@@ -17,6 +17,7 @@ from gpusel.errors import InputError
 
 def all_(
     data: Data,
+    family: Family,
     candidates: Candidates,
     machine: Machine,
     output: Output,
@@ -59,7 +60,7 @@ def all_(
     if average is not None:
         source.save = None  # the average is saved below
     settings["interrupted"] = partial(write_selection, output)
-    every = source.apply(gpusel.all_subsets, candidates, machine, **settings)
+    every = source.apply(gpusel.all_subsets, family, candidates, machine, **settings)
     if average is not None:
         client = machine.keywords().get("client")
         mean = every.average(number_or_name(average), client=client, progress=progress)

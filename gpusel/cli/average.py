@@ -6,13 +6,14 @@ from typer import Option
 
 import gpusel
 from gpusel.cli.data import Data, split_names
-from gpusel.cli.options import Candidates, Machine, Progress, number_or_name, option
+from gpusel.cli.options import Candidates, Family, Machine, Progress, number_or_name, option
 from gpusel.cli.output import Output, TermsPlot, about, attributes
 from gpusel.errors import InputError
 
 
 def average(
     data: Data,
+    family: Family,
     candidates: Candidates,
     machine: Machine,
     output: Output,
@@ -21,6 +22,9 @@ def average(
         str,
         option("NAME", "aic, aicc, bic, bicc, ebic, ebicc, a number, or g for Zellner's prior."),
     ] = "auto",
+    within: Annotated[
+        float | None, option("X", "Average only the models within this much of the winner.")
+    ] = None,
     g: Annotated[float | None, option("X", "Zellner's g; by default max(n, p^2).", "--g")] = None,
     model_prior: Annotated[
         str,
@@ -46,11 +50,12 @@ def average(
     Examples:
       gpusel average example:mtcars --criterion aicc --plot inclusion.png
       gpusel average growth.csv --response y --criterion g --model-prior beta-binomial
+      gpusel average example:birthwt --family binomial --criterion aicc --within 6 --tests
     """
     settings: dict[str, Any] = {"criterion": number_or_name(criterion), "g": g, "method": method}
     settings |= {"model_prior": _model_prior(model_prior), "tolerance": tolerance, "seed": seed}
-    settings |= {"time_limit": time_limit, "progress": progress}
-    mean = data.apply(gpusel.average, candidates, machine, **settings)
+    settings |= {"within": within, "time_limit": time_limit, "progress": progress}
+    mean = data.apply(gpusel.average, family, candidates, machine, **settings)
     if tests:
         _write_tests(output, mean)
     else:

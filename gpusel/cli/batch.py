@@ -12,6 +12,7 @@ from gpusel.cli.data import Data
 from gpusel.cli.options import (
     Candidates,
     Criterion,
+    Family,
     Limits,
     Machine,
     Nbest,
@@ -32,6 +33,7 @@ class Analysis(StrEnum):
 
 def batch(
     data: Data,
+    family: Family,
     candidates: Candidates,
     limits: Limits,
     shrinkage: Shrinkage,
@@ -68,13 +70,15 @@ def batch(
         usual = {"criterion": "auto", "nbest": 1, "sigma2": None}
         changed = [name for name, value in of_search.items() if value != usual[name]]
         rules = [name for name in candidates.keywords() if name != "include"]
-        _refuse([*changed, *rules, *limits.keywords()], fit)
+        _refuse([*changed, *rules, *limits.keywords(), *family.keywords()], fit)
         found: Any = data.apply(gpusel.batch.ridge, candidates, shrinkage, machine, by=labels)
     else:
         _refuse([name for name in of_ridge if name != "k" or fit == Analysis.best], fit)
         function = gpusel.batch.best_model if fit == Analysis.best else gpusel.batch.best_subsets
         settings: dict[str, Any] = {"by": labels, **of_search, **of_ridge}
-        found = data.apply(function, candidates, limits, machine, interrupted=write, **settings)
+        found = data.apply(
+            function, family, candidates, limits, machine, interrupted=write, **settings
+        )
     write(found)
     if len(found.failed) == len(found):
         raise InputError(f"No problem has a fit. {found.failed.iloc[0]}")

@@ -9,6 +9,7 @@ from gpusel.cli.data import Data
 from gpusel.cli.options import (
     Candidates,
     Criterion,
+    Family,
     Limits,
     Machine,
     Sigma2,
@@ -23,6 +24,7 @@ Seed = Annotated[int, option("N", "The seed that draws the rows.")]
 
 def cross_validate(
     data: Data,
+    family: Family,
     candidates: Candidates,
     limits: Limits,
     machine: Machine,
@@ -54,7 +56,7 @@ def cross_validate(
         raise InputError("Give --criteria or --predictions, not both.")
     settings: dict[str, Any] = {"folds": int(folds) if folds.isdecimal() else folds, "seed": seed}
     settings["forward"] = forward
-    found = data.apply(gpusel.cross_validate, candidates, limits, machine, **settings)
+    found = data.apply(gpusel.cross_validate, family, candidates, limits, machine, **settings)
     if predictions:
         table = found.predictions.add_prefix("size_").rename_axis(index="row", columns=None)
         table.insert(0, "fold", found.folds.to_numpy())
@@ -69,6 +71,7 @@ def cross_validate(
 
 def stability(
     data: Data,
+    family: Family,
     candidates: Candidates,
     limits: Limits,
     machine: Machine,
@@ -91,7 +94,7 @@ def stability(
     """
     settings: dict[str, Any] = {"criterion": number_or_name(criterion), "sigma2": sigma2}
     settings |= {"resamples": resamples, "fraction": fraction, "bootstrap": bootstrap, "seed": seed}
-    found = data.apply(gpusel.stability, candidates, limits, machine, **settings)
+    found = data.apply(gpusel.stability, family, candidates, limits, machine, **settings)
     _write(output, found, "criterion", "resamples", "n_failed", "inclusion", "models")
     plot.draw(found)
 

@@ -186,6 +186,16 @@ KINDS = {
     "glm selection": Kind(
         "gpusel.results.glm.selection:GlmSelection", _GLM_SEARCH, cached="separated=_separated"
     ),
+    "glm all subsets": Kind(
+        "gpusel.results.glm.all_subsets:GlmAllSubsets",
+        f"{_GLM_SEARCH} weighted_by every",
+        cached="separated=_separated",
+    ),
+    "glm average": Kind(
+        "gpusel.results.glm.average:GlmAverage",
+        "selection criterion weighting prior origins",
+        unstored="sums shares chains effort",
+    ),
     "trimmed glm selection": Kind("gpusel.store.glm:TrimmedGlmSelection", _GLM_SEARCH),
     "glm fit": Kind(
         "gpusel.results.glm.fit:GlmFit",

@@ -127,6 +127,8 @@ RULES: dict[str | None, Callable[[Any], Storable]] = {
     "selection": _search,
     "glm fit": _glm_fit,
     "glm selection": _glm_search,
+    "glm all subsets": _glm_search,
+    "glm average": _glm_search,
     "trimmed glm selection": _as_it_is,
     "all subsets": _search,
     "average": _average,

@@ -95,9 +95,7 @@ class Average(MeanFit):
     def estimates(self) -> pd.DataFrame:
         """`table` without `std_error`, and so without a further pass over the models."""
         coef = self.coef
-        held = self._of_each_coefficient(
-            self._held, 1.0
-        )  # in the models that `coef` is the average of
+        held = self._coefficient_weights
         columns = {
             "estimate": coef.to_numpy(),
             "inclusion": self._of_each_coefficient(self._inclusion, 1.0),
@@ -130,7 +128,7 @@ class Average(MeanFit):
         intervals.check_level(level)
         conditional = true_or_false("conditional", conditional)
         coef = self.coef
-        held = self._of_each_coefficient(self._held, 1.0) if conditional else np.ones(len(coef))
+        held = self._coefficient_weights if conditional else np.ones(len(coef))
         estimates = coef / np.where(held > 0, held, np.nan)
         errors = conditional_errors(coef.to_numpy(), self._errors(), held)
         columns = {"estimate": estimates, "std_error": errors}
@@ -141,7 +139,9 @@ class Average(MeanFit):
             half = intervals.half_width(self._t_scale * errors, self.df, level)
             columns |= {"lower": estimates - half, "upper": estimates + half}
         title = _CONDITIONAL if conditional else _FULL
-        return ReportTable.of(pd.DataFrame(columns), title, [limits_note(level)])
+        return ReportTable.of(
+            pd.DataFrame(columns), title, [limits_note(level), *self._table_notes()]
+        )
 
     def summary(self, level: float = 0.95) -> Report:
         """The full and the conditional averages with their tests and limits, as text.
@@ -181,10 +181,9 @@ class Average(MeanFit):
 
         >>> rows, columns = every.average().ranking()
         """
-        with np.errstate(divide="ignore"):
-            delta = self.weighting.n * np.log(self._ratios.max() / self._ratios)
+        delta = self._deltas
         rows = np.lexsort((delta, -self._shares))
-        name = np.full(len(rows), weighing_name(self.criterion, self.prior), dtype=object)
+        name = np.full(len(rows), self._weighing_name, dtype=object)
         return rows, {"delta": delta[rows], "weight": self._shares[rows], "weighted_by": name}
 
     def plot(
@@ -203,7 +202,7 @@ class Average(MeanFit):
 
         if kind != "inclusion":
             raise InputError(f"Unknown plot {kind!r}. An average has only 'inclusion'.")
-        label = f"Inclusion probability, by {weighing_name(self.criterion, self.prior)}"
+        label = f"Inclusion probability, by {self._weighing_name}"
         return share_bars(self.inclusion, label, ax, ordered)
 
     @property
@@ -212,7 +211,7 @@ class Average(MeanFit):
         models = "sampled models" if self.chains else counted(self.n_models, "model")
         return (
             f"Average of {models} for {found.design.responses[0]}, weighted by "
-            f"{weighing_name(self.criterion, self.prior)}; {rows_used(found.n, found.n_dropped)}"
+            f"{self._weighing_name}; {rows_used(found.n, found.n_dropped)}"
         )
 
     @property
@@ -256,8 +255,27 @@ class Average(MeanFit):
         if "std_error" not in shown:
             yield Pointer("`table` adds standard errors, by one more pass over the models.")
 
+    def _table_notes(self) -> list[str]:
+        """What a table of tests must say if it is printed on its own."""
+        return []
+
     def _remarks_beside_others(self) -> list[str]:
         return [*super()._remarks_beside_others(), f"{self.title}."]
+
+    @property
+    def _deltas(self) -> np.ndarray:
+        """For each model of the table, -2 ln of its weight over that of the heaviest."""
+        with np.errstate(divide="ignore"):
+            return self.weighting.n * np.log(self._ratios.max() / self._ratios)
+
+    @property
+    def _coefficient_weights(self) -> np.ndarray:
+        """The weight of the models that hold each coefficient, among those that `coef` averages."""
+        return self._of_each_coefficient(self._held, 1.0)
+
+    @property
+    def _weighing_name(self) -> str:
+        return weighing_name(self.selection.problem.scale, self.criterion, self.prior)
 
     def _adjusted_errors(self, level: float) -> np.ndarray:
         known = self._adjusted_by_level

@@ -15,8 +15,8 @@ from gpusel.criteria import (
     check_criterion,
 )
 from gpusel.errors import InputError, listed, real_number
-from gpusel.least_squares.problem import LinearProblem
-from gpusel.least_squares.scale import RssScale
+from gpusel.subsets.problem import Problem
+from gpusel.subsets.scale import Scale
 
 MODEL_PRIORS = ("uniform", "beta-binomial")
 # With odds beyond this, a product over the terms might overflow.
@@ -41,7 +41,7 @@ def check_weighing(criterion: Any, g: Any) -> Criterion:
     return check_criterion(criterion)
 
 
-def make_prior(problem: LinearProblem, criterion: Criterion, g: Any, model_prior: Any) -> Prior:
+def make_prior(problem: Problem, criterion: Criterion, g: Any, model_prior: Any) -> Prior:
     sample = problem.scale
     if criterion == "g":
         g = float(max(sample.n, sample.p**2)) if g is None else real_number("g", g)
@@ -50,7 +50,7 @@ def make_prior(problem: LinearProblem, criterion: Criterion, g: Any, model_prior
     return Prior(g, _probabilities(problem, model_prior))
 
 
-def _probabilities(problem: LinearProblem, given: Any) -> np.ndarray:
+def _probabilities(problem: Problem, given: Any) -> np.ndarray:
     """One for each term. A term that is not named has 1/2, as under the uniform prior."""
     items = problem.terms.items
     owner = {name: t for t, term in enumerate(items) for name in term.names}
@@ -84,8 +84,8 @@ def _probabilities(problem: LinearProblem, given: Any) -> np.ndarray:
     return probabilities
 
 
-def weighing_name(criterion: Criterion, prior: Prior) -> str:
-    name = RssScale.name_of(criterion) if prior.g is None else f"Zellner's g = {prior.g:g}"
+def weighing_name(scale: Scale, criterion: Criterion, prior: Prior) -> str:
+    name = scale.name_of(criterion) if prior.g is None else f"Zellner's g = {prior.g:g}"
     if not isinstance(prior.models, str):
         return f"{name} and the terms' prior probabilities"
     return name if prior.models == "uniform" else f"{name} and the {prior.models} prior"

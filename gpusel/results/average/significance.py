@@ -10,16 +10,21 @@ import numpy as np
 import pandas as pd
 
 from gpusel.averaging.weighting import Weighting
-from gpusel.least_squares.scale import RssScale
 from gpusel.results.base import intervals, student
+from gpusel.subsets.scale import Scale
 
 
-def adjusted(weighting: Weighting, scale: RssScale, largest: int, level: float) -> Weighting:
+def adjusted(weighting: Weighting, scale: Scale, largest: int, level: float) -> Weighting:
     """The same weights, with widened variances for the models up to the size `largest`."""
+    return weighting._replace(widening=widening_by_size(scale, largest, level))
+
+
+def widening_by_size(scale: Scale, largest: int, level: float) -> np.ndarray:
+    """The factor on the variances of a model of each size from 0; 0 if it has no spare rows."""
     degrees = scale.df(np.arange(largest + 1)).tolist()
     quantiles = np.array([student.critical_t(level, df) for df in degrees])
     widening = (quantiles / student.critical_t(level, math.inf)) ** 2
-    return weighting._replace(widening=np.nan_to_num(widening))
+    return np.nan_to_num(widening)
 
 
 def conditional_errors(estimates: np.ndarray, errors: np.ndarray, held: np.ndarray) -> np.ndarray:

@@ -104,13 +104,7 @@ class GlmModel(ChosenModel, LinearModel):
 
         >>> risks = logistic.predict(births.head(), "confidence")
         """
-        if scale not in ("response", "link"):
-            raise InputError(f"scale must be 'response' or 'link', not {scale!r}.")
-        if weights is not None or (isinstance(interval, str) and interval == "prediction"):
-            raise InputError(
-                f"The family {self.family!r} has no prediction intervals, nor weights for them. "
-                "For the limits of the mean, give interval='confidence'."
-            )
+        check_prediction(self.family, interval, weights, scale)
         with np.errstate(invalid="ignore"):
             links = super().predict(new, interval, level, offset=offset, unseen=unseen)
         if isinstance(links, pd.DataFrame):
@@ -232,7 +226,7 @@ class GlmModel(ChosenModel, LinearModel):
             encoded = new_rows(design, information, new, self._members, offset, unseen)
             x = encoded.x
             values = pd.Series(self._links(x, encoded.offset), encoded.labels, name="fit")
-            _warn_of_limits(values.to_numpy(), x, encoded.offset)
+            warn_of_limits(values.to_numpy(), x, encoded.offset)
         return Predictions(values, partial(self._link_uncertainty, x))
 
     def _link_uncertainty(self, x: np.ndarray) -> Uncertainty:
@@ -270,7 +264,18 @@ class GlmModel(ChosenModel, LinearModel):
         return links if offset is None else links + offset
 
 
-def _warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) -> None:
+def check_prediction(family: str, interval: str | None, weights: object, scale: str) -> None:
+    """Refuse what a caller asks of `predict` that these families lack."""
+    if scale not in ("response", "link"):
+        raise InputError(f"scale must be 'response' or 'link', not {scale!r}.")
+    if weights is not None or (isinstance(interval, str) and interval == "prediction"):
+        raise InputError(
+            f"The family {family!r} has no prediction intervals, nor weights for them. "
+            "For the limits of the mean, give interval='confidence'."
+        )
+
+
+def warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) -> None:
     """`x` and `offset` are those of the new rows, of which the incomplete ones hold NaN."""
     if np.isfinite(links).all():
         return

@@ -6,22 +6,27 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gpusel.criteria import Criterion
 from gpusel.docstrings import documented
 from gpusel.glm.fitting import fit_columns
 from gpusel.glm.scale import DevianceScale
 from gpusel.results.glm.fit import GlmFit
+from gpusel.results.glm.kept import GlmModels
+from gpusel.results.glm.many_fits import ManyFits
 from gpusel.results.glm.maximum import rows_of
 from gpusel.results.glm.response import Response
 from gpusel.results.glm.separated import mark_separated
-from gpusel.results.subsets.selection import Selection
-from gpusel.subsets.problem import Problem
+from gpusel.results.tables import coefficient_labels
+
+# Up to so many models, the table of coefficients fits each on its own.
+_MOST_FITS = 4
 
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class GlmSelection(Selection[Problem, GlmFit]):
+class GlmSelection(GlmModels):
     """The best models of each size or, after a search by one criterion, the best overall.
 
     Its `factor` is that of the columns under the prior weights, and its `problem` holds no rows.
@@ -65,6 +70,28 @@ class GlmSelection(Selection[Problem, GlmFit]):
         every = np.arange(len(columns))
         solution = fit_columns(rows, every, self.response.family, self.design.intercept)
         return bool(solution.separated.any())
+
+    def _coefficients(self, rows: np.ndarray) -> pd.DataFrame:
+        design = self.design
+        # Without an intercept, which factor has a coefficient for every level depends on the model.
+        if len(rows) <= _MOST_FITS or design.terms.constant is not None:
+            return super()._coefficients(rows)
+        members = self.outcome.models.members[rows]
+        terms = np.flatnonzero(members.any(axis=0)).tolist()
+        names = [design.terms.column_names[column] for column in design.terms.columns(terms)]
+        labels = coefficient_labels(names, design.intercept)
+        is_plain = self._are_plain(rows)
+        many = ManyFits(design, self.factor, self.response.family, terms, members[is_plain])
+        values = np.full((len(rows), len(labels)), np.nan)
+        coefficients = many.coefficients @ many.recoding(design.shift).T
+        values[is_plain] = np.where(many.held, coefficients, np.nan)
+        values[~is_plain] = super()._coefficients(rows[~is_plain]).reindex(columns=labels)
+        return pd.DataFrame(values, columns=labels)
+
+    def _average(self, criterion: Criterion | None, g: float | None, model_prior: Any) -> Any:
+        from gpusel.results.glm.average import average_of_models
+
+        return average_of_models(self, criterion, g, model_prior)
 
     def _printed_columns(self, ranks: np.ndarray) -> list[str]:
         *first, terms = super()._printed_columns(ranks)

@@ -9,6 +9,8 @@ from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.specification import name_of
 from gpusel.results.text.printing import counted
 
+_MODELS_FOR_A_FIT = 4
+
 
 def mark_separated(members: np.ndarray, separates: Callable[[np.ndarray], bool]) -> np.ndarray:
     """Which rows of a boolean (models, terms) array are separated. `separates` fits one row.
@@ -32,6 +34,11 @@ def mark_separated(members: np.ndarray, separates: Callable[[np.ndarray], bool])
         if is_separated(in_all.tobytes()):
             marks[models] = True
             continue
+        if len(models) > _MODELS_FOR_A_FIT * np.count_nonzero(in_any):
+            # It pays to leave out each term that the separation does not need, by a fit for each.
+            for term in np.flatnonzero(in_any & ~in_all):
+                in_any[term] = False
+                in_any[term] = not is_separated(in_any.tobytes())
         # Split the set by the term that the fewest of its models hold.
         holders = np.where(in_any & ~in_all, members[models].sum(axis=0), len(models))
         holds = members[models, holders.argmin()]

@@ -1,37 +1,29 @@
-"""The Selection that comes of fitting every model."""
+"""The Selection that comes of fitting every model by least squares."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from gpusel.backend import NUMPY
-from gpusel.criteria import (
-    DEFAULT_CRITERION,
-    LIKELIHOODS,
-    Criterion,
-)
+from gpusel.criteria import DEFAULT_CRITERION, LIKELIHOODS, Criterion
 from gpusel.docstrings import documented
-from gpusel.errors import InputError
 from gpusel.least_squares.enumeration.all_models import Spread
+from gpusel.results.linear.fit import Fit
 from gpusel.results.linear_subsets.selection import LinearSelection
-from gpusel.results.tables import Field, column_of
-from gpusel.results.text.printing import TextTable, counted, shown_rows, table_of
+from gpusel.results.subsets.every_model import EveryModel
+from gpusel.results.tables import column_of
 from gpusel.subsets.goal import make_effort
 from gpusel.subsets.models import ran_on
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from gpusel.results.average.average import Average
 
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class AllSubsets(LinearSelection):
+class AllSubsets(EveryModel[Any, Fit], LinearSelection):
     """Every valid model or, if there are too many, the best few of each size.
 
     `spread` and `average` cover all the models either way.
@@ -42,44 +34,11 @@ class AllSubsets(LinearSelection):
     press: np.ndarray | None = None
     threads: int | None = None
     weighted_by: Criterion = DEFAULT_CRITERION
-    """The `criterion` of the call. The goal has none, since it keeps models of every size."""
-
-    @property
-    def criterion(self) -> Criterion:
-        """That of the table's `delta` and `weight`, and what `best()` and `average()` go by."""
-        return super().criterion if self.weighted_by == DEFAULT_CRITERION else self.weighted_by
 
     @property
     def ran_on(self) -> str:
         """Every model is fitted on the back end."""
         return ran_on(self.n_models if self.design.backend.name == "cupy" else 0)
-
-    @property
-    def n_models(self) -> int:
-        """How many models were fitted."""
-        return len(self.outcome.rank) if self.tallied is None else int(self.tallied.models.sum())
-
-    def spread(self, criterion: Criterion | None = None) -> pd.DataFrame:
-        """By size: how many `models` there are, and their `min`, `mean` and `max` criterion.
-
-        Parameters
-        ----------
-        criterion
-            A criterion, `"rss"` or `"r2"`. By default, this selection's `criterion`.
-
-        >>> table = every.spread("cp")
-        """
-        name = self._statistic_name(criterion)
-        size = np.flatnonzero(self._spread.models)
-        count, low, high, total, total_log = (part[size] for part in self._spread)
-        # A criterion is linear in the RSS or in its logarithm, so a mean of the RSS gives its own.
-        by_logs = name in LIKELIHOODS or not isinstance(name, str)
-        mean = np.exp(total_log / count) if by_logs else total / count
-        scale = self.problem.scale
-        rss = np.array([low, np.clip(mean, low, high), high]) * scale.tss
-        values = np.sort(scale.statistic(name, rss, size), axis=0)
-        columns = dict(zip(("min", "mean", "max"), values, strict=True))
-        return pd.DataFrame({"size": size, "models": count.astype(np.int64), **columns})
 
     def average(
         self,
@@ -91,114 +50,43 @@ class AllSubsets(LinearSelection):
         client: Any = None,
         progress: bool | None = None,
     ) -> "Average":
-        """Average all the models, each weighted by exp(-criterion / 2) times its prior.
-
-        This is a second pass over the models, though not over the rows.
-
-        Parameters
-        ----------
-        criterion
-            An information criterion, a number or "g". By default, this selection's `criterion`.
-        g
-            Zellner's g, as in `gpusel.average`.
-        model_prior
-            "uniform", "beta-binomial" or the terms' prior probabilities, likewise.
-        client
-            A Dask client. A result keeps none, so give it again.
-
-        >>> mean = every.average("aicc")
-        """
         from gpusel.results.average.making import average_of_all
         from gpusel.results.average.priors import make_prior
 
         criterion = self._weighing(criterion, g)
         prior = make_prior(self.problem, criterion, g, model_prior)
-        if self.status != "optimal":
-            raise InputError(
-                "all_subsets was stopped before it had fitted every model, so there is no "
-                "average. Let it finish, or give it fewer candidates."
-            )
+        self._check_complete()
         if criterion != "g":
             self.best(criterion)  # which says why, if no model has a finite value
         threads = self.threads if threads is None else threads
         return average_of_all(self, criterion, prior, make_effort(threads, client, None, progress))
 
-    def plot(
-        self,
-        kind: Criterion | None = None,
-        ax: "Axes | None" = None,
-        *,
-        criterion: Criterion | None = None,
-        top: int | None = None,
-        ordered: bool = False,
-        threads: int | None = None,
-        client: Any = None,
-        progress: bool | None = None,
-    ) -> "Axes":
-        """Draw any plot of a Selection, or one of all the models.
-
-        Parameters
-        ----------
-        kind
-            A Selection's, "spread" or "inclusion". Only the last makes a pass over the models, and
-            so uses `threads`, `client` and `progress`.
-        criterion
-            That of "spread", "inclusion" or "terms".
-        top
-            How many models "terms" shows; 20 by default.
-
-        >>> ax = every.plot("spread", criterion="bic")
-        """
-        if kind == "inclusion":
-            mean = self.average(criterion, threads=threads, client=client, progress=progress)
-            return mean.plot(ax=ax, ordered=ordered)
-        if kind != "spread":
-            return super().plot(kind, ax, criterion=criterion, top=top, ordered=ordered)
-        from gpusel.results.plots.selection import draw_spread
-
-        spread = self.spread(criterion)
-        x = self._plotted_sizes(spread["size"], criterion)
-        return super().plot(criterion, draw_spread(ax, x, spread), top=top, ordered=ordered)
+    def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
+        columns = super().table_rows(rows)
+        return columns if self.press is None else {**columns, "press": self.press[rows]}
 
     @cached_property
-    def _field(self) -> Field:
-        return Field.of(self.outcome.models, self.problem.scale, self.criterion)
+    def _counts_by_size(self) -> np.ndarray:
+        if self.tallied is None:
+            return np.bincount(self.outcome.models.size)
+        return self.tallied.models.astype(np.int64)
 
     @cached_property
     def _spread(self) -> Spread:
         if self.tallied is not None:
             return self.tallied
-        spread, models = Spread.empty(NUMPY, self.problem.full_size + 1), self.outcome.models
+        models = self.outcome.models
+        spread = Spread.empty(NUMPY, self.problem.full_size + 1)
         spread.add_models(NUMPY, models.size, models.loss)
         return spread
 
-    def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
-        columns = super().table_rows(rows)
-        name = self.problem.scale.name_of(self.criterion)
-        columns["weighted_by"] = np.full(len(columns["weight"]), name, dtype=object)
-        return columns if self.press is None else {**columns, "press": self.press[rows]}
+    def _spread_of_shares(self, name: Criterion, sizes: np.ndarray) -> np.ndarray:
+        count, least, greatest, total, total_log = (part[sizes] for part in self._spread)
+        # A criterion is linear in the RSS or in its logarithm, so a mean of the RSS gives its own.
+        is_logarithmic = name in LIKELIHOODS or not isinstance(name, str)
+        mean = np.exp(total_log / count) if is_logarithmic else total / count
+        return np.array([least, np.clip(mean, least, greatest), greatest])
 
-    @property
-    def title(self) -> str:
-        return (
-            f"{'All' if self.status == 'optimal' else 'The first'} "
-            f"{counted(self.n_models, 'regression')} for {self.design.responses[0]}: "
-            f"{self._extent()}"
-        )
-
-    def _parts(self) -> Iterator[str | TextTable]:
-        yield self.title
-        leaders = np.flatnonzero(self.outcome.rank == 1)
-        rows = leaders[shown_rows(len(leaders))]
-        columns = self.table_rows(rows)
-        columns["models"] = self._spread.models[columns["size"]].astype(np.int64)
-        chosen_by = column_of(self.criterion)
-        shown = ["size", "models", "rss", "adj_r2", "cp", chosen_by, "press", "terms"]
-        if np.isnan(self.problem.scale.sigma2):
-            shown.remove("cp")
-        yield table_of({n: columns[n] for n in shown if n in columns}, 5, len(rows) < len(leaders))
-        whole = len(self.outcome.rank) == self.n_models
-        kept = "them all" if whole else f"the best {self.goal.nbest:,} of each size"
-        yield f"This shows the best of each size. The table has {kept}."
-        yield f"Its delta and weight are by {self.problem.scale.name_of(self.criterion)}."
-        yield from self.notes
+    def _printed_statistics(self) -> list[str]:
+        cp = [] if np.isnan(self.problem.scale.sigma2) else ["cp"]
+        return ["rss", "adj_r2", *cp, column_of(self.criterion), "press"]

@@ -1,0 +1,154 @@
+"""The logistic or Poisson models of an average: their coefficients, variances and predictions.
+
+Regular models are fitted together. One that is separated, or has dependent columns, is left to its
+own GlmFit, which knows its limits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.inputs.design.shift import Shift
+from gpusel.results.glm.fit import GlmFit
+from gpusel.results.glm.kept import GlmModels
+from gpusel.results.glm.many_fits import ManyFits
+
+_BLOCK_CELLS = 1 << 19
+
+
+class Estimates(NamedTuple):
+    """Those of all the models, in the caller's coding."""
+
+    coefficients: np.ndarray
+    """(models, q): 0 if a model lacks one, ±inf if it diverges, NaN if separation leaves it free."""
+    held: np.ndarray
+    """(models, q): which coefficients a model has, but for those that are aliased within it."""
+    covariances: np.ndarray
+    """(sizes, q, q): the weighted sum of the covariance matrices of the models of each size."""
+
+
+class Links(NamedTuple):
+    """What some models predict for some rows, on the scale of the link and without an offset."""
+
+    weights: np.ndarray
+    """(models,)"""
+    values: np.ndarray
+    """(models, rows)"""
+    variances: np.ndarray | None
+    """(models, rows), if they were asked for."""
+
+
+@dataclass(frozen=True)
+class Components:
+    selection: GlmModels
+    rows: np.ndarray
+    """The models, as rows of the selection's table."""
+    weights: np.ndarray
+    """Their shares of the average."""
+    terms: list[int]
+    """The average's terms."""
+
+    def estimates(self, shift: Shift | None) -> Estimates:
+        """`shift` gives the origins of the regular models' coefficients."""
+        many, is_regular = self._many, self.is_regular
+        recoding = many.recoding(shift)
+        coefficients = np.zeros((len(self.rows), len(recoding)))
+        coefficients[self._is_plain] = many.coefficients @ recoding.T
+        held = np.zeros(coefficients.shape, dtype=bool)
+        held[self._is_plain] = many.held
+        covariances = recoding @ self._regular_covariances[0] @ recoding.T
+
+        for model in np.flatnonzero(~is_regular):
+            fit = self._fit(model)
+            places = self._places(fit)
+            is_aliased = fit._is_aliased()
+            held[model, places] = ~is_aliased
+            coefficients[model, places] = np.where(is_aliased, 0.0, fit._estimates)
+            root = np.nan_to_num(fit._covariance_root())
+            covariance = self.weights[model] * fit.dispersion * (root @ root.T)
+            covariances[fit.size][np.ix_(places, places)] += covariance
+        return Estimates(coefficients, held, covariances)
+
+    def links(self, x: np.ndarray, with_variances: bool) -> Iterator[Links]:
+        """Those of rows of the average's columns, for a few models at a time."""
+        many = self._many
+        z = many.standardise(x)
+        step = max(_BLOCK_CELLS // max(z.size if with_variances else len(z), 1), 1)
+        plain = np.flatnonzero(self._is_plain)
+        blocks = many.covariances() if with_variances else [(slice(None), None, None)]
+        for block, matrices, _ in blocks:
+            models = plain[block]
+            (regular,) = self.is_regular[models].nonzero()
+            for start in range(0, len(regular), step):
+                some = regular[start : start + step]
+                variances = None
+                if matrices is not None:
+                    variances = np.einsum("mrj,rj->mr", z @ matrices[some], z)
+                    variances *= self._dispersions[block][some, None]
+                values = many.coefficients[block][some] @ z.T
+                yield Links(self.weights[models[some]], values, variances)
+
+        lead = int(self.selection.design.intercept)
+        for model in np.flatnonzero(~self.is_regular):
+            fit = self._fit(model)
+            own = x[:, self._places(fit)[lead:] - lead]
+            variances = None
+            if with_variances:
+                variances = fit.dispersion * fit._variances_of(own, fit._variance())[None]
+            yield Links(self.weights[[model]], fit._links(own, None)[None], variances)
+
+    @cached_property
+    def is_regular(self) -> np.ndarray:
+        """(models,): which of them need no fit of their own."""
+        is_regular = self._is_plain.copy()
+        is_regular[self._is_plain] = self._regular_covariances[1]
+        return is_regular
+
+    @cached_property
+    def _is_plain(self) -> np.ndarray:
+        """(models,): which are neither separated nor have an aliased column."""
+        return self.selection._are_plain(self.rows)
+
+    @cached_property
+    def _many(self) -> ManyFits:
+        found = self.selection
+        members = found.outcome.models.members[self.rows[self._is_plain]]
+        return ManyFits(found.design, found.factor, found.response.family, self.terms, members)
+
+    @cached_property
+    def _dispersions(self) -> np.ndarray:
+        """That of each plain model's standard errors, as in its own fit."""
+        sizes = self.selection.outcome.models.size[self.rows[self._is_plain]]
+        known = self.selection.response.known_dispersion
+        if known is not None:
+            return np.full(len(sizes), known)
+        return self._many.pearson() / self.selection.problem.scale.df(sizes)
+
+    @cached_property
+    def _regular_covariances(self) -> tuple[np.ndarray, np.ndarray]:
+        """`Estimates.covariances` in standard columns, and which plain models it covers."""
+        all_sizes = self.selection.outcome.models.size[self.rows]
+        sizes = all_sizes[self._is_plain]
+        factors = self.weights[self._is_plain] * self._dispersions
+        q = self._many.held.shape[1]
+        sums = np.zeros((all_sizes.max() + 1, q, q))
+        is_covered = np.zeros(len(sizes), dtype=bool)
+        for block, matrices, is_accurate in self._many.covariances():
+            is_covered[block] = is_accurate
+            for size in np.unique(sizes[block]):
+                which = is_accurate & (sizes[block] == size)
+                sums[size] += np.tensordot(factors[block][which], matrices[which], axes=1)
+        return sums, is_covered
+
+    def _fit(self, model: int) -> GlmFit:
+        return self.selection.at(int(self.rows[model]))
+
+    def _places(self, fit: GlmFit) -> np.ndarray:
+        """Where a fit's coefficients are among the average's."""
+        design = self.selection.design
+        lead = int(design.intercept)
+        place = {column: lead + j for j, column in enumerate(design.terms.columns(self.terms))}
+        return np.array([*range(lead), *map(place.get, fit.design_columns.tolist())], dtype=np.intp)
