@@ -85,7 +85,7 @@ class GlmAverage(Average):
         count = np.count_nonzero(self.selection._separated & (self._shares > 0))
         is_lost = ~np.isfinite(self._estimates) & (self._coefficient_weights > 0)
         return [
-            f"Separated, and weighted by the deviance of the limit: {counted(count, 'model')}, with "
+            f"Separated, and weighted by their limits: {counted(count, 'model')}, with "
             f"{100 * self.separated_weight:.3g}% of the weight.",
             f"So these have no finite average, and no test: {listed(self._labels()[is_lost])}. "
             "To avoid that, pool rare levels, exclude the term, or give within or max_size. "

@@ -23,7 +23,7 @@ class Estimates(NamedTuple):
     """Those of all the models, in the caller's coding."""
 
     coefficients: np.ndarray
-    """(models, q): 0 if a model lacks one, ±inf if it diverges, NaN if separation leaves it free."""
+    """(models, q): 0 if a model lacks one. Under separation some are ±inf or NaN."""
     held: np.ndarray
     """(models, q): which coefficients a model has, but for those that are aliased within it."""
     covariances: np.ndarray

@@ -13,6 +13,7 @@ from gpusel.least_squares.enumeration.all_models import Spread
 from gpusel.results.linear.fit import Fit
 from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.results.subsets.every_model import EveryModel
+from gpusel.results.subsets.kept import TableRows
 from gpusel.results.tables import column_of
 from gpusel.subsets.goal import make_effort
 from gpusel.subsets.models import ran_on
@@ -61,7 +62,7 @@ class AllSubsets(EveryModel[Any, Fit], LinearSelection):
         threads = self.threads if threads is None else threads
         return average_of_all(self, criterion, prior, make_effort(threads, client, None, progress))
 
-    def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
+    def table_rows(self, rows: TableRows = slice(None)) -> dict[str, np.ndarray]:
         columns = super().table_rows(rows)
         return columns if self.press is None else {**columns, "press": self.press[rows]}
 

@@ -11,7 +11,7 @@ import pandas as pd
 from gpusel.criteria import DEFAULT_CRITERION, Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
-from gpusel.results.subsets.kept import ProblemT
+from gpusel.results.subsets.kept import ProblemT, TableRows
 from gpusel.results.subsets.selection import FitT, Selection
 from gpusel.results.tables import Field
 from gpusel.results.text.printing import TextTable, counted, shown_rows, table_of
@@ -121,7 +121,7 @@ class EveryModel(Selection[ProblemT, FitT]):
         x = self._plotted_sizes(spread["size"].to_numpy(), criterion)
         return super().plot(criterion, draw_spread(ax, x, spread), top=top, ordered=ordered)
 
-    def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
+    def table_rows(self, rows: TableRows = slice(None)) -> dict[str, np.ndarray]:
         columns = super().table_rows(rows)
         name = self.problem.scale.name_of(self.criterion)
         columns["weighted_by"] = np.full(len(columns["weight"]), name, dtype=object)
