@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from gpusel.api.arguments import read_search
+from gpusel.api.arguments import is_least_squares, read_search
 from gpusel.batch.reading import read_problems
 from gpusel.batch.search import Request, search, warn_if_late
 from gpusel.batch.selection import SearchBatch
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import Interrupted
-from gpusel.keywords import RidgeKeywords, SearchKeywords, for_design, with_defaults
+from gpusel.keywords import FamilySearchKeywords, RidgeKeywords, for_design, with_defaults
 from gpusel.parallel import thread_count
 from gpusel.reduction import factors
 from gpusel.subsets.goal import Effort, Goal
@@ -31,9 +31,12 @@ def best_model(
     nbest: int = 1,
     within: float | None = None,
     k: float = 0.0,
-    **keywords: Unpack[SearchKeywords],
+    **keywords: Unpack[FamilySearchKeywords],
 ) -> SearchBatch:
     """The best model by a criterion, for each of many problems. `batch[key]` is a Fit.
+
+    In a binomial family, a formula's `cbind` of two columns holds successes and failures. Names or
+    columns that are given as `y` are always one response each.
 
     Parameters
     ----------
@@ -59,7 +62,7 @@ def best_subsets(
     criterion: Criterion = DEFAULT_CRITERION,
     nbest: int = 1,
     k: float = 0.0,
-    **keywords: Unpack[SearchKeywords],
+    **keywords: Unpack[FamilySearchKeywords],
 ) -> SearchBatch:
     """The best models of every size, for each of many problems. `batch[key]` is a Selection.
 
@@ -88,6 +91,29 @@ def _search(
     sigma2: float | None,
     k: float,
 ) -> SearchBatch:
+    if is_least_squares(given):
+        batch = _search_stacks(x, y, by, given, criterion, goal, effort, sigma2, k)
+    else:
+        from gpusel.batch.families import search_families
+
+        batch = search_families(x, y, by, given, criterion, goal, effort, k)
+    if batch.status == "interrupted":
+        raise Interrupted(batch)
+    warn_if_late(batch.status, effort, stacklevel=3)
+    return batch
+
+
+def _search_stacks(
+    x: Any,
+    y: Any,
+    by: Any,
+    given: dict[str, Any],
+    criterion: Criterion,
+    goal: Goal,
+    effort: Effort,
+    sigma2: float | None,
+    k: float,
+) -> SearchBatch:
     problems, index = read_problems(x, y, by, all_levels=k > 0, **for_design(given))
     parts = problems.parts()
     # Parts are small, to stay in the cache, but threads share a long stack out best.
@@ -97,11 +123,7 @@ def _search(
     request = Request(problems.design.terms, goal, sigma2, k)
     found = search(stacks, request, effort, problems.reasons.ravel()[numbers])
     criterion = found.resolve(criterion)
-    batch = SearchBatch(problems, index, stacks, np.argsort(numbers), request, found, criterion)
-    if found.status == "interrupted":
-        raise Interrupted(batch)
-    warn_if_late(found.status, effort, stacklevel=3)
-    return batch
+    return SearchBatch(problems, index, stacks, np.argsort(numbers), request, found, criterion)
 
 
 @documented

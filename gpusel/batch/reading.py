@@ -32,7 +32,7 @@ def read_problems(
 
     x, y = (source, y) if formula is None else (formula, source)
     missing = keywords.get("missing", "drop")
-    keywords |= {"many": True, "keep_missing_responses": missing != "raise"}
+    keywords = {"many": True, "keep_missing_responses": missing != "raise"} | keywords
     design, labels = design_in_memory(x, y, "by", by, **keywords)
     responses = pd.Index(design.responses, name="response")
     if not isinstance(y, np.ndarray) and len(set(design.responses)) < len(responses):

@@ -22,10 +22,11 @@ from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models, Status
+from gpusel.subsets.scale import Scale
 from gpusel.subsets.solve import check_goal
 
 FAILED = "failed"
-_UNSEARCHED = "The batch was interrupted before this problem was searched."
+UNSEARCHED = "The batch was interrupted before this problem was searched."
 PIECE_CELLS = 1 << 23
 """How many numbers the problems of one search may hold."""
 _GRACE = 2.0  # seconds past the time limit in which Dask workers may still answer
@@ -47,7 +48,7 @@ class Found:
     """The outcome of some problems, whether they could be searched or not."""
 
     outcome: StackOutcome
-    scale: RssScale
+    scale: Scale
     reasons: np.ndarray
     """Why a problem has no model; "" if it has one."""
 
@@ -240,5 +241,5 @@ def _unsearched(factor: Factor, request: Request) -> Found:
     return Found(
         _no_models(request.terms, count, "interrupted"),
         scale.with_penalty(request.k),
-        np.array([_UNSEARCHED], dtype=object).repeat(count),
+        np.array([UNSEARCHED], dtype=object).repeat(count),
     )

@@ -28,6 +28,13 @@ class DevianceScale(Scale):
         "explained": "Share of the deviance explained",
     }
     columns: ClassVar[tuple[str, ...]] = ("explained", "aic", "aicc", "bic", "bicc", "ebic")
+    per_problem: ClassVar[tuple[str, ...]] = (
+        "n",
+        "p",
+        "null_deviance",
+        "saturated_log_likelihood",
+        "dispersion",
+    )
     exact_share: ClassVar[float] = EXACT_DEVIANCE
 
     family: Family
@@ -44,13 +51,14 @@ class DevianceScale(Scale):
         return self.null_deviance
 
     @property
-    def divisor(self) -> float:
+    def divisor(self) -> Numbers:
         """The dispersion in the criteria. As in MuMIn, one below 1 counts as 1."""
-        return 1.0 if self.dispersion < 1 else self.dispersion
+        return np.maximum(self.dispersion, 1.0)
 
     @property
-    def other_parameters(self) -> int:
-        return int(self.divisor > 1)
+    def other_parameters(self) -> Numbers:
+        """A dispersion above 1 counts as one."""
+        return (self.divisor > 1).astype(np.int64)
 
     @property
     def notes(self) -> list[str]:

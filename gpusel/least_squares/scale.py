@@ -24,6 +24,7 @@ class RssScale(Scale):
     loss_words: ClassVar[str] = "RSS"
     measures: ClassVar[dict[str, str]] = {"rss": "Residual sum of squares", "r2": "R²"}
     columns: ClassVar[tuple[str, ...]] = (*_OF_THE_RSS, *_OF_THE_LIKELIHOOD)
+    per_problem: ClassVar[tuple[str, ...]] = ("n", "tss", "sum_log_weights", "sigma2", "p")
     exact_share: ClassVar[float] = rounding.EXACT_RSS
 
     n: Numbers

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from gpusel.errors import InputError, listed, rows_not_saved, whole_number
 from gpusel.resampling.splits import NO_FOLD
 from gpusel.resampling.winners import best_at_most
 from gpusel.results.linear.fit import Fit
-from gpusel.results.linear_subsets.selection import LinearSelection
+from gpusel.results.subsets.selection import Selection
 from gpusel.results.tables import term_names
 from gpusel.results.text.parts import Pointer, TextTable
 from gpusel.results.text.printing import Printable, counted, rows_used, table_of
@@ -49,7 +49,10 @@ class HeldOut(NamedTuple):
 class CrossValidation(Printable):
     """The prediction error of the search, by size. Frames are new at each call."""
 
-    selection: LinearSelection
+    _error_name: ClassVar[str] = "mse"
+    _error_label: ClassVar[str] = "MSE"
+
+    selection: Selection[Any, Any]
     """The search of all the rows."""
     sizes: np.ndarray
     squares: np.ndarray
@@ -80,7 +83,7 @@ class CrossValidation(Printable):
     def table(self) -> pd.DataFrame:
         """Each `size`, its mean squared error `mse`, and the standard error `se` of that."""
         mse, se = self._curve
-        return pd.DataFrame({"size": self.sizes, "mse": mse, "se": se})
+        return pd.DataFrame({"size": self.sizes, self._error_name: mse, "se": se})
 
     @property
     def criteria(self) -> pd.DataFrame:
@@ -90,7 +93,7 @@ class CrossValidation(Printable):
         """
         if self.by_criterion is None:
             raise InputError("This result was made before criteria existed. Cross-validate again.")
-        table = pd.DataFrame(self.by_criterion, ["mse", "se", "mean_size"])
+        table = pd.DataFrame(self.by_criterion, self._criteria_columns)
         return table.T.rename_axis("criterion")
 
     @property
@@ -184,6 +187,7 @@ class CrossValidation(Printable):
         """
         from gpusel.resampling.plots import plot_errors
         from gpusel.results.plots.fit import plot_held_out
+        from gpusel.results.plots.plotting import plain
 
         response = self.selection.design.responses[0]
         if kind == "observed":
@@ -195,7 +199,19 @@ class CrossValidation(Printable):
             raise InputError(f"Unknown plot {kind!r}. Use one of {listed(('error', 'observed'))}.")
         if size is not None:
             raise InputError("size belongs to the plot 'observed'.")
-        return plot_errors(self.table, self.size_min, self.size_1se, response, ax)
+        label = f"Cross-validated {self._error_label} of {plain(response)}"
+        return plot_errors(self.sizes, *self._curve, self.size_min, self.size_1se, label, ax)
+
+    @property
+    def _criteria_columns(self) -> list[str]:
+        return [self._error_name, "se", "mean_size"]
+
+    def _printed_table(self) -> pd.DataFrame:
+        return self.table
+
+    def _own_notes(self) -> Iterator[str]:
+        """The remarks that belong to this kind of model."""
+        yield from ()
 
     def _checked_size(self, size: int | None) -> int:
         return self.size_1se if size is None else whole_number("size", size, int(self.sizes[0]))
@@ -219,7 +235,7 @@ class CrossValidation(Printable):
 
     def _first_below(self, level: float) -> int:
         """The smallest size whose error is at most this, or above it only by rounding."""
-        variance = self.selection.problem.scale.tss / self.weights.sum()
+        variance = self.selection.problem.scale.null_loss / self.weights.sum()
         reach = level + variance * tie_width(level / variance)
         return int(self.sizes[np.argmax(self._curve[0] <= reach)])
 
@@ -240,11 +256,13 @@ class CrossValidation(Printable):
         ]
         members = self.selection.outcome.models.members[self._rows_at_most(self.sizes)]
         terms = term_names(design.terms, members)
-        yield table_of({**dict(self.table.items()), "choice": marks, "terms on all rows": terms}, 5)
+        columns = dict(self._printed_table().items())
+        yield table_of({**columns, "choice": marks, "terms on all rows": terms}, 5)
         yield Pointer(
             f"The error is least at size {self.size_min}. The smallest size within one standard "
             f"error of that is {self.size_1se}, which model() fits."
         )
+        yield from self._own_notes()
         if self.repeats_rows:
             yield "Some rows are held out more than once, so the standard errors are too small."
         if self.n_unseen:
@@ -265,5 +283,6 @@ def mse_and_se(squares: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np
     mse = squares.sum(axis=0) / weights.sum()
     shares = weights / weights.sum()
     unit = np.where(mse > 0, mse, 1.0)  # in which no square overflows
-    deviations = (squares / weights[:, None] - mse) / unit
+    with np.errstate(invalid="ignore"):  # an infinite deviance has no standard error
+        deviations = (squares / weights[:, None] - mse) / unit
     return mse, unit * np.sqrt(shares @ deviations**2 / (len(shares) - 1))

@@ -22,7 +22,7 @@ class Errors(NamedTuple):
     """How many rows had a level that their training rows lacked."""
 
 
-class _OwnParts(NamedTuple):
+class OwnParts(NamedTuple):
     """What each term's standard columns have beyond the mean and the term's ancestors."""
 
     training: np.ndarray
@@ -41,7 +41,7 @@ def held_out_errors(
     stack of the rows held out."""
     put = backend.asarray
     p = training.p
-    own = _own_parts(training, terms, block.x, backend)
+    own = own_parts(training, terms, block.x, backend)
     coefficients = _coefficients(training, terms, members, own.training)
     centred = (block.target - put(training.origin[:, None, p:])) - put(training.centre[:, None, p:])
     errors = centred - own.held_out @ put(coefficients)
@@ -54,7 +54,7 @@ def held_out_errors(
 def _coefficients(
     training: Factor, terms: Terms, members: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    """(folds, columns, models): those of `_OwnParts.training`, with 0 for any that is aliased."""
+    """(folds, columns, models): those of `OwnParts.training`, with 0 for any that is aliased."""
     folds, models, _ = members.shape
     order, chosen = chosen_columns(terms, members.reshape(folds * models, len(terms)))
     fold_of_model = np.arange(folds).repeat(models)
@@ -69,7 +69,7 @@ def _coefficients(
     return np.nan_to_num(beta) * training.y_length[..., None]
 
 
-def _own_parts(training: Factor, terms: Terms, x: Array, backend: Backend) -> _OwnParts:
+def own_parts(training: Factor, terms: Terms, x: Array, backend: Backend) -> OwnParts:
     """`x` is (folds, rows, columns), and has the rows held out."""
     put = backend.asarray
     p = training.p
@@ -94,10 +94,10 @@ def _own_parts(training: Factor, terms: Terms, x: Array, backend: Backend) -> _O
         own_training[..., own] = parts.training[..., -len(own) :]
         own_held_out[..., own] = parts.held_out[..., -len(own) :]
         unseen = unseen | parts.unseen
-    return _OwnParts(own_training, own_held_out, unseen)
+    return OwnParts(own_training, own_held_out, unseen)
 
 
-def _orthogonal(standard: np.ndarray, z: Array, typical_cell: Array, backend: Backend) -> _OwnParts:
+def _orthogonal(standard: np.ndarray, z: Array, typical_cell: Array, backend: Backend) -> OwnParts:
     """Each of some columns less its regression, in training, on those before it.
 
     `standard` has those columns of the training Factors, and `z` those of the rows held out. If
@@ -111,4 +111,4 @@ def _orthogonal(standard: np.ndarray, z: Array, typical_cell: Array, backend: Ba
     rounding = rounding_in(mixes, np.full(standard.shape[2], RANK_TOLERANCE))
     allowed = put(rounding[:, None]) * (row_size[..., None] + typical_cell)
     unseen = (abs(mixed) * put(~adds_rank[:, None]) > allowed).any(axis=2)
-    return _OwnParts(left, backend.xp.where(unseen[..., None], 0.0, mixed), unseen)
+    return OwnParts(left, backend.xp.where(unseen[..., None], 0.0, mixed), unseen)

@@ -1,5 +1,6 @@
 """The cross-validation curve."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -9,7 +10,6 @@ from gpusel.results.plots.plotting import (
     MUTED,
     get_axes,
     legend_above,
-    plain,
     whole_ticks,
 )
 
@@ -18,16 +18,24 @@ _MOST_LINEAR_RATIO = 20
 
 
 def plot_errors(
-    table: pd.DataFrame, least: int, simple: int, response: str, ax: Axes | None
+    sizes: np.ndarray,
+    errors: np.ndarray,
+    standard_errors: np.ndarray,
+    least: int,
+    simple: int,
+    error_label: str,
+    ax: Axes | None,
 ) -> Axes:
     """It marks the size with the `least` error, and the `simple` one within a standard error."""
     ax = get_axes(ax)
-    table = table.set_index("size")
-    mse = table["mse"]
-    se = table["se"]
-    ax.errorbar(
-        table.index, mse, se, color=MAIN, ecolor=MUTED, elinewidth=1, capsize=2, marker="o", ms=4
-    )
+    is_infinite = np.isinf(errors)
+    mse = pd.Series(errors, sizes).mask(is_infinite)
+    se = pd.Series(standard_errors, sizes)
+    if is_infinite.any():
+        at_top = np.full(is_infinite.sum(), 0.98)
+        frame = ax.get_xaxis_transform()
+        ax.plot(sizes[is_infinite], at_top, "^", color=MAIN, transform=frame, label="Infinite")
+    ax.errorbar(sizes, mse, se, color=MAIN, ecolor=MUTED, elinewidth=1, capsize=2, marker="o", ms=4)
     ax.axhline(mse[least] + se[least], color=MUTED, linestyle="--", linewidth=0.8, zorder=0)
     ax.plot(least, mse[least], "o", color=MARK, ms=6, zorder=4, label=f"Least error: size {least}")
     label = f"Within one standard error: size {simple}"
@@ -36,6 +44,6 @@ def plot_errors(
         ax.set_yscale("log")
         ax.set_ylim(bottom=max((mse - se).min(), mse.min() / 3) / 1.2)
     whole_ticks(ax.xaxis)
-    ax.set(xlabel="Size", ylabel=f"Cross-validated MSE of {plain(response)}")
+    ax.set(xlabel="Size", ylabel=error_label)
     legend_above(ax)
     return ax

@@ -12,13 +12,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gpusel.errors import InputError, whole_number
+from gpusel.errors import InputError, true_or_false, whole_number
 from gpusel.inputs.batches import number_folds
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
+from gpusel.reduction.factor import Factor
 from gpusel.shrinkage.folds import deal
 
 NO_FOLD = -1
+MOST_CELLS = 1 << 27
+"""How many numbers the Factors of all the folds may hold."""
 
 
 @runtime_checkable
@@ -42,6 +45,67 @@ class Folds(NamedTuple):
     """The last fold that holds out each complete row, or NO_FOLD."""
     splits: list[Split] | None
     """None if each row that counts is held out once, by a fold that trains on all the others."""
+
+    def held_out(self, fold: int) -> np.ndarray:
+        """The positions of a fold's own rows."""
+        if self.splits is None:
+            return np.flatnonzero(self.fold_of == fold)
+        return self.splits[fold].held_out
+
+    def training(self, fold: int, counted: np.ndarray) -> np.ndarray:
+        """Those of the rows that it trains on. `counted` has those of all rows with weight."""
+        listed = None if self.splits is None else self.splits[fold].training
+        if listed is not None:
+            return listed
+        return np.setdiff1d(counted, self.held_out(fold), assume_unique=True)
+
+
+class FoldRequest(NamedTuple):
+    """What a call says of its folds."""
+
+    folds: Any
+    """A count, labels or their column, a splitter or some splits."""
+    seed: int
+    forward: bool
+
+    @property
+    def labels(self) -> Any:
+        """`folds` if it gives labels, which are read with the data; otherwise None."""
+        return None if is_count(self.folds) or gives_splits(self.folds) else self.folds
+
+    def assign(
+        self,
+        design: Design,
+        factor: Factor,
+        weights: np.ndarray,
+        labels: pd.Index | None,
+        strata: np.ndarray | None = None,
+    ) -> Folds:
+        """`weights` and `strata` are for the complete rows, and `labels` for the caller's."""
+        most = MOST_CELLS // max(factor.root.size, 1)
+        if self.forward:
+            assigned = listed_splits(design, weights, forward_splits(design, self.folds), most)
+        elif labels is not None:
+            assigned = labelled(design, weights, labels)
+        elif isinstance(self.folds, int):
+            assigned = dealt(weights, self.folds, self.seed, strata)
+        else:
+            assigned = listed_splits(design, weights, self.folds, most)
+        if len(assigned.names) > most:
+            raise InputError(
+                f"{len(assigned.names):,} folds of {factor.p:,} columns would take too much "
+                f"memory. Use at most folds={max(most, 2)}."
+            )
+        return assigned
+
+
+def read_folds(folds: Any, seed: int | None, forward: bool) -> FoldRequest:
+    forward = true_or_false("forward", forward)
+    if is_count(folds):
+        folds = whole_number("folds", folds, 2)
+    elif forward:
+        raise InputError("forward makes its own splits, so folds must be their number.")
+    return FoldRequest(folds, checked_seed(seed), forward)
 
 
 def memory_rows(design: Design) -> MemoryRows:
@@ -79,8 +143,8 @@ def gives_splits(folds: object) -> bool:
     return isinstance(first, list | tuple) and any(np.ndim(part) for part in first)
 
 
-def dealt(weights: np.ndarray, count: int, seed: int) -> Folds:
-    """The rows of positive weight, dealt at random into so many folds."""
+def dealt(weights: np.ndarray, count: int, seed: int, strata: np.ndarray | None = None) -> Folds:
+    """The rows of positive weight, dealt at random into so many folds, each stratum evenly."""
     counted = np.flatnonzero(weights > 0)
     if count > len(counted):
         raise InputError(
@@ -88,7 +152,12 @@ def dealt(weights: np.ndarray, count: int, seed: int) -> Folds:
             "one row at a time."
         )
     fold_of = np.full(len(weights), NO_FOLD)
-    fold_of[counted] = deal(len(counted), count, seed)
+    if strata is None:
+        fold_of[counted] = deal(len(counted), count, seed)
+    else:
+        shuffled = np.random.default_rng(seed).permutation(counted)
+        by_stratum = shuffled[np.argsort(strata[shuffled], kind="stable")]
+        fold_of[by_stratum] = np.arange(len(counted)) % count
     return Folds(pd.RangeIndex(count, name="fold"), fold_of, None)
 
 

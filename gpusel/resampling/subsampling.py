@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
-from gpusel.api.arguments import read_search
+from gpusel.api.arguments import is_least_squares, read_search
 from gpusel.batch.problems import part_cells
 from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
@@ -17,7 +18,7 @@ from gpusel.inputs.batches import design_in_memory
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
-from gpusel.keywords import SearchKeywords, for_design, with_defaults
+from gpusel.keywords import FamilySearchKeywords, for_design, with_defaults
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.problem import make_problem
 from gpusel.least_squares.scale import RssScale
@@ -29,18 +30,21 @@ from gpusel.resampling.splits import checked_seed, memory_rows, row_weights
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Printable, TextTable, counted, frame_table, rows_used
 from gpusel.results.text.wording import unproved
-from gpusel.subsets.goal import Effort
+from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models, Status, ran_on
 from gpusel.subsets.solve import check_goal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from gpusel.resampling.family_rows import FamilyRows
+
 FRACTION = 0.63
 """About the share of the rows that a bootstrap sample holds: 1 - 1/e."""
 MOST_RESAMPLES = 1_000_000
 _MOST_UNUSED_SHOWN = 10
 _MODELS_SHOWN = 5
+_MOST_DRAWN_ROWS = 1 << 22  # at a time, for a family
 
 
 class Scheme(NamedTuple):
@@ -88,6 +92,8 @@ class Stability(Printable):
     """How many resamples were searched to the end. The others count with the best model found."""
     data_notes: tuple[str, ...] = ()
     """How the data was read, such as which columns cost rows."""
+    family: str | None = None
+    """None for least squares."""
 
     @property
     def inclusion(self) -> pd.Series:
@@ -149,8 +155,16 @@ class Stability(Printable):
     def _kind(self) -> str:
         return "bootstrap sample" if self.scheme.bootstrap else "subsample"
 
+    @property
+    def _criterion_name(self) -> str:
+        if self.family is None:
+            return RssScale.name_of(self.criterion)
+        from gpusel.glm.scale import DevianceScale
+
+        return DevianceScale.name_of(self.criterion)
+
     def _parts(self) -> Iterator[str | TextTable]:
-        criterion = RssScale.name_of(self.criterion)
+        criterion = self._criterion_name
         yield (
             f"Stability of the best model for {self.response} by {criterion}: "
             f"{counted(self.resamples, self._kind)} of {self.scheme.drawn:,} from "
@@ -172,6 +186,8 @@ class Stability(Printable):
             yield f"Left out: {counted(self.n_failed, self._kind)} without a fit. {self.reason}"
         if self.status != "optimal":
             yield unproved(self.status, self.n_proved, len(self.winners.size), self._kind, "shares")
+        if self.family is not None:
+            yield f"The family is {self.family}."
         yield from self.data_notes
 
 
@@ -185,7 +201,7 @@ def stability(
     fraction: float | None = None,
     bootstrap: bool = False,
     criterion: Criterion = DEFAULT_CRITERION,
-    **keywords: Unpack[SearchKeywords],
+    **keywords: Unpack[FamilySearchKeywords],
 ) -> Stability:
     """How often each term is in the best model, when the search is repeated on resampled rows.
 
@@ -212,15 +228,25 @@ def stability(
     given = with_defaults(stability, keywords)
     criterion = check_criterion(criterion)
     goal, effort, sigma2, _ = read_search(given, criterion=criterion)
-    design, _ = design_in_memory(X, y, shift=True, **for_design(given))
-    with design.naming_gaps():
-        factor = reduce_design(design)
-        check_goal(LinearEngine(make_problem(factor, design.terms, sigma2=sigma2)), goal)
-        scheme = _scheme(resamples, int(factor.n), fraction, bootstrap, seed)
+    scheme_for = partial(_scheme, resamples, fraction=fraction, bootstrap=bootstrap, seed=seed)
+    if is_least_squares(given):
+        design, _ = design_in_memory(X, y, shift=True, **for_design(given))
+        with design.naming_gaps():
+            factor = reduce_design(design)
+            check_goal(LinearEngine(make_problem(factor, design.terms, sigma2=sigma2)), goal)
+            scheme = scheme_for(int(factor.n))
+        counted_rows = np.flatnonzero(row_weights(design) > 0)
+        request = Request(design.terms, goal, sigma2)
+        found = _search_each(design, counted_rows, scheme, request, effort)
+    else:
+        from gpusel.resampling.family_rows import read_family_rows
 
-    counted_rows = np.flatnonzero(row_weights(design) > 0)
-    request = Request(design.terms, goal, sigma2)
-    found = _search_each(design, counted_rows, scheme, request, effort)
+        data, _ = read_family_rows(X, y, given, goal)
+        design = data.whole.design
+        counted_rows = np.flatnonzero(data.rows.prior > 0)
+        scheme = scheme_for(len(counted_rows))
+        found = _search_each_of_family(data, counted_rows, scheme, goal, effort)
+
     reason = next(filter(None, found.reasons), "")
     # A few may lack a rare level. If many fail, those that are left are no fair sample.
     if (found.reasons != "").mean() > 0.5:
@@ -239,6 +265,7 @@ def stability(
         ran_on(found.outcome.device_nodes),
         int(found.proved.sum()),
         tuple(design.notes),
+        design.family,
     )
 
 
@@ -254,6 +281,21 @@ def _search_each(
             raise KeyboardInterrupt
         parts.append(found)
         n_left -= len(stack.n)
+    return Found.join(parts)
+
+
+def _search_each_of_family(
+    data: "FamilyRows", rows: np.ndarray, scheme: Scheme, goal: Goal, effort: Effort
+) -> Found:
+    parts = []
+    n_left = scheme.resamples
+    for draws in scheme.draws(max(_MOST_DRAWN_ROWS // scheme.n, effort.threads)):
+        rows_of = rows[draws].__getitem__
+        found = data.search(rows_of, len(draws), goal, effort.share(len(draws) / n_left))
+        if found.status == "interrupted":
+            raise KeyboardInterrupt
+        parts.append(found)
+        n_left -= len(draws)
     return Found.join(parts)
 
 

@@ -3,42 +3,26 @@
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
-import pandas as pd
 
-from gpusel.api.arguments import read_search
+from gpusel.api.arguments import is_least_squares, read_search
 from gpusel.batch.search import Found, Request, search, warn_if_late
 from gpusel.criteria import NAMES
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, true_or_false, whole_number
 from gpusel.inputs.batches import design_in_memory
 from gpusel.inputs.design.design import Design
-from gpusel.keywords import ToleranceKeywords, for_design, with_defaults
+from gpusel.keywords import FamilyToleranceKeywords, for_design, with_defaults
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.problem import make_problem
 from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
 from gpusel.resampling import splits
-from gpusel.resampling.cross_validation import CrossValidation, HeldOut, mse_and_se
+from gpusel.resampling.contestants import Contestants, by_criterion, find_contestants, insist
+from gpusel.resampling.cross_validation import CrossValidation, HeldOut
 from gpusel.resampling.fold_rows import FoldRows, make_fold_rows
 from gpusel.resampling.held_out import held_out_errors
-from gpusel.resampling.winners import NO_MODEL, best_at_most, chosen_by_criteria
 from gpusel.results.linear_subsets.selection import LinearSelection
 from gpusel.subsets.solve import check_goal
-
-MOST_CELLS = 1 << 27
-"""How many numbers the Factors of all the folds may hold."""
-
-
-class _Contestants(NamedTuple):
-    """The models that predict each fold, by their positions among all that the search found."""
-
-    sizes: np.ndarray
-    """Those at which every fold has a model."""
-    models: np.ndarray
-    """(folds, models): first the best of at most each size, and then any other that is chosen."""
-    chosen: np.ndarray
-    """(folds, criteria): each criterion's winner, or NO_MODEL."""
 
 
 class _Outcome(NamedTuple):
@@ -56,12 +40,13 @@ def cross_validate(
     folds: Any = 10,
     seed: int | None = 0,
     forward: bool = False,
-    **keywords: Unpack[ToleranceKeywords],
+    **keywords: Unpack[FamilyToleranceKeywords],
 ) -> CrossValidation:
     """The prediction error of best-subset selection at each size.
 
     The whole search is repeated without each fold, and the best model of at most each size
-    predicts that fold.
+    predicts that fold. With a `family` the error is the mean deviance, and the deal gives each
+    fold its share of the rows with and without events.
 
     Parameters
     ----------
@@ -87,19 +72,20 @@ def cross_validate(
     """
     given = with_defaults(cross_validate, keywords)
     goal, effort, _, _ = read_search(given)
-    folds = _checked_folds(folds, true_or_false("forward", forward))
-    are_labels = not (splits.is_count(folds) or splits.gives_splits(folds))
+    request = splits.read_folds(folds, seed, forward)
+    if not is_least_squares(given):
+        from gpusel.resampling.family_validating import cross_validate_family
+
+        return cross_validate_family(X, y, given, goal, effort, request)
     design, labels = design_in_memory(
-        X, y, "folds", folds if are_labels else None, shift=True, **for_design(given)
+        X, y, "folds", request.labels, shift=True, **for_design(given)
     )
     with design.naming_gaps():
         factor = reduce_design(design)
         problem = make_problem(factor, design.terms)
         check_goal(LinearEngine(problem), goal)
         weights = splits.row_weights(design)
-        assigned = _assign(
-            design, factor, weights, folds if labels is None else labels, seed, forward
-        )
+        assigned = request.assign(design, factor, weights, labels)
 
     # All the rows are searched as one more problem, after the folds.
     rows = make_fold_rows(design, weights, assigned)
@@ -107,12 +93,12 @@ def cross_validate(
     stack = factors.join([training, factors.take(factor, None)])
     found = search([stack], Request(design.terms, goal), effort)
     with design.naming_gaps():
-        _insist(found, assigned.names)
+        insist(found, assigned.names)
     warn_if_late(found.status, effort, stacklevel=2)
     count = len(assigned.names)
     selection = LinearSelection(design, factor, problem, goal, found.outcome.outcome(count))
 
-    contestants = _contestants(found, selection.outcome.models.size.astype(np.int64))
+    contestants = find_contestants(found, selection.outcome.models.size.astype(np.int64), NAMES)
     squares, held_out, n_unseen = _predict(design, rows, training, found, contestants)
     fold_weights = np.bincount(held_out.folds, weights[held_out.rows])
     return CrossValidation(
@@ -125,71 +111,13 @@ def cross_validate(
         n_unseen,
         found.status,
         n_proved=int(found.proved[:count].sum()),
-        by_criterion=_by_criterion(found, contestants, squares, fold_weights),
+        by_criterion=by_criterion(found, contestants, squares, fold_weights),
         held_out=held_out,
     )
 
 
-def _checked_folds(folds: Any, forward: bool) -> Any:
-    if splits.is_count(folds):
-        return whole_number("folds", folds, 2)
-    if forward:
-        raise InputError("forward makes its own splits, so folds must be their number.")
-    return folds
-
-
-def _assign(
-    design: Design, factor: Factor, weights: np.ndarray, folds: Any, seed: int | None, forward: bool
-) -> splits.Folds:
-    """`folds` is a count, an Index of labels, a splitter or some splits."""
-    seed = splits.checked_seed(seed)
-    most = MOST_CELLS // max(factor.root.size, 1)
-    if forward:
-        assigned = splits.listed_splits(design, weights, splits.forward_splits(design, folds), most)
-    elif isinstance(folds, int):
-        assigned = splits.dealt(weights, folds, seed)
-    elif isinstance(folds, pd.Index):
-        assigned = splits.labelled(design, weights, folds)
-    else:
-        assigned = splits.listed_splits(design, weights, folds, most)
-    if len(assigned.names) > most:
-        raise InputError(
-            f"{len(assigned.names):,} folds of {factor.p:,} columns would take too much memory. "
-            f"Use at most folds={max(most, 2)}."
-        )
-    return assigned
-
-
-def _insist(found: Found, names: pd.Index) -> None:
-    """The error is a mean over all the folds, so none may fail. The whole data comes last."""
-    if found.status == "interrupted":
-        raise KeyboardInterrupt
-    if found.reasons[-1]:
-        raise InputError(found.reasons[-1])
-    failed = np.flatnonzero(found.reasons != "")
-    if len(failed):
-        name = str(names[failed[0]])
-        raise InputError(f"The rows without fold {name!r} have no fit. {found.reasons[failed[0]]}")
-
-
-def _contestants(found: Found, sizes: np.ndarray) -> _Contestants:
-    """`sizes` are those of the search of all the rows, which is the last problem."""
-    by_size = best_at_most(found.outcome.owner, found.outcome.models, sizes)[:-1]
-    in_every_fold = (by_size != NO_MODEL).all(axis=0)
-    if not in_every_fold.any():
-        raise InputError("No allowed size has a model in every fold. Lower min_size.")
-    by_size = by_size[:, in_every_fold]
-
-    # A criterion's choice is nearly always among these models, and is otherwise added to them.
-    chosen = chosen_by_criteria(found)[:-1]
-    is_among_them = (chosen[:, :, None] == by_size[:, None, :]).any(axis=2)
-    is_needed = ((chosen != NO_MODEL) & ~is_among_them).any(axis=0)
-    others = np.where(chosen == NO_MODEL, by_size[:, :1], chosen)[:, is_needed]
-    return _Contestants(sizes[in_every_fold], np.hstack([by_size, others]), chosen)
-
-
 def _predict(
-    design: Design, rows: FoldRows, training: Factor, found: Found, contestants: _Contestants
+    design: Design, rows: FoldRows, training: Factor, found: Found, contestants: Contestants
 ) -> _Outcome:
     """Let each fold's models predict the rows that it holds out."""
     to_host = design.backend.to_host
@@ -215,16 +143,3 @@ def _predict(
         kept.observed[entries] = observed[:, 0]
         np.subtract(observed, to_host(errors.by_row)[is_row, :n_sizes], out=kept.predicted[entries])
     return _Outcome(squares, kept, n_unseen)
-
-
-def _by_criterion(
-    found: Found, contestants: _Contestants, squares: np.ndarray, weights: np.ndarray
-) -> dict[str, list[float]]:
-    """Each criterion's mse, se and mean size. `squares` is (folds, the contestants' models)."""
-    chosen = contestants.chosen
-    place = (chosen[:, :, None] == contestants.models[:, None, :]).argmax(axis=2)
-    mse, se = mse_and_se(np.take_along_axis(squares, place, axis=1), weights)
-    mean_size = found.outcome.models.size[chosen].mean(axis=0)
-    rows = np.column_stack([mse, se, mean_size])
-    rows[(chosen == NO_MODEL).any(axis=0)] = np.nan
-    return dict(zip(NAMES, rows.tolist(), strict=True))

@@ -3,7 +3,6 @@
 import numpy as np
 
 from gpusel.batch.search import Found
-from gpusel.criteria import NAMES
 from gpusel.least_squares.stack.problems import map_scale
 from gpusel.rounding import tie_width
 from gpusel.subsets.models import Models
@@ -33,17 +32,17 @@ def best_at_most(owner: np.ndarray, models: Models, limits: np.ndarray) -> np.nd
     return best[:, limits]
 
 
-def chosen_by_criteria(found: Found) -> np.ndarray:
+def chosen_by_criteria(found: Found, criteria: tuple[str, ...]) -> np.ndarray:
     """(problems, criteria): the position of each criterion's winner among the models."""
     models = found.outcome.models
     owner = found.outcome.owner
     scale_of_models = map_scale(lambda values: values[owner], found.scale)
-    by_criterion = [keys_of(models, name, scale_of_models) for name in NAMES]
+    by_criterion = [keys_of(models, name, scale_of_models) for name in criteria]
     keys = Keys(*map(np.concatenate, zip(*by_criterion, strict=True)))
     # Each pair of a problem and a criterion is one contest, so that one call decides them all.
     criterion, model = np.divmod(np.arange(len(keys.value)), len(owner))
-    contest = owner[model] * len(NAMES) + criterion
+    contest = owner[model] * len(criteria) + criterion
     first, _ = rank_models(models.take(model), keys, contest, 1)
-    chosen = np.full((len(found.reasons), len(NAMES)), NO_MODEL)
+    chosen = np.full((len(found.reasons), len(criteria)), NO_MODEL)
     chosen.flat[contest[first]] = model[first]
     return chosen

@@ -149,7 +149,7 @@ KINDS = {
     "stability": Kind(
         "gpusel.resampling.subsampling:Stability",
         "terms response criterion scheme winners positions n_dropped reason status ran_on n_proved "
-        "data_notes",
+        "data_notes family",
     ),
     "comparison": Kind(
         "gpusel.results.subsets.comparison:Comparison",
@@ -191,6 +191,15 @@ KINDS = {
         f"{_GLM_SEARCH} weighted_by every",
         cached="separated=_separated",
     ),
+    "glm cross-validation": Kind(
+        "gpusel.resampling.family_validation:GlmCrossValidation",
+        "selection sizes squares weights names fold_of n_unseen status n_proved by_criterion "
+        "held_out aucs n_separated",
+    ),
+    "glm batch": Kind(
+        "gpusel.batch.families:GlmBatch", f"{_BATCH} request found criterion response"
+    ),
+    "batch family": Kind("gpusel.batch.families:BatchFamily", "name dispersion event columns"),
     "glm average": Kind(
         "gpusel.results.glm.average:GlmAverage",
         "selection criterion weighting prior origins",

@@ -128,6 +128,8 @@ RULES: dict[str | None, Callable[[Any], Storable]] = {
     "glm fit": _glm_fit,
     "glm selection": _glm_search,
     "glm all subsets": _glm_search,
+    "glm cross-validation": _glm_search,
+    "glm batch": _glm_search,
     "glm average": _glm_search,
     "trimmed glm selection": _as_it_is,
     "all subsets": _search,

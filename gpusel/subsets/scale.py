@@ -1,11 +1,13 @@
 """The Scale: all that the search and its tables know about how a kind of model is judged."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from gpusel.criteria import DEFAULT_CRITERION, Counts, Criterion, Numbers
+
+ScaleT = TypeVar("ScaleT", bound="Scale")
 
 
 class Scale(ABC):
@@ -23,6 +25,8 @@ class Scale(ABC):
     """The statistics that choose no model, such as the loss, with their labels in a plot."""
     columns: ClassVar[tuple[str, ...]]
     """The statistics that every table has after the loss."""
+    per_problem: ClassVar[tuple[str, ...]] = ("n", "p")
+    """The numbers that are arrays in the scale of many problems."""
     has_criteria: ClassVar[bool] = True
     """Without them, only models of one size can be compared."""
     exact_share: ClassVar[float] = 0.0

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import gpusel
 from gpusel import InputError
-from gpusel.resampling import fold_rows, subsampling, validating
+from gpusel.resampling import fold_rows, splits, subsampling
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -243,7 +243,7 @@ def test_bad_input_is_named(function, keywords, message):
 
 
 def test_too_many_folds_are_refused(monkeypatch):
-    monkeypatch.setattr(validating, "MOST_CELLS", 25 * 20)
+    monkeypatch.setattr(splits, "MOST_CELLS", 25 * 20)
     with pytest.raises(InputError, match="folds=20"):
         gpusel.cross_validate(*problem(), folds=47)
 

@@ -21,6 +21,7 @@ from gpusel.least_squares.problem import (
 from gpusel.least_squares.scale import RssScale
 from gpusel.reduction.factor import Factor
 from gpusel.subsets.models import Models, Outcome
+from gpusel.subsets.scale import ScaleT
 from gpusel.subsets.vetoes import make_vetoes
 
 
@@ -114,13 +115,13 @@ def make_stack(
     )
 
 
-def map_scale(function: Callable[..., np.ndarray], *scales: RssScale) -> RssScale:
-    """Apply a function to each of the arrays of one or more RssScales."""
-    names = ("n", "tss", "sum_log_weights", "sigma2", "p")
+def map_scale(function: Callable[..., np.ndarray], *scales: ScaleT) -> ScaleT:
+    """Apply a function to each of the arrays of one or more Scales of a kind."""
+    names = scales[0].per_problem
     arrays: dict[str, Any] = {
         name: function(*(getattr(scale, name) for scale in scales)) for name in names
     }
-    return replace(scales[0], **arrays)
+    return replace(scales[0], **arrays)  # type: ignore[type-var]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,100 @@
+"""Searching many logistic or Poisson problems. Each has rows of its own, so they make no stack."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.batch.search import FAILED, UNSEARCHED, Found
+from gpusel.errors import InputError
+from gpusel.glm.engine import GlmEngine
+from gpusel.glm.families import Family
+from gpusel.glm.scale import DevianceScale
+from gpusel.inputs.design.design import Design
+from gpusel.least_squares.stack.problems import StackOutcome, map_scale
+from gpusel.parallel import serial_blas, thread_map
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.models import Models, Outcome
+from gpusel.subsets.near import widen
+from gpusel.subsets.solve import solve
+
+EngineOf = Callable[[int], GlmEngine]
+"""Prepares the problem with this number, or raises an InputError that says why it has no fit."""
+
+
+class _Searched(NamedTuple):
+    status: str
+    reason: str = ""
+    outcome: Outcome | None = None
+    scale: DevianceScale | None = None
+
+
+def unknown_scale(design: Design, family: Family) -> DevianceScale:
+    """It stands in for that of a problem without a fit."""
+    return DevianceScale(family, 0, 0, design.intercept, np.nan, np.nan)
+
+
+def search_each(
+    engine_of: EngineOf, count: int, design: Design, family: Family, goal: Goal, effort: Effort
+) -> Found:
+    """Search `count` problems that have the design's terms.
+
+    Quick ones run side by side, each on one thread. The others then run in turn, each with all the
+    threads, where Ctrl-C can stop them. After that, those that are left are "interrupted".
+    """
+
+    def search(problem: int, own: Effort, only_if_quick: bool) -> _Searched | None:
+        try:
+            engine = engine_of(problem)
+            if only_if_quick and not engine.is_proved_quickly(goal):
+                return None
+            return _search_one(engine, goal, own)
+        except InputError as error:
+            return _Searched(FAILED, str(error))
+
+    def search_if_quick(problem: int) -> _Searched | None:
+        own = effort.share(effort.threads / (count - problem))
+        return search(problem, replace(own, threads=1, client=None, progress=False), True)
+
+    done: list[_Searched | None] = []
+    with suppress(KeyboardInterrupt), serial_blas():
+        for searched in thread_map(search_if_quick, range(count), effort.threads):
+            done.append(searched)
+            _pass_on_interruption(searched)
+        slow = [problem for problem in range(count) if done[problem] is None]
+        for turn, problem in enumerate(slow):
+            done[problem] = search(problem, effort.share(1 / (len(slow) - turn)), False)
+            _pass_on_interruption(done[problem])
+    done += [None] * (count - len(done))
+    unsearched = _Searched("interrupted", UNSEARCHED)
+    return _gathered([each or unsearched for each in done], design, family)
+
+
+def _search_one(engine: GlmEngine, goal: Goal, effort: Effort) -> _Searched:
+    scale = engine.problem.scale
+    if goal.criterion is not None:
+        goal = replace(goal, criterion=scale.resolve(goal.criterion))
+    outcome = widen(engine, goal, solve(engine, goal, effort), effort)
+    return _Searched(outcome.status, "", outcome, scale)
+
+
+def _pass_on_interruption(searched: _Searched | None) -> None:
+    if searched is not None and searched.status == "interrupted":
+        raise KeyboardInterrupt
+
+
+def _gathered(problems: list[_Searched], design: Design, family: Family) -> Found:
+    nothing = Outcome(Models.none(len(design.terms)), np.zeros(0, dtype=np.int64), np.zeros(0))
+    outcomes = [each.outcome or nothing for each in problems]
+    outcome = StackOutcome(
+        owner=np.arange(len(outcomes)).repeat([len(each.rank) for each in outcomes]),
+        models=Models.join([each.models for each in outcomes]),
+        rank=np.concatenate([each.rank for each in outcomes]),
+        lower_bound=np.concatenate([each.lower_bound for each in outcomes]),
+        status=np.array([each.status for each in problems], dtype=object),
+    )
+    scales = [each.scale or unknown_scale(design, family) for each in problems]
+    scale = map_scale(lambda *numbers: np.array(numbers), *scales)
+    return Found(outcome, scale, np.array([each.reason for each in problems], dtype=object))

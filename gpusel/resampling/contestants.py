@@ -1,0 +1,68 @@
+"""Which of the models that the folds' searches found are tried on the rows held out."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpusel.batch.search import Found
+from gpusel.errors import InputError
+from gpusel.resampling.cross_validation import mse_and_se
+from gpusel.resampling.winners import NO_MODEL, best_at_most, chosen_by_criteria
+
+
+class Contestants(NamedTuple):
+    """The models that predict each fold, by their positions among all that the search found."""
+
+    sizes: np.ndarray
+    """Those at which every fold has a model."""
+    models: np.ndarray
+    """(folds, models): first the best of at most each size, and then any other that is chosen."""
+    chosen: np.ndarray
+    """(folds, criteria): each criterion's winner, or NO_MODEL."""
+    criteria: tuple[str, ...]
+
+    def of_criteria(self, values: np.ndarray) -> np.ndarray:
+        """From a (folds, models) array, the (folds, criteria) one of each criterion's choice."""
+        place = (self.chosen[:, :, None] == self.models[:, None, :]).argmax(axis=2)
+        return np.take_along_axis(values, place, axis=1)
+
+
+def insist(found: Found, names: pd.Index) -> None:
+    """The error is a mean over all the folds, so none may fail. The whole data comes last."""
+    if found.status == "interrupted":
+        raise KeyboardInterrupt
+    if found.reasons[-1]:
+        raise InputError(found.reasons[-1])
+    failed = np.flatnonzero(found.reasons != "")
+    if len(failed):
+        name = str(names[failed[0]])
+        raise InputError(f"The rows without fold {name!r} have no fit. {found.reasons[failed[0]]}")
+
+
+def find_contestants(found: Found, sizes: np.ndarray, criteria: tuple[str, ...]) -> Contestants:
+    """`sizes` are those of the search of all the rows, which is the last problem."""
+    by_size = best_at_most(found.outcome.owner, found.outcome.models, sizes)[:-1]
+    in_every_fold = (by_size != NO_MODEL).all(axis=0)
+    if not in_every_fold.any():
+        raise InputError("No allowed size has a model in every fold. Lower min_size.")
+    by_size = by_size[:, in_every_fold]
+
+    # A criterion's choice is nearly always among these models, and is otherwise added to them.
+    chosen = chosen_by_criteria(found, criteria)[:-1]
+    is_among_them = (chosen[:, :, None] == by_size[:, None, :]).any(axis=2)
+    is_needed = ((chosen != NO_MODEL) & ~is_among_them).any(axis=0)
+    others = np.where(chosen == NO_MODEL, by_size[:, :1], chosen)[:, is_needed]
+    return Contestants(sizes[in_every_fold], np.hstack([by_size, others]), chosen, criteria)
+
+
+def by_criterion(
+    found: Found, contestants: Contestants, squares: np.ndarray, weights: np.ndarray
+) -> dict[str, list[float]]:
+    """Each criterion's mse, se and mean size. `squares` is (folds, the contestants' models)."""
+    chosen = contestants.chosen
+    mse, se = mse_and_se(contestants.of_criteria(squares), weights)
+    mean_size = found.outcome.models.size[chosen].mean(axis=0)
+    rows = np.column_stack([mse, se, mean_size])
+    rows[(chosen == NO_MODEL).any(axis=0)] = np.nan
+    return dict(zip(contestants.criteria, rows.tolist(), strict=True))

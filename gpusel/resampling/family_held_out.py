@@ -1,0 +1,67 @@
+"""What one fold's logistic or Poisson models predict for the rows that it holds out."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.backend import NUMPY
+from gpusel.glm.families import Family
+from gpusel.glm.fitting import fit_columns, limiting_predictor
+from gpusel.glm.rows import GlmRows
+from gpusel.inputs.design.design import Design
+from gpusel.reduction import factors
+from gpusel.resampling.family_rows import factor_of
+from gpusel.resampling.held_out import own_parts
+from gpusel.results.glm.scores import roc_curve
+
+
+class FoldScores(NamedTuple):
+    means: np.ndarray
+    """(rows, models): the predicted probabilities or counts."""
+    deviances: np.ndarray
+    """(models,): infinite if a model was certain of a response that did not come."""
+    aucs: np.ndarray
+    """(models,): NaN for counts, and if the rows lack successes or failures."""
+    separated: np.ndarray
+    """(models,): which are separated in the training rows."""
+    n_unseen: int
+    """How many rows had a level that the training rows lacked."""
+
+
+def score_fold(
+    design: Design, family: Family, training: GlmRows, held_out: GlmRows, members: np.ndarray
+) -> FoldScores:
+    """Fit each row of a boolean (models, terms) array to the training rows, and try it out."""
+    # As for least squares, these columns give an unseen level the training average's effect.
+    factor = factors.take(factor_of(training, design.intercept), None)
+    parts = own_parts(factor, design.terms, np.vstack([training.x, held_out.x])[None], NUMPY)
+    is_filled = parts.training[0].any(axis=0)
+    training_x, held_out_x = np.split(parts.held_out[0], [len(training.y)])
+    training = replace(training, x=training_x)
+
+    links = np.zeros((len(held_out.y), len(members)))
+    separated = np.zeros(len(members), dtype=bool)
+    for model, terms in enumerate(members):
+        columns = [j for j in design.terms.columns(np.flatnonzero(terms)) if is_filled[j]]
+        fit = fit_columns(training, columns, family, design.intercept)
+        links[:, model] = limiting_predictor(held_out_x[:, columns], fit.finite, fit.direction)
+        separated[model] = fit.separated.any()
+    if held_out.offset is not None:
+        links += held_out.offset[:, None]
+
+    aucs = np.full(len(members), np.nan)
+    if family.is_binomial and held_out.y.max() > 0 and held_out.y.min() < 1:
+        aucs[:] = [roc_curve(each, held_out.y, held_out.prior).area for each in links.T]
+    deviances = held_out.prior @ _unit_deviances(family, held_out.y[:, None], links)
+    n_unseen = int(parts.unseen[0, len(training.y) :].sum())
+    return FoldScores(family.mean(links), deviances, aucs, separated, n_unseen)
+
+
+def _unit_deviances(family: Family, y: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """(rows, models), for responses (rows, 1)."""
+    if family.is_binomial:
+        # A probability near 1 would round to certainty, so that of the other outcome is used.
+        return family.unit_deviance(np.where(links > 0, 1 - y, y), family.mean(-abs(links)))
+    means = family.mean(links)
+    return np.where(np.isinf(means), np.inf, family.unit_deviance(y, means))

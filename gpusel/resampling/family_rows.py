@@ -1,0 +1,70 @@
+"""The rows of a logistic or Poisson call, and the searches of some of them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gpusel.api.families import GlmSearch, prepare_search, read_family_call
+from gpusel.backend import NUMPY
+from gpusel.batch.family_search import search_each
+from gpusel.batch.search import Found
+from gpusel.glm.engine import GlmEngine
+from gpusel.glm.problem import make_glm_problem
+from gpusel.glm.responses import as_glm_rows
+from gpusel.glm.rows import GlmRows
+from gpusel.inputs.batches import design_in_memory
+from gpusel.inputs.design.rows import Block
+from gpusel.parallel import serial_blas
+from gpusel.reduction.blocks import reduce_block
+from gpusel.reduction.factor import Factor
+from gpusel.resampling.splits import memory_rows
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.solve import check_goal
+
+
+class FamilyRows(NamedTuple):
+    whole: GlmSearch
+    """The search of all the rows, before it is run."""
+    rows: GlmRows
+    """The design's complete rows."""
+
+    def search(
+        self, rows_of: Callable[[int], np.ndarray], count: int, goal: Goal, effort: Effort
+    ) -> Found:
+        """`rows_of` gives the positions of each problem's rows, which all have some weight.
+
+        Unless a dispersion was given, each problem estimates its own.
+        """
+        design = self.whole.design
+        response = self.whole.response
+
+        def engine_of(problem: int) -> GlmEngine:
+            own = self.rows.take(rows_of(problem))
+            factor = factor_of(own, design.intercept)
+            family = response.family
+            return GlmEngine(
+                make_glm_problem(own, design.terms, factor, family, response.known_dispersion)
+            )
+
+        return search_each(engine_of, count, design, response.family, goal, effort)
+
+
+def read_family_rows(
+    x: Any, y: Any, given: dict[str, Any], goal: Goal, folds: Any = None
+) -> tuple[FamilyRows, pd.Index | None]:
+    """The checked rows of a call and, if `folds` gives labels, those of the caller's rows."""
+    call = read_family_call(x, y, given)
+    design, labels = design_in_memory(*call.arguments, "folds", folds, shift=True, **call.keywords)
+    with design.naming_gaps(), serial_blas():
+        whole = prepare_search(call.with_design(design))
+        check_goal(whole.engine, goal)
+    return FamilyRows(whole, as_glm_rows(memory_rows(design).gather())), labels
+
+
+def factor_of(rows: GlmRows, intercept: bool) -> Factor:
+    """That of the columns, under the prior weights."""
+    is_weighted = rows.weights is not None or rows.trials is not None
+    block = Block(rows.x, rows.y[:, None], rows.prior if is_weighted else None)
+    return reduce_block(block, intercept, NUMPY)
