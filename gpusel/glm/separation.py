@@ -95,6 +95,8 @@ def _null_space(z: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
 
 def _separate_most(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The d that maximises Σ t, with 0 ≤ t ≤ min(1, moves d); and the rows for which t is 1."""
+    if moves.shape == (1, 1):  # as for one level without events, which needs no linear program
+        return 1 / moves[0], np.ones(1, dtype=bool)
     from scipy import sparse
     from scipy.optimize import linprog
 
@@ -112,6 +114,8 @@ def _separate_most(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _can_separate_against(moves: np.ndarray, slope: np.ndarray) -> bool:
     """Whether some d has moves d ≥ 1 and slope d ≤ 0."""
+    if moves.shape == (1, 1):
+        return bool(moves[0, 0] * slope[0] <= 0)
     from scipy.optimize import linprog
 
     solution = linprog(

@@ -78,3 +78,43 @@ def test_what_has_no_meaning_is_refused(line):
 
 def test_r_confirms_a_search(r):
     assert "Passed" in run("crosscheck example:birthwt --family binomial --max-size 2").stdout
+
+
+def test_the_search_is_judged_from_the_shell():
+    data = "example:birthwt --formula 'low ~ lwt + smoke + ht' --family binomial"
+    call = ("low ~ lwt + smoke + ht", BIRTHS)
+    checked = gpusel.cross_validate(*call, family="binomial", folds=3)
+    assert_allclose(table_of(f"cross-validate {data} --folds 3"), checked.table)
+    assert_allclose(
+        table_of(f"cross-validate {data} --folds 3 --criteria").auc, checked.criteria.auc
+    )
+    held_out = table_of(f"cross-validate {data} --folds 3 --predictions")
+    assert_allclose(held_out.size_2, checked.predictions[2])
+
+    stable = gpusel.stability(*call, family="binomial", resamples=5, criterion="aic")
+    shares = table_of(f"stability {data} --resamples 5 --criterion aic")
+    assert_allclose(shares.inclusion, stable.table.inclusion)
+
+    batch = gpusel.batch.best_model(*call, family="binomial", by="race")
+    assert_allclose(table_of(f"batch {data} --by race").deviance, batch.table.deviance)
+    assert len(json.loads(run(f"batch {data} --by race --fit subsets --format json").stdout)) == 3
+    assert "--family does not go with" in run(f"batch {data} --by race --fit ridge", 2).stderr
+
+
+def test_a_saved_average_scores_new_rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    BIRTHS[:5].to_csv("new.csv", index=False)
+    data = "example:birthwt --formula 'low ~ lwt + smoke + ht' --family binomial --criterion aic"
+    call = ("low ~ lwt + smoke + ht", BIRTHS)
+    every = gpusel.all_subsets(*call, family="binomial", criterion="aic")
+    assert_allclose(table_of(f"all {data}").weight, every.table.weight)
+    assert_allclose(table_of(f"all {data} --coefficients").ht, every.coefficients().ht)
+    assert_allclose(table_of(f"all {data} --average bic").estimate, every.average("bic").coef)
+
+    mean = gpusel.average(*call, family="binomial", criterion="aic", within=4)
+    tests = table_of(f"average {data} --within 4 --tests")
+    assert_allclose(tests.p[4:], mean.tests(conditional=True).p)
+    line = f"average {data} --within 4 --format json --save mean.gpusel --save-rows"
+    assert json.loads(run(line).stdout)["n_models"] == mean.n_models
+    scores = table_of("predict mean.gpusel new.csv --interval confidence")
+    assert_allclose(scores, mean.predict(BIRTHS[:5], "confidence"))

@@ -84,6 +84,9 @@ def test_folds_are_stratified_and_take_levels_weights_and_gaps(births):
     assert list(checked.folds.index) == list(data.index[(data.w > 0) & data.lwt.notna()])
     assert "log-odds that low is 'yes'" in checked.data_notes[0]
     assert "deviance" in checked.plot().get_ylabel()
+    assert all(
+        "auc" in text for text in (checked.to_latex(), checked.to_html(), checked.to_markdown())
+    )
     assert "Held-out" in checked.plot("observed").get_xlabel()
 
 
