@@ -117,7 +117,7 @@ class GlmBatch(SearchBatch):
         if design.terms.constant is not None:  # then the labels depend on the models
             labels = stack_coefficients(design, coefs).columns
         values = np.full((len(self), len(labels)), np.nan)
-        for problem, coef in zip(with_winner, coefs, strict=True):
+        for problem, coef in zip(with_winner.tolist(), coefs, strict=True):
             values[problem] = coef.reindex(labels, fill_value=0.0)
         return _Winners(pd.DataFrame(values, self.index, labels), separated)
 
@@ -163,7 +163,8 @@ def search_families(
     call = read_family_call(x, y, given, k)
     is_pair = call.family.is_binomial and _binds_two_columns(call.call.formula)
     of_pair = {"keep_missing_responses": False} if is_pair else {}
-    problems, index = read_problems(*call.arguments, by, **call.keywords, **of_pair)
+    x, y = call.arguments
+    problems, index = read_problems(x, y, by, **call.keywords, **of_pair)
     if is_pair:
         index = index[::2] if by is None else index[::2].droplevel(-1)
     design, family, dispersion, event = call.with_design(problems.design)

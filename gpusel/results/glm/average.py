@@ -82,7 +82,7 @@ class GlmAverage(Average):
         """Those of the `notes` that tell of separation or overdispersion."""
         if not self.separated_weight:
             return self.selection.at(self._heaviest).cautions
-        count = np.count_nonzero(self.selection._separated & (self._shares > 0))
+        count = int(self.selection._separated[self._shares > 0].sum())
         is_lost = ~np.isfinite(self._estimates) & (self._coefficient_weights > 0)
         return [
             f"Separated, and weighted by their limits: {counted(count, 'model')}, with "

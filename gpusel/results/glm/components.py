@@ -53,7 +53,7 @@ class Components:
 
     def estimates(self, shift: Shift | None) -> Estimates:
         """`shift` gives the origins of the regular models' coefficients."""
-        many, is_regular = self._many, self.is_regular
+        many = self._many
         recoding = many.recoding(shift)
         coefficients = np.zeros((len(self.rows), len(recoding)))
         coefficients[self._is_plain] = many.coefficients @ recoding.T
@@ -61,7 +61,7 @@ class Components:
         held[self._is_plain] = many.held
         covariances = recoding @ self._regular_covariances[0] @ recoding.T
 
-        for model in np.flatnonzero(~is_regular):
+        for model in np.flatnonzero(~self.is_regular).tolist():
             fit = self._fit(model)
             places = self._places(fit)
             is_aliased = fit._is_aliased()
@@ -74,31 +74,31 @@ class Components:
 
     def links(self, x: np.ndarray, with_variances: bool) -> Iterator[Links]:
         """Those of rows of the average's columns, for a few models at a time."""
-        many = self._many
-        z = many.standardise(x)
-        step = max(_BLOCK_CELLS // max(z.size if with_variances else len(z), 1), 1)
-        plain = np.flatnonzero(self._is_plain)
-        blocks = many.covariances() if with_variances else [(slice(None), None, None)]
-        for block, matrices, _ in blocks:
-            models = plain[block]
-            (regular,) = self.is_regular[models].nonzero()
-            for start in range(0, len(regular), step):
-                some = regular[start : start + step]
-                variances = None
-                if matrices is not None:
-                    variances = np.einsum("mrj,rj->mr", z @ matrices[some], z)
-                    variances *= self._dispersions[block][some, None]
-                values = many.coefficients[block][some] @ z.T
-                yield Links(self.weights[models[some]], values, variances)
-
+        yield from self._regular_links(x, with_variances)
         lead = int(self.selection.design.intercept)
-        for model in np.flatnonzero(~self.is_regular):
+        for model in np.flatnonzero(~self.is_regular).tolist():
             fit = self._fit(model)
             own = x[:, self._places(fit)[lead:] - lead]
             variances = None
             if with_variances:
                 variances = fit.dispersion * fit._variances_of(own, fit._variance())[None]
             yield Links(self.weights[[model]], fit._links(own, None)[None], variances)
+
+    def _regular_links(self, x: np.ndarray, with_variances: bool) -> Iterator[Links]:
+        many = self._many
+        z = many.standardise(x)
+        weights = self.weights[self._is_plain]
+        is_regular = self.is_regular[self._is_plain]
+        if not with_variances:
+            for some in _in_pieces(np.flatnonzero(is_regular), len(z)):
+                yield Links(weights[some], many.coefficients[some] @ z.T, None)
+            return
+        for block, matrices, _ in many.covariances():
+            for within_block in _in_pieces(np.flatnonzero(is_regular[block]), z.size):
+                some = block.start + within_block
+                variances = np.einsum("mrj,rj->mr", z @ matrices[within_block], z)
+                variances *= self._dispersions[some, None]
+                yield Links(weights[some], many.coefficients[some] @ z.T, variances)
 
     @cached_property
     def is_regular(self) -> np.ndarray:
@@ -152,3 +152,8 @@ class Components:
         lead = int(design.intercept)
         place = {column: lead + j for j, column in enumerate(design.terms.columns(self.terms))}
         return np.array([*range(lead), *map(place.get, fit.design_columns.tolist())], dtype=np.intp)
+
+
+def _in_pieces(models: np.ndarray, cells_of_a_model: int) -> list[np.ndarray]:
+    step = max(_BLOCK_CELLS // max(cells_of_a_model, 1), 1)
+    return [models[start : start + step] for start in range(0, len(models), step)]
