@@ -94,6 +94,11 @@ def average(
         return near.average(model_prior=model_prior)
     if has_family:
         all_models = fit_all_of_family(X, y, given, goal, effort, None, criterion)
+        if all_models.status != "optimal":
+            raise InputError(
+                "The time limit passed before every model was fitted, so there is no average. Give "
+                "within, such as within=10, to fit only the models near the winner."
+            )
         return all_models.average(model_prior=model_prior)
 
     design, factor, problem = read_problem(X, y, given, goal)

@@ -114,7 +114,9 @@ def read_family_call(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> F
     event = None
     # A binomial response has at most two names, so a longer list of text holds its levels.
     is_named = is_names(call.y) and len(as_names(call.y)) <= 2
-    if family.is_binomial and call.y is not None and not is_named:
+    # A batch may have a list of vectors, which are numbers.
+    is_many = isinstance(call.y, list | tuple) and len(call.y) > 0 and np.ndim(call.y[0]) > 0
+    if family.is_binomial and call.y is not None and not (is_named or is_many):
         numbers, event = _as_zeros_and_ones(call.y)
         call = call._replace(y=numbers)
     keywords["binomial"] = family.is_binomial

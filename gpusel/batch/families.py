@@ -123,11 +123,17 @@ class GlmBatch(SearchBatch):
 
     @cached_property
     def _all_columns(self) -> dict[str, np.ndarray]:
+        problems = self.problems
+        of_problems = slice(None, None, self.response.columns)
+        n_dropped = problems.n_dropped()[of_problems]
+        n_complete = problems.offered.repeat(problems.n_responses)[of_problems] - n_dropped
+        columns = self._columns()
+        columns["n"] = np.where(self._reasons == "", columns["n"], n_complete)
         return {
-            **self._columns(),
+            **columns,
             "dispersion": self.found.scale.dispersion,  # type: ignore[attr-defined]
             "separated": self._fitted_winners.separated,
-            "n_dropped": self.problems.n_dropped()[:: self.response.columns],
+            "n_dropped": n_dropped,
             "reason": self._reasons,
         }
 

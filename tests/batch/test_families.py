@@ -63,6 +63,9 @@ def test_a_stack_has_failures_and_separation_apart():
     assert batch.coef.iloc[1, 1] == np.inf
     assert batch.coef.loc[2].isna().all()
     assert "Separated" in str(batch)
+    assert list(batch.table.n) == [40] * 4
+    listed = gpusel.batch.best_model(list(x), list(y), family="binomial")
+    pd.testing.assert_frame_equal(listed.coef, batch.coef)
     assert batch[0].selection.average().n_models == len(batch.models.loc[[0]])
 
 
