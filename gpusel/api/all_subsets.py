@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from gpusel.api.arguments import is_least_squares, read_search
+from gpusel.blas import serial_blas
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
@@ -19,7 +20,6 @@ from gpusel.keywords import (
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.enumeration.all_models import checked_plan, enumerate_all, fits_table
 from gpusel.least_squares.problem import LinearProblem, make_problem
-from gpusel.parallel import serial_blas
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
 from gpusel.results.linear_subsets.all_subsets import AllSubsets

@@ -14,6 +14,7 @@ from gpusel.batch.reading import read_problems
 from gpusel.batch.search import Request
 from gpusel.batch.selection import SearchBatch
 from gpusel.batch.single import OneResponse
+from gpusel.blas import serial_blas
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError, listed
 from gpusel.glm.engine import GlmEngine
@@ -21,7 +22,6 @@ from gpusel.glm.families import family_named
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import OwnRows
 from gpusel.inputs.formula.syntax import Call, parse
-from gpusel.parallel import serial_blas
 from gpusel.results.glm.fit import GlmFit
 from gpusel.results.glm.selection import GlmSelection
 from gpusel.results.subsets.coefficient_table import stack_coefficients

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.batch.search import FAILED, UNSEARCHED, Found
+from gpusel.batch.search import FAILED, UNSEARCHED, BatchOutcome
+from gpusel.blas import serial_blas
 from gpusel.errors import InputError
 from gpusel.glm.engine import GlmEngine
 from gpusel.glm.families import Family
 from gpusel.glm.scale import DevianceScale
 from gpusel.inputs.design.design import Design
 from gpusel.least_squares.stack.problems import StackOutcome, map_scale
-from gpusel.parallel import serial_blas, thread_map
+from gpusel.parallel import thread_map
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models, Outcome
 from gpusel.subsets.near import widen
@@ -38,7 +39,7 @@ def unknown_scale(design: Design, family: Family) -> DevianceScale:
 
 def search_each(
     engine_of: EngineOf, count: int, design: Design, family: Family, goal: Goal, effort: Effort
-) -> Found:
+) -> BatchOutcome:
     """Search `count` problems that have the design's terms.
 
     Quick ones run side by side, each on one thread. The others then run in turn, each with all the
@@ -85,7 +86,7 @@ def _pass_on_interruption(searched: _Searched | None) -> None:
         raise KeyboardInterrupt
 
 
-def _gathered(problems: list[_Searched], design: Design, family: Family) -> Found:
+def _gathered(problems: list[_Searched], design: Design, family: Family) -> BatchOutcome:
     nothing = Outcome(Models.none(len(design.terms)), np.zeros(0, dtype=np.int64), np.zeros(0))
     outcomes = [each.outcome or nothing for each in problems]
     outcome = StackOutcome(
@@ -97,4 +98,4 @@ def _gathered(problems: list[_Searched], design: Design, family: Family) -> Foun
     )
     scales = [each.scale or unknown_scale(design, family) for each in problems]
     scale = map_scale(lambda *numbers: np.array(numbers), *scales)
-    return Found(outcome, scale, np.array([each.reason for each in problems], dtype=object))
+    return BatchOutcome(outcome, scale, np.array([each.reason for each in problems], dtype=object))

@@ -13,7 +13,7 @@ from gpusel.glm.separation import find_separation, limits_of
 from gpusel.inputs.design.rows import Block
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import orthogonalise, rank_lengths
+from gpusel.reduction.rank import orthogonalise, rank_lengths
 from gpusel.rounding import DEPENDENCY_NOISE
 
 # A fit takes a separated row's weighted residual far below this. Its bound shows that the rows

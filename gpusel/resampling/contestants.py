@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpusel.batch.search import Found
+from gpusel.batch.search import BatchOutcome
 from gpusel.errors import InputError
 from gpusel.resampling.cross_validation import mse_and_se
 from gpusel.resampling.winners import NO_MODEL, best_at_most, chosen_by_criteria
@@ -28,7 +28,7 @@ class Contestants(NamedTuple):
         return np.take_along_axis(values, place, axis=1)
 
 
-def insist(found: Found, names: pd.Index) -> None:
+def insist(found: BatchOutcome, names: pd.Index) -> None:
     """The error is a mean over all the folds, so none may fail. The whole data comes last."""
     if found.status == "interrupted":
         raise KeyboardInterrupt
@@ -40,7 +40,9 @@ def insist(found: Found, names: pd.Index) -> None:
         raise InputError(f"The rows without fold {name!r} have no fit. {found.reasons[failed[0]]}")
 
 
-def find_contestants(found: Found, sizes: np.ndarray, criteria: tuple[str, ...]) -> Contestants:
+def find_contestants(
+    found: BatchOutcome, sizes: np.ndarray, criteria: tuple[str, ...]
+) -> Contestants:
     """`sizes` are those of the search of all the rows, which is the last problem."""
     by_size = best_at_most(found.outcome.owner, found.outcome.models, sizes)[:-1]
     in_every_fold = (by_size != NO_MODEL).all(axis=0)
@@ -57,7 +59,7 @@ def find_contestants(found: Found, sizes: np.ndarray, criteria: tuple[str, ...])
 
 
 def by_criterion(
-    found: Found, contestants: Contestants, squares: np.ndarray, weights: np.ndarray
+    found: BatchOutcome, contestants: Contestants, squares: np.ndarray, weights: np.ndarray
 ) -> dict[str, list[float]]:
     """Each criterion's mse, se and mean size. `squares` is (folds, the contestants' models)."""
     chosen = contestants.chosen

@@ -9,14 +9,14 @@ import pandas as pd
 from gpusel.api.families import GlmSearch, prepare_search, read_family_call
 from gpusel.backend import NUMPY
 from gpusel.batch.family_search import search_each
-from gpusel.batch.search import Found
+from gpusel.batch.search import BatchOutcome
+from gpusel.blas import serial_blas
 from gpusel.glm.engine import GlmEngine
 from gpusel.glm.problem import make_glm_problem
 from gpusel.glm.responses import as_glm_rows
 from gpusel.glm.rows import GlmRows
 from gpusel.inputs.batches import design_in_memory
 from gpusel.inputs.design.rows import Block
-from gpusel.parallel import serial_blas
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.resampling.splits import memory_rows
@@ -32,7 +32,7 @@ class FamilyRows(NamedTuple):
 
     def search(
         self, rows_of: Callable[[int], np.ndarray], count: int, goal: Goal, effort: Effort
-    ) -> Found:
+    ) -> BatchOutcome:
         """`rows_of` gives the positions of each problem's rows, which all have some weight.
 
         Unless a dispersion was given, each problem estimates its own.

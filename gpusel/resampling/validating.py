@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 
 from gpusel.api.arguments import is_least_squares, read_search
-from gpusel.batch.search import Found, Request, search, warn_if_late
+from gpusel.batch.search import BatchOutcome, Request, search, warn_if_late
 from gpusel.criteria import NAMES
 from gpusel.docstrings import documented
 from gpusel.inputs.batches import design_in_memory
@@ -117,7 +117,7 @@ def cross_validate(
 
 
 def _predict(
-    design: Design, rows: FoldRows, training: Factor, found: Found, contestants: Contestants
+    design: Design, rows: FoldRows, training: Factor, found: BatchOutcome, contestants: Contestants
 ) -> _Outcome:
     """Let each fold's models predict the rows that it holds out."""
     to_host = design.backend.to_host

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpusel.batch.search import Found
+from gpusel.batch.search import BatchOutcome
 from gpusel.least_squares.stack.problems import map_scale
 from gpusel.rounding import tie_width
 from gpusel.subsets.models import Models
@@ -32,7 +32,7 @@ def best_at_most(owner: np.ndarray, models: Models, limits: np.ndarray) -> np.nd
     return best[:, limits]
 
 
-def chosen_by_criteria(found: Found, criteria: tuple[str, ...]) -> np.ndarray:
+def chosen_by_criteria(found: BatchOutcome, criteria: tuple[str, ...]) -> np.ndarray:
     """(problems, criteria): the position of each criterion's winner among the models."""
     models = found.outcome.models
     owner = found.outcome.owner

@@ -9,13 +9,8 @@ from scipy import sparse
 
 from gpusel.least_squares.problem import LinearProblem
 from gpusel.reduction.factor import Factor
-from gpusel.reduction.solutions import (
-    Solution,
-    column_noise,
-    orthogonalise,
-    rank_lengths,
-    solve_model,
-)
+from gpusel.reduction.rank import column_noise, orthogonalise, rank_lengths
+from gpusel.reduction.solutions import Solution, solve_model
 
 
 class Coordinates(NamedTuple):

@@ -17,7 +17,7 @@ SparseParts = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class MeanCovariance(NamedTuple):
-    """That of the design's standard columns' coefficients, and then of any `Sums.passed_on`.
+    """That of the design's standard columns' coefficients, then of any `WeightedSums.passed_on`.
 
     Over `noise`, it is mixes (second - first first') mixes'. The product is not formed, since for
     raw powers it would lose twice the digits that they do.

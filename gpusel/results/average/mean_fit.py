@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpusel.averaging.enumerated import Sums, weighted_moments, weighted_sums
+from gpusel.averaging.enumerated import WeightedSums, weighted_moments, weighted_sums
 from gpusel.averaging.moments import Moments, coefficients_of, listed_moments
 from gpusel.averaging.weighting import NO_PRIOR, Prior, Weighting
 from gpusel.backend import lengths
+from gpusel.blas import serial_blas
 from gpusel.criteria import Criterion
 from gpusel.least_squares.enumeration.fused import choose_plan
 from gpusel.least_squares.enumeration.plan import EnumerationPlan
-from gpusel.parallel import serial_blas, thread_count
+from gpusel.parallel import thread_count
 from gpusel.reduction.solutions import Solution
 from gpusel.results.average.aliasing import Aliasing, make_aliasing
 from gpusel.results.average.coordinates import Coordinates, make_coordinates
@@ -43,7 +44,7 @@ class MeanFit(LinearModel):
 
     criterion: Criterion
     weighting: Weighting
-    sums: Sums | None = None
+    sums: WeightedSums | None = None
     """Over every valid model, if they were enumerated."""
     shares: np.ndarray | None = None
     """Otherwise, the weight of each model of the selection's table. They add up to 1."""
@@ -102,14 +103,14 @@ class MeanFit(LinearModel):
         return weighted_moments(plan, self.weighting, effort, centre, aliasing)
 
     @cached_property
-    def _sums(self) -> Sums:
+    def _sums(self) -> WeightedSums:
         """Those of an enumeration, or the like for a list of models."""
         if self.sums is not None:
             return self.sums
         moments = self._moments
         means = moments.centre + moments.first / moments.weight
         coefficients, passed_on = np.split(means, [self.selection.problem.starts[-1]])
-        return Sums(1.0, self._held, coefficients, passed_on if len(passed_on) else 0.0)
+        return WeightedSums(1.0, self._held, coefficients, passed_on if len(passed_on) else 0.0)
 
     @property
     def _passes_on(self) -> bool:

@@ -29,8 +29,8 @@ from gpusel.subsets.problem import Problem
 from gpusel.subsets.ranking import Keys, keys_of, rank_models
 
 ProblemT = TypeVar("ProblemT", bound=Problem)
-TableRows = slice | int | list[int] | np.ndarray
-"""Some rows of a table, by their positions."""
+TableRows = Any
+"""Some rows of a table: a slice, an array of positions, or one position for a single value."""
 
 # The adjusted R² falls as the residual mean square rises, so they have the same winners.
 _SAME_ORDER = {"rms", "adj_r2"}
