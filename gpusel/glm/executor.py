@@ -15,9 +15,10 @@ from gpusel.subsets.limits import Cutoffs
 from gpusel.subsets.models import Models
 from gpusel.subsets.subproblems import Share, SliceResult, Subproblems
 
-MULTIPLICATIONS_PER_SECOND = 2e10
+MULTIPLICATIONS_PER_SECOND = 3e10
 """Turns a slice's time into its budget. It need only be right to a factor of a few."""
 
+_FIRST_SLICE = 6  # times as long. Many searches then end before any thread has to be started.
 _FIRST_STIFFNESS = 2.3
 _NO_STATE = np.zeros(0, dtype=np.uint8)
 
@@ -65,6 +66,8 @@ class GlmExecutor:
             self._prepare(work.bounds[0])
             state = work.states[0].copy()
         arrays = (self.problem.data, self.rules, self.stack, self.scratch, self.work, self.search)
+        if not self.seconds_spent:
+            seconds *= _FIRST_SLICE
         SEARCH_TREE(*arrays, state, seconds * MULTIPLICATIONS_PER_SECOND)
         if self.work.halt[0]:
             raise OutOfTime

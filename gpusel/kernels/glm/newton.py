@@ -27,8 +27,8 @@ MOST_RELATIVE_ERROR = 2e-3
 _MOST_HALVINGS = 60
 _LARGEST_CHANGE = 20.0  # of η in one step; the quadratic model says nothing about more
 # In negligible deviances: a gain that counts as none, and how far the notion may then grow.
-_STALLED = 20.0
-_MOST_GROWTH = 256.0
+_STALLED = 4.0
+_MOST_GROWTH = 1024.0
 # An accurate fit: its steps, its gap as a share of the deviance, and its negligible rows.
 _MOST_STEPS = 300
 _ACCURATE = 1e-13
@@ -137,20 +137,21 @@ def descend(
             if bound >= enough or cost <= gap + _ACCURATE * deviance + margin:
                 return bound, True
 
-        # 3. The last rows to vanish can take turns, each brought back by the step that pushes
-        # another out. So once the steps gain next to nothing, more counts as negligible.
+        # 3. Take the step.
         if not largest_change < INF:
             break
-        if predicted_gain(work, m) < _STALLED * first_negligible:
-            negligible = min(2.0 * negligible, _MOST_GROWTH * first_negligible)
+        before = work.sums[layout.DEVIANCE]
+        halvings = take_step(data, work, m, min(1.0, _LARGEST_CHANGE / largest_change), negligible)
 
-        # 4. Take the step. If it has to be cut, rows that were left out may matter after all.
-        length = min(1.0, _LARGEST_CHANGE / largest_change)
-        halvings = take_step(data, work, m, length, negligible)
-        if halvings > 1 and negligible > _MOST_GROWTH * vanished(data):
-            negligible *= 0.01
-            first_negligible = negligible
+        # 4. If it had to be cut, rows that were left out may matter after all. But the last rows
+        # to vanish can also take turns, each brought back by the step that pushes another out. So
+        # once the steps gain next to nothing, more counts as negligible.
+        if halvings > 1 and first_negligible > _MOST_GROWTH * vanished(data):
+            first_negligible *= 0.01
+            negligible = first_negligible
             set_means(data, work, 0.0, negligible, UNDAMPED)
+        elif before - work.sums[layout.DEVIANCE] < _STALLED * negligible:
+            negligible = min(2.0 * negligible, _MOST_GROWTH * first_negligible)
     return bound, False
 
 
