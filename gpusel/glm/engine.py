@@ -7,12 +7,13 @@ import numpy as np
 from gpusel.backend import Backend
 from gpusel.glm.executor import GlmExecutor, seconds_for_a_node
 from gpusel.glm.problem import GlmProblem
-from gpusel.glm.scoring import score_models
+from gpusel.glm.scoring import GrowingFit, score_models
 from gpusel.kernels.glm.tree import SEARCH_TREE
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.subsets.engine import Engine, Executors, LocalSearch
 from gpusel.subsets.goal import Goal, Watch
 from gpusel.subsets.models import Models
+from gpusel.subsets.moving import Growing
 
 _NODES_IN_THE_ROOT = 3  # its fits have no start, and so take as long as this many others
 _QUICK_SECONDS = 1.0  # for a search that prunes nothing
@@ -39,6 +40,9 @@ class GlmEngine(Engine[GlmProblem]):
         terms = len(problem.terms)
         node = seconds_for_a_node(problem, problem.full_size)
         return terms <= _MOST_QUICK_TERMS and 2**terms * node <= _QUICK_SECONDS
+
+    def growing(self, largest: int, watch: Watch) -> Growing:
+        return GrowingFit(self.problem, watch)
 
     def local_search(self, goal: Goal, largest: int, watch: Watch) -> LocalSearch:
         from gpusel.glm.local import NeighbourhoodSearch

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpusel.glm.problem import GlmProblem
 from gpusel.glm.scoring import score_models
-from gpusel.glm.search_arrays import allocate, make_rules
+from gpusel.glm.search_arrays import allocate, make_rules, with_rows
 from gpusel.kernels.glm import search_layout as names
 from gpusel.kernels.glm.layout import EFFORT
 from gpusel.kernels.glm.tree import SEARCH_TREE
@@ -65,17 +65,21 @@ class GlmExecutor:
         if len(work.states):
             self._prepare(work.bounds[0])
             state = work.states[0].copy()
-        arrays = (self.problem.data, self.rules, self.stack, self.scratch, self.work, self.search)
         if not self.seconds_spent:
             seconds *= _FIRST_SLICE
-        SEARCH_TREE(*arrays, state, seconds * MULTIPLICATIONS_PER_SECOND)
-        if self.work.halt[0]:
-            raise OutOfTime
+        self._search(state, seconds * MULTIPLICATIONS_PER_SECOND)
 
         returned = self._give_back(share)
         nodes = int(self.control[names.NODES])
         self.control[names.NODES] = 0
         return SliceResult(self._take_found(), returned, nodes, busy=self.depth > 0)
+
+    def _search(self, state: np.ndarray, budget: float) -> None:
+        data = self.problem.data
+        scratch, work = with_rows(self.scratch, self.work, data)
+        SEARCH_TREE(data, self.rules, self.stack, scratch, work, self.search, state, float(budget))
+        if work.halt[0]:
+            raise OutOfTime
 
     def _adopt(self, cutoffs: Cutoffs) -> None:
         """Take over the cutoffs, as deviances on the merged rows."""

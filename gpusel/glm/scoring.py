@@ -1,18 +1,30 @@
 """The size, deviance and validity of given sets of terms, each by a fresh fit."""
 
+from functools import partial
+
 import numpy as np
 
 from gpusel.glm.arrays import fit_models
 from gpusel.glm.problem import GlmProblem
 from gpusel.glm.scale import EXACT_DEVIANCE
 from gpusel.least_squares import scoring as linear_scoring
+from gpusel.subsets.goal import Watch
 from gpusel.subsets.models import Models
+from gpusel.subsets.moving import GrowingByScores
 
 
-def score_models(problem: GlmProblem, members: np.ndarray) -> tuple[Models, np.ndarray]:
-    """The models with these terms, and which are valid. A goal's sizes are not checked."""
+def score_models(
+    problem: GlmProblem, members: np.ndarray, start: np.ndarray | None = None
+) -> tuple[Models, np.ndarray]:
+    """The models with these terms, and which are valid. A goal's sizes are not checked.
+
+    By default the fits start at the null model, so that a model's loss has the same digits however
+    it was found.
+    """
     size, valid = sizes_and_validity(problem, members)
-    return Models(members, size, losses(problem, members)), valid
+    start = problem.null_coefficients if start is None else start
+    loss = problem.loss_of(fit_models(problem.data, problem.columns_of(members), start).deviance)
+    return Models(members, size, np.where(loss > EXACT_DEVIANCE, loss, 0.0)), valid
 
 
 def sizes_and_validity(problem: GlmProblem, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,8 +35,16 @@ def sizes_and_validity(problem: GlmProblem, members: np.ndarray) -> tuple[np.nda
     return members @ problem.widths, problem.obeys_rules(members) & problem.passes(members)
 
 
-def losses(problem: GlmProblem, members: np.ndarray) -> np.ndarray:
-    """All fits have one start, so that a model's loss does not depend on how it was found."""
-    fits = fit_models(problem.data, problem.columns_of(members), problem.null_coefficients)
-    loss = problem.loss_of(fits.deviance)
-    return np.where(loss > EXACT_DEVIANCE, loss, 0.0)
+class GrowingFit(GrowingByScores):
+    """For forward selection. Each larger model starts at the fit so far, and so needs few steps."""
+
+    def __init__(self, problem: GlmProblem, watch: Watch) -> None:
+        self.start = problem.null_coefficients.copy()
+        self.columns_of = problem.columns_of
+        self.data = problem.data
+        super().__init__(problem, partial(score_models, problem, start=self.start), watch)
+
+    def add(self, terms: np.ndarray) -> bool:
+        held = self.columns_of((self.members | terms)[None])
+        self.start[:] = fit_models(self.data, held, self.start).coefficients[0]
+        return super().add(terms)

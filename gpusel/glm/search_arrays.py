@@ -6,7 +6,7 @@ from gpusel.glm.problem import GlmProblem
 from gpusel.glm.scale import EXACT_DEVIANCE
 from gpusel.kernels import aligned
 from gpusel.kernels.glm import search_layout as names
-from gpusel.kernels.glm.layout import TILE, Work, make_work, padded
+from gpusel.kernels.glm.layout import TILE, WORK_ROWS, Data, Work, make_work, padded
 from gpusel.kernels.glm.search_layout import Rules, Scratch, Search, Stack
 from gpusel.kernels.lanes import LANES
 from gpusel.least_squares.kernel_vetoes import for_kernel, make_ledger
@@ -14,8 +14,9 @@ from gpusel.subsets.goal import Goal
 
 _MOST_FOUND = 64  # models that the kernel finds before they are scored
 # Each level of the stack has its own exits and damping, up to so many cells. Deeper ones share.
-_MOST_START_CELLS = 1 << 21
+_MOST_START_CELLS = 1 << 20
 _FEW_COLUMNS = 128
+_NO_ROWS = np.zeros((0, 0))
 
 
 def make_rules(problem: GlmProblem) -> Rules:
@@ -40,13 +41,14 @@ def make_rules(problem: GlmProblem) -> Rules:
 def allocate(
     problem: GlmProblem, rules: Rules, sizes: int, goal: Goal
 ) -> tuple[Stack, Scratch, Work, Search]:
+    """All but the arrays that `with_rows` adds."""
     data = problem.data
     terms = len(problem.terms)
     columns = len(data.columns)
     # Each level has one more term than the last, and few terms leave the size as it is.
     levels = min(terms, sizes + int(problem.may_be_spanned.sum())) + 2
     exit_sets = min(levels, _MOST_START_CELLS // max(terms * columns, 1))
-    dampings = 2 + min(levels, _MOST_START_CELLS // data.length)
+    dampings = 1 + max(min(levels, _MOST_START_CELLS // data.length), 1)
     stack = Stack(
         states=np.zeros((levels, terms), dtype=np.uint8),
         bounds=np.zeros((levels, sizes)),
@@ -58,7 +60,7 @@ def allocate(
         span=np.zeros((problem.full_size + 1, rules.root.shape[1])),
     )
 
-    work = make_work(data, rules.most_columns + 1, dampings)
+    work = make_work(data, rules.most_columns + 1, dampings)._replace(rows=_NO_ROWS)
     side = len(work.listed)
     scratch = Scratch(
         owner=np.zeros(side, dtype=np.int64),
@@ -69,7 +71,7 @@ def allocate(
         by_candidate=aligned(names.BY_CANDIDATE, side),
         directions=aligned(side, side),
         matrix=aligned(side, side),
-        changes=aligned(TILE + 2, data.rows.shape[1]),
+        changes=_NO_ROWS,
         members=np.zeros(terms, dtype=bool),
         ledger=make_ledger(rules.bases, columns),
     )
@@ -88,3 +90,13 @@ def allocate(
         least_tie=10 * EXACT_DEVIANCE * null_deviance,
     )
     return stack, scratch, work, search
+
+
+def with_rows(scratch: Scratch, work: Work, data: Data) -> tuple[Scratch, Work]:
+    """These with room for the rows' vectors, which no call of the kernel leaves to the next.
+
+    On tall data they are much of the memory, so only the executors that are running have them.
+    """
+    length = data.rows.shape[1]
+    changes = aligned(TILE + 2, length)
+    return scratch._replace(changes=changes), work._replace(rows=aligned(WORK_ROWS, length))
