@@ -45,7 +45,6 @@ FRACTION = 0.63
 MOST_RESAMPLES = 1_000_000
 _MOST_UNUSED_SHOWN = 10
 _MODELS_SHOWN = 5
-_MOST_DRAWN_ROWS = 1 << 22  # at a time, for a family
 
 
 class Scheme(NamedTuple):
@@ -290,7 +289,7 @@ def _search_each_of_family(
 ) -> BatchOutcome:
     parts = []
     n_left = scheme.resamples
-    for draws in scheme.draws(max(_MOST_DRAWN_ROWS // scheme.n, effort.threads)):
+    for draws in scheme.draws(piece_length(scheme.n, large_room())):
         rows_of = rows[draws].__getitem__
         found = data.search(rows_of, len(draws), goal, effort.share(len(draws) / n_left))
         if found.status == "interrupted":

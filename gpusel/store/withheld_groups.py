@@ -14,6 +14,7 @@ from gpusel.batch.search import FAILED, BatchOutcome
 from gpusel.batch.selection import SearchBatch
 from gpusel.batch.shrinkage import RidgeBatch
 from gpusel.inputs.design.memory import data_changed
+from gpusel.least_squares.scale import RssScale
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import ARRAYS, Factor
 from gpusel.store.exposure import (
@@ -186,6 +187,7 @@ def _blank_found(found: BatchOutcome, is_withheld: np.ndarray, reasons: np.ndarr
         lower_bound=outcome.lower_bound[kept],
         status=np.where(reasons == WITHHELD, FAILED, outcome.status.astype(object)),
     )
+    assert isinstance(found.scale, RssScale)
     sample = replace(
         found.scale,
         tss=_blank(found.scale.tss, is_withheld, np.nan),

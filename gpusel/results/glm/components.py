@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.inputs.design.shift import Shift
+from gpusel.pieces import cut
 from gpusel.results.glm.fit import GlmFit
 from gpusel.results.glm.kept import GlmModels
 from gpusel.results.glm.many_fits import ManyFits
-
-_BLOCK_CELLS = 1 << 19
 
 
 class Estimates(NamedTuple):
@@ -155,5 +154,4 @@ class Components:
 
 
 def _in_pieces(models: np.ndarray, cells_of_a_model: int) -> list[np.ndarray]:
-    step = max(_BLOCK_CELLS // max(cells_of_a_model, 1), 1)
-    return [models[start : start + step] for start in range(0, len(models), step)]
+    return [models[piece] for piece in cut(len(models), cells_of_a_model)]

@@ -16,11 +16,12 @@ from gpusel.glm.rows import GlmRows, merge_equal_rows
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.shift import Shift
 from gpusel.parallel import thread_count, thread_map
+from gpusel.pieces import cut
 from gpusel.reduction.columns import of_columns
 from gpusel.reduction.factor import Factor
 from gpusel.results.glm.maximum import rows_of
 
-_BLOCK_CELLS = 1 << 19
+_FEWEST_IN_BLOCK = 8  # models, which share the cost of a pass over the rows
 # The information is inverted as it stands, which loses about the digits of the largest VIF.
 _MOST_VIF = 1e6
 
@@ -112,8 +113,7 @@ class ManyFits:
         return statistics
 
     def _blocks(self, cells_of_a_model: int) -> list[slice]:
-        step = max(_BLOCK_CELLS // max(cells_of_a_model, 1), 8)
-        return [slice(start, start + step) for start in range(0, len(self.held), step)]
+        return list(cut(len(self.held), cells_of_a_model, least=_FEWEST_IN_BLOCK))
 
     def _fit(self, block: slice) -> np.ndarray:
         return fit_models(self._data, self.held[block][:, self._fitted], self._start).coefficients
@@ -138,9 +138,7 @@ def _cross_products(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
     # The products of all pairs of columns turn the sums of all the models into one multiplication.
     first, second = np.triu_indices(q)
     sums = np.zeros((len(weights), len(first)))
-    step = max(_BLOCK_CELLS // max(len(first), 1), 1)
-    for start in range(0, len(z), step):
-        rows = slice(start, start + step)
+    for rows in cut(len(z), len(first)):
         sums += weights[:, rows] @ (z[rows, first] * z[rows, second])
     products = np.empty((len(weights), q, q))
     products[:, first, second] = sums
