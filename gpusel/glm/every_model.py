@@ -7,7 +7,7 @@ import numpy as np
 from gpusel.errors import InputError
 from gpusel.glm.executor import seconds_for_a_node
 from gpusel.glm.problem import GlmProblem
-from gpusel.glm.scoring import losses, sizes_and_validity
+from gpusel.glm.scoring import score_models, sizes_and_validity
 from gpusel.parallel import Pool
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models, Status
@@ -19,7 +19,7 @@ _SECONDS_OF_A_TASK = 0.1
 
 def fit_every_model(problem: GlmProblem, goal: Goal, effort: Effort) -> tuple[Models, Status]:
     """The valid models of the goal's sizes or, if the work is stopped, the first of them."""
-    members, sizes = _valid_models(problem, goal)
+    members = _valid_models(problem, goal)
     step = max(int(_SECONDS_OF_A_TASK / seconds_for_a_node(problem, problem.full_size)), 1)
 
     def calls() -> Iterator[tuple[GlmProblem, np.ndarray]]:
@@ -28,20 +28,20 @@ def fit_every_model(problem: GlmProblem, goal: Goal, effort: Effort) -> tuple[Mo
                 return
             yield problem, members[start : start + step]
 
-    found = [np.zeros(0)]
+    found = [Models.none(len(problem.terms))]
     stop: Status = "time_limit"
     try:
         with Pool(effort.threads if len(members) > step else 1) as pool:
-            found.extend(pool.map(losses, calls()))
+            for some, _ in pool.map(score_models, calls()):
+                found.append(some)
     except KeyboardInterrupt:
         stop = "interrupted"
-    loss = np.concatenate(found)
-    models = Models(members[: len(loss)], sizes[: len(loss)], loss)
-    return models, "optimal" if len(loss) == len(members) else stop
+    models = Models.join(found)
+    return models, "optimal" if len(models.size) == len(members) else stop
 
 
-def _valid_models(problem: GlmProblem, goal: Goal) -> tuple[np.ndarray, np.ndarray]:
-    """Their terms, as a boolean (models, terms) array, and their sizes."""
+def _valid_models(problem: GlmProblem, goal: Goal) -> np.ndarray:
+    """Their terms, as a boolean (models, terms) array."""
     terms = problem.terms
     largest = problem.full_size if goal.max_size is None else goal.max_size
     open_terms = [term for term in range(len(terms)) if not problem.forced[term]]
@@ -63,4 +63,4 @@ def _valid_models(problem: GlmProblem, goal: Goal) -> tuple[np.ndarray, np.ndarr
             )
     sizes, is_valid = sizes_and_validity(problem, sets)
     is_wanted = is_valid & (sizes >= goal.min_size) & (sizes <= largest)
-    return sets[is_wanted], sizes[is_wanted]
+    return sets[is_wanted]

@@ -207,7 +207,7 @@ def test_a_call_without_a_meaning_is_refused(y, keywords, message):
 def test_what_is_only_for_least_squares_never_answers(usual):
     with pytest.raises(InputError, match="k is for least squares"):
         gpusel.best_subsets(X, LOW, family="binomial", k=0.1)
-    for function in (gpusel.ridge, gpusel.all_subsets):
+    for function in (gpusel.ridge, gpusel.batch.ridge):
         with pytest.raises(TypeError, match="least squares alone"):
             function(X, LOW, family="binomial")
     with pytest.raises(InputError, match="selective is for least squares"):
