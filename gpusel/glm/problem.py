@@ -6,6 +6,7 @@ import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.glm.arrays import first_coefficients, fit_models, make_data, standard_columns
+from gpusel.glm.chance import price_against_chance
 from gpusel.glm.families import Family
 from gpusel.glm.fitting import fit_columns
 from gpusel.glm.rows import GlmRows, merge_equal_rows
@@ -83,14 +84,19 @@ def make_glm_problem(
         dispersion = 1.0
     elif dispersion is None:
         dispersion = _pearson_dispersion(rows, linear, family)
+    p = int(linear.scale.p)
+    default_price = 0.0
+    if family.is_binomial:
+        default_price = price_against_chance(rows.y[rows.prior > 0], p, factor.intercept)
     scale = DevianceScale(
         family=family,
         n=rows.n,
-        p=int(linear.scale.p),
+        p=p,
         intercept=factor.intercept,
         null_deviance=null_deviance,
         saturated_log_likelihood=rows.saturated_log_likelihood(family),
         dispersion=dispersion,
+        default_price=default_price,
     )
     return GlmProblem(
         terms=terms,

@@ -38,6 +38,8 @@ class DevianceScale(Scale):
     saturated_log_likelihood: float
     dispersion: float = 1.0
     """One for all models. It is 1 unless the family is quasi, and NaN if it cannot be estimated."""
+    default_price: float = 0.0
+    """Unless it is 0, the default criterion is this number. `glm.chance` says why."""
 
     @property
     def null_loss(self) -> float:
@@ -84,6 +86,11 @@ class DevianceScale(Scale):
         """The root is for huge counts, whose residuals have the rounding of their means."""
         return 1e-10 * share + 1e-13 * share**0.5 + EXACT_DEVIANCE
 
+    def resolve(self, criterion: Criterion) -> Criterion:
+        if criterion == DEFAULT_CRITERION and self.default_price:
+            return self.default_price
+        return super().resolve(criterion)
+
     @classmethod
     def name_of(cls, criterion: Criterion) -> str:
         if isinstance(criterion, str):
@@ -107,7 +114,7 @@ class DevianceScale(Scale):
     def _penalty(self, criterion: Criterion, size: Numbers) -> Numbers:
         if not _is_defined(criterion):
             raise InputError(self.objection(criterion))
-        return penalties((criterion,), size, self.counts)[0]
+        return penalties((self.resolve(criterion),), size, self.counts)[0]
 
 
 def _is_defined(criterion: Criterion) -> bool:

@@ -20,6 +20,8 @@ def answers():
         "wide": gpusel.best_subsets(np.c_[x, rng.normal(size=(60, 1200))], y, k=0.1, max_size=3),
     }
     found = {name: search.table.rss.tolist() for name, search in searches.items()}
+    logistic = gpusel.best_subsets(x[:, :16], y > 0, family="binomial", max_size=3)
+    found["logistic"] = logistic.table.deviance.tolist()
     every = gpusel.average(x[:, :22], y, method="exact")
     found["enumerated"] = every.table.std_error.tolist()
     found["sampled"] = gpusel.average(x[:, :8], y, method="sample", seed=1).inclusion.tolist()
