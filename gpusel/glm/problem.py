@@ -86,7 +86,7 @@ def make_glm_problem(
         dispersion = _pearson_dispersion(rows, linear, family)
     p = int(linear.scale.p)
     default_price = 0.0
-    if family.is_binomial:
+    if family.is_binomial and not within:  # equal rows with both outcomes cannot be separated
         default_price = price_against_chance(rows.y[rows.prior > 0], p, factor.intercept)
     scale = DevianceScale(
         family=family,
