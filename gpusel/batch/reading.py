@@ -45,7 +45,7 @@ def _of_table(
 ) -> tuple[Problems, pd.Index]:
     """The responses of one table, in each of its groups if `by` is given."""
     refuses_gaps = keywords.get("missing", "drop") == "raise"
-    keywords |= {"many": True, "keep_missing_responses": not refuses_gaps}
+    keywords = {"many": True, "keep_missing_responses": not refuses_gaps} | keywords
     design, labels = design_in_memory(x, y, "by", by, **keywords)
     responses = pd.Index(design.responses, name="response")
     if not isinstance(y, np.ndarray) and len(set(design.responses)) < len(responses):
