@@ -10,9 +10,12 @@ accessor <- function(answer) {
 }
 
 # A method's `...` would otherwise swallow a misspelt argument, and answer another question.
+# Packages that were written for an lm pass their own dots on, and count on their being ignored.
 check_unused <- function(..., .but = NULL) {
   unused <- without(...names() %||% character(...length()), .but)
-  if (length(unused)) refuse("Unused argument: ", quoted(sub("^$", "an unnamed one", unused)), ".")
+  if (length(unused) && !is_lm_code(outside_caller())) {
+    refuse("Unused argument: ", quoted(sub("^$", "an unnamed one", unused)), ".")
+  }
 }
 
 # leaps and MASS ignore such arguments, and scripts written for them must still run.

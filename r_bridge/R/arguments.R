@@ -103,6 +103,7 @@ as_model <- function(x, data, caller) {
   if (is_formula_text(x)) {
     return(stats::as.formula(x, caller))
   }
+  if (inherits(x, "gpusel_fit")) x <- as_lm(x)
   if (inherits(x, "lm") && !class(x)[1] %in% c("lm", "mlm", "aov")) {
     refuse("gpusel fits by least squares, so it takes an lm and not a ", class(x)[1], ".")
   }

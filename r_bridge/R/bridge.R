@@ -26,13 +26,27 @@ transport <- function() {
 
 has_python <- function() !is.null(getOption("gpusel.transport") %||% session$transport)
 
+# By the module's name reticulate finds the environment r-gpusel, which install_gpusel() makes. It
+# must know that name before anything starts Python, as py_config() does. This starts nothing.
+announce_module <- function(...) reticulate::import("gpusel", delay_load = TRUE)
+
+# A Python that was started before gpusel was loaded is another one, and cannot be replaced. It can
+# still use the packages of r-gpusel, if that was made with the same version of Python.
+add_own_environment <- function() {
+  version <- paste0("python", reticulate::py_version())
+  home <- file.path(reticulate::virtualenv_root(), "r-gpusel")
+  folder <- file.path(home, "lib", version, "site-packages")
+  if (dir.exists(folder)) reticulate::import("site")$addsitedir(normalizePath(folder))
+}
+
 start_python <- function() {
-  # By this name reticulate finds the environment r-gpusel, which install_gpusel() makes.
+  if (reticulate::py_available() && !reticulate::py_module_available("gpusel")) add_own_environment()
   entry <- tryCatch(reticulate::import("gpusel.r.entry"), error = function(error) {
     stop(errorCondition(paste0(
       "The Python half of gpusel could not be loaded. Install it with ",
       "install_gpusel(\"<folder of the checkout>\") and restart R, or set RETICULATE_PYTHON to a ",
-      "Python that has it. It is not on PyPI.\nreticulate said: ", conditionMessage(error)
+      "Python that has it. It is not on PyPI. If it is installed, restart R, and load gpusel before ",
+      "anything else starts Python.\nreticulate said: ", conditionMessage(error)
     ), class = "gpusel_error"))
   })
   session$transport <- entry$call

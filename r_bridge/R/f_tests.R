@@ -27,11 +27,16 @@ anova.gpusel_fit <- function(object, ...) {
     return(if (length(models) == 1) wald_in_turn(object) else wald_between(models))
   }
   do.call(check_unused, c(arguments[!is_model], list(.but = if (length(models) > 1) c("scale", "test"))))
-  do.call(stats::anova, lapply(arguments, function(x) if (inherits(x, "gpusel_fit")) as_lm(x) else x))
+  do.call(stats::anova, as_lms(arguments))
 }
 
 drop1.gpusel_fit <- function(object, ...) {
   if (is_robust(object)) wald_of_each(object, ...) else of_lm("drop1", object, ...)
+}
+
+add1.gpusel_fit <- function(object, ...) {
+  if (is_robust(object)) refuse("add1() would ignore the robust errors. Fit the larger model, and use anova().")
+  of_lm("add1", object, ...)
 }
 
 check_wald_options <- function(..., test = "F") {

@@ -5,6 +5,8 @@ new_fit <- function(value, design) {
   value$chosen <- which(seq_along(design$labels) %in% design$assign[value$columns])
   value$columns <- NULL
   value$formula <- chosen_formula(design, value$chosen)
+  # purrr's map(fits, "residuals") finds only what names() lists. component() fills these in.
+  value[c("residuals", "fitted.values", "df.residual", "rank", "model")] <- list(NULL)
   with_coefficients(value, design)
 }
 
@@ -19,18 +21,26 @@ print.gpusel_fit <- function(x, digits = 5, ...) {
 }
 
 summary.gpusel_fit <- function(object, ...) {
+  if (inherits(object, "lm") && is_lm_code(parent.frame())) {
+    return(lm_summary(object, ...))
+  }
   check_unused(...)
-  headers <- c(estimate = "Estimate", std_error = "Std. Error", t = "t value", p = "Pr(>|t|)")
-  headers <- headers[names(headers) %in% names(object$table)]
-  coefficients <- as.matrix(object$table[names(headers)])
-  dimnames(coefficients) <- list(names(object$coefficients), unname(headers))
   structure(
     list(
-      coefficients = coefficients, sigma = object$sigma, r.squared = object$r2,
+      coefficients = coefficient_matrix(object), sigma = object$sigma, r.squared = object$r2,
       adj.r.squared = object$adj_r2, fstatistic = f_statistic(object), fit = object
     ),
     class = "summary.gpusel_fit"
   )
+}
+
+# The fit's table, with the headers that summary() of an lm has.
+coefficient_matrix <- function(fit) {
+  headers <- c(estimate = "Estimate", std_error = "Std. Error", t = "t value", p = "Pr(>|t|)")
+  headers <- headers[names(headers) %in% names(fit$table)]
+  coefficients <- as.matrix(fit$table[names(headers)])
+  dimnames(coefficients) <- list(names(fit$coefficients), unname(headers))
+  coefficients
 }
 
 print.summary.gpusel_fit <- function(x, digits = 4,
@@ -75,11 +85,18 @@ predict.gpusel_fit <- function(object, newdata = NULL,
                                interval = c("none", "confidence", "prediction"), level = 0.95,
                                weights = NULL, offset = NULL, type = "response", se.fit = FALSE,
                                unseen = "raise", ...) {
-  check_unused(...)
-  if (!identical(type, "response")) {
-    refuse("type must be \"response\". as_lm() gives a model that takes lm's other types.")
-  }
   interval <- match.arg(interval)
+  if (identical(type, "terms") || any(c("scale", "df", "pred.var") %in% ...names())) {
+    if (is_robust(object) && (se.fit || interval != "none")) {
+      refuse("With these arguments the prediction is lm's, which would ignore the robust errors.")
+    }
+    return(of_lm("predict", object,
+      newdata = newdata, se.fit = se.fit, interval = interval, level = level, type = type,
+      weights = weights %||% 1, ...
+    ))
+  }
+  check_unused(...)
+  if (!identical(type, "response")) refuse("type must be \"response\" or \"terms\".")
   predicted <- function(interval, level) {
     with_limits(object, object$chosen, newdata, offset, unseen, interval, level, weights)
   }
@@ -110,7 +127,7 @@ confint.gpusel_fit <- function(object, parm = TRUE, level = 0.95, ...) {
   check_unused(...)
   limits <- r_names(ask(object, "confint", level = level), object$design)
   colnames(limits) <- paste(format(50 * (1 + c(-level, level)), trim = TRUE, digits = 3), "%")
-  limits[parm, , drop = FALSE]
+  named_for(parent.frame(), object, limits)[parm, , drop = FALSE]
 }
 
 selective <- function(x, level = 0.95, sigma2 = NULL, time_limit = NULL, threads = NULL,
@@ -125,9 +142,9 @@ selective <- function(x, level = 0.95, sigma2 = NULL, time_limit = NULL, threads
   structure(table, level = level, class = c("gpusel_selective", "data.frame"))
 }
 
-coef.gpusel_fit <- function(object, ...) coef_of_result(object, ...)
+coef.gpusel_fit <- function(object, ...) named_for(parent.frame(), object, coef_of_result(object, ...))
 
-vcov.gpusel_fit <- function(object, ...) vcov_of_result(object, ...)
+vcov.gpusel_fit <- function(object, ...) named_for(parent.frame(), object, vcov_of_result(object, ...))
 
 fitted.gpusel_fit <- function(object, ...) fitted_of_result(object, ...)
 
@@ -143,7 +160,9 @@ formula.gpusel_fit <- function(x, env = NULL, ...) {
 
 terms.gpusel_fit <- accessor(function(x) stats::terms(stats::model.frame(x)))
 
-model.frame.gpusel_fit <- accessor(function(x) chosen_frame(x$design, x$chosen))
+model.frame.gpusel_fit <- function(formula, ...) {
+  if (...length()) of_lm("model.frame", formula, ...) else chosen_frame(formula$design, formula$chosen)
+}
 
 sigma.gpusel_fit <- accessor(function(x) x$sigma)
 
@@ -159,64 +178,3 @@ logLik.gpusel_fit <- accessor(function(x) {
   if (!is.finite(parameters)) parameters <- x$q + 1 # an exact fit, or a penalised one
   structure(parameters - x$aic / 2, df = parameters, nobs = x$n, class = "logLik")
 })
-
-as_lm.gpusel_fit <- function(x, ...) {
-  check_unused(...)
-  if (x$k > 0) refuse("A model with k > 0 is not a least-squares fit, so it is no lm.")
-  if (is_correlated(x)) refuse("A fit with covariance or ar1 is no lm, and this needs one.")
-  frame <- chosen_frame(x$design, x$chosen)
-  contrasts <- contrasts_in(x$design$contrasts, frame)
-  model <- stats::lm(frame, contrasts = contrasts)
-  tolerance <- if (model$rank < x$q) 1e-12 # gpusel's; lm's is 1e-7
-  if (!is.null(tolerance)) model <- stats::lm(frame, contrasts = contrasts, tol = tolerance)
-  if (model$rank < x$q) {
-    refuse(
-      "lm() loses some of this model's columns to rounding, so it would be another model. ",
-      "Centre the variables that lie far from zero, and search again."
-    )
-  }
-  is_usual <- function(name) {
-    identical(contrasts[[name]], if (is.ordered(frame[[name]])) "contr.poly" else "contr.treatment")
-  }
-  unusual <- contrasts[Filter(Negate(is_usual), names(contrasts))]
-  arguments <- c(formula = x$formula, lm_rows(x), list(contrasts = unusual, tol = tolerance))
-  model$call <- as.call(c(quote(lm), Filter(length, arguments)))
-  model
-}
-
-# The arguments of lm() with which update() and step() fit the same rows.
-lm_rows <- function(fit) {
-  design <- fit$design
-  call <- design$lm_call %||% fit$call
-  arguments <- lapply(c(subset = "subset", weights = "weights", offset = "offset"), function(name) {
-    given <- design$hidden[[name]] %||% call[[name]]
-    if (name != "subset" && is.character(given)) {
-      as.name(given)
-    } else if (name %in% names(design$hidden)) {
-      held(name, given)
-    } else {
-      given
-    }
-  })
-  data <- if (is.null(design$lm_call)) design$data_name else call$data
-  if (length(design$changed)) {
-    columns <- held("columns", design$changed)
-    data <- if (is.null(data)) columns else call("replace", data, names(design$changed), columns)
-  }
-  rows <- (design$rows %||% seq_len(nrow(design$x)))[design$kept %||% TRUE]
-  if (!is.null(design$lm_call)) {
-    if (length(design$na.action) || length(design$rows)) arguments$subset <- held("rows", row_names(design))
-  } else if (length(design$group_rows)) {
-    # The formula must learn from this group's rows alone.
-    data <- bquote(.(data)[.(held("rows", design$group_rows)), ])
-    arguments$subset <- match(rows, design$group_rows)
-  } else if (length(design$in_batch) || length(design$kept)) {
-    arguments$subset <- rows
-  } else if (length(design$na.action)) {
-    variables <- as.list(attr(design$terms, "variables"))[-1]
-    lacking <- variables[which(design$missing[seq_along(variables)] > 0)]
-    by_name <- is.null(arguments$subset) && length(lacking)
-    arguments$subset <- if (by_name) as.call(c(quote(complete.cases), lacking)) else rows
-  }
-  c(list(data = data), arguments)
-}

@@ -33,6 +33,10 @@ broom_generics <- c("augment", "glance", "tidy")
   for_broom <- function(...) register_methods(broom_generics, code)
   setHook(packageEvent("generics", "onLoad"), for_broom)
   if (isNamespaceLoaded("generics")) for_broom()
+  if (is.null(getOption("gpusel.transport"))) {
+    setHook(packageEvent("reticulate", "onLoad"), announce_module)
+    if (isNamespaceLoaded("reticulate") && !reticulate::py_available()) announce_module()
+  }
 }
 
 register_methods <- function(generics, code) {
@@ -102,19 +106,9 @@ refuse_generic <- function(generic, kind) {
 
 get_model <- function(x, ...) UseMethod("get_model")
 
-as_lm <- function(x, ...) UseMethod("as_lm")
-
 # What every kind of result answers alike, unless it has a method of its own.
 
-`$.gpusel_result` <- function(x, name) {
-  # anova(lm, fit), dffits() and their like read these as an lm's. Our `terms` holds only names.
-  for_stats <- name %in% c("qr", "rank", "residuals", "terms") &&
-    identical(topenv(parent.frame()), asNamespace("stats"))
-  if (for_stats && name == "residuals" && is_robust(x)) { # only anova() of an lm reads these
-    refuse("anova() of an lm would ignore the robust errors. Put the robust fit first, as in anova(fit, model).")
-  }
-  if (for_stats) as_lm(x)[[name]] else component(x, name)
-}
+`$.gpusel_result` <- function(x, name) component(x, name)
 
 `[[.gpusel_result` <- function(x, i, ...) {
   if (is.character(i) && length(i) == 1) component(x, i) else .subset2(x, i, ...)
@@ -165,6 +159,12 @@ summary.gpusel_result <- accessor(identity)
 
 # The dot of a new formula stands for all the candidates, not only for the chosen ones.
 update.gpusel_result <- function(object, formula., ...) {
+  call <- match.call()
+  call[[1]] <- quote(stats::update)
+  if (inherits(object, "lm") && is_lm_code(parent.frame())) {
+    call$object <- as_lm(object)
+    return(eval(call, parent.frame()))
+  }
   old <- list(call = object$call)
   if (!missing(formula.)) {
     if (is.null(old$call$formula)) refuse("This result was not made from a formula.")
@@ -175,8 +175,6 @@ update.gpusel_result <- function(object, formula., ...) {
   if (length(lost)) {
     refuse(quoted(lost), " came through another function's dots, so update() needs it again.")
   }
-  call <- match.call()
-  call[[1]] <- quote(stats::update)
   call$object <- old
   result <- eval(call, parent.frame())
   errors <- attr(object, "robust")

@@ -60,7 +60,8 @@ as_result <- function(value, design, call) {
     stability = replace(value, "models", list(terms_table(value$models))),
     value
   )
-  structure(c(value, list(call = call, design = design)), class = paste0("gpusel_", kind))
+  classes <- c(paste0("gpusel_", kind), if (kind == "fit") inherited_classes(value, design))
+  structure(c(value, list(call = call, design = design)), class = classes)
 }
 
 # Where Python dropped the incomplete rows, it counts the gaps of coded columns, and only in rows
@@ -130,6 +131,7 @@ component <- function(x, name) {
 
 on_demand <- function(class) {
   asking <- function(...) lapply(stats::setNames(nm = c(...)), function(name) function(x) ask(x, name))
+  of_the_lm <- function(names) lapply(stats::setNames(nm = names), function(name) function(x) as_lm(x)[[name]])
   model <- list(
     coef = stats::coef, coefficients = stats::coef, fitted = stats::fitted,
     fitted.values = stats::fitted, residuals = stats::residuals
@@ -138,7 +140,7 @@ on_demand <- function(class) {
     gpusel_selection = c(asking("ar1"), table = whole_table),
     gpusel_batch = c(model, models = batch_models),
     gpusel_cv = c(asking("selection"), criteria = cv_criteria, folds = fold_of_rows),
-    gpusel_fit = c(model, asking("press", "selection", "ar1", "durbin_watson"),
+    gpusel_fit = c(model, asking("press", "selection", "ar1", "durbin_watson"), of_the_lm(lm_components),
       df.residual = stats::df.residual
     ),
     gpusel_ridge = c(model, asking("press", "rules", "vif", "ar1"),

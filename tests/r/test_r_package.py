@@ -6,10 +6,13 @@ import re
 import select
 import shutil
 import signal
+import site
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -196,13 +199,47 @@ def test_select_serves_dplyr_and_lm_ridge_in_either_order(order, rscript):
     assert done.stdout.startswith("o ob height \nmodified HKB")
 
 
-def test_the_installer_stops_at_its_first_failure(r, tmp_path):
-    shutil.copy(PACKAGE / "install.R", tmp_path)  # where there is no package to install
-    (library := tmp_path / "library").mkdir()
-    environment = {**os.environ, "R_LIBS": str(library)}
-    command = ["Rscript", tmp_path / "install.R"]
-    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+@pytest.mark.parametrize("first", ["library(gpusel)", ""], ids=["after library", "before library"])
+def test_py_config_may_come_first(first, rscript):
+    """Left to itself, reticulate starts r-reticulate, in which gpusel is not installed."""
+    home = rscript.folder / "environments"
+    for name in ("r-gpusel", "r-reticulate"):
+        venv.create(home / name, symlinks=True)
+    (theirs,) = (home / "r-reticulate").glob("lib/python*/site-packages")
+    for folder in Path(np.__file__).parents[1].glob("numpy*"):  # which reticulate's own always has
+        (theirs / folder.name).symlink_to(folder)
+    (ours,) = (home / "r-gpusel").glob("lib/python*/site-packages")
+    (ours / "gpusel.pth").write_text("\n".join([str(ROOT), *site.getsitepackages()]))
+    environment = rscript.options["env"]
+    environment["WORKON_HOME"] = str(home)
+    for name in ("RETICULATE_PYTHON", "PYTHONPATH", "VIRTUAL_ENV"):
+        environment.pop(name, None)
+    done = rscript(f"""
+        {first}
+        cat(basename(dirname(dirname(reticulate::py_config()$python))), "")
+        cat(gpusel::best_model(mpg ~ wt + drat, mtcars)$terms)
+    """)
+    assert done.stdout == ("r-gpusel wt" if first else "r-reticulate wt")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["my folder/install.R"],
+        ["-e", "source('my folder/install.R')"],
+        ["-e", "source('my folder/install.R', chdir = TRUE)"],
+    ],
+)
+def test_the_installer_finds_its_folder_and_stops_at_its_first_failure(arguments, r, tmp_path):
+    folder = tmp_path / "my folder"  # where there is no package to install
+    folder.mkdir()
+    shutil.copy(PACKAGE / "install.R", folder)
+    environment = {**os.environ, "R_LIBS": str(tmp_path)}
+    done = subprocess.run(
+        ["Rscript", *arguments], capture_output=True, text=True, env=environment, cwd=tmp_path
+    )
     assert done.returncode == 1
+    assert str(folder) in done.stderr  # R CMD INSTALL names what is no package
     assert "Installing the R package gpusel failed" in done.stderr
     assert "Python package" not in done.stderr
 

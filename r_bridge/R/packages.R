@@ -1,0 +1,59 @@
+# Methods for other packages' generics, where inheriting from lm is not enough: the lm's method would
+# pass over robust errors, or it asks that all its models be of one class.
+
+Anova.gpusel_fit <- function(mod, ...) {
+  if (length(mod$origins)) refuse("Anova() would pass over the origins. Give it the fit from before centred().")
+  model <- as_lm(mod)
+  if (!is_robust(mod) || any(c("vcov.", "white.adjust") %in% ...names())) {
+    return(car::Anova(model, ...))
+  }
+  covariance <- stats::vcov(mod, complete = FALSE)
+  dimnames(covariance) <- dimnames(stats::vcov(model, complete = FALSE))
+  wald <- utils::getS3method("Anova", "default", envir = asNamespace("car"))
+  options <- utils::modifyList(list(test.statistic = "F"), list(...))
+  do.call(wald, c(list(model, vcov. = covariance, error.df = stats::df.residual(mod)), options))
+}
+
+linearHypothesis.gpusel_fit <- function(model, ...) {
+  if (!is_robust(model) || any(c("vcov.", "white.adjust") %in% ...names())) {
+    return(NextMethod())
+  }
+  NextMethod(vcov. = stats::vcov(model, complete = FALSE))
+}
+
+vif.gpusel_fit <- function(mod, ...) car::vif(as_lm(mod), ...)
+
+bread.gpusel_fit <- function(x, ...) sandwich::bread(as_lm(x), ...)
+
+lrtest.gpusel_fit <- function(object, ...) {
+  do.call(lmtest::lrtest, as_lms(list(object, ...)), envir = parent.frame())
+}
+
+waldtest.gpusel_fit <- function(object, ...) {
+  arguments <- list(object, ...)
+  if (is.null(arguments[["vcov"]]) && any(vapply(arguments, is_robust, NA))) {
+    return(robust_waldtest(arguments, parent.frame()))
+  }
+  do.call(lmtest::waldtest, as_lms(arguments), envir = parent.frame())
+}
+
+# waldtest() asks for the covariance of the larger model of each pair, which must be a robust fit.
+robust_waldtest <- function(arguments, caller) {
+  fits <- Filter(is_robust, arguments)
+  covariance_of_lm <- function(model) {
+    fit <- Find(function(fit) identical(stats::coef(as_lm(fit)), stats::coef(model)), fits)
+    if (is.null(fit)) refuse("The larger model's errors are used for the test, so apply robust() to that one.")
+    structure(stats::vcov(fit), dimnames = dimnames(stats::vcov(model)))
+  }
+  table <- do.call(lmtest::waldtest, c(as_lms(arguments), vcov = covariance_of_lm), envir = caller)
+  if (!is.null(table[["F"]])) { # clusters leave fewer degrees of freedom than the lm has
+    larger_df <- pmin(table$Res.Df, c(NA, utils::head(table$Res.Df, -1)))
+    df <- pmin(larger_df, min(vapply(fits, stats::df.residual, 0)))
+    table[["Pr(>F)"]] <- stats::pf(table[["F"]], abs(table$Df), df, lower.tail = FALSE)
+  }
+  table
+}
+
+as_lms <- function(arguments) {
+  lapply(arguments, function(value) if (inherits(value, "gpusel_fit")) as_lm(value) else value)
+}
