@@ -4,12 +4,12 @@
 design_arguments <- c(
   "x", "y", "formula", "data", "by", "subset", "weights", "offset", "na.action", "include",
   "exclude", "groups", "hierarchy", "intercept", "contrasts", "backend", "missing", "factors",
-  "covariance", "ar1", "time", "series", "conflicts", "max_vif"
+  "covariance", "ar1", "time", "series", "conflicts", "max_vif", "family"
 )
 
 # Reads the arguments that all the public functions share, from the one that calls it.
 # `labelled_by` is the one that puts rows into groups. In a `batch`, each problem drops its own rows.
-design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
+design_of_call <- function(..., labelled_by = "by", batch = FALSE, least_squares_only = FALSE) {
   own <- parent.frame()
   caller <- parent.frame(2)
   given <- function(name) get0(name, own, inherits = FALSE)
@@ -18,7 +18,13 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
   roles <- input_roles(own)
   data <- if (!is.na(roles[2])) own[[roles[2]]]
   y <- if (!is.na(roles[3])) own[[roles[3]]]
-  x <- as_model(own[[roles[1]]], data, if (roles[1] %in% passed_on) globalenv() else caller)
+  x <- own[[roles[1]]]
+  if (inherits(x, "gpusel_fit")) x <- as_lm(x)
+  family <- family_name(given("family"), x)
+  if (!is.null(family) && least_squares_only) {
+    refuse("This function fits by least squares, so it cannot take the family ", quoted(family), ".")
+  }
+  x <- as_model(x, data, if (roles[1] %in% passed_on) globalenv() else caller)
   table <- if (inherits(x, "formula")) data else if (is.data.frame(x)) x
   delayedAssign("columns", plain_columns(table)) # most calls never read it
 
@@ -34,9 +40,10 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE) {
     reserved = unlist(Filter(is_column_name, list(time, series))),
     na.action = if (batch) stats::na.pass else given("na.action"),
     intercept = given("intercept") %||% TRUE, exclude = given("exclude"),
-    contrasts = given("contrasts"), batch = batch, factors = given("factors"),
+    contrasts = given("contrasts"), batch = batch, factors = given("factors"), family = family,
     rule = missing_rule(given("missing"), given("na.action"), isTRUE(list(...)$as_written)), ...
   )
+  design$family <- family
   design$by <- if (!is.null(by)) numbered_labels(by[design$rows %||% TRUE, , drop = FALSE])
   design <- with_choices(
     design, given("include"), given("groups"), given("hierarchy"), given("exclude"),
@@ -84,7 +91,7 @@ input_roles <- function(own) {
   present <- names[vapply(names, function(name) is_given(name, own) && !is.null(own[[name]]), NA)]
   # A string as y names the response, whatever it looks like.
   is_model <- function(name) {
-    inherits(own[[name]], c("formula", "lm")) || name != "y" && is_formula_text(own[[name]])
+    inherits(own[[name]], c("formula", "lm", "gpusel_fit")) || name != "y" && is_formula_text(own[[name]])
   }
   model <- present[vapply(present, is_model, NA)][1]
   if (!is.na(model) && length(present) <= 2) {
@@ -103,9 +110,8 @@ as_model <- function(x, data, caller) {
   if (is_formula_text(x)) {
     return(stats::as.formula(x, caller))
   }
-  if (inherits(x, "gpusel_fit")) x <- as_lm(x)
-  if (inherits(x, "lm") && !class(x)[1] %in% c("lm", "mlm", "aov")) {
-    refuse("gpusel fits by least squares, so it takes an lm and not a ", class(x)[1], ".")
+  if (inherits(x, "lm") && !class(x)[1] %in% c("lm", "mlm", "aov", "glm")) {
+    refuse("gpusel takes an lm or a glm, and not a ", class(x)[1], ".")
   }
   if (inherits(x, "lm") && !is.null(data)) stats::formula(x) else x
 }

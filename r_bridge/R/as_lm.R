@@ -1,4 +1,4 @@
-# A fit as the model that lm() gives on the same rows.
+# A fit as the model that lm() or glm() gives on the same rows.
 
 as_lm <- function(x, ...) UseMethod("as_lm")
 
@@ -16,20 +16,37 @@ refit <- function(fit) {
   if (is_correlated(fit)) refuse("A fit with covariance or ar1 is no lm, and this needs one.")
   frame <- chosen_frame(fit$design, fit$chosen)
   contrasts <- contrasts_in(fit$design$contrasts, frame)
-  model <- stats::lm(frame, contrasts = contrasts)
-  tolerance <- if (model$rank < fit$q) 1e-12 # gpusel's; lm's is 1e-7
-  if (!is.null(tolerance)) model <- stats::lm(frame, contrasts = contrasts, tol = tolerance)
-  if (model$rank < fit$q) {
+  is_linear <- is.null(fit$design$family)
+  model <- if (is_linear) refit_lm(fit, frame, contrasts) else refit_glm(fit, frame, contrasts)
+  if (model$rank < fit$q && !isTRUE(.subset2(fit, "separated"))) {
     refuse(
-      "lm() loses some of this model's columns to rounding, so it would be another model. ",
+      class(model)[1], "() loses some of this model's columns to rounding, so it would be another model. ",
       "Centre the variables that lie far from zero, and search again."
     )
   }
+  # The call with which update() and step() fit other models to the same rows.
   arguments <- c(
-    formula = fit$formula, lm_rows(fit),
-    list(contrasts = unusual_contrasts(contrasts, frame), tol = tolerance)
+    list(formula = fit$formula, family = if (!is_linear) as.name(fit$design$family)), lm_rows(fit),
+    list(contrasts = unusual_contrasts(contrasts, frame), tol = model$call$tol)
   )
-  model$call <- as.call(c(quote(lm), Filter(length, arguments)))
+  model$call <- as.call(c(as.name(class(model)[1]), Filter(length, arguments)))
+  model
+}
+
+refit_lm <- function(fit, frame, contrasts) {
+  model <- stats::lm(frame, contrasts = contrasts)
+  # lm() takes a column for dependent at 1e-7, and gpusel at 1e-12.
+  if (model$rank < fit$q) stats::lm(frame, contrasts = contrasts, tol = 1e-12) else model
+}
+
+# From the fit's own coefficients, glm() needs one step.
+refit_glm <- function(fit, frame, contrasts) {
+  if (fit$has_given_dispersion) refuse("glm() estimates its own dispersion, so a fit with a given one is no glm.")
+  if (is.character(frame[[1]])) frame[[1]] <- factor(frame[[1]])
+  start <- NULL
+  if (!fit$separated && !length(fit$origins)) start <- unname(replace(fit$coefficients, is.na(fit$coefficients), 0))
+  model <- stats::glm(frame, family_of(fit$design), contrasts = contrasts, start = start)
+  model$formula <- fit$formula
   model
 }
 

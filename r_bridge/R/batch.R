@@ -6,7 +6,8 @@ batch_best_model <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL,
                              hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                              tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
                              threads = NULL, formula = NULL, missing = NULL, factors = NULL,
-                             conflicts = NULL, max_vif = NULL, within = NULL) {
+                             conflicts = NULL, max_vif = NULL, within = NULL,
+                             family = NULL, dispersion = NULL) {
   design <- design_of_call(batch = TRUE)
   compute("batch.best_model", design, match.call())
 }
@@ -18,7 +19,8 @@ batch_best_subsets <- function(x, y = NULL, data = NULL, by = NULL, subset = NUL
                                k = 0, tolerance = 0, time_limit = NULL, progress = NULL,
                                backend = NULL, threads = NULL, formula = NULL,
                                missing = NULL, factors = NULL,
-                               conflicts = NULL, max_vif = NULL) {
+                               conflicts = NULL, max_vif = NULL,
+                               family = NULL, dispersion = NULL) {
   design <- design_of_call(all_levels = is.numeric(k) && isTRUE(k > 0), batch = TRUE)
   compute("batch.best_subsets", design, match.call())
 }
@@ -27,8 +29,8 @@ batch_ridge <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL, weig
                         offset = NULL, k = "auto", scale = TRUE, grid = NULL, exclude = NULL,
                         intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
                         seed = NULL, backend = NULL, threads = NULL, formula = NULL,
-                        missing = NULL, factors = NULL, include = NULL) {
-  design <- design_of_call(all_levels = TRUE, batch = TRUE)
+                        missing = NULL, factors = NULL, include = NULL, family = NULL) {
+  design <- design_of_call(all_levels = TRUE, batch = TRUE, least_squares_only = TRUE)
   compute("batch.ridge", design, match.call(), grid = as_array(grid), A = as_array(A),
     seed = seed %||% fold_seed(k)
   )

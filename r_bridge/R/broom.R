@@ -1,8 +1,9 @@
 # Methods for broom's generics, which are registered once that is loaded. They use its names.
 
 broom_names <- c(
-  std_error = "std.error", t = "statistic", p = "p.value", r2 = "r.squared",
-  adj_r2 = "adj.r.squared", aic = "AIC", bic = "BIC", df_residual = "df.residual", n = "nobs"
+  std_error = "std.error", t = "statistic", z = "statistic", p = "p.value", r2 = "r.squared",
+  adj_r2 = "adj.r.squared", aic = "AIC", bic = "BIC", df_residual = "df.residual", n = "nobs",
+  null_deviance = "null.deviance"
 )
 
 as_tidy <- function(table, renamed = broom_names) {
@@ -14,10 +15,14 @@ as_tidy <- function(table, renamed = broom_names) {
 
 tidy.gpusel_result <- accessor(function(x) as_tidy(flat_table(x)))
 
-tidy.gpusel_fit <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
+tidy.gpusel_fit <- function(x, conf.int = FALSE, conf.level = 0.95, exponentiate = FALSE, ...) {
   check_unused(...)
   table <- flat_table(x)
   if (conf.int) table[c("conf.low", "conf.high")] <- unname(stats::confint(x, level = conf.level))
+  if (exponentiate) { # as in broom, the standard error stays on the scale of the link
+    ratios <- intersect(c("estimate", "conf.low", "conf.high"), names(table))
+    table[ratios] <- lapply(table[ratios], exp)
+  }
   as_tidy(table)
 }
 
@@ -65,14 +70,22 @@ augment.gpusel_fit <- function(x, data = stats::model.frame(x), newdata = NULL, 
   if (se_fit) added$.se.fit <- unname(predicted$se.fit)
 
   if (is.null(newdata)) {
-    table <- of_lm("augment", x, data = data)
-    before <- names(table)[seq_len(match(".fitted", names(table)) - 1)]
-    table[names(added)] <- added
-    return(table[union(c(before, names(added)), names(table))])
+    return(with_predictions(of_lm("augment", x, data = data), added))
   }
   newdata <- as.data.frame(newdata, optional = is.list(newdata))
   observed <- new_response(x$design, newdata)
   if (!is.null(observed)) added$.resid <- observed - added$.fitted
+  beside_new_rows(newdata, added)
+}
+
+# broom's table of the fitted rows, with the `added` columns in the place of its `.fitted`.
+with_predictions <- function(table, added) {
+  before <- names(table)[seq_len(match(".fitted", names(table)) - 1)]
+  table[names(added)] <- added
+  table[union(c(before, names(added)), names(table))]
+}
+
+beside_new_rows <- function(newdata, added) {
   has_names <- !identical(row.names(newdata), as.character(seq_len(nrow(newdata))))
   as_tidy(c(if (has_names) list(.rownames = row.names(newdata)), newdata, added), NULL)
 }

@@ -1,7 +1,7 @@
 # Coefficients about a round origin within the data.
 
 centred <- function(x, origins = NULL) {
-  if (inherits(x, c("gpusel_selection", "gpusel_cv"))) x <- get_model(x)
+  x <- chosen_model(x)
   if (!inherits(x, c("gpusel_fit", "gpusel_average", "gpusel_ridge"))) {
     refuse("centred() takes a fit, an average or a ridge regression.")
   }

@@ -1,7 +1,7 @@
 # Errors that are not independent and equal: generalised least squares, and robust standard errors.
 
 robust <- function(x, type = NULL, cluster = NULL, lags = NULL, time = NULL, series = NULL) {
-  if (inherits(x, c("gpusel_selection", "gpusel_cv"))) x <- get_model(x)
+  x <- chosen_model(x)
   if (!inherits(x, "gpusel_fit")) refuse("robust() takes a fit, such as that of best_model().")
   cluster <- as_column_names(cluster, "cluster")
   time <- as_column_names(time, "time")
@@ -41,8 +41,9 @@ fitted_data <- function(design, wanted) {
   if (length(absent <- setdiff(wanted, names(data)))) {
     refuse("The fit's data is gone, or has no column ", quoted(absent), ". Give a value for each row.")
   }
-  now <- found(as.double(as_numbers(eval(design$terms[[2]], data, home)))[data_rows(design)])
-  if (isTRUE(all.equal(now, as.vector(design$y)))) {
+  now <- found(rows_of(as_numbers(eval(design$terms[[2]], data, home)), data_rows(design)))
+  if (length(design$classes) && !is.numeric(now)) now <- match(as.character(now), design$classes) - 1
+  if (isTRUE(all.equal(found(as.double(now)), as.vector(design$y)))) {
     return(data)
   }
   if (length(wanted)) refuse("The data no longer has the fitted rows in their places. Give a value for each row.")
@@ -94,6 +95,10 @@ covariance_of <- function(covariance, design) {
 }
 
 is_robust <- function(fit) !is.null(attr(fit, "robust"))
+
+check_not_robust <- function(fit) {
+  if (is_robust(fit)) refuse("With these arguments the answer is that of as_lm(), which would ignore the robust errors.")
+}
 
 # Whether `covariance` gives the rows variances other than 1.
 has_own_variances <- function(design) {

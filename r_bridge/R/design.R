@@ -7,7 +7,7 @@
 # are coded so that every subset of terms means the same whatever the reference levels are.
 make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, contrasts, batch,
                         rule, factors, as_written = FALSE, all_levels = FALSE, many = batch, level_numbers = FALSE,
-                        reserved = NULL) {
+                        reserved = NULL, family = NULL) {
   if (!isTRUE(intercept) && !isFALSE(intercept)) refuse("intercept must be TRUE or FALSE.")
   if (is.matrix(data)) data <- as.data.frame(data)
   formula <- if (inherits(x, "formula")) x
@@ -21,14 +21,20 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
   recodes <- rule == "fill" || length(factors)
   if (recodes && inherits(x, "lm")) refuse("An lm has its own rows and factors. Give its data too.")
 
+  classes <- NULL
+  many <- many || is_binomial(family) # the successes and the failures
   if (is.null(formula) && !inherits(x, "lm")) {
+    if (is_binomial(family)) {
+      values$y <- binomial_response(values$y, named$y %||% "y")
+      classes <- attr(values$y, "classes")
+    }
     if (level_numbers && is.factor(values$y)) values$y <- as.integer(values$y)
     response <- response_matrix(values$y, named$y %||% "y", many)
     if (is.data.frame(x)) { # a grouped tibble's `[` would keep its groups
       x <- data_frame(.subset(check_names(x), without(names(x), reserved)), .row_names_info(x, 0))
     }
     if (!recodes && (!is.data.frame(x) || all(vapply(x, is_plain_number, NA)))) {
-      return(c(matrix_design(x, response, values, na.action, intercept, exclude), rule = rule))
+      return(c(matrix_design(x, response, values, na.action, intercept, exclude), list(rule = rule, classes = classes)))
     }
     if (!is.data.frame(x)) x <- stats::setNames(as.data.frame(numeric_matrix(x, "x")), column_names(x))
     check_rows("y", response, nrow(x))
@@ -48,9 +54,11 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
     check_columns(read$frame, values, read$faults, rule, named, exclude, factors)
   }
   frame <- choose_rows(read$frame, values, if (rule == "raise") refuse_gaps else na.action)
-  design <- frame_design(frame, intercept, as_written, all_levels, contrasts %||% read$contrasts,
+  y <- if (is_binomial(family)) binomial_response(frame[[1]], names(frame)[1]) else frame[[1]]
+  design <- frame_design(frame, y, intercept, as_written, all_levels, contrasts %||% read$contrasts,
     many = many, inputs = read$inputs
   )
+  design$classes <- classes %||% attr(y, "classes")
   c(design, read[without(names(read), c("frame", "contrasts", "faults"))])
 }
 
@@ -85,9 +93,8 @@ matrix_design <- function(x, y, values, na.action, intercept, exclude) {
   ))
 }
 
-frame_design <- function(frame, intercept, as_written, all_levels, contrasts, many, inputs) {
+frame_design <- function(frame, y, intercept, as_written, all_levels, contrasts, many, inputs) {
   terms <- attr(frame, "terms")
-  y <- frame[[1]]
   if (length(parts <- responses_as_written(terms, NCOL(y)))) {
     blank <- !nzchar(colnames(y) %||% character(ncol(y)))
     colnames(y)[blank] <- vapply(parts[blank], deparse1, "")
@@ -142,14 +149,14 @@ check_bound_responses <- function(terms, data) {
 
 refuse_categories <- function(name) {
   refuse(
-    "The response ", quoted(name), " is a factor, but least squares needs numbers. If its levels are ",
-    "numbers, convert it with as.numeric(as.character()). For the chance of one level, compare it ",
-    "with that level, as in I(y == \"yes\")."
+    "The response ", quoted(name), " is a factor or text, but this model needs numbers. For the chance of one of ",
+    "two levels, search with family = binomial. If its levels are numbers, convert it with ",
+    "as.numeric(as.character())."
   )
 }
 
 response_matrix <- function(y, name, many) {
-  if (is.factor(y)) refuse_categories(name)
+  if (is.factor(y) || is.character(y) && length(unique(y[!is.na(y)])) == 2) refuse_categories(name)
   if (is.data.frame(y)) for (column in names(Filter(is.factor, y))) refuse_categories(column)
   y <- numeric_matrix(y, paste0("The response ", quoted(name)))
   if (ncol(y) > 1 && !many) {
@@ -255,6 +262,7 @@ for_python <- function(design) {
     hierarchy = design$choices$hierarchy %||% TRUE,
     covariance = design$covariance, ar1 = design$ar1, order = design[["order"]],
     omitted = as_array(as.vector(design$na.action)),
+    family = design$family, classes = if (length(design$classes)) strings(design$classes),
     backend = design$backend, threads = design$threads
   )
 }

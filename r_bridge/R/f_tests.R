@@ -18,8 +18,7 @@ f_p_value <- function(test) {
 }
 
 anova.gpusel_fit <- function(object, ...) {
-  choose <- function(x) if (inherits(x, c("gpusel_selection", "gpusel_cv"))) get_model(x) else x
-  arguments <- lapply(list(object, ...), choose)
+  arguments <- lapply(list(object, ...), chosen_model)
   is_model <- vapply(arguments, is.list, NA)
   models <- arguments[is_model]
   if (any(vapply(models, is_robust, NA))) {
@@ -55,12 +54,16 @@ wald_in_turn <- function(fit) {
 # Each term of the `scope`, after all the others.
 wald_of_each <- function(fit, scope = NULL, ...) {
   check_wald_options(...)
-  if (inherits(scope, "formula")) scope <- labels(stats::terms(stats::update(fit$formula, scope)))
-  own <- fit$design$labels[fit$chosen]
-  dropped <- find_terms(scope %||% stats::drop.scope(fit$formula), own, "scope")
+  dropped <- terms_in_scope(fit, scope)
   smaller <- lapply(dropped, function(term) fit$chosen[-term])
   tests <- wald_tests(fit, smaller, rep(list(fit$chosen), length(dropped)))
-  wald_table(fit, tests, own[dropped], "Terms are dropped one at a time.")
+  wald_table(fit, tests, fit$design$labels[fit$chosen[dropped]], "Terms are dropped one at a time.")
+}
+
+# The positions, among a fit's terms, of those that drop1() is to test.
+terms_in_scope <- function(fit, scope) {
+  if (inherits(scope, "formula")) scope <- labels(stats::terms(stats::update(fit$formula, scope)))
+  find_terms(scope %||% stats::drop.scope(fit$formula), fit$design$labels[fit$chosen], "scope")
 }
 
 # Each model against the one before it. As in anova(), the errors are those of the largest.

@@ -36,7 +36,8 @@ summary.gpusel_fit <- function(object, ...) {
 
 # The fit's table, with the headers that summary() of an lm has.
 coefficient_matrix <- function(fit) {
-  headers <- c(estimate = "Estimate", std_error = "Std. Error", t = "t value", p = "Pr(>|t|)")
+  headers <- c(estimate = "Estimate", std_error = "Std. Error", t = "t value", z = "z value", p = "Pr(>|t|)")
+  if ("z" %in% names(fit$table)) headers[["p"]] <- "Pr(>|z|)"
   headers <- headers[names(headers) %in% names(fit$table)]
   coefficients <- as.matrix(fit$table[names(headers)])
   dimnames(coefficients) <- list(names(fit$coefficients), unname(headers))
@@ -87,9 +88,7 @@ predict.gpusel_fit <- function(object, newdata = NULL,
                                unseen = "raise", ...) {
   interval <- match.arg(interval)
   if (identical(type, "terms") || any(c("scale", "df", "pred.var") %in% ...names())) {
-    if (is_robust(object) && (se.fit || interval != "none")) {
-      refuse("With these arguments the prediction is lm's, which would ignore the robust errors.")
-    }
+    if (se.fit || interval != "none") check_not_robust(object)
     return(of_lm("predict", object,
       newdata = newdata, se.fit = se.fit, interval = interval, level = level, type = type,
       weights = weights %||% 1, ...
@@ -109,10 +108,10 @@ predict.gpusel_fit <- function(object, newdata = NULL,
   list(fit = values, se.fit = errors, df = df, residual.scale = object$sigma)
 }
 
-with_limits <- function(object, chosen, newdata, offset, unseen, interval, level, weights) {
+with_limits <- function(object, chosen, newdata, offset, unseen, interval, level, weights, ...) {
   weights <- if (interval == "prediction") new_weights(object$design, newdata, weights)
   values <- predictions(object, chosen, newdata, offset, unseen,
-    interval = if (interval != "none") interval, level = level, weights = weights
+    interval = if (interval != "none") interval, level = level, weights = weights, ...
   )
   if (is.matrix(values)) colnames(values) <- c("fit", "lwr", "upr")
   values
@@ -125,9 +124,13 @@ errors_of <- function(limits, df) {
 
 confint.gpusel_fit <- function(object, parm = TRUE, level = 0.95, ...) {
   check_unused(...)
-  limits <- r_names(ask(object, "confint", level = level), object$design)
+  named_for(parent.frame(), object, confidence_limits(object, level))[parm, , drop = FALSE]
+}
+
+confidence_limits <- function(object, level, ...) {
+  limits <- r_names(ask(object, "confint", level = level, ...), object$design)
   colnames(limits) <- paste(format(50 * (1 + c(-level, level)), trim = TRUE, digits = 3), "%")
-  named_for(parent.frame(), object, limits)[parm, , drop = FALSE]
+  limits
 }
 
 selective <- function(x, level = 0.95, sigma2 = NULL, time_limit = NULL, threads = NULL,
@@ -163,6 +166,8 @@ terms.gpusel_fit <- accessor(function(x) stats::terms(stats::model.frame(x)))
 model.frame.gpusel_fit <- function(formula, ...) {
   if (...length()) of_lm("model.frame", formula, ...) else chosen_frame(formula$design, formula$chosen)
 }
+
+family.gpusel_fit <- accessor(function(x) family_of(x$design))
 
 sigma.gpusel_fit <- accessor(function(x) x$sigma)
 

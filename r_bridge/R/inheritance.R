@@ -1,4 +1,4 @@
-# A fit inherits from lm, so that other packages take it as it is.
+# A fit inherits from lm or glm, so that other packages take it as it is.
 #
 # It does not hold an lm's components, because R's QR decomposition can cost more than the search.
 # They are read from as_lm() when they are wanted.
@@ -7,11 +7,16 @@
 # update() searches again, and an unknown component or argument is an error. So code that was written
 # for an lm gets the lm's answer, and the user's code gets the fit's. is_lm_code() tells them apart.
 
-# The classes that a new fit has after its own. A fit that lm() would not reproduce has none, so that
-# no package can take it for an ordinary model.
-inherited_classes <- function(fit, design) {
+# A fit that lm() or glm() would not reproduce lacks their classes, so that no package can take it for
+# an ordinary model. glm() shows an infinite coefficient as finite, and estimates its own dispersion.
+fit_classes <- function(fit, design) {
   is_centred <- length(fit[["origins"]]) > 0
-  if (fit$k == 0 && !is_centred && is.null(design$covariance %||% design$ar1)) "lm"
+  if (is.null(design$family)) {
+    is_ordinary <- !is_centred && fit$k == 0 && is.null(design$covariance %||% design$ar1)
+    return(c("gpusel_fit", if (is_ordinary) "lm"))
+  }
+  is_ordinary <- !is_centred && !fit$separated && !fit$has_given_dispersion
+  c("gpusel_glm", "gpusel_fit", if (is_ordinary) c("glm", "lm"))
 }
 
 lm_components <- c("assign", "contrasts", "effects", "model", "offset", "qr", "rank", "xlevels")
@@ -106,8 +111,13 @@ lm_summary <- function(fit, ...) {
   result <- summary(as_lm(fit), ...)
   if (is_robust(fit)) {
     result$coefficients[] <- coefficient_matrix(fit)[!result$aliased, ]
-    result$fstatistic <- f_statistic(fit)
-    result$df[2] <- stats::df.residual(fit)
+    if (inherits(fit, "glm")) {
+      colnames(result$coefficients) <- colnames(coefficient_matrix(fit))
+      result$cov.scaled[] <- stats::vcov(fit, complete = FALSE)
+    } else {
+      result$fstatistic <- f_statistic(fit)
+      result$df[2] <- stats::df.residual(fit)
+    }
   }
   result
 }

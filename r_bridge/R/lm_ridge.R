@@ -9,7 +9,7 @@ lm.ridge <- function(formula, data = NULL, subset = NULL, na.action = NULL, lamb
     data <- data %||% formula
     formula <- stats::formula(formula, env = parent.frame())
   }
-  design <- design_of_call(as_written = TRUE)
+  design <- design_of_call(least_squares_only = TRUE, as_written = TRUE)
   fit <- python("lm_ridge", design = for_python(design), lambdas = as.array(as.double(lambda)))
 
   names <- design$names[design$assign > 0]

@@ -13,8 +13,8 @@ lm_generics <- c(
 
 # Questions about one model. A selection or a cross-validation passes them to the one it chooses.
 model_generics <- c(
-  lm_generics, "anova", "as_lm", "augment", "coef", "confint", "deviance", "df.residual", "fitted",
-  "formula", "glance", "logLik", "model.frame", "predict", "residuals", "sigma", "terms", "vcov"
+  lm_generics, "anova", "as_lm", "augment", "coef", "confint", "deviance", "df.residual", "family",
+  "fitted", "formula", "glance", "logLik", "model.frame", "predict", "residuals", "sigma", "terms", "vcov"
 )
 
 other_generics <- c(
@@ -27,7 +27,7 @@ broom_generics <- c("augment", "glance", "tidy")
 .onLoad <- function(libname, pkgname) {
   code <- environment(register_methods)
   register_methods(setdiff(c(model_generics, other_generics), broom_generics), code)
-  for (class in paste0("summary.gpusel_", c("selection", "fit", "ridge", "batch"))) {
+  for (class in paste0("summary.gpusel_", c("selection", "fit", "glm", "ridge", "batch"))) {
     registerS3method("print", class, code[[paste0("print.", class)]], baseenv())
   }
   for_broom <- function(...) register_methods(broom_generics, code)
@@ -45,6 +45,9 @@ register_methods <- function(generics, code) {
     for (kind in result_kinds) {
       registerS3method(generic, paste0("gpusel_", kind), method_for(generic, kind, code), home)
     }
+    # A logistic or Poisson fit inherits the other methods from gpusel_fit.
+    of_glm <- code[[paste0(generic, ".gpusel_glm")]]
+    if (!is.null(of_glm)) registerS3method(generic, "gpusel_glm", of_glm, home)
   }
 }
 
@@ -82,17 +85,19 @@ of_chosen_model <- function(.generic, ...) {
   do.call(.generic, c(list(model), arguments[!choosing]))
 }
 
-# Calls lm's method, with only those arguments that it names.
+# Calls lm's or glm's method, with only those arguments that it names.
 of_lm <- function(.generic, ...) {
   others <- list(...)[-1]
   if (is_correlated(..1) && .generic %in% names(gls_diagnostics)) {
     do.call(check_unused, others)
     return(by_row(ask(..1, gls_diagnostics[[.generic]]), ..1$design))
   }
-  method <- utils::getS3method(.generic, "lm", envir = environment(generic_function(.generic)))
-  do.call(check_unused, c(others[nzchar(names(others))], list(.but = names(formals(method)))))
   model <- as_lm(..1)
-  do.call(method, c(list(quote(model)), others))
+  home <- environment(generic_function(.generic))
+  methods <- lapply(c(class(model), "default"), utils::getS3method, f = .generic, optional = TRUE, envir = home)
+  method <- Find(is.function, methods)
+  do.call(check_unused, c(others[nzchar(names(others))], list(.but = names(formals(method)))))
+  do.call(generic_function(.generic), c(list(quote(model)), others))
 }
 
 refuse_generic <- function(generic, kind) {
@@ -105,6 +110,9 @@ refuse_generic <- function(generic, kind) {
 }
 
 get_model <- function(x, ...) UseMethod("get_model")
+
+# The model that a selection or a cross-validation chooses. Any other value stays as it is.
+chosen_model <- function(x) if (inherits(x, c("gpusel_selection", "gpusel_cv"))) get_model(x) else x
 
 # What every kind of result answers alike, unless it has a method of its own.
 

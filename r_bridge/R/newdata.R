@@ -232,7 +232,9 @@ chosen_formula <- function(design, chosen) {
     return(stats::formula(terms))
   }
   names <- lapply(make.unique(c(design$labels, colnames(design$y))), as.name)
+  responses <- utils::tail(names, ncol(design$y))
+  left <- if (is_binomial(design$family) && ncol(design$y) == 2) as.call(c(quote(cbind), responses)) else names[[length(names)]]
   parts <- c(names[chosen], if (!design$intercept) 0 else if (!length(chosen)) 1)
   right <- Reduce(function(left, part) call("+", left, part), parts)
-  stats::as.formula(call("~", names[[length(names)]], right), env = baseenv())
+  stats::as.formula(call("~", left, right), env = baseenv())
 }

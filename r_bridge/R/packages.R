@@ -7,11 +7,10 @@ Anova.gpusel_fit <- function(mod, ...) {
   if (!is_robust(mod) || any(c("vcov.", "white.adjust") %in% ...names())) {
     return(car::Anova(model, ...))
   }
-  covariance <- stats::vcov(mod, complete = FALSE)
-  dimnames(covariance) <- dimnames(stats::vcov(model, complete = FALSE))
   wald <- utils::getS3method("Anova", "default", envir = asNamespace("car"))
-  options <- utils::modifyList(list(test.statistic = "F"), list(...))
-  do.call(wald, c(list(model, vcov. = covariance, error.df = stats::df.residual(mod)), options))
+  options <- utils::modifyList(list(test.statistic = if (inherits(model, "glm")) "Chisq" else "F"), list(...))
+  if (options$test.statistic == "Wald") options$test.statistic <- "Chisq"
+  do.call(wald, c(list(model, vcov. = robust_covariance(mod), error.df = stats::df.residual(mod)), options))
 }
 
 linearHypothesis.gpusel_fit <- function(model, ...) {
@@ -22,6 +21,18 @@ linearHypothesis.gpusel_fit <- function(model, ...) {
 }
 
 vif.gpusel_fit <- function(mod, ...) car::vif(as_lm(mod), ...)
+
+# For a glm, ggeffects calls predict.glm() itself.
+get_predictions.gpusel_glm <- function(model, ..., vcov = NULL) {
+  if (is.null(vcov) && is_robust(model)) vcov <- robust_covariance(model)
+  if (!inherits(model, "glm")) refuse("This fit is no ordinary glm. Use its own predict().")
+  ggeffects::get_predictions(as_lm(model), ..., vcov = vcov)
+}
+
+# The fit's covariance, under the names that its lm gives the coefficients.
+robust_covariance <- function(fit) {
+  structure(stats::vcov(fit, complete = FALSE), dimnames = dimnames(stats::vcov(as_lm(fit), complete = FALSE)))
+}
 
 bread.gpusel_fit <- function(x, ...) sandwich::bread(as_lm(x), ...)
 
@@ -43,7 +54,7 @@ robust_waldtest <- function(arguments, caller) {
   covariance_of_lm <- function(model) {
     fit <- Find(function(fit) identical(stats::coef(as_lm(fit)), stats::coef(model)), fits)
     if (is.null(fit)) refuse("The larger model's errors are used for the test, so apply robust() to that one.")
-    structure(stats::vcov(fit), dimnames = dimnames(stats::vcov(model)))
+    robust_covariance(fit)
   }
   table <- do.call(lmtest::waldtest, c(as_lms(arguments), vcov = covariance_of_lm), envir = caller)
   if (!is.null(table[["F"]])) { # clusters leave fewer degrees of freedom than the lm has

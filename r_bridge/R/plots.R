@@ -6,7 +6,7 @@ statistic_labels <- c(
   rss = "Residual sum of squares", rms = "Residual mean square", r2 = "R-squared",
   adj_r2 = "Adjusted R-squared", cp = "Mallows' Cp", aic = "AIC", aicc = "AICc", bic = "BIC",
   bicc = "BICc", ebic = "Extended BIC", ebicc = "Extended BICc", press = "PRESS",
-  criterion = "Criterion"
+  criterion = "Criterion", deviance = "Deviance", explained = "Share of the deviance explained"
 )
 
 # Opens a plot. The caller's graphical parameters win over the `defaults`.
@@ -175,12 +175,14 @@ plot_shares <- function(shares, label, xlab = label, col = colours["main"], ...)
   }
 }
 
+diagnostic_plots <- c("residuals", "qq", "scale_location", "leverage", "observed")
+
 plot.gpusel_fit <- function(x, kind = "residuals", which = NULL, ...) {
   if (is.numeric(kind) || !is.null(which)) {
     graphics::plot(as_lm(x), which = which %||% kind, ...)
     return(invisible(x))
   }
-  kind <- check_kind(kind, c("residuals", "qq", "scale_location", "leverage", "observed"))
+  kind <- check_kind(kind, diagnostic_plots)
   rows <- ask(x, "diagnostics")
   standard <- rows$standardized_residuals
   if (!kind %in% c("residuals", "observed") && !any(is.finite(standard))) {
@@ -188,7 +190,11 @@ plot.gpusel_fit <- function(x, kind = "residuals", which = NULL, ...) {
   }
   quantiles <- function() stats::qqnorm(standard, plot.it = FALSE)$x
   axes <- switch(kind,
-    residuals = list(Fitted = rows$fitted, Residual = rows$residuals),
+    residuals = if (is.null(rows$pearson_residuals)) {
+      list(Fitted = rows$fitted, Residual = rows$residuals)
+    } else {
+      list(Fitted = rows$fitted, "Pearson residual" = rows$pearson_residuals)
+    },
     qq = list("Normal quantile" = quantiles(), "Standardised residual" = standard),
     scale_location = list(Fitted = rows$fitted, "Root of |standardised residual|" = sqrt(abs(standard))),
     leverage = list(Leverage = rows$leverage, "Standardised residual" = standard),
@@ -198,7 +204,7 @@ plot.gpusel_fit <- function(x, kind = "residuals", which = NULL, ...) {
   if (kind %in% c("residuals", "leverage")) graphics::abline(h = 0, lty = 3)
   if (kind %in% c("qq", "observed")) graphics::abline(0, 1, lty = 3)
   graphics::points(axes[[1]], axes[[2]], pch = if (x$n > 5000) "." else 20, col = colours["main"])
-  oddness <- if (kind == "leverage") rows$cooks_distance else abs(rows$residuals)
+  oddness <- if (kind == "leverage") rows$cooks_distance else abs(rows$pearson_residuals %||% rows$residuals)
   odd <- utils::head(order(-oddness, na.last = NA), 3)
   name_points(axes[[1]][odd], axes[[2]][odd], row_names(x$design)[odd])
   invisible(x)

@@ -7,7 +7,7 @@ regsubsets.formula <- function(x, data = NULL, weights = NULL, nbest = 1, nvmax 
                                method = c("exhaustive", "backward", "forward", "seqrep"),
                                really.big = FALSE, nested = nbest == 1, ..., subset = NULL,
                                na.action = NULL) {
-  design <- design_of_call(as_written = TRUE, level_numbers = TRUE)
+  design <- design_of_call(least_squares_only = TRUE, as_written = TRUE, level_numbers = TRUE)
   fit <- leaps_search(design, nbest, nvmax, force.in, force.out, match.arg(method), nested, ...)
   # Scripts take the formula from call[[2]].
   call <- match.call()
@@ -23,7 +23,7 @@ regsubsets.default <- function(x, y, weights = NULL, nbest = 1, nvmax = 8, force
                                method = c("exhaustive", "backward", "forward", "seqrep"),
                                really.big = FALSE, nested = nbest == 1, ...) {
   if (inherits(x, "biglm")) refuse("regsubsets() does not take a biglm. Give it the data.")
-  design <- design_of_call(as_written = TRUE, level_numbers = TRUE)
+  design <- design_of_call(least_squares_only = TRUE, as_written = TRUE, level_numbers = TRUE)
   if (design$roles[3] %in% "y" && is.null(colnames(x))) {
     count <- ncol(design$x)
     design$names <- if (count <= 26) letters[seq_len(count)] else as.character(seq_len(count))

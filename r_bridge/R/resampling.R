@@ -6,7 +6,8 @@ cross_validate <- function(x, y = NULL, data = NULL, subset = NULL, weights = NU
                            hierarchy = TRUE, intercept = TRUE, contrasts = NULL, tolerance = 0,
                            time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
                            formula = NULL, missing = NULL, factors = NULL,
-                           conflicts = NULL, max_vif = NULL) {
+                           conflicts = NULL, max_vif = NULL,
+                           family = NULL, dispersion = NULL) {
   design <- design_of_call(labelled_by = "folds")
   if (anyNA(design$by$codes)) refuse("folds has a missing label. Give each row one.")
   check_no_leak(design)
@@ -23,7 +24,8 @@ stability <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, o
                       intercept = TRUE, contrasts = NULL, sigma2 = NULL, tolerance = 0,
                       time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
                       formula = NULL, missing = NULL, factors = NULL,
-                      conflicts = NULL, max_vif = NULL) {
+                      conflicts = NULL, max_vif = NULL,
+                      family = NULL, dispersion = NULL) {
   design <- design_of_call()
   compute("stability", design, match.call(), seed = seed %||% drawn_seed())
 }

@@ -5,7 +5,7 @@
 # options, or those in the dots. An option that is NULL takes Python's default.
 compute <- function(name, design, call, ...) {
   names <- without(names(formals(sys.function(sys.parent()))), c(design_arguments, ...names()))
-  options <- c(mget(names, parent.frame()), list(...))
+  options <- c(mget(names, parent.frame()), list(...), family = design$family)
   if ("progress" %in% names(options)) options$progress <- show_progress(options$progress)
   options <- options[!vapply(options, is.null, NA)]
   # As lm() names them, for update().
@@ -60,7 +60,7 @@ as_result <- function(value, design, call) {
     stability = replace(value, "models", list(terms_table(value$models))),
     value
   )
-  classes <- c(paste0("gpusel_", kind), if (kind == "fit") inherited_classes(value, design))
+  classes <- if (kind == "fit") fit_classes(value, design) else paste0("gpusel_", kind)
   structure(c(value, list(call = call, design = design)), class = classes)
 }
 
@@ -142,6 +142,10 @@ on_demand <- function(class) {
     gpusel_cv = c(asking("selection"), criteria = cv_criteria, folds = fold_of_rows),
     gpusel_fit = c(model, asking("press", "selection", "ar1", "durbin_watson"), of_the_lm(lm_components),
       df.residual = stats::df.residual
+    ),
+    gpusel_glm = c(of_the_lm(c(lm_components, glm_components)), model, asking("selection"),
+      df.residual = stats::df.residual, null.deviance = function(x) x$null_deviance,
+      family = stats::family
     ),
     gpusel_ridge = c(model, asking("press", "rules", "vif", "ar1"),
       table = ridge_table, path = ridge_path, equivalents = ridge_equivalents

@@ -5,8 +5,8 @@ ridge <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offse
                   intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
                   seed = NULL, backend = NULL, threads = NULL, formula = NULL,
                   missing = NULL, factors = NULL,
-                  include = NULL, covariance = NULL, ar1 = NULL, time = NULL, series = NULL) {
-  design <- design_of_call(all_levels = TRUE, many = TRUE, labelled_by = "folds")
+                  include = NULL, covariance = NULL, ar1 = NULL, time = NULL, series = NULL, family = NULL) {
+  design <- design_of_call(all_levels = TRUE, many = TRUE, labelled_by = "folds", least_squares_only = TRUE)
   compute("ridge", design, match.call(), grid = as_array(grid), A = as_array(A),
     folds = if (is.null(design$by)) folds, seed = seed %||% fold_seed(k)
   )

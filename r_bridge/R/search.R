@@ -8,7 +8,8 @@ best_subsets <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL
                          backend = NULL, threads = NULL, formula = NULL,
                          missing = NULL, factors = NULL,
                          covariance = NULL, ar1 = NULL,
-                         conflicts = NULL, max_vif = NULL, time = NULL, series = NULL) {
+                         conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
+                         family = NULL, dispersion = NULL) {
   design <- design_of_call(all_levels = is.numeric(k) && isTRUE(k > 0))
   compute("best_subsets", design, match.call())
 }
@@ -20,7 +21,8 @@ best_model <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, 
                        tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
                        threads = NULL, formula = NULL, missing = NULL, factors = NULL,
                        covariance = NULL, ar1 = NULL,
-                       conflicts = NULL, max_vif = NULL, within = NULL, time = NULL, series = NULL) {
+                       conflicts = NULL, max_vif = NULL, within = NULL, time = NULL, series = NULL,
+                       family = NULL, dispersion = NULL) {
   design <- design_of_call()
   compute("best_model", design, match.call())
 }
@@ -33,7 +35,8 @@ all_subsets <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
                         formula = NULL, missing = NULL, factors = NULL,
                         covariance = NULL, ar1 = NULL,
                         conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
-                        criterion = NULL) {
+                        criterion = NULL,
+                        family = NULL, dispersion = NULL) {
   design <- design_of_call()
   compute("all_subsets", design, match.call())
 }

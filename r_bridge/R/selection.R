@@ -62,7 +62,9 @@ print.gpusel_selection <- function(x, digits = 5, ...) {
   ranks <- if (any(table$rank > 1)) "rank"
   cp <- if (!anyNA(table$cp)) "cp"
   near <- if (is.null(x$n_models)) c("delta", "weight")
-  shown <- c("size", ranks, "rss", "adj_r2", cp, criterion_column(x), near, "press", "gap", "proved", "terms")
+  separated <- if (any(table$separated)) "separated"
+  measures <- c("rss", "adj_r2", "deviance", "explained")
+  shown <- c("size", ranks, measures, cp, criterion_column(x), near, "press", "gap", "proved", separated, "terms")
   say(x$title)
   print_models(table[intersect(shown, names(table))], digits)
   if (nrow(table) < count || !is.null(x$leaders)) say("The best of each size; $table has the rest.")
@@ -73,10 +75,11 @@ print.gpusel_selection <- function(x, digits = 5, ...) {
 summary.gpusel_selection <- function(object, ...) {
   check_unused(...)
   table <- object$table
-  criteria <- setdiff(intersect(names(statistic_labels), names(table)), c("rss", "r2", "press", "criterion"))
+  measures <- c("rss", "r2", "press", "criterion", "deviance", "explained")
+  criteria <- setdiff(intersect(names(statistic_labels), names(table)), measures)
   rows <- unlist(ask(object, "winners", criteria = strings(criteria)))
   chosen <- data_frame(c(
-    list(criterion = names(rows)), table[rows, c("size", "rss")],
+    list(criterion = names(rows)), table[rows, intersect(c("size", "rss", "deviance"), names(table))],
     list(value = as.double(Map(function(name, row) table[[name]][row], names(rows), rows))),
     list(terms = table$terms[rows])
   ))
@@ -95,7 +98,11 @@ leaps_components <- function(x) {
   rows <- which(table$size > 0)
   sizes <- table$size[rows]
   names <- if (any(sizes != seq_along(rows))) paste0("size ", sizes, ", rank ", table$rank[rows])
-  statistics <- if (x$k == 0) ask(x, "leaps_statistics")[c("rsq", "rss", "adjr2", "cp", "bic")]
+  statistics <- if (!is.null(x$design$family)) {
+    unclass(table)[c("deviance", "aic", "bic")]
+  } else if (x$k == 0) {
+    ask(x, "leaps_statistics")[c("rsq", "rss", "adjr2", "cp", "bic")]
+  }
   which <- which_terms(x, rows)
   rownames(which) <- sizes
   c(list(which = which), lapply(statistics, function(values) stats::setNames(values[rows], names)))

@@ -50,7 +50,7 @@ test_that("clusters set the degrees of freedom of other packages' tests", {
   expect_equal(car::linearHypothesis(fit, c("cyl6", "cyl8"))[2, "Pr(>F)"], own)
   expect_equal(summary(emmeans::emmeans(fit, ~cyl))$df, rep(5, 3))
   expect_equal(modelsummary::get_estimates(fit)$p.value, fit$table$p)
-  expect_refused(summary.lm(fit), "robust")
+  expect_refused(suppressWarnings(summary.lm(fit)), "robust")
   expect_refused(add1(fit, ~ . + qsec), "robust")
 })
 

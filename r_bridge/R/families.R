@@ -1,0 +1,68 @@
+# The argument `family`, and the forms of a binomial response.
+
+family_links <- c(
+  gaussian = "identity", binomial = "logit", quasibinomial = "logit", poisson = "log", quasipoisson = "log"
+)
+
+# The name of a family that is given as for glm(): as a function, a call of one, or a name. Without
+# one, it is that of the `model`, if that is a glm. NULL stands for least squares.
+family_name <- function(family, model) {
+  if (is.null(family) && inherits(model, "glm")) family <- model$family
+  if (is.null(family)) {
+    return(NULL)
+  }
+  if (is.function(family)) family <- family()
+  name <- if (inherits(family, "family")) family$family else family
+  if (!is.character(name) || length(name) != 1 || !name %in% names(family_links)) {
+    given <- if (is.character(name)) paste0(", not ", quoted(name))
+    refuse("family must be one of ", quoted(names(family_links)), given, ".")
+  }
+  if (inherits(family, "family") && family$link != family_links[[name]]) {
+    refuse("The family ", quoted(name), " takes only the ", family_links[[name]], " link, not ", quoted(family$link), ".")
+  }
+  if (name != "gaussian") name
+}
+
+# R's family object of a design.
+family_of <- function(design) getExportedValue("stats", design$family %||% "gaussian")()
+
+is_binomial <- function(family) isTRUE(family %in% c("binomial", "quasibinomial"))
+
+# A binomial response as numbers. If it had two levels, they are the attribute `classes`, and as in
+# glm() the second is the event.
+binomial_response <- function(y, name) {
+  if (is.data.frame(y) && ncol(y) == 1) y <- y[[1]]
+  if (NCOL(y) > 2) {
+    refuse("A binomial response has ", NCOL(y), " columns here. Give one, or cbind(successes, failures).")
+  }
+  if (NCOL(y) == 2 || !(is.factor(y) || is.character(y) || is.logical(y))) {
+    return(y)
+  }
+  classes <- levels(factor(y))
+  if (length(classes) > 2) {
+    refuse(
+      "A binomial response has two levels, but ", quoted(name), " has ", length(classes), ": ", quoted(classes),
+      ". Name the event by a test, as in I(y == ", encodeString(classes[length(classes)], quote = "\""), ") ~ ."
+    )
+  }
+  if (length(classes) == 1) {
+    refuse("The response ", quoted(name), " is ", quoted(classes), " in every row used, so there is nothing to explain.")
+  }
+  structure(match(as.character(y), classes) - 1, classes = classes)
+}
+
+# A design's response on the scale of its fitted values: a share, where it has successes and failures.
+observed_response <- function(design) {
+  is_pair <- is_binomial(design$family) && ncol(design$y) == 2
+  if (is_pair) design$y[, 1] / rowSums(design$y) else as.vector(design$y)
+}
+
+# The `scale` that Python's predict takes for this `type`. As for a glm, the default is the link.
+scale_of <- function(type, design) {
+  types <- if (is.null(design$family)) "response" else c("link", "response")
+  type <- type %||% types[1]
+  if (!is.character(type) || length(type) != 1 || is.na(pmatch(type, types))) {
+    refuse("type must be ", paste0("\"", types, "\"", collapse = " or "), " for this result.")
+  }
+  if (!is.null(design$family)) types[pmatch(type, types)]
+}

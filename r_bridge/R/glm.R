@@ -1,0 +1,174 @@
+# A logistic or Poisson fit. It is a gpusel_fit too, and these are the methods in which it differs.
+
+glm_components <- c("linear.predictors", "prior.weights", "residuals", "weights", "y")
+
+summary.gpusel_glm <- function(object, ...) {
+  if (inherits(object, "lm") && is_lm_code(parent.frame())) {
+    return(lm_summary(object, ...))
+  }
+  check_unused(...)
+  structure(
+    list(
+      coefficients = coefficient_matrix(object), dispersion = object$dispersion, deviance = object$deviance,
+      null.deviance = object$null_deviance, df.residual = object$df_residual, aic = object$aic, fit = object
+    ),
+    class = "summary.gpusel_glm"
+  )
+}
+
+print.summary.gpusel_glm <- function(x, digits = 4, signif.stars = getOption("show.signif.stars"), ...) {
+  check_printing(...)
+  fit <- x$fit
+  print(fit$formula, showEnv = FALSE)
+  cat("\nCoefficients:\n")
+  if (!print_centred(fit)) print_coefficients(x$coefficients, digits, signif.stars)
+  cat("\n")
+  shown <- c("deviance", "null_deviance", "aic", "aicc", "bic", "bicc", "ebic", if (!is.nan(fit$auc)) "auc")
+  print(data_frame(unclass(fit)[shown]), digits = digits, row.names = FALSE)
+  cat("\n")
+  say(c(fit$notes, fit$caveat))
+  invisible(x)
+}
+
+# printCoefmat() fails on a table without a finite estimate.
+print_coefficients <- function(table, digits, signif.stars) {
+  if (any(is.finite(table[, 1]))) {
+    stats::printCoefmat(table, digits = digits, signif.stars = signif.stars)
+  } else {
+    print(table)
+  }
+}
+
+predict.gpusel_glm <- function(object, newdata = NULL, type = c("link", "response", "terms"),
+                               se.fit = FALSE, interval = c("none", "confidence"), level = 0.95,
+                               offset = NULL, unseen = "raise", ...) {
+  type <- match.arg(type)
+  if (type == "terms" || "dispersion" %in% ...names()) {
+    if (se.fit) check_not_robust(object)
+    return(of_lm("predict", object, newdata = newdata, type = type, se.fit = se.fit, ...))
+  }
+  check_unused(...)
+  predicted <- function(interval, level, scale) {
+    with_limits(object, object$chosen, newdata, offset, unseen, interval, level, NULL, scale = scale)
+  }
+  if (identical(interval, "prediction")) {
+    refuse("Only least squares has prediction intervals. For the limits of the mean, give interval = \"confidence\".")
+  }
+  values <- predicted(match.arg(interval), level, type)
+  if (!se.fit) {
+    return(values)
+  }
+  links <- predicted("confidence", 0.95, "link")
+  errors <- errors_of(links, ask(object, "df_t"))
+  if (type == "response") errors <- errors * family_of(object$design)$mu.eta(links[, "fit"])
+  list(fit = values, se.fit = errors, residual.scale = sqrt(object$dispersion))
+}
+
+residuals.gpusel_glm <- function(object, type = c("deviance", "pearson", "working", "response", "partial"), ...) {
+  type <- match.arg(type)
+  questions <- c(deviance = "deviance_residuals", pearson = "pearson_residuals", response = "residuals")
+  if (!type %in% names(questions)) {
+    return(of_lm("residuals", object, type, ...))
+  }
+  check_unused(...)
+  by_row(ask(object, questions[[type]]), object$design)
+}
+
+confint.gpusel_glm <- function(object, parm = TRUE, level = 0.95, method = NULL, ...) {
+  check_unused(...)
+  limits <- confidence_limits(object, level, method = method)
+  named_for(parent.frame(), object, limits)[parm, , drop = FALSE]
+}
+
+weights.gpusel_glm <- function(object, ...) of_lm("weights", object, ...)
+
+deviance.gpusel_glm <- accessor(function(x) x$deviance)
+
+df.residual.gpusel_glm <- accessor(function(x) x$df_residual)
+
+sigma.gpusel_glm <- accessor(function(x) sqrt(x$deviance / x$df_residual))
+
+# As for a glm, a quasi family has no likelihood. Its QAIC is `$aic`.
+logLik.gpusel_glm <- accessor(function(x) {
+  value <- if (is.nan(x$log_likelihood)) NA_real_ else x$log_likelihood
+  structure(value, nobs = x$n, df = x$q, class = "logLik")
+})
+
+anova.gpusel_glm <- function(object, ...) {
+  arguments <- lapply(list(object, ...), chosen_model)
+  if (any(vapply(arguments, is_robust, NA))) {
+    refuse("anova() would ignore the robust errors. drop1() and lmtest's waldtest() give Wald's tests.")
+  }
+  do.call(check_unused, c(Filter(Negate(is.list), arguments), list(.but = c("dispersion", "test"))))
+  do.call(stats::anova, as_lms(arguments))
+}
+
+drop1.gpusel_glm <- function(object, ...) {
+  if (is_robust(object)) chi_squared_of_each(object, ...) else of_lm("drop1", object, ...)
+}
+
+# Wald's test of each term of the `scope`, after all the others.
+chi_squared_of_each <- function(fit, scope = NULL, test = "Chisq", ...) {
+  check_unused(...)
+  if (!identical(test, "Chisq")) refuse("With robust errors the test is Wald's, so leave out test.")
+  labels <- fit$design$labels[fit$chosen]
+  dropped <- labels[terms_in_scope(fit, scope)]
+  tests <- ask(fit, "term_tests", terms = strings(dropped))
+  table <- data.frame(Df = tests$df, Chisq = tests$statistic, `Pr(>Chi)` = tests$p, row.names = dropped, check.names = FALSE)
+  heading <- c("Wald tests with robust errors\n", "Terms are dropped one at a time.")
+  structure(table, heading = heading, class = c("anova", "data.frame"))
+}
+
+glance.gpusel_glm <- accessor(function(x) {
+  values <- unclass(x)[c(
+    "null_deviance", "deviance", "size", "aic", "aicc", "bic", "bicc", "ebic", "dispersion", "auc",
+    "df_residual", "n", "status"
+  )]
+  as_tidy(c(values, df.null = x$n - x$design$intercept, logLik = c(stats::logLik(x))))
+})
+
+# The diagnostics are glm's. The predictions are the fit's own, as for least squares.
+augment.gpusel_glm <- function(x, data = stats::model.frame(x), newdata = NULL,
+                               type.predict = c("link", "response"), type.residuals = c("deviance", "pearson"),
+                               se_fit = FALSE, ..., offset = NULL, unseen = "raise") {
+  check_unused(...)
+  if (!requireNamespace("broom", quietly = TRUE)) refuse("augment() needs the package broom.")
+  predicted <- stats::predict(x, newdata, match.arg(type.predict), se_fit, offset = offset, unseen = unseen)
+  added <- lapply(if (se_fit) list(.fitted = predicted$fit, .se.fit = predicted$se.fit) else list(.fitted = predicted), unname)
+  if (!is.null(newdata)) {
+    return(beside_new_rows(as.data.frame(newdata, optional = is.list(newdata)), added))
+  }
+  with_predictions(of_lm("augment", x, data = data, type.residuals = match.arg(type.residuals)), added)
+}
+
+plot.gpusel_glm <- function(x, kind = "residuals", which = NULL, ...) {
+  if (is_binomial(x$design$family) && is.null(which) && is.character(kind)) {
+    kind <- check_kind(kind, c(diagnostic_plots, "roc", "calibration"))
+    if (kind %in% c("roc", "calibration")) {
+      if (kind == "roc") plot_roc(x, ...) else plot_calibration(x, ...)
+      return(invisible(x))
+    }
+  }
+  plot.gpusel_fit(x, kind, which, ...)
+}
+
+plot_roc <- function(fit, ...) {
+  curve <- ask(fit, "roc")
+  canvas(0:1, 0:1, list(xlab = "False positive rate", ylab = "True positive rate"), ...)
+  graphics::abline(0, 1, lty = 3)
+  graphics::lines(curve$false_positives, curve$true_positives, lwd = 1.6, col = colours["main"])
+  graphics::legend("bottomright", sprintf("AUC %.3f, of the fitted rows", fit$auc), bty = "n", cex = 0.8)
+}
+
+# Each group of rows of similar risk is a point, with a bar of two standard errors on either side.
+plot_calibration <- function(fit, ...) {
+  groups <- ask(fit, "calibration")
+  reach <- 2 * sqrt(groups$observed * (1 - groups$observed) / groups$trials)
+  low <- pmax(groups$observed - reach, 0)
+  high <- pmin(groups$observed + reach, 1)
+  limits <- c(groups$predicted, low, high)
+  canvas(limits, limits, list(xlab = "Predicted probability", ylab = "Observed share"), ...)
+  graphics::abline(0, 1, lty = 3)
+  graphics::segments(groups$predicted, low, groups$predicted, high, col = colours["muted"])
+  graphics::points(groups$predicted, groups$observed, pch = 19, col = colours["main"])
+}
