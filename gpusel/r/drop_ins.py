@@ -16,6 +16,7 @@ from gpusel.subsets.stepwise import backward, forward
 
 
 def leaps_models(found: LinearSelection, rows: np.ndarray, vcov: bool) -> list[dict[str, Any]]:
+    """The coefficients of the models in these rows of the table, which count from 1."""
     fits = [found.at(row - 1) for row in rows.tolist()]
     return [
         {
@@ -38,7 +39,7 @@ def leaps_search(found: LinearSelection) -> dict[str, Any]:
     }
 
 
-def leaps_statistics(found: LinearSelection, df: Any = None) -> dict[str, Any]:
+def leaps_statistics(found: LinearSelection, df: float | None = None) -> dict[str, Any]:
     """The statistics of leaps' summary. With `df`, as if there were that many to begin with."""
     scale = found.problem.scale
     models = found.outcome.models
@@ -46,7 +47,8 @@ def leaps_statistics(found: LinearSelection, df: Any = None) -> dict[str, Any]:
     rss = models.loss * scale.tss
     full_rss = scale.sigma2 * scale.df(rank)
     if df is not None:
-        scale = replace(scale, n=whole_number("df", df, 1) + scale.intercept)
+        rows = whole_number("df", df, 1) + int(scale.intercept)
+        scale = replace(scale, n=rows)
         scale = replace(scale, sigma2=full_rss / scale.df(rank))
     return {
         "rsq": scale.statistic("r2", rss, models.size),
@@ -64,22 +66,31 @@ def with_leading_columns(found: LinearSelection, method: str) -> LinearSelection
 
     Backward, those of each model on the path do, and they are the only runners-up.
     """
-    problem, goal = found.problem, found.goal
+    problem = found.problem
+    goal = found.goal
+    count = len(problem.terms)
+    # Each of these is (models, columns), with True where a model holds a column.
     if method == "backward":
-        path = wholes = Models.join(list(backward(LinearEngine(problem)))).members
+        path = Models.join(list(backward(LinearEngine(problem)))).members
+        sources = path
     else:
-        path, wholes = found.outcome.models.members, np.ones((1, len(problem.terms)), dtype=bool)
-    leading = np.tri(len(problem.terms), dtype=bool) | problem.forced
-    starts = [whole & leading[whole & ~problem.forced][: goal.max_size] for whole in wholes]
+        path = found.outcome.models.members
+        sources = np.ones((1, count), dtype=bool)
+    up_to_column = np.tri(count, dtype=bool) | problem.forced
+    starts = []
+    for source in sources:
+        ending_at_own_columns = up_to_column[source & ~problem.forced]
+        starts.append(source & ending_at_own_columns[: goal.max_size])
     members = np.unique(np.vstack([path, *starts]), axis=0)
+
     sizes = members.sum(axis=1)
     wanted = (sizes >= goal.min_size) & (sizes <= goal.max_size)
     models, valid = score_models(problem, members[wanted])
     models = models.take(valid)
-    order, rank = rank_models(models, keys_of(models, None, problem.scale), models.size, goal.nbest)
-    return replace(
-        found, outcome=Outcome(models.take(order), rank, np.zeros(len(rank)), "heuristic")
-    )
+    keys = keys_of(models, None, problem.scale)
+    order, rank = rank_models(models, keys, models.size, goal.nbest)
+    no_bounds = np.zeros(len(rank))
+    return replace(found, outcome=Outcome(models.take(order), rank, no_bounds, "heuristic"))
 
 
 def whole_path(found: LinearSelection, method: str) -> dict[str, np.ndarray]:
@@ -91,6 +102,9 @@ def whole_path(found: LinearSelection, method: str) -> dict[str, np.ndarray]:
     count = len(problem.terms)
     engine = LinearEngine(problem)
     steps = forward(engine, count) if method == "forward" else backward(engine)
-    order = np.argsort(-Models.join(list(steps)).members.sum(axis=0), kind="stable")
+    # The more of the path's models hold a column, the earlier it entered or the later it left.
+    models_holding = Models.join(list(steps)).members.sum(axis=0)
+    order = np.argsort(-models_holding, kind="stable")
     leading = np.tri(count, dtype=bool)[:, np.argsort(order)]
-    return {"order": order + 1, "rss": score_models(problem, leading)[0].loss * problem.scale.tss}
+    models, _ = score_models(problem, leading)
+    return {"order": order + 1, "rss": models.loss * problem.scale.tss}

@@ -26,8 +26,10 @@ def expose() -> None:
     >>> gpusel.r.expose()
     """
     # A wheel carries a copy of the R package; a checkout has the original.
-    wheel, checkout = _HERE / "r_bridge", _HERE.parents[1] / "r_bridge"
-    r_script("expose.R")["expose"](str(wheel if wheel.is_dir() else checkout), _transport())
+    folder = _HERE / "r_bridge"
+    if not folder.is_dir():
+        folder = _HERE.parents[1] / "r_bridge"
+    r_script("expose.R")["expose"](str(folder), _transport())
 
 
 @cache
@@ -79,10 +81,12 @@ def from_r(value: Any) -> Any:
         return value[0] if len(value) == 1 else list(value)
     array = np.asarray(value.memoryview()) if len(value) else np.empty(tuple(value.do_slot("dim")))
     array.flags.writeable = False
-    return array != 0 if value.typeof == r.RTYPES.LGLSXP else array
+    is_logical = value.typeof == r.RTYPES.LGLSXP  # R keeps those as integers
+    return array != 0 if is_logical else array
 
 
-def to_r(value: Any) -> Any:
+def to_r(value: object) -> Any:
+    """The R object of a value that `values.plain` gave."""
     r = start_r()
     if value is None:
         return r.NULL
@@ -98,11 +102,20 @@ def to_r(value: Any) -> Any:
         if value and all(isinstance(item, str) for item in value):
             return r.StrSexpVector(value)
         return r.ListSexpVector([to_r(item) for item in value])
-    array = np.asarray(value)
-    kind, dtype = {"b": (r.BoolSexpVector, "i"), "i": (r.IntSexpVector, "i")}.get(
-        array.dtype.kind, (r.FloatSexpVector, "d")
-    )
-    vector = kind.from_memoryview(array.astype(dtype, copy=False).ravel("F").data)
+    return _array_to_r(np.asarray(value))
+
+
+def _array_to_r(array: np.ndarray) -> Any:
+    """Numbers or truth values, of any shape. R lays an array out column by column."""
+    r = start_r()
+    if array.dtype.kind == "b":
+        vector_type = r.BoolSexpVector
+    elif array.dtype.kind == "i":
+        vector_type = r.IntSexpVector
+    else:
+        vector_type = r.FloatSexpVector
+    cell_type = np.float64 if vector_type is r.FloatSexpVector else np.intc
+    vector = vector_type.from_memoryview(array.astype(cell_type, copy=False).ravel("F").data)
     if array.ndim > 1:
         vector.do_slot_assign("dim", r.IntSexpVector(array.shape))
     return vector

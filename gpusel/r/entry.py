@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 import gpusel
+from gpusel.criteria import Criterion
 from gpusel.errors import LIST_OF_NAMES, InputError, Interrupted, TimeLimitWarning, UnusableColumn
 from gpusel.inputs.design.summary import identifier
 from gpusel.inputs.frames.census import Census, refusal
@@ -70,6 +71,20 @@ def _problem(design: RDesign, state: dict[str, Any], position: int) -> Any:
     batch = stored.restore(state, design)
     result = batch[batch.index[position]]
     return _presented(result, getattr(result, "selection", result).design)
+
+
+def _compare(
+    models: list[dict[str, Any]], names: list[str], criterion: Criterion | None
+) -> dict[str, Any]:
+    """Each of the `models` has the `design` and the `state` of a result."""
+    restored = [stored.restore(model["state"], read_design(model["design"])) for model in models]
+    comparison = gpusel.compare(*restored, names=names, criterion=criterion)
+    return {
+        "by_model": list(comparison.by_model.values()),
+        "measures": comparison.measures,
+        "criteria": comparison.ranking,
+        "notes": [note for note in (comparison.refusal, *comparison.remarks) if note],
+    }
 
 
 def _lm_ridge(design: RDesign, lambdas: np.ndarray) -> dict[str, Any]:
@@ -144,6 +159,7 @@ ACTIONS: dict[str, Callable[..., Any]] = {
     "compute": _compute,
     "ask": _ask,
     "problem": _problem,
+    "compare": _compare,
     "lm_ridge": _lm_ridge,
     "regsubsets": _regsubsets,
     "numbers": _numbers,

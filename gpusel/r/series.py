@@ -8,26 +8,41 @@ import pandas as pd
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.frames.frames import Frame
 from gpusel.inputs.series import check_rows_follow_dates
+from gpusel.r.requests import RowOrder
 
 
-def read_order(order: dict[str, Any] | None, design: Design) -> dict[str, Any]:
+def read_order(order: RowOrder | None, design: Design) -> dict[str, Any]:
     """The keywords `time` and `series`. The rows that R dropped count as the last ones."""
-    order = dict(order or ())
+    if not order:
+        return {}
     rows = len(design.rows.labels()) + design.n_dropped
-    keywords: dict[str, Any] = {
-        name: np.pad(order[name], (0, rows - len(order[name])))
-        for name in ("time", "series")
-        if name in order
-    }
-    if order.get("dated"):
-        keywords["time"] = pd.to_datetime(keywords["time"], unit="D")
+
+    def padded(values: np.ndarray) -> np.ndarray:
+        return np.pad(values, (0, rows - len(values)))
+
+    keywords: dict[str, Any] = {}
+    if "series" in order:
+        keywords["series"] = padded(order["series"])
+    if "time" in order:
+        time = padded(order["time"])
+        keywords["time"] = pd.to_datetime(time, unit="D") if order.get("dated") else time
     return keywords
 
 
-def check_dates(dates: Any, years: Any, names: list[str], series: np.ndarray | None) -> None:
-    """`dates` and `years` have some of the data's columns, and `names` names them all."""
+def check_dates(
+    dates: dict[str, np.ndarray],
+    years: dict[str, np.ndarray],
+    names: list[str],
+    series: np.ndarray | None,
+) -> None:
+    """Refuse rows whose order contradicts a column of `dates`, as days since 1970, or of `years`.
+
+    `names` names all the data's columns, and `series` has a code for each row.
+    """
+    # An empty list of R's has no names, and so arrives as a list.
     columns = {name: pd.to_datetime(days, unit="D") for name, days in dict(dates).items()}
     columns.update(years)
     frame = Frame(dict.fromkeys(names, 0) | columns)
-    series = np.zeros(len(frame)) if series is None else series
+    if series is None:
+        series = np.zeros(len(frame))
     check_rows_follow_dates(frame, np.arange(len(frame)), series)

@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, TypedDict
 
 from gpusel.r.designs import RDesign
 from gpusel.reduction.factor import Factor
@@ -18,16 +18,25 @@ from gpusel.store.migration import Ready
 from gpusel.store.record import FORMAT, Reader, Writer, later_version
 
 
-def store(result: Any, design: RDesign) -> dict[str, Any]:
+class State(TypedDict):
+    """The component `state` of a result in R."""
+
+    format: int
+    content: bytearray
+
+
+def store(result: object, design: RDesign) -> State:
     def is_wide(factor: Factor) -> bool:
         """Such a Factor is as large as the rows, and as quickly made again as copied."""
-        return factor.p >= len(design.rows.labels()) == factor.n
+        has_all_rows = factor.n == len(design.rows.labels())
+        # A family's Factor is weighted by the trials, which reduce_design does not know.
+        return has_all_rows and factor.p >= factor.n and design.family is None
 
     content = pickle.dumps(_record(result, design, is_wide), protocol=5)
     return {"format": FORMAT, "content": bytearray(content)}
 
 
-def restore(stored: dict[str, Any], design: RDesign) -> Any:
+def restore(stored: State, design: RDesign) -> Any:
     if stored["format"] > FORMAT:
         raise later_version(f"format {stored['format']:g}")
 
@@ -49,11 +58,15 @@ def restore(stored: dict[str, Any], design: RDesign) -> Any:
 
 
 def _record(result: Any, design: RDesign, made_again: Callable[[Factor], bool]) -> Any:
-    def outside(value: Any) -> str | None:
-        if value is design:
+    """The record and its arrays, with only a name for each part that `restore` makes again."""
+
+    def outside(value: object) -> str | None:
+        # A public function may have made a copy of the design, which has the same rows.
+        if value is design or (isinstance(value, RDesign) and value.rows is design.rows):
             return "design"
         if isinstance(value, Factor):
-            return "factor" if value.root.ndim == 2 and made_again(value) else None
+            is_stack = value.root.ndim > 2
+            return "factor" if not is_stack and made_again(value) else None
         return "problems" if name_of(value) == "problems" else None
 
     return Writer(outside=outside).record(result)

@@ -6,49 +6,60 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+# R's integers have 32 bits, so a larger one crosses as a real number.
+_INTEGER_LIMIT = 2**31
+
 
 def plain(value: Any) -> Any:
     """Dicts, lists, strings, numbers, arrays and bytes. R's `inbound` reads the key `pandas`."""
     if value is None or type(value) in (str, float, bool):
         return value
     if isinstance(value, np.ndarray):
-        if value.dtype.kind in "iu":
-            fits = not value.size or np.abs(value).max() < 2**31
-            return value.astype(np.int32 if fits else np.float64)
-        return value if value.dtype.kind in "bf" else plain(value.tolist())
+        return _array(value)
     if isinstance(value, pd.Series):
-        return {
-            "pandas": "series",
-            "values": plain(value.to_numpy()),
-            "index": _labels(value.index),
-        }
+        values = _array(value.to_numpy())
+        return {"pandas": "series", "values": values, "index": _labels(value.index)}
     if isinstance(value, pd.DataFrame):
-        numbers = all(dtype.kind == "f" for dtype in value.dtypes)
-        return {
-            "pandas": "matrix" if numbers else "frame",
-            "values": value.to_numpy()
-            if numbers
-            else [_column(c.to_numpy()) for _, c in value.items()],
-            "columns": [str(name) for name in value.columns],
-            "index": _labels(value.index),
-        }
+        return _frame(value)
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [item if type(item) is str else plain(item) for item in value]
     if isinstance(value, np.generic):
         value = value.item()
-    return float(value) if isinstance(value, int) and abs(value) >= 2**31 else value
+    if isinstance(value, int) and abs(value) >= _INTEGER_LIMIT:
+        return float(value)
+    return value
+
+
+def _array(values: np.ndarray) -> np.ndarray | list[Any]:
+    """Only numbers and truth values cross as an array."""
+    if values.dtype.kind in "iu":
+        are_small = not values.size or np.abs(values).max() < _INTEGER_LIMIT
+        return values.astype(np.int32 if are_small else np.float64)
+    if values.dtype.kind in "bf":
+        return values
+    return plain(values.tolist())
+
+
+def _frame(frame: pd.DataFrame) -> dict[str, Any]:
+    """A frame of real numbers becomes a matrix in R, and any other a data frame."""
+    axes = {"columns": [str(name) for name in frame.columns], "index": _labels(frame.index)}
+    if all(dtype.kind == "f" for dtype in frame.dtypes):
+        return {"pandas": "matrix", "values": frame.to_numpy(), **axes}
+    columns = [_column(column.to_numpy()) for _, column in frame.items()]
+    return {"pandas": "frame", "values": columns, **axes}
 
 
 def _column(values: np.ndarray) -> Any:
     """Text and tuples of terms repeat, and each string costs much more to carry than a number."""
     if values.dtype.kind != "O":
-        return plain(values)
+        return _array(values)
     codes, distinct = pd.factorize(values)
-    return {"pandas": "coded", "codes": plain(codes + 1), "values": plain(distinct)}
+    return {"pandas": "coded", "codes": _array(codes + 1), "values": plain(distinct)}
 
 
-def _labels(index: pd.Index) -> Any:
+def _labels(index: pd.Index) -> np.ndarray | list[Any] | None:
     """Positions say nothing: R names the rows itself."""
-    return None if index.dtype.kind == "i" and index.name is None else plain(index.to_numpy())
+    are_positions = index.dtype.kind == "i" and index.name is None
+    return None if are_positions else _array(index.to_numpy())

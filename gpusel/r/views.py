@@ -1,17 +1,30 @@
 """The components of each kind of result in R. Nothing here computes a new statistic."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpusel.least_squares.scale import RssScale
-from gpusel.results.linear.fit import Fit
-from gpusel.results.linear_subsets.selection import LinearSelection
+from gpusel.r.designs import RDesign
+from gpusel.results.subsets.chosen import ChosenModel
+from gpusel.results.subsets.selection import Selection
 from gpusel.store.kinds import name_of
+
+if TYPE_CHECKING:
+    from gpusel.batch.result import Batch
+    from gpusel.resampling.cross_validation import CrossValidation
+    from gpusel.results.glm.fit import GlmFit
+    from gpusel.results.linear.fit import Fit
+    from gpusel.results.ridge.fit import RidgeFit
+    from gpusel.results.ridge.fits import RidgeFits
 
 MOST_MODELS_AT_ONCE = 2048
 """A larger table is made only when R asks for it, as in Python."""
+
+Components = dict[str, Any]
+"""The elements of an R list, by name."""
 
 
 class View(NamedTuple):
@@ -19,12 +32,13 @@ class View(NamedTuple):
     """R's class is this after `gpusel_`."""
     names: str
     """The attributes that R gets as they are, besides the title and the notes."""
-    others: Callable[[Any], dict[str, Any]] = lambda result: {}
+    others: Callable[[Any], Components] = lambda result: {}
 
 
-def view(result: Any) -> dict[str, Any] | None:
+def view(result: object) -> Components | None:
     """None for a value that is not a result."""
-    if (found := VIEWS.get(name_of(result) or "")) is None:
+    found = VIEWS.get(name_of(result) or "")
+    if found is None:
         return None
     named = attributes(result, f"{found.names} title notes")
     if getattr(result, "origin_note", ""):
@@ -32,71 +46,93 @@ def view(result: Any) -> dict[str, Any] | None:
     return {"kind": found.kind, **found.others(result), **named}
 
 
-def _centred(model: Any) -> dict[str, Any]:
+def _centred(model: Any) -> Components:
     """What R prints in place of coefficients that are about zero."""
     printed = model.printed
-    table = getattr(printed, "shown", None)
-    table = printed.table if table is None else table
+    table = getattr(printed, "shown", None)  # an average's, which may lack the costly errors
+    if table is None:
+        table = printed.table
     return {"origins": model.origins, "printed": {"note": model.origin_note, "table": table}}
 
 
-def attributes(result: Any, names: str) -> dict[str, Any]:
+def attributes(result: object, names: str) -> Components:
     return {name: getattr(result, name) for name in names.split()}
 
 
-def models_table(found: LinearSelection, rows: Any = slice(None)) -> dict[str, Any]:
-    """The table's columns. R names the terms, from a matrix of models by candidates."""
-    widths = [len(term.names) for term in found.design.terms.items]
-    which = found.outcome.models.members[rows].repeat(widths, axis=1)
+def models_table(found: Selection[Any, Any], rows: np.ndarray | slice = slice(None)) -> Components:
+    """The columns of some rows of the table. R names the terms, from a matrix of models by them."""
+    # A group without a name is one term, but R shows each of its members.
+    names_per_term = [len(term.names) for term in found.design.terms.items]
+    which = found.outcome.models.members[rows].repeat(names_per_term, axis=1)
     return {**found.table_rows(rows), "terms": which}
 
 
-def r_columns(fit: Fit) -> np.ndarray:
+def r_columns(fit: ChosenModel) -> np.ndarray:
     """Where the model's columns are in R's matrix, counting from 1."""
-    design: Any = fit.selection.design
+    design = fit.selection.design
+    assert isinstance(design, RDesign)
     return fit.design_columns + design.skipped + 1
 
 
-def _selection(found: LinearSelection) -> dict[str, Any]:
-    small = len(found.outcome.rank) <= MOST_MODELS_AT_ONCE
-    leaders = None if small else np.unique(found.outcome.models.size, return_index=True)[1]
+def _selection(found: Selection[Any, Any]) -> Components:
+    """Of a large table, R gets only the `leaders`, which are the best model of each size."""
+    tables: Components = {"table": None, "leaders": None}
+    if len(found.outcome.rank) <= MOST_MODELS_AT_ONCE:
+        tables["table"] = models_table(found)
+    else:
+        _, first_of_each_size = np.unique(found.outcome.models.size, return_index=True)
+        tables["leaders"] = models_table(found, first_of_each_size)
     return {
-        "table": models_table(found) if small else None,
-        "leaders": None if small else models_table(found, leaders),
+        **tables,
+        "k": getattr(found, "k", 0.0),
         "n_models": getattr(found, "n_models", None),
         "criterion": None if found.goal.criterion is None else found.criterion,
         "default_criterion": found.criterion,
     }
 
 
-def _coefficients(fit: Any) -> dict[str, Any]:
+def _fit(fit: Fit | GlmFit) -> Components:
+    statistics = attributes(fit, " ".join(fit.selection.problem.scale.columns))
+    return {"columns": r_columns(fit), **statistics}
+
+
+def _glm_fit(fit: GlmFit) -> Components:
+    response = fit.selection.response  # type: ignore[attr-defined]
+    is_given = response.family.is_quasi and response.known_dispersion is not None
+    return {**_fit(fit), "k": 0.0, "has_given_dispersion": is_given}
+
+
+def _coefficients(fit: RidgeFit | RidgeFits) -> Components:
     return {"coefficients": fit.coef}
 
 
-def _cross_validation(found: Any) -> dict[str, Any]:
+def _batch(batch: Batch) -> Components:
+    return {"table": batch.table.reset_index(drop=True)}
+
+
+def _cross_validation(found: CrossValidation) -> Components:
     terms = [found.model(size).terms for size in found.sizes.tolist()]
     errors = found.errors
-    return {
-        "table": found.table.assign(terms=terms),
-        "errors": errors if errors.index.dtype.kind != "i" else errors.reset_index(drop=True),
-    }
+    if errors.index.dtype.kind == "i":  # the folds have numbers, and no labels
+        errors = errors.reset_index(drop=True)
+    return {"table": found.table.assign(terms=terms), "errors": errors}
 
 
-_SELECTION = View("selection", "status n n_dropped aliased candidates k", _selection)
-_BATCH = View("batch", "shown", lambda batch: {"table": batch.table.reset_index(drop=True)})
-_FIT = "table terms size q n n_dropped df_residual sigma rss k status criterion exact"
+_SELECTION = View("selection", "status n n_dropped aliased candidates", _selection)
+_FIT = "table terms size q n n_dropped df_residual status criterion caveat"
+_GLM_FIT = "deviance null_deviance log_likelihood dispersion auc separated"
 
 VIEWS = {
     "selection": _SELECTION,
     "all subsets": _SELECTION,
-    "fit": View(
-        "fit", " ".join([_FIT, *RssScale.columns]), lambda fit: {"columns": r_columns(fit)}
-    ),
+    "glm selection": _SELECTION,
+    "fit": View("fit", f"{_FIT} sigma rss k exact", _fit),
+    "glm fit": View("fit", f"{_FIT} {_GLM_FIT}", _glm_fit),
     "average": View("average", "estimates inclusion mc_error criterion g status n_models"),
     "ridge": View("ridge", "k rule df rss r2 gcv n n_dropped rank", _coefficients),
     "ridges": View("ridges", "k rule table n n_dropped", _coefficients),
-    "search batch": _BATCH,
-    "ridge batch": _BATCH,
+    "search batch": View("batch", "shown", _batch),
+    "ridge batch": View("batch", "shown", _batch),
     "cross-validation": View("cv", "size_min size_1se n n_dropped status", _cross_validation),
     "stability": View("stability", "inclusion table models n n_dropped status"),
 }

@@ -51,6 +51,31 @@ fitted.gpusel_average <- function(object, ...) fitted_of_result(object, ...)
 
 residuals.gpusel_average <- function(object, ...) residuals_of_result(object, ...)
 
+# MuMIn's two tables. In the full average, a model without a coefficient counts as 0.
+summary.gpusel_average <- function(object, level = 0.95, ...) {
+  check_unused(...)
+  tests <- function(conditional) {
+    table <- ask(object, "tests", conditional = conditional, level = level)
+    as.data.frame(r_names(table, object$design), make.names = TRUE)
+  }
+  structure(
+    list(full = tests(FALSE), conditional = tests(TRUE), inclusion = object$inclusion, average = object),
+    class = "summary.gpusel_average"
+  )
+}
+
+print.summary.gpusel_average <- function(x, digits = 4, ...) {
+  check_printing(...)
+  say(x$average$title)
+  cat("\nFull average, in which a model without a coefficient counts as 0:\n")
+  print(x$full, digits = digits)
+  cat("\nConditional average, over the models that hold each coefficient:\n")
+  print(x$conditional, digits = digits)
+  cat("\n")
+  say(x$average$notes)
+  invisible(x)
+}
+
 tidy.gpusel_average <- function(x, ...) tidy.gpusel_fit(x, ...)
 
 predict.gpusel_average <- function(object, newdata = NULL, offset = NULL, type = "response",

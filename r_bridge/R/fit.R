@@ -65,7 +65,7 @@ print.summary.gpusel_fit <- function(x, digits = 4,
   statistic <- tryCatch(ask(fit, "cheap_durbin_watson"), gpusel_error = function(error) NA)
   if (fit$k == 0 && !is.na(statistic)) say(sprintf("Durbin-Watson statistic: %.3f.", statistic))
   say(fit$notes)
-  if (fit$k == 0) {
+  if (fit$k == 0 && fit$status != "given") {
     say(
       "Standard errors and p-values treat this model as fixed in advance, so are optimistic.",
       if (!is_robust(fit)) " selective() allows for the search."

@@ -113,7 +113,7 @@ chi_squared_of_each <- function(fit, scope = NULL, test = "Chisq", ...) {
   if (!identical(test, "Chisq")) refuse("With robust errors the test is Wald's, so leave out test.")
   labels <- fit$design$labels[fit$chosen]
   dropped <- labels[terms_in_scope(fit, scope)]
-  tests <- ask(fit, "term_tests", terms = strings(dropped))
+  tests <- ask(fit, "anova")
   table <- data.frame(Df = tests$df, Chisq = tests$statistic, `Pr(>Chi)` = tests$p, row.names = dropped, check.names = FALSE)
   heading <- c("Wald tests with robust errors\n", "Terms are dropped one at a time.")
   structure(table, heading = heading, class = c("anova", "data.frame"))
@@ -156,7 +156,7 @@ plot_roc <- function(fit, ...) {
   curve <- ask(fit, "roc")
   canvas(0:1, 0:1, list(xlab = "False positive rate", ylab = "True positive rate"), ...)
   graphics::abline(0, 1, lty = 3)
-  graphics::lines(curve$false_positives, curve$true_positives, lwd = 1.6, col = colours["main"])
+  graphics::lines(curve$false_positive, curve$true_positive, lwd = 1.6, col = colours["main"])
   graphics::legend("bottomright", sprintf("AUC %.3f, of the fitted rows", fit$auc), bty = "n", cex = 0.8)
 }
 

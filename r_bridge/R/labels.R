@@ -2,7 +2,8 @@
 
 # The labels as a data frame, or NULL for none. `reserved` names the data's columns among them.
 label_columns <- function(labels, argument, data) {
-  if (is.null(labels) || argument == "folds" && is.numeric(labels) && length(labels) == 1) {
+  is_count <- is.numeric(labels) && length(labels) == 1
+  if (is.null(labels) || argument == "folds" && (is_count || are_splits(labels))) {
     return(NULL)
   }
   if (is.matrix(data)) data <- as.data.frame(data)

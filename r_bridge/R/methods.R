@@ -27,7 +27,7 @@ broom_generics <- c("augment", "glance", "tidy")
 .onLoad <- function(libname, pkgname) {
   code <- environment(register_methods)
   register_methods(setdiff(c(model_generics, other_generics), broom_generics), code)
-  for (class in paste0("summary.gpusel_", c("selection", "fit", "glm", "ridge", "batch"))) {
+  for (class in paste0("summary.gpusel_", c("selection", "fit", "glm", "average", "ridge", "batch"))) {
     registerS3method("print", class, code[[paste0("print.", class)]], baseenv())
   }
   for_broom <- function(...) register_methods(broom_generics, code)

@@ -143,7 +143,31 @@ plot.gpusel_stability <- function(x, ...) {
   invisible(x)
 }
 
-plot.gpusel_cv <- function(x, ...) {
+plot.gpusel_cv <- function(x, kind = "error", size = NULL, ...) {
+  if (check_kind(kind, c("error", "observed")) == "observed") {
+    plot_held_out(x, size %||% x$size_1se, ...)
+  } else {
+    if (!is.null(size)) refuse("size belongs to the plot 'observed'.")
+    plot_errors(x, ...)
+  }
+  invisible(x)
+}
+
+plot_held_out <- function(x, size, ...) {
+  if (length(size) != 1 || !size %in% x$table$size) refuse("size must be one of ", toString(x$table$size), ".")
+  table <- x$predictions
+  predicted <- table[[paste0("size_", size)]]
+  plot_rows(predicted, table$observed, c(paste("Held-out prediction at size", size), "Observed"), ...)
+  graphics::abline(0, 1, lty = 3)
+}
+
+# A point for each row. `labels` are those of the two axes.
+plot_rows <- function(across, up, labels, ...) {
+  canvas(across, up, list(xlab = labels[1], ylab = labels[2]), ...)
+  graphics::points(across, up, pch = if (length(up) > 5000) "." else 20, col = colours["main"])
+}
+
+plot_errors <- function(x, ...) {
   size <- x$table$size
   mse <- x$table$mse
   wide <- min(mse) > 0 && max(mse) > 20 * min(mse)
@@ -160,7 +184,6 @@ plot.gpusel_cv <- function(x, ...) {
   graphics::points(size[marked], mse[marked], pch = c(1, 0), cex = 2.2, lwd = 2, col = colours["mark"])
   text <- paste(c("Least error: size", "Within one standard error: size"), size[marked])
   graphics::legend("topright", text, pch = c(1, 0), col = colours["mark"], cex = 0.8, bty = "n")
-  invisible(x)
 }
 
 plot_shares <- function(shares, label, xlab = label, col = colours["main"], ...) {
@@ -200,10 +223,9 @@ plot.gpusel_fit <- function(x, kind = "residuals", which = NULL, ...) {
     leverage = list(Leverage = rows$leverage, "Standardised residual" = standard),
     observed = list(Fitted = rows$fitted, Observed = rows$fitted + rows$residuals)
   )
-  canvas(axes[[1]], axes[[2]], list(xlab = names(axes)[1], ylab = names(axes)[2]), ...)
+  plot_rows(axes[[1]], axes[[2]], names(axes), ...)
   if (kind %in% c("residuals", "leverage")) graphics::abline(h = 0, lty = 3)
   if (kind %in% c("qq", "observed")) graphics::abline(0, 1, lty = 3)
-  graphics::points(axes[[1]], axes[[2]], pch = if (x$n > 5000) "." else 20, col = colours["main"])
   oddness <- if (kind == "leverage") rows$cooks_distance else abs(rows$pearson_residuals %||% rows$residuals)
   odd <- utils::head(order(-oddness, na.last = NA), 3)
   name_points(axes[[1]][odd], axes[[2]][odd], row_names(x$design)[odd])
@@ -228,7 +250,18 @@ plot.gpusel_ridge <- function(x, kind = "trace", ...) {
     trace = "Coefficient at unit length", vif = "Variance inflation factor", gcv = "GCV",
     loocv = "Mean squared leave-one-out error", mse = "Squared error of the coefficients"
   )
-  kind <- check_kind(kind, c(names(labels), "l_curve"))
+  kind <- check_kind(kind, c(names(labels), "l_curve", "residuals", "observed"))
+  if (kind %in% c("residuals", "observed")) {
+    fitted <- stats::fitted(x)
+    residuals <- stats::residuals(x)
+    if (kind == "residuals") {
+      plot_rows(fitted, residuals, c("Fitted", "Residual"), ...)
+    } else {
+      plot_rows(fitted, fitted + residuals, c("Fitted", "Observed"), ...)
+    }
+    graphics::abline(0, if (kind == "observed") 1 else 0, lty = 3)
+    return(invisible(x))
+  }
   curves <- ask(x, "curves", kind = kind)
   k <- curves$k
   values <- curves$values

@@ -7,13 +7,23 @@ cross_validate <- function(x, y = NULL, data = NULL, subset = NULL, weights = NU
                            time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
                            formula = NULL, missing = NULL, factors = NULL,
                            conflicts = NULL, max_vif = NULL,
-                           family = NULL, dispersion = NULL) {
+                           family = NULL, dispersion = NULL, forward = FALSE) {
   design <- design_of_call(labelled_by = "folds")
   if (anyNA(design$by$codes)) refuse("folds has a missing label. Give each row one.")
   check_no_leak(design)
-  dealt <- is.null(design$by)
+  if (!isTRUE(forward) && !isFALSE(forward)) refuse("forward must be TRUE or FALSE.")
+  if (length(design$by)) {
+    folds <- NULL # the design has the labels
+  }
+  if (forward) {
+    folds <- forward_splits(design, folds)
+  } else if (are_splits(folds)) {
+    rows <- data_rows(design)
+    folds <- own_splits(folds, rows, attr(rows, "count"))
+  }
+  is_dealt <- is.numeric(folds)
   compute("cross_validate", design, match.call(),
-    folds = if (dealt) folds, seed = if (dealt) seed %||% drawn_seed()
+    folds = folds, seed = if (is_dealt) seed %||% drawn_seed(), forward = NULL
   )
 }
 
@@ -45,6 +55,15 @@ predict.gpusel_cv <- function(object, newdata = NULL, size = NULL, ...) {
 summary.gpusel_cv <- function(object, ...) summary(get_model(object, ...))
 
 cv_criteria <- function(x) as.data.frame(ask(x, "criteria"))
+
+# A row for each time that a row is held out, with its response and its prediction at each size.
+cv_predictions <- function(x) {
+  held_out <- ask(x, "held_out")
+  predicted <- as.data.frame(held_out$predicted)
+  names(predicted) <- paste0("size_", x$table$size)
+  row <- row_names(all_rows(x$design))[held_out$rows]
+  data_frame(c(list(row = row, observed = held_out$observed), predicted))
+}
 
 # A row of weight 0 has none.
 fold_of_rows <- function(x) {

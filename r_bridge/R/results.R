@@ -139,7 +139,7 @@ on_demand <- function(class) {
   own <- switch(class,
     gpusel_selection = c(asking("ar1"), table = whole_table),
     gpusel_batch = c(model, models = batch_models),
-    gpusel_cv = c(asking("selection"), criteria = cv_criteria, folds = fold_of_rows),
+    gpusel_cv = c(asking("selection"), criteria = cv_criteria, folds = fold_of_rows, predictions = cv_predictions),
     gpusel_fit = c(model, asking("press", "selection", "ar1", "durbin_watson"), of_the_lm(lm_components),
       df.residual = stats::df.residual
     ),

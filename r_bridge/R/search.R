@@ -27,6 +27,16 @@ best_model <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, 
   compute("best_model", design, match.call())
 }
 
+# No search: the model of all the terms.
+fit_model <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offset = NULL,
+                      na.action = NULL, family = NULL, dispersion = NULL, exclude = NULL,
+                      intercept = TRUE, contrasts = NULL, missing = NULL, factors = NULL,
+                      covariance = NULL, ar1 = NULL, time = NULL, series = NULL, backend = NULL,
+                      threads = NULL, formula = NULL) {
+  design <- design_of_call()
+  compute("fit", design, match.call())
+}
+
 all_subsets <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, offset = NULL,
                         na.action = NULL, nbest = NULL, min_size = 0, max_size = NULL,
                         press = FALSE, include = NULL, exclude = NULL, groups = NULL,

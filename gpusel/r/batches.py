@@ -1,0 +1,85 @@
+"""What R asks of a batch. Its problems are in order by group, and then by response."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.errors import InputError
+from gpusel.r.requests import NewRows
+from gpusel.r.views import Components
+from gpusel.results.base.model import FittedModel
+from gpusel.results.subsets.selection import Selection
+
+if TYPE_CHECKING:
+    from gpusel.batch.result import Batch
+
+
+def models(batch: Batch) -> Components:
+    """The table of every problem's models, and each row's `problem`, counting from 1."""
+    table = getattr(batch, "models", None)
+    if table is None:
+        raise InputError("Only a batch of searches has models. Use its table, or coef().")
+    problem = batch.index.get_indexer(table.index) + 1
+    return {"problem": problem, "table": table.reset_index(drop=True)}
+
+
+def coefficients(batch: Batch) -> pd.DataFrame:
+    return batch.coef.reset_index(drop=True)
+
+
+def fitted(batch: Batch, shape: list[int]) -> np.ndarray:
+    """(rows, responses), which is `shape`. A row that its problem did not use has NaN."""
+    _, responses = shape
+    values = np.full(shape, np.nan)
+    for position, fit in _fits(batch):
+        own = fit.fitted
+        values[own.index, position % responses] = own
+    return values
+
+
+def predict(
+    batch: Batch, new: NewRows, groups: np.ndarray, responses: int, **options: Any
+) -> np.ndarray:
+    """(new rows, responses). `groups` has each new row's group, counting from 1."""
+    values = np.full((len(groups), responses), np.nan)
+    rows_of_group = pd.Series(groups).groupby(groups).indices
+    for position, fit in _fits(batch):
+        group, response = divmod(position, responses)
+        rows = rows_of_group.get(group + 1)
+        if rows is not None:
+            values[rows, response] = fit.predict(_some_rows(new, rows), **options)
+    return values
+
+
+def _some_rows(new: NewRows, rows: np.ndarray) -> NewRows:
+    offset = new.get("offset")
+    unseen = new.get("unseen")
+    return NewRows(
+        x=new["x"][rows],
+        columns=new["columns"],
+        offset=None if offset is None else offset[rows],
+        unseen=None if unseen is None else unseen[rows],
+    )
+
+
+def _fits(batch: Batch) -> Iterator[tuple[int, FittedModel]]:
+    """The position and the model of each problem that has one: that in the batch's table."""
+    for position, key in enumerate(batch):
+        try:
+            result = batch[key]
+            if isinstance(result, Selection):
+                result = _in_table(result, batch)
+        except InputError:
+            continue
+        yield position, result
+
+
+def _in_table(found: Selection[Any, Any], batch: Any) -> FittedModel:
+    """Penalised models have no criteria, so the largest stands for them."""
+    if found.problem.scale.has_criteria:
+        return found.best(batch.criterion)
+    return found.model(found.outcome.models.size.max(initial=0))

@@ -1,0 +1,112 @@
+"""The Terms of R's model matrix, with the hierarchy and the powers that its formula implies."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpusel.inputs.design.terms import Term, Terms
+from gpusel.inputs.formula.hierarchy import find_parents, read_label
+from gpusel.inputs.formula.powers import CodedTerm, Powers, read_powers
+from gpusel.inputs.formula.syntax import Node
+from gpusel.r.requests import DesignRequest, Variables
+
+
+class ParsedVariables(NamedTuple):
+    """All are empty if every term is a plain column of numbers."""
+
+    of_term: tuple[tuple[Node, ...], ...]
+    """For each term, the variables that are multiplied in it."""
+    factors: frozenset[Node]
+    labels: dict[Node, str]
+    """R's spelling of each variable."""
+
+
+def parse_variables(variables: Variables | None) -> ParsedVariables:
+    if not variables:
+        return ParsedVariables((), frozenset(), {})
+    respelt = dict(variables.get("respelt") or ())
+    nodes = {}
+    for term in variables["of_term"]:
+        for label in term:
+            nodes[label] = read_label(respelt.get(label, label))
+    of_term = tuple(tuple(nodes[label] for label in term) for term in variables["of_term"])
+    factors = frozenset(nodes[label] for label in variables["factors"] if label in nodes)
+    return ParsedVariables(of_term, factors, {node: label for label, node in nodes.items()})
+
+
+def read_terms(given: DesignRequest, variables: ParsedVariables) -> tuple[Terms, int]:
+    """The terms, and how many of R's columns come before theirs: 1 for a column of ones, or 0.
+
+    Without an intercept, a factor's levels still span the column of ones. That column then stays, as
+    a nameless last term that is a parent of every factor.
+    """
+    labels = given["labels"]
+    if labels is None:
+        return Terms.singles(given["names"]), 0
+    ones, *columns_of_terms = _columns_by_term(given["assign"], len(labels))
+    parents = list(find_parents(variables.of_term, variables.factors, bool(given["hierarchy"])))
+    if not parents:
+        parents = [()] * len(labels)
+
+    needing_constant = _terms_needing_constant(given, variables)
+    constant = len(labels) if needing_constant else None
+    skipped = 0 if needing_constant else len(ones)
+    for term in needing_constant:
+        parents[term] += (len(labels),)
+
+    items = []
+    for label, columns, own_parents in zip(labels, columns_of_terms, parents, strict=True):
+        items.append(Term((label,), tuple([column - skipped for column in columns]), own_parents))
+    first_levels = []
+    if needing_constant:
+        assert given["variables"] is not None
+        first_names = given["variables"]["first"]
+        for term in needing_constant:
+            if first_names[term]:
+                first_levels.append((first_names[term], items[term].columns))
+        items.append(Term((), (0,)))
+    column_names = tuple(given["names"][skipped:])
+    return Terms(tuple(items), column_names, (), constant, tuple(first_levels)), skipped
+
+
+def _columns_by_term(assign: np.ndarray, count: int) -> list[list[int]]:
+    """The positions of R's column of ones, and then of each of the `count` terms' columns."""
+    columns: list[list[int]] = [[] for _ in range(count + 1)]
+    for column, term in enumerate(assign.tolist()):
+        columns[term].append(column)
+    return columns
+
+
+def _terms_needing_constant(given: DesignRequest, variables: ParsedVariables) -> list[int]:
+    """The terms that are one factor, if nothing else stands for their first levels."""
+    if given["intercept"] or given["all_levels"]:
+        return []
+    return [
+        term
+        for term, product in enumerate(variables.of_term)
+        if len(product) == 1 and product[0] in variables.factors
+    ]
+
+
+def find_powers(given: DesignRequest, terms: Terms, variables: ParsedVariables) -> Powers | None:
+    if not variables.of_term:
+        return None
+    # As in R's `recoded`, a factor has contrasts where the term without it is a candidate.
+    candidates: set[frozenset[Node]] = set()
+    if not given["all_levels"]:
+        candidates = {frozenset(), *map(frozenset, variables.of_term)}
+
+    coded = []
+    products = [*variables.of_term, ()]  # the last is that of the nameless constant, if there is one
+    for product, term in zip(products, terms.items, strict=False):
+        has_contrasts = tuple(
+            variable in variables.factors and frozenset(product) - {variable} in candidates
+            for variable in product
+        )
+        coded.append(CodedTerm(product, has_contrasts, term.columns))
+
+    # Only then does a shift of origin leave every allowed model the same.
+    is_hierarchical = given["intercept"] and given["hierarchy"] and not given["all_levels"]
+    may_shift = is_hierarchical and given["max_vif"] in (None, np.inf)
+    spelling = variables.labels.__getitem__
+    return read_powers(tuple(coded), terms.column_names, variables.factors, may_shift, spelling)
