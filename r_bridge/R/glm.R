@@ -111,10 +111,22 @@ drop1.gpusel_glm <- function(object, ...) {
 chi_squared_of_each <- function(fit, scope = NULL, test = "Chisq", ...) {
   check_unused(...)
   if (!identical(test, "Chisq")) refuse("With robust errors the test is Wald's, so leave out test.")
-  labels <- fit$design$labels[fit$chosen]
-  dropped <- labels[terms_in_scope(fit, scope)]
-  tests <- ask(fit, "anova")
-  table <- data.frame(Df = tests$df, Chisq = tests$statistic, `Pr(>Chi)` = tests$p, row.names = dropped, check.names = FALSE)
+  dropped <- terms_in_scope(fit, scope)
+  model <- as_lm(fit)
+  is_estimated <- !is.na(fit$coefficients)
+  term_of <- attr(stats::model.matrix(model), "assign")[is_estimated]
+  estimates <- fit$coefficients[is_estimated]
+  covariance <- stats::vcov(fit, complete = FALSE)
+  statistic <- function(term) {
+    own <- term_of == term
+    # Too few clusters leave a singular covariance, and so NA.
+    sum(estimates[own] * qr.coef(qr(covariance[own, own, drop = FALSE]), estimates[own]))
+  }
+  table <- data.frame(
+    Df = tabulate(term_of, length(fit$chosen))[dropped], Chisq = vapply(dropped, statistic, 0),
+    row.names = fit$design$labels[fit$chosen[dropped]]
+  )
+  table[["Pr(>Chi)"]] <- stats::pchisq(table$Chisq, table$Df, lower.tail = FALSE)
   heading <- c("Wald tests with robust errors\n", "Terms are dropped one at a time.")
   structure(table, heading = heading, class = c("anova", "data.frame"))
 }

@@ -16,7 +16,8 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   time_limit = NULL, progress = NULL, backend = NULL, threads = NULL,
   formula = NULL, missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
-  conflicts = NULL, max_vif = NULL, time = NULL, series = NULL)
+  conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
+  family = NULL, dispersion = NULL)
 
 \method{predict}{gpusel_average}(object, newdata = NULL, offset = NULL,
   type = "response", unseen = "raise",
@@ -41,7 +42,7 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{time_limit}{seconds after which sampling stops with a warning; by default 60.}
 \item{y, formula, data, subset, weights, offset, na.action, min_size, max_size, include, exclude,
   groups, conflicts, max_vif, hierarchy, intercept, contrasts, progress, backend, threads, missing, factors, covariance,
-  ar1, time, series}{as in
+  ar1, time, series, family, dispersion}{as in
   \code{\link{best_subsets}}.}
 \item{object}{a result of \code{average}.}
 \item{newdata, type, unseen, interval, level, se.fit, ...}{as in \code{\link{predict.gpusel_fit}}, as are
@@ -52,7 +53,8 @@ A list of the averaged \code{coefficients}, each term's \code{inclusion} probabi
 \code{mc_error}, and the \code{status}, which is \code{"exact"} or \code{"sampled"}. \code{$table} has each
 coefficient's \code{estimate}, unconditional \code{std_error}, \code{inclusion} and \code{conditional}
 average over the models that hold it. \code{$models} lists models with their \code{delta} and
-\code{weight}. It answers to \code{vcov}, \code{confint}, \code{predict}, \code{fitted}, \code{residuals}
+\code{weight}. \code{summary(x, level = 0.95)} has the tests and limits of the \code{$full} and of the
+\code{$conditional} average, as \pkg{MuMIn} gives them. It also answers to \code{vcov}, \code{confint}, \code{predict}, \code{fitted}, \code{residuals}
 and \code{plot}.
 }
 \examples{

@@ -18,7 +18,8 @@ batch_best_model(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   sigma2 = NULL, tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
-  conflicts = NULL, max_vif = NULL, within = NULL)
+  conflicts = NULL, max_vif = NULL, within = NULL,
+  family = NULL, dispersion = NULL)
 
 batch_best_subsets(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   weights = NULL, offset = NULL, criterion = NULL, nbest = 1,
@@ -27,13 +28,15 @@ batch_best_subsets(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   sigma2 = NULL, k = 0, tolerance = 0, time_limit = NULL, progress = NULL,
   backend = NULL, threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
-  conflicts = NULL, max_vif = NULL)
+  conflicts = NULL, max_vif = NULL,
+  family = NULL, dispersion = NULL)
 
 batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   weights = NULL, offset = NULL, k = "auto", scale = TRUE, grid = NULL,
   exclude = NULL, intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL,
   h2 = 1, folds = 10, seed = NULL, backend = NULL, threads = NULL,
-  formula = NULL, missing = NULL, factors = NULL, include = NULL)
+  formula = NULL, missing = NULL, factors = NULL, include = NULL,
+  family = NULL)
 
 \method{get_model}{gpusel_batch}(x, key = NULL, ...)
 
@@ -57,7 +60,8 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
 \item{scale, grid, vif_limit, A, h1, h2, folds, seed}{as in \code{\link{ridge}}.}
 \item{key}{a row name of the table. A number is a position, unless the groups are numbers.}
 \item{...}{after \code{batch_best_subsets}, a \code{size} or \code{criterion} that picks one model.}
-\item{missing, factors}{as in \code{\link{best_subsets}}.}
+\item{missing, factors, family, dispersion}{as in \code{\link{best_subsets}}. \code{batch_ridge} takes only
+  \code{gaussian}.}
 }
 \value{
 A list whose \code{table} has a row for each problem, with its \code{status} and, if it failed, the

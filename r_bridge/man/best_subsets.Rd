@@ -4,7 +4,8 @@
 \alias{all_subsets}
 \title{Exact Subset Selection}
 \description{
-\code{best_subsets} finds the models of each size with the smallest residual sum of squares (RSS).
+\code{best_subsets} finds the models of each size with the smallest residual sum of squares (RSS), or
+with a \code{family} the smallest deviance.
 \code{best_model} finds only the winner by one criterion, which takes far less search.
 \code{all_subsets} fits every model.
 }
@@ -17,7 +18,8 @@ best_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   backend = NULL, threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
-  conflicts = NULL, max_vif = NULL, time = NULL, series = NULL)
+  conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
+  family = NULL, dispersion = NULL)
 
 best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, criterion = NULL, nbest = 1,
@@ -27,7 +29,8 @@ best_model(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   backend = NULL, threads = NULL, formula = NULL,
   missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
-  conflicts = NULL, max_vif = NULL, within = NULL, time = NULL, series = NULL)
+  conflicts = NULL, max_vif = NULL, within = NULL, time = NULL, series = NULL,
+  family = NULL, dispersion = NULL)
 
 all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   offset = NULL, na.action = NULL, nbest = NULL, min_size = 0,
@@ -38,12 +41,19 @@ all_subsets(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
   conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
-  criterion = NULL)
+  criterion = NULL,
+  family = NULL, dispersion = NULL)
 }
 \arguments{
 \item{x, y}{a formula and its data; or a matrix or data frame of predictors, and the response or
-  the name of its column. The formula may be a string. An \code{\link{lm}} brings its own terms,
-  rows, weights and contrasts.}
+  the name of its column. The formula may be a string. An \code{\link{lm}} or a \code{\link{glm}} brings its
+  own terms, rows, weights, contrasts and family.}
+\item{family}{\code{gaussian}, \code{binomial}, \code{poisson}, \code{quasibinomial} or \code{quasipoisson}, given as
+  for \code{\link{glm}}, and only with its default link. A binomial response is 0 and 1, a truth value, a factor
+  of two levels of which the second is the event, a share with \code{weights} as its trials, or
+  \code{cbind(successes, failures)}. See \link{gpusel_glm}. \code{k}, \code{covariance}, \code{ar1}, \code{sigma2},
+  \code{press} and the criteria of the RSS are only for least squares.}
+\item{dispersion}{that of a quasi family. By default the criteria take Pearson's estimate from the model of all terms.}
 \item{formula, data}{the same, for those who name them.}
 \item{subset, weights, offset, na.action, contrasts}{as in \code{\link{lm}}. \code{weights} and
   \code{offset} also take a column's name in quotes, which leaves that column out of \code{.}.
@@ -107,5 +117,6 @@ and times in text are days, and other spellings of dates are refused. \code{fact
 best_subsets(mpg ~ factor(cyl) + wt * hp + qsec, mtcars)
 best_model(as.matrix(swiss[-1]), swiss$Fertility, criterion = "bic")
 best_model(mpg ~ ., mtcars, within = 2, max_vif = 5, conflicts = list(c("wt", "disp")))$selection
+best_model(breaks ~ wool * tension, warpbreaks, family = quasipoisson)
 all_subsets(Fertility ~ ., swiss, press = TRUE)
 }

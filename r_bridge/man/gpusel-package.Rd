@@ -11,6 +11,7 @@ Python starts at the first call that needs it; \code{\link{install_gpusel}} inst
 \code{\link{best_model}} \tab the one best model by a criterion \cr
 \code{\link{all_subsets}} \tab every model \cr
 \code{\link{average}} \tab the weighted average of all models, with standard errors \cr
+\code{\link{fit_model}}, \code{\link{compare_fits}}, \code{\link{model_table}} \tab a given model, and tables of models \cr
 \code{\link{ridge}} \tab ridge regression, with a rule for its parameter \cr
 \code{\link{cross_validate}}, \code{\link{stability}} \tab the search, repeated on resampled rows \cr
 \code{\link{batch_best_model}} \tab one problem for each response or group \cr
@@ -25,7 +26,7 @@ last_interrupted()
 search had reached, or \code{NULL}.
 }
 \section{Results}{
-Results are plain lists that hold their rows, so \code{\link{saveRDS}} keeps all of them. Printing
+Results are lists that hold their rows, so \code{\link{saveRDS}} keeps all of them. Printing
 one needs no Python. \code{head} and \code{as.data.frame} give a result's table. An argument, a
 component or a method that a result does not have is an error.
 }

@@ -5,14 +5,10 @@
 \alias{plot.gpusel_fit}
 \title{One Model of a Search}
 \description{
-A fit uses exactly the rows of its search. It answers to \code{summary}, \code{coef}, \code{vcov},
-\code{confint}, \code{fitted}, \code{residuals}, \code{sigma}, \code{deviance}, \code{nobs},
-\code{formula}, \code{terms}, \code{model.frame}, \code{model.matrix}, \code{anova},
-\code{weights}, \code{df.residual}, \code{hatvalues}, \code{cooks.distance}, \code{rstandard},
-\code{rstudent}, \code{dfbetas}, \code{dffits}, \code{influence}, \code{drop1},
-\code{AIC}, \code{BIC}, and \pkg{broom}'s \code{tidy}, \code{augment} and \code{glance} as an
-\code{\link{lm}} does. \code{as_lm} gives a real one, for everything else. \code{update} runs the search
-again; in its formula, \code{.} stands for all the candidates.
+A fit uses exactly the rows of its search. It inherits from \code{\link{lm}}, so the functions of \pkg{stats} and
+packages such as \pkg{broom}, \pkg{car}, \pkg{emmeans}, \pkg{ggeffects}, \pkg{lmtest}, \pkg{modelsummary} and
+\pkg{sandwich} take it as it is. \code{as_lm} gives a plain \code{lm} of the same model. \link{gpusel_glm} has what
+differs for a logistic or Poisson fit.
 }
 \usage{
 as_lm(x, ...)
@@ -34,7 +30,7 @@ as_lm(x, ...)
   them, unless its own were written with columns that \code{newdata} has.}
 \item{offset}{the new rows' offset, if the fit's was an argument that the columns of \code{newdata}
   cannot give.}
-\item{type}{only \code{"response"}.}
+\item{type}{\code{"response"}, or \code{"terms"} for that of \code{\link{predict.lm}}.}
 \item{se.fit}{whether to return a list with the standard errors, as \code{\link{predict.lm}} does.}
 \item{unseen}{what a level that the fit has not seen gives: an error, \code{NA} with \code{"nan"}, or the
   mean effect of the fitted rows with \code{"average"}. Ridge fits and averages take it too.}
@@ -43,10 +39,19 @@ as_lm(x, ...)
   \code{"observed"}.}
 \item{...}{arguments of \code{get_model} in \code{as_lm}, and graphical parameters in \code{plot}.}
 }
+\details{
+In your own code a fit differs from an \code{lm} in three ways. \code{$terms} has the names of its terms, and
+\code{terms(fit)} the object. \code{update} runs the search again, and in its formula \code{.} stands for all
+the candidates. An unknown component or argument is an error. Code in a package that does not declare
+\pkg{gpusel} as a dependency gets the answers of the \code{lm}.
+
+A fit with \code{covariance}, \code{ar1} or \code{k}, and one from \code{\link{centred}}, does not inherit from
+\code{lm}, since \code{lm} would give other coefficients.
+}
 \value{
 A fit is a list of \code{terms}, \code{coefficients}, \code{table} (estimate, standard error, t, p and
 VIF), \code{size}, \code{rss}, each criterion and \code{status}. \code{$press}, \code{$durbin_watson},
-\code{$ar1} and \code{$selection} are computed when they are read.
+\code{$ar1}, \code{$selection} and an \code{lm}'s components, such as \code{$qr}, are computed when they are read.
 }
 \note{
 Standard errors, p-values and intervals treat the model as fixed in advance. After selection they are
@@ -57,6 +62,6 @@ optimistic. \code{\link{selective}} allows for the search, and
 fit <- best_model(mpg ~ ., mtcars)
 summary(fit)
 predict(fit, mtcars[1:3, ], interval = "prediction")
-drop1(as_lm(fit))
+drop1(fit)
 plot(fit, "qq")
 }

@@ -11,7 +11,8 @@ A selection has a table of models, and \code{get_model} takes one out as a
 \code{\link{as_lm}} and the other methods of a fit take the same arguments, and answer for that model.
 \code{summary} shows what each criterion chooses. It also has the \code{$which}, \code{$rss}, \code{$rsq},
 \code{$adjr2}, \code{$cp} and \code{$bic} of \code{\link{regsubsets}}, with an entry for each model but the
-empty one, so that \code{coef(x, which.min(summary(x)$bic))} works as in \pkg{leaps}.
+empty one, so that \code{coef(x, which.min(summary(x)$bic))} works as in \pkg{leaps}. With a \code{family} it has
+\code{$which}, \code{$deviance}, \code{$aic} and \code{$bic}. \code{\link{model_table}} gives every model's coefficients.
 \code{as.data.frame} and \pkg{broom}'s \code{tidy}
 give the table with its terms as text.
 }
@@ -32,7 +33,7 @@ get_model(x, ...)
 \item{criterion}{what chooses the model; by default that of the search, or else that of
   \code{\link{best_model}}.}
 \item{newdata}{new rows.}
-\item{kind}{a criterion, \code{"rss"} or \code{"r2"} to draw against size (\code{"cp"} against
+\item{kind}{a criterion, \code{"rss"}, \code{"r2"} or \code{"deviance"} to draw against size (\code{"cp"} against
   \eqn{q}); \code{"terms"} for the map of which model holds which; or, after \code{all_subsets},
   \code{"inclusion"}.}
 \item{...}{arguments of \code{\link{predict.gpusel_fit}}, or graphical parameters.}
@@ -41,7 +42,8 @@ get_model(x, ...)
 A selection is a list with these components, among others.
 \item{table}{a data frame of \code{size}, \code{rank}, \code{terms} (a list), \code{q}, \code{rss},
   \code{r2}, each criterion and \code{rss_lower_bound}. After a search that was stopped it also has
-  \code{gap} and \code{proved}.}
+  \code{gap} and \code{proved}. With a \code{family} it has \code{deviance}, \code{explained} and \code{separated} in
+  place of the columns of the RSS.}
 \item{status}{\code{"optimal"} only if every model is proved to hold its place; else
   \code{"tolerance"}, \code{"time_limit"}, \code{"interrupted"} or \code{"heuristic"}.}
 \item{n, n_dropped}{the numbers of rows used, and left out as incomplete.}

@@ -17,7 +17,8 @@ install_gpusel(source, extras = NULL, envname = "r-gpusel", python = NULL)
 \details{
 \env{RETICULATE_PYTHON}, \code{reticulate::use_python()}, an active virtual environment and a
 \file{.venv} in the working directory all come before \code{r-gpusel}.
-\code{reticulate::py_config()} shows which Python is in use.
+\code{reticulate::py_config()} shows which Python is in use. If Python was started before \pkg{gpusel} was
+loaded, and lacks it, then it borrows the packages of \code{r-gpusel}. That needs both to be of one version.
 }
 \value{The path of the environment's Python, invisibly.}
 \examples{

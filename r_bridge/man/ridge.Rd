@@ -13,7 +13,8 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   h2 = 1, folds = 10, seed = NULL, backend = NULL, threads = NULL,
   formula = NULL,
   missing = NULL, factors = NULL,
-  include = NULL, covariance = NULL, ar1 = NULL, time = NULL, series = NULL)
+  include = NULL, covariance = NULL, ar1 = NULL, time = NULL, series = NULL,
+  family = NULL)
 
 \method{predict}{gpusel_ridge}(object, newdata = NULL, offset = NULL, k = NULL,
   interval = c("none", "confidence", "prediction"), level = 0.95,
@@ -25,6 +26,7 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{x, y, formula, data, subset, weights, offset, na.action, exclude, intercept, backend, threads,
   covariance, ar1, time, series}{
   as in \code{\link{best_subsets}}. Several responses each get their own \code{k}.}
+\item{family}{only \code{gaussian}. Any other is refused.}
 \item{k}{a number, or one of \code{"hoerl_kennard"}, \code{"hoerl_kennard_improved"}, \code{"hkb"},
   \code{"lawless_wang"}, \code{"double_h"}, \code{"mcdonald_galarneau"}, \code{"vif"}, \code{"trace"},
   \code{"l_curve"}, \code{"gcv"}, \code{"loocv"}, \code{"reml"}, \code{"reml_smooth"} and \code{"kfold"}.

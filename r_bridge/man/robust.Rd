@@ -19,11 +19,12 @@ robust(x, type = NULL, cluster = NULL, lags = NULL, time = NULL, series = NULL)
   \code{cluster} is. By default they are those of the search, or else the rows are one series in order.}
 }
 \value{
-A fit, whose standard errors, intervals and tests use the new errors, in \pkg{broom} and in \pkg{lmtest}'s
-\code{coeftest} too. \code{df.residual} gives the degrees of freedom of its tests, which with clusters is
+A fit, whose standard errors, intervals and tests use the new errors, in \pkg{broom}, \pkg{car}, \pkg{emmeans},
+\pkg{ggeffects}, \pkg{lmtest} and \pkg{modelsummary} too. \code{df.residual} gives the degrees of freedom of its tests, which with clusters is
 their number less one. The F of \code{summary}, \code{anova} and \code{drop1} is Wald's. It is \code{NA} if it
 would test more coefficients than there are such degrees of freedom. \code{anova} of several models
-takes the errors of the largest. \code{as_lm} gives a plain \code{lm}, which has no place for robust errors.
+takes the errors of the largest. A logistic or Poisson fit has z tests, Wald's limits, and Wald's chi-squared in
+\code{drop1}, and refuses \code{anova}. \code{as_lm} gives a plain \code{lm}, which has no place for robust errors.
 }
 \examples{
 fit <- best_model(mpg ~ wt + hp + qsec, mtcars)

@@ -9,6 +9,7 @@ import signal
 import site
 import subprocess
 import sys
+import tarfile
 import venv
 from pathlib import Path
 
@@ -91,10 +92,15 @@ def test_r_cmd_check_finds_nothing(installed, tmp_path):
     environment = {**installed, "LC_ALL": "C.UTF-8"}
     run("R", "CMD", "build", PACKAGE, cwd=tmp_path, env=environment)
     (archive,) = tmp_path.glob("*.tar.gz")
-    # The test above runs the tests. With no repositories, the check stays off the network.
+    with tarfile.open(archive) as built:
+        vignette = built.extractfile("gpusel/inst/doc/gpusel.html").read().decode()
+    assert "proved optimal" in vignette
+    assert not re.search(r"(src|href)=\"(?!data:)", vignette)  # it holds its own figures
+    # The test above runs the tests, and the build has run the vignette.
+    # With no repositories, the check stays off the network.
     (tmp_path / "profile").write_text("options(repos = character())\n")
     environment["R_PROFILE_USER"] = str(tmp_path / "profile")
-    check = ("R", "CMD", "check", "--no-manual", "--no-tests", archive)
+    check = ("R", "CMD", "check", "--no-manual", "--no-tests", "--no-vignettes", archive)
     report = run(*check, cwd=tmp_path, env=environment).stdout
     assert "checking examples ... OK" in report, report
     assert not re.search("ERROR|WARNING", report), report

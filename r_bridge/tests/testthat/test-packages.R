@@ -42,6 +42,16 @@ test_that("a plain, a weighted and a robust fit give what their lm gives", {
   }
 })
 
+test_that("a logistic fit gives what its glm gives", {
+  formula <- vs ~ wt + cyl
+  packages_cars$vs[c(1, 5, 8, 29)] <- c(1, 1, 0, 1) # or a level would separate
+  assign("packages_cars", packages_cars, globalenv())
+  fit <- best_model(formula, packages_cars, family = binomial, criterion = 0)
+  model <- glm(formula, binomial, packages_cars, control = glm.control(1e-14))
+  expect_taken_alike(fit, model)
+  expect_taken_alike(robust(fit), model, sandwich::vcovHC(model))
+})
+
 test_that("clusters set the degrees of freedom of other packages' tests", {
   fit <- robust(best_model(formula, packages_cars, criterion = 0), cluster = ~carb)
   own <- drop1(fit)["cyl", "Pr(>F)"]

@@ -1,0 +1,122 @@
+births <- transform(MASS::birthwt, race = factor(race), low = factor(low, labels = c("no", "yes")))
+births$lwt[5] <- NA
+risk <- low ~ lwt + race + smoke + ht
+exact <- glm.control(1e-14) # glm's errors are those of its last step but one
+
+test_that("a fit answers as its glm does, for each family and form of response", {
+  claims <- Claims ~ District + Age + offset(log(Holders))
+  pairs <- list(
+    list(
+      best_model(risk, births, family = binomial, criterion = 0, na.action = na.exclude),
+      glm(risk, binomial, births, na.action = na.exclude, control = exact), births
+    ),
+    list(
+      best_model(cbind(ncases, ncontrols) ~ alcgp + unclass(agegp), esoph, family = binomial(), criterion = 0),
+      glm(cbind(ncases, ncontrols) ~ alcgp + unclass(agegp), binomial, esoph, control = exact), esoph
+    ),
+    list(
+      best_model(claims, MASS::Insurance, family = "poisson", criterion = 0),
+      glm(claims, poisson, MASS::Insurance, control = exact), MASS::Insurance
+    ),
+    list(
+      best_model(breaks ~ wool + tension, warpbreaks, weights = as.integer(wool), family = quasipoisson, criterion = 0),
+      glm(breaks ~ wool + tension, quasipoisson, warpbreaks, weights = as.integer(wool), control = exact), warpbreaks
+    )
+  )
+  for (pair in pairs) {
+    fit <- pair[[1]]
+    model <- pair[[2]]
+    new <- pair[[3]][1:3, ]
+    expect_s3_class(fit, "glm")
+    for (method in c(
+      coef, vcov, fitted, residuals, predict, weights, deviance, df.residual, nobs, logLik, hatvalues,
+      cooks.distance, function(x) summary(x)$coefficients, function(x) family(x)$family,
+      function(x) residuals(x, "pearson"), function(x) residuals(x, "working"),
+      function(x) predict(x, new, "response", se.fit = TRUE), function(x) predict(x, new, se.fit = TRUE),
+      function(x) drop1(x, test = "Chisq"), function(x) anova(x)$Deviance, function(x) x$null.deviance
+    )) {
+      expect_equal(method(fit), method(model), tolerance = 1e-6, ignore_attr = "nobs")
+    }
+    expect_equal(confint(fit), suppressMessages(confint(model)), tolerance = 1e-3)
+    expect_equal(coef(update(as_lm(fit))), coef(model), tolerance = 1e-6)
+  }
+})
+
+fit <- best_model(risk, births, family = binomial, criterion = 0)
+model <- glm(risk, binomial, births, control = exact)
+
+test_that("broom gives odds ratios", {
+  ours <- broom::tidy(fit, conf.int = TRUE, exponentiate = TRUE)
+  expect_equal(ours, broom::tidy(model, conf.int = TRUE, exponentiate = TRUE), tolerance = 1e-3)
+  theirs <- broom::glance(model)
+  expect_equal(broom::glance(fit)[names(theirs)], theirs)
+  for (newdata in list(NULL, births[1:3, ])) {
+    augmented <- function(x) broom::augment(x, newdata = newdata, type.predict = "response", se_fit = TRUE)
+    expect_equal(augmented(fit), augmented(model), tolerance = 1e-6, ignore_attr = TRUE)
+  }
+})
+
+test_that("the search is that over every glm, whatever form the data has", {
+  complete <- na.omit(births)
+  subsets <- unlist(lapply(0:4, function(count) combn(labels(terms(risk)), count, simplify = FALSE)), FALSE)
+  models <- lapply(subsets, function(terms) glm(reformulate(c("1", terms), "low"), binomial, complete))
+  found <- best_subsets(model)
+  expect_equal(found$table$deviance, as.vector(tapply(sapply(models, deviance), sapply(models, `[[`, "rank"), min)))
+  expect_equal(AIC(best_model(model, criterion = "aic")), min(sapply(models, AIC)))
+  expect_equal(coef(found, which.min(summary(found)$bic)), coef(models[[which.min(sapply(models[-1], BIC)) + 1]]), tolerance = 1e-6)
+
+  x <- model.matrix(model)[, -1]
+  events <- complete$low == "yes"
+  for (y in list(complete$low, as.character(complete$low), events, cbind(events + 0, 1 - events))) {
+    of_matrix <- best_model(x, y, family = binomial, criterion = 0)
+    expect_equal(coef(of_matrix), coef(model))
+    expect_equal(coef(as_lm(of_matrix)), coef(model))
+  }
+  flipped <- best_model(relevel(low, "yes") ~ lwt + race + smoke + ht, births, family = binomial, criterion = 0)
+  expect_equal(coef(flipped), -coef(model))
+  expect_output(print(flipped), "is\\s+'no'")
+})
+
+test_that("printouts and plots", {
+  expect_output(print(summary(fit)), "z value.*auc.*is\\s+'yes'.*so\\s+is\\s+the\\s+AUC")
+  expect_output(print(summary(best_subsets(model))), "deviance.*What each criterion chooses")
+  expect_output(print(summary(best_model(Days ~ Eth, MASS::quine, family = poisson))), "quasipoisson")
+  for (kind in c("residuals", "leverage", "roc", "calibration")) expect_draws(plot(fit, kind))
+  for (kind in c("deviance", "aic", "terms")) expect_draws(plot(best_subsets(model), kind))
+})
+
+test_that("robust errors are sandwich's, and the tests are Wald's", {
+  clustered <- robust(fit, "HC0", cluster = ~ftv)
+  covariance <- sandwich::vcovCL(model, na.omit(births)$ftv, type = "HC0")
+  expect_equal(vcov(clustered), covariance, tolerance = 1e-6)
+  expect_equal(confint(clustered), lmtest::coefci(model, vcov. = covariance), tolerance = 1e-6)
+  wald <- lmtest::waldtest(model, "race", vcov = covariance, test = "Chisq")
+  expect_equal(unlist(drop1(clustered)["race", -1]), unlist(wald[2, 3:4]), tolerance = 1e-6, ignore_attr = TRUE)
+  expect_refused(anova(clustered), "robust")
+})
+
+test_that("a separated coefficient is infinite, and no package gets a finite one", {
+  separated <- best_model(low ~ lwt + I(ftv > 4), births, family = binomial, criterion = 0)
+  expect_equal(coef(separated)[[3]], -Inf)
+  expect_equal(is.finite(confint(separated)[3, ]), c(FALSE, TRUE), ignore_attr = TRUE)
+  expect_output(print(summary(separated)), "-Inf.*separated")
+  expect_false(inherits(separated, "lm"))
+  expect_equal(lmtest::coeftest(separated)[3, 1], -Inf)
+  expect_error(emmeans::emmeans(separated, ~lwt))
+})
+
+test_that("what the families lack is refused", {
+  expect_refused(best_model(risk, births), "family = binomial")
+  expect_refused(best_model(risk, births, family = binomial("probit")), "only the logit link")
+  expect_refused(best_model(glm(mpg ~ wt, Gamma, cars)), "family must be one of")
+  expect_refused(best_model(race ~ lwt, births, family = binomial), "two levels")
+  expect_refused(best_model(risk, births, family = poisson), "needs numbers")
+  expect_refused(best_model(cbind(ftv, ptl) ~ lwt, births, family = poisson), "2 responses")
+  expect_refused(best_model(model, ar1 = 0.5), "least squares")
+  expect_refused(best_model(model, criterion = "cp"), "least squares")
+  expect_refused(best_subsets(model, k = 1), "least squares")
+  for (method in c(ridge, batch_ridge, regsubsets, selective)) expect_refused(method(fit), "least squares")
+  expect_refused(ridge(ftv ~ lwt, births, family = poisson), "least squares")
+  expect_refused(predict(fit, interval = "prediction"), "least squares")
+  expect_equal(coef(best_model(glm(mpg ~ wt, data = cars))), coef(lm(mpg ~ wt, cars)))
+})
