@@ -42,7 +42,8 @@ ridge(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   default \code{A} is the identity, and \code{h1} the rank.}
 \item{folds, seed}{for \code{"kfold"}. \code{folds} is their number, a column, or a label for each row.
   By default \code{\link{set.seed}} decides how the rows are dealt.}
-\item{kind}{\code{"trace"}, \code{"vif"}, \code{"gcv"}, \code{"loocv"}, \code{"l_curve"} or \code{"mse"}.}
+\item{kind}{\code{"trace"}, \code{"vif"}, \code{"gcv"}, \code{"loocv"}, \code{"l_curve"} or \code{"mse"} for a curve
+  over \code{k}; \code{"residuals"} or \code{"observed"} for the rows at this \code{k}.}
 \item{...}{graphical parameters.}
 \item{missing, factors}{as in \code{\link{best_subsets}}.}
 }
