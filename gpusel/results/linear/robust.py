@@ -1,6 +1,6 @@
 """Sandwich estimates of the coefficients' covariance.
 
-In the orthonormal coordinates of `whitened.Model.rows` the bread is the identity, and the meat is
+Along the orthonormal columns of `LeastSquares.rows` the bread is the identity, and the meat is
 the cross-product of scores: a row's, a cluster's sum, or for Newey-West a moving sum. Two-way
 clusters add the meats of both ways, and take off that of their cells, which both have counted
 (Cameron, Gelbach and Miller, 2011).
@@ -77,7 +77,7 @@ class Sandwich(NamedTuple):
 
 
 class WeightedModel(Protocol):
-    """A `whitened.Model`, or the working model of a logistic or Poisson fit."""
+    """A `whitened.LeastSquares`, or the working model of a logistic or Poisson fit."""
 
     @property
     def design(self) -> Design: ...
@@ -112,7 +112,7 @@ def make_sandwich(
     if request.lags is not None:
         meat, described = _by_lags(model, request, sigma, power)
         name = f"{kind}, {described}"
-    elif model.factor.correlation is not None or not isinstance(model, whitened.Model):
+    elif model.factor.correlation is not None or not isinstance(model, whitened.LeastSquares):
         meat = _unclustered(model.rows()[0], sigma, power)
     else:  # in bounded memory
         of_block = partial(_meat, model.columns, model.solution, model.design.backend, sigma, power)
