@@ -16,7 +16,7 @@ from gpusel.reduction.reduce import refuse_lost_terms
 from gpusel.resampling.splits import NO_FOLD, Folds, Split, memory_rows
 
 # Up to so many cells in all the training sets, reducing each costs less than merging the folds.
-_FEW_CELLS = 1 << 14
+MOST_REWEIGHTED_CELLS = 1 << 14
 _WHERE_LOST = "Without one of the folds: "
 
 
@@ -60,7 +60,7 @@ class PartitionRows:
 
     def training(self, threads: int) -> Factor:
         cells = self._count * len(self._fold_of) * (len(self._design.terms.column_names) + 1)
-        if cells <= _FEW_CELLS:
+        if cells <= MOST_REWEIGHTED_CELLS:
             stack = self._by_weights()
         else:
             stack = self._without_each(self._problems.reduce(self._parts, threads))
