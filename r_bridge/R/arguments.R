@@ -21,9 +21,7 @@ design_of_call <- function(..., labelled_by = "by", batch = FALSE, least_squares
   x <- own[[roles[1]]]
   if (inherits(x, "gpusel_fit")) x <- as_lm(x)
   family <- family_name(given("family"), x)
-  if (!is.null(family) && least_squares_only) {
-    refuse("This function fits by least squares, so it cannot take the family ", quoted(family), ".")
-  }
+  if (!is.null(family)) check_takes_family(family, least_squares_only, names(arguments), own)
   x <- as_model(x, data, if (roles[1] %in% passed_on) globalenv() else caller)
   table <- if (inherits(x, "formula")) data else if (is.data.frame(x)) x
   delayedAssign("columns", plain_columns(table)) # most calls never read it

@@ -23,6 +23,21 @@ family_name <- function(family, model) {
   if (name != "gaussian") name
 }
 
+# `given` names the arguments of the call whose frame is `own`.
+check_takes_family <- function(family, least_squares_only, given, own) {
+  if (least_squares_only) {
+    refuse("This function fits by least squares, so it cannot take the family ", quoted(family), ".")
+  }
+  for (name in intersect(c("covariance", "ar1", "time", "series"), given)) {
+    # `time` and `series` may be written with the data's columns, and so cannot be evaluated here.
+    if (is.null(written(name, own)) || name %in% c("covariance", "ar1") && is.null(own[[name]])) next
+    refuse(
+      name, " is for least squares, not for the family ", quoted(family), ". For rows that are ",
+      "correlated, use robust() of the fit, with cluster or lags."
+    )
+  }
+}
+
 # R's family object of a design.
 family_of <- function(design) getExportedValue("stats", design$family %||% "gaussian")()
 

@@ -90,8 +90,10 @@ sigma.gpusel_glm <- accessor(function(x) sqrt(x$deviance / x$df_residual))
 
 # As for a glm, a quasi family has no likelihood. Its QAIC is `$aic`.
 logLik.gpusel_glm <- accessor(function(x) {
-  value <- if (is.nan(x$log_likelihood)) NA_real_ else x$log_likelihood
-  structure(value, nobs = x$n, df = x$q, class = "logLik")
+  if (is.nan(x$log_likelihood)) {
+    return(structure(NA_real_, nobs = x$n, df = x$q + 1, class = "logLik"))
+  }
+  structure(x$log_likelihood, nobs = x$n, df = x$q, class = "logLik")
 })
 
 anova.gpusel_glm <- function(object, ...) {
