@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 import pandas as pd
@@ -22,42 +22,53 @@ from gpusel.r.questions import QUESTIONS
 from gpusel.r.series import check_dates
 from gpusel.r.values import plain
 
+Options = dict[str, Any] | list[Never]
+"""Keywords. An empty list of R's has no names, so it arrives as a list, and `dict` takes either."""
+
 
 def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
     """Act on a request from R, and return what happened. Nothing is raised: rpy2 would lose it."""
-    reply: dict[str, Any] = {"value": None, "error": None, "interrupted": False}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         # R's NA is a signalling NaN, so NumPy complains of any arithmetic on it.
         warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning)
         try:
-            if "design" in request:
-                request["design"] = read_design(request["design"])
-            try:
-                result = ACTIONS[action](**request)
-            except Interrupted as stop:
-                result, reply["interrupted"] = stop.selection, True
-            reply["value"] = plain(_presented(result, request.get("design")))
+            reply = _act(action, request)
         except KeyboardInterrupt:
-            reply["interrupted"] = True
+            reply = {"value": None, "error": None, "interrupted": True}
         except Exception as error:
             reply = failure(error)
     return {**reply, "warnings": [_condition(warning.message) for warning in caught]}
+
+
+def _act(action: str, request: dict[str, Any]) -> dict[str, Any]:
+    """The request's entries are the arguments of one of the `ACTIONS`."""
+    if "design" in request:
+        request["design"] = read_design(request["design"])
+    interrupted = False
+    try:
+        result = ACTIONS[action](**request)
+    except Interrupted as stop:  # R gets the best models that were found
+        result = stop.selection
+        interrupted = True
+    value = plain(_presented(result, request.get("design")))
+    return {"value": value, "error": None, "interrupted": interrupted}
 
 
 def failure(error: Exception) -> dict[str, Any]:
     return {"error": _condition(error)}
 
 
-def _compute(design: RDesign, function: str, options: Any) -> Any:
-    """Call one of the public functions."""
-    options = dict(options)
+def _compute(design: RDesign, function: str, options: Options) -> object:
+    """Call one of the public functions, such as "best_model" or "batch.ridge"."""
+    keywords = dict(options)
     if design.labels is not None:
-        options["folds" if function in ("cross_validate", "ridge") else "by"] = design.labels
-    return attrgetter(function)(gpusel)(design, **options)
+        labels_are_folds = function in ("cross_validate", "ridge")
+        keywords["folds" if labels_are_folds else "by"] = design.labels
+    return attrgetter(function)(gpusel)(design, **keywords)
 
 
-def _ask(design: RDesign, state: dict[str, Any], question: str, options: Any) -> Any:
+def _ask(design: RDesign, state: stored.State, question: str, options: Options) -> object:
     """Ask an earlier result for an attribute, a method's answer, or one of `QUESTIONS`."""
     result = stored.restore(state, design)
     if question in QUESTIONS:
@@ -66,11 +77,12 @@ def _ask(design: RDesign, state: dict[str, Any], question: str, options: Any) ->
     return answer(**dict(options)) if callable(answer) else answer
 
 
-def _problem(design: RDesign, state: dict[str, Any], position: int) -> Any:
+def _problem(design: RDesign, state: stored.State, position: int) -> object:
     """One result of a batch. From now on R sends the rows of that problem alone."""
     batch = stored.restore(state, design)
     result = batch[batch.index[position]]
-    return _presented(result, getattr(result, "selection", result).design)
+    own_design = getattr(result, "selection", result).design
+    return _presented(result, own_design)
 
 
 def _compare(
@@ -93,7 +105,7 @@ def _lm_ridge(design: RDesign, lambdas: np.ndarray) -> dict[str, Any]:
     return lm_ridge(design, lambdas=lambdas)
 
 
-def _regsubsets(design: RDesign, options: Any, nested: bool) -> dict[str, Any]:
+def _regsubsets(design: RDesign, options: dict[str, Any], nested: bool) -> dict[str, Any]:
     found = gpusel.best_subsets(design, **options)
     if found.status == "heuristic" and not nested:
         found = drop_ins.with_leading_columns(found, options["method"])
@@ -134,17 +146,32 @@ def _kind_of_text(labels: Labels) -> str:
 
 
 def _refuse(
-    faults: Any, levels: Any, rows: int, answered: int, lost: int, gaps: Any, **call: Any
+    faults: dict[str, dict[str, str]],
+    levels: dict[str, int],
+    rows: int,
+    answered: int,
+    lost: int,
+    gaps: dict[str, int],
+    readers: dict[str, list[str]],
+    missing: str,
+    excluded: list[str],
+    factors: list[str],
 ) -> None:
-    """The one message for all that R's `check_columns` found."""
+    """Raise the one message for all that R's `check_columns` found.
+
+    By column, `faults` has why its text cannot be read, `levels` its count of levels if those are
+    too many for the `rows`, `gaps` its count of missing cells, and `readers` the terms that use it.
+    Of the rows that have a response, which number `answered`, the gaps cost `lost`.
+    """
     found = [UnusableColumn(name, fault["reason"], True) for name, fault in dict(faults).items()]
     found += [identifier(name, count, rows) for name, count in dict(levels).items()]
-    census, terms_of = Census(answered, lost, dict(gaps)), call.pop("readers").__getitem__
-    if error := refusal(found, census, terms_of=terms_of, **call):
+    census = Census(answered, lost, dict(gaps))
+    error = refusal(found, census, missing, excluded, readers.__getitem__, factors)
+    if error is not None:
         raise error
 
 
-def _covariance(path: str) -> Any:
+def _covariance(path: str) -> dict[str, Any]:
     """A file's matrix and its rows' names or, if it is sparse, its cells, counting from 1."""
     from gpusel.inputs.covariance import read_matrix
 
@@ -169,13 +196,14 @@ ACTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _presented(result: Any, design: Any) -> Any:
+def _presented(result: object, design: Any) -> object:
     """A result comes with all that R needs to print it, and to ask more of it later."""
     view = views.view(result)
     return result if view is None else {**_for_later(result, design), **view}
 
 
-def _for_later(result: Any, design: RDesign) -> dict[str, Any]:
+def _for_later(result: object, design: RDesign) -> dict[str, Any]:
+    """`kept` has the places in R's matrix of the rows that were fitted, unless that is all."""
     kept = design.rows.labels().to_numpy() + 1 if design.n_dropped else None
     return {"kept": kept, "state": stored.store(result, design)}
 

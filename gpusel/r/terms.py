@@ -37,8 +37,8 @@ def parse_variables(variables: Variables | None) -> ParsedVariables:
 def read_terms(given: DesignRequest, variables: ParsedVariables) -> tuple[Terms, int]:
     """The terms, and how many of R's columns come before theirs: 1 for a column of ones, or 0.
 
-    Without an intercept, a factor's levels still span the column of ones. That column then stays, as
-    a nameless last term that is a parent of every factor.
+    Without an intercept, a factor's levels still span the column of ones. That column then stays,
+    as a nameless last term that is a parent of every factor.
     """
     labels = given["labels"]
     if labels is None:
@@ -97,7 +97,10 @@ def find_powers(given: DesignRequest, terms: Terms, variables: ParsedVariables) 
         candidates = {frozenset(), *map(frozenset, variables.of_term)}
 
     coded = []
-    products = [*variables.of_term, ()]  # the last is that of the nameless constant, if there is one
+    products = [
+        *variables.of_term,
+        (),
+    ]  # the last is for any nameless constant
     for product, term in zip(products, terms.items, strict=False):
         has_contrasts = tuple(
             variable in variables.factors and frozenset(product) - {variable} in candidates

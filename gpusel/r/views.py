@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpusel.r.designs import RDesign
-from gpusel.results.subsets.chosen import ChosenModel
 from gpusel.results.subsets.selection import Selection
 from gpusel.store.kinds import name_of
 
@@ -67,7 +66,7 @@ def models_table(found: Selection[Any, Any], rows: np.ndarray | slice = slice(No
     return {**found.table_rows(rows), "terms": which}
 
 
-def r_columns(fit: ChosenModel) -> np.ndarray:
+def r_columns(fit: Fit | GlmFit) -> np.ndarray:
     """Where the model's columns are in R's matrix, counting from 1."""
     design = fit.selection.design
     assert isinstance(design, RDesign)

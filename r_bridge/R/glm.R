@@ -44,6 +44,7 @@ predict.gpusel_glm <- function(object, newdata = NULL, type = c("link", "respons
                                offset = NULL, unseen = "raise", ...) {
   type <- match.arg(type)
   if (type == "terms" || "dispersion" %in% ...names()) {
+    check_same_coefficients(object, "predict.glm")
     if (se.fit) check_not_robust(object)
     return(of_lm("predict", object, newdata = newdata, type = type, se.fit = se.fit, ...))
   }

@@ -28,14 +28,15 @@ is_lm_code <- function(frame) {
     return(FALSE)
   }
   package <- getNamespaceName(home)
-  # lapply() and map() only pass on what the user wrote.
-  !package %in% c("gpusel", "base", "purrr") && !uses_gpusel(package)
+  # lapply(), mclapply() and map() only pass on what the user wrote.
+  !package %in% c("gpusel", "base", "parallel", "purrr") && !uses_gpusel(package)
 }
 
 uses_gpusel <- function(package) {
   if (is.null(session$uses_gpusel[[package]])) {
     needs <- utils::packageDescription(package, fields = c("Depends", "Imports", "Suggests"))
-    session$uses_gpusel <- c(session$uses_gpusel, stats::setNames(list(any(grepl("\\bgpusel\\b", needs))), package))
+    session$uses_gpusel <- as.list(session$uses_gpusel)
+    session$uses_gpusel[[package]] <- any(grepl("\\bgpusel\\b", needs))
   }
   session$uses_gpusel[[package]]
 }
@@ -100,7 +101,11 @@ named_for <- function(frame, fit, values) {
     column <- match(names, fit$design$names)
     ifelse(is.na(column), names, colnames(fit$design$x)[column])
   }
-  if (is.matrix(values)) dimnames(values) <- lapply(dimnames(values), as_in_lm) else names(values) <- as_in_lm(names(values))
+  if (is.matrix(values)) {
+    dimnames(values) <- lapply(dimnames(values), as_in_lm)
+  } else {
+    names(values) <- as_in_lm(names(values))
+  }
   values
 }
 

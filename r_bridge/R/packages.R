@@ -2,7 +2,7 @@
 # pass over robust errors, or it asks that all its models be of one class.
 
 Anova.gpusel_fit <- function(mod, ...) {
-  if (length(mod$origins)) refuse("Anova() would pass over the origins. Give it the fit from before centred().")
+  check_same_coefficients(mod, "Anova")
   model <- as_lm(mod)
   if (!is_robust(mod) || any(c("vcov.", "white.adjust") %in% ...names())) {
     return(car::Anova(model, ...))
@@ -42,6 +42,9 @@ lrtest.gpusel_fit <- function(object, ...) {
 
 waldtest.gpusel_fit <- function(object, ...) {
   arguments <- list(object, ...)
+  for (fit in Filter(function(value) inherits(value, "gpusel_fit"), arguments)) {
+    check_same_coefficients(fit, "waldtest")
+  }
   if (is.null(arguments[["vcov"]]) && any(vapply(arguments, is_robust, NA))) {
     return(robust_waldtest(arguments, parent.frame()))
   }
@@ -63,6 +66,14 @@ robust_waldtest <- function(arguments, caller) {
     table[["Pr(>F)"]] <- stats::pf(table[["F"]], abs(table$Df), df, lower.tail = FALSE)
   }
   table
+}
+
+# For a function that would test the coefficients of as_lm() in place of the fit's own.
+check_same_coefficients <- function(fit, name) {
+  if (length(fit$origins)) refuse(name, "() would pass over the origins. Give it the fit from before centred().")
+  if (isTRUE(.subset2(fit, "separated"))) {
+    refuse(name, "() would take this model's infinite coefficients for finite. drop1() has likelihood-ratio tests.")
+  }
 }
 
 as_lms <- function(arguments) {

@@ -102,6 +102,7 @@ test_that("a separated coefficient is infinite, and no package gets a finite one
   expect_output(print(summary(separated)), "-Inf.*separated")
   expect_false(inherits(separated, "lm"))
   expect_equal(lmtest::coeftest(separated)[3, 1], -Inf)
+  expect_refused(lmtest::waldtest(separated), "infinite")
   expect_error(emmeans::emmeans(separated, ~lwt))
 })
 
