@@ -118,11 +118,11 @@ class FamilyKeywords(TypedDict, total=False):
     ]
 
 
-class FamilyTermKeywords(FamilyKeywords, TermKeywords, total=False):
+class FamilyDataKeywords(FamilyKeywords, DataKeywords, total=False):
     pass
 
 
-class FamilyDataKeywords(FamilyKeywords, DataKeywords, total=False):
+class FamilyTermKeywords(FamilyKeywords, TermKeywords, total=False):
     pass
 
 
@@ -200,7 +200,7 @@ def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
             advice = "Give that to gpusel.read_table, and pass the frame in place of the path."
         if not FamilyKeywords.__annotations__.keys().isdisjoint(unknown):
             advice = (
-                "It is for least squares. best_model, best_subsets and fit take a family."
+                "It is for least squares alone. best_model, best_subsets and fit take a family."
             )
         advice = _ELSEWHERE.get((function.__name__, unknown[0]), advice)
         raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")
