@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gpusel.least_squares.scale import RssScale
 from gpusel.r.designs import RDesign
 from gpusel.results.subsets.selection import Selection
 from gpusel.store.kinds import name_of
@@ -90,15 +91,15 @@ def _selection(found: Selection[Any, Any]) -> Components:
     }
 
 
-def _fit(fit: Fit | GlmFit) -> Components:
-    statistics = attributes(fit, " ".join(fit.selection.problem.scale.columns))
-    return {"columns": r_columns(fit), **statistics}
+def _fit(fit: Fit) -> Components:
+    return {"columns": r_columns(fit), **attributes(fit, " ".join(RssScale.columns))}
 
 
 def _glm_fit(fit: GlmFit) -> Components:
+    statistics = attributes(fit, " ".join(fit.selection.problem.scale.columns))
     response = fit.selection.response  # type: ignore[attr-defined]
     is_given = response.family.is_quasi and response.known_dispersion is not None
-    return {**_fit(fit), "k": 0.0, "has_given_dispersion": is_given}
+    return {"columns": r_columns(fit), **statistics, "k": 0.0, "has_given_dispersion": is_given}
 
 
 def _coefficients(fit: RidgeFit | RidgeFits) -> Components:

@@ -53,7 +53,7 @@ test_that("a formula may be a string or an lm, whose rows, weights and contrasts
   expect_equal(coef(update(as_lm(small))), coef(small))
   expect_equal(nobs(small), nobs(model))
   expect_equal(nobs(best_model(model, air[1:50, ])), sum(complete.cases(air[1:50, ])))
-  expect_refused(best_model(glm(am ~ wt, binomial, mtcars)), "not a glm")
+  expect_refused(best_model(MASS::rlm(mpg ~ wt, cars)), "not a rlm")
 })
 
 test_that("a grouped tibble gives a batch its groups", {
