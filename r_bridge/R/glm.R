@@ -81,7 +81,16 @@ confint.gpusel_glm <- function(object, parm = TRUE, level = 0.95, method = NULL,
   named_for(parent.frame(), object, limits)[parm, , drop = FALSE]
 }
 
-weights.gpusel_glm <- function(object, ...) of_lm("weights", object, ...)
+# As in glm(), the prior weights of successes and failures are their trials.
+weights.gpusel_glm <- function(object, type = c("prior", "working"), ...) {
+  check_unused(...)
+  if (match.arg(type) == "working") {
+    return(stats::weights(as_lm(object), "working"))
+  }
+  design <- object$design
+  trials <- if (ncol(design$y) == 2) rowSums(design$y) else rep(1, nrow(design$y))
+  by_row((trials * (design$weights %||% 1))[design$kept %||% TRUE], design)
+}
 
 deviance.gpusel_glm <- accessor(function(x) x$deviance)
 

@@ -67,6 +67,7 @@ test_that("clusters set the degrees of freedom of other packages' tests", {
 test_that("the user's code gets the fit's own answers, and step() gets the lm's", {
   fit <- best_model(mpg ~ wt + hp + drat + qsec, packages_cars, include = "drat", max_size = 2)
   expect_s3_class(fit, "lm")
+  expect_s3_class(fit_model(Employed ~ Year + I(Year^2), longley), "lm") # though printed about an origin
   expect_equal(fit$terms, c("wt", "drat"))
   expect_equal(sapply(list(fit), `[[`, "terms"), cbind(fit$terms))
   expect_equal(purrr::map(list(fit), "terms"), list(fit$terms))
