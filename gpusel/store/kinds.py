@@ -186,6 +186,16 @@ KINDS = {
     "glm selection": Kind(
         "gpusel.results.glm.selection:GlmSelection", _GLM_SEARCH, cached="separated=_separated"
     ),
+    "glm all subsets": Kind(
+        "gpusel.results.glm.all_subsets:GlmAllSubsets",
+        f"{_GLM_SEARCH} weighted_by every",
+        cached="separated=_separated",
+    ),
+    "glm average": Kind(
+        "gpusel.results.glm.average:GlmAverage",
+        "selection criterion weighting prior origins",
+        unstored="sums shares chains effort",
+    ),
     "trimmed glm selection": Kind("gpusel.store.glm:TrimmedGlmSelection", _GLM_SEARCH),
     "glm fit": Kind(
         "gpusel.results.glm.fit:GlmFit",
@@ -229,7 +239,7 @@ KINDS = {
     "prior": Kind("gpusel.averaging.weighting:Prior", "g models"),
     "chains": Kind("gpusel.averaging.sampling:Chains", "inclusion sweeps converged"),
     "mean covariance": Kind(
-        "gpusel.results.average.mean_fit:Covariance", "first second noise df mixes"
+        "gpusel.results.average.mean_covariance:MeanCovariance", "first second noise df mixes"
     ),
     "sums": Kind(
         "gpusel.averaging.enumerated:Sums",

@@ -95,9 +95,7 @@ class Average(MeanFit):
     def estimates(self) -> pd.DataFrame:
         """`table` without `std_error`, and so without a further pass over the models."""
         coef = self.coef
-        held = self._of_each_coefficient(
-            self._held, 1.0
-        )  # in the models that `coef` is the average of
+        held = self._coefficient_weights
         columns = {
             "estimate": coef.to_numpy(),
             "inclusion": self._of_each_coefficient(self._inclusion, 1.0),
@@ -130,7 +128,7 @@ class Average(MeanFit):
         intervals.check_level(level)
         conditional = true_or_false("conditional", conditional)
         coef = self.coef
-        held = self._of_each_coefficient(self._held, 1.0) if conditional else np.ones(len(coef))
+        held = self._coefficient_weights if conditional else np.ones(len(coef))
         estimates = coef / np.where(held > 0, held, np.nan)
         errors = conditional_errors(coef.to_numpy(), self._errors(), held)
         columns = {"estimate": estimates, "std_error": errors}
@@ -141,7 +139,9 @@ class Average(MeanFit):
             half = intervals.half_width(self._t_scale * errors, self.df, level)
             columns |= {"lower": estimates - half, "upper": estimates + half}
         title = _CONDITIONAL if conditional else _FULL
-        return ReportTable.of(pd.DataFrame(columns), title, [limits_note(level)])
+        return ReportTable.of(
+            pd.DataFrame(columns), title, [limits_note(level), *self._table_notes()]
+        )
 
     def summary(self, level: float = 0.95) -> Report:
         """The full and the conditional averages with their tests and limits, as text.
@@ -181,10 +181,9 @@ class Average(MeanFit):
 
         >>> rows, columns = every.average().ranking()
         """
-        with np.errstate(divide="ignore"):
-            delta = self.weighting.n * np.log(self._ratios.max() / self._ratios)
+        delta = self._deltas
         rows = np.lexsort((delta, -self._shares))
-        name = np.full(len(rows), weighing_name(self.criterion, self.prior), dtype=object)
+        name = np.full(len(rows), self._weighing_name, dtype=object)
         return rows, {"delta": delta[rows], "weight": self._shares[rows], "weighted_by": name}
 
     def plot(
@@ -203,7 +202,7 @@ class Average(MeanFit):
 
         if kind != "inclusion":
             raise InputError(f"Unknown plot {kind!r}. An average has only 'inclusion'.")
-        label = f"Inclusion probability, by {weighing_name(self.criterion, self.prior)}"
+        label = f"Inclusion probability, by {self._weighing_name}"
         return share_bars(self.inclusion, label, ax, ordered)
 
     @property
@@ -212,38 +211,49 @@ class Average(MeanFit):
         models = "sampled models" if self.chains else counted(self.n_models, "model")
         return (
             f"Average of {models} for {found.design.responses[0]}, weighted by "
-            f"{weighing_name(self.criterion, self.prior)}; {rows_used(found.n, found.n_dropped)}"
+            f"{self._weighing_name}; {rows_used(found.n, found.n_dropped)}"
         )
 
     @property
     def notes(self) -> list[str]:
-        found, row, chains = self.selection, self._heaviest, self.chains
-        share = self._shares[row]
-        terms = found.problem.terms.names(np.flatnonzero(found.outcome.models.members[row]))
+        correlation = correlation_notes(self.selection.factor.correlation)
+        notes = [self._best_model_note(), *self._sampling_notes(), *correlation, *self.data_notes]
+        return [note for note in notes if note]
+
+    def _best_model_note(self) -> str:
+        found = self.selection
+        members = found.outcome.models.members[self._heaviest]
+        terms = found.problem.terms.names(np.flatnonzero(members))
         # The best models of each size hold the best of all, unless the prior tells terms apart.
         by_size = isinstance(self.prior.models, str) and (
             self.prior.models == "uniform" or (found.problem.widths <= 1).all()
         )
-        known = by_size or self.n_models == len(found.outcome.rank)
-        where = " found" if chains else "" if known else " of the table"
-        notes = [f"The best model{where} has {share:.1%} of the weight: {joined(terms)}."]
-        if chains is not None and not chains.sweeps:
-            notes.append("The chains had no time to run, so only the best models found count.")
-        elif chains is not None:
-            notes += [
-                f"Sampled by {len(chains.inclusion)} chains, in {chains.sweeps:,} "
-                "sweeps. No inclusion probability has a Monte Carlo error above "
-                f"{chains.error.max():.2g}.",
-                chains.disagreement(found.problem.terms),
-            ]
-        notes += [*correlation_notes(found.factor.correlation), *self.data_notes]
-        return [note for note in notes if note]
+        if self.chains is not None:
+            which = "best model found"
+        elif by_size or self.n_models == len(found.outcome.rank):
+            which = "best model"
+        else:
+            which = "best model of the table"
+        return f"The {which} has {self._shares[self._heaviest]:.1%} of the weight: {joined(terms)}."
+
+    def _sampling_notes(self) -> list[str]:
+        chains = self.chains
+        if chains is None:
+            return []
+        if not chains.sweeps:
+            return ["The chains had no time to run, so only the best models found count."]
+        return [
+            f"Sampled by {len(chains.inclusion)} chains, in {chains.sweeps:,} sweeps. No inclusion "
+            f"probability has a Monte Carlo error above {chains.error.max():.2g}.",
+            chains.disagreement(self.selection.problem.terms),
+        ]
 
     @property
     def shown(self) -> pd.DataFrame:
         """`table`, but without `std_error` if that would take a long pass over the models."""
-        found, ready = self.selection, self.sums is None or "_covariance" in vars(self)
-        quick = ready or is_quick(found.problem, found.goal, found.design.backend)
+        found = self.selection
+        needs_no_pass = self.sums is None or "_covariance" in vars(self)
+        quick = needs_no_pass or is_quick(found.problem, found.goal, found.design.backend)
         return self.table if quick else self.estimates
 
     def _parts(self) -> Iterator[str | TextTable]:
@@ -256,8 +266,27 @@ class Average(MeanFit):
         if "std_error" not in shown:
             yield Pointer("`table` adds standard errors, by one more pass over the models.")
 
+    def _table_notes(self) -> list[str]:
+        """What a table of tests must say if it is printed on its own."""
+        return []
+
     def _remarks_beside_others(self) -> list[str]:
         return [*super()._remarks_beside_others(), f"{self.title}."]
+
+    @property
+    def _deltas(self) -> np.ndarray:
+        """For each model of the table, -2 ln of its weight over that of the heaviest."""
+        with np.errstate(divide="ignore"):
+            return self.weighting.n * np.log(self._ratios.max() / self._ratios)
+
+    @property
+    def _coefficient_weights(self) -> np.ndarray:
+        """The weight of the models that hold each coefficient, among those that `coef` averages."""
+        return self._of_each_coefficient(self._held, 1.0)
+
+    @property
+    def _weighing_name(self) -> str:
+        return weighing_name(self.selection.problem.scale, self.criterion, self.prior)
 
     def _adjusted_errors(self, level: float) -> np.ndarray:
         known = self._adjusted_by_level

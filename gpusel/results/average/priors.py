@@ -15,15 +15,15 @@ from gpusel.criteria import (
     check_criterion,
 )
 from gpusel.errors import InputError, listed, real_number
-from gpusel.least_squares.problem import LinearProblem
-from gpusel.least_squares.scale import RssScale
+from gpusel.subsets.problem import Problem
+from gpusel.subsets.scale import Scale
 
 MODEL_PRIORS = ("uniform", "beta-binomial")
 # With odds beyond this, a product over the terms might overflow.
 _LEAST_PROBABILITY = 1e-9
 
 
-def check_weighing(criterion: Any, g: Any) -> Criterion:
+def check_weighing(criterion: Criterion | None, g: float | None) -> Criterion:
     """A criterion that gives models weights, or "g". Giving g is enough to choose that."""
     name = criterion.lower() if isinstance(criterion, str) else criterion
     if name == "g" or (name in (None, DEFAULT_CRITERION) and g is not None):
@@ -41,22 +41,24 @@ def check_weighing(criterion: Any, g: Any) -> Criterion:
     return check_criterion(criterion)
 
 
-def make_prior(problem: LinearProblem, criterion: Criterion, g: Any, model_prior: Any) -> Prior:
-    sample = problem.scale
+def make_prior(problem: Problem, criterion: Criterion, g: float | None, model_prior: Any) -> Prior:
+    """`g` and `model_prior` are the caller's. The usual g is the benchmark prior's, max(n, p²)."""
+    scale = problem.scale
     if criterion == "g":
-        g = float(max(sample.n, sample.p**2)) if g is None else real_number("g", g)
+        g = float(max(scale.n, scale.p**2)) if g is None else real_number("g", g)
     if isinstance(model_prior, str) and model_prior in MODEL_PRIORS:
         return Prior(g, model_prior)
     return Prior(g, _probabilities(problem, model_prior))
 
 
-def _probabilities(problem: LinearProblem, given: Any) -> np.ndarray:
+def _probabilities(problem: Problem, given: Any) -> np.ndarray:
     """One for each term. A term that is not named has 1/2, as under the uniform prior."""
     items = problem.terms.items
     owner = {name: t for t, term in enumerate(items) for name in term.names}
     named = isinstance(given, Mapping | pd.Series)
     names = list(dict(given)) if named else list(owner)
-    if unknown := [name for name in names if name not in owner]:
+    unknown = [name for name in names if name not in owner]
+    if unknown:
         raise InputError(
             f"model_prior names {listed(unknown)}, but the candidates are {listed(owner)}."
         )
@@ -68,24 +70,29 @@ def _probabilities(problem: LinearProblem, given: Any) -> np.ndarray:
             f"model_prior must be one of {listed(MODEL_PRIORS)}, a probability for all terms, one "
             f"for each of the {len(owner):,} candidates, or probabilities by name."
         ) from error
-    if len(bad := np.flatnonzero(~(np.minimum(values, 1 - values) > 0.99 * _LEAST_PROBABILITY))):
+    distance_from_ends = np.minimum(values, 1 - values)
+    bad = np.flatnonzero(~(distance_from_ends > 0.99 * _LEAST_PROBABILITY))  # NaN is bad too
+    if len(bad):
         raise InputError(
             f"model_prior gives {names[bad[0]]!r} the probability {values[bad[0]]:g}. It must lie "
             f"between 0 and 1, at least {_LEAST_PROBABILITY:g} from each. For 1 use include, and "
             "for 0 exclude."
         )
-    terms, probabilities = [owner[name] for name in names], np.full(len(items), 0.5)
+    terms = [owner[name] for name in names]
+    probabilities = np.full(len(items), 0.5)
     probabilities[terms] = values
-    if len(bad := np.flatnonzero(probabilities[terms] != values)):
+    overwritten = np.flatnonzero(probabilities[terms] != values)  # by another name of one group
+    if len(overwritten):
+        group = items[terms[overwritten[0]]]
         raise InputError(
-            f"model_prior gives different probabilities to {listed(items[terms[bad[0]]].names)}, "
+            f"model_prior gives different probabilities to {listed(group.names)}, "
             "which enter together."
         )
     return probabilities
 
 
-def weighing_name(criterion: Criterion, prior: Prior) -> str:
-    name = RssScale.name_of(criterion) if prior.g is None else f"Zellner's g = {prior.g:g}"
+def weighing_name(scale: Scale, criterion: Criterion, prior: Prior) -> str:
+    name = scale.name_of(criterion) if prior.g is None else f"Zellner's g = {prior.g:g}"
     if not isinstance(prior.models, str):
         return f"{name} and the terms' prior probabilities"
     return name if prior.models == "uniform" else f"{name} and the {prior.models} prior"
