@@ -37,7 +37,9 @@ class View(NamedTuple):
 
 def view(result: object) -> Components | None:
     """None for a value that is not a result."""
-    found = VIEWS.get(name_of(result) or "")
+    name = name_of(result) or ""
+    # Apart from a fit, a result of a family has the components of that of least squares.
+    found = VIEWS.get(name) or VIEWS.get(name.removeprefix("glm "))
     if found is None:
         return None
     named = attributes(result, f"{found.names} title notes")
@@ -125,7 +127,6 @@ _GLM_FIT = "deviance null_deviance log_likelihood dispersion auc separated"
 VIEWS = {
     "selection": _SELECTION,
     "all subsets": _SELECTION,
-    "glm selection": _SELECTION,
     "fit": View("fit", f"{_FIT} sigma rss k exact", _fit),
     "glm fit": View("fit", f"{_FIT} {_GLM_FIT}", _glm_fit),
     "average": View("average", "estimates inclusion mc_error criterion g status n_models"),

@@ -78,22 +78,32 @@ print.summary.gpusel_average <- function(x, digits = 4, ...) {
 
 tidy.gpusel_average <- function(x, ...) tidy.gpusel_fit(x, ...)
 
-predict.gpusel_average <- function(object, newdata = NULL, offset = NULL, type = "response",
+predict.gpusel_average <- function(object, newdata = NULL, offset = NULL, type = NULL,
                                    unseen = "raise",
                                    interval = c("none", "confidence", "prediction"), level = 0.95,
                                    weights = NULL, se.fit = FALSE, ...) {
   check_unused(...)
-  check_type(type)
+  scale <- scale_of(type, object$design)
   predicted <- function(interval, level) {
-    with_limits(object, seq_along(object$design$labels), newdata, offset, unseen, interval, level, weights)
+    terms <- seq_along(object$design$labels)
+    with_limits(object, terms, newdata, offset, unseen, interval, level, weights, scale = scale)
   }
   values <- predicted(match.arg(interval), level)
   if (!se.fit) {
     return(values)
   }
   df <- ask(object, "df")
-  scale <- if (is.null(.subset2(object, "g"))) 1 else sqrt(1 - 2 / df)
-  list(fit = values, se.fit = errors_of(predicted("confidence", 0.95), df) / scale, df = df)
+  limits <- predicted("confidence", 0.95)
+  if (identical(scale, "response")) { # a family's limits are symmetric on the scale of its link
+    family <- family_of(object$design)
+    limits[] <- family$linkfun(limits)
+    errors <- errors_of(limits, df) * family$mu.eta(limits[, "fit"])
+  } else {
+    # Under Zellner's g the limits are those of a t distribution, whose scale is less than its deviation.
+    t_scale <- if (is.null(.subset2(object, "g"))) 1 else sqrt(1 - 2 / df)
+    errors <- errors_of(limits, df) / t_scale
+  }
+  list(fit = values, se.fit = errors, df = df)
 }
 
 # Printing never starts Python, so a result that has just been read may show no standard errors.

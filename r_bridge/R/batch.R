@@ -147,11 +147,14 @@ residuals.gpusel_batch <- accessor(function(x) {
 })
 
 predict.gpusel_batch <- function(object, newdata = NULL, by = NULL, offset = NULL, unseen = "raise",
-                                 ...) {
+                                 type = NULL, ...) {
   check_unused(...)
+  scale <- scale_of(type, object$design)
   if (is.null(newdata)) {
     if (!is.null(by) || !is.null(offset)) refuse("by and offset belong to new rows: give newdata too.")
-    return(stats::fitted(object))
+    fitted <- stats::fitted(object)
+    if (identical(scale, "link")) fitted[] <- family_of(object$design)$linkfun(fitted)
+    return(fitted)
   }
   design <- object$design
   chosen <- seq_along(design$labels)
@@ -178,7 +181,9 @@ predict.gpusel_batch <- function(object, newdata = NULL, by = NULL, offset = NUL
     }
   }
   groups <- as.array(replace(rep_len(groups, nrow(new$x)), is.na(groups), 0L))
-  values <- ask(object, "batch_predict", new = new, groups = groups, responses = ncol(design$y), unseen = unseen)
+  values <- ask(object, "batch_predict",
+    new = new, groups = groups, responses = ncol(design$y), unseen = unseen, scale = scale
+  )
   by_response(values, design, rownames(new$x))
 }
 

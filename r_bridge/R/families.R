@@ -66,12 +66,6 @@ binomial_response <- function(y, name) {
   structure(match(as.character(y), classes) - 1, classes = classes)
 }
 
-# A design's response on the scale of its fitted values: a share, where it has successes and failures.
-observed_response <- function(design) {
-  is_pair <- is_binomial(design$family) && ncol(design$y) == 2
-  if (is_pair) design$y[, 1] / rowSums(design$y) else as.vector(design$y)
-}
-
 # The `scale` that Python's predict takes for this `type`. As for a glm, the default is the link.
 scale_of <- function(type, design) {
   types <- if (is.null(design$family)) "response" else c("link", "response")

@@ -169,19 +169,23 @@ plot_rows <- function(across, up, labels, ...) {
 
 plot_errors <- function(x, ...) {
   size <- x$table$size
-  mse <- x$table$mse
-  wide <- min(mse) > 0 && max(mse) > 20 * min(mse)
-  low <- pmax(mse - x$table$se, if (wide) min(mse) / 3 else 0)
-  high <- mse + x$table$se
-  canvas(size, c(low, high), list(
-    xlab = "Size", ylab = "Cross-validated mean squared error", log = if (wide) "y" else "", xaxt = "n"
+  is_linear <- is.null(x$design$family)
+  error <- if (is_linear) x$table$mse else x$table$deviance
+  if (!any(is.finite(error))) refuse("No size has a finite error.")
+  least <- min(error)
+  wide <- least > 0 && max(error[is.finite(error)]) > 20 * least
+  low <- pmax(error - x$table$se, if (wide) least / 3 else 0)
+  high <- error + x$table$se
+  canvas(size, c(low, error, high), list(
+    xlab = "Size", ylab = paste("Cross-validated mean", if (is_linear) "squared error" else "deviance"),
+    log = if (wide) "y" else "", xaxt = "n"
   ), ...)
   whole_axis(size)
   marked <- match(c(x$size_min, x$size_1se), size)
   graphics::abline(h = high[marked[1]], lty = 2, col = colours["muted"])
   graphics::segments(size, low, size, high, col = colours["muted"])
-  graphics::lines(size, mse, type = "o", pch = 19, cex = 0.8, col = colours["main"])
-  graphics::points(size[marked], mse[marked], pch = c(1, 0), cex = 2.2, lwd = 2, col = colours["mark"])
+  graphics::lines(size, error, type = "o", pch = 19, cex = 0.8, col = colours["main"])
+  graphics::points(size[marked], error[marked], pch = c(1, 0), cex = 2.2, lwd = 2, col = colours["mark"])
   text <- paste(c("Least error: size", "Within one standard error: size"), size[marked])
   graphics::legend("topright", text, pch = c(1, 0), col = colours["mark"], cex = 0.8, bty = "n")
 }

@@ -20,7 +20,7 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   family = NULL, dispersion = NULL)
 
 \method{predict}{gpusel_average}(object, newdata = NULL, offset = NULL,
-  type = "response", unseen = "raise",
+  type = NULL, unseen = "raise",
   interval = c("none", "confidence", "prediction"), level = 0.95,
   weights = NULL, se.fit = FALSE, ...)
 }
@@ -45,7 +45,9 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   ar1, time, series, family, dispersion}{as in
   \code{\link{best_subsets}}.}
 \item{object}{a result of \code{average}.}
-\item{newdata, type, unseen, interval, level, se.fit, ...}{as in \code{\link{predict.gpusel_fit}}, as are
+\item{type}{with a \code{family}, \code{"link"} for the mean of the models' linear predictors, which is the
+  default, or \code{"response"} for the mean of their probabilities or counts.}
+\item{newdata, unseen, interval, level, se.fit, ...}{as in \code{\link{predict.gpusel_fit}}, as are
   \code{predict}'s \code{weights} and \code{offset}.}
 }
 \value{

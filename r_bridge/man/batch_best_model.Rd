@@ -41,7 +41,7 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
 \method{get_model}{gpusel_batch}(x, key = NULL, ...)
 
 \method{predict}{gpusel_batch}(object, newdata = NULL, by = NULL, offset = NULL,
-  unseen = "raise", ...)
+  unseen = "raise", type = NULL, ...)
 }
 \arguments{
 \item{x, y, formula, data}{as in \code{\link{best_subsets}}. Several responses are the columns of
@@ -51,6 +51,7 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
   rows' groups, if \code{newdata} lacks their columns.}
 \item{object, newdata}{a batch, and new rows with all its candidates' variables.}
 \item{unseen}{as in \code{\link{predict.gpusel_fit}}.}
+\item{type}{with a \code{family}, \code{"link"}, which is the default, or \code{"response"}.}
 \item{criterion}{what chooses each problem's model in the table.}
 \item{time_limit}{seconds for the whole batch.}
 \item{subset, weights, offset, nbest, min_size, max_size, include, exclude, groups, conflicts, max_vif,
