@@ -8,7 +8,7 @@ average <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, off
                     backend = NULL, threads = NULL, formula = NULL, missing = NULL, factors = NULL,
                     covariance = NULL, ar1 = NULL,
                     conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
-                    family = NULL, dispersion = NULL) {
+                    family = NULL, dispersion = NULL, within = NULL) {
   if (!is.null(names(model_prior))) model_prior <- as.list(model_prior) # Python gets a dict
   if (!is_given("x", environment()) || !inherits(x, "gpusel_selection")) {
     design <- design_of_call()

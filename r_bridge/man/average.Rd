@@ -17,7 +17,7 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
   formula = NULL, missing = NULL, factors = NULL,
   covariance = NULL, ar1 = NULL,
   conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
-  family = NULL, dispersion = NULL)
+  family = NULL, dispersion = NULL, within = NULL)
 
 \method{predict}{gpusel_average}(object, newdata = NULL, offset = NULL,
   type = NULL, unseen = "raise",
@@ -31,6 +31,8 @@ average(x, y = NULL, data = NULL, subset = NULL, weights = NULL,
 \item{criterion}{\code{"aic"}, \code{"aicc"}, \code{"bic"}, \code{"bicc"}, \code{"ebic"}, \code{"ebicc"}
   or a number, for weights in proportion to \eqn{\exp(-criterion / 2)}{exp(-criterion / 2)}; or
   \code{"g"}. By default that of \code{\link{best_model}}.}
+\item{within}{average only the models whose criterion is within this much of the winner's. With a
+  \code{family} nothing is sampled, so more than \eqn{2^{17}} models need it.}
 \item{g}{Zellner's g; by default \eqn{\max(n, p^2)}{max(n, p^2)}. Giving it is enough to choose
   \code{criterion = "g"}.}
 \item{model_prior}{\code{"uniform"}, which is the default; \code{"beta-binomial"}; or prior inclusion

@@ -106,6 +106,28 @@ test_that("a separated coefficient is infinite, and no package gets a finite one
   expect_error(emmeans::emmeans(separated, ~lwt))
 })
 
+test_that("an average by QAICc is MuMIn's", {
+  whole <- glm(Days ~ Eth + Sex + Lrn, poisson, MASS::quine, na.action = na.fail)
+  dispersion <- summary(update(whole, family = quasipoisson, control = exact))$dispersion
+  ranked <- suppressMessages(MuMIn::dredge(whole, rank = MuMIn::QAICc, chat = dispersion))
+  every <- all_subsets(whole, family = quasipoisson)
+  expect_equal(model_table(every, "aicc")$weight, as.vector(ranked$weight), tolerance = 1e-6)
+  ours <- average(whole, family = quasipoisson, criterion = "aicc")
+  theirs <- MuMIn::model.avg(ranked)
+  expect_equal(coef(ours), coef(theirs, full = TRUE)[names(coef(ours))], tolerance = 1e-6)
+  expect_equal(coef(average(every, "aicc")), coef(ours))
+  expect_equal(average(whole, family = quasipoisson, criterion = "aicc", within = 2)$n_models, sum(ranked$delta < 2))
+  expect_output(print(summary(ours)), "quasipoisson")
+
+  ours <- average(whole, criterion = "aicc")
+  theirs <- MuMIn::model.avg(MuMIn::get.models(suppressMessages(MuMIn::dredge(whole)), TRUE))
+  new <- MASS::quine[c(1, 100), ]
+  for (type in c("link", "response")) {
+    predicted <- function(x) predict(x, new, type = type, se.fit = TRUE)[c("fit", "se.fit")]
+    expect_equal(predicted(ours), predicted(theirs), tolerance = 1e-5, ignore_attr = TRUE)
+  }
+})
+
 test_that("what the families lack is refused", {
   expect_refused(best_model(risk, births), "family = binomial")
   expect_refused(best_model(risk, births, family = binomial("probit")), "only the logit link")
