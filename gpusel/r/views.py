@@ -38,7 +38,7 @@ class View(NamedTuple):
 def view(result: object) -> Components | None:
     """None for a value that is not a result."""
     name = name_of(result) or ""
-    # Apart from a fit, a result of a family has the components of that of least squares.
+    # Unless it has a view of its own, a result of a family has that of least squares.
     found = VIEWS.get(name) or VIEWS.get(name.removeprefix("glm "))
     if found is None:
         return None
@@ -133,6 +133,7 @@ VIEWS = {
     "ridge": View("ridge", "k rule df rss r2 gcv n n_dropped rank", _coefficients),
     "ridges": View("ridges", "k rule table n n_dropped", _coefficients),
     "search batch": View("batch", "shown", _batch),
+    "glm batch": View("batch", "shown", _batch),
     "ridge batch": View("batch", "shown", _batch),
     "cross-validation": View("cv", "size_min size_1se n n_dropped status", _cross_validation),
     "stability": View("stability", "inclusion table models n n_dropped status"),

@@ -52,7 +52,7 @@ problem_keys <- function(design) {
     keys <- c(keys, list(response = rep(responses, max(length(design$by$names), 1))))
   }
   # A column named `size` or `n` must not hide the table's own.
-  taken <- c("size", "rank", "terms", "n", "k", "df", "gcv", "rule", "status", "reason")
+  taken <- c("size", "rank", "terms", "n", "k", "df", "gcv", "rule", "status", "reason", "dispersion", "separated")
   taken <- c(taken, names(statistic_labels))
   names(keys) <- utils::tail(make.unique(c(taken, names(keys))), length(keys))
   keys

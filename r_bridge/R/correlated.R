@@ -43,6 +43,7 @@ fitted_data <- function(design, wanted) {
   }
   now <- found(rows_of(as_numbers(eval(design$terms[[2]], data, home)), data_rows(design)))
   if (length(design$classes) && !is.numeric(now)) now <- match(as.character(now), design$classes) - 1
+  if (is_binomial(design$family) && NCOL(now) > ncol(design$y)) now <- as_shares(now) # as in a batch
   if (isTRUE(all.equal(found(as.double(now)), as.vector(design$y)))) {
     return(data)
   }

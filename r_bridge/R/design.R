@@ -25,7 +25,7 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
   many <- many || is_binomial(family) # the successes and the failures
   if (is.null(formula) && !inherits(x, "lm")) {
     if (is_binomial(family)) {
-      values$y <- binomial_response(values$y, named$y %||% "y")
+      values$y <- binomial_response(values$y, named$y %||% "y", batch)
       classes <- attr(values$y, "classes")
     }
     if (level_numbers && is.factor(values$y)) values$y <- as.integer(values$y)
@@ -54,11 +54,12 @@ make_design <- function(x, y, data, per_row, by, na.action, intercept, exclude, 
     check_columns(read$frame, values, read$faults, rule, named, exclude, factors)
   }
   frame <- choose_rows(read$frame, values, if (rule == "raise") refuse_gaps else na.action)
-  y <- if (is_binomial(family)) binomial_response(frame[[1]], names(frame)[1]) else frame[[1]]
+  y <- if (is_binomial(family)) binomial_response(frame[[1]], names(frame)[1], batch) else frame[[1]]
   design <- frame_design(frame, y, intercept, as_written, all_levels, contrasts %||% read$contrasts,
     many = many, inputs = read$inputs
   )
   design$classes <- classes %||% attr(y, "classes")
+  if (batch && is_binomial(family)) design <- with_pair_as_shares(design)
   c(design, read[without(names(read), c("frame", "contrasts", "faults"))])
 }
 

@@ -45,12 +45,12 @@ is_binomial <- function(family) isTRUE(family %in% c("binomial", "quasibinomial"
 
 # A binomial response as numbers. If it had two levels, they are the attribute `classes`, and as in
 # glm() the second is the event.
-binomial_response <- function(y, name) {
+binomial_response <- function(y, name, batch) {
   if (is.data.frame(y) && ncol(y) == 1) y <- y[[1]]
-  if (NCOL(y) > 2) {
+  if (NCOL(y) > 2 && !batch) {
     refuse("A binomial response has ", NCOL(y), " columns here. Give one, or cbind(successes, failures).")
   }
-  if (NCOL(y) == 2 || !(is.factor(y) || is.character(y) || is.logical(y))) {
+  if (NCOL(y) > 1 || !(is.factor(y) || is.character(y) || is.logical(y))) {
     return(y)
   }
   classes <- levels(factor(y))
@@ -64,6 +64,25 @@ binomial_response <- function(y, name) {
     refuse("The response ", quoted(name), " is ", quoted(classes), " in every row used, so there is nothing to explain.")
   }
   structure(match(as.character(y), classes) - 1, classes = classes)
+}
+
+# In a batch each column of `y` is a problem of its own. So a formula's cbind(successes, failures)
+# becomes one column of shares, with the trials as its weights.
+with_pair_as_shares <- function(design) {
+  if (is.null(design$terms) || ncol(design$y) != 2 || is.null(responses_as_written(design$terms, 2))) {
+    return(design)
+  }
+  if (!is.null(design$weights)) refuse("In a batch, cbind(successes, failures) cannot have weights too.")
+  if (any(design$y < 0, na.rm = TRUE)) refuse("Neither the successes nor the failures can be negative.")
+  design$weights <- rowSums(design$y)
+  design$y <- as_shares(design$y)
+  design
+}
+
+# (rows, 1), from the successes and the failures. A row without trials has the share 0.
+as_shares <- function(pair) {
+  trials <- rowSums(pair)
+  pair[, 1, drop = FALSE] / ifelse(trials > 0, trials, 1)
 }
 
 # The `scale` that Python's predict takes for this `type`. As for a glm, the default is the link.

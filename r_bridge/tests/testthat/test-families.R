@@ -128,6 +128,39 @@ test_that("an average by QAICc is MuMIn's", {
   }
 })
 
+test_that("each fold, resample and group has a search of its family", {
+  complete <- na.omit(births)
+  folds <- rep_len(1:3, nrow(complete))
+  validated <- cross_validate(low ~ lwt + smoke, complete, family = binomial, folds = folds)
+  held_out <- unsplit(lapply(1:3, function(fold) {
+    predict(glm(low ~ lwt + smoke, binomial, complete[folds != fold, ]), complete[folds == fold, ], "response")
+  }), folds)
+  expect_equal(validated$predictions$size_2, unname(held_out), tolerance = 1e-6)
+  expect_output(print(validated), "deviance.*auc")
+  expect_equal(coef(validated, size = 2), coef(glm(low ~ lwt + smoke, binomial, complete)), tolerance = 1e-6)
+  for (kind in c("error", "observed")) expect_draws(plot(validated, kind))
+  whole <- stability(model, fraction = 1, resamples = 2, criterion = "aic")
+  expect_equal(names(which(whole$inclusion == 1)), best_model(model, criterion = "aic")$terms)
+
+  cases <- transform(esoph, old = unclass(agegp) > 3)
+  for (batch in list(
+    list(low ~ lwt + ui, births, "smoke"), list(cbind(ncases, ncontrols) ~ unclass(alcgp), cases, "old")
+  )) {
+    data <- batch[[2]]
+    found <- batch_best_model(batch[[1]], data, by = batch[[3]], family = binomial, criterion = 0)
+    last <- data[data[[batch[[3]]]] == 1, ]
+    alone <- glm(batch[[1]], binomial, last, control = exact)
+    expect_equal(coef(found)[2, ], coef(alone), tolerance = 1e-6)
+    expect_equal(found$table$bic[2], BIC(alone))
+    expect_equal(predict(found, last), predict(alone, last), tolerance = 1e-6)
+    expect_equal(predict(found, type = "response")[names(fitted(alone))], fitted(alone), tolerance = 1e-6)
+    own <- get_model(found, found$keys[2])
+    for (method in c(vcov, residuals, hatvalues)) expect_equal(method(own), method(alone), tolerance = 1e-5)
+  }
+  several <- batch_best_model(complete["lwt"], complete[c("smoke", "ui")], family = binomial, criterion = 0)
+  expect_equal(coef(get_model(several, "ui")), coef(glm(ui ~ lwt, binomial, complete)), tolerance = 1e-6)
+})
+
 test_that("what the families lack is refused", {
   expect_refused(best_model(risk, births), "family = binomial")
   expect_refused(best_model(risk, births, family = binomial("probit")), "only the logit link")
