@@ -14,6 +14,7 @@ from gpusel.batch.reading import read_problems
 from gpusel.batch.search import Request
 from gpusel.batch.selection import SearchBatch
 from gpusel.batch.single import OneResponse
+from gpusel.blas import serial_blas
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError, listed
 from gpusel.glm.engine import GlmEngine
@@ -21,7 +22,6 @@ from gpusel.glm.families import family_named
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import OwnRows
 from gpusel.inputs.formula.syntax import Call, parse
-from gpusel.parallel import serial_blas
 from gpusel.results.glm.fit import GlmFit
 from gpusel.results.glm.selection import GlmSelection
 from gpusel.results.subsets.coefficient_table import stack_coefficients
@@ -117,17 +117,23 @@ class GlmBatch(SearchBatch):
         if design.terms.constant is not None:  # then the labels depend on the models
             labels = stack_coefficients(design, coefs).columns
         values = np.full((len(self), len(labels)), np.nan)
-        for problem, coef in zip(with_winner, coefs, strict=True):
+        for problem, coef in zip(with_winner.tolist(), coefs, strict=True):
             values[problem] = coef.reindex(labels, fill_value=0.0)
         return _Winners(pd.DataFrame(values, self.index, labels), separated)
 
     @cached_property
     def _all_columns(self) -> dict[str, np.ndarray]:
+        problems = self.problems
+        of_problems = slice(None, None, self.response.columns)
+        n_dropped = problems.n_dropped()[of_problems]
+        n_complete = problems.offered.repeat(problems.n_responses)[of_problems] - n_dropped
+        columns = self._columns()
+        columns["n"] = np.where(self._reasons == "", columns["n"], n_complete)
         return {
-            **self._columns(),
+            **columns,
             "dispersion": self.found.scale.dispersion,  # type: ignore[attr-defined]
             "separated": self._fitted_winners.separated,
-            "n_dropped": self.problems.n_dropped()[:: self.response.columns],
+            "n_dropped": n_dropped,
             "reason": self._reasons,
         }
 
@@ -163,7 +169,8 @@ def search_families(
     call = read_family_call(x, y, given, k)
     is_pair = call.family.is_binomial and _binds_two_columns(call.call.formula)
     of_pair = {"keep_missing_responses": False} if is_pair else {}
-    problems, index = read_problems(*call.arguments, by, **call.keywords, **of_pair)
+    x, y = call.arguments
+    problems, index = read_problems(x, y, by, **call.keywords, **of_pair)
     if is_pair:
         index = index[::2] if by is None else index[::2].droplevel(-1)
     design, family, dispersion, event = call.with_design(problems.design)

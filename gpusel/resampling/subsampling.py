@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from gpusel.api.arguments import is_least_squares, read_search
-from gpusel.batch.problems import part_cells
-from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
+from gpusel.batch.parts import part_cells
+from gpusel.batch.search import BatchOutcome, Request, search, warn_if_late
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, real_number, rows_not_saved, true_or_false, whole_number
@@ -22,6 +22,7 @@ from gpusel.keywords import FamilySearchKeywords, for_design, with_defaults
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.problem import make_problem
 from gpusel.least_squares.scale import RssScale
+from gpusel.pieces import large_room, piece_length, slices
 from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
@@ -44,7 +45,6 @@ FRACTION = 0.63
 MOST_RESAMPLES = 1_000_000
 _MOST_UNUSED_SHOWN = 10
 _MODELS_SHOWN = 5
-_MOST_DRAWN_ROWS = 1 << 22  # at a time, for a family
 
 
 class Scheme(NamedTuple):
@@ -59,8 +59,8 @@ class Scheme(NamedTuple):
     def draws(self, step: int) -> Iterator[np.ndarray]:
         """The rows of `step` resamples at a time. The step changes no draw."""
         rng = np.random.default_rng(self.seed)
-        for first in range(0, self.resamples, step):
-            count = min(step, self.resamples - first)
+        for some in slices(self.resamples, step):
+            count = some.stop - some.start
             if self.bootstrap:
                 rows = (rng.random((count, self.drawn)) * self.n).astype(np.intp)
             else:
@@ -271,7 +271,7 @@ def stability(
 
 def _search_each(
     design: Design, rows: np.ndarray, scheme: Scheme, request: Request, effort: Effort
-) -> Found:
+) -> BatchOutcome:
     """Search every resample. `rows` has the positions of the complete rows that may be drawn."""
     parts = []
     n_left = scheme.resamples
@@ -281,22 +281,22 @@ def _search_each(
             raise KeyboardInterrupt
         parts.append(found)
         n_left -= len(stack.n)
-    return Found.join(parts)
+    return BatchOutcome.join(parts)
 
 
 def _search_each_of_family(
     data: "FamilyRows", rows: np.ndarray, scheme: Scheme, goal: Goal, effort: Effort
-) -> Found:
+) -> BatchOutcome:
     parts = []
     n_left = scheme.resamples
-    for draws in scheme.draws(max(_MOST_DRAWN_ROWS // scheme.n, effort.threads)):
+    for draws in scheme.draws(piece_length(scheme.n, large_room())):
         rows_of = rows[draws].__getitem__
         found = data.search(rows_of, len(draws), goal, effort.share(len(draws) / n_left))
         if found.status == "interrupted":
             raise KeyboardInterrupt
         parts.append(found)
         n_left -= len(draws)
-    return Found.join(parts)
+    return BatchOutcome.join(parts)
 
 
 def _scheme(
@@ -317,13 +317,13 @@ def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> I
     """The resamples' Factors, in stacks of bounded memory."""
     cells = scheme.n * (block.x.shape[1] + 2)
     waiting: list[Factor] = []
-    for draws in scheme.draws(max(part_cells(design.backend) // cells, 1)):
+    for draws in scheme.draws(piece_length(cells, part_cells(design.backend))):
         index = design.backend.xp.asarray(rows[draws])
         drawn = Block(*[None if part is None else part.take(index, axis=0) for part in block])
         stack = reduce_block(drawn, design.intercept, design.backend)
         waiting.append(stack)
         refuse_lost_terms(design, stack, lambda f, _, rows=drawn: f(rows), "In some resamples: ")
-        if len(waiting) * waiting[0].root.size >= PIECE_CELLS // 2:
+        if len(waiting) * waiting[0].root.size >= large_room() // 2:
             yield factors.join(waiting)
             waiting = []
     if waiting:

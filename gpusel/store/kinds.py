@@ -105,9 +105,8 @@ _GOAL = "nbest min_size max_size criterion tolerance within"
 _RSS_SCALE = "n intercept tss sum_log_weights sigma2 p error_parameters"
 _BATCH = "problems index stacks places"
 _PROBLEMS = (
-    "design backend reasons offered n_unlabelled n_responses bounds is_stack=_is_stack "
-    "block=_block labels=_labels marks=_marks absent=_absent codings shift "
-    "response_marks=_response_marks"
+    "design backend reasons offered n_unlabelled n_responses bounds is_stack block=all_rows labels "
+    "marks=row_checksums absent codings shift response_marks=response_checksums"
 )
 
 KINDS = {
@@ -251,11 +250,11 @@ KINDS = {
         "gpusel.results.average.mean_covariance:MeanCovariance", "first second noise df mixes"
     ),
     "sums": Kind(
-        "gpusel.averaging.enumerated:Sums",
+        "gpusel.averaging.enumerated:WeightedSums",
         "weight inclusion coefficients passed_on dependencies",
     ),
     "request": Kind("gpusel.batch.search:Request", "terms goal sigma2 k"),
-    "found": Kind("gpusel.batch.search:Found", "outcome sample=scale reasons"),
+    "found": Kind("gpusel.batch.search:BatchOutcome", "outcome sample=scale reasons"),
     "held out": Kind("gpusel.resampling.cross_validation:HeldOut", "rows folds observed predicted"),
     "scheme": Kind("gpusel.resampling.subsampling:Scheme", "resamples n drawn bootstrap seed"),
     # Ridge
@@ -266,7 +265,7 @@ KINDS = {
         unstored="copies",
     ),
     "unpenalised": Kind(
-        "gpusel.shrinkage.spectrum:Unpenalised", "columns vectors scores overlap rank"
+        "gpusel.shrinkage.spectrum:IncludedColumns", "columns vectors scores overlap rank"
     ),
     "settings": Kind("gpusel.shrinkage.choice:Settings", "vif_limit A h1 h2 folds seed"),
     "choice": Kind("gpusel.shrinkage.choice:Choice", "k rule reason"),
@@ -357,11 +356,10 @@ KINDS = {
     ),
     "repeated rows": Kind("gpusel.inputs.design.repeated:RepeatedRows", "rows counts"),
     "own rows": Kind("gpusel.inputs.design.memory:OwnRows", "block index n_dropped intact"),
-    "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS, unstored="_separate"),
+    "problems": Kind("gpusel.batch.problems:Problems", _PROBLEMS),
     "problems without rows": Kind(
         "gpusel.store.sharing:ProblemsWithoutRows",
         f"{_PROBLEMS} dropped vetted",
-        unstored="_separate",
     ),
     # Streams
     "streamed rows": Kind(

@@ -22,7 +22,11 @@ _TRIES = 16  # small models that are put to the vetoes at once
 def forward(
     engine: Engine, largest: int, nbest: int = 1, watch: Watch = unwatched
 ) -> Iterator[Models]:
-    """Each step adds the term that gains most for its columns, until the size is `largest`."""
+    """Forward selection. Each step adds the term that gains most for each of its columns.
+
+    It yields each model on the path, and then up to `nbest` - 1 runners-up of that step, until the
+    size is `largest`.
+    """
     problem = engine.problem
     fit = engine.growing(largest, watch)
     members = np.zeros_like(problem.forced)
@@ -52,14 +56,19 @@ def forward(
 
 
 def _best_first(scale: Scale, terms: np.ndarray, gains: np.ndarray, only_one: bool) -> np.ndarray:
-    """The terms by their gains. Those that tie keep their order, whatever the rounding."""
+    """The terms by falling gain, or `only_one` of them.
+
+    Those that tie keep their order, whatever the rounding.
+    """
     if only_one and len(terms):
         most = float(gains[gains.argmax()])
         ties_with_best = gains >= most - scale.tie_width(abs(most))
         return terms[ties_with_best.argmax(), None]
     order = np.argsort(-gains)
-    falls = np.diff(gains[order], prepend=np.inf) < -scale.tie_width(abs(gains[order]))
-    return terms[order[np.lexsort((order, falls.cumsum()))]]
+    falling = gains[order]
+    is_clearly_less = np.diff(falling, prepend=np.inf) < -scale.tie_width(abs(falling))
+    tie_group = is_clearly_less.cumsum()
+    return terms[order[np.lexsort((order, tie_group))]]
 
 
 def _first_additions(
@@ -82,7 +91,8 @@ def _first_additions(
         if start:
             watch()
         chosen = order[start : start + tries]
-        grown = problem.completed(members | (chosen[:, None] == np.arange(len(members))))
+        one_term_each = chosen[:, None] == np.arange(len(members))
+        grown = problem.completed(members | one_term_each)
         passed = problem.passes(grown)
         vetoed[chosen[~passed]] = True
         best.extend(grown[passed])
@@ -99,8 +109,9 @@ def _additions(
     child, ancestor = problem.lineage.T
     met = members | fit.spanned()
     free = ~met
-    free[child[~met[ancestor] & (ancestor != constant)]] = False
-    gains = np.full(len(members), -1.0)
+    lacks_ancestor = ~met[ancestor] & (ancestor != constant)
+    free[child[lacks_ancestor]] = False
+    gains = np.full(len(members), -1.0)  # which stays for the terms that may not enter
     if constant is not None and not met[constant]:
         # The hidden constant enters with a child, even one that has nothing of its own to add.
         free[constant] = False
@@ -149,6 +160,7 @@ def backward_from(engine: Engine, held: np.ndarray, nbest: int, watch: Watch) ->
 
 
 def _passing(problem: Problem, sets: list[np.ndarray], watch: Watch) -> Iterator[np.ndarray]:
+    """Those of these masks of terms that pass the vetoes."""
     for members in sets:
         watch()
         if problem.passes(members[None]):
@@ -162,5 +174,6 @@ def _first_to_leave(problem: Problem, members: np.ndarray) -> np.ndarray:
         return terms
     offenders = problem.vetoes.offenders(members[None])[0] & ~problem.forced
     child, ancestor = problem.lineage.T
-    offenders[child[offenders[ancestor]]] = True
-    return terms[offenders[terms]] if offenders[terms].any() else terms
+    offenders[child[offenders[ancestor]]] = True  # an offender can leave only after its children
+    to_blame = terms[offenders[terms]]
+    return to_blame if len(to_blame) else terms

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from gpusel.averaging.weighting import make_weighting
+from gpusel.blas import serial_blas
 from gpusel.criteria import Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed
 from gpusel.glm.families import Family
 from gpusel.inputs.design.new_data import read_if_path
-from gpusel.parallel import serial_blas
 from gpusel.results.average.average import Average
 from gpusel.results.average.priors import check_weighing, make_prior
 from gpusel.results.average.significance import widening_by_size
@@ -82,7 +82,7 @@ class GlmAverage(Average):
         """Those of the `notes` that tell of separation or overdispersion."""
         if not self.separated_weight:
             return self.selection.at(self._heaviest).cautions
-        count = np.count_nonzero(self.selection._separated & (self._shares > 0))
+        count = int(self.selection._separated[self._shares > 0].sum())
         is_lost = ~np.isfinite(self._estimates) & (self._coefficient_weights > 0)
         return [
             f"Separated, and weighted by their limits: {counted(count, 'model')}, with "

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -29,8 +29,8 @@ from gpusel.subsets.problem import Problem
 from gpusel.subsets.ranking import Keys, keys_of, rank_models
 
 ProblemT = TypeVar("ProblemT", bound=Problem)
-TableRows = slice | int | list[int] | np.ndarray
-"""Some rows of a table, by their positions."""
+TableRows = Any
+"""Some rows of a table: a slice, an array of positions, or one position for a single value."""
 
 # The adjusted R² falls as the residual mean square rises, so they have the same winners.
 _SAME_ORDER = {"rms", "adj_r2"}
@@ -159,7 +159,11 @@ class KeptModels(Printable, Generic[ProblemT]):
         >>> gaps = found.gap()
         """
         shares = loss_shares(self.outcome.models.take(rows))
-        return gaps(shares, self._bounds[rows], self.problem.scale)
+        gap = gaps(shares, self._bounds[rows], self.problem.scale)
+        if self.goal.criterion is None or self.status in ("optimal", "tolerance"):
+            return gap
+        # An exact fit meets any bound on its loss, but a smaller one would still beat it.
+        return np.where(shares > self.problem.scale.exact_share, gap, 1.0)
 
     def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: TableRows) -> np.ndarray:
         """A statistic of some rows of the table, if their losses were these shares."""

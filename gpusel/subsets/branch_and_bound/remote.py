@@ -3,11 +3,12 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpusel.parallel import OutOfTime, Pool
+from gpusel.subsets.branch_and_bound.backlog import Backlog
 from gpusel.subsets.limits import Cutoffs
 from gpusel.subsets.models import Models
 from gpusel.subsets.subproblems import (
@@ -16,6 +17,9 @@ from gpusel.subsets.subproblems import (
     SliceResult,
     Subproblems,
 )
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 # A round trip takes some 10 ms, so a task runs this many of a thread's slices.
 _SLICES = 25
@@ -28,45 +32,52 @@ def run_slices(
     cutoffs: Cutoffs,
     seconds: float,
 ) -> SliceResult:
-    """A pure task: it hands back all that it leaves open, so Dask may lose it and run it again."""
+    """The task that a Dask worker runs: several slices of a new executor, as one report.
+
+    It hands back all that it leaves open, so Dask may lose it and run it again.
+    """
     end = time.monotonic() + _SLICES * seconds
     executor = make_executor()
-    reports: list[SliceResult] = []
-    while not reports or (time.monotonic() < end and (reports[-1].busy or len(work.states))):
-        left = max(len(work.states) - executor.capacity(), 0)
-        reports.append(executor.run(work.take(slice(left, None)), cutoffs, seconds, "nothing"))
-        work = work.take(slice(left))
+    backlog = Backlog(work)
+    reports = [backlog.run_slice(executor, cutoffs, seconds, "nothing")]
+    while time.monotonic() < end and (reports[-1].busy or len(backlog)):
+        reports.append(backlog.run_slice(executor, cutoffs, seconds, "nothing"))
     while reports[-1].busy:
-        reports.append(executor.run(work.take(slice(0)), cutoffs, 0.0, "all"))
-    report = SliceResult.join(reports)
-    return report._replace(returned=Subproblems.join([work, report.returned]))
+        reports.append(backlog.recall_from(executor, cutoffs))
+        backlog.take_back(reports[-1])
+    return SliceResult.join(reports)._replace(returned=backlog.waiting)
 
 
 class RemoteExecutor:
+    """An `Executor` each of whose slices is a Dask task. It holds no work between them."""
+
     delay = 0.0
     nodes_per_second = 1e6
 
     def __init__(
-        self, client: Any, make_executor: Callable[[], Executor], stopped: Callable[[], bool]
+        self, client: "Client", make_executor: Callable[[], Executor], stopped: Callable[[], bool]
     ) -> None:
         self.client = client
         self.make_executor = make_executor
         self.stopped = stopped
-        self.sent = np.zeros(1)
+        self.bounds_sent = np.zeros(1)
 
     def capacity(self) -> int:
         return _MOST_SUBPROBLEMS
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
-        self.sent = work.lowest()
+        """Send the work to a worker and wait. If the search stops first, all of it is returned."""
+        self.bounds_sent = work.lowest()
         with suppress(OutOfTime), Pool(1, self.client, self._watch) as pool:
             task = pool.submit(run_slices, self.make_executor, work, cutoffs, seconds)
             return pool.result(task)
         return SliceResult(Models.none(work.states.shape[1]), work, 0, busy=False)
 
     def _watch(self) -> None:
+        """End the wait for a task once the search has been stopped."""
         if self.stopped():
             raise OutOfTime
 
     def lowest(self) -> np.ndarray:
-        return self.sent
+        """A lower bound, by size, on the work of the last task."""
+        return self.bounds_sent
