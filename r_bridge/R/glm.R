@@ -108,8 +108,11 @@ logLik.gpusel_glm <- accessor(function(x) {
 
 anova.gpusel_glm <- function(object, ...) {
   arguments <- lapply(list(object, ...), chosen_model)
+  if (is_robust(object) && length(arguments) == 1) {
+    return(chi_squared_in_turn(object))
+  }
   if (any(vapply(arguments, is_robust, NA))) {
-    refuse("anova() would ignore the robust errors. drop1() and lmtest's waldtest() give Wald's tests.")
+    refuse("With robust errors, anova() takes one fit and nothing else. lmtest's waldtest() compares several.")
   }
   do.call(check_unused, c(Filter(Negate(is.list), arguments), list(.but = c("dispersion", "test"))))
   do.call(stats::anova, as_lms(arguments))
@@ -117,6 +120,18 @@ anova.gpusel_glm <- function(object, ...) {
 
 drop1.gpusel_glm <- function(object, ...) {
   if (is_robust(object)) chi_squared_of_each(object, ...) else of_lm("drop1", object, ...)
+}
+
+# Wald's test of each term, after those before it.
+chi_squared_in_turn <- function(fit) {
+  tests <- ask(fit, "anova", sequential = TRUE)
+  chi_squared_table(tests$df, tests$chi2, rownames(tests), "Terms are added in turn, first to last.")
+}
+
+chi_squared_table <- function(df, statistics, terms, heading) {
+  p <- stats::pchisq(statistics, df, lower.tail = FALSE)
+  table <- data.frame(Df = df, Chisq = statistics, `Pr(>Chi)` = p, row.names = terms, check.names = FALSE)
+  structure(table, heading = c("Wald tests with robust errors\n", heading), class = c("anova", "data.frame"))
 }
 
 # Wald's test of each term of the `scope`, after all the others.
@@ -134,13 +149,9 @@ chi_squared_of_each <- function(fit, scope = NULL, test = "Chisq", ...) {
     # Too few clusters leave a singular covariance, and so NA.
     sum(estimates[own] * qr.coef(qr(covariance[own, own, drop = FALSE]), estimates[own]))
   }
-  table <- data.frame(
-    Df = tabulate(term_of, length(fit$chosen))[dropped], Chisq = vapply(dropped, statistic, 0),
-    row.names = fit$design$labels[fit$chosen[dropped]]
-  )
-  table[["Pr(>Chi)"]] <- stats::pchisq(table$Chisq, table$Df, lower.tail = FALSE)
-  heading <- c("Wald tests with robust errors\n", "Terms are dropped one at a time.")
-  structure(table, heading = heading, class = c("anova", "data.frame"))
+  df <- tabulate(term_of, length(fit$chosen))[dropped]
+  terms <- fit$design$labels[fit$chosen[dropped]]
+  chi_squared_table(df, vapply(dropped, statistic, 0), terms, "Terms are dropped one at a time.")
 }
 
 glance.gpusel_glm <- accessor(function(x) {

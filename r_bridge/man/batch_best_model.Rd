@@ -45,7 +45,8 @@ batch_ridge(x, y = NULL, data = NULL, by = NULL, subset = NULL,
 }
 \arguments{
 \item{x, y, formula, data}{as in \code{\link{best_subsets}}. Several responses are the columns of
-  \code{y}, or \code{cbind(a, b)} in the formula. In \code{get_model}, \code{x} is a batch.}
+  \code{y}, or \code{cbind(a, b)} in the formula. With a binomial family, a \code{cbind} of two
+  columns holds the successes and the failures instead. In \code{get_model}, \code{x} is a batch.}
 \item{by}{a column, the names of several, a label for each row, or a list of such labels.
   By default, the groups of a tibble from \pkg{dplyr}'s \code{group_by}. In \code{predict}, the new
   rows' groups, if \code{newdata} lacks their columns.}

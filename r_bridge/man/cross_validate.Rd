@@ -52,6 +52,8 @@ each row's fold in \code{$folds}. \code{$predictions} has the held-out predictio
 every fold. \code{get_model}, \code{summary}, \code{coef}, \code{predict} and \code{as_lm} take a
 \code{size}, by default \code{size_1se}.
 
+With a \code{family} the table has the mean \code{deviance} in place of \code{mse}, and for a binomial one the \code{auc}.
+
 \code{stability} gives each term's \code{inclusion}, and the \code{models} that won with their
 frequencies. Both answer to \code{plot}.
 }

@@ -24,7 +24,7 @@ A fit, whose standard errors, intervals and tests use the new errors, in \pkg{br
 their number less one. The F of \code{summary}, \code{anova} and \code{drop1} is Wald's. It is \code{NA} if it
 would test more coefficients than there are such degrees of freedom. \code{anova} of several models
 takes the errors of the largest. A logistic or Poisson fit has z tests, Wald's limits, and Wald's chi-squared in
-\code{drop1}, and refuses \code{anova}. \code{as_lm} gives a plain \code{lm}, which has no place for robust errors.
+\code{drop1} and in \code{anova}, which takes no second model. \code{as_lm} gives a plain \code{lm}, which has no place for robust errors.
 }
 \examples{
 fit <- best_model(mpg ~ wt + hp + qsec, mtcars)

@@ -92,7 +92,8 @@ test_that("robust errors are sandwich's, and the tests are Wald's", {
   expect_equal(confint(clustered), lmtest::coefci(model, vcov. = covariance), tolerance = 1e-6)
   wald <- lmtest::waldtest(model, "race", vcov = covariance, test = "Chisq")
   expect_equal(unlist(drop1(clustered)["race", -1]), unlist(wald[2, 3:4]), tolerance = 1e-6, ignore_attr = TRUE)
-  expect_refused(anova(clustered), "robust")
+  expect_equal(anova(clustered)["ht", ], drop1(clustered)["ht", ], ignore_attr = "heading") # the last term
+  expect_refused(anova(clustered, model), "robust")
 })
 
 test_that("a separated coefficient is infinite, and no package gets a finite one", {
