@@ -7,7 +7,8 @@ average <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, off
                     intercept = TRUE, contrasts = NULL, time_limit = NULL, progress = NULL,
                     backend = NULL, threads = NULL, formula = NULL, missing = NULL, factors = NULL,
                     covariance = NULL, ar1 = NULL,
-                    conflicts = NULL, max_vif = NULL, time = NULL, series = NULL) {
+                    conflicts = NULL, max_vif = NULL, time = NULL, series = NULL,
+                    family = NULL, dispersion = NULL, within = NULL) {
   if (!is.null(names(model_prior))) model_prior <- as.list(model_prior) # Python gets a dict
   if (!is_given("x", environment()) || !inherits(x, "gpusel_selection")) {
     design <- design_of_call()
@@ -50,24 +51,59 @@ fitted.gpusel_average <- function(object, ...) fitted_of_result(object, ...)
 
 residuals.gpusel_average <- function(object, ...) residuals_of_result(object, ...)
 
+# MuMIn's two tables. In the full average, a model without a coefficient counts as 0.
+summary.gpusel_average <- function(object, level = 0.95, ...) {
+  check_unused(...)
+  tests <- function(conditional) {
+    table <- ask(object, "tests", conditional = conditional, level = level)
+    as.data.frame(r_names(table, object$design), make.names = TRUE)
+  }
+  structure(
+    list(full = tests(FALSE), conditional = tests(TRUE), inclusion = object$inclusion, average = object),
+    class = "summary.gpusel_average"
+  )
+}
+
+print.summary.gpusel_average <- function(x, digits = 4, ...) {
+  check_printing(...)
+  say(x$average$title)
+  cat("\nFull average, in which a model without a coefficient counts as 0:\n")
+  print(x$full, digits = digits)
+  cat("\nConditional average, over the models that hold each coefficient:\n")
+  print(x$conditional, digits = digits)
+  cat("\n")
+  say(x$average$notes)
+  invisible(x)
+}
+
 tidy.gpusel_average <- function(x, ...) tidy.gpusel_fit(x, ...)
 
-predict.gpusel_average <- function(object, newdata = NULL, offset = NULL, type = "response",
+predict.gpusel_average <- function(object, newdata = NULL, offset = NULL, type = NULL,
                                    unseen = "raise",
                                    interval = c("none", "confidence", "prediction"), level = 0.95,
                                    weights = NULL, se.fit = FALSE, ...) {
   check_unused(...)
-  check_type(type)
+  scale <- scale_of(type, object$design)
   predicted <- function(interval, level) {
-    with_limits(object, seq_along(object$design$labels), newdata, offset, unseen, interval, level, weights)
+    terms <- seq_along(object$design$labels)
+    with_limits(object, terms, newdata, offset, unseen, interval, level, weights, scale = scale)
   }
   values <- predicted(match.arg(interval), level)
   if (!se.fit) {
     return(values)
   }
   df <- ask(object, "df")
-  scale <- if (is.null(.subset2(object, "g"))) 1 else sqrt(1 - 2 / df)
-  list(fit = values, se.fit = errors_of(predicted("confidence", 0.95), df) / scale, df = df)
+  limits <- predicted("confidence", 0.95)
+  if (identical(scale, "response")) { # a family's limits are symmetric on the scale of its link
+    family <- family_of(object$design)
+    limits[] <- family$linkfun(limits)
+    errors <- errors_of(limits, df) * family$mu.eta(limits[, "fit"])
+  } else {
+    # Under Zellner's g the limits are those of a t distribution, whose scale is less than its deviation.
+    t_scale <- if (is.null(.subset2(object, "g"))) 1 else sqrt(1 - 2 / df)
+    errors <- errors_of(limits, df) / t_scale
+  }
+  list(fit = values, se.fit = errors, df = df)
 }
 
 # Printing never starts Python, so a result that has just been read may show no standard errors.
