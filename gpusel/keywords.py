@@ -103,6 +103,45 @@ class SearchKeywords(ToleranceKeywords, EnumerationKeywords, total=False):
     pass
 
 
+class FamilyKeywords(TypedDict, total=False):
+    family: Annotated[
+        str,
+        "gaussian",
+        '"gaussian" for least squares, "binomial" for a logistic model, "poisson" for counts, or '
+        '"quasibinomial" and "quasipoisson", whose variance is multiplied by a dispersion.',
+    ]
+    dispersion: Annotated[
+        float | None,
+        None,
+        "That of a quasi family. By default the criteria take Pearson's estimate from the model of "
+        "all terms, and a fit's standard errors take its own.",
+    ]
+
+
+class FamilyDataKeywords(FamilyKeywords, DataKeywords, total=False):
+    pass
+
+
+class FamilyTermKeywords(FamilyKeywords, TermKeywords, total=False):
+    pass
+
+
+class FamilyLimitKeywords(FamilyKeywords, LimitKeywords, total=False):
+    pass
+
+
+class FamilyEnumerationKeywords(FamilyKeywords, EnumerationKeywords, total=False):
+    pass
+
+
+class FamilyToleranceKeywords(FamilyKeywords, ToleranceKeywords, total=False):
+    pass
+
+
+class FamilySearchKeywords(FamilyKeywords, SearchKeywords, total=False):
+    pass
+
+
 class RidgeKeywords(DataKeywords, total=False):
     k: Annotated[
         float | str,
@@ -149,6 +188,15 @@ class FileKeywords(TypedDict, total=False):
     sheet: Annotated[
         str | int | None, None, "A worksheet's name, or its number from 1, if several hold a table."
     ]
+    na_values: Annotated[
+        Any, None, 'More cells that mean missing, in every column, such as [":", -99].'
+    ]
+    date_format: Annotated[
+        str | None, None, 'How dates are written, in strptime\'s codes, such as "%d/%m/%Y".'
+    ]
+    value_labels: Annotated[
+        bool, True, "False reads the codes of a Stata or SPSS file, and not their labels."
+    ]
 
 
 _ELSEWHERE = {
@@ -171,6 +219,8 @@ def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
         advice = f"Did you mean {close[0]!r}?" if close else "help() lists those that it takes."
         if unknown[0] in FileKeywords.__annotations__:
             advice = "Give that to gpusel.read_table, and pass the frame in place of the path."
+        if not FamilyKeywords.__annotations__.keys().isdisjoint(unknown):
+            advice = "It is for least squares alone. The searches and fit take a family."
         advice = _ELSEWHERE.get((function.__name__, unknown[0]), advice)
         raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")
     return {**defaults, **keywords}

@@ -1,25 +1,28 @@
 """The models' weights in an average: by a criterion or by Zellner's g, times a prior."""
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.backend import Array
-from gpusel.criteria import Criterion, log_choose, penalty
-from gpusel.least_squares.problem import LinearProblem
+from gpusel.criteria import Criterion, Numbers, log_choose, penalty
 from gpusel.least_squares.scale import RssScale
 from gpusel.rounding import EXACT_RSS
 from gpusel.subsets.goal import Goal
 from gpusel.subsets.models import Models
+from gpusel.subsets.problem import Problem
 
 # A weight below e to this power, beside the winner's 1, counts as 0: 2^40 of them change no sum.
 _LEAST_LOG_WEIGHT = -80.0
 
 
 class Prior(NamedTuple):
+    """What the caller assumes of the coefficients, and of the models."""
+
     g: float | None = None
     """Zellner's g, which takes the criterion's place."""
-    models: Any = "uniform"
+    models: str | np.ndarray = "uniform"
     """Or "beta-binomial", or an array of each term's probability."""
 
 
@@ -40,42 +43,51 @@ class Weighting(NamedTuple):
     """The logarithm of each term's prior odds."""
     by_count: np.ndarray | None = None
     """The logarithm of a model's prior, by how many of `counted_terms` it holds."""
+    widening: np.ndarray | None = None
+    """By size, a factor on each model's variances."""
 
     @property
     def least(self) -> float:
+        """The ratio, as `ratios` has it, below which a weight counts as 0."""
         return float(np.exp(2 * _LEAST_LOG_WEIGHT / self.n))
 
-    def tilt(self, log_prior: Any) -> Any:
+    def tilt(self, log_prior: Numbers) -> Numbers:
         """The factor on `par` that stands for this prior."""
         return np.exp(2 / self.n * log_prior)
 
-    def log_prior(self, problem: LinearProblem, members: np.ndarray, more: Any = 0) -> Any:
-        """That of each set of terms. `more` counted terms add to `by_count` alone."""
+    def log_prior(
+        self, problem: Problem, members: np.ndarray, more: np.ndarray | int = 0
+    ) -> Numbers:
+        """The logarithm of the prior of each row of a boolean (models, terms) array.
+
+        `more` is how many further counted terms each model has. Only `by_count` takes that in.
+        """
         if self.by_count is not None:
             return self.by_count[more + members[:, counted_terms(problem)].sum(axis=1)]
         return 0.0 if self.by_term is None else np.einsum("mt,t->m", members, self.by_term)
 
-    def ratios(self, problem: LinearProblem, models: Models) -> np.ndarray:
+    def ratios(self, problem: Problem, models: Models) -> np.ndarray:
         """Each model's weight to the power 2 / n."""
         par = self.par[models.size] * self.tilt(self.log_prior(problem, models.members))
         return par / np.maximum(models.loss + self.shift, EXACT_RSS)
 
-    def log_weights(self, problem: LinearProblem, models: Models) -> np.ndarray:
+    def log_weights(self, problem: Problem, models: Models) -> np.ndarray:
         """The logarithm of each model's weight, which is -inf if it has none."""
         with np.errstate(divide="ignore"):
             return self.n / 2 * np.log(self.ratios(problem, models))
 
-    def raised(self, ratios: Array, xp: Any = np) -> Array:
+    def raised(self, ratios: Array, xp: ModuleType = np) -> Array:
         """The weights of these ratios; 0 for NaN."""
         return xp.where(ratios > self.least, ratios, 0.0) ** (self.n / 2)
 
     def variance_factor(self, size: np.ndarray, scale: RssScale) -> np.ndarray:
         """A model's σ² over its shifted RSS, before any shrinking; 0 if it has none."""
         df = np.full(size.shape, self.n - 2) if self.shift else scale.n - scale.intercept - size
-        return 1 / np.where(df > 0, df, np.inf)
+        factor = 1 / np.where(df > 0, df, np.inf)
+        return factor if self.widening is None else factor * self.widening.take(size, mode="clip")
 
 
-def counted_terms(problem: LinearProblem) -> np.ndarray:
+def counted_terms(problem: Problem) -> np.ndarray:
     """The terms that a model prior is about: those that have columns, and are up to the model."""
     counted = ~problem.forced & (problem.widths > 0)
     if problem.terms.constant is not None:
@@ -84,14 +96,18 @@ def counted_terms(problem: LinearProblem) -> np.ndarray:
 
 
 def make_weighting(
-    problem: LinearProblem,
+    problem: Problem,
     goal: Goal,
     criterion: Criterion,
     leaders: Models | None,
     prior: Prior = NO_PRIOR,
 ) -> Weighting:
-    """The heaviest of the `leaders` gets the weight 1. One of them has a finite criterion."""
-    scale, sizes = problem.scale, np.arange(problem.full_size + 1)
+    """The Weighting of a criterion, or of the prior's g, for the goal's sizes.
+
+    The heaviest of the `leaders` gets the weight 1. One of them has a finite criterion.
+    """
+    scale = problem.scale
+    sizes = np.arange(problem.full_size + 1)
     sizes = sizes[goal.min_size : None if goal.max_size is None else goal.max_size + 1]
     par = np.zeros(problem.full_size + len(problem.terms) + 1)  # an enumeration may overshoot
     if prior.g is None:

@@ -12,11 +12,9 @@ from typer import Argument, Option
 import gpusel
 from gpusel.cli.data import Input, split_names
 from gpusel.cli.options import OptionGroup, number_or_name, option
-from gpusel.cli.output import Output, plain, to_csv
+from gpusel.cli.output import MARKUP, Output, plain, to_csv
 from gpusel.errors import InputError, listed
-
-# The coded columns of the rows that are predicted at once.
-_MOST_CELLS = 1 << 22
+from gpusel.pieces import large_room, piece_length
 
 
 class RowFormat(StrEnum):
@@ -30,6 +28,13 @@ class RowOutput(Output):
         RowFormat | None,
         Option(case_sensitive=False, help="By default CSV, or JSON if --output ends in .json."),
     ] = None  # type: ignore[assignment]
+
+    def check(self, values: Mapping[str, Any]) -> None:
+        super().check(values)
+        if self.chosen_format() in MARKUP:
+            raise InputError(
+                "Predictions are written as CSV or JSON. End --output in one of those."
+            )
 
     def write_all(self, tables: Iterator[Any]) -> None:
         """Write each table as it comes."""
@@ -99,6 +104,10 @@ def predict(
     unseen: Annotated[
         str | None, option("average|nan", "What a new level gets; by default it is an error.")
     ] = None,
+    scale: Annotated[
+        str | None,
+        option("response|link", "After --family: link gives log-odds, or logarithms of the means."),
+    ] = None,
 ) -> None:
     """Predict each row of a file from a saved result. A large file is streamed.
 
@@ -114,14 +123,17 @@ def predict(
     if interval is not None and isinstance(fit, Mapping):
         raise InputError("--interval is for one response, and this ridge regression has several.")
     given = {"interval": interval, "level": level, "weights": weights, "offset": offset}
-    given["unseen"] = unseen
+    if scale is not None and not hasattr(fit, "family"):
+        raise InputError("--scale is for a model that was fitted with --family.")
+    given |= {"unseen": unseen, "scale": scale}
     keywords: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     table = data.open()
     if weights is not None and weights not in table.names:
         keywords["weights"] = number_or_name(weights)
     kept = [name for text in keep or () for name in split_names(text, table.names)]
     width = len(getattr(fit, "selection", fit).design.terms.column_names) + 1
-    pieces = table.new_rows(_MOST_CELLS // width + 1) if hasattr(table, "new_rows") else [table]
+    height = piece_length(2 * width, large_room())  # the coded columns, and a standardised copy
+    pieces = table.new_rows(height) if hasattr(table, "new_rows") else [table]
     output.write_all(_predicted(fit.predict, piece, keywords, kept) for piece in pieces)
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 
-from gpusel.api.arguments import read_search
-from gpusel.batch.problems import part_cells
-from gpusel.batch.search import PIECE_CELLS, Found, Request, search, warn_if_late
+from gpusel.api.arguments import is_least_squares, read_search
+from gpusel.batch.parts import part_cells
+from gpusel.batch.search import BatchOutcome, Request, search, warn_if_late
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, real_number, rows_not_saved, true_or_false, whole_number
@@ -17,22 +18,27 @@ from gpusel.inputs.batches import design_in_memory
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.terms import Terms
-from gpusel.keywords import SearchKeywords, for_design, with_defaults
+from gpusel.keywords import FamilySearchKeywords, for_design, with_defaults
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.problem import make_problem
 from gpusel.least_squares.scale import RssScale
+from gpusel.pieces import large_room, piece_length, slices
 from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design, refuse_lost_terms
-from gpusel.resampling.cross_validation import checked_seed, unproved
+from gpusel.resampling.splits import checked_seed, memory_rows, row_weights
 from gpusel.results.tables import term_names
 from gpusel.results.text.printing import Printable, TextTable, counted, frame_table, rows_used
+from gpusel.results.text.wording import unproved
+from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models, Status, ran_on
 from gpusel.subsets.solve import check_goal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from gpusel.resampling.family_rows import FamilyRows
 
 FRACTION = 0.63
 """About the share of the rows that a bootstrap sample holds: 1 - 1/e."""
@@ -53,8 +59,8 @@ class Scheme(NamedTuple):
     def draws(self, step: int) -> Iterator[np.ndarray]:
         """The rows of `step` resamples at a time. The step changes no draw."""
         rng = np.random.default_rng(self.seed)
-        for first in range(0, self.resamples, step):
-            count = min(step, self.resamples - first)
+        for some in slices(self.resamples, step):
+            count = some.stop - some.start
             if self.bootstrap:
                 rows = (rng.random((count, self.drawn)) * self.n).astype(np.intp)
             else:
@@ -86,6 +92,8 @@ class Stability(Printable):
     """How many resamples were searched to the end. The others count with the best model found."""
     data_notes: tuple[str, ...] = ()
     """How the data was read, such as which columns cost rows."""
+    family: str | None = None
+    """None for least squares."""
 
     @property
     def inclusion(self) -> pd.Series:
@@ -105,9 +113,12 @@ class Stability(Printable):
     def models(self) -> pd.DataFrame:
         """Each model that won, with its `frequency`, from the highest down."""
         members, counts = np.unique(self.winners.members, axis=0, return_counts=True)
-        order = np.argsort(-counts[::-1], kind="stable")  # among equals, earlier terms come first
-        frequency = counts[::-1][order] / counts.sum()
-        terms = term_names(self.terms, members[::-1][order])
+        # Reversed, the models that hold earlier terms come first, and so they win among equals.
+        members = members[::-1]
+        counts = counts[::-1]
+        order = np.argsort(-counts, kind="stable")
+        frequency = counts[order] / counts.sum()
+        terms = term_names(self.terms, members[order])
         return pd.DataFrame({"frequency": frequency, "terms": terms})
 
     @property
@@ -130,7 +141,7 @@ class Stability(Printable):
             raise rows_not_saved("their positions")
         return self.positions[next(self.scheme.draws(self.resamples))]
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, *, ordered: bool = False) -> "Axes":
         """Draw a bar for each term's inclusion frequency.
 
         >>> ax = gpusel.stability("mpg ~ .", cars, resamples=100).plot()
@@ -138,14 +149,22 @@ class Stability(Printable):
         from gpusel.results.plots.plotting import share_bars
 
         label = f"Inclusion frequency in {counted(len(self.winners.size), self._kind)}"
-        return share_bars(self.inclusion, label, ax)
+        return share_bars(self.inclusion, label, ax, ordered)
 
     @property
     def _kind(self) -> str:
         return "bootstrap sample" if self.scheme.bootstrap else "subsample"
 
+    @property
+    def _criterion_name(self) -> str:
+        if self.family is None:
+            return RssScale.name_of(self.criterion)
+        from gpusel.glm.scale import DevianceScale
+
+        return DevianceScale.name_of(self.criterion)
+
     def _parts(self) -> Iterator[str | TextTable]:
-        criterion = RssScale.name_of(self.criterion)
+        criterion = self._criterion_name
         yield (
             f"Stability of the best model for {self.response} by {criterion}: "
             f"{counted(self.resamples, self._kind)} of {self.scheme.drawn:,} from "
@@ -167,6 +186,8 @@ class Stability(Printable):
             yield f"Left out: {counted(self.n_failed, self._kind)} without a fit. {self.reason}"
         if self.status != "optimal":
             yield unproved(self.status, self.n_proved, len(self.winners.size), self._kind, "shares")
+        if self.family is not None:
+            yield f"The family is {self.family}."
         yield from self.data_notes
 
 
@@ -180,7 +201,7 @@ def stability(
     fraction: float | None = None,
     bootstrap: bool = False,
     criterion: Criterion = DEFAULT_CRITERION,
-    **keywords: Unpack[SearchKeywords],
+    **keywords: Unpack[FamilySearchKeywords],
 ) -> Stability:
     """How often each term is in the best model, when the search is repeated on resampled rows.
 
@@ -204,26 +225,28 @@ def stability(
 
     >>> shares = gpusel.stability("mpg ~ .", cars, resamples=100).inclusion
     """
-    given, criterion = with_defaults(stability, keywords), check_criterion(criterion)
+    given = with_defaults(stability, keywords)
+    criterion = check_criterion(criterion)
     goal, effort, sigma2, _ = read_search(given, criterion=criterion)
-    design = design_in_memory(X, y, shift=True, **for_design(given))[0]
-    with design.naming_gaps():
-        factor = reduce_design(design)
-        check_goal(LinearEngine(make_problem(factor, design.terms, sigma2=sigma2)), goal)
-        scheme = _scheme(resamples, int(factor.n), fraction, bootstrap, seed)
+    scheme_for = partial(_scheme, resamples, fraction=fraction, bootstrap=bootstrap, seed=seed)
+    if is_least_squares(given):
+        design, _ = design_in_memory(X, y, shift=True, **for_design(given))
+        with design.naming_gaps():
+            factor = reduce_design(design)
+            check_goal(LinearEngine(make_problem(factor, design.terms, sigma2=sigma2)), goal)
+            scheme = scheme_for(int(factor.n))
+        counted_rows = np.flatnonzero(row_weights(design) > 0)
+        request = Request(design.terms, goal, sigma2)
+        found = _search_each(design, counted_rows, scheme, request, effort)
+    else:
+        from gpusel.resampling.family_rows import read_family_rows
 
-    rows: Any = design.rows
-    block, counted_rows = rows.gather(), np.arange(scheme.n)
-    if block.weights is not None:
-        counted_rows = np.flatnonzero(design.backend.to_host(block.weights > 0))
-    request, parts = Request(design.terms, goal, sigma2), []
-    left = scheme.resamples
-    for stack in _stacks(design, block, counted_rows, scheme):
-        parts.append(search([stack], request, effort.share(len(stack.n) / left)))
-        left -= len(stack.n)
-        if parts[-1].status == "interrupted":
-            raise KeyboardInterrupt
-    found = Found.join(parts)
+        data, _ = read_family_rows(X, y, given, goal)
+        design = data.whole.design
+        counted_rows = np.flatnonzero(data.rows.prior > 0)
+        scheme = scheme_for(len(counted_rows))
+        found = _search_each_of_family(data, counted_rows, scheme, goal, effort)
+
     reason = next(filter(None, found.reasons), "")
     # A few may lack a rare level. If many fail, those that are left are no fair sample.
     if (found.reasons != "").mean() > 0.5:
@@ -235,17 +258,51 @@ def stability(
         found.resolve(criterion),
         scheme,
         found.outcome.models,
-        rows.positions()[counted_rows],
+        memory_rows(design).positions()[counted_rows],
         design.n_dropped,
         reason,
         found.status,
         ran_on(found.outcome.device_nodes),
         int(found.proved.sum()),
         tuple(design.notes),
+        design.family,
     )
 
 
-def _scheme(resamples: Any, n: int, fraction: Any, bootstrap: Any, seed: Any) -> Scheme:
+def _search_each(
+    design: Design, rows: np.ndarray, scheme: Scheme, request: Request, effort: Effort
+) -> BatchOutcome:
+    """Search every resample. `rows` has the positions of the complete rows that may be drawn."""
+    parts = []
+    n_left = scheme.resamples
+    for stack in _stacks(design, memory_rows(design).gather(), rows, scheme):
+        found = search([stack], request, effort.share(len(stack.n) / n_left))
+        if found.status == "interrupted":
+            raise KeyboardInterrupt
+        parts.append(found)
+        n_left -= len(stack.n)
+    return BatchOutcome.join(parts)
+
+
+def _search_each_of_family(
+    data: "FamilyRows", rows: np.ndarray, scheme: Scheme, goal: Goal, effort: Effort
+) -> BatchOutcome:
+    parts = []
+    n_left = scheme.resamples
+    for draws in scheme.draws(piece_length(scheme.n, large_room())):
+        rows_of = rows[draws].__getitem__
+        found = data.search(rows_of, len(draws), goal, effort.share(len(draws) / n_left))
+        if found.status == "interrupted":
+            raise KeyboardInterrupt
+        parts.append(found)
+        n_left -= len(draws)
+    return BatchOutcome.join(parts)
+
+
+def _scheme(
+    resamples: int, n: int, fraction: float | None, bootstrap: bool, seed: int | None
+) -> Scheme:
+    """The caller's keywords, checked, for n rows that may be drawn."""
     resamples = whole_number("resamples", resamples, 1)
     if resamples > MOST_RESAMPLES:
         raise InputError(f"resamples can be at most {MOST_RESAMPLES:,}. A few hundred will do.")
@@ -260,12 +317,13 @@ def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> I
     """The resamples' Factors, in stacks of bounded memory."""
     cells = scheme.n * (block.x.shape[1] + 2)
     waiting: list[Factor] = []
-    for draws in scheme.draws(max(part_cells(design.backend) // cells, 1)):
+    for draws in scheme.draws(piece_length(cells, part_cells(design.backend))):
         index = design.backend.xp.asarray(rows[draws])
         drawn = Block(*[None if part is None else part.take(index, axis=0) for part in block])
-        waiting.append(stack := reduce_block(drawn, design.intercept, design.backend))
+        stack = reduce_block(drawn, design.intercept, design.backend)
+        waiting.append(stack)
         refuse_lost_terms(design, stack, lambda f, _, rows=drawn: f(rows), "In some resamples: ")
-        if len(waiting) * waiting[0].root.size >= PIECE_CELLS // 2:
+        if len(waiting) * waiting[0].root.size >= large_room() // 2:
             yield factors.join(waiting)
             waiting = []
     if waiting:

@@ -13,8 +13,8 @@ lm_generics <- c(
 
 # Questions about one model. A selection or a cross-validation passes them to the one it chooses.
 model_generics <- c(
-  lm_generics, "anova", "as_lm", "augment", "coef", "confint", "deviance", "df.residual", "fitted",
-  "formula", "glance", "logLik", "model.frame", "predict", "residuals", "sigma", "terms", "vcov"
+  lm_generics, "anova", "as_lm", "augment", "coef", "confint", "deviance", "df.residual", "family",
+  "fitted", "formula", "glance", "logLik", "model.frame", "predict", "residuals", "sigma", "terms", "vcov"
 )
 
 other_generics <- c(
@@ -27,12 +27,16 @@ broom_generics <- c("augment", "glance", "tidy")
 .onLoad <- function(libname, pkgname) {
   code <- environment(register_methods)
   register_methods(setdiff(c(model_generics, other_generics), broom_generics), code)
-  for (class in paste0("summary.gpusel_", c("selection", "fit", "ridge", "batch"))) {
+  for (class in paste0("summary.gpusel_", c("selection", "fit", "glm", "average", "ridge", "batch"))) {
     registerS3method("print", class, code[[paste0("print.", class)]], baseenv())
   }
   for_broom <- function(...) register_methods(broom_generics, code)
   setHook(packageEvent("generics", "onLoad"), for_broom)
   if (isNamespaceLoaded("generics")) for_broom()
+  if (is.null(getOption("gpusel.transport"))) {
+    setHook(packageEvent("reticulate", "onLoad"), announce_module)
+    if (isNamespaceLoaded("reticulate") && !reticulate::py_available()) announce_module()
+  }
 }
 
 register_methods <- function(generics, code) {
@@ -41,6 +45,9 @@ register_methods <- function(generics, code) {
     for (kind in result_kinds) {
       registerS3method(generic, paste0("gpusel_", kind), method_for(generic, kind, code), home)
     }
+    # A logistic or Poisson fit inherits the other methods from gpusel_fit.
+    of_glm <- code[[paste0(generic, ".gpusel_glm")]]
+    if (!is.null(of_glm)) registerS3method(generic, "gpusel_glm", of_glm, home)
   }
 }
 
@@ -78,17 +85,19 @@ of_chosen_model <- function(.generic, ...) {
   do.call(.generic, c(list(model), arguments[!choosing]))
 }
 
-# Calls lm's method, with only those arguments that it names.
+# Calls lm's or glm's method, with only those arguments that it names.
 of_lm <- function(.generic, ...) {
   others <- list(...)[-1]
   if (is_correlated(..1) && .generic %in% names(gls_diagnostics)) {
     do.call(check_unused, others)
     return(by_row(ask(..1, gls_diagnostics[[.generic]]), ..1$design))
   }
-  method <- utils::getS3method(.generic, "lm", envir = environment(generic_function(.generic)))
-  do.call(check_unused, c(others[nzchar(names(others))], list(.but = names(formals(method)))))
   model <- as_lm(..1)
-  do.call(method, c(list(quote(model)), others))
+  home <- environment(generic_function(.generic))
+  methods <- lapply(c(class(model), "default"), utils::getS3method, f = .generic, optional = TRUE, envir = home)
+  method <- Find(is.function, methods)
+  do.call(check_unused, c(others[nzchar(names(others))], list(.but = names(formals(method)))))
+  do.call(generic_function(.generic), c(list(quote(model)), others))
 }
 
 refuse_generic <- function(generic, kind) {
@@ -102,19 +111,12 @@ refuse_generic <- function(generic, kind) {
 
 get_model <- function(x, ...) UseMethod("get_model")
 
-as_lm <- function(x, ...) UseMethod("as_lm")
+# The model that a selection or a cross-validation chooses. Any other value stays as it is.
+chosen_model <- function(x) if (inherits(x, c("gpusel_selection", "gpusel_cv"))) get_model(x) else x
 
 # What every kind of result answers alike, unless it has a method of its own.
 
-`$.gpusel_result` <- function(x, name) {
-  # anova(lm, fit), dffits() and their like read these as an lm's. Our `terms` holds only names.
-  for_stats <- name %in% c("qr", "rank", "residuals", "terms") &&
-    identical(topenv(parent.frame()), asNamespace("stats"))
-  if (for_stats && name == "residuals" && is_robust(x)) { # only anova() of an lm reads these
-    refuse("anova() of an lm would ignore the robust errors. Put the robust fit first, as in anova(fit, model).")
-  }
-  if (for_stats) as_lm(x)[[name]] else component(x, name)
-}
+`$.gpusel_result` <- function(x, name) component(x, name)
 
 `[[.gpusel_result` <- function(x, i, ...) {
   if (is.character(i) && length(i) == 1) component(x, i) else .subset2(x, i, ...)
@@ -165,6 +167,12 @@ summary.gpusel_result <- accessor(identity)
 
 # The dot of a new formula stands for all the candidates, not only for the chosen ones.
 update.gpusel_result <- function(object, formula., ...) {
+  call <- match.call()
+  call[[1]] <- quote(stats::update)
+  if (inherits(object, "lm") && is_lm_code(parent.frame())) {
+    call$object <- as_lm(object)
+    return(eval(call, parent.frame()))
+  }
   old <- list(call = object$call)
   if (!missing(formula.)) {
     if (is.null(old$call$formula)) refuse("This result was not made from a formula.")
@@ -175,8 +183,6 @@ update.gpusel_result <- function(object, formula., ...) {
   if (length(lost)) {
     refuse(quoted(lost), " came through another function's dots, so update() needs it again.")
   }
-  call <- match.call()
-  call[[1]] <- quote(stats::update)
   call$object <- old
   result <- eval(call, parent.frame())
   errors <- attr(object, "robust")

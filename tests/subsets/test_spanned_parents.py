@@ -33,7 +33,6 @@ from tests.searching import (
     problem_of,
     search,
 )
-from tests.standin import StandIn
 
 PANEL = "y ~ unit + treat * time"
 
@@ -196,7 +195,7 @@ def test_the_average_is_that_of_every_models_fitted_values(seed, monkeypatch):
     x, y = np.column_stack([x, rng.normal(size=(len(x), 3))]), rng.normal(size=len(x))
     free = tuple(Term((f"z{j}",), (x.shape[1] - j,)) for j in (3, 2, 1))
     terms = replace(terms, items=terms.items + free, column_names=(*terms.column_names, *"uvw"))
-    monkeypatch.setattr(fused, "_FEWEST_MODELS", 1 if seed % 2 else np.inf)
+    monkeypatch.setattr(fused, "FEWEST_MODELS", 1 if seed % 2 else np.inf)
     problem = problem_of(x, y, terms, intercept=terms.constant is None)
     plan = checked_plan(problem, Goal(max_size=min(problem.full_size, len(x) - 3)), Effort(), NUMPY)
     models = enumerate_all(plan, None, Effort())[0].models
@@ -225,13 +224,13 @@ def test_a_stack_whose_problems_span_different_parents(seed, route):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_device_and_a_cluster(seed, client, monkeypatch):
+def test_a_device_and_a_cluster(seed, device, client, monkeypatch):
     monkeypatch.setattr(warps, "MOST_WARPS", 3)
     x, y, terms, keywords = nested_case(seed)
     problem = problem_of(x, y, terms, **keywords)
     goal = Goal(nbest=2, max_size=problem.full_size)
     winners = expected(naive.all_models(x, y, terms, **keywords), problem, goal)
-    assert_same(search(problem, goal, StandIn(cells=1 << 22), route="device"), winners)
+    assert_same(search(problem, goal, device, route="device"), winners)
     assert_same(search(problem, goal, route="device", client=client), winners)
 
 
@@ -251,7 +250,7 @@ def test_dependent_parents_among_many_columns(seed):
 
 @pytest.mark.parametrize("nbest", [1, 3])
 def test_ties_in_a_fractional_design(nbest, monkeypatch):
-    monkeypatch.setattr(incumbents, "_MOST_TIES", 0)
+    monkeypatch.setattr(incumbents, "MOST_TIES", 0)
     a, b, c, d, e = np.array(list(product([-1.0, 1.0], repeat=5))).T
     mains = np.column_stack([a, a, b, a * b, c, a * c, d, e, d * e])
     x, terms = with_products(mains, [(0, 2), (1, 6), (0, 7), (3, 4), (2, 5), (6, 8), (3, 7)])

@@ -1,6 +1,7 @@
 """Rows in memory: a copy of small inputs, and blocks read in place from large ones."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -9,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from gpusel.backend import NUMPY, Backend
+from gpusel.blas import serial_blas
 from gpusel.errors import InputError
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.frames.census import Census, refusal
 from gpusel.inputs.frames.screening import Screen, Screened
 from gpusel.inputs.frames.table import Key, Labels, Table
 from gpusel.memory import threads_that_fit
-from gpusel.parallel import serial_blas, thread_count, thread_map
+from gpusel.parallel import thread_count, thread_map
 
 Result = TypeVar("Result")
 
@@ -108,6 +110,29 @@ class BorrowedRows(MemoryRows):
     def check_replay(self, purpose: str) -> None:
         if self._scan.changed():
             raise data_changed(purpose)
+
+
+@dataclass(frozen=True)
+class OwnRows:
+    """One block and its labels: a problem of a batch, or a stream that has been gathered."""
+
+    block: Block
+    index: pd.Index
+    n_dropped: int
+    intact: bool
+    """Whether these are still the rows that were fitted."""
+
+    def map_reduce(
+        self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        return function(self.block)
+
+    def check_replay(self, purpose: str) -> None:
+        if not self.intact:
+            raise data_changed(purpose)
+
+    def labels(self) -> pd.Index:
+        return self.index
 
 
 class Scan:

@@ -19,10 +19,14 @@ import numpy as np
 
 from gpusel.errors import InputError
 from gpusel.inputs.design.choices import Choices, read_choices
+from gpusel.inputs.design.mentions import mentioned_columns
 from gpusel.inputs.design.options import DesignOptions, as_names
 from gpusel.inputs.formula.algebra import Expansion, Product
 from gpusel.inputs.formula.evaluation import check_calls, declared_columns, is_factor, learns
-from gpusel.inputs.formula.syntax import DOT, Call, Node, columns_of, parse, spell
+from gpusel.inputs.formula.functions import DECLARATIONS
+from gpusel.inputs.formula.gaps import tested_columns, tolerated_columns
+from gpusel.inputs.formula.syntax import DOT, Call, Node, bare, columns_of, parse, spell
+from gpusel.inputs.frames.classes import classes_in, refuse_two_levels
 from gpusel.inputs.frames.frames import Frame, as_frame
 from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import (
@@ -34,6 +38,8 @@ from gpusel.inputs.frames.table import (
     Labels,
     Table,
     codes_key,
+    gaps_key,
+    gaps_of,
 )
 from gpusel.inputs.frames.times import NUMBERS, UNRECORDED
 
@@ -71,6 +77,8 @@ class Specification:
     """The kind of each of the `dates`, if any. Results that earlier versions stored lack it."""
     truths: frozenset[str] | None = None
     """With missing="fill", any columns of true and false that a function may use as numbers."""
+    class_response: Node | None = None
+    """A binomial response that is a factor, whose two levels are learned from the rows."""
 
     @property
     def as_written(self) -> frozenset[str]:
@@ -88,8 +96,19 @@ class Specification:
         return list(dict.fromkeys(variable for term in self.terms.values() for variable in term))
 
     @cached_property
+    def tested(self) -> frozenset[str]:
+        """The columns whose gaps is.na() asks about."""
+        return frozenset(name for variable in self.variables for name in tested_columns(variable))
+
+    @cached_property
     def factors(self) -> frozenset[Node]:
         return frozenset(v for v in self.variables if is_factor(v, self.categorical))
+
+    @property
+    def with_levels(self) -> list[Node]:
+        """The factors in their order, and then the response if it is one."""
+        factors = [variable for variable in self.variables if variable in self.factors]
+        return factors if self.class_response is None else [*factors, self.class_response]
 
     @cached_property
     def learners(self) -> list[Node]:
@@ -125,13 +144,13 @@ class Specification:
     @property
     def summarised(self) -> list[Key]:
         """The columns that a ColumnSummary reads."""
-        names = _read_by(list(self.factors))
+        names = _read_by(self.with_levels)
         return [*names, *map(codes_key, self.twofold.intersection(names)), *self.learned_from]
 
     @property
     def learns(self) -> bool:
         """Whether all the rows must be summarised before any can be coded."""
-        return bool(self.factors or self.learners)
+        return bool(self.with_levels or self.learners)
 
     def read(self, frame: Frame, names: Collection[str]) -> Table:
         """Some columns of the data or of one of its chunks, each as what the formula needs."""
@@ -146,6 +165,7 @@ class Specification:
         self, frame: Frame, names: Collection[str], levels: Mapping[Node, Sequence[str]]
     ) -> Table:
         """Some columns of the rows to predict. `levels` are those of the fit's factors."""
+        frame.adopt_spellings(self.columns)
         known: dict[str, list[str]] = {}
         for factor, own in levels.items():
             for name in columns_of(factor):
@@ -172,6 +192,9 @@ class Specification:
         if self.time_kinds is None:  # the version that stored this read 36:15 as 36 hours
             for name in self.dates.intersection(names):
                 frame.trust_times(name)
+        else:
+            for name in self.time_kinds.keys() & names:
+                frame.assume_order(name, self.time_kinds[name])
         table = frame.table(names, self.as_written, known)
         for name in self.twofold.intersection(names):
             table.columns[codes_key(name)] = table.columns[name]
@@ -187,7 +210,11 @@ class Specification:
         if self.fills is None:
             return table
         columns: dict[Any, Any] = dict(table.columns)
+        for name in self.tested.intersection(columns):
+            columns[gaps_key(name)] = Labels.of_truths(gaps_of(columns[name]))
         for key, column in columns.items():
+            if key in (self.screen.tolerated or ()):
+                continue
             if isinstance(column, Labels) and key in self.fills:
                 columns[key] = FilledTruths.of_labels(column, self.fills[key])
             elif isinstance(column, Labels) and key not in self.screen.roles:
@@ -214,6 +241,7 @@ def specify(
 def _specify(
     formula: str | Sequence[str] | Argument, frame: Frame, options: DesignOptions
 ) -> Specification:
+    frame.adopt_spellings(mentioned_columns(formula, frame, options))
     responses, right = _sides(formula, frame)
     outcomes = [] if isinstance(responses, Argument) else list(responses.values())
     options.check_responses(len(responses.columns if isinstance(responses, Argument) else outcomes))
@@ -238,6 +266,10 @@ def _specify(
     inputs = _read_by(variables)
     declared, twofold = declared_columns([*variables, *outcomes, *offsets, *as_names(weights)])
     numeric = {node for node in (*outcomes, *offsets, weights) if isinstance(node, str)}
+    class_response = _class_response(outcomes, frame, options)
+    if isinstance(class_response, str):
+        numeric.remove(class_response)
+        declared.add(class_response)
     for name in codes:
         frame.check_name(name)
         if name in numeric:
@@ -256,6 +288,10 @@ def _specify(
     optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
     plain = [responses] if isinstance(responses, Argument) else numeric.intersection(outcomes)
     roles = frozenset([*optional, *aside, WEIGHTS, OFFSET])
+    screen = options.screen(
+        weights, {key for key in optional if key not in inputs}, roles, tuple(plain)
+    )
+    tolerated = tolerated_columns(variables).difference(aside)
     intercept = options.intercept and expansion.intercept
     dates = frame.dates.intersection(inputs | aside) - categorical
     return Specification(
@@ -266,9 +302,7 @@ def _specify(
         frozenset(categorical),
         frozenset(categorical.difference(declared, expansion.written)),
         choices,
-        options.screen(
-            weights, {key for key in optional if key not in inputs}, roles, tuple(plain)
-        ),
+        replace(screen, tolerated=tolerated) if tolerated else screen,
         intercept,
         options.hierarchy,
         options.all_levels,
@@ -279,7 +313,24 @@ def _specify(
         frozenset(dates),
         time_kinds={name: frame.kind(name) for name in sorted(dates)} or None,
         truths=_truths(frame, variables, categorical) if options.missing == "fill" else None,
+        class_response=class_response,
     )
+
+
+def _class_response(outcomes: list[Node], frame: Frame, options: DesignOptions) -> Node | None:
+    """The response, if it is a factor. Truth values and tests are numbers, which take no pass."""
+    if len(outcomes) != 1:
+        return None
+    (response,) = outcomes
+    if not isinstance(response, str):
+        inner = bare(response)
+        is_declared = isinstance(inner, Call) and inner.function in DECLARATIONS
+        return response if options.binomial and is_declared and not learns(response) else None
+    classes = classes_in(frame, response)
+    if not options.binomial:
+        refuse_two_levels(response, classes)
+        return None
+    return response if classes is not None or response in as_names(options.factors) else None
 
 
 def _truths(frame: Frame, variables: list[Node], categorical: set[str]) -> frozenset[str] | None:
@@ -312,7 +363,7 @@ def _check_variables(
     frame: Frame, expansion: Expansion, outcomes: list[Node], offsets: list[Node]
 ) -> None:
     for node in (*outcomes, *offsets):
-        check_calls(node, basis=False)
+        check_calls(node, is_term=False)
     for node in expansion.written:
         check_calls(node)
     for name in _read_by([*outcomes, *offsets, *expansion.written]):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gpusel.docstrings import documented
 from gpusel.inputs.design.design import Design
@@ -30,7 +31,7 @@ class Uncertainty(NamedTuple):
     sigma: float
     df: float
     """The degrees of freedom of Student's t."""
-    weights: Any
+    weights: ArrayLike | None
     """The rows' own weights, if they are the fitted rows; otherwise None."""
 
 
@@ -56,6 +57,14 @@ class FittedModel(Printable, ABC):
     @abstractmethod
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
         """Those of new rows or, if `new` is None, of the fitted ones."""
+
+    def _measures(self) -> dict[str, float]:
+        """What a comparison shows of the number of rows and of how well the model fits."""
+        return {"n": self.n}
+
+    def _remarks_beside_others(self) -> list[str]:
+        """What a comparison must say for this model's coefficients to be read rightly."""
+        return []
 
     @property
     def n(self) -> int:

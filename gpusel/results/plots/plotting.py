@@ -1,19 +1,21 @@
 """What all plots share. Each plot takes an Axes, or makes one, and returns it."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from gpusel.results.text.printing import visible
+from gpusel.errors import true_or_false
+from gpusel.results.text.parts import visible
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers and in grey.
 MAIN = "#0072B2"
@@ -26,6 +28,8 @@ MOST_LABELS = 80
 MOST_VECTOR_POINTS = 5000
 """More points than this are rasterised, which keeps a PDF small."""
 
+_PROFILE_SIZE = (7.5, 4.0)
+_MOST_PROFILE_LABELS = 20
 _INCHES_PER_LABEL = 0.17
 _INCHES_PER_LETTER = 0.07
 
@@ -41,60 +45,78 @@ def get_axes(ax: Axes | None, size: tuple[float, float] = FIGURE_SIZE) -> Axes:
     return ax
 
 
-def plain(text: Any, most: int = 40) -> str:
+def plain(name: object, most: int = 40) -> str:
     """A user's name as a label: never mathematics, and without its middle if it is long."""
-    text = visible(str(text))
+    text = visible(str(name))
     if len(text) > most:
-        text = f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
+        start = text[: most // 2]
+        end = text[len(text) - (most - 1) // 2 :]
+        text = f"{start}…{end}"
     return text.replace("$", r"\$")
 
 
 def with_glyphs(ax: Axes) -> Axes:
     """Let each label fall back on installed fonts, for the letters that its own font lacks."""
     for label in ax.findobj(Text):
-        if isinstance(label, Text) and not (text := label.get_text()).isascii():
-            own = font_manager.get_font(font_manager.findfont(label.get_fontproperties()))
-            lacking = frozenset(
-                c for c in text if c.isprintable() and not own.get_char_index(ord(c))
-            )
-            if families := _families_with(lacking):
-                label.set_fontfamily([*label.get_fontfamily(), *families])
+        if not isinstance(label, Text) or label.get_text().isascii():
+            continue
+        own_font = font_manager.findfont(label.get_fontproperties())
+        letters = frozenset(letter for letter in label.get_text() if letter.isprintable())
+        families = _families_with(letters - _letters_in(own_font, letters))
+        if families:
+            label.set_fontfamily([*label.get_fontfamily(), *families])
     return ax
+
+
+def _letters_in(font_path: str, letters: frozenset[str]) -> frozenset[str]:
+    face = font_manager.get_font(font_path)
+    return frozenset(letter for letter in letters if face.get_char_index(ord(letter)))
 
 
 @lru_cache(maxsize=256)
 def _families_with(letters: frozenset[str]) -> tuple[str, ...]:
-    families: list[str] = []
+    """Some installed fonts that together have as many of these letters as any do."""
+    families = []
     fonts = font_manager.fontManager.ttflist
-    # Upright fonts without serifs match the rest best. The last resort draws only boxes.
+    # Upright fonts without serifs match the rest best.
     for font in sorted(fonts, key=lambda f: (f.style != "normal", "Sans" not in f.name, f.name)):
-        if letters and not re.search("last ?resort", font.name, re.IGNORECASE):
-            with suppress(OSError, RuntimeError):  # matplotlib's list may be out of date
-                face = font_manager.get_font(font.fname)
-                found = {letter for letter in letters if face.get_char_index(ord(letter))}
-                families += [font.name] * bool(found)
+        if not letters:
+            break
+        if re.search("last ?resort", font.name, re.IGNORECASE):  # it draws only boxes
+            continue
+        with suppress(OSError, RuntimeError):  # matplotlib's list may be out of date
+            found = _letters_in(font.fname, letters)
+            if found:
+                families.append(font.name)
                 letters -= found
     return tuple(families)
 
 
-def whole_ticks(axis: Any) -> None:
+def whole_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def legend_above(ax: Axes) -> None:
     """A legend where it hides no data."""
-    place: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0, "ncols": 2}
-    ax.legend(frameon=False, fontsize="small", **place)
+    ax.legend(
+        frameon=False,
+        fontsize="small",
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        borderaxespad=0,
+        ncols=2,
+    )
 
 
-def labelled_rows(ax: Axes | None, names: Iterable[Any], width: float = 4.5) -> Axes:
+def labelled_rows(ax: Axes | None, names: Iterable[object], width: float = 4.5) -> Axes:
     """An Axes with a line for each name, from the top. A new figure grows to hold them."""
     names = list(names)
     labels = [plain(name) for name in names]
     if len(set(labels)) < len(set(names)):  # they differ only in what was cut out
         labels = [plain(name, most=120) for name in names]
     margin = _INCHES_PER_LETTER * max(map(len, labels), default=0)
-    ax = get_axes(ax, (width + margin + 0.5, max(2.4, 1.2 + _INCHES_PER_LABEL * len(labels))))
+    height = max(2.4, 1.2 + _INCHES_PER_LABEL * len(labels))
+    ax = get_axes(ax, (width + margin + 0.5, height))
     points_each = ax.bbox.height / ax.figure.dpi * 72 / max(len(labels), 1)
     ax.set_yticks(np.arange(len(labels)), labels, fontsize=min(9.0, 0.85 * points_each))
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
@@ -102,8 +124,32 @@ def labelled_rows(ax: Axes | None, names: Iterable[Any], width: float = 4.5) -> 
     return with_glyphs(ax)
 
 
-def share_bars(shares: pd.Series, label: str, ax: Axes | None = None) -> Axes:
-    """Bars for each term's share from 0 to 1, largest first, with a line at a half."""
+def some_names(names: Sequence[object], most: int) -> tuple[np.ndarray, list[str]]:
+    """Evenly spaced positions among the names, and their labels, for an axis too short for all."""
+    positions = np.arange(0, len(names), max(math.ceil(len(names) / most), 1))
+    return positions, [plain(names[position], most=24) for position in positions.tolist()]
+
+
+def profile(values: pd.Series, label: str, ax: Axes | None = None) -> Axes:
+    """A value for each column, along an axis that has the columns in their order."""
+    ax = get_axes(ax, _PROFILE_SIZE)
+    edges = np.arange(len(values) + 1) - 0.5
+    ax.stairs(values.to_numpy(), edges, fill=True, color=MAIN, edgecolor=MAIN, linewidth=0.6)
+    ax.axhline(0, color=MUTED, linewidth=0.6, zorder=0)
+    positions, labels = some_names(values.index, _MOST_PROFILE_LABELS)
+    ax.set_xticks(positions, labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=9)
+    ax.set(xlim=(edges[0], edges[-1]), ylabel=label)
+    return with_glyphs(ax)
+
+
+def share_bars(
+    shares: pd.Series, label: str, ax: Axes | None = None, ordered: bool = False
+) -> Axes:
+    """Bars for each term's share from 0 to 1: the largest first, or all in their own order."""
+    if true_or_false("ordered", ordered):
+        ax = profile(shares, label, ax)
+        ax.set_ylim(0, 1.02)
+        return ax
     shown = shares.sort_values(ascending=False, kind="stable")
     if len(shown) > MOST_LABELS:
         shown = shown.iloc[: np.clip((shown > 0).sum(), 1, MOST_LABELS)]

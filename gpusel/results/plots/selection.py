@@ -1,9 +1,11 @@
 """Plots of the models that a search kept."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -24,6 +26,8 @@ CRITERION_LABELS = {
     "ebicc": "Extended BICc",
 }
 MOST_MAPPED_MODELS = 80
+_MOST_ORDERED_LABELS = 25
+_TICKS_PER_INCH = 3.5
 # Where the smallest models are this many times worse, a linear axis would hide the minimum.
 _WIDE_RANGE = 10
 
@@ -41,22 +45,12 @@ def plot_curve(
 
     If the table has `found` and `bound`, each size's optimum lies between them.
     """
-    x, values = table["x"], table["value"]
-    leaders = np.unique(x, return_index=True)[1]  # each size's best comes first
+    x = table["x"]
+    values = table["value"]
+    _, leaders = np.unique(x, return_index=True)  # each size's best comes first
     ax = plotting.get_axes(ax)
     _draw_others(ax, np.delete(x, leaders), np.delete(values, leaders))
-    label = "Best of each size" if by_size else "Leading models"
-    label = label if proved else "Best found (not proved)"
-    dot = 4 if len(leaders) <= 30 else 2.5
-    ax.plot(
-        x[leaders],
-        values[leaders],
-        "o-" if by_size else "o",
-        color=MAIN,
-        ms=dot,
-        lw=1.2,
-        label=label,
-    )
+    _draw_leaders(ax, x[leaders], values[leaders], by_size, proved)
     if name in ("rss", "rms"):
         _spread_low_values(ax, values)
     if "bound" in table:
@@ -87,22 +81,32 @@ def plot_terms(
     sizes: np.ndarray | None,
     criterion_label: str,
     chosen: np.ndarray,
+    ordered: bool = False,
 ) -> Axes:
-    """Which terms are in which model: by `sizes` or, without them, by place under the criterion."""
+    """Which terms are in which model: by `sizes` or, without them, by place under the criterion.
+
+    `members` is (models, terms), and `chosen` marks the criterion's winner among the models. The
+    most used terms come first, unless they are `ordered`.
+    """
     uses = members.sum(axis=0)
-    shown = np.argsort(-uses, kind="stable")
-    if len(shown) > plotting.MOST_LABELS:
+    shown = np.arange(len(names)) if ordered else np.argsort(-uses, kind="stable")
+    are_many = len(shown) > plotting.MOST_LABELS
+    if are_many and not ordered:
         shown = shown[uses[shown] > 0]
-    cells = members[:, shown].T * np.where(chosen, 2, 1)
+    colour_of_model = np.where(chosen, 2, 1)
+    cells = members[:, shown].T * colour_of_model
 
     width = float(np.clip(0.22 * len(members), 3.5, 9.0))
-    own = ax is None
-    ax = plotting.labelled_rows(ax, [names[t] for t in shown], width)
     # In a caller's Axes, the labels of the terms may yet take half the width.
-    room = width if own else max(0.5 * ax.bbox.width / ax.figure.dpi, 1.0)
-    edges = [np.arange(count + 1) - 0.5 for count in cells.shape[::-1]]
+    room = width if ax is None else max(0.5 * ax.bbox.width / ax.figure.dpi, 1.0)
     colours = ListedColormap(["#F0F0F0", MAIN, MARK])
-    ax.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=2, edgecolors="white", lw=0.6)
+    if ordered and are_many:
+        ax = _draw_long_map(ax, cells, names, colours, width)
+    else:
+        ax = plotting.labelled_rows(ax, [names[term] for term in shown.tolist()], width)
+        x_edges = np.arange(len(members) + 1) - 0.5
+        y_edges = np.arange(len(shown) + 1) - 0.5
+        ax.pcolormesh(x_edges, y_edges, cells, cmap=colours, vmin=0, vmax=2, ec="white", lw=0.6)
     _group_columns(ax, np.arange(1, len(members) + 1) if sizes is None else sizes, room)
     places = f"Place by {criterion_label}, among the models kept"
     ax.set_xlabel(places if sizes is None else "Size")
@@ -114,14 +118,42 @@ def plot_terms(
     return ax
 
 
+def _draw_long_map(
+    ax: Axes | None, cells: np.ndarray, names: Sequence[str], colours: ListedColormap, width: float
+) -> Axes:
+    """`cells` is (terms, models). Each is a line, so that it shows however many terms there are."""
+    positions, labels = plotting.some_names(names, _MOST_ORDERED_LABELS)
+    ax = plotting.get_axes(ax, (width + 1.5, 6.0))
+    terms, models = np.nonzero(cells)
+    ax.hlines(terms, models - 0.45, models + 0.45, colors=colours(cells[terms, models]), lw=1.5)
+    ax.set_yticks(positions, labels, fontsize=9)
+    ax.set(xlim=(-0.5, cells.shape[1] - 0.5), ylim=(len(names) - 0.5, -0.5), facecolor=colours(0))
+    return plotting.with_glyphs(ax)
+
+
 def _group_columns(ax: Axes, labels: np.ndarray, width: float) -> None:
     """One tick for each run of equal labels, with a gap between runs of several."""
     values, starts, counts = np.unique(labels, return_index=True, return_counts=True)
-    every = slice(None, None, -(-len(values) // int(3.5 * width)))
-    ax.set_xticks((starts + (counts - 1) / 2)[every], values[every])
+    middles = starts + (counts - 1) / 2
+    most_ticks = int(_TICKS_PER_INCH * width)
+    step = math.ceil(len(values) / most_ticks)
+    ax.set_xticks(middles[::step], values[::step])
     if counts.max() > 1:
         for start in starts[1:]:
             ax.axvline(start - 0.5, color="white", linewidth=5)
+
+
+def _draw_leaders(ax: Axes, x: np.ndarray, values: np.ndarray, by_size: bool, proved: bool) -> None:
+    """The best model of each size. After a search of every size, a line joins them."""
+    if not proved:
+        label = "Best found (not proved)"
+    elif by_size:
+        label = "Best of each size"
+    else:
+        label = "Leading models"
+    style = "o-" if by_size else "o"
+    dot = 4 if len(x) <= 30 else 2.5
+    ax.plot(x, values, style, color=MAIN, ms=dot, lw=1.2, label=label)
 
 
 def _draw_others(ax: Axes, x: np.ndarray, values: np.ndarray) -> None:
@@ -135,13 +167,16 @@ def _draw_cp_line(ax: Axes, q: np.ndarray, cp: np.ndarray) -> None:
     """The line of unbiased models. Models far above it run off the top, so that it can be read."""
     ends = [q.min(), q.max()]
     ax.plot(ends, ends, "--", color="black", lw=0.8, label="Cp = q")
-    low, high = min(cp.min(), q.min(), 0), 2 * max(q.max(), cp.min()) + 5
+    low = min(cp.min(), q.min(), 0)
+    high = 2 * max(q.max(), cp.min()) + 5
     if cp.max() > high:
         ax.set_ylim(low - 0.05 * (high - low), high)
 
 
 def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
-    low, high = np.nanmin(values), np.nanmax(values)
+    """Make the axis logarithmic if the values have a wide range."""
+    low = np.nanmin(values)
+    high = np.nanmax(values)
     if low > 0 and high > _WIDE_RANGE * low:
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:g}")
@@ -150,9 +185,10 @@ def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
         ax.yaxis.set_minor_formatter(NullFormatter())
 
 
-def draw_spread(ax: Axes | None, x: Any, spread: Any) -> Axes:
+def draw_spread(ax: Axes | None, x: np.ndarray, spread: pd.DataFrame) -> Axes:
     """The `mean`, and the range from `min` to `max`, over all the models of each size."""
-    ax, label = plotting.get_axes(ax), "Range of all models"
+    ax = plotting.get_axes(ax)
+    label = "Range of all models"
     ax.fill_between(x, spread["min"], spread["max"], color=MAIN, alpha=0.12, lw=0, label=label)
     ax.plot(x, spread["mean"], ":", color=MAIN, label="Mean of all models")
     return ax

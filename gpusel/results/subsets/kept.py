@@ -12,7 +12,15 @@ from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.reduction.factor import Factor
-from gpusel.results.tables import Field, gaps, loss_shares, lower_bounds, make_frame, model_columns
+from gpusel.results.tables import (
+    Field,
+    column_of,
+    gaps,
+    loss_shares,
+    lower_bounds,
+    make_frame,
+    model_columns,
+)
 from gpusel.results.text import wording
 from gpusel.results.text.printing import Printable
 from gpusel.subsets.goal import Goal
@@ -21,6 +29,8 @@ from gpusel.subsets.problem import Problem
 from gpusel.subsets.ranking import Keys, keys_of, rank_models
 
 ProblemT = TypeVar("ProblemT", bound=Problem)
+TableRows = Any
+"""Some rows of a table: a slice, an array of positions, or one position for a single value."""
 
 # The adjusted R² falls as the residual mean square rises, so they have the same winners.
 _SAME_ORDER = {"rms", "adj_r2"}
@@ -31,6 +41,11 @@ class GoalWithDefault(Goal):
     """The Goal of a stored search, from a version that had another default criterion."""
 
     default: Criterion = DEFAULT_CRITERION
+
+
+@dataclass(frozen=True)
+class GivenModel(Goal):
+    """The Goal of `gpusel.fit`, which searches nothing. Its one model has all the terms."""
 
 
 @documented
@@ -53,6 +68,11 @@ class KeptModels(Printable, Generic[ProblemT]):
     def status(self) -> Status:
         """Only "optimal" says that every model is proved to hold its place."""
         return self.outcome.status
+
+    @property
+    def is_given(self) -> bool:
+        """Whether its one model was given to `gpusel.fit`, so that there was no search."""
+        return isinstance(self.goal, GivenModel)
 
     @property
     def ran_on(self) -> str:
@@ -101,7 +121,7 @@ class KeptModels(Printable, Generic[ProblemT]):
         """
         return bool(size == self.goal.max_size and size < self.problem.full_size)
 
-    def table_rows(self, rows: Any = slice(None)) -> dict[str, np.ndarray]:
+    def table_rows(self, rows: TableRows = slice(None)) -> dict[str, np.ndarray]:
         """Some rows of `table`, by slice or positions, as a dict of its columns.
 
         >>> columns = found.table_rows(slice(5))
@@ -120,7 +140,7 @@ class KeptModels(Printable, Generic[ProblemT]):
             columns |= {"gap": gap, "proved": gap == 0}
         return columns
 
-    def statistic(self, name: Criterion, rows: Any = slice(None)) -> np.ndarray:
+    def statistic(self, name: Criterion, rows: TableRows = slice(None)) -> np.ndarray:
         """The loss, `r2` or a criterion of some rows of `table`, by default of all.
 
         Parameters
@@ -133,15 +153,19 @@ class KeptModels(Printable, Generic[ProblemT]):
         shares = loss_shares(self.outcome.models.take(rows))
         return self._statistic_at(name, shares, rows)
 
-    def gap(self, rows: Any = slice(None)) -> np.ndarray:
+    def gap(self, rows: TableRows = slice(None)) -> np.ndarray:
         """By what share of its loss a rival might still beat each of these rows of `table`.
 
         >>> gaps = found.gap()
         """
         shares = loss_shares(self.outcome.models.take(rows))
-        return gaps(shares, self._bounds[rows], self.problem.scale)
+        gap = gaps(shares, self._bounds[rows], self.problem.scale)
+        if self.goal.criterion is None or self.status in ("optimal", "tolerance"):
+            return gap
+        # An exact fit meets any bound on its loss, but a smaller one would still beat it.
+        return np.where(shares > self.problem.scale.exact_share, gap, 1.0)
 
-    def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: Any) -> np.ndarray:
+    def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: TableRows) -> np.ndarray:
         """A statistic of some rows of the table, if their losses were these shares."""
         scale = self.problem.scale
         if name not in scale.measures and name not in scale.columns and scale.has_criteria:
@@ -186,13 +210,32 @@ class KeptModels(Printable, Generic[ProblemT]):
         # There may be a million models, so only those are sorted that beat or tie the last leader.
         tie_ends = np.fmin(keys.value + keys.width, np.inf)  # which turns NaN into infinity
         last = min(count, len(tie_ends)) - 1
-        rows = np.flatnonzero(keys.value <= np.partition(tie_ends, last)[last])
+        worst_needed = np.partition(tie_ends, last)[last]
+        rows = np.flatnonzero(keys.value <= worst_needed)
         if len(rows) <= 1:
             return rows
         keys = Keys(keys.value[rows], keys.width[rows])
         one_contest = np.zeros(len(rows))
         order, _ = rank_models(models.take(rows), keys, one_contest, count)
         return rows[order]
+
+    def _ranking_columns(self, criterion: Criterion, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """What MuMIn's table has after the coefficients, for some rows of `table`."""
+        scale = self.problem.scale
+        models = self.outcome.models.take(rows)
+        columns = {"df": models.size.astype(np.int64) + scale.intercept + scale.other_parameters}
+        log_likelihood = self._log_likelihood(rows)
+        if log_likelihood is not None:
+            columns["log_likelihood"] = log_likelihood
+        columns[column_of(criterion)] = self.statistic(criterion, rows)
+        if criterion not in _SAME_ORDER:  # which give no weights
+            field = Field.of(self.outcome.models, scale, criterion)
+            columns |= field.columns(models, scale, criterion)
+        return columns
+
+    def _log_likelihood(self, rows: np.ndarray) -> np.ndarray | None:
+        """That of some rows of `table`, if this kind of model has one."""
+        return None
 
     def _no_winner(self, criterion: Criterion) -> InputError:
         kept = len(self.outcome.rank)

@@ -1,0 +1,50 @@
+"""The size, deviance and validity of given sets of terms, each by a fresh fit."""
+
+from functools import partial
+
+import numpy as np
+
+from gpusel.glm.arrays import fit_models
+from gpusel.glm.problem import GlmProblem
+from gpusel.glm.scale import EXACT_DEVIANCE
+from gpusel.least_squares import scoring as linear_scoring
+from gpusel.subsets.goal import Watch
+from gpusel.subsets.models import Models
+from gpusel.subsets.moving import GrowingByScores
+
+
+def score_models(
+    problem: GlmProblem, members: np.ndarray, start: np.ndarray | None = None
+) -> tuple[Models, np.ndarray]:
+    """The models with these terms, and which are valid. A goal's sizes are not checked.
+
+    By default the fits start at the null model, so that a model's loss has the same digits however
+    it was found.
+    """
+    size, valid = sizes_and_validity(problem, members)
+    start = problem.null_coefficients if start is None else start
+    loss = problem.loss_of(fit_models(problem.data, problem.columns_of(members), start).deviance)
+    return Models(members, size, np.where(loss > EXACT_DEVIANCE, loss, 0.0)), valid
+
+
+def sizes_and_validity(problem: GlmProblem, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """They depend on the columns alone, so they are those of least squares."""
+    if problem.dependent or not problem.widths.all():
+        models, valid = linear_scoring.score_models(problem.linear, members)
+        return models.size, valid
+    return members @ problem.widths, problem.obeys_rules(members) & problem.passes(members)
+
+
+class GrowingFit(GrowingByScores):
+    """For forward selection. Each larger model starts at the fit so far, and so needs few steps."""
+
+    def __init__(self, problem: GlmProblem, watch: Watch) -> None:
+        self.start = problem.null_coefficients.copy()
+        self.columns_of = problem.columns_of
+        self.data = problem.data
+        super().__init__(problem, partial(score_models, problem, start=self.start), watch)
+
+    def add(self, terms: np.ndarray) -> bool:
+        held = self.columns_of((self.members | terms)[None])
+        self.start[:] = fit_models(self.data, held, self.start).coefficients[0]
+        return super().add(terms)

@@ -1,0 +1,155 @@
+"""The most that some candidates can be worth together.
+
+A model that keeps the set K of them has a deviance of at least
+
+    ceiling − Σ amount_T − Σ M_TL,    over the T in K, and the ordered pairs T ≠ L in K.
+
+Each pair's 2 M_TL is split between its two terms, and the one that leans less bears more. A term's
+load is its share of the worst pairs that it could be in, and its worth is its amount plus its load.
+No K is then worth more than a knapsack of k columns holds. No leans can make that wrong.
+"""
+
+from gpusel.kernels.glm import search_layout as names
+from gpusel.kernels.glm.nodes import is_open, sort_down
+from gpusel.kernels.glm.search_layout import (
+    ALL_PAIRS,
+    MOST_PAIRS,
+    RANK,
+    TILT,
+    WORST_PAIRS,
+    WORTH,
+    Scratch,
+    Search,
+    Stack,
+)
+from gpusel.kernels.lanes import LANES, at, greater, if_less, lesser, load, spread, store
+
+_MOST_LEAN = 16.0
+_MEMORY_OF_LEANS = 0.9
+_EASE = 0.15  # a load below this share of a column's price hardly moves a lean
+# The relaxation takes Δt² for a column's own square plus its load, so a load raises its stiffness.
+_LEAST_STIFFNESS = 1.8
+_STIFFNESS_PER_LOAD = 0.9
+_MOST_STIFFNESS = 5.0
+
+
+def share_pairs(stack: Stack, scratch: Scratch, level: int, count: int, most: int) -> None:
+    """Split the pairs in `matrix`, whose diagonal is 0. Keep each term's sum and worst shares."""
+    table = scratch.by_candidate
+    depth = min(most - 1, MOST_PAIRS)
+    for candidate in range(count):
+        lean = stack.by_term[level, names.LEAN, scratch.candidates[candidate, 0]]
+        tilt = table[names.FRACTION, candidate] + lean
+        table[TILT, candidate] = tilt if abs(tilt) < _MOST_LEAN else 0.0
+        scratch.order[candidate] = candidate
+    for k in range(0, count, LANES):
+        for place in range(depth):
+            store(table, WORST_PAIRS + place, k, 0.0)
+        total = spread(0.0)
+        own_tilt = load(table, TILT, k) - 1.0
+        for other in range(count):
+            share = lesser(2.0, greater(0.0, at(table, TILT, other) - own_tilt))
+            borne = greater(0.0, load(scratch.matrix, other, k)) * share
+            total = total + borne
+            for place in range(WORST_PAIRS, WORST_PAIRS + depth):
+                worst = load(table, place, k)
+                store(table, place, k, greater(worst, borne))
+                borne = lesser(worst, borne)
+        store(table, ALL_PAIRS, k, total)
+
+
+def set_worths(scratch: Scratch, count: int, keep: int) -> None:
+    """Fill LOAD and WORTH for models that keep up to `keep` columns, and sort `order` by worth."""
+    table = scratch.by_candidate
+    for k in range(0, count, LANES):
+        partners = float(keep) - load(table, RANK, k)
+        borne = spread(0.0)
+        for place in range(min(keep - 1, MOST_PAIRS)):
+            borne = borne + if_less(
+                float(place), partners, load(table, WORST_PAIRS + place, k), 0.0
+            )
+        if keep - 1 > MOST_PAIRS:
+            further = greater(0.0, partners - float(MOST_PAIRS))
+            borne = borne + further * load(table, WORST_PAIRS + MOST_PAIRS - 1, k)
+        borne = lesser(borne, load(table, ALL_PAIRS, k))
+        worth = if_less(partners, 0.0, 0.0, greater(0.0, load(table, names.AMOUNT, k) + borne))
+        store(table, names.LOAD, k, borne)
+        store(table, WORTH, k, worth)
+        store(table, names.KEY, k, worth / load(table, RANK, k))
+    sort_down(scratch, table[names.KEY], count)
+
+
+def fill_knapsack(scratch: Scratch, count: int, room: float) -> tuple[float, float, float]:
+    """The most that `room` columns are worth, if a part of a term may be taken.
+
+    Also returns the worth for each column of the last that is taken, and of the first that is not.
+    """
+    total = 0.0
+    last = 0.0
+    for place in range(count):
+        candidate = scratch.order[place]
+        key = at(scratch.by_candidate, names.KEY, candidate)
+        rank = at(scratch.by_candidate, RANK, candidate)
+        if room < rank:
+            return total + key * room, key if room > 0.0 else last, key
+        total += key * rank
+        room -= rank
+        last = key
+    return total, last if room == 0.0 else 0.0, 0.0
+
+
+def close_sizes(
+    stack: Stack, scratch: Scratch, search: Search, level: int, count: int, ceiling: float
+) -> None:
+    """Raise the bounds of the open sizes, and note the terms that those need or cannot use.
+
+    Without a term, the knapsack loses at least what it is worth beyond the first that did not fit.
+    With it, the knapsack loses at least what it is worth less than the last that did.
+    """
+    needed_up_to = stack.by_term[level, names.NEEDED_UP_TO]
+    useless_up_to = stack.by_term[level, names.USELESS_UP_TO]
+    fixed = stack.facts[level, names.SIZE]
+    last_open = names.NONE
+    for size in range(search.control[names.LOW], search.control[names.HIGH] + 1):
+        if not is_open(stack, search, level, size):
+            continue
+        set_worths(scratch, count, size - fixed)
+        total, last_taken, first_left = fill_knapsack(scratch, count, float(size - fixed))
+        bound = ceiling - total
+        if bound > stack.bounds[level, size]:  # which NaN never is
+            stack.bounds[level, size] = bound
+        if not is_open(stack, search, level, size):
+            continue
+        shortfall = search.limits[names.LIMIT, size] - bound
+        for candidate in range(count):
+            term = scratch.candidates[candidate, 0]
+            worth = scratch.by_candidate[WORTH, candidate]
+            rank = scratch.by_candidate[RANK, candidate]
+            if worth - rank * first_left >= shortfall and needed_up_to[term] >= last_open:
+                needed_up_to[term] = max(needed_up_to[term], size)
+            if rank * last_taken - worth >= shortfall and useless_up_to[term] >= last_open:
+                useless_up_to[term] = max(useless_up_to[term], size)
+        last_open = size
+
+
+def learn(stack: Stack, scratch: Scratch, level: int, count: int, keep: int) -> None:
+    """Prepare the next relaxation, from the worths in models that keep `keep` columns.
+
+    Terms that are worth more than the margin lean more, and so shed load onto the others.
+    """
+    table = scratch.by_candidate
+    by_term = stack.by_term[level]
+    set_worths(scratch, count, keep)
+    _, last_taken, first_left = fill_knapsack(scratch, count, float(keep))
+    margin = 0.5 * (last_taken + first_left)
+    ease = _EASE * stack.numbers[level, names.THRESHOLD] ** 2
+    for candidate in range(count):
+        term = scratch.candidates[candidate, 0]
+        borne = table[names.LOAD, candidate]
+        excess = table[names.AMOUNT, candidate] + borne - margin * table[RANK, candidate]
+        push = min(1.0, max(-1.0, excess / (borne + ease)))
+        by_term[names.LEAN, term] = _MEMORY_OF_LEANS * (by_term[names.LEAN, term] + push)
+        own = table[names.OWN_SQUARE, candidate]
+        if table[RANK, candidate] == 1.0 and own > 0.0:
+            best = min(_LEAST_STIFFNESS + _STIFFNESS_PER_LOAD * borne / own, _MOST_STIFFNESS)
+            by_term[names.STIFFNESS, term] = 0.5 * (by_term[names.STIFFNESS, term] + best)
