@@ -1,4 +1,4 @@
-"""A seeded simulation of when each rule for k helps. It prints the tables of docs/ridge.md."""
+"""A seeded simulation of when each rule for k helps. It prints the tables of the manual."""
 
 from collections.abc import Iterable
 

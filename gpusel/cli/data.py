@@ -30,7 +30,7 @@ class Input(OptionGroup):
         Argument(
             metavar="FILE",
             help="A CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file; - for standard input; or "
-            "example:NAME, with birthwt, hald, insurance, longley, mtcars or swiss.",
+            "example:NAME, with birthwt, grunfeld, hald, insurance, longley, mtcars or swiss.",
         ),
     ]
     sep: Annotated[

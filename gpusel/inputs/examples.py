@@ -10,8 +10,9 @@ from gpusel.errors import InputError, listed
 
 RESPONSES = {
     "birthwt": "low",
-    "insurance": "Claims",
+    "grunfeld": "invest",
     "hald": "y",
+    "insurance": "Claims",
     "longley": "Employed",
     "mtcars": "mpg",
     "swiss": "Fertility",
@@ -28,8 +29,9 @@ def example(name: str) -> pd.DataFrame:
     Parameters
     ----------
     name
-        "hald", "longley", "mtcars" or "swiss" for least squares; "birthwt", whose response is 0
-        or 1; or "insurance", which counts the claims of a number of `Holders`.
+        "hald", "longley", "mtcars" or "swiss" for least squares; "grunfeld", a panel of firms;
+        "birthwt", whose response is 0 or 1; or "insurance", which counts the claims of a
+        number of `Holders`.
 
     >>> gpusel.example("hald").shape
     (13, 5)

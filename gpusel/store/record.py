@@ -1,6 +1,7 @@
-"""The record of a result: a tree of JSON's types, and named arrays. docs/saving.md has the format.
+"""The record of a result: a tree of JSON's types, and named arrays.
 
 This is what a pickle holds. `archive` extends it for files, which cannot hold Python's objects.
+docs/methods/stored-format.md has the format.
 """
 
 import math
