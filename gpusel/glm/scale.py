@@ -34,6 +34,7 @@ class DevianceScale(Scale):
         "null_deviance",
         "saturated_log_likelihood",
         "dispersion",
+        "default_price",
     )
     exact_share: ClassVar[float] = EXACT_DEVIANCE
 
@@ -95,12 +96,15 @@ class DevianceScale(Scale):
         return 1e-10 * share + 1e-13 * share**0.5 + EXACT_DEVIANCE
 
     def resolve(self, criterion: Criterion) -> Criterion:
-        if criterion == DEFAULT_CRITERION and self.default_price:
-            return self.default_price
-        return super().resolve(criterion)
+        if criterion != DEFAULT_CRITERION or not np.any(self.default_price):
+            return super().resolve(criterion)
+        prices = np.unique(self.default_price)
+        return float(prices[0]) if len(prices) == 1 else DEFAULT_CRITERION
 
     @classmethod
     def name_of(cls, criterion: Criterion) -> str:
+        if criterion == DEFAULT_CRITERION:
+            return "each problem's default criterion"
         if isinstance(criterion, str):
             return super().name_of(criterion)
         return f"-2 ln L + {criterion:g} q"
@@ -122,7 +126,13 @@ class DevianceScale(Scale):
     def _penalty(self, criterion: Criterion, size: Numbers) -> Numbers:
         if not _is_defined(criterion):
             raise InputError(self.objection(criterion))
-        return penalties((self.resolve(criterion),), size, self.counts)[0]
+        criterion = self.resolve(criterion)
+        penalty = penalties((criterion,), size, self.counts)[0]
+        if criterion != DEFAULT_CRITERION:
+            return penalty
+        # These are many problems, whose defaults differ.
+        priced = self.default_price * (np.asarray(size) + self.intercept)
+        return np.where(self.default_price > 0, priced, penalty)
 
 
 def _is_defined(criterion: Criterion) -> bool:

@@ -219,7 +219,7 @@ KINDS = {
     ),
     "deviance sample": Kind(
         "gpusel.glm.scale:DevianceScale",
-        "n p intercept null_deviance saturated_log_likelihood dispersion",
+        "n p intercept null_deviance saturated_log_likelihood dispersion default_price",
         derived={"family_name": attrgetter("family.name")},
         unstored="family",
         finish=_with_family,

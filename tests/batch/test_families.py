@@ -86,3 +86,18 @@ def test_it_is_saved_only_with_its_rows(births, tmp_path):
     loaded = gpusel.load(tmp_path / "batch.gpusel")
     assert str(loaded) == str(batch)
     pd.testing.assert_frame_equal(loaded.coef, batch.coef)
+
+
+def test_each_problem_has_its_own_default_criterion():
+    """With few rows, the default must allow for separation by chance."""
+    rng = np.random.default_rng(0)
+    xs = [rng.normal(size=(rows, 9)) for rows in (12, 14, 200)]
+    ys = [np.arange(len(x)) % 2 for x in xs]
+    alone = [gpusel.best_model(x, y, family="binomial") for x, y in zip(xs, ys, strict=True)]
+    assert len({fit.criterion for fit in alone}) > 1
+    values = [fit.selection.statistic(fit.criterion)[0] for fit in alone]
+    for search in (gpusel.batch.best_model, gpusel.batch.best_subsets):
+        batch = search(xs, ys, family="binomial")
+        assert list(batch.table.terms) == [fit.terms for fit in alone]
+        assert_allclose(batch.table.criterion, values)
+        assert "each problem's default" in " ".join(str(batch).split())
