@@ -5,7 +5,7 @@
 # options, or those in the dots. An option that is NULL takes Python's default.
 compute <- function(name, design, call, ...) {
   names <- without(names(formals(sys.function(sys.parent()))), c(design_arguments, ...names()))
-  options <- c(mget(names, parent.frame()), list(...))
+  options <- c(mget(names, parent.frame()), list(...), family = design$family)
   if ("progress" %in% names(options)) options$progress <- show_progress(options$progress)
   options <- options[!vapply(options, is.null, NA)]
   # As lm() names them, for update().
@@ -60,7 +60,8 @@ as_result <- function(value, design, call) {
     stability = replace(value, "models", list(terms_table(value$models))),
     value
   )
-  structure(c(value, list(call = call, design = design)), class = paste0("gpusel_", kind))
+  classes <- if (kind == "fit") fit_classes(value, design) else paste0("gpusel_", kind)
+  structure(c(value, list(call = call, design = design)), class = classes)
 }
 
 # Where Python dropped the incomplete rows, it counts the gaps of coded columns, and only in rows
@@ -130,6 +131,7 @@ component <- function(x, name) {
 
 on_demand <- function(class) {
   asking <- function(...) lapply(stats::setNames(nm = c(...)), function(name) function(x) ask(x, name))
+  of_the_lm <- function(names) lapply(stats::setNames(nm = names), function(name) function(x) as_lm(x)[[name]])
   model <- list(
     coef = stats::coef, coefficients = stats::coef, fitted = stats::fitted,
     fitted.values = stats::fitted, residuals = stats::residuals
@@ -137,9 +139,13 @@ on_demand <- function(class) {
   own <- switch(class,
     gpusel_selection = c(asking("ar1"), table = whole_table),
     gpusel_batch = c(model, models = batch_models),
-    gpusel_cv = c(asking("selection"), criteria = cv_criteria, folds = fold_of_rows),
-    gpusel_fit = c(model, asking("press", "selection", "ar1", "durbin_watson"),
+    gpusel_cv = c(asking("selection"), criteria = cv_criteria, folds = fold_of_rows, predictions = cv_predictions),
+    gpusel_fit = c(model, asking("press", "selection", "ar1", "durbin_watson"), of_the_lm(lm_components),
       df.residual = stats::df.residual
+    ),
+    gpusel_glm = c(of_the_lm(c(lm_components, glm_components)), model, asking("selection"),
+      df.residual = stats::df.residual, null.deviance = function(x) x$null_deviance,
+      family = stats::family
     ),
     gpusel_ridge = c(model, asking("press", "rules", "vif", "ar1"),
       table = ridge_table, path = ridge_path, equivalents = ridge_equivalents
