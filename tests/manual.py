@@ -17,6 +17,7 @@ import re
 import shlex
 import sys
 import tempfile
+import textwrap
 import warnings
 from pathlib import Path
 from unittest import mock
@@ -69,7 +70,7 @@ def with_real_output(page, save_figures=False):
 
 def _run_code(code, names, source):
     def show(message, category, *_):
-        print(f"{category.__name__}: {message}")
+        print(textwrap.fill(f"{category.__name__}: {message}", WIDTH))
 
     with contextlib.redirect_stdout(io.StringIO()) as output, warnings.catch_warnings():
         warnings.simplefilter("ignore")
