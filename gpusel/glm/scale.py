@@ -34,6 +34,7 @@ class DevianceScale(Scale):
         "null_deviance",
         "saturated_log_likelihood",
         "dispersion",
+        "default_price",
     )
     exact_share: ClassVar[float] = EXACT_DEVIANCE
 
@@ -45,6 +46,8 @@ class DevianceScale(Scale):
     saturated_log_likelihood: float
     dispersion: float = 1.0
     """One for all models. It is 1 unless the family is quasi, and NaN if it cannot be estimated."""
+    default_price: float = 0.0
+    """Unless it is 0, the default criterion is this number. `glm.chance` says why."""
 
     @property
     def null_loss(self) -> float:
@@ -92,8 +95,16 @@ class DevianceScale(Scale):
         """The root is for huge counts, whose residuals have the rounding of their means."""
         return 1e-10 * share + 1e-13 * share**0.5 + EXACT_DEVIANCE
 
+    def resolve(self, criterion: Criterion) -> Criterion:
+        if criterion != DEFAULT_CRITERION or not np.any(self.default_price):
+            return super().resolve(criterion)
+        prices = np.unique(self.default_price)
+        return float(prices[0]) if len(prices) == 1 else DEFAULT_CRITERION
+
     @classmethod
     def name_of(cls, criterion: Criterion) -> str:
+        if criterion == DEFAULT_CRITERION:
+            return "each problem's default criterion"
         if isinstance(criterion, str):
             return super().name_of(criterion)
         return f"-2 ln L + {criterion:g} q"
@@ -115,7 +126,13 @@ class DevianceScale(Scale):
     def _penalty(self, criterion: Criterion, size: Numbers) -> Numbers:
         if not _is_defined(criterion):
             raise InputError(self.objection(criterion))
-        return penalties((criterion,), size, self.counts)[0]
+        criterion = self.resolve(criterion)
+        penalty = penalties((criterion,), size, self.counts)[0]
+        if criterion != DEFAULT_CRITERION:
+            return penalty
+        # These are many problems, whose defaults differ.
+        priced = self.default_price * (np.asarray(size) + self.intercept)
+        return np.where(self.default_price > 0, priced, penalty)
 
 
 def _is_defined(criterion: Criterion) -> bool:
