@@ -18,9 +18,10 @@ from gpusel.errors import InputError, listed, rows_not_saved
 from gpusel.reduction.solutions import Solution, solve_model
 from gpusel.results.base.new_rows import new_rows
 from gpusel.results.linear.fit import Fit
+from gpusel.results.linear.hypotheses import Effects
 from gpusel.results.linear.penalised import PenalisedFit
 from gpusel.results.linear_subsets.selection import LinearSelection
-from gpusel.results.text.printing import counted
+from gpusel.results.text.printing import Printable, counted
 
 _ONLY_OWN_COLUMNS = (
     "This fit was saved without its search's other columns and models, which would have given a "
@@ -28,12 +29,8 @@ _ONLY_OWN_COLUMNS = (
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class TrimmedSelection(LinearSelection):
-    """The search of a TrimmedFit. It has that one model, and a Problem without any data."""
-
-    columns: np.ndarray
-    """Those of the design that the Factor has. The others are NaN."""
+class OneModelOnly(Printable):
+    """A Selection that was saved for the sake of one fit, and refuses all else."""
 
     @property
     def table(self) -> NoReturn:
@@ -46,11 +43,19 @@ class TrimmedSelection(LinearSelection):
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise rows_not_saved("the search's other models, whose sums would give a row away")
 
-    table_rows = at = model = best = average = plot = _refuse
+    table_rows = at = model = best = average = coefficients = plot = _refuse
 
     def _parts(self) -> Iterator[str]:
         yield self.title
         yield from self.notes
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TrimmedSelection(OneModelOnly, LinearSelection):
+    """The search of a TrimmedFit. It has that one model, and a Problem without any data."""
+
+    columns: np.ndarray
+    """Those of the design that the Factor has. The others are NaN."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,6 +92,15 @@ class TrimmedFit(Fit):
 
     def selective(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise rows_not_saved("selective, since the sums of all the candidates give a row away")
+
+    @cached_property
+    def _effects(self) -> Effects:
+        if self.n_withheld:
+            raise rows_not_saved("F tests, since the sums of all of them give a row away")
+        return super()._effects
+
+    def _overall_note(self) -> str:
+        return "" if self.n_withheld else super()._overall_note()
 
     @property
     def _aliased(self) -> pd.Index:

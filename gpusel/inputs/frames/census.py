@@ -25,8 +25,13 @@ class Census:
     """The responses that hold only 0 and 1."""
     unanswered: dict[str, int] = field(default_factory=dict)
     """Each candidate's missing cells in the rows that lack a response, a weight or an offset."""
+    whole: dict[str, bool] | None = None
+    """For each response that holds only whole numbers, none negative: whether one is 0 or 1."""
 
     def merge(self, other: "Census") -> "Census":
+        mine = self.whole or {}
+        theirs = other.whole or {}
+        whole = {name: mine[name] or theirs[name] for name in mine if name in theirs}
         return Census(
             answered=self.answered + other.answered,
             lost=self.lost + other.lost,
@@ -34,6 +39,7 @@ class Census:
             absent=_added(self.absent, other.absent),
             binary=self.binary & other.binary,
             unanswered=_added(self.unanswered, other.unanswered),
+            whole=whole or None,
         )
 
     def update(self, other: "Census") -> None:

@@ -1,0 +1,237 @@
+"""The depth-first search. A node is the set of models that hold some terms and lack others."""
+
+from gpusel.kernels.glm import layout
+from gpusel.kernels.glm import search_layout as names
+from gpusel.kernels.glm.backoff import in_units, settle_debt, tries_relaxation
+from gpusel.kernels.glm.fits import fit_all_terms, try_own_model
+from gpusel.kernels.glm.layout import INF, Data, Work
+from gpusel.kernels.glm.nodes import (
+    check_vetoes,
+    close,
+    close_lost_ties,
+    close_up_to,
+    count_columns,
+    find_open_sizes,
+    largest_limit,
+    leave_out,
+    take_in,
+)
+from gpusel.kernels.glm.order import apply_order_bound
+from gpusel.kernels.glm.relaxation import apply_relaxation
+from gpusel.kernels.glm.search_layout import NONE, Rules, Scratch, Search, Stack
+from gpusel.kernels.kernel import Kernel
+from gpusel.kernels.lanes import LANES, load, store
+from gpusel.kernels.signature import Bytes1
+from gpusel.states import FREE, IN, OUT
+
+_WEIGHT_OF_RELAXED = 2.3  # in choosing a term, beside 1 for the full fit
+_EFFORT_OF_A_NODE = 2e4
+_EFFORT_OF_A_TERM = 200.0
+
+
+def decide_terms(
+    rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
+) -> bool:
+    """Put in the terms that every open size needs, and put out the useless. Was any put in?"""
+    by_term = stack.by_term[level]
+    enough = largest_limit(stack, search, level)
+    high = search.control[names.HIGH]
+    has_grown = False
+    for term in range(stack.states.shape[1]):
+        is_needed = (
+            by_term[names.WITHOUT, term] >= enough or by_term[names.NEEDED_UP_TO, term] >= high
+        )
+        if is_needed and stack.states[level, term] == FREE:
+            take_in(rules, stack, level, term)
+            has_grown = True
+    for term in range(stack.states.shape[1]):
+        is_too_wide = stack.facts[level, names.SIZE] + by_term[names.WIDTH, term] > high
+        is_useless = is_too_wide or by_term[names.USELESS_UP_TO, term] >= high
+        if is_useless and stack.states[level, term] == FREE:
+            leave_out(rules, stack, level, term)
+    if has_grown:
+        check_vetoes(rules, stack, scratch, work, level)
+    return has_grown
+
+
+def choose_term(stack: Stack, level: int, in_order: bool) -> int:
+    """The free term that matters most to the fits or, `in_order`, the first. Or else NONE."""
+    chosen = NONE
+    most = -INF
+    for term in range(stack.states.shape[1]):
+        if stack.states[level, term] != FREE:
+            continue
+        if in_order:
+            return term
+        relaxed = stack.by_term[level, names.RELAXED_WALD, term]
+        matters = stack.by_term[level, names.WALD, term] + _WEIGHT_OF_RELAXED * relaxed
+        if chosen == NONE or matters > most:
+            chosen = term
+            most = matters
+    return chosen
+
+
+def copy_node(data: Data, stack: Stack, work: Work, level: int) -> None:
+    """Copy a node to the next level."""
+    for term in range(stack.states.shape[1]):
+        stack.states[level + 1, term] = stack.states[level, term]
+    for size in range(stack.bounds.shape[1]):
+        stack.bounds[level + 1, size] = stack.bounds[level, size]
+    for row in range(names.BY_COLUMN):
+        for k in range(0, stack.by_column.shape[2], LANES):
+            store(stack.by_column[level + 1], row, k, load(stack.by_column[level], row, k))
+    for row in range(names.BY_TERM):
+        for k in range(0, stack.by_term.shape[2], LANES):
+            store(stack.by_term[level + 1], row, k, load(stack.by_term[level], row, k))
+    for fact in range(names.FACTS):
+        stack.facts[level + 1, fact] = stack.facts[level, fact]
+    for number in range(names.NUMBERS):
+        stack.numbers[level + 1, number] = stack.numbers[level, number]
+    slot = stack.facts[level, names.DAMPING]
+    if slot + 1 < len(work.damping):
+        stack.facts[level + 1, names.DAMPING] = slot + 1
+        for k in range(0, data.length, LANES):
+            store(work.damping, slot + 1, k, load(work.damping, slot, k))
+
+
+def branch(
+    data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, level: int, term: int
+) -> None:
+    """The next level gets the node's models that hold a term, and this one keeps the others."""
+    copy_node(data, stack, work, level)
+    take_in(rules, stack, level + 1, term)
+    check_vetoes(rules, stack, scratch, work, level + 1)
+    stack.numbers[level + 1, names.BRANCH_EFFORT] = 0.0
+    leave_out(rules, stack, level, term)
+    stack.numbers[level, names.BRANCH_EFFORT] = work.sums[layout.EFFORT]
+
+
+def wants_full_fit(stack: Stack, search: Search, level: int) -> bool:
+    """Not if it is likely to bound nothing, and the node has room for only one more column."""
+    if stack.facts[level, names.HAS_FULL_FIT]:
+        return False
+    room = search.control[names.HIGH] - stack.facts[level, names.SIZE]
+    return room > 1 or not stack.facts[level, names.FITS_ANYTHING]
+
+
+def try_relaxation(
+    data: Data,
+    rules: Rules,
+    stack: Stack,
+    scratch: Scratch,
+    work: Work,
+    search: Search,
+    level: int,
+    m: int,
+) -> None:
+    """Apply the relaxation bound to a node of m columns, unless it is unlikely to repay."""
+    has_limit = search.limits[names.LIMIT, search.control[names.LOW]] < INF
+    last_branch = in_units(data, m, stack.numbers[level, names.BRANCH_EFFORT])
+    can_bound = has_limit and not stack.facts[level, names.FITS_ANYTHING]
+    if not (can_bound and tries_relaxation(search, last_branch)):
+        stack.by_term[level, names.RELAXED_WALD, :] = 0.0
+        return
+    before = work.sums[layout.EFFORT]
+    apply_relaxation(data, rules, stack, scratch, work, search, level)
+    cost = in_units(data, m, work.sums[layout.EFFORT] - before)
+    settle_debt(search, cost, not find_open_sizes(stack, search, level))
+
+
+def visit(
+    data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
+) -> bool:
+    """Work on the deepest node, until it gains terms or branches. False once it is closed."""
+    # 1. Close the sizes that its models cannot have, and those that could only lose a tie.
+    fixed = stack.facts[level, names.SIZE]
+    free_columns = count_columns(rules, stack, level, FREE)
+    close_up_to(stack, level, fixed - 1)
+    for size in range(fixed + free_columns + 1, stack.bounds.shape[1]):
+        stack.bounds[level, size] = INF
+    can_only_tie = close_lost_ties(stack, search, level)
+    if not find_open_sizes(stack, search, level):
+        return False
+    search.control[names.NODES] += 1
+    work.sums[layout.EFFORT] += _EFFORT_OF_A_NODE + _EFFORT_OF_A_TERM * stack.states.shape[1]
+
+    # 2. Try the model of the terms that are in.
+    if search.control[names.LOW] == fixed:
+        try_own_model(data, rules, stack, scratch, work, search, level)
+        if not find_open_sizes(stack, search, level):
+            return False
+
+    # 3. The plain bound and the order bound.
+    m = rules.starts[0] + count_columns(rules, stack, level, IN) + free_columns
+    if m > rules.most_columns:
+        stack.facts[level, names.FITS_ANYTHING] = True
+    elif wants_full_fit(stack, search, level):
+        fit_all_terms(data, rules, stack, scratch, work, search, level)
+    apply_order_bound(stack, scratch, level)
+    if not find_open_sizes(stack, search, level):
+        return False
+    if decide_terms(rules, stack, scratch, work, search, level):
+        return True
+    if not find_open_sizes(stack, search, level):
+        return False
+
+    # 4. The relaxation bound.
+    try_relaxation(data, rules, stack, scratch, work, search, level, m)
+    if not find_open_sizes(stack, search, level):
+        return False
+    if decide_terms(rules, stack, scratch, work, search, level):
+        return True
+
+    # 5. Branch. Ties go to the model whose terms come first, so they are sought in that order.
+    term = choose_term(stack, level, can_only_tie)
+    if term == NONE:
+        return False
+    branch(data, rules, stack, scratch, work, level, term)
+    search.control[names.DEPTH] += 1
+    return True
+
+
+def start(rules: Rules, stack: Stack, scratch: Scratch, work: Work, state: Bytes1) -> None:
+    """Decide the terms of the first level, which are all free, as a subproblem has them."""
+    for term in range(len(state)):
+        if state[term] == OUT and stack.states[0, term] == FREE:
+            leave_out(rules, stack, 0, term)
+    for term in range(len(state)):
+        if state[term] == IN and stack.states[0, term] == OUT:
+            close(stack, 0)
+        elif state[term] == IN and stack.states[0, term] == FREE:
+            take_in(rules, stack, 0, term)
+    check_vetoes(rules, stack, scratch, work, 0)
+
+
+def search_tree(
+    data: Data,
+    rules: Rules,
+    stack: Stack,
+    scratch: Scratch,
+    work: Work,
+    search: Search,
+    state: Bytes1,
+    budget: float,
+) -> None:
+    """Search until the stack is empty, the budget of multiplications is spent, or models are due.
+
+    Unless it is empty, `state` is that of a new subproblem, for which the first level is ready.
+    """
+    control = search.control
+    if len(state) > 0:
+        start(rules, stack, scratch, work, state)
+    end = work.sums[layout.EFFORT] + budget
+    while control[names.DEPTH] > 0 and not work.halt[0]:
+        level = control[names.DEPTH] - 1
+        if not visit(data, rules, stack, scratch, work, search, level):
+            control[names.DEPTH] = level
+            if level > 0:
+                began = stack.numbers[level - 1, names.BRANCH_EFFORT]
+                stack.numbers[level - 1, names.BRANCH_EFFORT] = work.sums[layout.EFFORT] - began
+        is_due = (
+            control[names.FOUND] == len(search.found) or control[names.UNCOUNTED] >= search.nbest
+        )
+        if is_due or work.sums[layout.EFFORT] >= end:
+            break
+
+
+SEARCH_TREE = Kernel(search_tree, vectorise=False)

@@ -1,0 +1,56 @@
+"""A GlmFit as statsmodels has it. Only `GlmFit.to_statsmodels` imports this."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpusel.errors import InputError, optional
+from gpusel.inputs.design.design import Design
+from gpusel.results.glm.maximum import FittedRows
+
+glm: Any = optional("statsmodels.genmod.generalized_linear_model", "statsmodels")
+
+
+def to_statsmodels(
+    design: Design,
+    members: Sequence[int],
+    fitted: FittedRows,
+    recoding: pd.DataFrame,
+    dispersion: float,
+    use_t: bool,
+) -> Any:
+    """`members` are the model's terms. `recoding` has a row for each of the fit's coefficients,
+    which makes it from those of the intercept and the kept columns. An aliased one's is NaN."""
+    from gpusel.results.linear.patsy_terms import Recoder, give_terms
+
+    is_estimated = recoding.notna().all(axis=1).to_numpy()
+    if not len(fitted.solution.finite):
+        raise InputError("This model has no coefficient, and statsmodels needs one.")
+    recoding = recoding[is_estimated]
+    mixing = np.linalg.inv(recoding.to_numpy())
+    rows = fitted.rows.counted()
+    index = design.rows.labels()[fitted.rows.prior > 0]
+    x = np.column_stack([np.ones((rows.n, int(design.intercept))), rows.x[:, fitted.span.kept]])
+    exog = pd.DataFrame(x @ mixing, index, recoding.index)
+
+    endog: pd.Series | pd.DataFrame = pd.Series(rows.y, index, name=design.responses[0])
+    if rows.trials is not None:
+        counts = rows.trials[:, None] * np.column_stack([rows.y, 1 - rows.y])
+        endog = pd.DataFrame(counts, index, list(design.responses))
+    family = glm.families.Binomial() if fitted.family.is_binomial else glm.families.Poisson()
+    model = glm.GLM(endog, exog, family, offset=rows.offset, var_weights=rows.weights)
+    start = recoding.to_numpy() @ fitted.solution.finite
+    results = model.fit(start, scale=float(dispersion), use_t=use_t)
+
+    deviance = fitted.solution.deviance
+    is_lower_rank = model.df_model + 1 < x.shape[1]
+    if is_lower_rank or abs(results.deviance - deviance) > 1e-6 * (deviance + 1):
+        raise InputError(
+            "statsmodels loses some of this model's columns to rounding, so it would be another "
+            "model. Centre and scale the variables that are far from 1 in size, and search again."
+        )
+    recoder = Recoder(design, fitted.columns[fitted.span.kept], mixing)
+    give_terms(model, recoder, members, is_estimated)
+    return results
