@@ -45,11 +45,13 @@ __all__ = ["InputError", "Interrupted", "TimeLimitWarning", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name or submodule when it is first used."""
     if name in _SUBMODULES:
         return import_module(f"gpusel.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gpusel' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"gpusel.{_HOMES[name]}"), name)
+    value = getattr(import_module(f"gpusel.{_HOMES[name]}"), name)
+    globals()[name] = value  # so that the next use does not come here
     return value
 
 

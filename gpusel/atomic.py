@@ -11,8 +11,10 @@ from typing import BinaryIO
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a new file, which takes the place of `path` once all of it is on the disk."""
-    is_open = os.fspath(path).startswith(("/dev/std", "/dev/fd/"))  # the shell may write to it too
-    if is_open or (os.path.exists(path) and not os.path.isfile(path)):  # or a pipe or a device
+    # A stream that the shell has opened, a pipe or a device cannot be replaced, only written to.
+    is_stream = os.fspath(path).startswith(("/dev/std", "/dev/fd/"))
+    is_pipe_or_device = os.path.exists(path) and not os.path.isfile(path)
+    if is_stream or is_pipe_or_device:
         with open(path, "wb") as file:
             yield file
         return
@@ -29,6 +31,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
+        # The message should name the caller's path, and not the draft.
         if error.errno and error.filename in (None, str(draft)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise

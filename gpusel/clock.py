@@ -12,14 +12,14 @@ _stoppers = 0
 
 
 def now() -> float:
-    """Seconds from an arbitrary start."""
+    """Seconds from an arbitrary start, less those in which the clock was `stopped`."""
     with _changing:
         return (_stopped_at if _stoppers else time.monotonic()) - _seconds_stopped
 
 
 @contextmanager
 def stopped() -> Iterator[None]:
-    """The clock goes on once no thread is within this."""
+    """Stop the clock within this block. It goes on once the last thread has left one."""
     global _seconds_stopped, _stopped_at, _stoppers
     with _changing:
         if not _stoppers:

@@ -41,6 +41,7 @@ class Counts(NamedTuple):
 
 
 def check_criterion(criterion: object) -> Criterion:
+    """A caller's criterion as a name in lower case or a number. None is the default."""
     if criterion is None:
         return DEFAULT_CRITERION
     if isinstance(criterion, Real):
@@ -54,7 +55,11 @@ def check_criterion(criterion: object) -> Criterion:
 
 
 def penalties(criteria: tuple[Criterion, ...], size: Numbers, counts: Counts) -> np.ndarray:
-    """`penalty` for each criterion. In a small search, a look-up saves a tenth of the time."""
+    """(criteria, ...): the `penalty` of each criterion, at each entry of `size`.
+
+    For one problem they are looked up in a cached table, which saves a small search a tenth of its
+    time.
+    """
     if isinstance(counts.n, np.ndarray) or isinstance(counts.p, np.ndarray):
         return np.array([penalty(name, size, counts) for name in criteria])
     largest = int(np.asarray(size).max(initial=0))
@@ -63,6 +68,7 @@ def penalties(criteria: tuple[Criterion, ...], size: Numbers, counts: Counts) ->
 
 @lru_cache(maxsize=32)
 def _penalties_by_size(criteria: tuple[Criterion, ...], counts: Counts, largest: int) -> np.ndarray:
+    """(criteria, largest + 1): each criterion's penalty at every size from 0."""
     sizes = np.arange(largest + 1)
     return np.array([penalty(name, sizes, counts) for name in criteria])
 
@@ -76,12 +82,13 @@ def penalty(criterion: Criterion, size: Numbers, counts: Counts) -> Numbers:
     parameters = coefficients + counts.other_parameters
     cost = parameters * (2.0 if criterion in ("aic", "aicc") else np.log(n))
     if criterion in ("aicc", "bicc", "ebicc", DEFAULT_CRITERION):
+        # The correction for small samples. It rules out a model that leaves no row to spare.
         spare_rows = n - 1 - parameters
         cost = np.where(spare_rows > 0, cost * n / np.maximum(spare_rows, 1), np.inf)
     if criterion in ("ebic", "ebicc"):
         return cost + 2 * log_choose(counts.p, size)
     if criterion == DEFAULT_CRITERION and np.count_nonzero(counts.wide):
-        return cost + 2 * log_choose(counts.p, size) * counts.wide
+        return cost + np.where(counts.wide, 2 * log_choose(counts.p, size), 0.0)
     return cost
 
 
@@ -93,4 +100,5 @@ def log_choose(total: Numbers, chosen: Numbers) -> Numbers:
 
 @lru_cache(maxsize=16)
 def _log_factorials(most: int) -> np.ndarray:
+    """ln k! for each k from 0 to `most`."""
     return np.cumsum(np.log(np.maximum(np.arange(most + 1), 1)))

@@ -96,50 +96,72 @@ def documented(public: Public) -> Public:
 
 
 def _expanded(function: Any) -> inspect.Signature:
-    """Give a function the signature in which its group of keywords is written out."""
+    """Give a function the signature in which its `**keywords: Unpack[Group]` is written out.
+
+    It also gets `keyword_defaults`, which `keywords.with_defaults` reads.
+    """
     signature = inspect.signature(function)
     parameters = dict(signature.parameters)
-    if (rest := parameters.pop("keywords", None)) and get_args(rest.annotation):
-        hints = get_args(rest.annotation)[0].__annotations__
-        function.keyword_defaults = {name: hint.__metadata__[0] for name, hint in hints.items()}
-        shared = [
-            rest.replace(name=name, kind=rest.KEYWORD_ONLY, default=default, annotation=kind)
-            for name, (kind, default, _) in zip(hints, map(get_args, hints.values()), strict=True)
-        ]
-        signature = signature.replace(parameters=[*parameters.values(), *shared])
-        function.__signature__ = signature
-    return signature
+    rest = parameters.pop("keywords", None)
+    if rest is None or not get_args(rest.annotation):
+        return signature
+    (group,) = get_args(rest.annotation)
+    shared = []
+    for name, hint in group.__annotations__.items():
+        kind, default, _ = get_args(hint)
+        shared.append(inspect.Parameter(name, rest.KEYWORD_ONLY, default=default, annotation=kind))
+    function.keyword_defaults = {parameter.name: parameter.default for parameter in shared}
+    function.__signature__ = signature.replace(parameters=[*parameters.values(), *shared])
+    return function.__signature__
 
 
 def _complete(public: Any, signature: inspect.Signature, bases: list[type]) -> None:
+    """Rewrite a docstring with an entry for each parameter, and with Returns and Examples.
+
+    A parameter's entry comes from the docstring itself, from those of the `bases`, or else from
+    the shared descriptions.
+    """
     described = dict(_PARAMETERS)
     for name in _BESIDE.keys() & signature.parameters:
         described |= _BESIDE[name]
     sections: dict[str, str] = {}
-    for source in (*bases, public):
-        head, prompt, example = inspect.cleandoc(source.__doc__ or "").partition(">>>")
-        text, *parts = map(str.strip, re.split(r"^(\w+)\n-{3,}$", head, flags=re.MULTILINE))
-        sections |= dict(zip(parts[::2], parts[1::2], strict=True))
-        described |= re.findall(r"(?m)^(\w+)((?:\n    .*)+)", sections.pop("Parameters", ""))
-    names = [name for name in signature.parameters if name in described]
+    for source in (*bases, public):  # the last one's text and example are kept
+        text, own_sections, example = _split(source.__doc__ or "")
+        # An entry is a name on a line of its own, and the indented lines below it.
+        described |= re.findall(r"(?m)^(\w+)((?:\n    .*)+)", own_sections.pop("Parameters", ""))
+        sections |= own_sections
     if not isinstance(public, type) and "Returns" not in sections:
-        kind = re.sub(r"[\w.]+\.|'", "", inspect.formatannotation(signature.return_annotation))
-        sections["Returns"] = _entry(kind, _RESULTS.get(kind, text.partition("\n\n")[0]))
+        annotation = inspect.formatannotation(signature.return_annotation)
+        kind = re.sub(r"[\w.]+\.|'", "", annotation)  # without modules and quotes
+        first_paragraph = text.partition("\n\n")[0]
+        sections["Returns"] = _entry(kind, _RESULTS.get(kind, first_paragraph))
+    names = [name for name in signature.parameters if name in described]
     sections = {
         "Parameters": "\n".join(_entry(name, described[name]) for name in names),
         **sections,
-        "Examples": prompt and _with_setup(prompt + example),
+        "Examples": _with_setup(example) if example else "",
     }
     titled = (f"{title}\n{'-' * len(title)}\n{body}" for title, body in sections.items() if body)
     public.__doc__ = "\n\n".join([text, *titled])
 
 
+def _split(docstring: str) -> tuple[str, dict[str, str], str]:
+    """A docstring's opening text, its underlined sections by title, and its example."""
+    head, prompt, example = inspect.cleandoc(docstring).partition(">>>")
+    text, *parts = map(str.strip, re.split(r"^(\w+)\n-{3,}$", head, flags=re.MULTILINE))
+    titles = parts[::2]
+    bodies = parts[1::2]
+    return text, dict(zip(titles, bodies, strict=True)), prompt + example
+
+
 def _entry(name: str, description: str) -> str:
+    """A name, and below it its description, indented and cut into lines at spaces."""
     lines = re.findall(r"\S.{0,90}(?= |$)", " ".join(description.split()))
     return "\n    ".join([name, *lines])
 
 
 def _with_setup(example: str) -> str:
+    """The example after the lines that import gpusel and define the names that it uses."""
     if "import gpusel" in example:
         return example
     for name, value in _EXAMPLE_NAMES.items():

@@ -40,6 +40,8 @@ _R_REPORT = (
 
 
 class Check(NamedTuple):
+    """How one self-check went. `failure` is None if it passed."""
+
     name: str
     backend: str
     failure: str | None
@@ -62,6 +64,7 @@ def environment() -> dict[str, str]:
 
 
 def backends() -> list[Backend]:
+    """The back ends that work on this machine."""
     try:
         return [NUMPY, choose_backend("cupy")]
     except InputError:
@@ -87,6 +90,7 @@ def self_check(backend: Backend, kernels: bool) -> Iterator[Check]:
 
 
 def _version(package: str) -> str | None:
+    """The installed version of a package, or None without it."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -104,6 +108,7 @@ def describe_kernels() -> str:
 
 
 def _describe_gpu() -> str:
+    """A line on CuPy, the GPU and its free memory, or on why they cannot be used."""
     try:
         cupy = choose_backend("cupy").xp
     except InputError as error:
@@ -118,8 +123,9 @@ def _describe_gpu() -> str:
 
 
 def _describe_r() -> str:
-    """R runs in a process of its own, so that a broken one cannot end this."""
-    if (rscript := shutil.which("Rscript")) is None:
+    """A line on R and its packages. R runs in its own process, so a crash cannot end this one."""
+    rscript = shutil.which("Rscript")
+    if rscript is None:
         return "Rscript is not on the PATH; only crosscheck and the R package need it"
     try:
         done = subprocess.run(
@@ -131,45 +137,55 @@ def _describe_r() -> str:
 
 
 class _Truth(NamedTuple):
+    """A small problem and its answers, which NumPy alone has computed."""
+
     x: np.ndarray
     y: np.ndarray
     best_rss: np.ndarray
+    """(p + 1,): the least RSS at each size."""
     inclusion: np.ndarray
-    """By AIC."""
+    """(p,): each column's inclusion probability, when the models are weighted by AIC."""
 
 
 @cache
 def _truth(n: int = 40, p: int = 8) -> _Truth:
+    """Make up centred data with correlated columns, and fit each of its 2^p models."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((n, p)) + rng.standard_normal((n, 1))
-    x, y = x - x.mean(axis=0), x[:, :3].sum(axis=1) + 2 * rng.standard_normal(n)
+    y = x[:, :3].sum(axis=1) + 2 * rng.standard_normal(n)
+    x -= x.mean(axis=0)
     y -= y.mean()
     members = np.array(list(product([False, True], repeat=p)))
     fits = (x[:, held] @ np.linalg.lstsq(x[:, held], y)[0] for held in members)
-    rss, size = np.array([((y - fit) ** 2).sum() for fit in fits]), members.sum(axis=1)
-    weights = (rss / rss.min()) ** (-n / 2) * np.exp(-size)
-    best = np.array([rss[size == s].min() for s in range(p + 1)])
-    return _Truth(x, y, best, weights @ members / weights.sum())
+    rss = np.array([((y - fit) ** 2).sum() for fit in fits])
+    size = members.sum(axis=1)
+    weights = (rss / rss.min()) ** (-n / 2) * np.exp(-size)  # exp(-AIC / 2), up to a factor
+    best_rss = np.array([rss[size == s].min() for s in range(p + 1)])
+    return _Truth(x, y, best_rss, weights @ members / weights.sum())
 
 
 def _compare(what: str, found: np.ndarray, expected: np.ndarray) -> None:
+    """Raise unless the values agree to nine digits. `what` names them in the message."""
     error = np.abs(np.asarray(found) / expected - 1).max()
     if not error < 1e-9:
         raise ArithmeticError(f"{what} differs from a direct computation by {error:.2g}")
 
 
 def _check_search(backend: Backend) -> None:
+    """Check the best RSS of each size."""
     x, y, best_rss, _ = _truth()
     _compare("the RSS", gpusel.best_subsets(x, y, backend=backend).table["rss"], best_rss)
 
 
 def _check_average(backend: Backend) -> None:
+    """Check the inclusion probabilities of an exact average."""
     x, y, _, inclusion = _truth()
     average = gpusel.all_subsets(x, y, backend=backend).average("aic")
     _compare("an inclusion probability", average.inclusion, inclusion)
 
 
 def _check_ridge(backend: Backend) -> None:
+    """Check ridge's coefficients against its normal equations."""
     x, y, *_ = _truth()
     gram = x.T @ x
     expected = np.linalg.solve(gram + 0.1 * np.diag(gram.diagonal()), x.T @ y)
@@ -177,6 +193,7 @@ def _check_ridge(backend: Backend) -> None:
 
 
 def _check_suffixes(backend: Backend) -> None:
+    """Check the enumeration's compiled steps, which so small a problem would not use."""
     x, y, best_rss, inclusion = _truth()
     plan = replace(make_plan(gpusel.all_subsets(x, y).problem, Goal(), backend, 5), fused=True)
     leaders = enumerate_all(plan, 1, Effort())[0].models
@@ -186,6 +203,7 @@ def _check_suffixes(backend: Backend) -> None:
 
 
 def _check_branching(backend: Backend) -> None:
+    """Check the branch and bound and the local search, by forcing the problem through them."""
     x, y, best_rss, _ = _truth()
     effort = Effort(route="branch_and_bound" if backend == NUMPY else "device")
     engine = LinearEngine(gpusel.all_subsets(x, y).problem)

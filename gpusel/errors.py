@@ -19,7 +19,9 @@ class UnusableColumn(InputError):
 
     def __init__(self, column: str, reason: str, as_factor: bool = False) -> None:
         super().__init__(column, reason, as_factor)
-        self.column, self.reason, self.as_factor = column, reason, as_factor
+        self.column = column
+        self.reason = reason
+        self.as_factor = as_factor
 
     def __str__(self) -> str:
         return f"Column {self.column!r} {self.reason}"
@@ -38,6 +40,7 @@ class TimeLimitWarning(UserWarning):
 
 
 def rows_not_saved(purpose: str) -> InputError:
+    """The error for something that a result cannot do, since it was saved without its rows."""
     return InputError(
         f"The rows are needed for {purpose}, but this result was saved without them. "
         "Save it with rows=True."
@@ -70,11 +73,12 @@ def whole_number(name: str, value: Any, least: int) -> int:
 
 def real_number(name: str, value: Any, *, zero: bool = False) -> float:
     """Check a finite number that is positive, or with `zero`, not negative."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else -1.0
-    if not 0 <= number < float("inf") or (number == 0 and not zero):
-        kind = "a number of at least 0" if zero else "a positive number"
-        raise InputError(f"{name} must be {kind}, not {value!r}.")
-    return number
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if 0 < number < float("inf") or (zero and number == 0):
+            return number
+    kind = "a number of at least 0" if zero else "a positive number"
+    raise InputError(f"{name} must be {kind}, not {value!r}.")
 
 
 def true_or_false(name: str, value: Any) -> bool:

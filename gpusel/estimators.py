@@ -12,6 +12,7 @@ from gpusel.api.search import best_model, best_subsets
 from gpusel.criteria import DEFAULT_CRITERION, Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, optional, whole_number
+from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.repeated import RepeatedRows
 from gpusel.inputs.frames.frames import is_frame, refuse_categories, to_pandas
@@ -53,6 +54,10 @@ class _LinearEstimator(BaseEstimator):
     """Whether the features went through gpusel's coding, and not as an array of numbers."""
 
     def _validate(self, X: Any, y: Any, many: bool = False) -> tuple[pd.DataFrame, np.ndarray]:
+        """Check the input of `fit` as scikit-learn does, and give the features as a named frame.
+
+        With `many`, y may have several columns.
+        """
         if self.missing not in ("raise", "fill"):
             raise InputError(f"missing must be 'raise' or 'fill', not {self.missing!r}.")
         is_numeric = not isinstance(self, ClassifierMixin)
@@ -81,16 +86,18 @@ class _LinearEstimator(BaseEstimator):
         return frame.set_axis(self._names(), axis=1)
 
     def _names(self) -> list[str]:
+        """The features' names, or x0, x1 and so on, as scikit-learn numbers them."""
         numbered = (f"x{j}" for j in range(self.n_features_in_))
         return list(getattr(self, "feature_names_in_", numbered))
 
     def _design(self, X: pd.DataFrame, y: np.ndarray, sample_weight: Any, **options: Any) -> Design:
+        """The Design of checked input, with the sample weights as precisions or as counts."""
         options |= {
             "intercept": self.fit_intercept,
             "missing": self.missing,
             "threads": self.threads,
+            "factors": self._named("factors", self.factors),
         }
-        options["factors"] = self._named("factors", self.factors)
         weights = None if sample_weight is None else _checked_weights(sample_weight, len(X))
         if weights is None or not self.frequency_weights:
             return make_design(X, y, weights=weights, **options)
@@ -100,18 +107,21 @@ class _LinearEstimator(BaseEstimator):
 
     def _coefficients(self, design: Design, coef: pd.Series) -> tuple[float, np.ndarray]:
         """The intercept, and a coefficient for every feature or level: 0 for those left out."""
-        levels: Any = getattr(design.coding, "level_suffixes", dict)()
+        coding = design.coding
+        levels = coding.level_suffixes() if isinstance(coding, FrameCoding) else {}
         names = [name + level for name in self._names() for level in levels.get(name, [""])]
         self.coef_names_ = np.array(names, dtype=object)
-        slopes = coef.iloc[int(self.fit_intercept) :].fillna(0.0).to_dict()
+        without_intercept = coef.iloc[1:] if self.fit_intercept else coef
+        slopes = without_intercept.fillna(0.0).to_dict()
         intercept = float(coef.iloc[0]) if self.fit_intercept else 0.0
         return intercept, np.array([slopes.get(name, 0.0) for name in names])
 
     def _named(self, parameter: str, given: Any) -> list[Any] | None:
-        """Features by name, where the caller may have given positions."""
+        """The names of the features that a `parameter` has `given` by name or by position."""
         if given is None:
             return None
-        names, features = self._names(), [given] if np.ndim(given) == 0 else list(given)
+        names = self._names()
+        features = [given] if np.ndim(given) == 0 else list(given)
         for feature in features:
             if isinstance(feature, Integral) and whole_number(parameter, feature, 0) >= len(names):
                 raise InputError(f"{parameter} has the position {feature}, past the last feature.")
@@ -132,6 +142,7 @@ def _has_categories(X: Any) -> bool:
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    """(rows,): the sample weights, which may have come as one number for all rows."""
     weights = np.array(sample_weight, dtype=np.float64)
     if weights.shape not in ((), (rows,)):
         raise InputError(f"sample_weight must have the shape ({rows},), not {weights.shape}.")
@@ -141,6 +152,7 @@ def _checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
 
 
 def _checked_counts(weights: np.ndarray) -> np.ndarray:
+    """Frequency weights as whole numbers, whose sum a float holds exactly."""
     if (weights % 1 != 0).any() or weights.sum() >= 2**53:
         raise InputError(
             "With frequency_weights=True, sample_weight must hold whole numbers that add up to "
@@ -150,7 +162,7 @@ def _checked_counts(weights: np.ndarray) -> np.ndarray:
 
 
 def _refuse_gaps(X: pd.DataFrame) -> None:
-    """Neither gpusel's usual advice, to drop the row, nor scikit-learn's fits an estimator."""
+    """Refuse a missing feature. The usual advice, to drop its row, would not drop that of y."""
     for name in X.columns[X.isna().any()]:
         row = X[name].isna().argmax() + 1
         raise InputError(
@@ -231,7 +243,7 @@ class _BestSubset(_LinearEstimator):
     threads: int | None = None
 
     def _search(self, X: pd.DataFrame, y: np.ndarray, sample_weight: Any, **options: Any) -> None:
-        """Set the fitted attributes. `options` go to the search."""
+        """Search for the best subset, and set the fitted attributes. `options` go to the search."""
         choices = {name: self._named(name, getattr(self, name)) for name in ("include", "exclude")}
         lists = self.groups.values() if isinstance(self.groups, dict) else self.groups or ()
         groups = [self._named("groups", g) if np.ndim(g) else g for g in lists]
@@ -456,7 +468,11 @@ class RidgeRegressor(MultiOutputMixin, _Predictor, _LinearEstimator):
         design = self._design(X, y, sample_weight, many=True, all_levels=True)
         self.result_ = ridge(design, k=self.k, scale=self.scale, threads=self.threads)
         fits = self.result_.values() if len(design.responses) > 1 else [self.result_]
-        each = [(fit.k, *self._coefficients(design, fit.coef)) for fit in fits]
-        stacked: Any = each[0] if y.ndim == 1 else map(np.array, zip(*each, strict=True))
-        self.k_, self.intercept_, self.coef_ = stacked
+        ks = [fit.k for fit in fits]
+        coefficients = [self._coefficients(design, fit.coef) for fit in fits]
+        intercepts, slopes = zip(*coefficients, strict=True)
+        # As in scikit-learn, a y of one axis gives attributes without an axis for the targets.
+        self.k_ = ks[0] if y.ndim == 1 else np.array(ks)
+        self.intercept_ = intercepts[0] if y.ndim == 1 else np.array(intercepts)
+        self.coef_ = slopes[0] if y.ndim == 1 else np.array(slopes)
         return self

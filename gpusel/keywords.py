@@ -54,7 +54,7 @@ class DataKeywords(TypedDict, total=False):
 
 
 class TermKeywords(DataKeywords, total=False):
-    """These go to `make_design` too."""
+    """The keywords that tie terms together. They go to `make_design` too."""
 
     include: Annotated[Any, None, "The names of terms that every model holds."]
     groups: Annotated[Any, None, "Lists of terms that enter together, or a dict that names them."]
@@ -62,7 +62,7 @@ class TermKeywords(DataKeywords, total=False):
 
 
 class VetoKeywords(TermKeywords, total=False):
-    """And so do these."""
+    """The keywords that rule out sets of terms. They go to `make_design` too."""
 
     conflicts: Annotated[Any, None, "Lists of terms, of which a model holds at most one each."]
     max_vif: Annotated[
@@ -74,7 +74,7 @@ class VetoKeywords(TermKeywords, total=False):
 
 
 class LimitKeywords(VetoKeywords, total=False):
-    """Of every function that chooses subsets."""
+    """The keywords of every function that chooses subsets."""
 
     min_size: Annotated[int, 0, "The fewest coefficients in a model, without the intercept."]
     max_size: Annotated[int | None, None, "The most. Data with more columns than rows needs it."]
@@ -200,20 +200,26 @@ _ELSEWHERE = {
 def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Every keyword of a documented function's group, as given or else at its default."""
     defaults = function.keyword_defaults
-    if unknown := sorted(keywords.keys() - defaults):
-        from difflib import get_close_matches
-
-        close = get_close_matches(unknown[0], function.__signature__.parameters, 1)
-        advice = f"Did you mean {close[0]!r}?" if close else "help() lists those that it takes."
-        if unknown[0] in FileKeywords.__annotations__:
-            advice = "Give that to gpusel.read_table, and pass the frame in place of the path."
-        if not FamilyKeywords.__annotations__.keys().isdisjoint(unknown):
-            advice = (
-                "It is for least squares alone. best_model, best_subsets and fit take a family."
-            )
-        advice = _ELSEWHERE.get((function.__name__, unknown[0]), advice)
+    unknown = sorted(keywords.keys() - defaults)
+    if unknown:
+        advice = _advice_on_unknown(function, unknown)
         raise TypeError(f"{function.__name__} takes no keyword {listed(unknown)}. {advice}")
     return {**defaults, **keywords}
+
+
+def _advice_on_unknown(function: Any, unknown: list[str]) -> str:
+    """Say where keywords belong that this function does not take, or what may have been meant."""
+    from difflib import get_close_matches
+
+    first = unknown[0]
+    if (function.__name__, first) in _ELSEWHERE:
+        return _ELSEWHERE[function.__name__, first]
+    if not FamilyKeywords.__annotations__.keys().isdisjoint(unknown):
+        return "It is for least squares alone. best_model, best_subsets and fit take a family."
+    if first in FileKeywords.__annotations__:
+        return "Give that to gpusel.read_table, and pass the frame in place of the path."
+    close = get_close_matches(first, function.__signature__.parameters, 1)
+    return f"Did you mean {close[0]!r}?" if close else "help() lists those that it takes."
 
 
 def for_design(given: Mapping[str, Any]) -> dict[str, Any]:

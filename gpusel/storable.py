@@ -33,10 +33,11 @@ class Storable:
         save(self, path, rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle and copy a result as its record, which names no class."""
         for_pickle = resolve_name("gpusel.store:for_pickle")
         return for_pickle(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Only pickles of format 1 come this way."""
+        """Take the state from a pickle of format 1. Later ones come through `store.restore`."""
         convert_in_place = resolve_name("gpusel.store.migration:convert_in_place")
         convert_in_place(self, state)

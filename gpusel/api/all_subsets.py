@@ -72,6 +72,7 @@ def all_subsets(
 
 
 def _weighing_criterion(given: Criterion) -> Criterion:
+    """The checked criterion of the table's weights. Not every criterion gives weights."""
     criterion = check_criterion(given)
     if criterion in ("rms", "adj_r2"):
         raise InputError(
@@ -84,7 +85,11 @@ def _weighing_criterion(given: Criterion) -> Criterion:
 def read_problem(
     X: Any, y: Any, given: dict[str, Any], goal: Goal, sigma2: float | None = None
 ) -> tuple[Design, Factor, LinearProblem]:
-    """The data, reduced and checked. Wide data needs no `max_size` here."""
+    """Read and reduce a call's data, and check that the goal can be met.
+
+    `given` has the call's keywords. Unlike a search, an enumeration of wide data needs no
+    `max_size`.
+    """
     design = make_design(X, y, shift=True, **for_design(given))
     with design.naming_gaps():
         factor = reduce_design(design)
@@ -105,7 +110,10 @@ def fit_all(
     threads: int | None,
     criterion: Criterion = DEFAULT_CRITERION,
 ) -> AllSubsets:
-    """The table holds every model if it is to be `whole`, and otherwise the goal's `nbest`."""
+    """Enumerate the problem's models, and warn or raise if that was cut short or found none.
+
+    The table holds every model if it is to be `whole`, and otherwise the goal's `nbest`.
+    """
     plan = checked_plan(problem, goal, effort, design.backend)
     outcome, spread = enumerate_all(plan, None if whole else goal.nbest, effort)
     every = AllSubsets(

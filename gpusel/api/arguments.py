@@ -11,10 +11,13 @@ from gpusel.subsets.goal import Effort, Goal, make_effort, make_goal
 def read_search(
     given: dict[str, Any], nbest: Any = 1, criterion: Criterion | None = None, k: Any = 0.0
 ) -> tuple[Goal, Effort, float | None, float]:
-    """The goal, the effort, sigma2 and k. The time limit counts from here."""
+    """Check a search's keywords, and return the goal, the effort, sigma2 and k.
+
+    The time limit counts from this call.
+    """
     effort = make_effort(given["threads"], given["client"], given["time_limit"], given["progress"])
-    sizes, sigma2 = (given["min_size"], given["max_size"]), given.get("sigma2")
-    goal = make_goal(nbest, *sizes, criterion, given.get("tolerance", 0.0))
+    tolerance = given.get("tolerance", 0.0)
+    goal = make_goal(nbest, given["min_size"], given["max_size"], criterion, tolerance)
     if given.get("within") is not None:
         goal = _with_distance(goal, real_number("within", given["within"], zero=True))
     k = real_number("k", k, zero=True)
@@ -23,7 +26,10 @@ def read_search(
             "No criterion is defined for a penalised RSS, so best_model needs k=0. "
             "best_subsets takes k, and gives the best model of each size."
         )
-    return goal, effort, None if sigma2 is None else real_number("sigma2", sigma2), k
+    sigma2 = given.get("sigma2")
+    if sigma2 is not None:
+        sigma2 = real_number("sigma2", sigma2)
+    return goal, effort, sigma2, k
 
 
 def is_least_squares(given: dict[str, Any]) -> bool:
@@ -39,6 +45,7 @@ def is_least_squares(given: dict[str, Any]) -> bool:
 
 
 def _with_distance(goal: Goal, within: float) -> Goal:
+    """The goal of listing every model whose criterion is `within` so much of the winner's."""
     if goal.nbest > 1 or goal.tolerance:
         raise InputError(
             "within lists every model near the proved winner, so it takes no nbest or tolerance."

@@ -72,7 +72,8 @@ def average(
     """
     given = with_defaults(average, keywords)
     goal, effort, _, _ = read_search(given, BEST_FEW)
-    criterion, tolerance = check_weighing(criterion, g), real_number("tolerance", tolerance)
+    criterion = check_weighing(criterion, g)
+    tolerance = real_number("tolerance", tolerance)
     seed = whole_number("seed", seed, 0)
     if method not in METHODS:
         raise InputError(f"method must be one of {listed(METHODS)}, not {method!r}.")
@@ -83,7 +84,8 @@ def average(
     prior = make_prior(problem, criterion, g, model_prior)
     quick = method == "auto" and is_quick(problem, goal, design.backend, effort.time_limit)
     if quick or method == "exact" or not problem.full_size:
-        whole, effort = fits_table(problem, goal), replace(effort, time_limit=None)
+        whole = fits_table(problem, goal)
+        effort = replace(effort, time_limit=None)  # an exact average needs every model
         every = fit_all(design, factor, problem, goal, effort, whole, given["threads"])
         where = {"client": effort.client, "progress": effort.progress}
         return every.average(criterion, g=g, model_prior=model_prior, **where)
@@ -97,12 +99,14 @@ def average(
     drawn = LinearSelection(design, factor, problem, replace(goal, nbest=len(shares)), outcome)
     if not chains.converged:
         warnings.warn(_out_of_time(chains, seconds, tolerance), TimeLimitWarning, stacklevel=2)
-    if disagreement := chains.disagreement(problem.terms):
+    disagreement = chains.disagreement(problem.terms)
+    if disagreement:
         warnings.warn(disagreement, stacklevel=2)
     return replace(average_of_table(drawn, criterion, prior), shares=shares, chains=chains)
 
 
 def _out_of_time(chains: Chains, seconds: float, tolerance: float) -> str:
+    """The warning for chains that the time limit stopped, which says how far they had got."""
     reached = f"Sampling reached its time limit of {seconds:g} s"
     if not chains.sweeps:
         return (

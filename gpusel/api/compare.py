@@ -51,6 +51,7 @@ def compare(
 
 
 def _named(models: Sequence[FittedModel], names: Sequence[str] | None) -> dict[str, FittedModel]:
+    """The checked models by their names, which are by default "Model 1", "Model 2" and so on."""
     if not models:
         raise InputError("Give compare some models, such as those of gpusel.fit.")
     for model in models:
@@ -70,6 +71,7 @@ def _named(models: Sequence[FittedModel], names: Sequence[str] | None) -> dict[s
 
 
 def _checked(given: Criterion | None) -> Criterion:
+    """The criterion to compare by. It must mean the same for models of different searches."""
     criterion = check_criterion(given)
     if criterion == DEFAULT_CRITERION:
         return "bicc"

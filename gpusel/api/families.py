@@ -60,21 +60,26 @@ class GlmSearch(NamedTuple):
     response: Response
 
     def selection(self, goal: Goal, outcome: Outcome) -> GlmSelection:
-        """It keeps no copy of the rows, as the engine's problem does."""
+        """The result of the search. Its Problem is a plain one, which holds no copy of the rows."""
         problem = self.engine.problem
         outline = Problem(**{field.name: getattr(problem, field.name) for field in fields(Problem)})
         return GlmSelection(self.design, self.factor, outline, goal, outcome, self.response)
 
 
 def family_design(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> FamilyDesign:
-    """`given` has the call's keywords. `x` may also be a Design."""
+    """Read a call with a family: check its keywords, code its response, and gather its rows.
+
+    `given` has the call's keywords, and k its ridge penalty, which is refused. `x` may also be a
+    Design.
+    """
     family = _checked_family(given, k)
     dispersion = given["dispersion"]
     if dispersion is not None:
         dispersion = real_number("dispersion", dispersion)
     keywords = for_design(given)
     call = read_call(x, y, keywords.pop("data"))
-    if keywords["backend"] == "cupy" or choose_backend(keywords["backend"], *call[1:]) != NUMPY:
+    backend = keywords["backend"]
+    if backend == "cupy" or choose_backend(backend, call.source, call.y) != NUMPY:
         raise InputError(
             f"The family {family.name!r} runs only on the CPU. Give backend='numpy', which also "
             "brings arrays back from the GPU."
@@ -92,6 +97,7 @@ def family_design(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> Fami
 
 
 def prepare_search(given: FamilyDesign) -> GlmSearch:
+    """Check the response against its family, and make the Engine that fits the models."""
     design, family, dispersion, event = given
     block = _all_rows(design)
     check_response(design, block, family)
@@ -99,10 +105,11 @@ def prepare_search(given: FamilyDesign) -> GlmSearch:
     factor = reduce_design(replace(design, rows=PriorRows(design.rows)))
     engine = GlmEngine(make_glm_problem(rows, design.terms, factor, family, dispersion))
     has_counts = not family.is_binomial or _has_shares(rows)
+    is_zero_or_one = not has_counts and rows.trials is None
     response = Response(
         family_name=family.name,
         name=design.responses[0],
-        event=None if has_counts or rows.trials is not None else event or 1,
+        event=(event or 1) if is_zero_or_one else None,
         has_counts=has_counts,
         has_whole_counts=has_whole_counts(rows, family),
         known_dispersion=dispersion if family.is_quasi else 1.0,
@@ -111,6 +118,7 @@ def prepare_search(given: FamilyDesign) -> GlmSearch:
 
 
 def _checked_family(given: dict[str, Any], k: float) -> Family:
+    """The Family that a call names. Keywords that it cannot take are refused."""
     name = given["family"]
     if not isinstance(name, str) or name not in FAMILIES:
         raise InputError(f"family must be one of {listed(['gaussian', *FAMILIES])}, not {name!r}.")
@@ -130,7 +138,11 @@ def _checked_family(given: dict[str, Any], k: float) -> Family:
 
 
 def _as_zeros_and_ones(y: Any) -> tuple[Any, str | bool | None]:
-    """A response that came as values, and its event if those are levels or truth values."""
+    """Code a binomial response that came as values of two levels, and name its event.
+
+    The event is the level that becomes 1. Any other response is returned as it is, with the event
+    True for truth values, and None for numbers.
+    """
     column = as_one_column(y)
     if column is None:
         return y, None
@@ -149,6 +161,7 @@ def _as_zeros_and_ones(y: Any) -> tuple[Any, str | bool | None]:
 
 
 def _event_of(design: Design) -> str | bool | None:
+    """What a 1 stands for in a response that a formula or a name gave; None for numbers."""
     classes = getattr(design.coding, "classes", None)
     if classes is not None:
         return classes[1]
@@ -159,6 +172,7 @@ def _event_of(design: Design) -> str | bool | None:
 
 
 def _in_memory(design: Design, family: Family) -> MemoryRows | OwnRows:
+    """The design's rows in memory, where every fit of a family goes through them again."""
     if isinstance(design.rows, MemoryRows | OwnRows):
         return design.rows
     from gpusel.inputs.streams.rows import StreamRows
@@ -176,7 +190,7 @@ def _in_memory(design: Design, family: Family) -> MemoryRows | OwnRows:
 
 
 def _all_rows(design: Design) -> Block:
-    """The columns of a numeric matrix are the caller's own."""
+    """All the rows as one block. It may hold the caller's own arrays, so never write to it."""
     rows = design.rows
     assert isinstance(rows, MemoryRows | OwnRows)
     return rows.block if isinstance(rows, OwnRows) else rows.gather()

@@ -41,6 +41,7 @@ def fit(X: Any, y: Any = None, **keywords: Unpack[FamilyDataKeywords]) -> "Fit |
 
 
 def _least_squares(x: Any, y: Any, given: dict[str, Any]) -> Fit:
+    """`fit` for least squares. A Fit belongs to a selection, so it gets one of one model."""
     design = _with_every_term(make_design(x, y, shift=True, **for_design(given)))
     with design.naming_gaps():
         factor = reduce_design(design)
@@ -49,6 +50,7 @@ def _least_squares(x: Any, y: Any, given: dict[str, Any]) -> Fit:
 
 
 def _of_family(x: Any, y: Any, given: dict[str, Any]) -> "GlmFit":
+    """`fit` for a logistic or Poisson model, likewise through a selection of one model."""
     from gpusel.api.families import family_design, prepare_search
 
     call = family_design(x, y, given)
@@ -65,6 +67,7 @@ def _with_every_term(design: Design) -> Design:
 
 
 def _only_model(engine: Engine) -> Outcome:
+    """Score the model of all the terms, as the Outcome of a search that had no other choice."""
     members = np.ones((1, len(engine.problem.terms)), dtype=bool)
     model, _ = engine.score(members)
     return Outcome(model, rank=np.ones(1, dtype=np.int64), lower_bound=model.loss)

@@ -47,6 +47,7 @@ def ridge(X: Any, y: Any = None, **keywords: Unpack[RidgeKeywords]) -> Any:
         design, labels = design_in_memory(X, y, "folds", given["folds"], **options)
         folds = number_folds(labels, design.rows.positions())[0]  # type: ignore[attr-defined]
         settings = replace(read_settings(given | {"folds": 2}, design), folds=folds)
+    # The default rule must know of rows that are copies, so the reduction's pass looks for them.
     rows = watched(design) if k == "auto" else design.rows
     with design.naming_gaps():
         factor = reduce_design(design if rows is design.rows else replace(design, rows=rows))
@@ -76,13 +77,16 @@ def lm_ridge(X: Any, y: Any = None, lambdas: Any = 0.0, **keywords: Any) -> dict
 
 def read_penalty(given: dict[str, Any]) -> tuple[str | float, bool, np.ndarray | None]:
     """A call's k, scale and grid, which can be checked before any row is read."""
-    k, scale, grid = given["k"], given["scale"], given["grid"]
-    return checked_k(k), true_or_false("scale", scale), None if grid is None else checked_grid(grid)
+    k = checked_k(given["k"])
+    scale = true_or_false("scale", given["scale"])
+    grid = None if given["grid"] is None else checked_grid(given["grid"])
+    return k, scale, grid
 
 
 def read_settings(given: dict[str, Any], design: Design) -> Settings:
-    """A call's parameters for the rules."""
-    if not len(columns := design.terms.column_names):
+    """Check those of a call's keywords that are parameters of the rules for k."""
+    columns = design.terms.column_names
+    if not columns:
         raise InputError("Ridge regression needs at least one predictor, and there is none.")
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     return settings.checked(columns)

@@ -134,6 +134,11 @@ def best_model(
 def _search(
     x: Any, y: Any, given: dict[str, Any], nbest: int, criterion: Any, k: float, method: str
 ) -> "LinearSelection | GlmSelection":
+    """What `best_subsets` and `best_model` share: read the data, search, and make the result.
+
+    `given` has the call's keywords. Without a `criterion`, the best models of every size are
+    wanted.
+    """
     goal, effort, sigma2, k = read_search(given, nbest, criterion, k)
     selection: LinearSelection | GlmSelection
     if is_least_squares(given):
@@ -169,7 +174,7 @@ def _search(
 def _run(
     engine: Engine, goal: Goal, effort: Effort, method: str, backend: Backend
 ) -> tuple[Goal, Outcome]:
-    """The goal, with the criterion that any default stands for, and what the search found."""
+    """Search by this method. The goal is returned too, with "auto" as an actual criterion."""
     if goal.criterion is not None:
         goal = replace(goal, criterion=engine.problem.scale.resolve(goal.criterion))
     if method != "exact":

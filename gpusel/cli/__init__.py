@@ -37,6 +37,7 @@ app = typer.Typer(
 
 
 def _print_version(asked: bool) -> None:
+    """The callback of --version, which prints it and ends the program."""
     if asked:
         write_text(f"gpusel {__version__}\n")
         raise typer.Exit
@@ -66,7 +67,8 @@ for _command in COMMANDS:
 
 
 def main() -> None:
-    # The collector would walk through all of pandas for nothing, while it loads and at the end.
+    """Run the command line. This is the entry point of the `gpusel` program."""
+    # The garbage collector would walk through all of pandas for nothing, as it loads and at exit.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     app(prog_name="gpusel")

@@ -52,14 +52,21 @@ def all_(
         raise InputError("Give --average or --spread, not both.")
     if coefficients and (average is not None or spread is not None):
         raise InputError("--coefficients lists the models, so it takes no --average or --spread.")
-    settings: dict[str, Any] = {"nbest": nbest, "press": press, "sigma2": sigma2}
-    settings["criterion"] = number_or_name(criterion)
-    settings |= {"time_limit": time_limit, "progress": progress}
     source = copy(data)
     if average is not None:
         source.save = None  # the average is saved below
-    settings["interrupted"] = partial(write_selection, output)
-    every = source.apply(gpusel.all_subsets, candidates, machine, **settings)
+    every = source.apply(
+        gpusel.all_subsets,
+        candidates,
+        machine,
+        interrupted=partial(write_selection, output),
+        nbest=nbest,
+        press=press,
+        sigma2=sigma2,
+        criterion=number_or_name(criterion),
+        time_limit=time_limit,
+        progress=progress,
+    )
     if average is not None:
         client = machine.keywords().get("client")
         mean = every.average(number_or_name(average), client=client, progress=progress)
@@ -75,6 +82,7 @@ def all_(
 
 
 def _write_spread(output: Output, every: Any, criterion: float | str) -> None:
+    """Write the least, mean and greatest value of a criterion at each size."""
     from gpusel.results.text.printing import Report, frame_table
 
     table = every.spread(criterion)

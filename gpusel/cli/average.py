@@ -59,6 +59,7 @@ def average(
 
 
 def _model_prior(text: str) -> Any:
+    """--model-prior as the library takes it: a name, a number, or a dict from "A=0.9,B=0.1"."""
     if "=" not in text:
         return number_or_name(text)
     pairs = [entry.rpartition("=") for entry in split_names(text, ())]
@@ -68,6 +69,8 @@ def _model_prior(text: str) -> Any:
 
 
 def _write_tests(output: Output, mean: Any) -> None:
+    """Write the tests and limits of an average's full and conditional estimates."""
+
     def table() -> Any:
         import pandas as pd
 
@@ -78,6 +81,8 @@ def _write_tests(output: Output, mean: Any) -> None:
 
 
 def write_average(output: Output, mean: Any, **more: Any) -> None:
+    """Write an Average. Its JSON gets the entries `more` too."""
+
     def record() -> dict[str, Any]:
         values = attributes(mean, "criterion", "g", "inclusion", "mc_error", "coef", "n_models")
         return {**values, **about(mean.selection), **more, "table": mean.shown.rename_axis("term")}

@@ -25,6 +25,8 @@ from gpusel.errors import InputError
 
 
 class Analysis(StrEnum):
+    """What --fit does for each problem."""
+
     best = "best"
     subsets = "subsets"
     ridge = "ridge"
@@ -60,9 +62,11 @@ def batch(
     of_search = {"criterion": number_or_name(criterion), "nbest": nbest, "sigma2": sigma2}
     of_ridge = {name: value for name, value in shrinkage.keywords().items() if value != "auto"}
     labels = by[0] if by and len(by) == 1 else by or None
-    write = partial(_write, output, fit == Analysis.subsets or nbest > 1 or within is not None)
+    has_several_models = fit == Analysis.subsets or nbest > 1 or within is not None
+    write = partial(_write, output, has_several_models)
     if within is not None:
-        _refuse(["within"] * (fit != Analysis.best), fit)
+        if fit != Analysis.best:
+            _refuse(["within"], fit)
         of_search["within"] = within
     if fit == Analysis.ridge:
         usual = {"criterion": "auto", "nbest": 1, "sigma2": None}
@@ -83,11 +87,13 @@ def batch(
 
 
 def _refuse(names: list[str], fit: Analysis) -> None:
+    """Refuse the first of these options, which were given but have no use with this --fit."""
     if names:
         raise InputError(f"--{names[0].replace('_', '-')} does not go with --fit {fit}.")
 
 
 def _write(output: Output, every_model: bool, found: Any) -> None:
+    """Write a batch, with a row for each problem or, with `every_model`, for each model."""
     import pandas as pd
 
     def table() -> Any:

@@ -31,10 +31,11 @@ _KEYWORD = re.compile(
 
 
 class _Command(TyperCommand):
-    """It refuses to repeat an option of one value, of which Typer would keep only the last."""
+    """A command that refuses a repeated option of one value. Typer would keep only the last."""
 
     # The context's class is click's in some versions of Typer, and private in others.
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse as Typer does, and count how often each option occurs."""
         _, _, occurrences = self.make_parser(ctx).parse_args(list(args))
         rest = super().parse_args(ctx, args)  # first, so that --help always answers
         for option, count in Counter(occurrences).items():
@@ -46,36 +47,47 @@ class _Command(TyperCommand):
 
 
 def register(app: typer.Typer, function: Callable[..., None]) -> None:
+    """Add a function to the app as a command, with each of its OptionGroups spelled out.
+
+    Typer reads a signature, so it gets a wrapper that has one parameter for each option.
+    """
     own = inspect.signature(function).parameters
     groups = {name: p.annotation for name, p in own.items() if _is_group(p.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    flat = {
+    options = {
         option.name: option.replace(kind=inspect.Parameter.KEYWORD_ONLY)
         for name, parameter in own.items()
         for option in (members[name].values() if name in groups else [parameter])
     }
 
     def run(**values: Any) -> None:
-        with _plain_messages(flat), ExitStack() as stack:
+        """Gather the options into their groups, check them, and call the function."""
+        with _plain_messages(options), ExitStack() as stack:
             check_paths(values)
             arguments = {name: values[name] for name in own if name not in groups}
-            for name, group in groups.items():
-                options = group(**{member: values[member] for member in members[name]})
-                options.check(values)
-                arguments[name] = stack.enter_context(closing(options))
+            for name, group_class in groups.items():
+                group = group_class(**{member: values[member] for member in members[name]})
+                group.check(values)
+                arguments[name] = stack.enter_context(closing(group))
             function(**arguments)
 
-    # The help starts with what to explain, and with what is particular to this command.
-    plain = own.keys() - groups.keys()
-    names = sorted(flat, key=lambda name: (name not in ("response", "formula"), name not in plain))
-    run.__signature__ = inspect.Signature([flat[name] for name in names])  # type: ignore[attr-defined]
-    run.__annotations__ = {name: option.annotation for name, option in flat.items()}
+    def place_in_help(name: str) -> int:
+        """The help starts with what to explain, and with what is particular to this command."""
+        if name in ("response", "formula"):
+            return 0
+        return 1 if name in own and name not in groups else 2
+
+    parameters = [options[name] for name in sorted(options, key=place_in_help)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {name: option.annotation for name, option in options.items()}
+    # Typer keeps the lines of a paragraph that starts with a backspace character.
     text = re.sub(r"(?m)^Examples?:", "\b\n\\g<0>", inspect.getdoc(function) or "")
     command_name = function.__name__.rstrip("_").replace("_", "-")
     app.command(command_name, cls=_Command, help=text)(run)
 
 
 def _is_group(annotation: Any) -> bool:
+    """Whether a parameter's type is an OptionGroup."""
     return inspect.isclass(annotation) and OptionGroup in annotation.__mro__
 
 

@@ -16,8 +16,20 @@ from gpusel.errors import InputError, Interrupted, listed
 Result = TypeVar("Result")
 
 _EXAMPLE = "example:"
-_READING: tuple[str, ...] = ("sep", "decimal", "encoding", "skip", "header", "names", "sheet")
-_READING += ("na_values", "date_format", "value_labels")
+# The options that go to the reader of the file.
+_READING = (
+    "sep",
+    "decimal",
+    "encoding",
+    "skip",
+    "header",
+    "names",
+    "sheet",
+    "na_values",
+    "date_format",
+    "value_labels",
+)
+# The options that are not passed on to the library's function as they are.
 _NOT_KEYWORDS = ("file", "response", "formula", "save", "save_rows", "time", "series")
 
 
@@ -57,7 +69,7 @@ class Input(OptionGroup):
     ] = True
 
     def open(self) -> Any:
-        """An example's Frame, or a TableFile."""
+        """Open FILE as an example's Frame, or as a TableFile whose rows are yet to be read."""
         if self.file.startswith(_EXAMPLE):
             from gpusel.inputs.examples import example
             from gpusel.inputs.frames.frames import Frame
@@ -112,6 +124,7 @@ class Data(Input):
     save_rows: Annotated[bool, Option("--save-rows", help="Put the data in that file too.")] = False
 
     def check(self, values: Mapping[str, Any]) -> None:
+        """Refuse options that do not go together, and settle where the notes will be shown."""
         self._unsaved: InputError | None = None
         if self.response is not None and self.formula is not None:
             raise InputError("Give --response or --formula, not both.")
@@ -119,6 +132,7 @@ class Data(Input):
             users = "--ar1 or --lags" if "lags" in values else "--ar1"
             raise InputError(f"--{min(self.ordering())} needs {users}.")
         chosen = Output(values.get("format"), values.get("output")).chosen_format()
+        # CSV and JSON have no room for a result's notes, so those go to standard error.
         self._notes_apart = chosen in (Format.csv, Format.json)
         if self.save_rows and self.save is None:
             raise InputError("--save-rows needs --save FILE.")
@@ -158,10 +172,7 @@ class Data(Input):
             raise
         self.store(result)
         if self._notes_apart:
-            for note in (*result.data_notes, *getattr(result, "cautions", ())):  # type: ignore[attr-defined]
-                echo(f"Note: {note}", err=True)
-        if self._notes_apart and getattr(result, "origins", None):
-            echo(f"Note: {result.origin_note}", err=True)  # type: ignore[attr-defined]
+            _show_notes(result)
         return result
 
     def _library_keywords(
@@ -186,7 +197,10 @@ class Data(Input):
         return keywords
 
     def store(self, result: Any) -> None:
-        """A refusal waits until the result is printed, since the search may have been long."""
+        """Save the result, if --save asks for that.
+
+        A refusal waits in `close` until the result is printed, since the search may have been long.
+        """
         try:
             if self.save is not None:
                 result.save(self.save, self.save_rows)
@@ -198,6 +212,7 @@ class Data(Input):
             raise self._unsaved
 
     def _response(self, columns: list[str]) -> str | list[str]:
+        """The name or names that --response gives, or else an example's usual response."""
         if self.response is not None:
             names = _all_names(self.response, columns)
             return names[0] if len(names) == 1 else names
@@ -211,13 +226,26 @@ class Data(Input):
         )
 
 
+def _show_notes(result: Any) -> None:
+    """Write to standard error what a result's printout would say of its data."""
+    notes = [*result.data_notes, *getattr(result, "cautions", ())]
+    if getattr(result, "origins", None):
+        notes.append(result.origin_note)
+    for note in notes:
+        echo(f"Note: {note}", err=True)
+
+
 def split_names(text: str, columns: Collection[str]) -> list[str]:
     """Split at commas, except in a column's name, in backticks, or in a call like `ns(x, 3)`."""
     if text in columns:
         return [text]
-    names, depth = [""], 0
+    names = [""]
+    depth = 0  # of brackets
     for piece in re.findall(r"`[^`]*`|.", text, re.DOTALL):
-        depth += (piece == "(") - (piece == ")")
+        if piece == "(":
+            depth += 1
+        elif piece == ")":
+            depth -= 1
         if piece == "," and depth == 0:
             names.append("")
         else:
@@ -231,6 +259,7 @@ def _all_names(texts: list[str], columns: Collection[str]) -> list[str]:
 
 
 def _groups(texts: list[str], columns: Collection[str]) -> list[list[str]] | dict[str, list[str]]:
+    """The keyword `groups`, from texts such as "a,b" or "size=a,b". One name makes it a dict."""
     matches = [re.fullmatch(r"(?:([^=,(`]+)=)?(.*)", text, re.DOTALL) for text in texts]
     groups = [(match[1], split_names(match[2], columns)) for match in matches if match]
     if not any(name for name, _ in groups):

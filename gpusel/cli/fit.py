@@ -23,6 +23,8 @@ Centred = Annotated[
 
 @dataclass
 class RobustErrors(OptionGroup):
+    """The options that give a fit robust standard errors."""
+
     robust: Annotated[str | None, option("HC0..HC3", "Give robust standard errors.")] = None
     cluster: Annotated[
         list[str] | None, option("NAME", "The column of their clusters. Repeat it for two ways.")
@@ -41,6 +43,7 @@ class RobustErrors(OptionGroup):
         def with_errors(
             *given: Any, cluster: list[str] | None = None, lags: int | None = None, **keywords: Any
         ) -> Any:
+            """Fit, and then add the errors. `Data.apply` has split the names of the clusters."""
             fitted = function(*given, **keywords)
             if not self.are_asked:
                 return fitted
@@ -85,6 +88,7 @@ def fit(
 
 
 def check_ratios(ratios: bool, family: Family, has_other_table: bool) -> None:
+    """Refuse --ratios for least squares, or beside an option that asks for another table."""
     if ratios and family.family == "gaussian":
         raise InputError("--ratios needs a --family, such as binomial or poisson.")
     if ratios and has_other_table:
@@ -92,6 +96,7 @@ def check_ratios(ratios: bool, family: Family, has_other_table: bool) -> None:
 
 
 def write_fit(output: Output, fitted: Any, anova: bool = False, ratios: bool = False) -> None:
+    """Write a fit's summary, or in its place the tests of its terms or its ratios."""
     if anova or ratios:
         output.write_table(fitted.anova() if anova else fitted.ratios())
         return
@@ -115,7 +120,7 @@ def write_fit(output: Output, fitted: Any, anova: bool = False, ratios: bool = F
 
 
 def _particulars(fitted: Any) -> dict[str, Any]:
-    """What the JSON has of only one kind of model."""
+    """The entries of a fit's JSON that only least squares has, or only the other families."""
     if isinstance(fitted, gpusel.Fit):
         own = attributes(fitted, "exact", "ar1", "origins")
         return own | {"durbin_watson": fitted.cheap_durbin_watson}

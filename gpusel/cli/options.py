@@ -18,7 +18,7 @@ def option(metavar: str, help: str, *flags: str) -> Any:
 
 
 def number_or_name(text: str) -> float | str:
-    """A criterion or a ridge parameter may be either."""
+    """An option's text as a number if it is one. A criterion or a k may also be a name."""
     try:
         return float(text)
     except ValueError:
@@ -123,6 +123,7 @@ class Machine(OptionGroup):
     ] = None
 
     def keywords(self) -> dict[str, Any]:
+        """As in any group, but with a Dask client in place of the scheduler's address."""
         keywords = super().keywords()
         if keywords.pop("scheduler", None) is not None:
             keywords["client"] = self.client
@@ -130,6 +131,7 @@ class Machine(OptionGroup):
 
     @cached_property
     def client(self) -> Any:
+        """A connection to the Dask scheduler of --scheduler, made when it is first needed."""
         distributed = optional("distributed", "dask")
         try:
             # A client with a malformed address would hold up the exit for a minute.
@@ -142,5 +144,6 @@ class Machine(OptionGroup):
             ) from error
 
     def close(self) -> None:
+        """Close the connection to Dask, if one was made."""
         if "client" in vars(self):
             self.client.close()

@@ -49,6 +49,8 @@ _FORMAT_OF_ENDING = {
 
 @dataclass
 class Output(OptionGroup):
+    """In which format a command writes its result, and where."""
+
     format: Annotated[
         Format | None,
         typer.Option(case_sensitive=False, help="By default a table, or as --output's name ends."),
@@ -58,6 +60,7 @@ class Output(OptionGroup):
     ] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
+        """Refuse a name such as out.xlsx, which promises a format that is not written."""
         ending = "" if self.output is None else self.output.suffix.lower()
         if _NAMES_A_FORMAT.fullmatch(ending) and ending not in (*_FORMAT_OF_ENDING, *_TEXT_ENDINGS):
             raise InputError(
@@ -66,6 +69,7 @@ class Output(OptionGroup):
             )
 
     def chosen_format(self) -> str | None:
+        """The format that --format names or that --output's ending implies, if either does."""
         if self.format is not None or self.output is None:
             return self.format
         return _FORMAT_OF_ENDING.get(self.output.suffix.lower())
@@ -110,7 +114,7 @@ class Output(OptionGroup):
 
 
 def _as_markup(language: str, text: Callable[[], Any]) -> str:
-    """`text` gives a result or a Report."""
+    """The result or Report that `text` gives, with no row left out, in a markup language."""
     from gpusel.results.text.markup import write_document
     from gpusel.results.text.printing import Report, in_full
 
@@ -163,6 +167,8 @@ class OnePlot(OptionGroup):
 
 @dataclass
 class Plot(OnePlot):
+    """For a result that has several plots."""
+
     plot_kind: Annotated[str | None, option("KIND", "Which of the result's plots to draw.")] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
@@ -191,6 +197,7 @@ class SelectionPlot(Plot, TermsPlot):
 
 
 def attributes(result: Any, *names: str) -> dict[str, Any]:
+    """These attributes of a result by name, for its JSON."""
     return {name: getattr(result, name) for name in names}
 
 
@@ -229,16 +236,16 @@ def to_csv(table: Any, header: bool = True) -> str:
 
 
 def _with_labels(table: Any) -> Any:
-    """Make a column of an index that says something."""
+    """The table with its index as a column, unless that only counts the rows."""
     counts_rows = table.index.name is None and table.index.dtype.kind == "i"
     return table if counts_rows else table.reset_index(allow_duplicates=True)
 
 
 def _cell(value: Any) -> Any:
+    """A value as a CSV cell. Text that a spreadsheet would run gets a ' in front."""
     if isinstance(value, tuple | list):
         value = " + ".join(map(str, value))
-    if isinstance(value, str) and (
-        value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS)
-    ):
-        return value if _NEGATIVE_NUMBER.fullmatch(value) else "'" + value
-    return value
+    if not isinstance(value, str):
+        return value
+    may_run = value.startswith(("\t", "\r")) or value.lstrip().startswith(_FORMULA_STARTS)
+    return "'" + value if may_run and not _NEGATIVE_NUMBER.fullmatch(value) else value

@@ -14,7 +14,10 @@ _OUTPUTS = ("output", "save", "plot")
 
 
 def check_paths(values: Mapping[str, Any]) -> None:
-    """`values` has all of a command's options and arguments."""
+    """Refuse a command that would write over a file that it reads, or twice to one file.
+
+    `values` has all of a command's options and arguments.
+    """
     inputs = _inputs(values)
     written: dict[Hashable, str] = {}
     for writer, identity in _outputs(values).items():
@@ -65,6 +68,7 @@ def _identity(path: str | os.PathLike[str]) -> Hashable:
 
 
 def _identity_of_stream(stream: TextIO | None) -> Hashable:
+    """The identity of the file to which a standard stream is redirected, or else None."""
     try:
         return stream and _identity_of_status(os.fstat(stream.fileno()))
     except (OSError, ValueError):  # it is closed, or no file stands behind it
@@ -72,5 +76,5 @@ def _identity_of_stream(stream: TextIO | None) -> Hashable:
 
 
 def _identity_of_status(status: os.stat_result) -> Hashable:
-    """None for a pipe, a terminal or a device, which hold nothing that could be lost."""
+    """A file's device and inode. A pipe or a terminal has nothing to lose, and gets None."""
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

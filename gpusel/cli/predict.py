@@ -26,6 +26,8 @@ class RowFormat(StrEnum):
 
 @dataclass
 class RowOutput(Output):
+    """The output of predictions, which is CSV or JSON and is written piece by piece."""
+
     format: Annotated[
         RowFormat | None,
         Option(case_sensitive=False, help="By default CSV, or JSON if --output ends in .json."),
@@ -39,7 +41,7 @@ class RowOutput(Output):
             )
 
     def write_all(self, tables: Iterator[Any]) -> None:
-        """Write each table as it comes."""
+        """Write the tables as one CSV table or one JSON list, each as soon as it comes."""
         with self.stream() as write:
             if self.chosen_format() != RowFormat.json:
                 for number, table in enumerate(tables):
@@ -68,15 +70,16 @@ class ModelChoice(OptionGroup):
     ] = None
 
     def model_of(self, result: Any) -> Any:
+        """The model of a saved result that is to predict. An option that is not used is refused."""
         unused = self.keywords()
-        if hasattr(result, "failed"):
+        if hasattr(result, "failed"):  # a batch
             result = _problem(result, unused.pop("problem", []))
         if hasattr(result, "model") and "size" in unused:
             result = result.model(unused.pop("size"))
-        elif hasattr(result, "best"):
+        elif hasattr(result, "best"):  # a selection
             criterion = unused.pop("criterion", None)
             result = result.best(criterion and number_or_name(criterion))
-        elif hasattr(result, "model"):
+        elif hasattr(result, "model"):  # a cross-validation, which has chosen a size
             result = result.model()
         if not hasattr(result, "predict"):
             raise InputError(f"MODEL holds a {type(result).__name__}, which predicts nothing.")
@@ -139,10 +142,11 @@ def predict(
 
 
 def _problem(batch: Any, parts: list[str]) -> Any:
-    """A key is matched by its text, and a number by its value too: a file's 1.0 is read as 1."""
+    """The result of the batch's problem whose key has the `parts` that --problem gave."""
     from gpusel.inputs.frames.table import label_of, level_value
 
     def matches(text: str, label: Any) -> bool:
+        """Compare by text, and a number by its value too, since a file's 1.0 is read as 1."""
         name = label_of(label)
         value = level_value(name) if isinstance(label, Real) else None
         return text == name or (value is not None and level_value(text) == value)
@@ -158,10 +162,13 @@ def _problem(batch: Any, parts: list[str]) -> Any:
 def _predicted(
     predict: Callable[..., Any], rows: Any, keywords: dict[str, Any], kept: list[str]
 ) -> Any:
+    """The predictions for some rows as a frame, after their labels and the `kept` columns."""
     import pandas as pd
 
-    copies, values = rows.copied(kept), pd.DataFrame(predict(rows, **keywords))
-    for name in copies.columns.intersection(values.columns):
-        raise InputError(f"--keep would give the output two columns named {name!r}.")
+    copies = rows.copied(kept)
+    values = pd.DataFrame(predict(rows, **keywords))
+    in_both = copies.columns.intersection(values.columns)
+    if len(in_both):
+        raise InputError(f"--keep would give the output two columns named {in_both[0]!r}.")
     copies = copies.reset_index(drop=isinstance(copies.index, pd.RangeIndex))
     return pd.concat([copies, values.reset_index(drop=True)], axis=1)

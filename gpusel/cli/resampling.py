@@ -97,4 +97,5 @@ def stability(
 
 
 def _write(output: Output, found: Any, *names: str) -> None:
+    """Write a cross-validation or a stability, whose JSON has the attributes `names`."""
     output.write(text=lambda: found, table=lambda: found.table, record=lambda: about(found, *names))

@@ -19,6 +19,8 @@ _IN_JSON = (
 
 
 class Show(StrEnum):
+    """What --show prints: the fit, or its table of this name."""
+
     fit = "fit"
     rules = "rules"
     path = "path"
@@ -54,6 +56,7 @@ class Shrinkage(OptionGroup):
     seed: Annotated[int, option("N", "The seed that deals the rows into folds.")] = 0
 
     def keywords(self) -> dict[str, Any]:
+        """As in any group, with the options' texts turned into numbers where they hold them."""
         keywords = {**super().keywords(), "k": number_or_name(self.k)}
         for name in keywords.keys() & {"grid", "A"}:
             texts = ",".join(keywords[name]).split(",")
@@ -65,6 +68,8 @@ class Shrinkage(OptionGroup):
 
 @dataclass
 class Unpenalised(OptionGroup):
+    """--include, which has another meaning in ridge regression than in a search."""
+
     include: Annotated[list[str] | None, option("A,B", "Terms that are not penalised.")] = None
 
 
@@ -98,6 +103,8 @@ def ridge(
 
 
 def _write_fit(output: Output, fit: Any) -> None:
+    """Write the ridge fit of one response."""
+
     def table() -> Any:
         return fit.table.rename_axis("term")
 
@@ -108,6 +115,7 @@ def _write_fit(output: Output, fit: Any) -> None:
 
 
 def _write_several(output: Output, fits: Any) -> None:
+    """Write the ridge fits of several responses, with a row or a record for each."""
     import pandas as pd
 
     output.write(

@@ -117,6 +117,7 @@ def best(
         settings |= {"within": within, "interrupted": partial(write_selection, output)}
 
     def search(*given: Any, **keywords: Any) -> Any:
+        """Find the best model, and make of it the result that is to be saved and shown."""
         fit: Any = gpusel.best_model(*given, **keywords)
         fit = fit.selection.average() if average else fit
         return fit.centred() if centred else fit
@@ -138,6 +139,7 @@ def best(
 
 
 def write_selection(output: Output, found: Any, coefficients: bool = False) -> None:
+    """Write a selection's table of models, or that of their `coefficients`."""
     if coefficients:
         output.write_table(found.coefficients())
         return

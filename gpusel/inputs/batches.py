@@ -40,6 +40,7 @@ def design_in_memory(
     names = [labels] if isinstance(labels, str) else []
     if is_frame(source):
         source = as_frame(source)
+        # A list of text that is shorter than the data holds names, and not a label for each row.
         several = isinstance(labels, list | tuple) and 0 < len(labels) < len(source)
         if several and all(isinstance(label, str) for label in labels):
             names = list(labels)
@@ -57,10 +58,16 @@ def design_in_memory(
     else:
         index = as_labels(role, labels, len(rows.positions()) + rows.n_dropped)
         check_aligned(role, labels, source.rows.index if is_frame(source) else None)
-    for level in levels_of(index):
-        for code in level[abs(level) >= EXACT_INTEGERS].unique() if level.dtype == float else ():
-            check_code(code)
+    _check_large_codes(index)
     return design, index
+
+
+def _check_large_codes(labels: pd.Index) -> None:
+    """Refuse labels that are floats too large to tell neighbouring whole numbers apart."""
+    for level in levels_of(labels):
+        if level.dtype == float:
+            for code in level[abs(level) >= EXACT_INTEGERS].unique():
+                check_code(code)
 
 
 def _refuse_correlation(keywords: dict[str, Any]) -> None:
@@ -74,11 +81,12 @@ def _refuse_correlation(keywords: dict[str, Any]) -> None:
 
 
 def levels_of(labels: pd.Index) -> list[pd.Index]:
+    """One flat index for each column of labels. A plain index has one."""
     return [labels.get_level_values(level) for level in range(labels.nlevels)]
 
 
 def number_labels(labels: pd.Index) -> tuple[np.ndarray, pd.Index]:
-    """The distinct labels in order, and each row's place among them: -1 if it lacks a label."""
+    """Each row's place among the distinct labels, or -1 if it lacks one; and those, in order."""
     lacking = np.any([level.isna() for level in levels_of(labels)], axis=0)
     codes = np.full(len(labels), -1)
     codes[~lacking], distinct = labels[~lacking].factorize(sort=True)
@@ -108,6 +116,7 @@ def stacked_design(x: Any, y: Any, **keywords: Any) -> Design:
     shape = x.shape[:2]
 
     def flat(name: str, values: Any) -> Any:
+        """One value for each row of each problem, along one axis. `name` is for the message."""
         values = values if hasattr(values, "reshape") else np.asarray(values)
         if values.shape not in (shape, shape[1:]):
             raise InputError(

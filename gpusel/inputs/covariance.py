@@ -14,7 +14,7 @@ from scipy import sparse
 
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError, listed
-from gpusel.inputs.design.correlation import Autoregression, Covariance
+from gpusel.inputs.design.correlation import Autoregression, GivenCovariance
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.timeline import Timeline
@@ -24,13 +24,14 @@ from gpusel.rounding import MATRIX_NOISE
 
 MOST_DISTANCES = 1000
 """Each different gap in time costs a matrix of its own in every step of the estimate of ar1."""
+# Checking and factoring a dense covariance takes the memory of so many copies of it.
 _DENSE_COPIES = 4
 
 
 def with_correlation(
     design: Design, covariance: Any, ar1: Any, time: Any = None, series: Any = None
 ) -> Design:
-    """For rows in memory."""
+    """The Design, whose rows are in memory, with the correlation that these keywords give."""
     if covariance is not None and ar1 is not None:
         raise InputError("Give covariance or ar1, not both.")
     if ar1 is not None:
@@ -44,6 +45,7 @@ def with_correlation(
 
 
 def _with_autoregression(design: Design, rho: float | None, time: Any, series: Any) -> Design:
+    """The Design with AR(1) errors. If `rho` is None, the reduction estimates it."""
     counted = _of_positive_weight(design)
     if not counted.any():  # the reduction says so
         return design
@@ -56,6 +58,10 @@ def _with_autoregression(design: Design, rho: float | None, time: Any, series: A
 
 
 def _check_distances(design: Design, timeline: Timeline, counted: np.ndarray) -> None:
+    """Refuse times that repeat in a series, and series that cannot serve to estimate ar1.
+
+    `counted` marks the design's rows of positive weight, which are those of `timeline`.
+    """
     distances = timeline.distances()
     if not distances.all():
         first = distances.argmin()
@@ -74,7 +80,7 @@ def _check_distances(design: Design, timeline: Timeline, counted: np.ndarray) ->
 
 
 def _of_positive_weight(design: Design) -> np.ndarray:
-    """Which of the design's rows count."""
+    """(rows,): whether each of the design's rows has a weight above 0."""
 
     def of_block(block: Block) -> list[np.ndarray]:
         if block.weights is None:
@@ -85,6 +91,10 @@ def _of_positive_weight(design: Design) -> np.ndarray:
 
 
 def _with_covariance(design: Design, covariance: Any) -> Design:
+    """The Design with a given covariance, cut down to the rows that are used.
+
+    The matrix has a row and a column for each row of the data, even for those that were dropped.
+    """
     rows: Any = design.rows
     matrix, names = read_matrix(covariance)
     used = rows.positions()
@@ -97,7 +107,8 @@ def _with_covariance(design: Design, covariance: Any) -> Design:
             f"data, incomplete ones included. It is {' x '.join(map(str, matrix.shape))}."
         )
     if names is not None:
-        own, labels = pd.Index(names), pd.Index(map(str, rows.labels()))
+        own = pd.Index(names)
+        labels = pd.Index(map(str, rows.labels()))
         if not own[used].equals(labels) and labels.isin(own).all():
             raise InputError(
                 "covariance has the data's row labels in another order. Put both its axes in "
@@ -108,6 +119,7 @@ def _with_covariance(design: Design, covariance: Any) -> Design:
 
 
 def _checked_ar1(ar1: Any, responses: int) -> float | None:
+    """The keyword `ar1` as a correlation, or None if it is to be estimated."""
     if isinstance(ar1, str) and ar1 == "estimate":
         if responses > 1:
             raise InputError("ar1='estimate' takes one response. Give ar1 as a number for several.")
@@ -118,7 +130,7 @@ def _checked_ar1(ar1: Any, responses: int) -> float | None:
 
 
 def read_matrix(given: Any) -> tuple[Any, list[str] | None]:
-    """The matrix or its diagonal, and the names of its rows if it has any."""
+    """The keyword `covariance` as a matrix or its diagonal, and its rows' names if it has any."""
     try:
         matrix = _read_file(Path(given)) if isinstance(given, str | os.PathLike) else given
         if sparse.issparse(matrix):
@@ -134,36 +146,49 @@ def read_matrix(given: Any) -> tuple[Any, list[str] | None]:
 
 
 def _read_file(path: Path) -> Any:
+    """The matrix in a file of NumPy, SciPy or Matrix Market, or else in a table of numbers."""
     from scipy.io import mmread
 
     readers = {".npy": np.load, ".npz": sparse.load_npz, ".mtx": mmread}
-    if read := readers.get(path.suffix.lower()):
-        # SciPy is changing its sparse classes, and either will do.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return read(path)
+    read = readers.get(path.suffix.lower())
+    if read is None:
+        return _read_square_table(path)
+    # SciPy is changing its sparse classes, and either will do.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return read(path)
+
+
+def _read_square_table(path: Path) -> pd.DataFrame | np.ndarray:
+    """A matrix in a table that may have names above it, beside it or both; or its diagonal."""
     from gpusel.inputs.files import read_table
 
-    # The matrix is square, so a line or a column more holds names. With both, the corner is text.
     cells = read_table(path, header=False)
     rows, columns = cells.shape
-    if columns == 1:  # the diagonal, with or without a header
-        named = pd.isna(pd.to_numeric(cells.iloc[0, 0], errors="coerce"))
-        return read_table(path, header=named).to_numpy()
-    both = rows == columns and pd.isna(pd.to_numeric(cells.iloc[0, 0], errors="coerce"))
-    if header := both or rows == columns + 1:
+    corner_is_text = pd.isna(pd.to_numeric(cells.iloc[0, 0], errors="coerce"))
+    if columns == 1:
+        return read_table(path, header=corner_is_text).to_numpy()
+
+    # The matrix is square, so a line or a column more holds names. With both, the corner is text.
+    has_header = rows == columns + 1 or (rows == columns and corner_is_text)
+    if has_header:
         cells = read_table(path, header=True)
     if cells.shape[1] == len(cells) + 1:
         cells = cells.set_index(cells.columns[0])
-    elif header and isinstance(cells.index, pd.RangeIndex) and cells.shape[1] == len(cells):
+    elif has_header and isinstance(cells.index, pd.RangeIndex) and cells.shape[1] == len(cells):
         cells.index = cells.columns
-    # pandas and R number the rows of a matrix that has no names.
-    numbers = [str(number) for number in range(len(cells) + 1)]
+
+    # A matrix without names has its rows numbered: from 0 by pandas, and from 1 by R.
     names = list(map(str, cells.index))
-    return cells.set_axis(range(len(cells)) if names in (numbers[:-1], numbers[1:]) else names)
+    numbers = [str(number) for number in range(len(cells) + 1)]
+    is_numbered = names in (numbers[:-1], numbers[1:])
+    return cells.set_axis(range(len(cells)) if is_numbered else names)
 
 
-def _standardised(matrix: Any, used: np.ndarray) -> Covariance:
-    """Only the rows that are used need to be sound. The result shares no memory with `matrix`."""
+def _standardised(matrix: Any, used: np.ndarray) -> GivenCovariance:
+    """Check the `used` rows and columns of a covariance, and split off their variances.
+
+    The other rows need not be sound. The result shares no memory with `matrix`.
+    """
     is_sparse = sparse.issparse(matrix)
     if not is_sparse:
         need = _DENSE_COPIES * 8 * len(used) ** 2
@@ -184,16 +209,21 @@ def _standardised(matrix: Any, used: np.ndarray) -> Covariance:
     else:
         matrix *= scale
         matrix *= scale[:, None]
-    difference = abs(matrix - matrix.T)
-    if difference.max() > MATRIX_NOISE:
-        row, column = used[list(divmod(difference.argmax(), len(used)))] + 1
-        raise InputError(
-            f"covariance is not symmetric: its cells [{row}, {column}] and [{column}, {row}] "
-            "(counting from 1) differ. Give both of its triangles."
-        )
-    del difference
+    _check_symmetric(matrix, used)
     matrix = (matrix + matrix.T) / 2
     if is_sparse:
         matrix = matrix.tocsc()
         matrix = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-    return Covariance(variances, matrix)
+    return GivenCovariance(variances, matrix)
+
+
+def _check_symmetric(correlations: np.ndarray | sparse.csc_array, used: np.ndarray) -> None:
+    """`used` has each row's position in the caller's matrix, for the message."""
+    difference = abs(correlations - correlations.T)
+    if difference.max() > MATRIX_NOISE:
+        worst_cell = divmod(difference.argmax(), len(used))
+        row, column = used[list(worst_cell)] + 1
+        raise InputError(
+            f"covariance is not symmetric: its cells [{row}, {column}] and [{column}, {row}] "
+            "(counting from 1) differ. Give both of its triangles."
+        )

@@ -41,5 +41,6 @@ def example(name: str) -> pd.DataFrame:
 
 @cache
 def _read(name: str) -> pd.DataFrame:
+    """An example's table from the package's own files. All calls share it, so copy it."""
     with (files("gpusel.inputs") / "data" / f"{name}.csv").open("rb") as file:
         return pd.read_csv(file, index_col=0 if name in _WITH_ROW_NAMES else None)

@@ -14,6 +14,7 @@ from gpusel.inputs.frames.frames import Frame, as_frame, is_frame
 
 
 def as_labels(role: str, labels: Any, rows: int) -> pd.Index:
+    """The values of the keyword `role` as an index, checked to have one label for each row."""
     labels = labels.get() if on_device(labels) else labels
     if np.ndim(labels) == 2 and np.shape(labels)[1] == 1:
         labels = labels.iloc[:, 0] if isinstance(labels, pd.DataFrame) else np.ravel(labels)
@@ -38,9 +39,9 @@ def cluster_codes(design: Design, cluster: Any, counted: np.ndarray) -> list[np.
 
 
 def _ways(cluster: Any, rows: int) -> list[Any]:
-    """One entry for each column: its name, or its labels."""
+    """Split the keyword `cluster` into its ways of clustering: each a column's name or labels."""
     if isinstance(cluster, list | tuple):
-        few = len(cluster) < min(rows, 4)
+        few = len(cluster) < min(rows, 4)  # a longer list holds a label for each row
         columns = all(isinstance(way, str) or np.ndim(way) == 1 for way in cluster)
         if few and columns:
             return list(cluster)
@@ -53,7 +54,11 @@ def _ways(cluster: Any, rows: int) -> list[Any]:
 
 
 def number_groups(design: Design, role: str, given: Any, counted: np.ndarray) -> np.ndarray:
-    """A number from 0 for each `counted` row, in the order in which their labels first come."""
+    """Number the groups that the keyword `role` gives, from 0 in the order that they come.
+
+    `given` is a column's name or a label for each of the caller's rows. The result has an entry for
+    each row that `counted` marks.
+    """
     if isinstance(given, str):
         given = fitted_frame(design, role, given).cells(given)
     codes, _ = pd.factorize(labels_of_rows(design, role, given)[counted])
@@ -71,8 +76,10 @@ def fitted_frame(design: Design, role: str, name: str) -> Frame:
             f"This fit keeps no frame in which to find {name!r}. Give {role} a value for each row "
             "of the data."
         )
+    if len(set(frame.names)) < len(frame.names):  # its columns cannot be looked up to compare them
+        return frame
     # A Frame keeps the numbers that the fit read, so they show if it has been sorted since.
-    for other in frame.names if len(set(frame.names)) == len(frame.names) else ():
+    for other in frame.names:
         now = frame.cells(other)
         numeric = isinstance(now.dtype, np.dtype) and now.dtype.kind in "iuf"
         if numeric and not np.array_equal(now, frame.numbers(other), equal_nan=True):
@@ -84,17 +91,20 @@ def fitted_frame(design: Design, role: str, name: str) -> Frame:
 
 
 def labels_of_rows(design: Design, role: str, given: Any) -> pd.Index:
-    """Those of the design's rows, from a label for each of the caller's."""
+    """The labels of the design's rows, out of those `given` for all the caller's rows.
+
+    They are paired by position, unless a Series has the data's row labels in another order.
+    """
     rows = design.rows
     own = rows.labels()
-    if isinstance(rows, MemoryRows) or (not design.n_dropped and not isinstance(given, pd.Series)):
+    is_series = isinstance(given, pd.Series)
+    if isinstance(rows, MemoryRows) or not (design.n_dropped or is_series):
         positions = rows.positions() if isinstance(rows, MemoryRows) else slice(None)
         labels = as_labels(role, given, len(own) + design.n_dropped)[positions]
-        theirs = given.index[positions] if isinstance(given, pd.Series) else own
-        if theirs.equals(own) or not own.isin(given.index).all():
+        if not is_series or given.index[positions].equals(own) or not own.isin(given.index).all():
             return labels
     # A stream, or one problem of a batch, knows its rows only by their labels.
-    if isinstance(given, pd.Series):
+    if is_series:
         if given.index.equals(own):
             return pd.Index(given)
         if given.index.is_unique and own.is_unique and own.isin(given.index).all():

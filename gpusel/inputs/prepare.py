@@ -26,7 +26,7 @@ from gpusel.inputs.design.shift import sample_span
 from gpusel.inputs.design.specification import specify
 from gpusel.inputs.design.summary import ColumnSummary
 from gpusel.inputs.design.terms import Terms
-from gpusel.inputs.design.unusable import Findings
+from gpusel.inputs.design.unusable import ColumnFaults
 from gpusel.inputs.frames.arrays import as_matrix, is_array, is_numeric, numbered_frame
 from gpusel.inputs.frames.frames import Frame, as_frame, is_dask, is_frame, is_row
 from gpusel.inputs.frames.table import Argument, Table
@@ -52,12 +52,14 @@ def make_design(
     formula, source, y = x if isinstance(x, Given) else read_call(x, y, data)
     if isinstance(source, Design):
         return source
-    if unknown := keywords.keys() - DesignOptions.__dataclass_fields__:
+    unknown = keywords.keys() - DesignOptions.__dataclass_fields__
+    if unknown:
         raise TypeError(f"This function takes no keyword {listed(sorted(unknown))}.")
     if any(each is not None for each in (covariance, ar1, time, series)):
         from gpusel.inputs.covariance import with_correlation
 
-        time, series = as_label(time), as_label(series)
+        time = as_label(time)
+        series = as_label(series)
         named = [each for each in (time, series) if isinstance(each, str)]
         keywords["reserve"] = [*as_names(keywords.get("reserve")), *named]
         given = Given(formula, in_memory(source, "covariance and ar1"), y)
@@ -69,9 +71,15 @@ def make_design(
         from gpusel.inputs.streams import stream_design
 
         return stream_design(formula, source, y, options, client)
+    return _of_data_in_memory(formula, source, y, options)
+
+
+def _of_data_in_memory(formula: str | None, source: Any, y: Any, options: DesignOptions) -> Design:
+    """The Design of a frame or an array. An array that needs coding is treated as a frame."""
+    backend = options.backend
     if formula is None and y is None:
         raise InputError("Say what to explain: give y, or a formula such as 'y ~ .' and its data.")
-    if not is_array(source, chosen) and is_frame(source):
+    if not is_array(source, backend) and is_frame(source):
         frame = as_frame(source)
         return replace(_of_frame(formula, frame, y, options), source=frame)
     if formula is not None or is_names(y):
@@ -79,10 +87,10 @@ def make_design(
             f"{formula or y!r} names columns, so the data must be a data frame or a file's path, "
             f"not {type(source).__name__}. With arrays, give (X, y)."
         )
-    matrix = as_matrix("X", source, chosen)
+    matrix = as_matrix("X", source, backend)
     if is_numeric(matrix) and not options.needs_coding:
         return design_from_matrix(matrix, y, None, options)
-    matrix = matrix if isinstance(matrix, np.ndarray) else chosen.to_host(matrix)
+    matrix = matrix if isinstance(matrix, np.ndarray) else backend.to_host(matrix)
     return _of_frame(None, Frame(numbered_frame(matrix)), y, options)
 
 
@@ -97,17 +105,8 @@ class Given(NamedTuple):
 
 
 def read_call(x: Any, y: Any = None, data: Any = None) -> Given:
-    formula, source = None, x
-    if isinstance(x, str) and (data is not None or ("~" in x[1:] and not os.path.exists(x))):
-        if (y is None) == (data is None):
-            raise InputError(f"Give the formula {x!r} its data once, as in (formula, data).")
-        formula, source, y = x, y if data is None else data, None
-    elif data is not None:
-        raise InputError("data= goes with a formula. Give (formula, data), or (X, y).")
-    elif isinstance(x, str) and is_frame(y):
-        formula, source, y = x, y, None
-    elif isinstance(y, str) and "~" in y and is_frame(x) and y not in as_frame(x):
-        formula, y = y, None  # as from frame.pipe(gpusel.best_subsets, "y ~ .")
+    """Tell the formula, the data and the response apart, and open the data if it is a file."""
+    formula, source, y = _by_role(x, y, data)
     if isinstance(source, str | os.PathLike | io.IOBase):
         from gpusel.inputs.files import read_chunks
 
@@ -118,11 +117,28 @@ def read_call(x: Any, y: Any = None, data: Any = None) -> Given:
     return Given(formula, source, as_label(y))
 
 
+def _by_role(x: Any, y: Any, data: Any) -> Given:
+    """Find the formula among a call's arguments, if it has one. Text may also be a file's path."""
+    looks_like_formula = isinstance(x, str) and "~" in x[1:] and not os.path.exists(x)
+    if looks_like_formula or (isinstance(x, str) and data is not None):
+        if (y is None) == (data is None):
+            raise InputError(f"Give the formula {x!r} its data once, as in (formula, data).")
+        return Given(formula=x, source=y if data is None else data, y=None)
+    if data is not None:
+        raise InputError("data= goes with a formula. Give (formula, data), or (X, y).")
+    if isinstance(x, str) and is_frame(y):
+        return Given(formula=x, source=y, y=None)
+    if isinstance(y, str) and "~" in y and is_frame(x) and y not in as_frame(x):
+        return Given(formula=y, source=x, y=None)  # from frame.pipe(gpusel.best_subsets, "y ~ .")
+    return Given(formula=None, source=x, y=y)
+
+
 def is_stream(source: Any, backend: Backend) -> bool:
     """Whether the data comes in chunks: from Dask, a large file, or an iterable of tables."""
     if is_array(source, backend) or isinstance(source, pd.DataFrame):
         return False
     if isinstance(source, list | tuple):
+        # A list holds chunks if its first item is a table, or a pair (X, y) that starts with one.
         first = source[0] if source else None
         first = first[0] if isinstance(first, tuple) and first else first
         return (is_frame(first) and not is_row(first)) or len(getattr(first, "shape", ())) == 2
@@ -133,7 +149,10 @@ def is_stream(source: Any, backend: Backend) -> bool:
 
 
 def in_memory(source: Any, who: str) -> Any:
-    """A large file is read whole, and other streams are refused."""
+    """The data in memory: a large file is read whole, and other streams are refused.
+
+    `who` names what needs that, for the message.
+    """
     if not is_stream(source, NUMPY):
         return source
     from gpusel.inputs.files.table import TableFile
@@ -147,12 +166,14 @@ def in_memory(source: Any, who: str) -> Any:
 
 
 def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions) -> Design:
+    """The Design of a frame: read its columns, screen the rows, and learn the coding."""
     by_name = formula is not None or is_names(y)
     if not by_name:
         for name in response_names(y, 1, frame):
             # pandas numbers the columns of any frame that has no names.
             if name in frame and not name.isdigit() and name not in as_names(options.exclude):
                 raise explains_itself(name)
+        # A frame that is one matrix of numbers takes the faster way of an array.
         if frame.matrix is not None and not options.named_columns() and not options.needs_coding:
             terms = Terms.singles(frame.names)
             return design_from_matrix(frame.matrix, y, terms, options, frame=frame)
@@ -165,15 +186,26 @@ def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions)
         table = Table(read.columns | given, read.positions, read.index)
         scan = Scan(table, spec.screen, options.threads)
         if spec.screen.fills:
-            keys = [*spec.numeric_candidates, *filter(None, [spec.screen.weights])]
-            spec = replace(spec, fills=medians(spec, scan.complete(keys), options.counts))
-        coding = FrameCoding(spec, ColumnSummary.of(spec, scan.complete(spec.summarised)), inputs)
+            weights = [spec.screen.weights] if spec.screen.weights else []
+            numbers = scan.complete([*spec.numeric_candidates, *weights])
+            spec = replace(spec, fills=medians(spec, numbers, options.counts))
+        summary = ColumnSummary.of(spec, scan.complete(spec.summarised))
+        coding = FrameCoding(spec, summary, inputs)
     except InputError as error:
-        raise Findings.of(spec, frame, given=given).explain(spec, error) from None
+        raise ColumnFaults.of(spec, frame, given=given).explain(spec, error) from None
+    return _of_coding(coding, scan, is_batch=options.keep_infinite)
+
+
+def _of_coding(coding: FrameCoding, scan: Scan, is_batch: bool) -> Design:
+    """The Design of the scanned rows, which are coded now if they are few, and else on demand."""
     width = len(coding.terms.column_names) + len(coding.responses)
     # The problems of a batch learn from the uncoded rows, which a copy does not keep.
-    rows = scan.rows(coding.block, width, copy=not (options.keep_infinite and spec.learns_numbers))
+    needs_uncoded_rows = is_batch and coding.spec.learns_numbers
+    rows = scan.rows(coding.block, width, copy=not needs_uncoded_rows)
     if isinstance(rows, BorrowedRows):
         return coding.design(rows, scan.census, lambda: rows.table(sample_span(len(scan.table))))
     design = coding.design(rows, scan.census)
-    return design if design.shift is None else replace(design, rows=scan.rows(coding.block, width))
+    if design.shift is None:
+        return design
+    # The copy was coded before the new origins were known.
+    return replace(design, rows=scan.rows(coding.block, width))

@@ -9,16 +9,18 @@ _RESERVED = re.compile(
 
 
 def spell_name(name: str) -> str:
-    """In backticks, if R needs them."""
+    """A column's name as a formula writes it: in backticks, if R needs them."""
     plain = _PLAIN_NAME.fullmatch(name) and not _RESERVED.fullmatch(name)
     return name if plain else escaped(name, "`")
 
 
 def unescaped(token: str) -> str:
+    """The text of a quoted token, without its quotation marks and its backslash escapes."""
     controls = {"n": "\n", "r": "\r", "t": "\t"}
     return re.sub(r"(?s)\\(.)", lambda found: controls.get(found[1], found[1]), token[1:-1])
 
 
 def escaped(text: str, mark: str) -> str:
+    """The text between two of this quotation mark, with the escapes that R needs."""
     escapes = {"\\": "\\\\", mark: "\\" + mark, "\n": "\\n", "\r": "\\r", "\t": "\\t"}
     return mark + text.translate(str.maketrans(escapes)) + mark

@@ -15,6 +15,8 @@ from gpusel.inputs.labels import fitted_frame, labels_of_rows, number_groups
 
 
 class _Unit(NamedTuple):
+    """A unit in which the gaps between times may be counted."""
+
     name: str
     length: float
     slack: float
@@ -28,7 +30,8 @@ _CALENDAR_UNITS = (
     _Unit("second", 1 / 86_400, 1e-4 / 86_400),
     _Unit("millisecond", 1 / 86_400_000, 0.1 / 86_400_000),
 )
-_FIRST_YEAR, _LAST_YEAR = 1800, 2200
+_FIRST_YEAR = 1800
+_LAST_YEAR = 2200
 _YEAR = re.compile(r"year|^yr$", re.IGNORECASE)
 _PART_OF_A_DATE = re.compile(r"quarter|qtr|season|period|month|week|day|hour|time", re.IGNORECASE)
 _PROBED_ROWS = 50
@@ -59,12 +62,15 @@ def read_timeline(
 
 
 def _by(given: Any) -> str:
+    """The words " by 'firm'" for a column's name, and nothing for values."""
     return f" by {given!r}" if isinstance(given, str) else ""
 
 
 def _steps_in_series(design: Design, series: Any) -> np.ndarray:
     """Each row's number within its series. The rows that were dropped count too."""
-    labels = fitted_frame(design, "series", series).cells(series) if _by(series) else series
+    labels = series
+    if isinstance(series, str):
+        labels = fitted_frame(design, "series", series).cells(series)
     positions = design.positions()
     if len(labels) != len(positions) + design.n_dropped:
         raise InputError("Without time=, series needs a label for each row of the data.")
@@ -93,7 +99,7 @@ def _steps_of_time(
 
     order = np.lexsort((times, series))
     gaps = np.diff(times[order])
-    gaps[np.diff(series[order]) != 0] = 0.0
+    gaps[np.diff(series[order]) != 0] = 0.0  # from the end of one series to the start of the next
     whole_gaps, step = _as_whole_steps(gaps, dated)
     steps = np.zeros(len(times), dtype=np.int64)
     steps[order[1:]] = whole_gaps.cumsum()
@@ -107,7 +113,9 @@ def _as_whole_steps(gaps: np.ndarray, dated: bool) -> tuple[np.ndarray, str]:
     shortest = gaps[gaps > 0].min()
     # Fractions such as 2020.083 for February are rounded, so their gaps differ a little.
     usual = gaps[(gaps > 0) & (gaps < 1.5 * shortest)].mean()
-    units = _CALENDAR_UNITS if dated else (_Unit("", 1.0, 0.0), _Unit("", usual, usual / 8))
+    whole_numbers = _Unit("", 1.0, slack=0.0)
+    usual_gap = _Unit("", usual, slack=usual / 8)
+    units = _CALENDAR_UNITS if dated else (whole_numbers, usual_gap)
     for unit in units:
         counts = np.rint(gaps / unit.length)
         fits = abs(gaps - counts * unit.length) <= unit.slack
@@ -124,7 +132,10 @@ def _as_whole_steps(gaps: np.ndarray, dated: bool) -> tuple[np.ndarray, str]:
 
 
 def _refuse_codes(times: np.ndarray) -> None:
-    """202112 and 202201 are neighbours, though as numbers they are 89 apart."""
+    """Refuse times that look like a year with a period's number after it.
+
+    202112 and 202201 are neighbours, though as numbers they are 89 apart.
+    """
     for year_length in (1, 10, 100, 10_000):
         years, periods = np.divmod(times, year_length)
         if years.min() < _FIRST_YEAR or years.max() > _LAST_YEAR or years.min() == years.max():
@@ -151,7 +162,8 @@ def check_rows_follow_dates(frame: Frame, positions: np.ndarray, series: np.ndar
     names = [*frame.names, *labels.names]
     unfollowed = []
     for holder, name in dates:
-        gaps = np.diff(holder.numbers(name)[positions[order]].astype(np.float64))[within_series]
+        times = holder.numbers(name)[positions[order]].astype(np.float64)
+        gaps = np.diff(times)[within_series]
         gaps = gaps[~np.isnan(gaps)]
         if not gaps.any():  # such as the day on which each series began
             continue
@@ -182,15 +194,17 @@ def _row_labels(frame: Frame) -> Frame:
 
 
 def _date_columns(frame: Frame) -> list[str]:
-    """Those that hold dates, or the years of a series."""
+    """The names of the frame's columns that hold dates, or the years of a series."""
+    if len(set(frame.names)) < len(frame.names):  # its columns cannot be looked up by name
+        return []
     found = []
-    for name in frame.names if len(set(frame.names)) == len(frame.names) else ():
+    for name in frame.names:
         # Only the first rows are read, since most columns are neither, and may be long.
         first_rows = Frame({name: frame.cells(name).dropna().iloc[:_PROBED_ROWS]})
         try:
             values = first_rows.numbers(name)
             if first_rows.kind(name) in DATES or _are_years(name, values):
-                frame.numbers(name)
+                frame.numbers(name)  # it raises if a later row cannot be read
                 found.append(name)
         except InputError:
             continue
@@ -198,6 +212,7 @@ def _date_columns(frame: Frame) -> list[str]:
 
 
 def _are_years(name: str, values: np.ndarray) -> bool:
+    """Whether a column's values could be years, and either count up or are named so."""
     in_range = (values >= _FIRST_YEAR) & (values <= _LAST_YEAR) & (values % 1 == 0)
     if len(values) < 2 or not in_range.all():
         return False

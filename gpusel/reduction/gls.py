@@ -25,7 +25,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Backend, lengths
 from gpusel.errors import InputError
-from gpusel.inputs.design.correlation import Covariance
+from gpusel.inputs.design.correlation import GivenCovariance
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.design.timeline import Timeline
@@ -65,7 +65,7 @@ class _Stretch(NamedTuple):
 
 
 def reduce_correlated(design: Design) -> Factor:
-    if isinstance(design.correlation, Covariance):
+    if isinstance(design.correlation, GivenCovariance):
         factor = _with_covariance(design, design.correlation)
     else:
         assert design.correlation is not None
@@ -75,7 +75,7 @@ def reduce_correlated(design: Design) -> Factor:
     return replace(factor, **arrays, backend=backend)
 
 
-def _with_covariance(design: Design, covariance: Covariance) -> Factor:
+def _with_covariance(design: Design, covariance: GivenCovariance) -> Factor:
     block = _counted(design.backend, design.rows.gather())[0]  # type: ignore[attr-defined]
     origin = _origin(block, design.intercept)
     rows = covariance.whiten(_rows(block, slice(None), origin, design.intercept))

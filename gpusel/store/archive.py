@@ -21,10 +21,12 @@ from gpusel.store.vetting import vetted
 
 _RECORD = "record.json"
 # `save` does not compress. These leave room for a file that someone has zipped again.
-_MOST_GROWTH, _ALWAYS_UNPACKED = 20, 1 << 26
+_MOST_GROWTH = 20
+_ALWAYS_UNPACKED = 1 << 26
 
 
 def save(result: Storable, path: Any, rows: bool) -> None:
+    """Write a result to a path or an open file. Without `rows`, it is vetted first."""
     if not isinstance(rows, bool | np.bool_):
         raise InputError(f"rows must be True or False, not {rows!r}.")
     target, _ = _located(path, "write")
@@ -78,7 +80,10 @@ def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
 
 
 def _located(path: Any, method: str) -> tuple[Any, str]:
-    """An open file or a path, and its name for messages."""
+    """The path or the open file to use, and its name for messages.
+
+    An open file is known by having the `method`, which is "read" or "write".
+    """
     if hasattr(path, method):
         return path, "the file"
     if not isinstance(path, str | os.PathLike):
@@ -87,6 +92,7 @@ def _located(path: Any, method: str) -> tuple[Any, str]:
 
 
 def _unpack(file: BinaryIO, name: str) -> tuple[Any, dict[str, np.ndarray]]:
+    """A file's record and its arrays by name. One that would fill the memory is refused."""
     with ZipFile(file) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         if unpacked > max(_ALWAYS_UNPACKED, _MOST_GROWTH * file.seek(0, os.SEEK_END)):
@@ -94,35 +100,46 @@ def _unpack(file: BinaryIO, name: str) -> tuple[Any, dict[str, np.ndarray]]:
                 f"Cannot load {name}: it would unpack to {unpacked / 1e6:,.0f} MB, over "
                 f"{_MOST_GROWTH} times its size. If you trust it, zip it without compression."
             )
-        record, arrays = json.loads(archive.read(_RECORD)), {}
+        record = json.loads(archive.read(_RECORD))
+        arrays = {}
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as stream:
-                    arrays[member[:-4]] = np.lib.format.read_array(stream, allow_pickle=False)
+                    array = np.lib.format.read_array(stream, allow_pickle=False)
+                    arrays[member.removesuffix(".npy")] = array
                     if stream.read(1):  # the checksum is tested only at the end
                         raise ValueError(f"{member} is longer than its header says")
     return record, arrays
 
 
 class _FileWriter(Writer):
-    """It spells out what a pickle leaves to pandas, and moves a device's arrays to the host."""
+    """The Writer for files, which can hold only JSON and plain arrays.
+
+    It takes pandas' objects apart, moves a device's arrays to the host, and keeps or removes the
+    rows.
+    """
 
     def __init__(self, rows: bool) -> None:
         super().__init__()
-        self._rows, self._backend = rows, NUMPY
+        self._rows = rows
+        self._backend = NUMPY
 
     def is_own(self, value: Any) -> bool:
         return isinstance(value, Backend) or super().is_own(value)
 
     def parts(self, value: Any) -> tuple[str, Fields]:
+        """An object's kind and fields, with or without its rows. A file opens on the CPU."""
         if isinstance(value, Backend):
             return "numpy", {}
         kind, fields = super().parts(value)
         if fields.get("backend", NUMPY) != NUMPY:
-            self._backend = fields["backend"]
-        return (with_rows if self._rows else without_rows)(value, kind, fields)
+            self._backend = fields["backend"]  # which will have to fetch this object's arrays
+        if self._rows:
+            return with_rows(value, kind, fields)
+        return without_rows(value, kind, fields)
 
     def foreign(self, value: Any) -> Any:
+        """Write a frame, an index, a date or an array under a tag that `_FileReader` knows."""
         if isinstance(value, pd.DataFrame):
             columns = [pd.Index(column, tupleize_cols=False) for _, column in value.items()]
             return {"frame": self.write((value.index, value.columns, *columns))}
@@ -139,12 +156,17 @@ class _FileWriter(Writer):
 
 
 class _FileReader(Reader):
+    """The Reader for files, which puts together again what `_FileWriter` took apart."""
+
     def kind(self, name: str, fields: Fields) -> Kind:
-        if (kind := super().kind(name, fields)).local:
+        """Refuse a kind that would make a stranger's file read this machine's files or devices."""
+        kind = super().kind(name, fields)
+        if kind.local:
             raise ValueError(f"a file cannot hold a {name}")
         return kind
 
     def tagged(self, tag: str, content: Any) -> Any:
+        """The value under one of the tags that only files have, or else under a record's own."""
         match tag:
             case "frame":
                 index, names, *columns = self.read(content)
@@ -164,7 +186,7 @@ class _FileReader(Reader):
 
 
 def _index_parts(index: Any) -> tuple[Any, ...]:
-    """The arguments of `_index`."""
+    """Take a pandas index apart: the name of its form, and the values that `_index` needs."""
     if isinstance(index, pd.RangeIndex):
         return "range", index.start, index.stop, index.step
     if isinstance(index, pd.MultiIndex):
@@ -181,6 +203,7 @@ def _index_parts(index: Any) -> tuple[Any, ...]:
 
 
 def _index(form: str, *parts: Any) -> pd.Index:
+    """The pandas index that `_index_parts` took apart."""
     match form:
         case "range":
             return pd.RangeIndex(*parts)
@@ -200,7 +223,7 @@ def _index(form: str, *parts: Any) -> pd.Index:
 
 
 def _labels(values: Any) -> tuple[Any, ...]:
-    """A label of a type that the format lacks is stored as its text."""
+    """Labels as values that a record can hold. One of any other type becomes its text."""
 
     def label(value: Any) -> Any:
         if type(value) in (str, int, float, bool) or isinstance(value, np.number):

@@ -37,6 +37,7 @@ _CENTRED = 0.03
 
 
 def needs_rows(cause: str, other_way: str = "") -> InputError:
+    """The error for a result that can be saved only with its rows, because of `cause`."""
     return InputError(
         f"This result cannot be saved without its rows: {cause}. To keep the data in the file, "
         f"save it with rows=True. {other_way}".rstrip()
@@ -44,7 +45,7 @@ def needs_rows(cause: str, other_way: str = "") -> InputError:
 
 
 @dataclass(frozen=True)
-class Span:
+class ColumnSpace:
     """Orthonormal axes of a Factor's p columns and k responses, with its batch axes in front."""
 
     factor: Factor
@@ -59,16 +60,21 @@ class Span:
     """With the intercept."""
 
     @classmethod
-    def of(cls, factor: Factor) -> "Span":
-        units = rank_lengths(factor)[..., 0, :] / np.where(factor.x_length, factor.x_length, np.inf)
-        left, singular, right = np.linalg.svd(factor.root * units[..., None, :], False)
-        live = singular > RANK_TOLERANCE
-        left = left * live[..., None, :]
-        axes = right.swapaxes(-1, -2) / np.where(live, singular, np.inf)[..., None, :]
+    def of(cls, factor: Factor) -> "ColumnSpace":
+        """Find the axes by a singular value decomposition of the Factor's scaled root."""
+        # Each column is scaled as it is wherever a rank is decided. A constant one becomes 0.
+        lengths = np.where(factor.x_length, factor.x_length, np.inf)
+        units = rank_lengths(factor)[..., 0, :] / lengths
+        scaled_root = factor.root * units[..., None, :]
+        left, singular, right = np.linalg.svd(scaled_root, full_matrices=False)
+        adds_rank = singular > RANK_TOLERANCE
+        left = left * adds_rank[..., None, :]
+        axes = right.swapaxes(-1, -2) / np.where(adds_rank, singular, np.inf)[..., None, :]
+        rank = adds_rank.sum(axis=-1) + int(factor.intercept)
+
         effects = left.swapaxes(-1, -2) @ factor.qty
         rss = factor.residual + ((factor.qty - left @ effects) ** 2).sum(axis=-2)
         has_residuals = (factor.y_length > 0) & (rss > _LEAST_RSS * factor.y_length**2)
-        rank = live.sum(axis=-1) + int(factor.intercept)
         rss = np.where(has_residuals, rss, np.inf)
         return cls(factor, axes * units[..., None], effects, rss, rank)
 
@@ -77,9 +83,10 @@ class Span:
         return self.factor.n - self.rank < FEWEST_SPARE_ROWS
 
     def leverages(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        """(..., rows) each: in the columns, and at most with one response as a further column.
+        """Two leverages for each row of a block, each of the shape (..., rows).
 
-        A response that is 0 in all rows but one singles that row out, as such a column does.
+        The first is that in the columns. The second is the largest that it gets when one response
+        is added to them, since a response that is 0 in all rows but one singles that row out too.
         """
         factor = self.factor
         weights = np.ones(block.x.shape[:-1]) if block.weights is None else block.weights
@@ -127,24 +134,24 @@ class Exposure(NamedTuple):
 
 
 def exposure(design: Design, factor: Factor, columns: np.ndarray | None = None) -> Exposure:
-    """That of these of the design's columns, by default of all. It takes a pass over the rows."""
+    """What the sums of these columns, by default of all, would give away. It takes a pass."""
     columns = np.arange(factor.p) if columns is None else columns
     if np.count_nonzero(factor.backend.to_host(factor.x_length)[columns]) >= int(factor.n):
         return Exposure(few_rows=True)  # wide data, whose span would be slow to find
     _check_replay(design)
-    span = Span.of(of_columns(factor, columns))
-    if span.has_few_rows:
+    space = ColumnSpace.of(of_columns(factor, columns))
+    if space.has_few_rows:
         return Exposure(few_rows=True)
     if factor.correlation is not None:
         return _under_correlation(design, factor, columns)
-    counts = map_slabs(design, columns, partial(_count, span, design.backend))
+    counts = map_slabs(design, columns, partial(_count_lone_rows, space, design.backend))
     return Exposure(False, *np.sum(counts, axis=0).tolist())
 
 
 def without_lone_rows(design: Design, factor: Factor, columns: np.ndarray) -> Factor:
     """The Factor of these columns over the rows that they do not single out."""
-    span = Span.of(of_columns(factor, columns))
-    parts = map_slabs(design, columns, partial(_reduce_others, span, design.backend))
+    space = ColumnSpace.of(of_columns(factor, columns))
+    parts = map_slabs(design, columns, partial(_reduce_others, space, design.backend))
     return reduce(Factor.merge, parts)
 
 
@@ -154,11 +161,13 @@ def are_centred(totals: np.ndarray, deviations: np.ndarray) -> np.ndarray:
 
 
 def on_host(block: Block, backend: Backend) -> Block:
+    """The block with its arrays in the host's memory."""
     parts = (None if part is None else home_of(part, backend).to_host(part) for part in block)
     return Block(*parts)
 
 
 def _check_replay(design: Design) -> None:
+    """Refuse a design whose rows cannot be read again, as the check of leverages must."""
     if isinstance(design.rows, RepeatedRows):
         raise needs_rows("its rows are repeated, which hides those that its sums give away")
     try:
@@ -167,21 +176,26 @@ def _check_replay(design: Design) -> None:
         raise InputError(f"{error} A pickle keeps the result as it is.") from None
 
 
-def _count(span: Span, backend: Backend, slab: Block) -> tuple[int, int]:
-    leverage, with_response = span.leverages(on_host(slab, backend))
+def _count_lone_rows(space: ColumnSpace, backend: Backend, slab: Block) -> tuple[int, int]:
+    """How many of these rows the columns single out, and how many more a response does."""
+    leverage, with_response = space.leverages(on_host(slab, backend))
     by_columns = int((leverage > MOST_LEVERAGE).sum())
     return by_columns, int((with_response > MOST_LEVERAGE).sum()) - by_columns
 
 
-def _reduce_others(span: Span, backend: Backend, slab: Block) -> Factor:
+def _reduce_others(space: ColumnSpace, backend: Backend, slab: Block) -> Factor:
+    """The Factor of these rows, in which those that the columns single out have weight 0."""
     slab = on_host(slab, backend)
-    is_kept = span.leverages(slab)[0] <= MOST_LEVERAGE
-    weights = is_kept * (1.0 if slab.weights is None else slab.weights)
-    return reduce_block(slab._replace(weights=weights), span.factor.intercept, NUMPY)
+    is_kept = space.leverages(slab)[0] <= MOST_LEVERAGE
+    weights = np.where(is_kept, 1.0 if slab.weights is None else slab.weights, 0.0)
+    return reduce_block(slab._replace(weights=weights), space.factor.intercept, NUMPY)
 
 
 def _under_correlation(design: Design, factor: Factor, columns: np.ndarray) -> Exposure:
-    """The sums are those of the whitened rows, but a level still singles out a row as it came."""
+    """The Exposure with correlated errors: the worse of the raw rows' and the whitened rows'.
+
+    The sums are those of the whitened rows, but a level still singles out a row as it came.
+    """
     factor = factor.to_host()
     x, target, weights = gathered(design, columns)
     rows = np.column_stack([x, target]) - of_columns(factor, columns).origin
@@ -194,6 +208,6 @@ def _under_correlation(design: Design, factor: Factor, columns: np.ndarray) -> E
     assert whitening is not None
     for matrix in (weighted, whitening.whiten(weighted)):
         block = Block(matrix[:, :width], matrix[:, width:])
-        span = Span.of(reduce_block(block, intercept=False, backend=NUMPY))
-        found.append(Exposure(False, *_count(span, NUMPY, block)))
+        space = ColumnSpace.of(reduce_block(block, intercept=False, backend=NUMPY))
+        found.append(Exposure(False, *_count_lone_rows(space, NUMPY, block)))
     return max(found)

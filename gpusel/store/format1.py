@@ -85,18 +85,22 @@ OLD_CLASSES = {
     "shrinkage.path": {"Path": ""},
     "shrinkage.spectrum": {"Spectrum": "spectrum"},
 }
-_OLD_PATHS = {
-    "gpusel." + module.rsplit(".", up)[0] for module in OLD_CLASSES for up in range(3)
-}  # with their packages
+# The old modules, and the packages up to two levels above them.
+_OLD_PATHS = {"gpusel." + module.rsplit(".", up)[0] for module in OLD_CLASSES for up in range(3)}
 
 
 class StandIn:
+    """What pickle fills in place of a class that is gone. `migration` reads its state."""
+
     old_entry: str
+    """The class's entry in OLD_CLASSES."""
     items: tuple[Any, ...]
-    """A named tuple's."""
+    """The items, if the class was a named tuple."""
 
     def __new__(cls, *items: Any) -> Any:
-        if cls.__name__ == "Report":  # a summary, which is text
+        """pickle passes a named tuple's items here, and likewise the text of a summary."""
+        if cls.__name__ == "Report":
+            # pickle goes on to set attributes, which only a subclass of str can take.
             return type("Text", (str,), {"__reduce__": lambda text: (str, items)})(*items)
         made = super().__new__(cls)
         if items:
@@ -111,6 +115,7 @@ class StandIn:
 
 @cache
 def _stand_in(module: str, name: str) -> type:
+    """The stand-in for an old class. It is the `__getattr__` of each old module."""
     entry = OLD_CLASSES.get(module.removeprefix("gpusel."), {}).get(name)
     if entry is None:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
@@ -127,6 +132,7 @@ class _Loader:
         return None
 
     def exec_module(self, module: Any) -> None:
+        """Give the module its stand-ins, and then run today's code in it if there is any."""
         module.__getattr__ = partial(_stand_in, module.__name__)
         if self.loader is not None:
             module.__loader__ = module.__spec__.loader = self.loader
@@ -139,6 +145,7 @@ class OldPaths:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        """For a module of format 1, today's module or an empty one, with `_Loader` around it."""
         if name not in _OLD_PATHS:
             return None
         others = (finder for finder in sys.meta_path if not isinstance(finder, OldPaths))

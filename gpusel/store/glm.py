@@ -21,7 +21,13 @@ from gpusel.results.glm.fit import GlmFit
 from gpusel.results.glm.maximum import FittedRows
 from gpusel.results.glm.selection import GlmSelection
 from gpusel.results.glm.separated import levels_of
-from gpusel.store.exposure import FEWEST_SPARE_ROWS, MOST_LEVERAGE, Exposure, Span, needs_rows
+from gpusel.store.exposure import (
+    FEWEST_SPARE_ROWS,
+    MOST_LEVERAGE,
+    ColumnSpace,
+    Exposure,
+    needs_rows,
+)
 from gpusel.store.kinds import KINDS
 from gpusel.store.trimmed_fit import OneModelOnly
 from gpusel.store.trimming import with_own_learning
@@ -41,7 +47,8 @@ def without_search(fit: GlmFit) -> GlmFit:
     search = fit.selection
     if isinstance(search, TrimmedGlmSelection):
         return fit
-    if cause := _why_exposed(fit):
+    cause = _why_exposed(fit)
+    if cause:
         raise needs_rows(cause)
     # These need the rows, so now is the last chance.
     fit.confint()
@@ -70,7 +77,7 @@ def without_search(fit: GlmFit) -> GlmFit:
 
 
 def _why_exposed(fit: GlmFit) -> str:
-    """The end of a sentence, or "" if the fit's numbers give no row away."""
+    """Why the fit's numbers could give a row away, as the end of a sentence; or else ""."""
     if fit.separated:
         return "it is separated, which gives away the response of the rows that it fits exactly"
     if fit.sandwich is not None:
@@ -97,6 +104,7 @@ def _fewest_in_level(design: Design, members: list[int], fitted: FittedRows) -> 
 
 
 def _has_telling_rows(fitted: FittedRows) -> bool:
+    """Whether a row has too much leverage, under any weighting that the file's sums have."""
     rows = fitted.rows
     limits = [(np.sign(rows.prior), _MOST_PLAIN_LEVERAGE), (fitted.working_weights, MOST_LEVERAGE)]
     if not fitted.family.is_binomial:
@@ -104,7 +112,7 @@ def _has_telling_rows(fitted: FittedRows) -> bool:
         limits.append((rows.prior * rows.y, MOST_LEVERAGE))
     for weights, most in limits:
         block = Block(rows.x, np.zeros((len(weights), 1)), weights)
-        span = Span.of(reduce_block(block, fitted.factor.intercept, NUMPY))
-        if span.leverages(block)[0].max() > most:
+        space = ColumnSpace.of(reduce_block(block, fitted.factor.intercept, NUMPY))
+        if space.leverages(block)[0].max() > most:
             return True
     return False

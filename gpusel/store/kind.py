@@ -12,6 +12,8 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True)
 class Kind:
+    """How the objects of one class are stored. A list of names is one text, split at spaces."""
+
     home: str
     """The class, as "module:name". It is imported when it is first needed."""
     fields: str = ""
@@ -33,6 +35,7 @@ class Kind:
 
     @cached_property
     def cls(self) -> Any:
+        """The class at `home`. That must be where it is defined, since `name_of` looks there."""
         found = resolve_name(self.home)
         if f"{found.__module__}:{found.__qualname__}" != self.home:
             raise TypeError(f"gpusel/store/kinds.py has {self.home}, but that class has moved.")
@@ -44,9 +47,14 @@ class Kind:
         return _pairs(" ".join([self.fields, self.cached, self.retired, *self.derived]))
 
     def fields_of(self, value: Any) -> Fields:
-        """What is stored. An optional field that is None is not, so earlier versions open it."""
-        held = value._asdict() if hasattr(value, "_fields") else vars(value)
-        if unknown := held.keys() - self._known:
+        """An object's values by their stored names.
+
+        An optional field that is None is left out, so that earlier versions can open the file.
+        """
+        is_named_tuple = hasattr(value, "_fields")
+        held = value._asdict() if is_named_tuple else vars(value)
+        unknown = held.keys() - self._known
+        if unknown:
             raise TypeError(f"gpusel/store/kinds.py does not list {self.home}.{min(unknown)}.")
         found = {
             name: held[attribute]
@@ -56,8 +64,10 @@ class Kind:
         return found | {name: get(value) for name, get in self.derived.items()}
 
     def build(self, fields: Fields) -> Any:
-        """The object of stored fields. One that is absent takes the class's default."""
-        values = dict.fromkeys(n for n in self.unstored.split() if n not in self._defaults)
+        """Make an object from its stored fields. One that is absent takes the class's default."""
+        values: Fields = {
+            name: None for name in self.unstored.split() if name not in self._defaults
+        }
         values |= {self.attributes[name]: value for name, value in fields.items()}
         if self.finish is not None:
             self.finish(values)
@@ -65,13 +75,18 @@ class Kind:
             values.pop(name, None)
         if issubclass(self.cls, tuple):
             return self.cls(**values)
-        made: Any = object.__new__(self._class_of(values))  # its checks were passed before
-        vars(made).update({name: make() for name, make in self._defaults.items()} | values)
-        if lacking := self._required - vars(made).keys():
+
+        # As in pickle, `__init__` is not run: the object passed its checks before it was stored.
+        made: Any = object.__new__(self._class_of(values))
+        defaults = {name: make() for name, make in self._defaults.items()}
+        vars(made).update(defaults | values)
+        lacking = self._required - vars(made).keys()
+        if lacking:
             raise KeyError(min(lacking))
         return made
 
     def _class_of(self, values: Fields) -> type:
+        """The first of the `variants` whose test these attributes pass, or else the class."""
         for home, applies in self.variants.items():
             if applies(values):
                 return resolve_name(home)
@@ -79,6 +94,7 @@ class Kind:
 
     @cached_property
     def _defaults(self) -> dict[str, Callable[[], Any]]:
+        """For each field of a dataclass that has a default, a function that makes it."""
         own = dataclasses.fields(self.cls) if dataclasses.is_dataclass(self.cls) else ()
         factories = {f.name: f.default_factory for f in own if f.default_factory is not MISSING}
         plain = {f.name: (lambda f=f: f.default) for f in own if f.default is not MISSING}
@@ -86,18 +102,22 @@ class Kind:
 
     @cached_property
     def _required(self) -> set[str]:
+        """The attributes that a record must give, since the class has no default for them."""
         return {name for name in _pairs(self.fields).values() if not hasattr(self.cls, name)}
 
     @cached_property
     def _optional(self) -> set[str]:
+        """The attributes whose default in the class is None."""
         return {name for name in _pairs(self.fields).values() if getattr(self.cls, name, 0) is None}
 
     @cached_property
     def _known(self) -> set[str]:
+        """All that an object may hold: the listed attributes, and its cached properties."""
         members = [member for base in self.cls.__mro__ for member in vars(base).items()]
         caches = [name for name, item in members if isinstance(item, cached_property)]
         return {*self.attributes.values(), *self.unstored.split(), *caches}
 
 
 def _pairs(text: str) -> dict[str, str]:
+    """From "a b=c" to {"a": "a", "b": "c"}: each stored name with its attribute."""
     return {word.partition("=")[0]: word.rpartition("=")[2] for word in text.split()}

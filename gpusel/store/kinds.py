@@ -21,31 +21,35 @@ from gpusel.store.kind import Fields, Kind
 
 
 def _with_problem(values: Fields) -> None:
-    """The search's own view of the Factor is made again, and so is free to change."""
+    """Rebuild a search's Problem from its Factor. It is not stored, and so is free to change."""
     from gpusel.least_squares.wide.engine import choose_engine
 
-    k, sigma2 = values.pop("k"), values.pop("sigma2")
-    sigma2 = None if math.isnan(sigma2) else sigma2
-    factor, terms = values["factor"], values["design"].terms
-    values["problem"] = choose_engine(factor, terms, values["goal"], k, sigma2).problem
+    k = values.pop("k")
+    stored_sigma2 = values.pop("sigma2")
+    sigma2 = None if math.isnan(stored_sigma2) else stored_sigma2
+    engine = choose_engine(values["factor"], values["design"].terms, values["goal"], k, sigma2)
+    values["problem"] = engine.problem
 
 
 def _is_penalised(values: Fields) -> bool:
+    """Whether a stored fit comes from a search with a ridge penalty."""
     return values["selection"].k > 0
 
 
 def _is_of_deviances(values: Fields) -> bool:
+    """Whether a stored cross-check is that of a logistic or Poisson search."""
     return "gpusel_deviance" in values["subsets"]
 
 
 def _with_family(values: Fields) -> None:
+    """Put the Family in place of its stored name."""
     from gpusel.glm.families import family_named
 
     values["family"] = family_named(values.pop("family_name"))
 
 
 def _with_penalised_scale(values: Fields) -> None:
-    """Earlier versions kept a batch's penalty only in its request."""
+    """Give a batch's Scale its ridge penalty, which earlier versions kept in the request."""
     found = values["found"]
     k = values["request"].k
     if k != found.scale.k:
@@ -53,13 +57,17 @@ def _with_penalised_scale(values: Fields) -> None:
 
 
 def _own_sums(selection: Any) -> Fields:
-    """Only the columns that a trimmed Factor has. As plain fields, they are not turned again."""
+    """A trimmed search's Factor, cut down to the columns that it has.
+
+    It is given as plain fields. As a Factor, `sharing` would rotate it a second time.
+    """
     from gpusel.reduction.columns import of_columns
 
     return KINDS["factor"].fields_of(of_columns(selection.factor, selection.columns))
 
 
 def _with_factor(values: Fields) -> None:
+    """Undo `_own_sums`: put the stored columns back among all those of the design."""
     from gpusel.reduction.columns import among_columns
 
     own = KINDS["factor"].build(values.pop("sums"))
@@ -68,27 +76,34 @@ def _with_factor(values: Fields) -> None:
 
 
 def _with_code(values: Fields) -> None:
+    """Give borrowed rows the method that codes them, of which only the owner can be stored."""
     values["_code"] = values.pop("coding").block
 
 
 def _with_verdict(values: Fields) -> None:
-    """A copy owns its arrays, and another machine would round their fingerprint differently."""
+    """Keep whether the data had changed when it was stored, in place of its fingerprint.
+
+    A copy owns its arrays, and another machine would round their fingerprint differently.
+    """
     values["_verdict"] = values.pop("changed")
 
 
 def _with_census(values: Fields) -> None:
+    """Give an empty Census to a stream that was stored before streams had one."""
     from gpusel.inputs.frames.census import Census
 
     values.setdefault("census", Census())
 
 
 def _with_spline(values: Fields) -> None:
+    """Rebuild SciPy's cubic spline from its stored knots and coefficients."""
     from scipy import interpolate
 
     values["spline"] = interpolate.BSpline(values.pop("knots"), values.pop("coefficients"), 3)
 
 
 def _search(home: str, more: str = "") -> Kind:
+    """The Kind of a least-squares selection, with `more` fields than all of them have."""
     return Kind(
         home,
         f"design factor goal outcome {more}",
@@ -261,7 +276,9 @@ KINDS = {
     ),
     "autoregression": Kind("gpusel.inputs.design.correlation:Autoregression", "rho timeline"),
     "timeline": Kind("gpusel.inputs.design.timeline:Timeline", "steps series"),
-    "covariance": Kind("gpusel.inputs.design.correlation:Covariance", "variances correlations"),
+    "covariance": Kind(
+        "gpusel.inputs.design.correlation:GivenCovariance", "variances correlations"
+    ),
     "census": Kind(
         "gpusel.inputs.frames.census:Census", "answered lost gaps absent binary unanswered whole"
     ),
@@ -293,7 +310,7 @@ KINDS = {
         "missing weights optional backend keep_infinite roles responses tolerated",
     ),
     "argument": Kind("gpusel.inputs.frames.table:Argument", "name columns"),
-    "recipe": Kind("gpusel.inputs.design.coding:_Recipe", "variables skips width"),
+    "recipe": Kind("gpusel.inputs.design.coding:Recipe", "variables skips width"),
     "call": Kind("gpusel.inputs.formula.syntax:Call", "function args keywords"),
     "literal": Kind("gpusel.inputs.formula.syntax:Literal", "value text"),
     "shift": Kind("gpusel.inputs.design.shift:Shift", "origins places"),
@@ -301,7 +318,9 @@ KINDS = {
     "coded term": Kind("gpusel.inputs.formula.powers:CodedTerm", "variables skips columns"),
     "monomial": Kind("gpusel.inputs.formula.powers:Monomial", "powers rest"),
     "polynomial": Kind("gpusel.inputs.formula.bases:Polynomial", "degree powers suffixes families"),
-    "orthogonal": Kind("gpusel.inputs.formula.bases:_Orthogonal", "centre unit degree state"),
+    "orthogonal": Kind(
+        "gpusel.inputs.formula.bases:OrthogonalPolynomials", "centre unit degree state"
+    ),
     "b-spline": Kind("gpusel.inputs.formula.bases:BSpline", "degree intercept knots ends suffixes"),
     "natural spline": Kind(
         "gpusel.inputs.formula.bases:NaturalSpline",
@@ -310,8 +329,8 @@ KINDS = {
         unstored="spline",
         finish=_with_spline,
     ),
-    "statistic": Kind("gpusel.inputs.formula.functions:_Summary", "value"),
-    "scale": Kind("gpusel.inputs.formula.functions:_Scale", "centre unit"),
+    "statistic": Kind("gpusel.inputs.formula.functions:LearnedStatistic", "value"),
+    "scale": Kind("gpusel.inputs.formula.functions:LearnedScale", "centre unit"),
     "numpy": Kind("gpusel.backend:Backend"),
     "cupy": Kind("gpusel.backend:CupyBackend", local=True),
     # Rows
@@ -355,7 +374,7 @@ KINDS = {
         retired="emptiest",
         finish=_with_census,
     ),
-    "tally": Kind("gpusel.inputs.streams.rows:_RowCounts", "dropped kept checksum"),
+    "tally": Kind("gpusel.inputs.streams.rows:RowCounts", "dropped kept checksum"),
     "file chunks": Kind("gpusel.inputs.streams.local:FileChunks", "file threads stamp roles"),
     "listed chunks": Kind(
         "gpusel.inputs.streams.local:IterableChunks",

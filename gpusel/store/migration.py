@@ -23,11 +23,13 @@ class Ready(NamedTuple):
 
 
 def _of_search(old: Fields) -> Fields:
+    """The penalty and the variance of an old selection, which kept them in its Problem."""
     problem = vars(old["problem"])
     return {"k": problem["k"], "sigma2": vars(problem["sample"])["sigma2"]}
 
 
 def _proved(old: Fields, searches: int) -> Fields:
+    """`n_proved` for an old result of so many searches, which had one status for them all."""
     return {"n_proved": searches if old["status"] in ("optimal", "tolerance") else 0}
 
 
@@ -45,7 +47,10 @@ _NEW_FIELDS: dict[str, Callable[[Fields], Fields]] = {
 
 
 def convert_in_place(target: Any, state: Fields) -> None:
-    """pickle keeps the object that it made, so a result has to turn into today's."""
+    """Give an object that pickle has made the old `state`, converted if it is a result.
+
+    pickle keeps the very object that it made, so a result has to change its class in place.
+    """
     kind = (_entry(target.__class__) or "").partition(":")[0]
     if kind and issubclass(KINDS[kind].cls, Storable):
         made = _Converter().build(kind, state)
@@ -55,33 +60,44 @@ def convert_in_place(target: Any, state: Fields) -> None:
 
 
 class _Converter:
+    """Turns old objects into today's. One that several others share is converted only once."""
+
     def __init__(self) -> None:
         self._done: dict[int, Any] = {}
 
     def build(self, kind: str, state: Fields) -> Any:
+        """Today's object of this kind, from an old object's attributes."""
         old = {name.lstrip("_"): value for name, value in state.items()}
-        old |= _NEW_FIELDS[kind](old) if kind in _NEW_FIELDS else {}
+        if kind in _NEW_FIELDS:
+            old |= _NEW_FIELDS[kind](old)
         wanted = old.keys() & KINDS[kind].attributes.keys()
         return KINDS[kind].build({name: self.convert(old[name]) for name in wanted})
 
     def convert(self, value: Any) -> Any:
+        """The value with every old object in it replaced by today's."""
         if type(value) in (tuple, list, set, frozenset):
             return type(value)(map(self.convert, value))
         if type(value) is dict:
             return {self.convert(key): self.convert(item) for key, item in value.items()}
         if isinstance(value, Ready):
             return value.value
-        if isinstance(value, Storable) or not (entry := _entry(value.__class__)):
+        if isinstance(value, Storable):  # a result has already converted itself
+            return value
+        entry = _entry(value.__class__)
+        if not entry:
             return value
         if id(value) not in self._done:
-            kind, _, names = entry.partition(":")
-            if names:
-                state = dict(zip(names.split(), _items(value), strict=False))  # today's has more
-            self._done[id(value)] = self.build(kind, state if names else vars(value))
+            kind, _, tuple_fields = entry.partition(":")
+            if tuple_fields:  # today's named tuple may have more items than these
+                state = dict(zip(tuple_fields.split(), _items(value), strict=False))
+            else:
+                state = vars(value)
+            self._done[id(value)] = self.build(kind, state)
         return self._done[id(value)]
 
 
 def _items(named_tuple: Any) -> tuple[Any, ...]:
+    """The items of an old named tuple, whether pickle found today's class or a stand-in."""
     return named_tuple.items if isinstance(named_tuple, StandIn) else named_tuple
 
 

@@ -22,11 +22,13 @@ FORMAT = 2
 _PLAIN = {str, int, bool, type(None)}
 _SEQUENCES: dict[str, Any] = {"list": list, "set": set, "frozenset": frozenset}
 _SPANS: dict[str, Any] = {"range": range, "slice": slice}
-_SEQUENCE_TYPES, _SPAN_TYPES = set(_SEQUENCES.values()), set(_SPANS.values())
+_SEQUENCE_TYPES = set(_SEQUENCES.values())
+_SPAN_TYPES = set(_SPANS.values())
 _SCALARS = np.number | np.bool_ | np.str_
 
 
 def later_version(what: str) -> InputError:
+    """The error for a record with something in it that this version does not know."""
     return InputError(
         f"This result was saved by a later gpusel: it has {what}, which gpusel {__version__} does "
         "not know. Upgrade gpusel to open it."
@@ -41,11 +43,13 @@ class Writer:
     """
 
     def __init__(self, nested: bool = True, outside: Callable[[Any], str | None] | None = None):
-        self._nested, self._outside = nested, outside
+        self._nested = nested
+        self._outside = outside
         self._objects: list[dict[str, Any]] = []
         self._arrays: dict[str, Any] = {}
-        self._seen: dict[int, tuple[Any, Any]] = {}  # it holds each object, so no id is used again
-        self._field = ""
+        # By id, each object and its reference. Holding the object keeps its id from being reused.
+        self._seen: dict[int, tuple[Any, Any]] = {}
+        self._field = ""  # the field being written, after which its arrays are named
 
     def record(self, result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """The tree, whose last object is the result, and the arrays."""
@@ -53,6 +57,7 @@ class Writer:
         return {"format": FORMAT, "gpusel": __version__, "objects": self._objects}, self._arrays
 
     def write(self, value: Any) -> Any:
+        """A value in JSON's types. One that JSON lacks becomes {tag: content}."""
         kind = type(value)
         if kind in _PLAIN:
             return value
@@ -73,7 +78,7 @@ class Writer:
         return self._seen[id(value)][1]
 
     def foreign(self, value: Any) -> Any:
-        """An array, or a value of another library, which pickle stores."""
+        """Set aside an array or another library's value, and return the reference to it."""
         name = f"{len(self._arrays)}-{self._field}"
         self._arrays[name] = value
         return {"array": name}
@@ -85,16 +90,20 @@ class Writer:
         return name, KINDS[name].fields_of(value)
 
     def is_own(self, value: Any) -> bool:
+        """Whether a value is one of gpusel's objects that this record stores field by field."""
         if isinstance(value, Storable):
             return self._nested
         return type(value).__module__.startswith("gpusel.")
 
     def _shared(self, value: Any) -> Any:
-        if self._outside is not None and (name := self._outside(value)):
+        """Store an object at its first sight, and return the reference that all its uses share."""
+        name = None if self._outside is None else self._outside(value)
+        if name:
             return {"outside": name}
         return self._object(value) if self.is_own(value) else self.foreign(value)
 
     def _object(self, value: Any) -> Any:
+        """Add an object to the record, after all that it holds, and return its reference."""
         kind, fields = self.parts(value)
         written = {}
         for name, item in fields.items():
@@ -104,7 +113,10 @@ class Writer:
         return {"object": len(self._objects) - 1}
 
     def _tuple(self, values: tuple[Any, ...]) -> Any:
-        """There may be 100,000 terms, so their names and numbers are not visited one by one."""
+        """Write a tuple's items. Named tuples of one class become a table, column by column.
+
+        There may be 100,000 terms, so plain values are not visited one by one.
+        """
         kinds = set(map(type, values))
         if kinds <= _PLAIN:
             return values
@@ -124,10 +136,12 @@ class Reader:
     def __init__(
         self, arrays: dict[str, Any], outside: dict[str, Callable[[], Any]] | None = None
     ) -> None:
-        self.arrays, self._outside = arrays, outside or {}
+        self.arrays = arrays
+        self._outside = outside or {}
         self._objects: list[Any] = []
 
     def result(self, record: dict[str, Any]) -> Any:
+        """Build the record's objects in their order. The last is the result."""
         if record["format"] > FORMAT:
             raise later_version(f"format {record['format']}")
         for entry in record["objects"]:
@@ -137,14 +151,16 @@ class Reader:
         return self._objects[-1]
 
     def kind(self, name: str, fields: Fields) -> Kind:
-        """To pass over an unknown field might give wrong answers."""
+        """The Kind of this name. An unknown field is refused: to skip it could change answers."""
         if name not in KINDS:
             raise later_version(f"an object of the kind {name!r}")
-        if unknown := fields.keys() - KINDS[name].attributes.keys():
+        unknown = fields.keys() - KINDS[name].attributes.keys()
+        if unknown:
             raise later_version(f"the field {min(unknown)!r} in its {name}")
         return KINDS[name]
 
     def read(self, value: Any) -> Any:
+        """The value that `Writer.write` wrote."""
         if type(value) is list:
             return tuple(map(self.read, value))
         if type(value) is not dict:
@@ -153,6 +169,7 @@ class Reader:
         return self.tagged(tag, content)
 
     def tagged(self, tag: str, content: Any) -> Any:
+        """The value that was written as {tag: content}."""
         match tag:
             case "array":
                 return self.arrays[content]
@@ -167,13 +184,18 @@ class Reader:
             case "dict":
                 return dict(zip(*map(self.read, content), strict=True))
             case "table":
-                kind, columns = self.kind(*content), map(self.read, content[1].values())
-                rows = zip(*columns, strict=True)
-                if tuple(kind.attributes[name] for name in content[1]) == kind.cls._fields:
-                    return tuple(map(kind.cls._make, rows))
-                return tuple(kind.build(dict(zip(content[1], row, strict=True))) for row in rows)
+                return self._table(*content)
         if tag in _SPANS:
             return _SPANS[tag](*self.read(content))
         if tag in _SEQUENCES:
             return _SEQUENCES[tag](self.read(content))
         raise later_version(f"a value of the type {tag!r}")
+
+    def _table(self, kind_name: str, columns: Fields) -> tuple[Any, ...]:
+        """Named tuples of one kind, which were written as one column for each field."""
+        kind = self.kind(kind_name, columns)
+        rows = zip(*map(self.read, columns.values()), strict=True)
+        has_todays_fields = tuple(kind.attributes[name] for name in columns) == kind.cls._fields
+        if has_todays_fields:  # this is much faster than `build`
+            return tuple(map(kind.cls._make, rows))
+        return tuple(kind.build(dict(zip(columns, row, strict=True))) for row in rows)

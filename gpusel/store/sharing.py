@@ -44,7 +44,7 @@ class AbsentRows:
 
 
 class ProblemsWithoutRows(Problems):
-    """Those of a batch that was saved without its rows."""
+    """The Problems of a batch that was saved without its rows."""
 
     dropped: np.ndarray
     vetted = False
@@ -57,7 +57,10 @@ class ProblemsWithoutRows(Problems):
 
 
 def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
-    """A stream is read into the file, which must not depend on another."""
+    """The kind and fields under which an object goes into a file that keeps the rows.
+
+    Only a stream changes: it is read into the file, which must not depend on another.
+    """
     if kind == "design" and value.rows is not None:
         value.rows.check_replay("a file that holds them")
     if kind == "problems without rows":
@@ -67,6 +70,7 @@ def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
     cells = 0
 
     def gather(block: Block) -> list[Block]:
+        """Keep a block of the stream, unless that makes too many cells for a file."""
         nonlocal cells
         cells += block.x.size
         if cells > MOST_STREAMED_CELLS:
@@ -82,7 +86,7 @@ def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
 
 
 def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
-    """Take out the rows, and whatever else has an entry for each row."""
+    """An object's kind and fields, less the rows and all else that has an entry for each."""
     match kind:
         case "design" if value.rows is not None:
             fields["rows"] = AbsentRows(value.n_dropped, vetted=True)
@@ -121,22 +125,31 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             )
         case "factor":
             fields = KINDS[kind].fields_of(sums.only_sums(value))
-        case "spectrum" if (rotation := sums.rotation(value.factor.to_host())) is not None:
-            fields["left"] = rotation @ value.factor.backend.to_host(value.left)
+        case "spectrum":
+            # Its left singular vectors must turn along with its Factor's root.
+            rotation = sums.rotation(value.factor.to_host())
+            if rotation is not None:
+                fields["left"] = rotation @ value.factor.backend.to_host(value.left)
     return kind, fields
 
 
 def has_telling_folds(checked: CrossValidation) -> bool:
-    """Whether the folds' errors may give a row's away: one fold is tiny, or two share rows, and so
-    may differ by only one."""
+    """Whether the folds' errors may give away the error of one row.
+
+    They may if one fold is tiny, or if two folds share rows, and so may differ by only one.
+    """
     folds = checked.fold_of if checked.held_out is None else checked.held_out.folds
     sizes = np.bincount(folds[folds >= 0])
     return bool(len(sizes) and sizes.min() < FEWEST_IN_FOLD) or checked.repeats_rows
 
 
 def _pooled_folds(checked: CrossValidation) -> Fields:
-    """Two folds at mse ± se give the same table as the real ones."""
-    table, half = checked.table, checked.weights.sum() / 2
+    """Two made-up folds to store in place of the real ones, which could give a row away.
+
+    Their errors are mse - se and mse + se, so the table's mean and standard error stay the same.
+    """
+    table = checked.table
+    half = checked.weights.sum() / 2
     return {
         "squares": np.array([table.mse - table.se, table.mse + table.se]) * half,
         "weights": np.full(2, half),

@@ -31,24 +31,26 @@ def only_sums(factor: Factor) -> Factor:
 
 
 def rotation(factor: Factor) -> np.ndarray | None:
-    """(..., r, r): the turn to the root's principal axes, with rows of 0 past its rank.
+    """(..., r, r): the rotation of a Factor's root to its principal axes, or None.
 
-    None for a triangle of full rank, which the cross-products already determine. Any other root may
-    hold some of the centred rows themselves.
+    Its rows are 0 past the rank. A triangle of full rank needs none, since the cross-products
+    already determine it. Any other root may hold some of the centred rows themselves.
     """
     root = factor.standard_root()
     pivots = abs(root.diagonal(axis1=-2, axis2=-1))
-    if not root.size or (not np.tril(root, -1).any() and pivots.min() > RANK_TOLERANCE):
+    is_triangle = not np.tril(root, -1).any()
+    if not root.size or (is_triangle and pivots.min() > RANK_TOLERANCE):
         return None
     axes, lengths, _ = np.linalg.svd(root, full_matrices=False)
     return axes.swapaxes(-1, -2) * (lengths > _SHORTEST_AXIS)[..., None]
 
 
 def overlap(fit: Fit, stored: Factor, rank: int) -> np.ndarray:
-    """(1 + rank, 1 + size): a fit's orthonormal columns, in those that a stored Factor will give.
+    """(1 + rank, 1 + size): the inner products of a model's two sets of orthonormal columns.
 
-    That Factor may lack rows of leverage 1, and then leaves the model a lower `rank`. Even with the
-    same rows, another root gives the columns other signs.
+    The first axis has those that the `stored` Factor will give, and the second the fit's own, each
+    with the constant first. That Factor may lack rows of leverage 1, and then leaves the model a
+    lower `rank`. Even with the same rows, another root gives the columns other signs.
     """
     old = fit._solution
     new = solve_model(stored, fit.design_columns, rank, fit.k)
@@ -61,7 +63,7 @@ def overlap(fit: Fit, stored: Factor, rank: int) -> np.ndarray:
 
 
 def moved(sandwich: Sandwich, products: np.ndarray) -> Sandwich:
-    """Robust errors in the new columns of an `overlap`."""
+    """A fit's robust covariance in the stored Factor's columns. `products` is their `overlap`."""
     meat = sandwich.covariance(products)
     # The old root's axes depend on any rows that are gone, but the new meat does not.
     negative = None if sandwich.negative is None else positive_root(-meat)

@@ -41,6 +41,7 @@ class OneModelOnly(Printable):
         return [_ONLY_OWN_COLUMNS]
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Stands in for each method that needs the search's other models."""
         raise rows_not_saved("the search's other models, whose sums would give a row away")
 
     table_rows = at = model = best = average = coefficients = plot = _refuse
@@ -60,6 +61,8 @@ class TrimmedSelection(OneModelOnly, LinearSelection):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TrimmedFit(Fit):
+    """A Fit that has only the sums of its own columns, perhaps over fewer than all rows."""
+
     n_withheld: int = field(kw_only=True)
     """How many rows are left out of the sums."""
     withheld: np.ndarray = field(kw_only=True)
@@ -67,7 +70,7 @@ class TrimmedFit(Fit):
 
     @property
     def r2(self) -> float:
-        """The total sum of squares of all the rows would give away the response of one."""
+        """NaN if rows are withheld: the total sum of squares would give their responses away."""
         return np.nan if self.n_withheld else super().r2
 
     @property
@@ -95,6 +98,7 @@ class TrimmedFit(Fit):
 
     @cached_property
     def _effects(self) -> Effects:
+        """What the F tests need, which a fit with withheld rows does not have."""
         if self.n_withheld:
             raise rows_not_saved("F tests, since the sums of all of them give a row away")
         return super()._effects
@@ -104,23 +108,27 @@ class TrimmedFit(Fit):
 
     @property
     def _aliased(self) -> pd.Index:
+        """The labels of the coefficients that are NaN by aliasing, and not by being withheld."""
         return self._labels()[np.isnan(self._estimates) & ~self.withheld]
 
     @cached_property
     def _solution(self) -> Solution:
+        """The least-squares solution on the stored rows. Each withheld row took one rank along."""
         rank = self.size - self.n_withheld
         return solve_model(self.selection.factor, self.design_columns, rank, self.k)
 
     def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
+        """As in a Fit, with NaN for the withheld coefficients."""
         values = super()._by_coefficient(of_intercept, of_kept)
         values[self.withheld] = np.nan
         return values
 
     def _inflation(self) -> np.ndarray:
+        """The VIFs, which need the sums over all the rows."""
         return np.full(len(self.withheld), np.nan) if self.n_withheld else super()._inflation()
 
     def _predict_new(self, new: Any, offset: Any, unseen: str) -> tuple[pd.Series, Array]:
-        """The level of a withheld row counts as one that the fit has not seen."""
+        """As in a Fit, but the level of a withheld row counts as one that it has not seen."""
         if self.n_withheld and unseen == "raise":
             search = self.selection
             rows = new_rows(search.design, search.factor, new, self._members, offset, unseen)
@@ -136,4 +144,4 @@ class TrimmedFit(Fit):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TrimmedPenalisedFit(TrimmedFit, PenalisedFit):
-    """That of a search with k > 0."""
+    """The TrimmedFit of a search with a ridge penalty."""

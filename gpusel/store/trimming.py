@@ -17,8 +17,8 @@ from gpusel.results.linear.fit import Fit
 from gpusel.rounding import OUTSIDE_SPAN
 from gpusel.store import sums
 from gpusel.store.exposure import (
+    ColumnSpace,
     Exposure,
-    Span,
     are_centred,
     exposure,
     needs_rows,
@@ -31,7 +31,10 @@ from gpusel.subsets.problem import Problem
 
 
 def trim(fit: Fit, of_search: Exposure) -> TrimmedFit:
-    """`of_search` is what the sums of all the candidates would give away."""
+    """The fit with only the sums of its own columns, less any rows that those single out.
+
+    `of_search` is what the sums of all the candidates would give away.
+    """
     search = fit.selection
     terms = np.flatnonzero(search.outcome.models.members[fit.row]).tolist()
     columns = np.array(search.design.terms.columns(terms), dtype=np.intp)
@@ -72,7 +75,7 @@ def _of_other_rows(fit: Fit, columns: np.ndarray, coding: Coding, exposed: Expos
     whole = of_columns(search.factor, columns)
     others = without_lone_rows(search.design, search.factor, columns)
     # A leverage just short of 1 costs no rank, and the fit without that row is another.
-    lost_rank = Span.of(whole).rank - Span.of(others).rank
+    lost_rank = ColumnSpace.of(whole).rank - ColumnSpace.of(others).rank
     if lost_rank != exposed.by_columns or not others.y_length[0]:
         raise needs_rows(exposed.cause)
     totals = np.r_[whole.x_mean, whole.y_mean] * whole.sum_weights
@@ -104,7 +107,10 @@ def _depend_on_lone_rows(fit: Fit, overlap: np.ndarray) -> np.ndarray:
 def _of_one_model(
     fit: Fit, coding: Coding, factor: Factor, columns: np.ndarray, of_search: Exposure
 ) -> TrimmedSelection:
-    """The other models go, since a difference in RSS may be one row's squared residual."""
+    """The fit's search, cut down to its one model and to the `factor` of its `columns`.
+
+    The other models go, since a difference in RSS may be one row's squared residual.
+    """
     search = fit.selection
     problem = search.problem
     scale = problem.scale
@@ -155,7 +161,9 @@ def _has_learned_sums(coding: Coding) -> bool:
     """Whether the coding may hold a sum over all the rows, such as a mean. Knots are none."""
     if isinstance(coding, OneResponse):
         return _has_learned_sums(coding.coding)
-    for learned in coding.learned.values() if isinstance(coding, FrameCoding) else ():
+    if not isinstance(coding, FrameCoding):
+        return False
+    for learned in coding.learned.values():
         is_raw = isinstance(learned, Polynomial) and learned.families is None
         if not is_raw and not isinstance(learned, BSpline | NaturalSpline):
             return True

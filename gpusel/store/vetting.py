@@ -32,7 +32,7 @@ def vetted(result: Storable) -> Storable:
 
 
 def _exposure(design: Design, factor: Factor) -> Exposure:
-    """That of all the columns. A result that came from a vetted file has none."""
+    """What the sums of all the columns give away: nothing, if they come from a vetted file."""
     if isinstance(design.rows, AbsentRows):
         _check_vetted(design.rows.vetted)
         return Exposure()
@@ -40,6 +40,7 @@ def _exposure(design: Design, factor: Factor) -> Exposure:
 
 
 def _check_vetted(is_vetted: bool) -> None:
+    """Refuse to save again a result whose rows are gone, and whose sums were never checked."""
     if not is_vetted:
         raise InputError(
             "This result came from a file without rows that an earlier gpusel wrote, which may "
@@ -48,10 +49,12 @@ def _check_vetted(is_vetted: bool) -> None:
 
 
 def _warn(message: str) -> None:
+    """Tell the caller of `save` that part of the result is left out."""
     warnings.warn(f"{message} To keep everything, save it with rows=True.", stacklevel=6)
 
 
 def _fit(fit: Any) -> Storable:
+    """The rule for a least-squares fit: whole if its search's sums are safe, or else trimmed."""
     # These are refined on the rows or made from them, so now is the last chance.
     fit.coef  # noqa: B018
     fit.cheap_durbin_watson  # noqa: B018
@@ -65,27 +68,33 @@ def _fit(fit: Any) -> Storable:
 
 
 def _search(selection: Any) -> Storable:
-    if cause := _exposure(selection.design, selection.factor).cause:
+    """The rule for a least-squares selection, which needs the sums of all its columns."""
+    cause = _exposure(selection.design, selection.factor).cause
+    if cause:
         raise needs_rows(cause, _SAVE_ONE_MODEL)
     return selection
 
 
 def _glm_fit(fit: Any) -> Storable:
+    """The rule for a logistic or Poisson fit, which is saved without its search."""
     from gpusel.store.glm import without_search  # least squares imports nothing of these families
 
     return without_search(fit)
 
 
 def _glm_search(selection: Storable) -> NoReturn:
+    """The rule for a logistic or Poisson selection, which is of no use without its rows."""
     raise needs_rows("each of its models is fitted from them", _SAVE_ONE_MODEL)
 
 
 def _average(average: Any) -> Storable:
+    """The rule for an average, which is as safe as its selection."""
     _search(average.selection)
     return average
 
 
 def _cross_validation(checked: Any) -> Storable:
+    """The rule for a cross-validation: that of its selection, and no fold that tells a row."""
     _search(checked.selection)
     if len(checked.names) == 2 and has_telling_folds(checked):
         cause = (
@@ -97,13 +106,15 @@ def _cross_validation(checked: Any) -> Storable:
 
 
 def _ridge(ridge: Any) -> Storable:
-    """Each coefficient depends on every row and column, so nothing can be left out."""
-    if cause := _exposure(ridge.design, ridge.spectrum.factor).cause:
+    """The rule for ridge. Each coefficient needs every row and column, so it is all or nothing."""
+    cause = _exposure(ridge.design, ridge.spectrum.factor).cause
+    if cause:
         raise needs_rows(cause)
     return ridge
 
 
 def _batch(batch: Any) -> Storable:
+    """The rule for a batch, which loses the fits of the groups whose sums give a row away."""
     if isinstance(batch.problems, ProblemsWithoutRows):
         _check_vetted(batch.problems.vetted)
         return batch
@@ -115,10 +126,12 @@ def _batch(batch: Any) -> Storable:
 
 
 def _as_it_is(result: Storable) -> Storable:
+    """The rule for a result that has no sums, or whose sums are already vetted."""
     return result
 
 
 def _unchecked(result: Storable) -> NoReturn:
+    """The rule for a result that has sums, but no rows by which to check them."""
     raise needs_rows("it does not know them, so nothing can check that it gives none away")
 
 

@@ -19,7 +19,7 @@ from gpusel.reduction.factor import ARRAYS, Factor
 from gpusel.store.exposure import (
     FEWEST_SPARE_ROWS,
     MOST_LEVERAGE,
-    Span,
+    ColumnSpace,
     are_centred,
     needs_rows,
     on_host,
@@ -105,6 +105,7 @@ def without_exposed_groups(batch: Batch) -> tuple[Batch, int]:
 
 
 def _lack_different_rows(problems: Problems) -> bool:
+    """Whether the responses of a batch were fitted to different rows, because of their gaps."""
     if problems.n_responses < len(problems.design.responses):  # each was coded on its own rows
         return True
     absent = KINDS["problems"].fields_of(problems)["absent"]
@@ -112,7 +113,10 @@ def _lack_different_rows(problems: Problems) -> bool:
 
 
 def _survey(batch: Batch) -> _Survey:
-    """Each group is in one part, since its responses have the same rows."""
+    """Reduce each group's rows again, to find which groups' sums are safe to save.
+
+    Each group is in one part, since its responses have the same rows.
+    """
     problems = batch.problems
     count = len(problems.offered)
     width = len(problems.design.terms.column_names) + problems.n_responses
@@ -128,9 +132,9 @@ def _survey(batch: Batch) -> _Survey:
         factor = reduce_block(block, problems.design.intercept, NUMPY)
         marks[part.groups] = _marks(factor)
         factor = _blank_stack(factor, ~np.isfinite(marks[part.groups]).all(axis=1))
-        span = Span.of(factor)
-        most_leverage = span.leverages(block)[1].max(axis=-1)
-        is_usable = (factor.sum_weights > 0) & ~span.has_few_rows
+        space = ColumnSpace.of(factor)
+        most_leverage = space.leverages(block)[1].max(axis=-1)
+        is_usable = (factor.sum_weights > 0) & ~space.has_few_rows
         survey.is_safe[part.groups] = is_usable & (most_leverage <= MOST_LEVERAGE)
         survey.n[part.groups] = factor.n
         survey.totals[part.groups] = factor.sum_weights[:, None] * (factor.origin + factor.centre)
@@ -146,19 +150,20 @@ def _survey(batch: Batch) -> _Survey:
 
 def _marks(stack: Factor) -> np.ndarray:
     """(Factors, responses): a number for each problem, which an edit of its rows would change."""
-    of_columns = np.log(stack.x_length + (stack.x_length == 0))
-    of_response = np.log(stack.y_length + (stack.y_length == 0))
+    of_columns = np.log(np.where(stack.x_length == 0, 1.0, stack.x_length))
+    of_response = np.log(np.where(stack.y_length == 0, 1.0, stack.y_length))
     return 1 + abs(of_columns).sum(axis=1, keepdims=True) + abs(of_response)
 
 
 def _blank(values: np.ndarray, where: np.ndarray, blank: float) -> np.ndarray:
+    """A copy of the values, with `blank` in the entries that `where` marks."""
     values = values.copy()
     values[where] = blank
     return values
 
 
 def _blank_stack(stack: Factor, where: np.ndarray) -> Factor:
-    """With zeros for the sums of some Factors. Their counts of rows stay."""
+    """The stack with zeros for the sums of the Factors `where`. Their counts of rows stay."""
     sums: dict[str, Any] = {
         name: _blank(getattr(stack, name), where, 0.0) for name in ARRAYS if name != "n"
     }
@@ -166,7 +171,11 @@ def _blank_stack(stack: Factor, where: np.ndarray) -> Factor:
 
 
 def _blank_stacks(stacks: list[Factor], is_withheld: np.ndarray) -> list[Factor]:
-    """`is_withheld` is by place. The responses of one Factor are in one group."""
+    """A batch's stacks of Factors, with zeros for the sums of the withheld problems.
+
+    `is_withheld` has an entry for each problem, in the order of the stacks. The responses of one
+    Factor are in one group, so the first speaks for all.
+    """
     ends = np.cumsum([stack.residual.size for stack in stacks])
     return [
         _blank_stack(stack.to_host(), own.reshape(stack.residual.shape)[:, 0])
@@ -175,7 +184,10 @@ def _blank_stacks(stacks: list[Factor], is_withheld: np.ndarray) -> list[Factor]
 
 
 def _blank_found(found: Found, is_withheld: np.ndarray, reasons: np.ndarray) -> Found:
-    """The arrays are by place."""
+    """What a batch's search found, without the models and the sums of the withheld problems.
+
+    Both arrays have an entry for each problem, in the order of the stacks.
+    """
     outcome = found.outcome
     kept = ~is_withheld[outcome.owner]
     outcome = replace(
@@ -196,7 +208,10 @@ def _blank_found(found: Found, is_withheld: np.ndarray, reasons: np.ndarray) -> 
 
 
 def _blank_problems(problems: Problems, is_safe: np.ndarray, reasons: np.ndarray) -> Problems:
-    """Without what the formula learned from the withheld groups, alone or among all the rows."""
+    """The Problems without the origins, knots and centres that unsafe groups had a part in.
+
+    `is_safe` has an entry for each group, and `reasons` says for each problem why it has no fit.
+    """
     blanked = copy(problems)
     blanked.reasons = reasons.reshape(problems.reasons.shape)
     if problems.shift is not None:

@@ -30,34 +30,49 @@ class Choices:
         """Join the groups and mark the forced terms. Excluded terms must already be gone."""
         if not (self.include or self.groups or self.conflicts or self.max_vif):
             return terms
-        place = {name: t for t, term in enumerate(terms.items) for name in term.names}
-        leader = list(range(len(terms)))
-        titles = {}
-        for title, members in self.groups:
-            first = min(place[name] for name in members)
-            titles[first] = title
-            for name in members:
-                leader[place[name]] = first
-        joined: dict[int, list[Term]] = {}
-        for t, term in enumerate(terms.items):
-            joined.setdefault(leader[t], []).append(term)
-        number = {first: t for t, first in enumerate(joined)}
-        moved = [number[first] for first in leader]
-        items = tuple(
-            Term(
-                (title,) if (title := titles.get(first)) else sum((m.names for m in parts), ()),
-                tuple(column for member in parts for column in member.columns),
-                tuple(sorted({moved[p] for m in parts for p in m.parents} - {number[first]})),
-            )
-            for first, parts in joined.items()
-        )
+        old_place = {name: t for t, term in enumerate(terms.items) for name in term.names}
+        items, new_place = self._join_groups(terms, old_place)
         _check_no_cycle(items)
-        include = tuple(sorted({moved[place[name]] for name in self.include}))
-        constant = None if terms.constant is None else moved[terms.constant]
+        place = {name: new_place[t] for name, t in old_place.items()}
+        include = tuple(sorted({place[name] for name in self.include}))
+        constant = None if terms.constant is None else new_place[terms.constant]
         arranged = Terms(items, terms.column_names, include, constant, terms.first_levels)
-        lists = [{name: moved[place[name]] for name in names} for names in self.conflicts or ()]
-        conflicts = tuple(_checked_conflict(arranged, each) for each in lists)
+        conflicts = tuple(
+            _checked_conflict(arranged, {name: place[name] for name in names})
+            for names in self.conflicts or ()
+        )
         return replace(arranged, conflicts=conflicts or None, max_vif=self.max_vif)
+
+    def _join_groups(
+        self, terms: Terms, place: Mapping[str, int]
+    ) -> tuple[tuple[Term, ...], list[int]]:
+        """The terms with each group as one, and for each old term its position among them.
+
+        `place` has each name's position in `terms`. A group stands where its first member stood.
+        """
+        first_of_group = list(range(len(terms)))
+        titles = {}
+        for title, names in self.groups:
+            first = min(place[name] for name in names)
+            titles[first] = title
+            for name in names:
+                first_of_group[place[name]] = first
+
+        members_by_first: dict[int, list[Term]] = {}
+        for term, first in zip(terms.items, first_of_group, strict=True):
+            members_by_first.setdefault(first, []).append(term)
+        position = {first: t for t, first in enumerate(members_by_first)}
+        new_place = [position[first] for first in first_of_group]
+
+        joined = []
+        for first, members in members_by_first.items():
+            title = titles.get(first)
+            names = tuple(name for member in members for name in member.names)
+            columns = tuple(column for member in members for column in member.columns)
+            parents = {new_place[parent] for member in members for parent in member.parents}
+            parents.discard(position[first])  # a parent within the group enters with it anyway
+            joined.append(Term((title,) if title else names, columns, tuple(sorted(parents))))
+        return tuple(joined), new_place
 
 
 def read_choices(
@@ -69,13 +84,14 @@ def read_choices(
 
     `respell` gives the name of the candidate that another spelling means, such as b:a for a:b.
     """
-    include, exclude, groups = options.include, options.exclude, options.groups
     max_vif = _checked_vif(options.max_vif)
-    if include is None and exclude is None and groups is None and options.conflicts is None:
+    name_lists = (options.include, options.exclude, options.groups, options.conflicts)
+    if all(given is None for given in name_lists):
         return Choices(max_vif=max_vif)
     known = set(names)
 
     def find(keyword: str, name: str) -> str:
+        """The candidate that a name under this keyword means."""
         found = name if name in known else respell(name)
         if found is None:
             raise InputError(
@@ -85,31 +101,45 @@ def read_choices(
 
     grouped = [
         (title, [find("groups", name) for name in as_names(members)])
-        for title, members in _titled(groups)
+        for title, members in _titles_and_members(options.groups)
     ]
     _check_groups(grouped, known)
     titled = {title: members for title, members in grouped if title is not None}
 
-    def find_all(keyword: str, given: Any) -> list[str]:
-        return [m for name in as_names(given) for m in titled.get(name) or [find(keyword, name)]]
+    def find_all(keyword: str, given: object) -> list[str]:
+        """The candidates that some names mean. A group's name means all its members."""
+        found: list[str] = []
+        for name in as_names(given):
+            found += titled.get(name) or [find(keyword, name)]
+        return found
 
-    excluded = frozenset(find_all("exclude", exclude))
-    included = find_all("include", include)
-    if both := excluded.intersection(included):
+    excluded = frozenset(find_all("exclude", options.exclude))
+    included = find_all("include", options.include)
+    both = excluded.intersection(included)
+    if both:
         raise InputError(f"{listed(sorted(both))} is in both include and exclude. Choose one.")
-    left = [(title, tuple(m for m in members if m not in excluded)) for title, members in grouped]
-    kept = {title: members for title, members in left if title is not None}
-    lists = [  # a group's first member stands for it
-        [m for n in as_names(each) for m in (kept[n][:1] if n in kept else [find("conflicts", n)])]
-        for each in _conflict_lists(options.conflicts)
-    ]
-    rivals = [tuple(m for m in dict.fromkeys(each) if m not in excluded) for each in lists]
-    conflicts = tuple(each for each in rivals if len(each) > 1) or None
-    whole = tuple(group for group in left if group[1])
-    return Choices(tuple(included), excluded, whole, conflicts, max_vif)
+
+    def offered(members: Iterable[str]) -> tuple[str, ...]:
+        """These candidates without the excluded ones."""
+        return tuple(name for name in members if name not in excluded)
+
+    conflicts = []
+    for conflict in _conflict_lists(options.conflicts):
+        in_conflict: list[str] = []
+        for name in conflict:
+            if name in titled:  # a group enters whole, so its first member can stand for it
+                in_conflict += offered(titled[name])[:1]
+            else:
+                in_conflict.append(find("conflicts", name))
+        distinct = offered(dict.fromkeys(in_conflict))
+        if len(distinct) > 1:
+            conflicts.append(distinct)
+    groups = tuple((title, offered(members)) for title, members in grouped if offered(members))
+    return Choices(tuple(included), excluded, groups, tuple(conflicts) or None, max_vif)
 
 
-def _titled(groups: Any) -> list[tuple[str | None, Any]]:
+def _titles_and_members(groups: Any) -> list[tuple[str | None, Any]]:
+    """The keyword `groups` as pairs of a group's name, or None, and its members."""
     if groups is None:
         return []
     if isinstance(groups, Mapping):
@@ -124,16 +154,19 @@ def _titled(groups: Any) -> list[tuple[str | None, Any]]:
 
 
 def _check_groups(groups: list[tuple[str | None, list[str]]], known: set[str]) -> None:
+    """Refuse groups that overlap, or that have the name of one of the `known` candidates."""
     seen: set[str] = set()
     for title, members in groups:
         if title in known and title not in members:
             raise InputError(f"The group {title!r} has the name of another candidate. Rename it.")
-        if twice := seen.intersection(members):
+        twice = seen.intersection(members)
+        if twice:
             raise InputError(f"{listed(sorted(twice))} is in two groups. Join them, or choose one.")
         seen.update(members)
 
 
 def _check_no_cycle(items: tuple[Term, ...]) -> None:
+    """Refuse terms that are each other's parents, as joining them into groups can make them."""
     try:
         TopologicalSorter({t: term.parents for t, term in enumerate(items)}).prepare()
     except CycleError as error:
@@ -145,7 +178,7 @@ def _check_no_cycle(items: tuple[Term, ...]) -> None:
 
 
 def _conflict_lists(conflicts: Any) -> list[list[str]]:
-    """One list of names stands for a list of that list."""
+    """The keyword `conflicts` as lists of names. One flat list counts as one conflict."""
     if conflicts is None:
         return []
     given = conflicts.values() if isinstance(conflicts, Mapping) else conflicts
@@ -159,16 +192,22 @@ def _conflict_lists(conflicts: Any) -> list[list[str]]:
 
 
 def _checked_conflict(terms: Terms, named: dict[str, int]) -> tuple[int, ...]:
-    """The terms of one list, unless another rule brings two of them in together."""
+    """The terms of one conflict, unless another rule brings two of them in together.
 
-    def within(held: Iterable[int]) -> list[str]:
+    `named` has the position in `terms` of each name in the conflict.
+    """
+
+    def brought_in_by(held: Iterable[int]) -> list[str]:
+        """The names of this list that enter a model along with the terms `held`."""
         whole = terms.with_ancestors(held)
         return [name for name, term in named.items() if term in whole]
 
-    if len(both := within(terms.include)) > 1:
+    both = brought_in_by(terms.include)
+    if len(both) > 1:
         raise InputError(f"{listed(both)} conflict, but include puts them in every model.")
     for name, term in named.items():
-        if len(both := within([term])) > 1:
+        both = brought_in_by([term])
+        if len(both) > 1:
             raise InputError(
                 f"{listed(both)} conflict, but a group or the hierarchy brings them in together, "
                 f"so {name!r} could never enter. Change the group, or use hierarchy=False."
@@ -177,6 +216,7 @@ def _checked_conflict(terms: Terms, named: dict[str, int]) -> tuple[int, ...]:
 
 
 def _checked_vif(max_vif: Any) -> float | None:
+    """The keyword `max_vif` as a number, or None if it sets no limit."""
     if max_vif is None or (isinstance(max_vif, float) and max_vif == np.inf):
         return None
     if not 1 <= real_number("max_vif", max_vif) <= MOST_VIF:

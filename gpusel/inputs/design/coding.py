@@ -6,9 +6,7 @@ No model's span can then depend on a reference level.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from itertools import product
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +23,7 @@ from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, Product, too_many_c
 from gpusel.inputs.formula.evaluation import Evaluator, is_factor
 from gpusel.inputs.formula.functions import multiply
 from gpusel.inputs.formula.hierarchy import find_parents
-from gpusel.inputs.formula.powers import CodedTerm, read_powers
+from gpusel.inputs.formula.powers import CodedTerm, Powers, read_powers
 from gpusel.inputs.formula.syntax import Call, Node, columns_of, spell
 from gpusel.inputs.frames.census import Census
 from gpusel.inputs.frames.classes import check_two_levels
@@ -35,19 +33,28 @@ from gpusel.inputs.frames.times import TWO_PARTS
 from gpusel.memory import check_columns
 
 
-class _Recipe(NamedTuple):
-    """The columns of one of the formula's terms. The hidden constant has no variables."""
+class Recipe(NamedTuple):
+    """How the columns of one term are made: as the products of its variables' columns.
+
+    The hidden constant has no variables.
+    """
 
     variables: Product
     skips: tuple[bool, ...]
     """For each variable, whether it is a factor that has no column for its first level."""
     width: int
+    """The number of columns."""
 
 
 class FrameCoding:
-    """A Specification and what was learned from the rows."""
+    """Codes rows as columns, by a Specification and what was learned from the fitted rows.
+
+    `levels` has each factor's levels, and `learned` each spline's knots and the like. `recipes` has
+    one Recipe for each term, and `owners` says for each column which of them makes it.
+    """
 
     spelled: frozenset[Node] = frozenset()
+    """The factors whose levels came as text, and so are matched as text and not by value."""
     classes: tuple[str, ...] | None = None
     """The two levels of a response that is a factor. They are coded as 0 and 1."""
 
@@ -55,36 +62,55 @@ class FrameCoding:
         self, spec: Specification, summary: ColumnSummary, inputs: Sequence[str] = ()
     ) -> None:
         """`inputs` names the columns of new data that comes as an array."""
-        self.spec, self.inputs, self.backend = spec, inputs, spec.screen.backend
+        self.spec = spec
+        self.inputs = inputs
+        self.backend = spec.screen.backend
         self.levels, self.learned = summary.conclude(spec)
         self.spelled = summary.spelled
+        self.shift: Shift | None = None
         if spec.class_response is not None:
             self.classes = self.levels.pop(spec.class_response)
             check_two_levels(self.responses[0], self.classes)
-        products = list(spec.terms.values())
-        pure = [spec.factors.issuperset(term) for term in products]
-        hidden = not spec.intercept and not spec.all_levels and any(pure)
-        margins = {frozenset(), *map(frozenset, products)} if spec.factors else set()
-        self.recipes = [_Recipe((), (), 1)] * hidden + [self._recipe(t, margins) for t in products]
-        self._check_width()
-        self.shift: Shift | None = None
 
-        items, names = [Term((), (0,))] * hidden, [CONSTANT] * hidden
-        parents = find_parents(tuple(products), spec.factors, spec.hierarchy)
-        firsts, suffixes = [], self.level_suffixes()
-        for t, (name, recipe) in enumerate(zip(spec.terms, self.recipes[hidden:], strict=True)):
-            columns = tuple(range(len(names), len(names) + recipe.width))
-            above = (0,) * (hidden and pure[t]) + tuple(p + hidden for p in parents[t])
-            items.append(Term((name,), columns, above))
-            names += self._column_names(name, recipe, suffixes)
-            if hidden and recipe.skips == (True,):
-                firsts.append((name + suffixes[recipe.variables[0]][0], columns))
-        self.owners = [t for t, term in enumerate(items) for _ in term.columns]
-        terms = Terms(tuple(items), tuple(names), (), 0 if hidden else None, tuple(firsts))
+        products = list(spec.terms.values())
+        offered = {frozenset(), *map(frozenset, products)} if spec.factors else set()
+        self.recipes = [self._recipe(term, offered) for term in products]
+        # Without an intercept, the contrasts of a factor need a constant column beside them.
+        lacks_constant = not spec.intercept and not spec.all_levels
+        hides_constant = lacks_constant and any(map(spec.factors.issuperset, products))
+        if hides_constant:
+            self.recipes.insert(0, Recipe((), (), 1))
+        self._check_width()
+
+        terms = self._lay_out_terms(hides_constant)
+        self.owners = [t for t, term in enumerate(terms.items) for _ in term.columns]
         self.terms = spec.choices.arrange(terms)
+
+    def _lay_out_terms(self, hides_constant: bool) -> Terms:
+        """Give each recipe's term its columns, their names and its parents."""
+        spec = self.spec
+        items = [Term((), (0,))] if hides_constant else []
+        names = [CONSTANT] if hides_constant else []
+        first = len(items)  # the position of the formula's first term
+        parents_of = find_parents(tuple(spec.terms.values()), spec.factors, spec.hierarchy)
+        suffixes = self.level_suffixes()
+        first_levels = []
+        for t, (name, recipe) in enumerate(zip(spec.terms, self.recipes[first:], strict=True)):
+            columns = tuple(range(len(names), len(names) + recipe.width))
+            parents = tuple(first + parent for parent in parents_of[t])
+            if hides_constant and spec.factors.issuperset(recipe.variables):
+                parents = (0, *parents)
+            items.append(Term((name,), columns, parents))
+            names += self._column_names(name, recipe, suffixes)
+            if hides_constant and recipe.skips == (True,):
+                (factor,) = recipe.variables
+                first_levels.append((name + suffixes[factor][0], columns))
+        constant = 0 if hides_constant else None
+        return Terms(tuple(items), tuple(names), (), constant, tuple(first_levels))
 
     @property
     def responses(self) -> tuple[str, ...]:
+        """The responses' names."""
         responses = self.spec.responses
         return responses.columns if isinstance(responses, Argument) else tuple(responses)
 
@@ -101,6 +127,7 @@ class FrameCoding:
 
     @property
     def note(self) -> str:
+        """What a result says of the columns that were read as dates or times, or ""."""
         dates = listed(sorted(self.spec.dates))
         if not dates:
             return ""
@@ -122,43 +149,71 @@ class FrameCoding:
     def design(
         self, rows: Rows, census: Census, sample: Callable[[], Table] | None = None
     ) -> Design:
-        """It settles the origin of powers, where a sample of complete rows may save a pass."""
-        spec, names, terms, start = self.spec, self.terms.column_names, [], 0
+        """The Design of these rows. Columns with powers get a new origin here, if they need one.
+
+        `sample` gives some complete rows, which may show without a pass that none is needed.
+        """
+        powers = self._read_powers()
+        if self.spec.shift and powers and powers.movable:
+            self.shift = find_shift(powers, rows, self.backend, self._coded_sample(sample))
+        return Design(
+            terms=self.terms,
+            rows=rows,
+            coding=self,
+            responses=self.responses,
+            intercept=self.spec.intercept,
+            backend=self.backend,
+            shift=self.shift,
+            powers=powers,
+            census=census,
+        )
+
+    def _read_powers(self) -> Powers | None:
+        """Which of the coded columns are powers or products of others, if any are."""
+        spec = self.spec
+        terms = []
+        start = 0
         for variables, skips, width in self.recipes:
-            terms.append(CodedTerm(variables, skips, range(start, start := start + width)))
-        free_origin = spec.intercept and spec.hierarchy and not spec.all_levels
-        free_origin &= spec.choices.max_vif is None  # another origin would change the VIFs
-        powers = read_powers(tuple(terms), names, spec.factors, free_origin)
-        if spec.shift and powers and powers.movable:
-            block = None
-            with suppress(InputError):  # the pass itself reports a bad cell, with its row
-                block = self.block(table) if sample and (table := sample()) else None
-            self.shift = find_shift(powers, rows, self.backend, block)
-        about = self.responses, spec.intercept, self.backend, self.shift, powers
-        return Design(self.terms, rows, self, *about, census=census)
+            terms.append(CodedTerm(variables, skips, range(start, start + width)))
+            start += width
+        # Another origin leaves each model's span as it is only if the model holds all the lower
+        # powers. It would still change the VIFs, and what a penalty does.
+        has_lower_powers = spec.intercept and spec.hierarchy
+        free_origin = has_lower_powers and not spec.all_levels and spec.choices.max_vif is None
+        return read_powers(tuple(terms), self.terms.column_names, spec.factors, free_origin)
+
+    def _coded_sample(self, sample: Callable[[], Table] | None) -> Block | None:
+        """The sample's rows as a block, or None if there are none or they cannot be coded."""
+        if sample is None:
+            return None
+        try:
+            table = sample()
+            return self.block(table) if table else None
+        except InputError:  # the pass itself reports a bad cell, with its row
+            return None
 
     def block(self, table: Table) -> Block:
         """Code complete rows."""
-        spec, evaluator = self.spec, Evaluator(self.spec.filled(table), self.learned)
+        spec = self.spec
+        on_backend = self.backend.asarray
+        evaluator = Evaluator(spec.filled(table), self.learned)
         if isinstance(spec.responses, Argument):
             y = table.columns[spec.responses]
         else:
             y = np.column_stack([self._response(evaluator, n) for n in spec.responses.values()])
-        weights = spec.screen.weights and table.columns[spec.screen.weights]
-        offsets = [*spec.offsets, *[OFFSET] * spec.offset_as_values]
-        offset = sum(self.backend.asarray(evaluator.numbers(node)) for node in offsets)
+        weights = on_backend(table.columns[spec.screen.weights]) if spec.screen.weights else None
+        offsets = [*spec.offsets, OFFSET] if spec.offset_as_values else spec.offsets
+        offset = sum(on_backend(evaluator.numbers(node)) for node in offsets) if offsets else None
         x = self._matrix(evaluator, self.recipes)
-        return Block(
-            self.backend.asarray(self.shift.apply(x, range(x.shape[1])) if self.shift else x),
-            self.backend.asarray(y),
-            None if weights is None else self.backend.asarray(weights),
-            offset if offsets else None,
-        )
+        if self.shift:
+            x = self.shift.apply(x, range(x.shape[1]))
+        return Block(on_backend(x), on_backend(y), weights, offset)
 
     def encode(
         self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
     ) -> Encoded:
-        recipes = self._chosen(terms)
+        """The columns of these terms for new data. See `Coding.encode`."""
+        recipes = self._recipes_of(terms)
         frame = new_frame(new, self.inputs)
         offset = new_offset(offset, len(frame), self.spec.offset_as_values, self.backend, frame)
         # Values replace the offset's columns, unless the fit had both.
@@ -168,11 +223,13 @@ class FrameCoding:
         table = self.spec.filled(self.spec.read_new(frame, names, self.levels))
         complete = Screen(tolerated=self.spec.screen.tolerated).complete(table)
         evaluator = Evaluator(complete, self.learned)
-        kept = np.asarray(complete.positions, int) - (table.positions[0] if len(table) else 0)
+        first_position = table.positions[0] if len(table) else 0
+        kept = np.asarray(complete.positions, int) - first_position
 
+        # An incomplete row keeps its place, with NaN in every column.
         x = np.full((len(table), sum(recipe.width for recipe in recipes)), np.nan)
         x[kept] = self._matrix(evaluator, recipes, strict=False)
-        marks = self._unseen(evaluator, recipes, unseen, x, kept)
+        marks = self._mark_unseen_levels(evaluator, recipes, unseen, x, kept)
         if self.shift:
             x = self.shift.apply(x, self.terms.columns(terms))
         if offsets:
@@ -182,122 +239,163 @@ class FrameCoding:
         return Encoded(self.backend.asarray(x), offset, table.labels(), marks)
 
     def formula(self, terms: Sequence[int]) -> str:
-        chosen = sorted((r.variables for r in self._chosen(terms) if r.variables), key=len)
-        coded: dict[Node, Node] = {name: Call("factor", (name,)) for name in self.spec.codes}
-        right = [spell_term(tuple(coded.get(v, v) for v in t)) for t in self._with_margins(chosen)]
+        """A formula in R's spelling that fits these terms again."""
+        products = [recipe.variables for recipe in self._recipes_of(terms) if recipe.variables]
+        products = self._with_margins(sorted(products, key=len))
+        # A formula has no keyword `factors`, so it says factor(x) for the columns named there.
+        declared: dict[Node, Node] = {name: Call("factor", (name,)) for name in self.spec.codes}
+        right = [spell_term(tuple(declared.get(v, v) for v in term)) for term in products]
         right += [f"offset({spell(node)})" for node in self.spec.offsets]
         responses = self.spec.responses
-        left = responses.columns if isinstance(responses, Argument) else responses.values()
-        return write_formula([spell(coded.get(n, n)) for n in left], right, self.spec.intercept)
+        nodes = responses.columns if isinstance(responses, Argument) else responses.values()
+        left = [spell(declared.get(node, node)) for node in nodes]
+        return write_formula(left, right, self.spec.intercept)
 
     def _with_margins(self, terms: list[Product]) -> list[Product]:
-        """Add the margins that R wrongly takes for granted.
+        """Add the margins that R wrongly takes for granted. A margin is a term less one factor.
 
         In x:z + x:f, R drops a level of f as if x were there. x:f spans x, so adding it is safe.
         """
-        factors, sets = self.spec.factors, [frozenset(term) for term in terms]
+        factors = self.spec.factors
+        variable_sets = [frozenset(term) for term in terms]
         for t, term in enumerate(terms):
-            for factor in filter(factors.__contains__, term):
-                margin = sets[t] - {factor}
-                extras = [other - margin for other in sets[:t] if margin and margin <= other]
-                if extras and not any(extra <= factors for extra in extras):
+            for factor in term:
+                if factor not in factors or len(term) == 1:
+                    continue
+                margin = variable_sets[t] - {factor}
+                # R takes any earlier term that contains the margin to span it. That is true only
+                # if the rest of that term is factors.
+                containing = [other for other in variable_sets[:t] if margin <= other]
+                is_spanned = any(other - margin <= factors for other in containing)
+                if containing and not is_spanned:
                     added = tuple(variable for variable in term if variable != factor)
                     return self._with_margins(sorted([*terms, added], key=len))
         return terms
 
-    def _chosen(self, terms: Sequence[int]) -> list[_Recipe]:
+    def _recipes_of(self, terms: Sequence[int]) -> list[Recipe]:
+        """The recipes that make these terms' columns. A group has one for each of its members."""
         owners = dict.fromkeys(self.owners[column] for column in self.terms.columns(terms))
         return [self.recipes[owner] for owner in owners]
 
-    def _recipe(self, term: Product, margins: set[frozenset[Node]]) -> _Recipe:
+    def _recipe(self, term: Product, offered: set[frozenset[Node]]) -> Recipe:
+        """Decide which of a term's factors lose their first level, and count its columns.
+
+        `offered` has the variables of each of the formula's terms, and the empty set.
+        """
         if not self.levels and not self.learned:
-            return _Recipe(term, (False,) * len(term), 1)
-        # A factor of one level keeps its column, which then adds nothing.
-        skips = tuple(
-            len(self.levels.get(v, ())) > 1
-            and not self.spec.all_levels
-            and frozenset(term) - {v} in margins
-            for v in term
-        )
-        widths = [len(self._suffixes(v)) - skip for v, skip in zip(term, skips, strict=True)]
-        return _Recipe(term, skips, prod(widths))
+            return Recipe(term, (False,) * len(term), 1)
+        skips = []
+        width = 1
+        for variable in term:
+            # A factor of one level keeps its column, which then adds nothing.
+            has_contrasts = len(self.levels.get(variable, ())) > 1 and not self.spec.all_levels
+            skips_first = has_contrasts and frozenset(term) - {variable} in offered
+            skips.append(skips_first)
+            count = len(self._suffixes(variable))
+            width *= count - 1 if skips_first else count
+        return Recipe(term, tuple(skips), width)
 
     def _suffixes(self, variable: Node) -> Sequence[str]:
+        """What each of a variable's columns adds to its name: a level, a number or nothing."""
         if variable in self.levels:
             return self.levels[variable]
         learned = self.learned.get(variable) if isinstance(variable, Call) else None
         suffixes = getattr(learned, "suffixes", ())
         return suffixes if len(suffixes) > 1 else ("",)
 
-    def _is_plain(self, recipe: _Recipe) -> bool:
-        """Whether it is a numeric column as it comes."""
+    def _is_plain(self, recipe: Recipe) -> bool:
+        """Whether a term is just a numeric column of the data, which needs no coding."""
         term = recipe.variables
         return len(term) == 1 and isinstance(term[0], str) and term[0] not in self.levels
 
     def _check_width(self) -> None:
+        """Refuse a formula whose factors, splines and interactions make too many columns."""
         made = [recipe for recipe in self.recipes if not self._is_plain(recipe)]
-        if (width := sum(recipe.width for recipe in made)) > MOST_MADE_COLUMNS:
+        width = sum(recipe.width for recipe in made)
+        if width > MOST_MADE_COLUMNS:
             widest = max(made, key=lambda recipe: recipe.width)
             name = name_of(widest.variables)
             raise too_many_columns(f"it has {width:,}, of which {name} has {widest.width:,}")
 
-    def _column_names(self, name: str, recipe: _Recipe, of_levels: Mapping) -> list[str]:
+    def _column_names(
+        self, name: str, recipe: Recipe, level_suffixes: Mapping[Node, Sequence[str]]
+    ) -> list[str]:
+        """The names of the columns of the term `name`, as R writes them: wt:cyl6, wt:cyl8."""
         if not self.levels and not self.learned:
             return [name]
         stems = [name] if len(recipe.variables) == 1 else list(map(spell, recipe.variables))
-        parts = [
-            [
-                stem + suffix
-                for suffix in (of_levels.get(variable) or self._suffixes(variable))[skip:]
-            ]
-            for stem, variable, skip in zip(stems, recipe.variables, recipe.skips, strict=True)
-        ]
-        return [":".join(reversed(names)) for names in product(*reversed(parts))]
+        by_variable = []
+        for stem, variable, skips_first in zip(stems, recipe.variables, recipe.skips, strict=True):
+            suffixes = level_suffixes.get(variable) or self._suffixes(variable)
+            if skips_first:
+                suffixes = suffixes[1:]
+            by_variable.append([stem + suffix for suffix in suffixes])
+        # The first variable is to change fastest, and in `product` the last does.
+        return [":".join(reversed(names)) for names in product(*reversed(by_variable))]
 
-    def _unseen(
-        self, evaluator: Evaluator, recipes: list[_Recipe], rule: str, x: np.ndarray, kept: Any
+    def _mark_unseen_levels(
+        self,
+        evaluator: Evaluator,
+        recipes: list[Recipe],
+        unseen: str,
+        x: np.ndarray,
+        kept: np.ndarray,
     ) -> np.ndarray | None:
-        """Apply the rule to the `kept` rows of x, and mark the cells that get the average.
+        """Deal with new rows whose level the fit has not seen, as the keyword `unseen` says.
 
-        A gap always does, if the fit would have filled it but met none in that factor. Without an
-        intercept, the marked cells of a term of factors alone hold the constant 1.
+        x is the coded (rows, columns), and is changed in place. `evaluator` has only its complete
+        rows, whose positions are `kept`. The result is shaped like x, and marks the cells that are
+        to get the average level's effect. It is None if all levels are known.
         """
-        marks, owners = None, np.arange(len(recipes)).repeat([recipe.width for recipe in recipes])
-        for factor in (v for v in self.levels if any(v in recipe.variables for recipe in recipes)):
-            if not len(kept) or not (new := self._codes(evaluator, factor, False) < 0).any():
+        if not len(kept):
+            return None
+        marks = None
+        widths = [recipe.width for recipe in recipes]
+        for factor in self.levels:
+            holds_factor = [factor in recipe.variables for recipe in recipes]
+            if not any(holds_factor):
                 continue
-            labels = evaluator.value(factor)
-            strange = new & ((labels.codes_among([MISSING]) < 0) | (not self.spec.screen.fills))
-            if rule == "raise" and strange.any():
+            is_new = self._codes(evaluator, factor, strict=False) < 0
+            if not is_new.any():
+                continue
+            # A gap that the fit would have filled, had it met one, always gets the average.
+            is_strange = is_new
+            if self.spec.screen.fills:
+                is_strange = is_new & (evaluator.value(factor).codes_among([MISSING]) < 0)
+            if unseen == "raise" and is_strange.any():
                 raise InputError(
-                    f"{self._not_seen(evaluator, factor, int(strange.argmax()))} For such rows, "
+                    f"{self._not_seen(evaluator, factor, int(is_strange.argmax()))} For such rows, "
                     "unseen='nan' gives no prediction. For the average level's effect, give "
                     "unseen='average'"
                 )
-            if rule == "nan":
-                x[kept[strange]] = np.nan
-            marks = np.zeros(x.shape, dtype=bool) if marks is None else marks
-            holding = np.array([factor in recipe.variables for recipe in recipes])
-            marks[kept[new]] |= holding[owners]
+            if unseen == "nan":
+                x[kept[is_strange]] = np.nan
+            if marks is None:
+                marks = np.zeros(x.shape, dtype=bool)
+            marks[kept[is_new]] |= np.repeat(holds_factor, widths)
         if marks is None:
             return None
         marks &= ~np.isnan(x)
         if not self.spec.intercept:
-            pure = np.array([self.spec.factors.issuperset(r.variables) for r in recipes])
-            x[marks & pure[owners]] = 1.0
+            # The average is then taken of a constant 1, in each term that has only factors.
+            only_factors = [self.spec.factors.issuperset(recipe.variables) for recipe in recipes]
+            x[marks & np.repeat(only_factors, widths)] = 1.0
         return marks
 
     def _matrix(
-        self, evaluator: Evaluator, recipes: list[_Recipe], strict: bool = True
+        self, evaluator: Evaluator, recipes: list[Recipe], strict: bool = True
     ) -> np.ndarray:
+        """The (rows, columns) of these recipes. If `strict`, an unseen level is an error."""
         rows = len(evaluator.table)
         width = sum(recipe.width for recipe in recipes)
         check_columns(9 * rows * width, rows, width)  # a factor's cells take one more byte
         matrix = np.empty((rows, width), order="F")
-        values: dict[Node, np.ndarray] = {}
+        if not rows:
+            return matrix
+        values: dict[Node, np.ndarray] = {}  # a variable that several terms share is coded once
         columns: dict[Any, Any] = evaluator.table.columns
         start = 0
-        for recipe in recipes if rows else ():
+        for recipe in recipes:
             if self._is_plain(recipe):
                 matrix[:, start] = columns[recipe.variables[0]]
             else:
@@ -309,12 +407,19 @@ class FrameCoding:
         return matrix
 
     def _product(
-        self, evaluator: Evaluator, recipe: _Recipe, values: dict[Node, np.ndarray]
+        self, evaluator: Evaluator, recipe: Recipe, values: dict[Node, np.ndarray]
     ) -> np.ndarray:
-        """A term's columns. The first variable changes fastest, as in R."""
+        """A term's (rows, columns): each product of one column from each of its variables.
+
+        `values` has each variable's own columns. The first variable changes fastest, as in R.
+        """
         rows = len(evaluator.table)
-        pairs = zip(recipe.variables, recipe.skips, strict=True)
-        columns, *others = [values[v][:, int(skip) :] for v, skip in pairs] or [np.ones((rows, 1))]
+        if not recipe.variables:
+            return np.ones((rows, 1))
+        columns, *others = [
+            values[variable][:, 1:] if skips_first else values[variable]
+            for variable, skips_first in zip(recipe.variables, recipe.skips, strict=True)
+        ]
         if others:
             with np.errstate(all="ignore"):
                 for other in others:
@@ -337,6 +442,7 @@ class FrameCoding:
         return codes
 
     def _not_seen(self, evaluator: Evaluator, factor: Node, row: int) -> str:
+        """The sentence that says that this row has a level that the fit has not seen."""
         labels = evaluator.value(factor)
         return (
             f"{spell(factor)} has the level {labels.levels[labels.codes[row]]!r} in "
@@ -345,15 +451,16 @@ class FrameCoding:
         )
 
     def _response(self, evaluator: Evaluator, node: Node) -> np.ndarray:
-        """A response's missing cells, if they were kept, stay missing."""
+        """(rows,): one response's values. Its missing cells, which a batch keeps, are NaN."""
         table = evaluator.table
         if self.classes is not None:
             return evaluator.value(node).match(self.classes, node not in self.spelled)
         if isinstance(node, str) or not self.spec.screen.optional:
             return evaluator.numbers(node)
-        own = Table({name: table.columns[name] for name in columns_of(node)}, table.positions)
-        kept = Screen().scan(own).kept
-        rows = slice(None) if kept is None else kept
+        # A response such as log(y) is evaluated only on the rows in which its inputs are present.
+        inputs = Table({name: table.columns[name] for name in columns_of(node)}, table.positions)
+        complete = Screen().scan(inputs).kept
+        rows = slice(None) if complete is None else complete
         y = np.full(len(table), np.nan)
         y[rows] = Evaluator(table.take(rows), {}).numbers(node)
         return y

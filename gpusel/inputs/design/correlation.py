@@ -19,7 +19,8 @@ from gpusel.rounding import MATRIX_NOISE
 # A sparse V keeps its rows' order if the factor then has at most so many cells for each of V's.
 _MOST_FILL = 4
 # The diagonal of V's inverse may take so many multiplications, and so many cells at a time.
-_MOST_WORK, _CELLS = 1 << 35, 1 << 22
+_MOST_WORK = 1 << 35
+_CELLS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,12 @@ class Autoregression:
     """None for one series, in the order of the rows."""
 
     def whiten(self, z: np.ndarray, transposed: bool = False) -> np.ndarray:
+        """W z, or if `transposed` W'z, for z of the shape (rows, columns)."""
         return (self._matrix.T if transposed else self._matrix) @ z
 
     @property
-    def variances(self) -> Any:
+    def variances(self) -> float:
+        """The diagonal of V, which is the same in every row."""
         return 1.0
 
     @property
@@ -58,7 +61,10 @@ class Autoregression:
 
     @cached_property
     def _matrix(self) -> sparse.csr_array:
-        """W: each row less its correlation times the row before it, over the root of the rest."""
+        """The sparse W, whose row i gives (z[i] - r z[before]) / √(1 - r²).
+
+        `before` is the row that comes before i in time, and r is their correlation.
+        """
         assert self.timeline is not None
         order = self.timeline.order
         scale = self.innovations**-0.5
@@ -69,29 +75,42 @@ class Autoregression:
 
 
 @dataclass(frozen=True)
-class Covariance:
-    """V as its diagonal and its correlations, which are dense or the three arrays of a CSC."""
+class GivenCovariance:
+    """A V that the user gave, as its diagonal and its matrix of correlations.
+
+    That matrix is dense, or the three arrays of SciPy's compressed sparse columns.
+    """
 
     variances: np.ndarray
     correlations: np.ndarray | tuple[np.ndarray, np.ndarray, np.ndarray]
 
     def whiten(self, z: np.ndarray, transposed: bool = False) -> np.ndarray:
-        """For z of two axes."""
+        """W z, or if `transposed` W'z, for z of the shape (rows, columns).
+
+        With the correlations as L D L', W is D^-½ L⁻¹ diag(V)^-½.
+        """
         from scipy.linalg import solve_triangular
 
         lower, pivots, place = self._factors
-        first, last = np.sqrt([self.variances, pivots])[:: -1 if transposed else 1, :, None]
-        z, matrix = z / first, lower.T if transposed else lower
+        deviations = np.sqrt(self.variances)[:, None]
+        pivot_roots = np.sqrt(pivots)[:, None]
+        scaled = z / (pivot_roots if transposed else deviations)
+        triangle = lower.T if transposed else lower
         options = {"lower": not transposed, "unit_diagonal": True}
         if place is None:
-            return solve_triangular(matrix, z, check_finite=False, **options) / last
-        from scipy.sparse.linalg import spsolve_triangular
+            solved = solve_triangular(triangle, scaled, check_finite=False, **options)
+        else:
+            from scipy.sparse.linalg import spsolve_triangular
 
-        return spsolve_triangular(matrix.tocsr(), z[np.argsort(place)], **options)[place] / last
+            reordered = scaled[np.argsort(place)]
+            solved = spsolve_triangular(triangle.tocsr(), reordered, **options)[place]
+        return solved / (deviations if transposed else pivot_roots)
 
     @property
     def innovations(self) -> np.ndarray:
-        return self._factors[1] * self.variances
+        """Each row's variance, given the rows before it. Their product is det V."""
+        _, pivots, _ = self._factors
+        return pivots * self.variances
 
     def precisions(self) -> np.ndarray:
         """The diagonal of V's inverse."""
@@ -105,25 +124,35 @@ class Covariance:
         inverse = dtrtri(lower.T, lower=False, unitdiag=True)[0]
         return np.einsum("ji,ji,i->j", inverse, inverse, 1 / pivots) / self.variances
 
-    def _sparse_precisions(self, lower: Any, place: np.ndarray) -> np.ndarray:
-        """Rows that V does not connect share a column of the identity, so blocks cost little."""
+    def _sparse_precisions(self, lower: sparse.csc_array, place: np.ndarray) -> np.ndarray:
+        """The diagonal of V's inverse, from W'W times columns of zeros and ones, called probes.
+
+        The inverse is 0 between blocks of rows that V does not connect. So one probe serves a row
+        of every block, and it takes only as many probes as the largest block has rows.
+        """
         from scipy.sparse.csgraph import connected_components
 
         n = len(self.variances)
-        block = connected_components(lower, directed=False)[1][place]
+        _, block_by_place = connected_components(lower, directed=False)
+        block = block_by_place[place]
+        # A row's probe is its number within its block.
         order = np.argsort(block, kind="stable")
-        column = np.arange(n)
-        column[order] = np.arange(n) - np.searchsorted(block[order], block[order])
-        if (column.max() + 1) * lower.nnz > _MOST_WORK:
+        block_start = np.searchsorted(block[order], block[order])
+        probe_of_row = np.arange(n)
+        probe_of_row[order] = np.arange(n) - block_start
+        n_probes = int(probe_of_row.max()) + 1
+        if n_probes * lower.nnz > _MOST_WORK:
             raise InputError(
                 "Leverages need the diagonal of the inverse of covariance, which takes too "
-                f"long where {column.max() + 1:,} rows are connected. Use the residuals."
+                f"long where {n_probes:,} rows are connected. Use the residuals."
             )
-        found, step, count = np.empty(n), max(_CELLS // n, 1), int(column.max()) + 1
-        for start in range(0, count, step):
-            probes = column[:, None] == np.arange(start, min(start + step, count))
-            found[probes.any(axis=1)] = self.whiten(self.whiten(probes), True)[probes]
-        return found
+        diagonal = np.empty(n)
+        at_once = max(_CELLS // n, 1)
+        for start in range(0, n_probes, at_once):
+            probes = probe_of_row[:, None] == np.arange(start, min(start + at_once, n_probes))
+            products = self.whiten(self.whiten(probes), transposed=True)
+            diagonal[probes.any(axis=1)] = products[probes]
+        return diagonal
 
     @cached_property
     def _factors(self) -> tuple[Any, np.ndarray, np.ndarray | None]:
@@ -131,7 +160,8 @@ class Covariance:
         try:
             if isinstance(self.correlations, np.ndarray):
                 lower = np.linalg.cholesky(self.correlations)
-                pivots, place = lower.diagonal() ** 2, None
+                pivots = lower.diagonal() ** 2
+                place = None
                 lower /= lower.diagonal().copy()
             else:
                 lower, pivots, place = self._sparse_factors()
@@ -145,12 +175,16 @@ class Covariance:
         return lower, pivots, place
 
     def _sparse_factors(self) -> tuple[Any, np.ndarray, np.ndarray]:
-        """SciPy has no sparse Cholesky, but an LU that pivots on the diagonal is one."""
+        """`_factors` for a sparse V. SciPy lacks a sparse Cholesky, but a symmetric LU is one."""
         from scipy.sparse.linalg import splu
 
         n = len(self.variances)
         matrix = sparse.csc_array(self.correlations, shape=(n, n))
-        band = np.arange(n) - np.minimum.reduceat(matrix.indices, matrix.indptr[:-1])
-        order = "NATURAL" if band.sum() <= _MOST_FILL * matrix.nnz else "MMD_AT_PLUS_A"
+        # In the rows' own order, L can fill in only between a row's first cell and the diagonal.
+        first_cell = np.minimum.reduceat(matrix.indices, matrix.indptr[:-1])
+        most_fill = (np.arange(n) - first_cell).sum()
+        order = "NATURAL" if most_fill <= _MOST_FILL * matrix.nnz else "MMD_AT_PLUS_A"
         lu = splu(matrix, order, diag_pivot_thresh=0.0, options={"SymmetricMode": True})
-        return lu.L, lu.U.diagonal()[lu.perm_c] * (lu.perm_r == lu.perm_c), lu.perm_c
+        # A pivot off the diagonal means that V is not positive definite, which a 0 reports.
+        pivots = np.where(lu.perm_r == lu.perm_c, lu.U.diagonal()[lu.perm_c], 0.0)
+        return lu.L, pivots, lu.perm_c

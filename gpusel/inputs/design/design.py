@@ -14,10 +14,12 @@ from gpusel.inputs.design.shift import Shift
 from gpusel.inputs.design.terms import Terms
 from gpusel.inputs.design.timeline import Timeline
 from gpusel.inputs.formula.powers import Powers
+from gpusel.inputs.frames.census import Census
 
 if TYPE_CHECKING:
-    from gpusel.inputs.design.correlation import Autoregression, Covariance
-from gpusel.inputs.frames.census import Census
+    import pandas as pd
+
+    from gpusel.inputs.design.correlation import Autoregression, GivenCovariance
 
 _LINEAR = (
     "The response is only 0 and 1, but the fit is linear, not logistic: predictions may lie "
@@ -34,8 +36,7 @@ class Encoded(NamedTuple):
 
     x: Array
     offset: Array | None
-    labels: Any
-    """A pandas Index."""
+    labels: "pd.Index"
     unseen: Any = None
     """Which cells of x, if any, stand for an unseen level that is to get the average's effect."""
 
@@ -64,6 +65,8 @@ class Coding(Protocol):
 
 @dataclass(frozen=True)
 class Design:
+    """The terms and the rows of a call, and the coding that makes columns of new data."""
+
     terms: Terms
     rows: Rows
     coding: Coding
@@ -76,7 +79,7 @@ class Design:
     """Which columns are powers or products, if any are."""
     census: Census = field(default_factory=Census)
     """A stream's is filled in by its first pass."""
-    correlation: "Autoregression | Covariance | None" = None
+    correlation: "Autoregression | GivenCovariance | None" = None
     """That of the errors, unless they are independent. The rows are then in memory."""
     source: Any = None
     """The caller's Frame, if there was one, for labels that are named after the fit."""
@@ -96,8 +99,9 @@ class Design:
         labels = self.rows.labels()
         if not self.n_dropped:
             return np.arange(len(labels))
-        counts = labels.dtype.kind in "iu" and (np.diff(labels) > 0).all()
-        if not counts or labels[-1] - labels[0] >= len(labels) + self.n_dropped:
+        # Rows that know only their labels can use those, if they are the original row numbers.
+        labels_count_up = labels.dtype.kind in "iu" and (np.diff(labels) > 0).all()
+        if not labels_count_up or labels[-1] - labels[0] >= len(labels) + self.n_dropped:
             raise InputError(
                 "Lags must count the dropped rows, but the labels of these rows do not say where "
                 "those were. Fit them alone, from one frame."
@@ -105,13 +109,14 @@ class Design:
         return labels.to_numpy()
 
     def timeline(self) -> Timeline:
-        """That which `time` and `series` gave, or else one series in the order of the rows."""
+        """The rows' order in time: by `time` and `series`, or else one series as they come."""
         return getattr(self.correlation, "timeline", None) or Timeline.single(self.positions())
 
     @property
     def notes(self) -> list[str]:
         """What a result says of how its data was read."""
-        dropped = (self.rows is None or self.n_dropped) and self.census.dropped
+        may_have_dropped = self.rows is None or self.n_dropped > 0
+        dropped = self.census.dropped if may_have_dropped else ""
         coded = getattr(self.coding, "note", "")
         notes = [self.series_note, dropped, self.census.filled, coded, self._family_advice]
         return [note for note in notes if note]
@@ -124,8 +129,8 @@ class Design:
         is_test = getattr(self.coding, "tests_response", False)
         if is_test or self.census.binary.issuperset(self.responses):
             return _LINEAR
-        starts_low = self.census.whole or {}
-        return _COUNTS if all(map(starts_low.get, self.responses)) else ""
+        looks_like_counts = self.census.whole or {}
+        return _COUNTS if all(looks_like_counts.get(name) for name in self.responses) else ""
 
     @contextmanager
     def naming_gaps(self) -> Iterator[None]:

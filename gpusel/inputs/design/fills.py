@@ -1,10 +1,10 @@
 """The medians that `missing="fill"` puts in, of a table in memory or in chunks."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import isqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,81 +13,131 @@ from gpusel.inputs.design.summary import with_weight
 from gpusel.inputs.frames.table import Labels, Table
 
 
-def medians(spec: Specification, table: Table, counts: Any = None) -> dict[str, float]:
-    """A column without any value gets 0, and so is constant. `counts` repeats the caller's rows."""
+class _Sketch(NamedTuple):
+    """About √rows evenly spaced order statistics of one chunk's column."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    """For each value, how many cells it stands for: itself, and those since the value before."""
+
+
+class _Bracket(NamedTuple):
+    """Bounds on a column's median."""
+
+    low: float
+    high: float
+    n_cells: int
+
+
+class _Inside(NamedTuple):
+    """The distinct values of one chunk's column that lie within a bracket."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    n_below: int
+    """How many cells lie below the bracket."""
+
+
+def medians(
+    spec: Specification, table: Table, counts: np.ndarray | None = None
+) -> dict[str, float]:
+    """The median of each numeric candidate. One without any value gets 0, and so is constant.
+
+    `counts` says how often each of the caller's rows is repeated, if any is.
+    """
+    fills = {}
     if counts is None:
-        return {name: float(np.median(x)) if len(x) else 0.0 for name, x in _values(spec, table)}
-    fills, counts = {}, counts[np.asarray(table.positions)]
+        for name, cells in _present_cells(spec, table):
+            fills[name] = float(np.median(cells)) if len(cells) else 0.0
+        return fills
+    counts = counts[np.asarray(table.positions)]
     for name in spec.numeric_candidates:
-        cells = _numbers(table.columns[name])
-        values, ranks = _ranked([cells], [counts * ~np.isnan(cells)])
-        fills[name] = _middle(values, ranks, ranks[-1])
+        cells = _as_floats(table.columns[name])
+        values, ranks = _ranked([cells], [np.where(np.isnan(cells), 0, counts)])
+        fills[name] = _median_by_rank(values, ranks, ranks[-1])
     return fills
 
 
 def streamed_medians(spec: Specification, run: Callable[..., Any]) -> dict[str, float]:
-    """The same, exactly, in two passes that keep about √rows values of each chunk's column.
+    """The exact `medians` of a stream, in two passes that keep only a few values of each chunk.
 
     The first brackets each median between order statistics. The second ranks what lies between.
+    `run(function, merge)` makes one pass over the chunks.
     """
-    sketches = run(partial(_sketch, spec), operator.add)
-    found = {name: _bracket([each[name] for each in sketches]) for name in sketches[0]}
-    parts = run(partial(_between, spec, found), operator.add)
+    sketches = run(partial(_sketch_chunk, spec), operator.add)
+    brackets = {name: _bracket([chunk[name] for chunk in sketches]) for name in sketches[0]}
+    chunks = run(partial(_inside_brackets, spec, brackets), operator.add)
     fills = {}
-    for name, (_, _, rows) in found.items():
-        below, inside, counts = zip(*(part[name] for part in parts), strict=True)
-        values, ranks = _ranked(inside, counts)
-        fills[name] = _middle(values, ranks + sum(below), rows)
+    for name, bracket in brackets.items():
+        parts: list[_Inside] = [chunk[name] for chunk in chunks]
+        values, ranks = _ranked([part.values for part in parts], [part.counts for part in parts])
+        n_below = sum(part.n_below for part in parts)
+        fills[name] = _median_by_rank(values, n_below + ranks, bracket.n_cells)
     return fills
 
 
-def _values(spec: Specification, table: Table) -> Any:
-    """Each numeric candidate's cells that are present, in the rows that count."""
+def _present_cells(spec: Specification, table: Table) -> Iterator[tuple[str, np.ndarray]]:
+    """Each numeric candidate's name, and its cells that are neither missing nor of weight 0."""
+    weights_key = spec.screen.weights
+    weights = {weights_key: table.columns[weights_key]} if weights_key else {}
     for name in spec.numeric_candidates:
-        weights = {key: table.columns[key] for key in [spec.screen.weights] if key}
-        own = with_weight(spec, Table({name: table.columns[name], **weights}, table.positions))
-        cells = _numbers(own.columns[name])
+        counted = with_weight(spec, Table({name: table.columns[name], **weights}, table.positions))
+        cells = _as_floats(counted.columns[name])
         yield name, cells[~np.isnan(cells)]
 
 
-def _numbers(column: np.ndarray | Labels) -> np.ndarray:
+def _as_floats(column: np.ndarray | Labels) -> np.ndarray:
+    """A column of numbers or of truth values, with NaN for its gaps."""
     return column.truth_values() if isinstance(column, Labels) else np.asarray(column, np.float64)
 
 
-def _sketch(spec: Specification, table: Table) -> list[dict[str, Any]]:
-    """Evenly spaced order statistics, each with the count of cells since the one before."""
-    sketch = {}
-    for name, cells in _values(spec, table):
-        ranks = np.arange(len(cells), 0, -max(isqrt(len(cells)), 1))[::-1]
-        sketch[name] = np.sort(cells)[ranks - 1], np.diff(ranks, prepend=0)
-    return [sketch]
+def _sketch_chunk(spec: Specification, table: Table) -> list[dict[str, _Sketch]]:
+    """The first pass: each column's sketch, in a list so that those of the chunks add up."""
+    sketches = {}
+    for name, cells in _present_cells(spec, table):
+        spacing = max(isqrt(len(cells)), 1)
+        ranks = np.arange(len(cells), 0, -spacing)[::-1]  # from 1, and ending with the largest
+        sketches[name] = _Sketch(np.sort(cells)[ranks - 1], np.diff(ranks, prepend=0))
+    return [sketches]
 
 
-def _ranked(values: Any, counts: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The values in order, and the running sum of their counts."""
-    order = np.argsort(values := np.concatenate(values))
-    return values[order], np.concatenate(counts)[order].cumsum()
+def _ranked(
+    values: Sequence[np.ndarray], counts: Sequence[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values of all the parts in order, and the running sum of their counts."""
+    joined = np.concatenate(values)
+    order = np.argsort(joined)
+    return joined[order], np.concatenate(counts)[order].cumsum()
 
 
-def _middle(values: np.ndarray, ranks: np.ndarray, rows: int) -> float:
-    middle = np.searchsorted(ranks, [(rows - 1) // 2, rows // 2], side="right")
-    return float(values[middle].mean()) if rows else 0.0
+def _median_by_rank(values: np.ndarray, ranks: np.ndarray, n_cells: int) -> float:
+    """The median of `n_cells` cells, of which ranks[i] are at most the sorted values[i]."""
+    if not n_cells:
+        return 0.0
+    middle_two = np.searchsorted(ranks, [(n_cells - 1) // 2, n_cells // 2], side="right")
+    return float(values[middle_two].mean())
 
 
-def _bracket(sketches: list[Any]) -> tuple[float, float, int]:
-    """Bounds on the median, and the count of cells. A chunk hides less than a step of any rank."""
-    values, ranks = _ranked(*zip(*sketches, strict=True))
+def _bracket(sketches: list[_Sketch]) -> _Bracket:
+    """Bound a column's median by the sketches of all its chunks."""
+    values, ranks = _ranked([each.values for each in sketches], [each.counts for each in sketches])
     if not len(values):
-        return 0.0, 0.0, 0
-    rows, slack = int(ranks[-1]), sum(counts.max(initial=0) for _, counts in sketches)
-    low, high = np.searchsorted(ranks, [(rows - 1) // 2 - slack, rows // 2], side="right")
-    return values[low - 1] if low else -np.inf, values[high], rows
+        return _Bracket(0.0, 0.0, 0)
+    n_cells = int(ranks[-1])
+    # A value's true rank may be higher than this one, by up to one spacing in each chunk.
+    slack = sum(each.counts.max(initial=0) for each in sketches)
+    below, above = np.searchsorted(ranks, [(n_cells - 1) // 2 - slack, n_cells // 2], side="right")
+    low = values[below - 1] if below else -np.inf
+    return _Bracket(low, values[above], n_cells)
 
 
-def _between(spec: Specification, brackets: dict[str, Any], table: Table) -> list[dict[str, Any]]:
+def _inside_brackets(
+    spec: Specification, brackets: dict[str, _Bracket], table: Table
+) -> list[dict[str, _Inside]]:
+    """The second pass: what each column of a chunk has within its bracket, in a list of one."""
     found = {}
-    for name, cells in _values(spec, table):
+    for name, cells in _present_cells(spec, table):
         low, high, _ = brackets[name]
-        inside = cells[(cells >= low) & (cells <= high)]
-        found[name] = (int((cells < low).sum()), *np.unique(inside, return_counts=True))
+        values, counts = np.unique(cells[(cells >= low) & (cells <= high)], return_counts=True)
+        found[name] = _Inside(values, counts, n_below=int((cells < low).sum()))
     return [found]

@@ -2,8 +2,7 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import groupby
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -44,9 +43,7 @@ def design_from_matrix(
     rows = numbered_rows if frame is None else frame.rows
     offered = _numbered_terms(x.shape[1]) if terms is None else terms
     names = offered.column_names if terms is None else offered.names(range(len(offered)))
-    choices = read_choices(
-        names, options, lambda name: dict(zip(map(spell, names), names, strict=True)).get(name)
-    )
+    choices = read_choices(names, options, partial(_without_backticks, names))
     kept = offered
     sources: Sequence[int] = range(x.shape[1])
     if choices.exclude:
@@ -57,8 +54,9 @@ def design_from_matrix(
         Argument("X", offered.column_names[run]): x[:, run] for run in _runs(sources)
     }
     parts = tuple(columns)
-    for name in options.named_columns():
-        raise InputError(f"An array has no column {name!r}. Give values in place of the name.")
+    named = options.named_columns()
+    if named:
+        raise InputError(f"An array has no column {named[0]!r}. Give values in place of the name.")
     response, given = read_arguments(y, rows, options, () if frame is None else frame, responses)
     assert response is not None
     weights = None if options.weights is None else WEIGHTS
@@ -66,15 +64,15 @@ def design_from_matrix(
     table = Table(columns | given, rows.positions, rows.index)
     scan = Scan(table, screen, options.threads, choices.exclude)
     coding = MatrixCoding(
-        choices.arrange(kept),
-        offered,
-        sources,
-        parts,
-        response,
-        OFFSET in given,
-        options.intercept,
-        options.backend,
-        frame is not None,
+        terms=choices.arrange(kept),
+        offered=offered,
+        sources=sources,
+        parts=parts,
+        response=response,
+        has_offset=OFFSET in given,
+        intercept=options.intercept,
+        backend=options.backend,
+        from_frame=frame is not None,
     )
     width = len(sources) + len(response.columns)
     return Design(
@@ -88,6 +86,11 @@ def design_from_matrix(
     )
 
 
+def _without_backticks(names: Sequence[str], written: str) -> str | None:
+    """The one of the `names` that a formula would write in this way, if there is one."""
+    return next((name for name in names if spell(name) == written), None)
+
+
 def read_arguments(
     y: Any,
     rows: Table,
@@ -95,8 +98,13 @@ def read_arguments(
     taken: Container[str],
     names: Sequence[str] | None = None,
 ) -> tuple[Argument | None, dict[Key, Array]]:
-    """The response's key, and those of the response, weights and offset that came as values."""
-    count, backend = len(rows), options.backend
+    """Check the response, weights and offset that came as values, with one for each of `rows`.
+
+    It returns the response's key, or None without y, and each array by its key. The responses get
+    the `names`, or else their own, or made-up ones that are not `taken`.
+    """
+    count = len(rows)
+    backend = options.backend
     given: dict[Key, Array] = {
         key: as_vector(key.name, argument, count, backend, rows.index)
         for key, argument in ((WEIGHTS, options.weights), (OFFSET, options.offset))
@@ -107,7 +115,9 @@ def read_arguments(
     try:
         values = as_columns("y", y, count, backend, rows.index)
     except InputError:
-        if not options.binomial and (column := as_one_column(y)) is not None:
+        # Text of two levels gets a more helpful error, which points to the binomial family.
+        column = None if options.binomial else as_one_column(y)
+        if column is not None:
             refuse_two_levels("y", classes_in(column, column.names[0]))
         raise
     options.check_responses(values.shape[1])
@@ -116,16 +126,22 @@ def read_arguments(
 
 
 def response_names(y: Any, count: int, taken: Container[str]) -> Sequence[str]:
-    """Their own names, or else made-up ones that no predictor has."""
-    if hasattr(y, "columns") and is_frame(y) and (names := Frame(y).names) != ["0"]:
-        return names
-    if isinstance(name := getattr(y, "name", None), str) and name:
-        return [name]
+    """The names of y's `count` columns: their own, or else made-up ones that are not `taken`."""
+    if hasattr(y, "columns") and is_frame(y):
+        names = Frame(y).names
+        if names != ["0"]:  # which is what pandas calls one column that has no name
+            return names
+    own_name = getattr(y, "name", None)
+    if isinstance(own_name, str) and own_name:
+        return [own_name]
     made = numbered("y", count) if count > 1 else ("y",)
-    return [f"({name})" if name in taken else name for name in made] if taken else made
+    if not taken:
+        return made
+    return [f"({name})" if name in taken else name for name in made]
 
 
 def explains_itself(name: str) -> InputError:
+    """The error for a response that is also among the predictors."""
     return InputError(
         f"The response {name!r} is also a column of X, where it would explain itself. "
         "Drop it from X, or give its name in place of y."
@@ -134,25 +150,37 @@ def explains_itself(name: str) -> InputError:
 
 @lru_cache(maxsize=8)
 def _numbered_terms(count: int) -> Terms:
+    """The terms x1, x2 and so on. They are cached, since small calls come in long loops."""
     return Terms.singles(numbered("x", count))
 
 
 def _runs(columns: Sequence[int]) -> list[slice]:
-    """Neighbouring columns as slices, which are views. There is at least one."""
+    """Cut ascending columns into runs of neighbours, since a slice needs no copy of the data.
+
+    There is always at least one run, which may be empty.
+    """
     if isinstance(columns, range) or not columns:
         return [slice(0, len(columns))]
-    runs = [list(run) for _, run in groupby(enumerate(columns), lambda pair: pair[1] - pair[0])]
-    return [slice(run[0][1], run[-1][1] + 1) for run in runs]
+    runs: list[slice] = []
+    for column in columns:
+        if runs and runs[-1].stop == column:
+            runs[-1] = slice(runs[-1].start, column + 1)
+        else:
+            runs.append(slice(column, column + 1))
+    return runs
 
 
 @dataclass(frozen=True)
 class MatrixCoding:
+    """The Coding of a numeric matrix, which only picks out columns."""
+
     terms: Terms
     offered: Terms
     """The terms of the caller's matrix, before exclusions and groups."""
     sources: Sequence[int]
     """Where each column is in the caller's matrix."""
     parts: tuple[Key, ...]
+    """The Table's keys for the runs of neighbouring columns that are not excluded."""
     response: Argument
     has_offset: bool
     intercept: bool
@@ -162,7 +190,9 @@ class MatrixCoding:
     weights_column = None
 
     def block(self, table: Table) -> Block:
-        found, convert = table.columns, self.backend.asarray
+        """Join the parts of some complete rows into a Block on the back end."""
+        found = table.columns
+        convert = self.backend.asarray
         parts = [convert(found[key]) for key in self.parts]
         return Block(
             parts[0] if len(parts) == 1 else self.backend.xp.concatenate(parts, axis=1),
@@ -174,7 +204,9 @@ class MatrixCoding:
     def encode(
         self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
     ) -> Encoded:
-        inputs, frame = self.offered.column_names, None
+        """The columns of these terms in a new array or frame. See `Coding.encode`."""
+        inputs = self.offered.column_names
+        frame = None
         chosen = [self.sources[column] for column in self.terms.columns(terms)]
         names = tuple(inputs[column] for column in chosen)
         if is_array(new, self.backend) and is_numeric(new):
@@ -191,13 +223,13 @@ class MatrixCoding:
             for name in names:
                 frame.check_new_kind(name)
         x = self.backend.asarray(x)
-        Screen(backend=self.backend).scan(
-            Table({Argument("the new data", names): x}, rows.positions, rows.index)
-        )
+        table = Table({Argument("the new data", names): x}, rows.positions, rows.index)
+        Screen(backend=self.backend).scan(table)  # it refuses infinite cells
         offset = new_offset(offset, len(rows), self.has_offset, self.backend, frame)
         return Encoded(x, offset, rows.labels())
 
     def formula(self, terms: Sequence[int]) -> str:
+        """A formula in R's spelling that names these terms, with groups as their members."""
         chosen = {self.sources[column] for column in self.terms.columns(terms)}
         right = [
             spell(name) if self.from_frame else name

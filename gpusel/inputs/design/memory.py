@@ -27,6 +27,7 @@ _ROWS_PER_COLUMN = 20
 
 
 def data_changed(purpose: str) -> InputError:
+    """The error for a pass over rows that the caller has edited since the fit."""
     return InputError(
         f"The data has changed since the fit, so {purpose} cannot be computed. Large inputs are "
         "not copied: fit again, or pass a copy."
@@ -37,7 +38,8 @@ class MemoryRows:
     """The complete rows of a Table, which can also be had all at once."""
 
     def __init__(self, table: Table, kept: np.ndarray | None) -> None:
-        bare = Table({}, table.positions, table.index)
+        """`kept` has the positions of the complete rows, or is None if all are complete."""
+        bare = Table({}, table.positions, table.index)  # the rows' labels, without their cells
         self._used = bare if kept is None else bare.take(kept)
         self.n_dropped = len(table) - len(self._used)
 
@@ -47,9 +49,9 @@ class MemoryRows:
     def positions(self) -> np.ndarray:
         """Where each row is in the caller's data."""
         own = self._used.positions
-        return (
-            np.arange(own.start, own.stop, own.step) if isinstance(own, range) else np.asarray(own)
-        )
+        if isinstance(own, range):  # NumPy would walk through it one number at a time
+            return np.arange(own.start, own.stop, own.step)
+        return np.asarray(own)
 
     def gather(self) -> Block:
         """All the rows as one block."""
@@ -69,6 +71,8 @@ class MemoryRows:
 
 
 class CopiedRows(MemoryRows):
+    """The rows of a small input, coded once and kept as one block."""
+
     def __init__(self, table: Table, kept: np.ndarray | None, block: Block) -> None:
         super().__init__(table, kept)
         self._block = block
@@ -81,8 +85,10 @@ class BorrowedRows(MemoryRows):
     """Blocks that are made on demand from the caller's own arrays."""
 
     def __init__(self, scan: "Scan", code: Callable[[Table], Block], width: int) -> None:
+        """`code` makes a block of `width` columns from some complete rows of the scan."""
         super().__init__(scan.table, scan.kept)
-        self._scan, self._code = scan, code
+        self._scan = scan
+        self._code = code
         self._spans = _spans(len(self._used), width, scan.screen.backend)
         block_bytes = 8 * width * len(self._used) / len(self._spans)
         scan.threads = threads_that_fit(scan.threads, 3 * block_bytes)  # it is copied to be reduced
@@ -95,11 +101,14 @@ class BorrowedRows(MemoryRows):
         rows: Any = span
         if self._scan.kept is not None:
             rows = self._scan.kept[span]
-            if rows[-1] - rows[0] == len(rows) - 1:
+            are_neighbours = rows[-1] - rows[0] == len(rows) - 1
+            if are_neighbours:  # a slice takes a view, where positions would take a copy
                 rows = slice(rows[0], rows[-1] + 1)
         return self._scan.table.take(rows)
 
     def map_blocks(self, function: Callable[[Block, slice], Result]) -> Iterable[Result]:
+        """Code each block and apply the function to it, on several threads if on the host."""
+
         def apply(span: slice) -> Result:
             return function(self._code(self.table(span)), span)
 
@@ -140,16 +149,21 @@ class Scan:
     def __init__(
         self, table: Table, screen: Screen, threads: int | None, excluded: Iterable[str] = ()
     ) -> None:
-        """`excluded` has the call's own `exclude`, for a message that extends it."""
+        """Screen the table, and refuse it if too many of its rows are incomplete.
+
+        `excluded` has the call's own `exclude`, for a message that extends it.
+        """
         if len(table) == 0:
             raise Census().no_rows()
-        self.table, self.screen = table, screen
+        self.table = table
+        self.screen = screen
         self.threads = thread_count(threads)
         self.cells = sum(getattr(column, "size", len(table)) for column in table.columns.values())
         self.kept, self._fingerprint, self.census = self._run()
-        self._verdict: bool | None = None
+        self._verdict: bool | None = None  # a stored Scan keeps the answer of `changed` here
         if self.kept is not None:
-            if error := refusal((), self.census, screen.missing, excluded):
+            error = refusal((), self.census, screen.missing, excluded)
+            if error is not None:
                 raise error
             if len(self.kept) == 0:
                 raise self.census.no_rows()
@@ -169,6 +183,7 @@ class Scan:
         return CopiedRows(self.table, self.kept, own)
 
     def changed(self) -> bool:
+        """Whether the caller has edited the table's cells since it was first screened."""
         if self._verdict is not None:
             return self._verdict
         try:
@@ -177,10 +192,12 @@ class Scan:
             return True
 
     def _run(self) -> Screened:
+        """Screen the whole table: a small one at once, and a large one in blocks on threads."""
         if self.cells <= MOST_COPIED_CELLS:
             return self.screen.scan(self.table)
         on_host = all(isinstance(c, np.ndarray | Labels) for c in self.table.columns.values())
-        home, threads = (NUMPY, self.threads) if on_host else (self.screen.backend, 1)
+        home = NUMPY if on_host else self.screen.backend
+        threads = self.threads if on_host else 1
         spans = _spans(len(self.table), self.cells // len(self.table), home, per_column=0)
         with serial_blas():  # so that the sums round alike in every pass
             parts = list(thread_map(self._scan_span, spans, threads))
@@ -201,7 +218,12 @@ class Scan:
 def _spans(
     rows: int, width: int, backend: Backend, per_column: int = _ROWS_PER_COLUMN
 ) -> list[slice]:
-    """Equal blocks. They depend on the data's shape alone, so threads cannot change a result."""
+    """Cut the rows into equal blocks, each with at least `per_column` rows for each column.
+
+    They depend on the data's shape alone, so the number of threads cannot change a result.
+    """
     cells = max(BLOCK_CELLS, backend.block_cells())
-    count = max(1, rows // max(cells // max(width, 1), per_column * width, 1))
-    return [slice(*ends) for ends in pairwise(rows * i // count for i in range(count + 1))]
+    height = max(cells // max(width, 1), per_column * width, 1)
+    count = max(rows // height, 1)
+    edges = [rows * i // count for i in range(count + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]

@@ -13,7 +13,10 @@ from gpusel.inputs.frames.table import Argument
 def mentioned_columns(
     formula: str | Sequence[str] | Argument, frame: Frame, options: DesignOptions
 ) -> Iterator[str]:
-    """Some may be no column of the frame. Nothing is parsed until the names are asked for."""
+    """Each name that the formula or a keyword may mean as a column.
+
+    Some may be no column of the frame. Nothing is parsed until the names are asked for.
+    """
     if isinstance(formula, str):
         yield from columns_of(parse(formula, frame))
     elif not isinstance(formula, Argument):

@@ -14,6 +14,7 @@ from gpusel.inputs.frames.frames import Frame, as_frame, is_dask, is_frame, is_r
 
 
 def read_if_path(new: Any) -> Any:
+    """The whole table of a file, if `new` is a path. Anything else is returned as it is."""
     if not isinstance(new, str | os.PathLike):
         return new
     from gpusel.inputs.files import read_chunks
@@ -22,9 +23,12 @@ def read_if_path(new: Any) -> Any:
 
 
 def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
-    """New rows by name. An array has the columns `inputs`, if the fit had such an order."""
+    """The rows to predict, in whatever form they came, as a Frame.
+
+    An array's columns get the names `inputs`. That is empty if the fit had no order of columns.
+    """
     new = read_if_path(new)
-    if isinstance(new, pd.Series) and len(inputs) != 1:
+    if isinstance(new, pd.Series) and len(inputs) != 1:  # one row, with names for labels
         new = pd.DataFrame([new.to_dict()], index=None if new.name is None else [new.name])
     elif is_row(new):
         new = [new]
@@ -42,7 +46,7 @@ def new_frame(new: Any, inputs: Sequence[str]) -> Frame:
 
 
 def new_matrix(new: Any, inputs: Sequence[str], backend: Backend) -> Array:
-    """An array of one axis is one row, unless the fit had one column."""
+    """New data as (rows, inputs). An array of one axis is one row, unless there is one input."""
     matrix = as_array("The new data", new, backend)
     if matrix.ndim == 1:
         matrix = matrix[:, None] if len(inputs) == 1 else matrix[None, :]
@@ -71,6 +75,7 @@ def new_offset(
 
 
 def write_formula(responses: Sequence[str], terms: Sequence[str], intercept: bool) -> str:
+    """Join responses and terms, which are already in R's spelling, into a formula."""
     left = responses[0] if len(responses) == 1 else f"cbind({', '.join(responses)})"
     if not terms:
         return f"{left} ~ {int(intercept)}"

@@ -19,12 +19,12 @@ def is_names(y: Any) -> bool:
 
 
 def as_label(given: Any) -> Any:
-    """A whole number names a column, as in a frame that pandas has read without a header."""
+    """Turn a whole number into a column's name, since pandas numbers nameless columns."""
     return str(given) if isinstance(given, int | np.integer) else given
 
 
 def as_names(given: Any) -> list[str]:
-    """None, one name or several."""
+    """A list of names, from None, one name or several."""
     if given is None:
         return []
     several = isinstance(given, Iterable) and not isinstance(given, str)
@@ -33,7 +33,7 @@ def as_names(given: Any) -> list[str]:
 
 @dataclass
 class DesignOptions:
-    """`keywords` describes those that users give."""
+    """How data is to become a Design. `gpusel.keywords` describes the fields that users give."""
 
     weights: Any = None
     offset: Any = None
@@ -68,7 +68,8 @@ class DesignOptions:
     def __post_init__(self) -> None:
         self.intercept = true_or_false("intercept", self.intercept)
         self.hierarchy = true_or_false("hierarchy", self.hierarchy)
-        self.weights, self.offset = as_label(self.weights), as_label(self.offset)
+        self.weights = as_label(self.weights)
+        self.offset = as_label(self.offset)
 
     @property
     def needs_coding(self) -> bool:
@@ -86,6 +87,7 @@ class DesignOptions:
         return [name for name in columns if name not in aside]
 
     def check_responses(self, count: int) -> None:
+        """Refuse a number of response columns that this call cannot take."""
         if self.binomial:
             if count not in (1, 2):
                 raise InputError(
@@ -104,7 +106,11 @@ class DesignOptions:
         roles: Collection[Key],
         plain: Collection[Key],
     ) -> Screen:
-        """`responses` serve as nothing else. `plain` are the responses that are not computed."""
+        """The Screen that says which rows this call can use.
+
+        `roles` has the columns of the responses, weights and offsets. `responses` has those that
+        serve only in a response, and `plain` those that are a response as they stand.
+        """
         optional = responses if self.keep_missing_responses else ()
         return Screen(
             self.missing, weights, optional, self.backend, self.keep_infinite, roles, plain

@@ -25,29 +25,41 @@ from gpusel.rounding import MOST_MAGNIFICATION
 
 @dataclass(frozen=True)
 class Shift:
+    """New origins for the variables whose powers and products a design holds.
+
+    Such a variable is called a base. A column's Place is its monomial in the bases, such as x²z,
+    and the level of any factor that it is multiplied by.
+    """
+
     origins: dict[Node, Any]
     """A number for each base that moves or, for several problems, an array of them."""
     places: Sequence[Place] | Mapping[int, Place]
     """By the design's column."""
 
     def apply(self, x: np.ndarray, columns: Sequence[int]) -> np.ndarray:
-        """These columns, which hold each one's lower powers, made again about the origins."""
+        """Make x (..., rows, columns) again, with each base less its origin.
+
+        `columns` says which of the design's columns x has. With each, it has the lower powers.
+        """
         places = [self.places[column] for column in columns]
         position = {place: j for j, place in enumerate(places)}
         values = base_values(x, places, self.origins)
-        # Where a base does not show, each of its columns is 0.
-        moved = {
+        # A base is NaN in the rows where it cannot be read off x. All its columns are 0 there.
+        shifted = {
             base: np.nan_to_num(values[base] - np.asarray(origin)[..., None])
             for base, origin in self.origins.items()
         }
         result = x.copy(order="K")
         for j, (monomial, level) in enumerate(places):
-            if powers := {base: k for base, k in monomial.powers if base in moved}:
-                rest = monomial.with_powers(dict.fromkeys(powers, 0))
-                with np.errstate(over="ignore", invalid="ignore"):
-                    made = prod(moved[base] ** k for base, k in powers.items())
-                    made = made if rest == ONE else made * x[..., position[rest, level]]
-                result[..., j] = np.where(np.isnan(x[..., j]), np.nan, made)
+            exponents = {base: k for base, k in monomial.powers if base in shifted}
+            if not exponents:
+                continue
+            unshifted_part = monomial.with_powers(dict.fromkeys(exponents, 0))
+            with np.errstate(over="ignore", invalid="ignore"):
+                made = prod(shifted[base] ** k for base, k in exponents.items())
+                if unshifted_part != ONE:
+                    made = made * x[..., position[unshifted_part, level]]
+            result[..., j] = np.where(np.isnan(x[..., j]), np.nan, made)
         return result
 
     def restore(self, columns: Sequence[int], coefficients: np.ndarray) -> np.ndarray:
@@ -56,7 +68,8 @@ class Shift:
         NaN marks an aliased column. Several problems lie along the last axis.
         """
         aliased = np.isnan(coefficients)
-        known, restored = np.where(aliased, 0.0, coefficients), np.zeros(coefficients.shape)
+        known = np.where(aliased, 0.0, coefficients)
+        restored = np.zeros(coefficients.shape)
         for i, lower, weight in self._expansion(columns, -1.0):
             restored[lower] += weight * known[i]
         return np.where(aliased & (restored == 0), np.nan, restored)
@@ -65,7 +78,7 @@ class Shift:
         """A model's centred columns, or a root of them, as they would be without the shift."""
         raw = np.zeros(root.shape)
         for i, lower, weight in self._expansion(columns, 1.0):
-            if lower:
+            if lower:  # centring has removed the constant, which is number 0
                 raw[:, i - 1] += weight * root[:, lower - 1]
         return raw
 
@@ -78,7 +91,11 @@ class Shift:
         return raw[1:]
 
     def _expansion(self, columns: Sequence[int], sign: float) -> Iterator[tuple[int, int, Any]]:
-        """By the binomial theorem, column i at x + sign · origin is Σ weight · column `lower`."""
+        """Expand a model's columns at x + sign · origin in its columns at x, binomially.
+
+        Each (i, lower, weight) says that column i has `weight` times column `lower` in its sum.
+        Both count the constant as 0, and then the `columns` from 1.
+        """
         places = [(ONE, 0), *(self.places[column] for column in columns)]
         position = {place: i for i, place in enumerate(places)}
         for i, (monomial, level) in enumerate(places):
@@ -89,51 +106,61 @@ class Shift:
                     comb(k, lower[base]) * np.power(sign * self.origins[base], k - lower[base])
                     for base, k in moved.items()
                 )
-                yield (
-                    i,
-                    i if lower == moved else position[monomial.with_powers(lower), level],
-                    weight,
-                )
+                if lower == moved:
+                    yield i, i, weight
+                else:
+                    yield i, position[monomial.with_powers(lower), level], weight
 
 
 def ranges_of(powers: Powers, backend: Backend, block: Block) -> Ranges:
-    """Of the movable bases."""
+    """The range of each base that may get a new origin, over a block's rows that count."""
     values = base_values(backend.to_host(block.x), powers.places, powers.movable)
     weights = None if block.weights is None else backend.to_host(block.weights)
     return Ranges.of(values.values(), weights)
 
 
 def _far_enough(powers: Powers) -> np.ndarray:
-    """A term of degree d magnifies rounding errors by about the d-th power of the distance."""
+    """(bases,): the distance from zero, against its own range, at which a base is shifted.
+
+    A term of degree d magnifies rounding errors by about the d-th power of that distance.
+    """
     return MOST_MAGNIFICATION ** (1 / np.array(list(powers.movable.values())))
 
 
 def origins_of(powers: Powers, ranges: Ranges) -> np.ndarray:
-    """(..., bases), with 0 for a base that is near enough to zero."""
+    """(..., bases): the middle of each base's range, or 0 if that is near enough to zero."""
     return np.where(ranges.distance > _far_enough(powers), ranges.middle, 0.0)
 
 
 def sample_span(rows: int) -> slice:
-    """Enough of so many rows for `find_shift`'s sample."""
+    """About 1,000 evenly spaced rows out of so many, as a sample for `find_shift`."""
     return slice(None, None, 1 + rows // 1000)
 
 
 def find_shift(
     powers: Powers, rows: Rows, backend: Backend, sample: Block | None = None
 ) -> Shift | None:
-    """It takes a pass over the rows, unless a sample of them shows that all are near zero.
+    """The new origins of the bases that lie far from zero, or None if none does.
 
-    With rows that come only once, the sample has to do. Should it mislead, the term is refused.
+    It takes a pass over the rows, unless a sample of them shows that all are near zero. With rows
+    that come only once, the sample has to do. Should it mislead, the term is refused later.
     """
     measure = partial(ranges_of, powers, backend)
     ranges = None if sample is None else measure(sample)
-    if ranges is None or not (ranges.distance <= _far_enough(powers)).all():
-        try:
-            rows.check_replay("the origin of powers")
-        except InputError:
-            pass
-        else:
-            ranges = rows.map_reduce(measure, Ranges.merge)
-    found = () if ranges is None else origins_of(powers, ranges).tolist()
-    origins = {base: origin for base, origin in zip(powers.movable, found, strict=False) if origin}
+    all_are_near = ranges is not None and (ranges.distance <= _far_enough(powers)).all()
+    if not all_are_near and _can_replay(rows):
+        ranges = rows.map_reduce(measure, Ranges.merge)
+    if ranges is None:
+        return None
+    found = origins_of(powers, ranges).tolist()
+    origins = {base: origin for base, origin in zip(powers.movable, found, strict=True) if origin}
     return Shift(origins, powers.places) if origins else None
+
+
+def _can_replay(rows: Rows) -> bool:
+    """Whether the rows can be read more than once."""
+    try:
+        rows.check_replay("the origin of powers")
+    except InputError:
+        return False
+    return True

@@ -46,6 +46,11 @@ from gpusel.inputs.frames.times import NUMBERS, UNRECORDED
 
 @dataclass(frozen=True)
 class Specification:
+    """What a call fits, and how it reads each column. It is known before the rows are read.
+
+    A variable is a column or an expression, such as log(x), and a term is a product of variables.
+    """
+
     terms: dict[str, Product]
     """The candidates by name, in R's order, without the excluded ones."""
     responses: dict[str, Node] | Argument
@@ -82,7 +87,7 @@ class Specification:
 
     @property
     def as_written(self) -> frozenset[str]:
-        """The columns in which a file's 1.10 is not 1.1."""
+        """The columns whose cells are read as text, so that a file's 1.10 is not 1.1."""
         return self.categorical | self.twofold
 
     @property
@@ -93,6 +98,7 @@ class Specification:
 
     @cached_property
     def variables(self) -> list[Node]:
+        """The variables of all the terms, each once, in their order."""
         return list(dict.fromkeys(variable for term in self.terms.values() for variable in term))
 
     @cached_property
@@ -102,6 +108,7 @@ class Specification:
 
     @cached_property
     def factors(self) -> frozenset[Node]:
+        """The variables that are categorical."""
         return frozenset(v for v in self.variables if is_factor(v, self.categorical))
 
     @property
@@ -127,6 +134,7 @@ class Specification:
 
     @property
     def _response_nodes(self) -> list[Node]:
+        """The responses' expressions. A response that came as values has none."""
         return [] if isinstance(self.responses, Argument) else list(self.responses.values())
 
     @cached_property
@@ -189,6 +197,11 @@ class Specification:
     def _read(
         self, frame: Frame, names: Collection[str], known: Mapping[str, Sequence[str]]
     ) -> Table:
+        """Read the columns `names`, with dates and times in the sense that they had in the fit.
+
+        `known` has the fit's levels of each categorical column. A column that serves both as
+        numbers and as categories is read twice.
+        """
         if self.time_kinds is None:  # the version that stored this read 36:15 as 36 hours
             for name in self.dates.intersection(names):
                 frame.trust_times(name)
@@ -206,11 +219,14 @@ class Specification:
         return self.screen.complete(self.read(as_frame(chunk, start), self.columns))
 
     def filled(self, table: Table) -> Table:
-        """Without gaps among the candidates, if they are to be filled."""
+        """The table with the candidates' gaps filled, if `missing="fill"` asks for that.
+
+        A number gets its column's median, and a factor the level "(missing)".
+        """
         if self.fills is None:
             return table
         columns: dict[Any, Any] = dict(table.columns)
-        for name in self.tested.intersection(columns):
+        for name in self.tested.intersection(columns):  # is.na() must still see the gaps
             columns[gaps_key(name)] = Labels.of_truths(gaps_of(columns[name]))
         for key, column in columns.items():
             if key in (self.screen.tolerated or ()):
@@ -219,18 +235,20 @@ class Specification:
                 columns[key] = FilledTruths.of_labels(column, self.fills[key])
             elif isinstance(column, Labels) and key not in self.screen.roles:
                 columns[key] = column.filled()
-            elif key in self.fills and (gaps := np.isnan(column)).any():
-                columns[key] = np.where(gaps, np.float64(self.fills[key]), column)
+            elif key in self.fills:
+                gaps = np.isnan(column)
+                if gaps.any():
+                    columns[key] = np.where(gaps, np.float64(self.fills[key]), column)
         return Table(columns, table.positions, table.index)
 
 
 def specify(
     formula: str | Sequence[str] | Argument, data: Any, options: DesignOptions
 ) -> Specification:
-    """`data` is a frame, or a stream's first chunk.
+    """Resolve a formula against `data`, which is a frame or a stream's first chunk.
 
-    In place of a formula, names of columns or an Argument give the responses, and all other
-    columns are the candidates.
+    In place of a formula, names of columns or an Argument give the responses, and all other columns
+    are the candidates.
     """
     try:
         return _specify(formula, as_frame(data), options)
@@ -241,84 +259,116 @@ def specify(
 def _specify(
     formula: str | Sequence[str] | Argument, frame: Frame, options: DesignOptions
 ) -> Specification:
+    """The work of `specify`: find the responses, the terms, each column's kind and the Screen."""
+    # 1. The columns that are no candidates: those of the responses, offsets and weights.
     frame.adopt_spellings(mentioned_columns(formula, frame, options))
     responses, right = _sides(formula, frame)
     outcomes = [] if isinstance(responses, Argument) else list(responses.values())
     options.check_responses(len(responses.columns if isinstance(responses, Argument) else outcomes))
-    weights: Key | None = options.weights if isinstance(options.weights, str) else None
+    weights_column = [options.weights] if isinstance(options.weights, str) else []
     expansion = Expansion(right)
-    offsets = [*expansion.offsets, *[options.offset] * isinstance(options.offset, str)]
-    aside = _read_by([*outcomes, *offsets, *as_names(weights)])
+    offsets: list[Node] = list(expansion.offsets)
+    if isinstance(options.offset, str):
+        offsets.append(options.offset)
+    role_nodes = [*outcomes, *offsets, *weights_column]
+    role_columns = _read_by(role_nodes)
+
+    # 2. The terms, with the dot standing for all other columns.
     reserved = {*as_names(options.reserve), *frame.reserved}
     if expansion.has_dot:
-        taken = reserved.union(aside)
+        taken = reserved.union(role_columns)
         expansion = Expansion(right, [name for name in frame.names if name not in taken])
     _check_variables(frame, expansion, outcomes, offsets)
-
-    terms = _named(expansion.terms)
-    if already_out := reserved.difference(terms):  # to exclude these as well is no mistake
-        exclude = [name for name in as_names(options.exclude) if name not in already_out]
-        options = replace(options, exclude=exclude)
-    codes = as_names(options.factors)
-    choices = read_choices(list(terms), options, partial(_respelled, terms, codes, frame))
-    terms = {name: term for name, term in terms.items() if name not in choices.exclude}
+    terms, choices = _offered_terms(expansion, frame, options, reserved)
     variables = list(dict.fromkeys(variable for term in terms.values() for variable in term))
     inputs = _read_by(variables)
-    declared, twofold = declared_columns([*variables, *outcomes, *offsets, *as_names(weights)])
-    numeric = {node for node in (*outcomes, *offsets, weights) if isinstance(node, str)}
+    columns = inputs | role_columns
+
+    # 3. Which columns are categories: those declared so, and text that need not be a number.
+    declared, twofold = declared_columns([*variables, *role_nodes])
+    numeric = {node for node in role_nodes if isinstance(node, str)}
     class_response = _class_response(outcomes, frame, options)
     if isinstance(class_response, str):
         numeric.remove(class_response)
         declared.add(class_response)
-    for name in codes:
-        frame.check_name(name)
-        if name in numeric:
-            raise InputError(
-                f"factors names {name!r}, but a response, weight or offset is a number."
-            )
+    codes = _checked_codes(frame, options, numeric)
     declared.update(codes)
     categorical = {
         name
-        for name in inputs | aside
+        for name in columns
         if name in declared or (frame.holds_categories(name) and name not in numeric)
     }
+    dates = frame.dates.intersection(columns) - categorical
 
-    if weights is None and options.weights is not None:
-        weights = WEIGHTS
-    optional = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
+    # 4. Which rows can be used.
+    weights: Key | None = None
+    if options.weights is not None:
+        weights = options.weights if weights_column else WEIGHTS
+    of_responses = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
     plain = [responses] if isinstance(responses, Argument) else numeric.intersection(outcomes)
-    roles = frozenset([*optional, *aside, WEIGHTS, OFFSET])
-    screen = options.screen(
-        weights, {key for key in optional if key not in inputs}, roles, tuple(plain)
-    )
-    tolerated = tolerated_columns(variables).difference(aside)
-    intercept = options.intercept and expansion.intercept
-    dates = frame.dates.intersection(inputs | aside) - categorical
+    only_of_responses = {key for key in of_responses if key not in inputs}
+    roles = frozenset([*of_responses, *role_columns, WEIGHTS, OFFSET])
+    screen = options.screen(weights, only_of_responses, roles, tuple(plain))
+    tolerated = tolerated_columns(variables).difference(role_columns)
+    if tolerated:
+        screen = replace(screen, tolerated=tolerated)
+
     return Specification(
-        terms,
-        responses,
-        tuple(offsets),
-        tuple(inputs | aside),
-        frozenset(categorical),
-        frozenset(categorical.difference(declared, expansion.written)),
-        choices,
-        replace(screen, tolerated=tolerated) if tolerated else screen,
-        intercept,
-        options.hierarchy,
-        options.all_levels,
-        options.offset is not None and not isinstance(options.offset, str),
-        options.shift,
-        frozenset(categorical.intersection(codes)),
-        frozenset(twofold - categorical),
-        frozenset(dates),
+        terms=terms,
+        responses=responses,
+        offsets=tuple(offsets),
+        columns=tuple(columns),
+        categorical=frozenset(categorical),
+        unnamed=frozenset(categorical.difference(declared, expansion.written)),
+        choices=choices,
+        screen=screen,
+        intercept=options.intercept and expansion.intercept,
+        hierarchy=options.hierarchy,
+        all_levels=options.all_levels,
+        offset_as_values=options.offset is not None and not isinstance(options.offset, str),
+        shift=options.shift,
+        codes=frozenset(categorical.intersection(codes)),
+        twofold=frozenset(twofold - categorical),
+        dates=frozenset(dates),
         time_kinds={name: frame.kind(name) for name in sorted(dates)} or None,
         truths=_truths(frame, variables, categorical) if options.missing == "fill" else None,
         class_response=class_response,
     )
 
 
+def _offered_terms(
+    expansion: Expansion, frame: Frame, options: DesignOptions, reserved: set[str]
+) -> tuple[dict[str, Product], Choices]:
+    """The formula's terms by name, less the excluded ones, and the call's choices among them."""
+    terms = _named(expansion.terms)
+    already_out = reserved.difference(terms)
+    if already_out:  # to exclude these as well is no mistake
+        exclude = [name for name in as_names(options.exclude) if name not in already_out]
+        options = replace(options, exclude=exclude)
+    respell = partial(_respelled, terms, as_names(options.factors), frame)
+    choices = read_choices(list(terms), options, respell)
+    offered = {name: term for name, term in terms.items() if name not in choices.exclude}
+    return offered, choices
+
+
+def _checked_codes(frame: Frame, options: DesignOptions, numeric: set[str]) -> list[str]:
+    """The columns that the keyword `factors` names. None may be one that has to be `numeric`."""
+    codes = as_names(options.factors)
+    for name in codes:
+        frame.check_name(name)
+        if name in numeric:
+            raise InputError(
+                f"factors names {name!r}, but a response, weight or offset is a number."
+            )
+    return codes
+
+
 def _class_response(outcomes: list[Node], frame: Frame, options: DesignOptions) -> Node | None:
-    """The response, if it is a factor. Truth values and tests are numbers, which take no pass."""
+    """The response, if it is a factor whose two levels a binomial model has to learn.
+
+    Truth values and tests such as I(y > 0) do not count: they are 0 and 1 without a pass over the
+    rows.
+    """
     if len(outcomes) != 1:
         return None
     (response,) = outcomes
@@ -334,6 +384,7 @@ def _class_response(outcomes: list[Node], frame: Frame, options: DesignOptions) 
 
 
 def _truths(frame: Frame, variables: list[Node], categorical: set[str]) -> frozenset[str] | None:
+    """The columns of true and false that some function takes, and so may use as numbers."""
     calls = [variable for variable in variables if isinstance(variable, Call)]
     arguments = categorical.intersection(_read_by(calls))
     return frozenset(filter(frame.holds_truths, arguments)) or None
@@ -356,12 +407,14 @@ def _sides(
 
 
 def _read_by(nodes: Sequence[Node]) -> dict[str, None]:
+    """The columns that these expressions read, each once and in order, as a dict's keys."""
     return dict.fromkeys(name for node in nodes for name in columns_of(node))
 
 
 def _check_variables(
     frame: Frame, expansion: Expansion, outcomes: list[Node], offsets: list[Node]
 ) -> None:
+    """Refuse unknown functions and columns, and a response that is also a term."""
     for node in (*outcomes, *offsets):
         check_calls(node, is_term=False)
     for node in expansion.written:
@@ -373,22 +426,24 @@ def _check_variables(
 
 
 def name_of(term: Product) -> str:
-    """R's label, except that a column on its own needs no backticks."""
+    """A term's name in results. It is R's label, but a column on its own has no backticks."""
     return term[0] if len(term) == 1 and isinstance(term[0], str) else spell_term(term)
 
 
 def spell_term(term: Product) -> str:
+    """A term as a formula writes it, such as a:log(b)."""
     return ":".join(map(spell, term))
 
 
 def _named(terms: list[Product]) -> dict[str, Product]:
-    """A column that is called a:b keeps its backticks if the interaction a:b is there too."""
+    """The terms by name. A column called a:b keeps its backticks beside the interaction a:b."""
     names = list(map(name_of, terms))
-    made = {name for name, term in zip(names, terms, strict=True) if term != (name,)}
-    return {
-        spell_term(term) if term == (name,) and name in made else name: term
-        for name, term in zip(names, terms, strict=True)
-    }
+    computed = {name for name, term in zip(names, terms, strict=True) if term != (name,)}
+    by_name = {}
+    for name, term in zip(names, terms, strict=True):
+        clashes = term == (name,) and name in computed
+        by_name[spell_term(term) if clashes else name] = term
+    return by_name
 
 
 def _respelled(terms: dict[str, Product], codes: list[str], frame: Frame, name: str) -> str | None:

@@ -3,11 +3,10 @@
 import unicodedata
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from gpusel.backend import on_device
+from gpusel.backend import Array, on_device
 from gpusel.errors import InputError, UnusableColumn, listed
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.formula.algebra import MOST_MADE_COLUMNS, too_many_columns
@@ -26,29 +25,39 @@ class SeenLevels:
 
     occurs: dict[str, bool]
     declared: bool
+    """Whether the data gave the levels an order, as a pandas Categorical does."""
     numeric: bool
+    """Whether they came as numbers."""
 
     @classmethod
     def of(cls, labels: Labels) -> "SeenLevels":
+        """The levels of one column of labels."""
         occurs = dict(zip(labels.levels, labels.counts() > 0, strict=True))
         return cls(occurs, labels.declared, labels.numeric)
 
     def merge(self, other: "SeenLevels") -> "SeenLevels":
-        """Chunks that declare different categories have no common order, so theirs are sorted."""
+        """The levels of two chunks together."""
         numeric = self.numeric and other.numeric
         levels = list(self.occurs | other.occurs)
+        # Chunks that declare different categories have no common order, so theirs are sorted.
+        # The level of the gaps is left out of that comparison, as only some chunks may have it.
         if self.declared and list(self.occurs | _FILLED) != list(other.occurs | _FILLED):
-            levels = (
-                _by_value(levels) if numeric else sorted(levels, key=lambda x: (x == MISSING, x))
-            )
-        occurs = {x: self.occurs.get(x, False) or other.occurs.get(x, False) for x in levels}
+            if numeric:
+                levels = _by_value(levels)
+            else:
+                levels.sort(key=lambda level: (level == MISSING, level))
+        occurs = {
+            level: self.occurs.get(level, False) or other.occurs.get(level, False)
+            for level in levels
+        }
         return SeenLevels(occurs, self.declared and other.declared, numeric)
 
     def ordered(self, factor: Node) -> tuple[str, ...]:
-        """Those that occur, with the reference level first."""
+        """The levels that occur, in order, with any reference level that `factor` names first."""
         levels = [level for level, seen in self.occurs.items() if seen]
         levels = levels if self.declared else _by_value(levels)
-        if (reference := reference_level(factor)) is not None:
+        reference = reference_level(factor)
+        if reference is not None:
             (code,) = reference.match(levels, self.numeric)
             if code < 0:
                 raise InputError(f"In {spell(factor)}: ref must be one of {listed(levels)}.")
@@ -58,12 +67,14 @@ class SeenLevels:
 
 @dataclass(frozen=True)
 class ColumnSummary:
-    """It grows with the rows only by the columns that learners read: quantiles need them all."""
+    """What the coding must know of all the rows. Those of a stream's chunks are merged."""
 
     rows: int
     levels: dict[Node, SeenLevels]
     samples: tuple[Table, ...]
+    """The whole columns from which splines and the like learn, since quantiles need every row."""
     unnamed: frozenset[str]
+    """As in the Specification."""
 
     @classmethod
     def of(cls, spec: Specification, table: Table) -> "ColumnSummary":
@@ -96,8 +107,12 @@ class ColumnSummary:
         found: dict[Node, SeenLevels] = dict(self.levels)
         learned: Learned = {}
         if spec.learners:
-            learned = learn(spec, table := spec.filled(_joined(self.samples)))
-            for node in filter(spec.factors.__contains__, spec.learners):
+            table = spec.filled(_joined(self.samples))
+            learned = learn(spec, table)
+            # The levels of a factor such as cut(x, 3) exist only now.
+            for node in spec.learners:
+                if node not in spec.factors:
+                    continue
                 labels = Evaluator(table, learned).value(node)
                 # In a batch, a test may hold in one problem though it never does in all the rows.
                 if spec.screen.keep_infinite and labels.is_logical:
@@ -114,15 +129,17 @@ class ColumnSummary:
             _check_spellings(factor, levels.ordered(factor))
 
     def _check_count(self, factor: Node, count: int) -> None:
-        if factor in self.unnamed and (
-            count > max(self.rows / 2, FEW_LEVELS) or count == self.rows > 2
-        ):
+        """Refuse a factor of `count` levels if it looks like an identifier, or is too wide."""
+        has_many_levels = count > max(self.rows / 2, FEW_LEVELS)
+        all_rows_differ = count == self.rows and self.rows > 2
+        if factor in self.unnamed and (has_many_levels or all_rows_differ):
             raise identifier(str(factor), count, self.rows)
         if count > MOST_MADE_COLUMNS:
             raise too_many_columns(f"{spell(factor)} has {count:,} levels")
 
 
 def identifier(name: str, count: int, rows: int) -> UnusableColumn:
+    """The error for a text column that has nearly as many different values as rows."""
     reason = (
         f"has {count:,} different values in {rows:,} rows, so it looks like a name or an "
         "identifier, which would fit any response."
@@ -141,8 +158,11 @@ def learn(spec: Specification, table: Table) -> Learned:
 
 
 def with_weight(spec: Specification, table: Table) -> Table:
-    weights: Any = spec.screen.weights and table.columns[spec.screen.weights]
-    if weights is None or weights.all():
+    """The table's rows whose weight is not 0."""
+    if spec.screen.weights is None:
+        return table
+    weights: Array = table.columns[spec.screen.weights]
+    if weights.all():
         return table
     return table.take(np.flatnonzero(weights.get() if on_device(weights) else weights))
 
@@ -164,11 +184,13 @@ def _by_value(levels: list[str]) -> list[str]:
     if MISSING in levels:
         return [*_by_value([level for level in levels if level != MISSING]), MISSING]
     values = {level: level_value(level) for level in sorted(levels)}
-    return list(values) if None in values.values() else sorted(values, key=lambda x: values[x] or 0)
+    if None in values.values():
+        return list(values)
+    return sorted(values, key=lambda level: values[level] or 0)
 
 
 def _owned(table: Table) -> Table:
-    """A view of one column would keep its whole chunk in memory."""
+    """The table with copies in place of views, which would keep their whole chunk in memory."""
     if all(getattr(column, "base", None) is None for column in table.columns.values()):
         return table
     columns = {k: c if isinstance(c, Labels) else c.copy() for k, c in table.columns.items()}
@@ -176,6 +198,7 @@ def _owned(table: Table) -> Table:
 
 
 def _joined(tables: tuple[Table, ...]) -> Table:
+    """One table of the rows of all these, whose factors may each have other levels."""
     if len(tables) == 1:
         return tables[0]
     columns: dict[Key, np.ndarray | Labels] = {}

@@ -53,9 +53,11 @@ class Terms:
         return own and len(self.items) == len(self.column_names)
 
     def names(self, terms: Iterable[int]) -> tuple[str, ...]:
+        """What results show for these terms."""
         return tuple([name for term in terms for name in self.items[term].names])
 
     def columns(self, terms: Iterable[int]) -> list[int]:
+        """The positions of these terms' columns in the design, term by term."""
         return [column for term in terms for column in self.items[term].columns]
 
     @property
@@ -64,12 +66,16 @@ class Terms:
         return self.columns(sorted(self.with_ancestors(self.include)))
 
     def ancestors(self, term: int) -> list[int]:
+        """A term's parents, their parents and so on, in order."""
         return sorted(self.with_ancestors(self.items[term].parents))
 
     def with_ancestors(self, terms: Iterable[int]) -> set[int]:
-        found, waiting = set(), list(terms)
+        """These terms, and all that enter a model along with them."""
+        found = set()
+        waiting = list(terms)
         while waiting:
-            if (term := waiting.pop()) not in found:
+            term = waiting.pop()
+            if term not in found:
                 found.add(term)
                 waiting.extend(self.items[term].parents)
         return found

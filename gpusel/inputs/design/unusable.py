@@ -13,16 +13,24 @@ from gpusel.inputs.frames.screening import Screen
 from gpusel.inputs.frames.table import Table
 
 
-class Findings(NamedTuple):
+class ColumnFaults(NamedTuple):
+    """What is wrong with each column of the data, or of some of its chunks."""
+
     faults: dict[str, UnusableColumn]
     summaries: dict[str, ColumnSummary]
     """Of each column that is a factor as it stands."""
     census: Census
 
     @classmethod
-    def of(cls, spec: Specification, chunk: Any, start: int = 0, given: Any = ()) -> "Findings":
-        """`given` has the values that came as arguments. A fault of a response is raised."""
-        frame, faults, columns = as_frame(chunk, start), {}, dict(given)
+    def of(cls, spec: Specification, chunk: Any, start: int = 0, given: Any = ()) -> "ColumnFaults":
+        """Read each column of a chunk on its own, and note those that cannot be used.
+
+        `start` is the number of the chunk's first row, and `given` has the values that came as
+        arguments. A fault of a response is raised, since no `exclude` could mend it.
+        """
+        frame = as_frame(chunk, start)
+        faults = {}
+        columns = dict(given)
         for name in spec.columns:
             try:
                 own = spec.read(frame, [name])
@@ -33,7 +41,8 @@ class Findings(NamedTuple):
                     raise
                 faults[name] = fault
         table = Table(columns, frame.rows.positions, frame.rows.index)
-        found = replace(spec.screen, missing="fill" if spec.screen.fills else "drop").scan(table)
+        lenient = replace(spec.screen, missing="fill" if spec.screen.fills else "drop")
+        found = lenient.scan(table)
         if found.kept is not None and not found.census.too_costly("auto"):
             table = table.take(found.kept)
         summaries = {
@@ -43,7 +52,7 @@ class Findings(NamedTuple):
         }
         return cls(faults, summaries, found.census)
 
-    def in_partition(self, number: int) -> "Findings":
+    def in_partition(self, number: int) -> "ColumnFaults":
         """A Dask partition counts its rows from its own start, so its faults say which it is."""
         faults = {
             name: UnusableColumn(name, f"(in partition {number}) {fault.reason}", fault.as_factor)
@@ -51,17 +60,19 @@ class Findings(NamedTuple):
         }
         return self._replace(faults=faults)
 
-    def merge(self, later: "Findings") -> "Findings":
-        faults, summaries = later.faults | self.faults, {}
+    def merge(self, later: "ColumnFaults") -> "ColumnFaults":
+        """The faults of these chunks and the later ones. Each column keeps its earliest."""
+        faults = later.faults | self.faults
+        summaries = {}
         for name in self.summaries.keys() & later.summaries.keys():
             try:
                 summaries[name] = self.summaries[name].merge(later.summaries[name])
             except UnusableColumn as fault:
                 faults[name] = fault
-        return Findings(faults, summaries, self.census.merge(later.census))
+        return ColumnFaults(faults, summaries, self.census.merge(later.census))
 
     def explain(self, spec: Specification, first: InputError) -> InputError:
-        """The error to raise in place of the `first`."""
+        """One error that names every column at fault, to raise in place of the `first`."""
         faults = dict(self.faults)
         for name, summary in self.summaries.items():
             try:
@@ -70,10 +81,18 @@ class Findings(NamedTuple):
                 faults[name] = fault
         if isinstance(first, UnusableColumn) and first.column not in spec.screen.roles:
             faults.setdefault(first.column, first)
-        readers: dict[str, list[str]] = {}
+        terms_of_column: dict[str, list[str]] = {}
         for name, term in spec.terms.items():
-            for column in (column for variable in term for column in columns_of(variable)):
-                readers.setdefault(column, []).append(name)
-        ordered = [faults[name] for name in spec.columns if name in faults]
-        given = spec.screen.missing, spec.choices.exclude, readers.__getitem__, sorted(spec.codes)
-        return refusal(ordered, self.census, *given, candidates=spec.terms) or first
+            for variable in term:
+                for column in columns_of(variable):
+                    terms_of_column.setdefault(column, []).append(name)
+        error = refusal(
+            [faults[name] for name in spec.columns if name in faults],
+            self.census,
+            spec.screen.missing,
+            excluded=spec.choices.exclude,
+            terms_of=lambda column: terms_of_column[column],
+            factors=sorted(spec.codes),
+            candidates=spec.terms,
+        )
+        return error or first

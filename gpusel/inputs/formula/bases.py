@@ -35,7 +35,9 @@ class Polynomial:
         self.powers = monomial_exponents(len(variables), self.degree)
         """For each column, the degree of each variable in it."""
         self.suffixes = [".".join(map(str, powers)) for powers in self.powers]
-        self.families = None if raw else [_Orthogonal(each, self.degree) for each in variables]
+        self.families = (
+            None if raw else [OrthogonalPolynomials(each, self.degree) for each in variables]
+        )
         """Each variable's orthogonal polynomials."""
 
     def __call__(self, *variables: np.ndarray) -> np.ndarray:
@@ -69,7 +71,7 @@ class Polynomial:
         return own
 
 
-class _Orthogonal:
+class OrthogonalPolynomials:
     """The polynomials of one variable that are orthogonal on the rows that it is made with.
 
     They follow the three-term recurrence
@@ -89,7 +91,7 @@ class _Orthogonal:
         self.state: dict[str, dict[int, np.ndarray]] = {"alpha": {}, "norms2": {}}
         self(x)
 
-    def for_runs(self, x: np.ndarray, bounds: np.ndarray) -> "_Orthogonal":
+    def for_runs(self, x: np.ndarray, bounds: np.ndarray) -> "OrthogonalPolynomials":
         """See `Polynomial.for_runs`."""
         heights = np.diff(bounds)
 
@@ -107,7 +109,7 @@ class _Orthogonal:
             raise InputError("a run may have too few distinct values.")
         return own
 
-    def take(self, which: int | np.ndarray) -> "_Orthogonal":
+    def take(self, which: int | np.ndarray) -> "OrthogonalPolynomials":
         own = copy(self)
         own.centre = self.centre[which]
         own.unit = self.unit[which]

@@ -102,7 +102,7 @@ def _concatenate(*items: Value) -> tuple[Constant, ...]:
     return tuple(constants)
 
 
-class _Summary:
+class LearnedStatistic:
     """A constant that is learned from the rows, so that new rows get the same one."""
 
     def __init__(self, value: Any) -> None:
@@ -112,7 +112,7 @@ class _Summary:
         return self.value
 
 
-class _Scale:
+class LearnedScale:
     """R's scale(). Each of `center` and `scale` is a number, or says whether to learn one."""
 
     def __init__(
@@ -135,12 +135,12 @@ def _present(x: np.ndarray) -> np.ndarray:
     return x[~gaps] if gaps.any() else x
 
 
-def _summary(statistic: Callable[[np.ndarray], Any]) -> Callable[..., _Summary]:
-    return lambda x, *, na_rm=True: _Summary(statistic(_present(x)))
+def _summary(statistic: Callable[[np.ndarray], Any]) -> Callable[..., LearnedStatistic]:
+    return lambda x, *, na_rm=True: LearnedStatistic(statistic(_present(x)))
 
 
-def _quantile(x: np.ndarray, probs: Any, *, na_rm: bool = True) -> _Summary:
-    return _Summary(np.quantile(_present(x), probs))
+def _quantile(x: np.ndarray, probs: Any, *, na_rm: bool = True) -> LearnedStatistic:
+    return LearnedStatistic(np.quantile(_present(x), probs))
 
 
 # NumPy has these under R's names.
@@ -204,7 +204,7 @@ BASES: dict[str, Callable[..., Any]] = {"poly": Polynomial, "bs": BSpline, "ns":
 
 LEARNERS: dict[str, Any] = {
     **BASES,
-    "scale": _Scale,
+    "scale": LearnedScale,
     "mean": _summary(np.mean),
     "median": _summary(np.median),
     "min": _summary(np.min),

@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 
 from gpusel.errors import InputError
 from gpusel.inputs.design.specification import Specification
-from gpusel.inputs.design.unusable import Findings
+from gpusel.inputs.design.unusable import ColumnFaults
 from gpusel.inputs.frames.arrays import numbered
 from gpusel.inputs.streams.chunks import (
     CHUNK_CELLS,
@@ -98,7 +98,7 @@ def _on_partition(
             result = function(frame, 0)
     except InputError as error:
         raise InputError(f"In partition {number}: {error}") from None
-    if isinstance(result, Findings):
+    if isinstance(result, ColumnFaults):
         return cast(Result, result.in_partition(number))
     return result
 

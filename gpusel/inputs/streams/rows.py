@@ -18,14 +18,14 @@ from gpusel.inputs.design.memory import OwnRows
 from gpusel.inputs.design.rows import Block, join_blocks
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.design.summary import ColumnSummary
-from gpusel.inputs.design.unusable import Findings
+from gpusel.inputs.design.unusable import ColumnFaults
 from gpusel.inputs.frames.census import Census, refusal
 from gpusel.inputs.frames.frames import as_frame
 from gpusel.inputs.frames.table import Labels, Table
 from gpusel.inputs.streams.chunks import CHUNK_CELLS, Chunks, Result
 
 
-class _RowCounts(NamedTuple):
+class RowCounts(NamedTuple):
     """What two passes over the same rows have in common."""
 
     dropped: int
@@ -36,7 +36,7 @@ class _RowCounts(NamedTuple):
 class _Counted(NamedTuple):
     """The result of some chunks, and what was counted on the way."""
 
-    counts: _RowCounts
+    counts: RowCounts
     census: Census
     result: Any
     """None while no row is complete."""
@@ -49,7 +49,7 @@ class Passes:
         self.chunks = chunks
         self.spec = spec
         self.census = Census()
-        self.counts: _RowCounts | None = None
+        self.counts: RowCounts | None = None
         """Those of the first pass."""
 
     def run(
@@ -68,7 +68,7 @@ class Passes:
         self.census.update(whole.census)  # in place, since the Design holds it already
         error = refusal((), self.census, self.spec.screen.missing)
         if error:
-            raise Findings({}, {}, self.census).explain(self.spec, error)
+            raise ColumnFaults({}, {}, self.census).explain(self.spec, error)
         if not whole.counts.kept:
             raise self.census.no_rows()
         return whole.result
@@ -82,7 +82,7 @@ class Passes:
             if self.chunks.replay_obstacle():
                 raise
             found = self.chunks.map_reduce(
-                partial(Findings.of, self.spec), Findings.merge, self.spec
+                partial(ColumnFaults.of, self.spec), ColumnFaults.merge, self.spec
             )
             raise found.explain(self.spec, error) from None
 
@@ -110,7 +110,7 @@ def _on_chunk(
     kept, _, census = spec.screen.scan(table)
     table = table if kept is None else table.take(kept)
     checksum = _checksum(table, start) if with_checksum else 0
-    counts = _RowCounts(dropped=len(chunk) - len(table), kept=len(table), checksum=checksum)
+    counts = RowCounts(dropped=len(chunk) - len(table), kept=len(table), checksum=checksum)
     result = function(table) if len(table) else None
     return _Counted(counts, census, result)
 
@@ -127,7 +127,7 @@ def _checksum(table: Table, start: int) -> int:
 
 
 def _merge(merge: Callable[[Result, Result], Result], left: _Counted, right: _Counted) -> _Counted:
-    counts = _RowCounts(
+    counts = RowCounts(
         dropped=left.counts.dropped + right.counts.dropped,
         kept=left.counts.kept + right.counts.kept,
         checksum=left.counts.checksum + right.counts.checksum,

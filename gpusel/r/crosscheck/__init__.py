@@ -77,10 +77,23 @@ def crosscheck(
 
     require_peers()
     design = make_design(X, y, **for_design(given))
-    threads = given["threads"]
-    peers, singles = Peers.of(design), replace(design, terms=_single_columns(design.terms))
+    return _crosscheck_least_squares(design, nbest, max_size, grid, really_big, given["threads"])
+
+
+def _crosscheck_least_squares(
+    design: Design,
+    nbest: int,
+    max_size: int | None,
+    grid: np.ndarray,
+    really_big: bool,
+    threads: int | None,
+) -> CrossCheck:
+    """Compare the best subsets with those of leaps, and ridge at each k of `grid` with MASS."""
+    peers = Peers.of(design)
+    singles = replace(design, terms=_single_columns(design.terms))
     notes = [*design.notes, *_conversions(design, peers)]
 
+    # `reach` is the largest size that leaps can search in reasonable time.
     forced = len(singles.terms.include)
     reach = forced + subsets.within_reach(len(singles.terms) - forced)
     largest = min(max_size or max(reach, forced + 1), len(singles.terms), _most_sizes(peers))
@@ -90,30 +103,30 @@ def crosscheck(
             f"With {len(singles.terms):,} columns, sizes above {reach} are beyond leaps in "
             "reasonable time. To have it try all the same, give max_size= and really_big=True."
         )
-    by_size = _by_size(
-        singles, peers, search, largest if really_big else min(reach, largest), notes
-    )
+    largest_in_leaps = largest if really_big else min(reach, largest)
+    by_size = _by_size(singles, peers, search, largest_in_leaps, notes)
     whole = _whole_terms(design, peers, search) if _has_structure(design.terms) else pd.DataFrame()
     by_k = _by_k(singles, peers, grid, threads, notes)
     return CrossCheck(by_size, whole, by_k, tuple(dict.fromkeys(notes)))
 
 
 def _has_structure(terms: Terms) -> bool:
+    """Whether some term has several columns or a parent, neither of which leaps knows."""
     return any(len(term.columns) != 1 or term.parents for term in terms.items)
 
 
 def _single_columns(terms: Terms) -> Terms:
-    """The problem that leaps solves."""
+    """The terms as leaps sees them: each column on its own, and without parents."""
     return replace(Terms.singles(terms.column_names), include=tuple(sorted(terms.included)))
 
 
 def _most_sizes(peers: Peers) -> int:
-    """Larger models leave no residual, so that all of them tie."""
+    """The largest size worth comparing. Larger models leave no residual, so they all tie."""
     return max(len(peers.y) - peers.intercept - 1, 1)
 
 
 def _conversions(design: Design, peers: Peers) -> Iterator[str]:
-    """Where the problem had to be put in other words for R."""
+    """A note on each way in which the problem had to be restated for leaps or MASS."""
     if _has_structure(design.terms):
         yield (
             "leaps lacks whole factors, groups and the hierarchy, so both chose among single "
@@ -130,6 +143,7 @@ def _conversions(design: Design, peers: Peers) -> Iterator[str]:
 
 
 def _timed(function: Callable[..., Any], design: Design, **keywords: Any) -> tuple[Any, float]:
+    """The result of a public function on this design, and the seconds that it took."""
     start = time.perf_counter()
     return function(design, **keywords), time.perf_counter() - start
 
@@ -137,7 +151,13 @@ def _timed(function: Callable[..., Any], design: Design, **keywords: Any) -> tup
 def _by_size(
     singles: Design, peers: Peers, search: dict[str, Any], reach: int, notes: list[str]
 ) -> pd.DataFrame:
-    names, forced = singles.terms.column_names, singles.terms.include
+    """The table of gpusel's and leaps' best subsets of single columns, with a verdict on each.
+
+    `search` has the keywords of `best_subsets`. leaps is asked only up to the size `reach`, and any
+    complaint of its own is added to `notes`.
+    """
+    names = singles.terms.column_names
+    forced = singles.terms.include
     # leaps has no row for the forced columns alone.
     least = min(len(forced) + 1, search["max_size"])
     try:
@@ -155,6 +175,7 @@ def _by_size(
 
 
 def _whole_terms(design: Design, peers: Peers, search: dict[str, Any]) -> pd.DataFrame:
+    """The table of gpusel's best subsets of whole terms, which only `lm` can refit."""
     found, seconds = _timed(gpusel.best_subsets, design, **search)
     table = subsets.compare(subsets.ours(found, peers), {}, design.terms.column_names)
     return table.dropna(axis=1, how="all").assign(gpusel_seconds=seconds)
@@ -163,8 +184,10 @@ def _whole_terms(design: Design, peers: Peers, search: dict[str, Any]) -> pd.Dat
 def _by_k(
     singles: Design, peers: Peers, grid: np.ndarray, threads: int | None, notes: list[str]
 ) -> pd.DataFrame:
+    """The table of gpusel's and MASS's ridge fits. What cannot be compared is added to `notes`."""
     # lm.ridge penalises every column, the included ones too.
-    rows, singles = [], replace(singles, terms=replace(singles.terms, include=()))
+    singles = replace(singles, terms=replace(singles.terms, include=()))
+    rows = []
     for k in grid.tolist():
         fit, seconds = _timed(gpusel.ridge, singles, k=k, threads=threads)
         if k == 0 and fit.rank < len(singles.terms):

@@ -49,7 +49,10 @@ class GlmCrossCheck(CrossCheck):
 def crosscheck_family(
     x: Any, y: Any, given: dict[str, Any], goal: Goal, really_big: bool
 ) -> GlmCrossCheck:
-    """`given` has the call's keywords."""
+    """Search with a family, and have `glm` fit the models found and as many others as it can.
+
+    `given` has the call's keywords.
+    """
     call = family_design(x, y, given)
     start = time.perf_counter()
     search = prepare_search(call)
@@ -71,7 +74,11 @@ def crosscheck_family(
 
 
 def _rivals(found: GlmSelection, most: int, really_big: bool) -> tuple[np.ndarray, bool]:
-    """A boolean (models, terms) array of other valid models, and whether it has them all."""
+    """The other valid models for `glm` to try, and whether those are all that there are.
+
+    They come as a boolean (models, terms) array. If there are more than `most`, they are those that
+    differ from a model that was found in one or two terms.
+    """
     problem = found.problem
     ours = found.outcome.models
     count = len(problem.terms)
@@ -95,6 +102,11 @@ def _rivals(found: GlmSelection, most: int, really_big: bool) -> tuple[np.ndarra
 
 
 def _compare(found: GlmSelection, rivals: np.ndarray, is_every_model: bool) -> pd.DataFrame:
+    """The table of gpusel's models, with `glm`'s deviance and a verdict on each.
+
+    `rivals` is the boolean (models, terms) array of `_rivals`. None of them may beat a model of its
+    own size.
+    """
     mine = found.table
     answer = _fit_in_r(found, np.vstack([found.outcome.models.members, rivals]))
     deviances, sizes, converged = answer["fits"].T
@@ -129,7 +141,10 @@ def _compare(found: GlmSelection, rivals: np.ndarray, is_every_model: bool) -> p
 
 
 def _fit_in_r(found: GlmSelection, members: np.ndarray) -> dict[str, Any]:
-    """Its `fits` has the deviance, the size and whether glm converged, for each of `members`."""
+    """Have `glm` fit each row of the boolean (models, terms) array `members`.
+
+    The answer's `fits` is (models, 3): the deviance, the size and whether `glm` converged.
+    """
     design = found.design
     width = len(design.terms.column_names)
     rows = rows_of(design, np.arange(width)).counted()

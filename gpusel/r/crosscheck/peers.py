@@ -16,6 +16,7 @@ _SCRIPT = "crosscheck/peers.R"
 
 
 def require_peers() -> None:
+    """Raise unless R starts, and has the packages leaps and MASS."""
     if not from_r(r_script(_SCRIPT)["has_peers"]()):
         raise ModuleNotFoundError(
             "The cross-check needs R's packages leaps and MASS. In R, run "
@@ -30,7 +31,7 @@ def call_peer(function: str, *arguments: Any) -> Any:
 
 @dataclass(frozen=True)
 class Peers:
-    """R, with a design's rows of positive weight, and the offset taken off the response."""
+    """The rows on which R's functions are called: those of positive weight, less any offset."""
 
     x: np.ndarray
     y: np.ndarray
@@ -39,27 +40,31 @@ class Peers:
 
     @classmethod
     def of(cls, design: Design) -> "Peers":
+        """Gather a design's rows on the host."""
         blocks = design.rows.map_reduce(partial(_on_host, design.backend), operator.add)
         x, y, weights = map(np.concatenate, zip(*blocks, strict=True))
         return cls(x, y, weights, design.intercept)
 
     def call(self, function: str, *arguments: Any) -> Any:
+        """The answer of a function of `peers.R`, whose first argument is these rows."""
         answer = r_script(_SCRIPT)[function](self._rows, *map(to_r, arguments))
         return _owned(from_r(answer))
 
     @cached_property
     def _rows(self) -> Any:
+        """The rows as an R list, which is made only once."""
         return to_r({name: getattr(self, name) for name in ("x", "y", "weights", "intercept")})
 
 
 def _on_host(backend: Backend, block: Block) -> list[tuple[np.ndarray, ...]]:
+    """x, y and the weights of a block's rows of positive weight, in a list of one."""
     weights = np.ones(len(block.x)) if block.weights is None else backend.to_host(block.weights)
     parts = backend.to_host(block.x), backend.to_host(block.target)[:, 0], weights
     return [tuple(part[weights > 0] for part in parts)]
 
 
 def _owned(value: Any) -> Any:
-    """R may free its memory once the answer is dropped."""
+    """R's answer with copies of its arrays, since R may free the memory that they lie in."""
     if isinstance(value, dict):
         return {name: _owned(item) for name, item in value.items()}
     return value.copy() if isinstance(value, np.ndarray) else value

@@ -34,8 +34,8 @@ class CrossCheck(Printable):
     @property
     def table(self) -> pd.DataFrame:
         """All the rows, with their table's name in `check`."""
-        names = ("subsets", "whole_terms", "ridge")
-        parts = {name: part for name in names if len(part := getattr(self, name))}
+        tables = {"subsets": self.subsets, "whole_terms": self.whole_terms, "ridge": self.ridge}
+        parts = {name: part for name, part in tables.items() if len(part)}
         table = pd.concat(parts, names=["check"]).reset_index(0).reset_index(drop=True)
         return table.astype({"size": "Int64", "rank": "Int64"})
 
@@ -48,6 +48,7 @@ class CrossCheck(Printable):
         return self.passed
 
     def _parts(self) -> Iterator[str | TextTable]:
+        """The lines and tables of the printout."""
         first = self.subsets.iloc[0]
         peer = "" if pd.isna(first.r_seconds) else f", leaps {first.r_seconds:.3g} s"
         yield f"Best subsets: gpusel {first.gpusel_seconds:.3g} s{peer}"
@@ -66,14 +67,17 @@ class CrossCheck(Printable):
         yield self._conclusion("lm")
 
     def _conclusion(self, judge: str) -> str:
+        """The printout's last line. `judge` is the R function that settled any dispute."""
         verdicts = self.table.verdict
-        if wrong := int((verdicts == GPUSEL_WRONG).sum()):
+        wrong = int((verdicts == GPUSEL_WRONG).sum())
+        if wrong:
             return f"FAILED: {judge} shows gpusel to be wrong in {counted(wrong, 'row')}."
         tally = ", ".join(f"{count} {name}" for name, count in verdicts.value_counts().items())
         return f"Passed: {tally}."
 
 
 def _shown(table: pd.DataFrame, columns: list[str], peer: str) -> TextTable:
+    """Some columns of a table for the printout, with R's side under the `peer`'s name."""
     names = {"gpusel_lm_rss": "lm_rss", "gpusel_columns": "columns"}
     names |= {"r_rss": f"{peer}_rss", "r_seconds": f"{peer}_seconds"}
     brief = table[columns].rename(columns=names)

@@ -13,17 +13,18 @@ from gpusel.rounding import EPS
 def compare(fit: RidgeFit, k: float, peers: Peers) -> tuple[dict[str, Any], str]:
     """The table's row for one k, and MASS's error message, if it gave one."""
     own = fit.coef.to_numpy()
-    own = own if peers.intercept else np.r_[0.0, own]
+    if not peers.intercept:  # R's answers always start with one
+        own = np.r_[0.0, own]
     answer = peers.call("ridge", k)
     theirs = answer.get("coef", np.full(len(own), np.nan))
-    difference, slack = _distance(fit, own, theirs), _slack(fit)
+    difference = _distance(fit, own, theirs)
+    slack = _slack(fit)
 
     verdict = SAME
     if not (difference <= slack and _same_rss(fit, answer["rss"], slack)):
         judge = peers.call("ridge_by_lm", k)
-        if not (
-            _distance(fit, own, judge["coef"]) <= slack and _same_rss(fit, judge["rss"], slack)
-        ):
+        has_same_coefficients = _distance(fit, own, judge["coef"]) <= slack
+        if not (has_same_coefficients and _same_rss(fit, judge["rss"], slack)):
             verdict = GPUSEL_WRONG
         else:
             verdict = LM_ONLY if "error" in answer else "MASS wrong"
@@ -43,7 +44,10 @@ def compare(fit: RidgeFit, k: float, peers: Peers) -> tuple[dict[str, Any], str]
 
 
 def _distance(fit: RidgeFit, own: np.ndarray, other: np.ndarray) -> float:
-    """The largest difference of a standardised slope, or of the intercept, as a share."""
+    """The largest relative difference between two vectors of coefficients, intercept first.
+
+    The slopes are standardised, and measured against the largest of them.
+    """
     factor = fit.spectrum.factor.to_host()
     scale = max(np.abs(own[1:] * factor.x_length).max(), 1e-6 * factor.y_length[0])
     slopes = np.abs((own - other)[1:] * factor.x_length).max() / scale
@@ -57,11 +61,15 @@ def _distance(fit: RidgeFit, own: np.ndarray, other: np.ndarray) -> float:
 
 
 def _slack(fit: RidgeFit) -> float:
-    """Rounding grows with the condition number of the penalised cross-product."""
+    """The relative difference that rounding can explain.
+
+    It grows with the condition number of the penalised cross-product.
+    """
     values = fit.eigenvalues
     least = values[-1] if fit.rank == fit.spectrum.factor.p else 0.0
     return float(np.clip(100 * EPS * (values[0] + fit.k) / (least + fit.k), 1e-9, 1e-4))
 
 
 def _same_rss(fit: RidgeFit, rss: float, slack: float) -> bool:
+    """Whether the fit's residuals have the length √rss, within `slack` of the response's."""
     return abs(fit.rss**0.5 - rss**0.5) <= slack * float(fit.spectrum.y_scale[0])

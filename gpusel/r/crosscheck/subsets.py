@@ -15,10 +15,14 @@ from gpusel.rounding import EPS
 
 # leaps cannot be interrupted. It searches all sizes of this many columns in a minute or so,
 # and of more columns, the sizes that have this many subsets. Its memory grows with p².
-_MOST_COLUMNS, _MOST_SUBSETS, _WIDEST = 40, 10**8, 2000
+_MOST_COLUMNS = 40
+_MOST_SUBSETS = 10**8
+_WIDEST = 2000
 
 
 class Model(NamedTuple):
+    """A model that one side found, and what `lm` made of it."""
+
     columns: tuple[int, ...]
     rss: float
     """What its finder claims."""
@@ -28,9 +32,11 @@ class Model(NamedTuple):
     """How far rounding may move its RSS."""
 
     def confirmed(self, size: int) -> bool:
+        """Whether `lm` finds this size, and the claimed RSS."""
         return self.lm_rank == size and abs(self.rss - self.lm_rss) <= self.slack
 
     def beats(self, other: "Model") -> bool:
+        """Whether `lm` finds its RSS lower than the other's, by more than rounding."""
         return self.lm_rss < other.lm_rss - self.slack - other.slack
 
 
@@ -39,7 +45,7 @@ Ranking = dict[tuple[int, int], Model]
 
 
 def within_reach(free: int) -> int:
-    """How many of the columns that are not forced in leaps can choose in reasonable time."""
+    """The largest size that leaps can search in reasonable time, among `free` columns."""
     if free <= _MOST_COLUMNS:
         return free
     counts = accumulate(comb(free, size) for size in range(1, _MOST_COLUMNS))
@@ -47,8 +53,9 @@ def within_reach(free: int) -> int:
 
 
 def ours(found: LinearSelection, peers: Peers) -> Ranking:
-    """A search's models as its table shows them."""
-    table, terms = found.table, found.design.terms
+    """The models of gpusel's search, each refitted by `lm`."""
+    table = found.table
+    terms = found.design.terms
     members = np.zeros((len(table), peers.x.shape[1]), dtype=bool)
     for row, chosen in zip(members, found.outcome.models.members, strict=True):
         row[terms.columns(np.flatnonzero(chosen))] = True
@@ -56,16 +63,22 @@ def ours(found: LinearSelection, peers: Peers) -> Ranking:
 
 
 def theirs(answer: dict[str, Any], peers: Peers, largest: int) -> Ranking:
-    """leaps' models. It may give one size more than it was asked for."""
+    """The models of leaps, each refitted by `lm`. Any above the `largest` size are left out."""
     sizes = answer["members"].sum(axis=1)
     asked = sizes <= largest
     return _refitted(peers, answer["members"][asked], sizes[asked], answer["rss"][asked])
 
 
 def _refitted(peers: Peers, members: np.ndarray, sizes: np.ndarray, claims: np.ndarray) -> Ranking:
-    none = np.zeros((1, members.shape[1]), dtype=bool)
-    (tss, *_), *fits = peers.call("refits", np.vstack([none, members]))
-    ranking, seen = {}, Counter[int]()
+    """Have `lm` fit the boolean (models, columns) `members`, which come best first in each size.
+
+    `sizes` and `claims` have each model's size and RSS, as its finder gave them.
+    """
+    empty_model = np.zeros((1, members.shape[1]), dtype=bool)
+    empty_fit, *fits = peers.call("refits", np.vstack([empty_model, members]))
+    tss = empty_fit[0]
+    ranking = {}
+    seen = Counter[int]()
     for row, size, claim, (rss, rank, condition) in zip(members, sizes, claims, fits, strict=True):
         # Rounding moves the residual's length by some eps times the condition number.
         blur = 1e3 * EPS * min(condition, 1e9) * np.sqrt(tss)
@@ -77,7 +90,13 @@ def _refitted(peers: Peers, members: np.ndarray, sizes: np.ndarray, claims: np.n
 
 
 def compare(mine: Ranking, leaps: Ranking, names: tuple[str, ...]) -> pd.DataFrame:
+    """A table with both sides' model at each size and rank, and a verdict.
+
+    `names` are those of the columns.
+    """
+
     def cells(side: str, model: Model | None) -> dict[str, Any]:
+        """One side's part of a row, which is empty if it has no model there."""
         return {
             f"{side}_rss": model.rss if model else np.nan,
             f"{side}_lm_rss": model.lm_rss if model else np.nan,
@@ -103,16 +122,19 @@ def compare(mine: Ranking, leaps: Ranking, names: tuple[str, ...]) -> pd.DataFra
 
 
 def _verdict(place: tuple[int, int], mine: Ranking, other: Model | None) -> str:
-    (size, rank), own = place, mine.get(place)
+    """Who is right at this size and rank, by `lm`'s fits. `other` is the model of leaps."""
+    size, rank = place
+    own = mine.get(place)
     ahead = [mine[size, r] for r in range(1, rank) if (size, r) in mine]
-    if own and (not own.confirmed(size) or (ahead and own.beats(ahead[-1]))):
-        return GPUSEL_WRONG
-    if own and any(own.columns == model.columns for model in ahead):
-        return GPUSEL_WRONG
+    columns_ahead = [model.columns for model in ahead]
+    if own is not None:
+        is_out_of_order = bool(ahead) and own.beats(ahead[-1])
+        if not own.confirmed(size) or is_out_of_order or own.columns in columns_ahead:
+            return GPUSEL_WRONG
     if other is None:
         return LM_ONLY
-    overlooked = other.lm_rank == size and all(other.columns != m.columns for m in ahead)
-    if overlooked and (own is None or other.beats(own)):
+    is_valid_and_new = other.lm_rank == size and other.columns not in columns_ahead
+    if is_valid_and_new and (own is None or other.beats(own)):
         return GPUSEL_WRONG
     if own is None or other.lm_rank != size or own.beats(other) or other.beats(own):
         return "leaps wrong"

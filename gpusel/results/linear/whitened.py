@@ -14,9 +14,9 @@ from gpusel.results.linear.row_statistics import map_slabs
 from gpusel.rounding import FULL_LEVERAGE
 
 if TYPE_CHECKING:
-    from gpusel.inputs.design.correlation import Autoregression, Covariance
+    from gpusel.inputs.design.correlation import Autoregression, GivenCovariance
 
-Whitening: TypeAlias = "Autoregression | Covariance"
+Whitening: TypeAlias = "Autoregression | GivenCovariance"
 
 
 class LeastSquares(NamedTuple):
