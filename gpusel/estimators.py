@@ -128,6 +128,7 @@ class _LinearEstimator(BaseEstimator):
         return [names[int(j)] if isinstance(j, Integral) else j for j in features]
 
     def __sklearn_tags__(self) -> Any:
+        """Tell scikit-learn whether this estimator takes missing cells."""
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing == "fill"
         return tags

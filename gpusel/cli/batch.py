@@ -97,13 +97,16 @@ def _write(output: Output, every_model: bool, found: Any) -> None:
     import pandas as pd
 
     def table() -> Any:
+        """The CSV: each problem's coefficients, or with `every_model` all its models."""
         about = found.table
         if not every_model:
             return pd.concat([about, found.coef.add_prefix("coef(").add_suffix(")")], axis=1)
         return about[["status", "n", "n_dropped", "reason"]].join(found.models, how="left")
 
     def record() -> list[dict[str, Any]]:
-        rows, coefs = found.table.to_dict("records"), found.coef.to_dict("records")
+        """The JSON: an entry for each problem, with its coefficients and any list of models."""
+        rows = found.table.to_dict("records")
+        coefs = found.coef.to_dict("records")
         records = {
             key: {"problem": key, **row, "coef": coef}
             for key, row, coef in zip(found, rows, coefs, strict=True)

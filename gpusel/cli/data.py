@@ -208,6 +208,7 @@ class Data(Input):
             self._unsaved = refusal
 
     def close(self) -> None:
+        """Raise the refusal to save, if there was one, now that the result has been printed."""
         if self._unsaved is not None:
             raise self._unsaved
 

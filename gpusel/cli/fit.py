@@ -105,6 +105,7 @@ def write_fit(output: Output, fitted: Any, anova: bool = False, ratios: bool = F
         return fitted.table.rename_axis("term")
 
     def record() -> dict[str, Any]:
+        """The JSON: the model, its measures of fit, and its table of coefficients."""
         scale = fitted.selection.problem.scale
         return {
             **attributes(fitted, "terms", "coef", "formula", "criterion"),

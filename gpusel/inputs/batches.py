@@ -71,6 +71,7 @@ def _check_large_codes(labels: pd.Index) -> None:
 
 
 def _refuse_correlation(keywords: dict[str, Any]) -> None:
+    """Refuse the keywords of correlated errors, in a call that splits the rows."""
     if any(keywords.get(name) is not None for name in ("covariance", "ar1", "time", "series")):
         raise InputError(
             "Batches, folds and subsamples take the rows apart as if their errors were "

@@ -85,7 +85,8 @@ class Writer:
 
     def parts(self, value: Any) -> tuple[str, Fields]:
         """An object's kind and fields."""
-        if (name := name_of(value)) is None:
+        name = name_of(value)
+        if name is None:
             raise TypeError(f"gpusel/store/kinds.py has no entry for {type(value)}.")
         return name, KINDS[name].fields_of(value)
 

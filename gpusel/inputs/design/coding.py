@@ -116,6 +116,7 @@ class FrameCoding:
 
     @property
     def weights_column(self) -> str | None:
+        """The name of the column that held the weights, if one did."""
         weights = self.spec.screen.weights
         return weights if isinstance(weights, str) else None
 

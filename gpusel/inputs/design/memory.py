@@ -60,6 +60,7 @@ class MemoryRows:
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
+        """One pass: apply the function to each block, and merge the results in order."""
         return reduce(merge, self.map_blocks(lambda block, _: function(block)))
 
     def map_blocks(self, function: Callable[[Block, slice], Result]) -> Iterable[Result]:
@@ -116,6 +117,7 @@ class BorrowedRows(MemoryRows):
         return thread_map(apply, self._spans, threads)
 
     def check_replay(self, purpose: str) -> None:
+        """Refuse a further pass if the caller has edited the arrays since the first."""
         if self._scan.changed():
             raise data_changed(purpose)
 
@@ -133,6 +135,7 @@ class OwnRows:
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
+        """One pass, which has only one block, and so nothing to merge."""
         return function(self.block)
 
     def check_replay(self, purpose: str) -> None:
