@@ -1,31 +1,36 @@
 """The size, RSS and validity of given sets of terms, each by a fresh QR."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from gpusel.backend import Array
 from gpusel.least_squares.problem import LinearProblem
+from gpusel.pieces import cut
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.models import Models
 
-_BLOCK_CELLS = 1 << 20
-
 
 def score_models(problem: LinearProblem, members: np.ndarray) -> tuple[Models, np.ndarray]:
-    """The models with these terms, and which are valid. A goal's sizes are not checked."""
+    """Fit each row of a boolean (models, terms) array, and say which models are valid.
+
+    A QR serves those whose columns are independent. A goal's sizes are not checked.
+    """
     widths = problem.widths
-    size, rss = members @ widths, np.empty(len(members))
+    size = members @ widths
+    rss = np.empty(len(members))
     valid = problem.obeys_rules(members) & problem.passes(members)
-    step = max(_BLOCK_CELLS // ((len(problem.matrix) + 1) * (size.max(initial=0) + 1)), 1)
-    for start in range(0, len(members), step):
-        part = slice(start, start + step)
+    for part in cut(len(members), (len(problem.matrix) + 1) * (size.max(initial=0) + 1)):
         rss[part], regular = _by_householder(problem, members[part], size[part])
         regular &= ~members[part][:, widths == 0].any(axis=1)
         if not regular.all():
-            odd = start + np.flatnonzero(~regular)
-            size[odd], rss[odd] = rank_and_rss(problem.matrix, widths, members[odd])
-            valid[odd] &= last_redundant(problem, problem.matrix, members[odd], size[odd]) < 0
+            dependent = part.start + np.flatnonzero(~regular)
+            size[dependent], rss[dependent] = rank_and_rss(
+                problem.matrix, widths, members[dependent]
+            )
+            valid[dependent] &= (
+                last_redundant(problem, problem.matrix, members[dependent], size[dependent]) < 0
+            )
     rss[rss <= EXACT_RSS] = 0.0
     return Models(members, size, rss), valid & (size <= problem.full_size)
 
@@ -37,9 +42,10 @@ def last_redundant(
     size: np.ndarray,
     spared: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each model's last term without which it keeps its rank `size`, or -1.
+    """Each model's last term without which it keeps its rank `size`, or -1 if it has none.
 
-    The `spared` terms are not tried. By default they are those that the rules make the model hold.
+    `members` is (models, terms), and `matrix` is laid out as the problem's. The terms in the mask
+    `spared` are not tried. By default they are those that the rules make the model hold.
     """
     tried = members & ~(problem.required(members) if spared is None else spared)
     redundant = np.full(len(members), -1)
@@ -54,7 +60,7 @@ def last_redundant(
     return redundant
 
 
-def project_first(xp: Any, columns: Array, rows: int, floor: float) -> tuple[Array, Array]:
+def project_first(xp: ModuleType, columns: Array, rows: int, floor: float) -> tuple[Array, Array]:
     """One step of modified Gram-Schmidt on a block of shape (models, columns, rows).
 
     Returns the later columns less their part along the first, and the first's products with all.
@@ -68,7 +74,10 @@ def project_first(xp: Any, columns: Array, rows: int, floor: float) -> tuple[Arr
 
 
 def _gather(matrix: np.ndarray, held: np.ndarray, height: int) -> np.ndarray:
-    """(models, columns, height): the columns that each model holds, and then zeros."""
+    """(models, columns, height): the matrix's columns that each model holds, and then zeros.
+
+    `held` is a boolean (models, the matrix's columns) array.
+    """
     count = held.sum(axis=1)
     columns = np.zeros((len(held), count.max(initial=0), height))
     filled = np.arange(columns.shape[1]) < count[:, None]
@@ -79,18 +88,28 @@ def _gather(matrix: np.ndarray, held: np.ndarray, height: int) -> np.ndarray:
 def _by_householder(
     problem: LinearProblem, members: np.ndarray, width: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The RSS, which is right for the models whose columns all add rank; and which those are."""
-    held = np.ones((len(members), problem.matrix.shape[1]), dtype=bool)
+    """Each model's RSS by a QR, and whether all its columns add rank. Only then is that right.
+
+    `members` is (models, terms), and `width` has each model's number of columns.
+    """
+    held = np.ones((len(members), problem.matrix.shape[1]), dtype=bool)  # the response is last
     held[:, :-1] = np.repeat(members, problem.widths, axis=1)
     columns = _gather(problem.matrix, held, max(len(problem.matrix), width.max() + 1))
-    pivots = np.linalg.qr(columns.swapaxes(1, 2), mode="raw")[0].diagonal(axis1=1, axis2=2)
-    adds = (np.abs(pivots) > RANK_TOLERANCE) | (np.arange(pivots.shape[1]) >= width[:, None])
-    return pivots[np.arange(len(width)), width] ** 2, adds.all(axis=1)
+    triangles, _ = np.linalg.qr(columns.swapaxes(1, 2), mode="raw")
+    pivots = triangles.diagonal(axis1=1, axis2=2)
+    is_past_the_columns = np.arange(pivots.shape[1]) >= width[:, None]
+    adds = (np.abs(pivots) > RANK_TOLERANCE) | is_past_the_columns
+    response_pivot = pivots[np.arange(len(width)), width]
+    return response_pivot**2, adds.all(axis=1)
 
 
 def rank_and_rss(
     matrix: np.ndarray, widths: np.ndarray, members: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Each model's rank and RSS by Gram-Schmidt, which passes over dependent columns.
+
+    `matrix` and `widths` are those of a LinearProblem, and `members` is (models, terms).
+    """
     rows = len(matrix)
     response = np.broadcast_to(matrix[:, -1], (len(members), 1, rows))
     held = _gather(matrix, np.repeat(members, widths, axis=1), rows)

@@ -1,17 +1,19 @@
 """Each fold's training Factor, and the rows that it holds out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpusel.batch.problems import Problems
+from gpusel.batch.making import make_problems
+from gpusel.batch.reducing import reduce_parts
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block
 from gpusel.inputs.formula.powers import Ranges
 from gpusel.reduction import factors
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
+from gpusel.reduction.lost_terms import Scrambled
 from gpusel.reduction.reduce import refuse_lost_terms
 from gpusel.resampling.splits import NO_FOLD, Folds, Split, memory_rows
 
@@ -30,6 +32,9 @@ class HeldOutBlock(NamedTuple):
 
 
 class FoldRows(Protocol):
+    n_held_out: int
+    """How many rows the folds hold out together."""
+
     def training(self, threads: int) -> Factor:
         """A stack with the Factor of each fold's training rows."""
         ...
@@ -52,10 +57,11 @@ class PartitionRows:
         self._weights = weights
         self._fold_of = folds.fold_of
         self._count = len(folds.names)
+        self.n_held_out = int(np.count_nonzero(folds.fold_of != NO_FOLD))
         positions = memory_rows(design).positions()
         of_callers_rows = np.full(len(positions) + design.n_dropped, NO_FOLD)
         of_callers_rows[positions] = folds.fold_of
-        self._problems = Problems(design, of_callers_rows, self._count)
+        self._problems = make_problems(design, of_callers_rows, self._count)
         self._parts = self._problems.parts()
 
     def training(self, threads: int) -> Factor:
@@ -63,7 +69,7 @@ class PartitionRows:
         if cells <= MOST_REWEIGHTED_CELLS:
             stack = self._by_weights()
         else:
-            stack = self._without_each(self._problems.reduce(self._parts, threads))
+            stack = self._without_each(reduce_parts(self._problems, self._parts, threads))
         refuse_lost_terms(self._design, stack, self._over_training_rows, _WHERE_LOST)
         return stack
 
@@ -94,16 +100,18 @@ class PartitionRows:
         by_fold = factors.take(factors.join(stacks), np.argsort(order))
         return factors.complements(by_fold)
 
-    def _over_training_rows(
-        self, function: Callable[[Block], tuple], merge: object
-    ) -> tuple[Factor | Ranges, ...]:
-        """The pass that `refuse_lost_terms` makes. `function` gives some Factors and the Ranges."""
-        found = [function(self._problems.block(part)) for part in self._parts]
-        *stacks, ranges = zip(*found, strict=True)
+    def _over_training_rows(self, function: Callable[[Block], Any], merge: object) -> Any:
+        """The pass that `refuse_lost_terms` makes, for the training rows of every fold.
+
+        `function` gives the Scrambled of a block, and so does this.
+        """
+        by_part = [function(self._problems.block(part)) for part in self._parts]
+        fine, coarse, ranges = zip(*by_part, strict=True)
         low, high = map(np.concatenate, zip(*ranges, strict=True))
         least = np.broadcast_to(np.fmin.reduce(low), low.shape)
         greatest = np.broadcast_to(np.fmax.reduce(high), high.shape)
-        return *map(self._without_each, stacks), Ranges(least, greatest)
+        whole = Ranges(least, greatest)
+        return Scrambled(self._without_each(fine), self._without_each(coarse), whole)
 
 
 class SplitRows:
@@ -114,6 +122,7 @@ class SplitRows:
         self._block = memory_rows(design).gather()
         self._counts = weights > 0
         self._splits = splits
+        self.n_held_out = sum(len(split.held_out) for split in splits)
 
     def training(self, threads: int) -> Factor:
         return factors.join([self._reduce(split) for split in self._splits])

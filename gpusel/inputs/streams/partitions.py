@@ -10,6 +10,7 @@ import dask
 import pandas as pd
 from dask.delayed import Delayed
 
+from gpusel.blas import serial_blas
 from gpusel.errors import InputError
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.design.unusable import ColumnFaults
@@ -26,7 +27,6 @@ from gpusel.inputs.streams.chunks import (
     sample_of,
     with_values,
 )
-from gpusel.parallel import serial_blas
 
 _MERGED_AT_ONCE = 8
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpusel.reduction.solutions import orthogonalise, rank_lengths
+from gpusel.reduction.rank import orthogonalise, rank_lengths
 from gpusel.results.base.student import f_p
 from gpusel.results.base.term_columns import TermColumns
 from gpusel.results.linear.robust import Sandwich

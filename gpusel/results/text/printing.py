@@ -7,13 +7,11 @@ also make its LaTeX, Markdown and HTML.
 import os
 import shutil
 import sys
-import textwrap
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,14 +19,13 @@ from numpy.typing import ArrayLike
 
 from gpusel.docstrings import documented
 from gpusel.errors import whole_number
+from gpusel.results.text.layout import html_table, text_table, wrap
 from gpusel.results.text.parts import Pointer, TextTable, visible
 from gpusel.storable import Storable
 
 _MOST_LETTERS = 240  # in a printed list of terms
 _ONE_LINE = 60  # a list of terms with no more letters is never written as a change
 _LEFT_OUT = "..."
-_GAP = "  "
-_NARROWEST_TEXT = 20
 
 
 class _Detail(NamedTuple):
@@ -66,10 +63,10 @@ class Report(str):
         elements = []
         for part in parts:
             if isinstance(part, TextTable):
-                lines.append(f"\n{_text_table(part, width)}\n")
-                elements.append(_html_table(part))
+                lines.append(f"\n{text_table(part, width)}\n")
+                elements.append(html_table(part))
             else:
-                lines.append(_wrap(part, width))
+                lines.append(wrap(part, width))
                 elements.append(f"<p>{escape(visible(part))}</p>")
         text = "\n".join(lines).replace("\n\n\n", "\n\n")
         report = cls(text.strip("\n"))
@@ -166,7 +163,8 @@ class Printable(Exportable, Storable):
     @property
     def data_notes(self) -> Sequence[str]:
         """Those of the `notes` that say how the data was read, such as which columns cost rows."""
-        return getattr(self, "selection", self).design.notes  # type: ignore[union-attr]
+        owner = getattr(self, "selection", self)  # a result without a design has a search's
+        return owner.design.notes  # type: ignore[union-attr]
 
     @property
     def notes(self) -> Sequence[str]:
@@ -190,7 +188,7 @@ def rows_used(n: int, n_dropped: int) -> str:
     return counted(n, "row") + dropped
 
 
-def joined(names: Sequence[Any]) -> str:
+def joined(names: Sequence[object]) -> str:
     """A model's terms, or as many of them as fill a few lines."""
     if not len(names):
         return "(none)"
@@ -231,8 +229,10 @@ def most_rows() -> int:
 def shown_rows(count: int, most: int | None = None) -> np.ndarray:
     """The positions of the rows to print: all of them, or both ends of a long table."""
     most = most or most_rows()
-    end = max(most // 4, 1)
-    return np.arange(count) if count <= most else np.r_[:end, count - end : count]
+    if count <= most:
+        return np.arange(count)
+    at_each_end = max(most // 4, 1)
+    return np.r_[:at_each_end, count - at_each_end : count]
 
 
 def table_of(columns: Mapping[str, ArrayLike], digits: int = 6, cut: bool = False) -> TextTable:
@@ -247,7 +247,10 @@ def frame_table(
     shown = frame.iloc[shown_rows(len(frame), most)]
     columns = list(shown.items())
     if index:
-        labels = np.array([str(label) for label in shown.index], dtype=object)
+        if shown.index.dtype.kind == "f":  # such as the k of a ridge path
+            labels = shown.index.to_numpy()
+        else:
+            labels = np.array([str(label) for label in shown.index], dtype=object)
         columns.insert(0, (shown.index.name or "", labels))
     return _table_of(columns, digits, cut=len(shown) < len(frame))
 
@@ -289,7 +292,7 @@ def _format(values: np.ndarray, digits: int) -> list[str]:
     return [visible(_format_text(value)) for value in values]
 
 
-def _format_text(value: Any) -> str:
+def _format_text(value: object) -> str:
     if isinstance(value, tuple):
         return joined(value)
     return "" if pd.isna(value) else str(value)
@@ -322,7 +325,7 @@ def with_matching_limits(table: TextTable, frame: pd.DataFrame, digits: int) -> 
     """Give the frame's columns `lower` and `upper` the same decimals, if the table has them."""
     if not {"lower", "upper"} <= set(table.headers) or len(frame) != len(table.cells[0]):
         return table
-    limits = frame[["lower", "upper"]].to_numpy()
+    limits = np.column_stack([frame["lower"].to_numpy(), frame["upper"].to_numpy()])
     if limits.dtype.kind != "f":
         return table
     both = _format_numbers(limits.ravel(), digits)
@@ -339,50 +342,3 @@ def without_nan(table: TextTable) -> TextTable:
         for column, is_text in zip(table.cells, table.is_text, strict=True)
     ]
     return table._replace(cells=cells)
-
-
-def _wrap(paragraph: str, width: int) -> str:
-    return textwrap.fill(visible(paragraph), width, break_long_words=False, break_on_hyphens=False)
-
-
-def _cells_wide(text: str) -> int:
-    """East Asian letters take two cells of a terminal, and combining marks none."""
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
-
-
-def _pad(column: Sequence[str], is_text: bool) -> list[str]:
-    widths = [_cells_wide(cell) for cell in column]
-    most = max(widths)
-    fills = [" " * (most - width) for width in widths]
-    return [c + fill if is_text else fill + c for c, fill in zip(column, fills, strict=True)]
-
-
-def _text_table(table: TextTable, width: int) -> str:
-    """A last column of text is wrapped to what the others leave of the width."""
-    columns = [[header, *cells] for header, cells in zip(table.headers, table.cells, strict=True)]
-    last = columns.pop() if len(columns) > 1 and table.is_text[-1] else None
-    lines = [_GAP.join(row) for row in zip(*map(_pad, columns, table.is_text), strict=True)]
-    if last is not None:
-        indent = " " * _cells_wide(lines[0] + _GAP)
-        room = max(width - len(indent), _NARROWEST_TEXT)
-        lines = [
-            line + _GAP + _wrap(text, room).replace("\n", "\n" + indent)
-            for line, text in zip(lines, last, strict=True)
-        ]
-    return "\n".join(line.rstrip() for line in lines)
-
-
-def _html_table(table: TextTable) -> str:
-    def row(tag: str, cells: Iterable[str]) -> str:
-        tagged = (
-            f'<{tag} style="text-align:{"left" if is_text else "right"}">{escape(cell)}</{tag}>'
-            for cell, is_text in zip(cells, table.is_text, strict=True)
-        )
-        return f"<tr>{''.join(tagged)}</tr>"
-
-    body = "".join(row("td", cells) for cells in zip(*table.cells, strict=True))
-    head = row("th", table.headers)
-    return f'<table class="dataframe"><thead>{head}</thead><tbody>{body}</tbody></table>'

@@ -4,7 +4,8 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from gpusel.backend import Backend
-from gpusel.parallel import Disconnected, Pool, serial_blas
+from gpusel.blas import serial_blas
+from gpusel.parallel import Disconnected, Pool
 from gpusel.subsets.branch_and_bound.errands import Errands, ForwardPath
 from gpusel.subsets.branch_and_bound.incumbents import IncumbentPool
 from gpusel.subsets.branch_and_bound.listing import Listing
@@ -23,11 +24,16 @@ _LONGEST_OPENING = 0.05
 def branch_and_bound(
     engine: Engine, goal: Goal, effort: Effort, backend: Backend, listing: Listing | None = None
 ) -> Outcome:
-    """With a `listing`, the models go there. Its cutoffs are fixed, so errands would not help."""
-    return _Search(engine, goal, effort, backend, listing).run()
+    """Search exactly for a goal's winners, until they are proved or the search is stopped.
+
+    With a `listing`, the models go there. Its cutoffs are fixed, so errands would not help.
+    """
+    return _ExactSearch(engine, goal, effort, backend, listing).run()
 
 
-class _Search:
+class _ExactSearch:
+    """Sets up the scheduler, its executors and its errands, and runs them."""
+
     def __init__(
         self, engine: Engine, goal: Goal, effort: Effort, backend: Backend, listing: Listing | None
     ) -> None:
@@ -44,6 +50,7 @@ class _Search:
         self.errands = Errands(engine, self.scheduler, self.executors.on_thread, self.path)
 
     def run(self) -> Outcome:
+        """A first slice on this thread; and if that was not enough, all executors to the end."""
         scheduler = self.scheduler
         starts_on_device = self.effort.route == "device" and self.executors.on_device is not None
         if not starts_on_device:
@@ -75,7 +82,7 @@ class _Search:
             raise KeyboardInterrupt
 
     def _add_executors(self, pool: Pool) -> None:
-        """One for each further thread and for a GPU, or else a cluster's in place of all."""
+        """Add an executor for each further thread and for a GPU, or a cluster's in place of all."""
         scheduler = self.scheduler
         if self.effort.client is not None:
             scheduler.dismiss_all()
@@ -87,7 +94,7 @@ class _Search:
             scheduler.executors.append(self.executors.on_device())
 
     def _add_remote_executors(self, pool: Pool) -> None:
-        """One for each thread of the cluster, which may grow; one at least, to wait for it."""
+        """Keep an executor for each thread of the cluster, which may grow; and one at least."""
         scheduler = self.scheduler
         make = self.executors.on_device or self.executors.on_thread
         for _ in range(max(pool.workers, 1) - len(scheduler.executors)):
