@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.rounding import LEAST_SQUARE_SUM
 
@@ -138,13 +139,17 @@ def choose_backend(name: str | Backend | None, *inputs: object) -> Backend:
         cupy.cuda.runtime.getDeviceCount()
     except ImportError as error:
         raise InputError(
-            "backend='cupy' needs CuPy. Install gpusel's extra 'cuda12' or 'cuda13', "
-            "or use backend='numpy'."
+            keyword("backend", "cupy")
+            + " needs CuPy. Install gpusel's extra 'cuda12' or 'cuda13', or use "
+            + keyword("backend", "numpy")
+            + "."
         ) from error
     except RuntimeError as error:
         raise InputError(
-            f"backend='cupy' needs a CUDA device, and CuPy found none ({error}). "
-            "Use backend='numpy'."
+            keyword("backend", "cupy")
+            + f" needs a CUDA device, and CuPy found none ({error}). Use "
+            + keyword("backend", "numpy")
+            + "."
         ) from error
     return CupyBackend()
 

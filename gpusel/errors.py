@@ -6,12 +6,16 @@ from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
-LIST_OF_NAMES = r"""\[(?:(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:, )?)*\]"""
-"""A pattern for the lists that messages advise, which the command and R spell in their own way."""
+from gpusel.advice import Message, keyword
 
 
 class InputError(ValueError):
     """Bad input. The message names the column, row or argument, and what to do about it."""
+
+    def __init__(self, *args: object, names_gaps: bool = False) -> None:
+        """`names_gaps` says that the message already names the columns with missing cells."""
+        super().__init__(*args)
+        self.names_gaps = names_gaps
 
 
 class UnusableColumn(InputError):
@@ -24,7 +28,7 @@ class UnusableColumn(InputError):
         self.as_factor = as_factor
 
     def __str__(self) -> str:
-        return f"Column {self.column!r} {self.reason}"
+        return str(message_of(self))
 
 
 class Interrupted(KeyboardInterrupt):
@@ -39,11 +43,20 @@ class TimeLimitWarning(UserWarning):
     """A search reached its time limit, so its models are not proved to be the best."""
 
 
+def message_of(raised: BaseException) -> Message:
+    """What an error or a warning says, with the advice that `str` would turn into plain text."""
+    if isinstance(raised, UnusableColumn):
+        return Message(f"Column {raised.column!r} ", raised.reason)
+    if len(raised.args) == 1 and isinstance(raised.args[0], Message):
+        return raised.args[0]
+    return Message(str(raised))
+
+
 def rows_not_saved(purpose: str) -> InputError:
     """The error for something that a result cannot do, since it was saved without its rows."""
     return InputError(
-        f"The rows are needed for {purpose}, but this result was saved without them. "
-        "Save it with rows=True."
+        f"The rows are needed for {purpose}, but this result was saved without them. Save it "
+        "with " + keyword("rows", True) + "."
     )
 
 

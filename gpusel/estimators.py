@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.api.ridge import ridge
 from gpusel.api.search import best_model, best_subsets
 from gpusel.criteria import DEFAULT_CRITERION, Criterion
@@ -156,8 +157,9 @@ def _checked_counts(weights: np.ndarray) -> np.ndarray:
     """Frequency weights as whole numbers, whose sum a float holds exactly."""
     if (weights % 1 != 0).any() or weights.sum() >= 2**53:
         raise InputError(
-            "With frequency_weights=True, sample_weight must hold whole numbers that add up to "
-            "less than 2^53."
+            "With "
+            + keyword("frequency_weights", True)
+            + ", sample_weight must hold whole numbers that add up to less than 2^53."
         )
     return weights.astype(np.int64)
 
@@ -167,8 +169,8 @@ def _refuse_gaps(X: pd.DataFrame) -> None:
     for name in X.columns[X.isna().any()]:
         row = X[name].isna().argmax() + 1
         raise InputError(
-            f"Feature {name!r} has a missing value (NaN) in row {row} (counting from 1). Give the "
-            "estimator missing='fill', or drop such rows from both X and y."
+            f"Feature {name!r} has a missing value (NaN) in row {row} (counting from 1). Give "
+            "the estimator " + keyword("missing", "fill") + ", or drop such rows from both X and y."
         )
 
 

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import Any, Unpack
 
+from gpusel.advice import keyword
 from gpusel.api.arguments import read_search
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
@@ -130,8 +131,9 @@ def fit_all(
         )
     elif not every.n_models:
         raise InputError(
-            f"No valid model has a size from min_size={goal.min_size} to {plan.max_size}. All "
-            f"candidates together have size {problem.full_size}, and a term enters with all "
-            "its columns."
+            "No valid model has a size from "
+            + keyword("min_size", goal.min_size)
+            + f" to {plan.max_size}. All candidates together have size {problem.full_size}, and a "
+            "term enters with all its columns."
         )
     return every

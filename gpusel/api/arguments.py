@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from gpusel.advice import keyword
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError, real_number
 from gpusel.subsets.goal import Effort, Goal, make_effort, make_goal
@@ -23,8 +24,9 @@ def read_search(
     k = real_number("k", k, zero=True)
     if k and criterion is not None:
         raise InputError(
-            "No criterion is defined for a penalised RSS, so best_model needs k=0. "
-            "best_subsets takes k, and gives the best model of each size."
+            "No criterion is defined for a penalised RSS, so best_model needs "
+            + keyword("k", 0)
+            + ". best_subsets takes k, and gives the best model of each size."
         )
     sigma2 = given.get("sigma2")
     if sigma2 is not None:
@@ -38,8 +40,11 @@ def is_least_squares(given: dict[str, Any]) -> bool:
         return False
     if given["dispersion"] is not None:
         raise InputError(
-            "dispersion belongs to family='quasibinomial' and family='quasipoisson'. "
-            "For the error variance in Cp, give sigma2."
+            "dispersion belongs to "
+            + keyword("family", "quasibinomial")
+            + " and "
+            + keyword("family", "quasipoisson")
+            + ". For the error variance in Cp, give sigma2."
         )
     return True
 

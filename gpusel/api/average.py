@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import Any, Unpack
 
+from gpusel.advice import keyword
 from gpusel.api.all_subsets import BEST_FEW, fit_all, read_problem
 from gpusel.api.arguments import read_search
 from gpusel.averaging.sampling import USUAL_SECONDS, Chains, sample_models
@@ -78,7 +79,9 @@ def average(
     if method not in METHODS:
         raise InputError(f"method must be one of {listed(METHODS)}, not {method!r}.")
     if method == "exact" and effort.time_limit is not None:
-        raise InputError("method='exact' needs every model, so it takes no time_limit.")
+        raise InputError(
+            keyword("method", "exact") + " needs every model, so it takes no time_limit."
+        )
     design, factor, problem = read_problem(X, y, given, goal)
     criterion = problem.scale.resolve(criterion)
     prior = make_prior(problem, criterion, g, model_prior)

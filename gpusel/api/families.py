@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, choose_backend
 from gpusel.errors import InputError, listed, real_number
 from gpusel.glm.engine import GlmEngine
@@ -81,8 +82,9 @@ def family_design(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> Fami
     backend = keywords["backend"]
     if backend == "cupy" or choose_backend(backend, call.source, call.y) != NUMPY:
         raise InputError(
-            f"The family {family.name!r} runs only on the CPU. Give backend='numpy', which also "
-            "brings arrays back from the GPU."
+            f"The family {family.name!r} runs only on the CPU. Give "
+            + keyword("backend", "numpy")
+            + ", which also brings arrays back from the GPU."
         )
 
     event = None
@@ -124,15 +126,17 @@ def _checked_family(given: dict[str, Any], k: float) -> Family:
         raise InputError(f"family must be one of {listed(['gaussian', *FAMILIES])}, not {name!r}.")
     if k:
         raise InputError(f"The ridge penalty k is for least squares, not for the family {name!r}.")
-    for keyword, advice in _ONLY_FOR_LEAST_SQUARES.items():
-        if given.get(keyword) is not None:
+    for refused, advice in _ONLY_FOR_LEAST_SQUARES.items():
+        if given.get(refused) is not None:
             raise InputError(
-                f"{keyword} is for least squares, not for the family {name!r}. {advice}"
+                f"{refused} is for least squares, not for the family {name!r}. {advice}"
             )
     family = FAMILIES[name]
     if given["dispersion"] is not None and not family.is_quasi:
         raise InputError(
-            f"The family {name!r} has the dispersion 1. For another, give family='quasi{name}'."
+            f"The family {name!r} has the dispersion 1. For another, give "
+            + keyword("family", f"quasi{name}")
+            + "."
         )
     return family
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.backend import Array
-from gpusel.errors import InputError
+from gpusel.errors import InputError, message_of
 from gpusel.inputs.design.coding import FrameCoding
 from gpusel.inputs.design.fills import medians
 from gpusel.inputs.design.rows import Block
@@ -101,7 +101,7 @@ def _code_group(
         own.learned = learn(spec, own.spec.filled(own_rows))
         return CodedGroup(own, rows, own.block(own_rows), "")
     except InputError as error:
-        return CodedGroup(own, rows, _zeros(own, len(rows)), str(error))
+        return CodedGroup(own, rows, _zeros(own, len(rows)), message_of(error))
 
 
 def _can_code_at_once(coding: FrameCoding, table: Table, bounds: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.batch.making import make_problems
 from gpusel.batch.problems import Problems
 from gpusel.errors import InputError
@@ -30,7 +31,9 @@ def read_problems(
 
     has_responses = y is not None or (is_list and bool(formula))
     if by is not None or len(source) == 0 or not has_responses:
-        raise InputError("A stack needs one or more designs, a response for each, and no by=.")
+        raise InputError(
+            "A stack needs one or more designs, a response for each, and no " + keyword("by") + "."
+        )
     if is_list:
         design, groups = _of_list(formula, source, y, keywords)
     else:
@@ -58,7 +61,7 @@ def _of_table(
     if refuses_gaps and (groups < 0).any():
         raise InputError(
             f"by has a missing value in row {groups.argmin() + 1} (counting from 1). Fill it in, "
-            "or use missing='drop'."
+            "or use " + keyword("missing", "drop") + "."
         )
     problems = make_problems(design, groups, len(keys), separate=True, threads=threads)
     if keys.names == [None]:

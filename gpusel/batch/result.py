@@ -73,7 +73,7 @@ class Batch(Printable, Keyed[Any]):
         problem = self._position(key)
         reason = self._reasons[problem]
         if reason:
-            raise InputError(f"The problem {key!r} has no fit. {reason}")
+            raise InputError(f"The problem {key!r} has no fit. " + reason)
         return self._at(problem)
 
     def __contains__(self, key: object) -> bool:

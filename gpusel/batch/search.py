@@ -10,7 +10,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY
 from gpusel.criteria import Criterion
-from gpusel.errors import InputError, TimeLimitWarning
+from gpusel.errors import InputError, TimeLimitWarning, message_of
 from gpusel.inputs.design.terms import Terms
 from gpusel.least_squares.engine import LinearEngine
 from gpusel.least_squares.problem import LinearProblem
@@ -259,7 +259,7 @@ def _objection(problem: LinearProblem, goal: Goal) -> str:
     try:
         check_goal(LinearEngine(problem), goal)
     except InputError as error:
-        return str(error)
+        return message_of(error)
     return ""
 
 

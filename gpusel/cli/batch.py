@@ -81,7 +81,8 @@ def batch(
         found = data.apply(function, candidates, limits, machine, interrupted=write, **settings)
     write(found)
     if len(found.failed) == len(found):
-        raise InputError(f"No problem has a fit. {found.failed.iloc[0]}")
+        # `failed` has the reasons as plain text, which would keep Python's spelling.
+        raise InputError("No problem has a fit. " + found._reasons[0])
     if len(found.failed):
         warnings.warn(f"{len(found.failed)} of {len(found)} problems have no fit.", stacklevel=1)
 

@@ -5,13 +5,13 @@ docstring is the help, and its paragraph "Examples:" keeps its lines. The functi
 a trailing underscore, and has hyphens for the others.
 """
 
-import ast
 import inspect
 import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from typing import Any
 
 import typer
@@ -19,15 +19,13 @@ from typer.core import TyperCommand
 
 from gpusel.cli.options import OptionGroup
 from gpusel.cli.paths import check_paths
-from gpusel.errors import LIST_OF_NAMES, InputError
+from gpusel.cli.spelling import as_option
+from gpusel.errors import InputError, message_of
 
-BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
-
-# Quoted text comes first, so that nothing inside a user's names is rewritten.
-_KEYWORD = re.compile(
-    r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
-    rf"""|\b(?P<name>[a-z_0-9]+)=(?P<value>{LIST_OF_NAMES}|'[^']*'|"[^"]*"|True|False|)"""
-)
+# The exit statuses.
+FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
 
 
 class _Command(TyperCommand):
@@ -93,15 +91,20 @@ def _is_group(annotation: Any) -> bool:
 
 @contextmanager
 def _plain_messages(options: Collection[str]) -> Iterator[None]:
-    """Show warnings and foreseen errors as one line each, and set the exit status."""
+    """Show warnings and foreseen errors as one line each, and set the exit status.
 
-    def say(kind: str, message: object) -> None:
-        typer.echo(f"{kind}: {_in_option_words(str(message), options)}", err=True)
+    `options` has the names of the command's options, which take the place of advised keywords.
+    """
+
+    def text_of(raised: BaseException) -> str:
+        return message_of(raised).spelled(partial(as_option, options))
+
+    def show_warning(message: Any, *_: object, **__: object) -> None:
+        one_line = " ".join(text_of(message).split())
+        typer.echo(f"Warning: {one_line}", err=True)
 
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: say(
-            "Warning", " ".join(str(message).split())
-        )
+        warnings.showwarning = show_warning
         try:
             yield
         except BrokenPipeError:  # Typer ends quietly
@@ -110,28 +113,5 @@ def _plain_messages(options: Collection[str]) -> Iterator[None]:
             typer.echo("Interrupted.", err=True)
             raise typer.Exit(INTERRUPTED) from None
         except (InputError, ModuleNotFoundError, OSError, MemoryError) as error:
-            say("Error", str(error) or "There is not enough memory.")
+            typer.echo(f"Error: {text_of(error) or 'There is not enough memory.'}", err=True)
             raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
-
-
-def _in_option_words(message: str, options: Collection[str]) -> str:
-    """The library advises `max_size=3` or `exclude=['id']`. Say `--max-size 3` instead."""
-
-    def respell(match: re.Match[str]) -> str:
-        name, value = match["name"], match["value"]
-        if match[0] == "rows=True":
-            return "--save-rows"
-        if name not in options:
-            return match[0]
-        flag = name.replace("_", "-")
-        if value in ("True", "False"):
-            return f"--{flag}" if value == "True" else f"--no-{flag}"
-        if value.startswith("["):
-            names = ast.literal_eval(value)
-            apart = any(re.search("[,()`]", name) for name in names)  # see `split_names`
-            quoted = ("'" + name.replace("'", "'\\''") + "'" for name in names)
-            value = (f" --{flag} " if apart else ",").join(quoted)
-        has_value = value or re.match(r"\w|[-.]\d", message[match.end() :])
-        return f"--{flag} {value}" if has_value else f"--{flag}"
-
-    return _KEYWORD.sub(respell, message)

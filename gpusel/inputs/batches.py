@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
@@ -75,9 +76,13 @@ def _refuse_correlation(keywords: dict[str, Any]) -> None:
     if any(keywords.get(name) is not None for name in ("covariance", "ar1", "time", "series")):
         raise InputError(
             "Batches, folds and subsamples take the rows apart as if their errors were "
-            "independent, so they take neither covariance nor ar1. For one model of a panel, give "
-            "best_model ar1= and series=. Otherwise fit each problem alone, or cross-validate "
-            "without them, on folds that keep correlated rows together."
+            "independent, so they take neither covariance nor ar1. For one model of a panel, "
+            "give best_model "
+            + keyword("ar1")
+            + " and "
+            + keyword("series")
+            + ". Otherwise fit each problem alone, or cross-validate without them, on folds that "
+            "keep correlated rows together."
         )
 
 

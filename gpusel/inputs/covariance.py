@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.correlation import Autoregression, GivenCovariance
@@ -68,7 +69,7 @@ def _check_distances(design: Design, timeline: Timeline, counted: np.ndarray) ->
         rows = design.rows.labels()[counted][timeline.order[first : first + 2]]
         raise InputError(
             f"The rows {listed(map(str, rows))} have the same time in one series. For a panel, "
-            "give series= the column that tells its series apart."
+            "give " + keyword("series") + " the column that tells its series apart."
         )
     if np.isinf(distances).all():
         raise InputError("No series has two rows, so ar1 has nothing to correlate.")
@@ -122,7 +123,10 @@ def _checked_ar1(ar1: Any, responses: int) -> float | None:
     """The keyword `ar1` as a correlation, or None if it is to be estimated."""
     if isinstance(ar1, str) and ar1 == "estimate":
         if responses > 1:
-            raise InputError("ar1='estimate' takes one response. Give ar1 as a number for several.")
+            raise InputError(
+                keyword("ar1", "estimate")
+                + " takes one response. Give ar1 as a number for several."
+            )
         return None
     if isinstance(ar1, bool) or not isinstance(ar1, Real) or not abs(float(ar1)) < 1:
         raise InputError(f"ar1 must be 'estimate' or a number above -1 and below 1, not {ar1!r}.")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, Backend, choose_backend
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.coding import FrameCoding
@@ -125,7 +126,7 @@ def _by_role(x: Any, y: Any, data: Any) -> Given:
             raise InputError(f"Give the formula {x!r} its data once, as in (formula, data).")
         return Given(formula=x, source=y if data is None else data, y=None)
     if data is not None:
-        raise InputError("data= goes with a formula. Give (formula, data), or (X, y).")
+        raise InputError(keyword("data") + " goes with a formula. Give (formula, data), or (X, y).")
     if isinstance(x, str) and is_frame(y):
         return Given(formula=x, source=y, y=None)
     if isinstance(y, str) and "~" in y and is_frame(x) and y not in as_frame(x):

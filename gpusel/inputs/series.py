@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.timeline import Timeline
@@ -73,7 +74,9 @@ def _steps_in_series(design: Design, series: Any) -> np.ndarray:
         labels = fitted_frame(design, "series", series).cells(series)
     positions = design.positions()
     if len(labels) != len(positions) + design.n_dropped:
-        raise InputError("Without time=, series needs a label for each row of the data.")
+        raise InputError(
+            "Without " + keyword("time") + ", series needs a label for each row of the data."
+        )
     codes = pd.Series(pd.factorize(np.asarray(labels).ravel())[0])
     return codes.groupby(codes).cumcount().to_numpy()[positions]
 
@@ -177,9 +180,12 @@ def check_rows_follow_dates(frame: Frame, positions: np.ndarray, series: np.ndar
         name = unfollowed[0]
         first_step = "Give" if name in frame else "Make the index a column by reset_index(). Give"
         raise InputError(
-            f"The rows do not follow the dates in {name!r} one by one, so their order "
-            f"may not be that of time. {first_step} time={name!r}, and for a panel also series= "
-            "with the column that tells its series apart. If the rows are in order as they are, "
+            f"The rows do not follow the dates in {name!r} one by one, so their order may not be "
+            f"that of time. {first_step} "
+            + keyword("time", name)
+            + ", and for a panel also "
+            + keyword("series")
+            + " with the column that tells its series apart. If the rows are in order as they are, "
             "give time a column that counts them."
         )
 

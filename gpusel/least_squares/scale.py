@@ -6,6 +6,7 @@ from typing import ClassVar, NoReturn
 import numpy as np
 
 from gpusel import rounding
+from gpusel.advice import keyword
 from gpusel.criteria import Criterion, Numbers, penalties
 from gpusel.errors import InputError
 from gpusel.subsets.scale import Scale
@@ -187,7 +188,8 @@ class PenalisedScale(RssScale):
 def refuse_when_penalised(name: Criterion) -> NoReturn:
     """Raise the error for a statistic that a penalised RSS does not have."""
     raise InputError(
-        f"{name!r} is not defined for a search with k > 0, whose RSS is penalised. "
-        "Each model(size) has only coefficients, predictions and residuals. For more, "
-        "search with k=0."
+        f"{name!r} is not defined for a search with k > 0, whose RSS is penalised. Each "
+        "model(size) has only coefficients, predictions and residuals. For more, search with "
+        + keyword("k", 0)
+        + "."
     )

@@ -1,6 +1,5 @@
 """The one function that the R package calls, through reticulate or through rpy2."""
 
-import re
 import warnings
 from collections.abc import Callable
 from operator import attrgetter
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gpusel
-from gpusel.errors import LIST_OF_NAMES, InputError, Interrupted, TimeLimitWarning, UnusableColumn
+from gpusel.errors import InputError, Interrupted, TimeLimitWarning, UnusableColumn, message_of
 from gpusel.inputs.design.summary import identifier
 from gpusel.inputs.frames import times
 from gpusel.inputs.frames.census import Census, refusal
@@ -19,6 +18,7 @@ from gpusel.r import drop_ins, stored, views
 from gpusel.r.designs import RDesign, read_design
 from gpusel.r.questions import QUESTIONS
 from gpusel.r.series import check_dates
+from gpusel.r.spelling import in_r
 from gpusel.r.values import plain
 
 # The names that R/times.R has for the kinds of text, by which it refuses new rows of another kind.
@@ -165,11 +165,10 @@ def _for_later(result: Any, design: RDesign) -> dict[str, Any]:
 
 
 def _condition(raised: Any) -> dict[str, Any]:
-    """R's class for it, and its message."""
+    """R's class for an error or a warning, and its message, with any advice in R's spelling."""
+    message = message_of(raised).spelled(in_r)
     if isinstance(raised, InputError):
-        message = re.sub(rf"(?<=\w)={LIST_OF_NAMES}", lambda m: f" = c({m[0][2:-1]})", str(raised))
-        message = message.replace(". gpusel.average weighs", ". average() of the data weighs")
         return {"class": "gpusel_input_error", "message": message}
     if isinstance(raised, TimeLimitWarning):
-        return {"class": "gpusel_time_limit", "message": str(raised)}
-    return {"class": None, "message": str(raised) or type(raised).__name__}
+        return {"class": "gpusel_time_limit", "message": message}
+    return {"class": None, "message": message or type(raised).__name__}

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import Message
+
 
 def plain(value: Any) -> Any:
     """Dicts, lists, strings, numbers, arrays and bytes. R's `inbound` reads the key `pandas`."""
@@ -36,6 +38,8 @@ def plain(value: Any) -> Any:
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [item if type(item) is str else plain(item) for item in value]
+    if isinstance(value, Message):  # a note, which reads as it does in a printout
+        return str(value)
     if isinstance(value, np.generic):
         value = value.item()
     return float(value) if isinstance(value, int) and abs(value) >= 2**31 else value

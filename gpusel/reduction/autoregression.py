@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, Backend, lengths
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
@@ -184,8 +185,9 @@ def _estimate(series: _Series, y_start: int) -> float:
 
     if residual_df < 2 or not pivots(independent)[-1] ** 2 > EXACT_RSS:
         raise InputError(
-            "ar1='estimate' needs the residuals of the model of all terms, which leaves none to "
-            "learn from. Give ar1 as a number, or offer fewer candidates."
+            keyword("ar1", "estimate")
+            + " needs the residuals of the model of all terms, which leaves none to learn from. "
+            "Give ar1 as a number, or offer fewer candidates."
         )
     best = _GRID[np.argmin([deviance(angle) for angle in _GRID])]
     if abs(best) == _GRID[0]:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError, whole_number
 from gpusel.inputs.batches import number_folds
 from gpusel.inputs.design.design import Design
@@ -84,8 +85,10 @@ def dealt(weights: np.ndarray, count: int, seed: int) -> Folds:
     counted = np.flatnonzero(weights > 0)
     if count > len(counted):
         raise InputError(
-            f"folds={count} is more than the {len(counted)} rows. folds={len(counted)} leaves out "
-            "one row at a time."
+            keyword("folds", count)
+            + f" is more than the {len(counted)} rows. "
+            + keyword("folds", len(counted))
+            + " leaves out one row at a time."
         )
     fold_of = np.full(len(weights), NO_FOLD)
     fold_of[counted] = deal(len(counted), count, seed)
@@ -107,7 +110,9 @@ def forward_splits(design: Design, count: int) -> Iterator[tuple[np.ndarray, np.
     total = _caller_count(design)
     length = total // (count + 1)
     if not length:
-        raise InputError(f"folds={count} is too many to go forward through {total} rows.")
+        raise InputError(
+            keyword("folds", count) + f" is too many to go forward through {total} rows."
+        )
     for start in range(total - count * length, total, length):
         yield np.arange(start), np.arange(start, start + length)
 

@@ -225,7 +225,7 @@ def stability(
     reason = next(filter(None, found.reasons), "")
     # A few may lack a rare level. If many fail, those that are left are no fair sample.
     if (found.reasons != "").mean() > 0.5:
-        raise InputError(f"Most resamples of {scheme.drawn:,} rows have no fit. {reason}")
+        raise InputError(f"Most resamples of {scheme.drawn:,} rows have no fit. " + reason)
     warn_if_late(found.status, effort, stacklevel=2)
     return Stability(
         design.terms,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.api.arguments import read_search
 from gpusel.batch.search import BatchOutcome, Request, search, warn_if_late
 from gpusel.criteria import NAMES
@@ -155,7 +156,7 @@ def _assign(
     if len(assigned.names) > most:
         raise InputError(
             f"{len(assigned.names):,} folds of {factor.p:,} columns would take too much memory. "
-            f"Use at most folds={max(most, 2)}."
+            "Use at most " + keyword("folds", max(most, 2)) + "."
         )
     return assigned
 
@@ -169,7 +170,7 @@ def _insist(found: BatchOutcome, names: pd.Index) -> None:
     failed = np.flatnonzero(found.reasons != "")
     if len(failed):
         name = str(names[failed[0]])
-        raise InputError(f"The rows without fold {name!r} have no fit. {found.reasons[failed[0]]}")
+        raise InputError(f"The rows without fold {name!r} have no fit. " + found.reasons[failed[0]])
 
 
 def _contestants(found: BatchOutcome, sizes: np.ndarray) -> _Contestants:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, Array
 from gpusel.errors import InputError, real_number, whole_number
 from gpusel.inputs.design.rows import Block, Rows
@@ -117,7 +118,8 @@ _CORRELATED = (
 )
 _EXTREME_LENGTHS = (
     "the columns' lengths are too extreme or too far apart to penalise as they are. Use "
-    "scale=True, or change their units"
+    + keyword("scale", True)
+    + ", or change their units"
 )
 _CONSTANT_COLUMNS = "every predictor is constant over the rows used. Give one that varies"
 _NOTHING_TO_PENALISE = "the included terms leave nothing to penalise. Include fewer"
@@ -142,8 +144,10 @@ def checked_k(k: Any) -> str | float:
     if isinstance(k, Real) and not isinstance(k, bool) and float(k) >= 0:
         return float(k)
     names = ", ".join(map(repr, ["auto", *RULES]))
-    several = " For several values, give grid= and read the path." if np.ndim(k) else ""
-    raise InputError(f"k must be a number of at least 0 or one of {names}, not {k!r}.{several}")
+    several = (
+        " For several values, give " + keyword("grid") + " and read the path." if np.ndim(k) else ""
+    )
+    raise InputError(f"k must be a number of at least 0 or one of {names}, not {k!r}." + several)
 
 
 def checked_grid(values: Any, name: str = "grid") -> np.ndarray:
@@ -163,7 +167,7 @@ def insist(choice: Choice, k: str | float) -> Choice:
     for reason in filter(None, choice.reason.flat):
         if reason in (_NO_SIGMA2, _CORRELATED):
             raise InputError(f"The rule {k!r} cannot be used: {reason}.")
-        raise InputError(f"There is no fit: {reason}.")
+        raise InputError("There is no fit: " + reason + ".")
     return choice
 
 

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, Backend, home_of
-from gpusel.errors import InputError
+from gpusel.errors import InputError, message_of
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.repeated import RepeatedRows
 from gpusel.inputs.design.rows import Block
@@ -40,7 +41,7 @@ def needs_rows(cause: str, other_way: str = "") -> InputError:
     """The error for a result that can be saved only with its rows, because of `cause`."""
     return InputError(
         f"This result cannot be saved without its rows: {cause}. To keep the data in the file, "
-        f"save it with rows=True. {other_way}".rstrip()
+        "save it with " + keyword("rows", True) + f". {other_way}".rstrip()
     )
 
 
@@ -173,7 +174,7 @@ def _check_replay(design: Design) -> None:
     try:
         design.rows.check_replay("the check that a file without them gives none away")
     except InputError as error:
-        raise InputError(f"{error} A pickle keeps the result as it is.") from None
+        raise InputError(message_of(error) + " A pickle keeps the result as it is.") from None
 
 
 def _count_lone_rows(space: ColumnSpace, backend: Backend, slab: Block) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gpusel import __version__
+from gpusel.advice import Message
 from gpusel.errors import InputError
 from gpusel.storable import Storable
 from gpusel.store.kind import Fields, Kind
@@ -33,6 +34,20 @@ def later_version(what: str) -> InputError:
         f"This result was saved by a later gpusel: it has {what}, which gpusel {__version__} does "
         "not know. Upgrade gpusel to open it."
     )
+
+
+def _without_messages(objects: np.ndarray) -> np.ndarray:
+    """An array, such as a batch's reasons, with plain text for each Message in it.
+
+    pickle would otherwise name that class.
+    """
+    places = [place for place, item in enumerate(objects.flat) if isinstance(item, Message)]
+    if not places:
+        return objects
+    plain = objects.copy()
+    for place in places:
+        plain.flat[place] = str(objects.flat[place])
+    return plain
 
 
 class Writer:
@@ -61,6 +76,8 @@ class Writer:
         kind = type(value)
         if kind in _PLAIN:
             return value
+        if kind is Message:  # a note is stored as its text
+            return str(value)
         if kind is float:
             return value if math.isfinite(value) else {"float": str(value)}
         if kind is tuple:
@@ -80,6 +97,8 @@ class Writer:
     def foreign(self, value: Any) -> Any:
         """Set aside an array or another library's value, and return the reference to it."""
         name = f"{len(self._arrays)}-{self._field}"
+        if isinstance(value, np.ndarray) and value.dtype.kind == "O":
+            value = _without_messages(value)
         self._arrays[name] = value
         return {"array": name}
 

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.backend import Array
 from gpusel.errors import InputError, listed, rows_not_saved
 from gpusel.reduction.solutions import Solution, solve_model
@@ -25,7 +26,7 @@ from gpusel.results.text.printing import Printable, counted
 
 _ONLY_OWN_COLUMNS = (
     "This fit was saved without its search's other columns and models, which would have given a "
-    "row away. For those, save it with rows=True."
+    "row away. For those, save it with " + keyword("rows", True) + "."
 )
 
 
@@ -81,7 +82,11 @@ class TrimmedFit(Fit):
     def notes(self) -> list[str]:
         notes = super().notes
         if self.n_withheld:
-            notes.append(f"Saved without {self.loss}. To keep everything, save it with rows=True.")
+            notes.append(
+                f"Saved without {self.loss}. To keep everything, save it with "
+                + keyword("rows", True)
+                + "."
+            )
         return [*notes, _ONLY_OWN_COLUMNS]
 
     @property
@@ -135,9 +140,14 @@ class TrimmedFit(Fit):
             unknown = self._solution.inestimable(self._solution.standardise(rows.x))
             if unknown.any():
                 raise InputError(
-                    f"The row labelled {str(rows.labels[unknown.argmax()])!r} cannot be predicted: "
-                    f"this fit was saved without {self.loss}. Save it with rows=True. Or give "
-                    "unseen='nan' for no prediction, or unseen='average' for the average level's."
+                    f"The row labelled {str(rows.labels[unknown.argmax()])!r} cannot be "
+                    f"predicted: this fit was saved without {self.loss}. Save it with "
+                    + keyword("rows", True)
+                    + ". Or give "
+                    + keyword("unseen", "nan")
+                    + " for no prediction, or "
+                    + keyword("unseen", "average")
+                    + " for the average level's."
                 )
         return super()._predict_new(new, offset, unseen)
 

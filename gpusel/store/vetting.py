@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
 from gpusel.reduction.factor import Factor
@@ -44,13 +45,17 @@ def _check_vetted(is_vetted: bool) -> None:
     if not is_vetted:
         raise InputError(
             "This result came from a file without rows that an earlier gpusel wrote, which may "
-            "give a row away. Fit it again and save that, with rows=True if it asks for it."
+            "give a row away. Fit it again and save that, with "
+            + keyword("rows", True)
+            + " if it asks for it."
         )
 
 
 def _warn(message: str) -> None:
     """Tell the caller of `save` that part of the result is left out."""
-    warnings.warn(f"{message} To keep everything, save it with rows=True.", stacklevel=6)
+    warnings.warn(
+        f"{message} To keep everything, save it with " + keyword("rows", True) + ".", stacklevel=6
+    )
 
 
 def _fit(fit: Any) -> Storable:

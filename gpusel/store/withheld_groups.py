@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY
 from gpusel.batch.learning import coding_of
 from gpusel.batch.problems import Problems
@@ -32,7 +33,7 @@ _CAUSE = (
 )
 WITHHELD = (
     f"It was not saved, since its sums would give a row away: it has {_CAUSE}. Save the batch "
-    "with rows=True."
+    "with " + keyword("rows", True) + "."
 )
 _SAVE_ONE = "Or save a problem's own fit, which needs only its own columns."
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from gpusel import clock
+from gpusel.advice import keyword
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError, real_number, whole_number
 from gpusel.parallel import thread_count
@@ -90,7 +91,9 @@ def make_goal(
     min_size = whole_number("min_size", min_size, 0)
     max_size = None if max_size is None else whole_number("max_size", max_size, 0)
     if max_size is not None and max_size < min_size:
-        raise InputError(f"min_size={min_size} is more than max_size={max_size}.")
+        raise InputError(
+            keyword("min_size", min_size) + " is more than " + keyword("max_size", max_size) + "."
+        )
     tolerance = real_number("tolerance", tolerance, zero=True)
     if tolerance >= 1:
         raise InputError(f"tolerance is a share of the loss, so it must be below 1: {tolerance:g}.")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpusel.advice import public_function
 from gpusel.backend import NUMPY, Backend
 from gpusel.criteria import Criterion
 from gpusel.errors import InputError
@@ -81,7 +82,9 @@ def widen(
     except TooManyModels:
         raise InputError(
             f"More than {MOST_NBEST:,} models lie within {goal.within:g} of the winner. Give a "
-            "smaller within, or nbest for a fixed number. gpusel.average weighs any number."
+            "smaller within, or nbest for a fixed number. "
+            + public_function("average")
+            + " weighs any number."
         ) from None
 
     members = np.concatenate([winner.members, listed.models.members])

@@ -5,6 +5,7 @@ from math import comb
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, Backend
 from gpusel.errors import InputError, listed
 from gpusel.subsets.engine import Engine
@@ -73,7 +74,9 @@ def check_goal(engine: Engine, goal: Goal) -> None:
         feasible = max(size for size in sizes if comb(scale.p, size) <= _SCANNED_IN_SECONDS)
         raise InputError(
             f"There are {scale.p:,} candidate columns and only {scale.n:,} rows, so large models "
-            f"fit any response. Give a max_size: max_size={feasible} takes a few seconds at most."
+            "fit any response. Give a max_size: "
+            + keyword("max_size", feasible)
+            + " takes a few seconds at most."
         )
 
 
@@ -86,13 +89,15 @@ def _check_forced(engine: Engine, goal: Goal) -> None:
     names = listed(problem.terms.names(np.flatnonzero(problem.forced)))
     if problem.terms.max_vif is not None and not valid[0]:
         raise InputError(
-            f"The included terms ({names}) have a VIF above max_vif={problem.terms.max_vif:g} "
-            "on their own. Include fewer, or raise max_vif."
+            f"The included terms ({names}) have a VIF above "
+            + keyword("max_vif", problem.terms.max_vif)
+            + " on their own. Include fewer, or raise max_vif."
         )
     if goal.max_size is not None and models.size[0] > goal.max_size:
         raise InputError(
             f"The included terms ({names}) have size {models.size[0]}, which is more than "
-            f"max_size={goal.max_size}. Sizes count included columns too, so raise max_size."
+            + keyword("max_size", goal.max_size)
+            + ". Sizes count included columns too, so raise max_size."
         )
 
 
@@ -117,6 +122,8 @@ def require_models(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:
             "sizes, or use another criterion."
         )
     raise InputError(
-        f"No valid model has a size from min_size={goal.min_size} to {largest}. All candidates "
-        f"together have size {problem.full_size}, and a term enters with all its columns."
+        "No valid model has a size from "
+        + keyword("min_size", goal.min_size)
+        + f" to {largest}. All candidates together have size {problem.full_size}, and a term "
+        "enters with all its columns."
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.subsets.engine import Engine
 from gpusel.subsets.goal import Watch, unwatched
@@ -132,7 +133,9 @@ def backward(engine: Engine, nbest: int = 1, watch: Watch = unwatched) -> Iterat
     if scale.fits_any_response and scale.needs_max_size(problem.full_size):
         raise InputError(
             f"Backward elimination starts from all {scale.p:,} columns, and with {scale.n:,} "
-            "rows many sets of them fit exactly. Use method='forward' or the exact search."
+            "rows many sets of them fit exactly. Use "
+            + keyword("method", "forward")
+            + " or the exact search."
         )
     members = np.ones(len(problem.terms), dtype=bool)
     members[list(problem.aliased)] = problem.may_be_spanned[list(problem.aliased)]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError, listed, real_number, suggest
 from gpusel.inputs.design.options import DesignOptions, as_names, is_names
 from gpusel.inputs.design.terms import Term, Terms
@@ -90,12 +91,12 @@ def read_choices(
         return Choices(max_vif=max_vif)
     known = set(names)
 
-    def find(keyword: str, name: str) -> str:
-        """The candidate that a name under this keyword means."""
+    def find(role: str, name: str) -> str:
+        """The candidate that a name under the keyword `role` means."""
         found = name if name in known else respell(name)
         if found is None:
             raise InputError(
-                f"{keyword} names {name!r}, which is not a candidate. {suggest(name, names)}"
+                f"{role} names {name!r}, which is not a candidate. {suggest(name, names)}"
             )
         return found
 
@@ -106,11 +107,11 @@ def read_choices(
     _check_groups(grouped, known)
     titled = {title: members for title, members in grouped if title is not None}
 
-    def find_all(keyword: str, given: object) -> list[str]:
+    def find_all(role: str, given: object) -> list[str]:
         """The candidates that some names mean. A group's name means all its members."""
         found: list[str] = []
         for name in as_names(given):
-            found += titled.get(name) or [find(keyword, name)]
+            found += titled.get(name) or [find(role, name)]
         return found
 
     excluded = frozenset(find_all("exclude", options.exclude))
@@ -210,7 +211,9 @@ def _checked_conflict(terms: Terms, named: dict[str, int]) -> tuple[int, ...]:
         if len(both) > 1:
             raise InputError(
                 f"{listed(both)} conflict, but a group or the hierarchy brings them in together, "
-                f"so {name!r} could never enter. Change the group, or use hierarchy=False."
+                f"so {name!r} could never enter. Change the group, or use "
+                + keyword("hierarchy", False)
+                + "."
             )
     return tuple(named.values())
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError, listed
 from gpusel.inputs.design.design import Design, Encoded
 from gpusel.inputs.design.new_data import new_frame, new_offset, write_formula
@@ -365,9 +366,11 @@ class FrameCoding:
                 is_strange = is_new & (evaluator.value(factor).codes_among([MISSING]) < 0)
             if unseen == "raise" and is_strange.any():
                 raise InputError(
-                    f"{self._not_seen(evaluator, factor, int(is_strange.argmax()))} For such rows, "
-                    "unseen='nan' gives no prediction. For the average level's effect, give "
-                    "unseen='average'"
+                    f"{self._not_seen(evaluator, factor, int(is_strange.argmax()))} For such "
+                    "rows, "
+                    + keyword("unseen", "nan")
+                    + " gives no prediction. For the average level's effect, give "
+                    + keyword("unseen", "average")
                 )
             if unseen == "nan":
                 x[kept[is_strange]] = np.nan

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.backend import Array, Backend
-from gpusel.errors import InputError
+from gpusel.errors import InputError, message_of
 from gpusel.inputs.design.rows import Rows
 from gpusel.inputs.design.shift import Shift
 from gpusel.inputs.design.terms import Terms
@@ -23,11 +24,14 @@ if TYPE_CHECKING:
 
 _LINEAR = (
     "The response is only 0 and 1, but the fit is linear, not logistic: predictions may lie "
-    "outside that range. For a logistic model, search with family='binomial'."
+    "outside that range. For a logistic model, search with " + keyword("family", "binomial") + "."
 )
 _COUNTS = (
     "The response has only whole numbers from 0 or 1 upwards. If they are counts, a search with "
-    "family='poisson' or family='quasipoisson' may suit them better than least squares."
+    + keyword("family", "poisson")
+    + " or "
+    + keyword("family", "quasipoisson")
+    + " may suit them better than least squares."
 )
 
 
@@ -138,8 +142,7 @@ class Design:
         try:
             yield
         except InputError as error:
-            if not self.census.dropped or "Missing cells" in str(error):
+            if not self.census.dropped or error.names_gaps:
                 raise
-            raise InputError(
-                f"{error} Incomplete rows were dropped. {self.census.dropped}"
-            ) from None
+            addition = f" Incomplete rows were dropped. {self.census.dropped}"
+            raise InputError(message_of(error) + addition, names_gaps=True) from None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, Array, Backend
 from gpusel.errors import InputError, listed
 from gpusel.inputs.frames.arrays import as_array, as_vector
@@ -64,7 +65,11 @@ def new_offset(
     """The offset that the caller gives for new rows: values, one value or a column's name."""
     if offset is None:
         if needed:
-            raise InputError("The fit's offset came as values, so pass offset= for the new rows.")
+            raise InputError(
+                "The fit's offset came as values, so pass "
+                + keyword("offset")
+                + " for the new rows."
+            )
         return None
     if isinstance(offset, str) and frame is not None:
         offset = frame.numbers(offset)

@@ -55,7 +55,7 @@ class ColumnFaults(NamedTuple):
     def in_partition(self, number: int) -> "ColumnFaults":
         """A Dask partition counts its rows from its own start, so its faults say which it is."""
         faults = {
-            name: UnusableColumn(name, f"(in partition {number}) {fault.reason}", fault.as_factor)
+            name: UnusableColumn(name, f"(in partition {number}) " + fault.reason, fault.as_factor)
             for name, fault in self.faults.items()
         }
         return self._replace(faults=faults)

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.inputs.files.cells import (
     are_blank,
@@ -107,6 +108,7 @@ class TextBlock:
         if len(strays):
             raise InputError(
                 f"Column {position + 1} of {self.name} holds {strays[0].as_py()!r}, but has no "
-                f"name on line {self.header.line}. Name or delete it, or give skip= if that line "
-                "is not the header."
+                f"name on line {self.header.line}. Name or delete it, or give "
+                + keyword("skip")
+                + " if that line is not the header."
             )

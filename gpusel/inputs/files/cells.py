@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.inputs.frames.amounts import (
     CURRENCY_SIGNS,
@@ -68,8 +69,11 @@ def decimal_mark(
     doubtful = _DOUBTFUL_POINT.search(text)
     if doubtful and (proves_commas or sep == ";") and not _BOTH_MARKS.search(swapped):
         raise InputError(
-            f"In {name}, {doubtful[0]} may mean {doubtful[0].replace('.', '')}. Give decimal=',' "
-            "if points separate thousands, or decimal='.' if they are decimal points."
+            f"In {name}, {doubtful[0]} may mean {doubtful[0].replace('.', '')}. Give "
+            + keyword("decimal", ",")
+            + " if points separate thousands, or "
+            + keyword("decimal", ".")
+            + " if they are decimal points."
         )
     return "," if proves_commas else None
 
@@ -238,5 +242,5 @@ def _refuse_points(cells: pa.Array, column: str) -> None:
     if len(wrong):
         raise InputError(
             f"Column {column!r} holds {wrong[0].as_py()}, but the file is read with decimal "
-            "commas. Use one mark throughout, or give decimal='.'."
+            "commas. Use one mark throughout, or give " + keyword("decimal", ".") + "."
         )

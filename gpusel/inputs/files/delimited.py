@@ -10,6 +10,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.csv
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.inputs.files.cells import decimal_mark
 from gpusel.inputs.files.conventions import Conventions
@@ -153,8 +154,11 @@ class Delimited:
             except UnicodeError as error:
                 raise InputError(
                     f"Cannot read {self.source.name} as {self.encoding} text. Give its encoding: "
-                    "Excel on Windows saves CSV with encoding='cp1252' in western languages, "
-                    "and Unicode text with encoding='utf-16'. If it is not text, convert it to CSV."
+                    "Excel on Windows saves CSV with "
+                    + keyword("encoding", "cp1252")
+                    + " in western languages, and Unicode text with "
+                    + keyword("encoding", "utf-16")
+                    + ". If it is not text, convert it to CSV."
                 ) from error
 
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError, listed
 from gpusel.inputs.frames.amounts import CURRENCY_SIGNS
 from gpusel.inputs.frames.arrays import numbered
@@ -163,7 +164,11 @@ def _renamed(header: Header, names: Sequence[str], name: str) -> Header:
     """The columns that have a name get the caller's `names`."""
     count = len(header.names) - header.names.count("")
     if len(names) != count or len(set(names) - {""}) != count:
-        raise InputError(f"{name} has {count} columns, so names= needs {count} different names.")
+        raise InputError(
+            f"{name} has {count} columns, so "
+            + keyword("names")
+            + f" needs {count} different names."
+        )
     new_names = iter(names)
     return replace(header, names=tuple(next(new_names) if old else "" for old in header.names))
 
@@ -232,12 +237,17 @@ def _check_not_data(
     last_name = _numbered([header, *body], 0).names[-1]
     message = (
         f"Line {header.line} of {name} looks like data, and not like the columns' names: "
-        f"{listed(cells, 4)}. If these are the names, give header=True. If there are "
-        f"none, the columns are V1 to {last_name} with header=False"
+        f"{listed(cells, 4)}. If these are the names, give "
+        + keyword("header", True)
+        + f". If there are none, the columns are V1 to {last_name} with "
+        + keyword("header", False)
     )
     if skip is None:
         raise InputError(message)
-    warnings.warn(f"As skip= says, the header is taken to be this line. {message}", stacklevel=1)
+    warnings.warn(
+        "As " + keyword("skip") + " says, the header is taken to be this line. " + message,
+        stacklevel=1,
+    )
 
 
 def _check_one_header(header: Record, body: Sequence[Record], name: str) -> None:
@@ -250,8 +260,10 @@ def _check_one_header(header: Record, body: Sequence[Record], name: str) -> None
     if has_only_units or _reads_as_header(second, body[1:]):
         raise InputError(
             f"Lines {header.line} and {second.line} of {name} both look like a header. If the "
-            f"second has the names, give skip={second.line - 1}. If it has units, delete it. If "
-            "its words mean that cells are missing, give them as na_values="
+            "second has the names, give "
+            + keyword("skip", second.line - 1)
+            + ". If it has units, delete it. If its words mean that cells are missing, give them "
+            "as " + keyword("na_values")
         )
 
 

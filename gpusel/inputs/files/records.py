@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.inputs.files.blocks import TextBlock
 from gpusel.inputs.files.cells import are_blank, tidy
@@ -59,9 +60,13 @@ def _cut_to_width(record: Record, width: int, name: str) -> list[str]:
     if not "".join(cells).strip(" \t\x1a"):  # Ctrl-Z ends a DOS file
         return [""] * width
     raise InputError(
-        f"Line {record.line} of {name} has {len(cells)} cell(s), starting with {cells[0][:40]!r}, "
-        f"but the table has {width} columns. Mend or delete that line, and quote "
-        "any cell that holds the separator; or give sep= or skip= if the header was misread."
+        f"Line {record.line} of {name} has {len(cells)} cell(s), starting with "
+        f"{cells[0][:40]!r}, but the table has {width} columns. Mend or delete that line, and "
+        "quote any cell that holds the separator; or give "
+        + keyword("sep")
+        + " or "
+        + keyword("skip")
+        + " if the header was misread."
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError, UnusableColumn
 from gpusel.inputs.files import formats
 from gpusel.inputs.files.conventions import Conventions
@@ -83,8 +84,12 @@ class LabelledFrame(FileFrame):
     def _with_advice(self, fault: UnusableColumn) -> UnusableColumn:
         if self.cells(fault.column).name not in self._labelled:
             return fault
-        advice = "The file labels its codes, and value_labels=False reads the codes themselves."
-        return UnusableColumn(fault.column, f"{fault.reason} {advice}", fault.as_factor)
+        advice = (
+            "The file labels its codes, and "
+            + keyword("value_labels", False)
+            + " reads the codes themselves."
+        )
+        return UnusableColumn(fault.column, fault.reason + " " + advice, fault.as_factor)
 
 
 def read_statistical(
@@ -128,8 +133,8 @@ def _read_numbers_and_text(source: Source, encoding: str | None) -> tuple[pd.Dat
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
             cause = "it seems damaged or cut short"
             if isinstance(error, UnicodeError) or re.search("encoding|character", str(error)):
-                cause = "its text needs another encoding, such as encoding='cp1252'"
-            raise InputError(f"{cannot_read}: {cause} ({error}).") from error
+                cause = "its text needs another encoding, such as " + keyword("encoding", "cp1252")
+            raise InputError(f"{cannot_read}: " + cause + f" ({error}).") from error
 
 
 def _time_scale(file_format: str, display_format: str | None) -> _TimeScale | None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, true_or_false, whole_number
 from gpusel.inputs.files import formats
@@ -64,7 +65,7 @@ class TableFile:
                 f"{source.name} is a {source.format} file, which names its own columns."
             )
         if self.sheet is not None and source.format != formats.WORKBOOK:
-            raise InputError(f"sheet= is for workbooks, and {source.name} is not one.")
+            raise InputError(keyword("sheet") + f" is for workbooks, and {source.name} is not one.")
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
         return self.frames(self.chunk_cells)

@@ -16,6 +16,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError, listed
 from gpusel.inputs.files.cells import decimal_mark
 from gpusel.inputs.files.conventions import Conventions
@@ -141,8 +142,9 @@ def _title(book: CalamineWorkbook, sheet: str | int, name: str) -> str:
     title = str(sheet) if sheet in book.sheet_names else by_number.get(str(sheet))
     if title is None:
         raise InputError(
-            f"There is no sheet {sheet!r} in {name}. Give sheet= one of "
-            f"{listed(book.sheet_names)}, or its number, counted from 1."
+            f"There is no sheet {sheet!r} in {name}. Give "
+            + keyword("sheet")
+            + f" one of {listed(book.sheet_names)}, or its number, counted from 1."
         )
     return title
 
@@ -161,7 +163,8 @@ def _only_table(
         titles = [page.name for page in tables]
         raise InputError(
             f"There are tables on the sheets {listed(titles)} of {name}. Choose one, as in "
-            f"sheet={titles[0]!r}."
+            + keyword("sheet", titles[0])
+            + "."
         )
     if tables:
         return tables[0]

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gpusel.errors import InputError, listed
+from gpusel.errors import InputError, listed, message_of
 from gpusel.inputs.formula.algebra import SURFACE
 from gpusel.inputs.formula.functions import BASES, DECLARATIONS, FUNCTIONS, LEARNERS, MAKE_FACTORS
 from gpusel.inputs.formula.gaps import IS_NA
@@ -131,7 +131,7 @@ def _blaming(node: Node) -> Iterator[None]:
         with np.errstate(all="ignore"):  # what is not finite is refused afterwards, with its row
             yield
     except InputError as error:
-        raise InputError(f"In {spell(node)}: {error}") from None
+        raise InputError(f"In {spell(node)}: " + message_of(error)) from None
     except (TypeError, ValueError, AttributeError) as error:
         function = node.function if isinstance(node, Call) else "it"
         raise InputError(

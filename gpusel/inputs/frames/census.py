@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 
-from gpusel.errors import InputError, UnusableColumn
+from gpusel.advice import Message, keyword
+from gpusel.errors import InputError, UnusableColumn, message_of
 
 _MOST_NAMED = 12
 
@@ -74,7 +75,9 @@ class Census:
     def no_rows(self) -> InputError:
         if not self.dropped:
             return InputError("The data has no rows.")
-        return InputError(f"There are no rows without a missing value. {self.dropped}")
+        return InputError(
+            f"There are no rows without a missing value. {self.dropped}", names_gaps=True
+        )
 
     def sparse(self) -> list[str]:
         """The columns to leave out, so that their gaps cost no rows.
@@ -118,13 +121,18 @@ def refusal(
     terms that read a column.
     """
     unusable = [fault.column for fault in faults]
-    lines = [str(fault) for fault in faults[:_MOST_NAMED]]
+    lines: list[str] = [message_of(fault) for fault in faults[:_MOST_NAMED]]
     if len(faults) > _MOST_NAMED:
         lines.append(f"{len(faults) - _MOST_NAMED:,} more columns cannot be used either.")
     coded = [fault.column for fault in faults if fault.as_factor]
     if coded:
-        lines.append(f"For categories, as they are written, give factors={[*factors, *coded]!r}.")
-    if census.too_costly(missing):
+        lines.append(
+            "For categories, as they are written, give "
+            + keyword("factors", [*factors, *coded])
+            + "."
+        )
+    names_gaps = census.too_costly(missing)
+    if names_gaps:
         other_gaps = {name: count for name, count in census.gaps.items() if name not in unusable}
         census = replace(census, gaps=other_gaps)
         unusable += census.sparse()
@@ -138,16 +146,18 @@ def refusal(
     leaves_nothing = len(candidates) > 0 and set(terms).issuperset(candidates)
     if not leaves_nothing:
         what = "it" if len(unusable) == 1 else "these columns"
-        lines.append(f"To fit without {what}, give exclude={list(dict.fromkeys(terms))!r}")
+        lines.append(
+            f"To fit without {what}, give " + keyword("exclude", list(dict.fromkeys(terms)))
+        )
     separator = "\n" if len(lines) > 3 else " "
-    return InputError(separator.join(lines))
+    return InputError(Message(separator).join(lines), names_gaps=names_gaps)
 
 
 def _cost_of_gaps(census: Census) -> str:
-    advice = "missing='fill' keeps those rows"
+    advice = keyword("missing", "fill") + " keeps those rows"
     if census.lost < census.answered:
-        advice += ", and missing='drop' fits the others"
+        advice += ", and " + keyword("missing", "drop") + " fits the others"
     return (
         f"Missing cells would cost {census.lost:,} of the {census.answered:,} rows that have a "
-        f"response: {_counts(census.gaps)}. {advice}."
+        f"response: {_counts(census.gaps)}. " + advice + "."
     )

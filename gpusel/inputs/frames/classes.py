@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError, listed
 from gpusel.inputs.frames.frames import Frame, is_frame
 from gpusel.inputs.frames.table import Labels
@@ -31,8 +32,10 @@ def refuse_two_levels(name: str, labels: Labels | None) -> None:
         return
     levels = labels.levels
     raise InputError(
-        f"The response {name!r} has the two levels {listed(levels)}. For a logistic model, search "
-        "with family='binomial'. If the levels are amounts, give it a numeric type."
+        f"The response {name!r} has the two levels {listed(levels)}. For a logistic model, "
+        "search with "
+        + keyword("family", "binomial")
+        + ". If the levels are amounts, give it a numeric type."
     )
 
 

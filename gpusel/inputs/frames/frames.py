@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpusel.errors import InputError, UnusableColumn, suggest
+from gpusel.advice import keyword
+from gpusel.errors import InputError, UnusableColumn, message_of, suggest
 from gpusel.inputs.frames import times
 from gpusel.inputs.frames.columns import Column, is_categorical, read_column
 from gpusel.inputs.frames.conversion import to_pandas
@@ -123,8 +124,8 @@ class Frame:
             raise InputError(f"The data has no column {name!r}. {suggest(name, self.names)}")
         if name in self._repeated:
             raise InputError(
-                f"The column name {name!r} is a duplicate. Give each its own name or, if they are "
-                f"not needed, give exclude={[name]!r}"
+                f"The column name {name!r} is a duplicate. Give each its own name or, if they "
+                "are not needed, give " + keyword("exclude", [name])
             )
 
     def reserve(self, names: Iterable[str]) -> None:
@@ -240,7 +241,7 @@ class Frame:
                 return Labels.of_codes(codes, [str(day).removesuffix(" 00:00:00") for day in days])
             return Labels.of(cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array)
         except InputError as error:
-            raise UnusableColumn(name, f"cannot be read as codes. {error}") from None
+            raise UnusableColumn(name, "cannot be read as codes. " + message_of(error)) from None
 
     def _column(self, name: str) -> np.ndarray | Labels:
         self.check_name(name)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, Array, Backend, home_of
 from gpusel.errors import InputError, UnusableColumn
 from gpusel.inputs.frames.census import Census
@@ -70,7 +71,7 @@ class Screen:
                 if gaps is None or not gaps.any() or key in (self.tolerated or ()):
                     continue
                 if self.missing == "raise" and key not in self.optional:
-                    advice = "Fill it in, or use missing='drop'"
+                    advice = "Fill it in, or use " + keyword("missing", "drop")
                     raise _bad_cell(table, key, gaps, "a missing value", advice)
                 gaps_by_column[key] = gaps
         if self.weights is not None:
@@ -184,10 +185,10 @@ def _may_be_counts(values: Array) -> bool:
 def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str) -> InputError:
     """The error for the first cell that is True in `cells`, which is (rows, columns)."""
     row, column = divmod(int(cells.argmax()), cells.shape[1])
-    reason = f"has {what} in {table.row_name(row)}. {advice}."
+    reason = f"has {what} in {table.row_name(row)}. " + advice + "."
     if isinstance(key, str):
         return UnusableColumn(key, reason)
-    return InputError(f"{describe(key, column)} {reason}")
+    return InputError(f"{describe(key, column)} " + reason)
 
 
 def _names(key: Key) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpusel.advice import keyword
 from gpusel.errors import UnusableColumn
 from gpusel.inputs.frames import times
 from gpusel.inputs.frames.amounts import (
@@ -138,7 +139,13 @@ class TextColumn:
         either_mark_fits = not any(flags.any() for flags in words.values())
         if either_mark_fits:
             problem = "where the comma may mark decimals or thousands"
-            remedy = "Write it without a comma or, for a file, give decimal=',' or decimal='.'."
+            remedy = (
+                "Write it without a comma or, for a file, give "
+                + keyword("decimal", ",")
+                + " or "
+                + keyword("decimal", ".")
+                + "."
+            )
             self._refuse("numbers", Doubt(matching(cells, ","), problem, remedy))
         # A file cannot tell text from numbers. But whoever keeps 007 as text means a code.
         if not coded:
@@ -165,13 +172,15 @@ class TextColumn:
             elif not matching(cells.filter(unread)[:1], r"\d").any():
                 remedy = "Correct the cell, or make it empty."
             else:
-                remedy += self._file_advice("give its format, as in date_format='%d/%m/%y'")
+                remedy += self._file_advice(
+                    "give its format, as in " + keyword("date_format", "%d/%m/%y")
+                )
             self._refuse("dates or times", Doubt(unread, "which is not read as one", remedy))
 
         if kind not in (times.DAY_FIRST, times.MONTH_FIRST):
             problem = "where the day or the month may come first"
             formats = _both_orders(cells.drop_null()[0].as_py()) if filled.any() else ""
-            remedy = "Write them as 2021-03-31." + self._file_advice(f"give {formats}")
+            remedy = "Write them as 2021-03-31." + self._file_advice("give " + formats)
             self._refuse("dates or times", Doubt(depend_on_order(cells), problem, remedy))
         return days
 
@@ -184,16 +193,18 @@ class TextColumn:
         cell = self.labels.levels[self.labels.codes[row]]
         remedy = doubt.remedy
         if not re.search(r"[\d,]", cell):  # the command line splits this option at commas
-            remedy += self._file_advice(f"add na_values={[cell.strip()]!r} if it means missing")
+            remedy += self._file_advice(
+                "add " + keyword("na_values", [cell.strip()]) + " if it means missing"
+            )
         raise UnusableColumn(
             self.name,
             f"should hold {expected}, but {self.row_name(row)} has {cell!r}, {doubt.problem}. "
-            f"{remedy}",
+            + remedy,
             as_factor=True,
         )
 
     def _file_advice(self, advice: str) -> str:
-        return f" To read a file, {advice}." if self.advise_file_options else ""
+        return " To read a file, " + advice + "." if self.advise_file_options else ""
 
 
 def _tidy_levels(labels: Labels, most: int | None = None) -> list[str]:
@@ -244,5 +255,5 @@ def _both_orders(example: str) -> str:
     day_first = separator.join(["%d", "%m", "%Y"])
     month_first = separator.join(["%m", "%d", "%Y"])
     if ":" in example:
-        return f"date_format={day_first + ' %H:%M'!r} or the like"
-    return f"date_format={day_first!r} or date_format={month_first!r}"
+        return keyword("date_format", day_first + " %H:%M") + " or the like"
+    return keyword("date_format", day_first) + " or " + keyword("date_format", month_first)

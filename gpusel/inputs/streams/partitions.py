@@ -11,7 +11,7 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from gpusel.blas import serial_blas
-from gpusel.errors import InputError
+from gpusel.errors import InputError, message_of
 from gpusel.inputs.design.specification import Specification
 from gpusel.inputs.design.unusable import ColumnFaults
 from gpusel.inputs.frames.arrays import numbered
@@ -97,7 +97,7 @@ def _on_partition(
         with serial_blas():  # Dask runs a partition on each core
             result = function(frame, 0)
     except InputError as error:
-        raise InputError(f"In partition {number}: {error}") from None
+        raise InputError(f"In partition {number}: " + message_of(error)) from None
     if isinstance(result, ColumnFaults):
         return cast(Result, result.in_partition(number))
     return result

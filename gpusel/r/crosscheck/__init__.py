@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import gpusel
+from gpusel.advice import keyword
 from gpusel.api.arguments import is_least_squares
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, whole_number
@@ -101,7 +102,11 @@ def _crosscheck_least_squares(
     if reach < min(max_size or len(singles.terms), _most_sizes(peers)) and not really_big:
         notes.append(
             f"With {len(singles.terms):,} columns, sizes above {reach} are beyond leaps in "
-            "reasonable time. To have it try all the same, give max_size= and really_big=True."
+            "reasonable time. To have it try all the same, give "
+            + keyword("max_size")
+            + " and "
+            + keyword("really_big", True)
+            + "."
         )
     largest_in_leaps = largest if really_big else min(reach, largest)
     by_size = _by_size(singles, peers, search, largest_in_leaps, notes)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.api.families import family_design, prepare_search
 from gpusel.errors import InputError
 from gpusel.r.crosscheck.peers import call_peer
@@ -67,8 +68,12 @@ def crosscheck_family(
     note = f"glm also fitted {counted(len(rivals), 'other model')}, which is all of them."
     if not is_every_model:
         note = (
-            f"glm also fitted {counted(len(rivals), 'model')} that differ from these in a term or "
-            "two. To have it try every model, give a smaller max_size= or really_big=True."
+            f"glm also fitted {counted(len(rivals), 'model')} that differ from these in a term "
+            "or two. To have it try every model, give a smaller "
+            + keyword("max_size")
+            + " or "
+            + keyword("really_big", True)
+            + "."
         )
     return GlmCrossCheck(table, pd.DataFrame(), pd.DataFrame(), (*found.design.notes, note))
 

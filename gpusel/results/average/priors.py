@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.averaging.weighting import Prior
 from gpusel.criteria import (
     DEFAULT_CRITERION,
@@ -29,7 +30,9 @@ def check_weighing(criterion: Criterion | None, g: float | None) -> Criterion:
     if name == "g" or (name in (None, DEFAULT_CRITERION) and g is not None):
         return "g"
     if g is not None:
-        raise InputError(f"g belongs to criterion='g', and has no use with {criterion!r}.")
+        raise InputError(
+            "g belongs to " + keyword("criterion", "g") + f", and has no use with {criterion!r}."
+        )
     if isinstance(name, str) and name not in (*LIKELIHOODS, DEFAULT_CRITERION):
         fault = (
             f"{name!r} gives models no weights" if name in NAMES else f"Unknown criterion {name!r}"

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY
 from gpusel.errors import InputError, real_number
 from gpusel.inputs.design.design import Design
@@ -88,8 +89,8 @@ def _default_weights(
         return weights
     if has_own_variances:
         raise InputError(
-            "A prediction interval needs the new rows' own variances, on the scale of covariance. "
-            "Give their inverses as weights=."
+            "A prediction interval needs the new rows' own variances, on the scale of "
+            "covariance. Give their inverses as " + keyword("weights") + "."
         )
     return _fitted_column_of_weights(design, new) if factor.weighted else 1.0
 
@@ -103,8 +104,8 @@ def _fitted_column_of_weights(design: Design, new: Any) -> np.ndarray:
             return frame.numbers(name)
     column = "" if name is None else f"the new data a column {name!r}, or "
     raise InputError(
-        "The fit is weighted, so a prediction interval depends on each new row's weight. "
-        f"Give {column}weights= on the scale of the fit's."
+        "The fit is weighted, so a prediction interval depends on each new row's weight. Give "
+        f"{column}" + keyword("weights") + " on the scale of the fit's."
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed, true_or_false
 from gpusel.glm.profile import Profile
@@ -96,7 +97,11 @@ class GlmFit(GlmDiagnostics):
         if method != "profile":
             raise InputError(f"method must be 'profile' or 'wald', not {method!r}.")
         if self.sandwich is not None:
-            raise InputError("Robust errors have no likelihood to profile. Give method='wald'.")
+            raise InputError(
+                "Robust errors have no likelihood to profile. Give "
+                + keyword("method", "wald")
+                + "."
+            )
         quantile = float(intervals.half_width(np.ones(1), np.inf, level)[0])
         request = (float(level), *(self.origins or {}).items())
         if request not in self._profiles:
@@ -350,7 +355,7 @@ class GlmFit(GlmDiagnostics):
         """The criteria of a quasi family are on one scale only if they share their dispersion."""
         if not self._family.is_quasi:
             return f"the family {self.family!r}"
-        return f"the family {self.family!r} with dispersion={self._scale.divisor:.10g}"
+        return f"the family {self.family!r} with " + keyword("dispersion", self._scale.divisor)
 
     def _measures(self) -> dict[str, float]:
         measures = super()._measures()

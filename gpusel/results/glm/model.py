@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, lengths
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
@@ -109,7 +110,7 @@ class GlmModel(ChosenModel, LinearModel):
         if weights is not None or (isinstance(interval, str) and interval == "prediction"):
             raise InputError(
                 f"The family {self.family!r} has no prediction intervals, nor weights for them. "
-                "For the limits of the mean, give interval='confidence'."
+                "For the limits of the mean, give " + keyword("interval", "confidence") + "."
             )
         with np.errstate(invalid="ignore"):
             links = super().predict(new, interval, level, offset=offset, unseen=unseen)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.errors import listed
 from gpusel.glm.families import Family
 from gpusel.results.text.printing import counted, joined
@@ -27,8 +28,10 @@ def overdispersion(family: Family, pearson: float, df: int) -> list[str]:
     ratio = pearson / df
     return [
         f"The counts are overdispersed: their variance is {ratio:.3g} times the family's, by "
-        f"Pearson's statistic. So the standard errors should be {ratio**0.5:.3g} times as large, "
-        f"and the criteria favour too many terms. family='quasi{family.name}' allows for that."
+        f"Pearson's statistic. So the standard errors should be {ratio**0.5:.3g} times as "
+        "large, and the criteria favour too many terms. "
+        + keyword("family", f"quasi{family.name}")
+        + " allows for that."
     ]
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gpusel.advice import keyword
 from gpusel.glm.families import Family, family_named
 
 
@@ -35,6 +36,8 @@ class Response(NamedTuple):
             trials = "Give each share's trials as weights, or use" if family.is_binomial else "Use"
             notes.append(
                 "Some counts are not whole numbers, so the standard errors and criteria may not "
-                f"apply. {trials} family='quasi{family.name}', which estimates the variance."
+                f"apply. {trials} "
+                + keyword("family", f"quasi{family.name}")
+                + ", which estimates the variance."
             )
         return notes

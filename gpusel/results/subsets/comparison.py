@@ -174,7 +174,7 @@ def _why_incomparable(models: dict[str, FittedModel], chosen: dict[str, ChosenMo
             )
         difference = why_not_same_rows(first.selection, model.selection)
         if difference:
-            return f"{first_name} and {name} {difference}"
+            return f"{first_name} and {name} " + difference
     return ""
 
 

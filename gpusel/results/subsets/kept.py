@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
@@ -194,8 +195,9 @@ class KeptModels(Printable, Generic[ProblemT]):
         else:
             raise InputError(
                 f"This search was by {searched!r}, so it does not know the winner by "
-                f"{criterion!r}. Search again with criterion={criterion!r}, or use best_subsets, "
-                "which serves every criterion."
+                f"{criterion!r}. Search again with "
+                + keyword("criterion", criterion)
+                + ", or use best_subsets, which serves every criterion."
             )
         if not len(rows):
             raise self._no_winner(criterion)
@@ -240,7 +242,8 @@ class KeptModels(Printable, Generic[ProblemT]):
     def _no_winner(self, criterion: Criterion) -> InputError:
         kept = len(self.outcome.rank)
         reason = wording.why_no_winner(criterion, self.problem.scale, kept)
-        return InputError(f"{reason} {self.design.census.dropped}".rstrip())
+        dropped = self.design.census.dropped
+        return InputError(f"{reason} {dropped}".rstrip(), names_gaps=bool(dropped))
 
     def _winner(self, name: Criterion) -> int | None:
         """The row that a criterion chooses, if it is one and this search knows."""

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.backend import Backend
 from gpusel.errors import InputError
 from gpusel.inputs.design.design import Design
@@ -19,7 +20,7 @@ _SAME_SUM = 1e-9
 _ADVICE = "Drop the rows that any of the models lacks, and fit each again to those that are left."
 _ROWS_LACKING = (
     "differ in the sums of their responses, and the rows themselves are not at hand. Fit them "
-    "again, or save them with rows=True."
+    "again, or save them with " + keyword("rows", True) + "."
 )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword, public_function
 from gpusel.criteria import DEFAULT_CRITERION, NAMES, Criterion
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, listed, whole_number
@@ -98,12 +99,15 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
             return self.at(int(rows[ranks.index(rank)]))
         if self.goal.criterion is None:
             raise InputError(
-                f"rank={rank} is too large: this search kept {len(ranks)} model(s) of size "
-                f"{size}. If there are more, a larger nbest keeps them."
+                keyword("rank", rank)
+                + f" is too large: this search kept {len(ranks)} model(s) of size {size}. If there "
+                "are more, a larger nbest keeps them."
             )
         raise InputError(
-            f"No model of size {size} has rank={rank}. A search by one criterion ranks "
-            f"all sizes together, and this size has the ranks {listed(ranks)}."
+            f"No model of size {size} has "
+            + keyword("rank", rank)
+            + ". A search by one criterion ranks all sizes together, and this size has the ranks "
+            f"{listed(ranks)}."
         )
 
     def best(self, criterion: Criterion | None = None) -> FitT:
@@ -199,8 +203,10 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         """
         if self.goal.within is None:
             raise InputError(
-                "This search kept only its winners. gpusel.average weighs all the models, and "
-                "best_model(within=...) lists the nearly best for this method."
+                "This search kept only its winners. "
+                + public_function("average")
+                + " weighs all the models, and best_model(within=...) lists the nearly best for "
+                "this method."
             )
         if self.status != "optimal":
             raise InputError(

@@ -104,7 +104,7 @@ test_that("every model uses the search's rows, and na.action is obeyed", {
 test_that("a table with factors and missing cells goes from search to prediction", {
   skip_if_not_installed("MASS")
   data <- MASS::Cars93[c("Price", "Type", "AirBags", "Model", "Make", "Weight", "Luggage.room")]
-  expect_refused(best_model(Price ~ ., data), "exclude = c\\('Model', 'Make'\\)")
+  expect_refused(best_model(Price ~ ., data), "exclude = c\\(\"Model\", \"Make\"\\)")
   fit <- best_model(Price ~ . - Model - Make, data, max_size = 1)
   expect_output(print(fit), "Missing cells: 11 in Luggage.room")
   expect_equal(coef(update(as_lm(fit))), coef(lm(Price ~ Weight, na.omit(data))))
@@ -166,7 +166,7 @@ test_that("a copied column, a constant and a factor of one level are named as al
 })
 
 test_that("bad input is refused by name", {
-  expect_refused(best_subsets(mpg ~ ., cbind(mtcars, name = rownames(mtcars))), "exclude = c\\('name'\\)")
+  expect_refused(best_subsets(mpg ~ ., cbind(mtcars, name = rownames(mtcars))), "exclude = c\\(\"name\"\\)")
   expect_refused(best_subsets(mpg ~ ., transform(mtcars, hp = replace(hp, 4, "ten"))), "'hp'.*'ten'")
   expect_refused(best_subsets(Species ~ ., iris), "'Species' is a factor")
   expect_refused(best_subsets(mpg ~ ., mtcars, include = "weight"), "'weight'")

@@ -7,9 +7,9 @@ gappy <- transform(homes, area = replace(area, 1:35, NA), kind = replace(kind, c
 whole <- function(formula, data, ...) best_model(formula, data, criterion = 1e-9, ...)
 
 test_that("losing most rows is refused, with an exclude that works", {
-  expect_refused(best_model(price ~ ., gappy), "cost 38 of the 60 rows.*35 in 'area', 4 in 'kind'.*c\\('area'\\)$")
-  expect_refused(best_model(price ~ log(area + 9) * age, gappy), "c\\('log\\(area \\+ 9\\)', 'log\\(area \\+ 9\\):age'\\)$")
-  expect_refused(best_model(gappy[1:3], gappy$price, exclude = "zone"), "exclude = c\\('zone', 'area'\\)$")
+  expect_refused(best_model(price ~ ., gappy), "cost 38 of the 60 rows.*35 in 'area', 4 in 'kind'.*c\\(\"area\"\\)$")
+  expect_refused(best_model(price ~ log(area + 9) * age, gappy), "c\\(\"log\\(area \\+ 9\\)\", \"log\\(area \\+ 9\\):age\"\\)$")
+  expect_refused(best_model(gappy[1:3], gappy$price, exclude = "zone"), "exclude = c\\(\"zone\", \"area\"\\)$")
   expect_equal(best_model(price ~ ., gappy, exclude = "area")$n, 56)
   expect_equal(best_model(price ~ ., gappy, missing = "drop")$n, 22)
   expect_equal(best_model(price ~ ., gappy, na.action = na.omit)$n, 22)
@@ -21,7 +21,7 @@ test_that("losing most rows is refused, with an exclude that works", {
 
 test_that("one message names every unusable column", {
   messy <- transform(gappy, who = paste0("p", 1:60), dose = c("<2", 1:59), day = "3/1/2021")
-  expect_refused(best_model(price ~ ., messy), "exclude = c\\('dose', 'day', 'who', 'area'\\)$")
+  expect_refused(best_model(price ~ ., messy), "exclude = c\\(\"dose\", \"day\", \"who\", \"area\"\\)$")
   expect_equal(best_model(price ~ ., messy, exclude = c("dose", "day", "who", "area"))$n, 56)
 })
 
