@@ -75,6 +75,12 @@ def test_r_reads_advised_names_back(r):
     assert list(r(f"list({code})$exclude")) == AWKWARD
 
 
+def test_r_is_advised_to_keep_what_it_had_excluded():
+    advice = keyword("factors", ["b"]) + " or " + keyword("exclude", ["b"])
+    said = entry.failure(InputError(advice), excluded=["a"])["error"]["message"]
+    assert said == 'factors = c("b") or exclude = c("a", "b")'
+
+
 def test_parts_survive_joining_nesting_and_pickling():
     fault = UnusableColumn("a", "has a gap. Use " + keyword("missing", "drop"))
     joined = Message(" ").join([message_of(fault), "or", keyword("max_size", 2)])

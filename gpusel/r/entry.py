@@ -1,7 +1,7 @@
 """The one function that the R package calls, through reticulate or through rpy2."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -36,6 +36,7 @@ _KINDS_IN_R = {
 def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
     """Act on a request from R, and return what happened. Nothing is raised: rpy2 would lose it."""
     reply: dict[str, Any] = {"value": None, "error": None, "interrupted": False}
+    excluded = request.pop("excluded_in_r", ())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         # R's NA is a signalling NaN, so NumPy complains of any arithmetic on it.
@@ -51,12 +52,13 @@ def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
         except KeyboardInterrupt:
             reply["interrupted"] = True
         except Exception as error:
-            reply = failure(error)
+            reply = failure(error, excluded)
     return {**reply, "warnings": [_condition(warning.message) for warning in caught]}
 
 
-def failure(error: Exception) -> dict[str, Any]:
-    return {"error": _condition(error)}
+def failure(error: Exception, excluded: Sequence[str] = ()) -> dict[str, Any]:
+    """The reply for an error. `excluded` has the columns that R left out of the design."""
+    return {"error": _condition(error, excluded)}
 
 
 def _compute(design: RDesign, function: str, options: Any) -> Any:
@@ -164,9 +166,9 @@ def _for_later(result: Any, design: RDesign) -> dict[str, Any]:
     return {"kept": kept, "state": stored.store(result, design)}
 
 
-def _condition(raised: Any) -> dict[str, Any]:
+def _condition(raised: Any, excluded: Sequence[str] = ()) -> dict[str, Any]:
     """R's class for an error or a warning, and its message, with any advice in R's spelling."""
-    message = message_of(raised).spelled(in_r)
+    message = message_of(raised).spelled(lambda advice: in_r(advice, excluded))
     if isinstance(raised, InputError):
         return {"class": "gpusel_input_error", "message": message}
     if isinstance(raised, TimeLimitWarning):

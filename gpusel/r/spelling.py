@@ -1,11 +1,17 @@
 """The advice in the library's messages, as it is written in a call from R."""
 
+from collections.abc import Sequence
+
 from gpusel.advice import Advice, AdvisedFunction, spell_number
 from gpusel.inputs.quoting import escaped
 
 
-def in_r(advice: Advice) -> str:
-    """`exclude=['a', 'b']` as `exclude = c("a", "b")`, and True as TRUE."""
+def in_r(advice: Advice, excluded: Sequence[str] = ()) -> str:
+    """`exclude=['a', 'b']` as `exclude = c("a", "b")`, and True as TRUE.
+
+    `excluded` has the columns that R left out before Python saw the data. An advised `exclude`
+    takes the place of the caller's, and so has to name them too.
+    """
     if isinstance(advice, AdvisedFunction):  # in R the same generic also takes a result
         return f"{advice.name}() of the data"
     match advice.value:
@@ -16,6 +22,8 @@ def in_r(advice: Advice) -> str:
         case str(text):
             value = _as_string(text)
         case list(texts):
+            if advice.name == "exclude":
+                texts = [*excluded, *texts]
             value = f"c({', '.join(map(_as_string, texts))})"
         case number:
             value = spell_number(number)

@@ -16,16 +16,12 @@ compute <- function(name, design, call, ...) {
   # Python drops the incomplete rows of a matrix, and so applies the rule for them.
   request <- c(for_python(design), list(missing = design[["rule"]]))
   name_gaps <- function(error) {
-    if (length(design$excluded)) { # Python has not seen those columns, so its advice lacks them
-      earlier <- paste0(encodeString(design$excluded, quote = "'"), ", ", collapse = "")
-      parts <- strsplit(conditionMessage(error), "exclude = c(", fixed = TRUE)[[1]]
-      refuse(paste(parts, collapse = paste0("exclude = c(", earlier)))
-    }
     note <- if (!is.null(design$terms)) missing_note(design$missing)
     if (length(note)) refuse(conditionMessage(error), " Incomplete rows were dropped. ", note)
   }
   withCallingHandlers(gpusel_input_error = name_gaps, python("compute",
     design = request, "function" = name, options = options,
+    excluded_in_r = strings(design$excluded), # Python has not seen these, but its advice needs them
     present = function(value) as_result(value, design, call)
   ))
 }

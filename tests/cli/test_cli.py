@@ -16,6 +16,7 @@ import pytest
 from typer.testing import CliRunner
 
 import gpusel
+from gpusel.advice import keyword
 from gpusel.cli import app
 
 GPUSEL = [sys.executable, "-m", "gpusel"]
@@ -228,13 +229,18 @@ def test_repeated_lists_add_up(command, option, first, second):
 def test_advice_is_spelt_as_options(monkeypatch):
     def refuse(*_, **__):
         raise gpusel.InputError(
-            "The column's name is 'k=1'. Try exclude=['a', 'b'], max_size=3 or hierarchy=False."
+            "The column's name is k=1. Try "
+            + keyword("exclude", ["a", "b"])
+            + ", "
+            + keyword("max_size", 3)
+            + " or "
+            + keyword("hierarchy", False)
+            + "."
         )
 
     monkeypatch.setattr(gpusel, "best_subsets", refuse)
     assert run("subsets example:hald").stderr == (
-        "Error: The column's name is 'k=1'. Try --exclude 'a','b', --max-size 3 or "
-        "--no-hierarchy.\n"
+        "Error: The column's name is k=1. Try --exclude 'a','b', --max-size 3 or --no-hierarchy.\n"
     )
 
 

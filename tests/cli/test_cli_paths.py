@@ -41,7 +41,7 @@ def contents(folder):
         ("best a.csv -y y -o new.txt --plot dangling.png", "same file as --output"),
         ("best a.csv -y y --save new.png --plot new.png", "same file as --save"),
         ("best a.csv -y y -o t.docx", "cannot make a .docx file"),
-        ("best a.csv -y y -o t.HTML", "cannot make a .html file"),
+        ("best a.csv -y y -o t.DOCX", "cannot make a .docx file"),
         ("best a.csv -y y -o t.tsv --format csv", "cannot make a .tsv file"),
         ("predict m.out a.csv -o t.csv.7z", "cannot make a .7z file"),
     ],
