@@ -8,7 +8,7 @@ from typer import Option
 
 import gpusel
 from gpusel.cli.average import write_average
-from gpusel.cli.data import Data
+from gpusel.cli.data import DataOptions
 from gpusel.cli.options import Candidates, Machine, Progress, Sigma2, number_or_name, option
 from gpusel.cli.output import Output, SelectionPlot, about
 from gpusel.cli.search import Coefficients, write_selection
@@ -16,7 +16,7 @@ from gpusel.errors import InputError
 
 
 def all_(
-    data: Data,
+    data: DataOptions,
     candidates: Candidates,
     machine: Machine,
     output: Output,

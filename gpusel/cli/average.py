@@ -5,14 +5,14 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpusel
-from gpusel.cli.data import Data, split_names
+from gpusel.cli.data import DataOptions, split_names
 from gpusel.cli.options import Candidates, Machine, Progress, number_or_name, option
 from gpusel.cli.output import Output, TermsPlot, about, attributes
 from gpusel.errors import InputError
 
 
 def average(
-    data: Data,
+    data: DataOptions,
     candidates: Candidates,
     machine: Machine,
     output: Output,

@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpusel
-from gpusel.cli.data import Data
+from gpusel.cli.data import DataOptions
 from gpusel.cli.options import (
     Candidates,
     Criterion,
-    Limits,
+    LimitOptions,
     Machine,
     Nbest,
     Sigma2,
@@ -33,9 +33,9 @@ class Analysis(StrEnum):
 
 
 def batch(
-    data: Data,
+    data: DataOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     shrinkage: Shrinkage,
     machine: Machine,
     output: Output,

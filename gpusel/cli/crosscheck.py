@@ -6,15 +6,15 @@ import typer
 
 import gpusel
 from gpusel.cli.command import FAILED
-from gpusel.cli.data import Data
-from gpusel.cli.options import Candidates, Family, Machine, Nbest, option
+from gpusel.cli.data import DataOptions
+from gpusel.cli.options import Candidates, FamilyOptions, Machine, Nbest, option
 from gpusel.cli.output import Output, attributes
 from gpusel.errors import InputError
 
 
 def crosscheck(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     candidates: Candidates,
     machine: Machine,
     output: Output,

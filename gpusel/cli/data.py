@@ -86,7 +86,7 @@ class Input(OptionGroup):
 
 
 @dataclass
-class Data(Input):
+class DataOptions(Input):
     """The table, what to fit to it, and where to save the result."""
 
     response: Annotated[

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpusel
-from gpusel.cli.data import Data
-from gpusel.cli.options import Family, Machine, OptionGroup, option
+from gpusel.cli.data import DataOptions
+from gpusel.cli.options import FamilyOptions, Machine, OptionGroup, option
 from gpusel.cli.output import Output, Plot, about, attributes
 from gpusel.errors import InputError
 
@@ -36,14 +36,14 @@ class RobustErrors(OptionGroup):
         return bool(self.keywords())
 
     def apply(
-        self, data: Data, function: Callable[..., Any], *groups: OptionGroup, **settings: Any
+        self, data: DataOptions, function: Callable[..., Any], *groups: OptionGroup, **settings: Any
     ) -> Any:
-        """As `Data.apply`, for a function whose fit is to get these errors before it is saved."""
+        """As `data.apply`, for a function whose fit is to get these errors before it is saved."""
 
         def with_errors(
             *given: Any, cluster: list[str] | None = None, lags: int | None = None, **keywords: Any
         ) -> Any:
-            """Fit, and then add the errors. `Data.apply` has split the names of the clusters."""
+            """Fit, and then add the errors. `data.apply` has split the names of the clusters."""
             fitted = function(*given, **keywords)
             if not self.are_asked:
                 return fitted
@@ -51,14 +51,14 @@ class RobustErrors(OptionGroup):
             ordering = {} if lags is None else data.ordering()
             return fitted.robust(self.robust, cluster=clusters, lags=lags, **ordering)
 
-        # With these, `Data.apply` reads the table whole, and keeps their columns from the dot.
+        # With these, `data.apply` reads the table whole, and keeps their columns from the dot.
         labels = {name: value for name, value in self.keywords().items() if name != "robust"}
         return data.apply(with_errors, *groups, **settings, **labels)
 
 
 def fit(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     machine: Machine,
     output: Output,
     plot: Plot,
@@ -87,7 +87,7 @@ def fit(
     plot.draw(fitted)
 
 
-def check_ratios(ratios: bool, family: Family, has_other_table: bool) -> None:
+def check_ratios(ratios: bool, family: FamilyOptions, has_other_table: bool) -> None:
     """Refuse --ratios for least squares, or beside an option that asks for another table."""
     if ratios and family.family == "gaussian":
         raise InputError("--ratios needs a --family, such as binomial or poisson.")

@@ -62,7 +62,7 @@ class OptionGroup:
 
 
 @dataclass
-class Family(OptionGroup):
+class FamilyOptions(OptionGroup):
     """How the response is distributed."""
 
     family: Annotated[
@@ -100,7 +100,7 @@ class Candidates(OptionGroup):
 
 
 @dataclass
-class Limits(OptionGroup):
+class LimitOptions(OptionGroup):
     """When a search may stop."""
 
     time_limit: Annotated[

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpusel
-from gpusel.cli.data import Data
+from gpusel.cli.data import DataOptions
 from gpusel.cli.options import (
     Candidates,
     Criterion,
-    Limits,
+    LimitOptions,
     Machine,
     Sigma2,
     number_or_name,
@@ -22,9 +22,9 @@ Seed = Annotated[int, option("N", "The seed that draws the rows.")]
 
 
 def cross_validate(
-    data: Data,
+    data: DataOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     machine: Machine,
     output: Output,
     plot: Plot,
@@ -68,9 +68,9 @@ def cross_validate(
 
 
 def stability(
-    data: Data,
+    data: DataOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     machine: Machine,
     output: Output,
     plot: TermsPlot,

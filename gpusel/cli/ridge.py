@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpusel
-from gpusel.cli.data import Data
+from gpusel.cli.data import DataOptions
 from gpusel.cli.options import Machine, OptionGroup, number_or_name, option
 from gpusel.cli.output import Output, Plot, attributes
 from gpusel.errors import InputError
@@ -74,7 +74,7 @@ class Unpenalised(OptionGroup):
 
 
 def ridge(
-    data: Data,
+    data: DataOptions,
     unpenalised: Unpenalised,
     shrinkage: Shrinkage,
     machine: Machine,

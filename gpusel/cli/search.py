@@ -7,13 +7,13 @@ from typer import Option
 
 import gpusel
 from gpusel.cli.average import write_average
-from gpusel.cli.data import Data
+from gpusel.cli.data import DataOptions
 from gpusel.cli.fit import Anova, Centred, Ratios, RobustErrors, check_ratios, write_fit
 from gpusel.cli.options import (
     Candidates,
     Criterion,
-    Family,
-    Limits,
+    FamilyOptions,
+    LimitOptions,
     Machine,
     Nbest,
     Penalty,
@@ -31,10 +31,10 @@ Coefficients = Annotated[
 
 
 def subsets(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     machine: Machine,
     output: Output,
     plot: SelectionPlot,
@@ -62,10 +62,10 @@ def subsets(
 
 
 def best(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     machine: Machine,
     output: Output,
     plot: Plot,
