@@ -126,6 +126,18 @@ class FamilyTermKeywords(FamilyKeywords, TermKeywords, total=False):
     pass
 
 
+class FamilyLimitKeywords(FamilyKeywords, LimitKeywords, total=False):
+    pass
+
+
+class FamilyEnumerationKeywords(FamilyKeywords, EnumerationKeywords, total=False):
+    pass
+
+
+class FamilyToleranceKeywords(FamilyKeywords, ToleranceKeywords, total=False):
+    pass
+
+
 class FamilySearchKeywords(FamilyKeywords, SearchKeywords, total=False):
     pass
 
@@ -215,7 +227,7 @@ def _advice_on_unknown(function: Any, unknown: list[str]) -> str:
     if (function.__name__, first) in _ELSEWHERE:
         return _ELSEWHERE[function.__name__, first]
     if not FamilyKeywords.__annotations__.keys().isdisjoint(unknown):
-        return "It is for least squares alone. best_model, best_subsets and fit take a family."
+        return "It is for least squares alone. The searches and fit take a family."
     if first in FileKeywords.__annotations__:
         return "Give that to gpusel.read_table, and pass the frame in place of the path."
     close = get_close_matches(first, function.__signature__.parameters, 1)

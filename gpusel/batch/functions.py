@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from gpusel.api.arguments import read_search
+from gpusel.api.arguments import is_least_squares, read_search
 from gpusel.batch.reading import read_problems
 from gpusel.batch.reducing import note_lost_terms, reduce_parts
 from gpusel.batch.search import Request, search, warn_if_late
@@ -13,7 +13,7 @@ from gpusel.batch.selection import SearchBatch
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
 from gpusel.docstrings import documented
 from gpusel.errors import Interrupted
-from gpusel.keywords import RidgeKeywords, SearchKeywords, for_design, with_defaults
+from gpusel.keywords import FamilySearchKeywords, RidgeKeywords, for_design, with_defaults
 from gpusel.parallel import thread_count
 from gpusel.reduction import factors
 from gpusel.subsets.goal import Effort, Goal
@@ -32,9 +32,12 @@ def best_model(
     nbest: int = 1,
     within: float | None = None,
     k: float = 0.0,
-    **keywords: Unpack[SearchKeywords],
+    **keywords: Unpack[FamilySearchKeywords],
 ) -> SearchBatch:
     """The best model by a criterion, for each of many problems. `batch[key]` is a Fit.
+
+    In a binomial family, a formula's `cbind` of two columns holds successes and failures. Names or
+    columns that are given as `y` are always one response each.
 
     Parameters
     ----------
@@ -61,7 +64,7 @@ def best_subsets(
     criterion: Criterion = DEFAULT_CRITERION,
     nbest: int = 1,
     k: float = 0.0,
-    **keywords: Unpack[SearchKeywords],
+    **keywords: Unpack[FamilySearchKeywords],
 ) -> SearchBatch:
     """The best models of every size, for each of many problems. `batch[key]` is a Selection.
 
@@ -92,6 +95,29 @@ def _search(
     k: float,
 ) -> SearchBatch:
     """Read, reduce and search the problems. `criterion` picks the winners that the table shows."""
+    if is_least_squares(given):
+        batch = _search_stacks(x, y, by, given, criterion, goal, effort, sigma2, k)
+    else:
+        from gpusel.batch.families import search_families
+
+        batch = search_families(x, y, by, given, criterion, goal, effort, k)
+    if batch.status == "interrupted":
+        raise Interrupted(batch)
+    warn_if_late(batch.status, effort, stacklevel=3)
+    return batch
+
+
+def _search_stacks(
+    x: Any,
+    y: Any,
+    by: Any,
+    given: dict[str, Any],
+    criterion: Criterion,
+    goal: Goal,
+    effort: Effort,
+    sigma2: float | None,
+    k: float,
+) -> SearchBatch:
     problems, index = read_problems(x, y, by, all_levels=k > 0, **for_design(given))
     parts = problems.parts()
     stacks = reduce_parts(problems, parts, effort.threads)
@@ -103,11 +129,7 @@ def _search(
     request = Request(problems.design.terms, goal, sigma2, k)
     found = search(stacks, request, effort, problems.reasons.ravel()[numbers])
     criterion = found.resolve(criterion)
-    batch = SearchBatch(problems, index, stacks, np.argsort(numbers), request, found, criterion)
-    if found.status == "interrupted":
-        raise Interrupted(batch)
-    warn_if_late(found.status, effort, stacklevel=3)
-    return batch
+    return SearchBatch(problems, index, stacks, np.argsort(numbers), request, found, criterion)
 
 
 @documented

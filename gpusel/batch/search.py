@@ -24,10 +24,11 @@ from gpusel.reduction import factors
 from gpusel.reduction.factor import Factor
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models, Status
+from gpusel.subsets.scale import Scale
 from gpusel.subsets.solve import check_goal
 
 FAILED = "failed"
-_UNSEARCHED = "The batch was interrupted before this problem was searched."
+UNSEARCHED = "The batch was interrupted before this problem was searched."
 _GRACE = 2.0  # seconds past the time limit in which Dask workers may still answer
 _ATTEMPTS = 2
 # Beside its share of a design, a problem keeps about so many vectors for its models and limits.
@@ -57,7 +58,7 @@ class BatchOutcome:
     """The outcome of some problems, whether they could be searched or not."""
 
     outcome: StackOutcome
-    scale: RssScale
+    scale: Scale
     reasons: np.ndarray
     """Why a problem has no model; "" if it has one."""
 
@@ -288,5 +289,5 @@ def _unsearched(factor: Factor, request: Request) -> BatchOutcome:
     return BatchOutcome(
         _no_models(request.terms, count, "interrupted"),
         scale.with_penalty(request.k),
-        np.array([_UNSEARCHED], dtype=object).repeat(count),
+        np.array([UNSEARCHED], dtype=object).repeat(count),
     )

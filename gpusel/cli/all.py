@@ -9,7 +9,15 @@ from typer import Option
 import gpusel
 from gpusel.cli.average import write_average
 from gpusel.cli.data import DataOptions
-from gpusel.cli.options import Candidates, Machine, Progress, Sigma2, number_or_name, option
+from gpusel.cli.options import (
+    Candidates,
+    FamilyOptions,
+    Machine,
+    Progress,
+    Sigma2,
+    number_or_name,
+    option,
+)
 from gpusel.cli.output import Output, SelectionPlot, about
 from gpusel.cli.search import Coefficients, write_selection
 from gpusel.errors import InputError
@@ -17,6 +25,7 @@ from gpusel.errors import InputError
 
 def all_(
     data: DataOptions,
+    family: FamilyOptions,
     candidates: Candidates,
     machine: Machine,
     output: Output,
@@ -57,6 +66,7 @@ def all_(
         source.save = None  # the average is saved below
     every = source.apply(
         gpusel.all_subsets,
+        family,
         candidates,
         machine,
         interrupted=partial(write_selection, output),

@@ -6,7 +6,8 @@ batch_best_model <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL,
                              hierarchy = TRUE, intercept = TRUE, contrasts = NULL, sigma2 = NULL,
                              tolerance = 0, time_limit = NULL, progress = NULL, backend = NULL,
                              threads = NULL, formula = NULL, missing = NULL, factors = NULL,
-                             conflicts = NULL, max_vif = NULL, within = NULL) {
+                             conflicts = NULL, max_vif = NULL, within = NULL,
+                             family = NULL, dispersion = NULL) {
   design <- design_of_call(batch = TRUE)
   compute("batch.best_model", design, match.call())
 }
@@ -18,7 +19,8 @@ batch_best_subsets <- function(x, y = NULL, data = NULL, by = NULL, subset = NUL
                                k = 0, tolerance = 0, time_limit = NULL, progress = NULL,
                                backend = NULL, threads = NULL, formula = NULL,
                                missing = NULL, factors = NULL,
-                               conflicts = NULL, max_vif = NULL) {
+                               conflicts = NULL, max_vif = NULL,
+                               family = NULL, dispersion = NULL) {
   design <- design_of_call(all_levels = is.numeric(k) && isTRUE(k > 0), batch = TRUE)
   compute("batch.best_subsets", design, match.call())
 }
@@ -27,8 +29,8 @@ batch_ridge <- function(x, y = NULL, data = NULL, by = NULL, subset = NULL, weig
                         offset = NULL, k = "auto", scale = TRUE, grid = NULL, exclude = NULL,
                         intercept = TRUE, vif_limit = 10, A = NULL, h1 = NULL, h2 = 1, folds = 10,
                         seed = NULL, backend = NULL, threads = NULL, formula = NULL,
-                        missing = NULL, factors = NULL, include = NULL) {
-  design <- design_of_call(all_levels = TRUE, batch = TRUE)
+                        missing = NULL, factors = NULL, include = NULL, family = NULL) {
+  design <- design_of_call(all_levels = TRUE, batch = TRUE, least_squares_only = TRUE)
   compute("batch.ridge", design, match.call(), grid = as_array(grid), A = as_array(A),
     seed = seed %||% fold_seed(k)
   )
@@ -50,7 +52,7 @@ problem_keys <- function(design) {
     keys <- c(keys, list(response = rep(responses, max(length(design$by$names), 1))))
   }
   # A column named `size` or `n` must not hide the table's own.
-  taken <- c("size", "rank", "terms", "n", "k", "df", "gcv", "rule", "status", "reason")
+  taken <- c("size", "rank", "terms", "n", "k", "df", "gcv", "rule", "status", "reason", "dispersion", "separated")
   taken <- c(taken, names(statistic_labels))
   names(keys) <- utils::tail(make.unique(c(taken, names(keys))), length(keys))
   keys
@@ -145,11 +147,14 @@ residuals.gpusel_batch <- accessor(function(x) {
 })
 
 predict.gpusel_batch <- function(object, newdata = NULL, by = NULL, offset = NULL, unseen = "raise",
-                                 ...) {
+                                 type = NULL, ...) {
   check_unused(...)
+  scale <- scale_of(type, object$design)
   if (is.null(newdata)) {
     if (!is.null(by) || !is.null(offset)) refuse("by and offset belong to new rows: give newdata too.")
-    return(stats::fitted(object))
+    fitted <- stats::fitted(object)
+    if (identical(scale, "link")) fitted[] <- family_of(object$design)$linkfun(fitted)
+    return(fitted)
   }
   design <- object$design
   chosen <- seq_along(design$labels)
@@ -176,7 +181,9 @@ predict.gpusel_batch <- function(object, newdata = NULL, by = NULL, offset = NUL
     }
   }
   groups <- as.array(replace(rep_len(groups, nrow(new$x)), is.na(groups), 0L))
-  values <- ask(object, "batch_predict", new = new, groups = groups, responses = ncol(design$y), unseen = unseen)
+  values <- ask(object, "batch_predict",
+    new = new, groups = groups, responses = ncol(design$y), unseen = unseen, scale = scale
+  )
   by_response(values, design, rownames(new$x))
 }
 
