@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
+from gpusel.advice import keyword
 from gpusel.api.arguments import is_least_squares, read_search
 from gpusel.blas import serial_blas
 from gpusel.criteria import DEFAULT_CRITERION, Criterion, check_criterion
@@ -106,6 +107,7 @@ def all_subsets(
 
 
 def _weighing_criterion(given: Criterion) -> Criterion:
+    """The checked criterion of the table's weights. Not every criterion gives weights."""
     criterion = check_criterion(given)
     if criterion in ("rms", "adj_r2"):
         raise InputError(
@@ -118,7 +120,11 @@ def _weighing_criterion(given: Criterion) -> Criterion:
 def read_problem(
     X: Any, y: Any, given: dict[str, Any], goal: Goal, sigma2: float | None = None
 ) -> tuple[Design, Factor, LinearProblem]:
-    """The data, reduced and checked. Wide data needs no `max_size` here."""
+    """Read and reduce a call's data, and check that the goal can be met.
+
+    `given` has the call's keywords. Unlike a search, an enumeration of wide data needs no
+    `max_size`.
+    """
     design = make_design(X, y, shift=True, **for_design(given))
     with design.naming_gaps():
         factor = reduce_design(design)
@@ -139,7 +145,10 @@ def fit_all(
     threads: int | None,
     criterion: Criterion = DEFAULT_CRITERION,
 ) -> AllSubsets:
-    """The table holds every model if it is to be `whole`, and otherwise the goal's `nbest`."""
+    """Enumerate the models of a least-squares problem.
+
+    The table holds every model if it is to be `whole`, and otherwise the goal's `nbest`.
+    """
     plan = checked_plan(problem, goal, effort, design.backend)
     outcome, spread = enumerate_all(plan, None if whole else goal.nbest, effort)
     every = AllSubsets(
@@ -158,7 +167,10 @@ def fit_all_of_family(
     nbest: int | None,
     criterion: Criterion,
 ) -> "GlmAllSubsets":
-    """The table holds every model, unless there is an `nbest`."""
+    """`all_subsets` for a logistic or Poisson model, in which each model takes its own fit.
+
+    `given` has the call's keywords. The table holds every model, unless there is an `nbest`.
+    """
     from gpusel.api.families import family_design, prepare_search
     from gpusel.glm.every_model import fit_every_model
     from gpusel.results.glm.all_subsets import GlmAllSubsets
@@ -187,6 +199,7 @@ def fit_all_of_family(
 
 
 def _check_outcome(every: "AllSubsets | GlmAllSubsets", effort: Effort) -> None:
+    """Raise or warn if an enumeration was interrupted, ran out of time or found no model."""
     if every.status == "interrupted":
         raise Interrupted(every)
     if every.status == "time_limit":
@@ -200,6 +213,8 @@ def _check_outcome(every: "AllSubsets | GlmAllSubsets", effort: Effort) -> None:
         full_size = every.problem.full_size
         largest = full_size if every.goal.max_size is None else min(every.goal.max_size, full_size)
         raise InputError(
-            f"No valid model has a size from min_size={every.goal.min_size} to {largest}. All "
-            f"candidates together have size {full_size}, and a term enters with all its columns."
+            "No valid model has a size from "
+            + keyword("min_size", every.goal.min_size)
+            + f" to {largest}. All candidates together have size {full_size}, and a term enters "
+            "with all its columns."
         )

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import Any, Unpack
 
+from gpusel.advice import keyword
 from gpusel.api.all_subsets import BEST_FEW, fit_all, fit_all_of_family, read_problem
 from gpusel.api.arguments import is_least_squares, read_search
 from gpusel.api.search import best_model
@@ -81,12 +82,15 @@ def average(
     has_family = not is_least_squares(given)
     if has_family:
         _check_for_family(given["family"], criterion, g, method)
-    criterion, tolerance = check_weighing(criterion, g), real_number("tolerance", tolerance)
+    criterion = check_weighing(criterion, g)
+    tolerance = real_number("tolerance", tolerance)
     seed = whole_number("seed", seed, 0)
     if method not in METHODS:
         raise InputError(f"method must be one of {listed(METHODS)}, not {method!r}.")
     if method == "exact" and effort.time_limit is not None:
-        raise InputError("method='exact' needs every model, so it takes no time_limit.")
+        raise InputError(
+            keyword("method", "exact") + " needs every model, so it takes no time_limit."
+        )
     if within is not None:
         if criterion == "g" or method == "sample":
             raise InputError("within lists models by a criterion, so it takes no g or sampling.")
@@ -96,8 +100,10 @@ def average(
         all_models = fit_all_of_family(X, y, given, goal, effort, None, criterion)
         if all_models.status != "optimal":
             raise InputError(
-                "The time limit passed before every model was fitted, so there is no average. Give "
-                "within, such as within=10, to fit only the models near the winner."
+                "The time limit passed before every model was fitted, so there is no average. "
+                "Give within, such as "
+                + keyword("within", 10)
+                + ", to fit only the models near the winner."
             )
         return all_models.average(model_prior=model_prior)
 
@@ -106,7 +112,8 @@ def average(
     prior = make_prior(problem, criterion, g, model_prior)
     quick = method == "auto" and is_quick(problem, goal, design.backend, effort.time_limit)
     if quick or method == "exact" or not problem.full_size:
-        whole, effort = fits_table(problem, goal), replace(effort, time_limit=None)
+        whole = fits_table(problem, goal)
+        effort = replace(effort, time_limit=None)  # an exact average needs every model
         every = fit_all(design, factor, problem, goal, effort, whole, given["threads"])
         where = {"client": effort.client, "progress": effort.progress}
         return every.average(criterion, g=g, model_prior=model_prior, **where)
@@ -120,23 +127,27 @@ def average(
     drawn = LinearSelection(design, factor, problem, replace(goal, nbest=len(shares)), outcome)
     if not chains.converged:
         warnings.warn(_out_of_time(chains, seconds, tolerance), TimeLimitWarning, stacklevel=2)
-    if disagreement := chains.disagreement(problem.terms):
+    disagreement = chains.disagreement(problem.terms)
+    if disagreement:
         warnings.warn(disagreement, stacklevel=2)
     return replace(average_of_table(drawn, criterion, prior), shares=shares, chains=chains)
 
 
 def _check_for_family(family: str, criterion: Criterion, g: float | None, method: str) -> None:
+    """Refuse the weights and the sampling that only least squares has."""
     from gpusel.results.glm.average import check_family_weighing
 
     check_family_weighing(family, criterion, g)
     if method == "sample":
         raise InputError(
             f"Sampling is for least squares, not for the family {family!r}. Give within, such as "
-            "within=10, to average the models near the winner."
+            + keyword("within", 10)
+            + ", to average the models near the winner."
         )
 
 
 def _out_of_time(chains: Chains, seconds: float, tolerance: float) -> str:
+    """The warning for chains that the time limit stopped, which says how far they had got."""
     reached = f"Sampling reached its time limit of {seconds:g} s"
     if not chains.sweeps:
         return (

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpusel.batch.search import FAILED, UNSEARCHED, BatchOutcome
 from gpusel.blas import serial_blas
-from gpusel.errors import InputError
+from gpusel.errors import InputError, message_of
 from gpusel.glm.engine import GlmEngine
 from gpusel.glm.families import Family
 from gpusel.glm.scale import DevianceScale
@@ -53,7 +53,7 @@ def search_each(
                 return None
             return _search_one(engine, goal, own)
         except InputError as error:
-            return _Searched(FAILED, str(error))
+            return _Searched(FAILED, message_of(error))
 
     def search_if_quick(problem: int) -> _Searched | None:
         own = effort.share(effort.threads / (count - problem))

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpusel
-from gpusel.cli.data import Data
+from gpusel.cli.data import DataOptions
 from gpusel.cli.options import (
     Candidates,
     Criterion,
-    Family,
-    Limits,
+    FamilyOptions,
+    LimitOptions,
     Machine,
     Sigma2,
     number_or_name,
@@ -23,10 +23,10 @@ Seed = Annotated[int, option("N", "The seed that draws the rows.")]
 
 
 def cross_validate(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     machine: Machine,
     output: Output,
     plot: Plot,
@@ -70,10 +70,10 @@ def cross_validate(
 
 
 def stability(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     machine: Machine,
     output: Output,
     plot: TermsPlot,
@@ -100,4 +100,5 @@ def stability(
 
 
 def _write(output: Output, found: Any, *names: str) -> None:
+    """Write a cross-validation or a stability, whose JSON has the attributes `names`."""
     output.write(text=lambda: found, table=lambda: found.table, record=lambda: about(found, *names))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError
 from gpusel.glm.executor import seconds_for_a_node
 from gpusel.glm.problem import GlmProblem
@@ -58,8 +59,10 @@ def _valid_models(problem: GlmProblem, goal: Goal) -> np.ndarray:
             raise InputError(
                 f"There are more than {MOST_MODELS:,} models, and in the family "
                 f"{problem.family.name!r} each takes a fit of its own. Give within to average or "
-                "best_model: within=10 keeps the models whose criterion is that near to the "
-                "winner's. Or give a max_size."
+                "best_model: "
+                + keyword("within", 10)
+                + " keeps the models whose criterion is that near to the winner's. Or give a "
+                "max_size."
             )
     sizes, is_valid = sizes_and_validity(problem, sets)
     is_wanted = is_valid & (sizes >= goal.min_size) & (sizes <= largest)

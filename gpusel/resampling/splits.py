@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError, true_or_false, whole_number
 from gpusel.inputs.batches import number_folds
 from gpusel.inputs.design.design import Design
@@ -94,7 +95,7 @@ class FoldRequest(NamedTuple):
         if len(assigned.names) > most:
             raise InputError(
                 f"{len(assigned.names):,} folds of {factor.p:,} columns would take too much "
-                f"memory. Use at most folds={max(most, 2)}."
+                "memory. Use at most " + keyword("folds", max(most, 2)) + "."
             )
         return assigned
 
@@ -148,8 +149,10 @@ def dealt(weights: np.ndarray, count: int, seed: int, strata: np.ndarray | None 
     counted = np.flatnonzero(weights > 0)
     if count > len(counted):
         raise InputError(
-            f"folds={count} is more than the {len(counted)} rows. folds={len(counted)} leaves out "
-            "one row at a time."
+            keyword("folds", count)
+            + f" is more than the {len(counted)} rows. "
+            + keyword("folds", len(counted))
+            + " leaves out one row at a time."
         )
     fold_of = np.full(len(weights), NO_FOLD)
     if strata is None:
@@ -176,7 +179,9 @@ def forward_splits(design: Design, count: int) -> Iterator[tuple[np.ndarray, np.
     total = _caller_count(design)
     length = total // (count + 1)
     if not length:
-        raise InputError(f"folds={count} is too many to go forward through {total} rows.")
+        raise InputError(
+            keyword("folds", count) + f" is too many to go forward through {total} rows."
+        )
     for start in range(total - count * length, total, length):
         yield np.arange(start), np.arange(start, start + length)
 

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.backend import Array
 from gpusel.errors import InputError, listed, rows_not_saved
 from gpusel.reduction.solutions import Solution, solve_model
@@ -25,7 +26,7 @@ from gpusel.results.text.printing import Printable, counted
 
 _ONLY_OWN_COLUMNS = (
     "This fit was saved without its search's other columns and models, which would have given a "
-    "row away. For those, save it with rows=True."
+    "row away. For those, save it with " + keyword("rows", True) + "."
 )
 
 
@@ -41,6 +42,7 @@ class OneModelOnly(Printable):
         return [_ONLY_OWN_COLUMNS]
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Stands in for each method that needs the search's other models."""
         raise rows_not_saved("the search's other models, whose sums would give a row away")
 
     table_rows = at = model = best = average = coefficients = plot = _refuse
@@ -60,6 +62,8 @@ class TrimmedSelection(OneModelOnly, LinearSelection):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TrimmedFit(Fit):
+    """A Fit that has only the sums of its own columns, perhaps over fewer than all rows."""
+
     n_withheld: int = field(kw_only=True)
     """How many rows are left out of the sums."""
     withheld: np.ndarray = field(kw_only=True)
@@ -67,7 +71,7 @@ class TrimmedFit(Fit):
 
     @property
     def r2(self) -> float:
-        """The total sum of squares of all the rows would give away the response of one."""
+        """NaN if rows are withheld: the total sum of squares would give their responses away."""
         return np.nan if self.n_withheld else super().r2
 
     @property
@@ -78,7 +82,11 @@ class TrimmedFit(Fit):
     def notes(self) -> list[str]:
         notes = super().notes
         if self.n_withheld:
-            notes.append(f"Saved without {self.loss}. To keep everything, save it with rows=True.")
+            notes.append(
+                f"Saved without {self.loss}. To keep everything, save it with "
+                + keyword("rows", True)
+                + "."
+            )
         return [*notes, _ONLY_OWN_COLUMNS]
 
     @property
@@ -95,6 +103,7 @@ class TrimmedFit(Fit):
 
     @cached_property
     def _effects(self) -> Effects:
+        """What the F tests need, which a fit with withheld rows does not have."""
         if self.n_withheld:
             raise rows_not_saved("F tests, since the sums of all of them give a row away")
         return super()._effects
@@ -104,36 +113,45 @@ class TrimmedFit(Fit):
 
     @property
     def _aliased(self) -> pd.Index:
+        """The labels of the coefficients that are NaN by aliasing, and not by being withheld."""
         return self._labels()[np.isnan(self._estimates) & ~self.withheld]
 
     @cached_property
     def _solution(self) -> Solution:
+        """The least-squares solution on the stored rows. Each withheld row took one rank along."""
         rank = self.size - self.n_withheld
         return solve_model(self.selection.factor, self.design_columns, rank, self.k)
 
     def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
+        """As in a Fit, with NaN for the withheld coefficients."""
         values = super()._by_coefficient(of_intercept, of_kept)
         values[self.withheld] = np.nan
         return values
 
     def _inflation(self) -> np.ndarray:
+        """The VIFs, which need the sums over all the rows."""
         return np.full(len(self.withheld), np.nan) if self.n_withheld else super()._inflation()
 
     def _predict_new(self, new: Any, offset: Any, unseen: str) -> tuple[pd.Series, Array]:
-        """The level of a withheld row counts as one that the fit has not seen."""
+        """As in a Fit, but the level of a withheld row counts as one that it has not seen."""
         if self.n_withheld and unseen == "raise":
             search = self.selection
             rows = new_rows(search.design, search.factor, new, self._members, offset, unseen)
             unknown = self._solution.inestimable(self._solution.standardise(rows.x))
             if unknown.any():
                 raise InputError(
-                    f"The row labelled {str(rows.labels[unknown.argmax()])!r} cannot be predicted: "
-                    f"this fit was saved without {self.loss}. Save it with rows=True. Or give "
-                    "unseen='nan' for no prediction, or unseen='average' for the average level's."
+                    f"The row labelled {str(rows.labels[unknown.argmax()])!r} cannot be "
+                    f"predicted: this fit was saved without {self.loss}. Save it with "
+                    + keyword("rows", True)
+                    + ". Or give "
+                    + keyword("unseen", "nan")
+                    + " for no prediction, or "
+                    + keyword("unseen", "average")
+                    + " for the average level's."
                 )
         return super()._predict_new(new, offset, unseen)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TrimmedPenalisedFit(TrimmedFit, PenalisedFit):
-    """That of a search with k > 0."""
+    """The TrimmedFit of a search with a ridge penalty."""

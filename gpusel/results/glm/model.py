@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.backend import NUMPY, lengths
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
@@ -270,8 +271,8 @@ def check_prediction(family: str, interval: str | None, weights: object, scale: 
         raise InputError(f"scale must be 'response' or 'link', not {scale!r}.")
     if weights is not None or (isinstance(interval, str) and interval == "prediction"):
         raise InputError(
-            f"The family {family!r} has no prediction intervals, nor weights for them. "
-            "For the limits of the mean, give interval='confidence'."
+            f"The family {family!r} has no prediction intervals, nor weights for them. For the "
+            "limits of the mean, give " + keyword("interval", "confidence") + "."
         )
 
 
