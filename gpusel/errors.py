@@ -6,12 +6,16 @@ from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
-LIST_OF_NAMES = r"""\[(?:(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?:, )?)*\]"""
-"""A pattern for the lists that messages advise, which the command and R spell in their own way."""
+from gpusel.advice import Message, keyword
 
 
 class InputError(ValueError):
     """Bad input. The message names the column, row or argument, and what to do about it."""
+
+    def __init__(self, *args: object, names_gaps: bool = False) -> None:
+        """`names_gaps` says that the message already names the columns with missing cells."""
+        super().__init__(*args)
+        self.names_gaps = names_gaps
 
 
 class UnusableColumn(InputError):
@@ -19,10 +23,12 @@ class UnusableColumn(InputError):
 
     def __init__(self, column: str, reason: str, as_factor: bool = False) -> None:
         super().__init__(column, reason, as_factor)
-        self.column, self.reason, self.as_factor = column, reason, as_factor
+        self.column = column
+        self.reason = reason
+        self.as_factor = as_factor
 
     def __str__(self) -> str:
-        return f"Column {self.column!r} {self.reason}"
+        return str(message_of(self))
 
 
 class Interrupted(KeyboardInterrupt):
@@ -37,10 +43,20 @@ class TimeLimitWarning(UserWarning):
     """A search reached its time limit, so its models are not proved to be the best."""
 
 
+def message_of(raised: BaseException) -> Message:
+    """What an error or a warning says, with the advice that `str` would turn into plain text."""
+    if isinstance(raised, UnusableColumn):
+        return Message(f"Column {raised.column!r} ", raised.reason)
+    if len(raised.args) == 1 and isinstance(raised.args[0], Message):
+        return raised.args[0]
+    return Message(str(raised))
+
+
 def rows_not_saved(purpose: str) -> InputError:
+    """The error for something that a result cannot do, since it was saved without its rows."""
     return InputError(
-        f"The rows are needed for {purpose}, but this result was saved without them. "
-        "Save it with rows=True."
+        f"The rows are needed for {purpose}, but this result was saved without them. Save it "
+        "with " + keyword("rows", True) + "."
     )
 
 
@@ -70,11 +86,12 @@ def whole_number(name: str, value: Any, least: int) -> int:
 
 def real_number(name: str, value: Any, *, zero: bool = False) -> float:
     """Check a finite number that is positive, or with `zero`, not negative."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else -1.0
-    if not 0 <= number < float("inf") or (number == 0 and not zero):
-        kind = "a number of at least 0" if zero else "a positive number"
-        raise InputError(f"{name} must be {kind}, not {value!r}.")
-    return number
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if 0 < number < float("inf") or (zero and number == 0):
+            return number
+    kind = "a number of at least 0" if zero else "a positive number"
+    raise InputError(f"{name} must be {kind}, not {value!r}.")
 
 
 def true_or_false(name: str, value: Any) -> bool:

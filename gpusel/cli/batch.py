@@ -8,12 +8,12 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpusel
-from gpusel.cli.data import Data
+from gpusel.cli.data import DataOptions
 from gpusel.cli.options import (
     Candidates,
     Criterion,
-    Family,
-    Limits,
+    FamilyOptions,
+    LimitOptions,
     Machine,
     Nbest,
     Sigma2,
@@ -26,16 +26,18 @@ from gpusel.errors import InputError
 
 
 class Analysis(StrEnum):
+    """What --fit does for each problem."""
+
     best = "best"
     subsets = "subsets"
     ridge = "ridge"
 
 
 def batch(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     shrinkage: Shrinkage,
     machine: Machine,
     output: Output,
@@ -62,9 +64,11 @@ def batch(
     of_search = {"criterion": number_or_name(criterion), "nbest": nbest, "sigma2": sigma2}
     of_ridge = {name: value for name, value in shrinkage.keywords().items() if value != "auto"}
     labels = by[0] if by and len(by) == 1 else by or None
-    write = partial(_write, output, fit == Analysis.subsets or nbest > 1 or within is not None)
+    has_several_models = fit == Analysis.subsets or nbest > 1 or within is not None
+    write = partial(_write, output, has_several_models)
     if within is not None:
-        _refuse(["within"] * (fit != Analysis.best), fit)
+        if fit != Analysis.best:
+            _refuse(["within"], fit)
         of_search["within"] = within
     if fit == Analysis.ridge:
         usual = {"criterion": "auto", "nbest": 1, "sigma2": None}
@@ -81,27 +85,33 @@ def batch(
         )
     write(found)
     if len(found.failed) == len(found):
-        raise InputError(f"No problem has a fit. {found.failed.iloc[0]}")
+        # `failed` has the reasons as plain text, which would keep Python's spelling.
+        raise InputError("No problem has a fit. " + found._reasons[0])
     if len(found.failed):
         warnings.warn(f"{len(found.failed)} of {len(found)} problems have no fit.", stacklevel=1)
 
 
 def _refuse(names: list[str], fit: Analysis) -> None:
+    """Refuse the first of these options, which were given but have no use with this --fit."""
     if names:
         raise InputError(f"--{names[0].replace('_', '-')} does not go with --fit {fit}.")
 
 
 def _write(output: Output, every_model: bool, found: Any) -> None:
+    """Write a batch, with a row for each problem or, with `every_model`, for each model."""
     import pandas as pd
 
     def table() -> Any:
+        """The CSV: each problem's coefficients, or with `every_model` all its models."""
         about = found.table
         if not every_model:
             return pd.concat([about, found.coef.add_prefix("coef(").add_suffix(")")], axis=1)
         return about[["status", "n", "n_dropped", "reason"]].join(found.models, how="left")
 
     def record() -> list[dict[str, Any]]:
-        rows, coefs = found.table.to_dict("records"), found.coef.to_dict("records")
+        """The JSON: an entry for each problem, with its coefficients and any list of models."""
+        rows = found.table.to_dict("records")
+        coefs = found.coef.to_dict("records")
         records = {
             key: {"problem": key, **row, "coef": coef}
             for key, row, coef in zip(found, rows, coefs, strict=True)

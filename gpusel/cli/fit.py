@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from typer import Option
 
 import gpusel
-from gpusel.cli.data import Data
-from gpusel.cli.options import Family, Machine, OptionGroup, option
+from gpusel.cli.data import DataOptions
+from gpusel.cli.options import FamilyOptions, Machine, OptionGroup, option
 from gpusel.cli.output import Output, Plot, about, attributes
 from gpusel.errors import InputError
 
@@ -23,6 +23,8 @@ Centred = Annotated[
 
 @dataclass
 class RobustErrors(OptionGroup):
+    """The options that give a fit robust standard errors."""
+
     robust: Annotated[str | None, option("HC0..HC3", "Give robust standard errors.")] = None
     cluster: Annotated[
         list[str] | None, option("NAME", "The column of their clusters. Repeat it for two ways.")
@@ -34,13 +36,14 @@ class RobustErrors(OptionGroup):
         return bool(self.keywords())
 
     def apply(
-        self, data: Data, function: Callable[..., Any], *groups: OptionGroup, **settings: Any
+        self, data: DataOptions, function: Callable[..., Any], *groups: OptionGroup, **settings: Any
     ) -> Any:
-        """As `Data.apply`, for a function whose fit is to get these errors before it is saved."""
+        """As `data.apply`, for a function whose fit is to get these errors before it is saved."""
 
         def with_errors(
             *given: Any, cluster: list[str] | None = None, lags: int | None = None, **keywords: Any
         ) -> Any:
+            """Fit, and then add the errors. `data.apply` has split the names of the clusters."""
             fitted = function(*given, **keywords)
             if not self.are_asked:
                 return fitted
@@ -48,14 +51,14 @@ class RobustErrors(OptionGroup):
             ordering = {} if lags is None else data.ordering()
             return fitted.robust(self.robust, cluster=clusters, lags=lags, **ordering)
 
-        # With these, `Data.apply` reads the table whole, and keeps their columns from the dot.
+        # With these, `data.apply` reads the table whole, and keeps their columns from the dot.
         labels = {name: value for name, value in self.keywords().items() if name != "robust"}
         return data.apply(with_errors, *groups, **settings, **labels)
 
 
 def fit(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     machine: Machine,
     output: Output,
     plot: Plot,
@@ -84,7 +87,8 @@ def fit(
     plot.draw(fitted)
 
 
-def check_ratios(ratios: bool, family: Family, has_other_table: bool) -> None:
+def check_ratios(ratios: bool, family: FamilyOptions, has_other_table: bool) -> None:
+    """Refuse --ratios for least squares, or beside an option that asks for another table."""
     if ratios and family.family == "gaussian":
         raise InputError("--ratios needs a --family, such as binomial or poisson.")
     if ratios and has_other_table:
@@ -92,6 +96,7 @@ def check_ratios(ratios: bool, family: Family, has_other_table: bool) -> None:
 
 
 def write_fit(output: Output, fitted: Any, anova: bool = False, ratios: bool = False) -> None:
+    """Write a fit's summary, or in its place the tests of its terms or its ratios."""
     if anova or ratios:
         output.write_table(fitted.anova() if anova else fitted.ratios())
         return
@@ -100,6 +105,7 @@ def write_fit(output: Output, fitted: Any, anova: bool = False, ratios: bool = F
         return fitted.table.rename_axis("term")
 
     def record() -> dict[str, Any]:
+        """The JSON: the model, its measures of fit, and its table of coefficients."""
         scale = fitted.selection.problem.scale
         return {
             **attributes(fitted, "terms", "coef", "formula", "criterion"),
@@ -115,7 +121,7 @@ def write_fit(output: Output, fitted: Any, anova: bool = False, ratios: bool = F
 
 
 def _particulars(fitted: Any) -> dict[str, Any]:
-    """What the JSON has of only one kind of model."""
+    """The entries of a fit's JSON that only least squares has, or only the other families."""
     if isinstance(fitted, gpusel.Fit):
         own = attributes(fitted, "exact", "ar1", "origins")
         return own | {"durbin_watson": fitted.cheap_durbin_watson}

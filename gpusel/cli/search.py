@@ -7,13 +7,13 @@ from typer import Option
 
 import gpusel
 from gpusel.cli.average import write_average
-from gpusel.cli.data import Data
+from gpusel.cli.data import DataOptions
 from gpusel.cli.fit import Anova, Centred, Ratios, RobustErrors, check_ratios, write_fit
 from gpusel.cli.options import (
     Candidates,
     Criterion,
-    Family,
-    Limits,
+    FamilyOptions,
+    LimitOptions,
     Machine,
     Nbest,
     Penalty,
@@ -31,10 +31,10 @@ Coefficients = Annotated[
 
 
 def subsets(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     machine: Machine,
     output: Output,
     plot: SelectionPlot,
@@ -62,10 +62,10 @@ def subsets(
 
 
 def best(
-    data: Data,
-    family: Family,
+    data: DataOptions,
+    family: FamilyOptions,
     candidates: Candidates,
-    limits: Limits,
+    limits: LimitOptions,
     machine: Machine,
     output: Output,
     plot: Plot,
@@ -117,6 +117,7 @@ def best(
         settings |= {"within": within, "interrupted": partial(write_selection, output)}
 
     def search(*given: Any, **keywords: Any) -> Any:
+        """Find the best model, and make of it the result that is to be saved and shown."""
         fit: Any = gpusel.best_model(*given, **keywords)
         fit = fit.selection.average() if average else fit
         return fit.centred() if centred else fit
@@ -138,6 +139,7 @@ def best(
 
 
 def write_selection(output: Output, found: Any, coefficients: bool = False) -> None:
+    """Write a selection's table of models, or that of their `coefficients`."""
     if coefficients:
         output.write_table(found.coefficients())
         return

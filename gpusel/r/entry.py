@@ -1,8 +1,7 @@
 """The one function that the R package calls, through reticulate or through rpy2."""
 
-import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, Never
 
@@ -10,7 +9,7 @@ import numpy as np
 
 import gpusel
 from gpusel.criteria import Criterion
-from gpusel.errors import LIST_OF_NAMES, InputError, Interrupted, TimeLimitWarning, UnusableColumn
+from gpusel.errors import InputError, Interrupted, TimeLimitWarning, UnusableColumn, message_of
 from gpusel.inputs.design.summary import identifier
 from gpusel.inputs.frames import times
 from gpusel.inputs.frames.census import Census, refusal
@@ -20,6 +19,7 @@ from gpusel.r import drop_ins, stored, views
 from gpusel.r.designs import RDesign, read_design
 from gpusel.r.questions import QUESTIONS
 from gpusel.r.series import check_dates
+from gpusel.r.spelling import in_r
 from gpusel.r.values import plain
 
 Options = dict[str, Any] | list[Never]
@@ -39,6 +39,7 @@ _KINDS_IN_R = {
 
 def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
     """Act on a request from R, and return what happened. Nothing is raised: rpy2 would lose it."""
+    excluded = request.pop("excluded_in_r", ())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         # R's NA is a signalling NaN, so NumPy complains of any arithmetic on it.
@@ -48,7 +49,7 @@ def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
         except KeyboardInterrupt:
             reply = {"value": None, "error": None, "interrupted": True}
         except Exception as error:
-            reply = failure(error)
+            reply = failure(error, excluded)
     return {**reply, "warnings": [_condition(warning.message) for warning in caught]}
 
 
@@ -66,8 +67,9 @@ def _act(action: str, request: dict[str, Any]) -> dict[str, Any]:
     return {"value": value, "error": None, "interrupted": interrupted}
 
 
-def failure(error: Exception) -> dict[str, Any]:
-    return {"error": _condition(error)}
+def failure(error: Exception, excluded: Sequence[str] = ()) -> dict[str, Any]:
+    """The reply for an error. `excluded` has the columns that R left out of the design."""
+    return {"error": _condition(error, excluded)}
 
 
 def _compute(design: RDesign, function: str, options: Options) -> object:
@@ -208,12 +210,11 @@ def _for_later(result: object, design: RDesign) -> dict[str, Any]:
     return {"kept": kept, "state": stored.store(result, design)}
 
 
-def _condition(raised: Any) -> dict[str, Any]:
-    """R's class for it, and its message."""
+def _condition(raised: Any, excluded: Sequence[str] = ()) -> dict[str, Any]:
+    """R's class for an error or a warning, and its message, with any advice in R's spelling."""
+    message = message_of(raised).spelled(lambda advice: in_r(advice, excluded))
     if isinstance(raised, InputError):
-        message = re.sub(rf"(?<=\w)={LIST_OF_NAMES}", lambda m: f" = c({m[0][2:-1]})", str(raised))
-        message = message.replace(". gpusel.average weighs", ". average() of the data weighs")
         return {"class": "gpusel_input_error", "message": message}
     if isinstance(raised, TimeLimitWarning):
-        return {"class": "gpusel_time_limit", "message": str(raised)}
-    return {"class": None, "message": str(raised) or type(raised).__name__}
+        return {"class": "gpusel_time_limit", "message": message}
+    return {"class": None, "message": message or type(raised).__name__}

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import Message
+
 # R's integers have 32 bits, so a larger one crosses as a real number.
 _INTEGER_LIMIT = 2**31
 
@@ -25,6 +27,8 @@ def plain(value: Any) -> Any:
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [item if type(item) is str else plain(item) for item in value]
+    if isinstance(value, Message):  # a note, which reads as it does in a printout
+        return str(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, int) and abs(value) >= _INTEGER_LIMIT:

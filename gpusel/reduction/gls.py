@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpusel.inputs.design.correlation import Covariance
+from gpusel.inputs.design.correlation import GivenCovariance
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
 from gpusel.reduction import whitened_rows
@@ -21,7 +21,7 @@ _UNIT_VARIANCE = 1e-12  # a matrix whose diagonal is within this of 1 is one of 
 def reduce_correlated(design: Design) -> Factor:
     """The Factor of a design with correlated errors. It is made on the host, and then moved."""
     assert design.correlation is not None
-    if isinstance(design.correlation, Covariance):
+    if isinstance(design.correlation, GivenCovariance):
         factor = _with_covariance(design, design.correlation)
     else:
         factor = reduce_autoregressive(design, design.correlation.rho)
@@ -30,7 +30,7 @@ def reduce_correlated(design: Design) -> Factor:
     return replace(factor, **arrays, backend=backend)
 
 
-def _with_covariance(design: Design, covariance: Covariance) -> Factor:
+def _with_covariance(design: Design, covariance: GivenCovariance) -> Factor:
     """Whiten all the rows at once, by the Cholesky factor of the given matrix."""
     assert isinstance(design.rows, MemoryRows)
     block, _ = whitened_rows.counted_rows(design.backend, design.rows.gather())

@@ -37,7 +37,7 @@ def insist(found: BatchOutcome, names: pd.Index) -> None:
     failed = np.flatnonzero(found.reasons != "")
     if len(failed):
         name = str(names[failed[0]])
-        raise InputError(f"The rows without fold {name!r} have no fit. {found.reasons[failed[0]]}")
+        raise InputError(f"The rows without fold {name!r} have no fit. " + found.reasons[failed[0]])
 
 
 def find_contestants(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpusel.advice import keyword
 from gpusel.api.families import family_design, prepare_search
 from gpusel.errors import InputError
 from gpusel.r.crosscheck.peers import call_peer
@@ -49,7 +50,10 @@ class GlmCrossCheck(CrossCheck):
 def crosscheck_family(
     x: Any, y: Any, given: dict[str, Any], goal: Goal, really_big: bool
 ) -> GlmCrossCheck:
-    """`given` has the call's keywords."""
+    """Search with a family, and have `glm` fit the models found and as many others as it can.
+
+    `given` has the call's keywords.
+    """
     call = family_design(x, y, given)
     start = time.perf_counter()
     search = prepare_search(call)
@@ -64,14 +68,22 @@ def crosscheck_family(
     note = f"glm also fitted {counted(len(rivals), 'other model')}, which is all of them."
     if not is_every_model:
         note = (
-            f"glm also fitted {counted(len(rivals), 'model')} that differ from these in a term or "
-            "two. To have it try every model, give a smaller max_size= or really_big=True."
+            f"glm also fitted {counted(len(rivals), 'model')} that differ from these in a term "
+            "or two. To have it try every model, give a smaller "
+            + keyword("max_size")
+            + " or "
+            + keyword("really_big", True)
+            + "."
         )
     return GlmCrossCheck(table, pd.DataFrame(), pd.DataFrame(), (*found.design.notes, note))
 
 
 def _rivals(found: GlmSelection, most: int, really_big: bool) -> tuple[np.ndarray, bool]:
-    """A boolean (models, terms) array of other valid models, and whether it has them all."""
+    """The other valid models for `glm` to try, and whether those are all that there are.
+
+    They come as a boolean (models, terms) array. If there are more than `most`, they are those that
+    differ from a model that was found in one or two terms.
+    """
     problem = found.problem
     ours = found.outcome.models
     count = len(problem.terms)
@@ -95,6 +107,11 @@ def _rivals(found: GlmSelection, most: int, really_big: bool) -> tuple[np.ndarra
 
 
 def _compare(found: GlmSelection, rivals: np.ndarray, is_every_model: bool) -> pd.DataFrame:
+    """The table of gpusel's models, with `glm`'s deviance and a verdict on each.
+
+    `rivals` is the boolean (models, terms) array of `_rivals`. None of them may beat a model of its
+    own size.
+    """
     mine = found.table
     answer = _fit_in_r(found, np.vstack([found.outcome.models.members, rivals]))
     deviances, sizes, converged = answer["fits"].T
@@ -129,7 +146,10 @@ def _compare(found: GlmSelection, rivals: np.ndarray, is_every_model: bool) -> p
 
 
 def _fit_in_r(found: GlmSelection, members: np.ndarray) -> dict[str, Any]:
-    """Its `fits` has the deviance, the size and whether glm converged, for each of `members`."""
+    """Have `glm` fit each row of the boolean (models, terms) array `members`.
+
+    The answer's `fits` is (models, 3): the deviance, the size and whether `glm` converged.
+    """
     design = found.design
     width = len(design.terms.column_names)
     rows = rows_of(design, np.arange(width)).counted()
