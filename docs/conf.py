@@ -39,4 +39,6 @@ def write_displayed_formula(writer: HTML5Translator, formula: nodes.math_block) 
 
 def setup(app: Sphinx) -> None:
     """Browsers draw MathML themselves, so the site needs no network for its formulas."""
-    app.add_html_math_renderer("mathml", (write_inline_formula, None), (write_displayed_formula, None))
+    app.add_html_math_renderer(
+        "mathml", (write_inline_formula, None), (write_displayed_formula, None)
+    )

@@ -7,7 +7,7 @@ from typing import Any
 from gpusel.errors import InputError, Interrupted, TimeLimitWarning
 from gpusel.store.format1 import OldPaths as _OldPaths
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 sys.meta_path.insert(0, _OldPaths())
 

@@ -18,7 +18,7 @@ ARRAYS = ("root", "qty", "residual", "n", "sum_weights", "sum_log_weights", "ori
 class Factor(Storable):
     """A root of the weighted, centred cross-product of p columns and k responses.
 
-    For any coefficients b, the weighted RSS of a response is |qty - root b|² + residual.
+    For any coefficients b, the weighted RSS of a response is ‖qty - root b‖² + residual.
     Every array may have batch axes in front. Without an intercept nothing is centred, and the
     means are zero.
     """
@@ -28,7 +28,7 @@ class Factor(Storable):
     qty: Array
     """(r, k): Q'y, the responses' coordinates on the root's rows."""
     residual: Array
-    """(k,): the sum of squares that lies outside the root's rows."""
+    """For each response, the sum of squares that lies outside the root's rows."""
     n: Array
     """The number of rows with a positive weight."""
     sum_weights: Array

@@ -251,7 +251,7 @@ def test_the_installer_finds_its_folder_and_stops_at_its_first_failure(arguments
 
 
 def test_the_manual_runs(rscript):
-    pages = [ROOT / "README.md", *sorted((ROOT / "docs" / "guide").glob("r*.md"), reverse=True)]
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs" / "guide").glob("r*.md"))]
     page = "".join(page.read_text() for page in pages)
     printed = rscript("".join(re.findall(r"^```r\n(.*?)^```", page, re.S | re.M))).stdout
     assert "smallest value of GCV" in printed
