@@ -40,7 +40,7 @@ def back_substitute(xp: ModuleType, triangle: Array, right: Array) -> Array:
     return right
 
 
-class Fits(NamedTuple):
+class SmallFits(NamedTuple):
     """Least-squares fits. They hold only for the models whose least pivot is far from 0."""
 
     beta: Array
@@ -53,7 +53,7 @@ class Fits(NamedTuple):
 
 def fit_models(
     backend: Backend, columns: Array, owner: Array, responses: Array, chosen: Array
-) -> Fits:
+) -> SmallFits:
     """Fit each model's response on some columns of its design.
 
     `columns` (designs, rows, p) holds the designs, and `owner` (models,) says which is each
@@ -62,7 +62,7 @@ def fit_models(
     xp = backend.xp
     designs, rows, p = columns.shape
     count = len(chosen)
-    fits = Fits(xp.zeros((count, p)), (responses * responses).sum(axis=1), xp.ones(count))
+    fits = SmallFits(xp.zeros((count, p)), (responses * responses).sum(axis=1), xp.ones(count))
     if not count:
         return fits
     side_by_side = xp.ascontiguousarray(columns.swapaxes(0, 1)).reshape(rows, designs * p)

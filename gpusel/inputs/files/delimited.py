@@ -16,7 +16,7 @@ from gpusel.inputs.files.cells import decimal_mark
 from gpusel.inputs.files.conventions import Conventions
 from gpusel.inputs.files.dialect import find_dialect
 from gpusel.inputs.files.formats import not_read
-from gpusel.inputs.files.header import Heading, Record, find_header
+from gpusel.inputs.files.header import FileRecord, Heading, find_header
 from gpusel.inputs.files.notes import NoteFinder, describe_notes
 from gpusel.inputs.files.records import TextRows, as_tables, first_rows, last_filled_row
 from gpusel.inputs.files.source import Source
@@ -177,7 +177,7 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def _line_breaks_in(records: Iterator[Record], line: int) -> int:
+def _line_breaks_in(records: Iterator[FileRecord], line: int) -> int:
     """How many there are within the cells of the record that starts on this line, if one does."""
     for record in records:
         if record.line >= line:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gpusel.errors import InputError
-from gpusel.inputs.files.header import Record
+from gpusel.inputs.files.header import FileRecord
 from gpusel.inputs.frames.notation import is_number
 
 # On a tie the earlier wins: commas also come in numbers and in names.
@@ -29,7 +29,7 @@ class Dialect(NamedTuple):
         lines_above: int = 0,
         keep_empty: bool = False,
         strict_for: str | None = None,
-    ) -> Iterator[Record]:
+    ) -> Iterator[FileRecord]:
         """The rows. `strict_for` names a file in which a quote that is never closed is an error.
 
         Without it the rows just end there, as they may in the first lines of a file.
@@ -49,7 +49,7 @@ class Dialect(NamedTuple):
                 if past_last_line:  # only an open quote makes the reader look there
                     raise csv.Error
                 if keep_empty or len(cells) > 1 or (cells and cells[0].strip()):
-                    yield Record(line, cells)
+                    yield FileRecord(line, cells)
                 line = lines_above + reader.line_num + 1
         except csv.Error as error:
             if strict_for is not None:

@@ -21,7 +21,7 @@ _UNITS = {*CURRENCY_SIGNS, "%"}
 _TELLING_ROWS = 20
 
 
-class Record(NamedTuple):
+class FileRecord(NamedTuple):
     """One row of a file."""
 
     line: int
@@ -61,7 +61,7 @@ class Heading(NamedTuple):
     na_values: tuple[str, ...] = ()
 
 
-def find_header(sample: Sequence[Record], given: Heading, name: str) -> Header:
+def find_header(sample: Sequence[FileRecord], given: Heading, name: str) -> Header:
     """`sample` has the first rows that are not blank, past the `skip` lines."""
     if not sample:
         below = f" below line {given.skip}" if given.skip else ""
@@ -111,7 +111,7 @@ def _is_word(cell: str) -> bool:
     return cell.lower() not in MISSING_MARKS and not is_number(cell)
 
 
-def _without_last_remarks(sample: Sequence[Record]) -> Sequence[Record]:
+def _without_last_remarks(sample: Sequence[FileRecord]) -> Sequence[FileRecord]:
     """In a short file, the sample ends in any notes, whose few cells would mislead."""
     end = len(sample)
     while end > 1 and _is_remark(sample[end - 1], above=sample[end - 2]):
@@ -120,31 +120,33 @@ def _without_last_remarks(sample: Sequence[Record]) -> Sequence[Record]:
     return sample[:end] if has_wider_rows else sample
 
 
-def _is_remark(row: Record, above: Record) -> bool:
+def _is_remark(row: FileRecord, above: FileRecord) -> bool:
     text = row.cells[_first_filled(row.cells)]
     if row.filled == 1:
         return is_prose(text)
     return len(row.cells) != len(above.cells) and NOTE_LABEL.match(text) is not None
 
 
-def _with_usual_gaps(sample: Sequence[Record], na_values: Collection[str]) -> Sequence[Record]:
+def _with_usual_gaps(
+    sample: Sequence[FileRecord], na_values: Collection[str]
+) -> Sequence[FileRecord]:
     """The rows with NA for the caller's marks, so that a row of them does not pass for names."""
     if not na_values:
         return sample
     return [
-        Record(row.line, ["NA" if cell and cell in na_values else cell for cell in row.cells])
+        FileRecord(row.line, ["NA" if cell and cell in na_values else cell for cell in row.cells])
         for row in sample
     ]
 
 
-def _named(row: Record, body: Sequence[Record]) -> Header:
+def _named(row: FileRecord, body: Sequence[FileRecord]) -> Header:
     names = row.cells[: row.extent]
     if body and _lacks_a_cell_for_row_names(names, body):
         names = ["", *names]
     return Header(row.line, tuple(names), _label_column(names, body))
 
 
-def _numbered(sample: Sequence[Record], title_count: int) -> Header:
+def _numbered(sample: Sequence[FileRecord], title_count: int) -> Header:
     """V1, V2, ... as in R. A row with gaps may look like a title, but it holds a number."""
     for _ in range(title_count):
         cells = sample[0].cells
@@ -173,7 +175,7 @@ def _renamed(header: Header, names: Sequence[str], name: str) -> Header:
     return replace(header, names=tuple(next(new_names) if old else "" for old in header.names))
 
 
-def _label_column(names: Sequence[str], body: Sequence[Record]) -> int | None:
+def _label_column(names: Sequence[str], body: Sequence[FileRecord]) -> int | None:
     """R and pandas write row names in an unnamed first column. Fractions there are data."""
     column = _first_filled(names) - 1
     cells = [row.cells[column] for row in body if 0 <= column < len(row.cells)]
@@ -181,13 +183,13 @@ def _label_column(names: Sequence[str], body: Sequence[Record]) -> int | None:
     return column if any(cells) and 2 * len(fractions) < len(cells) else None
 
 
-def _count_titles(sample: Sequence[Record]) -> int:
+def _count_titles(sample: Sequence[FileRecord]) -> int:
     """How many rows lie above the header. A title fills fewer cells, or starts with #."""
     lower_half = sample[len(sample) // 2 :]
     usual_filled = median_low(row.filled for row in lower_half)
     usual_extent = median_low(row.extent for row in lower_half)
 
-    def is_full(row: Record) -> bool:
+    def is_full(row: FileRecord) -> bool:
         # The header of one column beside row labels, which have no name.
         if row.extent == usual_extent == 2 and not row.cells[0]:
             return True
@@ -203,7 +205,7 @@ def _count_titles(sample: Sequence[Record]) -> int:
     return count
 
 
-def _reads_as_header(row: Record, body: Sequence[Record]) -> bool:
+def _reads_as_header(row: FileRecord, body: Sequence[FileRecord]) -> bool:
     """Whether it has words over most of the numbers that follow, and no number itself."""
     if not body or any(map(is_number, row.cells)):
         return False
@@ -212,7 +214,7 @@ def _reads_as_header(row: Record, body: Sequence[Record]) -> bool:
     return len(over_numbers) > 1 and 2 * sum(map(_is_word, over_numbers)) > len(over_numbers)
 
 
-def _reads_as_data(row: Record, body: Sequence[Record]) -> bool:
+def _reads_as_data(row: FileRecord, body: Sequence[FileRecord]) -> bool:
     """Whether it has numbers over the columns of numbers, and a word over none of them."""
     over_numbers = []
     for column, cell in enumerate(row.cells):
@@ -223,7 +225,7 @@ def _reads_as_data(row: Record, body: Sequence[Record]) -> bool:
 
 
 def _check_not_data(
-    header: Record, body: Sequence[Record], skip: int | None, has_title: bool, name: str
+    header: FileRecord, body: Sequence[FileRecord], skip: int | None, has_title: bool, name: str
 ) -> None:
     """Refuse a supposed header that looks like a row of data, or warn if `skip` points to it."""
     cells = [cell for cell in header.cells if cell]
@@ -250,7 +252,7 @@ def _check_not_data(
     )
 
 
-def _check_one_header(header: Record, body: Sequence[Record], name: str) -> None:
+def _check_one_header(header: FileRecord, body: Sequence[FileRecord], name: str) -> None:
     """Refuse a second header, or a row of units, which would be read as data."""
     if not body:
         return
@@ -267,7 +269,7 @@ def _check_one_header(header: Record, body: Sequence[Record], name: str) -> None
         )
 
 
-def _lacks_a_cell_for_row_names(names: Sequence[str], body: Sequence[Record]) -> bool:
+def _lacks_a_cell_for_row_names(names: Sequence[str], body: Sequence[FileRecord]) -> bool:
     """R's write.table starts each row, but not the header, with a row name."""
     if not names[0] or max(row.extent for row in body) != len(names) + 1:
         return False

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import median_low
 
-from gpusel.inputs.files.header import NOTE_LABEL, Header, Record, is_prose
+from gpusel.inputs.files.header import NOTE_LABEL, FileRecord, Header, is_prose
 from gpusel.inputs.frames.notation import is_number
 
 _MARKER = re.compile(r"[*†©]|# |```")
@@ -15,7 +15,7 @@ _FEWEST_WORDS = 4
 class NoteFinder:
     """Tells notes from rows. Only lines that have no row of the table below them can be notes."""
 
-    def __init__(self, header: Header, body: Sequence[Record]) -> None:
+    def __init__(self, header: Header, body: Sequence[FileRecord]) -> None:
         """`body` has the first rows below the header."""
         self._width = len(header.names)
         self._is_single = sum(map(bool, header.names)) == 1
@@ -24,10 +24,10 @@ class NoteFinder:
         """For each column in which a note may start, how many words its cells have; 0 if none."""
 
     def without_notes(
-        self, records: Iterable[Record], report: Callable[[list[Record]], None]
-    ) -> Iterator[Record]:
+        self, records: Iterable[FileRecord], report: Callable[[list[FileRecord]], None]
+    ) -> Iterator[FileRecord]:
         """The records up to any notes at their end, which go to `report`."""
-        held_back: list[Record] = []
+        held_back: list[FileRecord] = []
         for record in records:
             if held_back and self.may_continue(record.cells):
                 held_back.append(record)
@@ -78,13 +78,13 @@ class NoteFinder:
         return len(cells) != self._width and not any(map(is_number, filled))
 
 
-def _usual_words(body: Sequence[Record], column: int) -> int:
+def _usual_words(body: Sequence[FileRecord], column: int) -> int:
     cells = [row.cells[column] for row in body if column < len(row.cells) and row.filled > 1]
     counts = [len(cell.split()) if is_prose(cell) else 0 for cell in cells if cell]
     return median_low(counts) if counts else 0
 
 
-def describe_notes(notes: Sequence[Record], name: str) -> str:
+def describe_notes(notes: Sequence[FileRecord], name: str) -> str:
     start = " ".join(cell.strip() for cell in notes[0].cells if cell.strip())[:60]
     if len(notes) == 1:
         return f"Line {notes[0].line} of {name} is left out, as a note below the table: {start!r}."

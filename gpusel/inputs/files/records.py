@@ -14,7 +14,7 @@ from gpusel.errors import InputError
 from gpusel.inputs.files.blocks import TextBlock
 from gpusel.inputs.files.cells import are_blank, tidy
 from gpusel.inputs.files.conventions import Conventions
-from gpusel.inputs.files.header import Header, Record
+from gpusel.inputs.files.header import FileRecord, Header
 
 # The sample that shows the layout has many rows, unless they are wide.
 _MOST_SAMPLE_ROWS = 200
@@ -26,13 +26,13 @@ _VISIBLE_ASCII = re.compile("[!-~]*")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-def first_rows(records: Iterable[Record]) -> list[Record]:
+def first_rows(records: Iterable[FileRecord]) -> list[FileRecord]:
     """Enough rows that are not blank to tell how the table is laid out, with their cells tidied."""
-    sample: list[Record] = []
+    sample: list[FileRecord] = []
     cell_count = 0
     for row in records:
         if not _VISIBLE_ASCII.fullmatch("".join(row.cells)):
-            row = Record(row.line, list(map(tidy, row.cells)))
+            row = FileRecord(row.line, list(map(tidy, row.cells)))
         if row.filled:
             sample.append(row)
             cell_count += len(row.cells)
@@ -42,7 +42,7 @@ def first_rows(records: Iterable[Record]) -> list[Record]:
     return sample
 
 
-def as_tables(records: Iterable[Record], header: Header, name: str) -> Iterator[pa.Table]:
+def as_tables(records: Iterable[FileRecord], header: Header, name: str) -> Iterator[pa.Table]:
     """Tables of text, with a column for each of the header's."""
     width = len(header.names)
     height = max(_BATCH_CELLS // width, 64)
@@ -52,7 +52,7 @@ def as_tables(records: Iterable[Record], header: Header, name: str) -> Iterator[
         yield pa.table(columns, names=[str(j) for j in range(width)])
 
 
-def _cut_to_width(record: Record, width: int, name: str) -> list[str]:
+def _cut_to_width(record: FileRecord, width: int, name: str) -> list[str]:
     """A row's cells. It may have empty ones to spare, and lack some only if it is blank."""
     cells = record.cells
     if len(cells) >= width and not "".join(cells[width:]).strip():

@@ -21,7 +21,7 @@ from gpusel.errors import InputError, listed
 from gpusel.inputs.files.cells import decimal_mark
 from gpusel.inputs.files.conventions import Conventions
 from gpusel.inputs.files.formats import not_read
-from gpusel.inputs.files.header import Heading, Record, find_header
+from gpusel.inputs.files.header import FileRecord, Heading, find_header
 from gpusel.inputs.files.notes import NoteFinder, describe_notes
 from gpusel.inputs.files.records import TextRows, as_tables, first_rows
 from gpusel.inputs.files.source import Source
@@ -57,7 +57,7 @@ def workbook_rows(
     text_cells = [[cell for cell in row if isinstance(cell, str)] for row in rows[:_SAMPLED_ROWS]]
     decimal = decimal or decimal_mark(text_cells, None, name, conventions.na_values)
     records = [
-        Record(line, [_as_text(cell, decimal or ".") for cell in row])
+        FileRecord(line, [_as_text(cell, decimal or ".") for cell in row])
         for line, row in enumerate(rows, 1)
     ]
     sample = first_rows(records[given.skip or 0 :])
@@ -90,7 +90,7 @@ def _load_sheet(source: Source, sheet: str | int | None) -> _Sheet:
         return _Sheet(page.name, page.to_python(skip_empty_area=False), list(merges or ()))
 
 
-def _fill_merged(records: list[Record], merges: Iterable[_Merge], first_row: int) -> None:
+def _fill_merged(records: list[FileRecord], merges: Iterable[_Merge], first_row: int) -> None:
     """From `first_row` on, a merged cell's value is copied to all of its rows."""
     for (top, left), (bottom, _) in merges:
         if first_row <= top < len(records) and left < len(records[top].cells):

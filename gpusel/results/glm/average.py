@@ -23,7 +23,7 @@ from gpusel.results.average.significance import widening_by_size
 from gpusel.results.base import intervals
 from gpusel.results.base.centring import Centring
 from gpusel.results.base.new_rows import new_rows
-from gpusel.results.glm.components import Components, Estimates
+from gpusel.results.glm.components import ComponentEstimates, Components
 from gpusel.results.glm.kept import GlmModels
 from gpusel.results.glm.maximum import rows_of
 from gpusel.results.glm.model import check_prediction, warn_of_limits
@@ -209,11 +209,11 @@ class GlmAverage(Average):
         return Components(self.selection, rows, self._shares[rows], self._members)
 
     @cached_property
-    def _by_origins(self) -> dict[tuple[tuple[str, float], ...], Estimates]:
+    def _by_origins(self) -> dict[tuple[tuple[str, float], ...], ComponentEstimates]:
         return {}
 
     @property
-    def _each(self) -> Estimates:
+    def _each(self) -> ComponentEstimates:
         """Those of the models that have any weight."""
         origins = tuple((self.origins or {}).items())
         if origins not in self._by_origins:

@@ -18,7 +18,7 @@ from gpusel.results.glm.kept import GlmModels
 from gpusel.results.glm.many_fits import ManyFits
 
 
-class Estimates(NamedTuple):
+class ComponentEstimates(NamedTuple):
     """Those of all the models, in the caller's coding."""
 
     coefficients: np.ndarray
@@ -50,7 +50,7 @@ class Components:
     terms: list[int]
     """The average's terms."""
 
-    def estimates(self, shift: Shift | None) -> Estimates:
+    def estimates(self, shift: Shift | None) -> ComponentEstimates:
         """`shift` gives the origins of the regular models' coefficients."""
         many = self._many
         recoding = many.recoding(shift)
@@ -69,7 +69,7 @@ class Components:
             root = np.nan_to_num(fit._covariance_root())
             covariance = self.weights[model] * fit.dispersion * (root @ root.T)
             covariances[fit.size][np.ix_(places, places)] += covariance
-        return Estimates(coefficients, held, covariances)
+        return ComponentEstimates(coefficients, held, covariances)
 
     def links(self, x: np.ndarray, with_variances: bool) -> Iterator[Links]:
         """Those of rows of the average's columns, for a few models at a time."""
@@ -128,7 +128,7 @@ class Components:
 
     @cached_property
     def _regular_covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """`Estimates.covariances` in standard columns, and which plain models it covers."""
+        """`ComponentEstimates.covariances` in standard columns, and which plain models it covers."""
         all_sizes = self.selection.outcome.models.size[self.rows]
         sizes = all_sizes[self._is_plain]
         factors = self.weights[self._is_plain] * self._dispersions

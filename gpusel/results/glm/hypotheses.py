@@ -35,7 +35,7 @@ class ChiSquaredTest(NamedTuple):
         return cls(df, deviance, chi2, float(chdtrc(df, chi2)))
 
 
-class Step(NamedTuple):
+class TermTest(NamedTuple):
     """One term's test. Terms are given by their places among the model's."""
 
     term: int
@@ -43,10 +43,10 @@ class Step(NamedTuple):
     """Those that are left out of both the models that are compared."""
 
 
-def steps_of(terms: Sequence[TermColumns], sequential: bool) -> list[Step]:
+def steps_of(terms: Sequence[TermColumns], sequential: bool) -> list[TermTest]:
     if sequential:
-        return [Step(t, frozenset(range(t + 1, len(terms)))) for t in range(len(terms))]
-    return [Step(t, frozenset(term.containers)) for t, term in enumerate(terms)]
+        return [TermTest(t, frozenset(range(t + 1, len(terms)))) for t in range(len(terms))]
+    return [TermTest(t, frozenset(term.containers)) for t, term in enumerate(terms)]
 
 
 def deviance_drops(
@@ -54,7 +54,7 @@ def deviance_drops(
     members: Sequence[int],
     fitted: FittedRows,
     terms: Sequence[TermColumns],
-    steps: Sequence[Step],
+    steps: Sequence[TermTest],
 ) -> np.ndarray:
     """(steps, 2): what each step's term adds to the rank, and takes off the deviance.
 
@@ -91,7 +91,7 @@ class Estimates(NamedTuple):
     covariance: np.ndarray
     is_aliased: np.ndarray
 
-    def test_of_step(self, terms: Sequence[TermColumns], step: Step) -> ChiSquaredTest:
+    def test_of_step(self, terms: Sequence[TermColumns], step: TermTest) -> ChiSquaredTest:
         """The statistic is what the term adds to that of the later ones, as in car's Anova."""
         later = [column for place in step.later for column in terms[place].positions]
         both = self.test([*later, *terms[step.term].positions])
