@@ -26,7 +26,7 @@ class Factor(Storable):
     root: Array
     """(r, p) with r <= min(n, p), in the data's units. Not always triangular."""
     qty: Array
-    """(r, k): Q'y, the responses' coordinates on the root's rows."""
+    """Q'y, of the shape (r, k), which has the responses' coordinates on the root's rows."""
     residual: Array
     """For each response, the sum of squares that lies outside the root's rows."""
     n: Array

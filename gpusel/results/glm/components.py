@@ -128,7 +128,7 @@ class Components:
 
     @cached_property
     def _regular_covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """`ComponentEstimates.covariances` in standard columns, and which plain models it covers."""
+        """The covariances in standard columns, and which of the plain models they cover."""
         all_sizes = self.selection.outcome.models.size[self.rows]
         sizes = all_sizes[self._is_plain]
         factors = self.weights[self._is_plain] * self._dispersions
