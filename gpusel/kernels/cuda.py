@@ -132,7 +132,7 @@ class Unrolled(_builtin_funcs.RangeFunc):
         return loop
 
 
-class Kernel:
+class CudaKernel:
     """A function and its steps on the GPU, where they also see `names`.
 
     `and` and `or` evaluate both sides here, so neither side may write or wait at a barrier, and

@@ -7,7 +7,7 @@ import cupy
 from cupyx import jit
 
 from gpusel.backend import CupyBackend
-from gpusel.kernels.cuda import Kernel
+from gpusel.kernels.cuda import CudaKernel
 from gpusel.kernels.signature import Floats1, Floats2
 from gpusel.kernels.suffixes.scatter import scatter
 from gpusel.kernels.suffixes.summarise import summarise
@@ -80,14 +80,14 @@ def _scatter(
 
 
 @cache
-def kernel(name: str) -> Kernel:
+def kernel(name: str) -> CudaKernel:
     """The enumeration's GPU kernel of this name. It is kept, so that it compiles only once."""
     entries: dict[str, Callable[..., None]] = {
         "summarise": _summarise,
         "weigh": _weigh,
         "scatter": _scatter,
     }
-    return Kernel(entries[name])
+    return CudaKernel(entries[name])
 
 
 def launch(name: str, cells: int, triangles: Triangles, *arguments: cupy.ndarray | float) -> None:

@@ -28,12 +28,12 @@ _SHORTEST_ROW = 128
 
 
 @cache
-def device_kernel(function: Callable[..., None], row: int) -> "cuda.Kernel":
+def device_kernel(function: Callable[..., None], row: int) -> "cuda.CudaKernel":
     """An entry point as a CUDA kernel, for matrices with rows of this length."""
-    from gpusel.kernels.cuda import Kernel, Unrolled
+    from gpusel.kernels.cuda import CudaKernel, Unrolled
 
     registers = (1 << 16) // (_WARP * _WARPS_PER_MULTIPROCESSOR)
-    return Kernel(function, registers, row, range=Unrolled(1), rows=Unrolled(8))
+    return CudaKernel(function, registers, row, range=Unrolled(1), rows=Unrolled(8))
 
 
 @singledispatch
