@@ -47,6 +47,7 @@ def build(folder: Path) -> None:
     # The largest goes first, so that the others are done beside it.
     names = sorted(kernels, key=lambda name: -len(steps_of(kernels[name].function)))
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        # Each kernel is translated once, and then emitted once for each level of CPU.
         translations = {pool.submit(translate, name): name for name in names}
         emissions = {}
         for translation in as_completed(translations):
@@ -61,6 +62,8 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
     """Write the object files, and the manifest by which `objects` later tells whether they fit.
 
     It refuses an object that calls anything but the C functions that every Python process has.
+
+    `files` has the content of each object file, by its name.
     """
     folder.mkdir(parents=True, exist_ok=True)
     entries = {}
@@ -69,6 +72,7 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
         if unknown := set(needs) - _C_FUNCTIONS:
             raise RuntimeError(f"{name} calls {sorted(unknown)}, which only numba may provide.")
         (folder / name).write_bytes(content)
+        # The list of C functions is hashed too, since loading with a damaged one would crash.
         checksum = objects.checksum(content + " ".join(needs).encode())
         entries[name] = {"checksum": checksum, "needs": needs}
     manifest = {"sources": objects.source_digest(), "objects": entries}
@@ -90,15 +94,22 @@ def translate(name: str) -> bytes:
         module = library.create_ir_module(objects.ENTRY)
         _add_entry(module, kernel.signature, lowered)
         library.add_ir_module(module)
-        for helper in dict.fromkeys(library._linking_libraries):  # numba's own min, max and int
+        # Link in, once each, the modules that hold numba's own functions, such as min and max.
+        for helper in dict.fromkeys(library._linking_libraries):
             library._final_module.link_in(helper._get_module_for_linking(), preserve=True)
         return library._final_module.as_bitcode()
 
 
 def _lowering_into(library: Any) -> Callable[..., Any]:
-    """A function that translates a step into the library's LLVM code, once for each signature."""
+    """A function that translates a step into the library's LLVM code, once for each signature.
+
+    `library` is numba's collection of the LLVM code of one kernel. To lower is numba's word for
+    translating typed Python into such code.
+    """
     flags = compiler.Flags()
     registry.cpu_target.options.parse_as_flags(flags, {**OPTIONS, "nopython": True})
+    # Only the LLVM code is wanted: no machine code yet, no wrappers for calls from Python or C, and
+    # none of numba's rewrites of array expressions.
     flags.no_compile = True
     flags.no_cpython_wrapper = True
     flags.no_cfunc_wrapper = True
@@ -106,7 +117,10 @@ def _lowering_into(library: Any) -> Callable[..., Any]:
 
     @cache
     def lower(step: Any, arguments: tuple[Any, ...], result: Any = None) -> Any:
-        """Translate a step, for arguments of these numba types, into the library's LLVM code."""
+        """Translate a step, for arguments of these numba types, into the library's LLVM code.
+
+        `result` is the type that it must return, or None to let numba infer that.
+        """
         typing = _CONTEXT.typing_context
         return compiler.compile_extra(typing, _CONTEXT, step, arguments, result, flags, {}, library)
 
@@ -121,11 +135,18 @@ def _as_call(step: Callable[..., Any], lower: Callable[..., Any]) -> Any:
     """
 
     def typer(_: object, *arguments: types.Type) -> Any:
-        """numba calls this with a call's argument types, to learn its signature and its code."""
+        """Translate the step for the types of one call's `arguments`, when numba types that call.
+
+        Returns the call's signature, and the function that emits its code.
+        """
         lowered = lower(step, tuple(map(types.unliteral, arguments)))
 
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-            """Emit the LLVM instruction that calls the translated step."""
+            """Emit the LLVM instruction that calls the translated step.
+
+            `values` are the LLVM values of the call's arguments, and `builder` is at the call's
+            place.
+            """
             return context.call_internal(builder, lowered.fndesc, signature, values)
 
         return lowered.signature, generate
@@ -142,10 +163,13 @@ def _add_entry(module: ir.Module, signature: Signature, lowered: Any) -> None:
 
     It reads the arguments from the words of `Signature.pack`, calls the `lowered` kernel, and puts
     the result in the first word. It returns 0 unless the kernel has raised.
+
+    `module` gets the function, and `lowered` is numba's result of translating the kernel.
     """
     entry = ir.Function(module, ir.FunctionType(_STATUS, [_WORD.as_pointer()]), objects.ENTRY)
     builder = ir.IRBuilder(entry.append_basic_block())
     (first,) = entry.args
+    # Each time that a word is asked for, this emits the load of the next one.
     words = (builder.load(builder.gep(first, [_WORD(place)])) for place in count())
     values = [_read(builder, kind, words) for kind in signature.arguments.values()]
     status, result = _CONTEXT.call_internal_no_propagate(
@@ -162,6 +186,9 @@ def _read(builder: ir.IRBuilder, kind: Type, words: Iterator[ir.Value]) -> ir.Va
     """Emit the code that turns the next of a call's words into one argument, in numba's own form.
 
     An array takes its address and its shape, from which the strides follow, as it is C-contiguous.
+
+    `kind` is the argument's Type. `words` yields the call's words in turn, as LLVM's 64-bit
+    integers, and `builder` emits the code.
     """
     numba_kind = numba_type(kind)
     if isinstance(kind, TupleType):
@@ -181,7 +208,10 @@ def _read(builder: ir.IRBuilder, kind: Type, words: Iterator[ir.Value]) -> ir.Va
 
 
 def emit(bitcode: bytes, cpu: str, vectorise: bool) -> bytes:
-    """Optimise a kernel's LLVM bitcode for one level of CPU, and return the object file."""
+    """Optimise a kernel's LLVM bitcode for one level of CPU, and return the object file.
+
+    `cpu` is LLVM's name for that level. `vectorise` lets LLVM vectorise and unroll plain loops.
+    """
     module = llvm.parse_bitcode(bitcode)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != objects.ENTRY:

@@ -41,7 +41,10 @@ def _sync() -> None:
 
 
 def _load(a: cupy.ndarray, i: int, k: int) -> Number:
-    """`lanes.load` and `lanes.at` on a GPU, where a thread's part of a pack is a[i, k]."""
+    """`lanes.load` and `lanes.at` on a GPU, where a thread's part of a pack is a[i, k].
+
+    Each thread passes its own k, since a loop over packs starts at `lane()`.
+    """
     return a[i][k]
 
 
@@ -51,32 +54,48 @@ def _store(a: cupy.ndarray, i: int, k: int, value: Number) -> None:
 
 
 def _load_padded(a: cupy.ndarray, i: int, k: int) -> Number:
-    """`lanes.load` on a GPU, for rows of the constant length ROW, which makes addresses cheap."""
+    """`lanes.load` on a GPU, for rows of the constant length ROW, which makes addresses cheap.
+
+    The rows of `a` lie one after another, so a[i, k] is i × ROW + k numbers after its start.
+    """
     return a[0][i * ROW + k]
 
 
 def _store_padded(a: cupy.ndarray, i: int, k: int, value: Number) -> None:
-    """`lanes.store` on a GPU, for rows of the constant length ROW, which makes addresses cheap."""
+    """`lanes.store` on a GPU, for rows of the constant length ROW, which makes addresses cheap.
+
+    The rows of `a` lie one after another, so a[i, k] is i × ROW + k numbers after its start.
+    """
     a[0][i * ROW + k] = value
 
 
 def _as_number(value: Number) -> Number:
-    """`lanes.spread` and `lanes.position` on a GPU, where each thread has one number anyway."""
+    """`lanes.spread` and `lanes.position` on a GPU, which only turn `value` into a float.
+
+    A thread holds one number of a pack, so `spread` has nothing to copy. The index that a thread
+    gives to `position` is already that of its own lane.
+    """
     return cupy.float64(value)
 
 
 def _if_less(a: Number, b: Number, then: Number, otherwise: Number) -> Number:
-    """`lanes.if_less` on a GPU: the choice for this thread's own number of the pack."""
+    """`lanes.if_less` on a GPU: `then if a < b else otherwise`, for this thread's own numbers."""
     return then if a < b else otherwise
 
 
 def _greater(a: Number, b: Number) -> Number:
-    """`lanes.greater` on a GPU. Unlike `max` there, it gives `a` if `b` is NaN."""
+    """`lanes.greater` on a GPU: the greater of two numbers, or `a` if either is NaN.
+
+    The steps rely on that to skip the NaN on a matrix's diagonal, so `max` would not do.
+    """
     return b if a < b else a
 
 
 def _lesser(a: Number, b: Number) -> Number:
-    """`lanes.lesser` on a GPU. Unlike `min` there, it gives `a` if `b` is NaN."""
+    """`lanes.lesser` on a GPU: the lesser of two numbers, or `a` if either is NaN.
+
+    The CPU's version treats NaN in the same way, which `min` does not promise.
+    """
     return b if b < a else a
 
 
@@ -145,10 +164,12 @@ class CudaKernel:
     ) -> None:
         """Bind a function and its steps to the GPU's primitives. It compiles at its first launch.
 
-        `registers` limits those of each thread, so that enough warps fit on a multiprocessor.
+        `registers` is the most that each thread may use, so that enough warps fit on a
+        multiprocessor. `row` is the length that all loaded and stored rows have, or 0 if they
+        differ. `names` replace globals of the steps, as an `Unrolled` replaces `range`.
         """
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # "experimental"
+            warnings.simplefilter("ignore", FutureWarning)  # CuPy warns that it is experimental
             device = jit.rawkernel(mode=_MODE, device=True)
         bound = {name: device(primitive) for name, primitive in _PRIMITIVES.items()}
         if row:
@@ -163,7 +184,13 @@ class CudaKernel:
         self.loaded: dict[int, cupy.cuda.Function] = {}
 
     def source(self, *arguments: Any) -> Any:
-        """Translate the kernel to CUDA C++, for arguments like these. Rows must be contiguous."""
+        """Translate the kernel to CUDA C++, for arguments of the same types as these.
+
+        Arrays must be C-contiguous. Returns CuPy's record of the code, the entry's name and the
+        compiler's options, to which this kernel's own options are added.
+        """
+        # The two flags of an array's type say that it is contiguous, and that its indices may need
+        # more than 32 bits.
         kinds = [
             _cuda_types.CArray(value.dtype, value.ndim, True, False)
             if getattr(value, "ndim", 0)

@@ -91,6 +91,7 @@ def fit_every_set(matrix: Floats2, starts: Ints1, work: Floats3, size: Ints1, rs
             larger = model | (1 << term)
             size[larger] = size[model] + starts[term + 1] - starts[term]
             new_rss = product(work[depth + 1], response, response)
+            # What is left of an exact fit is only rounding, so all such fits tie at 0.
             rss[larger] = new_rss if new_rss > EXACT_RSS else 0.0
             model = larger
             depth += 1
@@ -140,6 +141,8 @@ def is_valid(model: int, needs: Ints1, forced: int) -> bool:
 
     Each set of terms is a whole number, in which bit t stands for term t. needs[t] is the set
     without which term t cannot enter, under the hierarchy.
+
+    Only such models compete in the search.
     """
     needed = forced
     for term in range(len(needs)):
@@ -152,6 +155,8 @@ def insert_in_order(values: Floats1, value: float) -> None:
     """Keep the least values seen so far in the rising vector `values`, given one more.
 
     If the new one is below the last, it is inserted in order, and the last drops out.
+
+    The last entry is thus the cutoff for the len(values) best models of a size.
     """
     place = len(values) - 1
     if value < values[place]:

@@ -55,13 +55,18 @@ def numba_type(kind: Type) -> types.Type:
 
 
 def compiled(function: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
-    """The kernel from numba's cache on disk, or compiled now. That time counts against no limit."""
+    """A callable for a kernel's `function`, from numba's cache on disk or compiled now.
+
+    `signature` has the one set of argument types for which it is compiled. The clock is stopped
+    meanwhile, so that compiling does not use up a search's time limit.
+    """
     bound = rebind(function, simd.PRIMITIVES, register_jitable(**OPTIONS))
     # numba's cache notices a change in the kernel's own file only; so the others go in its name.
     bound.__qualname__ = f"{function.__name__}_{source_digest()[:12]}"
     arguments = tuple(map(numba_type, signature.arguments.values()))
     with clock.stopped(), global_compiler_lock, event.install_listener("numba:compile", _Notice()):
         kernel = _load(bound, arguments)
+    # A call with other types must fail, rather than compile again in the middle of a search.
     kernel.disable_compile()
 
     def run(*values: Any) -> Any:
@@ -87,7 +92,7 @@ def _load(function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Di
             except NumbaError:
                 raise
             except Exception:  # a damaged pickle may raise anything
-                if not kernel.overloads:  # otherwise only saving failed
+                if not kernel.overloads:  # with an overload, only saving it has failed
                     kernel.recompile()  # with nothing compiled yet, this just empties the cache
                     continue
             return kernel

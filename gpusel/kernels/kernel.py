@@ -36,6 +36,7 @@ class Kernel(Generic[Arguments, Result]):
         """
         self.function = function
         self.vectorise = vectorise
+        # The name, such as `local.walk.advance`, is that of the kernel's object files too.
         self.name = f"{function.__module__.removeprefix('gpusel.kernels.')}.{function.__name__}"
         self._run: Callable[..., Result] | None = None
         self._loading = threading.Lock()

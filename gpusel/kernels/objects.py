@@ -32,7 +32,7 @@ class Unusable(Exception):
 
 
 def is_supported() -> bool:
-    """Whether this is the one platform on which the objects are tested."""
+    """Whether this is 64-bit Linux on x86-64, the only platform for which machine code is built."""
     return sys.platform == "linux" and platform.machine() == "x86_64" and sys.maxsize > 2**32
 
 
@@ -70,6 +70,8 @@ def read(kernel: str) -> tuple[bytes, dict[str, int]]:
     """A kernel's object file for this machine, and the addresses of the C functions that it calls.
 
     It raises Unusable if there is none, or if the file is stale or damaged.
+
+    `kernel` is its `Kernel.name`, and the addresses are by the functions' names.
     """
     if not is_supported():
         raise Unusable("machine code is built only for Linux on x86-64")
@@ -115,9 +117,11 @@ def load(kernel: str) -> Callable[[int], int]:
     for symbol, address in functions.items():
         llvm.add_symbol(symbol, address)
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
+    # LLVM's engine serves only as a linker here, so its own module is empty.
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(content))
     engine.finalize_object()
+    # The code is freed with its engine, so keep that for as long as the process lives.
     _engines.append((engine, content))
     entry_type = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)  # its calls release the GIL
     return entry_type(engine.get_function_address(ENTRY))

@@ -83,10 +83,14 @@ def address_of(buffer: np.ndarray | bytearray) -> int:
 
 
 def _type_of(hint: Any) -> Type:
-    """Turn the annotation of a kernel's argument into its Type, or refuse it."""
+    """Turn the annotation `hint` of a kernel's argument into its Type, or refuse it.
+
+    The Type tells both how a call checks that argument, and how the argument is compiled.
+    """
     if get_origin(hint) is Annotated:
         _, dtype, ndim = get_args(hint)
         return ArrayType(np.dtype(dtype), ndim)
+    # Only the class of a named tuple has `_fields`.
     if hasattr(hint, "_fields"):
         fields = get_type_hints(hint, include_extras=True)
         return TupleType(hint, {name: _type_of(field) for name, field in fields.items()})
@@ -116,11 +120,14 @@ def _add_words(words: list[Any], types: dict[str, Type], values: Sequence[Any]) 
     """Append the words for these arguments of a kernel: numbers, and arrays' addresses and shapes.
 
     Machine code would misread a value of another type, so each is checked against `types`.
+
+    `types` has the Type of each argument by its name, and `values` has the arguments in that order.
     """
     for (name, kind), value in zip(types.items(), values, strict=True):
         if isinstance(kind, ArrayType):
             if value.dtype != kind.dtype or value.ndim != kind.ndim:
                 raise TypeError(f"{name} must be {kind}, not {value.dtype} in {value.ndim} axes.")
+            # An empty array is never read, and `address_of` would refuse it.
             words.append(address_of(value) if value.size else 0)
             words += value.shape
         elif isinstance(kind, TupleType):

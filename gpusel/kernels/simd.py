@@ -3,6 +3,11 @@
 Each primitive is one of numba's intrinsics. numba calls it with the types of a call's arguments,
 and gets the call's signature and a generator. It then calls the generator with the arguments' LLVM
 values, to emit the instructions in place.
+
+An intrinsic's first parameter, `typing`, is numba's typing context, which none here needs. A
+signature is written as result(arguments), so `_PACK(a, i, k)` takes those three types and gives a
+pack. A generator gets numba's `context`, the `builder` that emits LLVM's instructions, the call's
+`signature` and the values of its `arguments`.
 """
 
 import operator
@@ -28,6 +33,8 @@ _INDEX = ir.IntType(32)
 
 
 class PackType(types.Type):
+    """numba's type for a pack, by which it tells a pack from a number in a kernel's source."""
+
     def __init__(self) -> None:
         """Make numba's type for a pack of numbers, with the name that its messages show."""
         super().__init__("Pack")
@@ -38,20 +45,31 @@ _PACK = PackType()
 
 @register_model(PackType)
 class _PackModel(models.PrimitiveModel):
+    """numba's data model for a pack, which says how LLVM code represents one."""
+
     def __init__(self, manager: object, kind: PackType) -> None:
-        """Tell numba to hold a pack as one LLVM vector, which can live in a SIMD register."""
+        """Tell numba to hold a pack as one LLVM vector, which can live in a SIMD register.
+
+        numba calls this with its `manager` of data models, and with the pack's type as `kind`.
+        """
         super().__init__(manager, kind, _VECTOR)
 
 
 def _indices(lanes: Iterable[int]) -> ir.Constant:
-    """The constant that tells LLVM's shuffle which lane of a pack to put in each lane."""
+    """The constant that tells LLVM's shuffle which lane of a pack to put in each lane.
+
+    Lane i of the result comes from the lane that is the i-th of `lanes`.
+    """
     return ir.Constant(ir.VectorType(_INDEX, LANES), [ir.Constant(_INDEX, n) for n in lanes])
 
 
 def _as_pack(
     context: BaseContext, builder: ir.IRBuilder, kind: types.Type, value: ir.Value
 ) -> ir.Value:
-    """Emit the code that copies a number into every lane of a pack. A pack stays as it is."""
+    """Emit the code that copies a number into every lane of a pack. A pack stays as it is.
+
+    `kind` is numba's type of `value`, which tells which of the two it is.
+    """
     if kind == _PACK:
         return value
     number = context.cast(builder, value, kind, types.float64)
@@ -60,7 +78,10 @@ def _as_pack(
 
 
 def _on_packs(emit: Callable[..., ir.Value]) -> Generator:
-    """numba's generator of code for `emit(builder, *packs)`, where numbers may stand for packs."""
+    """Make the generator of a primitive whose arguments may be either packs or plain numbers.
+
+    `emit(builder, *packs)` emits the primitive's instructions, and is given only packs.
+    """
 
     def generate(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
@@ -79,11 +100,17 @@ def _add_operator(symbol: Callable[..., object], instruction: str) -> None:
     """Teach numba an arithmetic operator on packs, as the LLVM `instruction` on all lanes at once.
 
     One side may be a number. LLVM may fuse a product with a sum.
+
+    `symbol` is the operator's function, such as `operator.add`.
     """
 
     @type_callable(symbol)
     def result_type(context: object) -> Callable[[types.Type, types.Type], PackType | None]:
-        """Tell numba that the operator gives a pack if either side is one."""
+        """Tell numba that the operator gives a pack if either side is one.
+
+        numba calls the returned function with the types of the two sides. None leaves the operator
+        to numba's own definitions.
+        """
         return lambda a, b: _PACK if _PACK in (a, b) else None
 
     generate = _on_packs(
@@ -125,7 +152,10 @@ def _select_less(
 
 
 def _built_in(name: str, argument: types.Type) -> Generator:
-    """numba's generator of code for LLVM's own function `name`, of a pack or of a number."""
+    """Make the generator of a call of LLVM's own function `name`, such as sqrt or fabs.
+
+    `argument` is numba's type of its one argument, which is a pack or a number.
+    """
     is_pack = argument == _PACK
     kind = _VECTOR if is_pack else _DOUBLE
     suffix = f"v{LANES}f64" if is_pack else "f64"
@@ -147,6 +177,8 @@ def _fold(
     """Emit the code that combines all lanes of a pack into one number, such as their sum.
 
     Each round combines every lane with the one at half the previous distance.
+
+    `combine` emits the operation on two packs. In the end every lane has the result.
     """
     distance = LANES // 2
     while distance > 0:

@@ -30,6 +30,7 @@ def triangulate(
 
     # 1. Lay the columns out, centre them and weight them.
     for row in range(rows):
+        # This is the constant column. Without an intercept, the first of x overwrites it.
         work[0, row] = 1.0
         for column in range(x.shape[1]):
             work[first_of_x + column, row] = x[row, column]
@@ -66,6 +67,8 @@ def centre(work: Floats2, weights: Floats1, origin: Floats1) -> None:
 
     `work`, of shape (columns, rows), has the data's columns as its rows. `weights` has one for each
     row of the data, or is empty if all are 1. `origin`, of shape (columns − 1,), gets the means.
+
+    Centred columns lose no digits to a large mean when the triangle is computed.
     """
     for column in range(1, work.shape[0]):
         total = 0.0

@@ -20,7 +20,10 @@ def _is_step(value: object) -> TypeGuard[Step]:
 
 
 def steps_of(function: Step) -> list[Step]:
-    """Every step that a kernel's function calls, directly or not, found by its global names."""
+    """Every step that a kernel's function calls, directly or not, found by its global names.
+
+    A compiler must be given them all, along with the function itself.
+    """
     found: list[Step] = []
     waiting = [function]
     while waiting:
@@ -45,6 +48,7 @@ def rebind(function: Step, names: Mapping[str, object], wrap: Callable[[Step], o
         for original in [function, *steps_of(function)]
     }
     wrapped = {original: wrap(copy) for original, copy in copies.items()}
+    # Redirect each copy's calls of the original steps to their wrapped copies.
     for copy in copies.values():
         for name in copy.__code__.co_names:
             called = copy.__globals__.get(name)

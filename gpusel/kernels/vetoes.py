@@ -58,6 +58,7 @@ def any_vetoes(conflicts: Conflicts, bases: Bases) -> bool:
 
 def charge(ledger: Ledger, work: float) -> None:
     """Count so many multiplications as spent on vetoes, for `take_work` to take from a budget."""
+    # All the threads of a warp call this, and only one of them may add.
     if lane() == 0:
         ledger[NOTES, STATE, WORK] += work
 
@@ -67,6 +68,7 @@ def take_work(ledger: Ledger) -> float:
 
     The caller takes them from its budget, so that costly tests cannot make it overrun its time.
     """
+    # All the threads of a warp must have read the count before any of them clears it.
     sync()
     work = ledger[NOTES, STATE, WORK]
     sync()
@@ -130,6 +132,8 @@ def list_columns(members: Held, columns: Floats2, design: int, ledger: Ledger) -
 
     `columns`, of shape (columns, rows + 1), is this design's part of the bases. Returns False if
     the set's columns are dependent, or more than any model that is wanted has.
+
+    `design` is its place in a stack. What the ledger holds of another design cannot be reused.
     """
     notes = ledger[NOTES]
     term_entry = len(columns[0]) - 1
@@ -170,6 +174,8 @@ def append_column(columns: Floats2, j: int, ledger: Ledger, count: int) -> bool:
     With that column x, its products g with the listed columns, and s = Wg, the squared length that
     they leave of it is d = x'x − s's. The new row of W is (−s'W, 1) / √d. Returns False if x
     depends on the listed columns, or if there is no room.
+
+    `columns` is one design's part of the bases. The ledger holds W as `lower`, and W' as `upper`.
     """
     lower = ledger[LOWER]
     upper = ledger[UPPER]
@@ -209,6 +215,8 @@ def vif_over_limit(ledger: Ledger, first: int, width: int, count: np.int64) -> f
     The term has `width` of the ledger's `count` listed columns, from `first` on. The result is the
     determinant of its block of the inverse Gram matrix W'W, which is the product of the pivots in
     that block's factorisation LDL'.
+
+    No division is needed, since the columns of the bases are scaled by the limit.
     """
     upper = ledger[UPPER]
     block = ledger[BLOCK]  # LD below the diagonal, and the pivots D in the row `width`

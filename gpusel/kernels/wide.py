@@ -31,6 +31,10 @@ def descend(
     beta    (columns,): the start, which becomes the result
     starts  (terms + 1,): where each free term's columns start. Those before starts[0] are fixed in
     work    (3, columns): scratch
+
+    The threshold is the size of coefficients from which a term is wholly in. A term's curvature
+    bounds the eigenvalues of its block of X'X, and one over it is the length of its gradient step.
+    `term_signal` explains the signal.
     """
     terms = len(starts) - 1
     curvature = work[0]
@@ -99,8 +103,13 @@ def set_coefficient(gram: Floats2, cross: Floats1, beta: Floats1, j: int, value:
 def term_signal(cross: Floats1, beta: Floats1, start: int, stop: int, curvature: float) -> float:
     """How strongly the data ask for the term with the columns from `start` up to `stop`.
 
-    `cross` is X'(y − Xβ). An unpenalised gradient step would take coefficient j to
-    β_j + cross_j / curvature. The signal is the root mean square of those, times the curvature.
+    The descent compares this signal with k times the threshold, to decide whether the term is in.
+    `cross` is X'(y − Xβ). `curvature` bounds the eigenvalues of the term's block of X'X, so an
+    unpenalised gradient step would take coefficient j to β_j + cross_j / curvature.
+
+    The signal is the root mean square of cross_j + curvature × β_j, which is that new coefficient
+    on the scale of `cross`. For one column, it is the size of the column's product with the
+    residual of all the others.
     """
     total = 0.0
     for j in range(start, stop):
@@ -116,6 +125,9 @@ def find_threshold(
     A term is wholly in if its coefficients are above the threshold, so a higher one lets fewer in.
     It is found by bisection of its logarithm, near the `previous` sweep's if that brackets it.
     `signal` and `curvature` have an entry for each term, and `starts` says where its columns start.
+
+    The first two are from `term_signal` and `largest_row_sum`, and k is the ridge penalty.
+    `previous` is 0 in the first sweep.
     """
     low = previous / 1.1
     high = previous * 1.1
@@ -125,6 +137,8 @@ def find_threshold(
         and columns_in(signal, curvature, starts, k, low) >= room
         and columns_in(signal, curvature, starts, k, high) <= room
     )
+    # Otherwise search from a threshold that lets every term in to one that lets none in, which
+    # takes more steps.
     if not is_bracketed:
         low = 1e-12 / (1.0 + k)
         high = 2.0 / k
@@ -146,6 +160,9 @@ def columns_in(
 
     Term t, whose columns start at starts[t], is in by z = (signal / threshold − k) / curvature,
     kept between 0 and 1. Here k is the ridge penalty.
+
+    `signal` has each term's `term_signal`, and `curvature` the bound on the eigenvalues of its
+    block of X'X. `find_threshold` looks for the threshold at which this count fills the room.
     """
     total = 0.0
     for t in range(len(starts) - 1):

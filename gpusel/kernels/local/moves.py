@@ -23,10 +23,12 @@ def is_allowed(regressors: Regressors, walk: TabuWalk, entering: int, leaving: i
         return False
     if entering == NONE:  # a removal breaks no veto
         return True
+    # A move cannot pause, so once its vetoes have cost this much, no more terms may enter.
     if walk.ledger[NOTES, STATE, WORK] > _MOST_VETO_WORK:
         return False
     for pair in range(regressors.pair_starts[entering], regressors.pair_starts[entering + 1]):
         ancestor = regressors.lineage[pair, 1]
+        # A term cannot take the place of its own ancestor.
         if ancestor == leaving:
             return False
     if entering == regressors.constant:  # it enters only with a term that needs it
@@ -47,6 +49,7 @@ def passes_vetoes(regressors: Regressors, walk: TabuWalk, entering: int, leaving
         for pair in range(regressors.pair_starts[entering], regressors.pair_starts[entering + 1]):
             ancestor = regressors.lineage[pair, 1]
             walk.trial[ancestor] = True
+    # The 0 is the design's place in a stack. The local search has only one.
     return passes(walk.trial, regressors.conflicts, regressors.bases, 0, walk.ledger)
 
 
@@ -161,6 +164,7 @@ def best_swap(
     size = tableau.counts[SIZE]
     starts = regressors.starts
     count = len(regressors.owner)  # of the columns, and so the index of the response
+    # A swap keeps the size, so the objective `least` can be turned back into an RSS.
     rss_to_beat = (least - walk.by_size[SHIFT, size]) / walk.by_size[SLOPE, size]
     if not rss_to_beat > 0.0:
         return NONE, NONE

@@ -173,6 +173,8 @@ def quadratic_form(block: Floats2, count: int) -> tuple[float, int]:
 
     M is the upper triangle of block[:count, :count], and v is the last row of `block`. Both are
     overwritten.
+
+    `term_effect` gets from this how much a term changes the RSS and the size.
     """
     vector = block[len(block) - 1]
     total = 0.0
@@ -208,6 +210,7 @@ def term_effect(
         count = min(width, stop - first)
         for a in range(count):
             slot_a = tableau.slot[first + a]
+            # The last row of `block` is v, and the rows above it are M.
             block[width, a] = tableau.coef[slot_a, -1] if is_held else tableau.cross[first + a]
             for b in range(a, count):
                 slot_b = tableau.slot[first + b]

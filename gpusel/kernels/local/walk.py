@@ -60,6 +60,7 @@ def advance(regressors: Regressors, tableau: Tableau, walk: TabuWalk, budget: fl
         budget -= take_work(walk.ledger)
         if not has_moved:
             return False
+        # This estimates the multiplications that choosing the move has taken.
         work_per_column = 2 * counts[SIZE] + 8 * len(tableau.band) + 32
         budget -= work_per_column * len(tableau.row)
     return True
@@ -70,6 +71,8 @@ def next_change(regressors: Regressors, tableau: Tableau, walk: TabuWalk) -> int
 
     First come those whose term has left, and then the model's columns that the basis does not yet
     span. Returns NONE once the two match.
+
+    `tableau.band[0]` has each column's squared residual, which is about 0 if the basis spans it.
     """
     for slot in range(tableau.counts[SIZE]):
         column = tableau.basis[slot]
@@ -91,6 +94,7 @@ def note_model(tableau: Tableau, walk: TabuWalk) -> None:
     """
     size = tableau.counts[SIZE]
     rss = max(tableau.cross[-1], 0.0)
+    # Two values of the RSS that differ by less than this count as the same.
     noise = LEAST_GAIN * rss + 1e-3 * GRAM_TOLERANCE
     if objective(walk, size, rss + noise) < walk.best[0]:
         walk.best[0] = objective(walk, size, rss)
@@ -140,6 +144,7 @@ def end_of_tabu(walk: TabuWalk, tenure: int) -> int:
 
     The wait is random, because with a fixed one the tabu search would go in circles.
     """
+    # Draw the next number of Park and Miller's generator.
     walk.control[RANDOM] = walk.control[RANDOM] * _MULTIPLIER % _MODULUS
     extra_steps = walk.control[RANDOM] % (tenure + 1)
     return walk.control[STEP] + tenure + extra_steps

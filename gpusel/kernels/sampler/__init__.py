@@ -101,9 +101,13 @@ class Catalogue(NamedTuple):
     """(models,): the running sum of the weights, which ends in 1."""
 
     def lists(self, members: np.ndarray) -> np.ndarray:
-        """Which of these models, of shape (models, terms), have a key that is in the catalogue."""
+        """Which of these models, of shape (models, terms), have a key that is in the catalogue.
+
+        The catalogue's weights are exact, so only the other draws add to a sampling error.
+        """
         keys = members @ self.term_keys
         places = self.keys.searchsorted(keys)
+        # A key above all those listed gets a place past the end, which "clip" makes the last.
         return self.keys.take(places, mode="clip") == keys
 
 

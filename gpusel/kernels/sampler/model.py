@@ -117,6 +117,8 @@ def _fresh_rss_with(work: Rotated, size: int, response: int, column: int) -> flo
 
     It regresses the response's residual on the column's, and sums the squares that are left. That
     is slower than the running sums, but keeps its digits when the fit is nearly exact.
+
+    `size` is the model's rank, and `response` and `column` are columns of `work`.
     """
     square = 0.0
     product = 0.0
@@ -150,7 +152,11 @@ def find_direction(work: Rotated, sums: Sums, basis: Basis, place: int, size: in
 
 
 def along_direction(work: Rotated, sums: Sums, first: int, stop: int, column: int) -> float:
-    """The inner product of work[first:stop, column] with the direction from `find_direction`."""
+    """The inner product of work[first:stop, column] with the direction from `find_direction`.
+
+    That is the column's part along the direction which the model would lose with one column of its
+    basis. For the response, it tells how much the RSS would rise.
+    """
     total = 0.0
     row = first
     while row < stop:
@@ -174,6 +180,7 @@ def _flip_alone(target: Target, chain: Chain, term: int) -> None:
     change = 1 if enters else -1
     if target.counted[term]:
         tally[COUNT] += change
+    # A term without columns counts as 1, so that a model which holds it is never regular.
     tally[WIDTH] += change * max(stop - first, 1)
 
     if enters:

@@ -80,7 +80,8 @@ def run(
         # 1. Single terms.
         _sweep(target, chain, record.inclusion, stop)
 
-        # 2. Several terms. A swap keeps the size, so their number may depend on it.
+        # 2. Several terms. Every second sweep makes swaps, and more of them in a large model. That
+        # does not bias the chain, since a swap keeps the size.
         swaps = 1 + chain.tally[SIZE] // 16 if sweep % 2 == 1 else 0
         for _ in range(swaps):
             if not stop[0]:
@@ -140,6 +141,7 @@ def _sweep(target: Target, chain: Chain, inclusion: Floats1, stop: Flags1) -> No
         if not is_simple(target, chain, term):
             if _uniform(chain) < target.rates[term]:
                 chain.picks[0] = term
+                # The proposal flips one term and is symmetric, so its log Hastings ratio is 0.
                 _attempt(target, chain, 1, 0.0)
             inclusion[term] += 1.0 if chain.held[term] else 0.0
             continue
@@ -181,7 +183,7 @@ def _inclusion_chance(target: Target, chain: Chain, term: int) -> float:
         count -= 1
     else:
         rss_with_term = rss_with(work, sums, tally, column)
-        if rss_with_term < 0.0:
+        if rss_with_term < 0.0:  # only SPANNED is negative
             return SPANNED
 
     rss_ratio = shifted_rss(target, rss_with_term) / shifted_rss(target, rss_without)
@@ -200,7 +202,8 @@ def _swap(target: Target, chain: Chain) -> None:
     """
     terms = len(chain.held)
 
-    # 1. Take out one of the held one-column terms. Every term is listed, but only those count.
+    # 1. Take out one of the held one-column terms. To list them with no jump, every term is written
+    # at the list's end, and the list grows only if that term belongs in it.
     count = 0
     for term in range(terms):
         chain.picks[count] = term
@@ -283,6 +286,7 @@ def _exchange(target: Target, chain: Chain) -> None:
     for term in range(terms):
         held += int(target.optional[term] and chain.held[term])
         absent += int(target.optional[term] and not chain.held[term])
+    # A single flip is left to the sweep, and there must be enough terms to draw from.
     if leaving + entering < 2 or leaving > held or entering > absent:
         return
 
@@ -335,6 +339,8 @@ def _first_above(ascending: Floats1 | Ints1, value: float) -> int:
     """The position of the first entry of a sorted vector that is above `value`, by bisection.
 
     It is the vector's length if there is none.
+
+    The catalogue is searched in this way, both for a key and for a draw by its cumulative weights.
     """
     low = 0
     high = len(ascending)
@@ -405,10 +411,13 @@ def _attempt(target: Target, chain: Chain, count: int, log_hastings: float) -> N
     The move is kept with the probability r / (1 + r), if its model is valid. Here r is the new
     model's weight over the old one's, times the Hastings ratio: how much more often the way back is
     proposed than the way there.
+
+    `log_hastings` is the logarithm of that ratio.
     """
     log_weight_before = log_weight(target, chain)
     if not _flip_picks(target, chain, count):
         return
+    # `log_weight` leaves out the terms' own log prior odds, so add those of the flipped ones.
     log_odds = log_hastings
     for i in range(count):
         term = chain.picks[i]
@@ -457,6 +466,8 @@ def _grow(target: Target, chain: Chain, size: int, stop: Flags1) -> None:
 
     The weights play no part, so that different chains climb to different peaks. An addition is
     taken back if it makes the model invalid or too large.
+
+    It gives up after 8 tries for each term, or once another thread sets stop[0].
     """
     terms = len(chain.held)
     most_tries = 8 * terms

@@ -25,11 +25,12 @@ def _passes_with(target: Target, chain: Chain, term: int) -> bool:
     """Whether the chain's model, plus a term and its ancestors, passes the vetoes."""
     if len(target.bases) > 0:
         # With the held terms first in the ledger, trying one term after another costs a row each.
+        # The 0 here and below is the design's place in a stack, of which a chain has only one.
         list_columns(chain.held, target.bases[0], 0, chain.ledger)
     trial = chain.trial
     for other in range(len(trial)):
         trial[other] = chain.held[other] or other == term
-    if target.constant >= 0:  # its own flag is out of date in the middle of a move
+    if target.constant >= 0:  # the hidden constant's flag is out of date during a move
         trial[target.constant] = chain.needed[target.constant] > 0
     for i in range(target.ancestor_starts[term], target.ancestor_starts[term + 1]):
         trial[target.ancestors[i]] = True
@@ -88,6 +89,7 @@ def _plainly_adds(target: Target, chain: Chain, term: int) -> bool:
                     if chain.place[aliased] < 0:
                         part = along_direction(work, sums, place, size, aliased) ** 2
                         largest_part = max(largest_part, part)
+        # The direction has the squared length `square`, by which the tolerance is scaled.
         if largest_part <= RANK_TOLERANCE**2 * square:
             return True
     return False

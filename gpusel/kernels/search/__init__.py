@@ -1,4 +1,4 @@
-"""The exact branch and bound for least squares. docs/search.md has the method.
+"""The exact branch and bound for least squares. docs/methods/search.md has the method.
 
 Read `layout` first, which has the notation and the arrays, and then `descent`.
 

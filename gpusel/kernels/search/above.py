@@ -38,6 +38,8 @@ def exclude(inverse: Matrix, node: Node, last: int) -> None:
 
     Only the diagonal of H is updated here. The rest waits, with v in the row INVERSE_UPDATE,
     because the node may be pruned before it is needed.
+
+    `inverse` is the node's H, and `last` is the index of that column.
     """
     scale = 1.0 / root(node[INVERSE_DIAGONAL, last])
     d = node[BETA, last] * scale
@@ -109,10 +111,12 @@ def order_bound(node: Node, frame: Frame, scratch: Scratch, size: int, floor: fl
 
     fewest_kept = frame[LOW] - size
     most_kept = frame[HIGH] - size
+    # The bounds need most_kept + 1 costs, and the cap may need two more.
     sort_down(scratch, costs, m, min(most_kept + 3, m))
     for kept in range(fewest_kept, min(most_kept + 1, m)):
         node[BOUND, size + kept] = max(node[BOUND, size + kept], floor + scratch[SORTED, kept])
 
+    # The cap lies up to two places down the sorted costs, and further if more are dropped.
     places_further = min((m - fewest_kept) // 8, 2)
     cap = scratch[SORTED, min(fewest_kept + places_further, m - 1)]
     sync()
@@ -192,7 +196,8 @@ def pool_terms(node: Node, scratch: Scratch, row: int, m: int, by_largest: bool)
     """Give each of the m free columns the largest, or else the mean, of a row over its own term.
 
     A term's columns enter and leave together, so they must sort together. `row` is a scratch row
-    with no negative value, and the result goes in the row VALUES.
+    with no negative value, and the result goes in the row VALUES. It is the largest value if
+    `by_largest` is set.
     """
     for k in range(lane(), m, LANES):
         term = load(node, TERM, k)
@@ -201,6 +206,7 @@ def pool_terms(node: Node, scratch: Scratch, row: int, m: int, by_largest: bool)
         count = spread(0.0)
         for i in range(m):
             difference = term - at(node, TERM, i)
+            # Packs have no test of equality, but the terms' numbers are whole.
             in_same_term = if_less(difference * difference, 0.5, 1.0, 0.0)
             value = in_same_term * at(scratch, row, i)
             most = greater(most, value)

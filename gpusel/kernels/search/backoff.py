@@ -23,6 +23,8 @@ def tries_relaxation(debt: int, dominance_debt: int, m: int, last_branch: int) -
 
     `debt` is the relaxation's own. `last_branch` is the number of nodes in the branch that this
     node has just finished, which is about what pruning the node would save.
+
+    `dominance_debt` is that of the cheaper dominance bound, which is high if that has been failing.
     """
     is_needed = m > _FEW_COLUMNS or dominance_debt > _CREDIT // 2
     has_paid_off = debt <= _RELAXATION_CREDIT
@@ -34,6 +36,9 @@ def next_relaxation_debt(debt: int, cost: float, pruned: bool, m: int, last_bran
 
     Pruning a node saves about as many nodes as its last branch took, and more if it has many free
     columns m. The debt is capped, so that the bound can soon earn its way back.
+
+    `debt` is the one before the try, and `pruned` says whether the try pruned the node.
+    `last_branch` is the number of nodes in the branch that the node had just finished.
     """
     saved = last_branch + m * m // 64 if pruned else 0
     balance = debt + int(cost) - saved
@@ -41,7 +46,10 @@ def next_relaxation_debt(debt: int, cost: float, pruned: bool, m: int, last_bran
 
 
 def is_in_credit(debt: int) -> bool:
-    """Whether an optional bound has pruned often enough of late to be tried at the next node."""
+    """Whether an optional bound has pruned often enough of late to be tried at the next node.
+
+    `debt` is the bound's, which `next_debt` raises at each failure and lowers at each success.
+    """
     return debt <= _CREDIT
 
 
@@ -50,6 +58,8 @@ def next_debt(debt: int, pruned: bool) -> int:
 
     A success undoes three failures, so a bound stays in use while it prunes one node in four. Each
     skipped node takes 1 off the debt, so a bound that keeps failing is tried at one node in 32.
+
+    `debt` is the one before the node, and `pruned` says whether the bound pruned it.
     """
     was_skipped = not is_in_credit(debt)
     if was_skipped:

@@ -53,9 +53,11 @@ def include(gram: Matrix, parent: Node, child: Node, last: int, with_bounds: boo
         store(child, WIDTH, k, load(parent, WIDTH, k))
         if with_bounds:
             store(child, INVERSE_UPDATE, k, 0.0)
+            # The rows from BETA on are the ones that only the bounds read.
             for row in range(BETA, COLUMN_ROWS):
                 store(child, row, k, load(parent, row, k))
     child[SUMS, RSS_FIXED] = parent[SUMS, RSS_FIXED] - d * d
+    # The other single numbers, such as RSS_ALL and the relaxation's threshold, carry over.
     for entry in range(RSS_ALL, AIM + 1):
         child[SUMS, entry] = parent[SUMS, entry]
     sync()
@@ -89,6 +91,7 @@ def inherit(nodes: Nodes, frames: Frames, needs: Needs, depth: int) -> None:
         # Ancestors enter first, so all that the included column lacked is the rest of its term.
         pending = int(parent[UNMET, last])
         frame[PENDING] = pending
+        # The child has rules to obey only if some column still has to wait for another.
         frame[RULED] = largest(child, UNMET, last) + pending > 0
     sync()
 
@@ -199,6 +202,9 @@ def pair_obeys_rules(
     """Whether the node at `depth`, with its free columns i and k added, is a valid model.
 
     A valid model holds whole terms, and all their ancestors.
+
+    UNMET counts the free columns that must enter with a column, and PENDING those that are missing
+    from a term that is partly in.
     """
     if not frames[depth, RULED]:
         return True

@@ -68,6 +68,7 @@ def choose_branch(
         diagonal = load(node, GRAM_DIAGONAL, k)
         value = importance(drop_cost, cross, diagonal, coefficient)
         if by_collinearity:
+            # This is large for a column that the others, fixed or free, nearly span.
             value = load(node, INVERSE_DIAGONAL, k) / diagonal
         store(scratch, VALUES, k, value)
     if has_wide_terms(node, frame):
@@ -102,6 +103,7 @@ def first_in_conflict(
     raises the bounds.
     """
     for row in range(len(conflicts)):
+        # A row has a list's length, and then its terms, of which a model may hold only one.
         if count_held(fixed, conflicts[row]) > 0:
             length = conflicts[row, 0]
             for place in range(1, length + 1):
@@ -135,6 +137,8 @@ def swap_rows(matrix: Matrix, pick: int, last: int) -> None:
 
     The two rows are swapped, and the last column is copied to the column `pick`. The last column
     is left out of date, since its variable is about to be eliminated, which reads only its row.
+
+    This is the matrix's part in moving a node's chosen column to its end.
     """
     for k in range(lane(), last + 1, LANES):
         picked = load(matrix, pick, k)

@@ -83,6 +83,7 @@ def descend(
     has_vetoes = any_vetoes(conflicts, bases)
     visited = 0
 
+    # The phases up to EXCLUDE are SCAN and EXCLUDE. PROPOSED and STUCK need the driver.
     while depth > 0 and phase <= EXCLUDE:
         node = nodes[depth]
         frame = frames[depth]
@@ -92,6 +93,7 @@ def descend(
 
         if has_vetoes:
             budget -= take_work(ledger) / WORK_PER_NODE
+        # A pair scan that is under way may overdraw, and every call visits at least one node.
         is_spent = budget <= -SCAN_OVERDRAFT if cursor > 0 else budget <= 0.0 and visited > 0
         may_run_out_of_room = control[FOUND] + m + 2 > len(found)
         if may_run_out_of_room or is_spent:
@@ -125,6 +127,7 @@ def descend(
             alive = trim_sizes(node, frame, limits, floor)
         m = frame[COUNT]
         source = depth - 1 if is_new else depth  # the level of the H that awaits its update
+        # This is how many nodes it took to search the branch that has just been finished.
         last_branch = 0 if is_new else first_clock + visited - frame[BRANCHED]
         inverse_awaits = two_sided
         relaxes = False
@@ -237,6 +240,7 @@ def record_pair(
         model[term_at(node, i)] = True
         model[term_at(node, k)] = True
         if passes(model, conflicts, bases, control[DESIGN], ledger):
+            # The node has BASE + depth − 1 fixed columns, and the pair adds two.
             size = control[BASE] + depth + 1
             rss = node[SUMS, RSS_FIXED] - gain
             margin = nodes[0, SUMS, MARGIN]
@@ -273,6 +277,9 @@ def exclude_last(
     The other columns of that term go too, and so do the terms that need it under the hierarchy.
     G merely loses those columns, and H takes an elimination for each. Returns False if the node has
     no second branch.
+
+    `gram` is the node's G. Its H is inverse[depth], which exists only if the descent is
+    `two_sided`.
     """
     if not has_other_branch(frame):
         return False
@@ -281,6 +288,7 @@ def exclude_last(
     if two_sided:
         exclude(inverse[depth], node, m)
 
+    # A term counts as needing itself, so this finds its own other columns too.
     if frame[RULED]:
         for j in range(m - 1, -1, -1):
             if needs[term_at(node, j), excluded]:
@@ -339,10 +347,13 @@ def settle_top(
     top = control[BASE] + depth - 1 + m
 
     if len(bases) > 0:
+        # Testing m models against `max_vif` may take too long for a step that cannot pause. The two
+        # sizes then stay live, and branching settles them.
         vif_work = m * float(top) * float(top) * len(bases[0, 0])
         if vif_work > _MOST_SETTLING:
             return True
 
+    # NONE is −1, so the model that drops nothing comes first, and then each column in turn.
     for dropped in range(NONE, m):
         size = top if dropped == NONE else top - 1
         if size < frame[LOW] or size > frame[HIGH] or node[BOUND, size] == INF:
@@ -369,9 +380,12 @@ def may_drop(node: Node, frame: Frame, needs: Needs, column: int) -> bool:
     """Whether the model of all a node's free columns stays valid without this one, or with NONE.
 
     It does if the column is a whole term, which no other free term needs under the hierarchy.
+
+    `settle_top` asks this before it records such a model.
     """
     if column == NONE or not frame[RULED]:
         return True
+    # Count the free columns that need this one's term. A term counts as needing itself.
     needed_by = 0
     for j in range(frame[COUNT]):
         needed_by += needs[term_at(node, j), term_at(node, column)]
@@ -396,6 +410,9 @@ def bound_by_drop_costs(
     before its waiting update, and a CPU leaves the updated one in `inverse`. `typical_cost` is from
     `drop_costs`. Returns whether any size is still live.
     """
+    # The dominance bound weighs columns by their drop costs, up to a cap. The order bound gives a
+    # good one. It is skipped where only three of many columns are to be added, since it never
+    # prunes there, and the cap is then a guess.
     cap = _TYPICAL_CAP * typical_cost
     if frame[LOW] > size + 3 or frame[COUNT] < _MANY_COLUMNS:
         cap = order_bound(node, frame, scratch, size, floor)
@@ -434,10 +451,12 @@ def prepare_branch(
 
     # 1. If only large sizes are left, and none of their models has passed `max_vif`, then there is
     # no cutoff, and the RSS decides nothing.
+    # The most collinear column is then taken, so that `max_vif` fails soonest.
     lacks_cutoff = frame[LOW] > size + 3 and limits[LIMIT, frame[LOW]] == INF
     by_collinearity = len(bases) > 0 and two_sided and lacks_cutoff
 
-    # 2. Choose. With no bounds, and only pair scans below, the order would save nothing.
+    # 2. Choose. The last column will do if the descent has no bounds and only pair scans are left
+    # below this node, since the order of the columns then saves nothing.
     pick = m - 1
     if two_sided or depth == 1 or frame[RULED] > 0 or frame[HIGH] > size + 3:
         pick = choose_branch(
@@ -477,7 +496,7 @@ def enter_child(
     parent = nodes[depth]
     child = nodes[depth + 1]
     last = frames[depth, COUNT] - 1
-    will_branch = frames[depth, HIGH] > size + 3  # or else its pair scan settles it
+    will_branch = frames[depth, HIGH] > size + 3  # or else a pair scan settles the child
     include(gram[depth], parent, child, last, two_sided and will_branch)
     inherit(nodes, frames, needs, depth + 1)
 
@@ -485,6 +504,7 @@ def enter_child(
         # The child's relaxation bound works in the level below its own.
         is_too_deep = depth + 2 >= inverse_levels
         return STUCK if is_too_deep and will_branch else SCAN
+    # Digits are lost if little is left of the included column, or of the leaf's RSS.
     rss_share = child[SUMS, RSS_FIXED] / nodes[0, SUMS, RSS_FIXED]
     is_accurate = parent[GRAM_DIAGONAL, last] > _LEAST_PIVOT and rss_share > _LEAST_PIVOT
     return SCAN if is_accurate else STUCK

@@ -108,6 +108,9 @@ def may_go_on(
 
     A budget of 0 buys a first step, so that every call makes progress. If the models that were
     found have filled their arrays, this makes room by dropping those that can no longer win.
+
+    `budget` is what is left of the slice's, in small nodes, and `has_started` says whether it has
+    taken a step yet.
     """
     control = descent.control
     has_work = control[DEPTH] > 0 or control[OPEN] > 0
@@ -126,6 +129,7 @@ def may_go_on(
     # One step may open a subproblem for each level, and find about a model for each column.
     if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states):
         return False
+    # The work array's width is at least the number of columns.
     width = agenda.work.shape[1]
     if control[FOUND] + 2 * width > len(best.found):
         keep_contenders(columns, descent, best, agenda)
@@ -152,8 +156,8 @@ def return_stuck_node(descent: Descent, best: Incumbents, agenda: Agenda) -> Non
     """Hand a node that the descent cannot search back to the splitter, as an open subproblem."""
     control = descent.control
     if control[TWO_SIDED]:
-        # It is out of levels, so the whole descent ends. Its deepest node is opened last, and so
-        # goes on first.
+        # There is no level left for its H, so the whole descent ends.
+        # Its deepest node is opened last, and so is searched first.
         control[PHASE] = SCAN
         release_branches(descent, best, agenda, len(descent.nodes))
     else:
@@ -177,6 +181,7 @@ def can_win(columns: Columns, best: Incumbents, agenda: Agenda, entry: int) -> b
         or_twin = has_lowered_cutoffs and accepts_twins(columns, best)
         size, rss = score(columns, best.members[entry], agenda, or_twin)
         found[RSS] = rss
+        # `score` gives the size −1 to an invalid model.
         if not 0 <= size < len(cutoffs):
             return False
         found[SIZE] = size
@@ -186,7 +191,10 @@ def can_win(columns: Columns, best: Incumbents, agenda: Agenda, entry: int) -> b
 
 
 def keep_contenders(columns: Columns, descent: Descent, best: Incumbents, agenda: Agenda) -> None:
-    """Score the models that were found, and move those that can still win to the first rows."""
+    """Score the models that were found, and move those that can still win to the first rows.
+
+    The others are dropped, which makes room for more. After a halt, none is kept.
+    """
     kept = 0
     for entry in range(descent.control[FOUND]):
         if not agenda.halt[0] and can_win(columns, best, agenda, entry):
@@ -203,6 +211,8 @@ def release_branches(descent: Descent, best: Incumbents, agenda: Agenda, most: i
 
     Each level has yet to search the models without its last column. The deepest node, if it was
     only just entered, has yet to search all of its own. If every branch goes, the descent ends.
+
+    The top is the leaf's level, whose branch is the largest. Other threads can then take them.
     """
     control = descent.control
     for level in range(1, control[DEPTH] + 1):
@@ -214,7 +224,7 @@ def release_branches(descent: Descent, best: Incumbents, agenda: Agenda, most: i
                 reopen(descent, agenda, level, not is_whole)
                 frame[HIGH] = frame[LOW] - 1  # so that the descent skips it
                 most -= 1
-    if most > 0:
+    if most > 0:  # fewer were live than were asked for, so none is left
         control[DEPTH] = 0
 
 
@@ -228,6 +238,7 @@ def may_exclude(descent: Descent, best: Incumbents, level: int) -> bool:
     frame = descent.frames[level]
     if not has_other_branch(frame):
         return False
+    # A descent from below has no β or H, and so cannot make the test.
     if not descent.control[TWO_SIDED]:
         return True
     last = frame[COUNT] - 1

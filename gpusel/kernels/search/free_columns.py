@@ -12,9 +12,10 @@ _IS_REACHABLE = TEMPORARY_2  # by the number of columns that are added
 
 
 def list_free(columns: Columns, descent: Descent) -> None:
-    """Note the term of each free column in the splitter's node, and that none is yet rescaled.
+    """Write the term of each free column in the splitter's node, and set its SCALE to 1.
 
-    The terms go in reverse, as `project` has laid their columns out in the work array.
+    SCALE is the factor by which a column has been lengthened, which none has been yet. The terms go
+    in reverse, as `project` has laid their columns out in the work array.
     """
     j = 0
     for term in range(len(descent.leaf) - 1, -1, -1):
@@ -86,6 +87,7 @@ def standardise_free(descent: Descent, agenda: Agenda, first_row: int, count: in
     m = 0
     for j in range(count):
         length = root(node[GRAM_DIAGONAL, j])
+        # The tolerance is for the column's original scale, so it grows by any earlier lengthening.
         if length > RANK_TOLERANCE * scratch[SCALE, j]:
             agenda.widths[term_at(node, j)] += 1
             node[TERM, m] = node[TERM, j]
@@ -97,6 +99,7 @@ def standardise_free(descent: Descent, agenda: Agenda, first_row: int, count: in
                     work[row, m + 1] = at(work, row, j + 1)
             m += 1
 
+    # Scale the columns that stay. Column 0 of the work array is the response, hence k + 1.
     for row in range(first_row, len(work)):
         for k in range(0, m, LANES):
             store(work, row, k + 1, load(work, row, k + 1) * load(scratch, _INVERSE_LENGTH, k))

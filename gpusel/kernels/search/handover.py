@@ -35,6 +35,7 @@ def start_entry(
 
     # 1. Load the problem. Many share a design, which is then in place already.
     if entry == 0 or design != control[DESIGN]:
+        # A design's last row is all zeros, and so is not stored.
         copy_rows(queue.designs[design], matrix, len(matrix) - 1)
     for row in range(len(matrix)):
         matrix[row, -1] = queue.responses[problem, row]
@@ -85,6 +86,7 @@ def give_leaf(descent: Descent, leaves: Leaves) -> None:
     m = descent.frames[1, COUNT]
     copy_rows(descent.gram[0], leaves.gram[place], m)
     copy_rows(descent.inverse[0], leaves.inverse[place], m)
+    # Level 0 has the descent's margin, and level 1 is the leaf's own node.
     for level in range(2):
         copy_rows(descent.nodes[level], leaves.nodes[place, level], NODE_ROWS)
     copy_row(descent.frames[1], leaves.frames[place])

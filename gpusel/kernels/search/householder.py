@@ -56,7 +56,11 @@ def squared_length(work: Floats2, first_row: int, column: int) -> float:
 def combine_rows(
     matrix: Floats2, first: int, stop: int, k: int, weights: Floats2, column: int
 ) -> Pack:
-    """One pack of the product weights[first:stop, column] @ matrix[first:stop], from entry k on."""
+    """One pack of the product weights[first:stop, column] @ matrix[first:stop], from entry k on.
+
+    That is a weighted sum of the matrix's rows, which is the inner loop of a reflection, of the
+    inversion of a triangle, and of a Gram matrix.
+    """
     # With one sum in place of four, each addition would wait for the last.
     a = b = c = d = spread(0.0)
     for i in range(first, stop - 3, 4):
@@ -185,6 +189,7 @@ def triangulate(agenda: Agenda, first_row: int, m: int) -> float:
         column = m - step
         length = root(squared_length(work, row, column))
         if length < _LEAST_PIVOT:
+            # Nudge an exactly dependent column, so that the inverse exists.
             work[row, column] = _LEAST_PIVOT
             length = root(squared_length(work, row, column))
         reflect(work, dual, row, column, length, column)

@@ -33,6 +33,9 @@ def record(found: Found, control: Control, size: int, least_rss: float, most_rss
     """Keep the model that was just written in the next free row of `members`, for a QR to score.
 
     Because of rounding, its RSS is only known to lie between `least_rss` and `most_rss`.
+
+    Its row of `found` gets the first as its RSS, so that no winner is dropped, and the second as
+    COUNTED, with which the caller may lower the cutoffs.
     """
     if lane() == 0:
         entry = found[control[FOUND]]
@@ -72,10 +75,13 @@ def tighten(limits: Limits, tops: Tops, size: int, most_rss: float) -> None:
             stop = size + 1 if by_size else len(limits[KEEP])
             for other in range(first, stop):
                 cutoff = (best_keys[last] - limits[SHIFT, other]) / limits[SLOPE, other]
+                # A model that ties must be kept too. A negative cutoff means that none can win.
                 if cutoff >= 0.0:
                     cutoff += tie_width(cutoff)
                 if cutoff < limits[KEEP, other]:
                     limits[KEEP, other] = cutoff
+                    # With a tolerance, the search looks only for models that are better by that
+                    # share.
                     limits[LIMIT, other] = cutoff * limits[SHRINK, other]
     sync()
 

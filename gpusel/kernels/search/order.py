@@ -63,6 +63,7 @@ def select_largest(scratch: Scratch, row: int, m: int, wanted: int) -> None:
     """
     place = 0
     previous = INF
+    # A pass gives −1 once no value is left, which ends the loop.
     while place < wanted and previous >= 0.0:
         most = spread(-1.0)
         count_below = spread(0.0)
@@ -72,6 +73,8 @@ def select_largest(scratch: Scratch, row: int, m: int, wanted: int) -> None:
             candidate = if_less(value, previous, value, -1.0)
             most = greater(most, candidate)
 
+        # The values that are not below `previous` take the first places. Any of those places that
+        # is still empty belongs to a tie with it.
         end_of_ties = min(m - int(lane_sum(count_below)), wanted)
         for tied in range(place, end_of_ties):
             scratch[SORTED, tied] = previous

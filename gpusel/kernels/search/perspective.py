@@ -77,7 +77,8 @@ def warm_start(gram: Matrix, node: Node, scratch: Scratch, m: int, wide: bool) -
     if not is_usable:
         node[SUMS, THRESHOLD] = 1.4 * mean_root + 1e-100
 
-    # 3. List the columns whose g is not 0. Each is written down, and only those are counted.
+    # 3. List the columns whose g is not 0. To avoid a jump, every column is written at the list's
+    # end, and the list grows only if that column belongs in it.
     active = 0
     for j in range(m):
         if lane() == 0:
@@ -101,6 +102,9 @@ def threshold_rise(count: float, fewest: int, most: int, wanted: float, threshol
 
     A higher ρ lets fewer columns in. It goes towards `wanted`, the root of a criterion's price for
     a column, but only as far as the `count` of columns that are in stays from `fewest` to `most`.
+
+    `threshold` is the present ρ. The two limits are the relative excess of the count over `most`
+    and over `fewest`. So ρ must rise if too many columns are in, and fall if too few are.
     """
     towards_wanted = 3.0 * (wanted / threshold - 1.0)
     least_rise = (count - most) / (count + most)
@@ -122,6 +126,9 @@ def relax_columns(
     number of columns that are in stays from `fewest` to `most`.
 
     Returns that number, counting fractions, and the number of steps. The node keeps g and ρ.
+
+    `price` is the fall in the RSS for which a criterion accepts one more column, or 0 if one size
+    is wanted.
     """
     threshold = node[SUMS, THRESHOLD]
     wanted = root(max(price, 0.0))
@@ -173,6 +180,7 @@ def relax_columns(
         rate = 0.3 if largest_gain < 0.15 * column_price else 0.07
         threshold *= 1.0 + rise * rate
 
+    # Leave each column's fraction z_j in the scratch, from which the bound takes its priority.
     for k in range(lane(), m, LANES):
         scaled_fraction = magnitude(load(node, RELAXED, k)) * load(scratch, ROOT_PENALTY, k)
         store(scratch, FRACTION, k, lesser(1.0, scaled_fraction * (1.0 / threshold)))
@@ -202,6 +210,9 @@ def relax_terms(
     columns that are in stays from `fewest` to `most`.
 
     Returns that number, counting fractions, and the number of sweeps. The node keeps g and ρ.
+
+    `price` is the fall in the RSS for which a criterion accepts one more column, or 0 if one size
+    is wanted.
     """
     threshold = node[SUMS, THRESHOLD]
     wanted = root(max(price, 0.0))
@@ -278,6 +289,7 @@ def term_fraction(scratch: Scratch, first: int, stop: int, column_price: float) 
             scaled_t = at(scratch, PARTIAL_CROSS, j) * root_penalty * scale  # √Δ_j t_j
             gain = gain + scaled_t * scaled_t
             slope = slope + scaled_t * scaled_t * curvature_left * scale
+        # Stop once the gain is within 2% of the price. If it starts below, the term stays out.
         if gain <= 1.02 * term_price:
             break
         fraction += (root(gain / term_price) - 1.0) * gain / slope

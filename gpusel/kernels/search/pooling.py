@@ -49,6 +49,7 @@ def group_terms(node: Node, scratch: Scratch, m: int) -> int:
         key = load(node, TERM, k) * float(m) + position(k)
         store(scratch, VALUES, k, key)
     sync()
+    # Only the ranks are needed, so no sorted values are asked for.
     count_ranks(scratch, VALUES, m, 0)
     for j in range(lane(), m, THREADS):
         scratch[GROUPED, int(at(scratch, RANK, j))] = j
@@ -70,7 +71,10 @@ def group_terms(node: Node, scratch: Scratch, m: int) -> int:
 
 
 def sum_over_group(scratch: Scratch, row: int, group: int) -> float:
-    """The sum of a scratch row over the free columns of one term, which `group_terms` numbered."""
+    """The sum of a scratch row over the free columns of one term, which `group_terms` numbered.
+
+    `group` is the term's number. `pool_pairs` thus turns columns' values into those of terms.
+    """
     total = 0.0
     for place in range(group_start(scratch, group), group_start(scratch, group + 1)):
         total += at(scratch, row, column_at(scratch, place))

@@ -41,6 +41,7 @@ def factorise(descent: Descent, agenda: Agenda, first_row: int) -> tuple[float, 
     scratch = descent.scratch
     m = descent.frames[1, COUNT]
     node[SUMS, RSS_ALL] = triangulate(agenda, first_row, m)
+    # The rows of `dual` from 1 on now hold the inverted triangle, which gives β and H.
     column_products(agenda.dual, 1, m + 1, m, node, BETA, INVERSE_DIAGONAL)
     drop_costs(node, scratch, m)
 
@@ -48,6 +49,7 @@ def factorise(descent: Descent, agenda: Agenda, first_row: int) -> tuple[float, 
     largest_vif = 0.0
     for j in range(m):
         trace += node[INVERSE_DIAGONAL, j]
+        # H_jj is the inflation by the other free columns, and SCALE² that by the fixed ones.
         scratch[_VIF, j] = node[INVERSE_DIAGONAL, j] * scratch[SCALE, j] ** 2
         largest_vif = max(largest_vif, scratch[_VIF, j])
     return trace, largest_vif
@@ -70,11 +72,14 @@ def most_important(descent: Descent, m: int, values: Floats1, least: float) -> i
     """The term on which the splitter should branch: that of its most important free column.
 
     Of the m free columns, only those count whose entry in `values` is at least `least`.
+
+    That lets a caller choose only among the wide terms, or among the collinear columns.
     """
     node = descent.nodes[1]
     pick = 0
     best_score = -1.0
     for j in range(m):
+        # The columns have length 1, so G_jj is 1. No relaxation has been solved, so g is 0.
         score = importance(descent.scratch[DROP_COST, j], node[CROSS, j], 1.0, 0.0)
         if score > best_score and values[j] >= least:
             pick = j
@@ -105,10 +110,12 @@ def refit(
     margin = rounding_margin(node, condition, trace)
     descent.nodes[0, SUMS, MARGIN] = margin
     allowed_margin = _MOST_MARGIN * rss_all + EXACT_RSS
+    # The second test keeps each column's residual on all the others clear of an exact fit.
     independent = trace <= _MOST_TRACE and 16.0 * largest_vif * EXACT_RSS < 1.0
 
     # 2. If collinearity is what makes the margin too wide, branch on one of the collinear columns.
     # Near an exact fit it is too wide even without that, so branch on what matters most.
+    # The next line estimates the margin that columns without collinearity would have.
     margin_if_regular = ROUNDING * m * m * (node[SUMS, RSS_FIXED] - rss_all)
     is_collinear = not independent or margin_if_regular <= allowed_margin < margin
     least_vif = 0.01 * largest_vif if is_collinear else 0.0
@@ -185,6 +192,8 @@ def choose_among_overlaps(descent: Descent, agenda: Agenda, m: int, pick: int) -
 
     The terms in a dependency have their scores in `agenda.importance` already. They get a bonus,
     since deciding them is what lets a descent take over. The m other columns are scored here.
+
+    The bonus is counted in the relaxation's price for a column, which is its threshold squared.
     """
     node = descent.nodes[1]
     scores = agenda.importance
@@ -223,8 +232,10 @@ def project_dependent(descent: Descent, agenda: Agenda, first_row: int) -> tuple
         vif = node[INVERSE_DIAGONAL, j] * scale[j] ** 2
         if vif <= _DEPENDENT_VIF or agenda.halt[0]:
             continue
+        # The score is the column's gain c². EXACT_RSS keeps it positive, which marks the term.
         agenda.importance[term_at(node, j)] += node[CROSS, j] ** 2 + EXACT_RSS
         length = root(squared_length(agenda.work, row, j + 1))
+        # A column that those before it already span needs no reflection.
         if length > RANK_TOLERANCE * scale[j]:
             reflect(agenda.work, agenda.dual, row, j + 1, length, m + 1)
             row += 1

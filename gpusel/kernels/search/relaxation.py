@@ -74,6 +74,8 @@ def relaxation_bound(
     It ends when a size survives its own relaxation, and the others then wait for the children.
     `gram` and `inverse` are the node's G and H, `spare` is room for one more matrix, and `floor` is
     its RSS_all less the margin. Returns the cost, counted in plain nodes.
+
+    `by_criterion` says whether all sizes compete under one criterion.
     """
     m = frame[COUNT]
     wide = has_wide_terms(node, frame)
@@ -98,6 +100,7 @@ def relaxation_bound(
             count, steps = relax_columns(gram, node, scratch, m, fewest, most, price)
         cost += _COST_OF_PASS + steps * (_COST_OF_SWEEP if wide else _COST_OF_STEP)
 
+        # Round the relaxation's count of columns to a live size, at which the bound then aims.
         keep = fewest  # also if the count is NaN
         if count >= most:
             keep = most
@@ -248,6 +251,7 @@ def tune_next_relaxation(
     2. The perspective relaxation takes Δ_j t_j² for x_jj plus the column's shares of pairs. So a
        column with large shares gets a larger Δ_j, unless some terms are `wide`.
     """
+    # The damping keeps the step small for a column that has almost no shares of pairs.
     damping = 0.15 * node[SUMS, THRESHOLD] * node[SUMS, THRESHOLD]
     for k in range(lane(), m, LANES):
         from_pairs = pair_gains(scratch, k, keep)

@@ -118,6 +118,7 @@ def first_cutoffs(
     """
     node = nodes[1]
     m = frames[1, COUNT]
+    # A descent's smallest live size is two above that of its fixed columns.
     size = frames[1, LOW] - 2
     wants_one_model = len(tops) == 1 and len(tops[0]) == 1 and limits[SHRINK, 0] == 1.0
     is_size_unwanted = limits[KEEP, size] < 0.0
@@ -150,6 +151,7 @@ def first_cutoffs(
         forward_step(gram[0], gram[1], scratch, m, step, column)
     sync()
 
+    # One margin covers the rounding here, and another that of the descent's own RSS.
     tighten(limits, tops, size, rss + 2.0 * nodes[0, SUMS, MARGIN])
     tops[0, 0] = INF  # or the model would count twice when the descent finds it
     sync()
@@ -166,6 +168,8 @@ def forward_step(
         c −= R[step] c_p / √G_pp,    G_jj −= R[step, j]².
 
     G_pp itself becomes infinite, so that the column gains nothing again.
+
+    `column` is p, as the float that the lanes gave. `cholesky` holds the rows of R.
     """
     pick = np.int64(column)
     sync()
@@ -208,6 +212,7 @@ def fix_essential(
     if frames[1, RULED] > 0 or loosest_cutoff == INF:
         return
 
+    # This is the largest drop cost that a winner of any size could bear.
     affordable_cost = loosest_cutoff - node[SUMS, RSS_ALL] + nodes[0, SUMS, MARGIN]
     last = m - 1
     for j in range(last, -1, -1):
@@ -248,6 +253,7 @@ def settle_bottom(
     """
     node = nodes[1]
     margin = nodes[0, SUMS, MARGIN]
+    # NONE is −1, so the model that adds nothing comes first, and then each column in turn.
     for added in range(NONE, frames[1, COUNT]):
         size = control[BASE]
         rss = node[SUMS, RSS_FIXED]

@@ -52,6 +52,9 @@ def descendant(columns: Columns, state: State, ancestor: int, wanted: int) -> in
     """A term that needs `ancestor` under the hierarchy and is in the `wanted` state, or NONE.
 
     A FREE term without columns does not count, since it would never enter for its own sake.
+
+    `state` has the state of each term, and `wanted` is IN or FREE. An ancestor that adds nothing to
+    the rank is still valid while such a term needs it.
     """
     for pair in range(len(columns.lineage)):
         term = columns.lineage[pair, 0]
@@ -143,12 +146,14 @@ def score(columns: Columns, model: Model, agenda: Agenda, or_twin: bool) -> tupl
     while True:
         rank, count, _ = project(columns, model, agenda)
         rss = squared_length(agenda.work, rank, 0)
+        # The model's `count` columns are dependent, which is valid only if terms may overlap.
         if rank < count and not columns.overlapping:
             return -1, rss
         if is_regular(columns, model, rank) or judge(columns, model, agenda, rank) == VALID:
             return rank, rss if rss > EXACT_RSS else 0.0
         if not or_twin:
             return -1, rss
+        # `judge` has left the set without its redundant term in `trial`. Score that next.
         for term in range(len(model)):
             model[term] = agenda.trial[term]
 
@@ -192,11 +197,15 @@ def dependent_parent(descent: Descent, agenda: Agenda, size: int, count: int, ro
     `list_free_parents` has listed `count` of them, each of one column. The fixed terms have the
     rank `size`, and a model may add `room` to it. A dependency of d parents has the rank d − 1, and
     comes with a child that adds to that, so one of more than `room` parents fits in no model.
+
+    The bounds assume that each column adds 1 to the size, so the splitter must branch on it.
     """
     node = descent.nodes[1]
     gram = descent.gram[0]
     scratch = descent.scratch
     work = agenda.work
+    # Up to a room of 3, each small set of parents is tested by its determinant. Beyond that, all
+    # the parents must be independent, which they cannot be if they outnumber the rows.
     exceeds_rows = room > 3 and count > len(work) - size
     if count > len(gram) or exceeds_rows:  # their independence cannot be proved
         return term_at(node, int(scratch[_PARENTS, count - 1]))

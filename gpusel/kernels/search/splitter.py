@@ -68,6 +68,7 @@ def split(
     # 2. The fixed terms. Their rank is `size`, and the other columns are left with so many `rows`.
     size, fixed, m = project(columns, state, agenda)
     rows = len(agenda.work) - size
+    # This estimates the time of that QR, in small nodes.
     cost = 4.0 + (m + fixed) * len(agenda.work) * (fixed + 16) / _QR_WORK_PER_NODE
     if not accept_fixed_terms(columns, descent, agenda, size, fixed):
         return cost
@@ -103,6 +104,7 @@ def split(
         return cost
 
     # 5. Without an inverse, only a descent from below can take the subproblem.
+    # `room` is the most columns that a model of a live size adds to the fixed ones.
     room = frame[HIGH] - size
     fits_arrays = m < descent.gram.shape[1] and room <= len(descent.gram) + 1
     can_scan = additive and not wide and fits_arrays
@@ -159,6 +161,7 @@ def accept_fixed_terms(
     if is_regular(columns, state, rank):
         return True
     verdict = judge(columns, state, agenda, rank)
+    # VALID and INVALID are negative. Any other verdict is the term to branch on.
     if verdict >= 0:
         branch(descent, agenda, verdict)
     if verdict != VALID:
@@ -189,6 +192,8 @@ def find_overlap(
 
     if overlap == NONE and not (wide and columns.overlapping):
         return True, NONE, 0
+    # Only a parent can enter without adding to the size. Beside a spanned term, the parents' count
+    # may be too low, so the number of all the terms stands in.
     spare = parents if spanned == NONE else len(descent.leaf)
     return False, overlap, spare
 
@@ -231,6 +236,7 @@ def split_by_inverse(
         pick = spanned
     if is_well_conditioned and wide:
         close_unreachable(descent, agenda.widths, size)
+    # The result counts the sizes at which a tie can still be won. It is negative without rivals.
     may_win_tie = drop_lost_ties(descent, best, size, spare) > 0
     if not trim_sizes(node, frame, best.limits, 0.0):
         return cost
@@ -243,9 +249,10 @@ def split_by_inverse(
         return cost
 
     # 3. Start a descent if one can take the subproblem. The free columns are now a triangle.
+    # `room` is the most columns that a model of a live size adds to the fixed ones.
     room = frame[HIGH] - size
     if is_well_conditioned and (on_host or room <= len(descent.inverse)):
-        if not additive:  # or else that was done before the refit
+        if not additive:  # if it is additive, `split` has done this already
             settle_one_more(columns, descent, best, agenda, size, m)
         return cost + start_descent(descent, agenda, size, m, m, True)
     if can_scan and room <= 3:
@@ -339,6 +346,7 @@ def propose(
     It has this size and, up to rounding, this RSS. It is kept, and lowers the cutoffs, only if it
     may beat the cutoff of its size and passes the vetoes.
     """
+    # This is the most by which rounding in the QR can have changed the RSS.
     error = ROUNDING * (descent.nodes[1, SUMS, RSS_FIXED] + root(rss))
     may_win = rss - error < best.limits[LIMIT, size]
     if may_win and write_and_test(columns, descent, best, agenda, extra_term):
@@ -352,6 +360,9 @@ def settle_one_more(
     """Settle the size + 1 of the splitter's subproblem, by trying each of its m free columns alone.
 
     The free columns have length 1, so adding column j lowers the RSS of the fixed terms by c_j².
+
+    The fixed terms have this `size`. A descent starts at two more columns, and so would miss these
+    models.
     """
     node = descent.nodes[1]
     frame = descent.frames[1]
@@ -414,8 +425,10 @@ def has_few_models(m: int, room: int, excess: int) -> bool:
     there are too few rows for an inverse, so it would need about 2^excess QRs.
     """
     models = 1.0
+    # The count is largest at m // 2 columns, and smaller models must be scanned too.
     for chosen in range(min(room, m // 2)):
         models *= (m - chosen) / (chosen + 1)
+    # The exponent is capped so that the power cannot overflow.
     qrs = 2.0 ** min(max(excess, 0), 100)
     return models <= _MODELS_PER_QR * qrs
 
@@ -440,6 +453,7 @@ def start_descent(
             node[GRAM_DIAGONAL, j] = 1.0 - shift - ROUNDING * descent.scratch[SCALE, j]
         rss = node[SUMS, RSS_FIXED]
         descent.nodes[0, SUMS, MARGIN] = shift * rss + ROUNDING * root(rss)
+        # Without H, the RSS with all the columns is not known, and 0 is its only bound.
         node[SUMS, RSS_ALL] = 0.0
     descent.nodes[0, SUMS, RSS_FIXED] = node[SUMS, RSS_FIXED]
     control[DEPTH] = 1

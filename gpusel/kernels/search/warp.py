@@ -100,6 +100,8 @@ def search_each(
     while budget > 0.0:
         # 1. If idle, start the next problem, provided that there is room for its first models.
         if control[w, DEPTH] == 0:
+            # The root's two smallest sizes, and then its first node, may each record about a model
+            # for each free column. `filed` rows hold the models of earlier problems.
             lacks_room = filed + 2 * first_frame[COUNT] + 4 > len(found[w])
             if turn >= len(problems) or lacks_room:
                 break
@@ -140,6 +142,9 @@ def file_finalists(
 
     The first `filed` rows of `found` and `members` belong to its earlier problems. The models that
     are kept move up behind them, which makes room for the next problem. Returns the new count.
+
+    Every thread of the warp runs this. The barriers keep one from overwriting a row that another
+    has yet to read.
     """
     kept = filed
     count = control[FOUND]
@@ -223,7 +228,10 @@ def steal_each(
 
 
 def copy_block(source: Floats2, target: Floats2, first: int, stop: int, width: int) -> None:
-    """Copy source[first:stop, :width] to the same place in `target`. The lanes share the work."""
+    """Copy source[first:stop, :width] to the same place in `target`. The lanes share the work.
+
+    The rows are padded, so the copy goes on to the end of the last pack.
+    """
     for k in range(lane(), width, LANES):
         for i in rows(first, stop):
             store(target, i, k, load(source, i, k))

@@ -39,6 +39,8 @@ def triangle_cells(width: int) -> int:
     """How many cells it takes to store one triangular matrix of each width from 1 up to this.
 
     A lane keeps them one after another, so this is also where the triangle of this width ends.
+
+    It is the sum of w (w + 1) / 2 over those widths w.
     """
     return width * (width + 1) * (width + 2) // 6
 
@@ -50,6 +52,8 @@ def work_cells(columns: int, name: str = "weigh") -> int:
     """
     width = columns + 1  # with the response
     triangles = triangle_cells(width)
+    # For each width, `scatter` keeps a variance and a triangle of moments, and it needs one spare
+    # row. `summarise` keeps RECORDS cells for each size, and `weigh` width² in all.
     if name == "scatter":
         return 2 * triangles + 2 * (width + 1)
     return triangles + width * max(RECORDS, width)

@@ -17,6 +17,8 @@ def launch(name: str, cells: int, *arguments: np.ndarray | float) -> None:
 
     `arguments` are the kernel's own, from `triangles` on. The thread starts at prefix 0, and takes
     one pack of prefixes after another.
+
+    `name` is "summarise", "weigh" or "scatter".
     """
     work = aligned(cells, LANES)
     _KERNELS[name](0, LANES, work, *arguments)

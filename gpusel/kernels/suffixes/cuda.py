@@ -22,9 +22,13 @@ _BLOCKS_PER_MULTIPROCESSOR = 4
 def _summarise(
     work: Work, triangles: Triangles, out: Floats2, columns: int, floor: float, with_spread: bool
 ) -> None:
-    """The GPU's entry to `summarise`, which describes the arguments.
+    """The GPU's entry to `summarise`, which finds the best RSS and its spread by prefix and size.
 
-    Of n threads, each takes every n-th prefix, and has its own column of the scratch `work`.
+    Of n threads, each takes every n-th prefix, and has its own column of the scratch `work`. The
+    arguments are passed on unchanged, and `summarise` describes them.
+
+    In short, `out` gets the summaries of all subsets of the suffix's `columns`, and only the best
+    two unless `with_spread` is set. A squared pivot of at most `floor` makes a model invalid.
     """
     thread = cupy.int64(jit.grid(1))
     threads = cupy.int64(jit.gridsize(1))
@@ -42,9 +46,12 @@ def _weigh(
     n: int,
     least_ratio: float,
 ) -> None:
-    """The GPU's entry to `weigh`, which sums the models' weights and describes the arguments.
+    """The GPU's entry to `weigh`, which sums the models' weights and coefficients by prefix.
 
-    Of all the grid's threads, each takes its share of the prefixes, and has a column of `work`.
+    It only adds the thread's number and the number of threads, so that each takes its share of the
+    prefixes and has a column of `work`. `weigh` describes the other arguments. In short, `out` gets
+    the sums over the subsets of the suffix's `columns`, a squared pivot of at most `floor` makes a
+    model invalid, and the last four give a model's weight.
     """
     thread = cupy.int64(jit.grid(1))
     threads = cupy.int64(jit.gridsize(1))
@@ -67,9 +74,13 @@ def _scatter(
     variance_factors: Floats2,
     centre: Floats1,
 ) -> None:
-    """The GPU's entry to `scatter`, which sums second moments and describes the arguments.
+    """The GPU's entry to `scatter`, which sums the coefficients' second moments by prefix.
 
-    Of all the grid's threads, each takes its share of the prefixes, and has a column of `work`.
+    It only adds the thread's number and the number of threads, so that each takes its share of the
+    prefixes and has a column of `work`. `scatter` describes the other arguments. In short, `out`
+    gets the moments about `centre`, over the subsets of the suffix's `columns`. A squared pivot of
+    at most `floor` makes a model invalid, the next four give its weight, and `variance_factors`
+    turn its RSS into its σ².
     """
     thread = cupy.int64(jit.grid(1))
     threads = cupy.int64(jit.gridsize(1))

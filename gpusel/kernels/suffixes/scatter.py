@@ -84,6 +84,7 @@ def scatter(
                     rss_with = later
                     square = square + b * b
                     product = product + b * u
+                # The pair's smaller model holds h columns. Its larger one has the prior factor i.
                 h = held + 1 - lacks_earlier
                 i = 4 * (path - first_path) + 2 * lacks_earlier
                 reference_without = load(reference_rss, h, prefix) * prior_factors[i + 1]
@@ -163,6 +164,8 @@ def _gather_moments(
     All buffers narrower than `below` are finished. Each was made from the next wider one by
     excluding a column, and the widest of them from `into`, so each one's sums are added to its
     source's.
+
+    `width` is that of the whole suffix's triangle, and the moments are taken about `centre`.
     """
     for buffer in range(3, below):
         source = buffer + 1 if buffer + 1 < below else into

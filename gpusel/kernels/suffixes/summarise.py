@@ -67,6 +67,7 @@ def summarise(
             # 2. Record the four models that the last two columns give.
             neither, earlier, later, both = last_four(work, slot, buffer, floor)
             records = all_records + held * RECORDS
+            # A model's PATH has two more bits: 1 if it lacks the later column, 2 the earlier.
             _record(work, slot, records, neither, 4.0 * path + 3, with_spread)
             _record(work, slot, records + RECORDS, earlier, 4.0 * path + 1, with_spread)
             _record(work, slot, records + RECORDS, later, 4.0 * path + 2, with_spread)
@@ -94,6 +95,8 @@ def _record(work: Work, slot: int, records: int, rss: Pack, path: float, with_sp
 
     The summary keeps the least RSS, the `path` that names its model, and the second least RSS. From
     that the host can tell whether a runner-up or a tie needs a closer look.
+
+    `with_spread` also counts it in the maximum, count, sum and product.
     """
     low = load(work, records + LOW, slot)
     second = load(work, records + SECOND, slot)
@@ -118,6 +121,7 @@ def _record_spread(work: Work, slot: int, records: int, rss: Pack) -> None:
     store(work, records + COUNT, slot, load(work, records + COUNT, slot) + is_valid)
     store(work, records + SUM, slot, load(work, records + SUM, slot) + value)
 
+    # RESCALINGS counts how often the product has been multiplied by RESCALE.
     product = load(work, records + PRODUCT, slot) * if_less(rss, inf, value, 1.0)
     is_small = if_less(product, 1.0 / RESCALE, 1.0, 0.0)
     store(work, records + PRODUCT, slot, product * if_less(0.0, is_small, RESCALE, 1.0))

@@ -54,6 +54,8 @@ def load_triangle(work: Work, slot: int, triangles: Triangles, prefix: int, widt
 
     The triangle has this `width`, with the response last. The buffer gets its upper part, row by
     row, with the corner squared to make it an RSS.
+
+    `slot` is the lane's column of `work`, and `prefix` is the prefix's column of `triangles`.
     """
     cell = rows_at(width, width)
     for row in range(width):
@@ -93,6 +95,7 @@ def exclude(work: Work, slot: int, buffer: int, width: int, floor: float) -> Non
         a = load(work, spare, slot)
         b = load(work, below, slot)
         length = root(a * a + b * b)
+        # If both entries are negligible, the rotation is the identity.
         inverse = if_less(NEGLIGIBLE, length, 1.0 / length, 0.0)
         cos = if_less(NEGLIGIBLE, length, a * inverse, 1.0)
         sin = b * inverse
@@ -109,6 +112,7 @@ def exclude(work: Work, slot: int, buffer: int, width: int, floor: float) -> Non
         spare = target
 
     residual = load(work, target, slot)
+    # The corner is kept squared, and is infinite if an included pivot is at most `floor`.
     rss_before = corner_of(work, slot, buffer, width + 1, floor)
     store(work, target, slot, residual * residual + rss_before)
 

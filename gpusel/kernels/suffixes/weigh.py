@@ -70,6 +70,7 @@ def weigh(
 
             # 2. Weigh the four models that the last two columns give.
             rss_neither, rss_earlier, rss_later, rss_both = last_four(work, slot, buffer, floor)
+            # A path's four models have neighbouring factors: both, earlier, later and neither.
             i = 4 * (path - first_path)
             with_none = load(reference_rss, held, prefix)
             with_one = load(reference_rss, held + 1, prefix)
@@ -99,6 +100,10 @@ def weight_of(reference_rss: Pack, rss: Pack, n: int, least_ratio: float) -> Pac
 
     It is 0 if that ratio is below `least_ratio`, as it is for an invalid model's infinite RSS. The
     power is taken by repeated squaring, since packs have no logarithm.
+
+    `reference_rss` is the RSS at which this model would have the weight 1, so it takes in the
+    penalty for the model's size and its prior. An exact fit counts as EXACT_RSS, to keep its weight
+    finite.
     """
     ratio = reference_rss / if_less(rss, EXACT_RSS, EXACT_RSS, rss)
     base = root(if_less(least_ratio, ratio, ratio, 0.0))
@@ -134,6 +139,8 @@ def _start_sums(
     later_alone = if_less(0.0, later, later * (b * u + c * v) / (b * b + c * c), 0.0)
     holds_earlier = earlier + both
     earlier_sum = if_less(0.0, holds_earlier, (holds_earlier * u - b * later_beside) / a, 0.0)
+    # The sums are the total weight, and then for the later column and the earlier one in turn, Σ
+    # weight and Σ weight × coefficient over the models that hold it.
     store(work, sums, slot, neither + later + holds_earlier)
     store(work, sums + 1, slot, later + both)
     store(work, sums + 2, slot, later_alone + later_beside)
