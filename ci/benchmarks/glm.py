@@ -51,6 +51,7 @@ OPTIMA = {
     ("biodeg", "aic"): 653.2866,
     ("biodeg", "bic"): 744.2208,
     ("wdbc", "bic"): 110.1801,
+    ("spambase", "bic"): 2154.6984,
 }
 
 
@@ -60,7 +61,7 @@ def run(quick: bool) -> None:
         beside_branchglm(quick)
         known_optima(quick)
         tall(20_000 if quick else 1_000_000)
-        two_threads(50 if quick else 110)
+        two_threads(50 if quick else 160)
         unproved(0.5 if quick else UNPROVED_SECONDS)
         chance_separation(3 if quick else 200)
 

@@ -157,3 +157,16 @@ def test_what_has_no_answer_is_refused():
         solve(engine_of(rows, "quasipoisson"), Goal(criterion="aic"), Effort())
     with pytest.raises(InputError, match="Unknown family 'gamma'"):
         family_named("gamma")
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+@pytest.mark.parametrize("seed", range(6))
+def test_sparse_heavy_tailed_columns_are_fitted(family, seed):
+    """Every fit is certified, and no further column raises the deviance."""
+    rng = np.random.default_rng(seed)
+    x = np.exp(2 * rng.normal(size=(60, 24))) * (rng.random((60, 24)) < 0.3)
+    mean = family_named(family).mean(np.clip(x[:, :6] @ rng.normal(size=6), -10, 10))
+    y = rng.binomial(1, mean) if family == "binomial" else rng.poisson(mean)
+    rows = GlmRows(x, y * 1.0, np.exp(2 * rng.normal(size=60)), 3 * rng.normal(size=60))
+    loss = engine_of(rows, family).score(np.tri(25, 24, -1, dtype=bool))[0].loss
+    assert (np.diff(loss) <= 1e-9).all()

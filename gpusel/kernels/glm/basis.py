@@ -19,7 +19,7 @@ from gpusel.rounding import EPS
 _SMALL_PIVOT = 1e-7
 _SMALL_PIVOT_OF_REMAINDER = 1e-3
 _LEAST_PART = 1e-4  # a column with a smaller part in another is not subtracted from it
-_MOST_ROUNDS = 6
+_MOST_ROUNDS = 12
 
 
 def effort_of_sweep(m: int) -> float:

@@ -86,7 +86,7 @@ def try_own_model(
     start_fit(data, rules, work, search, m, negligible, UNDAMPED)
     bound, has_met = descend(data, work, m, negligible, limit, _OWN_GAP * data.unit, _MOST_STEPS)
     deviance = 0.0
-    if not separates_all(data, work):
+    if not separates_all(work):
         deviance = work.sums[layout.DEVIANCE] + rounding_margin(data, work, m)
         if has_met:
             advance_coefficients(work, m, 1.0)
@@ -132,7 +132,7 @@ def fit_all_terms(
         return
 
     # Complete separation leaves no bounds, but the inverse still shows which terms matter.
-    fits_anything = separates_all(data, work)
+    fits_anything = separates_all(work)
     stack.facts[level, names.FITS_ANYTHING] = fits_anything
     if fits_anything:
         if not invert(data, work, m, UNDAMPED):

@@ -30,6 +30,7 @@ _DOUBLINGS = 10
 _EXP_SERIES = tuple(1.0 / n for n in range(12, 1, -1))
 _ATANH_SERIES = tuple(1.0 / n for n in range(31, 0, -2))
 _SMALL_LOG_RATIO = 0.01
+_CLEAR_MARGIN = 0.02  # far more than the rounding in η
 _EFFORT_OF_A_MEAN = 150.0
 
 
@@ -93,7 +94,8 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
             log_failures = load(data.rows, layout.LOG_FAILURES, k)
             gaps = gap(y, log_y, mean, log_mean) + gap(1.0 - y, log_failures, rise, log_mean - eta)
             residual = y * rise - (1.0 - y) * mean
-            misfits = misfits + if_less(magnitude(residual), 0.49 * at_edge, 0.0, prior)
+            margin = at_edge * (y - 0.5) * (eta - load(data.rows, layout.OFFSET, k))
+            misfits = misfits + if_less(_CLEAR_MARGIN, margin, 0.0, prior)
         else:
             mean = if_less(eta, 0.0, 1.0 / growth, growth)
             rise = spread(1.0)
@@ -154,3 +156,14 @@ def cost_of_step(data: Data, work: Work) -> tuple[bool, float, float]:
         farthest = greater(farthest, share_of_range(rise, fall, change))
         largest = greater(largest, magnitude(change))
     return lane_max(farthest) <= MOST_OF_RANGE, lane_sum(cost), lane_max(largest)
+
+
+def weigh_misfits(data: Data, work: Work, change: float) -> None:
+    """Raise each row's VARIANCE until the row alone would ask for at most this change in η.
+
+    A row far on the wrong side has a residual but hardly any variance, and so sends Newton's step
+    far beyond where it is of use. A step under these weights gives no bound.
+    """
+    for k in range(0, data.length, LANES):
+        least = magnitude(load(work.rows, layout.RESIDUAL, k)) / change
+        store(work.rows, layout.VARIANCE, k, greater(load(work.rows, layout.VARIANCE, k), least))

@@ -14,7 +14,7 @@ from math import sqrt
 from gpusel.kernels.glm import layout
 from gpusel.kernels.glm.basis import add_inverse_row, clear_row, invert, to_columns
 from gpusel.kernels.glm.layout import COEFFICIENTS, COLUMN_STEP, INF, UNDAMPED, Data, Work
-from gpusel.kernels.glm.means import cost_of_step, set_means
+from gpusel.kernels.glm.means import cost_of_step, set_means, weigh_misfits
 from gpusel.kernels.glm.products import combine
 from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.lanes import LANES, load, store
@@ -25,12 +25,13 @@ MOST_RELATIVE_ERROR = 2e-3
 """An inverse that may be less accurate than this gives no bound."""
 
 _MOST_HALVINGS = 60
-_LARGEST_CHANGE = 20.0  # of η in one step; the quadratic model says nothing about more
-# In negligible deviances: a gain that counts as none, and how far the notion may then grow.
-_STALLED = 4.0
-_MOST_GROWTH = 1024.0
+# A step changes η by no more than this, at first. Such steps that succeed lead to longer ones.
+_TRUSTED_CHANGE = 20.0
+_MOST_TRUSTED_CHANGE = 1e5
+_STALLED = 4.0  # a step has stalled if it gains less than so many negligible deviances
+_MOST_NEGLIGIBLE = 1e-5  # in `Data.unit`: how far stalling may raise what is negligible
 # An accurate fit: its steps, its gap as a share of the deviance, and its negligible rows.
-_MOST_STEPS = 300
+_MOST_STEPS = 1000
 _ACCURATE = 1e-13
 _VANISHED = 1e-12
 
@@ -52,9 +53,9 @@ def rounding_margin(data: Data, work: Work, m: int) -> float:
     return EPS * (256.0 * work.sums[layout.KEPT_DEVIANCE] + 16.0 * reach * residuals)
 
 
-def separates_all(data: Data, work: Work) -> bool:
-    """Whether every row is on its own side of η = 0, so that a multiple of η fits them all."""
-    return work.sums[layout.MISFITS] == 0.0 and data.largest_offset == 0.0
+def separates_all(work: Work) -> bool:
+    """Whether Xb puts every row on its own side of 0, so that a multiple of b fits them all."""
+    return work.sums[layout.MISFITS] == 0.0
 
 
 def start_at_coefficients(data: Data, work: Work, m: int, negligible: float, damping: int) -> float:
@@ -118,40 +119,54 @@ def descend(
     """
     bound = 0.0
     first_negligible = negligible
+    trusted_change = _TRUSTED_CHANGE
+    is_cautious = False
     for _ in range(most_steps):
         # 1. Complete separation needs no more steps.
-        if separates_all(data, work):
+        if separates_all(work):
             return 0.0, True
 
         # 2. Find the step, and the bound that it gives.
+        if is_cautious:
+            weigh_misfits(data, work, trusted_change)
         if not invert(data, work, m, UNDAMPED):
-            break
+            if is_cautious or work.halt[0]:
+                break
+            is_cautious = True
+            continue
         set_newton_step(work, m)
         set_change(data, work, m)
         is_in_range, cost, largest_change = cost_of_step(data, work)
         error = work.sums[layout.RELATIVE_ERROR]
-        if is_in_range and cost < INF and error < MOST_RELATIVE_ERROR:
+        if is_in_range and not is_cautious and cost < INF and error < MOST_RELATIVE_ERROR:
             deviance = work.sums[layout.KEPT_DEVIANCE]
             margin = rounding_margin(data, work, m)
             bound = max(bound, deviance - cost * (1.0 + 4.0 * error) - margin)
             if bound >= enough or cost <= gap + _ACCURATE * deviance + margin:
                 return bound, True
 
-        # 3. Take the step.
+        # 3. Take the step. One that is too long is followed by a cautious one.
         if not largest_change < INF:
             break
         before = work.sums[layout.DEVIANCE]
-        halvings = take_step(data, work, m, min(1.0, _LARGEST_CHANGE / largest_change), negligible)
+        halvings = take_step(data, work, m, min(1.0, trusted_change / largest_change), negligible)
+        is_too_long = largest_change > trusted_change
+        is_cautious = is_too_long and not is_cautious
+        if halvings > 0:
+            trusted_change = max(0.25 * trusted_change, _TRUSTED_CHANGE)
+        elif is_too_long:
+            trusted_change = min(4.0 * trusted_change, _MOST_TRUSTED_CHANGE)
 
         # 4. If it had to be cut, rows that were left out may matter after all. But the last rows
         # to vanish can also take turns, each brought back by the step that pushes another out. So
         # once the steps gain next to nothing, more counts as negligible.
-        if halvings > 1 and first_negligible > _MOST_GROWTH * vanished(data):
+        most_negligible = _MOST_NEGLIGIBLE * data.unit
+        if halvings > 1 and first_negligible > most_negligible:
             first_negligible *= 0.01
             negligible = first_negligible
             set_means(data, work, 0.0, negligible, UNDAMPED)
         elif before - work.sums[layout.DEVIANCE] < _STALLED * negligible:
-            negligible = min(2.0 * negligible, _MOST_GROWTH * first_negligible)
+            negligible = min(2.0 * negligible, max(most_negligible, 8.0 * first_negligible))
     return bound, False
 
 
@@ -172,10 +187,12 @@ def fit_models(
                 work.vectors[COEFFICIENTS, m] = start[column]
                 m += 1
         start_at_coefficients(data, work, m, negligible, UNDAMPED)
-        if not descend(data, work, m, negligible, INF, 0.0, _MOST_STEPS)[1]:
+        has_met = descend(data, work, m, negligible, INF, 0.0, _MOST_STEPS)[1]
+        # No deviance is below 0, which certifies a fit that is exact but for rounding.
+        if not has_met and not work.sums[layout.DEVIANCE] < _MOST_NEGLIGIBLE * data.unit:
             return False
         deviances[model] = 0.0
-        if not separates_all(data, work):
+        if has_met and not separates_all(work):
             advance_coefficients(work, m, 1.0)  # which doubles their digits
             deviances[model] = work.sums[layout.KEPT_DEVIANCE] - predicted_gain(work, m)
         for j in range(m):
