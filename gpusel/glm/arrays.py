@@ -35,6 +35,7 @@ def standard_columns(x: np.ndarray, chosen: np.ndarray, factor: Factor) -> np.nd
     for start in range(0, len(x), step):
         rows = x[start : start + step]
         block = columns[lead:, start : start + len(rows)]
+        # The mean is in two parts, origin and centre, which are taken off in turn to keep digits.
         np.subtract(rows.T[chosen], origin, out=block)
         block -= centre
         block *= scale
@@ -42,17 +43,22 @@ def standard_columns(x: np.ndarray, chosen: np.ndarray, factor: Factor) -> np.nd
 
 
 def _padded_length(rows: int) -> int:
-    """One spare pack keeps the columns from falling on the same lines of the cache."""
+    """The length at which a column of so many `rows` is stored for the kernels.
+
+    It is rounded up to whole groups of rows. One spare pack then keeps the columns from falling on
+    the same lines of the cache.
+    """
     return padded(rows, layout.ROW_GROUP) + LANES
 
 
 def make_data(
     columns: np.ndarray, lengths: np.ndarray, rows: GlmRows, family: Family
 ) -> tuple[Data, np.ndarray]:
-    """The Data of columns like those of `standard_columns`, and what each was divided by.
+    """Make the kernels' Data, from `columns` as `standard_columns` lays them out.
 
-    They are rescaled in place. `lengths` has, for each but the intercept, the length at which the
-    rank tolerance applies to it. No row may have the weight 0.
+    The columns are rescaled in place, to a mean square of 1. Returns the Data, and what each column
+    was divided by. `lengths` has, for each but the intercept, the length at which the rank
+    tolerance applies to it, so a shorter one has more noise. No row may have the weight 0.
     """
     n = len(rows.y)
     scales = np.sqrt(np.einsum("ij,ij->i", columns, columns) / n)
@@ -70,6 +76,7 @@ def make_data(
     np.log(y, out=table[layout.LOG_RESPONSE, :n], where=y > 0)
     if family.is_binomial:
         np.log1p(-y, out=table[layout.LOG_FAILURES, :n], where=y < 1)
+    # With tiny weights or rare events all deviances are small, and so must the kernels' unit be.
     events = float(rows.prior @ np.minimum(y, 1.0))
     data = Data(
         columns=columns,
@@ -84,7 +91,11 @@ def make_data(
 
 
 def first_coefficients(data: Data, rows: GlmRows, family: Family, intercept: bool) -> np.ndarray:
-    """Where fits start: zeros, but for an intercept that about matches the mean response."""
+    """Where fits start: zeros, but for an intercept that about matches the mean response.
+
+    With an offset, the intercept makes up for it: by its weighted mean in a logistic model, and
+    exactly in a Poisson one, by the logarithm of the mean of its exponential.
+    """
     start = np.zeros(len(data.columns))
     total = rows.prior.sum()
     mean = rows.prior @ rows.y / total
@@ -100,6 +111,8 @@ def first_coefficients(data: Data, rows: GlmRows, family: Family, intercept: boo
 
 
 class Fits(NamedTuple):
+    """The results of `fit_models`, with an entry or a row for each model."""
+
     deviance: np.ndarray
     """(models,). Under separation it is the limit."""
     coefficients: np.ndarray
@@ -107,7 +120,11 @@ class Fits(NamedTuple):
 
 
 def fit_models(data: Data, held: np.ndarray, start: np.ndarray) -> Fits:
-    """Fit each row of a boolean (models, columns of the Data) array, from these coefficients."""
+    """Fit each model of `held`, a boolean (models, columns of the Data) array, accurately.
+
+    Each fit begins at the coefficients `start`, which has one for every column. A model whose
+    deviance cannot be certified raises an InputError, since it could not be compared with others.
+    """
     work = make_work(data, int(held.sum(axis=1).max(initial=0)))
     coefficients = np.zeros(held.shape)
     deviance = np.zeros(len(held))

@@ -17,7 +17,13 @@ _RARE = 0.05  # the bound is loose, so the true chance is several times smaller
 
 
 def price_against_chance(y: np.ndarray, p: int, intercept: bool) -> float:
-    """For the shares `y` of the rows that count, and p candidates. It is 0 where bicc will do."""
+    """The price for each column that a logistic model's default criterion needs, or else 0.
+
+    `y` has the responses of the rows that count, and p is the number of candidate columns. The
+    price is the null deviance over the least size at which chance separation is no longer rare,
+    rounded up to a tenth. It is 0 if the response is not all 0 and 1, if there is no such size, or
+    if the usual default, bicc, already charges that much.
+    """
     n = len(y)
     events = int(np.count_nonzero(y == 1))
     if not 0 < events < n or np.count_nonzero(y) > events:
@@ -27,6 +33,7 @@ def price_against_chance(y: np.ndarray, p: int, intercept: bool) -> float:
     sizes = np.arange(min(p, n - 1, int(null_deviance / log(n)) + 1) + 1)
     log_ways = np.cumsum(np.log((n - sizes[1:]) / sizes[1:]))  # of C(n - 1, k), from k = 1
     log_separable = log(2) + np.logaddexp.accumulate(np.append(0.0, log_ways))
+    # This is ln C(n, events).
     log_placings = np.log((n - np.arange(events)) / np.arange(1, events + 1)).sum()
     log_chance = np.logaddexp.accumulate((log_separable + log_choose(p, sizes))[1:]) - log_placings
     likely = sizes[1:][log_chance > log(_RARE)]

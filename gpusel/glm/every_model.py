@@ -19,11 +19,19 @@ _SECONDS_OF_A_TASK = 0.1
 
 
 def fit_every_model(problem: GlmProblem, goal: Goal, effort: Effort) -> tuple[Models, Status]:
-    """The valid models of the goal's sizes or, if the work is stopped, the first of them."""
+    """Fit all the valid models of the goal's sizes, on the effort's threads.
+
+    Returns them with the status "optimal". If the time limit or Ctrl-C stops the work, it returns
+    those that were fitted so far, and a status that says which.
+    """
     members = _valid_models(problem, goal)
     step = max(int(_SECONDS_OF_A_TASK / seconds_for_a_node(problem, problem.full_size)), 1)
 
     def calls() -> Iterator[tuple[GlmProblem, np.ndarray]]:
+        """The arguments of `score_models` for each task of `step` models, until the time is up.
+
+        The first task always runs, so that there is some result.
+        """
         for start in range(0, len(members), step):
             if start and effort.is_late:
                 return
@@ -42,7 +50,11 @@ def fit_every_model(problem: GlmProblem, goal: Goal, effort: Effort) -> tuple[Mo
 
 
 def _valid_models(problem: GlmProblem, goal: Goal) -> np.ndarray:
-    """Their terms, as a boolean (models, terms) array."""
+    """All the valid models of the goal's sizes, as a boolean (models, terms) array.
+
+    A set that is too large or breaks a veto is not grown further, since its supersets would be no
+    better. It refuses a problem with more than MOST_MODELS sets, before any model is fitted.
+    """
     terms = problem.terms
     largest = problem.full_size if goal.max_size is None else goal.max_size
     open_terms = [term for term in range(len(terms)) if not problem.forced[term]]

@@ -1,4 +1,8 @@
-"""The executor for one thread: the calls into the compiled search."""
+"""The executor that runs the compiled search of logistic or Poisson models on one thread.
+
+The scheduler counts in losses, which are shares of the null deviance. The kernel counts in
+deviances on the merged rows, so cutoffs and bounds are converted here.
+"""
 
 import numpy as np
 
@@ -24,17 +28,23 @@ _NO_STATE = np.zeros(0, dtype=np.uint8)
 
 
 def seconds_for_a_node(problem: GlmProblem, columns: int) -> float:
-    """Roughly, for one that has so many columns that are not out."""
+    """Roughly how long the search takes for a node that has so many `columns` not left out.
+
+    That is a few passes to form X'WX, each of rows × columns² multiplications, with an allowance
+    for the work on the means. No node fits more columns than there are rows. Callers plan their
+    budgets and tasks by it.
+    """
     columns = min(columns, problem.scale.n)
     return 3 * problem.data.length * (columns + 20) ** 2 / MULTIPLICATIONS_PER_SECOND
 
 
 class GlmExecutor:
-    """It holds one subproblem at a time, as a stack of open nodes."""
+    """Searches one subproblem at a time, which it holds as the kernel's stack of open nodes."""
 
     delay = 0.0
 
     def __init__(self, problem: GlmProblem, sizes: int, goal: Goal) -> None:
+        """Allocate the kernel's arrays, for a search of the sizes from 0 to `sizes` − 1."""
         self.problem = problem
         self.rules = make_rules(problem)
         self.stack, self.scratch, self.work, self.search = allocate(
@@ -45,26 +55,38 @@ class GlmExecutor:
 
     @property
     def depth(self) -> int:
+        """How many levels of the stack hold open nodes. It is 0 when the executor is idle."""
         return int(self.control[names.DEPTH])
 
     @property
     def seconds_spent(self) -> float:
-        """As budgets count them, which is repeatable."""
+        """The time searched so far, as estimated from the kernel's count of multiplications.
+
+        Unlike the clock's, it is the same in every run, so budgets that use it are repeatable.
+        """
         return float(self.work.sums[EFFORT]) / MULTIPLICATIONS_PER_SECOND
 
     def capacity(self) -> int:
+        """How many subproblems it would take now: one if it is idle, and otherwise none."""
         return 0 if self.depth else 1
 
     def lowest(self) -> np.ndarray:
+        """For each size, a lower bound on the loss of all the models that it has yet to search."""
         lowest = self.stack.bounds[: self.depth].min(axis=0, initial=np.inf)
         return self.problem.loss_of(lowest)
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
+        """Run one slice of about so many `seconds`, and report the models that it found.
+
+        `work` has one new subproblem, or none to go on with the last. `share` says how much of what
+        is still open is then to be given back to the scheduler.
+        """
         self._adopt(cutoffs)
         state = _NO_STATE
         if len(work.states):
             self._prepare(work.bounds[0])
             state = work.states[0].copy()
+        # The first slice is longer, so that many searches end before a thread is started.
         if not self.seconds_spent:
             seconds *= _FIRST_SLICE
         self._search(state, seconds * MULTIPLICATIONS_PER_SECOND)
@@ -75,6 +97,10 @@ class GlmExecutor:
         return SliceResult(self._take_found(), returned, nodes, busy=self.depth > 0)
 
     def _search(self, state: np.ndarray, budget: float) -> None:
+        """Call the kernel for a `budget` of multiplications. Raises OutOfTime if it was halted.
+
+        `state` has OUT, IN or FREE for each term of a new subproblem, or is empty to go on.
+        """
         data = self.problem.data
         scratch, work = with_rows(self.scratch, self.work, data)
         SEARCH_TREE(data, self.rules, self.stack, scratch, work, self.search, state, float(budget))
@@ -82,7 +108,11 @@ class GlmExecutor:
             raise OutOfTime
 
     def _adopt(self, cutoffs: Cutoffs) -> None:
-        """Take over the cutoffs, as deviances on the merged rows."""
+        """Give the kernel the scheduler's latest cutoffs, as deviances on the merged rows.
+
+        It also gets the criterion's line for each size, the rivals that a tying model must come
+        before if there are any, and the flag by which another thread halts it.
+        """
         problem = self.problem
         given = cutoffs.limits
         limits = self.search.limits
@@ -97,7 +127,11 @@ class GlmExecutor:
             self.work = self.work._replace(halt=cutoffs.halt)
 
     def _prepare(self, bounds: np.ndarray) -> None:
-        """Make the first level a node with all terms free, and with these bounds on the loss."""
+        """Make level 0 of the stack a node with all terms free, as the start of a new subproblem.
+
+        `bounds` has the subproblem's lower bound on the loss of each size. Nothing else is known
+        yet, and all fits start at the null model. The kernel then decides the subproblem's terms.
+        """
         problem = self.problem
         stack = self.stack
         stack.states[0] = FREE
@@ -108,23 +142,31 @@ class GlmExecutor:
         by_term[:] = 0.0
         by_term[[names.NEEDED_UP_TO, names.USELESS_UP_TO]] = names.NONE
         by_term[names.STIFFNESS] = _FIRST_STIFFNESS
+        # With dependent columns a term may add nothing to the size, so its WIDTH stays 0.
         if not problem.dependent:
             by_term[names.WIDTH, : len(problem.terms)] = problem.widths
 
         stack.facts[0] = 0
         stack.facts[0, names.IS_REGULAR] = True
         stack.facts[0, names.EXITS] = names.NONE
+        # Row 0 of the damping must stay all 1, so the root has row 1.
         stack.facts[0, names.DAMPING] = 1
         self.work.damping[1] = 1.0
+        # The first guess at a column's price is four times the null deviance for each row.
         stack.numbers[0, names.THRESHOLD] = 2 * np.sqrt(
             problem.scale.null_deviance / problem.scale.n
         )
         stack.numbers[0, names.MOST_THRESHOLD] = np.inf
+        # As if after a huge branch, the root tries the relaxation whatever its debt.
         stack.numbers[0, names.BRANCH_EFFORT] = np.inf
         self.control[names.DEPTH] = 1
 
     def _give_back(self, share: Share) -> Subproblems:
-        """Open nodes from the top of the tree, which are the largest."""
+        """Take open nodes off the stack, as subproblems that other executors can search.
+
+        For the share "some", that is the one nearest to the top of the tree, which is the largest,
+        unless it is the only one. For "all" it is every one, which leaves this executor idle.
+        """
         bounds = self.stack.bounds
         levels = np.zeros(0, dtype=np.intp)
         if share != "nothing":
@@ -135,11 +177,16 @@ class GlmExecutor:
         elif share == "all":
             self.control[names.DEPTH] = 0
         given = Subproblems(self.stack.states[levels], self.problem.loss_of(bounds[levels]))
+        # Infinite bounds close those nodes here, so that they are not searched twice.
         bounds[levels] = np.inf
         return given
 
     def _take_found(self) -> Models:
-        """The kernel's candidates that are valid and may still win, scored."""
+        """Empty the kernel's list of models, and return those that are valid and may still win.
+
+        The kernel has only a lower bound on each one's deviance, so they are scored by an accurate
+        fit.
+        """
         count = self.control[names.FOUND]
         self.control[[names.FOUND, names.UNCOUNTED]] = 0
         sizes, bounds = self.search.found_bounds[:count].T

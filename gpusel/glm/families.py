@@ -13,7 +13,7 @@ _STIRLING_FROM = 100.0  # from here on, three terms of Stirling's series have al
 
 @dataclass(frozen=True)
 class Family:
-    """Its functions work on arrays with an entry for each row."""
+    """A distribution of the response, with its link. Its functions work on arrays of rows."""
 
     name: str
     link_name: str
@@ -38,39 +38,50 @@ class Family:
 
     @property
     def is_binomial(self) -> bool:
+        """Whether the response is a share of trials, as in a logistic model, and not a count."""
         return self.largest_mean == 1.0
 
 
 def _logit(mean: np.ndarray) -> np.ndarray:
+    """The binomial link: the log odds of a probability, which are ±inf at 1 and 0."""
     with np.errstate(divide="ignore"):
         return np.log(mean) - np.log1p(-mean)
 
 
 def _expit(predictor: np.ndarray) -> np.ndarray:
+    """The binomial mean: the probability with these log odds, in a form that cannot overflow."""
     odds_of_rarer = np.exp(-np.abs(predictor))
     return np.where(predictor < 0, odds_of_rarer, 1.0) / (1 + odds_of_rarer)
 
 
 def _log(mean: np.ndarray) -> np.ndarray:
+    """The Poisson link: the logarithm of a mean. A mean of 0 gives −inf, with no warning."""
     with np.errstate(divide="ignore"):
         return np.log(mean)
 
 
 def _exp(predictor: np.ndarray) -> np.ndarray:
+    """The Poisson mean of a linear predictor. A huge one gives inf, with no warning."""
     with np.errstate(over="ignore"):
         return np.exp(predictor)
 
 
 def _binomial_variance(mean: np.ndarray) -> np.ndarray:
+    """The variance of one trial that succeeds with the probability `mean`."""
     return mean * (1 - mean)
 
 
 def _poisson_variance(mean: np.ndarray) -> np.ndarray:
+    """The variance of a Poisson count, which equals its mean."""
     return mean
 
 
 def _poisson_deviance(y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """2(y ln(y/μ) − y + μ), in a form that keeps its digits for huge counts."""
+    """Each row's Poisson deviance, 2(y ln(y/μ) − y + μ), for the counts y and their means μ.
+
+    Where y is not far below μ, the logarithm is taken by `log1p`, which keeps its digits for huge
+    counts. A count of 0 has y ln(y/μ) = 0, and rounding may not make the result negative.
+    """
     excess = y - mean
     with np.errstate(divide="ignore", invalid="ignore"):
         log_ratio = np.where(2 * y > mean, np.log1p(excess / mean), np.log(y / mean))
@@ -78,11 +89,20 @@ def _poisson_deviance(y: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 
 def _binomial_deviance(y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Each row's binomial deviance for one trial, where y is its share of successes.
+
+    It is the Poisson deviance of the successes plus that of the failures, whose linear parts
+    cancel.
+    """
     return _poisson_deviance(y, mean) + _poisson_deviance(1 - y, 1 - mean)
 
 
 def _log_peak(counts: np.ndarray) -> np.ndarray:
-    """The log-probability of each count under the Poisson distribution with that mean."""
+    """The log-probability of each count k under the Poisson distribution whose mean is k.
+
+    That is k ln k − k − ln k!, of which the saturated log-likelihoods are made. Its parts cancel
+    for a large k, so Stirling's series is used there. Each distinct small k is computed once.
+    """
     large = np.maximum(counts, _STIRLING_FROM)
     inverse_square = (1 / large) ** 2
     correction = (1 / 12 - inverse_square * (1 / 360 - inverse_square / 1260)) / large
@@ -95,11 +115,18 @@ def _log_peak(counts: np.ndarray) -> np.ndarray:
 
 
 def _poisson_saturated(y: np.ndarray, weights: np.ndarray, trials: np.ndarray | None) -> float:
+    """The log-likelihood of the Poisson model that fits each count y exactly.
+
+    A weight repeats its row. Counts have no `trials`, which are taken only to match the binomial's.
+    """
     return float(weights @ _log_peak(y))
 
 
 def _binomial_saturated(y: np.ndarray, weights: np.ndarray, trials: np.ndarray | None) -> float:
-    """If no trials are given, the weights are the trials. Otherwise a weight repeats a row."""
+    """The log-likelihood of the binomial model that fits each share y exactly.
+
+    If no `trials` are given, the `weights` are the trials. Otherwise a weight repeats its row.
+    """
     if trials is None:
         trials = weights
         weights = np.ones(len(y))
@@ -108,6 +135,7 @@ def _binomial_saturated(y: np.ndarray, weights: np.ndarray, trials: np.ndarray |
         return 0.0
     trials = trials[mixed]
     successes = trials * y[mixed]
+    # A binomial probability is that of two Poisson counts, over that of their sum.
     peaks = _log_peak(successes) + _log_peak(trials - successes) - _log_peak(trials)
     return float(weights[mixed] @ peaks)
 
@@ -141,6 +169,7 @@ FAMILIES = {
 
 
 def family_named(name: str) -> Family:
+    """The Family that a user has named. An unknown name is refused with a list of the known."""
     if name not in FAMILIES:
         raise InputError(f"Unknown family {name!r}. Use one of {listed(FAMILIES)}.")
     return FAMILIES[name]

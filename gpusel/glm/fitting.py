@@ -64,9 +64,10 @@ def fit_columns(
     intercept: bool = True,
     size: int | None = None,
 ) -> GlmSolution:
-    """The maximum-likelihood fit of some columns of `rows.x`.
+    """The maximum-likelihood fit of some `columns` of `rows.x`, with its covariance.
 
-    `size` is their rank without the intercept, if a search has already decided that.
+    It allows for aliased columns and for separation, as `GlmSolution` describes. `size` is the
+    columns' rank without the intercept, if a search has already decided that.
     """
     has_all = np.array_equal(columns, np.arange(rows.x.shape[1]))
     x = rows.x if has_all else rows.x[:, np.asarray(columns, dtype=np.intp)]
@@ -76,6 +77,7 @@ def fit_columns(
     # 1. Leave out the aliased columns, as least squares does, and standardise the others.
     weights = None if rows.weights is None and rows.trials is None else used.prior
     factor = reduce_block(Block(used.x, used.y[:, None], weights), intercept, NUMPY)
+    # A column far from zero is shortened, so that its rounding alone cannot add to the rank.
     lengths = rank_lengths(factor)[0]
     adds = orthogonalise(factor.standard_root() * lengths, size)[1]
     (kept,) = adds.nonzero()
@@ -91,12 +93,15 @@ def fit_columns(
     predictor = z @ fits.coefficients[0] + offset[counts]
 
     # 3. Find the separated rows among those that the fit has taken close to an end of the range.
+    # A row's side is −1 or 1 if its response is at the lower or the upper end, and otherwise 0.
     sides = np.select([used.y == 0, used.y == family.largest_mean], [-1.0, 1.0])
     if deviance > 0:
+        # For a row at an end of the range, this is the weighted distance of its mean from that end.
         residuals = used.prior * family.mean(-sides * predictor)
         sides[residuals > _SUSPECT_RESIDUAL * data.unit] = 0.0
     separation = find_separation(z, sides, data.noise.max(initial=0.0))
     determined = separation.determined
+    # Drop the part of the coefficients that only the separated rows have pushed out.
     finite = determined @ (determined.T @ fits.coefficients[0])
     limits = limits_of(restore, separation)
 
@@ -107,6 +112,7 @@ def fit_columns(
     spread = restore @ determined @ _inverse_root(weighted_triangle(z, roots) @ determined)
     pearson = used.prior[informative] @ (residuals[informative] ** 2 / variances[informative])
 
+    # 5. Go back to the data's units, and to all its rows, with those of weight 0.
     aliased = np.concatenate([np.zeros(int(intercept), dtype=bool), ~adds])
     finite = restore @ finite
     direction = np.where(limits == 0, 0.0, restore @ separation.direction)
@@ -132,6 +138,9 @@ def limiting_predictor(x: np.ndarray, finite: np.ndarray, direction: np.ndarray)
     """The linear predictor of rows of a model's columns, in the limit and without an offset.
 
     `finite` and `direction` are those of its `GlmSolution`.
+
+    A row that the direction moves by more than rounding gets ±inf, and any other its value under
+    the finite coefficients. x has no column for an intercept.
     """
     if len(finite) > x.shape[1]:
         x = np.column_stack([np.ones(len(x)), x])
@@ -141,7 +150,12 @@ def limiting_predictor(x: np.ndarray, finite: np.ndarray, direction: np.ndarray)
 
 
 def _to_data_units(factor: Factor, kept: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """The matrix that takes coefficients of the Data to those of all the Factor's columns."""
+    """The matrix that takes the kernel's standardised coefficients to the data's own units.
+
+    The kernel has fitted any intercept, and then the Factor's columns `kept`. Each was centred,
+    divided by its length, and divided again by its entry of `scales`. The result has a row for any
+    intercept and for each of the Factor's columns, which is 0 for one that was not kept.
+    """
     lead = int(factor.intercept)
     restore = np.zeros((lead + factor.p, len(scales)))
     slopes = 1 / (factor.x_length[kept] * scales[lead:])
@@ -154,7 +168,11 @@ def _to_data_units(factor: Factor, kept: np.ndarray, scales: np.ndarray) -> np.n
 def _residuals_and_variances(
     y: np.ndarray, predictor: np.ndarray, family: Family
 ) -> tuple[np.ndarray, np.ndarray]:
-    """y − μ and the variance, which keep their digits where a probability is nearly 1."""
+    """Each row's residual y − μ and its variance for a weight of 1, from its linear predictor.
+
+    For the binomial family, 1 − μ is taken as the mean of minus the predictor. So both keep their
+    digits where a probability is nearly 1.
+    """
     mean = family.mean(predictor)
     if not family.is_binomial:
         return y - mean, mean
@@ -163,7 +181,11 @@ def _residuals_and_variances(
 
 
 def weighted_triangle(z: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """R of the QR of z, (rows, columns), with each row times its root. z is never copied whole."""
+    """The triangle R with R'R = z'Wz, by a QR of z, (rows, columns), under the row weights W.
+
+    `roots`, of shape (rows,), has the weights' square roots. Under the working weights, R'R is a
+    fit's information. The rows are taken a slab at a time, so z is never copied whole.
+    """
     triangle = z[:0]
     height = max(_SLAB_ROWS, 4 * z.shape[1])
     for start in range(0, len(z), height):
@@ -173,7 +195,11 @@ def weighted_triangle(z: np.ndarray, roots: np.ndarray) -> np.ndarray:
 
 
 def _inverse_root(columns: np.ndarray) -> np.ndarray:
-    """S, such that SS' is the inverse of the columns' cross-product."""
+    """A matrix S for which SS' is the inverse of A'A, where A is `columns`, by an SVD.
+
+    A fit's covariance is made from it. Singular values are kept just above 0, so that a direction
+    without information gets a huge variance, rather than an overflow.
+    """
     if not columns.size:
         return np.zeros((columns.shape[1], 0))
     _, values, vectors = np.linalg.svd(np.linalg.qr(columns, mode="r"), full_matrices=False)

@@ -25,6 +25,8 @@ _VECTORS_OF_A_SEARCH = 24  # about how many arrays of one number for each row it
 
 @dataclass(frozen=True)
 class GlmProblem(Problem):
+    """A search among logistic or Poisson models: its terms and rules, and the rows that it fits."""
+
     scale: DevianceScale
     linear: LinearProblem
     """Least squares on the same columns. It decides each model's size and validity."""
@@ -37,30 +39,45 @@ class GlmProblem(Problem):
 
     @property
     def family(self) -> Family:
+        """The distribution and link of the models."""
         return self.scale.family
 
     def columns_of(self, members: np.ndarray) -> np.ndarray:
-        """For a boolean (models, terms) array, which columns of `data` each model holds."""
+        """For a boolean (models, terms) array, which columns of `data` each model holds.
+
+        The result is a boolean (models, columns) array, as `fit_models` takes it. Every model holds
+        the intercept, if there is one.
+        """
         held = np.ones((len(members), len(self.data.columns)), dtype=bool)
         held[:, int(self.scale.intercept) :] = np.repeat(members, self.widths, axis=1)
         return held
 
     def loss_of(self, deviance: np.ndarray) -> np.ndarray:
-        """The loss of a deviance on the merged rows."""
+        """Turn a deviance on the merged rows, as the kernels give it, into the search's loss.
+
+        That is the deviance on all the rows, as a share of the null deviance.
+        """
         return (deviance + self.deviance_within) / self.scale.null_deviance
 
     def deviance_of(self, loss: np.ndarray) -> np.ndarray:
-        """The deviance on the merged rows of a loss."""
+        """Turn a loss, as a share of the null deviance, into a deviance on the merged rows.
+
+        This undoes `loss_of`.
+        """
         return loss * self.scale.null_deviance - self.deviance_within
 
 
 def make_glm_problem(
     rows: GlmRows, terms: Terms, factor: Factor, family: Family, dispersion: float | None = None
 ) -> GlmProblem:
-    """`factor` is that of `rows.x` under the weights `rows.prior`, with any one response.
+    """Set up the search among `terms` for a logistic or Poisson model of these rows.
 
-    It also says whether there is an intercept. A quasi family's `dispersion` is by default
-    Pearson's, of the model of all the terms. The responses must lie within the family's range.
+    It merges equal rows, lays the columns out for the kernels, fits the model of no terms, and
+    makes the scale of the criteria. It refuses a response that leaves nothing to explain.
+
+    `factor` is that of `rows.x` under the weights `rows.prior`, with any one response. It also says
+    whether there is an intercept. A quasi family's `dispersion` is by default Pearson's, of the
+    model of all the terms. The responses must lie within the family's range.
     """
     factor = factor.to_host()
     linear = make_problem(factor, terms)
@@ -72,6 +89,7 @@ def make_glm_problem(
     data, _ = make_data(_term_by_term(merged.x, factor, linear), lengths, merged, family)
 
     start = first_coefficients(data, merged, family, factor.intercept)
+    # The model of no terms holds only the first column, which is the intercept, or else none.
     null = fit_models(data, (np.arange(len(start)) < factor.intercept)[None], start)
     null_deviance = float(null.deviance[0]) + within
     if null_deviance <= EXACT_DEVIANCE * (merged.prior @ merged.y):
@@ -113,6 +131,11 @@ def make_glm_problem(
 
 
 def _pearson_dispersion(rows: GlmRows, linear: LinearProblem, family: Family) -> float:
+    """Estimate a quasi family's dispersion, which its criteria need, from the model of all terms.
+
+    It is that model's sum of squared Pearson residuals, over its residual degrees of freedom, or
+    NaN if it has none. `linear` is least squares on the same columns, which knows their rank.
+    """
     intercept = linear.scale.intercept
     spare_rows = rows.n - intercept - linear.full_size
     if spare_rows <= 0:
@@ -122,7 +145,12 @@ def _pearson_dispersion(rows: GlmRows, linear: LinearProblem, family: Family) ->
 
 
 def _term_by_term(x: np.ndarray, factor: Factor, linear: LinearProblem) -> np.ndarray:
-    """The rows of the columns of `linear.matrix`, laid out as `standard_columns` does."""
+    """The search's columns on the rows x, as `linear.matrix` has them on the Factor's rows.
+
+    A plain term, which has one column and no parents, is just standardised. The columns of any
+    other are made orthogonal to each other and to its ancestors, as least squares has made them.
+    The result is (columns, padded rows), with any intercept first.
+    """
     terms = linear.terms
     lead = int(factor.intercept)
     is_plain = [len(term.columns) == 1 and not term.parents for term in terms.items]
@@ -146,10 +174,13 @@ def _term_by_term(x: np.ndarray, factor: Factor, linear: LinearProblem) -> np.nd
 
 
 def _recipe(factor: Factor, sources: np.ndarray, own: int, width: int) -> np.ndarray:
-    """(sources, width): a term's orthogonal columns, as combinations of standard columns.
+    """The (sources, width) matrix that makes a term's orthogonal columns from standard columns.
 
-    The term's `own` columns are the last of the `sources`, after those of its ancestors.
+    `sources` lists columns of the Factor: those of the term's ancestors, and then its `own` number
+    of columns. Each of the term's has its regression on all the sources before it taken off. The
+    `width` of them with the longest remainders are kept, as only so many add to the rank.
     """
+    # A column far from zero is shortened, so that its rounding alone cannot add to the rank.
     lengths = rank_lengths(factor)[0, sources]
     left, _, triangle = mixing((factor.standard_root()[:, sources] * lengths)[None])
     remainders = np.linalg.norm(left[0, :, -own:], axis=0)

@@ -40,16 +40,24 @@ class StandardFit(NamedTuple):
 
 
 class _Point(NamedTuple):
+    """The height and the slope of a profile, at one value of the coefficient."""
+
     excess: float
     """The profile, less the fit's deviance."""
     slope: float
 
 
 class Profile:
-    """That of one linear combination of a fit's coefficients."""
+    """The profile of the deviance along one linear combination of a fit's coefficients."""
 
     def __init__(self, fit: StandardFit, combination: np.ndarray) -> None:
-        """Holding the combination turns one column into an offset, and shears the others."""
+        """Set up the refits in which `combination` @ coefficients is held at a given value.
+
+        `combination`, of shape (q,), is solved for the coefficient with its largest entry, the
+        pivot. The linear predictor is then value × carrier, which acts as an offset, plus the other
+        q − 1 coefficients on sheared columns. So each refit is an ordinary fit of those. The
+        combination is scaled to a largest entry of 1, and `_unit` undoes that.
+        """
         self._fit = fit
         self._unit = abs(combination).max()
         combination = combination / self._unit
@@ -72,9 +80,11 @@ class Profile:
         self._covariances = covariances[others] * scales
 
     def limits(self, rise: float, divergence: float) -> tuple[float, float]:
-        """Where the profile has risen by `rise`. One that cannot be found is NaN.
+        """The lower and the upper confidence limit: where the profile has risen by `rise`.
 
-        `divergence` is 0 for a finite coefficient, and else its value: ±inf, or NaN if it is free.
+        A limit that cannot be found is NaN. `divergence` is 0 if the combination's estimate is
+        finite. Under separation it is ±inf, and the limit on that side is then infinite too; or it
+        is NaN if any value fits as well, and both are infinite.
         """
         if np.isnan(divergence):
             return -np.inf, np.inf
@@ -84,9 +94,14 @@ class Profile:
         return self._limit(rise, -1.0, is_finite=True), self._limit(rise, 1.0, is_finite=True)
 
     def _limit(self, rise: float, side: float, is_finite: bool) -> float:
-        """Newton's method on the profile's root, which is nearly straight, kept within a bracket.
+        """The value at which the profile has risen by `rise`, on one side of the estimate, or NaN.
 
-        A `place` is the combination's value times `side`, so the profile rises with it.
+        `side` is −1 for the lower limit and 1 for the upper. `is_finite` says whether the estimate
+        is. It uses Newton's method on the square root of the profile, which is nearly straight.
+
+        A `place` is the combination's value times `side`, so the profile rises with it. `inside`
+        and `outside` bracket the limit. Where Newton's step leaves the bracket, or is longer than a
+        `reach` that doubles each time, it bisects or goes by that reach.
         """
         width = np.sqrt(rise * self._variance) if is_finite else 1.0
         inside = side * self._centre if is_finite else -np.inf
@@ -117,7 +132,11 @@ class Profile:
         return np.nan
 
     def _at(self, value: float, is_finite: bool) -> _Point:
-        """Where a fit is too extreme to be certified, the profile counts as infinite."""
+        """The profile's height and slope with the combination held at `value`, by a refit.
+
+        `is_finite` says whether the estimate is, which decides where the refit starts. Where a fit
+        is too extreme to be certified, the profile counts as infinite.
+        """
         rows = self._fit.rows
         n = len(rows.y)
         offset = self._offset + value * self._carrier
@@ -127,11 +146,16 @@ class Profile:
         if refit is None:
             return _Point(np.inf, np.nan)
         deviance, means = refit
+        # The other coefficients are at their best, so only the carrier's score moves the deviance.
         slope = -2 * (rows.prior * (rows.y - means)) @ self._carrier
         return _Point(max(deviance - self._fit.deviance, 0.0), slope)
 
     def _starts(self, value: float, is_finite: bool) -> list[np.ndarray]:
-        """The one that the covariance predicts is nearly always good. Far out, others may be."""
+        """The coefficients from which to try the refit at `value`, in order.
+
+        If the estimate `is_finite`, the first are those that the covariance predicts, which nearly
+        always do. Far out, the last refit's, the fit's own or zeros may work instead.
+        """
         others = [self._latest, self._fitted, np.zeros(len(self._fitted))]
         if not is_finite:
             return others
@@ -141,7 +165,11 @@ class Profile:
     def _refit(
         self, data: Data, offset: np.ndarray, starts: list[np.ndarray]
     ) -> tuple[float, np.ndarray] | None:
-        """The least deviance and its means, from the first start that reaches them."""
+        """Fit the other coefficients under this `offset`. Returns the deviance and the means.
+
+        `data` already has that offset. Each of the `starts` is tried in turn, until a fit
+        converges. Returns None if none does.
+        """
         rows = self._fit.rows
         family = self._fit.family
         if not len(self._fitted):
@@ -164,7 +192,12 @@ class Profile:
 
 
 def _newton_step(point: _Point, rise: float, side: float) -> float:
-    """Towards where the profile's root is that of `rise`. NaN where the profile is flat."""
+    """Newton's step from `point` towards the place at which the profile has risen by `rise`.
+
+    It is taken on the square root of the profile, whose slope is slope / (2 √excess). `side` is −1
+    or 1, and a positive step leads away from the estimate on that side. It is NaN where the profile
+    is too flat, or infinite, to give a step.
+    """
     slope = side * point.slope
     if not (slope > 0 and _FLAT * rise < point.excess < np.inf):
         return np.nan

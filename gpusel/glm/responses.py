@@ -18,7 +18,11 @@ _NEARLY_WHOLE = 1e-3
 
 
 def as_glm_rows(block: Block) -> GlmRows:
-    """A response of two columns holds the successes and the failures. No column is copied."""
+    """A block's rows in the form that a family fits. No column is copied.
+
+    A response of two columns holds the successes and the failures. It becomes the share of
+    successes, with their sum as the row's trials. A row of no trials gets the share 0.
+    """
     if block.y.shape[1] == 1:
         return GlmRows(block.x, block.y[:, 0], block.weights, block.offset)
     trials = block.y.sum(axis=1)
@@ -28,27 +32,39 @@ def as_glm_rows(block: Block) -> GlmRows:
 
 @dataclass(frozen=True)
 class PriorRows:
-    """A design's Rows as the Factor of a search sees them: weighted by their trials too."""
+    """A design's Rows, with each row weighted by its prior weight times its trials.
+
+    A search reduces these to the Factor that decides which columns are dependent. It has the
+    methods of `Rows`, and only `map_reduce` differs from those of the rows that it wraps.
+    """
 
     rows: Rows
 
     @property
     def n_dropped(self) -> int:
+        """How many rows the design has dropped, which the weights do not change."""
         return self.rows.n_dropped
 
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
+        """Apply `function` to each block under its prior weights, and `merge` the results."""
         return self.rows.map_reduce(partial(_with_prior_weights, function), merge)
 
     def check_replay(self, purpose: str) -> None:
+        """Refuse another pass over the rows, for this `purpose`, if they can be read only once."""
         self.rows.check_replay(purpose)
 
     def labels(self) -> pd.Index:
+        """The labels of the rows, which are those of the design."""
         return self.rows.labels()
 
 
 def _with_prior_weights(function: Callable[[Block], Result], block: Block) -> Result:
+    """Call `function` on a block as least squares should see it, for `PriorRows.map_reduce`.
+
+    That block has one response, the weights times the trials as its weights, and no offset.
+    """
     rows = as_glm_rows(block)
     is_weighted = rows.weights is not None or rows.trials is not None
     return function(Block(rows.x, rows.y[:, None], rows.prior if is_weighted else None))
@@ -76,6 +92,10 @@ def check_response(design: Design, block: Block, family: Family) -> None:
 
 
 def _range_of(family: Family, is_pair: bool) -> str:
+    """The sentence of an error message that says which responses a family takes.
+
+    `is_pair` says whether the response was given as successes and failures.
+    """
     if is_pair:
         return "Neither the successes nor the failures can be negative."
     if not family.is_binomial:
@@ -87,7 +107,12 @@ def _range_of(family: Family, is_pair: bool) -> str:
 
 
 def has_whole_counts(rows: GlmRows, family: Family) -> bool:
-    """Whether the family's distribution could have given these responses."""
+    """Whether the responses are whole counts, as the family's distribution would give them.
+
+    For a binomial response that means the successes, and any trials that were given with them.
+    Without those, the weights are the trials, and only the shares strictly between 0 and 1 are
+    tested. Other responses can still be fitted, but their likelihood is not a true one.
+    """
     counts = rows.y
     if family.is_binomial and rows.trials is not None:
         counts = np.concatenate([rows.trials, rows.trials * rows.y])

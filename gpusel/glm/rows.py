@@ -38,15 +38,20 @@ class GlmRows:
         return int(np.count_nonzero(self.prior))
 
     def take(self, which: np.ndarray) -> "GlmRows":
+        """The rows that the mask or indices `which` select, with their weights and offsets."""
         optional = (self.weights, self.offset, self.trials)
         weights, offset, trials = (None if each is None else each[which] for each in optional)
         return GlmRows(self.x[which], self.y[which], weights, offset, trials)
 
     def counted(self) -> "GlmRows":
-        """Without the rows of weight 0."""
+        """The rows that count in a fit, which are those whose prior weight is not 0."""
         return self if self.n == len(self.y) else self.take(self.prior > 0)
 
     def saturated_log_likelihood(self, family: Family) -> float:
+        """The log-likelihood of the model that fits each row that counts exactly.
+
+        Any model's log-likelihood is this less half its deviance, which is how the criteria get it.
+        """
         counts = self.prior > 0
         weights = np.ones(self.n) if self.weights is None else self.weights[counts]
         trials = None if self.trials is None else self.trials[counts]
@@ -54,11 +59,14 @@ class GlmRows:
 
 
 def merge_equal_rows(rows: GlmRows, family: Family) -> tuple[GlmRows, float]:
-    """One row for each set with equal columns and offsets, and the deviance within those sets.
+    """Merge the rows that have equal columns and offsets, so that every fit has fewer to pass over.
 
-    Every model gives such a set one mean. So its deviance is that on the merged rows, plus the
-    second result. No row may have the weight 0.
+    Every model gives such a set of rows one mean. The merged row has their total weight and their
+    mean response. Returns the merged rows, and the deviance within the sets, which must be added to
+    a model's deviance on those rows. If merging would save little, the rows come back as they are,
+    with 0. No row may have the weight 0.
     """
+    # If a large sample has no repeat at all, the whole is unlikely to have enough.
     if len(rows.y) > 2 * _SAMPLED_ROWS:
         sample = np.random.default_rng(0).choice(len(rows.y), _SAMPLED_ROWS, replace=False)
         if _are_distinct(_fingerprints(rows.take(sample)), 1.0):
@@ -87,13 +95,20 @@ def merge_equal_rows(rows: GlmRows, family: Family) -> tuple[GlmRows, float]:
 
 
 def _fingerprints(rows: GlmRows) -> np.ndarray:
-    """A number for each row, which equal rows share. BLAS would round by a row's position."""
+    """A number for each row, which rows with equal columns and offsets share, and others seldom do.
+
+    It is a sum of the row's cells with irregular factors. `einsum` makes it, because BLAS would
+    round equal rows differently according to their position.
+    """
     factors = np.cos(np.arange(1.0, rows.x.shape[1] + 1) ** 2)
     fingerprints = np.einsum("ij,j->i", rows.x, factors)
     return fingerprints if rows.offset is None else fingerprints + rows.offset
 
 
 def _are_distinct(fingerprints: np.ndarray, share: float) -> bool:
-    """Whether at least this share of them is left without the repeats."""
+    """Whether the number of distinct `fingerprints` is at least this `share` of them all.
+
+    Merging the rows that share one would then save too little.
+    """
     distinct = 1 + np.count_nonzero(np.diff(np.sort(fingerprints)))
     return bool(distinct >= share * len(fingerprints))

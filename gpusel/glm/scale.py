@@ -51,20 +51,25 @@ class DevianceScale(Scale):
 
     @property
     def null_loss(self) -> float:
+        """The loss of the model of no terms, which here is its deviance."""
         return self.null_deviance
 
     @property
     def divisor(self) -> Numbers:
-        """The dispersion in the criteria. As in MuMIn, one below 1 counts as 1."""
+        """The dispersion by which the criteria divide. As in MuMIn, one below 1 counts as 1."""
         return np.maximum(self.dispersion, 1.0)
 
     @property
     def other_parameters(self) -> Numbers:
-        """A dispersion above 1 counts as one."""
+        """How many parameters a model has besides its coefficients, for the criteria's penalties.
+
+        That is 1 if they divide by a dispersion above 1, and otherwise 0.
+        """
         return (self.divisor > 1).astype(np.int64)
 
     @property
     def notes(self) -> list[str]:
+        """What a printout says of how a quasi family's dispersion enters the criteria."""
         if not self.family.is_quasi or np.isnan(self.dispersion):
             return []
         if self.dispersion < 1:
@@ -72,10 +77,14 @@ class DevianceScale(Scale):
         return [f"The criteria divide the likelihood by the dispersion, {self.dispersion:.4g}."]
 
     def log_likelihood(self, deviance: Numbers) -> Numbers:
-        """For a quasi family, that of the family without a dispersion."""
+        """The log-likelihood of a model with this deviance.
+
+        A quasi family has none of its own, and gets that of the same family without a dispersion.
+        """
         return self.saturated_log_likelihood - deviance / 2
 
     def statistic(self, name: Criterion, loss: Numbers, size: Numbers) -> Numbers:
+        """The criterion or measure `name`, for models of this size whose deviance is `loss`."""
         if name == "deviance":
             return loss
         if name == "explained":
@@ -83,19 +92,38 @@ class DevianceScale(Scale):
         return -2 * self.log_likelihood(loss) / self.divisor + self._penalty(name, size)
 
     def line(self, criterion: Criterion, size: Numbers) -> tuple[Numbers, Numbers]:
+        """The (slope, shift) for which slope × share + shift orders models as `criterion` does.
+
+        The share is the deviance over the null deviance, so that key is the criterion less a
+        constant. Where the penalty is not finite, the slope is NaN, which says that no model of the
+        size can win.
+        """
         penalty = self._penalty(criterion, size)
         is_finite = np.isfinite(penalty)
         slope = np.where(is_finite, self.null_deviance / self.divisor, np.nan)
         return slope, np.where(is_finite, penalty, 0.0)
 
     def farther(self, criterion: Criterion, key: Numbers, distance: float) -> Numbers:
+        """The key of a model whose criterion is larger by `distance` than that of one with `key`.
+
+        A key here is the criterion less a constant, so the distance just adds to it.
+        """
         return key + distance
 
     def tie_width(self, share: Numbers) -> Numbers:
-        """The root is for huge counts, whose residuals have the rounding of their means."""
+        """How far above `share` another deviance's share may lie and still tie with it.
+
+        The first term is for the accuracy of a fit, and the last lets exact fits tie. The root is
+        for huge counts, whose residuals have the rounding of their means.
+        """
         return 1e-10 * share + 1e-13 * share**0.5 + EXACT_DEVIANCE
 
     def resolve(self, criterion: Criterion) -> Criterion:
+        """The criterion that the default stands for. Any other is returned as it is.
+
+        Where chance separation calls for a `default_price`, that price for each coefficient is the
+        criterion. The default stays unresolved only for many problems whose prices differ.
+        """
         if criterion != DEFAULT_CRITERION or not np.any(self.default_price):
             return super().resolve(criterion)
         prices = np.unique(self.default_price)
@@ -103,6 +131,7 @@ class DevianceScale(Scale):
 
     @classmethod
     def name_of(cls, criterion: Criterion) -> str:
+        """A criterion as a sentence names it. A number is a price for each of q coefficients."""
         if criterion == DEFAULT_CRITERION:
             return "each problem's default criterion"
         if isinstance(criterion, str):
@@ -110,6 +139,7 @@ class DevianceScale(Scale):
         return f"-2 ln L + {criterion:g} q"
 
     def objection(self, criterion: Criterion) -> str:
+        """The message that says why this problem cannot use a criterion, or "" if it can."""
         if not _is_defined(criterion):
             return (
                 f"The criterion {criterion!r} is for least squares, not for the family "
@@ -124,6 +154,10 @@ class DevianceScale(Scale):
         return ""
 
     def _penalty(self, criterion: Criterion, size: Numbers) -> Numbers:
+        """What a criterion adds to minus twice the log-likelihood, for models of this size.
+
+        A criterion that only least squares has is refused.
+        """
         if not _is_defined(criterion):
             raise InputError(self.objection(criterion))
         criterion = self.resolve(criterion)
@@ -136,4 +170,8 @@ class DevianceScale(Scale):
 
 
 def _is_defined(criterion: Criterion) -> bool:
+    """Whether a criterion needs only a likelihood, and so applies to these families.
+
+    A number does, as a price for each coefficient, and so does the default.
+    """
     return not isinstance(criterion, str) or criterion in (*LIKELIHOODS, DEFAULT_CRITERION)

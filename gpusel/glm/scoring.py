@@ -16,10 +16,11 @@ from gpusel.subsets.moving import GrowingByScores
 def score_models(
     problem: GlmProblem, members: np.ndarray, start: np.ndarray | None = None
 ) -> tuple[Models, np.ndarray]:
-    """The models with these terms, and which are valid. A goal's sizes are not checked.
+    """Fit each row of the boolean (models, terms) array `members`, and say which are valid.
 
-    By default the fits start at the null model, so that a model's loss has the same digits however
-    it was found.
+    A goal's sizes are not checked. `start` has the coefficients at which the fits begin. By default
+    they are the null model's, so that a model's loss has the same digits however it was found. A
+    loss that is only rounding becomes 0.
     """
     size, valid = sizes_and_validity(problem, members)
     start = problem.null_coefficients if start is None else start
@@ -28,7 +29,11 @@ def score_models(
 
 
 def sizes_and_validity(problem: GlmProblem, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """They depend on the columns alone, so they are those of least squares."""
+    """The size of each row of a boolean (models, terms) array, and whether it is a valid model.
+
+    Both depend on the columns alone, so no GLM is fitted. If some columns are dependent, or a term
+    has none, least squares finds the ranks. Otherwise a size is just the number of columns.
+    """
     if problem.dependent or not problem.widths.all():
         models, valid = linear_scoring.score_models(problem.linear, members)
         return models.size, valid
@@ -39,12 +44,21 @@ class GrowingFit(GrowingByScores):
     """For forward selection. Each larger model starts at the fit so far, and so needs few steps."""
 
     def __init__(self, problem: GlmProblem, watch: Watch) -> None:
+        """Start at the model of no terms.
+
+        Candidates are scored from the coefficients `start`. The scoring function holds that very
+        array, so `add` must update it in place.
+        """
         self.start = problem.null_coefficients.copy()
         self.columns_of = problem.columns_of
         self.data = problem.data
         super().__init__(problem, partial(score_models, problem, start=self.start), watch)
 
     def add(self, terms: np.ndarray) -> bool:
+        """Take in the `terms` of this mask. Returns whether each of their columns adds rank.
+
+        The larger model is fitted first, so that the next candidates start at its coefficients.
+        """
         held = self.columns_of((self.members | terms)[None])
         self.start[:] = fit_models(self.data, held, self.start).coefficients[0]
         return super().add(terms)

@@ -20,6 +20,11 @@ _NO_ROWS = np.zeros((0, 0))
 
 
 def make_rules(problem: GlmProblem) -> Rules:
+    """The arrays from which the kernel tells a set of terms' size, and whether it is a valid model.
+
+    Its terms' columns are numbered as in the Data, after any intercept. It gets the columns of
+    least squares only if some are dependent, as a size is otherwise just a count of columns.
+    """
     columns = len(problem.data.columns)
     conflicts, bases, _ = for_kernel(problem.vetoes, 0)
     root = problem.linear.matrix[:, :-1].T if problem.dependent else np.zeros((0, 0))
@@ -41,7 +46,12 @@ def make_rules(problem: GlmProblem) -> Rules:
 def allocate(
     problem: GlmProblem, rules: Rules, sizes: int, goal: Goal
 ) -> tuple[Stack, Scratch, Work, Search]:
-    """All but the arrays that `with_rows` adds."""
+    """Allocate one thread's arrays for the kernel, for the sizes from 0 to `sizes` − 1.
+
+    They are the stack of open nodes, the scratch of the node in hand, the room for a fit, and what
+    the search is told and reports. Two large arrays over the rows are left empty, for `with_rows`
+    to add at each call.
+    """
     data = problem.data
     terms = len(problem.terms)
     columns = len(data.columns)
@@ -93,9 +103,10 @@ def allocate(
 
 
 def with_rows(scratch: Scratch, work: Work, data: Data) -> tuple[Scratch, Work]:
-    """These with room for the rows' vectors, which no call of the kernel leaves to the next.
+    """Copies of `scratch` and `work` that have room for the vectors over the rows, for one call.
 
-    On tall data they are much of the memory, so only the executors that are running have them.
+    No call of the kernel leaves anything in those for the next. On tall data they are much of the
+    memory, so only the executors that are running have them.
     """
     length = data.rows.shape[1]
     changes = aligned(TILE + 2, length)

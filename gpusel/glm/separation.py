@@ -15,6 +15,8 @@ _INFEASIBLE = 2  # a status of scipy.optimize.linprog
 
 
 class Separation(NamedTuple):
+    """Which rows a model separates, and which directions of its coefficients that leaves free."""
+
     rows: np.ndarray
     """A mask of the separated rows."""
     direction: np.ndarray
@@ -28,21 +30,27 @@ class Separation(NamedTuple):
 
     @staticmethod
     def none(rows: int, columns: int) -> "Separation":
+        """The Separation of a model of so many rows and columns that separates no row.
+
+        All the directions of its coefficients are then determined.
+        """
         nothing = np.zeros((columns, 0))
         no_rows = np.zeros(rows, dtype=bool)
         return Separation(no_rows, np.zeros(columns), nothing, np.eye(columns), np.zeros((0, 0)))
 
 
 def find_separation(z: np.ndarray, sides: np.ndarray, noise: float) -> Separation:
-    """That of the independent standard columns z, (rows, columns).
+    """Find the rows that a model separates, and a direction of its coefficients that does so.
 
-    `sides` is -1 or 1 for the rows that may be separated downwards or upwards, and 0 for the rows
-    that are known not to be. `noise` is the size of the rounding in a cell of z.
+    z, (rows, columns), has its independent standard columns. `sides` is -1 or 1 for the rows that
+    may be separated downwards or upwards, and 0 for the rows that are known not to be. `noise` is
+    the size of the rounding in a cell of z.
     """
     (suspects,) = sides.nonzero()
     if not len(suspects):
         return Separation.none(*z.shape)
     floor = noise * np.sqrt(len(z))
+    # 1. Only the directions that move none of the other rows can separate a suspect.
     open_directions, _ = _null_space(z[sides == 0], floor)
     signed = z[suspects] * sides[suspects, None]
     moves = signed @ open_directions
@@ -50,6 +58,7 @@ def find_separation(z: np.ndarray, sides: np.ndarray, noise: float) -> Separatio
     if not can_move.any():
         return Separation.none(*z.shape)
 
+    # 2. Among those, separate as many suspects as can be. Rows that move alike count once.
     distinct, which = np.unique(_of_length_one(moves[can_move]), axis=0, return_inverse=True)
     weights, is_separated = _separate_most(distinct)
     rows = np.zeros(len(z), dtype=bool)
@@ -57,6 +66,7 @@ def find_separation(z: np.ndarray, sides: np.ndarray, noise: float) -> Separatio
     if not rows.any():
         return Separation.none(*z.shape)
 
+    # 3. The rows that remain determine the coefficients, but for the directions that move none.
     undetermined, determined = _null_space(z[~rows], floor)
     moves = np.unique(_of_length_one((z[rows] * sides[rows, None]) @ undetermined), axis=0)
     return Separation(rows, open_directions @ weights, undetermined, determined, moves)
@@ -67,6 +77,9 @@ def limits_of(combinations: np.ndarray, separation: Separation) -> np.ndarray:
 
     The result is 0 if it stays finite, and ±inf if it diverges. It is NaN if the limit can be
     reached with any value of it.
+
+    A combination stays finite if no undetermined direction moves it. It diverges if every direction
+    that separates all the separated rows moves it the same way.
     """
     slopes = combinations @ separation.undetermined
     is_moved = np.linalg.norm(slopes, axis=1) > DEPENDENCY_NOISE * np.linalg.norm(
@@ -81,12 +94,18 @@ def limits_of(combinations: np.ndarray, separation: Separation) -> np.ndarray:
 
 
 def _of_length_one(rows: np.ndarray) -> np.ndarray:
+    """Each row divided by its length. Only a row's direction matters to separation."""
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
 def _null_space(z: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal bases of the directions that z takes below the length `floor`, and the rest."""
+    """Split the directions of the coefficients by whether they move the rows of z, by an SVD.
+
+    Returns two orthonormal bases, as columns: of the directions d for which z d is no longer than
+    `floor`, and so only rounding, and of the rest.
+    """
     side = z.shape[1]
+    # A square triangle gives the SVD every direction, even if z has few rows or none.
     triangle = np.zeros((side, side))
     triangle[: len(z)] = np.linalg.qr(z, mode="r")
     _, values, vectors = np.linalg.svd(triangle)
@@ -94,7 +113,12 @@ def _null_space(z: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _separate_most(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The d that maximises Σ t, with 0 ≤ t ≤ min(1, moves d); and the rows for which t is 1."""
+    """Find a direction d that separates as many rows as can be, by a linear program.
+
+    `moves`, (rows, directions), says how far each direction moves each row towards its end. The
+    program maximises Σ t, with 0 ≤ t ≤ min(1, moves d), so no row may move the wrong way. As d can
+    be scaled up, t is 1 for every row that can be separated. Returns d, and a mask of those rows.
+    """
     if moves.shape == (1, 1):  # as for one level without events, which needs no linear program
         return 1 / moves[0], np.ones(1, dtype=bool)
     from scipy import sparse
@@ -113,7 +137,13 @@ def _separate_most(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _can_separate_against(moves: np.ndarray, slope: np.ndarray) -> bool:
-    """Whether some d has moves d ≥ 1 and slope d ≤ 0."""
+    """Whether all the separated rows can be separated without raising a given combination.
+
+    That is whether some direction d has moves d ≥ 1 and slope d ≤ 0, which a linear program
+    decides. `moves`, (rows, directions), says how far each direction moves each row towards its
+    end, and `slope` how far it raises the combination. If there is no such d, the combination must
+    diverge.
+    """
     if moves.shape == (1, 1):
         return bool(moves[0, 0] * slope[0] <= 0)
     from scipy.optimize import linprog

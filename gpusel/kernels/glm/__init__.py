@@ -16,5 +16,5 @@ means         the passes over the rows: means, deviances and the cost of moving 
 layout        where everything lies in the arrays of a fit
 search_layout the same for the search
 
-docs/glm-search.md derives the bounds. These kernels are for the CPU alone.
+docs/methods/glm-search.md derives the bounds. These kernels are for the CPU alone.
 """

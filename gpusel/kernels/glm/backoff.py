@@ -15,12 +15,22 @@ _LARGE_BRANCH = 800.0
 
 
 def in_units(data: Data, m: int, effort: float) -> float:
-    """An effort, in the unit of the debt at a node of m columns."""
+    """Turn an `effort`, in multiplications, into the unit in which the debt is kept.
+
+    The unit is half of the work of forming X'WX at a node of m columns, which takes about rows × (m
+    + 10)² / 2 multiplications. So debts compare between large and small nodes.
+    """
     return 4.0 * effort / (data.length * (m + 10.0) ** 2)
 
 
 def tries_relaxation(search: Search, last_branch: float) -> bool:
-    """In debt, it is tried only after a large branch, and as each skipped node repays a little."""
+    """Whether the node in hand should try the costly relaxation bound.
+
+    It does while the bound's debt is within its credit. Beyond that, it does only if pruning would
+    save much, to judge by `last_branch`: the effort of the branch that the node has just finished,
+    in the debt's unit. Each node that skips the bound takes 1 off the debt, so that it is tried
+    again in time.
+    """
     if search.control[names.DEBT] <= _CREDIT or last_branch > _LARGE_BRANCH:
         return True
     search.control[names.DEBT] -= 1
@@ -28,6 +38,11 @@ def tries_relaxation(search: Search, last_branch: float) -> bool:
 
 
 def settle_debt(search: Search, cost: float, has_pruned: bool) -> None:
+    """Update the relaxation bound's debt after a try that took `cost`, in the debt's unit.
+
+    If the try pruned its node, a fixed estimate of the saving comes off. The debt is capped, so
+    that the bound can soon earn its way back.
+    """
     debt = search.control[names.DEBT] + int(cost)
     if has_pruned:
         debt -= _SAVED_BY_PRUNING

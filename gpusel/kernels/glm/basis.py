@@ -4,6 +4,8 @@ X'WX cannot tell a dependent column from one that nearly is. So a column with a 
 replaced by its remainder, which is what the earlier columns leave of it, and that is measured on
 the rows themselves. If it is only rounding, the column is dependent. Otherwise the remainder joins
 the basis, whose span is then the same and whose condition is good.
+
+Throughout, m is the number of listed columns, and j is a place in that list.
 """
 
 from math import sqrt
@@ -23,11 +25,17 @@ _MOST_ROUNDS = 12
 
 
 def effort_of_sweep(m: int) -> float:
+    """About how many multiplications one `sweep` of an (m, m) matrix is worth, for the budget."""
     return 3.0 * m * (m + 30.0)
 
 
 def sweep(matrix: Floats2, vectors: Floats2, m: int, j: int) -> None:
-    """Sweep a symmetric matrix on its pivot j. Swept on all, it is minus its inverse."""
+    """Apply the sweep operator to the symmetric matrix[:m, :m], in place, on its pivot j.
+
+    That is one step of Gauss–Jordan elimination. Once all pivots are swept, the matrix is minus its
+    inverse. Until then, the rows that are not swept hold their regressions on those that are. The
+    row PIVOT_ROW of `vectors` is used as scratch.
+    """
     scale = 1.0 / matrix[j, j]
     for k in range(0, m, LANES):
         store(vectors, layout.PIVOT_ROW, k, load(matrix, j, k) * scale)
@@ -43,22 +51,26 @@ def sweep(matrix: Floats2, vectors: Floats2, m: int, j: int) -> None:
 
 
 def strike_out(matrix: Floats2, m: int, j: int) -> None:
+    """Set row and column j of matrix[:m, :m] to 0, so that column j takes no part in a fit."""
     for i in range(m):
         matrix[i, j] = 0.0
         matrix[j, i] = 0.0
 
 
 def copy_matrix(source: Floats2, target: Floats2, m: int) -> None:
+    """Copy source[:m, :m] to `target`, in whole packs, so that a sweep can keep the original."""
     for i in range(m):
         for k in range(0, m, LANES):
             store(target, i, k, load(source, i, k))
 
 
 def subtract_earlier(work: Work, j: int) -> None:
-    """Take from column j of the basis its regression on the earlier ones, which have been swept.
+    """Make listed column j a REMAINDER, by taking off its regression on the earlier columns.
 
-    Parts that are small, or no larger than what is left anyway, stay. So a remainder involves only
-    the columns of its dependency.
+    Those have been swept, so row j of `work.inverse` has the regression's coefficients, and its
+    diagonal entry the squared residual. The result is the recipe in `work.mixing[j]`. An earlier
+    column is not subtracted if its part in column j is small, or hardly larger than that residual.
+    So a remainder involves only the columns of its own dependency.
     """
     if work.role[j] == ITSELF:
         work.mixing[j, :j] = 0.0
@@ -68,13 +80,18 @@ def subtract_earlier(work: Work, j: int) -> None:
         factor = work.inverse[j, other]
         if factor * factor * work.gram[other, other] > least_square:
             work.mixing[j, other] -= factor
+            # The recipe is in terms of the columns themselves, so expand an earlier remainder.
             if work.role[other] == REMAINDER:
                 for earlier in range(other):
                     work.mixing[j, earlier] -= factor * work.mixing[other, earlier]
 
 
 def noise_of_remainder(data: Data, work: Work, j: int) -> float:
-    """The root mean square that rounding alone may give it."""
+    """The root mean square that rounding alone may give to the remainder of listed column j.
+
+    It is the largest noise of the columns that the remainder is made of, each times its multiple. A
+    remainder that is no larger shows that the column is dependent.
+    """
     noise = data.noise[work.listed[j]]
     for other in range(j):
         noise = max(noise, abs(work.mixing[j, other]) * data.noise[work.listed[other]])
@@ -82,7 +99,11 @@ def noise_of_remainder(data: Data, work: Work, j: int) -> float:
 
 
 def is_only_rounding(data: Data, work: Work, j: int) -> bool:
-    """Whether column j's remainder is, on the rows that are not left out."""
+    """Whether the remainder of listed column j is so small that it may be mere rounding.
+
+    The column then depends on the earlier ones. The remainder is computed from the rows themselves,
+    a block at a time. Rows that are left out of the fit have the variance 0, and do not count.
+    """
     squares = spread(0.0)
     for start in range(0, data.length, BLOCK):
         count = min(BLOCK, data.length - start)
@@ -95,7 +116,12 @@ def is_only_rounding(data: Data, work: Work, j: int) -> bool:
 
 
 def sweep_basis(data: Data, work: Work, m: int) -> bool:
-    """Invert `work.gram`. Returns False if a remainder was changed, which calls for a new one."""
+    """Invert `work.gram` into `work.inverse`, by sweeping each of the m columns in turn.
+
+    A column whose pivot is small is replaced by its remainder. If that is only rounding, the column
+    is dropped as dependent. Otherwise `work.gram` is out of date for it, and this returns False, so
+    that the caller forms X'WX again. Returns True if the inverse is final.
+    """
     copy_matrix(work.gram, work.inverse, m)
     is_settled = True
     for j in range(m):
@@ -115,12 +141,20 @@ def sweep_basis(data: Data, work: Work, m: int) -> bool:
 
 
 def invert(data: Data, work: Work, m: int, damping: int) -> bool:
-    """Choose the basis, and fill `gram`, `inverse`, SCORE and RELATIVE_ERROR. False if it fails."""
+    """Choose a well-conditioned basis of the m listed columns, and invert its X'WX.
+
+    It fills `work.gram`, `work.inverse`, the SCORE and the RELATIVE_ERROR, from which a Newton step
+    and its bound follow. `damping` is the row of `work.damping` whose factors turn the rows'
+    variances into their weights W. Returns False if the work is halted, or if the remainders keep
+    changing.
+    """
     work.role[:m] = ITSELF
     for attempt in range(_MOST_ROUNDS):
         cross_products(data, work, m, damping)
         if work.halt[0]:
             return False
+        # Only in the first round does each column stand for itself. `relative_error` needs those
+        # squares.
         if attempt == 0:
             for j in range(m):
                 work.vectors[layout.OWN_SQUARES, j] = work.gram[j, j]
@@ -131,14 +165,16 @@ def invert(data: Data, work: Work, m: int, damping: int) -> bool:
 
 
 def relative_error(work: Work, m: int) -> float:
-    """How much of a product with H may be rounding.
+    """The share of a product with H that may be rounding, by which the bounds are eased.
 
-    The variance inflations add up to at least the condition of the scaled X'WX, over m. A remainder
-    also has the rounding of the longer columns that it was made of.
+    One part grows with the condition number of the scaled X'WX, which is at most m times the sum of
+    the m columns' variance inflations. The other is the cancellation in each remainder, which has
+    the rounding of the longer columns that it was made of.
     """
     inflation = 0.0
     cancellation = 0.0
     for j in range(m):
+        # `work.inverse` holds −H, so this adds the column's variance inflation.
         inflation -= work.gram[j, j] * work.inverse[j, j]
         if work.role[j] == REMAINDER:
             length = sqrt(work.vectors[layout.OWN_SQUARES, j])
@@ -149,18 +185,26 @@ def relative_error(work: Work, m: int) -> float:
 
 
 def add_inverse_row(work: Work, m: int, j: int, factor: float, out: Floats2, row: int) -> None:
-    """Add `factor` times row j of H to out[row]."""
+    """Add `factor` times row j of H, which has m entries, to out[row].
+
+    Summed over j, that multiplies a vector by H. It subtracts because `work.inverse` holds −H.
+    """
     for k in range(0, m, LANES):
         store(out, row, k, load(out, row, k) - factor * load(work.inverse, j, k))
 
 
 def clear_row(out: Floats2, row: int, m: int) -> None:
+    """Set the first m entries of out[row] to 0, and the rest of their last pack too."""
     for k in range(0, m, LANES):
         store(out, row, k, 0.0)
 
 
 def to_columns(work: Work, m: int, vectors: Floats2, row: int) -> None:
-    """Turn coefficients of the basis into coefficients of the columns themselves, in place."""
+    """Turn vectors[row] from m coefficients of the basis into those of the columns themselves.
+
+    A remainder is its column plus multiples of earlier ones, so its coefficient adds to theirs. The
+    result gives the same η, and can be applied to `Data.columns` directly.
+    """
     for j in range(m):
         if work.role[j] == REMAINDER:
             for other in range(j):
@@ -168,7 +212,12 @@ def to_columns(work: Work, m: int, vectors: Floats2, row: int) -> None:
 
 
 def set_coefficients_in_basis(work: Work, m: int) -> None:
-    """Fill IN_BASIS, so that it gives the η of COEFFICIENTS on the rows that are not left out."""
+    """Express the COEFFICIENTS of the m listed columns in the basis, as the vector IN_BASIS.
+
+    This undoes `to_columns`, since the bounds work in the basis, where H is. Both vectors give the
+    same η on the rows that are not left out. A dependent column passes its whole coefficient on to
+    the columns that span it.
+    """
     in_basis = work.vectors[layout.IN_BASIS]
     for j in range(m):
         in_basis[j] = work.vectors[layout.COEFFICIENTS, j]

@@ -1,4 +1,8 @@
-"""A node's two fits: of the terms that are in, and of all the terms that are not out."""
+"""A node's two fits: its own, of the terms that are in, and the full fit of all that are not out.
+
+`level` is the node's place on the stack. The own model may be a winner. No model of the node has a
+smaller deviance than the full fit, which therefore gives bounds.
+"""
 
 from math import sqrt
 
@@ -39,9 +43,11 @@ _WALD_OF_DEPENDENT = (
 
 
 def lower_limits(search: Search, size: int, deviance: float) -> None:
-    """A valid model of this size has no more than this deviance, and only the best is wanted.
+    """Lower the search's limits, given a valid model of this size with at most this deviance.
 
-    The limits keep more than the width of a tie. The scheduler sets them exactly later.
+    That is right only if one best model is wanted. The model's key is turned back into a deviance
+    at each size that it competes with, which under a criterion is all of them. More than the width
+    of a tie is added, so that no tying model is lost. The scheduler sets exact limits later.
     """
     limits = search.limits
     key = limits[names.SLOPE, size] * deviance + limits[names.SHIFT, size]
@@ -49,6 +55,7 @@ def lower_limits(search: Search, size: int, deviance: float) -> None:
     stop = limits.shape[1] if search.by_criterion else size + 1
     for other in range(first, stop):
         cutoff = (key * (1.0 + 1e-14) - limits[names.SHIFT, other]) / limits[names.SLOPE, other]
+        # The width of a tie depends on the whole deviance, as it was before rows were merged.
         whole = abs(cutoff) + search.deviance_within
         cutoff += 1e-9 * whole + sqrt(whole * search.least_tie) + search.least_tie
         if cutoff < limits[names.LIMIT, other]:
@@ -56,7 +63,12 @@ def lower_limits(search: Search, size: int, deviance: float) -> None:
 
 
 def record_model(stack: Stack, search: Search, level: int, bound: float, deviance: float) -> None:
-    """Write down the terms that are in, whose least deviance lies between these two."""
+    """Write down the terms that are in at `level`, as a model for the host to score.
+
+    Its least deviance lies between `bound` and `deviance`. It lowers the limits at once if only the
+    best model is wanted and it is plainly valid. Otherwise it is counted as one that has not, so
+    that the kernel soon returns for the host to do that.
+    """
     size = stack.facts[level, names.SIZE]
     place = search.control[names.FOUND]
     search.control[names.FOUND] += 1
@@ -73,7 +85,12 @@ def record_model(stack: Stack, search: Search, level: int, bound: float, devianc
 def try_own_model(
     data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
 ) -> None:
-    """Settle the size of the terms that are in. No other valid model of the node has that size."""
+    """Fit the terms that are in at `level`, and record that model if it may beat its limit.
+
+    No other valid model of the node has that size, so the size is closed. The fit stops early if
+    its bound reaches the limit. A model with too many columns to fit here is recorded with no
+    bounds, and left to the host.
+    """
     size = stack.facts[level, names.SIZE]
     limit = search.limits[names.LIMIT, size]
     stack.bounds[level, size] = INF
@@ -98,7 +115,14 @@ def try_own_model(
 def note_basis(
     rules: Rules, stack: Stack, scratch: Scratch, work: Work, level: int, m: int
 ) -> None:
-    """Set WIDTH if columns are dependent, and a WALD that will do for the terms without a bound."""
+    """Note what the basis of the full fit, of m columns, shows about each free term at `level`.
+
+    In a problem with dependent columns, a term's WIDTH becomes the number of its columns in the
+    basis, which is the least that it adds to a size.
+
+    Each term also gets a rough WALD, for the choice of a branch: β² / H_jj of its last column, or a
+    high fixed value if that column is dependent. `weigh_exits` then replaces it for the candidates.
+    """
     by_term = stack.by_term[level]
     is_dependent = len(rules.root) > 0
     if is_dependent:
@@ -112,6 +136,7 @@ def note_basis(
             by_term[names.WALD, term] = _WALD_OF_DEPENDENT * price
         else:
             coefficient = work.vectors[layout.COEFFICIENTS, j]
+            # `work.inverse` holds −H, hence the sign.
             by_term[names.WALD, term] = -coefficient * coefficient / work.inverse[j, j]
             if is_dependent:
                 by_term[names.WIDTH, term] += 1.0
@@ -120,7 +145,13 @@ def note_basis(
 def fit_all_terms(
     data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
 ) -> None:
-    """The full fit: the plain bound, the bounds on lacking a term, and what each term is worth."""
+    """Fit all the terms that are not out at `level`, and take from that fit what it can bound.
+
+    Its certified deviance bounds every model of the node, which is the plain bound. If that does
+    not close the node, each free term gets a Wald statistic, for the choice of a branch, and the
+    strongest get a bound on the models that lack them, for the order bound. The coefficients are
+    kept as the start of the next full fit.
+    """
     stack.facts[level, names.HAS_FULL_FIT] = True
     m = list_columns(rules, stack, scratch, work, level, names.FULL)
     negligible = _NEGLIGIBLE * data.unit

@@ -1,4 +1,9 @@
-"""The arrays of a fit. Rows lie along the last axis, padded with rows of weight 0."""
+"""The arrays of a logistic or Poisson fit, and the names of their rows and entries.
+
+A fit is of the m columns X that are listed in `Work.listed`. η is the linear predictor, μ the mean,
+W the rows' working weights, s = X'(y − μ) the score, and H = (X'WX)⁻¹. The data's rows lie along
+the last axis of each array, and are padded with rows of weight 0.
+"""
 
 from typing import NamedTuple
 
@@ -103,11 +108,17 @@ class Work(NamedTuple):
 
 
 def padded(count: int, multiple: int) -> int:
+    """`count` rounded up to a whole `multiple`, such as a row's length to whole packs."""
     return -(-count // multiple) * multiple
 
 
 def make_work(data: Data, most_columns: int, dampings: int = 1) -> Work:
-    """Room to fit up to so many columns."""
+    """Allocate one thread's arrays for fitting up to `most_columns` of the columns of `data`.
+
+    `dampings` is the number of sets of row factors in `Work.damping`. A plain fit needs only the
+    first, which is all 1. The search's relaxation bound has more, for the levels of its tree.
+    """
+    # Products are made a whole tile at a time, and so may run past the last column.
     side = padded(most_columns + TILE, LANES)
     length = data.rows.shape[1]
     damping = aligned(dampings, length)

@@ -4,6 +4,10 @@ With gap(y, μ) = y ln(y/μ) − y + μ, a row's deviance is twice its prior wei
 
     gap(y, μ)                          for a count,
     gap(y, μ) + gap(1 − y, 1 − μ)      for a share of trials.
+
+A bound moves each mean μ by its variance times a `change` in the linear predictor η. A row's `rise`
+is the slope of ln μ in η, and its `fall` that of −ln(1 − μ). They are 1 − μ and μ for a share, and
+1 and 0 for a count. So the move multiplies μ by 1 + rise · change, and 1 − μ by 1 − fall · change.
 """
 
 from gpusel.kernels.glm import layout
@@ -35,7 +39,11 @@ _EFFORT_OF_A_MEAN = 150.0
 
 
 def exponential(x: Pack) -> Pack:
-    """eˣ for x from 0 to `_LARGEST_PREDICTOR`: a series for u = exp(x/1024) − 1, then doublings."""
+    """eˣ in each lane, for x from 0 to `_LARGEST_PREDICTOR`. Packs have no exponential built in.
+
+    A Taylor series gives u = exp(x/1024) − 1. Each of ten rounds then doubles the exponent, by (1 +
+    u)² − 1 = u² + 2u. Carrying u rather than 1 + u keeps its digits.
+    """
     small = x * 0.5**_DOUBLINGS
     series = spread(1.0)
     for inverse in _EXP_SERIES:
@@ -47,7 +55,11 @@ def exponential(x: Pack) -> Pack:
 
 
 def log_one_plus_inverse(x: Pack) -> Pack:
-    """ln(1 + 1/x) for x ≥ 1, which is 2 atanh(1/(2x + 1))."""
+    """ln(1 + 1/x) in each lane, for x ≥ 1. With x = exp|η|, it gives a logistic mean's logarithm.
+
+    Packs have no logarithm built in. So it is taken as 2 atanh(z) with z = 1/(2x + 1), whose series
+    converges fast, as z is at most 1/3.
+    """
     z = 1.0 / (x + x + 1.0)
     square = z * z
     series = spread(0.0)
@@ -57,7 +69,11 @@ def log_one_plus_inverse(x: Pack) -> Pack:
 
 
 def gap(y: Pack, log_y: Pack, mean: Pack, log_mean: Pack) -> Pack:
-    """y ln(y/μ) − y + μ. Where μ is near y its parts cancel, so a series takes their place."""
+    """y ln(y/μ) − y + μ for a response y and its mean μ, of which a row's deviance is made.
+
+    The logarithms of both are given. With d = ln(μ/y), the gap is y (eᵈ − 1 − d). Where μ is near y
+    those parts cancel, so the Taylor series in d takes their place.
+    """
     d = log_mean - log_y
     tail = 1.0 / 24.0 + d * (1.0 / 120.0 + d * (1.0 / 720.0 + d * (1.0 / 5040.0)))
     near = y * d * d * (0.5 + d * (1.0 / 6.0 + d * tail))
@@ -65,10 +81,14 @@ def gap(y: Pack, log_y: Pack, mean: Pack, log_mean: Pack) -> Pack:
 
 
 def set_means(data: Data, work: Work, length: float, negligible: float, damping: int) -> float:
-    """Add `length` times CHANGE to η, and fill the other rows and the sums. Returns the deviance.
+    """Move η by `length` times CHANGE, and work out each row's mean. Returns the deviance.
 
-    A row at the edge of the range is left out if its deviance is below `negligible`. So is one
-    with a 0 in the row `damping` of `work.damping`, which does not count in any sum either.
+    It fills RISE, FALL, VARIANCE and RESIDUAL, and the sums over the rows, which is all that the
+    next Newton step needs.
+
+    A row whose response is at the edge of the range is left out if its deviance is below
+    `negligible`, since it is as good as separated. So is one with a 0 in the row `damping` of
+    `work.damping`, which does not count in any sum either.
     """
     rows = work.rows
     total = spread(0.0)
@@ -86,6 +106,7 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
         prior = if_less(0.0, load(work.damping, damping, k), load(data.rows, layout.PRIOR, k), 0.0)
         growth = exponential(lesser(magnitude(eta), _LARGEST_PREDICTOR))
         if data.is_binomial:
+            # The chance of the rarer outcome keeps its digits, which 1 − μ would lose.
             rarer = 1.0 / (1.0 + growth)
             mean = if_less(eta, 0.0, rarer, 1.0 - rarer)
             rise = if_less(eta, 0.0, 1.0 - rarer, rarer)
@@ -94,6 +115,7 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
             log_failures = load(data.rows, layout.LOG_FAILURES, k)
             gaps = gap(y, log_y, mean, log_mean) + gap(1.0 - y, log_failures, rise, log_mean - eta)
             residual = y * rise - (1.0 - y) * mean
+            # The margin is positive if y is 0 or 1, and Xb lies on that response's side of 0.
             margin = at_edge * (y - 0.5) * (eta - load(data.rows, layout.OFFSET, k))
             misfits = misfits + if_less(_CLEAR_MARGIN, margin, 0.0, prior)
         else:
@@ -105,6 +127,7 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
             misfits = misfits + prior
         deviance = 2.0 * prior * gaps
         total = total + deviance
+        # From here on, a row that is left out has the weight 0.
         prior = if_less(magnitude(deviance), negligible * at_edge, 0.0, prior)
         kept = kept + 2.0 * prior * gaps
         residual = prior * residual
@@ -122,26 +145,41 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
 
 
 def bend(a: Pack) -> Pack:
-    """At least 2((1 + a) ln(1 + a) − a)/a², for a ≥ −1. It is convex, and 1 at a = 0."""
+    """By what factor moving a mean by the share `a` of itself costs more than a quadratic says.
+
+    The exact factor is 2((1 + a) ln(1 + a) − a)/a², for a ≥ −1. This polynomial is never below
+    that, so a bound that uses it stays true. It is convex, and 1 at a = 0.
+    """
     a = lesser(a, 1.0)
     negative = lesser(a, 0.0)
     return 1.0 + a * (a * (1.0 / 6.0) - 1.0 / 3.0) - 0.5 * negative * negative * negative
 
 
 def curvature(rise: Pack, fall: Pack, change: Pack) -> Pack:
-    """Moving a mean by variance · change costs a bound at most curvature · variance · change²."""
+    """The factor by which a bound must scale the quadratic cost of moving a row's mean.
+
+    Moving the mean by variance · change costs the bound at most curvature · variance · change². The
+    factor is 1 for a small change. It is the mean of the `bend` of μ and that of 1 − μ, with the
+    weights `rise` and `fall`.
+    """
     return rise * bend(rise * change) + fall * bend(0.0 - fall * change)
 
 
 def share_of_range(rise: Pack, fall: Pack, change: Pack) -> Pack:
-    """How much of the way to an end of its range that move takes the mean."""
+    """The share of the way to an end of its range by which a `change` moves a row's mean.
+
+    A positive change goes fall · change of the way to 1, and a negative one rise · |change| of the
+    way to 0. A bound holds only if every row's share stays below 1.
+    """
     return greater(fall * change, 0.0 - rise * change)
 
 
 def cost_of_step(data: Data, work: Work) -> tuple[bool, float, float]:
-    """Whether the moves in CHANGE stay in range, what they then cost a bound, and the largest.
+    """Measure the step in CHANGE, for the plain bound on the least deviance.
 
-    All three are of the rows that are not left out.
+    Returns whether every mean stays within its range, as the bound needs; the cost Σ curvature ·
+    variance · change², which the bound takes off the deviance; and the largest change in η, by
+    which a step is limited. Rows that are left out count in none of the three.
     """
     rows = work.rows
     cost = spread(0.0)

@@ -3,6 +3,10 @@
 Row i moves by W_i (e_0 + Σ_K e_T)_i, for any set K of candidates that fits a size. The weight W_i
 is the row's variance times its damping. A row that could leave the family's range gets more
 damping, and the other rows then take over its part.
+
+`relaxation` defines the vectors e and t, the coefficients g and the quadratic form M. The node has
+m listed columns, and `count` candidates, which are the free terms that the bound can do without.
+Its damping is work.damping[slot]. `means` defines a row's `rise`, `fall` and `curvature`.
 """
 
 from gpusel.kernels.glm import layout
@@ -36,7 +40,12 @@ _CLEAR_BREAK = 1e-6
 
 
 def set_directions(scratch: Scratch, work: Work, m: int, count: int) -> float:
-    """Fill `directions` with each Ht_T and then Hs − Ht, and AMOUNT with 2g_T't_T. Returns 2g't."""
+    """Find the coefficients whose products with X are the relaxation bound's vectors e.
+
+    Row T of `scratch.directions` gets Ht_T, for each candidate T. The row after those gets Hs − Ht,
+    for e_0, where s is the score. Each candidate's AMOUNT starts as 2 g_T't_T. Returns their sum
+    2g't, which is a part of the bound's ceiling.
+    """
     directions = scratch.directions
     set_newton_step(work, m)
     for k in range(0, m, LANES):
@@ -55,10 +64,14 @@ def set_directions(scratch: Scratch, work: Work, m: int, count: int) -> float:
 def reach_of_rows(
     scratch: Scratch, work: Work, count: int, most: float, k: int
 ) -> tuple[Pack, Pack]:
-    """How far up and down e_0 + Σ_K e_T can go in a pack of the block, if K has `most` columns.
+    """Bound how far up and how far down e_0 + Σ_K e_T can go, for any K of up to `most` columns.
 
-    A sum of positive parts is at most that of all of them, `most` times the largest for a column,
-    and √most times their length. KEY must be 1 over each candidate's rank.
+    It is for the pack of data rows that starts at k in `work.block`, which holds each e_T and then
+    e_0. Both results are at least 0. KEY must be 1 over each candidate's rank.
+
+    The sum of the positive e_T in K has three bounds, of which the least is taken: the sum of all
+    of them; `most` times the largest for one column; and, by Cauchy–Schwarz, √most times their
+    length. The negative ones are bounded likewise.
     """
     up_sum = down_sum = up_square = down_square = highest = lowest = spread(0.0)
     for candidate in range(count):
@@ -79,12 +92,20 @@ def reach_of_rows(
 
 
 def worst_curvature(rise: Pack, fall: Pack, up: Pack, down: Pack) -> Pack:
-    """The curvature is convex, so it is largest at an end."""
+    """The largest `curvature` of a row, over all changes in its η from −`down` to `up`.
+
+    That is the κ which covers all its moves. The curvature is convex, so it is largest at an end.
+    """
     return greater(curvature(rise, fall, up), curvature(rise, fall, 0.0 - down))
 
 
 def next_damping(rise: Pack, fall: Pack, up: Pack, down: Pack, damping: Pack) -> Pack:
-    """The weight 1/κ would give the best bound, as far as it keeps the mean in range."""
+    """The damping that a row should have in the next relaxation, in place of its present `damping`.
+
+    Without damping, its η could move by up to `up` and `down`. The best bound comes from the
+    damping 1/κ, where κ is the worst curvature over those moves once they are damped. But it may
+    not exceed what keeps the mean safely in range. A row that is left out keeps its 0.
+    """
     safe = _AIMED_RANGE / greater(fall * up, rise * down)
     trial = lesser(damping, safe)
     best = lesser(1.0 / worst_curvature(rise, fall, trial * up, trial * down), safe)
@@ -94,10 +115,13 @@ def next_damping(rise: Pack, fall: Pack, up: Pack, down: Pack, damping: Pack) ->
 def weigh_moves(
     data: Data, scratch: Scratch, work: Work, m: int, count: int, most: int, slot: int
 ) -> tuple[bool, float]:
-    """Set `scratch.matrix` to M, with e_0 last, for all K of up to `most` columns.
+    """Form the relaxation bound's M in `scratch.matrix`, valid for all K of up to `most` columns.
 
-    It also renews the row `slot` of the damping. Returns whether all means stay in range, and the
-    share of all weight that the new damping leaves.
+    M_TL = Σ κ W² e_T e_L over the rows, and e_0 has the last row and column. The damping is renewed
+    in passing, for the next try.
+
+    Returns whether all means stay in range, without which M is void; and the share of the rows'
+    total weight that the new damping leaves.
     """
     table = scratch.by_candidate
     for candidate in range(count):
@@ -141,14 +165,20 @@ def weigh_moves(
 
 
 def ease_damping(data: Data, work: Work, slot: int) -> None:
+    """Move each row's damping towards 1, by taking its square root, after a failed relaxation.
+
+    The next one then does not inherit the heavy damping that the failed attempts have piled up.
+    """
     for k in range(0, data.length, LANES):
         store(work.damping, slot, k, root(load(work.damping, slot, k)))
 
 
 def leave_out_separated_rows(data: Data, work: Work, m: int, slot: int) -> None:
-    """After a full fit, give the damping 0 to just the rows that break a dependency of the others.
+    """After a full fit, give the damping 0 to the rows that it separates, and to no others.
 
-    Those are the separated rows. With them, no relaxation would stay in range.
+    With those rows, no relaxation would stay in range. The fit has left them out, so some column is
+    dependent on the rows that remain. The separated rows are those on which that column's remainder
+    is clearly not 0.
     """
     for k in range(0, data.length, LANES):
         damping = load(work.damping, slot, k)

@@ -7,6 +7,9 @@ means μ + Wd have the score 0. If they lie within the family's range, then
 
 That is the plain bound. Rows that the columns separate never stay within the range. Their deviance
 falls with each step, though, and once it is negligible they are left out, which a bound may do.
+
+X has the m columns that are listed in `Work`, W the rows' weights, and H = (X'WX)⁻¹. A name in
+capitals is a row or an entry of the arrays in `Work`, which `layout` describes.
 """
 
 from math import sqrt
@@ -37,14 +40,20 @@ _VANISHED = 1e-12
 
 
 def vanished(data: Data) -> float:
-    """A row with a smaller deviance would be lost in the rounding of the score."""
+    """The deviance below which an accurate fit counts a row as separated, and leaves it out.
+
+    Such a row's residual would be lost in the rounding of the score, which grows with the root of
+    the number of rows.
+    """
     return _VANISHED * data.unit * sqrt(data.length)
 
 
 def rounding_margin(data: Data, work: Work, m: int) -> float:
-    """How far rounding in η, in the means and in the sums may have moved the deviance.
+    """How far rounding may have moved the deviance of the fit in hand. Bounds are eased by it.
 
-    An error e in η moves it by 2 Σ residual · e, and Σ |residual · x| is at most √n |residuals|.
+    One part is the relative error of the means and the sums. The other comes from η, whose error e
+    grows with the sizes of the m coefficients and the offset. It moves the deviance by 2 Σ residual
+    · e, and Σ |residual · x| is at most √n times the length of the residuals.
     """
     reach = 1.0 + data.largest_offset
     for j in range(m):
@@ -54,22 +63,34 @@ def rounding_margin(data: Data, work: Work, m: int) -> float:
 
 
 def separates_all(work: Work) -> bool:
-    """Whether Xb puts every row on its own side of 0, so that a multiple of b fits them all."""
+    """Whether the coefficients b in hand separate all the rows of a logistic model.
+
+    Xb then puts every row on its own side of 0, so ever larger multiples of b take the deviance to
+    0. `set_means` has summed the weight of the rows for which that fails, as MISFITS.
+    """
     return work.sums[layout.MISFITS] == 0.0
 
 
 def start_at_coefficients(data: Data, work: Work, m: int, negligible: float, damping: int) -> float:
-    """Set η and the means from COEFFICIENTS. Returns the deviance."""
+    """Start a fit: set η and the means from the m COEFFICIENTS. Returns the deviance.
+
+    A row at the edge of the family's range is left out if its deviance is below `negligible`. So is
+    one that has a 0 in the row `damping` of `work.damping`.
+    """
     combine(data, work, m, COEFFICIENTS, layout.PREDICTOR)
     if data.largest_offset > 0.0:
         for k in range(0, data.length, LANES):
             eta = load(work.rows, layout.PREDICTOR, k) + load(data.rows, layout.OFFSET, k)
             store(work.rows, layout.PREDICTOR, k, eta)
+    # The step's length is 0, so η stays as it was just set.
     return set_means(data, work, 0.0, negligible, damping)
 
 
 def set_change(data: Data, work: Work, m: int) -> None:
-    """From STEP, fill COLUMN_STEP and the change in η."""
+    """Work out what the STEP, which is in the basis, does to the m columns' coefficients and to η.
+
+    The first goes in COLUMN_STEP. The second goes in the row CHANGE, from which the means follow.
+    """
     for k in range(0, m, LANES):
         store(work.vectors, COLUMN_STEP, k, load(work.vectors, layout.STEP, k))
     to_columns(work, m, work.vectors, COLUMN_STEP)
@@ -77,14 +98,17 @@ def set_change(data: Data, work: Work, m: int) -> None:
 
 
 def set_newton_step(work: Work, m: int) -> None:
-    """STEP = Hs."""
+    """Set STEP to Newton's step Hs for the m coefficients, in the basis. `invert` gave H and s."""
     clear_row(work.vectors, layout.STEP, m)
     for j in range(m):
         add_inverse_row(work, m, j, work.vectors[layout.SCORE, j], work.vectors, layout.STEP)
 
 
 def predicted_gain(work: Work, m: int) -> float:
-    """s'Hs."""
+    """By how much the quadratic model expects Newton's step to lower the deviance: s'Hs.
+
+    That is the product of the SCORE and the STEP, over the m listed columns.
+    """
     gain = 0.0
     for j in range(m):
         gain += work.vectors[layout.SCORE, j] * work.vectors[layout.STEP, j]
@@ -92,18 +116,27 @@ def predicted_gain(work: Work, m: int) -> float:
 
 
 def advance_coefficients(work: Work, m: int, length: float) -> None:
+    """Move the m COEFFICIENTS by `length` times COLUMN_STEP. A length of 1 is the whole step.
+
+    η and the means stay as they are. A caller that needs them moves them by `set_means`.
+    """
     for j in range(m):
         work.vectors[COEFFICIENTS, j] += length * work.vectors[COLUMN_STEP, j]
 
 
 def take_step(data: Data, work: Work, m: int, length: float, negligible: float) -> int:
-    """Go along the step, and halve it until the deviance is no larger. Returns the halvings."""
+    """Move the fit by `length` times its step, and halve that until the deviance is no larger.
+
+    The means and the m coefficients both move. Rows whose deviance falls below `negligible` may be
+    left out. Returns the number of halvings, which tells how far a step can be trusted.
+    """
     ceiling = work.sums[layout.DEVIANCE] + rounding_margin(data, work, m)
     deviance = set_means(data, work, length, negligible, UNDAMPED)
     halvings = 0
     while not deviance <= ceiling and halvings < _MOST_HALVINGS and not work.halt[0]:
         halvings += 1
         length *= 0.5
+        # η has already moved by twice the new length, so go back by one.
         deviance = set_means(data, work, -length, negligible, UNDAMPED)
     advance_coefficients(work, m, length)
     return halvings
@@ -112,10 +145,15 @@ def take_step(data: Data, work: Work, m: int, length: float, negligible: float) 
 def descend(
     data: Data, work: Work, m: int, negligible: float, enough: float, gap: float, most_steps: int
 ) -> tuple[float, bool]:
-    """Newton's method, from the means that are set. Returns a lower bound on the least deviance.
+    """Fit the m listed columns by Newton's method, from the means that are set.
 
-    It ends once the bound reaches `enough`, or is within `gap` of the deviance. The second result
-    says whether it did. The inverse and the step then belong to the means, unless `separates_all`.
+    It ends once the plain bound reaches `enough`, which is all that pruning needs, or is within
+    `gap` of the deviance, or else after `most_steps`. At first, a row at the edge of the range is
+    left out if its deviance is below `negligible`. A cautious step is one under the raised weights
+    of `weigh_misfits`, which keep it short.
+
+    Returns a lower bound on the least deviance, and whether the bound met one of those two aims.
+    The inverse and the step then belong to the means, unless `separates_all`.
     """
     bound = 0.0
     first_negligible = negligible
@@ -175,8 +213,10 @@ def fit_models(
 ) -> bool:
     """Fit each row of the mask `held`, (models, columns), as accurately as rounding allows.
 
-    Every fit begins at the coefficients `start`. `coefficients` has the shape of `held`. Returns
-    False as soon as a deviance is not certified by its bound.
+    Every fit begins at the coefficients `start`, of shape (columns,). The results go in
+    `coefficients`, which has the shape of `held`, and in `deviances`, of shape (models,). A model
+    that separates all the rows gets the deviance 0. Returns False as soon as a deviance is not
+    certified by its bound.
     """
     negligible = vanished(data)
     for model in range(len(held)):
@@ -187,13 +227,14 @@ def fit_models(
                 work.vectors[COEFFICIENTS, m] = start[column]
                 m += 1
         start_at_coefficients(data, work, m, negligible, UNDAMPED)
+        # No bound is enough and no gap is allowed, so the fit goes on to full accuracy.
         has_met = descend(data, work, m, negligible, INF, 0.0, _MOST_STEPS)[1]
         # No deviance is below 0, which certifies a fit that is exact but for rounding.
         if not has_met and not work.sums[layout.DEVIANCE] < _MOST_NEGLIGIBLE * data.unit:
             return False
         deviances[model] = 0.0
         if has_met and not separates_all(work):
-            advance_coefficients(work, m, 1.0)  # which doubles their digits
+            advance_coefficients(work, m, 1.0)  # the last Newton step doubles their digits
             deviances[model] = work.sums[layout.KEPT_DEVIANCE] - predicted_gain(work, m)
         for j in range(m):
             coefficients[model, work.listed[j]] = work.vectors[COEFFICIENTS, j]

@@ -1,4 +1,9 @@
-"""A node's terms and sizes: the rules that they obey, and how a term is decided."""
+"""A node's terms and sizes: the rules that they obey, and how a term is decided.
+
+A node is the set of models that hold some terms and lack others, and `level` is its place on the
+stack. It has a lower bound on the deviance for each size. A size is open while that is below the
+size's limit, and an infinite bound closes it. A fit is of the m columns in `Work.listed`.
+"""
 
 from math import sqrt
 
@@ -16,26 +21,34 @@ _EFFORT_OF_A_VETO = 8.0  # its multiplications are not in packs
 
 
 def close(stack: Stack, level: int) -> None:
+    """Close every size of the node at `level`, as it holds no valid model. It is then pruned."""
     stack.bounds[level, :] = INF
 
 
 def raise_bounds(stack: Stack, level: int, bound: float) -> None:
+    """Raise each size's bound to `bound`, which holds for all models of the node at `level`."""
     for size in range(stack.bounds.shape[1]):
         if bound > stack.bounds[level, size]:
             stack.bounds[level, size] = bound
 
 
 def close_up_to(stack: Stack, level: int, largest: int) -> None:
+    """Close the sizes from 0 to `largest` of the node at `level`, as none of them can win there."""
     for size in range(min(largest + 1, stack.bounds.shape[1])):
         stack.bounds[level, size] = INF
 
 
 def is_open(stack: Stack, search: Search, level: int, size: int) -> bool:
+    """Whether the node at `level` may still hold a winner of this size, by its bound."""
     return stack.bounds[level, size] < search.limits[names.LIMIT, size]
 
 
 def find_open_sizes(stack: Stack, search: Search, level: int) -> bool:
-    """Set LOW and HIGH. Returns whether any size is open."""
+    """Find the least and the largest open size of the node at `level`, as LOW and HIGH.
+
+    They go in `search.control`, for the bounds that follow. Returns whether any size is open. If
+    none is, the node is pruned.
+    """
     low = stack.facts[level, names.SIZE]
     high = stack.bounds.shape[1] - 1
     while low <= high and not is_open(stack, search, level, low):
@@ -48,7 +61,10 @@ def find_open_sizes(stack: Stack, search: Search, level: int) -> bool:
 
 
 def largest_limit(stack: Stack, search: Search, level: int) -> float:
-    """A bound of at least this closes every size."""
+    """The largest limit among the open sizes of the node at `level`.
+
+    A bound that reaches it closes every size, so a fit need go no further.
+    """
     largest = -INF
     for size in range(search.control[names.LOW], search.control[names.HIGH] + 1):
         if is_open(stack, search, level, size):
@@ -57,10 +73,12 @@ def largest_limit(stack: Stack, search: Search, level: int) -> float:
 
 
 def width_of(rules: Rules, term: int) -> int:
+    """The number of a term's columns in the Data."""
     return rules.starts[term + 1] - rules.starts[term]
 
 
 def count_columns(rules: Rules, stack: Stack, level: int, state: int) -> int:
+    """How many columns the node at `level` has in all its terms of one `state`, such as IN."""
     count = 0
     for term in range(stack.states.shape[1]):
         if stack.states[level, term] == state:
@@ -71,15 +89,19 @@ def count_columns(rules: Rules, stack: Stack, level: int, state: int) -> int:
 def list_columns(
     rules: Rules, stack: Stack, scratch: Scratch, work: Work, level: int, fit: int
 ) -> int:
-    """List the intercept, the columns that are in and, unless `fit` is OWN, the free ones.
+    """List in `work` the columns for one fit of the node at `level`. Returns their number.
 
-    They get the coefficients of that fit. Returns how many there are.
+    `fit` says which fit that is. OWN is that of the terms that are in. FULL and RELAXED take the
+    free terms too, which are listed last. Any intercept comes first. The columns start with the
+    coefficients that the node has kept from the last fit of that kind. `scratch.owner` gets each
+    free column's term, and NONE for the others.
     """
     m = 0
     for column in range(rules.starts[0]):
         work.listed[m] = column
         scratch.owner[m] = NONE
         m += 1
+    # FREE is the number after IN, so this takes IN alone, or IN and then FREE.
     for state in range(IN, (IN if fit == names.OWN else FREE) + 1):
         for term in range(stack.states.shape[1]):
             if stack.states[level, term] == state:
@@ -92,11 +114,16 @@ def list_columns(
 
 
 def load_coefficients(work: Work, m: int, by_column: Floats1) -> None:
+    """Start the m listed columns' COEFFICIENTS at `by_column`, which is by column of the Data."""
     for j in range(m):
         work.vectors[layout.COEFFICIENTS, j] = by_column[work.listed[j]]
 
 
 def save_coefficients(work: Work, m: int, by_column: Floats1) -> None:
+    """Keep the m listed columns' COEFFICIENTS in `by_column`, as the start of a later fit.
+
+    That vector has an entry for each column of the Data, and so serves any list of them.
+    """
     for j in range(m):
         by_column[work.listed[j]] = work.vectors[layout.COEFFICIENTS, j]
 
@@ -104,17 +131,26 @@ def save_coefficients(work: Work, m: int, by_column: Floats1) -> None:
 def start_fit(
     data: Data, rules: Rules, work: Work, search: Search, m: int, negligible: float, damping: int
 ) -> None:
-    """Set the means from the listed coefficients or, if those are worse, from the null model's."""
+    """Start a fit of the m listed columns, by setting the means from their coefficients.
+
+    Those were inherited from another model, and may be far off. If they fit worse than the null
+    model, or give NaN, the null model's take their place. Rows are left out as in `set_means`: by a
+    deviance below `negligible`, or by a 0 in the row `damping` of `work.damping`.
+    """
     if not start_at_coefficients(data, work, m, negligible, damping) <= search.null_deviance:
         load_coefficients(work, m, rules.null_coefficients)
         start_at_coefficients(data, work, m, negligible, damping)
 
 
 def list_candidates(scratch: Scratch, work: Work, m: int) -> int:
-    """Fill `candidates` and their RANK, for the basis that is set. Returns their number.
+    """List the free terms that the bounds can do without, as candidates. Returns their number.
 
-    A term of whose columns another's remainder was made is no candidate: without it, the basis
-    would not span that other term.
+    Each gets a row (term, first place, last place + 1) of `scratch.candidates`, where the places
+    are among the m listed columns. Its RANK is the number of its columns in the basis, which
+    `invert` has chosen, and must be above 0.
+
+    A term is no candidate if its columns went into another term's remainder, or span a column of
+    that term. Without it, the basis would no longer span the other term.
     """
     scratch.is_tied[:] = False
     for j in range(m):
@@ -144,7 +180,10 @@ def list_candidates(scratch: Scratch, work: Work, m: int) -> int:
 
 
 def sort_down(scratch: Scratch, keys: Floats1, count: int) -> None:
-    """Sort the first `count` entries of `order` by their keys. It is quick if they nearly are."""
+    """Sort the first `count` indices in `scratch.order`, so that their `keys` fall.
+
+    This is an insertion sort, which is quick if they are nearly in order from the last sort.
+    """
     order = scratch.order
     for i in range(1, count):
         moved = order[i]
@@ -156,7 +195,13 @@ def sort_down(scratch: Scratch, keys: Floats1, count: int) -> None:
 
 
 def added_rank(rules: Rules, stack: Stack, level: int, term: int) -> int:
-    """What a term adds to the rank of those that are in, by Gram–Schmidt. It extends the span."""
+    """By how much a term raises the rank of the terms that are in at `level`, and so the size.
+
+    If no columns of the problem are dependent, that is its width. Otherwise each of its columns in
+    `rules.root` is made orthogonal to `stack.span` by Gram–Schmidt, and joins the span if anything
+    is left of it. A column of which little is left makes the node irregular, so that only the host
+    can tell whether its models are valid.
+    """
     if len(rules.root) == 0:
         return width_of(rules, term)
     before = stack.facts[level, names.SIZE]
@@ -182,6 +227,11 @@ def added_rank(rules: Rules, stack: Stack, level: int, term: int) -> int:
 
 
 def take_in_alone(rules: Rules, stack: Stack, level: int, term: int) -> None:
+    """Put one free term in at the node at `level`, without its ancestors, and update the size.
+
+    The sizes at which the term is known to be useless are closed. If it adds no rank, the node is
+    closed too, unless the rules let a model hold this term when others span it.
+    """
     stack.states[level, term] = IN
     added = added_rank(rules, stack, level, term)
     stack.facts[level, names.SIZE] += added
@@ -190,13 +240,13 @@ def take_in_alone(rules: Rules, stack: Stack, level: int, term: int) -> None:
         stack.facts[level, names.IS_REGULAR] = False
         if not rules.may_be_spanned[term]:  # it stays redundant, whatever else comes in
             close(stack, level)
-    if added > stack.by_term[level, names.WIDTH, term]:  # so the other terms may now add less
+    if added > stack.by_term[level, names.WIDTH, term]:  # other terms may now add less
         stack.facts[level, names.HAS_FULL_FIT] = False
         stack.by_term[level, names.WIDTH, :] = 0.0
 
 
 def take_in(rules: Rules, stack: Stack, level: int, term: int) -> None:
-    """Put a free term in, with its ancestors."""
+    """Put a free term in at the node at `level`, after the free ancestors that it needs."""
     for pair in range(len(rules.lineage)):
         ancestor = rules.lineage[pair, 1]
         if rules.lineage[pair, 0] == term and stack.states[level, ancestor] == FREE:
@@ -205,7 +255,10 @@ def take_in(rules: Rules, stack: Stack, level: int, term: int) -> None:
 
 
 def check_vetoes(rules: Rules, stack: Stack, scratch: Scratch, work: Work, level: int) -> None:
-    """Close the node if the terms that are in break a veto."""
+    """Close the node at `level` if the terms that are in break `conflicts` or `max_vif`.
+
+    Every larger set would break it too. The work of the test is charged to the budget.
+    """
     if not any_vetoes(rules.conflicts, rules.bases):
         return
     for term in range(len(scratch.members)):
@@ -216,6 +269,13 @@ def check_vetoes(rules: Rules, stack: Stack, scratch: Scratch, work: Work, level
 
 
 def leave_out_alone(stack: Stack, level: int, term: int) -> None:
+    """Put one free term out at the node at `level`, without its descendants.
+
+    What was known of the models that lack the term now holds for the whole node: their bound, and
+    the sizes that cannot win without it. The full fit is then out of date. If it has left exits,
+    which say how its coefficients change when a term leaves, this term's exit gives the next fit a
+    good start. The other exits no longer apply after that.
+    """
     stack.states[level, term] = OUT
     raise_bounds(stack, level, stack.by_term[level, names.WITHOUT, term])
     close_up_to(stack, level, int(stack.by_term[level, names.NEEDED_UP_TO, term]))
@@ -228,7 +288,7 @@ def leave_out_alone(stack: Stack, level: int, term: int) -> None:
 
 
 def leave_out(rules: Rules, stack: Stack, level: int, term: int) -> None:
-    """Put a free term out, with its descendants."""
+    """Put a free term out at the node at `level`, with its free descendants, which need it."""
     leave_out_alone(stack, level, term)
     for pair in range(len(rules.lineage)):
         child = rules.lineage[pair, 0]
@@ -237,7 +297,11 @@ def leave_out(rules: Rules, stack: Stack, level: int, term: int) -> None:
 
 
 def may_precede(stack: Stack, search: Search, level: int, size: int) -> bool:
-    """Whether a model of the node may come before this size's rival, in the order of the terms."""
+    """Whether a model of the node at `level` could win a tie against the rival of this size.
+
+    Of two models, the one that holds the first term in which they differ wins. No model of the node
+    comes before the set of all its terms that are not out, so that set is compared.
+    """
     for term in range(stack.states.shape[1]):
         is_offered = stack.states[level, term] != OUT
         if is_offered != (search.rivals[size, term] != 0):
@@ -246,7 +310,11 @@ def may_precede(stack: Stack, search: Search, level: int, size: int) -> bool:
 
 
 def close_lost_ties(stack: Stack, search: Search, level: int) -> bool:
-    """Close the sizes that could only tie, and would lose. Returns whether others can only tie."""
+    """Close the sizes at which the node at `level` can at best tie, and would lose the tie.
+
+    A size can only tie once its bound has reached the limit TIE. Returns whether such a size stays
+    open, in which case the caller branches in the order of the terms, to settle it soonest.
+    """
     can_only_tie = False
     for size in range(stack.bounds.shape[1]):
         ties = stack.bounds[level, size] >= search.limits[names.TIE, size]

@@ -7,6 +7,10 @@ If the changes d = XH(s − u) keep the means within their range, every model wi
 
 The u used here takes the term's coefficients to 0 in the quadratic model, and is then shortened.
 A model that has room for only some of the terms must lack one of those with the highest bounds.
+
+The node is at `level` of the stack. It has m listed columns, and `count` candidates, which are the
+free terms that the bounds can do without. A term's exit is the change in the coefficients, −Hu,
+when it leaves. A row's range is that of its mean, which `means` explains with `rise` and `fall`.
 """
 
 from gpusel.kernels.glm import layout
@@ -34,12 +38,18 @@ _EFFORT_OF_A_COST = 40.0
 
 
 def set_exit_dual(scratch: Scratch, work: Work, first: int, stop: int) -> float:
-    """Set a term's entries of DUAL to the u that takes its coefficients to 0. Returns u'Hu."""
+    """Find the u that takes one term's coefficients to 0 in the quadratic model, as its DUAL.
+
+    The term has the listed columns from `first` up to `stop`. With their coefficients b after the
+    Newton step, u solves H_TT u = b, where H_TT is the term's block of H. Returns u'Hu = b'u, which
+    is the term's Wald statistic.
+    """
     width = stop - first
     block = scratch.matrix
     for a in range(width):
         clear_row(block, a, width)
         for b in range(width):
+            # `work.inverse` holds −H, and likewise the sweeps leave minus the block's inverse.
             block[a, b] = -work.inverse[first + a, first + b]
     for a in range(width):
         if block[a, a] > 0.0:
@@ -55,11 +65,19 @@ def set_exit_dual(scratch: Scratch, work: Work, first: int, stop: int) -> float:
 
 
 def newton_coefficient(work: Work, j: int) -> float:
+    """The coefficient, in the basis, that listed column j would have after the next Newton step.
+
+    That is where the quadratic model of the deviance is least.
+    """
     return work.vectors[layout.IN_BASIS, j] + work.vectors[layout.STEP, j]
 
 
 def set_direction(scratch: Scratch, work: Work, m: int, candidate: int, row: int) -> float:
-    """Set a row of `directions` to Hu, where u is a candidate's part of DUAL. Returns b'u."""
+    """Set scratch.directions[row] to Hu, where u is one candidate's part of the vector DUAL.
+
+    It is left as coefficients of the m columns themselves, so that X times it is a change in η.
+    Returns b'u, for the coefficients b in hand, which is half of a bound's linear part.
+    """
     clear_row(scratch.directions, row, m)
     product = 0.0
     for j in range(scratch.candidates[candidate, 1], scratch.candidates[candidate, 2]):
@@ -71,7 +89,13 @@ def set_direction(scratch: Scratch, work: Work, m: int, candidate: int, row: int
 
 
 def weigh_exits(stack: Stack, scratch: Scratch, work: Work, level: int, m: int, count: int) -> None:
-    """Sort the candidates by their Wald statistics, and give each a direction in that order."""
+    """Find each candidate's Wald statistic and exit, from the full fit of the node at `level`.
+
+    The statistic for each column goes in WALD, for the choice of a branch. `scratch.order` gets the
+    candidates by falling statistic. In that order, `directions` gets each one's Hu and AMOUNT its
+    b'u, for `bound_exits`. The exits are kept on the stack too, as starts for the fits that lack a
+    term.
+    """
     set_coefficients_in_basis(work, m)
     walds = scratch.by_candidate[names.KEY]
     for candidate in range(count):
@@ -82,6 +106,7 @@ def weigh_exits(stack: Stack, scratch: Scratch, work: Work, level: int, m: int, 
         scratch.order[candidate] = candidate
     sort_down(scratch, walds, count)
 
+    # The deepest levels share the last set of exits. With no room for any, this is NONE (−1).
     exits = min(level, len(stack.exits) - 1)
     stack.facts[level, names.EXITS] = exits
     if exits != names.NONE:
@@ -98,7 +123,11 @@ def weigh_exits(stack: Stack, scratch: Scratch, work: Work, level: int, m: int, 
 
 
 def measure_room(data: Data, scratch: Scratch, work: Work) -> None:
-    """Fill the rows _UP and _DOWN, for what the Newton step leaves of each row's range."""
+    """Find how far each row's η may still rise and fall after the Newton step, and stay in range.
+
+    The rows _UP and _DOWN of `scratch.changes` get 1 over those distances, so that `cost_of_exit`
+    need not divide. A row that is left out gets 0, and so limits nothing.
+    """
     for k in range(0, data.length, LANES):
         variance = load(work.rows, layout.VARIANCE, k)
         change = load(work.rows, layout.CHANGE, k)
@@ -111,7 +140,12 @@ def measure_room(data: Data, scratch: Scratch, work: Work) -> None:
 
 
 def cost_of_exit(data: Data, scratch: Scratch, work: Work, row: int) -> tuple[float, float]:
-    """The share of u that keeps the means in range, and its cost. XHu is in a row of `changes`."""
+    """How much of a term's u a bound can use, and what that costs it.
+
+    scratch.changes[row] has XHu, by which the whole u would lower each row's η. Returns the largest
+    share of u, up to 1, that keeps all the means in range; and Σ curvature · W d², where d is the
+    Newton step's change in η less that share of XHu.
+    """
     overshoot = spread(1.0)
     for k in range(0, data.length, LANES):
         drop = load(scratch.changes, row, k)
@@ -137,9 +171,12 @@ def bound_exits(
     count: int,
     room: int,
 ) -> None:
-    """Raise WITHOUT for the first candidates in `order`, until they exceed `room` columns.
+    """Bound the models that lack a candidate, as its WITHOUT, for the strongest candidates.
 
-    The Newton step must keep the means in range, and `weigh_exits` must have run.
+    `room` is the most columns that a model of an open size can add. Once the candidates so far have
+    more, every such model lacks one of them, and the order bound has no use for the rest. They are
+    taken a tile at a time, in the order that `weigh_exits` has left. The Newton step must keep the
+    means in range.
     """
     measure_room(data, scratch, work)
     deviance = work.sums[layout.KEPT_DEVIANCE] - rounding_margin(data, work, m)
@@ -162,8 +199,13 @@ def bound_exits(
 
 
 def apply_order_bound(stack: Stack, scratch: Scratch, level: int) -> None:
-    """Go down the terms by WITHOUT. A size that cannot hold all so far has the last's bound."""
+    """Raise the bounds of the node at `level` by those on the models that lack a term.
+
+    The free terms are taken by falling WITHOUT. A size that is too small to hold all the terms so
+    far must lack one of them, and so its bound is at least the WITHOUT of the last.
+    """
     without = stack.by_term[level, names.WITHOUT]
+    # A term whose WITHOUT is below the bounds of all sizes can raise none, and is not listed.
     lowest = layout.INF
     for bound in stack.bounds[level]:
         lowest = min(lowest, bound)

@@ -5,6 +5,10 @@ is the column's coefficient, and Δ is its entry on H's diagonal times the term'
 threshold ρ is the root of the criterion's price for a column, as far as the fractions then add up
 to an open size. Cyclic descent finds g, and t is the score there plus g/Δ.
 
+The node is at `level` of the stack. It has m listed columns, and `count` candidates, which are the
+free terms that may be left out. The descent keeps three rows by column: POINT is g, PULL is the
+score at g, and GIVE is 1/Δ. G, in `scratch.matrix`, is X'WX with the other columns projected out.
+
 None of this needs any accuracy: a poor t only gives a weak bound.
 """
 
@@ -27,23 +31,33 @@ _EFFORT_OF_A_MOVE = 500.0
 
 
 def move_along(scratch: Scratch, m: int, j: int, change: float) -> None:
-    """Take `change` times row j of the matrix off PULL."""
+    """Update the scores in PULL for a rise of `change` in column j's coefficient.
+
+    In the quadratic model, the m scores fall by `change` times row j of `scratch.matrix`.
+    """
     for k in range(0, m, LANES):
         pull = load(scratch.by_column, PULL, k) - change * load(scratch.matrix, j, k)
         store(scratch.by_column, PULL, k, pull)
 
 
 def softening(scratch: Scratch, candidate: int) -> float:
+    """The factor on a candidate's Δ while the relaxed fit is sought, which `set_dual` takes off.
+
+    A term of several columns gives a better bound if it is relaxed with a smaller Δ than t is made
+    with. For one column the factor is 1.
+    """
     return _SOFTER if scratch.by_candidate[names.RANK, candidate] > 1.0 else 1.0
 
 
 def eliminate_others(
     stack: Stack, scratch: Scratch, work: Work, level: int, m: int, count: int
 ) -> None:
-    """Sweep X'WX on the columns that are no candidate's, and set the rows that the descent reads.
+    """Set up the descent over the candidates, by projecting all the other columns out of X'WX.
 
-    PULL is then the score of the candidates' columns at POINT, with the others fitted to it. For
-    those others, it is how far their coefficients have to move for that. GIVE is 1/Δ, or else 0.
+    `scratch.matrix` becomes X'WX, swept on those others, and POINT starts at the coefficients in
+    hand. For a candidate's column, PULL is then its score with the others refitted, and GIVE is
+    1/Δ. For another column, PULL is how far that refit moves its coefficient, and GIVE is 0, which
+    marks it.
     """
     by_column = scratch.by_column
     clear_row(by_column, GIVE, m)
@@ -52,6 +66,7 @@ def eliminate_others(
         stiffness *= softening(scratch, candidate)
         for j in range(scratch.candidates[candidate, 1], scratch.candidates[candidate, 2]):
             if work.role[j] != NOTHING:
+                # `work.inverse` holds −H, hence the sign.
                 by_column[GIVE, j] = -1.0 / (stiffness * work.inverse[j, j])
     copy_matrix(work.gram, scratch.matrix, m)
     for j in range(m):
@@ -68,16 +83,24 @@ def eliminate_others(
 
 
 def own_pull(scratch: Scratch, j: int) -> float:
-    """Column j's score if its own coefficient were 0."""
+    """The score that column j would have if its own coefficient were 0: PULL_j + G_jj g_j.
+
+    Coordinate descent finds the column's best coefficient from this.
+    """
     return at(scratch.by_column, PULL, j) + at(scratch.matrix, j, j) * at(
         scratch.by_column, POINT, j
     )
 
 
 def best_fraction(scratch: Scratch, first: int, stop: int, wanted: float) -> float:
-    """The z at which a term's Σ Δ t² is `wanted`, where t = pull/(1 + z (G_jj Δ − 1)).
+    """The fraction z, from 0 to 1, by which the term with the columns first to stop − 1 is best in.
 
-    The inverse root of that sum is nearly linear in z, and for one column it is linear.
+    Raising z gains Σ Δ t² over its columns, where t = own_pull / (1 + z (G_jj Δ − 1)). It costs
+    `wanted`, which is the price of all those columns. The best z makes the two equal, or is 0 if
+    the gain is already lower there.
+
+    One over the root of the gain is nearly linear in z, so a few steps of Newton's method on that
+    are enough. For one column, one step is exact.
     """
     fraction = 0.0
     for _ in range(4):
@@ -100,9 +123,13 @@ def best_fraction(scratch: Scratch, first: int, stop: int, wanted: float) -> flo
 
 
 def sweep_terms(scratch: Scratch, m: int, count: int, price: float) -> tuple[float, float]:
-    """Give each candidate in turn its best fraction and coefficients.
+    """One sweep of coordinate descent: give each candidate its best fraction and coefficients.
 
-    Returns how many columns are in, counting fractions, and the largest gain of a move.
+    `price` is ρ², which is what a whole column pays to be in. Given the fraction z, a column's best
+    coefficient is z · own_pull / (1/Δ + z (G_jj − 1/Δ)).
+
+    Returns how many columns are in, counting fractions, by which ρ is steered; and the largest gain
+    of a move, which tells when to stop.
     """
     inside = 0.0
     largest = 0.0
@@ -126,7 +153,12 @@ def sweep_terms(scratch: Scratch, m: int, count: int, price: float) -> tuple[flo
 
 
 def wanted_threshold(search: Search) -> float:
-    """The root of the criterion's price for a column. Without one, 0 aims at the smallest size."""
+    """The threshold ρ at which the relaxation aims: the root of the criterion's price for a column.
+
+    That price is by how much the limit falls from the least open size to the next. If there is no
+    criterion, or only one open size, this gives 0, and `relax` then lowers ρ until as many columns
+    are in as the largest open size allows.
+    """
     low = search.control[names.LOW]
     if not search.by_criterion or low == search.control[names.HIGH]:
         return 0.0
@@ -136,7 +168,12 @@ def wanted_threshold(search: Search) -> float:
 def relax(
     stack: Stack, scratch: Scratch, work: Work, search: Search, level: int, m: int, count: int
 ) -> float:
-    """Find the relaxed fit, POINT, and steer ρ. Returns how many columns are in, with fractions."""
+    """Find the relaxed fit, as POINT, by sweeps of coordinate descent between which ρ is steered.
+
+    ρ moves towards `wanted_threshold`, as far as the number of columns that are in stays within the
+    open sizes, and ρ below the node's ceiling. The node keeps it for the next relaxation. Returns
+    that number of columns, counting fractions.
+    """
     eliminate_others(stack, scratch, work, level, m, count)
     least = search.control[names.LOW] - stack.facts[level, names.SIZE]
     most = search.control[names.HIGH] - stack.facts[level, names.SIZE]
@@ -147,6 +184,8 @@ def relax(
     for _ in range(_MOST_SWEEPS):
         inside, largest_gain = sweep_terms(scratch, m, count, threshold * threshold)
         work.sums[layout.EFFORT] += _EFFORT_OF_A_MOVE * m
+        # `rise` is the share by which ρ should grow. It must grow if too many columns are in, and
+        # fall if too few are.
         rise = max(3.0 * (wanted / threshold - 1.0), (inside - most) / (inside + most))
         rise = min(rise, (inside - least) / (inside + least), 3.0 * (ceiling / threshold - 1.0))
         if largest_gain < _SETTLED * threshold * threshold and abs(rise) < _ON_COURSE:
@@ -157,7 +196,12 @@ def relax(
 
 
 def set_relaxed_step(scratch: Scratch, work: Work, m: int) -> float:
-    """Set STEP to the way from the coefficients to the relaxed fit. Returns its square in X'WX."""
+    """Set STEP to the way from the m coefficients in hand to the relaxed fit, in the basis.
+
+    A candidate's column goes to its POINT. For any other, whose GIVE is 0, PULL already holds the
+    step. Returns the step's square in X'WX, which tells whether it is worth taking. X'WX times the
+    step is the fall in the score, so that needs no product with the matrix.
+    """
     by_column = scratch.by_column
     clear_row(work.vectors, STEP, m)
     square = 0.0
@@ -173,7 +217,12 @@ def set_relaxed_step(scratch: Scratch, work: Work, m: int) -> float:
 
 
 def set_dual(stack: Stack, scratch: Scratch, level: int, count: int) -> None:
-    """Set the candidates' entries of DUAL to t, and their RELAXED_WALD."""
+    """Turn the relaxed fit g into the relaxation bound's vector t, in the row DUAL.
+
+    For each candidate's column, t is its score at g, plus g/Δ with the softening undone. Each
+    candidate also gets its RELAXED_WALD, which is about the mean of g² / H_jj over its columns, for
+    the choice of a branch.
+    """
     by_column = scratch.by_column
     for candidate in range(count):
         term = scratch.candidates[candidate, 0]

@@ -2,6 +2,10 @@
 
 Nearly all of a search's time is spent here. The two matrix products keep a tile of 4 × 4 sums in
 registers, which is why their loops are written out.
+
+X has m columns, and W has the rows' weights. A column of the data is stored as a row of an array.
+The data's rows are taken a block at a time: `count` of them, from the row `start` on. Each pass
+adds its multiplications to the EFFORT, which a search's budget limits.
 """
 
 from gpusel.kernels.glm import layout
@@ -15,11 +19,12 @@ _EFFORT_OF_A_READ = 4.0  # a pass that uses each cell once waits for the cache
 def add_times(
     a: Pack, b: Pack, c: Pack, d: Pack, factor: Pack, p: Pack, q: Pack, r: Pack, s: Pack
 ) -> tuple[Pack, Pack, Pack, Pack]:
-    """One row of a tile: (a, b, c, d) + factor · (p, q, r, s)."""
+    """(a, b, c, d) + factor · (p, q, r, s): one step for a row of four sums in a product's tile."""
     return a + factor * p, b + factor * q, c + factor * r, d + factor * s
 
 
 def load_group(array: Floats2, row: int, k: int) -> tuple[Pack, Pack, Pack, Pack]:
+    """The four neighbouring packs that start at array[row, k], which make one row of a tile."""
     return (
         load(array, row, k),
         load(array, row, k + LANES),
@@ -29,6 +34,7 @@ def load_group(array: Floats2, row: int, k: int) -> tuple[Pack, Pack, Pack, Pack
 
 
 def store_group(array: Floats2, row: int, k: int, a: Pack, b: Pack, c: Pack, d: Pack) -> None:
+    """Write four packs side by side, from array[row, k] on. They are one row of a tile."""
     store(array, row, k, a)
     store(array, row, k + LANES, b)
     store(array, row, k + 2 * LANES, c)
@@ -36,7 +42,10 @@ def store_group(array: Floats2, row: int, k: int, a: Pack, b: Pack, c: Pack, d: 
 
 
 def combine(data: Data, work: Work, m: int, vector: int, target: int) -> None:
-    """Set a row of `work.rows` to Xb, where b is a row of `work.vectors`."""
+    """Set work.rows[target] to Xb, for the m coefficients b in work.vectors[vector].
+
+    That gives the linear predictor from the coefficients, or its change from a step.
+    """
     for k in range(0, data.length, ROW_GROUP):
         a = b = c = d = spread(0.0)
         for j in range(m):
@@ -57,7 +66,11 @@ def combine_tile(
     out: Floats2,
     first_out: int,
 ) -> None:
-    """out[first_out + i, :count] = X[start : start + count] vectors[first + i], for i below 4."""
+    """Multiply a block of the rows of X by four vectors of m coefficients at once.
+
+    For i from 0 to 3, out[first_out + i, :count] = X[start : start + count] vectors[first + i]. The
+    bounds thus find how η changes along many directions, with one read of X for four.
+    """
     for k in range(0, count, ROW_GROUP):
         a0 = b0 = c0 = d0 = spread(0.0)
         a1 = b1 = c1 = d1 = spread(0.0)
@@ -81,6 +94,7 @@ def combine_tile(
 
 
 def add_sums(matrix: Floats2, i: int, j: int, a: Pack, b: Pack, c: Pack, d: Pack) -> None:
+    """Add the sums over the lanes of four packs to matrix[i, j : j + 4], to end a row of a tile."""
     matrix[i, j] = at(matrix, i, j) + lane_sum(a)
     matrix[i, j + 1] = at(matrix, i, j + 1) + lane_sum(b)
     matrix[i, j + 2] = at(matrix, i, j + 2) + lane_sum(c)
@@ -88,7 +102,11 @@ def add_sums(matrix: Floats2, i: int, j: int, a: Pack, b: Pack, c: Pack, d: Pack
 
 
 def add_products(block: Floats2, m: int, count: int, matrix: Floats2) -> None:
-    """Add the products of the rows of block[:m, :count] to the lower triangle of `matrix`."""
+    """Add the inner products of the rows of block[:m, :count] to the lower triangle of `matrix`.
+
+    With √W times a column in each row, that is one block's part of X'WX. It goes by tiles of 4 × 4,
+    and so may write up to three rows and columns past m.
+    """
     for i in range(0, m, TILE):
         for j in range(0, i + 1, TILE):
             a0 = b0 = c0 = d0 = spread(0.0)
@@ -111,14 +129,20 @@ def add_products(block: Floats2, m: int, count: int, matrix: Floats2) -> None:
 
 
 def clear(matrix: Floats2, m: int) -> None:
-    """Zero the rows and columns that `add_products` writes."""
+    """Set to 0 the part of `matrix` to which `add_products` adds, for a block of m rows.
+
+    That takes in the rows by which its last tile may run past m.
+    """
     for i in range(m + TILE - 1):
         for k in range(0, m, LANES):
             store(matrix, i, k, 0.0)
 
 
 def mirror(matrix: Floats2, m: int) -> None:
-    """Copy the lower triangle to the upper, and zero the rest of each row's last pack."""
+    """Finish an (m, m) matrix from `add_products`, by copying its lower triangle to the upper.
+
+    The rest of each row's last pack is set to 0, so that loops over whole packs meet no rubbish.
+    """
     for i in range(m):
         for j in range(i):
             matrix[j, i] = at(matrix, i, j)
@@ -127,7 +151,11 @@ def mirror(matrix: Floats2, m: int) -> None:
 
 
 def set_remainder(data: Data, work: Work, j: int, start: int, count: int) -> None:
-    """Write some rows of listed column j's remainder to `work.block[j]`."""
+    """Write `count` rows of listed column j's remainder, from `start` on, to `work.block[j]`.
+
+    The remainder is what the earlier columns leave of a nearly dependent one: x_j plus their
+    multiples in `work.mixing[j]`. It stands for that column in the basis.
+    """
     for k in range(0, count, LANES):
         store(work.block, j, k, load(data.columns, work.listed[j], start + k))
     for other in range(j):
@@ -141,11 +169,14 @@ def set_remainder(data: Data, work: Work, j: int, start: int, count: int) -> Non
 def weigh_column(
     work: Work, j: int, source: Floats2, row: int, first: int, start: int, count: int
 ) -> None:
-    """Write √W times source[row, first:] to `work.block[j]`, and add to the column's score.
+    """Write a block of basis column j, times √W, to `work.block[j]`, and add to its SCORE.
 
-    The last row of the block holds √W for the rows from `start` on.
+    The column's values for the `count` data rows from `start` on are at source[row, first:]. The
+    source is the data or, for a remainder, the block itself. The last row of `work.block` must hold
+    √W for those rows.
     """
     roots = len(work.block) - 1
+    # With one sum in place of two, each addition would wait for the last.
     even = odd = spread(0.0)
     for k in range(0, count, 2 * LANES):
         one = load(source, row, first + k)
@@ -158,7 +189,11 @@ def weigh_column(
 
 
 def cross_products(data: Data, work: Work, m: int, damping: int) -> None:
-    """Set `work.gram` to X'WX and SCORE to X'(y − μ), for the columns of the basis."""
+    """Set `work.gram` to X'WX and SCORE to X'(y − μ), for the m columns of the basis.
+
+    W is each row's variance times its factor in the row `damping` of `work.damping`. Each block of
+    rows is weighted into `work.block`, where it stays in the cache while its products are summed.
+    """
     clear(work.gram, m)
     for k in range(0, m, LANES):
         store(work.vectors, layout.SCORE, k, 0.0)

@@ -8,6 +8,11 @@ e_T = XHt_T for each candidate T, and e_0 = XHs − Σ e_T. A model that keeps t
 where the first sum is over the T outside K. It holds if no K moves a mean out of its range, and if
 κ_i covers the curvature over all the moves of row i. The last sum is a quadratic form M in the
 members of K, from which `worths` bounds all K of a size at once.
+
+The node is at `level` of the stack. It has m listed columns, and `count` candidates, which are the
+free terms that the bound can do without. W is each row's variance times its damping, a factor that
+keeps its moves in range. The threshold is the root of a column's price in the relaxed fit, which
+`perspective` finds.
 """
 
 from math import sqrt
@@ -53,7 +58,12 @@ _EFFORT_OF_A_WORTH = 5000.0
 
 
 def safe_share(data: Data, work: Work, square: float) -> float:
-    """How much of the relaxed step to take. Under damping, its `square` in X'WX is too small."""
+    """The share of the step to the relaxed fit, at most 1, that can be taken without overshooting.
+
+    The step's change in η is in the row CHANGE, and `square` is its square in the damped X'WX.
+    Damping understates the curvature, so the step is shortened by the ratio of that square to the
+    undamped one. It is also kept short enough for the quadratic model to hold.
+    """
     undamped = weight = spread(0.0)
     for k in range(0, data.length, LANES):
         variance = load(work.rows, layout.VARIANCE, k)
@@ -68,6 +78,12 @@ def safe_share(data: Data, work: Work, square: float) -> float:
 
 
 def limit_threshold(data: Data, stack: Stack, level: int, ceiling: float) -> None:
+    """Set the `ceiling` above which the relaxation's threshold may not rise at `level`.
+
+    A lower threshold keeps the relaxed fit nearer to the full fit, so that the means stay in range
+    more easily. Both the ceiling and the threshold are kept above small floors, from which they can
+    recover.
+    """
     unit = sqrt(data.unit)
     numbers = stack.numbers[level]
     numbers[names.MOST_THRESHOLD] = max(ceiling, _LOWEST_CEILING * unit)
@@ -75,8 +91,16 @@ def limit_threshold(data: Data, stack: Stack, level: int, ceiling: float) -> Non
 
 
 def split_form(data: Data, scratch: Scratch, work: Work, m: int, count: int) -> float:
-    """Move all of M but the pairs into AMOUNT. Returns the ceiling, but for its term 2g't."""
+    """Split the quadratic form M, in `scratch.matrix`, into the three parts that `worths` needs.
+
+    M has a row for each candidate, and a last one for e_0. What depends on one candidate alone, 2
+    M_0T + M_TT, is added to its AMOUNT. The pairs stay in the matrix, whose diagonal becomes 0.
+
+    The rest is returned: the deviance less M_00 and a margin for rounding. With 2g't added, that is
+    the ceiling, or the bound of the model that keeps no candidate.
+    """
     matrix = scratch.matrix
+    # By the triangle inequality, no K takes the form above the square of these lengths' sum.
     lengths = sqrt(matrix[count, count])
     for candidate in range(count):
         own = matrix[candidate, candidate]
@@ -97,7 +121,12 @@ def bound_sizes(
     ceiling: float,
     inside: float,
 ) -> None:
-    """Use the form that `split_form` has left. The relaxed fit had `inside` free columns."""
+    """Raise the bounds of the node's open sizes, from the form that `split_form` has left.
+
+    `ceiling` is the bound of the model that keeps no candidate. If any size stays open, the next
+    relaxation is tuned for the one that is nearest to the relaxed fit, which had `inside` free
+    columns in, counting fractions.
+    """
     fixed = stack.facts[level, names.SIZE]
     share_pairs(stack, scratch, level, count, search.control[names.HIGH] - fixed)
     close_sizes(stack, scratch, search, level, count, ceiling)
@@ -109,11 +138,16 @@ def bound_sizes(
 def apply_relaxation(
     data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
 ) -> None:
-    """Bound all the open sizes, none of which may be that of the terms that are in."""
+    """Raise the bounds of all the open sizes of the node at `level`, by the relaxation bound.
+
+    The size of the terms that are in must be closed already. If the means cannot be kept in range
+    within a few attempts, there is no bound, and the next try gets a lower threshold.
+    """
     numbers = stack.numbers[level]
     slot = stack.facts[level, names.DAMPING]
     most = search.control[names.HIGH] - stack.facts[level, names.SIZE]
     m = list_columns(rules, stack, scratch, work, level, names.RELAXED)
+    # No row counts as negligible here. Only the node's damping, in this slot, leaves rows out.
     start_fit(data, rules, work, search, m, 0.0, slot)
     steps = 0
     attempts = 0

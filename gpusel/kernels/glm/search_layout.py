@@ -1,4 +1,10 @@
-"""The arrays of the branch and bound. Bounds and limits are deviances on the merged rows."""
+"""The arrays of the branch and bound for logistic and Poisson models.
+
+A node is the set of models that hold some terms and lack others, and the rest of its terms are
+free. Each open node has a level of the `Stack`. A size is open at a node while its lower bound is
+below its limit, which is the cutoff. Both are deviances on the rows after equal ones are merged.
+The candidates of a node are the free terms that its bounds can do without.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,9 @@
-"""The depth-first search. A node is the set of models that hold some terms and lack others."""
+"""The depth-first branch and bound for logistic and Poisson models.
+
+A node is the set of models that hold some terms and lack others, and `level` is its place on the
+stack. A size is open while the node's bound on its deviance is below the limit. LOW and HIGH are
+the least and the largest open size. The full fit is that of all the terms that are not out.
+"""
 
 from gpusel.kernels.glm import layout
 from gpusel.kernels.glm import search_layout as names
@@ -32,7 +37,12 @@ _EFFORT_OF_A_TERM = 200.0
 def decide_terms(
     rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
 ) -> bool:
-    """Put in the terms that every open size needs, and put out the useless. Was any put in?"""
+    """Decide those free terms of the node at `level` that its bounds leave no choice about.
+
+    A term is put in if no model without it can win at any open size. It is put out if no model with
+    it can, or if it is too wide for the largest open size. That spares a branch for each. Returns
+    whether any term was put in, in which case the node must be visited anew.
+    """
     by_term = stack.by_term[level]
     enough = largest_limit(stack, search, level)
     high = search.control[names.HIGH]
@@ -55,7 +65,12 @@ def decide_terms(
 
 
 def choose_term(stack: Stack, level: int, in_order: bool) -> int:
-    """The free term that matters most to the fits or, `in_order`, the first. Or else NONE."""
+    """The free term on which the node at `level` should branch, or NONE if there is none.
+
+    It is the one with the largest Wald statistics in the full fit and the relaxed fit, since the
+    branch without it is then soon pruned. With `in_order` it is the first free term instead, which
+    settles ties soonest.
+    """
     chosen = NONE
     most = -INF
     for term in range(stack.states.shape[1]):
@@ -72,7 +87,11 @@ def choose_term(stack: Stack, level: int, in_order: bool) -> int:
 
 
 def copy_node(data: Data, stack: Stack, work: Work, level: int) -> None:
-    """Copy a node to the next level."""
+    """Copy the node at `level` to the next level, where it is to become that node's child.
+
+    The child gets its own copy of the rows' damping if there is a slot left for one. Otherwise it
+    shares its parent's.
+    """
     for term in range(stack.states.shape[1]):
         stack.states[level + 1, term] = stack.states[level, term]
     for size in range(stack.bounds.shape[1]):
@@ -97,17 +116,27 @@ def copy_node(data: Data, stack: Stack, work: Work, level: int) -> None:
 def branch(
     data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, level: int, term: int
 ) -> None:
-    """The next level gets the node's models that hold a term, and this one keeps the others."""
+    """Split the node at `level` on a free term.
+
+    The next level gets the models that hold the term, and is searched first. This level keeps the
+    models that lack it.
+    """
     copy_node(data, stack, work, level)
     take_in(rules, stack, level + 1, term)
     check_vetoes(rules, stack, scratch, work, level + 1)
     stack.numbers[level + 1, names.BRANCH_EFFORT] = 0.0
     leave_out(rules, stack, level, term)
+    # Note the effort so far, from which `search_tree` later finds what the branch took.
     stack.numbers[level, names.BRANCH_EFFORT] = work.sums[layout.EFFORT]
 
 
 def wants_full_fit(stack: Stack, search: Search, level: int) -> bool:
-    """Not if it is likely to bound nothing, and the node has room for only one more column."""
+    """Whether the node at `level` should fit all its terms that are not out, for its bounds.
+
+    It need not if its last such fit still holds. Nor is it worth it if that fit separated all the
+    rows, so that a new one is likely to bound nothing, and the node has room for only one more
+    column.
+    """
     if stack.facts[level, names.HAS_FULL_FIT]:
         return False
     room = search.control[names.HIGH] - stack.facts[level, names.SIZE]
@@ -124,11 +153,16 @@ def try_relaxation(
     level: int,
     m: int,
 ) -> None:
-    """Apply the relaxation bound to a node of m columns, unless it is unlikely to repay."""
+    """Apply the relaxation bound to the node at `level`, unless it is unlikely to repay its cost.
+
+    The node has m columns that are not out. The bound cannot prune before there is a limit, or if
+    those columns fit any response. Otherwise `backoff` decides, by the debt that is updated here.
+    """
     has_limit = search.limits[names.LIMIT, search.control[names.LOW]] < INF
     last_branch = in_units(data, m, stack.numbers[level, names.BRANCH_EFFORT])
     can_bound = has_limit and not stack.facts[level, names.FITS_ANYTHING]
     if not (can_bound and tries_relaxation(search, last_branch)):
+        # The relaxed fit of a node further up would mislead the choice of a branch.
         stack.by_term[level, names.RELAXED_WALD, :] = 0.0
         return
     before = work.sums[layout.EFFORT]
@@ -140,7 +174,11 @@ def try_relaxation(
 def visit(
     data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
 ) -> bool:
-    """Work on the deepest node, until it gains terms or branches. False once it is closed."""
+    """Bound the deepest node, at `level`, until it is closed, gains terms or branches.
+
+    Returns False if it is closed, which means that it can hold no more winners. Otherwise the
+    search goes on with this node again, or with its new child.
+    """
     # 1. Close the sizes that its models cannot have, and those that could only lose a tie.
     fixed = stack.facts[level, names.SIZE]
     free_columns = count_columns(rules, stack, level, FREE)
@@ -160,6 +198,7 @@ def visit(
             return False
 
     # 3. The plain bound and the order bound.
+    # The columns before the first term's are the intercept, if there is one.
     m = rules.starts[0] + count_columns(rules, stack, level, IN) + free_columns
     if m > rules.most_columns:
         stack.facts[level, names.FITS_ANYTHING] = True
@@ -190,7 +229,11 @@ def visit(
 
 
 def start(rules: Rules, stack: Stack, scratch: Scratch, work: Work, state: Bytes1) -> None:
-    """Decide the terms of the first level, which are all free, as a subproblem has them."""
+    """Turn the node at level 0, whose terms are all free, into the subproblem `state`.
+
+    `state` has OUT, IN or FREE for each term. Leaving a term out takes its descendants out too. If
+    one of those must be in, no model is valid, and the node is closed.
+    """
     for term in range(len(state)):
         if state[term] == OUT and stack.states[0, term] == FREE:
             leave_out(rules, stack, 0, term)
@@ -212,9 +255,13 @@ def search_tree(
     state: Bytes1,
     budget: float,
 ) -> None:
-    """Search until the stack is empty, the budget of multiplications is spent, or models are due.
+    """Run one slice of the search, until the stack is empty or `budget` multiplications are spent.
 
-    Unless it is empty, `state` is that of a new subproblem, for which the first level is ready.
+    It also returns once the host must score the models that were found: when their array is full,
+    or when enough of them could not lower the limits here.
+
+    `state` is empty to go on with the stack as it is. Otherwise it has OUT, IN or FREE for each
+    term of a new subproblem, for which the host has prepared level 0.
     """
     control = search.control
     if len(state) > 0:
@@ -224,6 +271,7 @@ def search_tree(
         level = control[names.DEPTH] - 1
         if not visit(data, rules, stack, scratch, work, search, level):
             control[names.DEPTH] = level
+            # The parent's branch is finished. Replace the effort at its start by what it took.
             if level > 0:
                 began = stack.numbers[level - 1, names.BRANCH_EFFORT]
                 stack.numbers[level - 1, names.BRANCH_EFFORT] = work.sums[layout.EFFORT] - began

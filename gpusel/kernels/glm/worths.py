@@ -7,6 +7,10 @@ A model that keeps the set K of them has a deviance of at least
 Each pair's 2 M_TL is split between its two terms, and the one that leans less bears more. A term's
 load is its share of the worst pairs that it could be in, and its worth is its amount plus its load.
 No K is then worth more than a knapsack of k columns holds. No leans can make that wrong.
+
+The node is at `level` of the stack, and has `count` candidates, which are the free terms that the
+bound can do without. A candidate's RANK is its number of columns. Its lean is a number that `learn`
+tunes from node to node, and its tilt is that plus its fraction in the relaxed fit.
 """
 
 from gpusel.kernels.glm import search_layout as names
@@ -34,7 +38,15 @@ _MOST_STIFFNESS = 5.0
 
 
 def share_pairs(stack: Stack, scratch: Scratch, level: int, count: int, most: int) -> None:
-    """Split the pairs in `matrix`, whose diagonal is 0. Keep each term's sum and worst shares."""
+    """Split each pair's 2 M_TL between its two candidates, and keep each one's largest shares.
+
+    M is `scratch.matrix`, with 0 on its diagonal. Candidate T bears max(M_TL, 0) × clip(1 + tilt_L
+    − tilt_T, 0, 2). So the one that is less likely to be kept bears more, where it weakens the
+    bound least.
+
+    ALL_PAIRS gets the sum of a candidate's shares, and the rows from WORST_PAIRS its largest,
+    falling. A model adds at most `most` columns, so most − 1 of those are enough.
+    """
     table = scratch.by_candidate
     depth = min(most - 1, MOST_PAIRS)
     for candidate in range(count):
@@ -51,6 +63,7 @@ def share_pairs(stack: Stack, scratch: Scratch, level: int, count: int, most: in
             share = lesser(2.0, greater(0.0, at(table, TILT, other) - own_tilt))
             borne = greater(0.0, load(scratch.matrix, other, k)) * share
             total = total + borne
+            # Insert the share in order: each place keeps the greater, and passes on the lesser.
             for place in range(WORST_PAIRS, WORST_PAIRS + depth):
                 worst = load(table, place, k)
                 store(table, place, k, greater(worst, borne))
@@ -59,7 +72,13 @@ def share_pairs(stack: Stack, scratch: Scratch, level: int, count: int, most: in
 
 
 def set_worths(scratch: Scratch, count: int, keep: int) -> None:
-    """Fill LOAD and WORTH for models that keep up to `keep` columns, and sort `order` by worth."""
+    """Find each candidate's LOAD and WORTH in the models that keep up to `keep` columns.
+
+    A candidate has at most keep − RANK partners there, so its load is the sum of that many of its
+    largest shares of pairs. Beyond the MOST_PAIRS that are known, the last stands in. One that is
+    too wide to fit is worth 0. `scratch.order` is then sorted by KEY, the worth for each column, as
+    the knapsack needs.
+    """
     table = scratch.by_candidate
     for k in range(0, count, LANES):
         partners = float(keep) - load(table, RANK, k)
@@ -80,9 +99,12 @@ def set_worths(scratch: Scratch, count: int, keep: int) -> None:
 
 
 def fill_knapsack(scratch: Scratch, count: int, room: float) -> tuple[float, float, float]:
-    """The most that `room` columns are worth, if a part of a term may be taken.
+    """The most that candidates with `room` columns in all are worth, if a part of one may be taken.
 
-    Also returns the worth for each column of the last that is taken, and of the first that is not.
+    They are taken greedily, in the order of `set_worths`, and no whole terms can be worth more. It
+    also returns the worth for each column of the last candidate that is taken, and of the first
+    that is not taken whole. Both are 0 if room is left over. They tell what forcing a term in or
+    out would cost.
     """
     total = 0.0
     last = 0.0
@@ -101,10 +123,12 @@ def fill_knapsack(scratch: Scratch, count: int, room: float) -> tuple[float, flo
 def close_sizes(
     stack: Stack, scratch: Scratch, search: Search, level: int, count: int, ceiling: float
 ) -> None:
-    """Raise the bounds of the open sizes, and note the terms that those need or cannot use.
+    """Raise each open size's bound to `ceiling` less its knapsack, and note what terms it decides.
 
     Without a term, the knapsack loses at least what it is worth beyond the first that did not fit.
-    With it, the knapsack loses at least what it is worth less than the last that did.
+    With it, the knapsack loses at least what it is worth less than the last that did. If such a
+    loss would close the size, the term is needed there, or useless. NEEDED_UP_TO and USELESS_UP_TO
+    grow to a size only if the same held for all the open sizes below it.
     """
     needed_up_to = stack.by_term[level, names.NEEDED_UP_TO]
     useless_up_to = stack.by_term[level, names.USELESS_UP_TO]
@@ -133,9 +157,12 @@ def close_sizes(
 
 
 def learn(stack: Stack, scratch: Scratch, level: int, count: int, keep: int) -> None:
-    """Prepare the next relaxation, from the worths in models that keep `keep` columns.
+    """Tune each candidate's lean and stiffness, to tighten the next relaxation bound.
 
-    Terms that are worth more than the margin lean more, and so shed load onto the others.
+    It goes by the worths in models that keep `keep` columns. A term that is worth more than those
+    at the knapsack's margin leans more, and so sheds load onto the others. A one-column term with a
+    large load gets more stiffness, which scales its Δ in the relaxed fit. No values can make a
+    bound wrong.
     """
     table = scratch.by_candidate
     by_term = stack.by_term[level]
