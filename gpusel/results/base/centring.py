@@ -43,7 +43,11 @@ class Centring:
     """Why this model has no centred form, if it has none."""
 
     def checked(self, given: Mapping[str, float]) -> dict[str, float]:
-        """Each variable's origin, as given or else a round one. Those at 0 are left out."""
+        """Each variable's origin, for `centred`: the one in `given`, or else a round number.
+
+        Origins of 0 are left out, since they move nothing. It raises if the model has no centred
+        form, or if `given` names a variable that cannot move.
+        """
         if self.refusal:
             raise InputError(self.refusal)
         if not self.design.intercept:
@@ -74,7 +78,12 @@ class Centring:
         return Shift(moves, self._places)
 
     def cancels(self, coefficients: np.ndarray) -> bool:
-        """Whether the raw coefficients, intercept first, would mislead if they were rounded."""
+        """Whether the raw coefficients, intercept first, would mislead if they were rounded.
+
+        They would if the terms, at the columns' means, are far larger than the response's standard
+        deviation. It is False if no variable could take another origin, since the printout then has
+        nothing better to show.
+        """
         if self.refusal or not self.design.intercept or len(coefficients) > _MOST_PRINTED:
             return False
         means = self.factor.x_mean[self.columns]
@@ -100,6 +109,7 @@ class Centring:
 
     @property
     def _searched_about(self) -> Mapping[Node, float]:
+        """The origin that the search took off each variable that lies far from zero."""
         return {} if self.design.shift is None else self.design.shift.origins
 
     @cached_property
@@ -123,7 +133,7 @@ class Centring:
 
     @cached_property
     def _bases(self) -> dict[str, Node]:
-        """By name, in the order of the columns."""
+        """The variables that can take another origin, by name and in the order of the columns."""
         monomials = [monomial for monomial, _ in self._places.values()]
         terms = () if self.design.powers is None else self.design.powers.terms
         free = free_bases(terms, monomials)
@@ -131,6 +141,7 @@ class Centring:
         return {base_name(base): base for base in bases}
 
     def _round_origin(self, base: Node) -> float:
+        """A variable's default origin: the roundest number within a standard deviation of its mean."""
         searched_about = self._searched_about.get(base, 0.0)
         for column, (monomial, _) in self._places.items():
             if monomial == Monomial(((base, 1),), ()):
@@ -150,7 +161,8 @@ class Centrable(FittedModel):
 
     @property
     @abstractmethod
-    def _centring(self) -> Centring: ...
+    def _centring(self) -> Centring:
+        """What knows which of this model's variables can take another origin."""
 
     def centred(self, origins: Mapping[str, float] | None = None) -> Self:
         """The same model, with its coefficients about a round origin within the data.

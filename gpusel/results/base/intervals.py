@@ -22,10 +22,12 @@ KINDS = ("confidence", "prediction")
 
 
 def two_sided_p(t: np.ndarray, df: float) -> np.ndarray:
+    """The two-sided p-value of each t statistic, on `df` degrees of freedom."""
     return np.array([student.two_sided_p(each, df) for each in t.tolist()])
 
 
 def check_level(level: float) -> None:
+    """Refuse a confidence level that does not lie between 0 and 1."""
     if real_number("level", level) >= 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
@@ -46,7 +48,7 @@ def with_limits(table: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
 
 
 def check_covariance_fits(coefficients: int) -> None:
-    """Wide data has far more coefficients than a matrix of them has room for."""
+    """Refuse a covariance matrix of so many coefficients if memory has no room for it."""
     need = 3 * 8 * coefficients**2  # the product, the frame's copy, and room to work
     advice = "`table` has the standard errors, and predict gives intervals."
     check_memory(need, f"The covariance matrix of {coefficients:,} coefficients", advice)
@@ -69,6 +71,9 @@ def error_variances(
     """The error variance of each predicted row, over σ².
 
     `weights` and `new` are the arguments of `predict`, and `labels` are the predicted rows'.
+
+    A prediction interval adds this to the variance of the mean. `fitted_weights` are the weights of
+    the fitted rows, and are used only if those are the rows predicted.
     """
     if weights is None:
         weights = _default_weights(design, factor, new, fitted_weights)
@@ -81,10 +86,16 @@ def error_variances(
 def _default_weights(
     design: Design, factor: Factor, new: Any, fitted_weights: ArrayLike | None
 ) -> np.ndarray | float:
+    """The weights for a prediction interval, if the caller of `predict` gave none.
+
+    A row's error variance is σ² over its weight. If `new` is None, the fitted rows are predicted,
+    and they keep their `fitted_weights`. New rows have the weight 1, unless the fit was weighted.
+    """
     has_own_variances = factor.correlation == "covariance"
     if new is None:
         weights = np.array(fitted_weights)
         if has_own_variances:
+            # A given covariance matrix gives each row a variance of its own as well.
             weights[weights > 0] /= design.correlation.variances  # type: ignore[union-attr]
         return weights
     if has_own_variances:
@@ -118,7 +129,10 @@ def check_request(interval: object, new: object, offset: object) -> None:
 
 
 def new_weights(weights: Any, new: Any, count: int) -> np.ndarray:
-    """The weights of new rows, from one number, one for each row, or a column's name."""
+    """The checked weight of each of the `count` rows that `predict` gives an interval for.
+
+    `weights` is one number, one for each row, or the name of a column of the data `new`.
+    """
     if isinstance(weights, str):
         try:
             weights = new.numbers(weights) if isinstance(new, Frame) else new[weights]

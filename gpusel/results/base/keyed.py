@@ -31,7 +31,11 @@ class Keyed(Mapping[Any, Result]):
         raise NotImplementedError
 
     def _position(self, key: Hashable) -> int:
-        """That of a key. A whole number is a position, unless the keys are a caller's numbers."""
+        """The position of the problem that has this key, or else a KeyError.
+
+        A whole number that is no key counts as a position, as in a list, unless the keys are the
+        caller's own numbers.
+        """
         if key in self._positions:
             return self._positions[key]
         keys = self._keys

@@ -52,11 +52,15 @@ class FittedModel(Printable, ABC):
 
     @property
     @abstractmethod
-    def _data(self) -> FittedData: ...
+    def _data(self) -> FittedData:
+        """The design and the Factor that this model was fitted to."""
 
     @abstractmethod
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
-        """Those of new rows or, if `new` is None, of the fitted ones."""
+        """The predictions for `new` rows or, if that is None, for the fitted ones.
+
+        The arguments are those of `predict`.
+        """
 
     def _measures(self) -> dict[str, float]:
         """What a comparison shows of the number of rows and of how well the model fits."""

@@ -20,6 +20,9 @@ def new_rows(
     take the values that their regression on the ancestors' columns predicts. With "average", that
     also holds for a level or a cell that the coding knows but no fitted row has. That happens in
     one problem of a batch, or where all its rows have the weight 0.
+
+    `terms` are the positions of a model's terms in the design. `new`, `offset` and `unseen` are the
+    arguments of `predict`.
     """
     if unseen not in ("raise", "average", "nan"):
         raise InputError(f"unseen must be 'raise', 'average' or 'nan', not {unseen!r}.")
@@ -57,13 +60,22 @@ class _NewRows:
         return bool(self._column_has_marks[self._place[self._columns([term])]].any())
 
     def may_be_unknown(self, term: int) -> bool:
-        """The fitted rows span any value of a single column that varies and has no parent."""
+        """Whether a new row could have a value of this term that the fitted rows do not span.
+
+        It cannot if the term is a single column that varies and has no parent, so such a term needs
+        no check.
+        """
         item = self._design.terms.items[term]
         is_single = len(item.columns) == 1 and not item.parents
         return not (is_single and self._factor.x_length[item.columns[0]] > 0)
 
     def give_average_effect(self, term: int, also_if_unknown: bool) -> None:
-        """Fill in the term's marked cells and, if asked, those that no fitted row is like."""
+        """In `x`, give the term its average effect in the rows where its level is unseen.
+
+        Its columns there take the values that their regression on the ancestors' columns predicts.
+        The coding has marked the unseen cells. With `also_if_unknown`, a row is also filled in if
+        the fitted rows do not span it, or if an ancestor's level is unseen.
+        """
         factor = self._factor
         own = self._columns([term])
         above = self._columns(self._design.terms.ancestors(term))
@@ -93,6 +105,7 @@ class _NewRows:
         self.x[:, self._place[own]] = np.where(marks, expected, given)
 
     def _columns(self, terms: Sequence[int]) -> np.ndarray:
+        """The design's columns of these terms, as an array of positions."""
         return np.array(self._design.terms.columns(terms), dtype=np.intp)
 
 
@@ -104,5 +117,7 @@ def _lie_outside(root: np.ndarray, z: np.ndarray, sum_weights: float) -> np.ndar
     _, singular_values, directions = np.linalg.svd(root, full_matrices=False)
     spanned = directions[singular_values > RANK_TOLERANCE]
     outside = np.linalg.norm(z - (z @ spanned.T) @ spanned, axis=1)
+    # The size of a cell of a standard column, which keeps the limit above 0 for a row near the
+    # mean.
     typical_cell = sum_weights**-0.5
     return outside > OUTSIDE_SPAN * (np.linalg.norm(z, axis=1) + typical_cell)

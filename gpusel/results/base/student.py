@@ -18,7 +18,7 @@ _MOST_STEPS = 1000
 
 
 def two_sided_p(t: float, df: float) -> float:
-    """P(|T| > |t|)."""
+    """The two-sided p-value P(|T| > |t|), for Student's T on `df` degrees of freedom."""
     if df > _NORMAL_DF:
         return math.erfc(abs(t) / math.sqrt(2))
     return f_p(t * t, 1, df)
@@ -38,6 +38,7 @@ def f_p(f: float, tested: int, df: float) -> float:
     x = 1 / (1 + ratio)
     rest = ratio / (1 + ratio)  # 1 - x, with all its digits
     factor = math.exp(b * math.log(rest) - a * math.log1p(ratio) - _log_beta(a, tested))
+    # This holds if x lies below about the mean, where the fraction converges fast.
     if rest > (b + 1) / (a + b + 2):
         return factor / a * _continued_fraction(a, b, x)
     return 1 - factor / b * _continued_fraction(b, a, rest)
@@ -74,13 +75,18 @@ def _log_beta(a: float, tested: int) -> float:
         first = math.lgamma(a) + math.lgamma(0.5) - math.lgamma(a + 0.5)
     else:
         first_b = 0.5
+        # The asymptotic series of ln B(a, 1/2) for a large a.
         first = math.log(math.pi / a) / 2 + 1 / (8 * a) - 1 / (192 * a**3) + 1 / (640 * a**5)
     steps = (tested - 1) // 2
     return first - math.fsum(math.log1p(a / (first_b + step)) for step in range(steps))
 
 
 def _continued_fraction(a: float, b: float, x: float) -> float:
-    """1 / (1 + d₁ / (1 + d₂ / ...)), by the ratios of successive numerators and denominators."""
+    """The continued fraction of I_x(a, b), which is 1 / (1 + d₁ / (1 + d₂ / ...)).
+
+    By Lentz's method, each step multiplies the value by the ratio of successive numerators and
+    divides it by that of successive denominators, until it no longer changes.
+    """
     numerators = 1.0
     denominators = math.inf
     value = 1.0

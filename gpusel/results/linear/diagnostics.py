@@ -92,14 +92,21 @@ class FitDiagnostics(FitEstimates):
         return plot_fit(ax, kind, rows, self.selection.design.responses[0], self.q)
 
     def _standardised_rows(self, kind: str) -> pd.DataFrame:
-        """`_deletions`, with the columns that the plot `kind` needs too."""
+        """`_deletions`, with the standardised residuals and Cook's distances that plots need.
+
+        `kind` names the plot, only so that a PenalisedFit can say which one it refuses.
+        """
         return self._deletions.assign(
             standardized=self.standardized_residuals.array, cook=self.cooks_distance.array
         )
 
     @cached_property
     def _deletions(self) -> pd.DataFrame:
-        """`_rows`, with the `leverage` and the `scaled` residual that leaving a row out shows."""
+        """`_rows`, with the `leverage` and the `scaled` residual that diagnostics are made from.
+
+        A scaled residual has the variance σ² (1 - leverage). For independent errors it is just the
+        weighted residual.
+        """
         rows = self._rows
         if self.selection.factor.correlation is None:
             return rows.assign(scaled=np.sqrt(rows.weight.array) * rows.residual.array)

@@ -39,7 +39,7 @@ class FitEstimates(ChosenModel, LinearModel):
 
     @property
     def df_t(self) -> int:
-        """Those of t statistics and intervals: `df_residual`, or one less than the clusters."""
+        """The degrees of freedom of t: `df_residual`, or one less than the number of clusters."""
         return self.df_residual if self.sandwich is None else self.sandwich.df
 
     @property
@@ -88,6 +88,7 @@ class FitEstimates(ChosenModel, LinearModel):
 
     @cached_property
     def _members(self) -> list[int]:
+        """The model's terms in the coefficients' order, with any hidden constant in its place."""
         members = np.flatnonzero(self.selection.outcome.models.members[self.row]).tolist()
         return place_constant(
             self.selection.design.terms, members, self.selection.factor, self.size
@@ -95,15 +96,19 @@ class FitEstimates(ChosenModel, LinearModel):
 
     @cached_property
     def _levels(self) -> FirstFactor | None:
+        """Without an intercept, the factor that has a coefficient for every level, if any."""
         return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
 
     @cached_property
     def _solution(self) -> Solution:
+        """The model's fit on the standard scale, solved from the Factor alone."""
         return solve_model(self.selection.factor.to_host(), self.design_columns, self.size, self.k)
 
     @cached_property
     def _estimates(self) -> np.ndarray:
-        if self.selection.factor.correlation is not None:  # the rows are not what was fitted
+        """The values of `coef`, refined on the rows where the Factor alone would lose digits."""
+        # Refinement would fit the rows as they came, but GLS has fitted the whitened ones.
+        if self.selection.factor.correlation is not None:
             return self._by_coefficient(*self._solution.coefficients())
         refined = refinement.coefficients(
             self.selection.design, self.design_columns, self._solution, self.n
@@ -123,12 +128,18 @@ class FitEstimates(ChosenModel, LinearModel):
         """
         solution = self._solution
         inverse = np.pad(solution.inverse, ((0, 0), (1, 0)))
+        # The intercept is the prediction at x = 0.
         of_intercept = solution.zero[0, solution.kept] @ inverse
         of_intercept[0] = np.sqrt(solution.mean_variance)
         return self._by_coefficient(of_intercept, inverse / solution.length[solution.kept, None])
 
     def _inflation(self) -> np.ndarray:
-        """Each variance, over what it would be if the column were orthogonal to the others."""
+        """Each coefficient's variance inflation factor, with NaN for the intercept.
+
+        That is its variance, over what that would be if its column were orthogonal to the others.
+        The columns' lengths must be those of the caller's coding, so a shift of origin is undone
+        first.
+        """
         length = self._solution.length if self._levels is None else self._levels.length
         design = self.selection.design
         if self._shift is not None:
@@ -139,6 +150,7 @@ class FitEstimates(ChosenModel, LinearModel):
         return (lengths(np, self._covariance_root().T) * length) ** 2
 
     def _errors(self) -> np.ndarray:
+        """The coefficients' standard errors: the usual ones, or the sandwich's after `robust`."""
         root = self.sigma * self._covariance_root()
         return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
 
@@ -146,12 +158,16 @@ class FitEstimates(ChosenModel, LinearModel):
         return self.sigma, self.df_t
 
     def _variance(self) -> Variance | None:
+        """What gives the predictions' robust variances, or None if the usual ones apply."""
         if self.sandwich is None:
             return None
         return partial(self.sandwich.prediction_variances, self._solution)
 
     def _model(self, purpose: str) -> whitened.LeastSquares:
-        """For a pass over the rows. `purpose` is named in the error if they are gone."""
+        """This model's numbers, for a function that passes over the rows again.
+
+        It raises if the rows are gone, and that error names the `purpose`.
+        """
         selection = self.selection
         selection.design.rows.check_replay(purpose)
         factor = selection.factor.to_host()

@@ -30,6 +30,7 @@ class GLS(linear_model.GLS):
         super().__init__(endog, exog, whitening.innovations / weights)
 
     def whiten(self, x: np.ndarray) -> np.ndarray:
+        """Weight and whiten the rows of x, which statsmodels asks for before it fits."""
         x = np.asarray(x)
         weighted = x.reshape(len(x), -1) * self._roots
         return self._whitening.whiten(weighted).reshape(x.shape)
@@ -38,14 +39,19 @@ class GLS(linear_model.GLS):
 def to_statsmodels(
     model: LeastSquares, members: Sequence[int], recoding: pd.DataFrame, rss: float
 ) -> "RegressionResultsWrapper":
-    """`members` are the model's terms. `recoding` has a row for each of the Fit's coefficients,
-    which makes it from those of the intercept and the kept columns. An aliased one's is NaN."""
+    """Fit the same model again in statsmodels, and return its results.
+
+    `members` are the model's terms. `recoding` has a row for each of the Fit's coefficients, which
+    makes it from those of the intercept and the kept columns. An aliased one's row is NaN. `rss` is
+    the Fit's own, which statsmodels must reproduce.
+    """
     from gpusel.results.linear.patsy_terms import Recoder, give_terms
 
     design = model.design
     is_estimated = recoding.notna().all(axis=1).to_numpy()
     if not is_estimated.any():
         raise InputError("This model has no coefficient, and statsmodels needs one.")
+    # The columns times this matrix have the Fit's coefficients, in the caller's coding.
     mixing = np.linalg.inv(recoding.to_numpy()[is_estimated])
     kept_columns = model.columns[model.solution.kept]
 
@@ -80,7 +86,11 @@ def to_statsmodels(
 def set_covariance(
     results: "RegressionResultsWrapper", name: str, vcov: np.ndarray, df: int
 ) -> None:
-    """Set what statsmodels' `get_robustcov_results` sets."""
+    """Give statsmodels' results our robust covariance, as its `get_robustcov_results` would.
+
+    `name` is the kind of errors, such as "HC3", and `df` the degrees of freedom of their t
+    statistics.
+    """
     unwrapped = results._results
     unwrapped.cov_type = name
     unwrapped.cov_kwds = {"use_t": True, "description": f"Standard errors are robust ({name})"}

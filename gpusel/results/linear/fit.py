@@ -66,6 +66,7 @@ class Fit(FitInference, FitDiagnostics):
         """
         from gpusel.results.linear import export
 
+        # The recoding is linear, so recoding the identity gives its matrix.
         unit = np.eye(1 + len(self._solution.kept))
         if not self.selection.design.intercept:
             unit = unit[:, 1:]
@@ -80,9 +81,14 @@ class Fit(FitInference, FitDiagnostics):
         return results
 
     def _summary_table(self, level: float) -> pd.DataFrame:
+        """The summary's table of coefficients, with confidence limits at this level."""
         return intervals.with_limits(self.table, self.confint(level))
 
     def _summary_statistics(self, level: float) -> list[str | TextTable]:
+        """What the summary has below its coefficients: statistics, and tests of the whole fit.
+
+        `level` is that of the confidence limits, which one sentence names.
+        """
         names = ["sigma", "r2", "adj_r2", "cp", "aic", "aicc", "bic", "bicc", "ebic"]
         if self.selection.is_given:  # Cp and the extended BIC refer to a search's candidates
             names = [name for name in names if name not in ("cp", "ebic")]
@@ -99,6 +105,7 @@ class Fit(FitInference, FitDiagnostics):
         return parts
 
     def _overall_note(self) -> str:
+        """The summary's sentence on the F test of all the terms, or "" if there is no such test."""
         test = self.overall_test
         if np.isnan(test.F):
             return ""
@@ -108,6 +115,7 @@ class Fit(FitInference, FitDiagnostics):
         )
 
     def _own_notes(self) -> list[str]:
+        """The printout's remarks on the errors, an exact fit, aliased columns and a baseline."""
         notes = self._error_notes()
         if self.exact:
             notes.append(wording.EXACT_FIT)

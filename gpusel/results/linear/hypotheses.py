@@ -50,7 +50,11 @@ class Effects:
     sandwich: Sandwich | None
 
     def of_each_term(self, terms: Sequence[TermColumns]) -> list[FTest]:
-        """Each term after all those that do not contain it, which is R's drop1 or type II."""
+        """The F test of each term, after all the terms that do not contain it.
+
+        These are R's drop1, or the tests of type II. A term that stands alone takes a short cut,
+        which needs no new orthogonalisation.
+        """
         everything = np.arange(len(self.model.columns))
         tests = []
         for term in terms:
@@ -65,17 +69,21 @@ class Effects:
         return tests
 
     def in_sequence(self, terms: Sequence[TermColumns]) -> list[FTest]:
-        """Each term after those before it, which is R's anova or type I."""
+        """The F test of each term after those before it, which is R's anova or type I."""
         if not terms:
             return []
         return [self.test(each) for each in self.added_directions([t.positions for t in terms])]
 
     def overall(self) -> FTest:
-        """All the coefficients but the intercept."""
+        """The F test that all the coefficients but the intercept are 0."""
         return self.test(np.eye(len(self._effects)))
 
     def added_directions(self, steps: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """For each step's columns, the (rank, added) directions beyond the earlier steps'."""
+        """The orthonormal directions that each step adds to the span of the earlier steps.
+
+        A step is an array of positions of the model's columns. Its result is (rank, added), and has
+        no direction for an aliased column.
+        """
         columns = self._columns if self._keeps_parents(steps) else self._raw_columns
         left, adds = orthogonalise(columns[:, np.concatenate(steps)])
         ends = np.cumsum([len(step) for step in steps])
@@ -107,7 +115,11 @@ class Effects:
         return FTest(tested, sum_sq, f, self.df, f_p(f, tested, self.df))
 
     def _robust_wald(self, sandwich: Sandwich, directions: np.ndarray) -> float:
-        """e'V⁻¹e, for the effects e in these directions and their covariance V."""
+        """Wald's statistic e'V⁻¹e, for the effects e in these directions and their covariance V.
+
+        It is NaN if V is singular, as it is where there are more directions than the clusters leave
+        degrees of freedom.
+        """
         if directions.shape[1] > self.df:
             return np.nan
         # The meat's first coordinate is the intercept's.
@@ -125,13 +137,21 @@ class Effects:
         return not in_dependency.any() and not self._is_shifted_parent[positions].any()
 
     def _own_directions(self, positions: np.ndarray) -> np.ndarray:
-        """Those that are orthogonal to all other columns: their rows of the triangle's inverse."""
+        """(rank, columns): the directions that these columns add to all the model's others.
+
+        The columns must stand alone. Their rows of the triangle's inverse are then orthogonal to
+        every other column, and a QR makes those rows orthonormal.
+        """
         solution = self.model.solution
         rows = solution.inverse[np.searchsorted(solution.kept, positions)]
         return np.linalg.qr(rows.T).Q
 
     def _keeps_parents(self, steps: Sequence[np.ndarray]) -> bool:
-        """Whether each step's model has its powers' parents, so that their origin is immaterial."""
+        """Whether each step's model has its powers' parents, so that their origin is immaterial.
+
+        Each step holds the positions of some columns, and its model has the earlier steps' too. If
+        a parent is missing, the tests must use the powers about zero.
+        """
         if self.model.design.shift is None:
             return True
         terms = self.model.design.terms
@@ -146,13 +166,18 @@ class Effects:
 
     @cached_property
     def _owners(self) -> np.ndarray:
-        """The term of each column."""
+        """The design's term that each of the model's columns belongs to."""
         terms = self.model.design.terms
         owner = {column: t for t, term in enumerate(terms.items) for column in term.columns}
         return np.array([owner[column] for column in self.model.columns.tolist()], dtype=np.intp)
 
     @cached_property
     def _is_shifted_parent(self) -> np.ndarray:
+        """For each of the model's columns, whether its term is a parent of another in the model.
+
+        It is all False unless the search shifted some origins, since only then does dropping a
+        parent change what the powers mean.
+        """
         design = self.model.design
         if design.shift is None:
             return np.zeros(len(self.model.columns), dtype=bool)
@@ -162,30 +187,39 @@ class Effects:
 
     @cached_property
     def _root(self) -> np.ndarray:
-        """(the Factor's rows, columns), with 0 for a constant column."""
+        """(the Factor's rows, columns): the model's part of the Factor, with 0 if constant."""
         factor = self.model.factor
         columns = self.model.columns
         return np.where(factor.x_length[columns] > 0, factor.root[:, columns], 0.0)
 
     @cached_property
     def _basis(self) -> np.ndarray:
-        """(the Factor's rows, rank): the orthonormal directions."""
+        """(the Factor's rows, rank): the orthonormal directions that span the model."""
         solution = self.model.solution
         return (self._root / solution.length)[:, solution.kept] @ solution.inverse
 
     @cached_property
     def _effects(self) -> np.ndarray:
+        """(rank,): the response's component along each of the orthonormal directions."""
         return self.model.factor.qty[:, 0] @ self._basis
 
     @cached_property
     def _columns(self) -> np.ndarray:
-        """(rank, columns): the standard columns along the directions."""
+        """(rank, columns): the standard columns, as components along the directions.
+
+        A column that lies far from zero is shortened by `rank_lengths`, as in the search, so
+        that its rounding does not count as a direction of its own.
+        """
         standard = self._root / self.model.solution.length
         return self._basis.T @ standard * rank_lengths(self.model.factor)[:, self.model.columns]
 
     @cached_property
     def _raw_columns(self) -> np.ndarray:
-        """Likewise, for powers about zero. The search made them about another origin."""
+        """(rank, columns): as `_columns`, but with the powers taken about zero.
+
+        The search made them about another origin, which would change a test of a model that lacks
+        their parents.
+        """
         shift = self.model.design.shift
         assert shift is not None
         raw = shift.raw_root(self.model.columns.tolist(), self._basis.T @ self._root)
@@ -194,5 +228,6 @@ class Effects:
 
 
 def anova_frame(terms: Sequence[TermColumns], tests: Sequence[FTest]) -> pd.DataFrame:
+    """The table of `Fit.anova`, with a row for each term and its test."""
     names = pd.Index([term.name for term in terms], name="term")
     return pd.DataFrame(tests, names, FTest._fields).drop(columns="df_denominator")

@@ -151,6 +151,7 @@ class FitInference(FitEstimates):
 
     @cached_property
     def _effects(self) -> Effects:
+        """The model's effects, from which all its F tests are made."""
         factor = self.selection.factor.to_host()
         model = whitened.LeastSquares(
             self.selection.design, factor, self.design_columns, self._solution
@@ -158,7 +159,7 @@ class FitInference(FitEstimates):
         return Effects(model, np.nan if self.exact else self.sigma, self.df_t, self.sandwich)
 
     def _error_notes(self) -> list[str]:
-        """What is assumed of the errors, unless they are independent and equal."""
+        """The sentences that say if the errors are correlated, or the standard errors robust."""
         notes = wording.correlation_notes(self.selection.factor.correlation)
         if self.sandwich is not None:
             notes.append(f"Standard errors are robust: {self.sandwich.name}.")

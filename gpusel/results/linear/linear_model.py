@@ -44,7 +44,8 @@ class LinearModel(centring.Centrable):
 
     @property
     @abstractmethod
-    def _solution(self) -> Solution: ...
+    def _solution(self) -> Solution:
+        """The fit of the model's columns on the standard scale, which predicts rows."""
 
     @property
     @abstractmethod
@@ -114,6 +115,7 @@ class LinearModel(centring.Centrable):
         return FittedData(self.selection.design, self.selection.factor)
 
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
+        """The predictions for `new` rows or else the fitted ones, with the arguments of `predict`."""
         if new is None:
             values = self._rows["fitted"].rename("fit").copy()
             return Predictions(values, partial(self._uncertainty, None))
@@ -121,7 +123,7 @@ class LinearModel(centring.Centrable):
         return Predictions(values, partial(self._uncertainty, standard_rows))
 
     def _uncertainty(self, standard_rows: Array | None) -> Uncertainty:
-        """That of the predictions for these rows, or else for the fitted ones."""
+        """What the intervals need, for these standard rows or, if None, for the fitted ones."""
         weights = self._rows["weight"] if standard_rows is None else None
         sigma, df = self._sigma_and_df()
         return Uncertainty(self._variances(standard_rows), self._t_scale * sigma, df, weights)
@@ -139,6 +141,11 @@ class LinearModel(centring.Centrable):
         return self._centring.shift_from(self.origins)
 
     def _labels(self) -> pd.Index:
+        """The coefficients' names, with any intercept first.
+
+        Without an intercept, the hidden constant is named after the first level that it stands for,
+        or else is called the baseline.
+        """
         design = self.selection.design
         names = [design.terms.column_names[column] for column in self.design_columns]
         if self._levels is not None:
@@ -179,13 +186,20 @@ class LinearModel(centring.Centrable):
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
+        """Each fitted row's value, residual, leverage, weight and variance, by a pass over the
+        data.
+        """
         design = self.selection.design
         design.rows.check_replay("residuals and fitted values")
         values = row_statistics.row_statistics(design, self.design_columns, self._solution)
         return pd.DataFrame(values.T, index=design.rows.labels(), columns=row_statistics.COLUMNS)
 
     def _predict_new(self, new: Any, offset: Any, unseen: str) -> tuple[pd.Series, Array]:
-        """The predictions, and the standard rows on the back end."""
+        """The predictions for new rows, and those rows on the standard scale, for intervals.
+
+        The arguments are those of `predict`. A row that the model cannot estimate gets NaN, with a
+        warning.
+        """
         design, factor = self._data
         backend = design.backend
         encoded = new_rows(design, factor, new, self._members, offset, unseen)
@@ -205,7 +219,11 @@ class LinearModel(centring.Centrable):
         return pd.Series(values, index=encoded.labels, name="fit"), z
 
     def _variances(self, z: Array | None) -> np.ndarray:
-        """Those of the predictions for standard rows, or else the fitted ones, over σ²."""
+        """The variances, over σ², of the predictions for standard rows z, or else the fitted rows.
+
+        Least squares has them from its Solution. Robust errors and averages bring a function of
+        their own, which for the fitted rows takes another pass over the data.
+        """
         design = self.selection.design
         variance = self._variance()
         backend = design.backend
@@ -223,4 +241,5 @@ class LinearModel(centring.Centrable):
 def _variances_of_slab(
     variance: Variance, fit: Solution, backend: Backend, slab: Block
 ) -> np.ndarray:
+    """The variances, over σ², of the predictions for one slab of the fitted rows."""
     return variance(fit.standardise(backend.to_host(slab.x)))

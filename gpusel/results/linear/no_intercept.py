@@ -25,8 +25,11 @@ class FirstFactor(NamedTuple):
     """Of all the model's columns, as `lm` codes them."""
 
     def recode(self, values: np.ndarray) -> np.ndarray:
-        """From the constant and the differences from it, along the first axis, to each level's
-        own value. A level without rows has none."""
+        """Turn the search's coefficients into one for each level, as `lm` has them.
+
+        Along its first axis, `values` has the constant at `first`, and the other levels'
+        differences from it at `others`. A level without rows gets NaN.
+        """
         values = values.copy()
         own = np.r_[self.first, self.others]
         values[own] = np.nan_to_num(values[own])
@@ -36,7 +39,12 @@ class FirstFactor(NamedTuple):
 
 
 def place_constant(terms: Terms, members: list[int], factor: Factor, size: int) -> list[int]:
-    """A model's terms, with the constant before its first factor, or gone if they span it."""
+    """A model's terms in the order of its coefficients, with the hidden constant in place.
+
+    The constant goes just before the first factor, whose first level it will stand for. If there is
+    no such factor, it goes first, or is left out if the other terms alone reach the model's rank
+    `size`.
+    """
     if terms.constant not in members:
         return members
     others = [term for term in members if term != terms.constant]
@@ -51,7 +59,10 @@ def place_constant(terms: Terms, members: list[int], factor: Factor, size: int) 
 
 
 def first_factor(terms: Terms, columns: np.ndarray, factor: Factor) -> FirstFactor | None:
-    """That of the model with these of the design's columns, if it has the hidden constant."""
+    """The factor that gets a coefficient for every level, in a model without an intercept.
+
+    `columns` are the model's, among the design's. It is None if the model has no such factor.
+    """
     if terms.constant is None:
         return None
     place = {column: position for position, column in enumerate(columns.tolist())}

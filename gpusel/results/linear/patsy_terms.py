@@ -29,7 +29,10 @@ class Recoder(NamedTuple):
     """statsmodels' columns are any intercept and those columns, times this square matrix."""
 
     def recode(self, new: Any, wanted: np.ndarray) -> pd.DataFrame:
-        """statsmodels' columns at the positions `wanted`. Only the terms in them are coded."""
+        """statsmodels' columns at the positions `wanted`, for the rows of the data `new`.
+
+        Only the terms that those columns are made of are coded, so `new` needs no others.
+        """
         design = self.design
         terms = design.terms
         mixing = self.mixing[:, wanted]
@@ -63,6 +66,7 @@ class _Factor:
         return self.label
 
     def eval(self, state: object, data: Any) -> pd.DataFrame:
+        """This term's columns for new data. patsy calls it to predict, and `state` is not needed."""
         return self.recoder.recode(data, self.positions)
 
 
@@ -81,6 +85,7 @@ class _DataWithTerms(PandasData):
 
     @property
     def model_spec(self) -> patsy.DesignInfo:
+        """patsy's description of the model: which columns each term has, and what it contains."""
         codings = {}
         if self.has_intercept:
             codings[patsy.INTERCEPT] = [patsy.SubtermInfo([], {}, 1)]
@@ -98,16 +103,24 @@ class _DataWithTerms(PandasData):
 def give_terms(
     theirs: Model, recoder: Recoder, members: Sequence[int], is_estimated: np.ndarray
 ) -> None:
-    """Make `theirs` a model with a formula. It has those coefficients that are estimated."""
+    """Tell the statsmodels model `theirs` its terms, as if it had been made from a formula.
+
+    `members` are the model's terms in the design. `is_estimated` marks those of the Fit's
+    coefficients that are not aliased, which are the only ones that `theirs` has.
+    """
     design = recoder.design
-    first = int(design.intercept)
+    n_intercepts = int(design.intercept)
     their_position = np.cumsum(is_estimated) - 1
     terms = term_columns(design, members)
-    held = [place for place, term in enumerate(terms) if is_estimated[first + term.positions].any()]
+    held = [
+        place
+        for place, term in enumerate(terms)
+        if is_estimated[n_intercepts + term.positions].any()
+    ]
     factors = []
     for place in held:
         term = terms[place]
-        coefficients = first + term.positions
+        coefficients = n_intercepts + term.positions
         positions = their_position[coefficients[is_estimated[coefficients]]]
         containers = [held.index(other) for other in term.containers if other in held]
         factors.append(_Factor(term.name, positions, containers, recoder))

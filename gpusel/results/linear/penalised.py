@@ -49,13 +49,15 @@ class PenalisedFit(Fit):
 
     @cached_property
     def _estimates(self) -> np.ndarray:
-        """They solve no least-squares problem, so they are not refined on the rows."""
+        """The values of `coef`. They solve no least-squares problem, so they are not refined."""
         return self._by_coefficient(*self._solution.coefficients())
 
     def _statistic(self, name: Criterion) -> float:
+        """The penalised RSS, or NaN for any other statistic, since those assume least squares."""
         return super()._statistic(name) if name == "rss" else np.nan
 
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
+        """The predictions of a Fit, except that asking for their intervals raises."""
         values = super()._predictions(new, offset, unseen).values
         return Predictions(values, lambda: refuse_when_penalised("interval"))
 

@@ -25,7 +25,11 @@ _STEPS = 2
 def coefficients(
     design: Design, columns: np.ndarray, solution: Solution, n: int
 ) -> tuple[float, np.ndarray]:
-    """A least-squares model's intercept and kept columns' coefficients, refined if that pays."""
+    """A least-squares model's intercept and kept columns' coefficients, refined if that pays.
+
+    `columns` are the model's among the design's, and `n` is the number of rows. The QR's own
+    coefficients are returned if the data is large or gone, or if they are accurate already.
+    """
     if n * len(design.terms.column_names) > _MOST_CELLS or not _gains_digits(solution):
         return solution.coefficients()
     try:
@@ -38,7 +42,11 @@ def coefficients(
 
 
 def _gains_digits(solution: Solution) -> bool:
-    """Whether columns are collinear, or the intercept is the small difference of large means."""
+    """Whether refinement would improve these coefficients.
+
+    It would if the columns are collinear, or if the intercept is the small difference of large
+    means, but not if they are so collinear that the steps would diverge.
+    """
     inflation = (solution.inverse**2).sum()  # the sum of the VIFs
     intercept, _ = solution.coefficients()
     cancels = abs(solution.y_origin) > _LEAST_LOSS * abs(intercept)
@@ -48,7 +56,11 @@ def _gains_digits(solution: Solution) -> bool:
 def _refine(
     solution: Solution, x: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """`x` is (rows, kept columns), and `y` and `weights` have a value for each row."""
+    """The intercept and the slopes of `solution`, corrected by a few steps on the rows.
+
+    Each step computes the residuals in twice the precision, and fits them with the QR's triangle.
+    `x` is (rows, kept columns), and `y` and `weights` have a value for each row.
+    """
     # Dividing by a power of 2 changes no digit, and keeps the products from overflowing.
     x_unit = _power_of_two(np.abs(x).max(axis=0))
     y_unit = _power_of_two(np.abs(y).max())
@@ -89,6 +101,7 @@ def _column_products(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 
 def _power_of_two(values: np.ndarray) -> np.ndarray:
+    """The next power of 2 above each value, as a unit that divides without rounding."""
     return np.ldexp(1.0, np.frexp(values)[1])
 
 
@@ -104,14 +117,14 @@ def _subtract_product(start: np.ndarray, matrix: np.ndarray, vector: np.ndarray)
 
 
 def _exact_sum(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rounded sum and its rounding error (Knuth)."""
+    """a + b as it is rounded, and the error that makes it exact (Knuth's two-sum)."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
 
 
 def _exact_product(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rounded product and its rounding error (Dekker)."""
+    """a * b as it is rounded, and the error that makes it exact (Dekker's two-product)."""
     product = a * b
     a_high, a_low = _halves(a)
     b_high, b_low = _halves(b)
@@ -119,7 +132,10 @@ def _exact_product(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two parts of at most 26 bits each, whose products with such parts are exact (Veltkamp)."""
+    """Split each value into a high and a low part, by Veltkamp's method.
+
+    The parts have at most 26 bits each, so `_exact_product` can multiply them without rounding.
+    """
     spread = values * (2.0**27 + 1)
     high = spread - (spread - values)
     return high, values - high

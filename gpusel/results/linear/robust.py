@@ -60,13 +60,18 @@ class Sandwich(NamedTuple):
     """Only the meat of two-way clusters, being a difference, can have negative eigenvalues."""
 
     def covariance(self, combinations: np.ndarray) -> np.ndarray:
+        """The covariance matrix, over σ², of the combinations in the rows of this array."""
         matrix = _cross((combinations @ self.root).T)
         if self.negative is None:
             return matrix
         return matrix - _cross((combinations @ self.negative).T)
 
     def errors(self, combinations: np.ndarray) -> np.ndarray:
-        """Their standard errors. Where the negative part would leave none, it is left out."""
+        """The standard error, over σ, of the combination in each row of this array.
+
+        If the meat's negative part would leave a combination no variance, that part is left out for
+        it.
+        """
         errors = lengths(np, (combinations @ self.root).T)
         if self.negative is None:
             return errors
@@ -76,7 +81,7 @@ class Sandwich(NamedTuple):
         return errors * np.sqrt(np.where(share_left > 0, share_left, 1.0))
 
     def prediction_variances(self, solution: Solution, z: np.ndarray) -> np.ndarray:
-        """Those of the predictions for standard rows, over σ²."""
+        """The robust variances, over σ², of the predictions for the standard rows z."""
         return self.errors(whitened.basis(solution, z)) ** 2
 
 
@@ -98,7 +103,11 @@ class WeightedModel(Protocol):
 def make_sandwich(
     model: WeightedModel, sigma: float, coefficients: np.ndarray, options: RobustOptions
 ) -> Sandwich:
-    """`coefficients` has a row for each, in the orthonormal coordinates."""
+    """The Sandwich that the `options` of `robust` ask for: by clusters, by lags or by rows.
+
+    `sigma` is the model's residual standard error. `coefficients` has a row for each coefficient,
+    in the orthonormal coordinates. Two-way clusters need it, to check that no variance is negative.
+    """
     kind = _checked_kind(options)
     n = int(model.factor.n)
     df = n - model.design.intercept - len(model.solution.kept)
@@ -106,6 +115,7 @@ def make_sandwich(
     if options.cluster is not None:
         meats, counts = _by_clusters(model, options.cluster, sigma, power)
         if kind == "HC1":
+            # HC1 corrects for the degrees of freedom that the fit has used.
             meats = [meat * (n - 1) / df for meat in meats]
         name = f"{kind}, in {' by '.join(f'{count:,}' for count in counts)} clusters"
         if len(counts) == 2:
@@ -128,6 +138,7 @@ def make_sandwich(
 
 
 def _checked_kind(options: RobustOptions) -> str:
+    """The kind of errors in upper case, or its default. It refuses options that conflict."""
     kind = options.kind
     if kind is None:
         kind = "HC3" if options.lags is None else "HC0"
@@ -149,7 +160,11 @@ def positive_root(meat: np.ndarray) -> np.ndarray:
 
 
 def _of_two_ways(name: str, meats: list[np.ndarray], df: int, coefficients: np.ndarray) -> Sandwich:
-    """From the meats of each way and of their cells."""
+    """The Sandwich of two-way clusters, from the `meats` of each way and then of their cells.
+
+    `name` and `df` are the Sandwich's. `coefficients` is as in `make_sandwich`: if one of them
+    would get a negative variance, the cells' meat is not taken off.
+    """
     both_ways = meats[0] + meats[1]
     meat = both_ways - meats[2]
     root = positive_root(meat)
@@ -166,7 +181,11 @@ def _of_two_ways(name: str, meats: list[np.ndarray], df: int, coefficients: np.n
 def _by_clusters(
     model: WeightedModel, cluster: Any, sigma: float, power: float
 ) -> tuple[list[np.ndarray], list[int]]:
-    """The meat of each way and then of their cells; and the number of clusters in each way."""
+    """The meats of the clusters, and the number of clusters in each way.
+
+    `cluster` is the argument of `robust`. One way has one meat. Two ways have one each, and a third
+    for the cells in which they cross.
+    """
     rows, counted = model.rows()
     groupings = cluster_codes(model.design, cluster, counted)
     counts = [int(codes.max()) + 1 for codes in groupings]
@@ -180,7 +199,10 @@ def _by_clusters(
 def _by_lags(
     model: WeightedModel, options: RobustOptions, sigma: float, power: float
 ) -> tuple[np.ndarray, str]:
-    """Newey and West's meat, and its description."""
+    """Newey and West's meat, and the words that describe it in the printout.
+
+    The rows are ordered by the `time` and `series` of the options, or else as the design has them.
+    """
     lags = whole_number("lags", options.lags, 0)
     if lags >= int(model.factor.n):
         raise InputError(f"lags must be less than the number of rows, {int(model.factor.n):,}.")
@@ -198,6 +220,7 @@ def _by_lags(
 
 
 def _cross(scores: np.ndarray) -> np.ndarray:
+    """The cross-product of some (scores, coordinates), which is their part of a meat."""
     return scores.T @ scores
 
 
@@ -218,6 +241,7 @@ def _meat(
 
 
 def _unclustered(rows: np.ndarray, sigma: float, power: float) -> np.ndarray:
+    """The meat of rows whose errors are independent, so that each row is one score."""
     return _cross(_scores(rows, sigma, power)) + _of_full_leverage(rows, power)
 
 
@@ -230,11 +254,16 @@ def _of_full_leverage(rows: np.ndarray, power: float) -> np.ndarray | float:
 
 
 def _leverages(basis: np.ndarray) -> np.ndarray:
+    """Each row's leverage, which is its squared length in the orthonormal columns."""
     return np.einsum("ij,ij->i", basis, basis)
 
 
 def _inflation(leverage: np.ndarray, power: float) -> np.ndarray:
-    """What each residual is multiplied by. Where the leverage is 1 it is 0, and stays so."""
+    """What each residual is multiplied by, which is 1 - leverage to the power -`power`.
+
+    Where the leverage is 1, HC2 and HC3 get 0 in place of a division by 0. `_of_full_leverage` adds
+    those rows' part.
+    """
     return np.where(leverage > FULL_LEVERAGE, np.inf, 1 - leverage) ** -power
 
 
@@ -246,7 +275,12 @@ def _scores(rows: np.ndarray, sigma: float, power: float) -> np.ndarray:
 
 
 def _clustered(rows: np.ndarray, codes: np.ndarray, sigma: float, power: float) -> np.ndarray:
-    """The meat of clusters. `codes` has each row's, counting from 0."""
+    """The meat of one way of clusters.
+
+    `codes` has each row's cluster, counting from 0. HC0 and HC1 sum the scores of each of the G
+    clusters, and take the usual factor G / (G - 1). HC2 and HC3 need an SVD of each cluster, so
+    clusters of one size are stacked.
+    """
     by_cluster = rows[np.argsort(codes, kind="stable")]
     sizes = np.bincount(codes)
     starts = sizes.cumsum() - sizes
@@ -276,7 +310,10 @@ def _of_equal_clusters(clusters: np.ndarray, sigma: float, power: float) -> np.n
 
 
 def _newey_west(scores: np.ndarray, timeline: Timeline, lags: int) -> np.ndarray:
-    """The cross-product of the scores' sums over every window of lags + 1 steps, over that width.
+    """Newey and West's meat, from each row's scores and the rows' order in time.
+
+    It is the cross-product of the scores' sums over every window of lags + 1 steps, divided by that
+    width.
 
     Two rows at the distance d share lags + 1 - d windows, which is Bartlett's weight.
     """
@@ -289,6 +326,6 @@ def _newey_west(scores: np.ndarray, timeline: Timeline, lags: int) -> np.ndarray
     # A window's sum changes only where a row enters it or leaves it.
     changes = np.union1d(steps, steps + width)
     entered = np.searchsorted(steps, changes[:-1], side="right")
-    left = np.searchsorted(steps + width, changes[:-1], side="right")
-    sums = totals[entered] - totals[left]
+    departed = np.searchsorted(steps + width, changes[:-1], side="right")
+    sums = totals[entered] - totals[departed]
     return _cross(sums * np.sqrt(np.diff(changes) / width)[:, None])

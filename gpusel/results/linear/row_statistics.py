@@ -34,7 +34,7 @@ class HostRows(NamedTuple):
 
 
 def row_statistics(design: Design, columns: np.ndarray, solution: Solution) -> np.ndarray:
-    """(COLUMNS, rows), on the host."""
+    """(COLUMNS, rows): each statistic that `COLUMNS` names, for every row, on the host."""
     return np.hstack(map_slabs(design, columns, partial(_statistics, solution, design.backend)))
 
 
@@ -44,6 +44,7 @@ def press(design: Design, columns: np.ndarray, solution: Solution) -> float:
 
 
 def gathered(design: Design, columns: np.ndarray) -> HostRows:
+    """A copy on the host of these columns of all the rows, with their response and weights."""
     parts = map_slabs(design, columns, partial(_on_host, design.backend))
     return HostRows(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -67,15 +68,18 @@ def slabs(block: Block, columns: np.ndarray, backend: Backend) -> Iterator[Block
 def _map(
     function: Callable[[Block], Result], columns: np.ndarray, backend: Backend, block: Block
 ) -> list[Result]:
+    """The function's result for each slab of one block, which is a task of `map_slabs`."""
     return [function(slab) for slab in slabs(block, columns, backend)]
 
 
 def _on_host(backend: Backend, slab: Block) -> HostRows:
+    """One slab's part of `gathered`. Without weights, each row gets the weight 1."""
     weights = np.ones(len(slab.x)) if slab.weights is None else backend.to_host(slab.weights)
     return HostRows(backend.to_host(slab.x), backend.to_host(slab.target[:, 0]), weights)
 
 
 def _statistics(solution: Solution, backend: Backend, slab: Block) -> np.ndarray:
+    """(COLUMNS, rows): each statistic that `COLUMNS` names, for one slab, on the host."""
     xp = backend.xp
     solution = solution.on(backend)
     z = solution.standardise(slab.x)
@@ -95,6 +99,7 @@ def _statistics(solution: Solution, backend: Backend, slab: Block) -> np.ndarray
 
 
 def _press(solution: Solution, backend: Backend, slab: Block) -> float:
+    """One slab's weighted sum of squared leave-one-out errors; infinite if a leverage is 1."""
     _, residual, leverage, weight, _ = _statistics(solution, backend, slab)
     if (leverage == 1).any():  # the other rows say nothing about this one
         return np.inf

@@ -24,7 +24,12 @@ _FIRST_REACH = 8.0  # standard errors
 def selective_table(
     fit: FitEstimates, level: float, sigma2: float | None, effort: Effort
 ) -> pd.DataFrame:
-    """What `Fit.selective` returns."""
+    """The table of `Fit.selective`: each coefficient's estimate, p-value and limits.
+
+    For each coefficient in turn, the response is moved along the line that changes only that
+    estimate, to find where another model would have won. `level` is the limits' confidence, and
+    `sigma2` is the error variance if the caller knows it.
+    """
     selection = fit.selection
     factor = selection.factor.to_host()
     ceiling = _ceiling(fit)
@@ -88,6 +93,9 @@ def _along(line: Line, t: float, df: float, level: float) -> tuple[float, float,
     The line has the values that the estimate might have had, and t is the one that it has. The
     line is searched for where another model would have won, until its unsearched pieces are too
     improbable to change the results.
+
+    `t` is the estimate over its standard error, so a true value of 0 lies at -t. `df` are the
+    degrees of freedom of σ, and `level` is the limits' confidence.
     """
     line.search(-_FIRST_REACH, _FIRST_REACH)
     while True:
@@ -136,7 +144,11 @@ def _check_is_winner(fit: FitEstimates) -> None:
 
 
 def _noise(fit: FitEstimates, sigma2: float | None) -> tuple[float, float]:
-    """σ and its degrees of freedom. The winner's own σ would be too small, for having won."""
+    """The errors' σ and its degrees of freedom, which are infinite if σ is known.
+
+    It comes from `sigma2`, or else from the search's own, which by default is that of the model of
+    all terms. The winner's σ would be too small, for having won.
+    """
     problem = fit.selection.problem
     if sigma2 is not None:
         return real_number("sigma2", sigma2) ** 0.5, np.inf
@@ -146,6 +158,7 @@ def _noise(fit: FitEstimates, sigma2: float | None) -> tuple[float, float]:
             "selective needs the error variance, and the model of all candidates leaves nothing "
             "to estimate it from. Give sigma2."
         )
+    # The search does not record whether its sigma2 was given, so it is compared with the estimate.
     of_all_terms = make_problem(fit.selection.factor, problem.terms).scale.sigma2
     was_given = not abs(of_all_terms - scale.sigma2) <= CONVERGED * of_all_terms
     df = np.inf if was_given else float(scale.df(problem.full_size))

@@ -22,7 +22,10 @@ def log_tail(z: np.ndarray, df: float) -> np.ndarray:
 
 
 def _log_far_tail(z: np.ndarray, df: float) -> np.ndarray:
-    """By the incomplete beta function's hypergeometric series, whose terms fall by about 1 / z²."""
+    """ln P(T > z) for z so large that the probability itself underflows.
+
+    It sums the incomplete beta function's hypergeometric series, whose terms fall by about 1 / z².
+    """
     half = df / 2
     ratio = df / z**2
     order = np.arange(_SERIES_TERMS)[:, None]
@@ -60,30 +63,39 @@ class Truncated:
         self.n_below = int(is_below.sum()) + 1
 
     def log_sides(self, mean: float) -> np.ndarray:
-        """ln of the probabilities of a smaller estimate, and of a larger one."""
+        """ln of the probabilities of a smaller and of a larger estimate, given the true `mean`.
+
+        Only values outside the gaps count, and the two are not scaled to add up to 1.
+        """
         return np.logaddexp.reduceat(log_masses(self.pieces - mean, self.df), [0, self.n_below])
 
     def log_odds(self, mean: float) -> float:
+        """The log odds of a smaller estimate against a larger one, given the true `mean`."""
         smaller, larger = self.log_sides(mean)
         return smaller - larger
 
     def matter(self, pieces: np.ndarray, mean: float) -> np.ndarray:
-        """Which of these intervals would change the odds if they were gaps too."""
+        """Which of the (intervals, 2) `pieces` would change `log_odds(mean)` if they were gaps too.
+
+        The others are too improbable to be worth a search.
+        """
         smaller, larger = self.log_sides(mean)
         own_side = np.where(pieces.sum(axis=1) > 0, larger, smaller)
         return log_masses(pieces - mean, self.df) > own_side + np.log(_NEGLIGIBLE)
 
     def p_value(self, mean: float) -> float:
-        """Two-sided."""
+        """The two-sided p-value of the hypothesis that the true value is `mean`."""
         return 2 * special.expit(-abs(self.log_odds(mean)))
 
     def interval(self, level: float) -> tuple[float, float]:
-        """The means that a test at this level does not reject."""
-        odds = special.logit((1 + level) / 2)
-        return self._mean_at(odds), self._mean_at(-odds)
+        """The confidence limits: the range of the means that a test at this level does not reject."""
+        log_odds = special.logit((1 + level) / 2)
+        return self._mean_at(log_odds), self._mean_at(-log_odds)
 
     def _mean_at(self, odds: float) -> float:
-        """The mean that gives these log-odds, which fall as the mean rises.
+        """The mean at which `log_odds` has the value `odds`.
+
+        The log odds fall as the mean rises.
 
         No gap reaches to infinity, so doubling the distance brackets it in the end.
         """

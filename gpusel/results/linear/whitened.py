@@ -30,7 +30,10 @@ class LeastSquares(NamedTuple):
     solution: Solution
 
     def whitening(self, counted: np.ndarray) -> "Whitening | None":
-        """That of the rows marked as `counted`, or None if the errors are independent."""
+        """What makes the errors of the `counted` rows independent, or None if they are already.
+
+        `counted` is a mask of the rows with positive weight.
+        """
         if self.factor.ar1 is None:
             return self.design.correlation
         from gpusel.inputs.design.correlation import Autoregression
@@ -52,13 +55,20 @@ class LeastSquares(NamedTuple):
 
 
 def basis(solution: Solution, z: np.ndarray) -> np.ndarray:
-    """Standard rows along the model's orthonormal columns. Without an intercept, the first is 0."""
+    """(rows, 1 + rank): the standard rows z, along the model's orthonormal columns.
+
+    The first column belongs to the intercept, and is 0 if there is none.
+    """
     constant = np.full(len(z), solution.mean_variance**0.5)
     return np.column_stack([constant, z[:, solution.kept] @ solution.inverse])
 
 
 def of_slab(solution: Solution, backend: Backend, slab: Block) -> tuple[np.ndarray, np.ndarray]:
-    """A part of `LeastSquares.rows`, before any whitening."""
+    """One slab's part of `LeastSquares.rows`, weighted but not yet whitened.
+
+    It gives the rows of positive weight, with their residuals last, and a mask of which rows those
+    are.
+    """
     z = solution.standardise(backend.to_host(slab.x))
     residual = (backend.to_host(slab.target[:, 0]) - solution.y_origin) - solution.explained(z)
     weights = np.ones(len(z)) if slab.weights is None else backend.to_host(slab.weights)
@@ -86,7 +96,10 @@ def deletions(model: LeastSquares) -> tuple[np.ndarray, np.ndarray]:
 
 
 def durbin_watson(model: LeastSquares) -> float:
-    """The squared differences of neighbouring residuals, over the squared residuals."""
+    """The squared differences of neighbouring residuals, over the squared residuals.
+
+    With AR(1) errors, the neighbours are those in time, and within one series.
+    """
     rows, counted = model.rows()
     residuals = rows[:, -1] / abs(rows[:, -1]).max()  # so that no square overflows
     if model.factor.ar1 is None:

@@ -68,12 +68,14 @@ class AllSubsets(EveryModel[Any, Fit], LinearSelection):
 
     @cached_property
     def _counts_by_size(self) -> np.ndarray:
+        """How many models of each size, from 0, were fitted."""
         if self.tallied is None:
             return np.bincount(self.outcome.models.size)
         return self.tallied.models.astype(np.int64)
 
     @cached_property
     def _spread(self) -> Spread:
+        """The summary of all the models' RSS by size, from the table if it holds every model."""
         if self.tallied is not None:
             return self.tallied
         models = self.outcome.models
@@ -82,6 +84,11 @@ class AllSubsets(EveryModel[Any, Fit], LinearSelection):
         return spread
 
     def _spread_of_shares(self, name: Criterion, sizes: np.ndarray) -> np.ndarray:
+        """(3, sizes): the least, a middle and the greatest share of the RSS at these sizes.
+
+        The middle one is the share at which the statistic `name` has its mean over the models.
+        `spread` turns all three into that statistic.
+        """
         count, least, greatest, total, total_log = (part[sizes] for part in self._spread)
         # A criterion is linear in the RSS or in its logarithm, so a mean of the RSS gives its own.
         is_logarithmic = name in LIKELIHOODS or not isinstance(name, str)
@@ -89,5 +96,6 @@ class AllSubsets(EveryModel[Any, Fit], LinearSelection):
         return np.array([least, np.clip(mean, least, greatest), greatest])
 
     def _printed_statistics(self) -> list[str]:
+        """The statistics in the printout. Cp is left out if there is no error variance for it."""
         cp = [] if np.isnan(self.problem.scale.sigma2) else ["cp"]
         return ["rss", "adj_r2", *cp, column_of(self.criterion), "press"]

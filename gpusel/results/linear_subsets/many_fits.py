@@ -24,6 +24,8 @@ def coefficients_of_many(
 
     `one_by_one` gives the same for the models at some positions. It takes those that have an
     aliased column, since only a Fit knows which column `lm` would call aliased.
+
+    `k` is the search's ridge parameter, and is 0 for least squares.
     """
     owner = np.zeros(factor.p, dtype=np.intp)
     for term, item in enumerate(design.terms.items):
@@ -51,9 +53,12 @@ def _solve(
     """(models, 1 + used): the intercept, and a slope for each of the design's `used` columns.
 
     `held` is (models, used), and marks each model's own columns. The others get 0.
+
+    `k` is the ridge parameter. The results are in the data's units, about the origin zero.
     """
     standard = factor.standard_root()[None, :, used]
     response = np.broadcast_to(factor.qty[:, 0] / factor.y_length[0], (len(held), len(factor.qty)))
+    # The stack has only one design, so every model has the index 0.
     one_design = np.zeros(len(held), dtype=np.intp)
     standard_slopes = solve_models(standard, one_design, response, held, k)
     slopes = standard_slopes * (factor.y_length[0] / factor.x_scale[used])

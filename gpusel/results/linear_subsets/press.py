@@ -21,7 +21,10 @@ from gpusel.subsets.models import Models
 def press_of_models(
     design: Design, factor: Factor, problem: LinearProblem, models: Models
 ) -> np.ndarray:
-    """The weighted sum of squared leave-one-out errors; infinite where a leverage is 1."""
+    """Each model's PRESS, which is its weighted sum of squared leave-one-out errors.
+
+    It is infinite for a model in which some row has the leverage 1.
+    """
     check_independent("PRESS", factor.correlation)
     design.rows.check_replay("PRESS")
     coordinates = make_coordinates(factor.to_host(), problem)
@@ -32,7 +35,11 @@ def press_of_models(
 def _of_block(
     problem: LinearProblem, models: Models, coordinates: Coordinates, backend: Backend, block: Block
 ) -> np.ndarray:
-    """One block's part of each model's PRESS, as a share of the total sum of squares."""
+    """One block's part of each model's PRESS, as a share of the total sum of squares.
+
+    The block's rows are put into the problem's columns. Each model then takes them along its own
+    orthonormal directions, which gives their residuals and leverages without a refit.
+    """
     blank = coordinates.blank
     root_weights = np.sqrt(1.0 if block.weights is None else backend.to_host(block.weights))
     standard = blank.standardise(backend.to_host(block.x))
@@ -54,7 +61,11 @@ def _of_block(
 
 
 def _sum_of_left_out_squares(residual: np.ndarray, leverage: np.ndarray) -> np.ndarray:
-    """Both are (models, rows). The other rows say nothing about one of leverage 1."""
+    """Each model's sum of squared leave-one-out errors, residual / (1 - leverage).
+
+    Both arrays are (models, rows). The other rows say nothing about a row of leverage 1, so its
+    error is infinite.
+    """
     is_predictable = leverage <= FULL_LEVERAGE
     divisor = np.where(is_predictable, 1 - leverage, 1.0)
     errors = np.where(is_predictable, residual / divisor, np.inf)

@@ -41,11 +41,16 @@ class LinearSelection(Selection[Any, Fit]):
         return kind(self, row, criterion)
 
     def _log_likelihood(self, rows: np.ndarray) -> np.ndarray:
+        """The log-likelihood of some rows of the table, from AIC = 2 parameters - 2 ln L."""
         scale = self.problem.scale
         parameters = self.outcome.models.size[rows].astype(np.int64) + scale.intercept
         return parameters + scale.other_parameters - self.statistic("aic", rows) / 2
 
     def _coefficients(self, rows: np.ndarray) -> pd.DataFrame:
+        """The coefficients of some rows of the table, with NaN where a model lacks one.
+
+        A few models are fitted one by one, and many are solved as one stack, which is faster.
+        """
         one_by_one = super()._coefficients
         # Without an intercept, which factor has a coefficient for every level depends on the model.
         if len(rows) <= _MOST_FITS or self.design.terms.constant is not None:
@@ -62,9 +67,11 @@ class LinearSelection(Selection[Any, Fit]):
         return wording.correlation_notes(self.factor.correlation)
 
     def _about_winner(self, winner: Fit) -> list[str]:
+        """What the printout says of the model that the criterion chooses."""
         return ["This model fits exactly."] if winner.exact else []
 
     def _average(self, criterion: Criterion | None, g: float | None, model_prior: Any) -> "Average":
+        """The average of the table's models, for `average`, whose arguments these are."""
         from gpusel.results.average.making import average_of_table
         from gpusel.results.average.priors import make_prior
 
@@ -75,7 +82,10 @@ class LinearSelection(Selection[Any, Fit]):
         return average_of_table(self, criterion, prior)
 
     def _weighing(self, criterion: Criterion | None, g: float | None) -> Criterion:
-        """What an average weighs the models by. Without either, this selection's `criterion`."""
+        """The checked criterion by which an average weighs the models, or "g" for Zellner's prior.
+
+        If the caller gave neither `criterion` nor `g`, it is this selection's criterion.
+        """
         from gpusel.results.average.priors import check_weighing
 
         if criterion is None and g is None:

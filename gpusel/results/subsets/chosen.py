@@ -97,25 +97,29 @@ class ChosenModel(FittedModel):
 
     @property
     def _is_proved_winner(self) -> bool:
+        """Whether a proved search put this model first, by a criterion or within its size."""
         is_first = self.selection.outcome.rank[self.row] == 1
         won = self.criterion is not None or is_first
         return bool(won) and self.status == "optimal"
 
     @property
     def _likelihood_name(self) -> str:
-        """Criteria can be compared only between models that agree in this."""
+        """The name of this model's likelihood. A comparison ranks only models that agree in it."""
         return f"the loss {self.selection.problem.scale.loss_words}"
 
     def _measures(self) -> dict[str, float]:
+        """What a comparison shows of the number of rows and of how well the model fits."""
         measures = self.selection.problem.scale.measures
         return {"n": self.n} | {name: self._statistic(name) for name in measures}
 
     def _remarks_beside_others(self) -> list[str]:
+        """What a comparison must say of this model, such as that a search chose its terms."""
         searched = [] if self.selection.is_given else [wording.CHOSEN_BY_SEARCH]
         of_scale = self.selection.problem.scale.notes
         return [*super()._remarks_beside_others(), *searched, *self._own_notes(), *of_scale]
 
     def _statistic(self, name: Criterion) -> float:
+        """This model's value of a criterion, or of another statistic of the selection's table."""
         return float(self.selection.statistic(name, self.row))
 
     def _own_notes(self) -> list[str]:
@@ -123,7 +127,7 @@ class ChosenModel(FittedModel):
         return []
 
     def _how_well(self) -> str:
-        """The loss, and the criterion that chose the model."""
+        """The part of the printout that gives the loss, and any criterion that chose the model."""
         scale = self.selection.problem.scale
         loss = self._statistic(scale.loss_name)
         text = f"{scale.loss_words} {loss:.6g}"
@@ -134,7 +138,7 @@ class ChosenModel(FittedModel):
         return text
 
     def _how_chosen(self) -> str:
-        """The model's place in the search, and how much of that is proved."""
+        """The printout's sentence on the model's place in the search, and how much is proved."""
         selection = self.selection
         scale = selection.problem.scale
         by_size = selection.goal.criterion is None

@@ -11,7 +11,10 @@ from gpusel.results.tables import coefficient_labels
 
 
 def check_table_fits(models: int, design: Design, members: np.ndarray) -> None:
-    """`members` is (models, terms), and says which terms the table needs columns for."""
+    """Refuse a table of the coefficients of so many `models` if memory has no room for it.
+
+    `members` is (models, terms), and says which terms the table needs columns for.
+    """
     used = np.flatnonzero(members.any(axis=0)).tolist()
     cells = models * (1 + len(design.terms.columns(used)))
     need = 3 * 8 * cells  # the coefficients, and the copies that make a frame of them
@@ -26,13 +29,17 @@ def stack_coefficients(design: Design, each: Iterable[pd.Series]) -> pd.DataFram
     # Without an intercept, a factor's first level has a coefficient but no column.
     for name, columns in design.terms.first_levels:
         place.setdefault(name, columns[0] - 0.5)
+    # Any other label, which is that of the baseline, comes first.
     return frame[sorted(frame.columns, key=lambda label: place.get(label, -1.0))]
 
 
 def beside_statistics(
     coefficients: pd.DataFrame, statistics: dict[str, np.ndarray]
 ) -> pd.DataFrame:
-    """A coefficient that has a statistic's name, such as `weight`, becomes `coef(weight)`."""
+    """One frame of the models' coefficients and then their statistics, indexed by rank.
+
+    A coefficient that has a statistic's name, such as `weight`, becomes `coef(weight)`.
+    """
     renamed = coefficients.rename(columns={name: f"coef({name})" for name in statistics})
     table = pd.concat([renamed, pd.DataFrame(statistics)], axis=1)
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="rank"))

@@ -58,12 +58,13 @@ class Comparison(Printable):
         return ()
 
     def _across_models(self, column: str, title: str) -> ReportTable:
+        """A table of one column of `by_model`, such as "estimate", with a column for each model."""
         columns = {name: table[column] for name, table in self.by_model.items()}
         frame = pd.DataFrame(columns, index=self._coefficient_names())
         return ReportTable.of(frame, title, has_tests=False)
 
     def _coefficient_names(self) -> list[str]:
-        """In the order in which the models bring them."""
+        """The names of all the models' coefficients, each once, in order of first appearance."""
         names = (name for table in self.by_model.values() for name in table.index)
         return list(dict.fromkeys(names))
 
@@ -78,7 +79,7 @@ class Comparison(Printable):
         yield from self.remarks
 
     def _side_by_side(self) -> TextTable:
-        """Two lines for each coefficient, and then one for each statistic."""
+        """The printed table: two lines for each coefficient, and then one for each statistic."""
         names = self._coefficient_names()
         statistics = pd.concat([self.measures, self.ranking])
         labels = [line for name in names for line in (visible(name), "")]
@@ -89,10 +90,10 @@ class Comparison(Printable):
             cells += [_statistic_cell(name, value) for name, value in statistics[model].items()]
             columns.append(cells)
         headers = ["", *map(visible, self.by_model)]
-        return TextTable(headers, columns, [True] + [False] * len(self.by_model))
+        return TextTable(headers, columns, is_text=[True] + [False] * len(self.by_model))
 
     def _cells(self, estimate: float, error: float, p: float) -> tuple[str, str]:
-        """An estimate, and its standard error for the line below."""
+        """The text of an estimate with any stars, and of its standard error for the line below."""
         if np.isnan(estimate):
             return "NaN", ""
         stars = "*" * sum(p < level for level in _STAR_LEVELS) if self.stars else ""
@@ -101,7 +102,10 @@ class Comparison(Printable):
 
 
 def _number(value: float) -> str:
-    """With its trailing zeros, and as a whole number in place of 1.235e+04."""
+    """A number as text for the table.
+
+    It keeps its trailing zeros, and a large one is written whole rather than as 1.235e+04.
+    """
     digits = significant_digits(_USUAL_DIGITS)
     if 10 ** (digits - 1) <= abs(value) < 1e9:
         return f"{value:.0f}"
@@ -109,6 +113,7 @@ def _number(value: float) -> str:
 
 
 def _statistic_cell(name: str, value: float) -> str:
+    """The text of a statistic's value, with the digits that suit the statistic `name`."""
     if np.isnan(value):
         return ""
     if name == "n":
@@ -123,7 +128,11 @@ def _statistic_cell(name: str, value: float) -> str:
 def make_comparison(
     models: dict[str, FittedModel], criterion: Criterion, stars: bool
 ) -> Comparison:
-    """`models` has each under its name. The criterion does not depend on the candidates."""
+    """The Comparison of these models, which `models` holds under their names.
+
+    If their likelihoods can be compared, it ranks and weighs them by `criterion`, which must be one
+    that does not depend on a search's candidates. `stars` adds significance stars to the printout.
+    """
     by_model = {name: _coefficient_table(model) for name, model in models.items()}
     measures = pd.DataFrame(
         {name: model._measures() for name, model in models.items()}, dtype=float
@@ -141,6 +150,7 @@ def make_comparison(
 
 
 def _coefficient_table(model: FittedModel) -> pd.DataFrame:
+    """A model's `estimate`, `std_error` and `p` by coefficient, with NaN for what it lacks."""
     table = getattr(model, "table", None)
     if table is None:
         table = model.coef.to_frame("estimate")
@@ -161,7 +171,12 @@ def _remarks(models: dict[str, FittedModel]) -> tuple[str, ...]:
 
 
 def _why_incomparable(models: dict[str, FittedModel], chosen: dict[str, ChosenModel]) -> str:
-    """The end of a sentence, or "" if the models' likelihoods are of the same observations."""
+    """Why the models' criteria cannot be compared, or "" if they can.
+
+    The reason ends a sentence that begins "The criteria are not compared, because". `chosen` holds
+    those of the `models` that are single models of a search or of `fit`, since only those have
+    criteria.
+    """
     for name in models:
         if name not in chosen or not chosen[name].selection.problem.scale.has_criteria:
             return f"{name} is penalised or averaged, and so has none."
@@ -179,7 +194,10 @@ def _why_incomparable(models: dict[str, FittedModel], chosen: dict[str, ChosenMo
 
 
 def _ranking(models: dict[str, ChosenModel], criterion: Criterion) -> pd.DataFrame:
-    """The last of its criteria is the one that gives the weights."""
+    """The models' AIC, BIC and `criterion`, with the `delta` and `weight` by that criterion.
+
+    The frame has a row for each of these, and a column for each model.
+    """
     names = [name for name in ("aic", "bic") if name != criterion]
     rows = {
         column_of(name): np.array([model._statistic(name) for model in models.values()])

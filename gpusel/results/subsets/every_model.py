@@ -140,13 +140,18 @@ class EveryModel(Selection[ProblemT, FitT]):
 
     @abstractmethod
     def _spread_of_shares(self, name: Criterion, sizes: np.ndarray) -> np.ndarray:
-        """(3, sizes): the least share, that at which a statistic has its mean, and the greatest."""
+        """(3, sizes): the least, a middle and the greatest share of the loss at these sizes.
+
+        The middle one is the share at which the statistic `name` has its mean over the models.
+        `spread` turns all three into that statistic.
+        """
 
     @abstractmethod
     def _printed_statistics(self) -> list[str]:
         """The columns that are printed between a size's number of models and its best terms."""
 
     def _check_complete(self) -> None:
+        """Refuse to average if the enumeration was stopped before its last model."""
         if self.status != "optimal":
             raise InputError(
                 "all_subsets was stopped before it had fitted every model, so there is no "
@@ -155,9 +160,11 @@ class EveryModel(Selection[ProblemT, FitT]):
 
     @cached_property
     def _field(self) -> Field:
+        """The models among which `table` gives `delta` and `weight`: here, all that it holds."""
         return Field.of(self.outcome.models, self.problem.scale, self.criterion)
 
     def _parts(self) -> Iterator[str | TextTable]:
+        """The printout, whose table has the best model of each size."""
         yield self.title
         leaders = np.flatnonzero(self.outcome.rank == 1)
         rows = leaders[shown_rows(len(leaders))]

@@ -167,7 +167,10 @@ class KeptModels(Printable, Generic[ProblemT]):
         return np.where(shares > self.problem.scale.exact_share, gap, 1.0)
 
     def _statistic_at(self, name: Criterion, shares: np.ndarray, rows: TableRows) -> np.ndarray:
-        """A statistic of some rows of the table, if their losses were these shares."""
+        """The statistic `name` of some rows of the table, if their losses were these shares.
+
+        A plot uses that to turn the bounds on the losses into bounds on a criterion.
+        """
         scale = self.problem.scale
         if name not in scale.measures and name not in scale.columns and scale.has_criteria:
             name = check_criterion(name)
@@ -180,13 +183,17 @@ class KeptModels(Printable, Generic[ProblemT]):
         return self.problem.scale.resolve(check_criterion(criterion))
 
     def _statistic_name(self, name: Criterion | None) -> Criterion:
-        """Likewise, where a measure such as the loss will do too."""
+        """The statistic that a caller means: a measure such as "rss", or else a criterion."""
         if isinstance(name, str) and name in self.problem.scale.measures:
             return name
         return self._criterion(name)
 
     def _best_rows(self, criterion: Criterion, count: int) -> np.ndarray:
-        """The rows of the table that a criterion puts first. At least one, or an error."""
+        """The first `count` rows of the table by a criterion, best first.
+
+        It raises if no model has a finite value, or if the search was by another criterion and so
+        may have missed the winners.
+        """
         searched = self.criterion
         if self.goal.criterion is None:
             rows = self._leaders(criterion, count)
@@ -222,7 +229,11 @@ class KeptModels(Printable, Generic[ProblemT]):
         return rows[order]
 
     def _ranking_columns(self, criterion: Criterion, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """What MuMIn's table has after the coefficients, for some rows of `table`."""
+        """The columns that `coefficients` puts after the coefficients, for some rows of `table`.
+
+        As in MuMIn, they are the number of parameters `df`, the log-likelihood, the criterion, and
+        its `delta` and `weight`.
+        """
         scale = self.problem.scale
         models = self.outcome.models.take(rows)
         columns = {"df": models.size.astype(np.int64) + scale.intercept + scale.other_parameters}
@@ -236,17 +247,22 @@ class KeptModels(Printable, Generic[ProblemT]):
         return columns
 
     def _log_likelihood(self, rows: np.ndarray) -> np.ndarray | None:
-        """That of some rows of `table`, if this kind of model has one."""
+        """The log-likelihood of some rows of `table`, or None if this kind of model has none."""
         return None
 
     def _no_winner(self, criterion: Criterion) -> InputError:
+        """The error that says why a criterion chooses no model, and which rows were dropped."""
         kept = len(self.outcome.rank)
         reason = wording.why_no_winner(criterion, self.problem.scale, kept)
         dropped = self.design.census.dropped
         return InputError(f"{reason} {dropped}".rstrip(), names_gaps=bool(dropped))
 
     def _winner(self, name: Criterion) -> int | None:
-        """The row that a criterion chooses, if it is one and this search knows."""
+        """The row that the criterion `name` chooses, for a plot to mark.
+
+        It is None if `name` is a mere measure such as the RSS, or if this search does not know the
+        winner.
+        """
         if name in self.problem.scale.measures:
             return None
         try:
@@ -263,9 +279,13 @@ class KeptModels(Printable, Generic[ProblemT]):
 
     @cached_property
     def _bounds(self) -> np.ndarray:
+        """For each row of the table, a lower bound on the share of the loss at its place."""
         outcome = self.outcome
-        return lower_bounds(outcome.models, outcome.lower_bound, self.goal.criterion is None)
+        return lower_bounds(
+            outcome.models, outcome.lower_bound, by_size=self.goal.criterion is None
+        )
 
     @cached_property
     def _all_columns(self) -> dict[str, np.ndarray]:
+        """The columns of the whole `table`, which are computed only once."""
         return self.table_rows()

@@ -25,7 +25,11 @@ _ROWS_LACKING = (
 
 
 def why_not_same_rows(first: KeptModels, second: KeptModels) -> str:
-    """The rest of a sentence that names two searches' models, or "" if they have the same rows."""
+    """How the rows of two searches differ, or "" if they are the same.
+
+    The text is the rest of a sentence that begins with the names of two models, such as "A and B" +
+    "have different weights." Without the rows themselves, their sums are compared.
+    """
     if first.design.rows is second.design.rows:
         return ""
     counts = first.n, second.n
@@ -39,7 +43,11 @@ def why_not_same_rows(first: KeptModels, second: KeptModels) -> str:
 
 
 def _difference(one: pd.DataFrame, other: pd.DataFrame) -> str:
-    """The frames have equally many rows, each with its response and its weight."""
+    """How two frames of `_observations` differ, in the words of `why_not_same_rows`.
+
+    They have equally many rows. The same rows in another order count as the same, if their labels
+    show it.
+    """
     are_labelled = not (_is_renumbered(one.index) or _is_renumbered(other.index))
     if not one.index.equals(other.index):
         is_reordered = other.index.is_unique and one.index.isin(other.index).all()
@@ -55,11 +63,15 @@ def _difference(one: pd.DataFrame, other: pd.DataFrame) -> str:
 
 
 def _is_renumbered(labels: pd.Index) -> bool:
-    """An array's rows have such labels, and a frame's after reset_index. They identify nothing."""
+    """Whether the row labels are just 0, 1, 2 and so on, and so identify no row.
+
+    An array's rows have such labels, and so have a frame's after reset_index.
+    """
     return labels.equals(pd.RangeIndex(len(labels)))
 
 
 def _agree(one: pd.DataFrame | pd.Series, other: pd.DataFrame | pd.Series) -> bool:
+    """Whether both have the same shape and, to within rounding, the same values in order."""
     if one.shape != other.shape:
         return False
     return np.allclose(one.to_numpy(), other.to_numpy(), rtol=_SAME_VALUE, atol=0.0)
@@ -77,6 +89,7 @@ def _observations(design: Design) -> pd.DataFrame:
 
 
 def _of_block(backend: Backend, block: Block) -> list[np.ndarray]:
+    """A block's weights beside its response, in a list, so that adding joins the blocks."""
     response = backend.to_host(block.y)
     weights = np.ones(len(response)) if block.weights is None else backend.to_host(block.weights)
     return [np.column_stack([weights, response])]

@@ -172,7 +172,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         return ReportTable.of(table, title, notes, has_tests=False)
 
     def _coefficients(self, rows: np.ndarray) -> pd.DataFrame:
-        """Those of some rows of the table, with NaN where a model lacks one."""
+        """The coefficients of some rows of the table, with NaN where a model lacks one."""
         each = (self.at(row).coef for row in rows.tolist())
         return coefficient_table.stack_coefficients(self.design, each)
 
@@ -297,7 +297,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         return []
 
     def _about_winner(self, winner: FitT) -> list[str]:
-        """Likewise, about the model that the criterion chooses."""
+        """What the printout says of the model that the criterion chooses, beyond its terms."""
         return []
 
     def _average(self, criterion: Criterion | None, g: float | None, model_prior: Any) -> Any:
@@ -305,6 +305,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         raise InputError("Models of this kind cannot be averaged.")
 
     def _winner_notes(self) -> list[str]:
+        """The printout's sentences on which model the criterion chooses, or on why it chooses none."""
         scale = self.problem.scale
         if not scale.has_criteria:
             return []
@@ -325,6 +326,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         return self.status not in ("optimal", "heuristic") and self.goal.criterion is None
 
     def _axis_label(self, name: Criterion) -> str:
+        """The name of a criterion or a measure, as a plot's axis shows it."""
         from gpusel.results.plots.selection import CRITERION_LABELS
 
         scale = self.problem.scale
@@ -333,6 +335,10 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         return scale.name_of(name)
 
     def _plot_curve(self, ax: "Axes | None", name: Criterion) -> "Axes":
+        """Draw the statistic `name` of every model against its size.
+
+        If the search was stopped, a band shows how much better each size's optimum may yet be.
+        """
         from gpusel.results.plots.selection import plot_curve
 
         scale = self.problem.scale
@@ -358,12 +364,22 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         )
 
     def _plotted_sizes(self, sizes: np.ndarray, name: Criterion | None) -> np.ndarray:
-        """Cp is drawn against the number of coefficients, which counts the intercept."""
+        """Where models of these sizes lie along the x axis in a plot of the statistic `name`.
+
+        That is their size, except that Cp is drawn against the number of coefficients, which counts
+        the intercept.
+        """
         return sizes + int(self.design.intercept) if name == "cp" else sizes
 
     def _plot_terms(
         self, ax: "Axes | None", criterion: Criterion | None, top: int, ordered: bool
     ) -> "Axes":
+        """Draw the map of which terms are in which model, for `plot("terms")`.
+
+        With a criterion, the caller's or the search's, it shows the `top` models by that. Otherwise
+        it shows the models by size. `ordered` keeps the terms in their own order, rather than the
+        most used first.
+        """
         from gpusel.results.plots.selection import MOST_MAPPED_MODELS, plot_terms
 
         models = self.outcome.models
@@ -389,18 +405,26 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         )
 
     def _extent(self) -> str:
+        """The end of the title, which counts the candidate terms and the rows."""
         candidates = counted(len(self.candidates), "candidate term")
         return f"{candidates}, {rows_used(self.n, self.n_dropped)}"
 
     def _printed_rows(self) -> np.ndarray:
-        """As many as a data frame prints. If they are more, only each size's best is shown."""
+        """The rows of the table to print, which are at most as many as a data frame prints.
+
+        If a search of every size kept more than that, only each size's best is shown.
+        """
         count = len(self.outcome.rank)
         if count > most_rows() and self.goal.criterion is None:
             return np.flatnonzero(self.outcome.rank == 1)[: most_rows()]
         return np.arange(min(count, most_rows()))
 
     def _printed_columns(self, ranks: np.ndarray) -> list[str]:
-        """Those to print, if the table has them, for rows with these ranks."""
+        """The names of the columns to print, of which `_parts` skips any that the table lacks.
+
+        `ranks` are those of the printed rows, and get a column only if some are not 1. A search
+        that is not fully proved shows its bounds in place of the usual statistics.
+        """
         scale = self.problem.scale
         if self.status not in ("optimal", "heuristic"):
             middle = [bound_column(scale), "gap", "proved"]
