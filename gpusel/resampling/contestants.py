@@ -29,7 +29,11 @@ class Contestants(NamedTuple):
 
 
 def insist(found: BatchOutcome, names: pd.Index) -> None:
-    """The error is a mean over all the folds, so none may fail. The whole data comes last."""
+    """Raise unless every fold, and the whole data, has a fit.
+
+    The error is a mean over all the folds, so none may fail. `found` has a problem for each fold
+    and then one for the whole data, and `names` are the folds' labels.
+    """
     if found.status == "interrupted":
         raise KeyboardInterrupt
     if found.reasons[-1]:
@@ -43,7 +47,11 @@ def insist(found: BatchOutcome, names: pd.Index) -> None:
 def find_contestants(
     found: BatchOutcome, sizes: np.ndarray, criteria: tuple[str, ...]
 ) -> Contestants:
-    """`sizes` are those of the search of all the rows, which is the last problem."""
+    """The models that will predict each fold: its best by size, and by each criterion.
+
+    `found` has a problem for each fold, and last the search of all the rows, whose `sizes` these
+    are.
+    """
     by_size = best_at_most(found.outcome.owner, found.outcome.models, sizes)[:-1]
     in_every_fold = (by_size != NO_MODEL).all(axis=0)
     if not in_every_fold.any():
@@ -54,6 +62,7 @@ def find_contestants(
     chosen = chosen_by_criteria(found, criteria)[:-1]
     is_among_them = (chosen[:, :, None] == by_size[:, None, :]).any(axis=2)
     is_needed = ((chosen != NO_MODEL) & ~is_among_them).any(axis=0)
+    # Where a criterion chooses nothing, any model fills its place. `by_criterion` gives it NaN.
     others = np.where(chosen == NO_MODEL, by_size[:, :1], chosen)[:, is_needed]
     return Contestants(sizes[in_every_fold], np.hstack([by_size, others]), chosen, criteria)
 
@@ -61,7 +70,12 @@ def find_contestants(
 def by_criterion(
     found: BatchOutcome, contestants: Contestants, squares: np.ndarray, weights: np.ndarray
 ) -> dict[str, list[float]]:
-    """Each criterion's mse, se and mean size. `squares` is (folds, the contestants' models)."""
+    """For each criterion, the error of letting it choose the model in every fold.
+
+    Each list has the mse, its standard error and the mean size, or NaN if it chose nothing in some
+    fold. `squares` is (folds, the contestants' models), with the held-out sums of squares, and
+    `weights` has each fold's held-out weight.
+    """
     chosen = contestants.chosen
     mse, se = mse_and_se(contestants.of_criteria(squares), weights)
     mean_size = found.outcome.models.size[chosen].mean(axis=0)

@@ -36,11 +36,12 @@ class HeldOut(NamedTuple):
 
     @staticmethod
     def empty(entries: int, sizes: int) -> "HeldOut":
+        """Room for so many entries, with a prediction for each size, which the caller fills in."""
         rows = np.empty(entries, dtype=np.intp)
         return HeldOut(rows, np.empty_like(rows), np.empty(entries), np.empty((entries, sizes)))
 
     def order(self) -> np.ndarray:
-        """The entries by row, and then by fold."""
+        """The positions that sort the entries by row, and then by fold."""
         return np.lexsort((self.folds, self.rows))
 
 
@@ -214,9 +215,14 @@ class CrossValidation(Printable):
         yield from ()
 
     def _checked_size(self, size: int | None) -> int:
+        """The size that a caller asked for, or `size_1se`. One below all `sizes` is refused.
+
+        It must not be below the least.
+        """
         return self.size_1se if size is None else whole_number("size", size, int(self.sizes[0]))
 
     def _kept(self) -> HeldOut:
+        """The held-out predictions, or an error that says why this result lacks them."""
         if self.held_out is not None:
             return self.held_out
         if not len(self.fold_of):
@@ -231,16 +237,21 @@ class CrossValidation(Printable):
 
     @property
     def _curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each size's mean held-out error, and the standard error of that."""
         return mse_and_se(self.squares, self.weights)
 
     def _first_below(self, level: float) -> int:
-        """The smallest size whose error is at most this, or above it only by rounding."""
+        """The smallest size whose error is at most `level`, or above it only by rounding."""
+        # The width of a tie is defined for shares of the null model's loss, so the level is made
+        # one.
         variance = self.selection.problem.scale.null_loss / self.weights.sum()
         reach = level + variance * tie_width(level / variance)
         return int(self.sizes[np.argmax(self._curve[0] <= reach)])
 
     def _rows_at_most(self, sizes: np.ndarray) -> np.ndarray:
+        """For each size, the selection's row that has the best model of at most that size."""
         models = self.selection.outcome.models
+        # All the models belong to one problem, whose number is 0.
         return best_at_most(np.zeros_like(models.size), models, sizes)[0]
 
     def _parts(self) -> Iterator[str | TextTable]:
@@ -279,7 +290,11 @@ class CrossValidation(Printable):
 
 
 def mse_and_se(squares: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each model, from its (folds, models) sums of squares. Each fold counts by its weight."""
+    """Each model's mean held-out error, and its standard error from the spread over the folds.
+
+    `squares` is (folds, models), with the weighted sums of squared errors. `weights` has each
+    fold's held-out weight, by which it counts.
+    """
     mse = squares.sum(axis=0) / weights.sum()
     shares = weights / weights.sum()
     unit = np.where(mse > 0, mse, 1.0)  # in which no square overflows

@@ -32,10 +32,14 @@ class FoldScores(NamedTuple):
 def score_fold(
     design: Design, family: Family, training: GlmRows, held_out: GlmRows, members: np.ndarray
 ) -> FoldScores:
-    """Fit each row of a boolean (models, terms) array to the training rows, and try it out."""
+    """Fit some models to one fold's training rows, and score them on the rows held out.
+
+    `members` is a boolean (models, terms) array.
+    """
     # As for least squares, these columns give an unseen level the training average's effect.
     factor = factors.take(factor_of(training, design.intercept), None)
     parts = own_parts(factor, design.terms, np.vstack([training.x, held_out.x])[None], NUMPY)
+    # A column is empty if the training rows lack its level, and is then left out of the fits.
     is_filled = parts.training[0].any(axis=0)
     training_x, held_out_x = np.split(parts.held_out[0], [len(training.y)])
     training = replace(training, x=training_x)
@@ -59,7 +63,10 @@ def score_fold(
 
 
 def _unit_deviances(family: Family, y: np.ndarray, links: np.ndarray) -> np.ndarray:
-    """(rows, models), for responses (rows, 1)."""
+    """(rows, models): each row's deviance under each model, for a prior weight of 1.
+
+    `y` is (rows, 1), and `links` is (rows, models), with the linear predictors.
+    """
     if family.is_binomial:
         # A probability near 1 would round to certainty, so that of the other outcome is used.
         return family.unit_deviance(np.where(links > 0, 1 - y, y), family.mean(-abs(links)))

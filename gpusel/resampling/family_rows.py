@@ -33,7 +33,9 @@ class FamilyRows(NamedTuple):
     def search(
         self, rows_of: Callable[[int], np.ndarray], count: int, goal: Goal, effort: Effort
     ) -> BatchOutcome:
-        """`rows_of` gives the positions of each problem's rows, which all have some weight.
+        """Search `count` problems, such as folds or resamples, each on some of the rows.
+
+        `rows_of` gives the positions of one problem's rows, which all have some weight.
 
         Unless a dispersion was given, each problem estimates its own.
         """
@@ -41,6 +43,7 @@ class FamilyRows(NamedTuple):
         response = self.whole.response
 
         def engine_of(problem: int) -> GlmEngine:
+            """The engine that fits models to the rows of the problem with this number."""
             own = self.rows.take(rows_of(problem))
             factor = factor_of(own, design.intercept)
             family = response.family
@@ -54,7 +57,11 @@ class FamilyRows(NamedTuple):
 def read_family_rows(
     x: Any, y: Any, given: dict[str, Any], goal: Goal, folds: Any = None
 ) -> tuple[FamilyRows, pd.Index | None]:
-    """The checked rows of a call and, if `folds` gives labels, those of the caller's rows."""
+    """Read and check the data of a logistic or Poisson call that will resample its rows.
+
+    `x` and `y` are the call's data, and `given` has its keywords. If `folds` gives labels or names
+    their column, the second result has the label of each of the caller's rows.
+    """
     call = read_family_call(x, y, given)
     design, labels = design_in_memory(*call.arguments, "folds", folds, shift=True, **call.keywords)
     with design.naming_gaps(), serial_blas():
@@ -64,7 +71,7 @@ def read_family_rows(
 
 
 def factor_of(rows: GlmRows, intercept: bool) -> Factor:
-    """That of the columns, under the prior weights."""
+    """The Factor of these rows' columns and response, under their prior weights."""
     is_weighted = rows.weights is not None or rows.trials is not None
     block = Block(rows.x, rows.y[:, None], rows.prior if is_weighted else None)
     return reduce_block(block, intercept, NUMPY)

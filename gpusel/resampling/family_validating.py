@@ -21,7 +21,10 @@ from gpusel.subsets.goal import Effort, Goal
 def cross_validate_family(
     x: Any, y: Any, given: dict[str, Any], goal: Goal, effort: Effort, request: splits.FoldRequest
 ) -> GlmCrossValidation:
-    """`given` has the call's keywords."""
+    """Search each fold's training rows, and score the models by their held-out deviance.
+
+    `x` and `y` are the data of `cross_validate`, and `given` has its keywords.
+    """
     data, labels = read_family_rows(x, y, given, goal, request.labels)
     rows = data.rows
     design = data.whole.design
@@ -34,7 +37,7 @@ def cross_validate_family(
     held_out_rows = [assigned.held_out(fold) for fold in range(count)]
 
     def training_rows(fold: int) -> np.ndarray:
-        """All the rows are searched as one more problem, after the folds."""
+        """The positions of a fold's training rows. The problem after the last fold has all rows."""
         return assigned.training(fold, counted) if fold < count else counted
 
     found = data.search(training_rows, count + 1, goal, effort)
@@ -46,6 +49,7 @@ def cross_validate_family(
     contestants = find_contestants(found, sizes, LIKELIHOODS)
 
     def score(fold: int) -> FoldScores:
+        """Fit one fold's contestants to its training rows, and score them on those held out."""
         members = found.outcome.models.members[contestants.models[fold]]
         training = rows.take(training_rows(fold))
         return score_fold(design, family, training, rows.take(held_out_rows[fold]), members)
@@ -58,6 +62,7 @@ def cross_validate_family(
     if family.is_binomial:
         of_criteria = _mean_auc(contestants.of_criteria(aucs), fold_weights)
         for values, auc in zip(criteria.values(), of_criteria.tolist(), strict=True):
+            # A criterion that chose nothing in some fold has no error, and so no AUC.
             values.append(np.nan if np.isnan(values[0]) else auc)
 
     by_size = slice(len(contestants.sizes))
@@ -91,12 +96,17 @@ def cross_validate_family(
 
 
 def _strata(family: Family, y: np.ndarray) -> np.ndarray:
-    """0 for a row without events, 2 for one whose trials all succeed, and 1 for any other."""
+    """Each row's stratum, so that the deal gives every fold its share of the events.
+
+    It is 0 for a row without events, 2 for one whose trials all succeed, and 1 for any other.
+    """
     return np.select([y == 0, y == family.largest_mean], [0, 2], default=1)
 
 
 def _mean_auc(aucs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each model, from its (folds, models) AUCs, over the folds that have one.
+    """Each model's mean AUC, over the folds that have one.
+
+    `aucs` is (folds, models), and `weights` has each fold's held-out weight.
 
     The rows of different folds are not ranked together, since different models predicted them.
     """

@@ -55,6 +55,7 @@ class GlmCrossValidation(CrossValidation):
         return self.table if self.n_separated.any() else self.table.drop(columns="separated")
 
     def _own_notes(self) -> Iterator[str]:
+        """The printout's remarks on a missing AUC, separated models and infinite deviances."""
         if self._is_binomial and np.isnan(self.aucs).all():
             yield "There is no AUC, since no fold holds out both outcomes."
         if self.n_separated.any():

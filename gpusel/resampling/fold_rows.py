@@ -32,6 +32,8 @@ class HeldOutBlock(NamedTuple):
 
 
 class FoldRows(Protocol):
+    """What cross-validation needs of the rows, however the folds were made."""
+
     n_held_out: int
     """How many rows the folds hold out together."""
 
@@ -39,11 +41,12 @@ class FoldRows(Protocol):
         """A stack with the Factor of each fold's training rows."""
         ...
 
-    def held_out(self) -> Iterator[HeldOutBlock]: ...
+    def held_out(self) -> Iterator[HeldOutBlock]:
+        """The rows that the folds hold out, for a few folds at a time."""
 
 
 def make_fold_rows(design: Design, weights: np.ndarray, folds: Folds) -> FoldRows:
-    """`weights` has that of each complete row."""
+    """The FoldRows that suit these folds. `weights` has the weight of each complete row."""
     if folds.splits is None:
         return PartitionRows(design, weights, folds)
     return SplitRows(design, weights, folds.splits)
@@ -59,12 +62,19 @@ class PartitionRows:
         self._count = len(folds.names)
         self.n_held_out = int(np.count_nonzero(folds.fold_of != NO_FOLD))
         positions = memory_rows(design).positions()
+        # Each fold becomes a problem of a batch, which takes a fold for each of the caller's rows,
+        # dropped ones included.
         of_callers_rows = np.full(len(positions) + design.n_dropped, NO_FOLD)
         of_callers_rows[positions] = folds.fold_of
         self._problems = make_problems(design, of_callers_rows, self._count)
         self._parts = self._problems.parts()
 
     def training(self, threads: int) -> Factor:
+        """A stack with the Factor of each fold's training rows.
+
+        Small data is reduced anew for each fold. Otherwise each fold's own rows are reduced once,
+        and the others' Factors are merged. It raises if rounding wipes out a term in some fold.
+        """
         cells = self._count * len(self._fold_of) * (len(self._design.terms.column_names) + 1)
         if cells <= MOST_REWEIGHTED_CELLS:
             stack = self._by_weights()
@@ -74,6 +84,10 @@ class PartitionRows:
         return stack
 
     def held_out(self) -> Iterator[HeldOutBlock]:
+        """The rows that the folds hold out, as one stack for each part of the batch.
+
+        The folds of a stack are padded to one height, and the padding has the position NO_FOLD.
+        """
         counted = np.flatnonzero(self._fold_of != NO_FOLD)
         by_fold = counted[np.argsort(self._fold_of[counted], kind="stable")]
         bounds = self._problems.bounds
@@ -85,7 +99,7 @@ class PartitionRows:
             yield HeldOutBlock(part.groups, block, rows)
 
     def _by_weights(self) -> Factor:
-        """All the rows once for each fold, whose own have the weight 0."""
+        """The training Factors, each from all the rows with the weight 0 for the fold's own."""
         backend = self._design.backend
         block = memory_rows(self._design).gather()
         is_training = self._fold_of != np.arange(self._count)[:, None]
@@ -95,7 +109,10 @@ class PartitionRows:
         return reduce_block(Block(x, y, weights), self._design.intercept, backend)
 
     def _without_each(self, stacks: Sequence[Factor]) -> Factor:
-        """From a stack of the folds of each part, to the merger of all the folds but each."""
+        """A stack that has, for each fold, the merged Factor of all the other folds.
+
+        `stacks` has the Factors of the folds' own rows, in one stack for each part.
+        """
         order = np.concatenate([part.groups for part in self._parts])
         by_fold = factors.take(factors.join(stacks), np.argsort(order))
         return factors.complements(by_fold)
@@ -104,6 +121,9 @@ class PartitionRows:
         """The pass that `refuse_lost_terms` makes, for the training rows of every fold.
 
         `function` gives the Scrambled of a block, and so does this.
+
+        `merge` is not needed, since the folds are merged here. The columns' ranges over all the
+        rows stand in for those of each training set.
         """
         by_part = [function(self._problems.block(part)) for part in self._parts]
         fine, coarse, ranges = zip(*by_part, strict=True)
@@ -125,15 +145,21 @@ class SplitRows:
         self.n_held_out = sum(len(split.held_out) for split in splits)
 
     def training(self, threads: int) -> Factor:
+        """A stack with the Factor of each split's training rows."""
         return factors.join([self._reduce(split) for split in self._splits])
 
     def held_out(self) -> Iterator[HeldOutBlock]:
+        """The rows that each split holds out, as a stack of one fold."""
         for fold, split in enumerate(self._splits):
             yield HeldOutBlock(
                 np.array([fold]), self._stack_of(split.held_out), split.held_out[None]
             )
 
     def _reduce(self, split: Split) -> Factor:
+        """The Factor of one split's training rows, as a stack of one.
+
+        It raises if rounding wipes out a term in those rows.
+        """
         rows = split.training
         if rows is None:
             is_training = self._counts.copy()
@@ -146,7 +172,7 @@ class SplitRows:
         return stack
 
     def _stack_of(self, rows: np.ndarray) -> Block:
-        """A stack of one problem. A run of rows is not copied."""
+        """The rows at these positions, as a stack of one problem. A run of rows is not copied."""
         if (np.diff(rows) == 1).all():
             index = slice(int(rows[0]), int(rows[-1]) + 1)
         else:

@@ -38,14 +38,19 @@ class OwnParts(NamedTuple):
 def held_out_errors(
     training: Factor, terms: Terms, members: np.ndarray, block: Block, backend: Backend
 ) -> Errors:
-    """`training` is a stack on the host, `members` is (folds, models, terms), and `block` is the
-    stack of the rows held out."""
-    put = backend.asarray
+    """Fit some folds' models to their training Factors, and predict the rows held out.
+
+    `training` is a stack on the host, `members` is (folds, models, terms), and `block` is the stack
+    of the rows held out.
+    """
+    to_backend = backend.asarray
     p = training.p
     own = own_parts(training, terms, block.x, backend)
     coefficients = _coefficients(training, terms, members, own.training)
-    centred = (block.target - put(training.origin[:, None, p:])) - put(training.centre[:, None, p:])
-    errors = centred - own.held_out @ put(coefficients)
+    centred = (block.target - to_backend(training.origin[:, None, p:])) - to_backend(
+        training.centre[:, None, p:]
+    )
+    errors = centred - own.held_out @ to_backend(coefficients)
     weights = backend.xp.ones(own.unseen.shape) if block.weights is None else block.weights
     squares = (weights[:, None, :] @ (errors * errors))[:, 0]
     n_unseen = int((own.unseen & (weights > 0)).sum())
@@ -55,7 +60,11 @@ def held_out_errors(
 def _coefficients(
     training: Factor, terms: Terms, members: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    """(folds, columns, models): those of `OwnParts.training`, with 0 for any that is aliased."""
+    """(folds, columns, models): each model's coefficients, fitted to its fold's training rows.
+
+    `columns` is `OwnParts.training`, and `members` is (folds, models, terms). A column that a model
+    lacks, or that is aliased in it, gets 0.
+    """
     folds, models, _ = members.shape
     order, chosen = chosen_columns(terms, members.reshape(folds * models, len(terms)))
     fold_of_model = np.arange(folds).repeat(models)
@@ -71,26 +80,34 @@ def _coefficients(
 
 
 def own_parts(training: Factor, terms: Terms, x: Array, backend: Backend) -> OwnParts:
-    """`x` is (folds, rows, columns), and has the rows held out."""
-    put = backend.asarray
+    """Each term's columns less what the mean and its ancestors explain, for both sets of rows.
+
+    In that form, a 0 gives a level that the training rows lack the term's average effect.
+    `training` is the stack of the folds' Factors. `x` is (folds, rows, columns), and has the rows
+    held out.
+    """
+    to_backend = backend.asarray
     p = training.p
-    centred = (x - put(training.origin[:, None, :p])) - put(training.centre[:, None, :p])
-    z = centred / put(training.x_scale[:, None])
-    typical_cell = put(1 / np.sqrt(training.sum_weights)[:, None, None])
-    was_constant = put((training.x_length == 0)[:, None])
+    centred = (x - to_backend(training.origin[:, None, :p])) - to_backend(
+        training.centre[:, None, :p]
+    )
+    z = centred / to_backend(training.x_scale[:, None])
+    typical_cell = to_backend(1 / np.sqrt(training.sum_weights)[:, None, None])
+    was_constant = to_backend((training.x_length == 0)[:, None])
+    # A row is unseen if it departs from a column that was constant in training.
     unseen = (abs(z) * was_constant > OUTSIDE_SPAN * typical_cell).any(axis=2)
 
     # At these lengths, every column has the same rounding.
     lengths = rank_lengths(training)
     standard = training.standard_root() * lengths
-    z = z * put(lengths)
+    z = z * to_backend(lengths)
     own_training = standard.copy()
     own_held_out = z.copy()
     for index, term in enumerate(terms.items):
         if not term.parents and len(term.columns) == 1:
             continue
-        family = np.array(terms.columns([*terms.ancestors(index), index]))
-        parts = _orthogonal(standard[..., family], z[..., family], typical_cell, backend)
+        lineage = np.array(terms.columns([*terms.ancestors(index), index]))
+        parts = _orthogonal(standard[..., lineage], z[..., lineage], typical_cell, backend)
         own = np.array(term.columns)
         own_training[..., own] = parts.training[..., -len(own) :]
         own_held_out[..., own] = parts.held_out[..., -len(own) :]
@@ -103,13 +120,16 @@ def _orthogonal(standard: np.ndarray, z: Array, typical_cell: Array, backend: Ba
 
     `standard` has those columns of the training Factors, and `z` those of the rows held out. If
     nothing is left of a column in training, a row in which more than rounding is left is unseen.
+
+    `typical_cell` is the size of a standard column's cell in each fold, which sets the least
+    rounding that is allowed for.
     """
-    put = backend.asarray
+    to_backend = backend.asarray
     left, adds_rank, mixes = mixing(standard)
-    mixed = z @ put(mixes)
+    mixed = z @ to_backend(mixes)
     left_lengths = np.where(adds_rank, np.linalg.norm(left, axis=1), np.inf)
-    row_size = (abs(z) + abs(mixed) / put(left_lengths[:, None])).sum(axis=2)
+    row_size = (abs(z) + abs(mixed) / to_backend(left_lengths[:, None])).sum(axis=2)
     rounding = rounding_in(mixes, np.full(standard.shape[2], RANK_TOLERANCE))
-    allowed = put(rounding[:, None]) * (row_size[..., None] + typical_cell)
-    unseen = (abs(mixed) * put(~adds_rank[:, None]) > allowed).any(axis=2)
+    allowed = to_backend(rounding[:, None]) * (row_size[..., None] + typical_cell)
+    unseen = (abs(mixed) * to_backend(~adds_rank[:, None]) > allowed).any(axis=2)
     return OwnParts(left, backend.xp.where(unseen[..., None], 0.0, mixed), unseen)

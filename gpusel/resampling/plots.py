@@ -26,7 +26,11 @@ def plot_errors(
     error_label: str,
     ax: Axes | None,
 ) -> Axes:
-    """It marks the size with the `least` error, and the `simple` one within a standard error."""
+    """Draw the cross-validated error against size, with bars of one standard error.
+
+    It marks the size `least`, which has the least error, and `simple`, the smallest within a
+    standard error of that. An infinite error is an arrow at the top.
+    """
     ax = get_axes(ax)
     is_infinite = np.isinf(errors)
     mse = pd.Series(errors, sizes).mask(is_infinite)

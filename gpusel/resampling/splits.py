@@ -54,7 +54,7 @@ class Folds(NamedTuple):
         return self.splits[fold].held_out
 
     def training(self, fold: int, counted: np.ndarray) -> np.ndarray:
-        """Those of the rows that it trains on. `counted` has those of all rows with weight."""
+        """The positions of a fold's training rows. `counted` has those of all rows with weight."""
         listed = None if self.splits is None else self.splits[fold].training
         if listed is not None:
             return listed
@@ -82,7 +82,12 @@ class FoldRequest(NamedTuple):
         labels: pd.Index | None,
         strata: np.ndarray | None = None,
     ) -> Folds:
-        """`weights` and `strata` are for the complete rows, and `labels` for the caller's."""
+        """Give each fold its rows, in the way that the call asked for.
+
+        `weights` has an entry for each complete row, and so has `strata`, whose classes a random
+        deal spreads evenly. `labels` has the fold of each of the caller's rows, if `folds` gave
+        labels. The size of `factor` limits how many folds fit in memory.
+        """
         most = MOST_CELLS // max(factor.root.size, 1)
         if self.forward:
             assigned = listed_splits(design, weights, forward_splits(design, self.folds), most)
@@ -101,6 +106,7 @@ class FoldRequest(NamedTuple):
 
 
 def read_folds(folds: Any, seed: int | None, forward: bool) -> FoldRequest:
+    """Check the keywords of `cross_validate` that decide its folds, before any data is read."""
     forward = true_or_false("forward", forward)
     if is_count(folds):
         folds = whole_number("folds", folds, 2)
@@ -110,12 +116,13 @@ def read_folds(folds: Any, seed: int | None, forward: bool) -> FoldRequest:
 
 
 def memory_rows(design: Design) -> MemoryRows:
+    """The design's rows, which resampling always holds in memory."""
     assert isinstance(design.rows, MemoryRows)
     return design.rows
 
 
 def row_weights(design: Design) -> np.ndarray:
-    """That of each complete row, on the host."""
+    """The weight of each complete row, on the host. Without weights, each is 1."""
     rows = memory_rows(design)
     parts = rows.map_reduce(lambda block: [block.weights], list.__add__)
     if parts[0] is None:
@@ -124,13 +131,14 @@ def row_weights(design: Design) -> np.ndarray:
 
 
 def checked_seed(seed: int | None) -> int:
-    """A seed for None too, so that a result can repeat its draws."""
+    """The caller's seed, or a random one for None, so that a result can repeat its draws."""
     if seed is None:
         return int(np.random.default_rng().integers(1 << 62))
     return whole_number("seed", seed, 0)
 
 
 def is_count(folds: object) -> bool:
+    """Whether `folds` is meant as a number of folds. None counts, and is refused as one later."""
     return isinstance(folds, Real | None)
 
 
@@ -165,7 +173,11 @@ def dealt(weights: np.ndarray, count: int, seed: int, strata: np.ndarray | None 
 
 
 def labelled(design: Design, weights: np.ndarray, labels: pd.Index) -> Folds:
-    """`labels` has one for each of the caller's rows."""
+    """The Folds in which rows with the same label are held out together.
+
+    `labels` has one for each of the caller's rows, and `weights` one for each complete row. A row
+    of weight 0 is in no fold.
+    """
     counted = weights > 0
     fold_of = np.full(len(weights), NO_FOLD)
     fold_of[counted], names = number_folds(labels, memory_rows(design).positions()[counted])
@@ -175,7 +187,11 @@ def labelled(design: Design, weights: np.ndarray, labels: pd.Index) -> Folds:
 
 
 def forward_splits(design: Design, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The caller's rows in count + 1 runs. Each later run is predicted from all those before it."""
+    """The positions of the training and the held-out rows of `count` splits forward in time.
+
+    The caller's rows are cut into count + 1 runs, of which the first takes any remainder. Each
+    later run is predicted from all those before it.
+    """
     total = _caller_count(design)
     length = total // (count + 1)
     if not length:
@@ -187,7 +203,12 @@ def forward_splits(design: Design, count: int) -> Iterator[tuple[np.ndarray, np.
 
 
 def listed_splits(design: Design, weights: np.ndarray, given: Any, most: int) -> Folds:
-    """Those of a splitter, or of pairs of the caller's positions. Past `most`, it reads no more."""
+    """The checked Folds of a splitter, or of pairs of the caller's positions, as `given`.
+
+    `weights` has one for each complete row. It reads only one split more than `most`, which is
+    enough for the caller to refuse them. Splits that are a plain partition are marked as one, since
+    that is faster to reduce.
+    """
     positions = memory_rows(design).positions()
     own_position = np.full(_caller_count(design), NO_FOLD)
     counted = np.flatnonzero(weights > 0)
@@ -210,11 +231,16 @@ def listed_splits(design: Design, weights: np.ndarray, given: Any, most: int) ->
 
 
 def _caller_count(design: Design) -> int:
+    """The number of rows in the caller's data, with those that were dropped."""
     return len(memory_rows(design).positions()) + design.n_dropped
 
 
 def _of_splitter(design: Design, splitter: Splitter) -> Iterator[tuple[ArrayLike, ArrayLike]]:
-    """It splits the caller's rows. A stratified one needs a response even for those dropped."""
+    """The pairs of training and held-out positions that a splitter makes of the caller's rows.
+
+    A stratified splitter needs a response even for the dropped rows, so they borrow the first
+    complete row's. It gets only a dummy for X.
+    """
     rows = memory_rows(design)
     parts = rows.map_reduce(lambda block: [design.backend.to_host(block.y[:, 0])], list.__add__)
     known = np.concatenate(parts)
@@ -232,7 +258,12 @@ def _of_splitter(design: Design, splitter: Splitter) -> Iterator[tuple[ArrayLike
 def _checked_split(
     pair: Sequence[ArrayLike], number: int, own_position: np.ndarray, n_counted: int
 ) -> Split:
-    """`own_position` has that of each of the caller's rows, or NO_FOLD if it does not count."""
+    """Check one pair of the caller's training and held-out rows, and make it a Split.
+
+    `number` names the split in an error. `own_position` has each of the caller's rows' position
+    among the complete rows, or NO_FOLD if it is dropped or has no weight. `n_counted` is how many
+    rows do count.
+    """
     where = f"Split {number} of folds (counting from 0)"
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise InputError(f"{where} must be a pair: the training rows, and those held out.")
@@ -250,7 +281,11 @@ def _checked_split(
 
 
 def _own_rows(given: ArrayLike, own_position: np.ndarray, subject: str) -> np.ndarray:
-    """From the caller's positions, or a mask of the caller's rows, to those that count."""
+    """The positions among the complete rows of those `given` rows that count.
+
+    `given` has positions in the caller's data, or is a mask of it. `own_position` maps those, with
+    NO_FOLD for a row that does not count. `subject` begins an error's sentence.
+    """
     rows = np.asarray(given)
     total = len(own_position)
     if rows.dtype == bool and rows.shape == (total,):

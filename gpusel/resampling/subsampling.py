@@ -57,7 +57,10 @@ class Scheme(NamedTuple):
     seed: int
 
     def draws(self, step: int) -> Iterator[np.ndarray]:
-        """The rows of `step` resamples at a time. The step changes no draw."""
+        """The resamples' rows, as (resamples, drawn) positions, for `step` resamples at a time.
+
+        The draws depend only on the seed, whatever the step.
+        """
         rng = np.random.default_rng(self.seed)
         for some in slices(self.resamples, step):
             count = some.stop - some.start
@@ -153,10 +156,12 @@ class Stability(Printable):
 
     @property
     def _kind(self) -> str:
+        """What the printout calls one resample."""
         return "bootstrap sample" if self.scheme.bootstrap else "subsample"
 
     @property
     def _criterion_name(self) -> str:
+        """The criterion's name in the printout, as this kind of model spells it."""
         if self.family is None:
             return RssScale.name_of(self.criterion)
         from gpusel.glm.scale import DevianceScale
@@ -272,7 +277,10 @@ def stability(
 def _search_each(
     design: Design, rows: np.ndarray, scheme: Scheme, request: Request, effort: Effort
 ) -> BatchOutcome:
-    """Search every resample. `rows` has the positions of the complete rows that may be drawn."""
+    """Search every resample. `rows` has the positions of the complete rows that may be drawn.
+
+    Each stack of resamples gets its share of the time that is left.
+    """
     parts = []
     n_left = scheme.resamples
     for stack in _stacks(design, memory_rows(design).gather(), rows, scheme):
@@ -287,6 +295,11 @@ def _search_each(
 def _search_each_of_family(
     data: "FamilyRows", rows: np.ndarray, scheme: Scheme, goal: Goal, effort: Effort
 ) -> BatchOutcome:
+    """Search every resample of a logistic or Poisson call.
+
+    `rows` has the positions of the complete rows that may be drawn. Each piece of the resamples
+    gets its share of the time that is left.
+    """
     parts = []
     n_left = scheme.resamples
     for draws in scheme.draws(piece_length(scheme.n, large_room())):
@@ -302,7 +315,7 @@ def _search_each_of_family(
 def _scheme(
     resamples: int, n: int, fraction: float | None, bootstrap: bool, seed: int | None
 ) -> Scheme:
-    """The caller's keywords, checked, for n rows that may be drawn."""
+    """The Scheme from the checked keywords of `stability`, for n rows that may be drawn."""
     resamples = whole_number("resamples", resamples, 1)
     if resamples > MOST_RESAMPLES:
         raise InputError(f"resamples can be at most {MOST_RESAMPLES:,}. A few hundred will do.")
@@ -314,7 +327,11 @@ def _scheme(
 
 
 def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> Iterator[Factor]:
-    """The resamples' Factors, in stacks of bounded memory."""
+    """The resamples' Factors, in stacks of bounded memory.
+
+    `block` has all the complete rows, and `rows` the positions of those that may be drawn. Factors
+    are far smaller than their rows, so several pieces are joined for one search.
+    """
     cells = scheme.n * (block.x.shape[1] + 2)
     waiting: list[Factor] = []
     for draws in scheme.draws(piece_length(cells, part_cells(design.backend))):

@@ -119,7 +119,11 @@ def cross_validate(
 def _predict(
     design: Design, rows: FoldRows, training: Factor, found: BatchOutcome, contestants: Contestants
 ) -> _Outcome:
-    """Let each fold's models predict the rows that it holds out."""
+    """Let each fold's contestants predict the rows that it holds out.
+
+    `training` is the stack of the folds' Factors. The sums of squares cover all the contestants,
+    and the predictions are kept only for the best of each size.
+    """
     to_host = design.backend.to_host
     n_sizes = len(contestants.sizes)
     squares = np.zeros(contestants.models.shape)
@@ -133,6 +137,7 @@ def _predict(
         squares[folds] = errors.squares
         n_unseen += errors.n_unseen
 
+        # The smaller folds of a stack are padded, and the padding is skipped.
         is_row = positions != splits.NO_FOLD
         heights = is_row.sum(axis=1)
         entries = slice(start, start + heights.sum())
@@ -141,5 +146,6 @@ def _predict(
         kept.rows[entries] = positions[is_row]
         kept.folds[entries] = folds.repeat(heights)
         kept.observed[entries] = observed[:, 0]
+        # A prediction is the response less its error, and so includes any offset.
         np.subtract(observed, to_host(errors.by_row)[is_row, :n_sizes], out=kept.predicted[entries])
     return _Outcome(squares, kept, n_unseen)

@@ -33,7 +33,10 @@ def best_at_most(owner: np.ndarray, models: Models, limits: np.ndarray) -> np.nd
 
 
 def chosen_by_criteria(found: BatchOutcome, criteria: tuple[str, ...]) -> np.ndarray:
-    """(problems, criteria): the position of each criterion's winner among the models."""
+    """(problems, criteria): the position of each criterion's winner among all the models.
+
+    It is NO_MODEL where a criterion chooses nothing.
+    """
     models = found.outcome.models
     owner = found.outcome.owner
     scale_of_models = map_scale(lambda values: values[owner], found.scale)

@@ -33,6 +33,7 @@ class Field(NamedTuple):
 
     @staticmethod
     def of(models: Models, scale: Scale, criterion: Criterion) -> "Field":
+        """The Field of these models: the criterion's least value, and their total weight."""
         values = scale.for_weights(criterion, models.loss, models.size)
         least = values.min(initial=np.inf)
         finite = values[values < np.inf]
@@ -58,6 +59,9 @@ def model_columns(
 
     `bound` is from `lower_bounds`. A `field` that holds these models adds their `delta` and
     `weight` in it.
+
+    `rank` has each model's place. `criterion` gets a column, if it is not among the scale's usual
+    ones.
     """
     size = models.size.astype(np.int64)
     loss = loss_shares(models) * scale.null_loss
@@ -98,13 +102,21 @@ def loss_shares(models: Models) -> np.ndarray:
 
 
 def lower_bounds(models: Models, bounds: np.ndarray, by_size: bool) -> np.ndarray:
-    """The search's bounds on those shares. Within its size, the model of no terms has no rival."""
+    """The search's `bounds` on the models' shares of the loss, as the table shows them.
+
+    A proved model's bound is its own share. If the search was `by_size`, the model of no terms has
+    no rival, and so is always proved.
+    """
     proved = (bounds >= models.loss) | ((models.size == 0) & by_size)
     return np.where(proved, loss_shares(models), bounds)
 
 
 def gaps(shares: np.ndarray, bounds: np.ndarray, scale: Scale) -> np.ndarray:
-    """By what share of its loss a rival might still beat each model."""
+    """By what share of its loss a rival might still beat each model.
+
+    `shares` are the models' losses, and `bounds` the lower bounds on them. A model that ties its
+    bound has the gap 0.
+    """
     ties_bound = shares <= bounds + scale.tie_width(bounds)
     excess = np.where(ties_bound, 0.0, shares - bounds)
     return excess / np.where(shares > 0, shares, 1.0)
@@ -126,7 +138,11 @@ def term_names(terms: Terms, members: np.ndarray) -> np.ndarray:
 
 
 def _names_in_bulk(terms: Terms, members: np.ndarray) -> np.ndarray:
-    """Each run of 8 terms is packed into a byte, which looks up the names of that choice."""
+    """`term_names` for very many models, without a Python loop over them.
+
+    Each run of 8 terms is packed into a byte, which looks up the names of that choice. Adding
+    arrays of tuples joins the tuples.
+    """
     names = _objects([()]).repeat(len(members))
     packed = np.packbits(members, axis=1, bitorder="little")
     for run, codes in enumerate(packed.T):
@@ -164,14 +180,20 @@ def make_frame(columns: Mapping[str, Any], rows: pd.Index | None = None) -> pd.D
 
 
 def _needs_no_inference(column: object) -> bool:
-    """pandas gives text a type of its own, and leaves numbers and tuples as they are."""
+    """Whether pandas would take this column as it is, so that its constructor can be skipped.
+
+    It does so for arrays of numbers, booleans and tuples, but gives text a type of its own.
+    """
     if type(column) is not np.ndarray:
         return False
     return column.dtype.kind in "bif" or (len(column) > 0 and type(column[0]) is tuple)
 
 
 def coefficient_labels(names: Iterable[str], intercept: bool) -> pd.Index:
-    """The intercept makes way for a variable that has its name."""
+    """The labels of a model's coefficients: any intercept, and then the columns' `names`.
+
+    The intercept is called "(Intercept)" if a variable has the name "Intercept".
+    """
     names = tuple(names)
     first = "(Intercept)" if "Intercept" in names else "Intercept"
     return name_index((first, *names) if intercept else names)
@@ -185,4 +207,5 @@ def name_index(names: tuple[str, ...]) -> pd.Index:
 
 @lru_cache(maxsize=64)
 def _index(names: tuple[str, ...]) -> pd.Index:
+    """The cached Index of these names, which `name_index` copies. It must not be changed."""
     return pd.Index(names)

@@ -23,7 +23,7 @@ from gpusel.rounding import DEPENDENCY_NOISE, RANK_TOLERANCE
 
 
 class _Correction(NamedTuple):
-    """That of all the models that hold the same dependent terms."""
+    """How to make the aliased coefficients 0, in all models with the same dependent terms."""
 
     columns: np.ndarray
     """The design's columns of those terms."""
@@ -77,7 +77,12 @@ class Aliasing:
         return 0 if self.shift is None else 1 + self.factor.p
 
     def mapped(self, members: np.ndarray, columns: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """One model's corrected vectors for its own `columns`, above what they pass on."""
+        """Correct one model's vectors of coefficients, so that the aliased ones are 0.
+
+        `columns` are the model's among the problem's, and `vectors` has a row for each. Below those
+        rows, the result has `extra` more, for what the aliased powers pass on when the shift is
+        undone.
+        """
         whole = np.zeros((self.problem.starts[-1], vectors.shape[1]))
         whole[columns] = vectors
         held = self.problem.completed(members[None] & self._dependent)[0]
@@ -85,7 +90,11 @@ class Aliasing:
         return np.vstack([vectors - excess[columns], passed[: self.extra]])
 
     def dependencies(self, members: np.ndarray) -> np.ndarray:
-        """Some of the dependencies in these models, which span all of theirs."""
+        """(the design's columns, dependencies): a set that spans those of all these models.
+
+        A dependency is a combination of columns that is 0 in every fitted row. The average cannot
+        predict a new row that breaks one.
+        """
         found = np.zeros((self.factor.p, 0))
         for held in self.problem.completed(np.unique(members & self._dependent, axis=0)):
             correction = self._correction(held)
@@ -94,7 +103,12 @@ class Aliasing:
         return found
 
     def _changes(self, held: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What to take from each vector, and what its aliased powers then pass on."""
+        """What to subtract from `vectors` to make their aliased coefficients 0, and what passes on.
+
+        `held` is a mask of a model's dependent terms. Undoing a shift of origin can give an aliased
+        power a coefficient again. The second array, (1 + the design's columns, vectors), hands that
+        to the intercept and the other columns.
+        """
         correction = self._correction(held)
         excess = correction.moves @ (correction.of_aliased @ vectors)
         passed = np.zeros((1 + self.factor.p, vectors.shape[1]))
@@ -108,12 +122,19 @@ class Aliasing:
         return excess, passed
 
     def _correction(self, held: np.ndarray) -> _Correction:
+        """The correction for the models that hold this mask of dependent terms, made only once."""
         key = held.tobytes()
         if key not in self._known:
             self._known[key] = self._make_correction(held)
         return self._known[key]
 
     def _make_correction(self, held: np.ndarray) -> _Correction:
+        """Work out the correction for the models that hold this mask of dependent terms.
+
+        It finds the dependencies among their columns in the problem, asks a fit which of the
+        design's columns `lm` would call aliased, and combines the dependencies so that each moves
+        just one of those.
+        """
         problem = self.problem
         is_own = np.repeat(held, problem.widths)
         _, adds_rank, mixes = mixing(problem.matrix[None, :, :-1][..., is_own])
@@ -124,7 +145,7 @@ class Aliasing:
         terms = problem.terms
         constant_first = sorted(np.flatnonzero(held).tolist(), key=lambda t: t != terms.constant)
         columns = np.array(terms.columns(constant_first), dtype=np.intp)
-        fit = solve_model(self.factor, columns, int(adds_rank.sum()), 0.0)
+        fit = solve_model(self.factor, columns, int(adds_rank.sum()), k=0.0)
         aliased = columns[fit.aliased]
         of_aliased = self._mixes[aliased]
         moves = dependencies @ np.linalg.pinv(of_aliased @ dependencies, DEPENDENCY_NOISE)
@@ -133,6 +154,7 @@ class Aliasing:
 
     @cached_property
     def _mixes(self) -> sparse.csr_array:
+        """The matrix that turns the problem's coefficients into those of the design's columns."""
         return make_coordinates(self.factor, self.problem).mixes
 
     @cached_property
@@ -141,6 +163,7 @@ class Aliasing:
         problem = self.problem
         directions = np.linalg.svd(problem.matrix[:, :-1], full_matrices=False).Vh
         row_space = directions[: problem.full_size]
+        # A column takes part in a dependency if its unit vector is not wholly within the row space.
         in_null_space = (row_space**2).sum(axis=0) < 1 - RANK_TOLERANCE
         owner = np.repeat(np.arange(len(problem.terms)), problem.widths)
         marked = np.zeros(len(problem.terms), dtype=bool)
@@ -151,6 +174,6 @@ class Aliasing:
 
 
 def make_aliasing(factor: Factor, problem: LinearProblem, shift: Shift | None) -> Aliasing | None:
-    """None if no model needs one."""
+    """The Aliasing of a problem, or None if none of its models can have an aliased column."""
     needed = problem.dependent or (shift is not None and problem.full_size < factor.p)
     return Aliasing(factor.to_host(), problem, shift) if needed else None

@@ -98,11 +98,11 @@ class Average(MeanFit):
         held = self._coefficient_weights
         columns = {
             "estimate": coef.to_numpy(),
-            "inclusion": self._of_each_coefficient(self._inclusion, 1.0),
+            "inclusion": self._of_each_coefficient(self._inclusion, of_intercept=1.0),
             "conditional": coef.to_numpy() / np.where(held > 0, held, np.nan),
         }
         if self.chains is not None:
-            columns["mc_error"] = self._of_each_coefficient(self.chains.error, 0.0)
+            columns["mc_error"] = self._of_each_coefficient(self.chains.error, of_intercept=0.0)
         return pd.DataFrame(columns, coef.index)
 
     def tests(self, conditional: bool = False, level: float = 0.95) -> ReportTable:
@@ -159,7 +159,7 @@ class Average(MeanFit):
 
     @property
     def df(self) -> float:
-        """Those of the intervals' t: the models' mean degrees of freedom, or the posterior's."""
+        """The degrees of freedom of the intervals' t: the models' mean, or the posterior's."""
         return self._covariance.df
 
     @property
@@ -221,6 +221,10 @@ class Average(MeanFit):
         return [note for note in notes if note]
 
     def _best_model_note(self) -> str:
+        """The sentence that names the heaviest model and its weight.
+
+        It calls that the best model only if no model outside the table can be heavier.
+        """
         found = self.selection
         members = found.outcome.models.members[self._heaviest]
         terms = found.problem.terms.names(np.flatnonzero(members))
@@ -237,6 +241,7 @@ class Average(MeanFit):
         return f"The {which} has {self._shares[self._heaviest]:.1%} of the weight: {joined(terms)}."
 
     def _sampling_notes(self) -> list[str]:
+        """For a sampled average, the sentences on the chains' length, error and agreement."""
         chains = self.chains
         if chains is None:
             return []
@@ -282,13 +287,19 @@ class Average(MeanFit):
     @property
     def _coefficient_weights(self) -> np.ndarray:
         """The weight of the models that hold each coefficient, among those that `coef` averages."""
-        return self._of_each_coefficient(self._held, 1.0)
+        return self._of_each_coefficient(self._held, of_intercept=1.0)
 
     @property
     def _weighing_name(self) -> str:
+        """The words for the criterion and the prior that weigh the models."""
         return weighing_name(self.selection.problem.scale, self.criterion, self.prior)
 
     def _adjusted_errors(self, level: float) -> np.ndarray:
+        """The standard errors for `tests`, widened for each model's degrees of freedom.
+
+        The widening depends on the confidence `level`. It takes a pass over the models, so the
+        result is kept.
+        """
         known = self._adjusted_by_level
         if level not in known:
             problem = self.selection.problem
@@ -299,19 +310,22 @@ class Average(MeanFit):
 
     @cached_property
     def _adjusted_by_level(self) -> dict[float, np.ndarray]:
+        """The `_adjusted_errors` found so far, by their confidence level."""
         return {}
 
     def _of_each_coefficient(self, by_term: np.ndarray, of_intercept: float) -> np.ndarray:
-        """Give each coefficient the value of its term."""
+        """Spread a value for each term over its coefficients. Any intercept gets `of_intercept`."""
         items = self.selection.design.terms.items
         widths = [len(items[term].columns) for term in self._members]
         values = by_term[self._members].repeat(widths)
         return np.r_[of_intercept, values] if self.selection.design.intercept else values
 
     def _by_term(self, values: np.ndarray, name: str) -> pd.Series:
+        """A value for each term, as a Series by candidate. A group's members share its value."""
         values = np.repeat(values, [len(term.names) for term in self.selection.problem.terms.items])
         return pd.Series(values, pd.Index(self.selection.candidates, name="term"), name=name)
 
     @property
     def _inclusion(self) -> np.ndarray:
+        """Each term's inclusion probability: exact, or the mean of the chains' estimates."""
         return self._held if self.chains is None else self.chains.inclusion.mean(axis=0)

@@ -23,7 +23,13 @@ class Coordinates(NamedTuple):
 def make_coordinates(
     factor: Factor, problem: LinearProblem, held: np.ndarray | None = None
 ) -> Coordinates:
-    """`blank` gets the dependencies within the terms marked as `held`, such as an empty cell's."""
+    """The map from the design's standard columns to the problem's, found term by term.
+
+    Each of a term's columns in the problem is a combination of its own and its ancestors' columns
+    in the design, which a small regression recovers. `held` is a mask of terms. `blank` gets the
+    dependencies within those, such as an empty cell's, so that it can tell which new rows have no
+    estimate.
+    """
     terms = problem.terms
     if held is None:
         held = np.zeros(len(terms), dtype=bool)
@@ -34,14 +40,15 @@ def make_coordinates(
     weights: list[list[float]] = []
     dependencies = [np.zeros((factor.p, 0))]
     for term in np.flatnonzero((problem.widths > 0) | held).tolist():
-        family = terms.columns([*terms.ancestors(term), term])
-        if len(family) == 1 and problem.widths[term]:
-            sources.append(family)
+        lineage = terms.columns([*terms.ancestors(term), term])
+        if len(lineage) == 1 and problem.widths[term]:
+            sources.append(lineage)
             weights.append([lengths[problem.starts[term]]])
             continue
-        columns = np.array(family)
+        columns = np.array(lineage)
+        # At these lengths the rank is judged as the search judged it.
         _, adds_rank = orthogonalise(standard[:, columns] * rank_lengths(factor)[:, columns])
-        solution = solve_model(factor, columns, min(int(adds_rank.sum()), problem.full_size), 0.0)
+        solution = solve_model(factor, columns, min(int(adds_rank.sum()), problem.full_size), k=0.0)
         if held[term]:
             dependencies.append(among_all_columns(factor, columns, solution.dependencies))
         kept = columns[solution.kept]
@@ -51,7 +58,7 @@ def make_coordinates(
             weights.append(mix.tolist())
 
     blank = replace(
-        solve_model(factor, np.arange(0), 0, 0.0),
+        solve_model(factor, np.arange(0), size=0, k=0.0),
         origin=factor.origin[: factor.p],
         centre=factor.centre[: factor.p],
         length=factor.x_scale,
@@ -64,14 +71,14 @@ def make_coordinates(
 def _sparse_columns(
     rows: list[list[int]], values: list[list[float]], height: int
 ) -> sparse.csr_array:
-    """The matrix whose columns each have some values in some rows."""
+    """A sparse matrix of `height` rows, whose column j has `values[j]` in the rows `rows[j]`."""
     starts = [0, *accumulate(map(len, rows))]
     parts = list(chain.from_iterable(values)), list(chain.from_iterable(rows)), starts
     return sparse.csc_array(parts, (height, len(rows)), dtype=float).tocsr()
 
 
 def among_all_columns(factor: Factor, columns: np.ndarray, dependencies: np.ndarray) -> np.ndarray:
-    """From the (columns, dependencies) of some columns to those of all the Factor's."""
+    """Widen the (columns, dependencies) of some columns to all the Factor's, with zeros."""
     whole = np.zeros((factor.p, dependencies.shape[1]))
     whole[columns] = dependencies
     return whole

@@ -16,7 +16,11 @@ from gpusel.subsets.models import Models, Outcome
 
 
 def average_of_all(every: Selection, criterion: Criterion, prior: Prior, effort: Effort) -> Average:
-    """`every` has the best model of each size."""
+    """The exact Average of every valid model, by one more enumeration.
+
+    The selection `every` gives the problem, and its table must have the best model of each size,
+    against which the weights are scaled.
+    """
     plan = checked_plan(every.problem, every.goal, effort, every.design.backend)
     weighting = make_weighting(every.problem, every.goal, criterion, every.outcome.models, prior)
     aliasing = make_aliasing(every.factor, every.problem, every.design.shift)
@@ -25,7 +29,10 @@ def average_of_all(every: Selection, criterion: Criterion, prior: Prior, effort:
 
 
 def average_of_table(found: Selection, criterion: Criterion, prior: Prior = NO_PRIOR) -> Average:
-    """Only the selection's own models count. One of them has a finite criterion."""
+    """The Average of only those models that are in a selection's table.
+
+    At least one of them must have a finite criterion.
+    """
     models = found.outcome.models
     weighting = make_weighting(found.problem, found.goal, criterion, models, prior)
     weights = weighting.raised(weighting.ratios(found.problem, models))
@@ -33,7 +40,10 @@ def average_of_table(found: Selection, criterion: Criterion, prior: Prior = NO_P
 
 
 def table_of_sample(models: Models, shares: np.ndarray) -> tuple[Outcome, np.ndarray]:
-    """Sampled models and their shares, in a table's order: by size and then RSS."""
+    """Sampled models as the Outcome of a table, and their `shares` of the weight in its order.
+
+    That order is by size and then by RSS. Nothing is proved of them, so their lower bounds are 0.
+    """
     order = np.lexsort((models.loss, models.size))
     models = models.take(order)
     first_of_size = np.searchsorted(models.size, models.size)

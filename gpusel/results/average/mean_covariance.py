@@ -17,7 +17,9 @@ SparseParts = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class MeanCovariance(NamedTuple):
-    """That of the design's standard columns' coefficients, then of any `WeightedSums.passed_on`.
+    """The covariance of the averaged coefficients of the design's standard columns.
+
+    Those of any `WeightedSums.passed_on` follow them.
 
     Over `noise`, it is mixes (second - first first') mixes'. The product is not formed, since for
     raw powers it would lose twice the digits that they do.
@@ -36,7 +38,12 @@ class MeanCovariance(NamedTuple):
 
     @staticmethod
     def of(moments: Moments, mixes: sparse.csr_array, shrink: float, df: float) -> "MeanCovariance":
-        """`shrink` is g / (1 + g): it scales coefficients, and also the posterior's σ²."""
+        """The covariance from the models' weighted sums, the `moments`.
+
+        `mixes` turns the problem's coefficients into the design's, and `df` is kept as it is.
+        `shrink` is Zellner's g / (1 + g), or else 1. It scales the coefficients, and also the
+        posterior's σ².
+        """
         n_passed_on = len(moments.centre) - mixes.shape[1]
         if n_passed_on:
             mixes = sparse.csr_array(sparse.block_diag([mixes, sparse.identity(n_passed_on)]))
@@ -60,11 +67,14 @@ class MeanCovariance(NamedTuple):
         return sparse.csr_array(self.mixes, shape=(len(row_starts) - 1, len(self.first)))
 
     def times(self, rows: np.ndarray) -> np.ndarray:
-        """rows (second - first first'), where each row combines the problem's coefficients."""
+        """`rows` times the covariance of the problem's coefficients, second - first first'.
+
+        Each row is a linear combination of those coefficients.
+        """
         return (self.matrix @ rows.T).T - np.outer(rows @ self.first, self.first)
 
     def variances(self, rows: np.ndarray) -> np.ndarray:
-        """That of each such combination."""
+        """The variance of the combination of the problem's coefficients in each of these rows."""
         return (self.times(rows) * rows).sum(axis=1).clip(0.0)
 
     def diagonal(self) -> np.ndarray:
@@ -74,7 +84,11 @@ class MeanCovariance(NamedTuple):
         return (squares - (mixing @ self.first) ** 2).clip(0.0)
 
     def of_predictions(self, columns: np.ndarray, of_mean: float, z: np.ndarray) -> np.ndarray:
-        """The variances for standard rows z of these columns, given that of the response's mean."""
+        """The variances, over σ², of the average's predictions for the standard rows z.
+
+        `columns` says which of the design's columns z has, and `of_mean` is the variance of the
+        response's mean. A variance that rounding may have spoilt is NaN, with a warning.
+        """
         rows = z @ self.mixing[columns]
         variances = self.variances(rows) + of_mean
         rounding = EPS * (abs(rows) @ np.sqrt(abs(self.matrix.diagonal()))) ** 2
@@ -90,4 +104,5 @@ class MeanCovariance(NamedTuple):
 
 
 def _parts(matrix: sparse.csr_array) -> SparseParts:
+    """A sparse matrix as three plain arrays, in which form it can be stored."""
     return matrix.data, matrix.indices, matrix.indptr

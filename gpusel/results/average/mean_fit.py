@@ -62,7 +62,11 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _ratios(self) -> np.ndarray:
-        """For each model of the selection's table, its weight to the power 2 / n."""
+        """For each model of the table, its weight to the power 2 / n, before any normalising.
+
+        In that form the weights neither overflow nor underflow. `weighting.raised` undoes the
+        power.
+        """
         return self.weighting.ratios(self.selection.problem, self.selection.outcome.models)
 
     @cached_property
@@ -74,15 +78,21 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _heaviest(self) -> int:
+        """The row of the table whose model has the most weight."""
         return int(self._ratios.argmax())
 
     @cached_property
     def _aliasing(self) -> Aliasing | None:
+        """What makes aliased coefficients count as 0, or None if no model has any."""
         found = self.selection
         return make_aliasing(found.factor, found.problem, found.design.shift)
 
     def _another_pass(self) -> tuple[EnumerationPlan, Effort]:
-        """The means for one more pass over all the models. It has no time limit."""
+        """The plan and the Effort for one more enumeration of all the models.
+
+        It keeps the first pass's threads, and its Dask client if that still runs. It has no time
+        limit.
+        """
         found = self.selection
         effort = self.effort or Effort(thread_count(getattr(found, "threads", None)))
         is_connected = getattr(effort.client, "status", None) == "running"
@@ -93,6 +103,11 @@ class MeanFit(LinearModel):
     @cached_property
     @serial_blas()
     def _moments(self) -> Moments:
+        """The weighted sums of the models' coefficients and of their products, for the covariance.
+
+        They are taken about the heaviest model's coefficients, so that few digits cancel. An
+        enumerated average needs another pass over the models for them.
+        """
         problem = self.selection.problem
         models = self.selection.outcome.models
         aliasing = self._aliasing
@@ -104,7 +119,10 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _sums(self) -> WeightedSums:
-        """Those of an enumeration, or the like for a list of models."""
+        """The weighted sums of the models' coefficients, from which `coef` comes.
+
+        An enumeration has made them already. For a list of models they come from `_moments`.
+        """
         if self.sums is not None:
             return self.sums
         moments = self._moments
@@ -119,11 +137,16 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _coordinates(self) -> Coordinates:
+        """The map from the problem's columns, in which the sums are, to the design's."""
         found = self.selection
         return make_coordinates(found.factor.to_host(), found.problem, self._held > 0)
 
     def _dependencies(self) -> np.ndarray:
-        """Those of all the models with any weight. A row that breaks one has no estimate."""
+        """(the design's columns, dependencies): those of all the models with any weight.
+
+        A dependency is a combination of columns that is 0 in every fitted row. A new row that
+        breaks one has no estimate.
+        """
         within_terms = self._coordinates.blank.dependencies
         if self._aliasing is None:
             return within_terms
@@ -146,6 +169,7 @@ class MeanFit(LinearModel):
 
     @property
     def _y_length(self) -> float:
+        """The centred response's length, which turns standard results into its own units."""
         return float(self.selection.factor.to_host().y_length[0])
 
     @cached_property
@@ -175,7 +199,10 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _estimates(self) -> np.ndarray:
-        """These solve no least-squares problem, so they are not refined."""
+        """The values of `coef`, with whatever aliased powers pass on when the shift is undone.
+
+        They solve no least-squares problem, so they are not refined.
+        """
         estimates = self._by_coefficient(*self._solution.coefficients())
         if self.selection.design.shift is not None and self._passes_on:
             passed_on = self._sums.passed_on * (self._shrink / self._sums.weight)
@@ -184,6 +211,7 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _centring(self) -> Centring:
+        """What `centred` needs, with a refusal if the models cannot all share another origin."""
         found = self.selection
         powers = found.design.powers
         own = Centring(found.design, found.factor.to_host(), self.design_columns)
@@ -199,6 +227,11 @@ class MeanFit(LinearModel):
 
     @cached_property
     def _covariance(self) -> MeanCovariance:
+        """The covariance of the averaged coefficients, with the degrees of freedom of their t.
+
+        Those are the models' mean residual degrees of freedom or, under Zellner's g, the
+        posterior's.
+        """
         problem = self.selection.problem
         moments = self._moments
         if self.prior.g is None:
@@ -214,20 +247,27 @@ class MeanFit(LinearModel):
 
     @property
     def _t_scale(self) -> float:
-        """A posterior's standard deviation is that of its t, and not that t's scale."""
+        """The scale of the intervals' t distribution, over the standard error.
+
+        It is 1 except under Zellner's g. There the standard error is the posterior's standard
+        deviation, which for a t is its scale times √(df / (df - 2)).
+        """
         if self.prior.g is None:
             return 1.0
         df = self._covariance.df
         return float(np.sqrt(1 - 2 / df)) if df > 2 else np.nan
 
     def _sigma_and_df(self) -> tuple[float, float]:
+        """The root of the models' mean σ², in the response's units, and the degrees of freedom."""
         return self._y_length * float(np.sqrt(self._covariance.noise)), self._covariance.df
 
     def _variance(self) -> Variance:
+        """What gives the variances, over σ², of the predictions for standard rows."""
         of_mean = self._solution.mean_variance
         return partial(self._covariance.of_predictions, self.design_columns, of_mean)
 
     def _covariances(self) -> np.ndarray:
+        """The values of `vcov`: the slopes' part, plus that of the response's mean."""
         check_covariance_fits(len(self.design_columns))
         sigma, _ = self._sigma_and_df()
         of_mean, of_columns, units = self._combinations()
@@ -238,6 +278,11 @@ class MeanFit(LinearModel):
         return symmetric * units * units[:, None]
 
     def _errors(self) -> np.ndarray:
+        """The coefficients' standard errors, without forming their whole covariance matrix.
+
+        Undoing a shift of origin mixes the coefficients, so only then are their combinations
+        needed.
+        """
         solution = self._solution
         sigma, _ = self._sigma_and_df()
         if self._shift is not None:
@@ -250,6 +295,10 @@ class MeanFit(LinearModel):
         return sigma * self._by_coefficient(of_intercept, of_slopes)
 
     def _combinations(self) -> _Combinations:
+        """Each of the caller's coefficients, in terms of the response's mean and the problem's.
+
+        The covariance is known for those, so this carries it over to the caller's coding.
+        """
         solution = self._solution
         columns = self.design_columns
         # How each coefficient depends on the response's mean, and on each standard slope.

@@ -25,7 +25,10 @@ _LEAST_PROBABILITY = 1e-9
 
 
 def check_weighing(criterion: Criterion | None, g: float | None) -> Criterion:
-    """A criterion that gives models weights, or "g". Giving g is enough to choose that."""
+    """The checked criterion that weighs an average's models, or "g" for Zellner's prior.
+
+    Giving a value of `g` is enough to choose that. A criterion that gives no weights is refused.
+    """
     name = criterion.lower() if isinstance(criterion, str) else criterion
     if name == "g" or (name in (None, DEFAULT_CRITERION) and g is not None):
         return "g"
@@ -45,7 +48,10 @@ def check_weighing(criterion: Criterion | None, g: float | None) -> Criterion:
 
 
 def make_prior(problem: Problem, criterion: Criterion, g: float | None, model_prior: Any) -> Prior:
-    """`g` and `model_prior` are the caller's. The usual g is the benchmark prior's, max(n, p²)."""
+    """The checked Prior of an average, from the caller's `g` and `model_prior`.
+
+    If the criterion is "g" and no g is given, it is the benchmark prior's, max(n, p²).
+    """
     scale = problem.scale
     if criterion == "g":
         g = float(max(scale.n, scale.p**2)) if g is None else real_number("g", g)
@@ -55,7 +61,11 @@ def make_prior(problem: Problem, criterion: Criterion, g: float | None, model_pr
 
 
 def _probabilities(problem: Problem, given: Any) -> np.ndarray:
-    """One for each term. A term that is not named has 1/2, as under the uniform prior."""
+    """Each term's prior probability, from a `model_prior` that is `given` as numbers.
+
+    That is one number for all, one for each candidate, or a mapping by name. A term that is not
+    named has 1/2, as under the uniform prior.
+    """
     items = problem.terms.items
     owner = {name: t for t, term in enumerate(items) for name in term.names}
     named = isinstance(given, Mapping | pd.Series)
@@ -95,6 +105,7 @@ def _probabilities(problem: Problem, given: Any) -> np.ndarray:
 
 
 def weighing_name(scale: Scale, criterion: Criterion, prior: Prior) -> str:
+    """The words for what weighs an average's models, such as "BIC and the beta-binomial prior"."""
     name = scale.name_of(criterion) if prior.g is None else f"Zellner's g = {prior.g:g}"
     if not isinstance(prior.models, str):
         return f"{name} and the terms' prior probabilities"

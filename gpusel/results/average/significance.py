@@ -20,7 +20,11 @@ def adjusted(weighting: Weighting, scale: Scale, largest: int, level: float) -> 
 
 
 def widening_by_size(scale: Scale, largest: int, level: float) -> np.ndarray:
-    """The factor on the variances of a model of each size from 0; 0 if it has no spare rows."""
+    """The factor on a model's variances, for each size from 0 to `largest`.
+
+    It is the squared ratio of the model's t quantile to the normal one, at this confidence level.
+    It is 0 for a model without residual degrees of freedom.
+    """
     degrees = scale.df(np.arange(largest + 1)).tolist()
     quantiles = np.array([student.critical_t(level, df) for df in degrees])
     widening = (quantiles / student.critical_t(level, math.inf)) ** 2
@@ -43,6 +47,7 @@ def conditional_errors(estimates: np.ndarray, errors: np.ndarray, held: np.ndarr
 def normal_tests(
     estimates: pd.Series, adjusted_errors: np.ndarray, level: float
 ) -> dict[str, np.ndarray]:
+    """The columns of `Average.tests` that hold the limits, z and p, by the normal distribution."""
     half = intervals.half_width(adjusted_errors, math.inf, level)
     values = estimates.to_numpy()
     z = values / np.where(adjusted_errors > 0, adjusted_errors, np.nan)

@@ -141,7 +141,7 @@ class Centring:
         return {base_name(base): base for base in bases}
 
     def _round_origin(self, base: Node) -> float:
-        """A variable's default origin: the roundest number within a standard deviation of its mean."""
+        """A variable's default origin: the roundest number within one deviation of its mean."""
         searched_about = self._searched_about.get(base, 0.0)
         for column, (monomial, _) in self._places.items():
             if monomial == Monomial(((base, 1),), ()):

@@ -44,10 +44,15 @@ class GlmAllSubsets(EveryModel[Problem, GlmFit], GlmSelection):
 
     @cached_property
     def _counts_by_size(self) -> np.ndarray:
+        """How many models of each size, from 0, were fitted."""
         return np.bincount((self.every or self.outcome).models.size)
 
     def _spread_of_shares(self, name: Criterion, sizes: np.ndarray) -> np.ndarray:
-        """Every statistic is linear in the deviance."""
+        """(3, sizes): the least, the mean and the greatest share of the deviance at these sizes.
+
+        `spread` turns them into the statistic `name`. Every statistic is linear in the deviance, so
+        the same mean serves them all.
+        """
         models = (self.every or self.outcome).models
         by_size = [models.loss[models.size == size] for size in sizes]
         return np.array([(each.min(), each.mean(), each.max()) for each in by_size]).T

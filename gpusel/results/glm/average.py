@@ -165,7 +165,12 @@ class GlmAverage(Average):
     def _mean_prediction(
         self, x: np.ndarray, offsets: np.ndarray | None, are_means: bool, with_errors: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """For rows of the average's columns: the mean prediction, and its standard error."""
+        """The models' weighted mean prediction for each row, and its standard error.
+
+        `x` is (rows, the average's columns). With `are_means` the probabilities or counts are
+        averaged, and otherwise the links. The error counts the variance within the models and
+        between them, and means nothing unless `with_errors` is set.
+        """
         mean = np.zeros(len(x))
         mean_square = np.zeros(len(x))
         for weights, values, variances in self._components.links(x, with_errors):
@@ -174,6 +179,7 @@ class GlmAverage(Average):
             slopes: np.ndarray | float = 1.0
             if are_means:
                 values = self._family.mean(values)
+                # The delta method: the family's variance is also the slope of the mean in the link.
                 slopes = self._family.variance(values)
             mean += weights @ values
             if variances is not None:
@@ -188,6 +194,7 @@ class GlmAverage(Average):
 
     @cached_property
     def _deltas(self) -> np.ndarray:
+        """For each model of the table, -2 ln of its weight over the heaviest's, prior included."""
         found = self.selection
         models = found.outcome.models
         values = found.problem.scale.for_weights(self.criterion, models.loss, models.size)
@@ -196,25 +203,29 @@ class GlmAverage(Average):
 
     @cached_property
     def _shares(self) -> np.ndarray:
+        """The weight of each model of the table. They add up to 1."""
         weights = np.where(self._deltas < _MOST_DELTA, np.exp(-self._deltas / 2), 0.0)
         return weights / weights.sum()
 
     @cached_property
     def _heaviest(self) -> int:
+        """The row of the table whose model has the most weight."""
         return int(self._deltas.argmin())
 
     @cached_property
     def _components(self) -> Components:
+        """The models that have any weight, ready to give their coefficients and predictions."""
         (rows,) = self._shares.nonzero()
         return Components(self.selection, rows, self._shares[rows], self._members)
 
     @cached_property
     def _by_origins(self) -> dict[tuple[tuple[str, float], ...], ComponentEstimates]:
+        """The values of `_each` found so far, by the origins that `centred` gave the variables."""
         return {}
 
     @property
     def _each(self) -> ComponentEstimates:
-        """Those of the models that have any weight."""
+        """The coefficients and covariances of the models with any weight, about `origins`."""
         origins = tuple((self.origins or {}).items())
         if origins not in self._by_origins:
             with serial_blas():
@@ -223,18 +234,26 @@ class GlmAverage(Average):
 
     @cached_property
     def _estimates(self) -> np.ndarray:
-        """NaN for a column that is aliased in every model that holds its term."""
+        """The values of `coef`, which are the weighted means of the models' coefficients.
+
+        It is NaN for a column that is aliased in every model that holds its term.
+        """
         with np.errstate(invalid="ignore"):
             mean = np.einsum("m,mj->j", self._components.weights, self._each.coefficients)
-        is_offered = self._of_each_coefficient(self._held, 1.0) > 0
+        is_offered = self._of_each_coefficient(self._held, of_intercept=1.0) > 0
         return np.where(is_offered & (self._coefficient_weights == 0), np.nan, mean)
 
     @property
     def _coefficient_weights(self) -> np.ndarray:
+        """For each coefficient, the weight of the models that hold it and can estimate it."""
         return np.einsum("m,mj->j", self._components.weights, self._each.held).clip(max=1.0)
 
     def _covariances(self, level: float | None = None) -> np.ndarray:
-        """Within the models and between them. With a level, those of the adjusted errors."""
+        """The coefficients' covariance matrix: that within the models, plus that between them.
+
+        With a confidence `level`, each model's own part is widened as the adjusted errors of
+        `tests` need. A coefficient that is not finite has NaN.
+        """
         each = self._each
         widening = np.ones(len(each.covariances))
         if level is not None:
@@ -251,10 +270,12 @@ class GlmAverage(Average):
         return np.sqrt(self._covariances().diagonal())
 
     def _adjusted_errors(self, level: float) -> np.ndarray:
+        """The standard errors for `tests`, widened for each model's degrees of freedom."""
         return np.sqrt(self._covariances(level).diagonal())
 
     @cached_property
     def _centring(self) -> Centring:
+        """What `centred` needs, with a refusal if the models cannot all share another origin."""
         design, factor = self._data
         own = Centring(design, factor, self.design_columns)
         if (design.powers is None or design.powers.movable) and self._components.is_regular.all():
@@ -267,6 +288,7 @@ class GlmAverage(Average):
 
 
 def check_family_weighing(family: str, criterion: Criterion | None, g: float | None) -> None:
+    """Refuse Zellner's g, which weighs only least-squares models."""
     if g is not None or (isinstance(criterion, str) and criterion.lower() == "g"):
         raise InputError(
             f"Zellner's g is for least squares, not for the family {family!r}. Average by an "
@@ -277,7 +299,11 @@ def check_family_weighing(family: str, criterion: Criterion | None, g: float | N
 def average_of_models(
     found: GlmModels, criterion: Criterion | None, g: float | None, model_prior: Any
 ) -> GlmAverage:
-    """That of the selection's table. By default it is by the selection's own criterion."""
+    """The average of the models in a selection's table.
+
+    The other arguments are those of `Selection.average`, and by default the criterion is the
+    selection's own.
+    """
     family = found.response.family_name
     check_family_weighing(family, criterion, g)
     if found.design.terms.constant is not None:

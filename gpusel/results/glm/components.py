@@ -42,6 +42,8 @@ class Links(NamedTuple):
 
 @dataclass(frozen=True)
 class Components:
+    """The models that have any weight in one average."""
+
     selection: GlmModels
     rows: np.ndarray
     """The models, as rows of the selection's table."""
@@ -51,7 +53,11 @@ class Components:
     """The average's terms."""
 
     def estimates(self, shift: Shift | None) -> ComponentEstimates:
-        """`shift` gives the origins of the regular models' coefficients."""
+        """Every model's coefficients, and the sums of their covariances, in the caller's coding.
+
+        `shift` gives the origins of the regular models' coefficients. The other models are fitted
+        one by one.
+        """
         many = self._many
         recoding = many.recoding(shift)
         coefficients = np.zeros((len(self.rows), len(recoding)))
@@ -72,18 +78,23 @@ class Components:
         return ComponentEstimates(coefficients, held, covariances)
 
     def links(self, x: np.ndarray, with_variances: bool) -> Iterator[Links]:
-        """Those of rows of the average's columns, for a few models at a time."""
+        """What the models predict on the scale of the link, for a few models at a time.
+
+        `x` is (rows, the average's columns). The variances are costly, so they come only
+        `with_variances`.
+        """
         yield from self._regular_links(x, with_variances)
-        lead = int(self.selection.design.intercept)
+        n_intercepts = int(self.selection.design.intercept)
         for model in np.flatnonzero(~self.is_regular).tolist():
             fit = self._fit(model)
-            own = x[:, self._places(fit)[lead:] - lead]
+            own = x[:, self._places(fit)[n_intercepts:] - n_intercepts]
             variances = None
             if with_variances:
                 variances = fit.dispersion * fit._variances_of(own, fit._variance())[None]
             yield Links(self.weights[[model]], fit._links(own, None)[None], variances)
 
     def _regular_links(self, x: np.ndarray, with_variances: bool) -> Iterator[Links]:
+        """The part of `links` that comes from the regular models, which are fitted together."""
         many = self._many
         z = many.standardise(x)
         weights = self.weights[self._is_plain]
@@ -113,13 +124,17 @@ class Components:
 
     @cached_property
     def _many(self) -> ManyFits:
+        """The plain models, fitted together."""
         found = self.selection
         members = found.outcome.models.members[self.rows[self._is_plain]]
         return ManyFits(found.design, found.factor, found.response.family, self.terms, members)
 
     @cached_property
     def _dispersions(self) -> np.ndarray:
-        """That of each plain model's standard errors, as in its own fit."""
+        """The dispersion that each plain model's standard errors take, as in its own fit.
+
+        Unless it is known, it is the model's Pearson statistic over its degrees of freedom.
+        """
         sizes = self.selection.outcome.models.size[self.rows[self._is_plain]]
         known = self.selection.response.known_dispersion
         if known is not None:
@@ -128,7 +143,11 @@ class Components:
 
     @cached_property
     def _regular_covariances(self) -> tuple[np.ndarray, np.ndarray]:
-        """The covariances in standard columns, and which of the plain models they cover."""
+        """The plain models' weighted covariances, and a mask of the models that are counted.
+
+        The first is (sizes, q, q), in standard columns, summed over the models of each size. A
+        model is not counted if its columns are too nearly dependent for an accurate inverse.
+        """
         all_sizes = self.selection.outcome.models.size[self.rows]
         sizes = all_sizes[self._is_plain]
         factors = self.weights[self._is_plain] * self._dispersions
@@ -143,15 +162,21 @@ class Components:
         return sums, is_covered
 
     def _fit(self, model: int) -> GlmFit:
+        """The full GlmFit of the model at this position of `rows`."""
         return self.selection.at(int(self.rows[model]))
 
     def _places(self, fit: GlmFit) -> np.ndarray:
         """Where a fit's coefficients are among the average's."""
         design = self.selection.design
-        lead = int(design.intercept)
-        place = {column: lead + j for j, column in enumerate(design.terms.columns(self.terms))}
-        return np.array([*range(lead), *map(place.get, fit.design_columns.tolist())], dtype=np.intp)
+        n_intercepts = int(design.intercept)
+        place = {
+            column: n_intercepts + j for j, column in enumerate(design.terms.columns(self.terms))
+        }
+        return np.array(
+            [*range(n_intercepts), *map(place.get, fit.design_columns.tolist())], dtype=np.intp
+        )
 
 
 def _in_pieces(models: np.ndarray, cells_of_a_model: int) -> list[np.ndarray]:
+    """Split the positions of some models into pieces whose arrays fit in bounded memory."""
     return [models[piece] for piece in cut(len(models), cells_of_a_model)]

@@ -85,6 +85,7 @@ class GlmDiagnostics(GlmModel):
             standardized=self.standardized_residuals.array, cook=self.cooks_distance.array
         )
         if kind == "residuals":
+            # Pearson's residuals are weighted already, so each weight becomes 1, or stays 0.
             rows = rows.assign(residual=rows["pearson"].array, weight=np.sign(rows["weight"].array))
         ax = plot_fit(ax, kind, rows, self._response.name, self.q)
         if kind == "residuals":
@@ -93,10 +94,12 @@ class GlmDiagnostics(GlmModel):
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
+        """Each row's fitted mean, residuals, leverage and prior weight, for the diagnostics."""
         fitted = self._fitted_rows
         rows = fitted.rows
         means = self._family.mean(self._fitted_links())
         pearson = fitted.pearson_residuals
+        # A row of weight 0 may have an infinite deviance, and 0 times that would be NaN.
         counted_means = np.where(rows.prior > 0, means, rows.y)
         deviances = rows.prior * self._family.unit_deviance(rows.y, counted_means)
         variances = self._variances_of(rows.x, self._working.variance)
@@ -114,17 +117,26 @@ class GlmDiagnostics(GlmModel):
         return pd.DataFrame(columns, index=self.selection.design.rows.labels())
 
     def _standardised(self, residual: str) -> pd.Series:
+        """The "deviance" or the "pearson" residuals, each over its standard error.
+
+        It is NaN where the weight is 0 or the leverage is 1.
+        """
         rows = self._rows
         has_error = (rows["leverage"] < 1) & (rows["weight"] > 0)
         variances = self.dispersion * (1 - rows["leverage"]).where(has_error)
         return rows[residual] / variances**0.5
 
     def _roc(self) -> Roc:
+        """The ROC curve of the fitted rows."""
         fitted = self._fitted_rows
         return roc_curve(fitted.solution.predictor, fitted.rows.y, fitted.rows.prior)
 
     def _calibration(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each group of similar risk: the predicted and the observed share, and the trials."""
+        """The points of the calibration plot, which has one for each group of similar risk.
+
+        The arrays hold each group's predicted share of events, its observed share, and its number
+        of trials.
+        """
         rows = self._fitted_rows.rows
         links = self._fitted_rows.solution.predictor
         groups = risk_groups(links, rows.prior, _CALIBRATION_GROUPS)

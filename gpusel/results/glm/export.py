@@ -21,14 +21,19 @@ def to_statsmodels(
     dispersion: float,
     use_t: bool,
 ) -> Any:
-    """`members` are the model's terms. `recoding` has a row for each of the fit's coefficients,
-    which makes it from those of the intercept and the kept columns. An aliased one's is NaN."""
+    """Fit the same model again as a GLM of statsmodels, and return its results.
+
+    `members` are the model's terms. `recoding` has a row for each of the fit's coefficients, which
+    makes it from those of the intercept and the kept columns. An aliased one's row is NaN. `use_t`
+    asks for Student's t in the tests, as an estimated `dispersion` needs.
+    """
     from gpusel.results.linear.patsy_terms import Recoder, give_terms
 
     is_estimated = recoding.notna().all(axis=1).to_numpy()
     if not len(fitted.solution.finite):
         raise InputError("This model has no coefficient, and statsmodels needs one.")
     recoding = recoding[is_estimated]
+    # The columns times this matrix have the fit's coefficients, in the caller's coding.
     mixing = np.linalg.inv(recoding.to_numpy())
     rows = fitted.rows.counted()
     index = design.rows.labels()[fitted.rows.prior > 0]

@@ -41,12 +41,12 @@ class GlmFit(GlmDiagnostics):
 
     @property
     def null_deviance(self) -> float:
-        """That of the model of no terms, with any intercept and offset."""
+        """The deviance of the model of no terms, with any intercept and offset."""
         return self._scale.null_deviance
 
     @property
     def log_likelihood(self) -> float:
-        """NaN for a quasi family, which has none."""
+        """The log-likelihood at the fit. It is NaN for a quasi family, which has none."""
         if self._family.is_quasi:
             return np.nan
         return float(self._scale.log_likelihood(self.deviance))
@@ -103,6 +103,8 @@ class GlmFit(GlmDiagnostics):
                 + "."
             )
         quantile = float(intervals.half_width(np.ones(1), np.inf, level)[0])
+        # Profiles are costly, so they are kept. At a limit, the deviance has risen by the
+        # dispersion times the squared normal quantile.
         request = (float(level), *(self.origins or {}).items())
         if request not in self._profiles:
             self._profiles[request] = self._profile_limits(self.dispersion * quantile**2)
@@ -297,11 +299,15 @@ class GlmFit(GlmDiagnostics):
         return "Likelihood-ratio" if self.sandwich is None else "Wald"
 
     def _ratio_test(self, df: int, drop: float) -> ChiSquaredTest:
+        """The likelihood-ratio test of `df` coefficients that take `drop` off the deviance."""
         chi2 = drop / self.dispersion if self.dispersion > 0 else np.nan
         return ChiSquaredTest.of(df, drop, chi2)
 
     def _for_wald(self) -> Estimates:
-        """About zero, so that a test does not depend on `centred`."""
+        """The slopes and their covariance, for Wald's tests.
+
+        They are taken about the origin zero, so that a test does not depend on `centred`.
+        """
         raw = replace(self, origins=None) if self.origins else self
         slopes = slice(int(self.selection.design.intercept), None)
         covariance = raw.vcov.to_numpy()[slopes, slopes]
@@ -318,18 +324,28 @@ class GlmFit(GlmDiagnostics):
         return {}
 
     def _profile_limits(self, rise: float) -> np.ndarray:
-        """(coefficients, 2): where the deviance has risen by so much."""
+        """(coefficients, 2): each one's lower and upper limit by the profile likelihood.
+
+        At a limit, the deviance with the other coefficients refitted is `rise` above its least. An
+        aliased coefficient has NaN.
+        """
         limits = np.full((len(self._estimates), 2), np.nan)
         if not rise > 0:
             return limits
         standard = self._fitted_rows.standard_fit()
         combinations = self._standard_recoding()
+        # Under separation, the profile must know which way a coefficient runs off. A finite one has
+        # 0.
         divergences = np.where(np.isfinite(self._estimates), 0.0, self._estimates)
         for place in np.flatnonzero(~self._is_aliased()):
             limits[place] = Profile(standard, combinations[place]).limits(rise, divergences[place])
         return limits
 
     def _summary_statistics(self, level: float) -> list[str | TextTable]:
+        """What the summary has below its coefficients: statistics, and the test of all terms.
+
+        `level` is that of the confidence limits, which one sentence names.
+        """
         names = ["deviance", "null_deviance", "aic", "aicc", "bic", "bicc"]
         if not self.selection.is_given:  # the extended BIC refers to a search's candidates
             names.append("ebicc" if self.criterion == "ebicc" else "ebic")
@@ -352,7 +368,11 @@ class GlmFit(GlmDiagnostics):
 
     @property
     def _likelihood_name(self) -> str:
-        """The criteria of a quasi family are on one scale only if they share their dispersion."""
+        """The name of this model's likelihood.
+
+        A comparison ranks only models that agree in it. The criteria of a quasi family are on one
+        scale only if they share their dispersion, so that is part of the name.
+        """
         if not self._family.is_quasi:
             return f"the family {self.family!r}"
         return f"the family {self.family!r} with " + keyword("dispersion", self._scale.divisor)
@@ -369,6 +389,7 @@ class GlmFit(GlmDiagnostics):
         return [note for note in (*self._error_notes(), *self.cautions, self.caveat) if note]
 
     def _error_notes(self) -> list[str]:
+        """The sentence that says if the standard errors are robust, or take a dispersion."""
         if self.sandwich is not None:
             return [f"Standard errors are robust: {self.sandwich.name}."]
         if self._family.is_quasi:
@@ -376,6 +397,7 @@ class GlmFit(GlmDiagnostics):
         return []
 
     def _own_notes(self) -> list[str]:
+        """The printout's remarks on the errors, any cautions, aliased columns and a baseline."""
         notes = [*self._error_notes(), *self.cautions]
         if len(aliased := self._labels()[self._is_aliased()]):
             notes.append(f"Not estimable, being aliased with other columns: {listed(aliased)}.")
@@ -384,6 +406,7 @@ class GlmFit(GlmDiagnostics):
         return notes
 
     def _separation_notes(self) -> list[str]:
+        """The sentences on which rows and levels are separated, and which coefficients suffer."""
         fitted = self._fitted_rows
         separated = fitted.solution.separated[fitted.rows.prior > 0]
         x = fitted.rows.counted().x

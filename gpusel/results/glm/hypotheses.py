@@ -28,6 +28,7 @@ class ChiSquaredTest(NamedTuple):
 
     @classmethod
     def of(cls, df: int, deviance: float, chi2: float) -> "ChiSquaredTest":
+        """The test of the statistic `chi2` on `df` degrees of freedom, with its p-value."""
         from scipy.special import chdtrc
 
         if df < 1:
@@ -44,6 +45,11 @@ class TermTest(NamedTuple):
 
 
 def steps_of(terms: Sequence[TermColumns], sequential: bool) -> list[TermTest]:
+    """The tests of `anova`: one for each term, with the terms that its test leaves out.
+
+    If they are `sequential`, those are all the later terms. Otherwise they are the interactions
+    that contain it.
+    """
     if sequential:
         return [TermTest(t, frozenset(range(t + 1, len(terms)))) for t in range(len(terms))]
     return [TermTest(t, frozenset(term.containers)) for t, term in enumerate(terms)]
@@ -64,6 +70,7 @@ def deviance_drops(
     fits = {frozenset[int](): (fitted.solution.rank, fitted.solution.deviance)}
 
     def without(absent: frozenset[int]) -> tuple[int, float]:
+        """The rank and deviance of the model without the terms at these places, fitted once."""
         if absent not in fits:
             held = [place for place in range(len(terms)) if place not in absent]
             columns = [column for place in held for column in terms[place].positions]
@@ -92,7 +99,10 @@ class Estimates(NamedTuple):
     is_aliased: np.ndarray
 
     def test_of_step(self, terms: Sequence[TermColumns], step: TermTest) -> ChiSquaredTest:
-        """The statistic is what the term adds to that of the later ones, as in car's Anova."""
+        """Wald's test of one step's term, for `anova` with robust errors.
+
+        Its statistic is what the term adds to that of the step's `later` terms, as in car's Anova.
+        """
         later = [column for place in step.later for column in terms[place].positions]
         both = self.test([*later, *terms[step.term].positions])
         beyond = self.test(later)
@@ -100,7 +110,11 @@ class Estimates(NamedTuple):
         return ChiSquaredTest.of(both.df - beyond.df, np.nan, added)
 
     def test(self, positions: Sequence[int]) -> ChiSquaredTest:
-        """That these are 0. It is undefined if one is infinite, or if the clusters are too few."""
+        """Wald's test that the coefficients at these positions are all 0.
+
+        Aliased ones are skipped. The statistic is NaN if a coefficient is infinite, or if their
+        covariance is singular, as it is with too few clusters.
+        """
         tested = [position for position in positions if not self.is_aliased[position]]
         covariance = self.covariance[np.ix_(tested, tested)]
         errors = np.sqrt(covariance.diagonal())

@@ -42,7 +42,9 @@ class ManyFits:
     def __init__(
         self, design: Design, factor: Factor, family: Family, terms: list[int], members: np.ndarray
     ) -> None:
+        """Fit every model, in blocks on several threads, and keep their `coefficients`."""
         self._family = family
+        # The number of intercepts, 0 or 1, which come before the columns.
         self._lead = int(design.intercept)
         self._columns = np.array(design.terms.columns(terms), dtype=np.intp)
         self._factor = of_columns(factor, self._columns)
@@ -71,22 +73,26 @@ class ManyFits:
             self.coefficients[block, self._fitted] = found
 
     def standardise(self, x: np.ndarray) -> np.ndarray:
-        """(rows, q), from rows of the columns in use."""
+        """(rows, q): any intercept and the standard columns, for rows x of the columns in use."""
         factor = self._factor
         p = len(self._columns)
         z = ((x - factor.origin[:p]) - factor.centre[:p]) / factor.x_scale
         return np.column_stack([np.ones((len(x), self._lead)), z]) / self._scales
 
     def recoding(self, shift: Shift | None) -> np.ndarray:
-        """(q, q): it takes these coefficients to the caller's, whose origins `shift` gives."""
+        """(q, q): the matrix that turns standard coefficients into those in the data's units.
+
+        `shift` gives the origins that the caller wants them about.
+        """
         slopes = 1 / (self._factor.x_scale * self._scales[self._lead :])
         matrix = np.diag(np.r_[np.ones(self._lead), slopes])
         if self._lead:
+            # The intercept is the link at x = 0.
             matrix[0] = self.standardise(np.zeros((1, len(slopes))))[0]
         return matrix if shift is None else shift.restore(self._columns.tolist(), matrix)
 
     def covariances(self) -> Iterator[Covariances]:
-        """Each model's, for a dispersion of 1, a block at a time."""
+        """Each model's covariance matrix for a dispersion of 1, a block of models at a time."""
         rows = self._merged
         z = self.standardise(rows.x)
         q = z.shape[1]
@@ -94,6 +100,8 @@ class ManyFits:
             held = self.held[block]
             weights = rows.prior * self._variances(self._links(block, z, rows))
             are_both_held = held[:, :, None] & held[:, None, :]
+            # The identity fills the places of the columns that a model lacks, so that one call
+            # inverts them all.
             information = np.where(are_both_held, _cross_products(z, weights), np.eye(q))
             inverse = np.linalg.inv(information + _rounding_of(information))
             vifs = np.einsum("mjj,mjj->mj", information, inverse)
@@ -101,7 +109,10 @@ class ManyFits:
             yield Covariances(block, inverse * are_both_held, is_accurate)
 
     def pearson(self) -> np.ndarray:
-        """(models,): Pearson's statistic, on the rows as they came."""
+        """(models,): each model's Pearson statistic, from which a dispersion is estimated.
+
+        It takes the rows as they came, since merging equal rows would change it.
+        """
         rows = self._rows
         z = self.standardise(rows.x)
         statistics = np.zeros(len(self.held))
@@ -113,17 +124,23 @@ class ManyFits:
         return statistics
 
     def _blocks(self, cells_of_a_model: int) -> list[slice]:
+        """The models in blocks of bounded memory, if each one needs so many cells."""
         return list(cut(len(self.held), cells_of_a_model, least=_FEWEST_IN_BLOCK))
 
     def _fit(self, block: slice) -> np.ndarray:
+        """A block of models' standard coefficients, for any intercept and the varying columns."""
         return fit_models(self._data, self.held[block][:, self._fitted], self._start).coefficients
 
     def _links(self, block: slice, z: np.ndarray, rows: GlmRows) -> np.ndarray:
-        """(models, rows), where z has the standard columns of `rows`."""
+        """(models, rows): the linear predictors of a block of models, with any offset.
+
+        `z` has the standard columns of `rows`.
+        """
         links = self.coefficients[block] @ z.T
         return links if rows.offset is None else links + rows.offset
 
     def _variances(self, links: np.ndarray) -> np.ndarray:
+        """The family's variance at each of these linear predictors, for a prior weight of 1."""
         if not self._family.is_binomial:
             return self._family.mean(links)
         odds_of_rarer = np.exp(-np.abs(links))  # 1 - μ would lose its digits

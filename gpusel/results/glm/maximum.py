@@ -66,12 +66,17 @@ class FittedRows:
 
     @cached_property
     def solution(self) -> GlmSolution:
+        """The maximum-likelihood fit of the columns that are not aliased."""
         kept = self.span.kept
         return fit_columns(self.rows, kept, self.family, self.factor.intercept, len(kept))
 
     @cached_property
     def variances(self) -> np.ndarray:
-        """Each row's, for a prior weight of 1. They are 0 for the separated rows."""
+        """Each row's variance at its fitted mean, for a prior weight of 1.
+
+        It is 0 for the rows that are separated or have the weight 0.
+        """
+        # A link of -inf has the mean 0, and so the variance 0.
         predictor = np.where(self.rows.prior > 0, self.solution.predictor, -np.inf)
         if self.family.is_binomial:  # 1 - μ would lose its digits
             return self.family.mean(predictor) * self.family.mean(-predictor)
@@ -83,12 +88,13 @@ class FittedRows:
 
     @property
     def pearson_residuals(self) -> np.ndarray:
-        """0 for the rows that are separated, or have the weight 0."""
+        """Each residual over its standard deviation; 0 if its row is separated or weightless."""
         y = self.rows.y
         predictor = self.solution.predictor
         means = self.family.mean(predictor)
         residuals = y - means
         if self.family.is_binomial:
+            # This is y - μ, written so that a mean near 1 loses no digits.
             residuals = y * self.family.mean(-predictor) - (1 - y) * means
         has_variance = self.variances > 0
         precisions = self.rows.prior / np.where(has_variance, self.variances, 1.0)
@@ -103,17 +109,24 @@ class FittedRows:
 
     @cached_property
     def separation(self) -> Separation:
-        """In the coordinates of `standard_rows`, and among the rows that count."""
+        """The directions in which the coefficients can go to infinity, if any row is separated.
+
+        They are in the coordinates of `standard_rows`, and come from the rows of positive weight.
+        """
         counts = self.rows.prior > 0
         is_separated = self.solution.separated[counts]
         if not is_separated.any():
             return Separation.none(self.rows.n, len(self.solution.finite))
+        # +1 or -1 for a row whose link goes to that infinity, and 0 for the others.
         sides = np.where(is_separated, np.sign(self.solution.predictor[counts]), 0.0)
         noise = self.span.noise[self.span.kept].max(initial=0.0)
         return find_separation(self.standard_columns()[:, : self.rows.n].T, sides, noise)
 
     def standard_fit(self) -> StandardFit:
-        """The fit in the coordinates of `standard_rows`."""
+        """The fit in the coordinates of `standard_rows`, from which a profile likelihood starts.
+
+        Its covariance covers only the directions that separation leaves determined.
+        """
         columns = self.standard_columns()
         weights = self.working_weights[self.rows.prior > 0]
         triangle = weighted_triangle(columns[:, : len(weights)].T, np.sqrt(weights))
@@ -130,6 +143,7 @@ class FittedRows:
         )
 
     def maximum(self) -> Maximum:
+        """The sums that give this fit's coefficients and standard errors without its rows."""
         solution = self.solution
         rank = self.separation.determined.shape[1]
         return Maximum(
@@ -141,7 +155,10 @@ class FittedRows:
         )
 
     def _information(self) -> Factor:
-        """Its response is the predictor, so it holds no sum of the real responses."""
+        """The Factor of the model's columns under the working weights: the information's root.
+
+        Its response is the linear predictor, so it holds no sum of the real responses.
+        """
         weights = self.working_weights
         if not weights.any():  # all rows are separated, so no coefficient has an error
             return of_columns(self.factor, self.columns)
@@ -155,15 +172,20 @@ class FittedRows:
 
 
 def standard_rows(span: Solution, x: np.ndarray, intercept: bool) -> np.ndarray:
-    """(rows, q): any intercept and the kept ones of a model's columns x, each of about size 1."""
+    """(rows, q): any intercept and the kept columns of x, scaled to cells of about size 1.
+
+    `x` has all of a model's columns. `span` is their least-squares Solution, which knows their
+    means and lengths, and which of them are aliased.
+    """
     z = span.standardise(x)[:, span.kept] / span.typical
     return np.column_stack([np.ones((len(x), int(intercept))), z])
 
 
 def from_standard(span: Solution, intercept: bool) -> np.ndarray:
     """(q, q): it takes coefficients of `standard_rows` to those of the columns themselves."""
-    lead = int(intercept)
-    matrix = np.diag(np.r_[np.ones(lead), 1 / (span.length[span.kept] * span.typical)])
+    n_intercepts = int(intercept)
+    matrix = np.diag(np.r_[np.ones(n_intercepts), 1 / (span.length[span.kept] * span.typical)])
     if intercept:
+        # The intercept is the link at x = 0.
         matrix[0] = standard_rows(span, np.zeros((1, len(span.length))), intercept)[0]
     return matrix

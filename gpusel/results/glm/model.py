@@ -35,7 +35,10 @@ from gpusel.rounding import DEPENDENCY_NOISE
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
 class GlmModel(ChosenModel, LinearModel):
-    """Its `_solution` is that of least squares, which only says what columns are aliased."""
+    """The coefficients, standard errors and predictions of a logistic or Poisson model.
+
+    Its `_solution` is that of least squares, and serves to tell which columns are aliased.
+    """
 
     sandwich: Sandwich | None = field(default=None, kw_only=True)
     """What `robust` put in place of the usual standard errors."""
@@ -64,7 +67,11 @@ class GlmModel(ChosenModel, LinearModel):
 
     @property
     def df_t(self) -> float:
-        """Those of tests and Wald's intervals: infinite, unless a dispersion is estimated."""
+        """The degrees of freedom of tests and Wald's intervals.
+
+        They are infinite, for the normal distribution, unless the errors rest on an estimated
+        dispersion.
+        """
         is_estimated = self._response.known_dispersion is None and self.sandwich is None
         return self.df_residual if is_estimated else np.inf
 
@@ -130,49 +137,59 @@ class GlmModel(ChosenModel, LinearModel):
 
     @property
     def _pearson_ratio(self) -> float:
+        """The estimate of the dispersion: Pearson's statistic over its degrees of freedom."""
         return self._maximum.pearson / self.df_residual if self.df_residual > 0 else np.nan
 
     @property
     def _data(self) -> FittedData:
+        """The design, and the Factor under the working weights, from which errors come."""
         return FittedData(self.selection.design, self._maximum.information)
 
     @cached_property
     def _members(self) -> list[int]:
+        """The model's terms in the coefficients' order, with any hidden constant in its place."""
         search = self.selection
         members = np.flatnonzero(search.outcome.models.members[self.row]).tolist()
         return place_constant(search.design.terms, members, search.factor, self.size)
 
     @cached_property
     def _levels(self) -> FirstFactor | None:
+        """Without an intercept, the factor that has a coefficient for every level, if any."""
         return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
 
     @cached_property
     def _solution(self) -> Solution:
-        return solve_model(self.selection.factor, self.design_columns, self.size, 0.0)
+        """Least squares on the model's columns, which tells their scales and which are aliased."""
+        return solve_model(self.selection.factor, self.design_columns, self.size, k=0.0)
 
     @cached_property
     def _fitted_rows(self) -> FittedRows:
+        """A copy of the model's columns of all the rows, with their fit."""
         search = self.selection
         rows = rows_of(search.design, self.design_columns)
         return FittedRows(rows, self._family, search.factor, self.design_columns, self._solution)
 
     @cached_property
     def _maximum(self) -> Maximum:
+        """The coefficients and the information at the fit, which then need no rows."""
         return self._fitted_rows.maximum()
 
     @cached_property
     def _working(self) -> Solution:
-        """Least squares under the working weights."""
+        """Least squares under the working weights, which gives standard errors and leverages."""
         maximum = self._maximum
-        return solve_model(maximum.information, self.design_columns, maximum.informed_size, 0.0)
+        return solve_model(maximum.information, self.design_columns, maximum.informed_size, k=0.0)
 
     def _recoding(self) -> np.ndarray:
-        """(coefficients, q): from those of `Maximum.finite` to the caller's. NaN if aliased."""
+        """(coefficients, q): the matrix that turns `Maximum.finite` into the caller's coefficients.
+
+        The map is linear, so recoding the identity gives it. An aliased coefficient's row is NaN.
+        """
         unit = np.eye(1 + len(self._solution.kept))[:, 1 - self.selection.design.intercept :]
         return self._by_coefficient(unit[0], unit[1:])
 
     def _is_aliased(self) -> np.ndarray:
-        """For each coefficient."""
+        """A mask of the coefficients that are aliased, which are those that recoding makes NaN."""
         return np.isnan(self._by_coefficient(0.0, np.zeros(len(self._solution.kept))))
 
     def _standard_recoding(self) -> np.ndarray:
@@ -181,6 +198,7 @@ class GlmModel(ChosenModel, LinearModel):
 
     @cached_property
     def _estimates(self) -> np.ndarray:
+        """The values of `coef`: NaN if aliased, and ±inf or NaN where separation decides them."""
         estimates = self._recoding() @ self._maximum.finite
         if self.separated:
             combinations = np.nan_to_num(self._standard_recoding())
@@ -197,6 +215,7 @@ class GlmModel(ChosenModel, LinearModel):
         of_columns[working.kept] = inverse / working.length[working.kept, None]
         # The two solutions may leave out different columns of a dependency.
         span = self._solution
+        # So a column that `span` calls aliased hands its row over to those that it depends on.
         for column, dependency in zip(span.aliased, span.dependencies.T, strict=True):
             standard = of_columns[column] * span.length[column]
             of_columns = of_columns - np.outer(dependency / span.length, standard)
@@ -206,19 +225,25 @@ class GlmModel(ChosenModel, LinearModel):
         return root
 
     def _errors(self) -> np.ndarray:
+        """The coefficients' standard errors: the usual ones, or the sandwich's after `robust`."""
         root = self._sigma_and_df()[0] * self._covariance_root()
         return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
 
     def _sigma_and_df(self) -> tuple[float, float]:
+        """The root of the dispersion, which stands for σ, and the degrees of freedom of t."""
         return float(np.sqrt(self.dispersion)), self.df_t
 
     def _variance(self) -> Variance:
+        """What gives the variances of the links of standard rows: the usual or the robust ones."""
         if self.sandwich is None:
             return self._working.variance
         return partial(self.sandwich.prediction_variances, self._working)
 
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
-        """On the scale of the link."""
+        """The predictions on the scale of the link, for `new` rows or else the fitted ones.
+
+        The arguments are those of `predict`, which turns the links into means.
+        """
         design, information = self._data
         if new is None:
             x = self._fitted_rows.rows.x
@@ -231,15 +256,23 @@ class GlmModel(ChosenModel, LinearModel):
         return Predictions(values, partial(self._link_uncertainty, x))
 
     def _link_uncertainty(self, x: np.ndarray) -> Uncertainty:
-        return Uncertainty(self._variances_of(x, self._variance()), *self._sigma_and_df(), None)
+        """What the intervals of the links need, for rows x of the model's columns."""
+        return Uncertainty(
+            self._variances_of(x, self._variance()), *self._sigma_and_df(), weights=None
+        )
 
     def _variances_of(self, x: np.ndarray, variance: Variance) -> np.ndarray:
-        """Those of the links of rows of the model's columns, over the dispersion."""
+        """The variance of each row's link, over the dispersion.
+
+        `x` has the model's columns, and `variance` gives the result for standard rows. It takes a
+        slab at a time, to bound the memory.
+        """
         parts = slabs(Block(x, None), np.arange(x.shape[1]), NUMPY)
         found = [variance(self._working.standardise(part.x)) for part in parts]
         return np.concatenate([np.zeros(0), *found])
 
     def _fitted_links(self) -> np.ndarray:
+        """Each row's linear predictor. Rows of weight 0 were not fitted, so they are predicted."""
         rows = self._fitted_rows.rows
         links = self._fitted_rows.solution.predictor.copy()
         weightless = rows.take(rows.prior == 0)
@@ -247,7 +280,11 @@ class GlmModel(ChosenModel, LinearModel):
         return links
 
     def _links(self, x: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
-        """Those of rows of the model's columns: ±inf in the limit, and NaN if there is none."""
+        """The linear predictor, with any offset, for rows x of the model's columns.
+
+        Under separation, a row that the finite coefficients do not determine gets its limit, ±inf,
+        or NaN if it has none. A row that depends on an aliased column gets NaN too.
+        """
         span = self._solution
         intercept = self.selection.design.intercept
         finite = self._maximum.finite
@@ -277,7 +314,11 @@ def check_prediction(family: str, interval: str | None, weights: object, scale: 
 
 
 def warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) -> None:
-    """`x` and `offset` are those of the new rows, of which the incomplete ones hold NaN."""
+    """Warn if the `links` predicted for new rows are NaN or infinite, and say why.
+
+    `x` and `offset` are those of the new rows. An incomplete row holds NaN there, and needs no
+    warning.
+    """
     if np.isfinite(links).all():
         return
     is_complete = ~np.isnan(x).any(axis=1) & ~np.isnan(0.0 if offset is None else offset)

@@ -15,6 +15,7 @@ _LEAST_DEVIATIONS = 4.0
 
 
 def after_selection(family: Family) -> str:
+    """The summary's warning that its tests do not allow for the search."""
     auc = ", and so is the AUC" if family.is_binomial else ""
     return (
         "Standard errors, p-values and intervals treat this model as fixed in advance. "
@@ -23,6 +24,10 @@ def after_selection(family: Family) -> str:
 
 
 def overdispersion(family: Family, pearson: float, df: int) -> list[str]:
+    """A warning if the counts vary clearly more than the family allows; otherwise no sentence.
+
+    `pearson` is the fit's Pearson statistic, and `df` are its residual degrees of freedom.
+    """
     if df < 1 or pearson < max(_LEAST_DISPERSION * df, df + _LEAST_DEVIATIONS * np.sqrt(2 * df)):
         return []
     ratio = pearson / df
@@ -36,7 +41,11 @@ def overdispersion(family: Family, pearson: float, df: int) -> list[str]:
 
 
 def separation(separated: np.ndarray, levels: list[str], coef: pd.Series) -> list[str]:
-    """`separated` is a mask of the rows, and `coef` lacks the aliased coefficients."""
+    """The sentences that explain a separated fit, and name its lost coefficients.
+
+    `separated` is a mask of the rows, and `levels` names the levels in which every row is
+    separated. `coef` lacks the aliased coefficients, so a NaN there comes of the separation.
+    """
     if separated.all():
         cause = "The model is completely separated: in the limit it fits every row exactly."
     else:

@@ -24,6 +24,7 @@ class Response(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
+        """The sentences that say what the coefficients mean, and warn of fractional counts."""
         family = self.family
         if not family.is_binomial:
             meaning = f"for the logarithm of the mean of {self.name}"

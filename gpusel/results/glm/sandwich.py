@@ -12,6 +12,8 @@ from gpusel.results.linear.whitened import basis
 
 
 class WorkingModel(NamedTuple):
+    """The weighted least-squares problem of a fit's last step, as a `robust.WeightedModel`."""
+
     design: Design
     factor: Factor
     """Under the working weights."""
@@ -20,7 +22,11 @@ class WorkingModel(NamedTuple):
     fitted: FittedRows
 
     def rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """The model's orthonormal columns, then Pearson's residuals; and which rows count."""
+        """The rows that robust errors are made from, and a mask of those with positive weight.
+
+        Each has the model's orthonormal columns under the working weights, and then Pearson's
+        residual.
+        """
         fitted = self.fitted
         columns = basis(self.solution, self.solution.standardise(fitted.rows.x))
         columns *= np.sqrt(fitted.working_weights)[:, None]

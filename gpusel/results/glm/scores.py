@@ -22,7 +22,10 @@ class Roc(NamedTuple):
 
 
 def roc_curve(links: np.ndarray, shares: np.ndarray, trials: np.ndarray) -> Roc:
-    """Each array has an entry for each row. `shares` are those of successes among its `trials`."""
+    """The ROC curve of rows that are ranked by their predicted log odds, the `links`.
+
+    Each array has an entry for each row. `shares` are those of successes among its `trials`.
+    """
     order, ends = _tied_runs(links, trials)
     successes = np.r_[0.0, (trials * shares)[order].cumsum()[ends]]
     failures = np.r_[0.0, (trials * (1 - shares))[order].cumsum()[ends]]
@@ -30,7 +33,11 @@ def roc_curve(links: np.ndarray, shares: np.ndarray, trials: np.ndarray) -> Roc:
 
 
 def risk_groups(links: np.ndarray, trials: np.ndarray, count: int) -> list[np.ndarray]:
-    """The rows of at most `count` groups with about as many trials each. Ties stay together."""
+    """The rows' positions in at most `count` groups of similar risk, for a calibration plot.
+
+    The rows are ranked by their log odds, the `links`. The groups have about equally many `trials`,
+    and tied rows stay together.
+    """
     order, ends = _tied_runs(links, trials)
     reached = trials[order].cumsum()[ends]
     marks = reached[-1] * np.arange(1, count) / count
@@ -39,7 +46,11 @@ def risk_groups(links: np.ndarray, trials: np.ndarray, count: int) -> list[np.nd
 
 
 def _tied_runs(links: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows with trials, from the highest link down; and the last place of each run of ties."""
+    """The rows that have trials, from the highest link down, and where their ties end.
+
+    The second array has the last place, in that order, of each run of equal links. No threshold can
+    part such a run.
+    """
     (counted,) = trials.nonzero()
     order = counted[np.argsort(-links[counted])]
     falling = links[order]

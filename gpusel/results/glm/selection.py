@@ -40,7 +40,10 @@ class GlmSelection(GlmModels):
 
     @property
     def dispersion(self) -> float:
-        """The one that all the models' criteria share. It is 1 unless the family is quasi."""
+        """The dispersion that all the models' criteria share.
+
+        It is 1 unless the family is quasi.
+        """
         return self._scale.dispersion
 
     def at(self, row: int, criterion: Criterion | None = None) -> GlmFit:
@@ -62,9 +65,11 @@ class GlmSelection(GlmModels):
 
     @cached_property
     def _separated(self) -> np.ndarray:
+        """A mask of the table's rows whose models are separated."""
         return mark_separated(self.outcome.models.members, self._separates)
 
     def _separates(self, members: np.ndarray) -> bool:
+        """Whether the model with this mask of terms is separated, which takes a fit to find out."""
         columns = self.design.terms.columns(np.flatnonzero(members))
         rows = rows_of(self.design, np.array(columns, dtype=np.intp))
         every = np.arange(len(columns))
@@ -72,6 +77,11 @@ class GlmSelection(GlmModels):
         return bool(solution.separated.any())
 
     def _coefficients(self, rows: np.ndarray) -> pd.DataFrame:
+        """The coefficients of some rows of the table, with NaN where a model lacks one.
+
+        If they are many, the plain models are fitted together, and only the separated or aliased
+        ones on their own.
+        """
         design = self.design
         # Without an intercept, which factor has a coefficient for every level depends on the model.
         if len(rows) <= _MOST_FITS or design.terms.constant is not None:
@@ -94,11 +104,15 @@ class GlmSelection(GlmModels):
         return average_of_models(self, criterion, g, model_prior)
 
     def _printed_columns(self, ranks: np.ndarray) -> list[str]:
+        """The usual columns, with `separated` before the terms if any model is separated."""
         *first, terms = super()._printed_columns(ranks)
         return [*first, "separated", terms] if self._separated.any() else [*first, terms]
 
     def _log_likelihood(self, rows: np.ndarray) -> np.ndarray:
-        """For a quasi family it is that of the family without a dispersion, as in MuMIn."""
+        """The log-likelihood of some rows of the table.
+
+        For a quasi family it is that of the family without a dispersion, as in MuMIn.
+        """
         return self._scale.log_likelihood(self.statistic("deviance", rows))
 
     def _own_notes(self) -> list[str]:

@@ -13,7 +13,9 @@ _MODELS_FOR_A_FIT = 4
 
 
 def mark_separated(members: np.ndarray, separates: Callable[[np.ndarray], bool]) -> np.ndarray:
-    """Which rows of a boolean (models, terms) array are separated. `separates` fits one row.
+    """Which models of a boolean (models, terms) array are separated, by as few fits as will do.
+
+    `separates` fits the model with one mask of terms, and says whether it is separated.
 
     More terms never end a separation. So no model of a set is separated if their union is not, and
     all are if their intersection is. Mostly one fit settles the whole table.
@@ -22,6 +24,7 @@ def mark_separated(members: np.ndarray, separates: Callable[[np.ndarray], bool])
 
     @cache
     def is_separated(terms: bytes) -> bool:
+        """`separates`, for a mask that is given as bytes so that the answers can be cached."""
         return separates(np.frombuffer(terms, dtype=bool))
 
     waiting = [np.arange(len(members))] if len(members) else []
@@ -63,7 +66,10 @@ def separating_levels(
 def levels_of(
     design: Design, terms: Sequence[int], x: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """The name of each level of these terms, and a mask of the rows of their columns x."""
+    """Each level of these terms: its name, and a mask of the rows that have it.
+
+    `x` has the terms' columns, one term after another.
+    """
     start = 0
     for term in terms:
         end = start + len(design.terms.items[term].columns)
@@ -72,7 +78,11 @@ def levels_of(
 
 
 def _levels(design: Design, term: int, x: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Those of one term. It has some only if its columns x hold only 0 and 1."""
+    """Each level of one term: its name, and a mask of the rows that have it.
+
+    A term has levels only if its columns x hold only 0 and 1. A factor's levels are named by their
+    labels. In any other term, each column has the levels 1 and 0.
+    """
     if not np.isin(x, (0.0, 1.0)).all():
         return
     item = design.terms.items[term]

@@ -115,7 +115,7 @@ class LinearModel(centring.Centrable):
         return FittedData(self.selection.design, self.selection.factor)
 
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
-        """The predictions for `new` rows or else the fitted ones, with the arguments of `predict`."""
+        """The predictions for `new` rows or else the fitted ones, as `predict` asks for them."""
         if new is None:
             values = self._rows["fitted"].rename("fit").copy()
             return Predictions(values, partial(self._uncertainty, None))
@@ -186,9 +186,7 @@ class LinearModel(centring.Centrable):
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
-        """Each fitted row's value, residual, leverage, weight and variance, by a pass over the
-        data.
-        """
+        """Each fitted row's value, residual, leverage, weight and variance, from the data."""
         design = self.selection.design
         design.rows.check_replay("residuals and fitted values")
         values = row_statistics.row_statistics(design, self.design_columns, self._solution)

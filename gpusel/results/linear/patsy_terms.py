@@ -66,7 +66,7 @@ class _Factor:
         return self.label
 
     def eval(self, state: object, data: Any) -> pd.DataFrame:
-        """This term's columns for new data. patsy calls it to predict, and `state` is not needed."""
+        """This term's columns for new data, which patsy asks for. `state` is not needed."""
         return self.recoder.recode(data, self.positions)
 
 

@@ -88,7 +88,7 @@ class Truncated:
         return 2 * special.expit(-abs(self.log_odds(mean)))
 
     def interval(self, level: float) -> tuple[float, float]:
-        """The confidence limits: the range of the means that a test at this level does not reject."""
+        """The confidence limits, between which a test at this level rejects no mean."""
         log_odds = special.logit((1 + level) / 2)
         return self._mean_at(log_odds), self._mean_at(-log_odds)
 

@@ -13,7 +13,7 @@ _NORMAL_QUANTILE = 1.959964  # for intervals of 95%
 def plot_roc(
     ax: Axes | None, false_positive: np.ndarray, true_positive: np.ndarray, area: float
 ) -> Axes:
-    """The arrays are the corners of the curve."""
+    """Draw the ROC curve through these corners, with the `area` under it in the legend."""
     ax = _with_diagonal(ax)
     is_long = len(true_positive) > plotting.MOST_VECTOR_POINTS
     ax.plot(false_positive, true_positive, color=MAIN, label=f"AUC {area:.3f}", rasterized=is_long)
@@ -25,7 +25,11 @@ def plot_roc(
 def plot_calibration(
     ax: Axes | None, predicted: np.ndarray, observed: np.ndarray, trials: np.ndarray
 ) -> Axes:
-    """The arrays have an entry for each group of rows. The bars are Wilson's intervals."""
+    """Draw each group's observed share of events against its predicted probability.
+
+    The arrays have an entry for each group of rows. The bars are Wilson's intervals, which narrow
+    with the number of `trials`.
+    """
     ax = _with_diagonal(ax)
     pull = _NORMAL_QUANTILE**2 / trials
     middle = (observed + pull / 2) / (1 + pull)
@@ -37,6 +41,7 @@ def plot_calibration(
 
 
 def _with_diagonal(ax: Axes | None) -> Axes:
+    """The caller's Axes or a new square one, with the dashed line y = x."""
     ax = plotting.get_axes(ax, _SQUARE)
     ax.axline((0, 0), slope=1, color=MUTED, linestyle="--", linewidth=0.8, zorder=0)
     return ax

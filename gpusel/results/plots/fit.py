@@ -16,7 +16,12 @@ _GUIDE: dict[str, Any] = {"color": MUTED, "linestyle": "--", "linewidth": 0.8, "
 
 
 def plot_fit(ax: Axes | None, kind: str, rows: pd.DataFrame, response: str, q: int) -> Axes:
-    """`rows` has `fitted`, `residual`, `leverage`, `weight`, `standardized` and `cook`."""
+    """Draw the diagnostic `kind`, which is a key of PLOTS, from a frame of the fitted rows.
+
+    `rows` has `fitted`, `residual` and `weight`, and for the STANDARDISED plots also `leverage`,
+    `standardized` and `cook`. `response` is its name for the axes, and `q` is the model's number of
+    coefficients.
+    """
     rows = rows[rows.weight > 0]
     if kind in STANDARDISED:
         rows = rows[rows.standardized.notna()]
@@ -48,39 +53,43 @@ def plot_held_out(
 
 
 def _residuals(ax: Axes, rows: pd.DataFrame) -> None:
+    """Draw the weighted residuals against the fitted values, with their trend."""
     residual = np.sqrt(rows.weight) * rows.residual
     ax.axhline(0, **_GUIDE)
-    _scatter(ax, rows.fitted, residual, residual.abs())
+    _scatter(ax, rows.fitted, residual, extremity=residual.abs())
     _trend(ax, rows.fitted, residual)
     weighted = (rows.weight != 1).any()
     ax.set(ylabel="Weighted residual" if weighted else "Residual")
 
 
 def _qq(ax: Axes, rows: pd.DataFrame) -> None:
+    """Draw the sorted standardised residuals against the quantiles of a normal distribution."""
     from scipy.special import ndtri
 
     ordered = rows.standardized.sort_values()
     quantiles = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     ax.axline((0, 0), slope=1, **_GUIDE)
-    _scatter(ax, pd.Series(quantiles, ordered.index), ordered, ordered.abs())
+    _scatter(ax, pd.Series(quantiles, ordered.index), ordered, extremity=ordered.abs())
     ax.set(xlabel="Normal quantile", ylabel="Standardised residual")
 
 
 def _scale_location(ax: Axes, rows: pd.DataFrame) -> None:
+    """Draw the root of each absolute standardised residual, to show a changing variance."""
     spread = np.sqrt(rows.standardized.abs())
-    _scatter(ax, rows.fitted, spread, spread)
+    _scatter(ax, rows.fitted, spread, extremity=spread)
     _trend(ax, rows.fitted, spread)
     ax.set(ylabel="√|Standardised residual|", ylim=(0, None))
 
 
 def _leverage(ax: Axes, rows: pd.DataFrame) -> None:
+    """Draw the standardised residuals against leverage, and name the most influential rows."""
     ax.axhline(0, **_GUIDE)
-    _scatter(ax, rows.leverage, rows.standardized, rows.cook)
+    _scatter(ax, rows.leverage, rows.standardized, extremity=rows.cook)
     ax.set(xlabel="Leverage", ylabel="Standardised residual", xlim=(0, None), ylim=ax.get_ylim())
 
 
 def _cook_contour(ax: Axes, q: int) -> None:
-    """Where Cook's distance is 0.5 in a model of q coefficients, if that is within the axes."""
+    """Draw where Cook's distance is 0.5 for q coefficients, if that is within the axes."""
     leverage = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
     contour = np.sqrt(0.5 * q * (1 - leverage) / leverage)
     if 0 < contour[-2] < np.abs(ax.get_ylim()).max():
@@ -91,13 +100,14 @@ def _cook_contour(ax: Axes, q: int) -> None:
 
 
 def _observed(ax: Axes, rows: pd.DataFrame) -> None:
+    """Draw the response against the fitted values, and name the rows that are fitted worst."""
     middle = rows.fitted.mean()
     ax.axline((middle, middle), slope=1, **_GUIDE)
-    _scatter(ax, rows.fitted, rows.fitted + rows.residual, rows.residual.abs())
+    _scatter(ax, rows.fitted, rows.fitted + rows.residual, extremity=rows.residual.abs())
 
 
 def _scatter(ax: Axes, x: pd.Series, y: pd.Series, extremity: pd.Series) -> None:
-    """The rows as points. Those with the largest `extremity` get their labels."""
+    """Draw the rows as points. The few with the largest `extremity` get their row labels."""
     plot_x = x.to_numpy()
     plot_y = y.to_numpy()
     if len(x) > plotting.MOST_VECTOR_POINTS:
@@ -119,7 +129,11 @@ def _scatter(ax: Axes, x: pd.Series, y: pd.Series, extremity: pd.Series) -> None
 
 
 def _trend(ax: Axes, x: pd.Series, y: pd.Series) -> None:
-    """A local linear smooth, which shows curvature or a changing spread."""
+    """Draw a local linear smooth of y on x, which shows curvature or a changing spread.
+
+    Too few rows get none, and very many are thinned. The tiny constants keep tied values of x from
+    dividing by 0.
+    """
     span = x.max() - x.min()
     if len(x) < 20 or span == 0:
         return

@@ -46,7 +46,10 @@ def get_axes(ax: Axes | None, size: tuple[float, float] = FIGURE_SIZE) -> Axes:
 
 
 def plain(name: object, most: int = 40) -> str:
-    """A user's name as a label: never mathematics, and without its middle if it is long."""
+    """A user's name as a label that matplotlib will not read as mathematics.
+
+    A name of more than `most` letters loses its middle.
+    """
     text = visible(str(name))
     if len(text) > most:
         start = text[: most // 2]
@@ -69,6 +72,7 @@ def with_glyphs(ax: Axes) -> Axes:
 
 
 def _letters_in(font_path: str, letters: frozenset[str]) -> frozenset[str]:
+    """Those of these letters that the font in this file can draw."""
     face = font_manager.get_font(font_path)
     return frozenset(letter for letter in letters if face.get_char_index(ord(letter)))
 
@@ -93,11 +97,12 @@ def _families_with(letters: frozenset[str]) -> tuple[str, ...]:
 
 
 def whole_ticks(axis: Axis) -> None:
+    """Put an axis's ticks only at whole numbers, as sizes need."""
     axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def legend_above(ax: Axes) -> None:
-    """A legend where it hides no data."""
+    """Put the legend above the axes, where it hides no data."""
     ax.legend(
         frameon=False,
         fontsize="small",
@@ -109,7 +114,11 @@ def legend_above(ax: Axes) -> None:
 
 
 def labelled_rows(ax: Axes | None, names: Iterable[object], width: float = 4.5) -> Axes:
-    """An Axes with a line for each name, from the top. A new figure grows to hold them."""
+    """An Axes with a labelled line for each name, from the top.
+
+    A new figure grows to hold them, and has `width` inches beside the labels. The font shrinks if
+    the lines are close.
+    """
     names = list(names)
     labels = [plain(name) for name in names]
     if len(set(labels)) < len(set(names)):  # they differ only in what was cut out
@@ -125,13 +134,19 @@ def labelled_rows(ax: Axes | None, names: Iterable[object], width: float = 4.5) 
 
 
 def some_names(names: Sequence[object], most: int) -> tuple[np.ndarray, list[str]]:
-    """Evenly spaced positions among the names, and their labels, for an axis too short for all."""
+    """At most `most` evenly spaced positions among the names, and their labels.
+
+    They are the ticks of an axis that is too short for all the names.
+    """
     positions = np.arange(0, len(names), max(math.ceil(len(names) / most), 1))
     return positions, [plain(names[position], most=24) for position in positions.tolist()]
 
 
 def profile(values: pd.Series, label: str, ax: Axes | None = None) -> Axes:
-    """A value for each column, along an axis that has the columns in their order."""
+    """Draw a value for each column or term as filled steps, in their own order.
+
+    That suits ordered columns, such as a spectrum's. `label` names the values on the y axis.
+    """
     ax = get_axes(ax, _PROFILE_SIZE)
     edges = np.arange(len(values) + 1) - 0.5
     ax.stairs(values.to_numpy(), edges, fill=True, color=MAIN, edgecolor=MAIN, linewidth=0.6)
@@ -145,7 +160,11 @@ def profile(values: pd.Series, label: str, ax: Axes | None = None) -> Axes:
 def share_bars(
     shares: pd.Series, label: str, ax: Axes | None = None, ordered: bool = False
 ) -> Axes:
-    """Bars for each term's share from 0 to 1: the largest first, or all in their own order."""
+    """Draw a bar for each term's share from 0 to 1, such as its inclusion probability.
+
+    The largest come first, and very many are cut off. If they are `ordered`, all are drawn in their
+    own order. `label` names the shares on their axis.
+    """
     if true_or_false("ordered", ordered):
         ax = profile(shares, label, ax)
         ax.set_ylim(0, 1.02)

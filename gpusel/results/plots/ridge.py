@@ -32,7 +32,12 @@ def plot_ridge(
     steps: pd.DataFrame | None,
     ax: Axes | None,
 ) -> Axes:
-    """`curves` is indexed by k, and `steps` has the `k` and `mse` of an iteration."""
+    """Draw the `curves` of the plot `kind`, which are indexed by k, and mark the chosen `k`.
+
+    `rule` names what chose it, or is "" if it was given. The plot "vif" has a line at `vif_limit`.
+    The plot "mse" shows `steps`, which has the `k` and `mse` of the improved Hoerl-Kennard
+    iteration.
+    """
     if kind == "l_curve":
         return _l_curve(plotting.get_axes(ax), curves, k, rule)
     width, height = plotting.FIGURE_SIZE
@@ -55,7 +60,10 @@ def plot_ridge(
 
 
 def _l_curve(ax: Axes, curves: pd.DataFrame, k: float, rule: str) -> Axes:
-    """A k that is not on the curve is marked at the nearest that is."""
+    """Draw the length of the coefficients against that of the residuals, and mark the chosen k.
+
+    A k that is not on the curve is marked at the nearest that is.
+    """
     ax.loglog(curves.residual_norm, curves.coef_norm, color=MAIN)
     ax.plot(*_near(curves, k), "o", color=MARK, markersize=5, label=_choice(k, rule))
     ax.set(xlabel="Length of the residuals", ylabel="Length of the penalised coefficients")
@@ -69,11 +77,13 @@ def _near(curves: pd.DataFrame, k: float) -> pd.Series:
 
 
 def _choice(k: float, rule: str) -> str:
+    """The label of the chosen k, with the rule that chose it unless `rule` is ""."""
     text = "k = ∞" if k == np.inf else f"k = {k:.3g}"
     return f"{text} ({rule})" if rule else text
 
 
 def _vif(ax: Axes, curves: pd.DataFrame, limit: float) -> None:
+    """Draw each column's variance inflation factor over k, with a line at the `limit`."""
     vif = curves.to_numpy()
     bottom = min(vif[0].max(), limit) / 300
     top = max(vif.max(), limit) * 2
@@ -81,11 +91,14 @@ def _vif(ax: Axes, curves: pd.DataFrame, limit: float) -> None:
     ax.axhline(limit, color=MUTED, linestyle=":", linewidth=1.0, zorder=0)
     beside = ax.get_yaxis_transform()
     ax.text(0.99, limit * 1.1, f"limit {limit:g}", transform=beside, ha="right", color="0.4")
-    _named_curves(ax, curves.where(vif > 0), vif[0])
+    _named_curves(ax, curves.where(vif > 0), importance=vif[0])
 
 
 def _error_curve(ax: Axes, k: np.ndarray, error: np.ndarray, chosen: float) -> None:
-    """The top is cut off, where the curve's rise would flatten its dip."""
+    """Draw an estimate of the prediction error over k, with a dot at the `chosen` k.
+
+    The top is cut off, where the curve's rise would flatten its dip.
+    """
     ax.plot(k, error, color=MAIN)
     is_chosen = k == chosen
     ax.plot(k[is_chosen], error[is_chosen], "o", color=MARK, markersize=4)
@@ -98,6 +111,11 @@ def _error_curve(ax: Axes, k: np.ndarray, error: np.ndarray, chosen: float) -> N
 
 
 def _mse(ax: Axes, curves: pd.DataFrame, steps: pd.DataFrame) -> None:
+    """Draw the coefficients' estimated mean squared error over k, and its two parts.
+
+    The dots are the `steps` of the improved Hoerl-Kennard rule. The top is cut off, so that the dip
+    shows.
+    """
     mse = curves.mse
     ax.plot(mse, color=MAIN, label="estimated MSE", zorder=3)
     ax.plot(curves.variance, color="0.35", linewidth=1.0, linestyle="-.", label="variance")
@@ -110,7 +128,11 @@ def _mse(ax: Axes, curves: pd.DataFrame, steps: pd.DataFrame) -> None:
 
 
 def _named_curves(ax: Axes, table: pd.DataFrame, importance: np.ndarray) -> None:
-    """A curve for each column. The most important are named at the left, where they are apart."""
+    """Draw a curve over k for each column of `table`.
+
+    Those with the greatest `importance` get a colour, and a name at the left, where the curves lie
+    apart. The others are grey. The y axis moves to the right to make room for the names.
+    """
     k = table.index.to_numpy()
     curves = table.to_numpy()
     order = np.argsort(-importance, kind="stable")
@@ -136,7 +158,11 @@ def _named_curves(ax: Axes, table: pd.DataFrame, importance: np.ndarray) -> None
 
 
 def _label_starts(ax: Axes, names: list[str], starts: np.ndarray) -> None:
-    """Write each name left of the axes, with a line to where its curve starts."""
+    """Write each name left of the axes, with a line to where its curve starts.
+
+    `starts` has the curves' values at the left edge. The names are moved apart so that they do not
+    overlap.
+    """
     ax.set_ylim(ax.get_ylim())  # fix the limits, on which the positions depend
     left, _ = ax.get_xlim()
     points = np.column_stack([np.full(len(starts), left), starts])
@@ -178,7 +204,10 @@ def _spread(heights: np.ndarray, gap: float) -> np.ndarray:
 
 
 def _mark_choice(ax: Axes, k: float, rule: str) -> None:
-    """A k that the axis cannot show is marked at its nearer end."""
+    """Draw a vertical line at the chosen k, with its value and `rule` above the axes.
+
+    A k that the axis cannot show is marked at its nearer end, with an arrow.
+    """
     low, high = ax.get_xlim()
     place = min(max(k, low), high)
     text = _choice(k, rule)

@@ -41,7 +41,11 @@ def plot_curve(
     by_size: bool,
     proved: bool,
 ) -> Axes:
-    """A statistic's `value` against `x`, which is the size or for Cp q, with the winner marked.
+    """Draw the statistic `name` of each model against its size, and ring the `winner`.
+
+    `table` has each model's `value`, and its `x`, which is the size or for Cp the number of
+    coefficients. `winner` is a position in it. `by_size` says that every size was searched, and
+    `proved` that the search is optimal.
 
     If the table has `found` and `bound`, each size's optimum lies between them.
     """
@@ -93,6 +97,7 @@ def plot_terms(
     are_many = len(shown) > plotting.MOST_LABELS
     if are_many and not ordered:
         shown = shown[uses[shown] > 0]
+    # A cell is an index into `colours`: 0 if the term is out, 1 if in, and 2 if in the winner.
     colour_of_model = np.where(chosen, 2, 1)
     cells = members[:, shown].T * colour_of_model
 
@@ -121,7 +126,11 @@ def plot_terms(
 def _draw_long_map(
     ax: Axes | None, cells: np.ndarray, names: Sequence[str], colours: ListedColormap, width: float
 ) -> Axes:
-    """`cells` is (terms, models). Each is a line, so that it shows however many terms there are."""
+    """Draw the map of terms and models where the terms are too many to name each.
+
+    `cells` is (terms, models), with an index into `colours`, or 0 for a term that is out. Each cell
+    is a line, so that it shows however many terms there are. `width` is the map's, in inches.
+    """
     positions, labels = plotting.some_names(names, _MOST_ORDERED_LABELS)
     ax = plotting.get_axes(ax, (width + 1.5, 6.0))
     terms, models = np.nonzero(cells)
@@ -132,7 +141,11 @@ def _draw_long_map(
 
 
 def _group_columns(ax: Axes, labels: np.ndarray, width: float) -> None:
-    """One tick for each run of equal labels, with a gap between runs of several."""
+    """Label the map's columns, with one tick for each run of equal `labels`.
+
+    Those are the models' sizes or places, in rising order. Runs of several get a gap between them.
+    Ticks are skipped if `width`, in inches, is too little for all.
+    """
     values, starts, counts = np.unique(labels, return_index=True, return_counts=True)
     middles = starts + (counts - 1) / 2
     most_ticks = int(_TICKS_PER_INCH * width)
@@ -144,7 +157,11 @@ def _group_columns(ax: Axes, labels: np.ndarray, width: float) -> None:
 
 
 def _draw_leaders(ax: Axes, x: np.ndarray, values: np.ndarray, by_size: bool, proved: bool) -> None:
-    """The best model of each size. After a search of every size, a line joins them."""
+    """Draw the best model of each size.
+
+    If every size was searched, `by_size`, a line joins them. The legend calls them the best only if
+    the search is `proved`.
+    """
     if not proved:
         label = "Best found (not proved)"
     elif by_size:
@@ -157,6 +174,7 @@ def _draw_leaders(ax: Axes, x: np.ndarray, values: np.ndarray, by_size: bool, pr
 
 
 def _draw_others(ax: Axes, x: np.ndarray, values: np.ndarray) -> None:
+    """Draw the models that are not the best of their size, as grey dots."""
     if len(x):
         many = len(x) > plotting.MOST_VECTOR_POINTS
         dot = 1.5 if many else 4
@@ -164,7 +182,10 @@ def _draw_others(ax: Axes, x: np.ndarray, values: np.ndarray) -> None:
 
 
 def _draw_cp_line(ax: Axes, q: np.ndarray, cp: np.ndarray) -> None:
-    """The line of unbiased models. Models far above it run off the top, so that it can be read."""
+    """Draw the line Cp = q, near which unbiased models of q coefficients lie.
+
+    Models far above it run off the top, so that it can be read.
+    """
     ends = [q.min(), q.max()]
     ax.plot(ends, ends, "--", color="black", lw=0.8, label="Cp = q")
     low = min(cp.min(), q.min(), 0)
@@ -186,7 +207,10 @@ def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
 
 
 def draw_spread(ax: Axes | None, x: np.ndarray, spread: pd.DataFrame) -> Axes:
-    """The `mean`, and the range from `min` to `max`, over all the models of each size."""
+    """Draw the `mean`, and the range from `min` to `max`, of all the models of each size.
+
+    `spread` is the table of `EveryModel.spread`, and `x` has its rows' places on the axis.
+    """
     ax = plotting.get_axes(ax)
     label = "Range of all models"
     ax.fill_between(x, spread["min"], spread["max"], color=MAIN, alpha=0.12, lw=0, label=label)

@@ -152,7 +152,7 @@ class RidgeFit(Centrable):
 
     @property
     def condition_number(self) -> float:
-        """That of Z: the root of the largest eigenvalue over the smallest that is not zero."""
+        """The root of the largest eigenvalue of Z'Z over the smallest that is not zero."""
         return float(self.spectrum.values[0] / self.spectrum.values[-1]) ** 0.5
 
     @property
@@ -286,12 +286,16 @@ class RidgeFit(Centrable):
         return [*super()._remarks_beside_others(), penalty]
 
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
+        """The predictions for `new` rows or else the fitted ones, as `predict` asks for them."""
         rows = ridge_rows.coded(self.design, self._point, new, offset, unseen)
         values = ridge_rows.predictions(self.design, self._point, rows).iloc[:, 0]
         return Predictions(values.rename("fit"), partial(self._uncertainty, rows))
 
     def _uncertainty(self, rows: Encoded | None) -> Uncertainty:
-        """That of the predictions for new rows, or else for the fitted ones."""
+        """What the intervals need, for these new rows or, if None, for the fitted ones.
+
+        They come from the posterior, in which the penalty is a Gaussian prior on the coefficients.
+        """
         posterior = Posterior.of(self.spectrum, self.k)
         variance, weights = ridge_rows.variances(self.design, posterior, rows)
         return Uncertainty(variance, posterior.sigma, posterior.df, weights)
@@ -309,9 +313,11 @@ class RidgeFit(Centrable):
         return self._centring.shift_from(self.origins).restore(columns, values)
 
     def _covariance_root(self) -> np.ndarray:
+        """C with vcov = C C', on the host. It has a row for each coefficient."""
         return self._about_origins(self._host(self._point.covariance_root()))
 
     def _heading(self) -> list[str]:
+        """The printout's first two lines: what was fitted to what, and how k was chosen."""
         p = self.spectrum.factor.p
         rows = rows_used(self.n, self.n_dropped)
         rank = f" of rank {self.rank:,}" if self.rank < p else ""
@@ -326,10 +332,12 @@ class RidgeFit(Centrable):
         return self.design.backend.to_host(array)
 
     def _by_column(self, values: Array, name: str) -> pd.Series:
+        """A named Series, from an array with a value for each of the design's columns."""
         names = self.design.terms.column_names
         return pd.Series(self._host(values), index=names, name=name, copy=True)
 
     def _path_grid(self) -> np.ndarray:
+        """The values of k in `path`: the caller's, or else an automatic grid."""
         given = self.grid
         return ridge_tables.automatic_grid(self.eigenvalues, self.k) if given is None else given
 
@@ -340,5 +348,6 @@ class RidgeFit(Centrable):
 
     @cached_property
     def _rules(self) -> pd.DataFrame:
+        """The table of `rules`, made only once. The rule that chose this k is not run again."""
         known = {self.rule: self.k}
         return ridge_tables.rules_table(self.spectrum, self.settings, self.design.rows, known)

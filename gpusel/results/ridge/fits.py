@@ -101,6 +101,7 @@ class RidgeFits(Printable, Keyed[RidgeFit]):
         )
 
     def __getitem__(self, response: str | int) -> RidgeFit:
+        """The RidgeFit of one response, by its name or position."""
         index = self._position(response)
         k = float(self.choice.k[index])
         rule = str(self.choice.rule[index])
@@ -123,4 +124,5 @@ class RidgeFits(Printable, Keyed[RidgeFit]):
 
     @cached_property
     def _point(self) -> Path:
+        """The path that has only the chosen k of each response."""
         return Path.at(self.spectrum, self.choice.k[None, :])

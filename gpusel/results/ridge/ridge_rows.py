@@ -35,7 +35,7 @@ class Plane(NamedTuple):
 
     @classmethod
     def of(cls, path: Path) -> "Plane":
-        """That of a path with one k for each response."""
+        """The Plane of the fits on a path that has one k for each response."""
         factor = path.spectrum.factor
         responses = path.spectrum.responses
         coef = path.coef[0].T
@@ -45,19 +45,26 @@ class Plane(NamedTuple):
         return cls(factor.origin[:p], coef, y_origin, level, responses, factor.backend)
 
     def rise(self, x: Array) -> Array:
-        """The fit less `y_origin`, a few rows at a time, so that X is never copied whole."""
+        """(rows, m): the fit less `y_origin`, for rows x of the design's columns.
+
+        It takes a few rows at a time, so that x is never copied whole.
+        """
         pieces = cut(len(x), x.shape[1], self.backend.block_cells(), least=256)
         parts = [x[some] for some in pieces] or [x]
         products = [(part - self.x_origin) @ self.coef for part in parts]
         return self.backend.xp.concatenate(products) + self.level
 
     def predict(self, x: Array, offset: Array | None) -> np.ndarray:
+        """(rows, m): the predictions for rows x, with any offset, on the host."""
         fit = self.rise(x) + self.y_origin
         return self.backend.to_host(fit if offset is None else fit + offset[:, None])
 
 
 def coded(design: Design, point: Path, new: Any, offset: Any, unseen: str) -> Encoded | None:
-    """New rows on the back end, with their columns in the design's order; None if not given."""
+    """The `new` rows on the back end, with their columns in the design's order.
+
+    It is None if `new` is. The last three arguments are those of `predict`.
+    """
     if new is None:
         return None
     terms = range(len(design.terms))
@@ -71,7 +78,7 @@ def coded(design: Design, point: Path, new: Any, offset: Any, unseen: str) -> En
 
 
 def predictions(design: Design, point: Path, new: Encoded | None) -> pd.DataFrame:
-    """One column for each response, for new rows or else the fitted ones."""
+    """The predictions for `new` rows or else the fitted ones, with a column for each response."""
     plane = Plane.of(point)
     if new is None:
         return _over_rows(design, plane, _fitted)
@@ -82,7 +89,10 @@ def predictions(design: Design, point: Path, new: Encoded | None) -> pd.DataFram
 def variances(
     design: Design, posterior: Posterior, new: Encoded | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """That of each row's mean over σ²; and for the fitted rows, their weights."""
+    """The variance, over σ², of each row's predicted mean, and the rows' weights.
+
+    If `new` is None, they are for the fitted rows. New rows have None for their weights.
+    """
     if new is not None:
         return design.backend.to_host(posterior.variance(new.x)), None
     columns = np.arange(posterior.spectrum.factor.p)
@@ -92,11 +102,13 @@ def variances(
 
 
 def _variances(posterior: Posterior, backend: Backend, slab: Block) -> np.ndarray:
+    """(2, rows): the variances of one slab's predicted means, and its weights."""
     weights = backend.xp.ones(len(slab.x)) if slab.weights is None else slab.weights
     return backend.to_host(backend.xp.stack([posterior.variance(slab.x), weights]))
 
 
 def residuals(design: Design, point: Path) -> pd.DataFrame:
+    """The fitted rows' residuals, not weighted, with a column for each response."""
     return _over_rows(design, Plane.of(point), _residuals)
 
 
@@ -108,6 +120,7 @@ def row_table(design: Design, point: Path) -> pd.DataFrame:
 
 
 def _of_each_row(plane: Plane, block: Block) -> list[np.ndarray]:
+    """One block's part of `row_table`, in a list, so that adding joins the blocks."""
     has_weights = block.weights is not None
     weights = plane.backend.to_host(block.weights) if has_weights else np.ones(len(block.x))
     return [np.column_stack([*_fitted(plane, block), *_residuals(plane, block), weights])]
@@ -116,7 +129,10 @@ def _of_each_row(plane: Plane, block: Block) -> list[np.ndarray]:
 def _over_rows(
     design: Design, plane: Plane, function: Callable[[Plane, Block], list[np.ndarray]]
 ) -> pd.DataFrame:
-    """`function` gives a block's (rows, responses) in a list, and the blocks' lists are joined."""
+    """A frame of what `function` gives for all the fitted rows, with a column for each response.
+
+    `function` gives a block's (rows, responses) in a list, and the blocks' lists are joined.
+    """
     design.rows.check_replay("residuals and fitted values")
     values = np.concatenate(design.rows.map_reduce(partial(function, plane), operator.add))
     names = design.responses[plane.responses]
@@ -124,9 +140,11 @@ def _over_rows(
 
 
 def _fitted(plane: Plane, block: Block) -> list[np.ndarray]:
+    """One block's (rows, responses) fitted values, in a list as `_over_rows` needs."""
     return [plane.predict(block.x, block.offset)]
 
 
 def _residuals(plane: Plane, block: Block) -> list[np.ndarray]:
+    """One block's (rows, responses) residuals, in a list as `_over_rows` needs."""
     target = block._replace(y=block.y[:, plane.responses]).target
     return [plane.backend.to_host((target - plane.y_origin) - plane.rise(block.x))]

@@ -27,7 +27,12 @@ _ENDS = {0.0: "at the lower end", np.inf: "at the upper end"}
 
 
 def statistic(path: Path, name: str) -> np.ndarray:
-    """One of a Path's (K, m) statistics, after any batch axes."""
+    """(K, m), after any batch axes: the statistic `name` of a Path, in the data's units.
+
+    A Path works with the response at length 1, and with eigenvalues in the spectrum's `unit`. So
+    sums of squares are scaled back by the response's length, and the coefficients' variance, bias2
+    and mse by that unit too.
+    """
     spectrum = path.spectrum
     y_scale = spectrum.y_scale[..., None, :]
     if name == "df":
@@ -50,18 +55,23 @@ def statistics(path: Path, names: Iterable[str]) -> dict[str, np.ndarray]:
 
 
 def coefficients(path: Path) -> np.ndarray:
-    """(K, m, coefficients), laid out as `labels` is."""
+    """(K, m, coefficients): a path's coefficients on the host, with any intercept first."""
     factor = path.spectrum.factor
     parts = [path.intercept[..., None], path.coef] if factor.intercept else [path.coef]
     return factor.backend.to_host(path.xp.concatenate(parts, axis=-1))
 
 
 def labels(design: Design) -> pd.Index:
+    """The coefficients' names, with any intercept first."""
     return coefficient_labels(design.terms.column_names, design.intercept)
 
 
 def automatic_grid(eigenvalues: np.ndarray, k: float) -> np.ndarray:
-    """0, the chosen k, and even steps in ln k over the range in which the fit changes."""
+    """The default values of k for a path.
+
+    They are 0, the chosen `k`, and even steps in ln k over the range in which the fit changes. That
+    reaches a little beyond the `eigenvalues`, which are in falling order.
+    """
     low = eigenvalues[-1] / 100
     high = eigenvalues[0] * 100
     if 0 < k < np.inf:
@@ -91,6 +101,7 @@ def press(path: Path, rows: Rows) -> np.ndarray:
 
 
 def curves(design: Design, spectrum: Spectrum, grid: np.ndarray, kind: str) -> pd.DataFrame:
+    """What the plot `kind` draws: a column for each curve, over the grid's positive, finite k."""
     if kind not in CURVES:
         raise InputError(f"Unknown plot {kind!r}. Use one of {listed(CURVES)}.")
     if kind == "mse" and not spectrum.residual_df > 0:
@@ -122,7 +133,11 @@ def curves(design: Design, spectrum: Spectrum, grid: np.ndarray, kind: str) -> p
 def rules_table(
     spectrum: Spectrum, settings: Settings, rows: Rows, known: dict[str, float]
 ) -> pd.DataFrame:
-    """`known` has the k of any rule that was applied before."""
+    """The table of `RidgeFit.rules`: every rule's k, the fit there, and a note.
+
+    `known` has the k of any rule that was applied before, so that it is not run again. A rule that
+    needs rows which are gone gets NaN.
+    """
     lost_rows = ""
     try:
         rows.check_replay("this rule")
@@ -148,6 +163,7 @@ def rules_table(
 
 def iterates(spectrum: Spectrum) -> pd.DataFrame:
     """The steps of the improved Hoerl-Kennard rule, which starts from the plain rule's k."""
+    # This raises if the plain rule has no k to start from.
     insist(choose(spectrum, "hoerl_kennard", Settings()), "hoerl_kennard_improved")
     with np.errstate(all="ignore"):
         k = spectrum.xp.stack(list(hoerl_kennard_iterates(spectrum)))
@@ -157,9 +173,13 @@ def iterates(spectrum: Spectrum) -> pd.DataFrame:
 
 
 def canonical(point: Path, rank: int) -> pd.DataFrame:
-    """The regression on the principal components, at the one k of `point`."""
+    """The table of `RidgeFit.canonical`: the regression on the principal components.
+
+    `point` is a Path with one k, and only the first `rank` components are live.
+    """
     spectrum = point.spectrum
     xp = point.xp
+    # A component's coefficient is the response's score along it, over its singular value.
     least_squares = spectrum.scores[0] * spectrum.y_scale / xp.sqrt(spectrum.values)
     least_squares = least_squares / xp.sqrt(spectrum.unit)
     columns = {

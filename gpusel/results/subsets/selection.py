@@ -305,7 +305,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         raise InputError("Models of this kind cannot be averaged.")
 
     def _winner_notes(self) -> list[str]:
-        """The printout's sentences on which model the criterion chooses, or on why it chooses none."""
+        """The printout's sentences on the criterion's choice, or on why it makes none."""
         scale = self.problem.scale
         if not scale.has_criteria:
             return []

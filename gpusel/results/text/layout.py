@@ -12,11 +12,15 @@ _NARROWEST_TEXT = 20
 
 
 def wrap(paragraph: str, width: int) -> str:
+    """A paragraph in lines of at most `width` letters, without breaking any word or name."""
     return textwrap.fill(visible(paragraph), width, break_long_words=False, break_on_hyphens=False)
 
 
 def _cells_wide(text: str) -> int:
-    """East Asian letters take two cells of a terminal, and combining marks none."""
+    """The width of some text in a terminal, for lining up columns.
+
+    East Asian letters take two of the terminal's cells, and combining marks none.
+    """
     if text.isascii():
         return len(text)
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
@@ -24,7 +28,7 @@ def _cells_wide(text: str) -> int:
 
 
 def _pad(column: Sequence[str], is_text: bool) -> list[str]:
-    """Text is aligned to the left, and numbers to the right."""
+    """Pad a column's cells to one width. Text is aligned to the left, and numbers to the right."""
     widths = [_cells_wide(cell) for cell in column]
     most = max(widths)
     fills = [" " * (most - width) for width in widths]
@@ -32,7 +36,10 @@ def _pad(column: Sequence[str], is_text: bool) -> list[str]:
 
 
 def text_table(table: TextTable, width: int) -> str:
-    """A last column of text is wrapped to what the others leave of the width."""
+    """A table as aligned lines, for a terminal that is `width` letters wide.
+
+    A last column of text is wrapped to what the others leave of that width.
+    """
     columns = [[header, *cells] for header, cells in zip(table.headers, table.cells, strict=True)]
     wraps_last = len(columns) > 1 and table.is_text[-1]
     last = columns.pop() if wraps_last else None
@@ -47,7 +54,10 @@ def text_table(table: TextTable, width: int) -> str:
 
 
 def html_table(table: TextTable) -> str:
+    """A table as HTML for a notebook, with every cell escaped."""
+
     def row(tag: str, cells: Iterable[str]) -> str:
+        """One row of the table, whose cells have the tag "th" or "td"."""
         tagged = (
             f'<{tag} style="text-align:{"left" if is_text else "right"}">{escape(cell)}</{tag}>'
             for cell, is_text in zip(cells, table.is_text, strict=True)

@@ -24,6 +24,7 @@ _SIGNS = {"≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "−": "-", "∞": r"\
 
 
 def _greek_command(letter: str) -> str:
+    """The LaTeX command for a Greek letter, from its Unicode name, which misspells lambda."""
     name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
     return "\\" + (name.lower() if letter.islower() else name.title())
 
@@ -51,7 +52,11 @@ _MARKDOWN_LIST_START = re.compile(r"^(\d*)([-+=.)])(?= |$)")
 def write_document(
     language: str, parts: Iterable[str | TextTable], path: str | os.PathLike[str] | None = None
 ) -> str:
-    """`language` is "latex", "markdown" or "html". The text also goes to `path`, if given."""
+    """Write paragraphs and tables as one document, and return its text.
+
+    `language` is "latex", "markdown" or "html". The text also goes to `path`, if given. Pointers
+    are left out, since a document's reader has no Python at hand.
+    """
     write_paragraph, write_table = _WRITERS[language]
     blocks = []
     for part in parts:
@@ -69,7 +74,11 @@ def write_document(
 def _tabulate(
     table: TextTable, layout: str, of_text: Callable[[str], str], of_number: Callable[[str], str]
 ) -> str:
-    """The two functions write one cell, of a column of text and of a column of numbers."""
+    """Lay out a table in tabulate's format `layout`.
+
+    `of_text` escapes a header or a cell of a column of text, and `of_number` a cell of a column of
+    numbers.
+    """
     columns = [
         list(map(of_text if is_text else of_number, column))
         for column, is_text in zip(table.cells, table.is_text, strict=True)
@@ -86,12 +95,16 @@ def _tabulate(
 
 
 def _latex_text(text: str) -> str:
+    """Escape text, so that LaTeX prints it as it is."""
     escaped = text.translate(_LATEX_ESCAPES)
     return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would make a dash
 
 
 def _latex_number(cell: str) -> str:
-    """In mathematics, for true minus signs and powers of ten. It may have brackets or stars."""
+    """A cell of a column of numbers as LaTeX mathematics, for true minus signs and powers of ten.
+
+    It may have brackets or significance stars. Any other cell is written as text.
+    """
     if not re.fullmatch(r"[<(]?-?[\d.]+(e[-+]\d+)?\)?\**", cell):
         return _latex_text(cell)
     number = cell.rstrip("*")
@@ -105,18 +118,22 @@ def _latex_paragraph(text: str) -> str:
 
 
 def _latex_table(table: TextTable) -> str:
+    """A table as a centred LaTeX tabular. A long last column of text is set as paragraphs."""
     tabular = _tabulate(table, "latex_raw", _latex_text, _latex_number)
     longest = max(map(len, table.cells[-1]), default=0)
     if table.is_text[-1] and longest > _MOST_UNBROKEN:
+        # This changes the last letter of the tabular's list of column types.
         tabular = tabular.replace("l}\n", "p{0.4\\linewidth}}\n", 1)
     return f"\\begin{{center}}\n{tabular}\n\\end{{center}}"
 
 
 def _markdown_text(text: str) -> str:
+    """Put a backslash before each character that Markdown would read as markup."""
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
 
 
 def _markdown_paragraph(text: str) -> str:
+    """Escape a paragraph for Markdown, and also a start that would make it a list."""
     return _MARKDOWN_LIST_START.sub(r"\1\\\2", _markdown_text(text.strip()))
 
 
@@ -125,7 +142,7 @@ def _markdown_table(table: TextTable) -> str:
 
 
 def _html_text(text: str) -> str:
-    """In ASCII, since a piece of a page cannot declare its encoding."""
+    """Escape text for HTML, in ASCII, since a piece of a page cannot declare its encoding."""
     return html.escape(text).encode("ascii", "xmlcharrefreplace").decode()
 
 
@@ -134,7 +151,7 @@ def _html_paragraph(text: str) -> str:
 
 
 def _html_table(table: TextTable) -> str:
-    """The layout "unsafehtml" takes cells that are escaped already."""
+    """A table as HTML. The layout "unsafehtml" takes cells that are escaped already."""
     return _tabulate(table, "unsafehtml", _html_text, _html_text)
 
 

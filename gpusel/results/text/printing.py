@@ -56,7 +56,7 @@ class Report(str):
 
     @classmethod
     def of(cls, parts: Iterable[str | TextTable]) -> "Report":
-        """Each part is a paragraph or a table."""
+        """Lay out paragraphs and tables, both as text for the terminal and as HTML."""
         parts = [part for part in parts if part]
         width = shutil.get_terminal_size((100, 24)).columns
         lines = []
@@ -94,7 +94,7 @@ class Exportable:
         raise NotImplementedError
 
     def _document_parts(self) -> Iterable[str | TextTable]:
-        """Those of the `summary`, where there is one, since it says more than the printout."""
+        """What an export writes: the parts of the `summary` if there is one, or of the printout."""
         summary = getattr(type(self), "summary", None)
         return self._parts() if summary is None else summary(self).parts
 
@@ -141,6 +141,7 @@ class Exportable:
         return self._export("html", path, digits, notes)
 
     def _export(self, language: str, path: Destination, digits: int | None, notes: bool) -> str:
+        """The document in a `language` of `write_document`, with the arguments of `to_latex`."""
         from gpusel.results.text.markup import write_document
 
         if digits is not None:
@@ -180,16 +181,18 @@ class Printable(Exportable, Storable):
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def rows_used(n: int, n_dropped: int) -> str:
+    """The words for how many rows were used, and how many more were dropped, if any."""
     dropped = f" ({n_dropped:,} more dropped as incomplete)" if n_dropped else ""
     return counted(n, "row") + dropped
 
 
 def joined(names: Sequence[object]) -> str:
-    """A model's terms, or as many of them as fill a few lines."""
+    """A model's terms as one list with commas. A printout has only as many as fill a few lines."""
     if not len(names):
         return "(none)"
     if _DETAIL.get().in_full:
@@ -201,7 +204,11 @@ def joined(names: Sequence[object]) -> str:
 
 
 def as_changes(models: Iterable[tuple[str, ...]]) -> list[str]:
-    """Each model's terms or, if they are many, how they differ from those of the one before."""
+    """The printed list of each model's terms.
+
+    A long list is written as its changes from the model before, such as "as above + x - z", if that
+    is clearly shorter. A document has every list in full.
+    """
     if _DETAIL.get().in_full:
         return [joined(model) for model in models]
     cells = []
@@ -220,7 +227,7 @@ def as_changes(models: Iterable[tuple[str, ...]]) -> list[str]:
 
 
 def most_rows() -> int:
-    """A result prints as many rows as a data frame does."""
+    """The most rows that a table prints: as many as a data frame does, or all in a document."""
     if _DETAIL.get().in_full:
         return sys.maxsize
     return pd.get_option("display.max_rows") or sys.maxsize
@@ -236,7 +243,10 @@ def shown_rows(count: int, most: int | None = None) -> np.ndarray:
 
 
 def table_of(columns: Mapping[str, ArrayLike], digits: int = 6, cut: bool = False) -> TextTable:
-    """Format columns of equal length. `cut` marks where `shown_rows` left some out."""
+    """Format columns of equal length. `cut` marks where `shown_rows` left some out.
+
+    `columns` holds them under their headers, and numbers get about `digits` significant digits.
+    """
     return _table_of(list(columns.items()), digits, cut)
 
 
@@ -256,7 +266,11 @@ def frame_table(
 
 
 def _table_of(columns: Sequence[tuple[object, ArrayLike]], digits: int, cut: bool) -> TextTable:
-    """Each column comes with its header, which need not be the only one of that name."""
+    """Format pairs of a header and its values, which unlike a dict may repeat a header.
+
+    Numbers get about `digits` significant digits. `cut` puts a row of dots in the middle, where
+    rows were left out.
+    """
     arrays = [np.asarray(values) for _, values in columns]
     cells = [_format(values, digits) for values in arrays]
     if cut:
@@ -269,7 +283,11 @@ def _table_of(columns: Sequence[tuple[object, ArrayLike]], digits: int, cut: boo
 def restyled(
     table: TextTable, values: Mapping[str, np.ndarray], **styles: Callable[[float], str]
 ) -> TextTable:
-    """Write the named columns of numbers again from their `values`, each number on its own."""
+    """The table with some columns of numbers written again, each in a style of its own.
+
+    Each keyword names a column, and gives the function that writes one of its `values`. A row of
+    dots in the middle of the table is kept.
+    """
     cells = list(table.cells)
     for place, name in enumerate(table.headers):
         if name in styles and not table.is_text[place]:
@@ -285,6 +303,7 @@ def percent(share: float) -> str:
 
 
 def _format(values: np.ndarray, digits: int) -> list[str]:
+    """The cells of one column: numbers to about `digits` digits, booleans as yes or no, or text."""
     if values.dtype.kind == "f":
         return _format_numbers(values, digits)
     if values.dtype.kind == "b":
@@ -293,18 +312,23 @@ def _format(values: np.ndarray, digits: int) -> list[str]:
 
 
 def _format_text(value: object) -> str:
+    """One cell of text. A tuple is a model's terms, and a missing value is left empty."""
     if isinstance(value, tuple):
         return joined(value)
     return "" if pd.isna(value) else str(value)
 
 
 def significant_digits(usual: int) -> int:
-    """Those that the caller of an export asked for, or else the usual ones."""
+    """The digits that the caller of an export asked for, or else the `usual` number."""
     return _DETAIL.get().digits or usual
 
 
 def _format_numbers(values: np.ndarray, digits: int) -> list[str]:
-    """Line up the decimal points, unless that would leave some number too few digits."""
+    """Write a column of numbers to about `digits` significant digits.
+
+    They all get the same decimals, so that their points line up, unless their sizes are extreme or
+    far apart.
+    """
     digits = significant_digits(digits)
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     if not len(sizes):
@@ -322,7 +346,10 @@ def _format_numbers(values: np.ndarray, digits: int) -> list[str]:
 
 
 def with_matching_limits(table: TextTable, frame: pd.DataFrame, digits: int) -> TextTable:
-    """Give the frame's columns `lower` and `upper` the same decimals, if the table has them."""
+    """The table with the same decimals in its columns `lower` and `upper`, if it has both.
+
+    `table` is the formatted `frame`, whose limits are written again, to about `digits` digits.
+    """
     if not {"lower", "upper"} <= set(table.headers) or len(frame) != len(table.cells[0]):
         return table
     limits = np.column_stack([frame["lower"].to_numpy(), frame["upper"].to_numpy()])

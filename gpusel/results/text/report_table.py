@@ -39,6 +39,11 @@ class ReportTable(Exportable, pd.DataFrame):
         yield from self.attrs.get("notes", ())
 
     def _formatted(self) -> TextTable:
+        """The frame as printed cells.
+
+        An index that only counts the rows is left out, missing numbers are blank, and a table of
+        tests gets short statistics and p-values.
+        """
         only_counts_rows = self.index.name is None and self.index.dtype.kind == "i"
         formatted = frame_table(self, index=not only_counts_rows or self.columns.empty)
         has_p_values = "p" in self and self["p"].to_numpy().dtype.kind == "f"

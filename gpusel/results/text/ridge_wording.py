@@ -14,6 +14,12 @@ _PENALTY_NAMES = {"MASS": "MASS lambda", "sklearn": "scikit-learn alpha", "glmne
 def notes(
     k: float, at_boundary: bool, constant: Sequence[str], dependent: bool, included: Sequence[str]
 ) -> Iterator[str]:
+    """The remarks in a ridge fit's printout.
+
+    `at_boundary` says that a rule chose k = 0 or infinity, and `dependent` that the columns are
+    linearly dependent. `constant` names the columns that do not vary, and `included` those that are
+    not penalised.
+    """
     if included:
         yield f"Not penalised: {listed(included)}."
     if at_boundary and k == 0:
@@ -30,7 +36,9 @@ def notes(
 def summary(
     table: pd.DataFrame, statistics: dict[str, float], rules: pd.DataFrame, digits: int
 ) -> Iterator[str | TextTable]:
-    """The coefficients, the statistics that are defined, and each rule's k.
+    """The summary's tables: the coefficients, the statistics that are defined, and each rule's k.
+
+    `table` and `rules` are those of the RidgeFit, and `digits` is for the coefficients.
 
     Rules that give no k share one line for each reason.
     """
@@ -46,6 +54,11 @@ def summary(
 
 
 def summary_notes(k: float, sigma2: float, equivalents: pd.Series) -> Iterator[str]:
+    """The summary's last remarks: on the standard errors, and on this k in other packages.
+
+    `sigma2` is the residual variance of least squares, or NaN if it has none. `equivalents` has the
+    same penalty by package.
+    """
     if np.isnan(sigma2):
         yield "Least squares has no residual df here, so there are no standard errors and no MSE."
     elif k > 0:

@@ -40,6 +40,11 @@ _UNPROVED = {
 
 
 def guarantee(status: str, tolerance: float, loss_words: str = "RSS") -> str:
+    """How much a search with this status proved, as words that follow "The model is".
+
+    `tolerance` is the share of the loss that it was allowed to miss by, and `loss_words` names that
+    loss.
+    """
     if status == "optimal":
         return "proved optimal"
     if status == "tolerance":
@@ -48,7 +53,11 @@ def guarantee(status: str, tolerance: float, loss_words: str = "RSS") -> str:
 
 
 def unproved(status: str, proved: int, count: int, noun: str, figures: str) -> str:
-    """What a result of `count` searches says if only some are proved. `noun` names one of them."""
+    """The sentence for a result of `count` searches, of which only `proved` ran to the end.
+
+    `noun` names one search, such as "fold". `figures` names what more time may change, such as
+    "errors".
+    """
     if status == "tolerance":
         return "The models are proved only to within the tolerance."
     cause = "The Dask scheduler was lost" if status == "disconnected" else "The time limit passed"
@@ -59,7 +68,10 @@ def unproved(status: str, proved: int, count: int, noun: str, figures: str) -> s
 
 
 def after_selection(has_remedy: bool) -> str:
-    """`has_remedy` says that `selective` would take this fit."""
+    """The summary's warning that its tests do not allow for the search.
+
+    `has_remedy` says that `selective` would take this fit, so that the warning points to it.
+    """
     remedy = "; `selective` gives p-values and intervals that are not" if has_remedy else ""
     return (
         "Standard errors, p-values and intervals treat this model as fixed in advance. "
@@ -68,6 +80,7 @@ def after_selection(has_remedy: bool) -> str:
 
 
 def check_independent(what: str, correlation: float | str | None) -> None:
+    """Refuse the statistic named `what` if the Factor's `correlation` says errors are dependent."""
     if correlation is not None:
         raise InputError(
             f"{what} assumes that the rows' errors are independent, so it does not go with "
@@ -76,6 +89,10 @@ def check_independent(what: str, correlation: float | str | None) -> None:
 
 
 def correlation_notes(correlation: float | str | None) -> list[str]:
+    """The sentence that says how the errors are correlated, or none if they are independent.
+
+    `correlation` is the Factor's: the AR(1) coefficient, or the name of a matrix that was given.
+    """
     if correlation is None:
         return []
     if isinstance(correlation, str):
@@ -85,10 +102,12 @@ def correlation_notes(correlation: float | str | None) -> list[str]:
 
 
 def size_limit_note(size: int) -> str:
+    """The warning for a winner whose size is the search's `max_size`."""
     return f"This model sits at max_size = {size}, so a larger one may be better."
 
 
 def why_no_winner(criterion: Criterion, scale: Scale, kept: int) -> str:
+    """The sentences that say why a criterion chooses none of the `kept` models of a search."""
     objection = scale.objection(criterion)
     if objection:
         return objection
@@ -102,7 +121,9 @@ def why_no_winner(criterion: Criterion, scale: Scale, kept: int) -> str:
 
 
 def origin_note(origins: Mapping[str, float], unmoved: list[str], asked: bool) -> str:
-    """`asked` says that the caller chose the centred form, so that `coef` has it too.
+    """The sentence that says which origin the printed coefficients take off each variable.
+
+    `asked` says that the caller chose the centred form, so that it needs no reason.
 
     `unmoved` names the columns that take the variables as they are.
     """
@@ -116,7 +137,10 @@ def origin_note(origins: Mapping[str, float], unmoved: list[str], asked: bool) -
 
 
 def digits_about(origins: Mapping[str, float] | None, usual: int = 6) -> int:
-    """People copy a centred polynomial to compute with it, so it is printed more fully."""
+    """The digits for printed coefficients: the `usual` ones, or more if there are `origins`.
+
+    People copy a centred polynomial to compute with it, so it is printed more fully.
+    """
     return 8 if origins else usual
 
 
@@ -126,7 +150,10 @@ def coefficient_table(table: pd.DataFrame, digits: int = 6) -> TextTable:
 
 
 def with_test_styles(formatted: TextTable, table: pd.DataFrame, digits: int = 6) -> TextTable:
-    """`formatted` is the `frame_table` of `table`."""
+    """Write a table's test statistics, p-values and VIFs briefly, and its limits alike.
+
+    `formatted` is the `frame_table` of `table`, and was made with these `digits`.
+    """
     formatted = with_matching_limits(formatted, table, digits - 1)
     three_decimals = partial(_brief, ".3f")
     styles = dict.fromkeys(("t", "z", "F", "chi2"), three_decimals)
@@ -134,19 +161,22 @@ def with_test_styles(formatted: TextTable, table: pd.DataFrame, digits: int = 6)
 
 
 def p_value(p: float) -> str:
-    """Three digits, however small it is. One that has underflowed is not written as 0."""
+    """A p-value to three digits, however small. One that has underflowed is not written as 0."""
     return f"<{_LEAST_P:g}" if p < _LEAST_P else _brief(".3g", p)
 
 
 def p_statement(p: float) -> str:
+    """A p-value for a sentence, such as "p = 0.012", or as a bound if it has underflowed."""
     return f"p < {_LEAST_P:g}" if p < _LEAST_P else f"p = {p_value(p)}"
 
 
 def limits_note(level: float) -> str:
+    """The sentence that gives the confidence level of a table's limits."""
     return f"The limits lower and upper are those of {100 * level:.10g}% confidence."
 
 
 def _brief(style: str, value: float) -> str:
+    """A number in the format `style`, but with an exponent if it is huge, and empty if NaN."""
     if np.isnan(value):
         return ""
     return format(value, style if abs(value) < 1e6 else ".3g")
