@@ -29,7 +29,7 @@ Criterion = Annotated[
     str,
     option(
         "NAME",
-        "rms, cp, aic, aicc, bic, bicc, ebic, ebicc, adj_r2, or c for n ln RSS + c q. "
+        "rms, cp, aic, aicc, bic, bicc, ebic, ebicc, adj_r2, or a price for each coefficient. "
         "auto is bicc or, with p >= n - 1, ebicc.",
     ),
 ]

@@ -75,7 +75,9 @@ def best(
     selective: Annotated[
         bool, Option("--selective", help="Give p-values and intervals that allow for the search.")
     ] = False,
-    level: Annotated[float | None, option("X", "Those intervals' level; by default 0.95.")] = None,
+    level: Annotated[
+        float | None, option("X", "That of --selective or --ratios; by default 0.95.")
+    ] = None,
     within: Annotated[
         float | None, option("X", "List every model within this much of the winner's criterion.")
     ] = None,
@@ -100,8 +102,9 @@ def best(
     settings["interrupted"] = lambda found: write_fit(output, found.best())
     if [errors.are_asked, selective, within is not None].count(True) > 1:
         raise InputError("Give only one of --within, --selective and the robust errors.")
-    if level is not None and not selective:
-        raise InputError("--level needs --selective.")
+    if level is not None and not (selective or ratios):
+        raise InputError("--level needs --selective or --ratios.")
+    level = 0.95 if level is None else level
     if anova and (selective or within is not None):
         raise InputError(
             "--anova tests the winner's terms, so it takes no --within or --selective."
@@ -130,11 +133,12 @@ def best(
     elif selective:
         effort = {"time_limit": limits.time_limit, "progress": limits.progress}
         client = machine.keywords().get("client")
-        level = 0.95 if level is None else level
         table = fit.selective(level, threads=machine.threads, client=client, **effort)
         output.write_table(table.rename_axis("term"))
+    elif ratios:
+        output.write_table(fit.ratios(level))
     else:
-        write_fit(output, fit, anova, ratios)
+        write_fit(output, fit, anova)
     plot.draw(fit)
 
 

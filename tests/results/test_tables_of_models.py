@@ -165,3 +165,21 @@ def test_compare_says_what_it_takes():
     ]:
         with pytest.raises(InputError, match=message):
             gpusel.compare(*models, **keywords)
+
+
+def test_a_comparison_stars_an_average_and_says_what_has_no_tests():
+    swiss = gpusel.example("swiss")
+    mean = gpusel.average("Fertility ~ .", swiss)
+    shrunk = gpusel.ridge("Fertility ~ .", swiss)
+    text = str(gpusel.compare(mean, shrunk, names=["Mean", "Ridge"], stars=True))
+    assert mean.tests().p["Education"] < 0.001
+    assert f"{mean.coef['Education']:.4f}***" in text
+    assert "Ridge: There are no tests here" in text
+    assert "Mean: There are no tests here" not in text
+
+
+def test_ratios_say_what_they_mean_beside_an_interaction():
+    births = gpusel.example("birthwt")
+    for formula, is_said in [("low ~ smoke * race", True), ("low ~ smoke + race", False)]:
+        ratios = gpusel.fit(formula, births, family="binomial").ratios()
+        assert ("part of an interaction" in " ".join(str(ratios).split())) == is_said

@@ -220,7 +220,7 @@ def test_within_gives_a_table_an_average_and_a_file(tmp_path):
     coef = found.table.weight @ pd.DataFrame([fit.coef for fit in fits]).fillna(0.0).to_numpy()
     names = pd.DataFrame([fit.coef for fit in fits]).columns
     np.testing.assert_allclose(found.average().coef[names], coef)
-    assert "No other model is within 2" in " ".join(str(found).split())
+    assert "every model that is within 2" in " ".join(str(found).split())
     found.save(tmp_path / "near.gpusel")
     pd.testing.assert_frame_equal(gpusel.load(tmp_path / "near.gpusel").table, found.table)
 

@@ -27,6 +27,11 @@ from gpusel.results.text import wording
 from gpusel.results.text.printing import Report, TextTable, counted, frame_table, table_of
 from gpusel.results.text.report_table import ReportTable
 
+_BESIDE_INTERACTIONS = (
+    "A term that is part of an interaction has this ratio only where the other parts are at their "
+    "reference level, or 0. The interaction's own rows multiply it elsewhere."
+)
+
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
@@ -133,6 +138,9 @@ class GlmFit(GlmDiagnostics):
         title = f"{name.replace('_', ' ').capitalize()}s in {self.formula}"
         origin = self.origin_note if self.origins else ""
         notes = [origin, wording.limits_note(level), *self._response.notes, *self._table_notes()]
+        terms = self.selection.design.terms
+        if any(len(terms.items[term].parents) > 1 for term in self._members):
+            notes.append(_BESIDE_INTERACTIONS)
         return ReportTable.of(table, title, [note for note in notes if note])
 
     def anova(self, sequential: bool = False) -> ReportTable:

@@ -74,6 +74,9 @@ class Comparison(Printable):
         if self.stars:
             about_cells += " One, two and three stars mark p < 0.05, 0.01 and 0.001."
         yield about_cells
+        untested = [name for name, table in self.by_model.items() if table["p"].isna().all()]
+        if self.stars and untested:
+            yield f"{', '.join(untested)}: There are no tests here, so the lack of stars says nothing."
         yield self.refusal
         yield from self.remarks
 
@@ -144,6 +147,8 @@ def _coefficient_table(model: FittedModel) -> pd.DataFrame:
     table = getattr(model, "table", None)
     if table is None:
         table = model.coef.to_frame("estimate")
+    if hasattr(model, "tests"):  # an average has its p-values there
+        table = table.assign(p=model.tests().get("p", np.nan))
     return table.reindex(columns=["estimate", "std_error", "p"])
 
 

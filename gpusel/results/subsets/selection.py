@@ -276,7 +276,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         if self.goal.within is not None:
             near = f"within {self.goal.within:g} of the winner"
             if self.status == "optimal":
-                notes.append(f"No other model is {near}.")
+                notes.append(f"The table has every model that is {near}.")
             else:
                 notes.append(f"More models may be {near}, and they would change the weights.")
         if self._has_open_sizes:
