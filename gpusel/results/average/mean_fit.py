@@ -64,7 +64,7 @@ class MeanFit(LinearModel):
     def _ratios(self) -> np.ndarray:
         """For each model of the table, its weight to the power 2 / n, before any normalising.
 
-        In that form the weights neither overflow nor underflow. `weighting.raised` undoes the
+        In that form the weights stay in a moderate range. `weighting.raised` undoes the
         power.
         """
         return self.weighting.ratios(self.selection.problem, self.selection.outcome.models)

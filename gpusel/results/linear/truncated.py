@@ -95,9 +95,8 @@ class Truncated:
     def _mean_at(self, odds: float) -> float:
         """The mean at which `log_odds` has the value `odds`.
 
-        The log odds fall as the mean rises.
-
-        No gap reaches to infinity, so doubling the distance brackets it in the end.
+        The log odds fall as the mean rises. No gap reaches to infinity, so doubling the distance
+        brackets that mean in the end.
         """
         near = 0.0
         far = 1.0 if self.log_odds(0.0) > odds else -1.0
