@@ -76,7 +76,8 @@ class Comparison(Printable):
         yield about_cells
         untested = [name for name, table in self.by_model.items() if table["p"].isna().all()]
         if self.stars and untested:
-            yield f"{', '.join(untested)}: There are no tests here, so the lack of stars says nothing."
+            names = ", ".join(untested)
+            yield f"{names}: There are no tests here, so the lack of stars says nothing."
         yield self.refusal
         yield from self.remarks
 
