@@ -51,7 +51,10 @@ def balanced(columns: np.ndarray, left: np.ndarray, most: np.ndarray) -> np.ndar
 
 
 def _end_of_basis(left: np.ndarray) -> int:
-    """The place from which on no column adds to the rank, in any problem."""
+    """One past the last column that adds to the rank, in any problem.
+
+    `left` is (problems, rows, columns), and is 0 for a column that adds nothing.
+    """
     return int(np.flatnonzero(left.any(axis=(0, 1))).max(initial=-1)) + 1
 
 
@@ -83,7 +86,11 @@ class _Dependencies(NamedTuple):
 
 
 def _dependencies(columns: np.ndarray, left: np.ndarray, is_wide: np.ndarray) -> _Dependencies:
-    """Regress each aliased column on the basis. The arrays are those of `balanced`."""
+    """Find the dependencies, by regressing each aliased column on the basis.
+
+    `columns` is (problems, rows, columns), and `left` is what the earlier columns leave of each.
+    `is_wide` marks the problems that have more columns than their rank can be.
+    """
     end = _end_of_basis(left)
     aliased = columns.any(axis=1) & ~left[..., : columns.shape[2]].any(axis=1)
     left, adds, triangle = mixing(columns[..., :end], left[..., :end])
@@ -106,7 +113,11 @@ def _dependencies(columns: np.ndarray, left: np.ndarray, is_wide: np.ndarray) ->
 
 
 def _scales(columns: np.ndarray, left: np.ndarray, is_wide: np.ndarray) -> np.ndarray:
-    """(problems, columns): the factor for each column. Powers of 2 cause no rounding."""
+    """(problems, columns): the factor by which to shorten each column, which is 1 for most.
+
+    The arguments are those of `_dependencies`. A column's factor follows its share in a dependency,
+    and is rounded to a power of 2, by which it can be multiplied exactly.
+    """
     dependencies = _dependencies(columns, left, is_wide)
     # The less rounding a dependency has, the longer its columns may stay.
     headroom = EPS / _SMALL_SHARE / dependencies.rounding.clip(EPS)

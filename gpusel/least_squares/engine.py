@@ -33,6 +33,7 @@ class LinearEngine(Engine[LinearProblem]):
     """Fits by QR, and searches with the compiled kernels. `Engine` says what each method is for."""
 
     def score(self, members: np.ndarray) -> tuple[Models, np.ndarray]:
+        """Fit each row of a boolean (models, terms) array by QR, and say which are valid."""
         return score_models(self.problem, members)
 
     def executors(self, goal: Goal, sizes: int, backend: Backend) -> Executors:
@@ -80,10 +81,12 @@ class LinearEngine(Engine[LinearProblem]):
         if not self._enumerates(goal, effort):
             return None
         walk = Walk.of(make_plan(self.problem, goal))
+        # A suffix may overshoot the wanted sizes, so those beyond them need a ceiling too.
         ceiling = np.pad(ceiling, (0, walk.plan.sizes), constant_values=UNWANTED)
         return (suffixes.listed(ceiling)[1] for suffixes in complete(walk, walk.roots()))
 
     def is_proved_quickly(self, goal: Goal) -> bool:
+        """Whether the models are so few that the exact search is faster than a local one."""
         return self._enumeration_cost(goal) <= MOST_INSTEAD_OF_WALKS
 
     def growing(self, largest: int, watch: Watch) -> Growing:
@@ -102,7 +105,11 @@ class LinearEngine(Engine[LinearProblem]):
         return ShrinkingSpan(self.problem, members, watch)
 
     def runners_up(self, sets: list[np.ndarray], watch: Watch) -> Iterator[Models]:
-        """Fit these sets of terms: together if that is cheap, or else each less redundant terms."""
+        """Fit the sets of terms that a stepwise path passed over, each of which is a mask.
+
+        Those of a small problem of full rank are fitted together. Otherwise each is fitted on its
+        own, and loses any terms that are redundant in it.
+        """
         problem = self.problem
         if problem.matrix.size < _SMALL_MATRIX and not (problem.dependent or problem.spanning):
             return super().runners_up(sets, watch)

@@ -78,17 +78,26 @@ class Engine(ABC, Generic[ProblemT]):
         return Executors(partial(NestedExecutor, self.problem, self.score, sizes))
 
     def sure_losers(self, goal: Goal) -> np.ndarray:
-        """Terms that no winner holds, such as the later of two copies."""
+        """The numbers of the terms that no winner holds, such as the later of two copies.
+
+        The search leaves them out from the start. By default there are none.
+        """
         return np.zeros(0, dtype=np.intp)
 
     def enumerate_best(self, goal: Goal, effort: Effort, backend: Backend) -> Models | None:
-        """Some models that include the winners, if trying all is faster than branching."""
+        """Try every model, and give some that include the goal's winners.
+
+        None, which is the default, says that the branch and bound should be used instead.
+        """
         return None
 
     def enumerate_below(
         self, goal: Goal, ceiling: np.ndarray, effort: Effort
     ) -> Iterable[Models] | None:
-        """The models with a loss of at most `ceiling[size]`, if trying all is the faster way."""
+        """Try every model, and give in blocks those with a loss of at most `ceiling[size]`.
+
+        None, which is the default, says that the branch and bound should be used instead.
+        """
         return None
 
     def is_proved_quickly(self, goal: Goal) -> bool:
@@ -104,7 +113,10 @@ class Engine(ABC, Generic[ProblemT]):
         return ShrinkingByScores(self.problem, self.score, members, watch)
 
     def runners_up(self, sets: list[np.ndarray], watch: Watch) -> Iterator[Models]:
-        """The valid models of the sets of terms that a stepwise path passed over."""
+        """Fit the sets of terms that a stepwise path passed over, and give the valid models.
+
+        Each of the `sets` is a mask over the terms. They fill the ranks after the first.
+        """
         models, valid = self.score(np.array(sets))
         yield models.take(valid)
 

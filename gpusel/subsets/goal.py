@@ -65,14 +65,20 @@ class Effort:
 
     @property
     def seconds_left(self) -> float:
+        """The seconds until the time limit; infinite if there is none."""
         return float("inf") if self.time_limit is None else self.time_limit - self.elapsed
 
     @property
     def is_late(self) -> bool:
+        """Whether the time limit has passed."""
         return self.seconds_left <= 0
 
     def share(self, part: float) -> "Effort":
-        """An Effort with an earlier time limit, for this fraction of the work that is left."""
+        """An Effort for one piece of the work, whose earlier time limit leaves time for the rest.
+
+        `part` is the piece's fraction of the work that is left. It may take `PATIENCE` times that
+        fraction of the time that is left.
+        """
         if self.time_limit is None:
             return self
         fraction_for_the_rest = max(1 - PATIENCE * part, 0.0)

@@ -20,13 +20,17 @@ _IDLE_ROUNDS = 3
 
 
 def heuristic_search(engine: Engine, goal: Goal, effort: Effort, method: str) -> Outcome:
-    """Run "forward", "backward" or "seqrep", and rank the models that it has met."""
+    """Run "forward", "backward" or "seqrep", and rank the models that it has met.
+
+    A time limit or Ctrl-C ends it early, with the models so far and a status that says so.
+    """
     problem = engine.problem
     largest = problem.full_size if goal.max_size is None else goal.max_size
     found = [Models.none(len(problem.terms))]
     bar = ProgressBar(effort, ways_to_stop(effort, exact=False))
 
     def outcome(status: Status) -> Outcome:
+        """Rank the models found so far that have a wanted size, and give them this status."""
         models = Models.join(found)
         models = models.take((models.size >= goal.min_size) & (models.size <= largest))
         # Walks come back to a model, and a runner-up of one step may be that of another too.
@@ -35,6 +39,7 @@ def heuristic_search(engine: Engine, goal: Goal, effort: Effort, method: str) ->
         return ranked(models, problem.scale, goal.nbest, goal.criterion, status)
 
     def watch() -> None:
+        """End the search at the time limit, and show its progress when that is due."""
         if effort.is_late:
             raise OutOfTime
         if bar.is_due():
@@ -67,6 +72,7 @@ def _first_models(engine: Engine, largest: int) -> Iterator[Models]:
     end = time.thread_time() + VETO_GRACE
 
     def watch() -> None:
+        """Under vetoes, which can make a step very slow, give up after `VETO_GRACE` seconds."""
         if engine.problem.vetoes is not None and time.thread_time() > end:
             raise OutOfTime
 
@@ -74,7 +80,10 @@ def _first_models(engine: Engine, largest: int) -> Iterator[Models]:
 
 
 def _replacements(engine: Engine, goal: Goal, largest: int, watch: Watch) -> Iterator[Models]:
-    """Forward selection, and then the local search until it gains no more."""
+    """Sequential replacement: forward selection, and then the local search until it stalls.
+
+    It yields the forward path up to the size `largest`, and then each new winner of the walks.
+    """
     pool = IncumbentPool(engine.problem, goal)
     for models in forward(engine, largest, goal.nbest, watch):
         yield models

@@ -29,6 +29,7 @@ class Limits(NamedTuple):
 
     @property
     def sizes(self) -> int:
+        """How many sizes the limits cover, counting size 0."""
         return self.keep.shape[-1]
 
     def below(self, ceiling: np.ndarray) -> "Limits":
@@ -66,5 +67,7 @@ def first_limits(full_size: Numbers, scale: Scale, goal: Goal) -> Limits:
     shift = np.zeros(wanted.shape)
     if goal.criterion is not None:
         slope[:], shift[:] = scale.line(goal.criterion, sizes)
+    # A slope of NaN marks a size at which the criterion is undefined.
     keep = np.where(wanted & ~np.isnan(slope), np.inf, UNWANTED)
-    return Limits(keep, keep, slope, shift, np.full(wanted.shape, np.inf), 1 - goal.tolerance)
+    no_ties = np.full(wanted.shape, np.inf)
+    return Limits(keep, seek=keep, slope=slope, shift=shift, tie=no_ties, shrink=1 - goal.tolerance)

@@ -22,6 +22,7 @@ class Models(NamedTuple):
     """The RSS or the deviance, as a share of the empty model's; exactly 0 for an exact fit."""
 
     def take(self, which: Index) -> "Models":
+        """The models at these positions, or those that a mask or a slice picks."""
         return Models(self.members[which], self.size[which], self.loss[which])
 
     @staticmethod
@@ -36,6 +37,7 @@ class Models(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Models"]) -> "Models":
+        """Several lists of models as one, in their order."""
         return Models(*map(np.concatenate, zip(*parts, strict=True)))
 
 

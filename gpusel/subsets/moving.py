@@ -38,7 +38,7 @@ class Growing(Protocol):
         ...
 
     def gains(self, terms: np.ndarray) -> np.ndarray:
-        """By how much each of these terms would lower the loss, over the rank that it adds."""
+        """For each of these terms, the fall in the loss if it entered, per unit of rank added."""
         ...
 
 
@@ -55,7 +55,7 @@ class Shrinking(Protocol):
         ...
 
     def costs(self, terms: np.ndarray) -> np.ndarray:
-        """By how much the loss rises without each of these terms, over the rank that is lost."""
+        """For each of these terms, the rise in the loss if it left, per unit of rank lost."""
         ...
 
     def drop(self, term: int) -> None:
@@ -64,7 +64,10 @@ class Shrinking(Protocol):
 
 
 def _scored(score: Score, members: np.ndarray, watch: Watch) -> Models:
-    """The models of a boolean (models, terms) array, valid or not."""
+    """Fit each row of a boolean (models, terms) array, whether it is valid or not.
+
+    They are fitted a few at a time, so that `watch` can end a long step.
+    """
     parts = [Models.none(members.shape[1])]
     for some in slices(len(members), _FITS_AT_ONCE):
         watch()
@@ -99,7 +102,7 @@ class GrowingByScores:
         return self._with_each_term().size == self.size
 
     def gains(self, terms: np.ndarray) -> np.ndarray:
-        """By how much each of these terms would lower the loss, over the rank that it adds."""
+        """For each of these terms, the fall in the loss if it entered, per unit of rank added."""
         larger = self._with_each_term().take(terms)
         gain = np.maximum(self.loss - larger.loss, 0.0)
         return gain / np.maximum(larger.size - self.size, 1)
@@ -122,15 +125,17 @@ class ShrinkingByScores:
         self._fit(members)
 
     def model(self) -> Models:
+        """The current model, as a list of one."""
         return self._model
 
     def costs(self, terms: np.ndarray) -> np.ndarray:
-        """By how much the loss rises without each of these terms, over the rank that is lost."""
+        """For each of these terms, the rise in the loss if it left, per unit of rank lost."""
         smaller = self._without_each(terms)
         lost_rank = self._model.size - smaller.size
         return (smaller.loss - self._model.loss) / np.maximum(lost_rank, 1)
 
     def drop(self, term: int) -> None:
+        """Take out this term, and any that is then redundant, and fit what is left."""
         self._fit(self.problem.without(self.members, term))
 
     def _without_each(self, terms: np.ndarray) -> Models:

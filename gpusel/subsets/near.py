@@ -33,6 +33,7 @@ def list_models(
     if goal.max_size is not None:
         largest = min(largest, goal.max_size)
     goal = reachable(engine.problem, Goal(_ROOMY_NBEST, goal.min_size, largest, goal.criterion))
+    # The limits may cover one size more than the ceiling does, and that one is not wanted.
     listing = Listing(engine.problem, goal, np.append(ceiling, UNWANTED), most)
 
     enumerated = engine.enumerate_below(goal, ceiling, effort)
@@ -55,6 +56,8 @@ def loss_to_match(
     """For each size, the loss at which a criterion is `distance` worse than the winner's.
 
     It is `UNWANTED` where no model of that size could be so good.
+
+    `winner` is a list of one model. The result is a ceiling under which to list its neighbours.
     """
     slope, shift = scale.line(criterion, winner.size[0])
     winning_key = slope * max(winner.loss[0], scale.exact_share) + shift
@@ -68,7 +71,11 @@ def loss_to_match(
 def widen(
     engine: Engine, goal: Goal, found: Outcome, effort: Effort, backend: Backend = NUMPY
 ) -> Outcome:
-    """For a goal with `within`: add to the proved winner every model that is so near to it."""
+    """For a goal with `within`, add every model whose criterion is that near to the winner's.
+
+    `found` is the outcome of the search for the winner. It comes back as it is if the goal has no
+    `within`, or if the winner is not proved.
+    """
     criterion = goal.criterion
     if goal.within is None or criterion is None or found.status != "optimal" or not len(found.rank):
         return found
@@ -89,7 +96,7 @@ def widen(
 
     members = np.concatenate([winner.members, listed.models.members])
     models = engine.score(members[distinct(members)])[0]  # so that every route gives the same
-    outcome = ranked(models, scale, None, criterion, listed.status)
+    outcome = ranked(models, scale, nbest=None, criterion=criterion, status=listed.status)
     if listed.status != "optimal":  # a model that is missing may be as good as the winner
         bound = loss_to_match(criterion, scale, winner, outcome.models.size)
         bound = np.where(outcome.rank == 1, np.inf, bound).clip(0.0, outcome.models.loss)

@@ -48,6 +48,7 @@ class NestedExecutor:
                 raise OutOfTime
             nodes += 1
             state, bounds = waiting.pop()
+            # Fit all the terms that are still allowed. No model here has a lower loss or more size.
             largest, is_valid = self.score((state != OUT)[None])
             if FREE not in state:
                 is_wanted = largest.size < self.sizes

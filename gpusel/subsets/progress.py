@@ -94,11 +94,13 @@ class ProgressBar:
             print(line, file=sys.stderr, flush=True)
 
     def close(self) -> None:
+        """Remove the bar, if one was drawn."""
         if self.bar is not None:
             self.bar.stop()
 
 
 def _in_notebook() -> bool:
+    """Whether this runs in a Jupyter kernel, which can draw a bar though it is no terminal."""
     return "ipykernel" in sys.modules
 
 

@@ -20,7 +20,11 @@ class Keys(NamedTuple):
 
 
 def keys_of(models: Models, criterion: Criterion | None, scale: Scale) -> Keys:
-    """The loss, or a stand-in for the criterion that is NaN where that is undefined."""
+    """The values by which models are ranked, and the width of a tie at each.
+
+    Without a criterion the value is the loss. With one it is the key, which orders models as the
+    criterion does, and is NaN where that is undefined.
+    """
     if criterion is None:
         return Keys(models.loss, scale.tie_width(models.loss))
     slope, shift = scale.line(criterion, models.size)
@@ -47,7 +51,10 @@ def winners(
     criterion: Criterion | None,
     owner: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the `nbest` models of each contest, or of all, in order; and their ranks."""
+    """The indices of the `nbest` best models of each contest, in order, and their ranks from 1.
+
+    An `nbest` of None keeps all models. `owner` is each model's problem, if there are several.
+    """
     keys = keys_of(models, criterion, scale)
     return rank_models(models, keys, contests_of(models, criterion, owner), nbest)
 
@@ -59,7 +66,10 @@ def ranked(
     criterion: Criterion | None = None,
     status: Status = "optimal",
 ) -> Outcome:
-    """The winners of one problem. Only the status "optimal" gives them lower bounds above 0."""
+    """Rank one problem's models, and make an Outcome of the `nbest` of each contest, or of all.
+
+    With the status "optimal", each model's lower bound is its own loss. Otherwise it is 0.
+    """
     order, rank = winners(models, scale, nbest, criterion)
     kept = Models(models.members.take(order, axis=0), models.size[order], models.loss[order])
     return Outcome(kept, rank, kept.loss if status == "optimal" else np.zeros(len(rank)), status)
@@ -93,7 +103,11 @@ def rank_models(
 
 
 def _by_contest(value: np.ndarray, contest: np.ndarray) -> np.ndarray:
-    """The indices that sort by contest and value. A stack's winners seldom need a full sort."""
+    """The indices that sort models by contest, and within a contest by value.
+
+    A stack's many models often come in order already, or one to a contest. Those two cases are
+    tried first, because they need no sort by two keys.
+    """
     if len(value) >= _MANY_MODELS:
         step = np.diff(contest)
         follows_in_order = (step > 0) | ((step == 0) & (value[1:] >= value[:-1]))
@@ -136,11 +150,14 @@ def undominated(models: Models, value: np.ndarray, contest: np.ndarray, nbest: i
 
 
 def distinct(members: np.ndarray, owner: np.ndarray | None = None) -> np.ndarray:
-    """The index of one copy of each model, or of each problem's models."""
+    """The index of one copy of each different row of a boolean (models, terms) array.
+
+    With `owner`, which is each model's problem, equal models of different problems all stay.
+    """
     packed = np.packbits(members, axis=1)
     if owner is not None:
         packed = np.hstack([packed, owner[:, None].view(np.uint8)])
-    if not packed.shape[1]:
+    if not packed.shape[1]:  # without any terms, there is only the empty model
         return np.arange(1)
     # Each row's bytes count as one value, which sorts far faster than rows do.
     rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
@@ -148,7 +165,10 @@ def distinct(members: np.ndarray, owner: np.ndarray | None = None) -> np.ndarray
 
 
 def copies_of(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The index of the first copy of each model, and which of those each row is a copy of."""
+    """Group the equal rows of a boolean (models, terms) array.
+
+    Returns the index of the first row of each group, and for every row the number of its group.
+    """
     packed = np.packbits(members, axis=1)
     width = max(packed.shape[1], 8)
     keys = np.zeros((len(packed), width), dtype=np.uint8)

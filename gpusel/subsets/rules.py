@@ -27,7 +27,7 @@ class Rules:
 
     @cached_property
     def forced(self) -> np.ndarray:
-        """Which terms every model holds."""
+        """A mask of the terms that every model holds: the included ones and their ancestors."""
         forced = np.zeros(len(self.terms), dtype=bool)
         forced[list(self.terms.with_ancestors(self.terms.include))] = True
         return forced
@@ -54,7 +54,11 @@ class Rules:
         return spared
 
     def required(self, members: np.ndarray) -> np.ndarray:
-        """For each of these sets of terms, the forced terms and the ancestors of its own."""
+        """For each row of a boolean (models, terms) array, the terms that the rules demand.
+
+        Those are the forced terms, and the ancestors of the model's own. The result has the same
+        shape.
+        """
         required = self.forced[None].repeat(len(members), axis=0)
         if len(self.lineage):
             child, ancestor = self.lineage.T
@@ -63,7 +67,10 @@ class Rules:
         return required
 
     def completed(self, members: np.ndarray) -> np.ndarray:
-        """These sets with all that they require, and the hidden constant only if they do."""
+        """Each row of a boolean (models, terms) array, with the terms added that it requires.
+
+        The hidden constant never stands alone, so it is taken out where nothing requires it.
+        """
         required = self.required(members)
         completed = members | required
         constant = self.terms.constant
@@ -72,7 +79,7 @@ class Rules:
         return completed
 
     def may_leave(self, members: np.ndarray) -> np.ndarray:
-        """Those of one model's terms that no rule keeps in it."""
+        """The numbers of the terms in one model's mask that are neither forced nor ancestors."""
         return np.flatnonzero(members & ~self.required(members[None])[0])
 
     def without(self, members: np.ndarray, term: int) -> np.ndarray:

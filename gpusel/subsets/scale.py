@@ -94,20 +94,32 @@ class Scale(ABC):
         return np.where(df > 0, df, np.nan)
 
     def needs_max_size(self, full_size: int) -> bool:
-        """Whether a search of every size would be pointless, for the given rank of the columns."""
+        """Whether a search of every size would be pointless, so that it needs a `max_size`.
+
+        That is so if there are more columns than their rank `full_size`, and that rank uses up all
+        the rows: very many large models then fit exactly.
+        """
         return bool(self.p > full_size == self.n - self.intercept)
 
     def statistics(self, loss: Numbers, size: Numbers) -> dict[str, Numbers]:
-        """All the `columns`."""
+        """Every statistic in `columns`, by name, for models with this loss and size."""
         return {name: self.statistic(name, loss, size) for name in self.columns}
 
     def for_weights(self, criterion: Criterion, share: Numbers, size: Numbers) -> Numbers:
-        """A criterion up to a constant. It is finite for exact fits, which then differ by size."""
+        """A criterion up to a constant, from which models get their weights in an average.
+
+        `share` is the loss over `null_loss`. It is raised to `exact_share`, so that exact fits get
+        finite values, which differ by their sizes.
+        """
         loss = np.maximum(share, self.exact_share) * self.null_loss
         return self.statistic(criterion, loss, size)
 
     def resolve(self, criterion: Criterion) -> Criterion:
-        """What the default stands for. It stays "auto" only for problems that differ in that."""
+        """The criterion that the default "auto" stands for. Any other is returned as it is.
+
+        That is "ebicc" on wide data, and otherwise "bicc". It stays "auto" for a stack in which
+        only some of the problems are wide.
+        """
         if criterion != DEFAULT_CRITERION:
             return criterion
         wide = np.asarray(self.counts.wide)

@@ -20,7 +20,10 @@ _LARGEST_ADVISED_SIZE = 64
 
 
 def solve(engine: Engine, goal: Goal, effort: Effort, backend: Backend = NUMPY) -> Outcome:
-    """The proved winners or, if the search is stopped, the best found."""
+    """Search exactly for a goal's winners. A search that is stopped gives the best found so far.
+
+    A goal that cannot be met raises an error that says why.
+    """
     check_goal(engine, goal)
     outcome = _winners(engine, goal, effort, backend)
     return require_models(engine.problem, goal, outcome)
@@ -30,6 +33,7 @@ def stepwise(engine: Engine, goal: Goal, method: str, effort: Effort | None = No
     """The models of "forward", "backward" or "seqrep", which prove nothing."""
     problem = engine.problem
     _check_forced(engine, goal)
+    # On a small problem the exact search is faster than the walks, and at least as good.
     if method == "seqrep" and engine.is_proved_quickly(goal):
         models = _winners(engine, goal, Effort(), NUMPY).models
         outcome = ranked(models, problem.scale, goal.nbest, goal.criterion, "heuristic")
@@ -41,7 +45,10 @@ def stepwise(engine: Engine, goal: Goal, method: str, effort: Effort | None = No
 
 
 def reachable(problem: Problem, goal: Goal) -> Goal:
-    """The goal without the sizes that conflicts rule out. No model would give those a cutoff."""
+    """The goal, with its `max_size` lowered to the largest that the conflicts allow.
+
+    A size without any valid model would never get a cutoff, so no bound could ever prune it.
+    """
     if not problem.terms.conflicts:
         return goal
     largest = largest_size(problem.terms.conflicts, problem.widths)
@@ -69,6 +76,7 @@ def check_goal(engine: Engine, goal: Goal) -> None:
     if objection:
         raise InputError(objection)
     if goal.max_size is None and scale.needs_max_size(problem.full_size):
+        # The advice is the largest size whose models could all be tried in a few seconds.
         largest = min(scale.n - scale.intercept - 1, scale.p // 2, _LARGEST_ADVISED_SIZE)
         sizes = range(1, max(largest, 1) + 1)
         feasible = max(size for size in sizes if comb(scale.p, size) <= _SCANNED_IN_SECONDS)

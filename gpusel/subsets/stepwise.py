@@ -57,9 +57,10 @@ def forward(
 
 
 def _best_first(scale: Scale, terms: np.ndarray, gains: np.ndarray, only_one: bool) -> np.ndarray:
-    """The terms by falling gain, or `only_one` of them.
+    """The terms in the order of falling gain or, with `only_one`, just the first of them.
 
-    Those that tie keep their order, whatever the rounding.
+    `gains` has an entry for each of the `terms`. Those that tie, by the scale's `tie_width`, keep
+    their given order, so that rounding cannot change a path.
     """
     if only_one and len(terms):
         most = float(gains[gains.argmax()])
@@ -80,12 +81,14 @@ def _first_additions(
     vetoed: np.ndarray,
     watch: Watch,
 ) -> list[np.ndarray]:
-    """The model `members` with each of the first `nbest` terms of `order` that pass the vetoes.
+    """Up to `nbest` larger models, each of which is `members` with one more term.
 
-    The terms that fail are marked in the mask `vetoed`.
+    The terms are tried as they come in `order`, and the first that pass the vetoes are taken. Those
+    that fail are marked in the mask `vetoed`, so that later steps can skip them.
     """
     tries = nbest
     if problem.vetoes is not None:
+        # The costlier a model's VIFs are, the fewer models are tested at once.
         tries = max(_TRIES // vif_cost(problem.vetoes, int(problem.widths @ members)), 1)
     best: list[np.ndarray] = []
     for start in range(0, len(order), tries):
@@ -105,7 +108,10 @@ def _first_additions(
 def _additions(
     problem: Problem, members: np.ndarray, fit: Growing
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The terms that add to the rank and whose ancestors are held or spanned; and their gains."""
+    """The terms that may enter the model `members` next, and the gain of each.
+
+    A term may enter if it adds to the rank, and all its ancestors are held or spanned.
+    """
     constant = problem.terms.constant
     child, ancestor = problem.lineage.T
     met = members | fit.spanned()
@@ -124,9 +130,11 @@ def _additions(
 
 
 def backward(engine: Engine, nbest: int = 1, watch: Watch = unwatched) -> Iterator[Models]:
-    """Each step drops the term that costs least for its columns. Aliased terms go first.
+    """Backward elimination from the model of all terms, less the aliased ones that may go.
 
-    Until the model passes the vetoes, only the terms that break them may leave.
+    Each step drops the term that costs least for each of its columns. It yields each model on the
+    path, and then up to `nbest` - 1 runners-up. Until the model passes the vetoes, only the terms
+    that break them may leave.
     """
     problem = engine.problem
     scale = problem.scale
@@ -143,7 +151,11 @@ def backward(engine: Engine, nbest: int = 1, watch: Watch = unwatched) -> Iterat
 
 
 def backward_from(engine: Engine, held: np.ndarray, nbest: int, watch: Watch) -> Iterator[Models]:
-    """Backward elimination from the model with the terms of this mask."""
+    """Backward elimination from the model whose terms are in the mask `held`.
+
+    It yields each model on the path that passes the vetoes, and then up to `nbest` - 1 runners-up
+    of that step, until no term may leave.
+    """
     problem = engine.problem
     fit = engine.shrinking(held, watch)
     runners_up: list[np.ndarray] = []
@@ -157,7 +169,9 @@ def backward_from(engine: Engine, held: np.ndarray, nbest: int, watch: Watch) ->
         if not len(terms):
             return
         # Of terms that tie the last leaves, as a tie goes to the model whose terms come first.
-        order = _best_first(problem.scale, terms[::-1], -fit.costs(terms)[::-1], nbest == 1)
+        order = _best_first(
+            problem.scale, terms[::-1], -fit.costs(terms)[::-1], only_one=nbest == 1
+        )
         runners_up = [problem.without(fit.members, term) for term in order[1:nbest]]
         fit.drop(order[0])
 

@@ -23,10 +23,12 @@ class Subproblems(NamedTuple):
     """(count, sizes): a lower bound on the loss; infinite for a size that is settled there."""
 
     def take(self, which: Index) -> "Subproblems":
+        """The subproblems at these positions, or those that a mask or a slice picks."""
         return Subproblems(self.states[which], self.bounds[which])
 
     @staticmethod
     def join(parts: Sequence["Subproblems"]) -> "Subproblems":
+        """Several lists of subproblems as one, in their order."""
         return Subproblems(*map(np.concatenate, zip(*parts, strict=True)))
 
     def lowest(self) -> np.ndarray:
@@ -83,13 +85,19 @@ class Executor(Protocol):
 
 
 def whole_search(problem: Problem, sizes: int, losers: np.ndarray) -> Subproblems:
-    """Subproblems that hold every valid model without the terms `losers`."""
+    """The subproblems with which a search of so many `sizes` starts, with lower bounds of 0.
+
+    Together they hold every valid model that lacks the terms `losers`, which cannot win.
+    """
     states = first_states(problem, losers)
     return Subproblems(states, np.zeros((len(states), sizes)))
 
 
 def first_states(problem: Problem, losers: np.ndarray | list[int]) -> np.ndarray:
-    """(count, terms): disjoint states that hold every valid model without the terms `losers`."""
+    """(count, terms): disjoint states that hold every valid model without the terms `losers`.
+
+    Each entry is IN, OUT or FREE. There is one state, unless a hidden constant calls for several.
+    """
     useful = (problem.widths > 0) | problem.may_be_spanned
     state = np.where(useful, FREE, OUT).astype(np.uint8)
     state[problem.forced] = IN

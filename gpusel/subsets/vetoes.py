@@ -39,13 +39,18 @@ class Vetoes(NamedTuple):
         return self if self.bases is None else self._replace(bases=self.bases[design, None])
 
     def allow(self, members: np.ndarray, design: np.ndarray | int = 0) -> np.ndarray:
-        """Which of these sets of terms pass. In a stack, `design` has each one's."""
+        """Which rows of a boolean (sets, terms) array pass both the conflicts and `max_vif`.
+
+        In a stack, `design` says which design's columns each set is measured on.
+        """
         return ~self.offenders(members, design).any(axis=1)
 
     def offenders(self, members: np.ndarray, design: np.ndarray | int = 0) -> np.ndarray:
         """Each set's terms that are in a conflict or, if there is none, have too large a VIF.
 
         `members` and the result are boolean (sets, terms) arrays.
+
+        In a stack, `design` says which design's columns each set is measured on.
         """
         offenders = np.zeros(members.shape, dtype=bool)
         for terms in self.conflicts:
@@ -108,6 +113,7 @@ def make_vetoes(factor: Factor, terms: Terms) -> Vetoes | None:
     owners = np.repeat(np.arange(len(terms)), widths)
     bases = _orthogonal_within_terms(factor.to_host(), terms, starts)
 
+    # For each column, find the rank of its term, which is that term's count of nonzero columns.
     lengths = np.linalg.norm(bases, axis=1)
     nonzero_before = np.pad(lengths > 0, ((0, 0), (1, 0))).cumsum(axis=1)
     term_ranks = np.diff(nonzero_before[:, starts])[:, owners]
@@ -120,7 +126,12 @@ def make_vetoes(factor: Factor, terms: Terms) -> Vetoes | None:
 
 
 def _orthogonal_within_terms(factor: Factor, terms: Terms, starts: np.ndarray) -> np.ndarray:
-    """(designs, rows, columns): the standard columns term by term, each term's made orthogonal."""
+    """(designs, rows, columns): the standard columns term by term, each term's made orthogonal.
+
+    Term t gets the columns from starts[t] to starts[t + 1]. A column that adds nothing to its own
+    term becomes 0. With such columns, a term's VIF depends only on its block of G⁻¹.
+    """
+    # Columns with much rounding are shortened, so that the rounding alone adds no rank.
     columns = factor.standard_root() * rank_lengths(factor)
     designs = int(np.prod(columns.shape[:-2]))
     columns = columns.reshape(designs, *columns.shape[-2:])
@@ -135,7 +146,10 @@ def _orthogonal_within_terms(factor: Factor, terms: Terms, starts: np.ndarray) -
 
 
 def vif_cost(vetoes: Vetoes | None, size: int) -> int:
-    """How many times longer than a small model's the VIFs of a model of this size take."""
+    """How many times longer the VIFs of a model of this size take than those of a small one.
+
+    It is 1 without `max_vif`. Callers use it to size their pieces of work, and to choose a method.
+    """
     if vetoes is None or vetoes.bases is None:
         return 1
     rows = vetoes.bases.shape[2]
@@ -143,7 +157,11 @@ def vif_cost(vetoes: Vetoes | None, size: int) -> int:
 
 
 def largest_size(conflicts: Sequence[Sequence[int]] | None, widths: np.ndarray) -> int:
-    """No model that passes the conflicts has more columns. Of each list, only the widest counts."""
+    """An upper bound on the number of columns of any model that passes the conflicts.
+
+    `widths` has each term's number of columns. A model holds at most one term of each conflict, so
+    only the widest of those counts.
+    """
     widths = widths.copy()
     total = 0
     for terms in conflicts or ():

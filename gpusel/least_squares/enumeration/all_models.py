@@ -89,7 +89,11 @@ def fits_table(problem: LinearProblem, goal: Goal) -> bool:
 def is_quick(
     problem: LinearProblem, goal: Goal, backend: Backend, seconds: float | None = None
 ) -> bool:
-    """Whether all the passes of an average take a few seconds at most, or else these."""
+    """Whether an average over all of a goal's models can be enumerated in a few seconds.
+
+    With `seconds`, it must also fit in that time. Both the models and the prefixes are counted,
+    since a prefix costs far more than a model that a suffix reaches.
+    """
     share = 1.0 if seconds is None else min(seconds / _QUICK_SECONDS, 1.0)
     models = count_models(problem, goal) * cost_of_model(problem, goal.max_size)
     if models > share * QUICK_MODELS[backend.name]:
@@ -101,7 +105,10 @@ def is_quick(
 def checked_plan(
     problem: LinearProblem, goal: Goal, effort: Effort, backend: Backend
 ) -> EnumerationPlan:
-    """The plan, unless there are more models than anyone would wait for."""
+    """The plan for enumerating a goal's models. Too many models to wait for raise an error.
+
+    The limit is higher on a GPU or a cluster, and lower if the suffix is too short to be fast.
+    """
     plan = choose_plan(problem, goal, backend)
     bits = _MOST_BITS if backend.name == "numpy" and effort.client is None else _MOST_BITS_ELSEWHERE
     bits = bits if plan.suffix >= USUAL_SUFFIX else _MOST_BITS_UNFUSED
@@ -119,7 +126,11 @@ def checked_plan(
 def enumerate_all(
     plan: EnumerationPlan, nbest: int | None, effort: Effort
 ) -> tuple[Outcome, Spread | None]:
-    """The `nbest` models of each size, or all; and with `nbest`, the spread of all."""
+    """Fit every model of a plan, and give the ranked models and the `Spread` of their RSS.
+
+    With `nbest`, only so many of each size are kept. With None all are kept, and there is no
+    spread, since the table has it. A stop gives the models so far, with a status that says why.
+    """
     walk = Walk.of(plan)
     best = Contenders(plan, nbest or MOST_TABLE_ROWS)
     backend = plan.backend
@@ -170,6 +181,7 @@ def _best_and_spread(walk: Walk, prefixes: Prefixes, wanted: _Wanted) -> _TaskRe
     backend = walk.plan.backend
     best = Contenders(plan, wanted.nbest, wanted.cutoffs)
     spread = Spread.empty(backend, plan.sizes)
+    # These are infinite at each wanted size, since the spread covers the losers too.
     limits = backend.asarray(open_contests(plan))
     if plan.fused:
         for block in walk.descend(prefixes):

@@ -17,7 +17,7 @@ FEW_CONTENDERS = 2048
 
 
 def enumerate_best(problem: LinearProblem, goal: Goal, backend: Backend = NUMPY) -> Models:
-    """Valid models, among which is every possible winner of the goal."""
+    """Try every model of a goal's sizes, and give valid ones that include every possible winner."""
     walk = Walk.of(make_plan(problem, goal, backend))
     best = Contenders(walk.plan, goal.nbest)
     for suffixes in complete(walk, walk.roots()):
@@ -38,9 +38,10 @@ def open_contests(plan: EnumerationPlan, largest: np.ndarray | None = None) -> n
 
 
 def ordinals(values: Array) -> Array:
-    """A view as integers, which have the same order if no value is negative or NaN.
+    """View floats as integers, which have the same order if no value is negative or NaN.
 
-    On floats, CuPy's `minimum.at` and `maximum.at` round to float32.
+    Callers take minima and maxima through this view, because on floats CuPy's `minimum.at` and
+    `maximum.at` round to float32.
     """
     return values.view(np.int64)
 
@@ -92,14 +93,17 @@ class Contenders:
             self._trim()
 
     def merge(self, parts: list[tuple[np.ndarray, Models]]) -> None:
-        """Take in another's contenders and, while that is cheap, tighten the cutoffs at once."""
+        """Take in the `parts` of another Contenders, such as a task's.
+
+        While the models are few, the cutoffs are tightened at once, so that later tasks keep less.
+        """
         for part in parts:
             self.keep(*part)
         if parts and self.count <= FEW_CONTENDERS:
             self._trim()
 
     def found(self) -> tuple[np.ndarray, Models]:
-        """Each contender's problem, and the contenders."""
+        """All the models that are kept: first the problem of each, and then the models."""
         if len(self.parts) == 1:
             return self.parts[0]
         if not self.parts:

@@ -21,16 +21,17 @@ def has_few_terms(problem: LinearProblem) -> bool:
 
 
 def best_of_few_terms(problem: LinearProblem, goal: Goal) -> Models:
-    """Valid models, among which is every possible winner of the goal."""
+    """Try every model in one kernel, and give valid ones that include every possible winner."""
     terms = problem.terms
     rows, columns = problem.matrix.shape
-    needs = np.array([_as_set(term.parents) for term in terms.items], dtype=np.int64)
+    parent_bits = np.array([_as_set(term.parents) for term in terms.items], dtype=np.int64)
     room = 2 ** len(terms)
     found = Models(np.empty((room, len(terms)), bool), np.empty(room, np.int64), np.empty(room))
     work = np.empty((len(terms) + 1, columns, rows))
     leading = np.empty((columns, min(goal.nbest, room)))  # by size, the least RSS so far
     forced = _as_set(terms.include)
-    count = CONTENDERS(problem.matrix, problem.starts, needs, forced, work, leading, *found)
+    # The kernel writes its models into `found`, and returns how many they are.
+    count = CONTENDERS(problem.matrix, problem.starts, parent_bits, forced, work, leading, *found)
     models = found.take(slice(count))
     if goal.min_size:
         models = models.take(models.size >= goal.min_size)

@@ -30,7 +30,10 @@ _PREFIX_BITS = {"numpy": 12, "cupy": 17}
 def choose_plan(
     problem: LinearProblem, goal: Goal, backend: Backend, count: int = 1
 ) -> EnumerationPlan:
-    """A plan with a kernel, if `count` such problems are worth one and have a suffix's terms."""
+    """The plan for enumerating `count` problems like this one, by a kernel if that pays.
+
+    It pays if the models are many, and enough terms are free of rules to make a suffix.
+    """
     plain = make_plan(problem, goal, backend)
     models = plain.models * count
     if models < FEWEST_MODELS:
@@ -42,7 +45,10 @@ def choose_plan(
 
 @singledispatch
 def launch(backend: Backend, name: str, cells: int, *arguments: Any) -> None:
-    """Run a kernel of `kernels.suffixes`, with this much scratch for each lane."""
+    """Run the kernel `name` of `kernels.suffixes` on the CPU, with `cells` of scratch per lane.
+
+    A CuPy back end is dispatched to `_launch_on_gpu` instead.
+    """
     from gpusel.kernels.suffixes import cpu
 
     cpu.launch(name, cells, *arguments)
@@ -60,6 +66,7 @@ class KernelSummary:
     """What the kernel recorded of a block, as arrays of shape (suffix + 1, prefixes)."""
 
     def __init__(self, walk: Walk, prefixes: Prefixes, with_spread: bool) -> None:
+        """Run the kernel on these prefixes. `with_spread` has it keep the sums for `spread` too."""
         self.walk = walk
         self.prefixes = prefixes
         lengths = walk.plan.suffix + 1
@@ -68,9 +75,14 @@ class KernelSummary:
         self.contests = contests(walk, prefixes, np.arange(lengths))
 
     def spread(self) -> tuple[Array, ...]:
-        """The count, the least and greatest RSS, and the sums of the RSS and of its logarithm."""
+        """The fields of a `Spread`, each by the length of the suffix and by prefix.
+
+        They are the count, the least and greatest RSS, and the sums of the RSS and of its
+        logarithm.
+        """
         xp = self.walk.plan.backend.xp
         records = self.records
+        # The kernel keeps the product of the RSS, and counts how often it had to scale that up.
         with np.errstate(divide="ignore"):
             logs = xp.log(records[layout.PRODUCT])
         logs -= records[layout.RESCALINGS] * float(np.log(layout.RESCALE))
@@ -132,9 +144,13 @@ class KernelSummary:
 def weighted_sums(
     walk: Walk, prefixes: Prefixes, par: Array, *more: Any
 ) -> tuple[Array, Array, Array]:
-    """Each prefix's total weight, and then what `Suffixes.weighted_sums` gives.
+    """By the kernel, sum the weights of the models that complete each prefix.
 
-    `par` and `more` are the kernel's arguments for the weights.
+    Returns each prefix's total weight, and then two (open columns, prefixes) arrays: the weight of
+    the models that hold a column, and their sum of weight × coefficient.
+
+    `par` is `Weighting.par`, the RSS at which a model has the weight 1, by the suffix's length and
+    by prefix. `more` has the kernel's other arguments for the weights.
     """
     plan = walk.plan
     out = _run(walk, prefixes, "weigh", 2 * plan.suffix + 1, _padded(plan, par), *more)
@@ -147,9 +163,11 @@ def weighted_sums(
 def scatter(
     walk: Walk, prefixes: Prefixes, factors: Array, centre: Array, par: Array, *more: Any
 ) -> tuple[Array, Array]:
-    """The second moments and the noise of each prefix, as `AllSuffixes.scatter` gives them.
+    """By the kernel, the two sums of `AllSuffixes.scatter` for each prefix.
 
-    `factors` turn an RSS into a variance. `par` and `more` are the arguments for the weights.
+    They are the weighted second moments of the open columns' coefficients about `centre`, and the
+    weighted σ². `factors` turn an RSS into σ², by the suffix's length and by prefix. `par` and
+    `more` define the weights, as in `weighted_sums`.
     """
     plan = walk.plan
     # The kernel writes the noise, and then the lower triangle of a symmetric matrix by rows.
@@ -162,11 +180,15 @@ def scatter(
 
 
 def _run(walk: Walk, prefixes: Prefixes, name: str, rows: int, *arguments: Any) -> Array:
-    """Run the kernel of this name on the prefixes' triangles. Returns (rows, prefixes)."""
+    """Run the kernel `name` on the prefixes' triangles, and return its (rows, prefixes) output.
+
+    `rows` is how many numbers it writes for each prefix, and `arguments` are its own further ones.
+    """
     plan = walk.plan
     count = len(prefixes.size)
     block = _padded(plan, triangles(walk, prefixes).reshape(-1, count))
     out = plan.backend.xp.empty((rows, block.shape[1]))
+    # A column with no greater squared length left adds no rank.
     floor = RANK_TOLERANCE**2 if plan.dependent else 0.0
     cells = layout.work_cells(plan.suffix, name)
     launch(plan.backend, name, cells, block, out, plan.suffix, floor, *arguments)

@@ -55,7 +55,7 @@ class EnumerationPlan:
 
     @cached_property
     def models(self) -> int:
-        """At least as many as the valid models of the plan's sizes, and seldom more."""
+        """An upper bound, which is usually exact, on the valid models of the plan's sizes."""
         return _count(self.problem, self.min_size, self.max_size)
 
     @property
@@ -82,6 +82,7 @@ def make_plan(
     if len(problem.terms) > FEW_TERMS and limits_sizes:
         wanted = count_models(problem, goal)
         every = _count(problem, 0, int(problem.widths.sum()))
+        # A suffix tries all its subsets, which is a waste if few of them have a wanted size.
         if wanted == COUNTLESS or wanted * _MOST_WASTE < every:
             suffix = 0
     return EnumerationPlan(
@@ -90,7 +91,12 @@ def make_plan(
 
 
 def _bound_and_free_terms(problem: LinearProblem) -> tuple[list[int], list[int]]:
-    """The terms that a prefix must decide, in the plan's order; and those fit for a suffix."""
+    """Divide the terms into those that a prefix must decide, and those that a suffix may.
+
+    A suffix takes only terms of one column that are under no rule or veto. Of the others, the
+    forced ones come first, then those of several columns, and the hidden constant after its
+    children.
+    """
     widths = problem.widths.tolist()
     forced = problem.forced.tolist()
     constant = problem.terms.constant
@@ -109,12 +115,16 @@ def _bound_and_free_terms(problem: LinearProblem) -> tuple[list[int], list[int]]
 
 
 def count_models(problem: LinearProblem, goal: Goal) -> int:
-    """At least as many as the valid models within the goal's sizes, and seldom more."""
+    """An upper bound, which is usually exact, on the number of valid models of the goal's sizes."""
     return _count(problem, goal.min_size, _largest_size(problem, goal))
 
 
 def work_of(problem: LinearProblem, goal: Goal) -> int:
-    """The work of enumerating a goal's models, counted in models under no veto."""
+    """The work of enumerating a goal's models, counted in models under no veto.
+
+    Callers compare it with a limit, to choose between enumerating and searching. The factors for
+    vetoes are rough.
+    """
     count = count_models(problem, goal) * vif_cost(problem.vetoes, _largest_size(problem, goal))
     if problem.vetoes is None:
         return count
@@ -126,7 +136,10 @@ def work_of(problem: LinearProblem, goal: Goal) -> int:
 
 
 def cost_of_model(problem: LinearProblem, max_size: int | None) -> int:
-    """How many times longer `max_vif` makes each model of an enumeration without a suffix."""
+    """The factor by which testing `max_vif` slows each model of an enumeration; 1 without it.
+
+    It is that of the largest model, whose size is at most `max_size`.
+    """
     if problem.terms.max_vif is None:
         return 1
     largest = _largest_size(problem, Goal(max_size=max_size))
@@ -161,7 +174,10 @@ def _count(problem: LinearProblem, least: int, most: int) -> int:
 
 
 def _count_by_cost(problem: LinearProblem, costs: np.ndarray, least: int, most: int) -> int:
-    """How many sets of terms obey the hierarchy, and have a total of `costs` within the limits."""
+    """How many sets of terms obey the hierarchy, and cost from `least` to `most` in all.
+
+    `costs` has what each term adds to that total, which is usually its number of columns.
+    """
     if not len(problem.lineage):
         used = int(costs @ problem.forced)
         widths = Counter(costs[~problem.forced].tolist())
@@ -186,6 +202,9 @@ def _parent_sets(
     """Each valid choice among the terms that have children, with a cost of at most `most`.
 
     Returns two boolean (choices, terms) arrays: the terms held, and those that are still open.
+
+    `costs` has each term's cost. An open term is one that a choice leaves free to be in or out. If
+    the choices become too many, the remaining parents stay open, so that a count is too high.
     """
     child, ancestor = problem.lineage.T
     depth = np.bincount(child, minlength=len(costs))

@@ -65,10 +65,11 @@ class Walk:
 
     @property
     def rows(self) -> int:
+        """The number of rows of data in each column, without any tracking rows."""
         return int(self.matrices.shape[1])
 
     def passes(self, members: np.ndarray, owner: np.ndarray) -> np.ndarray:
-        """Which of these sets of terms pass the vetoes of their problems."""
+        """Which rows of `members` pass the vetoes. `owner` has each one's problem in the stack."""
         return self.plan.problem.passes(members, 0 if self.designs is None else self.designs[owner])
 
     def roots(self, track: bool = False) -> Prefixes:
@@ -96,9 +97,10 @@ class Walk:
     def descend(
         self, start: Prefixes, early: Callable[[Prefixes], np.ndarray] | None = None
     ) -> Iterator[Prefixes]:
-        """Blocks of prefixes that are complete, or that have room for one more column at most.
+        """Decide the terms of the prefix, depth first from `start`, and yield blocks of prefixes.
 
-        The prefixes that `early` picks are given as they are, to be taken up again later.
+        A yielded prefix is complete, or has room for one more column at most. `early` may pick
+        prefixes by a mask, and those are yielded unfinished, to be taken up again by a task.
         """
         plan = self.plan
         waiting = [start]
@@ -129,7 +131,7 @@ class Walk:
             waiting += parts
 
     def _most_cells(self) -> int:
-        """How large a block of prefixes may grow."""
+        """How many numbers a block of prefixes may hold, up to which `descend` joins blocks."""
         plan = self.plan
         cells = plan.backend.block_cells()
         if plan.backend != NUMPY:  # a block may wait at every level, and all must fit in memory
@@ -138,7 +140,11 @@ class Walk:
         return 8 * cells if plan.fused else cells
 
     def _decide(self, prefixes: Prefixes) -> list[Prefixes]:
-        """The prefixes without the next term, and those with it, as far as each is allowed."""
+        """Decide the next term: a block of the prefixes without it, and one of those with it.
+
+        A prefix goes on in each way that the rules, the vetoes and the wanted sizes allow. An empty
+        block is left out.
+        """
         plan = self.plan
         level = prefixes.level
         term = plan.order[level]
@@ -152,6 +158,7 @@ class Walk:
             lacking = prefixes._replace(level=level + 1, columns=prefixes.columns[:, width:])
             parts.append(lacking.take(may_lack))
 
+        # The least rank that the term must add, for a model that holds it to be valid.
         if self._spared[term]:
             least_added = 0
         elif plan.dependent:
@@ -166,6 +173,7 @@ class Walk:
         if width >= least_added and np.count_nonzero(may_hold):
             parts.append(self._include(prefixes.take(may_hold), width))
 
+        # All spared terms and their children are now decided, so redundancy can be judged.
         if level + 1 == self._judged_at:
             parts = [self._without_redundant(part, self._is_irregular(part)) for part in parts]
         return [part for part in parts if len(part.size)]
@@ -190,7 +198,10 @@ class Walk:
         return may_lack, may_hold
 
     def _include(self, prefixes: Prefixes, width: int) -> Prefixes:
-        """The prefixes with the next term, of this many columns, without those that are invalid."""
+        """Add the next term, which has `width` columns, to each of the prefixes.
+
+        Those that then exceed the largest size, or hold a redundant term, are dropped.
+        """
         plan = self.plan
         term = plan.order[prefixes.level]
         columns, added = self._project_out(prefixes.columns, width)
@@ -208,7 +219,11 @@ class Walk:
         return self._without_redundant(grown.take(valid), overlaps[valid], spared)
 
     def _project_out(self, columns: Array, width: int) -> tuple[Array, np.ndarray]:
-        """What the first `width` of each prefix's columns leave of the rest, and their rank."""
+        """Project the first `width` columns of each prefix out of its later ones.
+
+        `columns` is (prefixes, columns, rows). Returns what is left of the later columns, and for
+        each prefix the rank that the first ones added.
+        """
         backend = self.plan.backend
         dependent = self.plan.dependent
         floor = RANK_TOLERANCE if dependent else 0.0
@@ -236,7 +251,11 @@ class Walk:
     def _without_redundant(
         self, prefixes: Prefixes, doubtful: np.ndarray, spared: np.ndarray | None = None
     ) -> Prefixes:
-        """Drop those of the `doubtful` prefixes that have a redundant term that is not `spared`."""
+        """The prefixes, less those that hold a redundant term.
+
+        Only those in the mask `doubtful` are tested, since that takes new fits. The terms in the
+        mask `spared` may be redundant; by default those are the ones that the rules require.
+        """
         plan = self.plan
         valid = np.ones(len(doubtful), dtype=bool)
         for owner in np.unique(prefixes.owner[doubtful]).tolist():
@@ -304,7 +323,10 @@ def _closed(prefixes: Prefixes, level: int) -> Prefixes:
 
 
 def _project_panel(xp: ModuleType, columns: Array, floor: float) -> tuple[Array, Array]:
-    """`project_first` for a panel of a wide term's columns, and their squared lengths.
+    """Project the first `_PANEL` columns out of the later ones, as `project_first` would in turn.
+
+    `columns` is (models, columns, rows), and a column no longer than `floor` changes nothing.
+    Returns the later columns, and the squared length that was left of each of the panel's.
 
     With the panel's unit vectors in the rows of Q, and L the strict lower triangle of Q Q', the
     steps take Q'(I + L)⁻¹Q v from each later column v. So matrix products do them all at once.

@@ -23,7 +23,7 @@ def enumerate_stack(
     largest: np.ndarray | None = None,
     design: np.ndarray | None = None,
 ) -> tuple[np.ndarray, Models]:
-    """Each model's problem, and valid models among which is every possible winner.
+    """Try every model of each problem, and give those that may win, with the problem of each.
 
     `stack` is (problems, rows, columns + 1) on the back end, each like `LinearProblem.matrix`.
     Of `layout`, only `terms` and `starts` matter. Any column may be aliased, or 0, in any problem;

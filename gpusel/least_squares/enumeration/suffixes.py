@@ -42,7 +42,10 @@ class Suffixes(ABC):
         return contests(self.walk, self.prefixes, self.lengths)
 
     def models(self, which: Array, rss: Array) -> tuple[np.ndarray, Models]:
-        """The owners of the models with these flat indices, and the models, on the host."""
+        """The models with the flat indices `which`, whose RSS are `rss`, on the host.
+
+        The problem of each model is returned first.
+        """
         suffix, prefix = np.divmod(self.backend.to_host(which), len(self.prefixes.size))
         size = self.prefixes.size[prefix] + self.lengths[suffix]
         rss = self.backend.to_host(rss)
@@ -50,14 +53,18 @@ class Suffixes(ABC):
         return self.prefixes.owner[prefix], Models(self.members(suffix, prefix), size, rss)
 
     def admitted(self, limits: Array) -> tuple[Array, Array, Array]:
-        """The flat index, size and RSS of the valid models whose RSS is at most `limits[size]`."""
+        """The flat index, size and RSS of the valid models whose RSS is at most `limits[size]`.
+
+        It serves a single problem, where a model's contest is just its size. An invalid model has
+        an RSS of NaN, and so fails the test.
+        """
         size = self.contests().ravel()
         rss = self.rss.ravel()
         (which,) = (rss <= limits[size]).nonzero()
         return (which, size, rss) if len(which) == len(rss) else (which, size[which], rss[which])
 
     def listed(self, limits: Array) -> tuple[np.ndarray, Models]:
-        """The problems and the valid models whose RSS is at most `limits[size]`, on the host."""
+        """The valid models whose RSS is at most `limits[size]`, after the problem of each."""
         which, _, rss = self.admitted(limits)
         return self.models(which, rss)
 
@@ -67,11 +74,14 @@ class Suffixes(ABC):
 
     @abstractmethod
     def totals(self, by_term: np.ndarray) -> np.ndarray:
-        """For each suffix, the sum of the values of its terms."""
+        """For each suffix, the sum over its terms of `by_term`, such as their log prior odds."""
 
     @abstractmethod
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
-        """For each open column and prefix: the sums of weight, and of weight × coefficient."""
+        """For each open column and prefix: the sums of weight, and of weight × coefficient.
+
+        `weights` is (suffixes, prefixes). Both sums are over the models that hold the column.
+        """
 
 
 class SingleColumns(Suffixes):
@@ -118,7 +128,11 @@ class SingleColumns(Suffixes):
         return np.append(0, by_term[self.terms])
 
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
-        """For each open column and prefix: its one model's weight, and that times the slope."""
+        """For each open column and prefix: the sums of weight, and of weight × coefficient.
+
+        `weights` is (suffixes, prefixes). Only one suffix holds each column, so each sum has a
+        single term. Row 0 is the empty suffix, which holds none.
+        """
         return weights[1:], weights[1:] * self.slopes
 
 
@@ -151,7 +165,7 @@ class AllSuffixes(Suffixes):
         return held.take(suffix, axis=0) | self.prefixes.members.take(prefix, axis=0)
 
     def totals(self, by_term: np.ndarray) -> np.ndarray:
-        """For each suffix, the sum of the values of its terms."""
+        """For each suffix, the sum over its terms of `by_term`, such as their log prior odds."""
         return (subsets(len(self.terms)) * by_term[self.terms]).sum(axis=1)
 
     def weighted_sums(self, weights: Array) -> tuple[Array, Array]:
@@ -208,7 +222,10 @@ class AllSuffixes(Suffixes):
 
 
 def complete(walk: Walk, prefixes: Prefixes, weighted: bool = False) -> Iterator[Suffixes]:
-    """All the models below some prefixes, in bounded blocks."""
+    """Fit all the models that extend these prefixes, and yield them in blocks of bounded size.
+
+    `weighted` keeps what the blocks' `weighted_sums` and `scatter` need.
+    """
     plan = walk.plan
     for block in walk.descend(prefixes):
         if plan.suffix:
@@ -220,7 +237,10 @@ def complete(walk: Walk, prefixes: Prefixes, weighted: bool = False) -> Iterator
 
 
 def contests(walk: Walk, prefixes: Prefixes, lengths: np.ndarray) -> Array:
-    """(lengths, prefixes): each model's index in a flat table by problem and size."""
+    """(lengths, prefixes): each model's index in a flat table by problem and size.
+
+    The models are those of each prefix with a suffix of each of these `lengths`, in columns.
+    """
     xp = walk.plan.backend.xp
     first = prefixes.owner * walk.plan.sizes + prefixes.size
     return xp.asarray(lengths)[:, None] + xp.asarray(first)
@@ -240,7 +260,10 @@ def _subset_lengths(count: int) -> np.ndarray:
 
 
 def triangles(walk: Walk, prefixes: Prefixes) -> Array:
-    """(rows, columns, prefixes): the R of each prefix's open columns and response."""
+    """(rows, columns, prefixes): the R of a QR of each prefix's open columns and response.
+
+    That small triangle is all that is needed to fit the prefix's suffixes.
+    """
     xp = walk.plan.backend.xp
     columns = prefixes.columns[:, :, : walk.rows]
     count, width = columns.shape[:2]
@@ -258,6 +281,8 @@ def _split(xp: ModuleType, block: Array, dependent: bool) -> Array:
     `block` is (rows, columns, models), and the result has one row and column less and twice the
     models. Including the column strips a row. Excluding it leaves a row too many, which Givens
     rotations sweep into the corner. Nothing below a diagonal is used.
+
+    With `dependent`, a column may add no rank. A model that includes such a one gets an RSS of NaN.
     """
     width = len(block) - 1
     count = block.shape[2]
@@ -290,6 +315,8 @@ def _by_projection(xp: ModuleType, columns: Array, dependent: bool) -> Array:
     """The RSS of every subset of the open columns, for (prefixes, columns, rows), by Gram-Schmidt.
 
     It takes far fewer calls than `_split`, and more arithmetic: the rows never shrink.
+
+    With `dependent`, a column may add no rank. A model that includes such a one gets an RSS of NaN.
     """
     block = columns.transpose(1, 2, 0).copy()  # with the models last, the inner loops are long
     while len(block) > 1:

@@ -51,11 +51,13 @@ def run_tasks(
     sizes: deque[float] = deque()  # the models of each task that is under way
 
     def calls(shared: Any) -> Iterator[tuple[Any, Prefixes, Setting]]:
+        """Each task's arguments. `shared` is the walk, or its future on a cluster."""
         for models, prefixes in _tasks(walk, roots, budget):
             sizes.append(models)
             yield shared, prefixes, setting()
 
     def watch() -> None:
+        """End the enumeration at the time limit."""
         if effort.is_late:
             raise OutOfTime
 
@@ -85,7 +87,10 @@ def run_tasks(
 
 
 def _tasks(walk: Walk, roots: Prefixes, budget: int) -> Iterator[tuple[float, Prefixes]]:
-    """Blocks of prefixes with about `budget` models below them, each after that number."""
+    """Cut the models that extend `roots` into tasks of about `budget` models each.
+
+    It yields each task's estimated number of models, and its block of prefixes.
+    """
     for prefixes in walk.descend(roots, lambda prefixes: _models_below(walk, prefixes) <= budget):
         models = _models_below(walk, prefixes)
         task = (np.cumsum(models) - models) // budget

@@ -28,7 +28,10 @@ class Backlog:
     def run_slice(
         self, executor: Executor, cutoffs: Cutoffs, seconds: float, share: Share
     ) -> SliceResult:
-        """One slice of an executor that has this backlog to itself."""
+        """Feed an executor that has this backlog to itself, and run one slice of it.
+
+        `share` says how much of its open work it is to give back, which rejoins the backlog.
+        """
         work = self.hand_over(executor.capacity())
         report = executor.run(work, cutoffs, seconds, share)
         self.take_back(report)

@@ -64,7 +64,10 @@ class ForwardPath:
         self.last_look = 0.0
 
     def step(self, seconds: float) -> bool:
-        """Go on for about this long. Returns whether the path has further to go."""
+        """Extend the forward path for about this long, and offer its models to the scheduler.
+
+        Returns whether the path has further to go. It ends at the largest size that is still open.
+        """
         scheduler = self.scheduler
         end = scheduler.effort.elapsed + seconds
         largest = scheduler.open_sizes().max(initial=-1)
@@ -86,7 +89,10 @@ class ForwardPath:
         return self.size < largest
 
     def finish(self) -> None:
-        """After the search: go on to the path's end, as far as the time of grace allows."""
+        """After the search: go on to the path's end, as far as the time of grace allows.
+
+        A criterion's winner is then improved by dropping terms, if any time is left.
+        """
         while self.step(_GRACE / 4):
             pass
         if self.incumbents.goal.criterion is not None:
@@ -103,13 +109,18 @@ class ForwardPath:
             return
         self.last_look = time.thread_time()
         winner = incumbents.winners.members[incumbents.rank.argmin()]
-        for model in backward_from(self.engine, winner, 1, self._watch):
+        for model in backward_from(self.engine, winner, nbest=1, watch=self._watch):
             self.scheduler.offer(model)
+            # If the smaller model has not become the winner, dropping terms no longer helps.
             if incumbents.winners.size[incumbents.rank.argmin()] != model.size[0]:
                 return
 
     def _watch(self) -> None:
-        """Count the time spent since a stop, and end the path once its grace is used up."""
+        """Count the time spent since a stop, and end the path once its grace is used up.
+
+        A result needs some model, so the usual grace ends only once there is one. Vetoes can make
+        that take very long, so under them the path ends after `VETO_GRACE` in any case.
+        """
         now = time.thread_time()
         if self.scheduler.stopped or self.scheduler.effort.is_late:
             self.overtime += now - self.last_look
@@ -146,7 +157,8 @@ class Errands:
     def start_if_due(self, lead: float = 0.0) -> None:
         """Give the scheduler its errands, once the search has run for long enough.
 
-        With a `lead` they start at once, and good models come first for so many seconds.
+        With a `lead`, in seconds, they start at once, and those that find good models are owed that
+        time in advance. A search with a node limit gets none, since it must be repeatable.
         """
         effort = self.scheduler.effort
         self.began = min(self.began, effort.elapsed)
@@ -164,10 +176,15 @@ class Errands:
         self._add_walks(lead)
 
     def _add(self, step: Callable[[float], bool], shares: Shares, lead: float = 0.0) -> None:
-        """Schedule one errand. It starts with the time that it would have had so far, or `lead`."""
+        """Schedule one errand, which works by calls of `step` and gets `shares` of the time.
+
+        It starts with a credit of the seconds that it would have had so far, or of `lead` seconds
+        if that is more.
+        """
         effort = self.scheduler.effort
 
         def share() -> float:
+            """The errand's present share, which grows once time is short or a proof is hopeless."""
             usual = shares.usual
             if effort.elapsed > _PRESSED_AFTER * (effort.time_limit or np.inf):
                 usual *= _PRESSED_FACTOR
@@ -181,6 +198,7 @@ class Errands:
         scheduler = self.scheduler
 
         def start(ceiling: np.ndarray) -> Pass:
+            """A new pass over the whole search, below this ceiling on each size's loss."""
             return Pass(scheduler, self.make_executor(), self.root, ceiling)
 
         if self.has_bounds:
@@ -194,11 +212,12 @@ class Errands:
                 self._add(Settling(scheduler, start, end).step, _SETTLING.times(1 / len(ends)))
 
     def _add_walks(self, lead: float) -> None:
-        """Schedule the engine's local search, if it has one."""
+        """Schedule the engine's local search, if it has one, with a head start of `lead` seconds."""
         scheduler = self.scheduler
         incumbents = scheduler.incumbents
 
         def watch() -> None:
+            """End a walk once the search is over."""
             if scheduler.stopped or scheduler.finished:
                 raise OutOfTime
 
@@ -207,6 +226,7 @@ class Errands:
             return
 
         def step(_: float) -> bool:
+            """Offer the models of one step of the walks. Returns whether any size is still open."""
             sizes = scheduler.open_sizes()
             if not len(sizes):
                 return False
@@ -214,6 +234,7 @@ class Errands:
                 scheduler.offer(model)
             return True
 
+        # Without bounds there are no deepening passes, so the walks can have more of the time.
         self._add(step, _WALKING.times(1 if self.has_bounds else 2), lead)
 
     def _is_out_of_reach(self) -> bool:

@@ -39,9 +39,13 @@ class IncumbentPool:
         """What executors get: the cutoffs, with the sizes closed that passes have settled."""
 
     def add(self, found: Models, last: bool = False) -> bool:
-        """Take in scored models, known ones too. Returns whether too many of them tie.
+        """Take in scored models, rank them with the known ones, and tighten the cutoffs.
 
-        After the `last` of a search, only the bounds under a tolerance need new cutoffs.
+        Models that are already known may come again. Returns whether too many models tie, in which
+        case the cutoffs gain rivals, by which executors prune ties.
+
+        `last` says that the search has ended. New cutoffs are then needed only under a tolerance,
+        where they give the lower bounds.
         """
         goal = self.goal
         limits = self.cutoffs.limits
@@ -74,7 +78,11 @@ class IncumbentPool:
     def _forget_losers(
         self, limits: Limits, keys: Keys, contest: np.ndarray, won: np.ndarray
     ) -> bool:
-        """Drop the models that can no longer win. Returns whether too many of them tied."""
+        """Drop the models that can no longer win. Returns whether too many of them tied.
+
+        `keys` and `contest` have an entry for each of `self.models`, and `won` indexes the winners,
+        which always stay. In a flood of ties, those that must lose by the order of terms go too.
+        """
         models = self.models
         kept = np.flatnonzero(models.loss <= limits.keep[models.size])
         flooded = len(kept) > len(won) + MOST_TIES
@@ -100,6 +108,7 @@ class IncumbentPool:
             return limits
         by_size = self.goal.criterion is None
         sizes = self.models.size[nth] if by_size else slice(None)
+        # A few roundings are added, so that the way from key to loss cannot shut the model out.
         cutoff = limits.loss_at(sizes, keys.value[nth] * (1 + 4 * EPS))
         with_ties = cutoff + self.problem.scale.tie_width(np.abs(cutoff))
         keep = limits.keep.copy()
@@ -124,9 +133,11 @@ class IncumbentPool:
         self.open_cutoffs = cutoffs
 
     def _rivals(self, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
-        """For each size, the winner that comes last in `term_order`; and `Limits.tie`.
+        """Each size's rival, as (sizes, terms), and the loss from which a model can only tie.
 
-        A model that comes after that rival, and has at least that loss, loses every tie.
+        The rival is the winner that comes last in `term_order`, and the losses become `Limits.tie`.
+        A model that comes after the rival, and has at least that loss, cannot win, so executors may
+        prune it. A contest that still has a free place gets an infinite loss.
         """
         scale = self.problem.scale
         winners = self.winners
@@ -150,12 +161,18 @@ class IncumbentPool:
         return rivals, tie
 
     def lower_bounds(self, lowest: np.ndarray) -> np.ndarray:
-        """A bound for each winner's loss. `lowest` bounds the open subproblems, by size."""
+        """For each winner, a loss below which no model that is still unknown can lie.
+
+        `lowest` bounds the losses in the open subproblems, by size. A winner's bound equals its own
+        loss once it is proved.
+        """
         limits = self.cutoffs.limits
         winners = self.winners
+        # A size whose bound has reached its cutoff hides no better model.
         lowest = np.where(lowest < limits.keep, lowest, np.inf)
         if self.goal.tolerance:  # of what was pruned, it is only known that it was not sought
             lowest = np.minimum(lowest, np.where(limits.keep >= 0, limits.seek, np.inf))
+            # Size 0 has a single fit, so the tolerance hides nothing there once a search has begun.
             lowest[0] = np.inf if len(winners.size) else 0.0
         if self.goal.criterion is None:
             bound = lowest[winners.size]

@@ -35,7 +35,11 @@ class Listing(IncumbentPool):
         self.most = most
 
     def add(self, found: Models, last: bool = False) -> bool:
-        """Keep those of these models that are below the ceiling. Ties are never too many."""
+        """Keep those of these models that are below the ceiling.
+
+        It always returns False, which means that ties are not too many: a listing wants them all.
+        `last` makes no difference here.
+        """
         ceiling = self.cutoffs.limits.keep
         found = found.take(found.size < len(ceiling))
         self.parts.append(found.take(found.loss <= ceiling[found.size]))

@@ -62,7 +62,7 @@ class Settling:
     """Proves one size after another, from the smallest or the largest: those are the cheapest."""
 
     def __init__(self, scheduler: Scheduler, start: StartPass, end: int) -> None:
-        """`end` is 0 to begin with the smallest open size, and -1 for the largest."""
+        """`start` makes a pass. `end` is 0 to begin at the smallest size, or -1 for the largest."""
         self.scheduler = scheduler
         self.start = start
         self.end = end
@@ -70,10 +70,13 @@ class Settling:
         self.size = -1
 
     def step(self, seconds: float) -> bool:
-        """One slice of the pass for the current size. Returns whether there is more to do."""
+        """Run one slice of the pass for the current size, or start on the next open size.
+
+        Returns whether there is more to do.
+        """
         open_sizes = self.scheduler.open_sizes()
         if self.current is None or self.size not in open_sizes:
-            if len(open_sizes) < 2:  # the main search is then such a pass
+            if len(open_sizes) < 2:  # the main search itself is then confined to one size
                 return False
             self.size = open_sizes[self.end]
             ceiling = np.full(len(self.scheduler.incumbents.floors), UNWANTED)
@@ -103,7 +106,10 @@ class Deepening:
         """If the cost of a pass goes on growing with its ceiling as it has."""
 
     def step(self, seconds: float) -> bool:
-        """One slice of the current pass, or of a new one. There is always more to do."""
+        """Run one slice of the current pass, or of a new one.
+
+        It always returns True, which tells the scheduler that this errand has more to do.
+        """
         if self.current is None:
             ceiling = self._next_ceiling()
             if ceiling is None:
@@ -128,6 +134,9 @@ class Deepening:
         """Choose the next share, after a pass that took `growth` times the nodes of the last.
 
         The nodes are taken to grow as exp(rate × the share of the gap that is closed).
+
+        That rate also gives `log_seconds_to_prove`, the time of a pass that would close the rest of
+        the gap. The next share aims at `_GROWTH` times the nodes, but may not rise quickly.
         """
         rate = log(max(growth, 1.01)) / self.share
         self.log_seconds_to_prove = log(self.seconds + 1e-6) + rate * (1 - self.share)
@@ -135,7 +144,10 @@ class Deepening:
         self.last_nodes *= growth
 
     def _next_ceiling(self) -> np.ndarray | None:
-        """By size, the lower bound plus `share` of the gap; None if no gap is worth a pass."""
+        """The next pass's ceiling: by size, the lower bound plus `share` of the gap.
+
+        Sizes whose gap is too small are left out. It is None if no size is worth a pass.
+        """
         incumbents = self.scheduler.incumbents
         sizes = self.scheduler.open_sizes()
         limits = incumbents.cutoffs.limits
@@ -154,10 +166,17 @@ class Deepening:
 
 
 def log_seconds_to_scan(terms: int, size: int) -> float:
-    """The logarithm of the time to try every model of the commonest size up to `size`."""
+    """The logarithm of the seconds that it takes to try every model of one size.
+
+    That is the size, up to `size`, that has the most subsets of so many `terms`. It estimates the
+    time of a proof where no bound helps.
+    """
     return log(comb(terms, min(size, terms // 2))) - log(_SCANNED_PER_SECOND)
 
 
 def is_out_of_reach(log_seconds: float, time_limit: float | None, threads: int) -> bool:
-    """Whether a proof of exp(log_seconds) on one thread is far beyond the time limit, or a day."""
+    """Whether a proof that takes exp(log_seconds) on one thread is far beyond the time allowed.
+
+    That is the time limit or, without one, a day, on each of the `threads`.
+    """
     return log_seconds > log(_OUT_OF_REACH * threads * (time_limit or _DAY))

@@ -63,10 +63,14 @@ class RemoteExecutor:
         self.bounds_sent = np.zeros(1)
 
     def capacity(self) -> int:
+        """How many subproblems one task may take, which is always the same."""
         return _MOST_SUBPROBLEMS
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
-        """Send the work to a worker and wait. If the search stops first, all of it is returned."""
+        """Send the work to a worker and wait. If the search stops first, all of it is returned.
+
+        `share` is ignored, because a task always returns all that it leaves open.
+        """
         self.bounds_sent = work.lowest()
         with suppress(OutOfTime), Pool(1, self.client, self._watch) as pool:
             task = pool.submit(run_slices, self.make_executor, work, cutoffs, seconds)

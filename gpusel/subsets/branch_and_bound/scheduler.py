@@ -32,7 +32,11 @@ _HALT_AFTER = 0.1  # seconds after a stop; a slice that is still running then is
 
 
 def slice_seconds(elapsed: float, alone: bool = False) -> float:
-    """How long a slice is, this far into a search. An executor `alone` has nothing to balance."""
+    """How many seconds the next slice should take, `elapsed` seconds into a search.
+
+    Early slices are short, so that work spreads quickly among the executors. One that is `alone`
+    has nobody to share with, so its slices start longer.
+    """
     shortest = _ERRAND_SLICE if alone else _SHORTEST_SLICE
     return min(max(_SLICE_SHARE * elapsed, shortest), _LONGEST_SLICE)
 
@@ -102,7 +106,11 @@ class Scheduler:
         self.executors = []
 
     def run(self, meanwhile: Callable[[], None]) -> None:
-        """Search on until it is done or stopped. `meanwhile` may add to `executors`."""
+        """Give each executor a thread, and wait until the search is done or stopped.
+
+        `meanwhile` is called now and then during the wait, and may add to `executors`. An error in
+        any thread is raised here at the end.
+        """
         tasks: list[Future] = []
         errand_tasks: list[Future] = []
         with Pool(_MOST_EXECUTORS) as pool:
@@ -136,7 +144,10 @@ class Scheduler:
             self.incumbents.cutoffs.halt[0] = True
 
     def stop(self, status: Status | None) -> None:
-        """Stop the search for this reason, unless it has one. None only wakes the threads."""
+        """Stop the search, with `status` as the reason unless it already has one.
+
+        With None, this only wakes the waiting threads, so that they see that the search has ended.
+        """
         with self.changed:
             self.stopped = self.stopped or status
             self.changed.notify_all()
@@ -188,7 +199,10 @@ class Scheduler:
             return self.changed.wait_for(self._is_over, WATCH_EVERY)
 
     def _serve(self, executor: Executor) -> None:
-        """The life of an executor's thread: wait out its delay, and work until the end."""
+        """Run an executor's turns on this thread, until the search ends.
+
+        It first waits for the executor's `delay`, unless no other has done any work yet.
+        """
         try:
             with self.changed:
                 self.changed.wait_for(self._is_over, executor.delay if self.nodes else 0.0)
@@ -214,7 +228,10 @@ class Scheduler:
             raise
 
     def _take_turn(self, executor: Executor) -> bool:
-        """A step of an errand if one is due, or else a slice. Returns False at the search's end."""
+        """Run a step of an errand if one is due, or else a slice of the executor.
+
+        Returns False once the search has ended.
+        """
         # Errands would hold up a thread that feeds a cluster or a GPU. Only a GPU has a delay.
         runs_errands = self.effort.client is None and not executor.delay
         if runs_errands and self.run_errand():
@@ -245,7 +262,10 @@ class Scheduler:
         return True
 
     def _credit_errands(self, now: float) -> None:
-        """Give each errand its share of the threads' time since this was last done."""
+        """Give each errand its share of the threads' time since this was last done.
+
+        `now` is the search's elapsed time. No errand can save up more than `_MOST_CREDIT`.
+        """
         thread_seconds = (now - self._credited) * self.effort.threads
         self._credited = now
         for errand in self.errands:

@@ -50,7 +50,11 @@ class _ExactSearch:
         self.errands = Errands(engine, self.scheduler, self.executors.on_thread, self.path)
 
     def run(self) -> Outcome:
-        """A first slice on this thread; and if that was not enough, all executors to the end."""
+        """Run a first slice on this thread and, if that is not enough, all executors to the end.
+
+        After a stop, or under a tolerance, forward selection is finished too, so that the result is
+        no worse than its models.
+        """
         scheduler = self.scheduler
         starts_on_device = self.effort.route == "device" and self.executors.on_device is not None
         if not starts_on_device:
@@ -67,7 +71,11 @@ class _ExactSearch:
         return scheduler.outcome()
 
     def _open(self) -> None:
-        """Start the first executor. Most searches end in its first slice."""
+        """Start the first executor. Most searches end in its first slice.
+
+        That slice runs on the calling thread, unless it would be too long to do without Ctrl-C.
+        Then the executor is only registered, and the errands start early to supply some models.
+        """
         executors = self.executors
         if executors.opening_seconds > _LONGEST_OPENING:
             self.scheduler.executors.append(executors.on_thread())
@@ -102,7 +110,7 @@ class _ExactSearch:
             scheduler.executors.append(remote)
 
     def _meanwhile(self, pool: Pool, bar: ProgressBar) -> None:
-        """What the calling thread does now and then, while the executors work."""
+        """While the executors work, add new Dask workers, start the errands, and show progress."""
         if self.effort.client is not None:
             self._add_remote_executors(pool)
         if self.listing is None:
