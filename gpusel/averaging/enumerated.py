@@ -60,7 +60,10 @@ class _Setting(NamedTuple):
 def weighted_sums(
     plan: EnumerationPlan, weighting: Weighting, effort: Effort, recode: Recode | None = None
 ) -> WeightedSums:
-    """The first pass over every model: the total weight, and the weighted terms and slopes."""
+    """The first pass over every model: the total weight, and the weighted terms and slopes.
+
+    `recode` is needed only where models may have dependent columns.
+    """
     return _total(_sums, _added, plan, effort, _Setting(weighting, recode), track=True)
 
 
@@ -83,7 +86,11 @@ def _total(
     setting: _Setting,
     track: bool = False,
 ) -> Total:
-    """Run a task on every part of an enumeration, and `add` up. `track` is for `Walk.roots`."""
+    """Run `task` on every part of an enumeration, and combine the results with `add`.
+
+    Each task is given the `setting`. `track` has the prefixes keep the rows from which their own
+    columns' coefficients can be recovered.
+    """
     # Only the response reaches the last row. Making it longer there shifts every RSS alike.
     matrix = plan.problem.matrix.copy()
     matrix[-1, -1] = np.hypot(matrix[-1, -1], np.sqrt(setting.weighting.shift))
@@ -117,17 +124,19 @@ def _weights(weighting: Weighting, suffixes: Suffixes) -> Array:
     par = backend.asarray(weighting.par)[suffixes.contests()]
     if weighting.by_term is not None or weighting.by_count is not None:
         counts = suffixes.totals(counted_terms(problem))[:, None]
-        prior = weighting.log_prior(problem, suffixes.prefixes.members, counts)
+        log_prior = weighting.log_prior(problem, suffixes.prefixes.members, counts)
         if weighting.by_term is not None:
-            prior = prior + suffixes.totals(weighting.by_term)[:, None]
-        par = par * backend.asarray(weighting.tilt(prior))
+            log_prior = log_prior + suffixes.totals(weighting.by_term)[:, None]
+        par = par * backend.asarray(weighting.tilt(log_prior))
     return weighting.raised(par / backend.xp.maximum(suffixes.rss, EXACT_RSS), backend.xp)
 
 
 def _for_kernel(walk: Walk, weighting: Weighting, prefixes: Prefixes) -> tuple[Any, ...]:
-    """The weighting of these prefixes' models, as a kernel's `par`, `tilts`, `n` and `least`.
+    """The four arguments from which a kernel computes the weights of these prefixes' models.
 
-    `par` is by suffix length and prefix, and `tilts` has each suffix's prior as a factor on that.
+    They are `par`, `tilts`, `n` and `least`, as in a Weighting. `par` is by the suffix's length and
+    by prefix, and has the prefix's prior in it. `tilts` has each suffix's prior, as a factor on
+    `par`.
     """
     plan = walk.plan
     backend = walk.plan.backend
@@ -135,11 +144,12 @@ def _for_kernel(walk: Walk, weighting: Weighting, prefixes: Prefixes) -> tuple[A
     tilts = backend.xp.ones(1 << plan.suffix)
     par = backend.asarray(weighting.par)[contests(walk, prefixes, lengths)]
     if weighting.by_term is not None or weighting.by_count is not None:
-        prior = weighting.log_prior(plan.problem, prefixes.members, lengths[:, None])
-        par = par * backend.asarray(weighting.tilt(prior))
+        log_prior = weighting.log_prior(plan.problem, prefixes.members, lengths[:, None])
+        par = par * backend.asarray(weighting.tilt(log_prior))
     if weighting.by_term is not None:
-        odds = weighting.by_term[plan.order[plan.prefix :]][::-1]
-        tilts = backend.asarray(weighting.tilt(~subsets(plan.suffix) @ odds))
+        # The kernel numbers a suffix by the columns that it lacks, with the last as bit 0.
+        log_odds = weighting.by_term[plan.order[plan.prefix :]][::-1]
+        tilts = backend.asarray(weighting.tilt(~subsets(plan.suffix) @ log_odds))
     return par, tilts, weighting.n, weighting.least
 
 
@@ -163,7 +173,7 @@ def _sums(walk: Walk, prefixes: Prefixes, setting: _Setting) -> WeightedSums:
 def _of_block(
     walk: Walk, prefixes: Prefixes, recode: Recode | None, weight: Array, held: Array, slopes: Array
 ) -> WeightedSums:
-    """From the sums for each prefix's open columns to those for all columns.
+    """The WeightedSums of a block of prefixes, from the sums over each one's suffixes.
 
     `weight` is each prefix's total over its suffixes. `held` and `slopes` are (open columns,
     prefixes): the weight of the models with that column, and their weighted coefficients.
@@ -208,6 +218,8 @@ def _own_coefficients(
 
     A model's residual is the response's column less the open columns times their coefficients, and
     the tracking rows say how much of each of the prefix's own columns that takes.
+
+    `members` is the prefixes' own, on the back end. `weight` and `slopes` are as in `_of_block`.
     """
     plan = walk.plan
     xp = plan.backend.xp
@@ -237,6 +249,7 @@ def _moments(walk: Walk, prefixes: Prefixes, setting: _Setting) -> Moments:
     own_centre = backend.asarray(np.r_[0.0, centre[opened]])
 
     def of_families(block: Prefixes, products: Array, noise: Array) -> Moments:
+        """The Moments of a block, from the two sums that `scatter` gives for each prefix."""
         parents = Models(block.members, block.size, np.zeros(len(block.size)))
         products = products.transpose(2, 0, 1)
         return family_moments(problem, parents, opened, products, noise, centre, recode, backend)

@@ -32,11 +32,17 @@ class Recode(Protocol):
         ...
 
     def __call__(self, members: np.ndarray, coefficients: np.ndarray) -> tuple[np.ndarray, Any]:
-        """What to add to the sum of these models' coefficients, and the sum of those values."""
+        """Recode models (models, terms) that have these weighted coefficients, a row for each.
+
+        Returns what to add to the sum of their coefficients, and the sum of their `extra` values.
+        """
         ...
 
     def mapped(self, members: np.ndarray, columns: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """The same for one model: vectors for its own `columns`, changed and made longer."""
+        """Recode vectors of coefficients of one model, which has these `members` and `columns`.
+
+        `vectors` has a row for each of those columns. The result has `extra` more rows.
+        """
         ...
 
     def dependencies(self, members: np.ndarray) -> np.ndarray:
@@ -45,7 +51,11 @@ class Recode(Protocol):
 
 
 def spanning(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """As few of the columns of two matrices as span them all. They are not mixed or scaled."""
+    """The fewest columns of two matrices that span all the columns of both.
+
+    They are picked by a pivoted QR, and are not mixed or scaled. This keeps the list of
+    dependencies short while sums over models are added up.
+    """
     from scipy.linalg import qr
 
     both = np.hstack([one, other])
@@ -98,7 +108,10 @@ def no_moments(centre: np.ndarray) -> Moments:
 
 
 def coefficients_of(problem: LinearProblem, model: Models, recode: Recode | None) -> np.ndarray:
-    """The coefficients of a list's one model, which are its first moment about 0."""
+    """The least-squares coefficients of a list's one model, with 0 for the columns that it lacks.
+
+    They are computed as the first moment, about 0, of that model alone with the weight 1.
+    """
     origin = np.zeros(problem.starts[-1] + (recode.extra if recode else 0))
     unit_weight = np.ones((1, 1, 1))
     no_noise = np.zeros(1)
@@ -113,8 +126,12 @@ def listed_moments(
     centre: np.ndarray,
     recode: Recode | None,
 ) -> Moments:
-    """The Moments of a list of models with these weights. Each is a family of its own."""
+    """The Moments about `centre` of a list of models that have these weights.
+
+    Each model is passed to `family_moments` as a family with no open columns.
+    """
     factor = weighting.variance_factor(models.size, problem.scale)
+    # Each model's weight times its estimate of σ².
     noise = weights * (models.loss + weighting.shift) * factor
     return family_moments(problem, models, [], weights[:, None, None], noise, centre, recode)
 
@@ -129,7 +146,7 @@ def family_moments(
     recode: Recode | None,
     backend: Backend = NUMPY,
 ) -> Moments:
-    """Sum over families, whose models hold a parent's terms and any of the open columns.
+    """The Moments of families of models, which hold a parent's terms and any of the open columns.
 
     For each family, `products` is Σ weight E[u u'], where u is 1 and then d for the open columns,
     and `noise` is Σ weight σ². The parent's own coefficients are those of the regression of what
@@ -202,7 +219,10 @@ def _flat(array: Array) -> Array:
 
 
 def _sparse(block: np.ndarray, used: np.ndarray, count: int) -> SparseParts:
-    """The CSR parts of a matrix that has this block in the `used` rows and columns."""
+    """The CSR parts of a (count, count) matrix that is 0 outside the `used` rows and columns.
+
+    `block` has its entries within them.
+    """
     rows, columns = block.nonzero()
     return block[rows, columns], used[columns], np.searchsorted(used[rows], np.arange(count + 1))
 
@@ -210,9 +230,10 @@ def _sparse(block: np.ndarray, used: np.ndarray, count: int) -> SparseParts:
 def alike(
     problem: LinearProblem, models: Models, room: int = SMALL_PIECE
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """A few models at a time that have the same number of columns and the same rank.
+    """Group models by their number of columns and their rank, so that they can be fitted together.
 
-    It yields their positions in `models`, and (models, width): the places of their columns.
+    It yields a few models at a time, within `room` cells: their positions in `models`, and (models,
+    width) with the places of their columns.
     """
     width = np.einsum("mt,t->m", models.members, problem.widths)
     kind = width * (problem.full_size + 1) + models.size
@@ -228,9 +249,11 @@ def alike(
 def bases(
     matrix: Array, held: np.ndarray, rank: int, backend: Backend = NUMPY
 ) -> tuple[Array, Array]:
-    """(models, rank, width) that turns each model's columns into an orthonormal basis; and that.
+    """An orthonormal basis of each model's columns, and the map from those columns to it.
 
-    `held` is (models, width): the places of each model's columns in the matrix.
+    `held` is (models, width): the places of each model's columns in the matrix. All the models have
+    this `rank`. Returns the maps W, (models, rank, width), and then the bases, (models, rows,
+    rank). A model's columns times W' are its basis.
     """
     columns = matrix.T[held].swapaxes(1, 2)
     if rank == held.shape[1]:

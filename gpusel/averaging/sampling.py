@@ -100,9 +100,11 @@ def sample_models(
     tolerance: float,
     seconds: float,
 ) -> Sampled:
-    """Sample until the `tolerance` is met, or the call has taken these `seconds`.
+    """Sample the models of a plan by their weights, in the three steps that the module lists.
 
-    `criterion` is the weighting's, or "g".
+    It ends once no inclusion probability has a standard error above `tolerance`, or once the call
+    has taken these `seconds`. `criterion` is the one behind the weighting, or "g" under Zellner's
+    prior, and guides the exact searches.
     """
     leaders = Leaders(plan.problem, weighting)
     rounds = _Rounds(len(plan.problem.terms))
@@ -120,6 +122,7 @@ def sample_models(
     ):
 
         def watch() -> None:
+            """End the sampling when the time is up. A first round gets a little longer."""
             if effort.elapsed > (seconds if rounds.kept else seconds + _GRACE):
                 raise OutOfTime
 
@@ -222,7 +225,11 @@ class _Rounds:
         return sum(each.sweeps for each in self.kept)
 
     def add(self, latest: Round) -> None:
-        """Keep a new round, drop those of the burn-in, and thin the draws if they are too many."""
+        """Keep a new round, drop those of the burn-in, and thin the draws if they are too many.
+
+        If the chains have drifted, all the earlier rounds are dropped, as they sampled the wrong
+        part.
+        """
         if self.kept and self._has_drifted(latest):
             self.kept = []
             self.total = 0
@@ -260,7 +267,11 @@ def _thinned(done: Round) -> Round:
 
 
 def _affordable(draws: Models, rows: int) -> Models:
-    """As many evenly spaced draws as can be fitted again in a second or so."""
+    """As many evenly spaced draws as can be fitted again in a second or so.
+
+    A fit takes about `rows` times its size squared steps. The draws are never thinned to fewer than
+    `_FEWEST_DRAWS`.
+    """
     steps = rows * float(draws.size @ draws.size)
     every = max(int(min(steps / _MOST_FITTING, len(draws.size) / _FEWEST_DRAWS)), 1)
     return draws.take(slice(None, None, every))
@@ -271,6 +282,7 @@ def _add_forward_path(leaders: Leaders, largest: int) -> None:
     end = time.thread_time() + _GRACE
 
     def watch() -> None:
+        """End the path once its `_GRACE` seconds of the processor's time are used up."""
         if time.thread_time() > end:
             raise OutOfTime
 
@@ -280,7 +292,10 @@ def _add_forward_path(leaders: Leaders, largest: int) -> None:
 
 
 def _of_leaders_alone(leaders: Leaders) -> Sampled:
-    """All that is known if the time ran out before the chains had finished a round."""
+    """An average over the leaders alone, for when time ran out before the first round ended.
+
+    It is marked as resting on no sweeps and as not converged.
+    """
     weights = np.exp(leaders.logs - leaders.record)
     models, shares = without_negligible(leaders.models, weights)
     inclusion = np.tile(shares @ models.members, (CHAINS, 1))

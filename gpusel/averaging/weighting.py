@@ -52,7 +52,10 @@ class Weighting(NamedTuple):
         return float(np.exp(2 * _LEAST_LOG_WEIGHT / self.n))
 
     def tilt(self, log_prior: Numbers) -> Numbers:
-        """The factor on `par` that stands for this prior."""
+        """The factor on `par` that multiplies a model's weight by exp(log_prior).
+
+        A weight is a ratio to the power n / 2, so the prior enters the ratio to the power 2 / n.
+        """
         return np.exp(2 / self.n * log_prior)
 
     def log_prior(
@@ -67,7 +70,10 @@ class Weighting(NamedTuple):
         return 0.0 if self.by_term is None else np.einsum("mt,t->m", members, self.by_term)
 
     def ratios(self, problem: Problem, models: Models) -> np.ndarray:
-        """Each model's weight to the power 2 / n."""
+        """Each model's par / (RSS + shift), with its prior: its weight to the power 2 / n.
+
+        Unlike the weights themselves, these neither overflow nor underflow.
+        """
         par = self.par[models.size] * self.tilt(self.log_prior(problem, models.members))
         return par / np.maximum(models.loss + self.shift, EXACT_RSS)
 
@@ -77,18 +83,28 @@ class Weighting(NamedTuple):
             return self.n / 2 * np.log(self.ratios(problem, models))
 
     def raised(self, ratios: Array, xp: ModuleType = np) -> Array:
-        """The weights of these ratios; 0 for NaN."""
+        """The weights for these `ratios`, which are the ratios to the power n / 2.
+
+        A negligible ratio gives 0, and so does NaN, which marks an invalid model.
+        """
         return xp.where(ratios > self.least, ratios, 0.0) ** (self.n / 2)
 
     def variance_factor(self, size: np.ndarray, scale: RssScale) -> np.ndarray:
-        """A model's σ² over its shifted RSS, before any shrinking; 0 if it has none."""
+        """By size, the factor that turns a model's RSS + shift into its estimate of σ².
+
+        It is 1 over the degrees of freedom, times any `widening`, and 0 if there are none. Under
+        Zellner's g, which is when there is a shift, they are the posterior's n - 2 for every size.
+        """
         df = np.full(size.shape, self.n - 2) if self.shift else scale.n - scale.intercept - size
         factor = 1 / np.where(df > 0, df, np.inf)
         return factor if self.widening is None else factor * self.widening.take(size, mode="clip")
 
 
 def counted_terms(problem: Problem) -> np.ndarray:
-    """The terms that a model prior is about: those that have columns, and are up to the model."""
+    """A mask of the terms that a prior over the models counts.
+
+    Those are the terms that have columns, and are neither forced nor the hidden constant.
+    """
     counted = ~problem.forced & (problem.widths > 0)
     if problem.terms.constant is not None:
         counted[problem.terms.constant] = False
@@ -104,7 +120,8 @@ def make_weighting(
 ) -> Weighting:
     """The Weighting of a criterion, or of the prior's g, for the goal's sizes.
 
-    The heaviest of the `leaders` gets the weight 1. One of them has a finite criterion.
+    `leaders` are some good models, of which at least one has a finite criterion. The weights are
+    scaled so that the heaviest of them has the weight 1. With None they are left unscaled.
     """
     scale = problem.scale
     sizes = np.arange(problem.full_size + 1)

@@ -91,7 +91,11 @@ class StandardForm(NamedTuple):
 def make_problem(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> LinearProblem:
-    """The LinearProblem of a Factor with one response and no batch axes."""
+    """The LinearProblem of a Factor with one response and no batch axes.
+
+    `k` is the ridge penalty. `sigma2` is the error variance for Cp, which by default is estimated
+    from the model of all terms.
+    """
     columns, responses, starts, scale, adds, _ = standard_form(factor.to_host(), terms, k, sigma2)
     matrix = as_matrix(columns, responses[0])
     vetoes = make_vetoes(factor, terms)
@@ -148,12 +152,15 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     """Standardise a Factor, add the ridge penalty k, lay it out by term, and find its rank.
 
     The work on the columns is done once, however many responses share them.
+
+    The caller may give `sigma2`, the error variance for Cp.
     """
     backend = factor.backend
     xp = backend.xp
     to_host = backend.to_host
 
     columns = factor.standard_root()
+    # Shorten the columns that have much rounding, so that one rank tolerance serves them all.
     columns *= rank_lengths(factor, k)
     whole = _with_outside(xp, factor.qty, xp.sqrt(factor.residual))
     whole /= xp.where(factor.y_length > 0, factor.y_length, np.inf)[..., None]
@@ -191,7 +198,10 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
 
 
 def _with_outside(xp: ModuleType, responses: Array, outside: Array) -> Array:
-    """A row for each response, which ends in the length of what lies outside the columns."""
+    """Turn responses (..., rows, k) into (..., k, rows + 1), by adding one last entry to each.
+
+    That entry, from `outside` (..., k), is the length of the part that lies outside the columns.
+    """
     return xp.concatenate([responses.swapaxes(-1, -2), outside[..., None]], axis=-1)
 
 
@@ -203,10 +213,11 @@ def _most_rank(n: Numbers, intercept: bool, p: Numbers, k: float) -> Numbers:
 def _penalised(
     columns: np.ndarray, responses: np.ndarray, outside: np.ndarray, k: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The same three arrays for ridge, which is least squares with the rows √k I added.
+    """The columns, responses and `outside` of a ridge fit, as a plain least-squares problem.
 
-    `outside` is the length of each response outside the columns' span. The new columns are again a
-    triangle, and of length 1.
+    Ridge is least squares with the rows √k I added. `columns` is (..., rows, p), `responses` is
+    (..., rows, count), and `outside` is each response's length outside the columns' span. The new
+    columns are again a triangle, and of length 1.
     """
     p = columns.shape[-1]
     # The rows with the penalty's, and the copies that a QR and the search make of them.
@@ -260,7 +271,10 @@ def without_zeros(
 
 
 def _is_triangle(xp: ModuleType, root: Array) -> bool:
-    """Whether all is 0 below the diagonal. For one small matrix, a kept mask is faster."""
+    """Whether square matrices are all 0 below the diagonal, so that they need no QR.
+
+    For one small matrix, a cached mask is faster than `tril`.
+    """
     if xp is np and root.ndim == 2 and len(root) <= _SMALL_ROOT:
         return not root[_below_diagonal(len(root))].any()
     return not xp.tril(root, -1).any()
@@ -279,6 +293,8 @@ def _sequential_rank(
 
     `columns` is (..., rows, p) and `responses` is (..., rows, responses). A QR settles the usual
     case. The others go to the host, and their columns are balanced in place.
+
+    `most` is the largest rank that each problem can have.
     """
     xp = backend.xp
     to_host = backend.to_host

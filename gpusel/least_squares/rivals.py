@@ -56,6 +56,10 @@ class Line:
     """The standard response moves by d times `direction`, which is in the Factor's rows."""
 
     def __init__(self, contest: Contest, direction: np.ndarray) -> None:
+        """Cut the line into its first pieces, and note where the winner less one term wins.
+
+        A direction of next to no length gets no pieces, since moving along it changes no model.
+        """
         self.contest = contest
         self.direction = direction
         self.length = float(np.linalg.norm(direction))
@@ -79,7 +83,10 @@ class Line:
         return pieces[np.argsort(abs(pieces.sum(axis=1)))]
 
     def search(self, low: float, high: float) -> None:
-        """Settle every piece that reaches into this range. The time limit raises `OutOfTime`."""
+        """Find every model that wins in any piece that overlaps the d from `low` to `high`.
+
+        Their intervals are added to `lost`. The time limit raises `OutOfTime`.
+        """
         while True:
             pieces = self.open_pieces()
             pieces = pieces[(pieces[:, 1] > low) & (pieces[:, 0] < high)]
@@ -110,9 +117,10 @@ class Line:
         return self.cuts.min(initial=0.0), self.cuts.max(initial=0.0)
 
     def _rivals(self, middle: float, half: float, slack: float, most: int) -> np.ndarray:
-        """The members of some models, among which is each that wins within `middle` ± `half`.
+        """The members of some models that include all that win for d within `middle` ± `half`.
 
-        `slack` is the λ h² of the module's formula, in error variances.
+        They come from one listing on shrunk data, by the module's formula. `slack` is its λ h², in
+        error variances. More than `most` models raise `TooManyModels`.
         """
         contest = self.contest
         if contest.effort.is_late:
@@ -135,7 +143,11 @@ class Line:
         return listed.models.members
 
     def _shrunk_problem(self, middle: float, kept: float) -> LinearProblem:
-        """The problem at d = `middle`, with all data multiplied by `kept` along the direction."""
+        """The problem whose response is moved to d = `middle`, and whose data is then shrunk.
+
+        The part of the columns and the response that lies along the direction is multiplied by
+        `kept`. A model's RSS there bounds its RSS on the whole piece, as the module's formula says.
+        """
         problem = self.contest.problem
         factor = self.contest.factor
         unit = self.direction / self.length
@@ -154,6 +166,7 @@ class Line:
         # The RSS of a model that holds all the winner's terms never changes.
         members = members[(contest.winner & ~members).any(axis=1)]
         size, coefficients = _quadratics(contest.problem, members, np.append(self.direction, 0.0))
+        # As the response moves by d, a model's RSS is rss + 2 slope d + curvature d².
         rss, slope, curvature = coefficients.T
         limit = contest.ceiling.take(size, mode="clip")
 
@@ -182,6 +195,8 @@ def _quadratics(
     """Each model's size, and (models, 3): the a, b and c of its RSS a + 2bd + cd².
 
     With r and s for what a model leaves of the response and the direction, those are r'r, r's, s's.
+
+    `members` is (models, terms), and d is how far the response has moved along `direction`.
     """
     vectors = np.vstack([problem.matrix.T, direction])  # the columns, the response, the direction
     held = np.pad(np.repeat(members, problem.widths, axis=1), ((0, 0), (0, 2)), constant_values=1)

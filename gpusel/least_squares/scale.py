@@ -48,6 +48,7 @@ class RssScale(Scale):
 
     @property
     def null_loss(self) -> Numbers:
+        """The RSS of the model of no terms, which is the total sum of squares."""
         return self.tss
 
     @property
@@ -57,6 +58,7 @@ class RssScale(Scale):
 
     @property
     def printed_columns(self) -> list[str]:
+        """A printout shows the adjusted R², and also Cp if there is a variance for it."""
         return ["adj_r2"] if np.isnan(self.sigma2) else ["adj_r2", "cp"]
 
     def with_penalty(self, k: float) -> "RssScale":
@@ -86,7 +88,11 @@ class RssScale(Scale):
         return dict(zip(self.columns, [*plain, *information], strict=True))
 
     def _information(self, rss: Numbers, cost: Numbers, as_in_r: bool) -> Numbers:
-        """n ln RSS + cost. R adds the constant that makes it minus twice the log-likelihood."""
+        """An information criterion, n ln RSS + cost, where `cost` is its penalty on the size.
+
+        `as_in_r` adds the constant that makes the first part minus twice the log-likelihood, as R
+        reports it. An infinite cost gives an infinite criterion, even for an exact fit.
+        """
         n = self.n
         with np.errstate(divide="ignore", invalid="ignore"):
             misfit = n * np.log(rss)
@@ -96,6 +102,7 @@ class RssScale(Scale):
 
     def line(self, criterion: Criterion, size: Numbers) -> tuple[Numbers, Numbers]:
         """(slope, shift), such that slope × share + shift orders models as the criterion does."""
+        # Adding these zeros gives a result the full shape, over both sizes and problems.
         zero = np.zeros(np.broadcast(size, self.n, self.tss).shape)
         if criterion in ("rms", "adj_r2"):
             return zero + self.n / self.df(size), zero
@@ -117,10 +124,15 @@ class RssScale(Scale):
         return key * np.exp(min(distance / self.n, _LARGEST_EXPONENT))
 
     def tie_width(self, share: Numbers) -> Numbers:
+        """How far above this share of the total sum of squares another RSS still ties with it."""
         return rounding.tie_width(share)
 
     def for_weights(self, criterion: Criterion, share: Numbers, size: Numbers) -> Numbers:
-        """A criterion up to a constant, which is finite for exact fits too."""
+        """A criterion up to a constant, from which models get their weights in an average.
+
+        `share` is the RSS over the total sum of squares. It is raised to `exact_share`, so that an
+        exact fit gets a finite value.
+        """
         if criterion == "cp":
             return super().for_weights(criterion, share, size)
         # In a logarithm the unit is only a constant, and a tiny one would underflow.
@@ -156,33 +168,44 @@ class PenalisedScale(RssScale):
 
     @property
     def k(self) -> float:
+        """The ridge penalty that the RSS includes."""
         return self.penalty
 
     @property
     def fits_any_response(self) -> Numbers:
+        """Never: with a penalty, even the model of all candidates keeps some RSS."""
         return False
 
     @property
     def printed_columns(self) -> list[str]:
+        """None, since a penalised RSS has no criteria."""
         return []
 
     @property
     def notes(self) -> list[str]:
+        """A printout warns that the RSS includes the penalty."""
         return [
             f"Ridge penalty k = {self.k:g} on columns of unit length; rss includes the "
             "penalty. The criteria and standard errors of least squares do not apply."
         ]
 
     def needs_max_size(self, full_size: int) -> bool:
+        """Whether the data is wide, and has too many columns for a search of every size to end.
+
+        `full_size` says nothing here, since with a penalty every column adds to the rank.
+        """
         return bool(self.p > max(self.n - self.intercept, _MOST_PENALISED_COLUMNS))
 
     def statistic(self, name: Criterion, loss: Numbers, size: Numbers) -> Numbers:
+        """The penalised RSS itself. Asking for any other statistic raises an error."""
         return loss if name == "rss" else refuse_when_penalised(name)
 
     def statistics(self, loss: Numbers, size: Numbers) -> dict[str, Numbers]:
+        """No statistics: a table of penalised models has only their RSS."""
         return {}
 
     def line(self, criterion: Criterion, size: Numbers) -> NoReturn:
+        """Raise an error, since no criterion can compare penalised models of different sizes."""
         refuse_when_penalised(criterion)
 
 

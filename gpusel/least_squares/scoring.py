@@ -22,6 +22,7 @@ def score_models(problem: LinearProblem, members: np.ndarray) -> tuple[Models, n
     valid = problem.obeys_rules(members) & problem.passes(members)
     for part in cut(len(members), (len(problem.matrix) + 1) * (size.max(initial=0) + 1)):
         rss[part], regular = _by_householder(problem, members[part], size[part])
+        # The QR cannot see a term without columns, which may be redundant too.
         regular &= ~members[part][:, widths == 0].any(axis=1)
         if not regular.all():
             dependent = part.start + np.flatnonzero(~regular)
@@ -42,10 +43,11 @@ def last_redundant(
     size: np.ndarray,
     spared: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each model's last term without which it keeps its rank `size`, or -1 if it has none.
+    """For each model, the last of its terms that it could lose without losing rank, or -1.
 
-    `members` is (models, terms), and `matrix` is laid out as the problem's. The terms in the mask
-    `spared` are not tried. By default they are those that the rules make the model hold.
+    `members` is (models, terms), `size` has their ranks, and `matrix` is laid out as the problem's.
+    The terms in the mask `spared` are not tried. By default they are those that the rules make the
+    model hold. A model with such a term is not valid.
     """
     tried = members & ~(problem.required(members) if spared is None else spared)
     redundant = np.full(len(members), -1)
@@ -88,9 +90,10 @@ def _gather(matrix: np.ndarray, held: np.ndarray, height: int) -> np.ndarray:
 def _by_householder(
     problem: LinearProblem, members: np.ndarray, width: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each model's RSS by a QR, and whether all its columns add rank. Only then is that right.
+    """Each model's RSS by a QR, and whether all its columns add to the rank.
 
-    `members` is (models, terms), and `width` has each model's number of columns.
+    The RSS is right only where they do. `members` is (models, terms), and `width` has each model's
+    number of columns.
     """
     held = np.ones((len(members), problem.matrix.shape[1]), dtype=bool)  # the response is last
     held[:, :-1] = np.repeat(members, problem.widths, axis=1)

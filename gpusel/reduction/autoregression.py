@@ -83,13 +83,15 @@ class _Series:
 
     @property
     def n(self) -> int:
+        """The number of rows, which is one more than that of the pairs of neighbours."""
         return int(self.counts.sum()) + 1
 
     def root(self, rho: float) -> Root:
-        """That of z'V⁻¹z."""
+        """A root of the whitened cross-product z'V⁻¹z at this rho, by the module's formula."""
         parts = [self.ends]
         for distance, sign, root in self.pairs:
             r = rho**distance
+            # The formula's t / 4 for the sums, and 1 / (4 t) for the differences.
             weight = ((1 - r) / (1 + r)) ** sign / 4
             parts.append(Root(root.rows * np.sqrt(weight), root.residual * weight))
         return Root.stacked(parts)
@@ -101,7 +103,10 @@ class _Series:
 
 
 def reduce_autoregressive(design: Design, rho: float | None) -> Factor:
-    """The Factor, on the host. If rho is None, it is estimated."""
+    """The Factor of a design's rows, whitened for AR(1) errors, on the host.
+
+    `rho` is the correlation of errors one step apart. If it is None, it is estimated.
+    """
     y_start = whitened_rows.first_response(design)
     timeline = design.timeline()
     stretches = _read_stretches(design, timeline)
@@ -123,7 +128,11 @@ def reduce_autoregressive(design: Design, rho: float | None) -> Factor:
 
 
 def _read_stretches(design: Design, timeline: Timeline) -> list[_Stretch]:
-    """One for each block that has a row of positive weight. Unsorted rows make a single block."""
+    """Read the rows in the order of time, and reduce each block to a `_Stretch`.
+
+    A block without any row of positive weight gives none. Rows that are not in the order of time
+    are gathered and sorted, as a single block.
+    """
     of_block = partial(_stretch, timeline, design.intercept, design.backend)
     rows: Any = design.rows  # those of a series have `map_blocks`, and if unsorted, `gather`
     if timeline.is_sorted:
@@ -136,7 +145,10 @@ def _read_stretches(design: Design, timeline: Timeline) -> list[_Stretch]:
 
 
 def _joined(stretches: list[_Stretch], timeline: Timeline, y_start: int) -> _Series:
-    """The series of consecutive stretches, which must be about the same origin."""
+    """Join consecutive stretches, which must be about the same origin, into one `_Series`.
+
+    `y_start` is the column of their rows at which the responses start.
+    """
     all_pairs: list[_Pairs] = []
     distances = Counter[float]()
     for stretch in stretches:
@@ -160,7 +172,11 @@ def _joined(stretches: list[_Stretch], timeline: Timeline, y_start: int) -> _Ser
 
 
 def _estimate(series: _Series, y_start: int) -> float:
-    """The rho of the greatest restricted likelihood, for the model of all terms."""
+    """The rho of the greatest restricted likelihood, for the model of all terms.
+
+    `y_start` is the response's column in the series' rows. The best point of a grid is refined
+    between its neighbours. At the end of the grid it is returned as it is, with a warning.
+    """
     from scipy.optimize import minimize_scalar
 
     independent = series.root(0.0)
@@ -205,7 +221,11 @@ def _estimate(series: _Series, y_start: int) -> float:
 def _stretch(
     timeline: Timeline, intercept: bool, backend: Backend, block: Block, span: slice | np.ndarray
 ) -> _Stretch | None:
-    """That of a block, which holds the design's rows `span`; None if none has a positive weight."""
+    """Reduce a block to a `_Stretch`, or to None if none of its rows has a positive weight.
+
+    `span` says which of the design's rows the block holds, so that the timeline can give their
+    distances in time.
+    """
     block, counted = whitened_rows.counted_rows(backend, block)
     places = np.arange(*span.indices(len(timeline.steps))) if isinstance(span, slice) else span
     places = places[counted]
@@ -239,7 +259,11 @@ def _stretch(
 def _pairs_by_qr(
     earlier: np.ndarray, later: np.ndarray, distance: np.ndarray, y_start: int
 ) -> list[_Pairs]:
-    """Those of the rows `earlier` and `later` (pairs, columns), which are `distance` apart."""
+    """The roots of the sums and of the differences of some pairs of rows, for each distance.
+
+    `earlier` and `later` are (pairs, columns), and `distance` says how far apart in time each pair
+    is. The responses start at the column `y_start`.
+    """
     pairs = []
     for each in np.unique(distance).tolist():
         some = distance == each
@@ -251,7 +275,11 @@ def _pairs_by_qr(
 
 
 def _pairs_by_gram(slabs: Slabs, wanted: np.ndarray) -> list[_Pairs]:
-    """Those of each `wanted` row and the next, a slab at a time; none if that would lose digits."""
+    """The roots of the sums and of the differences of rows one step apart, by Cholesky's method.
+
+    The mask `wanted` marks the rows that are paired with the next. The list is empty if this fast
+    way would lose digits, and the caller then uses `_pairs_by_qr`.
+    """
     # A constant's differences are all 0, which Cholesky's method cannot take. So the differences
     # get one more row, with a 1 for the constant. It comes out as the root's first, and is dropped.
     added_rows = 1 if slabs.x_start and slabs.weights is None else 0
@@ -259,6 +287,7 @@ def _pairs_by_gram(slabs: Slabs, wanted: np.ndarray) -> list[_Pairs]:
     added[1, :, 0] = 1.0
 
     def both_kinds() -> Iterator[np.ndarray]:
+        """For each slab, its sums and differences as a stack of two, with 0 for unwanted pairs."""
         yield added
         buffer = np.zeros((2, slabs.height * slabs.width))
         for number, slab in enumerate(slabs):
@@ -280,10 +309,12 @@ def _pairs_by_gram(slabs: Slabs, wanted: np.ndarray) -> list[_Pairs]:
 
 
 def _sums_and_differences(slab: np.ndarray, buffer: np.ndarray) -> np.ndarray:
-    """(2, rows - 1, columns): those of a slab's neighbouring rows, in `buffer` (2, cells).
+    """(2, rows - 1, columns): the sums, and then the differences, of a slab's neighbouring rows.
 
     The slab is taken flat, so that each operation is a single loop. That leaves rubbish in a last
     row, which is cut off.
+
+    The result is a view of `buffer`, which is (2, cells).
     """
     rows, columns = slab.shape
     is_by_column = slab.strides[0] < slab.strides[1]

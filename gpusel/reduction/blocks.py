@@ -16,7 +16,11 @@ _SMALL_BLOCK = 20_000
 
 
 def reduce_block(block: Block, intercept: bool, backend: Backend) -> Factor:
-    """The Factor of one block, or of each problem in a stack."""
+    """The Factor of one block, or of each problem in a stack.
+
+    A small block goes to a kernel, and a tall one to Cholesky's method. Householder's QR takes the
+    rest, and whatever those two find that they cannot do accurately.
+    """
     xp = backend.xp
     x = block.x
     y = block.target
@@ -84,7 +88,11 @@ def as_factor(
 
 
 def reflect_constant(backend: Backend, rows: Array) -> None:
-    """Reflect rows (..., n, columns) in place, to gather the first column in the first row."""
+    """Reflect rows (..., n, columns) in place, so that the first column is 0 below the first row.
+
+    The first column is the constant, so the other rows are then centred. The cross-product stays
+    the same.
+    """
     reflection = Reflection.onto_first_axis(backend.xp, rows[..., :1])
     multiples = reflection.multiples(rows)
     for some in cut(rows.shape[-2], multiples.size, backend.block_cells()):
@@ -94,12 +102,16 @@ def reflect_constant(backend: Backend, rows: Array) -> None:
 def _by_kernel(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, intercept: bool
 ) -> Factor | None:
-    """The Factor of a small x (rows, p) and y (rows, 1); None if they need more care."""
+    """The Factor of a small x (rows, p) and y (rows, 1), in one call of a kernel.
+
+    It is None if the kernel declines the data, and the caller then uses array code.
+    """
     rows, p = x.shape
     y_start = int(intercept) + p
     origin = np.zeros(p + 1)
     triangle = np.zeros((y_start + 1, y_start + 1))
     scratch = np.empty((y_start + 1, rows))
+    # An empty array tells the kernel that there are no weights.
     own_weights = np.zeros(0) if weights is None else weights.copy()
     if not TRIANGULATE(x.copy(), y.copy(), own_weights, origin, scratch, triangle):
         return None
@@ -112,7 +124,10 @@ def _by_kernel(
 
 
 def _by_householder(slabs: Slabs) -> Reduced:
-    """Each slab is put below the triangle of those before it, and the two are reduced by QR."""
+    """Reduce the slabs by Householder's QR, which is accurate at any collinearity.
+
+    Each slab is put below the triangle of those before it, and the two are reduced together.
+    """
     xp = slabs.backend.xp
     y_start = slabs.y_start
     rows, p = slabs.x.shape[-2:]
@@ -134,7 +149,10 @@ def _by_householder(slabs: Slabs) -> Reduced:
 
 
 def _of_wide_rows(slabs: Slabs) -> Reduced:
-    """Rows that are no more than the columns are a root already, once they are centred."""
+    """Reduce data that has no more rows than columns, which needs no QR.
+
+    Such rows are a root already. With an intercept, one reflection centres them.
+    """
     (slab,) = slabs
     if slabs.x_start and slab.shape[-2]:
         reflect_constant(slabs.backend, slab)

@@ -110,7 +110,7 @@ def _householder(xp: ModuleType, matrices: Array) -> tuple[list[Reflection], Arr
 
 
 def _would_loop(xp: ModuleType, matrices: Array) -> bool:
-    """Whether these are many small matrices on a GPU."""
+    """Whether CuPy would loop over these matrices in Python: many small ones, on a GPU."""
     if xp is np:
         return False
     *batch, rows, columns = matrices.shape
@@ -120,7 +120,7 @@ def _would_loop(xp: ModuleType, matrices: Array) -> bool:
 def _in_pieces(
     backend: Backend, decompose: Callable[[Array], tuple[Array, ...]], matrices: Array
 ) -> tuple[Array, ...]:
-    """A batched Jacobi method, on a bounded number of matrices at a time.
+    """Apply `decompose`, a batched Jacobi method, to a bounded number of matrices at a time.
 
     Its workspace has a whole tile for even the smallest matrix, and its size is a 32-bit integer,
     which overflows at two million matrices.

@@ -158,6 +158,7 @@ class Factor(Storable):
         )
 
     def _check_alike(self, other: "Factor") -> None:
+        """Raise unless two Factors can be merged: the same columns and coding, and no GLS."""
         if self.correlation is not None or other.correlation is not None:
             raise InputError(
                 "A Factor that was made with covariance or ar1 cannot be merged, since its errors "

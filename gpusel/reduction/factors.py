@@ -16,7 +16,10 @@ _CONSTANT_RESPONSE = "The response is constant over the rows used, so there is n
 def take(
     factor: Factor, which: int | slice | np.ndarray | None, responses: slice | None = None
 ) -> Factor:
-    """Index the batch axis, and perhaps keep only some responses. None adds a batch axis."""
+    """The Factors of a stack that `which` picks, with only the slice `responses` if it is given.
+
+    An integer gives a single Factor. None does the reverse, and makes a stack of one from a Factor.
+    """
     arrays = {name: getattr(factor, name)[which] for name in ARRAYS}
     if responses is not None:
         for name in ("qty", "residual"):
@@ -29,13 +32,14 @@ def take(
 
 
 def join(factors: Sequence[Factor]) -> Factor:
-    """One stack of several. Shorter roots get rows of zeros."""
+    """Several stacks of Factors as one. Shorter roots are padded with rows of zeros."""
     if len(factors) == 1:
         return factors[0]
     xp = factors[0].backend.xp
     height = max(factor.root.shape[1] for factor in factors)
 
     def padded(array: Array) -> Array:
+        """A stack of roots or of Q'y, filled up to `height` rows. Other arrays are unchanged."""
         if array.ndim < 3 or array.shape[1] == height:
             return array
         zeros = xp.zeros((len(array), height - array.shape[1], array.shape[2]))
@@ -59,7 +63,10 @@ def cuts(count: int, responses: int, most: int) -> Iterator[tuple[slice, slice]]
 
 
 def faults(factor: Factor) -> np.ndarray:
-    """For each response of each Factor in turn, why nothing can be fitted to it, or ""."""
+    """For each response of each Factor in a stack, a message on why nothing can be fitted to it.
+
+    It is "" where nothing is wrong. The result is flat, with one Factor's responses together.
+    """
     length = factor.backend.to_host(factor.y_length)
     reasons = np.empty(length.shape, dtype=object)
     reasons.fill("")

@@ -31,12 +31,13 @@ def reduce_correlated(design: Design) -> Factor:
 
 
 def _with_covariance(design: Design, covariance: GivenCovariance) -> Factor:
-    """Whiten all the rows at once, by the Cholesky factor of the given matrix."""
+    """The Factor under a given covariance, whose Cholesky factor whitens all the rows at once."""
     assert isinstance(design.rows, MemoryRows)
     block, _ = whitened_rows.counted_rows(design.backend, design.rows.gather())
     origin = whitened_rows.origin_of(block, design.intercept)
     rows = whitened_rows.weighted_rows(block, slice(None), origin, design.intercept)
     root = whitened_rows.Root(covariance.whiten(rows))
+    # This is -ln det V. The given matrix's determinant is the product of its innovations.
     log_precision = whitened_rows.sum_log_weights(block) - np.log(covariance.innovations).sum()
     has_unit_variances = np.allclose(covariance.variances, 1, rtol=0, atol=_UNIT_VARIANCE)
     kind = "correlation" if has_unit_variances else "covariance"

@@ -28,7 +28,11 @@ class Reduced(NamedTuple):
 
 
 def reduce_by_gram(slabs: Slabs) -> Reduced | None:
-    """By Cholesky's method, once or twice; None where that would lose digits."""
+    """Reduce the slabs by Cholesky's method, or give None if that would lose digits.
+
+    If one pass is not accurate enough, a single problem gets a second pass on columns that the
+    first has made nearly orthonormal. The two roots are then multiplied.
+    """
     xp = slabs.backend.xp
     with np.errstate(all="ignore"):
         first, inflation = cholesky_qr(xp, slabs, slabs.y_start)
@@ -94,7 +98,10 @@ def _cross_products(xp: ModuleType, slabs: Iterable[Array], p: int) -> tuple[Arr
 
 
 def _preconditioned(slabs: Slabs, first: Reduced) -> Iterator[Array]:
-    """The slabs with X R⁻¹, which is nearly orthonormal, for X, and with residuals for Y."""
+    """The slabs for a second pass, in which X becomes X R⁻¹ and Y becomes its residuals.
+
+    R is the root of the `first` pass, so the new columns are nearly orthonormal.
+    """
     for slab in slabs:
         x = slab[:, : slabs.y_start]
         y = slab[:, slabs.y_start :]

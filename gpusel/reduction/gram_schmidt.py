@@ -15,7 +15,11 @@ from gpusel.pieces import cut, large_room
 
 
 def triangulate(xp: ModuleType, columns: Array) -> Array:
-    """R (columns, columns, problems) of `columns` (columns, rows, problems), which are used up."""
+    """The R of each problem's QR, by modified Gram-Schmidt, as (columns, columns, problems).
+
+    `columns` is (columns, rows, problems), and is overwritten. A column of which nothing is left
+    gets a row of zeros.
+    """
     width, _, problems = columns.shape
     triangle = xp.zeros((width, width, problems))
     for j in range(width):

@@ -67,6 +67,7 @@ class Scrambled(NamedTuple):
     ranges: Ranges
 
     def merge(self, other: "Scrambled") -> "Scrambled":
+        """The Factors and ranges of two sets of rows together."""
         return Scrambled(
             self.fine.merge(other.fine),
             self.coarse.merge(other.coarse),
@@ -161,7 +162,11 @@ def _are_tiny(factor: Factor) -> np.ndarray:
 def _powers_underflow(
     bases: list[Node], largest: np.ndarray, exponents: list[dict[Node, int]]
 ) -> np.ndarray:
-    """(...): whether any column with these exponents underflows. `largest` is (..., bases)."""
+    """For each problem, whether any of a term's columns is too small for float64.
+
+    `exponents` has each column's exponent of each of the `bases`, and `largest` (..., bases) has
+    the largest absolute value of each base.
+    """
     table = np.array([[column.get(base, 0) for column in exponents] for base in bases])
     with np.errstate(all="ignore"):
         digits = np.log10(largest) @ table
@@ -197,7 +202,11 @@ def _suspects(powers: Powers, columns: np.ndarray) -> list[_Suspect]:
 
 
 def _added_ranks(columns: np.ndarray, suspects: Sequence[_Suspect]) -> list[np.ndarray]:
-    """What each term adds to the rank of its divisors, in each problem of `columns` (..., r, p)."""
+    """For each suspect, how much its own columns add to the rank of its divisors.
+
+    `columns` is (..., r, p), in units of noise, so a singular value counts if it exceeds 1. Each
+    result has an entry for each problem.
+    """
 
     def ranks(index: np.ndarray) -> np.ndarray:
         """(sets, ...): the rank of each set of columns in `index` (sets, columns)."""
@@ -225,13 +234,20 @@ def _scrambled(
     backend: Backend,
     block: Block,
 ) -> Scrambled:
-    """Reduce the `used` columns of a block, with these bases scrambled."""
+    """Reduce the `used` columns of a block as they would be with these bases scrambled.
+
+    That is done twice, for the fine and the coarse Factor of a `Scrambled`.
+    """
     x = backend.to_host(block.x)
     weights = None if block.weights is None else backend.to_host(block.weights)
     values = base_values(x, powers.places, bases, powers.factors)
     no_response = np.zeros((*x.shape[:-1], 1))
 
     def reduced(bits: int) -> Factor:
+        """The Factor if values that agree in so many bits are scrambled alike.
+
+        Each column is multiplied by the ratio of a base's new size to its old, to the base's power.
+        """
         ratios = {}
         for base, value in values.items():
             ratios[base] = np.where(abs(value) > 0, _scramble(value, bits) / abs(value), 1)
@@ -255,7 +271,11 @@ def _scramble(values: np.ndarray, bits: int) -> np.ndarray:
 
 
 def _message(powers: Powers, term: int, bases: list[Node], ranges: Ranges, underflows: bool) -> str:
-    """Which of a lost term's bases is to blame, and what to do about it."""
+    """The error message for a lost term: which of its bases is to blame, and what to do.
+
+    `ranges` are those of the `bases`. `underflows` says that the term is too small for float64, as
+    against being wiped out by rounding.
+    """
     variables = powers.terms[term].variables
     name = ":".join(map(spell, variables))
     largest = ranges.largest

@@ -23,6 +23,8 @@ def rank_lengths(factor: Factor, k: float = 0.0) -> Array:
     Far from zero, a column's last digit can be more than that tolerance. It is then shortened,
     so that the same quantity in other units does not add to the rank by its rounding alone.
     Under a ridge penalty k, every column that varies adds to the rank, so none is shortened.
+
+    Callers multiply the standard columns by these lengths before they look for a rank.
     """
     noise = column_noise(factor)[..., None, :]
     if k > 0:
@@ -31,11 +33,12 @@ def rank_lengths(factor: Factor, k: float = 0.0) -> Array:
 
 
 def rounding_in(dependencies: Array, noise: Array) -> Array:
-    """(..., dependencies): how far from 0 rounding alone may leave each one, in a row of length 1.
+    """(..., dependencies): how far from 0 rounding may leave a dependency, in a row of length 1.
 
-    `dependencies` is (..., columns, dependencies), and `noise` is (..., columns). An estimable row
-    is a combination of fitted rows, so it inherits their rounding by that combination's length.
-    No wider tolerance will do: a quadratic through two years misses a third by one part in 10⁷.
+    `dependencies` is (..., columns, dependencies), and `noise` (..., columns) is `column_noise`. A
+    new row that misses a dependency by more is not estimable. An estimable row is a combination of
+    fitted rows, so it inherits their rounding by that combination's length. No wider tolerance will
+    do: a quadratic through two years misses a third by one part in 10⁷.
     """
     return ESTIMABLE_MARGIN * (noise[..., None] * abs(dependencies)).sum(axis=-2)
 
@@ -62,10 +65,11 @@ def orthogonalise(
 def mixing(
     columns: np.ndarray, left: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What `orthogonalise` gives for columns (problems, rows, p), and M with left = columns M.
+    """The two results of `orthogonalise`, and the matrix M such that left = columns @ M.
 
-    M (problems, p, p) is a triangle with a unit diagonal. Where a column adds nothing, its column
-    of M is a dependency among the columns. Give `left` if it is known already.
+    `columns` is (problems, rows, p). M (problems, p, p) is a triangle with a unit diagonal. Where a
+    column adds nothing, its column of M is a dependency among the columns. Give `left` if it is
+    known already.
     """
     if left is None:
         left, _ = orthogonalise(columns)
@@ -93,7 +97,10 @@ class _Basis:
         """What was left of each column that added to the rank, and 0 for the others."""
 
     def remainder(self, column: np.ndarray, first: int = 0) -> tuple[np.ndarray, np.ndarray]:
-        """A column (..., 1, cells) less its parts along the vectors from `first` on; its length."""
+        """What is left of a column (..., 1, cells) after the basis, and the length of that.
+
+        Only the vectors from number `first` on are projected out. The caller has done the others.
+        """
         if self.count > first:
             vectors = self.vectors[..., first : self.count, :]
             for _ in range(2):  # the second pass removes what rounding left
@@ -103,7 +110,11 @@ class _Basis:
         return column, np.sqrt(own @ own.swapaxes(-1, -2))
 
     def add(self, j: int, remainder: np.ndarray, length: np.ndarray, adds: np.ndarray) -> bool:
-        """Take in what is left of column j, where it `adds`. Returns whether any room is left."""
+        """Add the `remainder` of column j, which has this `length`, as a new unit vector.
+
+        That is done in the problems where `adds` is true and the rank may still grow. Returns False
+        once this has used up the room of all problems, so that the caller can stop.
+        """
         adds = adds & (self.room > 0)
         if not np.count_nonzero(adds):
             return True
@@ -116,7 +127,11 @@ class _Basis:
 
 
 def _by_panels(columns: np.ndarray, largest_rank: np.ndarray) -> np.ndarray:
-    """What is left of each column, by block Gram-Schmidt and the plain rank tolerance."""
+    """What is left of each column, by block Gram-Schmidt and the plain rank tolerance.
+
+    `columns` is (..., rows, p), and `largest_rank` limits each problem's rank. A column that adds
+    nothing to those before it becomes 0.
+    """
     basis = _Basis(columns, largest_rank)
     panel = columns.swapaxes(-1, -2)
     settled = 0  # the vectors before this one are out of the panel already
@@ -143,6 +158,9 @@ def _with_coefficients(columns: np.ndarray, largest_rank: np.ndarray) -> np.ndar
 
     Rounding leaves about eps times those coefficients of a dependent column. So each vector carries
     extra cells, which say how much of each accepted column it holds.
+
+    The arguments are those of `_by_panels`. This slower way serves the problems that it left in
+    doubt.
     """
     rows, p = columns.shape[-2:]
     slots = min(rows, p)

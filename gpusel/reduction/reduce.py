@@ -29,7 +29,11 @@ def out_of_range(y_length: np.ndarray) -> np.ndarray:
 
 
 def reduce_design(design: Design) -> Factor:
-    """The Factor of all the rows, checked for what no model can be fitted to."""
+    """The Factor of all of a design's rows.
+
+    It raises an error if there are no rows, if a response is constant or out of range, or if
+    rounding has wiped out a power.
+    """
     if design.correlation is None:
         reduce = partial(reduce_block, intercept=design.intercept, backend=design.backend)
         factor = design.rows.map_reduce(reduce, Factor.merge)
@@ -45,6 +49,7 @@ def reduce_design(design: Design) -> Factor:
     def second_pass(
         function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
+        """Pass over the rows again, or raise an error if they cannot be read twice."""
         design.rows.check_replay("a power or product that looks aliased")
         return design.rows.map_reduce(function, merge)
 
@@ -67,7 +72,11 @@ def refuse_lost_terms(
 
 
 def labelled(factor: Factor, design: Design) -> Factor:
-    """The Factor with what tells its columns from those of another search."""
+    """The Factor, with its columns' names and a text that describes their coding.
+
+    `Factor.merge` compares those, so that it can refuse Factors whose levels, knots or origins
+    differ.
+    """
     coding = design.coding
     learned = [getattr(coding, name, None) for name in ("levels", "learned")]
     origins = None if design.shift is None else design.shift.origins
@@ -90,7 +99,10 @@ def _check_responses(design: Design, factor: Factor) -> None:
 
 
 def _plain(value: object) -> object:
-    """Nested objects as lists of plain values, whose text has every digit."""
+    """Nested objects as lists of plain values, so that their text shows every digit.
+
+    `labelled` uses that text to tell whether two codings have learned the same from their rows.
+    """
     if value is None or type(value) in (str, int, float):
         return value
     if hasattr(value, "tolist"):

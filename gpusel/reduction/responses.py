@@ -56,6 +56,7 @@ def reduce_responses(block: Block, intercept: bool, backend: Backend, threads: i
     stride = math.ceil(rows / _SAMPLED_ROWS) if weights is None else 1
 
     def project(pieces: list[slice]) -> None:
+        """Fill in the origin, Q'y and the residual of the responses in these slices."""
         for some in pieces:
             with np.errstate(over="ignore", invalid="ignore"):  # `faults` finds what overflows
                 y = Block(x, backend.asarray(block.y[..., some]), offset=offset).target
@@ -75,6 +76,7 @@ def reduce_responses(block: Block, intercept: bool, backend: Backend, threads: i
 
 
 def _responses_in_piece(rows: int, backend: Backend) -> int:
+    """How many responses of this many rows are projected at once."""
     fewest = _FEWEST_RESPONSES if backend == NUMPY else 1
     return piece_length(rows, large_room(backend.block_cells()), fewest)
 

@@ -60,7 +60,11 @@ class Slabs:
         self.height = piece_length(self.width, backend.block_cells(), fewest_rows)
 
     def check_memory(self, slabs: int, squares: int) -> None:
-        """Refuse unless the host has room for the rows, and so many slabs and square matrices."""
+        """Raise an error unless the host has the memory for a reduction of these rows.
+
+        Beside the rows, that needs `slabs` copies of a slab, and `squares` matrices of width ×
+        width.
+        """
         if self.backend != NUMPY:
             return
         *batch, rows, p = self.x.shape

@@ -114,12 +114,17 @@ class Solution:
 
 
 def solve_model(factor: Factor, index: np.ndarray, size: int, k: float) -> Solution:
-    """Fit the columns `index` of a Factor on the host, with the ridge penalty k, to rank `size`."""
+    """Fit one model, of the columns at the places `index`, from a Factor on the host.
+
+    `size` is the model's rank. If that is less than its number of columns, those that add nothing
+    to the ones before them are aliased. `k` is the ridge penalty, which may be 0.
+    """
     length = factor.x_length[index]
     standard = factor.root[:, index] / np.where(length > 0, length, np.inf)
     standard, response = with_penalty(standard, factor.qty[:, :1], k)
     adds = np.ones(size, dtype=bool)
     if size < len(index):
+        # The columns are shortened as in the search, so that the same ones count as aliased.
         _, adds = orthogonalise(standard * rank_lengths(factor, k)[:, index], size)
     kept = np.flatnonzero(adds)
     aliased = np.flatnonzero(~adds)
@@ -161,6 +166,9 @@ def solve_models(
     `columns` (designs, rows, p) holds the designs, and `owner` (models,) says which is each
     model's. `responses` is (models, rows), and `chosen` (models, p) marks each model's columns.
     A coefficient is 0 if its column is not chosen, and NaN if that is aliased within the model.
+
+    `k` is the ridge penalty. Without one, many small models, and those on a GPU, are fitted by
+    array code, and only the ill-conditioned ones go to LAPACK.
     """
     xp = backend.xp
     are_many_and_small = columns.shape[1] <= _MOST_ROWS and len(chosen) >= _FEWEST_MODELS
@@ -197,7 +205,10 @@ def with_penalty(
 def _by_householder(
     columns: np.ndarray, owner: np.ndarray, responses: np.ndarray, chosen: np.ndarray, k: float
 ) -> np.ndarray:
-    """`solve_models` by LAPACK's QR, with models of about the same width together."""
+    """The coefficients (models, p) by LAPACK's QR, for the arguments of `solve_models`.
+
+    Models of about the same width are solved together, as one stack.
+    """
     beta = np.zeros(chosen.shape)
     widths = chosen.sum(axis=1)
     widest = widths.max(initial=0)
@@ -230,6 +241,7 @@ def _solve_padded(x: np.ndarray, y: np.ndarray, held: np.ndarray) -> np.ndarray:
     invertible = triangle + np.eye(width) * is_zero[:, None]  # 1 stands in for a pivot of 0
     beta = np.linalg.solve(invertible, effects * held[..., None])[..., 0]
 
+    # A small pivot may be an aliased column. Such a model is fitted again without those columns.
     is_doubtful = ((pivots <= CLEAR_PIVOT) & held).any(axis=1)
     if not is_doubtful.any():
         return beta

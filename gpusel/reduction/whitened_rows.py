@@ -28,7 +28,7 @@ class Root(NamedTuple):
         return Root(np.concatenate(rows), sum(residuals))
 
     def compressed(self, y_start: int) -> "Root":
-        """The same, in at most as many rows as there are columns before the responses."""
+        """An equivalent Root of at most `y_start` rows. The responses start at that column."""
         x = self.rows[:, :y_start]
         y = self.rows[:, y_start:]
         used = np.flatnonzero(x.any(axis=0))  # a column of zeros would rule out the Gram matrix
@@ -45,7 +45,10 @@ def first_response(design: Design) -> int:
 
 
 def counted_rows(backend: Backend, block: Block) -> tuple[Block, slice | np.ndarray]:
-    """The rows of positive weight, on the host and less their offset; and which they are."""
+    """A block's rows of positive weight, on the host, with any offset taken from the response.
+
+    The second result picks those rows from the block: a mask, or a slice of all.
+    """
     x = backend.to_host(block.x)
     y = backend.to_host(block.target)
     weights = None if block.weights is None else backend.to_host(block.weights)
@@ -75,10 +78,12 @@ def weighted_rows(
 
 
 def is_weighted(block: Block) -> bool:
+    """Whether any of a block's rows has a weight other than 1."""
     return block.weights is not None and bool((block.weights != 1).any())
 
 
 def sum_log_weights(block: Block) -> float:
+    """The sum of the logarithms of a block's weights, which must be positive; 0 without any."""
     return 0.0 if block.weights is None else float(np.log(block.weights).sum())
 
 
@@ -93,6 +98,8 @@ def whitened_factor(
     """The Factor of n rows, from a root of their whitened cross-product about `origin`.
 
     `log_precision` is -ln det V, where V is the errors' covariance, with the weights in it.
+
+    `correlation` only records the kind of errors, as `Factor.correlation`.
     """
     x_start = int(design.intercept)
     y_start = first_response(design)

@@ -51,9 +51,10 @@ class Leaders:
             self.logs = self.log_weights(self.models)
 
     def catalogue(self, boosts: np.ndarray) -> Catalogue:
-        """All leaders in a form in which the kernel can draw them and look them up.
+        """All leaders, in a form in which the kernel can draw them by weight and look them up.
 
-        A model's key is the sum of its terms' random keys. `boosts` are added to the log weights.
+        A model's key is the sum of its terms' random keys. `boosts` has a number for each term,
+        which is added to the log weight of every model that holds it.
         """
         term_keys = np.random.default_rng(0).integers(1 << 40, size=len(boosts))
         keys = np.einsum("mt,t->m", self.models.members, term_keys)
@@ -87,7 +88,7 @@ class Leaders:
 
 
 def _distances(members: np.ndarray) -> np.ndarray:
-    """(models, models): in how many terms each two differ."""
+    """(models, models): in how many terms each two rows of a (models, terms) mask differ."""
     held = members[:, members.any(axis=0)].astype(np.float32)
     counts = held.sum(axis=1)
     return counts[:, None] + counts - 2 * held @ held.T

@@ -46,10 +46,12 @@ class Boosted(NamedTuple):
 
 
 def draw_rare_models(runner: Runner, seeker: Seeker, first_draws: Models) -> list[Boosted]:
-    """A run for each rare collinear group, and one for all the rare terms.
+    """Run the chains again: once for each rare collinear group, and once for all the rare terms.
 
     A group's boosts are large, and in a shared run would crowd out the models without its terms.
     There is no run if the candidates are too many for each to be drawn often.
+
+    What is rare is judged from `first_draws`, which are those of the run without boosts.
     """
     most_sweeps = min(_MOST_SWEEPS, _MOST_SWEPT_CELLS // runner.target.matrix.size)
     if most_sweeps < _ROUND_SWEEPS:
@@ -69,6 +71,9 @@ def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int
     """One run of the chains, boosted towards the models that hold all the terms of any set.
 
     `sets` is a boolean (sets, terms) array. It ends once each set's probability is well known.
+
+    It also ends after `most_sweeps` sweeps of each chain. The tuning of the boosts starts from
+    `first_draws`.
     """
     within_reach = _tune_boosts(runner, sets, first_draws)
     sets = sets[within_reach]
@@ -78,7 +83,7 @@ def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int
     total = np.zeros((CHAINS, len(sets)))
     unlisted = np.zeros((CHAINS, len(sets)))
     for _ in range(most_sweeps // _ROUND_SWEEPS):
-        for chain, drawn in enumerate(runner.advance(_ROUND_SWEEPS, _ROUND_SWEEPS).draws):
+        for chain, drawn in enumerate(runner.advance(_ROUND_SWEEPS, draws=_ROUND_SWEEPS).draws):
             draws.append(drawn)
             weights = np.exp(-drawn.members.astype(float) @ runner.boosts)
             holds = _holders(drawn, sets)
@@ -94,7 +99,9 @@ def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int
 def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
     """Adjust the runner's boosts, by short trial runs, until each set is drawn often.
 
-    `sets` is a boolean (sets, terms) array. Returns for which of them that can be done.
+    `sets` is a boolean (sets, terms) array, and `draws` show how often each is held so far. A set's
+    boost is divided evenly among its terms. Returns a mask of the sets that needed less than the
+    largest boost.
     """
     aim = min(_SHARE_AIMED_AT, 1 / len(sets))  # a draw that holds several sets counts for little
     share_of_term = sets / sets.sum(axis=1, keepdims=True)
@@ -104,14 +111,18 @@ def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
         set_boosts += steps.clip(-_LARGEST_STEP, _LARGEST_STEP)
         set_boosts = set_boosts.clip(0.0, _LARGEST_BOOST)
         runner.boost(set_boosts @ share_of_term)
-        draws = Models.join(runner.advance(_TUNING_SWEEPS, _TUNING_SWEEPS).draws)
+        draws = Models.join(runner.advance(_TUNING_SWEEPS, draws=_TUNING_SWEEPS).draws)
         if abs(steps).max() < _SETTLED_STEP:
             break
     return set_boosts < _LARGEST_BOOST
 
 
 def _rare_sets(problem: LinearProblem, optional: np.ndarray, draws: Models) -> list[np.ndarray]:
-    """The collinear groups, and the terms, that few draws hold. Each is (sets, terms), boolean."""
+    """The collinear groups, and the single terms, that too few of the draws hold.
+
+    Each of the two is a boolean (sets, terms) array. Only terms in the mask `optional` count, and
+    only the few groups whose terms are drawn most.
+    """
     counts = draws.members.sum(axis=0)
     groups = _collinear_groups(problem) & optional
     commonest = np.argsort(-(groups @ counts), kind="stable")[:_MOST_GROUPS]

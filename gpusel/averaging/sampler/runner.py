@@ -44,6 +44,7 @@ class Runner:
         self.pool = pool
         self.target = _make_target(plan, leaders.weighting)
         self.prior_odds = self.target.by_term
+        """The logarithm of each term's prior odds, without any boost."""
         self.boosts = np.zeros(terms)
         self.peaks = Peaks(np.zeros((0, terms), dtype=bool), np.zeros(0))
         self.catalogue = leaders.catalogue(self.boosts)
@@ -56,7 +57,10 @@ class Runner:
         self.stop[0] = True
 
     def scout(self) -> None:
-        """Let each chain climb from a random model. Those are of all sizes, to find other peaks."""
+        """Let each chain climb from a random model, and add its heaviest draw to the leaders.
+
+        The starts are spread over the sizes, so that different chains may find different peaks.
+        """
         plan = self.plan
         largest = min(plan.max_size, _LARGEST_START, plan.problem.scale.n // 2)
         sizes = np.linspace(plan.min_size, max(largest, plan.min_size), CHAINS).round().tolist()
@@ -80,7 +84,10 @@ class Runner:
         self.target.rates[:] = (4 * inclusion * (1 - inclusion)).clip(_LEAST_RATE)
 
     def boost(self, boosts: np.ndarray) -> None:
-        """From now on, add these to the terms' log prior odds."""
+        """From now on, add these `boosts` to the terms' log prior odds.
+
+        A boosted term is also visited in every sweep, since it is now meant to move often.
+        """
         self.boosts = boosts
         self.target = self.target._replace(by_term=self.prior_odds + boosts)
         self.catalogue = self.leaders.catalogue(boosts)
@@ -104,7 +111,11 @@ class Runner:
         return draws.take([self.leaders.log_weights(draws).argmax()])
 
     def _run(self, chain: int, grow: int, sweeps: int, draws: int) -> Record:
-        """Call the kernel for one chain, which may first `grow` by random terms up to that size."""
+        """Run one chain for so many sweeps, in which it draws so many models, and keep its state.
+
+        `chain` is its number. If `grow` is not 0, the chain first takes in random terms up to that
+        size. The kernel's work arrays are made anew, as `kernels.sampler.Chain` describes them.
+        """
         rows, width = self.target.matrix.shape
         terms = self.held.shape[1]
         state = Chain(
@@ -146,12 +157,14 @@ def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
     terms = len(plan.problem.terms)
     child, ancestor = problem.lineage.T
     constant = problem.terms.constant
+    # A forced constant never moves, so the kernel is told that there is none.
     constant = -1 if constant is None or problem.forced[constant] else constant
     optional = ~problem.forced & (np.arange(terms) != constant)
     single = optional & (problem.widths == 1)  # the terms whose flip moves just one column
     single[child[ancestor == constant]] = False
     by_size = np.full(len(problem.matrix) + 1, -np.inf)
     by_count = np.zeros(terms + 2)
+    # The part of a model's log weight that depends on its size; -inf for a size left out.
     with np.errstate(divide="ignore"):
         by_size[: plan.max_size + 1] = np.log(weighting.par[: plan.max_size + 1]) * weighting.n / 2
     if weighting.by_count is not None:

@@ -66,7 +66,11 @@ class Seeker:
     def __init__(
         self, leaders: Leaders, sizes: Goal, criterion: Criterion, pool: Pool, time_limit: float
     ) -> None:
-        """`criterion` orders the models much as their weights do."""
+        """Set the budget of the searches, by the problem's size and the `time_limit` in seconds.
+
+        Of the goal `sizes`, only the least and the largest size are used. `criterion` is what the
+        searches minimise, and must order the models much as their weights do.
+        """
         problem = leaders.problem
         sizes = reachable(problem, sizes)
         self.problem = problem
@@ -96,9 +100,10 @@ class Seeker:
         self.halt[0] = True
 
     def seek_best(self) -> None:
-        """The best models overall. Where those cannot be proved, also the best of some sizes.
+        """Search for the best models overall and, failing a proof, for the best of some sizes.
 
         A search goes depth first, so one that is cut short may not have tried the small models.
+        This is repeated for as long as it finds a heavier model.
         """
         self.slices_left = self.budget
         record = None
@@ -113,7 +118,10 @@ class Seeker:
                 self._search(goal, _ONE_SIZE.share, self.states, self.leaders.models)
 
     def list_near(self) -> None:
-        """All models within ever larger distances of the best, while they are few enough."""
+        """Add to the leaders all models whose criterion is near the best one's.
+
+        The distance is widened step by step, until the models are too many or the budget is spent.
+        """
         self.slices_left = self.budget
         problem = self.problem
         goal = self._overall_goal(_ROOMY_NBEST)
@@ -133,17 +141,20 @@ class Seeker:
                 return
 
     def seek_rivals(self, terms: np.ndarray) -> None:
-        """For each of these terms, the best models that differ from the heaviest in that term."""
+        """For each of these terms, search for the best models that differ from the heaviest in it.
+
+        They lack the term if the heaviest model holds it, and otherwise they hold it.
+        """
         self.slices_left = self.budget / 2
         heaviest = self.leaders.heaviest.members[0]
         for term in terms.tolist():
-            self._search_part([term], not heaviest[term], _RIVALS)
+            self._search_part([term], held=not heaviest[term], allowance=_RIVALS)
 
     def seek_holders(self, sets: np.ndarray) -> None:
         """For each row of a boolean (sets, terms) array, the best models with all its terms."""
         self.slices_left = self.budget
         for terms in sets:
-            self._search_part(np.flatnonzero(terms).tolist(), True, _HOLDERS)
+            self._search_part(np.flatnonzero(terms).tolist(), held=True, allowance=_HOLDERS)
 
     def _known_size(self) -> int:
         """The size of the heaviest model so far, or the least allowed size if there is none."""
@@ -167,7 +178,10 @@ class Seeker:
         return sorted(size for size in sizes if self.min_size <= size <= self.max_size)
 
     def _search_part(self, terms: list[int], held: bool, allowance: _Allowance) -> None:
-        """Search the models that hold all these terms, or else those that hold none of them."""
+        """Search the models that hold all these terms or, if not `held`, those that hold none.
+
+        `allowance` says how much of the budget the search gets, and how many models it keeps.
+        """
         if self.slices_left <= 0:
             return
         wanted, unwanted = (IN, OUT) if held else (OUT, IN)
@@ -178,9 +192,10 @@ class Seeker:
         self._search(self._overall_goal(allowance.nbest), allowance.share, states, known)
 
     def _search(self, goal: Goal, share: float, states: np.ndarray, known: Models) -> bool:
-        """Seek a goal's winners in some subproblems, in which the `known` models lie.
+        """Search the subproblems `states` for a goal's winners, and add those to the leaders.
 
-        Returns whether this share of the budget proved them.
+        The `known` models lie in those subproblems, and give the first cutoffs. Returns whether the
+        winners were proved within this `share` of the budget.
         """
         if self.slices_left <= 0:
             return False
@@ -193,14 +208,20 @@ class Seeker:
         return proved
 
     def _run(self, incumbents: IncumbentPool, states: np.ndarray, slices: float) -> bool:
-        """Search these subproblems for so many slices. Returns whether that was enough."""
+        """Search the subproblems `states` for about so many slices, and fill the `incumbents`.
+
+        Returns whether the search came to its end.
+        """
         incumbents.cutoffs = incumbents.open_cutoffs = incumbents.cutoffs._replace(halt=self.halt)
         sizes = len(incumbents.floors)
         root = Subproblems(states, np.zeros((len(states), sizes)))
         executor = HostExecutor(self.columns, sizes, incumbents.goal)
+        # A pass without a ceiling is a whole search on one executor, which can be run slice by
+        # slice.
         search = Pass(Scheduler(incumbents, root, Effort()), executor, root, np.full(sizes, np.inf))
 
         def run() -> bool:
+            """Run the slices, each at the budget's cost. Returns whether the search has ended."""
             for _ in range(max(round(slices), _FEWEST_SLICES)):
                 self.slices_left -= 1
                 if search.step(self.slice):

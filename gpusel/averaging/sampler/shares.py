@@ -21,6 +21,8 @@ def weigh_draws(
     The leaders and the models that are often drawn divide their part by their exact weights, so
     the luck of the draws plays no part among them. Each other draw stands for the many models like
     it that were not drawn.
+
+    `draws` are those of the run without boosts, and `boosted` has the further runs.
     """
     # To count a model as known because it was drawn would inflate the known models' part.
     known = leaders.models.take(~leaders.were_drawn)
@@ -40,6 +42,7 @@ def weigh_draws(
     expected = np.exp(logs - logs.max()) * exposure  # up to a factor
 
     exact = is_known | _often_drawn(expected, counts)
+    # The exact models share out their own total count by their weights. Any other count is capped.
     if expected[exact].any():
         expected *= counts[exact].sum() / expected[exact].sum()
         counts[exact] = expected[exact]
@@ -49,10 +52,11 @@ def weigh_draws(
 
 
 def _most_weight(held: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """How much each model may stand for, given which boosted terms it holds: (models, terms).
+    """The greatest weight that each model may be given, which is a small share of its terms'.
 
-    Those terms are in thousands of draws. So one draw that would decide a term's coefficient is a
-    fluke, of a model far lighter than its count says. This is truncated importance sampling.
+    `held` is (models, boosted terms), and `weights` are the models' estimated weights. Those terms
+    are in thousands of draws. So one draw that would decide a term's coefficient is a fluke, of a
+    model far lighter than its count says. This is truncated importance sampling.
     """
     most = np.full(len(weights), np.inf)
     for holders in held.T:
@@ -67,9 +71,11 @@ def without_negligible(models: Models, weights: np.ndarray) -> tuple[Models, np.
 
 
 def _often_drawn(expected: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Which models are sure to be drawn, by their weights. To go by their counts would be biased.
+    """A mask of the models that are so heavy that they were nearly sure to be drawn.
 
-    `expected` is in proportion to the expected counts. The heavier models' counts give its scale.
+    That is judged by their weights, since going by their own `counts` of draws would be biased.
+    `expected` is in proportion to the expected counts, and the heavier models' counts give its
+    scale.
     """
     order = np.argsort(-expected, kind="stable")
     scale = counts[order].cumsum() / expected[order].cumsum()

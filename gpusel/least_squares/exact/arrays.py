@@ -32,11 +32,16 @@ _LAZY_LEVEL_BYTES = 1 << 20
 
 
 def columns_of(problem: LinearProblem, dependent: bool) -> Columns:
-    """A problem as the kernel reads it. `dependent` says whether its columns may be."""
+    """A problem's columns, rules and vetoes, as the arrays that the search's kernel reads.
+
+    `dependent` says whether some of the columns may be linearly dependent. For a stack, that must
+    cover every problem that will be written into these arrays.
+    """
     count = len(problem.terms)
     has_rules = bool((problem.widths > 1).any()) or len(problem.lineage) > 0
     if has_rules:
         check_memory(count * count, f"A search of {count:,} terms", "Offer fewer candidates.")
+    # needs[t, u] is 1 if the term t cannot be in a model without u: itself, or an ancestor.
     needs = np.zeros((count, count) if has_rules else (1, 1), dtype=np.uint8)
     child, ancestor = problem.lineage.T
     needs[child, ancestor] = 1
@@ -81,9 +86,11 @@ def _padded(count: int) -> int:
 
 
 def _levels(*shape: int) -> np.ndarray:
-    """Zeros, of which a search may touch only the first few matrices.
+    """An array of zeros with one matrix for each level of a descent.
 
-    NumPy would clear them all or ask for huge pages, and either can take longer than the search.
+    A search may touch only the first few of them. NumPy would clear them all or ask for huge pages,
+    and either can take longer than the search. So a large array of small matrices is mapped, and
+    gets its memory only as it is used.
     """
     size = 8 * math.prod(shape)
     if not _LAZY_BYTES < size < _LAZY_LEVEL_BYTES * shape[0]:
@@ -92,7 +99,10 @@ def _levels(*shape: int) -> np.ndarray:
 
 
 def _level_count(free: int, sizes: int, goal: Goal) -> int:
-    """How deep a descent over so many free columns may go, within its memory."""
+    """How many levels a descent gets room for, given its `free` columns and its `sizes`.
+
+    Each level holds a Gram matrix of the free columns, so the memory limits their number.
+    """
     level_bytes = 8 * free * _padded(free)
     levels = max(2, min(sizes - 2, LEVELS_BYTES // level_bytes))
     if goal.criterion is None and sizes > _MANY_SIZES:
@@ -143,7 +153,10 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbe
 
 
 def make_leaves(descent: Descent, most: int) -> Leaves:
-    """Room for up to `most` leaves that wait for a GPU, shaped like this descent's first level."""
+    """Allocate room on the host for up to `most` leaves that wait for a GPU.
+
+    Each gets arrays shaped like the first level of this descent. Large leaves get fewer places.
+    """
     matrix = descent.inverse[0]
     count = min(most, max(_LEAVES_BYTES // (2 * matrix.nbytes), 1))
     parts = (matrix, matrix, descent.nodes[:2], descent.frames[1], descent.leaf, descent.control)

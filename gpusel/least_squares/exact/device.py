@@ -38,12 +38,20 @@ class DeviceExecutor:
         return self.splitter.busy or (self.warps is not None and len(self.warps.busy) > 0)
 
     def capacity(self) -> int:
-        """A subproblem for each idle warp, as far as the splitter has room, once that is idle."""
+        """How many subproblems it would take now: one for each idle warp.
+
+        They must fit on half of the splitter's agenda, and it takes none while the splitter is
+        busy.
+        """
         wanted = OPEN // 2 if self.warps is None else len(self.warps.idle)
         return 0 if self.splitter.busy else min(wanted, OPEN // 2)
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
-        """One slice: the host prepares leaves for the idle warps, and then all warps descend."""
+        """One slice: the host prepares leaves for the idle warps, and then all warps descend.
+
+        The models that the warps propose are scored on the host. If `share` is "all", the warps'
+        open nodes are also moved to the host, and given back.
+        """
         with self.device:
             if self.warps is None:
                 self.warps = Warps(self.splitter, packed_limits(cutoffs.limits)[None], self.backend)

@@ -66,7 +66,11 @@ class HostExecutor:
         return 0 if self.busy else 1
 
     def run(self, work: Subproblems, cutoffs: Cutoffs, seconds: float, share: Share) -> SliceResult:
-        """One slice: put the work on the kernel's agenda, call it, and collect what it did."""
+        """Run one slice: put the work on the kernel's agenda, call it, and collect what it did.
+
+        To give back a `share` of its work, the kernel first releases branches of its descent to the
+        agenda, from where they are taken.
+        """
         self._push(work)
         self._adopt(cutoffs)
         release = 0
@@ -91,7 +95,10 @@ class HostExecutor:
             self.control[layout.OPEN] += count
 
     def _count_to_return(self, share: Share) -> int:
-        """How many of the agenda's subproblems go back: the share asked for, or an overflow."""
+        """How many of the agenda's subproblems go back to the scheduler after a slice.
+
+        That is as many as `share` asks for. A full agenda is cut to half in any case.
+        """
         held = int(self.control[layout.OPEN])
         if share == "all":
             return held
@@ -160,13 +167,20 @@ class HostExecutor:
 
 
 def models_of(found: np.ndarray, members: np.ndarray) -> Models:
-    """The kernel's records, (models, RECORD), and their members, copied into Models."""
+    """Copy what the kernel has recorded into Models, since it will reuse its arrays.
+
+    `found` is (models, RECORD) with each model's size and RSS, and `members` is (models, terms).
+    """
     size = found[:, layout.SIZE].astype(np.int64)
     return Models(members.astype(bool), size, found[:, layout.RSS].copy())
 
 
 def live_bounds(xp: ModuleType, nodes: Array, frames: Array, sizes: int) -> Array:
-    """(..., sizes): each of the kernel's nodes' bounds; infinite for a size that it has settled."""
+    """(..., sizes): the lower bound on the RSS at each size, in each of the kernel's nodes.
+
+    `nodes` and `frames` are those of some levels of a descent. A size outside a node's range of
+    live sizes is settled there, and gets an infinite bound.
+    """
     size = xp.arange(sizes)
     live = (frames[..., layout.LOW, None] <= size) & (size <= frames[..., layout.HIGH, None])
     return xp.where(live, nodes[..., layout.BOUND, :sizes], np.inf)

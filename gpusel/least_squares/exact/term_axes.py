@@ -20,13 +20,20 @@ _SHORTEST = 0.01
 
 
 def is_worth_turning(shape: tuple[int, ...], starts: np.ndarray) -> bool:
-    """Whether columns of this (rows, count) shape repay an SVD: some term must have several."""
+    """Whether rotating the terms' columns would repay its SVD, for this (rows, count) shape.
+
+    `starts` has each term's first column. Only a term of several columns can be rotated.
+    """
     rows, count = shape
     return FEWEST_COLUMNS <= count <= min(rows, MOST_COLUMNS) and np.diff(starts).max() > 1
 
 
 def along_axes(columns: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """`Problem.matrix`'s columns, turned term by term where that is worth it."""
+    """A problem's columns, with those of each wide term rotated onto that term's axes.
+
+    `columns` is (rows, count), without the response, and `starts` has each term's first column.
+    They come back unchanged if the rotation is not worth its cost.
+    """
     if not is_worth_turning(columns.shape, starts):
         return columns
     lengths = np.linalg.norm(columns, axis=0)

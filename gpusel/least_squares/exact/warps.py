@@ -29,21 +29,28 @@ _SHORTEST_ROW = 128
 
 @cache
 def device_kernel(function: Callable[..., None], row: int) -> "cuda.Kernel":
-    """An entry point as a CUDA kernel, for matrices with rows of this length."""
+    """The CUDA kernel of an entry point, for matrices whose rows have the length `row`."""
     from gpusel.kernels.cuda import Kernel, Unrolled
 
+    # A multiprocessor has 2^16 registers, which all the lanes of its warps share.
     registers = (1 << 16) // (_WARP * _WARPS_PER_MULTIPROCESSOR)
     return Kernel(function, registers, row, range=Unrolled(1), rows=Unrolled(8))
 
 
 @singledispatch
 def launch(backend: Backend, function: Callable[..., None], warps: int, *arguments: Any) -> None:
-    """Run one of the entry points in `kernels.search.warp` on this many warps."""
+    """Run one of the entry points in `kernels.search.warp` on this many warps.
+
+    The first of the `arguments` is a stack of matrices, whose row length picks the compiled kernel.
+    """
     device_kernel(function, arguments[0].shape[-1]).launch(warps, _WARP, *arguments)
 
 
 def _warp_count(backend: Backend, cells: int) -> int:
-    """Enough warps to fill the GPU, if at `cells` numbers each they fit in half its free memory."""
+    """How many warps to run, if each needs `cells` numbers of memory.
+
+    That is enough to fill the GPU, or as many as fit in half of its free memory, and at least one.
+    """
     wanted = min(backend.multiprocessors() * _WARPS_PER_MULTIPROCESSOR, MOST_WARPS)
     return int(np.clip(8 * backend.block_cells() // cells, 1, wanted))
 
@@ -160,7 +167,11 @@ class Warps:
         control[thieves, CURSOR] = 0
 
     def run(self, seconds: float) -> tuple[np.ndarray, np.ndarray, int]:
-        """One launch. Returns the problem and members of each model that may win, and the nodes."""
+        """Let the warps share out their work, and then descend for about this long.
+
+        Returns the problem of each proposed model, the (models, terms) array of their members, and
+        the number of nodes visited. The models have yet to be scored by QR.
+        """
         from gpusel.kernels.search.warp import descend_each
 
         self.balance()
@@ -177,7 +188,11 @@ class Warps:
     def launch(
         self, kernel: Callable[..., None], limits: Array, seconds: float, *more: Any
     ) -> None:
-        """Run a kernel whose arguments begin as those of `descend_each`, and wait for it."""
+        """Run a kernel on all warps for about this long, and fetch their new `control`.
+
+        Its arguments begin as those of `descend_each`, and end with `more`. `limits` has each
+        warp's own copy of its problem's packed limits.
+        """
         control = self.control
         descent = self.descent._replace(control=self.xp.asarray(control))
         # While most warps are idle, launches are short, so that work spreads quickly.
@@ -197,7 +212,10 @@ class Warps:
         self.lower(xp.asarray(self.owners[finders]), limits[:, KEEP][xp.asarray(finders)])
 
     def _collect(self, limits: Array) -> tuple[np.ndarray, np.ndarray]:
-        """Fetch the problem and the members of each recorded model that can still win."""
+        """Fetch the problem and the members of each recorded model that can still win.
+
+        `limits` has each warp's own copy. Those are merged first, so that fewer models pass.
+        """
         xp = self.xp
         to_host = self.backend.to_host
         self.merge(limits)
@@ -241,7 +259,10 @@ class Warps:
         return self.backend.to_host(bounds[held].min(axis=0))
 
     def evict(self, warp: int) -> None:
-        """Move a warp's nodes, though not its matrices, to the host, which can give them back."""
+        """Move one warp's open nodes to the host's descent, and leave the warp idle.
+
+        The matrices stay behind, since the host only turns the nodes into subproblems to give back.
+        """
         descent = self.host.descent
         levels = slice(self.control[warp, DEPTH] + 1)
         nodes = self.descent.nodes[warp, levels, :, : self.along]

@@ -20,7 +20,10 @@ def columns_in(problem: Problem, members: np.ndarray) -> np.ndarray:
 
 
 def _orthonormal(columns: np.ndarray) -> tuple[np.ndarray, float]:
-    """Q of a QR, and the least length on R's diagonal."""
+    """The Q of a QR of (rows, count) columns, and the least length on R's diagonal.
+
+    If that length is near 0, the columns are dependent and Q is not to be trusted.
+    """
     if columns.shape[1] == 1:  # the usual case, for which LAPACK's call costs more than its work
         length = float(columns[:, 0] @ columns[:, 0]) ** 0.5
         return columns / (length or 1.0), length
@@ -32,6 +35,7 @@ class OrthonormalBasis:
     """An orthonormal basis that grows, by block Gram-Schmidt."""
 
     def __init__(self, rows: int, most: int, watch: Watch) -> None:
+        """Start an empty basis, with room for `most` vectors of this many `rows`."""
         self._room = np.empty((min(most, rows), rows))
         self.watch = watch
         self.basis = self._room[:0]
@@ -44,7 +48,10 @@ class OrthonormalBasis:
         return columns
 
     def add(self, matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Take in these columns of a matrix. Returns which of them add to the rank."""
+        """Extend the basis to span the matrix's columns at the places `columns`.
+
+        Returns a mask of those of them that added to the rank.
+        """
         adds = np.ones(len(columns), dtype=bool)
         for start in range(0, len(columns), BLOCK):
             self.watch()
@@ -78,10 +85,12 @@ class GrowingSpan:
 
     @property
     def size(self) -> int:
+        """The rank of the current model."""
         return len(self.span.basis)
 
     @property
     def loss(self) -> float:
+        """The current model's RSS, as a share of the total sum of squares."""
         return float(self.residual @ self.residual)
 
     def add(self, terms: np.ndarray) -> bool:
@@ -113,7 +122,7 @@ class GrowingSpan:
         return count_before[1:] == count_before[:-1]
 
     def gains(self, terms: np.ndarray) -> np.ndarray:
-        """By how much each of these terms would lower the RSS, over the rank that it adds."""
+        """For each of these terms, the fall in the RSS if it entered, per unit of rank added."""
         matrix = self.problem.matrix
         starts = self.problem.starts
         first = starts[terms]
@@ -144,13 +153,15 @@ class ShrinkingSpan:
 
     @property
     def size(self) -> int:
+        """The rank of the current model."""
         return self.vectors.shape[1]
 
     def model(self) -> Models:
+        """The current model as a list of one, with an RSS of 0 if it fits exactly."""
         return Models.one(self.members, self.size, self.rss if self.rss > EXACT_RSS else 0.0)
 
     def costs(self, terms: np.ndarray) -> np.ndarray:
-        """By how much the RSS rises without each of these terms, over the rank that is lost."""
+        """For each of these terms, the rise in the RSS if it left, per unit of rank lost."""
         response = self.vectors[-1]
         costs = np.empty(len(terms))
         # A lone column costs the response's squared length along its own direction.
@@ -172,7 +183,7 @@ class ShrinkingSpan:
         self._drop_redundant()
 
     def _fit(self, members: np.ndarray) -> None:
-        """Fit the model of these terms from nothing."""
+        """Fit the model of the terms in this mask afresh, and rebuild `vectors` from its QR."""
         matrix = self.problem.matrix
         columns = columns_in(self.problem, members)
         span = OrthonormalBasis(len(matrix), min(len(columns), self.problem.full_size), self.watch)
@@ -247,7 +258,11 @@ class ShrinkingSpan:
         return entangled
 
     def _freed(self, members: np.ndarray) -> np.ndarray:
-        """Orthonormal columns for what the model spans, and its terms `members` alone do not."""
+        """An orthonormal basis of the directions that are lost if only the terms `members` stay.
+
+        It has a column for each direction, in the coordinates of the model's span. Their number is
+        the rank that is lost, and the response's squared length along them is the rise in the RSS.
+        """
         self.watch()
         vectors = self.vectors[:-1]
         stays = members[self.owner]

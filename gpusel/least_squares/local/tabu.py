@@ -51,7 +51,10 @@ class TabuSearch:
         """The size that the current walk aims at, if it is a long one."""
 
     def step(self, standing: Standing) -> Iterator[Models]:
-        """Walk for some milliseconds, and give the models that may win."""
+        """Walk for some milliseconds, and yield the models that may win.
+
+        A walk only estimates its RSS, so each model is checked against the vetoes and fitted by QR.
+        """
         if not self.walking:
             self._start(standing)
         self.walking = self.walker.advance(_SLICE)
@@ -85,13 +88,18 @@ class TabuSearch:
             patience = _LONG
             self.aim = aim
             self.long_walks += 1
+            # Start from the best model of the aimed size or, at random, of one beside it.
             distance = np.abs(best.size - aim - self.random.integers(-1, 2))
             nearest = best.members[distance.argmin()] if len(distance) else self.problem.forced
             members = self._shaken(nearest)
         self.walker.start(members, self._objective(standing, best, aim), winners.loss, patience)
 
     def _follow_up(self, best: Models, open_sizes: np.ndarray) -> None:
-        """Queue short walks from each size's best model, if that is new."""
+        """Queue short walks from each model in `best` that has not been followed up yet.
+
+        `best` has the best model of each size. The walks aim at its own size and, without a
+        criterion, at the two beside it, as far as those are among the `open_sizes`.
+        """
         new = best.take(best.loss < self.followed[best.size])
         self.followed[new.size] = new.loss
         self.tried[new.size] = 0
@@ -100,7 +108,11 @@ class TabuSearch:
             self.waiting += [(members, size + by) for by in shifts if size + by in open_sizes]
 
     def _shaken(self, members: np.ndarray) -> np.ndarray:
-        """A model in which random terms have taken the place of some of these."""
+        """A start for a long walk: the model `members`, with a random part of it replaced.
+
+        About as many columns enter as leave. If their ancestors would make the model too large, the
+        terms leave and none enters.
+        """
         problem = self.problem
         random = self.random
         leaving = members & (random.random(len(members)) < random.uniform(0.1, 1.0))

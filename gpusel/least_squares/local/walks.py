@@ -72,9 +72,10 @@ class Walker:
     def start(
         self, members: np.ndarray, by_size: np.ndarray, known: np.ndarray, patience: int
     ) -> None:
-        """Begin a walk at this model, to end after `patience` steps without a gain.
+        """Begin a walk at the model `members`, to end after `patience` steps without a gain.
 
-        `by_size` and `known` are those of `layout.TabuWalk`.
+        `by_size` has the slope and shift of what the walk minimises, and the RSS that a model must
+        beat to be recorded. `known` has the RSS of the search's winners. See `layout.TabuWalk`.
         """
         self.walk = self.walk._replace(known=known)
         walk = self.walk
@@ -102,7 +103,10 @@ class Walker:
         return ADVANCE(self.regressors, self.tableau, self.walk, seconds * WORK_PER_SECOND)
 
     def take_found(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The members, size and estimated RSS of the models that have set a record."""
+        """The members, size and estimated RSS of each size's best model since the last call.
+
+        A size is left out unless the walk has beaten its record in that time.
+        """
         rss = self.walk.by_size[RECORD]
         sizes = np.flatnonzero(rss < self.records)
         self.records = rss.copy()

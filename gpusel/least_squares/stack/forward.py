@@ -18,7 +18,10 @@ _SPARE_STEPS = 16
 def forward_paths(
     stack: ProblemStack, problems: np.ndarray, goal: Goal, effort: Effort
 ) -> tuple[np.ndarray, Models]:
-    """The valid models on these problems' forward paths, and the problem of each."""
+    """Run forward selection on the stack's problems that have the numbers `problems`.
+
+    Returns the problem of each valid model of a wanted size on their paths, and those models.
+    """
     owners = [problems[:0]]
     parts = [Models.none(len(stack.layout.terms))]
     for piece in cut(len(problems), stack.layout.matrix.size):
@@ -58,7 +61,10 @@ class _GramSchmidt:
         """Of what is left of each column. They are downdated, so they only guide the choice."""
 
     def gains(self) -> np.ndarray:
-        """By how much each column alone would lower the RSS: (x'r)^2 / x'x."""
+        """(problems, columns): by how much each column alone would lower the RSS.
+
+        That is (x'r)² / x'x, where r is the residual and x is what is left of the column.
+        """
         return (self.residual @ self.x)[:, 0] ** 2 / np.maximum(self.squares, RANK_TOLERANCE)
 
     def add(self, wanted: np.ndarray) -> None:
@@ -92,10 +98,11 @@ class _GramSchmidt:
 def _paths(
     stack: ProblemStack, largest: np.ndarray, steps_when_late: float, effort: Effort
 ) -> tuple[np.ndarray, Models, np.ndarray]:
-    """The problem of each model on the paths, those models, and which of them are valid.
+    """Run forward selection on all the problems of a stack together.
 
-    Each step adds the term whose columns gain most on average, of those that may enter. A
-    problem's path ends at its size in `largest`.
+    Returns the problem of each model on the paths, those models, and which of them are valid. Each
+    step adds the term whose columns gain most on average, of those that may enter. A problem's path
+    ends at its size in `largest`. Once the time is up, all end after `steps_when_late` steps.
     """
     layout = stack.layout
     fit = _GramSchmidt(stack.matrices(), int(largest.max()))
@@ -129,6 +136,7 @@ def _paths(
 
     owner = np.concatenate(owners)
     models = Models.join(parts)
+    # A model is surely free of redundant terms if each of its columns has added to the rank.
     valid = (models.members * np.maximum(widths, 1)[owner]).sum(axis=1) == models.size
     valid[: len(stack)] &= layout.passes(models.members[: len(stack)], stack.design)
     # Where terms overlap, one may have become redundant. Those models are checked one by one.

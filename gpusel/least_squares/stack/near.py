@@ -15,6 +15,8 @@ def widen_stack(
     """For a goal with `within`: add the models near each winner, one problem after another.
 
     A stop leaves the other problems with their winners alone, and gives them its status.
+
+    `found` has the winners, from the search of the stack.
     """
     if goal.within is None:
         return found

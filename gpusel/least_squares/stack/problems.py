@@ -61,7 +61,10 @@ class ProblemStack:
         return self.backend.asarray(np.array(turned))
 
     def to_host(self, wanted: np.ndarray) -> "ProblemStack":
-        """This stack on the host. Only the wanted problems move: the others may hold zeros."""
+        """This stack with its arrays on the host, for the problems with the numbers `wanted`.
+
+        Only those are copied from a GPU. The others keep their places, but may hold zeros.
+        """
         if self.backend == NUMPY:
             return self
         designs = np.zeros(self.designs.shape)
@@ -103,7 +106,11 @@ class ProblemStack:
 def make_stack(
     factor: Factor, terms: Terms, *, k: float = 0.0, sigma2: float | None = None
 ) -> ProblemStack:
-    """A problem for each response of each Factor in a stack."""
+    """The ProblemStack with one problem for each response of each Factor in a stack.
+
+    `k` is the ridge penalty. `sigma2` is the error variance for Cp, which by default is estimated
+    for each problem from its model of all terms.
+    """
     form = standard_form(factor, terms, k, sigma2)
     backend = factor.backend
     xp = backend.xp
@@ -136,7 +143,10 @@ def make_stack(
 
 
 def map_scale(function: Callable[..., np.ndarray], *scales: ScaleT) -> ScaleT:
-    """Apply a function to each of the arrays of one or more Scales of a kind."""
+    """A Scale whose per-problem arrays are `function` of those of the given Scales.
+
+    The function gets one array from each Scale. Callers index, reshape or join Scales in this way.
+    """
     names = scales[0].per_problem
     arrays: dict[str, Any] = {
         name: function(*(getattr(scale, name) for scale in scales)) for name in names

@@ -50,9 +50,11 @@ class QueueRunner:
     def search(
         self, problems: np.ndarray, backend: Backend = NUMPY, patience: float = np.inf
     ) -> Finalists:
-        """Search these problems, and give up any whose ties fill the kernel's arrays.
+        """Search the problems with these numbers, and give their finalists and which were solved.
 
-        On the host, a problem is given up once it has taken `patience` seconds.
+        A problem is given up if its ties fill the kernel's arrays or, on the host, once it has
+        taken `patience` seconds. It keeps the models found so far, and is left to a more patient
+        try.
         """
         owners = np.repeat(problems, len(self.states))
         queue = self._new_queue(self.host, owners, np.tile(self.states, (len(problems), 1)))
@@ -98,7 +100,10 @@ class QueueRunner:
             self.host.control[[DEPTH, OPEN, CURSOR]] = 0
 
     def _new_queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
-        """A queue of these states, each of a problem in `owners`. `host` is set to its start."""
+        """A queue of the subproblems `states`, each of which belongs to a problem in `owners`.
+
+        The executor `host` is reset, so that it starts at the queue's first entry.
+        """
         host.control[ENTRY] = 0
         stack = self.stack
         problems = (stack.kernel_designs, stack.design, stack.responses, self.limits)
@@ -114,7 +119,11 @@ class QueueRunner:
         return bool(host.busy or host.control[FOUND] or host.control[ENTRY] < len(queue.owners))
 
     def _on_device(self, queue: Queue, warps: Warps) -> np.ndarray:
-        """The host splits and scores, and the warps descend. Returns the problems given up."""
+        """Work through a queue with a GPU: the host splits and scores, and the warps descend.
+
+        Returns the problems that were given up, because they proposed too many tied models or were
+        still being searched at a stop.
+        """
         scorer = self._new_executor()
         proposed = np.zeros(len(self.stack), dtype=np.int64)  # how many models, by problem
         most = MOST_PROPOSED * len(self.host.best.found)

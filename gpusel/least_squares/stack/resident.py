@@ -69,6 +69,9 @@ class ResidentSearch:
         """Score the finalists, and fetch the winners and what ties with them, in order.
 
         `owner`, `size` and `members` have an entry for each finalist, and are on the device.
+
+        `limits` are the problems' packed limits, whose slopes and shifts turn an RSS into a key.
+        Returns the problem of each model that is kept, and the models.
         """
         backend = self.backend
         xp = self.backend.xp
@@ -97,7 +100,11 @@ class ResidentSearch:
 
 
 def _contenders(xp: ModuleType, value: Array, width: Array, contest: Array, nbest: int) -> Array:
-    """The indices of each contest's `nbest` least values, and of all that may tie with them."""
+    """The indices of each contest's `nbest` least values, and of all that may tie with them.
+
+    Each array has an entry for each model: its key, the width of a tie there, and its contest. This
+    runs on the GPU, so that only few models need to be fetched and ranked.
+    """
     order = xp.lexsort(xp.stack([value, contest.astype(np.float64)]))
     value = value[order]
     width = width[order]
@@ -139,7 +146,10 @@ class _RootWarps(warps.Warps):
         return np.flatnonzero((self.control[:, DEPTH] == 0) & (self.turns >= len(self.problems)))
 
     def advance(self) -> None:
-        """One launch. `solved` changes last, so that it stays true if Ctrl-C cuts this short."""
+        """Run one launch, and then update `solved`: the problems that were started and have ended.
+
+        `solved` changes last, so that it stays true if Ctrl-C cuts this short.
+        """
         self._launch_and_file()
         place = np.arange(len(self.problems))
         warp = place % len(self.control)  # the problems are dealt out to the warps in turn

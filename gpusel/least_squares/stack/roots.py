@@ -20,7 +20,11 @@ _MOST_MARGIN = 1e-5  # as a share of the least RSS
 
 
 def can_have_roots(stack: ProblemStack, sizes: int) -> bool:
-    """Whether a search of this many sizes is one subproblem, which a descent could take whole."""
+    """Whether each problem's search is one subproblem, which a descent could take whole.
+
+    Then it can start from `make_roots`, without the splitter. That needs no veto, hidden constant
+    or empty term, few enough columns, and among the `sizes` one beyond the forced terms'.
+    """
     problem = stack.layout
     _, rows, columns = stack.designs.shape
     whole = problem.terms.constant is None and bool(problem.widths.all())
@@ -62,6 +66,9 @@ def _factor(backend: Backend, designs: Array, fixed: int) -> tuple[Array, Array]
     """`Roots.matrices`, and the trace of each design's inverse Gram matrix.
 
     `designs` is (designs, rows, p), and its first `fixed` columns are in every model.
+
+    Those matrices hold G and H of the free columns, and the maps from a response to its c and β.
+    The trace says how ill-conditioned a design is, and is infinite for a singular one.
     """
     xp = backend.xp
     count, rows, p = designs.shape

@@ -49,7 +49,11 @@ FEWEST_SHARING = 32
 def solve_stack(
     stack: ProblemStack, goal: Goal, effort: Effort, backend: Backend = NUMPY
 ) -> StackOutcome:
-    """The winners of every problem. Only Ctrl-C can leave one without any model found."""
+    """Search for a goal's winners in every problem of a stack.
+
+    A small job is enumerated, and any other goes to a `StackSearch`. A time limit leaves some
+    problems unproved, but only Ctrl-C can leave one without any model found.
+    """
     goal = reachable(stack.layout, goal)
     count = work_of(stack.layout, goal) * len(stack)
     if effort.route == "enumeration" or (effort.route is None and count <= MOST_ENUMERATED):
@@ -58,7 +62,9 @@ def solve_stack(
         owner, models = enumerate_stack(
             stack.layout, matrices, goal, where, stack.full_size, stack.design
         )
-        return _ranked(stack, goal, Finalists(owner, models), np.ones(len(stack)), "optimal")
+        return _ranked(
+            stack, goal, Finalists(owner, models), proved=np.ones(len(stack)), stop="optimal"
+        )
 
     WORK.load()
     search = StackSearch(stack, goal, effort, backend)
@@ -78,12 +84,19 @@ def worth_a_device(saving: float, models: float, problems: int) -> bool:
 
 
 def worth_staying(saving: float, threads: int, problems: int) -> bool:
-    """Whether problems gain from a GPU that keeps them from their roots to their winners."""
+    """Whether so many problems gain from a GPU that searches them from start to end.
+
+    `saving` is that of `saving_of`, for one problem. The host's own work on each problem is saved
+    too. Together they must exceed a part of the cost of starting the GPU.
+    """
     return problems * (saving + _HOST_NODES / threads) > DEVICE_START_NODES / 4
 
 
 def saving_of(nodes: float, threads: int, backend: Backend) -> float:
-    """How much sooner a GPU visits so many nodes than all threads do, in one thread's nodes."""
+    """The time that a GPU saves on this many nodes, against all the CPU's threads together.
+
+    It is counted in the nodes that one thread would search in that time, and may be negative.
+    """
     return nodes / threads - nodes * _MULTIPROCESSORS_PER_CORE / backend.multiprocessors()
 
 
@@ -145,9 +158,10 @@ class StackSearch:
         return self.goal.within is None and can_have_roots(self.stack, self.limits.shape[-1])
 
     def _trial(self) -> tuple[Backend, int]:
-        """Search for one slice, which ends a small job, and then all that can stay on a GPU.
+        """Search the first problems for one slice, to learn how hard they are.
 
-        Returns where the rest should run, and into how many pieces it should be cut.
+        That may end a small job. If a GPU pays, it then takes all the problems that can stay on it.
+        Returns the back end for the rest, and into how many pieces the rest should be cut.
         """
         threads = self.effort.threads
         tried = np.arange(min(len(self.stack), TRIAL_PROBLEMS))
@@ -185,6 +199,7 @@ class StackSearch:
         bar = ProgressBar(self.effort)
 
         def stopped(done: int) -> bool:
+            """Show that `done` problems are solved, and say whether this step's time is up."""
             if bar.is_due():
                 bar.show(f"{done:,} of {len(problems):,} problems", done / len(problems))
             return effort.is_late
@@ -196,9 +211,10 @@ class StackSearch:
             raise KeyboardInterrupt
 
     def _in_queues(self, backend: Backend, pieces: int, shares: float) -> None:
-        """Each thread takes whole problems, a piece of the stack at a time.
+        """Search the unproved problems, each wholly on one thread, or else on the GPU.
 
-        It gives a problem up after `shares` times its even share of the time that is left.
+        They are cut into `pieces`, which the threads take in turn. On the host, a problem is given
+        up after `shares` times its even share of the time that is left.
         """
         left = self.left
         effort = self.effort
@@ -212,9 +228,11 @@ class StackSearch:
         device = backend.device()
 
         def stopped() -> bool:
+            """Whether the threads should end, after Ctrl-C or at the time limit."""
             return pool.closed or effort.is_late
 
         def serve() -> None:
+            """One thread's work: take pieces from the shared iterator until none is left."""
             runner = QueueRunner(self.stack, self.limits, self.goal, stopped, self.roots)
             with device:
                 for problems in chunks:
@@ -222,6 +240,7 @@ class StackSearch:
                         self._add(runner.search(problems, backend, patience))
 
         def show_progress() -> None:
+            """Show how many problems are proved, if that is due."""
             if bar.is_due():
                 done = np.count_nonzero(self.proof >= 0)
                 count = len(self.stack)
@@ -257,7 +276,11 @@ class StackSearch:
             self.proof[finalists.solved] = len(self.tries) - 1
 
     def finalists(self) -> Finalists:
-        """The models of each problem's proof or, without one, those of all its tries, once."""
+        """The models from which each problem's winners are to be ranked.
+
+        A proved problem has those of the try that proved it. Any other has those of all its tries,
+        without repeats.
+        """
         every = Finalists.join(self.tries)
         which_try = np.repeat(range(len(self.tries)), [len(each.owner) for each in self.tries])
         proof = self.proof[every.owner]
@@ -270,7 +293,11 @@ class StackSearch:
 
 
 def _first_limits(stack: ProblemStack, goal: Goal) -> np.ndarray:
-    """(problems, rows, sizes): the packed limits at the start; only one if all are alike."""
+    """(problems, rows, sizes): each problem's packed limits, before any model is known.
+
+    If they are the same for all problems, the first axis has the length 1. Under Cp they never are,
+    since they depend on each problem's variance.
+    """
     shapes = (stack.full_size, stack.scale.n, stack.scale.p)
     are_alike = goal.criterion != "cp" and not any(np.ptp(values) for values in shapes)
     which = slice(1) if are_alike else slice(None)

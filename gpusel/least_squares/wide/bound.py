@@ -44,9 +44,10 @@ class Bounds(NamedTuple):
 
 
 def relax(gram: GramRows, fixed: np.ndarray, terms: np.ndarray, room: int, start: Point) -> Relaxed:
-    """Solve the relaxation for models of the `fixed` columns and `room` more.
+    """Solve the perspective relaxation for models of the `fixed` columns and `room` more.
 
-    Only the working set `terms` may supply those, so it takes no pass over the data.
+    Only the working set `terms` may supply those, so it takes no pass over the data. Coordinate
+    descent begins at the point `start`, which is usually the solution of the node's parent.
     """
     problem = gram.problem
     k = problem.scale.k
@@ -69,9 +70,11 @@ def relax(gram: GramRows, fixed: np.ndarray, terms: np.ndarray, room: int, start
 def bounds_at(
     gram: GramRows, fixed: np.ndarray, free: np.ndarray, room: int, point: Point
 ) -> Bounds:
-    """The bounds from a point's residual, for models of the `fixed` columns and `room` more.
+    """Lower bounds on the RSS of models of the `fixed` columns and `room` more.
 
-    Those come from the `free` terms, which together have more than `room` columns.
+    Those come from the `free` terms, which together have more than `room` columns. The bounds are
+    the module's formula at the residual of `point`, less a margin for rounding. Those with each
+    free term in or out let the caller screen the terms.
     """
     problem = gram.problem
     k = problem.scale.k
@@ -109,11 +112,14 @@ def _sums_by_term(values: np.ndarray, widths: np.ndarray) -> np.ndarray:
 def _carried_over(
     gram: GramRows, point: Point, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A point's coefficients and Gram matrix on another working set. New columns start at 0."""
+    """A point's coefficients and Gram matrix, carried over to the working set `columns`.
+
+    A column that is new starts with the coefficient 0, and only its products are computed.
+    """
     place_in_point = np.full(len(gram.cross), -1)
     place_in_point[point.columns] = np.arange(len(point.columns))
     places = place_in_point[columns]
-    beta = np.append(point.beta, 0.0)[places]
+    beta = np.append(point.beta, 0.0)[places]  # a new column's place, -1, picks the added 0
     new = np.flatnonzero(places < 0)
     if point.gram is None or len(new) == len(columns):
         x = gram.problem.columns(columns)
@@ -129,7 +135,11 @@ def _carried_over(
 def has_partner(
     gram: GramRows, fit: Projection, columns: np.ndarray, some: np.ndarray, limit: float
 ) -> np.ndarray:
-    """Whether each of columns[some], with any second of the columns, takes a fit to a limit."""
+    """For each of columns[some], whether it and a second column could bring the RSS to `limit`.
+
+    The two would be added to the model `fit`, and the second may be any of `columns`. A column
+    without such a partner can be left out of a node that has room for two.
+    """
     problem = gram.problem
     along = fit.along[:, columns]
     # Those rows of the Gram matrix, with the fit projected out.

@@ -32,7 +32,11 @@ _FORWARD_SECONDS = 0.1  # without incumbents, nothing can be screened
 def choose_engine(
     factor: Factor, terms: Terms, goal: Goal, k: float, sigma2: float | None
 ) -> "LinearEngine | WideEngine":
-    """The engine that suits a Factor with one response, by its shape and the goal."""
+    """Make the problem of a Factor with one response, and the engine that suits it.
+
+    The wide engine needs a ridge penalty `k`, and pays only with many more columns than rows, or
+    for one size under a strong penalty. `sigma2` is the error variance for Cp, if it is given.
+    """
     rows = len(factor.root)
     most_columns = max(rows, FEW_COLUMNS, min(COLUMNS_PER_ROW * rows, KERNEL_COLUMNS))
     if k >= _STRONG_PENALTY and goal.min_size == goal.max_size:
@@ -46,6 +50,7 @@ class WideEngine(Engine[WideProblem]):
     """The `Engine` that never forms a p × p matrix, unless a stepwise path is that long."""
 
     def score(self, members: np.ndarray) -> tuple[Models, np.ndarray]:
+        """Fit each row of a boolean (models, terms) array, and say which models are valid."""
         return self.problem.score(members)
 
     def executors(self, goal: Goal, sizes: int, backend: Backend) -> Executors:
@@ -68,6 +73,7 @@ class WideEngine(Engine[WideProblem]):
         return self._ordinary.growing(largest, watch)
 
     def shrinking(self, members: np.ndarray, watch: Watch) -> Shrinking:
+        """The start of backward elimination from these terms, which the ordinary engine runs."""
         return self._ordinary.shrinking(members, watch)
 
     def local_search(self, goal: Goal, largest: int, watch: Watch) -> LocalSearch:

@@ -38,7 +38,10 @@ _KERNEL_NODES = 200  # count as one of a Tree's, so that nodes measure work
 
 
 def wide_executors(problem: WideProblem, sizes: int, goal: Goal) -> Callable[[], Executor]:
-    """A maker of executors, which share their rows of the Gram matrix and their starts."""
+    """A function that makes one WideExecutor for each thread. It loads their kernels first.
+
+    The executors share one cache of the Gram matrix's rows, and one dictionary of `roots`.
+    """
     for kernel in (WORK, DESCEND, COUNT_PARTNERS):
         kernel.load()
     return partial(WideExecutor, GramRows(problem), {}, sizes, goal)
@@ -73,10 +76,15 @@ class WideExecutor:
 
     @property
     def busy(self) -> bool:
+        """Whether it holds nodes of the tree, or the kernel is still searching one."""
         return bool(self.nodes) or self.narrow is not None
 
     def capacity(self) -> int:
-        """One subproblem if it is idle; and now and then if not, so that waiting bounds rise."""
+        """It takes one subproblem if it is idle, and otherwise one every `_TAKES_EVERY` seconds.
+
+        A subproblem's bound cannot rise while it waits in the backlog, so even a busy one takes
+        some.
+        """
         return int(not self.busy or time.monotonic() > self.took + _TAKES_EVERY)
 
     def lowest(self) -> np.ndarray:
@@ -118,7 +126,11 @@ class WideExecutor:
             self.took = time.monotonic()
 
     def _count_to_return(self, share: Share) -> int:
-        """How many nodes go back. "some" is one that has a bound, if other work is then left."""
+        """How many of the first nodes go back to the scheduler after a slice.
+
+        For the share "some" that is one node, provided that its relaxation is solved and that this
+        executor is left with other work.
+        """
         if share == "all":
             return len(self.nodes)
         if share == "nothing" or not self.nodes or self.nodes[0].opening:
@@ -149,20 +161,32 @@ class WideExecutor:
         return SliceResult(found, self._as_subproblems([]), self.tree.visited - before, self.busy)
 
     def _charge(self, seconds: float, out_of_turn: bool) -> None:
-        """Account for the time of a visit. Neither kind can save up for more than a moment."""
+        """Update the time that is owed to visits out of turn, after a visit of so many seconds.
+
+        Every visit adds `_WIDEST_GAP_SHARE` of its time, and one that was `out_of_turn` pays its
+        own time off. The balance is capped both ways, so that neither kind of visit waits for long.
+        """
         owed = self.owed + seconds * _WIDEST_GAP_SHARE
         if out_of_turn:
             owed -= seconds
         self.owed = min(max(owed, -_MOST_OWED), _MOST_OWED)
 
     def _out_of_turn(self) -> int | None:
-        """The place of a node without a bound or, when time is owed, of that of the widest gap."""
+        """The place of the node to visit out of turn, or None to go on depth first.
+
+        A node that has no bound yet always comes first. Otherwise it is the node with the widest
+        gap, if time is owed to such visits and there is room for more nodes.
+        """
         least = min(self.priorities)
         is_due = self.owed > 0 and least < np.inf and len(self.nodes) < self.most_nodes
         return self.priorities.index(least) if is_due or least == _FIRST else None
 
     def _visit(self, place: int | None, cutoffs: Cutoffs) -> Step:
-        """Visit the node at this place, or by default the last, and put its children there."""
+        """Visit the node at `place`, or the last one for None, and put its children in its place.
+
+        The first solved relaxation of each size is kept in `roots`, as a start for later
+        subproblems.
+        """
         out_of_turn = place is not None
         if place is None:
             place = len(self.nodes) - 1
@@ -202,7 +226,11 @@ class WideExecutor:
 
 
 def _priority(node: Node, limit: float) -> float:
-    """How urgent a visit out of turn is: smaller is sooner. The kernel's nodes get none."""
+    """How soon a node should be visited out of turn: smaller is sooner.
+
+    It is the node's bound over `limit`, its size's cutoff, so the widest gap comes first. A node
+    without a bound comes before all, and one that is kept for the kernel never comes.
+    """
     if node.opening:
         return _FIRST
     if node.narrow:

@@ -81,7 +81,10 @@ class GramRows:
         return products[wanted]
 
     def margin(self, size: int) -> float:
-        """The most error in an RSS from the Gram matrix: the penalty keeps Σβ² below 1 / k."""
+        """The most error in the RSS of a model of this size, if it comes from the Gram matrix.
+
+        The error grows with Σβ², which the penalty keeps below 1 / k.
+        """
         return 4 * (self.rounding + size * EPS) * (1 + size / self.problem.scale.k)
 
     def no_fit(self) -> "Projection":
@@ -92,7 +95,10 @@ class GramRows:
     def extend(
         self, fit: "Projection", columns: np.ndarray, likely: np.ndarray | None = None
     ) -> "Projection":
-        """The fit with these columns too, by a block step of Cholesky. `likely` is for `rows`."""
+        """The Projection of `fit` with these columns added, by a block step of Cholesky's method.
+
+        `likely` lists columns whose rows of the Gram matrix are worth fetching in the same pass.
+        """
         rows = np.array(self.rows(columns, likely)).reshape(len(columns), len(self.cross))
         if len(fit.along):
             rows -= fit.along[:, columns].T @ fit.along

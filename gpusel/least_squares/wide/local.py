@@ -35,6 +35,7 @@ class WideGrowing:
 
     @property
     def size(self) -> int:
+        """The current model's number of columns."""
         return len(self.fit.along)
 
     @property
@@ -51,6 +52,7 @@ class WideGrowing:
         self.watch()
         fit = self.fit
         self.members = self.members | terms
+        # The columns that gain most now may well enter next, so their rows are fetched too.
         likely = largest(fit.cross**2 / fit.left, _LIKELY)
         self.fit = self.gram.extend(fit, columns_in(self.problem, terms), likely)
         return True
@@ -60,7 +62,10 @@ class WideGrowing:
         return self.problem.widths == 0
 
     def gains(self, terms: np.ndarray) -> np.ndarray:
-        """By how much each term would lower the RSS, for each column; -1 if it is too wide."""
+        """For each of these terms, the fall in the RSS if it entered, per column.
+
+        A term of more than `most` columns gets -1, which keeps it out.
+        """
         problem = self.problem
         fit = self.fit
         widths = self.problem.widths[terms]
@@ -128,7 +133,11 @@ class ShortlistSearch:
             self.tabu.long_walks = self.long_walks
 
     def _shortlist(self, winners: np.ndarray) -> np.ndarray:
-        """A mask of the winners' terms, and those that add most to one of them or to its half."""
+        """A mask of the terms for the next tabu search, given the (models, terms) of the winners.
+
+        It has the winners' own terms. One winner is then drawn, and the terms are added that would
+        gain most beside a random half of its columns, and beside all of them.
+        """
         problem = self.problem
         listed = winners.any(axis=0)
         owner = np.repeat(np.arange(len(listed)), problem.widths)

@@ -61,7 +61,11 @@ class WideProblem(Problem):
         return columns
 
     def products(self, vectors: np.ndarray, which: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """The products of one vector, or of each, with all columns or some ascending ones."""
+        """The products of a vector (rows,), or of several (count, rows), with standard columns.
+
+        `which` picks the columns, in ascending order. A few are gathered first, but for many it is
+        faster to multiply by the Factor's whole root.
+        """
         places = self.places[which]
         if 4 * len(places) < self.factor.p:
             return vectors @ self.columns(which).T
@@ -80,7 +84,10 @@ class WideProblem(Problem):
         return np.repeat(offsets, widths) + np.arange(widths.sum())
 
     def narrowed(self, held: np.ndarray) -> tuple[LinearProblem, np.ndarray]:
-        """The ordinary problem of the terms in a mask and all they require; and those terms."""
+        """The ordinary problem of only the terms in the mask `held`, and all that they require.
+
+        The numbers of those terms in this problem are returned too.
+        """
         kept = np.flatnonzero(held | self.required(held[None])[0])
         terms, columns = _only_terms(self.terms, kept)
         with_response = [*columns, self.factor.p]
@@ -93,7 +100,10 @@ class WideProblem(Problem):
         return make_problem(factor, terms, k=self.scale.k), kept
 
     def score(self, members: np.ndarray) -> tuple[Models, np.ndarray]:
-        """`Engine.score`, each time on the few columns that some models hold."""
+        """Fit each row of a boolean (models, terms) array, and say which models are valid.
+
+        A few models at a time are fitted in an ordinary problem of just the terms that they hold.
+        """
         size = np.empty(len(members), dtype=np.int64)
         loss = np.empty(len(members))
         valid = np.empty(len(members), dtype=bool)
@@ -106,7 +116,10 @@ class WideProblem(Problem):
 
 
 def _only_terms(whole: Terms, kept: np.ndarray) -> tuple[Terms, list[int]]:
-    """The terms `kept`, numbered afresh with their rules; and their columns' old places."""
+    """The Terms of only those with the numbers `kept`, renumbered along with their rules.
+
+    The places that their columns had in `whole` are returned too.
+    """
     new_number = {term: i for i, term in enumerate(kept.tolist())}
     items = []
     columns: list[int] = []
@@ -131,7 +144,10 @@ def _only_terms(whole: Terms, kept: np.ndarray) -> tuple[Terms, list[int]]:
 
 
 def make_wide_problem(factor: Factor, terms: Terms, k: float, sigma2: float | None) -> WideProblem:
-    """The WideProblem of a Factor on the host, with one response. Constant columns are left out."""
+    """The WideProblem of a Factor on the host, with one response. Constant columns are left out.
+
+    `k` is the ridge penalty, and `sigma2` is the caller's error variance, if any.
+    """
     places = np.array(terms.columns(range(len(terms))), dtype=np.intp)
     varies = factor.x_length[places] > 0
     ends = np.cumsum([0, *(len(term.columns) for term in terms.items)])

@@ -118,7 +118,11 @@ class Tree:
     def _bound_and_branch(
         self, node: Node, fixed: np.ndarray, free: np.ndarray, room: int, limit: float
     ) -> Step:
-        """The usual step. `fixed` lists the columns that are in, and `free` the free terms."""
+        """Bound a node, screen its terms, and branch on it unless that has settled it.
+
+        `fixed` lists the columns that are in, and `free` the free terms. `room` more columns are to
+        be chosen, and a model must have an RSS below `limit`, the cutoff of the node's size.
+        """
         state = node.state
 
         # 1. Solve the relaxation on the working set.
@@ -188,7 +192,11 @@ class Tree:
         return members | self.problem.required(members)
 
     def _last_column(self, node: Node, fixed: np.ndarray, free: np.ndarray, limit: float) -> Step:
-        """Propose the best models of one more column, and keep the node if others may still win."""
+        """For a node with room for one column, propose the best models, each with one `free` term.
+
+        `fixed` lists the columns that are in, and `limit` is the cutoff. If more models may win
+        than are proposed at once, the node stays open without the proposed terms.
+        """
         fit = self.gram.extend(self.gram.no_fit(), fixed)
         columns = self.problem.starts[free]
         gains = fit.cross[columns] ** 2 / fit.left[columns]
@@ -211,6 +219,8 @@ class Tree:
 
         It tries the `free` terms of most `worth`, each with every other. That is costly, so it
         starts only once the bound has long failed, here or in the node before, and then doubles.
+
+        `fixed` lists the columns that are in, and `limit` is the cutoff that a pair must reach.
         """
         count = min(max(2 * node.tried, self.paired // 2), self.gram.batch)
         single = self.problem.widths[free] == 1
@@ -225,7 +235,11 @@ class Tree:
         return node._replace(tried=node.tried + count)
 
     def _copies(self, state: np.ndarray, term: int) -> np.ndarray:
-        """A term, and the free ones that could take its place in any model, in order."""
+        """A term and its copies among the free terms of `state`, in the order of the terms.
+
+        A copy has the same column up to sign and is under no rule, so it can take the term's place
+        in any model. Only terms with the same `signature` are compared.
+        """
         problem = self.problem
         plain = self.plain
         own_signature = self.signature[plain == term].sum()  # 0 if the term is not plain
@@ -245,6 +259,9 @@ class Tree:
         If the term has copies, there is a child for each that may be the first of them to be in. A
         model that passes over `nbest` of them loses its tie with as many others. A node that suits
         the kernel goes there whole instead.
+
+        `room` is the number of columns still to choose, and `limit` is the cutoff. Both serve only
+        to judge whether the node suits the kernel.
         """
         width = int(self.problem.widths[node.state != OUT].sum())
         # A node that has only come to have little room may still be split, to raise the bounds.
@@ -263,16 +280,22 @@ class Tree:
         return Step([node._replace(inherits=False), *children[::-1]])
 
     def _suits_the_kernel(self, node: Node, m: int, room: int, limit: float) -> bool:
-        """Whether the ordinary search would be faster on a node that has m columns left.
+        """Whether the ordinary search would be faster on a node with m columns that are not out.
 
-        Its nodes are far faster, but with many more columns than rows its bounds are weaker.
+        Its nodes are far faster, but with many more columns than rows its bounds are weaker. That
+        matters little if the `room` is small, or if this tree's bound is far below the cutoff
+        `limit`.
         """
         weak = node.bound < _WEAK * min(limit, 1.0)
         few = m <= COLUMNS_PER_ROW * self.gram.height
         return bool(m <= KERNEL_COLUMNS and (few or room <= _LITTLE_ROOM or weak))
 
     def has_paid_for_the_kernel(self, node: Node, m: int) -> bool:
-        """Whether its siblings have cost as much as the matrices of its m columns would."""
+        """Whether enough time has gone into a node to justify handing it to the kernel.
+
+        The kernel must first make the matrices of the node's m columns. That is done only once the
+        node's elder siblings have taken as long, so that an easy node never pays for them.
+        """
         multiplications = m * m * (self.gram.height + 4 * m)
         seconds = _KERNEL_START_SECONDS + multiplications / _MULTIPLICATIONS_PER_SECOND
         return self.seconds - (node.since or 0.0) >= seconds

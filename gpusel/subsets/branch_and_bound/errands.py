@@ -212,7 +212,7 @@ class Errands:
                 self._add(Settling(scheduler, start, end).step, _SETTLING.times(1 / len(ends)))
 
     def _add_walks(self, lead: float) -> None:
-        """Schedule the engine's local search, if it has one, with a head start of `lead` seconds."""
+        """Schedule the engine's local search, if it has one. It is owed `lead` seconds at once."""
         scheduler = self.scheduler
         incumbents = scheduler.incumbents
 

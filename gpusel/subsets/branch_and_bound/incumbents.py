@@ -172,7 +172,7 @@ class IncumbentPool:
         lowest = np.where(lowest < limits.keep, lowest, np.inf)
         if self.goal.tolerance:  # of what was pruned, it is only known that it was not sought
             lowest = np.minimum(lowest, np.where(limits.keep >= 0, limits.seek, np.inf))
-            # Size 0 has a single fit, so the tolerance hides nothing there once a search has begun.
+            # Size 0 has a single fit, so the tolerance hides nothing there once any model is known.
             lowest[0] = np.inf if len(winners.size) else 0.0
         if self.goal.criterion is None:
             bound = lowest[winners.size]
