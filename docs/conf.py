@@ -16,8 +16,8 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 default_role = "literal"  # docstrings mark code with single backticks
+smartquotes = False  # people copy quoted values from the reference
 autodoc_typehints = "none"
-autodoc_preserve_defaults = False
 napoleon_use_rtype = False
 
 html_theme = "furo"
