@@ -10,7 +10,11 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Open a new file, which takes the place of `path` once all of it is on the disk."""
+    """Open a new file, which takes the place of `path` once all of it is on the disk.
+
+    It is written as a hidden draft in the same folder, with the earlier file's permissions, and
+    then renamed. If the `with` block fails, the draft is removed and `path` is left as it was.
+    """
     # A stream that the shell has opened, a pipe or a device cannot be replaced, only written to.
     is_stream = os.fspath(path).startswith(("/dev/std", "/dev/fd/"))
     is_pipe_or_device = os.path.exists(path) and not os.path.isfile(path)

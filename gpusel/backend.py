@@ -27,7 +27,10 @@ _LARGE_MATRIX = 1 << 16
 
 @dataclass(frozen=True)
 class Backend:
-    """NumPy. Array code uses `xp`, and only what NumPy and CuPy have in common."""
+    """NumPy's back end, and the base of CuPy's.
+
+    Array code uses `xp`, and only what NumPy and CuPy have in common.
+    """
 
     name = "numpy"
 
@@ -54,11 +57,14 @@ class Backend:
         return _CACHED_BLOCK
 
     def device(self) -> AbstractContextManager[object]:
-        """This thread's device, for another thread to enter: each starts on device 0."""
+        """A context in which another thread works on this thread's GPU; on the host, an empty one.
+
+        It is needed since every new thread starts on device 0.
+        """
         return nullcontext()
 
     def multiprocessors(self) -> int:
-        """How many the GPU has."""
+        """How many streaming multiprocessors the GPU has, which is 0 on the host."""
         return 0
 
 
@@ -75,18 +81,24 @@ class CupyBackend(Backend):
         return cupy
 
     def asarray(self, values: Any) -> Array:
+        """The values as float64 on the GPU, copied only if they are not that already."""
         return self.xp.asarray(values, dtype=np.float64)
 
     def to_host(self, array: Array) -> np.ndarray:
+        """A copy of one of the GPU's arrays as NumPy's."""
         return self.xp.asnumpy(array)
 
     def solve_triangular(self, upper: Array, right: Array, trans: str = "N") -> Array:
+        """R⁻¹ B on the GPU, for a triangle R (p, p) and B (p, k). With trans="T", it is R'⁻¹ B."""
         from cupyx.scipy.linalg import solve_triangular
 
         return solve_triangular(upper, right, trans=trans, check_finite=False)
 
     def block_cells(self) -> int:
-        """A share of the free memory, which leaves room for the temporaries of array code."""
+        """How many numbers one block of work should hold: here, a share of the free memory.
+
+        The rest leaves room for the temporaries of array code.
+        """
         return max(self.free_bytes() // (_BLOCKS_IN_MEMORY * _CELL_BYTES), 1)
 
     def free_bytes(self) -> int:
@@ -100,9 +112,11 @@ class CupyBackend(Backend):
         return int(free)
 
     def device(self) -> AbstractContextManager[object]:
+        """This thread's GPU, as a context for other threads to enter, as each starts on GPU 0."""
         return self.xp.cuda.Device()
 
     def multiprocessors(self) -> int:
+        """How many streaming multiprocessors the GPU has, which says how much work fills it."""
         return int(self.xp.cuda.Device().attributes["MultiProcessorCount"])
 
 
@@ -124,7 +138,10 @@ def on_device(values: object) -> bool:
 
 
 def choose_backend(name: str | Backend | None, *inputs: object) -> Backend:
-    """The back end asked for, or else the one where the inputs live."""
+    """The back end that `name` asks for or, if that is None, the one where the `inputs` live.
+
+    Asking for "cupy" raises an InputError unless CuPy is installed and finds a device.
+    """
     if isinstance(name, Backend):
         return name
     if name is None:
@@ -155,7 +172,10 @@ def choose_backend(name: str | Backend | None, *inputs: object) -> Backend:
 
 
 def home_of(array: Array, backend: Backend) -> Backend:
-    """Where an array is, if it is either on the host or on this back end."""
+    """The back end that holds an array: NumPy's if it is on the host, and otherwise `backend`.
+
+    Large data may stay on the host although the work is done on a GPU.
+    """
     return NUMPY if isinstance(array, np.ndarray) else backend
 
 
@@ -170,6 +190,7 @@ def lengths(xp: ModuleType, matrix: Array) -> Array:
         squares = np.einsum("...ij,...ij->...j", matrix, matrix)
         if squares.min() > LEAST_SQUARE_SUM and squares.max() < np.inf:
             return np.sqrt(squares)
+    # Dividing each column by its largest cell keeps the squares in range.
     largest = xp.abs(matrix).max(axis=-2)
     scaled = matrix / xp.where(largest > 0, largest, 1.0)[..., None, :]
     return largest * xp.sqrt((scaled * scaled).sum(axis=-2))

@@ -17,7 +17,10 @@ _Limits: TypeAlias = "dict[LibController, int]"
 
 @contextmanager
 def serial_blas(wanted: bool = True) -> Iterator[None]:
-    """Keep BLAS to one thread within a `with` block. Many threads may be in such blocks."""
+    """Keep BLAS to one thread within a `with` block. Many threads may be in such blocks.
+
+    If it is not `wanted`, the block does nothing, which lets a caller decide by the problem's size.
+    """
     if not wanted:
         yield
         return
@@ -35,7 +38,11 @@ def loaded_libraries() -> "list[LibController]":
 
 @cache
 def _controller(scipy_is_loaded: bool) -> "ThreadpoolController":
-    """Finding the libraries is slow. The argument repeats it once SciPy has brought its own."""
+    """threadpoolctl's handle on the BLAS libraries that are loaded, cached as it is slow to make.
+
+    `scipy_is_loaded` is only the cache's key. SciPy brings its own BLAS, so the libraries must be
+    looked for again once it is imported.
+    """
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -43,6 +50,7 @@ def _controller(scipy_is_loaded: bool) -> "ThreadpoolController":
 
 @cache
 def _empty_controller() -> "ThreadpoolController":
+    """A controller of no library, whose `with` block `_set_limits` uses only to release a lock."""
     return _controller("scipy.linalg" in sys.modules).select(user_api=[])
 
 
@@ -52,6 +60,7 @@ def _is_per_thread(library: "LibController") -> bool:
 
 
 def _set_limits(limits: _Limits) -> None:
+    """Tell each of these BLAS libraries how many threads it may use."""
     if not limits:
         return
     # In threadpoolctl 3.8, the first thread to set OpenBLAS's limit shuts out all others until it
@@ -99,7 +108,11 @@ class _Limiter:
             _set_limits(own)
 
     def after_fork(self) -> None:
-        """A child has none of its parent's other threads, which may have held the lock."""
+        """Start afresh in a forked child: make a new lock, and restore the process's limits.
+
+        A child has none of its parent's other threads, which may have held the lock or lowered
+        them.
+        """
         self.lock = threading.Lock()
         self.callers = 0
         self.restore({})

@@ -74,7 +74,12 @@ def _penalties_by_size(criteria: tuple[Criterion, ...], counts: Counts, largest:
 
 
 def penalty(criterion: Criterion, size: Numbers, counts: Counts) -> Numbers:
-    """What an information criterion adds to minus twice the log-likelihood of a model."""
+    """What an information criterion adds to minus twice the log-likelihood of a model.
+
+    A number is charged for each coefficient. AIC charges 2 for each parameter, and BIC ln n. The
+    extended BICs add twice the logarithm of the number of models of this size, and so does the
+    default criterion on wide data.
+    """
     n = counts.n
     coefficients = np.asarray(size) + int(counts.intercept)
     if not isinstance(criterion, str):
@@ -93,8 +98,9 @@ def penalty(criterion: Criterion, size: Numbers, counts: Counts) -> Numbers:
 
 
 def log_choose(total: Numbers, chosen: Numbers) -> Numbers:
-    """The logarithm of the binomial coefficient."""
-    table = _log_factorials(int(np.asarray(total).max(initial=1)))  # a search always has a size 1
+    """The logarithm of the number of ways to choose `chosen` of `total` things, elementwise."""
+    # The table reaches at least 1, since a search asks about size 1 even without any candidate.
+    table = _log_factorials(int(np.asarray(total).max(initial=1)))
     return table[total] - table[chosen] - table[np.maximum(total - chosen, 0)]
 
 

@@ -82,9 +82,13 @@ _EXAMPLE_NAMES = {
 
 
 def documented(public: Public) -> Public:
-    """Complete the help of a function, or of a class and its public methods. No call is wrapped."""
+    """Complete the help of a function, or of a class and its public methods. No call is wrapped.
+
+    The function or class is changed in place and returned. A class's own docstring is completed
+    only if it has an example, and then inherits entries from its bases in the same module.
+    """
     if not isinstance(public, type):
-        _complete(public, _expanded(public), [])
+        _complete(public, _expanded(public), bases=[])
         return public
     for name, member in vars(public).items():
         if inspect.isfunction(member) and member.__doc__ and not name.startswith("_"):

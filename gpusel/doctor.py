@@ -72,7 +72,11 @@ def backends() -> list[Backend]:
 
 
 def self_check(backend: Backend, kernels: bool) -> Iterator[Check]:
-    """Solve a small problem in each way, and compare that with a separate fit of every model."""
+    """Solve a small problem in each way, and compare that with a separate fit of every model.
+
+    With `kernels`, it also checks the compiled steps of the enumeration and of the branch and
+    bound, which so small a problem would not otherwise reach.
+    """
     checks: dict[str, Callable[[Backend], None]] = {
         "best subsets": _check_search,
         "all subsets and their average": _check_average,
@@ -193,17 +197,25 @@ def _check_ridge(backend: Backend) -> None:
 
 
 def _check_suffixes(backend: Backend) -> None:
-    """Check the enumeration's compiled steps, which so small a problem would not use."""
+    """Check the enumeration's compiled steps, which so small a problem would not use.
+
+    The plan is made to use them. A model's loss is its RSS as a share of the empty model's.
+    """
     x, y, best_rss, inclusion = _truth()
-    plan = replace(make_plan(gpusel.all_subsets(x, y).problem, Goal(), backend, 5), fused=True)
-    leaders = enumerate_all(plan, 1, Effort())[0].models
+    plan = replace(
+        make_plan(gpusel.all_subsets(x, y).problem, Goal(), backend, suffix=5), fused=True
+    )
+    leaders = enumerate_all(plan, nbest=1, effort=Effort())[0].models
     _compare("the RSS", leaders.loss, best_rss / best_rss[0])
     sums = weighted_sums(plan, make_weighting(plan.problem, Goal(), "aic", leaders), Effort())
     _compare("an inclusion probability", sums.inclusion / sums.weight, inclusion)
 
 
 def _check_branching(backend: Backend) -> None:
-    """Check the branch and bound and the local search, by forcing the problem through them."""
+    """Check the branch and bound and the local search, by forcing the problem through them.
+
+    A model's loss is its RSS as a share of the empty model's, so the true RSS are scaled likewise.
+    """
     x, y, best_rss, _ = _truth()
     effort = Effort(route="branch_and_bound" if backend == NUMPY else "device")
     engine = LinearEngine(gpusel.all_subsets(x, y).problem)

@@ -61,14 +61,17 @@ def rows_not_saved(purpose: str) -> InputError:
 
 
 def listed(names: Iterable[Any], most: int = 8) -> str:
-    """Quote some names for a message."""
+    """Some names for a message, quoted and with commas. Past the first `most`, they are counted."""
     quoted = [repr(name) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
 
 
 def suggest(name: str, names: Sequence[str], most: int = 8) -> str:
-    """What to say of a name that is not among `names`."""
+    """A sentence of advice for a `name` that is not among `names`.
+
+    It offers the one that was probably meant or, if none is close, lists up to `most` of them.
+    """
     from difflib import get_close_matches
 
     close = [other for other in names if other.casefold().strip() == name.casefold().strip()]
@@ -77,7 +80,10 @@ def suggest(name: str, names: Sequence[str], most: int = 8) -> str:
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
-    """Check a count. 3.0 passes, since that is how R writes 3."""
+    """The `value` of the argument `name` as an int of at least `least`, or else an InputError.
+
+    3.0 passes, since that is how R writes 3.
+    """
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not whole or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
@@ -85,7 +91,10 @@ def whole_number(name: str, value: Any, least: int) -> int:
 
 
 def real_number(name: str, value: Any, *, zero: bool = False) -> float:
-    """Check a finite number that is positive, or with `zero`, not negative."""
+    """The `value` of the argument `name` as a finite, positive float, or else an InputError.
+
+    With `zero`, 0 passes too.
+    """
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
         if 0 < number < float("inf") or (zero and number == 0):
@@ -95,14 +104,17 @@ def real_number(name: str, value: Any, *, zero: bool = False) -> float:
 
 
 def true_or_false(name: str, value: Any) -> bool:
-    """Check a switch. NumPy's booleans pass, and so do 0 and 1."""
+    """The `value` of the argument `name` as a bool, or else an InputError.
+
+    NumPy's booleans pass, and so do 0 and 1.
+    """
     if getattr(value, "ndim", 0) or value not in (True, False):
         raise InputError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
 
 def optional(module: str, extra: str) -> ModuleType:
-    """Import a library that only an extra installs."""
+    """Import an optional library, or raise an error that names the `extra` that installs it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

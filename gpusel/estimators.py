@@ -58,6 +58,9 @@ class _LinearEstimator(BaseEstimator):
         """Check the input of `fit` as scikit-learn does, and give the features as a named frame.
 
         With `many`, y may have several columns.
+
+        Plain numbers go through scikit-learn's own checks. Features with categories or gaps to fill
+        keep their types for gpusel to code, and `_coded` records that for `predict`.
         """
         if self.missing not in ("raise", "fill"):
             raise InputError(f"missing must be 'raise' or 'fill', not {self.missing!r}.")
@@ -79,7 +82,11 @@ class _LinearEstimator(BaseEstimator):
         return features, y.astype(np.float64) if is_numeric else y
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        """The features with their own types, under the names that the Design uses."""
+        """The features with their own types, under the names that the Design uses.
+
+        `reset` is true in `fit`, where scikit-learn records the features' names and number.
+        Otherwise it checks X against those.
+        """
         if not (is_frame(X) and hasattr(X, "columns")):
             X = check_array(X, dtype=None, ensure_all_finite=False)
         validate_data(self, X, reset=reset, skip_check_array=True)
@@ -92,7 +99,11 @@ class _LinearEstimator(BaseEstimator):
         return list(getattr(self, "feature_names_in_", numbered))
 
     def _design(self, X: pd.DataFrame, y: np.ndarray, sample_weight: Any, **options: Any) -> Design:
-        """The Design of checked input, with the sample weights as precisions or as counts."""
+        """The Design of checked input, with the sample weights as precisions or as counts.
+
+        The `options` go to `make_design`. With `frequency_weights`, each row stands for as many
+        rows as its weight says.
+        """
         options |= {
             "intercept": self.fit_intercept,
             "missing": self.missing,
@@ -107,7 +118,11 @@ class _LinearEstimator(BaseEstimator):
         return replace(design, rows=RepeatedRows(design.rows, counts))
 
     def _coefficients(self, design: Design, coef: pd.Series) -> tuple[float, np.ndarray]:
-        """The intercept, and a coefficient for every feature or level: 0 for those left out."""
+        """The intercept, and a coefficient for every feature or level: 0 for those left out.
+
+        `coef` has the fitted model's own coefficients by name, of which an aliased one becomes 0
+        too. The names that go with the result are set as `coef_names_`.
+        """
         coding = design.coding
         levels = coding.level_suffixes() if isinstance(coding, FrameCoding) else {}
         names = [name + level for name in self._names() for level in levels.get(name, [""])]
@@ -118,7 +133,11 @@ class _LinearEstimator(BaseEstimator):
         return intercept, np.array([slopes.get(name, 0.0) for name in names])
 
     def _named(self, parameter: str, given: Any) -> list[Any] | None:
-        """The names of the features that a `parameter` has `given` by name or by position."""
+        """The names of the features in `given`, which holds one or more names or positions.
+
+        `parameter` is the name of the estimator's parameter that held them, for the error's
+        message.
+        """
         if given is None:
             return None
         names = self._names()
@@ -397,6 +416,7 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
         return self.classes_[(log_odds > 0).astype(np.intp)]
 
     def __sklearn_tags__(self) -> Any:
+        """Tell scikit-learn that this classifier takes only two classes."""
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
@@ -426,10 +446,12 @@ class BestSubsetSelector(SelectorMixin, _LeastSquaresSubset):
         return _safe_indexing(X, self.get_support(indices=True), axis=1)
 
     def _get_support_mask(self) -> np.ndarray:
+        """Which features were chosen. scikit-learn's SelectorMixin builds its methods on this."""
         check_is_fitted(self)
         return self.support_
 
     def __sklearn_tags__(self) -> Any:
+        """Tell scikit-learn that this selector needs y, and keeps the features' type of float."""
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -210,7 +210,11 @@ _ELSEWHERE = {
 
 
 def with_defaults(function: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Every keyword of a documented function's group, as given or else at its default."""
+    """Every keyword of a documented function's group, as given or else at its default.
+
+    `keywords` has those that the caller gave. One that is not in the group raises a TypeError, with
+    advice on what may have been meant.
+    """
     defaults = function.keyword_defaults
     unknown = sorted(keywords.keys() - defaults)
     if unknown:

@@ -51,7 +51,10 @@ def cgroup_limits(root: Path = Path("/")) -> list[int]:
 
 
 def check_memory(need: float, what: str, advice: str) -> None:
-    """Raise an InputError if `what` needs more bytes than there are."""
+    """Raise an InputError if some work has a `need` of more bytes than there are.
+
+    The message starts with `what`, which names the work, and ends with the `advice`.
+    """
     if need <= _ALWAYS_FITS:
         return
     total = total_memory()

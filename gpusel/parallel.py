@@ -44,6 +44,7 @@ class Disconnected(ConnectionError):
         return "The Dask scheduler was lost, or it cancelled the tasks."
 
     def warn(self) -> None:
+        """Report the loss as a warning, for a search that goes on to return what it has found."""
         warnings.warn(f"{self} These are the best models found.", RuntimeWarning, stacklevel=2)
 
 
@@ -81,11 +82,13 @@ class Pool:
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
+        """Keep BLAS to one thread, and arrange for the pool's threads to end with the block."""
         self._exits.enter_context(serial_blas())
         self._exits.callback(self._threads.shutdown, cancel_futures=True)
         return self
 
     def __exit__(self, *_: object) -> None:
+        """Cancel the tasks that are left, wait for the threads, and restore BLAS's limits."""
         self.closed = True
         with self._exits:
             if self.client is not None and self._running:
@@ -181,7 +184,10 @@ class Pool:
 
 
 def piece_size(count: int, most: int, client: Client) -> int:
-    """How many of `count` problems one task should take, given that memory allows `most`."""
+    """How many of `count` problems one task should take, given that memory allows `most`.
+
+    With a Dask `client` it may be fewer, so that each worker gets several tasks.
+    """
     if client is not None:
         workers = 0
         with suppress(Disconnected):
@@ -203,5 +209,9 @@ def thread_map(
 
 
 def _with_serial_blas(function: Callable[..., Result], *arguments: object) -> Result:
+    """Run a task with BLAS kept to one thread.
+
+    A limit may hold only for the thread or the process that set it, so each task sets its own.
+    """
     with serial_blas():
         return function(*arguments)

@@ -122,8 +122,8 @@ def read_problem(
 ) -> tuple[Design, Factor, LinearProblem]:
     """Read and reduce a call's data, and check that the goal can be met.
 
-    `given` has the call's keywords. Unlike a search, an enumeration of wide data needs no
-    `max_size`.
+    `given` has the call's keywords, and `sigma2` is any given error variance for Cp. Unlike a
+    search, an enumeration of wide data needs no `max_size`, so the check gets the full size.
     """
     design = make_design(X, y, shift=True, **for_design(given))
     with design.naming_gaps():
@@ -145,9 +145,11 @@ def fit_all(
     threads: int | None,
     criterion: Criterion = DEFAULT_CRITERION,
 ) -> AllSubsets:
-    """Enumerate the models of a least-squares problem.
+    """Enumerate the models of a least-squares problem, and warn or raise if that fell short.
 
-    The table holds every model if it is to be `whole`, and otherwise the goal's `nbest`.
+    The table holds every model if it is to be `whole`, and otherwise the goal's `nbest` of each
+    size. `criterion` gives the table its weights. The result keeps the caller's `threads`, for the
+    further enumerations that an average may need.
     """
     plan = checked_plan(problem, goal, effort, design.backend)
     outcome, spread = enumerate_all(plan, None if whole else goal.nbest, effort)
@@ -170,6 +172,9 @@ def fit_all_of_family(
     """`all_subsets` for a logistic or Poisson model, in which each model takes its own fit.
 
     `given` has the call's keywords. The table holds every model, unless there is an `nbest`.
+
+    The result then keeps the whole ranking beside its table, for averages. `criterion` gives the
+    table its weights.
     """
     from gpusel.api.families import family_design, prepare_search
     from gpusel.glm.every_model import fit_every_model
@@ -182,7 +187,7 @@ def fit_all_of_family(
         largest = problem.full_size if goal.max_size is None else goal.max_size
         check_goal(search.engine, replace(goal, criterion=criterion, max_size=largest))
         models, status = fit_every_model(problem, goal, effort)
-    whole = ranked(models, problem.scale, None, status=status)
+    whole = ranked(models, problem.scale, nbest=None, status=status)
     shown = whole if nbest is None else ranked(models, problem.scale, goal.nbest, status=status)
     every = GlmAllSubsets(
         search.design,

@@ -14,7 +14,9 @@ def read_search(
 ) -> tuple[Goal, Effort, float | None, float]:
     """Check a search's keywords, and return the goal, the effort, sigma2 and k.
 
-    The time limit counts from this call.
+    `given` has the call's shared keywords. Without a `criterion`, the goal is the `nbest` models of
+    every size. `k` is the ridge penalty, and sigma2 is the error variance in Cp, or None if it is
+    to be estimated. The time limit counts from this call.
     """
     effort = make_effort(given["threads"], given["client"], given["time_limit"], given["progress"])
     tolerance = given.get("tolerance", 0.0)
@@ -35,7 +37,10 @@ def read_search(
 
 
 def is_least_squares(given: dict[str, Any]) -> bool:
-    """Whether a call's `family` is the default, which takes no `dispersion`."""
+    """Whether the `family` among a call's keywords is "gaussian", which means least squares.
+
+    That family takes no `dispersion`, so one that is given with it is refused here.
+    """
     if not isinstance(given["family"], str) or given["family"] != "gaussian":
         return False
     if given["dispersion"] is not None:

@@ -97,7 +97,7 @@ def average(
         near = best_model(X, y, criterion=criterion, within=within, **given).selection
         return near.average(model_prior=model_prior)
     if has_family:
-        all_models = fit_all_of_family(X, y, given, goal, effort, None, criterion)
+        all_models = fit_all_of_family(X, y, given, goal, effort, nbest=None, criterion=criterion)
         if all_models.status != "optimal":
             raise InputError(
                 "The time limit passed before every model was fitted, so there is no average. "
@@ -107,6 +107,7 @@ def average(
             )
         return all_models.average(model_prior=model_prior)
 
+    # Least squares enumerates the models if that is quick or is asked for.
     design, factor, problem = read_problem(X, y, given, goal)
     criterion = problem.scale.resolve(criterion)
     prior = make_prior(problem, criterion, g, model_prior)
@@ -118,6 +119,7 @@ def average(
         where = {"client": effort.client, "progress": effort.progress}
         return every.average(criterion, g=g, model_prior=model_prior, **where)
 
+    # Otherwise it samples them, and averages the models that were drawn, by their shares.
     plan = make_plan(problem, goal)
     weighting = make_weighting(problem, goal, criterion, None, prior)
     seconds = USUAL_SECONDS if given["time_limit"] is None else given["time_limit"]

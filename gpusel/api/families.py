@@ -62,7 +62,10 @@ class GlmSearch(NamedTuple):
 
     @property
     def outline(self) -> Problem:
-        """What a result keeps of the engine's problem, which holds a copy of the rows."""
+        """The engine's problem as a plain Problem, without the copy of the rows that it holds.
+
+        A result keeps this one, so that the copy can be freed once the search is over.
+        """
         problem = self.engine.problem
         return Problem(**{field.name: getattr(problem, field.name) for field in fields(Problem)})
 
@@ -88,7 +91,11 @@ class FamilyCall(NamedTuple):
         return (source, y) if formula is None else (formula, source)
 
     def with_design(self, design: Design) -> FamilyDesign:
-        """This call with the Design that was made of it, which is told its family."""
+        """This call with the Design that was made of it, which is told its family.
+
+        If the caller's `y` named no event, the event is taken from how the design coded its
+        response.
+        """
         event = self.event or _event_of(design)
         design = replace(design, family=self.family.name)
         return FamilyDesign(design, self.family, self.dispersion, event)
@@ -106,7 +113,11 @@ def family_design(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> Fami
 
 
 def read_family_call(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> FamilyCall:
-    """Check the keywords of a call with a family, and code a response that came as levels."""
+    """Check the keywords of a call with a family, and code a response that came as levels.
+
+    `x` and `y` are the caller's arguments, and `given` has the call's keywords. `k` is its ridge
+    penalty, which is refused unless it is 0. No Design is made yet, since a batch makes its own.
+    """
     family = _checked_family(given, k)
     dispersion = given["dispersion"]
     if dispersion is not None:
@@ -134,7 +145,12 @@ def read_family_call(x: Any, y: Any, given: dict[str, Any], k: float = 0.0) -> F
 
 
 def prepare_search(given: FamilyDesign) -> GlmSearch:
-    """Check the response against its family, and make the Engine that fits the models."""
+    """Check the response against its family, and make the Engine that fits the models.
+
+    The Factor is that of the columns under the rows' prior weights, and gives their ranks and
+    scales. The Response records what a result needs to know of the response: whether it holds
+    counts or single events, which level is the event, and the dispersion if that is known.
+    """
     design, family, dispersion, event = given
     block = _all_rows(design)
     check_response(design, block, family)
@@ -155,7 +171,10 @@ def prepare_search(given: FamilyDesign) -> GlmSearch:
 
 
 def _checked_family(given: dict[str, Any], k: float) -> Family:
-    """The Family that a call names. Keywords that it cannot take are refused."""
+    """The Family that a call's keywords name. Those that it cannot take are refused.
+
+    So is a ridge penalty `k` other than 0.
+    """
     name = given["family"]
     if not isinstance(name, str) or name not in FAMILIES:
         raise InputError(f"family must be one of {listed(['gaussian', *FAMILIES])}, not {name!r}.")
@@ -200,7 +219,11 @@ def _as_zeros_and_ones(y: Any) -> tuple[Any, str | bool | None]:
 
 
 def _event_of(design: Design) -> str | bool | None:
-    """What a 1 stands for in a response that a formula or a name gave; None for numbers."""
+    """What a 1 stands for in a binomial response that came through a formula or a column's name.
+
+    That is the second of two levels, or True for truth values and for a test such as `y > 0`. It is
+    None for a response of plain numbers.
+    """
     classes = getattr(design.coding, "classes", None)
     if classes is not None:
         return classes[1]
@@ -211,7 +234,10 @@ def _event_of(design: Design) -> str | bool | None:
 
 
 def _in_memory(design: Design, family: Family) -> MemoryRows | OwnRows:
-    """The design's rows in memory, where every fit of a family goes through them again."""
+    """The design's rows in memory, since every fit of a family goes through them again.
+
+    Data that comes in chunks is gathered, up to a limit. `family` is only named in the errors.
+    """
     if isinstance(design.rows, MemoryRows | OwnRows):
         return design.rows
     from gpusel.inputs.streams.rows import StreamRows

@@ -46,6 +46,7 @@ def ridge(X: Any, y: Any = None, **keywords: Unpack[RidgeKeywords]) -> Any:
     else:
         design, labels = design_in_memory(X, y, "folds", given["folds"], **options)
         folds = number_folds(labels, design.rows.positions())[0]  # type: ignore[attr-defined]
+        # The check wants a number of folds, so it gets one, and each row's fold then replaces it.
         settings = replace(read_settings(given | {"folds": 2}, design), folds=folds)
     # The default rule must know of rows that are copies, so the reduction's pass looks for them.
     rows = watched(design) if k == "auto" else design.rows
@@ -71,7 +72,8 @@ def lm_ridge(X: Any, y: Any = None, lambdas: Any = 0.0, **keywords: Any) -> dict
     design = make_design(X, y, **keywords)
     settings = read_settings(vars(Settings()), design)
     spectrum = decompose(reduce_design(design))
-    insist(choose(spectrum, 0.0, settings), 0.0)
+    # No k is chosen here. This only raises if the data allows no ridge fit at all.
+    insist(choose(spectrum, k=0.0, settings=settings), k=0.0)
     return mass_components(spectrum, lambdas)
 
 

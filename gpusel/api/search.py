@@ -78,7 +78,9 @@ def best_subsets(
         raise InputError(
             f"method must be 'exact', 'forward', 'backward' or 'seqrep', not {method!r}."
         )
-    return _search(X, y, with_defaults(best_subsets, keywords), nbest, None, k, method)
+    return _search(
+        X, y, with_defaults(best_subsets, keywords), nbest, criterion=None, k=k, method=method
+    )
 
 
 @overload
@@ -130,7 +132,7 @@ def best_model(
     ('wt', 'qsec', 'am')
     """
     given = with_defaults(best_model, keywords) | {"within": within}
-    return _search(X, y, given, nbest, check_criterion(criterion), k, "exact").best()
+    return _search(X, y, given, nbest, check_criterion(criterion), k, method="exact").best()
 
 
 def _search(
@@ -139,7 +141,8 @@ def _search(
     """What `best_subsets` and `best_model` share: read the data, search, and make the result.
 
     `given` has the call's keywords. Without a `criterion`, the best models of every size are
-    wanted.
+    wanted. `k` is the ridge penalty, under which a factor has a column for each level. After
+    Ctrl-C, the exception carries the best models that were found.
     """
     goal, effort, sigma2, k = read_search(given, nbest, criterion, k)
     selection: LinearSelection | GlmSelection
@@ -181,7 +184,11 @@ def _search(
 def _run(
     engine: Engine, goal: Goal, effort: Effort, method: str, backend: Backend
 ) -> tuple[Goal, Outcome]:
-    """Search by this method. The goal is returned too, with "auto" as an actual criterion."""
+    """Search by this method. The goal is returned too, with "auto" as an actual criterion.
+
+    If the goal has a `within`, `widen` goes on from the winner to list all the models so near to
+    it.
+    """
     if goal.criterion is not None:
         goal = replace(goal, criterion=engine.problem.scale.resolve(goal.criterion))
     if method != "exact":

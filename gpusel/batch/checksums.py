@@ -14,7 +14,11 @@ from gpusel.rounding import RANK_TOLERANCE
 
 
 def checksums(matrix: Array, backend: Backend, threads: int = 1) -> Array:
-    """(rows,): those of a matrix (rows, columns), which is on the host or on the back end."""
+    """(rows,): the checksum of each row of a matrix (rows, columns), on the host or the back end.
+
+    It is the row's product with a fixed vector of weights, the probe. A large matrix on the host is
+    done in pieces, which the threads share.
+    """
     home = home_of(matrix, backend)
     probe = home.asarray(probe_of(matrix.shape[1]))
 
@@ -29,7 +33,10 @@ def checksums(matrix: Array, backend: Backend, threads: int = 1) -> Array:
 
 
 def is_intact(matrix: Array, former: Array, backend: Backend) -> bool:
-    """Whether a matrix still has its former checksums, but for rounding."""
+    """Whether a matrix still has the `former` checksums of its rows, but for rounding.
+
+    A batch does not copy the caller's large arrays, so this tells whether they were edited since.
+    """
     with np.errstate(all="ignore"):
         change = abs(checksums(matrix, backend) - former)
         return bool((change <= RANK_TOLERANCE * checksums(abs(matrix), backend)).all())

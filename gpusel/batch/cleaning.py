@@ -31,13 +31,21 @@ def clean_rows(
     backend: Backend,
     threads: int,
 ) -> CleanRows:
-    """Clean the sorted rows, and write into `reasons` (groups, responses) what that spoils."""
+    """Put zeros in place of a batch's infinite cells and missing responses, and note the harm.
+
+    `block` has all the rows, sorted by group. Each problem that an infinite cell spoils gets a
+    message in `reasons` (groups, responses), unless the cell spoils the whole batch, which raises.
+
+    The result must not change if the caller edits the data later. So the responses, weights and
+    offset are copied, while x and a very large y only get checksums.
+    """
     home = home_of(block.x, backend)
     xp = home.xp
     x, y, weights, offset = block
     is_one_group = len(grouping.offered) == 1
 
     # An infinite predictor, weight or offset spoils every problem of its group.
+    # A row's checksum is infinite or NaN if any of its cells is, so one test serves them all.
     row_checksums = checksums(x, backend, threads)
     size = abs(row_checksums)
     with np.errstate(all="ignore"):
@@ -78,7 +86,11 @@ def _blame_groups(
     reasons: np.ndarray,
     backend: Backend,
 ) -> None:
-    """For each group that has some of these infinite rows, name the worst cell of its first."""
+    """Write into `reasons` (groups, responses) why each group with an infinite cell has no fit.
+
+    `rows` has the positions of the block's rows that hold such a cell. A group's message names the
+    first of its own, and the column, weight or offset that is largest there.
+    """
     names = [f"Column {name!r}" for name in column_names]
     arrays = [block.x]
     for name, values in (("The weight", block.weights), ("The offset", block.offset)):
@@ -94,16 +106,21 @@ def _blame_groups(
 
 
 def _blame_responses(is_infinite: np.ndarray, grouping: Grouping, reasons: np.ndarray) -> None:
-    """For each problem with an infinite cell in (rows, responses), name the row of its first."""
+    """Write into `reasons` (groups, responses) why each problem with an infinite response fails.
+
+    `is_infinite` (rows, responses) marks those cells. The message names the problem's first.
+    """
     rows, responses = np.nonzero(is_infinite)
     groups = grouping.group_of(rows)
-    _, firsts = np.unique(groups * is_infinite.shape[1] + responses, return_index=True)
+    problems = groups * is_infinite.shape[1] + responses
+    _, firsts = np.unique(problems, return_index=True)
     for first in firsts:
         label = grouping.labels_within(groups[first], rows[first])
         reasons[groups[first], responses[first]] = _message("The response", label)
 
 
 def _message(what: str, label: object) -> str:
+    """The reason for a problem in which `what`, such as "The weight", is infinite in some row."""
     return (
         f"{what} has an infinite value in the row labelled {str(label)!r}. Correct it, or make it "
         "NaN to drop the row."

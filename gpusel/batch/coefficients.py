@@ -20,7 +20,11 @@ FitOf = Callable[[int], Fit]
 
 
 def chosen_columns(terms: Terms, members: np.ndarray) -> tuple[list[int], np.ndarray]:
-    """The design's columns in the order of the terms, and which of them each model holds."""
+    """The design's columns in the order of the terms, and which of them each model holds.
+
+    `members` (models, terms) marks each model's terms. The second result is a mask (models,
+    columns) in the order of the first.
+    """
     widths = [len(term.columns) for term in terms.items]
     return terms.columns(range(len(terms))), np.repeat(members, widths, axis=1)
 
@@ -29,6 +33,11 @@ class StackSolver:
     """Fits a model to each of some problems of a stack, with the ridge penalty k."""
 
     def __init__(self, stack: Factor, terms: Terms, k: float) -> None:
+        """Scale the stack's columns once, for all the models that will be fitted on them.
+
+        They are the standard columns, except that `rank_lengths` shortens any whose last digits are
+        mostly rounding. So a column counts as aliased here just when it does in a Fit.
+        """
         self.stack = stack
         self.terms = terms
         self.k = k
@@ -57,6 +66,7 @@ class StackSolver:
 
         slopes = xp.zeros((len(places), stack.p))
         slopes[:, order] = solve_models(columns, owner, responses, chosen, self.k, backend)
+        # Those are for the scaled columns and response, so bring them to the data's units.
         slopes *= y_length
         slopes /= self.x_scale[layer]
         intercept = stack.y_mean[layer, response] - xp.nansum(slopes * stack.x_mean[layer], axis=1)
@@ -69,6 +79,10 @@ def undo_shift(
     """Turn coefficients of shifted powers into those of the formula's own powers, in place.
 
     `coef` (models, 1 + p) and `members` (models, terms) are those of the problems `numbers`.
+
+    A variable far from zero had its powers taken about a new origin, for accuracy. The way back
+    depends on which columns a model holds, so the problems that chose the same model go together.
+    `fit_of` gives a problem's Fit, for the rare model with aliased powers.
     """
     order, chosen = chosen_columns(problems.design.terms, members)
     models, model_of = distinct_rows(chosen)

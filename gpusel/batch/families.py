@@ -39,6 +39,11 @@ class BatchFamily(NamedTuple):
     """How many of the design's responses make one problem: 2 for successes and failures, or 1."""
 
     def prepare(self, problems: Problems, problem: int) -> GlmSearch:
+        """Make the Engine of the problem with this number, from that problem's own rows.
+
+        It raises an InputError if the problem cannot be fitted, or if the caller has edited the
+        rows.
+        """
         numbers = range(problem * self.columns, (problem + 1) * self.columns)
         for reason in filter(None, problems.reasons.ravel()[numbers]):
             raise InputError(reason)
@@ -50,7 +55,10 @@ class BatchFamily(NamedTuple):
 
 
 def _as_one_response(successes: Design, failures: Design) -> Design:
-    """The two have the same rows."""
+    """Join two Designs of the same rows into one, whose response is (successes, failures).
+
+    A batch reads the two columns of a binomial `cbind` as separate responses, but a fit needs both.
+    """
     rows = successes.rows
     assert isinstance(rows, OwnRows)
     assert isinstance(failures.rows, OwnRows)
@@ -72,7 +80,10 @@ class _Winners(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GlmBatch(SearchBatch):
-    """It has no `stacks`: a problem's result is made from its own rows."""
+    """The result of a batch of logistic or Poisson searches.
+
+    It has no `stacks`, since each problem's result is made from its own rows.
+    """
 
     response: BatchFamily
 
@@ -92,17 +103,25 @@ class GlmBatch(SearchBatch):
         return [f"The family is {self.family}{of_event}.", *super().data_notes]
 
     def _at(self, problem: int) -> GlmSelection | GlmFit:
+        """The result of the problem at this position: its winner, or its Selection of all sizes."""
         selection = self._selection(problem)
         return selection if self.request.goal.criterion is None else selection.best()
 
     def _selection(self, problem: int) -> GlmSelection:
+        """One problem's Selection: the models that were found, with its rows prepared again."""
         with serial_blas():
             search = self.response.prepare(self.problems, problem)
         return search.selection(self.request.goal, self.found.outcome.outcome(problem))
 
     @cached_property
     def _fitted_winners(self) -> _Winners:
+        """Each problem's winning coefficients, and whether that model is separated.
+
+        The search keeps no coefficients, so each winner is fitted again here, once. A column that a
+        winner lacks gets 0, and a problem without a winner gets NaN throughout.
+        """
         (with_winner,) = np.nonzero(self._winners >= 0)
+        # `_winners` counts through all the problems' models, and a Selection from its own first.
         first_models = np.searchsorted(self.found.outcome.owner, with_winner)
         separated = np.zeros(len(self), dtype=bool)
         coefs = []
@@ -123,7 +142,12 @@ class GlmBatch(SearchBatch):
 
     @cached_property
     def _all_columns(self) -> dict[str, np.ndarray]:
+        """The columns of `table`, with the dispersion and the separation that only a family has.
+
+        A problem without a fit has no n from its search, so it shows its number of complete rows.
+        """
         problems = self.problems
+        # Successes and failures are two responses but one problem, so only the first is taken.
         of_problems = slice(None, None, self.response.columns)
         n_dropped = problems.n_dropped()[of_problems]
         n_complete = problems.offered.repeat(problems.n_responses)[of_problems] - n_dropped
@@ -138,6 +162,7 @@ class GlmBatch(SearchBatch):
         }
 
     def _shown(self) -> list[str]:
+        """The printed columns of `table`, with the dispersion and separation if they apply."""
         shown = ["n", "size", "deviance", "explained", column_of(self.criterion)]
         if family_named(self.family).is_quasi:
             shown.append("dispersion")
@@ -146,13 +171,12 @@ class GlmBatch(SearchBatch):
         return [*shown, "status", "terms"]
 
     def _notes(self) -> list[str]:
+        """The notes below the table, with one more that names any separated problems."""
         separated = self.index[self._fitted_winners.separated]
         if not len(separated):
             return super()._notes()
-        return [
-            *super()._notes(),
-            f"Separated, so that some coefficients are infinite: {listed(separated, 3)}.",
-        ]
+        names = listed(separated, most=3)
+        return [*super()._notes(), f"Separated, so that some coefficients are infinite: {names}."]
 
 
 def search_families(
@@ -165,9 +189,15 @@ def search_families(
     effort: Effort,
     k: float,
 ) -> GlmBatch:
-    """`given` has the call's keywords, and `criterion` picks the winners that the table shows."""
+    """Read and search a batch of logistic or Poisson problems, as `gpusel.batch` is given them.
+
+    `x`, `y` and `by` are the caller's arguments, and `given` has the call's keywords. `criterion`
+    picks the winners that the table shows. The ridge penalty `k` is refused unless it is 0.
+    """
     call = read_family_call(x, y, given, k)
     is_pair = call.family.is_binomial and _binds_two_columns(call.call.formula)
+    # Successes and failures are read as two responses. They must keep the same rows, and they
+    # share one key in the index.
     of_pair = {"keep_missing_responses": False} if is_pair else {}
     x, y = call.arguments
     problems, index = read_problems(x, y, by, **call.keywords, **of_pair)
@@ -191,7 +221,10 @@ def search_families(
 
 
 def _binds_two_columns(formula: str | None) -> bool:
-    """Whether its left side is cbind(successes, failures)."""
+    """Whether there is a formula whose left side is a `cbind` of two columns.
+
+    In a binomial family those are successes and failures, and not two responses.
+    """
     tree = parse(formula) if formula else None
     left = tree.args[0] if isinstance(tree, Call) and tree.function == "~" else None
     return isinstance(left, Call) and left.function == "cbind" and len(left.args) == 2

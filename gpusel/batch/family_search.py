@@ -33,7 +33,10 @@ class _Searched(NamedTuple):
 
 
 def unknown_scale(design: Design, family: Family) -> DevianceScale:
-    """It stands in for that of a problem without a fit."""
+    """A Scale of this family with no rows and NaN for its losses.
+
+    It stands in for that of a problem without a fit, and can say which criteria the family allows.
+    """
     return DevianceScale(family, 0, 0, design.intercept, np.nan, np.nan)
 
 
@@ -47,6 +50,10 @@ def search_each(
     """
 
     def search(problem: int, own: Effort, only_if_quick: bool) -> _Searched | None:
+        """Search one problem with the effort `own`. An InputError becomes its reason to fail.
+
+        With `only_if_quick`, a problem that would take long is left for later, and gives None.
+        """
         try:
             engine = engine_of(problem)
             if only_if_quick and not engine.is_proved_quickly(goal):
@@ -56,8 +63,11 @@ def search_each(
             return _Searched(FAILED, message_of(error))
 
     def search_if_quick(problem: int) -> _Searched | None:
+        """Search a quick problem on one thread, in its share of the time that is left."""
         own = effort.share(effort.threads / (count - problem))
-        return search(problem, replace(own, threads=1, client=None, progress=False), True)
+        return search(
+            problem, replace(own, threads=1, client=None, progress=False), only_if_quick=True
+        )
 
     done: list[_Searched | None] = []
     with suppress(KeyboardInterrupt), serial_blas():
@@ -66,7 +76,9 @@ def search_each(
             _pass_on_interruption(searched)
         slow = [problem for problem in range(count) if done[problem] is None]
         for turn, problem in enumerate(slow):
-            done[problem] = search(problem, effort.share(1 / (len(slow) - turn)), False)
+            done[problem] = search(
+                problem, effort.share(1 / (len(slow) - turn)), only_if_quick=False
+            )
             _pass_on_interruption(done[problem])
     done += [None] * (count - len(done))
     unsearched = _Searched("interrupted", UNSEARCHED)
@@ -74,19 +86,28 @@ def search_each(
 
 
 def _search_one(engine: GlmEngine, goal: Goal, effort: Effort) -> _Searched:
+    """Search one problem, with the default criterion resolved for its own shape.
+
+    If the goal has a `within`, `widen` then adds the models that are so near to the winner.
+    """
     scale = engine.problem.scale
     if goal.criterion is not None:
         goal = replace(goal, criterion=scale.resolve(goal.criterion))
     outcome = widen(engine, goal, solve(engine, goal, effort), effort)
-    return _Searched(outcome.status, "", outcome, scale)
+    return _Searched(outcome.status, outcome=outcome, scale=scale)
 
 
 def _pass_on_interruption(searched: _Searched | None) -> None:
+    """Raise Ctrl-C again if a search caught it, so that the rest of the batch stops too."""
     if searched is not None and searched.status == "interrupted":
         raise KeyboardInterrupt
 
 
 def _gathered(problems: list[_Searched], design: Design, family: Family) -> BatchOutcome:
+    """Join the problems' separate results into one BatchOutcome, as a stack's search would give.
+
+    A problem that failed or was not searched has no models, and a Scale of unknown numbers.
+    """
     nothing = Outcome(Models.none(len(design.terms)), np.zeros(0, dtype=np.int64), np.zeros(0))
     outcomes = [each.outcome or nothing for each in problems]
     outcome = StackOutcome(

@@ -80,7 +80,7 @@ def best_subsets(
     """
     given = with_defaults(best_subsets, keywords)
     criterion = check_criterion(criterion)
-    return _search(X, y, by, given, criterion, *read_search(given, nbest, None, k))
+    return _search(X, y, by, given, criterion, *read_search(given, nbest, criterion=None, k=k))
 
 
 def _search(
@@ -94,7 +94,12 @@ def _search(
     sigma2: float | None,
     k: float,
 ) -> SearchBatch:
-    """Read, reduce and search the problems. `criterion` picks the winners that the table shows."""
+    """What `best_model` and `best_subsets` share: read and search the problems, and warn if late.
+
+    `x`, `y` and `by` are the caller's arguments, and `given` has the call's keywords. `criterion`
+    picks the winners that the table shows. `sigma2` is any given error variance for Cp, and `k` is
+    the ridge penalty. After Ctrl-C, the exception carries what was found.
+    """
     if is_least_squares(given):
         batch = _search_stacks(x, y, by, given, criterion, goal, effort, sigma2, k)
     else:
@@ -118,6 +123,11 @@ def _search_stacks(
     sigma2: float | None,
     k: float,
 ) -> SearchBatch:
+    """`_search` for least squares, whose problems are reduced to stacks and searched together.
+
+    The stacks hold the problems in another order than the keys, so the result also gets each
+    problem's place among them.
+    """
     problems, index = read_problems(x, y, by, all_levels=k > 0, **for_design(given))
     parts = problems.parts()
     stacks = reduce_parts(problems, parts, effort.threads)

@@ -26,7 +26,11 @@ class Grouping(NamedTuple):
         return np.searchsorted(self.bounds, rows, side="right") - 1
 
     def labels_within(self, group: int, rows: np.ndarray | int) -> pd.Index:
-        """The labels of some of a group's rows, as that group alone would have them."""
+        """The labels of some of a group's rows, as that group alone would have them.
+
+        `rows` are positions among the sorted rows. The designs of a 3-D array were numbered as one
+        long table, so the rows of the earlier designs are taken off.
+        """
         labels = self.labels[rows]
         return labels - group * self.offered[0] if self.is_stack else labels
 
@@ -45,9 +49,10 @@ def group_rows(
         height = (len(labels) + rows.n_dropped) // count
         offered = np.full(count, height)
         bounds = np.arange(count + 1) * height
-        if rows.n_dropped:
+        if rows.n_dropped:  # the bounds must count only the complete rows
             bounds = np.searchsorted(rows.positions(), bounds)
     else:
+        # Adding 1 puts the rows without a group in bin 0, which is then left out.
         offered = np.bincount(groups + 1, minlength=count + 1)[1:]
         own_groups = groups[rows.positions()]
         is_sorted = own_groups[0] >= 0 and (own_groups[1:] >= own_groups[:-1]).all()

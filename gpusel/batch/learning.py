@@ -35,9 +35,10 @@ class CodedGroup(NamedTuple):
 
 
 def code_groups(coding: FrameCoding, table: Table, bounds: np.ndarray) -> Iterator[CodedGroup]:
-    """Each run of rows between the bounds, coded by what the formula learns from it alone.
+    """Code each group of rows by what the formula learns from that group alone.
 
-    If the responses lack different rows, each run comes once for each response.
+    Group g has the table's rows from bounds[g] up to bounds[g + 1]. If the responses lack different
+    rows, each would learn something else, so each group then comes once for each response.
     """
     responses = coding.spec.responses
     if isinstance(responses, Argument):  # a matrix of responses becomes columns of the table
@@ -50,6 +51,7 @@ def code_groups(coding: FrameCoding, table: Table, bounds: np.ndarray) -> Iterat
         response_sets = [responses]
     else:
         response_sets = [{name: node} for name, node in responses.items()]
+    # The rows that lack a response are left out below, so responses are no longer optional.
     screen = replace(coding.spec.screen, optional=())
     specs = [replace(coding.spec, responses=some, screen=screen) for some in response_sets]
     for start, stop in pairwise(bounds):
@@ -60,9 +62,12 @@ def code_groups(coding: FrameCoding, table: Table, bounds: np.ndarray) -> Iterat
 def code_polynomials(
     coding: FrameCoding, table: Table, bounds: np.ndarray
 ) -> tuple[FrameCoding, Block] | None:
-    """All the runs at once, if only `poly` learns. `coding_of` gives a run's own coding.
+    """Code all the groups at once, which is a fast `code_groups` for when only `poly` learns.
 
-    None if some run needs `code_groups`: it lacks a response, has a weight of 0, or would fail.
+    Each group is a run of the table's rows between two of the `bounds`. The result is a coding that
+    holds every run's polynomials, from which `coding_of` takes one run's, and the coded rows.
+
+    It is None if some run needs `code_groups`: it lacks a response, has a weight of 0, or fails.
     """
     if not _can_code_at_once(coding, table, bounds):
         return None
@@ -74,13 +79,17 @@ def code_polynomials(
             arguments = [evaluator.value(child) for child in call.children]
             variables = [as_numbers(argument) for argument in arguments if is_column(argument)]
             by_row.learned[call] = polynomial.for_runs(variables, bounds)
+        # `by_row` has a polynomial for every row, so each run's first row stands for the run.
         return coding_of(by_row, bounds[:-1]), by_row.block(table)
     except InputError:
         return None
 
 
 def coding_of(coding: FrameCoding, runs: int | np.ndarray) -> FrameCoding:
-    """From a coding that holds many runs' polynomials, that of one run, or of some."""
+    """A copy of a coding that holds many polynomials, with only those at the positions `runs`.
+
+    After `code_polynomials`, this gives the coding by which one group's fit codes new rows.
+    """
     own = copy(coding)
     own.learned = {call: learned.take(runs) for call, learned in coding.learned.items()}
     return own
@@ -89,7 +98,11 @@ def coding_of(coding: FrameCoding, runs: int | np.ndarray) -> FrameCoding:
 def _code_group(
     coding: FrameCoding, spec: Specification, table: Table, rows: np.ndarray
 ) -> CodedGroup:
-    """Learn from these rows of the table, and code them."""
+    """Learn medians, knots and the like from these `rows` of the table alone, and code those rows.
+
+    `coding` is that of the whole batch, and `spec` replaces its own to say which responses are
+    meant. A group that cannot be coded gets zeros and a reason, so that it spoils no other.
+    """
     own = copy(coding)
     own.spec = spec
     if not len(rows):
@@ -105,7 +118,11 @@ def _code_group(
 
 
 def _can_code_at_once(coding: FrameCoding, table: Table, bounds: np.ndarray) -> bool:
-    """Whether only `poly` learns, and only in the predictors, and every row of every run counts."""
+    """Whether only `poly` learns, and only in the predictors, and every row of every run counts.
+
+    Those are the conditions under which `code_polynomials` gives what `code_groups` would. A run is
+    a group's rows, between two of the `bounds`.
+    """
     spec = coding.spec
     if spec.screen.fills or isinstance(spec.responses, Argument):
         return False
@@ -130,7 +147,10 @@ def _present(table: Table, response: Node) -> np.ndarray:
 
 
 def _zeros(coding: FrameCoding, rows: int) -> Block:
-    """A block of zeros, with the arrays that the coding would have given it."""
+    """A block of zeros, with the arrays that the coding would have given it.
+
+    It keeps the place of a group that could not be coded, so that all the blocks can be joined.
+    """
     spec = coding.spec
     zeros = coding.backend.xp.zeros
     return Block(

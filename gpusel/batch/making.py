@@ -38,10 +38,13 @@ def make_problems(
     separate: bool = False,
     threads: int = 1,
 ) -> Problems:
-    """`groups` says in which of `count` groups each of the caller's rows is, with -1 for none.
+    """Sort, code and clean a design's rows, to give a problem for each response in each group.
 
-    Without it, the groups are equal runs of rows. `separate` problems are coded as each would be
-    alone. Others, such as folds, share their columns, so that their Factors can be merged.
+    `groups` says in which of `count` groups each of the caller's rows is, with -1 for none. Without
+    it, the groups are equal runs of rows.
+
+    `separate` problems are coded as each would be alone, with their own knots and origins. Others,
+    such as folds, share their columns, so that their Factors can be merged.
     """
     rows = design.rows
     coding = design.coding
@@ -83,7 +86,10 @@ def make_problems(
 
 
 def _coded_together(design: Design, rows: MemoryRows, order: np.ndarray | None) -> Block:
-    """All the rows in this order, by the design's coding. A large host matrix stays on the host."""
+    """All the rows as one block, coded by the design's one coding and sorted by `order`, if any.
+
+    A matrix on the host stays there even if the back end is a GPU, which may not have room for it.
+    """
     coding = design.coding
     if isinstance(rows, BorrowedRows) and isinstance(coding, MatrixCoding):
         table = rows.table()
@@ -98,7 +104,7 @@ def _coded_together(design: Design, rows: MemoryRows, order: np.ndarray | None) 
 
 
 def _coded_apart(coding: FrameCoding, table: Table, grouping: Grouping) -> _Coded:
-    """Each group of a sorted table, by what the formula learns from that group alone.
+    """Code each group of a sorted table by what the formula learns from that group alone.
 
     If the responses lack different rows, each response of each group becomes a group of its own.
     """
@@ -125,7 +131,11 @@ def _coded_apart(coding: FrameCoding, table: Table, grouping: Grouping) -> _Code
 
 
 def _own_origins(problems: Problems) -> Shift | None:
-    """The origin about which each problem takes its powers; None if all can keep 0."""
+    """The origin about which each problem takes its powers; None if all can keep 0.
+
+    Powers of a variable that lies far from zero are nearly collinear, so they are taken about a
+    point in its range. Each problem has its own range, and gets the origin that it would get alone.
+    """
     powers = problems.design.powers
     if powers is None or not powers.movable:
         return None

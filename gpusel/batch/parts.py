@@ -33,10 +33,13 @@ def part_cells(backend: Backend) -> int:
 def make_parts(
     heights: np.ndarray, p: int, responses: int, absent: np.ndarray | None, backend: Backend
 ) -> list[Part]:
-    """Every problem once. The groups of a part differ in height by less than a factor of 2.
+    """Divide the problems into parts, each of which is padded to one height and makes one stack.
 
-    `heights` (groups,) counts each group's rows, and `absent` (rows, responses) marks the missing
-    responses, if there are any.
+    `heights` (groups,) counts each group's rows. There are p columns and so many `responses`, of
+    which `absent` (rows, responses) marks the missing cells, if there are any.
+
+    The groups of a part lie in one band of heights, within a factor of 2, so that padding wastes
+    little. A band is cut into as many parts as `part_cells` requires.
     """
     bands = np.ceil(np.log2(np.maximum(heights, _FEWEST_ROWS)))
     parts = []
@@ -56,7 +59,11 @@ def make_parts(
 
 
 def _sets_sharing_rows(responses: int, absent: np.ndarray | None) -> Iterator[np.ndarray]:
-    """The sets of responses that lack the same rows, as an array (sets, size) for each size."""
+    """The sets of responses that lack the same rows, as an array (sets, size) for each size.
+
+    `absent` (rows, responses) marks the missing cells, or is None if there are none. The responses
+    of a set can share one reduction of the predictors, and sets of one size can share a stack.
+    """
     if absent is None:
         yield np.arange(responses)[None]
         return

@@ -59,11 +59,14 @@ class Problems:
         return self.reasons.size
 
     def numbers(self, part: Part) -> np.ndarray:
-        """The problems of a part, layer by layer."""
+        """The numbers of a part's problems, in the order of its stack: by layer, then response."""
         return (part.groups[:, None] * self.n_responses + part.responses).ravel()
 
     def n_dropped(self) -> np.ndarray:
-        """How many of each problem's rows were incomplete."""
+        """(problems,): how many of each problem's rows were incomplete.
+
+        Those are the rows that its whole group lost, and those that lack its own response.
+        """
         heights = np.diff(self.bounds)
         dropped = np.repeat(self.offered - heights, self.n_responses)
         if self.absent is not None:
@@ -82,11 +85,15 @@ class Problems:
         return self.moved(self.block_in_place(part))
 
     def moved(self, block: Block) -> Block:
-        """A block on the back end."""
+        """The block with its arrays on the batch's back end, which may copy them to the GPU."""
         return Block(*[None if part is None else self.backend.asarray(part) for part in block])
 
     def block_in_place(self, part: Part) -> Block:
-        """A part's rows, on the host if they are there. Rows that lie in order are not copied."""
+        """A part's rows as a stack (layers, height, ...), left on the host if they are there.
+
+        A row that only pads a short group, or that lacks the layer's responses, gets the weight 0.
+        Rows that already lie in order are not copied.
+        """
         x, y, weights, offset = self.all_rows
         home = home_of(x, self.backend)
         layers = _Layers(self.bounds, part.groups, home)
@@ -107,14 +114,22 @@ class Problems:
         return Block(x, y, weights, None if offset is None else layers.take(offset))
 
     def shift_of(self, problems: int | np.ndarray) -> Shift | None:
-        """The origins of the powers in one problem, or in each of an array of them."""
+        """The origins of the powers in one problem, or in each of an array of problems' numbers.
+
+        Problems without origins of their own share the design's. None means that nothing is
+        shifted.
+        """
         if self.shift is None:
             return self.design.shift
         origins = {base: each[problems] for base, each in self.shift.origins.items()}
         return Shift(origins, self.shift.places)
 
     def single(self, problem: int) -> Design:
-        """One problem's Design, with a copy of its rows."""
+        """One problem's Design, with a copy of its rows.
+
+        It is the Design that the problem would have had alone, with its own coding, origins and
+        response, so that its result can predict and print as any other.
+        """
         names = self.design.responses
         name = names[problem % len(names)]
         shift = self.shift_of(problem)
@@ -127,7 +142,12 @@ class Problems:
         return replace(self.design, rows=rows, coding=coding, responses=(name,), shift=shift)
 
     def rows_of(self, problem: int) -> Rows:
-        """A copy of one problem's rows."""
+        """A copy of the rows of the problem with this number, without those that lack its response.
+
+        The batch may hold the caller's own arrays. So the copy is compared with the checksums that
+        were taken at first, and records whether it is intact, since edited rows would not match the
+        fit.
+        """
         group, response = divmod(problem, self.n_responses)
         rows = np.arange(self.bounds[group], self.bounds[group + 1])
         if self.absent is not None:
@@ -147,6 +167,7 @@ class Problems:
         return OwnRows(block, grouping.labels_within(group, rows), n_dropped, intact)
 
     def _coding_of(self, group: int) -> Coding:
+        """The coding of one group's rows: its own if the formula learns, or else the design's."""
         if self.codings is None:
             return self.design.coding
         if isinstance(self.codings, list):
@@ -154,7 +175,10 @@ class Problems:
         return coding_of(self.codings, group)
 
     def _shifted(self, x: Array, problems: int | np.ndarray) -> Array:
-        """The columns (..., rows, p) of some problems, with the powers about their own origins."""
+        """The columns (..., rows, p) of some problems, with the powers about their own origins.
+
+        `problems` has the number of the one problem, or of one for each layer of x.
+        """
         if self.shift is None:
             return x
         shift = self.shift_of(problems)
@@ -163,7 +187,10 @@ class Problems:
 
 
 def _with_shift(coding: Any, shift: Shift | None) -> Coding:
-    """A copy of a coding that has powers: a formula's, or R's, which is a frozen dataclass."""
+    """A copy of a coding that takes its powers about the origins in `shift`.
+
+    Only a formula's FrameCoding and R's coding have powers, and the latter is a frozen dataclass.
+    """
     if not isinstance(coding, FrameCoding):
         return replace(coding, shift=shift)
     coding = copy(coding)
@@ -175,6 +202,10 @@ class _Layers:
     """Which sorted rows fill each layer of a stack. A short group repeats its last row."""
 
     def __init__(self, bounds: np.ndarray, groups: np.ndarray, home: Backend) -> None:
+        """`groups` has each layer's group, in rising order, and `bounds` is as in a Grouping.
+
+        `home` is the back end on which the arrays lie that `take` will be given.
+        """
         self.xp = home.xp
         self.count = len(groups)
         if groups[0] == groups[-1]:  # all the layers then share one copy of the group's rows
@@ -186,7 +217,7 @@ class _Layers:
         self.are_in_order = self.are_equal and bool((self.starts[1:] == self.ends[:-1]).all())
 
     def rows(self) -> np.ndarray:
-        """(layers or 1, height): the row in each place."""
+        """(layers or 1, height): the position among the sorted rows of each row of each layer."""
         return np.minimum(self.starts[:, None] + np.arange(self.height), self.ends[:, None] - 1)
 
     def is_own_row(self) -> np.ndarray:
@@ -194,7 +225,10 @@ class _Layers:
         return np.arange(self.height) < (self.ends - self.starts)[:, None]
 
     def take(self, values: Array) -> Array:
-        """(layers, height, ...), of values (rows, ...)."""
+        """Arrange `values` (rows, ...), one for each sorted row, as a stack (layers, height, ...).
+
+        Groups of equal height that follow each other need only a view, and no copy.
+        """
         if self.are_in_order:
             run = values[self.starts[0] : self.ends[-1]]
             taken = run.reshape(len(self.starts), self.height, *values.shape[1:])

@@ -19,7 +19,12 @@ from gpusel.parallel import thread_count
 def read_problems(
     x: Any, y: Any, by: Any, data: Any = None, **keywords: Any
 ) -> tuple[Problems, pd.Index]:
-    """The problems of a call to a function of `gpusel.batch`, and their keys."""
+    """The problems of a call to a function of `gpusel.batch`, and their keys.
+
+    `x`, `y`, `by` and `data` are the caller's arguments, and the `keywords` go to `make_design`. A
+    list of designs or a 3-D array gives a problem for each design, keyed by its position. Any other
+    data is one table, whose problems are its responses in each group.
+    """
     keywords["keep_infinite"] = True  # so that an infinite cell spoils only its own problem
     threads = thread_count(keywords.get("threads"))
     formula, source, y = read_call(x, y, data)
@@ -46,7 +51,11 @@ def read_problems(
 def _of_table(
     x: Any, y: Any, by: Any, keywords: dict[str, Any], threads: int
 ) -> tuple[Problems, pd.Index]:
-    """The responses of one table, in each of its groups if `by` is given."""
+    """The problems of one table, and their keys: each response, in each group if `by` is given.
+
+    The keys are the responses' names, the groups' labels or, with several of each, both. A row that
+    lacks one response is kept for the others, unless the call refuses missing cells.
+    """
     refuses_gaps = keywords.get("missing", "drop") == "raise"
     keywords = {"many": True, "keep_missing_responses": not refuses_gaps} | keywords
     design, labels = design_in_memory(x, y, "by", by, **keywords)
@@ -76,7 +85,11 @@ def _of_table(
 def _of_list(
     formula: str | None, designs: Sequence[Any], y: Any, keywords: dict[str, Any]
 ) -> tuple[Design, np.ndarray]:
-    """Designs with the same columns and any number of rows as one table, and each row's group."""
+    """Join a list of designs into one Design, and give the position in the list of each row's own.
+
+    The designs must have the same columns, but may have any number of rows. `y`, and the weights
+    and offset among the `keywords`, are a column's name or a list with a vector for each design.
+    """
     heights = [len(design) for design in designs]
 
     def joined(name: str, parts: Any) -> np.ndarray:

@@ -17,7 +17,11 @@ from gpusel.reduction.responses import has_many_responses, reduce_responses
 
 
 def reduce_parts(problems: Problems, parts: list[Part], threads: int) -> list[Factor]:
-    """A stack for each part. The threads share out the parts or, if there is one, its responses."""
+    """Reduce the rows of each part to a stack of Factors.
+
+    The threads share out the parts or, if there is only one, its responses. A GPU takes the parts
+    in turn.
+    """
     backend = problems.backend
     intercept = problems.design.intercept
     threads_for_responses = threads if len(parts) == 1 else 1
@@ -33,7 +37,11 @@ def reduce_parts(problems: Problems, parts: list[Part], threads: int) -> list[Fa
 
 
 def note_lost_terms(problems: Problems, parts: list[Part], stacks: Sequence[Factor]) -> None:
-    """Give a reason to each problem that has lost a term to rounding, unless it has one."""
+    """Write a reason into `problems.reasons` for each problem that has lost a term to rounding.
+
+    That can happen to a high power of a variable that lies far from zero. `stacks` has the Factors
+    of the `parts`. A problem that has a reason already keeps it.
+    """
     powers = problems.design.powers
     if powers is None:
         return
@@ -47,5 +55,8 @@ def note_lost_terms(problems: Problems, parts: list[Part], stacks: Sequence[Fact
 def _pass_over(
     problems: Problems, part: Part, function: Callable[[Block], Result], _merge: object
 ) -> Result:
-    """A part's rows are one block, so there is nothing to merge."""
+    """Apply a function to a part's rows, in the form of `Rows.map_reduce` that `lost_terms` needs.
+
+    The rows are one block, so there is nothing to merge.
+    """
     return function(problems.block(part))

@@ -80,7 +80,10 @@ class Batch(Printable, Keyed[Any]):
         return key in self._positions
 
     def _at(self, problem: int) -> Any:
-        """The result of the problem at this position among the keys."""
+        """The result of the problem at this position among the keys.
+
+        It finds the problem's stack, layer and response from its place, and takes its Factor out.
+        """
         place = int(self.places[problem])
         which_stack = int(np.searchsorted(self._first_places, place, side="right")) - 1
         stack = self.stacks[which_stack]
@@ -101,6 +104,7 @@ class Batch(Printable, Keyed[Any]):
 
     @cached_property
     def _all_columns(self) -> dict[str, np.ndarray]:
+        """The columns of `table`: those of this kind of batch, and the two that every batch has."""
         return {**self._columns(), "n_dropped": self.problems.n_dropped(), "reason": self._reasons}
 
     @property
@@ -109,6 +113,7 @@ class Batch(Printable, Keyed[Any]):
         return self.problems.design.notes
 
     def _parts(self) -> Iterator[str | TextTable]:
+        """The paragraphs and tables of the printout, in order."""
         yield self._title()
         yield from self._short_table()
         yield from self._notes()
@@ -128,9 +133,10 @@ class Batch(Printable, Keyed[Any]):
         # A key is kept apart from a column of the same name by a space.
         shown = {f"{level.name} ": level.map(str) for level in levels_of(self.index[rows])}
         shown |= {name: self._all_columns[name][rows] for name in self._shown()}
-        if "size" in shown:  # a problem without a fit has made the column real
+        # The NaN of a problem without a fit makes the sizes floats, so print them as whole numbers.
+        if "size" in shown:
             shown["size"] = [f"{size:.0f}".replace("nan", "").rjust(4) for size in shown["size"]]
-        yield table_of(shown, 5, cut=is_cut)
+        yield table_of(shown, digits=5, cut=is_cut)
         if is_cut:
             yield Pointer(f"`table` has all {len(self):,} problems.")
 
@@ -139,7 +145,7 @@ class Batch(Printable, Keyed[Any]):
         failed = self.failed
         reasons = failed.unique()
         for reason in reasons[:_MOST_REASONS]:
-            yield f"No fit for {listed(failed.index[failed == reason], 3)}: {reason}"
+            yield f"No fit for {listed(failed.index[failed == reason], most=3)}: {reason}"
         if len(reasons) > _MOST_REASONS:
             yield Pointer(
                 f"`failed` has the reasons of all {len(failed):,} problems without a fit."
@@ -169,6 +175,7 @@ class Batch(Printable, Keyed[Any]):
         raise NotImplementedError
 
     def _title(self) -> str:
+        """The first line of the printout."""
         raise NotImplementedError
 
     def _shown(self) -> list[str]:

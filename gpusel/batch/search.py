@@ -64,6 +64,7 @@ class BatchOutcome:
 
     @staticmethod
     def join(parts: Sequence["BatchOutcome"]) -> "BatchOutcome":
+        """The outcomes of several pieces as one, with their problems in the order of the pieces."""
         return BatchOutcome(
             StackOutcome.join([part.outcome for part in parts]),
             map_scale(lambda *arrays: np.concatenate(arrays), *[part.scale for part in parts]),
@@ -71,12 +72,12 @@ class BatchOutcome:
         )
 
     def resolve(self, criterion: Criterion) -> Criterion:
-        """What the default criterion stands for in the problems that have a model."""
+        """The criterion, with "auto" replaced by its meaning in the problems that have a model."""
         return map_scale(lambda each: each[self.reasons == ""], self.scale).resolve(criterion)
 
     @property
     def status(self) -> Status:
-        """The least that can be said of all the problems that were searched."""
+        """The most serious reason for which any of the searches stopped, or else "optimal"."""
         stops: tuple[Status, ...] = ("interrupted", "disconnected", "time_limit", "tolerance")
         seen = set(self.outcome.status.tolist())
         return next((stop for stop in stops if stop in seen), "optimal")
@@ -120,7 +121,11 @@ def warn_if_late(status: Status, effort: Effort, stacklevel: int) -> None:
 
 
 def problems_per_piece(stack: Factor, request: Request) -> int:
-    """How many of a stack's problems one search may hold."""
+    """How many of a stack's problems one search may hold.
+
+    It is the room in cells over what one problem needs, counted in vectors of p + 1 cells. Under a
+    ridge penalty the design has a row for each column, however few rows the data has.
+    """
     _, rows, p = stack.root.shape
     room = large_room()
     if stack.backend != NUMPY:  # a GPU takes more, to hide the cost of its calls, if it has room
@@ -134,7 +139,11 @@ def problems_per_piece(stack: Factor, request: Request) -> int:
 def _jobs(
     stacks: Sequence[Factor], request: Request, effort: Effort, reasons: np.ndarray | None
 ) -> list[_Job]:
-    """The stacks in pieces, in order."""
+    """Cut the stacks into jobs, in order, each small enough for memory and for sharing on Dask.
+
+    `reasons` says of each problem in turn why it is not to be searched, or has "". Each job gets
+    its own run of those. None means that all are to be searched.
+    """
     count = sum(stack.residual.size for stack in stacks)
     if reasons is None:
         reasons = np.full(count, "", dtype=object)
@@ -150,7 +159,10 @@ def _jobs(
 
 
 def _time_shares(jobs: list[_Job]) -> np.ndarray:
-    """Each job's share of the time that is left at its turn: that of the problems then left."""
+    """(jobs,): the share of the remaining time that each job may use when its turn comes.
+
+    It is the job's share of the problems that remain, so time that one job saves goes to the rest.
+    """
     sizes = np.array([len(job.reasons) for job in jobs])
     left_at_turn = sizes[::-1].cumsum()[::-1]
     return sizes / left_at_turn
@@ -159,7 +171,11 @@ def _time_shares(jobs: list[_Job]) -> np.ndarray:
 def _here(
     jobs: list[_Job], request: Request, effort: Effort, done: dict[int, BatchOutcome]
 ) -> None:
-    """Fill `done`. A job that ran out of time is begun again if it can now have more."""
+    """Search the jobs in turn in this process, and put each outcome in `done` under its position.
+
+    Each job gets its share of the time. One that ran out is begun again after the others, if they
+    left it more time than it had before. Ctrl-C ends the work.
+    """
     seconds_given = np.full(len(jobs), -np.inf)
     for _ in range(_ATTEMPTS):
         left = [i for i in range(len(jobs)) if i not in done or done[i].status == "time_limit"]
@@ -175,14 +191,22 @@ def _here(
 def _on_cluster(
     jobs: list[_Job], request: Request, effort: Effort, done: dict[int, BatchOutcome]
 ) -> Status | None:
-    """Fill `done` from the workers. Returns why some pieces are missing, if any are."""
+    """Search the jobs on Dask's workers, and put each outcome in `done` under its position.
+
+    It returns None if all came back, and otherwise the status that says why some did not.
+    """
 
     def watch() -> None:
+        """Give up once the time is over. If there are workers, they get a moment more to answer."""
         grace = _GRACE if pool.workers else 0.0
         if effort.seconds_left < -grace:
             raise OutOfTime
 
     def calls() -> Iterator[tuple[int, _Job, Request, float]]:
+        """The arguments of `_on_worker` for each job, made only when a worker is free for it.
+
+        The workers run side by side, so a job's share of the time is multiplied by their number.
+        """
         for i, share in enumerate(_time_shares(jobs)):
             own_effort = effort.share(share * max(pool.workers, 1))
             yield i, jobs[i], request, own_effort.seconds_left
@@ -202,7 +226,10 @@ def _on_cluster(
 def _on_worker(
     number: int, job: _Job, request: Request, seconds: float
 ) -> tuple[int, BatchOutcome]:
-    """Another machine has another clock, so it is told how much time it has."""
+    """Search one job on a Dask worker, and return its `number` too, since jobs end in any order.
+
+    Another machine has another clock, so the job is given its `seconds` and not a deadline.
+    """
     effort = Effort(time_limit=None if seconds == np.inf else seconds, progress=False)
     return number, _search_job(job, request, effort)
 
@@ -210,7 +237,11 @@ def _on_worker(
 def _finish_in_haste(
     jobs: list[_Job], request: Request, stop: Status, done: dict[int, BatchOutcome]
 ) -> None:
-    """Give the jobs that a cluster left undone forward selection alone, and the status `stop`."""
+    """Search here, with no time at all, the jobs that a cluster left out of `done`.
+
+    Such a search still does forward selection, so each problem gets some models. Those that are not
+    proved get the status `stop`, which says why the cluster did not finish.
+    """
     for i, job in enumerate(jobs):
         if i not in done:
             done[i] = _search_job(job, request, Effort(time_limit=0.0))
@@ -228,6 +259,7 @@ def _search_job(job: _Job, request: Request, effort: Effort) -> BatchOutcome:
         reasons[i] = _objection(stack.problem(i), goal)
 
     sound = np.flatnonzero(reasons == "")
+    # Only the sound problems are searched, and their results go back to their places in the job.
     outcome = _no_models(request.terms, len(stack), FAILED)
     if len(sound):
         searched = stack if len(sound) == len(stack) else stack.take(sound)
@@ -247,7 +279,11 @@ def _search_job(job: _Job, request: Request, effort: Effort) -> BatchOutcome:
 
 
 def _doubtful(stack: ProblemStack, goal: Goal) -> np.ndarray:
-    """Which problems may have to be refused before they are searched."""
+    """A mask of the problems that may have to be refused before they are searched.
+
+    They are wide without a `max_size`, or lack the error variance that Cp needs. This cheap test
+    spares all the others the slow check of `_objection`.
+    """
     scale = stack.scale
     is_wide = scale.p > scale.n - scale.intercept
     lacks_max_size = is_wide & (goal.max_size is None)
@@ -265,6 +301,7 @@ def _objection(problem: LinearProblem, goal: Goal) -> str:
 
 
 def _why_no_model(problem: LinearProblem, goal: Goal) -> str:
+    """The reason to report for a problem whose search ended without any model."""
     criterion = None if goal.criterion is None else problem.scale.resolve(goal.criterion)
     finite = "" if criterion is None else f" and a finite {criterion!r}"
     return _objection(problem, goal) or (
@@ -274,14 +311,18 @@ def _why_no_model(problem: LinearProblem, goal: Goal) -> str:
 
 
 def _no_models(terms: Terms, count: int, status: str) -> StackOutcome:
-    """The outcome of so many problems, of which none has a model."""
+    """The outcome of `count` problems that have no model, all with this status."""
     no_integers = np.zeros(0, dtype=np.int64)
     statuses = np.array([status], dtype=object).repeat(count)  # np.full would make a str for each
     return StackOutcome(no_integers, Models.none(len(terms)), no_integers, np.zeros(0), statuses)
 
 
 def _unsearched(factor: Factor, request: Request) -> BatchOutcome:
-    """What is known of a piece that Ctrl-C came before."""
+    """The outcome of a job that Ctrl-C kept from starting, given its stack of Factors.
+
+    Its problems have no models and the status "interrupted". Their Scale knows only the rows'
+    count.
+    """
     count = factor.residual.size
     n = np.repeat(factor.backend.to_host(factor.n), factor.residual.shape[1])
     unknown = np.full(count, np.nan)

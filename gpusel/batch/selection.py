@@ -83,11 +83,16 @@ class SearchBatch(Batch):
 
     @cached_property
     def _reasons(self) -> np.ndarray:
+        """Why each problem has no fit, or "", in the order of the keys."""
         return self.found.reasons[self.places]
 
     @cached_property
     def _winners(self) -> np.ndarray:
-        """For each place, the index of its winner among all the models, or -1."""
+        """For each place, the index among all the models of the one that `table` shows, or -1.
+
+        A search by a criterion has ranked that model first. A search of every size has a best model
+        of each size, among which `criterion` chooses here. Penalised models have no criteria.
+        """
         outcome = self.found.outcome
         best = np.flatnonzero(outcome.rank == 1)  # of each size, or under the goal's criterion
         if not self.found.scale.has_criteria:  # then a problem's largest model stands for all
@@ -96,14 +101,20 @@ class SearchBatch(Batch):
         elif self.request.goal.criterion is None and len(best):
             owner = outcome.owner[best]
             scale = map_scale(lambda values: values[owner], self.found.scale)
-            chosen, _ = ranking.winners(outcome.models.take(best), scale, 1, self.criterion, owner)
+            chosen, _ = ranking.winners(
+                outcome.models.take(best), scale, nbest=1, criterion=self.criterion, owner=owner
+            )
             best = best[chosen]
         winners = np.full(len(self), -1)
         winners[outcome.owner[best]] = best
         return winners
 
     def _of_models(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """The columns of a table of the models with these indices."""
+        """The columns of a table of some models. `rows` has their indices among all the batch's.
+
+        Each model's statistics come from the Scale of its own problem. A batch's tables leave out
+        `q`, the number of coefficients.
+        """
         outcome = self.found.outcome
         models = outcome.models.take(rows)
         owner = outcome.owner[rows]
@@ -120,6 +131,10 @@ class SearchBatch(Batch):
         return columns
 
     def _columns(self) -> dict[str, np.ndarray]:
+        """The columns of `table`: each problem's winner, in the order of the keys.
+
+        A problem without a winner has NaN, and None for its terms.
+        """
         winners = self._winners[self.places]
         has_winner = winners >= 0
         columns = self._of_models(winners[has_winner])
@@ -132,6 +147,10 @@ class SearchBatch(Batch):
         return {**columns, "status": status, "n": self.found.scale.n[self.places]}
 
     def _result(self, place: int, design: Design, factor: Factor) -> LinearSelection | Fit:
+        """The result of the problem at this place: its winner's Fit, or its Selection of all sizes.
+
+        The models come from the batch's search, so nothing is searched again.
+        """
         request = self.request
         problem = make_problem(factor, request.terms, k=request.k, sigma2=request.sigma2)
         outcome = self.found.outcome.outcome(place)
@@ -139,7 +158,12 @@ class SearchBatch(Batch):
         return selection if request.goal.criterion is None else selection.best()
 
     def _coefficients(self) -> np.ndarray:
-        """0 for a column that a model lacks, and NaN for one that is aliased within it."""
+        """(problems, coefficients): each winner's, in the data's units and the order of the keys.
+
+        A column gets 0 if the model lacks it, and NaN if it is aliased within it. The winners are
+        fitted stack by stack, in pieces that bound the memory. If powers were taken about shifted
+        origins, their coefficients are turned back into those of the formula's own powers.
+        """
         has_intercept = self.problems.design.intercept
         is_shifted = has_intercept and self.problems.shift_of(0) is not None
         problem_at = np.argsort(self.places) if is_shifted else None
@@ -162,6 +186,7 @@ class SearchBatch(Batch):
         return coefficient_labels(self.request.terms.column_names, self.problems.design.intercept)
 
     def _title(self) -> str:
+        """The printout's first line, which says how the model in each row was chosen."""
         by = f"by {self.found.scale.name_of(self.criterion)}"
         if self.request.goal.criterion is not None:
             return f"The best model {by} in each of {counted(len(self), 'problem')}"
@@ -169,11 +194,13 @@ class SearchBatch(Batch):
         return f"Best subsets of {counted(len(self), 'problem')}, with each one's {shown}"
 
     def _shown(self) -> list[str]:
+        """The printed columns of `table`. Penalised models have no criteria to show."""
         value = column_of(self.criterion)
         criteria = ["adj_r2", value] if self.found.scale.has_criteria else []
         return ["n", "size", "rss", *criteria, "status", "terms"]
 
     def _notes(self) -> list[str]:
+        """A note on any problems that have models but no winner, as none has a finite criterion."""
         count = int(((self._winners < 0) & (self.found.reasons == "")).sum())
         name = self.found.scale.name_of(self.criterion)
         return [f"No model has a finite {name} in {counted(count, 'problem')}."] if count else []

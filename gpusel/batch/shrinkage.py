@@ -51,6 +51,7 @@ class RidgeBatch(Batch):
 
     @cached_property
     def _reasons(self) -> np.ndarray:
+        """Why each problem has no fit, or "". A fault in its data comes before one of the fit."""
         known = self.problems.reasons.ravel()
         return np.where(known == "", self.fitted["reason"][self.places], known)
 
@@ -61,6 +62,7 @@ class RidgeBatch(Batch):
         return values
 
     def _columns(self) -> dict[str, np.ndarray]:
+        """The columns of `table`, in the order of the keys. Every ridge fit holds all the terms."""
         design = self.problems.design
         has_fit = self._reasons == ""
         terms = np.full(len(self), None)
@@ -75,6 +77,10 @@ class RidgeBatch(Batch):
         }
 
     def _result(self, place: int, design: Design, factor: Factor) -> RidgeFit:
+        """One problem's RidgeFit, at the k that the batch chose for the problem at this place.
+
+        The batch keeps no Spectrum, so the problem's Factor is decomposed again.
+        """
         penalty = self.penalty
         k = float(self.fitted["k"][place])
         rule = str(self.fitted["rule"][place])
@@ -97,7 +103,11 @@ class RidgeBatch(Batch):
 def fit_ridge(
     problems: Problems, index: pd.Index, penalty: Penalty, threads: int, client: Client
 ) -> RidgeBatch:
-    """Fit every problem, a piece at a time: on threads, on a GPU, or on Dask's workers."""
+    """Fit every problem, a piece at a time: on threads, on a GPU, or on Dask's workers.
+
+    `index` has the problems' keys. The pieces hold the problems in another order than that, so the
+    result also gets each problem's place among them.
+    """
     design = problems.design
     backend = problems.backend
     pieces = [piece for part in problems.parts() for piece in _pieces(problems, part, client)]
@@ -117,7 +127,11 @@ def fit_ridge(
 
 
 def _pieces(problems: Problems, part: Part, client: Client) -> Iterator[Part]:
-    """A part, cut so that a GPU can hold each piece's responses and the search for their k."""
+    """A part, cut so that a GPU can hold each piece's responses and the search for their k.
+
+    On the host a piece holds a fixed number of problems. With a Dask `client` the pieces may be
+    smaller, so that every worker gets several.
+    """
     most = _PROBLEMS_ON_HOST
     if problems.backend != NUMPY:
         heights = problems.bounds[part.groups + 1] - problems.bounds[part.groups]
@@ -133,7 +147,11 @@ def _pieces(problems: Problems, part: Part, client: Client) -> Iterator[Part]:
 def _shrink(
     penalty: Penalty, include: list[int], intercept: bool, backend: Backend, block: Block
 ) -> tuple[Factor, dict[str, np.ndarray]]:
-    """A stack's Factor, and host arrays with an entry for each of its problems."""
+    """Reduce a stack's rows, choose each problem's k, and fit it at that k.
+
+    `include` has the columns that are not penalised. It returns the stack's Factor, and by name the
+    host arrays of statistics, coefficients and reasons for failure, with an entry for each problem.
+    """
     with np.errstate(all="ignore"):  # a problem with a fault computes rubbish, and is masked
         factor = reduce_block(block, intercept, backend)
         spectrum = decompose(factor, penalty.scale, include)

@@ -25,6 +25,7 @@ class OneResponse:
         return self.coding.encode(new, terms, offset, unseen)
 
     def formula(self, terms: Sequence[int]) -> str:
+        """The formula of a model with these terms, with only this response on its left side."""
         left = self.coding.formula([]).rpartition(" ~ ")[0]
         # A column's name may need backticks, but a call such as log(y) is spelled already.
         name = spell(self.response) if spell(self.response) in left else self.response

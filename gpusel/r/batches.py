@@ -28,11 +28,16 @@ def models(batch: Batch) -> Components:
 
 
 def coefficients(batch: Batch) -> pd.DataFrame:
+    """The batch's coefficients, with a row for each problem but without the keys, which R has."""
     return batch.coef.reset_index(drop=True)
 
 
 def fitted(batch: Batch, shape: list[int]) -> np.ndarray:
-    """(rows, responses), which is `shape`. A row that its problem did not use has NaN."""
+    """The fitted values of all the problems, in a matrix of this `shape`: (rows, responses).
+
+    Each problem fills its group's rows of its response's column, since its fitted values are
+    labelled by their positions in R's matrix. A row that its problem did not use has NaN.
+    """
     _, responses = shape
     values = np.full(shape, np.nan)
     for position, fit in _fits(batch):
@@ -44,7 +49,11 @@ def fitted(batch: Batch, shape: list[int]) -> np.ndarray:
 def predict(
     batch: Batch, new: NewRows, groups: np.ndarray, responses: int, **options: Any
 ) -> np.ndarray:
-    """(new rows, responses). `groups` has each new row's group, counting from 1."""
+    """(new rows, responses): each new row's predictions, by the models of its own group.
+
+    `groups` has each new row's group, counting from 1, and `responses` is their number in each
+    group. The `options` go to each model's `predict`. A problem without a model leaves NaN.
+    """
     values = np.full((len(groups), responses), np.nan)
     rows_of_group = pd.Series(groups).groupby(groups).indices
     for position, fit in _fits(batch):
@@ -56,6 +65,7 @@ def predict(
 
 
 def _some_rows(new: NewRows, rows: np.ndarray) -> NewRows:
+    """Those of R's new rows that are at the positions `rows`, for one group's model to predict."""
     offset = new.get("offset")
     unseen = new.get("unseen")
     return NewRows(
@@ -67,7 +77,7 @@ def _some_rows(new: NewRows, rows: np.ndarray) -> NewRows:
 
 
 def _fits(batch: Batch) -> Iterator[tuple[int, FittedModel]]:
-    """The position and the model of each problem that has one: that in the batch's table."""
+    """For each problem that has a fit: its position, and the model that the batch's table shows."""
     for position, key in enumerate(batch):
         try:
             result = batch[key]
@@ -79,7 +89,11 @@ def _fits(batch: Batch) -> Iterator[tuple[int, FittedModel]]:
 
 
 def _in_table(found: Selection[Any, Any], batch: Any) -> FittedModel:
-    """Penalised models have no criteria, so the largest stands for them."""
+    """The model of one problem's Selection that the table of its `batch` shows.
+
+    That is the winner by the batch's criterion. Penalised models have no criteria, so the largest
+    stands for them.
+    """
     if found.problem.scale.has_criteria:
         return found.best(batch.criterion)
     return found.model(found.outcome.models.size.max(initial=0))

@@ -21,6 +21,8 @@ from gpusel.r.terms import find_powers, parse_variables, read_terms
 
 @dataclass(frozen=True)
 class RDesign(Design):
+    """A Design that R made, with what is needed to give answers in R's own rows and columns."""
+
     skipped: int = 0
     """How many of R's columns come before the design's: 1 for the intercept's."""
     labels: pd.Index | None = None
@@ -29,6 +31,7 @@ class RDesign(Design):
     """Where the rows that R dropped were, counting from 1."""
 
     def positions(self) -> np.ndarray:
+        """Where the design's rows are in the user's data, counting the rows that R dropped too."""
         own = super().positions()
         if self.omitted is None:
             return own
@@ -52,7 +55,13 @@ class RCoding:
     def encode(
         self, new: NewRows, terms: Sequence[int], offset: object = None, unseen: str = "raise"
     ) -> Encoded:
+        """Pick the columns of a model's `terms` out of the new rows that R has already coded.
+
+        Powers are moved to the origins that the fit used. `offset` and `unseen` are ignored: R
+        sends the offset with the rows, and has itself marked the cells of unseen levels.
+        """
         columns = self.terms.columns(terms)
+        # R counts from 1, has any column of ones in front, and sends only some of its columns.
         in_r_matrix = np.array(columns, dtype=np.intp) + self.skipped + 1
         places = np.searchsorted(new["columns"], in_r_matrix)
         x = new["x"][:, places]
@@ -63,11 +72,16 @@ class RCoding:
         return Encoded(x, new["offset"], pd.RangeIndex(len(x)), is_unseen)
 
     def formula(self, terms: Sequence[int]) -> str:
+        """The formula of a model with these terms, as the coding of the plain matrix writes it."""
         return self.of_matrix.formula(terms)
 
 
 def read_design(given: DesignRequest) -> RDesign:
-    """R's matrix is read in place, unless its powers must be moved to another origin."""
+    """The Design of the model matrix, response and options that R sent.
+
+    R's matrix is read in place. Only if it has powers of a variable that lies far from zero is it
+    copied, with those powers about a nearer origin, which keeps them accurate.
+    """
     variables = parse_variables(given["variables"])
     terms, skipped = read_terms(given, variables)
     x = given["x"][:, skipped:]
@@ -81,6 +95,7 @@ def read_design(given: DesignRequest) -> RDesign:
         design = _design_of(shift.apply(x, range(x.shape[1])), terms, given)
 
     design = _with_correlation(design, given)
+    # The rows that R dropped never came here, but a result must report them.
     design.rows.n_dropped += given["n_dropped"]  # type: ignore[misc]
     parts: dict[str, Any] = {field.name: getattr(design, field.name) for field in fields(design)}
     parts.update(
@@ -94,7 +109,11 @@ def read_design(given: DesignRequest) -> RDesign:
 
 
 def _design_of(x: np.ndarray, terms: Terms, given: DesignRequest) -> Design:
-    """`x` is (rows, the columns of `terms`)."""
+    """A plain Design of the matrix `x`, with the response and the options in R's request.
+
+    `x` is (rows, the columns of `terms`). In a batch, missing responses and infinite cells are
+    kept, so that each spoils only its own problem.
+    """
     options = DesignOptions(
         weights=given["weights"],
         offset=given["offset"],
@@ -121,6 +140,10 @@ def _design_of(x: np.ndarray, terms: Terms, given: DesignRequest) -> Design:
 
 
 def _with_correlation(design: Design, given: DesignRequest) -> Design:
+    """The design with any correlation of the errors that R's request gives: a matrix, or AR(1).
+
+    A sparse covariance matrix comes as a dict of its cells.
+    """
     covariance = given["covariance"]
     if covariance is None and given["ar1"] is None and not given["order"]:
         return design
@@ -136,7 +159,11 @@ def _with_correlation(design: Design, given: DesignRequest) -> Design:
 
 
 def _labels(by: Groups | None, n_dropped: int) -> pd.Index | None:
-    """The rows that R dropped count as the last ones, and have no label."""
+    """Each row's group or fold as a categorical index, or None if R sent no `by`.
+
+    The `n_dropped` rows that R dropped count as the last ones. They get R's code 0, for no group,
+    which becomes the -1 by which pandas marks a missing label.
+    """
     if by is None:
         return None
     codes = np.pad(by["codes"], (0, n_dropped)) - 1

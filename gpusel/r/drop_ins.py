@@ -16,7 +16,11 @@ from gpusel.subsets.stepwise import backward, forward
 
 
 def leaps_models(found: LinearSelection, rows: np.ndarray, vcov: bool) -> list[dict[str, Any]]:
-    """The coefficients of the models in these rows of the table, which count from 1."""
+    """For leaps' `coef` and `vcov`: the models in these `rows` of the table, which count from 1.
+
+    Each has its coefficients, its columns' places in R's matrix and, if `vcov` is true, the
+    coefficients' covariance matrix.
+    """
     fits = [found.at(row - 1) for row in rows.tolist()]
     return [
         {
@@ -29,6 +33,7 @@ def leaps_models(found: LinearSelection, rows: np.ndarray, vcov: bool) -> list[d
 
 
 def leaps_search(found: LinearSelection) -> dict[str, Any]:
+    """The models of a search and their statistics, from which R builds a `regsubsets` object."""
     outcome = found.outcome
     return {
         "members": outcome.models.members,
@@ -40,7 +45,12 @@ def leaps_search(found: LinearSelection) -> dict[str, Any]:
 
 
 def leaps_statistics(found: LinearSelection, df: float | None = None) -> dict[str, Any]:
-    """The statistics of leaps' summary. With `df`, as if there were that many to begin with."""
+    """Each model's statistics, under the names and definitions of leaps' `summary`.
+
+    `df` is that method's argument: the degrees of freedom of the model of no terms, in place of the
+    data's own. leaps' BIC is relative to that model, so it is computed from the share of the loss,
+    with a charge of ln n for each coefficient.
+    """
     scale = found.problem.scale
     models = found.outcome.models
     rank = found.problem.full_size
@@ -62,9 +72,11 @@ def leaps_statistics(found: LinearSelection, df: float | None = None) -> dict[st
 
 
 def with_leading_columns(found: LinearSelection, method: str) -> LinearSelection:
-    """With `nested = FALSE`, the models of the first 1, 2, ... columns compete too.
+    """A stepwise search's result, with the extra models that leaps lists with `nested = FALSE`.
 
-    Backward, those of each model on the path do, and they are the only runners-up.
+    There the models of the first 1, 2, ... columns compete with those that `method` found. Under
+    "backward", the leading columns of each model on the path compete, and they are the only
+    runners-up. All these are scored, and the goal's `nbest` of each size are kept.
     """
     problem = found.problem
     goal = found.goal
@@ -94,9 +106,10 @@ def with_leading_columns(found: LinearSelection, method: str) -> LinearSelection
 
 
 def whole_path(found: LinearSelection, method: str) -> dict[str, np.ndarray]:
-    """All the columns in the method's `order`, from 1, and the `rss` of the first 1, 2, ...
+    """A whole stepwise path by `method`, which is "forward" or "backward", as leaps records it.
 
-    The forced columns come first, and those that the path never holds last.
+    `order` has all the columns, counting from 1, and `rss` has the RSS of the first 1, 2, ... of
+    them. The forced columns come first, and those that the path never holds last.
     """
     problem = found.problem
     count = len(problem.terms)
@@ -105,6 +118,7 @@ def whole_path(found: LinearSelection, method: str) -> dict[str, np.ndarray]:
     # The more of the path's models hold a column, the earlier it entered or the later it left.
     models_holding = Models.join(list(steps)).members.sum(axis=0)
     order = np.argsort(-models_holding, kind="stable")
+    # Row i marks the first i + 1 columns of that order.
     leading = np.tri(count, dtype=bool)[:, np.argsort(order)]
     models, _ = score_models(problem, leading)
     return {"order": order + 1, "rss": models.loss * problem.scale.tss}

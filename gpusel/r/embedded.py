@@ -46,18 +46,23 @@ def start_r() -> ModuleType:
 
 @cache
 def r_script(name: str) -> Any:
-    """The environment of the functions that one of this folder's R files defines."""
+    """Run one of this folder's R files, once, and give the environment that it fills.
+
+    The file's functions are then looked up there by name, and stay out of the user's workspace.
+    """
     base = start_r().baseenv
     functions = base["new.env"](parent=start_r().baseenv)
     base["sys.source"](str(_HERE / name), functions)
     return functions
 
 
-@cache  # R holds only a pointer to it
+@cache  # R holds only a pointer to the function, so the cache keeps it alive
 def _transport() -> Any:
+    """`entry.call` as an R function, which the R package calls in place of reticulate."""
     from gpusel.r.entry import call, failure
 
     def transport(action: Any, request: Any) -> Any:
+        """Answer one request from R. Both arguments and the reply are R's objects."""
         try:
             return to_r(call(from_r(action), from_r(request)))
         except Exception as error:  # rpy2 would turn it into NULL
@@ -67,7 +72,12 @@ def _transport() -> Any:
 
 
 def from_r(value: Any) -> Any:
-    """A list, an array or a scalar. An array is a view of R's memory, so R must keep it alive."""
+    """An R object as Python's value, converted as reticulate would convert it.
+
+    NULL becomes None, a named list a dict, and any other list a list. A vector with `dim` becomes
+    an array, and one without becomes a list or, if it has one element, a scalar. An array is a
+    read-only view of R's memory, so R must keep it alive.
+    """
     r = start_r()
     if value.typeof == r.RTYPES.NILSXP:
         return None
@@ -106,7 +116,10 @@ def to_r(value: object) -> Any:
 
 
 def _array_to_r(array: np.ndarray) -> Any:
-    """Numbers or truth values, of any shape. R lays an array out column by column."""
+    """An array of numbers or truth values, of any shape, as an R vector or array of that type.
+
+    R lays an array out column by column, and keeps both integers and truth values as C's int.
+    """
     r = start_r()
     if array.dtype.kind == "b":
         vector_type = r.BoolSexpVector

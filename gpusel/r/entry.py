@@ -38,7 +38,12 @@ _KINDS_IN_R = {
 
 
 def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
-    """Act on a request from R, and return what happened. Nothing is raised: rpy2 would lose it."""
+    """Do the one of the `ACTIONS` that R names, with the `request`'s entries as its arguments.
+
+    The reply has the value or the error, whether Ctrl-C was pressed, and any warnings, which R then
+    signals itself. Nothing is raised, since rpy2 would lose it. The entry `excluded_in_r` is no
+    argument: it names the columns that R left out, for the advice in an error's message.
+    """
     excluded = request.pop("excluded_in_r", ())
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
@@ -54,7 +59,10 @@ def call(action: str, request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _act(action: str, request: dict[str, Any]) -> dict[str, Any]:
-    """The request's entries are the arguments of one of the `ACTIONS`."""
+    """Run one of the `ACTIONS` on the request's entries, and give its value in a reply for R.
+
+    A `design` among the entries is first read into an RDesign.
+    """
     if "design" in request:
         request["design"] = read_design(request["design"])
     interrupted = False
@@ -73,7 +81,11 @@ def failure(error: Exception, excluded: Sequence[str] = ()) -> dict[str, Any]:
 
 
 def _compute(design: RDesign, function: str, options: Options) -> object:
-    """Call one of the public functions, such as "best_model" or "batch.ridge"."""
+    """Call one of the public functions, such as "best_model" or "batch.ridge".
+
+    `options` has its keywords. The design's row labels, if R sent any, are the folds of a
+    cross-validation or of ridge, and otherwise a batch's groups.
+    """
     keywords = dict(options)
     if design.labels is not None:
         labels_are_folds = function in ("cross_validate", "ridge")
@@ -82,7 +94,11 @@ def _compute(design: RDesign, function: str, options: Options) -> object:
 
 
 def _ask(design: RDesign, state: stored.State, question: str, options: Options) -> object:
-    """Ask an earlier result for an attribute, a method's answer, or one of `QUESTIONS`."""
+    """Ask an earlier result for an attribute, a method's answer, or one of `QUESTIONS`.
+
+    The result is restored from the `state` that R kept, and the `design` that R sends again.
+    `question` is the name of what is wanted, and `options` has its keywords.
+    """
     result = stored.restore(state, design)
     if question in QUESTIONS:
         return QUESTIONS[question](result, **dict(options))
@@ -91,7 +107,10 @@ def _ask(design: RDesign, state: stored.State, question: str, options: Options) 
 
 
 def _problem(design: RDesign, state: stored.State, position: int) -> object:
-    """One result of a batch. From now on R sends the rows of that problem alone."""
+    """The result of the problem at this `position`, from 0, of the batch that `state` holds.
+
+    It is stored against its own design, since from now on R sends the rows of that problem alone.
+    """
     batch = stored.restore(state, design)
     result = batch[batch.index[position]]
     own_design = getattr(result, "selection", result).design
@@ -101,7 +120,10 @@ def _problem(design: RDesign, state: stored.State, position: int) -> object:
 def _compare(
     models: list[dict[str, Any]], names: list[str], criterion: Criterion | None
 ) -> dict[str, Any]:
-    """Each of the `models` has the `design` and the `state` of a result."""
+    """Run `gpusel.compare` on some of R's results, and give the parts from which R prints it.
+
+    Each of the `models` has the `design` and the `state` from which a result is restored.
+    """
     restored = [stored.restore(model["state"], read_design(model["design"])) for model in models]
     comparison = gpusel.compare(*restored, names=names, criterion=criterion)
     return {
@@ -113,12 +135,18 @@ def _compare(
 
 
 def _lm_ridge(design: RDesign, lambdas: np.ndarray) -> dict[str, Any]:
+    """The components of MASS's `ridgelm` object at these lambdas, for R's drop-in `lm.ridge`."""
     from gpusel.api.ridge import lm_ridge
 
     return lm_ridge(design, lambdas=lambdas)
 
 
 def _regsubsets(design: RDesign, options: dict[str, Any], nested: bool) -> dict[str, Any]:
+    """The search behind R's drop-in `regsubsets`. `options` has the keywords of `best_subsets`.
+
+    `nested` is leaps' argument. If it is false, a stepwise method also lists the extra models that
+    leaps would.
+    """
     found = gpusel.best_subsets(design, **options)
     if found.status == "heuristic" and not nested:
         found = drop_ins.with_leading_columns(found, options["method"])
@@ -126,8 +154,13 @@ def _regsubsets(design: RDesign, options: dict[str, Any], nested: bool) -> dict[
 
 
 def _numbers(columns: list[dict[str, Any]], always: bool) -> list[Any]:
-    """Each column of text as numbers of some kind, None if it holds categories, or why it cannot
-    be read."""
+    """Read some of R's columns of text as numbers, dates or times, as Python's readers would.
+
+    A column has its `name`, its distinct `cells`, and each row's place among those in `codes`,
+    counting from 1. Its answer has the `values` and their `kind`, or the `reason` why it cannot be
+    read, or is None if it holds categories. With `always`, every column must be numbers, and one
+    that is not raises an error.
+    """
     numbers: list[Any] = []
     for column in columns:
         labels = Labels.of_codes(column["codes"] - 1, column["cells"])
@@ -164,8 +197,14 @@ def _refuse(
     By column, `faults` has why its text cannot be read, `levels` its count of levels if those are
     too many for the `rows`, `gaps` its count of missing cells, and `readers` the terms that use it.
     Of the rows that have a response, which number `answered`, the gaps cost `lost`.
+
+    `missing`, `excluded` and `factors` are the call's own keywords, on which the message's advice
+    builds. Nothing is raised if no column is at fault and the gaps are acceptable.
     """
-    found = [UnusableColumn(name, fault["reason"], True) for name, fault in dict(faults).items()]
+    found = [
+        UnusableColumn(name, fault["reason"], as_factor=True)
+        for name, fault in dict(faults).items()
+    ]
     found += [identifier(name, count, rows) for name, count in dict(levels).items()]
     census = Census(answered, lost, dict(gaps))
     error = refusal(found, census, missing, excluded, readers.__getitem__, factors)
@@ -174,7 +213,11 @@ def _refuse(
 
 
 def _covariance(path: str) -> dict[str, Any]:
-    """A file's matrix and its rows' names or, if it is sparse, its cells, counting from 1."""
+    """Read a covariance matrix from a file, for R.
+
+    A dense one comes with its rows' names. A sparse one comes as its shape and its cells, whose
+    rows `i` and columns `j` count from 1.
+    """
     from gpusel.inputs.covariance import read_matrix
 
     matrix, names = read_matrix(path)
@@ -199,19 +242,31 @@ ACTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _presented(result: object, design: Any) -> object:
-    """A result comes with all that R needs to print it, and to ask more of it later."""
+    """A result with all that R needs to print it, and to ask more of it later.
+
+    `design` is the one that R will send again with those questions. A value that is not one of
+    gpusel's results, such as a table, is returned as it is.
+    """
     view = views.view(result)
     return result if view is None else {**_for_later(result, design), **view}
 
 
 def _for_later(result: object, design: RDesign) -> dict[str, Any]:
-    """`kept` has the places in R's matrix of the rows that were fitted, unless that is all."""
+    """What R keeps in order to ask more of a result later.
+
+    `state` is the stored result, without its rows. `kept` has the places in R's matrix of the rows
+    that were fitted, counting from 1, or is None if no row was dropped.
+    """
     kept = design.rows.labels().to_numpy() + 1 if design.n_dropped else None
     return {"kept": kept, "state": stored.store(result, design)}
 
 
 def _condition(raised: Any, excluded: Sequence[str] = ()) -> dict[str, Any]:
-    """R's class for an error or a warning, and its message, with any advice in R's spelling."""
+    """R's class for an error or a warning, and its message, with any advice in R's spelling.
+
+    `excluded` has the columns that R left out of the design, which advice to exclude others must
+    name too.
+    """
     message = message_of(raised).spelled(lambda advice: in_r(advice, excluded))
     if isinstance(raised, InputError):
         return {"class": "gpusel_input_error", "message": message}

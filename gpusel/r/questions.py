@@ -29,7 +29,10 @@ _DIAGNOSTICS = ("fitted", "residuals", "leverage", "standardized_residuals", "co
 
 
 def _winners(found: Selection[Any, Any], criteria: list[Criterion]) -> dict[str, int]:
-    """The row of the table that each criterion chooses, of those that this search knows."""
+    """By each criterion's name, the row of the table that it chooses, counting from 1.
+
+    A criterion by which this search cannot choose is left out.
+    """
     rows = {}
     for criterion in criteria:
         with suppress(InputError):
@@ -38,6 +41,7 @@ def _winners(found: Selection[Any, Any], criteria: list[Criterion]) -> dict[str,
 
 
 def _average_models(mean: Average) -> Components:
+    """The columns of an average's table of models, heaviest first, with each one's weight."""
     rows, weights = mean.ranking()
     return {**views.models_table(mean.selection, rows), **weights}
 
@@ -51,16 +55,24 @@ def _diagnostics(fit: Fit | GlmFit) -> dict[str, np.ndarray]:
 
 
 def _robust(fit: Fit | GlmFit, order: RowOrder | None = None, **options: Any) -> Fit | GlmFit:
+    """The fit with robust standard errors. `options` has the keywords of its `robust`.
+
+    `order` has the rows' times and series as R sends them, for errors that are correlated in time.
+    """
     return fit.robust(**options, **read_order(order, fit.selection.design))
 
 
 def _calibration(fit: GlmFit) -> dict[str, np.ndarray]:
+    """For R's calibration plot: each risk group's predicted and observed share, and its trials."""
     predicted, observed, trials = fit._calibration()
     return {"predicted": predicted, "observed": observed, "trials": trials}
 
 
 def _held_out(found: CrossValidation) -> dict[str, np.ndarray]:
-    """`predicted` is (rows held out, sizes), and `rows` has their places in R's matrix, from 1."""
+    """The observed responses of a cross-validation, and their predictions when held out.
+
+    `predicted` is (rows held out, sizes), and `rows` has their places in R's matrix, from 1.
+    """
     predictions = found.predictions
     return {
         "rows": predictions.index.to_numpy() + 1,
@@ -70,6 +82,10 @@ def _held_out(found: CrossValidation) -> dict[str, np.ndarray]:
 
 
 def _curves(fit: RidgeFit, kind: str) -> Components:
+    """What R needs to draw a ridge plot of this `kind`, such as "trace".
+
+    `values` is (k, curves), and `vif_limit` is for the line across a plot of the VIFs.
+    """
     curves = fit.curves(kind)
     return {
         "k": curves.index.to_numpy(),
@@ -79,7 +95,11 @@ def _curves(fit: RidgeFit, kind: str) -> Components:
 
 
 def _at_k(fit: Any, k: float | str) -> RidgeFit | RidgeFits:
-    """The same ridge regression, or those of several responses, at another k."""
+    """The same ridge regression, or those of several responses, at another k or by another rule.
+
+    `fit` is a RidgeFit or a RidgeFits, whose settings and folds are kept. One response's fit may
+    have the design of several, so that response is then picked out of the new result.
+    """
     options = {"scale": fit.spectrum.scale, "grid": fit.grid, **vars(fit.settings)}
     if getattr(fit.design, "labels", None) is not None:
         options["folds"] = fit.design.labels

@@ -12,7 +12,11 @@ from gpusel.r.requests import RowOrder
 
 
 def read_order(order: RowOrder | None, design: Design) -> dict[str, Any]:
-    """The keywords `time` and `series`. The rows that R dropped count as the last ones."""
+    """The keywords `time` and `series`, from the vectors that R sent; none if it sent no `order`.
+
+    Those keywords need a value for every row, dropped or not. The rows that R dropped count as the
+    last ones, so the vectors are padded at the end with zeros, which are never used.
+    """
     if not order:
         return {}
     rows = len(design.rows.labels()) + design.n_dropped
@@ -38,10 +42,13 @@ def check_dates(
     """Refuse rows whose order contradicts a column of `dates`, as days since 1970, or of `years`.
 
     `names` names all the data's columns, and `series` has a code for each row.
+
+    R asks for this when a call would take the order of the rows for their order in time.
     """
     # An empty list of R's has no names, and so arrives as a list.
     columns = {name: pd.to_datetime(days, unit="D") for name, days in dict(dates).items()}
     columns.update(years)
+    # Of the other columns the check reads only the names, so a 0 stands in for their values.
     frame = Frame(dict.fromkeys(names, 0) | columns)
     if series is None:
         series = np.zeros(len(frame))

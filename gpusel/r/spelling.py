@@ -7,7 +7,7 @@ from gpusel.inputs.quoting import escaped
 
 
 def in_r(advice: Advice, excluded: Sequence[str] = ()) -> str:
-    """`exclude=['a', 'b']` as `exclude = c("a", "b")`, and True as TRUE.
+    """Advice in R's spelling, such as `exclude = c("a", "b")` or `scale = TRUE`.
 
     `excluded` has the columns that R left out before Python saw the data. An advised `exclude`
     takes the place of the caller's, and so has to name them too.

@@ -12,7 +12,7 @@ from gpusel.r.requests import DesignRequest, Variables
 
 
 class ParsedVariables(NamedTuple):
-    """All are empty if every term is a plain column of numbers."""
+    """The variables of R's formula as syntax trees; none if every term is a plain column."""
 
     of_term: tuple[tuple[Node, ...], ...]
     """For each term, the variables that are multiplied in it."""
@@ -22,6 +22,10 @@ class ParsedVariables(NamedTuple):
 
 
 def parse_variables(variables: Variables | None) -> ParsedVariables:
+    """Parse R's labels of the variables, such as "I(x^2)", to find the hierarchy and the powers.
+
+    Where R sent a spelling that Python can parse, that is read in place of the label.
+    """
     if not variables:
         return ParsedVariables((), frozenset(), {})
     respelt = dict(variables.get("respelt") or ())
@@ -70,7 +74,10 @@ def read_terms(given: DesignRequest, variables: ParsedVariables) -> tuple[Terms,
 
 
 def _columns_by_term(assign: np.ndarray, count: int) -> list[list[int]]:
-    """The positions of R's column of ones, and then of each of the `count` terms' columns."""
+    """The positions of R's column of ones, and then of each of the `count` terms' columns.
+
+    `assign` is R's attribute of that name, with each column's term, or 0 for the column of ones.
+    """
     columns: list[list[int]] = [[] for _ in range(count + 1)]
     for column, term in enumerate(assign.tolist()):
         columns[term].append(column)
@@ -78,7 +85,11 @@ def _columns_by_term(assign: np.ndarray, count: int) -> list[list[int]]:
 
 
 def _terms_needing_constant(given: DesignRequest, variables: ParsedVariables) -> list[int]:
-    """The terms that are one factor, if nothing else stands for their first levels."""
+    """The positions of the terms that are one factor and need the column of ones as a parent.
+
+    A factor's contrasts leave out its first level, for which the intercept usually stands. So no
+    term needs it if there is an intercept, or if the factors have a column for every level.
+    """
     if given["intercept"] or given["all_levels"]:
         return []
     return [
@@ -89,6 +100,11 @@ def _terms_needing_constant(given: DesignRequest, variables: ParsedVariables) ->
 
 
 def find_powers(given: DesignRequest, terms: Terms, variables: ParsedVariables) -> Powers | None:
+    """Which of R's columns are powers or products of which variables; None if there are none.
+
+    The design uses that to take powers about a nearer origin, and to notice a term that rounding
+    has wiped out. Each term is described as gpusel's own formulas would have coded it.
+    """
     if not variables.of_term:
         return None
     # As in R's `recoded`, a factor has contrasts where the term without it is a candidate.
@@ -97,10 +113,7 @@ def find_powers(given: DesignRequest, terms: Terms, variables: ParsedVariables) 
         candidates = {frozenset(), *map(frozenset, variables.of_term)}
 
     coded = []
-    products = [
-        *variables.of_term,
-        (),
-    ]  # the last is for any nameless constant
+    products = [*variables.of_term, ()]  # the last is for any nameless constant
     for product, term in zip(products, terms.items, strict=False):
         has_contrasts = tuple(
             variable in variables.factors and frozenset(product) - {variable} in candidates
@@ -108,7 +121,8 @@ def find_powers(given: DesignRequest, terms: Terms, variables: ParsedVariables) 
         )
         coded.append(CodedTerm(product, has_contrasts, term.columns))
 
-    # Only then does a shift of origin leave every allowed model the same.
+    # A shift of origin mixes each power with the lower ones and the constant. It leaves the allowed
+    # models the same only if each holds those, and if no penalty or limit on the VIF would notice.
     is_hierarchical = given["intercept"] and given["hierarchy"] and not given["all_levels"]
     may_shift = is_hierarchical and given["max_vif"] in (None, np.inf)
     spelling = variables.labels.__getitem__

@@ -13,7 +13,11 @@ _INTEGER_LIMIT = 2**31
 
 
 def plain(value: Any) -> Any:
-    """Dicts, lists, strings, numbers, arrays and bytes. R's `inbound` reads the key `pandas`."""
+    """A value in the types that can cross to R: dicts, lists, strings, numbers, arrays and bytes.
+
+    A series or a frame becomes a dict whose key `pandas` says what it was, from which R's `inbound`
+    builds the R object.
+    """
     if value is None or type(value) in (str, float, bool):
         return value
     if isinstance(value, np.ndarray):
@@ -37,7 +41,11 @@ def plain(value: Any) -> Any:
 
 
 def _array(values: np.ndarray) -> np.ndarray | list[Any]:
-    """Only numbers and truth values cross as an array."""
+    """An array in a form that can cross to R.
+
+    Integers become R's 32-bit ones if they fit, and otherwise real numbers. Real numbers and truth
+    values stay as they are, and anything else, such as text, becomes a list.
+    """
     if values.dtype.kind in "iu":
         are_small = not values.size or np.abs(values).max() < _INTEGER_LIMIT
         return values.astype(np.int32 if are_small else np.float64)
@@ -47,7 +55,10 @@ def _array(values: np.ndarray) -> np.ndarray | list[Any]:
 
 
 def _frame(frame: pd.DataFrame) -> dict[str, Any]:
-    """A frame of real numbers becomes a matrix in R, and any other a data frame."""
+    """A frame as a dict of its values and labels, which R's `inbound` puts together again.
+
+    A frame of real numbers becomes a matrix in R, and any other a data frame.
+    """
     axes = {"columns": [str(name) for name in frame.columns], "index": _labels(frame.index)}
     if all(dtype.kind == "f" for dtype in frame.dtypes):
         return {"pandas": "matrix", "values": frame.to_numpy(), **axes}
@@ -56,7 +67,10 @@ def _frame(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def _column(values: np.ndarray) -> Any:
-    """Text and tuples of terms repeat, and each string costs much more to carry than a number."""
+    """One column of a frame, for R. A column of objects goes as its distinct values and codes.
+
+    Text and tuples of terms repeat, and each string costs much more to carry than a number.
+    """
     if values.dtype.kind != "O":
         return _array(values)
     codes, distinct = pd.factorize(values)
@@ -64,6 +78,6 @@ def _column(values: np.ndarray) -> Any:
 
 
 def _labels(index: pd.Index) -> np.ndarray | list[Any] | None:
-    """Positions say nothing: R names the rows itself."""
+    """An index as the row names for R, or None if it only numbers the rows, as R does itself."""
     are_positions = index.dtype.kind == "i" and index.name is None
     return None if are_positions else _array(index.to_numpy())

@@ -28,6 +28,8 @@ Components = dict[str, Any]
 
 
 class View(NamedTuple):
+    """How one kind of result becomes an R list. `others` computes any further components."""
+
     kind: str
     """R's class is this after `gpusel_`."""
     names: str
@@ -36,7 +38,7 @@ class View(NamedTuple):
 
 
 def view(result: object) -> Components | None:
-    """None for a value that is not a result."""
+    """The components of a result's R list, by its entry in `VIEWS`; None if it is not a result."""
     name = name_of(result) or ""
     # Unless it has a view of its own, a result of a family has that of least squares.
     found = VIEWS.get(name) or VIEWS.get(name.removeprefix("glm "))
@@ -49,7 +51,11 @@ def view(result: object) -> Components | None:
 
 
 def _centred(model: Any) -> Components:
-    """What R prints in place of coefficients that are about zero."""
+    """The components with which R prints a model about other origins than zero.
+
+    Where the raw coefficients of powers would nearly cancel, the printout shows those of the
+    centred variables instead. R gets that table, and the note that names the origins.
+    """
     printed = model.printed
     table = getattr(printed, "shown", None)  # an average's, which may lack the costly errors
     if table is None:
@@ -58,11 +64,16 @@ def _centred(model: Any) -> Components:
 
 
 def attributes(result: object, names: str) -> Components:
+    """Some of a result's attributes by name. `names` lists them with spaces between."""
     return {name: getattr(result, name) for name in names.split()}
 
 
 def models_table(found: Selection[Any, Any], rows: np.ndarray | slice = slice(None)) -> Components:
-    """The columns of some rows of the table. R names the terms, from a matrix of models by them."""
+    """The columns of some `rows` of a selection's table, for R.
+
+    In place of the terms' names, `terms` is a boolean matrix (models, names), which is cheaper to
+    carry. R makes the names from that.
+    """
     # A group without a name is one term, but R shows each of its members.
     names_per_term = [len(term.names) for term in found.design.terms.items]
     which = found.outcome.models.members[rows].repeat(names_per_term, axis=1)
@@ -77,7 +88,11 @@ def r_columns(fit: Fit | GlmFit) -> np.ndarray:
 
 
 def _selection(found: Selection[Any, Any]) -> Components:
-    """Of a large table, R gets only the `leaders`, which are the best model of each size."""
+    """The components of a selection in R: its table, its penalty and its criteria.
+
+    Of a large table, R gets only the `leaders`, which are the best model of each size, and asks for
+    the rest when it is needed. `criterion` is None unless the search was by one.
+    """
     tables: Components = {"table": None, "leaders": None}
     if len(found.outcome.rank) <= MOST_MODELS_AT_ONCE:
         tables["table"] = models_table(found)
@@ -94,10 +109,16 @@ def _selection(found: Selection[Any, Any]) -> Components:
 
 
 def _fit(fit: Fit) -> Components:
+    """A linear fit's further components: its columns' places in R's matrix, and its statistics."""
     return {"columns": r_columns(fit), **attributes(fit, " ".join(RssScale.columns))}
 
 
 def _glm_fit(fit: GlmFit) -> Components:
+    """The further components of a logistic or Poisson fit, like those that `_fit` gives.
+
+    Such a fit has no ridge penalty, so k is 0. `has_given_dispersion` says that a quasi family's
+    dispersion came from the caller, and was not estimated.
+    """
     statistics = attributes(fit, " ".join(fit.selection.problem.scale.columns))
     response = fit.selection.response  # type: ignore[attr-defined]
     is_given = response.family.is_quasi and response.known_dispersion is not None
@@ -105,14 +126,17 @@ def _glm_fit(fit: GlmFit) -> Components:
 
 
 def _coefficients(fit: RidgeFit | RidgeFits) -> Components:
+    """A ridge result's coefficients, under the name by which R's `coef` finds them."""
     return {"coefficients": fit.coef}
 
 
 def _batch(batch: Batch) -> Components:
+    """A batch's table, without the problems' keys, which R has already."""
     return {"table": batch.table.reset_index(drop=True)}
 
 
 def _cross_validation(found: CrossValidation) -> Components:
+    """A cross-validation's table, with the terms of each size's model, and the folds' errors."""
     terms = [found.model(size).terms for size in found.sizes.tolist()]
     errors = found.errors
     if errors.index.dtype.kind == "i":  # the folds have numbers, and no labels

@@ -17,6 +17,7 @@ def wald_tests(fit: Fit, pairs: list[dict[str, np.ndarray]]) -> dict[str, np.nda
     tests = []
     for pair in pairs:
         steps = [np.flatnonzero(np.isin(own, pair[model])) for model in ("smaller", "larger")]
+        # The test is of the directions that the larger model adds to the smaller one.
         _, added = effects.added_directions(steps)
         tests.append(effects.test(added))
     return {"df": np.array([test.df for test in tests]), "F": np.array([test.F for test in tests])}

@@ -19,9 +19,11 @@ _ILL_CONDITIONED = 300
 
 
 def automatic_k(spectrum: Spectrum, rows: Rows | Block | None) -> tuple[np.ndarray, np.ndarray]:
-    """On the host: each response's k (..., m) on the Spectrum's scale, and its rule's name.
+    """Each response's k (..., m) on the Spectrum's scale, and its rule's name, as host arrays.
 
-    A row that is a copy of another gives no degree of freedom.
+    A row that is a copy of another is no evidence about the noise, so the copies among `rows` are
+    taken off the residual degrees of freedom. A response that then has none left counts as an exact
+    fit. If `rows` is None, no copies are sought.
     """
     backend = spectrum.factor.backend
     copies = count_copies(spectrum, rows)
@@ -46,7 +48,11 @@ def automatic_k(spectrum: Spectrum, rows: Rows | Block | None) -> tuple[np.ndarr
 
 
 def _by_safe_rule(spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
-    """Each response's k (..., m), and the name (..., 1) of each problem's rule."""
+    """Each response's k (..., m), and the name (..., 1) of each problem's rule.
+
+    A rule runs on the whole stack at once. So each rule that some problem needs is run once, and
+    each problem keeps the answer of its own.
+    """
     names = _safe_rule(spectrum)[..., None]
     to_host = spectrum.factor.backend.to_host
     first, *others = set(names.ravel().tolist())
@@ -57,7 +63,11 @@ def _by_safe_rule(spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _safe_rule(spectrum: Spectrum) -> np.ndarray:
-    """(...): the name of each problem's rule."""
+    """(...): the name of the rule for k that is safe for each problem.
+
+    That is GCV, or REML if there are too few residual degrees of freedom for GCV. An ill-posed
+    problem, which is ill-conditioned and has many tiny eigenvalues, gets the smooth form of REML.
+    """
     to_host = spectrum.factor.backend.to_host
     names = np.where(to_host(spectrum.residual_df < _FEWEST_DF_FOR_GCV), "reml", "gcv")
     is_ill_conditioned = spectrum.condition > _ILL_CONDITIONED

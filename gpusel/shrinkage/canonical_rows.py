@@ -33,11 +33,16 @@ class CanonicalRows(NamedTuple):
 
 
 def canonical_rows(spectrum: Spectrum, block: Block) -> Iterator[CanonicalRows]:
-    """A block's rows, a few at a time."""
+    """A block's rows as `CanonicalRows`, a few at a time so that memory stays bounded.
+
+    A row's cells in the left singular vectors are its centred and scaled predictors, times the
+    eigenvectors, over the singular values. Each row is then multiplied by the root of its weight.
+    """
     xp = spectrum.xp
     factor = spectrum.factor
     rows, p = block.x.shape[-2:]
     included = spectrum.unpenalised
+    # The root of wide data has a row for each of the data's, less one for the intercept.
     is_all_rows = rows == factor.root.shape[-2] + int(factor.intercept)
     if is_all_rows and rows < p and included is None:
         yield _from_basis(spectrum, block, _wide_basis(spectrum, block))
@@ -64,6 +69,9 @@ def _wide_basis(spectrum: Spectrum, block: Block) -> Array:
     """(r, rows): the basis of a wide block that holds all the rows, without reading X.
 
     Its root is M X for some matrix M, which is found by reducing the identity in place of X.
+
+    The left singular vectors are those of the root, so M carries them over to the block's rows.
+    With more columns than rows, that is cheaper than a product with X.
     """
     xp = spectrum.xp
     factor = spectrum.factor
@@ -71,7 +79,7 @@ def _wide_basis(spectrum: Spectrum, block: Block) -> Array:
     identity = xp.broadcast_to(xp.eye(rows), (*block.x.shape[:-1], rows))
     probe = Block(identity, block.y[..., :1], block.weights)
     mixture = reduce_block(probe, factor.intercept, factor.backend).root
-    if block.weights is not None:
+    if block.weights is not None:  # M has weighted the rows, but is to act on weighted ones
         root_weights = xp.sqrt(xp.where(block.weights > 0, block.weights, xp.inf))
         mixture = mixture / root_weights[..., None, :]
     live_left = spectrum.left * spectrum.live[..., None, :]
@@ -79,7 +87,12 @@ def _wide_basis(spectrum: Spectrum, block: Block) -> Array:
 
 
 def _from_basis(spectrum: Spectrum, block: Block, basis: Array) -> CanonicalRows:
-    """`basis` is (r + u, rows): the r components, and then the u included columns, if any."""
+    """Complete a block's `CanonicalRows` with the residuals and the slack that its basis implies.
+
+    `basis` is (r + u, rows): each row's cells in the r components, and then in the orthonormal
+    basis of the u included columns, if any. A row's leverage is the sum of their squares, plus the
+    intercept's part. A slack that is within rounding of 0 is made exactly 0.
+    """
     xp = spectrum.xp
     factor = spectrum.factor
     weights = xp.ones(block.x.shape[:-1]) if block.weights is None else block.weights

@@ -33,7 +33,10 @@ class Settings:
     seed: int = 0
 
     def checked(self, columns: Sequence[str]) -> "Settings":
-        """The same as plain numbers, or an InputError."""
+        """These settings as plain numbers and arrays. A bad one raises an InputError.
+
+        `columns` names the design's columns, which the matrix A must match.
+        """
         return Settings(
             vif_limit=real_number("vif_limit", self.vif_limit),
             A=None if self.A is None else _checked_matrix(self.A, list(columns)),
@@ -45,7 +48,11 @@ class Settings:
 
 
 def _checked_matrix(given: Any, columns: list[str]) -> np.ndarray:
-    """The caller's A as an array. Where its labels are the columns' names, they give its order."""
+    """The caller's matrix A of the rule "double_h" as an array (p, p), or its diagonal (p,).
+
+    It must be symmetric and positive semi-definite. If it is a frame or a series that is labelled
+    with the names in `columns`, it is put in their order.
+    """
     p = len(columns)
     for axis, labels in enumerate(getattr(given, "axes", ())):
         names = labels.map(str)
@@ -77,11 +84,15 @@ class Rule(NamedTuple):
 
 
 def _plain(find: Callable[[Spectrum], Array], needs_sigma2: bool = False) -> Rule:
-    """A rule that reads neither settings nor rows."""
+    """The Rule of a function that finds k from the Spectrum alone, without settings or rows.
+
+    `needs_sigma2` says that it uses the residual variance of least squares.
+    """
     return Rule(lambda spectrum, _, __: find(spectrum), needs_sigma2)
 
 
 def _double_h(spectrum: Spectrum, settings: Settings, _: object) -> Array:
+    """`rules.double_h` in the form of a `Rule.find`, with its parameters from the settings."""
     A = None if settings.A is None else spectrum.factor.backend.asarray(settings.A)
     return rules.double_h(spectrum, A, settings.h1, settings.h2)
 
@@ -138,7 +149,7 @@ class Choice(NamedTuple):
 
 
 def checked_k(k: Any) -> str | float:
-    """A rule's name, or a number from 0 to infinity."""
+    """The caller's k as a rule's name in lower case, or as a number from 0 to infinity."""
     if isinstance(k, str) and k.lower() in ("auto", *RULES):
         return k.lower()
     if isinstance(k, Real) and not isinstance(k, bool) and float(k) >= 0:
@@ -163,7 +174,11 @@ def checked_grid(values: Any, name: str = "grid") -> np.ndarray:
 
 
 def insist(choice: Choice, k: str | float) -> Choice:
-    """The choice, if every response has its k."""
+    """Return the choice if every response has its k, and otherwise raise the first one's reason.
+
+    A single fit needs this, whereas a batch only records the reasons. `k` is what the caller asked
+    for, which the message names if the fault lies with that rule.
+    """
     for reason in filter(None, choice.reason.flat):
         if reason in (_NO_SIGMA2, _CORRELATED):
             raise InputError(f"The rule {k!r} cannot be used: {reason}.")
@@ -174,9 +189,11 @@ def insist(choice: Choice, k: str | float) -> Choice:
 def choose(
     spectrum: Spectrum, k: str | float, settings: Settings, rows: Rows | Block | None = None
 ) -> Choice:
-    """Apply a checked `k` to every problem and response. One that fails spoils no other.
+    """Find the k of every problem and response. One that fails gets a reason, and spoils no other.
 
-    "loocv", "kfold" and "auto" read the rows: those of a design, or the Block that a stack came
+    `k` comes from `checked_k`: it is a rule's name, "auto", or a number that all of them get.
+
+    "loocv", "kfold" and "auto" read the `rows`: those of a design, or the Block that a stack came
     from, in which rows of weight 0 pad the shorter problems.
     """
     to_host = spectrum.factor.backend.to_host
@@ -203,6 +220,10 @@ def choose(
 
 
 def _splits_correlated_rows(spectrum: Spectrum, rule: Rule) -> bool:
+    """Whether the rule would hold out rows whose errors are correlated with those of the others.
+
+    Such rows are no independent test of the fit, so the rule is then refused.
+    """
     return rule.needs_rows and spectrum.factor.correlation is not None
 
 
@@ -224,7 +245,11 @@ def _obstacles(spectrum: Spectrum, rule: Rule | None) -> Iterator[tuple[str, np.
 
 
 def _within_range(spectrum: Spectrum) -> Array:
-    """Whether the squares of unscaled columns' lengths, and their ratios, fit in a float."""
+    """Whether the squares of unscaled columns' lengths, and their ratios, fit in a float.
+
+    The answer has an entry for each problem. Without scaling, the eigenvalues are of the order of
+    those squares, so a problem that fails this cannot be given a k.
+    """
     length = spectrum.factor.x_length
     longest = length.max(axis=-1)
     shortest = spectrum.xp.where(length > 0, length, spectrum.xp.inf).min(axis=-1)

@@ -48,6 +48,7 @@ class _Collected(NamedTuple):
     most_rows: int
 
     def merge(self, other: "_Collected") -> "_Collected":
+        """The fingerprints of both sets of rows, or none if together they are over `most_rows`."""
         mine = self.prints
         theirs = other.prints
         if mine is None or theirs is None or len(mine.x) + len(theirs.x) > self.most_rows:
@@ -78,6 +79,10 @@ class _WatchedRows:
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
+        """Do the caller's pass as `Rows.map_reduce` does, and keep the rows' fingerprints too.
+
+        Each block gives a pair: the caller's result, and the block's fingerprints.
+        """
         result, collected = self.rows.map_reduce(
             lambda block: (function(block), _collect(self.backend, block)),
             lambda left, right: (merge(left[0], right[0]), left[1].merge(right[1])),
@@ -87,8 +92,13 @@ class _WatchedRows:
 
 
 def watched(design: Design) -> Rows:
-    """The design's rows, in which `count_copies` can look once they have been reduced."""
-    if isinstance(design.rows, MemoryRows):  # they can be read again, and to ask would take a pass
+    """The design's rows, in a form in which `count_copies` can look at them after the reduction.
+
+    Rows that can be read again are returned as they are. Those that come only once are wrapped, so
+    that the reduction's own pass takes their fingerprints.
+    """
+    # Rows in memory can always be read again, and their `check_replay` would cost a pass.
+    if isinstance(design.rows, MemoryRows):
         return design.rows
     try:
         design.rows.check_replay("copies")
@@ -101,6 +111,9 @@ def count_copies(spectrum: Spectrum, rows: Rows | Block | None) -> np.ndarray | 
     """(..., m), on the host: how many residual df each response owes to copies of rows.
 
     None if there are no copies, or if they cannot matter.
+
+    A row is a copy if its predictors have the same hash as another's, and its response is nearly
+    the same. The default rule takes these counts off the residual degrees of freedom.
     """
     factor = spectrum.factor
     to_host = factor.backend.to_host
@@ -125,7 +138,12 @@ def count_copies(spectrum: Spectrum, rows: Rows | Block | None) -> np.ndarray | 
 
 
 def _may_matter(spectrum: Spectrum) -> Array:
-    """(..., m): whether copies could mislead the choice of each response's k."""
+    """(..., m): whether copies could mislead the choice of each response's k.
+
+    They can if the residual degrees of freedom are few for the rank, so that copies may account for
+    most of them. The exception is data that looks like groups of equal size, with like eigenvalues
+    and no more columns than such groups would have. There, repeated rows are true observations.
+    """
     rank = spectrum.rank[..., None]
     residual_df = spectrum.residual_df[..., None]
     most_df = rank * spectrum.xp.where(spectrum.rss == 0, _MOST_DF_IF_EXACT, _MOST_DF)
@@ -138,7 +156,10 @@ def _may_matter(spectrum: Spectrum) -> Array:
 
 
 def _fingerprints_of(backend: Backend, rows: Rows | Block) -> _Fingerprints:
-    """Those of rows that are few enough for copies to matter."""
+    """The fingerprints of all the rows, from an earlier pass if one took them, or else afresh.
+
+    The caller has made sure by `_may_matter` that the rows are few enough for a pass to keep them.
+    """
     if isinstance(rows, Block):
         return _fingerprints(backend, rows)
     if isinstance(rows, _WatchedRows):
@@ -150,18 +171,25 @@ def _fingerprints_of(backend: Backend, rows: Rows | Block) -> _Fingerprints:
 
 
 def _fingerprints(backend: Backend, block: Block) -> _Fingerprints:
-    """A row's hash is a sum of its cells' leading bits, each times a random odd number."""
+    """The hash of each row's predictors, and its responses less any offset, on the host.
+
+    The hash is a sum of the cells' leading bits, each times a random odd number. The last bits are
+    rounded away, so that rows which differ only by rounding get the same hash.
+    """
     bits = (backend.to_host(block.x) + 0.0).view(np.uint64)  # -0.0 + 0.0 is 0.0
     half = np.uint64(1 << (_IGNORED_BITS - 1))
     rounded = (bits + half) >> np.uint64(_IGNORED_BITS)
     multipliers = hash_array(np.arange(bits.shape[-1]))[:, None] | np.uint64(1)
-    counts = True if block.weights is None else backend.to_host(block.weights > 0)[..., None]
-    y = np.where(counts, backend.to_host(block.target), np.nan)
+    is_counted = True if block.weights is None else backend.to_host(block.weights > 0)[..., None]
+    y = np.where(is_counted, backend.to_host(block.target), np.nan)
     return _Fingerprints(rounded @ multipliers, y)
 
 
 def _collect(backend: Backend, block: Block) -> _Collected:
-    """What a pass keeps of one block."""
+    """The fingerprints of a block's rows of positive weight, unless they are too many to matter.
+
+    `most_rows` is the largest number of rows for which `_may_matter` can be true with p columns.
+    """
     rows, p = block.x.shape
     most_rows = (_MOST_DF_IF_EXACT + 1) * p + 1
     counted = np.arange(rows)

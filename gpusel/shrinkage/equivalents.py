@@ -6,10 +6,12 @@ from gpusel.shrinkage.spectrum import Spectrum
 
 
 def equivalents(spectrum: Spectrum, k: float) -> dict[str, float]:
-    """The penalty that gives the same fit elsewhere; NaN where none does.
+    """The penalty that gives the fit at k in MASS, scikit-learn and glmnet; NaN where none does.
 
     With scaling, scikit-learn's alpha is for columns of mean square 1. Without, it is for the
     columns as given, and so is glmnet's lambda, with `standardize = FALSE`.
+
+    `k` is in the caller's units, and `spectrum` is that of one problem and one response.
     """
     factor = spectrum.factor
     if factor.correlation is not None or spectrum.unpenalised is not None:

@@ -33,36 +33,46 @@ class _HeldOut(NamedTuple):
     """(m, rows): the errors at k = 0."""
 
     def added_errors(self, shares: Array) -> Array:
-        """(K, m, rows): the errors from losing these shares (K, m or 1, r) of the scores."""
+        """(K, m, rows): what shrinking adds to the errors of least squares in the held-out rows.
+
+        `shares` (K, m or 1, r) is how much of each component's score is lost at each of K values of
+        k. The result is linear in them, so their derivatives give the errors' derivatives.
+        """
         return combine(shares * self.scores[..., None, :, :], self.basis)
 
 
 def deal(rows: int, folds: int, seed: int) -> np.ndarray:
-    """The fold of each row of a block: shuffled, and as even as can be."""
+    """(rows,): a random fold from 0 to `folds` - 1 for each row, in shares as even as can be."""
     return np.random.default_rng(seed).permutation(rows) % folds
 
 
 def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed: int) -> Array:
-    """(m,): the k with the least error on held-out rows. It takes one pass.
+    """(m,): each response's k with the least squared error on held-out rows, from one pass.
 
-    `folds` is their number, or the fold of each row, counted from 0.
+    `folds` is their number, in which case `seed` decides how the rows are dealt; or it is the fold
+    of each row, counted from 0. The minimum is found from the error's slope at the nodes of panels
+    that cover the eigenvalues of all the training sets.
     """
     xp = spectrum.xp
     parts = _fold_factors(spectrum, rows, folds, seed)
-    held_out = [_held_out(spectrum, train, test) for train, test in _complements(parts, None)]
+    held_out = [
+        _held_out(spectrum, train, test) for train, test in _complements(parts, outside=None)
+    ]
     low = reduce(xp.minimum, [fold.values[..., -1] for fold in held_out])
     high = reduce(xp.maximum, [fold.values[..., 0] for fold in held_out])
     panels = Panels(spectrum.factor.backend, low / 2, high, _PANEL_WIDTH)
 
     def errors(fold: _HeldOut, k: Array) -> Array:
-        """(K, m, rows), for k as in `Path`."""
+        """(K, m, rows): the fold's prediction errors at the values k (K, m or 1)."""
         k = xp.minimum(k, LARGEST_K)[..., None]
         lost = k / (fold.values[..., None, None, :] + k)
         return fold.residual[..., None, :, :] + fold.added_errors(lost)
 
     def squared_error(k: Array) -> Array:
+        """(K, m): the squared errors of all the folds, summed, at the values k (K, m or 1)."""
         return sum((errors(fold, k) ** 2).sum(axis=-1) for fold in held_out)
 
+    # Half the slope of the squared error is the sum of each error times its derivative.
     slope: Array = 0.0
     for fold in held_out:
         error_rates = fold.added_errors(panels.rates(fold.values, xp.zeros_like(low)))
@@ -73,7 +83,10 @@ def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed:
 def _fold_factors(
     spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed: int
 ) -> list[Factor]:
-    """The Factor of each fold's rows."""
+    """The Factor of each fold's rows, from which the training sets are then merged.
+
+    `folds` and `seed` are as in `kfold`. A number of folds is cut down to the number of rows.
+    """
     factor = spectrum.factor
     if isinstance(folds, np.ndarray):
         count = int(folds.max()) + 1
@@ -84,6 +97,7 @@ def _fold_factors(
         return split(rows)
     if not isinstance(folds, np.ndarray):
         return rows.map_reduce(split, _merge_folds)
+    # The given folds follow the order of the rows, so each block gets its own run of them.
     blocks = rows.map_reduce(lambda block: [block], list.__add__)
     ends = np.cumsum([len(block.x) for block in blocks])
     by_block = map(split, blocks, np.split(folds, ends[:-1]))
@@ -99,9 +113,10 @@ def _split(
     block: Block,
     labels: np.ndarray | None = None,
 ) -> list[Factor]:
-    """The Factor of each fold of a block. `labels` (rows,) gives the folds, or else they are dealt.
+    """Divide a block's rows into so many `folds`, and reduce each fold to a Factor.
 
-    Rows of weight 0 are in none.
+    `labels` (rows,) has each row's fold. Without it the rows are dealt at random, by `seed`. Rows
+    of weight 0 are in no fold. Only the `responses` among the block's are kept.
     """
     if block.weights is None:
         weights = backend.xp.ones(block.x.shape[:-1])
@@ -115,7 +130,10 @@ def _split(
     y = block.y[..., responses]
 
     def reduce_fold(is_member: np.ndarray) -> Factor:
-        """In a stack, a problem with fewer members is padded with other rows, at weight 0."""
+        """The Factor of the rows that the mask `is_member` (..., rows) marks.
+
+        In a stack, a problem with fewer members is padded with other rows, at weight 0.
+        """
         height = is_member.sum(axis=-1).max()
         members_first = np.argsort(~is_member, axis=-1, kind="stable")[..., :height]
         problems = np.indices(members_first.shape, sparse=True)[:-1]
@@ -128,7 +146,10 @@ def _split(
 
 
 def _dealt(is_counted: np.ndarray, folds: int, seed: int) -> np.ndarray:
-    """(..., rows): the fold of each row that counts, as its problem alone would have it; or -1."""
+    """(..., rows): a random fold for each row that `is_counted` marks, and -1 for the others.
+
+    Each problem of a stack gets the folds that it would get if it were fitted alone.
+    """
     fold_of = np.full(is_counted.shape, -1)
     counts = is_counted.sum(axis=-1, keepdims=True)
     for count in np.unique(counts).tolist():  # problems with as many rows are dealt alike
@@ -138,16 +159,23 @@ def _dealt(is_counted: np.ndarray, folds: int, seed: int) -> np.ndarray:
 
 
 def _merge_folds(earlier: list[Factor], later: list[Factor]) -> list[Factor]:
-    """The later folds are rotated by the count of earlier rows, so that the sizes stay even."""
+    """Merge the Factors of two runs of rows, fold by fold.
+
+    Each block deals its spare rows to its first folds. So the later folds are rotated by the count
+    of earlier rows, which keeps the folds' sizes even.
+    """
     dealt = sum(int(part.n) for part in earlier)
     return [part.merge(later[(fold - dealt) % len(later)]) for fold, part in enumerate(earlier)]
 
 
 def _complements(parts: list[Factor], outside: Factor | None) -> Iterator[tuple[Factor, Factor]]:
-    """For each part: the merger of `outside` with all the other parts, and that part.
+    """For each fold in `parts`, the Factor of its training set and the fold's own Factor.
 
-    Halving keeps the merges few. Unlike `factors.complements`, this holds few mergers at a time:
-    on wide data each is as large as the rows.
+    A training set is all the other parts, merged with `outside`. That is None at first, and in the
+    recursion it is the merger of the folds that are no longer among `parts`.
+
+    Halving keeps the merges few. Unlike `factors.complements`, this holds few mergers at a time: on
+    wide data each is as large as the rows.
     """
     if len(parts) == 1:
         assert outside is not None
@@ -161,7 +189,11 @@ def _complements(parts: list[Factor], outside: Factor | None) -> Iterator[tuple[
 
 
 def _held_out(whole: Spectrum, train: Factor, test: Factor) -> _HeldOut:
-    """Fit the training set, and put the held-out Factor in terms of its components."""
+    """Fit the training set, and put the held-out Factor in terms of its components.
+
+    `whole` is the Spectrum of all the rows. The result is brought to its scale, so that one k means
+    the same in every fold and the folds' errors can be added.
+    """
     xp = whole.xp
     p = train.p
     include = () if whole.unpenalised is None else whole.unpenalised.columns
@@ -173,7 +205,7 @@ def _held_out(whole: Spectrum, train: Factor, test: Factor) -> _HeldOut:
     x = xp.concatenate([test.root, gap_row[..., :p]], axis=-2) / fitted.x_scale[..., None, :]
     y = xp.concatenate([test.qty, gap_row[..., p:]], axis=-2).swapaxes(-1, -2)
     included = fitted.unpenalised
-    if included is not None:
+    if included is not None:  # what the unpenalised columns predict is the same at every k
         included_basis = (x @ included.vectors).swapaxes(-1, -2)
         y = y - (included.scores * fitted.y_scale[..., None]) @ included_basis
 

@@ -15,7 +15,11 @@ _ROUNDS = 8
 
 
 def corner(spectrum: Spectrum) -> Array:
-    """(m,): the k of the greatest curvature, or 0 if the curve has no corner."""
+    """(m,): the k of the greatest curvature, or 0 if the curve has no corner.
+
+    The curvature is taken on a grid in ln k, from well below the least eigenvalue up to the
+    largest, and the best point is then refined. A peak at the grid's low end is no corner.
+    """
     xp = spectrum.xp
     low = spectrum.values[..., -1:, None]
     high = spectrum.values[..., :1, None]
@@ -34,7 +38,11 @@ def corner(spectrum: Spectrum) -> Array:
 
 
 def _refined(spectrum: Spectrum, k: Array, step: Array) -> Array:
-    """(1, m): where the curvature stops rising, which is within `step` of k (1, m) in ln k."""
+    """(1, m): the k at which the L-curve's curvature peaks, given a rough `k` (1, m).
+
+    The peak is within `step` of that in ln k. Each round narrows this interval, by the sign of the
+    curvature's slope at evenly spaced points.
+    """
     xp = spectrum.xp
     offsets = xp.linspace(-1.0, 1.0, _PARTS + 1)[:, None]
     for _ in range(_ROUNDS):
@@ -48,7 +56,7 @@ def _refined(spectrum: Spectrum, k: Array, step: Array) -> Array:
 
 
 def _curvature(spectrum: Spectrum, k: Array) -> tuple[Array, Array]:
-    """(K, m) each: the curvature, and its derivative in ln k up to a positive factor.
+    """(K, m) each: the L-curve's curvature at k, and a positive multiple of its slope in ln k.
 
     Against ln k, ln RSS rises at the rate a, and ln |β|² falls at the rate b, which itself has
     the rate b (1 + b + c). The curve's slope is -u = -b / a, and ln u has the rate a + b - 1.
@@ -56,6 +64,7 @@ def _curvature(spectrum: Spectrum, k: Array) -> tuple[Array, Array]:
     path = Path(spectrum, k)
     length = path.squared_length
     lost = path.lost()
+    # Against ln k, a component's kept² falls at twice this rate.
     fall = path.kept * path.kept * lost
     b = 2 * weigh(spectrum.squares, fall) / length
     c = -6 * weigh(spectrum.squares, fall * lost) / (b * length)
@@ -64,6 +73,7 @@ def _curvature(spectrum: Spectrum, k: Array) -> tuple[Array, Array]:
     steepness = 1 / (1 + u**-2)  # the squared sine of the curve's angle
     flattening = 1 - a - b
     curvature = 2 * flattening * steepness / (b * spectrum.xp.hypot(1.0, u))
+    # This is the derivative of the line above, by the rates in the docstring.
     slope = (
         flattening * (flattening * (3 * steepness - 2) - 1 - b - c)
         - a * (2 + c - a)

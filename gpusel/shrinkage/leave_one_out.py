@@ -39,7 +39,10 @@ class _Rates(NamedTuple):
 
 
 class LeaveOneOut:
-    """For the rows of a design, or for the Block of a stack of problems."""
+    """The sum of squared leave-one-out errors (PRESS) as a function of k, and its minimum.
+
+    `rows` are those from which the Spectrum was made: a design's, or the Block of a stack.
+    """
 
     def __init__(self, spectrum: Spectrum, rows: Rows | Block) -> None:
         self.spectrum = spectrum
@@ -55,11 +58,15 @@ class LeaveOneOut:
             self.held = rows.map_reduce(partial(_listed, spectrum), operator.add)
 
     def press(self, k: Array) -> Array:
-        """(K, m): the sum of squared errors, for k as in `Path`."""
+        """(K, m): the sum of squared leave-one-out errors at k (K, m or 1), scaled as in `Path`."""
         return self._pass(partial(_sum_errors, self.spectrum, k, None)).total
 
     def best(self) -> Array:
-        """(m,): the k with the least error."""
+        """(m,): each response's k with the least leave-one-out error, on the Spectrum's scale.
+
+        How far down the search must reach depends on the rows' least slack. For rows that are not
+        held in memory that is guessed, and the pass is repeated if the guess was too high.
+        """
         xp = self.spectrum.xp
         slack = xp.full(self.spectrum.unit.shape, _USUAL_SLACK)
         for rows in self.held or ():
@@ -70,18 +77,28 @@ class LeaveOneOut:
         return global_minimum(panels, slopes.total, self.press)
 
     def _slopes(self, least_slack: Array) -> tuple[Panels, _Totals]:
-        """Panels that suit rows of this much slack, and the slope of PRESS at their nodes."""
+        """The panels over which to seek the minimum, and half the slope of PRESS at their nodes.
+
+        The panels reach low enough for rows whose slack is at least `least_slack`, which has an
+        entry for each problem. The totals also have the least slack that the pass really met.
+        """
         spectrum = self.spectrum
         values = spectrum.values
         least = values[..., -1]
         # Leaving a row out can shrink the least eigenvalue by a factor of the row's slack.
         panels = Panels(spectrum.factor.backend, least * least_slack, values[..., 0], _PANEL_WIDTH)
         no_shift = spectrum.xp.zeros_like(least)
-        rates = _Rates(panels.rates(values, no_shift), panels.rates(values, least))
+        rates = _Rates(
+            with_slack=panels.rates(values, no_shift),
+            without_slack=panels.rates(values, shift=least),
+        )
         return panels, self._pass(partial(_sum_errors, spectrum, panels.k, rates))
 
     def _pass(self, function: _RowSum) -> _Totals:
-        """Sum a function over all the rows."""
+        """Sum a function over all the rows, and find their least slack on the way.
+
+        It uses the canonical rows that are held, if any, and otherwise reads the data again.
+        """
         spectrum = self.spectrum
         if self.held is not None:
             return _total(spectrum, function, self.held)
@@ -91,15 +108,18 @@ class LeaveOneOut:
 
 
 def _listed(spectrum: Spectrum, block: Block) -> list[CanonicalRows]:
+    """All of a block's canonical rows, in a list that can be kept for several passes."""
     return list(canonical_rows(spectrum, block))
 
 
 def _total_of_block(spectrum: Spectrum, function: _RowSum, block: Block) -> _Totals:
+    """`_total` for one block of a pass, whose canonical rows are made as they are needed."""
     return _total(spectrum, function, canonical_rows(spectrum, block))
 
 
 def _total(spectrum: Spectrum, function: _RowSum, pieces: Iterable[CanonicalRows]) -> _Totals:
-    totals = _Totals(0.0, spectrum.xp.ones_like(spectrum.unit))
+    """The sum of `function` over some pieces of rows, and the least positive slack among them."""
+    totals = _Totals(total=0.0, least_slack=spectrum.xp.ones_like(spectrum.unit))
     for rows in pieces:
         own = _Totals(function(rows), _least_slack(spectrum, rows))
         totals = _merge(spectrum.factor.backend, totals, own)
@@ -107,18 +127,27 @@ def _total(spectrum: Spectrum, function: _RowSum, pieces: Iterable[CanonicalRows
 
 
 def _merge(backend: Backend, one: _Totals, other: _Totals) -> _Totals:
+    """The totals of two sets of rows together: the sums add, and the lesser slack is kept."""
     least_slack = backend.xp.minimum(one.least_slack, other.least_slack)
     return _Totals(one.total + other.total, least_slack)
 
 
 def _least_slack(spectrum: Spectrum, rows: CanonicalRows) -> Array:
+    """Each problem's least positive slack among these rows, or 1 if there is none.
+
+    It tells how small a k can still change a row's leave-one-out error.
+    """
     return spectrum.xp.where(rows.slack > 0, rows.slack, 1.0).min(axis=-1)
 
 
 def _sum_errors(spectrum: Spectrum, k: Array, rates: _Rates | None, rows: CanonicalRows) -> Array:
-    """(K, m): the sum of some rows' squared errors or, given `rates`, half its slope.
+    """(K, m): the sum of some rows' squared leave-one-out errors at k (K, m or 1).
 
-    Rows without slack are 0/0 at k = 0, so they are summed apart, with the shift of `Path`.
+    Given `rates`, which are the derivatives of the lost shares at those k, it is half the slope of
+    that sum instead.
+
+    The error of a row without slack is 0/0 at k = 0. Such rows are summed apart, with k + shift for
+    k in the numerators of `Path.lost`, which leaves the ratio as it is but removes the 0/0.
     """
     path = Path(spectrum, k)
     with_slack, without_slack = (None, None) if rates is None else rates
@@ -136,9 +165,11 @@ def _sum_errors(spectrum: Spectrum, k: Array, rates: _Rates | None, rows: Canoni
 
 
 def _sum_alike(spectrum: Spectrum, rows: CanonicalRows, lost: Array, rate: Array | None) -> Array:
-    """(K, m): Σ error², or given a rate, Σ error · error'.
+    """(K, m): the rows' Σ error² or, given a `rate`, half its slope, Σ error · error'.
 
-    `lost` (K, m or 1, r) is the g of `CanonicalRows`, and `rate` is its derivative.
+    The errors are the leave-one-out errors in the formula of `CanonicalRows`. `lost` (K, m or 1, r)
+    is its g, which is the same for all these rows, and `rate` is the derivative of g. The K values
+    are taken a few at a time, to bound the memory.
     """
     xp = spectrum.xp
     scores = spectrum.scores[..., None, :, :]

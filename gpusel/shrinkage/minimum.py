@@ -49,12 +49,18 @@ class Panels:
 
     @classmethod
     def over(cls, spectrum: Spectrum) -> "Panels":
-        """For a curve that is cheap, and has its poles at the eigenvalues."""
+        """Narrow panels, for a curve whose poles are at minus the Spectrum's eigenvalues.
+
+        Such a curve needs no pass over the rows, so the many nodes cost little.
+        """
         values = spectrum.values
         return cls(spectrum.factor.backend, values[..., -1] / 2, values[..., 0], _NARROW_PANEL)
 
     def k_at(self, place: Array) -> Array:
-        """k at a share of the way through the interval: low (e^(s + span) - 1) / (1 - e^s)."""
+        """The k that lies the share `place` of the way through the interval, from 0 to 1.
+
+        There s runs from -span to 0, and k is low (e^(s + span) - 1) / (1 - e^s).
+        """
         xp = self.xp
         s = (place - 1.0) * self.span
         gap = xp.maximum(-xp.expm1(s), _LEAST_GAP)
@@ -64,6 +70,9 @@ class Panels:
         """(K, 1, r): the derivatives in s of (k + shift) / (l + k), up to a constant factor.
 
         `values` (r,) are the eigenvalues l, and `shift` has only the batch axes.
+
+        That ratio is `Path.lost`, from which the rules build their curves, so these give a curve's
+        slope at the K nodes by the chain rule.
         """
         k = self.k[..., None]
         values = values[..., None, None, :]
@@ -80,8 +89,9 @@ def first_minimum(panels: Panels, slope: Array) -> Array:
 def global_minimum(panels: Panels, slope: Array, value: Callable[[Array], Array]) -> Array:
     """(m,): the k at which a curve is lowest.
 
-    `slope` (K, m) may carry any smooth positive factor. `value` gives the curve at (C, m) values
-    of k, and is called only if some curve has several local minima.
+    `slope` (K, m) has each curve's slope at the panels' nodes, times any smooth positive factor.
+    `value` gives the curves at (C, m) values of k. It is called only if some curve has several
+    local minima, to choose the lowest.
     """
     xp = panels.xp
     turns = _turns(xp, slope)
@@ -105,6 +115,8 @@ def _turns(xp: ModuleType, slope: Array) -> Array:
     """(K + 1, m): whether the curve stops falling just before each node, or after the last.
 
     It counts as falling before k = 0 and as rising after infinity, so an end can be a minimum.
+
+    `slope` (K, m) has the curves' slopes at the nodes, and each True marks a local minimum.
     """
     never = xp.zeros(slope[..., :1, :].shape, dtype=bool)
     is_falling = xp.concatenate([~never, slope < 0, never], axis=-2)
@@ -112,7 +124,11 @@ def _turns(xp: ModuleType, slope: Array) -> Array:
 
 
 def _locate(panels: Panels, slope: Array, turn: Array) -> Array:
-    """(1, m): the k of each curve's minimum just before the node `turn` (m,)."""
+    """(1, m): the k of each curve's minimum just before the node `turn` (m,).
+
+    `slope` (K, m) has the slopes at the nodes, and the minimum is the zero of the polynomial
+    through them. A turn of 0 is a minimum at k = 0, and a turn of K is one at infinity.
+    """
     xp = panels.xp
     nodes = slope.shape[-2]
     is_inside = (turn > 0) & (turn < nodes)
@@ -136,12 +152,18 @@ def _locate(panels: Panels, slope: Array, turn: Array) -> Array:
 
 @cache
 def _taylor() -> np.ndarray:
-    """(cell, power, node): from a panel's values to its power series over each cell."""
+    """(cell, power, node): the matrices that turn a panel's values at its nodes into power series.
+
+    For each cell, which is the interval between two neighbouring nodes, they give the Taylor
+    coefficients of the interpolating polynomial, in a variable that runs from 0 to 1 over that
+    cell. `_locate` finds the zero of a slope from those.
+    """
     points = 2 * _NODES - 1
     basis = np.linalg.inv(chebyshev.chebvander(points, _DEGREE))
     series = np.empty((_DEGREE, _TAYLOR_TERMS, _DEGREE + 1))
     series[:, 0] = np.eye(_DEGREE, _DEGREE + 1)  # exact, so a root near 0 keeps its digits
     for power in range(1, _TAYLOR_TERMS):
+        # Each derivative is divided by its order, which builds up the factorial.
         basis = chebyshev.chebder(basis) / power
         series[:, power] = (chebyshev.chebval(points[:-1], basis) * np.diff(points) ** power).T
     return series
@@ -158,6 +180,7 @@ def _rising_root(xp: ModuleType, series: Array) -> Array:
     high: Array = 1.0
 
     def bracketed(root: Array) -> Array:
+        """The estimate if it lies within the bracket, and otherwise the bracket's middle."""
         return xp.where((root >= low) & (root <= high), root, (low + high) / 2)
 
     with np.errstate(all="ignore"):

@@ -18,19 +18,26 @@ _LEAST_LOST = 1e-200  # it keeps a logarithm finite at k = 0, so that values the
 
 
 def weigh(weights: Array, terms: Array) -> Array:
-    """Sums over the components: (m, r) weights and (K, m or 1, r) terms give (K, m)."""
+    """(K, m): for each k and response, the sum over the components of weight times term.
+
+    `weights` is (m, r), and `terms` is (K, m or 1, r). Terms that all the responses share take one
+    matrix product.
+    """
     if terms.shape[-2] == 1:
         return terms[..., 0, :] @ weights.swapaxes(-1, -2)
     return (terms * weights[..., None, :, :]).sum(axis=-1)
 
 
 def combine(terms: Array, basis: Array) -> Array:
-    """(K, m, r) terms by an (r, j) basis, as one matrix product."""
+    """(K, m, j): the combinations of the rows of `basis` (r, j) with the weights `terms` (K, m, r).
+
+    The first two axes are joined, so that it takes one large matrix product and not K small ones.
+    """
     return (_as_rows(terms) @ basis).reshape((*terms.shape[:-1], -1))
 
 
 def _as_rows(terms: Array) -> Array:
-    """(K, m, r) as (K m, r)."""
+    """The terms (K, m, r) as a matrix (K·m, r), so that one product serves every k and response."""
     return terms.reshape((*terms.shape[:-3], -1, terms.shape[-1]))
 
 
@@ -67,7 +74,11 @@ class Path:
         return self.values / (self.values + self.k)
 
     def lost(self, shift: Array | None = None) -> Array:
-        """(K, m or 1, r): (k + shift) / (l + k). With no shift, the share that is shrunk away."""
+        """(K, m or 1, r): k / (l + k), the share of each coefficient that is shrunk away.
+
+        With a `shift`, which has one number for each problem, it is (k + shift) / (l + k). That
+        multiplies all the components alike, and serves ratios that would otherwise be 0/0 at k = 0.
+        """
         k = self.xp.minimum(self.k, LARGEST_K)
         shifted = k if shift is None else k + shift[..., None, None, None]
         return shifted / (self.values + k)
@@ -83,7 +94,10 @@ class Path:
 
     @property
     def canonical(self) -> Array:
-        """(K, m, r): the coefficients on the eigenvectors."""
+        """(K, m, r): the coefficients on the eigenvectors.
+
+        Those of least squares are score / √l, of which ridge keeps the share `kept`.
+        """
         return self.spectrum.scores[..., None, :, :] * self.kept / self.xp.sqrt(self.values)
 
     @cached_property
@@ -94,7 +108,11 @@ class Path:
 
     @cached_property
     def scaled_coef(self) -> Array:
-        """(K, m, p): the same, with the included columns fitted to what the others leave."""
+        """(K, m, p): the coefficients of all the scaled columns, the included ones too.
+
+        The included columns are not penalised, so they get the least-squares fit to what the
+        penalised ones leave of the response.
+        """
         coef = self.penalised_coef
         included = self.spectrum.unpenalised
         if included is None:
@@ -105,39 +123,51 @@ class Path:
 
     @cached_property
     def coef(self) -> Array:
-        """(K, m, p), in the data's units."""
+        """(K, m, p): the slopes in the data's units, with the scaling of x and y undone."""
         spectrum = self.spectrum
         in_y_units = self.scaled_coef * spectrum.y_scale[..., None, :, None]
         return in_y_units / spectrum.x_scale[..., None, None, :]
 
     @property
     def standard_coef(self) -> Array:
-        """(K, m, p), in the response's units, for columns of length 1."""
+        """(K, m, p): the slopes that columns of length 1 would have, in the response's units.
+
+        Unlike `coef`, they can be compared from one column to another.
+        """
         spectrum = self.spectrum
         length = (spectrum.factor.x_length / spectrum.x_scale)[..., None, None, :]
         return self.scaled_coef * length * spectrum.y_scale[..., None, :, None]
 
     @property
     def intercept(self) -> Array:
-        """(K, m), in the data's units."""
+        """(K, m): the intercept in the data's units, which puts the fit through the means."""
         factor = self.spectrum.factor
         at_means = (self.coef @ factor.x_mean[..., None, :, None])[..., 0]
         return factor.y_mean[..., None, self.spectrum.responses] - at_means
 
     @property
     def df(self) -> Array:
-        """(K, m or 1): the effective degrees of freedom, without the intercept."""
+        """(K, m or 1): the effective degrees of freedom, without the intercept.
+
+        Each component counts by its kept share, and the included columns count in full.
+        """
         df = self.total(self.kept)
         included = self.spectrum.unpenalised
         return df if included is None else df + included.rank[..., None, None]
 
     @cached_property
     def rss(self) -> Array:
-        """(K, m)"""
+        """(K, m): the residual sum of squares of the ridge fit.
+
+        Shrinking adds lost² times what each component explains to the RSS of least squares.
+        """
         return self.residual_sum(self.lost() ** 2)
 
     def residual_sum(self, shares: Array) -> Array:
-        """(K, m): the RSS of least squares, plus these shares of what the components explain."""
+        """(K, m): the RSS of least squares, plus these shares of what the components explain.
+
+        `shares` is (K, m or 1, r). With lost² this is ridge's RSS, and with lost its penalised RSS.
+        """
         return self.spectrum.rss[..., None, :] + weigh(self.spectrum.explained, shares)
 
     @cached_property
@@ -147,7 +177,12 @@ class Path:
 
     @property
     def vif(self) -> Array:
-        """(K, m or 1, p): each coefficient's variance inflation factor."""
+        """(K, m or 1, p): each coefficient's variance inflation factor.
+
+        It is the coefficient's variance over the noise's, for a column of length 1. That sums each
+        component's `spread` times the column's squared loading on it. The included columns add
+        their variance from least squares, which no k shrinks.
+        """
         spectrum = self.spectrum
         loadings = spectrum.standard(spectrum.directions) ** 2
         vif = combine(self.spread, loadings.swapaxes(-1, -2))
@@ -168,7 +203,10 @@ class Path:
 
     @property
     def bias2(self) -> Array:
-        """(K, m): their squared bias, if least squares were the truth. That needs residual df."""
+        """(K, m): the squared bias of the penalised coefficients, if least squares were the truth.
+
+        It is NaN without residual degrees of freedom, since least squares then fits the noise too.
+        """
         bias2 = weigh(self.spectrum.squares, self.lost() ** 2)
         return self.xp.where(self.spectrum.residual_df[..., None, None] > 0, bias2, self.xp.nan)
 
@@ -188,16 +226,21 @@ class Path:
 
     @property
     def reml(self) -> Array:
-        """(K, m): -2 times the restricted log-likelihood, up to a constant."""
+        """(K, m): -2 times the restricted log-likelihood, up to a constant.
+
+        The penalised coefficients are taken to be random, with the variance σ²/k, and σ² is
+        profiled out. `contrasts` counts the rows, less the parameters that are not penalised.
+        """
         xp = self.xp
         lost = xp.maximum(self.lost(self.shift), _LEAST_LOST)
         contrasts = (self.spectrum.residual_df + self.spectrum.rank)[..., None, None]
         return contrasts * xp.log(self.residual_sum(lost)) - self.total(xp.log(lost))
 
     def covariance_root(self) -> Array:
-        """C with vcov = C C', for one k and response. C C' may overflow where C does not.
+        """A matrix C such that C C' is the coefficients' covariance, for one k and one response.
 
-        It has a row for each coefficient, the intercept first, in the data's units.
+        It has a row for each coefficient, the intercept first, in the data's units. The root is
+        given since C C' may overflow where C does not.
         """
         xp = self.xp
         spectrum = self.spectrum

@@ -28,9 +28,10 @@ class Posterior(NamedTuple):
 
     @classmethod
     def of(cls, spectrum: Spectrum, k: float) -> "Posterior":
-        """Under that prior, RSS/σ² is χ² on the residual df, plus Σ lost · χ²(1).
+        """The Posterior of a fit at `k`, in the caller's units, with σ estimated from its RSS.
 
-        Its mean gives σ, and Satterthwaite's approximation the degrees of freedom.
+        Under the prior, RSS/σ² is χ² on the residual df, plus Σ lost · χ²(1) over the components.
+        The mean of that gives σ, and Satterthwaite's approximation gives its degrees of freedom.
         """
         k = k / float(spectrum.unit)
         residual_df = float(spectrum.residual_df)

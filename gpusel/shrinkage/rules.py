@@ -25,9 +25,10 @@ _DECISIVE = 10
 
 
 def hoerl_kennard(spectrum: Spectrum) -> Array:
-    """s² / max a. Equal eigenvalues have no one set of eigenvectors, so their a are summed.
+    """Hoerl and Kennard's k, which is s² / max a.
 
-    That is the largest a that any choice of those vectors gives, and so the safest k.
+    Equal eigenvalues have no one set of eigenvectors, so their a are summed. That is the largest a
+    that any choice of those vectors gives, and so the safest k.
     """
     values = spectrum.values[..., None]
     are_equal = abs(values - values.swapaxes(-1, -2)) <= EIGENVALUE_TIE * values
@@ -36,7 +37,7 @@ def hoerl_kennard(spectrum: Spectrum) -> Array:
 
 
 def hoerl_kennard_iterates(spectrum: Spectrum) -> Iterator[Array]:
-    """From the Hoerl-Kennard value up to the first stationary point of H, the estimated MSE.
+    """Values of k that rise from Hoerl and Kennard's to the first minimum of H, the estimated MSE.
 
     With w = l / (l + k)³ and e = s² - k a, -H'(k)/2 is Σ w e. A step divides that by a bound on
     how fast it can fall at larger k, so no step passes a zero of H'.
@@ -48,6 +49,7 @@ def hoerl_kennard_iterates(spectrum: Spectrum) -> Iterator[Array]:
     sigma2 = spectrum.sigma2[..., None]
 
     def step(k: Array) -> Array:
+        """How far k can safely rise: -H'(k)/2, over the bound on how fast that falls."""
         inverse = 1.0 / (values + k[..., None])
         weight = live_values * inverse * inverse * inverse
         excess = sigma2 - k[..., None] * squares
@@ -58,7 +60,10 @@ def hoerl_kennard_iterates(spectrum: Spectrum) -> Iterator[Array]:
 
 
 def hoerl_kennard_improved(spectrum: Spectrum) -> Array:
-    """The limit of `hoerl_kennard_iterates`."""
+    """The k at which the coefficients' estimated mean squared error first stops falling.
+
+    It is the last of `hoerl_kennard_iterates`.
+    """
     return _last(hoerl_kennard_iterates(spectrum))
 
 
@@ -68,13 +73,22 @@ def hkb(spectrum: Spectrum) -> Array:
 
 
 def lawless_wang(spectrum: Spectrum) -> Array:
-    """p s² / Σ l a. That is a pure number, so it is k in the caller's units, whatever those are."""
+    """Lawless and Wang's k, which is p s² / Σ l a.
+
+    That is a pure number, so it is k in the caller's units, whatever those are. Dividing by `unit`
+    brings it to the Spectrum's scale.
+    """
     k = spectrum.rank[..., None] * spectrum.sigma2 / spectrum.explained.sum(axis=-1)
     return k / spectrum.unit[..., None]
 
 
 def double_h(spectrum: Spectrum, A: Array | None, h1: float | None, h2: float) -> Array:
-    """h1 s² / (β'Aβ + h2 s²). A is a matrix, a diagonal, or None for the identity."""
+    """The k of the double h-class rule, h1 s² / (β'Aβ + h2 s²), or 0 for an exact fit.
+
+    β has the least-squares coefficients. A is a matrix (p, p), its diagonal, or None for the
+    identity, and an h1 of None stands for the rank. The formula is meant in the caller's units, so
+    on the Spectrum's scale its term in h2 is multiplied by `unit`.
+    """
     xp = spectrum.xp
     if A is None:
         quadratic_form = spectrum.squares.sum(axis=-1)
@@ -90,9 +104,10 @@ def double_h(spectrum: Spectrum, A: Array | None, h1: float | None, h2: float) -
 
 
 def mcdonald_galarneau(spectrum: Spectrum) -> Array:
-    """Shorten the coefficients' squared length by s² Σ 1/l, which noise is expected to add to it.
+    """McDonald and Galarneau's k, at which the coefficients are as long as the true ones should be.
 
-    If that would leave nothing, k is 0.
+    Noise is expected to add s² Σ 1/l to their squared length under least squares, and this k takes
+    that surplus off again. If that would leave nothing, k is 0.
     """
     xp = spectrum.xp
     values = spectrum.values[..., None, :]
@@ -112,7 +127,10 @@ def mcdonald_galarneau(spectrum: Spectrum) -> Array:
 
 
 def vif(spectrum: Spectrum, limit: float) -> Array:
-    """The smallest k at which no VIF exceeds the limit."""
+    """The smallest k at which no variance inflation factor (VIF) exceeds the limit.
+
+    Every VIF falls as k grows, so k climbs from 0 by steps that cannot overshoot.
+    """
     xp = spectrum.xp
     values = spectrum.values[..., None]
     loadings = spectrum.standard(spectrum.vectors) ** 2
@@ -131,12 +149,17 @@ def vif(spectrum: Spectrum, limit: float) -> Array:
 
 
 def trace(spectrum: Spectrum) -> Array:
-    """The first local minimum of Vinod's index, p² Σ w² / (Σ w)² - p, where w = l / (l + k)²."""
+    """The k at which the ridge trace is stable: the first local minimum of Vinod's index.
+
+    The index is p² Σ w² / (Σ w)² - p, where w = l / (l + k)². It is 0 for orthogonal columns. With
+    share = w / Σ w, its slope is a positive multiple of Σ share (share - Σ share²) (ln w)'.
+    """
     panels = Panels.over(spectrum)
     path = Path(spectrum, panels.k)
     values = spectrum.values
     least = values[..., -1]
     share = path.spread / path.total(path.spread)[..., None]
+    # This is (ln w)' / 2, apart from a term that all the components share, which cancels.
     rate = panels.rates(values, least) / path.lost(least)
     mean_share = path.total(share * share)[..., None]
     slope = path.total(share * (share - mean_share) * rate)
@@ -147,7 +170,11 @@ def trace(spectrum: Spectrum) -> Array:
 
 
 def gcv(spectrum: Spectrum) -> Array:
-    """The minimum of `Path.gcv`. Its slope has the sign of df RSS'/2 - RSS df'."""
+    """The k that minimises generalised cross-validation, `Path.gcv`, which is n RSS / df².
+
+    Here df is the residual degrees of freedom at k. The minimum is found from the slope, which is a
+    positive multiple of df RSS'/2 - RSS df'. `rate` has the derivatives of the lost shares.
+    """
     panels = Panels.over(spectrum)
     path = Path(spectrum, panels.k)
     lost = path.lost(path.shift)
@@ -159,7 +186,11 @@ def gcv(spectrum: Spectrum) -> Array:
 
 
 def reml(spectrum: Spectrum) -> Array:
-    """The minimum of `Path.reml`, which is contrasts · ln S - Σ ln lost. The slope is times S."""
+    """The k with the greatest restricted likelihood, which is the minimum of `Path.reml`.
+
+    That curve is contrasts · ln S - Σ ln lost, where S is the penalised RSS. The minimum is found
+    from its slope times S, which has the same zeros and needs no division.
+    """
     panels = Panels.over(spectrum)
     path = Path(spectrum, panels.k)
     lost = path.lost(path.shift)
@@ -192,7 +223,11 @@ def _for_each_response(spectrum: Spectrum, k: Array) -> Array:
 
 
 def _climb(xp: ModuleType, k: Array, step: Callable[[Array], Array]) -> Iterator[Array]:
-    """Iterates that rise from k to a limit. Each stops on its own, whatever the others do."""
+    """Yield k, and then ever larger values, until they have converged.
+
+    `step` gives how far each entry of k is to rise next. An entry stops once its own step is
+    negligible, so its result does not depend on the other problems of a stack.
+    """
     for _ in range(_MOST_STEPS):
         yield k
         rise = step(k)
@@ -203,4 +238,5 @@ def _climb(xp: ModuleType, k: Array, step: Callable[[Array], Array]) -> Iterator
 
 
 def _last(iterates: Iterator[Array]) -> Array:
+    """The final value of an iteration, without keeping the earlier ones."""
     return deque(iterates, maxlen=1)[0]

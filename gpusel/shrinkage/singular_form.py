@@ -38,10 +38,13 @@ class SingularForm(NamedTuple):
 def singular_form(
     backend: Backend, root: Array, lengths: Array | None, rounding: Array, most: Array
 ) -> SingularForm:
-    """That of a root (..., r, p) with standard columns, once those are given `lengths` (..., p).
+    """The SVD and the rank of a root (..., r, p), with its standard columns scaled to `lengths`.
 
-    None leaves them at length 1. `rounding` (..., p) is the share of each column that may be
-    rounding, and `most` (...) is the largest possible rank.
+    `lengths` is (..., p), or None to leave them at length 1. `rounding` (..., p) is the share of
+    each column that may be rounding, and `most` (...) is the largest possible rank.
+
+    A large, well-conditioned root goes through the eigenvalues of its Gram matrix, which is faster.
+    Any other takes a true SVD.
     """
     xp = backend.xp
     if root.size <= _SMALL_ROOT:
@@ -71,7 +74,11 @@ def singular_form(
 
 
 def padded(xp: ModuleType, values: Array, live: Array) -> Array:
-    """Values (..., r) in which the least live one is repeated past the rank, so that none is 0."""
+    """Values (..., r) in which the least live one is repeated past the rank, so that none is 0.
+
+    `live` (..., r) is 1.0 for the components that count in the rank. Callers can then divide by
+    every value, and mask the other components afterwards.
+    """
     live_values = xp.where((live > 0) & (values > 0), values, xp.inf)
     least = live_values.min(axis=-1, keepdims=True)
     filler = xp.where(least < xp.inf, least, 1.0)
@@ -81,7 +88,11 @@ def padded(xp: ModuleType, values: Array, live: Array) -> Array:
 def _by_svd(
     backend: Backend, root: Array, lengths: Array | None, rounding: Array, most: Array
 ) -> SingularForm:
-    """The rank is decided on the standard columns, so that it does not depend on their units."""
+    """`singular_form`, with the same arguments, by a true SVD, which is slower but always accurate.
+
+    The rank is decided on the standard columns, so that it does not depend on their units. If they
+    have other `lengths`, the live part is then scaled to those and decomposed again.
+    """
     xp = backend.xp
     right, singular, left_transposed = svd(backend, root.swapaxes(-1, -2))
     left = left_transposed.swapaxes(-1, -2)
@@ -106,6 +117,9 @@ def _graded_svd(backend: Backend, matrix: Array, sizes: Array) -> tuple[Array, A
     """U, s and V' of a matrix (..., p, r) whose rows have very different `sizes` (..., p).
 
     With the largest rows first, Householder steps and QR iteration keep the small rows' digits.
+
+    NumPy's SVD gives up QR iteration for a large matrix. So each such problem that has a very short
+    row is done again, by LAPACK's routine that keeps to it.
     """
     xp = backend.xp
     order = xp.argsort(-sizes, axis=-1)[..., None]

@@ -87,7 +87,11 @@ class Spectrum:
 
     @cached_property
     def leverage_error(self) -> Array:
-        """A bound on the rounding in a leverage. The Factor may have come from a Gram matrix."""
+        """A bound on the rounding in a row's leverage, below which a slack counts as 0.
+
+        It grows with the condition number. The Factor may have come from a Gram matrix, which adds
+        the square of that, up to the limit at which such a matrix is used.
+        """
         gram_loss = self.xp.minimum(self.condition**2, MOST_GRAM_RATIO)
         return LEVERAGE_ERROR * (self.condition + gram_loss)
 
@@ -113,21 +117,32 @@ class Spectrum:
 
     @cached_property
     def vectors(self) -> Array:
-        """(p, r): the eigenvectors; 0 past the rank."""
+        """(p, r): the eigenvectors of the scaled columns' cross-product; 0 past the rank.
+
+        If they were not kept, they are the scaled root's transpose times the left vectors, over √l.
+        """
         if self.right is not None:
             return self.right
         return self._through_root(self.left / self.xp.sqrt(self.values)[..., None, :])
 
     @cached_property
     def directions(self) -> Array:
-        """(p, r): the eigenvectors, with the changes that they cause in the included columns."""
+        """(p, r): how all the coefficients change for a unit step along each eigenvector.
+
+        Without included columns these are the eigenvectors. The included columns are fitted to what
+        the others leave, so their coefficients move to make up for the overlap with them.
+        """
         included = self.unpenalised
         if included is None:
             return self.vectors
         return self.vectors - included.vectors @ (included.overlap @ self.vectors)
 
     def standard(self, vectors: Array) -> Array:
-        """Loadings (p, j) on the scaled columns, as those on columns of length 1, for a VIF."""
+        """Rescale `vectors` (p, j) of coefficients on the scaled columns to columns of length 1.
+
+        A VIF is defined for such columns. With `scale`, the scaled columns have that length
+        already.
+        """
         return vectors if self.scale else vectors * (self.factor.x_length / self.x_scale)[..., None]
 
     def rotate(self, canonical: Array) -> Array:
@@ -140,11 +155,15 @@ class Spectrum:
         return self._through_root(self.left @ on_left).swapaxes(-1, -2)
 
     def _through_root(self, weights: Array) -> Array:
-        """(p, j): the combinations of the scaled root's rows with these weights (r, j)."""
+        """(p, j): the combinations of the scaled root's rows with these weights (r, j).
+
+        The eigenvectors lie in the span of those rows, so this gives them, or combinations of them,
+        from the left singular vectors.
+        """
         return (self.factor.root.swapaxes(-1, -2) @ weights) / self.x_scale[..., None]
 
     def response(self, index: int) -> "Spectrum":
-        """The Spectrum of one response, with m = 1."""
+        """The Spectrum of the response at this position among its own, with m = 1."""
         one = slice(index, index + 1)
         included = self.unpenalised
         if included is not None:
@@ -160,7 +179,11 @@ class Spectrum:
 
 
 def decompose(factor: Factor, scale: bool = True, include: Sequence[int] = ()) -> Spectrum:
-    """The Spectrum of a Factor, or of each in a stack. The columns `include` are not penalised."""
+    """The Spectrum of a Factor, or of each in a stack.
+
+    With `scale` the columns are penalised at length 1, and otherwise in their own units. `include`
+    has the positions of the columns that are not penalised.
+    """
     backend = factor.backend
     xp = backend.xp
 
@@ -224,6 +247,7 @@ def _project_out(
     live = (singular > RANK_TOLERANCE).astype(float)
     basis = basis * live[..., None, :]
     singular = padded(xp, singular, live)
+    # From the SVD U S V', the included columns times V / S are the orthonormal basis U.
     vectors = xp.zeros((*root.shape[:-2], root.shape[-1], live.shape[-1]))
     vectors[..., index, :] = rotation.swapaxes(-1, -2) * (live / singular)[..., None, :]
     vectors /= xp.where(scaled_length > 0, scaled_length, xp.inf)[..., None]
@@ -241,5 +265,5 @@ def _project_out(
 
 
 def _y_scale(factor: Factor) -> Array:
-    """(..., responses): each one's length, or 1 for a constant one."""
+    """(..., responses): what each response is divided by: its length, or 1 if it is constant."""
     return factor.backend.xp.where(factor.y_length > 0, factor.y_length, 1.0)

@@ -74,7 +74,8 @@ def crosscheck(
         if k is not _USUAL_KS:
             raise InputError("The ridge parameters k are for least squares, so take no family.")
         start_r()  # before the search, in case there is none
-        return crosscheck_family(X, y, given, make_goal(nbest, 0, max_size, None, 0.0), really_big)
+        goal = make_goal(nbest, min_size=0, max_size=max_size, criterion=None)
+        return crosscheck_family(X, y, given, goal, really_big)
 
     require_peers()
     design = make_design(X, y, **for_design(given))
@@ -89,7 +90,12 @@ def _crosscheck_least_squares(
     really_big: bool,
     threads: int | None,
 ) -> CrossCheck:
-    """Compare the best subsets with those of leaps, and ridge at each k of `grid` with MASS."""
+    """Compare the best subsets with those of leaps, and ridge at each k of `grid` with MASS.
+
+    leaps knows only single columns, so both sides search those. If the design has wider terms or a
+    hierarchy, gpusel also searches it as it is, and `lm` refits those models. Unless `really_big`,
+    leaps is asked only for the sizes that it can search in reasonable time.
+    """
     peers = Peers.of(design)
     singles = replace(design, terms=_single_columns(design.terms))
     notes = [*design.notes, *_conversions(design, peers)]
@@ -180,7 +186,11 @@ def _by_size(
 
 
 def _whole_terms(design: Design, peers: Peers, search: dict[str, Any]) -> pd.DataFrame:
-    """The table of gpusel's best subsets of whole terms, which only `lm` can refit."""
+    """The table of gpusel's best subsets of whole terms, which only `lm` can refit.
+
+    leaps cannot search such terms, so its columns of the table are empty and are dropped. `search`
+    has the keywords of `best_subsets`.
+    """
     found, seconds = _timed(gpusel.best_subsets, design, **search)
     table = subsets.compare(subsets.ours(found, peers), {}, design.terms.column_names)
     return table.dropna(axis=1, how="all").assign(gpusel_seconds=seconds)
@@ -189,7 +199,11 @@ def _whole_terms(design: Design, peers: Peers, search: dict[str, Any]) -> pd.Dat
 def _by_k(
     singles: Design, peers: Peers, grid: np.ndarray, threads: int | None, notes: list[str]
 ) -> pd.DataFrame:
-    """The table of gpusel's and MASS's ridge fits. What cannot be compared is added to `notes`."""
+    """The table of gpusel's and MASS's ridge fits, with a row for each k of `grid`.
+
+    `singles` is the design with each column as a term of its own. What cannot be compared is added
+    to `notes`.
+    """
     # lm.ridge penalises every column, the included ones too.
     singles = replace(singles, terms=replace(singles.terms, include=()))
     rows = []

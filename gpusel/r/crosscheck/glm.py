@@ -38,6 +38,7 @@ class GlmCrossCheck(CrossCheck):
     """Its `subsets` are of whole terms, and its other two tables are empty."""
 
     def _parts(self) -> Iterator[str | TextTable]:
+        """The lines and the table of the printout, which sets gpusel's deviances beside glm's."""
         first = self.subsets.iloc[0]
         yield f"Best subsets: gpusel {first.gpusel_seconds:.3g} s, glm {first.r_seconds:.3g} s"
         shown = ["size", "rank", "gpusel_deviance", "r_deviance", "r_rival", "verdict", "terms"]
@@ -52,12 +53,13 @@ def crosscheck_family(
 ) -> GlmCrossCheck:
     """Search with a family, and have `glm` fit the models found and as many others as it can.
 
-    `given` has the call's keywords.
+    `x` and `y` are the caller's arguments, and `given` has the call's keywords. The other models
+    are as many as R can fit in about a minute or, with `really_big`, all of them.
     """
     call = family_design(x, y, given)
     start = time.perf_counter()
     search = prepare_search(call)
-    effort = make_effort(given["threads"], given["client"], None, None)
+    effort = make_effort(given["threads"], given["client"], time_limit=None, progress=None)
     found = search.selection(goal, solve(search.engine, goal, effort))
     seconds = time.perf_counter() - start
 
@@ -83,6 +85,8 @@ def _rivals(found: GlmSelection, most: int, really_big: bool) -> tuple[np.ndarra
 
     They come as a boolean (models, terms) array. If there are more than `most`, they are those that
     differ from a model that was found in one or two terms.
+
+    `really_big` says that the caller asked for every model, so that too many are an error.
     """
     problem = found.problem
     ours = found.outcome.models
@@ -111,6 +115,10 @@ def _compare(found: GlmSelection, rivals: np.ndarray, is_every_model: bool) -> p
 
     `rivals` is the boolean (models, terms) array of `_rivals`. None of them may beat a model of its
     own size.
+
+    `is_every_model` says that they are all the other models, in which case agreement proves
+    gpusel's to be the best. A deviance that `glm` does not confirm counts against gpusel, unless
+    `glm` did no better on a model that is separated or on which it did not converge.
     """
     mine = found.table
     answer = _fit_in_r(found, np.vstack([found.outcome.models.members, rivals]))

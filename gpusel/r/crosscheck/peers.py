@@ -25,7 +25,7 @@ def require_peers() -> None:
 
 
 def call_peer(function: str, *arguments: Any) -> Any:
-    """The answer of a function of `peers.R`."""
+    """Call the function of `peers.R` with this name, and return its answer as Python's values."""
     return _owned(from_r(r_script(_SCRIPT)[function](*map(to_r, arguments))))
 
 
@@ -57,7 +57,10 @@ class Peers:
 
 
 def _on_host(backend: Backend, block: Block) -> list[tuple[np.ndarray, ...]]:
-    """x, y and the weights of a block's rows of positive weight, in a list of one."""
+    """x, y and the weights of a block's rows of positive weight, in a list of one.
+
+    `Peers.of` adds the blocks' lists together. Any offset has been taken off y.
+    """
     weights = np.ones(len(block.x)) if block.weights is None else backend.to_host(block.weights)
     parts = backend.to_host(block.x), backend.to_host(block.target)[:, 0], weights
     return [tuple(part[weights > 0] for part in parts)]

@@ -77,7 +77,10 @@ class CrossCheck(Printable):
 
 
 def _shown(table: pd.DataFrame, columns: list[str], peer: str) -> TextTable:
-    """Some columns of a table for the printout, with R's side under the `peer`'s name."""
+    """Some `columns` of a table for the printout, with shorter headings and rounded times.
+
+    `peer` names the R function or package that was compared, and replaces the prefix `r_`.
+    """
     names = {"gpusel_lm_rss": "lm_rss", "gpusel_columns": "columns"}
     names |= {"r_rss": f"{peer}_rss", "r_seconds": f"{peer}_seconds"}
     brief = table[columns].rename(columns=names)
@@ -87,7 +90,10 @@ def _shown(table: pd.DataFrame, columns: list[str], peer: str) -> TextTable:
 
 
 def _disputes(table: pd.DataFrame) -> Iterator[str]:
-    """What `lm` says, wherever one side has another model or a false RSS."""
+    """A sentence on each of the first five rows of the subsets' table in which a side is wrong.
+
+    It gives both sides' models with the RSS that `lm` finds, so that the reader can judge.
+    """
     for row in table[table.verdict.str.endswith("wrong")].head(5).itertuples():
         sides = [
             f"{' + '.join(columns) or 'no terms'} ({side}) has RSS {rss:.10g}"

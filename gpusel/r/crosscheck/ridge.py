@@ -11,7 +11,11 @@ from gpusel.rounding import EPS
 
 
 def compare(fit: RidgeFit, k: float, peers: Peers) -> tuple[dict[str, Any], str]:
-    """The table's row for one k, and MASS's error message, if it gave one."""
+    """Compare gpusel's `fit` at k with MASS's. Returns the table's row, and any error of MASS's.
+
+    If the two differ by more than rounding, `lm` fits the same ridge problem and decides who is
+    wrong. The error is "" if MASS gave none.
+    """
     own = fit.coef.to_numpy()
     if not peers.intercept:  # R's answers always start with one
         own = np.r_[0.0, own]
@@ -46,7 +50,9 @@ def compare(fit: RidgeFit, k: float, peers: Peers) -> tuple[dict[str, Any], str]
 def _distance(fit: RidgeFit, own: np.ndarray, other: np.ndarray) -> float:
     """The largest relative difference between two vectors of coefficients, intercept first.
 
-    The slopes are standardised, and measured against the largest of them.
+    `own` is gpusel's and `other` is R's, and `fit` supplies the columns' lengths and means. The
+    slopes are standardised, and measured against the largest of them, with a floor in case all are
+    near 0. The intercept is measured against `reach`, the size of the terms that it is made of.
     """
     factor = fit.spectrum.factor.to_host()
     scale = max(np.abs(own[1:] * factor.x_length).max(), 1e-6 * factor.y_length[0])
@@ -71,5 +77,9 @@ def _slack(fit: RidgeFit) -> float:
 
 
 def _same_rss(fit: RidgeFit, rss: float, slack: float) -> bool:
-    """Whether the fit's residuals have the length √rss, within `slack` of the response's."""
+    """Whether R's `rss` agrees with the fit's.
+
+    The lengths of the residuals may differ by the share `slack` of the response's length. A
+    relative test of the RSS itself would fail on exact fits.
+    """
     return abs(fit.rss**0.5 - rss**0.5) <= slack * float(fit.spectrum.y_scale[0])

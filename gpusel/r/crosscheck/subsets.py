@@ -45,7 +45,11 @@ Ranking = dict[tuple[int, int], Model]
 
 
 def within_reach(free: int) -> int:
-    """The largest size that leaps can search in reasonable time, among `free` columns."""
+    """The largest size that leaps can search in reasonable time, among `free` unforced columns.
+
+    With few columns that is every size. With more, it is the last size up to which the subsets are
+    few enough; and with very many, for which leaps lacks the memory, it is 0.
+    """
     if free <= _MOST_COLUMNS:
         return free
     counts = accumulate(comb(free, size) for size in range(1, _MOST_COLUMNS))
@@ -63,7 +67,10 @@ def ours(found: LinearSelection, peers: Peers) -> Ranking:
 
 
 def theirs(answer: dict[str, Any], peers: Peers, largest: int) -> Ranking:
-    """The models of leaps, each refitted by `lm`. Any above the `largest` size are left out."""
+    """The models in the `answer` that leaps gave through `peers.R`, each refitted by `lm`.
+
+    Any above the `largest` size, which were not asked for, are left out.
+    """
     sizes = answer["members"].sum(axis=1)
     asked = sizes <= largest
     return _refitted(peers, answer["members"][asked], sizes[asked], answer["rss"][asked])
@@ -73,6 +80,9 @@ def _refitted(peers: Peers, members: np.ndarray, sizes: np.ndarray, claims: np.n
     """Have `lm` fit the boolean (models, columns) `members`, which come best first in each size.
 
     `sizes` and `claims` have each model's size and RSS, as its finder gave them.
+
+    Each model gets the next rank of its size, and a slack that says how far rounding may move its
+    RSS. The empty model is fitted too, since its RSS is the total that sets the scale of rounding.
     """
     empty_model = np.zeros((1, members.shape[1]), dtype=bool)
     empty_fit, *fits = peers.call("refits", np.vstack([empty_model, members]))
@@ -92,7 +102,8 @@ def _refitted(peers: Peers, members: np.ndarray, sizes: np.ndarray, claims: np.n
 def compare(mine: Ranking, leaps: Ranking, names: tuple[str, ...]) -> pd.DataFrame:
     """A table with both sides' model at each size and rank, and a verdict.
 
-    `names` are those of the columns.
+    `mine` has gpusel's models and `leaps` those of leaps, and `names` are those of the columns.
+    The table's `difference` is that of the two claimed RSS, as a share of the larger.
     """
 
     def cells(side: str, model: Model | None) -> dict[str, Any]:
@@ -122,7 +133,12 @@ def compare(mine: Ranking, leaps: Ranking, names: tuple[str, ...]) -> pd.DataFra
 
 
 def _verdict(place: tuple[int, int], mine: Ranking, other: Model | None) -> str:
-    """Who is right at this size and rank, by `lm`'s fits. `other` is the model of leaps."""
+    """Who is right at a `place`, which is a size and a rank, as judged by `lm`'s fits.
+
+    `mine` has all of gpusel's models, and `other` is that of leaps at this place, if any. gpusel is
+    wrong if `lm` does not confirm its model, if that is out of order or listed twice, or if leaps
+    has a better one that gpusel has not ranked higher. Only then is leaps' own model judged.
+    """
     size, rank = place
     own = mine.get(place)
     ahead = [mine[size, r] for r in range(1, rank) if (size, r) in mine]
