@@ -92,7 +92,10 @@ def all_(
 
 
 def _write_spread(output: Output, every: Any, criterion: float | str) -> None:
-    """Write the least, mean and greatest value of a criterion at each size."""
+    """Write the least, mean and greatest value of a criterion at each size.
+
+    `every` is the result of `all_subsets`.
+    """
     from gpusel.results.text.printing import Report, frame_table
 
     table = every.spread(criterion)

@@ -86,7 +86,7 @@ def _write_tests(output: Output, mean: Any) -> None:
 
 
 def write_average(output: Output, mean: Any, **more: Any) -> None:
-    """Write an Average. Its JSON gets the entries `more` too."""
+    """Write the Average `mean`. Its JSON gets the entries `more` too."""
 
     def record() -> dict[str, Any]:
         values = attributes(mean, "criterion", "g", "inclusion", "mc_error", "coef", "n_models")

@@ -98,7 +98,7 @@ def _refuse(names: list[str], fit: Analysis) -> None:
 
 
 def _write(output: Output, every_model: bool, found: Any) -> None:
-    """Write a batch, with a row for each problem or, with `every_model`, for each model."""
+    """Write the batch `found`, with a row for each problem or, with `every_model`, each model."""
     import pandas as pd
 
     def table() -> Any:

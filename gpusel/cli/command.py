@@ -70,7 +70,11 @@ def register(app: typer.Typer, function: Callable[..., None]) -> None:
             function(**arguments)
 
     def place_in_help(name: str) -> int:
-        """The help starts with what to explain, and with what is particular to this command."""
+        """An option's sort key in the help.
+
+        The response and the formula come first, then the command's own options, and last those of
+        the shared groups.
+        """
         if name in ("response", "formula"):
             return 0
         return 1 if name in own and name not in groups else 2
@@ -97,9 +101,11 @@ def _plain_messages(options: Collection[str]) -> Iterator[None]:
     """
 
     def text_of(raised: BaseException) -> str:
+        """The message of an error or a warning, with its advice spelled as options."""
         return message_of(raised).spelled(partial(as_option, options))
 
     def show_warning(message: Any, *_: object, **__: object) -> None:
+        """Stand in for `warnings.showwarning`, which would print Python's file and line too."""
         one_line = " ".join(text_of(message).split())
         typer.echo(f"Warning: {one_line}", err=True)
 

@@ -124,7 +124,10 @@ class DataOptions(Input):
     save_rows: Annotated[bool, Option("--save-rows", help="Put the data in that file too.")] = False
 
     def check(self, values: Mapping[str, Any]) -> None:
-        """Refuse options that do not go together, and settle where the notes will be shown."""
+        """Refuse options that do not go together, and settle where the notes will be shown.
+
+        `values` has all of the command's options by name, those of its other groups too.
+        """
         self._unsaved: InputError | None = None
         if self.response is not None and self.formula is not None:
             raise InputError("Give --response or --formula, not both.")
@@ -178,7 +181,11 @@ class DataOptions(Input):
     def _library_keywords(
         self, groups: Sequence[OptionGroup], more: Mapping[str, Any], columns: list[str]
     ) -> dict[str, Any]:
-        """The options as the library takes them, with their lists of names split."""
+        """The options as the library takes them, with their lists of names split.
+
+        They come from this group, the other `groups` and the command's own keywords, `more`.
+        `columns` has the table's names, which are kept whole even if they hold a comma.
+        """
         keywords = {
             name: value for group in (self, *groups) for name, value in group.keywords().items()
         }
@@ -255,12 +262,16 @@ def split_names(text: str, columns: Collection[str]) -> list[str]:
 
 
 def _all_names(texts: list[str], columns: Collection[str]) -> list[str]:
-    """The names in every use of an option, each once."""
+    """The names in the `texts` of a repeated option, each once, as `split_names` finds them."""
     return list(dict.fromkeys(name for text in texts for name in split_names(text, columns)))
 
 
 def _groups(texts: list[str], columns: Collection[str]) -> list[list[str]] | dict[str, list[str]]:
-    """The keyword `groups`, from texts such as "a,b" or "size=a,b". One name makes it a dict."""
+    """The keyword `groups`, from the texts of --groups, such as "a,b" or "size=a,b".
+
+    If any group has a name, the result is a dict, in which a nameless one is called "a+b".
+    `columns` has the table's names, which are kept whole even if they hold a comma.
+    """
     matches = [re.fullmatch(r"(?:([^=,(`]+)=)?(.*)", text, re.DOTALL) for text in texts]
     groups = [(match[1], split_names(match[2], columns)) for match in matches if match]
     if not any(name for name, _ in groups):

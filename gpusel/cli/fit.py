@@ -33,12 +33,16 @@ class RobustErrors(OptionGroup):
 
     @property
     def are_asked(self) -> bool:
+        """Whether any of these options was given."""
         return bool(self.keywords())
 
     def apply(
         self, data: DataOptions, function: Callable[..., Any], *groups: OptionGroup, **settings: Any
     ) -> Any:
-        """As `data.apply`, for a function whose fit is to get these errors before it is saved."""
+        """Call `function` as `data.apply` does, and give its fit the robust errors that were asked.
+
+        The errors are added within that call, so that --save stores them with the fit.
+        """
 
         def with_errors(
             *given: Any, cluster: list[str] | None = None, lags: int | None = None, **keywords: Any
@@ -51,7 +55,7 @@ class RobustErrors(OptionGroup):
             ordering = {} if lags is None else data.ordering()
             return fitted.robust(self.robust, cluster=clusters, lags=lags, **ordering)
 
-        # With these, `data.apply` reads the table whole, and keeps their columns from the dot.
+        # With these, `data.apply` reads the table whole, and makes no candidate of a cluster.
         labels = {name: value for name, value in self.keywords().items() if name != "robust"}
         return data.apply(with_errors, *groups, **settings, **labels)
 
@@ -79,6 +83,7 @@ def fit(
     check_ratios(ratios, family, anova)
 
     def fit_given(*given: Any, **keywords: Any) -> Any:
+        """Fit the model, and with --centred restate it about round origins before it is saved."""
         fitted = gpusel.fit(*given, **keywords)
         return fitted.centred() if centred else fitted
 

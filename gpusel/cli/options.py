@@ -13,7 +13,11 @@ _PATIENCE = "10s"
 
 
 def option(metavar: str, help: str, *flags: str) -> Any:
-    """An option that takes a value, for use in `Annotated`."""
+    """An option that takes a value, for use in `Annotated`.
+
+    `metavar` stands for the value in the help. `flags` replace the --name that Typer would derive
+    from the parameter's name.
+    """
     return Option(*flags, metavar=metavar, help=help)
 
 

@@ -97,7 +97,7 @@ class Output(OptionGroup):
             write(content.removesuffix("\n") + "\n")
 
     def write_table(self, table: Any) -> None:
-        """Write a DataFrame that stands for itself in every format."""
+        """Write a DataFrame as the whole result: as a printout, as CSV or as JSON's rows."""
         from gpusel.results.text.printing import Report
         from gpusel.results.text.report_table import ReportTable
 
@@ -108,7 +108,10 @@ class Output(OptionGroup):
 
     @contextmanager
     def stream(self) -> Iterator[Callable[[str], None]]:
-        """A function that writes text. An earlier file stays until all has been written."""
+        """Yield a function that writes text to --output, or else to standard output.
+
+        A file of that name is replaced only when the block ends without an error.
+        """
         with nullcontext() if self.output is None else replacing(self.output) as file:
             yield lambda text: write_text(text, file)
 
@@ -125,7 +128,10 @@ def _as_markup(language: str, text: Callable[[], Any]) -> str:
 
 
 def write_text(text: str, file: Any = None) -> None:
-    """Write all of it or raise an OSError, by default to standard output."""
+    """Write all of the text as UTF-8, or raise an OSError.
+
+    `file` is open for bytes, and is standard output by default.
+    """
     if file is None:
         if sys.stdout is None:
             raise OSError("Standard output is closed.")
@@ -146,11 +152,15 @@ class OnePlot(OptionGroup):
     plot: Annotated[Path | None, option("FILE", "Also draw a plot: .png, .svg or .pdf.")] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
+        """Refuse a file name for --plot whose ending is no known format of images."""
         if self.plot is not None and self.plot.suffix.lower() not in _IMAGES:
             raise InputError(f"The name given to --plot must end in one of {listed(_IMAGES)}.")
 
     def draw(self, result: Any) -> None:
-        """Save `result.plot()`, if a plot was asked for."""
+        """Save `result.plot()`, if a plot was asked for.
+
+        It also passes on --plot-kind and --plot-ordered, which only subclasses have.
+        """
         if self.plot is None:
             return
         from matplotlib import pyplot
@@ -172,6 +182,7 @@ class Plot(OnePlot):
     plot_kind: Annotated[str | None, option("KIND", "Which of the result's plots to draw.")] = None
 
     def check(self, values: Mapping[str, Any]) -> None:
+        """Refuse --plot-kind without --plot, and then check the file's name."""
         if self.plot is None and self.plot_kind is not None:
             raise InputError("--plot-kind needs --plot FILE.")
         super().check(values)
@@ -186,6 +197,7 @@ class TermsPlot(OnePlot):
     ] = False
 
     def check(self, values: Mapping[str, Any]) -> None:
+        """Refuse --plot-ordered without --plot, and then check the file's name."""
         if self.plot is None and self.plot_ordered:
             raise InputError("--plot-ordered needs --plot FILE.")
         super().check(values)
@@ -202,7 +214,7 @@ def attributes(result: Any, *names: str) -> dict[str, Any]:
 
 
 def about(result: Any, *names: str) -> dict[str, Any]:
-    """What the JSON of every search holds, and these further attributes."""
+    """A result's status, its counts of rows and the attributes `names`, for its JSON."""
     return attributes(result, "status", "n", "n_dropped", *names)
 
 
@@ -230,6 +242,7 @@ def to_csv(table: Any, header: bool = True) -> str:
     """CSV with all the digits, in which no cell can start a spreadsheet formula."""
     table = _with_labels(table).rename(columns=_cell)
     for position, dtype in enumerate(table.dtypes):
+        # Columns of numbers and truth values cannot hold a formula.
         if dtype.kind not in "biuf":
             table.isetitem(position, table.iloc[:, position].astype(object).map(_cell))
     return table.to_csv(header=header, index=False, lineterminator="\n")

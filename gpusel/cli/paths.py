@@ -33,7 +33,10 @@ def check_paths(values: Mapping[str, Any]) -> None:
 
 
 def _inputs(values: Mapping[str, Any]) -> dict[Hashable, str]:
-    """What each file that is read holds, by its identity."""
+    """For each file that the command reads, its `_identity` and what a message calls it.
+
+    `values` has all of the command's options and arguments.
+    """
     inputs: dict[Hashable, str] = {}
     for name, content in _INPUTS.items():
         path = values.get(name)
@@ -45,7 +48,11 @@ def _inputs(values: Mapping[str, Any]) -> dict[Hashable, str]:
 
 
 def _outputs(values: Mapping[str, Any]) -> dict[str, Hashable]:
-    """The identity of each file that is written, by what a message calls its writer."""
+    """For each file that the command writes, the option that names it and its `_identity`.
+
+    `values` has all of the command's options. A path that is a folder, or that lies in none, is
+    refused here, before any time is spent.
+    """
     outputs: dict[str, Hashable] = {}
     if values.get("output") is None:
         outputs["standard output"] = _identity_of_stream(sys.stdout)
@@ -60,7 +67,10 @@ def _outputs(values: Mapping[str, Any]) -> dict[str, Hashable]:
 
 
 def _identity(path: str | os.PathLike[str]) -> Hashable:
-    """What all the names and links of one file share, even if it is yet to be made."""
+    """A key that is equal for all the names and links of one file, so that clashes are seen.
+
+    It is the device and inode of a file that exists, and the resolved path of one that does not.
+    """
     path = os.path.expanduser(path)
     if os.path.exists(path):
         return _identity_of_status(os.stat(path))

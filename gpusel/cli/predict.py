@@ -32,6 +32,7 @@ class RowOutput(Output):
     ] = None  # type: ignore[assignment]
 
     def check(self, values: Mapping[str, Any]) -> None:
+        """Refuse also a name for --output that asks for LaTeX, Markdown or HTML."""
         super().check(values)
         if self.chosen_format() in MARKUP:
             raise InputError(
@@ -161,7 +162,11 @@ def _problem(batch: Any, parts: list[str]) -> Any:
 def _predicted(
     predict: Callable[..., Any], rows: Any, keywords: dict[str, Any], kept: list[str]
 ) -> Any:
-    """The predictions for some rows as a frame, after their labels and the `kept` columns."""
+    """The predictions for some rows as a frame, after their labels and the `kept` columns.
+
+    `predict` is the model's method, and gets `keywords`. `rows` is a piece of the input file, and
+    `kept` has the names that --keep gave. Labels that only count the rows are left out.
+    """
     import pandas as pd
 
     copies = rows.copied(kept)

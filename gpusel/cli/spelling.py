@@ -31,7 +31,11 @@ def as_option(options: Collection[str], advice: Advice) -> str:
 
 
 def _with_several_values(flag: str, texts: list[str]) -> str:
-    """An option with a list, or one use of it for each text if `split_names` would cut one up."""
+    """Spell an option that has several values, as it would be typed in a shell.
+
+    The values are joined by commas. If one holds a comma, a bracket or a backtick, `split_names`
+    could not part them again, so the `flag` is repeated for each.
+    """
     quoted = [_for_shell(text) for text in texts]
     if any(character in text for text in texts for character in ",()`"):
         return " ".join(f"{flag} {text}" for text in quoted)

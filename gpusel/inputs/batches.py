@@ -28,9 +28,12 @@ def design_in_memory(
 ) -> tuple[Design, pd.Index | None]:
     """A Design whose rows can be picked at will, and a label for each of the caller's rows.
 
-    `labels` is a value for each row, dropped ones too, or the names of columns, which the dot then
-    leaves out. Several names give a MultiIndex. Labels keep their types, and may be missing.
-    `role` is the keyword's name, for messages.
+    Batches and resampling split the rows by those labels. `x`, `y` and `data` are the first
+    arguments of the public function, and `keywords` go to `make_design`.
+
+    `labels` is a value for each row, dropped ones too, or the names of columns, which are then no
+    candidates under a formula's dot. Several names give a MultiIndex. Labels keep their types, and
+    may be missing. `role` is the keyword that gave them, such as "by", for messages.
     """
     _refuse_correlation(keywords)
     formula, source, y = read_call(x, y, data)
@@ -92,7 +95,11 @@ def levels_of(labels: pd.Index) -> list[pd.Index]:
 
 
 def number_labels(labels: pd.Index) -> tuple[np.ndarray, pd.Index]:
-    """Each row's place among the distinct labels, or -1 if it lacks one; and those, in order."""
+    """Number the groups of rows that share a label.
+
+    It returns each row's group, which is -1 if any part of its label is missing, and the groups'
+    labels in sorted order.
+    """
     lacking = np.any([level.isna() for level in levels_of(labels)], axis=0)
     codes = np.full(len(labels), -1)
     codes[~lacking], distinct = labels[~lacking].factorize(sort=True)
@@ -100,7 +107,11 @@ def number_labels(labels: pd.Index) -> tuple[np.ndarray, pd.Index]:
 
 
 def number_folds(labels: Any, used: np.ndarray) -> tuple[np.ndarray, pd.Index]:
-    """The fold of each of the `used` rows, and the folds' labels."""
+    """The number of the fold of each row that is used, and the folds' labels.
+
+    `labels` is an index with a label for each of the caller's rows, and `used` has the positions of
+    those that were not dropped. Each of them needs a label.
+    """
     codes, names = number_labels(labels[used])
     if (codes < 0).any():
         row = used[codes.argmin()] + 1

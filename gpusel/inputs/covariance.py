@@ -46,15 +46,19 @@ def with_correlation(
 
 
 def _with_autoregression(design: Design, rho: float | None, time: Any, series: Any) -> Design:
-    """The Design with AR(1) errors. If `rho` is None, the reduction estimates it."""
+    """The Design with AR(1) errors. If `rho` is None, the reduction estimates it.
+
+    `rho` is the correlation of neighbouring rows. The keywords `time` and `series` say which rows
+    are neighbours. Without them, the rows are one series in their own order.
+    """
     counted = _of_positive_weight(design)
-    if not counted.any():  # the reduction says so
+    if not counted.any():  # the reduction will refuse a design whose weights are all 0
         return design
-    timeline, described = read_timeline(design, time, series, counted)
-    if not described:
+    timeline, ordering_phrase = read_timeline(design, time, series, counted)
+    if not ordering_phrase:
         return replace(design, correlation=Autoregression(rho))
     _check_distances(design, timeline.take(counted), counted)
-    note = f"The rows are {described}."
+    note = f"The rows are {ordering_phrase}."
     return replace(design, correlation=Autoregression(rho, timeline), series_note=note)
 
 
@@ -107,6 +111,7 @@ def _with_covariance(design: Design, covariance: Any) -> Design:
             f"covariance must be {order} x {order}, with a row and a column for each row of the "
             f"data, incomplete ones included. It is {' x '.join(map(str, matrix.shape))}."
         )
+    # Rows are paired by position, so labels that show another order are a likely mistake.
     if names is not None:
         own = pd.Index(names)
         labels = pd.Index(map(str, rows.labels()))
@@ -120,7 +125,10 @@ def _with_covariance(design: Design, covariance: Any) -> Design:
 
 
 def _checked_ar1(ar1: Any, responses: int) -> float | None:
-    """The keyword `ar1` as a correlation, or None if it is to be estimated."""
+    """The keyword `ar1` as a correlation, or None if it is to be estimated.
+
+    `responses` is the number of the design's responses.
+    """
     if isinstance(ar1, str) and ar1 == "estimate":
         if responses > 1:
             raise InputError(
@@ -189,9 +197,10 @@ def _read_square_table(path: Path) -> pd.DataFrame | np.ndarray:
 
 
 def _standardised(matrix: Any, used: np.ndarray) -> GivenCovariance:
-    """Check the `used` rows and columns of a covariance, and split off their variances.
+    """Check a covariance matrix, and split it into variances and a matrix of correlations.
 
-    The other rows need not be sound. The result shares no memory with `matrix`.
+    `matrix` is square, and dense or sparse by columns. Only its rows and columns at the positions
+    `used` are checked and kept. The result shares no memory with it.
     """
     is_sparse = sparse.issparse(matrix)
     if not is_sparse:
@@ -209,6 +218,7 @@ def _standardised(matrix: Any, used: np.ndarray) -> GivenCovariance:
         )
     scale = variances**-0.5
     if is_sparse:
+        # Each stored cell is scaled for its row and for its column.
         matrix.data *= scale[matrix.indices] * scale.repeat(np.diff(matrix.indptr))
     else:
         matrix *= scale
@@ -222,7 +232,10 @@ def _standardised(matrix: Any, used: np.ndarray) -> GivenCovariance:
 
 
 def _check_symmetric(correlations: np.ndarray | sparse.csc_array, used: np.ndarray) -> None:
-    """`used` has each row's position in the caller's matrix, for the message."""
+    """Refuse a matrix of correlations that differs from its transpose by more than rounding.
+
+    `used` has each row's position in the caller's matrix, for the message.
+    """
     difference = abs(correlations - correlations.T)
     if difference.max() > MATRIX_NOISE:
         worst_cell = divmod(difference.argmax(), len(used))

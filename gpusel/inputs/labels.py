@@ -28,7 +28,10 @@ def as_labels(role: str, labels: Any, rows: int) -> pd.Index:
 
 
 def cluster_codes(design: Design, cluster: Any, counted: np.ndarray) -> list[np.ndarray]:
-    """For each way of clustering, a number from 0 for the cluster of each `counted` row."""
+    """For each of the one or two ways in the keyword `cluster`, each row's cluster from 0.
+
+    `counted` marks the design's rows of positive weight, and only those get an entry.
+    """
     ways = _ways(cluster, len(counted))
     if not 1 <= len(ways) <= 2:
         raise InputError(f"cluster takes one column or two, not {len(ways)}.")
@@ -39,7 +42,10 @@ def cluster_codes(design: Design, cluster: Any, counted: np.ndarray) -> list[np.
 
 
 def _ways(cluster: Any, rows: int) -> list[Any]:
-    """Split the keyword `cluster` into its ways of clustering: each a column's name or labels."""
+    """Split the keyword `cluster` into its ways of clustering: each a column's name or labels.
+
+    `rows` is the number of rows, which tells a short list of names from a list of labels.
+    """
     if isinstance(cluster, list | tuple):
         few = len(cluster) < min(rows, 4)  # a longer list holds a label for each row
         columns = all(isinstance(way, str) or np.ndim(way) == 1 for way in cluster)
@@ -69,7 +75,10 @@ def number_groups(design: Design, role: str, given: Any, counted: np.ndarray) ->
 
 
 def fitted_frame(design: Design, role: str, name: str) -> Frame:
-    """The caller's frame, in which the keyword `role` names a column."""
+    """The frame that was fitted, in which to find the column `name` that keyword `role` gives.
+
+    It is refused if the caller has edited it since, as its rows might no longer be the fit's.
+    """
     frame = design.source
     if frame is None:
         raise InputError(
@@ -93,7 +102,8 @@ def fitted_frame(design: Design, role: str, name: str) -> Frame:
 def labels_of_rows(design: Design, role: str, given: Any) -> pd.Index:
     """The labels of the design's rows, out of those `given` for all the caller's rows.
 
-    They are paired by position, unless a Series has the data's row labels in another order.
+    They are paired by position, unless a Series has the data's row labels in another order. `role`
+    is the keyword that gave them, for messages.
     """
     rows = design.rows
     own = rows.labels()

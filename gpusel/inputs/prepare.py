@@ -167,7 +167,11 @@ def in_memory(source: Any, who: str) -> Any:
 
 
 def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions) -> Design:
-    """The Design of a frame: read its columns, screen the rows, and learn the coding."""
+    """The Design of a frame: read its columns, screen the rows, and learn the coding.
+
+    Without a `formula`, `y` has the response's values or names, and all other columns are
+    candidates. If one column is refused, the error names all that cannot be used.
+    """
     by_name = formula is not None or is_names(y)
     if not by_name:
         for name in response_names(y, 1, frame):
@@ -198,7 +202,10 @@ def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions)
 
 
 def _of_coding(coding: FrameCoding, scan: Scan, is_batch: bool) -> Design:
-    """The Design of the scanned rows, which are coded now if they are few, and else on demand."""
+    """The Design of the scanned rows, which are coded now if they are few, and else on demand.
+
+    `is_batch` says that the rows will be split into problems, each of which learns its own knots.
+    """
     width = len(coding.terms.column_names) + len(coding.responses)
     # The problems of a batch learn from the uncoded rows, which a copy does not keep.
     needs_uncoded_rows = is_batch and coding.spec.learns_numbers

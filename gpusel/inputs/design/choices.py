@@ -28,7 +28,11 @@ class Choices:
     max_vif: float | None = None
 
     def arrange(self, terms: Terms) -> Terms:
-        """Join the groups and mark the forced terms. Excluded terms must already be gone."""
+        """The terms with each group joined into one, and with the other choices set on them.
+
+        Those are `include`, `conflicts` and `max_vif`, whose names become positions among the new
+        terms. Excluded terms must already be gone from `terms`.
+        """
         if not (self.include or self.groups or self.conflicts or self.max_vif):
             return terms
         old_place = {name: t for t, term in enumerate(terms.items) for name in term.names}
@@ -171,6 +175,7 @@ def _check_no_cycle(items: tuple[Term, ...]) -> None:
     try:
         TopologicalSorter({t: term.parents for t, term in enumerate(items)}).prepare()
     except CycleError as error:
+        # The error's second argument lists the cycle, with one term at both ends.
         names = listed(name for t in error.args[1][1:] for name in items[t].names)
         raise InputError(
             f"With these groups, each of {names} needs another of them in the hierarchy. "

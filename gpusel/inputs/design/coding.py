@@ -62,7 +62,11 @@ class FrameCoding:
     def __init__(
         self, spec: Specification, summary: ColumnSummary, inputs: Sequence[str] = ()
     ) -> None:
-        """`inputs` names the columns of new data that comes as an array."""
+        """Settle the factors' levels, each term's recipe and the columns' names.
+
+        `summary` has what was learned from all the fitted rows. `inputs` names the columns of new
+        data that comes as an array.
+        """
         self.spec = spec
         self.inputs = inputs
         self.backend = spec.screen.backend
@@ -88,7 +92,12 @@ class FrameCoding:
         self.terms = spec.choices.arrange(terms)
 
     def _lay_out_terms(self, hides_constant: bool) -> Terms:
-        """Give each recipe's term its columns, their names and its parents."""
+        """Give each recipe's term its columns, their names and its parents.
+
+        `hides_constant` says that the model has no intercept but has a term of factors alone. A
+        nameless term of ones then comes first, as the parent of each such term. The first level of
+        a plain factor has no column, so its name is noted for tables of coefficients.
+        """
         spec = self.spec
         items = [Term((), (0,))] if hides_constant else []
         names = [CONSTANT] if hides_constant else []
@@ -195,7 +204,10 @@ class FrameCoding:
             return None
 
     def block(self, table: Table) -> Block:
-        """Code complete rows."""
+        """Code a table of complete rows as a Block of x, y, weights and offset on the back end.
+
+        Gaps are filled first, if the call asks for that, and powers are made about any new origin.
+        """
         spec = self.spec
         on_backend = self.backend.asarray
         evaluator = Evaluator(spec.filled(table), self.learned)
@@ -214,7 +226,11 @@ class FrameCoding:
     def encode(
         self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
     ) -> Encoded:
-        """The columns of these terms for new data. See `Coding.encode`."""
+        """The columns of the `terms` for the rows of `new`, which are to be predicted.
+
+        `new` needs only the inputs of those terms. `offset` is the caller's offset for these rows,
+        and `unseen` says what a level that the fit has not seen gets: "raise", "nan" or "average".
+        """
         recipes = self._recipes_of(terms)
         frame = new_frame(new, self.inputs)
         offset = new_offset(offset, len(frame), self.spec.offset_as_values, self.backend, frame)
@@ -322,7 +338,10 @@ class FrameCoding:
     def _column_names(
         self, name: str, recipe: Recipe, level_suffixes: Mapping[Node, Sequence[str]]
     ) -> list[str]:
-        """The names of the columns of the term `name`, as R writes them: wt:cyl6, wt:cyl8."""
+        """The names of the columns of the term `name`, as R writes them: wt:cyl6, wt:cyl8.
+
+        `level_suffixes` has what each level of a factor adds to the factor's name.
+        """
         if not self.levels and not self.learned:
             return [name]
         stems = [name] if len(recipe.variables) == 1 else list(map(spell, recipe.variables))
@@ -432,7 +451,11 @@ class FrameCoding:
         return columns
 
     def _variable(self, evaluator: Evaluator, variable: Node, strict: bool) -> np.ndarray:
-        """A variable's columns: for a factor, one for each level."""
+        """A variable's (rows, columns): its numbers or, for a factor, an indicator of each level.
+
+        A level that the fit has not seen is an error if `strict`, and otherwise gives a row of
+        zeros.
+        """
         if variable not in self.levels:
             return evaluator.numbers(variable).reshape(len(evaluator.table), -1)
         codes = self._codes(evaluator, variable, strict)

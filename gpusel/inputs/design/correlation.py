@@ -127,6 +127,8 @@ class GivenCovariance:
     def _sparse_precisions(self, lower: sparse.csc_array, place: np.ndarray) -> np.ndarray:
         """The diagonal of V's inverse, from W'W times columns of zeros and ones, called probes.
 
+        `lower` is the sparse L of `_factors`, and `place` has each row's position in it.
+
         The inverse is 0 between blocks of rows that V does not connect. So one probe serves a row
         of every block, and it takes only as many probes as the largest block has rows.
         """
@@ -156,7 +158,12 @@ class GivenCovariance:
 
     @cached_property
     def _factors(self) -> tuple[Any, np.ndarray, np.ndarray | None]:
-        """L and D of the correlations' L D L', and for a sparse L each row's place in it."""
+        """The factorisation L D L' of the correlations, as (lower, pivots, place).
+
+        `lower` is L, with ones on its diagonal, and `pivots` is D's diagonal in the rows' own
+        order. A sparse L may have the rows in another order, and `place` has each row's position
+        there. For a dense L it is None. A matrix that is not positive definite is refused.
+        """
         try:
             if isinstance(self.correlations, np.ndarray):
                 lower = np.linalg.cholesky(self.correlations)
@@ -166,7 +173,7 @@ class GivenCovariance:
             else:
                 lower, pivots, place = self._sparse_factors()
         except (np.linalg.LinAlgError, RuntimeError):
-            pivots = np.zeros(1)
+            pivots = np.zeros(1)  # which is refused below
         if not pivots.min() > MATRIX_NOISE:
             raise InputError(
                 "covariance is not positive definite: it gives some combination of the rows a "

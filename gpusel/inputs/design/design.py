@@ -94,10 +94,14 @@ class Design:
 
     @property
     def n_dropped(self) -> int:
+        """How many incomplete rows were left out."""
         return self.rows.n_dropped
 
     def positions(self) -> np.ndarray:
-        """Each row's place in the series that the rows and the dropped ones make."""
+        """Each row's position in the caller's data, in which the dropped rows count too.
+
+        Lags are measured by these, so that a dropped row leaves a gap in time.
+        """
         if hasattr(self.rows, "positions"):
             return self.rows.positions()
         labels = self.rows.labels()
@@ -138,7 +142,11 @@ class Design:
 
     @contextmanager
     def naming_gaps(self) -> Iterator[None]:
-        """The rows that were dropped may be the cause of an error, so it names their columns."""
+        """Add to any InputError of the block a note of the rows that were dropped, and why.
+
+        Their loss may be the cause, as when too few rows are left. An error that already names the
+        columns with gaps is left as it is.
+        """
         try:
             yield
         except InputError as error:

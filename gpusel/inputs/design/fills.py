@@ -104,14 +104,22 @@ def _sketch_chunk(spec: Specification, table: Table) -> list[dict[str, _Sketch]]
 def _ranked(
     values: Sequence[np.ndarray], counts: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The values of all the parts in order, and the running sum of their counts."""
+    """The values of all the parts in order, and the running sum of their counts.
+
+    Both arguments have an array for each part of a column. A count says how many cells its value
+    stands for.
+    """
     joined = np.concatenate(values)
     order = np.argsort(joined)
     return joined[order], np.concatenate(counts)[order].cumsum()
 
 
 def _median_by_rank(values: np.ndarray, ranks: np.ndarray, n_cells: int) -> float:
-    """The median of `n_cells` cells, of which ranks[i] are at most the sorted values[i]."""
+    """The median of a column of `n_cells` cells, or 0 if it has none.
+
+    `values` has some of its values in order, the middle ones among them, and ranks[i] is the number
+    of cells up to and including values[i].
+    """
     if not n_cells:
         return 0.0
     middle_two = np.searchsorted(ranks, [(n_cells - 1) // 2, n_cells // 2], side="right")
@@ -125,8 +133,10 @@ def _bracket(sketches: list[_Sketch]) -> _Bracket:
         return _Bracket(0.0, 0.0, 0)
     n_cells = int(ranks[-1])
     # A value's true rank may be higher than this one, by up to one spacing in each chunk.
-    slack = sum(each.counts.max(initial=0) for each in sketches)
-    below, above = np.searchsorted(ranks, [(n_cells - 1) // 2 - slack, n_cells // 2], side="right")
+    rank_error = sum(each.counts.max(initial=0) for each in sketches)
+    below, above = np.searchsorted(
+        ranks, [(n_cells - 1) // 2 - rank_error, n_cells // 2], side="right"
+    )
     low = values[below - 1] if below else -np.inf
     return _Bracket(low, values[above], n_cells)
 

@@ -37,7 +37,7 @@ def design_from_matrix(
 
     `terms` describes all of x's columns; by default they are x1, x2 and so on. Only single columns
     can be excluded here, so R does that before coding. `frame` is the one whose columns x holds, if
-    any. `positions` says where x's rows are in the data.
+    any. `positions` says where x's rows are in the data, and `responses` names y's columns.
     """
     numbered_rows = Table({}, range(len(x)) if positions is None else positions)
     rows = numbered_rows if frame is None else frame.rows
@@ -87,7 +87,10 @@ def design_from_matrix(
 
 
 def _without_backticks(names: Sequence[str], written: str) -> str | None:
-    """The one of the `names` that a formula would write in this way, if there is one."""
+    """The one of the `names` that a formula spells as `written`, or None.
+
+    So a keyword may give a column's name in backticks, even where there is no formula.
+    """
     return next((name for name in names if spell(name) == written), None)
 
 
@@ -204,7 +207,12 @@ class MatrixCoding:
     def encode(
         self, new: Any, terms: Sequence[int], offset: Any = None, unseen: str = "raise"
     ) -> Encoded:
-        """The columns of these terms in a new array or frame. See `Coding.encode`."""
+        """The columns of the `terms` in `new`, an array or a frame of rows to predict.
+
+        An array must have all the columns of the fit's matrix, and a frame only those of the terms.
+        `offset` is the caller's offset for these rows. `unseen` is unused, as a matrix has no
+        factors.
+        """
         inputs = self.offered.column_names
         frame = None
         chosen = [self.sources[column] for column in self.terms.columns(terms)]

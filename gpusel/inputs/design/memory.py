@@ -28,7 +28,10 @@ _ROWS_PER_COLUMN = 20
 
 
 def data_changed(purpose: str) -> InputError:
-    """The error for a pass over rows that the caller has edited since the fit."""
+    """The error for a pass over rows that the caller has edited since the fit.
+
+    `purpose` names what the pass would have computed.
+    """
     return InputError(
         f"The data has changed since the fit, so {purpose} cannot be computed. Large inputs are "
         "not copied: fit again, or pass a copy."
@@ -45,6 +48,7 @@ class MemoryRows:
         self.n_dropped = len(table) - len(self._used)
 
     def labels(self) -> pd.Index:
+        """The caller's label, or else the position, of each complete row."""
         return self._used.labels()
 
     def positions(self) -> np.ndarray:
@@ -69,13 +73,14 @@ class MemoryRows:
         return [function(self.gather(), slice(None))]
 
     def check_replay(self, purpose: str) -> None:
-        """Rows that are a copy cannot change."""
+        """Refuse a further pass if the rows have changed. Only borrowed rows can, so do nothing."""
 
 
 class CopiedRows(MemoryRows):
     """The rows of a small input, coded once and kept as one block."""
 
     def __init__(self, table: Table, kept: np.ndarray | None, block: Block) -> None:
+        """`block` has the coded rows of the table at the positions `kept`, or all if it is None."""
         super().__init__(table, kept)
         self._block = block
 
@@ -96,10 +101,11 @@ class BorrowedRows(MemoryRows):
         scan.threads = threads_that_fit(scan.threads, 3 * block_bytes)  # it is copied to be reduced
 
     def gather(self) -> Block:
+        """Code all the complete rows as one block."""
         return self._code(self.table())
 
     def table(self, span: slice = slice(None)) -> Table:
-        """Some of the complete rows, before they are coded."""
+        """The `span` of the complete rows, before they are coded. It counts only those rows."""
         rows: Any = span
         if self._scan.kept is not None:
             rows = self._scan.kept[span]
@@ -118,7 +124,10 @@ class BorrowedRows(MemoryRows):
         return thread_map(apply, self._spans, threads)
 
     def check_replay(self, purpose: str) -> None:
-        """Refuse a further pass if the caller has edited the arrays since the first."""
+        """Refuse a further pass if the caller has edited the arrays since the first.
+
+        `purpose` names what the pass would compute, for the message.
+        """
         if self._scan.changed():
             raise data_changed(purpose)
 
@@ -140,6 +149,7 @@ class OwnRows:
         return function(self.block)
 
     def check_replay(self, purpose: str) -> None:
+        """Refuse to compute `purpose`, such as "the residuals", if the data has changed."""
         if not self.intact:
             raise data_changed(purpose)
 
@@ -179,7 +189,11 @@ class Scan:
         return table if self.kept is None else table.take(self.kept)
 
     def rows(self, code: Callable[[Table], Block], width: int, copy: bool = True) -> MemoryRows:
-        """The Rows whose blocks, of `width` columns, `code` makes from complete rows."""
+        """The Rows whose blocks, of `width` columns, `code` makes from complete rows.
+
+        A small table is coded at once and copied, so that the caller may edit the data afterwards.
+        A large one, or any without `copy`, is read in place at each pass.
+        """
         if not copy or max(self.cells, len(self.table) * width) > MOST_COPIED_CELLS:
             return BorrowedRows(self, code, width)
         block = code(self.table if self.kept is None else self.table.take(self.kept))
@@ -216,6 +230,7 @@ class Scan:
         return Screened(np.concatenate(kept), fingerprint, census)
 
     def _scan_span(self, span: slice) -> Screened:
+        """Screen one block of the table's rows."""
         return self.screen.scan(self.table.take(span))
 
 

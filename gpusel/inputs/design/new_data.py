@@ -62,7 +62,11 @@ def new_matrix(new: Any, inputs: Sequence[str], backend: Backend) -> Array:
 def new_offset(
     offset: Any, rows: int, needed: bool, backend: Backend, frame: Frame | None = None
 ) -> Array | None:
-    """The offset that the caller gives for new rows: values, one value or a column's name."""
+    """The offset of the rows to predict, as a vector of length `rows`, or None.
+
+    The caller's `offset` is values, one value for all, or the name of a column of `frame`. `needed`
+    says that the fit's offset came as values, so that the new data cannot supply it.
+    """
     if offset is None:
         if needed:
             raise InputError(

@@ -66,6 +66,7 @@ class DesignOptions:
     """Whether the response may be a factor of two levels, or two columns of counts."""
 
     def __post_init__(self) -> None:
+        """Check the two flags, and turn a column's number into its name."""
         self.intercept = true_or_false("intercept", self.intercept)
         self.hierarchy = true_or_false("hierarchy", self.hierarchy)
         self.weights = as_label(self.weights)
@@ -82,7 +83,10 @@ class DesignOptions:
         return names + as_names(self.reserve)
 
     def predictors(self, columns: Iterable[str], y: Any) -> list[str]:
-        """Without a formula, the columns that new data has if it comes as an array."""
+        """The `columns` that are neither a response named by `y` nor set aside by a keyword.
+
+        In a call without a formula, new data that comes as an array must have these, in this order.
+        """
         aside = {*as_names(y if is_names(y) else None), *self.named_columns()}
         return [name for name in columns if name not in aside]
 
@@ -109,7 +113,8 @@ class DesignOptions:
         """The Screen that says which rows this call can use.
 
         `roles` has the columns of the responses, weights and offsets. `responses` has those that
-        serve only in a response, and `plain` those that are a response as they stand.
+        serve only in a response, and `plain` those that are a response as they stand. `weights` is
+        the key of the weights' column, if there is one.
         """
         optional = responses if self.keep_missing_responses else ()
         return Screen(

@@ -35,6 +35,7 @@ class RepeatedRows:
         return self._repeat(lambda rows: function(Block(x[rows], y[rows])), merge)
 
     def check_replay(self, purpose: str) -> None:
+        """Refuse a further pass, to compute `purpose`, if the underlying rows have changed."""
         self.rows.check_replay(purpose)
 
     def labels(self) -> pd.Index:

@@ -26,7 +26,7 @@ class Block(NamedTuple):
 
     @property
     def target(self) -> Array:
-        """What the columns have to explain."""
+        """The responses less any offset, which is what the columns have to explain."""
         return self.y if self.offset is None else self.y - self.offset[..., None]
 
 
@@ -60,6 +60,7 @@ class Rows(Protocol):
         """Raise an InputError if a further pass would not give the rows of the first.
 
         Results call this first: the caller may have changed an array, or a stream be spent.
+        `purpose` names what the pass would compute, for the message.
         """
         ...
 

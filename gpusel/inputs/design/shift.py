@@ -39,7 +39,8 @@ class Shift:
     def apply(self, x: np.ndarray, columns: Sequence[int]) -> np.ndarray:
         """Make x (..., rows, columns) again, with each base less its origin.
 
-        `columns` says which of the design's columns x has. With each, it has the lower powers.
+        `columns` says which of the design's columns x has. They must include the lower powers of
+        each, since the bases are read from those. x itself is not changed.
         """
         places = [self.places[column] for column in columns]
         position = {place: j for j, place in enumerate(places)}
@@ -63,9 +64,11 @@ class Shift:
         return result
 
     def restore(self, columns: Sequence[int], coefficients: np.ndarray) -> np.ndarray:
-        """A model's coefficients (along the first axis, intercept first) in the caller's units.
+        """A model's coefficients about the caller's origins, from those of the shifted columns.
 
-        NaN marks an aliased column. Several problems lie along the last axis.
+        `coefficients` has the intercept and then the design's `columns` along its first axis.
+        Several problems lie along the last axis. NaN marks an aliased column, and stays unless a
+        higher power passes a part of its coefficient down to that column.
         """
         aliased = np.isnan(coefficients)
         known = np.where(aliased, 0.0, coefficients)
@@ -75,7 +78,11 @@ class Shift:
         return np.where(aliased & (restored == 0), np.nan, restored)
 
     def raw_root(self, columns: Sequence[int], root: np.ndarray) -> np.ndarray:
-        """A model's centred columns, or a root of them, as they would be without the shift."""
+        """A model's centred columns, or a root of them, as they would be without the shift.
+
+        `root` is (rows, columns), for the shifted design's `columns`. Each unshifted column is a
+        sum of shifted ones, and the same sum holds in any root of their cross-product.
+        """
         raw = np.zeros(root.shape)
         for i, lower, weight in self._expansion(columns, 1.0):
             if lower:  # centring has removed the constant, which is number 0
@@ -83,7 +90,10 @@ class Shift:
         return raw
 
     def raw_means(self, columns: Sequence[int], means: np.ndarray) -> np.ndarray:
-        """The means of a model's columns, as they would be without the shift."""
+        """The means of a model's columns, as they would be without the shift.
+
+        `means` has the mean of each of the design's `columns` with the shift.
+        """
         with_constant = np.r_[1.0, means]
         raw = np.zeros(len(with_constant))
         for i, lower, weight in self._expansion(columns, 1.0):
@@ -113,7 +123,7 @@ class Shift:
 
 
 def ranges_of(powers: Powers, backend: Backend, block: Block) -> Ranges:
-    """The range of each base that may get a new origin, over a block's rows that count."""
+    """The range of each base that may get a new origin, over a block's rows of positive weight."""
     values = base_values(backend.to_host(block.x), powers.places, powers.movable)
     weights = None if block.weights is None else backend.to_host(block.weights)
     return Ranges.of(values.values(), weights)

@@ -161,7 +161,10 @@ class Specification:
         return bool(self.with_levels or self.learners)
 
     def read(self, frame: Frame, names: Collection[str]) -> Table:
-        """Some columns of the data or of one of its chunks, each as what the formula needs."""
+        """Some columns of the data or of one of its chunks, each as what the formula needs.
+
+        A column that holds another kind of value than it did in the first chunk is refused.
+        """
         for name in self._amounts.intersection(names):
             frame.refuse_categories(name)
         table = self._read(frame, names, {})
@@ -172,7 +175,11 @@ class Specification:
     def read_new(
         self, frame: Frame, names: Collection[str], levels: Mapping[Node, Sequence[str]]
     ) -> Table:
-        """Some columns of the rows to predict. `levels` are those of the fit's factors."""
+        """Some columns of the rows to predict. `levels` are those of the fit's factors.
+
+        The levels are passed on by column, so that a new cell can be read as the level that it
+        means. A column of another kind than in the fit, such as numbers for dates, is refused.
+        """
         frame.adopt_spellings(self.columns)
         known: dict[str, list[str]] = {}
         for factor, own in levels.items():
@@ -184,7 +191,11 @@ class Specification:
         return table
 
     def _kinds(self, frame: Frame, names: Collection[str]) -> dict[str, str]:
-        """The fitted kind of those numeric columns that hold times, in the fit or in the frame."""
+        """For each numeric column that holds times, in the fit or in `frame`, its kind in the fit.
+
+        Only the columns `names` are looked at. The callers refuse a frame whose column is of
+        another kind, such as numbers where the fit had dates.
+        """
         if self.time_kinds is None:  # no kind is known, so any time may stand for any other
             timed = self.dates.symmetric_difference(frame.dates)
             fitted = dict.fromkeys(self.dates, UNRECORDED)
@@ -339,7 +350,11 @@ def _specify(
 def _offered_terms(
     expansion: Expansion, frame: Frame, options: DesignOptions, reserved: set[str]
 ) -> tuple[dict[str, Product], Choices]:
-    """The formula's terms by name, less the excluded ones, and the call's choices among them."""
+    """The formula's terms by name, less the excluded ones, and the call's choices among them.
+
+    `expansion` is the right-hand side, multiplied out. `reserved` has the columns that serve
+    another purpose, such as that of `by`, and which the dot has therefore left out.
+    """
     terms = _named(expansion.terms)
     already_out = reserved.difference(terms)
     if already_out:  # to exclude these as well is no mistake
@@ -352,7 +367,10 @@ def _offered_terms(
 
 
 def _checked_codes(frame: Frame, options: DesignOptions, numeric: set[str]) -> list[str]:
-    """The columns that the keyword `factors` names. None may be one that has to be `numeric`."""
+    """The columns that the keyword `factors` names, whose values are codes of categories.
+
+    Each must be in the frame, and not among `numeric`, the responses, weights and offsets.
+    """
     codes = as_names(options.factors)
     for name in codes:
         frame.check_name(name)
@@ -366,6 +384,7 @@ def _checked_codes(frame: Frame, options: DesignOptions, numeric: set[str]) -> l
 def _class_response(outcomes: list[Node], frame: Frame, options: DesignOptions) -> Node | None:
     """The response, if it is a factor whose two levels a binomial model has to learn.
 
+    `outcomes` has the responses' expressions. In any other family, text of two levels is refused.
     Truth values and tests such as I(y > 0) do not count: they are 0 and 1 without a pass over the
     rows.
     """
@@ -393,7 +412,11 @@ def _truths(frame: Frame, variables: list[Node], categorical: set[str]) -> froze
 def _sides(
     formula: str | Sequence[str] | Argument, frame: Frame
 ) -> tuple[dict[str, Node] | Argument, Node]:
-    """The responses by name, and the right-hand side."""
+    """The responses by name, and the right-hand side.
+
+    Names of columns, or an Argument for a response that came as values, may take the formula's
+    place. The right-hand side is then the dot, which stands for all other columns.
+    """
     if isinstance(formula, Argument):
         return formula, DOT
     if not isinstance(formula, str):
@@ -447,7 +470,11 @@ def _named(terms: list[Product]) -> dict[str, Product]:
 
 
 def _respelled(terms: dict[str, Product], codes: list[str], frame: Frame, name: str) -> str | None:
-    """The term that another spelling means: b:a is a:b, and factor(race) is race among `codes`."""
+    """The name of the one of the `terms` that a keyword's `name` means, or None.
+
+    The order of the variables does not matter, so b:a means a:b. `codes` has the columns of the
+    keyword `factors`. A printed formula calls such a column factor(race), so that means race.
+    """
     try:
         (meant,) = Expansion(parse(name, frame)).terms
     except ValueError:

@@ -93,6 +93,7 @@ class ColumnSummary:
         samples = tuple(map(_owned, self.samples + other.samples))
         merged = ColumnSummary(self.rows + other.rows, levels, samples, self.unnamed)
         for factor, found in levels.items():
+            # Stop now, before the levels of an identifier in a long stream fill the memory.
             if len(found.occurs) > MOST_MADE_COLUMNS:
                 merged._check_count(factor, sum(found.occurs.values()))
         return merged
@@ -123,7 +124,11 @@ class ColumnSummary:
         return {factor: levels.ordered(factor) for factor, levels in found.items()}, learned
 
     def check(self, factor: Node, levels: SeenLevels, codes: Container[str]) -> None:
-        """Refuse an identifier, and levels that seem mistyped, unless they are among `codes`."""
+        """Refuse a factor that looks like an identifier, is too wide, or has mistyped levels.
+
+        Spellings are not questioned in a Categorical, or in the columns `codes`, which the keyword
+        `factors` names.
+        """
         self._check_count(factor, sum(levels.occurs.values()))
         if isinstance(factor, str) and not levels.declared and factor not in codes:
             _check_spellings(factor, levels.ordered(factor))
@@ -168,7 +173,10 @@ def with_weight(spec: Specification, table: Table) -> Table:
 
 
 def _check_spellings(name: str, levels: tuple[str, ...]) -> None:
-    """Refuse what seems to be one category typed in two ways, which would be fitted as two."""
+    """Refuse what seems to be one category typed in two ways, which would be fitted as two.
+
+    Such `levels` of the column `name` differ only in case, padding, a final point or Unicode form.
+    """
     first: dict[str, str] = {}
     for level in levels:
         plain = unicodedata.normalize("NFKC", level).strip().removesuffix(".")

@@ -21,6 +21,7 @@ class Timeline:
         return cls(steps, np.zeros(len(steps), dtype=np.int8))
 
     def take(self, rows: slice | np.ndarray) -> "Timeline":
+        """The timeline of some of the rows."""
         return Timeline(self.steps[rows], self.series[rows])
 
     @cached_property

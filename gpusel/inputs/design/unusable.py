@@ -41,6 +41,7 @@ class ColumnFaults(NamedTuple):
                     raise
                 faults[name] = fault
         table = Table(columns, frame.rows.positions, frame.rows.index)
+        # Levels are counted in the complete rows, unless dropping the others would be refused.
         lenient = replace(spec.screen, missing="fill" if spec.screen.fills else "drop")
         found = lenient.scan(table)
         if found.kept is not None and not found.census.too_costly("auto"):
@@ -53,7 +54,10 @@ class ColumnFaults(NamedTuple):
         return cls(faults, summaries, found.census)
 
     def in_partition(self, number: int) -> "ColumnFaults":
-        """A Dask partition counts its rows from its own start, so its faults say which it is."""
+        """The same faults, with the `number` of their Dask partition in each message.
+
+        A partition counts its rows from its own start, so a row's number alone would mislead.
+        """
         faults = {
             name: UnusableColumn(name, f"(in partition {number}) " + fault.reason, fault.as_factor)
             for name, fault in self.faults.items()
@@ -72,7 +76,11 @@ class ColumnFaults(NamedTuple):
         return ColumnFaults(faults, summaries, self.census.merge(later.census))
 
     def explain(self, spec: Specification, first: InputError) -> InputError:
-        """One error that names every column at fault, to raise in place of the `first`."""
+        """One error that names every column at fault, to raise in place of the `first`.
+
+        `first` is the error that stopped the call. The factors' levels are checked only here, since
+        that needs all the rows. The new error advises which terms to exclude.
+        """
         faults = dict(self.faults)
         for name, summary in self.summaries.items():
             try:

@@ -37,6 +37,7 @@ class TextBlock:
     """The number of its first row, from 0."""
 
     def column(self, name: str) -> pa.ChunkedArray:
+        """The text cells of the column of this name."""
         return self.table.column(self.header.names.index(name))
 
     def frame(
@@ -45,7 +46,11 @@ class TextBlock:
         codes: Collection[str] | None = None,
         began_as_text: dict[int, bool] | None = None,
     ) -> pd.DataFrame:
-        """`TableFile.frames` describes `columns` and `codes`.
+        """The block as a DataFrame, with each column as numbers, truth values or text.
+
+        `columns` names those to convert, and is all by default. `codes` names the columns of
+        numbers that are to stay text, so that 01 differs from 1. If it is None, that is decided
+        from the cells.
 
         `began_as_text` says, by a column's position, whether its first values in an earlier block
         were text. Such a column stays text. This block's findings are added to it.
@@ -68,12 +73,16 @@ class TextBlock:
     def _convert(
         self, position: int, codes: Collection[str] | None, began_as_text: dict[int, bool]
     ) -> pa.Array:
-        """One column's values. Each spelling is converted once, if the spellings repeat."""
+        """One column's values. Each spelling is converted once, if the spellings repeat.
+
+        `position` counts the header's columns. `frame` describes `codes` and `began_as_text`.
+        """
         name = self.header.names[position]
         spellings, row_spellings = distinct_cells(self.table.column(position))
         spellings = self.conventions.for_text(spellings, self.decimal)
 
         def for_each_row(values: pa.Array) -> pa.Array:
+            """Spread the values of the distinct spellings over the rows that have them."""
             return values if row_spellings is None else values.take(row_spellings)
 
         if began_as_text.get(position):
@@ -103,6 +112,7 @@ class TextBlock:
         return index
 
     def _check_blank(self, position: int) -> None:
+        """Refuse any content in the column at `position`, which has no name in the header."""
         cells = self.table.column(position)
         strays = cells.filter(pc.invert(are_blank(cells)))
         if len(strays):

@@ -54,7 +54,12 @@ _SWAP_MARKS = str.maketrans(".,", ",.")
 def decimal_mark(
     rows: Sequence[Sequence[str]], sep: str | None, name: str, na_values: Collection[str] = ()
 ) -> str | None:
-    """The mark that the first rows prove, if any. One column settles it for the others."""
+    """The decimal mark that a file's first `rows` prove: ".", "," or None if it is still open.
+
+    One column settles it for the others. A number such as 1.234 proves nothing, and is refused if
+    the other cells, or a semicolon as the separator `sep`, suggest decimal commas. Cells among the
+    `na_values` are ignored. `name` is what messages call the file.
+    """
     if na_values:
         rows = [[cell for cell in row if cell not in na_values] for row in rows]
     text = "\n".join(["\n".join(row) for row in rows])
@@ -79,7 +84,11 @@ def decimal_mark(
 
 
 def distinct_cells(cells: pa.ChunkedArray) -> tuple[pa.Array, pa.Array | None]:
-    """Each spelling once, and each row's place among them; or, if few repeat, the cells alone."""
+    """A column's distinct spellings and each row's index into them, to convert each once.
+
+    If the column is short, or its first cells seldom repeat, that saves nothing, and the result is
+    the cells themselves and None.
+    """
     sample = cells.slice(0, _SAMPLED_CELLS)
     if len(sample) == len(cells) or len(sample.unique()) > 0.95 * len(sample):
         return cells, None
@@ -88,7 +97,12 @@ def distinct_cells(cells: pa.ChunkedArray) -> tuple[pa.Array, pa.Array | None]:
 
 
 def as_values(cells: pa.Array, decimal: str | None, column: str) -> pa.Array:
-    """Numbers if every cell is one, else truth values, else text."""
+    """A column of text as numbers if every cell is one, else as truth values, else as text.
+
+    Missing cells become nulls. `decimal` is the file's decimal mark, if it is known, and `column`
+    is the column's name, for messages. The cheapest readings are tried first, and amounts such as
+    $1,200 last.
+    """
     plain = blanked(cells, ("", "NA"))  # most columns need no more than this
     if decimal == ",":
         plain = pc.replace_substring(plain, ".", "?")  # a point must not pass as a decimal mark
@@ -118,7 +132,10 @@ def as_values(cells: pa.Array, decimal: str | None, column: str) -> pa.Array:
 
 
 def as_text(cells: pa.Array) -> pa.Array:
-    """Without the differences that cannot be seen, and would split a level in two."""
+    """The cells as tidy text, with nulls for those that mean missing, such as "" and "NA".
+
+    Padding and unusual forms of accents go, since they cannot be seen and would split a level.
+    """
     if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         return blanked(pc.utf8_trim(cells, _PADDING), _MISSING_LEVEL)
     distinct = pc.unique(cells)
@@ -141,7 +158,10 @@ def as_codes(cells: pa.Array, decimal: str | None) -> pa.Array:
 
 
 def as_copy(cells: pa.Array, decimal: str | None) -> pa.Array:
-    """As they are written, except that a decimal comma becomes a point."""
+    """The cells as they are written, for a column that is only copied to the output.
+
+    Only padding goes, an empty cell is null, and a decimal comma becomes a point.
+    """
     cells = blanked(pc.utf8_trim(cells, _PADDING), ("",))
     if decimal != ",":
         return cells
@@ -150,9 +170,11 @@ def as_copy(cells: pa.Array, decimal: str | None) -> pa.Array:
 
 
 def loses_codes(cells: pa.Array, values: pa.Array, filled: int, decimal: str | None) -> bool:
-    """Whether these may be codes that their `values` no longer tell apart or spell in full.
+    """Whether a column may hold codes that would be merged or rounded if read as numbers.
 
-    `cells` and `values` are of one length. `filled` is how many of the column's rows have a value.
+    That is so if it has both 01 and 1, or whole numbers too long for a float. The caller then keeps
+    it as text. `cells` has the spellings and `values` the number of each. `filled` is how many of
+    the column's rows have a value, and `decimal` is the file's decimal mark.
     """
     if not filled or values.type not in (pa.int64(), pa.float64()):
         return False
@@ -178,6 +200,7 @@ def loses_codes(cells: pa.Array, values: pa.Array, filled: int, decimal: str | N
 
 
 def are_blank(cells: pa.Array) -> pa.Array:
+    """For each cell, whether it is empty or only white space."""
     return pc.equal(pc.utf8_trim_whitespace(cells), "")
 
 
@@ -198,13 +221,19 @@ def _starts_as_text(text: pa.Array) -> bool:
 
 
 def _has_both_zeros(numbers: np.ndarray) -> bool:
-    """A small negative number is rounded to -0.0, which is no code."""
+    """Whether both 0.0 and -0.0 occur, as when a small negative number was rounded.
+
+    They are two spellings of one number, but no sign that the column holds codes.
+    """
     negative = np.signbit(numbers[numbers == 0])
     return bool(negative.any() and not negative.all())
 
 
 def _count_codes(spellings: pa.Array, decimal: str | None) -> int:
-    """How many codes these distinct spellings are. Only those that share a value need a look."""
+    """How many different codes these distinct spellings are, as `as_codes` writes them.
+
+    A spelling whose number no other has is a code of its own, so only the rest are converted.
+    """
     values = as_values(spellings, decimal, "").to_numpy(zero_copy_only=False)
     _, value_of_spelling, counts = np.unique(values, return_inverse=True, return_counts=True)
     sharing = spellings.filter(counts[value_of_spelling] > 1)
@@ -213,12 +242,18 @@ def _count_codes(spellings: pa.Array, decimal: str | None) -> int:
 
 
 def _parse_written(cells: pa.Array, decimal: str | None) -> pa.Array | None:
-    """Once the decimal mark is known, the numbers may have separators of thousands."""
+    """The cells as numbers, or None if one is no number.
+
+    If the `decimal` mark is known, they may have separators of thousands.
+    """
     return _parse_numbers(cells if decimal is None else plain_notation(cells, decimal))
 
 
 def _parse_numbers(cells: pa.Array) -> pa.Array | None:
-    """Arrow's parser gives the nearest double. Whole numbers keep all their digits."""
+    """The cells as integers if all are, else as the nearest floats, or None if one is neither.
+
+    Integers keep digits that a float would lose. They are tried only if the first cells are whole.
+    """
     try:
         numbers = _cast(cells, _TO_FLOAT)
     except pa.ArrowInvalid:
@@ -231,12 +266,14 @@ def _parse_numbers(cells: pa.Array) -> pa.Array | None:
 
 
 def _cast(cells: pa.Array, to: pc.CastOptions) -> pa.Array:
+    """Convert text to the type in `to`, or raise ArrowInvalid."""
     if len(cells) > _TRIED_CELLS:  # a failing cast is slow, so fail on a few
         pc.cast(cells.slice(0, _TRIED_CELLS), options=to)
     return pc.cast(cells, options=to)
 
 
 def _refuse_points(cells: pa.Array, column: str) -> None:
+    """Refuse a point that separates no thousands, in a file that is read with decimal commas."""
     dotted = cells.filter(pc.match_substring(cells, "."))
     wrong = dotted.filter(pc.invert(are_numbers(dotted, ",")))
     if len(wrong):

@@ -38,13 +38,17 @@ class Conventions:
         return cells
 
     def for_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Likewise for a file whose columns have types. The `na_values` become nulls."""
+        """Apply `na_values` and `date_format` to a frame from a file whose columns have types.
+
+        The `na_values` become nulls, and dates in text get ISO's form.
+        """
         if not self.na_values and self.date_format is None:
             return frame
         columns = {name: self._for_series(frame[name]) for name in frame.columns}
         return pd.DataFrame(columns, frame.index)
 
     def _for_series(self, cells: pd.Series) -> pd.Series:
+        """One typed column with nulls for the `na_values` and, if it is text, with ISO's dates."""
         if isinstance(cells.dtype, pd.CategoricalDtype):
             levels = cells.cat.categories
             missing = levels.isin([*self.na_values, *self.missing_numbers])
@@ -62,6 +66,7 @@ class Conventions:
         return cells
 
     def _are_missing(self, cells: pa.Array, decimal: str) -> pa.Array:
+        """For each cell of text, whether it is one of the `na_values`, by spelling or by value."""
         cells = pc.utf8_trim_whitespace(cells)
         missing = pc.is_in(cells, pa.array(self.na_values))
         if not self.missing_numbers:
@@ -73,7 +78,10 @@ class Conventions:
 
 
 def check_date_format(date_format: object) -> None:
-    """A format without a year and a month would match columns that hold no dates."""
+    """Refuse a `date_format` that pandas cannot use, or that lacks a year or a month.
+
+    Without those it would match columns that hold no dates.
+    """
     if isinstance(date_format, str):
         has_year = re.search("%[Yy]", date_format)
         has_month = re.search("%[mbBj]", date_format)
@@ -86,6 +94,7 @@ def check_date_format(date_format: object) -> None:
 
 
 def _is_known_to_pandas(date_format: str) -> bool:
+    """Whether pandas can read back a date that is written in this format."""
     try:
         pd.to_datetime(_EXAMPLE_DATE.strftime(date_format), format=date_format)
     except (ValueError, re.error):
@@ -94,9 +103,10 @@ def _is_known_to_pandas(date_format: str) -> bool:
 
 
 def _with_iso_dates(cells: pa.Array, date_format: str) -> pa.Array:
-    """A column is one of dates if half of its filled cells have the format.
+    """A column of text with its dates rewritten from `date_format` into ISO's form.
 
-    Its other cells stay as they are, so that a model that uses the column names them.
+    Nothing changes unless at least half of the filled cells have the format. The other cells stay
+    as they are, so that the error of a model that uses the column can quote them.
     """
     text = blanked(pc.utf8_trim_whitespace(cells)).to_pandas()
     moments = pd.to_datetime(text, format=date_format, errors="coerce", utc=True)

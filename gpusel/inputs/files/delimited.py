@@ -32,7 +32,10 @@ class _Irregular(Exception):
 
 
 class Delimited:
-    """Python's reader finds the layout. Arrow's, far faster, reads the rows that are regular."""
+    """A file of delimited text, whose layout is known and whose rows can be read in parts.
+
+    Python's reader finds the layout. Arrow's, which is far faster, reads the rows that are regular.
+    """
 
     def __init__(
         self,
@@ -43,6 +46,11 @@ class Delimited:
         given: Heading,
         conventions: Conventions,
     ) -> None:
+        """Read the file's first lines, to find its dialect, its header and its decimal mark.
+
+        `sep`, `decimal` and `encoding` are the caller's keywords, and None leaves each to be found.
+        `given` has what the caller said of the header.
+        """
         self.source = source
         self.encoding = source.encoding or encoding or "utf-8"
         self.conventions = conventions
@@ -73,12 +81,19 @@ class Delimited:
         """Whether there is one column, so that an empty line is an empty cell."""
 
     def rows(self, warn: Callable[[str], None]) -> TextRows:
-        """`warn` is told of any notes below the table, once the rows have been read."""
+        """The rows below the header, which are read as they are asked for.
+
+        `warn` is given a message about any notes below the table, once the rows have been read.
+        """
         tables = self._tables(warn)
         return TextRows(tables, self.header, self.decimal, self.conventions, self.source.name)
 
     def _tables(self, warn: Callable[[str], None]) -> Iterator[pa.Table]:
-        """Python's reader goes on where Arrow's stops, and names any line that is no row."""
+        """All the rows, as tables of text.
+
+        Arrow reads as far as they are regular. Python's reader goes on from there, since it can
+        name a line that is no row, and leave out notes below the table, of which `warn` is told.
+        """
         rows_done = (yield from self._regular_tables()) if self.suits_arrow else 0
         if rows_done is None:
             return
@@ -92,7 +107,11 @@ class Delimited:
             yield from as_tables(rest_of_table, self.header, name)
 
     def _regular_tables(self) -> Generator[pa.Table, None, int | None]:
-        """The tables that Arrow reads. It returns their count of rows, or None if that is all."""
+        """Yield tables of text for as long as Arrow can read the rows.
+
+        The generator returns None if that was the whole file, and otherwise the number of rows that
+        it gave, so that the slower reader knows where to go on.
+        """
         rows_done = 0
         with self.source.open() as stream:
             try:
@@ -108,6 +127,10 @@ class Delimited:
         return rows_done if re.search("[\r\n]", last_cell) else None
 
     def _arrow_tables(self, stream: IO[bytes]) -> Iterator[pa.Table]:
+        """Arrow's tables of the lines below the header, with every cell as text.
+
+        It raises `_Irregular` in place of a table that needs a closer look.
+        """
         names = [str(j) for j in range(self.width)]
         read_options = pyarrow.csv.ReadOptions(
             skip_rows=self.lines_above,
@@ -130,6 +153,7 @@ class Delimited:
                     yield table
 
     def _check_regular(self, table: pa.Table) -> None:
+        """Raise `_Irregular` if a cell lies beyond the header, or the last row may be a note."""
         for position in range(len(self.header.names), self.width):
             if table.column(position).unique().to_pylist() != [""]:
                 raise _Irregular("a cell lies beyond the header")
@@ -142,6 +166,7 @@ class Delimited:
 
     @contextmanager
     def _lines(self, skip: int) -> Iterator[Iterator[str]]:
+        """The file's decoded lines after the first `skip`, with advice if the encoding is wrong."""
         with self.source.open() as stream:
             try:
                 text = io.TextIOWrapper(stream, self.encoding, newline="")
@@ -163,6 +188,10 @@ class Delimited:
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
+    """Enough of the first lines to show the file's layout, without any byte order mark.
+
+    A null character in the first means another encoding, such as UTF-16, or a binary file.
+    """
     head: list[str] = []
     characters = 0
     for line in lines:
@@ -178,7 +207,10 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
 
 
 def _line_breaks_in(records: Iterator[FileRecord], line: int) -> int:
-    """How many there are within the cells of the record that starts on this line, if one does."""
+    """The number of line breaks within the cells of the record that starts on `line`, or 0.
+
+    A header with such quoted names takes several lines, all of which the readers must skip.
+    """
     for record in records:
         if record.line >= line:
             cells = record.cells if record.line == line else []
@@ -187,7 +219,11 @@ def _line_breaks_in(records: Iterator[FileRecord], line: int) -> int:
 
 
 def _refuse_arff(head: list[str], name: str) -> None:
-    """Its declarations would pass for titles, and the columns would lose their names and types."""
+    """Refuse Weka's ARFF format, which is text whose first statement is @relation.
+
+    Its declarations would pass for titles, and the columns would lose their names and types. `head`
+    has the file's first lines, and `name` is what messages call it.
+    """
     statements = (line for line in map(str.strip, head) if line and not line.startswith("%"))
     if re.match(r"@relation\s", next(statements, ""), re.IGNORECASE):
         raise not_read(name, "Weka's ARFF format")

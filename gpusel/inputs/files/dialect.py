@@ -19,6 +19,8 @@ _SAMPLED_LINES = 100
 
 
 class Dialect(NamedTuple):
+    """The character that separates a file's cells, and the one that quotes them."""
+
     sep: str
     """A space stands for any run of spaces and tabs."""
     quote: str
@@ -30,13 +32,16 @@ class Dialect(NamedTuple):
         keep_empty: bool = False,
         strict_for: str | None = None,
     ) -> Iterator[FileRecord]:
-        """The rows. `strict_for` names a file in which a quote that is never closed is an error.
+        """Cut `lines` into rows of cells, each with the number of the line on which it starts.
 
-        Without it the rows just end there, as they may in the first lines of a file.
+        `lines_above` counts the file's lines before these. Blank lines are left out unless
+        `keep_empty`. With `strict_for`, the file's name for messages, a quote that is never closed
+        is an error. Without it the rows just end there, as they may in the first lines of a file.
         """
         past_last_line = False
 
         def feed() -> Iterator[str]:
+            """Give the lines to the csv reader, and note when it asks for one beyond the last."""
             nonlocal past_last_line
             for text in lines:
                 yield text.replace("\t", " ").strip() + "\n" if self.sep == " " else text
@@ -59,14 +64,21 @@ class Dialect(NamedTuple):
 
 
 def find_dialect(head: list[str], sep: str | None) -> Dialect:
-    """That of a file whose first lines are `head`. `sep` is the caller's keyword."""
+    """The separator and the quote of a file whose first lines are `head`.
+
+    `sep` is the caller's keyword. If it is None, the separator is found from the lines.
+    """
     lines = [line for line in head if not line.isspace()][:_SAMPLED_LINES]
     quote = _find_quote(lines)
     return Dialect(_find_separator(lines, quote) if sep is None else _given_separator(sep), quote)
 
 
 def _find_quote(lines: list[str]) -> str:
-    """An apostrophe only if it encloses all the cells of a line, such as the header."""
+    """The character that quotes the cells of these lines, which is nearly always ".
+
+    It is an apostrophe only if that encloses all the cells of some line, such as the header, and no
+    cell starts with a double quote.
+    """
     if any(map(_SINGLE_QUOTED_LINE.fullmatch, lines)):
         has_double_quoted_cell = re.search(r'(?m)(^|[\t;|,]) *"', "".join(lines))
         if not has_double_quoted_cell:
@@ -75,6 +87,7 @@ def _find_quote(lines: list[str]) -> str:
 
 
 def _given_separator(sep: str) -> str:
+    """The character that the keyword `sep` means, which may be a word such as "tab"."""
     mark = _NAMED_SEPARATORS.get(sep, sep)
     if not isinstance(mark, str) or len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0':
         raise InputError(
@@ -84,7 +97,7 @@ def _given_separator(sep: str) -> str:
 
 
 def _find_separator(lines: list[str], quote: str) -> str:
-    """The one that cuts the most lines into the same number of cells."""
+    """The separator that cuts the most lines into the same number of cells, or else a comma."""
     even_rows = {sep: _even_rows(lines, Dialect(sep, quote)) for sep in _SEPARATORS}
     best = max(even_rows, key=lambda sep: len(even_rows[sep]))
     rows = even_rows[best]
@@ -113,7 +126,12 @@ def _even_rows(lines: list[str], dialect: Dialect) -> list[list[str]]:
 
 
 def _mixes_blanks(tabbed_rows: list[list[str]], spaced_count: int) -> bool:
-    """Whether tabs alone leave numbers side by side in a cell, or fail to cut the header."""
+    """Whether a file that seems separated by tabs has spaces between its cells too.
+
+    It has if tabs alone leave numbers side by side in most rows, or fail to cut the header.
+    `tabbed_rows` has the rows that tabs cut evenly, and `spaced_count` is how many lines are cut
+    evenly by any run of blanks.
+    """
     starts_with_numbers = any(map(is_number, " ".join(tabbed_rows[0]).split()))
     if spaced_count > len(tabbed_rows) and starts_with_numbers:
         return True
@@ -122,6 +140,7 @@ def _mixes_blanks(tabbed_rows: list[list[str]], spaced_count: int) -> bool:
 
 
 def _holds_two_numbers(cell: str) -> bool:
+    """Whether a cell has two numbers side by side, which shows that a separator was missed."""
     if is_number(cell.strip()):  # as 1 234 is
         return False
     return any(is_number(left) and is_number(right) for left, right in pairwise(cell.split()))

@@ -63,6 +63,7 @@ _NOT_READ = {
 
 
 def compression_of(start: bytes) -> str | None:
+    """The compression of a file whose first bytes are `start`, such as "gzip", or None."""
     return _first_match(_COMPRESSIONS, start)
 
 
@@ -83,10 +84,12 @@ def format_of(start: bytes, name: str) -> str:
 
 
 def not_read(name: str, description: str, advice: str = _TO_CSV) -> InputError:
+    """The error for the file `name`, whose format, in the words `description`, is not read."""
     return InputError(f"{name} is in {description}, which gpusel does not read. {advice}")
 
 
 def _first_match(signatures: Mapping[str, bytes], start: bytes) -> str | None:
+    """The name of the first of the patterns `signatures` that a file's `start` fits, or None."""
     for name, signature in signatures.items():
         if re.match(signature, start):
             return name

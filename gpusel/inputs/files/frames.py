@@ -14,7 +14,10 @@ from gpusel.inputs.frames.table import Labels, Table
 
 
 class FileFrame(Frame):
-    """Programs that write files change the case of names, so `price` finds the column PRICE."""
+    """A file's rows as a Frame in which `price` also finds the column PRICE.
+
+    Programs that write files often change the letter case of names.
+    """
 
     def __init__(self, data: pd.DataFrame, start: int = 0) -> None:
         super().__init__(data, start)
@@ -22,6 +25,10 @@ class FileFrame(Frame):
         """The names that a call has used. Where it has both x and X, one never finds the other."""
 
     def adopt_spellings(self, names: Iterable[str]) -> None:
+        """Rename the columns that a call's `names` give in another letter case.
+
+        Results then use the caller's spelling, and the file's own still finds the column.
+        """
         wanted = dict.fromkeys(names)
         for own, name in self._matches(wanted).items():
             position = self._position[own]
@@ -30,12 +37,17 @@ class FileFrame(Frame):
         self._adopted.update(wanted)
 
     def check_name(self, name: str) -> None:
+        """Refuse a name that finds no column, after trying it in another letter case."""
         if name not in self._position:  # such as a column of clusters, named after the fit
             for own in self._matches([name]):
                 self._position[name] = self._position[own]
         super().check_name(name)
 
     def _matches(self, wanted: Collection[str]) -> dict[str, str]:
+        """Map the file's names to those `wanted` that differ from them only in letter case.
+
+        A name that the call has already used as it stands is left out.
+        """
         found = other_spellings(self.names, wanted)
         return {own: name for own, name in found.items() if own not in self._adopted}
 
@@ -48,6 +60,11 @@ class TextFrame(FileFrame):
         super().__init__(block.frame(codes=()), block.start)
 
     def cells(self, name: str) -> pd.Series:
+        """A column for use as labels, such as those of groups or clusters.
+
+        Numbers are given as text where they seem to be codes: if one has a leading zero, or if
+        different spellings would become one number.
+        """
         cells = super().cells(name)
         if cells.dtype.kind not in "if":
             return cells
@@ -58,6 +75,7 @@ class TextFrame(FileFrame):
         return self._block.frame([own], codes=None)[own]
 
     def copied(self, names: Sequence[str]) -> pd.DataFrame:
+        """The columns `names` and any row labels as text, to be copied beside predictions."""
         block = self._block
         copies = {
             name: as_copy(block.column(self._in_header(name)), block.decimal).to_pandas()
@@ -75,6 +93,11 @@ class TextFrame(FileFrame):
         categorical: Container[str] = (),
         levels: Mapping[str, Sequence[str]] | None = None,
     ) -> Table:
+        """The columns `names` as a Table: Labels for those in `categorical`, and else numbers.
+
+        `levels` has a fit's levels of each factor, when these are new rows. A cell that spells one
+        of them is that level, whatever else it might mean.
+        """
         names = list(names)
         factors = [name for name in names if name in categorical]
         # The factors that were read as numbers are read again, as they are written.
@@ -97,20 +120,23 @@ class TextFrame(FileFrame):
         return self._labels[self._position[name]]
 
     def _as_codes(self, name: str) -> pd.Series:
+        """A column with its numbers as text, so that 01 differs from 1."""
         own = self._in_header(name)
         return self._block.frame([own], codes=[own])[own]
 
     def _as_words(self, name: str) -> Labels:
+        """A column's tidied text as categories, with no cell read as a number or a truth value."""
         block = self._block
         cells = block.conventions.for_text(block.column(self._in_header(name)), block.decimal)
         return Labels.of(as_text(cells).to_pandas())
 
 
 def _preferring(words: Labels, levels: Sequence[str], read: Labels) -> Labels:
-    """Each cell as one of the `words` if that is among a fit's `levels`, and else as it was `read`.
+    """A new column's categories, from two readings of it: as plain `words`, and as it was `read`.
 
-    Without the words that stood beside them in the fit, cells such as true, +1 and - are read as a
-    truth value, a number and a gap.
+    A cell takes its word if that is among the fit's `levels`. Without the words that stood beside
+    them in the fit, cells such as true, +1 and - would be read as a truth value, a number and a
+    gap.
     """
     if set(words.levels).isdisjoint(levels) or words.levels == read.levels:
         return read

@@ -44,6 +44,8 @@ class FileRecord(NamedTuple):
 
 @dataclass(frozen=True)
 class Header:
+    """Where a table's header is, and what it calls the columns."""
+
     line: int
     """Where the names are or, if the file has none, the last line above the rows."""
     names: tuple[str, ...]
@@ -62,7 +64,12 @@ class Heading(NamedTuple):
 
 
 def find_header(sample: Sequence[FileRecord], given: Heading, name: str) -> Header:
-    """`sample` has the first rows that are not blank, past the `skip` lines."""
+    """Find the header below any titles, or number the columns if there is none.
+
+    `sample` has the first rows that are not blank, past the `skip` lines. `given` has the caller's
+    keywords, and `name` is what messages call the file. Unless the caller says that there is a
+    header, one that looks like data, or that has a second below it, is questioned.
+    """
     if not sample:
         below = f" below line {given.skip}" if given.skip else ""
         raise InputError(f"There is no table in {name}: it is empty{below}.")
@@ -108,11 +115,16 @@ def is_prose(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
+    """Whether a cell is neither a number nor a mark of a missing cell."""
     return cell.lower() not in MISSING_MARKS and not is_number(cell)
 
 
 def _without_last_remarks(sample: Sequence[FileRecord]) -> Sequence[FileRecord]:
-    """In a short file, the sample ends in any notes, whose few cells would mislead."""
+    """The sample of first rows without any remarks at its end, such as the data's source.
+
+    A short file's sample reaches those, and their few cells would mislead the search for the
+    header. A table of one column keeps all its rows, since each might pass for a remark.
+    """
     end = len(sample)
     while end > 1 and _is_remark(sample[end - 1], above=sample[end - 2]):
         end -= 1
@@ -121,6 +133,11 @@ def _without_last_remarks(sample: Sequence[FileRecord]) -> Sequence[FileRecord]:
 
 
 def _is_remark(row: FileRecord, above: FileRecord) -> bool:
+    """Whether a row looks like a remark below the table, and not like data.
+
+    It does if it has only one cell, of words; or if it starts like "Source:" and has another number
+    of cells than the row `above`.
+    """
     text = row.cells[_first_filled(row.cells)]
     if row.filled == 1:
         return is_prose(text)
@@ -140,6 +157,7 @@ def _with_usual_gaps(
 
 
 def _named(row: FileRecord, body: Sequence[FileRecord]) -> Header:
+    """The Header whose names are in `row`. The rows below it, `body`, show any row names."""
     names = row.cells[: row.extent]
     if body and _lacks_a_cell_for_row_names(names, body):
         names = ["", *names]
@@ -147,7 +165,12 @@ def _named(row: FileRecord, body: Sequence[FileRecord]) -> Header:
 
 
 def _numbered(sample: Sequence[FileRecord], title_count: int) -> Header:
-    """V1, V2, ... as in R. A row with gaps may look like a title, but it holds a number."""
+    """The Header of a table without names, whose columns are V1, V2, ... as in R.
+
+    The first `title_count` rows of the sample look like titles, and are passed over. But one that
+    holds a number is a row of data with gaps, and starts the table. Empty columns on the left get
+    no name.
+    """
     for _ in range(title_count):
         cells = sample[0].cells
         if any(map(is_number, cells)) and not cells[0].startswith("#"):
@@ -159,11 +182,15 @@ def _numbered(sample: Sequence[FileRecord], title_count: int) -> Header:
 
 
 def _first_filled(cells: Sequence[str]) -> int:
+    """The position of the first cell that is not empty. There must be one."""
     return next(position for position, cell in enumerate(cells) if cell)
 
 
 def _renamed(header: Header, names: Sequence[str], name: str) -> Header:
-    """The columns that have a name get the caller's `names`."""
+    """The header with the caller's `names` in place of its own, one for each named column.
+
+    `name` is what messages call the file.
+    """
     count = len(header.names) - header.names.count("")
     if len(names) != count or len(set(names) - {""}) != count:
         raise InputError(
@@ -176,7 +203,11 @@ def _renamed(header: Header, names: Sequence[str], name: str) -> Header:
 
 
 def _label_column(names: Sequence[str], body: Sequence[FileRecord]) -> int | None:
-    """R and pandas write row names in an unnamed first column. Fractions there are data."""
+    """The position of the column of row names, or None if there is none.
+
+    R and pandas write them in an unnamed column just before the header's `names`. If half of its
+    cells in the rows `body` are numbers other than counts, it is taken for data.
+    """
     column = _first_filled(names) - 1
     cells = [row.cells[column] for row in body if 0 <= column < len(row.cells)]
     fractions = [cell for cell in cells if is_number(cell) and not cell.isdecimal()]
@@ -190,6 +221,7 @@ def _count_titles(sample: Sequence[FileRecord]) -> int:
     usual_extent = median_low(row.extent for row in lower_half)
 
     def is_full(row: FileRecord) -> bool:
+        """Whether a row has about as many cells as the table's rows, and so may be the header."""
         # The header of one column beside row labels, which have no name.
         if row.extent == usual_extent == 2 and not row.cells[0]:
             return True
@@ -206,7 +238,7 @@ def _count_titles(sample: Sequence[FileRecord]) -> int:
 
 
 def _reads_as_header(row: FileRecord, body: Sequence[FileRecord]) -> bool:
-    """Whether it has words over most of the numbers that follow, and no number itself."""
+    """Whether a row has no number, and has words over most numbers of the first row of `body`."""
     if not body or any(map(is_number, row.cells)):
         return False
     pairs = zip(row.cells, body[0].cells, strict=False)
@@ -215,7 +247,7 @@ def _reads_as_header(row: FileRecord, body: Sequence[FileRecord]) -> bool:
 
 
 def _reads_as_data(row: FileRecord, body: Sequence[FileRecord]) -> bool:
-    """Whether it has numbers over the columns of numbers, and a word over none of them."""
+    """Whether a row has a number, and no word, over the columns in which `body` has numbers."""
     over_numbers = []
     for column, cell in enumerate(row.cells):
         below = [other.cells[column] for other in body[:_TELLING_ROWS] if column < len(other.cells)]
@@ -227,7 +259,12 @@ def _reads_as_data(row: FileRecord, body: Sequence[FileRecord]) -> bool:
 def _check_not_data(
     header: FileRecord, body: Sequence[FileRecord], skip: int | None, has_title: bool, name: str
 ) -> None:
-    """Refuse a supposed header that looks like a row of data, or warn if `skip` points to it."""
+    """Refuse a supposed header that looks like a row of data, or warn if `skip` points to it.
+
+    `body` has the rows below it, and `skip` is the caller's keyword. `has_title` says that rows
+    above it were passed over as titles. One of those may be the true header, so the test is then
+    stricter. `name` is what messages call the file.
+    """
     cells = [cell for cell in header.cells if cell]
     number_count = sum(map(is_number, cells))
     numbered_by_pandas = cells == [str(j) for j in range(len(cells))]
@@ -253,7 +290,10 @@ def _check_not_data(
 
 
 def _check_one_header(header: FileRecord, body: Sequence[FileRecord], name: str) -> None:
-    """Refuse a second header, or a row of units, which would be read as data."""
+    """Refuse a second header, or a row of units, which would be read as data.
+
+    It would be the first of the rows `body`. `name` is what messages call the file.
+    """
     if not body:
         return
     second = body[0]
@@ -270,7 +310,10 @@ def _check_one_header(header: FileRecord, body: Sequence[FileRecord], name: str)
 
 
 def _lacks_a_cell_for_row_names(names: Sequence[str], body: Sequence[FileRecord]) -> bool:
-    """R's write.table starts each row, but not the header, with a row name."""
+    """Whether the rows `body` start with a row name for which the header `names` has no cell.
+
+    R's write.table writes such files. The header's names then belong one column further right.
+    """
     if not names[0] or max(row.extent for row in body) != len(names) + 1:
         return False
     if any(len(row.cells) <= len(names) for row in body):

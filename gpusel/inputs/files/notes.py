@@ -16,7 +16,7 @@ class NoteFinder:
     """Tells notes from rows. Only lines that have no row of the table below them can be notes."""
 
     def __init__(self, header: Header, body: Sequence[FileRecord]) -> None:
-        """`body` has the first rows below the header."""
+        """Learn what the table's rows look like, from its header and its first rows, `body`."""
         self._width = len(header.names)
         self._is_single = sum(map(bool, header.names)) == 1
         first_named = next(j for j, name in enumerate(header.names) if name)
@@ -51,6 +51,12 @@ class NoteFinder:
         return self._is_no_row(cells, filled) and is_prose(filled[0])
 
     def _may_start(self, cells: Sequence[str]) -> bool:
+        """Whether a line with these cells may be the first of the notes below the table.
+
+        It may if it starts with a label such as "Source:", or if it is prose without a row's shape.
+        In either case it must differ from what its column usually holds, since a row that has only
+        a name is no note.
+        """
         first_cells = cells[: len(self._usual_words)]
         column = next((j for j, cell in enumerate(first_cells) if cell.strip()), None)
         if column is None:
@@ -72,19 +78,27 @@ class NoteFinder:
         return usual_words == 0 or is_sentence or lacks_separators or bool(_MARKER.match(text))
 
     def _is_no_row(self, cells: Sequence[str], filled: Sequence[str]) -> bool:
-        """Whether a line has one cell, or else neither the table's width nor any number."""
+        """Whether a line has one cell, or else neither the table's width nor any number.
+
+        `filled` has those of the line's `cells` that are not blank.
+        """
         if len(filled) == 1:
             return True
         return len(cells) != self._width and not any(map(is_number, filled))
 
 
 def _usual_words(body: Sequence[FileRecord], column: int) -> int:
+    """The median number of words in a column's cells, over the first rows, `body`.
+
+    A number or a date has none. A note is told from a name by having many more.
+    """
     cells = [row.cells[column] for row in body if column < len(row.cells) and row.filled > 1]
     counts = [len(cell.split()) if is_prose(cell) else 0 for cell in cells if cell]
     return median_low(counts) if counts else 0
 
 
 def describe_notes(notes: Sequence[FileRecord], name: str) -> str:
+    """The warning that says which lines of the file `name` were left out as notes."""
     start = " ".join(cell.strip() for cell in notes[0].cells if cell.strip())[:60]
     if len(notes) == 1:
         return f"Line {notes[0].line} of {name} is left out, as a note below the table: {start!r}."

@@ -16,7 +16,10 @@ from gpusel.inputs.frames.conversion import from_arrow
 def parquet_frames(
     source: Source, cells: int | None, columns: Sequence[str] | None = None
 ) -> Iterator[pd.DataFrame]:
-    """Frames of about this many cells, or else one of all the rows."""
+    """The file's rows as frames of about this many `cells`, or as one frame if that is None.
+
+    Only the `columns` are read, or all by default. Rows without labels are numbered throughout.
+    """
     with _opened(source) as file:
         names = file.schema_arrow.names
         repeated = [name for name, count in Counter(names).items() if count > 1]
@@ -36,17 +39,20 @@ def parquet_frames(
 
 
 def parquet_cells(source: Source) -> int:
+    """The number of the file's cells, from its metadata, to tell whether to stream it."""
     with _opened(source) as file:
         return int(file.metadata.num_rows * file.metadata.num_columns)
 
 
 def parquet_names(source: Source) -> list[str]:
+    """The names of the file's columns, without reading its rows."""
     with _opened(source) as file:
         return list(file.schema_arrow.names)
 
 
 @contextmanager
 def _opened(source: Source) -> Iterator[pyarrow.parquet.ParquetFile]:
+    """The open Parquet file. Its reader jumps about, so a compressed one is unpacked in memory."""
     with source.open() as stream:
         in_place = source.path is not None and source.compression is None
         content = source.path if in_place else pa.BufferReader(stream.read())
@@ -56,7 +62,10 @@ def _opened(source: Source) -> Iterator[pyarrow.parquet.ParquetFile]:
 
 
 def _frame(table: pa.Table, consolidate: bool) -> pd.DataFrame:
-    """`consolidate` puts the columns of one type into one array, at the cost of a copy."""
+    """Arrow's table as a DataFrame, with decimals as numbers and pandas' categories restored.
+
+    `consolidate` puts the columns of one type into one array, at the cost of a copy.
+    """
     for position, field in enumerate(table.schema):
         if pa.types.is_decimal(field.type):
             table = table.set_column(position, field.name, _from_decimals(table.column(position)))
@@ -71,7 +80,10 @@ def _frame(table: pa.Table, consolidate: bool) -> pd.DataFrame:
 
 
 def _from_decimals(decimals: pa.ChunkedArray) -> pa.ChunkedArray:
-    """They go through text, which rounds to the nearest double."""
+    """A column of Arrow's decimal type as integers if it has no fractions, and else as floats.
+
+    The values go through text, since Arrow's parser rounds to the nearest double.
+    """
     text = decimals.cast(pa.string())
     if decimals.type.scale == 0:  # databases keep long codes as decimals
         with suppress(pa.ArrowInvalid):

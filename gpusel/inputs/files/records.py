@@ -43,7 +43,10 @@ def first_rows(records: Iterable[FileRecord]) -> list[FileRecord]:
 
 
 def as_tables(records: Iterable[FileRecord], header: Header, name: str) -> Iterator[pa.Table]:
-    """Tables of text, with a column for each of the header's."""
+    """The rows `records` in batches, as tables of text with a column for each of the header's.
+
+    `name` is what the message about a row of another width calls the file.
+    """
     width = len(header.names)
     height = max(_BATCH_CELLS // width, 64)
     rows = (_cut_to_width(record, width, name) for record in records)
@@ -53,7 +56,10 @@ def as_tables(records: Iterable[FileRecord], header: Header, name: str) -> Itera
 
 
 def _cut_to_width(record: FileRecord, width: int, name: str) -> list[str]:
-    """A row's cells. It may have empty ones to spare, and lack some only if it is blank."""
+    """Exactly `width` cells of a row, or else an error that names its line in the file `name`.
+
+    It may have empty cells to spare, and may lack some only if it is blank.
+    """
     cells = record.cells
     if len(cells) >= width and not "".join(cells[width:]).strip():
         return cells[:width]
@@ -101,6 +107,7 @@ class TextRows:
             _refuse_totals([column[0].as_py() for column in last_row.columns], self.name)
 
     def _block(self, table: pa.Table, start: int) -> TextBlock:
+        """These rows as a TextBlock, whose first is row number `start` of the file, from 0."""
         return TextBlock(self.header, self.decimal, self.conventions, self.name, table, start)
 
 
@@ -111,7 +118,7 @@ def last_filled_row(table: pa.Table) -> list[str]:
 
 
 def _gathered(tables: Iterable[pa.Table], cells: int | None) -> Iterator[pa.Table]:
-    """Join tables until they have this many cells."""
+    """Join consecutive tables until they have this many `cells`. None joins them all."""
     waiting: list[pa.Table] = []
     count = 0
     for table in tables:
@@ -126,7 +133,10 @@ def _gathered(tables: Iterable[pa.Table], cells: int | None) -> Iterator[pa.Tabl
 
 
 def _blank_rows(table: pa.Table) -> pa.Array | None:
-    """True for each row whose cells are all blank. None, mostly at the first column, if none is."""
+    """For each row, whether all its cells are blank; or None if no row is blank.
+
+    The first column mostly shows that none is, and the others are then not looked at.
+    """
     blank = pa.scalar(True)
     for column in table.itercolumns():
         blank = pc.and_(blank, are_blank(column))
@@ -136,17 +146,22 @@ def _blank_rows(table: pa.Table) -> pa.Array | None:
 
 
 def _without_blank_rows(table: pa.Table) -> pa.Table:
+    """The table's rows that have at least one cell that is not blank."""
     blank = _blank_rows(table)
     return table if blank is None else table.filter(pc.invert(blank))
 
 
 def _rows_to_last_filled(table: pa.Table) -> int:
+    """The number of rows up to and including the last one that is not blank."""
     blank = _blank_rows(table)
     return len(table) if blank is None else len(np.trim_zeros(~blank.to_numpy(), "b"))
 
 
 def _to_last_filled_row(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Blank rows wait until a filled one follows them."""
+    """The same tables, without the blank rows at the end of the last ones.
+
+    Blank rows are held back until a filled one shows that they are within the data.
+    """
     waiting: list[pa.Table] = []
     for table in tables:
         end = _rows_to_last_filled(table)
@@ -159,6 +174,7 @@ def _to_last_filled_row(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _refuse_totals(last_row: Sequence[str], name: str) -> None:
+    """Refuse the file `name` if its last row starts with a word such as "Total"."""
     label = next(cell.strip() for cell in last_row if cell.strip())
     if _TOTAL.fullmatch(label):
         raise InputError(

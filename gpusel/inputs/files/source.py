@@ -47,6 +47,7 @@ class Source:
 
     @classmethod
     def of(cls, source: PathOrFile) -> "Source":
+        """The Source of a path or an open file. What can be read only once is read now."""
         if hasattr(source, "read"):
             content = source.read()
             if isinstance(content, str):
@@ -70,6 +71,7 @@ class Source:
 
     @cached_property
     def compression(self) -> str | None:
+        """The compression, such as "gzip", or None. A workbook is a zip file, but counts as none."""
         with self.reading(), self._raw() as stream:
             found = formats.compression_of(stream.read(formats.START_BYTES))
             if found == "zip" and formats.is_workbook(zipfile.ZipFile(stream).namelist()):
@@ -84,7 +86,10 @@ class Source:
         return formats.format_of(start, self.name)
 
     def stamp(self) -> tuple[int, ...] | None:
-        """What changes when the file does."""
+        """The file's size, time and inode, which show whether it has changed between passes.
+
+        It is None for content in memory, and for a file that is gone.
+        """
         if self.path is None or not self.path.exists():
             return None
         status = self.path.stat()
@@ -92,7 +97,7 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The bytes, unpacked."""
+        """A stream of the file's bytes, unpacked if it is compressed."""
         with self.reading(), ExitStack() as stack:
             stream = stack.enter_context(self._raw())
             if self.compression == "zip":
@@ -103,7 +108,7 @@ class Source:
 
     @contextmanager
     def open_seekable(self) -> Iterator[IO[bytes]]:
-        """Likewise, for a reader that jumps about. Compressed bytes are unpacked into memory."""
+        """As `open`, for a reader that jumps about. Compressed bytes are unpacked into memory."""
         with self.open() as stream:
             yield stream if self.compression is None else io.BytesIO(stream.read())
 
@@ -119,9 +124,11 @@ class Source:
             raise InputError(f"Cannot read {self.name}: {cause}.") from error
 
     def _raw(self) -> IO[bytes]:
+        """A stream of the bytes as they are stored, which may be compressed."""
         return io.BytesIO(self.content) if self.path is None else self.path.open("rb")
 
     def _only_member(self, archive: zipfile.ZipFile) -> IO[bytes]:
+        """Open the one file in a zip archive, apart from hidden ones. Refuse any other number."""
         names = [name for name in archive.namelist() if not _NO_DATA.search(name)]
         if len(names) != 1:
             raise InputError(f"{self.name} holds {listed(names)}. Unpack it, and give one file.")

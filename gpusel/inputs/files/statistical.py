@@ -65,23 +65,27 @@ class LabelledFrame(FileFrame):
     """Such a file's rows. Where a labelled column cannot serve as numbers, it says what to do."""
 
     def __init__(self, data: pd.DataFrame, labelled: set[str]) -> None:
+        """`labelled` names the columns in which the file's value labels have replaced the codes."""
         super().__init__(data)
         self.data = data
         self._labelled = labelled
 
     def numbers(self, name: str, coded: bool = False) -> np.ndarray:
+        """As `Frame.numbers`, but the error for a labelled column says how to read its codes."""
         try:
             return super().numbers(name, coded)
         except UnusableColumn as fault:
             raise self._with_advice(fault) from None
 
     def refuse_categories(self, name: str) -> None:
+        """As in a Frame, but the error for a labelled column says how to read its codes."""
         try:
             super().refuse_categories(name)
         except UnusableColumn as fault:
             raise self._with_advice(fault) from None
 
     def _with_advice(self, fault: UnusableColumn) -> UnusableColumn:
+        """The same error with the advice value_labels=False, if its column is a labelled one."""
         if self.cells(fault.column).name not in self._labelled:
             return fault
         advice = (
@@ -95,6 +99,10 @@ class LabelledFrame(FileFrame):
 def read_statistical(
     source: Source, encoding: str | None, conventions: Conventions, value_labels: bool
 ) -> LabelledFrame:
+    """Read a whole Stata, SPSS or SAS file, with its dates and times converted.
+
+    With `value_labels`, a column's labels replace its codes. An `encoding` overrides the file's.
+    """
     data, metadata = _read_numbers_and_text(source, encoding)
     # A float32 gets its type back, so that `na_values` match it. Beside a gap, Stata's integers
     # come as Python's objects.
@@ -138,6 +146,7 @@ def _read_numbers_and_text(source: Source, encoding: str | None) -> tuple[pd.Dat
 
 
 def _time_scale(file_format: str, display_format: str | None) -> _TimeScale | None:
+    """What a column's numbers count, if its display format is one of dates or times, or None."""
     for scale in _TIME_SCALES[file_format]:
         if re.match(scale.pattern, display_format or ""):
             return scale
@@ -145,7 +154,7 @@ def _time_scale(file_format: str, display_format: str | None) -> _TimeScale | No
 
 
 def _as_times(cells: pd.Series, scale: _TimeScale) -> pd.Series:
-    """As dates or durations, to the microsecond."""
+    """A column of counts on this `scale` as dates or durations, to the microsecond."""
     counts = cells.to_numpy(np.float64, na_value=np.nan)
     unit = np.timedelta64(1, scale.unit)
     epoch = np.datetime64("1970-01-01", "us")
@@ -159,11 +168,14 @@ def _as_times(cells: pd.Series, scale: _TimeScale) -> pd.Series:
 def _with_labels(
     cells: pd.Series, labels: Mapping[float | str, str], na_values: tuple[str, ...]
 ) -> pd.Series:
-    """A categorical of the labels, in the order of their codes. A code without one is its own.
+    """A column of codes as categories, named by the file's `labels` and ordered by code.
 
-    Numbers stay numbers if only the missing codes have labels. If most codes are numbers without a
-    label, as in ages with 999 for "Refused", they become text. A model then names that word, where
-    it would otherwise fit the 999, or a level for each age.
+    A code without a label is its own name, and one whose label is among `na_values` is missing.
+    Numbers stay numbers if only the missing codes have labels.
+
+    If most codes are numbers without a label, as in ages with 999 for "Refused", the column becomes
+    plain text. A model then refuses it and quotes that word, where it would otherwise fit the 999,
+    or a level for each age.
     """
     missing_codes = [code for code, label in labels.items() if label in na_values]
     cells = cells.mask(cells.isin([*missing_codes, ""]))

@@ -50,6 +50,7 @@ class TableFile:
     value_labels: bool = True
 
     def __post_init__(self) -> None:
+        """Refuse options that are invalid, or that do not suit the file's format."""
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.skip is not None:
@@ -68,6 +69,7 @@ class TableFile:
             raise InputError(keyword("sheet") + f" is for workbooks, and {source.name} is not one.")
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
+        """Read the file again from its start, as frames of about `chunk_cells` cells."""
         return self.frames(self.chunk_cells)
 
     def frames(
@@ -103,11 +105,12 @@ class TableFile:
                 yield TextFrame(replace(block, table=table, start=block.start + row))
 
     def read(self) -> pd.DataFrame:
+        """All the rows as one pandas DataFrame."""
         (frame,) = self.frames()
         return frame
 
     def whole(self) -> Frame:
-        """All the rows, for a fit or a prediction."""
+        """All the rows as a Frame for a fit or a prediction, whose names match in any case."""
         if self.source.format == formats.PARQUET:
             return FileFrame(self.read())
         if self.source.format in formats.STATISTICAL:
@@ -117,6 +120,7 @@ class TableFile:
 
     @property
     def names(self) -> list[str]:
+        """The columns' names, for which only the first rows are converted."""
         first_rows = next(self.frames(1, codes=()))
         return list(map(str, first_rows.columns))
 
@@ -140,19 +144,22 @@ class TableFile:
 
     @property
     def _conventions(self) -> Conventions:
+        """The keywords that say which cells are missing, and how dates are written."""
         return Conventions(self.na_values or (), self.date_format)
 
     @cached_property
     def _given_warnings(self) -> set[str]:
+        """The messages that `_warn_once` has already given for this file."""
         return set()
 
     def _warn_once(self, message: str) -> None:
-        """A stream reads its file several times."""
+        """Give a warning unless it has been given, since a stream reads its file several times."""
         if message not in self._given_warnings:
             self._given_warnings.add(message)
             warnings.warn(message, stacklevel=1)
 
     def _text_rows(self) -> TextRows:
+        """Find the header of a text file or a worksheet, and give the rows below it as text."""
         conventions = self._conventions
         heading = Heading(self.skip, self.header, self.given_names, conventions.na_values)
         if self.source.format == formats.WORKBOOK:
@@ -167,6 +174,10 @@ class TableFile:
     def _text_frames(
         self, cells: int | None, columns: Sequence[str] | None, codes: Collection[str] | None
     ) -> Iterator[pd.DataFrame]:
+        """The work of `frames`, which describes the arguments, for a text file or a worksheet.
+
+        The header takes the letter case of `columns`. A column that starts as text stays text.
+        """
         rows = self._text_rows()
         spellings = other_spellings(rows.header.names, columns or ())
         names = tuple(spellings.get(name, name) for name in rows.header.names)
@@ -177,6 +188,10 @@ class TableFile:
     def _parquet_frames(
         self, cells: int | None, columns: Sequence[str] | None
     ) -> Iterator[pd.DataFrame]:
+        """Frames of a Parquet file, each of about so many `cells`, or else one of all the rows.
+
+        The `columns` are read under the file's own names, and then get the caller's letter case.
+        """
         from gpusel.inputs.files.parquet import parquet_frames, parquet_names
 
         spellings = {}
@@ -191,7 +206,10 @@ class TableFile:
     def _statistical_frames(
         self, cells: int | None, columns: Sequence[str] | None
     ) -> Iterator[pd.DataFrame]:
-        """The file is read whole, since all of a column's codes decide what its labels make it."""
+        """Frames of the `columns` of a Stata, SPSS or SAS file, each of about so many `cells`.
+
+        The file is read whole, since all of a column's codes decide what its labels make it.
+        """
         data = self._read_statistical().data
         if columns is not None:
             data = data.rename(columns=other_spellings(data.columns, columns))[list(columns)]
@@ -201,6 +219,7 @@ class TableFile:
             yield data.iloc[row : row + height]
 
     def _read_statistical(self) -> "LabelledFrame":
+        """Read a Stata, SPSS or SAS file whole. Only then is pyreadstat imported."""
         from gpusel.inputs.files.statistical import read_statistical
 
         return read_statistical(self.source, self.encoding, self._conventions, self.value_labels)
@@ -242,6 +261,10 @@ def read_chunks(source: PathOrFile, **keywords: Unpack[FileKeywords]) -> TableFi
 
 
 def _file(source: PathOrFile, names: object, na_values: object, **options: Any) -> TableFile:
+    """The TableFile for the keywords of `read_table` or `read_chunks`.
+
+    `names` and `na_values` may be one value or several, and become tuples of text.
+    """
     if isinstance(na_values, dict):
         raise InputError("na_values must be a list, which holds for every column, not a dict.")
     marks = _as_texts(na_values)
@@ -251,7 +274,7 @@ def _file(source: PathOrFile, names: object, na_values: object, **options: Any) 
 
 
 def _as_texts(given: object) -> tuple[str, ...] | None:
-    """A keyword that takes one value or several."""
+    """A keyword that takes one value or several, as a tuple of text. None stays None."""
     if given is None:
         return None
     if isinstance(given, Iterable) and not isinstance(given, str):

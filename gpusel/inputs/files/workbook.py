@@ -48,9 +48,11 @@ def workbook_rows(
     conventions: Conventions,
     warn: Callable[[str], None],
 ) -> TextRows:
-    """The cells go through text, so that a sheet reads as its CSV export would.
+    """Read one sheet of a workbook, find its header, and give the rows below it as text.
 
-    `warn` is told of any notes below the table.
+    The cells go through text, so that a sheet reads as its CSV export would. `decimal` and `sheet`
+    are the caller's keywords, and `given` has those for the header. `warn` is told of any notes
+    below the table.
     """
     title, rows, merges = _load_sheet(source, sheet)
     name = f"sheet {title!r} of {source.name}"
@@ -72,6 +74,10 @@ def workbook_rows(
 
 
 def _load_sheet(source: Source, sheet: str | int | None) -> _Sheet:
+    """The cells and the merged ranges of one sheet.
+
+    `sheet` is its title or its number from 1. None picks the only one that holds a table.
+    """
     with source.open_seekable() as stream, source.reading(CalamineError, ElementTree.ParseError):
         members = ZipFile(stream).namelist() if is_zipfile(stream) else []
         if "word/document.xml" in members:
@@ -91,7 +97,11 @@ def _load_sheet(source: Source, sheet: str | int | None) -> _Sheet:
 
 
 def _fill_merged(records: list[FileRecord], merges: Iterable[_Merge], first_row: int) -> None:
-    """From `first_row` on, a merged cell's value is copied to all of its rows."""
+    """From `first_row` on, a merged cell's value is copied to all of its rows.
+
+    The `records` are changed in place. A workbook keeps the value only in the top cell, though it
+    is meant for each row, as a group's name is. `first_row` is the one below the header.
+    """
     for (top, left), (bottom, _) in merges:
         if first_row <= top < len(records) and left < len(records[top].cells):
             for record in records[top + 1 : bottom + 1]:
@@ -99,7 +109,10 @@ def _fill_merged(records: list[FileRecord], merges: Iterable[_Merge], first_row:
 
 
 def _downward_merges(stream: IO[bytes], title: str) -> Iterator[_Merge]:
-    """Those of one sheet in OpenDocument's format, for which calamine does not tell them."""
+    """The cells that are merged over several rows, in the OpenDocument sheet `title`.
+
+    They are read from the file's XML, since calamine does not report them for this format.
+    """
     content = ZipFile(stream).read("content.xml")
     if b"number-rows-spanned" not in content:
         return
@@ -117,6 +130,10 @@ def _downward_merges(stream: IO[bytes], title: str) -> Iterator[_Merge]:
 
 
 def _merges_starting_in(cells: ElementTree.Element, row: int) -> Iterator[_Merge]:
+    """The downward merges whose top cell is in one row, whose XML element is `cells`.
+
+    `row` is that row's number in the sheet, from 0.
+    """
     column = 0
     for cell in cells:
         height = int(cell.get(_TABLE + "number-rows-spanned", 1))
@@ -126,6 +143,7 @@ def _merges_starting_in(cells: ElementTree.Element, row: int) -> Iterator[_Merge
 
 
 def _as_text(cell: object, decimal: str) -> str:
+    """A cell as a CSV file would hold it: a number with this `decimal` mark, a duration as h:m:s."""
     if isinstance(cell, float):  # repr loses nothing
         return repr(cell).removesuffix(".0").replace(".", decimal)
     if isinstance(cell, timedelta):
@@ -137,7 +155,10 @@ def _as_text(cell: object, decimal: str) -> str:
 
 
 def _title(book: CalamineWorkbook, sheet: str | int, name: str) -> str:
-    """That of the sheet that the caller gives by its title, or by its number from 1."""
+    """The title of the `sheet`, which the caller gives as a title or as a number from 1.
+
+    `name` is what the message calls the workbook, if there is no such sheet.
+    """
     by_number = {str(number): title for number, title in enumerate(book.sheet_names, 1)}
     title = str(sheet) if sheet in book.sheet_names else by_number.get(str(sheet))
     if title is None:
@@ -152,7 +173,11 @@ def _title(book: CalamineWorkbook, sheet: str | int, name: str) -> str:
 def _only_table(
     book: CalamineWorkbook, load: Callable[[str], CalamineSheet], name: str
 ) -> CalamineSheet:
-    """The one visible sheet that is large enough for a table, or else the first."""
+    """The one visible sheet that is large enough for a table, or else the first.
+
+    If several are large enough, the caller must choose. `load` reads a sheet by its title, and
+    `name` is what messages call the workbook.
+    """
     visible = [
         load(sheet.name)
         for sheet in book.sheets_metadata

@@ -33,6 +33,7 @@ _Terms: TypeAlias = dict[_Term, None]
 
 
 def too_many_columns(cause: str) -> InputError:
+    """The error for a formula that is too wide. `cause` is a phrase that says what makes it so."""
     return InputError(
         f"The formula would make more than {MOST_MADE_COLUMNS:,} columns, which is the limit: "
         f"{cause}. Offer fewer interactions, levels or knots."
@@ -40,7 +41,10 @@ def too_many_columns(cause: str) -> InputError:
 
 
 def monomial_exponents(variable_count: int, degree: int) -> list[tuple[int, ...]]:
-    """Those of each monomial of degree 1 to `degree`. The first changes fastest, as in R."""
+    """The exponents of each monomial of degree 1 to `degree` in so many variables.
+
+    (2, 1) stands for a²b. The first exponent changes fastest, as in the columns of R's poly.
+    """
     if comb(variable_count + degree, degree) > MOST_MADE_COLUMNS:
         raise too_many_columns("this polynomial alone has more")
     # A monomial is a choice of `degree` factors among the variables and the constant 1.
@@ -58,7 +62,10 @@ class Expansion:
     """
 
     def __init__(self, right: Node, dot: Sequence[str] = ()) -> None:
-        """`dot` holds the columns that `.` stands for."""
+        """Expand the tree `right`, and order its terms by their numbers of variables, as R does.
+
+        `dot` has the columns that `.` stands for.
+        """
         self.dot = dot
         self.has_dot = False
         self.intercept = True
@@ -72,6 +79,7 @@ class Expansion:
         self.terms = [tuple([variables[number] for number in sorted(term)]) for term in by_order]
 
     def _sum(self, node: Node, adding: bool) -> _Terms:
+        """The terms of a + b - c: each part adds its terms, or removes them from those so far."""
         terms: _Terms = {}
         for sign, summand in _summands(node):
             if sign == "+":
@@ -82,6 +90,10 @@ class Expansion:
         return terms
 
     def _summand(self, node: Node, adding: bool) -> _Terms:
+        """The terms of one part of a sum, such as x, a*b or (a + b)^2.
+
+        A 0, a 1 or an offset gives no term, but is noted in `intercept` or `offsets`.
+        """
         match node:
             case Literal(value=0 | 1):
                 self.intercept = adding if node.value else not adding
@@ -121,7 +133,10 @@ class Expansion:
         return {frozenset([self._number(node)]): None}
 
     def _surface(self, call: Call) -> _Terms:
-        """surface(a, b, degree = 2) is a + I(a^2) + b + I(b^2) + a:b."""
+        """The terms of a call of surface: each monomial of its variables, up to its degree.
+
+        So surface(a, b, degree = 2) is a + I(a^2) + b + I(b^2) + a:b.
+        """
         bases, degree = _surface_arguments(call)
         exponents = monomial_exponents(len(bases), degree)
         number_of_power = {}
@@ -138,6 +153,7 @@ class Expansion:
         return terms
 
     def _number(self, variable: Node) -> int:
+        """The number that stands for a variable within terms. A new variable gets the next one."""
         return self._numbers.setdefault(variable, len(self._numbers))
 
 
@@ -155,7 +171,7 @@ def _summands(node: Node) -> Iterator[tuple[str, Node]]:
 
 
 def _surface_arguments(call: Call) -> tuple[tuple[Node, ...], int]:
-    """The variables and the degree."""
+    """The variables and the degree in a call of surface, which is refused if they are invalid."""
     degree = dict(call.keywords).get("degree")
     value = degree.value if isinstance(degree, Literal) else None
     has_degree = isinstance(value, float) and value.is_integer() and 1 <= value <= MOST_DEGREE
@@ -169,7 +185,7 @@ def _surface_arguments(call: Call) -> tuple[tuple[Node, ...], int]:
 
 
 def _power_of(base: Node, power: int) -> Node:
-    """The variable that one would write for it: x, I(x^2), I(x - 5) or I((x - 5)^2)."""
+    """A power of `base`, as a formula would write it: x, I(x^2), I(x - 5) or I((x - 5)^2)."""
     if power == 1:
         return Call("I", (base,)) if is_operation(base) else base
     if is_operation(base):
@@ -178,6 +194,7 @@ def _power_of(base: Node, power: int) -> Node:
 
 
 def _combine(sign: str, left: _Terms, right: _Terms) -> _Terms:
+    """The terms that one of R's operators `:`, `*`, `/` or `%in%` makes of its two sides."""
     if sign == ":":
         return _products(left, right)
     if sign == "*":
@@ -188,7 +205,7 @@ def _combine(sign: str, left: _Terms, right: _Terms) -> _Terms:
 
 
 def _interactions(base: _Terms, exponent: Node) -> _Terms:
-    """(a + b + c)^2."""
+    """The terms of `base` and their interactions up to the order `exponent`: (a + b + c)^2."""
     order = exponent.value if isinstance(exponent, Literal) else None
     if not isinstance(order, float) or not order.is_integer() or order < 1:
         raise InputError(
@@ -202,6 +219,7 @@ def _interactions(base: _Terms, exponent: Node) -> _Terms:
 
 
 def _products(left: Iterable[_Term], right: _Terms) -> _Terms:
+    """The interaction of each term on the left with each on the right, as R's `:` gives them."""
     terms: _Terms = {}
     for one in left:
         terms.update(dict.fromkeys(one | other for other in right))

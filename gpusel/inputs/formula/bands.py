@@ -21,7 +21,8 @@ def cut(
     """The interval of each of the values x, (rows,). NaN gives a missing cell.
 
     The intervals are closed on the right or else on the left. `include_lowest` closes the one
-    outer end that would be open.
+    outer end that would be open. As in R, `labels` names the intervals. Otherwise they are named by
+    their `breaks`, to `dig_lab` significant digits.
     """
     if not isinstance(breaks, tuple) or len(breaks) < 2:
         raise InputError("give the breaks themselves, as in cut(age, c(0, 18, 65, Inf)).")
@@ -54,7 +55,11 @@ def cut(
 def _interval_names(
     edges: np.ndarray, right: bool, include_lowest: bool, digits: int
 ) -> tuple[str, ...]:
-    """Such as (18,65], with more than `digits` digits if the edges would look alike."""
+    """R's names of the intervals between the sorted `edges`, such as (18,65].
+
+    They have more than `digits` significant digits if the edges would look alike. `right` says that
+    the intervals are closed on the right, and `include_lowest` closes the open outer end.
+    """
     texts = _edge_texts(edges, digits)
     while len(set(texts)) < len(texts) and digits < _MOST_DIGITS:
         digits += 1
@@ -70,6 +75,7 @@ def _interval_names(
 
 
 def _edge_texts(edges: np.ndarray, digits: int) -> list[str]:
+    """Each edge as R prints it in an interval's name, to so many significant `digits`."""
     # R pads Inf to the width of -Inf, if both are there. Adding 0 turns -0 into 0.
     infinite = {-np.inf: "-Inf", np.inf: " Inf" if edges[0] == -np.inf else "Inf"}
     return [infinite.get(edge) or f"{edge + 0:.{digits}g}" for edge in edges.tolist()]

@@ -25,6 +25,11 @@ class Polynomial:
     def __init__(
         self, x: np.ndarray, *more: np.ndarray | float, degree: float = 1, raw: bool = False
     ) -> None:
+        """Learn the polynomials of the variable x, and of any `more`, up to `degree`.
+
+        As in R, a single number in `more` is the degree. `raw` asks for plain powers, which learn
+        nothing from the rows.
+        """
         if len(more) == 1 and isinstance(more[0], float):  # as in poly(x, 3)
             degree = more[0]
             more = ()
@@ -41,6 +46,7 @@ class Polynomial:
         """Each variable's orthogonal polynomials."""
 
     def __call__(self, *variables: np.ndarray) -> np.ndarray:
+        """The (rows, columns) for these variables: each is a product of one polynomial of each."""
         product = None
         for position, powers in enumerate(np.array(self.powers).T):
             x = variables[position]
@@ -64,7 +70,10 @@ class Polynomial:
         return own
 
     def take(self, which: int | np.ndarray) -> "Polynomial":
-        """After `for_runs`, the values at these positions of its arrays."""
+        """What `for_runs` has learned, cut down to the row or rows `which`.
+
+        One row gives the polynomials of that row's problem, with which its new data is coded.
+        """
         own = copy(self)
         if self.families:
             own.families = [family.take(which) for family in self.families]
@@ -82,6 +91,7 @@ class OrthogonalPolynomials:
     """
 
     def __init__(self, x: np.ndarray, degree: int) -> None:
+        """Learn the recurrence up to `degree` from x, which is centred and scaled for it."""
         distinct_count = len(np.unique(x))
         if distinct_count <= degree:
             raise InputError(f"the degree must be less than the {distinct_count} distinct values.")
@@ -89,10 +99,14 @@ class OrthogonalPolynomials:
         self.centre = x.mean()
         self.unit = np.ptp(x) / 4  # on a range of 4, the polynomials neither overflow nor vanish
         self.state: dict[str, dict[int, np.ndarray]] = {"alpha": {}, "norms2": {}}
-        self(x)
+        self(x)  # the first call learns alpha and norms2
 
     def for_runs(self, x: np.ndarray, bounds: np.ndarray) -> "OrthogonalPolynomials":
-        """See `Polynomial.for_runs`."""
+        """The polynomials that each problem of a batch would learn from its own rows of x.
+
+        A problem's rows run from one of the `bounds`, (problems + 1,), up to the next. Each learned
+        number becomes an array with a value for each row, so one call codes all the problems.
+        """
         heights = np.diff(bounds)
 
         def of_own_run(ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
@@ -110,6 +124,7 @@ class OrthogonalPolynomials:
         return own
 
     def take(self, which: int | np.ndarray) -> "OrthogonalPolynomials":
+        """What `for_runs` has learned, cut down to the row or rows `which`."""
         own = copy(self)
         own.centre = self.centre[which]
         own.unit = self.unit[which]
@@ -152,6 +167,11 @@ class BSpline:
         intercept: bool = False,
         boundary_knots: _Knots = None,
     ) -> None:
+        """Place the knots for the values x. The arguments are those of R's bs.
+
+        `df` is the number of columns, for which knots go at quantiles unless `knots` are given.
+        `intercept` keeps the first B-spline, with which the columns add up to 1.
+        """
         self.degree = _checked_degree(degree)
         self.intercept = bool(intercept)
         fewest_columns = self.degree + 1 if intercept else self.degree
@@ -159,6 +179,7 @@ class BSpline:
         self.suffixes = _numbered(len(self.knots) + fewest_columns)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        """The value of each B-spline at x, as (rows, columns)."""
         from scipy import interpolate
 
         low, high = self.ends
@@ -179,6 +200,12 @@ class NaturalSpline:
         intercept: bool = False,
         boundary_knots: _Knots = None,
     ) -> None:
+        """Place the knots for the values x, and build the basis. The arguments are those of R's ns.
+
+        `df` is the number of columns, for which knots go at quantiles unless `knots` are given.
+        `intercept` adds a column, with which they span the constant. The basis consists of the
+        combinations of cubic B-splines whose second derivative is 0 at both boundary knots.
+        """
         from scipy import interpolate
 
         fewest_columns = 2 if intercept else 1
@@ -190,13 +217,16 @@ class NaturalSpline:
         if not intercept:
             b_splines = b_splines[:, 1:]
         # The combinations that have no curvature at either end are orthogonal to these two rows.
-        curvature = interpolate.BSpline(all_knots, b_splines, 3)([0.0, 1.0], nu=2)
-        rotation, _ = np.linalg.qr(curvature.T, mode="complete")
+        second_derivatives = interpolate.BSpline(all_knots, b_splines, 3)([0.0, 1.0], nu=2)
+        rotation, _ = np.linalg.qr(second_derivatives.T, mode="complete")
         combinations = rotation[:, 2:]
         self.spline = interpolate.BSpline(all_knots, b_splines @ combinations, 3)
         self.suffixes = _numbered(combinations.shape[1])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        """Each spline at x, as (rows, columns). Beyond a boundary knot it follows its tangent
+        there.
+        """
         scaled = (x - self.low) / self.width
         inside = scaled.clip(0.0, 1.0)
         columns = self.spline(inside)
@@ -207,10 +237,12 @@ class NaturalSpline:
 
 
 def _numbered(count: int) -> list[str]:
+    """The suffixes "1", "2", ... of the names of a spline's columns."""
     return [str(number) for number in range(1, count + 1)]
 
 
 def _checked_degree(degree: float) -> int:
+    """The degree as an int. It is refused unless it is a whole number from 1 to MOST_DEGREE."""
     if whole_number("the degree", degree, 1) > MOST_DEGREE:
         raise InputError(f"the degree can be at most {MOST_DEGREE}.")
     return int(degree)
@@ -219,7 +251,11 @@ def _checked_degree(degree: float) -> int:
 def _place_knots(
     x: np.ndarray, df: float | None, fewest_columns: int, knots: _Knots, boundary_knots: _Knots
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The inner knots and the two boundary knots. Each inner one adds to the `fewest_columns`."""
+    """A spline's inner knots and its two boundary knots, for the values x.
+
+    The boundary is x's range by default. Without `knots`, as many go at quantiles as give the
+    spline `df` columns. It has `fewest_columns` without any, and each inner knot adds one.
+    """
     ends = np.sort(np.ravel((x.min(), x.max()) if boundary_knots is None else boundary_knots))
     if len(ends) != 2 or ends[0] == ends[1]:
         raise InputError("a spline needs two different boundary knots, and a column that varies.")

@@ -30,9 +30,11 @@ _OTHER_SPELLINGS = {
 
 
 class Evaluator:
-    """It fills `learned` with what is not there yet.
+    """Computes a formula's variables on the rows of one table.
 
-    The table has no missing cells, except in columns whose gaps the formula tests by is.na().
+    A learner, such as a spline, takes what it knows from `learned`. If it is not there yet, it
+    learns from this table and is added. The table has no missing cells, except in columns whose
+    gaps the formula tests by is.na().
     """
 
     def __init__(self, table: Table, learned: Learned) -> None:
@@ -63,19 +65,29 @@ class Evaluator:
         return value
 
     def check_finite(self, values: np.ndarray, variables: Sequence[Node]) -> None:
-        """`values`, with a first axis of rows, are the product of the variables."""
+        """Refuse `values`, whose first axis is the rows, if one is infinite or NaN.
+
+        They are the product of the `variables`, which the message names.
+        """
         finite = np.isfinite(values)
         if not finite.all():
             finite_rows = finite.reshape(len(values), -1).all(axis=1)
             self._refuse_row(int(finite_rows.argmin()), variables)
 
     def learn(self, node: Call) -> Callable[..., Value]:
-        """What a learner makes of these rows, unless it has seen others before."""
+        """The function that a learner such as ns(x, 3) becomes, with its knots or the like fixed.
+
+        It is learned from this table's rows, unless `learned` already has it.
+        """
         if node not in self.learned:
             self.learned[node] = self._call(node, LEARNERS[node.function], self._finite_value)
         return self.learned[node]
 
     def _refuse_row(self, row: int, variables: Sequence[Node]) -> NoReturn:
+        """Raise the error for a row in which the product of the `variables` has no finite value.
+
+        It quotes that row's numeric inputs, so that the user sees why.
+        """
         names = dict.fromkeys(name for node in variables for name in columns_of(node))
         inputs = []
         for name in names:
@@ -89,6 +101,11 @@ class Evaluator:
         )
 
     def _evaluate(self, node: Node) -> Value:
+        """The value of a column, a constant or a call, without any check that it is finite.
+
+        A learner gets only its arguments that are columns, since it has already kept the constants.
+        is.na() is answered from before any gaps were filled.
+        """
         if isinstance(node, str):
             column = self.table.columns[node]
             return column if isinstance(column, Labels) else np.asarray(column, np.float64)
@@ -108,16 +125,24 @@ class Evaluator:
         return self._call(node, FUNCTIONS[node.function], read)
 
     def _codes(self, node: Node) -> Value:
-        """A column that is also used as numbers has its codes, as written, under another key."""
+        """Evaluate an argument of a call that takes categories, such as factor(x).
+
+        A column that is also used as numbers has its codes, as written, under another key, and
+        those are taken.
+        """
         written = self.table.columns.get(codes_key(node)) if isinstance(node, str) else None
         return self._evaluate(node) if written is None else written
 
     def _finite_value(self, node: Node) -> Value:
+        """Evaluate a learner's argument: a column as finite numbers, and a constant as it is."""
         value = self._evaluate(node)
         return self.numbers(node) if is_column(value) else value
 
     def _call(self, node: Call, function: Callable[..., Any], read: Callable[[Node], Value]) -> Any:
-        """Call the function on the node's arguments. R's Boundary.knots becomes boundary_knots."""
+        """Call `function` on the node's arguments, each of which `read` evaluates.
+
+        Keywords get Python's spelling, so that R's Boundary.knots becomes boundary_knots.
+        """
         args = [read(arg) for arg in node.args]
         keywords = {key.lower().replace(".", "_"): read(value) for key, value in node.keywords}
         with _blaming(node):
@@ -141,7 +166,10 @@ def _blaming(node: Node) -> Iterator[None]:
 
 
 def check_calls(variable: Node, *, is_term: bool = True) -> None:
-    """Refuse a variable that calls what a formula may not. A response or an offset is no term."""
+    """Refuse a variable that calls what a formula may not, or that reads no column.
+
+    `is_term` is False for a response or an offset, which can hold neither a spline nor is.na().
+    """
     for node in walk(variable):
         if not isinstance(node, Call):
             continue
@@ -159,6 +187,7 @@ def check_calls(variable: Node, *, is_term: bool = True) -> None:
 
 
 def _check_is_na(call: Call, in_term: bool) -> None:
+    """Refuse is.na() of anything but one column, or in a response or offset (not `in_term`)."""
     if call.keywords or len(call.args) != 1 or not isinstance(call.args[0], str):
         raise InputError(f"In {spell(call)}: give the name of one column, as in is.na(income).")
     if not in_term:
@@ -169,7 +198,10 @@ def _check_is_na(call: Call, in_term: bool) -> None:
 
 
 def _unknown_function(name: str) -> InputError:
-    """A name that is merely close is no hint: lag and logit are not misspellings of log."""
+    """The error for a function that a formula cannot call, with R's name for it if known.
+
+    A name that is merely close is no hint: lag and logit are not misspellings of log.
+    """
     known = sorted(other for other in (*FUNCTIONS, *LEARNERS, SURFACE) if other[0].isalpha())
     plain = name.removeprefix("np.")
     meant = _OTHER_SPELLINGS.get(plain, plain).casefold()
@@ -183,12 +215,15 @@ def _unknown_function(name: str) -> InputError:
 
 
 def learns(variable: Node) -> bool:
-    """Whether its value in one row depends on the other rows."""
+    """Whether a variable calls a learner, so that its value in one row depends on the others."""
     return any(isinstance(node, Call) and node.function in LEARNERS for node in walk(variable))
 
 
 def is_factor(variable: Node, categorical: Container[str]) -> bool:
-    """`categorical` holds the columns that are read as Labels."""
+    """Whether a variable is categorical, as factor(x), cut(x, ...) and a test like x > 0 are.
+
+    A plain column is so if it is among `categorical`, the columns that are read as Labels.
+    """
     node = bare(variable)
     if isinstance(node, Call):
         return node.function in MAKE_FACTORS
@@ -196,7 +231,11 @@ def is_factor(variable: Node, categorical: Container[str]) -> bool:
 
 
 def declared_columns(variables: list[Node]) -> tuple[set[str], set[str]]:
-    """The columns that are only ever used as categories, and those also used in another way."""
+    """The columns that are only ever used as categories, and those also used in another way.
+
+    A use as categories is one like factor(x) or x == "a". The first set is read as text, and the
+    second both as text and as numbers. Columns that have no such use are in neither.
+    """
     nodes = [node for variable in variables for node in walk(variable)]
     calls = [node for node in nodes if isinstance(node, Call) and _takes_codes(node)]
     uses_as_codes = Counter(child for call in calls for child in call.children)
@@ -215,13 +254,14 @@ def _takes_codes(node: Call) -> bool:
 
 
 def _compares_text(node: Call) -> bool:
+    """Whether the call compares something with quoted text, as x == "01" does."""
     if node.function not in ("==", "!=", "%in%"):
         return False
     return any(isinstance(part, Literal) and isinstance(part.value, str) for part in walk(node))
 
 
 def reference_level(variable: Node) -> Labels | None:
-    """The level that `relevel` puts first."""
+    """The level that relevel(x, ref) puts first, as Labels of one cell. None for other variables."""
     node = bare(variable)
     if isinstance(node, Call) and node.function == "relevel":
         ref = node.children[-1]

@@ -17,7 +17,11 @@ from gpusel.inputs.frames.table import MISSING, Labels, gaps_of
 
 
 def _on_numbers(function: Callable[..., Any]) -> Callable[..., Value]:
-    """A function of numbers, as one of a formula's values. Of constants it makes a constant."""
+    """Wrap a function of numbers so that it takes and gives a formula's Values.
+
+    Truth values go in as 1 and 0. If no argument is a column, the result is a float or a tuple,
+    since any array would be taken for a column.
+    """
 
     def apply(*args: Value, **keywords: Value) -> Value:
         numbers = {key: as_numbers(value) for key, value in keywords.items()}
@@ -31,7 +35,10 @@ def _on_numbers(function: Callable[..., Any]) -> Callable[..., Value]:
 
 
 def _without_underflow(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
-    """A result that underflows is kept off 0, so that `reduction.lost_terms` can see it."""
+    """Wrap a product or a power so that an underflow gives the least normal float, and not 0.
+
+    `reduction.lost_terms` can then tell a term that rounding has wiped out from a true zero.
+    """
 
     def apply(left: Any, right: Any) -> Any:
         with np.errstate(under="raise"), suppress(FloatingPointError):
@@ -48,22 +55,30 @@ multiply = _without_underflow(np.multiply)
 
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
+    """Wrap a NumPy function so that a formula can give it only one argument."""
     return lambda x: ufunc(x)  # a ufunc would take a second argument as the place to write to
 
 
 def _plus(*sides: Any) -> Any:
+    """R's +, with two sides or with one."""
     return np.add(*sides) if len(sides) == 2 else sides[0]
 
 
 def _minus(*sides: Any) -> Any:
+    """R's -, which subtracts with two sides and negates with one."""
     return np.subtract(*sides) if len(sides) == 2 else np.negative(*sides)
 
 
 def _ifelse(test: Any, yes: Any, no: Any) -> np.ndarray:
+    """R's ifelse, which is missing where the test is."""
     return np.where(np.isnan(test), np.nan, np.where(test, yes, no))
 
 
 def _factor(x: Value, levels: Value | None = None) -> Labels:
+    """R's factor(x, levels): x as categories, with the `levels` in their order if they are given.
+
+    A value that is not among them is refused, where R would make it missing.
+    """
     labels = Labels.of(x)
     if levels is None:
         return labels
@@ -81,6 +96,7 @@ def _factor(x: Value, levels: Value | None = None) -> Labels:
 
 
 def _cut(x: Value, *args: Any, **keywords: Any) -> Labels:
+    """R's cut, for an x that is any of a formula's Values."""
     return cut(as_numbers(x), *args, **keywords)
 
 
@@ -109,6 +125,7 @@ class LearnedStatistic:
         self.value = tuple(value.tolist()) if np.ndim(value) else float(value)
 
     def __call__(self, x: np.ndarray) -> Value:
+        """The learned constant, whatever the new rows x are."""
         return self.value
 
 
@@ -118,6 +135,7 @@ class LearnedScale:
     def __init__(
         self, x: np.ndarray, center: bool | float = True, scale: bool | float = True
     ) -> None:
+        """Keep the centre and the unit. True learns one from x, and False leaves x as it is."""
         x = _present(x)
         self.centre = x.mean() if center is True else float(center)
         # hypot gives the length without squares, which could overflow.
@@ -126,20 +144,26 @@ class LearnedScale:
         self.unit = unit or 1.0
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
+        """x less the learned centre, over the learned unit."""
         return (x - self.centre) / self.unit
 
 
 def _present(x: np.ndarray) -> np.ndarray:
-    """A column that is.na() tests keeps its gaps, which no statistic counts."""
+    """The values that are not missing, of which a statistic is taken.
+
+    Gaps remain only in a column that is.na() tests.
+    """
     gaps = np.isnan(x)
     return x[~gaps] if gaps.any() else x
 
 
 def _summary(statistic: Callable[[np.ndarray], Any]) -> Callable[..., LearnedStatistic]:
+    """The learner that keeps a `statistic` of a column. R's na.rm is accepted, and ignored."""
     return lambda x, *, na_rm=True: LearnedStatistic(statistic(_present(x)))
 
 
 def _quantile(x: np.ndarray, probs: Any, *, na_rm: bool = True) -> LearnedStatistic:
+    """The learner of R's quantile(x, probs). Gaps are left out, whatever `na_rm` says."""
     return LearnedStatistic(np.quantile(_present(x), probs))
 
 

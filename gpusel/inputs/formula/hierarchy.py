@@ -38,7 +38,7 @@ def find_parents(
 
 
 def read_label(label: str) -> Node:
-    """One of R's labels of variables, in which T and its like are columns."""
+    """Parse one of R's labels of variables, such as "I(x^2)". There T and pi are columns."""
     try:
         return parse(label, columns=("T", "F", "pi", "True", "False"))
     except InputError:  # R allows more, such as x[, 1]; that is then a variable like any other
@@ -63,13 +63,17 @@ def powers_of(variable: Node) -> Counter[Node]:
 
 
 def _whole_exponent(exponent: Node) -> int | None:
+    """The value of an exponent that is a whole number from 1 up, and otherwise None."""
     node = bare(exponent)
     value = node.value if isinstance(node, Literal) else None
     return int(value) if isinstance(value, float) and value.is_integer() and value >= 1 else None
 
 
 def _exponents(term: tuple[Node, ...], base_numbers: dict[Node, int]) -> _Exponents:
-    """A term's monomial. A base that is new gets the next number in `base_numbers`."""
+    """A term's monomial. A base that is new gets the next number in `base_numbers`.
+
+    `term` has the variables that it multiplies, so a:I(b^2) gives a the power 1, and b 2.
+    """
     powers: dict[int, int] = {}
     for variable in term:
         own = {variable: 1} if isinstance(variable, str) else powers_of(variable)
@@ -92,6 +96,7 @@ class _Trie:
     """By the base's number, and then by its power."""
 
     def add(self, monomial: _Exponents, term: int) -> None:
+        """File the position `term` under its monomial, making any branches that are missing."""
         node = self
         for base, power in monomial:
             by_power = node.branches.setdefault(base, {})

@@ -33,6 +33,7 @@ class Monomial(NamedTuple):
 
     @property
     def degree(self) -> int:
+        """The sum of the bases' powers."""
         return sum(power for _, power in self.powers)
 
     def with_powers(self, changes: Mapping[Node, int]) -> "Monomial":
@@ -77,10 +78,11 @@ def read_powers(
     free_origin: bool,
     label: Callable[[Node], str] = spell,
 ) -> Powers | None:
-    """None if no column is a power or a product of a numeric variable.
+    """The monomial of each column, and the bases that may get a new origin.
 
-    `names` are the columns' names, in which `label` spells the variables. `free_origin` says
-    that there is an intercept and the hierarchy, and no penalty.
+    It is None if no term is a power or an interaction. `names` are the columns' names, in which
+    `label` spells the variables, and `factors` has the categorical variables. `free_origin` says
+    that there is an intercept and the hierarchy, and no penalty. Without it no base may move.
     """
     if not any(len(term.variables) > 1 or _has_power(term.variables) for term in terms):
         return None
@@ -107,7 +109,9 @@ def read_powers(
 def free_bases(terms: Iterable[CodedTerm], monomials: Iterable[Monomial]) -> set[Node]:
     """The bases that can take another origin, without a change in what these monomials span.
 
-    x can if each power of x comes with the next lower one. An intercept is taken for granted.
+    x can if each power of x comes with the next lower one. An intercept is taken for granted. A
+    base stays if one of the `terms` scales it, as I(x^2 / 100) does, since remaking that column
+    would lose the constant. So does a column of an orthogonal polynomial.
     """
     held = {ONE, *monomials}
     bases = {base for monomial in held for base, _ in monomial.powers}
@@ -121,7 +125,7 @@ def free_bases(terms: Iterable[CodedTerm], monomials: Iterable[Monomial]) -> set
 
 
 def base_name(base: Node) -> str:
-    """As the caller wrote it, also if it is an argument of a raw polynomial."""
+    """A base's name as the caller wrote it, which is x for the argument of a raw poly(x, 3)."""
     if isinstance(base, Call) and base.function == "[":
         base = base.args[1]
     return base if isinstance(base, str) else spell(base)
@@ -133,7 +137,7 @@ def is_orthogonal(base: Node) -> bool:
 
 
 def _has_power(variables: Product) -> bool:
-    """Whether one of them is a polynomial, or a power or product such as I(x^2)."""
+    """Whether one of the variables is a polynomial, or a power or product such as I(x^2)."""
     for variable in variables:
         if not isinstance(variable, Call):
             continue
@@ -143,7 +147,10 @@ def _has_power(variables: Product) -> bool:
 
 
 def _is_scaled(variable: Node) -> bool:
-    """Whether a constant multiplies its powers, as in I(x^2 / 100)."""
+    """Whether a constant multiplies or divides a variable's powers, as in I(x^2 / 100).
+
+    A constant within a base, as in log(x / 100), does not count.
+    """
     bases = powers_of(variable)
     if bare(variable) in bases:
         return False
@@ -188,7 +195,10 @@ def _monomials(
 
 
 def _product(powers: list[tuple[Node, int]], rest: list[tuple[Node, bool]]) -> Monomial:
-    """A base may come several times among the `powers`."""
+    """The Monomial of these (base, power) pairs, times the other variables `rest`.
+
+    The powers of a base that comes several times are added.
+    """
     totals: dict[Node, int] = {}
     for base, power in powers:
         totals[base] = totals.get(base, 0) + power
@@ -196,7 +206,11 @@ def _product(powers: list[tuple[Node, int]], rest: list[tuple[Node, bool]]) -> M
 
 
 def _polynomial_powers(call: Call, suffix: re.Pattern[str], name: str) -> list[tuple[Node, int]]:
-    """The bases and powers that a call of poly gives the column of this name."""
+    """The bases and powers that a call of poly gives the column of this name.
+
+    `suffix` finds the digits that follow the call in the column's `name`, such as 2.1. In a raw
+    polynomial they are the powers of its arguments. Any other column is a base of its own.
+    """
     found = suffix.search(name)
     digits = found[1] if found else name
     raw = dict(call.keywords).get("raw")
@@ -215,7 +229,8 @@ def base_values(
 
     x is (..., rows, columns), and its columns have these `places`. Mostly a base is a column.
     Otherwise it is the ratio of two terms, as x is of x:z and z. Where only its square or a higher
-    power shows, the sign is lost.
+    power shows, the sign is lost. `factors` has the categorical variables: x is also the sum of the
+    columns of x:f, if f has one for every level.
     """
     column_of_power = {
         monomial.powers[0]: column
@@ -239,14 +254,19 @@ class _Ratio(NamedTuple):
     lower: Monomial
 
     def complexity(self) -> tuple[int, ...]:
-        """The simplest ratio loses the fewest digits, and is defined in the most rows."""
+        """A sort key that puts simple ratios first. They lose fewest digits, and suit most rows."""
         return self.power, self.lower != ONE, len(self.upper.rest), self.upper.degree
 
 
 def _from_ratios(
     x: np.ndarray, places: Sequence[Place], bases: list[Node], factors: Container[Node]
 ) -> dict[Node, np.ndarray]:
-    """`base_values` for bases that are no columns. Each row takes the first ratio that it has."""
+    """The values, (..., rows), of `bases` that are no columns of x, from ratios of its columns.
+
+    x is (..., rows, columns), and its columns have these `places`. Each row takes the simplest
+    ratio whose divisor is not 0 there, and is NaN if there is none. `factors` has the categorical
+    variables.
+    """
     by_position: dict[Monomial, dict[int, int]] = {}
     for column, (monomial, position) in enumerate(places):
         by_position.setdefault(monomial, {})[position] = column
@@ -274,7 +294,11 @@ def _from_ratios(
 def _lowest_ratio(
     upper: Monomial, base: Node, columns: Mapping[Monomial, list[int]], factors: Container[Node]
 ) -> _Ratio | None:
-    """The one that gives the lowest power of the base, of those whose divisor has `columns`."""
+    """The divisor of the monomial `upper` that leaves the lowest power of `base`, as a ratio.
+
+    `columns` has the design's columns of each monomial. The divisor must have as many as `upper`,
+    unless it is 1, or only `factors` with all their levels. It is None if there is no such divisor.
+    """
     highest = dict(upper.powers)[base]
     if highest >= _MOST_POWER:
         return None
@@ -290,7 +314,11 @@ def _lowest_ratio(
 
 
 def _base_of(ratio: _Ratio, x: np.ndarray, columns: Mapping[Monomial, list[int]]) -> np.ndarray:
-    """The base's value in each row of x. It is NaN where all the divisor's columns are 0."""
+    """The base's value in each row of x. It is NaN where all the divisor's columns are 0.
+
+    x is (..., rows, columns), and `columns` says which of them belong to each monomial. The base is
+    the quotient of the ratio's two monomials, or its root if that is a higher power.
+    """
     upper = x[..., columns[ratio.upper]]
     if ratio.lower == ONE:
         quotient = upper.sum(axis=-1)
@@ -303,7 +331,7 @@ def _base_of(ratio: _Ratio, x: np.ndarray, columns: Mapping[Monomial, list[int]]
 
 
 def rounded(values: np.ndarray, bits: int) -> np.ndarray:
-    """To this many significant bits, so that values which differ only by rounding are equal."""
+    """The values to so many significant `bits`, so that rounding errors no longer part them."""
     fraction, exponent = np.frexp(values)
     return np.ldexp(np.rint(fraction * 2.0**bits), exponent - bits)
 
@@ -316,7 +344,10 @@ class Ranges(NamedTuple):
 
     @classmethod
     def of(cls, values: Iterable[np.ndarray], weights: np.ndarray | None) -> "Ranges":
-        """Each of the `values`, and the weights, are (..., rows). NaN is passed over."""
+        """The range of each base's `values`, (..., rows), over the rows of positive weight.
+
+        `weights` has the same shape, if there are any. NaN is passed over.
+        """
         stacked = np.stack(list(values), axis=-2)
         if weights is not None:
             stacked = np.where(weights[..., None, :] > 0, stacked, np.nan)
@@ -325,19 +356,27 @@ class Ranges(NamedTuple):
         return cls(low, high)
 
     def merge(self, other: "Ranges") -> "Ranges":
+        """The ranges over the rows of both."""
         return Ranges(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
 
     @property
     def largest(self) -> np.ndarray:
+        """Each base's largest absolute value."""
         return np.maximum(abs(self.low), abs(self.high))
 
     @property
     def middle(self) -> np.ndarray:
+        """The middle of each range. The ends are halved first, so that nothing overflows."""
         return self.low / 2 + self.high / 2
 
     @property
     def distance(self) -> np.ndarray:
-        """From zero, in quarters of the range. More rows never raise it. NaN without a range."""
+        """How far each range lies from zero, in quarters of its width. A far base gets a new
+        origin.
+
+        It is 0 if the range holds zero, and NaN if it has no width. More rows never raise it, so a
+        sample can prove that a base is near.
+        """
         from_zero = np.maximum(np.maximum(self.low, -self.high), 0)
         quarter = self.high / 4 - self.low / 4  # divided first, so that nothing overflows
         return from_zero / np.where(quarter > 0, quarter, np.nan)

@@ -34,6 +34,7 @@ class Call:
 
     @property
     def children(self) -> tuple["Node", ...]:
+        """The call's arguments: the positional ones, and then the values of its keywords."""
         return (*self.args, *(value for _, value in self.keywords))
 
 
@@ -85,6 +86,7 @@ def parse(text: str, columns: Container[str] = ()) -> Node:
 
 @lru_cache(maxsize=128)  # a loop fits one formula many times
 def _parsed(text: str, columns: tuple[str, ...]) -> Node:
+    """The tree of the whole text. `columns` has the names, such as T, that are no constants here."""
     parser = _Parser(text, columns)
     tree = parser.expression(0)
     parser.expect(_END)
@@ -95,6 +97,7 @@ class _Parser:
     """It reads the tokens from left to right, by the method of precedence climbing."""
 
     def __init__(self, text: str, columns: Container[str]) -> None:
+        """Cut the text into tokens. A name among `columns` is never read as a constant."""
         self.text = text
         self.columns = columns
         self.tokens = [token for token in _TOKEN.finditer(text) if token.lastgroup]
@@ -102,15 +105,18 @@ class _Parser:
         """The position of the next token."""
 
     def peek(self, ahead: int = 0) -> str:
+        """The text of the next token, or of the one so many `ahead` of it, without taking it."""
         at = self.at + ahead
         return self.tokens[at].group() if at < len(self.tokens) else _END
 
     def expect(self, sign: str) -> None:
+        """Take the next token, and refuse the formula unless it is `sign`."""
         if self.peek() != sign:
             raise self.unexpected()
         self.at += 1
 
     def unexpected(self) -> InputError:
+        """The error that says that the next token, or the end, does not belong here."""
         if self.peek() == _END:
             return InputError(f"The formula ends too soon, after {self.text[-40:]!r}.")
         start = self.tokens[self.at].start()
@@ -159,6 +165,7 @@ class _Parser:
         return word if word in self.columns else _CONSTANTS.get(word, word)
 
     def call(self, function: str) -> Call:
+        """Read the arguments in brackets that follow the name `function`."""
         self.expect("(")
         args: list[Node] = []
         keywords: list[tuple[str, Node]] = []
@@ -176,7 +183,7 @@ class _Parser:
 
 
 def number_literal(value: float) -> Literal:
-    """R writes a number in the shorter of its two forms."""
+    """A number as a Literal, spelled as R would: in the shorter of fixed and scientific form."""
     fixed = np.format_float_positional(value, trim="-")
     scientific = np.format_float_scientific(value, trim="-")
     return Literal(value, min(fixed, scientific, key=len))
@@ -216,7 +223,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def columns_of(node: Node) -> list[str]:
-    """The names of the columns that it reads, with any repeats."""
+    """The names of the columns that an expression reads, with any repeats."""
     if isinstance(node, str):
         return [node]
     return [part for part in walk(node) if isinstance(part, str)]

@@ -14,11 +14,15 @@ Value: TypeAlias = np.ndarray | Labels | Constant | tuple[Constant, ...]
 
 
 def is_column(value: Value) -> bool:
+    """Whether a value has an entry for each row, and so is no constant."""
     return isinstance(value, np.ndarray | Labels)
 
 
 def as_numbers(value: Value) -> Any:
-    """An array, a float or a tuple. TRUE and FALSE count as 1 and 0, and no other category does."""
+    """A value as numbers: an array, a float or a tuple.
+
+    TRUE and FALSE count as 1 and 0. Any other category, and text, is refused.
+    """
     if isinstance(value, Labels):
         if value.is_logical:
             return value.truth_values()
@@ -44,12 +48,13 @@ def comparison(test: np.ufunc) -> Callable[[Value, Value], Labels]:
 
 
 def negation(value: Value) -> Labels:
+    """R's !, which is missing where its operand is."""
     numbers = as_numbers(value)
     return _truths(np.logical_not(numbers), unknown=np.isnan(numbers))
 
 
 def conjunction(left: Value, right: Value) -> Labels:
-    """It is false if either side is, even if the other is missing."""
+    """R's &. It is false if either side is, even if the other is missing."""
     first = as_numbers(left)
     second = as_numbers(right)
     holds = np.logical_and(first, second)  # NaN counts as true here
@@ -57,11 +62,12 @@ def conjunction(left: Value, right: Value) -> Labels:
 
 
 def disjunction(left: Value, right: Value) -> Labels:
+    """R's |. By De Morgan's law, it is true if either side is, even if the other is missing."""
     return negation(conjunction(negation(left), negation(right)))
 
 
 def among(x: Value, constants: Value) -> Labels:
-    """R's %in%."""
+    """R's %in%: for each row, whether x is one of the constants."""
     wanted = Labels.of_constants(constants)
     return Labels.of_truths(Labels.of(x).match(wanted.levels, wanted.numeric) >= 0)
 
@@ -84,8 +90,10 @@ def equal(left: Value, right: Value) -> Labels:
 
 
 def unequal(left: Value, right: Value) -> Labels:
+    """R's !=."""
     return negation(equal(left, right))
 
 
 def _truths(holds: np.ndarray, unknown: np.ndarray) -> Labels:
+    """A test's result as Labels: TRUE where it `holds`, but missing where it is `unknown`."""
     return Labels.of_truths(np.where(unknown, -1, holds) if np.any(unknown) else holds)

@@ -29,7 +29,10 @@ def has_accounting_marks(cells: pa.Array) -> bool:
 
 
 def plain_amounts(cells: pa.Array) -> pa.Array:
-    """The cells without currency signs, and with any minus in front. See `amount_doubts`."""
+    """The cells without currency signs, and with (10.2) and 10.2- written as -10.2.
+
+    `amount_doubts` says whether that reading may be wrong.
+    """
     cells = _without_currency(cells)
     cells = pc.replace_substring_regex(cells, _IN_BRACKETS, r"-\1")
     return pc.replace_substring_regex(cells, _TRAILING_MINUS, r"-\1")
@@ -71,5 +74,6 @@ def _ends_in_open_bands(cells: pa.Array) -> bool:
 
 
 def _without_currency(cells: pa.Array) -> pa.Array:
+    """The cells without a currency sign before or after the number. Signs and brackets stay."""
     cells = pc.replace_substring_regex(cells, _LEADING_CURRENCY, r"\1")
     return pc.replace_substring_regex(cells, _TRAILING_CURRENCY, r"\1")

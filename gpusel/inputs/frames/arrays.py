@@ -14,7 +14,10 @@ from gpusel.inputs.frames.frames import Frame, is_frame, refuse_categories
 
 
 def as_array(name: str, values: Any, backend: Backend) -> Array:
-    """An array of one or two axes. It stays on the device if it is there, and keeps its type."""
+    """An array of one or two axes. It stays on the device if it is there, and keeps its type.
+
+    `name` is what messages call the argument `values`.
+    """
     if not is_array(values, backend):
         values = _on_host(name, values)
     if values.dtype.kind == "c":
@@ -25,17 +28,18 @@ def as_array(name: str, values: Any, backend: Backend) -> Array:
 
 
 def as_matrix(name: str, values: Any, backend: Backend) -> Array:
-    """An array of one axis is one column."""
+    """The argument `name` as a (rows, columns) array. One of one axis becomes one column."""
     array = as_array(name, values, backend)
     return array[:, None] if array.ndim == 1 else array
 
 
 def numbered_frame(matrix: np.ndarray) -> pd.DataFrame:
-    """A view of (rows, columns), with the names x1, x2, ..."""
+    """A (rows, columns) matrix as a DataFrame with the names x1, x2, ..., without a copy."""
     return pd.DataFrame(matrix, columns=list(numbered("x", matrix.shape[1])), copy=False)
 
 
 def is_numeric(values: Array) -> bool:
+    """Whether an array's type is for real numbers or truth values."""
     return values.dtype.kind in "biuf"
 
 
@@ -47,6 +51,7 @@ def is_array(values: Any, backend: Backend) -> bool:
 
 
 def _on_host(name: str, values: Any) -> np.ndarray:
+    """The argument `name` as a NumPy array, with NaN for masked cells. Sparse ones are refused."""
     if on_device(values):
         return values.get()
     if isinstance(values, np.ma.MaskedArray):
@@ -69,9 +74,10 @@ def numbered(stem: str, count: int) -> tuple[str, ...]:
 def as_columns(
     name: str, values: Any, rows: int, backend: Backend, index: pd.Index | None = None
 ) -> Array:
-    """An argument with numbers for each of the predictors' rows, as (rows, columns).
+    """An argument with numbers for each of the predictors' `rows`, as (rows, columns).
 
-    `index` has the predictors' row labels, if they have any.
+    It serves y, weights and offsets, and `name` says which, for messages. `index` has the
+    predictors' row labels, if they have any, which those of `values` must not contradict.
     """
     if is_array(values, backend):
         array = as_matrix(name, values, backend)
@@ -103,6 +109,7 @@ def as_vector(
 
 
 def check_length(name: str, values: Sized, rows: int) -> None:
+    """Refuse the argument `name` unless it has a value for each of the predictors' `rows`."""
     if len(values) != rows:
         raise InputError(
             f"{name} has the length {len(values)}, but the predictors have {rows} rows. Give one "
@@ -111,7 +118,10 @@ def check_length(name: str, values: Sized, rows: int) -> None:
 
 
 def check_aligned(name: str, values: object, index: pd.Index | None) -> None:
-    """Rows are paired by position, which must not contradict their labels."""
+    """Refuse the pandas argument `name` if it has the predictors' `index` in another order.
+
+    Rows are paired by position, which would then pair the wrong ones.
+    """
     if index is None or not isinstance(values, pd.Series | pd.DataFrame):
         return
     if not values.index.equals(index) and values.index.isin(index).all():

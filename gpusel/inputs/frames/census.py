@@ -30,6 +30,7 @@ class Census:
     """For each response that holds only whole numbers, none negative: whether one is 0 or 1."""
 
     def merge(self, other: "Census") -> "Census":
+        """The census of two chunks together. A response is binary or whole only if it is in both."""
         mine = self.whole or {}
         theirs = other.whole or {}
         whole = {name: mine[name] or theirs[name] for name in mine if name in theirs}
@@ -49,7 +50,11 @@ class Census:
             setattr(self, each.name, getattr(other, each.name))
 
     def too_costly(self, missing: str) -> bool:
-        """Whether the candidates' gaps cost more rows than `missing` allows."""
+        """Whether the candidates' gaps cost more rows than the keyword `missing` allows.
+
+        "auto" allows half of the rows that have a response. Any other value allows all but the
+        last.
+        """
         if missing == "auto":
             return 2 * self.lost > self.answered
         return self.lost > 0 and self.lost == self.answered
@@ -73,6 +78,7 @@ class Census:
         )
 
     def no_rows(self) -> InputError:
+        """The error for data without a complete row, which names any columns that have gaps."""
         if not self.dropped:
             return InputError("The data has no rows.")
         return InputError(
@@ -94,6 +100,7 @@ class Census:
 
 
 def _added(first: Mapping[str, int], second: Mapping[str, int]) -> dict[str, int]:
+    """Two sets of counts by column, added up."""
     return dict(Counter(first) + Counter(second))
 
 
@@ -154,6 +161,7 @@ def refusal(
 
 
 def _cost_of_gaps(census: Census) -> str:
+    """The sentences that say how many rows the gaps would cost, and how to fit all the same."""
     advice = keyword("missing", "fill") + " keeps those rows"
     if census.lost < census.answered:
         advice += ", and " + keyword("missing", "drop") + " fits the others"

@@ -13,6 +13,7 @@ from gpusel.inputs.frames.table import Labels
 
 
 def check_two_levels(name: str, levels: Sequence[str]) -> None:
+    """Refuse the binomial response `name` if it has only one level, or more than two."""
     if len(levels) == 1:
         raise InputError(
             f"The response {name!r} is constant: it is {levels[0]!r} in every row used, so there "
@@ -27,7 +28,10 @@ def check_two_levels(name: str, levels: Sequence[str]) -> None:
 
 
 def refuse_two_levels(name: str, labels: Labels | None) -> None:
-    """For a response that must be a number, where the caller most likely wants a logistic model."""
+    """Refuse a response of two categories where numbers are needed, and advise a logistic model.
+
+    `labels` is None if the response `name` holds no categories.
+    """
     if labels is None or len(labels.levels) != 2:
         return
     levels = labels.levels
@@ -40,7 +44,7 @@ def refuse_two_levels(name: str, labels: Labels | None) -> None:
 
 
 def classes_in(frame: Frame, name: str) -> Labels | None:
-    """A column, if it holds categories. Truth values are numbers."""
+    """The column `name` as Labels if it holds categories, or None for numbers and truth values."""
     if not frame.holds_categories(name) or frame.holds_truths(name):
         return None
     labels = frame.table([name], [name]).columns[name]
@@ -48,7 +52,10 @@ def classes_in(frame: Frame, name: str) -> Labels | None:
 
 
 def as_one_column(y: Any) -> Frame | None:
-    """A response that came as values, if it is one column on the host that may hold categories."""
+    """A response that came as values, as a Frame of one column, to see if it holds categories.
+
+    It is None if y has several columns, or is of a type that cannot hold them, as on a GPU.
+    """
     if is_frame(y):
         frame = Frame(y)
         return frame if len(frame.names) == 1 else None

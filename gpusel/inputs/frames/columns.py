@@ -20,6 +20,8 @@ _MOST_TIMES_BY_LEVEL = 1000
 
 
 class Column(NamedTuple):
+    """A column as it was read, and whether it stands for plain numbers or for times."""
+
     values: np.ndarray | Labels
     """A number for each row, or Labels for text and categories, even if they spell numbers."""
     kind: str = times.NUMBERS
@@ -27,6 +29,11 @@ class Column(NamedTuple):
 
 
 def read_column(name: str, series: pd.Series) -> Column:
+    """A pandas column as numbers or as Labels, by its type. `name` is for messages.
+
+    Dates and times become days. Text stays Labels, even if it spells numbers or dates, since the
+    formula decides how it is used. Only a long column of ISO times is converted at once.
+    """
     if isinstance(series.dtype, pd.ArrowDtype) and is_categorical(series):
         series = from_arrow(pa.table({name: pa.array(series)}))[name]
     dtype = series.dtype
@@ -78,6 +85,7 @@ def is_categorical(column: object) -> bool:
 
 
 def _undoubted_iso_days(series: pd.Series) -> np.ndarray | None:
+    """A column of text as days if it is all ISO dates or times, none in doubt; or else None."""
     if not ISO.fullmatch(str(series.iat[0])):
         return None
     text = pa.array(series, from_pandas=True)

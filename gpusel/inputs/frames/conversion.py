@@ -17,7 +17,10 @@ _NULLABLE_INTEGERS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()
 
 
 def to_pandas(data: Any) -> pd.DataFrame:
-    """A table of another library, or a dict or records. Long integers keep their digits."""
+    """A table of another library, a dict or records, as a pandas DataFrame.
+
+    Long integers keep their digits, even in a column with gaps, which pandas would make floats.
+    """
     if isinstance(data, pa.Table | pa.RecordBatch):
         return from_arrow(pa.table(data), split_blocks=True)
     if isinstance(data, Mapping | np.ndarray | list):
@@ -36,7 +39,11 @@ def to_pandas(data: Any) -> pd.DataFrame:
 
 
 def from_arrow(table: pa.Table, **options: bool) -> pd.DataFrame:
-    """Arrow's `to_pandas`, except that no level is lost, or ordered by how the rows were cut."""
+    """Arrow's table as a DataFrame, by its `to_pandas` with the `options`, and two repairs.
+
+    Long integers beside nulls keep their digits, so that codes stay distinct. Categories whose
+    order differs between the chunks are sorted, so that it does not depend on how rows were cut.
+    """
     table = _without_unreadable_metadata(table)
     frame = table.to_pandas(types_mapper=_kept_in_arrow, **options)
     names_and_types = zip(table.schema.names, table.schema.types, strict=True)
@@ -53,7 +60,10 @@ def from_arrow(table: pa.Table, **options: bool) -> pd.DataFrame:
 
 
 def _without_unreadable_metadata(table: pa.Table) -> pa.Table:
-    """pandas notes each column's type in the table, but cannot read its notes on nested types."""
+    """The table without pandas' notes on the columns that `_kept_in_arrow` leaves in Arrow.
+
+    pandas notes each column's type in the table, but cannot read its notes on nested types.
+    """
     metadata = table.schema.pandas_metadata
     if not metadata:
         return table
@@ -67,14 +77,20 @@ def _without_unreadable_metadata(table: pa.Table) -> pa.Table:
 
 
 def _kept_in_arrow(kind: pa.DataType) -> pd.ArrowDtype | None:
-    """Python's objects cannot hold every value of these types, and would be slow to make."""
+    """The dtype that leaves a nested, date or time column in Arrow, and None for other types.
+
+    Python's objects cannot hold every value of these types, and would be slow to make.
+    """
     if pa.types.is_nested(kind) or pa.types.is_date(kind) or pa.types.is_time(kind):
         return pd.ArrowDtype(kind)
     return None
 
 
 def _from_lists(data: Mapping | np.ndarray | list) -> pd.DataFrame:
-    """A dict of columns, a structured array, or a list with a dict for each row."""
+    """A DataFrame from a dict of columns, a structured array, or a list of a dict for each row.
+
+    A column whose long integers pandas may have rounded is read again, as Python's objects.
+    """
     try:
         frame = pd.DataFrame(data, copy=False)
     except ValueError as error:
@@ -92,6 +108,7 @@ def _from_lists(data: Mapping | np.ndarray | list) -> pd.DataFrame:
 
 
 def _is_list_with_none(cells: object) -> bool:
+    """Whether a column is a list with a gap, beside which pandas makes floats of integers."""
     return isinstance(cells, list) and NoneType in map(type, cells)
 
 
@@ -101,4 +118,5 @@ def _may_be_rounded(cells: pd.Series) -> bool:
 
 
 def _sorted_categories(cells: pd.Series) -> pd.Series:
+    """The same categorical column, with its levels in sorted order."""
     return cells.cat.reorder_categories(sorted(cells.cat.categories))

@@ -43,7 +43,10 @@ _TICKS_PER_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns":
 
 
 def typed_days(cells: pd.Series) -> np.ndarray | None:
-    """None unless the column's type is for dates or times. Python's own are read as ISO text."""
+    """A column whose type is for dates, times or durations, in days; and otherwise None.
+
+    Python's own date and time objects give None too, since they are read as ISO text.
+    """
     if isinstance(cells.dtype, pd.PeriodDtype):
         cells = cells.dt.start_time
     elif cells.dtype == object and pd.api.types.infer_dtype(cells).startswith("timedelta"):
@@ -55,9 +58,9 @@ def typed_days(cells: pd.Series) -> np.ndarray | None:
 
 
 def iso_days(cells: pa.Array) -> np.ndarray | None:
-    """Text that is all ISO dates, with or without a time, or all times of day; otherwise None.
+    """Text in days, if it is all ISO dates or all clock times such as 14:30; otherwise None.
 
-    `times.doubts` says whether the text may mean something else.
+    The dates may have a time. `times.doubts` says whether the text may mean something else.
     """
     if _all_match(cells, _CLOCK):
         return _clock_days(cells)
@@ -78,13 +81,16 @@ def arrow_days(cells: pa.Array) -> np.ndarray:
 
 
 def _all_match(cells: pa.Array, pattern: str) -> bool:
+    """Whether the pattern matches the whole of every cell that is not null."""
     return bool(pc.all(pc.match_substring_regex(cells, f"^(?:{pattern})$")).as_py())
 
 
 def _clock_days(cells: pa.Array) -> np.ndarray:
+    """Text such as 14:30 or -0:53:05.2, which starts with the hours, in days."""
     parts = pc.extract_regex(cells, r"-?(?P<hours>\d+):(?P<minutes>\d+):?(?P<seconds>.*)")
 
     def part(name: str) -> np.ndarray:
+        """Each cell's hours, minutes or seconds, as a number."""
         digits = pc.utf8_lpad(pc.struct_field(parts, name), 1, "0")  # the seconds may be absent
         return digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
@@ -94,6 +100,10 @@ def _clock_days(cells: pa.Array) -> np.ndarray:
 
 
 def _timestamp_days(cells: pa.Array) -> np.ndarray | None:
+    """ISO dates and times in days since 1970, or None if one does not exist.
+
+    A time without a zone counts as UTC. Arrow parses the two kinds only apart.
+    """
     cells = pc.replace_substring_regex(cells, r"(\.\d{6})\d+", r"\1")  # to the microsecond
     has_zone = pc.match_substring_regex(cells, WITH_ZONE)
     try:

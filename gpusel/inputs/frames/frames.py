@@ -39,6 +39,7 @@ def is_frame(data: Any) -> bool:
 
 
 def is_dask(data: object) -> bool:
+    """Whether this is a Dask collection, which is told without importing Dask."""
     return hasattr(data, "__dask_graph__")
 
 
@@ -48,9 +49,10 @@ def is_row(data: object) -> bool:
 
 
 def refuse_categories(name: str, values: Any) -> None:
-    """For a response, weights or an offset: one column of any library, or a frame of them.
+    """Refuse a categorical type in the argument `name`: a response, weights or an offset.
 
-    A categorical type says that 3, 4 and 5 are classes, however much they look like amounts.
+    `values` is one column of any library, or a frame of them. Such a type says that 3, 4 and 5 are
+    classes, however much they look like amounts.
     """
     if isinstance(values, np.ndarray | list | tuple):
         return
@@ -70,6 +72,7 @@ def _are_truths(column: object) -> bool:
 
 
 def as_frame(data: Any, start: int = 0) -> "Frame":
+    """The data as a Frame, unless it is one. `start` is the position of a chunk's first row."""
     return data if isinstance(data, Frame) else Frame(data, start)
 
 
@@ -80,6 +83,7 @@ class Frame:
     """
 
     def __init__(self, data: Any, start: int = 0) -> None:
+        """Note the data's names and rows. A frame of numbers alone may be converted at once."""
         if isinstance(data, Mapping | np.ndarray | list | pa.RecordBatch):
             data = to_pandas(data)
         is_pandas = isinstance(data, pd.DataFrame)
@@ -117,9 +121,10 @@ class Frame:
         return set(self._time_kinds)
 
     def adopt_spellings(self, names: Iterable[str]) -> None:
-        """Hear which names a call uses. Only a file's columns take on their letter case."""
+        """Do nothing here. A file's frame renames its columns to the letter case of these names."""
 
     def check_name(self, name: str) -> None:
+        """Refuse a name that no column has, or that several have."""
         if name not in self._position:
             raise InputError(f"The data has no column {name!r}. {suggest(name, self.names)}")
         if name in self._repeated:
@@ -135,7 +140,10 @@ class Frame:
             self.reserved.append(name)
 
     def holds_categories(self, name: str) -> bool:
-        """False also for a column that cannot be read at all, which is refused later."""
+        """Whether a column is a factor: of a categorical type, or text that is not mostly numbers.
+
+        It is False for a column that cannot be read at all, which is refused later.
+        """
         self.check_name(name)
         try:
             column = self._column(name)
@@ -144,18 +152,22 @@ class Frame:
         return isinstance(column, Labels) and (column.declared or not looks_numeric(column))
 
     def holds_truths(self, name: str) -> bool:
-        """For a column that `holds_categories`."""
+        """Whether a column's only levels are true and false, so that it may count as 1 and 0."""
         column = self._column(name)
         return isinstance(column, Labels) and column.is_logical
 
     def refuse_categories(self, name: str) -> None:
-        """For a column that is a response, weights or an offset."""
+        """Refuse a categorical type in a column that is a response, weights or an offset."""
         column = self._column(name)
         if isinstance(column, Labels) and column.declared and not column.is_logical:
             raise UnusableColumn(name, _NOT_AMOUNTS)
 
     def numbers(self, name: str, coded: bool = False) -> np.ndarray:
-        """`coded` says that the caller knows the column for a code, and wants its numbers too."""
+        """A column as numbers, (rows,), with dates in days. Text is parsed, or else refused.
+
+        Text with a leading zero, such as 007, is refused as a likely code, unless `coded` says that
+        the caller knows that, and wants its numbers too.
+        """
         column = self._column(name)
         if isinstance(column, Labels):
             return TextColumn(column, name, self.rows.row_name).numbers(self.kind(name), coded)
@@ -190,14 +202,21 @@ class Frame:
         return self._time_kinds.get(name, times.NUMBERS)
 
     def assume_order(self, name: str, fitted: str) -> None:
-        """Read 03/04/2021 in the order of a fit's dates, unless this column proves another."""
+        """Read 03/04/2021 in the order of a fit's dates, unless this column proves another.
+
+        `fitted` is the kind of time that the column had in the fit.
+        """
         if fitted in (times.DAY_FIRST, times.MONTH_FIRST):
-            self._column(name)
+            self._column(name)  # reading it settles its own kind
             if self.kind(name) == times.LOCAL:
                 self._time_kinds[name] = fitted
 
     def check_new_kind(self, name: str, fitted: str = times.NUMBERS) -> None:
-        """Refuse a column of new rows whose numbers are not on the scale of the fitted ones."""
+        """Refuse a column of new rows whose numbers are not on the scale of the fitted ones.
+
+        `fitted` is the kind that the column had in the fit, such as plain numbers or dates. A
+        column whose cells are all missing has no kind, and passes.
+        """
         if not times.can_stand_for(self.kind(name), fitted) and self._has_values(name):
             raise InputError(
                 f"Column {name!r} held {times.DESCRIPTIONS[fitted]} in the fit, but holds "
@@ -205,7 +224,10 @@ class Frame:
             )
 
     def check_chunk_kind(self, name: str, first: str) -> None:
-        """Refuse a column whose kind is not that of the data's first chunk."""
+        """Refuse a column whose kind of time does not agree with `first`, that of the first chunk.
+
+        A column whose cells are all missing in this chunk has no kind, and passes.
+        """
         if not times.can_follow(self.kind(name), first) and self._has_values(name):
             raise UnusableColumn(
                 name,
@@ -215,22 +237,28 @@ class Frame:
             )
 
     def trust_times(self, name: str) -> None:
-        """From now on, read a column's ISO text as days in spite of any `times.doubts`."""
+        """From now on, read a column's ISO text as days in spite of any `times.doubts`.
+
+        Results that an early version stored need this, since they were fitted without those doubts.
+        """
         column = self._column(name)
         days = days_beyond_doubt(column) if isinstance(column, Labels) else None
         if days is not None:
             self._columns[name] = days
 
     def _has_values(self, name: str) -> bool:
+        """Whether a column of numbers or times has any cell that is not missing."""
         return not np.isnan(self.numbers(name, coded=True)).all()
 
     def _given_cells(self, name: str) -> pd.Series:
+        """A column as a pandas Series, before any conversion to numbers or Labels."""
         self.check_name(name)
         if isinstance(self._data, pd.DataFrame):
             return self._data[self._labels[self._position[name]]]
         return to_pandas(self._data.get_column(name).to_frame().to_native()).iloc[:, 0]
 
     def _categories(self, name: str) -> Labels:
+        """A column as Labels. Numbers become levels, and dates are named as dates and not in days."""
         column = self._column(name)
         if isinstance(column, Labels):
             return column
@@ -244,6 +272,7 @@ class Frame:
             raise UnusableColumn(name, "cannot be read as codes. " + message_of(error)) from None
 
     def _column(self, name: str) -> np.ndarray | Labels:
+        """A column as numbers or Labels. It is read on first use, when its kind of time is noted."""
         self.check_name(name)
         if name not in self._columns:
             column = self._read(name)
@@ -253,6 +282,7 @@ class Frame:
         return self._columns[name]
 
     def _read(self, name: str) -> Column:
+        """Convert one column of the caller's data by its type."""
         if not isinstance(self._data, pd.DataFrame):  # numbers need no detour through pandas
             series = self._data.get_column(name)
             if series.dtype.is_float() or series.dtype.is_integer():
@@ -261,13 +291,17 @@ class Frame:
 
 
 def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
-    """(rows, columns), if all the columns are numbers, and they are few or lie in one array."""
+    """The frame as one (rows, columns) array, or None if that would be costly or impossible.
+
+    All its columns must be numbers. A large frame must also give a view, and not a copy.
+    """
     types = data.dtypes.tolist()
     all_numbers = all(isinstance(each, np.dtype) and each.kind in "iuf" for each in set(types))
     if not types or not all_numbers:
         return None
     if len(data) * len(types) <= _MOST_CELLS_AT_ONCE:
         return data.to_numpy(np.float64)
+    # A row and a column are views of the same memory only if pandas keeps all in one array.
     first_row = data.iloc[:1].to_numpy()
     first_column = data.iloc[:, 0].to_numpy()
     return data.to_numpy() if np.may_share_memory(first_row, first_column) else None

@@ -33,7 +33,7 @@ _THOUSANDS = {".": "[, \xa0\u202f]", ",": "[. \xa0\u202f]"}
 
 
 def _number_pattern(decimal: str) -> str:
-    """A finite number, in lower case."""
+    """The regular expression of a finite number in lower case, with this decimal mark."""
     sign = "[-+−]?"
     grouped_digits = f"[1-9][0-9]{{0,2}}({_THOUSANDS[decimal]}[0-9]{{3}})+"
     with_whole_part = f"([0-9]+|{grouped_digits})([{decimal}][0-9]*)?"
@@ -87,6 +87,7 @@ def blanked(cells: pa.Array, marks: tuple[str, ...] = MISSING_MARKS) -> pa.Array
 
 @cache
 def _lookup_among(marks: tuple[str, ...]) -> pc.SetLookupOptions:
+    """Arrow's options for testing cells against these marks, made only once as that is slow."""
     return pc.SetLookupOptions(pa.array(marks))
 
 

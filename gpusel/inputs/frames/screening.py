@@ -15,6 +15,8 @@ from gpusel.inputs.frames.table import Key, Labels, Table, describe
 
 
 class Screened(NamedTuple):
+    """What a pass over a table has found."""
+
     kept: np.ndarray | None
     """The complete rows, or None if all are."""
     fingerprint: bytes
@@ -40,6 +42,7 @@ class Screen:
     """The columns whose gaps the formula deals with itself, through is.na()."""
 
     def __post_init__(self) -> None:
+        """Refuse an unknown value of the keyword `missing`."""
         if self.missing not in ("auto", "drop", "fill", "raise"):
             raise InputError(
                 f"missing must be 'auto', 'drop', 'fill' or 'raise', not {self.missing!r}."
@@ -56,7 +59,11 @@ class Screen:
         return table if kept is None else table.take(kept)
 
     def scan(self, table: Table) -> Screened:
-        """Find the complete rows, and refuse what is infinite, or missing where it may not be."""
+        """Find the complete rows, and refuse what is infinite, or missing where it may not be.
+
+        The same pass counts the gaps, and takes a fingerprint of the numbers, by which a later pass
+        sees whether the caller has edited them.
+        """
         probe = probe_of(len(table))
         gaps_by_column: dict[Key, np.ndarray] = {}
         gaps: np.ndarray | None
@@ -114,7 +121,11 @@ class Screen:
         return np.all([gaps_by_column[key].all(axis=1) for key in self.optional], axis=0)
 
     def _census(self, table: Table) -> Census:
-        """One that says which responses might be counts, and which are only 0 and 1."""
+        """A Census of the table before any gaps are counted.
+
+        It says which responses might be counts, and which are only 0 and 1, so that a result can
+        suggest another family.
+        """
         binary: list[str] = []
         whole: dict[str, bool] = {}
         for key in filter(table.columns.__contains__, self.responses):
@@ -156,6 +167,7 @@ class Screen:
         return backend.to_host(total), backend.to_host(gaps)
 
     def _check_weights(self, table: Table, key: Key) -> None:
+        """Refuse a negative value in the table's column of weights, which has this key."""
         weights: Array = table.columns[key]
         negative = weights < 0
         if bool(negative.any()):
@@ -179,11 +191,14 @@ def _may_be_counts(values: Array) -> bool:
     if values.dtype.kind != "f":
         return not (values < 0).any()
     is_whole = abs(values.round()) == values
-    return bool((is_whole | (values != values)).all())
+    return bool((is_whole | (values != values)).all())  # only NaN differs from itself
 
 
 def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str) -> InputError:
-    """The error for the first cell that is True in `cells`, which is (rows, columns)."""
+    """The error for the first cell that is True in `cells`, (rows, columns of the table's `key`).
+
+    `what` is the fault, such as "a missing value", and `advice` says what to do.
+    """
     row, column = divmod(int(cells.argmax()), cells.shape[1])
     reason = f"has {what} in {table.row_name(row)}. " + advice + "."
     if isinstance(key, str):
@@ -192,10 +207,14 @@ def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str)
 
 
 def _names(key: Key) -> tuple[str, ...]:
+    """The names of the columns under a table's key: one for a name, and perhaps more for an array."""
     return (key,) if isinstance(key, str) else key.columns or (key.name,)
 
 
 def _counts(key: Key, gaps: np.ndarray) -> dict[str, int]:
-    """How many gaps each column has, for those that have any."""
+    """How many gaps each column under `key` has, for those that have any.
+
+    `gaps` is (rows, columns), and True for a missing cell.
+    """
     counts = zip(_names(key), gaps.sum(axis=0).tolist(), strict=True)
     return {name: count for name, count in counts if count}

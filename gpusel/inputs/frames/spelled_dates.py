@@ -44,7 +44,10 @@ _CLOCK_FORMATS = {
 
 
 def proved_order(cells: pa.Array) -> str:
-    """DAY_FIRST or MONTH_FIRST if a day beyond the 12th shows which it is, and otherwise LOCAL."""
+    """The kind of dates such as 29/03/1958: DAY_FIRST or MONTH_FIRST, or LOCAL if unproved.
+
+    A number above 12 can only be the day. If the cells disagree, the majority decides.
+    """
     first, second = _leading_numbers(cells)
     day_first_count = np.count_nonzero(first > 12)
     month_first_count = np.count_nonzero(second > 12)
@@ -98,6 +101,7 @@ def _tidy_parts(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _format_of(text: str | None, formats: dict[str, str]) -> str | None:
+    """The strptime format of the first pattern in `formats` that fits the text, or None."""
     for shape, format_ in formats.items():
         if text is not None and re.fullmatch(shape, text):
             return format_

@@ -53,6 +53,7 @@ def level_value(level: str) -> Decimal | None:
 
 
 def _is_number(cell: object) -> bool:
+    """Whether a cell is a real number, which a truth value is not."""
     return isinstance(cell, Real | Decimal) and not isinstance(cell, bool)
 
 
@@ -80,9 +81,10 @@ class Labels:
     def of_codes(
         cls, codes: np.ndarray, cells: Iterable[object], declared: bool = False
     ) -> "Labels":
-        """`codes` has each row's position among the `cells`, or -1.
+        """Labels from `codes`, which has each row's position among the `cells`, or -1.
 
-        Cells with the same name become one level, and blank ones become missing.
+        Cells with the same name become one level, and blank ones become missing. `declared` says
+        that the caller chose their order.
         """
         cells = list(cells)
         named = cls(codes, tuple(map(label_of, cells)))
@@ -92,17 +94,21 @@ class Labels:
 
     @classmethod
     def of_constants(cls, values: object) -> "Labels":
-        """One value in a formula, or a tuple of them."""
+        """A formula's constant, or a tuple of them, as Labels that a column can be matched with."""
         cells = values if isinstance(values, tuple) else (values,)
         return cls.of_codes(np.arange(len(cells)), cells)
 
     @classmethod
     def of_truths(cls, truths: np.ndarray) -> "Labels":
-        """`truths` has True or False for each row, or else 1, 0 and -1 for a missing one."""
+        """A column with the levels FALSE and TRUE.
+
+        `truths` has True or False for each row, or else 1, 0 and -1 for a missing one.
+        """
         return cls(truths.astype(np.int8), LOGICAL, declared=True)
 
     @property
     def is_logical(self) -> bool:
+        """Whether there is no level but FALSE and TRUE."""
         return set(self.levels) <= set(LOGICAL)
 
     def truth_values(self) -> np.ndarray:
@@ -118,9 +124,11 @@ class Labels:
         return np.array([*new_codes, -1], smallest_type)[self.codes]
 
     def match(self, levels: Sequence[str], by_value: bool = False) -> np.ndarray:
-        """Like `codes_among`, but 6 is 6.0, and if either side was numbers, 1.1 is 1.10.
+        """Each cell's position among other `levels`, or -1, allowing for the spellings of numbers.
 
-        `by_value` says that the `levels` were numbers.
+        6 matches 6.0. If either side came as numbers, 1.1 also matches 1.10, and `by_value` says
+        that the `levels` did. A cell that could be several of them is refused. New rows are matched
+        with a fit's levels in this way.
         """
         # A number has no spelling, so among levels of text it may match more than its namesake.
         namesake_suffices = by_value or not self.numeric
@@ -128,6 +136,7 @@ class Labels:
             return self.codes_among(levels)
 
         def meaning(level: str) -> Decimal | str:
+            """What is compared: a level's exact number if values count, and otherwise its text."""
             number = level_value(level) if self.numeric or by_value else None
             return level.removesuffix(".0") if number is None else number
 
@@ -170,14 +179,17 @@ class FilledTruths(Labels):
 
     @classmethod
     def of_labels(cls, labels: Labels, fill: float) -> "FilledTruths":
+        """A column of truths with its gaps as the level MISSING, whose number is `fill`."""
         filled = labels.filled()
         return cls(filled.codes, filled.levels, filled.declared, filled.numeric, fill)
 
     @property
     def is_logical(self) -> bool:
+        """Whether there is no level but FALSE, TRUE and that of the filled gaps."""
         return set(self.levels) <= {*LOGICAL, MISSING}
 
     def truth_values(self) -> np.ndarray:
+        """1 or 0 for each row, or `fill` where it had a gap."""
         values = {"FALSE": 0.0, "TRUE": 1.0, MISSING: self.fill}
         return np.array([values[level] for level in self.levels])[self.codes]
 
@@ -217,7 +229,7 @@ def gaps_of(column: np.ndarray | Labels) -> np.ndarray:
 
 
 def describe(key: Key, column: int = 0) -> str:
-    """A column, for a message."""
+    """What a message calls the table's column `key` or, in an array, its number `column`."""
     if isinstance(key, str):
         return f"Column {key!r}"
     if key.columns:
@@ -248,10 +260,11 @@ class Table:
         return Table(columns, positions, None if self.index is None else self.index[rows])
 
     def labels(self) -> pd.Index:
+        """The caller's label of each row, or else its position in the caller's data."""
         return pd.Index(self.positions) if self.index is None else self.index
 
     def row_name(self, row: int) -> str:
-        """A row, for a message."""
+        """What a message calls this table's `row`: its number in the caller's data, and any label."""
         name = f"row {self.positions[row] + 1}"
         if self.index is not None and not isinstance(self.index, pd.RangeIndex):
             label = str(self.index[row])

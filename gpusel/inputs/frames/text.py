@@ -96,7 +96,10 @@ def kind_of_text(labels: Labels) -> str:
 
 
 def days_beyond_doubt(labels: Labels) -> np.ndarray | None:
-    """A column of ISO text as days, for a caller who knows that 36:15 is hours and minutes."""
+    """A column of ISO text as each row's days, or None if it is not such text.
+
+    It ignores `times.doubts`, for a caller who knows that 36:15 is hours and minutes.
+    """
     days = iso_days(_date_cells(labels))
     return None if days is None else _for_each_row(days, labels)
 
@@ -112,7 +115,11 @@ class TextColumn:
     """False for R, which reads its files itself."""
 
     def numbers(self, kind: str, coded: bool = False) -> np.ndarray:
-        """A number for each row, or NaN. `kind` is one of `times`; `coded` allows leading zeros."""
+        """A number for each row, or NaN. Truths are 1 and 0, and dates are days.
+
+        `kind` is the column's kind in `times`, which says whether a day or a month comes first.
+        `coded` allows leading zeros, which would otherwise be refused as a sign of codes.
+        """
         if self.labels.is_logical:
             return self.labels.truth_values()
         if looks_like_dates(self.labels):
@@ -120,7 +127,11 @@ class TextColumn:
         return _for_each_row(self._level_numbers(coded), self.labels)
 
     def _level_numbers(self, coded: bool) -> np.ndarray:
-        """The whole column has decimal points, or else decimal commas."""
+        """The number that each level spells, or NaN for a missing one. What is in doubt is refused.
+
+        The whole column has one decimal mark: the one under which more levels are numbers. Currency
+        signs and the brackets of accounts are understood. `coded` allows leading zeros.
+        """
         written = pa.array(_tidy_levels(self.labels), pa.string())
         written = _only_used(written, self.labels)
         cells = blanked(written)
@@ -128,15 +139,17 @@ class TextColumn:
         if in_accounts:
             cells = plain_amounts(cells)
 
-        words = {mark: as_flags(pc.invert(are_numbers(cells, mark))) for mark in DECIMAL_MARKS}
-        decimal = min(DECIMAL_MARKS, key=lambda mark: words[mark].sum())
+        not_numbers = {
+            mark: as_flags(pc.invert(are_numbers(cells, mark))) for mark in DECIMAL_MARKS
+        }
+        decimal = min(DECIMAL_MARKS, key=lambda mark: not_numbers[mark].sum())
         correct = "Correct the cell, or make it empty."
-        self._refuse("numbers", Doubt(words[decimal], "which is not a plain number", correct))
+        self._refuse("numbers", Doubt(not_numbers[decimal], "which is not a plain number", correct))
         if in_accounts:
             for doubt in amount_doubts(written):
                 self._refuse("numbers", doubt)
 
-        either_mark_fits = not any(flags.any() for flags in words.values())
+        either_mark_fits = not any(flags.any() for flags in not_numbers.values())
         if either_mark_fits:
             problem = "where the comma may mark decimals or thousands"
             remedy = (
@@ -154,6 +167,12 @@ class TextColumn:
         return plain_notation(cells, decimal).cast(pa.float64()).to_numpy(zero_copy_only=False)
 
     def _level_days(self, kind: str) -> np.ndarray:
+        """Each level's date or time in days, or NaN for a missing one. What is in doubt is refused.
+
+        ISO's spelling is tried first, and then the format of the first level. `kind`, one of those
+        in `times`, says whether the day or the month comes first. If it does not, a date such as
+        03/04/2021 is refused.
+        """
         cells = _date_cells(self.labels)
         days = iso_days(cells)
         if days is not None:
@@ -165,6 +184,7 @@ class TextColumn:
         filled = as_flags(cells.is_valid())
         unread = filled & np.isnan(days)
         if unread.any():
+            # Blame the right cell: in a column that is mostly ISO, the one that is not.
             is_iso = matching(cells, f"^(?:{ISO.pattern})$")
             remedy = _AS_ISO
             if 2 * is_iso.sum() >= filled.sum():
@@ -185,7 +205,10 @@ class TextColumn:
         return days
 
     def _refuse(self, expected: str, doubt: Doubt) -> None:
-        """Raise for the first row, if any, whose level is in doubt."""
+        """Raise for the first row, if any, whose level is in doubt.
+
+        `doubt` has a flag for each level. `expected` is what the column should hold, in words.
+        """
         faulty_rows = np.append(doubt.cells, False)[self.labels.codes]
         if not faulty_rows.any():
             return
@@ -204,26 +227,28 @@ class TextColumn:
         )
 
     def _file_advice(self, advice: str) -> str:
+        """A sentence that gives this advice on a keyword of the file reader, or nothing for R."""
         return " To read a file, " + advice + "." if self.advise_file_options else ""
 
 
 def _tidy_levels(labels: Labels, most: int | None = None) -> list[str]:
-    """The levels in lower case, without spaces around them."""
+    """The levels, or the first `most`, in lower case, unpadded and with ASCII digits and signs."""
     levels = [level.strip().lower() for level in labels.levels[:most]]
     return [level if level.isascii() else level.translate(_TO_ASCII) for level in levels]
 
 
 def _full_matches(pattern: re.Pattern[str], levels: list[str]) -> np.ndarray:
+    """For each level, whether the pattern matches all of it."""
     return np.array([pattern.fullmatch(level) is not None for level in levels], dtype=bool)
 
 
 def _only_used(cells: pa.Array, labels: Labels) -> pa.Array:
-    """A cell for each level, with nulls for the levels that no row has."""
+    """The `cells`, one for each level of `labels`, with nulls for the levels that no row has."""
     return pc.if_else(pa.array(labels.counts() > 0), cells, None)
 
 
 def _for_each_row(level_values: np.ndarray, labels: Labels) -> np.ndarray:
-    """The code of a missing cell, -1, picks the NaN at the end."""
+    """Spread one value for each level over the rows. A missing cell's code, -1, picks a NaN."""
     return np.append(level_values, np.nan)[labels.codes]
 
 
@@ -242,6 +267,7 @@ def _not_iso(cells: pa.Array, misshapen: np.ndarray) -> np.ndarray:
         return misshapen
 
     def fails_up_to(last: int) -> bool:
+        """Whether `iso_days` already fails on the cells up to and including the position `last`."""
         start = cells[: last + 1]
         return start.null_count < len(start) and iso_days(start) is None
 

@@ -117,6 +117,7 @@ def _are_percentages(cells: pa.Array) -> bool:
     distinct = pc.unique(cells.drop_null())
 
     def adds_up(cell: pa.Scalar) -> bool:
+        """Whether the parts between a cell's colons are whole numbers whose sum is 100."""
         parts = cell.as_py().split(":")
         return all(map(str.isdecimal, parts)) and sum(map(int, parts)) == 100
 
