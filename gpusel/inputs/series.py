@@ -44,6 +44,10 @@ def read_timeline(
     """The Timeline of the design's rows, and a phrase that describes it, if either was given.
 
     `counted` marks the rows of positive weight. Only they need a time and a series.
+
+    `time` and `series` are the keywords: each a column's name, values or None. With neither, the
+    phrase is empty. Without `time`, the rows' own order stands for it, unless the data has dates
+    that contradict that.
     """
     codes = np.zeros(len(counted), dtype=np.intp)
     phrases = []
@@ -68,7 +72,11 @@ def _by(given: Any) -> str:
 
 
 def _steps_in_series(design: Design, series: Any) -> np.ndarray:
-    """Each row's number within its series. The rows that were dropped count too."""
+    """Each row's number within its series, which stands for its time when none is given.
+
+    `series` is a column's name or a label for each row. The rows that were dropped count too, so
+    that they leave gaps.
+    """
     labels = series
     if isinstance(series, str):
         labels = fitted_frame(design, "series", series).cells(series)
@@ -84,7 +92,11 @@ def _steps_in_series(design: Design, series: Any) -> np.ndarray:
 def _steps_of_time(
     design: Design, time: Any, series: np.ndarray, counted: np.ndarray
 ) -> tuple[np.ndarray, str]:
-    """The `counted` rows' times as whole steps, and the length of a step in words."""
+    """The `counted` rows' times as whole steps, and the length of a step in words.
+
+    `time` is a column's name or values, and `series` has the number of each counted row's series.
+    Only differences of steps within one series have a meaning.
+    """
     if isinstance(time, str):
         frame = fitted_frame(design, "time", time)
         times = frame.numbers(time)[design.positions()]
@@ -110,7 +122,12 @@ def _steps_of_time(
 
 
 def _as_whole_steps(gaps: np.ndarray, dated: bool) -> tuple[np.ndarray, str]:
-    """The gaps in the longest step that divides them all, and that step in words."""
+    """The gaps between times as counts of the longest step that divides them all.
+
+    That step is also returned, in words. If `dated`, the gaps are in days, and months, days,
+    seconds and milliseconds are tried in turn. Otherwise the unit is 1, or else the usual shortest
+    gap.
+    """
     if not gaps.any():
         raise InputError("time does not change within any series, so it cannot order the rows.")
     shortest = gaps[gaps > 0].min()
@@ -139,11 +156,12 @@ def _refuse_codes(times: np.ndarray) -> None:
 
     202112 and 202201 are neighbours, though as numbers they are 89 apart.
     """
-    for year_length in (1, 10, 100, 10_000):
-        years, periods = np.divmod(times, year_length)
+    # Try each place where the year may end: 2021.12, 20214, 202112 and 20211231.
+    for year_multiplier in (1, 10, 100, 10_000):
+        years, periods = np.divmod(times, year_multiplier)
         if years.min() < _FIRST_YEAR or years.max() > _LAST_YEAR or years.min() == years.max():
             continue
-        share = periods / year_length
+        share = periods / year_multiplier
         # Quarters, months, weeks and days all count from 1, and fill at most 53 places in 100.
         if share.min() > 0 and share.max() < 0.54 and np.ptp(share) > 1e-6:
             raise InputError(
@@ -200,7 +218,10 @@ def _row_labels(frame: Frame) -> Frame:
 
 
 def _date_columns(frame: Frame) -> list[str]:
-    """The names of the frame's columns that hold dates, or the years of a series."""
+    """The names of the frame's columns that hold dates, or the years of a series.
+
+    The rows' order is checked against them, before it is taken for that of time.
+    """
     if len(set(frame.names)) < len(frame.names):  # its columns cannot be looked up by name
         return []
     found = []

@@ -26,7 +26,11 @@ _ALWAYS_UNPACKED = 1 << 26
 
 
 def save(result: Storable, path: Any, rows: bool) -> None:
-    """Write a result to a path or an open file. Without `rows`, it is vetted first."""
+    """Write a result to a path or an open file, as a zip of its record and its arrays.
+
+    `rows` says whether the file keeps the data. If not, `vetted` first checks that the sums give no
+    row away, and may trim or refuse the result.
+    """
     if not isinstance(rows, bool | np.bool_):
         raise InputError(f"rows must be True or False, not {rows!r}.")
     target, _ = _located(path, "write")
@@ -92,7 +96,10 @@ def _located(path: Any, method: str) -> tuple[Any, str]:
 
 
 def _unpack(file: BinaryIO, name: str) -> tuple[Any, dict[str, np.ndarray]]:
-    """A file's record and its arrays by name. One that would fill the memory is refused."""
+    """A file's record, and its arrays by name. One that would fill the memory is refused.
+
+    `name` is what the message calls the file.
+    """
     with ZipFile(file) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         if unpacked > max(_ALWAYS_UNPACKED, _MOST_GROWTH * file.seek(0, os.SEEK_END)):
@@ -120,11 +127,13 @@ class _FileWriter(Writer):
     """
 
     def __init__(self, rows: bool) -> None:
+        """`rows` says whether the file keeps the data, or only sums over it."""
         super().__init__()
         self._rows = rows
         self._backend = NUMPY
 
     def is_own(self, value: Any) -> bool:
+        """As in any Writer, but a back end of any class counts too, so that `parts` replaces it."""
         return isinstance(value, Backend) or super().is_own(value)
 
     def parts(self, value: Any) -> tuple[str, Fields]:
@@ -159,7 +168,10 @@ class _FileReader(Reader):
     """The Reader for files, which puts together again what `_FileWriter` took apart."""
 
     def kind(self, name: str, fields: Fields) -> Kind:
-        """Refuse a kind that would make a stranger's file read this machine's files or devices."""
+        """The Kind of this name, as in any Reader, unless it is one that only pickles may hold.
+
+        Such a kind would let a stranger's file read this machine's files or devices.
+        """
         kind = super().kind(name, fields)
         if kind.local:
             raise ValueError(f"a file cannot hold a {name}")
@@ -203,7 +215,7 @@ def _index_parts(index: Any) -> tuple[Any, ...]:
 
 
 def _index(form: str, *parts: Any) -> pd.Index:
-    """The pandas index that `_index_parts` took apart."""
+    """The pandas index that `_index_parts` took apart into the name of its `form`, and `parts`."""
     match form:
         case "range":
             return pd.RangeIndex(*parts)
@@ -226,6 +238,7 @@ def _labels(values: Any) -> tuple[Any, ...]:
     """Labels as values that a record can hold. One of any other type becomes its text."""
 
     def label(value: Any) -> Any:
+        """One label as a plain value, a tuple or a date, with None for a missing one."""
         if type(value) in (str, int, float, bool) or isinstance(value, np.number):
             return value
         if isinstance(value, tuple):

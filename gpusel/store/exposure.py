@@ -38,7 +38,10 @@ _CENTRED = 0.03
 
 
 def needs_rows(cause: str, other_way: str = "") -> InputError:
-    """The error for a result that can be saved only with its rows, because of `cause`."""
+    """The error for a result that can be saved only with its rows, because of `cause`.
+
+    `cause` ends a sentence, and `other_way` is any further sentence of advice.
+    """
     return InputError(
         f"This result cannot be saved without its rows: {cause}. To keep the data in the file, "
         "save it with " + keyword("rows", True) + f". {other_way}".rstrip()
@@ -81,6 +84,7 @@ class ColumnSpace:
 
     @property
     def has_few_rows(self) -> np.ndarray:
+        """For each problem, whether it has so few rows beyond its rank that the sums tell them."""
         return self.factor.n - self.rank < FEWEST_SPARE_ROWS
 
     def leverages(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
@@ -135,7 +139,11 @@ class Exposure(NamedTuple):
 
 
 def exposure(design: Design, factor: Factor, columns: np.ndarray | None = None) -> Exposure:
-    """What the sums of these columns, by default of all, would give away. It takes a pass."""
+    """What the sums of the design's `columns`, by default of all, would give away.
+
+    `factor` is the Factor of all its columns. It takes a pass over the rows, to count those whose
+    leverage is nearly 1.
+    """
     columns = np.arange(factor.p) if columns is None else columns
     if np.count_nonzero(factor.backend.to_host(factor.x_length)[columns]) >= int(factor.n):
         return Exposure(few_rows=True)  # wide data, whose span would be slow to find
@@ -150,14 +158,22 @@ def exposure(design: Design, factor: Factor, columns: np.ndarray | None = None) 
 
 
 def without_lone_rows(design: Design, factor: Factor, columns: np.ndarray) -> Factor:
-    """The Factor of these columns over the rows that they do not single out."""
+    """The Factor of the design's `columns` over the rows that they do not single out.
+
+    `factor` is that of all the rows and columns. A trimmed fit is saved with the result in its
+    place.
+    """
     space = ColumnSpace.of(of_columns(factor, columns))
     parts = map_slabs(design, columns, partial(_reduce_others, space, design.backend))
     return reduce(Factor.merge, parts)
 
 
 def are_centred(totals: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """Which columns add up to 0. The sum of all their rows but one then gives that one away."""
+    """For each column, whether it adds up to about 0, against its standard deviation.
+
+    `totals` and `deviations` have those two for each column. The sum of all its rows but one then
+    gives that one away, so leaving a row out of the sums would not hide it.
+    """
     return abs(totals) < _CENTRED * deviations
 
 
@@ -178,14 +194,20 @@ def _check_replay(design: Design) -> None:
 
 
 def _count_lone_rows(space: ColumnSpace, backend: Backend, slab: Block) -> tuple[int, int]:
-    """How many of these rows the columns single out, and how many more a response does."""
+    """How many of these rows the columns single out, and how many more a response does.
+
+    `space` comes from all the rows, and `slab` has some of them, on the `backend`.
+    """
     leverage, with_response = space.leverages(on_host(slab, backend))
     by_columns = int((leverage > MOST_LEVERAGE).sum())
     return by_columns, int((with_response > MOST_LEVERAGE).sum()) - by_columns
 
 
 def _reduce_others(space: ColumnSpace, backend: Backend, slab: Block) -> Factor:
-    """The Factor of these rows, in which those that the columns single out have weight 0."""
+    """The Factor of these rows, in which those that the columns single out have weight 0.
+
+    `space` comes from all the rows, and `slab` has some of them, on the `backend`.
+    """
     slab = on_host(slab, backend)
     is_kept = space.leverages(slab)[0] <= MOST_LEVERAGE
     weights = np.where(is_kept, 1.0 if slab.weights is None else slab.weights, 0.0)
@@ -207,8 +229,10 @@ def _under_correlation(design: Design, factor: Factor, columns: np.ndarray) -> E
     found = []
     whitening = model.whitening(weights > 0)
     assert whitening is not None
+    # The constant is whitened too, so it is a column here, and not an intercept.
     for matrix in (weighted, whitening.whiten(weighted)):
         block = Block(matrix[:, :width], matrix[:, width:])
         space = ColumnSpace.of(reduce_block(block, intercept=False, backend=NUMPY))
         found.append(Exposure(False, *_count_lone_rows(space, NUMPY, block)))
+    # Exposures compare as tuples, so one that singles out any row beats one that does not.
     return max(found)

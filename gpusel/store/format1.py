@@ -98,7 +98,10 @@ class StandIn:
     """The items, if the class was a named tuple."""
 
     def __new__(cls, *items: Any) -> Any:
-        """pickle passes a named tuple's items here, and likewise the text of a summary."""
+        """Make an empty stand-in, which keeps the `items` if the old class was a named tuple.
+
+        The old Report was a summary's text, which pickle passes in the same way. It becomes a str.
+        """
         if cls.__name__ == "Report":
             # pickle goes on to set attributes, which only a subclass of str can take.
             return type("Text", (str,), {"__reduce__": lambda text: (str, items)})(*items)
@@ -126,9 +129,11 @@ class _Loader:
     """Loads today's module, or else an empty one, with the stand-ins behind its own names."""
 
     def __init__(self, loader: Any) -> None:
+        """`loader` is that of today's module of this name, or None if there is none."""
         self.loader = loader
 
     def create_module(self, spec: ModuleSpec) -> None:
+        """Leave it to Python to make the module object."""
         return None
 
     def exec_module(self, module: Any) -> None:

@@ -43,7 +43,12 @@ class TrimmedGlmSelection(OneModelOnly, GlmSelection):
 
 
 def without_search(fit: GlmFit) -> GlmFit:
-    """The fit with all that it can tell without its rows, and with nothing of other models."""
+    """The fit with all that it can tell without its rows, and with nothing of other models.
+
+    Whatever needs the rows is computed now, and so is kept. The search is cut down to this one
+    model, with its information matrix in place of the Factor. A fit that could give a row away is
+    refused.
+    """
     search = fit.selection
     if isinstance(search, TrimmedGlmSelection):
         return fit
@@ -96,7 +101,11 @@ def _why_exposed(fit: GlmFit) -> str:
 
 
 def _fewest_in_level(design: Design, members: list[int], fitted: FittedRows) -> int:
-    """The fewest rows that a level has, or in which a column differs from its usual value."""
+    """The fewest rows that a level has, or in which a column differs from its usual value.
+
+    `members` has the model's terms, and `fitted` its rows. The usual value is the median. Counts of
+    0 are passed over, since they set no row apart.
+    """
     x = fitted.rows.counted().x
     counts = [np.count_nonzero(rows) for _, rows in levels_of(design, members, x)]
     counts += [np.count_nonzero(column != np.median(column)) for column in x.T]
@@ -104,7 +113,11 @@ def _fewest_in_level(design: Design, members: list[int], fitted: FittedRows) -> 
 
 
 def _has_telling_rows(fitted: FittedRows) -> bool:
-    """Whether a row has too much leverage, under any weighting that the file's sums have."""
+    """Whether a row has too much leverage, under any weighting that the file's sums have.
+
+    Those are equal weights on the rows that count, the working weights and, for Poisson, the counts
+    of events. Only the columns matter, so the response is taken as 0.
+    """
     rows = fitted.rows
     limits = [(np.sign(rows.prior), _MOST_PLAIN_LEVERAGE), (fitted.working_weights, MOST_LEVERAGE)]
     if not fitted.family.is_binomial:

@@ -53,6 +53,7 @@ class Kind:
         """
         is_named_tuple = hasattr(value, "_fields")
         held = value._asdict() if is_named_tuple else vars(value)
+        # An attribute that the Kind does not list would be lost without a word.
         unknown = held.keys() - self._known
         if unknown:
             raise TypeError(f"gpusel/store/kinds.py does not list {self.home}.{min(unknown)}.")

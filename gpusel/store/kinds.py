@@ -21,7 +21,10 @@ from gpusel.store.kind import Fields, Kind
 
 
 def _with_problem(values: Fields) -> None:
-    """Rebuild a search's Problem from its Factor. It is not stored, and so is free to change."""
+    """Rebuild a search's Problem from its Factor. It is not stored, and so is free to change.
+
+    `values` has the selection's fields as they were read, and is changed in place.
+    """
     from gpusel.least_squares.wide.engine import choose_engine
 
     k = values.pop("k")
@@ -32,7 +35,7 @@ def _with_problem(values: Fields) -> None:
 
 
 def _is_penalised(values: Fields) -> bool:
-    """Whether a stored fit comes from a search with a ridge penalty."""
+    """Whether the stored fit with these fields comes from a search with a ridge penalty."""
     return values["selection"].k > 0
 
 
@@ -42,7 +45,7 @@ def _is_of_deviances(values: Fields) -> bool:
 
 
 def _with_family(values: Fields) -> None:
-    """Put the Family in place of its stored name."""
+    """In the fields that were read of a Scale, put the Family in place of its stored name."""
     from gpusel.glm.families import family_named
 
     values["family"] = family_named(values.pop("family_name"))
@@ -76,7 +79,10 @@ def _with_factor(values: Fields) -> None:
 
 
 def _with_code(values: Fields) -> None:
-    """Give borrowed rows the method that codes them, of which only the owner can be stored."""
+    """In the fields that were read of BorrowedRows, restore the function that codes the rows.
+
+    It is the method `block` of a coding. A method cannot be stored, so its coding was.
+    """
     values["_code"] = values.pop("coding").block
 
 
@@ -103,7 +109,10 @@ def _with_spline(values: Fields) -> None:
 
 
 def _search(home: str, more: str = "") -> Kind:
-    """The Kind of a least-squares selection, with `more` fields than all of them have."""
+    """The Kind of a least-squares selection whose class is at `home`, as "module:name".
+
+    `more` names the fields that it has beyond those of every selection.
+    """
     return Kind(
         home,
         f"design factor goal outcome {more}",

@@ -23,13 +23,19 @@ class Ready(NamedTuple):
 
 
 def _of_search(old: Fields) -> Fields:
-    """The penalty and the variance of an old selection, which kept them in its Problem."""
+    """The fields `k` and `sigma2` for an old selection, whose attributes are `old`.
+
+    It kept the ridge penalty and the variance of Cp in its Problem, which is no longer stored.
+    """
     problem = vars(old["problem"])
     return {"k": problem["k"], "sigma2": vars(problem["sample"])["sigma2"]}
 
 
 def _proved(old: Fields, searches: int) -> Fields:
-    """`n_proved` for an old result of so many searches, which had one status for them all."""
+    """The field `n_proved` for an old result of so many `searches`, with the attributes `old`.
+
+    It had one status for them all, so either all count as proved or none does.
+    """
     return {"n_proved": searches if old["status"] in ("optimal", "tolerance") else 0}
 
 
@@ -103,7 +109,11 @@ def _items(named_tuple: Any) -> tuple[Any, ...]:
 
 @cache
 def _entry(cls: Any) -> str | None:
-    """What `OLD_CLASSES` says of the name under which pickle found this class."""
+    """The entry of `OLD_CLASSES` for a class that pickle has found, or None if it has none.
+
+    The class is a stand-in, or one of today's that still goes by an old name. The entry has its
+    kind and, after a colon, a named tuple's old fields.
+    """
     if issubclass(cls, StandIn):
         return cls.old_entry
     for module, classes in OLD_CLASSES.items():

@@ -30,7 +30,7 @@ _SCALARS = np.number | np.bool_ | np.str_
 
 
 def later_version(what: str) -> InputError:
-    """The error for a record with something in it that this version does not know."""
+    """The error for a record that has `what`, such as "format 3", which this version lacks."""
     return InputError(
         f"This result was saved by a later gpusel: it has {what}, which gpusel {__version__} does "
         "not know. Upgrade gpusel to open it."
@@ -68,12 +68,15 @@ class Writer:
         self._field = ""  # the field being written, after which its arrays are named
 
     def record(self, result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The tree, whose last object is the result, and the arrays."""
+        """The result's record, whose last object is the result itself, and its arrays by name."""
         self._object(result)
         return {"format": FORMAT, "gpusel": __version__, "objects": self._objects}, self._arrays
 
     def write(self, value: Any) -> Any:
-        """A value in JSON's types. One that JSON lacks becomes {tag: content}."""
+        """A value in JSON's types. One that JSON lacks becomes {tag: content}.
+
+        An array or an object is stored once, and each use of it is a reference.
+        """
         kind = type(value)
         if kind in _PLAIN:
             return value
@@ -104,7 +107,7 @@ class Writer:
         return {"array": name}
 
     def parts(self, value: Any) -> tuple[str, Fields]:
-        """An object's kind and fields."""
+        """The name of an object's kind, and the values to store of it by their stored names."""
         name = name_of(value)
         if name is None:
             raise TypeError(f"gpusel/store/kinds.py has no entry for {type(value)}.")
@@ -157,6 +160,7 @@ class Reader:
     def __init__(
         self, arrays: dict[str, Any], outside: dict[str, Callable[[], Any]] | None = None
     ) -> None:
+        """`arrays` has the record's arrays by name, and `outside` a maker for each left-out name."""
         self.arrays = arrays
         self._outside = outside or {}
         self._objects: list[Any] = []

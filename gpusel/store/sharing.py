@@ -34,12 +34,15 @@ class AbsentRows:
     """Whether the sums were checked before the rows were left out. Not all versions did so."""
 
     def map_reduce(self, function: Callable[..., Any], merge: Callable[..., Any]) -> NoReturn:
+        """Refuse any pass, since there are no rows to pass over."""
         self.check_replay("this")
 
     def check_replay(self, purpose: str) -> NoReturn:
+        """Raise the error that says that `purpose` needs rows, which were not saved."""
         raise rows_not_saved(purpose)
 
     def labels(self) -> NoReturn:
+        """Refuse, since the rows' labels were left out along with them."""
         self.check_replay("their labels")
 
 
@@ -50,16 +53,19 @@ class ProblemsWithoutRows(Problems):
     vetted = False
 
     def n_dropped(self) -> np.ndarray:
+        """How many incomplete rows each problem lost, as it was counted before saving."""
         return self.dropped
 
     def rows_of(self, problem: int) -> AbsentRows:
+        """The Rows for one problem's result, which refuse any pass."""
         return AbsentRows(int(self.dropped[problem]), self.vetted)
 
 
 def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
     """The kind and fields under which an object goes into a file that keeps the rows.
 
-    Only a stream changes: it is read into the file, which must not depend on another.
+    `kind` and `fields` are what a pickle would hold of the object `value`. Only a stream changes:
+    it is read into the file, which must not depend on another. Rows that are gone are refused.
     """
     if kind == "design" and value.rows is not None:
         value.rows.check_replay("a file that holds them")
@@ -86,7 +92,12 @@ def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
 
 
 def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
-    """An object's kind and fields, less the rows and all else that has an entry for each."""
+    """An object's kind and fields, less the rows and all else that has an entry for each.
+
+    `kind` and `fields` are what a pickle would hold of the object `value`, and `fields` may be
+    changed in place. A Factor's root is rotated so that it holds only sums, and what is expressed
+    in that root, such as a robust covariance, is turned along with it.
+    """
     match kind:
         case "design" if value.rows is not None:
             fields["rows"] = AbsentRows(value.n_dropped, vetted=True)
@@ -116,6 +127,7 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             if has_telling_folds(value):
                 fields |= _pooled_folds(value)
         case "settings" if isinstance(value.folds, np.ndarray):
+            # Ridge's fold of each row gives way to the number of folds.
             fields["folds"] = int(value.folds.max()) + 1
         case "stability":
             fields["positions"] = None

@@ -16,7 +16,11 @@ _SHORTEST_AXIS = RANK_TOLERANCE / 100
 
 
 def only_sums(factor: Factor) -> Factor:
-    """An equivalent Factor on the host that depends only on the rows' means and cross-products."""
+    """An equivalent Factor on the host that depends only on the rows' means and cross-products.
+
+    A Factor as it was reduced may hold rows themselves: in its origin, or in a root that is no
+    triangle of full rank. So the origin moves to the mean, and the root to its principal axes.
+    """
     factor = factor.to_host()
     mean = factor.origin + factor.centre  # the origin alone may be the first row
     about_mean = replace(factor, origin=mean, centre=(factor.origin - mean) + factor.centre)
@@ -63,7 +67,11 @@ def overlap(fit: Fit, stored: Factor, rank: int) -> np.ndarray:
 
 
 def moved(sandwich: Sandwich, products: np.ndarray) -> Sandwich:
-    """A fit's robust covariance in the stored Factor's columns. `products` is their `overlap`."""
+    """A fit's robust covariance, expressed in the orthonormal columns of the stored Factor.
+
+    A Sandwich is kept in a model's orthonormal columns, which change with the Factor's root.
+    `products` has the inner products of the new ones with the old, from `overlap`.
+    """
     meat = sandwich.covariance(products)
     # The old root's axes depend on any rows that are gone, but the new meat does not.
     negative = None if sandwich.negative is None else positive_root(-meat)

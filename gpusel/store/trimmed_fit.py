@@ -35,10 +35,12 @@ class OneModelOnly(Printable):
 
     @property
     def table(self) -> NoReturn:
+        """Refuse, since the table of models was not saved."""
         self._refuse()
 
     @property
     def notes(self) -> list[str]:
+        """The one note, which says that the other models were not saved."""
         return [_ONLY_OWN_COLUMNS]
 
     def _refuse(self, *arguments: Any, **keywords: Any) -> NoReturn:
@@ -48,6 +50,7 @@ class OneModelOnly(Printable):
     table_rows = at = model = best = average = coefficients = plot = _refuse
 
     def _parts(self) -> Iterator[str]:
+        """The printout: only the title and the note, as there is no table."""
         yield self.title
         yield from self.notes
 
@@ -71,15 +74,17 @@ class TrimmedFit(Fit):
 
     @property
     def r2(self) -> float:
-        """NaN if rows are withheld: the total sum of squares would give their responses away."""
+        """R², or NaN if rows are withheld, since the total sum of squares would give them away."""
         return np.nan if self.n_withheld else super().r2
 
     @property
     def adj_r2(self) -> float:
+        """The adjusted R², or NaN if rows are withheld, as R² is."""
         return np.nan if self.n_withheld else super().adj_r2
 
     @property
     def notes(self) -> list[str]:
+        """A Fit's notes, followed by those that say what was not saved."""
         notes = super().notes
         if self.n_withheld:
             notes.append(
@@ -91,7 +96,7 @@ class TrimmedFit(Fit):
 
     @property
     def loss(self) -> str:
-        """What is missing because rows are withheld."""
+        """A phrase for messages that says what is missing because rows are withheld."""
         return (
             f"what would give away {counted(self.n_withheld, 'row')} of leverage 1: R², the VIFs, "
             f"the coefficients of {listed(self._labels()[self.withheld])}, and the predictions "
@@ -99,16 +104,18 @@ class TrimmedFit(Fit):
         )
 
     def selective(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        """Refuse selective inference, which needs the sums of all the candidates."""
         raise rows_not_saved("selective, since the sums of all the candidates give a row away")
 
     @cached_property
     def _effects(self) -> Effects:
-        """What the F tests need, which a fit with withheld rows does not have."""
+        """The effects that the F tests need. They are refused if rows are withheld."""
         if self.n_withheld:
             raise rows_not_saved("F tests, since the sums of all of them give a row away")
         return super()._effects
 
     def _overall_note(self) -> str:
+        """The summary's note on the overall F test, which is left out if rows are withheld."""
         return "" if self.n_withheld else super()._overall_note()
 
     @property
@@ -118,22 +125,32 @@ class TrimmedFit(Fit):
 
     @cached_property
     def _solution(self) -> Solution:
-        """The least-squares solution on the stored rows. Each withheld row took one rank along."""
+        """The least-squares solution on the stored rows.
+
+        Each withheld row had a leverage of 1, and so lowers the model's rank by one.
+        """
         rank = self.size - self.n_withheld
         return solve_model(self.selection.factor, self.design_columns, rank, self.k)
 
     def _by_coefficient(self, of_intercept: Any, of_kept: np.ndarray) -> np.ndarray:
-        """As in a Fit, with NaN for the withheld coefficients."""
+        """One value for each coefficient, as in a Fit, but with NaN for the withheld ones.
+
+        It is put together from the intercept's value and those of the columns that are not aliased.
+        """
         values = super()._by_coefficient(of_intercept, of_kept)
         values[self.withheld] = np.nan
         return values
 
     def _inflation(self) -> np.ndarray:
-        """The VIFs, which need the sums over all the rows."""
+        """Each coefficient's VIF. All are NaN if rows are withheld, as they need the full sums."""
         return np.full(len(self.withheld), np.nan) if self.n_withheld else super()._inflation()
 
     def _predict_new(self, new: Any, offset: Any, unseen: str) -> tuple[pd.Series, Array]:
-        """As in a Fit, but the level of a withheld row counts as one that it has not seen."""
+        """Predict the rows `new` as a Fit does, but refuse one that needs a withheld coefficient.
+
+        Its level counts as one that the fit has not seen, so `unseen` may allow it. The error here
+        says that saving is the cause.
+        """
         if self.n_withheld and unseen == "raise":
             search = self.selection
             rows = new_rows(search.design, search.factor, new, self._members, offset, unseen)

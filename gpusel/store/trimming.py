@@ -44,6 +44,8 @@ def trim(fit: Fit, of_search: Exposure) -> TrimmedFit:
         own = _of_other_rows(fit, columns, coding, exposed)
     else:
         own = of_columns(search.factor, columns)
+    # The root still has a row for each of the search's columns. Cut it to a triangle, and count the
+    # rest of the response as residual.
     root, qty, outside = compress(np, own.root, own.qty)
     own = sums.only_sums(replace(own, root=root, qty=qty, residual=own.residual + outside))
     factor = among_columns(own, columns, search.factor.p)
@@ -66,7 +68,12 @@ def trim(fit: Fit, of_search: Exposure) -> TrimmedFit:
 
 
 def _of_other_rows(fit: Fit, columns: np.ndarray, coding: Coding, exposed: Exposure) -> Factor:
-    """The Factor without the rows of leverage 1. It refuses if that would not hide them."""
+    """The Factor of the fit's `columns` without the rows of leverage 1, to save in its place.
+
+    `exposed` is what those columns' sums give away, and `coding` has only what they have learned.
+    The fit is refused if leaving the rows out would change it for the others, or would not hide
+    them.
+    """
     search = fit.selection
     # With a penalty or correlated errors, such a row has a part in the fit of the others.
     is_separable = fit.k == 0 and search.factor.correlation is None
@@ -93,6 +100,7 @@ def _of_other_rows(fit: Fit, columns: np.ndarray, coding: Coding, exposed: Expos
 def _depend_on_lone_rows(fit: Fit, overlap: np.ndarray) -> np.ndarray:
     """For each coefficient, whether a row that is left out has a part in it.
 
+    `overlap`, from `sums.overlap`, has the other rows' orthonormal columns in terms of the fit's.
     A coefficient is c'Q'y, where Q has the orthonormal columns and c is its row of the covariance's
     root. What is left of c beyond the other rows' columns belongs to the lone rows.
 
@@ -109,7 +117,8 @@ def _of_one_model(
 ) -> TrimmedSelection:
     """The fit's search, cut down to its one model and to the `factor` of its `columns`.
 
-    The other models go, since a difference in RSS may be one row's squared residual.
+    The other models go, since a difference in RSS may be one row's squared residual. `coding`
+    replaces the design's, and `of_search` is what the sums of all the candidates would give away.
     """
     search = fit.selection
     problem = search.problem
@@ -125,6 +134,7 @@ def _of_one_model(
 
     row = [fit.row]
     members, size, share = search.outcome.models.take(row)
+    # A model's loss is kept as a share of the total sum of squares, which may have changed.
     to_new_share = problem.scale.tss / scale.tss
     outcome = replace(
         search.outcome,
@@ -133,14 +143,18 @@ def _of_one_model(
         lower_bound=search.outcome.lower_bound[row] * to_new_share,
     )
     outline = Problem(
-        problem.terms, problem.starts, scale, problem.full_size, problem.aliased, None
+        problem.terms, problem.starts, scale, problem.full_size, problem.aliased, vetoes=None
     )
     design = replace(search.design, coding=coding)
     return TrimmedSelection(design, factor, outline, search.goal, outcome, columns)
 
 
 def with_own_learning(coding: Coding, columns: np.ndarray) -> Coding:
-    """The coding without the knots, centres and the like that only other columns need."""
+    """The coding without the knots, centres and the like that only other columns need.
+
+    `columns` are the design's columns that the saved model has. What was learned for the others,
+    such as a mean, is one more sum over the rows, and so is kept out of the file.
+    """
     if isinstance(coding, OneResponse):
         return replace(coding, coding=with_own_learning(coding.coding, columns))
     if not isinstance(coding, FrameCoding):
@@ -158,7 +172,11 @@ def with_own_learning(coding: Coding, columns: np.ndarray) -> Coding:
 
 
 def _has_learned_sums(coding: Coding) -> bool:
-    """Whether the coding may hold a sum over all the rows, such as a mean. Knots are none."""
+    """Whether the coding may hold a sum over all the rows, such as a mean.
+
+    Beside the sums over the other rows, that would give away a row that is left out. A spline's
+    knots and a raw polynomial hold no such sum.
+    """
     if isinstance(coding, OneResponse):
         return _has_learned_sums(coding.coding)
     if not isinstance(coding, FrameCoding):

@@ -41,7 +41,10 @@ def _exposure(design: Design, factor: Factor) -> Exposure:
 
 
 def _check_vetted(is_vetted: bool) -> None:
-    """Refuse to save again a result whose rows are gone, and whose sums were never checked."""
+    """Refuse to save again a result whose rows are gone, unless its sums were checked before.
+
+    `is_vetted` comes from the file, and is False in those that earlier versions wrote.
+    """
     if not is_vetted:
         raise InputError(
             "This result came from a file without rows that an earlier gpusel wrote, which may "
@@ -60,7 +63,7 @@ def _warn(message: str) -> None:
 
 def _fit(fit: Any) -> Storable:
     """The rule for a least-squares fit: whole if its search's sums are safe, or else trimmed."""
-    # These are refined on the rows or made from them, so now is the last chance.
+    # These are refined on the rows or made from them. Asking now caches them for the file.
     fit.coef  # noqa: B018
     fit.cheap_durbin_watson  # noqa: B018
     exposed = _exposure(fit.selection.design, fit.selection.factor)

@@ -53,7 +53,11 @@ class _Survey(NamedTuple):
 
     @property
     def shows_the_rest(self) -> bool:
-        """Whether the safe groups' totals give those of a few other rows, by adding up to 0."""
+        """Whether the totals of the safe groups would give away the few rows of the others.
+
+        That is so if a column adds up to 0 over all the rows, but not over the safe groups: what is
+        missing is then the total of the rows that are withheld.
+        """
         if not 0 < self.n[~self.is_safe].sum() < FEWEST_SPARE_ROWS:
             return False
         deviations = np.sqrt(self.squares.sum(axis=0) / self.n.sum())
@@ -64,7 +68,11 @@ class _Survey(NamedTuple):
 
 
 def without_exposed_groups(batch: Batch) -> tuple[Batch, int]:
-    """The batch to save, and how many of its problems have lost their fit."""
+    """The batch to save, and how many of its problems have lost their fit.
+
+    A group whose sums would give a row away has them blanked, and its problems are marked as
+    failed. The batch is refused if no fit would be left, or if blanking would not hide the rows.
+    """
     problems = batch.problems
     if _lack_different_rows(problems):
         raise needs_rows(
@@ -87,6 +95,7 @@ def without_exposed_groups(batch: Batch) -> tuple[Batch, int]:
             _SAVE_ONE,
         )
 
+    # The stacks and their results have the problems in another order than the table has.
     by_place = np.argsort(batch.places)
     reasons = np.where(is_withheld & has_fit, WITHHELD, reasons)
     changes: dict[str, Any] = {
@@ -128,12 +137,12 @@ def _survey(batch: Batch) -> _Survey:
         totals=np.zeros((count, width)),
         squares=np.zeros((count, width)),
     )
-    marks = np.zeros((count, problems.n_responses))
+    fingerprints = np.zeros((count, problems.n_responses))
     for part in problems.parts():
         block = on_host(problems.block(part), problems.backend)
         factor = reduce_block(block, problems.design.intercept, NUMPY)
-        marks[part.groups] = _marks(factor)
-        factor = _blank_stack(factor, ~np.isfinite(marks[part.groups]).all(axis=1))
+        fingerprints[part.groups] = _marks(factor)
+        factor = _blank_stack(factor, ~np.isfinite(fingerprints[part.groups]).all(axis=1))
         space = ColumnSpace.of(factor)
         most_leverage = space.leverages(block)[1].max(axis=-1)
         is_usable = (factor.sum_weights > 0) & ~space.has_few_rows
@@ -144,14 +153,20 @@ def _survey(batch: Batch) -> _Survey:
 
     # Large inputs are read in place, so the caller may have edited them since.
     as_fitted = np.concatenate([_marks(stack.to_host()).ravel() for stack in batch.stacks])
-    is_same = np.isclose(marks, as_fitted[batch.places].reshape(marks.shape), rtol=1e-6, atol=0)
+    is_same = np.isclose(
+        fingerprints, as_fitted[batch.places].reshape(fingerprints.shape), rtol=1e-6, atol=0
+    )
     if not is_same[survey.is_safe].all():
         raise data_changed("the check that a file without the rows gives none away")
     return survey
 
 
 def _marks(stack: Factor) -> np.ndarray:
-    """(Factors, responses): a number for each problem, which an edit of its rows would change."""
+    """(Factors, responses): a fingerprint of each problem, which an edit of its rows changes.
+
+    It is made of the logarithms of the columns' lengths, so that no column's units drown the
+    others. It is at least 1, so that it can be compared by a relative tolerance.
+    """
     of_columns = np.log(np.where(stack.x_length == 0, 1.0, stack.x_length))
     of_response = np.log(np.where(stack.y_length == 0, 1.0, stack.y_length))
     return 1 + abs(of_columns).sum(axis=1, keepdims=True) + abs(of_response)
@@ -189,6 +204,8 @@ def _blank_found(found: BatchOutcome, is_withheld: np.ndarray, reasons: np.ndarr
     """What a batch's search found, without the models and the sums of the withheld problems.
 
     Both arrays have an entry for each problem, in the order of the stacks.
+
+    `reasons` says why a problem has no fit, or is empty.
     """
     outcome = found.outcome
     kept = ~is_withheld[outcome.owner]

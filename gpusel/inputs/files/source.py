@@ -71,7 +71,7 @@ class Source:
 
     @cached_property
     def compression(self) -> str | None:
-        """The compression, such as "gzip", or None. A workbook is a zip file, but counts as none."""
+        """The compression, such as "gzip", or None. A workbook's own zip counts as none."""
         with self.reading(), self._raw() as stream:
             found = formats.compression_of(stream.read(formats.START_BYTES))
             if found == "zip" and formats.is_workbook(zipfile.ZipFile(stream).namelist()):

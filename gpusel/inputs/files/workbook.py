@@ -143,7 +143,7 @@ def _merges_starting_in(cells: ElementTree.Element, row: int) -> Iterator[_Merge
 
 
 def _as_text(cell: object, decimal: str) -> str:
-    """A cell as a CSV file would hold it: a number with this `decimal` mark, a duration as h:m:s."""
+    """A cell as text, as in a CSV file: numbers with this `decimal` mark, durations as h:m:s."""
     if isinstance(cell, float):  # repr loses nothing
         return repr(cell).removesuffix(".0").replace(".", decimal)
     if isinstance(cell, timedelta):

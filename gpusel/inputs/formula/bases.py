@@ -224,9 +224,7 @@ class NaturalSpline:
         self.suffixes = _numbered(combinations.shape[1])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """Each spline at x, as (rows, columns). Beyond a boundary knot it follows its tangent
-        there.
-        """
+        """Each spline at x, as (rows, columns). Beyond the boundary it follows its tangent."""
         scaled = (x - self.low) / self.width
         inside = scaled.clip(0.0, 1.0)
         columns = self.spline(inside)

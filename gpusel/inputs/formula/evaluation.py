@@ -261,7 +261,7 @@ def _compares_text(node: Call) -> bool:
 
 
 def reference_level(variable: Node) -> Labels | None:
-    """The level that relevel(x, ref) puts first, as Labels of one cell. None for other variables."""
+    """The level that relevel(x, ref) puts first, as Labels; None for any other variable."""
     node = bare(variable)
     if isinstance(node, Call) and node.function == "relevel":
         ref = node.children[-1]

@@ -371,11 +371,10 @@ class Ranges(NamedTuple):
 
     @property
     def distance(self) -> np.ndarray:
-        """How far each range lies from zero, in quarters of its width. A far base gets a new
-        origin.
+        """How far each range lies from zero, in quarters of its width.
 
-        It is 0 if the range holds zero, and NaN if it has no width. More rows never raise it, so a
-        sample can prove that a base is near.
+        A base that is far gets a new origin. The distance is 0 if the range holds zero, and NaN if
+        it has no width. More rows never raise it, so a sample can prove that a base is near.
         """
         from_zero = np.maximum(np.maximum(self.low, -self.high), 0)
         quarter = self.high / 4 - self.low / 4  # divided first, so that nothing overflows

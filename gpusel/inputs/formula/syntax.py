@@ -86,7 +86,7 @@ def parse(text: str, columns: Container[str] = ()) -> Node:
 
 @lru_cache(maxsize=128)  # a loop fits one formula many times
 def _parsed(text: str, columns: tuple[str, ...]) -> Node:
-    """The tree of the whole text. `columns` has the names, such as T, that are no constants here."""
+    """The tree of the whole text, in which the names `columns`, such as T, are no constants."""
     parser = _Parser(text, columns)
     tree = parser.expression(0)
     parser.expect(_END)

@@ -30,7 +30,7 @@ class Census:
     """For each response that holds only whole numbers, none negative: whether one is 0 or 1."""
 
     def merge(self, other: "Census") -> "Census":
-        """The census of two chunks together. A response is binary or whole only if it is in both."""
+        """The census of two chunks together. A response is binary or whole if it is in both."""
         mine = self.whole or {}
         theirs = other.whole or {}
         whole = {name: mine[name] or theirs[name] for name in mine if name in theirs}
@@ -52,8 +52,7 @@ class Census:
     def too_costly(self, missing: str) -> bool:
         """Whether the candidates' gaps cost more rows than the keyword `missing` allows.
 
-        "auto" allows half of the rows that have a response. Any other value allows all but the
-        last.
+        "auto" allows half of the rows that have a response. Any other value needs only one to stay.
         """
         if missing == "auto":
             return 2 * self.lost > self.answered

@@ -258,7 +258,7 @@ class Frame:
         return to_pandas(self._data.get_column(name).to_frame().to_native()).iloc[:, 0]
 
     def _categories(self, name: str) -> Labels:
-        """A column as Labels. Numbers become levels, and dates are named as dates and not in days."""
+        """A column as Labels. Numbers become levels, and dates keep their spelling as dates."""
         column = self._column(name)
         if isinstance(column, Labels):
             return column
@@ -272,7 +272,7 @@ class Frame:
             raise UnusableColumn(name, "cannot be read as codes. " + message_of(error)) from None
 
     def _column(self, name: str) -> np.ndarray | Labels:
-        """A column as numbers or Labels. It is read on first use, when its kind of time is noted."""
+        """A column as numbers or Labels. It is read at first use, and its kind is noted then."""
         self.check_name(name)
         if name not in self._columns:
             column = self._read(name)

@@ -87,7 +87,7 @@ def blanked(cells: pa.Array, marks: tuple[str, ...] = MISSING_MARKS) -> pa.Array
 
 @cache
 def _lookup_among(marks: tuple[str, ...]) -> pc.SetLookupOptions:
-    """Arrow's options for testing cells against these marks, made only once as that is slow."""
+    """Arrow's options for finding cells among these marks, kept for the next column."""
     return pc.SetLookupOptions(pa.array(marks))
 
 

@@ -207,7 +207,7 @@ def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str)
 
 
 def _names(key: Key) -> tuple[str, ...]:
-    """The names of the columns under a table's key: one for a name, and perhaps more for an array."""
+    """The names of the columns under a table's key, which for an array may be several."""
     return (key,) if isinstance(key, str) else key.columns or (key.name,)
 
 

@@ -264,7 +264,7 @@ class Table:
         return pd.Index(self.positions) if self.index is None else self.index
 
     def row_name(self, row: int) -> str:
-        """What a message calls this table's `row`: its number in the caller's data, and any label."""
+        """What a message calls this `row`: its number in the caller's data, and any label."""
         name = f"row {self.positions[row] + 1}"
         if self.index is not None and not isinstance(self.index, pd.RangeIndex):
             label = str(self.index[row])

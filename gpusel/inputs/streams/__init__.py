@@ -24,7 +24,11 @@ from gpusel.parallel import thread_count
 def stream_design(
     formula: str | None, source: Any, y: Any, options: DesignOptions, client: Any
 ) -> Design:
-    """`make_design` for a stream. The rows are read now only for levels, knots or origins."""
+    """The Design of data that comes in chunks: a large file, an iterable or a Dask collection.
+
+    The first arguments are as `read_call` gives them, and `client` is any Dask client. The terms
+    come from a sample. The rows are read now only for levels, knots, fills or origins.
+    """
     roles = {"y": y, "weights": options.weights, "offset": options.offset}
     values = {
         role: given for role, given in roles.items() if given is not None and not is_names(given)
@@ -50,7 +54,8 @@ def stream_design(
         coding = FrameCoding(passes.spec, summary, inputs)
     rows = StreamRows(passes, coding)
 
-    # Some real rows can save the pass that finds the origins of powers.
+    # The sample can save the pass that finds the origins of powers. But if a column in use came
+    # from a later chunk, its rows are not real ones, and serve only where no pass is possible.
     if sample.late and not chunks.replay_obstacle():
         own_names = dict(zip(map(str, sample.rows.columns), frame.names, strict=True))
         if any(own_names[name] in spec.columns for name in sample.late):
@@ -62,7 +67,12 @@ def stream_design(
 def _check_response_is_no_term(
     sample: pd.DataFrame, terms: Iterable[str], responses: Collection[str]
 ) -> None:
-    """A response that came as values has its name in brackets, if X has that name too."""
+    """Refuse a response that came as values, if it is also a column of X.
+
+    Where X has a column of the same name, the response is in the `sample` under that name in
+    brackets, as `responses` lists it. It is refused if that column is among the `terms`, and has
+    the same values.
+    """
     for name in terms:
         if f"({name})" in responses and name in sample:
             response = sample[f"({name})"]
@@ -71,7 +81,11 @@ def _check_response_is_no_term(
 
 
 def _chunks(source: Any, values: dict[str, Any], threads: int, client: Any) -> Chunks:
-    """`values` has those of `y`, `weights` and `offset` that are not names of columns."""
+    """The Chunks that read this source: a Dask collection, a TableFile or any iterable.
+
+    `values` has those of `y`, `weights` and `offset` that are not names of columns. Only Dask data
+    can be paired with such values.
+    """
     if is_dask(source):
         from gpusel.inputs.streams.partitions import DaskChunks
 

@@ -45,6 +45,7 @@ class Chunks:
     """Whether `replay_obstacle` notices every change. If not, passes are compared by checksums."""
 
     def sample(self) -> Sample:
+        """Some first rows, which show the columns' names and kinds before any pass."""
         raise NotImplementedError
 
     def as_frame(self, rows: pd.DataFrame) -> Frame:
@@ -61,13 +62,16 @@ class Chunks:
         merge: Callable[[Result, Result], Result],
         spec: Specification,
     ) -> Result:
-        """One pass over the spec's columns. `function` also gets its first row's position."""
+        """One pass: apply `function` to each chunk on threads, and merge the results in order.
+
+        It gets a frame with at least the spec's columns, and the position of its first row.
+        """
         with Pool(min(self.threads, _MOST_THREADS)) as pool:
             results = pool.map(function, _with_starts(self.frames(spec)), queued=1)
             return reduce(merge, results)
 
     def replay_obstacle(self) -> str | None:
-        """Why a second pass is impossible, and what to do about it."""
+        """Why another pass is impossible and what to do, as the end of a sentence; or else None."""
         raise NotImplementedError
 
     def for_pickle(self, spec: Specification) -> "Chunks":
@@ -76,6 +80,7 @@ class Chunks:
 
 
 def _with_starts(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, int]]:
+    """Each frame, with the position of its first row among all the rows."""
     start = 0
     for frame in frames:
         yield frame, start
@@ -83,7 +88,11 @@ def _with_starts(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame,
 
 
 def sample_of(frames: Iterable[pd.DataFrame]) -> Sample:
-    """Each column from the first chunk in which it has a value, and so shows its kind."""
+    """A Sample of a stream's first chunk, from which the columns' kinds are decided.
+
+    A column that is empty there shows no kind, so it is taken from the first later chunk in which
+    it has a value. The search stops after PEEK_CELLS cells.
+    """
     frames = iter(frames)
     rows = next(frames, None)
     if rows is None:
@@ -106,7 +115,10 @@ def sample_of(frames: Iterable[pd.DataFrame]) -> Sample:
 
 
 def chunk_frame(chunk: Any, start: int) -> pd.DataFrame:
-    """A frame of any library, or a matrix. Rows without labels are numbered from `start`."""
+    """A chunk, which is a frame of any library or a matrix, as a pandas DataFrame.
+
+    Unless it is one already, rows without labels are numbered from `start`.
+    """
     if isinstance(chunk, pd.DataFrame):
         return chunk
     if is_frame(chunk):
@@ -119,7 +131,11 @@ def chunk_frame(chunk: Any, start: int) -> pd.DataFrame:
 
 
 def name_values(values: dict[str, Any], taken: Container[str]) -> Roles:
-    """Names for the columns that these values will become. One that is `taken` gets brackets."""
+    """Names for the columns that `values` will become, when they are joined to each chunk.
+
+    `values` has the arrays or series that were given for "y", "weights" or "offset". A name that is
+    `taken` by a column of the data is put in brackets.
+    """
     roles: Roles = {}
     for role, value in values.items():
         shape: tuple[int, ...] = getattr(value, "shape", ())
@@ -136,11 +152,15 @@ def name_values(values: dict[str, Any], taken: Container[str]) -> Roles:
 
 
 def names_of(role: str, roles: Roles) -> list[str]:
+    """The names of the columns that the keyword `role` became, always as a list."""
     return roles[role] if role == "y" else [roles[role]]
 
 
 def with_values(frame: pd.DataFrame, values: dict[str, Any], roles: Roles) -> pd.DataFrame:
-    """The frame with these values as further columns, paired by position."""
+    """The frame with these values as further columns, paired by position.
+
+    `values` has a chunk's "y", "weights" or "offset", and `roles` has their columns' names.
+    """
     if not values:
         return frame
     columns: dict[str, Array] = {}

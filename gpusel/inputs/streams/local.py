@@ -31,18 +31,22 @@ class FileChunks(Chunks):
     notices_changes = True
 
     def __init__(self, file: TableFile, threads: int) -> None:
+        """Note the file's size and time, so that a later pass can tell if it has changed."""
         self.file = file
         self.threads = threads
         self.stamp = file.source.stamp()
         self.roles: Roles = {}
 
     def sample(self) -> Sample:
+        """The file's first rows. No column is searched for codes, as the formula decides those."""
         return sample_of(self.file.frames(self.file.chunk_cells, codes=()))
 
     def as_frame(self, rows: pd.DataFrame) -> Frame:
+        """The sample as a Frame whose names match in any letter case, as a file's do."""
         return FileFrame(rows)
 
     def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
+        """Read the spec's columns in chunks, and then refuse them if the file has changed."""
         # Merging two chunks' Factors costs p³, so a chunk should have at least 4 p rows.
         cells_for_width = min(4 * len(spec.columns) ** 2, 8 * CHUNK_CELLS)
         cells = max(self.file.chunk_cells, cells_for_width)
@@ -52,12 +56,17 @@ class FileChunks(Chunks):
             raise InputError(f"The rows cannot be trusted: {reason}")
 
     def replay_obstacle(self) -> str | None:
+        """The reason for a message, if the file has changed since it was opened; or else None."""
         if self.file.source.stamp() == self.stamp:
             return None
         return f"the file {self.file.source.name} has changed or gone. Fit again."
 
     def for_pickle(self, spec: Specification) -> Chunks:
-        """A path is enough to remember. An open file or a pipe was read into memory, whole."""
+        """The chunks that a pickle holds: these, if they have a path to read again.
+
+        An open file or a pipe was read into memory whole, so only the spec's columns are kept of
+        it.
+        """
         if self.file.source.path is not None:
             return self
         return IterableChunks.holding(list(self.frames(spec)), self.threads)
@@ -67,6 +76,7 @@ class IterableChunks(Chunks):
     """Frames, or pairs (X, y). A short series is kept, so that even an iterator can be replayed."""
 
     def __init__(self, chunks: Iterable[Any], threads: int) -> None:
+        """Read the first chunks, up to PEEK_CELLS cells, and settle how a pass will get the rest."""
         self.threads = threads
         self.roles: Roles = {}
         self._names: pd.Index | None = None
@@ -82,6 +92,7 @@ class IterableChunks(Chunks):
             if cells >= PEEK_CELLS:
                 break
         is_kept_whole = cells < PEEK_CELLS
+        # Chunks that are all kept as copies cannot change, so they need no checksums.
         self.notices_changes = is_kept_whole
         self._rest = None if is_kept_whole else pieces
         """The chunks after the peeked ones, until the first pass takes them."""
@@ -97,10 +108,16 @@ class IterableChunks(Chunks):
         return chunks
 
     def sample(self) -> Sample:
+        """A Sample from the chunks that were read at first."""
         return sample_of(self._peeked)
 
     def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
-        if self.notices_changes:
+        """All the chunks, for one pass. They have every column, whatever the spec reads.
+
+        A short series is all in memory. Of a longer one, the first pass goes on after the chunks
+        that were read at first, and later passes start the iterable anew, if it allows that.
+        """
+        if self.notices_changes:  # the whole series is kept
             return iter(self._peeked)
         if self._rest is not None:
             frames = chain(self._peeked, self._rest)
@@ -112,6 +129,7 @@ class IterableChunks(Chunks):
         return self._pieces(iter(self._again))
 
     def replay_obstacle(self) -> str | None:
+        """The reason for a message, if the chunks are not kept and cannot start anew; or None."""
         if self.notices_changes or self._again is not None:
             return None
         return (
@@ -120,6 +138,7 @@ class IterableChunks(Chunks):
         )
 
     def for_pickle(self, spec: Specification) -> Chunks:
+        """A copy whose kept chunks have only the columns that the spec reads."""
         read = set(spec.columns)
         narrowed = copy(self)
         narrowed._peeked = [
@@ -128,7 +147,10 @@ class IterableChunks(Chunks):
         return narrowed
 
     def _pieces(self, chunks: Iterator[Any]) -> Iterator[pd.DataFrame]:
-        """Copies of bounded size: the caller may fill one buffer again and again."""
+        """The caller's chunks as frames of at most about CHUNK_CELLS cells.
+
+        They are copies, since the caller may fill one buffer again and again.
+        """
         start = 0
         frame = None
         for chunk in chunks:
@@ -142,7 +164,11 @@ class IterableChunks(Chunks):
             yield pd.DataFrame(columns=self._names, dtype=float)
 
     def _frame(self, chunk: Any, start: int) -> pd.DataFrame:
-        """One chunk as a frame, which for a pair (X, y) has the response among its columns."""
+        """One chunk as a frame, which for a pair (X, y) has the response among its columns.
+
+        `start` is the position of its first row. The first chunk settles the columns, and one that
+        has others is refused.
+        """
         values = {}
         if isinstance(chunk, tuple) and len(chunk) == 2:
             chunk, values["y"] = chunk

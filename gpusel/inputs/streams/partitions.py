@@ -32,12 +32,16 @@ _MERGED_AT_ONCE = 8
 
 
 class DaskChunks(Chunks):
-    """Without a client, Dask's current scheduler does the work."""
+    """The partitions of Dask data. Without a client, Dask's current scheduler does the work."""
 
     notices_changes = False
 
     def __init__(self, x: Any, values: dict[str, Any], client: Any) -> None:
-        """`x` is a Dask frame, series or array. `values` has `y`, `weights` or `offset`."""
+        """Join the `values` to x as further columns, without computing anything.
+
+        `x` is a Dask frame, series or array. `values` has those of `y`, `weights` and `offset` that
+        did not come as names.
+        """
         self.client = client
         if hasattr(x, "to_frame") and x.ndim == 1:
             x = x.to_frame()
@@ -50,6 +54,7 @@ class DaskChunks(Chunks):
             self._data = _paired(x, values, self.roles)
 
     def sample(self) -> Sample:
+        """A Sample from the start of the first partitions. Only those needed are computed."""
         heads = (self._compute(dask.delayed(_head)(part)) for part in self._parts(None))
         return sample_of(heads)
 
@@ -59,6 +64,10 @@ class DaskChunks(Chunks):
         merge: Callable[[Result, Result], Result],
         spec: Specification,
     ) -> Result:
+        """One pass: a Dask task applies `function` to each partition, and a tree merges them.
+
+        The results keep their order. `spec` says which columns are needed.
+        """
         # Inside a partial, the functions are safe from Dask's search for tasks in arguments.
         reduce_one = dask.delayed(partial(_on_partition, function))
         merge_some = dask.delayed(partial(_merged, merge))
@@ -69,6 +78,7 @@ class DaskChunks(Chunks):
         return self._compute(tasks[0])
 
     def replay_obstacle(self) -> str | None:
+        """The reason for a message, if the data is gone or its client is closed; or else None."""
         if self._data is None:
             return "a pickled result keeps no Dask data. Ask before pickling, or fit again."
         if self.client is not None and self.client.status != "running":
@@ -83,16 +93,23 @@ class DaskChunks(Chunks):
         return self._data[wanted].to_delayed()
 
     def _compute(self, task: Delayed) -> Any:
+        """Run a task, on the client if there is one, and wait for its result."""
         return task.compute() if self.client is None else self.client.compute(task).result()
 
 
 def _head(frame: pd.DataFrame) -> pd.DataFrame:
+    """The first rows of a partition, up to CHUNK_CELLS cells, so that a sample stays small."""
     return frame.iloc[: max(CHUNK_CELLS // max(frame.shape[1], 1), 1)]
 
 
 def _on_partition(
     function: Callable[[pd.DataFrame, int], Result], frame: pd.DataFrame, number: int
 ) -> Result:
+    """The task that applies a pass's `function` to the partition of this `number`.
+
+    A partition does not know where it starts, so it counts its rows from 0, and any error or fault
+    that it finds says which partition it is.
+    """
     try:
         with serial_blas():  # Dask runs a partition on each core
             result = function(frame, 0)
@@ -104,11 +121,15 @@ def _on_partition(
 
 
 def _merged(merge: Callable[[Result, Result], Result], *parts: Result) -> Result:
+    """The task that merges the results of some neighbouring partitions, in their order."""
     return reduce(merge, parts)
 
 
 def _assigned(frame: Any, values: dict[str, Any], roles: Roles) -> Any:
-    """The frame with the values as columns. Dask aligns them."""
+    """The Dask frame with the `values` as further columns, under their names in `roles`.
+
+    Each must be a Dask series or frame, which Dask aligns by the index.
+    """
     for role, value in values.items():
         if not (dask.is_dask_collection(value) and hasattr(value, "index")):
             raise InputError(f"With a Dask frame, {role} must be a column's name or a Dask series.")
@@ -128,7 +149,11 @@ def _matrix(array: Any) -> Any:
 
 
 def _paired(x: Any, values: dict[str, Any], roles: Roles) -> list[Delayed]:
-    """Delayed frames, each of one block of x's rows and the same rows of the values."""
+    """Delayed frames, each of one block of x's rows and the same rows of the values.
+
+    `x` is a Dask matrix. `values` has "y", "weights" or "offset", and `roles` the names of their
+    columns. If Dask does not know the blocks' heights, each numbers its rows from 0.
+    """
     value_blocks = {role: _blocks_like(x, role, value) for role, value in values.items()}
     heights = x.chunks[0]
     heights_known = not isnan(x.shape[0])
@@ -161,4 +186,8 @@ def _blocks_like(x: Any, role: str, value: Any) -> Sequence[Delayed]:
 
 
 def _frame(roles: Roles, x: Any, start: int, values: dict[str, Any]) -> pd.DataFrame:
+    """The task that makes a frame of one block of x and the same rows of the `values`.
+
+    `roles` has the names of their columns, and `start` is the number of the block's first row.
+    """
     return with_values(chunk_frame(x, start), values, roles)

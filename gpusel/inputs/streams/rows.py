@@ -55,7 +55,11 @@ class Passes:
     def run(
         self, function: Callable[[Table], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        """One pass: `function` of each chunk's complete rows, merged in their order."""
+        """One pass: `function` of each chunk's complete rows, merged in their order.
+
+        It also fills in the census. It refuses rows that differ from those of the first pass, and
+        gaps that cost too many rows.
+        """
         with_checksum = not self.chunks.notices_changes
         on_chunk = partial(_on_chunk, self.spec, function, with_checksum)
         whole = self.chunks.map_reduce(on_chunk, partial(_merge, merge), self.spec)
@@ -75,7 +79,10 @@ class Passes:
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
-        """After an error, one more pass finds all the columns that cannot be used."""
+        """Replace an InputError of the block by one that names all the unusable columns.
+
+        That takes one more pass, so the error stays as it is if the rows cannot be read again.
+        """
         try:
             yield
         except InputError as error:
@@ -87,7 +94,11 @@ class Passes:
             raise found.explain(self.spec, error) from None
 
     def summary(self) -> ColumnSummary:
-        """The levels and the like, in a pass of their own. It also gives the `spec` its fills."""
+        """What the coding must know of all the rows, such as levels, from a pass if one is needed.
+
+        With missing="fill", two passes first find the medians, and `spec` is replaced by one with
+        them.
+        """
         fills = self.spec.screen.fills
         reason = self.chunks.replay_obstacle()
         if reason and (fills or self.spec.learns):
@@ -106,6 +117,11 @@ def _on_chunk(
     chunk: pd.DataFrame,
     start: int,
 ) -> _Counted:
+    """One chunk's share of a pass: `function` of its complete rows, with their counts.
+
+    `start` is the position of the chunk's first row. `with_checksum` adds a checksum of the cells,
+    for a source that could otherwise change between passes unnoticed.
+    """
     table = spec.read(as_frame(chunk, start), spec.columns)
     kept, _, census = spec.screen.scan(table)
     table = table if kept is None else table.take(kept)
@@ -127,6 +143,10 @@ def _checksum(table: Table, start: int) -> int:
 
 
 def _merge(merge: Callable[[Result, Result], Result], left: _Counted, right: _Counted) -> _Counted:
+    """Join two neighbouring shares of a pass: add their counts, and `merge` their results.
+
+    A share without a complete row has no result.
+    """
     counts = RowCounts(
         dropped=left.counts.dropped + right.counts.dropped,
         kept=left.counts.kept + right.counts.kept,
@@ -146,20 +166,24 @@ class StreamRows:
 
     @property
     def n_dropped(self) -> int:
+        """How many incomplete rows were left out. It is 0 until the first pass has counted them."""
         return 0 if self._passes.counts is None else self._passes.counts.dropped
 
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
+        """One pass: read and code each chunk, apply `function` to its blocks, and merge in order."""
         with self._passes.explaining():
             return self._passes.run(partial(_on_table, self._coding, function, merge), merge)
 
     def check_replay(self, purpose: str) -> None:
+        """Refuse to compute `purpose`, such as "the residuals", if no further pass is possible."""
         reason = self._passes.chunks.replay_obstacle()
         if reason:
             raise InputError(f"The rows are needed again for {purpose}, but {reason}")
 
     def labels(self) -> pd.Index:
+        """The label of each complete row. It takes a pass."""
         first, *others = self._passes.run(lambda table: [table.labels()], operator.add)
         return first.append(others)
 
@@ -172,20 +196,24 @@ class StreamRows:
         except _TooManyCells:
             return None
         first, *others = pieces.labels
-        return OwnRows(join_blocks(pieces.blocks), first.append(others), self.n_dropped, True)
+        block = join_blocks(pieces.blocks)
+        return OwnRows(block, first.append(others), self.n_dropped, intact=True)
 
 
 class _TooManyCells(Exception):
-    """It ends a pass at once. An InputError would start another, to explain it."""
+    """Ends a pass that gathers too many rows. An InputError would start another, to explain it."""
 
 
 class _Pieces(NamedTuple):
+    """The coded rows of some chunks, their labels, and how many cells they take."""
+
     blocks: list[Block]
     labels: list[pd.Index]
     cells: int
 
 
 def _as_pieces(coding: FrameCoding, most_cells: int, table: Table) -> _Pieces:
+    """One chunk's complete rows as a coded copy, unless they alone have over `most_cells`."""
     cells = len(table) * (len(coding.terms.column_names) + 1)
     if cells > most_cells:
         raise _TooManyCells
@@ -195,6 +223,7 @@ def _as_pieces(coding: FrameCoding, most_cells: int, table: Table) -> _Pieces:
 
 
 def _join_pieces(most_cells: int, left: _Pieces, right: _Pieces) -> _Pieces:
+    """The pieces of two neighbouring runs of chunks, unless together they exceed `most_cells`."""
     cells = left.cells + right.cells
     if cells > most_cells:
         raise _TooManyCells
@@ -207,7 +236,11 @@ def _on_table(
     merge: Callable[[Result, Result], Result],
     table: Table,
 ) -> Result:
-    """A partition may be long, and coding may widen it, so it is coded a block at a time."""
+    """Apply a pass's `function` to one chunk's complete rows, once they are coded.
+
+    A partition may be long, and coding may widen it, so it is coded a block at a time, and the
+    blocks' results are merged.
+    """
     width = len(coding.terms.column_names) + 1
     height = max(CHUNK_CELLS // width, 4 * width)
     spans = (slice(start, start + height) for start in range(0, len(table), height))
