@@ -160,7 +160,7 @@ class Reader:
     def __init__(
         self, arrays: dict[str, Any], outside: dict[str, Callable[[], Any]] | None = None
     ) -> None:
-        """`arrays` has the record's arrays by name, and `outside` a maker for each left-out name."""
+        """`arrays` has the record's arrays, and `outside` the makers of the rest, by name."""
         self.arrays = arrays
         self._outside = outside or {}
         self._objects: list[Any] = []

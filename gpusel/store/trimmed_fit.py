@@ -115,7 +115,7 @@ class TrimmedFit(Fit):
         return super()._effects
 
     def _overall_note(self) -> str:
-        """The summary's note on the overall F test, which is left out if rows are withheld."""
+        """The summary's line on the overall F test, which is left out if rows are withheld."""
         return "" if self.n_withheld else super()._overall_note()
 
     @property

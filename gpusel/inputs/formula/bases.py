@@ -70,9 +70,9 @@ class Polynomial:
         return own
 
     def take(self, which: int | np.ndarray) -> "Polynomial":
-        """What `for_runs` has learned, cut down to the row or rows `which`.
+        """What `for_runs` has learned, with each of its arrays indexed by `which`.
 
-        One row gives the polynomials of that row's problem, with which its new data is coded.
+        A batch keeps one entry for each problem in this way, and picks those that some rows need.
         """
         own = copy(self)
         if self.families:
@@ -124,7 +124,10 @@ class OrthogonalPolynomials:
         return own
 
     def take(self, which: int | np.ndarray) -> "OrthogonalPolynomials":
-        """What `for_runs` has learned, cut down to the row or rows `which`."""
+        """What `for_runs` has learned, with each of its arrays indexed by `which`.
+
+        A batch keeps one entry for each problem in this way, and picks those that some rows need.
+        """
         own = copy(self)
         own.centre = self.centre[which]
         own.unit = self.unit[which]

@@ -76,7 +76,7 @@ class IterableChunks(Chunks):
     """Frames, or pairs (X, y). A short series is kept, so that even an iterator can be replayed."""
 
     def __init__(self, chunks: Iterable[Any], threads: int) -> None:
-        """Read the first chunks, up to PEEK_CELLS cells, and settle how a pass will get the rest."""
+        """Read the first chunks, up to PEEK_CELLS cells, and settle how a pass gets the rest."""
         self.threads = threads
         self.roles: Roles = {}
         self._names: pd.Index | None = None

@@ -172,7 +172,7 @@ class StreamRows:
     def map_reduce(
         self, function: Callable[[Block], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        """One pass: read and code each chunk, apply `function` to its blocks, and merge in order."""
+        """One pass: code each chunk, apply `function` to its blocks, and merge in order."""
         with self._passes.explaining():
             return self._passes.run(partial(_on_table, self._coding, function, merge), merge)
 
