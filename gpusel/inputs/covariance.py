@@ -88,6 +88,7 @@ def _of_positive_weight(design: Design) -> np.ndarray:
     """(rows,): whether each of the design's rows has a weight above 0."""
 
     def of_block(block: Block) -> list[np.ndarray]:
+        """One block's flags, in a list so that adding the blocks' results joins them."""
         if block.weights is None:
             return [np.ones(len(block.x), dtype=bool)]
         return [design.backend.to_host(block.weights) > 0]

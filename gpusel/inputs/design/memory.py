@@ -85,6 +85,7 @@ class CopiedRows(MemoryRows):
         self._block = block
 
     def gather(self) -> Block:
+        """The one block, which was coded when the rows were copied."""
         return self._block
 
 
@@ -118,6 +119,7 @@ class BorrowedRows(MemoryRows):
         """Code each block and apply the function to it, on several threads if on the host."""
 
         def apply(span: slice) -> Result:
+            """Code one span of the complete rows, and give its block to the function."""
             return function(self._code(self.table(span)), span)
 
         threads = self._scan.threads if self._scan.screen.backend == NUMPY else 1
@@ -154,6 +156,7 @@ class OwnRows:
             raise data_changed(purpose)
 
     def labels(self) -> pd.Index:
+        """The label of each of the block's rows."""
         return self.index
 
 

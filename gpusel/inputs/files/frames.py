@@ -56,6 +56,7 @@ class TextFrame(FileFrame):
     """A text file's rows. It keeps the text, since numbers may turn out to be codes."""
 
     def __init__(self, block: TextBlock) -> None:
+        """Convert the block's text. Numbers stay numbers until a call needs them as codes."""
         self._block = block
         super().__init__(block.frame(codes=()), block.start)
 

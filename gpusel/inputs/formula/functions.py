@@ -24,6 +24,7 @@ def _on_numbers(function: Callable[..., Any]) -> Callable[..., Value]:
     """
 
     def apply(*args: Value, **keywords: Value) -> Value:
+        """Call the function on the Values as numbers, and keep a constant result a constant."""
         numbers = {key: as_numbers(value) for key, value in keywords.items()}
         result = function(*map(as_numbers, args), **numbers)
         has_column = any(map(is_column, (*args, *keywords.values())))
@@ -41,6 +42,7 @@ def _without_underflow(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
     """
 
     def apply(left: Any, right: Any) -> Any:
+        """Try the plain operation. Only after an underflow, find and replace the zeros."""
         with np.errstate(under="raise"), suppress(FloatingPointError):
             return ufunc(left, right)
         result = ufunc(left, right)
@@ -122,6 +124,7 @@ class LearnedStatistic:
     """A constant that is learned from the rows, so that new rows get the same one."""
 
     def __init__(self, value: Any) -> None:
+        """Keep NumPy's result as a formula's constant: a float, or a tuple of several."""
         self.value = tuple(value.tolist()) if np.ndim(value) else float(value)
 
     def __call__(self, x: np.ndarray) -> Value:

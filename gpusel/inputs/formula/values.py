@@ -40,6 +40,7 @@ def comparison(test: np.ufunc) -> Callable[[Value, Value], Labels]:
     """A NumPy test of two numbers, as a formula's operator."""
 
     def compare(left: Value, right: Value) -> Labels:
+        """The test in each row, which is missing where either side is."""
         first = as_numbers(left)
         second = as_numbers(right)
         return _truths(test(first, second), unknown=np.isnan(first) | np.isnan(second))

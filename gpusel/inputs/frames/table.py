@@ -155,6 +155,7 @@ class Labels:
         return Labels(self.codes, tuple(respelled)).codes_among(levels)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "Labels":
+        """Some rows of the column, with all the same levels."""
         return Labels(self.codes[rows], self.levels, self.declared, self.numeric)
 
     def filled(self) -> "Labels":
@@ -194,6 +195,7 @@ class FilledTruths(Labels):
         return np.array([values[level] for level in self.levels])[self.codes]
 
     def __getitem__(self, rows: slice | np.ndarray) -> "FilledTruths":
+        """Some rows of the column, with the same levels and the same fill."""
         return replace(self, codes=self.codes[rows])
 
 
