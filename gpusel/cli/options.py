@@ -13,7 +13,11 @@ _PATIENCE = "10s"
 
 
 def option(metavar: str, help: str, *flags: str) -> Any:
-    """An option that takes a value, for use in `Annotated`."""
+    """An option that takes a value, for use in `Annotated`.
+
+    `metavar` stands for the value in the help. `flags` replace the --name that Typer would derive
+    from the parameter's name.
+    """
     return Option(*flags, metavar=metavar, help=help)
 
 
@@ -29,7 +33,7 @@ Criterion = Annotated[
     str,
     option(
         "NAME",
-        "rms, cp, aic, aicc, bic, bicc, ebic, ebicc, adj_r2, or c for n ln RSS + c q. "
+        "rms, cp, aic, aicc, bic, bicc, ebic, ebicc, adj_r2, or a price for each coefficient. "
         "auto is bicc or, with p >= n - 1, ebicc.",
     ),
 ]
