@@ -22,6 +22,34 @@ linearHypothesis.gpusel_fit <- function(model, ...) {
 
 vif.gpusel_fit <- function(mod, ...) car::vif(as_lm(mod), ...)
 
+# For a term such as log(x), emmeans evaluates the lm's call again and then drops the rows of its
+# na.action. Here the call's subset has left those out already, so other rows would go in their place.
+recover_data.gpusel_fit <- function(object, ...) {
+  if (!inherits(object, "lm")) {
+    return("This fit is no ordinary lm or glm. Use its own predict().") # emmeans raises a string as its error
+  }
+  model <- as_lm(object)
+  model$na.action <- NULL
+  emmeans::recover_data(model, ...)
+}
+
+# ggeffects and modelsummary ask insight for a model's rows. It takes all the rows of the data
+# unless the call's subset is logical, so the subset is applied here.
+get_data.gpusel_fit <- function(x, ...) {
+  if (!inherits(x, "lm")) {
+    return(NextMethod())
+  }
+  model <- as_lm(x)
+  home <- environment(stats::terms(model))
+  data <- tryCatch(eval(model$call$data, home), error = function(error) NULL) # a saved fit outlives its data
+  if (is.data.frame(data) && !is.null(model$call$subset)) {
+    rows <- eval(model$call$subset, data, home)
+    model$call$data <- as.data.frame(data)[rows, , drop = FALSE]
+    model$call$subset <- NULL
+  }
+  insight::get_data(model, ...)
+}
+
 # For a glm, ggeffects calls predict.glm() itself.
 get_predictions.gpusel_glm <- function(model, ..., vcov = NULL) {
   if (is.null(vcov) && is_robust(model)) vcov <- robust_covariance(model)

@@ -52,6 +52,24 @@ test_that("a logistic fit gives what its glm gives", {
   expect_taken_alike(robust(fit), model, sandwich::vcovHC(model))
 })
 
+test_that("emmeans and ggeffects average over the fit's own rows", {
+  gappy <- cars
+  gappy$wt[3] <- NA
+  gappy$qsec[15] <- NA # a candidate that is not chosen
+  assign("packages_gappy", gappy, globalenv())
+  withr::defer(rm("packages_gappy", envir = globalenv()))
+  expect_same_means <- function(fit, model) {
+    means <- function(model) summary(emmeans::emmeans(model, ~cyl))$emmean
+    effects <- function(model) ggeffects::ggpredict(model, "cyl", verbose = FALSE)$predicted
+    expect_equal(means(fit), means(model))
+    expect_equal(effects(fit), effects(model))
+    expect_equal(insight::get_data(fit)$hp, insight::get_data(model)$hp)
+  }
+  fit <- best_model(mpg ~ wt + cyl + log(hp) + qsec, packages_gappy, include = c("wt", "cyl", "log(hp)"), criterion = 100)
+  expect_same_means(fit, lm(formula, packages_gappy[-c(3, 15), ]))
+  expect_same_means(update(fit, subset = carb > 1), lm(formula, packages_gappy[-c(3, 15), ], carb > 1))
+})
+
 test_that("clusters set the degrees of freedom of other packages' tests", {
   fit <- robust(best_model(formula, packages_cars, criterion = 0), cluster = ~carb)
   own <- drop1(fit)["cyl", "Pr(>F)"]
