@@ -98,6 +98,19 @@ def test_latex_compiles_without_packages(results, pdflatex, tmp_path):
     assert "[x](y)" in letters
 
 
+def test_latex_sets_units_and_the_whole_greek_alphabet(pdflatex, tmp_path):
+    capitals = "ΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ"
+    names = ["CO₂", "W m⁻²", "δ¹⁵N", "x′", "ϕς", capitals, capitals.lower()]
+    body = gpusel.ReportTable(pd.DataFrame({"estimate": 1.5}, names)).to_latex()
+    assert r"CO\ensuremath{{}_2}" in body
+    assert r"m\ensuremath{{}^-}\ensuremath{{}^2}" in body
+    start = r"\documentclass{article}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{start}\n{body}\\end{{document}}\n", "utf-8")
+    command = [pdflatex, "-halt-on-error", "-interaction=nonstopmode", "-draftmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert done.returncode == 0, done.stdout[-1500:]
+
+
 def test_a_p_value_is_never_zero(results):
     fit = results["fit"]
     assert fit.table["p"].min() == 0

@@ -20,7 +20,23 @@ _MOST_UNBROKEN = 40
 _EXPONENT = re.compile(r"e([-+]\d+)")
 
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
-_SIGNS = {"≤": r"\leq", "≥": r"\geq", "≠": r"\neq", "−": "-", "∞": r"\infty", "√": r"\surd"}
+_SIGNS = {
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "≠": r"\neq",
+    "−": "-",
+    "∞": r"\infty",
+    "√": r"\surd",
+    "≈": r"\approx",
+    "′": r"{}^\prime",
+    "∆": r"\Delta",
+}
+_GREEK_VARIANTS = {"ς": r"\varsigma", "ϕ": r"\phi", "ϑ": r"\vartheta", "ϵ": r"\epsilon"}
+# TeX has no commands for the Greek letters that look like Latin ones.
+_LOOKALIKES = dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ", "oABEZHIKMNOPTX", strict=True))
+# As in m⁻² and CO₂.
+_SUPERSCRIPTS = dict(zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "0123456789+-", strict=True))
+_SUBSCRIPTS = dict(zip("₀₁₂₃₄₅₆₇₈₉₊₋", "0123456789+-", strict=True))
 
 
 def _greek_command(letter: str) -> str:
@@ -29,9 +45,16 @@ def _greek_command(letter: str) -> str:
 
 
 # pdfLaTeX stops at these, though it knows accented letters.
-_MATHEMATICS = _SIGNS | {letter: _greek_command(letter) for letter in _GREEK}
+_MATHEMATICS = (
+    _SIGNS
+    | _GREEK_VARIANTS
+    | {letter: _greek_command(letter) for letter in _GREEK}
+    | {raised: f"{{}}^{plain}" for raised, plain in _SUPERSCRIPTS.items()}
+    | {lowered: f"{{}}_{plain}" for lowered, plain in _SUBSCRIPTS.items()}
+)
 _LATEX_ESCAPES = str.maketrans(
     LATEX_ESCAPE_RULES
+    | _LOOKALIKES
     | {letter: rf"\ensuremath{{{command}}}" for letter, command in _MATHEMATICS.items()}
     | {
         "|": r"\textbar{}",
