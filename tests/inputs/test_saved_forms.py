@@ -303,3 +303,31 @@ def test_names_that_differ_only_in_case_never_stand_for_each_other(path):
     path.write_text("Ab,aB,y\n1,2,3\n2,1,5\n4,4,4\n")
     with pytest.raises(InputError, match="no column 'ab'"):
         gpusel.best_model("y ~ ab", path)
+
+
+@pytest.mark.parametrize("sep", [",", "\t"])
+def test_an_amount_with_three_decimals_may_be_thousands(tmp_path, sep):
+    frame = pd.DataFrame({"y": [1, 3, 2, 5], "cost": ["1.234 €", "2.500 €", "999 €", "3.100 €"]})
+    path = tmp_path / "costs.csv"
+    frame.to_csv(path, sep=sep, index=False)
+    for data in (path, frame):
+        with pytest.raises(InputError, match=r"1\.234"):
+            gpusel.fit("y ~ cost", data)
+    assert list(gpusel.read_table(path, decimal=",")["cost"]) == [1234, 2500, 999, 3100]
+    assert list(gpusel.read_table(path, decimal=".")["cost"]) == [1.234, 2.5, 999, 3.1]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["-$9.99", "$1.50", "$2.00", "$5.00"],
+        ["(9.99)", "1.50", "2.00", "5.00"],
+        ["-9,99", "1,5", "2", "5"],
+    ],
+)
+def test_a_missing_code_matches_however_the_column_writes_its_numbers(tmp_path, cells):
+    path = tmp_path / "costs.csv"
+    pd.DataFrame({"y": [7.5, 3.0, 4.0, 10.5], "cost": cells}).to_csv(path, index=False)
+    fit = gpusel.fit("y ~ cost", gpusel.read_table(path, na_values=[-9.99]))
+    assert fit.n == 3
+    assert fit.coef["cost"] == approx(np.polyfit([1.5, 2, 5], [3, 4, 10.5], 1)[0])

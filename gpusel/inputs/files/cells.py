@@ -16,6 +16,7 @@ from gpusel.inputs.frames.amounts import (
     amount_doubts,
     has_accounting_marks,
     plain_amounts,
+    with_three_decimals,
 )
 from gpusel.inputs.frames.dates import DAY
 from gpusel.inputs.frames.notation import (
@@ -58,8 +59,11 @@ def decimal_mark(
     if na_values:
         rows = [[cell for cell in row if cell not in na_values] for row in rows]
     text = "\n".join(["\n".join(row) for row in rows])
+    has_doubtful_amount = False
     if any(mark in text for mark in (*CURRENCY_SIGNS, "\n(", "-\n")):
-        text = "\n".join(plain_amounts(pa.array(text.split("\n"))).to_pylist())
+        cells = pa.array(text.split("\n"))
+        has_doubtful_amount = bool(with_three_decimals(cells).any())
+        text = "\n".join(plain_amounts(cells).to_pylist())
     swapped = text.translate(_SWAP_MARKS) if "," in text else ""
     proves_commas = _DECIMAL_POINT.search(swapped)
     if _DECIMAL_POINT.search(text):
@@ -67,7 +71,8 @@ def decimal_mark(
 
     # Where commas are decimal marks, 1.234 may well be over a thousand. 1.234,5 proves that it is.
     doubtful = _DOUBTFUL_POINT.search(text)
-    if doubtful and (proves_commas or sep == ";") and not _BOTH_MARKS.search(swapped):
+    may_have_commas = proves_commas or sep == ";" or has_doubtful_amount
+    if doubtful and may_have_commas and not _BOTH_MARKS.search(swapped):
         raise InputError(
             f"In {name}, {doubtful[0]} may mean {doubtful[0].replace('.', '')}. Give "
             + keyword("decimal", ",")

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpusel.errors import InputError
+from gpusel.inputs.frames.amounts import has_accounting_marks, plain_amounts
 from gpusel.inputs.frames.notation import are_numbers, blanked, plain_notation
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -66,7 +67,12 @@ class Conventions:
         missing = pc.is_in(cells, pa.array(self.na_values))
         if not self.missing_numbers:
             return missing
+        if has_accounting_marks(cells):
+            cells = plain_amounts(cells)
         numbers = pc.if_else(are_numbers(cells, decimal), plain_notation(cells, decimal), None)
+        # A model reads a column of decimal commas as numbers, whatever the other columns have.
+        with_commas = pc.if_else(are_numbers(cells, ","), plain_notation(cells, ","), None)
+        numbers = pc.coalesce(numbers, with_commas)
         values = pc.add(numbers.cast(pa.float64()), 0.0)  # which turns -0 into 0
         by_value = pc.is_in(values, pa.array(self.missing_numbers))
         return pc.or_(missing, by_value)

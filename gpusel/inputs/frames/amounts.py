@@ -5,6 +5,7 @@ Every function takes one column's cells as text, in which the missing ones may b
 
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -33,6 +34,12 @@ def plain_amounts(cells: pa.Array) -> pa.Array:
     cells = _without_currency(cells)
     cells = pc.replace_substring_regex(cells, _IN_BRACKETS, r"-\1")
     return pc.replace_substring_regex(cells, _TRAILING_MINUS, r"-\1")
+
+
+def with_three_decimals(cells: pa.Array) -> np.ndarray:
+    """True for amounts such as 2.500 €. Money seldom has three decimals, so that may be 2500."""
+    either_way = matching(plain_amounts(cells), r"^[-+−]?[1-9][0-9]{0,2}\.[0-9]{3}$")
+    return either_way & matching(cells, _CURRENCY)
 
 
 def amount_doubts(cells: pa.Array) -> Iterator[Doubt]:

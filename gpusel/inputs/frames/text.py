@@ -22,6 +22,7 @@ from gpusel.inputs.frames.amounts import (
     amount_doubts,
     has_accounting_marks,
     plain_amounts,
+    with_three_decimals,
 )
 from gpusel.inputs.frames.dates import DATE_LIKE, ISO, iso_days
 from gpusel.inputs.frames.notation import (
@@ -147,6 +148,10 @@ class TextColumn:
                 + "."
             )
             self._refuse("numbers", Doubt(matching(cells, ","), problem, remedy))
+        if either_mark_fits and in_accounts:
+            problem = "where the point may mark decimals or thousands"
+            rewrite = "Write the amounts as plain numbers."
+            self._refuse("numbers", Doubt(with_three_decimals(written), problem, rewrite))
         # A file cannot tell text from numbers. But whoever keeps 007 as text means a code.
         if not coded:
             padded = matching(cells, "^[-+]?0[0-9]")
