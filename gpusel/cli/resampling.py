@@ -35,7 +35,10 @@ def cross_validate(
     ] = "10",
     seed: Seed = 0,
     forward: Annotated[
-        bool, Option("--forward", help="Predict each run of rows from those before it.")
+        bool,
+        Option(
+            "--forward", help="For rows in the order of time: predict each run from those before."
+        ),
     ] = False,
     predictions: Annotated[
         bool, Option("--predictions", help="Give each row's held-out prediction at each size.")

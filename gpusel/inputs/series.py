@@ -208,6 +208,29 @@ def check_rows_follow_dates(frame: Frame, positions: np.ndarray, series: np.ndar
         )
 
 
+def check_rows_rise_in_time(frame: Frame) -> None:
+    """Refuse to validate forward through rows that the data's own dates say are out of order.
+
+    One column of dates that never falls is enough. Dates may repeat, as they do in a panel.
+    """
+    holders = (frame, _row_labels(frame))
+    unfollowed = []
+    for holder in holders:
+        for name in _date_columns(holder):
+            times = holder.numbers(name).astype(np.float64)
+            gaps = np.diff(times[~np.isnan(times)])
+            if not (gaps >= 0).all():
+                unfollowed.append(name)
+            elif gaps.any():
+                return
+    if unfollowed:
+        raise InputError(
+            f"Going forward needs the rows in the order of time, but the dates in "
+            f"{unfollowed[0]!r} fall from one row to a later one. Sort the rows by time. If they "
+            "are in order as they are, give a splitter or a list of splits as the folds."
+        )
+
+
 def _row_labels(frame: Frame) -> Frame:
     """The levels of a pandas index, as the columns that `reset_index` would make of them."""
     index = frame.rows.index

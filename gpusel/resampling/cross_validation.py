@@ -275,6 +275,9 @@ class CrossValidation(Printable):
             "criterion is in `criteria`."
         )
         yield from self._own_notes()
+        n_held_out = np.count_nonzero(self.fold_of >= 0)
+        if 0 < n_held_out < self.n:
+            yield f"Only {n_held_out:,} of the rows were held out. The others were only trained on."
         if self.repeats_rows:
             yield "Some rows are held out more than once, so the standard errors are too small."
         if self.n_unseen:

@@ -17,6 +17,7 @@ from gpusel.errors import InputError, true_or_false, whole_number
 from gpusel.inputs.batches import number_folds
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.memory import MemoryRows
+from gpusel.inputs.series import check_rows_rise_in_time
 from gpusel.reduction.factor import Factor
 from gpusel.shrinkage.folds import deal
 
@@ -192,6 +193,8 @@ def forward_splits(design: Design, count: int) -> Iterator[tuple[np.ndarray, np.
     The caller's rows are cut into count + 1 runs, of which the first takes any remainder. Each
     later run is predicted from all those before it.
     """
+    if design.source is not None:
+        check_rows_rise_in_time(design.source)
     total = _caller_count(design)
     length = total // (count + 1)
     if not length:

@@ -331,3 +331,12 @@ def test_a_missing_code_matches_however_the_column_writes_its_numbers(tmp_path, 
     fit = gpusel.fit("y ~ cost", gpusel.read_table(path, na_values=[-9.99]))
     assert fit.n == 3
     assert fit.coef["cost"] == approx(np.polyfit([1.5, 2, 5], [3, 4, 10.5], 1)[0])
+
+
+def test_a_last_row_of_means_is_refused_unless_its_word_is_a_level(tmp_path):
+    path = tmp_path / "scores.csv"
+    path.write_text("who,x\nAnn,1\nBo,3\nAverage,2\n")
+    with pytest.raises(gpusel.InputError, match="sum up the others"):
+        gpusel.read_table(path)
+    path.write_text("rating,x\nAverage,1\nGood,3\nAverage,2\n")
+    assert len(gpusel.read_table(path)) == 3

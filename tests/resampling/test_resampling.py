@@ -260,3 +260,12 @@ def test_the_plots_show_the_results():
     widths = [bar.get_width() for bar in chosen.plot(ax=right).patches]
     assert widths == pytest.approx(list(chosen.table.inclusion))
     assert r"\$a\$" in [label.get_text() for label in right.get_yticklabels()]
+
+
+def test_going_forward_needs_the_rows_in_the_order_of_their_dates():
+    years = gpusel.example("longley")
+    options = {"folds": 3, "forward": True, "max_size": 1}
+    assert "Only 12 of the rows" in str(gpusel.cross_validate("Employed ~ .", years, **options))
+    for disordered in (years[::-1], years.sample(frac=1, random_state=0)):
+        with pytest.raises(InputError, match="dates in 'Year' fall"):
+            gpusel.cross_validate("Employed ~ GNP", disordered, **options)

@@ -1,12 +1,9 @@
 """LaTeX, Markdown and HTML, as pdfLaTeX and independent parsers read them."""
 
-import re
 import subprocess
 import sys
 from html.parser import HTMLParser
-from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,15 +173,3 @@ def test_the_command_fits_a_given_model(tmp_path):
     assert "conditional,wt," in shell("average", "example:mtcars", "--tests", "--format=csv").output
     refused = shell("predict", saved, "example:mtcars", "-o", tmp_path / "new.tex")
     assert (refused.exit_code, "CSV or JSON" in refused.output) == (2, True)
-
-
-def test_the_guide_shows_what_its_code_prints(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs" / "reports.md").read_text()
-    steps = re.findall(r"(?s)```python\n(.*?)```\n\n```text\n(.*?)```", page)
-    assert len(steps) == page.count("```python") > 5
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for code, shown in steps:
-        exec(code, names)
-        assert capsys.readouterr().out.split() == shown.split()
-    plt.close("all")

@@ -1,7 +1,7 @@
 """Rows of text cells under a header, from a text file or a worksheet, gathered into blocks."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -24,6 +24,7 @@ _BATCH_CELLS = 1 << 17
 _NO_CELLS = pa.array([], pa.string())
 _VISIBLE_ASCII = re.compile("[!-~]*")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_MEAN = re.compile(r"(mean|average):?", re.IGNORECASE)
 
 
 def first_rows(records: Iterable[FileRecord]) -> list[FileRecord]:
@@ -94,17 +95,17 @@ class TextRows:
         tables = _gathered(self.tables, cells)
         tables = _to_last_filled_row(tables) if in_place else map(_without_blank_rows, tables)
         start = 0
-        last_row = None
+        last_rows = None
         for table in tables:
             if len(table):
                 yield self._block(table, start)
                 start += len(table)
-                last_row = table.slice(len(table) - 1)
-        if last_row is None:
+                last_rows = table
+        if last_rows is None:
             empty = pa.table([_NO_CELLS] * len(self.header.names), names=self.header.names)
             yield self._block(empty, 0)
         else:
-            _refuse_totals([column[0].as_py() for column in last_row.columns], self.name)
+            _refuse_totals(last_rows, self.name)
 
     def _block(self, table: pa.Table, start: int) -> TextBlock:
         """These rows as a TextBlock, whose first is row number `start` of the file, from 0."""
@@ -173,10 +174,13 @@ def _to_last_filled_row(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
             waiting.append(table.slice(end))
 
 
-def _refuse_totals(last_row: Sequence[str], name: str) -> None:
-    """Refuse the file `name` if its last row starts with a word such as "Total"."""
-    label = next(cell.strip() for cell in last_row if cell.strip())
-    if _TOTAL.fullmatch(label):
+def _refuse_totals(last_rows: pa.Table, name: str) -> None:
+    """Refuse the file `name` if its last row starts with a word such as "Total" or "Mean"."""
+    column = next(column for column in last_rows.columns if column[-1].as_py().strip())
+    label = column[-1].as_py().strip()
+    # "Average" may also be a level, but then it stands in other rows too.
+    is_mean = _MEAN.fullmatch(label) and column.to_pylist().count(column[-1].as_py()) == 1
+    if _TOTAL.fullmatch(label) or is_mean:
         raise InputError(
             f"The last row of {name} starts with {label!r}, so it seems to sum up the others, "
             "and would count as one more case. Delete it."
