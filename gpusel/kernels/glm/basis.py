@@ -94,14 +94,33 @@ def is_only_rounding(data: Data, work: Work, j: int) -> bool:
     return sqrt(lane_sum(squares) / data.length) <= noise_of_remainder(data, work, j)
 
 
+def total_variance(data: Data, work: Work) -> float:
+    total = spread(0.0)
+    for k in range(0, data.length, LANES):
+        total = total + load(work.rows, layout.VARIANCE, k)
+    return lane_sum(total)
+
+
+def least_pivot(data: Data, work: Work, j: int, variance: float) -> float:
+    """A column with no larger a pivot must be measured on the rows. `variance` is that of them all.
+
+    A column may be 0 but for rounding on all the rows that are not left out. Its pivot is then
+    small only in comparison with a column of ordinary size.
+    """
+    if work.role[j] != ITSELF:
+        return _SMALL_PIVOT_OF_REMAINDER * work.gram[j, j]
+    noise = data.noise[work.listed[j]]
+    return max(_SMALL_PIVOT * work.gram[j, j], noise * noise * variance)
+
+
 def sweep_basis(data: Data, work: Work, m: int) -> bool:
     """Invert `work.gram`. Returns False if a remainder was changed, which calls for a new one."""
     copy_matrix(work.gram, work.inverse, m)
     is_settled = True
+    variance = total_variance(data, work)
     for j in range(m):
-        small = _SMALL_PIVOT if work.role[j] == ITSELF else _SMALL_PIVOT_OF_REMAINDER
         if work.role[j] != NOTHING:
-            if work.inverse[j, j] > small * work.gram[j, j]:
+            if work.inverse[j, j] > least_pivot(data, work, j, variance):
                 sweep(work.inverse, work.vectors, m, j)
                 continue
             subtract_earlier(work, j)

@@ -24,6 +24,8 @@ from gpusel.rounding import EPS
 MOST_RELATIVE_ERROR = 2e-3
 """An inverse that may be less accurate than this gives no bound."""
 
+_USELESS_RELATIVE_ERROR = 0.1
+_ABSURD_STEP = 1e9  # in the coefficient of a column whose mean square is 1
 _MOST_HALVINGS = 60
 # A step changes η by no more than this, at first. Such steps that succeed lead to longer ones.
 _TRUSTED_CHANGE = 20.0
@@ -34,6 +36,7 @@ _MOST_NEGLIGIBLE = 1e-5  # in `Data.unit`: how far stalling may raise what is ne
 _MOST_STEPS = 1000
 _ACCURATE = 1e-13
 _VANISHED = 1e-12
+_MOST_ROUNDING_OF_PREDICTOR = 1e-3
 
 
 def vanished(data: Data) -> float:
@@ -41,14 +44,20 @@ def vanished(data: Data) -> float:
     return _VANISHED * data.unit * sqrt(data.length)
 
 
+def reach_of_predictor(data: Data, work: Work, m: int) -> float:
+    """About the size of the parts that η is the sum of. Its rounding is EPS times this."""
+    reach = 1.0 + data.largest_offset
+    for j in range(m):
+        reach += abs(work.vectors[COEFFICIENTS, j])
+    return reach
+
+
 def rounding_margin(data: Data, work: Work, m: int) -> float:
     """How far rounding in η, in the means and in the sums may have moved the deviance.
 
     An error e in η moves it by 2 Σ residual · e, and Σ |residual · x| is at most √n |residuals|.
     """
-    reach = 1.0 + data.largest_offset
-    for j in range(m):
-        reach += abs(work.vectors[COEFFICIENTS, j])
+    reach = reach_of_predictor(data, work, m)
     residuals = sqrt(data.length * work.sums[layout.RESIDUAL_SQUARES])
     return EPS * (256.0 * work.sums[layout.KEPT_DEVIANCE] + 16.0 * reach * residuals)
 
@@ -94,6 +103,16 @@ def predicted_gain(work: Work, m: int) -> float:
 def advance_coefficients(work: Work, m: int, length: float) -> None:
     for j in range(m):
         work.vectors[COEFFICIENTS, j] += length * work.vectors[COLUMN_STEP, j]
+
+
+def is_step_of_rounding(work: Work, m: int, length: float) -> bool:
+    """Whether an inverse without correct digits asks for coefficients that would cost η its own."""
+    if work.sums[layout.RELATIVE_ERROR] < _USELESS_RELATIVE_ERROR:
+        return False
+    largest = 0.0
+    for j in range(m):
+        largest = max(largest, abs(work.vectors[COLUMN_STEP, j]))
+    return length * largest > _ABSURD_STEP
 
 
 def take_step(data: Data, work: Work, m: int, length: float, negligible: float) -> int:
@@ -148,8 +167,15 @@ def descend(
         # 3. Take the step. One that is too long is followed by a cautious one.
         if not largest_change < INF:
             break
+        length = min(1.0, trusted_change / largest_change)
+        most_negligible = _MOST_NEGLIGIBLE * data.unit
+        if negligible < most_negligible and is_step_of_rounding(work, m, length):
+            # Rows that have all but vanished hide a dependency among the others. They go first.
+            negligible *= 4.0
+            set_means(data, work, 0.0, negligible, UNDAMPED)
+            continue
         before = work.sums[layout.DEVIANCE]
-        halvings = take_step(data, work, m, min(1.0, trusted_change / largest_change), negligible)
+        halvings = take_step(data, work, m, length, negligible)
         is_too_long = largest_change > trusted_change
         is_cautious = is_too_long and not is_cautious
         if halvings > 0:
@@ -160,7 +186,6 @@ def descend(
         # 4. If it had to be cut, rows that were left out may matter after all. But the last rows
         # to vanish can also take turns, each brought back by the step that pushes another out. So
         # once the steps gain next to nothing, more counts as negligible.
-        most_negligible = _MOST_NEGLIGIBLE * data.unit
         if halvings > 1 and first_negligible > most_negligible:
             first_negligible *= 0.01
             negligible = first_negligible
@@ -190,6 +215,9 @@ def fit_models(
         has_met = descend(data, work, m, negligible, INF, 0.0, _MOST_STEPS)[1]
         # No deviance is below 0, which certifies a fit that is exact but for rounding.
         if not has_met and not work.sums[layout.DEVIANCE] < _MOST_NEGLIGIBLE * data.unit:
+            return False
+        # Where η has lost its digits, the rounding margin is so wide that any deviance meets it.
+        if EPS * reach_of_predictor(data, work, m) > _MOST_ROUNDING_OF_PREDICTOR:
             return False
         deviances[model] = 0.0
         if has_met and not separates_all(work):
