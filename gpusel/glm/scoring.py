@@ -1,10 +1,12 @@
 """The size, deviance and validity of given sets of terms, each by a fresh fit."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from gpusel.glm.arrays import fit_models
+from gpusel.errors import InputError
+from gpusel.glm.arrays import Fits, fit_models
 from gpusel.glm.problem import GlmProblem
 from gpusel.glm.scale import EXACT_DEVIANCE
 from gpusel.least_squares import scoring as linear_scoring
@@ -22,9 +24,17 @@ def score_models(
     it was found.
     """
     size, valid = sizes_and_validity(problem, members)
-    start = problem.null_coefficients if start is None else start
-    loss = problem.loss_of(fit_models(problem.data, problem.columns_of(members), start).deviance)
+    loss = problem.loss_of(_fit(problem, members, start).deviance)
     return Models(members, size, np.where(loss > EXACT_DEVIANCE, loss, 0.0)), valid
+
+
+def _fit(problem: GlmProblem, members: np.ndarray, start: np.ndarray | None) -> Fits:
+    """The limit of a separated model can be a bad start. The null model then takes its place."""
+    held = problem.columns_of(members)
+    if start is not None:
+        with suppress(InputError):
+            return fit_models(problem.data, held, start)
+    return fit_models(problem.data, held, problem.null_coefficients)
 
 
 def sizes_and_validity(problem: GlmProblem, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -40,11 +50,9 @@ class GrowingFit(GrowingByScores):
 
     def __init__(self, problem: GlmProblem, watch: Watch) -> None:
         self.start = problem.null_coefficients.copy()
-        self.columns_of = problem.columns_of
-        self.data = problem.data
+        self._fit = partial(_fit, problem, start=self.start)
         super().__init__(problem, partial(score_models, problem, start=self.start), watch)
 
     def add(self, terms: np.ndarray) -> bool:
-        held = self.columns_of((self.members | terms)[None])
-        self.start[:] = fit_models(self.data, held, self.start).coefficients[0]
+        self.start[:] = self._fit((self.members | terms)[None]).coefficients[0]
         return super().add(terms)
