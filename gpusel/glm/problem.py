@@ -21,6 +21,9 @@ from gpusel.subsets.problem import Problem
 
 _BLOCK_ROWS = 1 << 14
 _VECTORS_OF_A_SEARCH = 24  # about how many arrays of one number for each row it holds
+# For each event. Ties and exact fits are judged in shares of the null deviance, so beyond this
+# models that differ would count as equal.
+_MOST_NULL_DEVIANCE = 1e14
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,12 @@ def make_glm_problem(
         raise InputError(
             f"The model of no terms fits all {rows.n} row(s) exactly, so there is nothing to "
             "explain. Choose a response that is not constant, or give more rows."
+        )
+    events = merged.prior @ merged.y
+    if events > 0 and null_deviance > _MOST_NULL_DEVIANCE * events:
+        raise InputError(
+            "The offset alone is too far from the response for models to be compared. It must be "
+            "the logarithm of an exposure. Subtract a constant from it, or allow an intercept."
         )
 
     if not family.is_quasi:
