@@ -28,7 +28,7 @@ def read_search(
         raise InputError(
             "No criterion is defined for a penalised RSS, so best_model needs "
             + keyword("k", 0)
-            + ". best_subsets takes k, and gives the best model of each size."
+            + ". For least squares, best_subsets takes k, and gives the best model of each size."
         )
     sigma2 = given.get("sigma2")
     if sigma2 is not None:
