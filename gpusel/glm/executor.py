@@ -10,7 +10,7 @@ from gpusel.glm.problem import GlmProblem
 from gpusel.glm.scoring import score_models
 from gpusel.glm.search_arrays import allocate, make_rules, with_rows
 from gpusel.kernels.glm import search_layout as names
-from gpusel.kernels.glm.layout import EFFORT
+from gpusel.kernels.glm.layout import EFFORT, UNDAMPED
 from gpusel.kernels.glm.tree import SEARCH_TREE
 from gpusel.parallel import OutOfTime
 from gpusel.states import FREE
@@ -24,6 +24,7 @@ MULTIPLICATIONS_PER_SECOND = 3e10
 
 _FIRST_SLICE = 6  # times as long. Many searches then end before any thread has to be started.
 _FIRST_STIFFNESS = 2.3
+_FIRST_DAMPING = UNDAMPED + 1
 _NO_STATE = np.zeros(0, dtype=np.uint8)
 
 
@@ -126,22 +127,34 @@ class GlmExecutor:
         if cutoffs.halt is not self.work.halt:
             self.work = self.work._replace(halt=cutoffs.halt)
 
-    def _prepare(self, bounds: np.ndarray) -> None:
-        """Make level 0 of the stack a node with all terms free, as the start of a new subproblem.
+    def _forget_starts(self) -> None:
+        """Let the first level's fits and relaxation start from nothing."""
+        problem = self.problem
+        stack = self.stack
+        stack.by_column[0, :, : len(problem.null_coefficients)] = problem.null_coefficients
+        stack.by_term[0, names.LEAN] = 0.0
+        stack.by_term[0, names.STIFFNESS] = _FIRST_STIFFNESS
+        typical_deviance = problem.scale.null_deviance / problem.scale.n
+        stack.numbers[0, names.THRESHOLD] = 2 * np.sqrt(typical_deviance)
+        stack.numbers[0, names.MOST_THRESHOLD] = np.inf
+        self.work.damping[_FIRST_DAMPING] = 1.0
 
-        `bounds` has the subproblem's lower bound on the loss of each size. Nothing else is known
-        yet, and all fits start at the null model. The kernel then decides the subproblem's terms.
+    def _prepare(self, bounds: np.ndarray) -> None:
+        """Make the first level a node with all terms free, and with these bounds on the loss.
+
+        It keeps the starts that the last subproblem left. Any are valid, and without them each
+        subproblem that changes threads would cost several nodes more.
         """
         problem = self.problem
         stack = self.stack
+        if not 0 < stack.numbers[0, names.THRESHOLD] < np.inf:
+            self._forget_starts()
         stack.states[0] = FREE
         stack.bounds[0] = np.maximum(problem.deviance_of(bounds), 0.0)
-        stack.by_column[0, :, : len(problem.null_coefficients)] = problem.null_coefficients
 
         by_term = stack.by_term[0]
-        by_term[:] = 0.0
+        by_term[[names.WITHOUT, names.WIDTH, names.WALD, names.RELAXED_WALD]] = 0.0
         by_term[[names.NEEDED_UP_TO, names.USELESS_UP_TO]] = names.NONE
-        by_term[names.STIFFNESS] = _FIRST_STIFFNESS
         # With dependent columns a term may add nothing to the size, so its WIDTH stays 0.
         if not problem.dependent:
             by_term[names.WIDTH, : len(problem.terms)] = problem.widths
@@ -149,14 +162,7 @@ class GlmExecutor:
         stack.facts[0] = 0
         stack.facts[0, names.IS_REGULAR] = True
         stack.facts[0, names.EXITS] = names.NONE
-        # Row 0 of the damping must stay all 1, so the root has row 1.
-        stack.facts[0, names.DAMPING] = 1
-        self.work.damping[1] = 1.0
-        # The first guess at a column's price is four times the null deviance for each row.
-        stack.numbers[0, names.THRESHOLD] = 2 * np.sqrt(
-            problem.scale.null_deviance / problem.scale.n
-        )
-        stack.numbers[0, names.MOST_THRESHOLD] = np.inf
+        stack.facts[0, names.DAMPING] = _FIRST_DAMPING
         # As if after a huge branch, the root tries the relaxation whatever its debt.
         stack.numbers[0, names.BRANCH_EFFORT] = np.inf
         self.control[names.DEPTH] = 1
