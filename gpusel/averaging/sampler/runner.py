@@ -8,7 +8,7 @@ import numpy as np
 from gpusel.averaging.sampler.leaders import Leaders
 from gpusel.averaging.weighting import Weighting, counted_terms
 from gpusel.kernels import aligned
-from gpusel.kernels.sampler import ROW_MULTIPLE, Chain, Peaks, Record, Target
+from gpusel.kernels.sampler import ROW_MULTIPLE, Chain, Peaks, SweepRecord, Target
 from gpusel.kernels.sampler.moves import RUN
 from gpusel.least_squares.enumeration.plan import EnumerationPlan
 from gpusel.least_squares.kernel_vetoes import for_kernel, make_ledger
@@ -110,7 +110,7 @@ class Runner:
         """The draw with the largest weight, as a list of one."""
         return draws.take([self.leaders.log_weights(draws).argmax()])
 
-    def _run(self, chain: int, grow: int, sweeps: int, draws: int) -> Record:
+    def _run(self, chain: int, grow: int, sweeps: int, draws: int) -> SweepRecord:
         """Run one chain for so many sweeps, in which it draws so many models, and keep its state.
 
         `chain` is its number. If `grow` is not 0, the chain first takes in random terms up to that
@@ -134,7 +134,7 @@ class Runner:
         )
         members = np.zeros((draws, terms), dtype=bool)
         size = np.zeros(draws, dtype=np.int64)
-        record = Record(np.zeros(terms), members, size, np.zeros(draws))
+        record = SweepRecord(np.zeros(terms), members, size, np.zeros(draws))
         RUN(self.target, self.peaks, self.catalogue, state, record, grow, sweeps, self.stop)
         self.held[chain] = state.held
         self.random[chain] = state.random[0]
@@ -146,7 +146,7 @@ def _padded(length: int) -> int:
     return ceil(length / ROW_MULTIPLE) * ROW_MULTIPLE
 
 
-def _draws_of(record: Record) -> Models:
+def _draws_of(record: SweepRecord) -> Models:
     """The models that the kernel wrote down, with 0 for the RSS of an exact fit."""
     return Models(record.members, record.size, np.where(record.rss > EXACT_RSS, record.rss, 0.0))
 

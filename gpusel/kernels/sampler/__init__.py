@@ -135,7 +135,7 @@ class Chain(NamedTuple):
     """That of `kernels.vetoes`."""
 
 
-class Record(NamedTuple):
+class SweepRecord(NamedTuple):
     """What a run of sweeps gives: sums of inclusion probabilities, and evenly spaced draws."""
 
     inclusion: Floats1

@@ -44,6 +44,7 @@ def refactor(target: Target, chain: Chain) -> None:
     for column in range(response + 1):
         chain.sums[SQUARES, column] = 0.0
         chain.sums[PRODUCTS, column] = 0.0
+        # No column is in the basis yet.
         chain.place[column] = -1
     for row in range(len(matrix)):
         for column in range(response + 1):
@@ -57,6 +58,7 @@ def refactor(target: Target, chain: Chain) -> None:
         chain.needed[term] = 0
 
     for term in range(len(chain.held)):
+        # Clear each held term's flag, so that flipping it brings it in.
         if chain.held[term]:
             chain.held[term] = False
             _flip_alone(target, chain, term)
@@ -82,6 +84,7 @@ def flip(target: Target, chain: Chain, term: int) -> None:
     """
     _flip_alone(target, chain, term)
     constant = target.constant
+    # It is −1 if the model has no hidden constant.
     if constant >= 0:
         is_needed = chain.needed[constant] > 0
         if chain.held[constant] != is_needed:
@@ -93,6 +96,7 @@ def is_regular(chain: Chain) -> bool:
 
     No term of such a model can be redundant, which spares the tests for that.
     """
+    # WIDTH is the model's number of columns, and SIZE its rank.
     return chain.tally[WIDTH] == chain.tally[SIZE]
 
 
@@ -107,6 +111,7 @@ def rss_with(work: Rotated, sums: Sums, tally: Tally, column: int) -> float:
     product = at(sums, PRODUCTS, column)
     rss = at(sums, SQUARES, response)
     new_rss = rss - product * product / square
+    # Trust the sums only if enough is left of the column, of the RSS, and of the RSS afterwards.
     if square > _CANCELLED and rss > _CANCELLED**2 and new_rss > _CANCELLED * rss:
         return new_rss
     return _fresh_rss_with(work, tally[SIZE], response, column)
@@ -190,6 +195,7 @@ def _flip_alone(target: Target, chain: Chain, term: int) -> None:
 
     # In this order the columns stay a triangle, so that undoing the flip needs no reflection.
     for column in range(stop - 1, first - 1, -1):
+        # An aliased column has the place −1, and is not in the QR.
         if place[column] >= 0:
             _leave(work, sums, basis, place, tally, column)
     if not is_regular(chain):  # columns that were aliased with this term's may now add to the rank
@@ -217,6 +223,7 @@ def _enter(
     for row in range(top + 1, rows):
         sums[DIRECTION, row] = at(work, row, column)
         squares_below += at(work, row, column) ** 2
+    # Next to nothing is left of a column that the basis spans.
     if head * head + squares_below <= RANK_TOLERANCE**2:
         return
 

@@ -20,7 +20,7 @@ from gpusel.kernels.sampler import (
     Catalogue,
     Chain,
     Peaks,
-    Record,
+    SweepRecord,
     Target,
 )
 from gpusel.kernels.sampler.model import (
@@ -53,7 +53,7 @@ def run(
     peaks: Peaks,
     catalogue: Catalogue,
     chain: Chain,
-    record: Record,
+    record: SweepRecord,
     grow: int,
     sweeps: int,
     stop: Flags1,
@@ -86,6 +86,7 @@ def run(
         for _ in range(swaps):
             if not stop[0]:
                 _swap(target, chain)
+        # Try one flip of a term with its ancestors for every 8 terms that have any, rounding up.
         family_flips = (len(target.children) + 7) // 8
         for _ in range(family_flips):
             if not stop[0]:
@@ -100,6 +101,7 @@ def run(
         if (sweep + 1) % sweeps_per_draw == 0:
             draw = sweep // sweeps_per_draw
             record.size[draw] = chain.tally[SIZE]
+            # The response's squared residual is the RSS.
             record.rss[draw] = chain.sums[SQUARES, chain.tally[RESPONSE]]
             for term in range(len(chain.held)):
                 record.members[draw, term] = chain.held[term]
@@ -112,9 +114,11 @@ def _uniform(chain: Chain) -> float:
     """
     chain.random[0] += _INCREMENT
     bits = chain.random[0]
+    # The shifts and multipliers are the generator's published ones, which scramble the state.
     bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MIX
     bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MIX
     bits = bits ^ (bits >> np.uint64(31))
+    # A float64 has 53 bits of precision, so that many of the 64 make the fraction.
     top_53_bits = np.int64(bits >> np.uint64(11))
     return top_53_bits * 2.0**-53
 
@@ -132,6 +136,7 @@ def _sweep(target: Target, chain: Chain, inclusion: Floats1, stop: Flags1) -> No
         is_held = chain.held[term]
 
         # 1. The rules may leave the term no choice.
+        # `needed` counts the term's descendants in the model, any of which keeps it in.
         is_free = target.optional[term] and chain.needed[term] == 0
         if not (is_free and (is_held or admits(target, chain, term))):
             inclusion[term] += 1.0 if is_held else 0.0
@@ -149,6 +154,7 @@ def _sweep(target: Target, chain: Chain, inclusion: Floats1, stop: Flags1) -> No
         # 3. Otherwise its probability is known. Flipping more often than a plain draw would halves
         # the variance, and any divisor that is the same both ways keeps the distribution.
         chance = _inclusion_chance(target, chain, term)
+        # The term is out, and must stay out, since it would add nothing to the rank.
         if chance == SPANNED:
             continue
         inclusion[term] += chance
@@ -176,6 +182,7 @@ def _inclusion_chance(target: Target, chain: Chain, term: int) -> float:
     size = tally[SIZE]
     count = tally[COUNT]
     if chain.held[term]:
+        # Dropping the column raises the RSS by (u'y)² / u'u, where u is the direction that is lost.
         place = chain.place[column]
         square = find_direction(work, sums, chain.basis, place, size)
         rss_without += along_direction(work, sums, place, size, response) ** 2 / square
@@ -187,6 +194,8 @@ def _inclusion_chance(target: Target, chain: Chain, term: int) -> float:
             return SPANNED
 
     rss_ratio = shifted_rss(target, rss_with_term) / shifted_rss(target, rss_without)
+    # This is ln(w₀ / w₁), from the RSS and then from the priors on the size, the term and the
+    # count.
     log_odds_against = target.power * log(rss_ratio)
     log_odds_against += target.by_size[size] - target.by_size[size + 1] - target.by_term[term]
     log_odds_against += target.by_count[count] - target.by_count[count + 1]
@@ -211,11 +220,13 @@ def _swap(target: Target, chain: Chain) -> None:
     if count == 0:
         return
     chosen = chain.picks[int(_uniform(chain) * count)]
+    # Give up if a descendant needs the term, or if its flip cannot be read from the QR.
     if chain.needed[chosen] > 0 or not is_simple(target, chain, chosen):
         return
     flip(target, chain, chosen)
 
     # 2. Find each candidate's log weight. All give the same size, so its prior cancels.
+    # `chain.odds` is scratch, with an entry for each term.
     log_weights = chain.odds
     largest = -inf
     for term in range(terms):
@@ -304,6 +315,7 @@ def _exchange(target: Target, chain: Chain) -> None:
 
     # 3. The Hastings ratio is C(held, leaving) C(absent, entering), over the same for the way back.
     growth = entering - leaving
+    # lgamma(n + 1) is ln n!, and the other factorials cancel.
     log_hastings = lgamma(held + 1.0) + lgamma(absent + 1.0)
     log_hastings -= lgamma(held + growth + 1.0) + lgamma(absent - growth + 1.0)
     _attempt(target, chain, count, log_hastings)
@@ -318,6 +330,7 @@ def _redraw(target: Target, catalogue: Catalogue, chain: Chain) -> None:
     key = 0
     for term in range(len(chain.held)):
         key += catalogue.term_keys[term] if chain.held[term] else 0
+    # This is the last entry whose key is not above the model's, or −1.
     entry = _first_above(catalogue.keys, key) - 1
     if entry < 0 or catalogue.keys[entry] != key:
         return
@@ -393,6 +406,7 @@ def _nearest_peak(peaks: Flags2, model: Flags1, optional: Flags1) -> int:
     that each model belongs to exactly one, as a jump between peaks needs.
     """
     nearest = 0
+    # This is further than any peak can be.
     least_distance = len(model) + 1
     for peak in range(len(peaks)):
         distance = 0
@@ -441,6 +455,7 @@ def _flip_picks(target: Target, chain: Chain, count: int) -> bool:
         if chain.held[term]:
             is_allowed &= admits(target, chain, term)
         else:
+            # A term may leave only if no descendant stays.
             is_allowed &= chain.needed[term] == 0
     for i in range(count):
         flip_flag(target, chain, chain.picks[i])

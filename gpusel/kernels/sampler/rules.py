@@ -23,6 +23,7 @@ def admits(target: Target, chain: Chain, term: int) -> bool:
 
 def _passes_with(target: Target, chain: Chain, term: int) -> bool:
     """Whether the chain's model, plus a term and its ancestors, passes the vetoes."""
+    # The bases are empty unless `max_vif` applies.
     if len(target.bases) > 0:
         # With the held terms first in the ledger, trying one term after another costs a row each.
         # The 0 here and below is the design's place in a stack, of which a chain has only one.
@@ -57,6 +58,7 @@ def is_valid(target: Target, chain: Chain) -> bool:
         return True
     size = chain.tally[SIZE]
     for term in range(len(chain.held)):
+        # `needed` counts the term's descendants in the model.
         could_leave = chain.held[term] and target.optional[term] and chain.needed[term] == 0
         if could_leave and not _plainly_adds(target, chain, term):
             flip(target, chain, term)
@@ -78,6 +80,7 @@ def _plainly_adds(target: Target, chain: Chain, term: int) -> bool:
     sums = chain.sums
     size = chain.tally[SIZE]
     for column in range(target.starts[term], target.starts[term + 1]):
+        # A column's place in the basis is −1 if it is aliased.
         place = chain.place[column]
         if place < 0:
             continue
@@ -110,6 +113,7 @@ def log_weight(target: Target, chain: Chain) -> float:
     That is by_size[size] + by_count[count] − power × ln(RSS + shift). A move adds `by_term` itself,
     for the few terms that it flips.
     """
+    # The response's squared residual is the RSS.
     rss = shifted_rss(target, chain.sums[SQUARES, chain.tally[RESPONSE]])
     prior = target.by_size[chain.tally[SIZE]] + target.by_count[chain.tally[COUNT]]
     return prior - target.power * log(rss)
