@@ -175,6 +175,8 @@ def _add_entry(module: ir.Module, signature: Signature, lowered: Any) -> None:
     status, result = _CONTEXT.call_internal_no_propagate(
         builder, lowered.fndesc, lowered.signature, values
     )
+    # The result goes back as a word: a float by its bits, and an integer or a flag padded with
+    # zeros.
     if signature.result is float:
         builder.store(builder.bitcast(result, _WORD), first)
     elif signature.result is not type(None):
@@ -198,12 +200,14 @@ def _read(builder: ir.IRBuilder, kind: Type, words: Iterator[ir.Value]) -> ir.Va
         array = _CONTEXT.make_array(numba_kind)(_CONTEXT, builder)
         data = builder.inttoptr(next(words), array.data.type)
         shape = [next(words) for _ in range(kind.ndim)]
+        # From the last axis back, each stride is the next one times that axis' length.
         strides = [_WORD(kind.dtype.itemsize)]
         for length in reversed(shape[1:]):
             strides.insert(0, builder.mul(strides[0], length))
         return populate_array(array, data, shape, strides, kind.dtype.itemsize, None)._getvalue()
     if kind is float:
         return builder.bitcast(next(words), ir.DoubleType())
+    # An integer is the word itself, and a flag is its lowest bit.
     return builder.trunc(next(words), _CONTEXT.get_value_type(numba_kind))
 
 
@@ -217,6 +221,7 @@ def emit(bitcode: bytes, cpu: str, vectorise: bool) -> bytes:
         if not value.is_declaration and value.name != objects.ENTRY:
             value.linkage = "internal"  # so that it can be inlined, and then dropped
     target = llvm.Target.from_triple(objects.TRIPLE)
+    # The 3, here and on the next line, is LLVM's highest level of optimisation.
     machine = target.create_target_machine(cpu=cpu, opt=3, jit=True)
     tuning = llvm.create_pipeline_tuning_options(3)
     tuning.loop_vectorization = vectorise
@@ -237,6 +242,7 @@ def undefined_symbols(content: bytes) -> list[str]:
         if section.name() in (b".symtab", b".strtab")
     }
     symbols = np.frombuffer(sections[b".symtab"], _ELF_SYMBOL)[1:]  # the first is a blank
+    # ELF gives the section 0 to a symbol that the file does not define.
     is_undefined = symbols["section"] == 0
     names = []
     for start in symbols["name"][is_undefined]:  # each name ends in a zero byte

@@ -181,6 +181,7 @@ class CudaKernel:
         self.function = rebind(function, bound, device)
         # Without NDEBUG, every view of an array asserts its strides.
         self.options = ("-DNDEBUG", f"--maxrregcount={registers}")
+        # The compiled kernel, by the number of the device.
         self.loaded: dict[int, cupy.cuda.Function] = {}
 
     def source(self, *arguments: Any) -> Any:

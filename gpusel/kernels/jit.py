@@ -86,6 +86,7 @@ def _load(function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Di
     # A RuntimeError says that no folder for the cache is writable.
     with suppress(RuntimeError, OSError):
         kernel = numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+        # The second try is for after a damaged cache has been emptied.
         for _ in range(2):
             try:
                 kernel.compile(arguments)

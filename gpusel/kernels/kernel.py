@@ -97,6 +97,7 @@ def all_kernels() -> dict[str, Kernel]:
     package = import_module("gpusel.kernels")
     found: dict[str, Kernel] = {}
     for module in pkgutil.walk_packages(package.__path__, "gpusel.kernels."):
+        # The test is on the last part of the module's dotted name.
         if module.name.rpartition(".")[2] not in _COMPILERS:
             members = vars(import_module(module.name)).values()
             found |= {member.name: member for member in members if isinstance(member, Kernel)}

@@ -33,6 +33,7 @@ class Unusable(Exception):
 
 def is_supported() -> bool:
     """Whether this is 64-bit Linux on x86-64, the only platform for which machine code is built."""
+    # `sys.maxsize` tells a 64-bit Python from a 32-bit one on the same machine.
     return sys.platform == "linux" and platform.machine() == "x86_64" and sys.maxsize > 2**32
 
 
@@ -84,6 +85,7 @@ def read(kernel: str) -> tuple[bytes, dict[str, int]]:
         name = file_name(kernel, host_cpu())
         entry = manifest["objects"][name]
         content = (FOLDER / name).read_bytes()
+        # The checksum covers the list of C functions too, as `build` made it.
         if checksum(content + " ".join(entry["needs"]).encode()) != entry["checksum"]:
             raise Unusable(f"{name} is damaged")
         return content, {symbol: _address_of_function(symbol) for symbol in entry["needs"]}
@@ -98,6 +100,7 @@ def _address_of_function(symbol: str) -> int:
     A missing one raises Unusable, since LLVM would load the object without it and crash at the
     call.
     """
+    # With None for a library, ctypes looks among the symbols that the process has loaded.
     function = getattr(ctypes.CDLL(None), symbol, None)
     if function is None:
         raise Unusable(f"this process lacks the C function {symbol}")

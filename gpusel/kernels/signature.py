@@ -56,6 +56,7 @@ class Signature:
         hints = get_type_hints(function, include_extras=True)
         self.result: type = hints.pop("return")
         self.arguments = {name: _type_of(hint) for name, hint in hints.items()}
+        # "=" asks for this machine's byte order, with no padding between the words.
         self._words = struct.Struct("=" + _codes(self.arguments))
 
     def pack(self, values: Sequence[Any]) -> bytearray:
@@ -108,6 +109,7 @@ def _codes(types: dict[str, Type]) -> str:
     codes = []
     for kind in types.values():
         if isinstance(kind, ArrayType):
+            # "q" is a 64-bit integer: one for the address, and one for each axis.
             codes.append("q" * (1 + kind.ndim))
         elif isinstance(kind, TupleType):
             codes.append(_codes(kind.fields))

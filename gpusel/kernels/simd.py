@@ -74,6 +74,7 @@ def _as_pack(
         return value
     number = context.cast(builder, value, kind, types.float64)
     in_lane_0 = builder.insert_element(ir.Constant(_VECTOR, None), number, ir.Constant(_INDEX, 0))
+    # The shuffle copies lane 0 to every lane.
     return builder.shuffle_vector(in_lane_0, in_lane_0, _indices([0] * LANES))
 
 
@@ -139,6 +140,7 @@ def _address(
     """
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, arguments[0])
+    # The arguments 1 and 2 are i and k, which may be integers of any width.
     index = [context.cast(builder, arguments[n], signature.args[n], types.intp) for n in (1, 2)]
     pointer = cgutils.get_item_pointer(context, builder, array_type, array, index)
     return builder.bitcast(pointer, target.as_pointer())
@@ -182,6 +184,7 @@ def _fold(
     """
     distance = LANES // 2
     while distance > 0:
+        # Lane n ^ distance is the one whose number differs from n in that one bit.
         partners = builder.shuffle_vector(pack, pack, _indices(n ^ distance for n in range(LANES)))
         pack = combine(pack, partners)
         distance //= 2

@@ -37,6 +37,7 @@ def triangulate(
         work[width - 1, row] = y[row, 0]
     if first_of_x > 0:
         centre(work, weights, origin)
+    # Without weights, this loop is empty.
     for row in range(len(weights)):
         for column in range(width):
             work[column, row] *= sqrt(weights[row])
@@ -47,6 +48,8 @@ def triangulate(
         explained = 0.0
         for earlier in range(pivot):
             explained += triangle[earlier, pivot] * triangle[earlier, pivot]
+        # The residual must be a clear share of the column, and the squares safe from under- and
+        # overflow.
         is_independent = residual > CLEAR_PIVOT * CLEAR_PIVOT * explained
         is_in_range = residual > LEAST_SQUARE_SUM and residual + explained < LARGEST_SQUARE_SUM
         if not (is_independent and is_in_range):

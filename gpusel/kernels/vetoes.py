@@ -85,6 +85,7 @@ def passes(members: Held, conflicts: Conflicts, bases: Bases, design: int, ledge
     """
     # 1. The conflicts.
     for row in range(len(conflicts)):
+        # A row's first entry is the length of its list.
         charge(ledger, _WORK_OF_LOOKUP * conflicts[row, 0])
         if count_held(members, conflicts[row]) > 1:
             return False
@@ -98,6 +99,7 @@ def passes(members: Held, conflicts: Conflicts, bases: Bases, design: int, ledge
     # 3. Test each term, whose columns are listed together, from `first` up to `stop`.
     owners = ledger[NOTES, OWNER]
     count = np.int64(ledger[NOTES, STATE, LISTED_COUNT])
+    # This estimates the multiplications of all the terms' tests.
     charge(ledger, 2.0 * count * count)
     first = 0
     for stop in range(1, count + 1):
@@ -136,6 +138,7 @@ def list_columns(members: Held, columns: Floats2, design: int, ledger: Ledger) -
     `design` is its place in a stack. What the ledger holds of another design cannot be reused.
     """
     notes = ledger[NOTES]
+    # Each column ends in the number of its term. The ledger's row OWNER has that of each row of W.
     term_entry = len(columns[0]) - 1
 
     # 1. Keep the rows of W up to the first whose term has left.
@@ -183,6 +186,7 @@ def append_column(columns: Floats2, j: int, ledger: Ledger, count: int) -> bool:
     length = len(columns[0]) - 1  # after that many entries comes the column's term
     if count + 1 >= len(lower):
         return False
+    # Each entry of g takes `length` multiplications, and those of s and the new row `count` each.
     charge(ledger, (count + 1.0) * (length + 2.0 * count))
     sync()
     notes[LISTED, count] = j
@@ -198,6 +202,7 @@ def append_column(columns: Floats2, j: int, ledger: Ledger, count: int) -> bool:
 
     # 2. Find d, and the new row.
     residual_square = notes[PRODUCTS, count] - dot(notes[SOLVED], notes[SOLVED], count)
+    # x depends on the listed columns if they leave only a tiny share of x'x. NaN fails too.
     if not residual_square > GRAM_TOLERANCE * notes[PRODUCTS, count]:
         return False
     for k in range(lane(), count + 1, THREADS):
@@ -227,6 +232,7 @@ def vif_over_limit(ledger: Ledger, first: int, width: int, count: np.int64) -> f
             pivot -= block[a, c] * block[a, c] / block[width, c]
         determinant *= pivot
 
+        # Keep this pivot and its column of LD, unless no later column needs them.
         if a + 1 < width:
             sync()
             block[width, a] = pivot

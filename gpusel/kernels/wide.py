@@ -47,6 +47,7 @@ def descend(
     for _ in range(_MOST_SWEEPS):
         # 1. A fixed column takes a plain step of ridge regression.
         movement = 0.0
+        # As it has length 1, cross + β is its product with the residual of all the others.
         for j in range(starts[0]):
             movement += set_coefficient(gram, cross, beta, j, (cross[j] + beta[j]) / (1.0 + k))
 
@@ -63,6 +64,7 @@ def descend(
             partly_in = (1.0 - k * threshold / own_signal) / own_curvature
             wholly_in = 1.0 / (own_curvature + k)
             shrinkage = min(partly_in, wholly_in) if own_signal > k * threshold else 0.0
+            # Find all the term's new coefficients first, since setting one changes `cross`.
             for j in range(starts[t], starts[t + 1]):
                 new_beta[j] = shrinkage * (cross[j] + own_curvature * beta[j])
             for j in range(starts[t], starts[t + 1]):
@@ -129,6 +131,8 @@ def find_threshold(
     The first two are from `term_signal` and `largest_row_sum`, and k is the ridge penalty.
     `previous` is 0 in the first sweep.
     """
+    # The threshold moves little between sweeps, so first try within 10% of the last. Either number
+    # of steps finds it to within about 1 part in 10,000, or better.
     low = previous / 1.1
     high = previous * 1.1
     steps = 12

@@ -19,6 +19,7 @@ def is_allowed(regressors: Regressors, walk: TabuWalk, entering: int, leaving: i
 
     Either may be NONE. A term brings its ancestors with it. Every move is put to this function.
     """
+    # A term cannot leave if it is forced, or if other terms of the model need it.
     if leaving != NONE and (regressors.forced[leaving] or walk.by_term[NEEDED, leaving] > 0.0):
         return False
     if entering == NONE:  # a removal breaks no veto
@@ -62,6 +63,7 @@ def survey_terms(regressors: Regressors, tableau: Tableau, walk: TabuWalk) -> No
     """
     by_term = walk.by_term
     starts = regressors.starts
+    # The band's first row is the diagonal: each column's squared residual on the basis.
     residual_squares = tableau.band[0]
 
     # 1. Each term alone. One column gains (its product with the residual)² / its squared residual.
@@ -71,6 +73,7 @@ def survey_terms(regressors: Regressors, tableau: Tableau, walk: TabuWalk) -> No
         gain = 0.0
         rank = 0
         if starts[term + 1] == first + 1:
+            # `tabu` has the step from which the term may move again.
             walk.may_swap_in[first] = not is_held and walk.tabu[term] <= walk.control[STEP]
             if not is_held and residual_squares[first] > GRAM_TOLERANCE:
                 gain = tableau.cross[first] ** 2 / residual_squares[first]
@@ -114,9 +117,11 @@ def best_addition(
     after the move and the term, or else `least` and NONE if no such move gets below `least`.
     """
     size = tableau.counts[SIZE]
+    # The response is the last column, so its product with its own residual is the RSS.
     rss = tableau.cross[-1]
     entering = NONE
     for term in range(len(walk.members)):
+        # WHOLE_RANK and WHOLE_GAIN are for the term together with the ancestors that it brings.
         new_size = size + int(walk.by_term[WHOLE_RANK, term])
         if size < new_size <= len(tableau.basis) and walk.tabu[term] <= walk.control[STEP]:
             value = objective(walk, new_size, rss - walk.by_term[WHOLE_GAIN, term])
@@ -135,6 +140,7 @@ def best_removal(
     else `least` and NONE if no such move gets below `least`.
     """
     size = tableau.counts[SIZE]
+    # The response is the last column, so its product with its own residual is the RSS.
     rss = tableau.cross[-1]
     starts = regressors.starts
     leaving = NONE
@@ -166,6 +172,7 @@ def best_swap(
     count = len(regressors.owner)  # of the columns, and so the index of the response
     # A swap keeps the size, so the objective `least` can be turned back into an RSS.
     rss_to_beat = (least - walk.by_size[SHIFT, size]) / walk.by_size[SLOPE, size]
+    # No swap can give a negative RSS. NaN ends here too.
     if not rss_to_beat > 0.0:
         return NONE, NONE
 
@@ -186,10 +193,12 @@ def best_swap(
             width = min(_CHUNK, count - first)
             b = tableau.coef[slot][first:]
             may_enter = walk.may_swap_in[first:]
+            # These are the columns' products with the residual, and their own squared residuals.
             crosses = tableau.cross[first:]
             squares = tableau.band[0][first:]
 
             # 1. Count the chunk's better columns. With no jump in it, this loop is vectorised.
+            # A column is better if its gain cross² / square is above `need`.
             need = rss_without - rss_to_beat
             better = 0
             for j in range(width):

@@ -46,6 +46,7 @@ def gram_row(regressors: Regressors, tableau: Tableau, column: int) -> tuple[int
             add_multiple(row, matrix[i, column] * scale[column], matrix[i], len(row))
     for j in range(len(row)):
         row[j] *= scale[j]
+    # The column has length 1, which is set exactly, free of rounding.
     row[column] = 1.0
     return place, matrix.size
 
@@ -62,6 +63,7 @@ def clear_basis(regressors: Regressors, tableau: Tableau) -> None:
     for j in range(count):
         tableau.slot[j] = NONE
         for d in range(len(tableau.band)):
+            # band[d, j] is the product of the residuals of the columns j and j + d.
             tableau.band[d, j] = 1.0 if d == 0 else 0.0
     tableau.counts[SIZE] = 0
     tableau.counts[UPDATES] = 0
@@ -105,6 +107,7 @@ def enter(regressors: Regressors, tableau: Tableau, column: int) -> int:
     # 1. Find v, b and d.
     place, work = gram_row(regressors, tableau, column)
     set_multiple(v, 1.0, tableau.cache[place], count)
+    # v is the column's row of the Gram matrix, less the part that the basis explains.
     for i in range(size):
         add_multiple(v, -tableau.cache[place, tableau.basis[i]], coef[i], count)
         b[i] = coef[i, column]
@@ -127,6 +130,7 @@ def enter(regressors: Regressors, tableau: Tableau, column: int) -> int:
     tableau.basis[size] = column
     tableau.slot[column] = size
     tableau.counts[SIZE] = size + 1
+    # Count a pass over the columns for each row of `coef`, twice, and for each row of the band.
     return work + (2 * size + len(tableau.band)) * count
 
 
@@ -165,6 +169,7 @@ def leave(tableau: Tableau, slot: int) -> int:
     tableau.slot[moved] = slot
     tableau.slot[column] = NONE
     tableau.counts[SIZE] = last
+    # That is about one pass over the columns for each row of `coef` and of the band.
     return (last + len(tableau.band)) * count
 
 

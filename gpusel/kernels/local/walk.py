@@ -40,6 +40,7 @@ def advance(regressors: Regressors, tableau: Tableau, walk: TabuWalk, budget: fl
             clear_basis(regressors, tableau)
         column = next_change(regressors, tableau, walk)
         if column != NONE:
+            # A column that has a slot is in the basis, and so is the one to leave.
             if tableau.slot[column] != NONE:
                 budget -= leave(tableau, tableau.slot[column])
             elif counts[SIZE] < len(tableau.basis):
@@ -52,6 +53,7 @@ def advance(regressors: Regressors, tableau: Tableau, walk: TabuWalk, budget: fl
         if passes_vetoes(regressors, walk, NONE, NONE):
             note_model(tableau, walk)
         budget -= take_work(walk.ledger)
+        # End the walk once PATIENCE steps have passed since it last improved on its best.
         if control[STEP] - control[LAST_GAIN] >= control[PATIENCE]:
             return False
 
@@ -60,7 +62,8 @@ def advance(regressors: Regressors, tableau: Tableau, walk: TabuWalk, budget: fl
         budget -= take_work(walk.ledger)
         if not has_moved:
             return False
-        # This estimates the multiplications that choosing the move has taken.
+        # This estimates the multiplications that choosing the move has taken: a swap with each
+        # column of the basis, the blocks of the wide terms, and a rough allowance for the rest.
         work_per_column = 2 * counts[SIZE] + 8 * len(tableau.band) + 32
         budget -= work_per_column * len(tableau.row)
     return True
@@ -93,13 +96,17 @@ def note_model(tableau: Tableau, walk: TabuWalk) -> None:
     the least RSS of its size so far, it is written down for the host, unless the host knows it.
     """
     size = tableau.counts[SIZE]
+    # The last entry of `cross` is the RSS, which rounding can take below 0.
     rss = max(tableau.cross[-1], 0.0)
-    # Two values of the RSS that differ by less than this count as the same.
+    # Two values of the RSS that differ by less than this count as the same. The second part is a
+    # small absolute allowance, for a fit that is nearly exact.
     noise = LEAST_GAIN * rss + 1e-3 * GRAM_TOLERANCE
+    # best[0] is the least objective that this walk has reached.
     if objective(walk, size, rss + noise) < walk.best[0]:
         walk.best[0] = objective(walk, size, rss)
         walk.control[LAST_GAIN] = walk.control[STEP]
 
+    # RECORD is the RSS that a model of this size must beat to be written down.
     if rss < walk.by_size[RECORD, size]:
         for known_rss in walk.known:
             if abs(known_rss - rss) < noise:

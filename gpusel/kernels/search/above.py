@@ -60,6 +60,7 @@ def trim_sizes(node: Node, frame: Frame, limits: Limits, floor: float) -> bool:
     No model of the node has an RSS below `floor`, so each bound is first raised to that. Returns
     whether any size is left. If none is, the node is pruned.
     """
+    # With LOW above HIGH, this range is empty until a live size widens it.
     low = NO_SIZE
     high = -1
     for size in range(frame[LOW], frame[HIGH] + 1):
@@ -104,6 +105,7 @@ def order_bound(node: Node, frame: Frame, scratch: Scratch, size: int, floor: fl
     columns that the smallest live size would keep.
     """
     m = frame[COUNT]
+    # `costs` is the number of the scratch row that is to be sorted.
     costs = DROP_COST
     if has_wide_terms(node, frame):  # dropping a term costs at least what its costliest column does
         pool_terms(node, scratch, DROP_COST, m, True)
@@ -113,10 +115,13 @@ def order_bound(node: Node, frame: Frame, scratch: Scratch, size: int, floor: fl
     most_kept = frame[HIGH] - size
     # The bounds need most_kept + 1 costs, and the cap may need two more.
     sort_down(scratch, costs, m, min(most_kept + 3, m))
+    # SORTED counts from 0, so its entry `kept` is the (kept + 1)-th largest cost. A model that
+    # keeps all m columns drops none, and gets no bound here.
     for kept in range(fewest_kept, min(most_kept + 1, m)):
         node[BOUND, size + kept] = max(node[BOUND, size + kept], floor + scratch[SORTED, kept])
 
-    # The cap lies up to two places down the sorted costs, and further if more are dropped.
+    # The cap lies one place further down the sorted costs for every 8 columns that are dropped,
+    # up to two places. That is a rule of thumb: any cap gives a true bound.
     places_further = min((m - fewest_kept) // 8, 2)
     cap = scratch[SORTED, min(fewest_kept + places_further, m - 1)]
     sync()
@@ -153,6 +158,7 @@ def dominance_bound(
     for k in range(lane(), m, LANES):
         cost = load(scratch, DROP_COST, k)
         capped_cost = if_less(cost, cap, cost, cap)
+        # SIGNED_UNIT is sign(β_j) / √H_jj, which gives the weight s_j the sign of β_j.
         store(scratch, _WEIGHT, k, capped_cost * load(scratch, SIGNED_UNIT, k))
     sync()
 
@@ -164,6 +170,7 @@ def dominance_bound(
         denominator = load(node, INVERSE_DIAGONAL, k) * weight * weight + _TINY
         for i in rows(m):
             entry = load(source, i, k) - v * at(node, INVERSE_UPDATE, i)
+            # One thread means a CPU, which keeps the updated H.
             if THREADS == 1:
                 store(inverse, i, k, entry)
             weighted_entry = entry * at(scratch, _WEIGHT, i) * weight
@@ -177,6 +184,7 @@ def dominance_bound(
 
     # 3. Take the largest shares off their sum, one for each column that is kept.
     if has_wide_terms(node, frame):
+        # Each column gets the mean share of its term, so that the term sorts as a whole.
         pool_terms(node, scratch, VALUES, m, False)
     most_kept = frame[HIGH] - size
     sort_down(scratch, VALUES, m, most_kept)

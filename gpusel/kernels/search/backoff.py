@@ -26,6 +26,7 @@ def tries_relaxation(debt: int, dominance_debt: int, m: int, last_branch: int) -
 
     `dominance_debt` is that of the cheaper dominance bound, which is high if that has been failing.
     """
+    # The dominance bound counts as failing once it has used up half of its credit.
     is_needed = m > _FEW_COLUMNS or dominance_debt > _CREDIT // 2
     has_paid_off = debt <= _RELAXATION_CREDIT
     return (is_needed and has_paid_off) or last_branch > _LARGE_BRANCH
@@ -40,6 +41,7 @@ def next_relaxation_debt(debt: int, cost: float, pruned: bool, m: int, last_bran
     `debt` is the one before the try, and `pruned` says whether the try pruned the node.
     `last_branch` is the number of nodes in the branch that the node had just finished.
     """
+    # m² / 64 is a rule of thumb for the further nodes that pruning a wide node saves.
     saved = last_branch + m * m // 64 if pruned else 0
     balance = debt + int(cost) - saved
     return min(max(balance, 0), 2 * _RELAXATION_CREDIT)

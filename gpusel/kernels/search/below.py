@@ -52,6 +52,7 @@ def include(gram: Matrix, parent: Node, child: Node, last: int, with_bounds: boo
         store(child, UNMET, k, load(parent, UNMET, k))
         store(child, WIDTH, k, load(parent, WIDTH, k))
         if with_bounds:
+            # The child has excluded nothing yet, so no update of its H is waiting.
             store(child, INVERSE_UPDATE, k, 0.0)
             # The rows from BETA on are the ones that only the bounds read.
             for row in range(BETA, COLUMN_ROWS):
@@ -83,9 +84,11 @@ def inherit(nodes: Nodes, frames: Frames, needs: Needs, depth: int) -> None:
     frame[PENDING] = 0
     frame[RULED] = 0
 
+    # RULED says that some free column can enter only together with another.
     if parent_frame[RULED]:
         included = term_at(parent, last)
         for j in range(lane(), last, THREADS):
+            # UNMET counts the columns that j waits for. needs[t, u] is 1 if u is t or its ancestor.
             child[UNMET, j] -= needs[term_at(child, j), included]
         sync()
         # Ancestors enter first, so all that the included column lacked is the rest of its term.
@@ -114,6 +117,7 @@ def eliminate(source: Matrix, target: Matrix, node: Node, row: int, m: int) -> N
             store(target, i + 1, k, second)
             store(target, i + 2, k, third)
             store(target, i + 3, k, fourth)
+        # Up to three rows are left over from the groups of four.
         for i in range(m // 4 * 4, m):
             store(target, i, k, load(source, i, k) - v * at(node, row, i))
     sync()
@@ -145,11 +149,15 @@ def scan_pairs(
     sync()
 
     # 2. Screen a pack of columns k at a time, and find the gains only for those that pass.
+    # cursor // m is the column k at which the scan stopped. Round it down to the start of its pack.
     first_block = 0 if cursor == 0 else cursor // m // LANES * LANES
     for block in range(first_block, m - 1, LANES):
         if screen_pairs(parent_gram, node, scratch, m, block):
             for k in range(block, min(block + LANES, m)):
+                # The screen has left a negative excess for a column whose pairs all gain too
+                # little.
                 if at(scratch, _EXCESS, k) >= 0.0:
+                    # Skip the pairs whose numbers are below the cursor.
                     for i in range(max(k + 1, cursor - k * m), m):
                         gain = pair_gain(parent_gram, node, i, k)
                         if gain > need:
@@ -168,6 +176,7 @@ def screen_pairs(parent_gram: Matrix, node: Node, scratch: Scratch, m: int, bloc
     v = load(node, GRAM_UPDATE, k)
     cross = load(scratch, _SCALED_CROSS, k)
     diagonal = load(scratch, _SCREEN_DIAGONAL, k)
+    # Any negative number will do for "no pair passes", here and in the lanes past the row's end.
     most_excess = spread(-1.0)
     for i in rows(block + 1, m):
         gram_entry = load(parent_gram, i, k) - v * at(node, GRAM_UPDATE, i)
@@ -206,6 +215,7 @@ def pair_obeys_rules(
     UNMET counts the free columns that must enter with a column, and PENDING those that are missing
     from a term that is partly in.
     """
+    # If no free column depends on another, every pair is valid.
     if not frames[depth, RULED]:
         return True
     node = nodes[depth]
@@ -219,6 +229,7 @@ def pair_obeys_rules(
     # If the parent has included only a part of a term, the pair must hold the rest.
     if frames[depth, PENDING] == 0:
         return True
+    # That is the term of the parent's last column, which it has included.
     partial_term = term_at(nodes[depth - 1], frames[depth - 1, COUNT] - 1)
     supplied = int(term_i == partial_term) + int(term_k == partial_term)
     return frames[depth, PENDING] == supplied

@@ -54,6 +54,7 @@ def choose_branch(
 
     # 1. A term that is partly in must be completed first.
     if frame[PENDING] > 0:
+        # That is the term of the parent's last column, which it has included.
         partial_term = term_at(nodes[depth - 1], frames[depth - 1, COUNT] - 1)
         for j in range(m):
             if term_at(node, j) == partial_term:
@@ -76,6 +77,7 @@ def choose_branch(
         pool_terms(node, scratch, VALUES, m, False)
 
     # 3. Find a column of the term with the largest total: first in each lane, then across them.
+    # No score is negative, so any column beats −1. The mean times the WIDTH is the term's total.
     best_total = spread(-1.0)
     best_column = spread(0.0)
     for k in range(lane(), m, LANES):
@@ -83,11 +85,14 @@ def choose_branch(
         best_column = if_less(best_total, total, position(k), best_column)
         best_total = greater(best_total, total)
     best_of_all = lane_max(best_total)
+    # The lanes that fall short offer column 0, so the maximum is the column of a lane with the
+    # best.
     pick = int(lane_max(if_less(best_total, best_of_all, 0.0, best_column)))
 
     # 4. If that term has free ancestors, start with one that has none itself.
     if node[UNMET, pick] > 0.0:
         term = term_at(node, pick)
+        # UNMET counts the columns that must enter with a column, so the topmost ancestor has least.
         for j in range(m):
             if needs[term, term_at(node, j)] and node[UNMET, j] < node[UNMET, pick]:
                 pick = j
@@ -123,6 +128,7 @@ def move_last(
     """
     sync()
     if pick != last:
+        # The first COLUMN_ROWS rows of a node are those with an entry for each free column.
         for row in range(lane(), COLUMN_ROWS, THREADS):
             picked = node[row, pick]
             node[row, pick] = node[row, last]

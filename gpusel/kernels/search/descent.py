@@ -87,6 +87,7 @@ def descend(
     while depth > 0 and phase <= EXCLUDE:
         node = nodes[depth]
         frame = frames[depth]
+        # BASE is the size at the leaf, whose depth is 1, and each level below adds a column.
         size = control[BASE] + depth - 1
         m = frame[COUNT]
         is_new = phase == SCAN
@@ -95,14 +96,17 @@ def descend(
             budget -= take_work(ledger) / WORK_PER_NODE
         # A pair scan that is under way may overdraw, and every call visits at least one node.
         is_spent = budget <= -SCAN_OVERDRAFT if cursor > 0 else budget <= 0.0 and visited > 0
+        # One node can record a model for each free column, the model of them all, and a pair.
         may_run_out_of_room = control[FOUND] + m + 2 > len(found)
         if may_run_out_of_room or is_spent:
             break
 
         # 1. Scan pairs, or exclude. After each pair that it finds, the scan takes a new turn.
         if is_new:
+            # Two more columns must be a live size, and enough to complete a term that is partly in.
             wants_pair = frame[LOW] == size + 2 and frame[HIGH] >= size + 2 and frame[PENDING] <= 2
             if wants_pair and node[BOUND, size + 2] < limits[LIMIT, size + 2]:
+                # This is how far a pair must lower the RSS to get below the cutoff.
                 need = node[SUMS, RSS_FIXED] - margin - limits[LIMIT, size + 2]
                 pair, gain = scan_pairs(gram[depth - 1], node, scratch, m, need, cursor)
                 if pair != NONE:
@@ -133,6 +137,7 @@ def descend(
         relaxes = False
         if alive and two_sided and frame[PENDING] == 0:
             typical_cost = drop_costs(node, scratch, m)
+            # The models that drop at most one column are known from the drop costs.
             if frame[HIGH] >= size + m - 1:
                 alive = settle_top(
                     nodes, frames, scratch, leaf, control, needs, conflicts, bases, ledger, limits,
@@ -140,7 +145,9 @@ def descend(
                 )  # fmt: skip
             can_bound = alive and frame[HIGH] < size + m - 1  # each model drops two or more
             if can_bound and tries_relaxation(relaxation_debt, dominance_debt, m, last_branch):
+                # The relaxation is of no use until there is a cutoff to reach.
                 relaxes = limits[LIMIT, frame[LOW]] < INF
+            # Ahead of a relaxation, the cheap bounds are tried only while they often prune.
             if can_bound and (not relaxes or is_in_credit(dominance_debt)):
                 alive = bound_by_drop_costs(
                     inverse[source], inverse[depth], node, frame, scratch, limits, size, floor,
@@ -155,10 +162,12 @@ def descend(
             eliminate(inverse[source], inverse[depth], node, INVERSE_UPDATE, m)
         if alive and is_new:
             eliminate(gram[depth - 1], gram[depth], node, GRAM_UPDATE, m)
+            # A node from below has paid only for its pair scan so far.
             budget -= 0.0 if two_sided else node_cost(m)
 
         # 3. The relaxation bound.
         if alive and relaxes:
+            # Under a criterion, all sizes share one row of best keys.
             by_criterion = len(tops) == 1
             cost = relaxation_bound(
                 gram[depth], inverse[depth], inverse[depth + 1], node, frame, scratch, limits,
@@ -203,6 +212,7 @@ def node_cost(m: int) -> float:
     A small node costs 1, and the work on its matrices grows as m². A large node's matrices do not
     fit in the processor's cache, so each of their cells costs more.
     """
+    # So the matrices cost one small node at about 32 columns, and a cell costs double at 200.
     return 1.0 + m * m / 1024.0 * (1.0 + m / 200.0)
 
 
@@ -235,6 +245,7 @@ def record_pair(
     i = pair - k * m
     phase = SCAN
     if pair_obeys_rules(nodes, frames, needs, depth, i, k):
+        # Write the model in the next free row, which `record` keeps if it passes the vetoes.
         model = members[control[FOUND]]
         write_fixed_terms(model, leaf, nodes, frames, depth)
         model[term_at(node, i)] = True
@@ -248,6 +259,7 @@ def record_pair(
                 record(found, control, size, rss - margin, rss + margin)
                 tighten(limits, tops, size, rss + margin)
             else:
+                # From below, the RSS has no upper bound.
                 record(found, control, size, rss - margin, INF)
                 phase = PROPOSED
     sync()
@@ -289,6 +301,7 @@ def exclude_last(
         exclude(inverse[depth], node, m)
 
     # A term counts as needing itself, so this finds its own other columns too.
+    # Going backwards, the column that `move_last` puts at j has been tested already.
     if frame[RULED]:
         for j in range(m - 1, -1, -1):
             if needs[term_at(node, j), excluded]:
@@ -344,11 +357,13 @@ def settle_top(
     frame = frames[depth]
     margin = nodes[0, SUMS, MARGIN]
     m = frame[COUNT]
+    # This is the size with all the free columns in: the node's fixed columns, and m more.
     top = control[BASE] + depth - 1 + m
 
     if len(bases) > 0:
         # Testing m models against `max_vif` may take too long for a step that cannot pause. The two
         # sizes then stay live, and branching settles them.
+        # Each test takes about size² multiplications for each row of the bases.
         vif_work = m * float(top) * float(top) * len(bases[0, 0])
         if vif_work > _MOST_SETTLING:
             return True
@@ -371,6 +386,7 @@ def settle_top(
                 tighten(limits, tops, size, rss + margin)
             sync()
     sync()
+    # The sizes top and top − 1 are now settled.
     frame[HIGH] = top - 2
     sync()
     return frame[LOW] <= frame[HIGH]
@@ -445,6 +461,7 @@ def prepare_branch(
     """
     node = nodes[depth]
     frame = frames[depth]
+    # The node's number of fixed columns is the leaf's BASE, and one for each level below that.
     size = control[BASE] + depth - 1
     m = frame[COUNT]
     two_sided = control[TWO_SIDED] > 0
@@ -452,6 +469,7 @@ def prepare_branch(
     # 1. If only large sizes are left, and none of their models has passed `max_vif`, then there is
     # no cutoff, and the RSS decides nothing.
     # The most collinear column is then taken, so that `max_vif` fails soonest.
+    # "Large" is above size + 3, which is the smallest size that needs branching.
     lacks_cutoff = frame[LOW] > size + 3 and limits[LIMIT, frame[LOW]] == INF
     by_collinearity = len(bases) > 0 and two_sided and lacks_cutoff
 
@@ -466,6 +484,7 @@ def prepare_branch(
     # 3. Ask the vetoes, unless they were asked when the term's first column entered.
     is_allowed = True
     if any_vetoes(conflicts, bases) and frame[PENDING] == 0:
+        # The next free row of `members` is room for the set that is tested.
         model = members[control[FOUND]]
         write_fixed_terms(model, leaf, nodes, frames, depth)
         pick = first_in_conflict(model, conflicts, node, m, pick)

@@ -39,7 +39,9 @@ def work(
     """
     gram, inverse, nodes, frames, scratch, leaf, control = descent
     limits, tops, found, members, _ = best
+    # Without a GPU, `leaves` has no room.
     has_gpu = len(leaves.leaf) > 0
+    # CURSOR is positive while a pair scan is under way.
     if release > 0 and control[CURSOR] > 0:
         # Go no further than the scan's end, or the next long scan would put off the release again.
         budget = min(budget, 0.0)
@@ -49,6 +51,7 @@ def work(
         has_started = False
         while may_go_on(columns, descent, best, agenda, leaves, budget, has_started):
             has_started = True
+            # No descent is under way, so the splitter takes the next open subproblem.
             if control[DEPTH] == 0:
                 budget -= split(columns, descent, best, agenda, not has_gpu)
                 budget -= take_work(agenda.ledger) / WORK_PER_NODE
@@ -65,10 +68,12 @@ def work(
                 budget -= _COST_OF_SCORING
             elif control[PHASE] == STUCK:
                 return_stuck_node(descent, best, agenda)
+        # Another thread has stopped the search.
         if agenda.halt[0]:
             return
 
         # 2. Release branches, but never in the middle of a pair scan.
+        # Each level of the descent may need one slot of the agenda.
         has_room = control[OPEN] + len(nodes) <= len(agenda.states)
         if release > 0 and control[CURSOR] == 0 and has_room:
             release_branches(descent, best, agenda, release)
@@ -83,6 +88,8 @@ def work(
         problem = start_entry(columns.matrix, control, best, agenda, queue)
         if problem == NONE:
             return
+        # An infinite margin marks a problem that does need it. For the others, a descent from the
+        # root replaces the subproblem that `start_entry` has opened.
         if len(roots.margins) > 0 and roots.margins[problem] < INF:
             control[OPEN] = 0
             start_root(
@@ -118,6 +125,7 @@ def may_go_on(
         return False
 
     if has_started:
+        # A pair scan that is under way, as a positive CURSOR shows, may run past the budget.
         overdraft = SCAN_OVERDRAFT if control[CURSOR] > 0 else 0.0
         # A new leaf takes its first step at once, or it could be released again undone.
         is_new_leaf = control[DEPTH] == 1 and control[PHASE] == SCAN and control[CURSOR] == 0
@@ -126,10 +134,11 @@ def may_go_on(
     elif budget < 0.0:
         return False
 
-    # One step may open a subproblem for each level, and find about a model for each column.
+    # One step may open a subproblem for each level, or the two of a branch in the splitter.
     if control[OPEN] + len(descent.nodes) + 2 > len(agenda.states):
         return False
-    # The work array's width is at least the number of columns.
+    # It may find about a model for each column, and the work array is at least that wide. The 2
+    # is a safety factor. After making room ask for 3, so as not to do it again at the next step.
     width = agenda.work.shape[1]
     if control[FOUND] + 2 * width > len(best.found):
         keep_contenders(columns, descent, best, agenda)
@@ -145,6 +154,7 @@ def confirm_proposal(columns: Columns, descent: Descent, best: Incumbents, agend
     """
     control = descent.control
     control[PHASE] = SCAN
+    # The proposal is the model that was recorded last. Lowering the count by one drops it.
     last = control[FOUND] - 1
     if can_win(columns, best, agenda, last):
         tighten(best.limits, best.tops, int(best.found[last, SIZE]), best.found[last, RSS])
@@ -173,10 +183,12 @@ def can_win(columns: Columns, best: Incumbents, agenda: Agenda, entry: int) -> b
     If its lower bound does not rule it out, a QR scores it, and its row gets the true size and RSS.
     """
     found = best.found[entry]
+    # By size: the RSS above which a model cannot win.
     cutoffs = best.limits[KEEP]
     if not found[SCORED] and found[RSS] <= cutoffs[int(found[SIZE])]:
         # Cutoffs that an invalid model has lowered may hide its twin, the valid model of the same
         # fit. So the twin then takes its place. A model with an infinite key has lowered none.
+        # COUNTED is the RSS with which it lowered them, and SHIFT the size's part of its key.
         has_lowered_cutoffs = found[COUNTED] + best.limits[SHIFT, int(found[SIZE])] < INF
         or_twin = has_lowered_cutoffs and accepts_twins(columns, best)
         size, rss = score(columns, best.members[entry], agenda, or_twin)
@@ -264,6 +276,7 @@ def reopen(descent: Descent, agenda: Agenda, level: int, without_last: bool) -> 
         state[term_at(nodes[level], j)] = FREE
     if without_last:
         state[term_at(nodes[level], m - 1)] = OUT
+    # Each level above has included its own last column.
     for above in range(1, level):
         state[term_at(nodes[above], frames[above, COUNT] - 1)] = IN
 

@@ -53,6 +53,8 @@ def describe_free(
         own_term = term_at(node, j)
         node[WIDTH, j] = widths[own_term]
         node[UNMET, j] = agenda.unmet[own_term]
+        # The column has length 1, no update of G or H is waiting, and the relaxation's parameters
+        # start from their defaults.
         node[GRAM_DIAGONAL, j] = 1.0
         node[GRAM_UPDATE, j] = 0.0
         node[INVERSE_UPDATE, j] = 0.0
@@ -62,6 +64,7 @@ def describe_free(
         descent.scratch[DROP_COST, j] = 0.0
         if agenda.unmet[own_term] > 0:
             is_ruled = True
+    # No relaxation has been solved here, so it has left no threshold and no size to aim at.
     node[SUMS, THRESHOLD] = 0.0
     node[SUMS, AIM] = 0.0
     frame[COUNT] = m
@@ -80,6 +83,7 @@ def standardise_free(descent: Descent, agenda: Agenda, first_row: int, count: in
     node = descent.nodes[1]
     scratch = descent.scratch
     work = agenda.work
+    # CROSS gets each column's product with the response, and GRAM_DIAGONAL its squared length.
     column_products(work, first_row, len(work), count, node, CROSS, GRAM_DIAGONAL)
     for term in range(len(agenda.widths)):
         agenda.widths[term] = 0
@@ -94,6 +98,7 @@ def standardise_free(descent: Descent, agenda: Agenda, first_row: int, count: in
             node[CROSS, m] = node[CROSS, j] / length
             scratch[SCALE, m] = scratch[SCALE, j] / length
             scratch[_INVERSE_LENGTH, m] = 1.0 / length
+            # Close the gap. Free column j is column j + 1 of the work array, after the response.
             if m < j:
                 for row in range(first_row, len(work)):
                     work[row, m + 1] = at(work, row, j + 1)
@@ -143,6 +148,8 @@ def close_unreachable(descent: Descent, widths: Ints1, size: int) -> None:
     term's number of columns. The sums that can be reached are found as in the subset-sum problem.
     """
     is_reachable = descent.scratch[_IS_REACHABLE]
+    # `room` is the most columns that a live size adds. is_reachable[n] says whether some of the
+    # terms so far have n columns in all.
     room = descent.frames[1, HIGH] - size
     for added in range(room + 1):
         is_reachable[added] = 1.0 if added == 0 else 0.0

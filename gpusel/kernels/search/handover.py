@@ -28,6 +28,7 @@ def start_entry(
     """
     entry = control[ENTRY]
     is_finished = entry == len(queue.owners)
+    # FILED rows of the queue are in use, and an entry may fill all of `best.found`.
     if is_finished or control[FILED] + len(best.found) > len(queue.found):
         return NONE
     problem = queue.owners[entry]
@@ -38,7 +39,9 @@ def start_entry(
         # A design's last row is all zeros, and so is not stored.
         copy_rows(queue.designs[design], matrix, len(matrix) - 1)
     for row in range(len(matrix)):
+        # The response is the last column.
         matrix[row, -1] = queue.responses[problem, row]
+    # If there is only one set of limits, it serves all the problems.
     first_limits = queue.limits[0 if len(queue.limits) == 1 else problem]
     reset_limits(first_limits, best.limits, best.tops)
 
@@ -59,6 +62,7 @@ def file_models(descent: Descent, best: Incumbents, queue: Queue) -> None:
     If any of the entry is still unsearched, it is marked as not done, for the host to search again.
     """
     control = descent.control
+    # ENTRY counts the entries that have been started, so the current one is the last of those.
     entry = control[ENTRY] - 1
     if control[DEPTH] > 0 or control[OPEN] > 0:
         queue.done[entry] = False
@@ -84,6 +88,7 @@ def give_leaf(descent: Descent, leaves: Leaves) -> None:
     control = descent.control
     place = control[LEAVES]
     m = descent.frames[1, COUNT]
+    # Level 0 holds the G and the H from which the descent starts.
     copy_rows(descent.gram[0], leaves.gram[place], m)
     copy_rows(descent.inverse[0], leaves.inverse[place], m)
     # Level 0 has the descent's margin, and level 1 is the leaf's own node.

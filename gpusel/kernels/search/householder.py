@@ -95,6 +95,7 @@ def reflect(
 
     # 2. Reflect the other columns, a pack at a time.
     for k in range(0, others, LANES):
+        # This becomes v'w, for each column w of the pack. Both ways give the same sum.
         product = spread(0.0)
         if stop - row > _SHORT_REFLECTION:
             product = combine_rows(work, row, stop, k, vector.T, 0)
@@ -121,6 +122,7 @@ def project(columns: Columns, state: State, agenda: Agenda) -> tuple[int, int, i
     work = agenda.work
     matrix = columns.matrix
     for row in range(len(matrix)):
+        # The response is the matrix's last column, and the work array's first.
         work[row, 0] = matrix[row, -1]
     first_fixed = gather_columns(columns, state, work, 1, FREE)
     end = gather_columns(columns, state, work, first_fixed, IN)
@@ -138,11 +140,13 @@ def project(columns: Columns, state: State, agenda: Agenda) -> tuple[int, int, i
                 break
             length = root(squared_length(work, rank, column))
             if length > RANK_TOLERANCE:
+                # If little is left of the column, another of its term may make a better pivot.
                 if length < _WEAK_PIVOT and column > first:
                     length = exchange_weak(work, rank, first, column, length)
                 reflect(work, agenda.dual, rank, column, length, column)
                 rank += 1
         stop = first
+    # The free columns lie between the response, in column 0, and the first fixed one.
     return rank, end - first_fixed, first_fixed - 1
 
 
@@ -186,6 +190,7 @@ def triangulate(agenda: Agenda, first_row: int, m: int) -> float:
         if agenda.halt[0]:
             break
         row = first_row + step
+        # The free columns are 1 to m, since column 0 is the response.
         column = m - step
         length = root(squared_length(work, row, column))
         if length < _LEAST_PIVOT:
@@ -205,11 +210,13 @@ def triangulate(agenda: Agenda, first_row: int, m: int) -> float:
             rows_used = step if k + LANES > column else 0
             total = combine_rows(dual[1:], 0, rows_used, k, triangle, column)
             store(dual, step + 1, k, total * -inverse_pivot)
+        # Row 0 of `dual` is the Householder vector's, hence step + 1.
         dual[step + 1, column] = inverse_pivot
 
     # 3. Put the rotated response beside it.
     for step in range(m):
         dual[step + 1, 0] = work[first_row + step, 0]
+    # What is left of the response below the triangle is its residual on all the columns.
     return squared_length(work, first_row + m, 0)
 
 
@@ -251,6 +258,7 @@ def cross_products(
             top += 1
         while top < bottom and lane_sum(magnitude(load(matrix, bottom - 1, k + 1))) == 0.0:
             bottom -= 1
+        # Fill the lower triangle. Column j of A is column j + 1 of `matrix`.
         for j in range(k + 1, m):
             store(out, j, k, combine_rows(matrix, top, bottom, k + 1, matrix, j + 1))
 

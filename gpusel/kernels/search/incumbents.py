@@ -41,6 +41,7 @@ def record(found: Found, control: Control, size: int, least_rss: float, most_rss
         entry = found[control[FOUND]]
         entry[SIZE] = size
         entry[RSS] = least_rss
+        # No QR has scored it yet.
         entry[SCORED] = 0.0
         entry[COUNTED] = most_rss
         control[FOUND] += 1
@@ -78,6 +79,7 @@ def tighten(limits: Limits, tops: Tops, size: int, most_rss: float) -> None:
                 # A model that ties must be kept too. A negative cutoff means that none can win.
                 if cutoff >= 0.0:
                     cutoff += tie_width(cutoff)
+                # KEEP is the cutoff for keeping a model, and LIMIT that for searching.
                 if cutoff < limits[KEEP, other]:
                     limits[KEEP, other] = cutoff
                     # With a tolerance, the search looks only for models that are better by that

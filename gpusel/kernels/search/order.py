@@ -49,6 +49,7 @@ def sort_down(scratch: Scratch, row: int, m: int, wanted: int) -> None:
 
     No value may be negative. The bounds mostly want only a few, which is cheaper than a full sort.
     """
+    # A pass for each value pays only if they are few, and at most a third of the row.
     if 3 * wanted <= m and wanted <= _MOST_PASSES:
         select_largest(scratch, row, m, wanted)
     else:

@@ -59,12 +59,15 @@ def warm_start(gram: Matrix, node: Node, scratch: Scratch, m: int, wide: bool) -
     for k in range(lane(), m, LANES):
         diagonal = load(node, GRAM_DIAGONAL, k)
         g = load(node, RELAXED, k)
+        # DELTA_RATIO is Δ_j / H_jj. The two slopes below say how fast the best g_j grows with r_j,
+        # while the column is in by a fraction, and once it is wholly in.
         delta = delta_share * load(node, DELTA_RATIO, k) * load(node, INVERSE_DIAGONAL, k)
         penalty = 1.0 / delta
         store(scratch, ROOT_PENALTY, k, mask(root(penalty), k, m, 0.0))
         store(scratch, CURVATURE, k, mask(diagonal, k, m, 0.0))
         store(scratch, SLOPE_PARTLY_IN, k, 1.0 / (diagonal - penalty))
         store(scratch, SLOPE_WHOLLY_IN, k, 1.0 / diagonal)
+        # A coefficient that an earlier relaxation left infinite or NaN starts again from 0.
         finite_g = if_less(magnitude(g), INF, g, 0.0)
         store(node, RELAXED, k, mask(finite_g, k, m, 0.0))
         roots_of_costs = roots_of_costs + mask(root(load(scratch, DROP_COST, k)), k, m, 0.0)
@@ -73,8 +76,10 @@ def warm_start(gram: Matrix, node: Node, scratch: Scratch, m: int, wide: bool) -
     threshold = node[SUMS, THRESHOLD]
     mean_root = lane_sum(roots_of_costs) / m
     sync()
+    # ρ² is a fall in the RSS, so a ρ far below the root of the RSS is as good as none.
     is_usable = threshold > 1e-6 * root(node[SUMS, RSS_ALL]) and threshold < INF
     if not is_usable:
+        # The 1.4 is a rule of thumb. The tiny addition keeps ρ, which is a divisor, above 0.
         node[SUMS, THRESHOLD] = 1.4 * mean_root + 1e-100
 
     # 3. List the columns whose g is not 0. To avoid a jump, every column is written at the list's
@@ -106,6 +111,7 @@ def threshold_rise(count: float, fewest: int, most: int, wanted: float, threshol
     `threshold` is the present ρ. The two limits are the relative excess of the count over `most`
     and over `fewest`. So ρ must rise if too many columns are in, and fall if too few are.
     """
+    # The 3 only sets how hard ρ is pulled towards the wanted value.
     towards_wanted = 3.0 * (wanted / threshold - 1.0)
     least_rise = (count - most) / (count + most)
     most_rise = (count - fewest) / (count + fewest)
@@ -132,10 +138,12 @@ def relax_columns(
     """
     threshold = node[SUMS, THRESHOLD]
     wanted = root(max(price, 0.0))
+    # The column that moves next, and by how much. The first step has no move to make.
     pick = 0
     change = 0.0
     count = 0.0
     steps = 0
+    # A step moves only one column, so allow one more for each column that must come in.
     while steps < _MOST_STEPS + fewest:
         steps += 1
         best_gain = spread(0.0)
@@ -160,6 +168,7 @@ def relax_columns(
             firm = lesser(partly_in, wholly_in)
             move = if_less(r, 0.0, 0.0 - firm, firm) - g
             store(scratch, MOVE, k, move)
+            # CURVATURE is G_jj.
             gain = move * move * load(scratch, CURVATURE, k)
             best_column = if_less(best_gain, gain, position(k), best_column)
             best_gain = greater(best_gain, gain)
@@ -174,9 +183,11 @@ def relax_columns(
             break
 
         # 4. Choose the next move, and steer ρ: gently while g moves far, as the count says little.
+        # The lanes that fall short of the largest gain offer column 0, which loses the maximum.
         pick = int(lane_max(if_less(best_gain, largest_gain, 0.0, best_column)))
         change = at(scratch, MOVE, pick)
         sync()
+        # These numbers only tune the speed. A move is far if it gains 15% of a column's price.
         rate = 0.3 if largest_gain < 0.15 * column_price else 0.07
         threshold *= 1.0 + rise * rate
 
@@ -230,6 +241,7 @@ def relax_terms(
             count += fraction * (stop - first)
             for place in range(first, stop):
                 j = column_at(scratch, place)
+                # `penalty` is 1/Δ_j, and `diagonal` is G_jj.
                 penalty = at(scratch, ROOT_PENALTY, j) * at(scratch, ROOT_PENALTY, j)
                 diagonal = at(scratch, CURVATURE, j)
                 r = at(scratch, PARTIAL_CROSS, j)
@@ -242,8 +254,10 @@ def relax_terms(
                     set_coefficient(gram, node, scratch, m, j, best_g, change)
 
         rise = threshold_rise(count, fewest, most, wanted, threshold)
+        # Stop if neither g nor ρ has far to go, with twice the tolerance of `relax_columns`.
         if largest_gain < 2.0 * _LEAST_GAIN * column_price and magnitude(rise) < _LEAST_RISE:
             break
+        # ρ takes only a part of its step, so that it does not overshoot.
         threshold *= 1.0 + 0.3 * rise
     sync()
     node[SUMS, THRESHOLD] = threshold
@@ -283,6 +297,7 @@ def term_fraction(scratch: Scratch, first: int, stop: int, column_price: float) 
         slope = 0.0  # minus half of the gain's derivative
         for place in range(first, stop):
             j = column_at(scratch, place)
+            # ROOT_PENALTY is 1/√Δ_j and CURVATURE is G_jj, so `curvature_left` is G_jj − 1/Δ_j.
             root_penalty = at(scratch, ROOT_PENALTY, j)
             curvature_left = at(scratch, CURVATURE, j) - root_penalty * root_penalty
             scale = 1.0 / (root_penalty * root_penalty + fraction * curvature_left)
@@ -292,6 +307,7 @@ def term_fraction(scratch: Scratch, first: int, stop: int, column_price: float) 
         # Stop once the gain is within 2% of the price. If it starts below, the term stays out.
         if gain <= 1.02 * term_price:
             break
+        # This is Newton's step for 1/√gain = 1/√term_price.
         fraction += (root(gain / term_price) - 1.0) * gain / slope
         is_one_column = stop == first + 1  # for which one step is exact
         if fraction >= 1.0 or is_one_column:
@@ -309,6 +325,7 @@ def set_dual(node: Node, scratch: Scratch, m: int, wide: bool) -> None:
     delta_share = _DELTA_SHARE_OF_TERMS if wide else 1.0
     for k in range(lane(), m, LANES):
         root_penalty = load(scratch, ROOT_PENALTY, k)
+        # `penalty` is 1/Δ_j, and CURVATURE is G_jj.
         penalty = root_penalty * root_penalty * delta_share
         own_part = (load(scratch, CURVATURE, k) - penalty) * load(node, RELAXED, k)
         store(scratch, DUAL, k, load(scratch, PARTIAL_CROSS, k) - own_part)

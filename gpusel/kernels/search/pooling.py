@@ -97,6 +97,8 @@ def pool_pairs(inverse: Matrix, pooled: Matrix, scratch: Scratch, m: int, groups
             for place in range(first, stop):
                 j = column_at(scratch, place)
                 entry = load(inverse, j, k)
+                # DUAL is t. Only the NaN on the diagonal fails the comparison, which leaves out j =
+                # l.
                 total = if_less(entry, INF, total + entry * at(scratch, DUAL, j), total)
             store(scratch, VALUES, k, total * load(scratch, DUAL, k))
         sync()
@@ -107,9 +109,12 @@ def pool_pairs(inverse: Matrix, pooled: Matrix, scratch: Scratch, m: int, groups
             pooled[group, other] = pair
             pooled[other, group] = pair
         pooled[group, group] = NAN
+        # A column's OWN_PART is 2 t_j β_j − x_jj, which is what it gives the bound apart from
+        # pairs.
         own_parts = sum_over_group(scratch, OWN_PART, group)
         inner_pairs = sum_over_group(scratch, VALUES, group)
         scratch[_OWN_PART_OF_GROUP, group] = own_parts - inner_pairs
+        # The term takes the priority of its first column.
         scratch[_PRIORITY_OF_GROUP, group] = at(scratch, PRIORITY, column_at(scratch, first))
         sync()
 
@@ -128,6 +133,7 @@ def divide_among_columns(node: Node, scratch: Scratch, m: int) -> None:
     each column. The k largest parts then solve a fractional knapsack, so no whole terms with k
     columns in all can gain more.
     """
+    # These four neighbouring rows hold the linear gain a_j and the shares of pairs.
     for row in range(LINEAR_GAIN, ALL_SHARES + 1):
         for j in range(lane(), m, THREADS):
             group = int(at(scratch, GROUP, j))

@@ -64,6 +64,8 @@ def rounding_margin(node: Node, condition: float, trace: float) -> float:
     """
     rss = node[SUMS, RSS_FIXED]
     explained = max(rss - node[SUMS, RSS_ALL], 0.0)
+    # The three parts are for rounding in the sum of squares, in the response, whose length is at
+    # most 1, and in the columns. ROUNDING is the relative error of each.
     qr_error = rss + root(rss) + root(explained * rss) * condition
     return ROUNDING * (qr_error + trace * explained)
 
@@ -106,11 +108,13 @@ def refit(
     # 1. Factorise, and find how accurate a descent would be.
     trace, largest_vif = factorise(descent, agenda, size)
     rss_all = node[SUMS, RSS_ALL]
+    # Both are about the square of the condition number: with the fixed columns, and without.
     condition = root(largest_vif + trace)
     margin = rounding_margin(node, condition, trace)
     descent.nodes[0, SUMS, MARGIN] = margin
     allowed_margin = _MOST_MARGIN * rss_all + EXACT_RSS
     # The second test keeps each column's residual on all the others clear of an exact fit.
+    # That squared residual is 1 / VIF, and the 16 is a safety factor.
     independent = trace <= _MOST_TRACE and 16.0 * largest_vif * EXACT_RSS < 1.0
 
     # 2. If collinearity is what makes the margin too wide, branch on one of the collinear columns.
@@ -118,13 +122,17 @@ def refit(
     # The next line estimates the margin that columns without collinearity would have.
     margin_if_regular = ROUNDING * m * m * (node[SUMS, RSS_FIXED] - rss_all)
     is_collinear = not independent or margin_if_regular <= allowed_margin < margin
+    # A column counts as collinear if its VIF is within a factor of 100 of the largest.
     least_vif = 0.01 * largest_vif if is_collinear else 0.0
     pick = most_important(descent, m, scratch[_VIF], least_vif)
 
     # 3. No model has an RSS below RSS_all. If that does not prune, form H and try the other bounds.
+    # RSS_all comes straight from the QR, so the error from H's trace is left out. Columns that are
+    # more collinear than the rank's tolerance count as dependent, which caps the condition.
     floor = rss_all - rounding_margin(node, min(condition, 1.0 / RANK_TOLERANCE), 0.0)
     alive = trim_sizes(node, frame, limits, floor)
     if alive and (additive or independent) and condition < INF:
+        # H is the Gram matrix of the inverted triangle, in the rows 1 to m of `dual`.
         inverse = descent.inverse[0]
         cross_products(agenda.dual, 1, m + 1, m, inverse, agenda.halt)
         floor = rss_all - rounding_margin(node, condition, 0.0)
@@ -160,6 +168,7 @@ def bound_overlaps(
     if m == 0:
         return pick
     trace, largest_vif = factorise(descent, agenda, row)
+    # Projecting out a weak pivot has magnified the rounding, which adds to the condition number.
     condition = root(largest_vif + trace) + 1.0 / least_pivot
     floor = node[SUMS, RSS_ALL] - rounding_margin(node, condition, trace)
     if not (trace <= _MOST_TRACE and trim_sizes(node, frame, best.limits, floor)):
@@ -168,6 +177,7 @@ def bound_overlaps(
     # 2. Form their G and H.
     gram = descent.gram[0]
     inverse = descent.inverse[0]
+    # H comes from the inverted triangle, in the rows 1 to m of `dual`, and G from the triangle.
     cross_products(agenda.dual, 1, m + 1, m, inverse, agenda.halt)
     cross_products(agenda.work, row, row + m, m, gram, agenda.halt)
     if agenda.halt[0]:
@@ -177,6 +187,7 @@ def bound_overlaps(
     # inherited here. So take three, which together cost far less than the QR.
     high = frame[HIGH]
     frame[HIGH] = min(high, size + m)
+    # Under a criterion, all sizes share one row of best keys.
     by_criterion = len(best.tops) == 1
     for _ in range(3):
         relaxation_bound(
@@ -203,6 +214,7 @@ def choose_among_overlaps(descent: Descent, agenda: Agenda, m: int, pick: int) -
             scores[term] += _DEPENDENCY_BONUS * column_price
     for j in range(m):
         drop_cost = descent.scratch[DROP_COST, j]
+        # The 1.0 is G_jj, as the columns have length 1.
         scores[term_at(node, j)] += importance(drop_cost, node[CROSS, j], 1.0, node[RELAXED, j])
     for term in range(len(scores)):
         if scores[term] > scores[pick]:
@@ -229,11 +241,13 @@ def project_dependent(descent: Descent, agenda: Agenda, first_row: int) -> tuple
     row = first_row
     least_pivot = 1.0
     for j in range(m):
+        # H_jj is the inflation by the other free columns, and scale² that by the fixed ones.
         vif = node[INVERSE_DIAGONAL, j] * scale[j] ** 2
         if vif <= _DEPENDENT_VIF or agenda.halt[0]:
             continue
         # The score is the column's gain c². EXACT_RSS keeps it positive, which marks the term.
         agenda.importance[term_at(node, j)] += node[CROSS, j] ** 2 + EXACT_RSS
+        # Column 0 of the work array is the response, so free column j is at j + 1.
         length = root(squared_length(agenda.work, row, j + 1))
         # A column that those before it already span needs no reflection.
         if length > RANK_TOLERANCE * scale[j]:

@@ -80,6 +80,7 @@ def relaxation_bound(
     m = frame[COUNT]
     wide = has_wide_terms(node, frame)
     warm_start(gram, node, scratch, m, wide)
+    # `groups` counts the terms, and stays 0 if each has one column.
     groups = 0
     if wide:
         groups = group_terms(node, scratch, m)
@@ -92,6 +93,8 @@ def relaxation_bound(
         price = 0.0
         if by_criterion and frame[LOW] < frame[HIGH]:
             most = frame[HIGH] - size
+            # AIM is the size of the last relaxation. The criterion's price for one more column is
+            # how far the cutoff falls from there to the next size.
             likely_size = min(max(int(node[SUMS, AIM]), frame[LOW]), frame[HIGH] - 1)
             price = limits[LIMIT, likely_size] - limits[LIMIT, likely_size + 1]
         if wide:
@@ -140,12 +143,15 @@ def find_gains(
         linear = t * load(node, BETA, k)
         square = t * t * load(node, INVERSE_DIAGONAL, k)
         store(scratch, OWN_PART, k, 2.0 * linear - square)
+        # This sums the magnitudes of all the bound's parts, for the rounding allowance below.
         magnitudes = magnitudes + mask(magnitude(linear) + square * float(m), k, m, 0.0)
+        # The priority is the column's fraction z_j, corrected by what earlier nodes have learned.
         priority = load(scratch, FRACTION, k) + load(node, PRIORITY_SHIFT, k)
         store(scratch, PRIORITY, k, lesser(_MOST_PRIORITY, greater(-_MOST_PRIORITY, priority)))
     sync()
 
     # Every sum below has at most m terms, and Σ|x_jl| ≤ m Σ x_jj as H is positive definite.
+    # The 8 is a safety factor, and the priorities add an error of their own to the shares.
     rounding = 8.0 * EPS * (m + _MOST_PRIORITY) * lane_sum(magnitudes)
 
     # 2. Add the pairs.
@@ -172,6 +178,7 @@ def share_pairs(inverse: Matrix, scratch: Scratch, m: int) -> float:
     height = spread(0.0)
     for k in range(lane(), m, LANES):
         t = load(scratch, DUAL, k)
+        # With this offset, priority_l − offset below is 1 + priority_l − priority_j.
         offset = load(scratch, PRIORITY, k) - 1.0
         all_pairs = spread(0.0)
         all_shares = spread(0.0)
@@ -184,9 +191,11 @@ def share_pairs(inverse: Matrix, scratch: Scratch, m: int) -> float:
             split = lesser(2.0, greater(0.0, at(scratch, PRIORITY, i) - offset))
             share = greater(0.0, pair) * split
             all_shares = all_shares + share
+            # Insert the share among the three largest, with no jump.
             third = greater(third, lesser(second, share))
             second = greater(second, lesser(first, share))
             first = greater(first, share)
+        # The own part is 2 t_j β_j − x_jj, and `all_pairs` is Σ x_jl over l ≠ j.
         own_part = load(scratch, OWN_PART, k)
         store(scratch, LINEAR_GAIN, k, own_part - 2.0 * all_pairs)
         store(scratch, TOP_TWO_SHARES, k, first + second)
@@ -204,6 +213,7 @@ def pair_gains(scratch: Scratch, k: int, keep: int) -> Pack:
     keep − 1 pairs, so this bounds the sum of its keep − 1 largest shares of pairs. Only the three
     largest are known, and the third stands in for those after it.
     """
+    # Of the keep − 1 pairs, keep − 3 come after the top two, or none in a smaller model.
     after_top_two = max(keep, 3) - 3.0
     estimate = load(scratch, TOP_TWO_SHARES, k) + load(scratch, THIRD_SHARE, k) * after_top_two
     return lesser(estimate, load(scratch, ALL_SHARES, k))
@@ -257,11 +267,14 @@ def tune_next_relaxation(
         from_pairs = pair_gains(scratch, k, keep)
         excess = load(scratch, LINEAR_GAIN, k) + from_pairs - marginal
         step = lesser(1.0, greater(-1.0, excess / (from_pairs + damping)))
+        # The factor 0.9 lets what was learned at earlier nodes fade.
         store(node, PRIORITY_SHIFT, k, 0.9 * (load(node, PRIORITY_SHIFT, k) + step))
 
         if not wide:
             t = load(scratch, DUAL, k)
             square = t * t * load(node, INVERSE_DIAGONAL, k)
+            # `square` is x_jj. The ratio Δ_j / H_jj goes halfway to a target that grows with the
+            # shares over x_jj, from 1.8 up to 5.
             best_ratio = lesser(5.0, 1.8 + 0.9 * from_pairs / (square + _TINY))
             store(node, DELTA_RATIO, k, 0.5 * (load(node, DELTA_RATIO, k) + best_ratio))
     sync()
@@ -288,6 +301,7 @@ def close_sizes(
     high = frame[HIGH]
     m = frame[COUNT]
     upwards = True
+    # θ is the threshold on the gains with which `most_total_gain` bounds their sum.
     theta = marginal
     while low <= high:
         target = low if upwards else high
@@ -310,6 +324,7 @@ def close_sizes(
             else:
                 high -= 1
         elif upwards and both_ends:
+            # The smallest size has survived, so turn to the largest.
             upwards = False
             theta = marginal
         else:

@@ -79,11 +79,13 @@ def start_root(
             store(inverse[0], i, k, load(matrices[ROOT_INVERSE], 0, i * matrix_row + k))
         cross = spread(0.0)
         beta = spread(0.0)
+        # The last row is left out, since only the response reaches it.
         for i in range(len(response) - 1):
             cross = cross + load(matrices[ROOT_CROSS], 0, i * matrix_row + k) * response[i]
             beta = beta + load(matrices[ROOT_BETA], 0, i * matrix_row + k) * response[i]
         store(node, CROSS, k, cross)
         store(node, BETA, k, beta)
+        # H's diagonal is stored as one more row, after its m own.
         store(node, INVERSE_DIAGONAL, k, load(matrices[ROOT_INVERSE], 0, m * matrix_row + k))
         explained = explained + cross * beta
 
@@ -120,13 +122,16 @@ def first_cutoffs(
     m = frames[1, COUNT]
     # A descent's smallest live size is two above that of its fixed columns.
     size = frames[1, LOW] - 2
+    # One row of best keys means a criterion, one key in it nbest = 1, and SHRINK is 1 − tolerance.
     wants_one_model = len(tops) == 1 and len(tops[0]) == 1 and limits[SHRINK, 0] == 1.0
+    # A negative cutoff marks a size that is not wanted, here and below.
     is_size_unwanted = limits[KEEP, size] < 0.0
     if frames[1, RULED] > 0 or is_size_unwanted or not wants_one_model:
         return
 
     for k in range(lane(), m, LANES):
         store(scratch, _CROSS_LEFT, k, load(node, CROSS, k))
+        # A root's free columns have length 1.
         store(scratch, _SQUARES_LEFT, k, spread(1.0))
     rss = node[SUMS, RSS_FIXED]
     for step in range(frames[1, HIGH] - size):
@@ -147,6 +152,7 @@ def first_cutoffs(
             break
         size += 1
         rss -= gain
+        # The lanes that fall short of that gain offer column 0, which loses the maximum.
         column = lane_max(if_less(best_gain, gain, 0.0, best_column))
         forward_step(gram[0], gram[1], scratch, m, step, column)
     sync()
@@ -184,6 +190,7 @@ def forward_step(
         store(cholesky, step, k, new_row)
         store(scratch, _CROSS_LEFT, k, load(scratch, _CROSS_LEFT, k) - new_row * response_entry)
         squares = load(scratch, _SQUARES_LEFT, k) - new_row * new_row
+        # Packs have no test of equality, but only the column p itself is nearer to p than 0.5.
         distance_from_pick = magnitude(position(k) - column)
         store(scratch, _SQUARES_LEFT, k, if_less(distance_from_pick, 0.5, INF, squares))
 
@@ -216,6 +223,7 @@ def fix_essential(
     affordable_cost = loosest_cutoff - node[SUMS, RSS_ALL] + nodes[0, SUMS, MARGIN]
     last = m - 1
     for j in range(last, -1, -1):
+        # This is β_j² / H_jj > affordable_cost, without the division.
         if node[BETA, j] * node[BETA, j] > affordable_cost * node[INVERSE_DIAGONAL, j]:
             leaf[term_at(node, j)] = np.uint8(IN)
             m -= 1
@@ -231,6 +239,7 @@ def fix_essential(
             sync()
     sync()
     frames[1, COUNT] = m
+    # A descent starts at two more columns, and `settle_bottom` sees to the smaller models.
     frames[1, LOW] = size + 2
     control[BASE] = size
     sync()
@@ -261,6 +270,7 @@ def settle_bottom(
         if added != NONE:
             size += 1
             rss -= node[CROSS, added] * node[CROSS, added] / node[GRAM_DIAGONAL, added]
+            # The column can enter alone only if it waits for no other, of its term or an ancestor.
             is_valid = node[UNMET, added] == 0.0
         if size > frames[1, HIGH]:
             return

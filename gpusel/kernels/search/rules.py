@@ -113,6 +113,7 @@ def judge(columns: Columns, state: State, agenda: Agenda, rank: int) -> int:
             continue
         if descendant(columns, state, term, IN) != NONE:
             continue
+        # Only a term that is optional, and that no term of the model needs, can be redundant.
         trial[term] = OUT
         rank_without, _, _ = project(columns, trial, agenda)
         if rank_without >= rank:
@@ -124,6 +125,7 @@ def judge(columns: Columns, state: State, agenda: Agenda, rank: int) -> int:
             # constant's only child, it counts the constant as its own column, so test it again.
             if constant == NONE or state[constant] != IN or columns.forced[constant]:
                 return INVALID
+            # The constant stays in the trial only if one of the other terms needs it.
             trial[constant] = descendant(columns, trial, constant, IN) != NONE
             rank_without, _, _ = project(columns, trial, agenda)
             if rank_without >= rank:
@@ -150,6 +152,7 @@ def score(columns: Columns, model: Model, agenda: Agenda, or_twin: bool) -> tupl
         if rank < count and not columns.overlapping:
             return -1, rss
         if is_regular(columns, model, rank) or judge(columns, model, agenda, rank) == VALID:
+            # What is left of an exact fit is only rounding, so all such fits tie at 0.
             return rank, rss if rss > EXACT_RSS else 0.0
         if not or_twin:
             return -1, rss
@@ -216,6 +219,7 @@ def dependent_parent(descent: Descent, agenda: Agenda, size: int, count: int, ro
             store(gram, a, k, 0.0)
     for row in range(size, len(work)):
         for a in range(count):
+            # Column 0 of the work array is the response, so free column j is at j + 1.
             scratch[_PARENT_ENTRIES, a] = work[row, int(scratch[_PARENTS, a]) + 1]
         for a in range(count):
             for k in range(0, a + 1, LANES):
@@ -225,6 +229,8 @@ def dependent_parent(descent: Descent, agenda: Agenda, size: int, count: int, ro
     # 2. Lower its diagonal by what rounding could hide, and test each parent against those before.
     for a in range(count):
         j = int(scratch[_PARENTS, a])
+        # The rank's tolerance grows by the SCALE by which the column was lengthened, and the 4 is a
+        # safety factor.
         gram[a, a] -= _LEAST_EIGENVALUE + (4.0 * RANK_TOLERANCE * scratch[SCALE, j]) ** 2
         is_clear = extends_cholesky(gram, a) if room > 3 else has_positive_minors(gram, a, room)
         if not is_clear:
@@ -238,9 +244,11 @@ def extends_cholesky(gram: Floats2, a: int) -> bool:
     `gram` is the lower triangle of their Gram matrix. Its rows before a already hold L, with D on
     the diagonal, and row a is now turned likewise. The column is independent if its D is positive.
     """
+    # Forward substitution turns row a into its entries of LD.
     for b in range(a):
         for c in range(b):
             gram[a, b] -= at(gram, a, c) * at(gram, b, c)
+    # Take their part off the diagonal, which leaves D, and divide them by D to get L.
     for b in range(a):
         gram[a, a] -= gram[a, b] * gram[a, b] / gram[b, b]
         gram[a, b] /= gram[b, b]

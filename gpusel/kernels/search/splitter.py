@@ -66,9 +66,11 @@ def split(
         return 1.0
 
     # 2. The fixed terms. Their rank is `size`, and the other columns are left with so many `rows`.
+    # `fixed` and m count the fixed and the free columns.
     size, fixed, m = project(columns, state, agenda)
     rows = len(agenda.work) - size
-    # This estimates the time of that QR, in small nodes.
+    # This estimates the time of that QR, in small nodes: a pass over all the columns and rows for
+    # each fixed column. The 4 and the 16 allow for the overhead and the copying.
     cost = 4.0 + (m + fixed) * len(agenda.work) * (fixed + 16) / _QR_WORK_PER_NODE
     if not accept_fixed_terms(columns, descent, agenda, size, fixed):
         return cost
@@ -83,6 +85,7 @@ def split(
         return cost
     # What is left of a term can make a fixed one redundant. Such a model is invalid, and the driver
     # puts its twin in its place. A GPU must find the twin itself, which a tolerance would prevent.
+    # SHRINK is 1 − tolerance, and is the same at every size.
     has_tolerance = limits[SHRINK, 0] < 1.0
     even_partly = not accepts_twins(columns, best) or (not on_host and has_tolerance)
     spanned = first_spanned(columns, state, agenda.widths, even_partly)
@@ -100,22 +103,28 @@ def split(
     if not trim_sizes(node, frame, limits, 0.0):
         return cost
     if rss <= EXACT_RSS:  # every larger model ties, and in the order of terms the first one wins
+        # The free columns are in reverse, so the last one belongs to the first free term.
         branch(descent, agenda, term_at(node, m - 1))
         return cost
 
     # 5. Without an inverse, only a descent from below can take the subproblem.
     # `room` is the most columns that a model of a live size adds to the fixed ones.
     room = frame[HIGH] - size
+    # A descent needs a level of G for each column that it adds, but for the last pair.
     fits_arrays = m < descent.gram.shape[1] and room <= len(descent.gram) + 1
     can_scan = additive and not wide and fits_arrays
+    # One pair scan settles a room of 2. An inverse needs m < rows, and so m − rows + 1 exclusions.
     is_quick_to_scan = room <= 2 or has_few_models(m, room, m - rows + 1)
+    # With rivals, an inverse is worth having, since its bounds can show that a tie is lost.
     if can_scan and is_quick_to_scan and not (has_rivals and m < rows):
         return cost + start_descent(descent, agenda, size, m, rows, False)
     has_no_inverse = m >= min(rows, descent.inverse.shape[1])
     if has_no_inverse:
+        # A room of 3 takes only one pair scan for each column, which needs no bounds.
         if can_scan and room <= 3:
             return cost + start_descent(descent, agenda, size, m, rows, False)
         # Terms of several columns go first, as a descent from below cannot take them.
+        # The last argument is the least width that counts.
         pick = most_important(descent, m, node[WIDTH], 2.0 if wide else 1.0)
         branch(descent, agenda, pick if overlap == NONE else overlap)
         return cost
@@ -231,6 +240,7 @@ def split_by_inverse(
 
     # 1. Raise the bounds.
     is_well_conditioned, has_dependency, pick = refit(descent, best.limits, agenda, size, additive)
+    # A descent cannot take a term that the fixed ones span, so it must be branched on first.
     if spanned != NONE:
         is_well_conditioned = False
         pick = spanned
@@ -243,8 +253,10 @@ def split_by_inverse(
 
     # 2. Ties go to the terms that come first, so settle them by branching on the first free term.
     rss = node[SUMS, RSS_FIXED]
+    # If all the free columns together gain no more than a tie's width, so does any set of them.
     all_models_tie = rss - node[SUMS, RSS_ALL] <= tie_width(rss)
     if may_win_tie or all_models_tie:
+        # The free columns are in reverse, so the last one belongs to that term.
         branch(descent, agenda, term_at(node, m - 1))
         return cost
 
@@ -255,12 +267,14 @@ def split_by_inverse(
         if not additive:  # if it is additive, `split` has done this already
             settle_one_more(columns, descent, best, agenda, size, m)
         return cost + start_descent(descent, agenda, size, m, m, True)
+    # A room of 3 takes only one pair scan for each column, so a descent from below will do.
     if can_scan and room <= 3:
         return cost + start_descent(descent, agenda, size, m, m, False)
 
     # 4. Otherwise branch, unless a bound that allows for dependent columns prunes.
     alive = True
     if has_dependency or spanned != NONE:
+        # The debt is high if that bound has seldom pruned of late.
         debt = descent.control[OVERLAP_DEBT]
         # Splitting overlapping factors is costly, so they always get the bound.
         if wide or is_in_credit(debt):
@@ -391,10 +405,12 @@ def drop_lost_ties(descent: Descent, best: Incumbents, size: int, spare: int) ->
     has_rivals = False
     open_ties = 0
     for target in range(frame[LOW], frame[HIGH] + 1):
+        # RIVAL is the RSS from which a model can only tie. It is infinite if the size has no rival.
         if limits[RIVAL, target] < INF:
             has_rivals = True
             can_only_tie = limits[RIVAL, target] <= node[BOUND, target] < limits[LIMIT, target]
             if can_only_tie:
+                # A model of this size adds at most target − size + spare of the free terms.
                 if may_precede(descent.leaf, target - size + spare, best.rivals[target]):
                     open_ties += 1
                 else:
@@ -448,6 +464,7 @@ def start_descent(
         # Rounding in an elimination is a small change to the matrix that it started from.
         # Taking more than that off the diagonal makes every RSS a lower bound.
         eliminations = descent.frames[1, HIGH] - size + 1
+        # The 4 is a safety factor. A column that was lengthened by SCALE has so much more error.
         shift = 4.0 * ROUNDING * eliminations
         for j in range(m):
             node[GRAM_DIAGONAL, j] = 1.0 - shift - ROUNDING * descent.scratch[SCALE, j]
@@ -455,6 +472,7 @@ def start_descent(
         descent.nodes[0, SUMS, MARGIN] = shift * rss + ROUNDING * root(rss)
         # Without H, the RSS with all the columns is not known, and 0 is its only bound.
         node[SUMS, RSS_ALL] = 0.0
+    # Level 0 keeps the leaf's RSS, against which the descent measures its loss of digits.
     descent.nodes[0, SUMS, RSS_FIXED] = node[SUMS, RSS_FIXED]
     control[DEPTH] = 1
     control[PHASE] = SCAN

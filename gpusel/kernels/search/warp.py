@@ -106,6 +106,7 @@ def search_each(
             if turn >= len(problems) or lacks_room:
                 break
             problem = problems[turn]
+            # `turns` has an entry for each warp, so this skips the other warps' problems.
             turn += len(turns)
             reset_limits(first_limits[problem], limits[w], tops[w])
             start_root(
@@ -203,10 +204,12 @@ def steal_each(
     copy_block(gram[victim, level], gram[thief, level], 0, m, m)
     copy_block(inverse[victim, level], inverse[thief, level], 0, m, m)
     copy_block(nodes[victim, level], nodes[thief, level], 0, NODE_ROWS, len(nodes[0, 0, 0]))
+    # The margin is among the first single numbers of level 0, in the row SUMS.
     copy_block(nodes[victim, 0], nodes[thief, 0], SUMS, SUMS + 1, MARGIN + 1)
 
     # 2. The leaf and the levels above only say which terms are fixed. They get no live sizes.
     for above in range(1 + lane(), level, THREADS):
+        # A level has fixed the term of its last column. HIGH below LOW leaves it no live size.
         count = frames[victim, above, COUNT]
         nodes[thief, above, TERM, count - 1] = nodes[victim, above, TERM, count - 1]
         frames[thief, above, COUNT] = count
@@ -224,6 +227,7 @@ def steal_each(
     if lane() == 0:
         for entry in range(FRAME):
             frames[thief, level, entry] = frames[victim, level, entry]
+        # With HIGH below LOW, the victim will skip this branch.
         frames[victim, level, HIGH] = -1
 
 

@@ -54,6 +54,7 @@ def scatter(
     Here u holds 1 and then, from the last column, each coefficient less its centre.
     """
     width = columns + 1
+    # The last two columns have no bit in a path, so this is the leading bit alone.
     first_path = 1 << (columns - 2)  # which excludes nothing
     for prefix in range(slot, triangles.shape[1], stride):
         load_triangle(work, slot, triangles, prefix, width)
@@ -79,12 +80,14 @@ def scatter(
                 square = c * c
                 product = c * v
                 if lacks_earlier:
+                    # No triangle uses the buffer of width 2, so its sums are free for this pair.
                     sums = _moments_at(width, 2)
                     rss_without = neither
                     rss_with = later
                     square = square + b * b
                     product = product + b * u
-                # The pair's smaller model holds h columns. Its larger one has the prior factor i.
+                # The pair's smaller model holds h columns. Its larger one has the prior factor i,
+                # as a path has four factors: for both, the earlier, the later and neither.
                 h = held + 1 - lacks_earlier
                 i = 4 * (path - first_path) + 2 * lacks_earlier
                 reference_without = load(reference_rss, h, prefix) * prior_factors[i + 1]
@@ -99,9 +102,11 @@ def scatter(
                 )  # fmt: skip
 
             # 3. Join the two pairs, now with the earlier column's coefficient.
+            # The earlier column is the second from the end.
             _back_substitute(work, slot, width, buffer, 2, centre)
             _merge_moments(work, slot, width, 2, buffer, centre)
 
+        # All subtrees are now finished. Their total has as many cells as come before row `width`.
         _gather_moments(work, slot, width, width, width, centre)
         for cell in range(_cell(width, 0)):
             store(out, cell, prefix, load(work, _moments_at(width, width) + cell, slot))
@@ -167,6 +172,7 @@ def _gather_moments(
 
     `width` is that of the whole suffix's triangle, and the moments are taken about `centre`.
     """
+    # The narrowest buffer with a triangle has the width 3: two columns and the response.
     for buffer in range(3, below):
         source = buffer + 1 if buffer + 1 < below else into
         _merge_moments(work, slot, width, buffer, source, centre)
@@ -183,6 +189,7 @@ def _merge_moments(
     """
     own = _moments_at(width, buffer)
     target = _moments_at(width, into)
+    # The cells before the new row are the same in both. The row is −centre × the first moments.
     new_row = _cell(buffer, 0)
     for cell in range(new_row):
         _add(work, slot, target + cell, load(work, own + cell, slot))
@@ -212,9 +219,11 @@ def _back_substitute(
     row = rows_at(buffer, column + 1)  # the column's row of the triangle
     slopes = _moments_at(width, width + 1)  # room for s, behind all the sums
     weight = load(work, sums + _WEIGHT, slot)
+    # Models without weight may have a zero pivot, which must not make a NaN.
     inverse_pivot = if_less(0.0, weight, 1.0 / load(work, row, slot), 0.0)
 
     # 1. Find s. Its first entry is the column's deviation when all the later ones are 0.
+    # The row holds the pivot, the entries of the later columns, and at `column` the response's.
     constant = load(work, row + column, slot) - load(work, row, slot) * centre[column]
     for i in range(1, column):
         entry = load(work, row + column - i, slot)

@@ -50,6 +50,7 @@ def summarise(
     That model is a PATH, in which bit j is set if the column j + 1 from the end is excluded.
     """
     width = columns + 1
+    # The last two columns have no bit in a path, so this is the leading bit alone.
     first_path = 1 << (columns - 2)  # which excludes nothing
     all_records = triangle_cells(width)  # they lie behind the buffers
     for prefix in range(slot, triangles.shape[1], stride):
@@ -66,6 +67,7 @@ def summarise(
 
             # 2. Record the four models that the last two columns give.
             neither, earlier, later, both = last_four(work, slot, buffer, floor)
+            # These are the records of the size `held`. Each further column moves on by RECORDS.
             records = all_records + held * RECORDS
             # A model's PATH has two more bits: 1 if it lacks the later column, 2 the earlier.
             _record(work, slot, records, neither, 4.0 * path + 3, with_spread)
@@ -85,6 +87,7 @@ def _clear_records(work: Work, slot: int, start: int, sizes: int) -> None:
     for records in range(start, start + sizes * RECORDS, RECORDS):
         for record in range(RECORDS):
             store(work, records + record, slot, 0.0)
+        # The least RSS and the second least start infinite, and an empty product is 1.
         store(work, records + LOW, slot, inf)
         store(work, records + SECOND, slot, inf)
         store(work, records + PRODUCT, slot, 1.0)
@@ -100,6 +103,7 @@ def _record(work: Work, slot: int, records: int, rss: Pack, path: float, with_sp
     """
     low = load(work, records + LOW, slot)
     second = load(work, records + SECOND, slot)
+    # A new best makes the old one second. Otherwise the new RSS competes only for second place.
     second_unless_best = if_less(rss, second, rss, second)
     store(work, records + SECOND, slot, if_less(rss, low, low, second_unless_best))
     store(work, records + PATH, slot, if_less(rss, low, path, load(work, records + PATH, slot)))

@@ -73,6 +73,7 @@ def corner_of(work: Work, slot: int, buffer: int, width: int, floor: float) -> P
     of at most `floor`, it added nothing to the rank. The model is then invalid, and the RSS
     infinite.
     """
+    # The corner is the buffer's last cell, and each row's pivot is that row's first.
     corner = load(work, triangle_cells(buffer) - 1, slot)
     for included in range(width + 1, buffer + 1):
         pivot = load(work, rows_at(buffer, included), slot)
@@ -87,6 +88,7 @@ def exclude(work: Work, slot: int, buffer: int, width: int, floor: float) -> Non
     one too many. Givens rotations fold that spare row into each of the rows below, and what is left
     of it at the end adds to the RSS. Meanwhile it waits in the next row that is to be written.
     """
+    # These are cells: the first row without its first entry, the row below, and the row to write.
     spare = rows_at(buffer, width + 1) + 1
     below = spare + width
     target = rows_at(width, width)
@@ -106,6 +108,7 @@ def exclude(work: Work, slot: int, buffer: int, width: int, floor: float) -> Non
             a = load(work, spare + j, slot)
             b = load(work, below + j, slot)
             store(work, target + j, slot, cos * a + sin * b)
+            # What is left of the spare row goes just after the row that is being written.
             store(work, target + row_length + j - 1, slot, cos * b - sin * a)
         below += row_length
         target += row_length
@@ -144,6 +147,7 @@ def last_four(work: Work, slot: int, buffer: int, floor: float) -> tuple[Pack, P
     """
     a, b, u, c, v = last_rows(work, slot, buffer)
     corner = corner_of(work, slot, buffer, 3, floor)
+    # The earlier column has the pivot a. The later has c beside it, and √(b² + c²) alone.
     corner_if_earlier = if_less(floor, a * a, corner, inf)
     square_of_later = b * b + c * c
     cross = b * v - c * u

@@ -54,6 +54,7 @@ def weigh(
     floor         a model is invalid if one of its squared pivots is no more than this
     """
     width = columns + 1
+    # The last two columns have no bit in a path, so this is the leading bit alone.
     first_path = 1 << (columns - 2)  # which excludes nothing
     for prefix in range(slot, triangles.shape[1], stride):
         load_triangle(work, slot, triangles, prefix, width)
@@ -64,6 +65,7 @@ def weigh(
             if path > first_path:
                 source = buffer_of(path & (path - 1))  # the path without its lowest set bit
                 _gather_sums(work, slot, width, buffer, source)
+                # Beside the response, the new buffer has buffer − 1 columns after the excluded one.
                 _back_substitute(work, slot, _sums_at(width, source), source, buffer - 1)
                 exclude(work, slot, source, buffer, floor)
                 held += buffer - 4  # one column leaves, and the buffer − 3 after it come back
@@ -81,6 +83,7 @@ def weigh(
             both = weight_of(with_two * prior_factors[i], rss_both, n, least_ratio)
             _start_sums(work, slot, _sums_at(width, buffer), buffer, neither, earlier, later, both)
 
+        # All subtrees are now finished, and the widest buffer's sums are the prefix's result.
         _gather_sums(work, slot, width, width, width)
         for cell in range(2 * columns + 1):
             store(out, cell, prefix, load(work, _sums_at(width, width) + cell, slot))
@@ -106,6 +109,7 @@ def weight_of(reference_rss: Pack, rss: Pack, n: int, least_ratio: float) -> Pac
     finite.
     """
     ratio = reference_rss / if_less(rss, EXACT_RSS, EXACT_RSS, rss)
+    # The ratio's root to the power n is the ratio to the power n / 2.
     base = root(if_less(least_ratio, ratio, ratio, 0.0))
     weight = spread(1.0)
     while n:
@@ -156,6 +160,7 @@ def _gather_sums(work: Work, slot: int, width: int, below: int, into: int) -> No
     source's. The excluded column's own sums get nothing. `width` is that of the whole suffix's
     triangle.
     """
+    # The narrowest buffer has the width 3, and one of the width b has 2b − 1 sums.
     for buffer in range(3, below):
         source = buffer + 1 if buffer + 1 < below else into
         own_sums = _sums_at(width, buffer)
@@ -173,6 +178,8 @@ def _back_substitute(work: Work, slot: int, sums: int, buffer: int, later: int) 
 
         Σ weight × coefficient = (y Σ weight − r' Σ weight × β) / pivot.
     """
+    # The row has the pivot, `later` entries and the response's. In the sums, the column j from the
+    # last, counting from 0, has its weight at 2j + 1 and its weighted coefficient at 2j + 2.
     row = rows_at(buffer, later + 2)
     weight = load(work, sums, slot)
     total = weight * load(work, row + later + 1, slot)
