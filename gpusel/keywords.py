@@ -27,7 +27,8 @@ class DataKeywords(TypedDict, total=False):
     ar1: Annotated[
         float | str | None,
         None,
-        'Or the correlation of neighbouring rows\' errors, which is a number or "estimate".',
+        'Or the correlation of neighbouring rows\' errors, which is a number or "estimate". '
+        "Not in batches or resampling.",
     ]
     time: Annotated[
         Any,
@@ -200,6 +201,7 @@ class FileKeywords(TypedDict, total=False):
 
 
 _ELSEWHERE = {
+    ("cross_validate", "criterion"): "Its result's `criteria` has the error of every criterion.",
     ("best_subsets", "criterion"): "It serves every criterion, so ask its result for "
     "best(criterion). best_model(criterion=) searches by one alone, which is faster.",
     ("best_subsets", "within"): "That belongs to best_model.",

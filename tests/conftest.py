@@ -127,3 +127,11 @@ def pytest_itemcollected(item):
         item.add_marker("r")
     if "device" in item.fixturenames:
         item.add_marker("device")
+
+
+SLOWEST_FILES = ("test_r_package.py", "test_machine_code.py", "test_stored.py", "test_sampling.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the slowest files first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)

@@ -190,7 +190,8 @@ def _may_be_counts(values: Array) -> bool:
         return False
     if values.dtype.kind != "f":
         return not (values < 0).any()
-    is_whole = abs(values.round()) == values
+    with np.errstate(invalid="ignore"):  # R's NA is a signalling NaN
+        is_whole = abs(values.round()) == values
     return bool((is_whole | (values != values)).all())  # only NaN differs from itself
 
 

@@ -139,7 +139,10 @@ class GlmFit(GlmDiagnostics):
         table = table.iloc[int(self.selection.design.intercept) :].rename_axis("term")
         title = f"{name.replace('_', ' ').capitalize()}s in {self.formula}"
         origin = self.origin_note if self.origins else ""
-        notes = [origin, wording.limits_note(level), *self._response.notes, *self._table_notes()]
+        limits = wording.limits_note(level)
+        if method == "profile" or (method is None and self.sandwich is None):
+            limits += " They come from the profile likelihood, and p from the standard error."
+        notes = [origin, limits, *self._response.notes, *self._table_notes()]
         terms = self.selection.design.terms
         if any(len(terms.items[term].parents) > 1 for term in self._members):
             notes.append(_BESIDE_INTERACTIONS)
