@@ -38,5 +38,6 @@ def is_intact(matrix: Array, former: Array, backend: Backend) -> bool:
     A batch does not copy the caller's large arrays, so this tells whether they were edited since.
     """
     with np.errstate(all="ignore"):
+        # A checksum's rounding goes by that of the cells' magnitudes, in which nothing cancels.
         change = abs(checksums(matrix, backend) - former)
         return bool((change <= RANK_TOLERANCE * checksums(abs(matrix), backend)).all())

@@ -47,10 +47,11 @@ def clean_rows(
     # An infinite predictor, weight or offset spoils every problem of its group.
     # A row's checksum is infinite or NaN if any of its cells is, so one test serves them all.
     row_checksums = checksums(x, backend, threads)
-    size = abs(row_checksums)
+    magnitude = abs(row_checksums)
     with np.errstate(all="ignore"):
-        size = sum((abs(values) for values in (weights, offset) if values is not None), size)
-    is_infinite = ~(size < LARGEST_VALUE)
+        others = (abs(values) for values in (weights, offset) if values is not None)
+        magnitude = sum(others, magnitude)
+    is_infinite = ~(magnitude < LARGEST_VALUE)
     if bool(is_infinite.any()):
         rows = np.flatnonzero(home.to_host(is_infinite))
         _blame_groups(block, rows, grouping, column_names, reasons, backend)

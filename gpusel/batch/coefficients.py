@@ -69,6 +69,7 @@ class StackSolver:
         # Those are for the scaled columns and response, so bring them to the data's units.
         slopes *= y_length
         slopes /= self.x_scale[layer]
+        # The fit passes through the means. An aliased column's NaN counts as 0.
         intercept = stack.y_mean[layer, response] - xp.nansum(slopes * stack.x_mean[layer], axis=1)
         return backend.to_host(xp.concatenate([intercept[:, None], slopes], axis=1))
 
@@ -86,9 +87,11 @@ def undo_shift(
     """
     order, chosen = chosen_columns(problems.design.terms, members)
     models, model_of = distinct_rows(chosen)
+    # For each distinct model, the rows of `coef` that have it.
     rows_by_model = np.split(np.argsort(model_of), np.cumsum(np.bincount(model_of))[:-1])
     for held, rows in zip(models, rows_by_model, strict=True):
         columns = np.array(order, dtype=np.intp)[held]
+        # The intercept is column 0 of `coef`, so each of the design's columns is 1 further on.
         cells = np.ix_(rows, np.append(0, columns + 1))
         shift = problems.shift_of(numbers[rows])
         assert shift is not None
@@ -145,5 +148,6 @@ def with_first_levels(
     factor_starts = [columns[0] for _, columns in terms.first_levels]
     values = np.insert(coef, factor_starts, first_levels, axis=1)
     table = pd.DataFrame(values, index, np.insert(labels, factor_starts, names).tolist())
+    # The constant keeps a column of the table only if some model gave it to no factor's level.
     is_baseline_used = np.nan_to_num(coef[:, constant]).any()
     return table if is_baseline_used else table.drop(columns=BASELINE)

@@ -44,6 +44,7 @@ class BatchFamily(NamedTuple):
         It raises an InputError if the problem cannot be fitted, or if the caller has edited the
         rows.
         """
+        # `problems` counts successes and failures apart, so one fit may have two numbers there.
         numbers = range(problem * self.columns, (problem + 1) * self.columns)
         for reason in filter(None, problems.reasons.ravel()[numbers]):
             raise InputError(reason)
@@ -202,6 +203,7 @@ def search_families(
     x, y = call.arguments
     problems, index = read_problems(x, y, by, **call.keywords, **of_pair)
     if is_pair:
+        # Keep every other key. With groups, its last level, the response's name, is dropped too.
         index = index[::2] if by is None else index[::2].droplevel(-1)
     design, family, dispersion, event = call.with_design(problems.design)
     problems.design = design

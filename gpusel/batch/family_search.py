@@ -64,6 +64,7 @@ def search_each(
 
     def search_if_quick(problem: int) -> _Searched | None:
         """Search a quick problem on one thread, in its share of the time that is left."""
+        # `count - problem` are left, and as many of them run at once as there are threads.
         own = effort.share(effort.threads / (count - problem))
         return search(
             problem, replace(own, threads=1, client=None, progress=False), only_if_quick=True
@@ -80,6 +81,7 @@ def search_each(
                 problem, effort.share(1 / (len(slow) - turn)), only_if_quick=False
             )
             _pass_on_interruption(done[problem])
+    # After Ctrl-C, the list may lack the problems that were never begun.
     done += [None] * (count - len(done))
     unsearched = _Searched("interrupted", UNSEARCHED)
     return _gathered([each or unsearched for each in done], design, family)

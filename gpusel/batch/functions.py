@@ -108,6 +108,7 @@ def _search(
         batch = search_families(x, y, by, given, criterion, goal, effort, k)
     if batch.status == "interrupted":
         raise Interrupted(batch)
+    # Level 3 is the user's own call, above this function and the public one.
     warn_if_late(batch.status, effort, stacklevel=3)
     return batch
 
@@ -133,6 +134,7 @@ def _search_stacks(
     stacks = reduce_parts(problems, parts, effort.threads)
     note_lost_terms(problems, parts, stacks)
     # Parts are small, to stay in the cache, but threads share a long stack out best.
+    # So neighbours with as many rows in their roots, and as many responses, are joined.
     of_one_shape = groupby(stacks, lambda stack: stack.qty.shape[1:])
     stacks = [factors.join(list(run)) for _, run in of_one_shape]
     numbers = np.concatenate([problems.numbers(part) for part in parts])  # by place

@@ -23,6 +23,7 @@ class Grouping(NamedTuple):
 
     def group_of(self, rows: np.ndarray) -> np.ndarray:
         """The group of each of some sorted rows."""
+        # It is the last group that starts at or before the row, which passes over empty groups.
         return np.searchsorted(self.bounds, rows, side="right") - 1
 
     def labels_within(self, group: int, rows: np.ndarray | int) -> pd.Index:

@@ -129,6 +129,7 @@ def _can_code_at_once(coding: FrameCoding, table: Table, bounds: np.ndarray) -> 
     for response in spec.responses.values():
         if learns(response) or not _present(table, response).all():
             return False
+    # A run without rows has nothing to learn from.
     if not np.diff(bounds).all():
         return False
     weights: Array = table.columns[spec.screen.weights] if spec.screen.weights else None
@@ -140,6 +141,7 @@ def _can_code_at_once(coding: FrameCoding, table: Table, bounds: np.ndarray) -> 
 def _present(table: Table, response: Node) -> np.ndarray:
     """(rows,): whether each row has all the columns that a response is made of."""
     own = Table({name: table.columns[name] for name in columns_of(response)}, table.positions)
+    # An infinite cell is not missing. `kept` is None if every row is complete.
     kept = Screen(keep_infinite=True).scan(own).kept
     is_present = np.zeros(len(table), dtype=bool)
     is_present[slice(None) if kept is None else kept] = True

@@ -119,9 +119,11 @@ def _coded_apart(coding: FrameCoding, table: Table, grouping: Grouping) -> _Code
         raise InputError("There are no rows without a missing value.")
     grouping = grouping._replace(
         bounds=bounds,
+        # If each group was split by response, each of the new groups was offered its rows.
         offered=grouping.offered.repeat(len(groups) // len(grouping.offered)),
         labels=grouping.labels[np.concatenate([group.rows for group in groups])],
     )
+    # Join the groups' x, then their y, weights and offsets, of which the last two may be None.
     by_field = zip(*(group.block for group in groups), strict=True)
     join = coding.backend.xp.concatenate
     block = Block(*[None if parts[0] is None else join(parts) for parts in by_field])

@@ -48,6 +48,7 @@ def make_parts(
         for band in np.unique(bands):
             groups = np.flatnonzero(bands == band)
             tallest = int(heights[groups].max())
+            # A layer holds a constant, p columns and its responses, but at least its fits' scratch.
             layer_cells = max(tallest * (1 + p + set_size), FIT_SCRATCH * set_size)
             layers = len(groups) * set_count  # one for each group and set
             # The parts are made equal, so that threads finish them together.
@@ -72,4 +73,5 @@ def _sets_sharing_rows(responses: int, absent: np.ndarray | None) -> Iterator[np
     _, set_of, sizes = np.unique(patterns, return_inverse=True, return_counts=True)
     by_set = np.argsort(set_of, kind="stable")
     for size in np.unique(sizes):
+        # `by_set` lists the responses set by set, so those of sets of this size fall into rows.
         yield by_set[sizes[set_of[by_set]] == size].reshape(-1, size)

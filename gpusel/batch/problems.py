@@ -71,6 +71,7 @@ class Problems:
         dropped = np.repeat(self.offered - heights, self.n_responses)
         if self.absent is not None:
             with_rows = np.flatnonzero(heights)
+            # Sum each group's run of rows. `reduceat` would misread an empty run, so none is given.
             missing = np.add.reduceat(self.absent, self.bounds[with_rows], axis=0, dtype=np.int64)
             dropped.reshape(self.reasons.shape)[with_rows] += missing
         return dropped
@@ -110,6 +111,7 @@ class Problems:
             y = layers.take(y)
         else:
             y = y[layers.rows()[..., None], part.responses[:, None, :]]
+        # A layer's responses share their rows, and so their origins. The first stands for all.
         x = self._shifted(layers.take(x), part.groups * self.n_responses + part.responses[:, 0])
         return Block(x, y, weights, None if offset is None else layers.take(offset))
 
@@ -131,6 +133,7 @@ class Problems:
         response, so that its result can predict and print as any other.
         """
         names = self.design.responses
+        # A problem's number is its group times the number of responses, plus its response.
         name = names[problem % len(names)]
         shift = self.shift_of(problem)
         coding = self._coding_of(problem // self.n_responses)

@@ -73,6 +73,7 @@ def _of_table(
             "or use " + keyword("missing", "drop") + "."
         )
     problems = make_problems(design, groups, len(keys), separate=True, threads=threads)
+    # Labels that came without a name get one, for the table's index.
     if keys.names == [None]:
         keys = keys.rename("group")
     if len(responses) > 1:

@@ -85,6 +85,7 @@ class Batch(Printable, Keyed[Any]):
         It finds the problem's stack, layer and response from its place, and takes its Factor out.
         """
         place = int(self.places[problem])
+        # It is the last stack that starts at or before this place.
         which_stack = int(np.searchsorted(self._first_places, place, side="right")) - 1
         stack = self.stacks[which_stack]
         place_in_stack = place - int(self._first_places[which_stack])

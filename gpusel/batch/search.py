@@ -129,6 +129,7 @@ def problems_per_piece(stack: Factor, request: Request) -> int:
     _, rows, p = stack.root.shape
     room = large_room()
     if stack.backend != NUMPY:  # a GPU takes more, to hide the cost of its calls, if it has room
+        # It goes by the GPU's own room, between a 32nd of the host's and 4 times that.
         room = int(np.clip(stack.backend.block_cells(), room // 32, 4 * room))
     design_rows = p if request.k > 0 else rows
     responses = stack.residual.shape[1]
@@ -144,6 +145,7 @@ def _jobs(
     `reasons` says of each problem in turn why it is not to be searched, or has "". Each job gets
     its own run of those. None means that all are to be searched.
     """
+    # `residual` is (layers, responses), so it has an entry for each problem.
     count = sum(stack.residual.size for stack in stacks)
     if reasons is None:
         reasons = np.full(count, "", dtype=object)
@@ -164,6 +166,7 @@ def _time_shares(jobs: list[_Job]) -> np.ndarray:
     It is the job's share of the problems that remain, so time that one job saves goes to the rest.
     """
     sizes = np.array([len(job.reasons) for job in jobs])
+    # Summing from the end gives the problems of each job and of all those after it.
     left_at_turn = sizes[::-1].cumsum()[::-1]
     return sizes / left_at_turn
 

@@ -55,6 +55,7 @@ class SearchBatch(Batch):
     def models(self) -> pd.DataFrame:
         """Every model that was kept, under its problem's key."""
         problem_at = np.argsort(self.places)
+        # A model's owner is a place, and `problem_at` turns that into a position among the keys.
         problem = problem_at[self.found.outcome.owner]
         rows = np.argsort(problem, kind="stable")
         return make_frame(self._of_models(rows), self.index[problem[rows]])
@@ -63,6 +64,7 @@ class SearchBatch(Batch):
     def coef(self) -> pd.DataFrame:
         """Each problem's coefficients as its Fit has them, and 0 for the columns that it lacks."""
         terms = self.request.terms
+        # `constant` is the hidden constant's term, which only factors without an intercept bring.
         if terms.constant is None:
             return super().coef
         winners = self._winners[self.places]
@@ -78,6 +80,7 @@ class SearchBatch(Batch):
         if isinstance(result, Fit):
             return result
         place = self.places[problem]
+        # `_winners` counts through all the problems' models, and a Selection from its own first.
         its_first_model = np.searchsorted(self.found.outcome.owner, place)
         return result.at(int(self._winners[place] - its_first_model))
 
@@ -96,6 +99,7 @@ class SearchBatch(Batch):
         outcome = self.found.outcome
         best = np.flatnonzero(outcome.rank == 1)  # of each size, or under the goal's criterion
         if not self.found.scale.has_criteria:  # then a problem's largest model stands for all
+            # The models are sorted by owner. No owner is -1, so the very last model counts too.
             is_last_of_problem = np.diff(outcome.owner[best], append=-1) != 0
             best = best[is_last_of_problem]
         elif self.request.goal.criterion is None and len(best):
@@ -170,6 +174,7 @@ class SearchBatch(Batch):
         by_place = np.full((len(self), len(self._labels())), np.nan)
         for stack, first in zip(self.stacks, self._first_places, strict=False):
             solver = StackSolver(stack, self.request.terms, self.request.k)
+            # A stack has one residual for each of its problems.
             winners = self._winners[first : first + stack.residual.size]
             fitted = np.flatnonzero(winners >= 0)
             for piece in cut(len(fitted), _COPIES_IN_FIT, problems_per_piece(stack, self.request)):
@@ -179,6 +184,8 @@ class SearchBatch(Batch):
                 if problem_at is not None:
                     numbers = problem_at[first + places]
                     undo_shift(coef, members, numbers, self.problems, self._winning_fit)
+                # The solver always gives an intercept first, which is dropped if the design has
+                # none.
                 by_place[first + places] = coef if has_intercept else coef[:, 1:]
         return by_place[self.places]
 

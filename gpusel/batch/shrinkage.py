@@ -65,6 +65,8 @@ class RidgeBatch(Batch):
         """The columns of `table`, in the order of the keys. Every ridge fit holds all the terms."""
         design = self.problems.design
         has_fit = self._reasons == ""
+        # `fill` puts the one tuple of names in every cell, where `np.full` would try to spread it
+        # out.
         terms = np.full(len(self), None)
         terms.fill(design.terms.names(range(len(design.terms))))
         return {

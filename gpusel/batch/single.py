@@ -26,6 +26,7 @@ class OneResponse:
 
     def formula(self, terms: Sequence[int]) -> str:
         """The formula of a model with these terms, with only this response on its left side."""
+        # This is the whole left side, with all the responses, from the formula of no terms.
         left = self.coding.formula([]).rpartition(" ~ ")[0]
         # A column's name may need backticks, but a call such as log(y) is spelled already.
         name = spell(self.response) if spell(self.response) in left else self.response

@@ -31,6 +31,7 @@ def standard_columns(x: np.ndarray, chosen: np.ndarray, factor: Factor) -> np.nd
     centre = factor.centre[chosen, None]
     length = factor.x_length[chosen, None]
     scale = 1 / np.where(length > 0, length, np.inf)
+    # Take as many rows as fit the cache, but at least 64, so that the loop's overhead stays small.
     step = max(_BLOCK_CELLS // max(len(chosen), 1), 64)
     for start in range(0, len(x), step):
         rows = x[start : start + step]
@@ -64,6 +65,7 @@ def make_data(
     scales = np.sqrt(np.einsum("ij,ij->i", columns, columns) / n)
     columns /= scales[:, None]
     noise = np.full(len(columns), RANK_TOLERANCE)
+    # The slice skips the intercept, if there is one.
     noise[len(columns) - len(lengths) :] /= lengths
 
     y = rows.y
@@ -77,6 +79,8 @@ def make_data(
     if family.is_binomial:
         np.log1p(-y, out=table[layout.LOG_FAILURES, :n], where=y < 1)
     # With tiny weights or rare events all deviances are small, and so must the kernels' unit be.
+    # The unit is the mean weight of events in a row, where a count above 1 counts as 1. It is at
+    # most 1, and is also 1 if there are no events.
     events = float(rows.prior @ np.minimum(y, 1.0))
     data = Data(
         columns=columns,
@@ -105,6 +109,7 @@ def first_coefficients(data: Data, rows: GlmRows, family: Family, intercept: boo
     if rows.offset is not None and family.is_binomial:
         start[0] -= rows.prior @ rows.offset / total
     elif rows.offset is not None:
+        # The largest offset is taken out first, so that no exponential overflows.
         highest = rows.offset.max()
         start[0] -= highest + np.log(rows.prior @ np.exp(rows.offset - highest) / total)
     return start

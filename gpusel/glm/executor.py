@@ -36,6 +36,7 @@ def seconds_for_a_node(problem: GlmProblem, columns: int) -> float:
     budgets and tasks by it.
     """
     columns = min(columns, problem.scale.n)
+    # 3 is a typical number of passes, and the 20 further columns stand for the work on the means.
     return 3 * problem.data.length * (columns + 20) ** 2 / MULTIPLICATIONS_PER_SECOND
 
 
@@ -117,7 +118,10 @@ class GlmExecutor:
         problem = self.problem
         given = cutoffs.limits
         limits = self.search.limits
+        # `seek` has the loss that a model of each size must be below, to be worth finding.
         limits[names.LIMIT] = problem.deviance_of(given.seek)
+        # The scheduler's slope is for a share of the null deviance, and the kernel's for a
+        # deviance.
         limits[names.SLOPE] = given.slope / problem.scale.null_deviance
         limits[names.SHIFT] = given.shift
         limits[names.TIE] = np.inf
@@ -135,6 +139,8 @@ class GlmExecutor:
         stack.by_term[0, names.LEAN] = 0.0
         stack.by_term[0, names.STIFFNESS] = _FIRST_STIFFNESS
         typical_deviance = problem.scale.null_deviance / problem.scale.n
+        # The threshold's square is a column's price, so the first guess is 4 rows' worth of
+        # deviance.
         stack.numbers[0, names.THRESHOLD] = 2 * np.sqrt(typical_deviance)
         stack.numbers[0, names.MOST_THRESHOLD] = np.inf
         self.work.damping[_FIRST_DAMPING] = 1.0
@@ -147,6 +153,7 @@ class GlmExecutor:
         """
         problem = self.problem
         stack = self.stack
+        # The threshold is 0 before the first subproblem. Then, or if it has run wild, start afresh.
         if not 0 < stack.numbers[0, names.THRESHOLD] < np.inf:
             self._forget_starts()
         stack.states[0] = FREE
@@ -179,6 +186,7 @@ class GlmExecutor:
             is_open = bounds[: self.depth] < self.search.limits[names.LIMIT]
             levels = np.flatnonzero(is_open.any(axis=1))
         if share == "some":
+            # Keep the deepest open level, and give the first of the others, if there are any.
             levels = levels[:-1][:1]
         elif share == "all":
             self.control[names.DEPTH] = 0

@@ -109,6 +109,7 @@ def fit_columns(
     residuals, variances = _residuals_and_variances(used.y, predictor, family)
     informative = ~separation.rows & (variances > 0)
     roots = np.sqrt(used.prior * variances * informative)
+    # This is a root of the covariance in the data's units, along the determined directions.
     spread = restore @ determined @ _inverse_root(weighted_triangle(z, roots) @ determined)
     pearson = used.prior[informative] @ (residuals[informative] ** 2 / variances[informative])
 
@@ -142,6 +143,7 @@ def limiting_predictor(x: np.ndarray, finite: np.ndarray, direction: np.ndarray)
     A row that the direction moves by more than rounding gets ±inf, and any other its value under
     the finite coefficients. x has no column for an intercept.
     """
+    # One coefficient more than there are columns is the intercept.
     if len(finite) > x.shape[1]:
         x = np.column_stack([np.ones(len(x)), x])
     moves = x @ direction
@@ -161,6 +163,7 @@ def _to_data_units(factor: Factor, kept: np.ndarray, scales: np.ndarray) -> np.n
     slopes = 1 / (factor.x_length[kept] * scales[lead:])
     restore[lead + kept, lead + np.arange(len(kept))] = slopes
     if factor.intercept:
+        # The intercept is the constant's own coefficient, less each slope times its column's mean.
         restore[0] = [1 / scales[0], *(-factor.x_mean[kept] * slopes)]
     return restore
 
@@ -187,6 +190,7 @@ def weighted_triangle(z: np.ndarray, roots: np.ndarray) -> np.ndarray:
     fit's information. The rows are taken a slab at a time, so z is never copied whole.
     """
     triangle = z[:0]
+    # Each slab is merged with the triangle, so it must be several times as tall to be worth a QR.
     height = max(_SLAB_ROWS, 4 * z.shape[1])
     for start in range(0, len(z), height):
         rows = slice(start, start + height)
@@ -203,4 +207,5 @@ def _inverse_root(columns: np.ndarray) -> np.ndarray:
     if not columns.size:
         return np.zeros((columns.shape[1], 0))
     _, values, vectors = np.linalg.svd(np.linalg.qr(columns, mode="r"), full_matrices=False)
+    # The floor is about 1e-77, so a variance is at most about 1e154, with room left for units.
     return vectors.T / np.maximum(values, np.finfo(float).tiny ** 0.25)

@@ -75,6 +75,7 @@ class NeighbourhoodSearch:
         best = self._best_of(self.pool.winners)
         if (best != self.centre).any():
             self._move_to(best)
+        # `keep` has, for each size, the largest loss at which the main search still wants a model.
         for place in np.flatnonzero(found.loss <= standing.limits.keep[found.size]):
             yield found.take([place])
 
@@ -137,6 +138,7 @@ class NeighbourhoodSearch:
         others = np.flatnonzero(~self.centre & (problem.widths > 0))
         others = others[np.argsort(-self.promise[others], kind="stable")]
         # Blur each term's place in the order of promise by a random factor. The least are drawn.
+        # The power 1.5 favours the first places more strongly.
         places = np.arange(1, len(others) + 1) ** 1.5 * self.random.exponential(size=len(others))
         offered = self.centre.copy()
         offered[others[np.argsort(places)[:_FREED_OTHERS]]] = True
@@ -174,6 +176,7 @@ class NeighbourhoodSearch:
             self.pool.add(report.found)
             parts.append(report.found)
         found = Models.join(parts)
+        # A model beyond the largest size that is searched has no cutoff to be compared with.
         return found.take(found.size < len(sizes))
 
 
@@ -205,5 +208,6 @@ def score_statistics(problem: GlmProblem, members: np.ndarray) -> np.ndarray:
     left = squares - np.einsum("ij,ij->j", slopes, products)
     by_column = scores**2 / np.where(left > GRAM_TOLERANCE * squares, left, np.inf)
     owners = np.repeat(np.arange(len(members)), problem.widths)
+    # Sum the columns' statistics by term, without the intercept's.
     totals = np.bincount(owners, by_column[int(problem.scale.intercept) :], len(members))
     return totals / np.maximum(problem.widths, 1)

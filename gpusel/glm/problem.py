@@ -85,9 +85,11 @@ def make_glm_problem(
     factor = factor.to_host()
     linear = make_problem(factor, terms)
     merged, within = merge_equal_rows(rows.counted(), family)
+    # In bytes, at 8 for each number. The last of the `starts` is the number of columns.
     need = 8 * len(merged.y) * (int(linear.starts[-1]) + _VECTORS_OF_A_SEARCH)
     what = f"A {family.name} search of {len(merged.y):,} rows"
     check_memory(need, what, "Give fewer rows or fewer candidates.")
+    # The matrix's last column is the response. The others' lengths tell how much noise each has.
     lengths = np.linalg.norm(linear.matrix[:, :-1], axis=0)
     data, _ = make_data(_term_by_term(merged.x, factor, linear), lengths, merged, family)
 
@@ -191,6 +193,8 @@ def _recipe(factor: Factor, sources: np.ndarray, own: int, width: int) -> np.nda
     """
     # A column far from zero is shortened, so that its rounding alone cannot add to the rank.
     lengths = rank_lengths(factor)[0, sources]
+    # `mixing` takes a stack, so this is a stack of one. `left` has each source's remainder, and
+    # `triangle` the combination of sources that gives it.
     left, _, triangle = mixing((factor.standard_root()[:, sources] * lengths)[None])
     remainders = np.linalg.norm(left[0, :, -own:], axis=0)
     adding = np.sort(np.argsort(-remainders)[:width])

@@ -75,6 +75,7 @@ class Profile:
         self._centre = combination @ fit.coefficients
         self._fitted = fit.coefficients[others] * scales
         self._latest = self._fitted
+        # Each coefficient's covariance with the combination, from which `_starts` predicts a refit.
         covariances = fit.covariance @ combination
         self._variance = combination @ covariances
         self._covariances = covariances[others] * scales
@@ -103,6 +104,7 @@ class Profile:
         and `outside` bracket the limit. Where Newton's step leaves the bracket, or is longer than a
         `reach` that doubles each time, it bisects or goes by that reach.
         """
+        # This is the distance from the estimate to Wald's limit, which sets the scale of the steps.
         width = np.sqrt(rise * self._variance) if is_finite else 1.0
         inside = side * self._centre if is_finite else -np.inf
         outside = np.inf
@@ -119,6 +121,8 @@ class Profile:
             else:
                 outside = place
             step = _newton_step(point, rise, side)
+            # A huge width, as near separation, counts as only 0.1, so that it cannot loosen this
+            # test.
             if abs(step) <= _LAST_STEP * min(width, 0.1):
                 return float(side * (place + step) * self._unit)
 
@@ -172,6 +176,7 @@ class Profile:
         """
         rows = self._fit.rows
         family = self._fit.family
+        # With no other coefficient to fit, the offset is the whole predictor.
         if not len(self._fitted):
             means = family.mean(offset)
             return rows.prior @ family.unit_deviance(rows.y, means), means

@@ -100,6 +100,7 @@ def _fingerprints(rows: GlmRows) -> np.ndarray:
     It is a sum of the row's cells with irregular factors. `einsum` makes it, because BLAS would
     round equal rows differently according to their position.
     """
+    # cos 1, cos 4, cos 9, ... are fixed numbers with no simple relation among them.
     factors = np.cos(np.arange(1.0, rows.x.shape[1] + 1) ** 2)
     fingerprints = np.einsum("ij,j->i", rows.x, factors)
     return fingerprints if rows.offset is None else fingerprints + rows.offset
@@ -110,5 +111,6 @@ def _are_distinct(fingerprints: np.ndarray, share: float) -> bool:
 
     Merging the rows that share one would then save too little.
     """
+    # In sorted order, each change begins a new value, and so does the first entry.
     distinct = 1 + np.count_nonzero(np.diff(np.sort(fingerprints)))
     return bool(distinct >= share * len(fingerprints))

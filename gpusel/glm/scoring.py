@@ -30,7 +30,11 @@ def score_models(
 
 
 def _fit(problem: GlmProblem, members: np.ndarray, start: np.ndarray | None) -> Fits:
-    """The limit of a separated model can be a bad start. The null model then takes its place."""
+    """Fit each row of the (models, terms) mask `members`, from the coefficients `start` if given.
+
+    The limit of a separated model can be a bad start, from which a fit fails with an InputError.
+    The fits then begin again at the null model's coefficients, as they do without a `start`.
+    """
     held = problem.columns_of(members)
     if start is not None:
         with suppress(InputError):
@@ -68,5 +72,6 @@ class GrowingFit(GrowingByScores):
 
         The larger model is fitted first, so that the next candidates start at its coefficients.
         """
+        # The fit takes a stack of models, so this is a stack of one.
         self.start[:] = self._fit((self.members | terms)[None]).coefficients[0]
         return super().add(terms)

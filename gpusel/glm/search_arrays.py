@@ -7,7 +7,7 @@ from gpusel.glm.scale import EXACT_DEVIANCE
 from gpusel.kernels import aligned
 from gpusel.kernels.glm import search_layout as names
 from gpusel.kernels.glm.layout import TILE, WORK_ROWS, Data, Work, make_work, padded
-from gpusel.kernels.glm.search_layout import Rules, Scratch, Search, Stack
+from gpusel.kernels.glm.search_layout import Scratch, Search, Stack, TermRules
 from gpusel.kernels.lanes import LANES
 from gpusel.least_squares.kernel_vetoes import for_kernel, make_ledger
 from gpusel.subsets.goal import Goal
@@ -19,19 +19,21 @@ _FEW_COLUMNS = 128
 _NO_ROWS = np.zeros((0, 0))
 
 
-def make_rules(problem: GlmProblem) -> Rules:
+def make_rules(problem: GlmProblem) -> TermRules:
     """The arrays from which the kernel tells a set of terms' size, and whether it is a valid model.
 
     Its terms' columns are numbered as in the Data, after any intercept. It gets the columns of
     least squares only if some are dependent, as a size is otherwise just a count of columns.
     """
     columns = len(problem.data.columns)
+    # The 0 asks for a ledger with room for no columns, since `allocate` gives each thread its own.
     conflicts, bases, _ = for_kernel(problem.vetoes, 0)
+    # The matrix's last column is the response, which has no part in a rank.
     root = problem.linear.matrix[:, :-1].T if problem.dependent else np.zeros((0, 0))
     # As many columns as there are rows fit any response, and so bound nothing.
     rows = problem.scale.n
     most_columns = max(rows, _FEW_COLUMNS) if problem.full_size < rows - 1 else rows
-    return Rules(
+    return TermRules(
         starts=problem.starts.astype(np.int64) + int(problem.scale.intercept),
         lineage=problem.lineage,
         may_be_spanned=problem.may_be_spanned,
@@ -44,7 +46,7 @@ def make_rules(problem: GlmProblem) -> Rules:
 
 
 def allocate(
-    problem: GlmProblem, rules: Rules, sizes: int, goal: Goal
+    problem: GlmProblem, rules: TermRules, sizes: int, goal: Goal
 ) -> tuple[Stack, Scratch, Work, Search]:
     """Allocate one thread's arrays for the kernel, for the sizes from 0 to `sizes` − 1.
 
@@ -56,8 +58,10 @@ def allocate(
     terms = len(problem.terms)
     columns = len(data.columns)
     # Each level has one more term than the last, and few terms leave the size as it is.
+    # The 2 are the root and a spare.
     levels = min(terms, sizes + int(problem.may_be_spanned.sum())) + 2
     exit_sets = min(levels, _MOST_START_CELLS // max(terms * columns, 1))
+    # The first set is all 1, for plain fits. The relaxation needs at least one more.
     dampings = 1 + max(min(levels, _MOST_START_CELLS // data.length), 1)
     stack = Stack(
         states=np.zeros((levels, terms), dtype=np.uint8),
@@ -74,6 +78,7 @@ def allocate(
     side = len(work.listed)
     scratch = Scratch(
         owner=np.zeros(side, dtype=np.int64),
+        # Each row is (term, first listed column, last listed column + 1).
         candidates=np.zeros((side, 3), dtype=np.int64),
         is_tied=np.zeros(terms, dtype=bool),
         order=np.zeros(max(side, terms), dtype=np.int64),
@@ -91,12 +96,14 @@ def allocate(
         limits=np.zeros((names.LIMIT_ROWS, sizes)),
         rivals=np.zeros((0, terms), dtype=np.uint8),
         found=np.zeros((_MOST_FOUND, terms), dtype=bool),
+        # Each row is (size, lower bound on the deviance).
         found_bounds=np.zeros((_MOST_FOUND, 2)),
         control=np.zeros(names.CONTROL, dtype=np.int64),
         by_criterion=goal.criterion is not None,
         nbest=goal.nbest,
         null_deviance=null_deviance - problem.deviance_within,
         deviance_within=problem.deviance_within,
+        # The width of a tie between exact fits, with a safety factor of 10.
         least_tie=10 * EXACT_DEVIANCE * null_deviance,
     )
     return stack, scratch, work, search
@@ -109,5 +116,6 @@ def with_rows(scratch: Scratch, work: Work, data: Data) -> tuple[Scratch, Work]:
     memory, so only the executors that are running have them.
     """
     length = data.rows.shape[1]
+    # It holds a tile of changes in η, and two rows for each η's room to rise and to fall.
     changes = aligned(TILE + 2, length)
     return scratch._replace(changes=changes), work._replace(rows=aligned(WORK_ROWS, length))

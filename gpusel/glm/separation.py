@@ -49,6 +49,7 @@ def find_separation(z: np.ndarray, sides: np.ndarray, noise: float) -> Separatio
     (suspects,) = sides.nonzero()
     if not len(suspects):
         return Separation.none(*z.shape)
+    # This is the length of a column that holds nothing but rounding.
     floor = noise * np.sqrt(len(z))
     # 1. Only the directions that move none of the other rows can separate a suspect.
     open_directions, _ = _null_space(z[sides == 0], floor)
@@ -85,6 +86,7 @@ def limits_of(combinations: np.ndarray, separation: Separation) -> np.ndarray:
     is_moved = np.linalg.norm(slopes, axis=1) > DEPENDENCY_NOISE * np.linalg.norm(
         combinations, axis=1
     )
+    # The way in which the known separating direction moves each one: the only way it can diverge.
     signs = np.where(combinations @ separation.direction > 0, 1.0, -1.0)
     limits = np.zeros(len(combinations))
     for j in np.flatnonzero(is_moved):
@@ -124,6 +126,7 @@ def _separate_most(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from scipy import sparse
     from scipy.optimize import linprog
 
+    # The variables are d and then t. `linprog` minimises, so it gets −Σ t, and t − moves d ≤ 0.
     rows, count = moves.shape
     solution = linprog(
         np.concatenate([np.zeros(count), -np.ones(rows)]),
@@ -133,6 +136,7 @@ def _separate_most(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     )
     if not solution.success:
         raise ArithmeticError(f"The test for separation failed: {solution.message}")
+    # Each t is 0 or 1 but for the solver's tolerance, so a half divides them.
     return solution.x[:count], solution.x[count:] > 0.5
 
 
@@ -145,6 +149,7 @@ def _can_separate_against(moves: np.ndarray, slope: np.ndarray) -> bool:
     diverge.
     """
     if moves.shape == (1, 1):
+        # With one row and one direction, d must have the sign of the move, so the signs decide.
         return bool(moves[0, 0] * slope[0] <= 0)
     from scipy.optimize import linprog
 

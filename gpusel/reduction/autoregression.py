@@ -67,6 +67,7 @@ class _Stretch(NamedTuple):
     def move_to(self, origin: np.ndarray) -> None:
         """Put the rows about another origin, in place. Their first column must be the constant."""
         for rows in (self.ends, *(pairs.root.rows for pairs in self.pairs)):
+            # The constant's cell carries the row's weight, and so scales the change of origin.
             rows[:, 1:] += rows[:, :1] * (self.origin - origin)
 
 
@@ -167,6 +168,7 @@ def _joined(stretches: list[_Stretch], timeline: Timeline, y_start: int) -> _Ser
         _Pairs(distance, sign, Root.stacked(roots).compressed(y_start))
         for (distance, sign), roots in alike.items()
     ]
+    # The very first and last rows, which the formula counts by half.
     ends = Root(np.array([stretches[0].ends[0], stretches[-1].ends[1]]) / np.sqrt(2))
     return _Series(ends, merged, np.array(list(distances)), np.array(list(distances.values())))
 
@@ -199,6 +201,7 @@ def _estimate(series: _Series, y_start: int) -> float:
         logs = 2 * np.log(pivots(series.root(rho)))
         return residual_df * logs[-1] + logs[:-1].sum() + series.log_det(rho)
 
+    # It takes a residual df each for σ and for rho, and an RSS that is more than rounding.
     if residual_df < 2 or not pivots(independent)[-1] ** 2 > EXACT_RSS:
         raise InputError(
             keyword("ar1", "estimate")
@@ -206,6 +209,7 @@ def _estimate(series: _Series, y_start: int) -> float:
             "Give ar1 as a number, or offer fewer candidates."
         )
     best = _GRID[np.argmin([deviance(angle) for angle in _GRID])]
+    # The grid is symmetric and falls, so its first point is the limit on both sides.
     if abs(best) == _GRID[0]:
         warnings.warn(
             f"The estimate of ar1 is at its limit, {np.sign(best):.0f}, so the errors are not "
@@ -238,8 +242,10 @@ def _stretch(
     # Most pairs are one step apart and lie in one slab. On many rows, those take the fast way.
     slabs = Slabs(NUMPY, block.x, block.y, block.weights, origin, intercept)
     is_usual = distance == 1
+    # The last row of each slab has its neighbour in the next slab.
     is_usual[slabs.height - 1 :: slabs.height] = False
     pairs = _pairs_by_gram(slabs, is_usual) if len(places) > slabs.height else []
+    # A QR takes the unusual pairs, or all of them if the fast way gave nothing.
     others = np.flatnonzero(~is_usual) if pairs else np.arange(len(distance))
     pairs += _pairs_by_qr(rows_at(others), rows_at(others + 1), distance[others], slabs.y_start)
     distances = Counter(distance[others].tolist()) + Counter({1: len(distance) - len(others)})

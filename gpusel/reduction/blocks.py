@@ -35,7 +35,9 @@ def reduce_block(block: Block, intercept: bool, backend: Backend) -> Factor:
     slabs = Slabs(backend, x, y, weights, origin, intercept)
 
     reduced = None
+    # Tall means over twice as many rows as columns, with the constant.
     if rows > 2 * (p + 1) and not is_small:
+        # The squares are X'X, its Cholesky factor, the inverse of that, and their scaled copies.
         slabs.check_memory(slabs=1, squares=6)
         reduced = reduce_by_gram(slabs)
     if reduced is None:
@@ -107,6 +109,7 @@ def _by_kernel(
     It is None if the kernel declines the data, and the caller then uses array code.
     """
     rows, p = x.shape
+    # The kernel's triangle is that of [1, x, y], so the response is its last column.
     y_start = int(intercept) + p
     origin = np.zeros(p + 1)
     triangle = np.zeros((y_start + 1, y_start + 1))
@@ -154,6 +157,7 @@ def _of_wide_rows(slabs: Slabs) -> Reduced:
     Such rows are a root already. With an intercept, one reflection centres them.
     """
     (slab,) = slabs
+    # `x_start` is 1 if there is an intercept. Without any rows there is nothing to centre.
     if slabs.x_start and slab.shape[-2]:
         reflect_constant(slabs.backend, slab)
     y = slab[..., slabs.y_start :]

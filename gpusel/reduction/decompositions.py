@@ -34,6 +34,7 @@ def qr(xp: ModuleType, matrices: Array) -> tuple[Array, Array]:
     if not _would_loop(xp, matrices):
         return xp.linalg.qr(matrices)
     reflections, upper = _householder(xp, matrices)
+    # Q is the reflections, from the last to the first, applied to the identity's first columns.
     q = xp.zeros((*matrices.shape[:-1], len(reflections)))
     q += xp.eye(*q.shape[-2:])
     for j in reversed(range(len(reflections))):
@@ -125,6 +126,7 @@ def _in_pieces(
     Its workspace has a whole tile for even the smallest matrix, and its size is a 32-bit integer,
     which overflows at two million matrices.
     """
+    # The cells for one index of the first axis: its matrices, each of at least a tile's order.
     workspace = prod(matrices.shape[1:-2]) * max(*matrices.shape[-2:], _TILE) ** 2
     room = large_room(backend.block_cells())
     parts = [decompose(matrices[some]) for some in cut(len(matrices), workspace, room)]

@@ -103,6 +103,8 @@ class Factor(Storable):
     @cached_property
     def _noise(self) -> Array:
         """The length that rounding alone may give each column, and then each response."""
+        # Each cell may be off by a tiny share of the column's mean, and a length sums that over
+        # rows.
         unit = CONSTANT_SPREAD * self.backend.xp.sqrt(self.sum_weights)
         return abs(self.origin + self.centre) * unit[..., None]
 
@@ -133,6 +135,7 @@ class Factor(Storable):
         p = self.p
         total = self.sum_weights + other.sum_weights
         share = other.sum_weights / xp.where(total > 0, total, 1.0)
+        # Keep this Factor's origin, unless it has no rows. `gap` is the other's means less its own.
         origin = xp.where((self.sum_weights > 0)[..., None], self.origin, other.origin)
         gap = (other.origin - origin) + (other.centre - self.centre)
         # The spread between the two means is one more row. Without an intercept there is none.

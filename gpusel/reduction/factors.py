@@ -85,6 +85,7 @@ def complements(folds: Factor) -> Factor:
     if len(numbers) % 2:  # the last one's partner is a Factor of no rows
         zeros = {name: folds.backend.xp.zeros_like(getattr(folds, name)[:1]) for name in ARRAYS}
         folds = join([folds, replace(folds, **zeros)])
+    # The pairs are (0, 1), (2, 3) and so on.
     partners = take(folds, np.where(numbers % 2, numbers - 1, numbers + 1))
     if len(numbers) <= 2:
         return partners

@@ -71,7 +71,9 @@ def cholesky_qr(xp: ModuleType, slabs: Iterable[Array], p: int) -> tuple[Reduced
     root = (lower * length).swapaxes(-1, -2)
 
     beta = inverse.swapaxes(-1, -2) @ qty
+    # The diagonal of the inverse correlation matrix has the columns' variance inflations.
     column_inflation = (inverse * inverse).sum(axis=-2)
+    # The residual is a difference, whose rounding grows with y'y and with the coefficients.
     response_inflation = (yty + (beta * beta).sum(axis=-2)) / xp.abs(residual)
     inflation = xp.maximum(column_inflation.max(), response_inflation.max())
     return Reduced(root, qty, residual), float(inflation)

@@ -28,6 +28,7 @@ def triangulate(xp: ModuleType, columns: Array) -> Array:
             products = np.einsum("irk,rk->ik", columns[j:], column)
         else:  # CuPy's einsum would transpose both, for a batched matrix product
             products = (columns[j:] * column).sum(axis=1)
+        # The first product is the column's with itself. Dividing by infinity zeroes an empty one.
         squared_length = xp.where(products[0] > 0, products[0], np.inf)
         triangle[j, j:] = products / xp.sqrt(squared_length)
         slopes = products[1:] / squared_length
@@ -69,6 +70,7 @@ def fit_models(
     fits = SmallFits(xp.zeros((count, p)), (responses * responses).sum(axis=1), xp.ones(count))
     if not count:
         return fits
+    # Column j of design d is column d * p + j here, so one `take` gathers many models' columns.
     side_by_side = xp.ascontiguousarray(columns.swapaxes(0, 1)).reshape(rows, designs * p)
     widths = chosen.sum(axis=1)
     models_of_width = backend.to_host(xp.bincount(widths))

@@ -81,6 +81,7 @@ def lost_terms(powers: Powers, factor: Factor, map_reduce: MapReduce) -> np.ndar
     `map_reduce` passes over the Factor's rows. It is called only if some power looks aliased.
     """
     messages = np.full(factor.n.shape, "", dtype=object)
+    # Only a power or a product, whose degree is 2 or more, can be lost.
     if max(_degrees(powers)) < 2:
         return messages
 
@@ -145,6 +146,8 @@ def _in_units_of_noise(factor: Factor) -> np.ndarray:
     """(..., r, p): the root, scaled so that a combination shorter than 1 cannot be trusted."""
     with np.errstate(all="ignore"):
         root_weight = np.sqrt(factor.sum_weights)[..., None]
+        # A column's noise is the largest of three lengths: the rounding of values as large as its
+        # mean, that of underflow, and the rank tolerance with a safety factor of 10.
         noise = np.maximum(LEAST_SHARE * abs(factor.x_mean), LEAST_VALUE) * root_weight
         noise = np.maximum(noise, 10 * RANK_TOLERANCE * factor.x_length)
         columns = factor.root / noise[..., None, :]
@@ -155,8 +158,8 @@ def _are_tiny(factor: Factor) -> np.ndarray:
     """(..., p): whether each column's values are about to underflow, without all being 0."""
     with np.errstate(all="ignore"):
         spread = factor.x_length / np.sqrt(factor.sum_weights)[..., None]
-        size = abs(factor.x_mean) + spread
-    return (size > 0) & (size < LEAST_VALUE)
+        magnitude = abs(factor.x_mean) + spread
+    return (magnitude > 0) & (magnitude < LEAST_VALUE)
 
 
 def _powers_underflow(
@@ -169,6 +172,8 @@ def _powers_underflow(
     """
     table = np.array([[column.get(base, 0) for column in exponents] for base in bases])
     with np.errstate(all="ignore"):
+        # This is log10 of the largest value that each column can have. A base of all 0 is no
+        # underflow, and gives no finite logarithm.
         digits = np.log10(largest) @ table
     is_too_small = digits < np.log10(LEAST_VALUE) + _SPARE_DIGITS
     return (np.isfinite(digits) & is_too_small).any(axis=-1)
@@ -181,8 +186,10 @@ def _suspects(powers: Powers, columns: np.ndarray) -> list[_Suspect]:
     """
     if not columns.size:
         return []
+    # `rest` has the other variables of a column's product, such as factors, which count 1 each.
     full_degrees = [monomial.degree + len(monomial.rest) for monomial, _ in powers.places]
     order = np.argsort(full_degrees, kind="stable")
+    # The raw form has R's diagonal, which is all that is needed, and saves forming Q.
     packed, _ = np.linalg.qr(columns[..., order], mode="raw")
     pivots = abs(packed.diagonal(0, -2, -1))
     count = pivots.shape[-1]  # on wide data the later columns have no pivot, and stay in doubt
@@ -265,8 +272,10 @@ def _scrambled(
 
 
 def _scramble(values: np.ndarray, bits: int) -> np.ndarray:
-    """A hash in (-1, 1) of each value's size. Sizes that agree in so many bits hash alike."""
+    """A hash in (-1, 1) of each magnitude. Those that agree in so many bits hash alike."""
     fraction, exponent = np.frexp(rounded(abs(values), bits))
+    # The scaled fraction is a whole number. The inner cosine scatters neighbouring ones, and the
+    # outer, at an arbitrary high frequency, scatters any that still fall close together.
     return np.cos(1e6 * np.cos(fraction * 2.0**EQUAL_BITS + exponent))
 
 
@@ -280,6 +289,7 @@ def _message(powers: Powers, term: int, bases: list[Node], ranges: Ranges, under
     name = ":".join(map(spell, variables))
     largest = ranges.largest
     distance = np.nan_to_num(ranges.distance)
+    # Blame the smallest base for an underflow, and otherwise the one that lies farthest from zero.
     worst = int(largest.argmin() if underflows else distance.argmax())
     base = bases[worst]
     if isinstance(base, Call) and base.function == "[":  # one column of a basis, such as poly's

@@ -56,6 +56,7 @@ def orthogonalise(
     largest_rank = np.minimum(np.full(columns.shape[:-2], rows), rows if most is None else most)
     left = _by_panels(columns, largest_rank)
     squares = np.einsum("...ij,...ij->...j", left, left)
+    # A remainder that is small but not 0 may be magnified rounding, so look at that problem again.
     is_doubtful = ((squares > 0) & (squares <= CLEAR_PIVOT**2)).any(axis=-1)
     if is_doubtful.any():
         left[is_doubtful] = _with_coefficients(columns[is_doubtful], largest_rank[is_doubtful])
@@ -75,6 +76,7 @@ def mixing(
         left, _ = orthogonalise(columns)
     adds = np.asarray(left.any(axis=1))
     squares = np.where(adds, (left * left).sum(axis=1), np.inf)
+    # Each column is its remainder plus these multiples of the earlier remainders. M undoes that.
     slopes = np.triu(left.swapaxes(1, 2) @ columns / squares[..., None], 1)
     return left, adds, np.linalg.inv(slopes + np.eye(columns.shape[2]))
 
@@ -170,6 +172,7 @@ def _with_coefficients(columns: np.ndarray, largest_rank: np.ndarray) -> np.ndar
         own_slot = np.arange(slots) == basis.room % slots
         column = np.concatenate([columns[..., None, :, j], own_slot], axis=-1)
         remainder, length = basis.remainder(column)
+        # The extra cells now hold the projection's coefficients, with a 1 for the column itself.
         largest = abs(remainder[..., rows:]).max(axis=-1, keepdims=True)
         tolerance = np.clip(RANK_TOLERANCE * largest, RANK_TOLERANCE, CLEAR_PIVOT)
         has_room = basis.add(j, remainder, length, length > tolerance)

@@ -26,10 +26,12 @@ _MOST_CANCELLATION = 100
 def has_many_responses(block: Block, backend: Backend) -> bool:
     """Whether a stack is one design with so many responses that `reduce_responses` gains."""
     designs, rows, p = block.x.shape
+    # With no more rows than columns, the constant among them, there is nothing to reduce.
     if designs > 1 or rows <= p + 1:
         return False
     if backend == NUMPY and rows > _TALLEST_ON_HOST:
         return False
+    # It gains once the responses are over twice as many as the columns, and fill over two pieces.
     return block.y.shape[-1] > 2 * max(p + 1, _responses_in_piece(rows, backend))
 
 

@@ -68,6 +68,7 @@ class Slabs:
         if self.backend != NUMPY:
             return
         *batch, rows, p = self.x.shape
+        # Everything is counted in rows of `width` numbers, and each number takes 8 bytes.
         held_rows = rows + slabs * min(rows, self.height) + squares * self.width
         check_columns(8 * prod(batch) * held_rows * self.width, rows, p)
 
@@ -75,6 +76,7 @@ class Slabs:
         """Each slab (..., height, width), which the next overwrites. There is at least one."""
         xp = self.backend.xp
         *batch, rows, p = self.x.shape
+        # The buffer gets the same order in memory as x, so that copying runs straight through both.
         is_by_column = self.x.ndim == 2 and self.x.strides[0] < self.x.strides[1]
         shape = (*batch, min(rows, self.height), self.width)
         buffer = xp.empty(shape, order="F" if is_by_column else "C")

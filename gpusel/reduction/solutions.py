@@ -100,6 +100,7 @@ class Solution:
         weights = np.where(abs(self.dependencies) > RANK_TOLERANCE, self.dependencies, 0.0)
         in_data_units = np.vstack([self.zero @ weights, weights / self.length[:, None]])
         unshifted = shift.restore(columns, in_data_units)
+        # Recombine them so that the aliased columns' rows are -I. Row 0 is the intercept's.
         return -unshifted @ np.linalg.inv(unshifted[1 + self.aliased])
 
     @property
@@ -135,6 +136,8 @@ def solve_model(factor: Factor, index: np.ndarray, size: int, k: float) -> Solut
     solved = np.linalg.solve(triangle, np.hstack([effects, np.eye(len(kept))]))
     dependencies = np.zeros((len(index), len(aliased)))
     if k == 0:  # a penalty settles every coefficient
+        # `solved` has the response's coefficients, then each aliased column's, and then R⁻¹. A
+        # dependency is an aliased column less its regression on the kept ones.
         dependencies[kept] = -solved[:, 1 : 1 + len(aliased)]
         dependencies[aliased] = np.eye(len(aliased))
     return Solution(
@@ -213,6 +216,7 @@ def _by_householder(
     widths = chosen.sum(axis=1)
     widest = widths.max(initial=0)
     penalty_rows = widest if k > 0 else 0
+    # About the cells of the widest model's [X y], by which the models are cut into pieces.
     cells = (columns.shape[1] + penalty_rows + 1) * (widest + 1)
     by_width = np.argsort(widths)
     for piece in cut(len(by_width), cells):

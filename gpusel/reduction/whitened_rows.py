@@ -105,6 +105,7 @@ def whitened_factor(
     y_start = first_response(design)
     rows, residual = root.compressed(y_start)
     if len(rows) > n:  # of wide data, a root may have more rows than its rank
+        # Keep the n leading directions. What the responses have in the others joins the residual.
         length = lengths(np, rows)
         basis, _, _ = np.linalg.svd(rows / np.where(length > 0, length, 1.0), full_matrices=False)
         left_out = basis[:, n:].T @ rows[:, y_start:]
@@ -114,6 +115,7 @@ def whitened_factor(
     centre = np.zeros(len(origin))
     if design.intercept:  # projecting the whitened constant out takes the place of centring
         reflect_constant(NUMPY, rows)
+        # The first row is now the constant's length times [1, the means less the origin].
         sum_weights = rows[0, 0] ** 2
         centre = rows[0, 1:] / rows[0, 0]
     return Factor(

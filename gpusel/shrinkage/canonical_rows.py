@@ -77,6 +77,7 @@ def _wide_basis(spectrum: Spectrum, block: Block) -> Array:
     factor = spectrum.factor
     rows = block.x.shape[-2]
     identity = xp.broadcast_to(xp.eye(rows), (*block.x.shape[:-1], rows))
+    # A Block needs a response. Any one will do, since only the root is used.
     probe = Block(identity, block.y[..., :1], block.weights)
     mixture = reduce_block(probe, factor.intercept, factor.backend).root
     if block.weights is not None:  # M has weighted the rows, but is to act on weighted ones
@@ -111,6 +112,7 @@ def _from_basis(spectrum: Spectrum, block: Block, basis: Array) -> CanonicalRows
 
     noise = spectrum.leverage_error[..., None]
     has_slack = (slack > noise) & (spectrum.residual_df > 0)[..., None]
+    # A row of weight 0 has no leverage, so it keeps its slack of 1, and its error is 0.
     has_slack |= weights == 0
     has_residual = has_slack[..., None, :] & (spectrum.rss > 0)[..., None]
     residual = y - spectrum.scores @ basis

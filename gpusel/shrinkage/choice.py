@@ -54,6 +54,7 @@ def _checked_matrix(given: Any, columns: list[str]) -> np.ndarray:
     with the names in `columns`, it is put in their order.
     """
     p = len(columns)
+    # Only a frame or a series has `axes`, which hold its labels.
     for axis, labels in enumerate(getattr(given, "axes", ())):
         names = labels.map(str)
         if sorted(names) == sorted(columns):

@@ -133,6 +133,7 @@ def count_copies(spectrum: Spectrum, rows: Rows | Block | None) -> np.ndarray | 
     y_length = factor.y_length[..., spectrum.responses]
     y_sd = to_host(y_length / factor.sum_weights[..., None] ** 0.5)
     is_copy = (x_gap == 0) & (y_gap <= _RESPONSE_GAP * y_sd[..., None, :])
+    # Copies cannot take more residual degrees of freedom than there are.
     copies = np.minimum(is_copy.sum(axis=-2), to_host(spectrum.residual_df)[..., None])
     return np.where(to_host(matters), copies, 0)
 
@@ -151,6 +152,7 @@ def _may_matter(spectrum: Spectrum) -> Array:
     if not has_few_df.any():
         return has_few_df
     has_unlike_eigenvalues = spectrum.condition[..., None] > _LEAST_CONDITION
+    # The indicators of g groups are g columns, whose rank after centring is g - 1.
     is_wider_than_groups = spectrum.factor.p > rank + 1
     return has_few_df & (has_unlike_eigenvalues | is_wider_than_groups)
 
@@ -177,8 +179,10 @@ def _fingerprints(backend: Backend, block: Block) -> _Fingerprints:
     rounded away, so that rows which differ only by rounding get the same hash.
     """
     bits = (backend.to_host(block.x) + 0.0).view(np.uint64)  # -0.0 + 0.0 is 0.0
+    # Adding half of the last kept bit makes the shift round to the nearest.
     half = np.uint64(1 << (_IGNORED_BITS - 1))
     rounded = (bits + half) >> np.uint64(_IGNORED_BITS)
+    # Setting the lowest bit makes each odd, so that no bits are lost as the products wrap around.
     multipliers = hash_array(np.arange(bits.shape[-1]))[:, None] | np.uint64(1)
     is_counted = True if block.weights is None else backend.to_host(block.weights > 0)[..., None]
     y = np.where(is_counted, backend.to_host(block.target), np.nan)
@@ -191,6 +195,7 @@ def _collect(backend: Backend, block: Block) -> _Collected:
     `most_rows` is the largest number of rows for which `_may_matter` can be true with p columns.
     """
     rows, p = block.x.shape
+    # The rows are the residual df, plus the rank, which is at most p, plus 1 for the intercept.
     most_rows = (_MOST_DF_IF_EXACT + 1) * p + 1
     counted = np.arange(rows)
     if block.weights is not None:

@@ -17,6 +17,7 @@ def equivalents(spectrum: Spectrum, k: float) -> dict[str, float]:
     if factor.correlation is not None or spectrum.unpenalised is not None:
         return dict.fromkeys(("MASS", "sklearn", "glmnet"), math.nan)
     total = float(factor.sum_weights)
+    # Weights whose mean is 1 and whose logarithms sum to 0 are all 1.
     unweighted = total == int(factor.n) and float(factor.sum_log_weights) == 0
     alpha = k * total if spectrum.scale else k
     # glmnet divides the response by its root mean square, and the RSS by the total weight.

@@ -60,6 +60,7 @@ def kfold(spectrum: Spectrum, rows: Rows | Block, folds: int | np.ndarray, seed:
     ]
     low = reduce(xp.minimum, [fold.values[..., -1] for fold in held_out])
     high = reduce(xp.maximum, [fold.values[..., 0] for fold in held_out])
+    # Halving the least eigenvalue keeps the interval from being empty if all are equal.
     panels = Panels(spectrum.factor.backend, low / 2, high, _PANEL_WIDTH)
 
     def errors(fold: _HeldOut, k: Array) -> Array:
@@ -91,6 +92,7 @@ def _fold_factors(
     if isinstance(folds, np.ndarray):
         count = int(folds.max()) + 1
     else:
+        # At least 2 are needed, so that each fold has a training set.
         count = min(folds, max(2, int(factor.n.max())))
     split = partial(_split, count, seed, spectrum.responses, factor.intercept, factor.backend)
     if isinstance(rows, Block):
@@ -136,6 +138,7 @@ def _split(
         """
         height = is_member.sum(axis=-1).max()
         members_first = np.argsort(~is_member, axis=-1, kind="stable")[..., :height]
+        # These index the batch axes, so that each problem takes its own rows.
         problems = np.indices(members_first.shape, sparse=True)[:-1]
         rows = tuple(backend.xp.asarray(index) for index in (*problems, members_first))
         own_weights = weights[rows] * backend.asarray(is_member)[rows]

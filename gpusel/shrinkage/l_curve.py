@@ -32,6 +32,7 @@ def corner(spectrum: Spectrum) -> Array:
     has_corner = (best > 0) & (curvature.max(axis=-2, keepdims=True) > 0)
 
     step = span / count
+    # The grid's last point, number `count`, is `high`, so this is the k of the point `best`.
     k = _refined(spectrum, high * xp.exp(step * (best - count)), step)
     is_exact = (spectrum.rss == 0) & (spectrum.residual_df[..., None] > 0)  # no noise to fit
     return xp.where(has_corner[..., 0, :] & ~is_exact, k[..., 0, :], 0.0)
@@ -67,6 +68,7 @@ def _curvature(spectrum: Spectrum, k: Array) -> tuple[Array, Array]:
     # Against ln k, a component's kept² falls at twice this rate.
     fall = path.kept * path.kept * lost
     b = 2 * weigh(spectrum.squares, fall) / length
+    # The rate of kept² · lost is 1 - 3 lost times itself. The 6 is that 3 times the 2 in b.
     c = -6 * weigh(spectrum.squares, fall * lost) / (b * length)
     u = path.rss / (k * length)
     a = b / u

@@ -54,6 +54,8 @@ class LeaveOneOut:
         responses = spectrum.rss.shape[-1]
         if isinstance(rows, Block):
             self.held = _listed(spectrum, rows)
+        # With at most twice as many rows as columns, the rows take little more room than the
+        # Factor.
         elif n <= 2 * p or n * (p + responses) <= _SMALL_DATA:
             self.held = rows.map_reduce(partial(_listed, spectrum), operator.add)
 
@@ -174,6 +176,7 @@ def _sum_alike(spectrum: Spectrum, rows: CanonicalRows, lost: Array, rate: Array
     xp = spectrum.xp
     scores = spectrum.scores[..., None, :, :]
     room = spectrum.factor.backend.block_cells()
+    # Take at least so many values of k that, with all the responses, a product is wide enough.
     fewest = max(PRODUCT_WIDTH // scores.shape[-2], 1)
     sums = []
     for some in cut(lost.shape[-3], rows.residual.size, room, fewest):

@@ -54,6 +54,8 @@ class Panels:
         Such a curve needs no pass over the rows, so the many nodes cost little.
         """
         values = spectrum.values
+        # The eigenvalues fall. Halving the least keeps the interval from being empty if all are
+        # equal.
         return cls(spectrum.factor.backend, values[..., -1] / 2, values[..., 0], _NARROW_PANEL)
 
     def k_at(self, place: Array) -> Array:
@@ -134,6 +136,7 @@ def _locate(panels: Panels, slope: Array, turn: Array) -> Array:
     is_inside = (turn > 0) & (turn < nodes)
 
     # The slope over the cell that ends at the turn, as a power series in the share of that cell.
+    # A turn at either end has no such cell, so it is clipped to the first or the last.
     cell = xp.minimum(xp.maximum(turn - 1, 0), nodes - 2)
     cell_in_panel = cell % _DEGREE
     panel_nodes = (cell - cell_in_panel)[..., None] + xp.arange(_DEGREE + 1)
@@ -158,6 +161,7 @@ def _taylor() -> np.ndarray:
     coefficients of the interpolating polynomial, in a variable that runs from 0 to 1 over that
     cell. `_locate` finds the zero of a slope from those.
     """
+    # Chebyshev's polynomials live on [-1, 1]. `basis` turns values at the nodes into their weights.
     points = 2 * _NODES - 1
     basis = np.linalg.inv(chebyshev.chebvander(points, _DEGREE))
     series = np.empty((_DEGREE, _TAYLOR_TERMS, _DEGREE + 1))

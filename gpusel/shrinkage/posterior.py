@@ -40,6 +40,7 @@ class Posterior(NamedTuple):
         path = Path(spectrum, spectrum.factor.backend.asarray([[k]]))
         lost = path.lost()
         mean = residual_df + float(path.total(lost)[0, 0])
+        # A χ² has twice its mean as its variance, so Satterthwaite's df is mean² over this.
         half_variance = residual_df + float(path.total(lost**2)[0, 0])
         sigma = np.sqrt(float(path.rss[0, 0]) / mean) * float(spectrum.y_scale[0])
         return cls(spectrum, k, sigma, mean * mean / half_variance)
@@ -65,6 +66,8 @@ class Posterior(NamedTuple):
         along = z @ spectrum.vectors
         inside = (along * along) @ (1 / (spectrum.values + self.k))
         squared_distance = ((z - along @ spectrum.vectors.T) ** 2).sum(axis=1)
+        # A row counts as outside the components' span only if it is further off than rounding
+        # explains.
         is_outside = squared_distance > OUTSIDE_SPAN**2 * squared_length
         with np.errstate(divide="ignore", invalid="ignore"):
             outside = xp.where(is_outside, squared_distance / self.k, 0.0)

@@ -53,6 +53,8 @@ def hoerl_kennard_iterates(spectrum: Spectrum) -> Iterator[Array]:
         inverse = 1.0 / (values + k[..., None])
         weight = live_values * inverse * inverse * inverse
         excess = sigma2 - k[..., None] * squares
+        # -(w e)' is w (a + 3 e / (l + k)), where the 3 is w's power. A negative e only slows the
+        # fall.
         bound = squares + 3 * xp.maximum(excess, 0.0) * inverse
         return (weight * excess).sum(axis=-1) / (weight * bound).sum(axis=-1)
 
@@ -119,6 +121,7 @@ def mcdonald_galarneau(spectrum: Spectrum) -> Array:
         """Newton's step. The length that is removed is concave in k, so no step overshoots."""
         inverse = 1.0 / (values + k[..., None])
         kept = values * inverse
+        # The squared length that k removes is Σ a (1 - kept²), written so that nothing cancels.
         removed = k * (squares * inverse * (1.0 + kept)).sum(axis=-1)
         derivative = 2 * (squares * kept * kept * inverse).sum(axis=-1)
         return (surplus - removed) / derivative
@@ -133,6 +136,7 @@ def vif(spectrum: Spectrum, limit: float) -> Array:
     """
     xp = spectrum.xp
     values = spectrum.values[..., None]
+    # A column's VIF is the sum over the components of its loading here times l / (l + k)².
     loadings = spectrum.standard(spectrum.vectors) ** 2
 
     def step(k: Array) -> Array:

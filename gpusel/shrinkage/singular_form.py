@@ -51,6 +51,7 @@ def singular_form(
         return _by_svd(backend, root, lengths, rounding, most)
     matrix = root if lengths is None else root * lengths[..., None, :]
     values, vectors = eigh(backend, matrix @ matrix.swapaxes(-1, -2))
+    # The eigenvalues rise, so this compares the least with the largest. Below, they are reversed.
     is_accurate = values[..., 0] * MOST_GRAM_RATIO > values[..., -1]
     accurate_count = int(is_accurate.sum())
     if accurate_count == 0:
@@ -107,6 +108,7 @@ def _by_svd(
     condition = singular[..., 0] / padded(xp, singular, live)[..., -1]
 
     if lengths is not None:
+        # This is V S for the live components, with each column's row scaled to its length.
         graded = right * (singular * live)[..., None, :] * lengths[..., None]
         right, singular, rotation = _graded_svd(backend, graded, lengths)
         left = left @ rotation.swapaxes(-1, -2)
@@ -132,5 +134,6 @@ def _graded_svd(backend: Backend, matrix: Array, sizes: Array) -> tuple[Array, A
         for problem in map(tuple, np.argwhere(has_short_row).tolist()):
             parts = linalg.svd(backend.to_host(triangle[problem]), lapack_driver="gesvd")
             vectors[problem], singular[problem], rotation[problem] = map(backend.asarray, parts)
+    # Sorting a permutation gives its inverse, which puts the rows back where they were.
     original_order = xp.argsort(order, axis=-2)
     return xp.take_along_axis(q @ vectors, original_order, axis=-2), singular, rotation

@@ -208,12 +208,14 @@ def decompose(factor: Factor, scale: bool = True, include: Sequence[int] = ()) -
     scaled_length = None if scale else length / x_scale
     form = singular_form(backend, root, scaled_length, factor.x_rounding, largest_rank)
     live = form.live
+    # `weakest` is the included columns' least singular value, so their collinearity counts too.
     condition = xp.maximum(form.condition, 1 / weakest) if include else form.condition
 
     # 3. Least squares leaves what is outside the root, and what the dead components hold.
     scores = qty.swapaxes(-1, -2) @ form.left
     outside = (xp.sqrt(factor.residual) / y_scale) ** 2
     rss = outside + ((scores * scores) @ (1.0 - live)[..., None])[..., 0]
+    # At the largest possible rank the fit is exact, and any RSS is only rounding.
     has_residual = live.sum(axis=-1) < largest_rank
     return Spectrum(
         factor=factor,

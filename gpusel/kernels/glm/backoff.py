@@ -20,6 +20,7 @@ def in_units(data: Data, m: int, effort: float) -> float:
     The unit is half of the work of forming X'WX at a node of m columns, which takes about rows × (m
     + 10)² / 2 multiplications. So debts compare between large and small nodes.
     """
+    # The unit is rows × (m + 10)² / 4, where the 10 allows for the work that small nodes also have.
     return 4.0 * effort / (data.length * (m + 10.0) ** 2)
 
 
@@ -46,4 +47,5 @@ def settle_debt(search: Search, cost: float, has_pruned: bool) -> None:
     debt = search.control[names.DEBT] + int(cost)
     if has_pruned:
         debt -= _SAVED_BY_PRUNING
+    # Savings are not banked below 0, and the cap is twice the debt at which nodes begin to skip.
     search.control[names.DEBT] = min(max(debt, 0), 2 * _CREDIT)

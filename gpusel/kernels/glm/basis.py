@@ -26,6 +26,8 @@ _MOST_ROUNDS = 12
 
 def effort_of_sweep(m: int) -> float:
     """About how many multiplications one `sweep` of an (m, m) matrix is worth, for the budget."""
+    # A sweep updates m rows of m cells. The 30 stands for a row's overhead, and the 3 for a cell's
+    # cost beside that of one multiplication. Both are rough.
     return 3.0 * m * (m + 30.0)
 
 
@@ -75,6 +77,7 @@ def subtract_earlier(work: Work, j: int) -> None:
     if work.role[j] == ITSELF:
         work.mixing[j, :j] = 0.0
     work.role[j] = REMAINDER
+    # A part is subtracted only if it is over 3 times as long as the residual: 9 times in squares.
     least_square = max(_LEAST_PART**2 * work.gram[j, j], 9.0 * work.inverse[j, j])
     for other in range(j):
         factor = work.inverse[j, other]
@@ -116,6 +119,7 @@ def is_only_rounding(data: Data, work: Work, j: int) -> bool:
 
 
 def total_variance(data: Data, work: Work) -> float:
+    """The sum of the rows' variances: the weighted sum of squares of a column of ordinary size."""
     total = spread(0.0)
     for k in range(0, data.length, LANES):
         total = total + load(work.rows, layout.VARIANCE, k)
@@ -123,7 +127,9 @@ def total_variance(data: Data, work: Work) -> float:
 
 
 def least_pivot(data: Data, work: Work, j: int, variance: float) -> float:
-    """A column with no larger a pivot must be measured on the rows. `variance` is that of them all.
+    """The pivot that listed column j must exceed, or else be measured again on the rows.
+
+    `variance` is the sum of the rows' variances.
 
     A column may be 0 but for rounding on all the rows that are not left out. Its pivot is then
     small only in comparison with a column of ordinary size.
@@ -131,6 +137,7 @@ def least_pivot(data: Data, work: Work, j: int, variance: float) -> float:
     if work.role[j] != ITSELF:
         return _SMALL_PIVOT_OF_REMAINDER * work.gram[j, j]
     noise = data.noise[work.listed[j]]
+    # The second is the weighted sum of squares of a column that holds nothing but its rounding.
     return max(_SMALL_PIVOT * work.gram[j, j], noise * noise * variance)
 
 
@@ -196,10 +203,15 @@ def relative_error(work: Work, m: int) -> float:
         # `work.inverse` holds −H, so this adds the column's variance inflation.
         inflation -= work.gram[j, j] * work.inverse[j, j]
         if work.role[j] == REMAINDER:
+            # OWN_SQUARES has each column's weighted sum of squares, from before it was replaced.
+            # The remainder is x_j + Σ mixing[j, other] x_other, so add up those parts' lengths.
             length = sqrt(work.vectors[layout.OWN_SQUARES, j])
             for other in range(j):
                 length += abs(work.mixing[j, other]) * sqrt(work.vectors[layout.OWN_SQUARES, other])
+            # √H_jj is about 1 over the remainder's own length. So this is how many times longer the
+            # parts are than their sum, which is the factor by which their rounding grows.
             cancellation += length * sqrt(abs(work.inverse[j, j]))
+    # EPS is the relative rounding of one operation. 16 and 4 are safety factors.
     return EPS * (16.0 * m * abs(inflation) + 4.0 * cancellation)
 
 
@@ -240,6 +252,7 @@ def set_coefficients_in_basis(work: Work, m: int) -> None:
     in_basis = work.vectors[layout.IN_BASIS]
     for j in range(m):
         in_basis[j] = work.vectors[layout.COEFFICIENTS, j]
+    # Go from the last column back, since each one changes only the coefficients before it.
     for j in range(m - 1, -1, -1):
         if work.role[j] != ITSELF:
             for other in range(j):

@@ -29,7 +29,7 @@ from gpusel.kernels.glm.nodes import (
     start_fit,
 )
 from gpusel.kernels.glm.order import bound_exits, weigh_exits
-from gpusel.kernels.glm.search_layout import NONE, Rules, Scratch, Search, Stack
+from gpusel.kernels.glm.search_layout import NONE, Scratch, Search, Stack, TermRules
 from gpusel.states import IN
 
 _MOST_STEPS = 60
@@ -37,9 +37,8 @@ _MOST_STEPS = 60
 _NEGLIGIBLE = 0.01
 _OWN_GAP = 1e-3
 _FULL_GAP = 3.0
-_WALD_OF_DEPENDENT = (
-    4.0  # in prices of a column. The bounds cannot charge for it, so it goes early.
-)
+# In prices of a column. The bounds cannot charge for a dependent one, so it is branched on early.
+_WALD_OF_DEPENDENT = 4.0
 
 
 def lower_limits(search: Search, size: int, deviance: float) -> None:
@@ -54,9 +53,11 @@ def lower_limits(search: Search, size: int, deviance: float) -> None:
     first = 0 if search.by_criterion else size
     stop = limits.shape[1] if search.by_criterion else size + 1
     for other in range(first, stop):
+        # The factor 1 + 1e-14 covers the rounding of the key.
         cutoff = (key * (1.0 + 1e-14) - limits[names.SHIFT, other]) / limits[names.SLOPE, other]
         # The width of a tie depends on the whole deviance, as it was before rows were merged.
         whole = abs(cutoff) + search.deviance_within
+        # These are the three terms of `DevianceScale.tie_width`, each made larger for safety.
         cutoff += 1e-9 * whole + sqrt(whole * search.least_tie) + search.least_tie
         if cutoff < limits[names.LIMIT, other]:
             limits[names.LIMIT, other] = cutoff
@@ -74,6 +75,7 @@ def record_model(stack: Stack, search: Search, level: int, bound: float, devianc
     search.control[names.FOUND] += 1
     for term in range(stack.states.shape[1]):
         search.found[place, term] = stack.states[level, term] == IN
+    # The host compares the bound with this size's limit, to skip a model that can no longer win.
     search.found_bounds[place, 0] = size
     search.found_bounds[place, 1] = bound
     if search.nbest == 1 and stack.facts[level, names.IS_REGULAR]:
@@ -83,7 +85,13 @@ def record_model(stack: Stack, search: Search, level: int, bound: float, devianc
 
 
 def try_own_model(
-    data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
+    data: Data,
+    rules: TermRules,
+    stack: Stack,
+    scratch: Scratch,
+    work: Work,
+    search: Search,
+    level: int,
 ) -> None:
     """Fit the terms that are in at `level`, and record that model if it may beat its limit.
 
@@ -94,6 +102,7 @@ def try_own_model(
     size = stack.facts[level, names.SIZE]
     limit = search.limits[names.LIMIT, size]
     stack.bounds[level, size] = INF
+    # `starts[0]` counts the columns before the first term's: 1 with an intercept, and else 0.
     if rules.starts[0] + count_columns(rules, stack, level, IN) > rules.most_columns:
         record_model(stack, search, level, -INF, INF)
         return
@@ -105,6 +114,7 @@ def try_own_model(
     deviance = 0.0
     if not separates_all(work):
         deviance = work.sums[layout.DEVIANCE] + rounding_margin(data, work, m)
+        # Take the last Newton step too, so that the next fit has a better start.
         if has_met:
             advance_coefficients(work, m, 1.0)
     save_coefficients(work, m, stack.by_column[level, names.OWN])
@@ -113,7 +123,7 @@ def try_own_model(
 
 
 def note_basis(
-    rules: Rules, stack: Stack, scratch: Scratch, work: Work, level: int, m: int
+    rules: TermRules, stack: Stack, scratch: Scratch, work: Work, level: int, m: int
 ) -> None:
     """Note what the basis of the full fit, of m columns, shows about each free term at `level`.
 
@@ -124,6 +134,7 @@ def note_basis(
     high fixed value if that column is dependent. `weigh_exits` then replaces it for the candidates.
     """
     by_term = stack.by_term[level]
+    # `rules.root` is empty unless some columns of the problem are dependent.
     is_dependent = len(rules.root) > 0
     if is_dependent:
         by_term[names.WIDTH, :] = 0.0
@@ -143,7 +154,13 @@ def note_basis(
 
 
 def fit_all_terms(
-    data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
+    data: Data,
+    rules: TermRules,
+    stack: Stack,
+    scratch: Scratch,
+    work: Work,
+    search: Search,
+    level: int,
 ) -> None:
     """Fit all the terms that are not out at `level`, and take from that fit what it can bound.
 
@@ -173,6 +190,7 @@ def fit_all_terms(
     count = list_candidates(scratch, work, m)
     weigh_exits(stack, scratch, work, level, m, count)
     if not fits_anything:
+        # HIGH is the largest open size, so this is the most columns that a model can still add.
         room = search.control[names.HIGH] - stack.facts[level, names.SIZE]
         bound_exits(data, stack, scratch, work, level, m, count, room)
         leave_out_separated_rows(data, work, m, stack.facts[level, names.DAMPING])

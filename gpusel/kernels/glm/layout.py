@@ -109,6 +109,7 @@ class Work(NamedTuple):
 
 def padded(count: int, multiple: int) -> int:
     """`count` rounded up to a whole `multiple`, such as a row's length to whole packs."""
+    # Floor division of the negative rounds up.
     return -(-count // multiple) * multiple
 
 
@@ -132,6 +133,7 @@ def make_work(data: Data, most_columns: int, dampings: int = 1) -> Work:
         vectors=aligned(VECTORS, side),
         rows=aligned(WORK_ROWS, length),
         damping=damping,
+        # It has a row for each column, and a last one for the roots of the weights.
         block=aligned(side + 1, min(BLOCK, data.length) + LANES),
         sums=np.zeros(SUMS),
         halt=np.zeros(1, dtype=bool),

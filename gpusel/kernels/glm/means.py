@@ -75,6 +75,7 @@ def gap(y: Pack, log_y: Pack, mean: Pack, log_mean: Pack) -> Pack:
     those parts cancel, so the Taylor series in d takes their place.
     """
     d = log_mean - log_y
+    # The series is d²/2! + d³/3! + ... + d⁷/7!, by Horner's rule.
     tail = 1.0 / 24.0 + d * (1.0 / 120.0 + d * (1.0 / 720.0 + d * (1.0 / 5040.0)))
     near = y * d * d * (0.5 + d * (1.0 / 6.0 + d * tail))
     return if_less(magnitude(d), _SMALL_LOG_RATIO, near, mean - y - y * d)
@@ -104,6 +105,7 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
         log_y = load(data.rows, layout.LOG_RESPONSE, k)
         at_edge = load(data.rows, layout.AT_EDGE, k)
         prior = if_less(0.0, load(work.damping, damping, k), load(data.rows, layout.PRIOR, k), 0.0)
+        # This is exp|η|, with η capped so that nothing overflows.
         growth = exponential(lesser(magnitude(eta), _LARGEST_PREDICTOR))
         if data.is_binomial:
             # The chance of the rarer outcome keeps its digits, which 1 − μ would lose.
@@ -112,6 +114,7 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
             rise = if_less(eta, 0.0, 1.0 - rarer, rarer)
             fall = mean
             log_mean = lesser(eta, 0.0) - log_one_plus_inverse(growth)
+            # This is ln(1 − y). The failures' mean 1 − μ is `rise`, whose logarithm is ln μ − η.
             log_failures = load(data.rows, layout.LOG_FAILURES, k)
             gaps = gap(y, log_y, mean, log_mean) + gap(1.0 - y, log_failures, rise, log_mean - eta)
             residual = y * rise - (1.0 - y) * mean
@@ -124,6 +127,7 @@ def set_means(data: Data, work: Work, length: float, negligible: float, damping:
             fall = spread(0.0)
             gaps = gap(y, log_y, mean, eta)
             residual = y - mean
+            # Complete separation is only for shares, so every row of counts is a misfit.
             misfits = misfits + prior
         deviance = 2.0 * prior * gaps
         total = total + deviance
@@ -150,8 +154,11 @@ def bend(a: Pack) -> Pack:
     The exact factor is 2((1 + a) ln(1 + a) − a)/a², for a ≥ −1. This polynomial is never below
     that, so a bound that uses it stays true. It is convex, and 1 at a = 0.
     """
+    # The exact factor falls as a grows, so the value at 1 covers every larger a.
     a = lesser(a, 1.0)
     negative = lesser(a, 0.0)
+    # 1 − a/3 + a²/6 is the start of its Taylor series. The cube makes it reach 2 at a = −1, as the
+    # exact factor does.
     return 1.0 + a * (a * (1.0 / 6.0) - 1.0 / 3.0) - 0.5 * negative * negative * negative
 
 

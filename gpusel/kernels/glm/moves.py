@@ -87,6 +87,7 @@ def reach_of_rows(
         lowest = lesser(lowest, for_a_column)
     up = lesser(lesser(up_sum, most * highest), root(most * up_square))
     down = lesser(lesser(down_sum, -most * lowest), root(most * down_square))
+    # The row after the candidates' is e_0, which is the move if K is empty.
     without_any = load(work.block, count, k)
     return greater(up + without_any, 0.0), greater(down - without_any, 0.0)
 
@@ -106,6 +107,7 @@ def next_damping(rise: Pack, fall: Pack, up: Pack, down: Pack, damping: Pack) ->
     damping 1/κ, where κ is the worst curvature over those moves once they are damped. But it may
     not exceed what keeps the mean safely in range. A row that is left out keeps its 0.
     """
+    # The divisor is the share of its range by which the mean could move without damping.
     safe = _AIMED_RANGE / greater(fall * up, rise * down)
     trial = lesser(damping, safe)
     best = lesser(1.0 / worst_curvature(rise, fall, trial * up, trial * down), safe)
@@ -127,6 +129,7 @@ def weigh_moves(
     for candidate in range(count):
         table[names.KEY, candidate] = 1.0 / table[names.RANK, candidate]
     clear(scratch.matrix, count + 1)
+    # The block's last row is spare, and gets each data row's √(κW²).
     roots = len(work.block) - 1
     farthest = weight = damped_weight = spread(0.0)
     for start in range(0, data.length, BLOCK):
@@ -160,6 +163,8 @@ def weigh_moves(
                     store(work.block, row, k, load(work.block, row, k) * load(work.block, roots, k))
             add_products(work.block, count + 1, rows, scratch.matrix)
     mirror(scratch.matrix, count + 1)
+    # For each row, that is half of count² products, and a rough 16 for each candidate's reach and
+    # 100 for the row's own curvature and damping.
     work.sums[layout.EFFORT] += data.length * (count * (0.5 * count + 16.0) + 100.0)
     return lane_max(farthest) <= MOST_OF_RANGE, lane_sum(damped_weight) / lane_sum(weight)
 
@@ -182,6 +187,7 @@ def leave_out_separated_rows(data: Data, work: Work, m: int, slot: int) -> None:
     """
     for k in range(0, data.length, LANES):
         damping = load(work.damping, slot, k)
+        # First bring back the rows that an earlier fit left out, with the damping 1.
         store(work.damping, slot, k, if_less(0.0, damping, damping, 1.0))
     for j in range(m):
         if work.role[j] != layout.NOTHING:

@@ -53,6 +53,8 @@ def vanished(data: Data) -> float:
 
 def reach_of_predictor(data: Data, work: Work, m: int) -> float:
     """About the size of the parts that η is the sum of. Its rounding is EPS times this."""
+    # Each column has a mean square of 1, so its part is about as large as its coefficient. The 1
+    # keeps the result from vanishing where η is near 0.
     reach = 1.0 + data.largest_offset
     for j in range(m):
         reach += abs(work.vectors[COEFFICIENTS, j])
@@ -68,6 +70,7 @@ def rounding_margin(data: Data, work: Work, m: int) -> float:
     """
     reach = reach_of_predictor(data, work, m)
     residuals = sqrt(data.length * work.sums[layout.RESIDUAL_SQUARES])
+    # 256 and 16 are safety factors on the two parts.
     return EPS * (256.0 * work.sums[layout.KEPT_DEVIANCE] + 16.0 * reach * residuals)
 
 
@@ -134,7 +137,11 @@ def advance_coefficients(work: Work, m: int, length: float) -> None:
 
 
 def is_step_of_rounding(work: Work, m: int, length: float) -> bool:
-    """Whether an inverse without correct digits asks for coefficients that would cost η its own."""
+    """Whether `length` times the step is an absurd one that only rounding in H has produced.
+
+    That is so if H has no correct digits, and some of the m coefficients would change hugely. Such
+    coefficients would leave η with no digits either, so `descend` does not take the step.
+    """
     if work.sums[layout.RELATIVE_ERROR] < _USELESS_RELATIVE_ERROR:
         return False
     largest = 0.0
@@ -198,6 +205,7 @@ def descend(
         if is_in_range and not is_cautious and cost < INF and error < MOST_RELATIVE_ERROR:
             deviance = work.sums[layout.KEPT_DEVIANCE]
             margin = rounding_margin(data, work, m)
+            # The cost comes from H, so it is raised by H's rounding, with a safety factor of 4.
             bound = max(bound, deviance - cost * (1.0 + 4.0 * error) - margin)
             if bound >= enough or cost <= gap + _ACCURATE * deviance + margin:
                 return bound, True
@@ -217,6 +225,8 @@ def descend(
         is_too_long = largest_change > trusted_change
         is_cautious = is_too_long and not is_cautious
         if halvings > 0:
+            # Trust a quarter as much after a step that had to be cut, and 4 times as much after one
+            # that went to the limit and succeeded.
             trusted_change = max(0.25 * trusted_change, _TRUSTED_CHANGE)
         elif is_too_long:
             trusted_change = min(4.0 * trusted_change, _MOST_TRUSTED_CHANGE)
@@ -225,10 +235,12 @@ def descend(
         # to vanish can also take turns, each brought back by the step that pushes another out. So
         # once the steps gain next to nothing, more counts as negligible.
         if halvings > 1 and first_negligible > most_negligible:
+            # Bring rows back, by letting 100 times less count as negligible.
             first_negligible *= 0.01
             negligible = first_negligible
             set_means(data, work, 0.0, negligible, UNDAMPED)
         elif before - work.sums[layout.DEVIANCE] < _STALLED * negligible:
+            # Double it, up to 8 times its first value or `most_negligible`, whichever is more.
             negligible = min(2.0 * negligible, max(most_negligible, 8.0 * first_negligible))
     return bound, False
 
@@ -253,6 +265,7 @@ def fit_models(
                 m += 1
         start_at_coefficients(data, work, m, negligible, UNDAMPED)
         # No bound is enough and no gap is allowed, so the fit goes on to full accuracy.
+        # Of `descend`'s two results, only the second is needed: whether the bound certifies it.
         has_met = descend(data, work, m, negligible, INF, 0.0, _MOST_STEPS)[1]
         # No deviance is below 0, which certifies a fit that is exact but for rounding.
         if not has_met and not work.sums[layout.DEVIANCE] < _MOST_NEGLIGIBLE * data.unit:

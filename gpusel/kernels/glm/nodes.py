@@ -11,7 +11,7 @@ from gpusel.kernels.glm import layout
 from gpusel.kernels.glm import search_layout as names
 from gpusel.kernels.glm.layout import INF, Data, Work
 from gpusel.kernels.glm.newton import start_at_coefficients
-from gpusel.kernels.glm.search_layout import NONE, Rules, Scratch, Search, Stack
+from gpusel.kernels.glm.search_layout import NONE, Scratch, Search, Stack, TermRules
 from gpusel.kernels.signature import Floats1
 from gpusel.kernels.vetoes import any_vetoes, dot, passes, take_work
 from gpusel.rounding import CLEAR_PIVOT, RANK_TOLERANCE
@@ -72,12 +72,12 @@ def largest_limit(stack: Stack, search: Search, level: int) -> float:
     return largest
 
 
-def width_of(rules: Rules, term: int) -> int:
+def width_of(rules: TermRules, term: int) -> int:
     """The number of a term's columns in the Data."""
     return rules.starts[term + 1] - rules.starts[term]
 
 
-def count_columns(rules: Rules, stack: Stack, level: int, state: int) -> int:
+def count_columns(rules: TermRules, stack: Stack, level: int, state: int) -> int:
     """How many columns the node at `level` has in all its terms of one `state`, such as IN."""
     count = 0
     for term in range(stack.states.shape[1]):
@@ -87,7 +87,7 @@ def count_columns(rules: Rules, stack: Stack, level: int, state: int) -> int:
 
 
 def list_columns(
-    rules: Rules, stack: Stack, scratch: Scratch, work: Work, level: int, fit: int
+    rules: TermRules, stack: Stack, scratch: Scratch, work: Work, level: int, fit: int
 ) -> int:
     """List in `work` the columns for one fit of the node at `level`. Returns their number.
 
@@ -97,6 +97,7 @@ def list_columns(
     free column's term, and NONE for the others.
     """
     m = 0
+    # The columns before the first term's are the intercept, if there is one.
     for column in range(rules.starts[0]):
         work.listed[m] = column
         scratch.owner[m] = NONE
@@ -129,7 +130,13 @@ def save_coefficients(work: Work, m: int, by_column: Floats1) -> None:
 
 
 def start_fit(
-    data: Data, rules: Rules, work: Work, search: Search, m: int, negligible: float, damping: int
+    data: Data,
+    rules: TermRules,
+    work: Work,
+    search: Search,
+    m: int,
+    negligible: float,
+    damping: int,
 ) -> None:
     """Start a fit of the m listed columns, by setting the means from their coefficients.
 
@@ -154,6 +161,7 @@ def list_candidates(scratch: Scratch, work: Work, m: int) -> int:
     """
     scratch.is_tied[:] = False
     for j in range(m):
+        # Column j is dependent or nearly so, and `mixing[j]` says on which earlier columns.
         if work.role[j] != layout.ITSELF:
             for other in range(j):
                 term = scratch.owner[other]
@@ -194,7 +202,7 @@ def sort_down(scratch: Scratch, keys: Floats1, count: int) -> None:
         order[place] = moved
 
 
-def added_rank(rules: Rules, stack: Stack, level: int, term: int) -> int:
+def added_rank(rules: TermRules, stack: Stack, level: int, term: int) -> int:
     """By how much a term raises the rank of the terms that are in at `level`, and so the size.
 
     If no columns of the problem are dependent, that is its width. Otherwise each of its columns in
@@ -210,6 +218,7 @@ def added_rank(rules: Rules, stack: Stack, level: int, term: int) -> int:
     for column in range(rules.starts[term], rules.starts[term + 1]):
         left = stack.span[rank]
         for i in range(rows):
+            # `root` has no intercept, so the `starts[0]` columns before the terms' come off.
             left[i] = rules.root[column - rules.starts[0], i]
         for _ in range(2):  # the second pass removes what rounding left
             for earlier in range(rank):
@@ -226,7 +235,7 @@ def added_rank(rules: Rules, stack: Stack, level: int, term: int) -> int:
     return rank - before
 
 
-def take_in_alone(rules: Rules, stack: Stack, level: int, term: int) -> None:
+def take_in_alone(rules: TermRules, stack: Stack, level: int, term: int) -> None:
     """Put one free term in at the node at `level`, without its ancestors, and update the size.
 
     The sizes at which the term is known to be useless are closed. If it adds no rank, the node is
@@ -240,21 +249,23 @@ def take_in_alone(rules: Rules, stack: Stack, level: int, term: int) -> None:
         stack.facts[level, names.IS_REGULAR] = False
         if not rules.may_be_spanned[term]:  # it stays redundant, whatever else comes in
             close(stack, level)
+    # WIDTH is the least that the full fit expected a term to add to the size.
     if added > stack.by_term[level, names.WIDTH, term]:  # other terms may now add less
         stack.facts[level, names.HAS_FULL_FIT] = False
         stack.by_term[level, names.WIDTH, :] = 0.0
 
 
-def take_in(rules: Rules, stack: Stack, level: int, term: int) -> None:
+def take_in(rules: TermRules, stack: Stack, level: int, term: int) -> None:
     """Put a free term in at the node at `level`, after the free ancestors that it needs."""
     for pair in range(len(rules.lineage)):
+        # Each row of `lineage` is a pair (term, one of its ancestors).
         ancestor = rules.lineage[pair, 1]
         if rules.lineage[pair, 0] == term and stack.states[level, ancestor] == FREE:
             take_in_alone(rules, stack, level, ancestor)
     take_in_alone(rules, stack, level, term)
 
 
-def check_vetoes(rules: Rules, stack: Stack, scratch: Scratch, work: Work, level: int) -> None:
+def check_vetoes(rules: TermRules, stack: Stack, scratch: Scratch, work: Work, level: int) -> None:
     """Close the node at `level` if the terms that are in break `conflicts` or `max_vif`.
 
     Every larger set would break it too. The work of the test is charged to the budget.
@@ -263,6 +274,7 @@ def check_vetoes(rules: Rules, stack: Stack, scratch: Scratch, work: Work, level
         return
     for term in range(len(scratch.members)):
         scratch.members[term] = stack.states[level, term] == IN
+    # The 0 picks the problem within `bases`, which here holds only one.
     if not passes(scratch.members, rules.conflicts, rules.bases, 0, scratch.ledger):
         close(stack, level)
     work.sums[layout.EFFORT] += _EFFORT_OF_A_VETO * take_work(scratch.ledger)
@@ -287,10 +299,11 @@ def leave_out_alone(stack: Stack, level: int, term: int) -> None:
     stack.facts[level, names.HAS_FULL_FIT] = False
 
 
-def leave_out(rules: Rules, stack: Stack, level: int, term: int) -> None:
+def leave_out(rules: TermRules, stack: Stack, level: int, term: int) -> None:
     """Put a free term out at the node at `level`, with its free descendants, which need it."""
     leave_out_alone(stack, level, term)
     for pair in range(len(rules.lineage)):
+        # Each row of `lineage` is a pair (term, one of its ancestors).
         child = rules.lineage[pair, 0]
         if rules.lineage[pair, 1] == term and stack.states[level, child] == FREE:
             leave_out_alone(stack, level, child)

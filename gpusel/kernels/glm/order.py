@@ -80,6 +80,7 @@ def set_direction(scratch: Scratch, work: Work, m: int, candidate: int, row: int
     """
     clear_row(scratch.directions, row, m)
     product = 0.0
+    # Entries 1 and 2 of a candidate's row give the range of its listed columns.
     for j in range(scratch.candidates[candidate, 1], scratch.candidates[candidate, 2]):
         dual = scratch.by_column[names.DUAL, j]
         add_inverse_row(work, m, j, dual, scratch.directions, row)
@@ -99,6 +100,7 @@ def weigh_exits(stack: Stack, scratch: Scratch, work: Work, level: int, m: int, 
     set_coefficients_in_basis(work, m)
     walds = scratch.by_candidate[names.KEY]
     for candidate in range(count):
+        # A row of `candidates` is (term, first listed column, last listed column + 1).
         first = scratch.candidates[candidate, 1]
         walds[candidate] = set_exit_dual(scratch, work, first, scratch.candidates[candidate, 2])
         for_a_column = walds[candidate] / scratch.by_candidate[names.RANK, candidate]
@@ -133,6 +135,8 @@ def measure_room(data: Data, scratch: Scratch, work: Work) -> None:
         change = load(work.rows, layout.CHANGE, k)
         rise = load(work.rows, layout.RISE, k)
         fall = load(work.rows, layout.FALL, k)
+        # A mean stays in range while fall · change and −rise · change are at most MOST_OF_RANGE.
+        # The Newton step has already used `change` of that room.
         up = fall / (MOST_OF_RANGE - fall * change)
         down = rise / (MOST_OF_RANGE + rise * change)
         store(scratch.changes, _UP, k, if_less(0.0, variance, up, 0.0))
@@ -146,6 +150,7 @@ def cost_of_exit(data: Data, scratch: Scratch, work: Work, row: int) -> tuple[fl
     share of u, up to 1, that keeps all the means in range; and Σ curvature · W d², where d is the
     Newton step's change in η less that share of XHu.
     """
+    # This is the largest ratio of a row's move to its room. From 1, it keeps the share at most 1.
     overshoot = spread(1.0)
     for k in range(0, data.length, LANES):
         drop = load(scratch.changes, row, k)
@@ -180,9 +185,11 @@ def bound_exits(
     """
     measure_room(data, scratch, work)
     deviance = work.sums[layout.KEPT_DEVIANCE] - rounding_margin(data, work, m)
+    # The cost comes from H, so it is raised by H's rounding, with a safety factor of 8.
     safety = 1.0 + 8.0 * work.sums[layout.RELATIVE_ERROR]
     for place in range(count):
         row = place % TILE
+        # At the start of each tile, find XHu for its candidates on all the rows, in `changes`.
         if row == 0:
             if room < 0 or work.halt[0]:
                 return
@@ -192,6 +199,7 @@ def bound_exits(
         share, cost = cost_of_exit(data, scratch, work, row)
         bound = deviance + 2.0 * share * scratch.by_candidate[names.AMOUNT, place] - cost * safety
         candidate = scratch.order[place]
+        # A candidate's row starts with its term. WITHOUT only ever rises.
         term = scratch.candidates[candidate, 0]
         if bound > stack.by_term[level, names.WITHOUT, term]:
             stack.by_term[level, names.WITHOUT, term] = bound

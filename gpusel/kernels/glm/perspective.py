@@ -62,6 +62,7 @@ def eliminate_others(
     by_column = scratch.by_column
     clear_row(by_column, GIVE, m)
     for candidate in range(count):
+        # A row of `candidates` is (term, first listed column, last listed column + 1).
         stiffness = stack.by_term[level, names.STIFFNESS, scratch.candidates[candidate, 0]]
         stiffness *= softening(scratch, candidate)
         for j in range(scratch.candidates[candidate, 1], scratch.candidates[candidate, 2]):
@@ -114,6 +115,7 @@ def best_fraction(scratch: Scratch, first: int, stop: int, wanted: float) -> flo
                 square = give * (own_pull(scratch, j) * scale) ** 2
                 total += square
                 slope += square * rest * scale
+        # `total` is the gain at this fraction. Within 0.1% of the price is near enough.
         if total <= 1.001 * wanted:
             break
         fraction += (sqrt(total / wanted) - 1.0) * total / slope
@@ -134,6 +136,7 @@ def sweep_terms(scratch: Scratch, m: int, count: int, price: float) -> tuple[flo
     inside = 0.0
     largest = 0.0
     for candidate in range(count):
+        # Entries 1 and 2 of a candidate's row give its columns, and RANK counts those in the basis.
         first = scratch.candidates[candidate, 1]
         stop = scratch.candidates[candidate, 2]
         rank = at(scratch.by_candidate, names.RANK, candidate)
@@ -186,6 +189,7 @@ def relax(
         work.sums[layout.EFFORT] += _EFFORT_OF_A_MOVE * m
         # `rise` is the share by which ρ should grow. It must grow if too many columns are in, and
         # fall if too few are.
+        # A step takes 0.3 of `rise`, so the factor 3 goes nine tenths of the way to an aim.
         rise = max(3.0 * (wanted / threshold - 1.0), (inside - most) / (inside + most))
         rise = min(rise, (inside - least) / (inside + least), 3.0 * (ceiling / threshold - 1.0))
         if largest_gain < _SETTLED * threshold * threshold and abs(rise) < _ON_COURSE:
@@ -225,6 +229,7 @@ def set_dual(stack: Stack, scratch: Scratch, level: int, count: int) -> None:
     """
     by_column = scratch.by_column
     for candidate in range(count):
+        # A row of `candidates` is (term, first listed column, last listed column + 1).
         term = scratch.candidates[candidate, 0]
         weighted_squares = 0.0
         for j in range(scratch.candidates[candidate, 1], scratch.candidates[candidate, 2]):

@@ -108,6 +108,7 @@ def add_products(block: Floats2, m: int, count: int, matrix: Floats2) -> None:
     and so may write up to three rows and columns past m.
     """
     for i in range(0, m, TILE):
+        # Only the tiles up to the diagonal are needed, as the matrix is symmetric.
         for j in range(0, i + 1, TILE):
             a0 = b0 = c0 = d0 = spread(0.0)
             a1 = b1 = c1 = d1 = spread(0.0)
@@ -204,6 +205,7 @@ def cross_products(data: Data, work: Work, m: int, damping: int) -> None:
         for k in range(0, count, LANES):
             variance = load(work.rows, layout.VARIANCE, start + k)
             weight = variance * load(work.damping, damping, start + k)
+            # The block's last row holds √W, for `weigh_column`.
             store(work.block, len(work.block) - 1, k, root(weight))
         for j in range(m):
             if work.role[j] == layout.REMAINDER:
@@ -213,4 +215,6 @@ def cross_products(data: Data, work: Work, m: int, damping: int) -> None:
                 weigh_column(work, j, data.columns, work.listed[j], start, start, count)
         add_products(work.block, m, count, work.gram)
     mirror(work.gram, m)
+    # Each cell takes part in m / 2 products of the triangle, and in about two passes that only
+    # stream it.
     work.sums[layout.EFFORT] += (0.5 * m + 2.0 * _EFFORT_OF_A_READ) * m * data.length

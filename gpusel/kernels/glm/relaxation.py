@@ -37,7 +37,7 @@ from gpusel.kernels.glm.nodes import (
     start_fit,
 )
 from gpusel.kernels.glm.perspective import relax, set_dual, set_relaxed_step
-from gpusel.kernels.glm.search_layout import Rules, Scratch, Search, Stack
+from gpusel.kernels.glm.search_layout import Scratch, Search, Stack, TermRules
 from gpusel.kernels.glm.worths import close_sizes, learn, share_pairs
 from gpusel.kernels.lanes import LANES, lane_sum, load, spread
 
@@ -73,6 +73,7 @@ def safe_share(data: Data, work: Work, square: float) -> float:
     true_square = lane_sum(undamped)
     if not true_square > 0.0:
         return 0.0
+    # The limit on the step's square: a fixed amount, or a mean square in η if that allows more.
     longest = max(_LONGEST_STEP * data.unit, _LONGEST_MEAN_CHANGE * lane_sum(weight))
     return min(1.0, square / true_square, sqrt(longest / true_square))
 
@@ -108,6 +109,7 @@ def split_form(data: Data, scratch: Scratch, work: Work, m: int, count: int) -> 
         scratch.by_candidate[names.OWN_SQUARE, candidate] = own
         matrix[candidate, candidate] = 0.0
         lengths += sqrt(own)
+    # M comes from H, so it shares H's relative error. The 4 is a safety factor.
     margin = rounding_margin(data, work, m) + 4.0 * work.sums[layout.RELATIVE_ERROR] * lengths**2
     return work.sums[layout.KEPT_DEVIANCE] - matrix[count, count] - margin
 
@@ -131,12 +133,19 @@ def bound_sizes(
     share_pairs(stack, scratch, level, count, search.control[names.HIGH] - fixed)
     close_sizes(stack, scratch, search, level, count, ceiling)
     if find_open_sizes(stack, search, level):
+        # Round the relaxed fit's size to a whole number, and keep it among the open sizes.
         size = max(fixed + int(inside + 0.5), search.control[names.LOW])
         learn(stack, scratch, level, count, min(size, search.control[names.HIGH]) - fixed)
 
 
 def apply_relaxation(
-    data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
+    data: Data,
+    rules: TermRules,
+    stack: Stack,
+    scratch: Scratch,
+    work: Work,
+    search: Search,
+    level: int,
 ) -> None:
     """Raise the bounds of all the open sizes of the node at `level`, by the relaxation bound.
 
@@ -145,6 +154,7 @@ def apply_relaxation(
     """
     numbers = stack.numbers[level]
     slot = stack.facts[level, names.DAMPING]
+    # HIGH is the largest open size, so this is the most columns that a model can still add.
     most = search.control[names.HIGH] - stack.facts[level, names.SIZE]
     m = list_columns(rules, stack, scratch, work, level, names.RELAXED)
     # No row counts as negligible here. Only the node's damping, in this slot, leaves rows out.

@@ -83,7 +83,7 @@ MOST_PAIRS = 8
 BY_CANDIDATE = WORST_PAIRS + MOST_PAIRS
 
 
-class Rules(NamedTuple):
+class TermRules(NamedTuple):
     """What makes a set of terms a model. It is only read."""
 
     starts: Ints1
@@ -115,7 +115,7 @@ class Stack(NamedTuple):
     exits: Floats3
     """(sets, terms, columns): how a full fit's coefficients change when a term is left out."""
     span: Floats2
-    """Orthonormal rows for the columns of `Rules.root` that are in, in the order of their entry."""
+    """Orthonormal rows for the columns of `TermRules.root` that are in, in order of entry."""
 
 
 class Scratch(NamedTuple):

@@ -23,7 +23,7 @@ from gpusel.kernels.glm.nodes import (
 )
 from gpusel.kernels.glm.order import apply_order_bound
 from gpusel.kernels.glm.relaxation import apply_relaxation
-from gpusel.kernels.glm.search_layout import NONE, Rules, Scratch, Search, Stack
+from gpusel.kernels.glm.search_layout import NONE, Scratch, Search, Stack, TermRules
 from gpusel.kernels.kernel import Kernel
 from gpusel.kernels.lanes import LANES, load, store
 from gpusel.kernels.signature import Bytes1
@@ -35,7 +35,7 @@ _EFFORT_OF_A_TERM = 200.0
 
 
 def decide_terms(
-    rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
+    rules: TermRules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
 ) -> bool:
     """Decide those free terms of the node at `level` that its bounds leave no choice about.
 
@@ -44,6 +44,7 @@ def decide_terms(
     whether any term was put in, in which case the node must be visited anew.
     """
     by_term = stack.by_term[level]
+    # WITHOUT bounds the models that lack a term. Once it reaches this, none of them can win.
     enough = largest_limit(stack, search, level)
     high = search.control[names.HIGH]
     has_grown = False
@@ -114,7 +115,7 @@ def copy_node(data: Data, stack: Stack, work: Work, level: int) -> None:
 
 
 def branch(
-    data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, level: int, term: int
+    data: Data, rules: TermRules, stack: Stack, scratch: Scratch, work: Work, level: int, term: int
 ) -> None:
     """Split the node at `level` on a free term.
 
@@ -124,6 +125,7 @@ def branch(
     copy_node(data, stack, work, level)
     take_in(rules, stack, level + 1, term)
     check_vetoes(rules, stack, scratch, work, level + 1)
+    # The child has finished no branch of its own yet.
     stack.numbers[level + 1, names.BRANCH_EFFORT] = 0.0
     leave_out(rules, stack, level, term)
     # Note the effort so far, from which `search_tree` later finds what the branch took.
@@ -145,7 +147,7 @@ def wants_full_fit(stack: Stack, search: Search, level: int) -> bool:
 
 def try_relaxation(
     data: Data,
-    rules: Rules,
+    rules: TermRules,
     stack: Stack,
     scratch: Scratch,
     work: Work,
@@ -172,7 +174,13 @@ def try_relaxation(
 
 
 def visit(
-    data: Data, rules: Rules, stack: Stack, scratch: Scratch, work: Work, search: Search, level: int
+    data: Data,
+    rules: TermRules,
+    stack: Stack,
+    scratch: Scratch,
+    work: Work,
+    search: Search,
+    level: int,
 ) -> bool:
     """Bound the deepest node, at `level`, until it is closed, gains terms or branches.
 
@@ -228,7 +236,7 @@ def visit(
     return True
 
 
-def start(rules: Rules, stack: Stack, scratch: Scratch, work: Work, state: Bytes1) -> None:
+def start(rules: TermRules, stack: Stack, scratch: Scratch, work: Work, state: Bytes1) -> None:
     """Turn the node at level 0, whose terms are all free, into the subproblem `state`.
 
     `state` has OUT, IN or FREE for each term. Leaving a term out takes its descendants out too. If
@@ -247,7 +255,7 @@ def start(rules: Rules, stack: Stack, scratch: Scratch, work: Work, state: Bytes
 
 def search_tree(
     data: Data,
-    rules: Rules,
+    rules: TermRules,
     stack: Stack,
     scratch: Scratch,
     work: Work,
@@ -267,6 +275,7 @@ def search_tree(
     if len(state) > 0:
         start(rules, stack, scratch, work, state)
     end = work.sums[layout.EFFORT] + budget
+    # `halt` holds a single flag, which another thread may set to stop the search.
     while control[names.DEPTH] > 0 and not work.halt[0]:
         level = control[names.DEPTH] - 1
         if not visit(data, rules, stack, scratch, work, search, level):
@@ -275,6 +284,7 @@ def search_tree(
             if level > 0:
                 began = stack.numbers[level - 1, names.BRANCH_EFFORT]
                 stack.numbers[level - 1, names.BRANCH_EFFORT] = work.sums[layout.EFFORT] - began
+        # UNCOUNTED is how many of the models found have not lowered the limits.
         is_due = (
             control[names.FOUND] == len(search.found) or control[names.UNCOUNTED] >= search.nbest
         )

@@ -48,16 +48,21 @@ def share_pairs(stack: Stack, scratch: Scratch, level: int, count: int, most: in
     falling. A model adds at most `most` columns, so most − 1 of those are enough.
     """
     table = scratch.by_candidate
+    # A kept candidate has at most `most` − 1 partners, and the table has MOST_PAIRS rows for them.
     depth = min(most - 1, MOST_PAIRS)
     for candidate in range(count):
+        # Entry 0 of a candidate's row is its term.
         lean = stack.by_term[level, names.LEAN, scratch.candidates[candidate, 0]]
         tilt = table[names.FRACTION, candidate] + lean
+        # Any tilt is valid, so one that is huge or NaN is replaced by 0.
         table[TILT, candidate] = tilt if abs(tilt) < _MOST_LEAN else 0.0
         scratch.order[candidate] = candidate
     for k in range(0, count, LANES):
         for place in range(depth):
             store(table, WORST_PAIRS + place, k, 0.0)
         total = spread(0.0)
+        # With the 1 taken off here, the other's tilt less this is the docstring's 1 + tilt_L −
+        # tilt_T.
         own_tilt = load(table, TILT, k) - 1.0
         for other in range(count):
             share = lesser(2.0, greater(0.0, at(table, TILT, other) - own_tilt))
@@ -112,6 +117,7 @@ def fill_knapsack(scratch: Scratch, count: int, room: float) -> tuple[float, flo
         candidate = scratch.order[place]
         key = at(scratch.by_candidate, names.KEY, candidate)
         rank = at(scratch.by_candidate, RANK, candidate)
+        # This one fits only in part. If no room is left at all, the one before was the last.
         if room < rank:
             return total + key * room, key if room > 0.0 else last, key
         total += key * rank
@@ -144,6 +150,7 @@ def close_sizes(
             stack.bounds[level, size] = bound
         if not is_open(stack, search, level, size):
             continue
+        # The bound would have to rise by this much to close the size.
         shortfall = search.limits[names.LIMIT, size] - bound
         for candidate in range(count):
             term = scratch.candidates[candidate, 0]
@@ -168,15 +175,20 @@ def learn(stack: Stack, scratch: Scratch, level: int, count: int, keep: int) -> 
     by_term = stack.by_term[level]
     set_worths(scratch, count, keep)
     _, last_taken, first_left = fill_knapsack(scratch, count, float(keep))
+    # The worth for each column at which a term is just on the edge of the knapsack.
     margin = 0.5 * (last_taken + first_left)
+    # THRESHOLD² is a column's price. Adding `ease` keeps a tiny load from giving a large push.
     ease = _EASE * stack.numbers[level, names.THRESHOLD] ** 2
     for candidate in range(count):
         term = scratch.candidates[candidate, 0]
         borne = table[names.LOAD, candidate]
         excess = table[names.AMOUNT, candidate] + borne - margin * table[RANK, candidate]
         push = min(1.0, max(-1.0, excess / (borne + ease)))
+        # The factor lets old pushes fade.
         by_term[names.LEAN, term] = _MEMORY_OF_LEANS * (by_term[names.LEAN, term] + push)
+        # This is M_TT, the candidate's entry on the diagonal of the bound's quadratic form.
         own = table[names.OWN_SQUARE, candidate]
         if table[RANK, candidate] == 1.0 and own > 0.0:
             best = min(_LEAST_STIFFNESS + _STIFFNESS_PER_LOAD * borne / own, _MOST_STIFFNESS)
+            # Go only halfway to it, so that one node cannot swing the value.
             by_term[names.STIFFNESS, term] = 0.5 * (by_term[names.STIFFNESS, term] + best)
