@@ -123,6 +123,8 @@ def _weights(weighting: Weighting, suffixes: Suffixes) -> Array:
     problem = suffixes.walk.plan.problem
     par = backend.asarray(weighting.par)[suffixes.contests()]
     if weighting.by_term is not None or weighting.by_count is not None:
+        # How many counted terms each suffix adds, which a prior by count needs. A prior by term
+        # adds the suffix's own log odds below.
         counts = suffixes.totals(counted_terms(problem))[:, None]
         log_prior = weighting.log_prior(problem, suffixes.prefixes.members, counts)
         if weighting.by_term is not None:
@@ -180,6 +182,7 @@ def _of_block(
     """
     plan = walk.plan
     to_host = plan.backend.to_host
+    # The problem's columns in the plan's order, without the response. The open ones come last.
     columns = plan.columns[:-1]
     opened = len(held)
     members = plan.backend.xp.asarray(prefixes.members)
@@ -193,6 +196,8 @@ def _of_block(
         sums.coefficients[columns[-opened:]] += to_host(slopes.sum(axis=1))
     if recode is None:
         return sums
+    # A prefix is deficient if its rank is below the number of columns that the design gave its
+    # terms.
     design_widths = [len(term.columns) for term in plan.problem.terms.items]
     is_deficient = prefixes.size < prefixes.members @ design_widths
     if not is_deficient.any():
@@ -224,11 +229,14 @@ def _own_coefficients(
     plan = walk.plan
     xp = plan.backend.xp
     tracked = prefixes.columns[:, :, walk.rows :]
+    # The weighted sum of that over the suffixes. Its entries run from the last included column to
+    # the first.
     last_first = (slopes.T[:, None, :] @ tracked[:, :-1])[:, 0] - weight[:, None] * tracked[:, -1]
     # A held column's place in that array is the number of held columns after it.
     term_of_column = np.repeat(plan.order, plan.problem.widths[plan.order]).astype(np.intp)
     holds = members[:, term_of_column]
     held_after = holds.sum(axis=1, keepdims=True) - holds.cumsum(axis=1)
+    # The cap only keeps the index in range for columns that are not held, which get 0.
     places = xp.minimum(held_after, last_first.shape[1] - 1)
     return xp.where(holds, xp.take_along_axis(last_first, places, axis=1), 0.0)
 
@@ -246,6 +254,7 @@ def _moments(walk: Walk, prefixes: Prefixes, setting: _Setting) -> Moments:
     total = no_moments(centre)
     opened = plan.columns[:-1][::-1][: plan.suffix]  # the suffix's columns, the last first
     factors = backend.asarray(weighting.variance_factor(np.arange(plan.sizes), problem.scale))
+    # The centre in the order of u in `scatter`, whose first entry is the constant 1.
     own_centre = backend.asarray(np.r_[0.0, centre[opened]])
 
     def of_families(block: Prefixes, products: Array, noise: Array) -> Moments:
@@ -263,9 +272,12 @@ def _moments(walk: Walk, prefixes: Prefixes, setting: _Setting) -> Moments:
     for suffixes in complete(walk, prefixes, weighted=True):
         weights = _weights(weighting, suffixes)
         if isinstance(suffixes, AllSuffixes):
+            # Each model's weight times its σ². An invalid one has an RSS of NaN, and must add 0.
             noise = xp.where(weights > 0, weights * suffixes.rss * factors[suffixes.contests()], 0)
             part = of_families(suffixes.prefixes, *suffixes.scatter(weights, noise, own_centre))
         else:
+            # Without a suffix, the models that have weight are listed one by one. `_total` added
+            # the shift to every RSS, so it is taken off again.
             (live,) = weights.ravel().nonzero()
             models = suffixes.models(live, suffixes.rss.ravel()[live] - weighting.shift)[1]
             weights = backend.to_host(weights.ravel()[live])

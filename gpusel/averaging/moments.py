@@ -62,6 +62,7 @@ def spanning(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     if not (one.size and other.size):
         return both
     triangle, order = qr(both / np.linalg.norm(both, axis=0), mode="r", pivoting=True)
+    # The pivots fall, so the first columns in that order, as many as the rank, span the rest.
     return both[:, order[: np.count_nonzero(abs(triangle.diagonal()) > DEPENDENCY_NOISE)]]
 
 
@@ -153,6 +154,8 @@ def family_moments(
     the open columns leave, so they are linear in u.
     """
     xp = backend.xp
+    # u begins with 1, so entry [0, 0] of a family's products is its weight. Families without any
+    # are dropped.
     with_weight = np.flatnonzero(backend.to_host(products[:, 0, 0] > 0))
     parents = parents.take(with_weight)
     products = products[with_weight]
@@ -166,12 +169,16 @@ def family_moments(
     always = np.union1d(opened, np.flatnonzero(centre))  # d may be nonzero there in any model
 
     total = no_moments(centre)
+    # Parents of one shape are fitted together. `which` has their positions, and `held` their
+    # columns.
     for which, held in alike(problem, parents, large_room(2 * backend.block_cells())):
         count = len(which)
         size = int(parents.size[which[0]])
         aliased = held.shape[1] - size
         whiten, basis = bases(matrix, held, size, backend)
         root = whiten.swapaxes(1, 2)  # turns coordinates in the basis into coefficients
+        # With aliased columns, `recode` picks the coefficients to report. Its extra values count as
+        # further columns, after the problem's own.
         if recode is not None and (aliased or recode.extra):
             each = map(recode.mapped, parents.members[which], held, backend.to_host(root))
             root = backend.asarray(np.array(list(each)))
@@ -182,10 +189,13 @@ def family_moments(
         used = np.union1d(always, held)
         own = (np.searchsorted(used, held), np.arange(count)[:, None])  # each parent's entries
         maps = xp.zeros((len(used), count, 1 + len(opened)))
+        # The parent's coefficients are its regression of the targets. The centre comes off the
+        # constant part, and an open column's d is simply its own entry of u.
         maps[own] = root @ (basis.swapaxes(1, 2) @ targets)
         maps[:, :, 0] -= backend.asarray(centre[used, None])
         maps[np.searchsorted(used, opened)] = xp.eye(1 + len(opened))[1:, None]
         errors = xp.zeros((len(used), count, size))
+        # The parent's coefficients also have the covariance σ² root root'.
         errors[own] = root * xp.sqrt(noise[which])[:, None, None]
 
         first = np.zeros(len(centre))
@@ -236,10 +246,12 @@ def alike(
     width) with the places of their columns.
     """
     width = np.einsum("mt,t->m", models.members, problem.widths)
+    # One number for each pair of a width and a rank.
     kind = width * (problem.full_size + 1) + models.size
     order = np.argsort(kind, kind="stable")
     for same in np.split(order, np.flatnonzero(np.diff(kind[order])) + 1):
         count = int(width[same[0]]) if len(same) else 0
+        # A model counts as at least 64 rows, which keeps a piece's other arrays small too.
         for piece in cut(len(same), max(len(problem.matrix), 64) * (count + 1), room):
             which = same[piece]
             held = np.repeat(models.members[which], problem.widths, axis=1)
@@ -259,5 +271,6 @@ def bases(
     if rank == held.shape[1]:
         basis, triangle = qr(backend.xp, columns)
         return backend.xp.linalg.inv(triangle).swapaxes(1, 2), basis
+    # Dependent columns need an SVD, of which the first `rank` directions are kept.
     basis, values, rotation = svd(backend, columns)
     return rotation[:, :rank] / values[:, :rank, None], basis[:, :, :rank]

@@ -170,6 +170,8 @@ def _find_leaders(runner: Runner, seeker: Seeker) -> bool:
     seeker.list_near()
     # A chain is slow to do without a strong term, and to make room for more than one column.
     held = leaders.heaviest.members[0]
+    # So search without each optional term of the heaviest model, and with each other term that is
+    # not a `single` column.
     seeker.seek_rivals(np.flatnonzero(target.optional & (held | ~target.single)))
     return True
 
@@ -192,14 +194,18 @@ def _run_to_tolerance(
         chains = rounds.chains()
         error = chains.error.max()
         if rounds.total < _FEWEST_SWEEPS:
+            # Too few sweeps to trust the error, so ask for as many again.
             wanted = rounds.total
         elif error > tolerance:
             wanted = rounds.used * ((error / tolerance) ** 2 - 1)  # it falls as 1 / √sweeps
         else:
             return
         if bar.is_due():
+            # The sweeps needed grow as 1 / error², which gives the share that is done.
             bar.show(f"Monte Carlo error {error:.2g}", (tolerance / max(error, tolerance)) ** 2)
         runner.favour(chains.inclusion.mean(axis=0))
+        # A round adds from a sixteenth to a half of the sweeps so far, in a whole number of
+        # strides.
         sweeps = int(np.clip(wanted, rounds.total / 16, rounds.total / 2))
         sweeps = ceil(sweeps / rounds.stride) * rounds.stride
 
@@ -208,6 +214,7 @@ class _Rounds:
     """The rounds that count, with their draws thinned to a number that can be kept."""
 
     def __init__(self, terms: int) -> None:
+        # How many draws each chain may keep. It is 16 at least, however many the terms.
         self.most_draws = max(min(_MOST_DRAWS, _MOST_DRAWN_CELLS // terms) // CHAINS, 16)
         self.clear()
 
@@ -235,6 +242,7 @@ class _Rounds:
             self.total = 0
         self.kept.append(latest)
         self.total += latest.sweeps
+        # The oldest round goes if the others still cover all the sweeps after the burn-in.
         while self.used - self.kept[0].sweeps >= (1 - _BURN_IN) * self.total:
             del self.kept[0]
         if self.total > self.most_draws * self.stride:
@@ -244,7 +252,7 @@ class _Rounds:
     def chains(self) -> Chains:
         """Each chain's inclusion probabilities over the rounds that count."""
         inclusion = np.sum([each.inclusion for each in self.kept], axis=0) / self.used
-        return Chains(inclusion, self.used * CHAINS, False)
+        return Chains(inclusion, sweeps=self.used * CHAINS, converged=False)
 
     def draws(self) -> Models:
         """The models that all chains drew in the rounds that count."""
@@ -298,5 +306,6 @@ def _of_leaders_alone(leaders: Leaders) -> Sampled:
     """
     weights = np.exp(leaders.logs - leaders.record)
     models, shares = without_negligible(leaders.models, weights)
+    # Every chain is given the same probabilities, since none has any of its own.
     inclusion = np.tile(shares @ models.members, (CHAINS, 1))
-    return Sampled(Chains(inclusion, 0, False), models, shares)
+    return Sampled(Chains(inclusion, sweeps=0, converged=False), models, shares)

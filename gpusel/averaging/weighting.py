@@ -128,17 +128,23 @@ def make_weighting(
     sizes = sizes[goal.min_size : None if goal.max_size is None else goal.max_size + 1]
     par = np.zeros(problem.full_size + len(problem.terms) + 1)  # an enumeration may overshoot
     if prior.g is None:
+        # exp(-(n ln RSS + penalty) / 2) is (exp(-penalty / n) / RSS) ** (n / 2). The least cost is
+        # taken off, so that `par` cannot underflow at every size.
         cost = penalty(criterion, sizes, scale.counts) / scale.n
         par[sizes] = np.exp(np.nan_to_num(cost.min(initial=np.inf)) - cost)
         weighting = Weighting(par, int(scale.n))
     else:
         n = int(scale.n - scale.intercept)
+        # Up to a constant, the marginal likelihood is (1 + g) ** (-size / 2) × (RSS + 1 / g) ** (-n
+        # / 2).
         par[sizes] = (1 + prior.g) ** (-sizes / n)
         weighting = Weighting(par, n, 1 / prior.g)
     counted = counted_terms(problem)
     if not isinstance(prior.models, str):
         weighting = weighting._replace(by_term=np.log(prior.models / (1 - prior.models)) * counted)
     elif prior.models == "beta-binomial":
+        # Every number of terms is equally likely, and the models with that number share its
+        # probability.
         total = int(counted.sum())
         weighting = weighting._replace(by_count=-log_choose(total, np.arange(total + 1)))
     if leaders is None:

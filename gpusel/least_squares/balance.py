@@ -45,6 +45,8 @@ def balanced(columns: np.ndarray, left: np.ndarray, most: np.ndarray) -> np.ndar
     none_is_aliased = (examined.any(axis=1) == left[..., :width].any(axis=1)).all()
     if none_is_aliased:
         return columns
+    # Put each factor back at its column's own place. A column that was not examined keeps its
+    # length.
     scale = np.ones(order.shape)
     np.put_along_axis(scale, order[:, :width], _scales(examined, left, is_wide), axis=1)
     return columns * scale[:, None]
@@ -80,6 +82,8 @@ class _Dependencies(NamedTuple):
         A column in several dependencies takes the least of its lengths, but at most 1.
         """
         lengths = np.where(self.aliased, unit.clip(max=1.0), 1.0)
+        # A basis column's length follows its share, but stays long enough for it to add to the
+        # rank.
         wanted = (self.shares * unit[:, None]).min(axis=2, where=self.takes_part, initial=1.0)
         lengths[:, : wanted.shape[1]] *= wanted.clip(self.shortest.clip(max=1.0))
         return lengths
@@ -99,13 +103,17 @@ def _dependencies(columns: np.ndarray, left: np.ndarray, is_wide: np.ndarray) ->
     r_inverse = triangle / lengths
 
     coordinates = q.swapaxes(1, 2) @ columns
+    # The magnitudes of the coefficients of each aliased column, regressed on the basis.
     shares = abs(r_inverse @ coordinates) * aliased[:, None]
     largest = shares.max(axis=1, initial=1.0)
     rounding = np.linalg.norm(columns - q @ coordinates, axis=1) / largest
+    # One over the length of a row of R⁻¹ is what the other columns leave of that column. The 4 is a
+    # safety factor.
     shortest = 4 * RANK_TOLERANCE * np.linalg.norm(r_inverse, axis=2)
     takes_part = shares > shortest[..., None] * largest[:, None]
 
     # On wide data every column depends on all those of the basis, and no model is that large.
+    # So there a dependency counts only if it involves at most about half of the basis.
     is_among_few = 2 * takes_part.sum(axis=1) <= adds.sum(axis=1, keepdims=True) + 2
     aliased &= ~is_wide[:, None] | is_among_few
     takes_part &= aliased[:, None]
@@ -146,9 +154,12 @@ def _near_copies(columns: np.ndarray) -> np.ndarray:
     order = abs(sketch[:, 0]).argsort(axis=1)
     sketch = np.take_along_axis(sketch * np.sign(sketch[:, :1]), order[:, None], axis=2)
     near = np.zeros(order.shape, dtype=bool)
+    # Compare each column with its next few neighbours in that order.
     for lag in range(1, _SKETCH + 1):
         gap = abs(sketch[..., lag:] - sketch[..., :-lag]).max(axis=1)
+        # A smaller gap is an exact copy, and a larger one needs no shorter column.
         close = (gap > RANK_TOLERANCE) & (gap < _SMALL_SHARE)
         near[:, lag:] |= close
         near[:, :-lag] |= close
+    # Undo the sorting.
     return np.take_along_axis(near, order.argsort(axis=1), axis=1)

@@ -83,6 +83,7 @@ class LinearEngine(Engine[LinearProblem]):
         walk = Walk.of(make_plan(self.problem, goal))
         # A suffix may overshoot the wanted sizes, so those beyond them need a ceiling too.
         ceiling = np.pad(ceiling, (0, walk.plan.sizes), constant_values=UNWANTED)
+        # `listed` gives the models' problems and then the models. Here there is only one problem.
         return (suffixes.listed(ceiling)[1] for suffixes in complete(walk, walk.roots()))
 
     def is_proved_quickly(self, goal: Goal) -> bool:
@@ -95,6 +96,8 @@ class LinearEngine(Engine[LinearProblem]):
 
         problem = self.problem
         forced_size = problem.widths @ problem.forced
+        # The basis has room for the widest term beyond `largest`, for the forced terms, and for the
+        # hidden constant's one column.
         most_columns = largest + int(problem.widths.max(initial=0)) + 1 + forced_size
         return GrowingSpan(problem, min(most_columns, problem.full_size), watch)
 
@@ -128,6 +131,7 @@ class LinearEngine(Engine[LinearProblem]):
         if effort.route is not None:
             return effort.route == "enumeration"
         problem = self.problem
+        # Counting every subset is a quick upper bound, which often saves the exact count.
         most_cost = 2 ** len(problem.terms) * vif_cost(problem.vetoes, problem.full_size)
         return most_cost <= MOST_ENUMERATED or self._enumeration_cost(goal) <= MOST_ENUMERATED
 
@@ -155,12 +159,15 @@ def later_copies(problem: LinearProblem) -> np.ndarray:
     columns = problem.matrix[:, problem.starts[terms]]
 
     # Copies have the same projection, up to sign, so sorting by it makes them neighbours.
+    # The cosines are just a fixed direction with no pattern.
     projection = np.cos(np.arange(len(columns))) @ columns
     order = np.argsort(np.abs(projection))
     near_next = np.flatnonzero(np.diff(np.abs(projection[order])) < len(columns) * SAME_COLUMN)
     suspects = order[np.union1d(near_next, near_next + 1)]
 
+    # Give the suspects a common sign, and compare each with its neighbour in full.
     columns = columns[:, suspects] * np.where(projection[suspects] < 0, -1.0, 1.0)
     same_as_next = np.linalg.norm(np.diff(columns, axis=1), axis=0) < SAME_COLUMN
     sets_of_copies = np.split(terms[suspects], np.flatnonzero(~same_as_next) + 1)
+    # The earliest term of each set of copies stays in the search.
     return np.concatenate([np.sort(copies)[1:] for copies in sets_of_copies])

@@ -32,5 +32,7 @@ def make_ledger(bases: np.ndarray, most: int) -> np.ndarray:
 
     Its bookkeeping takes five rows, even where no VIF is needed.
     """
+    # The side is one more than the most independent columns that a model can have. `kernels.vetoes`
+    # says what each of the four squares holds.
     side = max(min(most, *bases.shape[1:]) + 1, 5)
     return np.zeros((4, side, side))

@@ -66,6 +66,8 @@ def spans_a_term(layout: LinearProblem, matrices: np.ndarray) -> bool:
         return False
     columns = matrices[..., :-1][..., np.repeat(spared | (widths > 1), widths)]
     _, rows, count = columns.shape
+    # Those columns are dependent if they outnumber the rows, or if any adds nothing to the earlier
+    # ones.
     return count > rows or not orthogonalise(columns)[1].all()
 
 
@@ -143,6 +145,8 @@ def assemble(
     rank = int(rank_before[-1])
     # On wide data everything past the n-th column is aliased, which says nothing.
     is_saturated = rank == _most_rank(scale.n, scale.intercept, scale.p, scale.k)
+    # A term is aliased if the rank is the same after it as before. On wide data, only one without
+    # columns counts.
     ends = starts if is_saturated else rank_before[starts]
     (aliased,) = (ends[1:] == ends[:-1]).nonzero()
     return LinearProblem(terms, starts, scale, rank, tuple(aliased.tolist()), vetoes, matrix)
@@ -162,6 +166,8 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     columns = factor.standard_root()
     # Shorten the columns that have much rounding, so that one rank tolerance serves them all.
     columns *= rank_lengths(factor, k)
+    # Each response, with its part outside the columns, is scaled to the length 1. A constant one
+    # stays 0.
     whole = _with_outside(xp, factor.qty, xp.sqrt(factor.residual))
     whole /= xp.where(factor.y_length > 0, factor.y_length, np.inf)[..., None]
     responses = whole[..., :-1].swapaxes(-1, -2)
@@ -173,6 +179,7 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     columns, starts = _term_by_term(backend, columns, terms)
 
     n = to_host(factor.n)
+    # Each problem's candidates are its columns that are not all zero.
     p = to_host(columns.any(axis=-2).sum(axis=-1))
     most_rank = _most_rank(n, factor.intercept, p, k)
     adds, unexplained = _sequential_rank(backend, columns, responses, most_rank)
@@ -181,6 +188,7 @@ def standard_form(factor: Factor, terms: Terms, k: float, sigma2: float | None) 
     tss = to_host(factor.y_length**2)
     if sigma2 is None:  # Cp's variance then comes from the model of all columns
         df = (n - adds.sum(axis=-1) - int(factor.intercept))[..., None]
+        # That needs a residual degree of freedom, a fit that is not exact, and no penalty.
         is_estimable = (df > 0) & (full_rss > EXACT_RSS) & (k == 0)
         variance = full_rss * tss / np.where(is_estimable, df, np.nan)
     else:
@@ -221,10 +229,12 @@ def _penalised(
     """
     p = columns.shape[-1]
     # The rows with the penalty's, and the copies that a QR and the search make of them.
+    # Each number takes 8 bytes.
     need = 8 * _PENALISED_COPIES * (columns.size + prod(columns.shape[:-2]) * p * p)
     advice = "Offer fewer candidates, or use best_subsets with a max_size, which needs far less."
     check_memory(need, f"A penalised problem of {p:,} columns", advice)
     root, qty, left = compress(np, *with_penalty(columns, responses, k))
+    # The penalty's row has given each column the squared length 1 + k.
     return root / np.sqrt(1 + k), qty, np.sqrt(outside**2 + left)
 
 
@@ -306,6 +316,8 @@ def _sequential_rank(
         root, _, rss = compress(xp, columns, responses)
         if p == rows and not _is_triangle(xp, root):
             root = triangle(xp, root)
+        # A problem is doubtful if a pivot is too small to be sure of, or if it has more columns
+        # than its rank can be.
         clear = abs(root.diagonal(axis1=-2, axis2=-1)) > CLEAR_PIVOT
         doubtful = ~to_host(clear.all(axis=-1)) | (most < p)
     if doubtful.any():
@@ -313,6 +325,7 @@ def _sequential_rank(
         most = np.asarray(most)[doubtful]
         left, adds[doubtful] = orthogonalise(some, most)
         columns[doubtful] = backend.asarray(balanced(some, left, most))
+        # Only the columns that add rank in some problem are needed for the RSS.
         left = left[..., adds[doubtful].any(axis=0)]
         rss[doubtful] = backend.asarray(_rss_on(left, to_host(responses[doubtful])))
     return adds, rss

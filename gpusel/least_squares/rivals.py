@@ -80,6 +80,7 @@ class Line:
         # A piece is outside all known intervals if an even number of their ends come before it.
         is_open = known_ends.searchsorted(ends[:-1], "right") % 2 == 0
         pieces = np.column_stack([ends[:-1], ends[1:]])[is_open]
+        # The sum of a piece's ends is twice its middle.
         return pieces[np.argsort(abs(pieces.sum(axis=1)))]
 
     def search(self, low: float, high: float) -> None:
@@ -99,15 +100,19 @@ class Line:
         middle = piece.mean()
         half = np.ptp(piece) / 2
         # A piece that has been cut down gets less slack, and may list more models.
+        # `first_half` is the half-width of an uncut piece here. Each first cut is 3 times the last,
+        # so that is half of the piece's middle, except around 0.
         first_half = max(abs(middle) / 2, _FIRST_CUTS[0] * self.contest.noise / self.length)
         fraction = half / first_half
         most = int(min(_FEW_RIVALS / fraction, MOST_RIVALS))
         try:
+            # The slack stops shrinking at a thousandth of its first value.
             self._add(self._rivals(middle, half, _SLACK * max(fraction, 1e-3), most))
             self.searched = _union(np.vstack([self.searched, piece]))
         except TooManyModels as many:
             if most == MOST_RIVALS:
                 raise
+            # The models listed so far may already settle much of the piece.
             self._add(many.members[:_FEW_RIVALS])
             self.cuts = np.append(self.cuts, middle)
 
@@ -128,6 +133,8 @@ class Line:
         slack *= contest.noise**2
         kept = np.sqrt(slack / (slack + (half * self.length) ** 2))  # √(λ / (1 + λ))
         shrunk = self._shrunk_problem(middle, kept)
+        # Raise the ceiling by the slack, and express it as a share of the shrunk data's sum of
+        # squares. The 1e-9 is a margin for rounding.
         ceiling = (contest.ceiling + slack) * contest.problem.scale.tss / shrunk.scale.tss
         ceiling *= 1 + 1e-9
         ceiling[contest.ceiling < 0] = UNWANTED
@@ -165,6 +172,8 @@ class Line:
         contest = self.contest
         # The RSS of a model that holds all the winner's terms never changes.
         members = members[(contest.winner & ~members).any(axis=1)]
+        # The matrix has one more row, for what lies outside the columns, and the direction is 0
+        # there.
         size, coefficients = _quadratics(contest.problem, members, np.append(self.direction, 0.0))
         # As the response moves by d, a model's RSS is rss + 2 slope d + curvature d².
         rss, slope, curvature = coefficients.T
@@ -184,6 +193,7 @@ class Line:
 def _less_one_term(problem: LinearProblem, winner: np.ndarray) -> np.ndarray:
     """(models, terms): the valid models that lack one of the winner's terms."""
     terms = np.arange(len(winner))
+    # One row for each of the winner's terms, with that term taken out.
     fewer = problem.completed(winner & (terms[winner, None] != terms))
     _, valid = score_models(problem, fewer)
     return fewer[valid]
@@ -199,6 +209,7 @@ def _quadratics(
     `members` is (models, terms), and d is how far the response has moved along `direction`.
     """
     vectors = np.vstack([problem.matrix.T, direction])  # the columns, the response, the direction
+    # Every model also takes the last two vectors, which are the response and the direction.
     held = np.pad(np.repeat(members, problem.widths, axis=1), ((0, 0), (0, 2)), constant_values=1)
     widths = members @ problem.widths
     size = np.empty_like(widths)
@@ -209,6 +220,7 @@ def _quadratics(
             some = alike[piece]
             places = held[some].nonzero()[1].reshape(-1, width + 2)
             size[some], left = _last_two_residuals(vectors[places])
+            # With r at index 0 and s at index 1, these pairs give r'r, r's and s's.
             coefficients[some] = (left[:, [0, 0, 1]] * left[:, [0, 1, 1]]).sum(axis=2)
     return size, coefficients
 
@@ -225,11 +237,15 @@ def _last_two_residuals(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     is_dependent = np.ones(count, dtype=bool)
     if width + 2 <= rows:  # a QR serves the models whose columns are independent
         triangle = np.linalg.qr(columns.swapaxes(1, 2), mode="r")
+        # The triangle's last 2 × 2 corner holds the two residuals, in an orthonormal basis of their
+        # own.
         left[:, :, :2] = triangle[:, width:, width:].swapaxes(1, 2)
         pivots = triangle.diagonal(axis1=1, axis2=2)[:, :width]
         is_dependent = (abs(pivots) <= RANK_TOLERANCE).any(axis=1)
     if is_dependent.any():
         columns = columns[is_dependent]
+        # Gram-Schmidt passes over the dependent columns. A first product is the squared length left
+        # of a column.
         for _ in range(width):
             columns, products = project_first(np, columns, rows, RANK_TOLERANCE)
             rank[is_dependent] -= products[:, 0] <= RANK_TOLERANCE**2
@@ -241,6 +257,8 @@ def _union(intervals: np.ndarray) -> np.ndarray:
     """The union of a (count, 2) array of intervals, as disjoint ones in ascending order."""
     low, high = intervals[np.argsort(intervals[:, 0])].T
     highest_so_far = np.maximum.accumulate(high)
+    # A run of overlapping intervals starts where one begins past the end of all before it, and ends
+    # just before the next run.
     starts_a_run = low > np.concatenate([[-np.inf], highest_so_far[:-1]])
     ends_a_run = np.roll(starts_a_run, -1)
     return np.column_stack([low[starts_a_run], highest_so_far[ends_a_run]])

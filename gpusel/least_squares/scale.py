@@ -76,6 +76,7 @@ class RssScale(Scale):
         if name == "adj_r2":
             return 1 - (loss / self.tss) * ((self.n - self.intercept) / self.df(size))
         if name == "cp":
+            # Mallows' Cp is RSS / σ² - n + 2 × the number of coefficients, with the intercept.
             return loss / self.sigma2 - (self.n - 2 * self.intercept - 2 * size)
         cost = penalties((name,), size, self.counts)[0]
         return self._information(loss, cost, as_in_r=isinstance(name, str))
@@ -105,8 +106,11 @@ class RssScale(Scale):
         # Adding these zeros gives a result the full shape, over both sizes and problems.
         zero = np.zeros(np.broadcast(size, self.n, self.tss).shape)
         if criterion in ("rms", "adj_r2"):
+            # Both order models as RSS / df does.
             return zero + self.n / self.df(size), zero
         if criterion == "cp":
+            # Up to a constant, Cp times σ² / tss is share + 2 size σ² / tss. It is undefined
+            # without σ².
             shift = zero + 2 * size * (self.sigma2 / self.tss)
             return np.where(np.isnan(shift), np.nan, 1.0), shift
         # n ln RSS + cost orders models as RSS exp(cost / n) does.

@@ -20,11 +20,15 @@ def score_models(problem: LinearProblem, members: np.ndarray) -> tuple[Models, n
     size = members @ widths
     rss = np.empty(len(members))
     valid = problem.obeys_rules(members) & problem.passes(members)
+    # A model's QR takes about its rows times its columns in cells, with the response as one more
+    # column.
     for part in cut(len(members), (len(problem.matrix) + 1) * (size.max(initial=0) + 1)):
         rss[part], regular = _by_householder(problem, members[part], size[part])
         # The QR cannot see a term without columns, which may be redundant too.
         regular &= ~members[part][:, widths == 0].any(axis=1)
         if not regular.all():
+            # The other models are fitted again by Gram-Schmidt, and are valid only if no term is
+            # redundant.
             dependent = part.start + np.flatnonzero(~regular)
             size[dependent], rss[dependent] = rank_and_rss(
                 problem.matrix, widths, members[dependent]
@@ -51,6 +55,8 @@ def last_redundant(
     """
     tried = members & ~(problem.required(members) if spared is None else spared)
     redundant = np.full(len(members), -1)
+    # The terms are tried from the last, each on the models in which none has been found redundant
+    # yet.
     for term in np.flatnonzero(tried.any(axis=0))[::-1]:
         holders = np.flatnonzero(tried[:, term] & (redundant < 0))
         others = members[holders]
@@ -71,6 +77,7 @@ def project_first(xp: ModuleType, columns: Array, rows: int, floor: float) -> tu
     products = columns[:, :, :rows] @ columns[:, 0, :rows, None]
     square = products[:, :1]
     if floor:
+        # Dividing by infinity subtracts nothing.
         square = xp.where(square > floor * floor, square, np.inf)
     return columns[:, 1:] - (products[:, 1:] / square) * columns[:, :1], products[:, :, 0]
 
@@ -97,11 +104,14 @@ def _by_householder(
     """
     held = np.ones((len(members), problem.matrix.shape[1]), dtype=bool)  # the response is last
     held[:, :-1] = np.repeat(members, problem.widths, axis=1)
+    # Rows of zeros are added if need be, so that the response has a pivot too.
     columns = _gather(problem.matrix, held, max(len(problem.matrix), width.max() + 1))
     triangles, _ = np.linalg.qr(columns.swapaxes(1, 2), mode="raw")
     pivots = triangles.diagonal(axis1=1, axis2=2)
     is_past_the_columns = np.arange(pivots.shape[1]) >= width[:, None]
     adds = (np.abs(pivots) > RANK_TOLERANCE) | is_past_the_columns
+    # The response comes straight after a model's columns, and its pivot is the length of the
+    # residual.
     response_pivot = pivots[np.arange(len(width)), width]
     return response_pivot**2, adds.all(axis=1)
 
@@ -118,6 +128,8 @@ def rank_and_rss(
     held = _gather(matrix, np.repeat(members, widths, axis=1), rows)
     columns = np.concatenate([held, response], axis=1)
     rank = np.zeros(len(members), dtype=np.int64)
+    # Each step uses up the first column, until only the residual is left. The first product is that
+    # column's squared length.
     while columns.shape[1] > 1:
         columns, products = project_first(np, columns, rows, RANK_TOLERANCE)
         rank += products[:, 0] > RANK_TOLERANCE**2

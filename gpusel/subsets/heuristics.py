@@ -63,6 +63,8 @@ def heuristic_search(engine: Engine, goal: Goal, effort: Effort, method: str) ->
     except OutOfTime:
         if not len(outcome("time_limit").rank):  # a result needs a model
             with suppress(OutOfTime):
+                # The path goes one size past the least wanted, so that it can give more than the
+                # empty model.
                 found.extend(_first_models(engine, min(goal.min_size + 1, largest)))
         return outcome("time_limit")
 
@@ -88,10 +90,12 @@ def _replacements(engine: Engine, goal: Goal, largest: int, watch: Watch) -> Ite
     for models in forward(engine, largest, goal.nbest, watch):
         yield models
         pool.add(models)
+    # These are the wanted sizes, since any other has a negative limit.
     sizes = np.flatnonzero(pool.cutoffs.limits.keep >= 0)
     if not len(sizes):
         return
     walks = engine.local_search(goal, int(sizes[-1]), watch)
+    # The count of long walks at which a new winner was last found.
     last_gain = 0
     while walks is not None and walks.long_walks <= last_gain + _IDLE_ROUNDS * len(sizes):
         watch()

@@ -61,6 +61,7 @@ def first_limits(full_size: Numbers, scale: Scale, goal: Goal) -> Limits:
     limits then have a row for each problem.
     """
     largest = full_size if goal.max_size is None else np.minimum(goal.max_size, full_size)
+    # The limits cover the largest size of any problem, and always the sizes 0 and 1.
     sizes = np.arange(np.asarray(largest).max(initial=1) + 1)
     wanted = (sizes >= goal.min_size) & (sizes <= largest)
     slope = np.ones(wanted.shape)

@@ -149,6 +149,7 @@ class ShrinkingByScores:
         self.members = members
         self._model = self.score(members[None])[0]
         widths = self.problem.widths[members]
+        # If every term has columns and each adds to the rank, none is redundant.
         if widths.all() and self._model.size[0] == widths.sum():
             return
         optional = self.problem.may_leave(members)

@@ -29,6 +29,7 @@ def list_models(
 
     Only the status "optimal" says that none is missing. More than `most` raise `TooManyModels`.
     """
+    # A negative ceiling leaves its size out, so this is the largest size that is wanted.
     largest = int(np.flatnonzero(ceiling >= 0).max(initial=0))
     if goal.max_size is not None:
         largest = min(largest, goal.max_size)
@@ -64,6 +65,8 @@ def loss_to_match(
     key = scale.farther(criterion, winning_key, distance)
     slopes, shifts = scale.line(criterion, sizes)
     loss = np.nan_to_num((key - shifts) / slopes, nan=UNWANTED)
+    # No model has a loss below `exact_share`. The 1e-9 allows for rounding on the way from loss to
+    # key and back.
     is_possible = loss >= scale.exact_share * (1 - 1e-9)  # an exact fit counts as that share
     return np.where(is_possible, loss, UNWANTED)
 
@@ -83,6 +86,7 @@ def widen(
     winner = found.models
     sizes = np.arange(engine.problem.full_size + 1)
     ceiling = loss_to_match(criterion, scale, winner, sizes, goal.within)
+    # At each wanted size, a model that ties with the ceiling is listed too.
     ceiling[ceiling >= 0] += scale.tie_width(ceiling[ceiling >= 0])
     try:
         listed = list_models(engine, goal, ceiling, MOST_NBEST, effort, backend)
@@ -99,6 +103,7 @@ def widen(
     outcome = ranked(models, scale, nbest=None, criterion=criterion, status=listed.status)
     if listed.status != "optimal":  # a model that is missing may be as good as the winner
         bound = loss_to_match(criterion, scale, winner, outcome.models.size)
+        # The winner is proved, so the clip turns its infinite bound into its own loss.
         bound = np.where(outcome.rank == 1, np.inf, bound).clip(0.0, outcome.models.loss)
         outcome = replace(outcome, lower_bound=bound)
     nodes = found.nodes + listed.nodes

@@ -44,18 +44,21 @@ class NestedExecutor:
         found = [Models.none(len(self.problem.terms))]
         nodes = 0
         while waiting and nodes < max(seconds * self.nodes_per_second, 1):
+            # The scheduler sets this flag to end the slices of a stopped search.
             if cutoffs.halt[0]:
                 raise OutOfTime
             nodes += 1
             state, bounds = waiting.pop()
             # Fit all the terms that are still allowed. No model here has a lower loss or more size.
             largest, is_valid = self.score((state != OUT)[None])
+            # With no term left to decide, that fit is the subproblem's only model.
             if FREE not in state:
                 is_wanted = largest.size < self.sizes
                 found.append(largest.take(is_valid & is_wanted))
                 continue
             bounds = np.maximum(bounds, largest.loss[0])
             bounds[largest.size[0] + 1 :] = np.inf
+            # Branch only if some size may still have a model that is worth finding.
             if (bounds <= cutoffs.limits.seek).any():
                 waiting += [(child, bounds) for child in _children(state)]
 

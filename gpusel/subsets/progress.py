@@ -44,6 +44,7 @@ class ProgressBar:
     def is_due(self) -> bool:
         """Whether it is time to `show` the bar or a line."""
         next_bar = self.due if self.wanted else np.inf
+        # The last of the reminders is the time at which the next line is due.
         next_line = self.effort.reminders[-1]
         return self.effort.elapsed >= min(next_bar, next_line)
 
@@ -55,6 +56,7 @@ class ProgressBar:
         elapsed = self.effort.elapsed
         if elapsed >= self.effort.reminders[-1]:
             self.effort.reminders.append(_REMINDER_GROWTH * elapsed)
+            # Three spaces separate the parts of a bar's text. In a sentence, commas do.
             self.remind(f"gpusel has worked for {elapsed:.0f} s: {text.replace('   ', ', ')}.")
         if not self.wanted:
             return
@@ -125,6 +127,8 @@ def standing(scale: Scale, goal: Goal, outcome: Outcome) -> str:
         return f"least {scale.loss_words} {losses.min():.6g}   gap {gaps.max():.2%}"
     criterion = scale.resolve(DEFAULT_CRITERION if goal.criterion is None else goal.criterion)
     values = scale.statistic(criterion, losses, models.size)
+    # Under a criterion the winner comes first. A search by size shows the best value of the default
+    # criterion.
     value = values.min() if goal.criterion is None else values[0]
     name = criterion if isinstance(criterion, str) else "value"
     return f"best {name} {value:.6g}   gap {gaps.max():.2%}"

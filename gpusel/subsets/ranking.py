@@ -41,6 +41,7 @@ def contests_of(
     `owner` is each model's problem, if there are several.
     """
     own = models.size if criterion is None else np.zeros_like(models.size)
+    # Each problem gets a range of numbers of its own.
     return own if owner is None else owner * (own.max(initial=0) + 1) + own
 
 
@@ -87,13 +88,16 @@ def rank_models(
     order = order[~np.isnan(keys.value[order])]
     value = keys.value[order]
     group = contest[order]
+    # A model's rank is its place, counted from the first place of its contest.
     rank = np.arange(1, len(order) + 1) - group.searchsorted(group)
 
     reach = value + keys.width[order]  # the largest value that ties with each model
     ties_with_next = (value[1:] <= reach[:-1]) & (group[1:] == group[:-1])
     (tied,) = ties_with_next.nonzero()
     if len(tied):
+        # Each run of consecutive ties is ranked anew, unless it starts past the last wanted rank.
         for run in np.split(tied, np.flatnonzero(np.diff(tied) > 1) + 1):
+            # The run's last entry ties with the next model, so the slice takes in that one too.
             places = slice(run[0], run[-1] + 2)
             if nbest is None or rank[places.start] <= nbest:
                 tying = order[places]
@@ -113,6 +117,7 @@ def _by_contest(value: np.ndarray, contest: np.ndarray) -> np.ndarray:
         follows_in_order = (step > 0) | ((step == 0) & (value[1:] >= value[:-1]))
         if follows_in_order.all():
             return np.arange(len(value))
+        # No two neighbours share a contest, so each contest may have just one model.
         if step.all():
             order = contest.argsort(kind="stable")
             one_in_each_contest = np.diff(contest[order]).all()
@@ -138,11 +143,14 @@ def undominated(models: Models, value: np.ndarray, contest: np.ndarray, nbest: i
     order = term_order(models)
     order = order[np.argsort(contest[order], kind="stable")]
     # Each contest's keys lie below the last one's, so one running minimum serves them all.
+    # The key is the place of a model's value among the distinct values, less an offset for its
+    # contest.
     key = np.unique(value, return_inverse=True)[1] - contest * len(contest)
     kept: list[np.ndarray] = []
     # Each round takes off the models that are better than all that come before them.
     while len(order) and len(kept) < nbest:
         least_so_far = np.minimum.accumulate(key[order])
+        # A record lowers the running minimum. The prepended number exceeds every key.
         record = np.diff(least_so_far, prepend=len(contest)) < 0
         kept.append(order[record])
         order = order[~record]
@@ -156,6 +164,7 @@ def distinct(members: np.ndarray, owner: np.ndarray | None = None) -> np.ndarray
     """
     packed = np.packbits(members, axis=1)
     if owner is not None:
+        # The bytes of the problem's number become part of the row.
         packed = np.hstack([packed, owner[:, None].view(np.uint8)])
     if not packed.shape[1]:  # without any terms, there is only the empty model
         return np.arange(1)
@@ -170,6 +179,7 @@ def copies_of(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     Returns the index of the first row of each group, and for every row the number of its group.
     """
     packed = np.packbits(members, axis=1)
+    # Short rows are padded to the 8 bytes of one integer.
     width = max(packed.shape[1], 8)
     keys = np.zeros((len(packed), width), dtype=np.uint8)
     keys[:, : packed.shape[1]] = packed
@@ -181,6 +191,8 @@ def copies_of(members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def term_order(models: Models) -> np.ndarray:
     """The indices that sort models by size, and then by which terms come first."""
+    # A held term is a 0 bit, so the model that holds the earlier term sorts first. `lexsort` goes
+    # by its last key first, which is why the bytes are reversed and the size comes last.
     absent = np.packbits(~models.members, axis=1)
     return np.lexsort((*absent.T[::-1], models.size))
 
@@ -192,8 +204,10 @@ def _break_ties(models: Models, value: np.ndarray, reach: np.ndarray) -> np.ndar
     of those that tie with the best model that is left, so ties never chain.
     """
     by_terms = term_order(models)
+    # If all the models tie with each other, the order of terms alone decides.
     if value[-1] <= reach.min():
         return by_terms
+    # A model's priority is its place in the order of terms.
     priority = np.argsort(by_terms)
     placed = np.zeros(len(value), dtype=bool)
     order: list[int] = []

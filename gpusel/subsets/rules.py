@@ -46,6 +46,7 @@ class Rules:
 
         A child of the hidden constant is one: if it is the only child, it brings the constant.
         """
+        # They are the forced terms, every ancestor, and the children of the hidden constant.
         spared = self.forced.copy()
         child, ancestor = self.lineage.T
         spared[ancestor] = True
@@ -62,6 +63,8 @@ class Rules:
         required = self.forced[None].repeat(len(members), axis=0)
         if len(self.lineage):
             child, ancestor = self.lineage.T
+            # Each pair of the lineage whose child a model holds makes that pair's ancestor
+            # required.
             model, pair = members[:, child].nonzero()
             required[model, ancestor[pair]] = True
         return required
@@ -91,8 +94,10 @@ class Rules:
         """Which of these sets of terms hold the forced terms and obey the hierarchy."""
         child, ancestor = self.lineage.T
         obeys = members[:, self.forced].all(axis=1)
+        # In each pair of the lineage, the ancestor is in or the child is out.
         obeys &= (members[:, ancestor] | ~members[:, child]).all(axis=1)
         constant = self.terms.constant
         if constant is not None:
+            # The hidden constant is in exactly when one of its children is.
             obeys &= members[:, constant] == members[:, child[ancestor == constant]].any(axis=1)
         return obeys

@@ -77,6 +77,8 @@ def check_goal(engine: Engine, goal: Goal) -> None:
         raise InputError(objection)
     if goal.max_size is None and scale.needs_max_size(problem.full_size):
         # The advice is the largest size whose models could all be tried in a few seconds.
+        # It leaves one residual degree of freedom, and is at most p / 2, where the count of models
+        # peaks.
         largest = min(scale.n - scale.intercept - 1, scale.p // 2, _LARGEST_ADVISED_SIZE)
         sizes = range(1, max(largest, 1) + 1)
         feasible = max(size for size in sizes if comb(scale.p, size) <= _SCANNED_IN_SECONDS)
@@ -117,6 +119,8 @@ def require_models(problem: Problem, goal: Goal, outcome: Outcome) -> Outcome:
         raise KeyboardInterrupt
     largest = problem.full_size if goal.max_size is None else goal.max_size
     none = f"No valid model of size {goal.min_size} to {largest}"
+    # The possible reasons follow in turn: an unfinished search, the vetoes, the criterion, and the
+    # sizes.
     if outcome.status != "optimal" and goal.min_size <= problem.full_size:
         advice = "use the exact search" if outcome.status == "heuristic" else "allow more time"
         raise InputError(f"{none} was found, but one may exist. Allow other sizes, or {advice}.")

@@ -31,13 +31,16 @@ def forward(
     problem = engine.problem
     fit = engine.growing(largest, watch)
     members = np.zeros_like(problem.forced)
+    # `members` is the current model, and `grown` the next one. The first has only the forced terms.
     grown = problem.forced
     runners_up: list[np.ndarray] = []
     vetoed = np.zeros_like(members)  # a term that fails with a model fails with all that hold it
     while True:
+        # Regular means that every new column has added to the rank.
         is_regular = fit.add(grown & ~members)
         # Only a new dependency can make a term redundant.
         if not is_regular and grown is not problem.forced:
+            # Take out the redundant terms. A term that was vetoed beside them may now pass.
             grown = engine.shrinking(grown, watch).members
             vetoed[:] = False
         members = grown
@@ -65,11 +68,14 @@ def _best_first(scale: Scale, terms: np.ndarray, gains: np.ndarray, only_one: bo
     if only_one and len(terms):
         most = float(gains[gains.argmax()])
         ties_with_best = gains >= most - scale.tie_width(abs(most))
+        # The argmax of a mask is its first True, and None keeps the result an array of one term.
         return terms[ties_with_best.argmax(), None]
     order = np.argsort(-gains)
     falling = gains[order]
+    # A new group of ties starts wherever the gain falls by more than a tie's width.
     is_clearly_less = np.diff(falling, prepend=np.inf) < -scale.tie_width(abs(falling))
     tie_group = is_clearly_less.cumsum()
+    # Sort by group, and within a group by the place at which each term was given.
     return terms[order[np.lexsort((order, tie_group))]]
 
 
@@ -92,6 +98,7 @@ def _first_additions(
         tries = max(_TRIES // vif_cost(problem.vetoes, int(problem.widths @ members)), 1)
     best: list[np.ndarray] = []
     for start in range(0, len(order), tries):
+        # The clock is looked at between rounds, but not before the first.
         if start:
             watch()
         chosen = order[start : start + tries]
@@ -114,8 +121,10 @@ def _additions(
     """
     constant = problem.terms.constant
     child, ancestor = problem.lineage.T
+    # A term is met if the model holds or spans it, and then its children may enter.
     met = members | fit.spanned()
     free = ~met
+    # No child waits for the hidden constant, since it brings that along.
     lacks_ancestor = ~met[ancestor] & (ancestor != constant)
     free[child[lacks_ancestor]] = False
     gains = np.full(len(members), -1.0)  # which stays for the terms that may not enter
@@ -146,6 +155,7 @@ def backward(engine: Engine, nbest: int = 1, watch: Watch = unwatched) -> Iterat
             + " or the exact search."
         )
     members = np.ones(len(problem.terms), dtype=bool)
+    # An aliased term stays only if the rules may need it, as a parent or an included term.
     members[list(problem.aliased)] = problem.may_be_spanned[list(problem.aliased)]
     return backward_from(engine, problem.completed(members[None])[0], nbest, watch)
 
@@ -154,7 +164,8 @@ def backward_from(engine: Engine, held: np.ndarray, nbest: int, watch: Watch) ->
     """Backward elimination from the model whose terms are in the mask `held`.
 
     It yields each model on the path that passes the vetoes, and then up to `nbest` - 1 runners-up
-    of that step, until no term may leave.
+    of that step, until no term may leave. Each step drops the term whose removal raises the loss
+    least for each unit of rank. It serves `backward`, and trims the winner of a stopped search.
     """
     problem = engine.problem
     fit = engine.shrinking(held, watch)
@@ -162,16 +173,22 @@ def backward_from(engine: Engine, held: np.ndarray, nbest: int, watch: Watch) ->
     while True:
         if problem.passes(fit.members[None]):
             yield fit.model()
+        # These are the runners-up of the step that led to this model. The first model has none.
         runners_up = list(_passing(problem, runners_up, watch))
         if runners_up:
             yield from engine.runners_up(runners_up, watch)
+        # These are all the terms that may leave or, if a veto is broken, those to blame for it.
         terms = _first_to_leave(problem, fit.members)
         if not len(terms):
             return
-        # Of terms that tie the last leaves, as a tie goes to the model whose terms come first.
-        order = _best_first(
-            problem.scale, terms[::-1], -fit.costs(terms)[::-1], only_one=nbest == 1
-        )
+        # The term that costs least leaves. `_best_first` puts the greatest gain first, so it is
+        # given the negated costs.
+        gains = -fit.costs(terms)
+        # In a tie it takes the term that it was given first. They are reversed so that the later
+        # term leaves, because a tie between models goes to the one that keeps the earlier terms.
+        order = _best_first(problem.scale, terms[::-1], gains[::-1], only_one=nbest == 1)
+        # Dropping the cheapest term gives the next model, and each of the next cheapest a
+        # runner-up.
         runners_up = [problem.without(fit.members, term) for term in order[1:nbest]]
         fit.drop(order[0])
 
@@ -192,5 +209,6 @@ def _first_to_leave(problem: Problem, members: np.ndarray) -> np.ndarray:
     offenders = problem.vetoes.offenders(members[None])[0] & ~problem.forced
     child, ancestor = problem.lineage.T
     offenders[child[offenders[ancestor]]] = True  # an offender can leave only after its children
+    # If none of the offenders can leave, any term may, so that the path goes on.
     to_blame = terms[offenders[terms]]
     return to_blame if len(to_blame) else terms

@@ -98,6 +98,7 @@ def first_states(problem: Problem, losers: np.ndarray | list[int]) -> np.ndarray
 
     Each entry is IN, OUT or FREE. There is one state, unless a hidden constant calls for several.
     """
+    # A term without columns is left out, unless the rules may need it.
     useful = (problem.widths > 0) | problem.may_be_spanned
     state = np.where(useful, FREE, OUT).astype(np.uint8)
     state[problem.forced] = IN
@@ -115,5 +116,6 @@ def first_states(problem: Problem, losers: np.ndarray | list[int]) -> np.ndarray
             with_term[term] = IN
             states.append(with_term)
             state[term] = OUT
+    # What remains is the state without any child, and so without the constant.
     state[constant] = OUT
     return np.array([*states, state])

@@ -63,6 +63,8 @@ class Vetoes(NamedTuple):
         # Sets with the same number of columns are done together.
         held = members[:, self.owners]
         designs = np.broadcast_to(design, len(members))
+        # A set with a conflict has failed already. It counts as empty, so its VIFs are skipped, as
+        # are those of a single column.
         counts = np.where(offenders.any(axis=1), 0, held.sum(axis=1))
         for count in np.unique(counts[counts > 1]).tolist():
             alike = np.flatnonzero(counts == count)
@@ -84,9 +86,12 @@ def _inflations(columns: np.ndarray, owners: np.ndarray) -> np.ndarray:
     gram = columns @ columns.swapaxes(1, 2)
     each = np.arange(columns.shape[1])
     squares = gram[:, each, each]
+    # A tiny ridge keeps dependent columns invertible. A column of zeros gets 1, and so changes no
+    # determinant.
     gram[:, each, each] = np.where(squares > 0, squares * (1 + _RIDGE), 1.0)
     inverse = np.linalg.inv(gram)
     inverse_diagonal = inverse[:, each, each]
+    # A term's columns are adjacent, so a term starts wherever the owner changes.
     starts_a_term = np.diff(owners, axis=1, prepend=-1) > 0
     if starts_a_term.all():
         return inverse_diagonal
@@ -100,6 +105,7 @@ def _inflations(columns: np.ndarray, owners: np.ndarray) -> np.ndarray:
         blocks = inverse[model[:, None, None], own[:, :, None], own[:, None]]
         inflations[model, start] = np.linalg.det(blocks)
     # In a dependency, the determinants are only rounding.
+    # The product of the first two factors is the VIF of the column on its own.
     is_independent = inverse_diagonal * squares * GRAM_TOLERANCE < 1
     return np.where(is_independent, inflations, np.inf)
 
@@ -117,9 +123,12 @@ def make_vetoes(factor: Factor, terms: Terms) -> Vetoes | None:
     lengths = np.linalg.norm(bases, axis=1)
     nonzero_before = np.pad(lengths > 0, ((0, 0), (1, 0))).cumsum(axis=1)
     term_ranks = np.diff(nonzero_before[:, starts])[:, owners]
+    # Each column's limit is that of its term, widened so that a VIF which ties with it passes.
     limits = np.where(owners == terms.constant, _CONSTANT_LIMIT, terms.max_vif * (1 + VIF_TIE))
     # At this length, a term's block of G⁻¹ has the determinant VIF / limit.
+    # Lengthening r columns by a factor l divides that determinant by l to the power 2r.
     wanted_lengths = limits ** (0.5 / np.maximum(term_ranks, 1))
+    # Dividing by infinity leaves a column of zeros as it is.
     scale = wanted_lengths / np.where(lengths > 0, lengths, np.inf)
     bases = np.ascontiguousarray((bases * scale[:, None]).swapaxes(1, 2))
     return Vetoes(terms.conflicts or (), bases, owners)
@@ -153,6 +162,7 @@ def vif_cost(vetoes: Vetoes | None, size: int) -> int:
     if vetoes is None or vetoes.bases is None:
         return 1
     rows = vetoes.bases.shape[2]
+    # Making the model's Gram matrix takes size² × rows multiplications.
     return max(size * size * rows // _SMALL_VIF_WORK, 1)
 
 
@@ -166,5 +176,6 @@ def largest_size(conflicts: Sequence[Sequence[int]] | None, widths: np.ndarray) 
     total = 0
     for terms in conflicts or ():
         total += widths[list(terms)].max()
+        # These terms are now accounted for, even if they are in another conflict too.
         widths[list(terms)] = 0
     return int(total + widths.sum())

@@ -45,6 +45,8 @@ class Leaders:
         found = found.take(np.isfinite(self.log_weights(found)))
         if len(found.size):
             models = Models.join([self.models, found])
+            # Keep the first copy of each model, so that a known one keeps its entry in
+            # `were_drawn`.
             first = copies_of(models.members)[0]
             self.models = models.take(first)
             self.were_drawn = np.append(self.were_drawn, np.full(len(found.size), drawn))[first]
@@ -56,12 +58,15 @@ class Leaders:
         A model's key is the sum of its terms' random keys. `boosts` has a number for each term,
         which is added to the log weight of every model that holds it.
         """
+        # Keys of 40 bits seldom collide, and their sums cannot overflow.
         term_keys = np.random.default_rng(0).integers(1 << 40, size=len(boosts))
         keys = np.einsum("mt,t->m", self.models.members, term_keys)
         # A model that shares its key could not be looked up, so no chain may be sent to it.
         keys, order = np.unique(keys, return_index=True)
         logs = self._boosted_logs(boosts)[order]
         cumulative = np.exp(logs - logs.max(initial=-np.inf)).cumsum()
+        # The cumulative weights are divided by their total. The slice [-1:] serves an empty list
+        # too.
         return Catalogue(self.models.members[order], keys, term_keys, cumulative / cumulative[-1:])
 
     def _boosted_logs(self, boosts: np.ndarray) -> np.ndarray:
@@ -80,6 +85,8 @@ class Leaders:
         order = np.argsort(-logs, kind="stable")[:_MOST_COMPARED]
         order = order[logs[order] > logs.max() - _NEGLIGIBLE]
         members = self.models.members[order]
+        # The models are in the order of falling weight, so the lower triangle pairs each with the
+        # heavier ones.
         has_heavier_neighbour = np.tril(_distances(members) == 1).any(axis=1)
         peaks = order[~has_heavier_neighbour][:_MOST_PEAKS]
         # By the root of the weight, so that the lighter peaks are tried often enough to be weighed.
@@ -91,4 +98,5 @@ def _distances(members: np.ndarray) -> np.ndarray:
     """(models, models): in how many terms each two rows of a (models, terms) mask differ."""
     held = members[:, members.any(axis=0)].astype(np.float32)
     counts = held.sum(axis=1)
+    # Two models differ in the terms of both, less twice those that they share.
     return counts[:, None] + counts - 2 * held @ held.T

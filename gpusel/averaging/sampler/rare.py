@@ -85,6 +85,7 @@ def _run(runner: Runner, sets: np.ndarray, first_draws: Models, most_sweeps: int
     for _ in range(most_sweeps // _ROUND_SWEEPS):
         for chain, drawn in enumerate(runner.advance(_ROUND_SWEEPS, draws=_ROUND_SWEEPS).draws):
             draws.append(drawn)
+            # Each draw's importance weight undoes the boosts of its terms.
             weights = np.exp(-drawn.members.astype(float) @ runner.boosts)
             holds = _holders(drawn, sets)
             total[chain] += weights @ holds
@@ -107,6 +108,7 @@ def _tune_boosts(runner: Runner, sets: np.ndarray, draws: Models) -> np.ndarray:
     share_of_term = sets / sets.sum(axis=1, keepdims=True)
     set_boosts = np.zeros(len(sets))
     for _ in range(_TUNING_ROUNDS):
+        # A boost adds to the log odds of being drawn, so the step is the shortfall in those.
         steps = _log_odds(aim) - _log_odds(_holders(draws, sets).mean(axis=0))
         set_boosts += steps.clip(-_LARGEST_STEP, _LARGEST_STEP)
         set_boosts = set_boosts.clip(0.0, _LARGEST_BOOST)
@@ -128,6 +130,7 @@ def _rare_sets(problem: LinearProblem, optional: np.ndarray, draws: Models) -> l
     commonest = np.argsort(-(groups @ counts), kind="stable")[:_MOST_GROUPS]
     groups = groups[commonest]
     rare_groups = groups[_holders(draws, groups).sum(axis=0) < _ENOUGH_DRAWS]
+    # Each rare term becomes a set of its own, as a row of this diagonal matrix.
     rare_terms = np.diag(optional)[optional & (counts < _ENOUGH_DRAWS)]
     return [rare_groups, rare_terms]
 
@@ -142,11 +145,14 @@ def _collinear_groups(problem: LinearProblem) -> np.ndarray:
     gram = columns.T @ columns
     inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram)))
     partial_squares = inverse**2 / np.outer(inverse.diagonal(), inverse.diagonal())
+    # (columns, terms): each column's term, as a mask.
     owners = np.eye(len(problem.terms), dtype=bool).repeat(problem.widths, axis=0)
 
+    # For each column, the other that is most correlated with it. The identity removes its own 1.
     nearest = np.argmax(gram**2 - np.eye(len(gram)), axis=1)
     has_copy = gram[np.arange(len(gram)), nearest] ** 2 > _NEARLY_ONE
     pairs = (owners | owners[nearest])[has_copy]
+    # For each column, its own term and those with which its partial correlation is near 1.
     tied = [owners[row > _NEARLY_ONE].any(axis=0) for row in partial_squares]
     groups = np.unique(np.vstack([pairs, *tied]), axis=0)
     return groups[(groups.sum(axis=1) > 1) & (groups.sum(axis=1) <= _LARGEST_GROUP)]
@@ -154,6 +160,8 @@ def _collinear_groups(problem: LinearProblem) -> np.ndarray:
 
 def _holders(draws: Models, sets: np.ndarray) -> np.ndarray:
     """(draws, sets), boolean: whether a draw holds all the terms of a set."""
+    # How many of each set's terms a draw holds. Floats make the product fast, and these counts are
+    # exact.
     held = draws.members.astype(np.float32) @ sets.T.astype(np.float32)
     return held == sets.sum(axis=1)
 

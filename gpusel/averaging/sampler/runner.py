@@ -62,9 +62,12 @@ class Runner:
         The starts are spread over the sizes, so that different chains may find different peaks.
         """
         plan = self.plan
+        # No start has more columns than half of the rows, so that none is near an exact fit.
         largest = min(plan.max_size, _LARGEST_START, plan.problem.scale.n // 2)
         sizes = np.linspace(plan.min_size, max(largest, plan.min_size), CHAINS).round().tolist()
         sweeps = _SCOUTING_SWEEPS
+        # These are the arguments of `_run`: each chain grows to its size, and draws once in each
+        # sweep.
         calls = ((chain, int(size), sweeps, sweeps) for chain, size in enumerate(sizes))
         for record in self.pool.map(self._run, calls, queued=CHAINS):
             self.leaders.add(self._heaviest_of(_draws_of(record)))
@@ -73,6 +76,7 @@ class Runner:
         """Share the chains out among the peaks, by the chances with which they jump to them."""
         peaks = self.leaders.peaks(self.boosts)
         self.catalogue = self.leaders.catalogue(self.boosts)
+        # Evenly spaced quantiles give each peak its share of the chains, without any randomness.
         quantiles = (np.arange(CHAINS) + 0.5) / CHAINS
         self.held = peaks.members[peaks.chances.cumsum().searchsorted(quantiles)]
 
@@ -81,6 +85,7 @@ class Runner:
 
         The rates of visits do not change the distribution that the chains sample.
         """
+        # 4p(1 - p) is 1 at p = 1/2, and falls to 0 at either end.
         self.target.rates[:] = (4 * inclusion * (1 - inclusion)).clip(_LEAST_RATE)
 
     def boost(self, boosts: np.ndarray) -> None:
@@ -99,6 +104,7 @@ class Runner:
         The peaks stay as they are throughout a round, as the jumps need.
         """
         self.peaks = self.leaders.peaks(self.boosts)
+        # These are the arguments of `_run`. The 0 has each chain go on from its own model.
         calls = ((chain, 0, sweeps, draws) for chain in range(CHAINS))
         records = list(self.pool.map(self._run, calls, queued=CHAINS))
         inclusion = np.array([record.inclusion for record in records])
@@ -120,6 +126,8 @@ class Runner:
         terms = self.held.shape[1]
         state = Chain(
             held=self.held[chain].copy(),  # in place, threads would share cache lines
+            # Only the first entry is used. At 16 entries, this and `tally` are longer than a cache
+            # line, which keeps the threads apart.
             random=self.random[chain : chain + 1].repeat(16),
             work=aligned(rows, _padded(width)),
             sums=aligned(3, _padded(max(width, rows))),
@@ -161,8 +169,11 @@ def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
     constant = -1 if constant is None or problem.forced[constant] else constant
     optional = ~problem.forced & (np.arange(terms) != constant)
     single = optional & (problem.widths == 1)  # the terms whose flip moves just one column
+    # A child of the hidden constant may take that along.
     single[child[ancestor == constant]] = False
     by_size = np.full(len(problem.matrix) + 1, -np.inf)
+    # The log prior by the number of terms, from 0. The kernel also reads one past a model's own
+    # count.
     by_count = np.zeros(terms + 2)
     # The part of a model's log weight that depends on its size; -inf for a size left out.
     with np.errstate(divide="ignore"):
@@ -175,6 +186,7 @@ def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
         matrix=np.array(problem.matrix, order="C"),
         starts=problem.starts.astype(np.int64),
         ancestors=ancestor.copy(),
+        # The lineage is sorted by child, so this says where each term's ancestors start.
         ancestor_starts=np.searchsorted(child, np.arange(terms + 1)),
         constant=constant,
         optional=optional,
@@ -187,6 +199,8 @@ def _make_target(plan: EnumerationPlan, weighting: Weighting) -> Target:
         power=weighting.n / 2,
         shift=float(weighting.shift),
         rates=np.ones(terms),
+        # The share of sweeps that try to exchange any terms. Where all are single columns under no
+        # rule, the other moves nearly suffice.
         exchanges=1 / 16 if plain else 1.0,
         conflicts=conflicts,
         bases=bases,

@@ -85,6 +85,7 @@ class Seeker:
         rows, width = problem.matrix.shape
         seconds = max(_LEAST_SECONDS, _SECONDS_PER_CELL * rows * width)
         seconds = min(seconds, _SHARE_OF_TIME_LIMIT * time_limit)
+        # A slice is in seconds, and the budget is a number of slices.
         self.slice = max(_SHORTEST_SLICE, rows * width * width / _GRAM_CELLS_PER_SECOND)
         # With more columns, the search would not get as far as scanning a single pair.
         self.budget = seconds / self.slice if width <= MOST_FREE_COLUMNS else 0.0
@@ -125,7 +126,8 @@ class Seeker:
         self.slices_left = self.budget
         problem = self.problem
         goal = self._overall_goal(_ROOMY_NBEST)
-        best = ranked(self.leaders.models, problem.scale, 1, self.criterion).models
+        best = ranked(self.leaders.models, problem.scale, nbest=1, criterion=self.criterion).models
+        # The sizes from 0 to the rank, and one more, since a listing's limits may cover that too.
         sizes = np.arange(problem.full_size + 2)
         most = min(_MOST_LISTED, _MOST_LISTED_CELLS // len(problem.terms))
         for distance in _DISTANCES:
@@ -145,6 +147,7 @@ class Seeker:
 
         They lack the term if the heaviest model holds it, and otherwise they hold it.
         """
+        # All these searches together get half of the usual budget.
         self.slices_left = self.budget / 2
         heaviest = self.leaders.heaviest.members[0]
         for term in terms.tolist():
@@ -174,6 +177,8 @@ class Seeker:
     def _promising_sizes(self) -> list[int]:
         """The smallest sizes, which are soon proved, and those just above the heaviest model's."""
         known = self._known_size()
+        # Each range has `_LARGEST_GROUP` sizes. The first starts at 2, since a chain finds single
+        # terms by itself.
         sizes = {*range(2, _LARGEST_GROUP + 2), *range(known + 1, known + _LARGEST_GROUP + 1)}
         return sorted(size for size in sizes if self.min_size <= size <= self.max_size)
 
@@ -185,6 +190,7 @@ class Seeker:
         if self.slices_left <= 0:
             return
         wanted, unwanted = (IN, OUT) if held else (OUT, IN)
+        # Keep the subproblems that allow this choice, and then fix it in them.
         states = self.states[(self.states[:, terms] != unwanted).all(axis=1)]
         states[:, terms] = wanted
         known = self.leaders.models
@@ -212,6 +218,7 @@ class Seeker:
 
         Returns whether the search came to its end.
         """
+        # The search gets this Seeker's flag, so that `close` can halt it.
         incumbents.cutoffs = incumbents.open_cutoffs = incumbents.cutoffs._replace(halt=self.halt)
         sizes = len(incumbents.floors)
         root = Subproblems(states, np.zeros((len(states), sizes)))

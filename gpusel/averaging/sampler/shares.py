@@ -29,6 +29,7 @@ def weigh_draws(
     every = Models.join([known, draws, *(run.draws for run in boosted)])
     first, which = copies_of(every.members)
     models = every.take(first)
+    # The known models come first in `every`, and the draws after them.
     is_known = np.bincount(which[: len(known.size)], minlength=len(first)) > 0
     counts = np.bincount(which[len(known.size) :], minlength=len(first)).astype(float)
 
@@ -36,6 +37,8 @@ def weigh_draws(
     exposure = np.full(len(first), float(len(draws.size)))
     is_boosted = np.zeros(models.members.shape[1], dtype=bool)
     for run in boosted:
+        # A boosted run draws a model more often by its factor, over the mean factor of all models.
+        # The draws' own inverse factors estimate the run's length over that mean.
         exposure += run.factors(models) * (1 / run.factors(run.draws)).sum()
         is_boosted |= run.boosts > 0
     logs = leaders.log_weights(models)
@@ -78,6 +81,8 @@ def _often_drawn(expected: np.ndarray, counts: np.ndarray) -> np.ndarray:
     scale.
     """
     order = np.argsort(-expected, kind="stable")
+    # For each model, the draws per unit of weight among itself and all heavier ones. The mask ends
+    # at the first model that is expected too seldom.
     scale = counts[order].cumsum() / expected[order].cumsum()
     often = np.zeros(len(order), dtype=bool)
     often[order] = np.logical_and.accumulate(scale * expected[order] >= _SURELY_DRAWN)

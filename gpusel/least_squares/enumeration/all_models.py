@@ -98,6 +98,7 @@ def is_quick(
     models = count_models(problem, goal) * cost_of_model(problem, goal.max_size)
     if models > share * QUICK_MODELS[backend.name]:
         return False
+    # Each prefix is completed by every subset of the suffix.
     prefixes = models // 2 ** choose_plan(problem, goal, backend).suffix
     return prefixes <= share * _QUICK_PREFIXES
 
@@ -141,6 +142,7 @@ def enumerate_all(
     try:
         with closing(tasks):
             for parts, part_spread in tasks:
+                # For a whole table, all models are kept, with no trimming.
                 if spread is None or part_spread is None:
                     best.parts += parts
                 else:
@@ -153,6 +155,7 @@ def enumerate_all(
     except Disconnected as error:
         status = "disconnected"
         error.warn()
+    # `found` gives the models' problems and then the models. Here there is only one problem.
     outcome = ranked(best.found()[1], plan.problem.scale, nbest, status=status)
     return outcome, spread and Spread(*map(backend.to_host, spread))
 

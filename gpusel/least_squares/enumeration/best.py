@@ -22,6 +22,7 @@ def enumerate_best(problem: LinearProblem, goal: Goal, backend: Backend = NUMPY)
     best = Contenders(walk.plan, goal.nbest)
     for suffixes in complete(walk, walk.roots()):
         best.add(suffixes)
+    # The first result would be each model's problem, and there is only one.
     return best.found()[1]
 
 
@@ -125,9 +126,11 @@ class Contenders:
         bounds[contest[last]] = models.loss[last]
         self._lower(self.plan.backend.asarray(bounds))
         kept = np.flatnonzero(models.loss <= (bounds + 2 * tie_width(bounds))[contest])
-        if len(kept) > 2 * self.nbest * len(last) > 0:  # many ties
+        # Twice as many as there are places means many ties. Those that must lose them are dropped.
+        if len(kept) > 2 * self.nbest * len(last) > 0:
             tied = models.take(kept)
             kept = kept[undominated(tied, tied.loss, contest[kept], self.nbest)]
         self.parts = [(owner[kept], models.take(kept))]
         self.count = len(kept)
+        # Trim again once the models have about doubled, so that trimming stays cheap.
         self.room = 2 * len(kept) + FEW_CONTENDERS

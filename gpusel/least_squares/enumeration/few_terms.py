@@ -27,6 +27,7 @@ def best_of_few_terms(problem: LinearProblem, goal: Goal) -> Models:
     parent_bits = np.array([_as_set(term.parents) for term in terms.items], dtype=np.int64)
     room = 2 ** len(terms)
     found = Models(np.empty((room, len(terms)), bool), np.empty(room, np.int64), np.empty(room))
+    # The kernel's scratch has a copy of the matrix for each depth of its walk.
     work = np.empty((len(terms) + 1, columns, rows))
     leading = np.empty((columns, min(goal.nbest, room)))  # by size, the least RSS so far
     forced = _as_set(terms.include)

@@ -38,6 +38,7 @@ def choose_plan(
     models = plain.models * count
     if models < FEWEST_MODELS:
         return plain
+    # The bit length less 1 is log₂ of the models. The prefixes take some of those bits.
     spare = models.bit_length() - 1 - _PREFIX_BITS[backend.name]  # the terms left for a suffix
     plan = make_plan(problem, goal, backend, min(max(spare, USUAL_SUFFIX), _LONGEST_SUFFIX))
     return replace(plan, fused=True) if plan.suffix >= SHORTEST_SUFFIX else plain
@@ -69,6 +70,8 @@ class KernelSummary:
         """Run the kernel on these prefixes. `with_spread` has it keep the sums for `spread` too."""
         self.walk = walk
         self.prefixes = prefixes
+        # A suffix holds from 0 to all of its terms. The kernel writes a few records for each such
+        # length.
         lengths = walk.plan.suffix + 1
         out = _run(walk, prefixes, "summarise", lengths * layout.RECORDS, with_spread)
         self.records = out.reshape(lengths, layout.RECORDS, -1).swapaxes(0, 1)
@@ -97,6 +100,8 @@ class KernelSummary:
         """
         backend = self.walk.plan.backend
         xp = backend.xp
+        # LOW is the least RSS of each prefix and length. It is infinite if there is no valid model,
+        # and NaN then makes `sift` pass over it.
         low = self.records[layout.LOW].ravel()
         contest = self.contests.ravel()
         which, rss = best.sift(contest, xp.where(low < np.inf, low, np.nan))
@@ -104,6 +109,7 @@ class KernelSummary:
             return
         second = self.records[layout.SECOND].ravel()[which]
         second_may_win = (second <= best.cutoffs[contest[which]]) & (second < np.inf)
+        # PATH says which suffix has that least RSS.
         path = backend.to_host(self.records[layout.PATH].ravel()[which]).astype(np.int64)
         prefix = backend.to_host(which) % len(self.prefixes.size)
 
@@ -135,6 +141,8 @@ class KernelSummary:
         That rounds differently, so its models are not held to the kernel's cutoffs.
         """
         xp = self.walk.plan.backend.xp
+        # The unwanted sizes, which have negative cutoffs, stay closed. All others start without a
+        # cutoff.
         again = Contenders(best.plan, best.nbest, xp.where(best.cutoffs < 0, -1.0, np.inf))
         for suffixes in complete(self.walk, prefixes):
             again.add(suffixes)
@@ -198,6 +206,7 @@ def _run(walk: Walk, prefixes: Prefixes, name: str, rows: int, *arguments: Any) 
 def _padded(plan: EnumerationPlan, array: Array) -> Array:
     """A (rows, prefixes) array, with columns of zeros to fill the kernel's last lanes."""
     rows, count = array.shape
+    # -count % m is what count lacks to the next multiple of m.
     padded = plan.backend.xp.zeros((rows, count + -count % layout.PREFIX_MULTIPLE))
     padded[:, :count] = array
     return padded

@@ -101,6 +101,7 @@ def _bound_and_free_terms(problem: LinearProblem) -> tuple[list[int], list[int]]
     forced = problem.forced.tolist()
     constant = problem.terms.constant
     ruled = set(problem.lineage.ravel().tolist()).union(*problem.terms.conflicts or ())
+    # `max_vif` is a rule on every term that has columns.
     if problem.terms.max_vif is not None:
         ruled.update(np.flatnonzero(widths).tolist())
     bound = []
@@ -129,6 +130,8 @@ def work_of(problem: LinearProblem, goal: Goal) -> int:
     if problem.vetoes is None:
         return count
     # A term under a veto cannot be in a suffix, and models cost far more without one.
+    # Under `max_vif` no term can, which makes a model some 64 times dearer. Conflicts make it some
+    # 16 times dearer if they leave fewer than 4 terms for a suffix.
     if problem.terms.max_vif:
         return 64 * count
     in_no_conflict = len(problem.terms) - len(set().union(*problem.vetoes.conflicts))
@@ -165,6 +168,7 @@ def _count(problem: LinearProblem, least: int, most: int) -> int:
         return min(by_terms, _count_by_cost(problem, costs, least, most + overlap))
     if overlap and costs.max(initial=0) > 1:
         # A model's columns exceed its size by at most `overlap`, and each term adds at least 1.
+        # Widen the range by the overlap or, if that is large, count terms in place of columns.
         if overlap < most:
             most += overlap
         else:
@@ -207,6 +211,7 @@ def _parent_sets(
     the choices become too many, the remaining parents stay open, so that a count is too high.
     """
     child, ancestor = problem.lineage.T
+    # A term's depth is its number of ancestors, so each parent is decided after its own.
     depth = np.bincount(child, minlength=len(costs))
     parents = sorted(set(ancestor.tolist()), key=depth.__getitem__)
     held = problem.forced[None, :]
@@ -235,7 +240,9 @@ def count_free(widths: Counter[int], least: int, most: int) -> int:
 
     `widths` says how many terms have each width, and is used up. Counting may stop at `COUNTLESS`.
     """
+    # Terms without columns make no further models.
     del widths[0]
+    # If the range excludes nothing, every subset counts.
     if least <= 0 and most >= sum(width * count for width, count in widths.items()):
         return 2 ** widths.total()
     singles = widths.pop(1, 0)
@@ -247,6 +254,7 @@ def count_free(widths: Counter[int], least: int, most: int) -> int:
                 grown[size + taken * width] += number * comb(count, taken)
         ways = grown
     total = 0
+    # Complete each of those with as many terms of one column as bring it into the range.
     for size, number in ways.items():
         for taken in range(max(least - size, 0), min(most - size, singles) + 1):
             total += number * comb(singles, taken)

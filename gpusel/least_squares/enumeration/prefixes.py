@@ -38,6 +38,7 @@ class Prefixes(NamedTuple):
             (which,) = which.nonzero()
             if len(which) == len(self.size):
                 return self
+        # Every field after the level has an entry for each prefix.
         return Prefixes(self.level, *[part[which] for part in self[1:]])
 
     def chunks(self, step: int) -> Iterator["Prefixes"]:
@@ -84,6 +85,8 @@ class Walk:
         columns = self.matrices.swapaxes(1, 2).take(xp.asarray(plan.columns), axis=1)
         if track:
             width = columns.shape[1]
+            # One tracking row is needed for each column that a prefix can include: not the
+            # response, nor the suffix's, and no more than the largest size unless some add no rank.
             most_included = width - 1 - plan.suffix
             has_wide_terms = plan.problem.widths.max(initial=0) > 1
             may_exceed_size = plan.dependent and (plan.spanning or has_wide_terms)
@@ -116,11 +119,14 @@ class Walk:
                     yield prefixes.take(picked)
                     prefixes = prefixes.take(~picked)
             # Without a suffix, a prefix that is full or nearly so need not meet the later terms.
+            # `_judged_at` is the level from which no prefix can turn out to hold a redundant term.
             if not plan.suffix and prefixes.level >= self._judged_at:
                 is_full = prefixes.size == plan.max_size
                 if is_full.any():
                     yield _closed(prefixes, plan.prefix).take(is_full)
                     prefixes = prefixes.take(~is_full)
+                # With room for one column, and only terms of one column to come, `SingleColumns`
+                # tries them all at once.
                 lacks_one = prefixes.size == plan.max_size - 1
                 if prefixes.level >= self._singles_from and lacks_one.any():
                     yield prefixes.take(lacks_one)
@@ -137,6 +143,7 @@ class Walk:
         if plan.backend != NUMPY:  # a block may wait at every level, and all must fit in memory
             return cells * _WAITING_BLOCKS // max(plan.prefix, _WAITING_BLOCKS)
         # Between kernels, few large calls keep the threads from queueing for the GIL.
+        # The factor of 8 only affects the speed.
         return 8 * cells if plan.fused else cells
 
     def _decide(self, prefixes: Prefixes) -> list[Prefixes]:
@@ -152,6 +159,8 @@ class Walk:
         may_lack, may_hold = self._choices(prefixes)
         parts = []
 
+        # A prefix may lack the term only if the later columns, without the response, can still
+        # bring it to the least size.
         later_columns = prefixes.columns.shape[1] - 1 - width
         may_lack &= prefixes.size + later_columns >= plan.min_size
         if np.count_nonzero(may_lack):
@@ -159,6 +168,7 @@ class Walk:
             parts.append(lacking.take(may_lack))
 
         # The least rank that the term must add, for a model that holds it to be valid.
+        # A spared term, such as a parent, need add nothing.
         if self._spared[term]:
             least_added = 0
         elif plan.dependent:
@@ -191,6 +201,8 @@ class Walk:
             descendants = child[ancestor == term]
             decided_ancestors = ancestor[(child == term) & decided]
             needed = members.take(descendants, axis=1).any(axis=1)
+            # A term is needed if a descendant is held. It may be held only if its decided ancestors
+            # are.
             may_lack &= ~needed
             may_hold &= members.take(decided_ancestors, axis=1).all(axis=1)
             if term == problem.terms.constant and not problem.forced[term]:
@@ -215,6 +227,8 @@ class Walk:
         valid = (size <= plan.max_size) & ((added > 0) | self._spared[term])
         # Only a term that overlaps those before it can leave one of them with nothing to add.
         overlaps = added < width
+        # Once all the spared terms are judged, the rules say which may be redundant. Until then,
+        # any of them may be.
         spared = None if prefixes.level >= self._judged_at > 0 else self._spared
         return self._without_redundant(grown.take(valid), overlaps[valid], spared)
 
@@ -229,6 +243,8 @@ class Walk:
         floor = RANK_TOLERANCE if dependent else 0.0
         rank = np.full(len(columns), width)
         is_tracked = columns.shape[2] > self.rows
+        # A very wide term goes in panels of many columns, and the rest of it one column at a time.
+        # Each column that has nothing left lowers the rank by 1.
         panels = 0 if is_tracked else width // _PANEL
         for _ in range(panels):
             columns, squares = _project_panel(backend.xp, columns, floor)
@@ -280,6 +296,7 @@ class Walk:
     def _join(self, first: Prefixes, second: Prefixes) -> Prefixes:
         """Two blocks of one level as one, so that later steps take fewer calls."""
         columns = self.plan.backend.xp.concatenate([first.columns, second.columns])
+        # The fields after the level and the columns are on the host: members, size and owner.
         rest = map(np.concatenate, zip(first[2:], second[2:], strict=True))
         return Prefixes(first.level, columns, *rest)
 
@@ -300,6 +317,7 @@ class Walk:
         """
         if not self.plan.spanning:
             return 0
+        # The lineage's first column has every term that has an ancestor.
         ruled = [*np.flatnonzero(self._spared), *self.plan.problem.lineage[:, 0]]
         return int(self._position[ruled].max()) + 1
 
@@ -319,6 +337,7 @@ class Walk:
 
 def _closed(prefixes: Prefixes, level: int) -> Prefixes:
     """The prefixes as complete ones that lack all further terms: only the response is left."""
+    # The last column is the response. The members, sizes and owners stay as they are.
     return Prefixes(level, prefixes.columns[:, -1:], *prefixes[2:])
 
 

@@ -31,6 +31,8 @@ def enumerate_stack(
     most its rank. `design` says which of the layout's vetoes each has.
     """
     count, rows, width = stack.shape
+    # Only a problem with less rank than columns can have a spanned term. `width` counts the
+    # response too.
     deficient = np.arange(count) if largest is None else np.flatnonzero(largest < width - 1)
     spanning = bool(layout.may_be_spanned.any()) and spans_a_term(
         layout, backend.to_host(stack[backend.xp.asarray(deficient)])

@@ -61,6 +61,7 @@ class Suffixes(ABC):
         size = self.contests().ravel()
         rss = self.rss.ravel()
         (which,) = (rss <= limits[size]).nonzero()
+        # If all pass, nothing needs to be copied.
         return (which, size, rss) if len(which) == len(rss) else (which, size[which], rss[which])
 
     def listed(self, limits: Array) -> tuple[np.ndarray, Models]:
@@ -89,9 +90,12 @@ class SingleColumns(Suffixes):
 
     def __init__(self, walk: Walk, prefixes: Prefixes) -> None:
         """Fit them all. Suffix 0 is the empty one, and suffix j + 1 is open column j."""
+        # The lengths are 0, 1, 1, ...: one suffix for each open column, and the empty one.
         lengths = np.minimum(np.arange(prefixes.columns.shape[1]), 1)
         super().__init__(walk, prefixes, lengths)
         xp = self.backend.xp
+        # What each prefix leaves of the open columns and of the response, without the tracking
+        # rows. Adding a column is then a simple regression through the origin.
         x = prefixes.columns[:, :-1, : walk.rows]
         y = prefixes.columns[:, -1:, : walk.rows]
         squares = (x * x).sum(axis=2)
@@ -120,6 +124,7 @@ class SingleColumns(Suffixes):
         """(models, terms): each prefix's terms, and its suffix's one term if it has any."""
         members = self.prefixes.members.take(prefix, axis=0)
         (grown,) = suffix.nonzero()
+        # Suffix j + 1 holds the open column j.
         members[grown, self.terms[suffix[grown] - 1]] = True
         return members
 
@@ -149,6 +154,7 @@ class AllSuffixes(Suffixes):
         xp = self.backend.xp
         count = len(prefixes.size)
         self.first_rows: list[Array] = []
+        # The shift gives the number of models. For few of them, the way with fewer calls is faster.
         if (count << plan.suffix) * walk.rows <= FEW_CELLS and not weighted:
             self.rss = _by_projection(xp, prefixes.columns, plan.dependent).reshape(-1, count)
             return
@@ -156,6 +162,7 @@ class AllSuffixes(Suffixes):
         while len(block) > 1:
             self.first_rows.append(block[0])
             block = _split(xp, block, plan.dependent)
+        # Each triangle has shrunk to one number, which is the length of its model's residual.
         self.rss = (block * block).reshape(-1, count)
 
     def members(self, suffix: np.ndarray, prefix: np.ndarray) -> np.ndarray:
@@ -181,9 +188,13 @@ class AllSuffixes(Suffixes):
         for row in reversed(self.first_rows):
             half = row.shape[1]
             holding = total[half:]
+            # `row` has the column's pivot, its entries for the later columns, and then the
+            # response's. So its coefficient is (response - Σ entry × later coefficient) / pivot. A
+            # model without weight may have a zero pivot, which 1 replaces.
             pivot = xp.where(holding > 0, row[0], 1.0)
             later_columns = (row[1:-1] * sums[:, half:]).sum(axis=0)
             own = (holding * row[-1] - later_columns) / pivot
+            # Put this column in front, and add the two halves together for the later ones.
             sums = xp.concatenate([own[None], sums[:, :half] + sums[:, half:]])
             held = xp.concatenate([holding[None], held[:, :half] + held[:, half:]])
             total = total[:half] + holding
@@ -205,6 +216,8 @@ class AllSuffixes(Suffixes):
             holding = sums[:, :, half:]
 
             # Where the column is held, its entry of u is steps'u, plus an error of σ / pivot.
+            # Reversed, the row is in the order of u: the response's entry, those of the later
+            # columns, and last the pivot. Entry [0, 0] of a model's sums is its weight.
             entries = row[::-1]
             inverse_pivot = 1 / xp.where(holding[0, 0] > 0, row[0], np.inf)
             constant = entries[0] - centre[1 : column + 1] @ entries[1:]
@@ -229,6 +242,7 @@ def complete(walk: Walk, prefixes: Prefixes, weighted: bool = False) -> Iterator
     plan = walk.plan
     for block in walk.descend(prefixes):
         if plan.suffix:
+            # The cells that one prefix needs, for its 2 ** suffix models.
             cells = (1 if plan.backend == NUMPY else _CELLS_OF_MODEL) << plan.suffix
             for part in block.chunks(piece_length(cells, plan.backend.block_cells())):
                 yield AllSuffixes(walk, part, weighted)
@@ -270,6 +284,8 @@ def triangles(walk: Walk, prefixes: Prefixes) -> Array:
     block = xp.zeros((width, width, count))
     for row in range(width):
         columns, products = project_first(xp, columns, walk.rows, NEGLIGIBLE)
+        # A row of R is the first column's products over its length. A negligible column gives
+        # zeros.
         length = xp.sqrt(products[:, 0])
         block[row, row:] = products.T / xp.where(length > NEGLIGIBLE, length, np.inf)
     return block
@@ -292,6 +308,7 @@ def _split(xp: ModuleType, block: Array, dependent: bool) -> Array:
     within[...] = block[1:, 1:]
     if dependent:
         within[-1, -1] = xp.where(xp.abs(block[0, 0]) > RANK_TOLERANCE, block[-1, -1], np.nan)
+    # `spare` is the row too many. Each rotation folds its first entry into the next row's diagonal.
     spare = block[0, 1:]
     for row in range(width - 1):
         below = block[row + 1, row + 1 :]
@@ -307,6 +324,7 @@ def _split(xp: ModuleType, block: Array, dependent: bool) -> Array:
         sin = b / length
         xp.add(cos * spare[1:], sin * below[1:], out=without[row, row + 1 :])
         spare = cos * below[1:] - sin * spare[1:]
+    # What is left of the spare row is in the response's column, and joins the residual's length.
     xp.sqrt(spare[0] * spare[0] + block[-1, -1] * block[-1, -1], out=without[-1, -1])
     return both
 
@@ -322,6 +340,8 @@ def _by_projection(xp: ModuleType, columns: Array, dependent: bool) -> Array:
     while len(block) > 1:
         first = block[0]
         later = block[1:]
+        # The axes are c for columns, r for rows and m for models. Each step doubles the models:
+        # first those without the first column, and then those with it projected out.
         products = xp.einsum("crm,rm->cm", block, first)
         square = products[0]
         if dependent:

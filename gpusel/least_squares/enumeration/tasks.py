@@ -44,6 +44,7 @@ def run_tasks(
     plan = walk.plan
     total = plan.models
     budget = TASK_MODELS[plan.backend.name, plan.fused]
+    # A task has fewer models if their VIFs make each one slower.
     budget = max(budget // cost_of_model(plan.problem, plan.max_size), 1)
     if total <= budget and effort.client is None:
         yield function(walk, roots, setting())
@@ -72,6 +73,7 @@ def run_tasks(
         try:
             shared = walk if client is None else pool.submit(Walk, plan, walk.matrices)  # sent once
             for result in pool.map(function, calls(shared)):
+                # The first task's result is always given, however late it is.
                 if done:
                     watch()
                 yield result
@@ -93,6 +95,7 @@ def _tasks(walk: Walk, roots: Prefixes, budget: int) -> Iterator[tuple[float, Pr
     """
     for prefixes in walk.descend(roots, lambda prefixes: _models_below(walk, prefixes) <= budget):
         models = _models_below(walk, prefixes)
+        # A prefix's task is the number of whole budgets that the prefixes before it fill.
         task = (np.cumsum(models) - models) // budget
         for part in np.split(np.arange(len(task)), np.flatnonzero(np.diff(task)) + 1):
             yield float(models[part].sum()), prefixes.take(part)
@@ -101,6 +104,7 @@ def _tasks(walk: Walk, roots: Prefixes, budget: int) -> Iterator[tuple[float, Pr
 def _models_below(walk: Walk, prefixes: Prefixes) -> np.ndarray:
     """For each prefix, about how many models complete it, as if no rule held."""
     plan = walk.plan
+    # The terms that are still open. The 1 taken off their columns is the response.
     terms = len(plan.order) - prefixes.level
     extra_columns = prefixes.columns.shape[1] - 1 - terms  # beyond one for each open term
     sizes, place = np.unique(prefixes.size, return_inverse=True)
@@ -109,6 +113,7 @@ def _models_below(walk: Walk, prefixes: Prefixes) -> np.ndarray:
         # A suffix tries all its subsets, so it widens the range of sizes.
         fewest_terms = plan.min_size - size - extra_columns - plan.suffix
         most_terms = plan.max_size - size + plan.suffix
+        # Count the subsets as if each open term had one column.
         count = count_free(Counter({1: terms}), fewest_terms, most_terms)
         counts.append(min(max(count, 1), COUNTLESS))
     return np.array(counts, dtype=float)[place]

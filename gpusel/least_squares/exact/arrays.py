@@ -56,6 +56,7 @@ def columns_of(problem: LinearProblem, dependent: bool) -> Columns:
         starts=starts,
         lineage=problem.lineage,
         needs=needs,
+        # Only under rules can a valid model have more columns than rank.
         overlapping=bool(dependent and (has_rules or problem.terms.include)),
         forced=problem.forced,
         constant=-1 if problem.terms.constant is None else problem.terms.constant,
@@ -81,6 +82,8 @@ def _padded(count: int) -> int:
 
     It is an odd number of cache lines, so that a column of a matrix spreads over the whole cache.
     """
+    # One line more rounds up, and a second holds a pack that starts at the last place. Setting the
+    # lowest bit then makes the number odd.
     cache_lines = count // 8 + 2  # each holds 8 numbers
     return (cache_lines | 1) * 8
 
@@ -92,10 +95,11 @@ def _levels(*shape: int) -> np.ndarray:
     and either can take longer than the search. So a large array of small matrices is mapped, and
     gets its memory only as it is used.
     """
-    size = 8 * math.prod(shape)
-    if not _LAZY_BYTES < size < _LAZY_LEVEL_BYTES * shape[0]:
+    byte_count = 8 * math.prod(shape)  # 8 for each number
+    if not _LAZY_BYTES < byte_count < _LAZY_LEVEL_BYTES * shape[0]:
         return aligned(*shape)
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY)).reshape(shape)
+    # The file number -1 asks for plain memory, which the system fills with zeros.
+    return np.frombuffer(mmap.mmap(-1, byte_count, access=mmap.ACCESS_COPY)).reshape(shape)
 
 
 def _level_count(free: int, sizes: int, goal: Goal) -> int:
@@ -104,8 +108,12 @@ def _level_count(free: int, sizes: int, goal: Goal) -> int:
     Each level holds a Gram matrix of the free columns, so the memory limits their number.
     """
     level_bytes = 8 * free * _padded(free)
+    # Each level fixes one more column, and a pair scan finds the last two without a level of their
+    # own.
     levels = max(2, min(sizes - 2, LEVELS_BYTES // level_bytes))
     if goal.criterion is None and sizes > _MANY_SIZES:
+        # A search of many sizes would touch every level, so it gets less room, and refits when that
+        # runs out.
         levels = min(levels, max(_DIVING_BYTES // level_bytes, _FEWEST_DIVING_LEVELS))
     return levels
 
@@ -114,11 +122,15 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbe
     """The work arrays of one thread's search. `kernels.search.layout` says what each holds."""
     rows, width = columns.matrix.shape
     terms = len(columns.starts) - 1
+    # `width` counts the response as well as the columns.
     free = min(width, MOST_FREE_COLUMNS + 1)  # the side of a Gram matrix
     regular = min(free, rows)  # the side of an inverse, which needs independent columns
     along = _padded(max(width, sizes))  # a row that is indexed by column or by size
     levels = _level_count(free, sizes, goal)
-    room = 3 * _padded(width) + 512 + min(2 * goal.nbest * sizes, 1 << 14)  # for found models
+    # How many found models can be recorded. It is generous: a few for each column, a fixed reserve,
+    # and twice the number of winners, up to a cap.
+    room = 3 * _padded(width) + 512 + min(2 * goal.nbest * sizes, 1 << 14)
+    # The large arrays are each level's G and H, and the splitter's two matrices, at 8 bytes a cell.
     cells = levels * (free * free + regular * regular) + rows * (width + regular)
     advice = "Offer fewer candidates or, on wide data, give a ridge penalty k."
     check_memory(8 * cells + room * terms, f"A search of {width - 1:,} columns", advice)
@@ -139,6 +151,8 @@ def allocate(columns: Columns, sizes: int, goal: Goal) -> tuple[Descent, Incumbe
         rivals=np.zeros((0, terms), dtype=np.uint8),
     )
     agenda = Agenda(
+        # There is room for a full agenda, for a branch released from each level, and for a few
+        # spare.
         states=np.zeros((OPEN + levels + 4, terms), dtype=np.uint8),
         bounds=np.zeros((OPEN + levels + 4, sizes)),
         work=aligned(rows, _padded(width)),
@@ -158,7 +172,10 @@ def make_leaves(descent: Descent, most: int) -> Leaves:
     Each gets arrays shaped like the first level of this descent. Large leaves get fewer places.
     """
     matrix = descent.inverse[0]
+    # Most of a leaf's memory is its two matrices, G and H.
     count = min(most, max(_LEAVES_BYTES // (2 * matrix.nbytes), 1))
+    # These follow the fields of `Leaves`: G, H, the nodes of levels 0 and 1, the counts of level 1,
+    # the terms' states, and where the descent stands.
     parts = (matrix, matrix, descent.nodes[:2], descent.frames[1], descent.leaf, descent.control)
     return Leaves(*(np.zeros((count, *part.shape), part.dtype) for part in parts))
 

@@ -43,6 +43,7 @@ class DeviceExecutor:
         They must fit on half of the splitter's agenda, and it takes none while the splitter is
         busy.
         """
+        # `OPEN` is the agenda's capacity. Before the first slice there are no warps to count.
         wanted = OPEN // 2 if self.warps is None else len(self.warps.idle)
         return 0 if self.splitter.busy else min(wanted, OPEN // 2)
 
@@ -74,6 +75,7 @@ class DeviceExecutor:
 
             if share == "all" and not self.splitter.busy:
                 # A pair scan that is under way must end first, or it might never.
+                # CURSOR is the pair at which a scan goes on, or 0 if there is none.
                 is_scanning = warps.control[warps.busy, CURSOR] != 0
                 for warp in warps.busy[~is_scanning]:
                     warps.evict(warp)

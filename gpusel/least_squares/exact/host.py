@@ -53,6 +53,7 @@ class HostExecutor:
         """
         arrays = (self.columns, self.descent, self.best, self.agenda, self.leaves, queue)
         WORK(*arrays, self.roots, float(budget), release)
+        # If the search was halted, the kernel has ended early and its arrays mean nothing.
         if self.agenda.halt[0]:
             raise OutOfTime
 
@@ -75,6 +76,7 @@ class HostExecutor:
         self._adopt(cutoffs)
         release = 0
         if share == "all":
+            # Each level has one open branch at most, so this releases them all.
             release = len(self.descent.nodes)
         elif share == "some" and self.control[layout.OPEN] <= 1:  # the agenda has none to spare
             release = _SPARED
@@ -102,6 +104,7 @@ class HostExecutor:
         held = int(self.control[layout.OPEN])
         if share == "all":
             return held
+        # `OPEN` is the agenda's capacity, whereas `layout.OPEN` is where `control` keeps its count.
         overflow = held - OPEN // 2 if held >= OPEN else 0
         if share == "nothing":
             return overflow
@@ -131,6 +134,8 @@ class HostExecutor:
         # A model's size is not known until it is scored, so assume the one with the loosest cutoff.
         unscored = np.zeros(layout.RECORD)
         unscored[layout.SIZE] = np.argmax(cutoffs.limits.keep)
+        # COUNTED is the RSS by which a model has lowered the cutoffs, and these have not done so
+        # yet.
         unscored[layout.COUNTED] = np.inf
         for some in slices(len(members), room):
             part = members[some]
@@ -143,6 +148,7 @@ class HostExecutor:
 
     def lowest(self) -> np.ndarray:
         """A lower bound, by size, on the descent's nodes and on the agenda's subproblems."""
+        # The descent's nodes are at the levels from 1 to its depth.
         levels = slice(1, self.control[layout.DEPTH] + 1)
         sizes = self.agenda.bounds.shape[1]
         held = live_bounds(np, self.descent.nodes[levels], self.descent.frames[levels], sizes)

@@ -49,6 +49,8 @@ def along_axes(columns: np.ndarray, starts: np.ndarray) -> np.ndarray:
         term = slice(start, stop)
         shortest = lengths[term].min()
         if shortest >= _SHORTEST:
+            # The rotated columns all get the length of the shortest, so that none magnifies its
+            # rounding.
             turned[:, term] = shortest * unit[:, term] @ _axes(null[term], inverse_root[term])
     return turned
 
@@ -58,6 +60,8 @@ def _axes(null: np.ndarray, inverse_root: np.ndarray) -> np.ndarray:
 
     First come the directions that are the term's own, and then those that it shares with others.
     """
+    # The left singular vectors with some weight are the directions that take part in a dependency.
+    # The basis must be square, so it is completed if the dependencies are fewer than the columns.
     basis, weights, _ = np.linalg.svd(null, full_matrices=null.shape[0] > null.shape[1])
     shared_count = np.count_nonzero(weights > DEPENDENCY_NOISE)
     shared = basis[:, :shared_count]

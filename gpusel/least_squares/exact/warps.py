@@ -34,6 +34,7 @@ def device_kernel(function: Callable[..., None], row: int) -> "cuda.CudaKernel":
 
     # A multiprocessor has 2^16 registers, which all the lanes of its warps share.
     registers = (1 << 16) // (_WARP * _WARPS_PER_MULTIPROCESSOR)
+    # A step's loops over `rows` are unrolled 8 times, and those over `range` not at all.
     return CudaKernel(function, registers, row, range=Unrolled(1), rows=Unrolled(8))
 
 
@@ -52,6 +53,7 @@ def _warp_count(backend: Backend, cells: int) -> int:
     That is enough to fill the GPU, or as many as fit in half of its free memory, and at least one.
     """
     wanted = min(backend.multiprocessors() * _WARPS_PER_MULTIPROCESSOR, MOST_WARPS)
+    # The free memory has room for 16 blocks, so half of it holds 8.
     return int(np.clip(8 * backend.block_cells() // cells, 1, wanted))
 
 
@@ -70,17 +72,21 @@ class Warps:
         self.xp = backend.xp
         descent = host.descent
         best = host.best
+        # Nodes get two levels more than matrices do, as they do on the host.
         levels = len(descent.inverse) + 2
         longest = max(descent.inverse.shape[-1], limits.shape[-1], _SHORTEST_ROW)
         row = 1 << (longest - 1).bit_length()  # the next power of 2
         self.along = min(row, descent.nodes.shape[-1])
         """How much of a node's rows moves between host and device."""
 
+        # A warp's arrays are shaped after the host's, and the first four get rows of the length
+        # `row`. A warp runs only two-sided descents, so its G has the shape of H.
         padded = (descent.inverse, descent.inverse, descent.nodes[:levels], descent.scratch)
         unpadded = (descent.frames[:levels], descent.leaf, best.tops, best.found, best.members)
         shapes = [((*array.shape[:-1], row), array.dtype) for array in padded]
         shapes += [(array.shape, array.dtype) for array in unpadded]
         bytes_each = sum(prod(shape) * dtype.itemsize for shape, dtype in shapes)
+        # A cell has 8 bytes, and each warp also has its own ledger for `max_vif`.
         count = _warp_count(backend, bytes_each // 8 + host.agenda.ledger.size)
         arrays = [self.xp.empty((count, *shape), dtype) for shape, dtype in shapes]
         gram, inverse, nodes, scratch, frames, leaf, self.tops, self.found, self.members = arrays
@@ -92,6 +98,7 @@ class Warps:
             self.xp.asarray(host.columns.bases),
             self.xp.zeros((count, *host.agenda.ledger.shape)),
         )
+        # Each problem gets limits of its own, even if all start alike.
         self.limits = self.xp.asarray(limits).repeat(problems // len(limits), axis=0)
         # These two live on the host, and go to the device for each launch.
         self.control = np.zeros((count, layout.CONTROL), dtype=np.int64)
@@ -120,10 +127,13 @@ class Warps:
         return idle > 0
 
     def load(self, owners: np.ndarray) -> None:
-        """Copy the leaves that the host has set aside to idle warps.
+        """Copy the leaves that the host has set aside to idle warps, one leaf to each.
 
-        `owners` has the problem of each entry of the host's queue.
+        The next launch then starts those warps' descents. `owners` has the problem of each entry of
+        the host's queue, so that a warp's models can be credited to the right problem.
         """
+        # The host counts the leaves that it has set aside. All are taken now, so the count is
+        # reset.
         count = int(self.host.control[layout.LEAVES])
         self.host.control[layout.LEAVES] = 0
         if not count:
@@ -132,14 +142,23 @@ class Warps:
         descent = self.descent
         leaves = layout.Leaves(*(part[:count] for part in self.leaves))
         to_device = self.xp.asarray
+        # A leaf's G and H go to level 0 of its warp's matrices. The device's rows may be longer
+        # than the host's, so only their first entries are filled.
         width = leaves.gram.shape[-1]
         descent.gram[warps, 0, :, :width] = to_device(leaves.gram)
         descent.inverse[warps, 0, :, :width] = to_device(leaves.inverse)
+        # Two levels of nodes are copied: 0 has the sums that hold for the whole descent, and 1 is
+        # the leaf's own node. `self.along` is the part of a row that both host and device have.
         descent.nodes[warps, :2, :, : self.along] = to_device(leaves.nodes)[..., : self.along]
+        # The counts of that node at level 1, and then whether each term is in, out or free at the
+        # leaf.
         descent.frames[warps, 1] = to_device(leaves.frames)
         descent.leaf[warps] = to_device(leaves.leaf)
+        # Forget the best keys of the warp's last leaf, which may have been another problem's.
         self.tops[warps] = np.inf
         self.control[warps] = leaves.control
+        # ENTRY counts the queue's entries that had been started, so the leaf came from the last of
+        # those.
         self.owners[warps] = owners[self.control[warps, layout.ENTRY] - 1]
 
     def balance(self) -> None:
@@ -176,6 +195,7 @@ class Warps:
 
         self.balance()
         control = self.control
+        # Each launch counts its models and nodes from 0.
         control[:, [FOUND, layout.NODES]] = 0
         if len(self.busy):
             limits = self.limits.take(self.xp.asarray(self.owners), axis=0)
@@ -197,6 +217,7 @@ class Warps:
         descent = self.descent._replace(control=self.xp.asarray(control))
         # While most warps are idle, launches are short, so that work spreads quickly.
         busy_share = 1 - len(self.idle) / len(control)
+        # Even so, a launch gets at least a sixteenth of the full budget.
         budget = seconds * NODES_PER_WARP_SECOND * max(busy_share, 1 / 16)
         best = (limits, self.tops, self.found, self.members)
         launch(self.backend, kernel, len(control), *descent, *self.rules, *best, budget, *more)
@@ -220,12 +241,14 @@ class Warps:
         to_host = self.backend.to_host
         self.merge(limits)
         counts = self.control[:, FOUND]
+        # List the records that are in use: the first `counts` of each warp's.
         warp, entry = np.nonzero(np.arange(counts.max()) < counts[:, None])
         flat_place = warp * self.found.shape[1] + entry
         place, owner = xp.asarray(np.array([flat_place, self.owners[warp]]))  # in one transfer
 
         found = self.found.reshape(-1, layout.RECORD).take(place, axis=0)
         size = found[:, layout.SIZE].astype(np.int64)
+        # KEEP is the largest RSS with which a model of that problem and size can win.
         may_win = found[:, layout.RSS] <= self.limits[:, KEEP][owner, size]
         wins = np.flatnonzero(to_host(may_win))
         members = self.members.reshape(-1, self.members.shape[-1]).take(place[wins], axis=0)
@@ -237,8 +260,11 @@ class Warps:
         A negative cutoff closes its size.
         """
         merged = self.limits[:, KEEP].copy()
+        # `ordinals` views the floats as integers, since CuPy's `minimum.at` would round floats.
         self.xp.minimum.at(ordinals(merged), owners, ordinals(keep.copy()))
         self.limits[:, KEEP] = merged
+        # LIMIT is the RSS above which nothing is sought: the cutoff times SHRINK, which is 1 -
+        # tolerance.
         self.limits[:, LIMIT] = merged * self.limits[:, layout.SHRINK]
 
     def lowest(self) -> np.ndarray:
@@ -246,6 +272,7 @@ class Warps:
         depth = self.control[:, DEPTH].copy()
         sizes = self.limits.shape[-1]
         levels = np.arange(depth.max() + 1)
+        # A warp's nodes are at the levels from 1 to its depth. Level 0 is no node.
         is_in_use = (levels > 0) & (levels <= depth[:, None])  # by warp and level
         held = is_in_use.nonzero()
         if not len(held[0]):
@@ -265,9 +292,12 @@ class Warps:
         """
         descent = self.host.descent
         levels = slice(self.control[warp, DEPTH] + 1)
+        # `self.along` is the length of a node's rows that both host and device have.
         nodes = self.descent.nodes[warp, levels, :, : self.along]
         descent.nodes[levels, :, : self.along] = self.backend.to_host(nodes)
         descent.frames[levels] = self.backend.to_host(self.descent.frames[warp, levels])
         descent.leaf[:] = self.backend.to_host(self.descent.leaf[warp])
+        # These say where the descent stands: its level, its next action there, and its place in a
+        # pair scan.
         descent.control[[DEPTH, PHASE, CURSOR]] = self.control[warp, [DEPTH, PHASE, CURSOR]]
         self.control[warp, DEPTH] = 0

@@ -99,6 +99,8 @@ class GrowingSpan:
         size = self.size
         adds = self.span.add(matrix, columns_in(self.problem, terms))
         self.residual = self.span.residual(self.residual)
+        # One pass over the matrix gives each column's product with the residual, in row 0, and with
+        # the new directions, whose squares are taken off its squared length.
         products = np.concatenate([self.residual[None], self.span.basis[size:]]) @ matrix
         self.cross = products[0]
         self.squares -= (products[1:] ** 2).sum(axis=0)
@@ -108,6 +110,7 @@ class GrowingSpan:
     def _refresh_squares(self) -> None:
         """Compute afresh the squares that subtraction has left with few correct digits."""
         has_shrunk = self.squares < _LOST_DIGITS**2 * self._exact
+        # A column of which nothing was left the last time need not be looked at again.
         (stale,) = (has_shrunk & (self._exact > RANK_TOLERANCE**2)).nonzero()
         for start in range(0, len(stale), BLOCK):
             self.span.watch()
@@ -194,6 +197,8 @@ class ShrinkingSpan:
 
         self.vectors = np.empty((len(columns) + 1, len(span.basis)))
         self.vectors[:-1][self.basic] = self._inverse_triangle(span.basis, columns[self.basic])
+        # The other columns, and the response, which is the matrix's last, are stored as their
+        # coordinates.
         aliased_and_response = matrix.T[[*columns[~self.basic], -1]]
         self.vectors[np.append(~self.basic, True)] = aliased_and_response @ span.basis.T
         self.squares = np.einsum("ij,ij->i", self.vectors, self.vectors)
@@ -206,6 +211,7 @@ class ShrinkingSpan:
             self.watch()
             block = slice(start, start + BLOCK)
             r = q[: block.stop] @ self.problem.matrix[:, columns[block]]
+            # The inverse of [[A, B], [0, C]] has C⁻¹ in its corner, and -A⁻¹ B C⁻¹ above that.
             inverse[block, block] = np.linalg.inv(np.triu(r[block]).T).T
             inverse[:start, block] = -inverse[:start, :start] @ r[:start] @ inverse[block, block]
         return inverse
@@ -221,8 +227,12 @@ class ShrinkingSpan:
         for row in np.flatnonzero(~stays):
             self.watch()
             mirror = vectors[row] / np.linalg.norm(vectors[row])
+            # Adding with the same sign avoids cancellation. The mirror's squared length is then
+            # twice the magnitude of this entry, so the next line is the reflection v - 2 (v'm) m /
+            # m'm.
             mirror[-1] += np.copysign(1.0, mirror[-1])
             vectors -= np.outer(vectors @ mirror / abs(mirror[-1]), mirror)
+            # The last row is the response's.
             self.rss += vectors[-1, -1] ** 2
             vectors = vectors[:, :-1]
 
@@ -233,6 +243,8 @@ class ShrinkingSpan:
         self.vectors = vectors[kept_rows]
         self._exact = self._exact[kept_rows]
         self.squares = np.einsum("ij,ij->i", self.vectors, self.vectors)
+        # A vector that has shrunk far below its length at the last fit is mostly rounding, so fit
+        # afresh.
         has_lost_digits = self.squares[:-1] < _LOST_DIGITS**2 * self._exact[:-1]
         if has_lost_digits.any():
             self._fit(members)
@@ -253,6 +265,7 @@ class ShrinkingSpan:
         if constant is not None:
             child, ancestor = self.problem.lineage.T
             children = child[(ancestor == constant) & self.members[child]]
+            # The hidden constant leaves with its only child.
             if len(children) == 1:
                 entangled[children] = True
         return entangled
@@ -269,6 +282,8 @@ class ShrinkingSpan:
         freed = np.linalg.qr(vectors[~stays & self.basic].T)[0]
         staying_aliased = stays & ~self.basic
         if freed.size and staying_aliased.any():  # those may still span some of it
+            # The first singular vectors are the directions that they span, and the rest are really
+            # lost.
             turn, shares, _ = np.linalg.svd(freed.T @ vectors[staying_aliased].T)
             still_spanned = (shares > RANK_TOLERANCE).sum()
             freed = freed @ turn[:, still_spanned:]
@@ -282,6 +297,7 @@ class ShrinkingSpan:
         terms = self.problem.may_leave(members)
         for term in terms[self._entangled()[terms]][::-1]:
             fewer = self.problem.without(members, term)
+            # If any direction would be lost, the term is not redundant.
             if self._freed(fewer).shape[1]:
                 continue
             size = self.size

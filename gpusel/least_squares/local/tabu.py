@@ -60,11 +60,13 @@ class TabuSearch:
         self.walking = self.walker.advance(_SLICE)
         if self.walking and self.walker.walk.control[layout.STEP] < _SHORT:
             return  # it is still going downhill, so a QR would be wasted
+        # A long walk has ended, and counts as a try at its size. A short one has the aim -1.
         if not self.walking and self.aim >= 0:
             found_again = abs(self.walker.walk.best[0] - 1) < 1e-6  # 1 is the winner's value
             self.tried[self.aim] += _FOUND_AGAIN if found_again else 1
         members, size, rss = self.walker.take_found()
         if self.goal.criterion is not None:
+            # Under a criterion, only the `nbest` with the least keys are worth a fit.
             keys = standing.limits.slope[size] * rss + standing.limits.shift[size]
             members = members[np.argsort(keys)[: self.goal.nbest]]
         members = self.problem.completed(members)
@@ -75,6 +77,7 @@ class TabuSearch:
         """Begin the next walk: a short one that waits, or a long one for the least tried size."""
         winners = standing.winners
         sizes = standing.open_sizes[standing.open_sizes <= self.room]
+        # The winners come in the order of rank, so the first of each size is its best.
         _, first_of_size = np.unique(winners.size, return_index=True)
         best = winners.take(first_of_size[winners.size[first_of_size] <= self.room])
         self._follow_up(best, sizes)
@@ -115,6 +118,7 @@ class TabuSearch:
         """
         problem = self.problem
         random = self.random
+        # Each term leaves with one chance, which is drawn anew for each walk, from 10% to 100%.
         leaving = members & (random.random(len(members)) < random.uniform(0.1, 1.0))
         child, ancestor = problem.lineage.T
         leaving[child[leaving[ancestor]]] = True  # a term leaves with its ancestor
@@ -147,14 +151,19 @@ class TabuSearch:
         low = standing.open_sizes[0]
         high = min(standing.open_sizes[-1], self.room)
         if self.goal.criterion is not None:
+            # A size outside the open range gets the line of the nearest one inside. All are scaled
+            # so that the first slope is 1, and a size without a criterion gets the penalty.
             lines = np.array([limits.slope, limits.shift])[:, sizes.clip(low, high)]
             rows[[layout.SLOPE, layout.SHIFT]] = np.nan_to_num(lines / lines[0, 0], nan=_FAR)
         else:
             # Under rules, a swap may have to pass through other sizes.
+            # How far it may stray is drawn from 1 to one more than the widest term's columns.
             reach = 0 if self.plain else self.random.integers(1, self.widest + 2)
             low = max(low, aim - reach)
             high = min(high, aim + reach)
             if len(best.size):
+                # A size without a model gets an RSS between its neighbours'. The 1e-12 keeps an
+                # exact fit from dividing by 0.
                 best_rss = np.interp(sizes.clip(low, high), best.size, best.loss)
                 rows[layout.SLOPE] = 1 / np.maximum(best_rss, 1e-12)
         rows[layout.SHIFT] += _FAR * np.abs(sizes - sizes.clip(low, high))

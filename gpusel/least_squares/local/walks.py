@@ -39,6 +39,8 @@ class Walker:
             conflicts=conflicts,
             bases=bases,
         )
+        # The cache is generous, with many rows for each column of a model, but about as large as
+        # the data at most.
         cached = min(count, 16 * room + 64, len(matrix)) + 1  # rows of the Gram matrix
         self.tableau = Tableau(
             basis=np.zeros(room, dtype=np.int64),
@@ -81,8 +83,10 @@ class Walker:
         walk = self.walk
         # A new model that shares little with the last is built faster from nothing.
         shares_little = 2 * (members & walk.members).sum() <= walk.members.sum()
+        # The response is the last column, so its product with the residual is the RSS.
         has_sound_rss = 0 < self.tableau.cross[-1] <= 1
         if shares_little or not has_sound_rss:
+            # A huge count of updates makes the kernel rebuild its tableau.
             self.tableau.counts[layout.UPDATES] = _OVERDUE
         walk.members[:] = members
         walk.by_size[:] = by_size
@@ -95,6 +99,8 @@ class Walker:
         walk.control[layout.PATIENCE] = patience
         # With few terms outside or inside the model, a long tabu would leave no moves.
         size = int(members.sum())
+        # A term that left stays out for at least a fifth as many steps as terms are outside, from 1
+        # to 7. One that entered stays in for a step or two, unless the model has under 4 terms.
         walk.control[layout.STAY_OUT] = min(max((len(members) - size) // 5, 1), 7)
         walk.control[layout.STAY_IN] = 1 if size >= 4 else 0
 
@@ -107,6 +113,7 @@ class Walker:
 
         A size is left out unless the walk has beaten its record in that time.
         """
+        # The kernel lowers this row, by size, whenever it writes down a better model.
         rss = self.walk.by_size[RECORD]
         sizes = np.flatnonzero(rss < self.records)
         self.records = rss.copy()

@@ -44,7 +44,9 @@ def _steps_when_late(stack: ProblemStack, goal: Goal) -> float:
         return np.inf
     size = int(stack.full_size.clip(0, goal.max_size).max())
     if layout.terms.max_vif is not None:
+        # Past the size √p, a step's VIFs would cost more than the step itself.
         size = min(size, isqrt(layout.matrix.shape[1]))
+    # Two steps for each column allow one vetoed term for each that enters.
     return _SPARE_STEPS + 2 * max(size, goal.min_size)
 
 
@@ -120,11 +122,13 @@ def _paths(
         if not active.any() or (len(parts) > steps_when_late and effort.is_late):
             break
         gains = _sums_by_term(fit.gains(), layout.starts) / np.maximum(widths, 1)
+        # No gain is negative, so -1 keeps a term from being chosen.
         term = np.where(_may_enter(layout, untried), gains, -1.0).argmax(axis=1)
         untried[each, term] = False
         grown = members.copy()
         grown[each, term] |= active
         grown = layout.completed(grown)
+        # A problem whose new model is vetoed keeps its old one.
         grown = np.where(layout.passes(grown, stack.design)[:, None], grown, members)
 
         size_before = fit.size
@@ -137,7 +141,9 @@ def _paths(
     owner = np.concatenate(owners)
     models = Models.join(parts)
     # A model is surely free of redundant terms if each of its columns has added to the rank.
+    # A term without columns counts as one, so that a model which holds it is checked below.
     valid = (models.members * np.maximum(widths, 1)[owner]).sum(axis=1) == models.size
+    # The first model of each problem, that of the forced terms, has not met the vetoes yet.
     valid[: len(stack)] &= layout.passes(models.members[: len(stack)], stack.design)
     # Where terms overlap, one may have become redundant. Those models are checked one by one.
     for i in np.unique(owner[~valid]).tolist():

@@ -96,6 +96,8 @@ class ProblemStack:
         layout = self.layout
         design = self.design[i]
         matrix = self.matrices(i)
+        # Keep the flags of only those columns that are not zero. The matrix's last column is the
+        # response.
         adds = self.adds[design][matrix[:, :-1].any(axis=0)]
         matrix, starts = without_zeros(matrix, layout.starts)
         scale = scale_at(self.scale, i)
@@ -211,6 +213,8 @@ class StackOutcome:
     @staticmethod
     def join(parts: Sequence["StackOutcome"]) -> "StackOutcome":
         """The outcome of several stacks, one after another."""
+        # Each stack's problems are numbered on from those before it. `status` has an entry for each
+        # problem.
         firsts = np.cumsum([0, *[len(part.status) for part in parts[:-1]]])
         return StackOutcome(
             np.concatenate([part.owner + first for part, first in zip(parts, firsts, strict=True)]),

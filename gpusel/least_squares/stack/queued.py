@@ -68,6 +68,7 @@ class QueueRunner:
             given_up = self._on_device(queue, warps)
         self._give_up_entry(queue)
 
+        # A problem is solved once all its entries are done.
         solved = problems[queue.done.reshape(len(problems), -1).all(axis=1)]
         solved = solved[~np.isin(solved, given_up)]
         return Finalists.join(self.filed)._replace(solved=solved, device_nodes=self.device_nodes)
@@ -75,15 +76,19 @@ class QueueRunner:
     def _new_executor(self) -> HostExecutor:
         """An executor with Columns of its own, since the kernel writes each problem there."""
         layout = self.stack.layout
+        # The last of the `starts` is the number of columns.
         any_is_dependent = bool(self.stack.full_size.min() < layout.starts[-1])
         return HostExecutor(columns_of(layout, any_is_dependent), self.limits.shape[-1], self.goal)
 
     def _on_host(self, queue: Queue, patience: float) -> None:
         """Work through a queue, and leave any entry that takes more than `patience` seconds."""
+        # A slice takes half of the patience, so that a slow entry is noticed in time.
         seconds = min(max(patience / 2, _SHORTEST_SLICE), SLICE)
         entry = 0
         began = time.monotonic()
         while self._run_slice(self.host, queue, seconds) and not self.stopped():
+            # ENTRY counts the entries that have been started. When it changes, a new one's time
+            # begins.
             if self.host.control[ENTRY] != entry:
                 entry = self.host.control[ENTRY]
                 began = time.monotonic()
@@ -93,10 +98,13 @@ class QueueRunner:
     def _give_up_entry(self, queue: Queue) -> None:
         """Leave the current entry undone, if any is, and keep the best models that it has found."""
         if self.host.busy or self.host.control[FOUND]:
+            # ENTRY counts the entries that have been started, so the current one is the last of
+            # those.
             entry = self.host.control[ENTRY] - 1
             found = self.host.take_found()
             self.filed.append(Finalists(np.full(len(found.size), queue.owners[entry]), found))
             queue.done[entry] = False
+            # End the descent, empty the agenda, and forget any pair scan.
             self.host.control[[DEPTH, OPEN, CURSOR]] = 0
 
     def _new_queue(self, host: HostExecutor, owners: np.ndarray, states: np.ndarray) -> Queue:
@@ -112,10 +120,14 @@ class QueueRunner:
     def _run_slice(self, host: HostExecutor, queue: Queue, seconds: float = SLICE) -> bool:
         """Call the kernel, and keep what it has filed. Returns whether the queue has more to do."""
         host.call(seconds * NODES_PER_SECOND, queue=queue)
+        # FILED counts the models that the kernel has put in the queue. They are taken, so it is
+        # reset.
         count = host.control[FILED]
         host.control[FILED] = 0
         models = models_of(queue.found[:count], queue.members[:count])
         self.filed.append(Finalists(queue.finders[:count].copy(), models))
+        # There is more if a search is under way, if models are still to be filed, or if entries
+        # have not been started.
         return bool(host.busy or host.control[FOUND] or host.control[ENTRY] < len(queue.owners))
 
     def _on_device(self, queue: Queue, warps: Warps) -> np.ndarray:

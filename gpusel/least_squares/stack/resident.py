@@ -84,12 +84,15 @@ class ResidentSearch:
         for some in cut(len(owner), self.responses.shape[1], backend.block_cells()):
             y = self.responses[owner[some]]
             chosen = members[some].take(terms, axis=1)
+            # A response's last entry is its length outside all the columns, which adds to every
+            # RSS.
             fits = fit_models(backend, designs, self.design[owner[some]], y[:, :-1], chosen)
             rss[some] = fits.rss + y[:, -1] ** 2
         rss = xp.where(rss > EXACT_RSS, rss, 0.0)
 
         slope = limits[:, layout.SLOPE][owner, size]
         shift = limits[:, layout.SHIFT][owner, size]
+        # A contest is a whole problem under a criterion, and otherwise one size of one problem.
         contest = owner if self.goal.criterion is not None else owner * limits.shape[-1] + size
         kept = _contenders(
             xp, slope * rss + shift, slope * tie_width(rss), contest, self.goal.nbest
@@ -125,7 +128,8 @@ class _RootWarps(warps.Warps):
         stack = search.stack
         backend = search.backend
         sizes = search.limits.shape[-1]
-        host = HostExecutor(columns_of(stack.layout, False), sizes, search.goal)
+        # This executor runs nothing. The warps' arrays are shaped after its own.
+        host = HostExecutor(columns_of(stack.layout, dependent=False), sizes, search.goal)
         super().__init__(host, search.limits, backend, len(stack))
         self.problems = problems
         self.solved = problems[:0]
@@ -137,6 +141,7 @@ class _RootWarps(warps.Warps):
         self.proposed = self.xp.zeros(len(stack))
         """How many models were filed for each problem. With more than `most`, it is given up."""
         self.most = MOST_PROPOSED * len(host.best.found)
+        # An empty first entry, so that there is always something to concatenate.
         self.filed = [(self.xp.zeros(0, dtype=np.int64), self.found[0, :0], self.members[0, :0])]
         """For each launch, the problems, records and members of the models that may win."""
 
@@ -154,6 +159,7 @@ class _RootWarps(warps.Warps):
         place = np.arange(len(self.problems))
         warp = place % len(self.control)  # the problems are dealt out to the warps in turn
         was_started = place < self.turns[warp]
+        # A problem is unfinished if it was flooded by ties, or if a warp is still searching it.
         is_unfinished = self.backend.to_host(self.proposed > self.most)
         is_unfinished[self.owners[self.busy]] = True
         self.solved = self.problems[was_started & ~is_unfinished[self.problems]]
@@ -162,6 +168,7 @@ class _RootWarps(warps.Warps):
         """The problem, size and members of each model that may still win."""
         owner, found, members = (self.xp.concatenate(p) for p in zip(*self.filed, strict=True))
         size = found[:, layout.SIZE].astype(np.int64)
+        # The cutoffs, in the row KEEP, may have fallen since a model was filed.
         wins = self.xp.flatnonzero(found[:, layout.RSS] <= self.limits[:, KEEP][owner, size])
         return owner[wins], size[wins], members[wins].astype(bool)
 
@@ -174,6 +181,8 @@ class _RootWarps(warps.Warps):
         control[:, [FOUND, layout.NODES]] = 0
         turns = self.xp.asarray(self.turns)
         owners = self.xp.asarray(self.owners)
+        # Each warp gets a copy of its problem's limits. The kernel moves `turns` and `owners` on as
+        # warps start new problems.
         limits = self.limits.take(owners, axis=0)
         self.launch(search_each, limits, SLICE, *self.shared, self.limits, turns, owners)
         self.turns = self.backend.to_host(turns)
@@ -187,8 +196,10 @@ class _RootWarps(warps.Warps):
         """Keep the recorded models that may still win. `owners` has each warp's problem."""
         xp = self.xp
         counts = xp.asarray(self.control[:, FOUND])
+        # The flat places of the records that are in use: the first `counts` of each warp's.
         place = xp.flatnonzero(xp.arange(self.found.shape[1]) < counts[:, None])
         found = self.found.reshape(-1, layout.RECORD).take(place, axis=0)
+        # FINDER is the problem that the warp was searching when it found the model.
         owner = found[:, layout.FINDER].astype(np.int64)
         size = found[:, layout.SIZE].astype(np.int64)
         wins = xp.flatnonzero(found[:, layout.RSS] <= self.limits[:, KEEP][owner, size])

@@ -45,11 +45,14 @@ def make_roots(stack: ProblemStack, sizes: int, backend: Backend) -> Roots:
     xp = backend.xp
     problem = stack.layout
     forced = problem.forced.repeat(problem.widths)
+    # The forced columns go first, and the others keep their order.
     order = xp.asarray(np.argsort(~forced, kind="stable"))
     designs = backend.asarray(stack.kernel_designs).take(order, axis=2)
     with np.errstate(all="ignore"):  # a singular design gets an infinite margin
         matrices, trace = _factor(backend, designs, int(forced.sum()))
         full_rss = backend.asarray(stack.full_rss)
+        # A problem's margin grows with its design's ill-conditioning. It is accepted only if it is
+        # tiny beside the least RSS of any model.
         margins = trace[xp.asarray(stack.design)]
         margins *= _ROUNDING
         margins = xp.where(margins <= _MOST_MARGIN * full_rss, margins, np.inf)
@@ -91,11 +94,13 @@ def _factor(backend: Backend, designs: Array, fixed: int) -> tuple[Array, Array]
     gram = r.swapaxes(1, 2) @ r
     inverse = r_inverse @ r_inverse.swapaxes(1, 2)
 
+    # The last row is spare, so that H has room for its diagonal below it.
     matrices = xp.zeros((count, layout.ROOT_MATRICES, rows + 1, _in_packs(m)))
     # The descent wants NaN on both diagonals, or it would pair each column with itself.
     matrices[:, layout.ROOT_GRAM, :m, :m] = xp.where(xp.eye(m) > 0, np.nan, gram)
     matrices[:, layout.ROOT_INVERSE, :m, :m] = xp.where(xp.eye(m) > 0, np.nan, inverse)
     matrices[:, layout.ROOT_INVERSE, m, :m] = inverse.diagonal(axis1=1, axis2=2)
+    # A response times these two gives its c and its β.
     matrices[:, layout.ROOT_CROSS, :rows, :m] = q @ r
     matrices[:, layout.ROOT_BETA, :rows, :m] = q @ r_inverse.swapaxes(1, 2)
     return matrices.reshape(count, layout.ROOT_MATRICES, 1, -1), trace
@@ -113,7 +118,9 @@ def _first_node(problem: LinearProblem, sizes: int) -> tuple[np.ndarray, np.ndar
     node[layout.TERM, : len(term)] = term
     node[layout.WIDTH, : len(term)] = widths[term]
     node[layout.UNMET, : len(term)] = unmet[term]
+    # `_factor` has scaled every free column to the length 1.
     node[layout.GRAM_DIAGONAL, : len(term)] = 1.0
+    # The starting value of a parameter of the perspective relaxation.
     node[layout.DELTA_RATIO, : len(term)] = layout.FIRST_DELTA_RATIO
     # A size to which no terms add up never gets a cutoff, so no bound could close it.
     possible = {base}
@@ -122,6 +129,8 @@ def _first_node(problem: LinearProblem, sizes: int) -> tuple[np.ndarray, np.ndar
     node[layout.BOUND, :sizes] = [0.0 if size in possible else np.inf for size in range(sizes)]
 
     frame = np.zeros(layout.FRAME, dtype=np.int64)
+    # The frame has the number of free columns, the least and the largest live size, and whether any
+    # column can enter only with another.
     frame[layout.COUNT] = len(term)
     frame[layout.LOW] = base + 2  # the kernel tries the two smaller sizes outright
     frame[layout.HIGH] = sizes - 1

@@ -57,6 +57,7 @@ def solve_stack(
     goal = reachable(stack.layout, goal)
     count = work_of(stack.layout, goal) * len(stack)
     if effort.route == "enumeration" or (effort.route is None and count <= MOST_ENUMERATED):
+        # So small a job stays on the host, unless a check has asked for this route.
         where = backend if effort.route else NUMPY
         matrices = where.asarray(stack.matrices())
         owner, models = enumerate_stack(
@@ -89,6 +90,7 @@ def worth_staying(saving: float, threads: int, problems: int) -> bool:
     `saving` is that of `saving_of`, for one problem. The host's own work on each problem is saved
     too. Together they must exceed a part of the cost of starting the GPU.
     """
+    # That part is put at a quarter.
     return problems * (saving + _HOST_NODES / threads) > DEVICE_START_NODES / 4
 
 
@@ -97,6 +99,7 @@ def saving_of(nodes: float, threads: int, backend: Backend) -> float:
 
     It is counted in the nodes that one thread would search in that time, and may be negative.
     """
+    # The threads' time, less that of the GPU, of which several multiprocessors match one core.
     return nodes / threads - nodes * _MULTIPROCESSORS_PER_CORE / backend.multiprocessors()
 
 
@@ -132,6 +135,7 @@ class StackSearch:
 
         Under a time limit, every problem gets models of every size before any takes long.
         """
+        # If the time is already up, there is no trial, and nothing to cut into pieces.
         backend, pieces = (NUMPY, 0) if self.effort.is_late else self._trial()
         self.stack = self.stack.to_host(self.left)
         share_designs = len(self.left) >= FEWEST_SHARING * len(self.stack.designs)
@@ -145,6 +149,7 @@ class StackSearch:
         self._in_queues(backend, pieces, PATIENCE)
         if has_time_limit and backend != NUMPY:  # a GPU searches its problems side by side
             self._add_forward_paths()
+        # What is left first gets a fair share of the time each, and then whatever time remains.
         self._one_by_one(sharing=True)
         self._one_by_one(sharing=False)
 
@@ -173,6 +178,7 @@ class StackSearch:
         began = time.perf_counter()
         trial = runner.search(tried, patience=_BRIEF_TRIAL if is_brief else np.inf)
         self._add(trial)
+        # If none was solved, the whole trial counts as the cost of one problem.
         solved = max(len(trial.solved), 1)
         seconds_each = (time.perf_counter() - began) / solved
 
@@ -183,9 +189,11 @@ class StackSearch:
             if self._can_have_roots() and worth_staying(saving, threads, len(self.left)):
                 self._resident()
             if len(self.left) and worth_a_device(saving, models_each, len(self.left)):
+                # One thread feeds the GPU, so the problems stay in one piece.
                 return self.backend, 1
         left = len(self.left)
         most_useful = int(seconds_each * left / CHUNK_SECONDS)
+        # Several pieces for each thread balance the work, but none should be too short to pay.
         return NUMPY, max(min(left, threads * _CHUNKS_PER_THREAD, most_useful), 1)
 
     def _resident(self) -> None:
@@ -247,6 +255,7 @@ class StackSearch:
                 bar.show(f"{done:,} of {count:,} problems", done / count)
 
         with closing(bar), Pool(threads, watch=show_progress) as pool:
+            # Call `serve` once on each thread, without arguments, and wait for all.
             list(pool.map(serve, [()] * threads))
 
     def _one_by_one(self, sharing: bool) -> None:
@@ -283,6 +292,7 @@ class StackSearch:
         """
         every = Finalists.join(self.tries)
         which_try = np.repeat(range(len(self.tries)), [len(each.owner) for each in self.tries])
+        # For each model, the try that proved its problem, or -1 if none has.
         proof = self.proof[every.owner]
         kept = which_try == proof
         unproved = np.flatnonzero(proof < 0)
@@ -325,5 +335,7 @@ def _ranked(
         # A smaller model has a larger RSS at the same Cp, so the tolerance hides more of it.
         scale = map_scale(lambda values: values[order], scale)
         slope, shift = scale.line(goal.criterion, models.size)
+        # The tolerance is applied to the whole key, slope × RSS + shift, which is then turned back
+        # into an RSS.
         bounds = np.maximum(bounds - (1 - proved[owner]) * shift / slope, 0.0)
     return StackOutcome(owner, models, rank, bounds, status, finalists.device_nodes)

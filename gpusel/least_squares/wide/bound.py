@@ -56,12 +56,14 @@ def relax(gram: GramRows, fixed: np.ndarray, terms: np.ndarray, room: int, start
     beta, own_gram = _carried_over(gram, start, columns)
     starts = len(fixed) + np.append(0, np.cumsum(widths))
     cross = gram.cross[columns] - own_gram @ beta  # each column's product with the residual
+    # The kernel updates `beta` and `cross` in place, and needs three rows of scratch.
     DESCEND(own_gram, cross, beta, starts, np.empty((3, len(columns))), float(k), room)
 
     # The bound, if a model keeps the fixed columns and the `room` others of most worth.
     mean_squares = _sums_by_term(cross[len(fixed) :] ** 2, widths) / widths
     free_squares = np.repeat(mean_squares, widths)
     kept_squares = (cross[: len(fixed)] ** 2).sum() + np.sort(free_squares)[-room:].sum()
+    # With r = y - Xβ and y'y = 1, the module's 2r'y - r'r is 1 - β'Gβ, and Gβ is X'y less `cross`.
     promise = 1 - beta @ (gram.cross[columns] - cross) - kept_squares / k
     weight = _sums_by_term(beta[len(fixed) :] ** 2, widths)
     return Relaxed(Point(columns, beta, own_gram), terms, weight, promise)
@@ -92,8 +94,11 @@ def bounds_at(
     magnitude = 1 + np.abs(beta).sum()
     error = (gram.rounding + len(point.columns) * EPS) * magnitude
     size = len(fixed) + room
+    # The first part covers β'Gβ. The second covers the worth of each kept column, as an error e
+    # changes a square s² by at most e(2s + e).
     margin = error * (magnitude + size * (2 * np.sqrt(squares.max()) + error) / k)
 
+    # The `room` greatest worths are kept. The next one is the best that is left out.
     best_left_out, *kept = np.partition(column_worth, -room - 1)[-room - 1 :].tolist()
     bound = 1 - beta @ point.gram @ beta - squares[: len(fixed)].sum() / k - sum(kept) - margin
     # A term that must be in pushes out the least worth, and one that must be out lets in the next.
@@ -146,6 +151,8 @@ def has_partner(
     rows = problem.products(problem.columns(columns[some]), columns)
     if len(along):
         rows -= along[:, some].T @ along
+    # The pair must lower the RSS by this much, allowing for rounding. Any negative value lets all
+    # pass, so -1 stands in for the infinite one of a size without a cutoff.
     needed_gain = max(fit.rss - gram.margin(len(along) + 2) - limit, -1.0)
     counts = np.empty(len(some), dtype=np.int64)
     COUNT_PARTNERS(rows, fit.cross[columns], fit.left[columns], some, needed_gain, counts)

@@ -38,6 +38,8 @@ def choose_engine(
     for one size under a strong penalty. `sigma2` is the error variance for Cp, if it is given.
     """
     rows = len(factor.root)
+    # The ordinary search is used up to this many columns: as many as there are rows, a small number
+    # in any case, or a few for each row while its matrices stay small.
     most_columns = max(rows, FEW_COLUMNS, min(COLUMNS_PER_ROW * rows, KERNEL_COLUMNS))
     if k >= _STRONG_PENALTY and goal.min_size == goal.max_size:
         most_columns = min(most_columns, SLOW_MATRICES)
@@ -68,6 +70,7 @@ class WideEngine(Engine[WideProblem]):
         """The start of forward selection. A long path is faster with the ordinary matrix."""
         from gpusel.least_squares.wide.local import WideGrowing
 
+        # A path counts as short if it takes in less than a quarter of the columns.
         if 4 * largest < self.problem.full_size:
             return WideGrowing(self.problem, largest, watch)
         return self._ordinary.growing(largest, watch)

@@ -117,6 +117,7 @@ class WideExecutor:
     def _take_on(self, work: Subproblems, cutoffs: Cutoffs) -> None:
         """Make a node for each open size of each subproblem."""
         for state, bounds in zip(work.states, work.bounds, strict=True):
+            # The largest size comes first in the list, and so is searched last.
             sizes = np.flatnonzero(bounds < cutoffs.limits.seek)[::-1].tolist()
             # They go behind the first node, which is still the next to be given away.
             self.nodes[1:1] = [
@@ -196,12 +197,16 @@ class WideExecutor:
         step = self.tree.visit(node._replace(since=None) if out_of_turn else node, cutoffs)
 
         children = step.children
+        # A single child with a count of `rounds` is the node itself, which is still renewing its
+        # working set.
         has_solved_relaxation = len(children) > 1 or (len(children) == 1 and not children[0].rounds)
         if node.opening and has_solved_relaxation:
             children = [child._replace(opening=False) for child in children]
             self.roots.setdefault(node.size, children[0])
         elif out_of_turn and not node.opening:  # so many Gram matrices would fill the memory
             children = [c._replace(since=None, point=c.point._replace(gram=None)) for c in children]
+        # Priorities are divided by the cutoff, so it is kept above 0 and at most 1, the largest
+        # RSS.
         limit = min(max(cutoffs.limits.seek[node.size], EXACT_RSS), 1.0)
         self.nodes[place : place + 1] = children
         self.priorities[place : place + 1] = [_priority(child, limit) for child in children]
@@ -243,7 +248,8 @@ class _NarrowSearch:
 
     def __init__(self, problem: WideProblem, work: Subproblems, goal: Goal) -> None:
         narrowed, self.terms = problem.narrowed(work.states[0] != OUT)
-        self.host = HostExecutor(columns_of(narrowed, False), work.bounds.shape[1], goal)
+        # With a penalty, no columns are dependent.
+        self.host = HostExecutor(columns_of(narrowed, dependent=False), work.bounds.shape[1], goal)
         self.work = Subproblems(work.states[:, self.terms], work.bounds)
         self.count = len(problem.terms)
 
@@ -252,10 +258,12 @@ class _NarrowSearch:
         if cutoffs.rivals is not None:  # without its other terms a rival comes later, which is safe
             cutoffs = cutoffs._replace(rivals=cutoffs.rivals.take(self.terms, axis=1))
         result = self.host.run(self.work, cutoffs, seconds, share)
+        # The kernel now holds the subproblem, so later slices give it no new work.
         self.work = self.work.take(slice(0))
         found = result.found
         returned = result.returned
         return result._replace(
+            # The kernel's nodes are far cheaper than the tree's, so many count as one.
             nodes=ceil(result.nodes / _KERNEL_NODES),
             found=found._replace(members=self._widened(found.members)),
             returned=returned._replace(states=self._widened(returned.states)),

@@ -24,12 +24,14 @@ class GramRows:
         self.known: dict[int, np.ndarray] = {}
         root = problem.factor.root
         self.height = len(root)
+        # However large the data, a pass may compute 4 rows.
         self.batch = max(int(min(_PASS_PRODUCTS / root.size, _PASS_CELLS / root.shape[1])), 4)
         """How many rows one pass may compute."""
         self.credit = 0
         """How many new rows `residual_products` may compute. Rows pay only if they are used again,
         so they may cost no more than its passes over the data have."""
         self.cross = problem.cross
+        # A sum rounds once for each row. The 16 is a safety margin for the other steps.
         self.rounding = EPS * (self.height + 16)
         """The most error in a product of two standard columns."""
 
@@ -69,14 +71,18 @@ class GramRows:
             residual = problem.response - beta @ problem.columns(columns)
             return problem.columns(wanted) @ residual
         # By a pass over the data, if the rows of the Gram matrix would cost too much.
+        # That is so if they would fill over half of the cache. Each pass earns credit for new rows,
+        # up to two passes' worth.
         if 2 * len(columns) > self.height or missing > self.credit:
             self.credit = min(self.credit + _ROWS_PER_PASS, 2 * self.batch)
             residual = problem.response - beta @ problem.columns(columns)
             return problem.products(residual)[wanted]
         # From those rows.
+        # The first new row is free, since it takes the pass that was saved.
         self.credit -= max(missing - 1, 0)
         products = self.cross.copy()
         for row, coefficient in zip(self.rows(columns), beta.tolist(), strict=True):
+            # This is products -= coefficient × row, without a temporary array.
             products = daxpy(row, products, a=-coefficient)
         return products[wanted]
 
@@ -85,10 +91,13 @@ class GramRows:
 
         The error grows with Σβ², which the penalty keeps below 1 / k.
         """
+        # The 4 is a safety factor.
         return 4 * (self.rounding + size * EPS) * (1 + size / self.problem.scale.k)
 
     def no_fit(self) -> "Projection":
         """The Projection of the model of no terms."""
+        # Nothing is projected out yet, so each standard column has its squared length 1, plus the
+        # penalty. The RSS is 1 too.
         left = np.full(len(self.cross), 1 + self.problem.scale.k)
         return Projection(np.zeros((0, len(left))), self.cross, left, 1.0)
 
@@ -100,15 +109,19 @@ class GramRows:
         `likely` lists columns whose rows of the Gram matrix are worth fetching in the same pass.
         """
         rows = np.array(self.rows(columns, likely)).reshape(len(columns), len(self.cross))
+        # Project the current fit out of the new columns' rows of the Gram matrix.
         if len(fit.along):
             rows -= fit.along[:, columns].T @ fit.along
         own = rows[:, columns] + self.problem.scale.k * np.eye(len(columns))
+        # `whiten` makes the new columns orthonormal. Every column's coordinates `along` those
+        # directions, and the response's effects, then follow.
         whiten = np.linalg.inv(np.linalg.cholesky(own))
         along = whiten @ rows
         effects = whiten @ fit.cross[columns]
         return Projection(
             np.concatenate([fit.along, along]),
             fit.cross - effects @ along,
+            # The penalty keeps at least k of every squared length, whatever rounding says.
             np.maximum(fit.left - np.einsum("ij,ij->j", along, along), self.problem.scale.k),
             fit.rss - effects @ effects,
         )
@@ -130,5 +143,6 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
     """The places of this many of the largest values, from the largest down."""
     some = np.arange(len(values))
     if count < len(values):
+        # Only the values that reach the count-th largest need to be sorted.
         some = np.flatnonzero(values >= np.partition(values, -count)[-count])
     return some[np.argsort(-values[some], kind="stable")[:count]]

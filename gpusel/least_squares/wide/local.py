@@ -25,6 +25,8 @@ class WideGrowing:
 
     def __init__(self, problem: WideProblem, most: int, watch: Watch) -> None:
         what = f"Forward selection of {most:,} from {problem.full_size:,} columns"
+        # The fit has a row of 8-byte numbers for each column that enters, and is copied as it
+        # grows. So it needs twice that, and a little to spare.
         check_memory(18 * most * problem.full_size, what, "Give a smaller max_size.")
         self.problem = problem
         self.most = most
@@ -36,6 +38,7 @@ class WideGrowing:
     @property
     def size(self) -> int:
         """The current model's number of columns."""
+        # `along` has a row for each direction of the fit's basis.
         return len(self.fit.along)
 
     @property
@@ -44,6 +47,8 @@ class WideGrowing:
         problem = self.problem
         factor = self.problem.factor
         own = problem.columns(columns_in(problem, self.members)).T
+        # The last of the QR's three results is the RSS within the Factor's rows. What lies outside
+        # them is added.
         left = compress(np, *with_penalty(own, problem.response[:, None], problem.scale.k))[2]
         return float(left[0] + factor.residual[0] / problem.scale.tss)
 
@@ -70,6 +75,8 @@ class WideGrowing:
         fit = self.fit
         widths = self.problem.widths[terms]
         first = problem.starts[terms]
+        # One column gains (x'r)² over its squared length that the fit has `left`. That is put right
+        # below for wider terms.
         gains = np.where(widths > self.most, -1.0, fit.cross[first] ** 2 / fit.left[first])
         for place in np.flatnonzero((widths > 1) & (widths <= self.most)):
             self.watch()
@@ -77,6 +84,8 @@ class WideGrowing:
             x = problem.columns(own)
             along = fit.along[:, own]
             cross = fit.cross[own]
+            # The penalised Gram matrix of the term's columns, less their parts `along` the current
+            # fit.
             block = x @ x.T - along.T @ along + problem.scale.k * np.eye(len(own))
             gains[place] = cross @ np.linalg.solve(block, cross) / len(own)
         return gains
@@ -105,6 +114,7 @@ class ShortlistSearch:
     def step(self, standing: Standing) -> Iterator[Models]:
         """Walk for some milliseconds, on a new shortlist if one is due; give what may win."""
         winners = standing.winners
+        # The winners come in the order of rank, so the first of each size is its best.
         _, first_of_size = np.unique(winners.size, return_index=True)
         best = winners.take(first_of_size)
         lacks_a_winner = best.members[:, ~self.listed].any()
@@ -114,6 +124,8 @@ class ShortlistSearch:
         if tabu is None or tabu.room < standing.open_sizes[0]:  # this shortlist is too short
             self.long_walks += 1
             return
+        # The tabu search knows only the `listed` terms, so models are translated on the way in and
+        # out.
         narrow = best._replace(members=best.members[:, self.listed])
         for model in tabu.step(standing._replace(winners=narrow)):
             members = np.zeros((1, len(self.listed)), dtype=bool)
@@ -148,7 +160,9 @@ class ShortlistSearch:
         for half in np.array_split(columns, 2):
             self.watch()
             fit = self.gram.extend(fit, half)
+            # Each column's gain on its own, or 0 if its term is too wide for any wanted model.
             gains = np.where(problem.widths[owner] <= self.largest, fit.cross**2 / fit.left, 0.0)
             terms = owner[largest(gains, count)]
+            # Take the best terms for as long as they come to at most `count` columns.
             listed[terms[problem.widths[terms].cumsum() <= count]] = True
         return listed

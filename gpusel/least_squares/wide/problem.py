@@ -37,6 +37,7 @@ class WideProblem(Problem):
     @cached_property
     def response(self) -> np.ndarray:
         """The part within the Factor's rows of a response of length 1."""
+        # Index 0 picks the Factor's only response.
         return self.factor.qty[:, 0] / self.factor.y_length[0]
 
     @cached_property
@@ -67,6 +68,7 @@ class WideProblem(Problem):
         faster to multiply by the Factor's whole root.
         """
         places = self.places[which]
+        # Gathering pays for up to a quarter of the columns.
         if 4 * len(places) < self.factor.p:
             return vectors @ self.columns(which).T
         products = vectors @ self.factor.root
@@ -80,6 +82,7 @@ class WideProblem(Problem):
         widths = self.widths[terms]
         if (widths == 1).all():
             return self.starts[terms]
+        # For each term, the distance from its first place in the result to its first column.
         offsets = self.starts[terms] - (np.cumsum(widths) - widths)
         return np.repeat(offsets, widths) + np.arange(widths.sum())
 
@@ -151,6 +154,7 @@ def make_wide_problem(factor: Factor, terms: Terms, k: float, sigma2: float | No
     places = np.array(terms.columns(range(len(terms))), dtype=np.intp)
     varies = factor.x_length[places] > 0
     ends = np.cumsum([0, *(len(term.columns) for term in terms.items)])
+    # A term starts after the columns that are kept of the terms before it.
     starts = np.concatenate([[0], np.cumsum(varies)])[ends]
     p = int(varies.sum())
     scale = RssScale(

@@ -129,8 +129,12 @@ class Tree:
         working_set = node.terms[state[node.terms] == FREE]
         relaxed = relax(self.gram, fixed, working_set, room, node.point)
         node = node._replace(point=relaxed.point)
+        # The support is the terms that the relaxation uses, and the strongest has the largest
+        # coefficients.
         support = relaxed.terms[relaxed.weight > 0]
         strongest = relaxed.terms[largest(relaxed.weight, 1)]
+        # If the parent's relaxation still serves, and keeps more terms than there is room for,
+        # branch at once. With room for two, the pairs below are screened first.
         if node.inherits and len(support) > room > 2 and not _is_short(node.bound, relaxed, limit):
             return self._branch(node, strongest[0], room, limit)  # a pass could add little
 
@@ -138,6 +142,7 @@ class Tree:
         bound, if_in, if_out, worth = bounds_at(self.gram, fixed, free, room, relaxed.point)
         if bound >= limit:
             return Step([])
+        # A term is alive if a model with it could win, and needed if no model without it could.
         alive = if_in < limit
         needed = if_out >= limit
         state[free[~alive]] = OUT
@@ -145,9 +150,12 @@ class Tree:
 
         # 3. Renew the working set: the support, and the other terms of most worth.
         worth[free.searchsorted(support)] = np.inf
+        # The spare places are a rule of thumb: more with more free terms, more room or a larger
+        # support.
         count = len(support) + max(isqrt(len(free)) + 2 * room, len(support) // 2)
         terms = free[largest(worth, count)]
         node = node._replace(bound=max(node.bound, bound), terms=terms, inherits=False)
+        # If the working set was empty or lacked terms, visit the node again with the new one.
         if node.rounds < _ROUNDS and (not len(relaxed.terms) or _is_short(bound, relaxed, limit)):
             return Step([node._replace(rounds=node.rounds + 1)])
 
@@ -173,8 +181,10 @@ class Tree:
         if not self.problem.passes((state == IN)[None]):
             return -1
         for terms in map(np.array, self.problem.terms.conflicts or ()):
+            # Once one term of a conflict is in, the others are out.
             if (state[terms] == IN).any():
                 state[terms[state[terms] == FREE]] = OUT
+        # A term whose ancestor is out cannot enter.
         state[child[state[ancestor] == OUT]] = OUT
 
         room = size - int(widths[state == IN].sum())
@@ -199,16 +209,20 @@ class Tree:
         """
         fit = self.gram.extend(self.gram.no_fit(), fixed)
         columns = self.problem.starts[free]
+        # A column's gain is (x'r)² over its squared length that the fit has `left`. The margin
+        # allows for rounding.
         gains = fit.cross[columns] ** 2 / fit.left[columns]
         least_rss = fit.rss - gains - self.gram.margin(node.size)
         may_win = int((least_rss < limit).sum())
         if not may_win:
             return Step([])
+        # Propose the models of least RSS, with three to spare in case some tie or prove invalid.
         best = largest(-least_rss, min(may_win, self.nbest + 3, _MOST_PROPOSED))
         proposed = self._members_with(node.state, free[best, None])
         if len(best) == may_win:
             return Step([], proposed)
         node.state[free[best]] = OUT
+        # No model that remains is better than the last one proposed.
         rest = node._replace(bound=max(node.bound, least_rss[best[-1]]))
         return Step([rest], proposed)
 
@@ -222,6 +236,8 @@ class Tree:
 
         `fixed` lists the columns that are in, and `limit` is the cutoff that a pair must reach.
         """
+        # Try twice as many as this node has so far, or half as many as the last try did, within one
+        # pass over the data. While that is too few to pay, the visit is only counted.
         count = min(max(2 * node.tried, self.paired // 2), self.gram.batch)
         single = self.problem.widths[free] == 1
         self.paired = count
@@ -243,6 +259,7 @@ class Tree:
         problem = self.problem
         plain = self.plain
         own_signature = self.signature[plain == term].sum()  # 0 if the term is not plain
+        # A signature is |x'y|, on which copies agree up to the rounding of each of the two.
         gaps = np.abs(self.signature - own_signature)
         alike = plain[gaps < 2 * self.gram.rounding + SAME_COLUMN]
         alike = alike[state[alike] == FREE]
@@ -277,6 +294,7 @@ class Tree:
             node.state[term] = OUT
             children.append(node._replace(state=state, since=None, inherits=True))
         node.state[copies] = OUT
+        # The last child is searched first, so the node without the term waits longest.
         return Step([node._replace(inherits=False), *children[::-1]])
 
     def _suits_the_kernel(self, node: Node, m: int, room: int, limit: float) -> bool:
@@ -286,7 +304,9 @@ class Tree:
         matters little if the `room` is small, or if this tree's bound is far below the cutoff
         `limit`.
         """
+        # The cutoff is infinite until a model is known, but no RSS exceeds 1.
         weak = node.bound < _WEAK * min(limit, 1.0)
+        # `height` is the number of the Factor's rows.
         few = m <= COLUMNS_PER_ROW * self.gram.height
         return bool(m <= KERNEL_COLUMNS and (few or room <= _LITTLE_ROOM or weak))
 
@@ -296,8 +316,10 @@ class Tree:
         The kernel must first make the matrices of the node's m columns. That is done only once the
         node's elder siblings have taken as long, so that an easy node never pays for them.
         """
+        # The Gram matrix takes m² × rows. Factoring and inverting it are put at 4m³.
         multiplications = m * m * (self.gram.height + 4 * m)
         seconds = _KERNEL_START_SECONDS + multiplications / _MULTIPLICATIONS_PER_SECOND
+        # `since` is the tree's time when the node last gained a term.
         return self.seconds - (node.since or 0.0) >= seconds
 
 
@@ -312,4 +334,6 @@ def _is_short(bound: float, relaxed: Relaxed, limit: float) -> bool:
 
     That is measured against the gap between the bound and the cutoff `limit`.
     """
+    # The promise is the bound on the working set alone. A shortfall of 5% of the gap is put up
+    # with. No RSS exceeds 1, so that stands in for an infinite cutoff.
     return relaxed.promise - bound > 0.05 * (min(limit, 1.0) - bound)

@@ -56,6 +56,7 @@ class ForwardPath:
         self.engine = engine
         self.scheduler = scheduler
         self.incumbents = scheduler.incumbents
+        # `floors` has an entry for each size from 0, so its length less 1 is the largest size.
         self.steps = forward(engine, len(self.incumbents.floors) - 1, watch=self._watch)
         self.size = -1
         # How long it has gone on since a stop, and when that was last added up. Both are in the
@@ -93,6 +94,7 @@ class ForwardPath:
 
         A criterion's winner is then improved by dropping terms, if any time is left.
         """
+        # Each step takes a quarter of the grace, and `_watch` ends the path once all of it is used.
         while self.step(_GRACE / 4):
             pass
         if self.incumbents.goal.criterion is not None:
@@ -146,6 +148,7 @@ class Errands:
         self.make_executor = make_executor
         self.path = path
         self.goal = scheduler.incumbents.goal
+        # The largest size of the search: `floors` has an entry for each size from 0.
         self.largest = len(scheduler.incumbents.floors) - 1
         self.root = scheduler.root
         self.began = np.inf
@@ -163,6 +166,7 @@ class Errands:
         effort = self.scheduler.effort
         self.began = min(self.began, effort.elapsed)
         age = effort.elapsed - self.began
+        # Under a short time limit they start sooner: after an eighth of the time that is left.
         is_early = not lead and age < min(START_AFTER, effort.seconds_left / 8)
         if is_early or self.started or effort.node_limit is not None:
             return
@@ -170,6 +174,7 @@ class Errands:
         self._add_passes()
         # By size, forward selection gives the walks their starts. A criterion's need none.
         if self.goal.criterion is None:
+            # It gets twice the walks' lead, so that it is owed most and runs first.
             self._add(self.path.step, _FORWARD_BY_SIZE, 2 * lead)
         else:
             self._add(self.path.step, _FORWARD_BY_CRITERION)
@@ -205,8 +210,10 @@ class Errands:
             self.deepening = Deepening(scheduler, start)
             self._add(self.deepening.step, _DEEPENING)
         if self.goal.criterion is None:
+            # Whether the wanted sizes come within a fifth of that of the model of all terms.
             reaches_the_top = self.largest + 1 > 0.8 * self.engine.problem.full_size
             # The smallest sizes are cheap to prove, and so are those near the model of all terms.
+            # An end is an index into the open sizes: 0 for the smallest, and -1 for the largest.
             ends = (0, -1) if self.has_bounds and reaches_the_top else (0,)
             for end in ends:
                 self._add(Settling(scheduler, start, end).step, _SETTLING.times(1 / len(ends)))

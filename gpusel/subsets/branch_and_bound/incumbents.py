@@ -49,6 +49,7 @@ class IncumbentPool:
         """
         goal = self.goal
         limits = self.cutoffs.limits
+        # A size beyond the limits gets the last one's cutoff here, and is dropped on the next line.
         keep = limits.keep.take(found.size, mode="clip")
         found = found.take((found.size < limits.sizes) & (found.loss <= keep))
         if not len(found.size):
@@ -107,12 +108,15 @@ class IncumbentPool:
         if not len(nth):
             return limits
         by_size = self.goal.criterion is None
+        # A contest of one size sets that size's limit. A criterion's one contest sets them all.
         sizes = self.models.size[nth] if by_size else slice(None)
         # A few roundings are added, so that the way from key to loss cannot shut the model out.
         cutoff = limits.loss_at(sizes, keys.value[nth] * (1 + 4 * EPS))
         with_ties = cutoff + self.problem.scale.tie_width(np.abs(cutoff))
         keep = limits.keep.copy()
         keep[sizes] = np.minimum(keep[sizes], np.where(cutoff >= 0, with_ties, UNWANTED))
+        # If all winners have the key 0, they fit exactly, and a larger model could at best tie and
+        # lose.
         if not by_size and keys.value[won].max() == 0:  # stop at the smallest exact fit
             keep[self.winners.size.max() + 1 :] = UNWANTED
         return limits._replace(keep=keep, seek=keep * limits.shrink)
@@ -125,6 +129,7 @@ class IncumbentPool:
     def _close_settled(self) -> None:
         """Renew `open_cutoffs`, without the sizes whose floor has reached their cutoff."""
         cutoffs = self.cutoffs
+        # A floor of 0 only says that no pass has ended at that size.
         settled = (self.floors > 0) & (self.floors >= cutoffs.limits.seek)
         if settled.any():
             self.floors = np.where(settled, np.inf, self.floors)
@@ -145,6 +150,7 @@ class IncumbentPool:
         rivals = np.ones((limits.sizes, len(self.problem.terms)), dtype=np.uint8)
         tie = np.full(limits.sizes, np.inf)
         if self.goal.criterion is None:
+            # These are the sizes at which all `nbest` places are taken.
             for size in winners.size[self.rank == self.goal.nbest]:
                 of_size = in_order.take(in_order.size == size)
                 rivals[size] = of_size.members[-1]
@@ -153,6 +159,8 @@ class IncumbentPool:
             size = in_order.size[-1]
             worst_key = keys_of(winners, self.goal.criterion, scale).value.max()
             rivals[size] = in_order.members[-1]
+            # A smaller model wins any tie with the rival, so only its size and the larger ones get
+            # a limit.
             tie[size:] = limits.loss_at(slice(size, None), worst_key)
         # Half a tie's width lower, so that rounding cannot hide a tie.
         known = np.isfinite(tie)

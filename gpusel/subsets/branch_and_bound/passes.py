@@ -78,8 +78,10 @@ class Settling:
         if self.current is None or self.size not in open_sizes:
             if len(open_sizes) < 2:  # the main search itself is then confined to one size
                 return False
+            # The smallest open size or the largest, as `end` is 0 or -1.
             self.size = open_sizes[self.end]
             ceiling = np.full(len(self.scheduler.incumbents.floors), UNWANTED)
+            # The pass searches this size alone, up to the main search's own cutoff.
             ceiling[self.size] = np.inf
             self.current = self.start(ceiling)
         if self.current.step(seconds):
@@ -126,6 +128,7 @@ class Deepening:
             self.current = None
         elif growth > _MOST_GROWTH:  # the ceiling was too high, so try a lower one
             self.share /= 2
+            # The next pass may also take twice as many nodes before it is given up.
             self.last_nodes *= 2
             self.current = None
         return True
@@ -138,8 +141,10 @@ class Deepening:
         That rate also gives `log_seconds_to_prove`, the time of a pass that would close the rest of
         the gap. The next share aims at `_GROWTH` times the nodes, but may not rise quickly.
         """
+        # The floor of 1.01 keeps the rate positive, and the 1e-6 below keeps the logarithm finite.
         rate = log(max(growth, 1.01)) / self.share
         self.log_seconds_to_prove = log(self.seconds + 1e-6) + rate * (1 - self.share)
+        # The share grows by half at most, and no pass aims to close more than half of a gap.
         self.share = min(log(_GROWTH) / rate, 1.5 * self.share, 0.5)
         self.last_nodes *= growth
 
@@ -158,6 +163,8 @@ class Deepening:
         slope = limits.slope[sizes]
         gaps = limit - self.scheduler.lowest()[sizes].clip(0.0, limit)
         if incumbents.goal.criterion is not None:  # only the widest gap in the criterion counts
+            # The slope turns a gap in the loss into one in the key. The widest is turned back for
+            # every size.
             gaps = (slope * gaps).max() / slope
         worthwhile = gaps > _LEAST_GAP * limit
         ceiling = np.full(limits.sizes, UNWANTED)

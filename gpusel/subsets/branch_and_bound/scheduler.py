@@ -87,6 +87,8 @@ class Scheduler:
         """Run a first slice on the calling thread. Most searches need no more."""
         self.executors.append(executor)
         try:
+            # It is twice the shortest slice, so that more searches end before any thread is
+            # started.
             self._run_slice(executor, self.effort.slice_seconds or 2 * _SHORTEST_SLICE)
         except KeyboardInterrupt:  # what the slice did is unknown, so none of it counts
             self.backlog = Backlog(self.root)
@@ -118,6 +120,8 @@ class Scheduler:
                 if self.effort.client is not None:  # the cluster does not wait for errands
                     errand_tasks.append(pool.submit(self._serve_errands))
                 while True:
+                    # `tasks` has one entry for each executor that has a thread, so the rest are
+                    # new.
                     new_executors = self.executors[len(tasks) :]
                     tasks += [pool.submit(self._serve, executor) for executor in new_executors]
                     if self._wait_until_over():
@@ -256,6 +260,7 @@ class Scheduler:
         has_more = errand.step(seconds)
         with self.changed:
             errand.running = False
+            # The errand pays for the time that its step really took.
             errand.credit -= self.effort.elapsed - began
             if not has_more:
                 self.errands.remove(errand)
@@ -275,6 +280,7 @@ class Scheduler:
     def _run_slice(self, executor: Executor, seconds: float) -> bool:
         """Hand an executor work, run a slice and record it. Returns False at the search's end."""
         with self.changed:
+            # An executor without work waits until another gives some back.
             while not self._is_over() and executor not in self.busy and not len(self.backlog):
                 if not self.changed.wait(_LONGEST_SLICE):
                     return True  # an errand may be due
@@ -285,6 +291,8 @@ class Scheduler:
 
             fair_share = ceil(len(self.backlog) / len(self.executors))
             work = self.backlog.hand_over(min(executor.capacity(), fair_share))
+            # The new work's bounds count from now on, so that the search's lower bounds hold during
+            # the slice.
             self.busy[executor] = np.minimum(self.busy.get(executor, np.inf), work.lowest())
             cutoffs = self.incumbents.open_cutoffs
             share = self._share_to_return(executor)
@@ -320,5 +328,6 @@ class Scheduler:
                 self.flooded.discard(executor)
             elif has_too_many_ties:
                 self.flooded.add(executor)
+            # Wake the threads that wait for work, or for the end.
             if len(report.returned.states) or self.finished:
                 self.changed.notify_all()

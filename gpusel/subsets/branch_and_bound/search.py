@@ -80,6 +80,7 @@ class _ExactSearch:
         if executors.opening_seconds > _LONGEST_OPENING:
             self.scheduler.executors.append(executors.on_thread())
             if self.listing is None:
+                # The lead is a quarter of that slice's time, so that they delay it only a little.
                 self.errands.start_if_due(lead=executors.opening_seconds / 4)
             return
         with serial_blas(executors.call_blas):
